@@ -1,0 +1,1 @@
+"""Lathe compiles integer programs to TFHE and runs them encrypted."""

@@ -1,0 +1,1 @@
+"""Keys, ciphertexts and encrypted evaluation."""

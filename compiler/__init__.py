@@ -1,0 +1,1 @@
+"""From a source program to a stored FHE program."""

@@ -1,0 +1,111 @@
+"""The lookup network: a program as affine forms and table lookups on scalar integers, with no cryptography yet.
+
+It sits between the plain graph and the FHE graph. Every number in it is an exact integer, and every range is proven.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lathe.compiler.graph import Graph
+from lathe.compiler.layout import Layout
+
+Table = NDArray[np.integer[Any]]
+
+
+@dataclass(frozen=True, slots=True)
+class Form:
+    """constant + Σ weight * wire, which always lies in low..high. Terms are (wire, weight), sorted, none zero."""
+
+    terms: tuple[tuple[int, int], ...]
+    constant: int
+    low: int
+    high: int
+
+    @property
+    def span(self) -> int:
+        return self.high - self.low + 1
+
+
+@dataclass(frozen=True, slots=True)
+class InputDigit:
+    """Digit `place` of one element (in C order) of a secret input, under that input's layout."""
+
+    name: str
+    element: int
+    place: int
+
+
+@dataclass(frozen=True, slots=True)
+class Public:
+    """Element `index` of the public vector: the outputs of `Network.public`, flattened and joined in order."""
+
+    index: int
+    low: int
+    high: int
+
+
+@dataclass(frozen=True, slots=True)
+class Scaled:
+    """A `Public` wire times a form. It costs noise, but no bootstrap."""
+
+    factor: int
+    operand: Form
+
+
+@dataclass(frozen=True, slots=True)
+class Lookup:
+    """tables[table][a - a.low for a in arguments]: a table has one axis for each argument, as long as its span.
+
+    Every argument holds a secret. With a `selector` (a `Public` wire), the table has one more axis in front,
+    indexed by that wire less its low end. Lookups with equal arguments share work.
+    """
+
+    arguments: tuple[Form, ...]
+    table: int
+    source: str
+    selector: int | None = None
+
+
+Wire = InputDigit | Public | Scaled | Lookup
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """One result. `digits[element][place]` is a form in 0..radix - 1 of the layout."""
+
+    shape: tuple[int, ...]
+    low: int
+    high: int
+    layout: Layout
+    digits: tuple[tuple[Form, ...], ...]
+    source: str
+
+
+@dataclass(frozen=True, slots=True)
+class Network:
+    """Wires come after the wires they read, and each one reaches an output."""
+
+    layouts: dict[str, Layout]
+    """One for each secret input, whether or not it is read."""
+    public: Graph
+    """What the evaluator computes in the clear, from the public inputs."""
+    wires: list[Wire]
+    tables: list[Table]
+    outputs: dict[str, Output]
+
+
+@dataclass(frozen=True, slots=True)
+class Strategy:
+    """The choices that shape a network. The compiler builds one for each of several, and keeps the cheapest."""
+
+    capacity: int = 16
+    """How many values the cheapest lookup holds. One on more values costs about `values / capacity` of them."""
+    widest: int = 256
+    """The most values that a lookup in one ciphertext may hold; a wider one is a lookup on blocks."""
+    index_radix: int = 2
+    """The digit size of inputs and results that feed a lookup on blocks."""
+    result_radix: int = 16
+    """The digit size of results that are too wide for one ciphertext."""

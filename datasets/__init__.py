@@ -1,0 +1,1 @@
+"""Security tables, published parameter sets and machine profiles, each with its origin."""

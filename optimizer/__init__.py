@@ -1,0 +1,1 @@
+"""Noise, cost and security models, and the search for the cheapest parameters."""
