@@ -1,0 +1,74 @@
+"""Reads and writes the plain graph as JSON."""
+
+import json
+from collections import Counter
+from typing import Any
+
+from pydantic import ValidationError
+
+from lathe.compiler.graph import Graph
+from lathe.compiler.graph.limits import check_bits
+from lathe.optimizer.errors import InputError
+
+_SECTIONS = {"inputs": "input", "tables": "table", "nodes": "node", "outputs": "output"}
+_PLAIN_WORDS = {
+    "missing": "this field is missing",
+    "extra_forbidden": "unknown field",
+    "unexpected_keyword_argument": "unknown field",
+    "tuple_type": "expected a list",
+    "dict_type": "expected an object",
+    "model_type": "expected an object",
+    "dataclass_type": "expected an object",
+    "int_type": "expected an integer",
+}
+
+
+def dump_graph(graph: Graph) -> str:
+    """The graph as JSON, with one line for each input, table, node and output."""
+
+    def section(value: Any) -> str:
+        if not isinstance(value, dict) or not value:
+            return json.dumps(value)
+        return "{\n" + ",\n".join(f"    {json.dumps(k)}: {json.dumps(v)}" for k, v in value.items()) + "\n  }"
+
+    return "{\n" + ",\n".join(f'  "{key}": {section(value)}' for key, value in graph.model_dump().items()) + "\n}\n"
+
+
+def parse_graph(text: str | bytes) -> Graph:
+    """Reads a JSON graph. Bytes may begin with a byte-order mark."""
+    try:
+        data = json.loads(text, object_pairs_hook=_without_repeats, parse_int=_integer)
+    except (json.JSONDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"not valid JSON: {error}") from None
+    except RecursionError:
+        raise InputError("the JSON is nested too deeply") from None
+    if not isinstance(data, dict) or data.get("format") != "lathe-graph" or "version" not in data:
+        raise InputError('not a graph: it must be an object with "format": "lathe-graph" and a "version"')
+    try:
+        return Graph.model_validate(data)
+    except ValidationError as error:
+        raise InputError(_first_problem(error)) from None
+
+
+def _integer(digits: str) -> int:
+    check_bits(3 * len(digits))  # Python itself refuses to read much longer ones.
+    return int(digits)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        raise InputError(f"the name {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} appears twice")
+    return members
+
+
+def _first_problem(error: ValidationError) -> str:
+    problem = error.errors(include_input=False)[0]
+    message = _PLAIN_WORDS.get(problem["type"], problem["msg"].removeprefix("Value error, "))
+    path = [str(part) for part in problem["loc"]]
+    place = []
+    if len(path) > 1 and path[0] in _SECTIONS:
+        place, path = [f"{_SECTIONS[path[0]]} {path[1]!r}"], path[2:]
+    if path:
+        place.append(f"field {'.'.join(path)!r}")
+    return f"{', '.join(place)}: {message}" if place else message

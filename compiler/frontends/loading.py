@@ -1,0 +1,75 @@
+"""Turns the name of a source file into its graph."""
+
+import linecache
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from types import ModuleType
+
+from lathe.compiler.frontends.decorator import Function
+from lathe.compiler.frontends.json_graph import parse_graph
+from lathe.compiler.frontends.locations import Location, locate
+from lathe.compiler.graph import Graph
+from lathe.optimizer.errors import InputError
+
+
+def load_graph(source: str | Path) -> Graph:
+    """Reads `file.py:name`, `file.py` if it defines one function, or a JSON graph."""
+    file, _, name = str(source).rpartition(":")
+    path, name = (Path(file), name) if file.endswith(".py") else (Path(source), "")
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if path.suffix == ".py":
+        return _trace_file(path, content, name)
+    try:
+        return parse_graph(content)
+    except InputError as error:
+        raise InputError(f"{path.name}: {error}") from None
+
+
+def _trace_file(path: Path, content: bytes, name: str) -> Graph:
+    linecache.checkcache(str(path))
+    with _as_script(path) as module:
+        try:
+            exec(compile(content, str(path), "exec", dont_inherit=True), vars(module))
+        except (Exception, SystemExit) as error:
+            raise locate(error, Location(str(path), 1)) from error
+        name, function = _choose(path, vars(module), name)
+        return function.graph.model_copy(update={"name": name})
+
+
+@contextmanager
+def _as_script(path: Path) -> Iterator[ModuleType]:
+    """A module that can import its neighbours, and whose prints stay out of standard output."""
+    module = ModuleType("__lathe_source__")
+    module.__file__ = str(path)
+    folder = str(path.resolve().parent)
+    sys.modules[module.__name__] = module
+    sys.path.insert(0, folder)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield module
+    finally:
+        sys.modules.pop(module.__name__, None)
+        if folder in sys.path:
+            sys.path.remove(folder)
+
+
+def _choose(path: Path, namespace: dict[str, object], name: str) -> tuple[str, Function]:
+    functions = {key: value for key, value in namespace.items() if isinstance(value, Function)}
+    if name in functions:
+        return name, functions[name]
+    if name in namespace:
+        raise InputError(f"{name} in {path.name} is not decorated with @lathe.function(...)")
+    if not functions:
+        raise InputError(f"{path.name} has no function decorated with @lathe.function(...)")
+    if name:
+        raise InputError(f"{path.name} has no function {name!r}; it has {', '.join(functions)}")
+    if len(set(functions.values())) > 1:
+        raise InputError(
+            f"{path.name} has several functions; write {path.name}:NAME with one of {', '.join(functions)}"
+        )
+    return next(iter(functions.items()))

@@ -1,0 +1,58 @@
+"""Finds the line of the user's code that Lathe is working for."""
+
+import linecache
+import sys
+import traceback
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from lathe.compiler.graph.quoting import LocatedError, quote
+from lathe.optimizer.errors import InputError
+
+
+class Location(NamedTuple):
+    file: str
+    line: int
+
+    @property
+    def source(self) -> str:
+        return f"{_file_name(self.file)}:{self.line}"
+
+    @property
+    def text(self) -> str:
+        return linecache.getline(self.file, self.line).strip()
+
+    def error(self, message: str) -> LocatedError:
+        return LocatedError(quote(self.source, self.text, message))
+
+
+@cache
+def _file_name(file: str) -> str:
+    return Path(file).name
+
+
+def _is_users(namespace: dict[str, object]) -> bool:
+    package = str(namespace.get("__name__")).partition(".")[0]
+    return package not in ("lathe", "numpy", "pydantic") and package not in sys.stdlib_module_names
+
+
+def current_location() -> Location:
+    """The innermost line of the user's code on the stack."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None and not _is_users(frame.f_globals):
+        frame = frame.f_back
+    return Location(frame.f_code.co_filename, frame.f_lineno)
+
+
+def locate(error: BaseException, fallback: Location) -> InputError:
+    """Restates an exception from the user's code as one message, at the innermost line of that code."""
+    if isinstance(error, LocatedError):
+        return error
+    if isinstance(error, SyntaxError):
+        return Location(error.filename or fallback.file, error.lineno or 1).error(f"SyntaxError: {error.msg}")
+    location = fallback
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        if _is_users(frame.f_globals):
+            location = Location(frame.f_code.co_filename, line)
+    return location.error(str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}")

@@ -1,0 +1,110 @@
+"""`table` and `apply`: any function of small integers, as a table in the graph."""
+
+import reprlib
+from collections.abc import Callable, Sized
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from lathe.compiler.frontends.recording import Recording
+from lathe.compiler.frontends.tracer import Tracer, find_recording, lift, record
+from lathe.compiler.graph import Array, Table, present
+from lathe.compiler.graph.arrays import Values, exact_integer, integers
+from lathe.compiler.graph.limits import MAX_TABLE_BITS, check_table_size, describe_range, describe_table
+from lathe.optimizer.errors import InputError
+
+_CHUNK = 2**16
+
+
+class LookupTable:
+    """Constant values that a traced value can index. A negative index counts from the end, as in a list."""
+
+    def __init__(self, values: Any) -> None:
+        if isinstance(values, range):
+            check_table_size(-((values.start - values.stop) // values.step))
+        elif isinstance(values, Sized):
+            check_table_size(values.size if isinstance(values, np.ndarray) else len(values))
+        if find_recording(values) is not None:
+            raise InputError("a table's values must be constants\nIndex traced values directly: np.stack(values)[x].")
+        array = integers(values, "table")
+        if not array.ndim or not array.size:
+            raise InputError("a table needs a list or an array of one integer or more")
+        self.shape = array.shape
+        self._table = Table(values=Array(array.ravel()))
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> Any:
+        if (recording := find_recording(key)) is None:
+            return _plain(self._table.values.values.reshape(self.shape)[key])
+        keys = key if isinstance(key, tuple) else (key,)
+        if len(keys) > len(self.shape):
+            raise InputError(f"{len(keys)} indices for a table of shape {self.shape}")
+        position = self._checked(recording, keys[0], self.shape[0])
+        for index, length in zip(keys[1:], self.shape[1:], strict=False):
+            position = position * length + self._checked(recording, index, length)
+        if row := self.shape[len(keys) :]:
+            position = position[(..., *[None] * len(row))] * prod(row) + np.arange(prod(row)).reshape(row)
+        return _lookup(position, self._table)
+
+    @staticmethod
+    def _checked(recording: Recording, key: Any, length: int) -> Any:
+        index = lift(recording, key)
+        low, high = recording.proven_range(index.name)
+        if low < -length or high >= length:
+            raise InputError(
+                f"the index can fall outside the table\nIt spans {low}..{high}, and the table has {length} entries."
+            )
+        return index % length if low < 0 else index
+
+
+def table(values: Any) -> LookupTable:
+    """`table(values)[x]` is `values[x]`, for a traced or a plain `x`."""
+    return LookupTable(values)
+
+
+def apply(function: Callable[[int], Any], x: Any) -> Any:
+    """`function` of each element of `x`. Tracing calls it once on every integer in the proven range of `x`."""
+    if (recording := find_recording(x)) is None:
+        points = integers(x, "the argument")
+        return _plain(_tabulate(function, points.ravel().tolist(), "").reshape(points.shape))
+    x = lift(recording, x)
+    low, high = recording.proven_range(x.name)
+    spans = f"The argument spans {describe_range(low, high)}."
+    if high - low >= 2**MAX_TABLE_BITS:
+        raise InputError(f"this lookup is too wide\n{spans}\n{describe_table(high - low + 1)}")
+    advice = f"\n{spans} The function must give an integer on all of it."
+    chunks = [
+        _tabulate(function, range(start, min(start + _CHUNK, high + 1)), advice)
+        for start in range(low, high + 1, _CHUNK)
+    ]
+    return _lookup(x, Table(start=low, values=Array(np.concatenate(chunks))))
+
+
+def _tabulate(function: Callable[[int], Any], points: range | list[int], advice: str) -> Values:
+    results: list[Any] = []
+    try:
+        results.extend(map(function, points))
+    except Exception as error:
+        # The results before the failure are kept, so their count says where it was.
+        raise InputError(f"the function fails at {points[len(results)]}: {error!r}{advice}") from error
+    if len(results) < len(points):
+        raise InputError(f"the function fails at {points[len(results)]}: StopIteration(){advice}")
+    if set(map(type, results)) - {int}:
+        for point, result in zip(points, results, strict=True):
+            if isinstance(result, Tracer):
+                raise InputError("the function reads a traced value, and may depend only on its argument")
+            if exact_integer(result) is None:
+                raise InputError(f"the function gives {reprlib.repr(result)} at {point}, not an integer{advice}")
+    return integers(results, "the result")
+
+
+def _lookup(index: Tracer, values: Table) -> Tracer:
+    # The range is proven here, so the stored graph does not depend on a later compiler proving it again.
+    return record(index.recording, "lookup", index, table=index.recording.add_table(values), outside="clamp")
+
+
+def _plain(values: Values) -> Any:
+    return present("single", {"out": np.asarray(values).astype(object)})

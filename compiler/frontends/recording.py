@@ -1,0 +1,70 @@
+"""The graph of a function, while it is being traced."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from lathe.compiler.frontends.locations import Location, current_location
+from lathe.compiler.graph import Graph, Int, Node, Returns, Table
+from lathe.compiler.graph.limits import MAX_WORK, Shape
+from lathe.compiler.graph.model import argument_shapes, in_order
+from lathe.compiler.graph.shapes import result_shape, work
+from lathe.compiler.lowering.unrolling import Unrolling
+from lathe.optimizer.errors import InputError
+
+
+class Recording:
+    def __init__(self, inputs: dict[str, Int]) -> None:
+        self.inputs = inputs
+        self.shapes: dict[str, Shape] = {name: declared.shape for name, declared in inputs.items()}
+        self.refused_index: InputError | None = None
+        """NumPy swallows the error from `array[traced]` and raises one of its own, which says less."""
+        self.fixed_location: Location | None = None
+        """The line to record once the function has returned, and none of its lines is on the stack."""
+        self._nodes: dict[str, Node] = {}
+        self._tables: dict[str, Table] = {}
+        self._table_names: dict[Table, str] = {}
+        self._lines: dict[str, str] = {}
+        self._work = 0
+        self._unrolling = Unrolling(inputs, self._nodes, self._tables, self._lines)
+
+    def add(self, op: str, args: Sequence[str | int] = (), **fields: Any) -> str:
+        """Records a node at the user's current line. No identifier can clash with its name."""
+        location = self.fixed_location or current_location()
+        source = location.source
+        if source not in self._lines:
+            self._lines[source] = location.text
+        node = Node(op=op, args=tuple(args), source=source, **fields)
+        shapes = argument_shapes(node, self.shapes)
+        shape = result_shape(node, shapes)
+        self._work += work(node, shapes, shape)
+        if self._work > MAX_WORK:
+            raise InputError(f"the function takes more than {MAX_WORK:,} scalar steps, which is the limit")
+        name = f"%{len(self._nodes)}"
+        self._nodes[name], self.shapes[name] = node, shape
+        return name
+
+    def add_table(self, table: Table) -> str:
+        name = self._table_names.setdefault(table, f"table{len(self._tables)}")
+        self._tables.setdefault(name, table)
+        return name
+
+    def proven_range(self, name: str) -> tuple[int, int]:
+        """A range that holds every element of an input or node."""
+        if name in self.inputs:
+            return self.inputs[name].low, self.inputs[name].high
+        elements = self._unrolling.elements(name)
+        return min((e.low for e in elements), default=0), max((e.high for e in elements), default=0)
+
+    def finish(self, name: str, outputs: dict[str, str], returns: Returns) -> Graph:
+        """The graph of those outputs, without what they do not need."""
+        needed = set(in_order(self._nodes, outputs.values()))
+        nodes = {key: node for key, node in self._nodes.items() if key in needed}
+        return Graph(
+            name=name,
+            inputs=self.inputs,
+            tables={node.table: self._tables[node.table] for node in nodes.values() if node.table},
+            nodes=nodes,
+            outputs=outputs,
+            returns=returns,
+            lines={node.source: self._lines[node.source] for node in nodes.values() if node.source},
+        )

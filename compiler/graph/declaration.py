@@ -1,0 +1,56 @@
+"""What a program declares about an input."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from operator import index
+from typing import ClassVar, SupportsIndex
+
+from pydantic import ConfigDict, StrictBool, StrictInt
+
+from lathe.compiler.graph.limits import check_bits, check_shape
+from lathe.optimizer.errors import InputError
+
+
+@dataclass(frozen=True, init=False)
+class Int:
+    """An integer in low..high, both included, or an array of them. The evaluator sees it if it is not `secret`."""
+
+    __pydantic_config__: ClassVar[ConfigDict] = ConfigDict(extra="forbid")
+
+    low: StrictInt
+    high: StrictInt
+    shape: tuple[StrictInt, ...] = ()
+    secret: StrictBool = True
+
+    def __init__(
+        self,
+        low: SupportsIndex,
+        high: SupportsIndex,
+        shape: SupportsIndex | Sequence[SupportsIndex] = (),
+        secret: bool = True,
+    ) -> None:
+        try:
+            lengths = tuple(map(index, shape)) if isinstance(shape, Sequence) else (index(shape),)
+            vars(self).update(low=index(low), high=index(high), shape=lengths, secret=secret)
+        except TypeError:
+            raise InputError(f"Int takes integers, but got low={low!r}, high={high!r}, shape={shape!r}") from None
+        self.__post_init__()
+
+    def __post_init__(self) -> None:
+        check_bits(max(self.low.bit_length(), self.high.bit_length()))
+        if self.low > self.high:
+            raise InputError(f"the range {self.low}..{self.high} is empty: low must not be above high")
+        if any(length < 1 for length in self.shape):
+            raise InputError(f"the lengths in an input's shape must be 1 or more, but it is {self.shape}")
+        if not isinstance(self.secret, bool):
+            raise InputError(f"secret must be True or False, not {self.secret!r}")
+        check_shape(self.shape)
+
+    @property
+    def span(self) -> int:
+        return self.high - self.low + 1
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)

@@ -1,0 +1,73 @@
+"""Runs a graph on Python integers, exactly. Everything else that runs a program is held to this."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+
+from lathe.compiler.graph.arithmetic import ELEMENTWISE, REDUCTIONS, magnitude
+from lathe.compiler.graph.arrays import Values
+from lathe.compiler.graph.limits import check_bits
+from lathe.compiler.graph.model import Graph, Table
+from lathe.compiler.graph.node import Node
+from lathe.compiler.graph.shapes import MOVES, move, reduced_rows
+from lathe.compiler.graph.values import check_inputs
+from lathe.optimizer.errors import InputError
+
+
+def evaluate(graph: Graph, values: Mapping[str, object]) -> dict[str, Values]:
+    """The outputs by name, as arrays of Python integers, 0-d for a scalar. The inputs are checked first."""
+    arrays = check_inputs(graph.inputs, values)
+    readers = Counter(read for name in graph.order for read in graph.nodes[name].names)
+    readers.update(graph.outputs.values())
+    for name in graph.order:
+        node = graph.nodes[name]
+        arguments = [arrays[read] if isinstance(read, str) else np.array(read, dtype=object) for read in node.args]
+        try:
+            result = np.asarray(_run(node, arguments, graph.tables), dtype=object)
+            check_bits(magnitude(result).bit_length())
+        except InputError as error:
+            raise graph.error(graph.source(name), str(error)) from None
+        arrays[name] = result.reshape(graph.shapes[name])
+        for read in node.names:
+            readers[read] -= 1
+            if not readers[read]:
+                del arrays[read]
+    return {output: arrays[name].copy() for output, name in graph.outputs.items()}
+
+
+def _run(node: Node, arguments: list[Values], tables: Mapping[str, Table]) -> Values:
+    if node.value is not None:
+        return node.value.values
+    if node.op in MOVES:
+        return move(node, arguments)
+    if node.op in REDUCTIONS:
+        return _reduce(node.op, reduced_rows(node, arguments[0]))
+    if node.op == "matmul":
+        return np.asarray(arguments[0] @ arguments[1], dtype=object)
+    # NumPy unwraps the result of a 0-d operation, and would then read it as int64.
+    arguments = [np.atleast_1d(argument) for argument in arguments]
+    if node.table is not None:
+        table, index = tables[node.table], arguments[0]
+        if node.outside == "clamp":
+            index = np.clip(index, np.array(table.start, dtype=object), np.array(table.stop, dtype=object))
+        _check_index(index, table.start, table.stop)
+        return table.values.values[(index - table.start).astype(np.intp)]
+    if node.op == "index":
+        array, index = arguments
+        _check_index(index, -len(array), len(array) - 1)
+        return array[index.astype(np.intp)]
+    return ELEMENTWISE[node.op].apply(*arguments)
+
+
+def _reduce(op: str, rows: Values) -> Values:
+    if op == "product":
+        check_bits(max((sum(item.bit_length() - 1 for item in row) for row in rows if row.all()), default=0))
+        rows = np.where((rows == 0).any(axis=1, keepdims=True), 0, rows)
+    reduce = {"sum": np.sum, "product": np.prod, "smallest": np.min, "largest": np.max}[op]
+    return np.asarray(reduce(rows, axis=1))
+
+
+def _check_index(index: Values, low: int, high: int) -> None:
+    if (outside := index[(index < low) | (index > high)]).size:
+        raise InputError(f"the index is {outside[0]}, outside {low}..{high}")

@@ -1,0 +1,146 @@
+"""The graph itself: named inputs, tables, nodes and outputs, checked once when it is made."""
+
+from collections.abc import Container, Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, field_validator, model_validator
+
+from lathe.compiler.graph.arrays import Array
+from lathe.compiler.graph.declaration import Int
+from lathe.compiler.graph.limits import MAX_WORK, Shape, check_bits
+from lathe.compiler.graph.node import Node
+from lathe.compiler.graph.quoting import LocatedError, quote
+from lathe.compiler.graph.shapes import result_shape, work
+from lathe.optimizer.errors import InputError
+
+Returns = Literal["single", "tuple", "dict"]
+Name = Annotated[str, Field(min_length=1)]
+
+
+class Table(BaseModel):
+    """A function on start..stop, given by its values."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    start: StrictInt = 0
+    values: Array
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        check_bits(self.start.bit_length())
+        if self.values.values.ndim != 1 or not self.values.values.size:
+            raise InputError("a table's values must be a flat list of one integer or more")
+        return self
+
+    @property
+    def stop(self) -> int:
+        """The last index."""
+        return self.start + self.values.values.size - 1
+
+
+class Graph(BaseModel):
+    """A program on integers. docs/graph.md describes each field, since this is also the JSON format."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format: Literal["lathe-graph"] = "lathe-graph"
+    version: StrictInt = 1
+    name: str = "graph"
+    inputs: dict[Name, Int]
+    tables: dict[Name, Table] = {}
+    nodes: dict[Name, Node] = {}
+    outputs: dict[Name, str]
+    """The input or node that each output is."""
+    returns: Returns = "dict"
+    lines: dict[str, str] = {}
+    """The text of each source line, by `file:line`."""
+
+    @field_validator("version")
+    @classmethod
+    def _check_version(cls, version: int) -> int:
+        if version != 1:
+            raise InputError(f"this Lathe reads graphs of version 1, and this one has version {version}")
+        return version
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for name, node in self.nodes.items():
+            if name in self.inputs:
+                raise InputError(f"{name!r} names both an input and a node")
+            if node.table is not None and node.table not in self.tables:
+                raise InputError(f"node {name!r} reads the table {node.table!r}, which is not in 'tables'")
+            self._check_known(f"node {name!r} reads", node.names)
+        for output, name in self.outputs.items():
+            self._check_known(f"output {output!r} is", [name])
+        if self.returns == "single" and len(self.outputs) != 1:
+            raise InputError(f"'returns' is 'single', but there are {len(self.outputs)} outputs")
+        if (steps := self.work(self.nodes)) > MAX_WORK:
+            raise InputError(f"the graph takes {steps:,} scalar steps, and the limit is {MAX_WORK:,}")
+        return self
+
+    def _check_known(self, reader: str, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self.nodes and name not in self.inputs:
+                raise InputError(f"{reader} {name!r}, which is neither an input nor a node")
+
+    def __hash__(self) -> int:
+        return hash((self.name, len(self.nodes), *self.inputs.items()))
+
+    @cached_property
+    def shapes(self) -> dict[str, Shape]:
+        """The shape of each input and node."""
+        shapes = {name: declared.shape for name, declared in self.inputs.items()}
+        for name in in_order(self.nodes, self.nodes):
+            try:
+                shapes[name] = result_shape(self.nodes[name], argument_shapes(self.nodes[name], shapes))
+            except InputError as error:
+                raise self.error(self.source(name), str(error)) from None
+        return shapes
+
+    @cached_property
+    def order(self) -> list[str]:
+        """The nodes that the outputs need, each after those it reads."""
+        return in_order(self.nodes, self.outputs.values())
+
+    def work(self, names: Iterable[str]) -> int:
+        """About how many scalar steps those nodes take."""
+        nodes, shapes = self.nodes, self.shapes
+        return sum(work(nodes[name], argument_shapes(nodes[name], shapes), shapes[name]) for name in names)
+
+    def source(self, name: str) -> str:
+        """Where an input or node was written: `file:line` if the graph knows, and its name if not."""
+        return node_source(name, self.nodes[name]) if name in self.nodes else f"input {name!r}"
+
+    def error(self, source: str, message: str) -> InputError:
+        """An error at `source` that quotes its line."""
+        return LocatedError(quote(source, self.lines.get(source), message))
+
+
+def node_source(name: str, node: Node) -> str:
+    return node.source or f"node {name!r}"
+
+
+def argument_shapes(node: Node, shapes: Mapping[str, Shape]) -> list[Shape]:
+    return [shapes[argument] if isinstance(argument, str) else () for argument in node.args]
+
+
+def in_order(nodes: Mapping[str, Node], wanted: Iterable[str], known: Container[str] = ()) -> list[str]:
+    """The nodes that `wanted` need, each after those it reads, less the `known` ones and what only they need."""
+    done: dict[str, None] = {}
+    path: dict[str, None] = {}
+    pending: list[Iterator[str]] = [iter(wanted)]
+    while pending:
+        name = next(pending[-1], None)
+        if name is None:
+            pending.pop()
+            if path:
+                done[path.popitem()[0]] = None
+        elif name in path:
+            cycle = [*list(path)[list(path).index(name) :], name]
+            shown = cycle if len(cycle) <= 12 else [*cycle[:6], "...", *cycle[-3:]]
+            raise InputError(f"the graph has a cycle: {' reads '.join(shown)}")
+        elif name in nodes and name not in done and name not in known:
+            path[name] = None
+            pending.append(iter(nodes[name].names))
+    return list(done)

@@ -1,0 +1,86 @@
+"""One operation of a graph, and the fields that each kind of operation takes."""
+
+from difflib import get_close_matches
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, StrictInt, model_validator
+
+from lathe.compiler.graph.arithmetic import ELEMENTWISE, REDUCTIONS
+from lathe.compiler.graph.arrays import Array, Length
+from lathe.compiler.graph.limits import check_bits
+from lathe.optimizer.errors import InputError
+
+
+class _Signature(NamedTuple):
+    arity: int | None
+    """None for one or more."""
+    required: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+
+
+_SIGNATURES = {
+    **{name: _Signature(operation.arity) for name, operation in ELEMENTWISE.items()},
+    **{name: _Signature(1, optional=("axes",)) for name in REDUCTIONS},
+    "constant": _Signature(0, ("value",)),
+    "lookup": _Signature(1, ("table",), ("outside",)),
+    "matmul": _Signature(2),
+    "index": _Signature(2),
+    "gather": _Signature(None, ("indices",)),
+    "reshape": _Signature(1, ("shape",)),
+    "transpose": _Signature(1, optional=("axes",)),
+    "concatenate": _Signature(None, optional=("axis",)),
+}
+_ATTRIBUTES = ("value", "table", "outside", "indices", "shape", "axes", "axis")
+
+
+def _read_argument(argument: object) -> str | int:
+    if isinstance(argument, str):
+        return argument
+    if type(argument) is not int:
+        raise InputError("an argument must be a name or an integer; an array needs a 'constant' node")
+    check_bits(argument.bit_length())
+    return argument
+
+
+def _absent(value: object) -> bool:
+    return value is None
+
+
+class Node(BaseModel):
+    """`op` applied to `args`, each the name of an input or a node, or an integer."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    op: str
+    args: tuple[Annotated[str | int, PlainValidator(_read_argument)], ...] = ()
+    value: Array | None = Field(default=None, exclude_if=_absent)
+    table: str | None = Field(default=None, exclude_if=_absent)
+    outside: Literal["error", "clamp"] | None = Field(default=None, exclude_if=_absent)
+    indices: Array | None = Field(default=None, exclude_if=_absent)
+    shape: tuple[Length, ...] | None = Field(default=None, exclude_if=_absent)
+    axes: tuple[StrictInt, ...] | None = Field(default=None, exclude_if=_absent)
+    axis: StrictInt | None = Field(default=None, exclude_if=_absent)
+    source: str | None = Field(default=None, exclude_if=_absent)
+    """Where it was written, as `file:line`."""
+
+    @model_validator(mode="after")
+    def _check_signature(self) -> Self:
+        if (signature := _SIGNATURES.get(self.op)) is None:
+            close = get_close_matches(self.op, _SIGNATURES, n=1)
+            advice = f"did you mean {close[0]!r}?" if close else f"the operations are {', '.join(sorted(_SIGNATURES))}"
+            raise InputError(f"unknown operation {self.op!r}; {advice}")
+        if (not self.args) if signature.arity is None else len(self.args) != signature.arity:
+            wanted = "1 or more" if signature.arity is None else signature.arity
+            raise InputError(f"{self.op!r} takes {wanted} in 'args', but has {len(self.args)}")
+        for attribute in _ATTRIBUTES:
+            if getattr(self, attribute) is None:
+                if attribute in signature.required:
+                    raise InputError(f"{self.op!r} needs the field {attribute!r}")
+            elif attribute not in signature.required + signature.optional:
+                raise InputError(f"{self.op!r} has no field {attribute!r}")
+        return self
+
+    @property
+    def names(self) -> list[str]:
+        """The inputs and nodes that it reads."""
+        return [argument for argument in self.args if isinstance(argument, str)]

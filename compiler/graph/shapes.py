@@ -1,0 +1,97 @@
+"""The shape of each operation's result, and the operations that only move elements."""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from lathe.compiler.graph.arithmetic import REDUCTIONS
+from lathe.compiler.graph.arrays import Values
+from lathe.compiler.graph.limits import Shape, check_shape
+from lathe.compiler.graph.node import Node
+from lathe.optimizer.errors import InputError
+
+MOVES = frozenset({"gather", "reshape", "transpose", "concatenate"})
+
+
+def move(node: Node, arrays: Sequence[Values]) -> Values:
+    """Carries out one of `MOVES`, on arrays of any objects."""
+    if node.indices is not None:
+        joined = arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis=None)
+        return joined.flat[node.indices.values.ravel()].reshape(node.indices.values.shape)
+    if node.shape is not None:
+        return arrays[0].reshape(node.shape)
+    if node.op == "transpose":
+        return arrays[0].transpose(node.axes)
+    return np.concatenate(arrays, axis=node.axis or 0)
+
+
+def reduced_rows(node: Node, array: Values) -> Values:
+    """A matrix with a row for each element of a reduction's result, holding what is reduced to it."""
+    axes = _reduced_axes(node, array.shape)
+    kept = [axis for axis in range(array.ndim) if axis not in axes]
+    rows, columns = (prod(array.shape[axis] for axis in group) for group in (kept, axes))
+    return array.transpose(*kept, *axes).reshape(rows, columns)
+
+
+def result_shape(node: Node, shapes: Sequence[Shape]) -> Shape:
+    """Checks that the shapes of the arguments suit the node."""
+    try:
+        shape = _result_shape(node, shapes)
+    except InputError:
+        raise
+    except (ValueError, OverflowError):
+        fields = node.model_dump(include={"shape", "axes", "axis"})
+        given = "".join(f" with {field} {value}" for field, value in fields.items())
+        raise InputError(f"{node.op!r}{given} cannot take shapes {' and '.join(map(str, shapes))}") from None
+    return check_shape(shape)
+
+
+def work(node: Node, shapes: Sequence[Shape], result: Shape) -> int:
+    """About how many scalar steps the node takes."""
+    if node.op == "matmul":
+        return prod(result) * max(shapes[0][-1], 1)
+    return max(prod(result), prod(shapes[0]) if node.op in REDUCTIONS else 1)
+
+
+def _result_shape(node: Node, shapes: Sequence[Shape]) -> Shape:
+    if node.value is not None:
+        return node.value.values.shape
+    first = shapes[0]
+    if node.indices is not None:
+        indices, count = node.indices.values, sum(map(prod, shapes))
+        if indices.size and not 0 <= int(indices.min()) <= int(indices.max()) < count:
+            raise InputError(f"'indices' must lie in 0..{count - 1}, but span {indices.min()}..{indices.max()}")
+        return indices.shape
+    if node.op in REDUCTIONS:
+        axes = _reduced_axes(node, first)
+        _require(node.op in ("sum", "product") or all(first[axis] for axis in axes))
+        return tuple(length for axis, length in enumerate(first) if axis not in axes)
+    match node.op:
+        case "matmul":
+            return _matmul_shape(*shapes)
+        case "index":
+            _require(len(first) > 0 and first[0] > 0)
+            return shapes[1] + first[1:]
+        case "concatenate":
+            axis = normalize_axis_index(node.axis or 0, len(first))
+            _require(len({(len(shape), shape[:axis], shape[axis + 1 :]) for shape in shapes}) == 1)
+            return (*first[:axis], sum(shape[axis] for shape in shapes), *first[axis + 1 :])
+        case "reshape" | "transpose":
+            return move(node, [np.broadcast_to(False, first)]).shape
+    return first if len(set(shapes)) == 1 else np.broadcast_shapes(*shapes)
+
+
+def _matmul_shape(left: Shape, right: Shape) -> Shape:
+    _require(bool(left and right) and left[-1] == right[-2:][0])
+    return (*np.broadcast_shapes(left[:-2], right[:-2]), *left[-2:-1], *right[1:][-1:])
+
+
+def _reduced_axes(node: Node, shape: Shape) -> tuple[int, ...]:
+    return tuple(range(len(shape))) if node.axes is None else normalize_axis_tuple(node.axes, len(shape))
+
+
+def _require(condition: bool) -> None:
+    if not condition:
+        raise ValueError

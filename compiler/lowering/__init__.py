@@ -1,0 +1,1 @@
+"""From the plain graph to the lookup network."""

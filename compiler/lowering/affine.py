@@ -1,0 +1,61 @@
+"""Scalar values: integer combinations of atoms, each with a proven range."""
+
+from math import gcd
+from typing import NamedTuple
+
+Terms = tuple[tuple[int, int], ...]
+
+
+class Affine(NamedTuple):
+    """constant + Σ weight * atom, in low..high. Terms are (atom, weight), sorted, none zero.
+
+    The range can be narrower than the terms suggest, when it comes from the operation that made the value.
+    """
+
+    terms: Terms
+    constant: int
+    low: int
+    high: int
+
+    @property
+    def span(self) -> int:
+        return self.high - self.low + 1
+
+    @property
+    def stride(self) -> int:
+        """The gcd of the weights, with the sign of the first."""
+        if len(self.terms) == 1:
+            return self.terms[0][1]
+        step = gcd(*[weight for _, weight in self.terms])
+        return step if self.terms[0][1] > 0 else -step
+
+    def shifted(self, amount: int) -> "Affine":
+        return Affine(self.terms, self.constant + amount, self.low + amount, self.high + amount)
+
+    def divided(self, divisor: int) -> "Affine":
+        """Exact division: `divisor` divides the constant and each weight."""
+        if divisor == 1:
+            return self
+        low, high = (self.low, self.high) if divisor > 0 else (self.high, self.low)
+        terms = tuple([(atom, weight // divisor) for atom, weight in self.terms])
+        return Affine(terms, self.constant // divisor, low // divisor, high // divisor)
+
+    def narrowed(self, low: int, high: int) -> "Affine":
+        """The same value, which is known to lie in low..high too. If one value is left, it is a constant."""
+        if not self.terms:
+            return self
+        step = abs(self.stride)
+        low, high = max(low, self.low), min(high, self.high)
+        low += (self.constant - low) % step
+        high -= (high - self.constant) % step
+        return constant(low) if low >= high else Affine(self.terms, self.constant, low, high)
+
+    def normalised(self) -> tuple[int, int, "Affine"]:
+        """(scale, offset, leaf) with self = scale * leaf + offset. A leaf starts at 0 and has stride 1."""
+        scale = self.stride
+        offset = self.low if scale > 0 else self.high
+        return scale, offset, (self.shifted(-offset) if offset else self).divided(scale)
+
+
+def constant(value: int) -> Affine:
+    return Affine((), value, value, value)

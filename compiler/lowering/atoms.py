@@ -1,0 +1,96 @@
+"""The unknowns that scalar values are affine in, and the arithmetic on those values that needs no lookup."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from lathe.compiler.lowering.affine import Affine, Terms, constant
+from lathe.compiler.lowering.tabulation import Operation, Tabulation
+
+
+class Cut(NamedTuple):
+    """A value as a function of a few leaves: table[leaves]."""
+
+    leaves: tuple[Affine, ...]
+    table: Tabulation
+
+
+@dataclass(slots=True)
+class Atom:
+    low: int
+    high: int
+    secret: bool
+
+    @property
+    def span(self) -> int:
+        return self.high - self.low + 1
+
+
+@dataclass(slots=True)
+class Element(Atom):
+    """An element, in C order, of an input or of a node that is computed in the clear."""
+
+    name: str
+    position: int
+
+
+@dataclass(slots=True)
+class Call(Atom):
+    """A nonlinear operation. `cut` is on its own operands; `view` looks as far back as stays small enough to list."""
+
+    operation: Operation
+    operands: tuple[Affine, ...]
+    source: str
+    cut: Cut
+    view: Cut | None
+
+
+class Atoms(list[Atom]):
+    """Atoms by number. Each comes after those that it is a function of."""
+
+    def new(self, atom: Atom) -> Affine:
+        self.append(atom)
+        return self.value(len(self) - 1)
+
+    def value(self, index: int) -> Affine:
+        atom = self[index]
+        return constant(atom.low) if atom.low == atom.high else Affine(((index, 1),), 0, atom.low, atom.high)
+
+    def is_secret(self, value: Affine) -> bool:
+        return any(self[index].secret for index, _ in value.terms)
+
+    def affine(self, terms: Terms, offset: int = 0) -> Affine:
+        """The value of those terms, with the range that their atoms give it."""
+        low = high = offset
+        for index, weight in terms:
+            atom = self[index]
+            low += weight * (atom.low if weight > 0 else atom.high)
+            high += weight * (atom.high if weight > 0 else atom.low)
+        return Affine(terms, offset, low, high)
+
+    def combine(self, parts: Iterable[tuple[int, Affine]], offset: int = 0) -> Affine:
+        """offset + Σ weight * value."""
+        weights: dict[int, int] = {}
+        low = high = offset
+        count = 0
+        for scale, (terms, value_offset, value_low, value_high) in parts:
+            if scale:
+                offset += scale * value_offset
+                low += scale * (value_low if scale > 0 else value_high)
+                high += scale * (value_high if scale > 0 else value_low)
+                count += len(terms)
+                for index, weight in terms:
+                    weights[index] = weights.get(index, 0) + scale * weight
+        if count == len(weights):
+            return Affine(tuple(sorted(weights.items())), offset, low, high)
+        return self.affine(tuple(sorted(term for term in weights.items() if term[1])), offset).narrowed(low, high)
+
+    def scaled(self, weight: int, value: Affine, offset: int = 0) -> Affine:
+        return value.shifted(offset) if weight == 1 else self.combine(((weight, value),), offset)
+
+    def linear(self, table: Tabulation, leaves: Sequence[Affine]) -> Affine | None:
+        """table[leaves] as an affine value, if the table is affine."""
+        if table.linear is None:
+            return None
+        offset, slopes = table.linear
+        return self.combine(zip(slopes, leaves, strict=True), offset)

@@ -1,0 +1,168 @@
+"""Each elementwise operation of the graph on scalar values, in terms of the fewest and narrowest atoms."""
+
+from collections.abc import Callable
+from functools import partial
+from math import gcd
+
+from lathe.compiler.graph.arithmetic import check_count
+from lathe.compiler.graph.limits import MAX_BITS, check_bits
+from lathe.compiler.lowering.affine import Affine, constant
+from lathe.compiler.lowering.expressions import Expressions
+
+ZERO = constant(0)
+
+
+def add(e: Expressions, a: Affine, b: Affine) -> Affine:
+    if not b.terms:
+        return a.shifted(b.constant)
+    return e.tightened(e.atoms.combine(((1, a), (1, b))))
+
+
+def subtract(e: Expressions, a: Affine, b: Affine) -> Affine:
+    if not b.terms:
+        return a.shifted(-b.constant)
+    return e.tightened(e.atoms.combine(((1, a), (-1, b))))
+
+
+def multiply(e: Expressions, a: Affine, b: Affine) -> Affine:
+    if not a.terms or not b.terms:
+        return e.atoms.scaled(b.constant, a) if a.terms else e.atoms.scaled(a.constant, b)
+    (s, a), (t, b) = _common_factor(a), _common_factor(b)
+    return e.atoms.scaled(s * t, e.call("pow", a, constant(2)) if a == b else e.call("mul", *sorted((a, b))))
+
+
+def _common_factor(a: Affine) -> tuple[int, Affine]:
+    stride = a.stride
+    factor = gcd(stride, a.constant) * (1 if stride > 0 else -1)
+    return factor, a.divided(factor)
+
+
+def floor_divide(e: Expressions, a: Affine, b: Affine) -> Affine:
+    if b.terms:
+        return e.call("floordiv", a, b)
+    if b == ZERO:
+        return ZERO
+    quotient, rest = _take_multiples(e, a, b.constant)
+    return add(e, e.call("floordiv", rest, b), quotient).narrowed(*sorted(end // b.low for end in (a.low, a.high)))
+
+
+def remainder(e: Expressions, a: Affine, b: Affine) -> Affine:
+    if b.terms:
+        return e.call("mod", a, b)
+    if b == ZERO:
+        return a
+    modulus = b.constant
+    for value in (a, rest := _take_multiples(e, a, modulus)[1]):
+        if value.low // modulus == value.high // modulus:
+            return value.shifted(-(value.low // modulus) * modulus)
+    return e.call("mod", rest, b)
+
+
+def _take_multiples(e: Expressions, a: Affine, divisor: int) -> tuple[Affine, Affine]:
+    """(q, r) with a = divisor * q + r, where q takes the terms that the divisor divides if that narrows r."""
+    multiples = tuple((index, weight // divisor) for index, weight in a.terms if weight % divisor == 0)
+    if not multiples:
+        return ZERO, a
+    rest = e.atoms.affine(tuple(term for term in a.terms if term[1] % divisor), a.constant)
+    return (e.atoms.affine(multiples), rest) if rest.span < a.span else (ZERO, a)
+
+
+def power(e: Expressions, a: Affine, b: Affine) -> Affine:
+    check_count(b.low, "exponent")
+    return a if b == constant(1) else e.call("pow", a, b)
+
+
+def shift_left(e: Expressions, a: Affine, b: Affine) -> Affine:
+    check_count(b.low, "shift count")
+    check_bits(b.high)
+    if not b.terms:
+        return e.atoms.scaled(1 << b.constant, a)
+    if not e.atoms.is_secret(b):
+        return multiply(e, a, e.call("lshift", constant(1), b))
+    return e.call("lshift", a, b)
+
+
+def shift_right(e: Expressions, a: Affine, b: Affine) -> Affine:
+    check_count(b.low, "shift count")
+    return e.call("rshift", a, b) if b.terms else floor_divide(e, a, constant(1 << min(b.constant, MAX_BITS)))
+
+
+def bitwise(op: str, e: Expressions, a: Affine, b: Affine) -> Affine:
+    a, b = sorted((a, b))  # A constant comes first.
+    if a == b:
+        return ZERO if op == "xor" else a
+    if a == ZERO:
+        return ZERO if op == "and" else b
+    if a == constant(-1):
+        return {"and": b, "or": a, "xor": invert(e, b)}[op]
+    if op == "and" and not a.terms and a.constant & (a.constant + 1) == 0:
+        return remainder(e, b, a.shifted(1))
+    return e.call(op, a, b)
+
+
+def invert(e: Expressions, a: Affine) -> Affine:
+    return e.atoms.scaled(-1, a, -1)
+
+
+def absolute(e: Expressions, a: Affine) -> Affine:
+    if a.low >= 0:
+        return a
+    return e.atoms.scaled(-1, a) if a.high <= 0 else e.call("abs", a)
+
+
+def less(e: Expressions, a: Affine, b: Affine) -> Affine:
+    return e.call("lt", subtract(e, a, b), ZERO)
+
+
+def equal(e: Expressions, a: Affine, b: Affine) -> Affine:
+    return e.call("eq", subtract(e, a, b), ZERO)
+
+
+def negation(e: Expressions, bit: Affine) -> Affine:
+    return e.atoms.scaled(-1, bit, 1)
+
+
+def extreme(op: str, e: Expressions, a: Affine, b: Affine) -> Affine:
+    """min and max share a lookup: with r = max(b - a, 0), they are b - r and a + r."""
+    a, b = sorted((a, b), key=lambda value: (len(value.terms), value))
+    difference = subtract(e, b, a)
+    if difference.low >= 0 or difference.high <= 0:
+        return a if (difference.low >= 0) == (op == "min") else b
+    if not a.terms:
+        return e.call(op, b, a)
+    excess = e.call("max", difference, ZERO)
+    if op == "min":
+        return subtract(e, b, excess).narrowed(min(a.low, b.low), min(a.high, b.high))
+    return add(e, a, excess).narrowed(max(a.low, b.low), max(a.high, b.high))
+
+
+def where(e: Expressions, condition: Affine, a: Affine, b: Affine) -> Affine:
+    if condition.low < 0 or condition.high > 1:
+        condition = negation(e, equal(e, condition, ZERO))
+    if not condition.terms:
+        return a if condition.constant else b
+    return add(e, b, multiply(e, condition, subtract(e, a, b))).narrowed(min(a.low, b.low), max(a.high, b.high))
+
+
+OPERATIONS: dict[str, Callable[..., Affine]] = {
+    "neg": lambda e, a: e.atoms.scaled(-1, a),
+    "abs": absolute,
+    "invert": invert,
+    "add": add,
+    "sub": subtract,
+    "mul": multiply,
+    "floordiv": floor_divide,
+    "mod": remainder,
+    "pow": power,
+    "lshift": shift_left,
+    "rshift": shift_right,
+    **{op: partial(bitwise, op) for op in ("and", "or", "xor")},
+    **{op: partial(extreme, op) for op in ("min", "max")},
+    "lt": less,
+    "gt": lambda e, a, b: less(e, b, a),
+    "le": lambda e, a, b: negation(e, less(e, b, a)),
+    "ge": lambda e, a, b: negation(e, less(e, a, b)),
+    "eq": equal,
+    "ne": lambda e, a, b: negation(e, equal(e, a, b)),
+    "where": where,
+}

@@ -1,0 +1,181 @@
+"""Turns the arrays of a plain graph into scalar values, element by element."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from math import prod
+
+import numpy as np
+
+from lathe.compiler.graph import Int, Node, Table
+from lathe.compiler.graph.arithmetic import REDUCTIONS
+from lathe.compiler.graph.arrays import Values
+from lathe.compiler.graph.limits import Shape, check_bits, describe_range
+from lathe.compiler.graph.model import in_order, node_source
+from lathe.compiler.graph.quoting import LocatedError, quote
+from lathe.compiler.graph.shapes import MOVES, move, reduced_rows, result_shape, work
+from lathe.compiler.lowering.affine import Affine, constant
+from lathe.compiler.lowering.atoms import Element
+from lathe.compiler.lowering.expressions import Expressions
+from lathe.compiler.lowering.intervals import width
+from lathe.compiler.lowering.operations import OPERATIONS, equal, multiply, remainder
+from lathe.compiler.lowering.tabulation import Tabulation
+from lathe.optimizer.errors import InputError
+
+MAX_STEPS = 2**25
+MAX_CHOICES = 1024
+
+
+def _array(values: Iterable[Affine], shape: Shape) -> Values:
+    return np.fromiter(values, dtype=object, count=prod(shape)).reshape(shape)
+
+
+class Unrolling:
+    """Unrolls nodes when they are first asked for, so a graph can still be growing."""
+
+    def __init__(
+        self,
+        inputs: Mapping[str, Int],
+        nodes: Mapping[str, Node],
+        tables: Mapping[str, Table],
+        lines: Mapping[str, str],
+    ) -> None:
+        self.expressions = Expressions()
+        self._inputs, self._nodes, self._tables, self._lines = inputs, nodes, tables, lines
+        self._arrays: dict[str, Values] = {}
+        self._secret = {name for name, declared in inputs.items() if declared.secret}
+        self._sealed: dict[str, Values] = {}
+        self._tabulations: dict[str, Tabulation] = {}
+        self._steps = 0
+
+    def elements(self, name: str) -> list[Affine]:
+        """The elements of an input or a node, in C order."""
+        for needed in in_order(self._nodes, [name], self._arrays):
+            node = self._nodes[needed]
+            self.expressions.source = source = node_source(needed, node)
+            try:
+                self._arrays[needed] = self._unroll(needed, node)
+            except InputError as error:
+                raise LocatedError(quote(source, self._lines.get(source), str(error))) from None
+        return list(self._read(name, seal=True).flat)
+
+    def _read(self, argument: str | int, seal: bool) -> Values:
+        """Sealing hides how a public node was computed, so that its work stays in the clear, as array operations."""
+        if isinstance(argument, int):
+            return _array([constant(argument)], ())
+        if argument not in self._arrays:
+            declared = self._inputs[argument]
+            elements = (
+                Element(declared.low, declared.high, declared.secret, argument, i) for i in range(declared.size)
+            )
+            self._arrays[argument] = _array(map(self.expressions.atoms.new, elements), declared.shape)
+        array = self._arrays[argument]
+        if not seal or argument in self._secret:
+            return array
+        if argument not in self._sealed:
+            self._sealed[argument] = _array(
+                map(partial(self._seal, argument), range(array.size), array.flat), array.shape
+            )
+        return self._sealed[argument]
+
+    def _seal(self, name: str, position: int, value: Affine) -> Affine:
+        atoms = self.expressions.atoms
+        if len(value.terms) < 2 and all(isinstance(atoms[index], Element) for index, _ in value.terms):
+            return value
+        return atoms.new(Element(value.low, value.high, False, name, position))
+
+    def _unroll(self, name: str, node: Node) -> Values:
+        if secret := any(read in self._secret for read in node.names):
+            self._secret.add(name)
+        arrays = [self._read(argument, seal=secret) for argument in node.args]
+        shapes = [array.shape for array in arrays]
+        shape = result_shape(node, shapes)
+        self._steps += work(node, shapes, shape)
+        if self._steps > MAX_STEPS:
+            raise InputError(f"the program is too large to compile: it takes more than {MAX_STEPS:,} scalar steps")
+        if node.op in MOVES:
+            return move(node, arrays)
+        values = list(self._values(name, node, arrays, shape))
+        if values:
+            check_bits(width((min([value.low for value in values]), max([value.high for value in values]))))
+        return _array(values, shape)
+
+    def _values(self, name: str, node: Node, arrays: list[Values], shape: Shape) -> Iterable[Affine]:
+        if node.value is not None:
+            return map(constant, node.value.values.ravel().tolist())
+        if node.table is not None:
+            return map(partial(self._lookup, node.table, node.outside == "clamp"), arrays[0].flat)
+        if node.op in REDUCTIONS:
+            return map(partial(self._reduce, REDUCTIONS[node.op]), reduced_rows(node, arrays[0]).tolist())
+        if node.op == "matmul":
+            return self._matmul(*arrays)
+        if node.op == "index":
+            columns = arrays[0].reshape(len(arrays[0]), prod(arrays[0].shape[1:])).T.tolist()
+            pairs = ((column, index) for index in arrays[1].flat for column in columns)
+            return (self._index(name, position, *pair) for position, pair in enumerate(pairs))
+        operands = [(array if array.shape == shape else np.broadcast_to(array, shape)).flat for array in arrays]
+        return map(partial(OPERATIONS[node.op], self.expressions), *operands)
+
+    def _lookup(self, name: str, clamp: bool, index: Affine) -> Affine:
+        e, table = self.expressions, self._tables[name]
+        inside = table.start <= index.low and index.high <= table.stop
+        if not inside and not clamp:
+            raise _outside(index, table.start, table.stop)
+        if name not in self._tabulations:
+            self._tabulations[name] = e.tables.intern(table.values.values)
+        tabulation, index = self._tabulations[name], index.shifted(-table.start)
+        return (inside and e.atoms.linear(tabulation, [index])) or e.call(tabulation, index)
+
+    def _reduce(self, op: str, values: list[Affine]) -> Affine:
+        e = self.expressions
+        if op == "add":
+            return e.tightened(e.atoms.combine((1, value) for value in values))
+        while len(values) > 1:
+            paired = [OPERATIONS[op](e, a, b) for a, b in zip(values[::2], values[1::2], strict=False)]
+            check_bits(max(width((value.low, value.high)) for value in paired))
+            values = paired + values[2 * len(paired) :]
+        return values[0] if values else constant(1)
+
+    def _matmul(self, left: Values, right: Values) -> Iterable[Affine]:
+        left = np.atleast_2d(left)
+        right = right[None] if right.ndim == 1 else right.swapaxes(-1, -2)
+        stack = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+        left, right = (np.broadcast_to(array, stack + array.shape[-2:]) for array in (left, right))
+        for place in np.ndindex(stack):
+            columns = right[place].tolist()
+            for row in left[place].tolist():
+                for column in columns:
+                    yield self._dot(row, column)
+
+    def _dot(self, row: Sequence[Affine], column: Sequence[Affine]) -> Affine:
+        e = self.expressions
+        parts = [
+            (b.constant, a) if not b.terms else (a.constant, b) if not a.terms else (1, multiply(e, a, b))
+            for a, b in zip(row, column, strict=True)
+        ]
+        return e.tightened(e.atoms.combine(parts))
+
+    def _index(self, name: str, position: int, column: list[Affine], index: Affine) -> Affine:
+        e, length = self.expressions, len(column)
+        if index.low < -length or index.high >= length:
+            raise _outside(index, -length, length - 1)
+        if not index.terms:
+            return column[index.constant]
+        index = remainder(e, index, constant(length))
+        choices = column[index.low : index.high + 1]
+        low, high = min(choice.low for choice in choices), max(choice.high for choice in choices)
+        if name not in self._secret:
+            return e.atoms.new(Element(low, high, False, name, position))
+        if not any(choice.terms for choice in choices):
+            values = np.array([choice.constant for choice in choices], dtype=object)
+            return e.call(e.tables.intern(values), index.shifted(-index.low))
+        if len(choices) > MAX_CHOICES:
+            raise InputError(
+                "this index is too wide for an array that is not constant\n"
+                f"It spans {describe_range(index.low, index.high)}, and the limit is {MAX_CHOICES} values."
+            )
+        chosen = [equal(e, index, constant(place)) for place in range(index.low, index.high + 1)]
+        return self._dot(chosen, choices).narrowed(low, high)
+
+
+def _outside(index: Affine, low: int, high: int) -> InputError:
+    return InputError(f"the index can fall outside {low}..{high}\nIt spans {index.low}..{index.high}.")
