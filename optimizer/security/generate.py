@@ -1,0 +1,112 @@
+"""Makes the security tables with the lattice estimator."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from lathe.optimizer.errors import InputError
+from lathe.optimizer.security.estimate import ATTACKS, Estimate
+from lathe.optimizer.security.lwe import MINIMUM_DIMENSION, SECRETS, Lwe, Secret, tuniform_log2_std
+from lathe.optimizer.security.runner import EstimatorPool
+from lathe.optimizer.security.table import Stamp, Table, read_table, write_table
+
+# The grid has a row for each noise, closer together where the lines of equal security bend.
+LOG2_STDS = (-4.0, -5.5, -7.0, -9.0, -11.5, -14.0, -17.0, -20.0, -23.0, -27.0, -32.0, -40.0, -50.0, -62.0)
+# Security is nearly a function of n / (2.5 - log2_std), and these values of it span about 55 to 300 bits.
+RATIOS = (15, 19, 23, 27, 31, 35, 39, 43, 48, 54, 61, 69, 78, 90)
+CROSS_CHECK_TOLERANCE = 0.01
+
+
+def grid(secrets: Sequence[Secret], log2_std_range: tuple[float, float] | None) -> list[Lwe]:
+    """The points of the rows that cover a range of noise."""
+    low, high = log2_std_range or (LOG2_STDS[-1], LOG2_STDS[0])
+    if not secrets or not low <= high:
+        raise InputError("the grid is empty: it needs a kind of secret, and a range of log2_std from low to high")
+    low = max((row for row in LOG2_STDS if row <= low), default=LOG2_STDS[-1])
+    high = min((row for row in LOG2_STDS if row >= high), default=LOG2_STDS[0])
+    return [
+        Lwe(dimension, log2_std, secret=secret)
+        for secret in dict.fromkeys(secrets)
+        for log2_std, quieter in zip(LOG2_STDS, (*LOG2_STDS[1:], LOG2_STDS[-1]), strict=True)
+        if low <= log2_std <= high
+        for dimension in _row(log2_std, quieter)
+    ]
+
+
+def _row(log2_std: float, quieter: float) -> list[int]:
+    """A row's dimensions. It goes as far below the floor as interpolation toward the next row needs."""
+    start = max((ratio for ratio in RATIOS if ratio * (2.5 - quieter) <= MINIMUM_DIMENSION), default=RATIOS[0])
+    return [round(ratio * (2.5 - log2_std)) for ratio in RATIOS if ratio >= start]
+
+
+def _cross_checks(secrets: Sequence[Secret]) -> list[list[Lwe]]:
+    """Groups of problems that differ only in their modulus and kind of noise, and so should cost the same."""
+    return [
+        [
+            Lwe(dimension, log2_std, secret=secret),
+            Lwe(dimension, log2_std, 64, secret, "tuniform"),
+            Lwe(dimension, log2_std, 32, secret),
+            Lwe(dimension, log2_std, 32, secret, "tuniform"),
+        ]
+        for secret in dict.fromkeys(secrets)
+        for dimension, log2_std in ((700, tuniform_log2_std(20, 32)), (1200, tuniform_log2_std(4, 32)))
+    ]
+
+
+def generate_tables(
+    output: Path,
+    estimator: Path | None = None,
+    jobs: int = 1,
+    time_limit: float = 300.0,
+    progress: Callable[[int, int], None] | None = None,
+    *,
+    secrets: Sequence[Secret] = SECRETS,
+    log2_std_range: tuple[float, float] | None = None,
+) -> Table:
+    """Runs the attacks over the grid, or the part of it that is asked for, and writes a table to `output`.
+
+    The file is written after each point. A second call takes up what the first left undone, and tries again where
+    an attack timed out or crashed. `time_limit` is in seconds for each attack. `progress` gets (done, total).
+    """
+    points, groups = grid(secrets, log2_std_range), _cross_checks(secrets)
+    checks = [lwe for group in groups for lwe in group]
+    earlier = read_table(output) if output.exists() else None
+    with EstimatorPool(estimator, jobs, time_limit) as pool:
+        stamp = Stamp(attacks=ATTACKS, **pool.description)
+        if earlier and earlier.stamp != stamp:
+            raise InputError(f"{output} was made with another estimator or model; remove it, or write to a new file")
+        known = {e.lwe: e for e in (*earlier.points, *earlier.cross_checks)} if earlier else {}
+        dropped = known.keys() - {*points, *checks}
+        if dropped:
+            raise InputError(f"{output} holds {len(dropped)} points outside this grid; write to a new file")
+
+        def save(complete: bool) -> None:
+            found = (tuple(known[lwe] for lwe in lwes if lwe in known) for lwes in (points, checks))
+            write_table(Table(stamp, complete, *found), output)
+
+        todo = [lwe for lwe in points + checks if lwe not in known or _worth_retrying(known[lwe])]
+        total, report = len(points + checks), progress or (lambda done, total: None)
+        save(complete=False)
+        report(total - len(todo), total)
+        for done, estimate in enumerate(pool.estimate(todo), total - len(todo) + 1):
+            known[estimate.lwe] = estimate
+            save(complete=False)
+            report(done, total)
+    for group in groups:
+        _check_equivalence(group, known)
+    save(complete=True)
+    return read_table(output)
+
+
+def _worth_retrying(estimate: Estimate) -> bool:
+    return any(cost in ("timeout", "error") for cost in estimate.attacks.values())
+
+
+def _check_equivalence(group: Sequence[Lwe], known: Mapping[Lwe, Estimate]) -> None:
+    for lwe in group:
+        if reason := known[lwe].why_unrated:
+            raise InputError(f"the table is unfinished: a cross-check has {reason}. Run again with more time")
+        if (gap := abs(known[lwe].bits - known[group[0]].bits)) > CROSS_CHECK_TOLERANCE:
+            raise InputError(
+                f"this estimator puts {lwe} {gap:.2f} bits from the same ratio of Gaussian noise modulo 2^64, "
+                "so one table cannot serve both"
+            )

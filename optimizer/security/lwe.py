@@ -1,0 +1,86 @@
+"""The LWE problem whose hardness a key rests on."""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Literal, get_args
+
+from lathe.optimizer.errors import InputError
+
+Secret = Literal["binary", "ternary"]
+Noise = Literal["gaussian", "tuniform"]
+SECRETS: tuple[Secret, ...] = get_args(Secret)
+NOISES: tuple[Noise, ...] = get_args(Noise)
+
+# Below these floors, combinatorial and algebraic attacks matter and the lattice estimates do not hold.
+MINIMUM_DIMENSION = 450
+MINIMUM_LOG2_SIGMA = 2
+
+
+@dataclass(frozen=True)
+class Lwe:
+    """LWE with a uniform secret and unlimited samples. GLWE is LWE of dimension kN.
+
+    `log2_std` is the noise's standard deviation as a fraction of the modulus, for either kind of noise.
+    """
+
+    dimension: int
+    log2_std: float
+    log2_modulus: int = 64
+    secret: Secret = "binary"
+    noise: Noise = "gaussian"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.dimension, Integral) or self.dimension < 1:
+            raise InputError(f"an LWE dimension is a positive integer, not {self.dimension!r}")
+        if not isinstance(self.log2_std, Real) or not math.isfinite(self.log2_std):
+            raise InputError(f"log2 of a noise's deviation is a finite number, not {self.log2_std!r}")
+        check_family(self.log2_modulus, self.secret, self.noise)
+
+
+def check_family(log2_modulus: int, secret: str, noise: str) -> None:
+    """Refuses a modulus or a distribution that Lathe does not know."""
+    if not isinstance(log2_modulus, Integral) or not 8 <= log2_modulus <= 128:
+        raise InputError(f"log2 of the modulus is an integer from 8 to 128, not {log2_modulus!r}")
+    if secret not in SECRETS:
+        raise InputError(f"a secret is {' or '.join(SECRETS)}, not {secret!r}")
+    if noise not in NOISES:
+        raise InputError(f"noise is {' or '.join(NOISES)}, not {noise!r}")
+
+
+def why_below_floor(lwe: Lwe) -> str | None:
+    """Why no estimate of this problem can be trusted, or None if it is above the floors."""
+    if lwe.dimension < MINIMUM_DIMENSION:
+        return f"dimension {lwe.dimension} is below {MINIMUM_DIMENSION}, where lattice estimates do not hold"
+    if lwe.log2_std < MINIMUM_LOG2_SIGMA - lwe.log2_modulus:
+        return (
+            f"the noise's deviation, 2^{lwe.log2_std + lwe.log2_modulus:.4g}, is below {2**MINIMUM_LOG2_SIGMA}, "
+            "where lattice estimates do not hold"
+        )
+    return None
+
+
+def tuniform_log2_std(bound_log2: int, log2_modulus: int = 64) -> float:
+    """The deviation of noise that is uniform on [-2^b, 2^b], with half weight at both ends.
+
+    Its variance is (4^b + 1/2) / 3.
+
+    >>> round(tuniform_log2_std(45, 64), 4)
+    -19.7925
+    """
+    return math.log2((4.0**bound_log2 + 0.5) / 3) / 2 - log2_modulus
+
+
+def tuniform_bound_log2(log2_std: float, log2_modulus: int = 64) -> int:
+    """The inverse of `tuniform_log2_std`. It allows for rounding to two decimals, and refuses other deviations.
+
+    >>> tuniform_bound_log2(-19.7925, 64)
+    45
+    """
+    nearest = min(range(log2_modulus), key=lambda bound: abs(tuniform_log2_std(bound, log2_modulus) - log2_std))
+    exact = tuniform_log2_std(nearest, log2_modulus)
+    if not abs(exact - log2_std) <= 0.005:
+        raise InputError(
+            f"no TUniform noise has log2_std {log2_std:g}; the nearest, with bound 2^{nearest}, has {exact:.4f}"
+        )
+    return nearest
