@@ -109,3 +109,5 @@ class Strategy:
     """The digit size of inputs and results that feed a lookup on blocks."""
     result_radix: int = 16
     """The digit size of results that are too wide for one ciphertext."""
+    split_terms: bool = True
+    """Whether a wide result is split into digits even where it is only a term of a sum, which joins them again."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from math import prod
 
+from lathe.compiler.graph.limits import MAX_TABLE_BITS
 from lathe.compiler.lowering.affine import Affine, Terms
 from lathe.compiler.lowering.atoms import Atoms, Cut
 from lathe.compiler.lowering.tabulation import Operation, Sum, Tabulation, Tabulations
@@ -32,7 +33,7 @@ class Cuts:
             uses = [index for leaf in leaves for index, _ in leaf.terms]
             distinct = set(uses)
             if len(distinct) < len(uses) and prod(self._atoms[index].span for index in distinct) <= min(size, limit):
-                if size > 64 * limit:
+                if size > min(64 * limit, 2**MAX_TABLE_BITS):
                     return None
                 overlapping = self._tabulate(operation, operands, sums, leaves)
                 return self.direct(overlapping.table, overlapping.leaves, lambda index: index)

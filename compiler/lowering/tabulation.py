@@ -10,7 +10,7 @@ import numpy as np
 
 from lathe.compiler.graph.arithmetic import ELEMENTWISE
 from lathe.compiler.graph.arrays import Values, compact
-from lathe.compiler.graph.limits import Shape
+from lathe.compiler.graph.limits import MAX_TABLE_BITS, Shape
 from lathe.compiler.lowering.intervals import BOUNDS, Interval
 
 SMALL = 1024
@@ -59,7 +59,7 @@ class Tabulation:
 
     def exact(self) -> Values:
         """The values in a type where their differences cannot wrap."""
-        return self.values.astype(np.int64 if _magnitude(self.bounds) < _WORD else object, copy=False)
+        return self.values.astype(np.min_scalar_type(-2 * _magnitude(self.bounds) - 1), copy=False)
 
     def at(self, indices: Sequence[Values]) -> Values:
         """The values at those indices, each clamped to its axis."""
@@ -126,7 +126,9 @@ class Tabulations:
             inner.append(operation)
         fill = partial(_fill, operation, operands, shape)
         depth = 1 + max((table.depth for table in inner), default=0)
-        return self.intern(fill()) if prod(shape) <= SMALL or depth > _MAX_DEPTH else Tabulation(shape, fill, depth)
+        if prod(shape) <= (2**MAX_TABLE_BITS if depth > _MAX_DEPTH else SMALL):
+            return self.intern(fill())
+        return Tabulation(shape, fill, depth)
 
     def canonical(self, table: Tabulation) -> Canonical:
         """For a table that is not constant. The result starts at 0, has gcd 1, and rises at its first step."""

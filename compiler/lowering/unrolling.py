@@ -25,6 +25,11 @@ MAX_STEPS = 2**25
 MAX_CHOICES = 1024
 
 
+def check_steps(steps: int) -> None:
+    if steps > MAX_STEPS:
+        raise InputError(f"the program is too large to compile: it takes more than {MAX_STEPS:,} scalar steps")
+
+
 def _array(values: Iterable[Affine], shape: Shape) -> Values:
     return np.fromiter(values, dtype=object, count=prod(shape)).reshape(shape)
 
@@ -90,8 +95,7 @@ class Unrolling:
         shapes = [array.shape for array in arrays]
         shape = result_shape(node, shapes)
         self._steps += work(node, shapes, shape)
-        if self._steps > MAX_STEPS:
-            raise InputError(f"the program is too large to compile: it takes more than {MAX_STEPS:,} scalar steps")
+        check_steps(self._steps)
         if node.op in MOVES:
             return move(node, arrays)
         values = list(self._values(name, node, arrays, shape))

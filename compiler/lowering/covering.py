@@ -1,0 +1,199 @@
+"""Chooses a method for each secret atom, as technology mapping chooses gates.
+
+Every atom starts as a lookup of its own. In order, each then tries fused cuts and translations. Reference counts keep
+the exact cost of all that the outputs need, and a change stays only if that total does not rise.
+"""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from lathe.compiler.graph.limits import describe_range, describe_table
+from lathe.compiler.lowering.affine import Affine
+from lathe.compiler.lowering.atoms import Call, Cut
+from lathe.compiler.lowering.costs import FREE, IMPOSSIBLE, LARGEST_TABLE, LOOKUP, Price, price
+from lathe.compiler.lowering.expressions import MAX_TERMS, Expressions
+from lathe.compiler.lowering.methods import Method, Scaling, arguments
+from lathe.compiler.lowering.translations import TRANSLATIONS, Translation, two_squares
+from lathe.compiler.network import Strategy
+
+_ROOMY_TABLE = 2**16
+"""Fusion may grow a table to this size. Past it, compile time and memory cost more than the lookups saved."""
+
+
+class _Choice(NamedTuple):
+    method: Method
+    price: Price
+    reads: list[int]
+
+
+class Covering:
+    def __init__(self, expressions: Expressions, strategy: Strategy, roots: Sequence[Affine]) -> None:
+        self._e, self._atoms, self._strategy = expressions, expressions.atoms, strategy
+        self._choices: dict[int, _Choice] = {}
+        self._readers: Counter[int] = Counter()
+        self._index_readers: Counter[tuple[Affine, ...]] = Counter()
+        self._total = 0
+        self._fusable: dict[int, _Choice] = {}
+        """The best single lookup for each atom that has been decided and has one."""
+        self._decided: set[int] = set()
+        self._winners: dict[Hashable, tuple[Translation, ...]] = {}
+        self._count(_Choice(Affine((), 0, 0, 0), FREE, self._calls(roots)), 1)
+        self._decide_all(sorted(self._choices))
+
+    @property
+    def methods(self) -> dict[int, Method]:
+        """The method of each secret call that the roots need."""
+        return {index: choice.method for index, choice in self._choices.items() if self._readers[index]}
+
+    def first_failure(self) -> tuple[str, str] | None:
+        """The source of the first atom that no method can compute, and why."""
+        if self._total < IMPOSSIBLE:
+            return None
+        call = self._call(min(i for i, c in self._choices.items() if self._readers[i] and c.price.own >= IMPOSSIBLE))
+        spans = [describe_range(value.low, value.high) for value in call.operands if value.terms]
+        subject = "Its argument spans" if len(spans) == 1 else "Its arguments span"
+        details = f"{subject} {' and '.join(spans)}.\n{describe_table(call.cut.table.size)}"
+        return call.source, f"this operation is too wide for a lookup\n{details}"
+
+    def _call(self, index: int) -> Call:
+        call = self._atoms[index]
+        assert isinstance(call, Call)
+        return call
+
+    def _calls(self, values: Iterable[Affine]) -> list[int]:
+        atoms = self._atoms
+        return [i for value in values for i, _ in value.terms if atoms[i].secret and isinstance(atoms[i], Call)]
+
+    def _choice(self, call: Call, method: Method) -> _Choice:
+        cost = price(self._atoms, self._strategy, method, call.span) if isinstance(method, Cut) else FREE
+        return _Choice(method, cost, self._calls(arguments(method)))
+
+    def _first_choice(self, call: Call) -> _Choice:
+        if call.operation == "mul":
+            factor, operand = sorted(call.operands, key=self._atoms.is_secret)
+            if not self._atoms.is_secret(factor):
+                return self._choice(call, Scaling(factor, operand))
+        return self._choice(call, call.cut)
+
+    def _count(self, choice: _Choice, step: int) -> None:
+        """Adds a choice to the total (step 1) or takes it out (step -1), with all that only it needs."""
+        edge = max(step, 0)  # The count that something has once it has just come into use, or gone out of it.
+        pending = [choice]
+        while pending:
+            _, cost, reads = pending.pop()
+            self._total += step * cost.own
+            if cost.blocks:
+                self._index_readers[cost.blocks] += step
+                if self._index_readers[cost.blocks] == edge:
+                    self._total += step * cost.index
+            for index in reads:
+                self._readers[index] = count = self._readers.get(index, 0) + step
+                if count == edge:
+                    if index not in self._choices:
+                        self._choices[index] = self._first_choice(self._call(index))
+                    pending.append(self._choices[index])
+
+    def _swap(self, index: int, choice: _Choice) -> _Choice:
+        """Counting the new choice first stops the walk at what both share."""
+        old, self._choices[index] = self._choices[index], choice
+        self._count(choice, 1)
+        self._count(old, -1)
+        return old
+
+    def _decide_all(self, indices: Iterable[int]) -> None:
+        for index in indices:
+            if self._readers[index] and index not in self._decided:
+                self._decided.add(index)
+                call = self._call(index)
+                self._fuse(index, call)
+                self._translate(index, call)
+
+    def _fuse(self, index: int, call: Call) -> None:
+        best = self._choices[index]
+        if not isinstance(best.method, Cut):
+            if call.cut.table.size <= _ROOMY_TABLE:
+                self._fusable[index] = self._choice(call, call.cut)
+            return
+        leaves = len(best.method.leaves)
+        for cut, may_use_blocks in self._cuts(call, best.price):
+            if cut == best.method:
+                continue
+            choice, before = self._choice(call, cut), self._total
+            if choice.price.own >= IMPOSSIBLE or (choice.price.blocks and not may_use_blocks):
+                continue
+            self._swap(index, choice)
+            # On a tie, fusing shortens the chain, and frees an inner atom once all its readers have fused.
+            if self._total < before or (self._total == before and len(cut.leaves) <= leaves):
+                best, leaves = choice, len(cut.leaves)
+            else:
+                self._swap(index, best)
+        if best.price.own < IMPOSSIBLE:
+            self._fusable[index] = best
+
+    def _cuts(self, call: Call, direct: Price) -> Iterator[tuple[Cut, bool]]:
+        """Other cuts for an atom, each with whether it may be on blocks: only if it replaces a lookup that is."""
+        stuck = direct.own >= IMPOSSIBLE
+        wide = stuck or bool(direct.blocks)
+        operands = [value for value in call.operands if len(value.terms) <= MAX_TERMS]
+        inner = {i: self._fusable[i] for i in self._calls(operands) if i in self._fusable}
+        groups = [[i] for i in inner] if 1 < len(inner) <= 3 else []
+        if inner or (len(call.cut.leaves) > 1 and direct != Price(LOOKUP)):
+            groups.append(list(inner))
+        found = [(call.cut, wide)]
+        for group in groups:
+            cuts = {i: method for i in group if isinstance(method := inner[i].method, Cut)}
+            sizes = [LARGEST_TABLE if stuck else call.cut.table.size, *(cut.table.size for cut in cuts.values())]
+            if cut := self._e.cuts.through(call.operation, call.operands, cuts, max(_ROOMY_TABLE, *sizes)):
+                found.append((cut, wide or any(inner[i].price.blocks for i in group)))
+        if call.view and all(call.view != cut for cut, _ in found):
+            found.append((call.view, wide))
+        yield from found[1:]
+        for cut, may_use_blocks in found:
+            if separated := self._separate_public(cut):
+                yield separated, may_use_blocks
+
+    def _separate_public(self, cut: Cut) -> Cut | None:
+        """Moves the public terms of the leaves into a selector, so that they no longer widen the lookup."""
+        atoms = self._atoms
+        if cut.table.size > _ROOMY_TABLE or all(atoms[i].secret for leaf in cut.leaves for i, _ in leaf.terms):
+            return None
+        separated = self._e.cuts.direct(cut.table, cut.leaves, lambda index: atoms[index].secret)
+        return (
+            separated if len(separated.leaves) > len(cut.leaves) and separated.table.size <= 4 * _ROOMY_TABLE else None
+        )
+
+    def _translate(self, index: int, call: Call) -> None:
+        best = self._choices[index]
+        if call.operation not in TRANSLATIONS or (best.price.own <= 2 * LOOKUP and not best.price.blocks):
+            return
+        if len(call.cut.leaves) < 2 or not all(map(self._atoms.is_secret, call.operands)):
+            return
+        # Like operations on like ranges have one winner, so arrays explore the alternatives only once.
+        key = call.operation, call.cut.table, best.price.own, bool(best.price.blocks)
+        winner: tuple[Translation, ...] = ()
+        for translation in self._winners.get(key, self._translations(call)):
+            self._e.source, first_new, before = call.source, len(self._atoms), self._total
+            if (value := translation(self._e, call)) is None:
+                continue
+            choice = self._choice(call, value)
+            self._swap(index, choice)
+            self._decide_all(sorted({*choice.reads, *range(first_new, len(self._atoms))}))
+            if self._total < before:
+                best, winner = choice, (translation,)
+            else:
+                self._swap(index, best)
+        self._winners.setdefault(key, winner)
+
+    def _translations(self, call: Call) -> tuple[Translation, ...]:
+        """A translation gives one wide sum, which noise may not allow, where a lookup on blocks gives clean digits.
+
+        So a wide result leaves its lookup only for two squares that fit `widest`, and a smaller `widest` keeps it.
+        """
+        translations = TRANSLATIONS[call.operation]
+        widest, table = self._strategy.widest, call.cut.table
+        if call.span <= widest:
+            return translations
+        if two_squares in translations:
+            return (two_squares,) if sum(table.shape) - 1 <= widest or table.size > LARGEST_TABLE else ()
+        return translations if table.size > LARGEST_TABLE else ()

@@ -1,0 +1,32 @@
+"""Runs the steps of lowering."""
+
+from functools import lru_cache
+
+from lathe.compiler.graph import Graph
+from lathe.compiler.lowering.affine import Affine
+from lathe.compiler.lowering.covering import Covering
+from lathe.compiler.lowering.emission import Emission
+from lathe.compiler.lowering.expressions import Expressions
+from lathe.compiler.lowering.unrolling import Unrolling, check_steps
+from lathe.compiler.network import Network, Strategy
+from lathe.optimizer.errors import InputError
+
+
+def lower(graph: Graph, strategy: Strategy) -> Network:
+    """The graph as affine forms and lookups. Lowering one graph under several strategies in a row unrolls it once."""
+    if strategy.capacity < 1 or min(strategy.widest, strategy.index_radix, strategy.result_radix) < 2:
+        raise InputError(f"a strategy needs a capacity of 1 or more, and other sizes of 2 or more: {strategy}")
+    shared, outputs = _unroll(graph)
+    expressions = shared.fork()
+    covering = Covering(expressions, strategy, [element for elements in outputs.values() for element in elements])
+    if (failure := covering.first_failure()) is not None:
+        raise graph.error(*failure)
+    return Emission(graph, expressions, strategy, covering.methods, outputs).network()
+
+
+@lru_cache(maxsize=1)
+def _unroll(graph: Graph) -> tuple[Expressions, dict[str, list[Affine]]]:
+    check_steps(graph.work(graph.order))
+    unrolling = Unrolling(graph.inputs, graph.nodes, graph.tables, graph.lines)
+    outputs = {output: unrolling.elements(name) for output, name in graph.outputs.items()}
+    return unrolling.expressions, outputs
