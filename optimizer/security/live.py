@@ -9,7 +9,7 @@ from lathe.optimizer.security.estimate import Estimate
 from lathe.optimizer.security.lwe import MINIMUM_DIMENSION, Lwe, tuniform_bound_log2
 from lathe.optimizer.security.runner import EstimatorPool
 
-# n / (2.5 - log2_std) at which a problem has some 300 bits. The estimator is slow beyond, and then finds no attack.
+# n / (2.5 - log2_std) at which a problem has 270 bits or more. Beyond, the estimator slows, then finds nothing.
 LARGEST_RATIO = 90
 
 
