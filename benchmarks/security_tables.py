@@ -1,0 +1,105 @@
+"""Holds Lathe's security ratings to fresh runs of the lattice estimator.
+
+    python benchmarks/security_tables.py --estimator DIR              # random points off the grid
+    python benchmarks/security_tables.py --estimator DIR --published  # the table in docs/security.md
+
+Exits with status 1 if a random point is rated more than 0.5 bit above the estimator, or more than 2.5 below.
+"""
+
+import argparse
+import itertools
+import math
+import random
+import statistics
+import sys
+from pathlib import Path
+
+from lathe.datasets.published import published_sets
+from lathe.optimizer.security import Estimate, Lwe, estimate_live, minimum_log2_std, security_bits, tuniform_log2_std
+from lathe.optimizer.security.generate import grid
+
+ABOVE, BELOW = 0.5, 2.5
+
+
+def random_problems(count: int, seed: int) -> list[Lwe]:
+    """Problems rated 100 to 192 bits, taking each secret, noise and modulus in turn."""
+    rng = random.Random(seed)
+    on_grid = {lwe.dimension for lwe in grid(("binary", "ternary"), None)}
+    families = itertools.cycle(itertools.product((64, 32), ("binary", "ternary"), ("gaussian", "tuniform")))
+    problems = []
+    for log2_modulus, secret, noise in itertools.islice(families, count):
+        while True:
+            dimension = round(math.exp(rng.uniform(math.log(450), math.log(3600))))
+            log2_std = float(minimum_log2_std(dimension, rng.uniform(100, 192), log2_modulus, secret, noise))
+            # Noise at its floor is the grid's last row, or would crowd the sample.
+            if dimension in on_grid or not tuniform_log2_std(3, log2_modulus) < log2_std < 0:
+                continue
+            lwe = Lwe(dimension, log2_std, log2_modulus, secret, noise)
+            if security_bits(lwe) <= 192:
+                problems.append(lwe)
+                break
+    return problems
+
+
+def published_problems() -> dict[str, tuple[Lwe, Lwe]]:
+    """The LWE key and the GLWE key of each published set."""
+    problems = {}
+    for name, published in published_sets().items():
+        p = published.parameter_set["parameters"]
+        dimensions = {"lwe": p["lwe_dimension"], "glwe": p["glwe_dimension"] * p["polynomial_size"]}
+        problems[name] = tuple(
+            Lwe(n, p[f"{key}_log2_std"], p.get(f"{key}_log2_modulus", 64), noise=p.get("noise", "gaussian"))
+            for key, n in dimensions.items()
+        )
+    return problems
+
+
+def report_random(estimates: list[Estimate]) -> bool:
+    print("| n | log2 σ/q | log2 q | Secret | Noise | Estimator | Attack | Lathe | Difference |\n" + "|---" * 9 + "|")
+    gaps = [security_bits(estimate.lwe) - estimate.bits for estimate in estimates]
+    for estimate, gap in zip(estimates, gaps, strict=True):
+        lwe = estimate.lwe
+        print(
+            f"| {lwe.dimension} | {lwe.log2_std:.2f} | {lwe.log2_modulus} | {lwe.secret} | {lwe.noise} "
+            f"| {estimate.bits:.2f} | {estimate.cheapest_attack} | {security_bits(lwe):.2f} | {gap:+.2f} |"
+        )
+    misses = sum(not -BELOW <= gap <= ABOVE for gap in gaps)
+    print(f"\nLathe less the estimator: {min(gaps):+.2f} to {max(gaps):+.2f}, median {statistics.median(gaps):+.2f}.")
+    print(f"{misses} of {len(gaps)} points are outside -{BELOW} to +{ABOVE}.")
+    return not misses
+
+
+def report_published(estimates: list[Estimate]) -> None:
+    live = {e.lwe: f"{'' if e.attacked == e.lwe else '≥ '}{e.bits:.1f}" for e in estimates}
+    print("| Set | Claimed | Estimator, LWE key | Estimator, GLWE key | Lathe |\n" + "|---" * 5 + "|")
+    for name, (lwe, glwe) in published_problems().items():
+        rating = min(security_bits(lwe), security_bits(glwe))
+        print(f"| `{name}` | {published_sets()[name].claimed_security} | {live[lwe]} | {live[glwe]} | {rating:.1f} |")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--estimator", type=Path, help="a checkout of malb/lattice-estimator")
+    parser.add_argument("--published", action="store_true", help="estimate the published sets")
+    parser.add_argument("--points", type=int, default=30)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--jobs", type=int, default=1)
+    options = parser.parse_args()
+    if options.published:
+        problems = [lwe for keys in published_problems().values() for lwe in keys]
+    else:
+        problems = random_problems(options.points, options.seed)
+    estimates = estimate_live(
+        problems,
+        options.estimator,
+        jobs=options.jobs,
+        progress=lambda done, total: print(f"{done}/{total}", end="\r", file=sys.stderr),
+    )
+    if options.published:
+        report_published(estimates)
+        return 0
+    return 0 if report_random(estimates) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
