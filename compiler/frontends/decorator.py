@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Any
 
 from lathe.compiler.frontends import numpy_functions
-from lathe.compiler.frontends.locations import Location, current_location, locate
+from lathe.compiler.frontends.locations import Location, current_location, locate, origin
 from lathe.compiler.frontends.recording import Recording
-from lathe.compiler.frontends.tracer import Tracer, find_recording, lift
+from lathe.compiler.frontends.tracer import NOT_A_NUMBER, Tracer, find_recording, lift
 from lathe.compiler.graph import Graph, Int, Returns, evaluate, present
 from lathe.optimizer.errors import InputError
 
@@ -46,9 +46,11 @@ class Function:
             recording.fixed_location = self._location
             outputs = {name: _output(recording, name, result) for name, result in results.items()}
             return recording.finish(self.__name__, outputs, returns)
-        except Exception as error:
-            hidden = recording.refused_index if isinstance(error, IndexError | TypeError | ValueError) else None
-            raise locate(hidden or error, self._location) from error
+        except (Exception, SystemExit) as error:
+            place = origin(error, self._location)
+            if place == recording.used_as_number and not isinstance(error, InputError):
+                raise place.error(NOT_A_NUMBER) from error
+            raise locate(error, self._location) from error
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         if find_recording([args, list(keywords.values())]) is not None:

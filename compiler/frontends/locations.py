@@ -51,8 +51,14 @@ def locate(error: BaseException, fallback: Location) -> InputError:
         return error
     if isinstance(error, SyntaxError):
         return Location(error.filename or fallback.file, error.lineno or 1).error(f"SyntaxError: {error.msg}")
+    message = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    return origin(error, fallback).error(message)
+
+
+def origin(error: BaseException, fallback: Location) -> Location:
+    """The innermost line of the user's code that an exception passed through."""
     location = fallback
     for frame, line in traceback.walk_tb(error.__traceback__):
         if _is_users(frame.f_globals):
             location = Location(frame.f_code.co_filename, line)
-    return location.error(str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}")
+    return location

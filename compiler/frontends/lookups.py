@@ -11,7 +11,7 @@ from lathe.compiler.frontends.recording import Recording
 from lathe.compiler.frontends.tracer import Tracer, find_recording, lift, record
 from lathe.compiler.graph import Array, Table, present
 from lathe.compiler.graph.arrays import Values, exact_integer, integers
-from lathe.compiler.graph.limits import MAX_TABLE_BITS, check_table_size, describe_range, describe_table
+from lathe.compiler.graph.limits import MAX_TABLE_BITS, Shape, check_table_size, describe_range, describe_table
 from lathe.optimizer.errors import InputError
 
 _CHUNK = 2**16
@@ -30,7 +30,7 @@ class LookupTable:
         array = integers(values, "table")
         if not array.ndim or not array.size:
             raise InputError("a table needs a list or an array of one integer or more")
-        self.shape = array.shape
+        self.shape: Shape = array.shape
         self._table = Table(values=Array(array.ravel()))
 
     def __len__(self) -> int:

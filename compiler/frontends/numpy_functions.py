@@ -42,7 +42,7 @@ _KEEP_BOOLEANS = {
     np.maximum: "max",
 }
 _LOGICAL = {np.logical_and: "and", np.logical_or: "or", np.logical_xor: "xor"}
-_REDUCTIONS = {
+_REDUCTIONS: dict[str, tuple[Any, ...]] = {
     "sum": (np.add, np.sum),
     "product": (np.multiply, np.prod),
     "smallest": (np.minimum, np.min, np.amin),

@@ -16,8 +16,8 @@ class Recording:
     def __init__(self, inputs: dict[str, Int]) -> None:
         self.inputs = inputs
         self.shapes: dict[str, Shape] = {name: declared.shape for name, declared in inputs.items()}
-        self.refused_index: InputError | None = None
-        """NumPy swallows the error from `array[traced]` and raises one of its own, which says less."""
+        self.used_as_number: Location | None = None
+        """Where that was last refused. NumPy hides the refusal of `array[traced]` behind an error that says less."""
         self.fixed_location: Location | None = None
         """The line to record once the function has returned, and none of its lines is on the stack."""
         self._nodes: dict[str, Node] = {}

@@ -15,6 +15,11 @@ from lathe.compiler.graph.arrays import Values, integers
 from lathe.compiler.graph.limits import Shape
 from lathe.optimizer.errors import InputError
 
+NOT_A_NUMBER = (
+    "a value that depends on the inputs is used as a Python number\n"
+    "Use lathe.table(values)[x] to index a list or an array, and lathe.apply(f, x) for other functions."
+)
+
 HANDLERS: dict[object, Callable[..., Any]] = {}
 """What stands for each NumPy function and ufunc. A handler takes the recording, then NumPy's arguments."""
 
@@ -137,11 +142,8 @@ class Tracer(NDArrayOperatorsMixin):
         )
 
     def __index__(self) -> NoReturn:
-        self.recording.refused_index = current_location().error(
-            "a value that depends on the inputs is used as a Python number\n"
-            "Use lathe.table(values)[x] to index a list or an array, and lathe.apply(f, x) for other functions."
-        )
-        raise self.recording.refused_index
+        self.recording.used_as_number = current_location()
+        raise InputError(NOT_A_NUMBER)
 
     __int__ = __float__ = __index__
 

@@ -49,6 +49,10 @@ def _rshift(a: Values, b: Values) -> Values:
     return a >> b
 
 
+def _where(condition: Values, a: Values, b: Values) -> Values:
+    return np.where(condition != 0, a, b)
+
+
 def _comparison(compare: np.ufunc) -> Elementwise:
     return Elementwise(2, lambda a, b: compare(a, b).astype(np.int64).astype(a.dtype, copy=False))
 
@@ -76,7 +80,7 @@ ELEMENTWISE = {
     "ge": _comparison(np.greater_equal),
     "eq": _comparison(np.equal),
     "ne": _comparison(np.not_equal),
-    "where": Elementwise(3, lambda c, a, b: np.where(c != 0, a, b)),
+    "where": Elementwise(3, _where),
 }
 
 REDUCTIONS = {"sum": "add", "product": "mul", "smallest": "min", "largest": "max"}

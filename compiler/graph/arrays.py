@@ -35,7 +35,7 @@ def integers(data: object, name: str) -> Values:
     except ValueError:
         raise InputError(f"{name} has rows of different lengths") from None
     check_shape(array.shape)
-    items = list(array.flat)
+    items: list[Any] = list(array.flat)
     if set(map(type, items)) - {int}:
         for position, item in enumerate(items):
             if (whole := exact_integer(item)) is None:
@@ -54,7 +54,7 @@ def exact_integer(item: object) -> int | None:
         item = item[()]
     if isinstance(item, int | np.integer | np.bool_):
         return int(item)
-    if isinstance(item, float | np.floating) and item.is_integer() and np.spacing(abs(item)) <= 1:
+    if isinstance(item, float | np.floating) and item.is_integer() and abs(np.spacing(item)) <= 1:
         return int(item)
     return None
 

@@ -14,6 +14,8 @@ from lathe.compiler.graph.shapes import MOVES, move, reduced_rows
 from lathe.compiler.graph.values import check_inputs
 from lathe.optimizer.errors import InputError
 
+_REDUCERS: dict[str, np.ufunc] = {"sum": np.add, "product": np.multiply, "smallest": np.minimum, "largest": np.maximum}
+
 
 def evaluate(graph: Graph, values: Mapping[str, object]) -> dict[str, Values]:
     """The outputs by name, as arrays of Python integers, 0-d for a scalar. The inputs are checked first."""
@@ -64,8 +66,7 @@ def _reduce(op: str, rows: Values) -> Values:
     if op == "product":
         check_bits(max((sum(item.bit_length() - 1 for item in row) for row in rows if row.all()), default=0))
         rows = np.where((rows == 0).any(axis=1, keepdims=True), 0, rows)
-    reduce = {"sum": np.sum, "product": np.prod, "smallest": np.min, "largest": np.max}[op]
-    return np.asarray(reduce(rows, axis=1))
+    return np.asarray(_REDUCERS[op].reduce(rows, axis=1))
 
 
 def _check_index(index: Values, low: int, high: int) -> None:

@@ -30,6 +30,8 @@ class Affine(NamedTuple):
         return step if self.terms[0][1] > 0 else -step
 
     def shifted(self, amount: int) -> "Affine":
+        if not amount:
+            return self
         return Affine(self.terms, self.constant + amount, self.low + amount, self.high + amount)
 
     def divided(self, divisor: int) -> "Affine":
@@ -42,7 +44,7 @@ class Affine(NamedTuple):
 
     def narrowed(self, low: int, high: int) -> "Affine":
         """The same value, which is known to lie in low..high too. If one value is left, it is a constant."""
-        if not self.terms:
+        if not self.terms or (low <= self.low < self.high <= high and len(self.terms) == 1 == self.terms[0][1]):
             return self
         step = abs(self.stride)
         low, high = max(low, self.low), min(high, self.high)
@@ -54,7 +56,7 @@ class Affine(NamedTuple):
         """(scale, offset, leaf) with self = scale * leaf + offset. A leaf starts at 0 and has stride 1."""
         scale = self.stride
         offset = self.low if scale > 0 else self.high
-        return scale, offset, (self.shifted(-offset) if offset else self).divided(scale)
+        return scale, offset, self.shifted(-offset).divided(scale)
 
 
 def constant(value: int) -> Affine:

@@ -57,7 +57,10 @@ class Atoms(list[Atom]):
         return constant(atom.low) if atom.low == atom.high else Affine(((index, 1),), 0, atom.low, atom.high)
 
     def is_secret(self, value: Affine) -> bool:
-        return any(self[index].secret for index, _ in value.terms)
+        for index, _ in value.terms:  # noqa: SIM110  (a generator is three times slower, and this is the hottest call)
+            if self[index].secret:
+                return True
+        return False
 
     def affine(self, terms: Terms, offset: int = 0) -> Affine:
         """The value of those terms, with the range that their atoms give it."""
@@ -86,7 +89,9 @@ class Atoms(list[Atom]):
         return self.affine(tuple(sorted(term for term in weights.items() if term[1])), offset).narrowed(low, high)
 
     def scaled(self, weight: int, value: Affine, offset: int = 0) -> Affine:
-        return value.shifted(offset) if weight == 1 else self.combine(((weight, value),), offset)
+        if weight == 1:
+            return value.shifted(offset)
+        return self.combine(((weight, value),), offset)
 
     def linear(self, table: Tabulation, leaves: Sequence[Affine]) -> Affine | None:
         """table[leaves] as an affine value, if the table is affine."""

@@ -23,10 +23,10 @@ _ENTRIES_PER_LOOKUP = 2**21
 class Price(NamedTuple):
     own: int
     blocks: tuple[Affine, ...] = ()
-    """The secret leaves of a lookup on blocks. All lookups on the same ones share the price of `index`."""
+    """The secret leaves of a lookup on blocks. All lookups on the same ones pay the `shared` price once."""
 
     @property
-    def index(self) -> int:
+    def shared(self) -> int:
         return _INDEX_BIT * sum(leaf.high.bit_length() for leaf in self.blocks)
 
 

@@ -5,7 +5,7 @@ the exact cost of all that the outputs need, and a change stays only if that tot
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 from lathe.compiler.graph.limits import describe_range, describe_table
@@ -34,6 +34,7 @@ class Covering:
         self._readers: Counter[int] = Counter()
         self._index_readers: Counter[tuple[Affine, ...]] = Counter()
         self._total = 0
+        self._has_public = not all(atom.secret for atom in self._atoms)
         self._fusable: dict[int, _Choice] = {}
         """The best single lookup for each atom that has been decided and has one."""
         self._decided: set[int] = set()
@@ -86,7 +87,7 @@ class Covering:
             if cost.blocks:
                 self._index_readers[cost.blocks] += step
                 if self._index_readers[cost.blocks] == edge:
-                    self._total += step * cost.index
+                    self._total += step * cost.shared
             for index in reads:
                 self._readers[index] = count = self._readers.get(index, 0) + step
                 if count == edge:
@@ -116,7 +117,7 @@ class Covering:
                 self._fusable[index] = self._choice(call, call.cut)
             return
         leaves = len(best.method.leaves)
-        for cut, may_use_blocks in self._cuts(call, best.price):
+        for cut, may_use_blocks in self._cuts(call, best):
             if cut == best.method:
                 continue
             choice, before = self._choice(call, cut), self._total
@@ -124,34 +125,37 @@ class Covering:
                 continue
             self._swap(index, choice)
             # On a tie, fusing shortens the chain, and frees an inner atom once all its readers have fused.
-            if self._total < before or (self._total == before and len(cut.leaves) <= leaves):
+            no_wider = len(cut.leaves) == 1 or (len(cut.leaves) <= leaves and choice.price.own <= best.price.own)
+            if self._total < before or (self._total == before and no_wider):
                 best, leaves = choice, len(cut.leaves)
             else:
                 self._swap(index, best)
         if best.price.own < IMPOSSIBLE:
             self._fusable[index] = best
 
-    def _cuts(self, call: Call, direct: Price) -> Iterator[tuple[Cut, bool]]:
+    def _cuts(self, call: Call, direct: _Choice) -> list[tuple[Cut, bool]]:
         """Other cuts for an atom, each with whether it may be on blocks: only if it replaces a lookup that is."""
-        stuck = direct.own >= IMPOSSIBLE
-        wide = stuck or bool(direct.blocks)
+        stuck = direct.price.own >= IMPOSSIBLE
+        wide = stuck or bool(direct.price.blocks)
         operands = [value for value in call.operands if len(value.terms) <= MAX_TERMS]
         inner = {i: self._fusable[i] for i in self._calls(operands) if i in self._fusable}
-        groups = [[i] for i in inner] if 1 < len(inner) <= 3 else []
-        if inner or (len(call.cut.leaves) > 1 and direct != Price(LOOKUP)):
+        freed = [i for i in inner if wide or self._readers[i] == direct.reads.count(i)]
+        groups = [[i] for i in freed] if 1 < len(inner) <= 3 else []
+        if inner or (len(call.cut.leaves) > 1 and direct.price != Price(LOOKUP)):
             groups.append(list(inner))
+        # A cut that frees no other lookup can win only by being no larger.
+        room = LARGEST_TABLE if stuck else max(call.cut.table.size, _ROOMY_TABLE if freed else self._strategy.capacity)
         found = [(call.cut, wide)]
         for group in groups:
             cuts = {i: method for i in group if isinstance(method := inner[i].method, Cut)}
-            sizes = [LARGEST_TABLE if stuck else call.cut.table.size, *(cut.table.size for cut in cuts.values())]
-            if cut := self._e.cuts.through(call.operation, call.operands, cuts, max(_ROOMY_TABLE, *sizes)):
+            limit = max([room, *(cuts[i].table.size for i in group if i in freed)])
+            if cut := self._e.cuts.through(call.operation, call.operands, cuts, limit):
                 found.append((cut, wide or any(inner[i].price.blocks for i in group)))
-        if call.view and all(call.view != cut for cut, _ in found):
+        if call.view and call.view.table.size <= room and all(call.view != cut for cut, _ in found):
             found.append((call.view, wide))
-        yield from found[1:]
-        for cut, may_use_blocks in found:
-            if separated := self._separate_public(cut):
-                yield separated, may_use_blocks
+        if self._has_public:
+            found += [(apart, on_blocks) for cut, on_blocks in found if (apart := self._separate_public(cut))]
+        return found[1:]
 
     def _separate_public(self, cut: Cut) -> Cut | None:
         """Moves the public terms of the leaves into a selector, so that they no longer widen the lookup."""

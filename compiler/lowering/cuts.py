@@ -18,6 +18,8 @@ class Cuts:
 
     def direct(self, operation: Operation, operands: Sequence[Affine], grouping: Grouping | None = None) -> Cut:
         """The cut whose leaves are the operands, normalised. A `grouping` splits each into a leaf for each group."""
+        if grouping is None and len(operands) == 1 and operands[0].terms:
+            return self._unary(operation, operands[0])
         sums = [self._describe(operand, {}, grouping) for operand in operands]
         return self._tabulate(operation, operands, sums, _leaves(sums))
 
@@ -38,6 +40,12 @@ class Cuts:
                 overlapping = self._tabulate(operation, operands, sums, leaves)
                 return self.direct(overlapping.table, overlapping.leaves, lambda index: index)
         return self._tabulate(operation, operands, sums, leaves) if size <= limit else None
+
+    def _unary(self, operation: Operation, operand: Affine) -> Cut:
+        """A shortcut for the commonest case."""
+        scale, offset, leaf = operand.normalised()
+        recipe = Sum(offset, operand.low, operand.high, ((scale, None, ((0, 0),)),))
+        return Cut((leaf,), self._tables.compose(operation, (recipe,), (leaf.high + 1,)))
 
     def _describe(
         self, operand: Affine, inner: Mapping[int, Cut], grouping: Grouping | None

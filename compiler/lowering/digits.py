@@ -1,10 +1,13 @@
 """Splitting ranges and tables into digits."""
 
+from collections.abc import Iterator
 from functools import cache
+from math import prod
+from typing import Any
 
 import numpy as np
 
-from lathe.compiler.graph.arrays import compact
+from lathe.compiler.graph.arrays import Values
 from lathe.compiler.lowering.tabulation import Tabulation, Tabulations
 
 Radices = tuple[int, ...]
@@ -23,12 +26,19 @@ def radices(span: int, radix: int) -> Radices:
 def digit_tables(tables: Tabulations, table: Tabulation, offset: int, digits: Radices) -> list[Tabulation]:
     """The digits of table - offset, which must lie within what they hold."""
     low = table.bounds[0]
-    rest = compact(table.exact() - low)
-    # The type must hold the radices and the shifted values, and not only the table's own.
-    rest = rest.astype(np.promote_types(rest.dtype, np.min_scalar_type(-max(*digits, table.bounds[1] - offset) - 1)))
-    rest = rest + (low - offset)
-    found = []
-    for radix in digits:
-        found.append(tables.intern(rest % radix))
-        rest = rest // radix
-    return found
+    rest = (table.exact() - low).astype(_holding(prod(digits)), copy=False) + (low - offset)
+    return [tables.intern(digit) for digit in _split(rest, digits)]
+
+
+def _split(values: Values, digits: Radices) -> Iterator[Values]:
+    """Halves the digits at each step, so that most divisions are on machine words even when the values are not."""
+    if len(digits) == 1:
+        yield values
+        return
+    lower, upper = digits[: len(digits) // 2], digits[len(digits) // 2 :]
+    yield from _split((values % prod(lower)).astype(_holding(prod(lower))), lower)
+    yield from _split((values // prod(lower)).astype(_holding(prod(upper))), upper)
+
+
+def _holding(largest: int) -> np.dtype[Any]:
+    return np.min_scalar_type(-largest - 1)

@@ -121,6 +121,8 @@ class Emission:
         self._values[index] = value
 
     def _substitute(self, value: Affine) -> Affine:
+        if len(value.terms) == 1 and value.terms[0][1] == 1 and not self._units:
+            return self._value(value.terms[0][0]).shifted(value.constant).narrowed(value.low, value.high)
         parts = [(weight // self._units.get(index, 1), self._value(index)) for index, weight in value.terms]
         return self._atoms.combine(parts, value.constant).narrowed(value.low, value.high)
 

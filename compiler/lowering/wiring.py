@@ -43,15 +43,15 @@ class Wiring:
     def __init__(self, expressions: Expressions, strategy: Strategy) -> None:
         self._e, self._atoms, self._strategy = expressions, expressions.atoms, strategy
         self._made: dict[Hashable, Affine] = {}
+        self._inputs: dict[tuple[str, int], list[Affine]] = {}
         self._clamped, self._regrouped = cache(self._clamp), cache(self._regroup)
         self._digit_tables = cache(digit_tables)
 
     def input_digits(self, name: str, element: int, digits: Radices) -> list[Affine]:
-        keys = [InputDigit(name, element, place) for place in range(len(digits))]
-        for key, radix in zip(keys, digits, strict=True):
-            if key not in self._made:
-                self._made[key] = self._atoms.new(DigitWire(0, radix - 1, True, key))
-        return [self._made[key] for key in keys]
+        if (known := self._inputs.get((name, element))) is None:
+            wires = [DigitWire(0, n - 1, True, InputDigit(name, element, place)) for place, n in enumerate(digits)]
+            known = self._inputs[name, element] = [self._atoms.new(wire) for wire in wires]
+        return known
 
     def join(self, digits: Sequence[Affine], sizes: Radices) -> Affine:
         """The number with those digits, least significant first."""
@@ -74,7 +74,8 @@ class Wiring:
             return linear
         scale, offset, table = self._e.tables.canonical(table)
         strategy, span = self._strategy, table.bounds[1] + 1
-        limit = strategy.result_radix if self.is_on_blocks(leaves) else strategy.widest
+        on_blocks = table.size > strategy.widest and self.is_on_blocks(leaves)
+        limit = strategy.result_radix if on_blocks else strategy.widest
         if indexes and span > strategy.index_radix:
             sizes = radices(span, strategy.index_radix)
         elif span > limit and (strategy.split_terms or table.values.dtype == object):
