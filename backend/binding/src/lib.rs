@@ -1,0 +1,19 @@
+//! `lathe.backend._native`: arrays in, arrays out. `_native.pyi` describes it.
+
+mod keys;
+mod machine;
+mod operations;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::keys::{Key, KeySpec, SecretKey};
+    #[pymodule_export]
+    use crate::machine::{Machine, instruction_sets};
+    #[pymodule_export]
+    use crate::operations::{
+        Selectors, bootstrap, circuit_bootstrap, expand, key_switch, linear_map, pack, rounded_phases, vertical_packing,
+    };
+}

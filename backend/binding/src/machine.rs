@@ -1,0 +1,66 @@
+//! Runs a kernel with the GIL released, and stops it on Ctrl-C.
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use lathe_core::{Context, Error, Isa};
+use pyo3::exceptions::{PyMemoryError, PyOSError, PyValueError};
+use pyo3::prelude::*;
+
+const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+
+pub fn raise(error: Error) -> PyErr {
+    match error {
+        Error::Invalid(message) => PyValueError::new_err(message),
+        Error::OutOfMemory(_) => PyMemoryError::new_err(error.to_string()),
+        _ => PyOSError::new_err(error.to_string()),
+    }
+}
+
+#[pyfunction]
+pub fn instruction_sets() -> Vec<&'static str> {
+    Isa::available().into_iter().map(Isa::name).collect()
+}
+
+#[pyclass(frozen)]
+pub struct Machine(Context);
+
+#[pymethods]
+impl Machine {
+    #[new]
+    fn new(threads: usize, instruction_set: &str) -> PyResult<Self> {
+        let isa = Isa::available().into_iter().find(|isa| isa.name() == instruction_set);
+        let isa = isa.ok_or_else(|| PyValueError::new_err(format!("this processor has no {instruction_set:?}")))?;
+        Context::new(threads, isa).map(Self).map_err(raise)
+    }
+}
+
+impl Machine {
+    /// The pool does the work while this thread looks for signals.
+    pub fn run<T: Send>(
+        &self,
+        py: Python,
+        kernel: impl FnOnce(&Context) -> lathe_core::Result<T> + Send,
+    ) -> PyResult<T> {
+        let job = &self.0.job();
+        let outcome = py.detach(|| {
+            job.pool().in_place_scope(|scope| {
+                let (sender, receiver) = mpsc::channel();
+                scope.spawn(move |_| drop(sender.send(kernel(job))));
+                loop {
+                    match receiver.recv_timeout(SIGNAL_INTERVAL) {
+                        Ok(result) => return Some(result.map_err(raise)),
+                        Err(RecvTimeoutError::Disconnected) => return None,
+                        Err(RecvTimeoutError::Timeout) => {
+                            if let Err(interrupt) = Python::attach(|py| py.check_signals()) {
+                                job.cancel();
+                                return Some(Err(interrupt));
+                            }
+                        }
+                    }
+                }
+            })
+        });
+        outcome.expect("a kernel that sends nothing has panicked, and its scope passes that on")
+    }
+}

@@ -1,0 +1,157 @@
+//! A key switch as a matrix product: the digits of a batch of ciphertexts, times a matrix of words.
+
+use rayon::prelude::*;
+
+use crate::memory::Buffer;
+use crate::simd::{dispatch, prefetch};
+use crate::torus::Word;
+use crate::{Context, Gadget, Result};
+
+/// Input coefficients in a block, and columns in a panel. One panel of one block stays in the first-level cache.
+const BLOCK: usize = 32;
+const PANEL: usize = 32;
+/// Ciphertexts that share one pass over the matrix.
+const BATCH: usize = 64;
+/// How far ahead the first ciphertexts of a batch ask for the matrix, in bytes.
+const LOOKAHEAD: usize = 4096;
+
+/// A row for each level of each input coefficient, laid out by block, panel and row.
+pub struct DigitMatrix<T> {
+    inputs: usize,
+    gadget: Gadget,
+    columns: usize,
+    words: Buffer<[T; PANEL]>,
+}
+
+impl<T: Word> DigitMatrix<T> {
+    /// `fill(row, words)` writes one row.
+    pub fn new(
+        context: &Context,
+        inputs: usize,
+        gadget: Gadget,
+        columns: usize,
+        fill: impl Fn(usize, &mut [T]) + Sync,
+    ) -> Result<Self> {
+        let (rows, panels) = (BLOCK * gadget.levels, columns.div_ceil(PANEL));
+        let mut words = Buffer::zeroed(&[inputs.div_ceil(BLOCK), panels, rows])?;
+        context.pool().install(|| {
+            words.par_chunks_mut(panels * rows).enumerate().try_for_each(|(index, block)| {
+                let mut line = vec![[T::zeroed(); PANEL]; panels];
+                for row in 0..rows.min(inputs * gadget.levels - index * rows) {
+                    fill(index * rows + row, &mut line.as_flattened_mut()[..columns]);
+                    line.iter().enumerate().for_each(|(panel, words)| block[panel * rows + row] = *words);
+                }
+                context.proceed()
+            })
+        })?;
+        Ok(Self { inputs, gadget, columns, words })
+    }
+
+    /// Writes each ciphertext's product to `output`, in 64-bit words. The threads divide the rows of the matrix
+    /// between them, so they share its memory traffic too; integer sums do not depend on that division.
+    pub fn multiply(&self, context: &Context, ciphertexts: &[&[u64]], output: &mut [u64]) -> Result<()> {
+        let (blocks, panels) = (self.inputs.div_ceil(BLOCK), self.columns.div_ceil(PANEL));
+        let parts = context.threads().div_ceil(ciphertexts.len().div_ceil(BATCH).max(1));
+        let parts = if context.threads() > 1 { 2 * parts } else { 1 }.min(blocks);
+        let batch = |(batch, output): (&[&[u64]], &mut [u64])| {
+            let part = |part: usize| {
+                let mut sums = vec![[T::zeroed(); PANEL]; batch.len() * panels];
+                let mut digits = vec![T::zeroed(); batch.len() * BLOCK * self.gadget.levels];
+                for block in part * blocks / parts..(part + 1) * blocks / parts {
+                    context.proceed()?;
+                    dispatch!(context.isa(), |_simd| self.add_block(block, batch, &mut digits, &mut sums));
+                }
+                Ok(sums)
+            };
+            output.fill(0);
+            for sums in (0..parts).into_par_iter().map(part).collect::<Result<Vec<_>>>()? {
+                for (output, sums) in output.chunks_mut(self.columns).zip(sums.chunks(panels)) {
+                    output.iter_mut().zip(sums.as_flattened()).for_each(|(x, sum)| *x = x.wrapping_add(sum.widen()));
+                }
+            }
+            Ok(())
+        };
+        let batches = ciphertexts.par_chunks(BATCH).zip(output.par_chunks_mut(BATCH * self.columns));
+        context.pool().install(|| batches.try_for_each(batch))
+    }
+
+    #[inline(always)]
+    fn add_block(&self, block: usize, batch: &[&[u64]], digits: &mut [T], sums: &mut [[T; PANEL]]) {
+        let (levels, panels) = (self.gadget.levels, self.columns.div_ceil(PANEL));
+        let rows = BLOCK * levels;
+        for (ciphertext, digits) in batch.iter().zip(digits.chunks_mut(rows)) {
+            for (&x, digits) in ciphertext[block * BLOCK..self.inputs].iter().zip(digits.chunks_mut(levels)) {
+                self.gadget.decompose(x, |level, digit| digits[level] = T::from_low_bits(digit));
+            }
+        }
+        for panel in 0..panels {
+            let words = &self.words[(block * panels + panel) * rows..][..rows];
+            for (index, digits) in digits.chunks(rows).enumerate() {
+                let sum = &mut sums[index * panels + panel];
+                if index == 0 {
+                    add_panel::<T, true>(words, digits, sum)
+                } else {
+                    add_panel::<T, false>(words, digits, sum)
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn add_panel<T: Word, const AHEAD: bool>(words: &[[T; PANEL]], digits: &[T], sum: &mut [T; PANEL]) {
+    let mut total = *sum;
+    for (row, &digit) in words.iter().zip(digits) {
+        if AHEAD {
+            for line in 0..size_of_val(row) / 64 {
+                prefetch(row.as_ptr().cast::<u8>().wrapping_add(LOOKAHEAD + 64 * line));
+            }
+        }
+        for column in 0..PANEL {
+            total[column] = total[column].mul_add(row[column], digit);
+        }
+    }
+    *sum = total;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Isa, Seed};
+
+    fn matches_the_plain_product<T: Word>(gadget: Gadget) {
+        let (inputs, columns, count) = (75, 45, 67);
+        let seed = Seed::from([5; 32]);
+        let mut words = vec![0u64; count * inputs];
+        seed.stream(usize::MAX).fill(&mut words);
+        let ciphertexts: Vec<_> = words.chunks(inputs).collect();
+        let mut expected = vec![0u64; count * columns];
+        for (ciphertext, sums) in ciphertexts.iter().zip(expected.chunks_mut(columns)) {
+            for (index, &x) in ciphertext.iter().enumerate() {
+                gadget.decompose(x, |level, digit| {
+                    let mut row = vec![T::zeroed(); columns];
+                    seed.stream(index * gadget.levels + level).fill(&mut row);
+                    sums.iter_mut()
+                        .zip(row)
+                        .for_each(|(sum, x)| *sum = sum.wrapping_add(x.widen().wrapping_mul(digit)));
+                });
+            }
+        }
+        for (isa, threads) in Isa::available().into_iter().flat_map(|isa| [(isa, 1), (isa, 3)]) {
+            let context = Context::new(threads, isa).unwrap();
+            let matrix =
+                DigitMatrix::<T>::new(&context, inputs, gadget, columns, |row, words| seed.stream(row).fill(words));
+            let mut output = vec![1; expected.len()];
+            matrix.unwrap().multiply(&context, &ciphertexts, &mut output).unwrap();
+            assert_eq!(output, expected);
+        }
+    }
+
+    #[test]
+    fn both_word_sizes_match_the_plain_product() {
+        for (base_log, levels) in [(3, 5), (8, 4), (1, 1)] {
+            matches_the_plain_product::<u32>(Gadget::new(base_log, levels).unwrap());
+            matches_the_plain_product::<u64>(Gadget::new(2 * base_log, levels).unwrap());
+        }
+    }
+}

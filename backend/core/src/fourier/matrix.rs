@@ -1,0 +1,120 @@
+//! Key matrices in the Fourier domain.
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use zeroize::{Zeroize, Zeroizing};
+
+use super::butterfly::Complex;
+use super::plan::Plan;
+use crate::error::ensure;
+use crate::memory::Buffer;
+use crate::simd::{Simd, dispatch};
+use crate::torus::to_turns;
+use crate::{Context, Gadget, Result};
+
+/// A matrix has a row for each level of each input polynomial, and a column for each output polynomial.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    pub size: usize,
+    pub inputs: usize,
+    pub gadget: Gadget,
+    pub columns: usize,
+}
+
+impl Shape {
+    pub fn rows(self) -> usize {
+        self.inputs * self.gadget.levels
+    }
+
+    fn values(self) -> usize {
+        self.rows() * self.columns * self.size
+    }
+}
+
+/// Matrices of one shape. Each is laid out in the order that a product reads it: leaf, column, row.
+pub struct Matrices {
+    pub(crate) shape: Shape,
+    pub(super) plan: Arc<Plan>,
+    spectra: Buffer<f64>,
+}
+
+impl Matrices {
+    /// `fill(matrix, row, polynomials)` writes the columns of one row, as torus words.
+    pub fn new(
+        context: &Context,
+        shape: Shape,
+        count: usize,
+        fill: impl Fn(usize, usize, &mut [u64]) + Sync,
+    ) -> Result<Self> {
+        let bits = shape.gadget.base_log;
+        ensure!(bits <= 32, "digits of {bits} bits leave a double-precision product no accuracy; the limit is 32");
+        let plan = Plan::new(shape.size, context.isa())?;
+        let mut spectra = Buffer::zeroed(&[count, shape.rows(), shape.columns, shape.size])?;
+        context.pool().install(|| {
+            let share = context.share(count, 64);
+            spectra.par_chunks_mut(share * shape.values()).enumerate().try_for_each(|(chunk, matrices)| {
+                let mut words = Zeroizing::new(vec![0; shape.columns * shape.size]);
+                let mut scratch = Zeroizing::new(Buffer::zeroed(&[shape.size])?);
+                for (index, matrix) in matrices.chunks_mut(shape.values()).enumerate() {
+                    for row in 0..shape.rows() {
+                        context.proceed()?;
+                        fill(chunk * share + index, row, &mut words);
+                        dispatch!(plan.isa, |s| transform_row(s, &plan, shape, row, &words, &mut scratch, matrix));
+                    }
+                }
+                Result::Ok(())
+            })
+        })?;
+        Ok(Self { shape, plan: Arc::new(plan), spectra })
+    }
+
+    pub fn count(&self) -> usize {
+        self.spectra.len() / self.shape.values()
+    }
+
+    pub fn get(&self, index: usize) -> &[f64] {
+        &self.spectra[index * self.shape.values()..][..self.shape.values()]
+    }
+}
+
+impl Zeroize for Matrices {
+    fn zeroize(&mut self) {
+        self.spectra.zeroize();
+    }
+}
+
+#[inline(always)]
+fn transform_row<const W: usize, S: Simd<W>>(
+    s: S,
+    plan: &Plan,
+    shape: Shape,
+    row: usize,
+    words: &[u64],
+    scratch: &mut [f64],
+    matrix: &mut [f64],
+) {
+    let half = shape.size / 2;
+    // A product leaves its digits at their weight, and its inverse transform unscaled: the key makes up for both.
+    let scale = 2f64.powi((shape.gadget.base_log * (row % shape.gadget.levels + 1)) as i32) / half as f64;
+    let matrix: &mut [[Complex<S::V>; W]] = bytemuck::cast_slice_mut(matrix);
+    for (column, polynomial) in words.chunks(shape.size).enumerate() {
+        for (j, pair) in scratch.chunks_exact_mut(2 * W).enumerate() {
+            let (re, im) = (&polynomial[j * W..][..W], &polynomial[half + j * W..][..W]);
+            for lane in 0..W {
+                (pair[lane], pair[W + lane]) = (to_turns(re[lane]) * scale, to_turns(im[lane]) * scale);
+            }
+        }
+        let vectors: &mut [Complex<S::V>] = bytemuck::cast_slice_mut(scratch);
+        for pass in &plan.passes {
+            for block in 0..vectors.len() / pass.span {
+                pass.apply::<W, S, false>(s, vectors, block, |_| ());
+            }
+        }
+        for (leaf, x) in vectors.as_chunks::<W>().0.iter().enumerate() {
+            let mut x = *x;
+            plan.leaf::<W, S, false>(s, leaf, &mut x);
+            matrix[(leaf * shape.columns + column) * shape.rows() + row] = x;
+        }
+    }
+}

@@ -1,0 +1,79 @@
+use super::*;
+use crate::glwe::{self, Glwes};
+use crate::torus::{from_turns, to_turns};
+use crate::{Context, Gadget, Isa, Seed};
+
+/// The product against schoolbook multiplication on words, for each radix schedule and instruction set.
+#[test]
+fn products_match_exact_arithmetic() {
+    let shapes = [
+        (64, 1, 1, 8, 1),
+        (128, 3, 2, 4, 5),
+        (256, 2, 3, 10, 2),
+        (512, 3, 3, 7, 3),
+        (1024, 2, 2, 16, 4),
+        (2048, 2, 2, 23, 1),
+    ];
+    for (size, inputs, columns, base_log, levels) in
+        shapes.into_iter().chain([(4096, 1, 2, 15, 2), (16384, 1, 1, 9, 1)])
+    {
+        let shape = Shape { size, inputs, columns, gadget: Gadget::new(base_log, levels).unwrap() };
+        let random = |row: usize, count: usize| {
+            let mut words = vec![0u64; count];
+            Seed::from([7; 32]).stream(row).fill(&mut words);
+            words
+        };
+        // Inputs of 40 bits are exact as doubles.
+        let [plus, minus] =
+            [100, 101].map(|row| random(row, inputs * size).iter().map(|word| word >> 24 << 24).collect::<Vec<_>>());
+        let shift = (size * 3 / 2 + 3 + base_log * size / 2) % (2 * size);
+        let expected = exact_product(shape, &plus, shift, &minus, |row| random(row, columns * size));
+        for isa in Isa::available() {
+            let context = Context::new(1, isa).unwrap();
+            let key =
+                Matrices::new(&context, shape, 1, |_, row, words| words.copy_from_slice(&random(row, words.len())));
+            let key = key.unwrap();
+            let mut operands = Glwes::of_polynomials(size, inputs, 2).unwrap();
+            for (operand, words) in [&plus, &minus].into_iter().enumerate() {
+                for index in 0..inputs {
+                    glwe::update(operands.get_mut(operand), size, index, |j, _| to_turns(words[index * size + j]));
+                }
+            }
+            let mut output = Glwes::of_polynomials(size, columns, 1).unwrap();
+            let (mut product, mut ahead) = (Product::new(&key).unwrap(), Prefetch::new(&key, 0, 1));
+            product.decompose(Difference { plus: operands.get(0), shift, minus: operands.get(1) }, &mut ahead);
+            product.multiply_into(key.get(0), output.get_mut(0), &mut ahead);
+            let tolerance = 2f64.powi(base_log as i32 - 51) * ((size * shape.rows()) as f64).sqrt();
+            for (at, &word) in expected.iter().enumerate() {
+                let found = from_turns(glwe::polynomial(output.get(0), size, at / size)[at % size]);
+                assert!(to_turns(found.wrapping_sub(word)).abs() < tolerance, "{shape:?} on {}", isa.name());
+            }
+        }
+    }
+}
+
+fn exact_product(shape: Shape, plus: &[u64], shift: usize, minus: &[u64], row: impl Fn(usize) -> Vec<u64>) -> Vec<u64> {
+    let (size, gadget) = (shape.size, shape.gadget);
+    let mut sum = vec![0u64; shape.columns * size];
+    for input in 0..shape.inputs {
+        let rows: Vec<_> = (0..gadget.levels).map(|level| row(input * gadget.levels + level)).collect();
+        for j in 0..size {
+            let from = (j + 2 * size - shift) % (2 * size);
+            let rotated = plus[input * size + from % size].wrapping_mul(if from < size { 1 } else { u64::MAX });
+            let mut rest = rotated.wrapping_sub(minus[input * size + j]);
+            for (level, row) in rows.iter().enumerate() {
+                let digit = (rest as i64 as f64 / gadget.weight(level) as f64).round_ties_even() as i64 as u64;
+                rest = rest.wrapping_sub(digit.wrapping_mul(gadget.weight(level)));
+                for (sum, key) in sum.chunks_mut(size).zip(row.chunks(size)) {
+                    let (wrapped, straight) = sum.split_at_mut(j);
+                    straight.iter_mut().zip(key).for_each(|(s, k)| *s = s.wrapping_add(k.wrapping_mul(digit)));
+                    wrapped
+                        .iter_mut()
+                        .zip(&key[size - j..])
+                        .for_each(|(s, k)| *s = s.wrapping_sub(k.wrapping_mul(digit)));
+                }
+            }
+        }
+    }
+    sum
+}

@@ -1,0 +1,85 @@
+//! GLWE ciphertexts as `f64` fractions of a turn, the form in which products accumulate.
+
+use zeroize::Zeroize;
+
+use crate::memory::Buffer;
+use crate::torus::from_turns;
+use crate::{Result, Ring};
+
+/// Each polynomial is followed by its first coefficients, negated, so that a rotated vector never has to wrap.
+pub const PADDING: usize = 8;
+
+/// Restores the padding of one polynomial.
+#[inline(always)]
+pub fn wrap(polynomial: &mut [f64]) {
+    let (values, padding) = polynomial.split_at_mut(polynomial.len() - PADDING);
+    for j in 0..PADDING {
+        padding[j] = -values[j];
+    }
+}
+
+/// Sets coefficient j of polynomial `index` to `value(j, its old value)`.
+#[inline(always)]
+pub fn update(glwe: &mut [f64], size: usize, index: usize, mut value: impl FnMut(usize, f64) -> f64) {
+    let polynomial = &mut glwe[index * (size + PADDING)..][..size + PADDING];
+    polynomial[..size].iter_mut().enumerate().for_each(|(j, x)| *x = value(j, *x));
+    wrap(polynomial);
+}
+
+/// The coefficients of polynomial `index`.
+pub fn polynomial(glwe: &[f64], size: usize, index: usize) -> &[f64] {
+    &glwe[index * (size + PADDING)..][..size]
+}
+
+/// Writes the coefficients as torus words, the mask first.
+pub fn to_words(glwe: &[f64], size: usize, words: &mut [u64]) {
+    for (index, words) in words.chunks_mut(size).enumerate() {
+        words.iter_mut().zip(polynomial(glwe, size, index)).for_each(|(word, &x)| *word = from_turns(x));
+    }
+}
+
+/// Adds `weight` times the LWE ciphertext of one coefficient of a GLWE ciphertext, given as torus words.
+#[inline(always)]
+pub fn add_extracted(ring: Ring, words: &[u64], coefficient: usize, weight: u64, lwe: &mut [u64]) {
+    for (mask, polynomial) in lwe.chunks_exact_mut(ring.size).zip(words.chunks(ring.size)) {
+        let (mask, polynomial) = (mask.split_at_mut(coefficient + 1), polynomial.split_at(coefficient + 1));
+        for (mask, part, weight) in [(mask.0, polynomial.0, weight), (mask.1, polynomial.1, weight.wrapping_neg())] {
+            for (a, x) in mask.iter_mut().zip(part.iter().rev()) {
+                *a = a.wrapping_add(x.wrapping_mul(weight));
+            }
+        }
+    }
+    let body = ring.dimension();
+    lwe[body] = lwe[body].wrapping_add(words[body + coefficient].wrapping_mul(weight));
+}
+
+/// Several groups of padded polynomials, all zero at first.
+pub struct Glwes {
+    length: usize,
+    values: Buffer<f64>,
+}
+
+impl Glwes {
+    pub fn new(ring: Ring, count: usize) -> Result<Self> {
+        Self::of_polynomials(ring.size, ring.rank + 1, count)
+    }
+
+    pub fn of_polynomials(size: usize, polynomials: usize, count: usize) -> Result<Self> {
+        let length = polynomials * (size + PADDING);
+        Ok(Self { length, values: Buffer::zeroed(&[count, length])? })
+    }
+
+    pub fn get(&self, index: usize) -> &[f64] {
+        &self.values[index * self.length..][..self.length]
+    }
+
+    pub fn get_mut(&mut self, index: usize) -> &mut [f64] {
+        &mut self.values[index * self.length..][..self.length]
+    }
+}
+
+impl Zeroize for Glwes {
+    fn zeroize(&mut self) {
+        self.values.zeroize();
+    }
+}

@@ -1,0 +1,90 @@
+//! Evaluation keys. Each is generated and stored seeded, in the coefficient domain, and expanded for a machine.
+
+use crate::error::ensure;
+use crate::{
+    BootstrapKey, Context, FunctionalKey, Gadget, KeySwitchKey, Noise, PackingKey, Result, Ring, SecretKey, Seeded,
+    TraceKey,
+};
+
+/// `from` and `to` are LWE dimensions. The last three kinds encrypt a GLWE key under itself.
+#[derive(Clone, Copy, Debug)]
+pub enum KeySpec {
+    KeySwitch { from: usize, to: usize, gadget: Gadget, narrow: bool },
+    Bootstrap { from: usize, ring: Ring, gadget: Gadget },
+    Packing { ring: Ring, gadget: Gadget, boxes: usize },
+    Functional { ring: Ring, gadget: Gadget },
+    Trace { ring: Ring, gadget: Gadget },
+}
+
+pub enum Key {
+    KeySwitch(KeySwitchKey),
+    Bootstrap(BootstrapKey),
+    Packing(PackingKey),
+    Functional(FunctionalKey),
+    Trace(TraceKey),
+}
+
+impl KeySpec {
+    /// Encrypts `from` under `to`.
+    pub fn generate(
+        self,
+        context: &Context,
+        from: &SecretKey,
+        to: &SecretKey,
+        noise: Noise,
+    ) -> Result<Seeded<'static>> {
+        let (dimensions, _) = self.checked_sizes()?;
+        ensure!((from.dimension(), to.dimension()) == dimensions, "the secret keys do not fit {self:?}");
+        match self {
+            Self::KeySwitch { gadget, narrow, .. } => {
+                KeySwitchKey::generate(context, (from, to), gadget, narrow, noise)
+            }
+            Self::Bootstrap { ring, gadget, .. } => BootstrapKey::generate(context, (from, to), ring, gadget, noise),
+            Self::Packing { ring, gadget, boxes } => PackingKey::generate(context, to, ring, gadget, boxes, noise),
+            Self::Functional { ring, gadget } => FunctionalKey::generate(context, to, ring, gadget, noise),
+            Self::Trace { ring, gadget } => TraceKey::generate(context, to, ring, gadget, noise),
+        }
+    }
+
+    pub fn expand(self, context: &Context, seeded: &Seeded) -> Result<Key> {
+        let (found, (_, wanted)) = (seeded.bodies.len(), self.checked_sizes()?);
+        ensure!(found == wanted, "a key has {found} words, where its parameters need {wanted}");
+        Ok(match self {
+            Self::KeySwitch { to, gadget, narrow, .. } => {
+                Key::KeySwitch(KeySwitchKey::expand(context, seeded, to, gadget, narrow)?)
+            }
+            Self::Bootstrap { ring, gadget, .. } => {
+                Key::Bootstrap(BootstrapKey::expand(context, seeded, ring, gadget)?)
+            }
+            Self::Packing { ring, gadget, boxes } => {
+                Key::Packing(PackingKey::expand(context, seeded, ring, gadget, boxes)?)
+            }
+            Self::Functional { ring, gadget } => Key::Functional(FunctionalKey::expand(context, seeded, ring, gadget)?),
+            Self::Trace { ring, gadget } => Key::Trace(TraceKey::expand(context, seeded, ring, gadget)?),
+        })
+    }
+
+    /// The dimensions of the two secrets, and the words of the seeded bodies.
+    fn checked_sizes(self) -> Result<((usize, usize), usize)> {
+        let dimension = |n: usize| {
+            ensure!((1..=1 << 21).contains(&n), "a key's dimension must be 1 to 2^21, not {n}");
+            Ok(n)
+        };
+        let own = |ring: Ring, rows: usize| ((ring.dimension(), ring.dimension()), rows * ring.size);
+        Ok(match self {
+            Self::KeySwitch { from, to, gadget, narrow } => {
+                ensure!(!narrow || gadget.base_log * gadget.levels <= 32, "{gadget:?} does not fit in 32 bits");
+                ((dimension(from)?, dimension(to)?), from * gadget.levels)
+            }
+            Self::Bootstrap { from, ring, gadget } => {
+                ((dimension(from)?, ring.dimension()), from * gadget.levels * ring.words())
+            }
+            Self::Packing { ring, gadget, boxes } => {
+                ensure!(boxes.is_power_of_two() && boxes <= ring.size, "a packing key's boxes must divide N");
+                own(ring, ring.dimension() * gadget.levels)
+            }
+            Self::Functional { ring, gadget } => own(ring, FunctionalKey::rows(ring, gadget)),
+            Self::Trace { ring, gadget } => own(ring, TraceKey::rows(ring, gadget)),
+        })
+    }
+}

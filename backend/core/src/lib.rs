@@ -1,0 +1,47 @@
+//! Lathe's TFHE kernels, for batches of ciphertexts.
+//!
+//! An LWE ciphertext is its mask followed by its body, in `u64` words, with phase `body - <mask, key>`. Every
+//! public function checks its arguments against each other and returns an [`Error`] rather than panic. Whether
+//! parameters are secure, or the noise small enough, is the caller's concern.
+
+mod blind_rotation;
+mod bootstrap;
+mod circuit_bootstrap;
+mod context;
+mod digit_matrix;
+mod error;
+mod fourier;
+mod glwe;
+mod glwe_encryption;
+mod key_switch;
+mod keys;
+mod linear;
+mod lwe;
+mod memory;
+mod modulus_switch;
+mod packing;
+mod params;
+mod random;
+mod secret;
+mod simd;
+mod torus;
+mod trace;
+mod vertical_packing;
+
+pub use blind_rotation::BootstrapKey;
+pub use bootstrap::Tables;
+pub use circuit_bootstrap::{Conversion, FunctionalKey};
+pub use context::Context;
+pub use error::{Error, Result};
+pub use key_switch::KeySwitchKey;
+pub use keys::{Key, KeySpec};
+pub use linear::{SparseMatrix, linear_map};
+pub use lwe::{Lwes, Seeded};
+pub use modulus_switch::Rounding;
+pub use packing::PackingKey;
+pub use params::{Gadget, Ring};
+pub use random::{Noise, NoiseShape, Seed};
+pub use secret::SecretKey;
+pub use simd::Isa;
+pub use trace::TraceKey;
+pub use vertical_packing::Selectors;

@@ -1,0 +1,113 @@
+//! Vectors of `f64`. A kernel is written once, over [`Simd`], and [`dispatch`] compiles it for each instruction set.
+
+mod portable;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+use bytemuck::Pod;
+pub use portable::Portable;
+#[cfg(target_arch = "x86_64")]
+pub use x86::{Avx2, Avx512};
+
+/// Proof that the processor has vectors of `W` lanes, and the operations on them.
+pub trait Simd<const W: usize>: Copy {
+    type V: Pod;
+
+    /// Runs `kernel` with this instruction set enabled. All that it calls must be inlined to benefit.
+    fn run<T>(self, kernel: impl FnOnce() -> T) -> T;
+    fn splat(self, x: f64) -> Self::V;
+    fn add(self, a: Self::V, b: Self::V) -> Self::V;
+    fn sub(self, a: Self::V, b: Self::V) -> Self::V;
+    fn mul(self, a: Self::V, b: Self::V) -> Self::V;
+    /// a * b + c
+    fn mul_add(self, a: Self::V, b: Self::V, c: Self::V) -> Self::V;
+    /// a * b - c
+    fn mul_sub(self, a: Self::V, b: Self::V, c: Self::V) -> Self::V;
+    /// c - a * b
+    fn neg_mul_add(self, a: Self::V, b: Self::V, c: Self::V) -> Self::V;
+    /// The signed distance from the nearest integer.
+    fn fraction(self, a: Self::V) -> Self::V;
+    fn transpose(self, rows: [Self::V; W]) -> [Self::V; W];
+
+    /// The `W` values from `at` on, however they are aligned.
+    #[inline(always)]
+    fn load(self, values: &[f64], at: usize) -> Self::V {
+        bytemuck::pod_read_unaligned(bytemuck::cast_slice(&values[at..at + W]))
+    }
+}
+
+/// An instruction set that this processor has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Isa {
+    #[cfg(target_arch = "x86_64")]
+    Avx512(Avx512),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(Avx2),
+    Portable(Portable),
+}
+
+impl Isa {
+    /// The fastest comes first.
+    pub fn available() -> Vec<Isa> {
+        let found = [
+            #[cfg(target_arch = "x86_64")]
+            Avx512::detect().map(Isa::Avx512),
+            #[cfg(target_arch = "x86_64")]
+            Avx2::detect().map(Isa::Avx2),
+            Some(Isa::Portable(Portable)),
+        ];
+        found.into_iter().flatten().collect()
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx512(_) => "avx512",
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx2(_) => "avx2",
+            Isa::Portable(_) => "portable",
+        }
+    }
+
+    pub(crate) fn lanes(self) -> usize {
+        fn of<const W: usize>(_: impl Simd<W>) -> usize {
+            W
+        }
+        dispatch!(self, |simd| of(simd))
+    }
+}
+
+/// Evaluates the body with `simd` bound to the instruction set's [`Simd`], and that set enabled.
+macro_rules! dispatch {
+    ($isa:expr, |$simd:ident| $body:expr) => {
+        match $isa {
+            #[cfg(target_arch = "x86_64")]
+            $crate::Isa::Avx512($simd) => $crate::simd::Simd::run(
+                $simd,
+                #[inline(always)]
+                || $body,
+            ),
+            #[cfg(target_arch = "x86_64")]
+            $crate::Isa::Avx2($simd) => $crate::simd::Simd::run(
+                $simd,
+                #[inline(always)]
+                || $body,
+            ),
+            $crate::Isa::Portable($simd) => $crate::simd::Simd::run(
+                $simd,
+                #[inline(always)]
+                || $body,
+            ),
+        }
+    };
+}
+pub(crate) use dispatch;
+
+/// Asks for the cache line at `address`, which need not be valid, in the second-level cache.
+#[inline(always)]
+pub fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    x86::prefetch(address);
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}

@@ -1,0 +1,184 @@
+//! Each bootstrap, on each instruction set, against the plain table. The keys are small and NOT secure.
+
+use lathe_core::*;
+
+const SMALL: usize = 40;
+
+struct Setup {
+    context: Context,
+    ring: Ring,
+    small: SecretKey,
+    large: SecretKey,
+    bootstrap: BootstrapKey,
+}
+
+fn noise() -> Noise {
+    Noise::new(NoiseShape::Gaussian, -60.0).unwrap()
+}
+
+fn gadget(base_log: usize, levels: usize) -> Gadget {
+    Gadget::new(base_log, levels).unwrap()
+}
+
+fn key(context: &Context, spec: KeySpec, from: &SecretKey, to: &SecretKey) -> Key {
+    spec.expand(context, &spec.generate(context, from, to, noise()).unwrap()).unwrap()
+}
+
+fn setups() -> impl Iterator<Item = Setup> {
+    Isa::available().into_iter().flat_map(|isa| {
+        [(3, 256), (1, 1024)].map(|(rank, size)| {
+            let (context, ring) = (Context::new(2, isa).unwrap(), Ring::new(rank, size).unwrap());
+            let (small, large) = (SecretKey::generate(SMALL).unwrap(), SecretKey::generate(rank * size).unwrap());
+            let spec = KeySpec::Bootstrap { from: SMALL, ring, gadget: gadget(13, 3) };
+            let Key::Bootstrap(bootstrap) = key(&context, spec, &small, &large) else { unreachable!() };
+            Setup { context, ring, small, large, bootstrap }
+        })
+    })
+}
+
+fn encode(value: u64, modulus: u64) -> u64 {
+    ((u128::from(value) << 64) / u128::from(modulus)) as u64
+}
+
+impl Setup {
+    fn encrypt(&self, key: &SecretKey, values: impl IntoIterator<Item = u64>, modulus: u64) -> Vec<u64> {
+        let messages: Vec<_> = values.into_iter().map(|value| encode(value, modulus)).collect();
+        key.encrypt(&self.context, &messages, noise()).unwrap().expand(&self.context, key.dimension()).unwrap()
+    }
+
+    fn decrypt(&self, key: &SecretKey, words: &[u64], modulus: u64) -> Vec<u64> {
+        let phases = key.phases(&self.context, &Lwes::new(key.dimension(), &[words]).unwrap()).unwrap();
+        phases
+            .iter()
+            .map(|&phase| ((u128::from(phase) * u128::from(modulus) + (1 << 63)) >> 64) as u64 % modulus)
+            .collect()
+    }
+
+    /// Bootstraps every point of the torus that the boxes are centred on, with the first set of tables.
+    fn sweep(&self, rounding: Rounding, tables: Tables) -> Vec<u64> {
+        let points = 2 * rounding.boxes;
+        let inputs = self.encrypt(&self.small, 0..points as u64, points as u64);
+        let inputs = Lwes::new(SMALL, &[&inputs]).unwrap();
+        let outputs = self.bootstrap.bootstrap(&self.context, &inputs, rounding, tables, &vec![0; points]).unwrap();
+        self.decrypt(&self.large, &outputs, 256)
+    }
+}
+
+/// What `Setup::sweep` should give.
+fn negacyclic(tables: &[Vec<u64>]) -> Vec<u64> {
+    let half = (0..tables[0].len()).flat_map(|at| tables.iter().map(move |table| table[at]));
+    half.clone().chain(half.map(|value| (256 - value) % 256)).collect()
+}
+
+fn table(boxes: usize, salt: u64) -> Vec<u64> {
+    (0..boxes as u64).map(|x| (x * x * 7 + x * salt + 3) % 251).collect()
+}
+
+#[test]
+fn classic_extended_and_interleaved_rotations_read_their_tables() {
+    let plain = Rounding::plain(8, true);
+    let cases = [
+        (plain, 1),
+        (Rounding::plain(7, false), 1),
+        (Rounding { boxes: 2, stride: 4, ..plain }, 3),
+        (Rounding { boxes: 16, extension: 2, ..plain }, 1),
+        (Rounding { boxes: 29, extension: 8, companion: 2, ..plain }, 1),
+    ];
+    for setup in setups() {
+        for (rounding, count) in cases {
+            let tables: Vec<_> = (0..count).map(|salt| table(rounding.boxes, salt)).collect();
+            let entries: Vec<_> = tables.concat().iter().map(|&value| encode(value, 256)).collect();
+            let found = setup.sweep(rounding, Tables::Plain { entries: &entries, tables: count as usize });
+            assert_eq!(found, negacyclic(&tables), "{rounding:?}");
+        }
+    }
+}
+
+#[test]
+fn multi_value_bootstraps_read_every_table() {
+    for (setup, boxes) in setups().zip([8, 5].into_iter().cycle()) {
+        let tables: Vec<_> = (0..3).map(|salt| table(boxes, salt)).collect();
+        let step =
+            |t: &[u64], at: usize| t[at] as i64 - if at == 0 { -(t[boxes - 1] as i64) } else { t[at - 1] as i64 };
+        let steps: Vec<_> = tables.iter().flat_map(|t| (0..boxes).map(|at| step(t, at))).collect();
+        let found =
+            setup.sweep(Rounding::plain(boxes, true), Tables::Steps { steps: &steps, tables: 3, unit: 1 << 55 });
+        assert_eq!(found, negacyclic(&tables));
+    }
+}
+
+#[test]
+fn packed_ciphertexts_are_a_table() {
+    for setup in setups() {
+        let spec = KeySpec::Packing { ring: setup.ring, gadget: gadget(20, 1), boxes: 8 };
+        let Key::Packing(packing) = key(&setup.context, spec, &setup.large, &setup.large) else { unreachable!() };
+        let entries = setup.encrypt(&setup.large, table(8, 1), 256);
+        let words = packing.pack(&setup.context, &Lwes::new(setup.ring.dimension(), &[&entries]).unwrap()).unwrap();
+        assert_eq!(
+            setup.sweep(Rounding::plain(8, true), Tables::Encrypted { words: &words }),
+            negacyclic(&[table(8, 1)])
+        );
+    }
+}
+
+#[test]
+fn both_circuit_bootstraps_select_from_a_large_table() {
+    let entries: Vec<u16> = table(1 << 12, 5).iter().map(|&value| value as u16).collect();
+    for setup in setups() {
+        let (context, ring, gadget) = (&setup.context, setup.ring, gadget(16, 2));
+        for spec in [KeySpec::Functional { ring, gadget }, KeySpec::Trace { ring, gadget: self::gadget(11, 4) }] {
+            let key = key(context, spec, &setup.large, &setup.large);
+            let conversion = match &key {
+                Key::Functional(key) => Conversion::Classic(key),
+                Key::Trace(key) => Conversion::Refined(key),
+                _ => unreachable!(),
+            };
+            let bits = setup.encrypt(&setup.small, [0, 1], 2);
+            let bits = Lwes::new(SMALL, &[&bits]).unwrap();
+            let selectors =
+                setup.bootstrap.circuit_bootstrap(context, &bits, true, self::gadget(5, 5), conversion).unwrap();
+            for index in [0u32, 1, 0x9a5, 0x65a, 0xfff] {
+                let spelled: Vec<_> = (0..12).map(|place| index >> place & 1).collect();
+                let found =
+                    selectors.look_up(context, &[&spelled, &spelled[..3]], &[&entries, &entries[..8]], &[1 << 56; 2]);
+                let expected = [index, index % 8].map(|at| u64::from(entries[at as usize]));
+                assert_eq!(setup.decrypt(&setup.large, &found.unwrap(), 256), expected, "{spec:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn key_switches_keep_the_message() {
+    for (setup, narrow) in setups().zip([true, false, false].into_iter().cycle()) {
+        let gadget = if narrow { gadget(8, 4) } else { gadget(16, 4) };
+        let spec = KeySpec::KeySwitch { from: setup.ring.dimension(), to: SMALL, gadget, narrow };
+        let Key::KeySwitch(switch) = key(&setup.context, spec, &setup.large, &setup.small) else { unreachable!() };
+        let inputs = setup.encrypt(&setup.large, 0..100, 256);
+        let outputs = switch.switch(&setup.context, &Lwes::new(setup.ring.dimension(), &[&inputs]).unwrap()).unwrap();
+        assert_eq!(setup.decrypt(&setup.small, &outputs, 256), (0..100).collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn arguments_that_do_not_fit_are_errors() {
+    let setup = setups().next().unwrap();
+    let (context, words) = (&setup.context, setup.encrypt(&setup.small, [0], 2));
+    let inputs = Lwes::new(SMALL, &[&words]).unwrap();
+    let run = |inputs: &Lwes, rounding, entries: &[u64], choice| {
+        setup.bootstrap.bootstrap(context, inputs, rounding, Tables::Plain { entries, tables: 1 }, &[choice])
+    };
+    let plain = Rounding::plain(2, true);
+    assert!(run(&inputs, plain, &[0, 0], 0).is_ok());
+    assert!(run(&inputs, plain, &[0, 0], 1).is_err());
+    assert!(run(&inputs, plain, &[0, 0, 0], 0).is_err());
+    assert!(run(&inputs, Rounding { extension: 3, ..plain }, &[0, 0], 0).is_err());
+    assert!(run(&inputs, Rounding::plain(4096, true), &[0; 4096], 0).is_err());
+    assert!(run(&Lwes::new(3, &[&[0; 4]]).unwrap(), plain, &[0, 0], 0).is_err());
+    let matrix = SparseMatrix { starts: &[0, 1], columns: &[1], weights: &[1], constants: &[0] };
+    assert!(linear_map(context, &matrix, &inputs).is_err());
+    let spec = KeySpec::Trace { ring: setup.ring, gadget: gadget(8, 2) };
+    assert!(spec.expand(context, &Seeded { seed: [0; 32].into(), bodies: vec![0; 256].into() }).is_err());
+    context.cancel();
+    assert!(matches!(run(&inputs, plain, &[0, 0], 0), Err(Error::Cancelled)));
+}
