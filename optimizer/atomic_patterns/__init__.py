@@ -1,0 +1,23 @@
+"""The atomic patterns, by name. Where costs are equal, the earlier one wins."""
+
+from lathe.optimizer.atomic_patterns.classic import KsFree, KsPbs, PbsKs
+from lathe.optimizer.atomic_patterns.extended import Extended
+from lathe.optimizer.atomic_patterns.lmp import Lmp
+from lathe.optimizer.atomic_patterns.pattern import Pattern, Variant
+from lathe.optimizer.atomic_patterns.shared import ManyLut, MultiValue
+from lathe.optimizer.atomic_patterns.tree import Tree
+from lathe.optimizer.atomic_patterns.wop import Wop
+from lathe.optimizer.errors import InputError
+
+PATTERNS: dict[str, Pattern] = {
+    pattern.name: pattern for pattern in (KsPbs(), PbsKs(), KsFree(), Extended(), ManyLut(), MultiValue(), Lmp(), Tree(), Wop())
+}
+
+
+def pattern_named(name: str) -> Pattern:
+    if name not in PATTERNS:
+        raise InputError(f"unknown pattern {name!r}; the patterns are {', '.join(PATTERNS)}")
+    return PATTERNS[name]
+
+
+__all__ = ["PATTERNS", "Pattern", "Variant", "pattern_named"]

@@ -1,0 +1,44 @@
+"""One classic bootstrap, with the key switch before it, after it, or nowhere (Bergerat §3.2 and §5.4)."""
+
+from lathe.optimizer.atomic_patterns.pattern import Pattern, Variant
+from lathe.optimizer.demand import Demand, Work
+from lathe.optimizer.lookup import Lookup
+from lathe.optimizer.operators import KEY_SWITCH, ROTATION, Rounding, key_switch_work
+from lathe.optimizer.point import Floats
+
+
+def rotations(lookup: Lookup, incoming: Floats, count: int, switches: int, share: float, stride: int = 1) -> Demand:
+    """`count` rotations on one rounding of one ciphertext."""
+    rounding = Rounding(lookup.values, lookup.extension, lookup.companion, stride)
+    work = [rounding.work(count, share), *([key_switch_work(switches, share)] if switches else [])]
+    return Demand((rounding.check("the blind rotation", incoming, count),), Work.total(work), least_size=rounding.least_size)
+
+
+class KsPbs(Pattern):
+    """Dot product, key switch, bootstrap (CJP21). Tables on one input share the key switch."""
+
+    name = "ks-pbs"
+
+    def _demand(self, variant: Variant, share: float) -> Demand:
+        lookup = variant.lookup
+        return rotations(lookup, lookup.norm**2 * ROTATION + KEY_SWITCH, lookup.tables, 1, share)
+
+
+class PbsKs(Pattern):
+    """Dot product, bootstrap, key switch (CGGI20). The dot product amplifies the key switch's noise too."""
+
+    name = "pbs-ks"
+
+    def _demand(self, variant: Variant, share: float) -> Demand:
+        lookup = variant.lookup
+        return rotations(lookup, lookup.norm**2 * (ROTATION + KEY_SWITCH), lookup.tables, lookup.tables, share)
+
+
+class KsFree(Pattern):
+    """Dot product and bootstrap, under one key of dimension kN."""
+
+    name = "ks-free"
+
+    def _demand(self, variant: Variant, share: float) -> Demand:
+        lookup = variant.lookup
+        return rotations(lookup, lookup.norm**2 * ROTATION, lookup.tables, 0, share)

@@ -1,0 +1,39 @@
+"""Several tables on one input, for one blind rotation."""
+
+from dataclasses import replace
+
+from lathe.optimizer.atomic_patterns.classic import rotations
+from lathe.optimizer.atomic_patterns.pattern import Pattern, Variant
+from lathe.optimizer.demand import Demand, Work
+from lathe.optimizer.operators import KEY_SWITCH, ROTATION, addition_work, multi_value_noise
+from lathe.optimizer.point import Floats
+
+
+class ManyLut(Pattern):
+    """The tables are interleaved, and the generalized modulus switch lands only on the first (ePrint 2021/729)."""
+
+    name = "many-lut"
+    least_tables = 2
+
+    def _demand(self, variant: Variant, share: float) -> Demand:
+        lookup = variant.lookup
+        stride = 1 << (lookup.tables - 1).bit_length()
+        return rotations(lookup, lookup.norm**2 * ROTATION + KEY_SWITCH, 1, 1, share, stride)
+
+
+class MultiValue(Pattern):
+    """One square wave is rotated, then multiplied by the steps of each table (Guimarães §2.5.3)."""
+
+    name = "multi-value"
+    least_tables = 2
+
+    def _demand(self, variant: Variant, share: float) -> Demand:
+        lookup = variant.lookup
+        result = worst_table_noise(lookup.values, lookup.values)
+        demand = rotations(lookup, lookup.norm**2 * result + KEY_SWITCH, 1, 1, share)
+        return replace(demand, work=Work.total([demand.work, addition_work(lookup.tables * lookup.values)]))
+
+
+def worst_table_noise(boxes: int, results: int) -> Floats:
+    """A parameter set must serve any table, and the worst one swings from 0 to `results` - 1 at every box."""
+    return multi_value_noise(boxes * (results - 1) ** 2, (results - 1) ** 2)

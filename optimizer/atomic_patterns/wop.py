@@ -1,0 +1,52 @@
+"""The bootstrap without padding of Bergerat §4.2.1: bit extraction, circuit bootstraps and vertical packing."""
+
+from collections.abc import Iterator
+
+from lathe.optimizer.atomic_patterns.pattern import Pattern, Variant, even_radices
+from lathe.optimizer.demand import Demand, Work
+from lathe.optimizer.errors import InputError
+from lathe.optimizer.lookup import Lookup
+from lathe.optimizer.operators import (
+    CMUX,
+    KEY_SWITCH,
+    ROTATION,
+    Rounding,
+    circuit_bootstrap_work,
+    key_switch_work,
+    selector_check,
+)
+
+
+class Wop(Pattern):
+    """Each block fills the torus. Its bits are read from the lowest up, and each is subtracted before the next. The
+    bits become GGSW ciphertexts, which all the tables and all the blocks of the result share."""
+
+    name = "wop"
+    options = ("radices",)
+
+    def variants(self, lookup: Lookup) -> Iterator[Variant]:
+        bits = (lookup.values - 1).bit_length()
+        for blocks in range(bits, 0, -1):
+            shaped = lookup.model_copy(update={"radices": even_radices(lookup, blocks)})
+            yield from (Variant(shaped, "refined"), Variant(shaped, "classic"))
+
+    def _demand(self, variant: Variant, share: float) -> Demand:
+        lookup, sign = variant.lookup, Rounding(1)
+        if variant.circuit_bootstrap is None:
+            raise InputError("the pattern wop needs circuit_bootstrap, cbs_base_log and cbs_level")
+        widths = [(radix - 1).bit_length() for radix in lookup.blocks]
+        bits, checks = sum(widths), []
+        work = [circuit_bootstrap_work(bits, share), Work(selections={bits: lookup.tables * len(widths)})]
+        for width in sorted(set(widths)):
+            count = widths.count(width)
+            for place in range(width):
+                # The generalized bootstrap: a product with a power of two brings this bit to the top.
+                incoming = 4 ** (width - 1 - place) * (lookup.norm**2 * bits * CMUX + place * ROTATION) + KEY_SWITCH
+                checks.append(selector_check(f"the circuit bootstrap of bit {place}", incoming, count))
+                if place + 1 < width:
+                    checks.append(sign.check(f"the extraction of bit {place}", incoming, count))
+        for place in range(max(widths)):
+            work.append(key_switch_work(sum(width > place for width in widths), share))
+            if extracted := sum(width > place + 1 for width in widths):
+                work.append(sign.work(extracted, share))
+        return Demand(tuple(checks), Work.total(work), variant.circuit_bootstrap)

@@ -1,0 +1,24 @@
+"""The bytes that the evaluation keys take in memory, once expanded."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lathe.optimizer.cost_models.model import CostModel, functional_words, matrix_words, trace_products
+from lathe.optimizer.point import Number, Point
+
+
+@dataclass(frozen=True)
+class KeySize(CostModel):
+    def ring_prices(self, x: Point) -> dict[str, Number]:
+        words = x.n * matrix_words(x, x.pbs, x.k + 1)
+        if x.conversion == "packing":
+            words = words + matrix_words(x, x.pack, x.k * x.N)
+        elif x.conversion == "classic":
+            words = words + functional_words(x)
+        elif x.conversion == "refined":
+            words = words + trace_products(x) * matrix_words(x, x.pack, x.k)
+        return {"keys": 8 * words}
+
+    def switch_prices(self, x: Point) -> dict[str, Number]:
+        return {"keys": x.ks.level * (x.n + 1) * np.where(x.narrow, 4, 8)}

@@ -1,0 +1,61 @@
+"""Seconds on one thread, from a measured profile of a machine."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lathe.datasets.profiles import Profile
+from lathe.optimizer.cost_models.model import CostModel, functional_words, matrix_words, trace_products
+from lathe.optimizer.operators import KEY_SWITCH_BATCH
+from lathe.optimizer.point import Gadget, Number, Point
+
+TILE_WORDS = 2**15
+"""The accumulators that share a pass over the bootstrap key hold this many words between them."""
+PACKING_GROUP = 4
+"""The mask coefficients that go into one product of a packing key switch."""
+
+
+@dataclass(frozen=True)
+class MeasuredTime(CostModel):
+    """An operation pays for its arithmetic, and a pass over a key for the part of the memory traffic that the
+    arithmetic does not hide."""
+
+    profile: Profile
+
+    def ring_prices(self, x: Point) -> dict[str, Number]:
+        profile, row = self.profile, np.log2(x.N).astype(int) - self.profile.least_log2_size
+        transform, multiply, stream = (
+            np.take(seconds, row, mode="clip") for seconds in (profile.transform, profile.multiply, profile.stream)
+        )
+
+        def product(gadget: Gadget, polynomials: Number) -> Number:
+            transforms = polynomials * gadget.level + x.k + 1
+            return transforms * x.N * transform + matrix_words(x, gadget, polynomials) * multiply
+
+        rotation, rotation_pass = x.n * product(x.pbs, x.k + 1), x.n * matrix_words(x, x.pbs, x.k + 1) * stream
+        shared_pass = rotation_pass * np.minimum((x.k + 1) * x.N / TILE_WORDS, 1)
+        addition = (x.k * x.N + 1) * profile.addition
+        prices = {"rotation": rotation, "rotation_pass": rotation_pass, "shared_pass": shared_pass, "addition": addition}
+        if x.conversion == "packing":
+            prices["pack"] = x.k * x.N / PACKING_GROUP * product(x.pack, PACKING_GROUP)
+            prices["pack_pass"] = matrix_words(x, x.pack, x.k * x.N) * stream
+        elif x.conversion is not None:
+            if x.conversion == "classic":
+                functional_pass = 8 * functional_words(x) * profile.switch_stream
+                switch = functional_words(x) * profile.switch_wide + functional_pass / KEY_SWITCH_BATCH
+                rows = x.cbs.level * (rotation + shared_pass + switch)
+            else:
+                # Permuting and halving the k + 1 polynomials of an automorphism takes about two transforms each.
+                step = product(x.pack, x.k) + 2 * (x.k + 1) * x.N * transform
+                functional_pass, rows = 0.0, rotation + shared_pass + x.cbs.level * trace_products(x) * step
+            prices["circuit_bootstrap"] = rows + 2 * matrix_words(x, x.cbs, x.k + 1) * transform
+            prices["circuit_bootstrap_pass"] = rotation_pass - shared_pass + functional_pass
+            prices["cmux"] = product(x.cbs, x.k + 1)
+        return prices
+
+    def switch_prices(self, x: Point) -> dict[str, Number]:
+        words, profile = x.ks.level * (x.n + 1), self.profile
+        return {
+            "key_switch": words * np.where(x.narrow, profile.switch_narrow, profile.switch_wide),
+            "key_switch_pass": words * np.where(x.narrow, 4, 8) * profile.switch_stream,
+        }

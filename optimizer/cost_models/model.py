@@ -1,0 +1,58 @@
+"""A cost is the amount of each operation times its price."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from lathe.optimizer.demand import Demand
+from lathe.optimizer.point import Gadget, Number, Point
+
+
+@dataclass(frozen=True)
+class CostModel(ABC):
+    """No price falls as n, k or a level grows, and none depends on a base. Operations without a price are free."""
+
+    @abstractmethod
+    def ring_prices(self, x: Point) -> dict[str, Number]:
+        """The prices of all but the key switch. They are affine in n."""
+
+    @abstractmethod
+    def switch_prices(self, x: Point) -> dict[str, Number]:
+        """The prices of the key switch, for each of its kN input coefficients."""
+
+
+def amounts(demand: Demand, size: Number) -> dict[str, Number]:
+    """A vertical packing is a CMux tree over the polynomials of its table, then a CMux for each bit left."""
+    found: dict[str, Number] = {"keys": 1, **demand.work.operations}
+    if demand.work.selections:
+        low_bits = np.log2(size)
+        found["cmux"] = sum(
+            count * (np.minimum(bits, low_bits) + np.maximum(2.0**bits / size, 1) - 1)
+            for bits, count in demand.work.selections.items()
+        )
+    return found
+
+
+def priced(prices: dict[str, Number], counts: dict[str, Number]) -> Number:
+    return sum(price * counts[name] for name, price in prices.items() if name in counts)
+
+
+def total_cost(model: CostModel, demand: Demand, x: Point) -> Number:
+    counts = amounts(demand, x.N)
+    return priced(model.ring_prices(x), counts) + x.k * x.N * priced(model.switch_prices(x), counts)
+
+
+def matrix_words(x: Point, gadget: Gadget, polynomials: Number) -> Number:
+    """The words of a gadget matrix that takes that many polynomials to a GLWE ciphertext."""
+    return polynomials * gadget.level * (x.k + 1) * x.N
+
+
+def trace_products(x: Point) -> Number:
+    """log N automorphisms and k scheme switches, each on k polynomials."""
+    return np.log2(x.N) + x.k
+
+
+def functional_words(x: Point) -> Number:
+    """The k + 1 private functional key-switch keys."""
+    return (x.k + 1) * matrix_words(x, x.pack, x.k * x.N + 1)

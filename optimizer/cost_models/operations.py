@@ -1,0 +1,38 @@
+"""The paper's cost: a count of additions, multiplications and FFT butterflies (Bergerat §3.2)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lathe.optimizer.cost_models.model import CostModel, functional_words, matrix_words, trace_products
+from lathe.optimizer.point import Gadget, Number, Point
+
+
+@dataclass(frozen=True)
+class OperationCount(CostModel):
+    def ring_prices(self, x: Point) -> dict[str, Number]:
+        rotation = x.n * product(x, x.pbs, x.k + 1)
+        prices = {"rotation": rotation, "addition": 2 * (x.k * x.N + 1)}
+        if x.conversion == "packing":
+            prices["pack"] = product(x, x.pack, x.k * x.N)
+        elif x.conversion is not None:
+            if x.conversion == "classic":
+                rows = x.cbs.level * (rotation + 2 * functional_words(x))
+            else:
+                rows = rotation + x.cbs.level * trace_products(x) * product(x, x.pack, x.k)
+            prices["circuit_bootstrap"] = rows + (x.k + 1) ** 2 * x.cbs.level * transform(x)
+            prices["cmux"] = product(x, x.cbs, x.k + 1)
+        return prices
+
+    def switch_prices(self, x: Point) -> dict[str, Number]:
+        """Each digit is cut out, multiplied by n + 1 words, and added."""
+        return {"key_switch": x.ks.level * (2 * x.n + 3)}
+
+
+def transform(x: Point) -> Number:
+    return x.N * (np.log2(x.N) + 1)
+
+
+def product(x: Point, gadget: Gadget, polynomials: Number) -> Number:
+    """A transform of each digit polynomial and of each result, and the pointwise products between."""
+    return (polynomials * gadget.level + x.k + 1) * transform(x) + matrix_words(x, gadget, polynomials)

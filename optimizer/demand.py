@@ -1,0 +1,92 @@
+"""What a computation asks of its parameters. An atomic pattern states one, and so does a whole program.
+
+The search sees nothing else. Noise is a weighted sum of the variances of a few sources, and cost a weighted sum of
+the prices of a few operations; the weights do not depend on the parameters, and the variances and prices do.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from lathe.optimizer.point import Conversion, Floats
+
+SOURCES = (
+    "large_input",  # a fresh encryption under the GLWE key
+    "small_input",  # and under the LWE key
+    "key_switch",
+    "modulus_switch",  # to 2N
+    "selector_switch",  # the modulus switch of a circuit bootstrap
+    "bootstrap_key",
+    "bootstrap_rounding",
+    "bootstrap_fft",
+    "packing",
+    "selector",  # what one CMux takes from the noise of its GGSW
+    "cmux",  # and what it adds itself
+)
+
+
+def noise(**weights: float) -> Floats:
+    """A variance, as the weight of each source."""
+    vector = np.zeros(len(SOURCES))
+    for source, weight in weights.items():
+        vector[SOURCES.index(source)] = weight
+    return vector
+
+
+@dataclass(frozen=True)
+class Check:
+    """`count` roundings that each fail if their noise passes margin - slack / N, on the unit torus."""
+
+    label: str
+    margin: float
+    noise: Floats
+    count: float = 1
+    slack: float = 0.0
+
+
+@dataclass(frozen=True)
+class Work:
+    """How many of each operation. cost_models/ gives them their prices."""
+
+    operations: Mapping[str, float] = field(default_factory=dict)
+    selections: Mapping[int, float] = field(default_factory=dict)
+    """Vertical packings, by the bits of their index."""
+
+    @staticmethod
+    def total(parts: Iterable["Work"]) -> "Work":
+        operations: Counter[str] = Counter()
+        selections: Counter[int] = Counter()
+        for part in parts:
+            operations.update(part.operations)
+            selections.update(part.selections)
+        return Work(operations, selections)
+
+    def __getitem__(self, operation: str) -> float:
+        return self.operations.get(operation, 0)
+
+
+@dataclass(frozen=True)
+class Demand:
+    checks: tuple[Check, ...]
+    work: Work
+    conversion: Conversion | None = None
+    boxes: int = 1
+    """The ciphertexts that the packing key must put in one table."""
+    least_size: int = 1
+    """The smallest N that holds every table."""
+
+    @property
+    def rotates(self) -> bool:
+        return self.work["rotation"] + self.work["circuit_bootstrap"] > 0
+
+    @property
+    def switches(self) -> bool:
+        """Without a key switch, a bootstrap takes ciphertexts under the GLWE key itself."""
+        return self.work["key_switch"] > 0
+
+    @property
+    def selector_bits(self) -> int:
+        """The fewest CMuxes behind any one result."""
+        return min(self.work.selections, default=1)

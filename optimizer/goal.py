@@ -1,0 +1,39 @@
+"""What the user wants of parameters: security, a failure probability, limits, and a cost to minimize."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from lathe.datasets.profiles import profile
+from lathe.optimizer.cost_models import CostModel, KeySize, MeasuredTime, OperationCount
+from lathe.optimizer.targets import LATHE, Target
+
+CostName = Literal["time", "operations", "key-size"]
+Bounds = tuple[tuple[str, int, int], ...]
+"""Parameters by name, each with its least and greatest value."""
+
+
+@dataclass(frozen=True)
+class Goal:
+    security: float = 128
+    log2_p_fail: float = -128
+    per_bootstrap: bool = False
+    """Whether `log2_p_fail` is for each rounding alone, as tfhe-rs counts, rather than for a whole run."""
+    cost_model: CostName = "time"
+    max_key_bytes: int | None = None
+    max_ciphertext_bytes: int | None = None
+    bounds: Bounds = ()
+    target: Target = LATHE
+
+    @property
+    def costs(self) -> CostModel:
+        if self.cost_model == "time":
+            return MeasuredTime(profile(self.target.profile))
+        return OperationCount() if self.cost_model == "operations" else KeySize()
+
+    @property
+    def tail_depth(self) -> float | None:
+        """How far down, in bits, a heavy tail is bounded: enough for 2^32 roundings to share the target."""
+        return max(160, 32 - self.log2_p_fail) if self.target.noise.heavy_tails else None
+
+    def allows(self, name: str, value: int) -> bool:
+        return all(low <= value <= high for bounded, low, high in self.bounds if bounded == name)

@@ -1,0 +1,79 @@
+"""One lookup, as an atomic pattern sees it, and a parameter set for it."""
+
+from math import prod
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+
+from lathe.optimizer.errors import InputError
+from lathe.optimizer.parameters import Parameters
+from lathe.optimizer.quantities import format_bytes
+
+MOST_BITS = 24
+
+
+def refuse_wide_table(bits: int) -> None:
+    if bits > MOST_BITS:
+        size = format_bytes(2**bits * bits / 8) if bits < 50 else f"over 2^{bits} bytes"
+        raise InputError(f"a table of {bits} bits would take {size}; the limit is {MOST_BITS} bits")
+
+
+class Lookup(BaseModel):
+    """Tables read at a dot product of 2-norm `norm`, whose terms are results of lookups like this one."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    pattern: str
+    precision: Annotated[int, Field(ge=1)]
+    """Message bits, without the padding bit."""
+    norm: Annotated[float, Field(gt=0, le=2**60)]
+    message_modulus: Annotated[int, Field(ge=2)] | None = None
+    """The number of messages, where it is less than 2^precision."""
+    tables: Annotated[int, Field(ge=1, le=256)] = 1
+    radices: Annotated[tuple[Annotated[int, Field(ge=2, le=2**MOST_BITS)], ...], Field(max_length=64)] = ()
+    """The sizes of the blocks, least significant first, for the patterns that take blocks."""
+    extension: Annotated[int, Field(ge=1, le=4096)] = 1
+    companion: Annotated[int, Field(ge=0, le=3)] = 0
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        refuse_wide_table(self.precision)
+        if self.values > 2**self.precision:
+            raise InputError(f"a message modulus of {self.values} does not fit a precision of {self.precision} bits")
+        if self.radices and prod(self.radices) < self.values:
+            raise InputError(f"the radices {list(self.radices)} hold fewer than the {self.values} messages")
+        if self.extension & (self.extension - 1):
+            raise InputError(f"extension must be a power of two, not {self.extension}")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _without_unused(self, handler: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        fields: dict[str, Any] = handler(self)
+        unused = {name for name, field in Lookup.model_fields.items() if getattr(self, name) == field.default}
+        return {name: value for name, value in fields.items() if name not in unused}
+
+    @property
+    def values(self) -> int:
+        return self.message_modulus or int(2**self.precision)
+
+    @property
+    def blocks(self) -> tuple[int, ...]:
+        return self.radices or (self.values,)
+
+
+class ParameterSet(Lookup):
+    """A lookup with its parameters. The figures after them are a report: `check` derives them again."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    parameters: Parameters
+    target: str = "lathe"
+    """Whose kernels the set is for."""
+    security_bits: float | None = None
+    log2_p_fail: float | None = None
+    cost: float | None = None
+    cost_model: str | None = None
+    predicted_seconds: float | None = None
+    evaluation_key_bytes: int | None = None
+    ciphertext_bytes: int | None = None
+    noise_shares: dict[str, float] | None = None

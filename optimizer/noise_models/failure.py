@@ -1,0 +1,79 @@
+"""From variances to failure probabilities, all as base-2 logarithms: 1 - (1 - p)^n is 0 at 2^-128."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import log
+
+import numpy as np
+from scipy.special import log_ndtr, ndtri_exp
+
+from lathe.optimizer.demand import SOURCES, Check
+from lathe.optimizer.point import Floats, Number
+
+SELECTOR = SOURCES.index("selector")
+NEVER = -1e6
+"""Stands for any smaller logarithm, so that reports hold finite numbers."""
+
+
+def log2_tail(score: Number) -> Number:
+    """log2 P(|X| > score σ) for a Gaussian.
+
+    >>> round(float(log2_tail(4)), 2)
+    -13.95
+    """
+    return np.maximum(1 + log_ndtr(-score) / log(2), NEVER)
+
+
+def standard_score(log2_probability: Number) -> Number:
+    """The inverse of `log2_tail`."""
+    return -ndtri_exp((log2_probability - 1) * log(2))
+
+
+def tail_inflation(terms: Number, depth: float) -> Number:
+    """The factor on a selector's variance that makes a Gaussian bound its tail down to 2^-depth.
+
+    The noise of one GGSW level is nearly one Gaussian, and a CMux multiplies it by another. A sum of ν such products,
+    of variance V, has the log moment generating function -ν/2 log(1 - t²V/ν), whose tail is exponential. A Gaussian
+    of variance fV has a larger one, for every t that a bound at z deviations uses, if f = r / (1 - e^-r), r = z²/ν.
+
+    >>> round(float(tail_inflation(32, 160)), 1)
+    6.9
+    """
+    ratio = 2 * log(2) * depth / terms
+    return ratio / -np.expm1(-ratio)
+
+
+@dataclass(frozen=True)
+class Checks:
+    """Checks as arrays, one row each."""
+
+    margins: Floats
+    slacks: Floats
+    weights: Floats
+    log2_counts: Floats
+
+    @staticmethod
+    def of(checks: Sequence[Check]) -> "Checks":
+        columns = np.array([(check.margin, check.slack, check.count) for check in checks], dtype=float).reshape(-1, 3)
+        weights = np.array([check.noise for check in checks]).reshape(-1, len(SOURCES))
+        return Checks(columns[:, :1], columns[:, 1:2], weights, np.log2(columns[:, 2:]))
+
+    def take(self, rows: Sequence[int]) -> "Checks":
+        return Checks(self.margins[rows], self.slacks[rows], self.weights[rows], self.log2_counts[rows])
+
+    def room(self, size: Number) -> Floats:
+        return np.asarray(np.maximum(self.margins - self.slacks / size, 0.0))
+
+    def log2_failures(self, variances: Floats, size: Number, depth: float | None) -> Floats:
+        """Of one rounding, by check and by point. `variances` is by source and by point, its selector inflated for
+        `depth`, beyond which nothing is claimed of a check that holds any."""
+        failures = log2_tail(self.room(size) / np.sqrt(self.weights @ variances + 1e-300))
+        if depth is None:
+            return np.asarray(failures)
+        return np.where(self.weights[:, [SELECTOR]] > 0, np.maximum(failures, -depth), failures)
+
+    def log2_total(self, failures: Floats, per_bootstrap: bool) -> Floats:
+        """The union bound over a whole run (Bergerat §5.2), or the worst single rounding."""
+        if per_bootstrap:
+            return np.asarray(failures.max(axis=0, initial=NEVER))
+        return np.asarray(np.minimum(np.logaddexp2.reduce(failures + self.log2_counts, axis=0, initial=NEVER), 0.0))

@@ -1,0 +1,95 @@
+"""The noise formulas that every implementation shares, for uniform binary keys, on the unit torus."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from lathe.optimizer.point import Gadget, Number, Point
+
+
+@dataclass(frozen=True)
+class NoiseModel(ABC):
+    """The search relies on two shapes: `key_switch` is proportional to kN and does not grow with n, and the other
+    sources, `small_input` aside, are affine in n and do not fall with it."""
+
+    heavy_tails = True
+    """Whether to allow for the tails of noise that is a product of Gaussians (see failure.py)."""
+
+    @abstractmethod
+    def fft(self, x: Point, gadget: Gadget, polynomials: Number, filled: Number = 1.0) -> Number:
+        """The error in one coefficient of a product on `polynomials` inputs, a share `filled` of them not zero."""
+
+    def variances(self, x: Point) -> dict[str, Number]:
+        key, rounding, fft = (x.n * part for part in self.external_product(x, x.pbs, selected=0.5))
+        found = {
+            "large_input": x.glwe_variance,
+            "small_input": x.lwe_variance,
+            "key_switch": self.key_switch(x),
+            "modulus_switch": self.modulus_switch(x),
+            "bootstrap_key": key,
+            "bootstrap_rounding": rounding,
+            "bootstrap_fft": fft,
+        }
+        if x.conversion == "packing":
+            found["packing"] = self.packing(x)
+        elif x.conversion is not None:
+            refined = x.conversion == "refined"
+            rows = self.refined_rows(x) if refined else self.classic_rows(x)
+            found["selector_switch"] = self.modulus_switch(x) * (4.0 ** np.ceil(np.log2(x.cbs.level)) if refined else 1)
+            found["selector"] = x.cbs.digits * (weight(x) * (key + rounding + fft) + rows)
+            found["cmux"] = self.cmux(x)
+        return found
+
+    def modulus_switch(self, x: Point) -> Number:
+        """Rounding to multiples of 1/2N. Each of the n errors has variance 1/12, and meets a key bit s, whose square
+        has mean 1/2, or in the centred switch s - 1/2, whose square is 1/4 (tfhe-rs, noise_formulas/).
+
+        >>> from lathe.optimizer.noise_models import LatheNoise
+        >>> round(float(np.log2(LatheNoise().modulus_switch(Point(n=918, N=2048)))), 2)
+        -19.74
+        """
+        return (x.n / 48 if x.centered else x.n / 24 + 1 / 12) / (2 * x.N) ** 2
+
+    def key_switch(self, x: Point) -> Number:
+        """Each of kN coefficients brings its digits times the key's noise, and what they drop times a key bit.
+        The key's noise was rounded to an integer, which adds 1/12 of a step squared."""
+        key_noise = x.lwe_variance + np.where(x.narrow, 2.0**-64, 2.0**-128) / 12
+        return x.k * x.N * (x.ks.digits * key_noise + x.ks.dropped / 2)
+
+    def external_product(self, x: Point, gadget: Gadget, selected: float) -> tuple[Number, Number, Number]:
+        """From the key's noise, from rounding (only when the GGSW holds 1, as a share `selected` do), and the FFT."""
+        key = (x.k + 1) * x.N * gadget.digits * x.glwe_variance
+        return key, selected * weight(x) * gadget.dropped, weight(x) * self.fft(x, gadget, x.k + 1)
+
+    def cmux(self, x: Point) -> Number:
+        """The index of a lookup is not random, so this is for the worst one, whose bits are all 1."""
+        _, rounding, fft = self.external_product(x, x.cbs, selected=1.0)
+        return rounding + fft
+
+    def packing(self, x: Point) -> Number:
+        """The base-aware packing key switch. Every box's digits add noise to each coefficient, but only once."""
+        key = x.boxes * x.k * x.N * x.pack.digits * x.glwe_variance
+        return key + x.k * x.N / 2 * x.pack.dropped + weight(x) * self.fft(x, x.pack, x.k * x.N, x.boxes / x.N)
+
+    def classic_rows(self, x: Point) -> Number:
+        """The squared norm of the noise that private functional key switches put in the k + 1 rows of one level."""
+        key = (x.k + 1) * x.N * (x.k * x.N + 1) * x.pack.digits * x.glwe_variance
+        return key + weight(x) ** 2 * x.pack.dropped
+
+    def refined_rows(self, x: Point) -> Number:
+        """The same for a trace and scheme switches.
+
+        The automorphisms leave noise in N + N/2 + ... = 2N coefficients, and the k mask rows multiply it by a key
+        polynomial. An error that meets two key polynomials meets their means too, and |S_i S_j|² is then N³/48
+        rather than N²/4. That befalls what a scheme switch drops, and the FFT error of each automorphism (4/3 in all).
+        """
+        fft = self.fft(x, x.pack, x.k)
+        product = x.k * x.N * x.pack.digits * x.glwe_variance + weight(x) * (x.pack.dropped + fft)
+        means = x.k**2 * x.N**4 / 48 * (x.pack.dropped + 4 / 3 * fft)
+        return (2 * weight(x) + x.k) * x.N * product + means + x.k**2 * x.N**3 / 4 * x.pack.dropped
+
+
+def weight(x: Point) -> Number:
+    """What independent errors in every word of a GLWE ciphertext are multiplied by in its phase: 1 + kN/2."""
+    return 1 + x.k * x.N / 2

@@ -1,0 +1,96 @@
+"""The noise weights and the work of each FHE operator. Patterns and compiled programs are both built from these."""
+
+from dataclasses import dataclass
+from math import ceil
+
+from lathe.optimizer.demand import Check, Work, noise
+from lathe.optimizer.point import Floats
+
+ROTATION = noise(bootstrap_key=1, bootstrap_rounding=1, bootstrap_fft=1)
+KEY_SWITCH = noise(key_switch=1)
+PACKING = noise(packing=1)
+CMUX = noise(selector=1, cmux=1)
+
+KEY_SWITCH_BATCH = 64
+"""The ciphertexts that share a pass over a key-switch key."""
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """How a blind rotation reads a phase. Its table has `boxes` entries on half of the torus.
+
+    It is `extension` times longer than N, or holds `stride` interleaved tables. `companion`, in eighths, is how far
+    from the midpoint an odd exponent is still moved to an even one.
+    """
+
+    boxes: int
+    extension: int = 1
+    companion: int = 0
+    stride: int = 1
+
+    @property
+    def noise(self) -> Floats:
+        """Moving the exponents within τ of the midpoint adds τ² to the variance 1/12 of each rounding."""
+        return noise(modulus_switch=(self.stride / self.extension) ** 2 * (1 + 12 * (self.companion / 8) ** 2))
+
+    @property
+    def least_size(self) -> int:
+        return ceil(self.boxes * self.stride / self.extension)
+
+    @property
+    def products(self) -> float:
+        """External products for each key bit. Half of the exponents are odd and need every slot; the rest are
+        exponents of an extension half as long.
+
+        >>> [Rounding(16, extension).products for extension in (1, 2, 4, 8)]
+        [1.0, 1.5, 2.75, 5.375]
+        """
+
+        def sorted_steps(slots: float) -> float:
+            return (2 * slots + 1 / slots) / 3
+
+        moved = self.companion / 4 if self.extension > 1 else 0
+        return (1 - moved) * sorted_steps(self.extension) + moved * sorted_steps(self.extension / 2)
+
+    def check(self, label: str, incoming: Floats, count: float = 1) -> Check:
+        """Boxes that do not divide the table have their edges up to half a place out."""
+        slack = self.stride / self.extension / 4 if self.boxes & (self.boxes - 1) else 0.0
+        return Check(label, 1 / (4 * self.boxes), incoming + self.noise, count, slack)
+
+    def work(self, count: float, batches: float = 1) -> Work:
+        """Extended rotations each sort the key their own way, so they share no pass over it."""
+        passes = count if self.extension > 1 else min(batches, count)
+        return Work({"rotation": count * self.products, "rotation_pass": passes, "shared_pass": count - passes})
+
+
+def multi_value_noise(steps_square: float, table_square: float) -> Floats:
+    """The noise of one table of a multi-value bootstrap.
+
+    `steps_square` is the squared norm of the table's steps, and `table_square` the mean square of twice its
+    centred entries. Errors in the mask meet a binary key, half of whose energy is in its mean: that half is
+    correlated from one coefficient to the next, and adds up as the table does rather than as its steps.
+    """
+    through_the_key = (steps_square + table_square) / 2
+    return noise(bootstrap_key=steps_square, bootstrap_rounding=through_the_key, bootstrap_fft=through_the_key)
+
+
+def selector_check(label: str, incoming: Floats, count: float = 1) -> Check:
+    """A circuit bootstrap reads a bit at phase 0 or 1/2."""
+    return Check(label, 1 / 4, incoming + noise(selector_switch=1), count)
+
+
+def key_switch_work(count: float, batches: float = 1) -> Work:
+    return Work({"key_switch": count, "key_switch_pass": batches * ceil(count / batches / KEY_SWITCH_BATCH)})
+
+
+def packing_work(count: float, batches: float = 1) -> Work:
+    return Work({"pack": count, "pack_pass": batches * ceil(count / batches / 4)})
+
+
+def circuit_bootstrap_work(count: float, batches: float = 1) -> Work:
+    return Work({"circuit_bootstrap": count, "circuit_bootstrap_pass": batches})
+
+
+def addition_work(count: float) -> Work:
+    """Each adds a multiple of one LWE ciphertext to another."""
+    return Work({"addition": count})

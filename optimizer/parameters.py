@@ -1,0 +1,114 @@
+"""The cryptographic parameters of one key set, as they are stored."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+
+from lathe.optimizer.demand import Demand
+from lathe.optimizer.errors import InputError
+from lathe.optimizer.point import Gadget, Point, fits_32_bits
+from lathe.optimizer.security import Lwe
+
+Bits = Annotated[int, Field(ge=0, le=64)]
+Log2Std = Annotated[float, Field(ge=-128, lt=0)]
+GADGETS = ("pbs", "ks", "pack", "cbs")
+SEARCHED = ("lwe_dimension", "glwe_dimension", "polynomial_size", *(f"{g}_{p}" for g in GADGETS for p in ("base_log", "level")))
+
+
+class Parameters(BaseModel):
+    """Deviations are fractions of the modulus. A level of 0 means that there is no such key."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    lwe_dimension: Annotated[int, Field(ge=1, le=2**21)]
+    glwe_dimension: Annotated[int, Field(ge=1, le=64)]
+    polynomial_size: Annotated[int, Field(ge=64, le=2**18)]
+    pbs_base_log: Bits
+    pbs_level: Bits
+    ks_base_log: Bits
+    ks_level: Bits
+    lwe_log2_std: Log2Std
+    glwe_log2_std: Log2Std
+    modulus_switch: Literal["centered", "plain"] = "centered"
+    pack_base_log: Bits = 0
+    """With `pack_level`, the gadget of the key that takes LWE ciphertexts back into the ring."""
+    pack_level: Bits = 0
+    cbs_base_log: Bits = 0
+    cbs_level: Bits = 0
+    circuit_bootstrap: Literal["classic", "refined"] | None = None
+    noise: Literal["gaussian", "tuniform"] = "gaussian"
+    lwe_log2_modulus: Literal[32, 64] = 64
+    glwe_log2_modulus: Literal[32, 64] = 64
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.polynomial_size & (self.polynomial_size - 1):
+            raise InputError(f"polynomial_size must be a power of two, not {self.polynomial_size}")
+        if self.dimension > 2**21:
+            raise InputError(f"glwe_dimension × polynomial_size is {self.dimension}, and the limit is 2^21")
+        for name in GADGETS:
+            gadget, word = self.gadget(name), self.lwe_log2_modulus if name == "ks" else self.glwe_log2_modulus
+            if (gadget.base_log == 0) != (gadget.level == 0):
+                raise InputError(f"{name}_base_log and {name}_level must both be at least 1")
+            if gadget.base_log * gadget.level > word - (name == "cbs"):
+                bits = f"{gadget.base_log} × {gadget.level} = {gadget.base_log * gadget.level} bits"
+                raise InputError(f"{name}_base_log × {name}_level is {bits}, too many for a modulus of 2^{word}")
+        if (self.circuit_bootstrap is None) != (self.cbs_level == 0):
+            raise InputError("circuit_bootstrap, cbs_base_log and cbs_level go together")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _without_unused(self, handler: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        defaults: dict[str, Any] = {name: field.default for name, field in Parameters.model_fields.items()}
+        return {name: value for name, value in handler(self).items() if name == "modulus_switch" or value != defaults[name]}
+
+    def gadget(self, name: str) -> Gadget:
+        return Gadget(getattr(self, f"{name}_base_log"), getattr(self, f"{name}_level"))
+
+    @property
+    def dimension(self) -> int:
+        """Of the large key: the GLWE key, read as an LWE key."""
+        return self.glwe_dimension * self.polynomial_size
+
+    @property
+    def ciphertext_bytes(self) -> int:
+        return 8 * (self.dimension + 1)
+
+    def narrow(self, where_possible: bool = True) -> bool:
+        """Whether the key switch works modulo 2^32."""
+        return self.lwe_log2_modulus == 32 or (where_possible and bool(fits_32_bits(self.lwe_log2_std, self.gadget("ks"))))
+
+    def problems(self) -> dict[str, Lwe]:
+        """The LWE problem that each secret key rests on."""
+        keys = {"GLWE key": Lwe(self.dimension, self.glwe_log2_std, self.glwe_log2_modulus, noise=self.noise)}
+        if self.ks_level:
+            keys["LWE key"] = Lwe(self.lwe_dimension, self.lwe_log2_std, self.lwe_log2_modulus, noise=self.noise)
+        return keys
+
+    def point(self, demand: Demand, narrow_where_possible: bool = True) -> Point:
+        """These parameters as the formulas take them, if they have just the keys that the demand needs."""
+        needed = {
+            "pbs": demand.rotates,
+            "ks": demand.switches,
+            "pack": demand.conversion is not None,
+            "cbs": demand.conversion in ("classic", "refined"),
+        }
+        for name, need in needed.items():
+            if need != bool(self.gadget(name).level):
+                raise InputError(f"this pattern {'needs' if need else 'has no use for'} {name}_base_log and {name}_level")
+        if not demand.switches and self.lwe_dimension != self.dimension:
+            raise InputError(f"with no key switch, lwe_dimension must be glwe_dimension × polynomial_size = {self.dimension}")
+        if self.polynomial_size < demand.least_size:
+            raise InputError(f"polynomial_size is {self.polynomial_size}, but the tables need {demand.least_size}")
+        return Point(
+            n=self.lwe_dimension,
+            k=self.glwe_dimension,
+            N=float(self.polynomial_size),
+            lwe_variance=4.0**self.lwe_log2_std,
+            glwe_variance=4.0**self.glwe_log2_std,
+            narrow=self.narrow(narrow_where_possible),
+            centered=self.modulus_switch == "centered",
+            conversion=demand.conversion,
+            boxes=demand.boxes,
+            **{name: self.gadget(name) for name in GADGETS},
+        )

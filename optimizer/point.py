@@ -1,0 +1,59 @@
+"""The arguments of every formula: one choice of parameters, or a whole array of choices."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Number = Any
+"""A float, or an array of floats. Formulas broadcast over it."""
+
+Conversion = Literal["packing", "classic", "refined"]
+"""How LWE ciphertexts get back into the ring: as the boxes of a table, or by one of the two circuit bootstraps."""
+
+
+@dataclass(frozen=True)
+class Gadget:
+    """A decomposition into `level` signed digits of base B = 2^base_log."""
+
+    base_log: Number = 0
+    level: Number = 0
+
+    @property
+    def digits(self) -> Number:
+        """The second moments of one word's digits, summed: l (B² + 2) / 12."""
+        return self.level * (4.0**self.base_log + 2) / 12
+
+    @property
+    def dropped(self) -> Number:
+        """The variance of what is rounded away: 1 / (12 B^2l), and nothing if the digits fill the word."""
+        return (0.25 ** (self.base_log * self.level) - 2.0**-128) / 12
+
+
+@dataclass(frozen=True)
+class Point:
+    """LWE dimension n and GLWE shape (k, N). Variances are on the unit torus."""
+
+    n: Number = 0
+    k: Number = 1
+    N: Number = 1
+    lwe_variance: Number = 0.0
+    glwe_variance: Number = 0.0
+    pbs: Gadget = field(default_factory=Gadget)
+    ks: Gadget = field(default_factory=Gadget)
+    pack: Gadget = field(default_factory=Gadget)
+    """The gadget of the conversion key."""
+    cbs: Gadget = field(default_factory=Gadget)
+    narrow: Number = False
+    """Whether the key switch works modulo 2^32."""
+    centered: bool = True
+    conversion: Conversion | None = None
+    boxes: int = 1
+    """The ciphertexts that the packing key puts in one table."""
+
+
+def fits_32_bits(lwe_log2_std: Number, ks: Gadget) -> Number:
+    """Whether a key switch loses nothing modulo 2^32: σ is still 4 or more, and the digits fit."""
+    return (lwe_log2_std >= -30) & (ks.base_log * ks.level <= 32)

@@ -1,0 +1,76 @@
+"""Probabilities, sizes and bounds as people write them."""
+
+import re
+from decimal import Decimal, InvalidOperation
+from math import ceil, floor, isfinite, log2, log10
+
+from lathe.optimizer.errors import InputError
+
+_NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,4})?"
+_UNITS = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+LEAST_LOG2_P_FAIL = -512
+
+
+def log2_probability(value: float | str) -> float:
+    """
+    >>> [round(log2_probability(p), 2) for p in ("2^-128", "2**-40", "1e-12", 0.25)]
+    [-128.0, -40.0, -39.86, -2.0]
+    """
+    text = str(value).strip().lower().replace("−", "-")
+    try:
+        if power := re.fullmatch(rf"(2|10)\s*(?:\^|\*\*)\s*[({{]?({_NUMBER})[)}}]?", text):
+            bits = float(power[2]) * log2(int(power[1]))
+        else:
+            bits = round(float(Decimal(text).ln() / Decimal(2).ln()), 9)
+    except InvalidOperation:
+        raise InputError(f"{value!r} is not a probability; write it like 2^-128, 2**-40 or 1e-12") from None
+    if not LEAST_LOG2_P_FAIL <= bits < 0:
+        raise InputError(f"a failure probability must be from 2^{LEAST_LOG2_P_FAIL} to below 1, not {value}")
+    return bits
+
+
+def byte_count(value: float | str) -> int:
+    """
+    >>> [byte_count(size) for size in ("200MB", "1.5 GiB", 4096)]
+    [200000000, 1610612736, 4096]
+    """
+    size = re.fullmatch(rf"({_NUMBER})\s*([kmgt]i?|)b?", str(value).strip().lower())
+    if not size or not isfinite(count := float(size[1]) * _UNITS[size[2]]) or count < 1:
+        raise InputError(f"{value!r} is not a size; write it like 200MB or 1.5GiB")
+    return round(count)
+
+
+def bound(name: str, value: int | str | tuple[int | None, int | None]) -> tuple[str, int, int]:
+    """
+    >>> [bound("n", text)[1:] for text in (800, "700..900", "..900", (5, 7))]
+    [(800, 800), (700, 900), (0, 900), (5, 7)]
+    """
+    text = "..".join("" if end is None else str(end) for end in value) if isinstance(value, tuple) else str(value)
+    ends = re.fullmatch(r"\s*(\d{1,9})\s*|\s*(\d{0,9})\s*\.\.\s*(\d{0,9})\s*", text)
+    if not ends:
+        raise InputError(f"{name}={text} is not a bound; write one value, or a range like 700..900, 700.. or ..900")
+    low, high = int(ends[1] or ends[2] or 0), int(ends[1] or ends[3] or 2**31)
+    if low > high:
+        raise InputError(f"{name}={text} is an empty range")
+    return name, low, high
+
+
+def format_bytes(count: float, up: bool = False) -> str:
+    """Three digits. A size that is offered as a limit rounds `up`, so that it works as one.
+
+    >>> format_bytes(90_112_000), format_bytes(90_112_000, up=True), format_bytes(12)
+    ('90.1 MB', '90.2 MB', '12 B')
+    """
+    if count >= 1000:
+        step = 10 ** (floor(log10(count)) - 2)
+        count = (ceil if up else round)(count / step) * step
+    power = min(floor(log10(max(count, 1)) / 3), 5)
+    return f"{count / 1000**power:g} {['B', 'kB', 'MB', 'GB', 'TB', 'PB'][power]}"
+
+
+def format_seconds(seconds: float) -> str:
+    """
+    >>> format_seconds(0.00712), format_seconds(75.2)
+    ('7.12 ms', '75.2 s')
+    """
+    return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s" if seconds < 999 else f"{seconds:,.0f} s"
