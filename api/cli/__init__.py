@@ -1,0 +1,84 @@
+"""The `lathe` command. Commands import what they need when they run, so that `--help` does not wait for NumPy."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from lathe.cli import audits, measurements, parameters, programs, security
+from lathe.optimizer.errors import LatheError, NoSolutionError
+from lathe.problems import explain
+
+NO_SOLUTION, BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
+DEBUG_VARIABLE = "LATHE_TRACEBACK"
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"lathe {version('lathe-fhe')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _lathe(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Compiles integer programs to TFHE, finds their cheapest safe parameters, and runs them encrypted.
+
+    Exit status: 0 done, 1 no solution or a failed check, 2 bad input.
+    """
+
+
+for _module in (programs, parameters, audits, security, measurements):
+    _module.register(app)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs one command and returns its exit status. An error is one message on standard error."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    try:
+        status = app(arguments, prog_name="lathe", standalone_mode=False)
+        sys.stdout.flush()
+    except (KeyboardInterrupt, typer.Abort):
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits.
+        return BROKEN_PIPE
+    except Exception as error:
+        if os.environ.get(DEBUG_VARIABLE):
+            raise
+        message = _message(error)
+        print(message, file=sys.stderr)
+        if "--json" in arguments:
+            print(json.dumps({"error": message}))
+        return NO_SOLUTION if isinstance(error, NoSolutionError) else BAD_INPUT
+    return status if isinstance(status, int) else 0
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, LatheError):
+        return str(error)
+    if hasattr(error, "format_message"):  # A usage error. Typer's versions keep its class in different places.
+        command = getattr(getattr(error, "ctx", None), "command_path", "lathe")
+        return f"{error.format_message()}\nSee `{command} --help`."
+    if isinstance(error, OSError):
+        return ": ".join(str(part) for part in (error.filename, error.strerror or error) if part is not None)
+    if isinstance(error, MemoryError):
+        return f"out of memory: {error}" if str(error) else "out of memory"
+    from pydantic import ValidationError
+
+    if isinstance(error, ValidationError):
+        return explain(error.errors())
+    return f"unexpected {type(error).__name__}: {error}\nSet {DEBUG_VARIABLE}=1 to see where it arose."

@@ -1,0 +1,101 @@
+"""The options that several commands share."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any, cast
+
+import typer
+
+from lathe.optimizer.errors import InputError
+from lathe.settings import GoalSettings
+
+Command = Callable[..., None]
+
+
+def _text(flag: str, metavar: str, text: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text, show_default=False)
+
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON value, and nothing else, on standard output.")]
+Threads = Annotated[
+    int | None, typer.Option("--threads", min=1, max=1024, metavar="N", help="Threads to use.  [default: all cores]")
+]
+Pattern = Annotated[
+    str | None,
+    _text(
+        "--pattern",
+        "NAME",
+        "Force ks-pbs, pbs-ks, ks-free, extended, many-lut, multi-value, lmp, tree or wop.  [default: the cheapest]",
+    ),
+]
+Security = Annotated[float | None, _text("--security", "BITS", "Security level, from 80 to 256.  [default: 128]")]
+PFail = Annotated[
+    str | None, _text("--p-fail", "P", "Failure probability of a whole run: 2^-40, 2**-40, 1e-12.  [default: 2^-128]")
+]
+PFailPerBootstrap = Annotated[
+    str | None, _text("--p-fail-per-bootstrap", "P", "Failure probability of each bootstrap, as tfhe-rs counts.")
+]
+CostModel = Annotated[
+    str | None, _text("--cost-model", "NAME", "What to minimize: time, operations or key-size.  [default: time]")
+]
+MaxKeySize = Annotated[str | None, _text("--max-key-size", "SIZE", "Limit on evaluation keys in memory: 200MB, 1GiB.")]
+MaxCiphertextSize = Annotated[str | None, _text("--max-ciphertext-size", "SIZE", "Limit on one LWE ciphertext: 16kB.")]
+Bounds = Annotated[
+    list[str] | None,
+    _text("--bound", "NAME=RANGE", "Pin or bound a parameter: ks_level=3, lwe_dimension=700..900. Repeatable."),
+]
+Target = Annotated[
+    str | None, _text("--target", "NAME", "Whose noise, speed and limits: lathe, tfhe-rs or paper.  [default: lathe]")
+]
+
+_GOAL_OPTIONS = {
+    "security": Security,
+    "p_fail": PFail,
+    "p_fail_per_bootstrap": PFailPerBootstrap,
+    "cost_model": CostModel,
+    "max_key_size": MaxKeySize,
+    "max_ciphertext_size": MaxCiphertextSize,
+    "bounds": Bounds,
+    "target": Target,
+}
+
+
+def with_goal(*, without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
+    """Gives a command the options of a goal in place of its argument `settings: GoalSettings`.
+
+    `settings` holds only what the user gave, ready for `goal_from(**settings)` or `lathe.optimize(..., **settings)`.
+    `without` names the settings that do not apply to the command.
+    """
+    options = {name: option for name, option in _GOAL_OPTIONS.items() if name not in without}
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(**arguments: Any) -> None:
+            given = {name: value for name in options if (value := arguments.pop(name)) not in (None, [])}
+            if "bounds" in given:
+                given["bounds"] = _bounds(given["bounds"])
+            command(**arguments, settings=cast(GoalSettings, given))
+
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        added = [inspect.Parameter(name, keyword, default=None, annotation=option) for name, option in options.items()]
+        parameters = []
+        for own in inspect.signature(command, eval_str=True).parameters.values():
+            parameters += added if own.name == "settings" else [own.replace(kind=keyword)]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return decorate
+
+
+def _bounds(texts: list[str]) -> dict[str, str]:
+    bounds: dict[str, str] = {}
+    for text in texts:
+        name, equals, value = (part.strip() for part in text.partition("="))
+        if not equals:
+            raise InputError(f"--bound takes NAME=VALUE or NAME=LOW..HIGH, not {text!r}")
+        if name in bounds:
+            raise InputError(f"--bound names {name} twice; write one range, like {name}=LOW..HIGH")
+        bounds[name] = value
+    return bounds

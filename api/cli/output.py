@@ -1,0 +1,103 @@
+"""What commands print. Results go to standard output; progress and warnings go to standard error."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from lathe.optimizer.parameters import Parameters
+
+Report = Callable[[float, float], None]
+"""Takes how much is done, and of how much."""
+
+_GADGET_NAMES = {"pbs": "bootstrap", "ks": "key switch", "pack": "conversion key", "cbs": "circuit bootstrap"}
+
+
+def _console(stderr: bool = False) -> "Console":
+    """Text is never markup, and output that is not for a terminal is not folded to fit one."""
+    from rich.console import Console
+
+    width = None if (sys.stderr if stderr else sys.stdout).isatty() else 400
+    return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+
+
+def print_json(value: Any) -> None:
+    """Prints a pydantic model, or anything that `json` can. There is no NaN or infinity in JSON."""
+    plain = value.model_dump(mode="json") if hasattr(value, "model_dump") else value
+    print(json.dumps(plain, indent=2, allow_nan=False))
+
+
+def warn(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
+def print_table(title: str, rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
+    """Prints rows under a title. Without a header, the first cell of each row is its label."""
+    from rich.padding import Padding
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    cells = [[Text(str(cell)) for cell in row] for row in rows]
+    names = header or [""] * max(map(len, cells), default=0)
+    columns = [Column(Text(name), overflow="fold") for name in names]
+    table = Table(*columns, box=None, show_header=bool(header), header_style="dim", pad_edge=False)
+    for row in cells:
+        if not header:
+            row[0].stylize("dim")
+        table.add_row(*row)
+    console = _console()
+    with console.capture() as captured:
+        if title:
+            console.print(Text(title, style="bold"))
+        console.print(Padding(table, (0, 0, 0, 2 if title else 0), expand=False))
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+@contextmanager
+def progress(description: str) -> Iterator[Report]:
+    """Shows a bar on standard error, if that is a terminal, while its block runs. It pulses until the first report."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=_console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(description, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def format_probability(log2_probability: float) -> str:
+    """
+    >>> format_probability(-129.5815), format_probability(-1e6), format_probability(0)
+    ('2^-129.58', 'under 2^-10000', '1')
+    """
+    if log2_probability < -10_000:
+        return "under 2^-10000"
+    return f"2^{log2_probability:.2f}" if log2_probability < 0 else "1"
+
+
+def print_parameters(parameters: "Parameters", title: str = "Parameters") -> None:
+    rows = []
+    if parameters.ks_level:
+        rows.append(("LWE key", f"n = {parameters.lwe_dimension}, σ = 2^{parameters.lwe_log2_std:.2f}"))
+    shape = f"k = {parameters.glwe_dimension}, N = {parameters.polynomial_size}"
+    rows.append(("GLWE key", f"{shape}, σ = 2^{parameters.glwe_log2_std:.2f}"))
+    for name, label in _GADGET_NAMES.items():
+        if (gadget := parameters.gadget(name)).level:
+            kind = f", {parameters.circuit_bootstrap}" if name == "cbs" else ""
+            rows.append((label, f"base 2^{gadget.base_log}, {gadget.level} level{'s' * (gadget.level > 1)}{kind}"))
+    rows += [("modulus switch", parameters.modulus_switch), ("noise", parameters.noise)]
+    print_table(title, rows)
+
+
+def print_noise_shares(shares: Mapping[str, float], binding: str | None = None) -> None:
+    """Prints each source's share of the variance at the check that binds, the largest first."""
+    if shares:
+        ordered = sorted(shares.items(), key=lambda item: -item[1])
+        rows = [(name.replace("_", " "), f"{share:6.1%}", "#" * round(30 * share)) for name, share in ordered]
+        print_table(f"Noise at {binding}" if binding else "Noise", rows)

@@ -1,0 +1,7 @@
+"""Commands that choose parameters."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    pass

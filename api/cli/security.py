@@ -1,0 +1,7 @@
+"""Commands that make the security tables."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    pass

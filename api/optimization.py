@@ -1,0 +1,90 @@
+"""The optimizer, with its arguments as people write them."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Unpack, cast, get_args
+
+from lathe.optimizer import query
+from lathe.optimizer.errors import InputError
+from lathe.optimizer.goal import CostName, Goal
+from lathe.optimizer.lookup import ParameterSet
+from lathe.optimizer.parameters import SEARCHED
+from lathe.optimizer.quantities import bound, byte_count, log2_probability
+from lathe.optimizer.security.oracle import HIGHEST_LEVEL, LOWEST_LEVEL
+from lathe.optimizer.targets import TARGETS
+from lathe.problems import as_input_error
+from lathe.settings import Bound, GoalSettings
+
+BOUNDABLE = (*SEARCHED, *query.VARIANT_BOUNDS)
+
+
+def goal_from(
+    *,
+    security: float = 128,
+    p_fail: float | str | None = None,
+    p_fail_per_bootstrap: float | str | None = None,
+    cost_model: str = "time",
+    max_key_size: float | str | None = None,
+    max_ciphertext_size: float | str | None = None,
+    bounds: Mapping[str, Bound] | None = None,
+    target: str = "lathe",
+) -> Goal:
+    """Checks the settings of a goal. Probabilities and sizes are numbers, or text such as "2^-40" and "200MB".
+
+    >>> goal = goal_from(p_fail="2^-40", max_key_size="200MB", bounds={"ks_level": "2..4"})
+    >>> goal.log2_p_fail, goal.max_key_bytes, goal.bounds
+    (-40.0, 200000000, (('ks_level', 2, 4),))
+    """
+    if not isinstance(security, Real) or not LOWEST_LEVEL <= security <= HIGHEST_LEVEL:
+        raise InputError(f"security is from {LOWEST_LEVEL} to {HIGHEST_LEVEL} bits, not {security!r}")
+    if p_fail is not None and p_fail_per_bootstrap is not None:
+        raise InputError("give p_fail, for a whole run, or p_fail_per_bootstrap, but not both")
+    _check_choice("cost_model", cost_model, get_args(CostName))
+    _check_choice("target", target, tuple(TARGETS))
+    if bounds is not None and not isinstance(bounds, Mapping):
+        raise InputError("bounds maps the names of parameters to values or ranges, like {'ks_level': '2..4'}")
+    for name in bounds or ():
+        _check_choice("a name in bounds", name, BOUNDABLE)
+    probability = p_fail if p_fail_per_bootstrap is None else p_fail_per_bootstrap
+    return Goal(
+        security=float(security),
+        log2_p_fail=-128 if probability is None else log2_probability(probability),
+        per_bootstrap=p_fail_per_bootstrap is not None,
+        cost_model=cast(CostName, cost_model),
+        max_key_bytes=None if max_key_size is None else byte_count(max_key_size),
+        max_ciphertext_bytes=None if max_ciphertext_size is None else byte_count(max_ciphertext_size),
+        bounds=tuple(sorted(bound(name, value) for name, value in (bounds or {}).items())),
+        target=TARGETS[target],
+    )
+
+
+def _check_choice(subject: str, value: object, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise InputError(f"{subject} is one of {', '.join(choices)}, not {value!r}")
+
+
+def optimize(
+    precision: int,
+    norm: float = 1,
+    *,
+    pattern: str | None = None,
+    message_modulus: int | None = None,
+    tables: int | None = None,
+    radices: Sequence[int] = (),
+    circuit_bootstrap: str | None = None,
+    batch: int = 1,
+    **settings: Unpack[GoalSettings],
+) -> ParameterSet:
+    """The cheapest parameters for one lookup of `precision` bits, after a dot product of 2-norm `norm`.
+
+    `settings` are those of `goal_from`. Raises InputError for a bad argument, and NoSolutionError, with what would
+    work, if no parameters meet the goal.
+
+    >>> found = optimize(4, 5, pattern="ks-pbs", p_fail="2^-64")
+    >>> found.security_bits >= 128 and found.log2_p_fail <= -64
+    True
+    """
+    goal = goal_from(**settings)
+    with as_input_error():
+        asked = query.Query(precision, norm, pattern, message_modulus, tables, tuple(radices), circuit_bootstrap, batch)
+        return query.optimize(asked, goal)
