@@ -33,6 +33,7 @@ def test_the_default_set_of_tfhe_rs():
         "pattern": "ks-pbs",
         "precision": 4,
         "norm": 5,
+        "target": "tfhe-rs",
         "parameters": {
             "lwe_dimension": 918,
             "glwe_dimension": 1,

@@ -1,0 +1,105 @@
+"""The one reader of parameter sets: Lathe's JSON, a tfhe-rs set as Rust source or JSON, or a published set by name."""
+
+import json
+import sys
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from lathe.datasets.published import PublishedSet, published_sets
+from lathe.optimizer.claims import Claim
+from lathe.optimizer.errors import InputError
+from lathe.optimizer.lookup import ParameterSet
+from lathe.optimizer.query import demand_of
+from lathe.optimizer.security import tuniform_bound_log2
+from lathe.optimizer.targets import TARGETS
+from lathe.optimizer.tfhe_rs import Shortint, read_constant
+from lathe.problems import as_input_error
+
+LARGEST_FILE = 2**22
+
+
+def load_parameter_set(source: str) -> ParameterSet:
+    """`source` is a file, `file.rs:NAME` for one of several constants, `-` for standard input, or a published name.
+
+    The set is well formed and fits its pattern. Whether it is secure, or as good as it says, is not checked.
+    """
+    return load_claim(source).parameter_set
+
+
+def load_claim(source: str) -> Claim:
+    """Like `load_parameter_set`, with what else the source says about the set."""
+    try:
+        with as_input_error():
+            claim = _load(source)
+            _check_consistency(claim.parameter_set)
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+    except OSError as error:
+        raise InputError(f"cannot read {source}: {error.strerror}") from None
+    return claim
+
+
+def _load(source: str) -> Claim:
+    if source == "-":
+        return _parse(sys.stdin.buffer.read(LARGEST_FILE + 1), None)
+    file, _, name = source.rpartition(":")
+    for path, constant in ((Path(source), None), (Path(file), name)):
+        if path.name and path.exists():
+            with path.open("rb") as stream:
+                return _parse(stream.read(LARGEST_FILE + 1), constant)
+    return _published(source)
+
+
+def _published(name: str) -> Claim:
+    sets = published_sets()
+    constants: dict[str, PublishedSet] = {
+        published.origin.split()[-1]: published for published in sets.values() if "_PARAM_" in published.origin
+    }
+    if (published := (constants | sets).get(name)) is None:
+        close = get_close_matches(name, [*sets, *constants], n=1)
+        hint = f"did you mean {close[0]}?" if close else "docs/security.md lists those"
+        raise InputError(f"there is no such file, and no published set of that name; {hint}")
+    claims = {"security_bits": published.claimed_security, "log2_p_fail": published.claimed_log2_p_fail}
+    notes = (f"from {published.origin}", *([published.note] if published.note else []))
+    return Claim(ParameterSet.model_validate(published.parameter_set | claims), notes)
+
+
+def _parse(content: bytes, constant: str | None) -> Claim:
+    if len(content) > LARGEST_FILE:
+        raise InputError("it is too large to be a parameter set")
+    text = content.decode(json.detect_encoding(content), errors="replace")
+    if not text.strip():
+        raise InputError("it is empty")
+    if constant is not None or not text.lstrip().startswith(("{", "[")):
+        return _from_tfhe_rs(read_constant(text, constant))
+    try:
+        record = json.loads(text, object_pairs_hook=_unique_fields)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"it is not valid JSON: {error}") from None
+    if not isinstance(record, dict):
+        raise InputError("it holds a list, not one parameter set")
+    if "lwe_noise_distribution" in record:
+        return _from_tfhe_rs(Shortint.model_validate(record))
+    return Claim(ParameterSet.model_validate(record))
+
+
+def _from_tfhe_rs(shortint: Shortint) -> Claim:
+    return Claim(shortint.parameter_set(), shortint.notes, shortint.message_modulus.bit_length() - 1)
+
+
+def _unique_fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record: dict[str, Any] = {}
+    for name, value in pairs:
+        if record.setdefault(name, value) != value:
+            raise InputError(f"{name} is given two values")
+    return record
+
+
+def _check_consistency(chosen: ParameterSet) -> None:
+    if chosen.target not in TARGETS:
+        raise InputError(f"unknown target {chosen.target!r}; the targets are {', '.join(TARGETS)}")
+    chosen.parameters.point(demand_of(chosen))
+    for key in chosen.parameters.problems().values():
+        if key.noise == "tuniform":
+            tuniform_bound_log2(key.log2_std, key.log2_modulus)
