@@ -4,7 +4,6 @@ The search sees nothing else. Noise is a weighted sum of the variances of a few 
 the prices of a few operations; the weights do not depend on the parameters, and the variances and prices do.
 """
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -56,11 +55,13 @@ class Work:
 
     @staticmethod
     def total(parts: Iterable["Work"]) -> "Work":
-        operations: Counter[str] = Counter()
-        selections: Counter[int] = Counter()
+        operations: dict[str, float] = {}
+        selections: dict[int, float] = {}
         for part in parts:
-            operations.update(part.operations)
-            selections.update(part.selections)
+            for name, count in part.operations.items():
+                operations[name] = operations.get(name, 0) + count
+            for bits, count in part.selections.items():
+                selections[bits] = selections.get(bits, 0) + count
         return Work(operations, selections)
 
     def __getitem__(self, operation: str) -> float:

@@ -10,6 +10,7 @@ ROTATION = noise(bootstrap_key=1, bootstrap_rounding=1, bootstrap_fft=1)
 KEY_SWITCH = noise(key_switch=1)
 PACKING = noise(packing=1)
 CMUX = noise(selector=1, cmux=1)
+_MODULUS_SWITCH, _SELECTOR_SWITCH = noise(modulus_switch=1), noise(selector_switch=1)
 
 KEY_SWITCH_BATCH = 64
 """The ciphertexts that share a pass over a key-switch key."""
@@ -31,7 +32,7 @@ class Rounding:
     @property
     def noise(self) -> Floats:
         """Moving the exponents within τ of the midpoint adds τ² to the variance 1/12 of each rounding."""
-        return noise(modulus_switch=(self.stride / self.extension) ** 2 * (1 + 12 * (self.companion / 8) ** 2))
+        return (self.stride / self.extension) ** 2 * (1 + 12 * (self.companion / 8) ** 2) * _MODULUS_SWITCH
 
     @property
     def least_size(self) -> int:
@@ -76,7 +77,7 @@ def multi_value_noise(steps_square: float, table_square: float) -> Floats:
 
 def selector_check(label: str, incoming: Floats, count: float = 1) -> Check:
     """A circuit bootstrap reads a bit at phase 0 or 1/2."""
-    return Check(label, 1 / 4, incoming + noise(selector_switch=1), count)
+    return Check(label, 1 / 4, incoming + _SELECTOR_SWITCH, count)
 
 
 def key_switch_work(count: float, batches: float = 1) -> Work:

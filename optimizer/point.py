@@ -1,12 +1,14 @@
 """The arguments of every formula: one choice of parameters, or a whole array of choices."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
 Number = Any
 """A float, or an array of floats. Formulas broadcast over it."""
 
@@ -21,12 +23,12 @@ class Gadget:
     base_log: Number = 0
     level: Number = 0
 
-    @property
+    @cached_property
     def digits(self) -> Number:
         """The second moments of one word's digits, summed: l (B² + 2) / 12."""
         return self.level * (4.0**self.base_log + 2) / 12
 
-    @property
+    @cached_property
     def dropped(self) -> Number:
         """The variance of what is rounded away: 1 / (12 B^2l), and nothing if the digits fill the word."""
         return (0.25 ** (self.base_log * self.level) - 2.0**-128) / 12

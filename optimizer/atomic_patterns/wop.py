@@ -1,9 +1,10 @@
 """The bootstrap without padding of Bergerat §4.2.1: bit extraction, circuit bootstraps and vertical packing."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from lathe.optimizer.atomic_patterns.pattern import Pattern, Variant, even_radices
-from lathe.optimizer.demand import Demand, Work
+from lathe.optimizer.demand import Check, Demand, Work
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.lookup import Lookup
 from lathe.optimizer.operators import (
@@ -31,22 +32,28 @@ class Wop(Pattern):
             yield from (Variant(shaped, "refined"), Variant(shaped, "classic"))
 
     def _demand(self, variant: Variant, share: float) -> Demand:
-        lookup, sign = variant.lookup, Rounding(1)
+        lookup = variant.lookup
         if variant.circuit_bootstrap is None:
             raise InputError("the pattern wop needs circuit_bootstrap, cbs_base_log and cbs_level")
-        widths = [(radix - 1).bit_length() for radix in lookup.blocks]
-        bits, checks = sum(widths), []
-        work = [circuit_bootstrap_work(bits, share), Work(selections={bits: lookup.tables * len(widths)})]
-        for width in sorted(set(widths)):
-            count = widths.count(width)
-            for place in range(width):
-                # The generalized bootstrap: a product with a power of two brings this bit to the top.
-                incoming = 4 ** (width - 1 - place) * (lookup.norm**2 * bits * CMUX + place * ROTATION) + KEY_SWITCH
-                checks.append(selector_check(f"the circuit bootstrap of bit {place}", incoming, count))
-                if place + 1 < width:
-                    checks.append(sign.check(f"the extraction of bit {place}", incoming, count))
-        for place in range(max(widths)):
-            work.append(key_switch_work(sum(width > place for width in widths), share))
-            if extracted := sum(width > place + 1 for width in widths):
-                work.append(sign.work(extracted, share))
-        return Demand(tuple(checks), Work.total(work), variant.circuit_bootstrap)
+        widths = tuple((radix - 1).bit_length() for radix in lookup.blocks)
+        return Demand(*_checks_and_work(widths, lookup.norm, lookup.tables, share), variant.circuit_bootstrap)
+
+
+@lru_cache(maxsize=1)  # The two circuit bootstraps ask in turn.
+def _checks_and_work(widths: tuple[int, ...], norm: float, tables: int, share: float) -> tuple[tuple[Check, ...], Work]:
+    bits, sign, checks = sum(widths), Rounding(1), []
+    work = [circuit_bootstrap_work(bits, share), Work(selections={bits: tables * len(widths)})]
+    dot_product = norm**2 * bits * CMUX
+    for width in sorted(set(widths)):
+        count = widths.count(width)
+        for place in range(width):
+            # The generalized bootstrap: a product with a power of two brings this bit to the top.
+            incoming = 4.0 ** (width - 1 - place) * (dot_product + place * ROTATION) + KEY_SWITCH
+            checks.append(selector_check(f"the circuit bootstrap of bit {place}", incoming, count))
+            if place + 1 < width:
+                checks.append(sign.check(f"the extraction of bit {place}", incoming, count))
+    for place in range(max(widths)):
+        work.append(key_switch_work(sum(width > place for width in widths), share))
+        if extracted := sum(width > place + 1 for width in widths):
+            work.append(sign.work(extracted, share))
+    return tuple(checks), Work.total(work)

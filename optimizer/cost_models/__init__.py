@@ -2,7 +2,7 @@
 
 from lathe.optimizer.cost_models.key_size import KeySize
 from lathe.optimizer.cost_models.measured_time import MeasuredTime
-from lathe.optimizer.cost_models.model import CostModel, amounts, total_cost
+from lathe.optimizer.cost_models.model import CostModel, total_cost
 from lathe.optimizer.cost_models.operations import OperationCount
 
-__all__ = ["CostModel", "KeySize", "MeasuredTime", "OperationCount", "amounts", "total_cost"]
+__all__ = ["CostModel", "KeySize", "MeasuredTime", "OperationCount", "total_cost"]

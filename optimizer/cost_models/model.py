@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lathe.optimizer.demand import Demand
+from lathe.optimizer.demand import Demand, Work
 from lathe.optimizer.point import Gadget, Number, Point
 
 
@@ -15,23 +15,24 @@ class CostModel(ABC):
 
     @abstractmethod
     def ring_prices(self, x: Point) -> dict[str, Number]:
-        """The prices of all but the key switch. They are affine in n."""
+        """The prices of all but the key switch. They are affine in n, and that of a CMux is constant in it."""
 
     @abstractmethod
     def switch_prices(self, x: Point) -> dict[str, Number]:
         """The prices of the key switch, for each of its kN input coefficients."""
 
 
-def amounts(demand: Demand, size: Number) -> dict[str, Number]:
-    """A vertical packing is a CMux tree over the polynomials of its table, then a CMux for each bit left."""
-    found: dict[str, Number] = {"keys": 1, **demand.work.operations}
-    if demand.work.selections:
-        low_bits = np.log2(size)
-        found["cmux"] = sum(
-            count * (np.minimum(bits, low_bits) + np.maximum(2.0**bits / size, 1) - 1)
-            for bits, count in demand.work.selections.items()
-        )
-    return found
+def cmux_count(work: Work, size: Number) -> Number:
+    """A vertical packing is a CMux tree over the polynomials of its table, then a CMux for each bit left.
+
+    >>> float(cmux_count(Work(selections={14: 1}), 2048))
+    18.0
+    """
+    counts = (
+        count * (np.minimum(bits, np.log2(size)) + np.maximum(2.0**bits / size, 1) - 1)
+        for bits, count in work.selections.items()
+    )
+    return sum(counts, 0.0 * size)
 
 
 def priced(prices: dict[str, Number], counts: dict[str, Number]) -> Number:
@@ -39,7 +40,7 @@ def priced(prices: dict[str, Number], counts: dict[str, Number]) -> Number:
 
 
 def total_cost(model: CostModel, demand: Demand, x: Point) -> Number:
-    counts = amounts(demand, x.N)
+    counts = {"keys": 1, "cmux": cmux_count(demand.work, x.N), **demand.work.operations}
     return priced(model.ring_prices(x), counts) + x.k * x.N * priced(model.switch_prices(x), counts)
 
 

@@ -32,12 +32,11 @@ class NoiseModel(ABC):
             "bootstrap_fft": fft,
         }
         if x.conversion == "packing":
-            found["packing"] = self.packing(x)
+            found["packing"] = self.conversion(x)
         elif x.conversion is not None:
             refined = x.conversion == "refined"
-            rows = self.refined_rows(x) if refined else self.classic_rows(x)
             found["selector_switch"] = self.modulus_switch(x) * (4.0 ** np.ceil(np.log2(x.cbs.level)) if refined else 1)
-            found["selector"] = x.cbs.digits * (weight(x) * (key + rounding + fft) + rows)
+            found["selector"] = x.cbs.digits * self.ggsw(x)
             found["cmux"] = self.cmux(x)
         return found
 
@@ -61,6 +60,16 @@ class NoiseModel(ABC):
         """From the key's noise, from rounding (only when the GGSW holds 1, as a share `selected` do), and the FFT."""
         key = (x.k + 1) * x.N * gadget.digits * x.glwe_variance
         return key, selected * weight(x) * gadget.dropped, weight(x) * self.fft(x, gadget, x.k + 1)
+
+    def ggsw(self, x: Point) -> Number:
+        """The squared norm of the noise in the k + 1 rows of one level of a circuit bootstrap's result."""
+        return weight(x) * x.n * sum(self.external_product(x, x.pbs, selected=0.5)) + self.conversion(x)
+
+    def conversion(self, x: Point) -> Number:
+        """What the key that takes LWE ciphertexts back into the ring adds."""
+        if x.conversion == "packing":
+            return self.packing(x)
+        return self.refined_rows(x) if x.conversion == "refined" else self.classic_rows(x)
 
     def cmux(self, x: Point) -> Number:
         """The index of a lookup is not random, so this is for the worst one, whose bits are all 1."""

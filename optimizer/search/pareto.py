@@ -5,31 +5,43 @@ from numpy.typing import NDArray
 
 from lathe.optimizer.point import Floats
 
+Mask = NDArray[np.bool_]
+
 
 def undominated(loads: Floats) -> list[int]:
-    """The rows that no other row matches or passes in every column. Of equal rows, one."""
-    left, front = np.argsort(-loads.sum(axis=1), kind="stable"), []
+    """The rows that no other row matches or passes in every column. Of equal rows, one.
+
+    >>> sorted(undominated(np.array([[1, 5], [2, 2], [1, 4], [2, 2]])))
+    [0, 1]
+    """
+    left, front = np.lexsort(loads.T)[::-1] if len(loads) > 1 else np.arange(len(loads)), []
     while left.size:
         front.append(int(left[0]))
-        left = left[~(loads[left] <= loads[left[0]]).all(axis=1)]
+        left = left[1:][~(loads[left[1:]] <= loads[left[0]]).all(axis=1)]
     return front
 
 
-def useful_gadgets(*extremes: Floats) -> NDArray[np.bool_]:
-    """Which decompositions can be optimal, given their noise by (..., level, base) under extreme weightings.
+def useful_bases(levels: Floats, extremes: Floats) -> Mask:
+    """Which decompositions may be the least noisy of their level, by point and decomposition.
 
-    No cost depends on a base, so only a level's least noisy base is of use. Noise is convex in the base, so under
-    any mix of the weightings that base lies between the extremes' own. A level costs more than those below it, so it
-    must be less noisy than them all; under a mix, it must at least not lie past the best level of every extreme.
+    `extremes` is their noise by (weighting, point, decomposition), in order of level and then of base. No cost depends
+    on a base. Noise is convex in it, so under any mix of the weightings the best base lies between theirs.
     """
-    noise = np.stack(np.broadcast_arrays(*extremes))
-    best_base, least = noise.argmin(axis=-1), noise.min(axis=-1)
-    bases = np.arange(noise.shape[-1])
-    between = (best_base.min(axis=0)[..., None] <= bases) & (bases <= best_base.max(axis=0)[..., None])
-    levels = np.arange(noise.shape[-2])
-    if len(extremes) > 1:
-        improves = levels <= least.argmin(axis=-1).max(axis=0)[..., None]
-    else:
-        below = np.minimum.accumulate(least[0], axis=-1)
-        improves = np.concatenate([np.ones_like(below[..., :1], bool), below[..., 1:] < below[..., :-1]], axis=-1)
-    return np.asarray(between & improves[..., None] & np.isfinite(noise).all(axis=0))
+    same_level = levels[1:] == levels[:-1]
+    steps = np.diff(extremes, axis=-1)
+    useful = np.ones(extremes.shape[1:], dtype=bool)
+    useful[:, 1:] &= ~(same_level & (steps >= 0).all(axis=0))
+    useful[:, :-1] &= ~(same_level & (steps < 0).all(axis=0))
+    return useful
+
+
+def useful_gadgets(levels: Floats, extremes: Floats) -> Mask:
+    """Like `useful_bases`, less those that a lower level, which costs less, beats under every weighting."""
+    places = np.arange(len(levels))
+    least = np.minimum.accumulate(extremes[0], axis=-1)
+    # The rival of a decomposition is the quietest before it, under the first weighting.
+    quietest = np.maximum.accumulate(np.where(extremes[0] == least, places, 0), axis=-1)
+    rivals = np.take_along_axis(extremes, quietest[None, :, :-1], axis=-1)
+    useful = useful_bases(levels, extremes)
+    useful[:, 1:] &= ~(rivals <= extremes[..., 1:]).all(axis=0)
+    return useful

@@ -1,0 +1,137 @@
+"""Lower bounds on cost, for many demands and many rings at once.
+
+A bound holds each undominated check alone to the whole failure target, which is necessary but not enough. Cost grows
+with n, and a larger n lowers the key switch's noise and raises all the rest. So if some n is a lower bound, then so is
+the first n whose key switch fits in what the rest leaves at that bound.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from math import inf
+
+import numpy as np
+
+from lathe.optimizer.cost_models.model import cmux_count
+from lathe.optimizer.demand import SOURCES, Demand, noise
+from lathe.optimizer.goal import Goal
+from lathe.optimizer.noise_models.failure import SELECTOR, Checks, standard_score, tail_inflation
+from lathe.optimizer.point import Floats, Indices, Number
+from lathe.optimizer.search.pareto import undominated
+from lathe.optimizer.search.rings import Rings
+from lathe.optimizer.search.switches import Switches
+
+KEY_SWITCH = SOURCES.index("key_switch")
+_SIZES = 2.0 ** np.arange(19)
+_LEVELS = np.arange(64.0).clip(min=1)
+
+_IMPLIED = {"modulus_switch": "selector_switch"} | {source: "selector" for source in SOURCES if "bootstrap" in source}
+_CORNERS = np.array([noise(**dict.fromkeys((source, _IMPLIED.get(source, source)), 1)) for source in SOURCES])
+"""All variances are sums of these: a circuit bootstrap's modulus switch and its result are never quieter than a plain
+bootstrap's. One check dominates another if it does so at each corner."""
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """Each is a demand with a ring, and is the last axis. Tables hold a value at n = 0, and its growth with n."""
+
+    demand: Indices
+    ring: Indices
+    dimension: Floats
+    cost: Floats
+    key_bytes: Floats
+    budget: Floats
+    """By check: the noise that is left for the key switch, for each of its input coefficients."""
+
+    def take(self, rows: Number) -> "Nodes":
+        return Nodes(*(getattr(self, field.name)[..., rows] for field in fields(self)))
+
+
+class Bounds:
+    """For demands of one structure. `handicaps` multiply their costs."""
+
+    def __init__(self, demands: Sequence[Demand], handicaps: Floats, goal: Goal) -> None:
+        self.demands, self.handicaps, self.goal = demands, handicaps, goal
+        self.least_sizes = np.array([demand.least_size for demand in demands])
+        self._amounts: dict[str, Floats] = {"keys": handicaps}
+        self.cmuxes = self.inflation = None
+        if any(demand.work.selections for demand in demands):
+            self.cmuxes = np.array([cmux_count(demand.work, _SIZES) for demand in demands]) * handicaps[:, None]
+            if goal.tail_depth is not None:
+                bits = np.array([[demand.selector_bits] for demand in demands])
+                selects = np.array([[bool(demand.work.selections)] for demand in demands])
+                self.inflation = np.where(selects, tail_inflation(bits * _LEVELS, goal.tail_depth), 1.0)
+        self.weights, self.limits = _fronts(demands, goal)
+
+    def amounts(self, operation: str) -> Floats:
+        if operation not in self._amounts:
+            self._amounts[operation] = np.array([demand.work[operation] for demand in self.demands]) * self.handicaps
+        return self._amounts[operation]
+
+    def most_cmux(self, demands: Indices) -> float:
+        """The most variance in one CMux that any of these demands bears."""
+        weights = self.weights[:, demands][..., [SELECTOR, SOURCES.index("cmux")]].min(axis=-1)
+        return float((self.limits[:, demands, -1] / np.maximum(weights, 1e-100)).min(axis=0).max())
+
+    def nodes(self, rings: Rings, demands: Indices, least_n: float, ceiling: float) -> Nodes:
+        """Those pairs that neither pass the ceiling nor fail a check, even at the least n with no key switch."""
+        points, weights = rings.points, self.weights[:, demands]
+        sizes = np.log2(points.N).astype(np.intp)
+        cost = np.array([self.amounts(name)[demands] for name in rings.operations]).T @ rings.prices
+        if self.cmuxes is not None and "cmux" in rings.operations:
+            cost[0] += self.cmuxes[demands][:, sizes] * rings.prices[0, rings.operations.index("cmux")]
+        possible = (cost[0] + least_n * cost[1] < ceiling) & (self.least_sizes[demands, None] <= points.N)
+
+        columns = np.flatnonzero(possible.any(axis=0))
+        variances = rings.noise[..., columns]
+        budget = -weights @ variances[:, None]
+        if self.inflation is not None and "cbs" not in rings.still_open:
+            more = self.inflation[demands][:, points.cbs.level[columns].astype(np.intp)] - 1
+            budget -= (more * weights[..., [SELECTOR]]) * variances[:, None, None, SELECTOR]
+        budget[0] += self.limits[:, demands][..., sizes[columns]]
+        rows, kept = np.nonzero(possible[:, columns] & (budget[0] + least_n * budget[1] >= 0).all(axis=0))
+
+        ring = columns[kept]
+        dimension = (points.k * points.N)[ring]
+        budget = budget[..., rows, kept] / dimension
+        return Nodes(demands[rows], ring, dimension, cost[:, rows, ring], rings.key_bytes[:, ring], budget)
+
+    def raised(self, nodes: Nodes, switches: Switches, rows: Number, ns: Number) -> Indices:
+        """A lower bound on n, as an index, that is no worse than `ns`."""
+        dimensions = switches.dimensions.take(ns, mode="clip")
+        budgets = (nodes.budget[0] + dimensions * nodes.budget[1]).min(axis=0)
+        return np.asarray(np.maximum(ns, switches.first_within(rows, budgets)))
+
+    def cost(self, nodes: Nodes, switches: Switches, rows: Number, ns: Indices) -> Floats:
+        """+inf past the last n, or past the limit on keys."""
+        inside, ns = ns < len(switches.dimensions), np.minimum(ns, len(switches.dimensions) - 1)
+        n = switches.dimensions[ns]
+        if (limit := self.goal.max_key_bytes) is not None:
+            switch_bytes = nodes.dimension * switches.key_bytes[rows, ns]
+            inside &= nodes.key_bytes[0] + n * nodes.key_bytes[1] + switch_bytes <= limit
+        switch = sum(self.amounts(name)[nodes.demand] * price[rows, ns] for name, price in switches.prices.items())
+        return np.where(inside, nodes.cost[0] + n * nodes.cost[1] + nodes.dimension * switch, inf)
+
+
+def _fronts(demands: Sequence[Demand], goal: Goal) -> tuple[Floats, Floats]:
+    """The checks that no other implies (Bergerat, Theorem 1), scaled so that the key switch weighs 1.
+
+    Returns their weights by (check, demand, source), and the variance that they bear by (check, demand, log2 N).
+    """
+    checks = Checks.of([check for demand in demands for check in demand.checks])
+    shared = checks.log2_counts.clip(min=0) * (not goal.per_bootstrap)
+    scores = standard_score(goal.log2_p_fail - shared)
+    loads = checks.weights @ _CORNERS.T * (scores / checks.margins) ** 2
+    loads = np.hstack([loads, checks.slacks / checks.margins])
+    fronts, start = [], 0
+    for demand in demands:
+        count = len(demand.checks)
+        fronts.append([start + row for row in undominated(loads[start : start + count])] if count != 1 else [start])
+        start += count
+
+    # Short fronts are filled up with a check that nothing fails.
+    width = max(1, *map(len, fronts))
+    rows = np.array([front + [start] * (width - len(front)) for front in fronts]).T
+    weights = np.vstack([checks.weights, noise()])[rows]
+    limits = np.vstack([(checks.room(_SIZES) / scores) ** 2, np.ones_like(_SIZES)])[rows]
+    scale = np.maximum(weights[..., [KEY_SWITCH]], 1e-100)
+    return weights / scale, limits / scale

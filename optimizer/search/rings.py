@@ -1,0 +1,180 @@
+"""The other half of the search space: a ring is (k, N) with the decompositions that work in it.
+
+Its noise and cost are affine in n. Rings form a tree: the roots fix (k, N) and the bootstrap's decomposition, their
+children that of the circuit bootstrap, and theirs that of the conversion key. What is still open is given the noise
+of its quietest choice and the price of its cheapest, so a ring bounds all that descend from it.
+"""
+
+from dataclasses import dataclass, fields, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from lathe.optimizer.cost_models import KeySize
+from lathe.optimizer.demand import SOURCES
+from lathe.optimizer.goal import Goal
+from lathe.optimizer.point import Conversion, Floats, Gadget, Indices, Number, Point
+from lathe.optimizer.search.pareto import Mask, useful_bases, useful_gadgets
+from lathe.optimizer.search.space import allowed, gadgets
+
+MOST_TAIL_INFLATION = 2.0**10
+_SAMPLES = np.array([[0.0], [1024.0]])
+"""The two values of n that fix an affine function."""
+_COLUMN = (slice(None), None)
+
+
+@dataclass(frozen=True)
+class Structure:
+    """All that the rings depend on in a demand."""
+
+    rotates: bool
+    switches: bool
+    conversion: Conversion | None = None
+    boxes: int = 1
+    key_shares: tuple[float, ...] = (1.0,)
+    """The extremes of the weight on a bootstrap's key noise, relative to that on the rest of its noise."""
+
+
+@dataclass(frozen=True)
+class Rings:
+    """In each table, the first axis holds the value at n = 0 and the growth with n, and the last is the ring."""
+
+    points: Point
+    still_open: tuple[str, ...]
+    noise: Floats
+    """By source."""
+    operations: tuple[str, ...]
+    prices: Floats
+    """By operation."""
+    key_bytes: Floats
+
+
+def take(points: Point, rows: Any) -> Point:
+    """Indexes every array of a point."""
+
+    def pick(value: Any) -> Any:
+        if isinstance(value, Gadget):
+            return Gadget(pick(value.base_log), pick(value.level))
+        return value[rows] if isinstance(value, np.ndarray) else value
+
+    return Point(**{field.name: pick(getattr(points, field.name)) for field in fields(points)})
+
+
+class RingTree:
+    def __init__(self, goal: Goal, structure: Structure) -> None:
+        self.goal, self.structure, self.model = goal, structure, goal.target.noise
+        selects = structure.conversion in ("classic", "refined")
+        self.grids = {name: gadgets(goal, name) for name in ("cbs",) * selects + ("pack",) * bool(structure.conversion)}
+        points = replace(_bootstraps(goal, structure.rotates, structure.key_shares), boxes=structure.boxes)
+        points = replace(points, conversion=structure.conversion)
+        if structure.rotates and not structure.switches:
+            points = take(points, np.array([goal.allows("lwe_dimension", n) for n in points.k * points.N], dtype=bool))
+        self.roots: Rings | None = None
+        if points.k.size and all(grid.level.size for grid in self.grids.values()):
+            if structure.conversion is not None:
+                self.packs = self._useful_packs(replace(_shapes(goal), conversion=points.conversion, boxes=points.boxes))
+                points = replace(points, pack=take(self.packs, self._packs_of(points)[1] - 1).pack)
+            self.roots = self._tabulate(points, tuple(self.grids))
+
+    def children(self, rings: Rings, rows: Indices, most_cmux: float) -> Rings:
+        """Less those whose CMux surely has a variance over `most_cmux`."""
+        points = take(rings.points, rows)
+        points = self._with_cbs(points, most_cmux) if rings.still_open[0] == "cbs" else self._with_pack(points)
+        return self._tabulate(points, rings.still_open[1:])
+
+    def _useful_packs(self, shapes: Point) -> Point:
+        """Each shape's are in order, from the cheapest to the quietest."""
+        grid = self.grids["pack"]
+        noise = self.model.conversion(replace(take(shapes, _COLUMN), pack=grid))
+        return _branch(shapes, "pack", grid, useful_gadgets(grid.level, noise[None]))
+
+    def _packs_of(self, points: Point) -> tuple[Indices, Indices]:
+        """Where those of each point's shape start and end."""
+        ours, theirs = (x.N * 128 + x.k for x in (self.packs, points))
+        return np.searchsorted(ours, theirs), np.searchsorted(ours, theirs, side="right")
+
+    def _with_pack(self, points: Point) -> Point:
+        starts, ends = self._packs_of(points)
+        rows, offsets = np.nonzero(np.arange((ends - starts).max(initial=0)) < (ends - starts)[:, None])
+        return replace(take(points, rows), pack=take(self.packs, starts[rows] + offsets).pack)
+
+    def _with_cbs(self, points: Point, most_cmux: float) -> Point:
+        """A CMux brings `selector` and `cmux` in equal weights, but the first varies with n, the conversion key and
+        the allowance for its tail. That allowance falls with the level, so no level is dominated."""
+        grid, quiet = self.grids["cbs"], self._quiet_cmux(points)
+        noisiest = take(self.packs, self._packs_of(points)[0][:, None]).pack
+        x = replace(take(points, _COLUMN), n=self.goal.target.lwe_dimensions[1], pack=noisiest)
+        noisy = quiet + MOST_TAIL_INFLATION * self.model.ggsw(x) * grid.digits
+        return _branch(points, "cbs", grid, useful_bases(grid.level, np.stack([quiet, noisy])) & (quiet <= most_cmux))
+
+    def _quiet_cmux(self, points: Point) -> Floats:
+        """The least that `selector` and `cmux` add up to, by point and by decomposition."""
+        x = replace(take(points, _COLUMN), n=self.goal.target.lwe_dimensions[0], cbs=self.grids["cbs"])
+        return np.asarray(self.model.ggsw(x) * x.cbs.digits + self.model.cmux(x))
+
+    def _tabulate(self, points: Point, still_open: tuple[str, ...]) -> Rings:
+        x = replace(points, n=_SAMPLES)
+        if not self.structure.switches:
+            x = replace(points, n=points.k * points.N * self.structure.rotates, lwe_variance=points.glwe_variance)
+        cheapest: dict[str, Any] = {name: Gadget(1, self.grids[name].level[0]) for name in still_open}
+        cheap = replace(x, **cheapest)
+        noise = self.model.variances(replace(cheap, pack=x.pack))
+        noise["key_switch"] = 0.0
+        if "cbs" in still_open:
+            noise |= {"selector": 0.0, "cmux": self._quiet_cmux(points).min(axis=-1)}
+        prices, count = self.goal.costs.ring_prices(cheap), len(points.k)
+        return Rings(
+            points,
+            still_open,
+            _affine([noise.get(source, 0.0) for source in SOURCES], count),
+            tuple(prices),
+            _affine(list(prices.values()), count),
+            _affine([KeySize().ring_prices(cheap)["keys"]], count)[:, 0],
+        )
+
+
+@lru_cache(maxsize=64)
+def ring_tree(goal: Goal, structure: Structure) -> RingTree:
+    return RingTree(goal, structure)
+
+
+def _affine(values: list[Number], count: int) -> Floats:
+    table = np.empty((2, len(values), count))
+    for row, value in enumerate(values):
+        table[:, row] = value
+    table[1] -= table[0]
+    table[1] /= _SAMPLES[1, 0]
+    return table
+
+
+def _branch(points: Point, name: str, grid: Gadget, useful: Mask) -> Point:
+    """Each point, once for each of its useful decompositions."""
+    rows, columns = np.nonzero(useful)
+    chosen: dict[str, Any] = {name: Gadget(grid.base_log[columns], grid.level[columns])}
+    return replace(take(points, rows), **chosen)
+
+
+@lru_cache(maxsize=16)
+def _shapes(goal: Goal) -> Point:
+    """By N and then k. Once kN allows the least noise there is, a larger k only adds noise and cost."""
+    target = goal.target
+    sizes = 2.0 ** np.arange(target.log2_sizes[0], target.log2_sizes[1] + 1)
+    sizes = sizes[[goal.allows("polynomial_size", size) for size in sizes]]
+    ranks, sizes = np.meshgrid(allowed(goal, "glwe_dimension", *target.glwe_dimensions), sizes)
+    log2_stds = target.log2_stds((ranks * sizes).astype(int).ravel(), goal.security).reshape(ranks.shape)
+    keep = np.isfinite(log2_stds) & (8 * (ranks * sizes + 1) <= (goal.max_ciphertext_bytes or np.inf))
+    if all(name != "lwe_dimension" for name, _, _ in goal.bounds):  # With no key switch, that bounds kN.
+        keep[:, 1:] &= log2_stds[:, 1:] < log2_stds[:, :-1]
+    centered = target.modulus_switch == "centered"
+    return Point(k=ranks[keep], N=sizes[keep], glwe_variance=4.0 ** log2_stds[keep], centered=centered)
+
+
+@lru_cache(maxsize=64)
+def _bootstraps(goal: Goal, rotates: bool, key_shares: tuple[float, ...]) -> Point:
+    shapes, grid = _shapes(goal), gadgets(goal, "pbs")
+    if not rotates:
+        return shapes
+    key, rounding, fft = goal.target.noise.external_product(take(shapes, _COLUMN), grid, selected=0.5)
+    extremes = np.stack([share * key + rounding + fft for share in key_shares])
+    return _branch(shapes, "pbs", grid, useful_gadgets(grid.level, extremes))
