@@ -71,7 +71,7 @@ def _parse(content: bytes, constant: str | None) -> Claim:
     text = content.decode(json.detect_encoding(content), errors="replace")
     if not text.strip():
         raise InputError("it is empty")
-    if constant is not None or not text.lstrip().startswith(("{", "[")):
+    if constant is not None or not (text.lstrip().startswith(("{", "[")) or '"lwe_dimension"' in text):
         return _from_tfhe_rs(read_constant(text, constant))
     try:
         record = json.loads(text, object_pairs_hook=_unique_fields)
@@ -91,8 +91,9 @@ def _from_tfhe_rs(shortint: Shortint) -> Claim:
 def _unique_fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     record: dict[str, Any] = {}
     for name, value in pairs:
-        if record.setdefault(name, value) != value:
-            raise InputError(f"{name} is given two values")
+        if name in record:
+            raise InputError(f"{name} is given twice")
+        record[name] = value
     return record
 
 

@@ -1,8 +1,14 @@
-"""A parameter set as someone presents it."""
+"""A parameter set as someone presents it, and the goals that it is held to."""
 
 from dataclasses import dataclass
+from math import ceil, floor
+from typing import cast, get_args
 
+from lathe.optimizer.goal import CostName, Goal
 from lathe.optimizer.lookup import ParameterSet
+from lathe.optimizer.quantities import LEAST_LOG2_P_FAIL
+from lathe.optimizer.security.oracle import HIGHEST_LEVEL
+from lathe.optimizer.targets import TARGETS
 
 
 @dataclass(frozen=True)
@@ -14,3 +20,24 @@ class Claim:
     """Its origin, and how it was read where that is not plain."""
     message_bits: int | None = None
     """How many of its bits are not carries, for a set that says so."""
+
+    @property
+    def log2_p_fail(self) -> int | None:
+        """The stated failure probability, up to a whole power of two. A figure of 0 states nothing."""
+        stated = self.parameter_set.log2_p_fail
+        return max(ceil(stated), LEAST_LOG2_P_FAIL) if stated is not None and stated <= -1 else None
+
+    def pass_mark(self) -> Goal:
+        """The default goal, or the set's own failure probability if that is higher. How often a computation may
+        fail is its owner's choice, but no file can lower the security that is asked of it."""
+        return self._goal(Goal.security, max(self.log2_p_fail or Goal.log2_p_fail, Goal.log2_p_fail))
+
+    def ambition(self) -> Goal:
+        """What another set must reach to stand in for this one."""
+        security = min(max(floor(self.parameter_set.security_bits or 0), Goal.security), HIGHEST_LEVEL)
+        return self._goal(security, self.log2_p_fail or Goal.log2_p_fail)
+
+    def _goal(self, security: float, log2_p_fail: float) -> Goal:
+        stated = self.parameter_set.cost_model
+        cost_model = cast(CostName, stated) if stated in get_args(CostName) else Goal.cost_model
+        return Goal(security, log2_p_fail, cost_model=cost_model, target=TARGETS[self.parameter_set.target])

@@ -44,8 +44,13 @@ def _bergerat_line(dimensions: Floats) -> Floats:
 
 
 LATHE = Target("lathe", LatheNoise())
-TFHE_RS = Target("tfhe-rs", TfheRsNoise(), "tfhe-rs", "tuniform", narrow_switch=False, patterns=("ks-pbs",))
+TFHE_RS = Target("tfhe-rs", TfheRsNoise(), "tfhe-rs", "tuniform", narrow_switch=False, patterns=("ks-pbs", "pbs-ks"))
 PAPER = Target(
-    "paper", BergeratNoise(), modulus_switch="plain", narrow_switch=False, log2_sizes=(8, 18), security_line=_bergerat_line
+    "paper",
+    BergeratNoise(),
+    modulus_switch="plain",
+    narrow_switch=False,
+    log2_sizes=(8, 18),
+    security_line=_bergerat_line,
 )
 TARGETS = {target.name: target for target in (LATHE, TFHE_RS, PAPER)}

@@ -1,7 +1,88 @@
 """Commands that judge and export parameters."""
 
+from functools import partial
+from json import dumps
+from pathlib import Path
+from typing import Annotated
+
 import typer
+
+from lathe.cli.options import Json, with_goal
+from lathe.cli.output import print_json, progress
+from lathe.cli.security import Estimator, Jobs, TimeLimit
+from lathe.settings import GoalSettings
+
+_SETS = "a parameter set as JSON or Rust source, FILE.rs:CONSTANT, a published set's name, or - for standard input"
+
+
+@with_goal(without=("bounds",))
+def check(
+    file: Annotated[str, typer.Argument(metavar="FILE", help=f"A compiled program, {_SETS}.")],
+    settings: GoalSettings,
+    live: Annotated[bool, typer.Option("--live", help="Rate the keys with the estimator, not the tables.")] = False,
+    estimator: Estimator = None,
+    jobs: Jobs = 1,
+    time_limit: TimeLimit = 300,
+    json: Json = False,
+) -> None:
+    """Judge the security and the failure probability of a parameter set or a program.
+
+    Without options, a program is held to the goal that it was compiled for. A set is held to 128 bits and, with the
+    noise of its own target, to 2^-128 or to the higher failure probability that it states.
+    """
+    from lathe import auditing
+    from lathe.cli.audit_report import print_audit
+    from lathe.optimizer.security import estimate_live
+
+    if live or estimator is not None:
+        with progress("Estimating") as report:
+            attack = partial(estimate_live, estimator=estimator, time_limit=time_limit, jobs=jobs, progress=report)
+            found = auditing.check(file, attack, **settings)
+    else:
+        found = auditing.check(file, **settings)
+    if json:
+        print_json(found)
+    else:
+        print_audit(file, found)
+    raise typer.Exit(0 if found.ok else 1)
+
+
+@with_goal(without=("cost_model", "max_key_size", "max_ciphertext_size", "bounds", "target"))
+def export(
+    file: Annotated[str, typer.Argument(metavar="FILE", help=f"{_SETS[0].upper()}{_SETS[1:]}.")],
+    settings: GoalSettings,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write here: JSON to a .json file, else Rust.")
+    ] = None,
+    name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="The Rust constant's name.")] = None,
+    message_bits: Annotated[
+        int | None,
+        typer.Option(metavar="BITS", help="The bits of the precision that are not carries.  [default: half]"),
+    ] = None,
+    ks32: Annotated[
+        bool, typer.Option("--ks32", help="Switch keys in 32-bit words: half the key, and faster.")
+    ] = False,
+    json: Annotated[bool, typer.Option("--json", help="Print the struct as serde_json reads it.")] = False,
+) -> None:
+    """Write a parameter set as a constant for the shortint API of tfhe-rs.
+
+    A set that is insecure, or would fail more often in that library than it states, is refused.
+    `lathe optimize --target tfhe-rs` finds sets that are made for it.
+    """
+    from lathe import auditing
+
+    exported = auditing.export(file, message_bits, ks32, **settings)
+    rust, fields = exported.rust(name), exported.shortint.fields()
+    if output is not None:
+        output.write_text(
+            dumps(fields, indent=2) + "\n" if output.suffix.lower() == ".json" else rust, encoding="utf-8"
+        )
+    if json:
+        print_json(fields)
+    elif output is None:
+        print(rust, end="")
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    app.command()(check)
+    app.command()(export)

@@ -1,7 +1,55 @@
 """Commands that make the security tables."""
 
+import sys
+from pathlib import Path
+from typing import Annotated
+
 import typer
+
+from lathe.cli.options import Json
+from lathe.cli.output import print_json, print_table, progress, warn
+
+Estimator = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="A checkout of malb/lattice-estimator.  [default: an importable `estimator`]"),
+]
+Jobs = Annotated[int, typer.Option(min=1, max=256, metavar="N", help="Estimator processes to run at once.")]
+TimeLimit = Annotated[float, typer.Option(metavar="SECONDS", help="The longest that one attack's estimate may take.")]
+
+
+def table(
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The table to write, or to resume.")],
+    estimator: Estimator = None,
+    jobs: Jobs = 1,
+    time_limit: TimeLimit = 300,
+    json: Json = False,
+) -> None:
+    """Make the security tables afresh with the lattice estimator.
+
+    It takes about half an hour of CPU time. The same command resumes a run that was stopped, and tries again where
+    an attack ran out of time.
+    """
+    from lathe.optimizer.security import TABLE_VARIABLE, generate_tables
+
+    with progress("Estimating") as bar:
+
+        def report(done: int, total: int) -> None:
+            bar(done, total)
+            if not sys.stderr.isatty():
+                print(f"{done} of {total} points", file=sys.stderr)
+
+        made = generate_tables(output, estimator, jobs, time_limit, report)
+    unfinished = sum(not point.finished for point in made.points)
+    if unfinished:
+        warn(f"{unfinished} points lack an attack's figure and lower the ratings; run again with a longer --time-limit")
+    if json:
+        print_json({"output": str(output), "points": len(made.points), "unfinished": unfinished, **vars(made.stamp)})
+    else:
+        rows = [("points", len(made.points)), ("to use it", f"export {TABLE_VARIABLE}={output.resolve()}")]
+        print_table(f"Wrote {output}", rows)
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    group = typer.Typer(help="Renew the security tables.", rich_markup_mode=None)
+    group.command()(table)
+    app.add_typer(group, name="security")

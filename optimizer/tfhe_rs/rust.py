@@ -9,10 +9,11 @@ from typing import Any
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.tfhe_rs.shortint import Shortint
 
-_IGNORED = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:[^"\\\n]|\\.)*"|#\[[^\]\n]*\]', re.DOTALL)
+_IGNORED = re.compile(r'//[^\r\n]*|/\*.*?\*/|"(?:[^"\\\n]|\\.)*"|#\[[^\]\n]*\]', re.DOTALL)
 _LITERAL = re.compile(
     r"(?:\b(?:const|static|let)\s+(?:mut\s+)?(?P<name>\w+)[^=;{}]*=[^=;{}]*?)?"
-    r"(?<!struct )\b(?P<type>(?:Classic|KeySwitch32|MultiBit)?PBSParameters|BooleanParameters)\s*\{(?=\s*(?:\w+\s*:[^:]|\.\.))"
+    r"(?<!struct )\b(?P<type>(?:Classic|KeySwitch32|MultiBit)?PBSParameters|BooleanParameters)"
+    r"\s*\{(?=\s*(?:\w+\s*:[^:]|\.\.))"
 )
 _ALIAS = re.compile(r"\bconst\s+\w+\s*:[^=;]*=\s*(?:\w+::)*(\w+)\s*;")
 _NUMBER = r"-?\d[\d_]*(?:\.[\d_]*)?(?:[eE][+-]?\d+)?"
@@ -45,8 +46,8 @@ def read_constant(source: str, name: str | None = None) -> Shortint:
         raise InputError(_why_not_one(source, name))
     if found[0].type in _UNSUPPORTED:
         raise InputError(f"it is {_UNSUPPORTED[found[0].type]}")
-    # Once module paths, spaces and trailing commas are gone, each value has few spellings.
-    body = re.sub(r"\s+|\b[a-z_][a-z0-9_]*::(?=\w)", "", found[0].rest)
+    # Once module paths, spaces around punctuation and trailing commas are gone, each value has few spellings.
+    body = re.sub(r"(?<![\w\s])\s+|\s+(?![\w\s])|\b[a-z_][a-z0-9_]*::(?=\w)", "", found[0].rest)
     fields = {_OLD_NAMES.get(field, field): _value(field, text) for field, text in _fields(body).items()}
     if "max_noise_level" not in fields and all(
         isinstance(fields.get(f"{x}_modulus"), int) for x in ("message", "carry")

@@ -22,7 +22,7 @@ class _Struct(BaseModel):
 
 
 class _TUniform(_Struct):
-    bound_log2: Annotated[int, Field(ge=0, le=62)]
+    bound_log2: Annotated[int, Field(ge=0, le=128)]
     phantom: None = Field(None, alias="_phantom")
 
 
@@ -90,7 +90,7 @@ class Shortint(_Struct):
     ks_level: Positive
     message_modulus: Annotated[int, Field(ge=2, le=2**32)]
     carry_modulus: Positive
-    max_noise_level: Positive
+    max_noise_level: Annotated[int, Field(ge=1, le=2**60)]
     log2_p_fail: float | None = None
     post_keyswitch_ciphertext_modulus: Modulus | None = None
     ciphertext_modulus: Modulus

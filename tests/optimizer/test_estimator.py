@@ -12,6 +12,7 @@ import numpy as np
 import psutil
 import pytest
 
+from lathe.cli import main
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.security import (
     TABLE_VARIABLE,
@@ -290,3 +291,34 @@ def test_the_real_estimator_agrees_with_the_tables():
     [estimate] = estimate_live([lwe], Path(os.environ["LATHE_TEST_ESTIMATOR"]))
     assert estimate.cheapest_attack == "dual_hybrid"
     assert estimate.bits - 2.5 <= security_bits(lwe) <= estimate.bits + 0.5
+
+
+def test_a_live_check_rests_on_the_estimator_alone(checkout, capsys):
+    command = ["check", "tfhe-rs-2-2", "--live", "--estimator", str(checkout)]
+    assert main([*command, "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert report["keys"]["LWE key"]["security_bits"] == pytest.approx(fake_bits(Lwe(918, -19.7925)))
+    assert report["live"]["LWE key"]["table_bits"] == security_bits(Lwe(918, -19.7925))
+    for fault, reason in ((-30, "has 109.9 bits of security"), ("raise", "has no security rating")):
+        set_faults(checkout, {"bdd 918": fault})
+        assert main(command) == 1
+        assert f"FAILED: the LWE key {reason}" in capsys.readouterr().out
+
+
+def test_the_table_command_shows_progress_and_resumes(checkout, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("lathe.optimizer.security.generate.LOG2_STDS", (-17.0, -20.0))
+    command = ["security", "table", "--estimator", str(checkout), "-o", str(tmp_path / "table.json"), "--jobs", "2"]
+    assert main([*command, "--json"]) == 0
+    out, err = capsys.readouterr()
+    assert json.loads(out)["points"] == len(read_table(tmp_path / "table.json").points) > 20
+    assert err.startswith("0 of ")
+    made = len(calls(checkout))
+    assert main(command) == 0
+    assert len(calls(checkout)) == made
+
+
+@pytest.mark.parametrize("command", [["check", "tfhe-rs-2-2", "--live"], ["security", "table", "-o", "table.json"]])
+def test_commands_say_how_to_get_the_estimator(checkout, tmp_path, capsys, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    assert main(command) == 2
+    assert "git clone https://github.com/malb/lattice-estimator" in capsys.readouterr().err

@@ -1,0 +1,91 @@
+"""Audits and exports of files, with goals as people write them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from math import floor
+from pathlib import Path
+from typing import Unpack
+
+from lathe.optimization import goal_from
+from lathe.optimizer import tfhe_rs
+from lathe.optimizer.audit import Audit, Estimator, audit, best_parameters, best_set, overstatements
+from lathe.optimizer.errors import InputError
+from lathe.optimizer.goal import Goal
+from lathe.optimizer.lookup import Lookup
+from lathe.optimizer.query import demand_of
+from lathe.optimizer.security.oracle import LOWEST_LEVEL
+from lathe.parameter_files import load_claim
+from lathe.problems import as_input_error
+from lathe.settings import GoalSettings
+
+_FIELDS = {
+    "p_fail": ("log2_p_fail", "per_bootstrap"),
+    "p_fail_per_bootstrap": ("log2_p_fail", "per_bootstrap"),
+    "max_key_size": ("max_key_bytes",),
+    "max_ciphertext_size": ("max_ciphertext_bytes",),
+}
+"""The fields of a Goal that a setting decides, where their names differ."""
+
+
+def check(source: str, estimator: Estimator | None = None, **settings: Unpack[GoalSettings]) -> Audit:
+    """Judges a compiled program, or anything that `load_parameter_set` reads. `settings` override its own goal."""
+    if _names_program(source):
+        from lathe.compiler.program import load_program
+
+        program = load_program(Path(source))
+        demand, goal = program.demand(), _overridden(program.goal, settings)
+        found = audit(program.parameters, demand, goal, estimator).offering(
+            best_parameters(program.parameters, demand, goal)
+        )
+        return found.model_copy(
+            update={"warnings": tuple(_concessions(goal, settings, "the program was compiled for"))}
+        )
+    claim = load_claim(source)
+    chosen, goal = claim.parameter_set, _overridden(claim.pass_mark(), settings)
+    found = audit(chosen.parameters, demand_of(chosen), goal, estimator)
+    lookup = Lookup(**{name: getattr(chosen, name) for name in Lookup.model_fields})
+    found = found.offering(best_set(chosen, _overridden(claim.ambition(), settings) if found.ok else goal))
+    warnings = [*overstatements(chosen, found), *_concessions(goal, settings, "the set states")]
+    if "security" not in settings and LOWEST_LEVEL <= (level := floor(chosen.security_bits or 0)) < goal.security:
+        warnings.append(f"a set cannot lower its own goal; --security {level} judges it at the level that it states")
+    return found.model_copy(update={"lookup": lookup, "notes": claim.notes, "warnings": tuple(warnings)})
+
+
+def export(
+    source: str, message_bits: int | None = None, ks32: bool = False, **settings: Unpack[GoalSettings]
+) -> tfhe_rs.Exported:
+    """A parameter set for tfhe-rs, if it is secure, and fails there no more often than it states."""
+    if _names_program(source):
+        raise InputError(f"{source} is a compiled program; export takes a parameter set, as `lathe optimize` writes")
+    claim = load_claim(source)
+    goal = _overridden(replace(claim.ambition(), security=Goal.security), settings)
+    with as_input_error(source):
+        return tfhe_rs.export(
+            claim.parameter_set, goal, claim.message_bits if message_bits is None else message_bits, ks32
+        )
+
+
+def _names_program(source: str) -> bool:
+    """A pipe can be read only once, so it is never taken for a program."""
+    if not Path(source).is_file():
+        return False
+    from lathe.compiler.program import is_program
+
+    return is_program(Path(source))
+
+
+def _overridden(goal: Goal, settings: GoalSettings) -> Goal:
+    asked = goal_from(**settings)
+    given = (name for name, value in settings.items() if value is not None)
+    return replace(goal, **{field: getattr(asked, field) for name in given for field in _FIELDS.get(name, (name,))})
+
+
+def _concessions(goal: Goal, settings: GoalSettings, cause: str) -> Iterator[str]:
+    """Where the file, not the user, made the goal easier than the default."""
+    if goal.security < Goal.security and settings.get("security") is None:
+        yield f"judged at {goal.security:g} bits of security, which {cause}, not at the default of {Goal.security}"
+    if goal.log2_p_fail > Goal.log2_p_fail and not (settings.get("p_fail") or settings.get("p_fail_per_bootstrap")):
+        yield (
+            f"judged at a failure probability of 2^{goal.log2_p_fail:g}, which {cause}, "
+            f"not at the default of 2^{Goal.log2_p_fail}"
+        )

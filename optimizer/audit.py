@@ -1,0 +1,161 @@
+"""Judges parameters against a goal. No stored figure enters a verdict, and no search."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from pydantic import BaseModel, ConfigDict
+
+from lathe.optimizer.assessment import Assessment, KeyRating, assess
+from lathe.optimizer.demand import Demand
+from lathe.optimizer.goal import Goal
+from lathe.optimizer.lookup import Lookup, ParameterSet
+from lathe.optimizer.parameters import Parameters
+from lathe.optimizer.quantities import format_bytes
+from lathe.optimizer.query import Query, find
+from lathe.optimizer.search import cheapest
+from lathe.optimizer.security import MARGIN_BITS, Cost, Estimate, Lwe
+
+Estimator = Callable[[Sequence[Lwe]], Sequence[Estimate]]
+
+WORTHWHILE = 0.99
+"""Other parameters count as cheaper below this share of the cost."""
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class PassMark(_Record):
+    security: float
+    log2_p_fail: float
+    per_bootstrap: bool
+    target: str
+    """Whose noise constants and timings were used."""
+    cost_model: str
+
+
+class LiveRating(_Record):
+    attacks: dict[str, Cost]
+    attacked_dimension: int
+    """Under the key's own if the key is far beyond every level. The figures are then lower bounds."""
+    table_bits: float
+
+
+class Alternative(_Record):
+    """Other parameters for the same program."""
+
+    parameters: Parameters
+    security_bits: float
+    log2_p_fail: float
+    cost: float
+    predicted_seconds: float
+    evaluation_key_bytes: int
+
+
+class Audit(Assessment):
+    ok: bool
+    reasons: list[str]
+    """Why it is not ok."""
+    goal: PassMark
+    parameters: Parameters
+    live: dict[str, LiveRating] | None = None
+    """By key. When it is there, the ratings are the estimator's, with no margin."""
+    lookup: Lookup | None = None
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    cheaper: ParameterSet | Alternative | None = None
+    replacement: ParameterSet | Alternative | None = None
+    """The cheapest that meets the goal, when these parameters do not."""
+
+    def offering(self, other: ParameterSet | Alternative | None) -> "Audit":
+        if other is None or other.cost is None:
+            return self
+        cheaper = other if other.cost < WORTHWHILE * self.cost else None
+        return self.model_copy(update={"cheaper": cheaper, "replacement": None if self.ok else other})
+
+
+def audit(parameters: Parameters, demand: Demand, goal: Goal, estimator: Estimator | None = None) -> Audit:
+    """Rates the keys from the security tables, or with `estimator`."""
+    figures, live = assess(parameters, demand, goal), None
+    if estimator is not None:
+        problems = parameters.problems()
+        figures, live = _rated_live(figures, dict(zip(problems, estimator(list(problems.values())), strict=True)))
+    reasons = [*figures.insecurities(goal.security), *_excesses(figures, goal)]
+    mark = PassMark(
+        security=goal.security,
+        log2_p_fail=goal.log2_p_fail,
+        per_bootstrap=goal.per_bootstrap,
+        target=goal.target.name,
+        cost_model=goal.cost_model,
+    )
+    return Audit(**vars(figures), ok=not reasons, reasons=reasons, goal=mark, parameters=parameters, live=live)
+
+
+def _rated_live(figures: Assessment, estimates: Mapping[str, Estimate]) -> tuple[Assessment, dict[str, LiveRating]]:
+    keys, live = {}, {}
+    for name, estimate in estimates.items():
+        keys[name] = KeyRating(
+            dimension=estimate.lwe.dimension,
+            log2_std=estimate.lwe.log2_std,
+            security_bits=estimate.bits,
+            unrated=estimate.why_unrated,
+        )
+        live[name] = LiveRating(
+            attacks=dict(estimate.attacks),
+            attacked_dimension=estimate.attacked.dimension,
+            table_bits=figures.keys[name].security_bits,
+        )
+    weakest = min(key.security_bits for key in keys.values())
+    return figures.model_copy(update={"keys": keys, "security_bits": weakest}), live
+
+
+def _excesses(figures: Assessment, goal: Goal) -> Iterator[str]:
+    failure = figures.log2_p_fail_per_bootstrap if goal.per_bootstrap else figures.log2_p_fail
+    if not failure <= goal.log2_p_fail:
+        source, share = max(figures.noise_shares.items(), key=lambda item: item[1])
+        yield (
+            f"the failure probability is 2^{failure:.2f}, over 2^{goal.log2_p_fail:g}; "
+            f"{share:.0%} of the variance at {figures.binding} is {source.replace('_', ' ')} noise"
+        )
+    sizes = (
+        ("the evaluation keys take", figures.evaluation_key_bytes, goal.max_key_bytes),
+        ("a ciphertext takes", figures.ciphertext_bytes, goal.max_ciphertext_bytes),
+    )
+    for subject, size, limit in sizes:
+        if limit is not None and size > limit:
+            yield f"{subject} {format_bytes(size, up=True)}, over {format_bytes(limit)}"
+
+
+def overstatements(chosen: ParameterSet, found: Assessment) -> Iterator[str]:
+    """The stated figures that are better than the derived ones by more than two models may differ."""
+    if chosen.security_bits is not None and chosen.security_bits > found.security_bits + MARGIN_BITS:
+        yield f"the set states {chosen.security_bits:.1f} bits of security, but has {found.security_bits:.1f}"
+    if chosen.log2_p_fail is not None and chosen.log2_p_fail < found.log2_p_fail - 1:
+        yield f"the set states a failure probability of 2^{chosen.log2_p_fail:.2f}, but has 2^{found.log2_p_fail:.2f}"
+
+
+def best_set(lookup: ParameterSet, goal: Goal) -> ParameterSet | None:
+    """The cheapest set for the same lookup and kind of noise. One that takes blocks keeps them, and its pattern."""
+    offered = goal.target.patterns is None or lookup.pattern in goal.target.patterns
+    if lookup.radices and not offered:
+        return None
+    query = Query(
+        lookup.precision,
+        lookup.norm,
+        pattern=lookup.pattern if lookup.radices else None,
+        message_modulus=lookup.message_modulus,
+        tables=lookup.tables,
+        radices=lookup.radices,
+    )
+    return find(query, _for_offers(goal, lookup.parameters))
+
+
+def best_parameters(parameters: Parameters, demand: Demand, goal: Goal) -> Alternative | None:
+    if (solution := cheapest([demand], _for_offers(goal, parameters))) is None:
+        return None
+    return Alternative(parameters=solution.parameters, **vars(assess(solution.parameters, demand, goal)))
+
+
+def _for_offers(goal: Goal, parameters: Parameters) -> Goal:
+    """What is offered must pass an audit, which a publication's own line of security may not."""
+    return replace(goal, target=replace(goal.target, security_line=None, distribution=parameters.noise))
