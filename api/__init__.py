@@ -4,21 +4,53 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from lathe.backend.ciphertexts import Ciphertexts
+    from lathe.backend.keys import EvaluationKeys, Keys, SecretKeys
     from lathe.compiler.frontends import apply, function, table
     from lathe.compiler.graph import Int
+    from lathe.optimization import optimize
+    from lathe.optimizer.errors import InputError, LatheError, NoSolutionError
+    from lathe.optimizer.lookup import ParameterSet
+    from lathe.program import Program, compile, load
+
+__all__ = [
+    "Ciphertexts",
+    "EvaluationKeys",
+    "InputError",
+    "Int",
+    "Keys",
+    "LatheError",
+    "NoSolutionError",
+    "ParameterSet",
+    "Program",
+    "SecretKeys",
+    "apply",
+    "compile",
+    "function",
+    "load",
+    "optimize",
+    "table",
+]
 
 # Names load on first use, so that `lathe --help` does not wait for NumPy.
-_HOMES = {
-    "Int": "lathe.compiler.graph",
-    "apply": "lathe.compiler.frontends",
-    "function": "lathe.compiler.frontends",
-    "table": "lathe.compiler.frontends",
+_MODULES = {
+    "lathe.backend.ciphertexts": ("Ciphertexts",),
+    "lathe.backend.keys": ("EvaluationKeys", "Keys", "SecretKeys"),
+    "lathe.compiler.frontends": ("apply", "function", "table"),
+    "lathe.compiler.graph": ("Int",),
+    "lathe.optimization": ("optimize",),
+    "lathe.optimizer.errors": ("InputError", "LatheError", "NoSolutionError"),
+    "lathe.optimizer.lookup": ("ParameterSet",),
+    "lathe.program": ("Program", "compile", "load"),
 }
-
-__all__ = ["Int", "apply", "function", "table"]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'lathe' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(module), name)
+    raise AttributeError(f"module 'lathe' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lathe.compiler.graph import Graph
+from lathe.compiler.graph import Graph, Int
 from lathe.compiler.layout import Layout
 
 Table = NDArray[np.integer[Any]]
@@ -88,6 +88,7 @@ class Output:
 class Network:
     """Wires come after the wires they read, and each one reaches an output."""
 
+    inputs: dict[str, Int]
     layouts: dict[str, Layout]
     """One for each secret input, whether or not it is read."""
     public: Graph

@@ -1,7 +1,160 @@
 """Commands that compile and run programs."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from time import perf_counter
+from typing import TYPE_CHECKING, Annotated
+
 import typer
+
+from lathe.cli import stages
+from lathe.cli.inputs import Input, Inputs, read_inputs
+from lathe.cli.options import Json, Pattern, Threads, with_goal
+from lathe.cli.output import Report, print_json, print_table, progress, warn
+from lathe.cli.reports import plain, print_outputs, print_report
+from lathe.cli.stages import AllowInsecure, check_destination
+from lathe.optimizer.errors import InputError
+from lathe.optimizer.quantities import format_seconds
+from lathe.settings import GoalSettings
+
+if TYPE_CHECKING:
+    from lathe.compiler.graph.arrays import Values
+    from lathe.compiler.program import CompiledProgram
+
+Source = Annotated[str, typer.Argument(metavar="SOURCE", help="file.py:name, a JSON graph, or a compiled program.")]
+Parameters = Annotated[
+    str | None,
+    typer.Option("--parameters", metavar="FILE", help="Use this parameter set, as `check` reads it, and search none."),
+]
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    warnings.showwarning = lambda message, *_, **__: warn(str(message))  # type: ignore[assignment]
+    app.command("run")(run)
+    app.command("compile")(compile_)
+    stages.register(app)
+    app.command("trace")(trace)
+
+
+@with_goal(without=("target",))
+def run(
+    source: Source,
+    settings: GoalSettings,
+    assignments: Input = None,
+    file: Inputs = None,
+    simulate: Annotated[bool, typer.Option("--simulate", help="Run the operations without cryptography.")] = False,
+    pattern: Pattern = None,
+    parameters: Parameters = None,
+    allow_insecure: AllowInsecure = False,
+    threads: Threads = None,
+    as_json: Json = False,
+) -> None:
+    """Compile a program, make keys, encrypt, evaluate and decrypt."""
+    from lathe.compiler.fhe import simulator
+    from lathe.compiler.graph import check_inputs
+    from lathe.program import Program, build, read_source
+
+    given, clock = read_inputs(assignments, file), _Clock()
+    read = read_source(source)
+    values = check_inputs(read.inputs, given)
+    with clock.stage("compile", "Compiling") as advance:
+        program = build(read, pattern, parameters, settings, advance)
+    if simulate:
+        with clock.stage("evaluate", "Simulating"):
+            outputs = simulator.simulate(program.graph, values)
+    else:
+        outputs = _run_encrypted(program, values, threads, allow_insecure, clock)
+    report = Program(program).report
+    if as_json:
+        print_json({"outputs": plain(outputs), "seconds": clock.seconds, **report.model_dump(mode="json")})
+        return
+    print_report(report)
+    print_table("Time, simulated" if simulate else "Time", [(k, format_seconds(v)) for k, v in clock.seconds.items()])
+    print_outputs(outputs)
+
+
+class _Clock:
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+
+    @contextmanager
+    def stage(self, name: str, description: str) -> Iterator[Report]:
+        with progress(description) as advance:
+            start = perf_counter()
+            yield advance
+            self.seconds[name] = perf_counter() - start
+
+
+def _run_encrypted(
+    program: "CompiledProgram", values: dict[str, "Values"], threads: int | None, allow_insecure: bool, clock: _Clock
+) -> dict[str, "Values"]:
+    from lathe.backend.client import decrypt, encrypt
+    from lathe.backend.evaluation import evaluate
+    from lathe.backend.keys import expanded_for
+    from lathe.program import make_keys
+
+    with clock.stage("keygen", "Making keys") as advance:
+        keys = make_keys(program, threads, allow_insecure, advance)
+        expanded_for(keys.evaluation, program.keys, threads)
+    with clock.stage("encrypt", "Encrypting"):
+        inputs = encrypt(program, keys.secret, values, threads)
+    with clock.stage("evaluate", "Evaluating") as advance:
+        results = evaluate(program, keys.evaluation, inputs, threads, advance)
+    with clock.stage("decrypt", "Decrypting"):
+        return decrypt(program, keys.secret, results, threads)
+
+
+@with_goal(without=("target",))
+def compile_(
+    source: Source,
+    settings: GoalSettings,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write the program here.")
+    ] = None,
+    pattern: Pattern = None,
+    parameters: Parameters = None,
+    threads: Annotated[int | None, typer.Option("--threads", min=1, hidden=True)] = None,
+    as_json: Json = False,
+) -> None:
+    """Compile a program, and report what was chosen."""
+    from lathe.program import Program, build, read_source
+
+    if output is not None:
+        check_destination(output, source)
+    read = read_source(source)
+    with progress("Compiling") as advance:
+        compiled = build(read, pattern, parameters, settings, advance)
+    if parameters and (problem := compiled.insecurity()):
+        warn(f"{problem}, so keys will be made only with --allow-insecure")
+    program = Program(compiled)
+    if output is not None:
+        program.save(output)
+    (print_json if as_json else print_report)(program.report)
+
+
+def trace(
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="file.py:name, or a JSON graph.")],
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Where to.  [default: standard output]")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Write a program's plain graph, as JSON."""
+    from lathe.compiler.frontends import dump_graph, load_graph
+    from lathe.compiler.storage import is_stored, write_atomically
+
+    if is_stored(source):
+        raise InputError(f"{source} is already compiled, and holds no plain graph; trace its source")
+    if output is not None:
+        check_destination(output, source)
+    graph = load_graph(source)
+    if output is None:
+        print(dump_graph(graph), end="")
+        return
+    write_atomically(output, [dump_graph(graph).encode()])
+    if as_json:
+        print_json({"name": graph.name, "nodes": len(graph.nodes), "output": str(output)})
+    else:
+        print(f"wrote the graph of {graph.name}, with {len(graph.nodes):,} nodes, to {output}")

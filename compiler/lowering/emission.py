@@ -58,7 +58,8 @@ class Emission:
             outputs[name] = Output(
                 self._graph.shapes[node], plan.low, plan.high, layout, forms, self._graph.source(node)
             )
-        return Network(self._layouts, numbering.public.graph(), numbering.wires, numbering.tables, outputs)
+        public = numbering.public.graph()
+        return Network(self._graph.inputs, self._layouts, public, numbering.wires, numbering.tables, outputs)
 
     def _leaves_of_digits(self, method: Method) -> Iterator[Affine]:
         """The leaves of a lookup on blocks that their atoms' digits can stand for, as 256 x + y but not x + y."""

@@ -1,0 +1,180 @@
+"""Compiling a program, and running it."""
+
+import warnings
+from collections.abc import Mapping
+from functools import cached_property
+from os import PathLike, fspath
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack
+
+from lathe.backend import client, evaluation
+from lathe.backend.ciphertexts import Ciphertexts, load_ciphertexts
+from lathe.backend.keys import (
+    EVALUATION_FILE,
+    SECRET_FILE,
+    EvaluationKeys,
+    Keys,
+    SecretKeys,
+    load_evaluation_keys,
+    load_secret_keys,
+)
+from lathe.compiler import storage
+from lathe.compiler.fhe.interpreter import Progress
+from lathe.compiler.fhe.simulator import simulate
+from lathe.compiler.frontends import Function, load_graph
+from lathe.compiler.graph import Graph, Int, check_inputs, present
+from lathe.compiler.program import CompiledProgram, load_program
+from lathe.optimization import goal_from
+from lathe.optimizer.errors import InputError, NoSolutionError
+from lathe.optimizer.lookup import ParameterSet
+from lathe.settings import GoalSettings
+
+if TYPE_CHECKING:
+    from lathe.compiler.report import Report
+
+T = TypeVar("T")
+FileName = str | PathLike[str]
+
+
+class Program:
+    """A compiled program. `lathe.compile` and `lathe.load` make one."""
+
+    def __init__(self, compiled: CompiledProgram) -> None:
+        self._compiled = compiled
+
+    def __repr__(self) -> str:
+        return f"<Program {self._compiled.name}({', '.join(self.inputs)})>"
+
+    @property
+    def inputs(self) -> Mapping[str, Int]:
+        return dict(self._compiled.inputs)
+
+    @cached_property
+    def report(self) -> "Report":
+        """What was chosen, what it costs, and where the noise goes."""
+        from lathe.compiler.report import report
+
+        return report(self._compiled)
+
+    def save(self, path: FileName) -> None:
+        self._compiled.save(fspath(path))
+
+    def keygen(self, *, threads: int | None = None, allow_insecure: bool = False) -> Keys:
+        """New keys, from the operating system's randomness."""
+        return make_keys(self._compiled, threads, allow_insecure)
+
+    def encrypt(self, keys: Keys | SecretKeys, /, **values: object) -> Ciphertexts:
+        """Takes every input by name. The public ones travel beside the ciphertexts, in the clear."""
+        return client.encrypt(self._compiled, _secret(keys), values)
+
+    def evaluate(self, keys: EvaluationKeys, inputs: Ciphertexts, *, threads: int | None = None) -> Ciphertexts:
+        keys = _expect(keys, EvaluationKeys, "evaluate takes evaluation keys, such as keys.evaluation")
+        inputs = _expect(inputs, Ciphertexts, "evaluate takes what encrypt returns")
+        return evaluation.evaluate(self._compiled, keys, inputs, threads)
+
+    def decrypt(self, keys: Keys | SecretKeys, results: Ciphertexts) -> Any:
+        """What the source function returns: an integer, an array, or a tuple or dict of them."""
+        results = _expect(results, Ciphertexts, "decrypt takes what evaluate returns")
+        return present(self._compiled.returns, client.decrypt(self._compiled, _secret(keys), results))
+
+    def simulate(self, /, **values: object) -> Any:
+        """Runs the compiled operations without cryptography or noise."""
+        return present(self._compiled.returns, simulate(self._compiled.graph, check_inputs(self.inputs, values)))
+
+
+def compile(
+    source: Function | FileName,
+    *,
+    pattern: str | None = None,
+    parameters: ParameterSet | FileName | None = None,
+    **settings: Unpack[GoalSettings],
+) -> Program:
+    """The cheapest program for `source` that meets the goal, whose settings are those of `lathe.optimize`.
+
+    `source` is a decorated function, or the name of a Python file, a JSON graph or a compiled program. `pattern`
+    forces one atomic pattern, and `parameters` one parameter set.
+    """
+    return Program(build(read_source(source), pattern, parameters, settings))
+
+
+def load(path: FileName) -> Any:
+    """The Program, SecretKeys, EvaluationKeys or Ciphertexts in a file, or the Keys in a folder."""
+    path = Path(path)
+    if path.is_dir():
+        keys = Keys(load_secret_keys(path / SECRET_FILE), load_evaluation_keys(path / EVALUATION_FILE))
+        if keys.secret.id != keys.evaluation.id:
+            raise InputError(f"{SECRET_FILE} and {EVALUATION_FILE} in {path} are from different key sets")
+        return keys
+    kind = storage.kind_of(path)
+    if kind == "program":
+        return Program(open_program(path))
+    readers = {
+        "secret keys": load_secret_keys,
+        "evaluation keys": load_evaluation_keys,
+        "ciphertexts": load_ciphertexts,
+    }
+    return readers[kind](path)
+
+
+def open_program(path: FileName) -> CompiledProgram:
+    program = load_program(fspath(path))
+    if problem := program.insecurity():
+        warnings.warn(f"{fspath(path)} is not as secure as it was compiled to be: {problem}", stacklevel=3)
+    return program
+
+
+def read_source(source: Function | FileName) -> Graph | CompiledProgram:
+    if isinstance(source, Function):
+        return source.graph
+    if not isinstance(source, str | PathLike):
+        raise InputError(
+            f"compile takes a function decorated with @lathe.function(...) or a file's name, not {source!r}"
+        )
+    return open_program(source) if storage.is_stored(fspath(source)) else load_graph(fspath(source))
+
+
+def build(
+    source: Graph | CompiledProgram,
+    pattern: str | None,
+    parameters: ParameterSet | FileName | None,
+    settings: GoalSettings,
+    progress: Progress | None = None,
+) -> CompiledProgram:
+    if isinstance(source, CompiledProgram):
+        given = [*settings, *(name for name, value in (("pattern", pattern), ("parameters", parameters)) if value)]
+        if given:
+            raise InputError(
+                f"{source.name} is already compiled, so {given[0]} cannot be set; compile its source again"
+            )
+        return source
+    from lathe.compiler.selection import compile_graph
+    from lathe.parameter_files import load_parameter_set
+
+    goal = goal_from(**settings)
+    if parameters is None:
+        return compile_graph(source, goal, pattern, None, progress)
+    if fixed := [name for name in ("max_key_size", "max_ciphertext_size", "bounds") if settings.get(name)]:
+        raise InputError(f"the parameters are given, so {fixed[0]} has nothing to limit")
+    chosen = parameters if isinstance(parameters, ParameterSet) else load_parameter_set(fspath(parameters))
+    needs_its_keys = chosen.pattern in ("pbs-ks", "ks-free", "tree", "wop")
+    return compile_graph(
+        source, goal, pattern or (chosen.pattern if needs_its_keys else None), chosen.parameters, progress
+    )
+
+
+def make_keys(
+    program: CompiledProgram, threads: int | None, allow_insecure: bool, progress: Progress | None = None
+) -> Keys:
+    if not allow_insecure and (problem := program.insecurity()):
+        raise NoSolutionError(f"no keys were made, because {problem}; --allow-insecure makes them all the same")
+    return evaluation.keys_for(program, threads, progress)
+
+
+def _secret(keys: Keys | SecretKeys) -> SecretKeys:
+    return _expect(keys.secret if isinstance(keys, Keys) else keys, SecretKeys, "this needs the secret keys")
+
+
+def _expect(value: object, kind: type[T], need: str) -> T:
+    if not isinstance(value, kind):
+        raise InputError(f"{need}, not {type(value).__name__}")
+    return value

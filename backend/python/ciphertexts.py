@@ -1,0 +1,86 @@
+"""What travels between the client and the evaluator: a program's inputs, or its results."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import model_validator
+
+from lathe.backend.keys import KeyId, Seeded
+from lathe.compiler import storage
+from lathe.compiler.fhe.graph import Secret
+from lathe.compiler.fhe.port import Port
+from lathe.compiler.graph import Array
+from lathe.compiler.storage import Record, WordRows
+from lathe.optimizer.errors import InputError
+
+
+class Ciphertext(Record):
+    """One encrypted array. Fresh encryptions are `seeded`, and results are whole `rows`."""
+
+    port: Port
+    secret: Secret
+    log2_std: float | None
+    """A bound on its noise, or None if it has none."""
+    seeded: Seeded | None = None
+    rows: WordRows | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        forms = [form for form in (self.seeded and self.seeded.bodies, self.rows) if form is not None]
+        if [len(form) for form in forms] != [self.port.rows]:
+            raise InputError("a ciphertext does not have the rows of its layout")
+        return self
+
+    def mismatch(self, port: Port, secret: Secret) -> str | None:
+        """Why it cannot stand where a program has that port."""
+        own = self.port
+        if own.shape != port.shape:
+            return f"it has the shape {own.shape}, not {port.shape}"
+        if not port.low <= own.low <= own.high <= port.high:
+            return f"its range {own.low}..{own.high} is not within {port.low}..{port.high}"
+        if own.layout != port.layout:
+            return f"it has {_digits(own)}, not {_digits(port)}"
+        if (own.scale, own.modulus) != (port.scale, port.modulus):
+            return f"it is encoded in steps of {own.scale}/{own.modulus}, not {port.scale}/{port.modulus}"
+        return None if self.secret == secret else f"it is under the {self.secret} key, not the {secret} one"
+
+
+def _digits(port: Port) -> str:
+    return f"digits {list(port.layout.radices)} counted from {port.layout.offset}"
+
+
+class Bundle(Record):
+    key_id: KeyId
+    encrypted: dict[str, Ciphertext]
+    public: dict[str, Array] = {}  # noqa: RUF012  (pydantic copies it)
+
+
+class Ciphertexts:
+    """Encrypted values by name, with the public inputs that go with them."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self._bundle = bundle
+
+    def __repr__(self) -> str:
+        return f"<Ciphertexts of {', '.join(self._bundle.encrypted) or 'nothing'} under {self._bundle.key_id}>"
+
+    def save(self, path: str | Path) -> None:
+        storage.save(path, "ciphertexts", self._bundle)
+
+
+def load_ciphertexts(path: str | Path) -> Ciphertexts:
+    return Ciphertexts(storage.load(path, "ciphertexts", Bundle))
+
+
+def opened(ciphertexts: Ciphertexts, key_id: str, ports: dict[str, Port], secret: Secret, role: str) -> Bundle:
+    """Its contents, if they are under those keys and fit those ports. `role` is "input" or "output"."""
+    bundle = ciphertexts._bundle
+    if bundle.key_id != key_id:
+        raise InputError(f"wrong keys: the ciphertexts are under the key set {bundle.key_id}, and these are {key_id}")
+    if set(bundle.encrypted) != set(ports):
+        found, wanted = (", ".join(names) or "none" for names in (bundle.encrypted, ports))
+        raise InputError(f"the ciphertexts hold {found}, but the program's encrypted {role}s are {wanted}")
+    for name, port in ports.items():
+        if problem := bundle.encrypted[name].mismatch(port, secret):
+            raise InputError(f"the ciphertext of {role} {name} was made for another program: {problem}")
+    return bundle

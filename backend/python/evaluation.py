@@ -1,0 +1,80 @@
+"""Runs a program on ciphertexts. Nothing here sees a secret."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from lathe.backend.ciphertexts import Bundle, Ciphertext, Ciphertexts, opened
+from lathe.backend.kernels import NativeKernels
+from lathe.backend.keys import EvaluationKeys, Keys, Seeded, generate
+from lathe.backend.machine import require_memory
+from lathe.compiler.fhe.interpreter import Progress, Rows, last_reads, run
+from lathe.compiler.graph import check_inputs
+from lathe.compiler.program import CompiledProgram
+from lathe.optimizer.errors import InputError
+
+
+def keys_for(program: CompiledProgram, threads: int | None, progress: Progress | None = None) -> Keys:
+    """Refuses at once what could be made but not used."""
+    keys = program.keys
+    require_memory("these keys and ciphertexts", keys.stored_bytes + keys.expanded_bytes + working_bytes(program))
+    return generate(keys, threads, progress)
+
+
+def evaluate(
+    program: CompiledProgram,
+    keys: EvaluationKeys,
+    inputs: Ciphertexts,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Ciphertexts:
+    return prepared(program, keys, inputs, threads)(progress)
+
+
+def prepared(
+    program: CompiledProgram, keys: EvaluationKeys, inputs: Ciphertexts, threads: int | None
+) -> Callable[[Progress | None], Ciphertexts]:
+    """Checks that the three belong together, expands the keys, and returns what is left to do."""
+    graph = program.graph
+    bundle = opened(inputs, keys.id, graph.inputs, graph.secret, "input")
+    public = check_inputs(graph.public.inputs, {name: array.values for name, array in bundle.public.items()})
+    kernels = NativeKernels(program, keys, fresh_inputs(bundle), threads)
+    require_memory("this program's ciphertexts", working_bytes(program))
+
+    def result(name: str, rows: Rows) -> Ciphertext:
+        port, log2_std = graph.outputs[name].port, program.output_log2_std[name]
+        return Ciphertext(port=port, secret=graph.secret, log2_std=log2_std, rows=rows)
+
+    def finish(progress: Progress | None) -> Ciphertexts:
+        outputs = run(graph, kernels, public, progress)
+        return Ciphertexts(
+            Bundle(key_id=keys.id, encrypted={name: result(name, rows) for name, rows in outputs.items()})
+        )
+
+    return finish
+
+
+def fresh_inputs(bundle: Bundle) -> dict[str, Seeded]:
+    """The failure probability holds for inputs with the small, independent noises of fresh encryptions."""
+    seeded = {}
+    for name, ciphertext in bundle.encrypted.items():
+        if ciphertext.seeded is None:
+            raise InputError(f"input {name} is a result, with more noise than a program admits; encrypt it afresh")
+        seeded[name] = ciphertext.seeded
+    return seeded
+
+
+def working_bytes(program: CompiledProgram) -> int:
+    """The most that the ciphertexts alive at one time take."""
+    p = program.parameters
+    glwe = (p.glwe_dimension + 1) * p.polynomial_size
+    # A GGSW ciphertext exists twice while it is transformed.
+    words = {
+        "large": p.dimension + 1,
+        "small": p.lwe_dimension + 1,
+        "glwe": glwe,
+        "ggsw": 2 * glwe * (p.glwe_dimension + 1) * p.cbs_level,
+    }
+    sizes = np.array([8.0 * words[kind] * rows for kind, rows in program.graph.batches])
+    freed = np.bincount(np.array(last_reads(program.graph), dtype=np.intp) + 1, sizes, len(sizes) + 2)
+    return int(np.cumsum(sizes - freed[: len(sizes)]).max(initial=0))

@@ -1,0 +1,185 @@
+"""Key sets: secrets for the client, and evaluation keys for whoever computes."""
+
+import os
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Lock
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from lathe.backend import _native
+from lathe.backend.machine import instruction_set, machine, require_memory
+from lathe.compiler import storage
+from lathe.compiler.fhe.graph import Secret
+from lathe.compiler.fhe.interpreter import Progress
+from lathe.compiler.key_specification import EvaluationKeySpecification, KeyKind, KeySpecification
+from lathe.compiler.storage import Bytes, Record, Words
+from lathe.optimizer.errors import InputError
+
+SECRET_FILE, EVALUATION_FILE = "secret.key", "evaluation.key"
+
+KeyId = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
+
+
+class Seeded(Record):
+    """The bodies of some ciphertexts, and the public seed that their masks come from."""
+
+    generator: Literal["chacha20"] = "chacha20"
+    seed: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+    bodies: Words
+
+
+class _Stored(Record):
+    id: KeyId
+    specification: KeySpecification
+
+
+class _StoredSecrets(_Stored):
+    bits: dict[Secret, Bytes]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        dimensions = {name: secret.dimension for name, secret in self.specification.secrets.items()}
+        if dimensions != {name: len(bits) for name, bits in self.bits.items()}:
+            raise InputError("its secrets are not those of its specification")
+        return self
+
+    def wipe(self) -> None:
+        for bits in self.bits.values():
+            bits.fill(0)
+
+
+class _StoredEvaluation(_Stored):
+    keys: tuple[Seeded, ...]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        names = {name for key in self.specification.evaluation for name in (key.source, key.target)}
+        if len(self.keys) != len(self.specification.evaluation) or not names <= set(self.specification.secrets):
+            raise InputError("its keys are not those of its specification")
+        return self
+
+
+class _KeySet:
+    def __init__(self, id: str, specification: KeySpecification) -> None:
+        self.id, self._specification = id, specification
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.id}>"
+
+    def _require(self, needed: KeySpecification) -> None:
+        if problem := self._specification.shortfall(needed):
+            raise InputError(f"the key set {self.id} was made for another program: {problem}")
+
+
+class SecretKeys(_KeySet):
+    """What encrypts and decrypts. The secrets stay in the backend's memory, which is zeroed when they are dropped."""
+
+    def __init__(self, id: str, specification: KeySpecification, keys: Mapping[Secret, _native.SecretKey]) -> None:
+        super().__init__(id, specification)
+        self._keys = keys
+
+    def save(self, path: str | Path) -> None:
+        """Only its owner can read the file."""
+        bits = {name: key.bits() for name, key in self._keys.items()}
+        stored = _StoredSecrets(id=self.id, specification=self._specification, bits=bits)
+        try:
+            storage.save(path, "secret keys", stored)
+        finally:
+            stored.wipe()
+
+
+class EvaluationKeys(_KeySet):
+    """What evaluates. It holds no secret."""
+
+    def __init__(self, stored: _StoredEvaluation) -> None:
+        super().__init__(stored.id, stored.specification)
+        self._stored, self._lock = stored, Lock()
+        self._expanded: dict[tuple[EvaluationKeySpecification, str], _native.Key] = {}
+
+    def save(self, path: str | Path) -> None:
+        storage.save(path, "evaluation keys", self._stored)
+
+
+@dataclass(frozen=True)
+class Keys:
+    secret: SecretKeys
+    evaluation: EvaluationKeys
+
+    def save(self, folder: str | Path) -> None:
+        """Writes `secret.key` and `evaluation.key`."""
+        check_folder(Path(folder))
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        self.evaluation.save(Path(folder) / EVALUATION_FILE)
+        self.secret.save(Path(folder) / SECRET_FILE)
+
+
+def check_folder(folder: Path) -> None:
+    """Refuses a folder that a new key set cannot go in."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"cannot write keys to {folder}: {nearest} is not a folder that can be written to")
+    for path in (folder / SECRET_FILE, folder / EVALUATION_FILE):
+        if path.exists():
+            raise InputError(f"{path} exists, and Lathe never overwrites keys; delete it or choose another folder")
+
+
+def generate(specification: KeySpecification, threads: int | None = None, progress: Progress | None = None) -> Keys:
+    keys = {name: _native.SecretKey.generate(secret.dimension) for name, secret in specification.secrets.items()}
+    seeded = []
+    for key in specification.evaluation:
+        target = specification.secrets[key.target]
+        seed, bodies = _native_specification(specification, key).generate(
+            machine(threads), keys[key.source], keys[key.target], target.noise, target.log2_std
+        )
+        seeded.append(Seeded(seed=seed.hex(), bodies=bodies))
+        if progress:
+            progress(sum(each.bodies.nbytes for each in seeded), specification.stored_bytes)
+    stored = _StoredEvaluation(id=secrets.token_hex(16), specification=specification, keys=tuple(seeded))
+    return Keys(SecretKeys(stored.id, specification, keys), EvaluationKeys(stored))
+
+
+def load_secret_keys(path: str | Path) -> SecretKeys:
+    stored = storage.load(path, "secret keys", _StoredSecrets)
+    try:
+        keys = {name: _native.SecretKey.from_bits(bits) for name, bits in stored.bits.items()}
+    except ValueError as error:
+        raise InputError(f"{path} is not valid: {error}") from None
+    finally:
+        stored.wipe()
+    return SecretKeys(stored.id, stored.specification, keys)
+
+
+def load_evaluation_keys(path: str | Path) -> EvaluationKeys:
+    return EvaluationKeys(storage.load(path, "evaluation keys", _StoredEvaluation))
+
+
+def secrets_for(keys: SecretKeys, needed: KeySpecification) -> Mapping[Secret, _native.SecretKey]:
+    keys._require(needed)
+    return keys._keys
+
+
+def expanded_for(keys: EvaluationKeys, needed: KeySpecification, threads: int | None) -> dict[KeyKind, _native.Key]:
+    """The keys that a program needs, as this machine's kernels read them. They are expanded once, on first use."""
+    keys._require(needed)
+    seeded, instructions = dict(zip(keys._specification.evaluation, keys._stored.keys, strict=True)), instruction_set()
+    with keys._lock:
+        missing = tuple(key for key in needed.evaluation if (key, instructions) not in keys._expanded)
+        if missing:
+            require_memory("these keys", KeySpecification(secrets=needed.secrets, evaluation=missing).expanded_bytes)
+        for key in missing:
+            keys._expanded[key, instructions] = _native_specification(needed, key).expand(
+                machine(threads), bytes.fromhex(seeded[key].seed), seeded[key].bodies
+            )
+    return {key.kind: keys._expanded[key, instructions] for key in needed.evaluation}
+
+
+def _native_specification(specification: KeySpecification, key: EvaluationKeySpecification) -> _native.KeySpec:
+    source, target = specification.secrets[key.source], specification.secrets[key.target]
+    gadget = key.base_log, key.level
+    return _native.KeySpec(
+        key.kind, source.dimension, (target.rank, target.size), gadget, key.word_bits == 32, key.boxes
+    )

@@ -1,0 +1,56 @@
+"""The threads, the vector instructions and the memory of this computer."""
+
+import os
+import sys
+from functools import cache
+
+import psutil
+
+from lathe.backend import _native
+from lathe.optimizer.errors import InputError
+from lathe.optimizer.quantities import format_bytes
+
+INSTRUCTION_SET_VARIABLE = "LATHE_INSTRUCTION_SET"
+MOST_THREADS = 1024
+
+
+def thread_count(threads: int | None) -> int:
+    if threads is None:
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if not isinstance(threads, int) or not 1 <= threads <= MOST_THREADS:
+        raise InputError(f"threads must be an integer from 1 to {MOST_THREADS}, not {threads!r}")
+    return threads
+
+
+def instruction_set() -> str:
+    """The widest that this processor has, unless the environment names another."""
+    available = _native.instruction_sets()
+    name = os.environ.get(INSTRUCTION_SET_VARIABLE) or available[0]
+    if name not in available:
+        raise InputError(f"{INSTRUCTION_SET_VARIABLE} is {name!r}, and this processor has {', '.join(available)}")
+    return name
+
+
+def machine(threads: int | None = None) -> _native.Machine:
+    return _machine(thread_count(threads), instruction_set(), os.getpid())
+
+
+@cache
+def _machine(threads: int, instructions: str, process: int) -> _native.Machine:
+    """A forked process has none of its parent's threads, so it needs a pool of its own."""
+    return _native.Machine(threads, instructions)
+
+
+def peak_memory() -> int:
+    """The most bytes that this process has had resident."""
+    import resource  # Windows has none, and only benchmarks ask.
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def require_memory(purpose: str, size: int) -> None:
+    if size > (available := psutil.virtual_memory().available):
+        raise InputError(
+            f"{purpose} would take {format_bytes(size)} of memory, and {format_bytes(available)} is free; "
+            "--max-key-size makes the optimizer keep keys smaller"
+        )

@@ -1,0 +1,107 @@
+"""Times a program, and measures its noise against the simulator's exact phases, on throw-away keys."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from statistics import median
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lathe.backend import _native
+from lathe.backend.ciphertexts import opened
+from lathe.backend.client import decrypt, encrypt
+from lathe.backend.evaluation import evaluate, fresh_inputs, keys_for
+from lathe.backend.kernels import NativeKernels
+from lathe.backend.keys import Keys, secrets_for
+from lathe.backend.machine import machine
+from lathe.compiler.fhe import operations as ops
+from lathe.compiler.fhe.interpreter import Progress, Rows, run
+from lathe.compiler.fhe.simulator import Simulator, simulate
+from lathe.compiler.graph.arrays import Values
+from lathe.compiler.program import CompiledProgram
+from lathe.optimizer.errors import InputError
+
+LEAST_SECONDS, LEAST_RUNS = 1.0, 3
+
+
+def random_inputs(program: CompiledProgram, random: np.random.Generator) -> dict[str, Values]:
+    """Vertical packing is noisiest at an index of all ones, so that is where it is measured."""
+    return {
+        name: random.integers(each.high if program.graph.selects else each.low, each.high + 1, each.shape).astype(
+            object
+        )
+        for name, each in program.inputs.items()
+    }
+
+
+def time_evaluation(program: CompiledProgram, keys: Keys, threads: int | None) -> tuple[float, bool]:
+    """The median seconds of several runs after a first, and whether the last gave the right results."""
+    values = random_inputs(program, np.random.default_rng(0))
+    inputs, seconds = encrypt(program, keys.secret, values), list[float]()
+    while len(seconds) <= LEAST_RUNS or sum(seconds[1:]) < LEAST_SECONDS:
+        start = perf_counter()
+        results = evaluate(program, keys.evaluation, inputs, threads)
+        seconds.append(perf_counter() - start)
+    try:
+        found = decrypt(program, keys.secret, results)
+    except InputError:
+        return median(seconds[1:]), False
+    return median(seconds[1:]), all((found[k] == v).all() for k, v in simulate(program.graph, values).items())
+
+
+@dataclass
+class Errors:
+    """Phases less their exact values, in turns."""
+
+    outputs: list[NDArray[np.float64]] = field(default_factory=list)
+    roundings: list[NDArray[np.float64]] = field(default_factory=list)
+    """Where the program's first rotation reads its table, after the modulus switch."""
+
+
+def mean_square(errors: list[NDArray[np.float64]]) -> float:
+    """Not the variance, which would hide a bias."""
+    return float(np.mean(np.concatenate(errors) ** 2))
+
+
+def first_rotation(program: CompiledProgram) -> ops.Rotation | None:
+    return next((op for op in program.graph.operations if isinstance(op, ops.Rotation)), None)
+
+
+def sample_errors(
+    program: CompiledProgram, key_sets: int, runs: int, threads: int | None, progress: Progress | None = None
+) -> Errors:
+    """Some errors are fixed by the keys, so `runs` runs on random inputs are made under each of several."""
+    errors, random = Errors(), np.random.default_rng(0)
+    for number in range(key_sets):
+        keys = keys_for(program, threads)
+        for done in range(runs):
+            measure_errors(program, keys, random_inputs(program, random), threads, errors)
+            if progress:
+                progress(number * runs + done + 1, key_sets * runs)
+        del keys
+    return errors
+
+
+def measure_errors(
+    program: CompiledProgram, keys: Keys, values: Mapping[str, Values], threads: int | None, errors: Errors
+) -> None:
+    """Runs the program once, and adds what it finds to `errors`."""
+    graph, secrets, watched = program.graph, secrets_for(keys.secret, program.keys), first_rotation(program)
+    public = {name: values[name] for name in graph.public.inputs}
+
+    class Watching(NativeKernels):
+        def rotate(self, inputs: Rows, op: ops.Rotation, tables: NDArray[Any], choices: NDArray[np.uint32]) -> Rows:
+            if op is watched:
+                key, size = secrets["small" if graph.switches else "large"], program.parameters.polynomial_size
+                phases = _native.rounded_phases(key, inputs[op.rows], size, self.rounding(op)) / 2.0**64
+                errors.roundings.append(phases - np.rint(phases * 2 * op.boxes) / (2 * op.boxes))
+            return super().rotate(inputs, op, tables, choices)
+
+    bundle = opened(encrypt(program, keys.secret, values), keys.secret.id, graph.inputs, graph.secret, "input")
+    results = run(graph, Watching(program, keys.evaluation, fresh_inputs(bundle), threads), public)
+    exact = run(graph, Simulator({name: port.phases(values[name]) for name, port in graph.inputs.items()}), public)
+    for name, rows in results.items():
+        phases = secrets[graph.secret].phases(machine(threads), rows)
+        errors.outputs.append((phases - exact[name][:, 0]).view(np.int64) / 2.0**64)

@@ -1,0 +1,71 @@
+"""Runs the steps of assembly."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from lathe.compiler.assembly.builder import Builder
+from lathe.compiler.assembly.groups import Group, Method, grouped
+from lathe.compiler.assembly.plan import Plan
+from lathe.compiler.assembly.rotations import emit_rotations
+from lathe.compiler.assembly.scales import Scales, Unit
+from lathe.compiler.assembly.selections import Selections
+from lathe.compiler.assembly.trees import emit_trees, packed_boxes
+from lathe.compiler.fhe.graph import FheGraph, Result
+from lathe.compiler.fhe.port import Port
+from lathe.compiler.network import Network
+
+BATCH = 256
+"""The most arguments, or bits of them, that go through the kernels together. It bounds the memory in between."""
+
+
+def assemble(network: Network, plan: Plan) -> FheGraph:
+    groups = grouped(network, plan)
+    scales = Scales(network, groups, plan)
+    builder = Builder(network, scales)
+    selections, packed = Selections(builder), packed_boxes(groups)
+    for batch in _batches(groups):
+        if batch[0].method == "rotation":
+            emit_rotations(builder, batch, plan)
+        elif batch[0].method == "tree":
+            emit_trees(builder, batch, packed)
+        else:
+            selections.emit(batch)
+    outputs = {}
+    for name, output in network.outputs.items():
+        unit = Unit(1, scales.outputs[name])
+        value = builder.forms([(digit, unit) for digits in output.digits for digit in digits])
+        port = Port(shape=output.shape, low=output.low, high=output.high, layout=output.layout, modulus=unit.modulus)
+        outputs[name] = Result(port=port, value=value, label=builder.label(output.source))
+    inputs = {}
+    for name, layout in network.layouts.items():
+        declared, (scale, modulus) = network.inputs[name], scales.inputs[name]
+        inputs[name] = Port(
+            shape=declared.shape, low=declared.low, high=declared.high, layout=layout, scale=scale, modulus=modulus
+        )
+    return FheGraph(
+        secret="small" if plan.rotation == "pbs-ks" and groups else "large",
+        inputs=inputs,
+        public=network.public,
+        public_ranges=builder.public_ranges,
+        tables=tuple(selections.tables),
+        operations=tuple(builder.operations),
+        outputs=outputs,
+        labels=tuple(builder.labels),
+    )
+
+
+def _batches(groups: Sequence[Group]) -> Iterator[list[Group]]:
+    """Whatever is ready at each depth. Like roundings go together, since only they share a pass over the key."""
+    ready: dict[tuple[int, Method], list[Group]] = defaultdict(list)
+    for group in groups:
+        ready[group.depth, group.method].append(group)
+    for (_, method), found in sorted(ready.items()):
+        batch, size = [], 0
+        for group in sorted(found, key=lambda group: group.moduli) if method == "rotation" else found:
+            batch.append(group)
+            size += sum((modulus - 1).bit_length() if method == "wop" else 1 for modulus in group.moduli)
+            if size >= BATCH:
+                yield batch
+                batch, size = [], 0
+        if batch:
+            yield batch

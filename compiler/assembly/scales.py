@@ -1,0 +1,190 @@
+"""Where values lie on the torus.
+
+A wire is made at one scale, and each of its readers must reach its own from there by an integer weight. Arguments
+that are linked through shared wires therefore take their moduli from the divisors of one number. Each takes the
+least that holds it, and each wire the greatest scale that serves all of its readers, which amplifies the least noise.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
+from math import gcd, isqrt, lcm
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from lathe.compiler.assembly.groups import Group
+from lathe.compiler.assembly.plan import Plan, UnfitError
+from lathe.compiler.assembly.tables import short_lengths
+from lathe.compiler.fhe.torus import LARGEST_MODULUS
+from lathe.compiler.network import Form, InputDigit, Lookup, Network, Scaled
+
+LARGEST_INEXACT = 2**20
+"""Moduli above this are powers of two, where rounding to a word cannot matter beside the noise."""
+
+
+class Unit(NamedTuple):
+    """The phase of the integer 1."""
+
+    scale: int
+    modulus: int
+
+
+class Need(NamedTuple):
+    """What one argument asks of its modulus."""
+
+    span: int
+    padded: bool
+    """Whether its table lies on half of the torus."""
+    power_of_two: bool = False
+    shorter: frozenset[int] = frozenset()
+
+    def admits(self, modulus: int) -> bool:
+        boxes, odd = divmod(modulus, 1 + self.padded)
+        return not odd and (boxes >= self.span or boxes in self.shorter)
+
+    @property
+    def least(self) -> int:
+        return min(self.shorter, default=self.span) * (1 + self.padded)
+
+
+class Scales:
+    """Also sets the moduli of the groups."""
+
+    def __init__(self, network: Network, groups: Sequence[Group], plan: Plan) -> None:
+        self._network, self._plan = network, plan
+        self._short_lengths = cache(lambda table: short_lengths(network.tables[table]))
+        self._families = _families(network)
+        needs = [self._needs(group) for group in groups]
+        counts: dict[int, Counter[Need]] = defaultdict(Counter)
+        for group, found in zip(groups, needs, strict=True):
+            for argument, need in zip(group.arguments, found, strict=True):
+                counts[self._family(argument)][need] += len(group.lookups)
+        spans = {name: max(output.layout.radices) for name, output in network.outputs.items()}
+        families = dict(zip(spans, self._families[len(network.wires) :], strict=True))
+        exact = {families[name] for name, span in spans.items() if span > LARGEST_INEXACT}
+        bases = {family: _base(frozenset(found.items()), family in exact) for family, found in counts.items()}
+        for group, found in zip(groups, needs, strict=True):
+            pairs = zip(group.arguments, found, strict=True)
+            group.moduli = tuple(_modulus(bases[self._family(argument)], need) for argument, need in pairs)
+        self.outputs = {name: self._output_modulus(name, bases.get(families[name], 1)) for name in spans}
+        self.wires, self.inputs = self._units(groups)
+
+    def _family(self, form: Form) -> int:
+        return self._families[form.terms[0][0]]
+
+    def _needs(self, group: Group) -> list[Need]:
+        if group.method == "wop":
+            return [Need(argument.span, False, True) for argument in group.arguments]
+        if group.method == "tree":
+            # A packing key has boxes of one width, so the blocks that read encrypted tables have powers of two.
+            first = reading_order(group)[0]
+            return [Need(argument.span, True, place != first) for place, argument in enumerate(group.arguments)]
+        if self._plan.rotation == "lmp" or not self._plan.shorten:
+            return [Need(group.arguments[0].span, self._plan.rotation != "lmp")]
+        shorter = [self._short_lengths(lookup.table) for lookup in group.lookups.values()]
+        return [
+            Need(group.arguments[0].span, True, False, frozenset.intersection(*shorter) if shorter[1:] else shorter[0])
+        ]
+
+    def _output_modulus(self, name: str, base: int) -> int:
+        output = self._network.outputs[name]
+        span = max(output.layout.radices)
+        while base < span:
+            base *= 2
+        if base > LARGEST_MODULUS:
+            bits = (span - 1).bit_length()
+            raise UnfitError(output.source, f"output {name} is a sum of {bits} bits, which no ciphertext holds")
+        return _modulus(base, Need(span, False)) if base <= LARGEST_INEXACT else _least_half(base, span)
+
+    def _units(self, groups: Sequence[Group]) -> tuple[list[Unit], dict[str, Unit]]:
+        wires = self._network.wires
+        units = [Unit(0, 1)] * len(wires)
+
+        def read(form: Form, unit: Unit) -> None:
+            for wire, weight in form.terms:
+                units[wire] = _common(units[wire], weight * unit.scale, unit.modulus)
+
+        for group in groups:
+            for argument, modulus in zip(group.arguments, group.moduli, strict=True):
+                read(argument, Unit(1, modulus))
+        for name, output in self._network.outputs.items():
+            for digit in (digit for digits in output.digits for digit in digits):
+                read(digit, Unit(1, self.outputs[name]))
+        inputs = dict.fromkeys(self._network.layouts, Unit(0, 1))
+        for index in reversed(range(len(wires))):
+            if isinstance(wire := wires[index], Scaled):
+                read(wire.operand, units[index])
+            elif isinstance(wire, InputDigit):
+                inputs[wire.name] = _common(inputs[wire.name], *units[index])
+        return [inputs[w.name] if isinstance(w, InputDigit) else u for w, u in zip(wires, units, strict=True)], inputs
+
+
+def reading_order(group: Group) -> list[int]:
+    """A tree reads its widest block first, which leaves the fewest tables for the rest."""
+    return sorted(range(len(group.arguments)), key=lambda place: -group.arguments[place].span)
+
+
+@lru_cache(maxsize=4096)
+def _common(unit: Unit, scale: int, modulus: int) -> Unit:
+    """The greatest fraction that both are multiples of."""
+    shared = gcd(scale, modulus)
+    return Unit(gcd(unit.scale, scale // shared), lcm(unit.modulus, modulus // shared))
+
+
+def _families(network: Network) -> list[int]:
+    """For each wire, and then each output, a number that it shares with all that its scale depends on."""
+
+    def links() -> Iterator[tuple[int, int]]:
+        first_digits: dict[str, int] = {}
+        for index, wire in enumerate(network.wires):
+            if isinstance(wire, InputDigit):
+                yield index, first_digits.setdefault(wire.name, index)
+            elif isinstance(wire, Scaled):
+                yield from ((index, term) for term, _ in wire.operand.terms)
+            elif isinstance(wire, Lookup):
+                yield from ((form.terms[0][0], term) for form in wire.arguments for term, _ in form.terms[1:])
+        for index, output in enumerate(network.outputs.values(), len(network.wires)):
+            yield from ((index, term) for digits in output.digits for digit in digits for term, _ in digit.terms)
+
+    ends, size = np.array(list(links()), dtype=np.intp).reshape(-1, 2).T, len(network.wires) + len(network.outputs)
+    matrix = coo_array((np.ones(ends.shape[1]), (ends[0], ends[1])), shape=(size, size))
+    return list(connected_components(matrix, directed=False)[1].tolist())
+
+
+@lru_cache(maxsize=1024)
+def _base(counts: frozenset[tuple[Need, int]], exact: bool) -> int:
+    """The number whose divisors are the moduli. It may be a little more than the least, if that has better ones."""
+    least = max(need.least for need, _ in counts)
+    powers_only = exact or least > LARGEST_INEXACT or any(need.power_of_two for need, _ in counts)
+
+    def after(base: int) -> int:
+        return 1 << base.bit_length() if powers_only else base + 1
+
+    def serves(base: int) -> bool:
+        return all(any(map(need.admits, _divisors(base))) for need, _ in counts)
+
+    first = after(least - 1)
+    while not serves(first):
+        first = after(first)
+    near = range(first, first + 1 + (0 if powers_only else min(first // 14, 256)))
+    return min(filter(serves, near), key=lambda base: sum(n * _modulus(base, need) ** 2 for need, n in counts))
+
+
+@lru_cache(maxsize=4096)
+def _modulus(base: int, need: Need) -> int:
+    return next(filter(need.admits, _divisors(base)))
+
+
+def _least_half(base: int, span: int) -> int:
+    while base % 2 == 0 and base // 2 >= span:
+        base //= 2
+    return base
+
+
+@lru_cache(maxsize=4096)
+def _divisors(number: int) -> list[int]:
+    small = [divisor for divisor in range(1, isqrt(number) + 1) if number % divisor == 0]
+    return sorted({*small, *(number // divisor for divisor in small)})

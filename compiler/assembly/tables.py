@@ -1,0 +1,41 @@
+"""Tables as a blind rotation holds them: on half of the torus, with the other half their negation."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lathe.compiler.network import Table
+
+LONGEST_SHORTENED = 4096
+
+
+def short_lengths(table: Table) -> frozenset[int]:
+    """The numbers of boxes, fewer than its entries, that hold every line of a table.
+
+    B boxes do if T[i] + T[i + B] is a constant, for then T less half of that constant is negacyclic.
+
+    >>> sorted(short_lengths(np.array([1, 1, 1, 0, 0, 0])))
+    [3, 4, 5]
+    """
+    span = table.shape[-1]
+    if span > LONGEST_SHORTENED:
+        return frozenset()
+    steps = np.diff(table.reshape(-1, span).astype(np.int64))
+    lengths = np.arange(-(-span // 2), span - 1)
+    likely = lengths[(steps[:, lengths] == -steps[:, :1]).all(axis=0)].tolist()
+    return frozenset([span - 1, *(n for n in likely if np.array_equal(steps[:, n:], -steps[:, : span - 1 - n]))])
+
+
+def folded(table: NDArray[Any], boxes: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    """For each line: its entries in that many boxes, and twice the value about which it is negacyclic."""
+    if table.shape[-1] > boxes:
+        return table[..., :boxes], table[..., 0] + table[..., boxes]
+    padded = table[..., np.minimum(np.arange(boxes), table.shape[-1] - 1)]
+    return padded, table.min(axis=-1) + table.max(axis=-1)
+
+
+def steps(entries: NDArray[np.int64], middles: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The heights of the square waves that add up to twice the entries less `middles`."""
+    first = entries[..., 0] + entries[..., -1] - middles
+    return np.concatenate([first[..., None], np.diff(entries)], axis=-1)

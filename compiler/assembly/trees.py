@@ -1,0 +1,54 @@
+"""Lookups on blocks, by a tree of bootstraps."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lathe.compiler.assembly.builder import Builder
+from lathe.compiler.assembly.groups import Group
+from lathe.compiler.assembly.rotations import alike, multi_value, small_table
+from lathe.compiler.assembly.scales import Unit, reading_order
+from lathe.compiler.assembly.tables import folded
+from lathe.compiler.fhe import operations as ops
+from lathe.compiler.network import Lookup
+
+
+def packed_boxes(groups: Sequence[Group]) -> int:
+    """The boxes of the one packing key that serves all the trees."""
+    trees = (group for group in groups if group.method == "tree")
+    return max((group.moduli[place] // 2 for group in trees for place in reading_order(group)[1:]), default=0)
+
+
+def emit_trees(builder: Builder, groups: Sequence[Group], packed: int) -> None:
+    forms = [(form, Unit(1, modulus)) for g in groups for form, modulus in zip(g.arguments, g.moduli, strict=True)]
+    source, first_row = builder.key_switch(builder.forms(forms)), 0
+    for group in groups:
+        for lookups in alike(builder, group, same_unit=True):
+            builder.hold(lookups, _tree(builder, (source, first_row), group, lookups, packed))
+        first_row += len(group.arguments)
+
+
+def _tree(builder: Builder, blocks: tuple[int, int], group: Group, lookups: dict[int, Lookup], packed: int) -> int:
+    """`blocks` is the value that holds the group's arguments, and the row of the first."""
+    (source, first_row), (wire, lookup), order = blocks, next(iter(lookups.items())), reading_order(group)
+    spans, label = [argument.span for argument in group.arguments], builder.label(group.source)
+    # By line and lookup, and then by block from the last one read to the first.
+    tables = np.stack([small_table(builder, each).reshape(-1, *spans) for each in lookups.values()], axis=1)
+    slices = tables.transpose(0, 1, *(2 + place for place in reversed(order))).reshape(len(tables), -1, spans[order[0]])
+    fields = {
+        "rows": [first_row + order[0]],
+        "labels": [label],
+        "choices": [0],
+        "selectors": [builder.selector(lookup)],
+    }
+    value = multi_value(builder, source, folded(slices, group.moduli[order[0]] // 2), builder.units[wire], fields)
+    count = slices.shape[1]
+    for place in order[1:]:
+        span, boxes, count = spans[place], group.moduli[place] // 2, count // spans[place]
+        rows = span * np.arange(count)[:, None] + np.minimum(np.arange(packed) // (packed // boxes), span - 1)
+        encrypted = builder.add(ops.Pack(source=value, rows=rows), count)
+        read, labels = np.full(count, first_row + place), np.full(count, label)
+        value = builder.add(
+            ops.RotateEncrypted(source=source, rows=read, boxes=boxes, labels=labels, tables=encrypted), count
+        )
+    return value

@@ -1,0 +1,1 @@
+"""The FHE graph: a program as batched operations on ciphertexts, with no parameters chosen yet."""

@@ -1,0 +1,79 @@
+"""Which noises may be correlated.
+
+Evaluation is deterministic, so two bootstraps of ciphertexts with equal masks can have equal noise, however their
+bodies differ. Each row gets a fingerprint, a pseudo-random word that linear maps act on as they do on its mask. Equal
+masks then have equal fingerprints, and operations on them are put in one group.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lathe.compiler.fhe import operations as ops
+from lathe.compiler.fhe.graph import FheGraph
+from lathe.compiler.fhe.simulator import row_sums
+
+Prints = NDArray[np.uint64]
+
+
+def first_rows(graph: FheGraph) -> NDArray[np.intp]:
+    """Where each value starts when all their rows are numbered in one run, and last, the number of rows."""
+    return np.cumsum([0, *(batch.rows for batch in graph.batches)])
+
+
+def columns_of(op: ops.Linear, first: NDArray[np.intp]) -> NDArray[np.intp]:
+    """The columns of a linear map, in that numbering."""
+    sources = np.array(op.sources, dtype=np.intp)
+    ends = np.cumsum(first[sources + 1] - first[sources])
+    return np.asarray(op.columns + (first[sources + 1] - ends)[np.searchsorted(ends, op.columns, side="right")])
+
+
+def groups(graph: FheGraph) -> NDArray[np.intp]:
+    """For each row, the group of the noise that its operation adds. Different groups are independent."""
+    first = first_rows(graph)
+    prints, found = np.zeros(first[-1], np.uint64), np.zeros(first[-1], np.uint64)
+    unknown = _feeds_a_public_factor(graph, first)
+    for position, op in enumerate(graph.operations):
+        rows = slice(first[position], first[position + 1])
+        if isinstance(op, ops.Input):
+            found[rows] = _mix(np.arange(rows.start, rows.stop, dtype=np.uint64), 1)
+        elif isinstance(op, ops.Unary):
+            source = slice(first[op.source], first[op.source + 1])
+            if isinstance(op, ops.Pack):
+                found[rows] = found[source][op.rows[:, 0]]
+            elif isinstance(op, ops.RotateEncrypted):
+                # Its result holds the noise of an entry, which other rotations on the same tables share.
+                found[rows] = found[first[op.tables] : first[op.tables + 1]]
+            else:
+                found[rows] = _group_of(op, np.minimum(prints[source], -prints[source]))
+        if isinstance(op, ops.Linear):
+            prints[rows] = row_sums(prints[columns_of(op, first)] * op.weights.view(np.uint64), op.starts)
+        else:
+            prints[rows] = np.where(unknown[rows] | isinstance(op, ops.Scale), 0, found[rows])
+    return np.unique(found, return_inverse=True)[1]
+
+
+def _group_of(op: ops.Unary, prints: Prints) -> Prints:
+    if isinstance(op, ops.Rotation):
+        return _mix(np.repeat(prints[op.rows], op.results), 2)
+    if isinstance(op, ops.VerticalPacking):
+        return _mix(prints[op.bits].sum(axis=1), 3)
+    return _mix(prints, 4)
+
+
+def _feeds_a_public_factor(graph: FheGraph, first: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """A public factor may be anything, so whatever it multiplies cannot tell two masks apart."""
+    feeds = np.zeros(first[-1], dtype=bool)
+    for position, op in reversed(list(enumerate(graph.operations))):
+        if isinstance(op, ops.Scale):
+            feeds[first[op.source] : first[op.source + 1]] = True
+        elif isinstance(op, ops.Linear) and (marked := feeds[first[position] : first[position + 1]]).any():
+            feeds[columns_of(op, first)[np.repeat(marked, np.diff(op.starts))]] = True
+    return feeds
+
+
+def _mix(words: Prints, salt: int) -> Prints:
+    """The finalizer of SplitMix64."""
+    words = words + np.uint64(salt * 0x9E3779B97F4A7C15 % 2**64)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        words = (words ^ words >> np.uint64(shift)) * np.uint64(factor)
+    return words

@@ -1,0 +1,148 @@
+"""Runs a graph on any kernels: the backend's, or the simulator's."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lathe.compiler.fhe import operations as ops
+from lathe.compiler.fhe.graph import FheGraph
+from lathe.compiler.fhe.torus import word
+from lathe.compiler.graph import evaluate
+
+Rows = NDArray[np.uint64]
+"""LWE ciphertexts, one a row, each its mask and then its body."""
+Progress = Callable[[int, int], None]
+"""Told how much is done, and of how much."""
+
+SMALL_BATCH = 4
+"""Rotations with fewer rows than this for each thread leave threads idle, so they run side by side."""
+
+
+class Kernels(Protocol):
+    @property
+    def threads(self) -> int: ...
+
+    @property
+    def width(self) -> int:
+        """The words of a ciphertext under the key of the inputs."""
+
+    def input(self, name: str) -> Rows: ...
+
+    def linear(self, sources: Sequence[Rows], op: ops.Linear) -> Rows: ...
+
+    def key_switch(self, inputs: Rows) -> Rows: ...
+
+    def rotate(self, inputs: Rows, op: ops.Rotation, tables: NDArray[Any], choices: NDArray[np.uint32]) -> Rows: ...
+
+    def pack(self, inputs: Rows, rows: NDArray[np.uint32]) -> Rows: ...
+
+    def circuit_bootstrap(self, inputs: Rows) -> Any: ...
+
+    def vertical_packing(self, ggsws: Any, op: ops.VerticalPacking, tables: list[NDArray[np.uint16]]) -> Rows: ...
+
+
+def run(
+    graph: FheGraph, kernels: Kernels, public_inputs: Mapping[str, object], progress: Progress | None = None
+) -> dict[str, Rows]:
+    """The ciphertexts of each output. A value is dropped as soon as nothing is left to read it."""
+    public = [item for array in evaluate(graph.public, public_inputs).values() for item in array.flat]
+    state, deaths = _State(graph, kernels, public), last_reads(graph)
+    weights = np.cumsum([_weight(graph, position) for position in range(len(graph.operations))])
+    with ThreadPoolExecutor(kernels.threads) as pool:
+        for wave in _waves(graph, kernels.threads):
+            operations = [graph.operations[position] for position in wave]
+            # Alone, a kernel runs on this thread, where it sees Ctrl-C.
+            state.values.update(zip(wave, (pool.map if len(wave) > 1 else map)(state.step, operations), strict=True))
+            for source in {source for operation in operations for source in ops.reads(operation)}:
+                if deaths[source] <= wave[-1]:
+                    del state.values[source]
+            if progress:
+                progress(int(weights[wave[-1]]), int(weights[-1]))
+    return {name: state.values[result.value] for name, result in graph.outputs.items()}
+
+
+def last_reads(graph: FheGraph) -> list[int]:
+    """For each value, the last operation that reads it. Outputs are read after them all."""
+    last = list(range(len(graph.operations)))
+    for position, operation in enumerate(graph.operations):
+        for source in ops.reads(operation):
+            last[source] = position
+    for result in graph.outputs.values():
+        last[result.value] = len(last)
+    return last
+
+
+def _weight(graph: FheGraph, position: int) -> int:
+    slow = isinstance(graph.operations[position], ops.Rotation | ops.CircuitBootstrap | ops.VerticalPacking)
+    return graph.batches[position].rows * (100 if slow else 1)
+
+
+def _waves(graph: FheGraph, threads: int) -> Iterator[list[int]]:
+    """Runs of operations that may go at once."""
+
+    def is_small(op: ops.Operation) -> bool:
+        return threads > 1 and isinstance(op, ops.Rotation) and len(op.rows) < SMALL_BATCH * threads
+
+    wave: list[int] = []
+    for position, operation in enumerate(graph.operations):
+        if wave and not (
+            is_small(operation) and is_small(graph.operations[wave[0]]) and max(ops.reads(operation)) < wave[0]
+        ):
+            yield wave
+            wave = []
+        wave.append(position)
+    if wave:
+        yield wave
+
+
+class _State:
+    def __init__(self, graph: FheGraph, kernels: Kernels, public: Sequence[int]) -> None:
+        self.graph, self.kernels, self.public = graph, kernels, public
+        self.values: dict[int, Any] = {}
+
+    def step(self, op: ops.Operation) -> Any:
+        kernels, sources = self.kernels, [self.values[source] for source in ops.reads(op)]
+        match op:
+            case ops.Input():
+                return kernels.input(op.name)
+            case ops.Plain():
+                rows = np.zeros((len(op.values), kernels.width), np.uint64)
+                rows[:, -1] = word(self._public(op.values) * op.scales.astype(object), op.moduli.astype(object))
+                return rows
+            case ops.Linear():
+                return kernels.linear(sources, op)
+            case ops.Scale():
+                return sources[0] * (self._public(op.factors) % 2**64).astype(np.uint64)[:, None]
+            case ops.Halve():
+                return sources[0] >> np.uint64(1)
+            case ops.KeySwitch():
+                return kernels.key_switch(sources[0])
+            case ops.Rotate() | ops.MultiValue():
+                choices = op.choices + self._selected(op.selectors)
+                rows = kernels.rotate(sources[0], op, op.tables if isinstance(op, ops.Rotate) else op.steps, choices)
+                rows[:, -1] += op.offsets[choices].ravel()
+                return rows
+            case ops.Pack():
+                return kernels.pack(sources[0], op.rows)
+            case ops.RotateEncrypted():
+                return kernels.rotate(sources[0], op, sources[1], np.arange(len(op.rows), dtype=np.uint32))
+            case ops.CircuitBootstrap():
+                return kernels.circuit_bootstrap(sources[0])
+            case ops.VerticalPacking():
+                lines = zip(op.tables, self._selected(op.selectors), strict=True)
+                return kernels.vertical_packing(
+                    sources[0], op, [self.graph.tables[table][line] for table, line in lines]
+                )
+
+    def _public(self, indices: NDArray[np.uint32]) -> NDArray[np.object_]:
+        return np.array([self.public[index] for index in indices], dtype=object)
+
+    def _selected(self, selectors: NDArray[np.int64]) -> NDArray[np.uint32]:
+        ranges = self.graph.public_ranges
+        chosen = [
+            0 if index == ops.NO_SELECTOR else self.public[index] - ranges[index][0] for index in selectors.tolist()
+        ]
+        return np.array(chosen, dtype=np.uint32)

@@ -1,0 +1,100 @@
+"""The variance of every ciphertext of a graph, as weights on the optimizer's noise sources.
+
+A row's noise is a linear combination of what operations add. Terms of one correlation group add as deviations, which
+is the worst that correlation can do, and the groups add as variances. So x + x has four times the variance of x.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, diags_array
+
+from lathe.compiler.fhe import operations as ops
+from lathe.compiler.fhe.correlation import columns_of, first_rows, groups
+from lathe.compiler.fhe.graph import FheGraph
+from lathe.compiler.fhe.simulator import doubled_entries
+from lathe.optimizer.demand import SOURCES, noise
+from lathe.optimizer.operators import CMUX, KEY_SWITCH, PACKING, ROTATION, multi_value_noise
+from lathe.optimizer.point import Floats
+
+HOPELESS = 2.0**100
+"""A factor that drowns any message. Larger ones are cut to it, so that nothing overflows."""
+
+
+def variances(graph: FheGraph) -> list[Floats]:
+    """For each value, by row and source."""
+    first, group = first_rows(graph), groups(graph)
+    added = _added(graph, first)
+    amounts = _amounts(graph, first, added.any(axis=1))
+    found, rows = np.zeros_like(added), np.arange(len(group) + 1)
+    for source in np.flatnonzero(added.any(axis=0)):
+        deviations = csr_array((np.sqrt(added[:, source]), group, rows), shape=(len(group), len(group)))
+        found[:, source] = (amounts @ deviations).power(2).sum(axis=1)
+    return np.split(found, first[1:-1]) if graph.operations else []
+
+
+def _added(graph: FheGraph, first: NDArray[np.intp]) -> Floats:
+    """The variance that each row has of its own."""
+    added = np.zeros((first[-1], len(SOURCES)))
+    values = np.split(added, first[1:-1])
+    for value, op in zip(values, graph.operations, strict=False):
+        match op:
+            case ops.Input():
+                value[:] = noise(**{f"{graph.secret}_input": 1})
+            case ops.KeySwitch():
+                value[:] = KEY_SWITCH
+            case ops.Rotate():
+                value[:] = ROTATION
+            case ops.MultiValue():
+                value[:] = _multi_value(graph, op)
+            case ops.Pack():
+                value[:] = values[op.source][op.rows].max(axis=1) + PACKING
+            case ops.RotateEncrypted():
+                value[:] = values[op.tables] + ROTATION
+            case ops.VerticalPacking():
+                value[:] = op.bits.shape[1] * CMUX
+    return added
+
+
+def _multi_value(graph: FheGraph, op: ops.MultiValue) -> Floats:
+    """The noisiest of the tables that each selector can choose."""
+    steps = op.steps.astype(float)
+    squares = np.stack([(steps**2).sum(axis=-1), (doubled_entries(steps) ** 2).mean(axis=-1)], axis=-1)
+    choices = zip(op.choices, graph.selector_spans(op.selectors), strict=True)
+    worst = np.concatenate([squares[choice : choice + span].max(axis=0) for choice, span in choices])
+    return worst @ np.array([multi_value_noise(1, 0), multi_value_noise(0, 1)])
+
+
+def _amounts(graph: FheGraph, first: NDArray[np.intp], noisy: NDArray[np.bool_]) -> csr_array:
+    """Bounds the size of the factor on each row's own noise in each other row. Known weights may cancel; what has
+    passed through a public factor has no known sign, and never does."""
+    known, bounded = _edges(graph, first)
+    signed = last_signed = csr_array(diags_array(noisy.astype(float)))
+    unsigned = last_unsigned = csr_array(signed.shape)
+    while last_signed.nnz or last_unsigned.nnz:
+        last_unsigned = abs(known) @ last_unsigned + bounded @ (abs(last_signed) + last_unsigned)
+        last_unsigned.data.clip(max=HOPELESS, out=last_unsigned.data)
+        last_signed = known @ last_signed
+        signed, unsigned = signed + last_signed, unsigned + last_unsigned
+    return csr_array(abs(signed) + unsigned)
+
+
+def _edges(graph: FheGraph, first: NDArray[np.intp]) -> tuple[csr_array, csr_array]:
+    """How noise passes from row to row: by known weights, and by public factors, of which these are the bounds."""
+    nothing = np.zeros(0), np.zeros(0, np.intp), np.zeros(0, np.intp)
+    known, bounded = [nothing], [nothing]
+    for position, op in enumerate(graph.operations):
+        rows = np.arange(first[position], first[position + 1])
+        if isinstance(op, ops.Linear):
+            known.append((op.weights.astype(float), np.repeat(rows, np.diff(op.starts)), columns_of(op, first)))
+        elif isinstance(op, ops.Scale):
+            bounds = [min(max(map(abs, graph.public_ranges[index])), HOPELESS) for index in op.factors.tolist()]
+            bounded.append((np.array(bounds, dtype=float), rows, rows - first[position] + first[op.source]))
+        elif isinstance(op, ops.KeySwitch | ops.Halve):
+            weights = np.full(len(rows), 0.5 if isinstance(op, ops.Halve) else 1.0)
+            known.append((weights, rows, rows - first[position] + first[op.source]))
+
+    def matrix(edges: list[tuple[Floats, NDArray[np.intp], NDArray[np.intp]]]) -> csr_array:
+        weights, rows, columns = (np.concatenate(part) for part in zip(*edges, strict=True))
+        return csr_array((weights, (rows, columns)), shape=(first[-1], first[-1]))
+
+    return matrix(known), matrix(bounded)

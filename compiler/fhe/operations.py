@@ -1,0 +1,167 @@
+"""The operations. Each makes one value, a batch of ciphertexts, and names the values it reads by their position."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeInt
+
+from lathe.compiler.storage import IndexRows, Indices, Integers, IntegerSets, Record, WordRows, Words, WordSets
+from lathe.optimizer.operators import Rounding
+
+NO_SELECTOR = -1
+
+
+class Input(Record):
+    """The digits of a secret input, by element and place."""
+
+    op: Literal["input"] = "input"
+    name: str
+
+
+class Plain(Record):
+    """Noiseless ciphertexts of public values, each times scale / modulus."""
+
+    op: Literal["plain"] = "plain"
+    values: Indices
+    scales: Integers
+    moduli: Integers
+
+
+class Linear(Record):
+    """A sparse integer matrix, in compressed rows, times the rows of `sources` joined in order, plus constants."""
+
+    op: Literal["linear"] = "linear"
+    sources: tuple[NonNegativeInt, ...]
+    starts: Indices
+    columns: Indices
+    weights: Integers
+    constants: Words
+
+
+class Unary(Record):
+    source: NonNegativeInt
+
+
+class Scale(Unary):
+    """Each row times a public value."""
+
+    op: Literal["scale"] = "scale"
+    factors: Indices
+
+
+class Halve(Unary):
+    """Half of each phase, plus an unknown 0 or 1/2."""
+
+    op: Literal["halve"] = "halve"
+
+
+class KeySwitch(Unary):
+    op: Literal["key_switch"] = "key_switch"
+
+
+class Rotation(Unary):
+    """A blind rotation on each of `rows`, and extraction. A table has `boxes` entries on half of the torus."""
+
+    rows: Indices
+    boxes: Annotated[int, Field(ge=1, le=2**30)]
+    labels: Indices
+    """The place in the source that each rotation comes from."""
+
+    @property
+    def rounding(self) -> Rounding:
+        return Rounding(self.boxes)
+
+    @property
+    def results(self) -> int:
+        """For each rotation."""
+        return 1
+
+
+class ClearRotation(Rotation):
+    """Each row reads the set of tables numbered by its choice, plus its selector less that public value's low end."""
+
+    choices: Indices
+    selectors: Integers
+    offsets: WordRows
+    """Added to the results, by set and table."""
+
+    @property
+    def results(self) -> int:
+        return int(self.offsets.shape[1])
+
+
+class Rotate(ClearRotation):
+    """The classic bootstrap, the extended one, or with several tables in a set, many-LUT."""
+
+    op: Literal["rotate"] = "rotate"
+    tables: WordSets
+    extension: Annotated[int, Field(ge=1, le=4096)] = 1
+    companion: Annotated[int, Field(ge=0, le=3)] = 0
+
+    @property
+    def rounding(self) -> Rounding:
+        return Rounding(self.boxes, self.extension, self.companion, 1 << (self.results - 1).bit_length())
+
+
+class MultiValue(ClearRotation):
+    """A table is a sum of square waves of height `unit`, one starting at each box, each times its step."""
+
+    op: Literal["multi_value"] = "multi_value"
+    steps: IntegerSets
+    unit: Annotated[int, Field(ge=0, lt=2**64)]
+
+
+class Pack(Unary):
+    """An encrypted table for each line of `rows`, which lists its boxes."""
+
+    op: Literal["pack"] = "pack"
+    rows: IndexRows
+
+
+class RotateEncrypted(Rotation):
+    """Each row reads the encrypted table in the same place of the value `tables`."""
+
+    op: Literal["rotate_encrypted"] = "rotate_encrypted"
+    tables: NonNegativeInt
+
+
+class CircuitBootstrap(Unary):
+    """Bits at phase 0 or 1/2 become GGSW ciphertexts."""
+
+    op: Literal["circuit_bootstrap"] = "circuit_bootstrap"
+    labels: Indices
+
+
+class VerticalPacking(Unary):
+    """A unit times an entry of one of the graph's tables: in the line that the selector chooses, at the index that
+    a line of `bits` spells, lowest bit first."""
+
+    op: Literal["vertical_packing"] = "vertical_packing"
+    bits: IndexRows
+    tables: Indices
+    selectors: Integers
+    units: Words
+
+
+Operation = Annotated[
+    Input
+    | Plain
+    | Linear
+    | Scale
+    | Halve
+    | KeySwitch
+    | Rotate
+    | MultiValue
+    | Pack
+    | RotateEncrypted
+    | CircuitBootstrap
+    | VerticalPacking,
+    Field(discriminator="op"),
+]
+
+
+def reads(operation: Operation) -> tuple[int, ...]:
+    if isinstance(operation, RotateEncrypted):
+        return operation.source, operation.tables
+    if isinstance(operation, Unary):
+        return (operation.source,)
+    return operation.sources if isinstance(operation, Linear) else ()

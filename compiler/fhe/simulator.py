@@ -1,0 +1,68 @@
+"""Runs a graph without cryptography: each ciphertext is its phase alone, with no mask and no noise."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lathe.compiler.fhe import operations as ops
+from lathe.compiler.fhe.graph import FheGraph
+from lathe.compiler.fhe.interpreter import Rows, run
+from lathe.compiler.fhe.torus import decode
+from lathe.compiler.graph.arrays import Values
+
+
+def simulate(graph: FheGraph, values: Mapping[str, Values]) -> dict[str, Values]:
+    """`values` holds every input, already checked."""
+    phases = {name: port.phases(values[name]) for name, port in graph.inputs.items()}
+    results = run(graph, Simulator(phases), {name: values[name] for name in graph.public.inputs})
+    return {name: graph.outputs[name].port.values(name, rows[:, 0]) for name, rows in results.items()}
+
+
+@dataclass(frozen=True)
+class Simulator:
+    phases: Mapping[str, NDArray[np.uint64]]
+    threads: int = 1
+    width: int = 1
+
+    def input(self, name: str) -> Rows:
+        return self.phases[name][:, None]
+
+    def linear(self, sources: Sequence[Rows], op: ops.Linear) -> Rows:
+        terms = np.concatenate([np.zeros((0, 1), np.uint64), *sources])[op.columns, 0]
+        return (row_sums(terms * op.weights.view(np.uint64), op.starts) + op.constants)[:, None]
+
+    def key_switch(self, inputs: Rows) -> Rows:
+        return inputs
+
+    def rotate(self, inputs: Rows, op: ops.Rotation, tables: NDArray[Any], choices: NDArray[np.uint32]) -> Rows:
+        if isinstance(op, ops.MultiValue):
+            tables = doubled_entries(tables).view(np.uint64) * np.uint64(op.unit)
+        elif isinstance(op, ops.RotateEncrypted):
+            tables = tables[:, None, :: tables.shape[1] // op.boxes]
+        halves, boxes = np.divmod(decode(inputs[op.rows, 0], 2 * op.boxes).astype(np.intp), op.boxes)
+        entries = tables[choices, :, boxes]
+        return np.where(halves[:, None], -entries, entries).reshape(-1, 1)
+
+    def pack(self, inputs: Rows, rows: NDArray[np.uint32]) -> Rows:
+        return inputs[rows, 0]
+
+    def circuit_bootstrap(self, inputs: Rows) -> NDArray[np.intp]:
+        return decode(inputs[:, 0], 2).astype(np.intp)
+
+    def vertical_packing(self, ggsws: Any, op: ops.VerticalPacking, tables: list[NDArray[np.uint16]]) -> Rows:
+        indices = ggsws[op.bits] @ (1 << np.arange(op.bits.shape[1]))
+        entries = np.array([table[index] for table, index in zip(tables, indices, strict=True)], dtype=np.uint64)
+        return (entries * op.units)[:, None]
+
+
+def row_sums(terms: NDArray[np.uint64], starts: NDArray[np.uint32]) -> NDArray[np.uint64]:
+    """Modulo 2^64."""
+    return np.diff(np.concatenate([np.zeros(1, np.uint64), np.cumsum(terms)])[starts])
+
+
+def doubled_entries(steps: NDArray[Any]) -> NDArray[Any]:
+    """What the steps of multi-value tables add up to: each wave is -1 before its box, and 1 from there on."""
+    return np.asarray(2 * np.cumsum(steps, axis=-1) - steps.sum(axis=-1, keepdims=True))

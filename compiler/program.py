@@ -1,0 +1,85 @@
+"""A compiled program, as it is stored: an FHE graph, its parameters, and what they were chosen to meet."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Self
+
+from pydantic import Field, model_validator
+
+from lathe.compiler import storage
+from lathe.compiler.fhe.graph import FheGraph
+from lathe.compiler.graph import Int, Returns
+from lathe.compiler.key_specification import KeySpecification, specification
+from lathe.compiler.storage import Record
+from lathe.optimizer.assessment import rate_keys
+from lathe.optimizer.demand import Demand
+from lathe.optimizer.errors import InputError
+from lathe.optimizer.goal import CostName, Goal
+from lathe.optimizer.parameters import Parameters
+
+if TYPE_CHECKING:
+    from lathe.compiler.fhe.demands import Demands
+
+
+class Requirements(Record):
+    security: Annotated[float, Field(gt=0)]
+    log2_p_fail: Annotated[float, Field(lt=0)]
+    per_bootstrap: bool
+    cost_model: CostName
+
+
+class CompiledProgram(Record):
+    name: str
+    inputs: dict[str, Int]
+    """Secret and public, as declared."""
+    returns: Returns
+    graph: FheGraph
+    parameters: Parameters
+    keys: KeySpecification
+    requirements: Requirements
+    output_log2_std: dict[str, float | None]
+    """A bound on the noise of each output's ciphertexts, or None if they have none."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.keys != specification(self.graph, self.parameters):
+            raise InputError("its keys are not those of its parameters")
+        ports = {name: Int(port.low, port.high, port.shape) for name, port in self.graph.inputs.items()}
+        if self.inputs != ports | self.graph.public.inputs or set(self.output_log2_std) != set(self.graph.outputs):
+            raise InputError("its inputs or outputs are not those of its graph")
+        return self
+
+    @property
+    def goal(self) -> Goal:
+        return Goal(**self.requirements.model_dump())
+
+    @cached_property
+    def demands(self) -> "Demands":
+        from lathe.compiler.fhe.demands import Demands  # It needs SciPy's sparse arrays, and running does not.
+
+        return Demands(self.graph)
+
+    def demand(self) -> Demand:
+        """Derived from the operations alone, so that nothing stored has to be believed."""
+        return self.demands.demand(self.parameters.circuit_bootstrap)
+
+    def insecurity(self) -> str | None:
+        """How its keys fall short, under today's tables, of the level that it was compiled for."""
+        name, key = min(rate_keys(self.parameters).items(), key=lambda item: item[1].security_bits)
+        if key.security_bits >= self.requirements.security:
+            return None
+        if key.unrated:
+            return f"the {name} has no security rating: {key.unrated}"
+        return f"the {name} has {key.security_bits:.1f} bits of security, under {self.requirements.security:g}"
+
+    def save(self, path: str | Path) -> None:
+        storage.save(path, "program", self)
+
+
+def is_program(path: str | Path) -> bool:
+    """Whether the file is in Lathe's stored format. `load_program` says so if it holds something else."""
+    return storage.is_stored(path)
+
+
+def load_program(path: str | Path) -> CompiledProgram:
+    return storage.load(path, "program", CompiledProgram)

@@ -1,0 +1,130 @@
+"""Prices the candidates, and keeps the cheapest that meets the goal."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import floor, inf
+
+from lathe.compiler.assembly import UnfitError
+from lathe.compiler.fhe.demands import CircuitBootstrap, Demands, Extender, extended
+from lathe.compiler.fhe.graph import FheGraph
+from lathe.compiler.fhe.interpreter import Progress
+from lathe.compiler.graph import Graph
+from lathe.compiler.program import CompiledProgram
+from lathe.compiler.selection.candidates import Candidates
+from lathe.compiler.selection.extensions import extenders
+from lathe.compiler.selection.finishing import finished
+from lathe.optimizer.assessment import assess
+from lathe.optimizer.atomic_patterns import pattern_named
+from lathe.optimizer.demand import Demand
+from lathe.optimizer.errors import InputError, LatheError, NoSolutionError
+from lathe.optimizer.goal import Goal
+from lathe.optimizer.parameters import Parameters
+from lathe.optimizer.search import Solution, cheapest, obstacle
+from lathe.optimizer.targets import LATHE
+
+
+@dataclass(frozen=True)
+class _Choice:
+    graph: FheGraph
+    extend: Extender | None
+    solution: Solution
+
+
+def compile_graph(
+    graph: Graph,
+    goal: Goal,
+    pattern: str | None = None,
+    parameters: Parameters | None = None,
+    progress: Progress | None = None,
+) -> CompiledProgram:
+    """With `parameters`, only the graph is chosen. Their security is judged when keys are made, and not here."""
+    if pattern is not None:
+        pattern_named(pattern)
+    if goal.target is not LATHE:
+        raise InputError(f"a program runs on Lathe's backend, so it cannot have the target {goal.target.name}")
+    if any(name == "blocks" for name, _, _ in goal.bounds):
+        raise InputError("a bound on blocks applies to one lookup, and not to a program")
+    candidates, best, unmet = Candidates(graph, pattern), None, list[Demand]()
+    for built in candidates:
+        options, demands = _demands(built, goal, pattern, parameters)
+        ceiling = best.solution.cost * (1 - 1e-9) if best else inf
+        found = _fitting(demands, goal, parameters, ceiling) if parameters else cheapest(demands, goal, ceiling)
+        if found:
+            best, candidates.solved = _Choice(built, options[found.index], found), True
+        elif best is None:
+            unmet += demands
+        if progress:
+            progress(candidates.done, candidates.total)
+    if best is None:
+        raise _failure(graph, unmet, goal, parameters) if unmet else _refusal(graph, candidates.refusal)
+    chosen = extended(best.graph, best.extend) if best.extend else best.graph
+    return finished(graph.name, (graph.inputs, graph.returns), chosen, best.solution.parameters, goal)
+
+
+def _demands(
+    graph: FheGraph, goal: Goal, pattern: str | None, parameters: Parameters | None
+) -> tuple[list[Extender | None], list[Demand]]:
+    """A demand for each choice that leaves the operations as they are, beside its extensions."""
+    analysis = Demands(graph)
+    extends: list[Extender | None] = [None]
+    if pattern in (None, "extended"):
+        extends = [*extenders(analysis.extendable_boxes, goal, forced=pattern == "extended")]
+    kinds: Sequence[CircuitBootstrap] = ("refined", "classic") if graph.selects else ("refined",)
+    if parameters and parameters.circuit_bootstrap:
+        kinds = (parameters.circuit_bootstrap,)
+    return extends * len(kinds), [analysis.demand(kind, extend) for kind in kinds for extend in extends]
+
+
+def _trimmed(parameters: Parameters, demand: Demand) -> Parameters | None:
+    """The parameters without the keys that a demand has no use for, or None if they lack any that it has."""
+    selects = demand.conversion in ("classic", "refined")
+    needed = {"pbs": demand.rotates, "ks": demand.rotates, "pack": demand.conversion is not None, "cbs": selects}
+    changes: dict[str, int | None] = {} if selects else {"circuit_bootstrap": None}
+    changes |= {f"{name}_{part}": 0 for name, need in needed.items() if not need for part in ("base_log", "level")}
+    if not demand.rotates:
+        changes["lwe_dimension"] = parameters.dimension
+    trimmed = parameters.model_copy(update=changes)
+    try:
+        trimmed.point(demand)
+    except InputError:
+        return None
+    return trimmed
+
+
+def _failures(demands: Sequence[Demand], goal: Goal, parameters: Parameters) -> list[tuple[float, Solution]]:
+    """Each demand that the parameters can run, after its failure probability."""
+    found = []
+    for index, demand in enumerate(demands):
+        if trimmed := _trimmed(parameters, demand):
+            figures = assess(trimmed, demand, goal)
+            failure = figures.log2_p_fail_per_bootstrap if goal.per_bootstrap else figures.log2_p_fail
+            found.append((failure, Solution(index, trimmed, figures.cost)))
+    return found
+
+
+def _fitting(demands: Sequence[Demand], goal: Goal, parameters: Parameters, ceiling: float) -> Solution | None:
+    safe = [found for failure, found in _failures(demands, goal, parameters) if failure <= goal.log2_p_fail]
+    return min((found for found in safe if found.cost < ceiling), key=lambda found: found.cost, default=None)
+
+
+def _failure(graph: Graph, demands: Sequence[Demand], goal: Goal, parameters: Parameters | None) -> NoSolutionError:
+    tightest = min(demands[0].checks, key=lambda check: check.margin**2 / check.noise.sum(), default=None)
+    source = tightest.label if tightest else graph.name
+    if parameters is None:
+        return _located(graph, source, f"no parameters for this program\n{obstacle(demands, goal)}")
+    if not (failures := _failures(demands, goal, parameters)):
+        return _located(graph, source, "the parameters given lack a key that this needs, or have too small an N")
+    least = min(failure for failure, _ in failures)
+    flag = "--p-fail-per-bootstrap" if goal.per_bootstrap else "--p-fail"
+    advice = f"{flag} 2^-{floor(-least)} would work" if least <= -1 else "it would fail more often than not"
+    return _located(graph, source, f"the parameters given do not reach 2^{goal.log2_p_fail:g} here\n{advice}")
+
+
+def _refusal(graph: Graph, refusal: LatheError | None) -> LatheError:
+    if isinstance(refusal, UnfitError):
+        return _located(graph, refusal.source, refusal.problem)
+    return refusal or NoSolutionError(f"{graph.name}: the pattern and bounds given leave no way to compute it")
+
+
+def _located(graph: Graph, source: str, message: str) -> NoSolutionError:
+    return NoSolutionError(str(graph.error(source, message)))

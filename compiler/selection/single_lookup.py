@@ -1,0 +1,72 @@
+"""The lookup that a parameter set describes, as a program, so that it can be timed and its noise measured."""
+
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+
+from lathe.compiler.assembly import Plan, assemble
+from lathe.compiler.assembly.selections import HIGHEST_ENTRY
+from lathe.compiler.fhe.demands import extended
+from lathe.compiler.graph import Graph, Int
+from lathe.compiler.layout import Layout
+from lathe.compiler.network import Form, InputDigit, Lookup, Network, Output, Wire
+from lathe.compiler.program import CompiledProgram
+from lathe.compiler.selection.finishing import finished
+from lathe.optimizer.errors import InputError
+from lathe.optimizer.goal import Goal
+from lathe.optimizer.lookup import ParameterSet
+
+_WHOLE = Plan(blocks=None, widest=2**24, widest_shared=2**32, shorten=False)
+_PLANS = {
+    "ks-pbs": _WHOLE,
+    "extended": _WHOLE,
+    "pbs-ks": replace(_WHOLE, rotation="pbs-ks"),
+    "ks-free": replace(_WHOLE, rotation="ks-free"),
+    "lmp": replace(_WHOLE, rotation="lmp"),
+    "many-lut": replace(_WHOLE, sharing="many-lut"),
+    "multi-value": replace(_WHOLE, sharing="multi-value"),
+    "tree": Plan(blocks="tree"),
+    "wop": Plan(widest=0),
+}
+MOST_ENTRIES = 2**29
+
+
+def single_lookup(chosen: ParameterSet, batch: int) -> CompiledProgram:
+    """`batch` lookups in random tables. Each block is an input, and each result comes in the same blocks."""
+    network = _network(chosen, batch)
+    graph = assemble(network, _PLANS[chosen.pattern])
+    if chosen.pattern == "extended":
+        graph = extended(graph, lambda plain: replace(plain, extension=chosen.extension, companion=chosen.companion))
+    return finished(chosen.pattern, (network.inputs, "single"), graph, chosen.parameters, Goal())
+
+
+def _network(chosen: ParameterSet, batch: int) -> Network:
+    blocks = chosen.blocks
+    results = tuple(min(radix, HIGHEST_ENTRY + 1) for radix in blocks)
+    if (entries := chosen.tables * len(blocks) * prod(blocks)) > MOST_ENTRIES:
+        raise InputError(f"the set's tables would have {entries:,} entries, and the limit is {MOST_ENTRIES:,}")
+    random = np.random.default_rng(0)
+    tables = [random.integers(radix, size=blocks, dtype=np.uint16) for radix in results * chosen.tables]
+    inputs = {f"block{place}": Int(0, radix - 1, batch) for place, radix in enumerate(blocks)}
+    wires: list[Wire] = []
+
+    def made(wire: Wire, radix: int) -> Form:
+        wires.append(wire)
+        return Form(((len(wires) - 1, 1),), 0, 0, radix - 1)
+
+    digits = []
+    for element in range(batch):
+        arguments = tuple(made(InputDigit(name, element, 0), block.span) for name, block in inputs.items())
+        for first in range(0, len(tables), len(results)):
+            places = enumerate(results, first)
+            digits.append(tuple(made(Lookup(arguments, table, "the lookup"), radix) for table, radix in places))
+    layout = Layout(offset=0, radices=results)
+    return Network(
+        inputs=inputs,
+        layouts={name: Layout(offset=0, radices=(block.span,)) for name, block in inputs.items()},
+        public=Graph(inputs={}, outputs={}),
+        wires=wires,
+        tables=tables,  # type: ignore[arg-type]
+        outputs={"out": Output((batch, chosen.tables), 0, layout.capacity - 1, layout, tuple(digits), "the result")},
+    )

@@ -1,0 +1,199 @@
+"""The container that programs, keys and ciphertexts are stored in. docs/formats.md describes it."""
+
+import hashlib
+import json
+import os
+import secrets
+from collections.abc import Iterable
+from math import prod
+from pathlib import Path
+from typing import Annotated, Any, BinaryIO, Literal, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    NonNegativeInt,
+    PlainSerializer,
+    PlainValidator,
+    SerializationInfo,
+    ValidationError,
+    ValidationInfo,
+)
+
+from lathe.optimizer.errors import InputError
+
+MAGIC = b"\x89LATHE\r\n"
+VERSION = 1
+_DIGEST_BYTES = 32
+
+Kind = Literal["program", "secret keys", "evaluation keys", "ciphertexts"]
+
+
+class Record(BaseModel):
+    """Part of a stored header. Its array fields are written raw, after the header."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
+
+
+R = TypeVar("R", bound=Record)
+
+
+def _reader(dtype: type[np.integer[Any]], axes: int) -> PlainValidator:
+    def read(value: Any, info: ValidationInfo) -> NDArray[Any]:
+        if info.context is None:
+            return np.ascontiguousarray(value, dtype)
+        array: NDArray[Any] | None = info.context.get(value) if isinstance(value, int) else None
+        if array is None or array.dtype != dtype or array.ndim != axes:
+            raise InputError(f"expected the number of a {np.dtype(dtype).name} array with {axes} axes")
+        return array
+
+    return PlainValidator(read)
+
+
+def _set_aside(array: NDArray[Any], info: SerializationInfo) -> int:
+    assert info.context is not None
+    info.context.append(array)
+    return len(info.context) - 1
+
+
+_WRITER = PlainSerializer(_set_aside)
+Bytes = Annotated[NDArray[np.uint8], _reader(np.uint8, 1), _WRITER]
+Entries = Annotated[NDArray[np.uint16], _reader(np.uint16, 2), _WRITER]
+Indices = Annotated[NDArray[np.uint32], _reader(np.uint32, 1), _WRITER]
+IndexRows = Annotated[NDArray[np.uint32], _reader(np.uint32, 2), _WRITER]
+Integers = Annotated[NDArray[np.int64], _reader(np.int64, 1), _WRITER]
+IntegerSets = Annotated[NDArray[np.int64], _reader(np.int64, 3), _WRITER]
+Words = Annotated[NDArray[np.uint64], _reader(np.uint64, 1), _WRITER]
+WordRows = Annotated[NDArray[np.uint64], _reader(np.uint64, 2), _WRITER]
+WordSets = Annotated[NDArray[np.uint64], _reader(np.uint64, 3), _WRITER]
+
+
+class _Header(Record):
+    kind: Kind
+    version: int
+    arrays: list[tuple[Literal["uint8", "uint16", "uint32", "uint64", "int64"], list[NonNegativeInt]]]
+    content: dict[str, Any]
+
+
+def write_atomically(path: Path, parts: Iterable[bytes | memoryview], mode: int = 0o666) -> None:
+    """Leaves at `path` either what was there or all of `parts`."""
+    path = path.resolve() if path.is_symlink() else path
+    draft = path.parent / f".lathe-{secrets.token_hex(8)}"
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"cannot write {path}: it is not a regular file")
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.writelines(parts)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        if draft.exists():
+            draft.unlink()
+
+
+def save(path: str | Path, kind: Kind, record: Record) -> None:
+    path, arrays = Path(path), list[NDArray[Any]]()
+    refuse_overwriting_keys(path)
+    content = record.model_dump(context=arrays)
+    shapes = [(array.dtype.name, array.shape) for array in arrays]
+    header = json.dumps({"kind": kind, "version": VERSION, "arrays": shapes, "content": content}).encode()
+    raw = [_raw(array.astype(array.dtype.newbyteorder("<"), copy=False)) for array in arrays]
+    parts = [MAGIC, len(header).to_bytes(8, "little"), header, _digest([header]), *raw, _digest(raw)]
+    write_atomically(path, parts, 0o600 if kind == "secret keys" else 0o666)
+
+
+def refuse_overwriting_keys(path: Path) -> None:
+    """Keys cannot be made again. A file whose header is damaged is beyond use, whatever it held."""
+    try:
+        kind = kind_of(path) if is_stored(path) else None
+    except InputError:
+        return
+    if kind in ("secret keys", "evaluation keys"):
+        raise InputError(f"{path} holds {kind}, which Lathe never overwrites; delete it or choose another place")
+
+
+def is_stored(path: str | Path) -> bool:
+    """Whether the file starts as a stored one does, however much of it is left."""
+    if not Path(path).is_file():
+        return False
+    with _open(Path(path)) as file:
+        start = file.read(len(MAGIC))
+    return bool(start) and MAGIC.startswith(start[:6])
+
+
+def kind_of(path: str | Path) -> Kind:
+    with _open(Path(path)) as file:
+        return _read_header(file, Path(path)).kind
+
+
+def load(path: str | Path, kind: Kind, model: type[R]) -> R:
+    path = Path(path)
+    with _open(path) as file:
+        header = _read_header(file, path)
+        if header.kind != kind:
+            found, wanted = ("a program" if name == "program" else name for name in (header.kind, kind))
+            raise InputError(f"{path} holds {found}, not {wanted}")
+        sizes = [prod(shape) * np.dtype(dtype).itemsize for dtype, shape in header.arrays]
+        expected, size = file.tell() + sum(sizes) + _DIGEST_BYTES, path.stat().st_size
+        if size != expected:
+            fault = "is truncated" if size < expected else "is damaged"
+            raise InputError(f"{path} {fault}: it has {size:,} bytes, and should have {expected:,}")
+        arrays = [np.empty(shape, np.dtype(dtype).newbyteorder("<")) for dtype, shape in header.arrays]
+        for array in arrays:
+            file.readinto(_raw(array))  # type: ignore[attr-defined]
+        if file.read() != _digest(map(_raw, arrays)):
+            raise InputError(f"{path} is damaged: its checksum does not match")
+    return _validated(path, model, header.content, dict(enumerate(arrays)))
+
+
+def _open(path: Path) -> BinaryIO:
+    try:
+        return path.open("rb")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _read_header(file: BinaryIO, path: Path) -> _Header:
+    start = file.read(len(MAGIC) + 8)
+    if not start or not MAGIC.startswith(start[:6]):
+        raise InputError(f"{path} is {'not a Lathe program, key or ciphertext file' if start else 'empty'}")
+    if not MAGIC.startswith(start[: len(MAGIC)]):
+        raise InputError(f"{path} is damaged: its line ends were changed, as when a binary file is copied as text")
+    length = int.from_bytes(start[len(MAGIC) :], "little")
+    if len(MAGIC) + 8 + length + _DIGEST_BYTES > path.stat().st_size:
+        raise InputError(f"{path} is truncated: it ends inside its header")
+    text = file.read(length)
+    if file.read(_DIGEST_BYTES) != _digest([text]):
+        raise InputError(f"{path} is damaged: the checksum of its header does not match")
+    try:
+        fields = dict(json.loads(text))
+    except (ValueError, TypeError, RecursionError):
+        raise InputError(f"{path} is damaged: its header is not a JSON object") from None
+    if fields.get("version") != VERSION:
+        raise InputError(f"{path} has format version {fields.get('version')}, and this Lathe reads version {VERSION}")
+    return _validated(path, _Header, fields, {})
+
+
+def _validated(path: Path, model: type[R], fields: object, arrays: dict[int, NDArray[Any]]) -> R:
+    try:
+        return model.model_validate(fields, context=arrays)
+    except ValidationError as error:
+        problem = error.errors(include_input=False)[0]
+        place = f" at {'.'.join(map(str, problem['loc']))}" if problem["loc"] else ""
+        raise InputError(f"{path} is not valid{place}: {problem['msg'].removeprefix('Value error, ')}") from None
+
+
+def _raw(array: NDArray[Any]) -> memoryview:
+    return array.reshape(-1).view(np.uint8).data
+
+
+def _digest(parts: Iterable[bytes | memoryview]) -> bytes:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part)
+    return digest.digest()
