@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from numbers import Real
-from typing import Unpack, cast, get_args
+from typing import Any, Unpack, cast, get_args
 
 from lathe.optimizer import query
 from lathe.optimizer.errors import InputError
@@ -85,6 +85,21 @@ def optimize(
     True
     """
     goal = goal_from(**settings)
+    asked = query_from(
+        precision=precision,
+        norm=norm,
+        pattern=pattern,
+        message_modulus=message_modulus,
+        tables=tables,
+        radices=radices,
+        circuit_bootstrap=circuit_bootstrap,
+        batch=batch,
+    )
     with as_input_error():
-        asked = query.Query(precision, norm, pattern, message_modulus, tables, tuple(radices), circuit_bootstrap, batch)
         return query.optimize(asked, goal)
+
+
+def query_from(**fields: Any) -> query.Query:
+    """Checks the description of a lookup, whose fields are the arguments of `optimize`."""
+    with as_input_error():
+        return query.Query(**fields)

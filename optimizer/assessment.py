@@ -76,7 +76,10 @@ def assess(parameters: Parameters, demand: Demand, goal: Goal) -> Assessment:
     if demand.checks:
         worst = demand.checks[int((failures + checks.log2_counts).argmax())]
         parts = worst.noise * variances
-        binding, shares = worst.label, {name: part / parts.sum() for name, part in zip(SOURCES, parts, strict=True) if part}
+        binding, shares = (
+            worst.label,
+            {name: part / parts.sum() for name, part in zip(SOURCES, parts, strict=True) if part},
+        )
     keys = rate_keys(parameters)
     return Assessment(
         security_bits=min(key.security_bits for key in keys.values()),

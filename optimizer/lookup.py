@@ -3,7 +3,15 @@
 from math import prod
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.parameters import Parameters
@@ -12,10 +20,19 @@ from lathe.optimizer.quantities import format_bytes
 MOST_BITS = 24
 
 
-def refuse_wide_table(bits: int) -> None:
+def refuse_wide_table(bits: int) -> int:
+    """Returns `bits`, if a table may have that many."""
     if bits > MOST_BITS:
         size = format_bytes(2**bits * bits / 8) if bits < 50 else f"over 2^{bits} bytes"
         raise InputError(f"a table of {bits} bits would take {size}; the limit is {MOST_BITS} bits")
+    return bits
+
+
+Precision = Annotated[int, Field(ge=1), AfterValidator(refuse_wide_table)]
+Norm = Annotated[float, Field(gt=0, le=2**60)]
+MessageModulus = Annotated[int, Field(ge=2)]
+Tables = Annotated[int, Field(ge=1, le=256)]
+Radices = Annotated[tuple[Annotated[int, Field(ge=2, le=2**MOST_BITS)], ...], Field(max_length=64)]
 
 
 class Lookup(BaseModel):
@@ -24,20 +41,19 @@ class Lookup(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     pattern: str
-    precision: Annotated[int, Field(ge=1)]
+    precision: Precision
     """Message bits, without the padding bit."""
-    norm: Annotated[float, Field(gt=0, le=2**60)]
-    message_modulus: Annotated[int, Field(ge=2)] | None = None
+    norm: Norm
+    message_modulus: MessageModulus | None = None
     """The number of messages, where it is less than 2^precision."""
-    tables: Annotated[int, Field(ge=1, le=256)] = 1
-    radices: Annotated[tuple[Annotated[int, Field(ge=2, le=2**MOST_BITS)], ...], Field(max_length=64)] = ()
+    tables: Tables = 1
+    radices: Radices = ()
     """The sizes of the blocks, least significant first, for the patterns that take blocks."""
     extension: Annotated[int, Field(ge=1, le=4096)] = 1
     companion: Annotated[int, Field(ge=0, le=3)] = 0
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        refuse_wide_table(self.precision)
         if self.values > 2**self.precision:
             raise InputError(f"a message modulus of {self.values} does not fit a precision of {self.precision} bits")
         if self.radices and prod(self.radices) < self.values:
@@ -71,9 +87,11 @@ class ParameterSet(Lookup):
     """Whose kernels the set is for."""
     security_bits: float | None = None
     log2_p_fail: float | None = None
+    log2_p_fail_per_bootstrap: float | None = None
     cost: float | None = None
     cost_model: str | None = None
     predicted_seconds: float | None = None
     evaluation_key_bytes: int | None = None
     ciphertext_bytes: int | None = None
+    binding: str | None = None
     noise_shares: dict[str, float] | None = None

@@ -12,7 +12,12 @@ from lathe.optimizer.security import Lwe
 Bits = Annotated[int, Field(ge=0, le=64)]
 Log2Std = Annotated[float, Field(ge=-128, lt=0)]
 GADGETS = ("pbs", "ks", "pack", "cbs")
-SEARCHED = ("lwe_dimension", "glwe_dimension", "polynomial_size", *(f"{g}_{p}" for g in GADGETS for p in ("base_log", "level")))
+SEARCHED = (
+    "lwe_dimension",
+    "glwe_dimension",
+    "polynomial_size",
+    *(f"{g}_{p}" for g in GADGETS for p in ("base_log", "level")),
+)
 
 
 class Parameters(BaseModel):
@@ -60,7 +65,9 @@ class Parameters(BaseModel):
     @model_serializer(mode="wrap")
     def _without_unused(self, handler: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
         defaults: dict[str, Any] = {name: field.default for name, field in Parameters.model_fields.items()}
-        return {name: value for name, value in handler(self).items() if name == "modulus_switch" or value != defaults[name]}
+        return {
+            name: value for name, value in handler(self).items() if name == "modulus_switch" or value != defaults[name]
+        }
 
     def gadget(self, name: str) -> Gadget:
         return Gadget(getattr(self, f"{name}_base_log"), getattr(self, f"{name}_level"))
@@ -76,7 +83,9 @@ class Parameters(BaseModel):
 
     def narrow(self, where_possible: bool = True) -> bool:
         """Whether the key switch works modulo 2^32."""
-        return self.lwe_log2_modulus == 32 or (where_possible and bool(fits_32_bits(self.lwe_log2_std, self.gadget("ks"))))
+        return self.lwe_log2_modulus == 32 or (
+            where_possible and bool(fits_32_bits(self.lwe_log2_std, self.gadget("ks")))
+        )
 
     def problems(self) -> dict[str, Lwe]:
         """The LWE problem that each secret key rests on."""
@@ -95,9 +104,13 @@ class Parameters(BaseModel):
         }
         for name, need in needed.items():
             if need != bool(self.gadget(name).level):
-                raise InputError(f"this pattern {'needs' if need else 'has no use for'} {name}_base_log and {name}_level")
+                raise InputError(
+                    f"this pattern {'needs' if need else 'has no use for'} {name}_base_log and {name}_level"
+                )
         if not demand.switches and self.lwe_dimension != self.dimension:
-            raise InputError(f"with no key switch, lwe_dimension must be glwe_dimension × polynomial_size = {self.dimension}")
+            raise InputError(
+                f"with no key switch, lwe_dimension must be glwe_dimension × polynomial_size = {self.dimension}"
+            )
         if self.polynomial_size < demand.least_size:
             raise InputError(f"polynomial_size is {self.polynomial_size}, but the tables need {demand.least_size}")
         return Point(

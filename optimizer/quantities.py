@@ -45,7 +45,7 @@ def bound(name: str, value: int | str | tuple[int | None, int | None]) -> tuple[
     >>> [bound("n", text)[1:] for text in (800, "700..900", "..900", (5, 7))]
     [(800, 800), (700, 900), (0, 900), (5, 7)]
     """
-    text = "..".join("" if end is None else str(end) for end in value) if isinstance(value, tuple) else str(value)
+    text = "..".join("" if end is None else str(end) for end in value) if isinstance(value, tuple | list) else str(value)
     ends = re.fullmatch(r"\s*(\d{1,9})\s*|\s*(\d{0,9})\s*\.\.\s*(\d{0,9})\s*", text)
     if not ends:
         raise InputError(f"{name}={text} is not a bound; write one value, or a range like 700..900, 700.. or ..900")
@@ -73,4 +73,16 @@ def format_seconds(seconds: float) -> str:
     >>> format_seconds(0.00712), format_seconds(75.2)
     ('7.12 ms', '75.2 s')
     """
-    return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s" if seconds < 999 else f"{seconds:,.0f} s"
+    return (
+        f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s" if seconds < 999 else f"{seconds:,.0f} s"
+    )
+
+
+def format_cost(cost: float, cost_model: str) -> str:
+    """
+    >>> format_cost(0.00712, "time"), format_cost(4.56e7, "operations"), format_cost(2e8, "key-size")
+    ('7.12 ms', '45.6 M', '200 MB')
+    """
+    if cost_model == "time":
+        return format_seconds(cost)
+    return format_bytes(cost) if cost_model == "key-size" else format_bytes(cost).removesuffix("B").rstrip()

@@ -1,14 +1,27 @@
 """The cheapest parameters for one lookup, over every pattern that could serve it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, ConfigDict, Field
+from pydantic.dataclasses import dataclass
 
 from lathe.optimizer.assessment import assess
-from lathe.optimizer.atomic_patterns import PATTERNS, Variant, pattern_named
+from lathe.optimizer.atomic_patterns import PATTERNS, Pattern, Variant, pattern_named
 from lathe.optimizer.demand import Demand
 from lathe.optimizer.errors import InputError, NoSolutionError
 from lathe.optimizer.goal import Goal
-from lathe.optimizer.lookup import Lookup, ParameterSet
+from lathe.optimizer.lookup import (
+    Lookup,
+    MessageModulus,
+    Norm,
+    ParameterSet,
+    Precision,
+    Radices,
+    Tables,
+    refuse_wide_table,
+)
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.search import cheapest, obstacle
 
@@ -16,49 +29,67 @@ VARIANT_BOUNDS = ("blocks", "extension", "companion")
 """What users may bound besides the searched parameters."""
 
 
-@dataclass(frozen=True)
+def _one_table(radices: tuple[int, ...]) -> tuple[int, ...]:
+    refuse_wide_table(sum((radix - 1).bit_length() for radix in radices))
+    return radices
+
+
+PatternName = Annotated[str, AfterValidator(lambda name: pattern_named(name).name)]
+TableRadices = Annotated[Radices, AfterValidator(_one_table)]
+Batch = Annotated[int, Field(ge=1, le=2**32)]
+
+
+@dataclass(frozen=True, config=ConfigDict(allow_inf_nan=False))
 class Query:
-    precision: int
-    norm: float = 1
-    pattern: str | None = None
-    message_modulus: int | None = None
-    tables: int | None = None
-    radices: tuple[int, ...] = ()
-    circuit_bootstrap: str | None = None
-    batch: int = 1
+    """A lookup, with what is None or empty left to the search."""
+
+    precision: Precision
+    norm: Norm = 1
+    pattern: PatternName | None = None
+    message_modulus: MessageModulus | None = None
+    tables: Tables | None = None
+    radices: TableRadices = ()
+    circuit_bootstrap: Literal["classic", "refined"] | None = None
+    batch: Batch = 1
     """How many lookups run together, which decides what a pass over a key costs each."""
 
     def variants(self, goal: Goal) -> list[Variant]:
-        offered = goal.target.patterns or tuple(PATTERNS)
-        if self.pattern is not None and pattern_named(self.pattern).name not in offered:
-            raise InputError(f"the target {goal.target.name} has no pattern {self.pattern}, only {', '.join(offered)}")
-        found: dict[Variant, None] = {}
-        for pattern in map(pattern_named, [self.pattern] if self.pattern else offered):
-            tables = self.tables or (pattern.least_tables if self.pattern else 1)
-            if not self.pattern and (tables < pattern.least_tables or (self.radices and "radices" not in pattern.options)):
-                continue
+        found: list[Variant] = []
+        for pattern in self._patterns(goal):
             lookup = Lookup(
                 pattern=pattern.name,
                 precision=self.precision,
                 norm=self.norm,
                 message_modulus=self.message_modulus,
-                tables=tables,
+                tables=self.tables or pattern.least_tables,
                 radices=self.radices,
             )
-            for variant in pattern.variants(lookup):
-                found[replace(variant, lookup=lookup) if self.radices else variant] = None
+            found += pattern.variants(lookup)
         return [variant for variant in found if self._admits(variant, goal)]
-
-    def _admits(self, variant: Variant, goal: Goal) -> bool:
-        lookup = variant.lookup
-        if lookup.pattern == "tree" and len(lookup.radices) < 2 and not self.pattern:
-            return False
-        values = (len(lookup.blocks), lookup.extension, lookup.companion)
-        kind = self.circuit_bootstrap is None or variant.circuit_bootstrap in (None, self.circuit_bootstrap)
-        return kind and all(goal.allows(name, value) for name, value in zip(VARIANT_BOUNDS, values, strict=True))
 
     def demands(self, variants: Sequence[Variant]) -> list[Demand]:
         return [PATTERNS[variant.lookup.pattern].demand(variant, self.batch) for variant in variants]
+
+    def _patterns(self, goal: Goal) -> list[Pattern]:
+        """Those that the target has, and that take every option given."""
+        offered = goal.target.patterns or tuple(PATTERNS)
+        if self.pattern is not None and self.pattern not in offered:
+            raise InputError(f"the target {goal.target.name} has no pattern {self.pattern}, only {', '.join(offered)}")
+        patterns = [PATTERNS[name] for name in offered if self.pattern in (None, name)]
+        for option in ("radices", "circuit_bootstrap"):
+            if getattr(self, option) and not (patterns := [each for each in patterns if option in each.options]):
+                subject = f"pattern {self.pattern}" if self.pattern else f"target {goal.target.name}"
+                raise InputError(f"the {subject} takes no {option}")
+        if self.pattern is None:
+            patterns = [each for each in patterns if each.least_tables <= (self.tables or 1)]
+            patterns = [each for each in patterns if not 0 < len(self.radices) < each.least_blocks]
+        return patterns
+
+    def _admits(self, variant: Variant, goal: Goal) -> bool:
+        lookup = variant.lookup
+        values = (len(lookup.blocks), lookup.extension, lookup.companion)
+        kind = self.circuit_bootstrap in (None, variant.circuit_bootstrap)
+        return kind and all(goal.allows(name, value) for name, value in zip(VARIANT_BOUNDS, values, strict=True))
 
 
 def find(query: Query, goal: Goal) -> ParameterSet | None:
@@ -73,17 +104,28 @@ def optimize(query: Query, goal: Goal) -> ParameterSet:
     """Like `find`, but says what stands in the way when there is nothing."""
     if found := find(query, goal):
         return found
-    subject = f"no parameters for a lookup of {query.precision} bits at norm {query.norm:g}"
+    subject = f"no parameters for a lookup of {query.precision} bit{'s' * (query.precision > 1)} at norm {query.norm:g}"
     subject += f" with {query.pattern}" if query.pattern else ""
-    if not (variants := query.variants(goal)):
-        raise NoSolutionError(f"{subject}: it cannot be split into blocks or extended within the bounds given")
-    advice = [obstacle(query.demands(variants), goal)]
-    lower = (find(replace(query, precision=bits, message_modulus=None, radices=()), goal) for bits in range(query.precision - 1, 0, -1))
-    if narrower := next(filter(None, lower), None):
-        advice.append(f"--precision {narrower.precision} would work")
+    raise NoSolutionError(f"{subject}: {'; '.join(_advice(query, goal))}")
+
+
+def _advice(query: Query, goal: Goal) -> Iterator[str]:
+    unshaped = replace(goal, bounds=tuple(bound for bound in goal.bounds if bound[0] not in VARIANT_BOUNDS))
+    if unshaped != goal and (found := find(query, unshaped)):
+        values = zip(VARIANT_BOUNDS, (len(found.blocks), found.extension, found.companion), strict=True)
+        outside = {name: value for name, value in values if not goal.allows(name, value)}
+        works = " ".join(f"--bound {name}={value}" for name, value in outside.items())
+        yield f"the bound on {' and '.join(outside)} binds; {works} would work"
+    elif variants := query.variants(goal):
+        yield obstacle(query.demands(variants), goal)
+    else:
+        yield "it cannot be split into such blocks, or extended so"
+    if query.message_modulus is None and not query.radices:
+        lower = (find(replace(query, precision=bits), goal) for bits in range(query.precision - 1, 0, -1))
+        if narrower := next(filter(None, lower), None):
+            yield f"--precision {narrower.precision} would work"
     if query.pattern and (other := find(replace(query, pattern=None), goal)):
-        advice.append(f"--pattern {other.pattern} would work")
-    raise NoSolutionError(f"{subject}: {'; '.join(advice)}")
+        yield f"--pattern {other.pattern} would work"
 
 
 def demand_of(chosen: ParameterSet, batch: int = 1) -> Demand:
@@ -91,6 +133,7 @@ def demand_of(chosen: ParameterSet, batch: int = 1) -> Demand:
 
 
 def described(lookup: Lookup, parameters: Parameters, demand: Demand, goal: Goal) -> ParameterSet:
+    """The parameter set, with the figures that the plain formulas give it."""
     figures = assess(parameters, demand, goal)
     return ParameterSet(
         **{name: getattr(lookup, name) for name in Lookup.model_fields},

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from lathe.cli import audits, measurements, parameters, programs, security
+from lathe.cli import audits, curves, measurements, parameters, programs, security, serving
 from lathe.optimizer.errors import LatheError, NoSolutionError
 from lathe.problems import explain
 
@@ -41,7 +41,7 @@ def _lathe(
     """
 
 
-for _module in (programs, parameters, audits, security, measurements):
+for _module in (programs, parameters, curves, audits, security, measurements, serving):
     _module.register(app)
 
 

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Annotated, Any, cast
 
 import typer
@@ -29,6 +30,7 @@ Pattern = Annotated[
         "Force ks-pbs, pbs-ks, ks-free, extended, many-lut, multi-value, lmp, tree or wop.  [default: the cheapest]",
     ),
 ]
+Chart = Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write a .png, .svg or .csv file.")]
 Security = Annotated[float | None, _text("--security", "BITS", "Security level, from 80 to 256.  [default: 128]")]
 PFail = Annotated[
     str | None, _text("--p-fail", "P", "Failure probability of a whole run: 2^-40, 2**-40, 1e-12.  [default: 2^-128]")

@@ -1,10 +1,15 @@
 """What commands print. Results go to standard output; progress and warnings go to standard error."""
 
+import csv
+import io
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from lathe.optimizer.errors import InputError
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -28,7 +33,33 @@ def _console(stderr: bool = False) -> "Console":
 def print_json(value: Any) -> None:
     """Prints a pydantic model, or anything that `json` can. There is no NaN or infinity in JSON."""
     plain = value.model_dump(mode="json") if hasattr(value, "model_dump") else value
-    print(json.dumps(plain, indent=2, allow_nan=False))
+    print(json.dumps(plain, indent=2, allow_nan=False), flush=True)
+
+
+def chart_kind(path: Path | None) -> str:
+    """The format that a chart's name asks for. A place where it could not be written is refused now."""
+    if path is None:
+        return ""
+    if (kind := path.suffix.lower().removeprefix(".")) not in ("png", "svg", "csv"):
+        raise InputError(f"cannot write {path}: its name must end in .png, .svg or .csv")
+    if not path.parent.is_dir():
+        raise InputError(f"cannot write {path}: there is no folder {path.parent}")
+    return kind
+
+
+def write_file(path: Path, content: bytes) -> None:
+    from lathe.compiler.storage import refuse_overwriting_keys, write_atomically
+
+    refuse_overwriting_keys(path)
+    write_atomically(path, [content])
+
+
+def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    write_file(path, text.getvalue().encode())
 
 
 def warn(message: str) -> None:

@@ -10,7 +10,8 @@ from lathe.optimizer.atomic_patterns.wop import Wop
 from lathe.optimizer.errors import InputError
 
 PATTERNS: dict[str, Pattern] = {
-    pattern.name: pattern for pattern in (KsPbs(), PbsKs(), KsFree(), Extended(), ManyLut(), MultiValue(), Lmp(), Tree(), Wop())
+    pattern.name: pattern
+    for pattern in (KsPbs(), PbsKs(), KsFree(), Extended(), ManyLut(), MultiValue(), Lmp(), Tree(), Wop())
 }
 
 

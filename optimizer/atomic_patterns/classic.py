@@ -11,7 +11,9 @@ def rotations(lookup: Lookup, incoming: Floats, count: int, switches: int, share
     """`count` rotations on one rounding of one ciphertext."""
     rounding = Rounding(lookup.values, lookup.extension, lookup.companion, stride)
     work = [rounding.work(count, share), *([key_switch_work(switches, share)] if switches else [])]
-    return Demand((rounding.check("the blind rotation", incoming, count),), Work.total(work), least_size=rounding.least_size)
+    return Demand(
+        (rounding.check("the blind rotation", incoming, count),), Work.total(work), least_size=rounding.least_size
+    )
 
 
 class KsPbs(Pattern):

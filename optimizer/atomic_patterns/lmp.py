@@ -14,6 +14,9 @@ class Lmp(Pattern):
     def _demand(self, variant: Variant, share: float) -> Demand:
         lookup = variant.lookup
         rounding, halved = Rounding(lookup.values), lookup.norm**2 * ROTATION / 4 + KEY_SWITCH
-        checks = rounding.check("the padding bit", halved), rounding.check("the table", halved + ROTATION, lookup.tables)
+        checks = (
+            rounding.check("the padding bit", halved),
+            rounding.check("the table", halved + ROTATION, lookup.tables),
+        )
         work = [rounding.work(1, share), rounding.work(lookup.tables, share), key_switch_work(2, 2 * share)]
         return Demand(checks, Work.total(work), least_size=rounding.least_size)

@@ -21,11 +21,13 @@ class Variant:
 class Pattern(ABC):
     name: ClassVar[str]
     options: ClassVar[tuple[str, ...]] = ()
-    """Which of `radices`, `extension` and `companion` it reads."""
+    """Which of `radices`, `extension`, `companion` and `circuit_bootstrap` it reads."""
+    least_blocks: ClassVar[int] = 1
     least_tables: ClassVar[int] = 1
     """It is a candidate only for lookups of this many tables, and has as many when it is forced."""
 
     def variants(self, lookup: Lookup) -> Iterator[Variant]:
+        """The ways to run the lookup. Radices that it already has are kept."""
         yield Variant(lookup)
 
     def demand(self, variant: Variant, batch: int = 1) -> Demand:

@@ -25,15 +25,19 @@ class Tree(Pattern):
 
     name = "tree"
     options = ("radices",)
+    least_blocks = 2
 
     def variants(self, lookup: Lookup) -> Iterator[Variant]:
+        if lookup.radices:
+            yield Variant(lookup)
+            return
         for blocks in (2, 3):
             if lookup.values > 2 ** (blocks - 1):
                 yield Variant(lookup.model_copy(update={"radices": even_radices(lookup, blocks)}))
 
     def _demand(self, variant: Variant, share: float) -> Demand:
         lookup, radices = variant.lookup, variant.lookup.radices
-        if len(radices) < 2:
+        if len(radices) < self.least_blocks:
             raise InputError("the pattern tree needs the radices of two blocks or more")
         # A packing key has boxes of one width, so later blocks are read as if their radices were powers of two.
         boxes = [radices[0], *(1 << (radix - 1).bit_length() for radix in radices[1:])]

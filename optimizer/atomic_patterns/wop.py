@@ -23,12 +23,12 @@ class Wop(Pattern):
     bits become GGSW ciphertexts, which all the tables and all the blocks of the result share."""
 
     name = "wop"
-    options = ("radices",)
+    options = ("radices", "circuit_bootstrap")
 
     def variants(self, lookup: Lookup) -> Iterator[Variant]:
         bits = (lookup.values - 1).bit_length()
-        for blocks in range(bits, 0, -1):
-            shaped = lookup.model_copy(update={"radices": even_radices(lookup, blocks)})
+        for radices in [lookup.radices] if lookup.radices else (even_radices(lookup, b) for b in range(bits, 0, -1)):
+            shaped = lookup.model_copy(update={"radices": radices})
             yield from (Variant(shaped, "refined"), Variant(shaped, "classic"))
 
     def _demand(self, variant: Variant, share: float) -> Demand:

@@ -58,9 +58,6 @@ class Checks:
         weights = np.array([check.noise for check in checks]).reshape(-1, len(SOURCES))
         return Checks(columns[:, :1], columns[:, 1:2], weights, np.log2(columns[:, 2:]))
 
-    def take(self, rows: Sequence[int]) -> "Checks":
-        return Checks(self.margins[rows], self.slacks[rows], self.weights[rows], self.log2_counts[rows])
-
     def room(self, size: Number) -> Floats:
         return np.asarray(np.maximum(self.margins - self.slacks / size, 0.0))
 
@@ -70,7 +67,7 @@ class Checks:
         failures = log2_tail(self.room(size) / np.sqrt(self.weights @ variances + 1e-300))
         if depth is None:
             return np.asarray(failures)
-        return np.where(self.weights[:, [SELECTOR]] > 0, np.maximum(failures, -depth), failures)
+        return np.asarray(np.where(self.weights[:, [SELECTOR]] > 0, np.maximum(failures, -depth), failures))
 
     def log2_total(self, failures: Floats, per_bootstrap: bool) -> Floats:
         """The union bound over a whole run (Bergerat §5.2), or the worst single rounding."""

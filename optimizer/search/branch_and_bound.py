@@ -23,7 +23,9 @@ from lathe.optimizer.search.rings import Rings, Structure, ring_tree, take
 from lathe.optimizer.search.space import space_goal
 from lathe.optimizer.search.switches import NO_SWITCH, switches
 
-SMALL_INPUT, BOOTSTRAP_KEY, BOOTSTRAP_ROUNDING = map(SOURCES.index, ("small_input", "bootstrap_key", "bootstrap_rounding"))
+SMALL_INPUT, BOOTSTRAP_KEY, BOOTSTRAP_ROUNDING = map(
+    SOURCES.index, ("small_input", "bootstrap_key", "bootstrap_rounding")
+)
 SAFETY = 1e-6
 """Bits kept in hand, so that rounding in the tabulated formulas cannot pass a set that the plain ones fail."""
 TIE_BREAK = 1e-13
@@ -87,7 +89,8 @@ class _Agenda:
             task(rows[:size])
             rows = rows[size:]
         while rows.size:
-            heapq.heappush(self.tasks, (float(bounds[rows[0]]), next(self.order), partial(run, rows[:size])))
+            planned: Callable[[], None] = partial(run, rows[:size])
+            heapq.heappush(self.tasks, (float(bounds[rows[0]]), next(self.order), planned))
             rows, size = rows[size:], min(2 * size, largest)
 
     def run(self) -> None:
@@ -178,7 +181,12 @@ class _Family:
         target, dimension = self.goal.target, int(ring.k * ring.N)
         glwe_log2_std = float(target.log2_stds([dimension], self.goal.security)[0])
         switched = self.switches is not NO_SWITCH
-        gadgets = {"pbs": ring.pbs, "ks": take(Point(ks=self.switches.ks), (row, n)).ks, "pack": ring.pack, "cbs": ring.cbs}
+        gadgets = {
+            "pbs": ring.pbs,
+            "ks": take(Point(ks=self.switches.ks), (row, n)).ks,
+            "pack": ring.pack,
+            "cbs": ring.cbs,
+        }
         parameters = Parameters(
             lwe_dimension=int(self.switches.dimensions[n]) if switched else dimension,
             glwe_dimension=int(ring.k),

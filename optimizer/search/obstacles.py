@@ -1,46 +1,77 @@
 """Why a search found nothing, and what would work."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from math import ceil
 
 from lathe.optimizer.demand import Demand
 from lathe.optimizer.goal import Goal
+from lathe.optimizer.parameters import SEARCHED
 from lathe.optimizer.quantities import format_bytes
-from lathe.optimizer.search.branch_and_bound import cheapest
+from lathe.optimizer.search.branch_and_bound import Solution, cheapest
+
+_KEYS, _CIPHERTEXTS = "--max-key-size", "--max-ciphertext-size"
 
 
 def obstacle(demands: Sequence[Demand], goal: Goal) -> str:
-    """Lifts the limits one at a time, and names the first whose removal is enough."""
-    unlimited = replace(goal, max_key_bytes=None, cost_model="key-size")
-    if goal.max_key_bytes and (found := cheapest(demands, unlimited)):
-        limit = format_bytes(goal.max_key_bytes)
-        return f"the smallest keys for it take {format_bytes(found.cost, up=True)}, over --max-key-size {limit}"
-    if goal.max_ciphertext_bytes and (found := cheapest(demands, replace(unlimited, max_ciphertext_bytes=None))):
-        while found:
-            size = found.parameters.ciphertext_bytes
-            found = cheapest(demands, replace(unlimited, max_ciphertext_bytes=size - 1))
-        limit = format_bytes(goal.max_ciphertext_bytes)
-        return f"its smallest ciphertexts take {format_bytes(size, up=True)}, over --max-ciphertext-size {limit}"
-    unlimited = replace(unlimited, max_ciphertext_bytes=None)
-    for name in dict.fromkeys(name for name, _, _ in goal.bounds):
-        others = tuple(bound for bound in goal.bounds if bound[0] != name)
-        if found := cheapest(demands, replace(unlimited, bounds=others)):
-            return f"the bound on {name} binds; {name}={getattr(found.parameters, name)} would work"
-    if goal.bounds and cheapest(demands, replace(unlimited, bounds=())):
-        return "the bounds on the parameters bind together; without them there is a solution"
-    return _noise_obstacle(demands, replace(unlimited, bounds=()))
+    """Names as few limits as must be eased, with values that work together. The goal must have no solution."""
+    lifted = list(dict.fromkeys(name for name, _, _ in goal.bounds if name in SEARCHED))
+    sizes = {_CIPHERTEXTS: goal.max_ciphertext_bytes, _KEYS: goal.max_key_bytes}
+    lifted += [flag for flag, limit in sizes.items() if limit is not None]
+    if not (found := cheapest(demands, _without(goal, lifted))):
+        return _noise_obstacle(demands, goal, lifted)
+    for limit in tuple(lifted):
+        fewer = [other for other in lifted if other != limit]
+        if fewer and (still := cheapest(demands, _without(goal, fewer))):
+            lifted, found = fewer, still
+    return ", and ".join(_easings(demands, goal, lifted, found))
 
 
-def _noise_obstacle(demands: Sequence[Demand], goal: Goal) -> str:
-    failing, passing = -round(goal.log2_p_fail) + 1, 0
+def _without(goal: Goal, limits: Collection[str]) -> Goal:
+    return replace(
+        goal,
+        max_key_bytes=None if _KEYS in limits else goal.max_key_bytes,
+        max_ciphertext_bytes=None if _CIPHERTEXTS in limits else goal.max_ciphertext_bytes,
+        bounds=tuple(bound for bound in goal.bounds if bound[0] not in limits),
+    )
+
+
+def _easings(demands: Sequence[Demand], goal: Goal, lifted: list[str], found: Solution) -> Iterator[str]:
+    """All the values are those of one solution, so they work together."""
+    eased = _without(goal, lifted)
+    if _CIPHERTEXTS in lifted:
+        while smaller := cheapest(demands, replace(eased, max_ciphertext_bytes=found.parameters.ciphertext_bytes - 1)):
+            found = smaller
+        eased = replace(eased, max_ciphertext_bytes=found.parameters.ciphertext_bytes)
+        size, limit = format_bytes(found.parameters.ciphertext_bytes, up=True), goal.max_ciphertext_bytes or 0
+        yield f"its smallest ciphertexts take {size}, over {_CIPHERTEXTS} {format_bytes(limit)}"
+    if _KEYS in lifted:
+        found = cheapest(demands, replace(eased, cost_model="key-size")) or found
+        size, limit = format_bytes(round(found.cost), up=True), goal.max_key_bytes or 0
+        yield f"the smallest keys for it take {size}, over {_KEYS} {format_bytes(limit)}"
+    if names := [name for name in lifted if name in SEARCHED]:
+        works = " ".join(f"--bound {name}={getattr(found.parameters, name)}" for name in names)
+        yield f"the bound on {' and '.join(names)} binds; {works} would work"
+
+
+def _noise_obstacle(demands: Sequence[Demand], goal: Goal, limits: list[str]) -> str:
+    cause = f"the noise binds: up to N = 2^{goal.target.log2_sizes[1]}, at {goal.security:g} bits of security,"
+    flag = "--p-fail-per-bootstrap" if goal.per_bootstrap else "--p-fail"
+    cause_here = f"{cause} nothing reaches 2^{goal.log2_p_fail:g}"
+    if bits := _most_failure_bits(demands, goal):
+        return f"{cause_here}; {flag} 2^-{bits} would work"
+    if limits and (bits := _most_failure_bits(demands, _without(goal, limits))):
+        return f"{cause_here}; with no limits on sizes or parameters, {flag} 2^-{bits} would work"
+    return f"{cause} it fails more often than not"
+
+
+def _most_failure_bits(demands: Sequence[Demand], goal: Goal) -> int:
+    """The largest b for which a failure probability of 2^-b can be met, or 0."""
+    failing, passing = ceil(-goal.log2_p_fail), 0
     while failing - passing > 1:
         bits = (failing + passing) // 2
         if cheapest(demands, replace(goal, log2_p_fail=-bits)):
             passing = bits
         else:
             failing = bits
-    cause = f"the noise binds: up to N = 2^{goal.target.log2_sizes[1]}, at {goal.security:g} bits of security,"
-    if passing == 0:
-        return f"{cause} it fails more often than not"
-    flag = "--p-fail-per-bootstrap" if goal.per_bootstrap else "--p-fail"
-    return f"{cause} nothing reaches 2^{goal.log2_p_fail:g}; {flag} 2^-{passing} would work"
+    return passing

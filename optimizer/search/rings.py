@@ -73,7 +73,9 @@ class RingTree:
         self.roots: Rings | None = None
         if points.k.size and all(grid.level.size for grid in self.grids.values()):
             if structure.conversion is not None:
-                self.packs = self._useful_packs(replace(_shapes(goal), conversion=points.conversion, boxes=points.boxes))
+                self.packs = self._useful_packs(
+                    replace(_shapes(goal), conversion=points.conversion, boxes=points.boxes)
+                )
                 points = replace(points, pack=take(self.packs, self._packs_of(points)[1] - 1).pack)
             self.roots = self._tabulate(points, tuple(self.grids))
 

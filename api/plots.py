@@ -1,0 +1,123 @@
+"""Pictures of curves and fronts."""
+
+from collections.abc import Callable, Sequence
+from io import BytesIO
+
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+
+from lathe.optimizer.atomic_patterns import PATTERNS
+from lathe.optimizer.curves import CurvePoint
+from lathe.optimizer.goal import Goal
+from lathe.optimizer.lookup import ParameterSet
+from lathe.optimizer.quantities import format_bytes, format_cost
+
+# One style for each pattern. Markers differ too, for readers who cannot tell the colours apart.
+_COLOURS = ("#0072B2", "#56B4E9", "#999999", "#009E73", "#882255", "#999933", "#CC79A7", "#E69F00", "#D55E00")
+_MARKERS = "osxDPXv^h"
+_COST_LABELS = {"time": "time on one thread", "operations": "operations", "key-size": "evaluation keys"}
+
+
+def curves_figure(points: Sequence[CurvePoint], goal: Goal) -> Figure:
+    """A panel for each norm, and a line for each pattern."""
+    norms = sorted({point.norm for point in points})
+    figure, panels = _panels(len(norms), 2, f"Cost of one lookup: {_conditions(goal)}")
+    for norm, axes in zip(norms, panels, strict=True):
+        here = [point for point in points if point.norm == norm]
+        for place, pattern in enumerate(PATTERNS):
+            _line(axes, [point for point in here if point.pattern == pattern], pattern, place)
+        if len({point.pattern for point in points}) > 1:
+            winners = [(point.precision, point.cost) for point in here if point.winner]
+            axes.plot(*zip(*winners, strict=True), "o", ms=10, mfc="none", mec="black", mew=0.9, label="cheapest")
+        _dress(axes, f"norm {norm:g}", goal)
+    return _with_legend(figure, panels)
+
+
+def sweep_figure(points: Sequence[CurvePoint], goal: Goal) -> Figure:
+    """A panel for each pattern and norm, and a line for each failure probability."""
+    order = list(PATTERNS)
+    cases = sorted({(point.norm, order.index(point.pattern)) for point in points})
+    targets = sorted({point.target_log2_p_fail for point in points}, reverse=True)
+    title = f"Cost of one lookup by failure probability: {goal.security:g} bits of security"
+    figure, panels = _panels(len(cases), 2 if len(cases) <= 4 else 4, title)
+    for (norm, pattern), axes in zip(cases, panels, strict=True):
+        here = [point for point in points if (point.norm, point.pattern) == (norm, order[pattern])]
+        for place, target in enumerate(targets):
+            line = [point for point in here if point.target_log2_p_fail == target]
+            _line(axes, line, f"$2^{{{target:.4g}}}$", (8 + 4 * place) % len(_COLOURS))
+        _dress(axes, f"{order[pattern]}, norm {norm:g}", goal)
+    return _with_legend(figure, panels)
+
+
+def front_figure(sets: Sequence[ParameterSet], goal: Goal) -> Figure:
+    """The steps show the least cost that each limit on keys allows."""
+    title = f"A lookup of {sets[0].precision} bits at norm {sets[0].norm:g}\n{_conditions(goal)}"
+    figure, (axes,) = _panels(1, 1, title)
+    sizes, costs = [each.evaluation_key_bytes or 0 for each in sets], [each.cost or 0.0 for each in sets]
+    axes.step(sizes, costs, where="pre", color="#bbbbbb", linewidth=1)
+    for place, pattern in enumerate(PATTERNS):
+        if own := [
+            (size, cost) for size, cost, each in zip(sizes, costs, sets, strict=True) if each.pattern == pattern
+        ]:
+            axes.plot(*zip(*own, strict=True), _MARKERS[place], color=_COLOURS[place], ms=5, label=pattern)
+    axes.set(xscale="log", yscale="log", xlabel=_COST_LABELS["key-size"], ylabel=_COST_LABELS[goal.cost_model])
+    _label_ticks(axes, "x", format_bytes, max(sizes) / min(sizes))
+    _label_ticks(axes, "y", lambda cost: format_cost(cost, goal.cost_model), max(costs) / min(costs))
+    axes.grid(alpha=0.25)
+    return _with_legend(figure, [axes])
+
+
+def render(figure: Figure, kind: str) -> bytes:
+    """As "png" or "svg". The same figure always gives the same bytes."""
+    buffer = BytesIO()
+    with rc_context({"svg.hashsalt": "lathe", "svg.fonttype": "none"}):
+        figure.savefig(buffer, format=kind, dpi=110, metadata={"Date": None} if kind == "svg" else {"Software": None})
+    return buffer.getvalue()
+
+
+def _conditions(goal: Goal) -> str:
+    each = " per bootstrap" if goal.per_bootstrap else ""
+    target = "" if goal.target.name == "lathe" else f", target {goal.target.name}"
+    return f"{goal.security:g} bits of security, failure probability $2^{{{goal.log2_p_fail:.4g}}}${each}{target}"
+
+
+def _panels(count: int, columns: int, title: str) -> tuple[Figure, list[Axes]]:
+    columns = min(columns, count)
+    rows, width = -(-count // columns), {1: 7.5, 2: 5.5}.get(columns, 3.8)
+    figure = Figure(figsize=(width * columns, 0.66 * width * rows + 0.8), layout="constrained")
+    figure.suptitle(title)
+    panels = [figure.add_subplot(rows, columns, 1)]
+    for place in range(1, count):
+        panels.append(figure.add_subplot(rows, columns, place + 1, sharex=panels[0], sharey=panels[0]))
+    return figure, panels
+
+
+def _line(axes: Axes, points: Sequence[CurvePoint], label: str, style: int) -> None:
+    if points:
+        precisions, costs = zip(*sorted((point.precision, point.cost) for point in points), strict=True)
+        axes.plot(precisions, costs, marker=_MARKERS[style], color=_COLOURS[style], ms=4, linewidth=1.3, label=label)
+
+
+def _dress(axes: Axes, title: str, goal: Goal) -> None:
+    axes.set(title=title, yscale="log", xlabel="precision (bits)", ylabel=_COST_LABELS[goal.cost_model])
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 4, 10], min_n_ticks=1))
+    axes.grid(alpha=0.25)
+    low, high = axes.get_ylim()
+    _label_ticks(axes, "y", lambda cost: format_cost(cost, goal.cost_model), high / low)
+
+
+def _label_ticks(axes: Axes, name: str, write: Callable[[float], str], span: float) -> None:
+    """A logarithmic axis that spans few decades needs ticks between them."""
+    axis = axes.xaxis if name == "x" else axes.yaxis
+    axis.set_major_locator(MaxNLocator(6) if span < 5 else LogLocator(subs=(1, 2, 5) if span < 300 else (1,)))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: write(value) if value > 0 else ""))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def _with_legend(figure: Figure, panels: Sequence[Axes]) -> Figure:
+    handles = {label: line for axes in panels for line, label in zip(*axes.get_legend_handles_labels(), strict=True)}
+    columns = min(len(handles), int(figure.get_figwidth() / 1.3))
+    figure.legend(list(handles.values()), list(handles), loc="outside lower center", ncols=columns, frameon=False)
+    return figure

@@ -1,0 +1,71 @@
+"""Families of optima: cost against precision, and time against key size."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from math import inf
+
+from lathe.optimizer.errors import InputError
+from lathe.optimizer.goal import Goal
+from lathe.optimizer.lookup import ParameterSet
+from lathe.optimizer.query import Query, described, optimize
+from lathe.optimizer.search import cheapest
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    pattern: str
+    precision: int
+    norm: float
+    cost: float
+    cost_model: str
+    target_log2_p_fail: float
+    winner: bool
+    """Whether it is the cheapest of the patterns that were compared at this precision and norm."""
+    evaluation_key_bytes: int
+    blocks: int
+    extension: int
+
+    @staticmethod
+    def of(found: ParameterSet, goal: Goal, winner: bool) -> "CurvePoint":
+        return CurvePoint(
+            pattern=found.pattern,
+            precision=found.precision,
+            norm=found.norm,
+            cost=found.cost or 0.0,
+            cost_model=goal.cost_model,
+            target_log2_p_fail=goal.log2_p_fail,
+            winner=winner,
+            evaluation_key_bytes=found.evaluation_key_bytes or 0,
+            blocks=len(found.blocks),
+            extension=found.extension,
+        )
+
+
+def compare(candidates: Iterable[ParameterSet | None], goal: Goal) -> list[CurvePoint]:
+    """The points of the optima for one lookup, less the patterns that have none. Of equals, the first wins."""
+    found = [candidate for candidate in candidates if candidate is not None]
+    best = min(found, key=lambda each: each.cost or inf, default=None)
+    return [CurvePoint.of(each, goal, each is best) for each in found]
+
+
+def front(query: Query, goal: Goal) -> list[ParameterSet]:
+    """The Pareto front of cost against key size, from the cheapest set to that with the smallest keys.
+
+    Each is the cheapest whose keys are smaller than those of the one before, so none is missed.
+    """
+    if goal.cost_model == "key-size":
+        raise InputError("a front sets key size against time or operations, so its cost_model cannot be key-size")
+    sets = list(_shrinking(query, goal))
+    costs = [each.cost or 0.0 for each in sets]
+    return [each for each, cost, later in zip(sets, costs, [*costs[1:], inf], strict=True) if cost < later]
+
+
+def _shrinking(query: Query, goal: Goal) -> Iterator[ParameterSet]:
+    found, variants = optimize(query, goal), query.variants(goal)
+    demands = query.demands(variants)
+    while True:
+        yield found
+        goal = replace(goal, max_key_bytes=(found.evaluation_key_bytes or 0) - 1)
+        if (solution := cheapest(demands, goal)) is None:
+            return
+        found = described(variants[solution.index].lookup, solution.parameters, demands[solution.index], goal)
