@@ -1,29 +1,35 @@
 //! A key switch as a matrix product: the digits of a batch of ciphertexts, times a matrix of words.
 
+use std::marker::PhantomData;
+
 use rayon::prelude::*;
 
 use crate::memory::Buffer;
-use crate::simd::{dispatch, prefetch};
+use crate::simd::{Simd, dispatch, prefetch};
 use crate::torus::Word;
 use crate::{Context, Gadget, Result};
 
-/// Input coefficients in a block, and columns in a panel. One panel of one block stays in the first-level cache.
+/// Input coefficients in a block. One panel of one block stays in the first-level cache.
 const BLOCK: usize = 32;
-const PANEL: usize = 32;
 /// Ciphertexts that share one pass over the matrix.
 const BATCH: usize = 64;
-/// How far ahead the first ciphertexts of a batch ask for the matrix, in bytes.
-const LOOKAHEAD: usize = 4096;
+
+/// A few columns of one row: 32 narrow words or 16 wide ones, in the type that vectors are loaded from.
+type Panel = [f64; PANEL_VALUES];
+const PANEL_VALUES: usize = 16;
 
 /// A row for each level of each input coefficient, laid out by block, panel and row.
 pub struct DigitMatrix<T> {
     inputs: usize,
     gadget: Gadget,
     columns: usize,
-    words: Buffer<[T; PANEL]>,
+    words: Buffer<Panel>,
+    word: PhantomData<T>,
 }
 
 impl<T: Word> DigitMatrix<T> {
+    const PANEL: usize = size_of::<Panel>() / size_of::<T>();
+
     /// `fill(row, words)` writes one row.
     pub fn new(
         context: &Context,
@@ -32,41 +38,42 @@ impl<T: Word> DigitMatrix<T> {
         columns: usize,
         fill: impl Fn(usize, &mut [T]) + Sync,
     ) -> Result<Self> {
-        let (rows, panels) = (BLOCK * gadget.levels, columns.div_ceil(PANEL));
+        let (rows, panels) = (BLOCK * gadget.levels, columns.div_ceil(Self::PANEL));
         let mut words = Buffer::zeroed(&[inputs.div_ceil(BLOCK), panels, rows])?;
         context.pool().install(|| {
             words.par_chunks_mut(panels * rows).enumerate().try_for_each(|(index, block)| {
-                let mut line = vec![[T::zeroed(); PANEL]; panels];
+                let mut line = vec![Panel::default(); panels];
                 for row in 0..rows.min(inputs * gadget.levels - index * rows) {
-                    fill(index * rows + row, &mut line.as_flattened_mut()[..columns]);
+                    fill(index * rows + row, &mut bytemuck::cast_slice_mut(&mut line)[..columns]);
                     line.iter().enumerate().for_each(|(panel, words)| block[panel * rows + row] = *words);
                 }
                 context.proceed()
             })
         })?;
-        Ok(Self { inputs, gadget, columns, words })
+        Ok(Self { inputs, gadget, columns, words, word: PhantomData })
     }
 
     /// Writes each ciphertext's product to `output`, in 64-bit words. The threads divide the rows of the matrix
     /// between them, so they share its memory traffic too; integer sums do not depend on that division.
     pub fn multiply(&self, context: &Context, ciphertexts: &[&[u64]], output: &mut [u64]) -> Result<()> {
-        let (blocks, panels) = (self.inputs.div_ceil(BLOCK), self.columns.div_ceil(PANEL));
+        let (blocks, panels) = (self.inputs.div_ceil(BLOCK), self.columns.div_ceil(Self::PANEL));
         let parts = context.threads().div_ceil(ciphertexts.len().div_ceil(BATCH).max(1));
         let parts = if context.threads() > 1 { 2 * parts } else { 1 }.min(blocks);
         let batch = |(batch, output): (&[&[u64]], &mut [u64])| {
             let part = |part: usize| {
-                let mut sums = vec![[T::zeroed(); PANEL]; batch.len() * panels];
+                let mut sums = Buffer::<Panel>::zeroed(&[batch.len(), panels])?;
                 let mut digits = vec![T::zeroed(); batch.len() * BLOCK * self.gadget.levels];
                 for block in part * blocks / parts..(part + 1) * blocks / parts {
                     context.proceed()?;
-                    dispatch!(context.isa(), |_simd| self.add_block(block, batch, &mut digits, &mut sums));
+                    dispatch!(context.isa(), |s| self.add_block(s, block, batch, &mut digits, &mut sums));
                 }
                 Ok(sums)
             };
             output.fill(0);
             for sums in (0..parts).into_par_iter().map(part).collect::<Result<Vec<_>>>()? {
                 for (output, sums) in output.chunks_mut(self.columns).zip(sums.chunks(panels)) {
-                    output.iter_mut().zip(sums.as_flattened()).for_each(|(x, sum)| *x = x.wrapping_add(sum.widen()));
+                    let sums: &[T] = bytemuck::cast_slice(sums);
+                    output.iter_mut().zip(sums).for_each(|(x, sum)| *x = x.wrapping_add(sum.widen()));
                 }
             }
             Ok(())
@@ -76,8 +83,15 @@ impl<T: Word> DigitMatrix<T> {
     }
 
     #[inline(always)]
-    fn add_block(&self, block: usize, batch: &[&[u64]], digits: &mut [T], sums: &mut [[T; PANEL]]) {
-        let (levels, panels) = (self.gadget.levels, self.columns.div_ceil(PANEL));
+    fn add_block<const W: usize, S: Simd<W>>(
+        &self,
+        s: S,
+        block: usize,
+        batch: &[&[u64]],
+        digits: &mut [T],
+        sums: &mut [Panel],
+    ) {
+        let (levels, panels) = (self.gadget.levels, self.columns.div_ceil(Self::PANEL));
         let rows = BLOCK * levels;
         for (ciphertext, digits) in batch.iter().zip(digits.chunks_mut(rows)) {
             for (&x, digits) in ciphertext[block * BLOCK..self.inputs].iter().zip(digits.chunks_mut(levels)) {
@@ -86,32 +100,44 @@ impl<T: Word> DigitMatrix<T> {
         }
         for panel in 0..panels {
             let words = &self.words[(block * panels + panel) * rows..][..rows];
-            for (index, digits) in digits.chunks(rows).enumerate() {
-                let sum = &mut sums[index * panels + panel];
-                if index == 0 {
-                    add_panel::<T, true>(words, digits, sum)
-                } else {
-                    add_panel::<T, false>(words, digits, sum)
-                }
+            let mut sums = sums[panel..].iter_mut().step_by(panels);
+            let mut digits = digits.chunks(rows);
+            if batch.len() % 2 == 1 {
+                add_panel(s, words, [digits.next().expect("an odd count")], [sums.next().expect("an odd count")]);
+            }
+            while let (Some(a), Some(b), Some(x), Some(y)) = (digits.next(), digits.next(), sums.next(), sums.next()) {
+                add_panel(s, words, [a, b], [x, y]);
             }
         }
     }
 }
 
+/// Adds the panel's rows, times each ciphertext's digits, to that ciphertext's sum, which stays in registers.
 #[inline(always)]
-fn add_panel<T: Word, const AHEAD: bool>(words: &[[T; PANEL]], digits: &[T], sum: &mut [T; PANEL]) {
-    let mut total = *sum;
-    for (row, &digit) in words.iter().zip(digits) {
-        if AHEAD {
-            for line in 0..size_of_val(row) / 64 {
-                prefetch(row.as_ptr().cast::<u8>().wrapping_add(LOOKAHEAD + 64 * line));
+fn add_panel<const W: usize, S: Simd<W>, T: Word, const COUNT: usize>(
+    s: S,
+    words: &[Panel],
+    digits: [&[T]; COUNT],
+    sums: [&mut Panel; COUNT],
+) {
+    let digits = digits.map(|digits| &digits[..words.len()]);
+    let mut totals = [[s.splat(0.0); PANEL_VALUES / 4]; COUNT];
+    for index in 0..COUNT {
+        totals[index][..PANEL_VALUES / W].copy_from_slice(bytemuck::cast_slice(sums[index]));
+    }
+    for (at, row) in words.iter().enumerate() {
+        for line in (0..size_of::<Panel>()).step_by(64) {
+            prefetch(row.as_ptr().cast::<u8>().wrapping_add(size_of_val(words) + line));
+        }
+        for (column, values) in row.as_chunks::<W>().0.iter().enumerate() {
+            for index in 0..COUNT {
+                totals[index][column] = s.mul_add_words(s.load(values), digits[index][at], totals[index][column]);
             }
         }
-        for column in 0..PANEL {
-            total[column] = total[column].mul_add(row[column], digit);
-        }
     }
-    *sum = total;
+    for index in 0..COUNT {
+        sums[index].copy_from_slice(bytemuck::cast_slice(&totals[index][..PANEL_VALUES / W]));
+    }
 }
 
 #[cfg(test)]

@@ -20,22 +20,40 @@ pub fn zeros(sizes: &[usize]) -> Result<Vec<u64>> {
     words.ok_or(Error::OutOfMemory(bytes))
 }
 
-/// Zeroed, page-aligned memory, on huge pages where the system has them.
+const HUGE_PAGE: usize = 2 << 20;
+const CACHE_LINE: usize = 64;
+
+/// Zeroed memory that starts on a cache line.
 pub struct Buffer<T> {
-    map: MmapMut,
+    storage: Storage,
     item: PhantomData<T>,
+}
+
+enum Storage {
+    /// Scratch space, which the allocator hands out again without page faults. It starts at the offset.
+    Heap(Vec<u8>, usize),
+    /// Keys, on huge pages where the system has them.
+    Mapped(MmapMut),
 }
 
 impl<T: Pod> Buffer<T> {
     /// Holds the product of `sizes` items.
     pub fn zeroed(sizes: &[usize]) -> Result<Self> {
-        let bytes = bytes::<T>(sizes);
-        let map = usize::try_from(bytes).ok().and_then(|bytes| MmapMut::map_anon(bytes).ok());
-        let map = map.ok_or(Error::OutOfMemory(bytes))?;
-        // Only advice: ordinary pages are slower, and as correct.
-        #[cfg(target_os = "linux")]
-        let _ = map.advise(memmap2::Advice::HugePage);
-        Ok(Self { map, item: PhantomData })
+        let wanted = bytes::<T>(sizes);
+        let bytes = usize::try_from(wanted).map_err(|_| Error::OutOfMemory(wanted))?;
+        let storage = if bytes < HUGE_PAGE {
+            let mut heap = vec![0; bytes + CACHE_LINE];
+            let offset = heap.as_ptr().addr().wrapping_neg() % CACHE_LINE;
+            heap.truncate(offset + bytes);
+            Storage::Heap(heap, offset)
+        } else {
+            let map = MmapMut::map_anon(bytes).map_err(|_| Error::OutOfMemory(wanted))?;
+            // Only advice: ordinary pages are slower, and as correct.
+            #[cfg(target_os = "linux")]
+            let _ = map.advise(memmap2::Advice::HugePage);
+            Storage::Mapped(map)
+        };
+        Ok(Self { storage, item: PhantomData })
     }
 }
 
@@ -44,14 +62,20 @@ impl<T: Pod> Deref for Buffer<T> {
 
     #[inline(always)]
     fn deref(&self) -> &[T] {
-        bytemuck::cast_slice(&self.map)
+        bytemuck::cast_slice(match &self.storage {
+            Storage::Heap(heap, offset) => &heap[*offset..],
+            Storage::Mapped(map) => map,
+        })
     }
 }
 
 impl<T: Pod> DerefMut for Buffer<T> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut [T] {
-        bytemuck::cast_slice_mut(&mut self.map)
+        bytemuck::cast_slice_mut(match &mut self.storage {
+            Storage::Heap(heap, offset) => &mut heap[*offset..],
+            Storage::Mapped(map) => map,
+        })
     }
 }
 

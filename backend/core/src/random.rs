@@ -10,6 +10,9 @@ use crate::Result;
 use crate::error::ensure;
 use crate::torus::Word;
 
+/// The bits of a Gaussian sample, from its deviation down, that come from floating point. Those below are uniform.
+const TRUSTED_BITS: f64 = 32.0;
+
 /// A ChaCha20 key. Each key or batch of ciphertexts draws a new one from the operating system, so neither a
 /// second call nor a forked process repeats a stream.
 #[derive(Clone)]
@@ -54,12 +57,21 @@ impl Stream {
         let add = |word: &mut T, sample: i64| *word = T::from_low_bits(word.low_bits().wrapping_add(sample as u64));
         match noise.shape {
             // Box and Muller's method, rounded to integers.
-            NoiseShape::Gaussian => words.chunks_mut(2).for_each(|pair| {
-                let mut uniform = || (self.0.next_u64() as f64 + 0.5) / 2f64.powi(64);
-                let radius = deviation * (-2.0 * uniform().ln()).sqrt();
-                let (sin, cos) = (TAU * uniform()).sin_cos();
-                pair.iter_mut().zip([sin, cos]).for_each(|(word, x)| add(word, (radius * x).round() as i128 as i64));
-            }),
+            NoiseShape::Gaussian => {
+                for pair in words.chunks_mut(2) {
+                    let mut uniform = || (self.0.next_u64() as f64 + 0.5) / 2f64.powi(64);
+                    let radius = deviation * (-2.0 * uniform().ln()).sqrt();
+                    let (sin, cos) = (TAU * uniform()).sin_cos();
+                    pair.iter_mut()
+                        .zip([sin, cos])
+                        .for_each(|(word, x)| add(word, (radius * x).round() as i128 as i64));
+                }
+                // A double has 53 bits. A wider sample would end in zeros, and leave exact equations in the key.
+                let coarse = (noise.log2_std + f64::from(T::BITS) - TRUSTED_BITS).ceil();
+                if coarse >= 1.0 {
+                    words.iter_mut().for_each(|word| add(word, self.0.next_u64() as i64 >> (64 - coarse as u32)));
+                }
+            }
             // Uniform on -2^b..=2^b with half weight at the ends, whose variance is (4^b + 1/2) / 3.
             NoiseShape::TUniform => {
                 let bound = ((3.0 * deviation * deviation - 0.5).max(1.0).log2() / 2.0 - 1e-3).ceil().min(62.0) as u32;
@@ -105,8 +117,19 @@ mod tests {
     }
 
     #[test]
+    fn wide_noise_has_random_low_bits() {
+        let mut words = vec![0u64; 10_000];
+        Seed::from([2; 32]).stream(0).add_noise(Noise::new(NoiseShape::Gaussian, -6.0).unwrap(), &mut words);
+        for bit in 0..56 {
+            assert!((4700..5300).contains(&words.iter().filter(|&word| word >> bit & 1 == 1).count()), "bit {bit}");
+        }
+    }
+
+    #[test]
     fn noise_has_the_deviation_asked_for() {
-        for (shape, log2_std) in [(NoiseShape::Gaussian, -62.0), (NoiseShape::TUniform, -47.7925)] {
+        for (shape, log2_std) in
+            [(NoiseShape::Gaussian, -62.0), (NoiseShape::Gaussian, -10.0), (NoiseShape::TUniform, -47.7925)]
+        {
             let mut words = vec![0u64; 200_001];
             Seed::from([2; 32]).stream(0).add_noise(Noise::new(shape, log2_std).unwrap(), &mut words);
             let scaled = || words.iter().map(|&word| word as i64 as f64 / (log2_std + 64.0).exp2());

@@ -69,7 +69,8 @@ impl TraceKey {
     /// other by one of -S_j * m.
     pub(crate) fn fill_rows(&self, rows: &mut [u64]) -> Result<()> {
         let (ring, size, steps) = (self.ring, self.ring.size, self.ring.size.ilog2() as usize);
-        let (mut product, idle) = (Product::new(&self.matrices)?, &mut Prefetch::default());
+        let mut product = Product::new(&self.matrices)?;
+        let after = |matrix: usize| Prefetch::new(&self.matrices, (matrix + 1) % self.matrices.count(), 1);
         let (mut value, mut other, zero) = (Glwes::new(ring, 1)?, Glwes::new(ring, 1)?, Glwes::new(ring, 1)?);
         let (value, other, zero) = (value.get_mut(0), other.get_mut(0), zero.get(0));
         let (mask_rows, body_row) = rows.split_at_mut(ring.rank * ring.words());
@@ -81,14 +82,17 @@ impl TraceKey {
         for step in 0..steps {
             for (index, image) in other.chunks_mut(size + glwe::PADDING).enumerate() {
                 glwe::update(value, size, index, |_, x| x / 2.0);
-                let half = glwe::polynomial(value, size, index);
-                automorphism(size, step, |j, to, negated| image[to] = if negated { -half[j] } else { half[j] });
+                let (half, places) = (glwe::polynomial(value, size, index), &mut image[..size]);
+                automorphism(size, step, |j, to, negated| {
+                    places[to] = f64::from_bits(half[j].to_bits() ^ u64::from(negated) << 63)
+                });
                 glwe::wrap(image);
             }
             let body = glwe::polynomial(other, size, ring.rank);
             glwe::update(value, size, ring.rank, |j, x| x + body[j]);
-            product.decompose(Difference { plus: other, shift: 0, minus: zero }, idle);
-            product.multiply_into(self.matrices.get(step), value, idle);
+            let ahead = &mut after(step);
+            product.decompose(Difference { plus: other, shift: 0, minus: zero }, ahead);
+            product.multiply_into(self.matrices.get(step), value, ahead);
         }
         glwe::to_words(value, size, body_row);
         // -S_j * (B - Σ A_i S_i): the body needs no key, since it can stand in mask j.
@@ -96,8 +100,9 @@ impl TraceKey {
             other.fill(0.0);
             let body = glwe::polynomial(value, size, ring.rank);
             glwe::update(other, size, index, |j, _| body[j]);
-            product.decompose(Difference { plus: value, shift: 0, minus: zero }, idle);
-            product.multiply_into(self.matrices.get(steps + index), other, idle);
+            let ahead = &mut after(steps + index);
+            product.decompose(Difference { plus: value, shift: 0, minus: zero }, ahead);
+            product.multiply_into(self.matrices.get(steps + index), other, ahead);
             glwe::to_words(other, size, row);
         }
         Ok(())

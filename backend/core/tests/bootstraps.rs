@@ -149,6 +149,38 @@ fn both_circuit_bootstraps_select_from_a_large_table() {
 }
 
 #[test]
+fn threads_and_batches_never_change_a_bit() {
+    let setup = setups().next().unwrap();
+    let (context, ring) = (&setup.context, setup.ring);
+    let spec = KeySpec::Trace { ring, gadget: gadget(11, 4) };
+    let Key::Trace(trace) = key(context, spec, &setup.large, &setup.large) else { unreachable!() };
+    let (words, entries) = (setup.encrypt(&setup.small, (0..40).map(|x| x % 2), 2), table(8, 1));
+    let inputs = Lwes::new(SMALL, &[&words]).unwrap();
+    let wide: Vec<u16> = table(1 << 16, 5).iter().map(|&value| value as u16).collect();
+    let index = 0xb6a5u32;
+    let run = |threads: usize, batch: usize| {
+        let (context, mut words) = (&Context::new(threads, context.isa()).unwrap(), Vec::new());
+        for rounding in [Rounding::plain(8, true), Rounding { extension: 4, companion: 1, ..Rounding::plain(8, true) }]
+        {
+            for rows in Vec::from_iter(0..40).chunks(batch) {
+                let (inputs, tables) = (inputs.select(rows).unwrap(), Tables::Plain { entries: &entries, tables: 1 });
+                words.extend(
+                    setup.bootstrap.bootstrap(context, &inputs, rounding, tables, &vec![0; rows.len()]).unwrap(),
+                );
+            }
+        }
+        let (bits, conversion) = (inputs.select(&[0, 1]).unwrap(), Conversion::Refined(&trace));
+        let selectors = setup.bootstrap.circuit_bootstrap(context, &bits, true, gadget(5, 5), conversion).unwrap();
+        let spelled: Vec<_> = (0..16).map(|place| index >> place & 1).collect();
+        let found = selectors.look_up(context, &[&spelled], &[&wide], &[encode(1, 251)]).unwrap();
+        assert_eq!(setup.decrypt(&setup.large, &found, 251), [u64::from(wide[index as usize])]);
+        [words, found].concat()
+    };
+    let alone = run(1, 1);
+    assert!(run(1, 40) == alone && run(3, 17) == alone);
+}
+
+#[test]
 fn key_switches_keep_the_message() {
     for (setup, narrow) in setups().zip([true, false, false].into_iter().cycle()) {
         let gadget = if narrow { gadget(8, 4) } else { gadget(16, 4) };

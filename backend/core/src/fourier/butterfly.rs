@@ -85,10 +85,11 @@ pub trait Butterflies<const W: usize>: Simd<W> {
     #[inline(always)]
     fn dft<const R: usize, const INVERSE: bool>(self, x: &mut [Complex<Self::V>; R]) {
         match x[..] {
+            [_] => (),
             [a, b] => x.copy_from_slice(&self.sum_and_difference(a, b)),
             [a, b, c, d] => x.copy_from_slice(&self.dft4::<INVERSE>([a, b, c, d])),
             [a, b, c, d, e, f, g, h] => x.copy_from_slice(&self.dft8::<INVERSE>([a, b, c, d, e, f, g, h])),
-            _ => unreachable!("a radix is 2, 4 or 8"),
+            _ => unreachable!("a radix is 1, 2, 4 or 8"),
         }
     }
 
@@ -112,8 +113,8 @@ pub trait Butterflies<const W: usize>: Simd<W> {
 
     /// The same R powers in every lane.
     #[inline(always)]
-    fn broadcast<const R: usize>(self, powers: &[Complex<f64>], block: usize) -> [Complex<Self::V>; R] {
-        let powers = &powers[block * R..][..R];
+    fn broadcast<const R: usize>(self, powers: &[Complex<f64>]) -> [Complex<Self::V>; R] {
+        let powers = &powers[..R];
         let mut vectors = [Complex::zeroed(); R];
         for t in 1..R {
             vectors[t] = Complex { re: self.splat(powers[t].re), im: self.splat(powers[t].im) };

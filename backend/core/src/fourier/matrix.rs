@@ -7,6 +7,7 @@ use zeroize::{Zeroize, Zeroizing};
 
 use super::butterfly::Complex;
 use super::plan::Plan;
+use super::prefetch::Prefetch;
 use crate::error::ensure;
 use crate::memory::Buffer;
 use crate::simd::{Simd, dispatch};
@@ -32,7 +33,7 @@ impl Shape {
     }
 }
 
-/// Matrices of one shape. Each is laid out in the order that a product reads it: leaf, column, row.
+/// Matrices of one shape. Each is laid out in the order that a product reads it: vector, row, column.
 pub struct Matrices {
     pub(crate) shape: Shape,
     pub(super) plan: Arc<Plan>,
@@ -95,9 +96,9 @@ fn transform_row<const W: usize, S: Simd<W>>(
     matrix: &mut [f64],
 ) {
     let half = shape.size / 2;
-    // A product leaves its digits at their weight, and its inverse transform unscaled: the key makes up for both.
-    let scale = 2f64.powi((shape.gadget.base_log * (row % shape.gadget.levels + 1)) as i32) / half as f64;
-    let matrix: &mut [[Complex<S::V>; W]] = bytemuck::cast_slice_mut(matrix);
+    // A product leaves its inverse transform unscaled: the key makes up for that.
+    let scale = 1.0 / half as f64;
+    let matrix: &mut [Complex<S::V>] = bytemuck::cast_slice_mut(matrix);
     for (column, polynomial) in words.chunks(shape.size).enumerate() {
         for (j, pair) in scratch.chunks_exact_mut(2 * W).enumerate() {
             let (re, im) = (&polynomial[j * W..][..W], &polynomial[half + j * W..][..W]);
@@ -106,15 +107,13 @@ fn transform_row<const W: usize, S: Simd<W>>(
             }
         }
         let vectors: &mut [Complex<S::V>] = bytemuck::cast_slice_mut(scratch);
+        let (length, idle) = (vectors.len(), &mut Prefetch::default());
         for pass in &plan.passes {
-            for block in 0..vectors.len() / pass.span {
-                pass.apply::<W, S, false>(s, vectors, block, |_| ());
-            }
+            pass.apply::<W, S, false>(s, vectors, 0, length, idle);
         }
-        for (leaf, x) in vectors.as_chunks::<W>().0.iter().enumerate() {
-            let mut x = *x;
-            plan.leaf::<W, S, false>(s, leaf, &mut x);
-            matrix[(leaf * shape.columns + column) * shape.rows() + row] = x;
+        plan.leaves::<W, S, false>(s, vectors, 0, length, idle);
+        for (at, &x) in vectors.iter().enumerate() {
+            matrix[(at * shape.rows() + row) * shape.columns + column] = x;
         }
     }
 }

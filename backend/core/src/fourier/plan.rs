@@ -5,6 +5,7 @@ use std::f64::consts::PI;
 use bytemuck::Zeroable;
 
 use super::butterfly::{Butterflies, Complex};
+use super::prefetch::Prefetch;
 use crate::memory::Buffer;
 use crate::simd::Simd;
 use crate::{Isa, Result};
@@ -20,10 +21,9 @@ pub struct Pass {
 
 pub struct Plan {
     pub isa: Isa,
-    /// The passes above the leaves. There is at least one.
+    /// The passes above the leaves. There are at least two.
     pub passes: Vec<Pass>,
-    leaf_powers: Vec<Complex<f64>>,
-    /// After its transposition, a leaf has another root in each lane.
+    /// For each leaf, the powers of the root in each of its lanes.
     lane_powers: Buffer<f64>,
 }
 
@@ -62,7 +62,7 @@ impl Plan {
             powers
         };
         // As few passes as the registers allow, as even as possible, the smallest first.
-        let mut bits = (span / lanes).ilog2();
+        let mut bits = span.ilog2();
         let mut passes = Vec::new();
         for left in (1..=bits.div_ceil(lanes.ilog2())).rev() {
             let radix = 1 << (bits / left);
@@ -70,63 +70,89 @@ impl Plan {
             span /= radix;
             bits -= bits / left;
         }
-        let leaf_powers = split(lanes);
         let mut lane_powers = Buffer::zeroed(&[size])?;
         for (index, power) in split(lanes).into_iter().enumerate() {
             let (leaf, lane, t) = (index / (lanes * lanes), index / lanes % lanes, index % lanes);
             let at = 2 * lanes * (leaf * lanes + t) + lane;
             (lane_powers[at], lane_powers[at + lanes]) = (power.re, power.im);
         }
-        Ok(Self { isa, passes, leaf_powers, lane_powers })
+        Ok(Self { isa, passes, lane_powers })
     }
 
-    /// The last two passes, on the `W` vectors of leaf `index`.
+    /// The last pass, on `length` vectors from `at` on. It splits a vector into its lanes, which a transposition of
+    /// W vectors (a leaf) has turned into vectors.
     #[inline(always)]
-    pub fn leaf<const W: usize, S: Simd<W>, const INVERSE: bool>(
+    pub fn leaves<const W: usize, S: Simd<W>, const INVERSE: bool>(
         &self,
         s: S,
-        index: usize,
-        x: &mut [Complex<S::V>; W],
+        polynomial: &mut [Complex<S::V>],
+        at: usize,
+        length: usize,
+        ahead: &mut Prefetch,
     ) {
-        let lanes: &[[Complex<S::V>; W]] = bytemuck::cast_slice(&self.lane_powers);
-        if INVERSE {
-            s.butterfly::<W, true>(x, &lanes[index]);
-            s.transpose_complex(x);
-        }
-        s.butterfly::<W, INVERSE>(x, &s.broadcast(&self.leaf_powers, index));
-        if !INVERSE {
-            s.transpose_complex(x);
-            s.butterfly::<W, false>(x, &lanes[index]);
+        let powers = bytemuck::cast_slice(&self.lane_powers)[at..].as_chunks::<W>().0;
+        for (leaf, powers) in polynomial[at..][..length].as_chunks_mut().0.iter_mut().zip(powers) {
+            ahead.tick(W * W);
+            let mut x = *leaf;
+            if !INVERSE {
+                s.transpose_complex(&mut x);
+            }
+            s.butterfly::<W, INVERSE>(&mut x, powers);
+            if INVERSE {
+                s.transpose_complex(&mut x);
+            }
+            *leaf = x;
         }
     }
 }
 
 impl Pass {
-    /// Splits or joins block `index` of one polynomial, and calls `tick` at each butterfly.
+    /// Splits or joins the blocks in `length` vectors of one polynomial, from vector `at` on.
     #[inline(always)]
     pub fn apply<const W: usize, S: Simd<W>, const INVERSE: bool>(
         &self,
         s: S,
         polynomial: &mut [Complex<S::V>],
-        index: usize,
-        mut tick: impl FnMut(usize),
+        at: usize,
+        length: usize,
+        ahead: &mut Prefetch,
     ) {
-        with_radix!(self.radix, W, |R| {
-            let stride = self.span / R;
-            let chunks = split_mut::<_, R>(&mut polynomial[index * self.span..], stride);
-            let powers = s.broadcast::<R>(&self.powers, index);
-            for j in 0..stride {
-                tick(R);
-                let mut x = [Complex::zeroed(); R];
-                for t in 0..R {
-                    x[t] = chunks[t][j];
-                }
-                s.butterfly::<R, INVERSE>(&mut x, &powers);
-                for t in 0..R {
-                    chunks[t][j] = x[t];
-                }
+        let vectors = &mut polynomial[at..][..length];
+        let powers = &self.powers[(at >> self.span.trailing_zeros()) * self.radix..];
+        // The short strides are constants, which spares their loops most of the address arithmetic.
+        if self.radix == W && self.span == W {
+            split_blocks::<W, S, W, INVERSE>(s, vectors, 1, powers, ahead)
+        } else if self.radix == W && self.span == W * W {
+            split_blocks::<W, S, W, INVERSE>(s, vectors, W, powers, ahead)
+        } else {
+            with_radix!(self.radix, W, |R| split_blocks::<W, S, R, INVERSE>(s, vectors, self.span / R, powers, ahead))
+        }
+    }
+}
+
+#[inline(always)]
+fn split_blocks<const W: usize, S: Simd<W>, const R: usize, const INVERSE: bool>(
+    s: S,
+    mut vectors: &mut [Complex<S::V>],
+    stride: usize,
+    powers: &[Complex<f64>],
+    ahead: &mut Prefetch,
+) {
+    for powers in powers.as_chunks::<R>().0 {
+        let Some((block, rest)) = vectors.split_at_mut_checked(R * stride) else { break };
+        let (chunks, powers) = (split_mut::<_, R>(block, stride), s.broadcast::<R>(powers));
+        for j in 0..stride {
+            ahead.tick(R * W);
+            let mut x = [Complex::zeroed(); R];
+            for t in 0..R {
+                x[t] = chunks[t][j];
             }
-        })
+            s.butterfly::<R, INVERSE>(&mut x, &powers);
+            for t in 0..R {
+                chunks[t][j] = x[t];
+            }
+        }
+        vectors = rest;
     }
 }
 

@@ -1,80 +1,59 @@
-//! The three stages of a gadget product. Rotation and decomposition are fused with the first pass, and accumulation
-//! with the last. The passes between run depth first, so that a block stays in cache until it is finished.
+//! The stages of a gadget product. The passes between the first and the last run depth first, so that a bundle of
+//! vectors stays in the first-level cache from its forward passes, through the key, to its inverse passes.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::Zeroable;
 use zeroize::Zeroize;
 
 use super::butterfly::{Butterflies, Complex};
+use super::digits::{Difference, Level};
 use super::matrix::{Matrices, Shape};
 use super::plan::{Plan, split_mut, with_radix};
+use super::prefetch::Prefetch;
+use super::sums::Sums;
 use crate::Result;
 use crate::glwe::{self, PADDING};
 use crate::memory::Buffer;
-use crate::simd::{Simd, dispatch, prefetch};
+use crate::simd::{Simd, dispatch};
 
-/// Values between two rows of digits, which keep the rows in different cache sets.
-const ROW_GAP: usize = 128;
-const CACHE_LINE: usize = 64;
-
-/// X^shift * plus - minus, for each input polynomial. Both are laid out as in [`glwe::Glwes`].
-#[derive(Clone, Copy)]
-pub struct Difference<'a> {
-    pub plus: &'a [f64],
-    pub shift: usize,
-    pub minus: &'a [f64],
-}
-
-/// Pulls the next matrix into cache a little at a time, while products with the present one keep the core busy.
-#[derive(Clone, Copy, Default)]
-pub struct Prefetch {
-    address: usize,
-    /// Bytes to advance for each vector that a pass visits.
-    pace: usize,
-    due: usize,
-}
-
-impl Prefetch {
-    /// Spreads `matrix` over the next `products` products.
-    pub fn new(key: &Matrices, matrix: usize, products: usize) -> Self {
-        let (shape, plan) = (key.shape, &key.plan);
-        let visits = (shape.rows() + shape.columns) * plan.passes[0].span * (plan.passes.len() + 2) * products;
-        let values = key.get(matrix);
-        let address = values.as_ptr() as usize;
-        Self { address, pace: size_of_val(values).div_ceil(visits.max(1)), due: address }
-    }
-
-    #[inline(always)]
-    fn tick(&mut self, vectors: usize) {
-        self.due += vectors * self.pace;
-        while self.address < self.due {
-            prefetch(self.address as *const u8);
-            self.address += CACHE_LINE;
-        }
-    }
-}
+/// Values between two rows, which keep the rows in different cache sets.
+const ROW_GAP: usize = 80;
+/// What a bundle may take, over all rows.
+const BUNDLE_BYTES: usize = 32 << 10;
+/// The columns whose sums fit in the registers together.
+const GROUP: usize = 5;
 
 /// One thread's scratch space for products with matrices of one shape.
 pub struct Product {
     shape: Shape,
     plan: Arc<Plan>,
-    /// The digit polynomials, part of the way through their transform. The output polynomials replace the first.
+    /// The vectors of each row that are finished at a time.
+    bundle: usize,
+    /// The digit polynomials, part of the way through their transform, and then the output polynomials.
     rows: Buffer<f64>,
-    /// The spectrum of one leaf of each row.
-    leaves: Buffer<f64>,
+    /// The rows of the matrix that those digits meet. The other digits are zero.
+    live: Range<usize>,
 }
 
 impl Product {
     pub fn new(key: &Matrices) -> Result<Self> {
         let (shape, plan) = (key.shape, key.plan.clone());
-        let rows = Buffer::zeroed(&[shape.rows().max(shape.columns), shape.size + ROW_GAP])?;
-        let leaves = Buffer::zeroed(&[shape.rows(), 2 * plan.isa.lanes().pow(2)])?;
-        Ok(Self { shape, plan, rows, leaves })
+        let fitting = BUNDLE_BYTES / (shape.rows() * plan.isa.lanes() * size_of::<Complex<f64>>());
+        let bundle = (1 << fitting.max(32).ilog2()).min(plan.passes[0].span);
+        let rows = shape.rows().max(output_row(shape, shape.columns - 1) + 1);
+        Ok(Self { shape, plan, bundle, rows: Buffer::zeroed(&[rows, shape.size + ROW_GAP])?, live: 0..shape.rows() })
     }
 
     /// Takes the digits of `input`, which is then free to change.
     pub fn decompose(&mut self, input: Difference, ahead: &mut Prefetch) {
+        self.decompose_rows(input, 0..self.shape.rows(), ahead);
+    }
+
+    /// The same, for an input whose digits are zero in all but some rows. There must be one at least.
+    pub fn decompose_rows(&mut self, input: Difference, rows: Range<usize>, ahead: &mut Prefetch) {
+        self.live = rows;
         *ahead = dispatch!(self.plan.isa, |s| self.decompose_on(s, input, *ahead));
     }
 
@@ -86,96 +65,63 @@ impl Product {
 
     #[inline(always)]
     fn decompose_on<const W: usize, S: Simd<W>>(&mut self, s: S, input: Difference, mut ahead: Prefetch) -> Prefetch {
-        let Shape { size, gadget, inputs, .. } = self.shape;
-        let pass = &self.plan.passes[0];
-        let row_length = (size + ROW_GAP) / (2 * W);
-        let rows: &mut [Complex<S::V>] = bytemuck::cast_slice_mut(&mut self.rows);
-        let start = 2 * size - input.shift % (2 * size);
-        let step = 0.5f64.powi(gadget.base_log as i32);
-        with_radix!(pass.radix, W, |R| {
-            let stride = pass.span / R;
-            let powers = s.broadcast::<R>(&pass.powers, 0);
-            for (index, rows) in rows.chunks_mut(gadget.levels * row_length).take(inputs).enumerate() {
-                let plus = &input.plus[index * (size + PADDING)..][..size + PADDING];
-                let minus = &input.minus[index * (size + PADDING)..][..size];
-                for j in 0..stride {
-                    let mut rest = [Complex::<S::V>::zeroed(); R];
-                    for t in 0..R {
-                        let at = (t * stride + j) * W;
-                        rest[t].re = difference(s, plus, minus, at, start);
-                        rest[t].im = difference(s, plus, minus, at + size / 2, start);
-                    }
-                    // Adding and subtracting this rounds to a multiple of the level's weight.
-                    let mut rounder = s.splat(1.5 * (1u64 << 52) as f64);
-                    for level in 0..gadget.levels {
-                        ahead.tick(R);
-                        rounder = s.mul(rounder, s.splat(step));
-                        let mut digits = rest;
-                        for t in 0..R {
-                            digits[t].re = s.sub(s.add(rest[t].re, rounder), rounder);
-                            digits[t].im = s.sub(s.add(rest[t].im, rounder), rounder);
-                        }
-                        if level + 1 < gadget.levels {
-                            for t in 0..R {
-                                rest[t] = s.sum_and_difference(rest[t], digits[t])[1];
-                            }
-                        }
-                        s.butterfly::<R, false>(&mut digits, &powers);
-                        for t in 0..R {
-                            rows[level * row_length + t * stride + j] = digits[t];
-                        }
-                    }
-                }
+        let (Shape { size, gadget, .. }, pass) = (self.shape, &self.plan.passes[0]);
+        for (at, row) in self.live.clone().zip(self.rows.chunks_mut(size + ROW_GAP)) {
+            let (index, level) = (at / gadget.levels, Level::new(gadget, at % gadget.levels));
+            let row = bytemuck::cast_slice_mut(&mut row[..size]);
+            // A larger butterfly would make the chain of dependent instructions too long to overlap.
+            if pass.radix == 2 {
+                input.write_digits::<W, S, 2>(s, index, level, &pass.powers, row);
+            } else {
+                input.write_digits::<W, S, 1>(s, index, level, &pass.powers, row);
+                pass.apply::<W, S, false>(s, row, 0, pass.span, &mut ahead);
             }
-        });
+        }
         ahead
     }
 
     #[inline(always)]
     fn multiply_on<const W: usize, S: Simd<W>>(&mut self, s: S, matrix: &[f64], mut ahead: Prefetch) -> Prefetch {
-        let (plan, columns) = (&*self.plan, self.shape.columns);
-        let row_length = (self.shape.size + ROW_GAP) / (2 * W);
-        let rows: &mut [Complex<S::V>] = bytemuck::cast_slice_mut(&mut self.rows);
-        let leaves: &mut [[Complex<S::V>; W]] = bytemuck::cast_slice_mut(&mut self.leaves);
-        let matrix: &[[Complex<S::V>; W]] = bytemuck::cast_slice(matrix);
-        let count = leaves.len();
-        for leaf in 0..plan.passes[0].span / W {
-            let at = leaf * W;
-            for pass in &plan.passes[1..] {
-                if at & (pass.span - 1) == 0 {
-                    for row in 0..count {
-                        let (row, block) = (&mut rows[row * row_length..], at >> pass.span.trailing_zeros());
-                        pass.apply::<W, S, false>(s, row, block, |vectors| ahead.tick(vectors));
+        let (plan, shape, bundle) = (&*self.plan, self.shape, self.bundle);
+        let (count, columns, row_length) = (self.live.len(), shape.columns, shape.size + ROW_GAP);
+        let matrix: &[Complex<S::V>] = bytemuck::cast_slice(matrix);
+        for at in (0..plan.passes[0].span).step_by(bundle) {
+            for index in 0..count {
+                let row = bytemuck::cast_slice_mut(&mut self.rows[index * row_length..][..shape.size]);
+                for pass in &plan.passes[1..] {
+                    if at & (pass.span - 1) == 0 {
+                        pass.apply::<W, S, false>(s, row, at, pass.span.max(bundle), &mut ahead);
                     }
                 }
+                plan.leaves::<W, S, false>(s, row, at, bundle, &mut ahead);
             }
-            for row in 0..count {
-                ahead.tick(2 * W);
-                let mut x = *rows[row * row_length + at..].first_chunk().expect("a row holds whole leaves");
-                plan.leaf::<W, S, false>(s, leaf, &mut x);
-                leaves[row] = x;
+            for group in (0..columns.div_ceil(GROUP)).rev() {
+                let first = group * GROUP;
+                let rows = bytemuck::cast_slice_mut(&mut self.rows[2 * W * at..]);
+                let (key, key_step) =
+                    (&matrix[(at * shape.rows() + self.live.start) * columns + first..], shape.rows() * columns);
+                let (row_length, output) = (row_length / (2 * W), output_row(shape, first));
+                let sums = Sums { rows, row_length, bundle, count, output, key, key_step, columns };
+                match columns - first {
+                    // The smallest GGSW matrix has too little work in a step to hide a loop over its rows.
+                    2 if (count, columns, key_step) == (2, 2, 4) => {
+                        Sums { count: 2, output: 0, key_step: 4, columns: 2, ..sums }.write::<W, S, 2, 2>(s, &mut ahead)
+                    }
+                    1 => sums.write::<W, S, 1, 2>(s, &mut ahead),
+                    2 => sums.write::<W, S, 2, 2>(s, &mut ahead),
+                    3 => sums.write::<W, S, 3, 1>(s, &mut ahead),
+                    4 => sums.write::<W, S, 4, 1>(s, &mut ahead),
+                    _ => sums.write::<W, S, GROUP, 1>(s, &mut ahead),
+                }
             }
             for column in 0..columns {
-                ahead.tick(W);
-                let key = &matrix[(leaf * columns + column) * count..][..count];
-                let mut sum = leaves[0];
-                for t in 0..W {
-                    sum[t] = s.times::<false>(sum[t], key[0][t]);
-                }
-                for row in 1..count {
-                    for t in 0..W {
-                        sum[t] = s.times_add(leaves[row][t], key[row][t], sum[t]);
-                    }
-                }
-                ahead.tick(W);
-                plan.leaf::<W, S, true>(s, leaf, &mut sum);
-                rows[column * row_length + at..][..W].copy_from_slice(&sum);
-            }
-            for pass in plan.passes[1..].iter().rev() {
-                if (at + W) & (pass.span - 1) == 0 {
-                    for column in 0..columns {
-                        let (row, block) = (&mut rows[column * row_length..], at >> pass.span.trailing_zeros());
-                        pass.apply::<W, S, true>(s, row, block, |vectors| ahead.tick(vectors));
+                let row =
+                    bytemuck::cast_slice_mut(&mut self.rows[output_row(shape, column) * row_length..][..shape.size]);
+                plan.leaves::<W, S, true>(s, row, at, bundle, &mut ahead);
+                for pass in plan.passes[1..].iter().rev() {
+                    if (at + bundle) & (pass.span - 1) == 0 {
+                        let length = pass.span.max(bundle);
+                        pass.apply::<W, S, true>(s, row, at + bundle - length, length, &mut ahead);
                     }
                 }
             }
@@ -183,21 +129,20 @@ impl Product {
         ahead
     }
 
+    /// The last inverse pass, fused with the reduction modulo 1 and the addition.
     #[inline(always)]
     fn accumulate_on<const W: usize, S: Simd<W>>(&mut self, s: S, output: &mut [f64], mut ahead: Prefetch) -> Prefetch {
-        let Shape { size, columns, .. } = self.shape;
-        let pass = &self.plan.passes[0];
+        let (Shape { size, columns, .. }, pass) = (self.shape, &self.plan.passes[0]);
         with_radix!(pass.radix, W, |R| {
-            let stride = pass.span / R;
-            let powers = s.broadcast::<R>(&pass.powers, 0);
+            let (stride, powers) = (pass.span / R, s.broadcast::<R>(&pass.powers));
             for column in 0..columns {
                 let polynomial = &mut output[column * (size + PADDING)..][..size + PADDING];
-                let row = bytemuck::cast_slice_mut(&mut self.rows[column * (size + ROW_GAP)..][..size]);
-                let row = split_mut::<Complex<S::V>, R>(row, stride);
+                let row = &mut self.rows[output_row(self.shape, column) * (size + ROW_GAP)..][..size];
+                let row = split_mut::<Complex<S::V>, R>(bytemuck::cast_slice_mut(row), stride);
                 let (low, high) = bytemuck::cast_slice_mut::<_, S::V>(&mut polynomial[..size]).split_at_mut(pass.span);
                 let (low, high) = (split_mut::<_, R>(low, stride), split_mut::<_, R>(high, stride));
                 for j in 0..stride {
-                    ahead.tick(R);
+                    ahead.tick(R * W);
                     let mut x = [Complex::zeroed(); R];
                     for t in 0..R {
                         x[t] = row[t][j];
@@ -218,15 +163,11 @@ impl Product {
 impl Zeroize for Product {
     fn zeroize(&mut self) {
         self.rows.zeroize();
-        self.leaves.zeroize();
     }
 }
 
-/// Coefficients `at..at + W` of X^-start * plus - minus, in [-1/2, 1/2].
+/// The first group of columns, which is computed last, replaces the digits. Any others follow them.
 #[inline(always)]
-fn difference<const W: usize, S: Simd<W>>(s: S, plus: &[f64], minus: &[f64], at: usize, start: usize) -> S::V {
-    static SIGNS: [f64; 2] = [1.0, -1.0];
-    let (size, from) = (minus.len(), at + start);
-    let sign = s.splat(SIGNS[usize::from(from & size != 0)]);
-    s.fraction(s.mul_sub(sign, s.load(plus, from & (size - 1)), s.load(minus, at)))
+fn output_row(shape: Shape, column: usize) -> usize {
+    if column < GROUP { column } else { shape.rows().saturating_sub(GROUP) + column }
 }

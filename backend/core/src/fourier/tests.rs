@@ -8,7 +8,10 @@ use crate::{Context, Gadget, Isa, Seed};
 fn products_match_exact_arithmetic() {
     let shapes = [
         (64, 1, 1, 8, 1),
+        (64, 2, 7, 9, 1),
+        (128, 12, 12, 6, 1),
         (128, 3, 2, 4, 5),
+        (256, 4, 4, 1, 8),
         (256, 2, 3, 10, 2),
         (512, 3, 3, 7, 3),
         (1024, 2, 2, 16, 4),

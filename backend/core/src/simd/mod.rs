@@ -9,6 +9,8 @@ pub use portable::Portable;
 #[cfg(target_arch = "x86_64")]
 pub use x86::{Avx2, Avx512};
 
+use crate::torus::Word;
+
 /// Proof that the processor has vectors of `W` lanes, and the operations on them.
 pub trait Simd<const W: usize>: Copy {
     type V: Pod;
@@ -25,14 +27,21 @@ pub trait Simd<const W: usize>: Copy {
     fn mul_sub(self, a: Self::V, b: Self::V, c: Self::V) -> Self::V;
     /// c - a * b
     fn neg_mul_add(self, a: Self::V, b: Self::V, c: Self::V) -> Self::V;
-    /// The signed distance from the nearest integer.
-    fn fraction(self, a: Self::V) -> Self::V;
+    /// The nearest integer, the even one in a tie.
+    fn round(self, a: Self::V) -> Self::V;
     fn transpose(self, rows: [Self::V; W]) -> [Self::V; W];
+    /// a * b + c, where the bits of the vectors are read as words, which wrap.
+    fn mul_add_words<T: Word>(self, a: Self::V, b: T, c: Self::V) -> Self::V;
 
-    /// The `W` values from `at` on, however they are aligned.
+    /// The signed distance from the nearest integer.
     #[inline(always)]
-    fn load(self, values: &[f64], at: usize) -> Self::V {
-        bytemuck::pod_read_unaligned(bytemuck::cast_slice(&values[at..at + W]))
+    fn fraction(self, a: Self::V) -> Self::V {
+        self.sub(a, self.round(a))
+    }
+
+    #[inline(always)]
+    fn load(self, values: &[f64; W]) -> Self::V {
+        bytemuck::pod_read_unaligned(bytemuck::bytes_of(values))
     }
 }
 
@@ -43,7 +52,10 @@ pub enum Isa {
     Avx512(Avx512),
     #[cfg(target_arch = "x86_64")]
     Avx2(Avx2),
-    Portable(Portable),
+    Portable(Portable<4>),
+    /// Tests the kernels at AVX-512's width on any processor.
+    #[cfg(test)]
+    EightLanes(Portable<8>),
 }
 
 impl Isa {
@@ -54,6 +66,8 @@ impl Isa {
             Avx512::detect().map(Isa::Avx512),
             #[cfg(target_arch = "x86_64")]
             Avx2::detect().map(Isa::Avx2),
+            #[cfg(test)]
+            Some(Isa::EightLanes(Portable)),
             Some(Isa::Portable(Portable)),
         ];
         found.into_iter().flatten().collect()
@@ -66,6 +80,8 @@ impl Isa {
             #[cfg(target_arch = "x86_64")]
             Isa::Avx2(_) => "avx2",
             Isa::Portable(_) => "portable",
+            #[cfg(test)]
+            Isa::EightLanes(_) => "eight lanes",
         }
     }
 
@@ -89,6 +105,12 @@ macro_rules! dispatch {
             ),
             #[cfg(target_arch = "x86_64")]
             $crate::Isa::Avx2($simd) => $crate::simd::Simd::run(
+                $simd,
+                #[inline(always)]
+                || $body,
+            ),
+            #[cfg(test)]
+            $crate::Isa::EightLanes($simd) => $crate::simd::Simd::run(
                 $simd,
                 #[inline(always)]
                 || $body,

@@ -3,14 +3,15 @@
 use std::arch::x86_64::*;
 
 use super::Simd;
+use crate::torus::Word;
 
 const NEAREST: i32 = _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC;
 
 /// Defines methods whose bodies are intrinsics on registers alone.
 macro_rules! intrinsics {
-    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
+    ($(fn $name:ident$(<$generic:ident: $bound:ident>)?($($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
         #[inline(always)]
-        fn $name(self, $($argument: $type),*) -> $result {
+        fn $name$(<$generic: $bound>)?(self, $($argument: $type),*) -> $result {
             // SAFETY: `self` proves that the processor has these instructions, and they touch no memory.
             unsafe { $body }
         }
@@ -47,7 +48,19 @@ impl Simd<4> for Avx2 {
         fn mul_add(a: __m256d, b: __m256d, c: __m256d) -> __m256d { _mm256_fmadd_pd(a, b, c) }
         fn mul_sub(a: __m256d, b: __m256d, c: __m256d) -> __m256d { _mm256_fmsub_pd(a, b, c) }
         fn neg_mul_add(a: __m256d, b: __m256d, c: __m256d) -> __m256d { _mm256_fnmadd_pd(a, b, c) }
-        fn fraction(a: __m256d) -> __m256d { _mm256_sub_pd(a, _mm256_round_pd::<NEAREST>(a)) }
+        fn round(a: __m256d) -> __m256d { _mm256_round_pd::<NEAREST>(a) }
+        fn mul_add_words<T: Word>(a: __m256d, b: T, c: __m256d) -> __m256d {
+            let (a, b, c) = (_mm256_castpd_si256(a), b.low_bits(), _mm256_castpd_si256(c));
+            _mm256_castsi256_pd(if T::BITS == 32 {
+                _mm256_add_epi32(_mm256_mullo_epi32(a, _mm256_set1_epi32(b as i32)), c)
+            } else {
+                // The two cross terms come from one product of 32-bit halves.
+                let b = _mm256_set1_epi64x(b as i64);
+                let cross = _mm256_mullo_epi32(a, _mm256_shuffle_epi32::<0xb1>(b));
+                let high = _mm256_slli_epi64::<32>(_mm256_add_epi32(cross, _mm256_shuffle_epi32::<0xb1>(cross)));
+                _mm256_add_epi64(_mm256_add_epi64(_mm256_mul_epu32(a, b), high), c)
+            })
+        }
         fn transpose(rows: [__m256d; 4]) -> [__m256d; 4] {
             let (a, b) = (_mm256_unpacklo_pd(rows[0], rows[1]), _mm256_unpackhi_pd(rows[0], rows[1]));
             let (c, d) = (_mm256_unpacklo_pd(rows[2], rows[3]), _mm256_unpackhi_pd(rows[2], rows[3]));
@@ -91,6 +104,15 @@ impl Simd<8> for Avx512 {
         fn mul_add(a: __m512d, b: __m512d, c: __m512d) -> __m512d { _mm512_fmadd_pd(a, b, c) }
         fn mul_sub(a: __m512d, b: __m512d, c: __m512d) -> __m512d { _mm512_fmsub_pd(a, b, c) }
         fn neg_mul_add(a: __m512d, b: __m512d, c: __m512d) -> __m512d { _mm512_fnmadd_pd(a, b, c) }
+        fn round(a: __m512d) -> __m512d { _mm512_roundscale_pd::<NEAREST>(a) }
+        fn mul_add_words<T: Word>(a: __m512d, b: T, c: __m512d) -> __m512d {
+            let (a, b, c) = (_mm512_castpd_si512(a), b.low_bits(), _mm512_castpd_si512(c));
+            _mm512_castsi512_pd(if T::BITS == 32 {
+                _mm512_add_epi32(_mm512_mullo_epi32(a, _mm512_set1_epi32(b as i32)), c)
+            } else {
+                _mm512_add_epi64(_mm512_mullo_epi64(a, _mm512_set1_epi64(b as i64)), c)
+            })
+        }
         fn fraction(a: __m512d) -> __m512d { _mm512_reduce_pd::<NEAREST>(a) }
         fn transpose(rows: [__m512d; 8]) -> [__m512d; 8] {
             // Three perfect shuffles: of lanes, then twice of pairs of lanes.

@@ -1,0 +1,97 @@
+//! The first stage of a gadget product: rotation, subtraction and decomposition, in one sweep.
+
+use bytemuck::Zeroable;
+
+use super::butterfly::{Butterflies, Complex};
+use super::plan::split_mut;
+use crate::Gadget;
+use crate::glwe::PADDING;
+use crate::simd::Simd;
+
+/// X^shift * plus - minus, for each input polynomial. Both are laid out as in [`crate::glwe::Glwes`].
+#[derive(Clone, Copy)]
+pub struct Difference<'a> {
+    pub plus: &'a [f64],
+    pub shift: usize,
+    pub minus: &'a [f64],
+}
+
+/// One level of a gadget. Multiplying by `scale` moves the digits above it past the point.
+#[derive(Clone, Copy)]
+pub struct Level {
+    scale: f64,
+    base: f64,
+}
+
+impl Level {
+    #[inline(always)]
+    pub fn new(gadget: Gadget, level: usize) -> Self {
+        Self { scale: (1u64 << (gadget.base_log * level)) as f64, base: (1u64 << gadget.base_log) as f64 }
+    }
+
+    /// Every step is exact, so the levels add up although each is computed alone.
+    #[inline(always)]
+    fn digit<const W: usize, S: Simd<W>>(self, s: S, x: S::V) -> S::V {
+        let x = if self.scale == 1.0 { x } else { s.mul(x, s.splat(self.scale)) };
+        s.round(s.mul(s.fraction(x), s.splat(self.base)))
+    }
+}
+
+impl Difference<'_> {
+    /// Writes one level of the digits of polynomial `index`, after a first pass of radix R, which may be 1.
+    #[inline(always)]
+    pub(super) fn write_digits<const W: usize, S: Simd<W>, const R: usize>(
+        self,
+        s: S,
+        index: usize,
+        level: Level,
+        powers: &[Complex<f64>],
+        row: &mut [Complex<S::V>],
+    ) {
+        let (size, stride, powers) = (2 * W * row.len(), row.len() / R, s.broadcast::<R>(powers));
+        let (plus, minus) = (&self.plus[index * (size + PADDING)..], &self.minus[index * (size + PADDING)..]);
+        // A butterfly reads 2R places, evenly spaced. At one butterfly, one of them passes X^N and changes sign.
+        let turn = (self.shift & (stride * W - 1)).div_ceil(W);
+        for (first, count) in [(0, turn), (turn, stride - turn)] {
+            let (mut runs, mut output) = ([[Run::<W>::default(); 2]; R], split_mut::<_, R>(row, stride));
+            for t in 0..R {
+                output[t] = &mut std::mem::take(&mut output[t])[first..][..count];
+                for part in 0..2 {
+                    let at = (t * stride + first) * W + part * size / 2;
+                    let from = at.wrapping_sub(self.shift);
+                    runs[t][part] = Run {
+                        sign: [1.0, -1.0][usize::from(from & size != 0)],
+                        plus: &plus[from & (size - 1)..].as_chunks().0[..count],
+                        minus: &minus[at..].as_chunks().0[..count],
+                    };
+                }
+            }
+            for j in 0..count {
+                let mut x = [Complex::zeroed(); R];
+                for t in 0..R {
+                    let [re, im] = &runs[t];
+                    x[t] = Complex { re: level.digit(s, re.get(s, j)), im: level.digit(s, im.get(s, j)) };
+                }
+                s.butterfly::<R, false>(&mut x, &powers);
+                for t in 0..R {
+                    output[t][j] = x[t];
+                }
+            }
+        }
+    }
+}
+
+/// Consecutive vectors of `sign * plus - minus`. Only the last may reach into the padding.
+#[derive(Clone, Copy, Default)]
+struct Run<'a, const W: usize> {
+    sign: f64,
+    plus: &'a [[f64; W]],
+    minus: &'a [[f64; W]],
+}
+
+impl<const W: usize> Run<'_, W> {
+    #[inline(always)]
+    fn get<S: Simd<W>>(&self, s: S, j: usize) -> S::V {
+        s.mul_sub(s.splat(self.sign), s.load(&self.plus[j]), s.load(&self.minus[j]))
+    }
+}
