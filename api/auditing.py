@@ -33,7 +33,8 @@ def check(source: str, estimator: Estimator | None = None, **settings: Unpack[Go
         from lathe.compiler.program import load_program
 
         program = load_program(Path(source))
-        demand, goal = program.demand(), _overridden(program.goal, settings)
+        stored = replace(program.goal, security=max(program.goal.security, LOWEST_LEVEL))
+        demand, goal = program.demand(), _overridden(stored, settings)
         found = audit(program.parameters, demand, goal, estimator).offering(
             best_parameters(program.parameters, demand, goal)
         )

@@ -46,6 +46,8 @@ def _load(source: str) -> Claim:
     file, _, name = source.rpartition(":")
     for path, constant in ((Path(source), None), (Path(file), name)):
         if path.name and path.exists():
+            if path.suffix == ".py":
+                raise InputError("it is Python source, which has no parameters until `lathe compile` chooses them")
             with path.open("rb") as stream:
                 return _parse(stream.read(LARGEST_FILE + 1), constant)
     return _published(source)

@@ -124,6 +124,22 @@ def test_what_is_offered_passes_the_same_check(lathe, saved, name, status, offer
     assert offer != "cheaper" or again["cost"] < report["cost"]
 
 
+def test_a_program_is_held_to_the_goal_that_it_was_compiled_for(lathe, tmp_path):
+    source, program = tmp_path / "square.py", tmp_path / "square.lathe"
+    source.write_text("import lathe\nsquare = lathe.function(x=lathe.Int(0, 7, shape=(8,)))(lambda x: x * x % 8)")
+    compiled = lathe("compile", source, "-o", program, "--p-fail", "2^-40", "--security", 100, "--json")[1]
+    status, report = lathe("check", program, "--json")
+    assert (status, report["cheaper"], len(report["warnings"])) == (0, None, 2)
+    assert report["log2_p_fail"] == pytest.approx(compiled["log2_p_fail"])
+    assert report["log2_p_fail"] > report["log2_p_fail_per_bootstrap"] + 2
+
+    status, report = lathe("check", program, "--security", 128, "--json")
+    assert status == 1
+    assert report["replacement"]["security_bits"] >= 128
+    assert "is a compiled program" in lathe("export", program)[1]
+    assert "lathe compile" in lathe("check", source)[1]
+
+
 @pytest.mark.parametrize("flags", [[], ["--ks32"]])
 @pytest.mark.parametrize("noise", ["tuniform", "gaussian"])
 @pytest.mark.parametrize("suffix", [".rs", ".json"])
