@@ -9,16 +9,20 @@ from lathe.optimizer.point import Gadget, Number, Point
 
 ROUNDOFF = 2.0**-106
 """The square of a double's unit round-off."""
+PACKING_GROUP = 4
+"""A packing key switch takes its polynomials this many at a time."""
 
 
 @dataclass(frozen=True)
 class LatheNoise(NoiseModel):
-    per_stage: float = 1.5
-    """Fitted from above, over every shape and instruction set, by benchmarks/noise.py."""
+    per_stage: float = 1.23
+    per_row: float = 0.2
+    """Both are fitted from above, over shapes and instruction sets, by benchmarks/fft_noise.py."""
 
     def fft(self, x: Point, gadget: Gadget, polynomials: Number, filled: Number = 1.0) -> Number:
-        """A transform's relative error grows with its log N stages. The result that it is relative to is a sum of
-        digits times uniform torus elements. Under that lies the floor of an accumulator of 53 bits, which wanders
-        some turns from zero."""
+        """A product's relative error grows with the log N stages of its transforms, and with the rows that it adds
+        one by one. The result that it is relative to is a sum of digits times uniform torus elements. Under that lies
+        the floor of an accumulator of 53 bits, which wanders some turns from zero: about n/64, and n < 4kN."""
+        rows = np.minimum(polynomials, np.maximum(x.k + 1, PACKING_GROUP)) * gadget.level
         result = polynomials * filled * x.N * gadget.digits / 12
-        return ROUNDOFF * (self.per_stage * np.log2(x.N) * result + x.k * x.N / 4)
+        return ROUNDOFF * ((self.per_stage * np.log2(x.N) + self.per_row * rows) * result + x.k * x.N / 16)
