@@ -11,7 +11,7 @@ from lathe.optimizer.goal import Goal
 from lathe.optimizer.lookup import Lookup, ParameterSet
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.quantities import format_bytes
-from lathe.optimizer.query import Query, find
+from lathe.optimizer.query import Query, demand_of, described, find
 from lathe.optimizer.search import cheapest
 from lathe.optimizer.security import MARGIN_BITS, Cost, Estimate, Lwe
 
@@ -134,20 +134,15 @@ def overstatements(chosen: ParameterSet, found: Assessment) -> Iterator[str]:
         yield f"the set states a failure probability of 2^{chosen.log2_p_fail:.2f}, but has 2^{found.log2_p_fail:.2f}"
 
 
-def best_set(lookup: ParameterSet, goal: Goal) -> ParameterSet | None:
+def best_set(chosen: ParameterSet, goal: Goal) -> ParameterSet | None:
     """The cheapest set for the same lookup and kind of noise. One that takes blocks keeps them, and its pattern."""
-    offered = goal.target.patterns is None or lookup.pattern in goal.target.patterns
-    if lookup.radices and not offered:
-        return None
-    query = Query(
-        lookup.precision,
-        lookup.norm,
-        pattern=lookup.pattern if lookup.radices else None,
-        message_modulus=lookup.message_modulus,
-        tables=lookup.tables,
-        radices=lookup.radices,
-    )
-    return find(query, _for_offers(goal, lookup.parameters))
+    goal = _for_offers(goal, chosen.parameters)
+    if not chosen.radices:
+        query = Query(chosen.precision, chosen.norm, message_modulus=chosen.message_modulus, tables=chosen.tables)
+        return find(query, goal)
+    demand = demand_of(chosen)
+    solution = cheapest([demand], goal)
+    return described(chosen, solution.parameters, demand, goal) if solution else None
 
 
 def best_parameters(parameters: Parameters, demand: Demand, goal: Goal) -> Alternative | None:

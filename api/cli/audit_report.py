@@ -35,9 +35,7 @@ def print_audit(source: str, found: Audit) -> None:
 
 
 def _lookup(lookup: Lookup) -> str:
-    options = {
-        name: value for name, value in lookup.model_dump().items() if name not in ("pattern", "precision", "norm")
-    }
+    options = lookup.model_dump(include=set(Lookup.model_fields) - {"pattern", "precision", "norm"})
     parts = [lookup.pattern, f"{lookup.precision} bit{'s' * (lookup.precision > 1)}", f"norm {lookup.norm:g}"]
     return ", ".join(parts + [f"{name.replace('_', ' ')} {value}" for name, value in options.items()])
 
@@ -58,7 +56,7 @@ def _print_keys(found: Audit) -> None:
 
 def _print_offer(found: Audit, other: ParameterSet | Alternative) -> None:
     rows = [
-        *([("lookup", _lookup(_bare(other)))] if isinstance(other, ParameterSet) else []),
+        *([("lookup", _lookup(other))] if isinstance(other, ParameterSet) else []),
         ("security", f"{other.security_bits:.1f} bits"),
         ("failure", format_probability(other.log2_p_fail or 0)),
         ("predicted time", format_seconds(other.predicted_seconds or 0)),
@@ -68,7 +66,3 @@ def _print_offer(found: Audit, other: ParameterSet | Alternative) -> None:
     print()
     print_table(f"{'A cheaper set' if found.ok else 'A set'} that meets the goals{change}", rows)
     print_parameters(other.parameters, "Its parameters")
-
-
-def _bare(chosen: ParameterSet) -> Lookup:
-    return Lookup(**{name: getattr(chosen, name) for name in Lookup.model_fields})

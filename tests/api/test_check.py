@@ -114,7 +114,7 @@ def test_the_target_decides_the_noise_constants(lathe):
 
 @pytest.mark.parametrize(
     ("name", "status", "offer"),
-    [("tfhe-rs-1-1", 0, "cheaper"), ("bergerat-5", 1, "replacement"), ("bergerat-9", 1, "replacement")],
+    [("tfhe-rs-1-1", 0, "cheaper"), ("bergerat-5", 1, "replacement"), ("bergerat-12", 1, "replacement")],
 )
 def test_what_is_offered_passes_the_same_check(lathe, saved, name, status, offer):
     found, report = lathe("check", name, "--json")
