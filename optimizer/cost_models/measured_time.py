@@ -35,13 +35,19 @@ class MeasuredTime(CostModel):
         rotation, rotation_pass = x.n * product(x.pbs, x.k + 1), x.n * matrix_words(x, x.pbs, x.k + 1) * stream
         shared_pass = rotation_pass * np.minimum((x.k + 1) * x.N / TILE_WORDS, 1)
         addition = (x.k * x.N + 1) * profile.addition
-        prices = {"rotation": rotation, "rotation_pass": rotation_pass, "shared_pass": shared_pass, "addition": addition}
+        prices = {
+            "rotation": rotation,
+            "rotation_pass": rotation_pass,
+            "shared_pass": shared_pass,
+            "addition": addition,
+        }
         if x.conversion == "packing":
             prices["pack"] = x.k * x.N / PACKING_GROUP * product(x.pack, PACKING_GROUP)
             prices["pack_pass"] = matrix_words(x, x.pack, x.k * x.N) * stream
         elif x.conversion is not None:
             if x.conversion == "classic":
-                functional_pass = 8 * functional_words(x) * profile.switch_stream
+                # The levels of one bit already share the pass, and their arithmetic hides half of it.
+                functional_pass = 4 * functional_words(x) * profile.switch_stream
                 switch = functional_words(x) * profile.switch_wide + functional_pass / KEY_SWITCH_BATCH
                 rows = x.cbs.level * (rotation + shared_pass + switch)
             else:
@@ -50,7 +56,8 @@ class MeasuredTime(CostModel):
                 functional_pass, rows = 0.0, rotation + shared_pass + x.cbs.level * trace_products(x) * step
             prices["circuit_bootstrap"] = rows + 2 * matrix_words(x, x.cbs, x.k + 1) * transform
             prices["circuit_bootstrap_pass"] = rotation_pass - shared_pass + functional_pass
-            prices["cmux"] = product(x.cbs, x.k + 1)
+            # CMuxes matter in wide tables. There, half of them start from two leaves, which have no mask to decompose.
+            prices["cmux"] = (product(x.cbs, x.k + 1) + product(x.cbs, 1)) / 2 + x.N * transform
         return prices
 
     def switch_prices(self, x: Point) -> dict[str, Number]:
