@@ -103,7 +103,14 @@ def save(path: str | Path, kind: Kind, record: Record) -> None:
     shapes = [(array.dtype.name, array.shape) for array in arrays]
     header = json.dumps({"kind": kind, "version": VERSION, "arrays": shapes, "content": content}).encode()
     raw = [_raw(array.astype(array.dtype.newbyteorder("<"), copy=False)) for array in arrays]
-    parts = [MAGIC, len(header).to_bytes(8, "little"), header, _digest([header]), *raw, _digest(raw)]
+    parts: list[bytes | memoryview] = [
+        MAGIC,
+        len(header).to_bytes(8, "little"),
+        header,
+        _digest([header]),
+        *raw,
+        _digest(raw),
+    ]
     write_atomically(path, parts, 0o600 if kind == "secret keys" else 0o666)
 
 

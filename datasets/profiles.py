@@ -30,4 +30,5 @@ class Profile:
 @cache
 def profile(name: str) -> Profile:
     record = json.loads((resources.files("lathe.datasets") / f"profile-{name}.json").read_text(encoding="utf-8"))
-    return Profile(**{key: tuple(value) if isinstance(value, list) else value for key, value in record.items()})
+    record |= {key: tuple(value) for key, value in record.items() if isinstance(value, list)}
+    return Profile(**record)

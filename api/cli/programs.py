@@ -31,7 +31,7 @@ Parameters = Annotated[
 
 
 def register(app: typer.Typer) -> None:
-    warnings.showwarning = lambda message, *_, **__: warn(str(message))  # type: ignore[assignment]
+    warnings.showwarning = lambda message, *_, **__: warn(str(message))
     app.command("run")(run)
     app.command("compile")(compile_)
     stages.register(app)

@@ -26,7 +26,7 @@ class Ciphertext(Record):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        forms = [form for form in (self.seeded and self.seeded.bodies, self.rows) if form is not None]
+        forms = [form for form in (self.seeded.bodies if self.seeded else None, self.rows) if form is not None]
         if [len(form) for form in forms] != [self.port.rows]:
             raise InputError("a ciphertext does not have the rows of its layout")
         return self

@@ -57,7 +57,7 @@ class Errors:
 
     outputs: list[NDArray[np.float64]] = field(default_factory=list)
     roundings: list[NDArray[np.float64]] = field(default_factory=list)
-    """Where the program's first rotation reads its table, after the modulus switch."""
+    """Where the program's first rotations read their tables, after the modulus switch."""
 
 
 def mean_square(errors: list[NDArray[np.float64]]) -> float:
@@ -93,7 +93,7 @@ def measure_errors(
 
     class Watching(NativeKernels):
         def rotate(self, inputs: Rows, op: ops.Rotation, tables: NDArray[Any], choices: NDArray[np.uint32]) -> Rows:
-            if op is watched:
+            if watched and (type(op), op.source) == (type(watched), watched.source):
                 key, size = secrets["small" if graph.switches else "large"], program.parameters.polynomial_size
                 phases = _native.rounded_phases(key, inputs[op.rows], size, self.rounding(op)) / 2.0**64
                 errors.roundings.append(phases - np.rint(phases * 2 * op.boxes) / (2 * op.boxes))

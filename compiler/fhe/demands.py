@@ -20,7 +20,7 @@ CircuitBootstrap = Literal["classic", "refined"]
 Extender = Callable[[Rounding], Rounding]
 
 MOST_CHECKS = 24
-"""Of one kind. Beyond it, variances are rounded up until they coincide."""
+"""Of one kind. Beyond it, variances are rounded up to fractions of the largest, which are the ones that matter."""
 
 Noises = list[tuple[Floats, NDArray[np.uint32]]]
 """Variances by row and source, with the label of each row."""
@@ -83,11 +83,10 @@ class Demands:
         if not parts:
             return []
         noise, labels = (np.concatenate(part) for part in zip(*parts, strict=True))
-        used = noise.any(axis=0)
-        for steps in (None, 32, 8, 2, 1 / 2, 1 / 8):
+        used, loudest = noise.any(axis=0), noise.max(axis=0, initial=0)
+        for steps in (None, 64, 16, 4, 2, 1):
             if steps:
-                with np.errstate(divide="ignore"):
-                    noise = 2 ** (np.ceil(np.log2(noise) * steps - 1e-9) / steps)
+                noise = np.ceil(noise * steps / np.where(used, loudest, 1) - 1e-9).clip(min=1) * loudest / steps
             _, rows, counts = np.unique(noise[:, used], axis=0, return_index=True, return_counts=True)
             if len(rows) <= MOST_CHECKS:
                 break

@@ -24,7 +24,7 @@ def variances(graph: FheGraph) -> list[Floats]:
     """For each value, by row and source."""
     first, group = first_rows(graph), groups(graph)
     added = _added(graph, first)
-    amounts = _amounts(graph, first, added.any(axis=1))
+    amounts = _amounts(graph, first, added.max(axis=1, initial=0) > 0)
     found, rows = np.zeros_like(added), np.arange(len(group) + 1)
     for source in np.flatnonzero(added.any(axis=0)):
         deviations = csr_array((np.sqrt(added[:, source]), group, rows), shape=(len(group), len(group)))
@@ -61,7 +61,7 @@ def _multi_value(graph: FheGraph, op: ops.MultiValue) -> Floats:
     squares = np.stack([(steps**2).sum(axis=-1), (doubled_entries(steps) ** 2).mean(axis=-1)], axis=-1)
     choices = zip(op.choices, graph.selector_spans(op.selectors), strict=True)
     worst = np.concatenate([squares[choice : choice + span].max(axis=0) for choice, span in choices])
-    return worst @ np.array([multi_value_noise(1, 0), multi_value_noise(0, 1)])
+    return np.asarray(worst @ np.array([multi_value_noise(1, 0), multi_value_noise(0, 1)]))
 
 
 def _amounts(graph: FheGraph, first: NDArray[np.intp], noisy: NDArray[np.bool_]) -> csr_array:

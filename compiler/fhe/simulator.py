@@ -47,7 +47,7 @@ class Simulator:
         return np.where(halves[:, None], -entries, entries).reshape(-1, 1)
 
     def pack(self, inputs: Rows, rows: NDArray[np.uint32]) -> Rows:
-        return inputs[rows, 0]
+        return np.asarray(inputs[rows, 0])
 
     def circuit_bootstrap(self, inputs: Rows) -> NDArray[np.intp]:
         return decode(inputs[:, 0], 2).astype(np.intp)

@@ -61,8 +61,9 @@ class Candidates:
 
     def __iter__(self) -> Iterator[FheGraph]:
         seen, spent = set(), 0
-        for self.done, strategy in enumerate(self._strategies):
-            if spent > (EFFORT if self.solved else 100 * EFFORT) and self.done > 2 * (not self.solved):
+        for done, strategy in enumerate(self._strategies):
+            self.done = done
+            if spent > (EFFORT if self.solved else 20 * EFFORT):
                 return
             try:
                 network = lower(self._graph, strategy)
@@ -119,7 +120,7 @@ def _unforced_plans(strategy: Strategy, widest_single: int, widest_blocks: int, 
             if shared <= most:
                 yield replace(plans[0], sharing=sharing, widest_shared=most)  # type: ignore[arg-type]
     if widest_single and not widest_blocks and strategy is _USUAL[0]:
-        yield from (Plan("pbs-ks"), Plan("ks-free"))
+        yield from (Plan("pbs-ks", blocks=None), Plan("ks-free", blocks=None))
 
 
 def _fingerprint(network: Network) -> object:

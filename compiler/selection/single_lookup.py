@@ -4,6 +4,7 @@ from dataclasses import replace
 from math import prod
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lathe.compiler.assembly import Plan, assemble
 from lathe.compiler.assembly.selections import HIGHEST_ENTRY
@@ -33,7 +34,7 @@ MOST_ENTRIES = 2**29
 
 
 def single_lookup(chosen: ParameterSet, batch: int) -> CompiledProgram:
-    """`batch` lookups in random tables. Each block is an input, and each result comes in the same blocks."""
+    """`batch` lookups. Each block is an input, and each result comes in the same blocks."""
     network = _network(chosen, batch)
     graph = assemble(network, _PLANS[chosen.pattern])
     if chosen.pattern == "extended":
@@ -47,7 +48,8 @@ def _network(chosen: ParameterSet, batch: int) -> Network:
     if (entries := chosen.tables * len(blocks) * prod(blocks)) > MOST_ENTRIES:
         raise InputError(f"the set's tables would have {entries:,} entries, and the limit is {MOST_ENTRIES:,}")
     random = np.random.default_rng(0)
-    tables = [random.integers(radix, size=blocks, dtype=np.uint16) for radix in results * chosen.tables]
+    table = _swinging if chosen.pattern in ("multi-value", "tree") else _uniform
+    tables = [table(random, blocks, radix) for radix in results * chosen.tables]
     inputs = {f"block{place}": Int(0, radix - 1, batch) for place, radix in enumerate(blocks)}
     wires: list[Wire] = []
 
@@ -70,3 +72,18 @@ def _network(chosen: ParameterSet, batch: int) -> Network:
         tables=tables,  # type: ignore[arg-type]
         outputs={"out": Output((batch, chosen.tables), 0, layout.capacity - 1, layout, tuple(digits), "the result")},
     )
+
+
+def _uniform(random: np.random.Generator, blocks: tuple[int, ...], radix: int) -> NDArray[np.uint16]:
+    """Never constant, since a rotation of a constant table has no noise."""
+    table = random.integers(radix, size=blocks, dtype=np.uint16)
+    table.flat[0], table.flat[-1] = 0, radix - 1
+    return table
+
+
+def _swinging(random: np.random.Generator, blocks: tuple[int, ...], radix: int) -> NDArray[np.uint16]:
+    """From one end to the other at every box: the noisiest table of a multi-value bootstrap, and the one priced."""
+    first = blocks.index(max(blocks))
+    starts = np.expand_dims(random.integers(2, size=blocks[:first] + blocks[first + 1 :], dtype=np.uint16), first)
+    places = np.arange(blocks[first], dtype=np.uint16).reshape([-1 if at == first else 1 for at in range(len(blocks))])
+    return np.asarray((starts + places) % 2 * (radix - 1), dtype=np.uint16)

@@ -1,26 +1,16 @@
 """Random programs: plain evaluation means what Python means, and every network means what plain evaluation does."""
 
 import numpy as np
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from support.networks import check_structure, run_network
-from support.programs import programs, strategies
+from support.programs import as_lists, programs, quick, strategies
 
 from lathe.compiler.frontends import dump_graph, parse_graph
 from lathe.compiler.graph import evaluate
 from lathe.compiler.graph.arithmetic import ELEMENTWISE
 from lathe.compiler.lowering import lower
 from lathe.compiler.lowering.intervals import BOUNDS
-
-
-def quick(examples):
-    return settings(
-        max_examples=examples, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
-    )
-
-
-def as_lists(outputs):
-    return {name: array.tolist() for name, array in outputs.items()}
 
 
 def check_lowering(program, strategy):

@@ -13,9 +13,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
 import lathe
+from lathe.compiler.assembly import Plan
 from lathe.compiler.network import Strategy
 
 
@@ -165,3 +167,26 @@ def strategies():
         result_radix=st.sampled_from([16, 2, 4, 5]),
         split_terms=st.booleans(),
     )
+
+
+def plans():
+    """A Hypothesis strategy for assembly plans."""
+    rotations = st.builds(Plan, st.sampled_from(["pbs-ks", "ks-free", "lmp"]), blocks=st.none())
+    return rotations | st.builds(
+        Plan,
+        sharing=st.sampled_from([None, "multi-value", "many-lut"]),
+        widest_shared=st.sampled_from([2**16, 16]),
+        blocks=st.sampled_from(["wop", "tree"]),
+        widest=st.sampled_from([2**16, 2**16, 8, 0]),
+        shorten=st.booleans(),
+    )
+
+
+def quick(examples):
+    return settings(
+        max_examples=examples, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    )
+
+
+def as_lists(outputs):
+    return {name: array.tolist() for name, array in outputs.items()}

@@ -1,0 +1,134 @@
+"""The commands that compile, run and measure."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support.commands import lathe_command
+
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+SCORE, INPUTS = EXAMPLES / "score.py", ("--input", "x=[1,0,7,3]", "--input", "bias=2")
+TOY = {
+    "pattern": "ks-pbs",
+    "precision": 2,
+    "norm": 1,
+    "parameters": {
+        **{"lwe_dimension": 16, "glwe_dimension": 1, "polynomial_size": 2048, "pbs_base_log": 15, "pbs_level": 2},
+        **{"ks_base_log": 4, "ks_level": 6, "lwe_log2_std": -28, "glwe_log2_std": -50, "modulus_switch": "centered"},
+    },
+}
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("toy.json").write_text(json.dumps(TOY))
+
+
+def test_run_encrypts_evaluates_and_reports():
+    found = lathe_command("run", SCORE, *INPUTS, "--json").json
+    assert found["outputs"] == {"out": 6}
+    assert list(found["seconds"]) == ["compile", "keygen", "encrypt", "evaluate", "decrypt"]
+    text = lathe_command("run", SCORE, *INPUTS, "--simulate").out
+    assert text.endswith("out = 6\n")
+    assert "failure probability" in text
+
+
+def test_the_stages_exchange_files_and_check_derives_the_same_figures():
+    compiled = lathe_command("compile", SCORE, "-o", "score.lathe", "--p-fail", "2**-40", "--json").json
+    assert {"blind_rotations", "evaluation_key_bytes", "predicted_seconds"} <= set(compiled)
+    checked = lathe_command("check", "score.lathe", "--json").json
+    assert checked["ok"]
+    assert (checked["security_bits"], checked["log2_p_fail"]) == (compiled["security_bits"], compiled["log2_p_fail"])
+    assert lathe_command("keygen", "score.lathe", "-o", "keys").status == 0
+    assert lathe_command("encrypt", "score.lathe", "--keys", "keys", *INPUTS, "-o", "in.ct").status == 0
+    Path("keys/secret.key").rename("secret.key")
+    assert lathe_command("evaluate", "score.lathe", "in.ct", "--keys", "keys", "-o", "out.ct").status == 0
+    assert lathe_command("decrypt", "score.lathe", "out.ct", "--keys", "secret.key").out == "out = 6\n"
+    assert lathe_command("run", "score.lathe", *INPUTS, "--simulate", "--json").json["outputs"] == {"out": 6}
+    refusals = {
+        "holds secret keys, not evaluation keys": (
+            "evaluate",
+            "score.lathe",
+            "in.ct",
+            "--keys",
+            "secret.key",
+            "-o",
+            "x",
+        ),
+        "holds evaluation keys, not secret keys": ("decrypt", "score.lathe", "out.ct", "--keys", "keys/evaluation.key"),
+        "holds ciphertexts, not a program": ("run", "in.ct"),
+        "never overwrites keys": ("keygen", "score.lathe", "-o", "keys"),
+        "which Lathe never overwrites": ("compile", SCORE, "-o", "secret.key"),
+        "this command reads it": ("evaluate", "score.lathe", "in.ct", "--keys", "keys", "-o", "in.ct"),
+        "already compiled, so p_fail cannot": ("run", "score.lathe", *INPUTS, "--p-fail", "2^-64"),
+        "share one compiled program": ("keygen", SCORE, "-o", "other"),
+    }
+    for message, arguments in refusals.items():
+        outcome = lathe_command(*arguments)
+        assert (outcome.status, message in outcome.err) == (2, True), outcome.err
+
+
+def test_a_traced_graph_runs_like_its_source():
+    assert lathe_command("trace", SCORE, "-o", "graph.json").status == 0
+    assert lathe_command("run", "graph.json", *INPUTS, "--simulate", "--json").json["outputs"] == {"out": 6}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_inputs_come_from_a_file_as_people_save_it(encoding):
+    Path("inputs.json").write_bytes('{\r\n "x": [1, 0, 7, 3]\r\n}\r\n'.encode(encoding))
+    arguments = "--inputs", "inputs.json", "--input", "bias=-0x2", "--simulate", "--json"
+    assert lathe_command("run", SCORE, *arguments).json["outputs"] == {"out": 4}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("--input", "x=[1,0,8,3]", "--input", "bias=2"), "input x[2] is 8, outside its range 0..7"),
+        (("--input", "x=1", "--input", "bias=2"), "must be an array of shape (4,)"),
+        (("--input", "x=[1,0,7,3]", "--input", "bias=1.5"), "must be an integer"),
+        (("--input", "x=[1,0,7,3]"), "no value for input bias"),
+        ((*INPUTS, "--input", "bias=1"), "bias is given twice"),
+        ((*INPUTS, "--input", "y=1"), "unknown input 'y'"),
+        (("--input", "x"), "NAME=VALUE"),
+        (("--inputs", "absent.json"), "cannot read absent.json"),
+        (("--inputs", SCORE), "not valid JSON"),
+    ],
+)
+def test_bad_inputs_are_refused_before_compiling(arguments, message, monkeypatch):
+    monkeypatch.delattr("lathe.compiler.selection.compile_graph")
+    outcome = lathe_command("run", SCORE, *arguments)
+    assert (outcome.status, outcome.out) == (2, "")
+    assert message in outcome.err
+
+
+def test_an_impossible_target_has_status_1_and_the_line():
+    outcome = lathe_command("compile", SCORE, "--max-key-size", "1MB")
+    assert outcome.status == 1
+    assert "score.py:10" in outcome.err
+    assert "over --max-key-size 1 MB" in outcome.err
+
+
+def test_run_makes_no_keys_for_an_insecure_set_unless_told_to():
+    refused = lathe_command("run", SCORE, *INPUTS, "--parameters", "toy.json")
+    assert refused.status == 1
+    assert "--allow-insecure" in refused.err
+    allowed = lathe_command("run", SCORE, *INPUTS, "--parameters", "toy.json", "--allow-insecure", "--json").json
+    assert (allowed["outputs"], allowed["security_bits"]) == ({"out": 6}, 0)
+
+
+def test_bench_and_noise_run_a_sets_lookup():
+    timed = lathe_command("bench", "toy.json", "--batch", "3", "--threads", "1", "--json").json
+    assert timed["correct"]
+    assert timed["ms_per_lookup"] > 0
+    for pattern in ("ks-pbs", "pbs-ks"):
+        noise = lathe_command("noise", "toy.json", "--samples", "600", "--pattern", pattern, "--json").json
+        assert noise["measured_log2_std"] == pytest.approx(noise["predicted_log2_std"], abs=0.5)
+    assert "needs circuit_bootstrap" in lathe_command("noise", "toy.json", "--pattern", "wop").err
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys; from lathe.cli import main; main(['--help']); print({'numpy', 'pydantic'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("set()\n")

@@ -1,0 +1,103 @@
+"""Every pattern's kernel against its noise model, on small keys. benchmarks/noise.py does the same at full size."""
+
+from math import log2, sqrt
+
+import numpy as np
+import pytest
+
+import lathe
+from lathe.backend.measurement import first_rotation, mean_square, sample_errors
+from lathe.compiler.report import predicted_variances, report
+from lathe.compiler.selection import single_lookup
+
+BASE = {
+    "lwe_dimension": 96,
+    "glwe_dimension": 2,
+    "polynomial_size": 256,
+    "pbs_base_log": 12,
+    "pbs_level": 2,
+    "ks_base_log": 4,
+    "ks_level": 4,
+    "lwe_log2_std": -18,
+    "glwe_log2_std": -42,
+}
+SELECTING = {
+    "pack_base_log": 9,
+    "pack_level": 4,
+    "cbs_base_log": 4,
+    "cbs_level": 3,
+    "pbs_level": 3,
+    "glwe_log2_std": -52,
+}
+CASES = {
+    "ks-pbs": ({"pattern": "ks-pbs"}, {}),
+    "ks-pbs, plain switch, TUniform": (
+        {"pattern": "ks-pbs"},
+        {"modulus_switch": "plain", "noise": "tuniform", "lwe_log2_std": -18.7925, "glwe_log2_std": -42.7925},
+    ),
+    "ks-pbs, where the FFT is loudest": ({"pattern": "ks-pbs"}, {"pbs_base_log": 25, "glwe_log2_std": -62}),
+    "ks-pbs, digits that fill the word": (
+        {"pattern": "ks-pbs"},
+        {
+            "ks_base_log": 2,
+            "ks_level": 16,
+            "lwe_log2_std": -15,
+            "pbs_base_log": 8,
+            "pbs_level": 8,
+            "glwe_log2_std": -35,
+        },
+    ),
+    "odd message space": ({"pattern": "ks-pbs", "message_modulus": 3}, {}),
+    "pbs-ks": ({"pattern": "pbs-ks"}, {}),
+    "ks-free": ({"pattern": "ks-free"}, {"lwe_dimension": 256, "glwe_dimension": 1, "ks_base_log": 0, "ks_level": 0}),
+    "extended": ({"pattern": "extended", "precision": 4, "extension": 4}, {"lwe_log2_std": -22, "ks_level": 5}),
+    "extended, companion": ({"pattern": "extended", "extension": 2, "companion": 2}, {"lwe_log2_std": -22}),
+    "many-lut": ({"pattern": "many-lut", "precision": 1, "tables": 2}, {}),
+    "multi-value": ({"pattern": "multi-value", "tables": 2}, {}),
+    "lmp": ({"pattern": "lmp"}, {}),
+    "tree": ({"pattern": "tree", "precision": 4, "radices": (4, 4)}, {"pack_base_log": 20, "pack_level": 1}),
+    "tree, mixed bases": (
+        {"pattern": "tree", "precision": 5, "message_modulus": 30, "radices": (5, 3, 2)},
+        {"pack_base_log": 10, "pack_level": 2},
+    ),
+    "wop, refined": (
+        {"pattern": "wop", "precision": 9, "radices": (8, 8, 8)},
+        SELECTING | {"circuit_bootstrap": "refined"},
+    ),
+    "wop, classic": (
+        {"pattern": "wop", "precision": 4, "radices": (16,)},
+        SELECTING | {"circuit_bootstrap": "classic"},
+    ),
+}
+KEY_SETS = 12
+
+
+def program_for(lookup, parameters, batch):
+    return single_lookup(
+        lathe.ParameterSet(**{"precision": 2, "norm": 1} | lookup, parameters=BASE | parameters), batch
+    )
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_measured_variance_is_near_the_models(case):
+    batch = 16 if case.startswith(("wop", "tree")) else 96
+    program = program_for(*CASES[case], batch)
+    errors = sample_errors(program, KEY_SETS, 1, None)
+    output, rounding = predicted_variances(program, first_rotation(program))
+    # Five standard errors, of the samples and of the weight of a key, and the slack that the model is allowed.
+    spread = 1 + 5 * sqrt(2 / (KEY_SETS * batch) + 1 / (KEY_SETS * 96))
+    # The first CMux of a vertical packing, on a table in the clear, is all but noiseless, and is counted in full.
+    slack = 0.55 if case.startswith("wop") else 0.75
+    assert slack / spread < mean_square(errors.outputs) / output < spread
+    if not case.startswith("wop"):
+        assert 0.9 / spread < mean_square(errors.roundings) / rounding < spread
+
+
+def test_weakened_parameters_fail_as_often_as_predicted():
+    program = program_for({"pattern": "ks-pbs", "precision": 4}, {"lwe_log2_std": -15.3}, 1000)
+    predicted = 2 ** report(program).log2_p_fail_per_bootstrap
+    assert -8 < log2(predicted) < -5
+    errors = np.concatenate(sample_errors(program, 8, 1, None).outputs)
+    # One entry in 16 equals its neighbour, which hides that failure.
+    expected, failures = predicted * len(errors) * 15 / 16, np.count_nonzero(abs(errors) > 1 / 32)
+    assert abs(failures - expected) < 5 * sqrt(expected) + 0.15 * expected

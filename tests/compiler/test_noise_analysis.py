@@ -1,0 +1,72 @@
+"""The weight of each noise source in a program's outputs, against what can be worked out by hand."""
+
+import numpy as np
+import pytest
+
+import lathe
+from lathe.compiler.assembly import Plan, assemble
+from lathe.compiler.fhe.demands import Demands
+from lathe.compiler.lowering import lower
+from lathe.compiler.network import Strategy
+from lathe.optimizer.demand import SOURCES
+
+DIGIT, SIGN = lathe.Int(0, 7), lathe.Int(-1, 1, secret=False)
+F, G = lathe.table([0, 3, 1, 2, 2, 0, 3, 1]), lathe.table([1, 0, 3, 3, 0, 2, 1, 2])
+
+
+def demands(function, **inputs):
+    return Demands(assemble(lower(lathe.function(**inputs)(function).graph, Strategy(4, 16)), Plan()))
+
+
+def weight(source, function, **inputs):
+    return demands(function, **inputs).output_noise["out"][:, SOURCES.index(source)].max()
+
+
+def test_independent_noises_add_as_variances_and_one_noise_as_deviations():
+    assert weight("large_input", lambda x: x[0] + 3 * x[1], x=lathe.Int(0, 7, shape=2)) == 1 + 9
+    assert weight("large_input", lambda x: x[0] + x[0] + x[0] + x[1], x=lathe.Int(0, 7, shape=2)) == 9 + 1
+    assert weight("large_input", lambda x: (x[0] + x[1]) - x[1], x=lathe.Int(0, 7, shape=2)) == 1
+
+
+def test_bootstraps_of_different_ciphertexts_are_independent():
+    assert weight("bootstrap_key", lambda x, y: F[x] + G[y], x=DIGIT, y=DIGIT) == 2
+
+
+def test_bootstraps_of_one_mask_are_taken_to_be_correlated():
+    """The two arguments differ only by a public value, which is added to the body."""
+    shifts = lathe.Int(0, 1, shape=2, secret=False)
+    found = weight("bootstrap_key", lambda x, p: F[x + p[0]] + F[x + p[1]], x=lathe.Int(0, 6), p=shifts)
+    assert found == 4
+
+
+def test_a_public_factor_counts_at_its_worst_and_never_cancels():
+    factor = lathe.Int(-5, 3, secret=False)
+    found = weight(
+        "large_input", lambda x, p, q: p * x[0] - q * x[0] + x[1], x=lathe.Int(0, 99, shape=2), p=factor, q=factor
+    )
+    assert found == (5 + 5) ** 2 + 1
+
+
+def test_rows_that_public_weights_could_make_equal_are_correlated():
+    table = lathe.table(np.random.default_rng(0).integers(0, 4, 15))
+    weights = lathe.Int(-1, 1, shape=(7, 3), secret=False)
+    found = weight("bootstrap_key", lambda x, w: table[x @ w + 7].sum(), x=lathe.Int(0, 1, shape=7), w=weights)
+    assert found == 3**2
+
+
+def test_every_rotation_and_every_output_is_counted():
+    demand = demands(lambda x: F[x], x=lathe.Int(0, 7, shape=50)).demand(None)
+    assert sorted(check.count for check in demand.checks) == [50, 50]
+    assert demand.work["rotation"] == demand.work["key_switch"] == 50
+
+
+def test_many_different_variances_are_rounded_up_to_a_few():
+    factors = np.arange(1, 400)
+    analysis = demands(lambda x, y: x * factors + y, x=lathe.Int(0, 1, shape=399), y=lathe.Int(0, 999))
+    checks, source = analysis.demand(None).checks, SOURCES.index("large_input")
+    assert len(checks) <= 24
+    bounds = np.sort(np.repeat([check.noise[source] for check in checks], [check.count for check in checks]))
+    exact = factors**2 + 1.0
+    assert (bounds >= exact * (1 - 1e-9)).all()
+    assert bounds == pytest.approx(exact, abs=exact.max() / 16)
+    assert bounds.max() == pytest.approx(exact.max())

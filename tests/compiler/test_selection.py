@@ -1,0 +1,102 @@
+"""Compiling: the choice of pattern and parameters, and what is said when there is none."""
+
+import re
+
+import numpy as np
+import pytest
+from support.workloads import workloads
+
+import lathe
+from lathe.optimizer.atomic_patterns import PATTERNS
+
+
+def lookup(bits, shape=()):
+    table = lathe.table(np.random.default_rng(bits).permutation(2**bits))
+    return lathe.function(x=lathe.Int(0, 2**bits - 1, shape=shape))(lambda x: table[x])
+
+
+@lathe.function(x=lathe.Int(0, 15))
+def twice(x):
+    return x * x % 13, x * x % 16 ^ x >> 3
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_a_forced_pattern_is_used_and_is_never_cheaper_than_the_free_choice(pattern):
+    program = lathe.compile(twice, pattern=pattern, p_fail="2^-40")
+    report = program.report
+    assert pattern in report.patterns
+    assert report.log2_p_fail <= -40
+    assert [program.simulate(x=x) for x in range(16)] == [twice(x) for x in range(16)]
+    assert report.evaluation_key_bytes == program._compiled.keys.expanded_bytes
+    if pattern not in ("tree", "wop"):  # Those force narrower digits than the free choice tries.
+        assert lathe.compile(twice, p_fail="2^-40").report.predicted_seconds <= report.predicted_seconds * 1.001
+
+
+def test_the_failure_target_covers_the_whole_run():
+    one, many = (lathe.compile(lookup(4, count), pattern="ks-pbs").report for count in (1, 1024))
+    assert -129 < one.log2_p_fail <= -128
+    assert many.log2_p_fail <= -128
+    assert many.log2_p_fail_per_bootstrap <= -138
+    each = lathe.compile(lookup(4, 1024), pattern="ks-pbs", p_fail_per_bootstrap="2^-128").report
+    assert each.log2_p_fail_per_bootstrap <= -128 < each.log2_p_fail
+
+
+def test_the_same_source_gives_the_same_file(tmp_path):
+    for name in "ab":
+        lathe.compile(lookup(9)).save(tmp_path / name)
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+
+
+def test_a_program_without_lookups_needs_no_evaluation_keys():
+    report = lathe.compile(lathe.function(x=lathe.Int(-99, 99, shape=5))(lambda x: x.sum() * 3)).report
+    assert (report.blind_rotations, report.evaluation_key_bytes, report.patterns) == (0, 0, [])
+
+
+def test_a_wide_lookup_takes_its_input_and_gives_its_result_in_blocks():
+    graph = lathe.compile(lookup(14))._compiled.graph
+    assert len(graph.inputs["x"].layout.radices) > 1
+    assert len(graph.outputs["out"].port.layout.radices) > 1
+
+
+def test_a_key_limit_that_binds_is_named_with_the_line_and_a_size_that_works():
+    with pytest.raises(lathe.NoSolutionError, match=r"test_selection.py:\d+: no parameters") as refusal:
+        lathe.compile(lookup(6), max_key_size="2MB")
+    size = re.search(r"take (.*), over --max-key-size 2 MB", str(refusal.value))[1]
+    assert lathe.compile(lookup(6), max_key_size=size).report.evaluation_key_bytes < 200e6
+
+
+def test_a_pattern_that_cannot_reach_the_precision_says_so():
+    with pytest.raises(lathe.NoSolutionError, match="noise binds"):
+        lathe.compile(lookup(13), pattern="ks-pbs")
+    with pytest.raises(lathe.NoSolutionError, match="17 bits is too wide for one rotation"):
+        lathe.compile(lookup(17), pattern="ks-pbs")
+
+
+def test_given_parameters_are_kept_and_held_to_the_failure_target():
+    chosen = lathe.optimize(3, 1, pattern="ks-pbs", p_fail="2^-60")
+    assert lathe.compile(lookup(3), parameters=chosen, p_fail="2^-50").report.parameters == chosen.parameters
+    with pytest.raises(lathe.NoSolutionError, match="would work") as refusal:
+        lathe.compile(lookup(3), parameters=chosen, pattern="ks-pbs", p_fail="2^-400")
+    advice = re.search(r"--p-fail (\S+) would", str(refusal.value))[1]
+    assert lathe.compile(lookup(3), parameters=chosen, pattern="ks-pbs", p_fail=advice).report.log2_p_fail < -50
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"pattern": "fast"}, "unknown pattern 'fast'"),
+        ({"target": "tfhe-rs"}, "runs on Lathe's backend"),
+        ({"p_fail": 0}, "failure probability"),
+        ({"security": 20}, "security is from 80"),
+    ],
+)
+def test_bad_settings_are_refused(settings, message):
+    with pytest.raises(lathe.InputError, match=message):
+        lathe.compile(twice, **settings)
+
+
+def test_the_pitfalls_that_fit_simulate_to_their_answers():
+    pitfalls = workloads("pitfalls.py")
+    for name, inputs, answer in pitfalls["CASES"]:
+        if name not in ("minimum_of_mixed_widths", "product_of_remainders", "wide_square_root"):
+            assert lathe.compile(pitfalls[name]).simulate(**inputs) == answer, name

@@ -1,0 +1,91 @@
+"""Stored files: whole or refused."""
+
+import hashlib
+import json
+
+import pytest
+from support.toys import toy_program
+
+import lathe
+from lathe.compiler import storage
+from lathe.compiler.program import load_program
+
+
+@lathe.function(x=lathe.Int(0, 7), p=lathe.Int(2**70, 2**70 + 3, secret=False))
+def source(x, p):
+    return (x * x + p) % 5
+
+
+@pytest.fixture
+def path(tmp_path):
+    toy_program(source.graph).save(tmp_path / "program")
+    return tmp_path / "program"
+
+
+def rewrite(path, change):
+    """Changes the header, and mends its checksum."""
+    data = path.read_bytes()
+    end = 16 + int.from_bytes(data[8:16], "little")
+    header = json.loads(data[16:end])
+    change(header)
+    text = json.dumps(header).encode()
+    path.write_bytes(
+        data[:8] + len(text).to_bytes(8, "little") + text + hashlib.sha256(text).digest() + data[end + 32 :]
+    )
+
+
+def test_a_program_is_written_again_byte_for_byte(path):
+    load_program(path).save(path.with_name("again"))
+    assert path.with_name("again").read_bytes() == path.read_bytes()
+
+
+def test_every_truncation_and_every_changed_byte_is_refused(path):
+    data = path.read_bytes()
+    for at in [*range(1, 60), *range(60, len(data), 37), len(data) - 1]:
+        path.write_bytes(data[:at])
+        with pytest.raises(lathe.InputError, match="truncated"):
+            load_program(path)
+        path.write_bytes(data[:at] + bytes([data[at] ^ 4]) + data[at + 1 :])
+        with pytest.raises(lathe.InputError, match=r"damaged|truncated|not a Lathe"):
+            load_program(path)
+
+
+def test_a_file_copied_as_text_is_told_so(path):
+    path.write_bytes(path.read_bytes().replace(b"\r\n", b"\n"))
+    with pytest.raises(lathe.InputError, match="line ends"):
+        load_program(path)
+
+
+def operation(header, name):
+    return next(op for op in header["content"]["graph"]["operations"] if op["op"] == name)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda header: header.update(version=2), "format version 2"),
+        (lambda header: header.update(kind="ciphertexts"), "holds ciphertexts, not a program"),
+        (lambda header: operation(header, "rotate").update(op="teleport"), "teleport"),
+        (lambda header: operation(header, "rotate").update(source=99), "reads a later value"),
+        (lambda header: operation(header, "rotate").update(source=0), "wrong key"),
+        (lambda header: operation(header, "rotate").update(boxes=3), "wrong shape"),
+        (lambda header: operation(header, "rotate").update(tables=0), "array"),
+        (lambda header: header["content"]["parameters"].update(lwe_dimension=900), "keys are not those of its param"),
+    ],
+)
+def test_a_header_that_does_not_hold_together_is_refused(path, change, message):
+    rewrite(path, change)
+    with pytest.raises(lathe.InputError, match=message):
+        load_program(path)
+
+
+def test_a_failed_write_leaves_the_old_file_and_no_draft(path):
+    def parts():
+        yield b"half"
+        raise OSError(28, "No space left on device")
+
+    before = path.read_bytes()
+    with pytest.raises(lathe.InputError, match="No space left"):
+        storage.write_atomically(path, parts())
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]

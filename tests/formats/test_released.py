@@ -1,0 +1,34 @@
+"""Files of every released format version still open, evaluate and decrypt. Their keys are toys, and no secret."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import lathe
+
+FOLDERS = sorted(Path(__file__).parent.glob("version-*/*"))
+ANSWERS = {
+    "blocks": {"product": 2, "scaled": [-4, 1], "tables": -5, "odd": 0},
+    "single": {0: [1, -1], 1: 3, 2: 1},
+}
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: f"{folder.parent.name}-{folder.name}")
+def test_stored_programs_keys_and_ciphertexts_work_together(folder):
+    with pytest.warns(UserWarning, match="not as secure"):
+        program = lathe.load(folder / "program")
+    keys = lathe.load(folder)
+    stored_inputs, new_inputs = lathe.load(folder / "inputs"), program.encrypt(keys, x=[3, -2], y=2, p=-1)
+    evaluated = [program.evaluate(keys.evaluation, inputs) for inputs in (stored_inputs, new_inputs)]
+    for results in (lathe.load(folder / "results"), *evaluated):
+        found = program.decrypt(keys, results)
+        answers = ANSWERS[program.report.name]
+        assert {name: np.asarray(found[name]).tolist() for name in answers} == answers
+
+
+def test_the_samples_hold_every_operation_and_every_kind_of_key():
+    with pytest.warns(UserWarning, match="not as secure"):
+        programs = [lathe.load(folder / "program")._compiled for folder in FOLDERS]
+    assert len({op.op for program in programs for op in program.graph.operations}) == 12
+    assert len({key.kind for program in programs for key in program.keys.evaluation}) == 5

@@ -1,0 +1,46 @@
+"""Writes the sample files of a new format version: `python tests/formats/write.py`. Released ones never change."""
+
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from support.toys import toy_program
+
+import lathe
+from lathe.compiler.assembly import Plan
+from lathe.compiler.network import Strategy
+from lathe.compiler.storage import VERSION
+
+VALUES = {"x": [3, -2], "y": 2, "p": -1}
+
+
+@lathe.function(x=lathe.Int(-4, 3, shape=2), y=lathe.Int(0, 2), p=lathe.Int(-1, 1, secret=False))
+def blocks(x, y, p):
+    return {"product": x[0] * x[1] * y % 7, "scaled": p * x + p, "tables": (y * y ^ p) + (y + 1) % 3 * 4, "odd": y & 1}
+
+
+@lathe.function(x=lathe.Int(-4, 3, shape=2), y=lathe.Int(0, 2), p=lathe.Int(-1, 1, secret=False))
+def single(x, y, p):
+    return x >> 1, y * y + p, y * y % 3
+
+
+SAMPLES = {
+    "refined": (blocks, Plan(sharing="many-lut", widest=4), {}),
+    "classic": (blocks, Plan(), {"circuit_bootstrap": "classic", "pack_base_log": 25, "pack_level": 1}),
+    "tree": (blocks, Plan(blocks="tree", sharing="multi-value"), {"pack_base_log": 25, "pack_level": 1}),
+    "lmp": (single, Plan("lmp"), {"lwe_log2_std": -28}),
+    "pbs-ks": (single, Plan("pbs-ks"), {"modulus_switch": "plain"}),
+}
+
+if __name__ == "__main__":
+    for name, (function, plan, changes) in SAMPLES.items():
+        folder = Path(__file__).parent / f"version-{VERSION}" / name
+        strategy = Strategy(4, 4, 4, 4) if function is blocks else Strategy(8, 8)
+        program = lathe.Program(toy_program(function.graph, strategy, plan, size=64, lwe_dimension=4, **changes))
+        keys = program.keygen(allow_insecure=True)
+        keys.save(folder)
+        program.save(folder / "program")
+        program.encrypt(keys, **VALUES).save(folder / "inputs")
+        program.evaluate(keys.evaluation, lathe.load(folder / "inputs")).save(folder / "results")
+        print(name, program.report.log2_p_fail, function(**VALUES))

@@ -1,0 +1,36 @@
+"""Parameters with no security at all, whose keys are made in an instant."""
+
+from lathe.compiler.assembly import Plan, assemble
+from lathe.compiler.fhe.demands import Demands
+from lathe.compiler.lowering import lower
+from lathe.compiler.network import Strategy
+from lathe.compiler.selection.finishing import finished
+from lathe.optimizer.goal import Goal
+from lathe.optimizer.parameters import Parameters
+
+
+def toy_parameters(graph, size=1024, circuit_bootstrap="refined", **changes):
+    """With just the keys that an FHE graph needs."""
+    demand = Demands(graph).demand(circuit_bootstrap)
+    gadgets = {
+        "pbs": (13, 3) if demand.rotates else (0, 0),
+        "ks": (8, 4) if demand.switches else (0, 0),
+        "pack": (13, 3) if demand.conversion else (0, 0),
+        "cbs": (6, 4) if graph.selects else (0, 0),
+    }
+    fields = {
+        "lwe_dimension": 12 if demand.switches else size,
+        "glwe_dimension": 1,
+        "polynomial_size": size,
+        "lwe_log2_std": -45,
+        "glwe_log2_std": -58,
+        "circuit_bootstrap": circuit_bootstrap if graph.selects else None,
+        **{f"{name}_base_log": base_log for name, (base_log, _) in gadgets.items()},
+        **{f"{name}_level": level for name, (_, level) in gadgets.items()},
+    }
+    return Parameters(**fields | changes)
+
+
+def toy_program(graph, strategy=Strategy(), plan=Plan(), **changes):  # noqa: B008  (both are frozen)
+    built = assemble(lower(graph, strategy), plan)
+    return finished(graph.name, (graph.inputs, graph.returns), built, toy_parameters(built, **changes), Goal())

@@ -1,0 +1,42 @@
+"""The worked numbers in docstrings, the examples, and the Python in the README."""
+
+import doctest
+import importlib
+import pkgutil
+import re
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import lathe
+
+ROOT = Path(__file__).resolve().parents[1]
+NEED_MORE = ("__main__", "security.worker")
+
+
+def test_docstrings_give_what_they_show():
+    names = [module.name for module in pkgutil.walk_packages(lathe.__path__, "lathe.")]
+    packages = ["lathe.backend", "lathe.compiler", "lathe.datasets", "lathe.optimizer"]
+    for package in map(importlib.import_module, packages):  # An editable install keeps these apart.
+        names += [module.name for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")]
+    results = [doctest.testmod(importlib.import_module(name)) for name in set(names) if not name.endswith(NEED_MORE)]
+    assert sum(result.failed for result in results) == 0
+    assert sum(result.attempted for result in results) > 10
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem)
+def test_examples_simulate_to_their_plain_results(path):
+    function, program, random = runpy.run_path(str(path))[path.stem], lathe.compile(path), np.random.default_rng(0)
+    for _ in range(5):
+        values = {name: random.integers(each.low, each.high + 1, each.shape) for name, each in program.inputs.items()}
+        assert np.array_equal(program.simulate(**values), function(**values))
+
+
+def test_the_readmes_python_runs(tmp_path, capsys):
+    (tmp_path / "readme.py").write_text(
+        re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)[1]
+    )
+    runpy.run_path(str(tmp_path / "readme.py"))
+    assert capsys.readouterr().out == "6\n"
