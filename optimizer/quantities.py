@@ -45,7 +45,9 @@ def bound(name: str, value: int | str | tuple[int | None, int | None]) -> tuple[
     >>> [bound("n", text)[1:] for text in (800, "700..900", "..900", (5, 7))]
     [(800, 800), (700, 900), (0, 900), (5, 7)]
     """
-    text = "..".join("" if end is None else str(end) for end in value) if isinstance(value, tuple | list) else str(value)
+    text = (
+        "..".join("" if end is None else str(end) for end in value) if isinstance(value, tuple | list) else str(value)
+    )
     ends = re.fullmatch(r"\s*(\d{1,9})\s*|\s*(\d{0,9})\s*\.\.\s*(\d{0,9})\s*", text)
     if not ends:
         raise InputError(f"{name}={text} is not a bound; write one value, or a range like 700..900, 700.. or ..900")

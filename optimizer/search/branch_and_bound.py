@@ -51,11 +51,20 @@ def cheapest(demands: Sequence[Demand], goal: Goal, ceiling: float = inf) -> Sol
     agenda = _Agenda(ceiling)
     families: dict[Structure, list[int]] = {}
     for index, demand in enumerate(demands):
-        families.setdefault(_structure(demand), []).append(index)
+        if not _too_many_selectors(demand, goal):
+            families.setdefault(_structure(demand), []).append(index)
     for structure, indices in families.items():
         _Family(structure, {index: demands[index] for index in indices}, goal, agenda).start()
     agenda.run()
     return agenda.solution() if agenda.solution else None
+
+
+def _too_many_selectors(demand: Demand, goal: Goal) -> bool:
+    """Nothing is claimed of a heavy tail past its depth, so enough of them miss the target at any parameters."""
+    if goal.tail_depth is None or goal.per_bootstrap:
+        return False
+    roundings = sum(check.count for check in demand.checks if check.noise.item(SELECTOR))
+    return bool(roundings >= 2 ** (goal.log2_p_fail - SAFETY + goal.tail_depth))
 
 
 def _structure(demand: Demand) -> Structure:
