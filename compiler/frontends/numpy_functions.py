@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
+from lathe.compiler.frontends.numpy_sequences import SEQUENCE_HANDLERS
 from lathe.compiler.frontends.recording import Recording
 from lathe.compiler.frontends.tracer import HANDLERS, Tracer, find_recording, joined, lift, record
 from lathe.compiler.graph.arrays import Values
@@ -47,10 +48,12 @@ _REDUCTIONS: dict[str, tuple[Any, ...]] = {
     "product": (np.multiply, np.prod),
     "smallest": (np.minimum, np.min, np.amin),
     "largest": (np.maximum, np.max, np.amax),
+    "any": (np.logical_or, np.any),
+    "all": (np.logical_and, np.all),
 }
 _MOVES = (
     *(np.reshape, np.ravel, np.transpose, np.swapaxes, np.moveaxis, np.squeeze, np.expand_dims, np.broadcast_to),
-    *(np.flip, np.fliplr, np.flipud, np.roll, np.rot90, np.tile, np.repeat, np.take, np.delete, np.diagonal),
+    *(np.flip, np.fliplr, np.flipud, np.roll, np.rot90, np.tile, np.repeat, np.delete, np.diagonal),
     *(np.atleast_1d, np.atleast_2d, np.copy, sliding_window_view),
 )
 _JOINS = (np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack)
@@ -116,7 +119,8 @@ def _clip(
 def _reduce(op: str, recording: Recording, x: Any, axis: Any = None, *, keepdims: bool = False) -> Tracer:
     x = lift(recording, x)
     axes = None if axis is None else normalize_axis_tuple(axis, x.ndim)
-    result = record(recording, op, x, axes=axes, boolean=x.boolean and op in ("smallest", "largest"))
+    boolean = op in ("any", "all") or (x.boolean and op in ("smallest", "largest"))
+    result = record(recording, op, x, axes=axes, boolean=boolean)
     if not keepdims:
         return result
     return result.reshape([1 if axes is None or index in axes else length for index, length in enumerate(x.shape)])
@@ -200,7 +204,7 @@ def register() -> None:
     ]
     for handler, group in groups:
         HANDLERS.update({function: partial(handler, function) for function in group})
-    HANDLERS.update(_OTHERS)
+    HANDLERS.update(_OTHERS | SEQUENCE_HANDLERS)
 
 
 _OTHERS: dict[object, Handler] = {
@@ -215,8 +219,8 @@ _OTHERS: dict[object, Handler] = {
     np.full_like: _full_like,
     np.zeros_like: lambda recording, x, *args, **options: _full_like(recording, x, 0, *args, **options),
     np.ones_like: lambda recording, x, *args, **options: _full_like(recording, x, 1, *args, **options),
-    np.any: lambda recording, x, *args, **options: _count(recording, x, *args, **options) > 0,
-    np.all: lambda recording, x, *args, **options: _count(recording, x == 0, *args, **options) == 0,
+    np.argmin: partial(_reduce, "argmin"),
+    np.argmax: partial(_reduce, "argmax"),
     np.append: lambda recording, x, values, axis=None: _join(np.concatenate, recording, [x, values], axis),
     np.outer: lambda recording, a, b: lift(recording, a).reshape(-1, 1) * lift(recording, b).reshape(-1),
     np.trace: lambda _, x, offset=0: np.diagonal(x, offset).sum(-1),

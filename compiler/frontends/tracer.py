@@ -8,9 +8,11 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from lathe.compiler.frontends.indexing import choices
 from lathe.compiler.frontends.locations import current_location
 from lathe.compiler.frontends.recording import Recording
 from lathe.compiler.graph import Array
+from lathe.compiler.graph.arithmetic import check_count
 from lathe.compiler.graph.arrays import Values, integers
 from lathe.compiler.graph.limits import Shape
 from lathe.optimizer.errors import InputError
@@ -80,17 +82,20 @@ class Tracer(NDArrayOperatorsMixin):
         return result
 
     def __getitem__(self, key: Any) -> "Tracer":
-        keys = key if isinstance(key, tuple) else (key,)
-        traced = [axis for axis, part in enumerate(keys) if isinstance(part, Tracer)]
-        if not traced:
+        if find_recording(key) is None:
             return self.rearranged(lambda positions: positions[key])
-        first, rest = keys[0], keys[1:]
-        if any(keys[axis].boolean and keys[axis].ndim for axis in traced):
+        keys = key if isinstance(key, tuple) else (key,)
+        traced = {place: lift(self.recording, part) for place, part in enumerate(keys) if find_recording(part)}
+        if any(index.boolean and index.ndim for index in traced.values()):
             raise InputError("a traced mask would make the shape depend on the inputs\nUse np.where(mask, x, 0).")
-        if not isinstance(first, Tracer) or (first.ndim and rest):
-            raise InputError("a traced index must come first, and stand alone if it is an array\nTranspose first.")
-        result = record(self.recording, "index", self, first)
-        return result[rest] if rest else result
+        if len(keys) == 1:
+            return record(self.recording, "index", self, traced[0], boolean=self.boolean)
+        candidates, spreads = choices(self.shape, keys, {place: index.shape for place, index in traced.items()})
+        result = record(self.recording, "gather", self, indices=Array(candidates))
+        for index, spread in zip(traced.values(), spreads, strict=True):
+            chosen = record(self.recording, "gather", index, indices=Array(spread))
+            result = record(self.recording, "choose", result, chosen, boolean=self.boolean)
+        return result
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if find_recording(key) is not None:
@@ -151,8 +156,10 @@ class Tracer(NDArrayOperatorsMixin):
         raise InputError("a value that depends on the inputs cannot be a key\nUse lathe.apply(mapping.get, x).")
 
     def __pow__(self, exponent: Any, modulus: Any = None) -> Any:
-        power = np.power(self, exponent)
-        return power if modulus is None else power % modulus
+        return np.power(self, exponent) if modulus is None else _modular_power(self, exponent, modulus)
+
+    def __rpow__(self, base: Any, modulus: Any = None) -> Any:
+        return pow(lift(self.recording, base), self, modulus)
 
     def __repr__(self) -> str:
         return f"<traced value of shape {self.shape}>"
@@ -177,6 +184,9 @@ class Tracer(NDArrayOperatorsMixin):
     def tolist(self) -> Any:
         return [row.tolist() for row in self] if self.shape else self
 
+    def sort(self, axis: int = -1, kind: Any = None) -> None:
+        self[...] = np.sort(self, axis, kind)
+
     def astype(self, dtype: Any) -> Any:
         if np.dtype(dtype) == np.bool_:
             return self != 0
@@ -188,6 +198,19 @@ class Tracer(NDArrayOperatorsMixin):
     max, min, prod, sum = _method(np.max), _method(np.min), _method(np.prod), _method(np.sum)
     ravel, repeat, squeeze = _method(np.ravel), _method(np.repeat), _method(np.squeeze)
     diagonal, swapaxes, take = _method(np.diagonal), _method(np.swapaxes), _method(np.take)
+    argmax, argmin, cumprod, cumsum = _method(np.argmax), _method(np.argmin), _method(np.cumprod), _method(np.cumsum)
+
+
+def _modular_power(base: Tracer, exponent: Any, modulus: Any) -> Any:
+    """Reduces after every product, so that the exponent may be large."""
+    exponent = lift(base.recording, exponent)
+    low, high = base.recording.proven_range(exponent.name)
+    check_count(low, "exponent")
+    result, square = base ** (exponent & 1) % modulus, base % modulus
+    for place in range(1, high.bit_length()):
+        square = square * square % modulus
+        result = result * np.where((exponent >> place) & 1, square, 1) % modulus
+    return result
 
 
 def _dispatch(recording: Recording, function: object, name: str, args: Any, options: Any) -> Any:

@@ -83,5 +83,11 @@ ELEMENTWISE = {
     "where": Elementwise(3, _where),
 }
 
-REDUCTIONS = {"sum": "add", "product": "mul", "smallest": "min", "largest": "max"}
-"""The elementwise operation that each reduction repeats."""
+FOLDS = {"sum": "add", "product": "mul", "smallest": "min", "largest": "max"}
+"""The elementwise operation that each repeats."""
+SCANS = {"cumsum": "add", "cumprod": "mul", "cummin": "min", "cummax": "max"}
+"""The same, for those that keep every partial result."""
+REDUCTIONS = frozenset({*FOLDS, "any", "all", "argmin", "argmax"})
+"""Each turns a row into one value."""
+ALONG_AXIS = frozenset({*SCANS, "sort"})
+"""Each turns a row into another of the same length."""

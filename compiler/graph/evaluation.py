@@ -2,19 +2,20 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
-from lathe.compiler.graph.arithmetic import ELEMENTWISE, REDUCTIONS, magnitude
+from lathe.compiler.graph.arithmetic import ALONG_AXIS, ELEMENTWISE, FOLDS, REDUCTIONS, SCANS, magnitude
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.graph.limits import check_bits
 from lathe.compiler.graph.model import Graph, Table
 from lathe.compiler.graph.node import Node
-from lathe.compiler.graph.shapes import MOVES, move, reduced_rows
+from lathe.compiler.graph.shapes import MOVES, along_axis, move, reduced_rows, windows
 from lathe.compiler.graph.values import check_inputs
 from lathe.optimizer.errors import InputError
 
-_REDUCERS: dict[str, np.ufunc] = {"sum": np.add, "product": np.multiply, "smallest": np.minimum, "largest": np.maximum}
+_UFUNCS: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
 
 
 def evaluate(graph: Graph, values: Mapping[str, object]) -> dict[str, Values]:
@@ -45,8 +46,16 @@ def _run(node: Node, arguments: list[Values], tables: Mapping[str, Table]) -> Va
         return move(node, arguments)
     if node.op in REDUCTIONS:
         return _reduce(node.op, reduced_rows(node, arguments[0]))
+    if node.op in ALONG_AXIS:
+        return along_axis(node, arguments[0], np.sort if node.op == "sort" else partial(_scan, SCANS[node.op]))
     if node.op == "matmul":
         return np.asarray(arguments[0] @ arguments[1], dtype=object)
+    if node.op == "correlate":
+        return np.asarray(windows(arguments[0], arguments[1].shape) @ arguments[1].ravel(), dtype=object)
+    if node.op == "choose":
+        array, index = arguments
+        _check_index(index, -len(array), len(array) - 1)
+        return np.take_along_axis(array, np.broadcast_to(index.astype(np.intp), (1, *array.shape[1:])), axis=0)
     # NumPy unwraps the result of a 0-d operation, and would then read it as int64.
     arguments = [np.atleast_1d(argument) for argument in arguments]
     if node.table is not None:
@@ -63,10 +72,21 @@ def _run(node: Node, arguments: list[Values], tables: Mapping[str, Table]) -> Va
 
 
 def _reduce(op: str, rows: Values) -> Values:
+    if op in ("any", "all"):
+        return np.asarray(getattr(rows != 0, op)(axis=1), dtype=np.int64)
+    if op in ("argmin", "argmax"):
+        return np.asarray(getattr(rows, op)(axis=1))
     if op == "product":
         check_bits(max((sum(item.bit_length() - 1 for item in row) for row in rows if row.all()), default=0))
         rows = np.where((rows == 0).any(axis=1, keepdims=True), 0, rows)
-    return np.asarray(_REDUCERS[op].reduce(rows, axis=1))
+    return np.asarray(_UFUNCS[FOLDS[op]].reduce(rows, axis=1))
+
+
+def _scan(op: str, rows: Values) -> Values:
+    if op == "mul":
+        before_zero = rows * np.logical_and.accumulate(rows != 0, axis=1)
+        check_bits(max((sum(item.bit_length() - 1 for item in row if item) for row in before_zero), default=0))
+    return np.asarray(_UFUNCS[op].accumulate(rows, axis=1))
 
 
 def _check_index(index: Values, low: int, high: int) -> None:

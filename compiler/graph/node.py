@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, StrictInt, model_validator
 
-from lathe.compiler.graph.arithmetic import ELEMENTWISE, REDUCTIONS
+from lathe.compiler.graph.arithmetic import ALONG_AXIS, ELEMENTWISE, REDUCTIONS
 from lathe.compiler.graph.arrays import Array, Length
 from lathe.compiler.graph.limits import check_bits
 from lathe.optimizer.errors import InputError
@@ -21,10 +21,13 @@ class _Signature(NamedTuple):
 _SIGNATURES = {
     **{name: _Signature(operation.arity) for name, operation in ELEMENTWISE.items()},
     **{name: _Signature(1, optional=("axes",)) for name in REDUCTIONS},
+    **{name: _Signature(1, optional=("axis",)) for name in ALONG_AXIS},
     "constant": _Signature(0, ("value",)),
     "lookup": _Signature(1, ("table",), ("outside",)),
     "matmul": _Signature(2),
+    "correlate": _Signature(2),
     "index": _Signature(2),
+    "choose": _Signature(2),
     "gather": _Signature(None, ("indices",)),
     "reshape": _Signature(1, ("shape",)),
     "transpose": _Signature(1, optional=("axes",)),

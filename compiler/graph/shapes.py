@@ -1,12 +1,13 @@
 """The shape of each operation's result, and the operations that only move elements."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.stride_tricks import sliding_window_view
 
-from lathe.compiler.graph.arithmetic import REDUCTIONS
+from lathe.compiler.graph.arithmetic import ALONG_AXIS, REDUCTIONS
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.graph.limits import Shape, check_shape
 from lathe.compiler.graph.node import Node
@@ -35,6 +36,18 @@ def reduced_rows(node: Node, array: Values) -> Values:
     return array.transpose(*kept, *axes).reshape(rows, columns)
 
 
+def along_axis(node: Node, array: Values, rewrite: Callable[[Values], Values]) -> Values:
+    """Carries out one of `ALONG_AXIS`. `rewrite` takes a matrix of all the rows, and gives their new elements."""
+    axis = _axis(node, array.shape)
+    rows = np.moveaxis(array, axis, -1)
+    return np.moveaxis(rewrite(rows.reshape(prod(rows.shape[:-1]), rows.shape[-1])).reshape(rows.shape), -1, axis)
+
+
+def windows(array: Values, kernel: Shape) -> Values:
+    """A matrix with a row for each element of a correlation's result, holding what the kernel covers there."""
+    return sliding_window_view(array, kernel).reshape(-1, prod(kernel))
+
+
 def result_shape(node: Node, shapes: Sequence[Shape]) -> Shape:
     """Checks that the shapes of the arguments suit the node."""
     try:
@@ -50,9 +63,17 @@ def result_shape(node: Node, shapes: Sequence[Shape]) -> Shape:
 
 def work(node: Node, shapes: Sequence[Shape], result: Shape) -> int:
     """About how many scalar steps the node takes."""
-    if node.op == "matmul":
-        return prod(result) * max(shapes[0][-1], 1)
-    return max(prod(result), prod(shapes[0]) if node.op in REDUCTIONS else 1)
+    size = prod(result)
+    match node.op:
+        case "matmul":
+            return size * max(shapes[0][-1], 1)
+        case "correlate":
+            return size * prod(shapes[1])
+        case "sort":
+            return size * (1 + result[_axis(node, result)].bit_length() ** 2 // 4)
+        case "cumsum":  # Each result is a sum of its own, of half the row on average.
+            return size * (1 + result[_axis(node, result)] // 2)
+    return max(size, prod(shapes[0]) if node.op in REDUCTIONS else 1)
 
 
 def _result_shape(node: Node, shapes: Sequence[Shape]) -> Shape:
@@ -66,11 +87,19 @@ def _result_shape(node: Node, shapes: Sequence[Shape]) -> Shape:
         return indices.shape
     if node.op in REDUCTIONS:
         axes = _reduced_axes(node, first)
-        _require(node.op in ("sum", "product") or all(first[axis] for axis in axes))
+        _require(node.op in ("sum", "product", "any", "all") or all(first[axis] for axis in axes))
         return tuple(length for axis, length in enumerate(first) if axis not in axes)
+    if node.op in ALONG_AXIS:
+        _axis(node, first)
     match node.op:
         case "matmul":
             return _matmul_shape(*shapes)
+        case "correlate":
+            _require(len(first) > 0 and all(0 < kernel <= length for length, kernel in zip(*shapes, strict=True)))
+            return tuple(length - kernel + 1 for length, kernel in zip(*shapes, strict=True))
+        case "choose":
+            _require(len(first) > 0 and first[0] > 0 and np.broadcast_shapes(first[1:], shapes[1]) == first[1:])
+            return first[1:]
         case "index":
             _require(len(first) > 0 and first[0] > 0)
             return shapes[1] + first[1:]
@@ -90,6 +119,10 @@ def _matmul_shape(left: Shape, right: Shape) -> Shape:
 
 def _reduced_axes(node: Node, shape: Shape) -> tuple[int, ...]:
     return tuple(range(len(shape))) if node.axes is None else normalize_axis_tuple(node.axes, len(shape))
+
+
+def _axis(node: Node, shape: Shape) -> int:
+    return normalize_axis_index(-1 if node.axis is None else node.axis, len(shape))
 
 
 def _require(condition: bool) -> None:

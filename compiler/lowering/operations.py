@@ -5,9 +5,10 @@ from functools import partial
 from math import gcd
 
 from lathe.compiler.graph.arithmetic import check_count
-from lathe.compiler.graph.limits import MAX_BITS, check_bits
+from lathe.compiler.graph.limits import MAX_BITS, MAX_TABLE_BITS, check_bits
 from lathe.compiler.lowering.affine import Affine, constant
 from lathe.compiler.lowering.expressions import Expressions
+from lathe.compiler.lowering.intervals import BOUNDS
 
 ZERO = constant(0)
 
@@ -69,7 +70,24 @@ def _take_multiples(e: Expressions, a: Affine, divisor: int) -> tuple[Affine, Af
 
 def power(e: Expressions, a: Affine, b: Affine) -> Affine:
     check_count(b.low, "exponent")
-    return a if b == constant(1) else e.call("pow", a, b)
+    if b == constant(1):
+        return a
+    if b == constant(2) or a.span * b.span <= 2**MAX_TABLE_BITS:
+        return e.call("pow", a, b)
+    return power_by_squaring(e, a, b)
+
+
+def power_by_squaring(e: Expressions, a: Affine, b: Affine) -> Affine:
+    """a ** b from products alone: a ** b.low, times a square of a for each bit that is set in the rest of b."""
+    low, high = BOUNDS["pow"]((a.low, a.high), (b.low, b.high))
+    result = one = constant(1)
+    for exponent in (constant(b.low), b.shifted(-b.low)):
+        square = a
+        for place in range(exponent.high.bit_length()):
+            square = multiply(e, square, square) if place else a
+            bit = remainder(e, floor_divide(e, exponent, constant(1 << place)), constant(2))
+            result = multiply(e, result, where(e, bit, square, one))
+    return result.narrowed(low, high)
 
 
 def shift_left(e: Expressions, a: Affine, b: Affine) -> Affine:

@@ -7,17 +7,17 @@ from math import prod
 import numpy as np
 
 from lathe.compiler.graph import Int, Node, Table
-from lathe.compiler.graph.arithmetic import REDUCTIONS
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.graph.limits import Shape, check_bits, describe_range
 from lathe.compiler.graph.model import in_order, node_source
 from lathe.compiler.graph.quoting import LocatedError, quote
-from lathe.compiler.graph.shapes import MOVES, move, reduced_rows, result_shape, work
+from lathe.compiler.graph.shapes import MOVES, along_axis, move, reduced_rows, result_shape, windows, work
 from lathe.compiler.lowering.affine import Affine, constant
 from lathe.compiler.lowering.atoms import Element
 from lathe.compiler.lowering.expressions import Expressions
 from lathe.compiler.lowering.intervals import width
 from lathe.compiler.lowering.operations import OPERATIONS, equal, multiply, remainder
+from lathe.compiler.lowering.sequences import REDUCERS, REWRITERS
 from lathe.compiler.lowering.tabulation import Tabulation
 from lathe.optimizer.errors import InputError
 
@@ -108,13 +108,21 @@ class Unrolling:
             return map(constant, node.value.values.ravel().tolist())
         if node.table is not None:
             return map(partial(self._lookup, node.table, node.outside == "clamp"), arrays[0].flat)
-        if node.op in REDUCTIONS:
-            return map(partial(self._reduce, REDUCTIONS[node.op]), reduced_rows(node, arrays[0]).tolist())
+        if node.op in REDUCERS:
+            return map(partial(REDUCERS[node.op], self.expressions), reduced_rows(node, arrays[0]).tolist())
+        if node.op in REWRITERS:
+            return along_axis(node, arrays[0], partial(self._rewrite, node.op)).flat
         if node.op == "matmul":
             return self._matmul(*arrays)
-        if node.op == "index":
+        if node.op == "correlate":
+            return self._matmul(windows(arrays[0], arrays[1].shape), arrays[1].ravel())
+        if node.op in ("index", "choose"):
             columns = arrays[0].reshape(len(arrays[0]), prod(arrays[0].shape[1:])).T.tolist()
-            pairs = ((column, index) for index in arrays[1].flat for column in columns)
+            pairs = (
+                ((column, index) for index in arrays[1].flat for column in columns)
+                if node.op == "index"
+                else zip(columns, np.broadcast_to(arrays[1], shape).flat, strict=True)
+            )
             return (self._index(name, position, *pair) for position, pair in enumerate(pairs))
         operands = [(array if array.shape == shape else np.broadcast_to(array, shape)).flat for array in arrays]
         return map(partial(OPERATIONS[node.op], self.expressions), *operands)
@@ -129,15 +137,8 @@ class Unrolling:
         tabulation, index = self._tabulations[name], index.shifted(-table.start)
         return (inside and e.atoms.linear(tabulation, [index])) or e.call(tabulation, index)
 
-    def _reduce(self, op: str, values: list[Affine]) -> Affine:
-        e = self.expressions
-        if op == "add":
-            return e.tightened(e.atoms.combine((1, value) for value in values))
-        while len(values) > 1:
-            paired = [OPERATIONS[op](e, a, b) for a, b in zip(values[::2], values[1::2], strict=False)]
-            check_bits(max(width((value.low, value.high)) for value in paired))
-            values = paired + values[2 * len(paired) :]
-        return values[0] if values else constant(1)
+    def _rewrite(self, op: str, rows: Values) -> Values:
+        return _array((value for row in rows.tolist() for value in REWRITERS[op](self.expressions, row)), rows.shape)
 
     def _matmul(self, left: Values, right: Values) -> Iterable[Affine]:
         left = np.atleast_2d(left)
