@@ -41,7 +41,7 @@ def sweep_figure(points: Sequence[CurvePoint], goal: Goal) -> Figure:
     cases = sorted({(point.norm, order.index(point.pattern)) for point in points})
     targets = sorted({point.target_log2_p_fail for point in points}, reverse=True)
     title = f"Cost of one lookup by failure probability: {goal.security:g} bits of security"
-    figure, panels = _panels(len(cases), 2 if len(cases) <= 4 else 4, title)
+    figure, panels = _panels(len(cases), 2 if len(cases) <= 4 else 4, title, shared=False)
     for (norm, pattern), axes in zip(cases, panels, strict=True):
         here = [point for point in points if (point.norm, point.pattern) == (norm, order[pattern])]
         for place, target in enumerate(targets):
@@ -83,21 +83,22 @@ def _conditions(goal: Goal) -> str:
     return f"{goal.security:g} bits of security, failure probability $2^{{{goal.log2_p_fail:.4g}}}${each}{target}"
 
 
-def _panels(count: int, columns: int, title: str) -> tuple[Figure, list[Axes]]:
+def _panels(count: int, columns: int, title: str, shared: bool = True) -> tuple[Figure, list[Axes]]:
     columns = min(columns, count)
     rows, width = -(-count // columns), {1: 7.5, 2: 5.5}.get(columns, 3.8)
     figure = Figure(figsize=(width * columns, 0.66 * width * rows + 0.8), layout="constrained")
     figure.suptitle(title)
     panels = [figure.add_subplot(rows, columns, 1)]
-    for place in range(1, count):
-        panels.append(figure.add_subplot(rows, columns, place + 1, sharex=panels[0], sharey=panels[0]))
+    like = panels[0] if shared else None
+    panels += [figure.add_subplot(rows, columns, place + 1, sharex=like, sharey=like) for place in range(1, count)]
     return figure, panels
 
 
 def _line(axes: Axes, points: Sequence[CurvePoint], label: str, style: int) -> None:
     if points:
         precisions, costs = zip(*sorted((point.precision, point.cost) for point in points), strict=True)
-        axes.plot(precisions, costs, marker=_MARKERS[style], color=_COLOURS[style], ms=4, linewidth=1.3, label=label)
+        (line,) = axes.plot(precisions, costs, marker=_MARKERS[style], color=_COLOURS[style], ms=4, label=label)
+        line.set(linewidth=1.3, zorder=3 - style / 100)  # Where two coincide, the one that wins ties shows.
 
 
 def _dress(axes: Axes, title: str, goal: Goal) -> None:
@@ -111,7 +112,7 @@ def _dress(axes: Axes, title: str, goal: Goal) -> None:
 def _label_ticks(axes: Axes, name: str, write: Callable[[float], str], span: float) -> None:
     """A logarithmic axis that spans few decades needs ticks between them."""
     axis = axes.xaxis if name == "x" else axes.yaxis
-    axis.set_major_locator(MaxNLocator(6) if span < 5 else LogLocator(subs=(1, 2, 5) if span < 300 else (1,)))
+    axis.set_major_locator(MaxNLocator(6) if span < 5 else LogLocator(subs=(1, 2, 5) if span < 100 else (1,)))
     axis.set_major_formatter(FuncFormatter(lambda value, _: write(value) if value > 0 else ""))
     axis.set_minor_formatter(NullFormatter())
 

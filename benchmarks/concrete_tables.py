@@ -126,9 +126,7 @@ def comparisons(reference: Path) -> Iterator[Comparison]:
 
 def report(reference: Path) -> bool:
     found = list(comparisons(reference))
-    print(
-        "| Table | Rows | Same cost | Cheaper | of which with another (k, N) | Dearer | Least cost ratio | Worst failure |"
-    )
+    print("| Table | Rows | Same cost | Cheaper | With another (k, N) | Dearer | Least cost ratio | Worst failure |")
     print("|---|---|---|---|---|---|---|---|")
     for table in ("ks_pbs", "wop"):
         rows = [each for each in found if each.table == table]

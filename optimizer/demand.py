@@ -36,7 +36,10 @@ def noise(**weights: float) -> Floats:
 
 @dataclass(frozen=True)
 class Check:
-    """`count` roundings that each fail if their noise passes margin - slack / N, on the unit torus."""
+    """`count` roundings that each fail if their noise passes margin - slack / N, on the unit torus.
+
+    `noise` weighs `selector` and `cmux` equally, as a CMux does.
+    """
 
     label: str
     margin: float

@@ -76,14 +76,15 @@ class Bounds:
         """Those pairs that neither pass the ceiling nor fail a check, even at the least n with no key switch."""
         points, weights = rings.points, self.weights[:, demands]
         sizes = np.log2(points.N).astype(np.intp)
-        cost = np.array([self.amounts(name)[demands] for name in rings.operations]).T @ rings.prices
+        # `@` would hand these small products to BLAS, whose threads stall for long on a busy machine.
+        cost = np.einsum("od,aor->adr", [self.amounts(name)[demands] for name in rings.operations], rings.prices)
         if self.cmuxes is not None and "cmux" in rings.operations:
             cost[0] += self.cmuxes[demands][:, sizes] * rings.prices[0, rings.operations.index("cmux")]
         possible = (cost[0] + least_n * cost[1] < ceiling) & (self.least_sizes[demands, None] <= points.N)
 
         columns = np.flatnonzero(possible.any(axis=0))
-        variances = rings.noise[..., columns]
-        budget = -weights @ variances[:, None]
+        variances = rings.noise.take(columns, axis=-1)
+        budget = np.einsum("cds,asr->acdr", -weights, variances)
         if self.inflation is not None and "cbs" not in rings.still_open:
             more = self.inflation[demands][:, points.cbs.level[columns].astype(np.intp)] - 1
             budget -= (more * weights[..., [SELECTOR]]) * variances[:, None, None, SELECTOR]

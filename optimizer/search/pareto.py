@@ -11,7 +11,7 @@ Mask = NDArray[np.bool_]
 def undominated(loads: Floats) -> list[int]:
     """The rows that no other row matches or passes in every column. Of equal rows, one.
 
-    >>> sorted(undominated(np.array([[1, 5], [2, 2], [1, 4], [2, 2]])))
+    >>> sorted(undominated(np.array([[1, 5], [2, 2], [1, 4], [2, 1]])))
     [0, 1]
     """
     left, front = np.lexsort(loads.T)[::-1] if len(loads) > 1 else np.arange(len(loads)), []
