@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from lathe.backend.ciphertexts import Ciphertexts
     from lathe.backend.keys import EvaluationKeys, Keys, SecretKeys
-    from lathe.compiler.frontends import apply, function, table
+    from lathe.compiler.frontends import apply, assume, function, table
     from lathe.compiler.graph import Int
     from lathe.optimization import optimize
     from lathe.optimizer.errors import InputError, LatheError, NoSolutionError
@@ -25,6 +25,7 @@ __all__ = [
     "Program",
     "SecretKeys",
     "apply",
+    "assume",
     "compile",
     "function",
     "load",
@@ -36,7 +37,7 @@ __all__ = [
 _MODULES = {
     "lathe.backend.ciphertexts": ("Ciphertexts",),
     "lathe.backend.keys": ("EvaluationKeys", "Keys", "SecretKeys"),
-    "lathe.compiler.frontends": ("apply", "function", "table"),
+    "lathe.compiler.frontends": ("apply", "assume", "function", "table"),
     "lathe.compiler.graph": ("Int",),
     "lathe.optimization": ("optimize",),
     "lathe.optimizer.errors": ("InputError", "LatheError", "NoSolutionError"),

@@ -78,7 +78,8 @@ class Program:
         return present(self._compiled.returns, client.decrypt(self._compiled, _secret(keys), results))
 
     def simulate(self, /, **values: object) -> Any:
-        """Runs the compiled operations without cryptography or noise."""
+        """Runs the compiled operations without cryptography or noise, and checks the program's assumptions."""
+        self._compiled.check_assumptions(values)
         return present(self._compiled.returns, simulate(self._compiled.graph, check_inputs(self.inputs, values)))
 
 

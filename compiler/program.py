@@ -1,5 +1,6 @@
 """A compiled program, as it is stored: an FHE graph, its parameters, and what they were chosen to meet."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Self
@@ -8,7 +9,7 @@ from pydantic import Field, model_validator
 
 from lathe.compiler import storage
 from lathe.compiler.fhe.graph import FheGraph
-from lathe.compiler.graph import Int, Returns
+from lathe.compiler.graph import Graph, Int, Returns, evaluate
 from lathe.compiler.key_specification import KeySpecification, specification
 from lathe.compiler.storage import Record
 from lathe.optimizer.assessment import rate_keys
@@ -39,6 +40,8 @@ class CompiledProgram(Record):
     requirements: Requirements
     output_log2_std: dict[str, float | None]
     """A bound on the noise of each output's ciphertexts, or None if they have none."""
+    assumptions: Graph | None = None
+    """The part of the plain graph that checks what its author assumed."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -47,7 +50,13 @@ class CompiledProgram(Record):
         ports = {name: Int(port.low, port.high, port.shape) for name, port in self.graph.inputs.items()}
         if self.inputs != ports | self.graph.public.inputs or set(self.output_log2_std) != set(self.graph.outputs):
             raise InputError("its inputs or outputs are not those of its graph")
+        if self.assumptions and self.assumptions.inputs != self.inputs:
+            raise InputError("its assumptions are about other inputs than its own")
         return self
+
+    def check_assumptions(self, values: Mapping[str, object]) -> None:
+        if self.assumptions:
+            evaluate(self.assumptions, values)
 
     @property
     def goal(self) -> Goal:

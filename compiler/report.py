@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from lathe.compiler.fhe import operations as ops
 from lathe.compiler.fhe.noise import variances
+from lathe.compiler.graph.assumptions import Assumption, list_assumptions
 from lathe.compiler.program import CompiledProgram
 from lathe.optimizer.assessment import assess, source_variances
 from lathe.optimizer.parameters import Parameters
@@ -16,6 +17,8 @@ class Report(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     name: str
+    assumptions: list[Assumption]
+    """What the results rest on that is not proven."""
     patterns: list[str]
     blind_rotations: int
     key_switches: int
@@ -45,6 +48,7 @@ def report(program: CompiledProgram) -> Report:
     for_each_bit = parameters.cbs_level if parameters.circuit_bootstrap == "classic" else 1
     return Report(
         name=program.name,
+        assumptions=list_assumptions(program.assumptions) if program.assumptions else [],
         patterns=_patterns(program),
         blind_rotations=counts["rotate"] + for_each_bit * counts["circuit_bootstrap"],
         key_switches=counts["key_switch"],

@@ -61,6 +61,7 @@ def run(
     values = check_inputs(read.inputs, given)
     with clock.stage("compile", "Compiling") as advance:
         program = build(read, pattern, parameters, settings, advance)
+    program.check_assumptions(values)
     if simulate:
         with clock.stage("evaluate", "Simulating"):
             outputs = simulator.simulate(program.graph, values)

@@ -26,6 +26,10 @@ def print_report(report: "Report") -> None:
         ("ciphertext", format_bytes(report.ciphertext_bytes)),
     ]
     print_table(f"Program {report.name}", rows)
+    if report.assumptions:
+        print_table(
+            "Assumed, and not proven", [(each.source, f"{each.low}..{each.high}") for each in report.assumptions]
+        )
     print_parameters(report.parameters)
     print_noise_shares(report.noise_shares, report.binding)
 

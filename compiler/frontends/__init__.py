@@ -1,8 +1,9 @@
 """The ways to write a program: traced Python, and the JSON graph."""
 
+from lathe.compiler.frontends.assumptions import assume
 from lathe.compiler.frontends.decorator import Function, function
 from lathe.compiler.frontends.json_graph import dump_graph, parse_graph
 from lathe.compiler.frontends.loading import load_graph
 from lathe.compiler.frontends.lookups import apply, table
 
-__all__ = ["Function", "apply", "dump_graph", "function", "load_graph", "parse_graph", "table"]
+__all__ = ["Function", "apply", "assume", "dump_graph", "function", "load_graph", "parse_graph", "table"]

@@ -6,7 +6,7 @@ from typing import Any
 from lathe.compiler.frontends.locations import Location, current_location
 from lathe.compiler.graph import Graph, Int, Node, Returns, Table
 from lathe.compiler.graph.limits import MAX_WORK, Shape
-from lathe.compiler.graph.model import argument_shapes, in_order
+from lathe.compiler.graph.model import argument_shapes, assumptions_among, in_order
 from lathe.compiler.graph.shapes import result_shape, work
 from lathe.compiler.lowering.unrolling import Unrolling
 from lathe.optimizer.errors import InputError
@@ -56,8 +56,8 @@ class Recording:
         return min((e.low for e in elements), default=0), max((e.high for e in elements), default=0)
 
     def finish(self, name: str, outputs: dict[str, str], returns: Returns) -> Graph:
-        """The graph of those outputs, without what they do not need."""
-        needed = set(in_order(self._nodes, outputs.values()))
+        """The graph of those outputs and the assumptions, without what they do not need."""
+        needed = set(in_order(self._nodes, [*assumptions_among(self._nodes), *outputs.values()]))
         nodes = {key: node for key, node in self._nodes.items() if key in needed}
         return Graph(
             name=name,

@@ -70,6 +70,10 @@ class Tracer(NDArrayOperatorsMixin):
     def T(self) -> "Tracer":
         return self.transpose()
 
+    def restate(self, equal: "Tracer") -> None:
+        """Stands from now on for another node that has the same values."""
+        self._name = equal.name
+
     def rearranged(self, move: Callable[[Values], Any]) -> "Tracer":
         """The result of a NumPy function that only moves elements, found by running it on their positions."""
         base = self if self._base is None else self._base

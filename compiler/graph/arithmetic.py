@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lathe.compiler.graph.arrays import Values
+from lathe.compiler.graph.arrays import Values, element_name
 from lathe.compiler.graph.limits import check_bits
 from lathe.optimizer.errors import InputError
 
@@ -22,6 +22,13 @@ def magnitude(values: Values) -> int:
 def check_count(lowest: int, what: str) -> None:
     if lowest < 0:
         raise InputError(f"the {what} can be {lowest}, and must not be negative")
+
+
+def check_assumption(values: Values, low: int, high: int) -> None:
+    flat = values.ravel()
+    if (outside := np.flatnonzero((flat < low) | (flat > high))).size:
+        subject = element_name("element ", values.shape, int(outside[0])) if values.ndim else "the value"
+        raise InputError(f"this assumption is broken\nIt promises {low}..{high}, and {subject} is {flat[outside[0]]}.")
 
 
 def _floordiv(a: Values, b: Values) -> Values:

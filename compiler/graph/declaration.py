@@ -12,6 +12,12 @@ from lathe.compiler.graph.limits import check_bits, check_shape
 from lathe.optimizer.errors import InputError
 
 
+def check_range(low: int, high: int) -> None:
+    check_bits(max(low.bit_length(), high.bit_length()))
+    if low > high:
+        raise InputError(f"the range {low}..{high} is empty: low must not be above high")
+
+
 @dataclass(frozen=True, init=False)
 class Int:
     """An integer in low..high, both included, or an array of them. The evaluator sees it if it is not `secret`."""
@@ -38,9 +44,7 @@ class Int:
         self.__post_init__()
 
     def __post_init__(self) -> None:
-        check_bits(max(self.low.bit_length(), self.high.bit_length()))
-        if self.low > self.high:
-            raise InputError(f"the range {self.low}..{self.high} is empty: low must not be above high")
+        check_range(self.low, self.high)
         if any(length < 1 for length in self.shape):
             raise InputError(f"the lengths in an input's shape must be 1 or more, but it is {self.shape}")
         if not isinstance(self.secret, bool):

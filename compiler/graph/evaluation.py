@@ -6,7 +6,15 @@ from functools import partial
 
 import numpy as np
 
-from lathe.compiler.graph.arithmetic import ALONG_AXIS, ELEMENTWISE, FOLDS, REDUCTIONS, SCANS, magnitude
+from lathe.compiler.graph.arithmetic import (
+    ALONG_AXIS,
+    ELEMENTWISE,
+    FOLDS,
+    REDUCTIONS,
+    SCANS,
+    check_assumption,
+    magnitude,
+)
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.graph.limits import check_bits
 from lathe.compiler.graph.model import Graph, Table
@@ -42,6 +50,9 @@ def evaluate(graph: Graph, values: Mapping[str, object]) -> dict[str, Values]:
 def _run(node: Node, arguments: list[Values], tables: Mapping[str, Table]) -> Values:
     if node.value is not None:
         return node.value.values
+    if node.op == "assume":
+        check_assumption(arguments[0], *node.assumed)
+        return arguments[0]
     if node.op in MOVES:
         return move(node, arguments)
     if node.op in REDUCTIONS:

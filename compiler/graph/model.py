@@ -99,9 +99,13 @@ class Graph(BaseModel):
         return shapes
 
     @cached_property
+    def assumptions(self) -> list[str]:
+        return assumptions_among(self.nodes)
+
+    @cached_property
     def order(self) -> list[str]:
-        """The nodes that the outputs need, each after those it reads."""
-        return in_order(self.nodes, self.outputs.values())
+        """The nodes that the assumptions and the outputs need, each after those it reads."""
+        return in_order(self.nodes, [*self.assumptions, *self.outputs.values()])
 
     def work(self, names: Iterable[str]) -> int:
         """About how many scalar steps those nodes take."""
@@ -115,6 +119,11 @@ class Graph(BaseModel):
     def error(self, source: str, message: str) -> InputError:
         """An error at `source` that quotes its line."""
         return LocatedError(quote(source, self.lines.get(source), message))
+
+
+def assumptions_among(nodes: Mapping[str, Node]) -> list[str]:
+    """An assumption is checked whether or not anything reads it."""
+    return [name for name, node in nodes.items() if node.op == "assume"]
 
 
 def node_source(name: str, node: Node) -> str:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, PlainValidator, StrictInt, mo
 
 from lathe.compiler.graph.arithmetic import ALONG_AXIS, ELEMENTWISE, REDUCTIONS
 from lathe.compiler.graph.arrays import Array, Length
+from lathe.compiler.graph.declaration import check_range
 from lathe.compiler.graph.limits import check_bits
 from lathe.optimizer.errors import InputError
 
@@ -24,6 +25,7 @@ _SIGNATURES = {
     **{name: _Signature(1, optional=("axis",)) for name in ALONG_AXIS},
     "constant": _Signature(0, ("value",)),
     "lookup": _Signature(1, ("table",), ("outside",)),
+    "assume": _Signature(1, ("low", "high")),
     "matmul": _Signature(2),
     "correlate": _Signature(2),
     "index": _Signature(2),
@@ -33,7 +35,7 @@ _SIGNATURES = {
     "transpose": _Signature(1, optional=("axes",)),
     "concatenate": _Signature(None, optional=("axis",)),
 }
-_ATTRIBUTES = ("value", "table", "outside", "indices", "shape", "axes", "axis")
+_ATTRIBUTES = ("value", "table", "outside", "indices", "shape", "axes", "axis", "low", "high")
 
 
 def _read_argument(argument: object) -> str | int:
@@ -63,6 +65,8 @@ class Node(BaseModel):
     shape: tuple[Length, ...] | None = Field(default=None, exclude_if=_absent)
     axes: tuple[StrictInt, ...] | None = Field(default=None, exclude_if=_absent)
     axis: StrictInt | None = Field(default=None, exclude_if=_absent)
+    low: StrictInt | None = Field(default=None, exclude_if=_absent)
+    high: StrictInt | None = Field(default=None, exclude_if=_absent)
     source: str | None = Field(default=None, exclude_if=_absent)
     """Where it was written, as `file:line`."""
 
@@ -81,7 +85,15 @@ class Node(BaseModel):
                     raise InputError(f"{self.op!r} needs the field {attribute!r}")
             elif attribute not in signature.required + signature.optional:
                 raise InputError(f"{self.op!r} has no field {attribute!r}")
+        if self.op == "assume":
+            check_range(*self.assumed)
         return self
+
+    @property
+    def assumed(self) -> tuple[int, int]:
+        """The range that an `assume` promises."""
+        assert self.low is not None and self.high is not None
+        return self.low, self.high
 
     @property
     def names(self) -> list[str]:

@@ -45,5 +45,7 @@ def _unroll(graph: Graph, order: tuple[str, ...]) -> tuple[Expressions, dict[str
     """`order` is part of the cache's key, since graphs that differ only in the order of their outputs are equal."""
     check_steps(graph.work(graph.order))
     unrolling = Unrolling(graph.inputs, graph.nodes, graph.tables, graph.lines)
+    for name in graph.assumptions:
+        unrolling.elements(name)
     outputs = {output: unrolling.elements(graph.outputs[output]) for output in order}
     return unrolling.expressions, outputs

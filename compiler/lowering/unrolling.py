@@ -108,6 +108,8 @@ class Unrolling:
             return map(constant, node.value.values.ravel().tolist())
         if node.table is not None:
             return map(partial(self._lookup, node.table, node.outside == "clamp"), arrays[0].flat)
+        if node.op == "assume":
+            return map(partial(_assumed, *node.assumed), arrays[0].flat)
         if node.op in REDUCERS:
             return map(partial(REDUCERS[node.op], self.expressions), reduced_rows(node, arrays[0]).tolist())
         if node.op in REWRITERS:
@@ -180,6 +182,15 @@ class Unrolling:
             )
         chosen = [equal(e, index, constant(place)) for place in range(index.low, index.high + 1)]
         return self._dot(chosen, choices).narrowed(low, high)
+
+
+def _assumed(low: int, high: int, value: Affine) -> Affine:
+    narrowed = value.narrowed(low, high)
+    if not max(low, value.low) <= narrowed.low <= min(high, value.high):
+        steps = f" in steps of {abs(value.stride)}" if value.terms and abs(value.stride) > 1 else ""
+        details = f"It promises {low}..{high}, and the value spans {value.low}..{value.high}{steps}."
+        raise InputError(f"this assumption can never hold\n{details}")
+    return narrowed
 
 
 def _outside(index: Affine, low: int, high: int) -> InputError:

@@ -9,6 +9,7 @@ from lathe.compiler.fhe.demands import CircuitBootstrap, Demands, Extender, exte
 from lathe.compiler.fhe.graph import FheGraph
 from lathe.compiler.fhe.interpreter import Progress
 from lathe.compiler.graph import Graph
+from lathe.compiler.graph.assumptions import assumed_part
 from lathe.compiler.program import CompiledProgram
 from lathe.compiler.selection.candidates import Candidates
 from lathe.compiler.selection.extensions import extenders
@@ -58,7 +59,8 @@ def compile_graph(
     if best is None:
         raise _failure(graph, unmet, goal, parameters) if unmet else _refusal(graph, candidates.refusal)
     chosen = extended(best.graph, best.extend) if best.extend else best.graph
-    return finished(graph.name, (graph.inputs, graph.returns), chosen, best.solution.parameters, goal)
+    program = finished(graph.name, (graph.inputs, graph.returns), chosen, best.solution.parameters, goal)
+    return program.model_copy(update={"assumptions": assumed_part(graph)})
 
 
 def _demands(
