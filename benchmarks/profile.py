@@ -133,7 +133,7 @@ def fitted_cases() -> Iterator[Case]:
             if size <= 32768:  # Past that, n is too small for the exponents to be typical.
                 yield rotation_case(x, 1, 2)
     for narrow, level in ((True, 6), (True, 10), (False, 4), (False, 6)):
-        x = Point(n=900, N=2048, ks=Gadget(3, level), narrow=narrow)
+        x = Point(n=900, N=4096, ks=Gadget(3, level), narrow=narrow)  # Several times the last cache.
         for count in (1, 8, 64):
             name = f"{count} key switch(es), {32 if narrow else 64} bits, l={level}"
             yield Case(name, x, operators.key_switch_work(count), partial(key_switch, count=count))
