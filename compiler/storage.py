@@ -22,6 +22,7 @@ from pydantic import (
     ValidationInfo,
 )
 
+from lathe.compiler.collector import rare_collections
 from lathe.optimizer.errors import InputError
 
 MAGIC = b"\x89LATHE\r\n"
@@ -96,6 +97,7 @@ def write_atomically(path: Path, parts: Iterable[bytes | memoryview], mode: int 
             draft.unlink()
 
 
+@rare_collections()
 def save(path: str | Path, kind: Kind, record: Record) -> None:
     path, arrays = Path(path), list[NDArray[Any]]()
     refuse_overwriting_keys(path)
@@ -138,6 +140,7 @@ def kind_of(path: str | Path) -> Kind:
         return _read_header(file, Path(path)).kind
 
 
+@rare_collections()
 def load(path: str | Path, kind: Kind, model: type[R]) -> R:
     path = Path(path)
     with _open(path) as file:

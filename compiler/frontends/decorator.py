@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
+from lathe.compiler.collector import rare_collections
 from lathe.compiler.frontends import numpy_functions
 from lathe.compiler.frontends.locations import Location, current_location, locate, origin
 from lathe.compiler.frontends.recording import Recording
@@ -38,6 +39,7 @@ class Function:
         return body(*positional, **keywords)
 
     @cached_property
+    @rare_collections()
     def graph(self) -> Graph:
         recording = Recording(self.inputs)
         values = {name: Tracer(recording, name) for name in self.inputs}

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from lathe.compiler.collector import rare_collections
 from lathe.compiler.graph import Graph
 from lathe.compiler.graph.limits import check_bits
 from lathe.optimizer.errors import InputError
@@ -34,6 +35,7 @@ def dump_graph(graph: Graph) -> str:
     return "{\n" + ",\n".join(f'  "{key}": {section(value)}' for key, value in graph.model_dump().items()) + "\n}\n"
 
 
+@rare_collections()
 def parse_graph(text: str | bytes) -> Graph:
     """Reads a JSON graph. Bytes may begin with a byte-order mark."""
     try:

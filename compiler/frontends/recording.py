@@ -52,14 +52,14 @@ class Recording:
         """A range that holds every element of an input or node."""
         if name in self.inputs:
             return self.inputs[name].low, self.inputs[name].high
-        elements = self._unrolling.elements(name)
+        elements = self._unrolling.elements(name, seal=False)
         return min((e.low for e in elements), default=0), max((e.high for e in elements), default=0)
 
     def finish(self, name: str, outputs: dict[str, str], returns: Returns) -> Graph:
         """The graph of those outputs and the assumptions, without what they do not need."""
         needed = set(in_order(self._nodes, [*assumptions_among(self._nodes), *outputs.values()]))
         nodes = {key: node for key, node in self._nodes.items() if key in needed}
-        return Graph(
+        graph = Graph(
             name=name,
             inputs=self.inputs,
             tables={node.table: self._tables[node.table] for node in nodes.values() if node.table},
@@ -68,3 +68,5 @@ class Recording:
             returns=returns,
             lines={node.source: self._lines[node.source] for node in nodes.values() if node.source},
         )
+        self._unrolling.hand_over(graph)
+        return graph

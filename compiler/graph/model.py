@@ -75,8 +75,8 @@ class Graph(BaseModel):
             self._check_known(f"output {output!r} is", [name])
         if self.returns == "single" and len(self.outputs) != 1:
             raise InputError(f"'returns' is 'single', but there are {len(self.outputs)} outputs")
-        if (steps := self.work(self.nodes)) > MAX_WORK:
-            raise InputError(f"the graph takes {steps:,} scalar steps, and the limit is {MAX_WORK:,}")
+        if self.steps > MAX_WORK:
+            raise InputError(f"the graph takes {self.steps:,} scalar steps, and the limit is {MAX_WORK:,}")
         return self
 
     def _check_known(self, reader: str, names: Iterable[str]) -> None:
@@ -106,6 +106,10 @@ class Graph(BaseModel):
     def order(self) -> list[str]:
         """The nodes that the assumptions and the outputs need, each after those it reads."""
         return in_order(self.nodes, [*self.assumptions, *self.outputs.values()])
+
+    @cached_property
+    def steps(self) -> int:
+        return self.work(self.nodes)
 
     def work(self, names: Iterable[str]) -> int:
         """About how many scalar steps those nodes take."""

@@ -24,7 +24,7 @@ class Affine(NamedTuple):
     @property
     def stride(self) -> int:
         """The gcd of the weights, with the sign of the first."""
-        if len(self.terms) == 1:
+        if len(self.terms) == 1 or self.terms[0][1] in (1, -1):
             return self.terms[0][1]
         step = gcd(*[weight for _, weight in self.terms])
         return step if self.terms[0][1] > 0 else -step

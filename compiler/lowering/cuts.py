@@ -27,6 +27,8 @@ class Cuts:
         self, operation: Operation, operands: Sequence[Affine], inner: Mapping[int, Cut], limit: int
     ) -> Cut | None:
         """The cut that replaces some atoms by cuts of their own, if its table has at most `limit` entries."""
+        if len(inner) > 1 and self.too_wide(inner, limit):
+            return None
         sums = [self._describe(operand, inner, None) for operand in operands]
         leaves = _leaves(sums)
         size = prod([leaf.span for leaf in leaves])
@@ -40,6 +42,14 @@ class Cuts:
                 overlapping = self._tabulate(operation, operands, sums, leaves)
                 return self.direct(overlapping.table, overlapping.leaves, lambda index: index)
         return self._tabulate(operation, operands, sums, leaves) if size <= limit else None
+
+    def too_wide(self, inner: Mapping[int, Cut], limit: int) -> bool:
+        """Whether the leaves of those cuts alone are more than `through` can take. Most tries end here."""
+        spans = {leaf.terms: leaf.high + 1 for cut in inner.values() for leaf in cut.leaves}
+        size = prod(spans.values())
+        if size <= limit or size > 64 * limit:
+            return size > limit
+        return prod([self._atoms[index].span for index in {index for terms in spans for index, _ in terms}]) > limit
 
     def _unary(self, operation: Operation, operand: Affine) -> Cut:
         """A shortcut for the commonest case."""

@@ -47,6 +47,8 @@ class Expressions:
         """Narrows or folds a sum by listing its values, when its terms depend on the same few things."""
         if not 1 < len(value.terms) <= MAX_TERMS or not (views := self._views([value])):
             return value
+        if self.cuts.too_wide(views, SMALL):
+            return value
         roots = [
             {root for leaf in views[index].leaves for root, _ in leaf.terms} if index in views else {index}
             for index, _ in value.terms

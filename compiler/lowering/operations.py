@@ -148,7 +148,20 @@ def extreme(op: str, e: Expressions, a: Affine, b: Affine) -> Affine:
         return a if (difference.low >= 0) == (op == "min") else b
     if not a.terms:
         return e.call(op, b, a)
+    return _from_excess(op, e, a, b, e.call("max", difference, ZERO))
+
+
+def ordered(e: Expressions, a: Affine, b: Affine) -> tuple[Affine, Affine]:
+    """The minimum and the maximum, as `extreme` gives them, in half the time."""
+    a, b = sorted((a, b), key=lambda value: (len(value.terms), value))
+    difference = subtract(e, b, a)
+    if not a.terms or not difference.low < 0 < difference.high:
+        return extreme("min", e, a, b), extreme("max", e, a, b)
     excess = e.call("max", difference, ZERO)
+    return _from_excess("min", e, a, b, excess), _from_excess("max", e, a, b, excess)
+
+
+def _from_excess(op: str, e: Expressions, a: Affine, b: Affine, excess: Affine) -> Affine:
     if op == "min":
         return subtract(e, b, excess).narrowed(min(a.low, b.low), min(a.high, b.high))
     return add(e, a, excess).narrowed(max(a.low, b.low), max(a.high, b.high))

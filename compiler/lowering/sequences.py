@@ -10,7 +10,7 @@ from lathe.compiler.graph.limits import check_bits
 from lathe.compiler.lowering.affine import Affine, constant
 from lathe.compiler.lowering.expressions import Expressions
 from lathe.compiler.lowering.intervals import width
-from lathe.compiler.lowering.operations import OPERATIONS, ZERO, equal, extreme, less, negation, where
+from lathe.compiler.lowering.operations import OPERATIONS, ZERO, equal, extreme, less, negation, ordered, where
 
 _COUNTED_BITS = 15
 """So many bits add up to 16 values, which the cheapest lookup holds."""
@@ -55,7 +55,7 @@ def sort(e: Expressions, values: list[Affine]) -> list[Affine]:
     """Each exchange is one lookup, which the minimum and the maximum share."""
     values = list(values)
     for i, j in exchanges(len(values)):
-        values[i], values[j] = extreme("min", e, values[i], values[j]), extreme("max", e, values[i], values[j])
+        values[i], values[j] = ordered(e, values[i], values[j])
     return values
 
 

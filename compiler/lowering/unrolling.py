@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from math import prod
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from lathe.compiler.graph import Int, Node, Table
+from lathe.compiler.graph import Graph, Int, Node, Table
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.graph.limits import Shape, check_bits, describe_range
 from lathe.compiler.graph.model import in_order, node_source
@@ -23,6 +24,8 @@ from lathe.optimizer.errors import InputError
 
 MAX_STEPS = 2**25
 MAX_CHOICES = 1024
+
+_begun: WeakKeyDictionary[Graph, "Unrolling"] = WeakKeyDictionary()
 
 
 def check_steps(steps: int) -> None:
@@ -52,16 +55,30 @@ class Unrolling:
         self._tabulations: dict[str, Tabulation] = {}
         self._steps = 0
 
-    def elements(self, name: str) -> list[Affine]:
+    def elements(self, name: str, seal: bool = True) -> list[Affine]:
         """The elements of an input or a node, in C order."""
-        for needed in in_order(self._nodes, [name], self._arrays):
+        self.extend(in_order(self._nodes, [name], self._arrays))
+        return list(self._read(name, seal).flat)
+
+    def hand_over(self, graph: Graph) -> None:
+        """Spares `unroll` the work that tracing the graph has done."""
+        _begun[graph] = self
+
+    def began(self, order: list[str]) -> bool:
+        done = [name for name in self._arrays if name not in self._inputs]
+        return done == order[: len(done)]
+
+    def extend(self, names: Iterable[str]) -> None:
+        """Each of those nodes comes after the ones that it reads."""
+        for needed in names:
+            if needed in self._arrays:
+                continue
             node = self._nodes[needed]
             self.expressions.source = source = node_source(needed, node)
             try:
                 self._arrays[needed] = self._unroll(needed, node)
             except InputError as error:
                 raise LocatedError(quote(source, self._lines.get(source), str(error))) from None
-        return list(self._read(name, seal=True).flat)
 
     def _read(self, argument: str | int, seal: bool) -> Values:
         """Sealing hides how a public node was computed, so that its work stays in the clear, as array operations."""
@@ -182,6 +199,24 @@ class Unrolling:
             )
         chosen = [equal(e, index, constant(place)) for place in range(index.low, index.high + 1)]
         return self._dot(chosen, choices).narrowed(low, high)
+
+
+def unroll(graph: Graph) -> Unrolling:
+    """The result is the same whether the graph was just traced or was read from a file."""
+    if graph.steps > MAX_STEPS:
+        check_steps(graph.work(graph.order))
+    order, unrolling = _order(graph), _begun.pop(graph, None)
+    if unrolling is None or not unrolling.began(order):
+        unrolling = Unrolling(graph.inputs, graph.nodes, graph.tables, graph.lines)
+    unrolling.extend(order)
+    return unrolling
+
+
+def _order(graph: Graph) -> list[str]:
+    """The arguments of lookups come first, as when tracing proves their ranges."""
+    needed = set(graph.order)
+    lookups = (node for name, node in graph.nodes.items() if node.table is not None and name in needed)
+    return in_order(graph.nodes, [*(name for node in lookups for name in node.names), *graph.order])
 
 
 def _assumed(low: int, high: int, value: Affine) -> Affine:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from math import floor, inf
 
 from lathe.compiler.assembly import UnfitError
+from lathe.compiler.collector import rare_collections
 from lathe.compiler.fhe.demands import CircuitBootstrap, Demands, Extender, extended
 from lathe.compiler.fhe.graph import FheGraph
 from lathe.compiler.fhe.interpreter import Progress
@@ -31,6 +32,7 @@ class _Choice:
     solution: Solution
 
 
+@rare_collections()
 def compile_graph(
     graph: Graph,
     goal: Goal,

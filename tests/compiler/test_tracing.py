@@ -6,7 +6,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from support.networks import assert_matches
 
 import lathe
+from lathe.compiler.frontends import dump_graph, parse_graph
 from lathe.compiler.lowering import lower
+from lathe.compiler.lowering.unrolling import unroll
 from lathe.compiler.network import Strategy
 from lathe.optimizer.errors import InputError
 
@@ -230,3 +232,17 @@ def test_what_cannot_be_traced_is_refused_at_its_line(message):
 def test_wrong_declarations_and_calls(mistake, message):
     with pytest.raises(InputError, match=message):
         mistake()
+
+
+@pytest.mark.parametrize("looks_aside", [False, True])
+def test_what_tracing_has_unrolled_does_not_change_the_network(looks_aside):
+    @lathe.function(x=lathe.Int(0, 3, 3), p=lathe.Int(0, 3, secret=False))
+    def function(x, p):
+        early = x[2] * x[1]
+        if looks_aside:
+            lathe.apply(abs, x[1] * x[0])
+        return early + lathe.apply(math.isqrt, lathe.apply(math.isqrt, p * p + p) + abs(x - 1))
+
+    resumed, fresh = unroll(function.graph), unroll(parse_graph(dump_graph(function.graph)))
+    assert resumed.elements(function.graph.outputs["out"]) == fresh.elements(function.graph.outputs["out"])
+    assert len(resumed.expressions.atoms) == len(fresh.expressions.atoms)
