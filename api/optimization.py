@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from numbers import Real
+from os import PathLike
 from typing import Any, Unpack, cast, get_args
 
 from lathe.optimizer import query
@@ -13,6 +14,7 @@ from lathe.optimizer.quantities import bound, byte_count, log2_probability
 from lathe.optimizer.security.oracle import HIGHEST_LEVEL, LOWEST_LEVEL
 from lathe.optimizer.targets import TARGETS
 from lathe.problems import as_input_error
+from lathe.profile_files import load_profile
 from lathe.settings import Bound, GoalSettings
 
 BOUNDABLE = (*SEARCHED, *query.VARIANT_BOUNDS)
@@ -24,6 +26,7 @@ def goal_from(
     p_fail: float | str | None = None,
     p_fail_per_bootstrap: float | str | None = None,
     cost_model: str = "time",
+    profile: str | PathLike[str] | None = None,
     max_key_size: float | str | None = None,
     max_ciphertext_size: float | str | None = None,
     bounds: Mapping[str, Bound] | None = None,
@@ -41,6 +44,8 @@ def goal_from(
         raise InputError("give p_fail, for a whole run, or p_fail_per_bootstrap, but not both")
     _check_choice("cost_model", cost_model, get_args(CostName))
     _check_choice("target", target, tuple(TARGETS))
+    if profile is not None and target != "lathe":
+        raise InputError(f"a profile prices Lathe's own kernels, so it cannot go with the target {target}")
     if bounds is not None and not isinstance(bounds, Mapping):
         raise InputError("bounds maps the names of parameters to values or ranges, like {'ks_level': '2..4'}")
     for name in bounds or ():
@@ -51,6 +56,7 @@ def goal_from(
         log2_p_fail=-128 if probability is None else log2_probability(probability),
         per_bootstrap=p_fail_per_bootstrap is not None,
         cost_model=cast(CostName, cost_model),
+        profile=None if profile is None else load_profile(profile),
         max_key_bytes=None if max_key_size is None else byte_count(max_key_size),
         max_ciphertext_bytes=None if max_ciphertext_size is None else byte_count(max_ciphertext_size),
         bounds=tuple(sorted(bound(name, value) for name, value in (bounds or {}).items())),

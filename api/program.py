@@ -143,7 +143,9 @@ def build(
 ) -> CompiledProgram:
     if isinstance(source, CompiledProgram):
         given = [*settings, *(name for name, value in (("pattern", pattern), ("parameters", parameters)) if value)]
-        if given:
+        if given == ["profile"]:
+            return source.priced_by(goal_from(**settings).profile)
+        if given := [name for name in given if name != "profile"]:
             raise InputError(
                 f"{source.name} is already compiled, so {given[0]} cannot be set; compile its source again"
             )

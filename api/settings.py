@@ -1,6 +1,10 @@
-"""The settings that make a goal. They have the same names in Python, on the command line and over HTTP."""
+"""The settings that make a goal. They have the same names in Python, on the command line and over HTTP.
+
+The service takes no `profile`, which names a file.
+"""
 
 from collections.abc import Mapping
+from os import PathLike
 from typing import TypedDict
 
 Bound = int | str | tuple[int | None, int | None]
@@ -14,6 +18,7 @@ class GoalSettings(TypedDict, total=False):
     p_fail: float | str | None
     p_fail_per_bootstrap: float | str | None
     cost_model: str
+    profile: str | PathLike[str] | None
     max_key_size: float | str | None
     max_ciphertext_size: float | str | None
     bounds: Mapping[str, Bound] | None

@@ -7,8 +7,6 @@ the fitted prices, and the profile's prices for streaming are zero.
 """
 
 import argparse
-import json
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -76,8 +74,7 @@ def main() -> None:
         switch_stream=0.0,
         addition=rounded(next(seconds) / ((ADDITIONS[0] + 1) * ADDITIONS[1])),
     )
-    fields = (f" {json.dumps(name)}: {json.dumps(value)}" for name, value in asdict(profile).items())
-    options.output.write_text("{\n" + ",\n".join(fields) + "\n}\n", encoding="utf-8")
+    options.output.write_text(profile.as_text(), encoding="utf-8")
     print("| N | Transform, ns | Product, ns | Worst error of the fit |\n" + "|---" * 4 + "|")
     for power, (transform, multiply, error) in zip(LOG2_SIZES, fits, strict=True):
         print(f"| {2**power} | {transform * 1e9:.2f} | {multiply * 1e9:.2f} | {error:.1%} |")

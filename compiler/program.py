@@ -12,6 +12,7 @@ from lathe.compiler.fhe.graph import FheGraph
 from lathe.compiler.graph import Graph, Int, Returns, evaluate
 from lathe.compiler.key_specification import KeySpecification, specification
 from lathe.compiler.storage import Record
+from lathe.datasets.profiles import Profile
 from lathe.optimizer.assessment import rate_keys
 from lathe.optimizer.demand import Demand
 from lathe.optimizer.errors import InputError
@@ -27,6 +28,8 @@ class Requirements(Record):
     log2_p_fail: Annotated[float, Field(lt=0)]
     per_bootstrap: bool
     cost_model: CostName
+    profile: Profile | None = None
+    """None for the shipped one."""
 
 
 class CompiledProgram(Record):
@@ -60,7 +63,7 @@ class CompiledProgram(Record):
 
     @property
     def goal(self) -> Goal:
-        return Goal(**self.requirements.model_dump())
+        return Goal(**dict(self.requirements))
 
     @cached_property
     def demands(self) -> "Demands":
@@ -80,6 +83,10 @@ class CompiledProgram(Record):
         if key.unrated:
             return f"the {name} has no security rating: {key.unrated}"
         return f"the {name} has {key.security_bits:.1f} bits of security, under {self.requirements.security:g}"
+
+    def priced_by(self, profile: Profile | None) -> Self:
+        """The same program, whose times are predicted for another machine."""
+        return self.model_copy(update={"requirements": self.requirements.model_copy(update={"profile": profile})})
 
     def save(self, path: str | Path) -> None:
         storage.save(path, "program", self)

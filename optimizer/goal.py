@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from lathe.datasets.profiles import profile
+from lathe.datasets.profiles import Profile, profile
 from lathe.optimizer.cost_models import CostModel, KeySize, MeasuredTime, OperationCount
 from lathe.optimizer.targets import LATHE, Target
 
@@ -22,12 +22,14 @@ class Goal:
     max_key_bytes: int | None = None
     max_ciphertext_bytes: int | None = None
     bounds: Bounds = ()
+    profile: Profile | None = None
+    """Replaces the one that is shipped for the target."""
     target: Target = LATHE
 
     @property
     def costs(self) -> CostModel:
         if self.cost_model == "time":
-            return MeasuredTime(profile(self.target.profile))
+            return MeasuredTime(self.profile or profile(self.target.profile))
         return OperationCount() if self.cost_model == "operations" else KeySize()
 
     @property

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from lathe.cli import audits, curves, measurements, parameters, programs, security, serving
+from lathe.cli import audits, calibration, curves, measurements, parameters, programs, security, serving
 from lathe.optimizer.errors import LatheError, NoSolutionError
 from lathe.problems import explain
 
@@ -41,7 +41,7 @@ def _lathe(
     """
 
 
-for _module in (programs, parameters, curves, audits, security, measurements, serving):
+for _module in (programs, parameters, curves, audits, security, measurements, calibration, serving):
     _module.register(app)
 
 

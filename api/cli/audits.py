@@ -15,7 +15,7 @@ from lathe.settings import GoalSettings
 _SETS = "a parameter set as JSON or Rust source, FILE.rs:CONSTANT, a published set's name, or - for standard input"
 
 
-@with_goal(without=("bounds",))
+@with_goal(without=("profile", "bounds"))
 def check(
     file: Annotated[str, typer.Argument(metavar="FILE", help=f"A compiled program, {_SETS}.")],
     settings: GoalSettings,
@@ -47,7 +47,7 @@ def check(
     raise typer.Exit(0 if found.ok else 1)
 
 
-@with_goal(without=("cost_model", "max_key_size", "max_ciphertext_size", "bounds", "target"))
+@with_goal(without=("cost_model", "profile", "max_key_size", "max_ciphertext_size", "bounds", "target"))
 def export(
     file: Annotated[str, typer.Argument(metavar="FILE", help=f"{_SETS[0].upper()}{_SETS[1:]}.")],
     settings: GoalSettings,

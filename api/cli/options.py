@@ -41,6 +41,10 @@ PFailPerBootstrap = Annotated[
 CostModel = Annotated[
     str | None, _text("--cost-model", "NAME", "What to minimize: time, operations or key-size.  [default: time]")
 ]
+Profile = Annotated[
+    str | None,
+    _text("--profile", "FILE", "Price time by what `lathe calibrate` wrote.  [default: the shipped profile]"),
+]
 MaxKeySize = Annotated[str | None, _text("--max-key-size", "SIZE", "Limit on evaluation keys in memory: 200MB, 1GiB.")]
 MaxCiphertextSize = Annotated[str | None, _text("--max-ciphertext-size", "SIZE", "Limit on one LWE ciphertext: 16kB.")]
 Bounds = Annotated[
@@ -56,6 +60,7 @@ _GOAL_OPTIONS = {
     "p_fail": PFail,
     "p_fail_per_bootstrap": PFailPerBootstrap,
     "cost_model": CostModel,
+    "profile": Profile,
     "max_key_size": MaxKeySize,
     "max_ciphertext_size": MaxCiphertextSize,
     "bounds": Bounds,

@@ -1,8 +1,11 @@
 """The threads, the vector instructions and the memory of this computer."""
 
 import os
+import platform
+import re
 import sys
 from functools import cache
+from pathlib import Path
 
 import psutil
 
@@ -29,6 +32,12 @@ def instruction_set() -> str:
     if name not in available:
         raise InputError(f"{INSTRUCTION_SET_VARIABLE} is {name!r}, and this processor has {', '.join(available)}")
     return name
+
+
+def processor() -> str:
+    details = Path("/proc/cpuinfo").read_text(encoding="utf-8") if Path("/proc/cpuinfo").exists() else ""
+    found = re.search(r"cpu family\s*: (\d+)\nmodel\s*: (\d+)\nmodel name\s*: (.*)", details)
+    return f"{found[3]} (family {found[1]}, model {found[2]})" if found else platform.processor() or platform.machine()
 
 
 def machine(threads: int | None = None) -> _native.Machine:

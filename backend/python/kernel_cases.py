@@ -1,43 +1,26 @@
-"""Times the backend's kernels on one thread, and fits the profile that the optimizer prices parameters with.
-
-    python benchmarks/profile.py -o datasets/profile-lathe.json    # fit, and write
-    python benchmarks/profile.py                                   # only check the shipped profile
+"""The kernel calls that a calibration times. Their keys and inputs are random words, which cost what real ones do.
 
 Rotations, key switches and linear maps are fitted. Wide extensions, packings, circuit bootstraps and vertical packings
-only test the fit. Exits with status 1 if any prediction is more than 30% out. Keys and inputs are random words.
+only test the fit.
 """
 
-import argparse
-import json
-import platform
-import re
-import sys
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from pathlib import Path
-from time import process_time, sleep
 
 import numpy as np
-from scipy.linalg import block_diag
-from scipy.optimize import nnls
+from numpy.typing import NDArray
 
 from lathe.backend import _native
-from lathe.backend.machine import instruction_set, machine
-from lathe.datasets.profiles import Profile, profile
+from lathe.backend.machine import machine
 from lathe.optimizer import operators
-from lathe.optimizer.cost_models import MeasuredTime, total_cost
-from lathe.optimizer.demand import Demand, Work
-from lathe.optimizer.point import Floats, Gadget, Point
+from lathe.optimizer.cost_models.fitting import LOG2_SIZES
+from lathe.optimizer.demand import Work
+from lathe.optimizer.point import Gadget, Point
 
-LOG2_SIZES = range(8, 19)
 KEY_WORDS = 2**23
 """Bootstrap keys are given the n that makes them this large, so that they come from memory."""
-TOLERANCE = 0.3
-SMOOTHING = 0.5
-"""A nanosecond between the prices of neighbouring N counts as this much relative error. Large N have too few shapes to
-tell their three prices apart."""
-REPEATS = 3
+
 Kernel = Callable[[], object]
 random = np.random.default_rng(0)
 
@@ -50,24 +33,20 @@ class Case:
     prepare: Callable[[Point], Kernel]
     fitted: bool = True
 
-    def predicted(self, prices: Profile) -> float:
-        return float(total_cost(MeasuredTime(prices), Demand((), self.work, self.x.conversion), self.x))
 
-    def measured(self) -> float:
-        kernel, seconds = self.prepare(self.x), []
-        for _ in range(REPEATS):
-            start = process_time()
-            kernel()
-            sleep(0.001)  # The worker's time is counted once it has stopped.
-            seconds.append(process_time() - start)
-        return min(seconds)
+def all_cases() -> list[Case]:
+    return [*fitted_cases(), *held_out_cases()]
 
 
-def words(*shape: int) -> np.ndarray:
+def forget_keys() -> None:
+    key.cache_clear()
+
+
+def words(*shape: int) -> NDArray[np.uint64]:
     return random.integers(2**64, size=shape, dtype=np.uint64)
 
 
-def indices(count: int) -> np.ndarray:
+def indices(count: int) -> NDArray[np.uint32]:
     return np.arange(count, dtype=np.uint32)
 
 
@@ -147,7 +126,8 @@ def held_out_cases() -> Iterator[Case]:
     for k, size in ((1, 2048), (2, 1024), (4, 512)):
         x, ring = Point(n=640, k=k, N=size, pbs=Gadget(15, 2), pack=Gadget(15, 1), boxes=16), f"k={k} N={size}"
         for count in (1, 8):
-            work, kernel = operators.packing_work(count), partial(packing, count=count)
+            kernel: Callable[[Point], Kernel] = partial(packing, count=count)
+            work = operators.packing_work(count)
             yield Case(f"{count} packing(s), {ring}", replace(x, conversion="packing"), work, kernel, False)
         classic = replace(x, conversion="classic", pack=Gadget(15, 2), cbs=Gadget(7, 2))
         refined = replace(x, conversion="refined", pack=Gadget(12, 3), cbs=Gadget(5, 3))
@@ -157,50 +137,3 @@ def held_out_cases() -> Iterator[Case]:
         for bits in (16, 20):
             work, kernel = Work(selections={bits: 1}), partial(vertical_packing, bits=bits)
             yield Case(f"a vertical packing of {bits} bits, {ring}", refined, work, kernel, False)
-
-
-def as_profile(prices: Floats, origin: str = "") -> Profile:
-    rounded = [float(f"{price:.3g}") for price in prices]
-    by_size = (tuple(rounded[part * len(LOG2_SIZES) :][: len(LOG2_SIZES)]) for part in range(3))
-    return Profile(origin, LOG2_SIZES[0], *by_size, *rounded[-4:])
-
-
-def fit(cases: list[Case], seconds: Floats) -> Profile:
-    """Predictions are linear in the prices, so those with the least relative error are a least-squares solution."""
-    units = [as_profile(unit) for unit in np.eye(3 * len(LOG2_SIZES) + 4)]
-    amounts = np.array([[case.predicted(unit) for unit in units] for case in cases]) / seconds[:, None]
-    chosen = 1e-9 * amounts[[case.fitted for case in cases]]
-    steps = np.diff(np.eye(len(LOG2_SIZES)), axis=0)
-    penalties = SMOOTHING * block_diag(steps, steps, steps, np.zeros((1, 4)))
-    nanoseconds, _ = nnls(np.vstack([chosen, penalties]), np.r_[np.ones(len(chosen)), np.zeros(len(penalties))])
-    method = "least squares on the least CPU time of several runs, by benchmarks/profile.py"
-    return as_profile(1e-9 * nanoseconds, f"One thread of {processor()} with {instruction_set()}; {method}")
-
-
-def processor() -> str:
-    details = Path("/proc/cpuinfo").read_text(encoding="utf-8") if Path("/proc/cpuinfo").exists() else ""
-    found = re.search(r"cpu family\s*: (\d+)\nmodel\s*: (\d+)\nmodel name\s*: (.*)", details)
-    return f"{found[3]} (family {found[1]}, model {found[2]})" if found else platform.processor() or platform.machine()
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("-o", "--output", type=Path, help="where to write the fitted profile")
-    parser.add_argument("--rounds", type=int, default=2, help="passes over all the cases; more outlast a busy spell")
-    options = parser.parse_args()
-    cases = [*fitted_cases(), *held_out_cases()]
-    seconds = np.min([[case.measured() for case in cases] for _ in range(options.rounds)], axis=0)
-    prices = fit(cases, seconds) if options.output else profile("lathe")
-    if options.output:
-        fields = (f" {json.dumps(name)}: {json.dumps(value)}" for name, value in asdict(prices).items())
-        options.output.write_text("{\n" + ",\n".join(fields) + "\n}\n", encoding="utf-8")
-    errors = np.array([case.predicted(prices) for case in cases]) / seconds - 1
-    print("| Case | Fitted | Measured, ms | Error of the prediction |\n" + "|---" * 4 + "|")
-    for case, measured, error in zip(cases, seconds, errors, strict=True):
-        print(f"| {case.name} | {'yes' if case.fitted else 'no'} | {measured * 1e3:.2f} | {error:+.0%} |")
-    print(f"\nThe median error is {np.median(np.abs(errors)):.1%}, and the worst {np.abs(errors).max():.1%}.")
-    return int(np.abs(errors).max() > TOLERANCE)
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -1,0 +1,46 @@
+"""Times the kernels on one thread of this machine, and fits the profile that prices parameters for it."""
+
+from collections.abc import Sequence
+from time import process_time, sleep
+from typing import NamedTuple
+
+from lathe.backend.kernel_cases import Case, Kernel, forget_keys
+from lathe.backend.machine import instruction_set, processor
+from lathe.compiler.fhe.interpreter import Progress
+from lathe.datasets.profiles import Profile
+from lathe.optimizer.cost_models.fitting import Timing, fit
+
+REPEATS = 3
+
+
+class Calibration(NamedTuple):
+    profile: Profile
+    timings: list[Timing]
+    """One for each case."""
+
+
+def calibrate(cases: Sequence[Case], rounds: int, progress: Progress) -> Calibration:
+    """Each case keeps its least time. The rounds are far apart, so that one may fall outside a busy spell."""
+    least = [float("inf")] * len(cases)
+    try:
+        for done in range(rounds * len(cases)):
+            place = done % len(cases)
+            kernel = cases[place].prepare(cases[place].x)
+            least[place] = min(least[place], *(_seconds(kernel) for _ in range(REPEATS)))
+            progress(done + 1, rounds * len(cases))
+    finally:
+        forget_keys()
+    timings = [Timing(case.x, case.work, seconds) for case, seconds in zip(cases, least, strict=True)]
+    fitted = [timing for case, timing in zip(cases, timings, strict=True) if case.fitted]
+    method = "least squares on the least CPU time of several runs, by lathe calibrate"
+    return Calibration(fit(fitted, f"One thread of {processor()} with {instruction_set()}; {method}"), timings)
+
+
+def _seconds(kernel: Kernel) -> float:
+    """A coarse clock may not move in one run."""
+    start, runs, spent = process_time(), 0, 0.0
+    while not spent:
+        kernel()
+        sleep(0.001)  # The worker's time is counted once it has stopped.
+        runs, spent = runs + 1, process_time() - start
+    return spent / runs
