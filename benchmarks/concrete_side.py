@@ -1,4 +1,4 @@
-"""Concrete's half of concrete.py, run by Concrete's own interpreter as `concrete_side.py WORKLOADS NAME`.
+"""Concrete's half of wide_lookups.py, run by Concrete's own interpreter as `concrete_side.py WORKLOADS NAME`.
 
 Each line of standard input is a list of three inputs. The reply is a line with the results and the seconds of a run
 on the first, and of a run on all three.

@@ -85,7 +85,8 @@ def failures(samples: int) -> str:
     wrong = np.count_nonzero(abs(errors) > 1 / (2 * compiled.graph.outputs["out"].port.modulus))
     chance = 2**program.report.log2_p_fail_per_bootstrap
     expected = chance * len(errors)
-    return f"At 2^{log2(chance):.2f}: {wrong} of {len(errors)} lookups failed; predicted {expected:.0f} ± {sqrt(expected):.0f}."
+    predicted = f"{expected:.0f} ± {sqrt(expected):.0f}"
+    return f"At 2^{log2(chance):.2f}: {wrong} of {len(errors)} lookups failed; predicted {predicted}."
 
 
 def main() -> None:

@@ -1,7 +1,7 @@
 """Wide lookups in Lathe and in concrete-python 2.11, on one thread, each failing with probability 2^-40.
 
     python -m venv ../concrete && ../concrete/bin/pip install concrete-python==2.11.0
-    python benchmarks/concrete.py --python ../concrete/bin/python --workloads ../shared/workloads
+    python benchmarks/wide_lookups.py --python ../concrete/bin/python --workloads ../shared/workloads
 
 The two take turns on the same inputs, and both results are checked. Concrete's `run` also prepares its keys each
 time, so it is timed on one input and on three: the difference gives the lookup alone, which the ratio uses.
@@ -36,8 +36,7 @@ def run_lathe(source: str, x: int) -> tuple[int, float]:
 def compare(name: str, python: Path, workloads: Path, rounds: int) -> float:
     """Prints a row of the table, and returns the ratio."""
     plain = runpy.run_path(str(workloads / "programs.py"))[name]
-    # -I keeps this folder off the path, where this file would hide the package `concrete`.
-    command = [str(python), "-I", str(Path(__file__).with_name("concrete_side.py")), str(workloads), name]
+    command = [str(python), str(Path(__file__).with_name("concrete_side.py")), str(workloads), name]
     ours, calls, lookups = [], [], []
     environment, rng = {**os.environ, **ONE_THREAD}, random.Random(name)
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment) as peer:
