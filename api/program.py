@@ -23,6 +23,7 @@ from lathe.compiler.fhe.interpreter import Progress
 from lathe.compiler.fhe.simulator import simulate
 from lathe.compiler.frontends import Function, load_graph
 from lathe.compiler.graph import Graph, Int, check_inputs, present
+from lathe.compiler.options import Options
 from lathe.compiler.program import CompiledProgram, load_program
 from lathe.optimization import goal_from
 from lathe.optimizer.errors import InputError, NoSolutionError
@@ -88,14 +89,19 @@ def compile(
     *,
     pattern: str | None = None,
     parameters: ParameterSet | FileName | None = None,
+    representation: str | None = None,
+    digit_bits: int | None = None,
+    threads: int = 1,
     **settings: Unpack[GoalSettings],
 ) -> Program:
     """The cheapest program for `source` that meets the goal, whose settings are those of `lathe.optimize`.
 
     `source` is a decorated function, or the name of a Python file, a JSON graph or a compiled program. `pattern`
-    forces one atomic pattern, and `parameters` one parameter set.
+    forces one atomic pattern, `parameters` one parameter set, and `representation` and `digit_bits` how wide integers
+    are held. The program is made to be fastest on `threads` threads.
     """
-    return Program(build(read_source(source), pattern, parameters, settings))
+    options = Options(representation, digit_bits, threads)
+    return Program(build(read_source(source), pattern, parameters, settings, options=options))
 
 
 def load(path: FileName) -> Any:
@@ -140,9 +146,11 @@ def build(
     parameters: ParameterSet | FileName | None,
     settings: GoalSettings,
     progress: Progress | None = None,
+    options: Options = Options(),  # noqa: B008  (it is frozen)
 ) -> CompiledProgram:
     if isinstance(source, CompiledProgram):
-        given = [*settings, *(name for name, value in (("pattern", pattern), ("parameters", parameters)) if value)]
+        forced = {"pattern": pattern, "parameters": parameters, **vars(options), "threads": None}
+        given = [*settings, *(name for name, value in forced.items() if value)]
         if given == ["profile"]:
             return source.priced_by(goal_from(**settings).profile)
         if given := [name for name in given if name != "profile"]:
@@ -155,13 +163,13 @@ def build(
 
     goal = goal_from(**settings)
     if parameters is None:
-        return compile_graph(source, goal, pattern, None, progress)
+        return compile_graph(source, goal, pattern, None, progress, options)
     if fixed := [name for name in ("max_key_size", "max_ciphertext_size", "bounds") if settings.get(name)]:
         raise InputError(f"the parameters are given, so {fixed[0]} has nothing to limit")
     chosen = parameters if isinstance(parameters, ParameterSet) else load_parameter_set(fspath(parameters))
     needs_its_keys = chosen.pattern in ("pbs-ks", "ks-free", "tree", "wop")
     return compile_graph(
-        source, goal, pattern or (chosen.pattern if needs_its_keys else None), chosen.parameters, progress
+        source, goal, pattern or (chosen.pattern if needs_its_keys else None), chosen.parameters, progress, options
     )
 
 

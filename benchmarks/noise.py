@@ -82,7 +82,7 @@ def failures(samples: int) -> str:
     program = lathe.compile(lookups, parameters=weak, pattern="ks-pbs", p_fail_per_bootstrap=0.02)
     compiled, runs = program._compiled, max(samples // size // KEY_SETS, 1)
     errors = np.concatenate(sample_errors(compiled, KEY_SETS, runs, None).outputs)
-    wrong = np.count_nonzero(abs(errors) > 1 / (2 * compiled.graph.outputs["out"].port.modulus))
+    wrong = np.count_nonzero(abs(errors) > 1 / (2 * compiled.graph.outputs["out"].port.encodings[0].modulus))
     chance = 2**program.report.log2_p_fail_per_bootstrap
     expected = chance * len(errors)
     predicted = f"{expected:.0f} ± {sqrt(expected):.0f}"

@@ -1,33 +1,81 @@
 """How an integer is split into the digits that are encrypted one by one."""
 
-from math import prod
-from typing import Annotated, Literal
+from collections.abc import Sequence
+from functools import cached_property
+from math import lcm, prod
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from lathe.optimizer.errors import InputError
+
+Size = Annotated[int, Field(ge=1)]
 
 
 class Layout(BaseModel):
-    """A mixed radix: value = offset + d[0] + radices[0] * (d[1] + radices[1] * ...), with 0 <= d[i] < radices[i]."""
+    """Holds `capacity` values, from `offset` up. Digit i lies in 0..radices[i] - 1.
+
+    In `radix`, value = offset + d[0] + radices[0] * (d[1] + radices[1] * ...). In `crt`, the digits spell in that way
+    the value's residue modulo each of the coprime `moduli` in turn.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    kind: Literal["radix"] = "radix"
+    kind: Literal["radix", "crt"] = "radix"
     offset: int
-    radices: tuple[Annotated[int, Field(ge=1)], ...] = Field(min_length=1)
+    radices: tuple[Size, ...] = Field(min_length=1)
+    moduli: tuple[Size, ...] = ()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.kind == "crt") != bool(self.moduli) or lcm(*self.moduli) != prod(self.moduli):
+            raise InputError("a crt layout, and no other, has moduli, which are coprime")
+        if self.moduli and (
+            tuple(map(prod, self._runs)) != self.moduli or sum(map(len, self._runs)) < len(self.radices)
+        ):
+            raise InputError("the radices do not multiply to the moduli")
+        return self
+
+    @cached_property
+    def _runs(self) -> list[list[int]]:
+        """The radices of each residue."""
+        rest, runs = list(self.radices), list[list[int]]()
+        for modulus in self.moduli:
+            runs.append([])
+            while rest and prod(runs[-1]) < modulus:
+                runs[-1].append(rest.pop(0))
+        return runs
 
     @property
     def capacity(self) -> int:
         return prod(self.radices)
 
     def split(self, value: int) -> list[int]:
-        rest, digits = value - self.offset, []
-        for radix in self.radices:
-            rest, digit = divmod(rest, radix)
-            digits.append(digit)
-        return digits
+        if self.kind == "radix":
+            return _digits(value - self.offset, self.radices)
+        return [digit for run in self._runs for digit in _digits(value, run)]
 
     def join(self, digits: list[int]) -> int:
-        value = 0
-        for radix, digit in zip(reversed(self.radices), reversed(digits), strict=True):
-            value = value * radix + digit
-        return self.offset + value
+        if self.kind == "radix":
+            return self.offset + _number(digits, self.radices)
+        total, capacity = 0, self.capacity
+        for run, modulus in zip(self._runs, self.moduli, strict=True):
+            others = capacity // modulus
+            total += _number(digits[: len(run)], run) * others * pow(others, -1, modulus)
+            digits = digits[len(run) :]
+        return self.offset + (total - self.offset) % capacity
+
+
+def _digits(value: int, radices: Sequence[int]) -> list[int]:
+    digits = []
+    for radix in radices:
+        value, digit = divmod(value, radix)
+        digits.append(digit)
+    return digits
+
+
+def _number(digits: Sequence[int], radices: Sequence[int]) -> int:
+    value = 0
+    for radix, digit in zip(reversed(radices), reversed(digits), strict=True):
+        value = value * radix + digit
+    return value

@@ -74,7 +74,10 @@ Wire = InputDigit | Public | Scaled | Lookup
 
 @dataclass(frozen=True, slots=True)
 class Output:
-    """One result. `digits[element][place]` is a form in 0..radix - 1 of the layout."""
+    """One result. `digits[element][place]` is a form in 0..radix - 1 of the layout.
+
+    Under a `crt` layout it may be any form that is congruent to that digit modulo its radix.
+    """
 
     shape: tuple[int, ...]
     low: int

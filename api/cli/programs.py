@@ -28,6 +28,14 @@ Parameters = Annotated[
     str | None,
     typer.Option("--parameters", metavar="FILE", help="Use this parameter set, as `check` reads it, and search none."),
 ]
+Representation = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="Force single, radix, crt, native-crt or hybrid for wide integers.  [default: the cheapest]",
+    ),
+]
+DigitBits = Annotated[int | None, typer.Option(metavar="BITS", help="Force the size of a digit, from 1 to 6 bits.")]
 
 
 def register(app: typer.Typer) -> None:
@@ -47,6 +55,8 @@ def run(
     simulate: Annotated[bool, typer.Option("--simulate", help="Run the operations without cryptography.")] = False,
     pattern: Pattern = None,
     parameters: Parameters = None,
+    representation: Representation = None,
+    digit_bits: DigitBits = None,
     allow_insecure: AllowInsecure = False,
     threads: Threads = None,
     as_json: Json = False,
@@ -54,13 +64,14 @@ def run(
     """Compile a program, make keys, encrypt, evaluate and decrypt."""
     from lathe.compiler.fhe import simulator
     from lathe.compiler.graph import check_inputs
+    from lathe.compiler.options import Options
     from lathe.program import Program, build, read_source
 
     given, clock = read_inputs(assignments, file), _Clock()
     read = read_source(source)
     values = check_inputs(read.inputs, given)
     with clock.stage("compile", "Compiling") as advance:
-        program = build(read, pattern, parameters, settings, advance)
+        program = build(read, pattern, parameters, settings, advance, Options(representation, digit_bits, threads or 1))
     program.check_assumptions(values)
     if simulate:
         with clock.stage("evaluate", "Simulating"):
@@ -116,17 +127,24 @@ def compile_(
     ] = None,
     pattern: Pattern = None,
     parameters: Parameters = None,
-    threads: Annotated[int | None, typer.Option("--threads", min=1, hidden=True)] = None,
+    representation: Representation = None,
+    digit_bits: DigitBits = None,
+    threads: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Make it fastest on this many.  [default: 1]")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Compile a program, and report what was chosen."""
+    from lathe.compiler.options import Options
     from lathe.program import Program, build, read_source
 
     if output is not None:
         check_destination(output, source)
     read = read_source(source)
     with progress("Compiling") as advance:
-        compiled = build(read, pattern, parameters, settings, advance)
+        compiled = build(
+            read, pattern, parameters, settings, advance, Options(representation, digit_bits, threads or 1)
+        )
     if parameters and (problem := compiled.insecurity()):
         warn(f"{problem}, so keys will be made only with --allow-insecure")
     program = Program(compiled)

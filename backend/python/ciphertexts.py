@@ -40,13 +40,15 @@ class Ciphertext(Record):
             return f"its range {own.low}..{own.high} is not within {port.low}..{port.high}"
         if own.layout != port.layout:
             return f"it has {_digits(own)}, not {_digits(port)}"
-        if (own.scale, own.modulus) != (port.scale, port.modulus):
-            return f"it is encoded in steps of {own.scale}/{own.modulus}, not {port.scale}/{port.modulus}"
+        for found, wanted in zip(own.encodings, port.encodings, strict=True):
+            if found != wanted:
+                return f"it is encoded in steps of {found.scale}/{found.modulus}, not {wanted.scale}/{wanted.modulus}"
         return None if self.secret == secret else f"it is under the {self.secret} key, not the {secret} one"
 
 
 def _digits(port: Port) -> str:
-    return f"digits {list(port.layout.radices)} counted from {port.layout.offset}"
+    kind = "residues in digits" if port.layout.moduli else "digits"
+    return f"{kind} {list(port.layout.radices)} counted from {port.layout.offset}"
 
 
 class Bundle(Record):

@@ -11,8 +11,10 @@ from lathe.compiler.assembly.scales import Scales, Unit
 from lathe.compiler.assembly.selections import Selections
 from lathe.compiler.assembly.trees import emit_trees, packed_boxes
 from lathe.compiler.fhe.graph import FheGraph, Result
-from lathe.compiler.fhe.port import Port
-from lathe.compiler.network import Network
+from lathe.compiler.fhe.port import Encoding, Port
+from lathe.compiler.graph import Int
+from lathe.compiler.layout import Layout
+from lathe.compiler.network import Network, Output
 
 BATCH = 256
 """The most arguments, or bits of them, that go through the kernels together. It bounds the memory in between."""
@@ -32,16 +34,14 @@ def assemble(network: Network, plan: Plan) -> FheGraph:
             selections.emit(batch)
     outputs = {}
     for name, output in network.outputs.items():
-        unit = Unit(1, scales.outputs[name])
-        value = builder.forms([(digit, unit) for digits in output.digits for digit in digits])
-        port = Port(shape=output.shape, low=output.low, high=output.high, layout=output.layout, modulus=unit.modulus)
+        units = [Unit(1, scales.outputs[name, place]) for place in range(len(output.layout.radices))]
+        value = builder.forms([each for digits in output.digits for each in zip(digits, units, strict=True)])
+        port = _port(output, output.layout, units)
         outputs[name] = Result(port=port, value=value, label=builder.label(output.source))
     inputs = {}
     for name, layout in network.layouts.items():
-        declared, (scale, modulus) = network.inputs[name], scales.inputs[name]
-        inputs[name] = Port(
-            shape=declared.shape, low=declared.low, high=declared.high, layout=layout, scale=scale, modulus=modulus
-        )
+        units = [scales.inputs[name, place] for place in range(len(layout.radices))]
+        inputs[name] = _port(network.inputs[name], layout, units)
     return FheGraph(
         secret="small" if plan.rotation == "pbs-ks" and groups else "large",
         inputs=inputs,
@@ -52,6 +52,11 @@ def assemble(network: Network, plan: Plan) -> FheGraph:
         outputs=outputs,
         labels=tuple(builder.labels),
     )
+
+
+def _port(values: Int | Output, layout: Layout, units: Sequence[Unit]) -> Port:
+    encodings = tuple(Encoding(scale=scale, modulus=modulus) for scale, modulus in units)
+    return Port(shape=values.shape, low=values.low, high=values.high, layout=layout, encodings=encodings)
 
 
 def _batches(groups: Sequence[Group]) -> Iterator[list[Group]]:

@@ -62,14 +62,19 @@ class Scales:
         for group, found in zip(groups, needs, strict=True):
             for argument, need in zip(group.arguments, found, strict=True):
                 counts[self._family(argument)][need] += len(group.lookups)
-        spans = {name: max(output.layout.radices) for name, output in network.outputs.items()}
+        spans = {
+            (name, place): radix
+            for name, output in network.outputs.items()
+            for place, radix in enumerate(output.layout.radices)
+        }
         families = dict(zip(spans, self._families[len(network.wires) :], strict=True))
-        exact = {families[name] for name, span in spans.items() if span > LARGEST_INEXACT}
+        exact = {families[digit] for digit, span in spans.items() if span > LARGEST_INEXACT}
         bases = {family: _base(frozenset(found.items()), family in exact) for family, found in counts.items()}
         for group, found in zip(groups, needs, strict=True):
             pairs = zip(group.arguments, found, strict=True)
             group.moduli = tuple(_modulus(bases[self._family(argument)], need) for argument, need in pairs)
-        self.outputs = {name: self._output_modulus(name, bases.get(families[name], 1)) for name in spans}
+        self.outputs = {digit: self._output_modulus(*digit, bases.get(families[digit], 1)) for digit in spans}
+        """By name and place, as are `inputs`."""
         self.wires, self.inputs = self._units(groups)
 
     def _family(self, form: Form) -> int:
@@ -89,9 +94,11 @@ class Scales:
             Need(group.arguments[0].span, True, False, frozenset.intersection(*shorter) if shorter[1:] else shorter[0])
         ]
 
-    def _output_modulus(self, name: str, base: int) -> int:
+    def _output_modulus(self, name: str, place: int, base: int) -> int:
         output = self._network.outputs[name]
-        span = max(output.layout.radices)
+        span = output.layout.radices[place]
+        if any(digits[place].low < 0 or digits[place].high >= span for digits in output.digits):
+            return span  # A residue that the torus reduces.
         while base < span:
             base *= 2
         if base > LARGEST_MODULUS:
@@ -99,7 +106,7 @@ class Scales:
             raise UnfitError(output.source, f"output {name} is a sum of {bits} bits, which no ciphertext holds")
         return _modulus(base, Need(span, False)) if base <= LARGEST_INEXACT else _least_half(base, span)
 
-    def _units(self, groups: Sequence[Group]) -> tuple[list[Unit], dict[str, Unit]]:
+    def _units(self, groups: Sequence[Group]) -> tuple[list[Unit], dict[tuple[str, int], Unit]]:
         wires = self._network.wires
         units = [Unit(0, 1)] * len(wires)
 
@@ -111,15 +118,16 @@ class Scales:
             for argument, modulus in zip(group.arguments, group.moduli, strict=True):
                 read(argument, Unit(1, modulus))
         for name, output in self._network.outputs.items():
-            for digit in (digit for digits in output.digits for digit in digits):
-                read(digit, Unit(1, self.outputs[name]))
-        inputs = dict.fromkeys(self._network.layouts, Unit(0, 1))
+            for place, digit in (each for digits in output.digits for each in enumerate(digits)):
+                read(digit, Unit(1, self.outputs[name, place]))
+        inputs: dict[tuple[str, int], Unit] = defaultdict(lambda: Unit(0, 1))
         for index in reversed(range(len(wires))):
             if isinstance(wire := wires[index], Scaled):
                 read(wire.operand, units[index])
             elif isinstance(wire, InputDigit):
-                inputs[wire.name] = _common(inputs[wire.name], *units[index])
-        return [inputs[w.name] if isinstance(w, InputDigit) else u for w, u in zip(wires, units, strict=True)], inputs
+                inputs[wire.name, wire.place] = _common(inputs[wire.name, wire.place], *units[index])
+        pairs = zip(wires, units, strict=True)
+        return [inputs[w.name, w.place] if isinstance(w, InputDigit) else unit for w, unit in pairs], inputs
 
 
 def reading_order(group: Group) -> list[int]:
@@ -135,21 +143,22 @@ def _common(unit: Unit, scale: int, modulus: int) -> Unit:
 
 
 def _families(network: Network) -> list[int]:
-    """For each wire, and then each output, a number that it shares with all that its scale depends on."""
+    """For each wire, and then each place of each output, a number shared with all that its scale depends on."""
+    places = [(output, place) for output in network.outputs.values() for place in range(len(output.layout.radices))]
 
     def links() -> Iterator[tuple[int, int]]:
-        first_digits: dict[str, int] = {}
+        first_digits: dict[tuple[str, int], int] = {}
         for index, wire in enumerate(network.wires):
             if isinstance(wire, InputDigit):
-                yield index, first_digits.setdefault(wire.name, index)
+                yield index, first_digits.setdefault((wire.name, wire.place), index)
             elif isinstance(wire, Scaled):
                 yield from ((index, term) for term, _ in wire.operand.terms)
             elif isinstance(wire, Lookup):
                 yield from ((form.terms[0][0], term) for form in wire.arguments for term, _ in form.terms[1:])
-        for index, output in enumerate(network.outputs.values(), len(network.wires)):
-            yield from ((index, term) for digits in output.digits for digit in digits for term, _ in digit.terms)
+        for index, (output, place) in enumerate(places, len(network.wires)):
+            yield from ((index, term) for digits in output.digits for term, _ in digits[place].terms)
 
-    ends, size = np.array(list(links()), dtype=np.intp).reshape(-1, 2).T, len(network.wires) + len(network.outputs)
+    ends, size = np.array(list(links()), dtype=np.intp).reshape(-1, 2).T, len(network.wires) + len(places)
     matrix = coo_array((np.ones(ends.shape[1]), (ends[0], ends[1])), shape=(size, size))
     return list(connected_components(matrix, directed=False)[1].tolist())
 

@@ -13,16 +13,17 @@ LONGEST_SHORTENED = 4096
 def short_lengths(table: Table) -> frozenset[int]:
     """The numbers of boxes, fewer than its entries, that hold every line of a table.
 
-    B boxes do if T[i] + T[i + B] is a constant, for then T less half of that constant is negacyclic.
+    B boxes do if T[i] + T[i + B] is a constant, for then T less half of that constant is negacyclic. The argument
+    may then go round the torus any number of times.
 
-    >>> sorted(short_lengths(np.array([1, 1, 1, 0, 0, 0])))
-    [3, 4, 5]
+    >>> [sorted(short_lengths(np.array(table))) for table in ([1, 1, 1, 0, 0, 0], [0, 1, 0, 1, 0])]
+    [[3, 4, 5], [1, 3, 4]]
     """
     span = table.shape[-1]
     if span > LONGEST_SHORTENED:
         return frozenset()
     steps = np.diff(table.reshape(-1, span).astype(np.int64))
-    lengths = np.arange(-(-span // 2), span - 1)
+    lengths = np.arange(1, span - 1)
     likely = lengths[(steps[:, lengths] == -steps[:, :1]).all(axis=0)].tolist()
     return frozenset([span - 1, *(n for n in likely if np.array_equal(steps[:, n:], -steps[:, : span - 1 - n]))])
 

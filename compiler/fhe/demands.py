@@ -57,7 +57,9 @@ class Demands:
         self._checks = [operators.selector_check(*found) for found in self._distinct(selected)]
         decrypted: dict[int, Noises] = defaultdict(list)
         for name, result in graph.outputs.items():
-            decrypted[result.port.modulus].append((self.output_noise[name], np.full(result.port.rows, result.label)))
+            for place, encoding in enumerate(result.port.encodings):
+                digits = self.output_noise[name][place :: len(result.port.encodings)]
+                decrypted[encoding.modulus].append((digits, np.full(len(digits), result.label)))
         for modulus, parts in decrypted.items():
             self._checks += [Check(label, 1 / (2 * modulus), *rest) for label, *rest in self._distinct(parts)]  # type: ignore[arg-type]
         self._work = Work.total(_other_work(graph))

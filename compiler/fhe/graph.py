@@ -48,7 +48,7 @@ class FheGraph(Record):
         batches = self.batches
         for name, result in self.outputs.items():
             made = batches[result.value : result.value + 1] == [Batch(self.secret, result.port.rows)]
-            holds = result.port.scale == 1 and result.port.modulus >= max(result.port.layout.radices)
+            holds = result.port.decodable
             _require(made and holds and result.label < len(self.labels), f"output {name} does not fit its value")
         return self
 

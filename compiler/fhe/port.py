@@ -14,22 +14,38 @@ from lathe.compiler.storage import Record
 from lathe.optimizer.errors import InputError
 
 
+class Encoding(Record):
+    """A digit lies at the phase digit * scale / modulus."""
+
+    scale: int = 1
+    modulus: Annotated[int, Field(ge=1, le=LARGEST_MODULUS)]
+
+
 class Port(Record):
-    """An array of integers in low..high. Each digit of each element is one LWE ciphertext, at phase
-    digit * scale / modulus."""
+    """An array of integers in low..high. Each digit of each element is one LWE ciphertext."""
 
     shape: tuple[NonNegativeInt, ...]
     low: int
     high: int
     layout: Layout
-    scale: int = 1
-    modulus: Annotated[int, Field(ge=1, le=LARGEST_MODULUS)]
+    encodings: tuple[Encoding, ...]
+    """One for each place of the layout."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not self.layout.offset <= self.low <= self.high < self.layout.offset + self.layout.capacity:
             raise InputError(f"the layout does not hold the range {self.low}..{self.high}")
+        if len(self.encodings) != len(self.layout.radices):
+            raise InputError("each digit needs one encoding")
         return self
+
+    @property
+    def decodable(self) -> bool:
+        pairs = zip(self.encodings, self.layout.radices, strict=True)
+        return all(encoding.scale == 1 and encoding.modulus >= radix for encoding, radix in pairs)
+
+    def _each(self, field: str) -> NDArray[np.object_]:
+        return np.array([getattr(encoding, field) for encoding in self.encodings], dtype=object)
 
     @property
     def rows(self) -> int:
@@ -37,11 +53,11 @@ class Port(Record):
 
     def phases(self, values: Values) -> NDArray[np.uint64]:
         digits = np.array([self.layout.split(value) for value in values.flat], dtype=object)
-        return encode(digits.ravel(), self.scale, self.modulus)
+        return encode(digits.reshape(-1, len(self.encodings)), self._each("scale"), self._each("modulus")).ravel()
 
     def values(self, name: str, phases: NDArray[np.uint64]) -> Values:
-        """The inverse of `phases`, for an output, whose scale is 1."""
-        digits = decode(phases, self.modulus).reshape(-1, len(self.layout.radices))
+        """The inverse of `phases`, for a port that is decodable."""
+        digits = decode(phases.reshape(-1, len(self.encodings)), self._each("modulus"))
         values = [self.layout.join(list(element)) for element in digits]
         if (digits >= np.array(self.layout.radices)).any() or not all(self.low <= v <= self.high for v in values):
             raise InputError(

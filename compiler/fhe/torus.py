@@ -17,10 +17,10 @@ def word(numerator: Any, denominator: Any) -> Any:
     return ((numerator << 65) // denominator + 1 >> 1) % 2**64
 
 
-def encode(values: NDArray[Any], scale: int, modulus: int) -> NDArray[np.uint64]:
+def encode(values: NDArray[Any], scale: Any, modulus: Any) -> NDArray[np.uint64]:
     return np.asarray(word(values.astype(object) * scale, modulus), dtype=np.uint64)
 
 
-def decode(phases: NDArray[np.uint64], modulus: int) -> NDArray[np.object_]:
+def decode(phases: NDArray[np.uint64], modulus: Any) -> NDArray[np.object_]:
     """The nearest multiple of 1 / modulus, in 0..modulus - 1."""
     return np.asarray((phases.astype(object) * modulus + 2**63 >> 64) % modulus, dtype=object)

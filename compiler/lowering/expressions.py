@@ -23,6 +23,9 @@ class Expressions:
         self.cuts = Cuts(self.atoms, self.tables)
         self.source = ""
         """Where the atoms made next were written."""
+        self.keeps_names = False
+        """Whether a function of one narrow value stays the operation that it is, which digits can then carry out,
+        or becomes its table. A fork makes tables."""
         self._calls: dict[Hashable, Affine] = {}
 
     def fork(self) -> Self:
@@ -38,7 +41,7 @@ class Expressions:
             return self._atom(operation, operands, cut)
         if (linear := self.atoms.linear(cut.table, cut.leaves)) is not None:
             return linear
-        if len(cut.leaves) > 1:
+        if len(cut.leaves) > 1 or self.keeps_names:
             return self._atom(operation, operands, cut)
         scale, offset, table = self.tables.canonical(cut.table)
         return self.atoms.scaled(scale, self._atom(table, cut.leaves, Cut(cut.leaves, table)), offset)

@@ -201,13 +201,14 @@ class Unrolling:
         return self._dot(chosen, choices).narrowed(low, high)
 
 
-def unroll(graph: Graph) -> Unrolling:
+def unroll(graph: Graph, keep_names: bool = False) -> Unrolling:
     """The result is the same whether the graph was just traced or was read from a file."""
     if graph.steps > MAX_STEPS:
         check_steps(graph.work(graph.order))
-    order, unrolling = _order(graph), _begun.pop(graph, None)
+    order, unrolling = _order(graph), None if keep_names else _begun.pop(graph, None)
     if unrolling is None or not unrolling.began(order):
         unrolling = Unrolling(graph.inputs, graph.nodes, graph.tables, graph.lines)
+        unrolling.expressions.keeps_names = keep_names
     unrolling.extend(order)
     return unrolling
 

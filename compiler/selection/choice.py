@@ -11,10 +11,12 @@ from lathe.compiler.fhe.graph import FheGraph
 from lathe.compiler.fhe.interpreter import Progress
 from lathe.compiler.graph import Graph
 from lathe.compiler.graph.assumptions import assumed_part
+from lathe.compiler.options import Options
 from lathe.compiler.program import CompiledProgram
 from lathe.compiler.selection.candidates import Candidates
 from lathe.compiler.selection.extensions import extenders
 from lathe.compiler.selection.finishing import finished
+from lathe.compiler.selection.latency import slowdown
 from lathe.optimizer.assessment import assess
 from lathe.optimizer.atomic_patterns import pattern_named
 from lathe.optimizer.demand import Demand
@@ -30,6 +32,7 @@ class _Choice:
     graph: FheGraph
     extend: Extender | None
     solution: Solution
+    slowdown: float
 
 
 @rare_collections()
@@ -39,6 +42,7 @@ def compile_graph(
     pattern: str | None = None,
     parameters: Parameters | None = None,
     progress: Progress | None = None,
+    options: Options = Options(),  # noqa: B008  (it is frozen)
 ) -> CompiledProgram:
     """With `parameters`, only the graph is chosen. Their security is judged when keys are made, and not here."""
     if pattern is not None:
@@ -47,13 +51,14 @@ def compile_graph(
         raise InputError(f"a program runs on Lathe's backend, so it cannot have the target {goal.target.name}")
     if any(name == "blocks" for name, _, _ in goal.bounds):
         raise InputError("a bound on blocks applies to one lookup, and not to a program")
-    candidates, best, unmet = Candidates(graph, pattern), None, list[Demand]()
+    candidates, best, unmet = Candidates(graph, pattern, options), None, list[Demand]()
     for built in candidates:
-        options, demands = _demands(built, goal, pattern, parameters)
-        ceiling = best.solution.cost * (1 - 1e-9) if best else inf
+        extends, demands = _demands(built, goal, pattern, parameters)
+        idle = slowdown(built, options.threads) if goal.cost_model == "time" else 1.0
+        ceiling = best.solution.cost * best.slowdown / idle * (1 - 1e-9) if best else inf
         found = _fitting(demands, goal, parameters, ceiling) if parameters else cheapest(demands, goal, ceiling)
         if found:
-            best, candidates.solved = _Choice(built, options[found.index], found), True
+            best, candidates.solved = _Choice(built, extends[found.index], found, idle), True
         elif best is None:
             unmet += demands
         if progress:

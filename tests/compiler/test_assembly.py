@@ -55,9 +55,7 @@ def test_random_programs_on_bytes_compile_and_simulate(program):
 @given(st.lists(st.integers(0, 2), min_size=2, max_size=9))
 def test_short_lengths_are_those_that_brute_force_finds(table):
     span = len(table)
-    expected = {
-        n for n in range(-(-span // 2), span) if len({a + b for a, b in zip(table, table[n:], strict=False)}) == 1
-    }
+    expected = {n for n in range(1, span) if len({a + b for a, b in zip(table, table[n:], strict=False)}) == 1}
     assert short_lengths(np.array(table)) == expected
 
 
@@ -101,7 +99,7 @@ def test_a_wide_sum_has_a_power_of_two_modulus_and_a_wider_one_is_refused():
         return lathe.function(x=lathe.Int(0, 4), y=lathe.Int(0, 4))(lambda x, y: (x * x % 3 << bits) + x + y * y)
 
     graph = built(scaled(30))
-    modulus = graph.outputs["out"].port.modulus
+    modulus = graph.outputs["out"].port.encodings[0].modulus
     assert modulus & (modulus - 1) == 0
     assert_simulates(scaled(30), graph, x=4, y=3)
     with pytest.raises(UnfitError, match="no ciphertext holds"):

@@ -95,8 +95,7 @@ def test_bad_settings_are_refused(settings, message):
         lathe.compile(twice, **settings)
 
 
-def test_the_pitfalls_that_fit_simulate_to_their_answers():
+def test_the_pitfalls_simulate_to_their_answers():
     pitfalls = workloads("pitfalls.py")
     for name, inputs, answer in pitfalls["CASES"]:
-        if name not in ("minimum_of_mixed_widths", "product_of_remainders", "wide_square_root"):
-            assert lathe.compile(pitfalls[name]).simulate(**inputs) == answer, name
+        assert lathe.compile(pitfalls[name]).simulate(**inputs) == answer, name

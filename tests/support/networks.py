@@ -49,7 +49,11 @@ def run_network(network, values):
         wires.append(run(wire))
     results = {}
     for name, output in network.outputs.items():
-        items = [output.layout.join([value(form) for form in digits]) for digits in output.digits]
+        items = []
+        for forms in output.digits:
+            pairs = [(value(form), radix) for form, radix in zip(forms, output.layout.radices, strict=True)]
+            assert output.layout.kind == "crt" or all(0 <= digit < radix for digit, radix in pairs)
+            items.append(output.layout.join([digit % radix for digit, radix in pairs]))
         assert all(output.low <= item <= output.high for item in items)
         results[name] = np.array(items, dtype=object).reshape(output.shape)
     return results

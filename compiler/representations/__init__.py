@@ -1,0 +1,10 @@
+"""Integers of any width: a program's scalar values, restated on digits or residues that each fit one ciphertext.
+
+`rewriting` does that with `radix`, `division` and `residues`, which rest on `carries`. What it gives is narrow, and
+is lowered like any other program.
+"""
+
+from lathe.compiler.representations.choices import KINDS, Representation
+from lathe.compiler.representations.pipeline import lower_in, strategy_for
+
+__all__ = ["KINDS", "Representation", "lower_in", "strategy_for"]

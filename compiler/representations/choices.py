@@ -1,0 +1,25 @@
+"""The choices that shape how wide integers are held (Bergerat §2.3 and §4.1)."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+Kind = Literal["radix", "crt", "native-crt", "hybrid"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+
+@dataclass(frozen=True)
+class Representation:
+    kind: Kind = "radix"
+    """With any but `radix`, sums and products go by residues, and only the other operations by digits."""
+    base: int = 4
+    """A power of two."""
+    capacity: int = 16
+    """The values that a digit and its carry buffer hold: twice the base, or more."""
+    whole: int = 16
+    """A value that takes no more values than this stays in one ciphertext."""
+    limb: int = 1
+    """How many digits of each factor go into one table of partial products. More than one makes a lookup on blocks."""
+    halves: bool = False
+    """Whether a product of two digits is always read as two digits, whose tables can then share a rotation."""
+    prefix: bool = False
+    """Whether carries go by a parallel prefix, with more lookups in fewer steps, or ripple."""

@@ -1,0 +1,109 @@
+"""Works back from the outputs to the form that each value is needed in: exact, or only modulo something.
+
+A product that is only ever reduced is never made in full, and an input that is only needed by its residues is
+encrypted as them.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from math import lcm, prod
+
+from lathe.compiler.lowering.affine import Affine
+from lathe.compiler.lowering.atoms import Atoms, Call, Element
+from lathe.compiler.representations.choices import Representation
+from lathe.compiler.representations.number import digit_count
+from lathe.compiler.representations.residues import Basis, Ring, basis_for, basis_of
+
+EXACT = None
+
+
+class Needs:
+    def __init__(
+        self, atoms: Atoms, choices: Representation, outputs: Mapping[str, Sequence[Affine]], reusable: bool
+    ) -> None:
+        self.reusable = reusable
+        """Then no port is in residues, and the digits of outputs come from lookups of their own."""
+        self._atoms, self._choices = atoms, choices
+        self.forms: dict[int, dict[Ring | None, None]] = defaultdict(dict)
+        """For each secret atom that is needed."""
+        self.modular: set[int] = set()
+        """The calls that are computed in rings alone."""
+        self.through: dict[int, Basis] = {}
+        """Those of them whose exact value is then recombined from residues."""
+        self.readers: Counter[int] = Counter()
+        self.outputs = {name: None if reusable else self._output_basis(values) for name, values in outputs.items()}
+        for name, values in outputs.items():
+            for value in dict.fromkeys(values):
+                self._want(value, self.outputs[name] or [EXACT])
+        for index in reversed(range(len(atoms))):
+            if index in self.forms and isinstance(call := atoms[index], Call):
+                self._visit(index, call)
+
+    def input_bases(self) -> dict[str, Basis]:
+        """The inputs whose every use is modular, in rings that are coprime and hold all of the input."""
+        rings: dict[str, dict[Ring | None, None]] = defaultdict(dict)
+        spans = {}
+        for index, forms in self.forms.items():
+            if isinstance(element := self._atoms[index], Element):
+                rings[element.name] |= forms
+                spans[element.name] = element.span
+        found = {}
+        for name, forms in rings.items():
+            basis = tuple(sorted(ring for ring in forms if ring))
+            moduli = [ring.modulus for ring in basis]
+            if len(basis) == len(forms) > 1 and lcm(*moduli) == prod(moduli) >= spans[name]:
+                found[name] = basis
+        return {} if self.reusable else found
+
+    def _want(self, value: Affine, forms: Iterable[Ring | None]) -> None:
+        forms = dict.fromkeys(forms)
+        for index, _ in value.terms:
+            if self._atoms[index].secret:
+                self.forms[index] |= forms
+                self.readers[index] += 1
+
+    def _visit(self, index: int, call: Call) -> None:
+        forms = self.forms[index]
+        rings = [ring for ring in forms if ring]
+        modulus = constant_modulus(call)
+        closed = is_product(call) or (modulus is not None and all(modulus % ring.modulus == 0 for ring in rings))
+        wide = prod(operand.span for operand in dict.fromkeys(call.operands)) > self._choices.whole
+        if wide and EXACT not in forms and closed:
+            self.modular.add(index)
+        elif wide and (basis := self._basis(call)):
+            self.modular.add(index)
+            self.through[index], rings = basis, [*basis, *(rings if is_product(call) else ())]
+            self.forms[index] = dict.fromkeys([*basis, EXACT, *forms])
+        for operand in dict.fromkeys(call.operands):
+            self._want(operand, rings if index in self.modular else [EXACT])
+
+    def _basis(self, call: Call) -> Basis | None:
+        kind, base = self._choices.kind, self._choices.base
+        if (modulus := constant_modulus(call)) is not None:
+            if kind != "radix" and (basis := basis_of(modulus, kind)):
+                return basis
+            return (Ring(base, modulus),) if base ** digit_count(modulus, base) % modulus == 0 else None
+        wide = is_product(call) and all(self._atoms.is_secret(x) and x.span > 2 for x in call.operands if x.terms)
+        return basis_for(call.span, kind) if kind != "radix" and wide and call.span > self._choices.whole else None
+
+    def _output_basis(self, values: Sequence[Affine]) -> Basis | None:
+        """Residues, if the output is a sum of products and inputs, or is one remainder by a product of small moduli."""
+        kind = self._choices.kind
+        span = max((value.high for value in values), default=0) - min((value.low for value in values), default=0) + 1
+        atoms = [self._atoms[index] for value in values for index, _ in value.terms if self._atoms[index].secret]
+        if kind == "radix" or span <= self._choices.whole or not atoms:
+            return None
+        moduli = {constant_modulus(atom) if isinstance(atom, Call) else None for atom in atoms}
+        if len(moduli) == 1 and (modulus := moduli.pop()) and modulus >= span and (basis := basis_of(modulus, kind)):
+            return basis
+        return basis_for(span, kind) if any(not isinstance(atom, Call) or is_product(atom) for atom in atoms) else None
+
+
+def is_product(call: Call) -> bool:
+    return call.operation == "mul" or (call.operation == "pow" and not call.operands[1].terms)
+
+
+def constant_modulus(call: Call) -> int | None:
+    if call.operation != "mod" or call.operands[1].terms or call.operands[1].constant < 2:
+        return None
+    return call.operands[1].constant

@@ -1,0 +1,109 @@
+"""The ways to lower a program that are worth trying, the likeliest to win first."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from lathe.compiler.graph import Graph
+from lathe.compiler.lowering import lower
+from lathe.compiler.lowering.atoms import Call
+from lathe.compiler.lowering.pipeline import unrolled
+from lathe.compiler.network import Network, Strategy
+from lathe.compiler.options import Options
+from lathe.compiler.representations import Representation, lower_in, strategy_for
+
+WIDEST_ROTATION = 2**16
+NARROW = 32
+"""If no operation reads more values than this, digits have nothing to offer."""
+SLOW_TO_TABULATE = 2**20
+
+_USUAL = (
+    Strategy(16, 256),
+    Strategy(16, 1024),
+    Strategy(16, 64),
+    Strategy(16, 256, result_radix=256),
+    Strategy(4, 64),
+    Strategy(64, 256),
+    Strategy(16, 256, split_terms=False),
+    Strategy(16, 16),
+    Strategy(4, 16, result_radix=4),
+    Strategy(16, 16, index_radix=16),
+    Strategy(8, 8, index_radix=8, result_radix=8),
+    Strategy(16, 256, result_radix=2),
+)
+_ROTATIONS = (
+    Strategy(16, 2048),
+    Strategy(4, 2048),
+    Strategy(64, 2048),
+    Strategy(16, 2048, result_radix=2),
+    Strategy(16, WIDEST_ROTATION),
+)
+_FORCED = {
+    "wop": tuple(Strategy(2, widest, result_radix=radix) for widest in (2, 16, 256) for radix in (16, 256, 2)),
+    "tree": tuple(Strategy(radix, radix, radix, radix) for radix in (16, 8, 4, 32, 64, 128, 256, 2)),
+}
+_DIGITS = (
+    Representation(),
+    Representation(whole=256),
+    Representation("native-crt"),
+    Representation(base=8, capacity=16),
+    Representation(base=16, capacity=32, whole=32),
+    Representation(limb=4),
+    Representation(capacity=32, whole=32),
+    Representation(base=8, capacity=32, whole=32),
+    Representation(halves=True),
+    Representation(base=2, capacity=8, whole=8),
+    Representation(base=2, capacity=16, limb=8),
+    Representation("crt"),
+    Representation("hybrid"),
+)
+
+
+@dataclass(frozen=True)
+class Lowering:
+    strategy: Strategy
+    representation: Representation | None = None
+    """None keeps each value in one ciphertext, and splits it only to index a table."""
+    rank: Literal["first", "other", "fallback"] = "other"
+    """The first of a kind is tried whatever it takes, and a fallback only while there is no solution."""
+
+    def network(self, graph: Graph) -> Network:
+        return lower_in(graph, self.representation) if self.representation else lower(graph, self.strategy)
+
+
+def lowerings(graph: Graph, pattern: str | None, options: Options) -> list[Lowering]:
+    whole = _ranked([Lowering(each) for each in (_USUAL if pattern is None else _FORCED.get(pattern, _ROTATIONS))])
+    if pattern == "tree":
+        whole[-1] = replace(whole[-1], rank="fallback")  # The program may have no lookup that blocks could split.
+    split = _ranked([Lowering(strategy_for(each, False), each) for each in representations(options)])
+    if options.representation or options.digit_bits:
+        return whole if options.representation == "single" else split
+    calls = [atom for atom in unrolled(graph)[0].atoms if isinstance(atom, Call) and atom.secret]
+    if pattern in _FORCED or all(call.cut.table.size <= NARROW for call in calls):
+        return whole + _fallbacks(split)
+    if any(isinstance(call.operation, str) and call.cut.table.size > SLOW_TO_TABULATE for call in calls):
+        return split + _fallbacks(whole)
+    paired = [each for pair in zip(whole, split, strict=False) for each in pair]
+    return paired + whole[len(split) :] + split[len(whole) :]
+
+
+def representations(options: Options) -> list[Representation]:
+    found = list(_DIGITS)
+    if options.representation not in (None, "single"):
+        kind = options.representation
+        found = [replace(each, kind=kind) for each in found if each.kind == "radix"]  # type: ignore[arg-type]
+        found = found if kind == "radix" else found[:1] + found[2:4]
+    if options.digit_bits:
+        base = 2**options.digit_bits
+        found = [replace(each, base=base, capacity=max(each.capacity, 2 * base), whole=base) for each in found]
+        found = [each for each in found if each.limb * options.digit_bits <= 8]
+    if options.threads > 1:
+        found[1:1] = [replace(each, prefix=True) for each in found[:1] + found[3:4]]
+    return list(dict.fromkeys(found))
+
+
+def _ranked(found: list[Lowering]) -> list[Lowering]:
+    return [replace(found[0], rank="first"), *found[1:]]
+
+
+def _fallbacks(found: list[Lowering]) -> list[Lowering]:
+    return [replace(each, rank="fallback") for each in found]

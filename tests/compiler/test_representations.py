@@ -1,0 +1,166 @@
+"""Wide integers mean what they do in Python, under every representation."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+from support.networks import lookups, run_network
+from support.toys import toy_parameters
+from support.wide import representation, wide_program
+
+import lathe
+from lathe.compiler.assembly import Plan, assemble
+from lathe.compiler.fhe import operations as ops
+from lathe.compiler.fhe.simulator import simulate
+from lathe.compiler.graph import check_inputs
+from lathe.compiler.layout import Layout
+from lathe.compiler.report import report
+from lathe.compiler.representations import KINDS, Representation, lower_in
+from lathe.compiler.selection.finishing import finished
+from lathe.compiler.selection.latency import slowdown
+from lathe.optimizer.goal import Goal
+
+
+def unsigned(bits):
+    return lathe.Int(0, 2**bits - 1)
+
+
+def binary(declared, operation):
+    return lathe.function(x=declared, y=declared)(operation)
+
+
+def scalars(outputs):
+    return tuple(array.item() for array in outputs.values())
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_random_programs_agree_with_python(kind):
+    """`run_network` also holds every argument and digit to its proven range."""
+    for seed in range(60):
+        source = wide_program(f"{kind} {seed}")
+        network = lower_in(source.function.graph, representation(seed, kind))
+        graph = assemble(network, Plan())
+        for values in source.samples(4):
+            assert scalars(run_network(network, values)) == source.reference(values), seed
+        assert scalars(simulate(graph, check_inputs(source.inputs, values))) == source.reference(values), seed
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_random_programs_agree_encrypted(kind):
+    ran = 0
+    for seed in range(8):
+        source = wide_program(f"encrypted {kind} {seed}", widths=(3, 6, 9), most_steps=2)
+        graph = assemble(lower_in(source.function.graph, Representation(kind)), Plan())
+        compiled = finished("wide", (source.inputs, "tuple"), graph, toy_parameters(graph, size=4096), Goal())
+        if report(compiled).log2_p_fail < -40:
+            program, [values] = lathe.Program(compiled), source.samples(1)
+            keys, ran = program.keygen(allow_insecure=True), ran + 1
+            results = program.evaluate(keys.evaluation, program.encrypt(keys, **values))
+            assert program.decrypt(keys, results) == source.reference(values), seed
+    assert ran >= 6
+
+
+@pytest.mark.parametrize("choices", [Representation(base=2, capacity=4, whole=2), Representation(prefix=True, whole=4)])
+def test_division_is_right_on_every_pair_with_zero_and_both_signs(choices):
+    function = lathe.function(x=lathe.Int(-13, 18), y=lathe.Int(-6, 9))(lambda x, y: divmod(x, y))
+    network = lower_in(function.graph, choices)
+    for x, y in product(range(-13, 19), range(-6, 10)):
+        assert scalars(run_network(network, {"x": x, "y": y})) == (divmod(x, y) if y else (0, x))
+
+
+def test_any_modulus_is_reduced_on_every_value():
+    function = lathe.function(x=lathe.Int(-3000, 9000))(lambda x: (x % 1055, x // 1055))
+    for base in (4, 32):
+        network = lower_in(function.graph, Representation(base=base, capacity=4 * base, whole=base))
+        for x in range(-3000, 9001, 7):
+            assert scalars(run_network(network, {"x": x})) == (x % 1055, x // 1055)
+
+
+def test_operations_reach_256_bits():
+    signed = lathe.Int(-(2**255), 2**255 - 1)
+    function = binary(signed, lambda x, y: (x + y, x < y, np.minimum(x, y), x ^ y, x >> 77, x * y % 2**64))
+    network = lower_in(function.graph, Representation())
+    for x, y in [(-(2**255), 2**255 - 1), (3**160, -(5**109)), (-1, -1)]:
+        assert scalars(run_network(network, {"x": x, "y": y})) == function(x, y)
+
+
+@pytest.mark.parametrize(
+    ("operation", "count"),
+    [
+        (lambda x, y: (x + y) % 2**32, 16),  # A carry for each digit, and the top digit.
+        (lambda x, y: x < y, 8),  # Two digits at a time.
+        (lambda x, y: x == y, 9),
+        (lambda x, y: np.maximum(x, y), 8 + 16),  # No carry after the choice.
+        (lambda x, y: x >> 6, 0),
+        (lambda x, y: (x & 0xFF00) + (y & 0xFF), 0),
+    ],
+)
+def test_only_carries_that_can_happen_are_cleaned(operation, count):
+    assert len(lookups(lower_in(binary(unsigned(32), operation).graph, Representation()))) == count
+
+
+def test_a_product_that_wraps_is_not_made_in_full():
+    whole, low = (binary(unsigned(32), f) for f in (lambda x, y: x * y, lambda x, y: x * y % 2**32))
+    sizes = [len(lookups(lower_in(function.graph, Representation()))) for function in (whole, low)]
+    assert sizes[1] < 0.55 * sizes[0]
+
+
+def test_native_residues_add_for_free_and_multiply_by_two_lookups_of_their_own_size():
+    modulus = 7 * 9 * 11 * 13
+    residue = lathe.Int(0, modulus - 1)
+    total = lower_in(binary(residue, lambda x, y: (x + 5 * y) % modulus).graph, Representation("native-crt"))
+    assert lookups(total) == []
+    assert total.outputs["out"].layout.moduli == (7, 9, 11, 13)
+    times = binary(residue, lambda x, y: x * y % modulus)
+    graph = assemble(lower_in(times.graph, Representation("native-crt")), Plan())
+    assert sorted((op.boxes, len(op.rows)) for op in graph.operations if isinstance(op, ops.Rotate)) == [
+        (size, 2) for size in (7, 9, 11, 13)
+    ]
+
+
+def test_a_hybrid_holds_each_residue_in_digits():
+    modulus = 2**5 * 3**5 * 5**4 * 7**4
+    function = binary(lathe.Int(0, modulus - 1), lambda x, y: (x * y + x) % modulus)
+    network = lower_in(function.graph, Representation("hybrid"))
+    assert sorted(network.layouts["x"].moduli) == [2**5, 3**5, 5**4, 7**4]
+    assert max(network.layouts["x"].radices) == 7
+    assert scalars(run_network(network, {"x": modulus - 2, "y": 123456789})) == (function(modulus - 2, 123456789),)
+
+
+def test_a_crt_layout_splits_and_joins_every_value():
+    layout = Layout(kind="crt", offset=-100, radices=(4, 2, 3, 3, 5), moduli=(8, 9, 5))
+    assert [layout.join(layout.split(value)) for value in range(-100, 260)] == list(range(-100, 260))
+    with pytest.raises(ValueError, match="coprime"):
+        Layout(kind="crt", offset=0, radices=(4, 6), moduli=(4, 6))
+
+
+def test_many_threads_choose_prefix_carries_and_one_thread_ripples():
+    add = binary(unsigned(64), lambda x, y: (x + y) % 2**64)
+    one, many = (lathe.compile(add, threads=threads) for threads in (1, 64))
+    assert one.report.blind_rotations < many.report.blind_rotations
+
+    def steps(program):
+        return program.report.blind_rotations * slowdown(program._compiled.graph, 64) / 64
+
+    assert steps(many) < steps(one) / 2
+    assert many.simulate(x=2**64 - 1, y=5) == 4
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_representation_and_a_digit_size_can_be_forced(kind):
+    program = lathe.compile(binary(lathe.Int(-500, 500), lambda x, y: x * y), representation=kind, digit_bits=3)
+    layout = program._compiled.graph.inputs["x"].layout
+    assert layout.kind == ("radix" if kind == "radix" else "crt")
+    assert kind != "radix" or layout.radices[0] == 8
+    assert program.simulate(x=-500, y=499) == -249500
+
+
+def test_bad_options_and_tables_past_24_bits_are_refused():
+    square = lathe.function(x=unsigned(32))(lambda x: x * x)
+    for options, message in [
+        ({"representation": "binary"}, "representation is one of single, radix"),
+        ({"digit_bits": 0}, "digit_bits is from 1 to 6"),
+        ({"representation": "single"}, "too wide for a lookup"),
+    ]:
+        with pytest.raises(lathe.InputError, match=message):
+            lathe.compile(square, **options)
