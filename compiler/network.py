@@ -17,12 +17,16 @@ Table = NDArray[np.integer[Any]]
 
 @dataclass(frozen=True, slots=True)
 class Form:
-    """constant + Σ weight * wire, which always lies in low..high. Terms are (wire, weight), sorted, none zero."""
+    """(constant + Σ weight * wire) / divisor, which is always an integer in low..high.
+
+    Terms are (wire, weight), sorted, none zero.
+    """
 
     terms: tuple[tuple[int, int], ...]
     constant: int
     low: int
     high: int
+    divisor: int = 1
 
     @property
     def span(self) -> int:

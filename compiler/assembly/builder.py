@@ -91,7 +91,7 @@ class Builder:
         return self.linear([self._row(form, unit) for form, unit in forms])
 
     def _row(self, form: Form, unit: Unit) -> Row:
-        terms = []
+        terms, unit = [], Unit(unit.scale, unit.modulus * form.divisor)
         for wire, weight in form.terms:
             scale, modulus = self.units[wire]
             # A multiple of the wire's modulus is a whole number of turns.

@@ -112,7 +112,7 @@ class Scales:
 
         def read(form: Form, unit: Unit) -> None:
             for wire, weight in form.terms:
-                units[wire] = _common(units[wire], weight * unit.scale, unit.modulus)
+                units[wire] = _common(units[wire], weight * unit.scale, unit.modulus * form.divisor)
 
         for group in groups:
             for argument, modulus in zip(group.arguments, group.moduli, strict=True):

@@ -5,6 +5,7 @@ is lowered like any other program.
 """
 
 from lathe.compiler.representations.choices import KINDS, Representation
+from lathe.compiler.representations.extraction import low_bits_dropped
 from lathe.compiler.representations.pipeline import lower_in, strategy_for
 
-__all__ = ["KINDS", "Representation", "lower_in", "strategy_for"]
+__all__ = ["KINDS", "Representation", "low_bits_dropped", "lower_in", "strategy_for"]

@@ -226,7 +226,7 @@ class Radix(Carries):
 
         def quarter(values: Values) -> Values:
             """With an odd base a quarter is a residue, so the table repeats with the base."""
-            return values * values * pow(4, -1, base) if base % 2 else values * values // 4
+            return np.asarray(values * values * pow(4, -1, base) if base % 2 else values * values // 4)
 
         plus, minus = (e.atoms.combine([(1, x), (sign, y)]) for sign in (1, -1))
         squared = [looked_up(value, quarter(np.arange(value.low, value.high + 1))) for value in (plus, minus)]

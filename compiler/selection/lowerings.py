@@ -9,7 +9,7 @@ from lathe.compiler.lowering.atoms import Call
 from lathe.compiler.lowering.pipeline import unrolled
 from lathe.compiler.network import Network, Strategy
 from lathe.compiler.options import Options
-from lathe.compiler.representations import Representation, lower_in, strategy_for
+from lathe.compiler.representations import Representation, low_bits_dropped, lower_in, strategy_for
 
 WIDEST_ROTATION = 2**16
 NARROW = 32
@@ -65,13 +65,18 @@ class Lowering:
     """None keeps each value in one ciphertext, and splits it only to index a table."""
     rank: Literal["first", "other", "fallback"] = "other"
     """The first of a kind is tried whatever it takes, and a fallback only while there is no solution."""
+    extracts: bool = False
+    """Whether low bits that a lookup ignores are extracted before it."""
 
     def network(self, graph: Graph) -> Network:
-        return lower_in(graph, self.representation) if self.representation else lower(graph, self.strategy)
+        network = lower_in(graph, self.representation) if self.representation else lower(graph, self.strategy)
+        return low_bits_dropped(network) if self.extracts else network
 
 
 def lowerings(graph: Graph, pattern: str | None, options: Options) -> list[Lowering]:
     whole = _ranked([Lowering(each) for each in (_USUAL if pattern is None else _FORCED.get(pattern, _ROTATIONS))])
+    if pattern is None:
+        whole[1:1] = [Lowering(Strategy(256, 4096), extracts=True), Lowering(Strategy(16, 256), extracts=True)]
     if pattern == "tree":
         whole[-1] = replace(whole[-1], rank="fallback")  # The program may have no lookup that blocks could split.
     split = _ranked([Lowering(strategy_for(each, False), each) for each in representations(options)])

@@ -14,8 +14,10 @@ from lathe.compiler.fhe import operations as ops
 from lathe.compiler.fhe.simulator import simulate
 from lathe.compiler.graph import check_inputs
 from lathe.compiler.layout import Layout
+from lathe.compiler.lowering import lower
+from lathe.compiler.network import Strategy
 from lathe.compiler.report import report
-from lathe.compiler.representations import KINDS, Representation, lower_in
+from lathe.compiler.representations import KINDS, Representation, low_bits_dropped, lower_in
 from lathe.compiler.selection.finishing import finished
 from lathe.compiler.selection.latency import slowdown
 from lathe.optimizer.goal import Goal
@@ -116,6 +118,31 @@ def test_native_residues_add_for_free_and_multiply_by_two_lookups_of_their_own_s
     assert sorted((op.boxes, len(op.rows)) for op in graph.operations if isinstance(op, ops.Rotate)) == [
         (size, 2) for size in (7, 9, 11, 13)
     ]
+
+
+@pytest.mark.parametrize(
+    ("operation", "rotations"),
+    [
+        (lambda x, y: (x + y) >> 5, 3),
+        (lambda x, y: np.clip((x - 3 * y + 5) >> 4, -7, 7), 3),
+        (lambda x, y: x + y > 77, 3),
+        (lambda x, y: (x + 2 * y) // 6 * 5 % 11, 2),
+        (lambda x, y: (14 * x + y + 1000) >> 7, 5),
+    ],
+)
+def test_low_bits_that_a_lookup_ignores_are_extracted(operation, rotations):
+    function = binary(lathe.Int(-100, 155), operation)
+    network = low_bits_dropped(lower(function.graph, Strategy(4096, 4096)))
+    graph = assemble(network, Plan())
+    assert len(lookups(network)) == rotations
+    for x, y in [
+        *np.random.default_rng(0).integers(-100, 156, (300, 2)).tolist(),
+        [-100, 155],
+        [155, -100],
+        [155, 155],
+    ]:
+        values = check_inputs(function.graph.inputs, {"x": x, "y": y})
+        assert scalars(run_network(network, values)) == scalars(simulate(graph, values)) == (function(x, y),)
 
 
 def test_a_hybrid_holds_each_residue_in_digits():

@@ -25,7 +25,8 @@ def run_network(network, values):
     wires = []
 
     def value(form):
-        total = form.constant + sum(weight * wires[wire] for wire, weight in form.terms)
+        total, rest = divmod(form.constant + sum(weight * wires[wire] for wire, weight in form.terms), form.divisor)
+        assert rest == 0
         assert form.low <= total <= form.high
         return total
 
