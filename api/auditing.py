@@ -8,7 +8,7 @@ from typing import Unpack
 
 from lathe.optimization import goal_from
 from lathe.optimizer import tfhe_rs
-from lathe.optimizer.audit import Audit, Estimator, audit, best_parameters, best_set, overstatements
+from lathe.optimizer.audit import Audit, Estimator, audit, audit_jointly, best_parameters, best_set, overstatements
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.lookup import Lookup
@@ -34,10 +34,10 @@ def check(source: str, estimator: Estimator | None = None, **settings: Unpack[Go
 
         program = load_program(Path(source))
         stored = replace(program.goal, security=max(program.goal.security, LOWEST_LEVEL))
-        demand, goal = program.demand(), _overridden(stored, settings)
-        found = audit(program.parameters, demand, goal, estimator).offering(
-            best_parameters(program.parameters, demand, goal)
-        )
+        goal = _overridden(stored, settings)
+        found = audit_jointly(program.parameter_sets, program.joint_demand, goal, estimator)
+        if len(program.parameter_sets) == 1:
+            found = found.offering(best_parameters(program.parameters, program.demand(), goal))
         return found.model_copy(
             update={"warnings": tuple(_concessions(goal, settings, "the program was compiled for"))}
         )

@@ -1,11 +1,12 @@
 """Which keys a program needs. A key set serves every program whose specification it contains."""
 
+from collections.abc import Iterator
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from lathe.compiler.fhe import operations as ops
-from lathe.compiler.fhe.graph import FheGraph, Secret
+from lathe.compiler.fhe.graph import FheGraph
+from lathe.compiler.fhe.secrets import Secret, named
 from lathe.compiler.storage import Record
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.parameters import Parameters
@@ -81,29 +82,42 @@ class KeySpecification(Record):
         return key.level * for_each_level[key.kind]
 
 
-def specification(graph: FheGraph, parameters: Parameters) -> KeySpecification:
-    p = parameters
-    secrets: dict[Secret, SecretSpecification] = {
-        "large": SecretSpecification(
+def specification(graph: FheGraph, *sets: Parameters) -> KeySpecification:
+    """`sets` has the parameters of each part."""
+    if len(sets) != len(graph.parts):
+        raise InputError(f"its operations need {len(graph.parts)} parameter sets, and it has {len(sets)}")
+    secrets: dict[Secret, SecretSpecification] = {}
+    for number, (part, p) in enumerate(zip(graph.parts, sets, strict=True)):
+        secrets[named("large", number)] = SecretSpecification(
             rank=p.glwe_dimension, size=p.polynomial_size, noise=p.noise, log2_std=p.glwe_log2_std
         )
-    }
-    keys = []
+        if part.has_small:
+            if not p.ks_level:  # A set without them has no LWE key, and none would be rated.
+                raise InputError("the program needs ks_base_log and ks_level")
+            secrets[named("small", number)] = SecretSpecification(
+                rank=p.lwe_dimension, size=1, noise=p.noise, log2_std=p.lwe_log2_std
+            )
+    keys = (key for number, p in enumerate(sets) for key in _evaluation_keys(graph, number, p))
+    return KeySpecification(secrets=secrets, evaluation=tuple(keys))
 
-    def add(kind: KeyKind, gadget: str, source: Secret, target: Secret = "large", **fields: int) -> None:
+
+def _evaluation_keys(graph: FheGraph, number: int, p: Parameters) -> Iterator[EvaluationKeySpecification]:
+    """Those that are encrypted under the secrets of one part."""
+    part, large = graph.parts[number], named("large", number)
+
+    def key(kind: KeyKind, gadget: str, source: Secret, target: Secret, **fields: int) -> EvaluationKeySpecification:
         found = p.gadget(gadget)
         if not found.level:
             raise InputError(f"the program needs {gadget}_base_log and {gadget}_level")
         given = {"kind": kind, "source": source, "target": target, "base_log": found.base_log, "level": found.level}
-        keys.append(EvaluationKeySpecification.model_validate(given | fields))
+        return EvaluationKeySpecification.model_validate(given | fields)
 
-    if graph.switches or graph.secret == "small":
-        secrets["small"] = SecretSpecification(rank=p.lwe_dimension, size=1, noise=p.noise, log2_std=p.lwe_log2_std)
-        add("key_switch", "ks", "large", "small", word_bits=32 if p.narrow() else 64)
-    if any(isinstance(op, ops.Rotation | ops.CircuitBootstrap) for op in graph.operations):
-        add("bootstrap", "pbs", "small" if graph.switches else "large")
-    if graph.packed_boxes:
-        add("packing", "pack", "large", boxes=graph.packed_boxes)
-    if graph.selects:
-        add("functional" if p.circuit_bootstrap == "classic" else "trace", "pack", "large")
-    return KeySpecification(secrets=secrets, evaluation=tuple(keys))
+    for origin, target in graph.switches:
+        if target == named("small", number):
+            yield key("key_switch", "ks", origin, target, word_bits=32 if p.narrow() else 64)
+    if part.rotated:
+        yield key("bootstrap", "pbs", part.rotated, large)
+    if part.packed_boxes:
+        yield key("packing", "pack", large, large, boxes=part.packed_boxes)
+    if part.selects:
+        yield key("functional" if p.circuit_bootstrap == "classic" else "trace", "pack", large, large)

@@ -1,4 +1,4 @@
-"""A compiled program, as it is stored: an FHE graph, its parameters, and what they were chosen to meet."""
+"""A compiled program, as it is stored: an FHE graph, its parameter sets, and what they were chosen to meet."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -17,6 +17,7 @@ from lathe.optimizer.assessment import rate_keys
 from lathe.optimizer.demand import Demand
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.goal import CostName, Goal
+from lathe.optimizer.joint import JointDemand
 from lathe.optimizer.parameters import Parameters
 
 if TYPE_CHECKING:
@@ -32,23 +33,35 @@ class Requirements(Record):
     """None for the shipped one."""
 
 
+class Search(Record):
+    """How far the compiler looked."""
+
+    lower_bound: Annotated[float, Field(ge=0)]
+    """No parameter sets and no placing of key switches run the program's bootstraps for less, in its cost model."""
+    cut_short: tuple[str, ...]
+    """The searches that stopped at a limit on their effort."""
+
+
 class CompiledProgram(Record):
     name: str
     inputs: dict[str, Int]
     """Secret and public, as declared."""
     returns: Returns
     graph: FheGraph
-    parameters: Parameters
+    parameter_sets: tuple[Parameters, ...]
+    """One for each part of the graph."""
     keys: KeySpecification
     requirements: Requirements
     output_log2_std: dict[str, float | None]
     """A bound on the noise of each output's ciphertexts, or None if they have none."""
+    search: Search | None = None
+    """None if the parameters were given."""
     assumptions: Graph | None = None
     """The part of the plain graph that checks what its author assumed."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.keys != specification(self.graph, self.parameters):
+        if self.keys != specification(self.graph, *self.parameter_sets):
             raise InputError("its keys are not those of its parameters")
         ports = {name: Int(port.low, port.high, port.shape) for name, port in self.graph.inputs.items()}
         if self.inputs != ports | self.graph.public.inputs or set(self.output_log2_std) != set(self.graph.outputs):
@@ -62,6 +75,11 @@ class CompiledProgram(Record):
             evaluate(self.assumptions, values)
 
     @property
+    def parameters(self) -> Parameters:
+        """The first set."""
+        return self.parameter_sets[0]
+
+    @property
     def goal(self) -> Goal:
         return Goal(**dict(self.requirements))
 
@@ -71,13 +89,19 @@ class CompiledProgram(Record):
 
         return Demands(self.graph)
 
-    def demand(self) -> Demand:
+    @property
+    def joint_demand(self) -> JointDemand:
         """Derived from the operations alone, so that nothing stored has to be believed."""
-        return self.demands.demand(self.parameters.circuit_bootstrap)
+        return self.demands.joint([each.circuit_bootstrap for each in self.parameter_sets])
+
+    def demand(self) -> Demand:
+        """Of a program that has one parameter set."""
+        (demand,) = self.joint_demand.parts
+        return demand
 
     def insecurity(self) -> str | None:
         """How its keys fall short, under today's tables, of the level that it was compiled for."""
-        name, key = min(rate_keys(self.parameters).items(), key=lambda item: item[1].security_bits)
+        name, key = min(rate_keys(*self.parameter_sets).items(), key=lambda item: item[1].security_bits)
         if key.security_bits >= self.requirements.security:
             return None
         if key.unrated:

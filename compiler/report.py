@@ -1,16 +1,45 @@
 """What a compiled program does and achieves, derived from its operations."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from lathe.compiler.fhe import operations as ops
-from lathe.compiler.fhe.noise import variances
+from lathe.compiler.fhe.noise import columns, variances
+from lathe.compiler.fhe.secrets import kind_of
 from lathe.compiler.graph.assumptions import Assumption, list_assumptions
 from lathe.compiler.program import CompiledProgram
-from lathe.optimizer.assessment import assess, source_variances
+from lathe.optimizer.assessment import assess_jointly, failures_of
+from lathe.optimizer.noise_models.failure import NEVER
 from lathe.optimizer.parameters import Parameters
+
+
+class SetReport(BaseModel):
+    """One parameter set, and its share of the program."""
+
+    model_config = ConfigDict(frozen=True)
+
+    parameters: Parameters
+    blind_rotations: int
+    predicted_seconds: float
+    """With the key switches that lead to it."""
+    log2_p_fail: float
+    """Of all the roundings under its keys."""
+
+
+class SearchReport(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    cost_model: str
+    cost: float
+    lower_bound: float
+    """No parameter sets and no placing of key switches run these bootstraps for less. Other lowerings might."""
+    gap: float
+    """The share of the cost that lies above the bound."""
+    cut_short: tuple[str, ...]
+    """The searches that stopped at a limit on their effort."""
 
 
 class Report(BaseModel):
@@ -37,38 +66,66 @@ class Report(BaseModel):
     stored_key_bytes: int
     ciphertext_bytes: int
     parameters: Parameters
+    """The first of `parameter_sets`."""
+    parameter_sets: list[SetReport]
+    search: SearchReport | None
+    """None if the parameters were given."""
 
 
 def report(program: CompiledProgram) -> Report:
-    graph, parameters, counts = program.graph, program.parameters, Counter[str]()
+    graph, counts, sets = program.graph, Counter[str](), _set_reports(program)
     for op, batch in zip(graph.operations, graph.batches, strict=True):
-        counts["rotate" if isinstance(op, ops.Rotation) else op.op] += (
-            len(op.rows) if isinstance(op, ops.Rotation) else batch.rows
-        )
-    for_each_bit = parameters.cbs_level if parameters.circuit_bootstrap == "classic" else 1
+        counts[op.op] += batch.rows
+    figures, search = assess_jointly(program.parameter_sets, program.joint_demand, program.goal), None
+    if found := program.search:
+        gap = max(1 - found.lower_bound / figures.cost, 0) if figures.cost else 0
+        search = SearchReport(cost_model=program.goal.cost_model, cost=figures.cost, gap=gap, **dict(found))
     return Report(
         name=program.name,
         assumptions=list_assumptions(program.assumptions) if program.assumptions else [],
         patterns=_patterns(program),
-        blind_rotations=counts["rotate"] + for_each_bit * counts["circuit_bootstrap"],
+        blind_rotations=sum(each.blind_rotations for each in sets),
         key_switches=counts["key_switch"],
         circuit_bootstraps=counts["circuit_bootstrap"],
         stored_key_bytes=program.keys.stored_bytes,
-        parameters=parameters,
-        **assess(parameters, program.demand(), program.goal).model_dump(include=set(Report.model_fields)),
+        parameters=program.parameters,
+        parameter_sets=sets,
+        search=search,
+        **figures.model_dump(include=set(Report.model_fields)),
     )
+
+
+def _set_reports(program: CompiledProgram) -> list[SetReport]:
+    sets, joint, goal = program.parameter_sets, program.joint_demand, program.goal
+    rotations = [0] * len(sets)
+    for op in program.graph.operations:
+        if isinstance(op, ops.Rotation):
+            rotations[op.part] += len(op.rows)
+        elif isinstance(op, ops.CircuitBootstrap):
+            classic = sets[op.part].circuit_bootstrap == "classic"
+            rotations[op.part] += len(op.labels) * (sets[op.part].cbs_level if classic else 1)
+    checks, failures = failures_of(sets, joint, goal)
+    by_part = np.split((failures + checks.log2_counts)[:, 0], np.cumsum([len(part.checks) for part in joint.parts]))
+    totals = [min(np.logaddexp2.reduce(each, initial=NEVER), 0) for each in by_part]
+    return [
+        SetReport(parameters=each, blind_rotations=count, predicted_seconds=seconds, log2_p_fail=total)
+        for each, count, seconds, total in zip(
+            sets, rotations, joint.costs(replace(goal, cost_model="time").costs, sets, goal), totals, strict=False
+        )
+    ]
 
 
 def _patterns(program: CompiledProgram) -> list[str]:
     graph, found = program.graph, dict[str, None]()
-    classic = "pbs-ks" if graph.secret == "small" else "ks-pbs" if graph.switches else "ks-free"
-    if any(isinstance(op, ops.Halve) for op in graph.operations):
-        classic = "lmp"
-    if classic != "ks-pbs" and program.keys.evaluation:
-        found[classic] = None
+    switched = {op.source for op in graph.operations if isinstance(op, ops.KeySwitch)}
+    halves = any(isinstance(op, ops.Halve) for op in graph.operations)
     packed = {op.source for op in graph.operations if isinstance(op, ops.Pack)}
     for position, op in enumerate(graph.operations):
-        if isinstance(op, ops.Rotate) and not (graph.selects and op.boxes == 1):  # Those extract bits.
+        if isinstance(op, ops.Rotate) and not (graph.parts[op.part].selects and op.boxes == 1):  # Those extract bits.
+            free = kind_of(graph.batches[op.source].kind) == "large"
+            classic = "lmp" if halves else "ks-free" if free else "pbs-ks" if position in switched else "ks-pbs"
+            if classic != "ks-pbs":
+                found[classic] = None
             found["extended" if op.extension > 1 else "many-lut" if op.results > 1 else classic] = None
         elif isinstance(op, ops.MultiValue):
             found["tree" if position in packed else "multi-value"] = None
@@ -79,9 +136,9 @@ def _patterns(program: CompiledProgram) -> list[str]:
 
 def predicted_variances(program: CompiledProgram, rotation: ops.Rotation | None) -> tuple[float, float | None]:
     """The mean variance of the outputs, and that of the phases at which one rotation reads its tables."""
-    sources = source_variances(program.parameters, program.demand(), program.goal)
+    sources = program.joint_demand.variances(program.parameter_sets, program.goal)
     outputs = float((np.concatenate(list(program.demands.output_noise.values())) @ sources).mean())
     if rotation is None:
         return outputs, None
     incoming = variances(program.graph)[rotation.source][rotation.rows]
-    return outputs, float(((incoming + rotation.rounding.noise) @ sources).mean())
+    return outputs, float((incoming @ sources).mean() + rotation.rounding.noise @ sources[columns(rotation.part)])

@@ -1,17 +1,19 @@
 """What given parameters achieve on a demand: the plain formulas, with no search."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from lathe.optimizer.cost_models import KeySize, total_cost
+from lathe.optimizer.cost_models import KeySize
 from lathe.optimizer.demand import SOURCES, Demand
 from lathe.optimizer.goal import Goal
-from lathe.optimizer.noise_models.failure import SELECTOR, Checks, tail_inflation
+from lathe.optimizer.joint import JointDemand
+from lathe.optimizer.noise_models.failure import Checks
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import Floats
-from lathe.optimizer.security import security_bits, why_unrated
+from lathe.optimizer.security import Lwe, security_bits, why_unrated
 
 
 class KeyRating(BaseModel):
@@ -53,34 +55,47 @@ class Assessment(BaseModel):
 
 
 def source_variances(parameters: Parameters, demand: Demand, goal: Goal) -> Floats:
-    found = goal.target.noise.variances(parameters.point(demand, goal.target.narrow_switch))
-    return np.array([found.get(source, 0.0) for source in SOURCES], dtype=float)
+    return JointDemand((demand,)).variances([parameters], goal)
 
 
-def rate_keys(parameters: Parameters) -> dict[str, KeyRating]:
+def problems(*sets: Parameters) -> dict[str, Lwe]:
+    """The LWE problem that each secret key of each set rests on."""
     return {
-        name: KeyRating(
-            dimension=lwe.dimension, log2_std=lwe.log2_std, security_bits=security_bits(lwe), unrated=why_unrated(lwe)
-        )
+        f"{name} of set {number}" if len(sets) > 1 else name: lwe
+        for number, parameters in enumerate(sets)
         for name, lwe in parameters.problems().items()
     }
 
 
-def assess(parameters: Parameters, demand: Demand, goal: Goal) -> Assessment:
-    x, checks = parameters.point(demand, goal.target.narrow_switch), Checks.of(demand.checks)
-    variances = source_variances(parameters, demand, goal)
-    if goal.tail_depth is not None and demand.work.selections:
-        variances[SELECTOR] *= tail_inflation(demand.selector_bits * x.cbs.level, goal.tail_depth)
-    failures = checks.log2_failures(variances[:, None], x.N, goal.tail_depth)
-    binding, shares = None, {}
-    if demand.checks:
-        worst = demand.checks[int((failures + checks.log2_counts).argmax())]
-        parts = worst.noise * variances
-        binding, shares = (
-            worst.label,
-            {name: part / parts.sum() for name, part in zip(SOURCES, parts, strict=True) if part},
+def rate_keys(*sets: Parameters) -> dict[str, KeyRating]:
+    return {
+        name: KeyRating(
+            dimension=lwe.dimension, log2_std=lwe.log2_std, security_bits=security_bits(lwe), unrated=why_unrated(lwe)
         )
-    keys = rate_keys(parameters)
+        for name, lwe in problems(*sets).items()
+    }
+
+
+def failures_of(sets: Sequence[Parameters], joint: JointDemand, goal: Goal) -> tuple[Checks, Floats]:
+    """The checks of all parts in turn, with each source's variance for its weight, and how often each fails."""
+    by_source = joint.variances(sets, goal, for_tails=True)[:, None] * np.eye(len(SOURCES))[joint.sources]
+    checks = Checks.of([replace(check, noise=check.noise @ by_source) for part in joint.parts for check in part.checks])
+    sizes = np.repeat([each.polynomial_size for each in sets], [len(part.checks) for part in joint.parts])
+    return checks, checks.log2_failures(np.ones((len(SOURCES), 1)), sizes[:, None], goal.tail_depth)
+
+
+def assess(parameters: Parameters, demand: Demand, goal: Goal) -> Assessment:
+    return assess_jointly([parameters], JointDemand((demand,)), goal)
+
+
+def assess_jointly(sets: Sequence[Parameters], joint: JointDemand, goal: Goal) -> Assessment:
+    checks, failures = failures_of(sets, joint, goal)
+    binding, shares = None, {}
+    if labels := [check.label for part in joint.parts for check in part.checks]:
+        worst = int((failures + checks.log2_counts).argmax())
+        binding, parts = labels[worst], checks.weights[worst]
+        shares = {name: part / parts.sum() for name, part in zip(SOURCES, parts, strict=True) if part}
+    keys = rate_keys(*sets)
     return Assessment(
         security_bits=min(key.security_bits for key in keys.values()),
         keys=keys,
@@ -88,8 +103,8 @@ def assess(parameters: Parameters, demand: Demand, goal: Goal) -> Assessment:
         log2_p_fail_per_bootstrap=checks.log2_total(failures, per_bootstrap=True)[0],
         binding=binding,
         noise_shares=shares,
-        cost=total_cost(goal.costs, demand, x),
-        predicted_seconds=total_cost(replace(goal, cost_model="time").costs, demand, x),
-        evaluation_key_bytes=round(total_cost(KeySize(), demand, x)),
-        ciphertext_bytes=parameters.ciphertext_bytes,
+        cost=sum(joint.costs(goal.costs, sets, goal)),
+        predicted_seconds=sum(joint.costs(replace(goal, cost_model="time").costs, sets, goal)),
+        evaluation_key_bytes=round(sum(joint.costs(KeySize(), sets, goal))),
+        ciphertext_bytes=max(each.ciphertext_bytes for each in sets),
     )

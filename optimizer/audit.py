@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from pydantic import BaseModel, ConfigDict
 
-from lathe.optimizer.assessment import Assessment, KeyRating, assess
+from lathe.optimizer.assessment import Assessment, KeyRating, assess, assess_jointly, problems
 from lathe.optimizer.demand import Demand
 from lathe.optimizer.goal import Goal
+from lathe.optimizer.joint import JointDemand
 from lathe.optimizer.lookup import Lookup, ParameterSet
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.quantities import format_bytes
@@ -58,6 +59,8 @@ class Audit(Assessment):
     """Why it is not ok."""
     goal: PassMark
     parameters: Parameters
+    """The first of `parameter_sets`."""
+    parameter_sets: tuple[Parameters, ...]
     live: dict[str, LiveRating] | None = None
     """By key. When it is there, the ratings are the estimator's, with no margin."""
     lookup: Lookup | None = None
@@ -75,12 +78,20 @@ class Audit(Assessment):
 
 
 def audit(parameters: Parameters, demand: Demand, goal: Goal, estimator: Estimator | None = None) -> Audit:
+    return audit_jointly([parameters], JointDemand((demand,)), goal, estimator)
+
+
+def audit_jointly(
+    sets: Sequence[Parameters], joint: JointDemand, goal: Goal, estimator: Estimator | None = None
+) -> Audit:
     """Rates the keys from the security tables, or with `estimator`."""
-    figures, live = assess(parameters, demand, goal), None
+    figures, live = assess_jointly(sets, joint, goal), None
     if estimator is not None:
-        problems = parameters.problems()
-        figures, live = _rated_live(figures, dict(zip(problems, estimator(list(problems.values())), strict=True)))
+        keys = problems(*sets)
+        figures, live = _rated_live(figures, dict(zip(keys, estimator(list(keys.values())), strict=True)))
     reasons = [*figures.insecurities(goal.security), *_excesses(figures, goal)]
+    if goal.max_keys is not None and len(sets) > goal.max_keys:
+        reasons.append(f"it has {len(sets)} parameter sets, over {goal.max_keys}")
     mark = PassMark(
         security=goal.security,
         log2_p_fail=goal.log2_p_fail,
@@ -88,7 +99,15 @@ def audit(parameters: Parameters, demand: Demand, goal: Goal, estimator: Estimat
         target=goal.target.name,
         cost_model=goal.cost_model,
     )
-    return Audit(**vars(figures), ok=not reasons, reasons=reasons, goal=mark, parameters=parameters, live=live)
+    return Audit(
+        **vars(figures),
+        ok=not reasons,
+        reasons=reasons,
+        goal=mark,
+        parameters=sets[0],
+        parameter_sets=tuple(sets),
+        live=live,
+    )
 
 
 def _rated_live(figures: Assessment, estimates: Mapping[str, Estimate]) -> tuple[Assessment, dict[str, LiveRating]]:

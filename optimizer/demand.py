@@ -46,6 +46,8 @@ class Check:
     noise: Floats
     count: float = 1
     slack: float = 0.0
+    foreign: float = 0.0
+    """A variance that no choice of these parameters changes, because it comes from another set."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,8 @@ class Demand:
     """The ciphertexts that the packing key must put in one table."""
     least_size: int = 1
     """The smallest N that holds every table."""
+    small_key: bool = False
+    """Whether there is an LWE key even if nothing is switched to it from the GLWE key."""
 
     @property
     def rotates(self) -> bool:
@@ -87,8 +91,8 @@ class Demand:
 
     @property
     def switches(self) -> bool:
-        """Without a key switch, a bootstrap takes ciphertexts under the GLWE key itself."""
-        return self.work["key_switch"] > 0
+        """Without an LWE key, a bootstrap takes ciphertexts under the GLWE key itself."""
+        return self.small_key or self.work["key_switch"] > 0
 
     @property
     def selector_bits(self) -> int:

@@ -25,6 +25,8 @@ class Goal:
     profile: Profile | None = None
     """Replaces the one that is shipped for the target."""
     target: Target = LATHE
+    max_keys: int | None = None
+    """The most parameter sets that a program may have."""
 
     @property
     def costs(self) -> CostModel:

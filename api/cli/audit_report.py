@@ -20,7 +20,8 @@ def print_audit(source: str, found: Audit) -> None:
         *(("note", note) for note in found.notes),
     ]
     print_table(source, rows)
-    print_parameters(found.parameters)
+    for number, parameters in enumerate(found.parameter_sets):
+        print_parameters(parameters, f"Parameter set {number}" if len(found.parameter_sets) > 1 else "Parameters")
     _print_keys(found)
     print_noise_shares(found.noise_shares, found.binding)
     if other := found.replacement or found.cheaper:
@@ -31,7 +32,12 @@ def print_audit(source: str, found: Audit) -> None:
     for reason in found.reasons:
         print(f"FAILED: {reason}")
     if found.ok:
-        print("OK" if found.cheaper else "OK, and the search found nothing cheaper by 1% or more for the same goals")
+        searched = len(found.parameter_sets) == 1
+        print(
+            "OK"
+            if found.cheaper or not searched
+            else "OK, and the search found nothing cheaper by 1% or more for the same goals"
+        )
 
 
 def _lookup(lookup: Lookup) -> str:

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from lathe.cli.output import format_probability, print_noise_shares, print_parameters, print_table
-from lathe.optimizer.quantities import format_bytes, format_seconds
+from lathe.optimizer.quantities import format_bytes, format_cost, format_seconds
 
 if TYPE_CHECKING:
     from lathe.compiler.graph.arrays import Values
-    from lathe.compiler.report import Report
+    from lathe.compiler.report import Report, SearchReport
 
 
 def print_report(report: "Report") -> None:
@@ -24,14 +24,24 @@ def print_report(report: "Report") -> None:
         ("predicted time", f"{format_seconds(report.predicted_seconds)} on one thread"),
         ("evaluation keys", keys),
         ("ciphertext", format_bytes(report.ciphertext_bytes)),
+        *(_search_rows(report.search) if report.search else []),
     ]
     print_table(f"Program {report.name}", rows)
     if report.assumptions:
         print_table(
             "Assumed, and not proven", [(each.source, f"{each.low}..{each.high}") for each in report.assumptions]
         )
-    print_parameters(report.parameters)
+    for number, each in enumerate(report.parameter_sets):
+        share = f"{each.blind_rotations:,} rotations, {format_seconds(each.predicted_seconds)}"
+        title = f"Parameter set {number}: {share}, fails at {format_probability(each.log2_p_fail)}"
+        print_parameters(each.parameters, title if len(report.parameter_sets) > 1 else "Parameters")
     print_noise_shares(report.noise_shares, report.binding)
+
+
+def _search_rows(search: "SearchReport") -> list[tuple[str, str]]:
+    bound = f"{format_cost(search.lower_bound, search.cost_model)} for these bootstraps, a gap of {search.gap:.0%}"
+    effort = f"cut short: {', '.join(search.cut_short)}" if search.cut_short else "every candidate was priced"
+    return [*([("lower bound", bound)] if search.lower_bound else []), ("search", effort)]
 
 
 def plain(outputs: Mapping[str, "Values"]) -> dict[str, Any]:

@@ -7,8 +7,8 @@ from pydantic import model_validator
 
 from lathe.backend.keys import KeyId, Seeded
 from lathe.compiler import storage
-from lathe.compiler.fhe.graph import Secret
 from lathe.compiler.fhe.port import Port
+from lathe.compiler.fhe.secrets import Secret
 from lathe.compiler.graph import Array
 from lathe.compiler.storage import Record, WordRows
 from lathe.optimizer.errors import InputError
@@ -74,7 +74,9 @@ def load_ciphertexts(path: str | Path) -> Ciphertexts:
     return Ciphertexts(storage.load(path, "ciphertexts", Bundle))
 
 
-def opened(ciphertexts: Ciphertexts, key_id: str, ports: dict[str, Port], secret: Secret, role: str) -> Bundle:
+def opened(
+    ciphertexts: Ciphertexts, key_id: str, ports: dict[str, Port], secrets: dict[str, Secret], role: str
+) -> Bundle:
     """Its contents, if they are under those keys and fit those ports. `role` is "input" or "output"."""
     bundle = ciphertexts._bundle
     if bundle.key_id != key_id:
@@ -83,6 +85,6 @@ def opened(ciphertexts: Ciphertexts, key_id: str, ports: dict[str, Port], secret
         found, wanted = (", ".join(names) or "none" for names in (bundle.encrypted, ports))
         raise InputError(f"the ciphertexts hold {found}, but the program's encrypted {role}s are {wanted}")
     for name, port in ports.items():
-        if problem := bundle.encrypted[name].mismatch(port, secret):
+        if problem := bundle.encrypted[name].mismatch(port, secrets[name]):
             raise InputError(f"the ciphertext of {role} {name} was made for another program: {problem}")
     return bundle

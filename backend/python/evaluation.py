@@ -9,6 +9,7 @@ from lathe.backend.kernels import NativeKernels
 from lathe.backend.keys import EvaluationKeys, Keys, Seeded, generate
 from lathe.backend.machine import require_memory
 from lathe.compiler.fhe.interpreter import Progress, Rows, last_reads, run
+from lathe.compiler.fhe.secrets import named
 from lathe.compiler.graph import check_inputs
 from lathe.compiler.program import CompiledProgram
 from lathe.optimizer.errors import InputError
@@ -36,14 +37,14 @@ def prepared(
 ) -> Callable[[Progress | None], Ciphertexts]:
     """Checks that the three belong together, expands the keys, and returns what is left to do."""
     graph = program.graph
-    bundle = opened(inputs, keys.id, graph.inputs, graph.secret, "input")
+    bundle = opened(inputs, keys.id, graph.inputs, graph.input_secrets, "input")
     public = check_inputs(graph.public.inputs, {name: array.values for name, array in bundle.public.items()})
     kernels = NativeKernels(program, keys, fresh_inputs(bundle), threads)
     require_memory("this program's ciphertexts", working_bytes(program))
 
     def result(name: str, rows: Rows) -> Ciphertext:
         port, log2_std = graph.outputs[name].port, program.output_log2_std[name]
-        return Ciphertext(port=port, secret=graph.secret, log2_std=log2_std, rows=rows)
+        return Ciphertext(port=port, secret=graph.output_secrets[name], log2_std=log2_std, rows=rows)
 
     def finish(progress: Progress | None) -> Ciphertexts:
         outputs = run(graph, kernels, public, progress)
@@ -66,15 +67,12 @@ def fresh_inputs(bundle: Bundle) -> dict[str, Seeded]:
 
 def working_bytes(program: CompiledProgram) -> int:
     """The most that the ciphertexts alive at one time take."""
-    p = program.parameters
-    glwe = (p.glwe_dimension + 1) * p.polynomial_size
-    # A GGSW ciphertext exists twice while it is transformed.
-    words = {
-        "large": p.dimension + 1,
-        "small": p.lwe_dimension + 1,
-        "glwe": glwe,
-        "ggsw": 2 * glwe * (p.glwe_dimension + 1) * p.cbs_level,
-    }
+    words = {name: secret.dimension + 1 for name, secret in program.keys.secrets.items()}
+    words["plain"] = max(words.values())  # A linear map gives them masks of zeros.
+    for part, p in enumerate(program.parameter_sets):
+        glwe = words[named("glwe", part)] = (p.glwe_dimension + 1) * p.polynomial_size
+        # A GGSW ciphertext exists twice while it is transformed.
+        words[named("ggsw", part)] = 2 * glwe * (p.glwe_dimension + 1) * p.cbs_level
     sizes = np.array([8.0 * words[kind] * rows for kind, rows in program.graph.batches])
     freed = np.bincount(np.array(last_reads(program.graph), dtype=np.intp) + 1, sizes, len(sizes) + 2)
     return int(np.cumsum(sizes - freed[: len(sizes)]).max(initial=0))

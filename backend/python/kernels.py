@@ -11,6 +11,8 @@ from lathe.backend.keys import EvaluationKeys, Seeded, expanded_for
 from lathe.backend.machine import machine, thread_count
 from lathe.compiler.fhe import operations as ops
 from lathe.compiler.fhe.interpreter import Rows
+from lathe.compiler.fhe.secrets import named
+from lathe.compiler.key_specification import KeyKind
 from lathe.compiler.program import CompiledProgram
 
 
@@ -18,42 +20,49 @@ class NativeKernels:
     def __init__(
         self, program: CompiledProgram, keys: EvaluationKeys, inputs: Mapping[str, Seeded], threads: int | None
     ) -> None:
-        self.threads, self.width = thread_count(threads), program.keys.secrets[program.graph.secret].dimension + 1
-        self._machine, self._keys = machine(threads), expanded_for(keys, program.keys, threads)
-        self._inputs, self._parameters = inputs, program.parameters
-        self._centered, self._large = self._parameters.modulus_switch == "centered", self._parameters.dimension + 1
+        self.threads, self._machine = thread_count(threads), machine(threads)
+        self._keys, self._inputs = expanded_for(keys, program.keys, threads), inputs
+        self._graph, self._sets = program.graph, program.parameter_sets
+        self._dimensions = {name: secret.dimension for name, secret in program.keys.secrets.items()}
 
     def input(self, name: str) -> Rows:
-        seeded = self._inputs[name]
-        words = _native.expand(self._machine, bytes.fromhex(seeded.seed), seeded.bodies, self.width - 1)
-        return words.reshape(-1, self.width)
+        seeded, dimension = self._inputs[name], self._dimensions[self._graph.input_secrets[name]]
+        words = _native.expand(self._machine, bytes.fromhex(seeded.seed), seeded.bodies, dimension)
+        return words.reshape(-1, dimension + 1)
 
     def linear(self, sources: Sequence[Rows], op: ops.Linear) -> Rows:
-        entries = op.starts, op.columns, op.weights.view(np.uint64)
-        return _native.linear_map(self._machine, sources, self.width - 1, entries, op.constants).reshape(-1, self.width)
+        entries, dimension = (op.starts, op.columns, op.weights.view(np.uint64)), self._dimensions[op.secret]
+        masked = [rows if rows.shape[1] > 1 else np.pad(rows, ((0, 0), (dimension, 0))) for rows in sources]
+        return _native.linear_map(self._machine, masked, dimension, entries, op.constants).reshape(-1, dimension + 1)
 
-    def key_switch(self, inputs: Rows) -> Rows:
-        words = _native.key_switch(self._machine, self._keys["key_switch"], inputs)
-        return words.reshape(-1, self._parameters.lwe_dimension + 1)
+    def key_switch(self, inputs: Rows, op: ops.KeySwitch) -> Rows:
+        words = _native.key_switch(self._machine, self._keys["key_switch", op.origin, op.target], inputs)
+        return words.reshape(-1, self._dimensions[op.target] + 1)
 
     def rounding(self, op: ops.Rotation) -> "_native.Rounding":
-        rounding = op.rounding
-        return rounding.boxes, self._centered, rounding.extension, rounding.companion, rounding.stride
+        rounding, centered = op.rounding, self._sets[op.part].modulus_switch == "centered"
+        return rounding.boxes, centered, rounding.extension, rounding.companion, rounding.stride
 
     def rotate(self, inputs: Rows, op: ops.Rotation, tables: NDArray[Any], choices: NDArray[np.uint32]) -> Rows:
         given = (tables, op.unit) if isinstance(op, ops.MultiValue) else tables
-        key, rounding = self._keys["bootstrap"], self.rounding(op)
+        key, rounding = self._ring_key("bootstrap", op), self.rounding(op)
         words = _native.bootstrap(self._machine, key, (inputs, op.rows), rounding, given, choices)
-        return words.reshape(-1, self._large)
+        return words.reshape(-1, self._sets[op.part].dimension + 1)
 
-    def pack(self, inputs: Rows, rows: NDArray[np.uint32]) -> Rows:
-        return _native.pack(self._machine, self._keys["packing"], inputs, rows.ravel()).reshape(len(rows), -1)
+    def pack(self, inputs: Rows, op: ops.Pack) -> Rows:
+        words = _native.pack(self._machine, self._ring_key("packing", op), inputs, op.rows.ravel())
+        return words.reshape(len(op.rows), -1)
 
-    def circuit_bootstrap(self, inputs: Rows) -> _native.Selectors:
-        p, keys = self._parameters, self._keys
-        conversion, gadget = keys.get("functional") or keys["trace"], (p.cbs_base_log, p.cbs_level)
-        return _native.circuit_bootstrap(self._machine, keys["bootstrap"], conversion, inputs, self._centered, gadget)
+    def circuit_bootstrap(self, inputs: Rows, op: ops.CircuitBootstrap) -> _native.Selectors:
+        p, key = self._sets[op.part], self._ring_key("bootstrap", op)
+        conversion = self._ring_key("functional" if p.circuit_bootstrap == "classic" else "trace", op)
+        centered, gadget = p.modulus_switch == "centered", (p.cbs_base_log, p.cbs_level)
+        return _native.circuit_bootstrap(self._machine, key, conversion, inputs, centered, gadget)
 
     def vertical_packing(self, ggsws: Any, op: ops.VerticalPacking, tables: list[NDArray[np.uint16]]) -> Rows:
         words = _native.vertical_packing(self._machine, ggsws, op.bits.tolist(), tables, op.units.tolist())
-        return words.reshape(-1, self._large)
+        return words.reshape(-1, self._sets[op.part].dimension + 1)
+
+    def _ring_key(self, kind: KeyKind, op: ops.Keyed) -> _native.Key:
+        large, rotated = named("large", op.part), self._graph.parts[op.part].rotated
+        return self._keys[kind, rotated if rotated and kind == "bootstrap" else large, large]

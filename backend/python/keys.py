@@ -13,8 +13,8 @@ from pydantic import Field, model_validator
 from lathe.backend import _native
 from lathe.backend.machine import instruction_set, machine, require_memory
 from lathe.compiler import storage
-from lathe.compiler.fhe.graph import Secret
 from lathe.compiler.fhe.interpreter import Progress
+from lathe.compiler.fhe.secrets import Secret
 from lathe.compiler.key_specification import EvaluationKeySpecification, KeyKind, KeySpecification
 from lathe.compiler.storage import Bytes, Record, Words
 from lathe.optimizer.errors import InputError
@@ -162,8 +162,11 @@ def secrets_for(keys: SecretKeys, needed: KeySpecification) -> Mapping[Secret, _
     return keys._keys
 
 
-def expanded_for(keys: EvaluationKeys, needed: KeySpecification, threads: int | None) -> dict[KeyKind, _native.Key]:
-    """The keys that a program needs, as this machine's kernels read them. They are expanded once, on first use."""
+def expanded_for(
+    keys: EvaluationKeys, needed: KeySpecification, threads: int | None
+) -> dict[tuple[KeyKind, Secret, Secret], _native.Key]:
+    """The keys that a program needs, by kind, source and target, as this machine's kernels read them. They are
+    expanded once, on first use."""
     keys._require(needed)
     seeded, instructions = dict(zip(keys._specification.evaluation, keys._stored.keys, strict=True)), instruction_set()
     with keys._lock:
@@ -174,7 +177,7 @@ def expanded_for(keys: EvaluationKeys, needed: KeySpecification, threads: int | 
             keys._expanded[key, instructions] = _native_specification(needed, key).expand(
                 machine(threads), bytes.fromhex(seeded[key].seed), seeded[key].bodies
             )
-    return {key.kind: keys._expanded[key, instructions] for key in needed.evaluation}
+    return {(key.kind, key.source, key.target): keys._expanded[key, instructions] for key in needed.evaluation}
 
 
 def _native_specification(specification: KeySpecification, key: EvaluationKeySpecification) -> _native.KeySpec:

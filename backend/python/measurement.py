@@ -85,23 +85,28 @@ def sample_errors(
 
 
 def measure_errors(
-    program: CompiledProgram, keys: Keys, values: Mapping[str, Values], threads: int | None, errors: Errors
+    program: CompiledProgram,
+    keys: Keys,
+    values: Mapping[str, Values],
+    threads: int | None,
+    errors: Errors,
+    watched: ops.Rotation | None = None,
 ) -> None:
-    """Runs the program once, and adds what it finds to `errors`."""
-    graph, secrets, watched = program.graph, secrets_for(keys.secret, program.keys), first_rotation(program)
+    """Runs the program once, and adds what it finds to `errors`. It watches the first rotations, unless told which."""
+    graph, secrets, watched = program.graph, secrets_for(keys.secret, program.keys), watched or first_rotation(program)
     public = {name: values[name] for name in graph.public.inputs}
 
     class Watching(NativeKernels):
         def rotate(self, inputs: Rows, op: ops.Rotation, tables: NDArray[Any], choices: NDArray[np.uint32]) -> Rows:
             if watched and (type(op), op.source) == (type(watched), watched.source):
-                key, size = secrets["small" if graph.switches else "large"], program.parameters.polynomial_size
+                key, size = secrets[graph.batches[op.source].kind], program.parameter_sets[op.part].polynomial_size
                 phases = _native.rounded_phases(key, inputs[op.rows], size, self.rounding(op)) / 2.0**64
                 errors.roundings.append(phases - np.rint(phases * 2 * op.boxes) / (2 * op.boxes))
             return super().rotate(inputs, op, tables, choices)
 
-    bundle = opened(encrypt(program, keys.secret, values), keys.secret.id, graph.inputs, graph.secret, "input")
+    bundle = opened(encrypt(program, keys.secret, values), keys.secret.id, graph.inputs, graph.input_secrets, "input")
     results = run(graph, Watching(program, keys.evaluation, fresh_inputs(bundle), threads), public)
     exact = run(graph, Simulator({name: port.phases(values[name]) for name, port in graph.inputs.items()}), public)
     for name, rows in results.items():
-        phases = secrets[graph.secret].phases(machine(threads), rows)
+        phases = secrets[graph.output_secrets[name]].phases(machine(threads), rows)
         errors.outputs.append((phases - exact[name][:, 0]).view(np.int64) / 2.0**64)

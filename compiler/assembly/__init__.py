@@ -6,6 +6,6 @@
 """
 
 from lathe.compiler.assembly.pipeline import assemble
-from lathe.compiler.assembly.plan import Plan, UnfitError
+from lathe.compiler.assembly.plan import Partition, Plan, UnfitError
 
-__all__ = ["Plan", "UnfitError", "assemble"]
+__all__ = ["Partition", "Plan", "UnfitError", "assemble"]

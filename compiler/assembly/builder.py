@@ -1,7 +1,11 @@
-"""Collects operations, remembers which row holds each wire, and makes the linear maps between the lookups."""
+"""Collects operations, remembers which row holds each wire, and makes the linear maps between the lookups.
+
+Only ciphertexts under one secret can be added. So a sum is made in *shares*, one for each secret among its terms,
+which are switched to the secret of its reader and added there.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -9,6 +13,7 @@ import numpy as np
 
 from lathe.compiler.assembly.scales import Scales, Unit
 from lathe.compiler.fhe import operations as ops
+from lathe.compiler.fhe.secrets import Secret, named, part_of
 from lathe.compiler.fhe.torus import word
 from lathe.compiler.network import Form, InputDigit, Lookup, Network, Public, Scaled
 
@@ -28,33 +33,53 @@ class Row(NamedTuple):
     constant: int = 0
 
 
+class Share(NamedTuple):
+    """The terms under one secret of some of a list of sums: a value, and the sum that each of its rows belongs to."""
+
+    value: int
+    sums: Sequence[int]
+
+
 class Builder:
-    def __init__(self, network: Network, scales: Scales) -> None:
+    def __init__(self, network: Network, scales: Scales, input_secrets: Mapping[str, Secret]) -> None:
         self.network, self.units = network, scales.wires
         self.operations: list[ops.Operation] = []
         self.labels: dict[str, int] = {}
         self.public_ranges: dict[int, tuple[int, int]] = {}
-        self.places: dict[int, Place] = {}
+        self.places: dict[int, tuple[Place, ...]] = {}
+        """A wire is the sum of its places. Only a product by a public value can have several."""
         self._rows: list[int] = []
+        self._secrets: list[Secret | None] = []
+        self._first_secret = next(iter(input_secrets.values()), "large")
         values: dict[str, int] = {}
         for index, wire in enumerate(network.wires):
             if isinstance(wire, InputDigit):
                 digits = len(network.layouts[wire.name].radices)
                 if wire.name not in values:
-                    values[wire.name] = self.add(ops.Input(name=wire.name), network.inputs[wire.name].size * digits)
-                self.places[index] = Place(values[wire.name], wire.element * digits + wire.place)
+                    rows = network.inputs[wire.name].size * digits
+                    values[wire.name] = self.add(ops.Input(name=wire.name), rows, input_secrets[wire.name])
+                self.places[index] = (Place(values[wire.name], wire.element * digits + wire.place),)
 
-    def add(self, operation: ops.Operation, rows: int) -> int:
+    def add(self, operation: ops.Operation, rows: int, secret: Secret | None = None) -> int:
+        """What a part's ring makes is under its large secret."""
         self.operations.append(operation)
         self._rows.append(rows)
+        self._secrets.append(named("large", operation.part) if isinstance(operation, ops.Keyed) else secret)
         return len(self._rows) - 1
 
-    def key_switch(self, value: int) -> int:
-        return self.add(ops.KeySwitch(source=value), self._rows[value])
+    def part(self, value: int) -> int:
+        return part_of(self._secret(value))
+
+    def key_switch(self, value: int, part: int = 0) -> int:
+        """The value under a part's small secret."""
+        origin, target = self._secret(value), named("small", part)
+        if origin == target:
+            return value
+        return self.add(ops.KeySwitch(source=value, origin=origin, target=target), self._rows[value], target)
 
     def hold(self, wires: Iterable[int], value: int) -> None:
         """Notes that the rows of a value are those wires."""
-        self.places.update((wire, Place(value, row)) for row, wire in enumerate(wires))
+        self.places.update((wire, (Place(value, row),)) for row, wire in enumerate(wires))
 
     def label(self, source: str) -> int:
         return self.labels.setdefault(source, len(self.labels))
@@ -69,26 +94,62 @@ class Builder:
         return ops.NO_SELECTOR if lookup.selector is None else self.public(lookup.selector)
 
     def linear(self, rows: Sequence[Row]) -> int:
+        """Of terms under one secret."""
         sources = sorted({place.value for row in rows for place, _ in row.terms})
+        secret = next(filter(None, (self._secrets[source] for source in sources)), self._first_secret)
         first = dict(zip(sources, accumulate((self._rows[source] for source in sources), initial=0), strict=False))
         operation = ops.Linear(
+            secret=secret,
             sources=tuple(sources),
             starts=np.cumsum([0, *(len(row.terms) for row in rows)]),
             columns=np.array([first[place.value] + place.row for row in rows for place, _ in row.terms]),
             weights=np.array([weight for row in rows for _, weight in row.terms], dtype=np.int64),
             constants=np.array([row.constant for row in rows], dtype=np.uint64),
         )
-        return self.add(operation, len(rows))
+        return self.add(operation, len(rows), secret)
 
-    def forms(self, forms: Sequence[tuple[Form, Unit]]) -> int:
-        """A value with one row for each form, at its unit."""
+    def shares(self, rows: Sequence[Row]) -> list[Share]:
+        """Constants and public terms go with the first secret of their row."""
+        secrets = self._secrets
+        found = sorted(filter(None, {secrets[place.value] for row in rows for place, _ in row.terms}))
+        if len(found) < 2:
+            return [Share(self.linear(rows), range(len(rows)))]
+        by_secret: dict[Secret, dict[int, Row]] = {secret: {} for secret in found}
+        for number, row in enumerate(rows):
+            first = next(filter(None, (secrets[place.value] for place, _ in row.terms)), found[0])
+            terms: dict[Secret, list[tuple[Place, int]]] = {first: []}
+            for term in row.terms:
+                terms.setdefault(secrets[term[0].value] or first, []).append(term)
+            for secret, own in terms.items():
+                by_secret[secret][number] = Row(own, row.constant if secret == first else 0)
+        return [Share(self.linear(list(own.values())), list(own)) for own in by_secret.values()]
+
+    def form_shares(self, forms: Sequence[tuple[Form, Unit]]) -> list[Share]:
+        """Of each form, at its unit."""
         pending = self._pending([form for form, _ in forms])
         if len(pending) > MOST_PENDING and len(forms) > 1:
-            parts = forms[: len(forms) // 2], forms[len(forms) // 2 :]
-            halves = [(self.forms(part), len(part)) for part in parts]
-            return self.linear([Row([(Place(value, row), 1)]) for value, rows in halves for row in range(rows)])
+            halves = forms[: len(forms) // 2], forms[len(forms) // 2 :]
+            return self.shares([row for half in halves for row in rows_of(self.form_shares(half))])
         self._make(pending)
-        return self.linear([self._row(form, unit) for form, unit in forms])
+        return self.shares([self._row(form, unit) for form, unit in forms])
+
+    def switched(self, shares: Sequence[Share], part: int) -> int:
+        """A value with one row for each sum, under a part's small secret."""
+        shares = [Share(self.key_switch(value, part), sums) for value, sums in shares]
+        return self.linear(rows_of(shares)) if len(shares) > 1 else shares[0].value
+
+    def forms(self, forms: Sequence[tuple[Form, Unit]]) -> int:
+        """A value with one row for each form: under the secret of all their terms, or if those have several, under
+        the small secret of the first part among them."""
+        shares = self.form_shares(forms)
+        if len(shares) == 1:
+            return shares[0].value
+        return self.switched(shares, min(self.part(share.value) for share in shares))
+
+    def _secret(self, value: int) -> Secret:
+        secret = self._secrets[value]
+        assert secret is not None
+        return secret
 
     def _row(self, form: Form, unit: Unit) -> Row:
         terms, unit = [], Unit(unit.scale, unit.modulus * form.divisor)
@@ -96,7 +157,7 @@ class Builder:
             scale, modulus = self.units[wire]
             # A multiple of the wire's modulus is a whole number of turns.
             factor = (weight * unit.scale * modulus // (unit.modulus * scale) + modulus // 2) % modulus - modulus // 2
-            terms.append((self.places[wire], factor))
+            terms += [(place, factor) for place in self.places[wire]]
         return Row(terms, word(form.constant * unit.scale, unit.modulus))
 
     def _pending(self, forms: list[Form]) -> list[int]:
@@ -127,6 +188,17 @@ class Builder:
             operation = ops.Plain(values=np.array(list(map(self.public, plain))), scales=scales, moduli=moduli)
             self.hold(plain, self.add(operation, len(plain)))
         for _, layer in sorted(layers.items()):
-            operands = self.linear([self._row(wire.operand, self.units[index]) for index, wire in layer.items()])
-            factors = np.array([self.public(wire.factor) for wire in layer.values()])
-            self.hold(layer, self.add(ops.Scale(source=operands, factors=factors), len(layer)))
+            wires, factors = list(layer), np.array([self.public(wire.factor) for wire in layer.values()])
+            for value, sums in self.shares([self._row(wire.operand, self.units[at]) for at, wire in layer.items()]):
+                scaled = self.add(ops.Scale(source=value, factors=factors[sums]), len(sums), self._secret(value))
+                for row, number in enumerate(sums):
+                    self.places[wires[number]] = (*self.places.get(wires[number], ()), Place(scaled, row))
+
+
+def rows_of(shares: Sequence[Share]) -> list[Row]:
+    """For each sum, the row that adds its shares."""
+    terms: dict[int, list[tuple[Place, int]]] = defaultdict(list)
+    for value, sums in shares:
+        for row, number in enumerate(sums):
+            terms[number].append((Place(value, row), 1))
+    return [Row(terms[number]) for number in range(len(terms))]

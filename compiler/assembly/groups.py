@@ -21,6 +21,7 @@ class Group:
     """By wire."""
     moduli: tuple[int, ...] = ()
     """Each argument is brought to the phase argument / modulus."""
+    part: int = 0
 
 
 def grouped(network: Network, plan: Plan) -> list[Group]:

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 
 from lathe.compiler.assembly.builder import Builder
 from lathe.compiler.assembly.groups import Group, Method, grouped
-from lathe.compiler.assembly.plan import Plan
+from lathe.compiler.assembly.plan import Partition, Plan
 from lathe.compiler.assembly.rotations import emit_rotations
 from lathe.compiler.assembly.scales import Scales, Unit
 from lathe.compiler.assembly.selections import Selections
 from lathe.compiler.assembly.trees import emit_trees, packed_boxes
 from lathe.compiler.fhe.graph import FheGraph, Result
 from lathe.compiler.fhe.port import Encoding, Port
+from lathe.compiler.fhe.secrets import named
 from lathe.compiler.graph import Int
 from lathe.compiler.layout import Layout
 from lathe.compiler.network import Network, Output
@@ -20,16 +21,21 @@ BATCH = 256
 """The most arguments, or bits of them, that go through the kernels together. It bounds the memory in between."""
 
 
-def assemble(network: Network, plan: Plan) -> FheGraph:
-    groups = grouped(network, plan)
+def assemble(network: Network, plan: Plan, partition: Partition | None = None) -> FheGraph:
+    """Several parts, or small inputs, need a plan whose rotation is `ks-pbs` or `pbs-ks`."""
+    groups, partition = grouped(network, plan), partition or Partition()
+    for group, part in zip(groups, partition.groups, strict=False):
+        group.part = part
+    kind = "small" if groups and (plan.small_inputs or plan.rotation == "pbs-ks") else "large"
+    secrets = {name: named(kind, partition.inputs.get(name, 0)) for name in network.layouts}
     scales = Scales(network, groups, plan)
-    builder = Builder(network, scales)
+    builder = Builder(network, scales, secrets)
     selections, packed = Selections(builder), packed_boxes(groups)
     for batch in _batches(groups):
         if batch[0].method == "rotation":
-            emit_rotations(builder, batch, plan)
+            emit_rotations(builder, batch, plan, plan.rotation == "pbs-ks" or batch[0].part in partition.early)
         elif batch[0].method == "tree":
-            emit_trees(builder, batch, packed)
+            emit_trees(builder, batch, packed[batch[0].part])
         else:
             selections.emit(batch)
     outputs = {}
@@ -43,8 +49,8 @@ def assemble(network: Network, plan: Plan) -> FheGraph:
         units = [scales.inputs[name, place] for place in range(len(layout.radices))]
         inputs[name] = _port(network.inputs[name], layout, units)
     return FheGraph(
-        secret="small" if plan.rotation == "pbs-ks" and groups else "large",
         inputs=inputs,
+        input_secrets=secrets,
         public=network.public,
         public_ranges=builder.public_ranges,
         tables=tuple(selections.tables),
@@ -61,10 +67,10 @@ def _port(values: Int | Output, layout: Layout, units: Sequence[Unit]) -> Port:
 
 def _batches(groups: Sequence[Group]) -> Iterator[list[Group]]:
     """Whatever is ready at each depth. Like roundings go together, since only they share a pass over the key."""
-    ready: dict[tuple[int, Method], list[Group]] = defaultdict(list)
+    ready: dict[tuple[int, Method, int], list[Group]] = defaultdict(list)
     for group in groups:
-        ready[group.depth, group.method].append(group)
-    for (_, method), found in sorted(ready.items()):
+        ready[group.depth, group.method, group.part].append(group)
+    for (_, method, _), found in sorted(ready.items()):
         batch, size = [], 0
         for group in sorted(found, key=lambda group: group.moduli) if method == "rotation" else found:
             batch.append(group)

@@ -1,6 +1,7 @@
 """The choices that turn one network into one FHE graph."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 from lathe.optimizer.errors import NoSolutionError
@@ -19,6 +20,19 @@ class Plan:
     """With `wop`, a lookup on one argument of more values goes by its bits too."""
     shorten: bool = True
     """Whether a table that ends as its own negation, plus a constant, may run on into the other half of the torus."""
+    small_inputs: bool = False
+    """Whether inputs come under the LWE key, which spares the lookups that read only them a key switch."""
+
+
+@dataclass(frozen=True)
+class Partition:
+    """Which part of a program, with a parameter set and keys of its own, does what. By default there is one."""
+
+    groups: Sequence[int] = ()
+    """The part of each group, in the order of `grouped`."""
+    inputs: Mapping[str, int] = field(default_factory=dict)
+    early: frozenset[int] = frozenset()
+    """The parts that switch each result of a rotation to their LWE key at once, before it is added to anything."""
 
 
 class UnfitError(NoSolutionError):

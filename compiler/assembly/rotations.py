@@ -30,12 +30,14 @@ class Job(NamedTuple):
         return next(iter(self.lookups.values()))
 
 
-def emit_rotations(builder: Builder, groups: Sequence[Group], plan: Plan) -> None:
-    value = builder.forms([(group.arguments[0], Unit(1, group.moduli[0])) for group in groups])
-    if plan.rotation == "lmp":
-        value = _with_padding_bit(builder, value, groups)
-    if plan.rotation in ("ks-pbs", "lmp"):
-        value = builder.key_switch(value)
+def emit_rotations(builder: Builder, groups: Sequence[Group], plan: Plan, switch_results: bool) -> None:
+    forms, part = [(group.arguments[0], Unit(1, group.moduli[0])) for group in groups], groups[0].part
+    if plan.rotation == "ks-free":
+        value = builder.forms(forms)
+    elif plan.rotation == "lmp":
+        value = builder.key_switch(_with_padding_bit(builder, builder.forms(forms), groups))
+    else:
+        value = builder.switched(builder.form_shares(forms), part)
     batches: dict[tuple[int, int, Unit | None], list[Job]] = defaultdict(list)
     for row, group in enumerate(groups):
         boxes = group.moduli[0] if plan.rotation == "lmp" else group.moduli[0] // 2
@@ -50,7 +52,7 @@ def emit_rotations(builder: Builder, groups: Sequence[Group], plan: Plan) -> Non
     ]
     for result, jobs in made:
         wires = [wire for job in jobs for wire in job.lookups]
-        builder.hold(wires, builder.key_switch(result) if plan.rotation == "pbs-ks" else result)
+        builder.hold(wires, builder.key_switch(result, part) if switch_results else result)
 
 
 def _shares(builder: Builder, group: Group, boxes: int, plan: Plan) -> Iterator[dict[int, Lookup]]:
@@ -100,7 +102,9 @@ def _rotate(builder: Builder, source: int, boxes: int, jobs: Sequence[Job]) -> i
 
     distinct, fields = _distinct_sets(builder, jobs)
     sets = np.concatenate([np.stack([words(*item) for item in job.lookups.items()], axis=1) for job in distinct])
-    operation = ops.Rotate(source=source, boxes=boxes, tables=sets[..., :-1], offsets=sets[..., -1], **fields)
+    operation = ops.Rotate(
+        source=source, part=builder.part(source), boxes=boxes, tables=sets[..., :-1], offsets=sets[..., -1], **fields
+    )
     return builder.add(operation, len(jobs) * operation.results)
 
 
@@ -130,6 +134,7 @@ def multi_value(
     entries, middles = tables
     operation = ops.MultiValue(
         source=source,
+        part=builder.part(source),
         boxes=entries.shape[-1],
         steps=steps(entries, middles),
         unit=word(unit.scale, 2 * unit.modulus),
@@ -145,6 +150,7 @@ def emit_signs(builder: Builder, source: int, boxes: int, rows: Sequence[tuple[i
     halves = heights[:, None] >> np.uint64(1)
     operation = ops.Rotate(
         source=source,
+        part=builder.part(source),
         rows=np.array([row for row, _, _ in rows]),
         boxes=boxes,
         labels=np.array([builder.label(label) for _, _, label in rows]),
@@ -158,7 +164,7 @@ def emit_signs(builder: Builder, source: int, boxes: int, rows: Sequence[tuple[i
 
 def _with_padding_bit(builder: Builder, value: int, groups: Sequence[Group]) -> int:
     """Halving leaves a random top bit. One bootstrap reads it, and it is subtracted."""
-    halved = builder.add(ops.Halve(source=value), len(groups))
+    halved = builder.add(ops.Halve(source=value), len(groups), "large")
     switched, rows = builder.key_switch(halved), defaultdict(list)
     for row, group in enumerate(groups):
         rows[group.moduli[0]].append((row, 2**63, group.source))

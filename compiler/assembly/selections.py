@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from lathe.compiler.assembly.builder import Builder, Place, Row
+from lathe.compiler.assembly.builder import Builder, Place, Row, rows_of
 from lathe.compiler.assembly.groups import Group
 from lathe.compiler.assembly.plan import UnfitError
 from lathe.compiler.assembly.rotations import emit_signs
@@ -28,12 +28,13 @@ class Selections:
         self._numbers: dict[tuple[int, int], int] = {}
 
     def emit(self, groups: Sequence[Group]) -> None:
-        builder = self._builder
+        builder, part = self._builder, groups[0].part
         blocks = {argument: group.source for group in groups for argument in group.arguments}
-        bits = self._extract(blocks)
+        bits = self._extract(blocks, part)
         ggsws = builder.add(
             ops.CircuitBootstrap(
-                source=builder.key_switch(builder.linear([row for rows in bits.values() for row in rows])),
+                source=builder.switched(builder.shares([row for rows in bits.values() for row in rows]), part),
+                part=part,
                 labels=np.array([builder.label(blocks[block]) for block, rows in bits.items() for _ in rows]),
             ),
             sum(map(len, bits.values())),
@@ -46,6 +47,7 @@ class Selections:
         for batch in batches.values():
             operation = ops.VerticalPacking(
                 source=ggsws,
+                part=part,
                 bits=np.array([index for _, _, index in batch]),
                 tables=np.array([self._table(lookup) for _, lookup, _ in batch]),
                 selectors=np.array([builder.selector(lookup) for _, lookup, _ in batch]),
@@ -53,17 +55,17 @@ class Selections:
             )
             builder.hold((wire for wire, _, _ in batch), builder.add(operation, len(batch)))
 
-    def _extract(self, blocks: dict[Form, str]) -> dict[Form, list[Row]]:
+    def _extract(self, blocks: dict[Form, str], part: int) -> dict[Form, list[Row]]:
         """For each bit of each block, a row at phase bit / 2: the block less its lower bits, times a power of two."""
         builder = self._builder
-        value = builder.forms([(block, Unit(1, 2 ** _width(block))) for block in blocks])
-        terms = {block: [(Place(value, row), 1)] for row, block in enumerate(blocks)}
+        sums = rows_of(builder.form_shares([(block, Unit(1, 2 ** _width(block))) for block in blocks]))
+        terms = {block: list(row.terms) for block, row in zip(blocks, sums, strict=True)}
         bits: dict[Form, list[Row]] = {block: [] for block in blocks}
         for place in range(max(map(_width, blocks))):
             for block in (block for block in blocks if _width(block) > place):
                 bits[block].append(Row([(term, sign << _width(block) - 1 - place) for term, sign in terms[block]]))
             if longer := [block for block in blocks if _width(block) > place + 1]:
-                switched = builder.key_switch(builder.linear([bits[block][-1] for block in longer]))
+                switched = builder.switched(builder.shares([bits[block][-1] for block in longer]), part)
                 rows = [(row, 2 ** (64 - _width(block) + place), blocks[block]) for row, block in enumerate(longer)]
                 signs = emit_signs(builder, switched, 1, rows)
                 for row, block in enumerate(longer):

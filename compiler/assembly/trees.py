@@ -1,5 +1,6 @@
 """Lookups on blocks, by a tree of bootstraps."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,15 +14,18 @@ from lathe.compiler.fhe import operations as ops
 from lathe.compiler.network import Lookup
 
 
-def packed_boxes(groups: Sequence[Group]) -> int:
-    """The boxes of the one packing key that serves all the trees."""
-    trees = (group for group in groups if group.method == "tree")
-    return max((group.moduli[place] // 2 for group in trees for place in reading_order(group)[1:]), default=0)
+def packed_boxes(groups: Sequence[Group]) -> dict[int, int]:
+    """For each part, the boxes of the one packing key that serves all its trees."""
+    boxes: dict[int, int] = defaultdict(int)
+    for group in groups:
+        if group.method == "tree":
+            boxes[group.part] = max(boxes[group.part], *(group.moduli[at] // 2 for at in reading_order(group)[1:]))
+    return boxes
 
 
 def emit_trees(builder: Builder, groups: Sequence[Group], packed: int) -> None:
     forms = [(form, Unit(1, modulus)) for g in groups for form, modulus in zip(g.arguments, g.moduli, strict=True)]
-    source, first_row = builder.key_switch(builder.forms(forms)), 0
+    source, first_row = builder.switched(builder.form_shares(forms), groups[0].part), 0
     for group in groups:
         for lookups in alike(builder, group, same_unit=True):
             builder.hold(lookups, _tree(builder, (source, first_row), group, lookups, packed))
@@ -46,9 +50,12 @@ def _tree(builder: Builder, blocks: tuple[int, int], group: Group, lookups: dict
     for place in order[1:]:
         span, boxes, count = spans[place], group.moduli[place] // 2, count // spans[place]
         rows = span * np.arange(count)[:, None] + np.minimum(np.arange(packed) // (packed // boxes), span - 1)
-        encrypted = builder.add(ops.Pack(source=value, rows=rows), count)
+        encrypted = builder.add(ops.Pack(source=value, part=group.part, rows=rows), count)
         read, labels = np.full(count, first_row + place), np.full(count, label)
         value = builder.add(
-            ops.RotateEncrypted(source=source, rows=read, boxes=boxes, labels=labels, tables=encrypted), count
+            ops.RotateEncrypted(
+                source=source, part=group.part, rows=read, boxes=boxes, labels=labels, tables=encrypted
+            ),
+            count,
         )
     return value

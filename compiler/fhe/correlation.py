@@ -47,6 +47,10 @@ def groups(graph: FheGraph) -> NDArray[np.intp]:
                 found[rows] = _group_of(op, np.minimum(prints[source], -prints[source]))
         if isinstance(op, ops.Linear):
             prints[rows] = row_sums(prints[columns_of(op, first)] * op.weights.view(np.uint64), op.starts)
+        elif isinstance(op, ops.KeySwitch):
+            # Its results may be added to others, so it must keep the mask 0 at 0, and opposite masks opposite.
+            signs = np.sign(prints[first[op.source] : first[op.source + 1]].view(np.int64)).view(np.uint64)
+            prints[rows] = np.where(unknown[rows], 0, signs * found[rows])
         else:
             prints[rows] = np.where(unknown[rows] | isinstance(op, ops.Scale), 0, found[rows])
     return np.unique(found, return_inverse=True)[1]

@@ -1,7 +1,7 @@
 """What a graph asks of its parameters: every rounding that can fail, and every operation that costs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from lathe.compiler.fhe import operations as ops
 from lathe.compiler.fhe.graph import FheGraph
-from lathe.compiler.fhe.noise import variances
+from lathe.compiler.fhe.noise import columns, crossings, variances
+from lathe.compiler.fhe.secrets import part_of
 from lathe.optimizer import operators
-from lathe.optimizer.demand import Check, Demand, Work
+from lathe.optimizer.demand import SOURCES, Check, Demand, Work
+from lathe.optimizer.joint import JointDemand
 from lathe.optimizer.operators import Rounding
 from lathe.optimizer.point import Floats
 
@@ -22,14 +24,17 @@ Extender = Callable[[Rounding], Rounding]
 MOST_CHECKS = 24
 """Of one kind. Beyond it, variances are rounded up to fractions of the largest, which are the ones that matter."""
 
+_SILENCE = np.zeros(len(SOURCES))
+
 Noises = list[tuple[Floats, NDArray[np.uint32]]]
-"""Variances by row and source, with the label of each row."""
+"""Variances by row and column, with the label of each row."""
 
 
 @dataclass(frozen=True)
 class _Rotations:
     """All the rotations that round alike."""
 
+    part: int
     rounding: Rounding
     extendable: bool
     count: int
@@ -43,42 +48,68 @@ class Demands:
     def __init__(self, graph: FheGraph) -> None:
         self._graph, noise = graph, variances(graph)
         self.output_noise = {name: noise[result.value] for name, result in graph.outputs.items()}
-        rotated: dict[tuple[Rounding, bool], Noises] = defaultdict(list)
-        selected: Noises = []
+        self._width = len(graph.parts) * len(SOURCES) + len(crossings(graph))
+        rotated: dict[tuple[int, Rounding, bool], Noises] = defaultdict(list)
+        selected: dict[int, Noises] = defaultdict(list)
         for op in graph.operations:
             if isinstance(op, ops.Rotation):
-                rotated[op.rounding, is_extendable(op)].append((noise[op.source][op.rows], op.labels))
+                rotated[op.part, op.rounding, is_extendable(op)].append((noise[op.source][op.rows], op.labels))
             elif isinstance(op, ops.CircuitBootstrap):
-                selected.append((noise[op.source], op.labels))
+                selected[op.part].append((noise[op.source], op.labels))
         self._rotations = [
-            _Rotations(*key, sum(len(labels) for _, labels in parts), len(parts), self._distinct(parts))
-            for key, parts in rotated.items()
+            _Rotations(*key, sum(len(labels) for _, labels in found), len(found), self._distinct(found))
+            for key, found in rotated.items()
         ]
-        self._checks = [operators.selector_check(*found) for found in self._distinct(selected)]
-        decrypted: dict[int, Noises] = defaultdict(list)
+        self._checks: list[list[Check]] = [[] for _ in graph.parts]
+        for part, found in selected.items():
+            self._checks[part] += self._hearing(operators.selector_check("", _SILENCE), part, self._distinct(found))
+        decrypted: dict[tuple[int, int], Noises] = defaultdict(list)
         for name, result in graph.outputs.items():
+            part = part_of(graph.output_secrets[name])
             for place, encoding in enumerate(result.port.encodings):
                 digits = self.output_noise[name][place :: len(result.port.encodings)]
-                decrypted[encoding.modulus].append((digits, np.full(len(digits), result.label)))
-        for modulus, parts in decrypted.items():
-            self._checks += [Check(label, 1 / (2 * modulus), *rest) for label, *rest in self._distinct(parts)]  # type: ignore[arg-type]
-        self._work = Work.total(_other_work(graph))
+                decrypted[part, encoding.modulus].append((digits, np.full(len(digits), result.label)))
+        for (part, modulus), found in decrypted.items():
+            self._checks[part] += self._hearing(Check("", 1 / (2 * modulus), _SILENCE), part, self._distinct(found))
+        work: dict[object, list[Work]] = defaultdict(list)
+        for payer, amount in _other_work(graph):
+            work[payer].append(amount)
+        self._work = [Work.total(work[part]) for part in range(len(graph.parts))]
+        self.crossings = {crossing: Work.total(work[crossing]) for crossing in crossings(graph).values()}
 
     @property
     def extendable_boxes(self) -> Counter[int]:
-        """How many rotations that could be extended have each number of boxes."""
-        return Counter({each.rounding.boxes: each.count for each in self._rotations if each.extendable})
+        return self.extendable_in(0)
 
-    def demand(self, circuit_bootstrap: CircuitBootstrap | None, extend: Extender | None = None) -> Demand:
-        boxes, checks, work = self._graph.packed_boxes, list(self._checks), [self._work]
-        sizes = [boxes, 1]
+    def extendable_in(self, part: int) -> Counter[int]:
+        """How many rotations that could be extended have each number of boxes."""
+        own = (each for each in self._rotations if each.extendable and each.part == part)
+        return Counter({each.rounding.boxes: each.count for each in own})
+
+    def demand(
+        self, circuit_bootstrap: CircuitBootstrap | None, extend: Extender | None = None, part: int = 0
+    ) -> Demand:
+        """Of one part. If there are others, it has a meaning only within a `JointDemand`."""
+        own, checks, work = self._graph.parts[part], list(self._checks[part]), [self._work[part]]
+        sizes = [own.packed_boxes, 1]
         for each in self._rotations:
-            rounding = extend(each.rounding) if extend and each.extendable else each.rounding
-            checks += [rounding.check(*found) for found in each.incoming]
-            work.append(rounding.work(each.count, each.batches))
-            sizes.append(rounding.least_size)
-        demand = Demand(tuple(checks), Work.total(work), boxes=max(boxes, 1), least_size=max(sizes))
-        return replace(demand, conversion="packing" if boxes else circuit_bootstrap if self._graph.selects else None)
+            if each.part == part:
+                rounding = extend(each.rounding) if extend and each.extendable else each.rounding
+                checks += self._hearing(rounding.check("", _SILENCE), part, each.incoming)
+                work.append(rounding.work(each.count, each.batches))
+                sizes.append(rounding.least_size)
+        demand = Demand(tuple(checks), Work.total(work), None, max(own.packed_boxes, 1), max(sizes), own.has_small)
+        return replace(demand, conversion="packing" if own.packed_boxes else circuit_bootstrap if own.selects else None)
+
+    def joint(self, circuit_bootstraps: Sequence[CircuitBootstrap | None]) -> JointDemand:
+        parts = tuple(self.demand(kind, part=part) for part, kind in enumerate(circuit_bootstraps))
+        return JointDemand(parts, self.crossings)
+
+    def _hearing(self, alone: Check, part: int, incoming: list[tuple[str, Floats, int]]) -> list[Check]:
+        """A part's check on a noiseless ciphertext, made on each of those instead."""
+        own = np.zeros(self._width)
+        own[columns(part)] = alone.noise
+        return [Check(label, alone.margin, noise + own, count, alone.slack) for label, noise, count in incoming]
 
     def _distinct(self, parts: Noises) -> list[tuple[str, Floats, int]]:
         """Each distinct variance, with the label of its first row and the number of its rows."""
@@ -86,25 +117,33 @@ class Demands:
             return []
         noise, labels = (np.concatenate(part) for part in zip(*parts, strict=True))
         used, loudest = noise.any(axis=0), noise.max(axis=0, initial=0)
-        for steps in (None, 64, 16, 4, 2, 1):
-            if steps:
-                noise = np.ceil(noise * steps / np.where(used, loudest, 1) - 1e-9).clip(min=1) * loudest / steps
-            _, rows, counts = np.unique(noise[:, used], axis=0, return_index=True, return_counts=True)
+        rows, counts = _alike(noise[:, used], np.ones(len(noise)))
+        noise, labels, weights, rows = noise[rows], labels[rows], counts, np.arange(len(rows))
+        for steps in (64, 16, 4, 2, 1):
             if len(rows) <= MOST_CHECKS:
                 break
-        found = zip(rows, counts.tolist(), strict=True)
+            noise = np.ceil(noise * steps / np.where(used, loudest, 1) - 1e-9).clip(min=1) * loudest / steps
+            rows, counts = _alike(noise[:, used], weights)
+        found = zip(rows, counts.astype(int).tolist(), strict=True)
         return [(self._graph.labels[labels[row]], noise[row], count) for row, count in found if noise[row].any()]
+
+
+def _alike(rows: Floats, weights: Floats) -> tuple[NDArray[np.intp], Floats]:
+    """The first of each set of equal rows, and the sum of the set's weights."""
+    order = np.lexsort(rows.T[::-1]) if rows.size else np.arange(len(rows))
+    starts = np.flatnonzero(np.diff(rows[order], axis=0, prepend=np.nan).any(axis=1))
+    return order[starts], np.add.reduceat(weights[order], starts)
 
 
 def is_extendable(op: ops.Operation | ops.Rotation) -> bool:
     return isinstance(op, ops.Rotate) and op.results == 1
 
 
-def extended(graph: FheGraph, extend: Extender) -> FheGraph:
-    """The graph whose own demand is the one that `extend` gives."""
+def extended(graph: FheGraph, *extends: Extender | None) -> FheGraph:
+    """The graph whose own demand is the one that an extender for each part gives."""
 
     def changed(op: ops.Operation) -> ops.Operation:
-        if not (isinstance(op, ops.Rotate) and is_extendable(op)):
+        if not (isinstance(op, ops.Rotate) and is_extendable(op) and (extend := extends[op.part])):
             return op
         rounding = extend(op.rounding)
         return op.model_copy(update={"extension": rounding.extension, "companion": rounding.companion})
@@ -112,20 +151,23 @@ def extended(graph: FheGraph, extend: Extender) -> FheGraph:
     return graph.model_copy(update={"operations": tuple(map(changed, graph.operations))})
 
 
-def _other_work(graph: FheGraph) -> Iterator[Work]:
-    for op, (_, rows) in zip(graph.operations, graph.batches, strict=True):
+def _other_work(graph: FheGraph) -> Iterator[tuple[object, Work]]:
+    """All but the rotations, each after the part or the crossing that does it."""
+    crossed = crossings(graph)
+    for op, (kind, rows) in zip(graph.operations, graph.batches, strict=True):
+        part = part_of(kind)
         match op:
             case ops.Linear():
-                yield operators.addition_work(len(op.columns))
+                yield part, operators.addition_work(len(op.columns))
             case ops.Input() | ops.Plain() | ops.Scale() | ops.Halve():
-                yield operators.addition_work(rows)
+                yield part, operators.addition_work(rows)
             case ops.MultiValue():
-                yield operators.addition_work(int(np.count_nonzero(op.steps, axis=(1, 2))[op.choices].sum()))
+                yield part, operators.addition_work(int(np.count_nonzero(op.steps, axis=(1, 2))[op.choices].sum()))
             case ops.KeySwitch():
-                yield operators.key_switch_work(rows)
+                yield crossed.get((op.origin, op.target), part), operators.key_switch_work(rows)
             case ops.Pack():
-                yield operators.packing_work(rows)
+                yield part, operators.packing_work(rows)
             case ops.CircuitBootstrap():
-                yield operators.circuit_bootstrap_work(rows)
+                yield part, operators.circuit_bootstrap_work(rows)
             case ops.VerticalPacking():
-                yield Work(selections={op.bits.shape[1]: rows})
+                yield part, Work(selections={op.bits.shape[1]: rows})

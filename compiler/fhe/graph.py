@@ -1,7 +1,8 @@
 """The graph itself, and the check that its operations fit together."""
 
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,17 +10,28 @@ from pydantic import NonNegativeInt, model_validator
 
 from lathe.compiler.fhe import operations as ops
 from lathe.compiler.fhe.port import Port
+from lathe.compiler.fhe.secrets import Secret, kind_of, named, part_of
 from lathe.compiler.graph import Graph
 from lathe.compiler.storage import Entries, Record
 from lathe.optimizer.errors import InputError
 
-Secret = Literal["large", "small"]
-"""The GLWE key, read as an LWE key, or the LWE key that a key switch leads to."""
-
 
 class Batch(NamedTuple):
-    kind: Literal["large", "small", "glwe", "ggsw"]
+    kind: str
+    """The secret of LWE ciphertexts, "plain", or "glwe" or "ggsw" named for their part as secrets are."""
     rows: int
+
+
+@dataclass
+class Part:
+    """What the operations ask of one parameter set."""
+
+    has_small: bool = False
+    rotated: Secret | None = None
+    """The secret of what its bootstraps read, if it has any."""
+    packed_boxes: int = 0
+    """The boxes of an encrypted table, or 0 if there is none."""
+    selects: bool = False
 
 
 class Result(Record):
@@ -29,9 +41,8 @@ class Result(Record):
 
 
 class FheGraph(Record):
-    secret: Secret
-    """The key of the inputs and the outputs."""
     inputs: dict[str, Port]
+    input_secrets: dict[str, Secret]
     public: Graph
     """What the evaluator computes in the clear. Its outputs, flattened and joined, are the public values."""
     public_ranges: dict[NonNegativeInt, tuple[int, int]]
@@ -45,25 +56,43 @@ class FheGraph(Record):
     def _check(self) -> Self:
         size = sum(int(np.prod(self.public.shapes[node])) for node in self.public.outputs.values())
         _require(all(index < size for index in self.public_ranges), "a public value is missing")
+        _require(set(self.input_secrets) == set(self.inputs), "each input needs a secret")
         batches = self.batches
         for name, result in self.outputs.items():
-            made = batches[result.value : result.value + 1] == [Batch(self.secret, result.port.rows)]
+            made = [(_is_lwe(kind), rows) for kind, rows in batches[result.value :][:1]] == [(True, result.port.rows)]
             holds = result.port.decodable
             _require(made and holds and result.label < len(self.labels), f"output {name} does not fit its value")
         return self
 
     @cached_property
-    def switches(self) -> bool:
-        return any(isinstance(operation, ops.KeySwitch) for operation in self.operations)
+    def output_secrets(self) -> dict[str, Secret]:
+        return {name: self.batches[result.value].kind for name, result in self.outputs.items()}
 
     @cached_property
-    def packed_boxes(self) -> int:
-        """The boxes of an encrypted table, or 0 if there is none."""
-        return max((op.rows.shape[1] for op in self.operations if isinstance(op, ops.Pack)), default=0)
+    def switches(self) -> list[tuple[Secret, Secret]]:
+        """The origin and the target of each key-switch key."""
+        return sorted({(op.origin, op.target) for op in self.operations if isinstance(op, ops.KeySwitch)})
 
     @cached_property
+    def parts(self) -> list[Part]:
+        """A part that has a small secret bootstraps from it."""
+        secrets = {*self.input_secrets.values(), *(secret for switch in self.switches for secret in switch)}
+        secrets |= {op.secret for op in self.operations if isinstance(op, ops.Linear)}
+        keyed = [op for op in self.operations if isinstance(op, ops.Keyed)]
+        count = 1 + max([0, *map(part_of, secrets), *(op.part for op in keyed)])
+        parts = [Part(has_small=named("small", number) in secrets) for number in range(count)]
+        for op in keyed:
+            part = parts[op.part]
+            if isinstance(op, ops.Rotation | ops.CircuitBootstrap):
+                part.rotated = named("small" if part.has_small else "large", op.part)
+            if isinstance(op, ops.Pack):
+                part.packed_boxes = max(part.packed_boxes, op.rows.shape[1])
+            part.selects |= isinstance(op, ops.CircuitBootstrap)
+        return parts
+
+    @property
     def selects(self) -> bool:
-        return any(isinstance(operation, ops.CircuitBootstrap) for operation in self.operations)
+        return any(part.selects for part in self.parts)
 
     @cached_property
     def batches(self) -> list[Batch]:
@@ -89,51 +118,56 @@ class FheGraph(Record):
     def _batch(self, op: ops.Operation, sources: list[Batch]) -> Batch:
         if isinstance(op, ops.Input):
             _require(op.name in self.inputs, f"there is no input {op.name!r}")
-            return Batch(self.secret, self.inputs[op.name].rows)
+            return Batch(self.input_secrets[op.name], self.inputs[op.name].rows)
         if isinstance(op, ops.Plain):
             _require(set(op.values.tolist()) <= set(self.public_ranges) and (op.moduli > 0).all(), "a bad value")
-            return Batch(self.secret, _length(op.values, op.scales, op.moduli))
+            return Batch("plain", _length(op.values, op.scales, op.moduli))
         if isinstance(op, ops.Linear):
-            _require(all(source.kind == self.secret for source in sources), "it reads the wrong kind of value")
+            _require(all(source.kind in (op.secret, "plain") for source in sources), "it reads the wrong kind of value")
             _below(op.columns, sum(source.rows for source in sources))
             ends = [*op.starts[:1], *op.starts[-1:]] == [0, _length(op.columns, op.weights)]
             _require(ends and (op.starts[:-1] <= op.starts[1:]).all(), "its rows are out of order")
-            return Batch(self.secret, _length(op.constants, op.starts[1:]))
-        return self._unary_batch(op, sources)
+            return Batch(op.secret, _length(op.constants, op.starts[1:]))
+        return self._keyed_batch(op, sources) if isinstance(op, ops.Keyed) else self._rowwise_batch(op, sources[0])
 
-    def _unary_batch(self, op: ops.Unary, sources: list[Batch]) -> Batch:
-        kind, rows = sources[0]
-        rotated = "small" if self.switches else "large"
-        taken = {ops.Scale: self.secret, ops.VerticalPacking: "ggsw", ops.CircuitBootstrap: rotated}
-        _require(kind == taken.get(type(op), rotated if isinstance(op, ops.Rotation) else "large"), "a wrong key")
+    def _rowwise_batch(self, op: ops.Unary, source: Batch) -> Batch:
+        _require(_is_lwe(source.kind), "a wrong key")
+        if isinstance(op, ops.KeySwitch):
+            _require(source.kind == op.origin != op.target and kind_of(op.target) == "small", "a wrong key")
+            return Batch(op.target, source.rows)
+        if isinstance(op, ops.Scale):
+            _require(set(op.factors.tolist()) <= set(self.public_ranges), "a factor has no range")
+            _require(len(op.factors) == source.rows, "each row needs a factor")
+        else:
+            _require(kind_of(source.kind) == "large", "a wrong key")
+        return source
+
+    def _keyed_batch(self, op: ops.Keyed, sources: list[Batch]) -> Batch:
+        (kind, rows), part, large = sources[0], self.parts[op.part], named("large", op.part)
+        taken = {ops.Pack: large, ops.VerticalPacking: named("ggsw", op.part)}
+        _require(kind == taken.get(type(op), part.rotated), "a wrong key")
         match op:
-            case ops.Scale():
-                _require(set(op.factors.tolist()) <= set(self.public_ranges), "a factor has no range")
-                _require(len(op.factors) == rows, "each row needs a factor")
-            case ops.KeySwitch():
-                return Batch("small", rows)
             case ops.Rotation():
                 _below(op.rows, rows)
                 _below(op.labels, len(self.labels))
                 self._check_tables(op, sources)
-                return Batch("large", _length(op.rows, op.labels) * op.results)
+                return Batch(large, _length(op.rows, op.labels) * op.results)
             case ops.Pack():
                 _below(op.rows, rows)
                 _require(isinstance(self.operations[op.source], ops.Rotation), "it packs what no rotation made")
-                _require(op.rows.shape[1] == self.packed_boxes > 0 and not self.selects, "it needs another key")
-                return Batch("glwe", len(op.rows))
+                _require(op.rows.shape[1] == part.packed_boxes > 0 and not part.selects, "it needs another key")
+                return Batch(named("glwe", op.part), len(op.rows))
             case ops.CircuitBootstrap():
                 _below(op.labels, len(self.labels))
                 _require(len(op.labels) == rows, "each row needs a label")
-                return Batch("ggsw", rows)
+                return Batch(named("ggsw", op.part), rows)
             case ops.VerticalPacking():
                 _below(op.bits, rows)
                 _below(op.tables, len(self.tables))
-                count = _length(op.bits, op.tables, op.selectors, op.units)
+                rows = _length(op.bits, op.tables, op.selectors, op.units)
                 shapes = [(span, 2 ** op.bits.shape[1]) for span in self.selector_spans(op.selectors)]
                 _require(shapes == [self.tables[table].shape for table in op.tables], "a table has the wrong size")
-                return Batch("large", count)
-        return sources[0]
+        return Batch(large, rows)
 
     def _check_tables(self, op: ops.Rotation, sources: list[Batch]) -> None:
         if isinstance(op, ops.Rotate | ops.MultiValue):
@@ -142,8 +176,12 @@ class FheGraph(Record):
             _length(op.rows, op.choices, op.selectors)
             _below(op.choices + self.selector_spans(op.selectors) - 1, len(tables))
         else:
-            fits = sources[1] == Batch("glwe", len(op.rows)) and self.packed_boxes % op.boxes == 0
-            _require(fits, "its tables do not fit its rows")
+            fits = sources[1] == Batch(named("glwe", op.part), len(op.rows))
+            _require(fits and self.parts[op.part].packed_boxes % op.boxes == 0, "its tables do not fit its rows")
+
+
+def _is_lwe(kind: str) -> bool:
+    return kind_of(kind) in ("large", "small")
 
 
 def _require(condition: object, problem: str) -> None:

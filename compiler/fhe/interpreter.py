@@ -13,7 +13,7 @@ from lathe.compiler.fhe.torus import word
 from lathe.compiler.graph import evaluate
 
 Rows = NDArray[np.uint64]
-"""LWE ciphertexts, one a row, each its mask and then its body."""
+"""LWE ciphertexts, one a row, each its mask and then its body. Plain values have no mask."""
 Progress = Callable[[int, int], None]
 """Told how much is done, and of how much."""
 
@@ -25,21 +25,17 @@ class Kernels(Protocol):
     @property
     def threads(self) -> int: ...
 
-    @property
-    def width(self) -> int:
-        """The words of a ciphertext under the key of the inputs."""
-
     def input(self, name: str) -> Rows: ...
 
     def linear(self, sources: Sequence[Rows], op: ops.Linear) -> Rows: ...
 
-    def key_switch(self, inputs: Rows) -> Rows: ...
+    def key_switch(self, inputs: Rows, op: ops.KeySwitch) -> Rows: ...
 
     def rotate(self, inputs: Rows, op: ops.Rotation, tables: NDArray[Any], choices: NDArray[np.uint32]) -> Rows: ...
 
-    def pack(self, inputs: Rows, rows: NDArray[np.uint32]) -> Rows: ...
+    def pack(self, inputs: Rows, op: ops.Pack) -> Rows: ...
 
-    def circuit_bootstrap(self, inputs: Rows) -> Any: ...
+    def circuit_bootstrap(self, inputs: Rows, op: ops.CircuitBootstrap) -> Any: ...
 
     def vertical_packing(self, ggsws: Any, op: ops.VerticalPacking, tables: list[NDArray[np.uint16]]) -> Rows: ...
 
@@ -109,9 +105,8 @@ class _State:
             case ops.Input():
                 return kernels.input(op.name)
             case ops.Plain():
-                rows = np.zeros((len(op.values), kernels.width), np.uint64)
-                rows[:, -1] = word(self._public(op.values) * op.scales.astype(object), op.moduli.astype(object))
-                return rows
+                words = word(self._public(op.values) * op.scales.astype(object), op.moduli.astype(object))
+                return np.array(words, dtype=np.uint64)[:, None]
             case ops.Linear():
                 return kernels.linear(sources, op)
             case ops.Scale():
@@ -119,18 +114,18 @@ class _State:
             case ops.Halve():
                 return sources[0] >> np.uint64(1)
             case ops.KeySwitch():
-                return kernels.key_switch(sources[0])
+                return kernels.key_switch(sources[0], op)
             case ops.Rotate() | ops.MultiValue():
                 choices = op.choices + self._selected(op.selectors)
                 rows = kernels.rotate(sources[0], op, op.tables if isinstance(op, ops.Rotate) else op.steps, choices)
                 rows[:, -1] += op.offsets[choices].ravel()
                 return rows
             case ops.Pack():
-                return kernels.pack(sources[0], op.rows)
+                return kernels.pack(sources[0], op)
             case ops.RotateEncrypted():
                 return kernels.rotate(sources[0], op, sources[1], np.arange(len(op.rows), dtype=np.uint32))
             case ops.CircuitBootstrap():
-                return kernels.circuit_bootstrap(sources[0])
+                return kernels.circuit_bootstrap(sources[0], op)
             case ops.VerticalPacking():
                 lines = zip(op.tables, self._selected(op.selectors), strict=True)
                 return kernels.vertical_packing(

@@ -11,8 +11,10 @@ from scipy.sparse import csr_array, diags_array
 from lathe.compiler.fhe import operations as ops
 from lathe.compiler.fhe.correlation import columns_of, first_rows, groups
 from lathe.compiler.fhe.graph import FheGraph
+from lathe.compiler.fhe.secrets import kind_of, named, part_of
 from lathe.compiler.fhe.simulator import doubled_entries
 from lathe.optimizer.demand import SOURCES, noise
+from lathe.optimizer.joint import Crossing
 from lathe.optimizer.operators import CMUX, KEY_SWITCH, PACKING, ROTATION, multi_value_noise
 from lathe.optimizer.point import Floats
 
@@ -21,7 +23,7 @@ HOPELESS = 2.0**100
 
 
 def variances(graph: FheGraph) -> list[Floats]:
-    """For each value, by row and source."""
+    """For each value, by row and by the columns of a `JointDemand`. With one part, those are the sources."""
     first, group = first_rows(graph), groups(graph)
     added = _added(graph, first)
     amounts = _amounts(graph, first, added.max(axis=1, initial=0) > 0)
@@ -32,26 +34,43 @@ def variances(graph: FheGraph) -> list[Floats]:
     return np.split(found, first[1:-1]) if graph.operations else []
 
 
+def crossings(graph: FheGraph) -> dict[tuple[str, str], Crossing]:
+    """The key switches that are not a part's own, by origin and target."""
+    return {
+        (origin, target): Crossing(part_of(origin), part_of(target), kind_of(origin) == "small")
+        for origin, target in graph.switches
+        if origin != named("large", part_of(target))
+    }
+
+
+def columns(part: int) -> slice:
+    return slice(part * len(SOURCES), (part + 1) * len(SOURCES))
+
+
 def _added(graph: FheGraph, first: NDArray[np.intp]) -> Floats:
     """The variance that each row has of its own."""
-    added = np.zeros((first[-1], len(SOURCES)))
+    crossed = {switch: column for column, switch in enumerate(crossings(graph), len(graph.parts) * len(SOURCES))}
+    added = np.zeros((first[-1], len(graph.parts) * len(SOURCES) + len(crossed)))
     values = np.split(added, first[1:-1])
-    for value, op in zip(values, graph.operations, strict=False):
+    for value, op, batch in zip(values, graph.operations, graph.batches, strict=False):
+        own = columns(part_of(batch.kind))
         match op:
             case ops.Input():
-                value[:] = noise(**{f"{graph.secret}_input": 1})
+                value[:, own] = noise(**{f"{kind_of(batch.kind)}_input": 1})
+            case ops.KeySwitch() if (op.origin, op.target) in crossed:
+                value[:, crossed[op.origin, op.target]] = 1
             case ops.KeySwitch():
-                value[:] = KEY_SWITCH
+                value[:, own] = KEY_SWITCH
             case ops.Rotate():
-                value[:] = ROTATION
+                value[:, own] = ROTATION
             case ops.MultiValue():
-                value[:] = _multi_value(graph, op)
+                value[:, own] = _multi_value(graph, op)
             case ops.Pack():
-                value[:] = values[op.source][op.rows].max(axis=1) + PACKING
+                value[:, own] = values[op.source][op.rows, own].max(axis=1) + PACKING
             case ops.RotateEncrypted():
-                value[:] = values[op.tables] + ROTATION
+                value[:, own] = values[op.tables][:, own] + ROTATION
             case ops.VerticalPacking():
-                value[:] = op.bits.shape[1] * CMUX
+                value[:, own] = op.bits.shape[1] * CMUX
     return added
 
 

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt
 
+from lathe.compiler.fhe.secrets import PartNumber, Secret
 from lathe.compiler.storage import IndexRows, Indices, Integers, IntegerSets, Record, WordRows, Words, WordSets
 from lathe.optimizer.operators import Rounding
 
@@ -18,7 +19,7 @@ class Input(Record):
 
 
 class Plain(Record):
-    """Noiseless ciphertexts of public values, each times scale / modulus."""
+    """Public values, each times scale / modulus. They have no mask, so a linear map under any secret can read them."""
 
     op: Literal["plain"] = "plain"
     values: Indices
@@ -30,6 +31,7 @@ class Linear(Record):
     """A sparse integer matrix, in compressed rows, times the rows of `sources` joined in order, plus constants."""
 
     op: Literal["linear"] = "linear"
+    secret: Secret = "large"
     sources: tuple[NonNegativeInt, ...]
     starts: Indices
     columns: Indices
@@ -55,10 +57,20 @@ class Halve(Unary):
 
 
 class KeySwitch(Unary):
+    """From the secret `origin` to the small secret of a part, with that part's decomposition."""
+
     op: Literal["key_switch"] = "key_switch"
+    origin: Secret = "large"
+    target: Secret = "small"
 
 
-class Rotation(Unary):
+class Keyed(Unary):
+    """Works in the ring of one part, with that part's keys."""
+
+    part: PartNumber = 0
+
+
+class Rotation(Keyed):
     """A blind rotation on each of `rows`, and extraction. A table has `boxes` entries on half of the torus."""
 
     rows: Indices
@@ -110,7 +122,7 @@ class MultiValue(ClearRotation):
     unit: Annotated[int, Field(ge=0, lt=2**64)]
 
 
-class Pack(Unary):
+class Pack(Keyed):
     """An encrypted table for each line of `rows`, which lists its boxes."""
 
     op: Literal["pack"] = "pack"
@@ -124,14 +136,14 @@ class RotateEncrypted(Rotation):
     tables: NonNegativeInt
 
 
-class CircuitBootstrap(Unary):
+class CircuitBootstrap(Keyed):
     """Bits at phase 0 or 1/2 become GGSW ciphertexts."""
 
     op: Literal["circuit_bootstrap"] = "circuit_bootstrap"
     labels: Indices
 
 
-class VerticalPacking(Unary):
+class VerticalPacking(Keyed):
     """A unit times an entry of one of the graph's tables: in the line that the selector chooses, at the index that
     a line of `bits` spells, lowest bit first."""
 

@@ -25,7 +25,6 @@ def simulate(graph: FheGraph, values: Mapping[str, Values]) -> dict[str, Values]
 class Simulator:
     phases: Mapping[str, NDArray[np.uint64]]
     threads: int = 1
-    width: int = 1
 
     def input(self, name: str) -> Rows:
         return self.phases[name][:, None]
@@ -34,7 +33,7 @@ class Simulator:
         terms = np.concatenate([np.zeros((0, 1), np.uint64), *sources])[op.columns, 0]
         return (row_sums(terms * op.weights.view(np.uint64), op.starts) + op.constants)[:, None]
 
-    def key_switch(self, inputs: Rows) -> Rows:
+    def key_switch(self, inputs: Rows, op: ops.KeySwitch) -> Rows:
         return inputs
 
     def rotate(self, inputs: Rows, op: ops.Rotation, tables: NDArray[Any], choices: NDArray[np.uint32]) -> Rows:
@@ -46,10 +45,10 @@ class Simulator:
         entries = tables[choices, :, boxes]
         return np.where(halves[:, None], -entries, entries).reshape(-1, 1)
 
-    def pack(self, inputs: Rows, rows: NDArray[np.uint32]) -> Rows:
-        return np.asarray(inputs[rows, 0])
+    def pack(self, inputs: Rows, op: ops.Pack) -> Rows:
+        return np.asarray(inputs[op.rows, 0])
 
-    def circuit_bootstrap(self, inputs: Rows) -> NDArray[np.intp]:
+    def circuit_bootstrap(self, inputs: Rows, op: ops.CircuitBootstrap) -> NDArray[np.intp]:
         return decode(inputs[:, 0], 2).astype(np.intp)
 
     def vertical_packing(self, ggsws: Any, op: ops.VerticalPacking, tables: list[NDArray[np.uint16]]) -> Rows:

@@ -1,5 +1,6 @@
 """Joins a graph and its parameters into a program."""
 
+from collections.abc import Sequence
 from math import log2
 
 from lathe.compiler.fhe.demands import Demands
@@ -7,24 +8,29 @@ from lathe.compiler.fhe.graph import FheGraph
 from lathe.compiler.graph import Int, Returns
 from lathe.compiler.key_specification import specification
 from lathe.compiler.program import CompiledProgram, Requirements
-from lathe.optimizer.assessment import source_variances
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.parameters import Parameters
 
 
 def finished(
-    name: str, signature: tuple[dict[str, Int], Returns], graph: FheGraph, parameters: Parameters, goal: Goal
+    name: str,
+    signature: tuple[dict[str, Int], Returns],
+    graph: FheGraph,
+    parameters: Parameters | Sequence[Parameters],
+    goal: Goal,
 ) -> CompiledProgram:
+    """`parameters` is the set of each part, or of the only one."""
+    sets = (parameters,) if isinstance(parameters, Parameters) else tuple(parameters)
     demands = Demands(graph)
-    sources = source_variances(parameters, demands.demand(parameters.circuit_bootstrap), goal)
+    sources = demands.joint([each.circuit_bootstrap for each in sets]).variances(sets, goal)
     worst = {output: (noise @ sources).max(initial=0) for output, noise in demands.output_noise.items()}
     program = CompiledProgram(
         name=name,
         inputs=signature[0],
         returns=signature[1],
         graph=graph,
-        parameters=parameters,
-        keys=specification(graph, parameters),
+        parameter_sets=sets,
+        keys=specification(graph, *sets),
         requirements=Requirements(**{field: getattr(goal, field) for field in Requirements.model_fields}),
         output_log2_std={output: log2(variance) / 2 if variance else None for output, variance in worst.items()},
     )

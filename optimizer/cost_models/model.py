@@ -41,7 +41,8 @@ def priced(prices: dict[str, Number], counts: dict[str, Number]) -> Number:
 
 def total_cost(model: CostModel, demand: Demand, x: Point) -> Number:
     counts = {"keys": 1, "cmux": cmux_count(demand.work, x.N), **demand.work.operations}
-    return priced(model.ring_prices(x), counts) + x.k * x.N * priced(model.switch_prices(x), counts)
+    switch = priced(model.switch_prices(x), counts) if demand.work["key_switch"] else 0
+    return priced(model.ring_prices(x), counts) + x.k * x.N * switch
 
 
 def matrix_words(x: Point, gadget: Gadget, polynomials: Number) -> Number:

@@ -51,12 +51,13 @@ class Checks:
     slacks: Floats
     weights: Floats
     log2_counts: Floats
+    foreign: Floats
 
     @staticmethod
     def of(checks: Sequence[Check]) -> "Checks":
-        columns = np.array([(check.margin, check.slack, check.count) for check in checks], dtype=float).reshape(-1, 3)
+        columns = np.array([(c.margin, c.slack, c.count, c.foreign) for c in checks], dtype=float).reshape(-1, 4)
         weights = np.array([check.noise for check in checks]).reshape(-1, len(SOURCES))
-        return Checks(columns[:, :1], columns[:, 1:2], weights, np.log2(columns[:, 2:]))
+        return Checks(columns[:, :1], columns[:, 1:2], weights, np.log2(columns[:, 2:3]), columns[:, 3:])
 
     def room(self, size: Number) -> Floats:
         return np.asarray(np.maximum(self.margins - self.slacks / size, 0.0))
@@ -64,7 +65,7 @@ class Checks:
     def log2_failures(self, variances: Floats, size: Number, depth: float | None) -> Floats:
         """Of one rounding, by check and by point. `variances` is by source and by point, its selector inflated for
         `depth`, beyond which nothing is claimed of a check that holds any."""
-        failures = log2_tail(self.room(size) / np.sqrt(self.weights @ variances + 1e-300))
+        failures = log2_tail(self.room(size) / np.sqrt(self.weights @ variances + self.foreign + 1e-300))
         if depth is None:
             return np.asarray(failures)
         return np.asarray(np.where(self.weights[:, [SELECTOR]] > 0, np.maximum(failures, -depth), failures))

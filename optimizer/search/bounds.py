@@ -122,7 +122,7 @@ def _fronts(demands: Sequence[Demand], goal: Goal) -> tuple[Floats, Floats]:
     shared = checks.log2_counts.clip(min=0) * (not goal.per_bootstrap)
     scores = standard_score(goal.log2_p_fail - shared)
     loads = checks.weights @ _CORNERS.T * (scores / checks.margins) ** 2
-    loads = np.hstack([loads, checks.slacks / checks.margins])
+    loads = np.hstack([loads, checks.slacks / checks.margins, checks.foreign * (scores / checks.margins) ** 2])
     fronts, start = [], 0
     for demand in demands:
         count = len(demand.checks)
@@ -133,6 +133,6 @@ def _fronts(demands: Sequence[Demand], goal: Goal) -> tuple[Floats, Floats]:
     width = max(1, *map(len, fronts))
     rows = np.array([front + [start] * (width - len(front)) for front in fronts]).T
     weights = np.vstack([checks.weights, noise()])[rows]
-    limits = np.vstack([(checks.room(_SIZES) / scores) ** 2, np.ones_like(_SIZES)])[rows]
+    limits = np.vstack([(checks.room(_SIZES) / scores) ** 2 - checks.foreign, np.ones_like(_SIZES)])[rows]
     scale = np.maximum(weights[..., [KEY_SWITCH]], 1e-100)
     return weights / scale, limits / scale

@@ -68,9 +68,15 @@ def operation(header, name):
         (lambda header: operation(header, "rotate").update(op="teleport"), "teleport"),
         (lambda header: operation(header, "rotate").update(source=99), "reads a later value"),
         (lambda header: operation(header, "rotate").update(source=0), "wrong key"),
+        (lambda header: operation(header, "rotate").update(part=1), "wrong key"),
+        (lambda header: operation(header, "key_switch").update(origin="large1"), "wrong key"),
+        (lambda header: header["content"].update(parameter_sets=[]), "need 1 parameter sets"),
         (lambda header: operation(header, "rotate").update(boxes=3), "wrong shape"),
         (lambda header: operation(header, "rotate").update(tables=0), "array"),
-        (lambda header: header["content"]["parameters"].update(lwe_dimension=900), "keys are not those of its param"),
+        (
+            lambda header: header["content"]["parameter_sets"][0].update(lwe_dimension=900),
+            "keys are not those of its param",
+        ),
     ],
 )
 def test_a_header_that_does_not_hold_together_is_refused(path, change, message):

@@ -32,3 +32,4 @@ def test_the_samples_hold_every_operation_and_every_kind_of_key():
         programs = [lathe.load(folder / "program")._compiled for folder in FOLDERS]
     assert len({op.op for program in programs for op in program.graph.operations}) == 12
     assert len({key.kind for program in programs for key in program.keys.evaluation}) == 5
+    assert any(len(program.parameter_sets) > 1 and program.joint_demand.crossings for program in programs)

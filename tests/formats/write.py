@@ -5,10 +5,12 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from support.toys import toy_program
+from support.toys import toy_program, toy_program_in_parts
 
 import lathe
-from lathe.compiler.assembly import Plan
+from lathe.compiler.assembly import Partition, Plan
+from lathe.compiler.assembly.groups import grouped
+from lathe.compiler.lowering import lower
 from lathe.compiler.network import Strategy
 from lathe.compiler.storage import VERSION
 
@@ -33,11 +35,25 @@ SAMPLES = {
     "pbs-ks": (single, Plan("pbs-ks"), {"modulus_switch": "plain"}),
 }
 
-if __name__ == "__main__":
+
+def in_parts():
+    """Two sets that take the lookups in turn, with key switches from one to the other."""
+    network, plan = lower(blocks.graph, Strategy(4, 4, 4, 4)), Plan()
+    partition = Partition([number % 2 for number in range(len(grouped(network, plan)))], {"y": 1}, frozenset())
+    changes = [{"size": 64, "lwe_dimension": 4 + part, "ks_base_log": 15, "ks_level": 2} for part in range(2)]
+    return toy_program_in_parts(blocks.graph, network, plan, partition, *changes)
+
+
+def samples():
     for name, (function, plan, changes) in SAMPLES.items():
-        folder = Path(__file__).parent / f"version-{VERSION}" / name
         strategy = Strategy(4, 4, 4, 4) if function is blocks else Strategy(8, 8)
-        program = lathe.Program(toy_program(function.graph, strategy, plan, size=64, lwe_dimension=4, **changes))
+        yield name, function, toy_program(function.graph, strategy, plan, size=64, lwe_dimension=4, **changes)
+    yield "parts", blocks, in_parts()
+
+
+if __name__ == "__main__":
+    for name, function, compiled in samples():
+        folder, program = Path(__file__).parent / f"version-{VERSION}" / name, lathe.Program(compiled)
         keys = program.keygen(allow_insecure=True)
         keys.save(folder)
         program.save(folder / "program")

@@ -9,14 +9,14 @@ from lathe.optimizer.goal import Goal
 from lathe.optimizer.parameters import Parameters
 
 
-def toy_parameters(graph, size=1024, circuit_bootstrap="refined", **changes):
-    """With just the keys that an FHE graph needs."""
-    demand = Demands(graph).demand(circuit_bootstrap)
+def toy_parameters(graph, size=1024, circuit_bootstrap="refined", part=0, **changes):
+    """With just the keys that one part of an FHE graph needs."""
+    demand = Demands(graph).demand(circuit_bootstrap, part=part)
     gadgets = {
         "pbs": (13, 3) if demand.rotates else (0, 0),
         "ks": (8, 4) if demand.switches else (0, 0),
         "pack": (13, 3) if demand.conversion else (0, 0),
-        "cbs": (6, 4) if graph.selects else (0, 0),
+        "cbs": (6, 4) if graph.parts[part].selects else (0, 0),
     }
     fields = {
         "lwe_dimension": 12 if demand.switches else size,
@@ -24,7 +24,7 @@ def toy_parameters(graph, size=1024, circuit_bootstrap="refined", **changes):
         "polynomial_size": size,
         "lwe_log2_std": -45,
         "glwe_log2_std": -58,
-        "circuit_bootstrap": circuit_bootstrap if graph.selects else None,
+        "circuit_bootstrap": circuit_bootstrap if graph.parts[part].selects else None,
         **{f"{name}_base_log": base_log for name, (base_log, _) in gadgets.items()},
         **{f"{name}_level": level for name, (_, level) in gadgets.items()},
     }
@@ -34,3 +34,10 @@ def toy_parameters(graph, size=1024, circuit_bootstrap="refined", **changes):
 def toy_program(graph, strategy=Strategy(), plan=Plan(), **changes):  # noqa: B008  (both are frozen)
     built = assemble(lower(graph, strategy), plan)
     return finished(graph.name, (graph.inputs, graph.returns), built, toy_parameters(built, **changes), Goal())
+
+
+def toy_program_in_parts(graph, network, plan, partition, *changes):
+    """`changes` has a dict for each part."""
+    built = assemble(network, plan, partition)
+    sets = [toy_parameters(built, part=part, **changes[part]) for part in range(len(built.parts))]
+    return finished(graph.name, (graph.inputs, graph.returns), built, sets, Goal())

@@ -1,0 +1,67 @@
+"""What a computation asks of several parameter sets at once (Bergerat §5.6).
+
+Each part has a set and keys of its own. A ciphertext passes from one part to another by a *crossing*: a key switch to
+the other's LWE key, with that set's decomposition. So a check hears the sources of every part, and every crossing.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from lathe.optimizer.cost_models import CostModel, total_cost
+from lathe.optimizer.cost_models.model import priced
+from lathe.optimizer.demand import SOURCES, Demand, Work
+from lathe.optimizer.goal import Goal
+from lathe.optimizer.noise_models.failure import SELECTOR, tail_inflation
+from lathe.optimizer.parameters import Parameters
+from lathe.optimizer.point import Floats, Point
+
+KEY_SWITCH = SOURCES.index("key_switch")
+
+
+class Crossing(NamedTuple):
+    source: int
+    target: int
+    from_small: bool = False
+    """Whether it starts from the source's LWE key, and not from its GLWE key."""
+
+    def dimension(self, sets: Sequence[Parameters]) -> int:
+        return sets[self.source].lwe_dimension if self.from_small else sets[self.source].dimension
+
+
+@dataclass(frozen=True)
+class JointDemand:
+    """The noise of each check has a *column* for every source of every part in turn, and then one for each crossing."""
+
+    parts: tuple[Demand, ...]
+    crossings: Mapping[Crossing, Work] = field(default_factory=dict)
+
+    @property
+    def sources(self) -> list[int]:
+        """The source of each column."""
+        return [*range(len(SOURCES))] * len(self.parts) + [KEY_SWITCH] * len(self.crossings)
+
+    def points(self, sets: Sequence[Parameters], goal: Goal) -> list[Point]:
+        return [each.point(part, goal.target.narrow_switch) for each, part in zip(sets, self.parts, strict=True)]
+
+    def variances(self, sets: Sequence[Parameters], goal: Goal, for_tails: bool = False) -> Floats:
+        """By column. `for_tails` inflates what is not Gaussian, until a Gaussian bounds its tail."""
+        own = np.zeros((len(self.parts), len(SOURCES)))
+        for row, x, part in zip(own, self.points(sets, goal), self.parts, strict=True):
+            found = goal.target.noise.variances(x)
+            row[:] = [found.get(source, 0.0) for source in SOURCES]
+            if for_tails and goal.tail_depth is not None and part.work.selections:
+                row[SELECTOR] *= tail_inflation(part.selector_bits * x.cbs.level, goal.tail_depth)
+        crossed = [own[c.target, KEY_SWITCH] * c.dimension(sets) / sets[c.target].dimension for c in self.crossings]
+        return np.concatenate([own.ravel(), crossed])
+
+    def costs(self, model: CostModel, sets: Sequence[Parameters], goal: Goal) -> list[float]:
+        """Of each part, with the crossings that lead to it."""
+        points = self.points(sets, goal)
+        costs = [float(total_cost(model, part, x)) for part, x in zip(self.parts, points, strict=True)]
+        for crossing, work in self.crossings.items():
+            prices = model.switch_prices(points[crossing.target])
+            costs[crossing.target] += crossing.dimension(sets) * float(priced(prices, {"keys": 1, **work.operations}))
+        return costs
