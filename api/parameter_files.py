@@ -11,7 +11,6 @@ from lathe.optimizer.claims import Claim
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.query import demand_of
-from lathe.optimizer.security import tuniform_bound_log2
 from lathe.optimizer.targets import TARGETS
 from lathe.optimizer.tfhe_rs import Shortint, read_constant
 from lathe.problems import as_input_error
@@ -103,6 +102,3 @@ def _check_consistency(chosen: ParameterSet) -> None:
     if chosen.target not in TARGETS:
         raise InputError(f"unknown target {chosen.target!r}; the targets are {', '.join(TARGETS)}")
     chosen.parameters.point(demand_of(chosen))
-    for key in chosen.parameters.problems().values():
-        if key.noise == "tuniform":
-            tuniform_bound_log2(key.log2_std, key.log2_modulus)

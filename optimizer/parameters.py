@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler
 from lathe.optimizer.demand import Demand
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.point import Gadget, Point, fits_32_bits
-from lathe.optimizer.security import Lwe
+from lathe.optimizer.security import Lwe, tuniform_bound_log2
 
 Bits = Annotated[int, Field(ge=0, le=64)]
 Log2Std = Annotated[float, Field(ge=-128, lt=0)]
@@ -60,6 +60,9 @@ class Parameters(BaseModel):
                 raise InputError(f"{name}_base_log × {name}_level is {bits}, too many for a modulus of 2^{word}")
         if (self.circuit_bootstrap is None) != (self.cbs_level == 0):
             raise InputError("circuit_bootstrap, cbs_base_log and cbs_level go together")
+        if self.noise == "tuniform":
+            for key in self.problems().values():
+                tuniform_bound_log2(key.log2_std, key.log2_modulus)
         return self
 
     @model_serializer(mode="wrap")

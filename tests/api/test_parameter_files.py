@@ -14,6 +14,7 @@ from lathe.optimizer.goal import Goal
 from lathe.optimizer.query import demand_of
 from lathe.optimizer.targets import TFHE_RS
 from lathe.optimizer.tfhe_rs import constant_names
+from lathe.optimizer.lookup import ParameterSet
 from lathe.parameter_files import load_claim, load_parameter_set
 
 RUST = """\
@@ -220,3 +221,10 @@ def test_the_source_of_the_crate(version):
     sets = [load_parameter_set(f"{file}:{name}") for file in files for name in constant_names(file.read_text())]
     assert len(sets) > 40
     assert all(failure_in_tfhe_rs(chosen) == pytest.approx(chosen.log2_p_fail, abs=0.3) for chosen in sets)
+
+
+def test_a_set_built_in_python_cannot_have_a_deviation_that_no_tuniform_noise_has():
+    record = load_parameter_set("tfhe-rs-2-2").model_dump()
+    record["parameters"]["lwe_log2_std"] = -19.5
+    with pytest.raises(ValueError, match=r"no TUniform noise has log2_std -19\.5"):
+        ParameterSet(**record)

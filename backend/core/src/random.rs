@@ -12,6 +12,8 @@ use crate::torus::Word;
 
 /// The bits of a Gaussian sample, from its deviation down, that come from floating point. Those below are uniform.
 const TRUSTED_BITS: f64 = 32.0;
+/// How far above a TUniform noise's own the log2 of its deviation may be, as when it is written to two decimals.
+const WRITTEN_ERROR: f64 = 0.01;
 
 /// A ChaCha20 key. Each key or batch of ciphertexts draws a new one from the operating system, so neither a
 /// second call nor a forked process repeats a stream.
@@ -74,7 +76,8 @@ impl Stream {
             }
             // Uniform on -2^b..=2^b with half weight at the ends, whose variance is (4^b + 1/2) / 3.
             NoiseShape::TUniform => {
-                let bound = ((3.0 * deviation * deviation - 0.5).max(1.0).log2() / 2.0 - 1e-3).ceil().min(62.0) as u32;
+                let exact = (3.0 * deviation * deviation - 0.5).max(1.0).log2() / 2.0;
+                let bound = (exact - WRITTEN_ERROR).ceil().min(62.0) as u32;
                 for word in words {
                     let bits = self.0.next_u64() >> (62 - bound);
                     add(word, (bits >> 1).wrapping_add(bits & 1).wrapping_sub(1 << bound) as i64);
@@ -127,9 +130,12 @@ mod tests {
 
     #[test]
     fn noise_has_the_deviation_asked_for() {
-        for (shape, log2_std) in
-            [(NoiseShape::Gaussian, -62.0), (NoiseShape::Gaussian, -10.0), (NoiseShape::TUniform, -47.7925)]
-        {
+        for (shape, log2_std) in [
+            (NoiseShape::Gaussian, -62.0),
+            (NoiseShape::Gaussian, -10.0),
+            (NoiseShape::TUniform, -47.7925),
+            (NoiseShape::TUniform, -47.79),
+        ] {
             let mut words = vec![0u64; 200_001];
             Seed::from([2; 32]).stream(0).add_noise(Noise::new(shape, log2_std).unwrap(), &mut words);
             let scaled = || words.iter().map(|&word| word as i64 as f64 / (log2_std + 64.0).exp2());
