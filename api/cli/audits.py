@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from lathe.cli.options import Json, with_goal
-from lathe.cli.output import print_json, progress
+from lathe.cli.output import print_json, progress, write_file
 from lathe.cli.security import Estimator, Jobs, TimeLimit
 from lathe.settings import GoalSettings
 
@@ -74,9 +74,7 @@ def export(
     exported = auditing.export(file, message_bits, ks32, **settings)
     rust, fields = exported.rust(name), exported.shortint.fields()
     if output is not None:
-        output.write_text(
-            dumps(fields, indent=2) + "\n" if output.suffix.lower() == ".json" else rust, encoding="utf-8"
-        )
+        write_file(output, (dumps(fields, indent=2) + "\n" if output.suffix.lower() == ".json" else rust).encode())
     if json:
         print_json(fields)
     elif output is None:

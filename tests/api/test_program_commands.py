@@ -62,6 +62,7 @@ def test_the_stages_exchange_files_and_check_derives_the_same_figures():
         "holds ciphertexts, not a program": ("run", "in.ct"),
         "never overwrites keys": ("keygen", "score.lathe", "-o", "keys"),
         "which Lathe never overwrites": ("compile", SCORE, "-o", "secret.key"),
+        "secret.key holds secret keys": ("export", "tfhe-rs-2-2", "-o", "secret.key"),
         "this command reads it": ("evaluate", "score.lathe", "in.ct", "--keys", "keys", "-o", "in.ct"),
         "already compiled, so p_fail cannot": ("run", "score.lathe", *INPUTS, "--p-fail", "2^-64"),
         "share one compiled program": ("keygen", SCORE, "-o", "other"),
