@@ -27,11 +27,15 @@ _FIELDS = {
 """The fields of a Goal that a setting decides, where their names differ."""
 
 
-def check(source: str, estimator: Estimator | None = None, **settings: Unpack[GoalSettings]) -> Audit:
+def check(
+    source: str, estimator: Estimator | None = None, pattern: str | None = None, **settings: Unpack[GoalSettings]
+) -> Audit:
     """Judges a compiled program, or anything that `load_parameter_set` reads. `settings` override its own goal."""
     if _names_program(source):
         from lathe.compiler.program import load_program
 
+        if pattern is not None:
+            raise InputError(f"{source} is already compiled, so its pattern cannot be set; compile its source again")
         program = load_program(Path(source))
         stored = replace(program.goal, security=max(program.goal.security, LOWEST_LEVEL))
         goal = _overridden(stored, settings)
@@ -41,7 +45,7 @@ def check(source: str, estimator: Estimator | None = None, **settings: Unpack[Go
         return found.model_copy(
             update={"warnings": tuple(_concessions(goal, settings, "the program was compiled for"))}
         )
-    claim = load_claim(source)
+    claim = load_claim(source, pattern)
     chosen, goal = claim.parameter_set, _overridden(claim.pass_mark(), settings)
     found = audit(chosen.parameters, demand_of(chosen), goal, estimator)
     lookup = Lookup(**{name: getattr(chosen, name) for name in Lookup.model_fields})

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -26,11 +27,13 @@ def load_parameter_set(source: str) -> ParameterSet:
     return load_claim(source).parameter_set
 
 
-def load_claim(source: str) -> Claim:
-    """Like `load_parameter_set`, with what else the source says about the set."""
+def load_claim(source: str, pattern: str | None = None) -> Claim:
+    """Like `load_parameter_set`, with what else the source says about the set. `pattern` replaces its own."""
     try:
         with as_input_error():
             claim = _load(source)
+            if pattern is not None:
+                claim = replace(claim, parameter_set=claim.parameter_set.model_copy(update={"pattern": pattern}))
             _check_consistency(claim.parameter_set)
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
@@ -80,6 +83,8 @@ def _parse(content: bytes, constant: str | None) -> Claim:
         raise InputError(f"it is not valid JSON: {error}") from None
     if not isinstance(record, dict):
         raise InputError("it holds a list, not one parameter set")
+    if record.get("format") == "lathe-graph":
+        raise InputError("it is a plain graph, which has no parameters until `lathe compile` chooses them")
     if "lwe_noise_distribution" in record:
         return _from_tfhe_rs(Shortint.model_validate(record))
     return Claim(ParameterSet.model_validate(record))

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from lathe.cli.options import Json, with_goal
+from lathe.cli.options import Json, OneThread, with_goal
 from lathe.cli.output import print_json, progress, write_file
 from lathe.cli.security import Estimator, Jobs, TimeLimit
 from lathe.settings import GoalSettings
@@ -19,10 +19,12 @@ _SETS = "a parameter set as JSON or Rust source, FILE.rs:CONSTANT, a published s
 def check(
     file: Annotated[str, typer.Argument(metavar="FILE", help=f"A compiled program, {_SETS}.")],
     settings: GoalSettings,
+    pattern: Annotated[str | None, typer.Option(metavar="NAME", help="Judge a set with this pattern instead.")] = None,
     live: Annotated[bool, typer.Option("--live", help="Rate the keys with the estimator, not the tables.")] = False,
     estimator: Estimator = None,
     jobs: Jobs = 1,
     time_limit: TimeLimit = 300,
+    threads: OneThread = None,
     json: Json = False,
 ) -> None:
     """Judge the security and the failure probability of a parameter set or a program.
@@ -37,9 +39,9 @@ def check(
     if live or estimator is not None:
         with progress("Estimating") as report:
             attack = partial(estimate_live, estimator=estimator, time_limit=time_limit, jobs=jobs, progress=report)
-            found = auditing.check(file, attack, **settings)
+            found = auditing.check(file, attack, pattern, **settings)
     else:
-        found = auditing.check(file, **settings)
+        found = auditing.check(file, None, pattern, **settings)
     if json:
         print_json(found)
     else:

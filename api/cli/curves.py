@@ -42,6 +42,7 @@ def curve(
     batch: Batch = 1,
     settings: GoalSettings,
     file: options.Chart = None,
+    threads: options.OneThread = None,
     as_json: options.Json = False,
 ) -> None:
     """Plot the cost of a lookup against its precision, for each pattern."""

@@ -24,18 +24,13 @@ def register(app: typer.Typer) -> None:
 
 def _load(file: str, pattern: str | None) -> "ParameterSet":
     from lathe.compiler.storage import is_stored
-    from lathe.optimizer.query import demand_of
-    from lathe.parameter_files import load_parameter_set
+    from lathe.parameter_files import load_claim
 
     if is_stored(file):
         raise InputError(
             f"{file} is not a parameter set, such as `lathe optimize -o` writes; `lathe run` times a program"
         )
-    chosen = load_parameter_set(file)
-    if pattern is not None:
-        chosen = chosen.model_copy(update={"pattern": pattern})
-        chosen.parameters.point(demand_of(chosen))
-    return chosen
+    return load_claim(file, pattern).parameter_set
 
 
 def bench(

@@ -45,6 +45,7 @@ def optimize(
     batch: Batch = 1,
     settings: GoalSettings,
     file: Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write the set, as JSON.")] = None,
+    threads: options.OneThread = None,
     as_json: options.Json = False,
 ) -> None:
     """Find the cheapest parameters for one lookup."""
@@ -86,6 +87,7 @@ def front(
     batch: Batch = 1,
     settings: GoalSettings,
     file: options.Chart = None,
+    threads: options.OneThread = None,
     as_json: options.Json = False,
 ) -> None:
     """List the Pareto front of time against key size for one lookup."""

@@ -195,3 +195,10 @@ def test_what_tfhe_rs_cannot_take_is_refused(lathe, arguments, message):
     status, text = lathe("export", *arguments)
     assert status == 2
     assert message in text
+
+
+def test_a_set_is_judged_with_the_pattern_that_is_forced(lathe, saved):
+    _, stated = lathe("check", saved(DEFAULT | {"pattern": "pbs-ks"}), "--json")
+    status, forced = lathe("check", saved(DEFAULT), "--pattern", "pbs-ks", "--threads", 1, "--json")
+    assert (status, forced["lookup"]["pattern"]) == (1, "pbs-ks")
+    assert forced["log2_p_fail"] == stated["log2_p_fail"] > -40

@@ -75,6 +75,7 @@ def test_the_stages_exchange_files_and_check_derives_the_same_figures():
 def test_a_traced_graph_runs_like_its_source():
     assert lathe_command("trace", SCORE, "-o", "graph.json").status == 0
     assert lathe_command("run", "graph.json", *INPUTS, "--simulate", "--json").json["outputs"] == {"out": 6}
+    assert "it is a plain graph" in lathe_command("check", "graph.json").err
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
