@@ -82,6 +82,8 @@ def noise(
     as_json: Json = False,
 ) -> None:
     """Measure the noise of a parameter set's lookup, beside the model's."""
+    import numpy as np
+
     from lathe.backend.measurement import first_rotation, mean_square, sample_errors
     from lathe.compiler.report import predicted_variances
     from lathe.compiler.selection import single_lookup
@@ -93,7 +95,14 @@ def noise(
     with progress("Measuring") as advance:
         errors = sample_errors(program, keys, runs, threads, advance)
     output, rounding = predicted_variances(program, first_rotation(program))
-    variances = {"": (output, mean_square(errors.outputs))}
+    # A lookup that reads the wrong entry is off by whole steps, which would drown the noise of all the others.
+    results = np.concatenate(errors.outputs)
+    right = results[abs(results) < 1 / (2 * program.graph.outputs["out"].port.modulus)]
+    if not right.size:
+        raise NoSolutionError("every result was wrong; `lathe check` shows why with these parameters")
+    if wrong := results.size - right.size:
+        warn(f"{wrong:,} of {results.size:,} results were wrong, and are left out of a result's noise")
+    variances = {"": (output, mean_square([right]))}
     if rounding is not None:
         variances["rounding_"] = rounding, mean_square(errors.roundings)
     if not variances[""][1]:
@@ -104,7 +113,8 @@ def noise(
         figures = {
             f"{k}_{name}log2_std": std for name, pair in stds.items() for k, std in zip(kinds, pair, strict=True)
         }
-        print_json({**figures, "pattern": chosen.pattern, "samples": keys * runs * batch, "key_sets": keys})
+        counts = {"samples": keys * runs * batch, "key_sets": keys, "wrong_results": wrong}
+        print_json({**figures, "pattern": chosen.pattern, **counts})
         return
     places = {"": "a result", "rounding_": "a fresh input, after the modulus switch"}
     rows = [

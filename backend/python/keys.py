@@ -2,7 +2,8 @@
 
 import os
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Lock
@@ -142,12 +143,22 @@ def generate(specification: KeySpecification, threads: int | None = None, progre
     return Keys(SecretKeys(stored.id, specification, keys), EvaluationKeys(stored))
 
 
+@contextmanager
+def _refusal_of(subject: str) -> Iterator[None]:
+    """The kernels raise ValueError for what they do not take."""
+    try:
+        yield
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"{subject}: {error}") from None
+
+
 def load_secret_keys(path: str | Path) -> SecretKeys:
     stored = storage.load(path, "secret keys", _StoredSecrets)
     try:
-        keys = {name: _native.SecretKey.from_bits(bits) for name, bits in stored.bits.items()}
-    except ValueError as error:
-        raise InputError(f"{path} is not valid: {error}") from None
+        with _refusal_of(f"{path} is not valid"):
+            keys = {name: _native.SecretKey.from_bits(bits) for name, bits in stored.bits.items()}
     finally:
         stored.wipe()
     return SecretKeys(stored.id, stored.specification, keys)
@@ -169,7 +180,7 @@ def expanded_for(
     expanded once, on first use."""
     keys._require(needed)
     seeded, instructions = dict(zip(keys._specification.evaluation, keys._stored.keys, strict=True)), instruction_set()
-    with keys._lock:
+    with keys._lock, _refusal_of("these keys cannot be used"):
         missing = tuple(key for key in needed.evaluation if (key, instructions) not in keys._expanded)
         if missing:
             require_memory("these keys", KeySpecification(secrets=needed.secrets, evaluation=missing).expanded_bytes)

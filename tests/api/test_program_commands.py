@@ -131,6 +131,24 @@ def test_bench_and_noise_run_a_sets_lookup():
     assert "needs circuit_bootstrap" in lathe_command("noise", "toy.json", "--pattern", "wop").err
 
 
+def write_toy(**parameters):
+    Path("toy.json").write_text(json.dumps(TOY | {"parameters": TOY["parameters"] | parameters}))
+
+
+def test_noise_counts_wrong_results_apart_from_the_noise_of_the_right_ones():
+    write_toy(lwe_log2_std=-13.8)
+    outcome = lathe_command("noise", "toy.json", "--samples", "600", "--json")
+    assert 0 < outcome.json["wrong_results"] < 200
+    assert f"{outcome.json['wrong_results']} of 600 results were wrong" in outcome.err
+    assert outcome.json["measured_log2_std"] == pytest.approx(outcome.json["predicted_log2_std"], abs=0.5)
+
+
+def test_digits_that_no_kernel_takes_are_bad_input():
+    write_toy(pbs_base_log=40, pbs_level=1)
+    outcome = lathe_command("bench", "toy.json")
+    assert (outcome.status, "digits of 40 bits" in outcome.err) == (2, True)
+
+
 def test_help_imports_nothing_heavy():
     script = "import sys; from lathe.cli import main; main(['--help']); print({'numpy', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("set()\n")
