@@ -150,14 +150,7 @@ def build(
 ) -> CompiledProgram:
     if isinstance(source, CompiledProgram):
         forced = {"pattern": pattern, "parameters": parameters, **vars(options), "threads": None}
-        given = [*settings, *(name for name, value in forced.items() if value)]
-        if given == ["profile"]:
-            return source.priced_by(goal_from(**settings).profile)
-        if given := [name for name in given if name != "profile"]:
-            raise InputError(
-                f"{source.name} is already compiled, so {given[0]} cannot be set; compile its source again"
-            )
-        return source
+        return _held_to(source, settings, [name for name, value in forced.items() if value])
     from lathe.compiler.selection import compile_graph
     from lathe.parameter_files import load_parameter_set
 
@@ -171,6 +164,29 @@ def build(
     return compile_graph(
         source, goal, pattern or (chosen.pattern if needs_its_keys else None), chosen.parameters, progress, options
     )
+
+
+def _held_to(program: CompiledProgram, settings: GoalSettings, forced: list[str]) -> CompiledProgram:
+    """A compiled program cannot change. It may be priced for another machine, and held to limits that it meets."""
+    goal, given = goal_from(**settings), {name for name, value in settings.items() if value is not None}
+    if goal.cost_model == program.requirements.cost_model:
+        given.discard("cost_model")
+    if fixed := [*forced, *sorted(given & {"cost_model", "bounds", "target"})]:
+        raise InputError(f"{program.name} is already compiled, so {fixed[0]} cannot be set; compile its source again")
+    if given - {"profile"}:
+        found = Program(program).report
+        met = {
+            "security": found.security_bits >= goal.security,
+            "p_fail": found.log2_p_fail <= goal.log2_p_fail,
+            "p_fail_per_bootstrap": found.log2_p_fail_per_bootstrap <= goal.log2_p_fail,
+            "max_key_size": found.evaluation_key_bytes <= (goal.max_key_bytes or 0),
+            "max_ciphertext_size": found.ciphertext_bytes <= (goal.max_ciphertext_bytes or 0),
+        }
+        if missed := [name for name, holds in met.items() if name in given and not holds]:
+            raise NoSolutionError(
+                f"{program.name} is already compiled, and does not meet that {missed[0]}; compile its source again"
+            )
+    return program.priced_by(goal.profile) if "profile" in given else program
 
 
 def make_keys(

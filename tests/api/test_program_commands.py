@@ -64,12 +64,22 @@ def test_the_stages_exchange_files_and_check_derives_the_same_figures():
         "which Lathe never overwrites": ("compile", SCORE, "-o", "secret.key"),
         "secret.key holds secret keys": ("export", "tfhe-rs-2-2", "-o", "secret.key"),
         "this command reads it": ("evaluate", "score.lathe", "in.ct", "--keys", "keys", "-o", "in.ct"),
-        "already compiled, so p_fail cannot": ("run", "score.lathe", *INPUTS, "--p-fail", "2^-64"),
+        "already compiled, so pattern cannot": ("run", "score.lathe", *INPUTS, "--pattern", "wop"),
         "share one compiled program": ("keygen", SCORE, "-o", "other"),
     }
     for message, arguments in refusals.items():
         outcome = lathe_command(*arguments)
         assert (outcome.status, message in outcome.err) == (2, True), outcome.err
+
+
+def test_a_compiled_program_runs_under_the_goals_that_it_meets_and_no_others():
+    goal = "--security", "100", "--p-fail", "2^-40", "--max-key-size", "1GB", "--cost-model", "operations"
+    assert lathe_command("compile", SCORE, "-o", "score.lathe", *goal).status == 0
+    run = "run", "score.lathe", *INPUTS, "--simulate"
+    assert lathe_command(*run, *goal, "--json").json["outputs"] == {"out": 6}
+    for flag, value in {"--security": "128", "--p-fail": "2^-128", "--max-key-size": "1MB"}.items():
+        outcome = lathe_command(*run, flag, value)
+        assert (outcome.status, f"does not meet that {flag[2:].replace('-', '_')}" in outcome.err) == (1, True)
 
 
 def test_a_traced_graph_runs_like_its_source():
