@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 class Requirements(Record):
-    security: Annotated[float, Field(gt=0)]
+    security: Annotated[float, Field(ge=80)]
     log2_p_fail: Annotated[float, Field(lt=0)]
     per_bootstrap: bool
     cost_model: CostName

@@ -32,10 +32,12 @@ def groups(graph: FheGraph) -> NDArray[np.intp]:
     first = first_rows(graph)
     prints, found = np.zeros(first[-1], np.uint64), np.zeros(first[-1], np.uint64)
     unknown = _feeds_a_public_factor(graph, first)
+    starts: dict[str, int] = {}
     for position, op in enumerate(graph.operations):
         rows = slice(first[position], first[position + 1])
         if isinstance(op, ops.Input):
-            found[rows] = _mix(np.arange(rows.start, rows.stop, dtype=np.uint64), 1)
+            start = starts.setdefault(op.name, rows.start)
+            found[rows] = _mix(np.arange(start, start + rows.stop - rows.start, dtype=np.uint64), 1)
         elif isinstance(op, ops.Unary):
             source = slice(first[op.source], first[op.source + 1])
             if isinstance(op, ops.Pack):

@@ -11,6 +11,7 @@ from lathe.compiler.fhe import operations as ops
 from lathe.compiler.fhe.graph import FheGraph
 from lathe.compiler.fhe.torus import word
 from lathe.compiler.graph import evaluate
+from lathe.optimizer.errors import InputError
 
 Rows = NDArray[np.uint64]
 """LWE ciphertexts, one a row, each its mask and then its body. Plain values have no mask."""
@@ -45,6 +46,9 @@ def run(
 ) -> dict[str, Rows]:
     """The ciphertexts of each output. A value is dropped as soon as nothing is left to read it."""
     public = [item for array in evaluate(graph.public, public_inputs).values() for item in array.flat]
+    for index, (low, high) in graph.public_ranges.items():
+        if not low <= public[index] <= high:
+            raise InputError(f"a public value is {public[index]}, and the program was compiled for {low}..{high}")
     state, deaths = _State(graph, kernels, public), last_reads(graph)
     weights = np.cumsum([_weight(graph, position) for position in range(len(graph.operations))])
     with ThreadPoolExecutor(kernels.threads) as pool:

@@ -11,10 +11,10 @@ from lathe.datasets.published import published_sets
 from lathe.optimizer.assessment import assess
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.goal import Goal
+from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.query import demand_of
 from lathe.optimizer.targets import TFHE_RS
 from lathe.optimizer.tfhe_rs import constant_names
-from lathe.optimizer.lookup import ParameterSet
 from lathe.parameter_files import load_claim, load_parameter_set
 
 RUST = """\

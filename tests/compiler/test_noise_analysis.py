@@ -28,6 +28,13 @@ def test_independent_noises_add_as_variances_and_one_noise_as_deviations():
     assert weight("large_input", lambda x: (x[0] + x[1]) - x[1], x=lathe.Int(0, 7, shape=2)) == 1
 
 
+def test_an_input_that_a_stored_graph_reads_twice_is_one_noise():
+    graph = assemble(lower(lathe.function(x=DIGIT, y=DIGIT)(lambda x, y: x + y).graph, Strategy(4, 16)), Plan())
+    operations = [op.model_copy(update={"name": "x"}) if op.op == "input" else op for op in graph.operations]
+    twice = graph.model_copy(update={"operations": tuple(operations)})
+    assert Demands(twice).output_noise["out"][0, SOURCES.index("large_input")] == 4
+
+
 def test_bootstraps_of_different_ciphertexts_are_independent():
     assert weight("bootstrap_key", lambda x, y: F[x] + G[y], x=DIGIT, y=DIGIT) == 2
 

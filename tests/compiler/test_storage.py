@@ -73,6 +73,7 @@ def operation(header, name):
         (lambda header: header["content"].update(parameter_sets=[]), "need 1 parameter sets"),
         (lambda header: operation(header, "rotate").update(boxes=3), "wrong shape"),
         (lambda header: operation(header, "rotate").update(tables=0), "array"),
+        (lambda header: header["content"]["requirements"].update(security=1), "requirements.security"),
         (
             lambda header: header["content"]["parameter_sets"][0].update(lwe_dimension=900),
             "keys are not those of its param",
@@ -83,6 +84,16 @@ def test_a_header_that_does_not_hold_together_is_refused(path, change, message):
     rewrite(path, change)
     with pytest.raises(lathe.InputError, match=message):
         load_program(path)
+
+
+def test_a_public_range_that_the_noise_analysis_relies_on_is_checked_on_every_run(tmp_path):
+    scaled = lathe.function(x=lathe.Int(0, 7), p=lathe.Int(0, 100, secret=False))(lambda x, p: x * p)
+    toy_program(scaled.graph).save(path := tmp_path / "program")
+    rewrite(path, lambda header: header["content"]["graph"].update(public_ranges={"0": [0, 1]}))
+    program = lathe.Program(load_program(path))
+    assert program.simulate(x=3, p=1) == 3
+    with pytest.raises(lathe.InputError, match=r"a public value is 100, and the program was compiled for 0\.\.1"):
+        program.simulate(x=3, p=100)
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_draft(path):
