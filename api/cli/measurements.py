@@ -96,8 +96,9 @@ def noise(
         errors = sample_errors(program, keys, runs, threads, advance)
     output, rounding = predicted_variances(program, first_rotation(program))
     # A lookup that reads the wrong entry is off by whole steps, which would drown the noise of all the others.
-    results = np.concatenate(errors.outputs)
-    right = results[abs(results) < 1 / (2 * program.graph.outputs["out"].port.modulus)]
+    moduli = np.array([encoding.modulus for encoding in program.graph.outputs["out"].port.encodings], dtype=float)
+    results = np.concatenate(errors.outputs).reshape(-1, len(moduli))
+    right = results[abs(results) < 1 / (2 * moduli)]
     if not right.size:
         raise NoSolutionError("every result was wrong; `lathe check` shows why with these parameters")
     if wrong := results.size - right.size:

@@ -66,7 +66,16 @@ def test_output_bits_depend_on_neither_threads_nor_batches(plan, monkeypatch):
 
 @pytest.mark.parametrize("instructions", _native.instruction_sets())
 def test_keys_made_here_work_on_every_instruction_set(instructions, monkeypatch):
-    program = lathe.Program(toy_program(mixed.graph, Strategy(8, 8, 8, 8)))
+    gadgets = {
+        "pbs_base_log": 8,
+        "pbs_level": 6,
+        "pack_base_log": 8,
+        "pack_level": 6,
+        "cbs_base_log": 4,
+        "cbs_level": 5,
+    }
+    program = lathe.Program(toy_program(mixed.graph, Strategy(8, 8, 8, 8), **gadgets))
+    assert program.report.log2_p_fail < -30
     keys = program.keygen(allow_insecure=True)
     monkeypatch.setenv(INSTRUCTION_SET_VARIABLE, instructions)
     found = program.decrypt(keys, program.evaluate(keys.evaluation, program.encrypt(keys, **VALUES)))
