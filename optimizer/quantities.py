@@ -80,6 +80,16 @@ def format_seconds(seconds: float) -> str:
     )
 
 
+def format_probability(log2_probability: float) -> str:
+    """
+    >>> format_probability(-129.5815), format_probability(-1e6), format_probability(0)
+    ('2^-129.58', 'under 2^-10000', '1')
+    """
+    if log2_probability < -10_000:
+        return "under 2^-10000"
+    return f"2^{log2_probability:.2f}" if log2_probability < 0 else "1"
+
+
 def format_cost(cost: float, cost_model: str) -> str:
     """
     >>> format_cost(0.00712, "time"), format_cost(4.56e7, "operations"), format_cost(2e8, "key-size")

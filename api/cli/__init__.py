@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from lathe.cli import audits, calibration, curves, measurements, parameters, programs, security, serving
+from lathe.cli import audits, calibration, curves, explain, measurements, parameters, programs, security, serving
 from lathe.optimizer.errors import LatheError, NoSolutionError
-from lathe.problems import explain
+from lathe.problems import explain as explain_problems
 
 NO_SOLUTION, BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
 DEBUG_VARIABLE = "LATHE_TRACEBACK"
@@ -41,7 +41,7 @@ def _lathe(
     """
 
 
-for _module in (programs, parameters, curves, audits, security, measurements, calibration, serving):
+for _module in (programs, explain, parameters, curves, audits, security, measurements, calibration, serving):
     _module.register(app)
 
 
@@ -80,5 +80,5 @@ def _message(error: Exception) -> str:
     from pydantic import ValidationError
 
     if isinstance(error, ValidationError):
-        return explain(error.errors())
+        return explain_problems(error.errors())
     return f"unexpected {type(error).__name__}: {error}\nSet {DEBUG_VARIABLE}=1 to see where it arose."

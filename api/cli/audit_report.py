@@ -1,9 +1,9 @@
 """An audit as people read it."""
 
-from lathe.cli.output import format_probability, print_noise_shares, print_parameters, print_table
+from lathe.cli.output import print_noise_shares, print_parameters, print_table
 from lathe.optimizer.audit import Alternative, Audit
 from lathe.optimizer.lookup import Lookup, ParameterSet
-from lathe.optimizer.quantities import format_bytes, format_seconds
+from lathe.optimizer.quantities import format_bytes, format_probability, format_seconds
 
 
 def print_audit(source: str, found: Audit) -> None:

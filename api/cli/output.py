@@ -102,16 +102,6 @@ def progress(description: str) -> Iterator[Report]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def format_probability(log2_probability: float) -> str:
-    """
-    >>> format_probability(-129.5815), format_probability(-1e6), format_probability(0)
-    ('2^-129.58', 'under 2^-10000', '1')
-    """
-    if log2_probability < -10_000:
-        return "under 2^-10000"
-    return f"2^{log2_probability:.2f}" if log2_probability < 0 else "1"
-
-
 def print_parameters(parameters: "Parameters", title: str = "Parameters") -> None:
     rows = []
     if parameters.ks_level:

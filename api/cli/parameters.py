@@ -181,9 +181,9 @@ def _flat(found: "ParameterSet") -> dict[str, Any]:
 
 
 def _print_figures(found: "ParameterSet", batch: int) -> None:
-    from lathe.optimizer.quantities import format_bytes, format_cost, format_seconds
+    from lathe.optimizer.quantities import format_bytes, format_cost, format_probability, format_seconds
 
-    failure, each = (output.format_probability(p or 0) for p in (found.log2_p_fail, found.log2_p_fail_per_bootstrap))
+    failure, each = (format_probability(p or 0) for p in (found.log2_p_fail, found.log2_p_fail_per_bootstrap))
     timing = " on one thread" + (f", in batches of {batch}" if batch > 1 else "")
     rows = [("pattern", _method(found)), ("time", format_seconds(found.predicted_seconds or 0) + timing)]
     if found.cost_model == "operations":

@@ -4,8 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from lathe.cli.output import format_probability, print_noise_shares, print_parameters, print_table
-from lathe.optimizer.quantities import format_bytes, format_cost, format_seconds
+from lathe.cli.output import print_noise_shares, print_parameters, print_table
+from lathe.optimizer.quantities import format_bytes, format_cost, format_probability, format_seconds
 
 if TYPE_CHECKING:
     from lathe.compiler.graph.arrays import Values

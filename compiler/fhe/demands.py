@@ -45,8 +45,9 @@ class _Rotations:
 class Demands:
     """A graph's noise, analysed once, for any choice of extensions and of circuit bootstrap."""
 
-    def __init__(self, graph: FheGraph) -> None:
-        self._graph, noise = graph, variances(graph)
+    def __init__(self, graph: FheGraph, by_label: bool = False) -> None:
+        """`by_label` keeps the checks of different places in the source apart, which the search has no use for."""
+        self._graph, self._by_label, noise = graph, by_label, variances(graph)
         self.output_noise = {name: noise[result.value] for name, result in graph.outputs.items()}
         self._width = len(graph.parts) * len(SOURCES) + len(crossings(graph))
         rotated: dict[tuple[int, Rounding, bool], Noises] = defaultdict(list)
@@ -72,7 +73,7 @@ class Demands:
         for (part, modulus), found in decrypted.items():
             self._checks[part] += self._hearing(Check("", 1 / (2 * modulus), _SILENCE), part, self._distinct(found))
         work: dict[object, list[Work]] = defaultdict(list)
-        for payer, amount in _other_work(graph):
+        for payer, amount in other_work(graph):
             work[payer].append(amount)
         self._work = [Work.total(work[part]) for part in range(len(graph.parts))]
         self.crossings = {crossing: Work.total(work[crossing]) for crossing in crossings(graph).values()}
@@ -116,6 +117,10 @@ class Demands:
         if not parts:
             return []
         noise, labels = (np.concatenate(part) for part in zip(*parts, strict=True))
+        if self._by_label and (labels != labels[:1]).any():
+            order = np.argsort(labels, kind="stable")
+            each = np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
+            return [found for rows in each for found in self._distinct([(noise[rows], labels[rows])])]
         used, loudest = noise.any(axis=0), noise.max(axis=0, initial=0)
         rows, counts = _alike(noise[:, used], np.ones(len(noise)))
         noise, labels, weights, rows = noise[rows], labels[rows], counts, np.arange(len(rows))
@@ -151,8 +156,8 @@ def extended(graph: FheGraph, *extends: Extender | None) -> FheGraph:
     return graph.model_copy(update={"operations": tuple(map(changed, graph.operations))})
 
 
-def _other_work(graph: FheGraph) -> Iterator[tuple[object, Work]]:
-    """All but the rotations, each after the part or the crossing that does it."""
+def other_work(graph: FheGraph) -> Iterator[tuple[object, Work]]:
+    """Of each operation, less its rotations, after the part or the crossing that does it."""
     crossed = crossings(graph)
     for op, (kind, rows) in zip(graph.operations, graph.batches, strict=True):
         part = part_of(kind)
@@ -171,3 +176,5 @@ def _other_work(graph: FheGraph) -> Iterator[tuple[object, Work]]:
                 yield part, operators.circuit_bootstrap_work(rows)
             case ops.VerticalPacking():
                 yield part, Work(selections={op.bits.shape[1]: rows})
+            case _:
+                yield part, Work()

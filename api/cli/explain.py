@@ -1,0 +1,86 @@
+"""The command that shows where a program's time and noise go."""
+
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from lathe.cli.options import Json, Pattern, with_goal
+from lathe.cli.output import print_json, print_table, progress, write_file
+from lathe.cli.programs import DigitBits, Parameters, Representation, Source
+from lathe.cli.stages import check_destination
+from lathe.optimizer.errors import InputError
+from lathe.optimizer.quantities import format_probability, format_seconds
+from lathe.settings import GoalSettings
+
+if TYPE_CHECKING:
+    from lathe.compiler.explanation import Explanation, Line
+
+MOST_LINES, LONGEST_TEXT = 40, 60
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(explain)
+
+
+@with_goal(without=("target",))
+def explain(
+    source: Source,
+    settings: GoalSettings,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Draw the graph in a .png or .svg file.")
+    ] = None,
+    pattern: Pattern = None,
+    parameters: Parameters = None,
+    representation: Representation = None,
+    digit_bits: DigitBits = None,
+    threads: Annotated[int, typer.Option(min=1, metavar="N", help="Compile it to be fastest on this many.")] = 1,
+    as_json: Json = False,
+) -> None:
+    """Show a program's time and noise by source line, and draw its graph."""
+    from lathe.compiler import explanation
+    from lathe.compiler.graph import Graph
+    from lathe.compiler.options import Options
+    from lathe.program import build, read_source
+
+    if output is not None:
+        if output.suffix.lower() not in (".png", ".svg"):
+            raise InputError(f"cannot write {output}: its name must end in .png or .svg")
+        check_destination(output, source)
+    read = read_source(source)
+    with progress("Compiling") as advance:
+        program = build(read, pattern, parameters, settings, advance, Options(representation, digit_bits, threads))
+    found = explanation.explain(program, read.lines if isinstance(read, Graph) else {})
+    if output is not None:
+        from lathe.drawing import program_figure
+        from lathe.plots import render
+
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # One for each such character of the source.
+            picture = render(program_figure(found, explanation.outline(program)), output.suffix.lower()[1:])
+        write_file(output, picture)
+    (print_json if as_json else _print_explanation)(found)
+
+
+def _print_explanation(found: "Explanation") -> None:
+    totals = f"{found.blind_rotations:,} blind rotations, {format_seconds(found.predicted_seconds)} on one thread"
+    title = f"Program {found.name}: {totals}, failure probability {format_probability(found.log2_p_fail)}"
+    header = ["line", "rotations", "time", "share", "failure", "loudest noise"]
+    header += ["text"] * any(line.text for line in found.lines)
+    print_table(title, [_cells(line)[: len(header)] for line in found.lines[:MOST_LINES]], header)
+    if rest := found.lines[MOST_LINES:]:
+        print(f"  and {len(rest):,} more, with {sum(line.time_share for line in rest):.1%} of the time; --json has all")
+
+
+def _cells(line: "Line") -> list[str]:
+    noise, text = line.noise_source, line.text or ""
+    return [
+        line.source,
+        f"{line.blind_rotations:,}",
+        format_seconds(line.predicted_seconds),
+        f"{line.time_share:.1%}",
+        format_probability(line.log2_p_fail) if noise else "-",
+        f"{noise.replace('_', ' ')}, {line.noise_shares[noise]:.0%}" if noise else "-",
+        text if len(text) <= LONGEST_TEXT else text[: LONGEST_TEXT - 3] + "...",
+    ]

@@ -1,0 +1,103 @@
+"""A program's graph, merged until it is small enough to draw."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from lathe.compiler.explanation.rows import NOBODY, Indices, Rows
+from lathe.compiler.fhe import operations as ops
+from lathe.compiler.program import CompiledProgram
+
+MOST_STEPS, MOST_LINES, MOST_PORTS = 12, 24, 6
+
+
+@dataclass(frozen=True)
+class Stage:
+    kind: Literal["input", "lookups", "output"]
+    names: tuple[str, ...]
+    """Of its inputs, its outputs, or the lines of its lookups. There are several if it stands for all the rest."""
+    ciphertexts: int
+    blind_rotations: int
+    seconds: float
+    depths: tuple[int, int]
+    """The first and the last of the rounds of lookups that it takes part in."""
+
+
+@dataclass(frozen=True)
+class Outline:
+    stages: list[Stage]
+    """In the order in which they start."""
+    flows: dict[tuple[int, int], int]
+    """For two stages, how many ciphertexts of the first the second reads."""
+
+
+def outline(program: CompiledProgram) -> Outline:
+    """A stage is a line's lookups at one depth. If that makes too many, depths merge, and then the cheapest lines."""
+    graph, rows = program.graph, Rows(program)
+    depths = np.repeat(list(_depths(program)), np.diff(rows.first)).astype(np.intp)
+    inputs = {op.name: rows.of(place) for place, op in enumerate(graph.operations) if isinstance(op, ops.Input)}
+    outputs = {name: rows.of(result.value) for name, result in graph.outputs.items()}
+    members: list[tuple[Literal["input", "lookups", "output"], tuple[str, ...], Indices]] = [
+        *(("input", *port) for port in _ports(inputs)),
+        *(("lookups", *lookups) for lookups in _lookups(rows, depths)),
+        *(("output", *port) for port in _ports(outputs)),
+    ]
+    stage_of = np.full(len(depths), NOBODY)
+    for number, (_, _, own) in enumerate(members):
+        stage_of[own] = number
+    payers = rows.inherited(stage_of)
+    stages = [
+        Stage(
+            kind,
+            names,
+            len(own),
+            round(rows.rotations[own].sum()),
+            float(rows.seconds[payers == number].sum()),
+            (int(depths[own].min()), int(depths[own].max())) if len(own) else (0, 0),
+        )
+        for number, (kind, names, own) in enumerate(members)
+    ]
+    return Outline(stages, _flows(rows, stage_of, len(stages)))
+
+
+def _depths(program: CompiledProgram) -> Iterator[int]:
+    found: list[int] = []
+    for op in program.graph.operations:
+        before = max((found[source] for source in ops.reads(op)), default=0)
+        found.append(before + isinstance(op, ops.Rotation | ops.CircuitBootstrap))
+        yield found[-1]
+
+
+def _ports(ports: dict[str, Indices]) -> Iterator[tuple[tuple[str, ...], Indices]]:
+    names = list(ports)
+    for group in (*((name,) for name in names[: MOST_PORTS - 1]), tuple(names[MOST_PORTS - 1 :])):
+        if group:
+            yield group, np.concatenate([ports[name] for name in group])
+
+
+def _lookups(rows: Rows, depths: Indices) -> Iterator[tuple[tuple[str, ...], Indices]]:
+    made = np.flatnonzero(rows.labels != NOBODY)
+    labels = rows.labels[made]
+    keys = depths[made] * len(rows.graph.labels) + labels
+    if len(np.unique(keys)) > MOST_STEPS:
+        dearest = np.argsort(-np.bincount(labels, rows.seconds[made]), kind="stable")[:MOST_LINES]
+        keys = np.where(np.isin(labels, dearest), labels, NOBODY)
+    for key in keys[np.sort(np.unique(keys, return_index=True)[1])]:
+        own = keys == key
+        yield tuple(rows.graph.labels[label] for label in np.unique(labels[own])), made[own]
+
+
+def _flows(rows: Rows, stage_of: Indices, count: int) -> dict[tuple[int, int], int]:
+    """Follows each stage's reads back through sums and key switches, to the rows of other stages."""
+    size, staged = len(stage_of), stage_of != NOBODY
+    reads = csr_array((np.ones(len(rows.read), bool), (rows.read, rows.readers)), shape=(size, size))
+    own = csr_array((staged[staged], (np.flatnonzero(staged), stage_of[staged])), shape=(size, count))
+    reached = latest = reads @ own
+    while latest.nnz:
+        latest = reads @ csr_array(latest.multiply(~staged[:, None]))
+        reached = reached + latest
+    flows = (own.T.astype(np.intp) @ reached.astype(np.intp)).toarray()
+    return {(int(a), int(b)): int(flows[a, b]) for a, b in zip(*np.nonzero(flows), strict=True) if a != b}

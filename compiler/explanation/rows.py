@@ -1,0 +1,87 @@
+"""Every ciphertext of a program, in one numbering: what it reads, what it costs, and which line it works for."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lathe.compiler.fhe import operations as ops
+from lathe.compiler.fhe.correlation import columns_of, first_rows
+from lathe.compiler.fhe.demands import other_work
+from lathe.compiler.program import CompiledProgram
+from lathe.optimizer.demand import Work
+from lathe.optimizer.joint import JointDemand
+
+Indices = NDArray[np.intp]
+NOBODY = -1
+
+
+class Rows:
+    def __init__(self, program: CompiledProgram) -> None:
+        self.graph, self.first = program.graph, first_rows(program.graph)
+        none, count = np.zeros(0, np.intp), self.first[-1]
+        self.readers, self.read = (np.concatenate(ends) for ends in zip((none, none), *self._reads(), strict=True))
+        self.labels = np.full(count, NOBODY)
+        """Only the results of lookups have one."""
+        self.rotations, self.seconds = np.zeros(count), np.zeros(count)
+        for position, (op, seconds) in enumerate(zip(self.graph.operations, _seconds(program), strict=True)):
+            rows = self.of(position)
+            self.seconds[rows] = seconds / max(len(rows), 1)
+            if isinstance(op, ops.Rotation):
+                self.labels[rows] = np.repeat(op.labels, op.results)
+                self.rotations[rows[:: op.results]] = 1
+            elif isinstance(op, ops.CircuitBootstrap):
+                parameters = program.parameter_sets[op.part]
+                self.labels[rows] = op.labels
+                self.rotations[rows] = parameters.cbs_level if parameters.circuit_bootstrap == "classic" else 1
+            elif isinstance(op, ops.VerticalPacking):
+                self.labels[rows] = self.labels[self.first[op.source] + op.bits[:, 0]]
+
+    def of(self, value: int) -> Indices:
+        return np.arange(self.first[value], self.first[value + 1])
+
+    def inherited(self, owners: Indices) -> Indices:
+        """A row without an owner takes that of a reader, so a sum is charged to the lookup that it feeds."""
+        owners = owners.copy()
+        while (known := (owners[self.read] == NOBODY) & (owners[self.readers] != NOBODY)).any():
+            owners[self.read[known]] = owners[self.readers[known]]
+        return owners
+
+    def _reads(self) -> Iterator[tuple[Indices, Indices]]:
+        for position, op in enumerate(self.graph.operations):
+            rows = self.of(position)
+            if isinstance(op, ops.Linear):
+                yield np.repeat(rows, np.diff(op.starts)), columns_of(op, self.first)
+            elif isinstance(op, ops.Rotation):
+                yield rows, self.first[op.source] + np.repeat(op.rows, op.results)
+            elif isinstance(op, ops.Pack | ops.VerticalPacking):
+                read = op.rows if isinstance(op, ops.Pack) else op.bits
+                yield np.repeat(rows, read.shape[1]), self.first[op.source] + read.ravel()
+            elif isinstance(op, ops.Unary):
+                yield rows, self.of(op.source)
+            if isinstance(op, ops.RotateEncrypted):
+                yield rows, self.of(op.tables)
+
+
+def _seconds(program: CompiledProgram) -> Iterator[float]:
+    """Of each operation. Time is linear in work, so a price is what one more unit of it would add to the program's."""
+    joint, goal = program.joint_demand, replace(program.goal, cost_model="time")
+
+    def total(demand: JointDemand) -> float:
+        return sum(demand.costs(goal.costs, program.parameter_sets, goal))
+
+    @cache
+    def price(payer: object, unit: str | int) -> float:
+        def more(work: Work, owner: object) -> Work:
+            extra = Work({unit: 1}) if isinstance(unit, str) else Work(selections={unit: 1})
+            return Work.total([work, extra]) if owner == payer else work
+
+        parts = tuple(replace(part, work=more(part.work, number)) for number, part in enumerate(joint.parts))
+        return total(JointDemand(parts, {key: more(work, key) for key, work in joint.crossings.items()})) - total(joint)
+
+    for op, (payer, work) in zip(program.graph.operations, other_work(program.graph), strict=True):
+        if isinstance(op, ops.Rotation):
+            work = Work.total([work, op.rounding.work(len(op.rows))])
+        yield sum(count * price(payer, unit) for unit, count in (*work.operations.items(), *work.selections.items()))
