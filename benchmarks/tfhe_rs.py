@@ -126,7 +126,8 @@ def wide_lookups(peer: Peer) -> list[Row]:
         cheapest, whole = (lathe("optimize", *search, *limits, *only) for only in ((), ("--pattern", "extended")))
         for chosen in (cheapest, whole)[: 1 + (cheapest["pattern"] != "extended")]:
             ours = bench(chosen)
-            blocks = f" on {len(chosen['radices'])} blocks" if chosen.get("radices") else ""
+            radices = chosen["parameters"].get("radices")
+            blocks = f" on {len(radices)} blocks" if radices else ""
             label = f"{precision} bits, norm {norm}, `{chosen['pattern']}`{blocks}"
             rows.append(Row(f"{label} (ms)", ours["ms_per_lookup"], other, goal if chosen is cheapest else None))
             keys = ours["evaluation_key_bytes"] / 1e6, (theirs["ksk_bytes"] + theirs["bsk_bytes"]) / 1e6

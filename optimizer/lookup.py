@@ -8,16 +8,20 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    GetJsonSchemaHandler,
     SerializerFunctionWrapHandler,
     model_serializer,
     model_validator,
 )
+from pydantic_core import CoreSchema
 
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.quantities import format_bytes
 
 MOST_BITS = 24
+DETAILS = ("message_modulus", "tables", "radices", "extension", "companion")
+"""The fields of a lookup that a parameter set writes among its `parameters`, so that its first four say everything."""
 
 
 def refuse_wide_table(bits: int) -> int:
@@ -63,8 +67,10 @@ class Lookup(BaseModel):
         return self
 
     @model_serializer(mode="wrap")
-    def _without_unused(self, handler: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
-        fields: dict[str, Any] = handler(self)
+    def _serialize(self, handler: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        return self._written(handler(self))
+
+    def _written(self, fields: dict[str, Any]) -> dict[str, Any]:
         unused = {name for name, field in Lookup.model_fields.items() if getattr(self, name) == field.default}
         return {name: value for name, value in fields.items() if name not in unused}
 
@@ -95,3 +101,29 @@ class ParameterSet(Lookup):
     ciphertext_bytes: int | None = None
     binding: str | None = None
     noise_shares: dict[str, float] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_details_lifted(cls, fields: Any) -> Any:
+        if not (isinstance(fields, dict) and isinstance(fields.get("parameters"), dict)):
+            return fields
+        parameters = dict(fields["parameters"])
+        details = {name: parameters.pop(name) for name in DETAILS if name in parameters}
+        if repeated := details.keys() & fields.keys():
+            raise InputError(f"{min(repeated)} is given twice: among the parameters, and beside them")
+        return fields | details | {"parameters": parameters}
+
+    def _written(self, fields: dict[str, Any]) -> dict[str, Any]:
+        fields = super()._written(fields)
+        if "parameters" in fields:
+            fields["parameters"] |= {name: fields.pop(name) for name in DETAILS if name in fields}
+        return fields
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        described = handler(schema)
+        fields = handler.resolve_ref_schema(described)["properties"]
+        parameters = handler.resolve_ref_schema(fields["parameters"])
+        details = {name: fields.pop(name) for name in DETAILS if name in fields}
+        fields["parameters"] = parameters | {"properties": parameters["properties"] | details}
+        return described

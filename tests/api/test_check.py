@@ -202,3 +202,26 @@ def test_a_set_is_judged_with_the_pattern_that_is_forced(lathe, saved):
     status, forced = lathe("check", saved(DEFAULT), "--pattern", "pbs-ks", "--threads", 1, "--json")
     assert (status, forced["lookup"]["pattern"]) == (1, "pbs-ks")
     assert forced["log2_p_fail"] == stated["log2_p_fail"] > -40
+
+
+@pytest.mark.parametrize(
+    "lookup",
+    [
+        {"precision": 6, "pattern": "extended"},
+        {"precision": 8, "pattern": "tree"},
+        {"precision": 12, "pattern": "wop"},
+        {"precision": 3, "pattern": "many-lut", "message_modulus": 5},
+    ],
+    ids=lambda lookup: lookup["pattern"],
+)
+def test_the_first_four_fields_of_a_set_say_everything(lathe, saved, lookup):
+    found = optimize(**lookup, norm=5)
+    record = found.model_dump(mode="json")
+    status, report = lathe("check", saved({name: record[name] for name in list(record)[:4]}), "--json")
+    assert list(record)[:4] == ["pattern", "precision", "norm", "parameters"]
+    assert (status, report["log2_p_fail"], report["cost"]) == (0, found.log2_p_fail, found.cost)
+
+
+def test_a_detail_of_the_lookup_cannot_be_given_in_both_places(lathe, saved):
+    status, text = lathe("check", saved(DEFAULT | {"tables": 2}, tables=3))
+    assert (status, "tables is given twice" in text) == (2, True)

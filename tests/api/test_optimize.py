@@ -54,8 +54,8 @@ def test_options_reach_the_search(lathe):
     def found(options: str) -> dict:
         return json.loads(lathe(f"optimize --precision 8 --cost-model operations --json {options}")[1])
 
-    assert found("--pattern wop --blocks 3")["radices"] == [8, 8, 4]
-    assert found("--pattern tree --radices 4,13,5")["radices"] == [4, 13, 5]
+    assert found("--pattern wop --blocks 3")["parameters"]["radices"] == [8, 8, 4]
+    assert found("--pattern tree --radices 4,13,5")["parameters"]["radices"] == [4, 13, 5]
     assert found("--radices 256")["pattern"] == "wop"
     assert found("--circuit-bootstrap classic")["parameters"]["circuit_bootstrap"] == "classic"
     assert found("--pattern ks-pbs --message-modulus 129")["cost"] < found("--pattern ks-pbs")["cost"]
