@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 from collections.abc import Iterable
+from functools import cache
 from math import prod
 from pathlib import Path
 from typing import Annotated, Any, BinaryIO, Literal, TypeVar
@@ -102,7 +103,7 @@ def save(path: str | Path, kind: Kind, record: Record) -> None:
     path, arrays = Path(path), list[NDArray[Any]]()
     refuse_overwriting_keys(path)
     content = record.model_dump(context=arrays)
-    shapes = [(array.dtype.name, array.shape) for array in arrays]
+    shapes = [(_type_name(array.dtype), array.shape) for array in arrays]
     header = json.dumps({"kind": kind, "version": VERSION, "arrays": shapes, "content": content}).encode()
     raw = [_raw(array.astype(array.dtype.newbyteorder("<"), copy=False)) for array in arrays]
     parts: list[bytes | memoryview] = [
@@ -196,6 +197,12 @@ def _validated(path: Path, model: type[R], fields: object, arrays: dict[int, NDA
         problem = error.errors(include_input=False)[0]
         place = f" at {'.'.join(map(str, problem['loc']))}" if problem["loc"] else ""
         raise InputError(f"{path} is not valid{place}: {problem['msg'].removeprefix('Value error, ')}") from None
+
+
+@cache
+def _type_name(dtype: np.dtype[Any]) -> str:
+    """NumPy works it out anew each time, and a deep program has a million arrays."""
+    return dtype.name
 
 
 def _raw(array: NDArray[Any]) -> memoryview:

@@ -10,6 +10,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lathe.compiler.assembly.scales import Scales, Unit
 from lathe.compiler.fhe import operations as ops
@@ -44,6 +45,8 @@ class Builder:
     def __init__(self, network: Network, scales: Scales, input_secrets: Mapping[str, Secret]) -> None:
         self.network, self.units = network, scales.wires
         self.operations: list[ops.Operation] = []
+        self.encoded: dict[tuple[int, int, Unit], NDArray[np.uint64]] = {}
+        """Tables as torus words, by number, boxes and unit. A deep program uses the same few at every depth."""
         self.labels: dict[str, int] = {}
         self.public_ranges: dict[int, tuple[int, int]] = {}
         self.places: dict[int, tuple[Place, ...]] = {}

@@ -96,9 +96,13 @@ def _distinct_sets(builder: Builder, jobs: Sequence[Job]) -> tuple[list[Job], di
 def _rotate(builder: Builder, source: int, boxes: int, jobs: Sequence[Job]) -> int:
     def words(wire: int, lookup: Lookup) -> NDArray[np.uint64]:
         """By line: the boxes, and then the offset."""
-        entries, middles = folded(np.atleast_2d(builder.network.tables[lookup.table]).astype(object), boxes)
-        scale, modulus = builder.units[wire]
-        return encode(np.column_stack([2 * entries - middles[:, None], middles]), scale, 2 * modulus)
+        scale, modulus = unit = builder.units[wire]
+        if (key := (lookup.table, boxes, unit)) not in builder.encoded:
+            entries, middles = folded(np.atleast_2d(builder.network.tables[lookup.table]).astype(object), boxes)
+            builder.encoded[key] = encode(
+                np.column_stack([2 * entries - middles[:, None], middles]), scale, 2 * modulus
+            )
+        return builder.encoded[key]
 
     distinct, fields = _distinct_sets(builder, jobs)
     sets = np.concatenate([np.stack([words(*item) for item in job.lookups.items()], axis=1) for job in distinct])

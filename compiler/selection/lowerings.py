@@ -14,6 +14,8 @@ from lathe.compiler.representations import Representation, low_bits_dropped, low
 WIDEST_ROTATION = 2**16
 NARROW = 32
 """If no operation reads more values than this, digits have nothing to offer."""
+MANY_CALLS, NARROW_AMONG_MANY = 2**13, 128
+"""In a program of more operations than that, digits take long to try, and must have more to offer."""
 SLOW_TO_TABULATE = 2**20
 
 _USUAL = (
@@ -83,7 +85,8 @@ def lowerings(graph: Graph, pattern: str | None, options: Options) -> list[Lower
     if options.representation or options.digit_bits:
         return whole if options.representation == "single" else split
     calls = [atom for atom in unrolled(graph)[0].atoms if isinstance(atom, Call) and atom.secret]
-    if pattern in _FORCED or all(call.cut.table.size <= NARROW for call in calls):
+    narrow = NARROW if len(calls) <= MANY_CALLS else NARROW_AMONG_MANY
+    if pattern in _FORCED or all(call.cut.table.size <= narrow for call in calls):
         return whole + _fallbacks(split)
     if any(isinstance(call.operation, str) and call.cut.table.size > SLOW_TO_TABULATE for call in calls):
         return split + _fallbacks(whole)
