@@ -15,6 +15,9 @@ from lathe.optimizer.quantities import format_bytes
 
 INSTRUCTION_SET_VARIABLE = "LATHE_INSTRUCTION_SET"
 MOST_THREADS = 1024
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+NEGLIGIBLE_BYTES = 2**20
+"""Asking how much memory is free would slow a run that needs less than this."""
 
 
 def thread_count(threads: int | None) -> int:
@@ -57,8 +60,18 @@ def peak_memory() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
+def _free_memory() -> int:
+    """The machine's, or in a container, what this process leaves of the limit."""
+    available = psutil.virtual_memory().available
+    try:
+        limit = int(CONTAINER_LIMIT.read_bytes())
+    except (OSError, ValueError):  # There is no such file, or it says "max".
+        return available
+    return min(available, max(limit - psutil.Process().memory_info().rss, 0))
+
+
 def require_memory(purpose: str, size: int) -> None:
-    if size > (available := psutil.virtual_memory().available):
+    if size > NEGLIGIBLE_BYTES and size > (available := _free_memory()):
         raise InputError(
             f"{purpose} would take {format_bytes(size)} of memory, and {format_bytes(available)} is free; "
             "--max-key-size makes the optimizer keep keys smaller"
