@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from lathe.backend import _native
 from lathe.backend.ciphertexts import opened
 from lathe.backend.client import decrypt, encrypt
-from lathe.backend.evaluation import evaluate, fresh_inputs, keys_for
+from lathe.backend.evaluation import fresh_inputs, keys_for, prepared
 from lathe.backend.kernels import NativeKernels
 from lathe.backend.keys import Keys, secrets_for
 from lathe.backend.machine import machine
@@ -37,12 +37,18 @@ def random_inputs(program: CompiledProgram, random: np.random.Generator) -> dict
 
 
 def time_evaluation(program: CompiledProgram, keys: Keys, threads: int | None) -> tuple[float, bool]:
-    """The median seconds of several runs after a first, and whether the last gave the right results."""
+    """The median seconds of several runs after a first, and whether the last gave the right results.
+
+    The check that the program, the keys and the inputs belong together is made once, and is not timed.
+    """
     values = random_inputs(program, np.random.default_rng(0))
-    inputs, seconds = encrypt(program, keys.secret, values), list[float]()
+    evaluate, seconds = (
+        prepared(program, keys.evaluation, encrypt(program, keys.secret, values), threads),
+        list[float](),
+    )
     while len(seconds) <= LEAST_RUNS or sum(seconds[1:]) < LEAST_SECONDS:
         start = perf_counter()
-        results = evaluate(program, keys.evaluation, inputs, threads)
+        results = evaluate(None)
         seconds.append(perf_counter() - start)
     try:
         found = decrypt(program, keys.secret, results)

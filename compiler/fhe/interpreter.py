@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate
 from typing import Any, Protocol
 
 import numpy as np
@@ -50,7 +51,9 @@ def run(
         if not low <= public[index] <= high:
             raise InputError(f"a public value is {public[index]}, and the program was compiled for {low}..{high}")
     state, deaths = _State(graph, kernels, public), last_reads(graph)
-    weights = np.cumsum([_weight(graph, position) for position in range(len(graph.operations))])
+    weights = (
+        list(accumulate(_weight(graph, position) for position in range(len(graph.operations)))) if progress else []
+    )
     with ThreadPoolExecutor(kernels.threads) as pool:
         for wave in _waves(graph, kernels.threads):
             operations = [graph.operations[position] for position in wave]
@@ -60,7 +63,7 @@ def run(
                 if deaths[source] <= wave[-1]:
                     del state.values[source]
             if progress:
-                progress(int(weights[wave[-1]]), int(weights[-1]))
+                progress(weights[wave[-1]], weights[-1])
     return {name: state.values[result.value] for name, result in graph.outputs.items()}
 
 
