@@ -1,12 +1,13 @@
 """Arithmetic modulo a prime power, and the bases of such moduli that hold a wide integer (Bergerat §2.3.2, §4.1.2)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from math import prod
 from typing import NamedTuple
 
 from lathe.compiler.lowering.affine import Affine
+from lathe.compiler.lowering.atoms import Call
 from lathe.compiler.lowering.digits import radices
 from lathe.compiler.lowering.expressions import Expressions
 from lathe.compiler.representations.carries import QUIET, norm
@@ -95,9 +96,30 @@ class Modular:
     def digits(self, number: Number, fresh: bool = False) -> list[Affine]:
         return self.radix.low_digits(number, self._count, self.ring.radices[-1], fresh)
 
-    def result(self, number: Number) -> list[Affine]:
-        """What an output holds. A native residue needs no reduction: the torus has made it."""
-        return [self.radix.lowest_column(number)] if self.native else self.digits(number)
+    def result(self, number: Number, owners: dict[int, int]) -> list[Affine]:
+        """What an output holds. A native residue needs no reduction: the torus has made it.
+
+        A ciphertext that lay on the tori of many moduli would leave no room for noise, so `owners` keeps the one
+        modulus that each atom serves in this way, and the others reduce it by a lookup.
+        """
+        if self.native:
+            value, modulus = self.radix.lowest_column(number), self.ring.modulus
+            held = set(self._ciphertexts(value))
+            if all(owners.get(index, modulus) == modulus for index in held):
+                owners.update(dict.fromkeys(held, modulus))
+                return [value]
+        return self.digits(number)
+
+    def _ciphertexts(self, value: Affine) -> Iterator[int]:
+        """The secret atoms that a value is a linear function of."""
+        atoms = self.radix.e.atoms
+        for index, _ in value.terms:
+            atom = atoms[index]
+            if isinstance(atom, Call) and atom.operation == "mul" and not all(map(atoms.is_secret, atom.operands)):
+                for operand in atom.operands:
+                    yield from self._ciphertexts(operand)
+            elif atom.secret:
+                yield index
 
     def multiply(self, a: Number, b: Number) -> Number:
         xs, ys = self._factor(a), self._factor(b)

@@ -50,6 +50,7 @@ class Rewriting:
         self._divide = cache(lambda a, b: division.divide(self._radix, self.exact(a), self.exact(b)))
         self._numbers: dict[tuple[int, Ring | None], Number] = {}
         self._cleaned: dict[int, list[tuple[Terms, Number]]] = defaultdict(list)
+        self._owners: dict[int, int] = {}
         self._bases = needs.input_bases()
         self.layouts = {
             name: residue_layout(declared.low, self._bases[name])
@@ -75,7 +76,8 @@ class Rewriting:
         calls = [atom for index, _ in value.terms if isinstance(atom := self.e.atoms[index], Call)]
         self.e.source = calls[-1].source if calls else self.e.source
         if basis:
-            return [digit for ring in basis for digit in self.ring(ring).result(self._residue(value, ring))]
+            residues = (self.ring(ring).result(self._residue(value, ring), self._owners) for ring in basis)
+            return [digit for digits in residues for digit in digits]
         if len(layout.radices) == 1:
             return [self._radix.whole(self.exact(value)).shifted(-layout.offset)]
         number = self.exact(value)

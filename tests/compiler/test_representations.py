@@ -120,6 +120,14 @@ def test_native_residues_add_for_free_and_multiply_by_two_lookups_of_their_own_s
     ]
 
 
+@pytest.mark.parametrize("secret", [True, False])
+def test_digits_that_many_native_residues_share_leave_room_for_noise(secret):
+    declared = {"x": unsigned(8), "y": lathe.Int(0, 3, secret=secret)}
+    function = lathe.function(**declared)(lambda x, y: (x * y + (x < 77) * 2**50, x < 9))
+    program = lathe.compile(function, representation="native-crt")
+    assert program.simulate(x=76, y=3) == (228 + 2**50, 0)
+
+
 @pytest.mark.parametrize(
     ("operation", "rotations"),
     [
