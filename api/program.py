@@ -1,7 +1,7 @@
 """Compiling a program, and running it."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from os import PathLike, fspath
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 from lathe.backend import client, evaluation
 from lathe.backend.ciphertexts import Ciphertexts, load_ciphertexts
+from lathe.backend.feeding import gathered
 from lathe.backend.keys import (
     EVALUATION_FILE,
     SECRET_FILE,
@@ -68,10 +69,13 @@ class Program:
         """Takes every input by name. The public ones travel beside the ciphertexts, in the clear."""
         return client.encrypt(self._compiled, _secret(keys), values)
 
-    def evaluate(self, keys: EvaluationKeys, inputs: Ciphertexts, *, threads: int | None = None) -> Ciphertexts:
+    def evaluate(
+        self, keys: EvaluationKeys, inputs: Ciphertexts | None = None, /, *, threads: int | None = None, **named: object
+    ) -> Ciphertexts:
+        """Inputs may also be `named` one by one: ciphertexts for a secret one, and a plain value for a public one."""
         keys = _expect(keys, EvaluationKeys, "evaluate takes evaluation keys, such as keys.evaluation")
-        inputs = _expect(inputs, Ciphertexts, "evaluate takes what encrypt returns")
-        return evaluation.evaluate(self._compiled, keys, inputs, threads)
+        inputs = None if inputs is None else _expect(inputs, Ciphertexts, "evaluate takes what encrypt returns")
+        return evaluation.evaluate(self._compiled, keys, gathered(self._compiled, keys.id, inputs, named), threads)
 
     def decrypt(self, keys: Keys | SecretKeys, results: Ciphertexts) -> Any:
         """What the source function returns: an integer, an array, or a tuple or dict of them."""
@@ -85,22 +89,29 @@ class Program:
 
 
 def compile(
-    source: Function | FileName,
+    source: Function | FileName | Sequence[Function | FileName],
     *,
     pattern: str | None = None,
     parameters: ParameterSet | FileName | None = None,
     representation: str | None = None,
     digit_bits: int | None = None,
     threads: int = 1,
+    reusable: bool = False,
     **settings: Unpack[GoalSettings],
-) -> Program:
-    """The cheapest program for `source` that meets the goal, whose settings are those of `lathe.optimize`.
+) -> Any:
+    """The cheapest Program for `source` that meets the goal, whose settings are those of `lathe.optimize`.
 
     `source` is a decorated function, or the name of a Python file, a JSON graph or a compiled program. `pattern`
     forces one atomic pattern, `parameters` one parameter set, and `representation` and `digit_bits` how wide integers
     are held. The program is made to be fastest on `threads` threads.
+
+    The results of a `reusable` program can be its inputs. A list of sources then gives a list of programs, which share
+    their keys and take each other's results.
     """
-    options = Options(representation, digit_bits, threads)
+    options = Options(representation, digit_bits, threads, reusable)
+    if isinstance(source, list | tuple):
+        sources = list(map(read_source, source))
+        return list(map(Program, build_together(sources, pattern, parameters, settings, options=options)))
     return Program(build(read_source(source), pattern, parameters, settings, options=options))
 
 
@@ -130,7 +141,7 @@ def open_program(path: FileName) -> CompiledProgram:
     return program
 
 
-def read_source(source: Function | FileName) -> Graph | CompiledProgram:
+def read_source(source: object) -> Graph | CompiledProgram:
     if isinstance(source, Function):
         return source.graph
     if not isinstance(source, str | PathLike):
@@ -148,22 +159,39 @@ def build(
     progress: Progress | None = None,
     options: Options = Options(),  # noqa: B008  (it is frozen)
 ) -> CompiledProgram:
-    if isinstance(source, CompiledProgram):
+    return build_together([source], pattern, parameters, settings, progress, options)[0]
+
+
+def build_together(
+    sources: Sequence[Graph | CompiledProgram],
+    pattern: str | None,
+    parameters: ParameterSet | FileName | None,
+    settings: GoalSettings,
+    progress: Progress | None = None,
+    options: Options = Options(),  # noqa: B008  (it is frozen)
+) -> list[CompiledProgram]:
+    graphs = [source for source in sources if isinstance(source, Graph)]
+    if len(sources) == 1 and isinstance(program := sources[0], CompiledProgram):
         forced = {"pattern": pattern, "parameters": parameters, **vars(options), "threads": None}
-        return _held_to(source, settings, [name for name, value in forced.items() if value])
-    from lathe.compiler.selection import compile_graph
+        forced["reusable"] = options.reusable and not program.graph.reuse
+        return [_held_to(program, settings, [name for name, value in forced.items() if value])]
+    if not graphs or len(graphs) < len(sources):
+        raise InputError("to compile functions together, give the source of each, and no compiled program")
+    if len(graphs) > 1 and not options.reusable:
+        raise InputError("several functions are compiled together only with --reusable")
+    from lathe.compiler.selection import compile_graph, compile_reusable
     from lathe.parameter_files import load_parameter_set
 
-    goal = goal_from(**settings)
-    if parameters is None:
-        return compile_graph(source, goal, pattern, None, progress, options)
-    if fixed := [name for name in ("max_key_size", "max_ciphertext_size", "bounds") if settings.get(name)]:
-        raise InputError(f"the parameters are given, so {fixed[0]} has nothing to limit")
-    chosen = parameters if isinstance(parameters, ParameterSet) else load_parameter_set(fspath(parameters))
-    needs_its_keys = chosen.pattern in ("pbs-ks", "ks-free", "tree", "wop")
-    return compile_graph(
-        source, goal, pattern or (chosen.pattern if needs_its_keys else None), chosen.parameters, progress, options
-    )
+    goal, given = goal_from(**settings), None
+    if parameters is not None:
+        if fixed := [name for name in ("max_key_size", "max_ciphertext_size", "bounds") if settings.get(name)]:
+            raise InputError(f"the parameters are given, so {fixed[0]} has nothing to limit")
+        chosen = parameters if isinstance(parameters, ParameterSet) else load_parameter_set(fspath(parameters))
+        needs_its_keys = chosen.pattern in ("pbs-ks", "ks-free", "tree", "wop") and not options.reusable
+        pattern, given = pattern or (chosen.pattern if needs_its_keys else None), chosen.parameters
+    if options.reusable:
+        return compile_reusable(graphs, goal, pattern, given, progress, options)
+    return [compile_graph(graphs[0], goal, pattern, given, progress, options)]
 
 
 def _held_to(program: CompiledProgram, settings: GoalSettings, forced: list[str]) -> CompiledProgram:

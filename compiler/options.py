@@ -14,6 +14,7 @@ class Options:
     digit_bits: int | None = None
     threads: int = 1
     """How many threads the program should be fastest on."""
+    reusable: bool = False
 
     def __post_init__(self) -> None:
         if self.representation not in (None, *REPRESENTATIONS):

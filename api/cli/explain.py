@@ -8,7 +8,7 @@ import typer
 
 from lathe.cli.options import Json, Pattern, with_goal
 from lathe.cli.output import print_json, print_table, progress, write_file
-from lathe.cli.programs import DigitBits, Parameters, Representation, Source
+from lathe.cli.programs import DigitBits, Parameters, Representation, Reusable, Source
 from lathe.cli.stages import check_destination
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.quantities import format_probability, format_seconds
@@ -35,6 +35,7 @@ def explain(
     parameters: Parameters = None,
     representation: Representation = None,
     digit_bits: DigitBits = None,
+    reusable: Reusable = False,
     threads: Annotated[int, typer.Option(min=1, metavar="N", help="Compile it to be fastest on this many.")] = 1,
     as_json: Json = False,
 ) -> None:
@@ -50,7 +51,9 @@ def explain(
         check_destination(output, source)
     read = read_source(source)
     with progress("Compiling") as advance:
-        program = build(read, pattern, parameters, settings, advance, Options(representation, digit_bits, threads))
+        program = build(
+            read, pattern, parameters, settings, advance, Options(representation, digit_bits, threads, reusable)
+        )
     found = explanation.explain(program, read.lines if isinstance(read, Graph) else {})
     if output is not None:
         from lathe.drawing import program_figure

@@ -3,7 +3,7 @@
 import json
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,9 +20,11 @@ Inputs = Annotated[
 ]
 
 
-def read_inputs(assignments: Sequence[str] | None, file: str | None) -> dict[str, Any]:
+def read_inputs(
+    assignments: Sequence[str] | None, file: str | None, others: Iterable[tuple[str, Any]] = ()
+) -> dict[str, Any]:
     pairs = [*(_read_file(file).items() if file is not None else ()), *map(_assignment, assignments or ())]
-    return _without_repeats(pairs)
+    return _without_repeats([*pairs, *others])
 
 
 def _read_file(file: str) -> dict[str, Any]:

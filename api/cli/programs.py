@@ -36,6 +36,7 @@ Representation = Annotated[
     ),
 ]
 DigitBits = Annotated[int | None, typer.Option(metavar="BITS", help="Force the size of a digit, from 1 to 6 bits.")]
+Reusable = Annotated[bool, typer.Option("--reusable", help="Let results be fed back as inputs, without end.")]
 
 
 def register(app: typer.Typer) -> None:
@@ -57,6 +58,7 @@ def run(
     parameters: Parameters = None,
     representation: Representation = None,
     digit_bits: DigitBits = None,
+    reusable: Reusable = False,
     allow_insecure: AllowInsecure = False,
     threads: Threads = None,
     as_json: Json = False,
@@ -71,7 +73,8 @@ def run(
     read = read_source(source)
     values = check_inputs(read.inputs, given)
     with clock.stage("compile", "Compiling") as advance:
-        program = build(read, pattern, parameters, settings, advance, Options(representation, digit_bits, threads or 1))
+        options = Options(representation, digit_bits, threads or 1, reusable)
+        program = build(read, pattern, parameters, settings, advance, options)
     program.check_assumptions(values)
     if simulate:
         with clock.stage("evaluate", "Simulating"):
@@ -120,37 +123,57 @@ def _run_encrypted(
 
 @with_goal(without=("target",))
 def compile_(
-    source: Source,
+    sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help="file.py:name, or a JSON graph.")],
     settings: GoalSettings,
     output: Annotated[
-        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write the program here.")
+        Path | None,
+        typer.Option("-o", "--output", metavar="FILE", help="Write the program here, or several in this folder."),
     ] = None,
     pattern: Pattern = None,
     parameters: Parameters = None,
     representation: Representation = None,
     digit_bits: DigitBits = None,
+    reusable: Reusable = False,
     threads: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Make it fastest on this many.  [default: 1]")
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Compile a program, and report what was chosen."""
+    """Compile a program, and report what was chosen. Several reusable ones share their keys."""
     from lathe.compiler.options import Options
-    from lathe.program import Program, build, read_source
+    from lathe.program import Program, build_together, read_source
 
-    if output is not None:
-        check_destination(output, source)
-    read = read_source(source)
+    read = list(map(read_source, sources))
+    paths = [] if output is None else _destinations(output, [each.name for each in read], sources)
     with progress("Compiling") as advance:
-        compiled = build(
-            read, pattern, parameters, settings, advance, Options(representation, digit_bits, threads or 1)
-        )
-    if parameters and (problem := compiled.insecurity()):
+        options = Options(representation, digit_bits, threads or 1, reusable)
+        compiled = build_together(read, pattern, parameters, settings, advance, options)
+    if parameters and (problem := compiled[0].insecurity()):
         warn(f"{problem}, so keys will be made only with --allow-insecure")
-    program = Program(compiled)
-    if output is not None:
-        program.save(output)
-    (print_json if as_json else print_report)(program.report)
+    for program, path in zip(compiled, paths, strict=False):
+        path.parent.mkdir(exist_ok=True)
+        program.save(path)
+    reports = [Program(program).report for program in compiled]
+    if as_json:
+        print_json([each.model_dump(mode="json") for each in reports] if reports[1:] else reports[0])
+        return
+    for report in reports:
+        print_report(report)
+
+
+def _destinations(output: Path, names: list[str], sources: list[str]) -> list[Path]:
+    """The file for one program, or a file in that folder for each of several."""
+    if len(names) == 1:
+        check_destination(output, *sources)
+        return [output]
+    if len(set(names)) < len(names) or not all(name.isidentifier() for name in names):
+        raise InputError(f"each program is written under its name, so those must be distinct identifiers: {names}")
+    if output.is_file():
+        raise InputError(f"cannot write several programs to {output}: it is a file, and not a folder")
+    paths = [output / f"{name}.lathe" for name in names]
+    for path in paths if output.exists() else [output]:
+        check_destination(path, *sources)
+    return paths
 
 
 def trace(

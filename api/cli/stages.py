@@ -120,25 +120,47 @@ def encrypt(
 
 def evaluate(
     file: ProgramFile,
-    ciphertexts: CiphertextFile,
     keys: Annotated[Path, typer.Option("--keys", metavar="PATH", help="evaluation.key, or its folder.")],
     output: Output,
+    ciphertexts: Annotated[Path | None, typer.Argument(metavar="[CIPHERTEXTS]")] = None,
+    feeds: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--feed", metavar="NAME=FILE[:OUTPUT]", help="A secret input, from other ciphertexts. Repeatable."
+        ),
+    ] = None,
+    assignments: Annotated[
+        list[str] | None, typer.Option("--input", metavar="NAME=VALUE", help="A public input. Repeatable.")
+    ] = None,
     threads: Threads = None,
     as_json: Json = False,
 ) -> None:
     """Run a program on encrypted inputs. It needs no secret."""
     from lathe.backend import evaluation
     from lathe.backend.ciphertexts import load_ciphertexts
+    from lathe.backend.feeding import gathered
     from lathe.backend.keys import EVALUATION_FILE, load_evaluation_keys
 
-    check_destination(output, file, ciphertexts)
-    program, inputs, start = _open(file), load_ciphertexts(ciphertexts), perf_counter()
+    check_destination(output, file, ciphertexts or "")
+    program, inputs, start = _open(file), load_ciphertexts(ciphertexts) if ciphertexts else None, perf_counter()
+    named = read_inputs(assignments, None, map(_feed, feeds or ()))
     with progress("Loading keys"):
-        run = evaluation.prepared(program, load_evaluation_keys(_in_folder(keys, EVALUATION_FILE)), inputs, threads)
+        loaded_keys = load_evaluation_keys(_in_folder(keys, EVALUATION_FILE))
+        run = evaluation.prepared(program, loaded_keys, gathered(program, loaded_keys.id, inputs, named), threads)
     loaded = perf_counter()
     with progress("Evaluating") as advance:
         run(advance).save(output)
     _report_written(output, as_json, {"load": loaded - start, "evaluate": perf_counter() - loaded})
+
+
+def _feed(text: str) -> tuple[str, object]:
+    from lathe.backend.ciphertexts import load_ciphertexts
+
+    name, equals, source = text.partition("=")
+    if not equals:
+        raise InputError(f"--feed takes NAME=FILE or NAME=FILE:OUTPUT, not {text!r}")
+    file, _, held = source.rpartition(":")
+    return name, load_ciphertexts(file)[held] if file and not Path(source).exists() else load_ciphertexts(source)
 
 
 def decrypt(

@@ -21,6 +21,8 @@ class Ciphertext(Record):
     secret: Secret
     log2_std: float | None
     """A bound on its noise, or None if it has none."""
+    reusable_noise: dict[str, float] | None = None
+    """For a result of a reusable program, a bound on the weight of each source in that noise."""
     seeded: Seeded | None = None
     rows: WordRows | None = None
 
@@ -65,6 +67,13 @@ class Ciphertexts:
 
     def __repr__(self) -> str:
         return f"<Ciphertexts of {', '.join(self._bundle.encrypted) or 'nothing'} under {self._bundle.key_id}>"
+
+    def __getitem__(self, name: str) -> "Ciphertexts":
+        """One of the encrypted values."""
+        held = self._bundle.encrypted
+        if name not in held:
+            raise InputError(f"the ciphertexts hold {', '.join(held) or 'nothing'}, and no {name!r}")
+        return Ciphertexts(Bundle(key_id=self._bundle.key_id, encrypted={name: held[name]}))
 
     def save(self, path: str | Path) -> None:
         storage.save(path, "ciphertexts", self._bundle)

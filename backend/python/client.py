@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from lathe.backend.ciphertexts import Bundle, Ciphertext, Ciphertexts, opened
+from lathe.backend.feeding import gathered
 from lathe.backend.keys import SecretKeys, Seeded, secrets_for
 from lathe.backend.machine import machine
 from lathe.compiler.graph import Array, check_inputs
@@ -14,17 +15,23 @@ from lathe.optimizer.errors import InputError
 def encrypt(
     program: CompiledProgram, keys: SecretKeys, values: Mapping[str, object], threads: int | None = None
 ) -> Ciphertexts:
-    checked, graph = check_inputs(program.inputs, values), program.graph
+    """A reusable program's inputs may be encrypted apart, and any of them may be ciphertexts already."""
+    graph, declared, ready = program.graph, program.inputs, {}
+    if graph.reuse:
+        ready = {name: value for name, value in values.items() if isinstance(value, Ciphertexts)}
+        values = {name: value for name, value in values.items() if name not in ready}
+        declared = {name: each for name, each in declared.items() if name in values or not set(values) <= set(declared)}
+    checked = check_inputs(declared, values)
     held, encrypted = secrets_for(keys, program.keys), {}
-    for name, port in graph.inputs.items():
+    for name, port in ((name, port) for name, port in graph.inputs.items() if name in checked):
         key, secret = held[graph.input_secrets[name]], program.keys.secrets[graph.input_secrets[name]]
         seed, bodies = key.encrypt(machine(threads), port.phases(checked[name]), secret.noise, secret.log2_std)
         seeded = Seeded(seed=seed.hex(), bodies=bodies)
         encrypted[name] = Ciphertext(
             port=port, secret=graph.input_secrets[name], log2_std=secret.log2_std, seeded=seeded
         )
-    public = {name: Array(checked[name]) for name in graph.public.inputs}
-    return Ciphertexts(Bundle(key_id=keys.id, encrypted=encrypted, public=public))
+    public = {name: Array(checked[name]) for name in graph.public.inputs if name in checked}
+    return gathered(program, keys.id, Ciphertexts(Bundle(key_id=keys.id, encrypted=encrypted, public=public)), ready)
 
 
 def decrypt(

@@ -39,12 +39,13 @@ def prepared(
     graph = program.graph
     bundle = opened(inputs, keys.id, graph.inputs, graph.input_secrets, "input")
     public = check_inputs(graph.public.inputs, {name: array.values for name, array in bundle.public.items()})
-    kernels = NativeKernels(program, keys, fresh_inputs(bundle), threads)
+    kernels = NativeKernels(program, keys, admitted_inputs(program, bundle), threads)
     require_memory("this program's ciphertexts", working_bytes(program))
 
     def result(name: str, rows: Rows) -> Ciphertext:
         port, log2_std = graph.outputs[name].port, program.output_log2_std[name]
-        return Ciphertext(port=port, secret=graph.output_secrets[name], log2_std=log2_std, rows=rows)
+        secret, reusable = graph.output_secrets[name], graph.reuse.noise if graph.reuse else None
+        return Ciphertext(port=port, secret=secret, log2_std=log2_std, reusable_noise=reusable, rows=rows)
 
     def finish(progress: Progress | None) -> Ciphertexts:
         outputs = run(graph, kernels, public, progress)
@@ -55,14 +56,24 @@ def prepared(
     return finish
 
 
-def fresh_inputs(bundle: Bundle) -> dict[str, Seeded]:
-    """The failure probability holds for inputs with the small, independent noises of fresh encryptions."""
-    seeded = {}
-    for name, ciphertext in bundle.encrypted.items():
-        if ciphertext.seeded is None:
-            raise InputError(f"input {name} is a result, with more noise than a program admits; encrypt it afresh")
-        seeded[name] = ciphertext.seeded
-    return seeded
+def admitted_inputs(program: CompiledProgram, bundle: Bundle) -> dict[str, Seeded | Rows]:
+    """The failure probability holds for fresh encryptions, and for the noise that a reusable program allows for."""
+    reuse, found, seeds = program.graph.reuse, dict[str, Seeded | Rows](), dict[str, str]()
+    for name, each in bundle.encrypted.items():
+        if each.seeded is not None:
+            if reuse is None and (twin := seeds.setdefault(each.seeded.seed, name)) != name:
+                raise InputError(f"inputs {twin} and {name} are one ciphertext, which only a reusable program admits")
+            found[name] = each.seeded
+            continue
+        if reuse is None or each.reusable_noise is None:
+            advice = "encrypt it afresh, or compile both programs together with --reusable"
+            raise InputError(f"input {name} is a result, with more noise than a program admits; {advice}")
+        if any(weight > reuse.noise.get(source, 0) for source, weight in each.reusable_noise.items()):
+            raise InputError(f"input {name} has more noise than this program admits; compile both programs together")
+        if each.rows is None or each.rows.shape[1] != program.keys.secrets[each.secret].dimension + 1:
+            raise InputError(f"the ciphertext of {name} is not the result of an evaluation under these keys")
+        found[name] = each.rows
+    return found
 
 
 def working_bytes(program: CompiledProgram) -> int:

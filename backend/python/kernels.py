@@ -18,7 +18,7 @@ from lathe.compiler.program import CompiledProgram
 
 class NativeKernels:
     def __init__(
-        self, program: CompiledProgram, keys: EvaluationKeys, inputs: Mapping[str, Seeded], threads: int | None
+        self, program: CompiledProgram, keys: EvaluationKeys, inputs: Mapping[str, Seeded | Rows], threads: int | None
     ) -> None:
         self.threads, self._machine = thread_count(threads), machine(threads)
         self._keys, self._inputs = expanded_for(keys, program.keys, threads), inputs
@@ -27,6 +27,8 @@ class NativeKernels:
 
     def input(self, name: str) -> Rows:
         seeded, dimension = self._inputs[name], self._dimensions[self._graph.input_secrets[name]]
+        if not isinstance(seeded, Seeded):
+            return seeded
         words = _native.expand(self._machine, bytes.fromhex(seeded.seed), seeded.bodies, dimension)
         return words.reshape(-1, dimension + 1)
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from lathe.backend import _native
 from lathe.backend.ciphertexts import opened
 from lathe.backend.client import decrypt, encrypt
-from lathe.backend.evaluation import fresh_inputs, keys_for, prepared
+from lathe.backend.evaluation import admitted_inputs, keys_for, prepared
 from lathe.backend.kernels import NativeKernels
 from lathe.backend.keys import Keys, secrets_for
 from lathe.backend.machine import machine
@@ -111,7 +111,7 @@ def measure_errors(
             return super().rotate(inputs, op, tables, choices)
 
     bundle = opened(encrypt(program, keys.secret, values), keys.secret.id, graph.inputs, graph.input_secrets, "input")
-    results = run(graph, Watching(program, keys.evaluation, fresh_inputs(bundle), threads), public)
+    results = run(graph, Watching(program, keys.evaluation, admitted_inputs(program, bundle), threads), public)
     exact = run(graph, Simulator({name: port.phases(values[name]) for name, port in graph.inputs.items()}), public)
     for name, rows in results.items():
         phases = secrets[graph.output_secrets[name]].phases(machine(threads), rows)

@@ -20,6 +20,8 @@ class Plan:
     """With `wop`, a lookup on one argument of more values goes by its bits too."""
     shorten: bool = True
     """Whether a table that ends as its own negation, plus a constant, may run on into the other half of the torus."""
+    port_modulus: int | None = None
+    """If set, every digit of every port has scale 1 and one modulus, a power of two that is at least this."""
     small_inputs: bool = False
     """Whether inputs come under the LWE key, which spares the lookups that read only them a key switch."""
 

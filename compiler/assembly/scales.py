@@ -70,12 +70,20 @@ class Scales:
         families = dict(zip(spans, self._families[len(network.wires) :], strict=True))
         exact = {families[digit] for digit, span in spans.items() if span > LARGEST_INEXACT}
         bases = {family: _base(frozenset(found.items()), family in exact) for family, found in counts.items()}
+        shared = plan.port_modulus and self._port_modulus(plan.port_modulus, sum(counts.values(), Counter()))
+        if shared:
+            bases = dict.fromkeys(bases, shared)
         for group, found in zip(groups, needs, strict=True):
             pairs = zip(group.arguments, found, strict=True)
             group.moduli = tuple(_modulus(bases[self._family(argument)], need) for argument, need in pairs)
-        self.outputs = {digit: self._output_modulus(*digit, bases.get(families[digit], 1)) for digit in spans}
+        self.outputs = {digit: shared or self._output_modulus(*digit, bases.get(families[digit], 1)) for digit in spans}
         """By name and place, as are `inputs`."""
-        self.wires, self.inputs = self._units(groups)
+        self.wires, self.inputs = self._units(groups, Unit(1, shared) if shared else Unit(0, 1))
+
+    def _port_modulus(self, least: int, counts: Counter[Need]) -> int:
+        layouts = [*self._network.layouts.values(), *(output.layout for output in self._network.outputs.values())]
+        widest = max([least, *(radix for layout in layouts for radix in layout.radices)])
+        return _base(frozenset([(Need(widest, False), 1), *counts.items()]), True)
 
     def _family(self, form: Form) -> int:
         return self._families[form.terms[0][0]]
@@ -106,7 +114,7 @@ class Scales:
             raise UnfitError(output.source, f"output {name} is a sum of {bits} bits, which no ciphertext holds")
         return _modulus(base, Need(span, False)) if base <= LARGEST_INEXACT else _least_half(base, span)
 
-    def _units(self, groups: Sequence[Group]) -> tuple[list[Unit], dict[tuple[str, int], Unit]]:
+    def _units(self, groups: Sequence[Group], coarsest_input: Unit) -> tuple[list[Unit], dict[tuple[str, int], Unit]]:
         wires = self._network.wires
         units = [Unit(0, 1)] * len(wires)
 
@@ -120,7 +128,7 @@ class Scales:
         for name, output in self._network.outputs.items():
             for place, digit in (each for digits in output.digits for each in enumerate(digits)):
                 read(digit, Unit(1, self.outputs[name, place]))
-        inputs: dict[tuple[str, int], Unit] = defaultdict(lambda: Unit(0, 1))
+        inputs: dict[tuple[str, int], Unit] = defaultdict(lambda: coarsest_input)
         for index in reversed(range(len(wires))):
             if isinstance(wire := wires[index], Scaled):
                 read(wire.operand, units[index])

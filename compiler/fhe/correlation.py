@@ -30,6 +30,8 @@ def columns_of(op: ops.Linear, first: NDArray[np.intp]) -> NDArray[np.intp]:
 def groups(graph: FheGraph) -> NDArray[np.intp]:
     """For each row, the group of the noise that its operation adds. Different groups are independent."""
     first = first_rows(graph)
+    if graph.reuse:  # An input may be any earlier result, even one that this run makes again.
+        return np.zeros(first[-1], np.intp)
     prints, found = np.zeros(first[-1], np.uint64), np.zeros(first[-1], np.uint64)
     unknown = _feeds_a_public_factor(graph, first)
     starts: dict[str, int] = {}

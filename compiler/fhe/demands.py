@@ -14,6 +14,8 @@ from lathe.compiler.fhe.noise import columns, crossings, variances
 from lathe.compiler.fhe.secrets import part_of
 from lathe.optimizer import operators
 from lathe.optimizer.demand import SOURCES, Check, Demand, Work
+from lathe.optimizer.demand import noise as weights_of
+from lathe.optimizer.errors import InputError
 from lathe.optimizer.joint import JointDemand
 from lathe.optimizer.operators import Rounding
 from lathe.optimizer.point import Floats
@@ -49,6 +51,10 @@ class Demands:
         """`by_label` keeps the checks of different places in the source apart, which the search has no use for."""
         self._graph, self._by_label, noise = graph, by_label, variances(graph)
         self.output_noise = {name: noise[result.value] for name, result in graph.outputs.items()}
+        if graph.reuse:
+            admitted = weights_of(**graph.reuse.noise) * (1 + 1e-9)
+            if len(graph.parts) > 1 or any((rows > admitted).any() for rows in self.output_noise.values()):
+                raise InputError("its results are noisier than its inputs may be, so it is not reusable")
         self._width = len(graph.parts) * len(SOURCES) + len(crossings(graph))
         rotated: dict[tuple[int, Rounding, bool], Noises] = defaultdict(list)
         selected: dict[int, Noises] = defaultdict(list)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import NonNegativeInt, model_validator
+from pydantic import NonNegativeFloat, NonNegativeInt, model_validator
 
 from lathe.compiler.fhe import operations as ops
 from lathe.compiler.fhe.port import Port
@@ -14,6 +14,8 @@ from lathe.compiler.fhe.secrets import Secret, kind_of, named, part_of
 from lathe.compiler.graph import Graph
 from lathe.compiler.storage import Entries, Record
 from lathe.optimizer.errors import InputError
+
+REUSED_SOURCES = ("large_input", "bootstrap_key", "bootstrap_rounding", "bootstrap_fft")
 
 
 class Batch(NamedTuple):
@@ -40,6 +42,21 @@ class Result(Record):
     label: NonNegativeInt
 
 
+class Reuse(Record):
+    """Says that a graph's inputs may be results, of its own or of the graphs that it was compiled with."""
+
+    noise: dict[str, NonNegativeFloat]
+    """The weight of each noise source in an input, at most."""
+    selects: bool
+    """Whether any of those graphs has circuit bootstraps. They all have the same keys."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        _require(set(self.noise) <= set(REUSED_SOURCES), "an input has a kind of noise that cannot be reused")
+        _require(self.noise.get("large_input", 0) >= 1, "its inputs must admit fresh encryptions")
+        return self
+
+
 class FheGraph(Record):
     inputs: dict[str, Port]
     input_secrets: dict[str, Secret]
@@ -51,6 +68,7 @@ class FheGraph(Record):
     operations: tuple[ops.Operation, ...]
     outputs: dict[str, Result]
     labels: tuple[str, ...]
+    reuse: Reuse | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -62,6 +80,8 @@ class FheGraph(Record):
             made = [(_is_lwe(kind), rows) for kind, rows in batches[result.value :][:1]] == [(True, result.port.rows)]
             holds = result.port.decodable
             _require(made and holds and result.label < len(self.labels), f"output {name} does not fit its value")
+        secrets = {*self.input_secrets.values(), *self.output_secrets.values()} if self.reuse else {"large"}
+        _require(secrets == {"large"}, "a reusable graph has its ports under its one large key")
         return self
 
     @cached_property
@@ -88,6 +108,7 @@ class FheGraph(Record):
             if isinstance(op, ops.Pack):
                 part.packed_boxes = max(part.packed_boxes, op.rows.shape[1])
             part.selects |= isinstance(op, ops.CircuitBootstrap)
+        parts[0].selects |= bool(self.reuse and self.reuse.selects)
         return parts
 
     @property

@@ -56,7 +56,7 @@ def _added(graph: FheGraph, first: NDArray[np.intp]) -> Floats:
         own = columns(part_of(batch.kind))
         match op:
             case ops.Input():
-                value[:, own] = noise(**{f"{kind_of(batch.kind)}_input": 1})
+                value[:, own] = noise(**graph.reuse.noise if graph.reuse else {f"{kind_of(batch.kind)}_input": 1})
             case ops.KeySwitch() if (op.origin, op.target) in crossed:
                 value[:, crossed[op.origin, op.target]] = 1
             case ops.KeySwitch():

@@ -13,6 +13,7 @@ from lathe.compiler.network import Form, InputDigit, Network, Output, Strategy, 
 from lathe.compiler.representations.choices import Representation
 from lathe.compiler.representations.native import without_padding
 from lathe.compiler.representations.needs import Needs
+from lathe.compiler.representations.renewal import outputs_renewed
 from lathe.compiler.representations.residues import LARGEST_RESIDUE, NATIVE_CAPACITY
 from lathe.compiler.representations.rewriting import Rewriting, digit_name, radix_layout, residue_layout
 
@@ -31,13 +32,12 @@ def lower_in(graph: Graph, choices: Representation, peers: Sequence[Int] | None 
             min((value.low for value in elements), default=0),
             max((value.high for value in elements), default=0),
         )
-        holders = [peer for peer in peers or () if peer.low <= low and high <= peer.high]
+        shape = graph.shapes[graph.outputs[name]]
+        holders = [peer for peer in peers or () if peer.shape == shape and peer.low <= low and high <= peer.high]
         held = min(holders, key=lambda peer: peer.span, default=Int(low, high))
         basis = needs.outputs[name]
         layout = residue_layout(low, basis) if basis else radix_layout(held.low, held.high, choices)
-        ports[name] = Output(
-            graph.shapes[graph.outputs[name]], low, high, layout, (), graph.source(graph.outputs[name])
-        )
+        ports[name] = Output(shape, low, high, layout, (), graph.source(graph.outputs[name]))
         made = {value: rewriting.output(value, layout, basis) for value in dict.fromkeys(elements)}
         for place in range(len(layout.radices)):
             digits[digit_name(name, place)] = [made[value][place] for value in elements]
@@ -53,6 +53,8 @@ def lower_in(graph: Graph, choices: Representation, peers: Sequence[Int] | None 
     layouts, wires = _joined_inputs(network, rewriting.layouts)
     outputs = {name: replace(port, digits=_joined_output(network, name, port)) for name, port in ports.items()}
     network = replace(network, inputs=graph.inputs, layouts=layouts, wires=wires, outputs=outputs)
+    if reusable:
+        return outputs_renewed(network)
     return without_padding(network) if choices.kind == "native-crt" else network
 
 

@@ -45,18 +45,13 @@ def compile_graph(
     options: Options = Options(),  # noqa: B008  (it is frozen)
 ) -> CompiledProgram:
     """With `parameters`, only the graph is chosen. Their security is judged when keys are made, and not here."""
-    if pattern is not None:
-        pattern_named(pattern)
-    if goal.target is not LATHE:
-        raise InputError(f"a program runs on Lathe's backend, so it cannot have the target {goal.target.name}")
-    if any(name == "blocks" for name, _, _ in goal.bounds):
-        raise InputError("a bound on blocks applies to one lookup, and not to a program")
+    check_request(goal, pattern)
     candidates, best, unmet = Candidates(graph, pattern, options), None, list[Demand]()
     for built in candidates:
         extends, demands = _demands(built, goal, pattern, parameters)
         idle = slowdown(built, options.threads) if goal.cost_model == "time" else 1.0
         ceiling = best.solution.cost * best.slowdown / idle * (1 - 1e-9) if best else inf
-        found = _fitting(demands, goal, parameters, ceiling) if parameters else cheapest(demands, goal, ceiling)
+        found = fitting(demands, goal, parameters, ceiling) if parameters else cheapest(demands, goal, ceiling)
         if found:
             best, candidates.solved = _Choice(built, extends[found.index], found, idle), True
         elif best is None:
@@ -64,10 +59,19 @@ def compile_graph(
         if progress:
             progress(candidates.done, candidates.total)
     if best is None:
-        raise _failure(graph, unmet, goal, parameters) if unmet else _refusal(graph, candidates.refusal)
+        raise failure(graph, unmet, goal, parameters) if unmet else refusal(graph, candidates.refusal)
     chosen = extended(best.graph, best.extend) if best.extend else best.graph
     program = finished(graph.name, (graph.inputs, graph.returns), chosen, best.solution.parameters, goal)
     return program.model_copy(update={"assumptions": assumed_part(graph)})
+
+
+def check_request(goal: Goal, pattern: str | None) -> None:
+    if pattern is not None:
+        pattern_named(pattern)
+    if goal.target is not LATHE:
+        raise InputError(f"a program runs on Lathe's backend, so it cannot have the target {goal.target.name}")
+    if any(name == "blocks" for name, _, _ in goal.bounds):
+        raise InputError("a bound on blocks applies to one lookup, and not to a program")
 
 
 def _demands(
@@ -106,33 +110,33 @@ def _failures(demands: Sequence[Demand], goal: Goal, parameters: Parameters) -> 
     for index, demand in enumerate(demands):
         if trimmed := _trimmed(parameters, demand):
             figures = assess(trimmed, demand, goal)
-            failure = figures.log2_p_fail_per_bootstrap if goal.per_bootstrap else figures.log2_p_fail
-            found.append((failure, Solution(index, trimmed, figures.cost)))
+            chance = figures.log2_p_fail_per_bootstrap if goal.per_bootstrap else figures.log2_p_fail
+            found.append((chance, Solution(index, trimmed, figures.cost)))
     return found
 
 
-def _fitting(demands: Sequence[Demand], goal: Goal, parameters: Parameters, ceiling: float) -> Solution | None:
-    safe = [found for failure, found in _failures(demands, goal, parameters) if failure <= goal.log2_p_fail]
+def fitting(demands: Sequence[Demand], goal: Goal, parameters: Parameters, ceiling: float) -> Solution | None:
+    safe = [found for chance, found in _failures(demands, goal, parameters) if chance <= goal.log2_p_fail]
     return min((found for found in safe if found.cost < ceiling), key=lambda found: found.cost, default=None)
 
 
-def _failure(graph: Graph, demands: Sequence[Demand], goal: Goal, parameters: Parameters | None) -> NoSolutionError:
+def failure(graph: Graph, demands: Sequence[Demand], goal: Goal, parameters: Parameters | None) -> NoSolutionError:
     tightest = min(demands[0].checks, key=lambda check: check.margin**2 / check.noise.sum(), default=None)
     source = tightest.label if tightest else graph.name
     if parameters is None:
         return _located(graph, source, f"no parameters for this program\n{obstacle(demands, goal)}")
     if not (failures := _failures(demands, goal, parameters)):
         return _located(graph, source, "the parameters given lack a key that this needs, or have too small an N")
-    least = min(failure for failure, _ in failures)
+    least = min(chance for chance, _ in failures)
     flag = "--p-fail-per-bootstrap" if goal.per_bootstrap else "--p-fail"
     advice = f"{flag} 2^-{floor(-least)} would work" if least <= -1 else "it would fail more often than not"
     return _located(graph, source, f"the parameters given do not reach 2^{goal.log2_p_fail:g} here\n{advice}")
 
 
-def _refusal(graph: Graph, refusal: LatheError | None) -> LatheError:
-    if isinstance(refusal, UnfitError):
-        return _located(graph, refusal.source, refusal.problem)
-    return refusal or NoSolutionError(f"{graph.name}: the pattern and bounds given leave no way to compute it")
+def refusal(graph: Graph, first: LatheError | None) -> LatheError:
+    if isinstance(first, UnfitError):
+        return _located(graph, first.source, first.problem)
+    return first or NoSolutionError(f"{graph.name}: the pattern and bounds given leave no way to compute it")
 
 
 def _located(graph: Graph, source: str, message: str) -> NoSolutionError:

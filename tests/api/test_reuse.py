@@ -1,0 +1,130 @@
+"""Results as inputs, and functions that share keys."""
+
+import re
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.commands import lathe_command
+from support.wide import wide_program
+
+import lathe
+from lathe.backend.keys import secrets_for
+from lathe.backend.machine import machine
+
+ROOT = Path(__file__).resolve().parents[2]
+BYTE = lathe.Int(0, 255)
+QUICK = {"p_fail": "2^-40", "security": 80}
+
+
+def test_the_manuals_running_balance(tmp_path, capsys):
+    text = re.search(r"```python\n(.*?)```", (ROOT / "docs/integers.md").read_text("utf-8"), re.S)[1]
+    (tmp_path / "bank.py").write_text(text)
+    runpy.run_path(str(tmp_path / "bank.py"))
+    assert capsys.readouterr().out == "{'balance': 50, 'paid': 1}\n"
+
+
+def test_life_runs_for_100_generations_and_its_noise_stays_within_the_bound():
+    @lathe.function(x=lathe.Int(0, 1, shape=(3, 3)))
+    def life(x):
+        around = np.lib.stride_tricks.sliding_window_view(np.pad(x, 1), (3, 3)).sum(axis=(2, 3)) - x
+        return (around == 3) | ((around == 2) & (x == 1))
+
+    program, board = lathe.compile(life, reusable=True, **QUICK), np.array([[0, 1, 0]] * 3)
+    keys, errors = program.keygen(), []
+    state, secret = program.encrypt(keys, x=board), secrets_for(keys.secret, program._compiled.keys)["large"]
+    for _ in range(100):
+        state, board = program.evaluate(keys.evaluation, state), life(board)
+        result = state._bundle.encrypted["out"]
+        errors.append((secret.phases(machine(), result.rows) - result.port.phases(board.astype(object))).view(np.int64))
+    assert np.array_equal(program.decrypt(keys, state), board)
+    assert board.sum() == 3
+    assert np.log2(np.mean((np.array(errors[50:]) / 2.0**64) ** 2)) / 2 < result.log2_std + 0.3
+
+
+def test_one_ciphertext_may_be_several_inputs_only_of_a_reusable_program():
+    add = lathe.function(x=BYTE, y=BYTE)(lambda x, y: (x + y) % 256)
+    program = lathe.compile(add, reusable=True, **QUICK)
+    keys = program.keygen()
+    value = program.encrypt(keys, x=77)
+    for _ in range(3):
+        value = program.evaluate(keys.evaluation, x=value, y=value)
+    assert program.decrypt(keys, value) == 77 * 8 % 256
+    once = lathe.compile(add, **QUICK)
+    keys = once.keygen()
+    inputs = once.encrypt(keys, x=1, y=2)
+    with pytest.raises(lathe.InputError, match="inputs x and y are one ciphertext"):
+        once.evaluate(keys.evaluation, inputs, y=inputs["x"])
+
+
+def test_functions_compiled_together_have_the_same_keys_whatever_each_needs():
+    table = lathe.table(np.random.default_rng(0).permutation(2**12))
+    wide = lathe.Int(0, 2**12 - 1)
+    functions = [lathe.function(x=wide)(f) for f in (lambda x: table[x], lambda x: x, lambda x: (x + 1) % 2**12)]
+    programs = lathe.compile(functions, reusable=True, **QUICK)
+    assert len({program._compiled.keys.model_dump_json() for program in programs}) == 1
+    keys, expected = programs[1].keygen(), 1234
+    value = programs[2].encrypt(keys, x=expected)
+    for function, program in [*zip(functions, programs, strict=True)] * 2:
+        value, expected = program.evaluate(keys.evaluation, value), function(expected)
+        assert program.report.log2_p_fail <= -40
+    assert programs[0].decrypt(keys, value) == expected
+
+
+def test_random_reusable_programs_simulate_to_their_plain_results():
+    for seed in range(12):
+        source = wide_program(f"reuse {seed}", widths=(2, 6, 10), most_steps=2)
+        try:
+            program = lathe.compile(source.function, reusable=True, digit_bits=2)
+        except lathe.InputError as error:
+            assert "nothing to reuse" in str(error)
+            continue
+        assert [program.simulate(**values) for values in source.samples(4)] == list(
+            map(source.reference, source.samples(4))
+        )
+
+
+def test_what_does_not_fit_is_refused():
+    grow = lathe.function(x=BYTE, p=lathe.Int(0, 9, secret=False))(lambda x, p: x * x % 256 + p)
+    program = lathe.compile(grow, reusable=True, **QUICK)
+    keys = program.keygen()
+    inputs = program.encrypt(keys, x=3)
+    result = program.evaluate(keys.evaluation, inputs, p=1)
+    refusals = {
+        "is not within 0..255": lambda: program.evaluate(keys.evaluation, program.encrypt(keys, x=result, p=0)),
+        "no value for input p": lambda: program.evaluate(keys.evaluation, inputs),
+        "x is secret, and takes ciphertexts": lambda: program.evaluate(keys.evaluation, x=3, p=0),
+        "unknown input 'y'": lambda: program.encrypt(keys, y=3),
+        "hold out, and no 'x'": lambda: result["x"],
+        "wrong keys": lambda: program.evaluate(program.keygen().evaluation, x=inputs, p=0),
+        "only with --reusable": lambda: lathe.compile([grow, grow]),
+        "cannot force crt": lambda: lathe.compile(grow, reusable=True, representation="crt"),
+    }
+    for message, call in refusals.items():
+        with pytest.raises(lathe.InputError, match=message):
+            call()
+
+
+def test_the_command_line_feeds_results_back(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("count.py").write_text(
+        "import lathe\n"
+        "N = lathe.Int(0, 63)\n"
+        "up = lathe.function(n=N, by=lathe.Int(0, 9, secret=False))(lambda n, by: ((n + by) % 64, n > 9))\n"
+        "double = lathe.function(n=N)(lambda n: 2 * n % 64)\n"
+    )
+    goal = "--reusable", "--security", "80", "--p-fail", "2^-40"
+    assert len(lathe_command("compile", "count.py:up", "count.py:double", *goal, "-o", "count", "--json").json) == 2
+    assert lathe_command("check", "count/up.lathe", "--json").json["ok"]
+    steps = [
+        "keygen count/double.lathe -o keys",
+        "encrypt count/up.lathe --keys keys --input n=30 -o n.ct",
+        "evaluate count/up.lathe n.ct --input by=7 --keys keys -o pair.ct",
+        "evaluate count/double.lathe --feed n=pair.ct:out0 --keys keys -o n.ct",
+        "evaluate count/double.lathe --feed n=n.ct --keys keys -o n.ct",
+    ]
+    for step in steps:
+        outcome = lathe_command(*step.split())
+        assert outcome.status == 0, outcome.err
+    assert lathe_command("decrypt", "count/double.lathe", "n.ct", "--keys", "keys").out == f"out = {37 * 4 % 64}\n"
