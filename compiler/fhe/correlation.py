@@ -14,6 +14,11 @@ from lathe.compiler.fhe.simulator import row_sums
 
 Prints = NDArray[np.uint64]
 
+_MIXING = [
+    (np.array(shift, np.uint64), np.array(factor, np.uint64))
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
+]
+
 
 def first_rows(graph: FheGraph) -> NDArray[np.intp]:
     """Where each value starts when all their rows are numbered in one run, and last, the number of rows."""
@@ -23,8 +28,9 @@ def first_rows(graph: FheGraph) -> NDArray[np.intp]:
 def columns_of(op: ops.Linear, first: NDArray[np.intp]) -> NDArray[np.intp]:
     """The columns of a linear map, in that numbering."""
     sources = np.array(op.sources, dtype=np.intp)
-    ends = np.cumsum(first[sources + 1] - first[sources])
-    return np.asarray(op.columns + (first[sources + 1] - ends)[np.searchsorted(ends, op.columns, side="right")])
+    stops = first[sources + 1]
+    ends = (stops - first[sources]).cumsum()
+    return np.asarray(op.columns + (stops - ends)[ends.searchsorted(op.columns, side="right")])
 
 
 def groups(graph: FheGraph) -> NDArray[np.intp]:
@@ -71,6 +77,8 @@ def _group_of(op: ops.Unary, prints: Prints) -> Prints:
 def _feeds_a_public_factor(graph: FheGraph, first: NDArray[np.intp]) -> NDArray[np.bool_]:
     """A public factor may be anything, so whatever it multiplies cannot tell two masks apart."""
     feeds = np.zeros(first[-1], dtype=bool)
+    if not any(isinstance(op, ops.Scale) for op in graph.operations):
+        return feeds
     for position, op in reversed(list(enumerate(graph.operations))):
         if isinstance(op, ops.Scale):
             feeds[first[op.source] : first[op.source + 1]] = True
@@ -82,6 +90,6 @@ def _feeds_a_public_factor(graph: FheGraph, first: NDArray[np.intp]) -> NDArray[
 def _mix(words: Prints, salt: int) -> Prints:
     """The finalizer of SplitMix64."""
     words = words + np.uint64(salt * 0x9E3779B97F4A7C15 % 2**64)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-        words = (words ^ words >> np.uint64(shift)) * np.uint64(factor)
+    for shift, factor in _MIXING:
+        words = (words ^ words >> shift) * factor
     return words

@@ -59,7 +59,8 @@ class Simulator:
 
 def row_sums(terms: NDArray[np.uint64], starts: NDArray[np.uint32]) -> NDArray[np.uint64]:
     """Modulo 2^64."""
-    return np.diff(np.concatenate([np.zeros(1, np.uint64), np.cumsum(terms)])[starts])
+    before = np.concatenate([np.zeros(1, np.uint64), terms.cumsum()])[starts]
+    return np.asarray(before[1:] - before[:-1])
 
 
 def doubled_entries(steps: NDArray[Any]) -> NDArray[Any]:
