@@ -10,28 +10,14 @@ long to use as real ones and far less to make. The 8-bit ones need 12 GB. Exits 
 
 import argparse
 import json
-import os
-import re
-import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-Record = dict[str, Any]
-SOURCE = Path(__file__).resolve().parents[2] / "shared" / "peers" / "tfhe-rs"
-SHAPE = (
-    "lwe_dimension",
-    "glwe_dimension",
-    "polynomial_size",
-    "pbs_base_log",
-    "pbs_level",
-    "ks_base_log",
-    "ks_level",
-)
+from tfhe_rs_peer import Peer, Record, add_peer_options, output, peer_from
+
 DEFAULT_NOISE = {"lwe_log2_std": -19.7925, "glwe_log2_std": -47.7925, "modulus_switch": "centered"}
 WIDE_LOOKUPS = (("3_3", 6, 9, 4.0, ()), ("4_4", 8, 17, 12.0, ("--max-key-size", "400MB")))
 """The peer's set, its precision and norm, the goal, and limits on Lathe's search."""
@@ -51,39 +37,6 @@ class Row:
     def __str__(self) -> str:
         goal = "" if self.goal is None else f"{self.goal:g}×{', missed' if self.missed else ''}"
         return f"| {self.name} | {self.lathe:.2f} | {self.other:.2f} | {self.other / self.lathe:.2f}× | {goal} |"
-
-
-def output(*command: object, **environment: str) -> str:
-    words = [str(word) for word in command]
-    return subprocess.run(words, env=os.environ | environment, stdout=subprocess.PIPE, text=True, check=True).stdout
-
-
-def build(source: Path, folder: Path) -> None:
-    """In a copy, since Cargo writes beside the manifest."""
-    shutil.copytree(source, folder, dirs_exist_ok=True)
-    places = "--manifest-path", folder / "Cargo.toml", "--target-dir", folder / "target"
-    output("cargo", "build", "--release", *places, RUSTFLAGS="-C target-cpu=native")
-
-
-@dataclass(frozen=True)
-class Peer:
-    program: Path
-
-    def shape(self, name: str) -> dict[str, int]:
-        sets = {
-            record["set"]: record["params"] for record in map(json.loads, output(self.program, "params").splitlines())
-        }
-        numbers = dict(re.findall(r"(\w+): \w+\((\d+)\)", sets[name]))
-        return {field: int(numbers[field]) for field in SHAPE}
-
-    def run(self, *arguments: object) -> Record:
-        record: Record = json.loads(output(self.program, *arguments, PEER_SECS="1"))
-        if not record.get("correct", True):
-            sys.exit(f"the peer gave a wrong result for {arguments}")
-        return record
-
-    def core(self, name: str, *options: object) -> Record:
-        return self.run("core", *self.shape(name).values(), *options)
 
 
 def lathe(*arguments: object) -> Record:
@@ -144,17 +97,11 @@ def best(measure: Callable[[Peer], list[Row]], peer: Peer, rounds: int) -> list[
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--source", type=Path, default=SOURCE, help="the peer's crate")
-    parser.add_argument("--build-dir", type=Path, default=Path.home() / ".cache" / "lathe" / "tfhe-rs-peer")
-    parser.add_argument("--no-build", action="store_true", help="use the program that the build folder holds")
+    add_peer_options(parser)
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--only-default", action="store_true", help="leave out the 6-bit and 8-bit lookups")
     options = parser.parse_args()
-    peer = Peer(options.build_dir / "target" / "release" / "peer")
-    if not (needed := peer.program if options.no_build else options.source).exists():
-        parser.error(f"{needed} does not exist")
-    if not options.no_build:
-        build(options.source, options.build_dir)
+    peer = peer_from(parser, options)
     print("| Measurement | Lathe | Against | Ratio | Goal |\n" + "|---" * 5 + "|")
     rows: list[Row] = []
     for measure in (default_set,) if options.only_default else (default_set, wide_lookups):

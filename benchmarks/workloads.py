@@ -1,70 +1,81 @@
-"""Runs programs encrypted, each in a process of its own, and holds their outputs to plain evaluation.
+"""Compiles and runs the workloads encrypted, each in a process of its own, and holds them to plain evaluation.
 
-python benchmarks/workloads.py [NAME ...] [--programs FILE] [--threads T]
+    lathe calibrate -o mine.json
+    python benchmarks/workloads.py [NAME ...] [--profile mine.json] [--threads T]
+
+Compiling is timed once, from a cold start, and evaluating is the least of several runs. Exits with status 1 if a result
+is wrong, if compiling takes 5 s of CPU time, or if, with a profile and on one thread, a prediction is 30% out.
+lut20 and lut24 are wider than any of the workloads, and run only if they are named.
 """
 
 import argparse
-import json
+import resource
 import runpy
-import subprocess
 import sys
-import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
+from scoreboard import Scoreboard
+from trials import WORKLOADS, Trial
 
+import lathe
+from lathe.compiler.report import Report
 from lathe.optimizer.quantities import format_bytes, format_seconds
 
-NAMES = "life hamming64 tree levenshtein mlp blur max8x8 kv16 mul8 lut6 lut8 lut12 lut16 lut20 lut24"
-WIDE_LOOKUP = """import numpy as np
-import lathe
+NAMES = (
+    "lut4 lut6 lut8 lut12 lut16 mul8 mul16 mul32 lt8 lt16 lt32 addwrap16 addwrap32 mulwrap32 max8x8 mlp blur tree "
+    "levenshtein life kv16 hamming64"
+)
+WIDER_LOOKUPS = {"lut20": 20, "lut24": 24}
+COMPILE_SECONDS, PREDICTION_ERROR = 5, 0.3
 
-table = lathe.table(np.random.default_rng({bits}).permutation(2**{bits}))
-lut{bits} = lathe.function(x=lathe.Int(0, 2**{bits} - 1))(lambda x: table[x])
-"""
+
+@dataclass(frozen=True)
+class Outcome:
+    report: Report
+    compile_seconds: float
+    seconds: float
+    peak_bytes: int
+    right: bool
 
 
-def run(file: Path, name: str, threads: int, folder: Path) -> tuple[str, bool]:
-    function, random = runpy.run_path(str(file))[name], np.random.default_rng(0)
-    inputs = function.graph.inputs.items()
-    values = {key: random.integers(each.low, each.high + 1, each.shape).tolist() for key, each in inputs}
-    (folder / "inputs.json").write_text(json.dumps(values))
-    command = ["run", f"{file}:{name}", "--inputs", str(folder / "inputs.json"), "--threads", str(threads), "--json"]
-    # A child's peak memory starts at its parent's, so the work is done in a grandchild.
-    launcher = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
-    launcher += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    text = subprocess.check_output([sys.executable, "-c", launcher, sys.executable, "-m", "lathe", *command], text=True)
-    body, _, kilobytes = text.rstrip().rpartition("\n")
-    found = json.loads(body)
-    right = np.array_equal(found["outputs"]["out"], function(**values))
-    times = found["seconds"]["compile"], found["seconds"]["evaluate"], found["predicted_seconds"]
-    cells = [f"`{name}`", ", ".join(found["patterns"]), found["blind_rotations"], *map(format_seconds, times)]
-    cells += [
-        format_bytes(found["evaluation_key_bytes"]),
-        format_bytes(1024 * int(kilobytes)),
-        "yes" if right else "NO",
-    ]
-    return f"| {' | '.join(map(str, cells))} |", right
+def run(name: str, options: argparse.Namespace) -> Outcome:
+    programs = runpy.run_path(str(options.programs))
+    function = programs["lookup"](WIDER_LOOKUPS[name]) if name in WIDER_LOOKUPS else programs[name]
+    start = time.process_time()
+    program = lathe.compile(function, profile=options.profile, threads=options.threads)
+    compile_seconds = time.process_time() - start
+    trial = Trial(program, function, options.threads)
+    trial.repeat(1, at_least=2)
+    peak_bytes = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return Outcome(program.report, compile_seconds, trial.seconds, peak_bytes, not trial.wrong)
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=NAMES.split())
-    parser.add_argument("--programs", type=Path, default=Path(__file__).parents[2] / "shared/workloads/programs.py")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("names", nargs="*", default=NAMES.split(), metavar="NAME")
+    parser.add_argument("--programs", type=Path, default=WORKLOADS / "programs.py")
+    parser.add_argument("--profile", type=Path, help="what `lathe calibrate` wrote on this machine")
     parser.add_argument("--threads", type=int, default=1)
-    arguments, all_right = parser.parse_args(), True
-    print("| Program | Patterns | Rotations | Compile | Evaluate | Predicted | Keys | Peak memory | Right |")
-    print("|---" * 9 + "|")
-    with tempfile.TemporaryDirectory() as folder:
-        for name in arguments.names:
-            file = arguments.programs
-            if name in ("lut20", "lut24"):
-                file = Path(folder) / f"{name}.py"
-                file.write_text(WIDE_LOOKUP.format(bits=name[3:]))
-            row, right = run(file, name, arguments.threads, Path(folder))
-            print(row, flush=True)
-            all_right &= right
-    return not all_right
+    options, board = parser.parse_args(), Scoreboard()
+    board.table("Program", "Patterns", "Rotations", "Compile", "Evaluate", "Predicted", "Error", "Keys", "Peak memory")
+    for name in options.names:
+        with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+            found = pool.submit(run, name, options).result()
+        report = found.report
+        error = report.predicted_seconds / found.seconds - 1
+        times = map(format_seconds, (found.compile_seconds, found.seconds, report.predicted_seconds))
+        sizes = map(format_bytes, (report.evaluation_key_bytes, found.peak_bytes))
+        shown = f"{error:+.0%}" if options.threads == 1 else ""
+        board.row(f"`{name}`", ", ".join(report.patterns), report.blind_rotations, *times, shown, *sizes)
+        board.require(found.right, f"{name} is wrong")
+        if name not in WIDER_LOOKUPS:
+            board.require(found.compile_seconds < COMPILE_SECONDS, f"{name} takes over {COMPILE_SECONDS} s to compile")
+        if options.profile and options.threads == 1:
+            board.require(abs(error) <= PREDICTION_ERROR, f"{name} is predicted {error:+.0%} out")
+    return board.status()
 
 
 if __name__ == "__main__":
