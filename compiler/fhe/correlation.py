@@ -18,6 +18,8 @@ _MIXING = [
     (np.array(shift, np.uint64), np.array(factor, np.uint64))
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
 ]
+LEAST_LOG2_SIZE = 6
+"""Of a polynomial."""
 
 
 def first_rows(graph: FheGraph) -> NDArray[np.intp]:
@@ -63,7 +65,30 @@ def groups(graph: FheGraph) -> NDArray[np.intp]:
             prints[rows] = np.where(unknown[rows], 0, signs * found[rows])
         else:
             prints[rows] = np.where(unknown[rows] | isinstance(op, ops.Scale), 0, found[rows])
-    return np.unique(found, return_inverse=True)[1]
+    return _with_packings_joined(graph, first, prints, np.unique(found, return_inverse=True)[1])
+
+
+def _with_packings_joined(
+    graph: FheGraph, first: NDArray[np.intp], prints: Prints, group: NDArray[np.intp]
+) -> NDArray[np.intp]:
+    """Vertical packings that start with the same selectors have the same noise until those differ, and keep it.
+
+    One starts at bit log2 N of its index, or at bit 0 if it has no such bit. N is not known yet, so it may be any.
+    """
+    members, starts = [], []
+    for position, op in enumerate(graph.operations):
+        if isinstance(op, ops.VerticalPacking):
+            places = np.array([at for at in range(op.bits.shape[1]) if not 0 < at < LEAST_LOG2_SIZE], dtype=np.intp)
+            members.append(np.repeat(group[first[position] : first[position + 1]], len(places)))
+            starts.append((prints[first[op.source] + op.bits[:, places]] + places.astype(np.uint64)).ravel())
+    if not members:
+        return group
+    from scipy.sparse import coo_array, csgraph
+
+    _, earliest, same = np.unique(np.concatenate(starts), return_index=True, return_inverse=True)
+    ends = np.concatenate(members)
+    links = coo_array((np.ones(len(ends)), (ends, ends[earliest[same]])), shape=(len(group), len(group)))
+    return np.asarray(csgraph.connected_components(links, directed=False)[1][group], dtype=np.intp)
 
 
 def _group_of(op: ops.Unary, prints: Prints) -> Prints:

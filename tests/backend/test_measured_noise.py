@@ -4,9 +4,12 @@ from math import log2, sqrt
 
 import numpy as np
 import pytest
+from support.toys import toy_program
 
 import lathe
 from lathe.backend.measurement import first_rotation, mean_square, sample_errors
+from lathe.compiler.assembly import Plan
+from lathe.compiler.network import Strategy
 from lathe.compiler.report import predicted_variances, report
 from lathe.compiler.selection import single_lookup
 
@@ -101,3 +104,12 @@ def test_weakened_parameters_fail_as_often_as_predicted():
     # One entry in 16 equals its neighbour, which hides that failure.
     expected, failures = predicted * len(errors) * 15 / 16, np.count_nonzero(abs(errors) > 1 / 32)
     assert abs(failures - expected) < 5 * sqrt(expected) + 0.15 * expected
+
+
+def test_vertical_packings_that_share_their_first_selectors_are_no_noisier_than_the_model():
+    """Taken to be independent, these had seven times the variance predicted."""
+    table = lathe.table(np.random.default_rng(0).integers(0, 4, (64, 16)))
+    total = lathe.function(a=lathe.Int(0, 63), b=lathe.Int(0, 15, shape=24))(lambda a, b: table[a, b].sum())
+    program = toy_program(total.graph, Strategy(8, 8, 8, 8), Plan(widest=0), size=64, lwe_dimension=8)
+    measured = mean_square(sample_errors(program, 24, 1, None).outputs)
+    assert 0.01 < measured / predicted_variances(program, None)[0] < 1.5

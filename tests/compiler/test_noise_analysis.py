@@ -77,3 +77,15 @@ def test_many_different_variances_are_rounded_up_to_a_few():
     assert (bounds >= exact * (1 - 1e-9)).all()
     assert bounds == pytest.approx(exact, abs=exact.max() / 16)
     assert bounds.max() == pytest.approx(exact.max())
+
+
+def test_vertical_packings_are_correlated_only_where_they_may_start_alike():
+    table, bits = lathe.table(np.random.default_rng(0).integers(0, 4, (64, 16))), 10
+
+    def selector_weight(shape):
+        inputs = {"a": lathe.Int(0, 63, shape=shape), "b": lathe.Int(0, 15, shape=5)}
+        network = lower(lathe.function(**inputs)(lambda a, b: table[a, b].sum()).graph, Strategy(8, 8, 8, 8))
+        return Demands(assemble(network, Plan(widest=0))).output_noise["out"][0, SOURCES.index("selector")]
+
+    assert selector_weight(()) == pytest.approx(bits * 5**2)
+    assert selector_weight(5) == pytest.approx(bits * 5)
