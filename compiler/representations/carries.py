@@ -10,6 +10,7 @@ from lathe.compiler.lowering.expressions import Expressions
 from lathe.compiler.lowering.operations import floor_divide
 from lathe.compiler.representations.columns import Columns
 from lathe.compiler.representations.number import Number, digit_count
+from lathe.compiler.representations.pile import Pile
 
 QUIET = 100
 """A digit is its column less the carry, which is free, while its squared norm stays under this."""
@@ -96,7 +97,7 @@ class _Work:
 
     def __init__(self, carries: Carries, number: Number, count: int | None = None) -> None:
         self._c, self._atoms, self._base = carries, carries.e.atoms, carries.base
-        self._terms: dict[int, list[Affine]] = defaultdict(list)
+        self._terms: dict[int, Pile] = defaultdict(lambda: Pile(carries.depth))
         columns, self._constant = carries.columns.tidied(number, count)
         for place, column in enumerate(columns):
             for leaf, weight in column.items():
@@ -106,7 +107,7 @@ class _Work:
         """Columns below `place` must be finished, or the constant's digits there be unaffected."""
         self._constant += value.low * self._base**place
         if value.terms:
-            self._terms[place].append(value.shifted(-value.low))
+            self._terms[place].add(value.shifted(-value.low))
 
     def joined(self, value: Affine, unit: int, place: int) -> Affine:
         """The value, plus a whole column at that unit."""
@@ -125,7 +126,7 @@ class _Work:
         """Takes out a column as one value, once its terms add up to `most` at most. Carries go on, or with a
         `modulus`, are dropped."""
         terms, most = self._terms[place], most or self._c.capacity - 1
-        while sum(term.high for term in terms) > most:
+        while terms.total > most:
             chunk = self._chunk(terms, most)
             if modulus:
                 self.add(place, self._c.remainder(chunk, modulus))
@@ -135,18 +136,14 @@ class _Work:
         self.clear(place)
         return value
 
-    def _chunk(self, terms: list[Affine], most: int) -> Affine:
+    def _chunk(self, terms: Pile, most: int) -> Affine:
         """Takes the earliest terms that one lookup can add up, and no more of them than it has to."""
-        room, chosen = self._c.capacity - 1, []
-        if (widest := max(terms, key=lambda term: term.high)).high > room + 1 - self._base:
-            terms.remove(widest)
-            return widest
-        excess, total = sum(term.high for term in terms) - most + self._base - 1, 0
-        for term in sorted(terms, key=lambda term: (self._c.depth(term), -term.high)):
-            if total + term.high <= room and total < excess:
-                chosen.append(term)
-                terms.remove(term)
-                total += term.high
+        room, excess, chosen = self._c.capacity - 1, terms.total - most + self._base - 1, []
+        if terms.widest > room + 1 - self._base:
+            return terms.take(terms.widest)
+        while excess > 0 and (high := terms.earliest(room)):
+            chosen.append(terms.take(high))
+            room, excess = room - high, excess - high
         return self._atoms.combine((1, term) for term in chosen)
 
     def _carry(self, place: int, value: Affine, fresh: bool) -> None:
@@ -178,7 +175,7 @@ class _Work:
         base, values = self._base, []
         for place in range(count):
             own = self._own(place)
-            if own and sum(term.high for term in self._terms[place]) + own > 2 * base - 2 + (place == 0):
+            if own and self._terms[place].total + own > 2 * base - 2 + (place == 0):
                 # The constant takes the room of a digit, so the rest of the column comes down to one.
                 values.append(self.reduced(place, most=base - 1))
             else:
@@ -194,7 +191,11 @@ class _Work:
 
     def upper(self, count: int, number: Number) -> Number:
         base, unit = self._base, int(self._base**count)
-        terms = [(place - count, term) for place, column in sorted(self._terms.items()) for term in column]
+        terms = [
+            (place - count, term)
+            for place, column in sorted(self._terms.items(), key=lambda item: item[0])
+            for term in column
+        ]
         return (Number.of_terms(terms, base) + self._constant // unit).within(number.low // unit, number.high // unit)
 
 

@@ -39,6 +39,20 @@ class Needs:
             if index in self.forms and isinstance(call := atoms[index], Call):
                 self._visit(index, call)
 
+    def heaviest(self) -> tuple[int, Call | None]:
+        """About how many lookups the products and quotients in digits take, and the one that takes most."""
+        total, most, worst, base = 0, 0, None, self._choices.base
+        for index in self.forms:
+            if isinstance(call := self._atoms[index], Call) and call.operation in ("mul", "pow", "floordiv", "mod"):
+                ranges = [(call.low, call.high), *((each.low, each.high) for each in call.operands)]
+                sizes = [digit_count(max(-low, high) + 1, base) for low, high in ranges]
+                rings = [len(ring.radices) for ring in self.forms[index] if ring]
+                count = sizes[0] ** 2 // 2 if call.operation == "pow" else 2 * sizes[1] * sizes[2]
+                count = min(count, sum(size * size for size in rings)) if index in self.modular else count
+                total += count
+                most, worst = (count, call) if count > most else (most, worst)
+        return total, worst
+
     def input_bases(self) -> dict[str, Basis]:
         """The inputs whose every use is modular, in rings that are coprime and hold all of the input."""
         rings: dict[str, dict[Ring | None, None]] = defaultdict(dict)

@@ -17,6 +17,8 @@ from lathe.compiler.representations.renewal import outputs_renewed
 from lathe.compiler.representations.residues import LARGEST_RESIDUE, NATIVE_CAPACITY
 from lathe.compiler.representations.rewriting import Rewriting, digit_name, radix_layout, residue_layout
 
+MOST_LOOKUPS = 2**21
+
 
 @rare_collections()
 def lower_in(graph: Graph, choices: Representation, peers: Sequence[Int] | None = None) -> Network:
@@ -25,6 +27,10 @@ def lower_in(graph: Graph, choices: Representation, peers: Sequence[Int] | None 
     source, values = unrolled(graph, keep_names=True)
     reusable = peers is not None
     needs = Needs(source.atoms, choices, values, reusable)
+    count, heaviest = needs.heaviest()
+    if heaviest and count > MOST_LOOKUPS:
+        details = f"In digits they take about {count:,} lookups, and the limit is {MOST_LOOKUPS:,}."
+        raise graph.error(heaviest.source, f"the products and quotients are too wide, and this one most\n{details}")
     rewriting = Rewriting(graph, source, choices, needs)
     ports, digits = {}, dict[str, list[Affine]]()
     for name, elements in values.items():

@@ -94,7 +94,8 @@ class Rewriting:
                 factor = weights.get(first, 0) // terms[0][1]
                 if factor and all(weights.get(index) == factor * weight for index, weight in terms):
                     parts.append((factor, number))
-                    weights = {index: weight for index, weight in weights.items() if index not in dict(terms)}
+                    for index, _ in terms:
+                        del weights[index]
         parts += [(weight, self._numbers[index, EXACT]) for index, weight in weights.items()]
         return Number.total(parts, value.constant).within(value.low, value.high)
 

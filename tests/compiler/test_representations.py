@@ -190,7 +190,7 @@ def test_a_representation_and_a_digit_size_can_be_forced(kind):
     assert program.simulate(x=-500, y=499) == -249500
 
 
-def test_bad_options_and_tables_past_24_bits_are_refused():
+def test_bad_options_and_hopeless_widths_are_refused():
     square = lathe.function(x=unsigned(32))(lambda x: x * x)
     for options, message in [
         ({"representation": "binary"}, "representation is one of single, radix"),
@@ -199,3 +199,13 @@ def test_bad_options_and_tables_past_24_bits_are_refused():
     ]:
         with pytest.raises(lathe.InputError, match=message):
             lathe.compile(square, **options)
+    huge = lathe.function(x=unsigned(4000), y=unsigned(4000))(lambda x, y: x * y)
+    with pytest.raises(lathe.InputError, match="products and quotients are too wide"):
+        lathe.compile(huge, digit_bits=2)
+
+
+def test_a_long_column_takes_a_lookup_for_each_three_terms():
+    total = lathe.function(x=lathe.Int(0, 3, shape=3000))(lambda x: x.sum())
+    network, values = lower_in(total.graph, Representation()), np.random.default_rng(0).integers(0, 4, 3000)
+    assert len(lookups(network)) < 3000 / 2
+    assert scalars(run_network(network, {"x": values})) == (values.sum(),)
