@@ -29,6 +29,7 @@ def goal_from(
     profile: str | PathLike[str] | None = None,
     max_key_size: float | str | None = None,
     max_ciphertext_size: float | str | None = None,
+    max_keys: int | None = None,
     bounds: Mapping[str, Bound] | None = None,
     target: str = "lathe",
 ) -> Goal:
@@ -42,6 +43,8 @@ def goal_from(
         raise InputError(f"security is from {LOWEST_LEVEL} to {HIGHEST_LEVEL} bits, not {security!r}")
     if p_fail is not None and p_fail_per_bootstrap is not None:
         raise InputError("give p_fail, for a whole run, or p_fail_per_bootstrap, but not both")
+    if max_keys is not None and (not isinstance(max_keys, int) or max_keys < 1):
+        raise InputError(f"max_keys counts parameter sets, so it is an integer of 1 or more, not {max_keys!r}")
     _check_choice("cost_model", cost_model, get_args(CostName))
     _check_choice("target", target, tuple(TARGETS))
     if profile is not None and target != "lathe":
@@ -59,6 +62,7 @@ def goal_from(
         profile=None if profile is None else load_profile(profile),
         max_key_bytes=None if max_key_size is None else byte_count(max_key_size),
         max_ciphertext_bytes=None if max_ciphertext_size is None else byte_count(max_ciphertext_size),
+        max_keys=max_keys,
         bounds=tuple(sorted(bound(name, value) for name, value in (bounds or {}).items())),
         target=TARGETS[target],
     )

@@ -209,6 +209,7 @@ def _held_to(program: CompiledProgram, settings: GoalSettings, forced: list[str]
             "p_fail_per_bootstrap": found.log2_p_fail_per_bootstrap <= goal.log2_p_fail,
             "max_key_size": found.evaluation_key_bytes <= (goal.max_key_bytes or 0),
             "max_ciphertext_size": found.ciphertext_bytes <= (goal.max_ciphertext_bytes or 0),
+            "max_keys": len(found.parameter_sets) <= (goal.max_keys or 0),
         }
         if missed := [name for name, holds in met.items() if name in given and not holds]:
             raise NoSolutionError(

@@ -25,7 +25,8 @@ MOST_BODY_BYTES = 16_384
 
 
 class OptimizeRequest(BaseModel):
-    """The arguments of `lathe.optimize`, less `profile`: no request may name a file of the server."""
+    """The arguments of `lathe.optimize`, less `max_keys`, which is for programs, and `profile`: no request may
+    name a file of the server."""
 
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
@@ -46,7 +47,7 @@ class OptimizeRequest(BaseModel):
     bounds: dict[str, int | str | list[int | None]] | None = None
     target: str = "lathe"
 
-    @field_validator(*GoalSettings.__annotations__.keys() - {"profile"}, mode="before")
+    @field_validator(*GoalSettings.__annotations__.keys() - {"profile", "max_keys"}, mode="before")
     @classmethod
     def _check_setting(cls, value: Any, info: ValidationInfo) -> Any:
         """Each is checked alone, so that an error names its field."""

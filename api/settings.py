@@ -21,5 +21,6 @@ class GoalSettings(TypedDict, total=False):
     profile: str | PathLike[str] | None
     max_key_size: float | str | None
     max_ciphertext_size: float | str | None
+    max_keys: int | None
     bounds: Mapping[str, Bound] | None
     target: str

@@ -37,7 +37,7 @@ class Search(Record):
     """How far the compiler looked."""
 
     lower_bound: Annotated[float, Field(ge=0)]
-    """No parameter sets and no placing of key switches run the program's bootstraps for less, in its cost model."""
+    """In its cost model. However the classes of its lookups share parameter sets, they cost no less. 0 if unknown."""
     cut_short: tuple[str, ...]
     """The searches that stopped at a limit on their effort."""
 

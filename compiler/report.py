@@ -35,7 +35,8 @@ class SearchReport(BaseModel):
     cost_model: str
     cost: float
     lower_bound: float
-    """No parameter sets and no placing of key switches run these bootstraps for less. Other lowerings might."""
+    """However the classes of these lookups share parameter sets, they cost no less. Other lowerings might.
+    It is 0 where none is known."""
     gap: float
     """The share of the cost that lies above the bound."""
     cut_short: tuple[str, ...]

@@ -24,7 +24,7 @@ def register(app: typer.Typer) -> None:
     app.command()(curve)
 
 
-@options.with_goal()
+@options.with_goal(without=("max_keys",))
 def curve(
     *,
     precision: Annotated[str, typer.Option(metavar="LOW..HIGH", help="The range of message bits.")] = "1..24",

@@ -49,6 +49,7 @@ Profile = Annotated[
 ]
 MaxKeySize = Annotated[str | None, _text("--max-key-size", "SIZE", "Limit on evaluation keys in memory: 200MB, 1GiB.")]
 MaxCiphertextSize = Annotated[str | None, _text("--max-ciphertext-size", "SIZE", "Limit on one LWE ciphertext: 16kB.")]
+MaxKeys = Annotated[int | None, _text("--max-keys", "N", "Limit on the parameter sets of a program.  [default: 3]")]
 Bounds = Annotated[
     list[str] | None,
     _text("--bound", "NAME=RANGE", "Pin or bound a parameter: ks_level=3, lwe_dimension=700..900. Repeatable."),
@@ -65,6 +66,7 @@ _GOAL_OPTIONS = {
     "profile": Profile,
     "max_key_size": MaxKeySize,
     "max_ciphertext_size": MaxCiphertextSize,
+    "max_keys": MaxKeys,
     "bounds": Bounds,
     "target": Target,
 }

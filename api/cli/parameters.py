@@ -31,7 +31,7 @@ def register(app: typer.Typer) -> None:
         app.command()(command)
 
 
-@options.with_goal()
+@options.with_goal(without=("max_keys",))
 def optimize(
     *,
     precision: Precision,
@@ -73,7 +73,7 @@ def optimize(
     output.print_noise_shares(found.noise_shares or {}, found.binding)
 
 
-@options.with_goal()
+@options.with_goal(without=("max_keys",))
 def front(
     *,
     precision: Precision,

@@ -39,8 +39,8 @@ def print_report(report: "Report") -> None:
 
 
 def _search_rows(search: "SearchReport") -> list[tuple[str, str]]:
-    bound = f"{format_cost(search.lower_bound, search.cost_model)} for these bootstraps, a gap of {search.gap:.0%}"
-    effort = f"cut short: {', '.join(search.cut_short)}" if search.cut_short else "every candidate was priced"
+    bound = f"{format_cost(search.lower_bound, search.cost_model)} for these lookups, a gap of {search.gap:.0%}"
+    effort = f"cut short: {', '.join(search.cut_short)}" if search.cut_short else "not cut short"
     return [*([("lower bound", bound)] if search.lower_bound else []), ("search", effort)]
 
 

@@ -49,7 +49,7 @@ class Demands:
 
     def __init__(self, graph: FheGraph, by_label: bool = False) -> None:
         """`by_label` keeps the checks of different places in the source apart, which the search has no use for."""
-        self._graph, self._by_label, noise = graph, by_label, variances(graph)
+        self.graph, self._by_label, noise = graph, by_label, variances(graph)
         self.output_noise = {name: noise[result.value] for name, result in graph.outputs.items()}
         if graph.reuse:
             admitted = weights_of(**graph.reuse.noise) * (1 + 1e-9)
@@ -97,7 +97,7 @@ class Demands:
         self, circuit_bootstrap: CircuitBootstrap | None, extend: Extender | None = None, part: int = 0
     ) -> Demand:
         """Of one part. If there are others, it has a meaning only within a `JointDemand`."""
-        own, checks, work = self._graph.parts[part], list(self._checks[part]), [self._work[part]]
+        own, checks, work = self.graph.parts[part], list(self._checks[part]), [self._work[part]]
         sizes = [own.packed_boxes, 1]
         for each in self._rotations:
             if each.part == part:
@@ -136,7 +136,7 @@ class Demands:
             noise = np.ceil(noise * steps / np.where(used, loudest, 1) - 1e-9).clip(min=1) * loudest / steps
             rows, counts = _alike(noise[:, used], weights)
         found = zip(rows, counts.astype(int).tolist(), strict=True)
-        return [(self._graph.labels[labels[row]], noise[row], count) for row, count in found if noise[row].any()]
+        return [(self.graph.labels[labels[row]], noise[row], count) for row, count in found if noise[row].any()]
 
 
 def _alike(rows: Floats, weights: Floats) -> tuple[NDArray[np.intp], Floats]:

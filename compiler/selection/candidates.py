@@ -3,14 +3,17 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from math import prod
+from math import inf, prod
+from typing import NamedTuple
 
 from lathe.compiler.assembly import Plan, UnfitError, assemble
+from lathe.compiler.fhe import operations as ops
 from lathe.compiler.fhe.graph import FheGraph
 from lathe.compiler.graph import Graph
 from lathe.compiler.network import Lookup, Network
 from lathe.compiler.options import Options
 from lathe.compiler.selection.lowerings import Lowering, lowerings
+from lathe.compiler.selection.refreshing import refreshed
 from lathe.optimizer.errors import InputError, LatheError
 
 EFFORT = 12_000
@@ -19,25 +22,112 @@ that the same source gives the same program on every machine."""
 ENTRIES_PER_WIRE = 512
 LARGEST_TREE = 2**22
 LARGEST_UNFORCED_TREE = 2**10
+REFRESH_WIDTHS = (16, 64, 4)
+REFRESH_ROUNDS = 3
+FEW_REFRESHES = 1.25
+RESCUES = 2
+"""How many networks are refreshed when no candidate has parameters."""
+VARIATION_EFFORT = 150_000
+"""The wires of all the variations on the best candidate."""
+
+
+class Recipe(NamedTuple):
+    network: Network
+    plan: Plan
 
 
 class Candidates:
-    """`pattern` forces every lookup that it can express to use it."""
+    """`pattern` forces every lookup that it can express to use it. Unless it does, or the parameters are `given`, the
+    key switches may move."""
 
-    def __init__(self, graph: Graph, pattern: str | None, options: Options) -> None:
-        self._graph, self._pattern = graph, pattern
+    def __init__(self, graph: Graph, pattern: str | None, options: Options, given: bool = False) -> None:
+        self._graph, self._pattern, self._given = graph, pattern, given
         self._lowerings = lowerings(graph, pattern, options)
-        self.solved = False
-        """Set by whoever prices the graphs."""
+        self.best: Recipe | None = None
+        self.cut_short = False
+        """Whether a limit on effort left any candidate unbuilt."""
+        self._latest: Recipe | None = None
+        self._lightest: Recipe | None = None
+        self._split: Recipe | None = None
+        self._firsts: list[Recipe] = []
+        self._varied, self._least_weight = 0, inf
         self.done, self.total = 0, len(self._lowerings)
         self.refusal: LatheError | None = None
         """Why the first candidate that could not be built could not."""
 
+    @property
+    def solved(self) -> bool:
+        return self.best is not None
+
+    def keep(self) -> None:
+        """Whoever prices the graphs says that the latest is the best so far."""
+        self.best = self._latest
+
     def __iter__(self) -> Iterator[FheGraph]:
+        yield from self._lowered()
+        if self._pattern is None and not self._given:
+            yield from self._with_small_inputs()
+        for recipe in [self.best] if self.best else self._firsts:
+            yield from self._refreshed(recipe)
+
+    def _with_small_inputs(self) -> Iterator[FheGraph]:
+        """The best candidate, with no key switch between its inputs and the lookups that read them (§5.4)."""
+        if self.best and self.best.plan.rotation in ("ks-pbs", "pbs-ks") and _lookups(self.best.network):
+            yield from self._variation(self.best.network, replace(self.best.plan, rotation="ks-pbs", small_inputs=True))
+
+    def rivals(self) -> list[Recipe]:
+        """Those that may beat the best on several parameter sets. One set favours bootstraps that are all alike, and
+        several favour the lightest, or a few quiet refreshes after many noisy lookups."""
+        assert self.best is not None
+        found = {id(each.network): each for each in (self._split, self._lightest) if each}
+        found.pop(id(self.best.network), None)
+        return [
+            Recipe(network, replace(plan, small_inputs=self.best.plan.small_inputs)) for network, plan in found.values()
+        ]
+
+    def _refreshed(self, recipe: Recipe) -> Iterator[FheGraph]:
+        """Once there is a solution, a round follows only one that won, and may at most double the lookups."""
+        for widest in REFRESH_WIDTHS:
+            network: Network | None = recipe.network
+            for _ in range(REFRESH_ROUNDS):
+                if not (network and self._affords(network) and (network := refreshed(network, widest))):
+                    break
+                if self.solved and _lookups(network) > 2 * _lookups(recipe.network):
+                    break
+                if self.solved and not self._split and _lookups(network) < FEW_REFRESHES * _lookups(recipe.network):
+                    self._split = Recipe(network, recipe.plan)
+                yield from self._variation(network, recipe.plan)
+                if self.best and self.best.network is not network:
+                    break
+
+    def _affords(self, network: Network) -> bool:
+        affords = self._varied + len(network.wires) <= (1 if self.solved else 10) * VARIATION_EFFORT
+        self.cut_short |= not affords
+        return affords
+
+    def _variation(self, network: Network, plan: Plan) -> Iterator[FheGraph]:
+        if self._affords(network):
+            self._varied += len(network.wires)
+            yield from self._built(Recipe(network, plan))
+
+    def _built(self, recipe: Recipe) -> Iterator[FheGraph]:
+        try:
+            built, self._latest = assemble(*recipe), recipe
+        except UnfitError as error:
+            self.refusal = self.refusal or error
+        else:
+            if not self.solved and all(recipe.network is not first.network for first in self._firsts):
+                self._firsts = [*self._firsts, recipe][:RESCUES]
+            if recipe.plan.rotation == "ks-pbs" and (weight := _weight(built)) < self._least_weight:
+                self._lightest, self._least_weight = recipe, weight
+            yield built
+
+    def _lowered(self) -> Iterator[FheGraph]:
         seen, spent = set(), 0
         for done, lowering in enumerate(self._lowerings):
             self.done = done
             if spent > (EFFORT if self.solved else 20 * EFFORT) and lowering.rank != "first":
+                self.cut_short |= any(not self.solved or each.rank != "fallback" for each in self._lowerings[done:])
                 return
             if self.solved and lowering.rank == "fallback":
                 continue
@@ -53,12 +143,10 @@ class Candidates:
             seen.add(print_)
             for number, plan in enumerate(self._plans(network, lowering)):
                 if number and self.solved and spent > EFFORT:
+                    self.cut_short = True
                     break
                 spent += size // 2
-                try:
-                    yield assemble(network, plan)
-                except UnfitError as error:
-                    self.refusal = self.refusal or error
+                yield from self._built(Recipe(network, plan))
 
     def _plans(self, network: Network, lowering: Lowering) -> Iterator[Plan]:
         lookups = [wire for wire in network.wires if isinstance(wire, Lookup)]
@@ -97,6 +185,21 @@ def _unforced_plans(lowering: Lowering, widest_single: int, widest_blocks: int, 
                 yield replace(plans[0], sharing=sharing, widest_shared=most)  # type: ignore[arg-type]
     if widest_single and not widest_blocks and lowering.rank == "first":
         yield from (Plan("pbs-ks", blocks=None), Plan("ks-free", blocks=None))
+
+
+def _weight(graph: FheGraph) -> float:
+    """Roughly, the time of its bootstraps if each had its own best set, in that of the narrowest rotation."""
+    total = 0.0
+    for op, batch in zip(graph.operations, graph.batches, strict=True):
+        if isinstance(op, ops.Rotation):
+            total += len(op.rows) * (1 + op.boxes * op.rounding.stride / 12) * (1 + isinstance(op, ops.MultiValue) / 2)
+        elif isinstance(op, ops.CircuitBootstrap | ops.Pack):
+            total += 2 * batch.rows
+    return total
+
+
+def _lookups(network: Network) -> int:
+    return sum(isinstance(wire, Lookup) for wire in network.wires)
 
 
 def _fingerprint(network: Network) -> object:

@@ -1,22 +1,23 @@
 """Prices the candidates, and keeps the cheapest that meets the goal."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import floor, inf
 
-from lathe.compiler.assembly import UnfitError
+from lathe.compiler.assembly import UnfitError, assemble
 from lathe.compiler.collector import rare_collections
-from lathe.compiler.fhe.demands import CircuitBootstrap, Demands, Extender, extended
+from lathe.compiler.fhe.demands import Demands, Extender, extended
 from lathe.compiler.fhe.graph import FheGraph
 from lathe.compiler.fhe.interpreter import Progress
 from lathe.compiler.graph import Graph
 from lathe.compiler.graph.assumptions import assumed_part
 from lathe.compiler.options import Options
-from lathe.compiler.program import CompiledProgram
+from lathe.compiler.program import CompiledProgram, Search
 from lathe.compiler.selection.candidates import Candidates
-from lathe.compiler.selection.extensions import extenders
+from lathe.compiler.selection.division import Division, divide
 from lathe.compiler.selection.finishing import finished
 from lathe.compiler.selection.latency import slowdown
+from lathe.compiler.selection.tuning import variants
 from lathe.optimizer.assessment import assess
 from lathe.optimizer.atomic_patterns import pattern_named
 from lathe.optimizer.demand import Demand
@@ -46,14 +47,15 @@ def compile_graph(
 ) -> CompiledProgram:
     """With `parameters`, only the graph is chosen. Their security is judged when keys are made, and not here."""
     check_request(goal, pattern)
-    candidates, best, unmet = Candidates(graph, pattern, options), None, list[Demand]()
+    candidates, best, unmet = Candidates(graph, pattern, options, parameters is not None), None, list[Demand]()
     for built in candidates:
         extends, demands = _demands(built, goal, pattern, parameters)
         idle = slowdown(built, options.threads) if goal.cost_model == "time" else 1.0
         ceiling = best.solution.cost * best.slowdown / idle * (1 - 1e-9) if best else inf
         found = fitting(demands, goal, parameters, ceiling) if parameters else cheapest(demands, goal, ceiling)
         if found:
-            best, candidates.solved = _Choice(built, extends[found.index], found, idle), True
+            best = _Choice(built, extends[found.index], found, idle)
+            candidates.keep()
         elif best is None:
             unmet += demands
         if progress:
@@ -61,8 +63,35 @@ def compile_graph(
     if best is None:
         raise failure(graph, unmet, goal, parameters) if unmet else refusal(graph, candidates.refusal)
     chosen = extended(best.graph, best.extend) if best.extend else best.graph
-    program = finished(graph.name, (graph.inputs, graph.returns), chosen, best.solution.parameters, goal)
-    return program.model_copy(update={"assumptions": assumed_part(graph)})
+    sets: Sequence[Parameters] = [best.solution.parameters]
+    search = None
+    if parameters is None:
+        division = _divided(candidates, best, goal, pattern, options)
+        stopped = {"candidates": candidates.cut_short, "parameter sets": not division.complete}
+        search = Search(lower_bound=division.lower_bound, cut_short=tuple(name for name in stopped if stopped[name]))
+        if division.found:
+            chosen, sets = division.found.graph, division.found.sets
+    program = finished(graph.name, (graph.inputs, graph.returns), chosen, sets, goal)
+    return program.model_copy(update={"assumptions": assumed_part(graph), "search": search})
+
+
+def _divided(candidates: Candidates, best: _Choice, goal: Goal, pattern: str | None, options: Options) -> Division:
+    assert candidates.best is not None
+    division = divide(*candidates.best, goal, pattern, best.solution.cost)
+    for rival in candidates.rivals() if division.complete else ():
+        try:
+            idle = (
+                slowdown(assemble(*rival), options.threads)
+                if options.threads > 1 and goal.cost_model == "time"
+                else 1.0
+            )
+            other = divide(*rival, goal, pattern, best.solution.cost * best.slowdown / idle)
+        except UnfitError:
+            continue
+        division = replace(
+            other if other.saving > division.saving else division, complete=division.complete and other.complete
+        )
+    return division
 
 
 def check_request(goal: Goal, pattern: str | None) -> None:
@@ -79,13 +108,10 @@ def _demands(
 ) -> tuple[list[Extender | None], list[Demand]]:
     """A demand for each choice that leaves the operations as they are, beside its extensions."""
     analysis = Demands(graph)
-    extends: list[Extender | None] = [None]
-    if pattern in (None, "extended"):
-        extends = [*extenders(analysis.extendable_boxes, goal, forced=pattern == "extended")]
-    kinds: Sequence[CircuitBootstrap] = ("refined", "classic") if graph.selects else ("refined",)
-    if parameters and parameters.circuit_bootstrap:
-        kinds = (parameters.circuit_bootstrap,)
-    return extends * len(kinds), [analysis.demand(kind, extend) for kind in kinds for extend in extends]
+    found = variants(analysis, [0], goal, pattern)
+    if parameters and graph.selects and parameters.circuit_bootstrap:
+        found = [(kind, extend) for kind, extend in found if kind == parameters.circuit_bootstrap]
+    return [extend for _, extend in found], [analysis.demand(*each) for each in found]
 
 
 def _trimmed(parameters: Parameters, demand: Demand) -> Parameters | None:

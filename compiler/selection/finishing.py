@@ -5,6 +5,7 @@ from math import log2
 
 from lathe.compiler.fhe.demands import Demands
 from lathe.compiler.fhe.graph import FheGraph
+from lathe.compiler.fhe.secrets import part_of
 from lathe.compiler.graph import Int, Returns
 from lathe.compiler.key_specification import specification
 from lathe.compiler.program import CompiledProgram, Requirements
@@ -21,6 +22,12 @@ def finished(
 ) -> CompiledProgram:
     """`parameters` is the set of each part, or of the only one."""
     sets = (parameters,) if isinstance(parameters, Parameters) else tuple(parameters)
+    switched = {part_of(target) for _, target in graph.switches}
+    unused = {"ks_base_log": 1, "ks_level": 1}  # What a set states that has an LWE key, but no key switch to it.
+    sets = tuple(
+        each.model_copy(update=unused) if each.ks_level and part not in switched else each
+        for part, each in enumerate(sets)
+    )
     demands = Demands(graph)
     sources = demands.joint([each.circuit_bootstrap for each in sets]).variances(sets, goal)
     worst = {output: (noise @ sources).max(initial=0) for output, noise in demands.output_noise.items()}

@@ -18,7 +18,7 @@ from lathe.compiler.graph import Graph
 from lathe.compiler.graph.assumptions import assumed_part
 from lathe.compiler.network import Lookup, Network
 from lathe.compiler.options import Options
-from lathe.compiler.program import CompiledProgram
+from lathe.compiler.program import CompiledProgram, Search
 from lathe.compiler.representations import lower_in
 from lathe.compiler.selection.candidates import EFFORT
 from lathe.compiler.selection.choice import check_request, failure, fitting, refusal
@@ -70,9 +70,10 @@ def compile_reusable(
         quoting = graphs[0].model_copy(update={"lines": {k: v for graph in graphs for k, v in graph.lines.items()}})
         raise failure(quoting, unmet, goal, parameters) if unmet else refusal(quoting, families.refusal)
     family, extend, chosen = best
+    search = None if parameters else Search(lower_bound=0, cut_short=("candidates",) * families.cut_short)
     return [
         finished(graph.name, (graph.inputs, graph.returns), extended(built, extend), chosen, goal).model_copy(
-            update={"assumptions": assumed_part(graph)}
+            update={"assumptions": assumed_part(graph), "search": search}
         )
         for graph, built in zip(graphs, family, strict=True)
     ]
@@ -84,13 +85,14 @@ class _Families:
     def __init__(self, graphs: Sequence[Graph], plans: list[Plan], options: Options, progress: Progress | None) -> None:
         self._graphs, self._plans, self._progress = graphs, plans, progress
         self._choices = [each for each in representations(options) if each.kind == "radix"]
-        self.solved = False
+        self.solved = self.cut_short = False
         self.refusal: LatheError | None = None
 
     def __iter__(self) -> Iterator[list[FheGraph]]:
         peers, spent = [each for graph in self._graphs for each in graph.inputs.values() if each.secret], 0
         for done, choices in enumerate(self._choices):
             if spent > (EFFORT if self.solved else 20 * EFFORT):
+                self.cut_short = True
                 return
             try:
                 networks = [lower_in(graph, choices, peers) for graph in self._graphs]

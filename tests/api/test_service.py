@@ -44,7 +44,7 @@ def test_the_answer_is_that_of_the_python_function(client, asked):
 
 def test_every_way_in_has_the_same_names_and_defaults():
     arguments = signature(optimize).parameters | signature(goal_from).parameters
-    assert set(service.OptimizeRequest.model_fields) == set(arguments) - {"settings", "profile"}
+    assert set(service.OptimizeRequest.model_fields) == set(arguments) - {"settings", "profile", "max_keys"}
     assert set(GoalSettings.__annotations__) == set(signature(goal_from).parameters)
     for name, field in service.OptimizeRequest.model_fields.items():
         assert field.is_required() or field.default == arguments[name].default
