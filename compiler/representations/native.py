@@ -24,7 +24,7 @@ def without_padding(network: Network) -> Network:
     for [form], lookups in readers.items():
         if period := min(set.intersection(*(periods[lookup.table] for lookup in lookups.values())), default=0):
             terms = tuple((wire, 2 * weight) for wire, weight in form.terms)
-            doubled = Form(terms, 2 * form.constant, 2 * form.low, 2 * form.high)
+            doubled = Form(terms, 2 * form.constant, 2 * form.low, 2 * form.high, form.divisor)
             for index, lookup in lookups.items():
                 if (lookup.table, period) not in made:
                     made[lookup.table, period] = len(tables)

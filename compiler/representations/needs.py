@@ -30,6 +30,8 @@ class Needs:
         """The calls that are computed in rings alone."""
         self.through: dict[int, Basis] = {}
         """Those of them whose exact value is then recombined from residues."""
+        self.sums: dict[Affine, Basis] = {}
+        """Sums of products that are added up as residues, and recombined once."""
         self.readers: Counter[int] = Counter()
         self.outputs = {name: None if reusable else self._output_basis(values) for name, values in outputs.items()}
         for name, values in outputs.items():
@@ -71,10 +73,22 @@ class Needs:
 
     def _want(self, value: Affine, forms: Iterable[Ring | None]) -> None:
         forms = dict.fromkeys(forms)
+        products = sum(self._is_wide_product(index) for index, _ in value.terms)
+        if EXACT in forms and products > 1 and (basis := basis_for(value.span, self._choices.kind)):
+            self.sums[value] = basis
+            forms = dict.fromkeys([*basis, *filter(None, forms)])
         for index, _ in value.terms:
             if self._atoms[index].secret:
                 self.forms[index] |= forms
                 self.readers[index] += 1
+
+    def _is_wide_product(self, index: int) -> bool:
+        """Of two secrets, so that residues would take fewer lookups than digits."""
+        call = self._atoms[index]
+        if self._choices.kind == "radix" or not isinstance(call, Call) or not is_product(call):
+            return False
+        secret = all(self._atoms.is_secret(x) and x.span > 2 for x in call.operands if x.terms)
+        return secret and call.span > self._choices.whole
 
     def _visit(self, index: int, call: Call) -> None:
         forms = self.forms[index]
@@ -84,21 +98,20 @@ class Needs:
         wide = prod(operand.span for operand in dict.fromkeys(call.operands)) > self._choices.whole
         if wide and EXACT not in forms and closed:
             self.modular.add(index)
-        elif wide and (basis := self._basis(call)):
+        elif wide and (basis := self._basis(index, call)):
             self.modular.add(index)
             self.through[index], rings = basis, [*basis, *(rings if is_product(call) else ())]
             self.forms[index] = dict.fromkeys([*basis, EXACT, *forms])
         for operand in dict.fromkeys(call.operands):
             self._want(operand, rings if index in self.modular else [EXACT])
 
-    def _basis(self, call: Call) -> Basis | None:
+    def _basis(self, index: int, call: Call) -> Basis | None:
         kind, base = self._choices.kind, self._choices.base
         if (modulus := constant_modulus(call)) is not None:
             if kind != "radix" and (basis := basis_of(modulus, kind)):
                 return basis
             return (Ring(base, modulus),) if base ** digit_count(modulus, base) % modulus == 0 else None
-        wide = is_product(call) and all(self._atoms.is_secret(x) and x.span > 2 for x in call.operands if x.terms)
-        return basis_for(call.span, kind) if kind != "radix" and wide and call.span > self._choices.whole else None
+        return basis_for(call.span, kind) if self._is_wide_product(index) else None
 
     def _output_basis(self, values: Sequence[Affine]) -> Basis | None:
         """Residues, if the output is a sum of products and inputs, or is one remainder by a product of small moduli."""

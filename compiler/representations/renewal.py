@@ -22,14 +22,18 @@ def outputs_renewed(network: Network) -> Network:
 
     @cache
     def renewed(form: Form, source: str) -> Form:
-        if len(form.terms) == 1 and abs(form.terms[0][1]) == 1:
+        if len(form.terms) == 1 and abs(form.terms[0][1]) == form.divisor == 1:
             wire = wires[form.terms[0][0]]
             if (isinstance(wire, Lookup) and len(wire.arguments) == 1) or (isinstance(wire, InputDigit) and may_pass):
                 return form
         if not form.terms:
             return form
         wires.append(
-            Lookup((Form(form.terms, form.constant - form.low, 0, form.span - 1),), identity(form.span), source)
+            Lookup(
+                (replace(form, constant=form.constant - form.low * form.divisor, low=0, high=form.span - 1),),
+                identity(form.span),
+                source,
+            )
         )
         return Form(((len(wires) - 1, 1),), form.low, form.low, form.high)
 

@@ -86,6 +86,9 @@ class Rewriting:
         return digits
 
     def exact(self, value: Affine) -> Number:
+        if basis := self._needs.sums.get(value):
+            residues = [self._residue(value, ring) for ring in basis]
+            return recombined(list(map(self.ring, basis)), residues, value.low, value.high)
         atoms, weights = self.e.atoms, dict(value.terms)
         public = tuple((index, weights.pop(index)) for index, _ in value.terms if not atoms[index].secret)
         parts = [(1, self._public(atoms.affine(public)))] if public else []

@@ -126,10 +126,10 @@ class Candidates:
         seen, spent = set(), 0
         for done, lowering in enumerate(self._lowerings):
             self.done = done
-            if spent > (EFFORT if self.solved else 20 * EFFORT) and lowering.rank != "first":
-                self.cut_short |= any(not self.solved or each.rank != "fallback" for each in self._lowerings[done:])
-                return
             if self.solved and lowering.rank == "fallback":
+                continue
+            if spent > (EFFORT if self.solved else 20 * EFFORT) and lowering.rank != "first":
+                self.cut_short = True
                 continue
             try:
                 network = lowering.network(self._graph)

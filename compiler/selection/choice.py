@@ -18,6 +18,7 @@ from lathe.compiler.selection.division import Division, divide
 from lathe.compiler.selection.finishing import finished
 from lathe.compiler.selection.latency import slowdown
 from lathe.compiler.selection.tuning import variants
+from lathe.compiler.selection.verification import verified
 from lathe.optimizer.assessment import assess
 from lathe.optimizer.atomic_patterns import pattern_named
 from lathe.optimizer.demand import Demand
@@ -72,7 +73,7 @@ def compile_graph(
         if division.found:
             chosen, sets = division.found.graph, division.found.sets
     program = finished(graph.name, (graph.inputs, graph.returns), chosen, sets, goal)
-    return program.model_copy(update={"assumptions": assumed_part(graph), "search": search})
+    return verified(graph, program.model_copy(update={"assumptions": assumed_part(graph), "search": search}))
 
 
 def _divided(candidates: Candidates, best: _Choice, goal: Goal, pattern: str | None, options: Options) -> Division:

@@ -50,12 +50,12 @@ _DIGITS = (
     Representation(base=8, capacity=16),
     Representation(base=16, capacity=32, whole=32),
     Representation(limb=4),
+    Representation("crt"),
     Representation(capacity=32, whole=32),
     Representation(base=8, capacity=32, whole=32),
     Representation(halves=True),
     Representation(base=2, capacity=8, whole=8),
     Representation(base=2, capacity=16, limb=8),
-    Representation("crt"),
     Representation("hybrid"),
 )
 
@@ -88,8 +88,10 @@ def lowerings(graph: Graph, pattern: str | None, options: Options) -> list[Lower
     narrow = NARROW if len(calls) <= MANY_CALLS else NARROW_AMONG_MANY
     if pattern in _FORCED or all(call.cut.table.size <= narrow for call in calls):
         return whole + _fallbacks(split)
-    if any(isinstance(call.operation, str) and call.cut.table.size > SLOW_TO_TABULATE for call in calls):
-        return split + _fallbacks(whole)
+    widest = max((call.cut.table.size for call in calls if isinstance(call.operation, str)), default=0)
+    if widest > SLOW_TO_TABULATE:
+        once = widest <= 4 * SLOW_TO_TABULATE
+        return split + whole[:once] + _fallbacks(whole[once:])
     paired = [each for pair in zip(whole, split, strict=False) for each in pair]
     return paired + whole[len(split) :] + split[len(whole) :]
 

@@ -38,7 +38,7 @@ def _rounded(network: Network) -> Iterator[Form]:
 
 
 def _load(form: Form, loads: list[float]) -> float:
-    return sum(min(weight**2, HOPELESS) * loads[wire] for wire, weight in form.terms)
+    return sum(min(weight**2, HOPELESS) * loads[wire] for wire, weight in form.terms) / form.divisor**2
 
 
 def _loads(network: Network) -> list[float]:
@@ -47,7 +47,7 @@ def _loads(network: Network) -> list[float]:
 
     def read(form: Form, step: float) -> None:
         for wire, weight in form.terms:
-            steps[wire] = min(steps[wire], min(abs(weight), HOPELESS) * step)
+            steps[wire] = min(steps[wire], min(abs(weight), HOPELESS) * step / form.divisor)
 
     for form in _rounded(network):
         read(form, 1 / min(form.span, HOPELESS))
@@ -109,7 +109,7 @@ class _Rewriting:
         return replace(self._old, wires=self._wires, tables=self._tables, outputs=outputs) if self._refreshes else None
 
     def _renumbered(self, form: Form) -> Form:
-        return Form(tuple((self._numbers[wire], w) for wire, w in form.terms), form.constant, form.low, form.high)
+        return replace(form, terms=tuple((self._numbers[wire], w) for wire, w in form.terms))
 
     def _split(self, form: Form, source: str) -> Form:
         if _load(form, self._loads) <= self._threshold:
@@ -119,7 +119,7 @@ class _Rewriting:
             factor = gcd(*(weight for _, weight in chunk))
             low, high = self._range([(wire, weight // factor) for wire, weight in chunk])
             # Its result is read at the step factor / span, and so brings the load span².
-            if low < high and _load(Form(tuple(chunk), 0, 0, 0), self._loads) >= LEAST_GAIN * form.span**2:
+            if low < high and _load(replace(form, terms=tuple(chunk)), self._loads) >= LEAST_GAIN * form.span**2:
                 partial = Form(
                     tuple(sorted((self._numbers[wire], w // factor) for wire, w in chunk)), -low, 0, high - low
                 )
@@ -128,7 +128,7 @@ class _Rewriting:
                 for wire, _ in chunk:
                     del kept[wire]
         terms += [(self._numbers[wire], weight) for wire, weight in kept.items()]
-        return Form(tuple(sorted(terms)), constant, form.low, form.high)
+        return replace(form, terms=tuple(sorted(terms)), constant=constant)
 
     def _chunks(self, form: Form) -> Iterator[list[Term]]:
         """Noisy terms of like weight, as many at a time as a refresh holds."""

@@ -26,6 +26,7 @@ from lathe.compiler.selection.extensions import extenders
 from lathe.compiler.selection.finishing import finished
 from lathe.compiler.selection.latency import slowdown
 from lathe.compiler.selection.lowerings import representations
+from lathe.compiler.selection.verification import verified
 from lathe.optimizer.demand import SOURCES, Demand, Work, noise
 from lathe.optimizer.errors import InputError, LatheError
 from lathe.optimizer.goal import Goal
@@ -70,13 +71,12 @@ def compile_reusable(
         quoting = graphs[0].model_copy(update={"lines": {k: v for graph in graphs for k, v in graph.lines.items()}})
         raise failure(quoting, unmet, goal, parameters) if unmet else refusal(quoting, families.refusal)
     family, extend, chosen = best
-    search = None if parameters else Search(lower_bound=0, cut_short=("candidates",) * families.cut_short)
-    return [
-        finished(graph.name, (graph.inputs, graph.returns), extended(built, extend), chosen, goal).model_copy(
-            update={"assumptions": assumed_part(graph), "search": search}
-        )
-        for graph, built in zip(graphs, family, strict=True)
-    ]
+    None if parameters else Search(lower_bound=0, cut_short=("candidates",) * families.cut_short)
+    programs = []
+    for graph, built in zip(graphs, family, strict=True):
+        program = finished(graph.name, (graph.inputs, graph.returns), extended(built, extend), chosen, goal)
+        programs.append(verified(graph, program.model_copy(update={"assumptions": assumed_part(graph)})))
+    return programs
 
 
 class _Families:

@@ -20,6 +20,7 @@ from lathe.compiler.report import report
 from lathe.compiler.representations import KINDS, Representation, low_bits_dropped, lower_in
 from lathe.compiler.selection.finishing import finished
 from lathe.compiler.selection.latency import slowdown
+from lathe.compiler.selection.refreshing import refreshed
 from lathe.optimizer.goal import Goal
 
 
@@ -209,3 +210,24 @@ def test_a_long_column_takes_a_lookup_for_each_three_terms():
     network, values = lower_in(total.graph, Representation()), np.random.default_rng(0).integers(0, 4, 3000)
     assert len(lookups(network)) < 3000 / 2
     assert scalars(run_network(network, {"x": values})) == (values.sum(),)
+
+
+@pytest.mark.parametrize("kind", KINDS[1:])
+def test_a_sum_of_products_leaves_its_residues_only_once(kind):
+    def network(length):
+        vector = lathe.Int(-128, 127, shape=length)
+        function = binary(vector, lambda x, y: np.maximum(x @ y - x[0], 0) >> 8)
+        return function, lower_in(function.graph, Representation(kind))
+
+    (_, one), (function, eight) = network(1), network(8)
+    assert len(lookups(eight)) < 5 * len(lookups(one))
+    for x, y in [*np.random.default_rng(0).integers(-128, 128, (10, 2, 8)), np.full((2, 8), -128)]:
+        assert scalars(run_network(eight, {"x": x, "y": y})) == (function(x, y),)
+
+
+def test_refreshes_keep_the_meaning_of_extracted_bits():
+    function = lathe.function(x=lathe.Int(0, 3, shape=40))(lambda x: (x * x % 4 * 2 + x // 3).sum() >> 4)
+    network = refreshed(low_bits_dropped(lower(function.graph, Strategy(4, 4096))), 64)
+    assert any(lookup.arguments[0].divisor > 1 for lookup in lookups(network))
+    for x in np.random.default_rng(0).integers(0, 4, (20, 40)):
+        assert scalars(run_network(network, {"x": x})) == (function(x),)
