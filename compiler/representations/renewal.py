@@ -28,13 +28,8 @@ def outputs_renewed(network: Network) -> Network:
                 return form
         if not form.terms:
             return form
-        wires.append(
-            Lookup(
-                (replace(form, constant=form.constant - form.low * form.divisor, low=0, high=form.span - 1),),
-                identity(form.span),
-                source,
-            )
-        )
+        argument = replace(form, constant=form.constant - form.low * form.divisor, low=0, high=form.span - 1)
+        wires.append(Lookup((argument,), identity(form.span), source))
         return Form(((len(wires) - 1, 1),), form.low, form.low, form.high)
 
     outputs = {
