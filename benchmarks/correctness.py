@@ -21,7 +21,6 @@ from trials import WORKLOADS, Trial
 
 import lathe
 from lathe.compiler.options import REPRESENTATIONS
-from lathe.optimizer.quantities import format_seconds
 
 GENERATOR = Path(__file__).resolve().parents[1] / "tests" / "support" / "wide.py"
 COUNTS = "Compiled", "Refused", "Simulated runs", "Encrypted runs", "Too slow to encrypt", "Wrong"
@@ -29,14 +28,14 @@ COUNTS = "Compiled", "Refused", "Simulated runs", "Encrypted runs", "Too slow to
 
 def pitfalls(file: Path, board: Scoreboard) -> None:
     names = runpy.run_path(str(file))
-    board.table("Pitfall", "Inputs", "Answer", "Patterns", "Encrypted", "Right")
+    board.table("Pitfall", "Inputs", "Answer", "Patterns", "Right")
     for name, values, answer in names["CASES"]:
         trial = Trial(lathe.compile(names[name]), names[name])
         trial.run(values)
         right = not trial.wrong and names[name](**values) == answer
         shown = ", ".join(f"{key} = {value}" for key, value in values.items())
         patterns = ", ".join(trial.program.report.patterns)
-        board.row(f"`{name}`", shown, answer, patterns, format_seconds(trial.seconds), "yes" if right else "NO")
+        board.row(f"`{name}`", shown, answer, patterns, "yes" if right else "NO")
         board.require(right, f"{name} is wrong")
 
 

@@ -23,8 +23,8 @@ from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.quantities import format_seconds
 
 P_FAIL = "2^-13.9"
-ADDITIONS = 100
-"""One addition takes less time than a call does, so this many are timed together."""
+OPERANDS = 12
+"""An addition takes less time than a call does, so a table of this many by this many sums is timed."""
 SMALL_BASIS = (7, 8, 9, 11, 13)
 
 
@@ -79,8 +79,8 @@ def lookup(row: Row) -> Trial:
 
 def additions(row: Row, product: lathe.Program) -> Trial:
     """Block by block and with no bootstrap, on ciphertexts as long as those of the row's multiplication."""
-    blocks = lathe.Int(0, max(row.blocks) - 1, shape=(ADDITIONS, len(row.blocks)))
-    function = lathe.function(x=blocks, y=blocks)(lambda x, y: x + y)
+    blocks = lathe.Int(0, max(row.blocks) - 1, shape=(OPERANDS, len(row.blocks)))
+    function = lathe.function(x=blocks, y=blocks)(lambda x, y: x[:, None] + y)
     chosen = ParameterSet(pattern="ks-pbs", precision=1, norm=1, parameters=product.report.parameters)
     program = lathe.compile(function, parameters=chosen, representation="single", p_fail_per_bootstrap=P_FAIL)
     return Trial(program, function)
@@ -103,7 +103,8 @@ def measure(row: Row, board: Scoreboard) -> list[Trial]:
         if trial.wrong:
             trial.repeat(0, at_least=5)
         board.require(2 * trial.wrong < len(trial.times), f"{name} is wrong in {row.representation}, {row.label}")
-        cells.append(f"{format_seconds(trial.seconds / (ADDITIONS if name == 'addition' else 1))} ({theirs})")
+        ours = f"{trial.seconds / OPERANDS**2 * 1e6:.0f} µs" if name == "addition" else format_seconds(trial.seconds)
+        cells.append(f"{ours} ({theirs})")
     board.row(row.table, f"`{row.representation}`", row.label, *cells)
     return [trial for trial in trials.values() if trial]
 

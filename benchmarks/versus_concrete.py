@@ -82,6 +82,7 @@ def compare(options: argparse.Namespace, programs: dict[str, Callable[..., Any]]
     board.table("Program", "Lathe's patterns", "Lathe", "Concrete's best", *titles)
     for name in options.names:
         trial = Trial(lathe.compile(programs[name], p_fail="2^-40"), programs[name])
+        trial.run()  # The first run also expands the keys.
         compiled, timed = take_turns(name, trial, options)
         report = trial.program.report
         ours = f"`{name}`", ", ".join(report.patterns), format_seconds(trial.seconds)
