@@ -22,6 +22,8 @@ def encrypt(
         values = {name: value for name, value in values.items() if name not in ready}
         declared = {name: each for name, each in declared.items() if name in values or not set(values) <= set(declared)}
     checked = check_inputs(declared, values)
+    if len(checked) == len(program.inputs):
+        program.check_assumptions(checked)
     held, encrypted = secrets_for(keys, program.keys), {}
     for name, port in ((name, port) for name, port in graph.inputs.items() if name in checked):
         key, secret = held[graph.input_secrets[name]], program.keys.secrets[graph.input_secrets[name]]

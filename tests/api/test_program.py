@@ -131,3 +131,10 @@ def test_a_result_is_not_taken_for_a_fresh_input():
     keys = program.keygen(allow_insecure=True)
     with pytest.raises(lathe.InputError, match="more noise than a program admits"):
         program.evaluate(keys.evaluation, program.evaluate(keys.evaluation, program.encrypt(keys, x=1)))
+
+
+def test_encrypt_refuses_inputs_that_break_an_assumption():
+    function = lathe.function(x=lathe.Int(0, 1, shape=9))(lambda x: lathe.assume(x.sum(), 0, 3) ** 2)
+    program = lathe.compile(function, security=80, p_fail="2^-20")
+    with pytest.raises(lathe.InputError, match="assum"):
+        program.encrypt(program.keygen(), x=[1] * 9)
