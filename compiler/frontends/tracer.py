@@ -140,7 +140,10 @@ class Tracer(NDArrayOperatorsMixin):
     def __array__(self, dtype: Any = None, copy: Any = None) -> Values:
         """An array of scalar tracers, which lets `np.array([a, b])` work."""
         if dtype is not None and np.dtype(dtype).kind != "O":
-            raise InputError(f"a traced value cannot become {np.dtype(dtype)}\nJoin traced values with np.stack.")
+            raise InputError(
+                f"a traced value cannot become {np.dtype(dtype)}\n"
+                "Join traced values with np.stack, and index constants with lathe.table(values)[x]."
+            )
         elements = self.flatten() if self.shape else [self]
         return np.fromiter(elements, dtype=object, count=self.size).reshape(self.shape)
 

@@ -19,7 +19,7 @@ from lathe.optimizer.errors import InputError, LatheError
 EFFORT = 12_000
 """Once there is a solution, no new candidate is built after this much work, counted in wires. It is not a time, so
 that the same source gives the same program on every machine."""
-ENTRIES_PER_WIRE = 512
+ENTRIES_PER_WIRE, TERMS_PER_WIRE = 512, 4
 LARGEST_TREE = 2**22
 LARGEST_UNFORCED_TREE = 2**10
 REFRESH_WIDTHS = (16, 64, 4)
@@ -101,13 +101,13 @@ class Candidates:
                     break
 
     def _affords(self, network: Network) -> bool:
-        affords = self._varied + len(network.wires) <= (1 if self.solved else 10) * VARIATION_EFFORT
+        affords = self._varied + _effort(network) <= (1 if self.solved else 10) * VARIATION_EFFORT
         self.cut_short |= not affords
         return affords
 
     def _variation(self, network: Network, plan: Plan) -> Iterator[FheGraph]:
         if self._affords(network):
-            self._varied += len(network.wires)
+            self._varied += _effort(network)
             yield from self._built(Recipe(network, plan))
 
     def _built(self, recipe: Recipe) -> Iterator[FheGraph]:
@@ -196,6 +196,12 @@ def _weight(graph: FheGraph) -> float:
         elif isinstance(op, ops.CircuitBootstrap | ops.Pack):
             total += 2 * batch.rows
     return total
+
+
+def _effort(network: Network) -> int:
+    """Of building a graph from it, in wires."""
+    forms = (form for wire in network.wires if isinstance(wire, Lookup) for form in wire.arguments)
+    return len(network.wires) + sum(len(form.terms) for form in forms) // TERMS_PER_WIRE
 
 
 def _lookups(network: Network) -> int:
