@@ -27,8 +27,8 @@ REFRESH_ROUNDS = 3
 FEW_REFRESHES = 1.25
 RESCUES = 2
 """How many networks are refreshed when no candidate has parameters."""
-VARIATION_EFFORT = 150_000
-"""The wires of all the variations on the best candidate."""
+VARIATION_EFFORT = 40_000
+"""The wires of all the variations on the best candidate, and again of all its rivals."""
 
 
 class Recipe(NamedTuple):
@@ -81,6 +81,9 @@ class Candidates:
         assert self.best is not None
         found = {id(each.network): each for each in (self._split, self._lightest) if each}
         found.pop(id(self.best.network), None)
+        if sum(_effort(each.network) for each in found.values()) > VARIATION_EFFORT:
+            self.cut_short = True
+            return []
         return [
             Recipe(network, replace(plan, small_inputs=self.best.plan.small_inputs)) for network, plan in found.values()
         ]
@@ -101,7 +104,7 @@ class Candidates:
                     break
 
     def _affords(self, network: Network) -> bool:
-        affords = self._varied + _effort(network) <= (1 if self.solved else 10) * VARIATION_EFFORT
+        affords = self._varied + _effort(network) <= (1 if self.solved else 20) * VARIATION_EFFORT
         self.cut_short |= not affords
         return affords
 

@@ -32,7 +32,7 @@ SET_PRICE = 0.05
 FOREIGN_SHARES = (0.04, 0.3)
 """The contracts: how much of its variance a rounding leaves to other parts."""
 FAILURE_SHARES = (7 / 8, 1 / 16)
-MOST_WIRES = 60_000
+MOST_WIRES = 40_000
 
 
 @dataclass(frozen=True)
