@@ -71,11 +71,13 @@ def compile_reusable(
         quoting = graphs[0].model_copy(update={"lines": {k: v for graph in graphs for k, v in graph.lines.items()}})
         raise failure(quoting, unmet, goal, parameters) if unmet else refusal(quoting, families.refusal)
     family, extend, chosen = best
-    None if parameters else Search(lower_bound=0, cut_short=("candidates",) * families.cut_short)
+    search = None if parameters else Search(lower_bound=0, cut_short=("candidates",) * families.cut_short)
     programs = []
     for graph, built in zip(graphs, family, strict=True):
         program = finished(graph.name, (graph.inputs, graph.returns), extended(built, extend), chosen, goal)
-        programs.append(verified(graph, program.model_copy(update={"assumptions": assumed_part(graph)})))
+        programs.append(
+            verified(graph, program.model_copy(update={"assumptions": assumed_part(graph), "search": search}))
+        )
     return programs
 
 
