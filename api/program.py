@@ -29,6 +29,7 @@ from lathe.compiler.program import CompiledProgram, load_program
 from lathe.optimization import goal_from
 from lathe.optimizer.errors import InputError, NoSolutionError
 from lathe.optimizer.lookup import ParameterSet
+from lathe.optimizer.parameters import Parameters
 from lathe.settings import GoalSettings
 
 if TYPE_CHECKING:
@@ -78,9 +79,11 @@ class Program:
         return evaluation.evaluate(self._compiled, keys, gathered(self._compiled, keys.id, inputs, named), threads)
 
     def decrypt(self, keys: Keys | SecretKeys, results: Ciphertexts) -> Any:
-        """What the source function returns: an integer, an array, or a tuple or dict of them."""
+        """What the source function returns: an integer, an array, or a tuple or dict of them. Given one of several
+        results, it returns just that value."""
         results = _expect(results, Ciphertexts, "decrypt takes what evaluate returns")
-        return present(self._compiled.returns, client.decrypt(self._compiled, _secret(keys), results))
+        values = client.decrypt(self._compiled, _secret(keys), results)
+        return present(self._compiled.returns if len(values) == len(self._compiled.graph.outputs) else "single", values)
 
     def simulate(self, /, **values: object) -> Any:
         """Runs the compiled operations without cryptography or noise, and checks the program's assumptions."""
@@ -92,7 +95,7 @@ def compile(
     source: Function | FileName | Sequence[Function | FileName],
     *,
     pattern: str | None = None,
-    parameters: ParameterSet | FileName | None = None,
+    parameters: ParameterSet | Parameters | Program | FileName | None = None,
     representation: str | None = None,
     digit_bits: int | None = None,
     threads: int = 1,
@@ -102,8 +105,8 @@ def compile(
     """The cheapest Program for `source` that meets the goal, whose settings are those of `lathe.optimize`.
 
     `source` is a decorated function, or the name of a Python file, a JSON graph or a compiled program. `pattern`
-    forces one atomic pattern, `parameters` one parameter set, and `representation` and `digit_bits` how wide integers
-    are held. The program is made to be fastest on `threads` threads.
+    forces one atomic pattern, `parameters` one parameter set or that of another program, and `representation` and
+    `digit_bits` how wide integers are held. The program is made to be fastest on `threads` threads.
 
     The results of a `reusable` program can be its inputs. A list of sources then gives a list of programs, which share
     their keys and take each other's results.
@@ -154,7 +157,7 @@ def read_source(source: object) -> Graph | CompiledProgram:
 def build(
     source: Graph | CompiledProgram,
     pattern: str | None,
-    parameters: ParameterSet | FileName | None,
+    parameters: ParameterSet | Parameters | Program | FileName | None,
     settings: GoalSettings,
     progress: Progress | None = None,
     options: Options = Options(),  # noqa: B008  (it is frozen)
@@ -165,7 +168,7 @@ def build(
 def build_together(
     sources: Sequence[Graph | CompiledProgram],
     pattern: str | None,
-    parameters: ParameterSet | FileName | None,
+    parameters: ParameterSet | Parameters | Program | FileName | None,
     settings: GoalSettings,
     progress: Progress | None = None,
     options: Options = Options(),  # noqa: B008  (it is frozen)
@@ -180,18 +183,39 @@ def build_together(
     if len(graphs) > 1 and not options.reusable:
         raise InputError("several functions are compiled together only with --reusable")
     from lathe.compiler.selection import compile_graph, compile_reusable
-    from lathe.parameter_files import load_parameter_set
 
     goal, given = goal_from(**settings), None
     if parameters is not None:
         if fixed := [name for name in ("max_key_size", "max_ciphertext_size", "bounds") if settings.get(name)]:
             raise InputError(f"the parameters are given, so {fixed[0]} has nothing to limit")
-        chosen = parameters if isinstance(parameters, ParameterSet) else load_parameter_set(fspath(parameters))
-        needs_its_keys = chosen.pattern in ("pbs-ks", "ks-free", "tree", "wop") and not options.reusable
-        pattern, given = pattern or (chosen.pattern if needs_its_keys else None), chosen.parameters
+        given, own = _given_parameters(parameters)
+        needs_its_keys = own in ("pbs-ks", "ks-free", "tree", "wop") and not options.reusable
+        pattern = pattern or (own if needs_its_keys else None)
     if options.reusable:
         return compile_reusable(graphs, goal, pattern, given, progress, options)
     return [compile_graph(graphs[0], goal, pattern, given, progress, options)]
+
+
+def _given_parameters(source: object) -> tuple[Parameters, str | None]:
+    """With the pattern that they are for, if they name one."""
+    from lathe.parameter_files import load_parameter_set
+
+    if isinstance(source, str | PathLike):
+        name = fspath(source)
+        # A pipe can be read only once, so it is never taken for a program.
+        stored = Path(name).is_file() and storage.is_stored(name)
+        source = Program(load_program(name)) if stored else load_parameter_set(name)
+    if isinstance(source, Program):
+        program = source._compiled
+        if len(program.parameter_sets) > 1:
+            raise InputError(
+                f"{program.name} has several parameter sets; to lend its own, compile it with --max-keys 1"
+            )
+        return program.parameters, None
+    if isinstance(source, Parameters):
+        return source, None
+    chosen = _expect(source, ParameterSet, "parameters takes a parameter set, a program or a file's name")
+    return chosen.parameters, chosen.pattern
 
 
 def _held_to(program: CompiledProgram, settings: GoalSettings, forced: list[str]) -> CompiledProgram:

@@ -79,7 +79,7 @@ def report(program: CompiledProgram) -> Report:
         counts[op.op] += batch.rows
     figures, search = assess_jointly(program.parameter_sets, program.joint_demand, program.goal), None
     if found := program.search:
-        gap = max(1 - found.lower_bound / figures.cost, 0) if figures.cost else 0
+        gap = round(max(1 - found.lower_bound / figures.cost, 0), 9) if figures.cost else 0
         search = SearchReport(cost_model=program.goal.cost_model, cost=figures.cost, gap=gap, **dict(found))
     return Report(
         name=program.name,

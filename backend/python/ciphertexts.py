@@ -1,5 +1,6 @@
 """What travels between the client and the evaluator: a program's inputs, or its results."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
@@ -68,9 +69,21 @@ class Ciphertexts:
     def __repr__(self) -> str:
         return f"<Ciphertexts of {', '.join(self._bundle.encrypted) or 'nothing'} under {self._bundle.key_id}>"
 
-    def __getitem__(self, name: str) -> "Ciphertexts":
-        """One of the encrypted values."""
+    def __contains__(self, name: object) -> bool:
+        return name in self._bundle.encrypted
+
+    def __iter__(self) -> Iterator["Ciphertexts"]:
+        """The results of a function that returns a tuple."""
+        held = list(self._bundle.encrypted)
+        if held != [f"out{place}" for place in range(len(held))]:
+            raise InputError(f"the ciphertexts hold {', '.join(held)}, and are not a tuple; take each by its name")
+        return map(self.__getitem__, held)
+
+    def __getitem__(self, name: str | int) -> "Ciphertexts":
+        """One of the encrypted values, by its name or by its place in a tuple."""
         held = self._bundle.encrypted
+        if isinstance(name, int):
+            name = f"out{name + len(held) if -len(held) <= name < 0 else name}"
         if name not in held:
             raise InputError(f"the ciphertexts hold {', '.join(held) or 'nothing'}, and no {name!r}")
         return Ciphertexts(Bundle(key_id=self._bundle.key_id, encrypted={name: held[name]}))

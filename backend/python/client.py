@@ -16,9 +16,11 @@ def encrypt(
     program: CompiledProgram, keys: SecretKeys, values: Mapping[str, object], threads: int | None = None
 ) -> Ciphertexts:
     """A reusable program's inputs may be encrypted apart, and any of them may be ciphertexts already."""
-    graph, declared, ready = program.graph, program.inputs, {}
+    graph, declared = program.graph, program.inputs
+    ready = {name: value for name, value in values.items() if isinstance(value, Ciphertexts)}
+    if ready and not graph.reuse:
+        raise InputError(f"input {min(ready)} is already encrypted; to feed results back, compile with --reusable")
     if graph.reuse:
-        ready = {name: value for name, value in values.items() if isinstance(value, Ciphertexts)}
         values = {name: value for name, value in values.items() if name not in ready}
         declared = {name: each for name, each in declared.items() if name in values or not set(values) <= set(declared)}
     checked = check_inputs(declared, values)
@@ -39,8 +41,11 @@ def encrypt(
 def decrypt(
     program: CompiledProgram, keys: SecretKeys, results: Ciphertexts, threads: int | None = None
 ) -> dict[str, Values]:
+    """`results` holds every output, or just one of them."""
     graph, values = program.graph, {}
     ports = {name: result.port for name, result in graph.outputs.items()}
+    if len(given := results._bundle.encrypted) == 1:
+        ports = {name: port for name, port in ports.items() if name in given} or ports
     bundle, held = opened(results, keys.id, ports, graph.output_secrets, "output"), secrets_for(keys, program.keys)
     for name, port in ports.items():
         rows, secret = bundle.encrypted[name].rows, graph.output_secrets[name]

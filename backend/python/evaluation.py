@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from lathe.backend.ciphertexts import Bundle, Ciphertext, Ciphertexts, opened
+from lathe.backend.feeding import refused_result
 from lathe.backend.kernels import NativeKernels
 from lathe.backend.keys import EvaluationKeys, Keys, Seeded, generate
 from lathe.backend.machine import require_memory
@@ -37,6 +38,7 @@ def prepared(
 ) -> Callable[[Progress | None], Ciphertexts]:
     """Checks that the three belong together, expands the keys, and returns what is left to do."""
     graph = program.graph
+    _check_feeding(program, inputs._bundle)
     bundle = opened(inputs, keys.id, graph.inputs, graph.input_secrets, "input")
     public = check_inputs(graph.public.inputs, {name: array.values for name, array in bundle.public.items()})
     kernels = NativeKernels(program, keys, admitted_inputs(program, bundle), threads)
@@ -56,6 +58,23 @@ def prepared(
     return finish
 
 
+def _check_feeding(program: CompiledProgram, bundle: Bundle) -> None:
+    """Says what to do about results that were fed back, before their names and layouts are compared."""
+    ports, results = program.graph.inputs, [name for name, each in bundle.encrypted.items() if each.seeded is None]
+    for name in results:
+        if program.graph.reuse is None or bundle.encrypted[name].reusable_noise is None:
+            raise refused_result(name)
+        own, port = bundle.encrypted[name].port, ports.get(name)
+        if port and not port.low <= own.low <= own.high <= port.high:
+            raise InputError(
+                f"the result given for input {name} has the range {own.low}..{own.high}, which is not within "
+                f"{port.low}..{port.high}; clip or wrap it in the function that makes it"
+            )
+    if program.graph.reuse and (missing := [name for name in ports if name not in bundle.encrypted]):
+        advice = "a result goes to the input of its own name, and any other is given by name"
+        raise InputError(f"no ciphertext for input {', '.join(missing)}; {advice}")
+
+
 def admitted_inputs(program: CompiledProgram, bundle: Bundle) -> dict[str, Seeded | Rows]:
     """The failure probability holds for fresh encryptions, and for the noise that a reusable program allows for."""
     reuse, found, seeds = program.graph.reuse, dict[str, Seeded | Rows](), dict[str, str]()
@@ -66,8 +85,7 @@ def admitted_inputs(program: CompiledProgram, bundle: Bundle) -> dict[str, Seede
             found[name] = each.seeded
             continue
         if reuse is None or each.reusable_noise is None:
-            advice = "encrypt it afresh, or compile both programs together with --reusable"
-            raise InputError(f"input {name} is a result, with more noise than a program admits; {advice}")
+            raise refused_result(name)
         if any(weight > reuse.noise.get(source, 0) for source, weight in each.reusable_noise.items()):
             raise InputError(f"input {name} has more noise than this program admits; compile both programs together")
         if each.rows is None or each.rows.shape[1] != program.keys.secrets[each.secret].dimension + 1:

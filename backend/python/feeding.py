@@ -36,3 +36,8 @@ def gathered(
         else:
             raise InputError(f"unknown input {name!r}: the inputs are {', '.join(program.inputs)}")
     return Ciphertexts(Bundle(key_id=key_id, encrypted=encrypted, public=public))
+
+
+def refused_result(name: str) -> InputError:
+    advice = "encrypt it afresh, or compile with --reusable, together with the function that made it"
+    return InputError(f"{name} is a result, with more noise than a program admits; {advice}")

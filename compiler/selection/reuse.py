@@ -58,26 +58,32 @@ def compile_reusable(
         raise InputError(f"a reusable program cannot force {pattern}, only {', '.join(filter(None, _PLANS))}")
     if options.representation not in (None, "radix"):
         raise InputError(f"a reusable program is in radix digits, so it cannot force {options.representation}")
+    for graph in graphs:
+        if not any(each.secret for each in graph.inputs.values()):
+            raise InputError(f"{graph.name} has no secret input, so it has nothing to reuse")
     families, best, least, unmet = _Families(graphs, _PLANS[pattern], options, progress), None, inf, list[Demand]()
     for family in families:
         extends, demands = _demands(family, goal, pattern, parameters)
         idle = max(slowdown(each, options.threads) for each in family) if goal.cost_model == "time" else 1.0
         ceiling = least / idle * (1 - 1e-9)
         if found := fitting(demands, goal, parameters, ceiling) if parameters else cheapest(demands, goal, ceiling):
-            best, least, families.solved = (family, extends[found.index], found.parameters), found.cost * idle, True
+            best, least, families.solved = (family, extends[found.index], found), found.cost * idle, True
         elif best is None:
             unmet += demands
     if best is None:
         quoting = graphs[0].model_copy(update={"lines": {k: v for graph in graphs for k, v in graph.lines.items()}})
         raise failure(quoting, unmet, goal, parameters) if unmet else refusal(quoting, families.refusal)
-    family, extend, chosen = best
-    search = None if parameters else Search(lower_bound=0, cut_short=("candidates",) * families.cut_short)
+    family, extend, solution = best
+    # The set is the cheapest for all of them together, which bounds none of several alone.
+    bound = solution.cost if len(graphs) == 1 else 0
+    search = None if parameters else Search(lower_bound=bound, cut_short=("candidates",) * families.cut_short)
     programs = []
     for graph, built in zip(graphs, family, strict=True):
-        program = finished(graph.name, (graph.inputs, graph.returns), extended(built, extend), chosen, goal)
-        programs.append(
-            verified(graph, program.model_copy(update={"assumptions": assumed_part(graph), "search": search}))
+        program = finished(
+            graph.name, (graph.inputs, graph.returns), extended(built, extend), solution.parameters, goal
         )
+        program = program.model_copy(update={"assumptions": assumed_part(graph), "search": search})
+        programs.append(verified(graph, program))
     return programs
 
 

@@ -112,7 +112,7 @@ def test_mismatches_are_errors_and_never_garbage():
         "wrong keys: the ciphertexts": lambda: program.decrypt(strange, results),
         "made for another program": lambda: other.encrypt(keys, x=[0] * 4, bias=0),
         "needs a small secret": lambda: other.evaluate(keys.evaluation, inputs),
-        "hold out, but the program's encrypted inputs are x": lambda: program.evaluate(keys.evaluation, results),
+        "out is a result, with more noise": lambda: program.evaluate(keys.evaluation, results),
         "hold x, but the program's encrypted outputs are out": lambda: program.decrypt(keys, inputs),
         "needs the secret keys, not EvaluationKeys": lambda: program.decrypt(keys.evaluation, results),
         "such as keys.evaluation, not Keys": lambda: program.evaluate(keys, inputs),

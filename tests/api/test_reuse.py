@@ -58,6 +58,46 @@ def test_one_ciphertext_may_be_several_inputs_only_of_a_reusable_program():
         once.evaluate(keys.evaluation, inputs, y=inputs["x"])
 
 
+def test_a_tuple_of_results_unpacks_and_each_decrypts_alone():
+    step = lathe.function(a=BYTE, b=BYTE)(lambda a, b: (b, (a + b) % 256))
+    program = lathe.compile(step, reusable=True, digit_bits=2, **QUICK)
+    keys = program.keygen()
+    a, b = program.evaluate(keys.evaluation, program.encrypt(keys, a=55, b=89))
+    pair = program.evaluate(keys.evaluation, a=a, b=b)
+    assert program.decrypt(keys, pair) == (144, 233)
+    assert [program.decrypt(keys, each) for each in (a, pair[0], pair[-1], pair["out1"])] == [89, 144, 233, 233]
+    assert "out1" in pair and "a" not in pair
+    with pytest.raises(lathe.InputError, match="not a tuple"):
+        list(program.encrypt(keys, a=1, b=2))
+
+
+def test_a_program_that_is_not_reusable_says_so_however_a_result_comes_back():
+    program = lathe.compile(lathe.function(x=lathe.Int(0, 3))(lambda x: x * x % 4), **QUICK)
+    keys = program.keygen()
+    result = program.evaluate(keys.evaluation, program.encrypt(keys, x=3))
+    for call in (
+        lambda: program.encrypt(keys, x=result),
+        lambda: program.evaluate(keys.evaluation, result),
+        lambda: program.evaluate(keys.evaluation, x=result),
+    ):
+        with pytest.raises(lathe.InputError, match="compile with --reusable"):
+            call()
+
+
+def test_a_later_function_takes_the_parameters_and_results_of_an_earlier_one(tmp_path):
+    options = {"reusable": True, "digit_bits": 2, **QUICK}
+    first = lathe.compile(lathe.function(x=BYTE)(lambda x: (x + 7) % 256), **options)
+    first.save(tmp_path / "first.lathe")
+    keys, later = first.keygen(), lathe.function(x=BYTE)(lambda x: (x + 3) % 256)
+    result = first.evaluate(keys.evaluation, first.encrypt(keys, x=250))
+    for given in (first, tmp_path / "first.lathe", first.report.parameters):
+        second = lathe.compile(later, parameters=given, **options)
+        assert second.decrypt(keys, second.evaluate(keys.evaluation, result)) == 4
+    assert (first.report.search.gap, second.report.search) == (0, None)
+    with pytest.raises(lathe.InputError, match="parameters takes a parameter set"):
+        lathe.compile(later, parameters={"lwe_dimension": 900})
+
+
 def test_functions_compiled_together_have_the_same_keys_whatever_each_needs():
     table = lathe.table(np.random.default_rng(0).permutation(2**12))
     wide = lathe.Int(0, 2**12 - 1)
@@ -87,17 +127,22 @@ def test_random_reusable_programs_simulate_to_their_plain_results():
 
 def test_what_does_not_fit_is_refused():
     grow = lathe.function(x=BYTE, p=lathe.Int(0, 9, secret=False))(lambda x, p: x * x % 256 + p)
+    public = lathe.function(p=lathe.Int(0, 255, secret=False))(lambda p: p + 1)
     program = lathe.compile(grow, reusable=True, **QUICK)
     keys = program.keygen()
     inputs = program.encrypt(keys, x=3)
     result = program.evaluate(keys.evaluation, inputs, p=1)
     refusals = {
-        "is not within 0..255": lambda: program.evaluate(keys.evaluation, program.encrypt(keys, x=result, p=0)),
+        "is not within 0..255; clip or wrap": lambda: program.evaluate(
+            keys.evaluation, program.encrypt(keys, x=result, p=0)
+        ),
         "no value for input p": lambda: program.evaluate(keys.evaluation, inputs),
         "x is secret, and takes ciphertexts": lambda: program.evaluate(keys.evaluation, x=3, p=0),
         "unknown input 'y'": lambda: program.encrypt(keys, y=3),
         "hold out, and no 'x'": lambda: result["x"],
         "wrong keys": lambda: program.evaluate(program.keygen().evaluation, x=inputs, p=0),
+        "no ciphertext for input x": lambda: program.evaluate(keys.evaluation, p=0),
+        "has no secret input": lambda: lathe.compile([grow, public], reusable=True),
         "only with --reusable": lambda: lathe.compile([grow, grow]),
         "cannot force crt": lambda: lathe.compile(grow, reusable=True, representation="crt"),
     }

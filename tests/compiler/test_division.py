@@ -139,6 +139,6 @@ def test_the_report_names_each_search_that_was_cut_short(monkeypatch):
     assert "optimal" not in json.dumps(report.model_dump(mode="json"))
 
 
-def test_a_reusable_program_has_one_set_and_claims_no_bound():
+def test_a_reusable_program_has_one_set_and_no_gap():
     report = lathe.compile(lathe.function(x=lathe.Int(0, 3))(lambda x: x * x % 4), reusable=True).report
-    assert (len(report.parameter_sets), report.search.lower_bound) == (1, 0)
+    assert (len(report.parameter_sets), report.search.gap) == (1, 0)
