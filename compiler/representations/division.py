@@ -103,9 +103,14 @@ def _divide_unsigned(r: Radix, dividend: Number, divisor: Number) -> tuple[Numbe
 
 
 def shift(r: Radix, operation: str, number: Number, count: Number) -> Number:
-    """A barrel shifter: one choice for each bit of the count."""
+    """A barrel shifter: one choice for each bit of the count. Those that shift everything out share one."""
     ranges = (number.low, number.high), (0, count.high)
     bounds, width = BOUNDS[operation](*ranges), max(~number.low, number.high).bit_length()
+    places = digit_count(width, r.base)
+    if operation == "rshift" and count.high >= 2 * r.base**places:
+        digits, upper = r.split(count, places)
+        kept = shift(r, operation, number, r.join(digits))
+        return r.select(r.is_zero(upper), kept, r.join([r.is_negative(number)]) * -1).within(*bounds)
     for place, bit in enumerate(r.bits(count)):
         if operation == "lshift":
             moved = r.clean(number) * 2**2**place

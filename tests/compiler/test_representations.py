@@ -71,6 +71,18 @@ def test_division_is_right_on_every_pair_with_zero_and_both_signs(choices):
         assert scalars(run_network(network, {"x": x, "y": y})) == (divmod(x, y) if y else (0, x))
 
 
+@pytest.mark.parametrize("base", [2, 4, 8])
+def test_a_shift_by_a_wide_count_takes_one_choice_for_all_of_its_high_digits(base):
+    def shifter(count):
+        function = lathe.function(x=lathe.Int(-(2**16), 2**16 - 1), y=count)(lambda x, y: x >> y)
+        return lower_in(function.graph, Representation(base=base))
+
+    network = shifter(unsigned(64))
+    for x, y in product((-(2**16), -12345, -1, 0, 2**16 - 1), (*range(19), 32, 63, 64, 2**40, 2**64 - 1)):
+        assert scalars(run_network(network, {"x": x, "y": y})) == (x >> y,)
+    assert len(lookups(network)) < 2 * len(lookups(shifter(unsigned(6))))
+
+
 def test_any_modulus_is_reduced_on_every_value():
     function = lathe.function(x=lathe.Int(-3000, 9000))(lambda x: (x % 1055, x // 1055))
     for base in (4, 32):
