@@ -211,6 +211,8 @@ def _given_parameters(source: object) -> tuple[Parameters, str | None]:
             raise InputError(
                 f"{program.name} has several parameter sets; to lend its own, compile it with --max-keys 1"
             )
+        if program.graph.parts[0].has_small and not program.graph.switches:
+            raise InputError(f"{program.name} has no key-switch key; to lend its set, compile it with --pattern ks-pbs")
         return program.parameters, None
     if isinstance(source, Parameters):
         return source, None

@@ -141,7 +141,8 @@ class Candidates:
                 continue
             size = len(network.wires) + sum(table.size for table in network.tables) // ENTRIES_PER_WIRE
             spent += size
-            if (print_ := _fingerprint(network)) in seen:
+            # As a fallback, the same network may have plans that it did not have before.
+            if (print_ := (_fingerprint(network), lowering.rank == "fallback")) in seen:
                 continue
             seen.add(print_)
             for number, plan in enumerate(self._plans(network, lowering)):

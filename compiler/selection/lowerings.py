@@ -81,9 +81,14 @@ def lowerings(graph: Graph, pattern: str | None, options: Options) -> list[Lower
         whole[1:1] = [Lowering(Strategy(256, 4096), extracts=True), Lowering(Strategy(16, 256), extracts=True)]
     if pattern == "tree":
         whole[-1] = replace(whole[-1], rank="fallback")  # The program may have no lookup that blocks could split.
-    split = _ranked([Lowering(strategy_for(each, False), each) for each in representations(options)])
+    found = representations(options)
+    if pattern == "tree":  # It takes a rotation for each value of all of its blocks but one, so they must be few.
+        found = list(dict.fromkeys(replace(each, limb=min(each.limb, 2)) for each in found))
+    split = _ranked([Lowering(strategy_for(each, False), each) for each in found])
+    if options.representation == "single":
+        return whole
     if options.representation or options.digit_bits:
-        return whole if options.representation == "single" else split
+        return split + _fallbacks(split[:1] if pattern == "tree" else [])
     calls = [atom for atom in unrolled(graph)[0].atoms if isinstance(atom, Call) and atom.secret]
     narrow = NARROW if len(calls) <= MANY_CALLS else NARROW_AMONG_MANY
     if pattern in _FORCED or all(call.cut.table.size <= narrow for call in calls):

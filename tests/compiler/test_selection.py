@@ -105,3 +105,20 @@ def test_a_program_that_the_compiler_got_wrong_is_not_returned(monkeypatch):
     monkeypatch.setattr("lathe.compiler.assembly.builder.word", lambda numerator, denominator: 0)
     with pytest.raises(lathe.LatheError, match=r"compiled .* wrongly"):
         lathe.compile(lathe.function(x=lathe.Int(0, 7), y=lathe.Int(0, 7))(lambda x, y: (x - y) ** 2 % 5))
+
+
+@pytest.mark.parametrize("representation", ["radix", "native-crt"])
+def test_a_tree_can_be_forced_beside_a_representation(representation):
+    product = lathe.function(x=lathe.Int(-40, 40), y=lathe.Int(0, 30))(lambda x, y: x * y)
+    program = lathe.compile(product, pattern="tree", representation=representation, max_keys=1, p_fail="2^-40")
+    assert program.simulate(x=-37, y=29) == -37 * 29
+    assert program.report.blind_rotations < 1000
+
+
+def test_a_program_with_no_key_switch_does_not_lend_its_parameters():
+    first = lathe.compile(lookup(3))
+    assert first.report.key_switches == 0
+    with pytest.raises(lathe.InputError, match="compile it with --pattern ks-pbs"):
+        lathe.compile(lookup(2), parameters=first)
+    first = lathe.compile(lookup(3), pattern="ks-pbs")
+    assert lathe.compile(lookup(2), parameters=first).report.parameters == first.report.parameters
