@@ -1,6 +1,6 @@
 """Times `lathe compile` on large programs of several shapes, each in a process of its own.
 
-    python benchmarks/compile_time.py                      # 100,000 lookups: about a minute
+    python benchmarks/compile_time.py                      # 100,000 lookups: several minutes
     python benchmarks/compile_time.py --lookups 100000 1000000 --shapes wide
 
 Exits with status 1 if any takes more than 30 s of CPU or 2 GB for each 100,000 lookups.
