@@ -10,6 +10,7 @@ from lathe.compiler.fhe import operations as ops
 from lathe.compiler.fhe.noise import columns, variances
 from lathe.compiler.fhe.secrets import kind_of
 from lathe.compiler.graph.assumptions import Assumption, list_assumptions
+from lathe.compiler.layout import Layout
 from lathe.compiler.program import CompiledProgram
 from lathe.optimizer.assessment import assess_jointly, failures_of
 from lathe.optimizer.noise_models.failure import NEVER
@@ -49,6 +50,9 @@ class Report(BaseModel):
     name: str
     assumptions: list[Assumption]
     """What the results rest on that is not proven."""
+    input_layouts: dict[str, Layout]
+    """The digits or residues of each secret input."""
+    output_layouts: dict[str, Layout]
     patterns: list[str]
     blind_rotations: int
     key_switches: int
@@ -84,6 +88,8 @@ def report(program: CompiledProgram) -> Report:
     return Report(
         name=program.name,
         assumptions=list_assumptions(program.assumptions) if program.assumptions else [],
+        input_layouts={name: port.layout for name, port in graph.inputs.items()},
+        output_layouts={name: result.port.layout for name, result in graph.outputs.items()},
         patterns=_patterns(program),
         blind_rotations=sum(each.blind_rotations for each in sets),
         key_switches=counts["key_switch"],

@@ -1,6 +1,7 @@
 """Prints a compiled program's report, and its outputs."""
 
 import json
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ from lathe.optimizer.quantities import format_bytes, format_cost, format_probabi
 
 if TYPE_CHECKING:
     from lathe.compiler.graph.arrays import Values
+    from lathe.compiler.layout import Layout
     from lathe.compiler.report import Report, SearchReport
 
 
@@ -27,6 +29,9 @@ def print_report(report: "Report") -> None:
         *(_search_rows(report.search) if report.search else []),
     ]
     print_table(f"Program {report.name}", rows)
+    ports = {"input": report.input_layouts, "output": report.output_layouts}
+    if split := [row for role, layouts in ports.items() for row in _layout_rows(role, layouts)]:
+        print_table("Held in several ciphertexts", split)
     if report.assumptions:
         print_table(
             "Assumed, and not proven", [(each.source, f"{each.low}..{each.high}") for each in report.assumptions]
@@ -36,6 +41,15 @@ def print_report(report: "Report") -> None:
         title = f"Parameter set {number}: {share}, fails at {format_probability(each.log2_p_fail)}"
         print_parameters(each.parameters, title if len(report.parameter_sets) > 1 else "Parameters")
     print_noise_shares(report.noise_shares, report.binding)
+
+
+def _layout_rows(role: str, layouts: Mapping[str, "Layout"]) -> list[tuple[str, str]]:
+    names: dict[str, list[str]] = defaultdict(list)
+    for name, layout in layouts.items():
+        if len(layout.radices) > 1:
+            digits = f"{len(layout.radices)} digits of up to {max(layout.radices)} values"
+            names[f"residues modulo {', '.join(map(str, layout.moduli))}" if layout.moduli else digits].append(name)
+    return [(f"{role} {first}{f' and {len(rest)} more' * bool(rest)}", held) for held, (first, *rest) in names.items()]
 
 
 def _search_rows(search: "SearchReport") -> list[tuple[str, str]]:

@@ -162,3 +162,14 @@ def test_digits_that_no_kernel_takes_are_bad_input():
 def test_help_imports_nothing_heavy():
     script = "import sys; from lathe.cli import main; main(['--help']); print({'numpy', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("set()\n")
+
+
+def test_the_report_says_how_wide_values_are_held(tmp_path):
+    source = tmp_path / "wide.py"
+    source.write_text(
+        "import lathe\nN = lathe.Int(0, 255)\nf = lathe.function(x=N, y=N)(lambda x, y: (x * y % 105, x < y))\n"
+    )
+    command = "compile", str(source), "--representation", "crt", "--digit-bits", "2", "--max-keys", "1"
+    assert lathe_command(*command, "--json").json["output_layouts"]["out0"]["moduli"] == [3, 5, 7]
+    text = " ".join(lathe_command(*command).out.split())
+    assert "input x and 1 more 4 digits of up to 4 values output out0 residues modulo 3, 5, 7" in text
