@@ -1,8 +1,12 @@
 """Gathers a program's inputs from earlier results, fresh ciphertexts and plain values."""
 
 from collections.abc import Mapping
+from math import prod
 
-from lathe.backend.ciphertexts import Bundle, Ciphertexts
+import numpy as np
+
+from lathe.backend.ciphertexts import Bundle, Ciphertext, Ciphertexts
+from lathe.compiler.fhe.port import Port
 from lathe.compiler.graph import Array
 from lathe.compiler.program import CompiledProgram
 from lathe.optimizer.errors import InputError
@@ -35,7 +39,25 @@ def gathered(
             raise InputError(f"input {name} is {kind} here")
         else:
             raise InputError(f"unknown input {name!r}: the inputs are {', '.join(program.inputs)}")
+    if program.graph.reuse:
+        encrypted = {name: _resized(ciphertext, ports[name]) for name, ciphertext in encrypted.items()}
     return Ciphertexts(Bundle(key_id=key_id, encrypted=encrypted, public=public))
+
+
+def _resized(ciphertext: Ciphertext, port: Port) -> Ciphertext:
+    """A result with as many digits as the port, if they differ only by leading zeros. Otherwise it is unchanged."""
+    own, rows = ciphertext.port, ciphertext.rows
+    have, want = own.layout, port.layout
+    if rows is None or have == want or have.moduli or want.moduli or len({*own.encodings, *port.encodings}) > 1:
+        return ciphertext
+    top = min(len(have.radices), len(want.radices)) - 1
+    room = prod(have.radices[:top]) * min(have.radices[top], want.radices[top])
+    if (have.offset, have.radices[:top]) != (want.offset, want.radices[:top]) or own.high - have.offset >= room:
+        return ciphertext
+    digits = np.zeros((prod(own.shape), len(want.radices), rows.shape[1]), np.uint64)
+    digits[:, : top + 1] = rows.reshape(len(digits), len(have.radices), -1)[:, : top + 1]
+    resized = own.model_copy(update={"layout": want, "encodings": port.encodings})
+    return ciphertext.model_copy(update={"port": resized, "rows": digits.reshape(-1, rows.shape[1])})
 
 
 def refused_result(name: str) -> InputError:

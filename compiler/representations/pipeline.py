@@ -21,9 +21,9 @@ MOST_LOOKUPS = 2**21
 
 
 @rare_collections()
-def lower_in(graph: Graph, choices: Representation, peers: Sequence[Int] | None = None) -> Network:
+def lower_in(graph: Graph, choices: Representation, peers: Sequence[tuple[str, Int]] | None = None) -> Network:
     """With `peers`, the network is for reuse: ports are in digits that depend only on their ranges, and an output
-    takes the digits of the narrowest of those declarations that holds it."""
+    takes the digits of one of those inputs that holds it: that of its own name, or else the narrowest."""
     source, values = unrolled(graph, keep_names=True)
     reusable = peers is not None
     needs = Needs(source.atoms, choices, values, reusable)
@@ -39,8 +39,8 @@ def lower_in(graph: Graph, choices: Representation, peers: Sequence[Int] | None 
             max((value.high for value in elements), default=0),
         )
         shape = graph.shapes[graph.outputs[name]]
-        holders = [peer for peer in peers or () if peer.shape == shape and peer.low <= low and high <= peer.high]
-        held = min(holders, key=lambda peer: peer.span, default=Int(low, high))
+        holders = [(own, it) for own, it in peers or () if it.shape == shape and it.low <= low and high <= it.high]
+        _, held = min(holders, key=lambda peer: (peer[0] != name, peer[1].span), default=(name, Int(low, high)))
         basis = needs.outputs[name]
         layout = residue_layout(low, basis) if basis else radix_layout(held.low, held.high, choices)
         ports[name] = Output(shape, low, high, layout, (), graph.source(graph.outputs[name]))

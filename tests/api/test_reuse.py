@@ -98,6 +98,19 @@ def test_a_later_function_takes_the_parameters_and_results_of_an_earlier_one(tmp
         lathe.compile(later, parameters={"lwe_dimension": 900})
 
 
+def test_a_narrow_result_fits_a_wider_input_and_the_one_of_its_name():
+    narrow, wide, signed = (lathe.Int(low, high, shape=2) for low, high in ((0, 20), (0, 1000), (-99, 99)))
+    halve = lathe.function(x=narrow)(lambda x: {"half": x >> 1, "s": x >> 2, "total": x >> 3})
+    add = lathe.function(total=wide, x=narrow, s=signed)(lambda total, x, s: total + x - s)
+    halving, adding = lathe.compile([halve, add], reusable=True, digit_bits=2, **QUICK)
+    keys = halving.keygen()
+    parts = halving.evaluate(keys.evaluation, halving.encrypt(keys, x=[20, 9]))
+    result = adding.evaluate(keys.evaluation, total=parts["half"], x=parts["total"], s=parts["s"])
+    assert adding.decrypt(keys, result).tolist() == [10 + 2 - 5, 4 + 1 - 2]
+    with pytest.raises(lathe.InputError, match="counted from 0, not digits"):
+        adding.evaluate(keys.evaluation, parts, x=parts["half"], s=parts["half"])
+
+
 def test_functions_compiled_together_have_the_same_keys_whatever_each_needs():
     table = lathe.table(np.random.default_rng(0).permutation(2**12))
     wide = lathe.Int(0, 2**12 - 1)
