@@ -4,13 +4,19 @@ from collections.abc import Callable
 from functools import partial
 from math import gcd
 
+import numpy as np
+
 from lathe.compiler.graph.arithmetic import check_count
 from lathe.compiler.graph.limits import MAX_BITS, MAX_TABLE_BITS, check_bits
 from lathe.compiler.lowering.affine import Affine, constant
+from lathe.compiler.lowering.atoms import Call
 from lathe.compiler.lowering.expressions import Expressions
 from lathe.compiler.lowering.intervals import BOUNDS
 
 ZERO = constant(0)
+WIDE_POWER = 2**64
+"""A power that spans more is never made only to be reduced."""
+LISTED_POWERS = 2**16
 
 
 def add(e: Expressions, a: Affine, b: Affine) -> Affine:
@@ -53,10 +59,34 @@ def remainder(e: Expressions, a: Affine, b: Affine) -> Affine:
     if b == ZERO:
         return a
     modulus = b.constant
+    if a.span > max(WIDE_POWER, modulus**2) and (call := _as_power(e, a)):
+        return _modular_power(e, call.operands[0], call.operands[1], modulus)
     for value in (a, rest := _take_multiples(e, a, modulus)[1]):
         if value.low // modulus == value.high // modulus:
             return value.shifted(-(value.low // modulus) * modulus)
     return e.call("mod", rest, b)
+
+
+def _as_power(e: Expressions, a: Affine) -> Call | None:
+    """The secret power that a value is, unless that is a square."""
+    index = a.terms[0][0]
+    if (a.terms, a.constant) != (((index, 1),), 0) or not isinstance(atom := e.atoms[index], Call):
+        return None
+    return atom if atom.secret and atom.operation == "pow" and atom.operands[1] != constant(2) else None
+
+
+def _modular_power(e: Expressions, a: Affine, b: Affine, modulus: int) -> Affine:
+    """a ** b % modulus, without the power itself: one table, or squares and products that are each reduced."""
+    if a.span * b.span <= LISTED_POWERS:
+        entries = [pow(x, y, modulus) for x in range(a.low, a.high + 1) for y in range(b.low, b.high + 1)]
+        index = e.atoms.combine([(b.span, a.shifted(-a.low)), (1, b.shifted(-b.low))])
+        return e.call(e.tables.intern(np.array(entries, dtype=object)), index)
+    result, square = constant(1), remainder(e, a, constant(modulus))
+    for place in range(b.high.bit_length()):
+        square = remainder(e, multiply(e, square, square), constant(modulus)) if place else square
+        bit = remainder(e, floor_divide(e, b, constant(1 << place)), constant(2))
+        result = remainder(e, multiply(e, result, where(e, bit, square, constant(1))), constant(modulus))
+    return result
 
 
 def _take_multiples(e: Expressions, a: Affine, divisor: int) -> tuple[Affine, Affine]:

@@ -83,6 +83,18 @@ def test_a_shift_by_a_wide_count_takes_one_choice_for_all_of_its_high_digits(bas
     assert len(lookups(network)) < 2 * len(lookups(shifter(unsigned(6))))
 
 
+@pytest.mark.parametrize(
+    ("bases", "exponents", "modulus"),
+    [((0, 255), (0, 255), 256), ((-50, 40), (3, 30), -35), ((-2000, 2000), (0, 40), 101), ((0, 2**20), (21, 21), 1055)],
+)
+def test_a_wide_power_is_not_made_only_to_be_reduced(bases, exponents, modulus):
+    function = lathe.function(x=lathe.Int(*bases), y=lathe.Int(*exponents))(lambda x, y: x**y % modulus)
+    network = lower_in(function.graph, Representation())
+    assert len(lookups(network)) < 1500
+    for x, y in product((*bases, 0, 3, 37), (*exponents, sum(exponents) // 2)):
+        assert scalars(run_network(network, {"x": x, "y": y})) == (pow(x, y, modulus),)
+
+
 def test_any_modulus_is_reduced_on_every_value():
     function = lathe.function(x=lathe.Int(-3000, 9000))(lambda x: (x % 1055, x // 1055))
     for base in (4, 32):
