@@ -48,7 +48,7 @@ def run(name: str, options: argparse.Namespace) -> Outcome:
     program = lathe.compile(function, profile=options.profile, threads=options.threads)
     compile_seconds = time.process_time() - start
     trial = Trial(program, function, options.threads)
-    trial.repeat(1, at_least=2)
+    trial.repeat(1, at_least=4)  # The first also expands the keys.
     peak_bytes = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return Outcome(program.report, compile_seconds, trial.seconds, peak_bytes, not trial.wrong)
 
