@@ -71,10 +71,13 @@ def compare(chosen: lathe.ParameterSet, samples: int) -> str:
 
 
 def failures(samples: int) -> str:
-    """A compiled program on parameters that fail once in 100. Its table is a permutation, so each failure shows."""
-    size, table = 250, lathe.table(np.random.default_rng(0).permutation(16))
+    """A compiled program on parameters that fail once in 100. Its table is a permutation, so each failure shows.
 
-    @lathe.function(x=lathe.Int(0, 15, shape=size))
+    Its 17 entries take 16 boxes. Boxes that do not divide N have edges out of place, which the model only bounds.
+    """
+    size, table = 250, lathe.table(np.random.default_rng(0).permutation(17))
+
+    @lathe.function(x=lathe.Int(0, 16, shape=size))
     def lookups(x: Any) -> Any:
         return table[x]
 

@@ -21,5 +21,7 @@ class Representation:
     """How many digits of each factor go into one table of partial products. More than one makes a lookup on blocks."""
     halves: bool = False
     """Whether a product of two digits is always read as two digits, whose tables can then share a rotation."""
+    by_cost: bool = False
+    """Whether each product, or sum of them, goes by residues only if that looks cheaper than digits."""
     prefix: bool = False
     """Whether carries go by a parallel prefix, with more lookups in fewer steps, or ripple."""

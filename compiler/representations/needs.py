@@ -11,6 +11,7 @@ from math import lcm, prod
 from lathe.compiler.lowering.affine import Affine
 from lathe.compiler.lowering.atoms import Atoms, Call, Element
 from lathe.compiler.representations.choices import Representation
+from lathe.compiler.representations.estimates import residues_are_cheaper
 from lathe.compiler.representations.number import digit_count
 from lathe.compiler.representations.residues import Basis, Ring, basis_for, basis_of
 
@@ -73,8 +74,8 @@ class Needs:
 
     def _want(self, value: Affine, forms: Iterable[Ring | None]) -> None:
         forms = dict.fromkeys(forms)
-        products = sum(self._is_wide_product(index) for index, _ in value.terms)
-        if EXACT in forms and products > 1 and (basis := basis_for(value.span, self._choices.kind)):
+        products = self._products(value)
+        if EXACT in forms and len(products) > 1 and (basis := self._basis_for(value.span, products, recombined=True)):
             self.sums[value] = basis
             forms = dict.fromkeys([*basis, *filter(None, forms)])
         for index, _ in value.terms:
@@ -82,10 +83,19 @@ class Needs:
                 self.forms[index] |= forms
                 self.readers[index] += 1
 
-    def _is_wide_product(self, index: int) -> bool:
-        """Of two secrets, so that residues would take fewer lookups than digits."""
-        call = self._atoms[index]
-        if self._choices.kind == "radix" or not isinstance(call, Call) or not is_product(call):
+    def _products(self, value: Affine) -> list[Call]:
+        calls = (atom for index, _ in value.terms if isinstance(atom := self._atoms[index], Call))
+        return list(filter(self._is_wide_product, calls))
+
+    def _basis_for(self, span: int, products: Sequence[Call], recombined: bool) -> Basis | None:
+        basis = basis_for(span, self._choices.kind)
+        if basis and self._choices.by_cost:
+            return basis if residues_are_cheaper(self._atoms, self._choices, products, basis, recombined) else None
+        return basis
+
+    def _is_wide_product(self, call: Call) -> bool:
+        """Of two secrets, where residues may take fewer lookups than digits."""
+        if self._choices.kind == "radix" or not is_product(call):
             return False
         secret = all(self._atoms.is_secret(x) and x.span > 2 for x in call.operands if x.terms)
         return secret and call.span > self._choices.whole
@@ -98,20 +108,20 @@ class Needs:
         wide = prod(operand.span for operand in dict.fromkeys(call.operands)) > self._choices.whole
         if wide and EXACT not in forms and closed:
             self.modular.add(index)
-        elif wide and (basis := self._basis(index, call)):
+        elif wide and (basis := self._basis(call)):
             self.modular.add(index)
             self.through[index], rings = basis, [*basis, *(rings if is_product(call) else ())]
             self.forms[index] = dict.fromkeys([*basis, EXACT, *forms])
         for operand in dict.fromkeys(call.operands):
             self._want(operand, rings if index in self.modular else [EXACT])
 
-    def _basis(self, index: int, call: Call) -> Basis | None:
+    def _basis(self, call: Call) -> Basis | None:
         kind, base = self._choices.kind, self._choices.base
         if (modulus := constant_modulus(call)) is not None:
             if kind != "radix" and (basis := basis_of(modulus, kind)):
                 return basis
             return (Ring(base, modulus),) if base ** digit_count(modulus, base) % modulus == 0 else None
-        return basis_for(call.span, kind) if self._is_wide_product(index) else None
+        return self._basis_for(call.span, [call], recombined=True) if self._is_wide_product(call) else None
 
     def _output_basis(self, values: Sequence[Affine]) -> Basis | None:
         """Residues, if the output is a sum of products and inputs, or is one remainder by a product of small moduli."""
@@ -123,7 +133,9 @@ class Needs:
         moduli = {constant_modulus(atom) if isinstance(atom, Call) else None for atom in atoms}
         if len(moduli) == 1 and (modulus := moduli.pop()) and modulus >= span and (basis := basis_of(modulus, kind)):
             return basis
-        return basis_for(span, kind) if any(not isinstance(atom, Call) or is_product(atom) for atom in atoms) else None
+        if all(isinstance(atom, Call) and not is_product(atom) for atom in atoms):
+            return None
+        return self._basis_for(span, max(map(self._products, values), key=len), recombined=False)
 
 
 def is_product(call: Call) -> bool:

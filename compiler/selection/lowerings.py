@@ -46,17 +46,19 @@ _FORCED = {
 _DIGITS = (
     Representation(),
     Representation(whole=256),
-    Representation("native-crt"),
+    Representation("native-crt", by_cost=True),
     Representation(base=8, capacity=16),
     Representation(base=16, capacity=32, whole=32),
     Representation(limb=4),
-    Representation("crt"),
+    Representation("crt", by_cost=True),
+    Representation("native-crt"),
     Representation(capacity=32, whole=32),
     Representation(base=8, capacity=32, whole=32),
     Representation(halves=True),
     Representation(base=2, capacity=8, whole=8),
     Representation(base=2, capacity=16, limb=8),
-    Representation("hybrid"),
+    Representation("hybrid", by_cost=True),
+    Representation("crt"),
 )
 
 

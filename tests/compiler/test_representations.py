@@ -255,3 +255,18 @@ def test_refreshes_keep_the_meaning_of_extracted_bits():
     assert any(lookup.arguments[0].divisor > 1 for lookup in lookups(network))
     for x in np.random.default_rng(0).integers(0, 4, (20, 40)):
         assert scalars(run_network(network, {"x": x})) == (function(x),)
+
+
+def test_each_part_of_a_program_takes_the_representation_that_suits_it():
+    @lathe.function(x=unsigned(32), y=unsigned(32), a=unsigned(6), b=unsigned(6))
+    def parts(x, y, a, b):
+        return x * y, a * b > 999
+
+    mixed, *pure = (
+        lower_in(parts.graph, choices)
+        for choices in (Representation("native-crt", by_cost=True), Representation("native-crt"), Representation())
+    )
+    assert (mixed.layouts["x"].kind, mixed.layouts["a"].kind) == ("crt", "radix")
+    assert len(lookups(mixed)) < min(len(lookups(network)) for network in pure)
+    values = {"x": 2**32 - 1, "y": 3**20, "a": 63, "b": 16}
+    assert scalars(run_network(mixed, values)) == parts(**values)

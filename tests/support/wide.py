@@ -100,4 +100,5 @@ def representation(seed, kind=None):
         limb=chance.choice([1, 1, 2]),
         halves=chance.random() < 0.3,
         prefix=chance.random() < 0.3,
+        by_cost=chance.random() < 0.3,
     )
