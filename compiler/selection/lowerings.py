@@ -99,6 +99,8 @@ def lowerings(graph: Graph, pattern: str | None, options: Options) -> list[Lower
     if widest > SLOW_TO_TABULATE:
         once = widest <= 4 * SLOW_TO_TABULATE
         return split + whole[:once] + _fallbacks(whole[once:])
+    if any(call.cut.table.size > SLOW_TO_TABULATE for call in calls):  # A table, which digits would only fill again.
+        return whole + _fallbacks(split)
     paired = [each for pair in zip(whole, split, strict=False) for each in pair]
     return paired + whole[len(split) :] + split[len(whole) :]
 
