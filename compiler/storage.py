@@ -117,6 +117,13 @@ def save(path: str | Path, kind: Kind, record: Record) -> None:
     write_atomically(path, parts, 0o600 if kind == "secret keys" else 0o666)
 
 
+def fingerprint(record: Record) -> str:
+    """The same for equal records, in any process."""
+    arrays = list[NDArray[Any]]()
+    header = json.dumps([record.model_dump(context=arrays), [array.shape for array in arrays]])
+    return _digest([header.encode(), *map(_raw, arrays)]).hex()
+
+
 def refuse_overwriting_keys(path: Path) -> None:
     """Keys cannot be made again. A file whose header is damaged is beyond use, whatever it held."""
     try:

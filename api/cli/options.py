@@ -22,6 +22,9 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON value, and no
 Threads = Annotated[
     int | None, typer.Option("--threads", min=1, max=1024, metavar="N", help="Threads to use.  [default: all cores]")
 ]
+Scheduler = Annotated[
+    str | None, _text("--scheduler", "ADDRESS", "Spread the evaluation over the workers of this Dask scheduler.")
+]
 OneThread = Annotated[int | None, typer.Option("--threads", min=1, hidden=True)]
 """For a command that runs on one thread, and so is within any limit."""
 Pattern = Annotated[

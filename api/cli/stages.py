@@ -146,10 +146,10 @@ def evaluate(
     named = read_inputs(assignments, None, map(_feed, feeds or ()))
     with progress("Loading keys"):
         loaded_keys = load_evaluation_keys(_in_folder(keys, EVALUATION_FILE))
-        run = evaluation.prepared(program, loaded_keys, gathered(program, loaded_keys.id, inputs, named), threads)
+        run = evaluation.prepared(program, loaded_keys, [gathered(program, loaded_keys.id, inputs, named)], threads)
     loaded = perf_counter()
     with progress("Evaluating") as advance:
-        run(advance).save(output)
+        run(advance)[0].save(output)
     _report_written(output, as_json, {"load": loaded - start, "evaluate": perf_counter() - loaded})
 
 

@@ -1,16 +1,13 @@
 """Runs a program on ciphertexts. Nothing here sees a secret."""
 
-from collections.abc import Callable
-
-import numpy as np
+from collections.abc import Callable, Sequence
 
 from lathe.backend.ciphertexts import Bundle, Ciphertext, Ciphertexts, opened
 from lathe.backend.feeding import refused_result
-from lathe.backend.kernels import NativeKernels
 from lathe.backend.keys import EvaluationKeys, Keys, Seeded, generate
 from lathe.backend.machine import require_memory
-from lathe.compiler.fhe.interpreter import Progress, Rows, last_reads, run
-from lathe.compiler.fhe.secrets import named
+from lathe.backend.runs import Case, threaded_runner, working_bytes
+from lathe.compiler.fhe.interpreter import Progress, Rows, public_values
 from lathe.compiler.graph import check_inputs
 from lathe.compiler.program import CompiledProgram
 from lathe.optimizer.errors import InputError
@@ -29,33 +26,48 @@ def evaluate(
     inputs: Ciphertexts,
     threads: int | None = None,
     progress: Progress | None = None,
+    scheduler: str | None = None,
 ) -> Ciphertexts:
-    return prepared(program, keys, inputs, threads)(progress)
+    return prepared(program, keys, [inputs], threads, scheduler)(progress)[0]
 
 
 def prepared(
-    program: CompiledProgram, keys: EvaluationKeys, inputs: Ciphertexts, threads: int | None
-) -> Callable[[Progress | None], Ciphertexts]:
-    """Checks that the three belong together, expands the keys, and returns what is left to do."""
-    graph = program.graph
-    _check_feeding(program, inputs._bundle)
-    bundle = opened(inputs, keys.id, graph.inputs, graph.input_secrets, "input")
-    public = check_inputs(graph.public.inputs, {name: array.values for name, array in bundle.public.items()})
-    kernels = NativeKernels(program, keys, admitted_inputs(program, bundle), threads)
-    require_memory("this program's ciphertexts", working_bytes(program))
+    program: CompiledProgram,
+    keys: EvaluationKeys,
+    inputs: Sequence[Ciphertexts],
+    threads: int | None,
+    scheduler: str | None = None,
+) -> Callable[[Progress | None], list[Ciphertexts]]:
+    """Checks that the three belong together, expands the keys, and returns what is left to do: a run for each of
+    `inputs`. With the address of a Dask `scheduler`, its workers expand the keys and do the runs."""
+    graph, cases = program.graph, [_case(program, keys, each) for each in inputs]
+    if scheduler is None:
+        runner = threaded_runner(program, keys, cases, threads)
+    else:
+        from lathe.backend.cluster import cluster_runner
+
+        runner = cluster_runner(program, keys, cases, scheduler)
 
     def result(name: str, rows: Rows) -> Ciphertext:
         port, log2_std = graph.outputs[name].port, program.output_log2_std[name]
         secret, reusable = graph.output_secrets[name], graph.reuse.noise if graph.reuse else None
         return Ciphertext(port=port, secret=secret, log2_std=log2_std, reusable_noise=reusable, rows=rows)
 
-    def finish(progress: Progress | None) -> Ciphertexts:
-        outputs = run(graph, kernels, public, progress)
-        return Ciphertexts(
-            Bundle(key_id=keys.id, encrypted={name: result(name, rows) for name, rows in outputs.items()})
-        )
+    def finish(progress: Progress | None) -> list[Ciphertexts]:
+        return [
+            Ciphertexts(Bundle(key_id=keys.id, encrypted={name: result(name, rows) for name, rows in outputs.items()}))
+            for outputs in runner(progress)
+        ]
 
     return finish
+
+
+def _case(program: CompiledProgram, keys: EvaluationKeys, inputs: Ciphertexts) -> Case:
+    graph = program.graph
+    _check_feeding(program, inputs._bundle)
+    bundle = opened(inputs, keys.id, graph.inputs, graph.input_secrets, "input")
+    public = check_inputs(graph.public.inputs, {name: array.values for name, array in bundle.public.items()})
+    return Case(admitted_inputs(program, bundle), public_values(graph, public))
 
 
 def _check_feeding(program: CompiledProgram, bundle: Bundle) -> None:
@@ -92,16 +104,3 @@ def admitted_inputs(program: CompiledProgram, bundle: Bundle) -> dict[str, Seede
             raise InputError(f"the ciphertext of {name} is not the result of an evaluation under these keys")
         found[name] = each.rows
     return found
-
-
-def working_bytes(program: CompiledProgram) -> int:
-    """The most that the ciphertexts alive at one time take."""
-    words = {name: secret.dimension + 1 for name, secret in program.keys.secrets.items()}
-    words["plain"] = max(words.values())  # A linear map gives them masks of zeros.
-    for part, p in enumerate(program.parameter_sets):
-        glwe = words[named("glwe", part)] = (p.glwe_dimension + 1) * p.polynomial_size
-        # A GGSW ciphertext exists twice while it is transformed.
-        words[named("ggsw", part)] = 2 * glwe * (p.glwe_dimension + 1) * p.cbs_level
-    sizes = np.array([8.0 * words[kind] * rows for kind, rows in program.graph.batches])
-    freed = np.bincount(np.array(last_reads(program.graph), dtype=np.intp) + 1, sizes, len(sizes) + 2)
-    return int(np.cumsum(sizes - freed[: len(sizes)]).max(initial=0))

@@ -173,6 +173,12 @@ def secrets_for(keys: SecretKeys, needed: KeySpecification) -> Mapping[Secret, _
     return keys._keys
 
 
+def stored_for(keys: EvaluationKeys, needed: KeySpecification) -> _StoredEvaluation:
+    """The seeded form, which is what travels."""
+    keys._require(needed)
+    return keys._stored
+
+
 def expanded_for(
     keys: EvaluationKeys, needed: KeySpecification, threads: int | None
 ) -> dict[tuple[KeyKind, Secret, Secret], _native.Key]:

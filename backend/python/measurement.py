@@ -43,12 +43,12 @@ def time_evaluation(program: CompiledProgram, keys: Keys, threads: int | None) -
     """
     values = random_inputs(program, np.random.default_rng(0))
     evaluate, seconds = (
-        prepared(program, keys.evaluation, encrypt(program, keys.secret, values), threads),
+        prepared(program, keys.evaluation, [encrypt(program, keys.secret, values)], threads),
         list[float](),
     )
     while len(seconds) <= LEAST_RUNS or sum(seconds[1:]) < LEAST_SECONDS:
         start = perf_counter()
-        results = evaluate(None)
+        (results,) = evaluate(None)
         seconds.append(perf_counter() - start)
     try:
         found = decrypt(program, keys.secret, results)

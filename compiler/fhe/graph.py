@@ -89,6 +89,11 @@ class FheGraph(Record):
         return {name: self.batches[result.value].kind for name, result in self.outputs.items()}
 
     @cached_property
+    def results(self) -> frozenset[int]:
+        """The positions of the values that are outputs."""
+        return frozenset(result.value for result in self.outputs.values())
+
+    @cached_property
     def switches(self) -> list[tuple[Secret, Secret]]:
         """The origin and the target of each key-switch key."""
         return sorted({(op.origin, op.target) for op in self.operations if isinstance(op, ops.KeySwitch)})

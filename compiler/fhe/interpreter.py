@@ -1,8 +1,7 @@
 """Runs a graph on any kernels: the backend's, or the simulator's."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import accumulate
 from typing import Any, Protocol
 
 import numpy as np
@@ -45,55 +44,70 @@ class Kernels(Protocol):
 def run(
     graph: FheGraph, kernels: Kernels, public_inputs: Mapping[str, object], progress: Progress | None = None
 ) -> dict[str, Rows]:
-    """The ciphertexts of each output. A value is dropped as soon as nothing is left to read it."""
+    """The ciphertexts of each output."""
+    public = public_values(graph, public_inputs)
+    values = run_some(graph, kernels, public, dict(enumerate(graph.operations)), {}, graph.results, progress)
+    return {name: values[result.value] for name, result in graph.outputs.items()}
+
+
+def public_values(graph: FheGraph, public_inputs: Mapping[str, object]) -> list[int]:
     public = [item for array in evaluate(graph.public, public_inputs).values() for item in array.flat]
     for index, (low, high) in graph.public_ranges.items():
         if not low <= public[index] <= high:
             raise InputError(f"a public value is {public[index]}, and the program was compiled for {low}..{high}")
-    state, deaths = _State(graph, kernels, public), last_reads(graph)
-    weights = (
-        list(accumulate(_weight(graph, position) for position in range(len(graph.operations)))) if progress else []
-    )
+    return public
+
+
+def run_some(
+    graph: FheGraph,
+    kernels: Kernels,
+    public: Sequence[int],
+    operations: Mapping[int, ops.Operation],
+    given: Mapping[int, Any],
+    wanted: Collection[int],
+    progress: Progress | None = None,
+) -> dict[int, Any]:
+    """Runs operations, by position, on the values `given`. A value is dropped as soon as nothing is left to read it."""
+    state, deaths = _State(graph, kernels, public), last_reads(operations)
+    state.values.update(given)
+    done, total = 0, sum(weight(graph, position) for position in operations) if progress else 0
     with ThreadPoolExecutor(kernels.threads) as pool:
-        for wave in _waves(graph, kernels.threads):
-            operations = [graph.operations[position] for position in wave]
+        for wave in _waves(operations, kernels.threads):
+            steps = [operations[position] for position in wave]
             # Alone, a kernel runs on this thread, where it sees Ctrl-C.
-            state.values.update(zip(wave, (pool.map if len(wave) > 1 else map)(state.step, operations), strict=True))
-            for source in {source for operation in operations for source in ops.reads(operation)}:
-                if deaths[source] <= wave[-1]:
+            state.values.update(zip(wave, (pool.map if len(wave) > 1 else map)(state.step, steps), strict=True))
+            for source in {source for operation in steps for source in ops.reads(operation)}:
+                if deaths[source] <= wave[-1] and source not in wanted:
                     del state.values[source]
             if progress:
-                progress(weights[wave[-1]], weights[-1])
-    return {name: state.values[result.value] for name, result in graph.outputs.items()}
+                done += sum(weight(graph, position) for position in wave)
+                progress(done, total)
+    return {position: state.values[position] for position in wanted}
 
 
-def last_reads(graph: FheGraph) -> list[int]:
-    """For each value, the last operation that reads it. Outputs are read after them all."""
-    last = list(range(len(graph.operations)))
-    for position, operation in enumerate(graph.operations):
-        for source in ops.reads(operation):
-            last[source] = position
-    for result in graph.outputs.values():
-        last[result.value] = len(last)
-    return last
+def last_reads(operations: Mapping[int, ops.Operation]) -> dict[int, int]:
+    """For each value that these operations read, the last that does."""
+    return {source: position for position, operation in operations.items() for source in ops.reads(operation)}
 
 
-def _weight(graph: FheGraph, position: int) -> int:
-    slow = isinstance(graph.operations[position], ops.Rotation | ops.CircuitBootstrap | ops.VerticalPacking)
-    return graph.batches[position].rows * (100 if slow else 1)
+def is_slow(op: ops.Operation) -> bool:
+    return isinstance(op, ops.Keyed) and not isinstance(op, ops.Pack)
 
 
-def _waves(graph: FheGraph, threads: int) -> Iterator[list[int]]:
+def weight(graph: FheGraph, position: int) -> int:
+    """An operation's share of a progress bar."""
+    return graph.batches[position].rows * (100 if is_slow(graph.operations[position]) else 1)
+
+
+def _waves(operations: Mapping[int, ops.Operation], threads: int) -> Iterator[list[int]]:
     """Runs of operations that may go at once."""
 
     def is_small(op: ops.Operation) -> bool:
         return threads > 1 and isinstance(op, ops.Rotation) and len(op.rows) < SMALL_BATCH * threads
 
     wave: list[int] = []
-    for position, operation in enumerate(graph.operations):
-        if wave and not (
-            is_small(operation) and is_small(graph.operations[wave[0]]) and max(ops.reads(operation)) < wave[0]
-        ):
+    for position, operation in operations.items():
+        if wave and not (is_small(operation) and is_small(operations[wave[0]]) and max(ops.reads(operation)) < wave[0]):
             yield wave
             wave = []
         wave.append(position)

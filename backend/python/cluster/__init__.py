@@ -1,0 +1,5 @@
+"""Runs of a program on a Dask cluster."""
+
+from lathe.backend.cluster.coordinator import cluster_runner
+
+__all__ = ["cluster_runner"]

@@ -1,0 +1,154 @@
+"""Hands runs to a Dask cluster. It sends each worker what it lacks, submits the tasks and gathers the results.
+
+Dask makes a lost result again from the tasks behind it. Keys stay out of its graph, where it could drop them.
+"""
+
+import logging
+import pickle
+import secrets
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from importlib.metadata import version
+from time import monotonic, sleep
+from typing import Any
+
+import distributed
+from dask import task_spec
+
+from lathe.backend.cluster import worker
+from lathe.backend.cluster.division import Task, divide, is_local
+from lathe.backend.keys import EvaluationKeys, stored_for
+from lathe.backend.runs import Case, Runner
+from lathe.compiler.fhe.graph import FheGraph
+from lathe.compiler.fhe.interpreter import Progress, Rows, weight
+from lathe.compiler.program import CompiledProgram
+from lathe.compiler.storage import Record, fingerprint
+from lathe.optimizer.errors import InputError, LatheError
+
+CONNECT_SECONDS = 10
+WORKERLESS_SECONDS = 60
+POLL_SECONDS = 0.5
+
+
+def cluster_runner(program: CompiledProgram, keys: EvaluationKeys, cases: Sequence[Case], address: str) -> Runner:
+    return partial(_run, program, stored_for(keys, program.keys), cases, address)
+
+
+def _run(
+    program: CompiledProgram, keys: Record, cases: Sequence[Case], address: str, progress: Progress | None
+) -> list[dict[str, Rows]]:
+    graph, order = program.graph, worker.Order(secrets.token_hex(8), fingerprint(program), fingerprint(keys))
+    with _connected(address) as client:
+        crew = _Crew(client, order, program, keys)
+        try:
+            threads = sum(status.threads for status in crew.supplied())
+            # Many runs keep every thread busy without being divided.
+            tasks = divide(graph, 1 if len(cases) >= 4 * threads else threads)
+            final = [place for place, task in enumerate(tasks) if graph.results & {*task.gives}]
+            names = [[_name(order, number, place) for place in final] for number in range(len(cases))]
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                futures = client.get(_dask_graph(graph, tasks, order, cases), names, sync=False)
+            total = len(cases) * sum(weight(graph, at) for at in {at for task in tasks for at in task.positions})
+            while not _finished([future for run in futures for future in run]):
+                done = sum(status.done for status in crew.supplied())
+                if progress:
+                    progress(min(done, total), total)
+            results = client.gather(futures)
+        finally:
+            with suppress(OSError):
+                client.run(worker.end, order, on_error="ignore")
+    return [{name: worker.joined(result.value, run) for name, result in graph.outputs.items()} for run in results]
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    try:
+        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+    try:
+        with client, client.as_current():
+            yield client
+    except distributed.KilledWorker:
+        raise LatheError("one task was running on several workers when they died; they may lack memory") from None
+    except (OSError, distributed.CancelledError) as error:
+        raise LatheError(f"lost the Dask cluster at {address}: {error}") from None
+
+
+class _Crew:
+    """The workers, as they come and go."""
+
+    def __init__(self, client: Any, order: worker.Order, program: CompiledProgram, keys: Record) -> None:
+        self._client, self._order, self._items = client, order, {order.program: program, order.keys: keys}
+        self._instruction_sets: set[str] = set()
+
+    def supplied(self) -> list[worker.Status]:
+        """Sends each what it lacks. Waits a while if there is none."""
+        deadline = monotonic() + WORKERLESS_SECONDS
+        while not (statuses := self._statuses()):
+            if monotonic() > deadline:
+                raise LatheError(f"the Dask scheduler has had no worker for {WORKERLESS_SECONDS} s")
+            sleep(POLL_SECONDS)
+        for name, record in self._items.items():
+            if lacking := [address for address, status in statuses.items() if name in status.lacking]:
+                fields = {field: getattr(record, field) for field in type(record).model_fields}  # And no cached ones.
+                packed = pickle.dumps(record.model_construct(**fields))
+                self._client.run(worker.keep, name, packed, workers=lacking, on_error="ignore")
+        return list(statuses.values())
+
+    def _statuses(self) -> dict[str, worker.Status]:
+        statuses = {}
+        for address, answer in self._client.run(worker.renew, self._order, on_error="return").items():
+            if isinstance(answer, OSError):  # It has just died.
+                continue
+            if isinstance(answer, Exception):
+                raise InputError(f"the worker at {address} cannot run Lathe: {answer}")
+            if answer.version != version("lathe-fhe"):
+                raise InputError(f"the worker at {address} has Lathe {answer.version}, not {version('lathe-fhe')}")
+            statuses[address] = answer
+            self._instruction_sets.add(answer.instruction_set)
+        # The noise analysis takes a value to be the same each time that it is made, and a lost one is made again.
+        if len(self._instruction_sets) > 1:
+            raise InputError(
+                f"the workers have different instruction sets ({', '.join(sorted(self._instruction_sets))}); "
+                "start them with one LATHE_INSTRUCTION_SET, or compile with --reproducible"
+            )
+        return statuses
+
+
+def _name(order: worker.Order, number: int, place: int | str) -> tuple[str, int, int | str]:
+    return f"lathe-{order.id}", number, place
+
+
+def _dask_graph(graph: FheGraph, tasks: list[Task], order: worker.Order, cases: Sequence[Case]) -> dict[Any, Any]:
+    makers = defaultdict[int, list[int]](list)
+    for place, task in enumerate(tasks):
+        for position in task.gives:
+            makers[position].append(place)
+    needs = [
+        sorted({place for at in task.reads(graph) if not is_local(graph.operations[at]) for place in makers[at]})
+        for task in tasks
+    ]
+    nodes: list[Any] = []
+    for number, case in enumerate(cases):
+        nodes.append(inputs := task_spec.DataNode(_name(order, number, "inputs"), pickle.dumps(case)))
+        for place, task in enumerate(tasks):
+            earlier = [task_spec.TaskRef(_name(order, number, need)) for need in needs[place]]
+            arguments = order, number, task_spec.TaskRef(inputs.key), task, *earlier
+            nodes.append(task_spec.Task(_name(order, number, place), worker.work, *arguments))
+    return {node.key: node for node in nodes}
+
+
+def _finished(futures: list[Any]) -> bool:
+    """Waits a moment for them, and raises what any of them raised."""
+    with suppress(TimeoutError):
+        distributed.wait(futures, POLL_SECONDS)  # type: ignore[no-untyped-call]
+    for future in futures:
+        if future.status in ("error", "cancelled"):
+            future.result()
+    return all(future.status == "finished" for future in futures)

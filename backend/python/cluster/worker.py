@@ -1,0 +1,150 @@
+"""What runs in a Dask worker: it keeps programs and keys, which the coordinator sends, and does tasks on them."""
+
+import pickle
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib.metadata import version
+from threading import Condition, Lock
+from time import monotonic
+from typing import Any, NamedTuple
+
+import numpy as np
+from distributed import get_worker
+
+from lathe.backend.cluster.division import Task, is_local
+from lathe.backend.kernels import NativeKernels
+from lathe.backend.keys import EvaluationKeys
+from lathe.backend.machine import instruction_set
+from lathe.backend.runs import Case
+from lathe.compiler.fhe.interpreter import Rows, run_some
+from lathe.compiler.program import CompiledProgram
+from lathe.optimizer.errors import LatheError
+
+LEASE_SECONDS = 300
+"""A run whose coordinator has been silent for this long is over."""
+IDLE_ITEMS = 4
+"""The programs and key sets that stay for a later run."""
+
+
+class Order(NamedTuple):
+    """Names a call for some runs, and by their fingerprints, its program and keys."""
+
+    id: str
+    program: str
+    keys: str
+
+
+class Status(NamedTuple):
+    version: str
+    instruction_set: str
+    threads: int
+    lacking: list[str]
+    done: int
+    """The weight of the operations that it has done for the order."""
+
+
+class _Item:
+    """It is unpacked by the first task that needs it, so that the worker's event loop never waits."""
+
+    def __init__(self, packed: bytes) -> None:
+        self._packed, self._lock, self.used = packed, Lock(), monotonic()
+
+    @cached_property
+    def _unpacked(self) -> Any:
+        packed, self._packed = self._packed, b""
+        record = pickle.loads(packed)
+        return record if isinstance(record, CompiledProgram) else EvaluationKeys(record)
+
+    def content(self) -> Any:
+        with self._lock:
+            return self._unpacked
+
+
+@dataclass
+class _Lease:
+    renewed: float = 0.0
+    done: Counter[Hashable] = field(default_factory=Counter)
+    inputs: dict[tuple[int, int], Any] = field(default_factory=dict)
+    """Expanded inputs, by run and position."""
+
+
+_items: dict[str, _Item] = {}
+_leases: dict[Order, _Lease] = {}
+_changed = Condition()
+
+
+def renew(order: Order, dask_worker: Any) -> Status:
+    with _changed:
+        lease = _leases.setdefault(order, _Lease())
+        lease.renewed = monotonic()
+        _forget_the_idle()
+        _changed.notify_all()
+        lacking = [name for name in (order.program, order.keys) if name not in _items]
+        return Status(version("lathe-fhe"), instruction_set(), dask_worker.state.nthreads, lacking, lease.done.total())
+
+
+def keep(name: str, packed: bytes) -> None:
+    with _changed:
+        _items.setdefault(name, _Item(packed))
+        _changed.notify_all()
+
+
+def end(order: Order) -> None:
+    with _changed:
+        _leases.pop(order, None)
+        _forget_the_idle()
+
+
+def _forget_the_idle() -> None:
+    for order in [order for order, lease in _leases.items() if monotonic() - lease.renewed > LEASE_SECONDS]:
+        del _leases[order]
+    needed = {name for order in _leases for name in (order.program, order.keys)}
+    for name in sorted(_items.keys() - needed, key=lambda name: -_items[name].used)[IDLE_ITEMS:]:
+        del _items[name]
+
+
+def work(order: Order, number: int, packed: bytes, task: Task, *earlier: Mapping[int, Rows]) -> dict[int, Rows]:
+    """One task of the run with that number, whose inputs are `packed`."""
+    program, keys, lease = _awaited(order)
+    case: Case = pickle.loads(packed)
+    graph, kernels = program.graph, NativeKernels(program, keys, case.encrypted, get_worker().state.nthreads)
+
+    def local(position: int) -> Any:
+        """The tasks of a wide run all read its inputs."""
+        with _changed:
+            value = lease.inputs.get((number, position))
+        if value is None:
+            operations = {position: graph.operations[position]}
+            value = run_some(graph, kernels, case.public, operations, {}, [position])[position]
+            with _changed:
+                lease.inputs = {key: kept for key, kept in lease.inputs.items() if key[0] == number}
+                lease.inputs[number, position] = value
+        return value
+
+    def note(done: int, total: int) -> None:
+        op = graph.operations[task.positions[0]]
+        share = 1 if task.rows is None else (task.rows[1] - task.rows[0]) / len(getattr(op, "rows", ()))
+        with _changed:
+            if order not in _leases:
+                raise LatheError("the run was stopped")
+            lease.done[number, task.positions[0], task.rows] = round(done * share)
+
+    given = {at: local(at) if is_local(graph.operations[at]) else joined(at, earlier) for at in task.reads(graph)}
+    return run_some(graph, kernels, case.public, task.operations(graph), given, task.gives, note)
+
+
+def joined(position: int, results: Sequence[Mapping[int, Rows]]) -> Rows:
+    """A value, from the results of the tasks that made its shares. The copy also aligns what came over the network."""
+    return np.concatenate([result[position] for result in results if position in result])
+
+
+def _awaited(order: Order) -> tuple[CompiledProgram, EvaluationKeys, _Lease]:
+    """A worker that joins during a run may be given a task before the coordinator has noticed it."""
+    with _changed:
+        if not _changed.wait_for(lambda: order in _leases and {*order[1:]} <= _items.keys(), LEASE_SECONDS):
+            raise LatheError(f"a worker waited {LEASE_SECONDS} s for the program and its keys")
+        program, keys, lease = _items[order.program], _items[order.keys], _leases[order]
+        program.used = keys.used = monotonic()
+    return program.content(), keys.content(), lease

@@ -1,0 +1,84 @@
+"""Runs of a program on this machine's threads."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from functools import partial
+from threading import Event
+from typing import NamedTuple
+
+import numpy as np
+
+from lathe.backend.kernels import NativeKernels
+from lathe.backend.keys import EvaluationKeys, Seeded
+from lathe.backend.machine import require_memory, thread_count
+from lathe.compiler.fhe.interpreter import Progress, Rows, last_reads, run_some
+from lathe.compiler.fhe.secrets import named
+from lathe.compiler.program import CompiledProgram
+
+Runner = Callable[[Progress | None], list[dict[str, Rows]]]
+"""Does some runs, and gives the outputs of each."""
+
+REPORT_SECONDS = 0.1
+
+
+class Case(NamedTuple):
+    """The inputs of one run, which the program has admitted."""
+
+    encrypted: Mapping[str, Seeded | Rows]
+    public: Sequence[int]
+
+
+def threaded_runner(
+    program: CompiledProgram, keys: EvaluationKeys, cases: Sequence[Case], threads: int | None
+) -> Runner:
+    graph, at_once = program.graph, min(len(cases), thread_count(threads))
+    kernels = [NativeKernels(program, keys, case.encrypted, threads) for case in cases]
+    require_memory("this program's ciphertexts", at_once * working_bytes(program))
+    operations = dict(enumerate(graph.operations))
+
+    def run(number: int, progress: Progress | None) -> dict[str, Rows]:
+        values = run_some(graph, kernels[number], cases[number].public, operations, {}, graph.results, progress)
+        return {name: values[result.value] for name, result in graph.outputs.items()}
+
+    if len(cases) == 1:
+        return lambda progress: [run(0, progress)]
+    return partial(_side_by_side, run, len(cases), max(at_once, 1))
+
+
+def _side_by_side(
+    run: Callable[[int, Progress], dict[str, Rows]], count: int, at_once: int, progress: Progress | None
+) -> list[dict[str, Rows]]:
+    """The runs share one pool of kernel threads, so that narrow ones fill it together."""
+    shares, stopped = [0.0] * count, Event()
+
+    def note(number: int, done: int, total: int) -> None:
+        if stopped.is_set():
+            raise CancelledError
+        shares[number] = done / max(total, 1)
+
+    with ThreadPoolExecutor(at_once) as pool:
+        futures = [pool.submit(run, number, partial(note, number)) for number in range(count)]
+        try:
+            for future in futures:
+                while wait([future], REPORT_SECONDS).not_done:
+                    if progress:
+                        progress(round(100 * sum(shares)), 100 * count)
+            return [future.result() for future in futures]
+        finally:
+            stopped.set()
+            pool.shutdown(cancel_futures=True)
+
+
+def working_bytes(program: CompiledProgram) -> int:
+    """The most that the ciphertexts alive at one time take."""
+    words = {name: secret.dimension + 1 for name, secret in program.keys.secrets.items()}
+    words["plain"] = max(words.values())  # A linear map gives them masks of zeros.
+    for part, p in enumerate(program.parameter_sets):
+        glwe = words[named("glwe", part)] = (p.glwe_dimension + 1) * p.polynomial_size
+        # A GGSW ciphertext exists twice while it is transformed.
+        words[named("ggsw", part)] = 2 * glwe * (p.glwe_dimension + 1) * p.cbs_level
+    sizes = np.array([8.0 * words[kind] * rows for kind, rows in program.graph.batches])
+    deaths = last_reads(dict(enumerate(program.graph.operations))) | dict.fromkeys(program.graph.results, len(sizes))
+    ends = np.array([deaths.get(position, position) + 1 for position in range(len(sizes))], dtype=np.intp)
+    freed = np.bincount(ends, sizes, len(sizes) + 2)
+    return int(np.cumsum(sizes - freed[: len(sizes)]).max(initial=0))

@@ -1,0 +1,153 @@
+"""Runs on a real Dask scheduler and worker processes, held to the bits of runs on threads."""
+
+import os
+import signal
+import socket
+
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from support.clusters import Cluster
+from support.programs import plans, programs, quick, strategies
+from support.toys import toy_program
+
+import lathe
+from lathe.backend import _native
+from lathe.backend.client import decrypt, encrypt
+from lathe.backend.cluster import coordinator, division
+from lathe.backend.cluster.division import divide, is_local
+from lathe.backend.evaluation import evaluate, keys_for, prepared
+from lathe.compiler.assembly import Plan, UnfitError
+from lathe.compiler.network import Strategy
+from lathe.compiler.storage import fingerprint
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("cluster"), workers=2) as started:
+        yield started
+
+
+@lathe.function(x=lathe.Int(0, 7, shape=70), y=lathe.Int(0, 7, shape=70), p=lathe.Int(0, 3, secret=False))
+def mixed(x, y, p):
+    total = (x * y % 7).sum() % 5
+    for _ in range(3):
+        total = (total * total + p) % 5
+    return total, (x * x + total) % 3, x * x % 5, y
+
+
+def values(shift=0):
+    return {"x": (np.arange(70) + shift) % 8, "y": np.arange(70) * 3 % 8, "p": 2}
+
+
+def bits(results):
+    return [ciphertext.rows.tobytes() for ciphertext in results._bundle.encrypted.values()]
+
+
+def ready(plan=Plan(), source=mixed, **changes):  # noqa: B008  (it is frozen)
+    program = toy_program(source.graph, Strategy(8, 8, 8, 8), plan, **changes)
+    return program, keys_for(program, None)
+
+
+@quick(60)
+@given(programs(), strategies(), plans(), st.sampled_from([1, 2, 64]))
+def test_tasks_do_every_row_once_and_after_what_they_read(source, strategy, plan, threads):
+    try:
+        graph = toy_program(source.graph, strategy, plan).graph
+    except (UnfitError, lathe.InputError):
+        assume(False)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(division, "LEAST_SHARE", 1)
+        tasks = divide(graph, threads)
+    given_rows = {at: len(op.rows) if hasattr(op, "choices") else 1 for at, op in enumerate(graph.operations)}
+    done, given = dict.fromkeys(given_rows, 0), set()
+    for task in tasks:
+        for source in task.reads(graph):
+            assert is_local(graph.operations[source]) or (source in given and done[source] == given_rows[source])
+        for at, op in task.operations(graph).items():
+            done[at] += len(op.rows) if hasattr(op, "choices") else 1
+        given.update(task.gives)
+    assert all(done[at] == rows for at, rows in given_rows.items() if not is_local(graph.operations[at]))
+    assert graph.results <= given
+    assert not any(graph.batches[at].kind.startswith("ggsw") for at in given)
+
+
+def test_a_narrow_stretch_is_one_task():
+    @lathe.function(x=lathe.Int(0, 3, shape=2))
+    def chain(x):
+        for _ in range(40):
+            x = (x * x + np.roll(x, 1)) % 4
+        return x
+
+    assert len(divide(toy_program(chain.graph, Strategy(4, 16)).graph, 64)) == 1
+
+
+@pytest.mark.parametrize("plan", [Plan(), Plan(blocks="tree", sharing="multi-value")])
+def test_workers_give_the_bits_that_threads_give(cluster, plan):
+    program, keys = ready(plan, size=256)
+    assert len(divide(program.graph, 2)) > 4
+    inputs = encrypt(program, keys.secret, values())
+    spread = evaluate(program, keys.evaluation, inputs, scheduler=cluster.address)
+    assert bits(spread) == bits(evaluate(program, keys.evaluation, inputs))
+
+
+@pytest.mark.parametrize("spread", [False, True])
+def test_many_inputs_come_back_in_order(cluster, spread):
+    square = lathe.function(x=lathe.Int(0, 7))(lambda x: x * x % 7)
+    program, keys = ready(source=square)
+    cases = [encrypt(program, keys.secret, {"x": x % 8}) for x in range(11)]
+    results = prepared(program, keys.evaluation, cases, 2, cluster.address if spread else None)(None)
+    assert [int(decrypt(program, keys.secret, each)["out"]) for each in results] == [square(x % 8) for x in range(11)]
+
+
+def test_keys_travel_once_to_each_worker(cluster, monkeypatch, tmp_path):
+    program, keys = ready(Plan(blocks="tree"), size=256)
+    inputs, sent, run = encrypt(program, keys.secret, values()), [], coordinator.distributed.Client.run
+
+    def recording(client, function, *arguments, **options):
+        if function is coordinator.worker.keep:
+            sent.extend((arguments[0], address) for address in options["workers"])
+        return run(client, function, *arguments, **options)
+
+    monkeypatch.setattr(coordinator.distributed.Client, "run", recording)
+    keys.save(tmp_path)
+    for same in (keys, lathe.load(tmp_path)):
+        evaluate(program, same.evaluation, inputs, scheduler=cluster.address)
+    assert len(sent) == len(set(sent))
+    assert [name for name, _ in sent].count(fingerprint(keys.evaluation._stored)) == 2
+
+
+def test_a_killed_worker_and_a_new_one_leave_the_result_as_it_was(cluster, monkeypatch):
+    monkeypatch.setattr(coordinator, "POLL_SECONDS", 0.02)
+    program, keys = ready(Plan(blocks="tree"), size=256, lwe_dimension=60)
+    inputs, killed = encrypt(program, keys.secret, values()), []
+
+    def replace_both_once_under_way(done, total):
+        if done and not killed:
+            killed.extend(cluster.workers)
+            for process in killed:
+                os.kill(process.pid, signal.SIGKILL)
+            cluster.add_worker()
+
+    results = evaluate(program, keys.evaluation, inputs, None, replace_both_once_under_way, cluster.address)
+    assert killed
+    assert bits(results) == bits(evaluate(program, keys.evaluation, inputs))
+
+
+@pytest.mark.skipif(len(_native.instruction_sets()) < 2, reason="this processor has one instruction set")
+def test_workers_of_two_instruction_sets_are_refused(cluster):
+    cluster.add_worker(LATHE_INSTRUCTION_SET="portable")
+    program, keys = ready()
+    with pytest.raises(lathe.InputError, match=r"different instruction sets .*--reproducible"):
+        evaluate(program, keys.evaluation, encrypt(program, keys.secret, values()), scheduler=cluster.address)
+
+
+def test_a_scheduler_that_is_not_there_is_named(monkeypatch):
+    monkeypatch.setattr(coordinator, "CONNECT_SECONDS", 0.2)
+    program, keys = ready()
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
+        with pytest.raises(lathe.InputError, match=f"cannot reach a Dask scheduler at {address}"):
+            evaluate(program, keys.evaluation, encrypt(program, keys.secret, values()), scheduler=address)
