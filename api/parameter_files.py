@@ -1,12 +1,11 @@
 """The one reader of parameter sets: Lathe's JSON, a tfhe-rs set as Rust source or JSON, or a published set by name."""
 
-import json
 import sys
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
 
+from lathe.compiler.strict_json import decoded, parse_json
 from lathe.datasets.published import PublishedSet, published_sets
 from lathe.optimizer.claims import Claim
 from lathe.optimizer.errors import InputError
@@ -72,15 +71,12 @@ def _published(name: str) -> Claim:
 def _parse(content: bytes, constant: str | None) -> Claim:
     if len(content) > LARGEST_FILE:
         raise InputError("it is too large to be a parameter set")
-    text = content.decode(json.detect_encoding(content), errors="replace")
+    text = decoded(content)
     if not text.strip():
         raise InputError("it is empty")
     if constant is not None or not (text.lstrip().startswith(("{", "[")) or '"lwe_dimension"' in text):
         return _from_tfhe_rs(read_constant(text, constant))
-    try:
-        record = json.loads(text, object_pairs_hook=_unique_fields)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"it is not valid JSON: {error}") from None
+    record = parse_json(text)
     if not isinstance(record, dict):
         raise InputError("it holds a list, not one parameter set")
     if record.get("format") == "lathe-graph":
@@ -92,15 +88,6 @@ def _parse(content: bytes, constant: str | None) -> Claim:
 
 def _from_tfhe_rs(shortint: Shortint) -> Claim:
     return Claim(shortint.parameter_set(), shortint.notes, shortint.message_modulus.bit_length() - 1)
-
-
-def _unique_fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    record: dict[str, Any] = {}
-    for name, value in pairs:
-        if name in record:
-            raise InputError(f"{name} is given twice")
-        record[name] = value
-    return record
 
 
 def _check_consistency(chosen: ParameterSet) -> None:

@@ -1,9 +1,9 @@
 """Reads the profiles that `lathe calibrate` writes."""
 
-import json
 from os import PathLike, fspath
 from pathlib import Path
 
+from lathe.compiler.strict_json import parse_json
 from lathe.datasets.profiles import Profile
 from lathe.optimizer.errors import InputError
 from lathe.problems import as_input_error
@@ -16,11 +16,11 @@ def load_profile(path: str | PathLike[str]) -> Profile:
         raise InputError(f"profile is the name of a file that `lathe calibrate` wrote, not {path!r}")
     try:
         with Path(path).open("rb") as file:
-            fields = json.loads(file.read(LARGEST_FILE))
+            fields = parse_json(file.read(LARGEST_FILE))
     except OSError as error:
         raise InputError(f"cannot read the profile {fspath(path)}: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"the profile {fspath(path)} is not valid JSON: {error}") from None
+    except InputError as error:
+        raise InputError(f"the profile {fspath(path)}: {error}") from None
     if not isinstance(fields, dict) or fields.get("format") != "lathe-profile":
         raise InputError(f"{fspath(path)} is not a profile; `lathe calibrate -o FILE` writes one")
     with as_input_error(f"the profile {fspath(path)}"):

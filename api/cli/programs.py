@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lathe.cli import stages
-from lathe.cli.inputs import Input, Inputs, read_inputs
+from lathe.cli.inputs import Input, Inputs, read_one_case
 from lathe.cli.options import Json, Pattern, Threads, with_goal
 from lathe.cli.output import Report, print_json, print_table, progress, warn
 from lathe.cli.reports import plain, print_outputs, print_report
@@ -65,13 +65,11 @@ def run(
 ) -> None:
     """Compile a program, make keys, encrypt, evaluate and decrypt."""
     from lathe.compiler.fhe import simulator
-    from lathe.compiler.graph import check_inputs
     from lathe.compiler.options import Options
     from lathe.program import Program, build, read_source
 
-    given, clock = read_inputs(assignments, file), _Clock()
-    read = read_source(source)
-    values = check_inputs(read.inputs, given)
+    read, clock = read_source(source), _Clock()
+    values = read_one_case(read.inputs, assignments, file)
     with clock.stage("compile", "Compiling") as advance:
         options = Options(representation, digit_bits, threads or 1, reusable)
         program = build(read, pattern, parameters, settings, advance, options)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lathe.cli.inputs import Input, Inputs, read_inputs
+from lathe.cli.inputs import Input, Inputs, read_assignments, read_one_case
 from lathe.cli.options import Json, Threads
 from lathe.cli.output import print_json, progress
 from lathe.cli.reports import plain, print_outputs
@@ -41,7 +41,7 @@ def check_destination(output: Path, *sources: str | Path) -> None:
         raise InputError(f"cannot write {output}: {output.parent} is not a folder that can be written to")
     refuse_overwriting_keys(output)
     for source in (Path(name) for each in sources for name in (each, str(each).rpartition(":")[0]) if name):
-        if output.exists() and source.exists() and output.samefile(source):
+        if output.exists() and os.path.exists(source) and output.samefile(source):  # noqa: PTH110  (any length)
             raise InputError(f"cannot write {output}: this command reads it")
 
 
@@ -112,8 +112,9 @@ def encrypt(
     from lathe.backend import client
     from lathe.backend.keys import SECRET_FILE, load_secret_keys
 
-    check_destination(output, file, inputs or "")
-    program, values, start = _open(file), read_inputs(assignments, inputs), perf_counter()
+    check_destination(output, file, inputs or "", *(text.partition("=")[2] for text in assignments or ()))
+    program = _open(file)
+    values, start = read_one_case(program.inputs, assignments, inputs), perf_counter()
     client.encrypt(program, load_secret_keys(_in_folder(keys, SECRET_FILE)), values, threads).save(output)
     _report_written(output, as_json, {"encrypt": perf_counter() - start})
 
@@ -143,7 +144,7 @@ def evaluate(
 
     check_destination(output, file, ciphertexts or "")
     program, inputs, start = _open(file), load_ciphertexts(ciphertexts) if ciphertexts else None, perf_counter()
-    named = read_inputs(assignments, None, map(_feed, feeds or ()))
+    named = read_assignments(program.inputs, assignments, map(_feed, feeds or ()))
     with progress("Loading keys"):
         loaded_keys = load_evaluation_keys(_in_folder(keys, EVALUATION_FILE))
         run = evaluation.prepared(program, loaded_keys, [gathered(program, loaded_keys.id, inputs, named)], threads)

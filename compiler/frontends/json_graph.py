@@ -1,14 +1,13 @@
 """Reads and writes the plain graph as JSON."""
 
 import json
-from collections import Counter
 from typing import Any
 
 from pydantic import ValidationError
 
 from lathe.compiler.collector import rare_collections
 from lathe.compiler.graph import Graph
-from lathe.compiler.graph.limits import check_bits
+from lathe.compiler.strict_json import parse_json
 from lathe.optimizer.errors import InputError
 
 _SECTIONS = {"inputs": "input", "tables": "table", "nodes": "node", "outputs": "output"}
@@ -38,30 +37,13 @@ def dump_graph(graph: Graph) -> str:
 @rare_collections()
 def parse_graph(text: str | bytes) -> Graph:
     """Reads a JSON graph. Bytes may begin with a byte-order mark."""
-    try:
-        data = json.loads(text, object_pairs_hook=_without_repeats, parse_int=_integer)
-    except (json.JSONDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"not valid JSON: {error}") from None
-    except RecursionError:
-        raise InputError("the JSON is nested too deeply") from None
+    data = parse_json(text, integers=True)
     if not isinstance(data, dict) or data.get("format") != "lathe-graph" or "version" not in data:
         raise InputError('not a graph: it must be an object with "format": "lathe-graph" and a "version"')
     try:
         return Graph.model_validate(data)
     except ValidationError as error:
         raise InputError(_first_problem(error)) from None
-
-
-def _integer(digits: str) -> int:
-    check_bits(3 * len(digits))  # Python itself refuses to read much longer ones.
-    return int(digits)
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members = dict(pairs)
-    if len(members) < len(pairs):
-        raise InputError(f"the name {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} appears twice")
-    return members
 
 
 def _first_problem(error: ValidationError) -> str:

@@ -106,7 +106,7 @@ def test_inputs_come_from_a_file_as_people_save_it(encoding):
         ((*INPUTS, "--input", "y=1"), "unknown input 'y'"),
         (("--input", "x"), "NAME=VALUE"),
         (("--inputs", "absent.json"), "cannot read absent.json"),
-        (("--inputs", SCORE), "not valid JSON"),
+        (("--inputs", SCORE), "names none of the inputs"),
     ],
 )
 def test_bad_inputs_are_refused_before_compiling(arguments, message, monkeypatch):

@@ -67,7 +67,7 @@ BAD = {
     "not a graph": '{"x": 3}',
     "version 1, and this one has version 2": document(NEG, version=2, novelty=1),
     "field 'ouputs': unknown field": document(NEG, ouputs={}),
-    "the name 'a' appears twice": document(NEG).replace('"nodes": {', '"nodes": {"a": {},'),
+    "a is given twice": document(NEG).replace('"nodes": {', '"nodes": {"a": {},'),
     "node 'a': unknown operation 'xorr'; did you mean 'xor'?": document(node("xorr", "x", "x")),
     "node 'a': 'add' takes 2 in 'args', but has 1": document(node("add", "x")),
     "node 'a': 'neg' has no field 'axes'": document(node("neg", "x", axes=[0])),

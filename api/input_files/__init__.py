@@ -1,0 +1,5 @@
+"""Reads a program's inputs from JSON, CSV and .npy files. docs/inputs.md describes what is accepted."""
+
+from lathe.input_files.cases import Cases, read_assignment, read_cases
+
+__all__ = ["Cases", "read_assignment", "read_cases"]

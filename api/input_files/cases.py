@@ -1,0 +1,119 @@
+"""Joins what a file and the command line give into whole sets of inputs, each held to the declarations."""
+
+import os
+import sys
+from collections.abc import Mapping
+from contextlib import nullcontext
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple
+
+from lathe.compiler.graph import Int, check_inputs
+from lathe.compiler.graph.arrays import Values
+from lathe.compiler.numerals import is_numeral
+from lathe.compiler.strict_json import decoded, parse_json, without_repeats
+from lathe.input_files import npy
+from lathe.input_files.found import Found, Named, at, only_input, read_strings, read_value
+from lathe.input_files.tables import read_table
+from lathe.optimizer.errors import InputError
+
+LARGEST_FILE = 2**28
+
+_OTHER_FILES = {
+    b"PK\x03\x04": "it is a zip archive, such as a workbook or .npz; save it as CSV or .npy",
+    b"\xd0\xcf\x11\xe0": "it is an Excel workbook; save it as CSV",
+    b"\x80": "it is a pickle, which Lathe never loads; save it as JSON, CSV or .npy",
+    b"\x89LATHE": "it holds a program, keys or ciphertexts, and not plain inputs",
+}
+
+
+class Cases(NamedTuple):
+    """Separate sets of inputs, each with every input by name."""
+
+    values: list[dict[str, Values]]
+    many: bool
+    """Whether the file is a list of cases, so that the results should be a list too. Otherwise there is one."""
+
+
+def read_cases(declared: Mapping[str, Int], file: str | None, shared: Mapping[str, Any]) -> Cases:
+    """The cases in a file, or in standard input for `-`. `shared` inputs belong to every case."""
+    if file is None:
+        return Cases([check_inputs(declared, shared)], many=False)
+    found = _read(file, declared, {name: each for name, each in declared.items() if name not in shared})
+    checked = []
+    for place, values in found.cases.items():
+        with at(f"{_title(file)}: {place}".removesuffix(": ")):
+            checked.append(check_inputs(declared, without_repeats([*values.items(), *shared.items()])))
+    return Cases(checked, found.many)
+
+
+def read_assignment(declared: Mapping[str, Int], text: str) -> tuple[str, Any]:
+    """NAME=VALUE, where the value is an integer, a JSON list, or a file that holds it."""
+    name = max((name for name in declared if text.startswith(f"{name}=")), key=len, default=text.partition("=")[0])
+    if name == text:
+        raise InputError(f"--input takes NAME=VALUE, not {text!r}")
+    name, value = name.strip(), text[len(name) + 1 :].strip()
+    if value.startswith("[") or is_numeral(value):
+        with at(f"input {name} must be an integer or a list of them"):
+            return name, read_value(value)
+    if name not in declared:
+        return name, None  # Whoever checks the inputs lists those that there are.
+    if value != "-" and not (value and os.path.exists(value)):  # noqa: PTH110  (`Path` fails on a very long name)
+        raise InputError(f"input {name} must be an integer, a JSON list like [1,2,3] or a file, not {value[:60]!r}")
+    found = _read(value, {name: declared[name]}, {name: declared[name]})
+    if found.many or name not in (values := next(iter(found.cases.values()))):
+        raise InputError(f"{_title(value)} must hold one value of {name}; several cases go in --inputs")
+    return name, values[name]
+
+
+def _title(file: str) -> str:
+    return "standard input" if file == "-" else file
+
+
+def _read(file: str, declared: Mapping[str, Int], wanted: Mapping[str, Int]) -> Found:
+    try:
+        with nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb") as stream:
+            content = stream.read(LARGEST_FILE + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror}") from None
+    with at(_title(file)):
+        return _parse(content, PurePath(file).suffix.lower(), declared, wanted)
+
+
+def _parse(content: bytes, suffix: str, declared: Mapping[str, Int], wanted: Mapping[str, Int]) -> Found:
+    if len(content) > LARGEST_FILE:
+        raise InputError(f"it is over the limit of {LARGEST_FILE >> 20} MiB")
+    for start, problem in _OTHER_FILES.items():
+        if content.startswith(start):
+            raise InputError(problem)
+    if content.startswith(npy.MAGIC) or (content and suffix == ".npy"):
+        return Found({"": {only_input(wanted): npy.read_npy(content)}})
+    text = decoded(content)
+    if not text.strip():
+        raise InputError("it is empty")
+    if suffix == ".json" or (suffix not in (".csv", ".tsv") and text.lstrip().startswith(("{", "["))):
+        return _from_json(parse_json(content, integers=True), wanted)
+    return read_table(text, declared, wanted)
+
+
+def _from_json(data: Any, wanted: Mapping[str, Int]) -> Found:
+    if isinstance(data, dict):
+        return Found({"": _members(data)})
+    if data == []:
+        raise InputError("it is an empty list, with no inputs")
+    if not isinstance(data, list) or not any(isinstance(item, dict) for item in data):
+        return Found({"": {only_input(wanted): read_strings(data)}})
+    cases = {}
+    for number, item in enumerate(data, 1):
+        with at(f"case {number}"):
+            cases[f"case {number}"] = _members(item)
+    return Found(cases, many=True)
+
+
+def _members(data: Any) -> Named:
+    if not isinstance(data, dict):
+        raise InputError('it must be an object of inputs by name, like {"x": [1, 2, 3]}')
+    members = {}
+    for name, value in data.items():
+        with at(f"input {name[:60]}"):
+            members[name] = read_strings(value)
+    return members

@@ -1,0 +1,49 @@
+"""What a file gave, before it is held to the program's declarations."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from lathe.compiler.graph import Int
+from lathe.compiler.numerals import read_integer
+from lathe.compiler.strict_json import parse_json
+from lathe.optimizer.errors import InputError
+
+Named = dict[str, Any]
+
+
+class Found(NamedTuple):
+    cases: dict[str, Named]
+    """By their place in the file, which is empty for the whole of it."""
+    many: bool = False
+
+
+@contextmanager
+def at(place: str) -> Iterator[None]:
+    """Puts the place before an error's message."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}" if place else str(error)) from None
+
+
+def read_value(text: str) -> Any:
+    """An integer, or a JSON list of them."""
+    return read_strings(parse_json(text, integers=True)) if text.startswith("[") else read_integer(text)
+
+
+def read_strings(value: Any, depth: int = 64) -> Any:
+    """JSON from JavaScript holds large integers as strings. No array has as many axes as `depth`."""
+    if isinstance(value, list) and depth:
+        return [read_strings(item, depth - 1) for item in value]
+    return read_integer(value) if isinstance(value, str) else value
+
+
+def only_input(wanted: Mapping[str, Int]) -> str:
+    """The input that a file without names must be."""
+    if len(wanted) == 1:
+        return next(iter(wanted))
+    if not wanted:
+        raise InputError("it names no input, and none is left for it to give")
+    names = ", ".join(wanted)
+    raise InputError(f"it names none of the inputs ({names}); name them in it, or give it as --input NAME=FILE")

@@ -1,0 +1,62 @@
+"""Splits the text of a table into rows of cells, whatever separates them."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from lathe.compiler.numerals import is_numeral
+from lathe.optimizer.errors import InputError
+
+_SEPARATORS = "\t;,"
+"""In order of preference, since a comma may also be a decimal mark."""
+_SAMPLE_LINES = 200
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+    """Without the spaces around each, and without empty ones at the end."""
+
+    @property
+    def text(self) -> str:
+        return ", ".join(self.cells)[:40]
+
+    def cell(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+    def place(self, column: int) -> str:
+        return f"line {self.line}, column {column + 1}"
+
+
+def read_rows(text: str, is_name: Callable[[str], bool]) -> list[Row]:
+    """The rows that hold anything. The separator is the one that yields the most numbers and names."""
+    lines = ["\n" if line.startswith("```") else line for line in io.StringIO(text, newline=None)]
+    if stated := re.fullmatch(r'"?sep=([^"\n])"?\s*', lines[0], re.IGNORECASE):
+        return list(_split(["\n", *lines[1:]], stated[1]))
+    sample = list(islice(filter(str.strip, lines), _SAMPLE_LINES))
+
+    def recognised(separator: str) -> int:
+        cells = (cell.strip().strip('"') for line in sample for cell in line.split(separator))
+        return sum(is_numeral(cell) or is_name(cell) for cell in cells)
+
+    separator = max(_SEPARATORS, key=recognised)
+    last = sample[-1].split() if sample else []
+    if len(last) > 1 and all(map(is_numeral, last)) and not any(mark in sample[-1] for mark in "\t\u00a0\u2009\u202f"):
+        return list(_split([f"{line.strip().removeprefix('# ')}\n" for line in lines], " "))  # As `np.savetxt` writes.
+    return list(_split(lines, separator))
+
+
+def _split(lines: list[str], separator: str) -> Iterator[Row]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    try:
+        for record in reader:
+            cells = [cell.strip() for cell in record]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells:
+                yield Row(reader.line_num, cells)
+    except csv.Error as error:
+        raise InputError(f"line {reader.line_num}: {error}; is a quote left open?") from None

@@ -1,0 +1,72 @@
+"""Reads integers as people and spreadsheets write them. One that may have been rounded, or is in doubt, is refused."""
+
+import re
+import unicodedata
+from decimal import Decimal, InvalidOperation
+
+from lathe.compiler.graph.limits import check_bits
+from lathe.optimizer.errors import InputError
+
+_SPREADSHEET_DIGITS = 15
+_TRUTHS = {"true": 1, "false": 0}
+_TYPOGRAPHY = str.maketrans("−–’\u00a0\u2009\u202f", "--''''")
+
+_PREFIXED = re.compile(r"[+-]?0(x[0-9a-f]+|o[0-7]+|b[01]+)")
+_DECIMAL = re.compile(r"[+-]?[0-9]+(\.[0-9]*|,[0-9]+)?(e[+-]?[0-9]+)?")
+_GROUPED = re.compile(r"([+-]?[1-9][0-9]{0,2}([.,'])[0-9]{3}(?:\2[0-9]{3})*)((?!\2)[.,][0-9]+)?")
+_THOUSANDS_OR_DECIMALS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+
+
+def is_numeral(text: str) -> bool:
+    """Whether it is written as a number, whole or not."""
+    text = _plain(text)
+    return text in _TRUTHS or any(form.fullmatch(text) for form in (_DECIMAL, _PREFIXED, _GROUPED))
+
+
+def read_integer(text: str) -> int:
+    """
+    >>> [read_integer(text) for text in ("0xff", "−12,0", "1,234,567", "1.25E+02", "TRUE")]
+    [255, -12, 1234567, 125, 1]
+    """
+    plain = _plain(text)
+    if plain in _TRUTHS:
+        return _TRUTHS[plain]
+    if _PREFIXED.fullmatch(plain):
+        return int(plain, 0)
+    if _THOUSANDS_OR_DECIMALS.fullmatch(plain):
+        raise InputError(f"{text!r} may hold a thousands separator or a decimal mark; write it in plain digits")
+    if grouped := _GROUPED.fullmatch(plain):
+        plain = grouped[1].replace(grouped[2], "") + (grouped[3] or "")
+    if not _DECIMAL.fullmatch(plain):
+        raise InputError(f"{text[:40]!r} is not an integer" if plain else "a value is missing")
+    return read_digits(plain) if plain.lstrip("+-").isdigit() else read_decimal(plain.replace(",", "."))
+
+
+def read_digits(digits: str) -> int:
+    check_bits(3 * len(digits))  # Python itself refuses to read much longer ones.
+    return int(digits)
+
+
+def read_decimal(text: str) -> int:
+    """A number with a point or an exponent. It must show its units digit, and be short enough for a spreadsheet."""
+    try:
+        number = Decimal(text)
+    except InvalidOperation:
+        raise InputError(f"the exponent of {text[:40]} is too long") from None
+    if not number:
+        return 0
+    if int(number.as_tuple().exponent) > 0 or number.copy_abs() >= 10**_SPREADSHEET_DIGITS:
+        raise InputError(
+            f"{text[:40].upper()} may have been rounded; write every digit, with no point or exponent "
+            "(in a spreadsheet, format the cell as text and enter it again)"
+        )
+    if number != number.to_integral_value():
+        raise InputError(f"{text[:40]!r} is not an integer")
+    return int(number)
+
+
+def _plain(text: str) -> str:
+    text = text.strip().lower()
+    if text.isascii():
+        return text
+    return "".join(str(unicodedata.decimal(letter, letter)) for letter in text.translate(_TYPOGRAPHY))

@@ -1,0 +1,71 @@
+"""The one reader of JSON that people write. No name may appear twice, and an error says what a person did."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from lathe.compiler.numerals import read_decimal, read_digits
+from lathe.optimizer.errors import InputError
+
+T = TypeVar("T")
+
+_SLIPS = {
+    r"//|/\*|#": "JSON has no comments",
+    r"```": "remove the code fence around it",
+    r"['‘’“”]": 'JSON takes only straight double quotes (")',
+    r"True|False|None": "JSON writes true, false and null",
+}
+"""By the text at which reading stopped."""
+
+
+def decoded(content: bytes) -> str:
+    """The text of a file, with or without a byte-order mark."""
+    return content.decode(json.detect_encoding(content), errors="replace")
+
+
+def parse_json(text: str | bytes, *, integers: bool = False) -> Any:
+    """With `integers`, a number such as 12.0 is read as an integer, and refused if it may have been rounded."""
+    try:
+        return json.loads(
+            text.removeprefix("\ufeff") if isinstance(text, str) else text,
+            object_pairs_hook=without_repeats,
+            parse_int=read_digits,
+            parse_float=_whole_if_it_is if integers else None,
+        )
+    except json.JSONDecodeError as error:
+        raise InputError(_explain(error)) from None
+    except UnicodeDecodeError as error:
+        raise InputError(f"it is not valid JSON: byte {error.start} is not UTF-8; save it as UTF-8") from None
+    except RecursionError:
+        raise InputError("the JSON is nested too deeply") from None
+
+
+def without_repeats(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
+    members = dict(pairs := list(pairs))
+    if len(members) < len(pairs):
+        name = Counter(name for name, _ in pairs).most_common(1)[0][0][:60]
+        raise InputError(f"{name if name.isidentifier() else repr(name)} is given twice")
+    return members
+
+
+def _whole_if_it_is(text: str) -> int | float:
+    """A fraction stays a float, for a reader that can say where it stands."""
+    number = float(text)
+    return read_decimal(text) if number.is_integer() else number
+
+
+def _explain(error: json.JSONDecodeError) -> str:
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if not before and not after:
+        return "it is empty"
+    cause = error.msg[0].lower() + error.msg[1:].removesuffix(" at")
+    cause = next((slip for start, slip in _SLIPS.items() if re.match(start, after)), cause)
+    if before.endswith(",") and after.startswith(("}", "]")):
+        cause = "a comma may not follow the last item"
+    elif not after:
+        cause = "it ends too early"
+    elif error.msg == "Extra data" and after.startswith(("{", "[")):
+        cause = "a second value follows the first; put them in one list"
+    return f"it is not valid JSON at line {error.lineno}, column {error.colno}: {cause}"
