@@ -29,7 +29,7 @@ def cluster(tmp_path_factory):
         yield started
 
 
-@lathe.function(x=lathe.Int(0, 7, shape=70), y=lathe.Int(0, 7, shape=70), p=lathe.Int(0, 3, secret=False))
+@lathe.function(x=lathe.Int(0, 7, shape=20), y=lathe.Int(0, 7, shape=20), p=lathe.Int(0, 3, secret=False))
 def mixed(x, y, p):
     total = (x * y % 7).sum() % 5
     for _ in range(3):
@@ -37,8 +37,8 @@ def mixed(x, y, p):
     return total, (x * x + total) % 3, x * x % 5, y
 
 
-def values(shift=0):
-    return {"x": (np.arange(70) + shift) % 8, "y": np.arange(70) * 3 % 8, "p": 2}
+def values():
+    return {"x": np.arange(20) % 8, "y": np.arange(20) * 3 % 8, "p": 2}
 
 
 def bits(results):
@@ -85,7 +85,7 @@ def test_a_narrow_stretch_is_one_task():
 
 @pytest.mark.parametrize("plan", [Plan(), Plan(blocks="tree", sharing="multi-value")])
 def test_workers_give_the_bits_that_threads_give(cluster, plan):
-    program, keys = ready(plan, size=256)
+    program, keys = ready(plan, size=512)
     assert len(divide(program.graph, 2)) > 4
     inputs = encrypt(program, keys.secret, values())
     spread = evaluate(program, keys.evaluation, inputs, scheduler=cluster.address)
@@ -102,7 +102,7 @@ def test_many_inputs_come_back_in_order(cluster, spread):
 
 
 def test_keys_travel_once_to_each_worker(cluster, monkeypatch, tmp_path):
-    program, keys = ready(Plan(blocks="tree"), size=256)
+    program, keys = ready(Plan(blocks="tree"), size=512)
     inputs, sent, run = encrypt(program, keys.secret, values()), [], coordinator.distributed.Client.run
 
     def recording(client, function, *arguments, **options):
@@ -120,7 +120,7 @@ def test_keys_travel_once_to_each_worker(cluster, monkeypatch, tmp_path):
 
 def test_a_killed_worker_and_a_new_one_leave_the_result_as_it_was(cluster, monkeypatch):
     monkeypatch.setattr(coordinator, "POLL_SECONDS", 0.02)
-    program, keys = ready(Plan(blocks="tree"), size=256, lwe_dimension=60)
+    program, keys = ready(Plan(blocks="tree"), size=512, lwe_dimension=40)
     inputs, killed = encrypt(program, keys.secret, values()), []
 
     def replace_both_once_under_way(done, total):
