@@ -71,12 +71,27 @@ class Program:
         return client.encrypt(self._compiled, _secret(keys), values)
 
     def evaluate(
-        self, keys: EvaluationKeys, inputs: Ciphertexts | None = None, /, *, threads: int | None = None, **named: object
-    ) -> Ciphertexts:
-        """Inputs may also be `named` one by one: ciphertexts for a secret one, and a plain value for a public one."""
+        self,
+        keys: EvaluationKeys,
+        inputs: Ciphertexts | list[Ciphertexts] | None = None,
+        /,
+        *,
+        threads: int | None = None,
+        scheduler: str | None = None,
+        **named: object,
+    ) -> Any:
+        """The results, as Ciphertexts. A list of inputs gives a list, with a separate run for each.
+
+        Inputs may also be `named` one by one: ciphertexts for a secret one, and a plain value for a public one.
+        `scheduler` is the address of a Dask scheduler, whose workers then do the work.
+        """
         keys = _expect(keys, EvaluationKeys, "evaluate takes evaluation keys, such as keys.evaluation")
-        inputs = None if inputs is None else _expect(inputs, Ciphertexts, "evaluate takes what encrypt returns")
-        return evaluation.evaluate(self._compiled, keys, gathered(self._compiled, keys.id, inputs, named), threads)
+        cases = []
+        for each in inputs if isinstance(inputs, list) else [inputs]:
+            given = None if each is None else _expect(each, Ciphertexts, "evaluate takes what encrypt returns")
+            cases.append(gathered(self._compiled, keys.id, given, named))
+        results = evaluation.prepared(self._compiled, keys, cases, threads, scheduler)(None)
+        return results if isinstance(inputs, list) else results[0]
 
     def decrypt(self, keys: Keys | SecretKeys, results: Ciphertexts) -> Any:
         """What the source function returns: an integer, an array, or a tuple or dict of them. Given one of several

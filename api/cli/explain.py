@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from lathe.cli.destinations import check_destination
 from lathe.cli.options import Json, Pattern, with_goal
 from lathe.cli.output import print_json, print_table, progress, write_file
 from lathe.cli.programs import DigitBits, Parameters, Representation, Reusable, Source
-from lathe.cli.stages import check_destination
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.quantities import format_probability, format_seconds
 from lathe.settings import GoalSettings

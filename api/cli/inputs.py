@@ -5,11 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from lathe.optimizer.errors import InputError
-
 if TYPE_CHECKING:
     from lathe.compiler.graph import Int
-    from lathe.compiler.graph.arrays import Values
     from lathe.input_files import Cases
 
 Input = Annotated[
@@ -37,12 +34,3 @@ def read_inputs(declared: Mapping[str, "Int"], assignments: Sequence[str] | None
     from lathe.input_files import read_cases
 
     return read_cases(declared, file, read_assignments(declared, assignments))
-
-
-def read_one_case(
-    declared: Mapping[str, "Int"], assignments: Sequence[str] | None, file: str | None
-) -> dict[str, "Values"]:
-    values, *others = read_inputs(declared, assignments, file).values
-    if others:
-        raise InputError(f"{file} holds {len(others) + 1:,} cases, and this command takes one")
-    return values

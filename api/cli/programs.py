@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lathe.cli import stages
-from lathe.cli.inputs import Input, Inputs, read_one_case
-from lathe.cli.options import Json, Pattern, Threads, with_goal
+from lathe.cli.destinations import check_destination
+from lathe.cli.inputs import Input, Inputs, read_inputs
+from lathe.cli.options import Json, Pattern, Scheduler, Threads, with_goal
 from lathe.cli.output import Report, print_json, print_table, progress, warn
-from lathe.cli.reports import plain, print_outputs, print_report
-from lathe.cli.stages import AllowInsecure, check_destination
+from lathe.cli.reports import plain, print_cases, print_outputs, print_report
+from lathe.cli.stages import AllowInsecure
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.quantities import format_seconds
 from lathe.settings import GoalSettings
@@ -61,6 +62,7 @@ def run(
     reusable: Reusable = False,
     allow_insecure: AllowInsecure = False,
     threads: Threads = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Compile a program, make keys, encrypt, evaluate and decrypt."""
@@ -69,23 +71,30 @@ def run(
     from lathe.program import Program, build, read_source
 
     read, clock = read_source(source), _Clock()
-    values = read_one_case(read.inputs, assignments, file)
+    if simulate and scheduler:
+        raise InputError("--simulate runs here, so --scheduler does not apply")
+    cases = read_inputs(read.inputs, assignments, file)
     with clock.stage("compile", "Compiling") as advance:
         options = Options(representation, digit_bits, threads or 1, reusable)
         program = build(read, pattern, parameters, settings, advance, options)
-    program.check_assumptions(values)
+    for values in cases.values:
+        program.check_assumptions(values)
     if simulate:
         with clock.stage("evaluate", "Simulating"):
-            outputs = simulator.simulate(program.graph, values)
+            outputs = [simulator.simulate(program.graph, values) for values in cases.values]
     else:
-        outputs = _run_encrypted(program, values, threads, allow_insecure, clock)
+        outputs = _run_encrypted(program, cases.values, threads, scheduler, allow_insecure, clock)
     report = Program(program).report
     if as_json:
-        print_json({"outputs": plain(outputs), "seconds": clock.seconds, **report.model_dump(mode="json")})
+        found = list(map(plain, outputs)) if cases.many else plain(outputs[0])
+        print_json({"outputs": found, "seconds": clock.seconds, **report.model_dump(mode="json")})
         return
     print_report(report)
     print_table("Time, simulated" if simulate else "Time", [(k, format_seconds(v)) for k, v in clock.seconds.items()])
-    print_outputs(outputs)
+    if cases.many:
+        print_cases({f"case {number}": each for number, each in enumerate(outputs, 1)})
+    else:
+        print_outputs(outputs[0])
 
 
 class _Clock:
@@ -101,22 +110,28 @@ class _Clock:
 
 
 def _run_encrypted(
-    program: "CompiledProgram", values: dict[str, "Values"], threads: int | None, allow_insecure: bool, clock: _Clock
-) -> dict[str, "Values"]:
+    program: "CompiledProgram",
+    cases: list[dict[str, "Values"]],
+    threads: int | None,
+    scheduler: str | None,
+    allow_insecure: bool,
+    clock: _Clock,
+) -> list[dict[str, "Values"]]:
     from lathe.backend.client import decrypt, encrypt
-    from lathe.backend.evaluation import evaluate
+    from lathe.backend.evaluation import prepared
     from lathe.backend.keys import expanded_for
     from lathe.program import make_keys
 
     with clock.stage("keygen", "Making keys") as advance:
         keys = make_keys(program, threads, allow_insecure, advance)
-        expanded_for(keys.evaluation, program.keys, threads)
+        if scheduler is None:
+            expanded_for(keys.evaluation, program.keys, threads)
     with clock.stage("encrypt", "Encrypting"):
-        inputs = encrypt(program, keys.secret, values, threads)
+        inputs = [encrypt(program, keys.secret, values, threads) for values in cases]
     with clock.stage("evaluate", "Evaluating") as advance:
-        results = evaluate(program, keys.evaluation, inputs, threads, advance)
+        results = prepared(program, keys.evaluation, inputs, threads, scheduler)(advance)
     with clock.stage("decrypt", "Decrypting"):
-        return decrypt(program, keys.secret, results, threads)
+        return [decrypt(program, keys.secret, each, threads) for each in results]
 
 
 @with_goal(without=("target",))

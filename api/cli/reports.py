@@ -62,7 +62,16 @@ def plain(outputs: Mapping[str, "Values"]) -> dict[str, Any]:
     return {name: array.tolist() for name, array in outputs.items()}
 
 
-def print_outputs(outputs: Mapping[str, "Values"]) -> None:
+def print_cases(cases: Mapping[str, Mapping[str, "Values"]]) -> None:
+    for title, outputs in cases.items():
+        print_outputs(outputs, f"{_shown(title)}: ")
+
+
+def _shown(name: str) -> str:
+    return name if name.isprintable() else repr(name)
+
+
+def print_outputs(outputs: Mapping[str, "Values"], prefix: str = "") -> None:
     """One line each, which is never folded, so that it can be copied."""
     for name, value in plain(outputs).items():
-        print(f"{name if name.isprintable() else repr(name)} = {json.dumps(value)}")
+        print(f"{prefix}{_shown(name)} = {json.dumps(value)}")

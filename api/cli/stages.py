@@ -1,25 +1,27 @@
 """The stages of a run as commands of their own, which exchange files."""
 
-import os
 from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lathe.cli.inputs import Input, Inputs, read_assignments, read_one_case
-from lathe.cli.options import Json, Threads
+from lathe.cli.case_files import case_names, check_case_folder, load_cases, save_cases
+from lathe.cli.destinations import check_destination
+from lathe.cli.inputs import Input, Inputs, read_assignments, read_inputs
+from lathe.cli.options import Json, Scheduler, Threads
 from lathe.cli.output import print_json, progress
-from lathe.cli.reports import plain, print_outputs
+from lathe.cli.reports import plain, print_cases, print_outputs
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.quantities import format_bytes, format_seconds
 
 if TYPE_CHECKING:
+    from lathe.backend.ciphertexts import Ciphertexts
     from lathe.compiler.program import CompiledProgram
 
 ProgramFile = Annotated[str, typer.Argument(metavar="PROGRAM", help="A program that `lathe compile` wrote.")]
 CiphertextFile = Annotated[Path, typer.Argument(metavar="CIPHERTEXTS")]
-Output = Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="Write the ciphertexts here.")]
+Output = Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="Write here; a folder, for many cases.")]
 SecretKeys = Annotated[Path, typer.Option("--keys", metavar="PATH", help="secret.key, or its folder.")]
 AllowInsecure = Annotated[
     bool, typer.Option("--allow-insecure", help="Make keys even if they are below the security level. For tests only.")
@@ -29,20 +31,6 @@ AllowInsecure = Annotated[
 def register(app: typer.Typer) -> None:
     for command in (keygen, encrypt, evaluate, decrypt):
         app.command()(command)
-
-
-def check_destination(output: Path, *sources: str | Path) -> None:
-    """Refuses, before the work, a place that cannot be written or that holds what must not be lost."""
-    from lathe.compiler.storage import refuse_overwriting_keys
-
-    if output.is_dir():
-        raise InputError(f"cannot write {output}: it is a folder")
-    if not os.access(output.parent, os.W_OK) or not output.parent.is_dir():
-        raise InputError(f"cannot write {output}: {output.parent} is not a folder that can be written to")
-    refuse_overwriting_keys(output)
-    for source in (Path(name) for each in sources for name in (each, str(each).rpartition(":")[0]) if name):
-        if output.exists() and os.path.exists(source) and output.samefile(source):  # noqa: PTH110  (any length)
-            raise InputError(f"cannot write {output}: this command reads it")
 
 
 def _open(file: str) -> "CompiledProgram":
@@ -62,8 +50,15 @@ def _in_folder(path: Path, name: str) -> Path:
     return path / name if path.is_dir() else path
 
 
+def _save(output: Path, names: list[str] | None, cases: "list[Ciphertexts]") -> None:
+    if names:
+        save_cases(output, dict(zip(names, cases, strict=True)))
+    else:
+        cases[0].save(output)
+
+
 def _report_written(output: Path, as_json: bool, seconds: dict[str, float]) -> None:
-    size = output.stat().st_size
+    size = sum(path.stat().st_size for path in (output.glob("*.ct") if output.is_dir() else [output]))
     if as_json:
         print_json({"output": str(output), "bytes": size, "seconds": seconds})
     else:
@@ -112,10 +107,15 @@ def encrypt(
     from lathe.backend import client
     from lathe.backend.keys import SECRET_FILE, load_secret_keys
 
-    check_destination(output, file, inputs or "", *(text.partition("=")[2] for text in assignments or ()))
     program = _open(file)
-    values, start = read_one_case(program.inputs, assignments, inputs), perf_counter()
-    client.encrypt(program, load_secret_keys(_in_folder(keys, SECRET_FILE)), values, threads).save(output)
+    cases, start = read_inputs(program.inputs, assignments, inputs), perf_counter()
+    if cases.many:
+        check_case_folder(output)
+    else:
+        check_destination(output, file, inputs or "", *(text.partition("=")[2] for text in assignments or ()))
+    secret = load_secret_keys(_in_folder(keys, SECRET_FILE))
+    encrypted = [client.encrypt(program, secret, values, threads) for values in cases.values]
+    _save(output, case_names(len(encrypted)) if cases.many else None, encrypted)
     _report_written(output, as_json, {"encrypt": perf_counter() - start})
 
 
@@ -134,23 +134,29 @@ def evaluate(
         list[str] | None, typer.Option("--input", metavar="NAME=VALUE", help="A public input. Repeatable.")
     ] = None,
     threads: Threads = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
-    """Run a program on encrypted inputs. It needs no secret."""
+    """Run a program on encrypted inputs, or on each case in a folder of them. It needs no secret."""
     from lathe.backend import evaluation
     from lathe.backend.ciphertexts import load_ciphertexts
     from lathe.backend.feeding import gathered
     from lathe.backend.keys import EVALUATION_FILE, load_evaluation_keys
 
-    check_destination(output, file, ciphertexts or "")
-    program, inputs, start = _open(file), load_ciphertexts(ciphertexts) if ciphertexts else None, perf_counter()
+    if cases := load_cases(ciphertexts) if ciphertexts and ciphertexts.is_dir() else {}:
+        check_case_folder(output)
+    else:
+        check_destination(output, file, ciphertexts or "")
+    program, start = _open(file), perf_counter()
+    given: list[Ciphertexts | None] = [*cases.values()] or [load_ciphertexts(ciphertexts) if ciphertexts else None]
     named = read_assignments(program.inputs, assignments, map(_feed, feeds or ()))
     with progress("Loading keys"):
         loaded_keys = load_evaluation_keys(_in_folder(keys, EVALUATION_FILE))
-        run = evaluation.prepared(program, loaded_keys, [gathered(program, loaded_keys.id, inputs, named)], threads)
+        inputs = [gathered(program, loaded_keys.id, each, named) for each in given]
+        run = evaluation.prepared(program, loaded_keys, inputs, threads, scheduler)
     loaded = perf_counter()
     with progress("Evaluating") as advance:
-        run(advance)[0].save(output)
+        _save(output, [*cases], run(advance))
     _report_written(output, as_json, {"load": loaded - start, "evaluate": perf_counter() - loaded})
 
 
@@ -167,12 +173,19 @@ def _feed(text: str) -> tuple[str, object]:
 def decrypt(
     file: ProgramFile, ciphertexts: CiphertextFile, keys: SecretKeys, threads: Threads = None, as_json: Json = False
 ) -> None:
-    """Decrypt a program's results."""
+    """Decrypt a program's results, or each case in a folder of them."""
     from lathe.backend import client
     from lathe.backend.ciphertexts import load_ciphertexts
     from lathe.backend.keys import SECRET_FILE, load_secret_keys
 
     program, secret = _open(file), load_secret_keys(_in_folder(keys, SECRET_FILE))
+    if ciphertexts.is_dir():
+        cases = {name: client.decrypt(program, secret, each, threads) for name, each in load_cases(ciphertexts).items()}
+        if as_json:
+            print_json({"outputs": list(map(plain, cases.values())), "files": list(cases)})
+        else:
+            print_cases(cases)
+        return
     outputs = client.decrypt(program, secret, load_ciphertexts(ciphertexts), threads)
     if as_json:
         print_json({"outputs": plain(outputs)})

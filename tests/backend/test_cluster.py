@@ -9,6 +9,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from support.clusters import Cluster
+from support.commands import lathe_command
 from support.programs import plans, programs, quick, strategies
 from support.toys import toy_program
 
@@ -99,6 +100,13 @@ def test_many_inputs_come_back_in_order(cluster, spread):
     cases = [encrypt(program, keys.secret, {"x": x % 8}) for x in range(11)]
     results = prepared(program, keys.evaluation, cases, 2, cluster.address if spread else None)(None)
     assert [int(decrypt(program, keys.secret, each)["out"]) for each in results] == [square(x % 8) for x in range(11)]
+
+
+@pytest.mark.filterwarnings("ignore:.*not as secure")
+def test_the_commands_take_a_scheduler(cluster, tmp_path):
+    ready(source=lathe.function(x=lathe.Int(0, 7))(lambda x: x * x % 7))[0].save(tmp_path / "program")
+    arguments = "--input", "x=5", "--allow-insecure", "--scheduler", cluster.address, "--json"
+    assert lathe_command("run", tmp_path / "program", *arguments).json["outputs"] == {"out": 4}
 
 
 def test_keys_travel_once_to_each_worker(cluster, monkeypatch, tmp_path):

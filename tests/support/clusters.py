@@ -13,7 +13,7 @@ class Cluster:
     def __init__(self, folder, workers):
         self._folder, self._processes, self.workers = folder, [], []
         file = folder / "scheduler.json"
-        self._start("scheduler", "--port", "0", "--scheduler-file", file)
+        self.scheduler = self._start("scheduler", "--port", "0", "--scheduler-file", file)
         deadline = time.monotonic() + 120
         while not (file.exists() and file.read_text().endswith("}")):
             assert time.monotonic() < deadline, "the scheduler did not start"

@@ -1,0 +1,48 @@
+"""Separate inputs, through `run`, the stages and Python."""
+
+import pytest
+from support.commands import lathe_command
+from support.toys import toy_program
+
+import lathe
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*not as secure")
+
+product = lathe.function(x=lathe.Int(0, 3), y=lathe.Int(0, 3, secret=False))(lambda x, y: x * x * y)
+CASES = [(number % 4, number % 3) for number in range(11)]
+EXPECTED = [{"out": x * x * y} for x, y in CASES]
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    toy_program(product.graph).save("program")
+    (tmp_path / "cases.csv").write_text("x,y\n" + "".join(f"{x},{y}\n" for x, y in CASES))
+    return tmp_path
+
+
+@pytest.mark.parametrize("way", ["--simulate", "--allow-insecure"])
+def test_run_gives_a_result_for_each_row(folder, way):
+    assert lathe_command("run", "program", "--inputs", "cases.csv", way, "--json").json["outputs"] == EXPECTED
+    assert "case 11: out = 4\n" in lathe_command("run", "program", "--inputs", "cases.csv", way).out
+
+
+def test_the_stages_pass_folders(folder):
+    assert lathe_command("keygen", "program", "-o", "keys", "--allow-insecure").status == 0
+    encrypt = "encrypt", "program", "--keys", "keys", "--inputs", "cases.csv", "-o"
+    assert lathe_command(*encrypt, "inputs").status == 0
+    assert lathe_command("evaluate", "program", "inputs", "--keys", "keys", "-o", "results").status == 0
+    found = lathe_command("decrypt", "program", "results", "--keys", "keys", "--json").json
+    assert found["outputs"] == EXPECTED
+    assert found["files"][::10] == ["01.ct", "11.ct"]
+    assert "already holds .ct files" in lathe_command(*encrypt, "results").err
+    assert "it is a file" in lathe_command(*encrypt, "cases.csv").err
+    assert "no .ct file" in lathe_command("decrypt", "program", "keys", "--keys", "keys").err
+
+
+def test_python_takes_a_list():
+    program = lathe.Program(toy_program(product.graph))
+    keys = program.keygen(allow_insecure=True)
+    results = program.evaluate(keys.evaluation, [program.encrypt(keys, x=x, y=y) for x, y in CASES])
+    assert [{"out": program.decrypt(keys, each)} for each in results] == EXPECTED
+    assert program.evaluate(keys.evaluation, []) == []
