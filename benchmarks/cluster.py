@@ -89,8 +89,8 @@ def main() -> int:
     seconds, tasks, moved = project(compiled, one, for_each_task)
     print(f"\n{program.report.blind_rotations:,} bootstraps. Two workers are {one / two:.2f}× as fast as one.")
     print(
-        f"Projection for {WORKERS} workers at 10 Gbit/s: {format_seconds(seconds)}, {one / seconds:.0f}× one worker, in "
-        f"{tasks} tasks of {ceil(1000 * for_each_task)} ms of the scheduler's time, moving {format_bytes(moved)}."
+        f"Projection for {WORKERS} workers at 10 Gbit/s: {format_seconds(seconds)}, {one / seconds:.0f}× one worker, "
+        f"in {tasks} tasks of {ceil(1000 * for_each_task)} ms of the scheduler's time, moving {format_bytes(moved)}."
     )
     board.require(one / two >= 1.7, "two workers are under 1.7× as fast as one")
     return board.status()
