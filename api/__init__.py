@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from lathe.optimizer.errors import InputError, LatheError, NoSolutionError
     from lathe.optimizer.lookup import ParameterSet
     from lathe.program import Program, compile, load
+    from lathe.remote import Server
 
 __all__ = [
     "Ciphertexts",
@@ -24,6 +25,7 @@ __all__ = [
     "ParameterSet",
     "Program",
     "SecretKeys",
+    "Server",
     "apply",
     "assume",
     "compile",
@@ -43,6 +45,7 @@ _MODULES = {
     "lathe.optimizer.errors": ("InputError", "LatheError", "NoSolutionError"),
     "lathe.optimizer.lookup": ("ParameterSet",),
     "lathe.program": ("Program", "compile", "load"),
+    "lathe.remote": ("Server",),
 }
 
 

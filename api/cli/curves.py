@@ -1,23 +1,18 @@
 """The command that sets cost against precision."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
-from itertools import product
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from lathe.cli import options, output
 from lathe.cli.parameters import Batch, Tables
-from lathe.optimizer.errors import InputError, NoSolutionError
 from lathe.settings import GoalSettings
 
 if TYPE_CHECKING:
     from lathe.optimizer.curves import CurvePoint
     from lathe.optimizer.goal import Goal
-
-NORMS, SWEEP_NORMS = ["1", "16", "256", "4096"], ["16"]
-MOST_VALUES = 9
 
 
 def register(app: typer.Typer) -> None:
@@ -46,65 +41,30 @@ def curve(
     as_json: options.Json = False,
 ) -> None:
     """Plot the cost of a lookup against its precision, for each pattern."""
-    from lathe.optimization import goal_from, query_from
-    from lathe.optimizer.atomic_patterns import PATTERNS
-    from lathe.optimizer.curves import compare
-    from lathe.optimizer.quantities import log2_probability
-    from lathe.optimizer.query import find
+    from lathe import curves
 
-    kind, goal = output.chart_kind(file), goal_from(**settings)
-    if sweep and ("p_fail" in settings or "p_fail_per_bootstrap" in settings):
-        raise InputError("--sweep-p-fail sets the failure probability; leave out --p-fail and --p-fail-per-bootstrap")
-    goals = [replace(goal, log2_p_fail=p) for p in dict.fromkeys(map(log2_probability, _items(sweep)))] or [goal]
-    offered = [name for name in goal.target.patterns or PATTERNS if PATTERNS[name].least_tables <= max(tables or 1, 1)]
-    patterns = _items(pattern) or offered
-    asked = (
-        query_from(precision=bits, norm=v, tables=tables, batch=batch)
-        for v in _items(norm) or (SWEEP_NORMS if sweep else NORMS)
-        for bits in _precisions(precision)
-    )
-    cases, points = list(product(goals, dict.fromkeys(asked))), []
+    kind = output.chart_kind(file)
     with output.progress("Optimizing") as report:
-        for done, (each, query) in enumerate(cases):
-            points += compare((find(replace(query, pattern=name), each) for name in patterns), each)
-            report(done + 1, len(cases))
-    if not points:
-        raise NoSolutionError("no point of these curves has parameters; `lathe optimize` says why for any one of them")
-
+        lists = _items(norm), _items(pattern), _items(sweep)
+        found = curves.trace(precision, *lists, tables, batch, progress=report, **settings)
     if file is not None and kind == "csv":
-        output.write_csv(file, [asdict(point) for point in points])
+        output.write_csv(file, [asdict(point) for point in found.points])
     elif file is not None:
-        from lathe import plots
-
-        output.write_file(
-            file, plots.render((plots.sweep_figure if sweep else plots.curves_figure)(points, goal), kind)
-        )
+        output.write_file(file, found.picture(kind))
     if as_json:
-        output.print_json([asdict(point) for point in points])
+        output.print_json([asdict(point) for point in found.points])
     elif file is None:
-        _print_tables(points, patterns, goal)
+        _print_tables(found.points, found.patterns, found.goal)
     else:
-        print(f"Wrote {len(points)} points to {file}")
+        print(f"Wrote {len(found.points)} points to {file}")
 
 
 def _items(texts: list[str] | None) -> list[str]:
     """An option may be repeated, or hold a list."""
-    items = list(dict.fromkeys(item.strip() for text in texts or () for item in text.split(",")))
-    if len(items) > MOST_VALUES:
-        raise InputError(f"a curve takes at most {MOST_VALUES} values of one option, not {len(items)}")
-    return items
+    return list(dict.fromkeys(item.strip() for text in texts or () for item in text.split(",")))
 
 
-def _precisions(text: str) -> range:
-    from lathe.optimizer.lookup import MOST_BITS, refuse_wide_table
-    from lathe.optimizer.quantities import bound
-
-    _, low, high = bound("precision", text)
-    high = max(low, MOST_BITS) if text.rstrip().endswith("..") else high
-    return range(1 if text.lstrip().startswith("..") else low, max(refuse_wide_table(high), 1) + 1)
-
-
-def _print_tables(points: Sequence["CurvePoint"], patterns: list[str], goal: "Goal") -> None:
+def _print_tables(points: Sequence["CurvePoint"], patterns: Sequence[str], goal: "Goal") -> None:
     from lathe.optimizer.quantities import format_cost
 
     panels: dict[tuple[float, float], dict[int, dict[str, str]]] = {}

@@ -1,0 +1,213 @@
+"""The client of `lathe serve`. It has no way to send a secret key."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import monotonic, sleep
+from typing import Any, Self, TypeVar
+from weakref import WeakKeyDictionary
+
+import httpx
+from pydantic import BaseModel, ValidationError
+
+from lathe.backend.ciphertexts import Ciphertexts, load_ciphertexts
+from lathe.backend.keys import EvaluationKeys
+from lathe.compiler.fhe.interpreter import Progress
+from lathe.optimizer.errors import InputError, LatheError
+from lathe.program import Program
+from lathe.service.records import UNFINISHED, Health, Job, Problem, StoredFile, address_of
+
+M = TypeVar("M", bound=BaseModel)
+D = TypeVar("D", Job, EvaluationKeys)
+T = TypeVar("T")
+
+TOKEN_VARIABLE = "LATHE_TOKEN"
+OUTAGE_SECONDS = 60
+"""How long a wait outlasts a server that does not answer, as when it is restarted."""
+SLOWEST_POLL_SECONDS = 0.5
+_TIMEOUT = httpx.Timeout(connect=10, write=120, read=3600, pool=None)  # An upload is read whole before its answer.
+
+
+class _UnreachableError(InputError):
+    pass
+
+
+class Server:
+    """A service at a URL. The token, if it needs one, is by default that in the variable LATHE_TOKEN."""
+
+    def __init__(self, url: str, token: str | None = None) -> None:
+        token = (os.environ.get(TOKEN_VARIABLE, "") if token is None else token).strip()
+        if not re.fullmatch("[!-~]*", token):
+            raise InputError("the token holds a space, or a character that is not ASCII")
+        if not url.startswith(("http://", "https://")):
+            raise InputError(f"a server's URL starts with http:// or https://, and {url!r} does not")
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        unproxied = dict.fromkeys(("all://localhost", "all://127.0.0.1"))
+        try:
+            self._http = httpx.Client(base_url=url, headers=headers, timeout=_TIMEOUT, mounts=unproxied)
+        except httpx.InvalidURL as error:
+            raise InputError(f"{url!r} is not a URL: {error}") from None
+        self.url, self._ids = url, WeakKeyDictionary[Program | EvaluationKeys, str]()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._http.close()
+
+    def evaluate(self, program: Program, keys: EvaluationKeys, inputs: Ciphertexts) -> Ciphertexts:
+        """Like `program.evaluate`. The program and the keys stay on the server, and the job does not."""
+        return evaluate_all(self, self.upload(program), self.upload(keys), [inputs])[0]
+
+    def upload(self, item: Program | EvaluationKeys) -> str:
+        """Sends it unless the server has it, and gives its id."""
+        folder = _folder_of(item)
+        if item in self._ids and self._has(f"{folder}/{self._ids[item]}"):
+            return self._ids[item]
+        with _scratch() as path:
+            item.save(path)
+            self._ids[item] = id = address_of(path)
+            if not self._has(f"{folder}/{id}") and self._send(StoredFile, folder, path).id != id:
+                raise LatheError(f"the server at {self.url} received other bytes than were sent")
+        return id
+
+    def submit(self, program: Program | str, keys: EvaluationKeys | str, inputs: Ciphertexts) -> Job:
+        """Queues a job, after waiting for room if the queue is full. The program and the keys may be ids."""
+        if not isinstance(inputs, Ciphertexts):
+            raise InputError(f"a job takes what encrypt returns, not {type(inputs).__name__}")
+        ids = [each if isinstance(each, str) else self.upload(each) for each in (program, keys)]
+        with _scratch() as path:
+            inputs.save(path)
+            return self._send(Job, "/v1/jobs", path, program=ids[0], keys=ids[1])
+
+    def job(self, job: Job | str) -> Job:
+        """Its present state."""
+        return self._read(Job, self._ask("GET", _place_of(job)))
+
+    def result(self, job: Job | str, progress: Callable[[float], None] | None = None) -> Ciphertexts:
+        """Waits for the job. `progress` is told the share that is done."""
+        pause = 0.01
+        while (found := self._patiently(partial(self.job, job))).state in UNFINISHED:
+            if progress:
+                progress(found.progress)
+            sleep(pause := min(1.3 * pause, SLOWEST_POLL_SECONDS))
+        if found.state != "done":
+            raise LatheError(f"the job failed: {found.error}" if found.error else "the job was cancelled")
+        with _scratch() as path:
+            path.write_bytes(self._patiently(partial(self._ask, "GET", f"{_place_of(job)}/result")).content)
+            return load_ciphertexts(path)
+
+    def cancel(self, job: Job | str) -> Job:
+        return self._read(Job, self._ask("POST", f"{_place_of(job)}/cancel"))
+
+    def delete(self, item: Job | str | Program | EvaluationKeys) -> None:
+        """A job, which may be given by its id, or a program or keys."""
+        if isinstance(item, Job | str):
+            self._ask("DELETE", _place_of(item))
+            return
+        folder = _folder_of(item)
+        if item not in self._ids:
+            with _scratch() as path:
+                item.save(path)
+                self._ids[item] = address_of(path)
+        self._ask("DELETE", f"{folder}/{self._ids[item]}")
+
+    def _has(self, place: str) -> bool:
+        """A refusal of HEAD has no body, so GET is asked for its cause."""
+        if (answer := self._ask("HEAD", place, checked=False)).status_code not in (200, 404):
+            self._ask("GET", place)
+        return answer.is_success
+
+    def _send(self, model: type[M], place: str, path: Path, **query: str) -> M:
+        while True:
+            with path.open("rb") as file:
+                answer = self._ask("POST", place, checked=False, content=file, params=query)
+            if answer.status_code != httpx.codes.TOO_MANY_REQUESTS:
+                return self._read(model, self._checked(answer))
+            sleep(1)
+
+    def _ask(self, method: str, place: str, checked: bool = True, **details: Any) -> httpx.Response:
+        try:
+            answer = self._http.request(method, place, **details)
+        except (httpx.HTTPError, UnicodeError) as error:
+            raise _UnreachableError(f"cannot reach a server at {self.url}: {error or 'it does not answer'}") from None
+        return self._checked(answer) if checked else answer
+
+    def _checked(self, answer: httpx.Response) -> httpx.Response:
+        if answer.is_success:
+            return answer
+        if answer.status_code in (502, 503, 504):  # From a proxy.
+            raise _UnreachableError(f"cannot reach a server at {self.url}: {answer.reason_phrase}")
+        hint = f"; the client takes it from {TOKEN_VARIABLE}" * (answer.status_code == httpx.codes.UNAUTHORIZED)
+        message = f"the server at {self.url} says: {self._read(Problem, answer).detail}{hint}"
+        raise (InputError if answer.is_client_error else LatheError)(message)
+
+    def _read(self, model: type[M], answer: httpx.Response) -> M:
+        try:
+            return model.model_validate_json(answer.content)
+        except ValidationError:
+            status = f"{answer.status_code} {answer.reason_phrase}"
+            raise InputError(f"{self.url} does not answer as Lathe does: it gave {status}") from None
+
+    def _patiently(self, ask: Callable[[], T]) -> T:
+        deadline = monotonic() + OUTAGE_SECONDS
+        while monotonic() < deadline:
+            with suppress(_UnreachableError):
+                return ask()
+            sleep(SLOWEST_POLL_SECONDS)
+        return ask()
+
+
+def reached(url: str) -> Server:
+    """A server that answers and takes the token, so that a command fails before its work and not after it."""
+    server = Server(url)
+    server._read(Health, server._ask("GET", "/v1/health"))
+    server._ask("GET", "/v1/programs")
+    return server
+
+
+def evaluate_all(
+    server: Server, program: str, keys: str, inputs: Sequence[Ciphertexts], progress: Progress | None = None
+) -> list[Ciphertexts]:
+    """A job for each of `inputs`. However this ends, they are deleted."""
+
+    def advance(done: int, share: float) -> None:
+        if progress:
+            progress(round(100 * (done + share)), 100 * len(inputs))
+
+    with ExitStack() as stack:
+        jobs = [stack.enter_context(deleting(server, server.submit(program, keys, each))) for each in inputs]
+        return [server.result(job, partial(advance, done)) for done, job in enumerate(jobs)]
+
+
+@contextmanager
+def deleting(server: Server, item: D) -> Iterator[D]:
+    """A failure to tidy up neither loses a result nor hides an error."""
+    try:
+        yield item
+    finally:
+        with suppress(LatheError):
+            server.delete(item)
+
+
+def _folder_of(item: object) -> str:
+    if not isinstance(item, Program | EvaluationKeys):
+        need = "a server takes a program, or evaluation keys such as keys.evaluation"
+        raise InputError(f"{need}, not {type(item).__name__}")
+    return "/v1/programs" if isinstance(item, Program) else "/v1/keys"
+
+
+def _place_of(job: Job | str) -> str:
+    if not re.fullmatch("[0-9a-f]{32}", id := job if isinstance(job, str) else job.id):
+        raise InputError(f"{id!r} is not the id of a job")
+    return f"/v1/jobs/{id}"
+
+
+@contextmanager
+def _scratch() -> Iterator[Path]:
+    with TemporaryDirectory(prefix="lathe-") as folder:
+        yield Path(folder) / "file"

@@ -1,0 +1,95 @@
+"""Who may ask: the holders of tokens, or without any, the programs of this machine."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from ipaddress import ip_address
+from pathlib import Path
+
+from starlette.datastructures import Headers
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from lathe.optimizer.errors import InputError
+from lathe.service.errors import problem
+
+LOCAL_OWNER = "local"
+SHORTEST_TOKEN = 16
+_TOKEN = re.compile(rf"[A-Za-z0-9._~+/=-]{{{SHORTEST_TOKEN},}}")
+_HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:\[\]]+))(?::\d*)?")
+_POLICY = "default-src 'self'; img-src 'self' data: blob:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'"
+_POLICY_OF_DOCS = f"{_POLICY}; script-src 'self' 'unsafe-inline'"
+
+
+def read_tokens(file: Path) -> list[str]:
+    """One on each line. What follows a # is a comment."""
+    try:
+        lines = file.read_text(encoding="utf-8-sig").splitlines()
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"cannot read the tokens in {file}: {getattr(error, 'strerror', 'it is not UTF-8')}") from None
+    tokens = {number: token for number, line in enumerate(lines, 1) if (token := line.partition("#")[0].strip())}
+    rule = f"a token is {SHORTEST_TOKEN} or more letters, digits or ._~+/=-, and `openssl rand -hex 32` makes one"
+    for number, token in tokens.items():
+        if not _TOKEN.fullmatch(token):
+            raise InputError(f"{file}, line {number}: {rule}")
+    if not tokens:
+        raise InputError(f"{file} holds no token; {rule}")
+    return list(tokens.values())
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _owner(token: str) -> str:
+    """Only this is stored or compared, so neither the data folder nor a timing gives a token away."""
+    return hashlib.sha256(token.encode()).hexdigest()[:32]
+
+
+class Guard:
+    """Sets the `user` of each request that it lets through. The page, the docs and health need no token."""
+
+    def __init__(self, app: ASGIApp, tokens: Iterable[str]) -> None:
+        self._app, self._owners = app, frozenset(map(_owner, tokens))
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        policy = _POLICY_OF_DOCS if scope["path"] == "/docs" else _POLICY
+        added = [(b"content-security-policy", policy.encode()), (b"x-content-type-options", b"nosniff")]
+
+        async def send_guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], *added]
+            await send(message)
+
+        return await (self._refusal(scope) or self._app)(scope, receive, send_guarded)
+
+    def _refusal(self, scope: Scope) -> Response | None:
+        headers = Headers(scope=scope)
+        private = scope["path"].startswith(("/v1/", "/metrics")) and scope["path"] != "/v1/health"
+        if not self._owners:
+            scope["user"] = LOCAL_OWNER
+            return _from_elsewhere(headers, private)
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and (owner := _owner(token.strip())) in self._owners:
+            scope["user"] = owner
+        elif private:
+            detail = "the token is not known" if token else "this needs a token: send Authorization: Bearer TOKEN"
+            return problem(401, detail, {"WWW-Authenticate": "Bearer"})
+        return None
+
+
+def _from_elsewhere(headers: Headers, private: bool) -> Response | None:
+    """A browser on this machine runs other sites' scripts. They can send it here under a name of their own that
+    resolves to loopback, or post across sites. Neither can supply a token, so only a service without any is exposed."""
+    host = headers.get("host", "localhost").lower()
+    if not (name := _HOST.fullmatch(host)) or not is_loopback(name[1] or name[2]):
+        return problem(403, "without --tokens, the service answers only to localhost and loopback addresses")
+    own = headers.get("origin", f"http://{host}").partition("://")[2] == host
+    if private and not (own and headers.get("sec-fetch-site", "none") in ("none", "same-origin")):
+        return problem(403, "without --tokens, the service takes no request from the pages of another site")
+    return None

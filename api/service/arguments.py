@@ -1,0 +1,161 @@
+"""The fields of requests. They are taken from Python's own declarations, so the names cannot drift apart."""
+
+from collections.abc import Callable
+from functools import partial
+from inspect import Parameter, signature
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, WithJsonSchema, create_model
+from pydantic_core import from_json
+from starlette.requests import Request
+
+from lathe import curves
+from lathe.compiler.options import REPRESENTATIONS, Options
+from lathe.optimization import goal_from
+from lathe.optimizer.atomic_patterns import PATTERNS
+from lathe.optimizer.goal import CostName
+from lathe.optimizer.lookup import MOST_BITS, Norm, ParameterSet
+from lathe.optimizer.query import PatternName, Query
+from lathe.optimizer.security.oracle import HIGHEST_LEVEL, LOWEST_LEVEL
+from lathe.optimizer.targets import TARGETS
+from lathe.service.refusals import FieldError
+
+Fields = dict[str, Any]
+
+_WRITTEN_AS_JSON = ("bounds", "parameters")
+_CHOICES = {
+    "pattern": [*PATTERNS],
+    "cost_model": [*get_args(CostName)],
+    "target": [*TARGETS],
+    "representation": [*REPRESENTATIONS],
+}
+_NOTES: dict[str, dict[str, Any]] = {
+    "precision": {"description": f"Message bits, without the padding bit: 1 to {MOST_BITS}"},
+    "norm": {"description": "The 2-norm of the weights before the lookup"},
+    "security": {"description": "Bits of security", "minimum": LOWEST_LEVEL, "maximum": HIGHEST_LEVEL},
+    "p_fail": {"description": "Failure probability of a whole run; 2^-128 by default", "examples": ["2^-40"]},
+    "p_fail_per_bootstrap": {"description": "Instead of p_fail: that of each bootstrap, as tfhe-rs counts"},
+    "max_key_size": {"description": "Of the evaluation keys in memory: bytes, or text such as 200MB"},
+    "max_ciphertext_size": {"description": "Of one LWE ciphertext: bytes, or text such as 16kB"},
+    "max_keys": {"description": "The most parameter sets that a program may have"},
+    "bounds": {"description": 'Values or ranges by name: {"ks_level": [2, 4], "lwe_dimension": "..900"}'},
+    "parameters": {"description": "A parameter set to use, so that none is searched"},
+    "constant": {"description": "Which constant to read, in Rust source that has several"},
+    "store": {"description": "Keep the program under /v1/programs, and give its id as `program`"},
+}
+
+
+def _declared(source: Callable[..., Any], without: tuple[str, ...] = (), judged: bool = False) -> Fields:
+    """The arguments of a function or a dataclass, less any that can name a file. If they are `judged`, `source` is
+    called on each alone, so that an error names its field."""
+    hints, fields = get_type_hints(source, include_extras=True), {}
+    for name, argument in signature(source).parameters.items():
+        if name not in without and "Path" not in repr(hints[name]):
+            hint = Annotated[hints[name], AfterValidator(partial(_judge, source, name))] if judged else hints[name]
+            fields[name] = hint, ... if argument.default is Parameter.empty else argument.default
+    return fields
+
+
+def _judge(source: Callable[..., Any], name: str, value: Any) -> Any:
+    source(**{name: value})
+    return value
+
+
+def _document(schema: dict[str, Any]) -> None:
+    for name, field in schema["properties"].items():
+        field |= _NOTES.get(name, {})
+        for option in field.get("anyOf") or [field.get("items", field)]:
+            if name in _CHOICES and option.get("type") == "string":
+                option["enum"] = _CHOICES[name]
+
+
+def _model(name: str, fields: Fields) -> type[BaseModel]:
+    config = ConfigDict(extra="forbid", allow_inf_nan=False, json_schema_extra=_document)
+    return create_model(name, __config__=config, **fields)
+
+
+def _goal(*without: str) -> Fields:
+    return _declared(goal_from, without, judged=True)
+
+
+def _several(kind: Any) -> Any:
+    return Annotated[list[kind], Field(max_length=curves.MOST_VALUES)], []
+
+
+_PATTERN = {"pattern": (PatternName | None, None)}
+_CONSTANT = {"constant": (Annotated[str, Field(pattern=r"^[A-Za-z0-9_]{1,128}$")] | None, None)}
+_LOOKUP = _declared(Query)
+
+OptimizeRequest = _model("OptimizeRequest", _LOOKUP | _goal("max_keys"))
+CurvesRequest = _model(
+    "CurvesRequest",
+    {
+        "precision": (Annotated[str, AfterValidator(partial(_judge, curves.precisions, "text"))], curves.PRECISIONS),
+        "norm": _several(Norm),
+        "pattern": _several(PatternName),
+        "sweep_p_fail": _several(Annotated[str, AfterValidator(partial(_judge, goal_from, "p_fail"))]),
+        **{name: _LOOKUP[name] for name in ("tables", "batch")},
+        **_goal("max_keys"),
+    },
+)
+CheckRequest = _model("CheckRequest", _PATTERN | _CONSTANT | _goal("bounds"))
+ExportRequest = _model(
+    "ExportRequest",
+    {
+        "name": (str | None, None),
+        "message_bits": (int | None, None),
+        "ks32": (bool, False),
+        **_CONSTANT,
+        **{name: _goal()[name] for name in ("security", "p_fail", "p_fail_per_bootstrap")},
+    },
+)
+CompileRequest = _model(
+    "CompileRequest",
+    {
+        **_PATTERN,
+        "parameters": (Annotated[ParameterSet | None, WithJsonSchema({"type": "object"})], None),
+        **_declared(Options, judged=True),
+        **_goal("target"),
+        "store": (bool, False),
+    },
+)
+
+
+def given(request: BaseModel) -> Fields:
+    """Without the defaults, since a file may state a goal of its own."""
+    return {name: value for name, value in request if name in request.model_fields_set}
+
+
+def from_query(model: type[BaseModel], request: Request) -> Fields:
+    fields: Fields = {}
+    for name in request.query_params:
+        values, declared = request.query_params.getlist(name), model.model_fields.get(name)
+        if declared and get_origin(declared.annotation) is list:
+            fields[name] = [item.strip() for value in values for item in value.split(",")]
+        elif values[1:]:
+            raise FieldError(name, "it is given twice")
+        else:
+            fields[name] = _json(name, values[0]) if name in _WRITTEN_AS_JSON else values[0]
+    return given(model.model_validate(fields))
+
+
+def _json(name: str, text: str) -> Any:
+    try:
+        return from_json(text)
+    except ValueError as error:
+        raise FieldError(name, f"it is not valid JSON: {error}") from None
+
+
+def query_parameters(model: type[BaseModel]) -> list[dict[str, Any]]:
+    """What `from_query` reads, in the terms of OpenAPI. A query has no null."""
+    parameters, whole = [], model.model_json_schema()
+    for name, field in whole["properties"].items():
+        schema = {key: value for key, value in field.items() if value is not None and key != "description"}
+        if options := [option for option in schema.pop("anyOf", ()) if option.get("type") != "null"]:
+            schema |= options[-1]
+        form = {"content": {"application/json": {"schema": schema}}} if name in _WRITTEN_AS_JSON else {"schema": schema}
+        required = name in whole.get("required", ())
+        parameters.append(
+            {"name": name, "in": "query", "required": required, "description": field.get("description", "")} | form
+        )
+    return parameters

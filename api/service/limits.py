@@ -1,0 +1,50 @@
+"""What one request, job or token may use. docs/http.md lists these."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from typing import Self
+
+import psutil
+
+from lathe.optimizer.errors import InputError
+from lathe.optimizer.quantities import byte_count
+
+_UNITS_OF_BYTES = ("size", "memory", "storage")
+
+
+@dataclass(frozen=True)
+class Limits:
+    request_size: int = 2**14
+    source_size: int = 256 * 10**6
+    upload_size: int = 16 * 10**9
+    silence_seconds: int = 60
+    search_seconds: int = 30
+    curves_seconds: int = 300
+    compile_seconds: int = 1800
+    job_seconds: int = 7 * 86_400
+    memory: int = 8 * 10**9
+    job_memory: int = psutil.virtual_memory().total * 3 // 4
+    workers: int = 2
+    running_jobs: int = 1
+    waiting_requests: int = 256
+    waiting_jobs: int = 1000
+    storage: int = 100 * 10**9
+
+    @classmethod
+    def parse(cls, assignments: Iterable[str]) -> Self:
+        """
+        >>> Limits.parse(["storage=2GB", "search_seconds=5"]).storage
+        2000000000
+        """
+        names, given = [field.name for field in fields(cls)], {}
+        for text in assignments:
+            name, _, value = (part.strip() for part in text.partition("="))
+            if name not in names:
+                raise InputError(f"--limit takes NAME=VALUE, not {text!r}; the names are {', '.join(names)}")
+            if name.endswith(_UNITS_OF_BYTES):
+                given[name] = byte_count(value)
+            elif value.isdecimal() and 0 < float(value) < 10**9:
+                given[name] = int(value)
+            else:
+                raise InputError(f"the limit {name} is a whole number from 1 to 999999999, not {value!r}")
+        return cls(**given)

@@ -1,0 +1,43 @@
+"""The compiler."""
+
+import asyncio
+import json
+from functools import partial
+
+from fastapi import APIRouter, Request, Response
+
+from lathe.compiler.report import Report
+from lathe.service import arguments, bodies, evaluator, openapi, tasks
+from lathe.service.arguments import CompileRequest
+from lathe.service.records import address_of
+from lathe.service.state import Call
+
+router = APIRouter(tags=["compiler"])
+
+
+class Compiled(Report):
+    """The report of a program, and its id if it was stored."""
+
+    program: str | None = None
+
+
+@router.post(
+    "/v1/compile",
+    name="compile",
+    response_model=Compiled,
+    openapi_extra=openapi.file_body("A JSON graph", openapi.GRAPH, CompileRequest),
+)
+async def compile_(request: Request) -> Response:
+    """Compiles a program, and reports what was chosen. It runs no Python of the caller's."""
+    call, asked = Call(request), arguments.from_query(CompileRequest, request)
+    store = asked.pop("store", False)
+    with call.queued("compile"), call.store.scratch() as output:
+        async with bodies.on_disk(call, "source_size", kept=False) as body:
+            task = partial(tasks.compile_source, asked, body.path, output if store else None)
+            report = await call.run("compile", task)
+        if store:
+            with call.store.reserving(call.owner, output.stat().st_size):
+                facts = await call.run("compile", partial(evaluator.inspect, "programs", output))
+                report["program"] = await asyncio.to_thread(address_of, output)
+                call.store.add_file(call.owner, "programs", report["program"], output, facts)
+    return Response(json.dumps(report), media_type="application/json")

@@ -1,0 +1,61 @@
+"""Programs and evaluation keys, which are uploaded once and addressed by their content."""
+
+from functools import partial
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.responses import FileResponse
+
+from lathe.service import bodies, evaluator, openapi
+from lathe.service.records import FileKind, StoredFile
+from lathe.service.state import Call
+from lathe.service.store import Row
+
+
+def router_of(kind: FileKind, noun: str, what: str) -> APIRouter:
+    router, folder = APIRouter(tags=[kind]), f"/v1/{kind}"
+
+    def find(call: Call, id: str) -> Row:
+        if not (found := call.store.file(call.owner, kind, id)):
+            raise HTTPException(404, f"nothing in {folder} has that id")
+        return found
+
+    @router.post(folder, name=f"upload_{noun}", status_code=201, openapi_extra=openapi.file_body(what))
+    async def upload(request: Request, response: Response) -> StoredFile:
+        """Stores the file, once it has been read and found sound. To send it again changes nothing."""
+        call = Call(request)
+        with call.queued("uploads"):
+            async with bodies.on_disk(call, "upload_size", kept=True) as body:
+                if not (row := call.store.file(call.owner, kind, body.digest)):
+                    facts = await call.run("uploads", partial(evaluator.inspect, kind, body.path))
+                    row = call.store.add_file(call.owner, kind, body.digest, body.path, facts)
+        response.headers["Location"] = f"{folder}/{body.digest}"
+        return StoredFile(**row)
+
+    @router.get(folder, name=f"list_{kind}")
+    async def list_(request: Request) -> list[StoredFile]:
+        """Those of this token, the oldest first."""
+        call = Call(request)
+        return [StoredFile(**row) for row in call.store.files(call.owner, kind)]
+
+    @router.head(folder + "/{id}", name=f"has_{noun}", response_class=Response)
+    @router.get(
+        folder + "/{id}", name=f"download_{noun}", response_class=Response, responses=openapi.answers_with(openapi.FILE)
+    )
+    async def download(request: Request, id: str) -> Response:
+        """The file. HEAD tells whether it has to be uploaded."""
+        call = Call(request)
+        return FileResponse(call.store.path(call.owner, kind, find(call, id)["id"]), media_type=openapi.FILE)
+
+    @router.delete(folder + "/{id}", name=f"delete_{noun}", status_code=204)
+    async def delete(request: Request, id: str) -> None:
+        """Refused while a job that needs it is queued or running."""
+        call = Call(request)
+        if call.store.is_needed(call.owner, find(call, id)["id"]):
+            raise HTTPException(409, "a job that has not finished needs it; cancel that first")
+        call.store.delete_file(call.owner, kind, id)
+
+    return router
+
+
+programs = router_of("programs", "program", "A file that `lathe compile` wrote")
+keys = router_of("keys", "keys", "The evaluation.key that `lathe keygen` wrote")

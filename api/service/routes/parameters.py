@@ -1,0 +1,112 @@
+"""The optimizer: optimize, check, export and curves."""
+
+from codecs import BOM_UTF8
+from functools import partial
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel
+
+from lathe.compiler.storage import is_stored
+from lathe.curves import Curves
+from lathe.optimizer.audit import Audit
+from lathe.optimizer.curves import CurvePoint
+from lathe.optimizer.lookup import ParameterSet
+from lathe.service import arguments, bodies, openapi, tasks
+from lathe.service.arguments import CheckRequest, CurvesRequest, ExportRequest, OptimizeRequest
+from lathe.service.state import Call
+
+router = APIRouter(tags=["parameters"])
+
+_JSON, _SVG, _PNG = "application/json", "image/svg+xml", "image/png"
+_SET = "A parameter set, as JSON or as a tfhe-rs constant"
+_CURVES = {"parameters": arguments.query_parameters(CurvesRequest)}
+_LOOKUPS = {
+    "The cheapest pattern": {"precision": 4, "norm": 5},
+    "Small keys": {"precision": 6, "p_fail": "2^-40", "max_key_size": "200MB", "bounds": {"ks_level": [2, 6]}},
+    "A wide table": {"precision": 16, "pattern": "wop", "cost_model": "operations"},
+    "For tfhe-rs": {"precision": 4, "norm": 5, "target": "tfhe-rs"},
+}
+
+
+class Export(BaseModel):
+    """The constant as Rust source, and its fields as serde_json reads them."""
+
+    rust: str
+    fields: dict[str, Any]
+
+
+@router.post("/v1/optimize", response_model=ParameterSet, openapi_extra=openapi.json_body(OptimizeRequest, _LOOKUPS))
+async def optimize(request: Request) -> Response:
+    """The cheapest parameters for one lookup."""
+    call = Call(request)
+    body = (await bodies.read(call)).removeprefix(BOM_UTF8)
+    asked = arguments.given(OptimizeRequest.model_validate_json(body, strict=True))
+
+    async def search() -> bytes:
+        with call.queued("search"):
+            return await call.run("search", partial(tasks.optimize, asked))
+
+    return Response(await call.service.optima.get((call.owner, repr(asked)), search), media_type=_JSON)
+
+
+@router.post(
+    "/v1/check",
+    response_model=Audit,
+    openapi_extra=openapi.file_body(f"{_SET}, or a compiled program", openapi.PARAMETER_SET, CheckRequest),
+)
+async def check(request: Request) -> Response:
+    """Judges security and failure probability. A set that falls short has `ok` false, and its `reasons`."""
+    call, asked = Call(request), arguments.from_query(CheckRequest, request)
+    with call.queued("search"):
+        async with bodies.on_disk(call, "source_size", kept=False) as body:
+            lane = "compile" if is_stored(body.path) else "search"
+            return Response(await call.run(lane, partial(tasks.check, asked, body.path)), media_type=_JSON)
+
+
+@router.post(
+    "/v1/export", response_model=Export, openapi_extra=openapi.file_body(_SET, openapi.PARAMETER_SET, ExportRequest)
+)
+async def export(request: Request) -> Response:
+    """A parameter set as a constant of tfhe-rs, if it is secure and sound there."""
+    call, asked = Call(request), arguments.from_query(ExportRequest, request)
+    with call.queued("search"):
+        async with bodies.on_disk(call, "source_size", kept=False) as body:
+            return Response(await call.run("search", partial(tasks.export, asked, body.path)), media_type=_JSON)
+
+
+@router.get("/v1/curves", response_model=list[CurvePoint], openapi_extra=_CURVES)
+async def curves(request: Request) -> Response:
+    """The cost of a lookup against its precision, for each pattern and norm. `precision` is a range, such as 1..12."""
+    return Response(tasks.as_json(await _traced(Call(request))), media_type=_JSON)
+
+
+@router.get("/v1/curves.svg", response_class=Response, responses=openapi.answers_with(_SVG), openapi_extra=_CURVES)
+async def curves_svg(request: Request) -> Response:
+    """The curves, drawn."""
+    return Response(await _drawn(Call(request), "svg"), media_type=_SVG)
+
+
+@router.get("/v1/curves.png", response_class=Response, responses=openapi.answers_with(_PNG), openapi_extra=_CURVES)
+async def curves_png(request: Request) -> Response:
+    """The curves, drawn."""
+    return Response(await _drawn(Call(request), "png"), media_type=_PNG)
+
+
+async def _traced(call: Call) -> Curves:
+    asked = arguments.from_query(CurvesRequest, call.request)
+
+    async def trace() -> Curves:
+        with call.queued("curves"):
+            return await call.run("curves", partial(tasks.curve_points, asked))
+
+    return await call.service.curves.get((call.owner, repr(asked)), trace)
+
+
+async def _drawn(call: Call, kind: str) -> bytes:
+    async def draw() -> bytes:
+        traced = await _traced(call)
+        with call.queued("curves"):
+            return await call.run("curves", partial(tasks.picture, traced, kind))
+
+    return await call.service.pictures.get((call.owner, kind, call.request.scope["query_string"]), draw)

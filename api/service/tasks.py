@@ -1,0 +1,85 @@
+"""The optimizer and the compiler, as workers run them. Answers are made there too, down to their bytes.
+
+The service imports this to name the functions, so whatever is heavy is imported inside them.
+"""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any, cast
+
+from lathe import auditing, curves, optimization
+from lathe.optimizer.errors import InputError, NoSolutionError
+from lathe.service.refusals import FieldError, blaming
+from lathe.settings import GoalSettings
+
+Fields = dict[str, Any]
+Progress = Callable[[float, float], None]
+
+
+def warm_search(_: Progress) -> None:
+    optimization.optimize(4)
+
+
+def warm_nothing(_: Progress) -> None:
+    """For work that is long beside its imports."""
+
+
+def optimize(asked: Fields, _: Progress) -> bytes:
+    return optimization.optimize(**asked).model_dump_json().encode()
+
+
+def curve_points(asked: Fields, progress: Progress) -> "curves.Curves":
+    return curves.trace(**asked, progress=progress)
+
+
+def picture(traced: "curves.Curves", kind: str, _: Progress) -> bytes:
+    return traced.picture(kind)
+
+
+def as_json(traced: "curves.Curves") -> bytes:
+    return json.dumps([asdict(point) for point in traced.points]).encode()
+
+
+def check(asked: Fields, body: Path, _: Progress) -> bytes:
+    with reading(body, asked.pop("constant", None)) as source:
+        return auditing.check(source, None, **asked).model_dump_json().encode()
+
+
+def export(asked: Fields, body: Path, _: Progress) -> bytes:
+    name = asked.pop("name", None)
+    with reading(body, asked.pop("constant", None)) as source:
+        exported = auditing.export(source, **asked)
+    with blaming("name"):
+        return json.dumps({"rust": exported.rust(name), "fields": exported.shortint.fields()}).encode()
+
+
+def compile_source(asked: Fields, body: Path, output: Path | None, progress: Progress) -> Fields:
+    """The body goes to readers of data alone, and never to `read_source`, which runs Python."""
+    from lathe.compiler.frontends.json_graph import parse_graph
+    from lathe.compiler.options import Options
+    from lathe.program import Program, build
+
+    pattern, parameters = asked.pop("pattern", None), asked.pop("parameters", None)
+    options = Options(**{each.name: asked.pop(each.name) for each in fields(Options) if each.name in asked})
+    with blaming("body"):
+        source = parse_graph(body.read_bytes())
+    program = build(source, pattern, parameters, cast(GoalSettings, asked), progress, options)
+    if output:
+        program.save(output)
+    return Program(program).report.model_dump(mode="json")
+
+
+@contextmanager
+def reading(file: Path, constant: str | None = None) -> Iterator[str]:
+    """The source that names a request's body. Errors call it the body, and never give its place on the server."""
+    source = f"{file}:{constant}" if constant else str(file)
+    try:
+        yield source
+    except (InputError, NoSolutionError) as error:
+        message = str(error).removeprefix(f"{source}: ").replace(source, "it")
+        if isinstance(error, NoSolutionError):
+            raise NoSolutionError(message) from None
+        raise (FieldError("body", message) if source in str(error) else InputError(message)) from None

@@ -1,0 +1,58 @@
+"""Runs `lathe serve` as a process of its own, on a free port of the loopback address."""
+
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+from tempfile import TemporaryFile
+
+import httpx
+import psutil
+
+
+class Server:
+    def __init__(self, process, log):
+        self.process, self._log = process, log
+        line = process.stdout.readline()
+        assert line.startswith("Serving on http://127.0.0.1:"), self.log
+        self.url = line.split()[2].rstrip(";")
+        self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=120)
+
+    @property
+    def log(self):
+        self._log.seek(0)
+        return self._log.read()
+
+    @property
+    def workers(self):
+        return psutil.Process(self.process.pid).children()
+
+
+@contextmanager
+def serving(*options):
+    def interruptible():  # A shell's background jobs inherit an ignored SIGINT.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    command = [sys.executable, "-m", "lathe", "serve", "--port", "0", "--threads", "1", *map(str, options)]
+    with (
+        TemporaryFile("a+") as log,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True, preexec_fn=interruptible) as process,
+    ):
+        try:
+            server = Server(process, log)
+            with server.http:
+                yield server
+        finally:
+            process.terminate()
+            try:
+                process.wait(30)
+            finally:
+                process.kill()
+
+
+def problem(response, status):
+    assert (response.status_code, response.headers["content-type"]) == (status, "application/problem+json"), (
+        response.text
+    )
+    assert response.json()["status"] == status
+    return response.json()
