@@ -1,9 +1,8 @@
-"""Compiling a program, and running it."""
+"""Programs as Python users meet them: compiled, stored, loaded and run."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from os import PathLike, fspath
+from os import fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
@@ -19,14 +18,15 @@ from lathe.backend.keys import (
     load_evaluation_keys,
     load_secret_keys,
 )
+from lathe.building import FileName, build_together, open_program, read_source
 from lathe.compiler import storage
+from lathe.compiler.circuits import DesignOptions
 from lathe.compiler.fhe.interpreter import Progress
 from lathe.compiler.fhe.simulator import simulate
-from lathe.compiler.frontends import Function, load_graph
-from lathe.compiler.graph import Graph, Int, check_inputs, present
+from lathe.compiler.frontends import Function
+from lathe.compiler.graph import Int, check_inputs, present
 from lathe.compiler.options import Options
-from lathe.compiler.program import CompiledProgram, load_program
-from lathe.optimization import goal_from
+from lathe.compiler.program import CompiledProgram
 from lathe.optimizer.errors import InputError, NoSolutionError
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.parameters import Parameters
@@ -36,7 +36,6 @@ if TYPE_CHECKING:
     from lathe.compiler.report import Report
 
 T = TypeVar("T")
-FileName = str | PathLike[str]
 
 
 class Program:
@@ -115,22 +114,30 @@ def compile(
     digit_bits: int | None = None,
     threads: int = 1,
     reusable: bool = False,
+    top: str | None = None,
+    params: Mapping[str, int | str] | None = None,
+    cycles: int | None = None,
+    lut_size: int | None = None,
     **settings: Unpack[GoalSettings],
 ) -> Any:
     """The cheapest Program for `source` that meets the goal, whose settings are those of `lathe.optimize`.
 
-    `source` is a decorated function, or the name of a Python file, a JSON graph or a compiled program. `pattern`
-    forces one atomic pattern, `parameters` one parameter set or that of another program, and `representation` and
-    `digit_bits` how wide integers are held. The program is made to be fastest on `threads` threads.
+    `source` is a decorated function, or the name of a Python file, a JSON graph, a netlist or a compiled program.
+    `pattern` forces one atomic pattern, `parameters` one parameter set or that of another program, and `representation`
+    and `digit_bits` how wide integers are held. The program is made to be fastest on `threads` threads.
 
     The results of a `reusable` program can be its inputs. A list of sources then gives a list of programs, which share
     their keys and take each other's results.
+
+    For a netlist, `top` names the module, `params` sets its parameters, `cycles` says how long a sequential design
+    runs, and `lut_size` limits the bits that a lookup reads.
     """
-    options = Options(representation, digit_bits, threads, reusable)
-    if isinstance(source, list | tuple):
-        sources = list(map(read_source, source))
-        return list(map(Program, build_together(sources, pattern, parameters, settings, options=options)))
-    return Program(build(read_source(source), pattern, parameters, settings, options=options))
+    options = Options(representation, digit_bits, threads, reusable, lut_size=lut_size)
+    design, several = DesignOptions(top, cycles, params or {}), isinstance(source, list | tuple)
+    sources = [read_source(each, design) for each in (source if isinstance(source, list | tuple) else [source])]
+    given = parameters._compiled if isinstance(parameters, Program) else parameters
+    programs = list(map(Program, build_together(sources, pattern, given, settings, options=options)))
+    return programs if several else programs[0]
 
 
 def load(path: FileName) -> Any:
@@ -150,113 +157,6 @@ def load(path: FileName) -> Any:
         "ciphertexts": load_ciphertexts,
     }
     return readers[kind](path)
-
-
-def open_program(path: FileName) -> CompiledProgram:
-    program = load_program(fspath(path))
-    if problem := program.insecurity():
-        warnings.warn(f"{fspath(path)} is not as secure as it was compiled to be: {problem}", stacklevel=3)
-    return program
-
-
-def read_source(source: object) -> Graph | CompiledProgram:
-    if isinstance(source, Function):
-        return source.graph
-    if not isinstance(source, str | PathLike):
-        raise InputError(
-            f"compile takes a function decorated with @lathe.function(...) or a file's name, not {source!r}"
-        )
-    return open_program(source) if storage.is_stored(fspath(source)) else load_graph(fspath(source))
-
-
-def build(
-    source: Graph | CompiledProgram,
-    pattern: str | None,
-    parameters: ParameterSet | Parameters | Program | FileName | None,
-    settings: GoalSettings,
-    progress: Progress | None = None,
-    options: Options = Options(),  # noqa: B008  (it is frozen)
-) -> CompiledProgram:
-    return build_together([source], pattern, parameters, settings, progress, options)[0]
-
-
-def build_together(
-    sources: Sequence[Graph | CompiledProgram],
-    pattern: str | None,
-    parameters: ParameterSet | Parameters | Program | FileName | None,
-    settings: GoalSettings,
-    progress: Progress | None = None,
-    options: Options = Options(),  # noqa: B008  (it is frozen)
-) -> list[CompiledProgram]:
-    graphs = [source for source in sources if isinstance(source, Graph)]
-    if len(sources) == 1 and isinstance(program := sources[0], CompiledProgram):
-        forced = {"pattern": pattern, "parameters": parameters, **vars(options), "threads": None}
-        forced["reusable"] = options.reusable and not program.graph.reuse
-        return [_held_to(program, settings, [name for name, value in forced.items() if value])]
-    if not graphs or len(graphs) < len(sources):
-        raise InputError("to compile functions together, give the source of each, and no compiled program")
-    if len(graphs) > 1 and not options.reusable:
-        raise InputError("several functions are compiled together only with --reusable")
-    from lathe.compiler.selection import compile_graph, compile_reusable
-
-    goal, given = goal_from(**settings), None
-    if parameters is not None:
-        if fixed := [name for name in ("max_key_size", "max_ciphertext_size", "bounds") if settings.get(name)]:
-            raise InputError(f"the parameters are given, so {fixed[0]} has nothing to limit")
-        given, own = _given_parameters(parameters)
-        needs_its_keys = own in ("pbs-ks", "ks-free", "tree", "wop") and not options.reusable
-        pattern = pattern or (own if needs_its_keys else None)
-    if options.reusable:
-        return compile_reusable(graphs, goal, pattern, given, progress, options)
-    return [compile_graph(graphs[0], goal, pattern, given, progress, options)]
-
-
-def _given_parameters(source: object) -> tuple[Parameters, str | None]:
-    """With the pattern that they are for, if they name one."""
-    from lathe.parameter_files import load_parameter_set
-
-    if isinstance(source, str | PathLike):
-        name = fspath(source)
-        # A pipe can be read only once, so it is never taken for a program.
-        stored = Path(name).is_file() and storage.is_stored(name)
-        source = Program(load_program(name)) if stored else load_parameter_set(name)
-    if isinstance(source, Program):
-        program = source._compiled
-        if len(program.parameter_sets) > 1:
-            raise InputError(
-                f"{program.name} has several parameter sets; to lend its own, compile it with --max-keys 1"
-            )
-        if program.graph.parts[0].has_small and not program.graph.switches:
-            raise InputError(f"{program.name} has no key-switch key; to lend its set, compile it with --pattern ks-pbs")
-        return program.parameters, None
-    if isinstance(source, Parameters):
-        return source, None
-    chosen = _expect(source, ParameterSet, "parameters takes a parameter set, a program or a file's name")
-    return chosen.parameters, chosen.pattern
-
-
-def _held_to(program: CompiledProgram, settings: GoalSettings, forced: list[str]) -> CompiledProgram:
-    """A compiled program cannot change. It may be priced for another machine, and held to limits that it meets."""
-    goal, given = goal_from(**settings), {name for name, value in settings.items() if value is not None}
-    if goal.cost_model == program.requirements.cost_model:
-        given.discard("cost_model")
-    if fixed := [*forced, *sorted(given & {"cost_model", "bounds", "target"})]:
-        raise InputError(f"{program.name} is already compiled, so {fixed[0]} cannot be set; compile its source again")
-    if given - {"profile"}:
-        found = Program(program).report
-        met = {
-            "security": found.security_bits >= goal.security,
-            "p_fail": found.log2_p_fail <= goal.log2_p_fail,
-            "p_fail_per_bootstrap": found.log2_p_fail_per_bootstrap <= goal.log2_p_fail,
-            "max_key_size": found.evaluation_key_bytes <= (goal.max_key_bytes or 0),
-            "max_ciphertext_size": found.ciphertext_bytes <= (goal.max_ciphertext_bytes or 0),
-            "max_keys": len(found.parameter_sets) <= (goal.max_keys or 0),
-        }
-        if missed := [name for name, holds in met.items() if name in given and not holds]:
-            raise NoSolutionError(
-                f"{program.name} is already compiled, and does not meet that {missed[0]}; compile its source again"
-            )
-    return program.priced_by(goal.profile) if "profile" in given else program
 
 
 def make_keys(

@@ -15,6 +15,8 @@ class Options:
     threads: int = 1
     """How many threads the program should be fastest on."""
     reusable: bool = False
+    lut_size: int | None = None
+    """For a netlist: no lookup reads more than 2 to this power values."""
 
     def __post_init__(self) -> None:
         if self.representation not in (None, *REPRESENTATIONS):
@@ -23,5 +25,7 @@ class Options:
             raise InputError(f"digit_bits is from 1 to 6, not {self.digit_bits!r}")
         if self.digit_bits and self.representation == "single":
             raise InputError("the representation single has no digits, so digit_bits does not apply")
+        if self.lut_size is not None and (not isinstance(self.lut_size, int) or not 2 <= self.lut_size <= 8):
+            raise InputError(f"lut_size is from 2 to 8, not {self.lut_size!r}")
         if not isinstance(self.threads, int) or self.threads < 1:
             raise InputError(f"threads must be an integer of 1 or more, not {self.threads!r}")

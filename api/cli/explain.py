@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from lathe.cli.designs import Cycles, LutSize, Params, Top, design_options
 from lathe.cli.destinations import check_destination
 from lathe.cli.options import Json, Pattern, with_goal
 from lathe.cli.output import print_json, print_table, progress, write_file
@@ -36,25 +37,28 @@ def explain(
     representation: Representation = None,
     digit_bits: DigitBits = None,
     reusable: Reusable = False,
+    top: Top = None,
+    params: Params = None,
+    cycles: Cycles = None,
+    lut_size: LutSize = None,
     threads: Annotated[int, typer.Option(min=1, metavar="N", help="Compile it to be fastest on this many.")] = 1,
     as_json: Json = False,
 ) -> None:
     """Show a program's time and noise by source line, and draw its graph."""
+    from lathe.building import build, read_source
     from lathe.compiler import explanation
-    from lathe.compiler.graph import Graph
     from lathe.compiler.options import Options
-    from lathe.program import build, read_source
+    from lathe.compiler.program import CompiledProgram
 
     if output is not None:
         if output.suffix.lower() not in (".png", ".svg"):
             raise InputError(f"cannot write {output}: its name must end in .png or .svg")
         check_destination(output, source)
-    read = read_source(source)
+    read = read_source(source, design_options(top, params, cycles))
     with progress("Compiling") as advance:
-        program = build(
-            read, pattern, parameters, settings, advance, Options(representation, digit_bits, threads, reusable)
-        )
-    found = explanation.explain(program, read.lines if isinstance(read, Graph) else {})
+        options = Options(representation, digit_bits, threads, reusable, lut_size=lut_size)
+        program = build(read, pattern, parameters, settings, advance, options)
+    found = explanation.explain(program, {} if isinstance(read, CompiledProgram) else read.lines)
     if output is not None:
         from lathe.drawing import program_figure
         from lathe.plots import render

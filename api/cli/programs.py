@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lathe.cli import stages
+from lathe.cli.designs import Cycles, LutSize, Params, Top, design_options
 from lathe.cli.destinations import check_destination
 from lathe.cli.inputs import Input, Inputs, read_inputs
 from lathe.cli.options import Json, Pattern, Scheduler, Threads, with_goal
@@ -24,7 +25,9 @@ if TYPE_CHECKING:
     from lathe.compiler.graph.arrays import Values
     from lathe.compiler.program import CompiledProgram
 
-Source = Annotated[str, typer.Argument(metavar="SOURCE", help="file.py:name, a JSON graph, or a compiled program.")]
+Source = Annotated[
+    str, typer.Argument(metavar="SOURCE", help="file.py:name, a JSON graph, a netlist, or a compiled program.")
+]
 Parameters = Annotated[
     str | None,
     typer.Option("--parameters", metavar="FILE", help="Use this parameter set, as `check` reads it, and search none."),
@@ -60,22 +63,27 @@ def run(
     representation: Representation = None,
     digit_bits: DigitBits = None,
     reusable: Reusable = False,
+    top: Top = None,
+    params: Params = None,
+    cycles: Cycles = None,
+    lut_size: LutSize = None,
     allow_insecure: AllowInsecure = False,
     threads: Threads = None,
     scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Compile a program, make keys, encrypt, evaluate and decrypt."""
+    from lathe.building import build, declared_inputs, read_source
     from lathe.compiler.fhe import simulator
     from lathe.compiler.options import Options
-    from lathe.program import Program, build, read_source
+    from lathe.program import Program
 
-    read, clock = read_source(source), _Clock()
+    read, clock = read_source(source, design_options(top, params, cycles)), _Clock()
     if simulate and scheduler:
         raise InputError("--simulate runs here, so --scheduler does not apply")
-    cases = read_inputs(read.inputs, assignments, file)
+    cases = read_inputs(declared_inputs(read), assignments, file)
     with clock.stage("compile", "Compiling") as advance:
-        options = Options(representation, digit_bits, threads or 1, reusable)
+        options = Options(representation, digit_bits, threads or 1, reusable, lut_size=lut_size)
         program = build(read, pattern, parameters, settings, advance, options)
     for values in cases.values:
         program.check_assumptions(values)
@@ -136,7 +144,9 @@ def _run_encrypted(
 
 @with_goal(without=("target",))
 def compile_(
-    sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help="file.py:name, or a JSON graph.")],
+    sources: Annotated[
+        list[str], typer.Argument(metavar="SOURCE...", help="file.py:name, a JSON graph, or a netlist.")
+    ],
     settings: GoalSettings,
     output: Annotated[
         Path | None,
@@ -147,19 +157,24 @@ def compile_(
     representation: Representation = None,
     digit_bits: DigitBits = None,
     reusable: Reusable = False,
+    top: Top = None,
+    params: Params = None,
+    cycles: Cycles = None,
+    lut_size: LutSize = None,
     threads: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Make it fastest on this many.  [default: 1]")
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Compile a program, and report what was chosen. Several reusable ones share their keys."""
+    from lathe.building import build_together, read_source
     from lathe.compiler.options import Options
-    from lathe.program import Program, build_together, read_source
+    from lathe.program import Program
 
-    read = list(map(read_source, sources))
+    read = [read_source(source, design_options(top, params, cycles)) for source in sources]
     paths = [] if output is None else _destinations(output, [each.name for each in read], sources)
     with progress("Compiling") as advance:
-        options = Options(representation, digit_bits, threads or 1, reusable)
+        options = Options(representation, digit_bits, threads or 1, reusable, lut_size=lut_size)
         compiled = build_together(read, pattern, parameters, settings, advance, options)
     if parameters and (problem := compiled[0].insecurity()):
         warn(f"{problem}, so keys will be made only with --allow-insecure")
@@ -190,10 +205,13 @@ def _destinations(output: Path, names: list[str], sources: list[str]) -> list[Pa
 
 
 def trace(
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help="file.py:name, or a JSON graph.")],
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="file.py:name, a JSON graph, or a netlist.")],
     output: Annotated[
         Path | None, typer.Option("-o", "--output", metavar="FILE", help="Where to.  [default: standard output]")
     ] = None,
+    top: Top = None,
+    params: Params = None,
+    cycles: Cycles = None,
     as_json: Json = False,
 ) -> None:
     """Write a program's plain graph, as JSON."""
@@ -204,7 +222,7 @@ def trace(
         raise InputError(f"{source} is already compiled, and holds no plain graph; trace its source")
     if output is not None:
         check_destination(output, source)
-    graph = load_graph(source)
+    graph = load_graph(source, design_options(top, params, cycles))
     if output is None:
         print(dump_graph(graph), end="")
         return

@@ -34,7 +34,7 @@ def register(app: typer.Typer) -> None:
 
 
 def _open(file: str) -> "CompiledProgram":
-    from lathe.program import open_program
+    from lathe.building import open_program
 
     if file.rpartition(":")[0].endswith(".py") or file.endswith((".py", ".json")):
         from lathe.compiler.storage import is_stored

@@ -60,7 +60,8 @@ def compile_source(asked: Fields, body: Path, output: Path | None, progress: Pro
     """The body goes to readers of data alone, and never to `read_source`, which runs Python."""
     from lathe.compiler.frontends.json_graph import parse_graph
     from lathe.compiler.options import Options
-    from lathe.program import Program, build
+    from lathe.building import build
+    from lathe.program import Program
 
     pattern, parameters = asked.pop("pattern", None), asked.pop("parameters", None)
     options = Options(**{each.name: asked.pop(each.name) for each in fields(Options) if each.name in asked})

@@ -2,5 +2,6 @@
 
 from lathe.compiler.circuits.builder import Builder
 from lathe.compiler.circuits.model import FALSE, TRUE, Bus, Circuit, Logic
+from lathe.compiler.circuits.options import DesignOptions
 
-__all__ = ["FALSE", "TRUE", "Builder", "Bus", "Circuit", "Logic"]
+__all__ = ["FALSE", "TRUE", "Builder", "Bus", "Circuit", "DesignOptions", "Logic"]

@@ -71,6 +71,19 @@ class Builder:
             made.append(gate(made[left >> 1] ^ left & 1, made[right >> 1] ^ right & 1))
         return [made[literal >> 1] ^ literal & 1 for literal in logic.outputs.tolist()]
 
+    def support(self, literal: int, seen: set[int]) -> list[int]:
+        """The numbers of the inputs that `literal` reads, except through the nodes `seen`, to which it adds."""
+        found, pending = [], [literal >> 1]
+        while pending:
+            if (node := pending.pop()) not in seen:
+                seen.add(node)
+                if node >= self._first:
+                    _, left, right = self._gates[node - self._first]
+                    pending += (right >> 1, left >> 1)
+                elif node:
+                    found.append(node - 1)
+        return found
+
     def finish(self, outputs: Sequence[int]) -> Logic:
         """The gates that `outputs` need."""
         needed = [True] * self._first + [False] * len(self._gates)

@@ -5,6 +5,8 @@ from lathe.optimizer.errors import InputError
 MAX_GATES = 2**22
 MAX_PORT_BITS = 2**20
 MAX_FILE_BYTES = 2**28
+MAX_UNTRUSTED_BYTES = 2**24
+MAX_CYCLES = 2**16
 
 
 def check_count(count: int, limit: int, things: str) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from random import Random
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +27,7 @@ class Bus:
     @property
     def declared(self) -> Int:
         low = -(1 << self.width - 1) if self.signed else 0
-        return Int(low, low + (1 << self.width) - 1, self.shape)
+        return Int(low, low + (1 << self.width) - 1, self.shape, broadcast=bool(self.shape))
 
     @property
     def bits(self) -> int:
@@ -68,6 +69,10 @@ class Logic:
     def gates(self) -> Iterator[tuple[bool, int, int]]:
         return zip(self.xor.tolist(), self.left.tolist(), self.right.tolist(), strict=True)
 
+    def trials(self, cases: int) -> list[int]:
+        """Seeded random inputs for `signatures`."""
+        return list(map(Random(0).getrandbits, [cases] * self.inputs))
+
     def signatures(self, inputs: Sequence[int], cases: int) -> list[int]:
         """The value of every node in `cases` cases at once: bit c of each integer belongs to case c."""
         masks, values = (0, (1 << cases) - 1), [0, *inputs]
@@ -92,7 +97,7 @@ class Circuit:
     structures: Mapping[str, Logic]
     """Equivalent graphs, by how they were made. The first is the circuit as written."""
     words: Graph | None = None
-    """The same function in integer arithmetic, if the source has any."""
+    """The same function in integer arithmetic, if the source has any: a graph on bits, as `plain_graphs` defines it."""
     lines: Mapping[str, str] = field(default_factory=dict)
     """The text of source lines, by `file:line`."""
 

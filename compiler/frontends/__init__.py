@@ -3,7 +3,7 @@
 from lathe.compiler.frontends.assumptions import assume
 from lathe.compiler.frontends.decorator import Function, function
 from lathe.compiler.frontends.json_graph import dump_graph, parse_graph
-from lathe.compiler.frontends.loading import load_graph
+from lathe.compiler.frontends.loading import load_graph, load_source
 from lathe.compiler.frontends.lookups import apply, table
 
-__all__ = ["Function", "apply", "assume", "dump_graph", "function", "load_graph", "parse_graph", "table"]
+__all__ = ["Function", "apply", "assume", "dump_graph", "function", "load_graph", "load_source", "parse_graph", "table"]

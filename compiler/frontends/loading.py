@@ -1,4 +1,4 @@
-"""Turns the name of a source file into its graph."""
+"""Turns the name of a source file into its graph or its circuit."""
 
 import linecache
 import sys
@@ -7,6 +7,9 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from types import ModuleType
 
+from lathe.compiler.circuits import Circuit, DesignOptions
+from lathe.compiler.circuits.plain_graphs import plain_graph
+from lathe.compiler.circuits.reading import format_of, read_circuit
 from lathe.compiler.frontends.decorator import Function
 from lathe.compiler.frontends.json_graph import parse_graph
 from lathe.compiler.frontends.locations import Location, locate
@@ -14,14 +17,22 @@ from lathe.compiler.graph import Graph
 from lathe.optimizer.errors import InputError
 
 
-def load_graph(source: str | Path) -> Graph:
-    """Reads `file.py:name`, `file.py` if it defines one function, or a JSON graph."""
+def load_graph(source: str | Path, design: DesignOptions = DesignOptions()) -> Graph:  # noqa: B008  (it is frozen)
+    loaded = load_source(source, design)
+    return plain_graph(loaded) if isinstance(loaded, Circuit) else loaded
+
+
+def load_source(source: str | Path, design: DesignOptions) -> Graph | Circuit:
+    """Reads `file.py:name`, `file.py` if it defines one function, a JSON graph, or a netlist."""
     file, _, name = str(source).rpartition(":")
     path, name = (Path(file), name) if file.endswith(".py") else (Path(source), "")
     try:
         content = path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if format := format_of(path.name, content):
+        return read_circuit(path, content, format, design)
+    design.refuse()
     if path.suffix == ".py":
         return _trace_file(path, content, name)
     try:

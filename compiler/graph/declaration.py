@@ -1,12 +1,12 @@
 """What a program declares about an input."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
-from operator import index
-from typing import ClassVar, SupportsIndex
+from operator import index, not_
+from typing import Annotated, ClassVar, SupportsIndex
 
-from pydantic import ConfigDict, StrictBool, StrictInt
+from pydantic import ConfigDict, Field, StrictBool, StrictInt
 
 from lathe.compiler.graph.limits import check_bits, check_shape
 from lathe.optimizer.errors import InputError
@@ -28,6 +28,8 @@ class Int:
     high: StrictInt
     shape: tuple[StrictInt, ...] = ()
     secret: StrictBool = True
+    broadcast: Annotated[StrictBool, Field(exclude_if=not_)] = field(default=False, compare=False, repr=False)
+    """Whether one integer may be given for all of its elements."""
 
     def __init__(
         self,
@@ -35,10 +37,11 @@ class Int:
         high: SupportsIndex,
         shape: SupportsIndex | Sequence[SupportsIndex] = (),
         secret: bool = True,
+        broadcast: bool = False,
     ) -> None:
         try:
             lengths = tuple(map(index, shape)) if isinstance(shape, Sequence) else (index(shape),)
-            vars(self).update(low=index(low), high=index(high), shape=lengths, secret=secret)
+            vars(self).update(low=index(low), high=index(high), shape=lengths, secret=secret, broadcast=broadcast)
         except TypeError:
             raise InputError(f"Int takes integers, but got low={low!r}, high={high!r}, shape={shape!r}") from None
         self.__post_init__()

@@ -24,6 +24,8 @@ def check_inputs(inputs: Mapping[str, Int], values: Mapping[str, object]) -> dic
 
 def _check_input(name: str, declared: Int, value: object) -> Values:
     array = integers(value, name).astype(object)
+    if declared.broadcast and not array.shape:
+        array = np.full(declared.shape, array.item(), dtype=object)
     if array.shape != declared.shape:
         raise InputError(f"{name} must be {_describe(declared.shape)}, but is {_describe(array.shape)}")
     flat = array.ravel()

@@ -6,6 +6,7 @@ import pytest
 from support.commands import lathe_command
 
 import lathe
+from lathe.building import read_source
 from lathe.compiler.explanation import explain, outline
 from lathe.compiler.explanation.outline import MOST_LINES, MOST_PORTS
 from lathe.compiler.frontends import parse_graph
@@ -60,7 +61,7 @@ def test_the_lines_and_the_stages_add_up_to_the_report(pattern):
 
 
 def test_flows_pass_through_sums_and_key_switches(source):
-    found = outline(compile_graph(lathe.program.read_source(source), GOAL, "ks-pbs"))
+    found = outline(compile_graph(read_source(source), GOAL, "ks-pbs"))
     flows = {(found.stages[a].names[0], found.stages[b].names[0]): count for (a, b), count in found.flows.items()}
     assert flows == {("x", "f.py:4"): 6, ("f.py:4", "f.py:5"): 6, ("f.py:4", "small"): 6, ("f.py:5", "$"): 1}
 

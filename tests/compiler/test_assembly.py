@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from support.programs import as_lists, plans, programs, quick, strategies
 
 import lathe
+from lathe.building import build
 from lathe.compiler.assembly import Plan, UnfitError, assemble
 from lathe.compiler.assembly.tables import short_lengths
 from lathe.compiler.fhe import operations as ops
@@ -14,7 +15,6 @@ from lathe.compiler.fhe.simulator import simulate
 from lathe.compiler.graph import check_inputs, evaluate
 from lathe.compiler.lowering import lower
 from lathe.compiler.network import Strategy
-from lathe.program import build
 
 
 def built(function, strategy=Strategy(), plan=Plan()):  # noqa: B008  (both are frozen)

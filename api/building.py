@@ -1,0 +1,145 @@
+"""From a source and the user's choices to a compiled program."""
+
+import warnings
+from collections.abc import Sequence
+from os import PathLike, fspath
+from pathlib import Path
+
+from lathe.compiler import storage
+from lathe.compiler.circuits import Circuit, DesignOptions
+from lathe.compiler.fhe.interpreter import Progress
+from lathe.compiler.frontends import Function, load_source
+from lathe.compiler.graph import Graph, Int
+from lathe.compiler.options import Options
+from lathe.compiler.program import CompiledProgram, load_program
+from lathe.optimization import goal_from
+from lathe.optimizer.errors import InputError, NoSolutionError
+from lathe.optimizer.lookup import ParameterSet
+from lathe.optimizer.parameters import Parameters
+from lathe.settings import GoalSettings
+
+FileName = str | PathLike[str]
+Source = Graph | Circuit | CompiledProgram
+GivenParameters = ParameterSet | Parameters | CompiledProgram | FileName | None
+
+
+def open_program(path: FileName) -> CompiledProgram:
+    program = load_program(fspath(path))
+    if problem := program.insecurity():
+        warnings.warn(f"{fspath(path)} is not as secure as it was compiled to be: {problem}", stacklevel=3)
+    return program
+
+
+def read_source(source: object, design: DesignOptions = DesignOptions()) -> Source:  # noqa: B008  (it is frozen)
+    if not isinstance(source, Function | str | PathLike):
+        raise InputError(
+            f"compile takes a function decorated with @lathe.function(...) or a file's name, not {source!r}"
+        )
+    if not isinstance(source, Function) and not storage.is_stored(fspath(source)):
+        return load_source(fspath(source), design)
+    design.refuse()
+    return source.graph if isinstance(source, Function) else open_program(source)
+
+
+def declared_inputs(source: Source) -> dict[str, Int]:
+    return source.declared if isinstance(source, Circuit) else source.inputs
+
+
+def build(
+    source: Source,
+    pattern: str | None,
+    parameters: GivenParameters,
+    settings: GoalSettings,
+    progress: Progress | None = None,
+    options: Options = Options(),  # noqa: B008  (it is frozen)
+) -> CompiledProgram:
+    return build_together([source], pattern, parameters, settings, progress, options)[0]
+
+
+def build_together(
+    sources: Sequence[Source],
+    pattern: str | None,
+    parameters: GivenParameters,
+    settings: GoalSettings,
+    progress: Progress | None = None,
+    options: Options = Options(),  # noqa: B008  (it is frozen)
+) -> list[CompiledProgram]:
+    graphs = [source for source in sources if isinstance(source, Graph)]
+    circuit = sources[0] if len(sources) == 1 and isinstance(sources[0], Circuit) else None
+    if len(sources) == 1 and isinstance(program := sources[0], CompiledProgram):
+        forced = {"pattern": pattern, "parameters": parameters, **vars(options), "threads": None}
+        forced["reusable"] = options.reusable and not program.graph.reuse
+        return [_held_to(program, settings, [name for name, value in forced.items() if value])]
+    if not circuit and (not graphs or len(graphs) < len(sources)):
+        raise InputError("to compile functions together, give the source of each, and no compiled program or netlist")
+    if not circuit and options.lut_size:
+        raise InputError("lut_size applies only to a netlist")
+    if len(graphs) > 1 and not options.reusable:
+        raise InputError("several functions are compiled together only with --reusable")
+    from lathe.compiler.selection import compile_graph, compile_reusable
+
+    goal, given = goal_from(**settings), None
+    if parameters is not None:
+        if fixed := [name for name in ("max_key_size", "max_ciphertext_size", "bounds") if settings.get(name)]:
+            raise InputError(f"the parameters are given, so {fixed[0]} has nothing to limit")
+        given, own = _given_parameters(parameters)
+        needs_its_keys = own in ("pbs-ks", "ks-free", "tree", "wop") and not options.reusable
+        pattern = pattern or (own if needs_its_keys else None)
+    if circuit:
+        from lathe.compiler.circuits.bit_ports import with_ports_of
+        from lathe.compiler.circuits.plain_graphs import graph_on_bits
+
+        return [with_ports_of(circuit, compile_graph(graph_on_bits(circuit), goal, pattern, given, progress, options))]
+    if options.reusable:
+        return compile_reusable(graphs, goal, pattern, given, progress, options)
+    return [compile_graph(graphs[0], goal, pattern, given, progress, options)]
+
+
+def _given_parameters(source: object) -> tuple[Parameters, str | None]:
+    """With the pattern that they are for, if they name one."""
+    from lathe.parameter_files import load_parameter_set
+
+    if isinstance(source, str | PathLike):
+        name = fspath(source)
+        # A pipe can be read only once, so it is never taken for a program.
+        stored = Path(name).is_file() and storage.is_stored(name)
+        source = load_program(name) if stored else load_parameter_set(name)
+    if isinstance(program := source, CompiledProgram):
+        if len(program.parameter_sets) > 1:
+            raise InputError(
+                f"{program.name} has several parameter sets; to lend its own, compile it with --max-keys 1"
+            )
+        if program.graph.parts[0].has_small and not program.graph.switches:
+            raise InputError(f"{program.name} has no key-switch key; to lend its set, compile it with --pattern ks-pbs")
+        return program.parameters, None
+    if isinstance(source, Parameters):
+        return source, None
+    if not isinstance(source, ParameterSet):
+        raise InputError(f"parameters takes a parameter set, a program or a file's name, not {type(source).__name__}")
+    return source.parameters, source.pattern
+
+
+def _held_to(program: CompiledProgram, settings: GoalSettings, forced: list[str]) -> CompiledProgram:
+    """A compiled program cannot change. It may be priced for another machine, and held to limits that it meets."""
+    goal, given = goal_from(**settings), {name for name, value in settings.items() if value is not None}
+    if goal.cost_model == program.requirements.cost_model:
+        given.discard("cost_model")
+    if fixed := [*forced, *sorted(given & {"cost_model", "bounds", "target"})]:
+        raise InputError(f"{program.name} is already compiled, so {fixed[0]} cannot be set; compile its source again")
+    if given - {"profile"}:
+        from lathe.compiler.report import report
+
+        found = report(program)
+        met = {
+            "security": found.security_bits >= goal.security,
+            "p_fail": found.log2_p_fail <= goal.log2_p_fail,
+            "p_fail_per_bootstrap": found.log2_p_fail_per_bootstrap <= goal.log2_p_fail,
+            "max_key_size": found.evaluation_key_bytes <= (goal.max_key_bytes or 0),
+            "max_ciphertext_size": found.ciphertext_bytes <= (goal.max_ciphertext_bytes or 0),
+            "max_keys": len(found.parameter_sets) <= (goal.max_keys or 0),
+        }
+        if missed := [name for name, holds in met.items() if name in given and not holds]:
+            raise NoSolutionError(
+                f"{program.name} is already compiled, and does not meet that {missed[0]}; compile its source again"
+            )
+    return program.priced_by(goal.profile) if "profile" in given else program
