@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lathe.backend.ciphertexts import Ciphertexts
-    from lathe.backend.keys import EvaluationKeys, Keys, SecretKeys
+    from lathe.backend.keys import EvaluationKeys, Keys, PublicKeys, SecretKeys
     from lathe.compiler.frontends import apply, assume, function, table
     from lathe.compiler.graph import Int
     from lathe.optimization import optimize
@@ -24,6 +24,7 @@ __all__ = [
     "NoSolutionError",
     "ParameterSet",
     "Program",
+    "PublicKeys",
     "SecretKeys",
     "Server",
     "apply",
@@ -38,7 +39,7 @@ __all__ = [
 # Names load on first use, so that `lathe --help` does not wait for NumPy.
 _MODULES = {
     "lathe.backend.ciphertexts": ("Ciphertexts",),
-    "lathe.backend.keys": ("EvaluationKeys", "Keys", "SecretKeys"),
+    "lathe.backend.keys": ("EvaluationKeys", "Keys", "PublicKeys", "SecretKeys"),
     "lathe.compiler.frontends": ("apply", "assume", "function", "table"),
     "lathe.compiler.graph": ("Int",),
     "lathe.optimization": ("optimize",),

@@ -69,6 +69,7 @@ def build_together(
     if len(sources) == 1 and isinstance(program := sources[0], CompiledProgram):
         forced = {"pattern": pattern, "parameters": parameters, **vars(options), "threads": None}
         forced["reusable"] = options.reusable and not program.graph.reuse
+        forced["public_key"] = options.public_key and not program.graph.public_key
         return [_held_to(program, settings, [name for name, value in forced.items() if value])]
     if not circuit and (not graphs or len(graphs) < len(sources)):
         raise InputError("to compile functions together, give the source of each, and no compiled program or netlist")

@@ -6,16 +6,19 @@ from os import fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
-from lathe.backend import client, evaluation
+from lathe.backend import client, compression, evaluation
 from lathe.backend.ciphertexts import Ciphertexts, load_ciphertexts
-from lathe.backend.feeding import gathered
+from lathe.backend.feeding import NEEDS_PUBLIC_KEY, gathered
 from lathe.backend.keys import (
     EVALUATION_FILE,
+    PUBLIC_FILE,
     SECRET_FILE,
     EvaluationKeys,
     Keys,
+    PublicKeys,
     SecretKeys,
     load_evaluation_keys,
+    load_public_keys,
     load_secret_keys,
 )
 from lathe.building import FileName, build_together, open_program, read_source
@@ -65,32 +68,45 @@ class Program:
         """New keys, from the operating system's randomness."""
         return make_keys(self._compiled, threads, allow_insecure)
 
-    def encrypt(self, keys: Keys | SecretKeys, /, **values: object) -> Ciphertexts:
-        """Takes every input by name. The public ones travel beside the ciphertexts, in the clear."""
-        return client.encrypt(self._compiled, _secret(keys), values)
+    def encrypt(self, keys: Keys | SecretKeys | PublicKeys | None, /, **values: object) -> Ciphertexts:
+        """Takes the inputs by name. The public ones travel beside the ciphertexts, in the clear.
+
+        A program that was compiled with `public_key=True` also takes `keys.public`, and any share of the inputs.
+        """
+        if keys is None and not self._compiled.graph.public_key:  # It is `keys.public`.
+            raise InputError(NEEDS_PUBLIC_KEY)
+        return client.encrypt(self._compiled, keys if isinstance(keys, PublicKeys) else _secret(keys), values)
 
     def evaluate(
         self,
         keys: EvaluationKeys,
         inputs: Ciphertexts | list[Ciphertexts] | None = None,
         /,
-        *,
+        *others: Ciphertexts,
         threads: int | None = None,
         scheduler: str | None = None,
         **named: object,
     ) -> Any:
         """The results, as Ciphertexts. A list of inputs gives a list, with a separate run for each.
 
+        `others` are the shares of the inputs that other parties encrypted, and belong to every run.
         Inputs may also be `named` one by one: ciphertexts for a secret one, and a plain value for a public one.
         `scheduler` is the address of a Dask scheduler, whose workers then do the work.
         """
         keys = _expect(keys, EvaluationKeys, "evaluate takes evaluation keys, such as keys.evaluation")
         cases = []
         for each in inputs if isinstance(inputs, list) else [inputs]:
-            given = None if each is None else _expect(each, Ciphertexts, "evaluate takes what encrypt returns")
+            shares = others if each is None else (each, *others)
+            given = [_expect(share, Ciphertexts, "evaluate takes what encrypt returns") for share in shares]
             cases.append(gathered(self._compiled, keys.id, given, named))
         results = evaluation.prepared(self._compiled, keys, cases, threads, scheduler)(None)
         return results if isinstance(inputs, list) else results[0]
+
+    def compress(self, keys: EvaluationKeys, results: Ciphertexts, *, threads: int | None = None) -> Ciphertexts:
+        """The same results in their smallest form, which `decrypt` takes as it does the whole ones."""
+        keys = _expect(keys, EvaluationKeys, "compress takes evaluation keys, such as keys.evaluation")
+        results = _expect(results, Ciphertexts, "compress takes what evaluate returns")
+        return compression.compress(self._compiled, keys, results, threads)
 
     def decrypt(self, keys: Keys | SecretKeys, results: Ciphertexts) -> Any:
         """What the source function returns: an integer, an array, or a tuple or dict of them. Given one of several
@@ -114,6 +130,7 @@ def compile(
     digit_bits: int | None = None,
     threads: int = 1,
     reusable: bool = False,
+    public_key: bool = False,
     top: str | None = None,
     params: Mapping[str, int | str] | None = None,
     cycles: int | None = None,
@@ -127,12 +144,13 @@ def compile(
     and `digit_bits` how wide integers are held. The program is made to be fastest on `threads` threads.
 
     The results of a `reusable` program can be its inputs. A list of sources then gives a list of programs, which share
-    their keys and take each other's results.
+    their keys and take each other's results. With `public_key`, the keys have a public part, so that others can
+    supply inputs.
 
     For a netlist, `top` names the module, `params` sets its parameters, `cycles` says how long a sequential design
     runs, and `lut_size` limits the bits that a lookup reads.
     """
-    options = Options(representation, digit_bits, threads, reusable, lut_size=lut_size)
+    options = Options(representation, digit_bits, threads, reusable, public_key, lut_size=lut_size)
     design, several = DesignOptions(top, cycles, params or {}), isinstance(source, list | tuple)
     sources = [read_source(each, design) for each in (source if isinstance(source, list | tuple) else [source])]
     given = parameters._compiled if isinstance(parameters, Program) else parameters
@@ -141,12 +159,14 @@ def compile(
 
 
 def load(path: FileName) -> Any:
-    """The Program, SecretKeys, EvaluationKeys or Ciphertexts in a file, or the Keys in a folder."""
+    """The Program, SecretKeys, EvaluationKeys, PublicKeys or Ciphertexts in a file, or the Keys in a folder."""
     path = Path(path)
     if path.is_dir():
-        keys = Keys(load_secret_keys(path / SECRET_FILE), load_evaluation_keys(path / EVALUATION_FILE))
-        if keys.secret.id != keys.evaluation.id:
-            raise InputError(f"{SECRET_FILE} and {EVALUATION_FILE} in {path} are from different key sets")
+        public = load_public_keys(path / PUBLIC_FILE) if (path / PUBLIC_FILE).exists() else None
+        keys = Keys(load_secret_keys(path / SECRET_FILE), load_evaluation_keys(path / EVALUATION_FILE), public)
+        for name, other in ((EVALUATION_FILE, keys.evaluation), (PUBLIC_FILE, public)):
+            if other and other.id != keys.secret.id:
+                raise InputError(f"{SECRET_FILE} and {name} in {path} are from different key sets")
         return keys
     kind = storage.kind_of(path)
     if kind == "program":
@@ -154,6 +174,7 @@ def load(path: FileName) -> Any:
     readers = {
         "secret keys": load_secret_keys,
         "evaluation keys": load_evaluation_keys,
+        "public keys": load_public_keys,
         "ciphertexts": load_ciphertexts,
     }
     return readers[kind](path)
@@ -167,7 +188,7 @@ def make_keys(
     return evaluation.keys_for(program, threads, progress)
 
 
-def _secret(keys: Keys | SecretKeys) -> SecretKeys:
+def _secret(keys: object) -> SecretKeys:
     return _expect(keys.secret if isinstance(keys, Keys) else keys, SecretKeys, "this needs the secret keys")
 
 

@@ -15,6 +15,7 @@ class Options:
     threads: int = 1
     """How many threads the program should be fastest on."""
     reusable: bool = False
+    public_key: bool = False
     lut_size: int | None = None
     """For a netlist: no lookup reads more than 2 to this power values."""
 

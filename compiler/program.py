@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from lathe.compiler import storage
 from lathe.compiler.fhe.graph import FheGraph
 from lathe.compiler.graph import Graph, Int, Returns, evaluate
+from lathe.compiler.graph.assumptions import assumed_of
 from lathe.compiler.key_specification import KeySpecification, specification
 from lathe.compiler.storage import Record
 from lathe.datasets.profiles import Profile
@@ -71,8 +72,9 @@ class CompiledProgram(Record):
         return self
 
     def check_assumptions(self, values: Mapping[str, object]) -> None:
-        if self.assumptions:
-            evaluate(self.assumptions, values)
+        """Those that depend on no other inputs."""
+        if self.assumptions and (known := assumed_of(self.assumptions, values)):
+            evaluate(known, {name: values[name] for name in known.inputs})
 
     @property
     def parameters(self) -> Parameters:

@@ -70,6 +70,10 @@ class Report(BaseModel):
     """In memory, once expanded."""
     stored_key_bytes: int
     ciphertext_bytes: int
+    result_bytes: int
+    compressed_result_bytes: int
+    """The failure probability counts the noise that compressing them adds."""
+    public_key: bool
     parameters: Parameters
     """The first of `parameter_sets`."""
     parameter_sets: list[SetReport]
@@ -95,11 +99,23 @@ def report(program: CompiledProgram) -> Report:
         key_switches=counts["key_switch"],
         circuit_bootstraps=counts["circuit_bootstrap"],
         stored_key_bytes=program.keys.stored_bytes,
+        result_bytes=_result_bytes(program, compressed=False),
+        compressed_result_bytes=_result_bytes(program, compressed=True),
+        public_key=graph.public_key,
         parameters=program.parameters,
         parameter_sets=sets,
         search=search,
         **figures.model_dump(include=set(Report.model_fields)),
     )
+
+
+def _result_bytes(program: CompiledProgram, compressed: bool) -> int:
+    graph, total = program.graph, 0
+    for name, secret in (graph.compressed_secrets if compressed else graph.output_secrets).items():
+        result, words = graph.outputs[name], program.keys.secrets[secret].dimension + 1
+        bits = result.compression.bits if compressed and result.compression else 64
+        total += result.port.rows * 8 * -(-words * bits // 64)
+    return total
 
 
 def _set_reports(program: CompiledProgram) -> list[SetReport]:

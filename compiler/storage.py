@@ -30,7 +30,7 @@ MAGIC = b"\x89LATHE\r\n"
 VERSION = 1
 _DIGEST_BYTES = 32
 
-Kind = Literal["program", "secret keys", "evaluation keys", "ciphertexts"]
+Kind = Literal["program", "secret keys", "evaluation keys", "public keys", "ciphertexts"]
 
 
 class Record(BaseModel):
@@ -130,7 +130,7 @@ def refuse_overwriting_keys(path: Path) -> None:
         kind = kind_of(path) if is_stored(path) else None
     except InputError:
         return
-    if kind in ("secret keys", "evaluation keys"):
+    if kind in ("secret keys", "evaluation keys", "public keys"):
         raise InputError(f"{path} holds {kind}, which Lathe never overwrites; delete it or choose another place")
 
 

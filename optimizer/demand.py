@@ -14,8 +14,11 @@ from lathe.optimizer.point import Conversion, Floats
 SOURCES = (
     "large_input",  # a fresh encryption under the GLWE key
     "small_input",  # and under the LWE key
+    "public_input",  # and under the public key of the GLWE key
     "key_switch",
     "modulus_switch",  # to 2N
+    "large_compression",  # the modulus switch of a result, times the square of its new modulus
+    "small_compression",
     "selector_switch",  # the modulus switch of a circuit bootstrap
     "bootstrap_key",
     "bootstrap_rounding",

@@ -1,6 +1,6 @@
 """Separate runs pass through the stages as a folder, with a file of ciphertexts for each."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,6 +27,19 @@ def load_cases(folder: Path) -> dict[str, "Ciphertexts"]:
     if not (files := sorted(path for path in folder.glob("*.ct") if not path.name.startswith("."))):
         raise InputError(f"{folder} is a folder with no .ct file in it")
     return {path.name: load_ciphertexts(path) for path in files}
+
+
+def joined_cases(paths: Sequence[Path]) -> dict[str, list["Ciphertexts"]]:
+    """What each path gives to each case. Folders must hold the same cases, and a file belongs to them all."""
+    from lathe.backend.ciphertexts import load_ciphertexts
+
+    folders = [(path, load_cases(path)) for path in paths if path.is_dir()]
+    shared = [load_ciphertexts(path) for path in paths if not path.is_dir()]
+    names = list(folders[0][1]) if folders else [""]
+    for folder, cases in folders[1:]:
+        if odd := sorted(set(cases) ^ set(names)):
+            raise InputError(f"{folders[0][0]} and {folder} hold different cases: only one of them has {odd[0]}")
+    return {name: [*(cases[name] for _, cases in folders), *shared] for name in names}
 
 
 def check_case_folder(folder: Path) -> None:

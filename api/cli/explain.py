@@ -10,7 +10,7 @@ from lathe.cli.designs import Cycles, LutSize, Params, Top, design_options
 from lathe.cli.destinations import check_destination
 from lathe.cli.options import Json, Pattern, with_goal
 from lathe.cli.output import print_json, print_table, progress, write_file
-from lathe.cli.programs import DigitBits, Parameters, Representation, Reusable, Source
+from lathe.cli.programs import DigitBits, Parameters, PublicKey, Representation, Reusable, Source
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.quantities import format_probability, format_seconds
 from lathe.settings import GoalSettings
@@ -37,6 +37,7 @@ def explain(
     representation: Representation = None,
     digit_bits: DigitBits = None,
     reusable: Reusable = False,
+    public_key: PublicKey = False,
     top: Top = None,
     params: Params = None,
     cycles: Cycles = None,
@@ -56,7 +57,7 @@ def explain(
         check_destination(output, source)
     read = read_source(source, design_options(top, params, cycles))
     with progress("Compiling") as advance:
-        options = Options(representation, digit_bits, threads, reusable, lut_size=lut_size)
+        options = Options(representation, digit_bits, threads, reusable, public_key, lut_size=lut_size)
         program = build(read, pattern, parameters, settings, advance, options)
     found = explanation.explain(program, {} if isinstance(read, CompiledProgram) else read.lines)
     if output is not None:

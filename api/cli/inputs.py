@@ -29,8 +29,10 @@ def read_assignments(
     return without_repeats([*(read_assignment(declared, text) for text in assignments or ()), *others])
 
 
-def read_inputs(declared: Mapping[str, "Int"], assignments: Sequence[str] | None, file: str | None) -> "Cases":
+def read_inputs(
+    declared: Mapping[str, "Int"], assignments: Sequence[str] | None, file: str | None, some: bool = False
+) -> "Cases":
     """The cases in `--inputs`, each completed by `--input` and checked."""
     from lathe.input_files import read_cases
 
-    return read_cases(declared, file, read_assignments(declared, assignments))
+    return read_cases(declared, file, read_assignments(declared, assignments), some)

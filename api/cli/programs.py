@@ -41,6 +41,7 @@ Representation = Annotated[
 ]
 DigitBits = Annotated[int | None, typer.Option(metavar="BITS", help="Force the size of a digit, from 1 to 6 bits.")]
 Reusable = Annotated[bool, typer.Option("--reusable", help="Let results be fed back as inputs, without end.")]
+PublicKey = Annotated[bool, typer.Option("--public-key", help="Let others encrypt inputs, under a public key.")]
 
 
 def register(app: typer.Typer) -> None:
@@ -63,6 +64,7 @@ def run(
     representation: Representation = None,
     digit_bits: DigitBits = None,
     reusable: Reusable = False,
+    public_key: PublicKey = False,
     top: Top = None,
     params: Params = None,
     cycles: Cycles = None,
@@ -83,7 +85,7 @@ def run(
         raise InputError("--simulate runs here, so --scheduler does not apply")
     cases = read_inputs(declared_inputs(read), assignments, file)
     with clock.stage("compile", "Compiling") as advance:
-        options = Options(representation, digit_bits, threads or 1, reusable, lut_size=lut_size)
+        options = Options(representation, digit_bits, threads or 1, reusable, public_key, lut_size=lut_size)
         program = build(read, pattern, parameters, settings, advance, options)
     for values in cases.values:
         program.check_assumptions(values)
@@ -135,7 +137,7 @@ def _run_encrypted(
         if scheduler is None:
             expanded_for(keys.evaluation, program.keys, threads)
     with clock.stage("encrypt", "Encrypting"):
-        inputs = [encrypt(program, keys.secret, values, threads) for values in cases]
+        inputs = [encrypt(program, keys.public or keys.secret, values, threads) for values in cases]
     with clock.stage("evaluate", "Evaluating") as advance:
         results = prepared(program, keys.evaluation, inputs, threads, scheduler)(advance)
     with clock.stage("decrypt", "Decrypting"):
@@ -157,6 +159,7 @@ def compile_(
     representation: Representation = None,
     digit_bits: DigitBits = None,
     reusable: Reusable = False,
+    public_key: PublicKey = False,
     top: Top = None,
     params: Params = None,
     cycles: Cycles = None,
@@ -174,7 +177,7 @@ def compile_(
     read = [read_source(source, design_options(top, params, cycles)) for source in sources]
     paths = [] if output is None else _destinations(output, [each.name for each in read], sources)
     with progress("Compiling") as advance:
-        options = Options(representation, digit_bits, threads or 1, reusable, lut_size=lut_size)
+        options = Options(representation, digit_bits, threads or 1, reusable, public_key, lut_size=lut_size)
         compiled = build_together(read, pattern, parameters, settings, advance, options)
     if parameters and (problem := compiled[0].insecurity()):
         warn(f"{problem}, so keys will be made only with --allow-insecure")

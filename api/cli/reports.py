@@ -26,6 +26,11 @@ def print_report(report: "Report") -> None:
         ("predicted time", f"{format_seconds(report.predicted_seconds)} on one thread"),
         ("evaluation keys", keys),
         ("ciphertext", format_bytes(report.ciphertext_bytes)),
+        (
+            "results",
+            f"{format_bytes(report.result_bytes)}, or {format_bytes(report.compressed_result_bytes)} compressed",
+        ),
+        *([("inputs", "under the secret key or the public key")] if report.public_key else []),
         *(_search_rows(report.search) if report.search else []),
     ]
     print_table(f"Program {report.name}", rows)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lathe.cli.case_files import case_names, check_case_folder, load_cases, save_cases
+from lathe.cli.case_files import case_names, check_case_folder, joined_cases, load_cases, save_cases
 from lathe.cli.destinations import check_destination
 from lathe.cli.inputs import Input, Inputs, read_assignments, read_inputs
 from lathe.cli.options import Json, Scheduler, Threads
@@ -16,6 +16,7 @@ from lathe.optimizer.errors import InputError
 from lathe.optimizer.quantities import format_bytes, format_seconds
 
 if TYPE_CHECKING:
+    from lathe.backend import keys as backend_keys
     from lathe.backend.ciphertexts import Ciphertexts
     from lathe.compiler.program import CompiledProgram
 
@@ -68,14 +69,17 @@ def _report_written(output: Path, as_json: bool, seconds: dict[str, float]) -> N
 def keygen(
     file: ProgramFile,
     folder: Annotated[
-        Path, typer.Option("-o", "--output", metavar="FOLDER", help="Write secret.key and evaluation.key here.")
+        Path,
+        typer.Option(
+            "-o", "--output", metavar="FOLDER", help="Write secret.key, evaluation.key and any public.key here."
+        ),
     ],
     allow_insecure: AllowInsecure = False,
     threads: Threads = None,
     as_json: Json = False,
 ) -> None:
     """Make a key set for a compiled program."""
-    from lathe.backend.keys import EVALUATION_FILE, SECRET_FILE, check_folder
+    from lathe.backend.keys import EVALUATION_FILE, PUBLIC_FILE, SECRET_FILE, check_folder
     from lathe.program import make_keys
 
     program = _open(file)
@@ -83,20 +87,23 @@ def keygen(
     with progress("Making keys") as advance:
         keys = make_keys(program, threads, allow_insecure, advance)
         keys.save(folder)
-    secret, public, size = folder / SECRET_FILE, folder / EVALUATION_FILE, program.keys.expanded_bytes
-    stored = public.stat().st_size
+    secret, evaluation, public = (folder / name for name in (SECRET_FILE, EVALUATION_FILE, PUBLIC_FILE))
+    size, stored = program.keys.expanded_bytes, evaluation.stat().st_size
     if as_json:
-        paths = {"secret_keys": str(secret), "evaluation_keys": str(public)}
+        paths = {"secret_keys": str(secret), "evaluation_keys": str(evaluation)}
+        paths |= {"public_keys": str(public)} if keys.public else {}
         print_json({"key_id": keys.secret.id, **paths, "evaluation_key_bytes": size, "stored_key_bytes": stored})
-    else:
-        print(
-            f"wrote {secret}, to keep, and {public}, to share ({format_bytes(stored)}; {format_bytes(size)} in memory)"
-        )
+        return
+    print(
+        f"wrote {secret}, to keep, and {evaluation}, to share ({format_bytes(stored)}; {format_bytes(size)} in memory)"
+    )
+    if keys.public:
+        print(f"wrote {public}, for whoever supplies inputs ({format_bytes(public.stat().st_size)})")
 
 
 def encrypt(
     file: ProgramFile,
-    keys: SecretKeys,
+    keys: Annotated[Path, typer.Option("--keys", metavar="PATH", help="secret.key or public.key, or its folder.")],
     output: Output,
     assignments: Input = None,
     inputs: Inputs = None,
@@ -105,25 +112,36 @@ def encrypt(
 ) -> None:
     """Encrypt a program's inputs. The public ones are written beside them, in the clear."""
     from lathe.backend import client
-    from lathe.backend.keys import SECRET_FILE, load_secret_keys
 
     program = _open(file)
-    cases, start = read_inputs(program.inputs, assignments, inputs), perf_counter()
+    cases, start = read_inputs(program.inputs, assignments, inputs, program.graph.takes_inputs_apart), perf_counter()
     if cases.many:
         check_case_folder(output)
     else:
         check_destination(output, file, inputs or "", *(text.partition("=")[2] for text in assignments or ()))
-    secret = load_secret_keys(_in_folder(keys, SECRET_FILE))
-    encrypted = [client.encrypt(program, secret, values, threads) for values in cases.values]
+    loaded = _encryption_keys(keys)
+    encrypted = [client.encrypt(program, loaded, values, threads) for values in cases.values]
     _save(output, case_names(len(encrypted)) if cases.many else None, encrypted)
     _report_written(output, as_json, {"encrypt": perf_counter() - start})
+
+
+def _encryption_keys(path: Path) -> "backend_keys.SecretKeys | backend_keys.PublicKeys":
+    """Of a folder that has both, the secret ones, whose ciphertexts are smaller."""
+    from lathe.backend.keys import PUBLIC_FILE, SECRET_FILE, load_public_keys, load_secret_keys
+    from lathe.compiler.storage import kind_of
+
+    only_public = (path / PUBLIC_FILE).exists() and not (path / SECRET_FILE).exists()
+    file = _in_folder(path, PUBLIC_FILE if only_public else SECRET_FILE)
+    return load_public_keys(file) if kind_of(file) == "public keys" else load_secret_keys(file)
 
 
 def evaluate(
     file: ProgramFile,
     keys: Annotated[Path, typer.Option("--keys", metavar="PATH", help="evaluation.key, or its folder.")],
     output: Output,
-    ciphertexts: Annotated[Path | None, typer.Argument(metavar="[CIPHERTEXTS]")] = None,
+    ciphertexts: Annotated[
+        list[Path] | None, typer.Argument(metavar="[CIPHERTEXTS]...", help="The inputs, or each party's share of them.")
+    ] = None,
     feeds: Annotated[
         list[str] | None,
         typer.Option(
@@ -133,30 +151,33 @@ def evaluate(
     assignments: Annotated[
         list[str] | None, typer.Option("--input", metavar="NAME=VALUE", help="A public input. Repeatable.")
     ] = None,
+    compress: Annotated[bool, typer.Option("--compress", help="Write the results in their smallest form.")] = False,
     threads: Threads = None,
     scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Run a program on encrypted inputs, or on each case in a folder of them. It needs no secret."""
-    from lathe.backend import evaluation
-    from lathe.backend.ciphertexts import load_ciphertexts
+    from lathe.backend import compression, evaluation
     from lathe.backend.feeding import gathered
     from lathe.backend.keys import EVALUATION_FILE, load_evaluation_keys
 
-    if cases := load_cases(ciphertexts) if ciphertexts and ciphertexts.is_dir() else {}:
+    if many := any(path.is_dir() for path in ciphertexts or ()):
         check_case_folder(output)
     else:
-        check_destination(output, file, ciphertexts or "")
+        check_destination(output, file, *ciphertexts or ())
     program, start = _open(file), perf_counter()
-    given: list[Ciphertexts | None] = [*cases.values()] or [load_ciphertexts(ciphertexts) if ciphertexts else None]
+    cases = joined_cases(ciphertexts or ())
     named = read_assignments(program.inputs, assignments, map(_feed, feeds or ()))
     with progress("Loading keys"):
         loaded_keys = load_evaluation_keys(_in_folder(keys, EVALUATION_FILE))
-        inputs = [gathered(program, loaded_keys.id, each, named) for each in given]
+        inputs = [gathered(program, loaded_keys.id, each, named) for each in cases.values()]
         run = evaluation.prepared(program, loaded_keys, inputs, threads, scheduler)
     loaded = perf_counter()
     with progress("Evaluating") as advance:
-        _save(output, [*cases], run(advance))
+        results = run(advance)
+        if compress:
+            results = [compression.compress(program, loaded_keys, each, threads) for each in results]
+        _save(output, [*cases] if many else None, results)
     _report_written(output, as_json, {"load": loaded - start, "evaluate": perf_counter() - loaded})
 
 

@@ -34,15 +34,16 @@ class Cases(NamedTuple):
     """Whether the file is a list of cases, so that the results should be a list too. Otherwise there is one."""
 
 
-def read_cases(declared: Mapping[str, Int], file: str | None, shared: Mapping[str, Any]) -> Cases:
-    """The cases in a file, or in standard input for `-`. `shared` inputs belong to every case."""
+def read_cases(declared: Mapping[str, Int], file: str | None, shared: Mapping[str, Any], some: bool = False) -> Cases:
+    """The cases in a file, or in standard input for `-`. `shared` inputs belong to every case. With `some`, a case
+    need not have every input."""
     if file is None:
-        return Cases([check_inputs(declared, shared)], many=False)
+        return Cases([check_inputs(declared, shared, some)], many=False)
     found = _read(file, declared, {name: each for name, each in declared.items() if name not in shared})
     checked = []
     for place, values in found.cases.items():
         with at(f"{_title(file)}: {place}".removesuffix(": ")):
-            checked.append(check_inputs(declared, without_repeats([*values.items(), *shared.items()])))
+            checked.append(check_inputs(declared, without_repeats([*values.items(), *shared.items()]), some))
     return Cases(checked, found.many)
 
 

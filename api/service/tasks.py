@@ -58,9 +58,9 @@ def export(asked: Fields, body: Path, _: Progress) -> bytes:
 
 def compile_source(asked: Fields, body: Path, output: Path | None, progress: Progress) -> Fields:
     """The body goes to readers of data alone, and never to `read_source`, which runs Python."""
+    from lathe.building import build
     from lathe.compiler.frontends.json_graph import parse_graph
     from lathe.compiler.options import Options
-    from lathe.building import build
     from lathe.program import Program
 
     pattern, parameters = asked.pop("pattern", None), asked.pop("parameters", None)

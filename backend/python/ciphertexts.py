@@ -2,37 +2,58 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from lathe.backend.keys import KeyId, Seeded
+from lathe.backend.public_keys import Coefficients
 from lathe.compiler import storage
+from lathe.compiler.fhe.interpreter import Rows
 from lathe.compiler.fhe.port import Port
 from lathe.compiler.fhe.secrets import Secret
 from lathe.compiler.graph import Array
+from lathe.compiler.program import CompiledProgram
 from lathe.compiler.storage import Record, WordRows
 from lathe.optimizer.errors import InputError
 
 
+class Compressed(Record):
+    """For each LWE ciphertext, the top `bits` of each of its words, packed from the lowest bit up."""
+
+    bits: Annotated[int, Field(ge=1, le=63)]
+    words: WordRows
+
+
 class Ciphertext(Record):
-    """One encrypted array. Fresh encryptions are `seeded`, and results are whole `rows`."""
+    """One encrypted array. A fresh one is `seeded`, or under a public key `coefficients`. A result is whole `rows`, or
+    `compressed`."""
 
     port: Port
     secret: Secret
     log2_std: float | None
-    """A bound on its noise, or None if it has none."""
+    """A bound on its noise, or None if it has none or is compressed."""
     reusable_noise: dict[str, float] | None = None
     """For a result of a reusable program, a bound on the weight of each source in that noise."""
     seeded: Seeded | None = None
+    coefficients: Coefficients | None = None
     rows: WordRows | None = None
+    compressed: Compressed | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        forms = [form for form in (self.seeded.bodies if self.seeded else None, self.rows) if form is not None]
-        if [len(form) for form in forms] != [self.port.rows]:
+        forms = (
+            self.seeded.bodies if self.seeded else None,
+            self.rows,
+            self.compressed.words if self.compressed else None,
+        )
+        if [len(form) for form in forms if form is not None] != ([] if self.coefficients else [self.port.rows]):
             raise InputError("a ciphertext does not have the rows of its layout")
         return self
+
+    @property
+    def is_result(self) -> bool:
+        return not (self.seeded or self.coefficients)
 
     def mismatch(self, port: Port, secret: Secret) -> str | None:
         """Why it cannot stand where a program has that port."""
@@ -40,7 +61,8 @@ class Ciphertext(Record):
         if own.shape != port.shape:
             return f"it has the shape {own.shape}, not {port.shape}"
         if not port.low <= own.low <= own.high <= port.high:
-            return f"its range {own.low}..{own.high} is not within {port.low}..{port.high}"
+            advice = "; clip or wrap it in the function that makes it" * (self.reusable_noise is not None)
+            return f"its range {own.low}..{own.high} is not within {port.low}..{port.high}{advice}"
         if own.layout != port.layout:
             return f"it has {_digits(own)}, not {_digits(port)}"
         for found, wanted in zip(own.encodings, port.encodings, strict=True):
@@ -96,17 +118,41 @@ def load_ciphertexts(path: str | Path) -> Ciphertexts:
     return Ciphertexts(storage.load(path, "ciphertexts", Bundle))
 
 
-def opened(
-    ciphertexts: Ciphertexts, key_id: str, ports: dict[str, Port], secrets: dict[str, Secret], role: str
-) -> Bundle:
-    """Its contents, if they are under those keys and fit those ports. `role` is "input" or "output"."""
+def contents(ciphertexts: Ciphertexts, key_id: str) -> Bundle:
+    """If they are under those keys."""
     bundle = ciphertexts._bundle
     if bundle.key_id != key_id:
         raise InputError(f"wrong keys: the ciphertexts are under the key set {bundle.key_id}, and these are {key_id}")
-    if set(bundle.encrypted) != set(ports):
-        found, wanted = (", ".join(names) or "none" for names in (bundle.encrypted, ports))
+    return bundle
+
+
+def require_fit(held: dict[str, Ciphertext], ports: dict[str, Port], secrets: dict[str, Secret], role: str) -> None:
+    """`role` is "input" or "output"."""
+    if set(held) != set(ports):
+        found, wanted = (", ".join(names) or "none" for names in (held, ports))
         raise InputError(f"the ciphertexts hold {found}, but the program's encrypted {role}s are {wanted}")
     for name, port in ports.items():
-        if problem := bundle.encrypted[name].mismatch(port, secrets[name]):
-            raise InputError(f"the ciphertext of {role} {name} was made for another program: {problem}")
-    return bundle
+        if problem := held[name].mismatch(port, secrets[name]):
+            fault = (
+                "is a result that does not fit"
+                if role == "input" and held[name].is_result
+                else "was made for another program"
+            )
+            raise InputError(f"the ciphertext of {role} {name} {fault}: {problem}")
+
+
+def results_of(program: CompiledProgram, key_id: str, results: Ciphertexts) -> dict[str, Ciphertext]:
+    """Every output of the program in its order, or just one of them."""
+    graph, held = program.graph, contents(results, key_id).encrypted
+    ports = {name: result.port for name, result in graph.outputs.items()}
+    if len(held) == 1:
+        ports = {name: port for name, port in ports.items() if name in held} or ports
+    compressed = {name: graph.compressed_secrets[name] for name in ports if name in held and held[name].compressed}
+    require_fit(held, ports, graph.output_secrets | compressed, "output")
+    return {name: held[name] for name in ports}
+
+
+def whole_rows(program: CompiledProgram, name: str, result: Ciphertext) -> Rows:
+    if result.rows is None or result.rows.shape[1] != program.keys.secrets[result.secret].dimension + 1:
+        raise InputError(f"the ciphertext of {name} is not the result of an evaluation under these keys")
+    return result.rows

@@ -1,28 +1,29 @@
 """Gathers a program's inputs from earlier results, fresh ciphertexts and plain values."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import prod
 
 import numpy as np
 
-from lathe.backend.ciphertexts import Bundle, Ciphertext, Ciphertexts
+from lathe.backend.ciphertexts import Bundle, Ciphertext, Ciphertexts, contents
 from lathe.compiler.fhe.port import Port
 from lathe.compiler.graph import Array
 from lathe.compiler.program import CompiledProgram
 from lathe.optimizer.errors import InputError
 
+NEEDS_PUBLIC_KEY = (
+    "this program does not allow for the noise of a public key; compile it with --public-key (public_key=True), "
+    "and make its keys again"
+)
+
 
 def gathered(
-    program: CompiledProgram, key_id: str, inputs: Ciphertexts | None, named: Mapping[str, object]
+    program: CompiledProgram, key_id: str, inputs: Sequence[Ciphertexts], named: Mapping[str, object]
 ) -> Ciphertexts:
-    """`named` goes before `inputs`. For a reusable program, `inputs` may be results: they go to the inputs of their
-    names, or if there is one of them and one input is left, to that."""
+    """`named` goes before `inputs`, which may come from several parties. For a reusable program, `inputs` may be
+    results: they go to the inputs of their names, or if there is one of them and one input is left, to that."""
     ports, public_inputs = program.graph.inputs, program.graph.public.inputs
-    for each in (inputs, *named.values()):
-        if isinstance(each, Ciphertexts) and each._bundle.key_id != key_id:
-            found = each._bundle.key_id
-            raise InputError(f"wrong keys: the ciphertexts are under the key set {found}, and these are {key_id}")
-    encrypted, public = ({}, {}) if inputs is None else (dict(inputs._bundle.encrypted), dict(inputs._bundle.public))
+    encrypted, public = _joined([contents(each, key_id) for each in inputs])
     if program.graph.reuse:
         left = [name for name in ports if name not in named]
         if len(encrypted) == len(left) == 1 and not set(encrypted) & set(ports):
@@ -32,7 +33,7 @@ def gathered(
         if name in public_inputs and not isinstance(value, Ciphertexts):
             public[name] = Array(value, f"input {name}")
         elif name in ports and isinstance(value, Ciphertexts):
-            held = value._bundle.encrypted
+            held = contents(value, key_id).encrypted
             [encrypted[name]] = (held if len(held) == 1 else value[name]._bundle.encrypted).values()
         elif name in program.inputs:
             kind = "secret, and takes ciphertexts" if name in ports else "public, and takes a plain value"
@@ -42,6 +43,18 @@ def gathered(
     if program.graph.reuse:
         encrypted = {name: _resized(ciphertext, ports[name]) for name, ciphertext in encrypted.items()}
     return Ciphertexts(Bundle(key_id=key_id, encrypted=encrypted, public=public))
+
+
+def _joined(bundles: Sequence[Bundle]) -> tuple[dict[str, Ciphertext], dict[str, Array]]:
+    encrypted, public = dict[str, Ciphertext](), dict[str, Array]()
+    for bundle in bundles:
+        if twice := [name for name in bundle.encrypted if name in encrypted]:
+            raise InputError(f"{twice[0]} is encrypted twice among the ciphertexts given; each input takes one")
+        for name, array in bundle.public.items():
+            if not np.array_equal(public.setdefault(name, array).values, array.values):
+                raise InputError(f"the ciphertexts given have different values for the public input {name}")
+        encrypted |= bundle.encrypted
+    return encrypted, public
 
 
 def _resized(ciphertext: Ciphertext, port: Port) -> Ciphertext:
@@ -58,8 +71,3 @@ def _resized(ciphertext: Ciphertext, port: Port) -> Ciphertext:
     digits[:, : top + 1] = rows.reshape(len(digits), len(have.radices), -1)[:, : top + 1]
     resized = own.model_copy(update={"layout": want, "encodings": port.encodings})
     return ciphertext.model_copy(update={"port": resized, "rows": digits.reshape(-1, rows.shape[1])})
-
-
-def refused_result(name: str) -> InputError:
-    advice = "encrypt it afresh, or compile with --reusable, together with the function that made it"
-    return InputError(f"{name} is a result, with more noise than a program admits; {advice}")

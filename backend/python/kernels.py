@@ -9,24 +9,30 @@ from numpy.typing import NDArray
 from lathe.backend import _native
 from lathe.backend.keys import EvaluationKeys, Seeded, expanded_for
 from lathe.backend.machine import machine, thread_count
+from lathe.backend.public_keys import Coefficients
 from lathe.compiler.fhe import operations as ops
 from lathe.compiler.fhe.interpreter import Rows
 from lathe.compiler.fhe.secrets import named
 from lathe.compiler.key_specification import KeyKind
 from lathe.compiler.program import CompiledProgram
 
+Encrypted = Seeded | Coefficients | Rows
+"""The forms of an input."""
+
 
 class NativeKernels:
     def __init__(
-        self, program: CompiledProgram, keys: EvaluationKeys, inputs: Mapping[str, Seeded | Rows], threads: int | None
+        self, program: CompiledProgram, keys: EvaluationKeys, inputs: Mapping[str, Encrypted], threads: int | None
     ) -> None:
         self.threads, self._machine = thread_count(threads), machine(threads)
         self._keys, self._inputs = expanded_for(keys, program.keys, threads), inputs
-        self._graph, self._sets = program.graph, program.parameter_sets
+        self._graph, self._sets, self._secrets = program.graph, program.parameter_sets, program.keys.secrets
         self._dimensions = {name: secret.dimension for name, secret in program.keys.secrets.items()}
 
     def input(self, name: str) -> Rows:
         seeded, dimension = self._inputs[name], self._dimensions[self._graph.input_secrets[name]]
+        if isinstance(seeded, Coefficients):
+            return seeded.extracted(self._secrets[self._graph.input_secrets[name]], self._machine)
         if not isinstance(seeded, Seeded):
             return seeded
         words = _native.expand(self._machine, bytes.fromhex(seeded.seed), seeded.bodies, dimension)

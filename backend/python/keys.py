@@ -2,9 +2,9 @@
 
 import os
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Lock
 from typing import Annotated, Literal, Self
@@ -16,11 +16,11 @@ from lathe.backend.machine import instruction_set, machine, require_memory
 from lathe.compiler import storage
 from lathe.compiler.fhe.interpreter import Progress
 from lathe.compiler.fhe.secrets import Secret
-from lathe.compiler.key_specification import EvaluationKeySpecification, KeyKind, KeySpecification
+from lathe.compiler.key_specification import EvaluationKeySpecification, KeyKind, KeySpecification, SecretSpecification
 from lathe.compiler.storage import Bytes, Record, Words
 from lathe.optimizer.errors import InputError
 
-SECRET_FILE, EVALUATION_FILE = "secret.key", "evaluation.key"
+SECRET_FILE, EVALUATION_FILE, PUBLIC_FILE = "secret.key", "evaluation.key", "public.key"
 
 KeyId = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
 
@@ -60,6 +60,17 @@ class _StoredEvaluation(_Stored):
     def _check(self) -> Self:
         names = {name for key in self.specification.evaluation for name in (key.source, key.target)}
         if len(self.keys) != len(self.specification.evaluation) or not names <= set(self.specification.secrets):
+            raise InputError("its keys are not those of its specification")
+        return self
+
+
+class _StoredPublic(_Stored):
+    keys: dict[Secret, Seeded]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        dimensions = {name: each.dimension for name, each in self.specification.secrets.items()}
+        if any(len(key.bodies) != dimensions.get(name) for name, key in self.keys.items()):
             raise InputError("its keys are not those of its specification")
         return self
 
@@ -105,16 +116,31 @@ class EvaluationKeys(_KeySet):
         storage.save(path, "evaluation keys", self._stored)
 
 
+class PublicKeys(_KeySet):
+    """What lets others encrypt. It holds no secret."""
+
+    def __init__(self, stored: _StoredPublic) -> None:
+        super().__init__(stored.id, stored.specification)
+        self._stored = stored
+
+    def save(self, path: str | Path) -> None:
+        storage.save(path, "public keys", self._stored)
+
+
 @dataclass(frozen=True)
 class Keys:
     secret: SecretKeys
     evaluation: EvaluationKeys
+    public: PublicKeys | None = field(default=None, repr=False)
+    """Only for a program that was compiled to take them."""
 
     def save(self, folder: str | Path) -> None:
-        """Writes `secret.key` and `evaluation.key`."""
+        """Writes `secret.key` and `evaluation.key`, and `public.key` if there is one."""
         check_folder(Path(folder))
         Path(folder).mkdir(parents=True, exist_ok=True)
         self.evaluation.save(Path(folder) / EVALUATION_FILE)
+        if self.public:
+            self.public.save(Path(folder) / PUBLIC_FILE)
         self.secret.save(Path(folder) / SECRET_FILE)
 
 
@@ -123,12 +149,18 @@ def check_folder(folder: Path) -> None:
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(f"cannot write keys to {folder}: {nearest} is not a folder that can be written to")
-    for path in (folder / SECRET_FILE, folder / EVALUATION_FILE):
+    for path in (folder / SECRET_FILE, folder / EVALUATION_FILE, folder / PUBLIC_FILE):
         if path.exists():
             raise InputError(f"{path} exists, and Lathe never overwrites keys; delete it or choose another folder")
 
 
-def generate(specification: KeySpecification, threads: int | None = None, progress: Progress | None = None) -> Keys:
+def generate(
+    specification: KeySpecification,
+    threads: int | None = None,
+    progress: Progress | None = None,
+    public: Sequence[Secret] = (),
+) -> Keys:
+    """The secrets named in `public` get a public key."""
     keys = {name: _native.SecretKey.generate(secret.dimension) for name, secret in specification.secrets.items()}
     seeded = []
     for key in specification.evaluation:
@@ -140,7 +172,16 @@ def generate(specification: KeySpecification, threads: int | None = None, progre
         if progress:
             progress(sum(each.bodies.nbytes for each in seeded), specification.stored_bytes)
     stored = _StoredEvaluation(id=secrets.token_hex(16), specification=specification, keys=tuple(seeded))
-    return Keys(SecretKeys(stored.id, specification, keys), EvaluationKeys(stored))
+    made = {name: _public_key(specification.secrets[name], keys[name], threads) for name in public}
+    shared = PublicKeys(_StoredPublic(id=stored.id, specification=specification, keys=made)) if made else None
+    return Keys(SecretKeys(stored.id, specification, keys), EvaluationKeys(stored), shared)
+
+
+def _public_key(secret: SecretSpecification, key: _native.SecretKey, threads: int | None) -> Seeded:
+    seed, bodies = _native.public_key(
+        machine(threads), (secret.rank, secret.size), key, (secret.noise, secret.log2_std)
+    )
+    return Seeded(seed=seed.hex(), bodies=bodies)
 
 
 @contextmanager
@@ -166,6 +207,17 @@ def load_secret_keys(path: str | Path) -> SecretKeys:
 
 def load_evaluation_keys(path: str | Path) -> EvaluationKeys:
     return EvaluationKeys(storage.load(path, "evaluation keys", _StoredEvaluation))
+
+
+def load_public_keys(path: str | Path) -> PublicKeys:
+    return PublicKeys(storage.load(path, "public keys", _StoredPublic))
+
+
+def public_key_for(keys: PublicKeys, needed: KeySpecification, secret: Secret) -> Seeded:
+    keys._require(needed)
+    if secret not in keys._stored.keys:
+        raise InputError(f"the key set {keys.id} was made for another program: its {secret} secret has no public key")
+    return keys._stored.keys[secret]
 
 
 def secrets_for(keys: SecretKeys, needed: KeySpecification) -> Mapping[Secret, _native.SecretKey]:

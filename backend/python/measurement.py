@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lathe.backend import _native
-from lathe.backend.ciphertexts import opened
+from lathe.backend.admission import admitted
 from lathe.backend.client import decrypt, encrypt
-from lathe.backend.evaluation import admitted_inputs, keys_for, prepared
+from lathe.backend.evaluation import keys_for, prepared
 from lathe.backend.kernels import NativeKernels
 from lathe.backend.keys import Keys, secrets_for
 from lathe.backend.machine import machine
@@ -110,8 +110,8 @@ def measure_errors(
                 errors.roundings.append(phases - np.rint(phases * 2 * op.boxes) / (2 * op.boxes))
             return super().rotate(inputs, op, tables, choices)
 
-    bundle = opened(encrypt(program, keys.secret, values), keys.secret.id, graph.inputs, graph.input_secrets, "input")
-    results = run(graph, Watching(program, keys.evaluation, admitted_inputs(program, bundle), threads), public)
+    inputs = admitted(program, keys.secret.id, encrypt(program, keys.public or keys.secret, values))
+    results = run(graph, Watching(program, keys.evaluation, inputs.encrypted, threads), public)
     exact = run(graph, Simulator({name: port.phases(values[name]) for name, port in graph.inputs.items()}), public)
     for name, rows in results.items():
         phases = secrets[graph.output_secrets[name]].phases(machine(threads), rows)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lathe.backend.kernels import NativeKernels
-from lathe.backend.keys import EvaluationKeys, Seeded
+from lathe.backend.kernels import Encrypted, NativeKernels
+from lathe.backend.keys import EvaluationKeys
 from lathe.backend.machine import require_memory, thread_count
 from lathe.compiler.fhe.interpreter import Progress, Rows, last_reads, run_some
 from lathe.compiler.fhe.secrets import named
@@ -24,7 +24,7 @@ REPORT_SECONDS = 0.1
 class Case(NamedTuple):
     """The inputs of one run, which the program has admitted."""
 
-    encrypted: Mapping[str, Seeded | Rows]
+    encrypted: Mapping[str, Encrypted]
     public: Sequence[int]
 
 

@@ -26,7 +26,7 @@ def assemble(network: Network, plan: Plan, partition: Partition | None = None) -
     groups, partition = grouped(network, plan), partition or Partition()
     for group, part in zip(groups, partition.groups, strict=False):
         group.part = part
-    kind = "small" if groups and (plan.small_inputs or plan.rotation == "pbs-ks") else "large"
+    kind = "small" if groups and not plan.public_key and (plan.small_inputs or plan.rotation == "pbs-ks") else "large"
     secrets = {name: named(kind, partition.inputs.get(name, 0)) for name in network.layouts}
     scales = Scales(network, groups, plan)
     builder = Builder(network, scales, secrets)
@@ -57,6 +57,7 @@ def assemble(network: Network, plan: Plan, partition: Partition | None = None) -
         operations=tuple(builder.operations),
         outputs=outputs,
         labels=tuple(builder.labels),
+        public_key=plan.public_key,
     )
 
 

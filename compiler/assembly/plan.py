@@ -24,6 +24,8 @@ class Plan:
     """If set, every digit of every port has scale 1 and one modulus, a power of two that is at least this."""
     small_inputs: bool = False
     """Whether inputs come under the LWE key, which spares the lookups that read only them a key switch."""
+    public_key: bool = False
+    """Whether inputs may come under a public key, and so under the GLWE key, whatever the rest of the plan."""
 
 
 @dataclass(frozen=True)

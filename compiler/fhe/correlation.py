@@ -65,6 +65,8 @@ def groups(graph: FheGraph) -> NDArray[np.intp]:
             prints[rows] = np.where(unknown[rows], 0, signs * found[rows])
         else:
             prints[rows] = np.where(unknown[rows] | isinstance(op, ops.Scale), 0, found[rows])
+    if graph.public_key:
+        found[_follows_from_inputs(graph, first)] = 0
     return _with_packings_joined(graph, first, prints, np.unique(found, return_inverse=True)[1])
 
 
@@ -89,6 +91,17 @@ def _with_packings_joined(
     ends = np.concatenate(members)
     links = coo_array((np.ones(len(ends)), (ends, ends[earliest[same]])), shape=(len(group), len(group)))
     return np.asarray(csgraph.connected_components(links, directed=False)[1][group], dtype=np.intp)
+
+
+def _follows_from_inputs(graph: FheGraph, first: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """The rows that inputs reach with no bootstrap between. Under a public key, all inputs share the noise of that
+    key, and those of one GLWE ciphertext have one mask in different orders, which a key switch rounds alike."""
+    reached: list[bool] = []
+    for op in graph.operations:
+        passes = isinstance(op, ops.Linear | ops.Scale | ops.Halve | ops.KeySwitch)
+        sources = ops.reads(op)
+        reached.append(any(reached[source] for source in sources) if passes else not sources and op.op != "plain")
+    return np.repeat(np.array(reached, dtype=bool), np.diff(first))
 
 
 def _group_of(op: ops.Unary, prints: Prints) -> Prints:

@@ -1,7 +1,8 @@
 """What a graph asks of its parameters: every rounding that can fail, and every operation that costs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -9,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lathe.compiler.fhe import operations as ops
-from lathe.compiler.fhe.graph import FheGraph
+from lathe.compiler.fhe.graph import Compression, FheGraph
 from lathe.compiler.fhe.noise import columns, crossings, variances
-from lathe.compiler.fhe.secrets import part_of
+from lathe.compiler.fhe.secrets import kind_of, part_of
 from lathe.optimizer import operators
 from lathe.optimizer.demand import SOURCES, Check, Demand, Work
 from lathe.optimizer.demand import noise as weights_of
@@ -70,19 +71,35 @@ class Demands:
         self._checks: list[list[Check]] = [[] for _ in graph.parts]
         for part, found in selected.items():
             self._checks[part] += self._hearing(operators.selector_check("", _SILENCE), part, self._distinct(found))
-        decrypted: dict[tuple[int, int], Noises] = defaultdict(list)
-        for name, result in graph.outputs.items():
-            part = part_of(graph.output_secrets[name])
-            for place, encoding in enumerate(result.port.encodings):
-                digits = self.output_noise[name][place :: len(result.port.encodings)]
-                decrypted[part, encoding.modulus].append((digits, np.full(len(digits), result.label)))
-        for (part, modulus), found in decrypted.items():
-            self._checks[part] += self._hearing(Check("", 1 / (2 * modulus), _SILENCE), part, self._distinct(found))
+        self._decryptions = self._decryption_checks()
         work: dict[object, list[Work]] = defaultdict(list)
         for payer, amount in other_work(graph):
             work[payer].append(amount)
         self._work = [Work.total(work[part]) for part in range(len(graph.parts))]
         self.crossings = {crossing: Work.total(work[crossing]) for crossing in crossings(graph).values()}
+
+    def compressing(self, compressions: Mapping[str, Compression | None]) -> "Demands":
+        """Of the same graph, with its outputs compressed in those ways."""
+        changed, old = copy(self), self.graph.outputs
+        outputs = {name: result.model_copy(update={"compression": compressions[name]}) for name, result in old.items()}
+        changed.graph = self.graph.model_copy(update={"outputs": outputs})
+        changed._decryptions = changed._decryption_checks()
+        return changed
+
+    def _decryption_checks(self) -> list[list[Check]]:
+        """By part. They are on the compressed results, and so hold for the whole ones too."""
+        graph, decrypted = self.graph, defaultdict[tuple[int, int], Noises](list)
+        for name, result in graph.outputs.items():
+            part, noise = part_of(graph.output_secrets[name]), self.output_noise[name]
+            if result.compression:
+                noise = noise + compression_noise(graph, name, result.compression)
+            for place, encoding in enumerate(result.port.encodings):
+                digits = noise[place :: len(result.port.encodings)]
+                decrypted[part, encoding.modulus].append((digits, np.full(len(digits), result.label)))
+        checks: list[list[Check]] = [[] for _ in graph.parts]
+        for (part, modulus), found in decrypted.items():
+            checks[part] += self._hearing(Check("", 1 / (2 * modulus), _SILENCE), part, self._distinct(found))
+        return checks
 
     @property
     def extendable_boxes(self) -> Counter[int]:
@@ -97,7 +114,7 @@ class Demands:
         self, circuit_bootstrap: CircuitBootstrap | None, extend: Extender | None = None, part: int = 0
     ) -> Demand:
         """Of one part. If there are others, it has a meaning only within a `JointDemand`."""
-        own, checks, work = self.graph.parts[part], list(self._checks[part]), [self._work[part]]
+        own, checks, work = self.graph.parts[part], self._checks[part] + self._decryptions[part], [self._work[part]]
         sizes = [own.packed_boxes, 1]
         for each in self._rotations:
             if each.part == part:
@@ -137,6 +154,15 @@ class Demands:
             rows, counts = _alike(noise[:, used], weights)
         found = zip(rows, counts.astype(int).tolist(), strict=True)
         return [(self.graph.labels[labels[row]], noise[row], count) for row, count in found if noise[row].any()]
+
+
+def compression_noise(graph: FheGraph, output: str, compression: Compression) -> Floats:
+    """What compressing adds to each row of an output, by column."""
+    secret, added = graph.output_secrets[output], np.zeros(len(graph.parts) * len(SOURCES) + len(crossings(graph)))
+    rounding = f"{'small' if compression.switched else kind_of(secret)}_compression"
+    switches = compression.switched and kind_of(secret) == "large"
+    added[columns(part_of(secret))] = weights_of(key_switch=switches, **{rounding: 0.25**compression.bits})
+    return added
 
 
 def _alike(rows: Floats, weights: Floats) -> tuple[NDArray[np.intp], Floats]:

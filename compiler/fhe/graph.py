@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import NonNegativeFloat, NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
 
 from lathe.compiler.fhe import operations as ops
 from lathe.compiler.fhe.port import Port
@@ -15,7 +15,7 @@ from lathe.compiler.graph import Graph
 from lathe.compiler.storage import Entries, Record
 from lathe.optimizer.errors import InputError
 
-REUSED_SOURCES = ("large_input", "bootstrap_key", "bootstrap_rounding", "bootstrap_fft")
+REUSED_SOURCES = ("large_input", "public_input", "bootstrap_key", "bootstrap_rounding", "bootstrap_fft")
 
 
 class Batch(NamedTuple):
@@ -36,10 +36,18 @@ class Part:
     selects: bool = False
 
 
+class Compression(Record):
+    """How an output may travel: `switched` to its part's small secret or not, and then rounded to `bits` a word."""
+
+    bits: Annotated[int, Field(ge=1, le=63)]
+    switched: bool
+
+
 class Result(Record):
     port: Port
     value: NonNegativeInt
     label: NonNegativeInt
+    compression: Compression | None = None
 
 
 class Reuse(Record):
@@ -69,6 +77,8 @@ class FheGraph(Record):
     outputs: dict[str, Result]
     labels: tuple[str, ...]
     reuse: Reuse | None = None
+    public_key: bool = False
+    """Whether its inputs may have been encrypted under a public key."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -82,7 +92,37 @@ class FheGraph(Record):
             _require(made and holds and result.label < len(self.labels), f"output {name} does not fit its value")
         secrets = {*self.input_secrets.values(), *self.output_secrets.values()} if self.reuse else {"large"}
         _require(secrets == {"large"}, "a reusable graph has its ports under its one large key")
+        _require(
+            all(kind_of(secret) == "large" for secret in self.public_secrets), "only a large secret has a public key"
+        )
+        unheard = self.public_key and self.reuse and self.reuse.noise.get("public_input", 0) < 1
+        _require(not unheard, "its inputs must admit the noise of a public key")
+        for name, secret in self.compressed_secrets.items():
+            reached = secret == self.output_secrets[name] or (self.output_secrets[name], secret) in self.switches
+            _require(
+                reached and not (self.reuse and self.outputs[name].compression),
+                f"output {name} cannot be compressed so",
+            )
         return self
+
+    @property
+    def takes_inputs_apart(self) -> bool:
+        """Whether some inputs may be encrypted without the others."""
+        return self.public_key or self.reuse is not None
+
+    @property
+    def public_secrets(self) -> list[Secret]:
+        """Those that have a public key."""
+        return sorted(set(self.input_secrets.values())) if self.public_key else []
+
+    @property
+    def compressed_secrets(self) -> dict[str, Secret]:
+        """Of each output, once it is compressed."""
+        switched = {name for name, result in self.outputs.items() if result.compression and result.compression.switched}
+        return {
+            name: named("small", part_of(secret)) if name in switched else secret
+            for name, secret in self.output_secrets.items()
+        }
 
     @cached_property
     def output_secrets(self) -> dict[str, Secret]:

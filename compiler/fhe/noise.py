@@ -47,6 +47,13 @@ def columns(part: int) -> slice:
     return slice(part * len(SOURCES), (part + 1) * len(SOURCES))
 
 
+def input_noise(graph: FheGraph, name: str) -> Floats:
+    """The most that an input may have. A public key's is more than a secret key's, and so admits both."""
+    if graph.reuse:
+        return noise(**graph.reuse.noise)
+    return noise(**{f"{'public' if graph.public_key else kind_of(graph.input_secrets[name])}_input": 1})
+
+
 def _added(graph: FheGraph, first: NDArray[np.intp]) -> Floats:
     """The variance that each row has of its own."""
     crossed = {switch: column for column, switch in enumerate(crossings(graph), len(graph.parts) * len(SOURCES))}
@@ -56,7 +63,7 @@ def _added(graph: FheGraph, first: NDArray[np.intp]) -> Floats:
         own = columns(part_of(batch.kind))
         match op:
             case ops.Input():
-                value[:, own] = noise(**graph.reuse.noise if graph.reuse else {f"{kind_of(batch.kind)}_input": 1})
+                value[:, own] = input_noise(graph, op.name)
             case ops.KeySwitch() if (op.origin, op.target) in crossed:
                 value[:, crossed[op.origin, op.target]] = 1
             case ops.KeySwitch():

@@ -1,8 +1,11 @@
 """What a compiled program keeps of its plain graph, so that its assumptions can still be listed and checked."""
 
+from collections.abc import Container
+
 from pydantic import BaseModel, ConfigDict
 
 from lathe.compiler.graph.model import Graph, in_order
+from lathe.compiler.graph.node import Node
 
 
 class Assumption(BaseModel):
@@ -26,6 +29,20 @@ def assumed_part(graph: Graph) -> Graph | None:
         nodes=nodes,
         outputs={},
         lines={source: text for source, text in graph.lines.items() if source in sources},
+    )
+
+
+def assumed_of(graph: Graph, inputs: Container[str]) -> Graph | None:
+    """The part of an `assumed_part` that reads only those inputs."""
+    known = {name: declared for name, declared in graph.inputs.items() if name in inputs}
+    if len(known) == len(graph.inputs):
+        return graph
+    nodes: dict[str, Node] = {}
+    for name in graph.order:
+        if all(read in nodes or read in known for read in graph.nodes[name].names):
+            nodes[name] = graph.nodes[name]
+    return assumed_part(
+        Graph(name=graph.name, inputs=known, tables=graph.tables, nodes=nodes, outputs={}, lines=graph.lines)
     )
 
 

@@ -12,11 +12,14 @@ from lathe.compiler.graph.model import Returns
 from lathe.optimizer.errors import InputError
 
 
-def check_inputs(inputs: Mapping[str, Int], values: Mapping[str, object]) -> dict[str, Values]:
-    """Holds values to their declarations, and returns them as arrays of Python integers, 0-d for a scalar."""
+def check_inputs(inputs: Mapping[str, Int], values: Mapping[str, object], some: bool = False) -> dict[str, Values]:
+    """Holds values to their declarations, and returns them as arrays of Python integers, 0-d for a scalar. With
+    `some`, one input is enough."""
     if unknown := [name for name in values if name not in inputs]:
         known = f"the inputs are {', '.join(inputs)}" if inputs else "the program has none"
         raise InputError(f"unknown input {unknown[0]!r}: {known}")
+    if some and values:
+        inputs = {name: declared for name, declared in inputs.items() if name in values}
     if missing := [name for name in inputs if name not in values]:
         raise InputError(f"no value for input{'s' if len(missing) > 1 else ''} {', '.join(missing)}")
     return {name: _check_input(f"input {name}", declared, values[name]) for name, declared in inputs.items()}

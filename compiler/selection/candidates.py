@@ -42,6 +42,7 @@ class Candidates:
 
     def __init__(self, graph: Graph, pattern: str | None, options: Options, given: bool = False) -> None:
         self._graph, self._pattern, self._given = graph, pattern, given
+        self._public_key = options.public_key
         self._lowerings = lowerings(graph, pattern, options)
         self.best: Recipe | None = None
         self.cut_short = False
@@ -65,7 +66,7 @@ class Candidates:
 
     def __iter__(self) -> Iterator[FheGraph]:
         yield from self._lowered()
-        if self._pattern is None and not self._given:
+        if self._pattern is None and not self._given and not self._public_key:
             yield from self._with_small_inputs()
         for recipe in [self.best] if self.best else self._firsts:
             yield from self._refreshed(recipe)
@@ -114,6 +115,7 @@ class Candidates:
             yield from self._built(Recipe(network, plan))
 
     def _built(self, recipe: Recipe) -> Iterator[FheGraph]:
+        recipe = Recipe(recipe.network, replace(recipe.plan, public_key=self._public_key))
         try:
             built, self._latest = assemble(*recipe), recipe
         except UnfitError as error:

@@ -9,6 +9,7 @@ from lathe.compiler.fhe.secrets import part_of
 from lathe.compiler.graph import Int, Returns
 from lathe.compiler.key_specification import specification
 from lathe.compiler.program import CompiledProgram, Requirements
+from lathe.compiler.selection.compression import with_compression
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.parameters import Parameters
 
@@ -28,14 +29,14 @@ def finished(
         each.model_copy(update=unused) if each.ks_level and part not in switched else each
         for part, each in enumerate(sets)
     )
-    demands = Demands(graph)
+    demands = with_compression(Demands(graph), sets, goal)
     sources = demands.joint([each.circuit_bootstrap for each in sets]).variances(sets, goal)
     worst = {output: (noise @ sources).max(initial=0) for output, noise in demands.output_noise.items()}
     program = CompiledProgram(
         name=name,
         inputs=signature[0],
         returns=signature[1],
-        graph=graph,
+        graph=demands.graph,
         parameter_sets=sets,
         keys=specification(graph, *sets),
         requirements=Requirements(**{field: getattr(goal, field) for field in Requirements.model_fields}),

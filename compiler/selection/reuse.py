@@ -91,7 +91,8 @@ class _Families:
     """Graphs for all the functions, whose ports agree in digits, encoding and noise."""
 
     def __init__(self, graphs: Sequence[Graph], plans: list[Plan], options: Options, progress: Progress | None) -> None:
-        self._graphs, self._plans, self._progress = graphs, plans, progress
+        self._graphs, self._progress = graphs, progress
+        self._plans = [replace(plan, public_key=options.public_key) for plan in plans]
         self._choices = [each for each in representations(options) if each.kind == "radix"]
         self.solved = self.cut_short = False
         self.refusal: LatheError | None = None
@@ -130,7 +131,7 @@ def _agreed(networks: Sequence[Network], plan: Plan, sources: Sequence[Graph]) -
     pairs = zip(networks, built, strict=True)
     built = [graph if modulus(graph) == plan.port_modulus else assemble(network, plan) for network, graph in pairs]
     # No output depends on the noise of the inputs, but for those that are inputs.
-    loudest = noise(large_input=1)
+    loudest = noise(large_input=1, public_input=plan.public_key)
     for graph in built:
         values = variances(graph)
         loudest = np.vstack([loudest, *(values[result.value] for result in graph.outputs.values())]).max(axis=0)

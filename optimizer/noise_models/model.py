@@ -25,6 +25,9 @@ class NoiseModel(ABC):
         found = {
             "large_input": x.glwe_variance,
             "small_input": x.lwe_variance,
+            "public_input": public_key_factor(x.k * x.N) * x.glwe_variance,
+            "large_compression": compression(x.k * x.N),
+            "small_compression": compression(x.n),
             "key_switch": self.key_switch(x),
             "modulus_switch": self.modulus_switch(x),
             "bootstrap_key": key,
@@ -97,6 +100,20 @@ class NoiseModel(ABC):
         product = x.k * x.N * x.pack.digits * x.glwe_variance + weight(x) * (x.pack.dropped + fft)
         means = x.k**2 * x.N**4 / 48 * (x.pack.dropped + 4 / 3 * fft)
         return (2 * weight(x) + x.k) * x.N * product + means + x.k**2 * x.N**3 / 4 * x.pack.dropped
+
+
+def public_key_factor(dimension: Number) -> Number:
+    """The variance of an encryption under a public key, over that of the key's own noise.
+
+    Given the secret s and the ephemeral secret r, the noise is Gaussian, with the factor |r|² + |s|² + 1. This is its
+    largest value, and twice its mean.
+    """
+    return 2 * dimension + 1
+
+
+def compression(dimension: Number) -> Number:
+    """A centred rounding to integers: each error has variance 1/12, and meets s - 1/2, or in the body 1."""
+    return (dimension / 4 + 1) / 12
 
 
 def weight(x: Point) -> Number:

@@ -21,7 +21,7 @@ from lathe.optimizer.joint import KEY_SWITCH, Crossing, JointDemand
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import Floats
 
-LARGE_INPUT, SMALL_INPUT = map(SOURCES.index, ("large_input", "small_input"))
+LARGE_INPUT, SMALL_INPUT, PUBLIC_INPUT = map(SOURCES.index, ("large_input", "small_input", "public_input"))
 SMALL_DIMENSION = 0.5
 """An LWE key's dimension over a GLWE key's, until they are known."""
 
@@ -112,7 +112,7 @@ class Block:
 
     def _shares(self, noise: Floats, part: int, foreign_share: float) -> Floats:
         """The block's slices of one part's checks. A fresh encryption under a GLWE key is too quiet to need any."""
-        audible = (noise > 0) & (np.array(self._joint.sources) != LARGE_INPUT)
+        audible = (noise > 0) & ~np.isin(self._joint.sources, (LARGE_INPUT, PUBLIC_INPUT))
         others = audible @ (self._owners[:, None] == np.arange(len(self._joint.parts)))
         others[:, part] = False
         slices = others * foreign_share / others.sum(axis=1, keepdims=True).clip(min=1)

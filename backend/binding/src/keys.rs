@@ -18,11 +18,11 @@ pub fn seeded<'a>(seed: [u8; 32], bodies: &'a PyReadonlyArray1<u64>) -> PyResult
     Ok(Seeded { seed: seed.into(), bodies: bodies.as_slice()?.into() })
 }
 
-fn published<'py>(py: Python<'py>, seeded: Seeded) -> ([u8; 32], Words<'py>) {
+pub fn published<'py>(py: Python<'py>, seeded: Seeded) -> ([u8; 32], Words<'py>) {
     (*seeded.seed.bytes(), seeded.bodies.into_owned().into_pyarray(py))
 }
 
-fn noise(shape: &str, log2_std: f64) -> PyResult<Noise> {
+pub fn noise(shape: &str, log2_std: f64) -> PyResult<Noise> {
     let shape = match shape {
         "gaussian" => NoiseShape::Gaussian,
         "tuniform" => NoiseShape::TUniform,

@@ -3,6 +3,7 @@
 mod keys;
 mod machine;
 mod operations;
+mod travel;
 
 use pyo3::prelude::*;
 
@@ -16,4 +17,6 @@ mod _native {
     use crate::operations::{
         Selectors, bootstrap, circuit_bootstrap, expand, key_switch, linear_map, pack, rounded_phases, vertical_packing,
     };
+    #[pymodule_export]
+    use crate::travel::{compress, decompress, public_encrypt, public_key, unpack};
 }

@@ -33,6 +33,10 @@ impl Machine {
         let isa = isa.ok_or_else(|| PyValueError::new_err(format!("this processor has no {instruction_set:?}")))?;
         Context::new(threads, isa).map(Self).map_err(raise)
     }
+
+    fn with_exact_products(&self) -> Self {
+        Self(self.0.with_exact_products(true))
+    }
 }
 
 impl Machine {

@@ -8,11 +8,13 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use crate::error::ensure;
 use crate::{Error, Isa, Result};
 
-/// Threads and an instruction set. The threads never change a result's bits; the instruction set can.
+/// Threads and an instruction set. The threads never change a result's bits; the instruction set can,
+/// unless products are exact.
 #[derive(Clone)]
 pub struct Context {
     pool: Arc<ThreadPool>,
     isa: Isa,
+    exact: bool,
     cancelled: Arc<AtomicBool>,
 }
 
@@ -20,12 +22,21 @@ impl Context {
     pub fn new(threads: usize, isa: Isa) -> Result<Self> {
         ensure!((1..=1024).contains(&threads), "the number of threads must be 1 to 1024, not {threads}");
         let pool = ThreadPoolBuilder::new().num_threads(threads).build()?;
-        Ok(Self { pool: Arc::new(pool), isa, cancelled: Arc::default() })
+        Ok(Self { pool: Arc::new(pool), isa, exact: false, cancelled: Arc::default() })
     }
 
     /// The same threads, for a job that can be cancelled alone.
     pub fn job(&self) -> Self {
         Self { cancelled: Arc::default(), ..self.clone() }
+    }
+
+    /// The same threads. Keys that are expanded for exact products give the same bits on every machine.
+    pub fn with_exact_products(&self, exact: bool) -> Self {
+        Self { exact, ..self.clone() }
+    }
+
+    pub fn exact(&self) -> bool {
+        self.exact
     }
 
     /// Makes the kernels running in this context return [`Error::Cancelled`] soon.

@@ -80,17 +80,17 @@ pub fn phase_factor(ring: Ring, key: &SecretKey, index: usize, factor: u64, word
     }
 }
 
-fn key_spectrum(context: &Context, ring: Ring, key: &SecretKey) -> Result<Zeroizing<Matrices>> {
+pub fn key_spectrum(context: &Context, ring: Ring, key: &SecretKey) -> Result<Zeroizing<Matrices>> {
     ensure!(key.dimension() == ring.dimension(), "a key of dimension {} does not fit {ring:?}", key.dimension());
     let shape = Shape { size: ring.size, inputs: ring.rank, gadget: Gadget::new(LIMB_BITS, 1)?, columns: 1 };
-    let spectrum = Matrices::new(context, shape, 1, |_, row, words| {
+    let spectrum = Matrices::new(&context.with_exact_products(false), shape, 1, |_, row, words| {
         words.iter_mut().zip(key.polynomial(ring.size, row)).for_each(|(word, bit)| *word = bit << (64 - PRODUCT_BITS));
     });
     spectrum.map(Zeroizing::new)
 }
 
 /// Exact products of masks and a key, modulo 2^64.
-struct Multiplier<'a> {
+pub struct Multiplier<'a> {
     spectrum: &'a Matrices,
     product: Zeroizing<Product>,
     /// The limbs, and zero.
@@ -99,7 +99,7 @@ struct Multiplier<'a> {
 }
 
 impl<'a> Multiplier<'a> {
-    fn new(spectrum: &'a Matrices) -> Result<Self> {
+    pub fn new(spectrum: &'a Matrices) -> Result<Self> {
         let Shape { size, inputs, .. } = spectrum.shape;
         Ok(Self {
             spectrum,
@@ -110,7 +110,7 @@ impl<'a> Multiplier<'a> {
     }
 
     /// Adds Σ mask_i * key_i to `body`, and uses `mask` up.
-    fn add_product(&mut self, mask: &mut [u64], body: &mut [u64]) {
+    pub fn add_product(&mut self, mask: &mut [u64], body: &mut [u64]) {
         let (size, idle) = (body.len(), &mut Prefetch::default());
         for shift in (0..64).step_by(LIMB_BITS) {
             for (index, words) in mask.chunks_mut(size).enumerate() {

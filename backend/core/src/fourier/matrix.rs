@@ -6,6 +6,7 @@ use rayon::prelude::*;
 use zeroize::{Zeroize, Zeroizing};
 
 use super::butterfly::Complex;
+use super::limbs::Limbs;
 use super::plan::Plan;
 use super::prefetch::Prefetch;
 use crate::error::ensure;
@@ -36,6 +37,10 @@ impl Shape {
 /// Matrices of one shape. Each is laid out in the order that a product reads it: vector, row, column.
 pub struct Matrices {
     pub(crate) shape: Shape,
+    /// Present if products are exact.
+    pub(super) limbs: Option<Limbs>,
+    /// The shape with a column for each limb of each column.
+    pub(super) stored: Shape,
     pub(super) plan: Arc<Plan>,
     spectra: Buffer<f64>,
 }
@@ -51,31 +56,34 @@ impl Matrices {
         let bits = shape.gadget.base_log;
         ensure!(bits <= 32, "digits of {bits} bits leave a double-precision product no accuracy; the limit is 32");
         let plan = Plan::new(shape.size, context.isa())?;
-        let mut spectra = Buffer::zeroed(&[count, shape.rows(), shape.columns, shape.size])?;
+        let limbs = context.exact().then(|| Limbs::new(shape)).transpose()?;
+        let stored = Shape { columns: shape.columns * limbs.map_or(1, |limbs| limbs.count), ..shape };
+        let mut spectra = Buffer::zeroed(&[count, stored.rows(), stored.columns, stored.size])?;
         context.pool().install(|| {
             let share = context.share(count, 64);
-            spectra.par_chunks_mut(share * shape.values()).enumerate().try_for_each(|(chunk, matrices)| {
+            spectra.par_chunks_mut(share * stored.values()).enumerate().try_for_each(|(chunk, matrices)| {
                 let mut words = Zeroizing::new(vec![0; shape.columns * shape.size]);
                 let mut scratch = Zeroizing::new(Buffer::zeroed(&[shape.size])?);
-                for (index, matrix) in matrices.chunks_mut(shape.values()).enumerate() {
+                for (index, matrix) in matrices.chunks_mut(stored.values()).enumerate() {
                     for row in 0..shape.rows() {
                         context.proceed()?;
                         fill(chunk * share + index, row, &mut words);
-                        dispatch!(plan.isa, |s| transform_row(s, &plan, shape, row, &words, &mut scratch, matrix));
+                        let (layout, scratch) = ((stored, limbs), &mut scratch);
+                        dispatch!(plan.isa, |s| transform_row(s, &plan, layout, row, &words, scratch, matrix));
                     }
                 }
                 Result::Ok(())
             })
         })?;
-        Ok(Self { shape, plan: Arc::new(plan), spectra })
+        Ok(Self { shape, limbs, stored, plan: Arc::new(plan), spectra })
     }
 
     pub fn count(&self) -> usize {
-        self.spectra.len() / self.shape.values()
+        self.spectra.len() / self.stored.values()
     }
 
     pub fn get(&self, index: usize) -> &[f64] {
-        &self.spectra[index * self.shape.values()..][..self.shape.values()]
+        &self.spectra[index * self.stored.values()..][..self.stored.values()]
     }
 }
 
@@ -89,22 +97,18 @@ impl Zeroize for Matrices {
 fn transform_row<const W: usize, S: Simd<W>>(
     s: S,
     plan: &Plan,
-    shape: Shape,
+    (shape, limbs): (Shape, Option<Limbs>),
     row: usize,
     words: &[u64],
     scratch: &mut [f64],
     matrix: &mut [f64],
 ) {
-    let half = shape.size / 2;
-    // A product leaves its inverse transform unscaled: the key makes up for that.
-    let scale = 1.0 / half as f64;
     let matrix: &mut [Complex<S::V>] = bytemuck::cast_slice_mut(matrix);
-    for (column, polynomial) in words.chunks(shape.size).enumerate() {
-        for (j, pair) in scratch.chunks_exact_mut(2 * W).enumerate() {
-            let (re, im) = (&polynomial[j * W..][..W], &polynomial[half + j * W..][..W]);
-            for lane in 0..W {
-                (pair[lane], pair[W + lane]) = (to_turns(re[lane]) * scale, to_turns(im[lane]) * scale);
-            }
+    for column in 0..shape.columns {
+        let polynomial = |index: usize| &words[index * shape.size..][..shape.size];
+        match limbs {
+            None => fold::<W>(polynomial(column), scratch, to_turns),
+            Some(limbs) => fold::<W>(polynomial(column / limbs.count), scratch, limbs.reader(column % limbs.count)),
         }
         let vectors: &mut [Complex<S::V>] = bytemuck::cast_slice_mut(scratch);
         let (length, idle) = (vectors.len(), &mut Prefetch::default());
@@ -114,6 +118,20 @@ fn transform_row<const W: usize, S: Simd<W>>(
         plan.leaves::<W, S, false>(s, vectors, 0, length, idle);
         for (at, &x) in vectors.iter().enumerate() {
             matrix[(at * shape.rows() + row) * shape.columns + column] = x;
+        }
+    }
+}
+
+/// Writes the values of a polynomial's two halves as real and imaginary vectors.
+#[inline(always)]
+fn fold<const W: usize>(polynomial: &[u64], vectors: &mut [f64], value: impl Fn(u64) -> f64) {
+    let half = polynomial.len() / 2;
+    // A product leaves its inverse transform unscaled: the key makes up for that.
+    let scale = 1.0 / half as f64;
+    for (j, pair) in vectors.chunks_exact_mut(2 * W).enumerate() {
+        let (re, im) = (&polynomial[j * W..][..W], &polynomial[half + j * W..][..W]);
+        for lane in 0..W {
+            (pair[lane], pair[W + lane]) = (value(re[lane]) * scale, value(im[lane]) * scale);
         }
     }
 }

@@ -4,9 +4,12 @@
 //! X^m - c into its 2, 4 or 8 factors, so the twist needs no pass of its own and the spectrum is never sorted.
 //! Real and imaginary parts sit in separate vectors. The last pass (a leaf) splits within vectors, after one
 //! transposition.
+//!
+//! In an exact [`crate::Context`], each column of a matrix becomes a column for each of its limbs.
 
 mod butterfly;
 mod digits;
+mod limbs;
 mod matrix;
 mod plan;
 mod prefetch;

@@ -24,7 +24,7 @@ impl Default for Prefetch {
 impl Prefetch {
     /// Spreads `matrix` over the next `products` products.
     pub fn new(key: &Matrices, matrix: usize, products: usize) -> Self {
-        let (shape, values) = (key.shape, key.get(matrix));
+        let (shape, values) = (key.stored, key.get(matrix));
         let passes = (shape.rows() + shape.columns) * (key.plan.passes.len() + 1);
         let sums = if (shape.rows(), shape.columns) == (2, 2) { 0 } else { 2 * (shape.rows() - 1) * shape.columns };
         let ticks = (passes + sums) * shape.size / 2 / PERIOD * products;

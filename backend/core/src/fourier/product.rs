@@ -9,6 +9,7 @@ use zeroize::Zeroize;
 
 use super::butterfly::{Butterflies, Complex};
 use super::digits::{Difference, Level};
+use super::limbs::Limbs;
 use super::matrix::{Matrices, Shape};
 use super::plan::{Plan, split_mut, with_radix};
 use super::prefetch::Prefetch;
@@ -28,6 +29,7 @@ const GROUP: usize = 5;
 /// One thread's scratch space for products with matrices of one shape.
 pub struct Product {
     shape: Shape,
+    limbs: Option<Limbs>,
     plan: Arc<Plan>,
     /// The vectors of each row that are finished at a time.
     bundle: usize,
@@ -39,11 +41,18 @@ pub struct Product {
 
 impl Product {
     pub fn new(key: &Matrices) -> Result<Self> {
-        let (shape, plan) = (key.shape, key.plan.clone());
+        let (shape, limbs, plan) = (key.stored, key.limbs, key.plan.clone());
         let fitting = BUNDLE_BYTES / (shape.rows() * plan.isa.lanes() * size_of::<Complex<f64>>());
         let bundle = (1 << fitting.max(32).ilog2()).min(plan.passes[0].span);
         let rows = shape.rows().max(output_row(shape, shape.columns - 1) + 1);
-        Ok(Self { shape, plan, bundle, rows: Buffer::zeroed(&[rows, shape.size + ROW_GAP])?, live: 0..shape.rows() })
+        Ok(Self {
+            shape,
+            limbs,
+            plan,
+            bundle,
+            rows: Buffer::zeroed(&[rows, shape.size + ROW_GAP])?,
+            live: 0..shape.rows(),
+        })
     }
 
     /// Takes the digits of `input`, which is then free to change.
@@ -60,7 +69,10 @@ impl Product {
     /// Adds the product of the last digits and `matrix` to `output`.
     pub fn multiply_into(&mut self, matrix: &[f64], output: &mut [f64], ahead: &mut Prefetch) {
         *ahead = dispatch!(self.plan.isa, |s| self.multiply_on(s, matrix, *ahead));
-        *ahead = dispatch!(self.plan.isa, |s| self.accumulate_on(s, output, *ahead));
+        *ahead = match self.limbs {
+            None => dispatch!(self.plan.isa, |s| self.accumulate_on::<_, _, false>(s, output, *ahead)),
+            Some(_) => dispatch!(self.plan.isa, |s| self.accumulate_on::<_, _, true>(s, output, *ahead)),
+        };
     }
 
     #[inline(always)]
@@ -129,14 +141,24 @@ impl Product {
         ahead
     }
 
-    /// The last inverse pass, fused with the reduction modulo 1 and the addition.
+    /// The last inverse pass, fused with the reduction modulo 1 and the addition. The product with a limb is
+    /// first rounded to the integer that it is, so all that follows is the same on every processor.
     #[inline(always)]
-    fn accumulate_on<const W: usize, S: Simd<W>>(&mut self, s: S, output: &mut [f64], mut ahead: Prefetch) -> Prefetch {
+    fn accumulate_on<const W: usize, S: Simd<W>, const EXACT: bool>(
+        &mut self,
+        s: S,
+        output: &mut [f64],
+        mut ahead: Prefetch,
+    ) -> Prefetch {
         let (Shape { size, columns, .. }, pass) = (self.shape, &self.plan.passes[0]);
         with_radix!(pass.radix, W, |R| {
             let (stride, powers) = (pass.span / R, s.broadcast::<R>(&pass.powers));
             for column in 0..columns {
-                let polynomial = &mut output[column * (size + PADDING)..][..size + PADDING];
+                let (index, weight) = match self.limbs {
+                    Some(limbs) if EXACT => (column / limbs.count, s.splat(limbs.weight(column % limbs.count))),
+                    _ => (column, s.splat(1.0)),
+                };
+                let polynomial = &mut output[index * (size + PADDING)..][..size + PADDING];
                 let row = &mut self.rows[output_row(self.shape, column) * (size + ROW_GAP)..][..size];
                 let row = split_mut::<Complex<S::V>, R>(bytemuck::cast_slice_mut(row), stride);
                 let (low, high) = bytemuck::cast_slice_mut::<_, S::V>(&mut polynomial[..size]).split_at_mut(pass.span);
@@ -149,6 +171,9 @@ impl Product {
                     }
                     s.butterfly::<R, true>(&mut x, &powers);
                     for t in 0..R {
+                        if EXACT {
+                            x[t] = Complex { re: s.mul(s.round(x[t].re), weight), im: s.mul(s.round(x[t].im), weight) };
+                        }
                         low[t][j] = s.add(low[t][j], s.fraction(x[t].re));
                         high[t][j] = s.add(high[t][j], s.fraction(x[t].im));
                     }

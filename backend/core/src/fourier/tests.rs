@@ -1,6 +1,7 @@
+use super::limbs::Limbs;
 use super::*;
 use crate::glwe::{self, Glwes};
-use crate::torus::{from_turns, to_turns};
+use crate::torus::to_turns;
 use crate::{Context, Gadget, Isa, Seed};
 
 /// The product against schoolbook multiplication on words, for each radix schedule and instruction set.
@@ -31,28 +32,69 @@ fn products_match_exact_arithmetic() {
             [100, 101].map(|row| random(row, inputs * size).iter().map(|word| word >> 24 << 24).collect::<Vec<_>>());
         let shift = (size * 3 / 2 + 3 + base_log * size / 2) % (2 * size);
         let expected = exact_product(shape, &plus, shift, &minus, |row| random(row, columns * size));
+        let tolerance = 2f64.powi(base_log as i32 - 51) * ((size * shape.rows()) as f64).sqrt();
+        let row = |row| random(row, columns * size);
         for isa in Isa::available() {
-            let context = Context::new(1, isa).unwrap();
-            let key =
-                Matrices::new(&context, shape, 1, |_, row, words| words.copy_from_slice(&random(row, words.len())));
-            let key = key.unwrap();
-            let mut operands = Glwes::of_polynomials(size, inputs, 2).unwrap();
-            for (operand, words) in [&plus, &minus].into_iter().enumerate() {
-                for index in 0..inputs {
-                    glwe::update(operands.get_mut(operand), size, index, |j, _| to_turns(words[index * size + j]));
-                }
-            }
-            let mut output = Glwes::of_polynomials(size, columns, 1).unwrap();
-            let (mut product, mut ahead) = (Product::new(&key).unwrap(), Prefetch::new(&key, 0, 1));
-            product.decompose(Difference { plus: operands.get(0), shift, minus: operands.get(1) }, &mut ahead);
-            product.multiply_into(key.get(0), output.get_mut(0), &mut ahead);
-            let tolerance = 2f64.powi(base_log as i32 - 51) * ((size * shape.rows()) as f64).sqrt();
-            for (at, &word) in expected.iter().enumerate() {
-                let found = from_turns(glwe::polynomial(output.get(0), size, at / size)[at % size]);
-                assert!(to_turns(found.wrapping_sub(word)).abs() < tolerance, "{shape:?} on {}", isa.name());
-            }
+            let found = product(&Context::new(1, isa).unwrap(), shape, &plus, shift, &minus, row);
+            assert!(largest_error(&found, &expected) < tolerance, "{shape:?} on {}", isa.name());
+        }
+        assert_exact(shape, &plus, shift, &minus, row);
+    }
+}
+
+/// The bound on the transform's error is tightest when every digit and every limb is as large as it can be.
+#[test]
+fn exact_products_hold_at_the_largest_digits_and_limbs() {
+    for (size, inputs, base_log, levels) in [(64, 1, 32, 1), (512, 4, 9, 3), (2048, 2, 12, 2), (8192, 2, 23, 1)] {
+        let shape = Shape { size, inputs, columns: 1, gadget: Gadget::new(base_log, levels).unwrap() };
+        let Limbs { bits, count } = Limbs::new(shape).unwrap();
+        let nearly_halves = |bits: usize, count: usize| -> u64 {
+            (1..=count.min(64 / bits)).map(|at| ((1 << (bits - 1)) - 1) << (64 - bits * at)).sum()
+        };
+        let plus = vec![nearly_halves(base_log, levels); inputs * size];
+        assert_exact(shape, &plus, 0, &vec![0; inputs * size], |_| vec![nearly_halves(bits, count); size]);
+    }
+}
+
+/// Every instruction set gives the same words: the product with the rounded key, to the bits that a double holds.
+fn assert_exact(shape: Shape, plus: &[u64], shift: usize, minus: &[u64], row: impl Fn(usize) -> Vec<u64> + Sync) {
+    let Limbs { bits, count } = Limbs::new(shape).unwrap();
+    let unit = 1u64 << 64usize.saturating_sub(bits * count);
+    let rounded = |at| row(at).iter().map(|word| word.wrapping_add(unit / 2) & unit.wrapping_neg()).collect();
+    let expected = exact_product(shape, plus, shift, minus, rounded);
+    let on = |isa| product(&Context::new(1, isa).unwrap().with_exact_products(true), shape, plus, shift, minus, &row);
+    let found: Vec<_> = Isa::available().into_iter().map(on).collect();
+    assert!(found.iter().all(|words| *words == found[0]), "{shape:?}");
+    let tolerance = if bits * count <= 51 { 0.0 } else { 2f64.powi(-51) };
+    assert!(largest_error(&found[0], &expected) <= tolerance, "{shape:?}");
+}
+
+fn largest_error(found: &[u64], expected: &[u64]) -> f64 {
+    found.iter().zip(expected).map(|(a, b)| to_turns(a.wrapping_sub(*b)).abs()).fold(0.0, f64::max)
+}
+
+fn product(
+    context: &Context,
+    shape: Shape,
+    plus: &[u64],
+    shift: usize,
+    minus: &[u64],
+    row: impl Fn(usize) -> Vec<u64> + Sync,
+) -> Vec<u64> {
+    let Shape { size, inputs, columns, .. } = shape;
+    let key = Matrices::new(context, shape, 1, |_, at, words| words.copy_from_slice(&row(at))).unwrap();
+    let mut operands = Glwes::of_polynomials(size, inputs, 2).unwrap();
+    for (operand, words) in [plus, minus].into_iter().enumerate() {
+        for index in 0..inputs {
+            glwe::update(operands.get_mut(operand), size, index, |j, _| to_turns(words[index * size + j]));
         }
     }
+    let (mut output, mut words) = (Glwes::of_polynomials(size, columns, 1).unwrap(), vec![0; columns * size]);
+    let (mut product, mut ahead) = (Product::new(&key).unwrap(), Prefetch::new(&key, 0, 1));
+    product.decompose(Difference { plus: operands.get(0), shift, minus: operands.get(1) }, &mut ahead);
+    product.multiply_into(key.get(0), output.get_mut(0), &mut ahead);
+    glwe::to_words(output.get(0), size, &mut words);
+    words
 }
 
 fn exact_product(shape: Shape, plus: &[u64], shift: usize, minus: &[u64], row: impl Fn(usize) -> Vec<u64>) -> Vec<u64> {

@@ -1,0 +1,93 @@
+"""Results in their smallest form."""
+
+import numpy as np
+import pytest
+from support.toys import toy_program
+
+import lathe
+from lathe.backend import client, compression, evaluation
+from lathe.backend.keys import secrets_for
+from lathe.backend.machine import machine
+from lathe.compiler.assembly import Plan
+from lathe.compiler.fhe.demands import compression_noise
+from lathe.compiler.fhe.graph import Compression
+from lathe.compiler.program import CompiledProgram
+from lathe.compiler.report import report
+
+
+@lathe.function(x=lathe.Int(0, 7, shape=40))
+def source(x):
+    return {"table": x * x % 5, "sum": x.sum(), "constant": 3}
+
+
+def compressing(program, **compressions):
+    graph = program.demands.compressing(dict.fromkeys(program.graph.outputs) | compressions).graph
+    return CompiledProgram(**{name: getattr(program, name) for name in CompiledProgram.model_fields} | {"graph": graph})
+
+
+@pytest.mark.parametrize("plan", [Plan(), Plan("pbs-ks")], ids=lambda plan: plan.rotation)
+def test_compressed_results_are_as_small_as_reported_and_decrypt(plan, tmp_path):
+    program, x = lathe.Program(toy_program(source.graph, plan=plan, size=256)), np.arange(40) % 8
+    keys, found = program.keygen(allow_insecure=True), program.report
+    whole = program.evaluate(keys.evaluation, program.encrypt(keys, x=x))
+    program.compress(keys.evaluation, program.compress(keys.evaluation, whole)).save(tmp_path / "results")
+    results = lathe.load(tmp_path / "results")
+    assert (
+        sum(each.compressed.words.nbytes for each in results._bundle.encrypted.values())
+        == found.compressed_result_bytes
+    )
+    assert found.compressed_result_bytes < found.result_bytes / 4
+    values = program.decrypt(keys, results)
+    assert (values["table"].tolist(), values["sum"], values["constant"]) == ((x * x % 5).tolist(), x.sum(), 3)
+    assert program.decrypt(keys, program.compress(keys.evaluation, whole["sum"])) == x.sum()
+
+
+@pytest.mark.parametrize("switched", [False, True])
+def test_the_added_noise_is_as_predicted(switched):
+    chosen, changes = Compression(bits=14, switched=switched), {"lwe_dimension": 40, "ks_base_log": 4, "ks_level": 4}
+    program, errors = compressing(toy_program(source.graph, size=256, **changes), table=chosen), []
+    for _ in range(20):
+        keys, x = evaluation.keys_for(program, 1), np.arange(40) % 8
+        whole = evaluation.evaluate(program, keys.evaluation, client.encrypt(program, keys.secret, {"x": x}), 1)[
+            "table"
+        ]
+        phases = []
+        for results in (whole, compression.compress(program, keys.evaluation, whole, 1)):
+            result = results._bundle.encrypted["table"]
+            rows = compression.decompressed(program, "table", result, 1)
+            phases.append(secrets_for(keys.secret, program.keys)[result.secret].phases(machine(1), rows))
+        errors.append((phases[1] - phases[0]).view(np.int64) / 2.0**64)
+    sources = program.joint_demand.variances(program.parameter_sets, program.goal)
+    assert np.mean(np.square(errors)) / (compression_noise(program.graph, "table", chosen) @ sources) == pytest.approx(
+        1, abs=0.25
+    )
+
+
+@pytest.mark.parametrize("goal", [{}, {"p_fail_per_bootstrap": "2^-30"}], ids=["run", "bootstrap"])
+@pytest.mark.parametrize("function", [lambda x: x * x % 5, lambda x: x.sum()], ids=["lookups", "linear"])
+def test_the_bits_are_the_fewest_that_keep_the_goal(function, goal):
+    program = lathe.compile(lathe.function(x=lathe.Int(0, 7, shape=40))(function), **goal)._compiled
+    chosen = program.graph.outputs["out"].compression
+
+    def failure(bits):
+        found = report(compressing(program, out=chosen.model_copy(update={"bits": bits})))
+        return found.log2_p_fail_per_bootstrap if goal else found.log2_p_fail
+
+    assert failure(chosen.bits) <= program.requirements.log2_p_fail < failure(chosen.bits - 1)
+
+
+def test_a_result_that_may_be_fed_back_stays_whole():
+    step = lathe.function(n=lathe.Int(0, 7))(lambda n: (3 * n + 1) % 8)
+    program = lathe.compile(step, reusable=True, security=80, p_fail="2^-40")
+    keys = program.keygen()
+    state = program.encrypt(keys, n=2)
+    for _ in range(2):
+        state = program.compress(keys.evaluation, program.evaluate(keys.evaluation, state))
+    assert program.decrypt(keys, state) == step(step(2))
+
+
+def test_a_program_cannot_claim_a_key_switch_that_it_has_no_key_for():
+    program = toy_program(source.graph, plan=Plan("ks-free"), size=64)
+    graph = program.demands.compressing(dict.fromkeys(program.graph.outputs, Compression(bits=20, switched=True))).graph
+    with pytest.raises(ValueError, match="output table cannot be compressed"):
+        type(graph)(**{name: getattr(graph, name) for name in type(graph).model_fields})
