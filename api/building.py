@@ -13,6 +13,7 @@ from lathe.compiler.graph import Graph, Int
 from lathe.compiler.options import Options
 from lathe.compiler.program import CompiledProgram, load_program
 from lathe.optimization import goal_from
+from lathe.optimizer.atomic_patterns import TREES
 from lathe.optimizer.errors import InputError, NoSolutionError
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.parameters import Parameters
@@ -84,7 +85,9 @@ def build_together(
         if fixed := [name for name in ("max_key_size", "max_ciphertext_size", "bounds") if settings.get(name)]:
             raise InputError(f"the parameters are given, so {fixed[0]} has nothing to limit")
         given, own = _given_parameters(parameters)
-        needs_its_keys = own in ("pbs-ks", "ks-free", "tree", "wop") and not options.reusable
+        needs_its_keys = (
+            own in ("pbs-ks", "ks-free", "wop", "fdfb-pubmux", "fdfb-tensor", *TREES) and not options.reusable
+        )
         pattern = pattern or (own if needs_its_keys else None)
     if circuit:
         from lathe.compiler.circuits.bit_ports import with_ports_of

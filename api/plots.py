@@ -15,8 +15,11 @@ from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.quantities import format_bytes, format_cost
 
 # One style for each pattern. Markers differ too, for readers who cannot tell the colours apart.
-_COLOURS = ("#0072B2", "#56B4E9", "#999999", "#009E73", "#882255", "#999933", "#CC79A7", "#E69F00", "#D55E00")
-_MARKERS = "osxDPXv^h"
+_COLOURS = (
+    *("#0072B2", "#56B4E9", "#999999", "#009E73", "#882255", "#999933", "#CC79A7", "#E69F00"),
+    *("#D55E00", "#332288", "#44AA99", "#661100", "#DDCC77", "#117733", "#AA4499", "#000000"),
+)
+_MARKERS = "osxDPXv^h*<>dp+1"
 _COST_LABELS = {"time": "time on one thread", "operations": "operations", "key-size": "evaluation keys"}
 
 

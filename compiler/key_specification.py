@@ -117,7 +117,9 @@ def _evaluation_keys(graph: FheGraph, number: int, p: Parameters) -> Iterator[Ev
             yield key("key_switch", "ks", origin, target, word_bits=32 if p.narrow() else 64)
     if part.rotated:
         yield key("bootstrap", "pbs", part.rotated, large)
-    if part.packed_boxes:
+    if part.multiplies and part.selects and p.circuit_bootstrap != "refined":
+        raise InputError("beside a tensor product, circuit_bootstrap must be refined")
+    if part.packing == "packing":
         yield key("packing", "pack", large, large, boxes=part.packed_boxes)
-    if part.selects:
-        yield key("functional" if p.circuit_bootstrap == "classic" else "trace", "pack", large, large)
+    elif part.packing or part.selects or part.multiplies:
+        yield key("functional" if part.conversion(p.circuit_bootstrap) == "classic" else "trace", "pack", large, large)

@@ -60,6 +60,14 @@ class Scaled:
 
 
 @dataclass(frozen=True, slots=True)
+class Product:
+    """One secret form times another, by a tensor product. It costs much noise, but no bootstrap."""
+
+    factors: tuple[Form, Form]
+    source: str
+
+
+@dataclass(frozen=True, slots=True)
 class Lookup:
     """tables[table][a - a.low for a in arguments]: a table has one axis for each argument, as long as its span.
 
@@ -73,7 +81,11 @@ class Lookup:
     selector: int | None = None
 
 
-Wire = InputDigit | Public | Scaled | Lookup
+Wire = InputDigit | Public | Scaled | Product | Lookup
+
+
+def operands(wire: Scaled | Product) -> tuple[Form, ...]:
+    return wire.factors if isinstance(wire, Product) else (wire.operand,)
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +116,10 @@ class Network:
     tables: list[Table]
     outputs: dict[str, Output]
 
+    @property
+    def multiplies(self) -> bool:
+        return any(isinstance(wire, Product) for wire in self.wires)
+
 
 @dataclass(frozen=True, slots=True)
 class Strategy:
@@ -119,3 +135,5 @@ class Strategy:
     """The digit size of results that are too wide for one ciphertext."""
     split_terms: bool = True
     """Whether a wide result is split into digits even where it is only a term of a sum, which joins them again."""
+    tensor: bool = False
+    """Whether products of two secrets are tensor products."""

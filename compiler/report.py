@@ -7,8 +7,9 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from lathe.compiler.fhe import operations as ops
+from lathe.compiler.fhe.demands import accumulators
 from lathe.compiler.fhe.noise import columns, variances
-from lathe.compiler.fhe.secrets import kind_of
+from lathe.compiler.fhe.patterns import patterns_in
 from lathe.compiler.graph.assumptions import Assumption, list_assumptions
 from lathe.compiler.layout import Layout
 from lathe.compiler.program import CompiledProgram
@@ -94,7 +95,7 @@ def report(program: CompiledProgram) -> Report:
         assumptions=list_assumptions(program.assumptions) if program.assumptions else [],
         input_layouts={name: port.layout for name, port in graph.inputs.items()},
         output_layouts={name: result.port.layout for name, result in graph.outputs.items()},
-        patterns=_patterns(program),
+        patterns=patterns_in(graph),
         blind_rotations=sum(each.blind_rotations for each in sets),
         key_switches=counts["key_switch"],
         circuit_bootstraps=counts["circuit_bootstrap"],
@@ -122,11 +123,8 @@ def _set_reports(program: CompiledProgram) -> list[SetReport]:
     sets, joint, goal = program.parameter_sets, program.joint_demand, program.goal
     rotations = [0] * len(sets)
     for op in program.graph.operations:
-        if isinstance(op, ops.Rotation):
-            rotations[op.part] += len(op.rows)
-        elif isinstance(op, ops.CircuitBootstrap):
-            classic = sets[op.part].circuit_bootstrap == "classic"
-            rotations[op.part] += len(op.labels) * (sets[op.part].cbs_level if classic else 1)
+        if isinstance(op, ops.Rotation | ops.CircuitBootstrap):
+            rotations[op.part] += len(op.labels) * accumulators(op, sets[op.part])
     checks, failures = failures_of(sets, joint, goal)
     by_part = np.split((failures + checks.log2_counts)[:, 0], np.cumsum([len(part.checks) for part in joint.parts]))
     totals = [min(np.logaddexp2.reduce(each, initial=NEVER), 0) for each in by_part]
@@ -136,25 +134,6 @@ def _set_reports(program: CompiledProgram) -> list[SetReport]:
             sets, rotations, joint.costs(replace(goal, cost_model="time").costs, sets, goal), totals, strict=False
         )
     ]
-
-
-def _patterns(program: CompiledProgram) -> list[str]:
-    graph, found = program.graph, dict[str, None]()
-    switched = {op.source for op in graph.operations if isinstance(op, ops.KeySwitch)}
-    halves = any(isinstance(op, ops.Halve) for op in graph.operations)
-    packed = {op.source for op in graph.operations if isinstance(op, ops.Pack)}
-    for position, op in enumerate(graph.operations):
-        if isinstance(op, ops.Rotate) and not (graph.parts[op.part].selects and op.boxes == 1):  # Those extract bits.
-            free = kind_of(graph.batches[op.source].kind) == "large"
-            classic = "lmp" if halves else "ks-free" if free else "pbs-ks" if position in switched else "ks-pbs"
-            if classic != "ks-pbs":
-                found[classic] = None
-            found["extended" if op.extension > 1 else "many-lut" if op.results > 1 else classic] = None
-        elif isinstance(op, ops.MultiValue):
-            found["tree" if position in packed else "multi-value"] = None
-        elif isinstance(op, ops.VerticalPacking):
-            found["wop"] = None
-    return list(found)
 
 
 def predicted_variances(program: CompiledProgram, rotation: ops.Rotation | None) -> tuple[float, float | None]:

@@ -26,6 +26,8 @@ SOURCES = (
     "packing",
     "selector",  # what one CMux takes from the noise of its GGSW
     "cmux",  # and what it adds itself
+    "tensor",  # what a tensor product makes of the noise of one factor's trace
+    "tensor_rotation",  # and of a blind rotation's noise in one factor
 )
 
 

@@ -3,14 +3,19 @@
 from dataclasses import dataclass
 from math import ceil
 
-from lathe.optimizer.demand import Check, Work, noise
-from lathe.optimizer.point import Floats
+import numpy as np
+
+from lathe.optimizer.demand import SOURCES, Check, Work, noise
+from lathe.optimizer.point import Floats, Number
 
 ROTATION = noise(bootstrap_key=1, bootstrap_rounding=1, bootstrap_fft=1)
 KEY_SWITCH = noise(key_switch=1)
 PACKING = noise(packing=1)
 CMUX = noise(selector=1, cmux=1)
 _MODULUS_SWITCH, _SELECTOR_SWITCH = noise(modulus_switch=1), noise(selector_switch=1)
+
+_FRESH_AS_TRACES = noise(large_input=2**-12, public_input=2**-4)
+"""The noise of a fresh factor is at most this share of its trace's, for any N from 64 and any digits."""
 
 KEY_SWITCH_BATCH = 64
 """The ciphertexts that share a pass over a key-switch key."""
@@ -21,13 +26,15 @@ class Rounding:
     """How a blind rotation reads a phase. Its table has `boxes` entries on half of the torus.
 
     It is `extension` times longer than N, or holds `stride` interleaved tables. `companion`, in eighths, is how far
-    from the midpoint an odd exponent is still moved to an even one.
+    from the midpoint an odd exponent is still moved to an even one. A multi-value extract spreads each edge between
+    two boxes over up to `spread` places.
     """
 
     boxes: int
     extension: int = 1
     companion: int = 0
     stride: int = 1
+    spread: int = 1
 
     @property
     def noise(self) -> Floats:
@@ -36,7 +43,7 @@ class Rounding:
 
     @property
     def least_size(self) -> int:
-        return ceil(self.boxes * self.stride / self.extension)
+        return ceil(self.boxes * self.stride * self.spread / self.extension)
 
     @property
     def products(self) -> float:
@@ -56,7 +63,7 @@ class Rounding:
     def check(self, label: str, incoming: Floats, count: float = 1) -> Check:
         """Boxes that do not divide the table have their edges up to half a place out."""
         slack = self.stride / self.extension / 4 if self.boxes & (self.boxes - 1) else 0.0
-        return Check(label, 1 / (4 * self.boxes), incoming + self.noise, count, slack)
+        return Check(label, 1 / (4 * self.boxes), incoming + self.noise, count, slack + self.spread // 2 / 2)
 
     def work(self, count: float, batches: float = 1) -> Work:
         """Extended rotations each sort the key their own way, so they share no pass over it."""
@@ -75,6 +82,20 @@ def multi_value_noise(steps_square: float, table_square: float) -> Floats:
     return noise(bootstrap_key=steps_square, bootstrap_rounding=through_the_key, bootstrap_fft=through_the_key)
 
 
+def factor_noise(factor: Floats, modulus: Number) -> Floats:
+    """What one factor's noise becomes in a tensor product, for one factor or for rows of them.
+
+    The 1 beside the modulus covers the product's own floating-point error, and the relinearization.
+
+    >>> {source: float(weight) for source, weight in zip(SOURCES, factor_noise(3 * ROTATION, 4)) if weight}
+    {'tensor': 17.0, 'tensor_rotation': 48.0}
+    """
+    found, square = np.zeros_like(factor), np.square(modulus, dtype=float)
+    found[..., SOURCES.index("tensor")] = 1 + square * (1 + factor @ _FRESH_AS_TRACES)
+    found[..., SOURCES.index("tensor_rotation")] = square * (factor * ROTATION).max(axis=-1)
+    return found
+
+
 def selector_check(label: str, incoming: Floats, count: float = 1) -> Check:
     """A circuit bootstrap reads a bit at phase 0 or 1/2."""
     return Check(label, 1 / 4, incoming + _SELECTOR_SWITCH, count)
@@ -90,6 +111,15 @@ def packing_work(count: float, batches: float = 1) -> Work:
 
 def circuit_bootstrap_work(count: float, batches: float = 1) -> Work:
     return Work({"circuit_bootstrap": count, "circuit_bootstrap_pass": batches})
+
+
+def rgsw_work(count: float, tables: float, batches: float = 1) -> Work:
+    """Full RGSW bootstraps are priced as circuit bootstraps, and each of their tables as one CMux."""
+    return Work(circuit_bootstrap_work(count, batches).operations, {1: tables})
+
+
+def tensor_work(products: float, factors: float) -> Work:
+    return Work({"tensor": products, "trace": factors})
 
 
 def addition_work(count: float) -> Work:

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler
 
 from lathe.optimizer.demand import Demand
 from lathe.optimizer.errors import InputError
-from lathe.optimizer.point import Gadget, Point, fits_32_bits
+from lathe.optimizer.point import MAKING_GGSWS, Gadget, Point, fits_32_bits
 from lathe.optimizer.security import Lwe, tuniform_bound_log2
 
 Bits = Annotated[int, Field(ge=0, le=64)]
@@ -58,7 +58,7 @@ class Parameters(BaseModel):
             if gadget.base_log * gadget.level > word - (name == "cbs"):
                 bits = f"{gadget.base_log} × {gadget.level} = {gadget.base_log * gadget.level} bits"
                 raise InputError(f"{name}_base_log × {name}_level is {bits}, too many for a modulus of 2^{word}")
-        if (self.circuit_bootstrap is None) != (self.cbs_level == 0):
+        if self.circuit_bootstrap and not self.cbs_level:
             raise InputError("circuit_bootstrap, cbs_base_log and cbs_level go together")
         if self.noise == "tuniform":
             for key in self.problems().values():
@@ -103,7 +103,7 @@ class Parameters(BaseModel):
             "pbs": demand.rotates,
             "ks": demand.switches,
             "pack": demand.conversion is not None,
-            "cbs": demand.conversion in ("classic", "refined"),
+            "cbs": demand.conversion in MAKING_GGSWS,
         }
         for name, need in needed.items():
             if need != bool(self.gadget(name).level):

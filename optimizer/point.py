@@ -12,8 +12,11 @@ Indices = NDArray[np.intp]
 Number = Any
 """A float, or an array of floats. Formulas broadcast over it."""
 
-Conversion = Literal["packing", "classic", "refined"]
-"""How LWE ciphertexts get back into the ring: as the boxes of a table, or by one of the two circuit bootstraps."""
+Conversion = Literal["packing", "trace", "rgsw", "tensor", "classic", "refined"]
+"""How LWE ciphertexts get back into the ring. They become the boxes of a table, by a packing key switch, by traces, or
+by traces for a full RGSW bootstrap; or the factors of a tensor product; or go through one of two circuit bootstraps."""
+MAKING_GGSWS = ("rgsw", "classic", "refined")
+"""The conversions that have a `cbs` gadget."""
 
 
 @dataclass(frozen=True)

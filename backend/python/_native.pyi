@@ -62,10 +62,20 @@ def bootstrap(
     key: Key,
     inputs: tuple[Words, Indices],
     rounding: Rounding,
-    tables: NDArray[Any] | tuple[NDArray[Any], int],
+    tables: NDArray[Any] | tuple[NDArray[Any], int, bool],
     choices: Indices,
 ) -> Words: ...
 def pack(machine: Machine, key: Key, inputs: Words, rows: Indices) -> Words: ...
+def pack_by_traces(machine: Machine, key: Key, inputs: Words, rows: Indices) -> Words: ...
+def tensor_products(machine: Machine, key: Key, inputs: Words, pairs: Indices, moduli: Words) -> Words: ...
+def rgsw_bootstrap(
+    machine: Machine,
+    key: Key,
+    inputs: tuple[Words, Indices],
+    rounding: Rounding,
+    gadget: tuple[int, int],
+    tables: Words,
+) -> Words: ...
 def circuit_bootstrap(
     machine: Machine, key: Key, conversion: Key, inputs: Words, centered: bool, gadget: tuple[int, int]
 ) -> Selectors: ...

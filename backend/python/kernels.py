@@ -52,14 +52,25 @@ class NativeKernels:
         return rounding.boxes, centered, rounding.extension, rounding.companion, rounding.stride
 
     def rotate(self, inputs: Rows, op: ops.Rotation, tables: NDArray[Any], choices: NDArray[np.uint32]) -> Rows:
-        given = (tables, op.unit) if isinstance(op, ops.MultiValue) else tables
+        given = (tables, op.unit, op.extract) if isinstance(op, ops.MultiValue) else tables
         key, rounding = self._ring_key("bootstrap", op), self.rounding(op)
-        words = _native.bootstrap(self._machine, key, (inputs, op.rows), rounding, given, choices)
+        if isinstance(op, ops.RotateRgsw):
+            gadget = self._sets[op.part].cbs_base_log, self._sets[op.part].cbs_level
+            words = _native.rgsw_bootstrap(self._machine, key, (inputs, op.rows), rounding, gadget, tables)
+        else:
+            words = _native.bootstrap(self._machine, key, (inputs, op.rows), rounding, given, choices)
         return words.reshape(-1, self._sets[op.part].dimension + 1)
 
     def pack(self, inputs: Rows, op: ops.Pack) -> Rows:
-        words = _native.pack(self._machine, self._ring_key("packing", op), inputs, op.rows.ravel())
+        if op.by_trace:
+            words = _native.pack_by_traces(self._machine, self._ring_key("trace", op), inputs, op.rows)
+        else:
+            words = _native.pack(self._machine, self._ring_key("packing", op), inputs, op.rows.ravel())
         return words.reshape(len(op.rows), -1)
+
+    def tensor_product(self, inputs: Rows, op: ops.TensorProduct) -> Rows:
+        words = _native.tensor_products(self._machine, self._ring_key("trace", op), inputs, op.rows, op.moduli)
+        return words.reshape(-1, self._sets[op.part].dimension + 1)
 
     def circuit_bootstrap(self, inputs: Rows, op: ops.CircuitBootstrap) -> _native.Selectors:
         p, key = self._sets[op.part], self._ring_key("bootstrap", op)

@@ -12,11 +12,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lathe.compiler.assembly.scales import Scales, Unit
+from lathe.compiler.assembly.plan import UnfitError
+from lathe.compiler.assembly.scales import Scales, Unit, factor_units
 from lathe.compiler.fhe import operations as ops
 from lathe.compiler.fhe.secrets import Secret, named, part_of
 from lathe.compiler.fhe.torus import word
-from lathe.compiler.network import Form, InputDigit, Lookup, Network, Public, Scaled
+from lathe.compiler.network import Form, InputDigit, Lookup, Network, Product, Public, Scaled, operands
 
 MOST_PENDING = 2048
 """The most products by public values that one linear map waits for, unless a single row needs more."""
@@ -164,23 +165,23 @@ class Builder:
         return Row(terms, word(form.constant * unit.scale, unit.modulus))
 
     def _pending(self, forms: list[Form]) -> list[int]:
-        """The public and scaled wires behind the forms that no row holds yet, in order."""
+        """The public wires and products behind the forms that no row holds yet, in order."""
         found: set[int] = set()
         while forms:
             for index, _ in forms.pop().terms:
                 if index not in self.places and index not in found:
                     found.add(index)
-                    if isinstance(wire := self.network.wires[index], Scaled):
-                        forms.append(wire.operand)
+                    if isinstance(wire := self.network.wires[index], Scaled | Product):
+                        forms.extend(operands(wire))
         return sorted(found)
 
     def _make(self, pending: list[int]) -> None:
         plain: list[int] = []
-        layers: dict[int, dict[int, Scaled]] = defaultdict(dict)
+        layers: dict[int, dict[int, Scaled | Product]] = defaultdict(dict)
         depths: dict[int, int] = {}
         for index in pending:
-            if isinstance(wire := self.network.wires[index], Scaled):
-                depths[index] = 1 + max(depths.get(term, 0) for term, _ in wire.operand.terms)
+            if isinstance(wire := self.network.wires[index], Scaled | Product):
+                depths[index] = 1 + max(depths.get(term, 0) for form in operands(wire) for term, _ in form.terms)
                 layers[depths[index]][index] = wire
             else:
                 plain.append(index)
@@ -191,11 +192,34 @@ class Builder:
             operation = ops.Plain(values=np.array(list(map(self.public, plain))), scales=scales, moduli=moduli)
             self.hold(plain, self.add(operation, len(plain)))
         for _, layer in sorted(layers.items()):
-            wires, factors = list(layer), np.array([self.public(wire.factor) for wire in layer.values()])
-            for value, sums in self.shares([self._row(wire.operand, self.units[at]) for at, wire in layer.items()]):
-                scaled = self.add(ops.Scale(source=value, factors=factors[sums]), len(sums), self._secret(value))
-                for row, number in enumerate(sums):
-                    self.places[wires[number]] = (*self.places.get(wires[number], ()), Place(scaled, row))
+            if scalings := {at: wire for at, wire in layer.items() if isinstance(wire, Scaled)}:
+                self._scale(scalings)
+            if products := {at: wire for at, wire in layer.items() if isinstance(wire, Product)}:
+                self._multiply(products)
+
+    def _scale(self, layer: dict[int, Scaled]) -> None:
+        wires, factors = list(layer), np.array([self.public(wire.factor) for wire in layer.values()])
+        for value, sums in self.shares([self._row(wire.operand, self.units[at]) for at, wire in layer.items()]):
+            scaled = self.add(ops.Scale(source=value, factors=factors[sums]), len(sums), self._secret(value))
+            for row, number in enumerate(sums):
+                self.places[wires[number]] = (*self.places.get(wires[number], ()), Place(scaled, row))
+
+    def _multiply(self, layer: dict[int, Product]) -> None:
+        """Products that share a factor share its trace."""
+        factors: dict[tuple[Form, Unit], int] = {}
+        pairs = [zip(wire.factors, factor_units(self.units[at]), strict=True) for at, wire in layer.items()]
+        rows = [[factors.setdefault(factor, len(factors)) for factor in pair] for pair in pairs]
+        (source, _), *others = self.shares([self._row(*factor) for factor in factors])
+        if others or self._secret(source) != "large" or not ops.can_be_factors(self.operations, source):
+            problem = "the factors of a tensor product must be sums of inputs and plain bootstraps, under the GLWE key"
+            raise UnfitError(next(iter(layer.values())).source, problem)
+        operation = ops.TensorProduct(
+            source=source,
+            rows=np.array(rows),
+            moduli=np.array([self.units[at].modulus for at in layer], dtype=np.uint64),
+            labels=np.array([self.label(wire.source) for wire in layer.values()]),
+        )
+        self.hold(layer, self.add(operation, len(layer)))
 
 
 def rows_of(shares: Sequence[Share]) -> list[Row]:

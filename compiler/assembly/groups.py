@@ -5,7 +5,7 @@ from math import prod
 from typing import Literal
 
 from lathe.compiler.assembly.plan import Plan, UnfitError
-from lathe.compiler.network import Form, Lookup, Network, Scaled
+from lathe.compiler.network import Form, Lookup, Network, Product, Scaled, operands
 
 Method = Literal["rotation", "tree", "wop"]
 
@@ -28,8 +28,8 @@ def grouped(network: Network, plan: Plan) -> list[Group]:
     groups: dict[tuple[Form, ...], Group] = {}
     depths = [0] * len(network.wires)
     for index, wire in enumerate(network.wires):
-        if isinstance(wire, Scaled):
-            depths[index] = max(depths[term] for term, _ in wire.operand.terms)
+        if isinstance(wire, Scaled | Product):
+            depths[index] = max(depths[term] for form in operands(wire) for term, _ in form.terms)
         elif isinstance(wire, Lookup):
             if (group := groups.get(wire.arguments)) is None:
                 depth = max(depths[term] for argument in wire.arguments for term, _ in argument.terms)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from lathe.compiler.assembly.builder import Builder
+from lathe.compiler.assembly.full_domain import emit_full_domain
 from lathe.compiler.assembly.groups import Group, Method, grouped
 from lathe.compiler.assembly.plan import Partition, Plan
 from lathe.compiler.assembly.rotations import emit_rotations
@@ -31,11 +32,14 @@ def assemble(network: Network, plan: Plan, partition: Partition | None = None) -
     scales = Scales(network, groups, plan)
     builder = Builder(network, scales, secrets)
     selections, packed = Selections(builder), packed_boxes(groups)
+    widest = max((group.moduli[0] for group in groups), default=0)
     for batch in _batches(groups):
-        if batch[0].method == "rotation":
+        if batch[0].method == "rotation" and plan.full_domain:
+            emit_full_domain(builder, batch, plan, widest // 2)
+        elif batch[0].method == "rotation":
             emit_rotations(builder, batch, plan, plan.rotation == "pbs-ks" or batch[0].part in partition.early)
         elif batch[0].method == "tree":
-            emit_trees(builder, batch, packed[batch[0].part])
+            emit_trees(builder, batch, plan, packed[batch[0].part])
         else:
             selections.emit(batch)
     outputs = {}

@@ -9,7 +9,7 @@ from lathe.optimizer.errors import NoSolutionError
 
 @dataclass(frozen=True)
 class Plan:
-    rotation: Literal["ks-pbs", "pbs-ks", "ks-free", "lmp"] = "ks-pbs"
+    rotation: Literal["ks-pbs", "pbs-ks", "ks-free", "lmp", "fdfb-chain", "fdfb-pubmux", "fdfb-tensor"] = "ks-pbs"
     sharing: Literal["many-lut", "multi-value"] | None = None
     """How tables on one argument share a rotation."""
     widest_shared: int = 2**16
@@ -26,6 +26,14 @@ class Plan:
     """Whether inputs come under the LWE key, which spares the lookups that read only them a key switch."""
     public_key: bool = False
     """Whether inputs may come under a public key, and so under the GLWE key, whatever the rest of the plan."""
+    extract: bool = False
+    """Whether `multi-value` sharing uses the multi-value extract."""
+    packing: Literal["packing", "trace", "rgsw"] = "packing"
+    """How a tree makes its encrypted tables and reads them."""
+
+    @property
+    def full_domain(self) -> bool:
+        return self.rotation.startswith("fdfb")
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,10 @@ def emit_rotations(builder: Builder, groups: Sequence[Group], plan: Plan, switch
                 Job(row, lookups)
             )
     made = [
-        (_rotate(builder, value, boxes, jobs) if unit is None else _multi_value(builder, value, boxes, jobs), jobs)
+        (
+            _rotate(builder, value, boxes, jobs) if unit is None else _multi_value(builder, value, boxes, jobs, plan),
+            jobs,
+        )
         for (boxes, _, unit), jobs in batches.items()
     ]
     for result, jobs in made:
@@ -74,7 +77,7 @@ def alike(builder: Builder, group: Group, same_unit: bool) -> list[dict[int, Loo
     return list(found.values())
 
 
-def _distinct_sets(builder: Builder, jobs: Sequence[Job]) -> tuple[list[Job], dict[str, Any]]:
+def distinct_sets(builder: Builder, jobs: Sequence[Job]) -> tuple[list[Job], dict[str, Any]]:
     """A job for each distinct set of tables, and the fields that tie every job to its own."""
     starts: dict[tuple[tuple[int, Unit], ...], int] = {}
     distinct, choices, count = [], [], 0
@@ -104,7 +107,7 @@ def _rotate(builder: Builder, source: int, boxes: int, jobs: Sequence[Job]) -> i
             )
         return builder.encoded[key]
 
-    distinct, fields = _distinct_sets(builder, jobs)
+    distinct, fields = distinct_sets(builder, jobs)
     sets = np.concatenate([np.stack([words(*item) for item in job.lookups.items()], axis=1) for job in distinct])
     operation = ops.Rotate(
         source=source, part=builder.part(source), boxes=boxes, tables=sets[..., :-1], offsets=sets[..., -1], **fields
@@ -112,8 +115,8 @@ def _rotate(builder: Builder, source: int, boxes: int, jobs: Sequence[Job]) -> i
     return builder.add(operation, len(jobs) * operation.results)
 
 
-def _multi_value(builder: Builder, source: int, boxes: int, jobs: Sequence[Job]) -> int:
-    distinct, fields = _distinct_sets(builder, jobs)
+def _multi_value(builder: Builder, source: int, boxes: int, jobs: Sequence[Job], plan: Plan) -> int:
+    distinct, fields = distinct_sets(builder, jobs)
     sets = [
         folded(
             np.stack([np.atleast_2d(small_table(builder, lookup)) for lookup in job.lookups.values()], axis=1), boxes
@@ -121,7 +124,8 @@ def _multi_value(builder: Builder, source: int, boxes: int, jobs: Sequence[Job])
         for job in distinct
     ]
     entries, middles = (np.concatenate(part) for part in zip(*sets, strict=True))
-    return multi_value(builder, source, (entries, middles), builder.units[next(iter(jobs[0].lookups))], fields)
+    unit = builder.units[next(iter(jobs[0].lookups))]
+    return multi_value(builder, source, (entries, middles), unit, fields | {"extract": plan.extract})
 
 
 def small_table(builder: Builder, lookup: Lookup) -> NDArray[np.int64]:

@@ -19,7 +19,7 @@ from lathe.compiler.assembly.groups import Group
 from lathe.compiler.assembly.plan import Plan, UnfitError
 from lathe.compiler.assembly.tables import short_lengths
 from lathe.compiler.fhe.torus import LARGEST_MODULUS
-from lathe.compiler.network import Form, InputDigit, Lookup, Network, Scaled
+from lathe.compiler.network import Form, InputDigit, Lookup, Network, Product, Scaled, operands
 
 LARGEST_INEXACT = 2**20
 """Moduli above this are powers of two, where rounding to a word cannot matter beside the noise."""
@@ -95,6 +95,8 @@ class Scales:
             # A packing key has boxes of one width, so the blocks that read encrypted tables have powers of two.
             first = reading_order(group)[0]
             return [Need(argument.span, True, place != first) for place, argument in enumerate(group.arguments)]
+        if self._plan.full_domain:  # The modulus is even, and each half of the torus has half of the values.
+            return [Need(-(-group.arguments[0].span // 2), True, self._plan.rotation == "fdfb-pubmux")]
         if self._plan.rotation == "lmp" or not self._plan.shorten:
             return [Need(group.arguments[0].span, self._plan.rotation != "lmp")]
         shorter = [self._short_lengths(lookup.table) for lookup in group.lookups.values()]
@@ -132,10 +134,18 @@ class Scales:
         for index in reversed(range(len(wires))):
             if isinstance(wire := wires[index], Scaled):
                 read(wire.operand, units[index])
+            elif isinstance(wire, Product):
+                for factor, unit in zip(wire.factors, factor_units(units[index]), strict=True):
+                    read(factor, unit)
             elif isinstance(wire, InputDigit):
                 inputs[wire.name, wire.place] = _common(inputs[wire.name, wire.place], *units[index])
         pairs = zip(wires, units, strict=True)
         return [inputs[w.name, w.place] if isinstance(w, InputDigit) else unit for w, unit in pairs], inputs
+
+
+def factor_units(product: Unit) -> tuple[Unit, Unit]:
+    """A tensor product multiplies two phases and its modulus."""
+    return Unit(1, product.modulus), product
 
 
 def reading_order(group: Group) -> list[int]:
@@ -159,8 +169,8 @@ def _families(network: Network) -> list[int]:
         for index, wire in enumerate(network.wires):
             if isinstance(wire, InputDigit):
                 yield index, first_digits.setdefault((wire.name, wire.place), index)
-            elif isinstance(wire, Scaled):
-                yield from ((index, term) for term, _ in wire.operand.terms)
+            elif isinstance(wire, Scaled | Product):
+                yield from ((index, term) for form in operands(wire) for term, _ in form.terms)
             elif isinstance(wire, Lookup):
                 yield from ((form.terms[0][0], term) for form in wire.arguments for term, _ in form.terms[1:])
         for index, (output, place) in enumerate(places, len(network.wires)):

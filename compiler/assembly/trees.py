@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from lathe.compiler.assembly.builder import Builder
 from lathe.compiler.assembly.groups import Group
+from lathe.compiler.assembly.plan import Plan
 from lathe.compiler.assembly.rotations import alike, multi_value, small_table
 from lathe.compiler.assembly.scales import Unit, reading_order
 from lathe.compiler.assembly.tables import folded
@@ -23,16 +25,18 @@ def packed_boxes(groups: Sequence[Group]) -> dict[int, int]:
     return boxes
 
 
-def emit_trees(builder: Builder, groups: Sequence[Group], packed: int) -> None:
+def emit_trees(builder: Builder, groups: Sequence[Group], plan: Plan, packed: int) -> None:
     forms = [(form, Unit(1, modulus)) for g in groups for form, modulus in zip(g.arguments, g.moduli, strict=True)]
     source, first_row = builder.switched(builder.form_shares(forms), groups[0].part), 0
     for group in groups:
         for lookups in alike(builder, group, same_unit=True):
-            builder.hold(lookups, _tree(builder, (source, first_row), group, lookups, packed))
+            builder.hold(lookups, _tree(builder, (source, first_row), group, lookups, plan, packed))
         first_row += len(group.arguments)
 
 
-def _tree(builder: Builder, blocks: tuple[int, int], group: Group, lookups: dict[int, Lookup], packed: int) -> int:
+def _tree(
+    builder: Builder, blocks: tuple[int, int], group: Group, lookups: dict[int, Lookup], plan: Plan, packed: int
+) -> int:
     """`blocks` is the value that holds the group's arguments, and the row of the first."""
     (source, first_row), (wire, lookup), order = blocks, next(iter(lookups.items())), reading_order(group)
     spans, label = [argument.span for argument in group.arguments], builder.label(group.source)
@@ -50,12 +54,15 @@ def _tree(builder: Builder, blocks: tuple[int, int], group: Group, lookups: dict
     for place in order[1:]:
         span, boxes, count = spans[place], group.moduli[place] // 2, count // spans[place]
         rows = span * np.arange(count)[:, None] + np.minimum(np.arange(packed) // (packed // boxes), span - 1)
-        encrypted = builder.add(ops.Pack(source=value, part=group.part, rows=rows), count)
-        read, labels = np.full(count, first_row + place), np.full(count, label)
-        value = builder.add(
-            ops.RotateEncrypted(
-                source=source, part=group.part, rows=read, boxes=boxes, labels=labels, tables=encrypted
-            ),
-            count,
-        )
+        packing = ops.Pack(source=value, part=group.part, rows=rows, by_trace=plan.packing != "packing")
+        rotations = 1 if plan.packing == "rgsw" else count
+        read: dict[str, Any] = {
+            "source": source,
+            "part": group.part,
+            "boxes": boxes,
+            "tables": builder.add(packing, count),
+        }
+        read |= {"rows": np.full(rotations, first_row + place), "labels": np.full(rotations, label)}
+        operation = ops.RotateRgsw(count=count, **read) if plan.packing == "rgsw" else ops.RotateEncrypted(**read)
+        value = builder.add(operation, count)
     return value

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lathe.compiler.fhe import operations as ops
 from lathe.compiler.fhe.correlation import columns_of, first_rows
-from lathe.compiler.fhe.demands import other_work
+from lathe.compiler.fhe.demands import accumulators, other_work
 from lathe.compiler.program import CompiledProgram
 from lathe.optimizer.demand import Work
 from lathe.optimizer.joint import JointDemand
@@ -31,11 +31,12 @@ class Rows:
             self.seconds[rows] = seconds / max(len(rows), 1)
             if isinstance(op, ops.Rotation):
                 self.labels[rows] = np.repeat(op.labels, op.results)
-                self.rotations[rows[:: op.results]] = 1
-            elif isinstance(op, ops.CircuitBootstrap):
-                parameters = program.parameter_sets[op.part]
+                self.rotations[rows[:: op.results]] = accumulators(op, program.parameter_sets[op.part])
+            elif isinstance(op, ops.TensorProduct):
                 self.labels[rows] = op.labels
-                self.rotations[rows] = parameters.cbs_level if parameters.circuit_bootstrap == "classic" else 1
+            elif isinstance(op, ops.CircuitBootstrap):
+                self.labels[rows] = op.labels
+                self.rotations[rows] = accumulators(op, program.parameter_sets[op.part])
             elif isinstance(op, ops.VerticalPacking):
                 self.labels[rows] = self.labels[self.first[op.source] + op.bits[:, 0]]
 
@@ -56,12 +57,12 @@ class Rows:
                 yield np.repeat(rows, np.diff(op.starts)), columns_of(op, self.first)
             elif isinstance(op, ops.Rotation):
                 yield rows, self.first[op.source] + np.repeat(op.rows, op.results)
-            elif isinstance(op, ops.Pack | ops.VerticalPacking):
-                read = op.rows if isinstance(op, ops.Pack) else op.bits
+            elif isinstance(op, ops.Pack | ops.TensorProduct | ops.VerticalPacking):
+                read = op.bits if isinstance(op, ops.VerticalPacking) else op.rows
                 yield np.repeat(rows, read.shape[1]), self.first[op.source] + read.ravel()
             elif isinstance(op, ops.Unary):
                 yield rows, self.of(op.source)
-            if isinstance(op, ops.RotateEncrypted):
+            if isinstance(op, ops.RotateEncrypted | ops.RotateRgsw):
                 yield rows, self.of(op.tables)
 
 
@@ -82,6 +83,6 @@ def _seconds(program: CompiledProgram) -> Iterator[float]:
         return total(JointDemand(parts, {key: more(work, key) for key, work in joint.crossings.items()})) - total(joint)
 
     for op, (payer, work) in zip(program.graph.operations, other_work(program.graph), strict=True):
-        if isinstance(op, ops.Rotation):
+        if isinstance(op, ops.Rotation) and not isinstance(op, ops.RotateRgsw):
             work = Work.total([work, op.rounding.work(len(op.rows))])
         yield sum(count * price(payer, unit) for unit, count in (*work.operations.items(), *work.selections.items()))

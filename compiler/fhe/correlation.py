@@ -35,11 +35,22 @@ def columns_of(op: ops.Linear, first: NDArray[np.intp]) -> NDArray[np.intp]:
     return np.asarray(op.columns + (stops - ends)[ends.searchsorted(op.columns, side="right")])
 
 
+def factor_rows(graph: FheGraph, first: NDArray[np.intp]) -> NDArray[np.intp]:
+    """The two factors of each tensor product, in that numbering."""
+    pairs = (first[op.source] + op.rows for op in graph.operations if isinstance(op, ops.TensorProduct))
+    return np.concatenate([np.zeros((0, 2), np.intp), *pairs])
+
+
 def groups(graph: FheGraph) -> NDArray[np.intp]:
-    """For each row, the group of the noise that its operation adds. Different groups are independent."""
+    """For each row, the group of the noise that its operation adds. Different groups are independent.
+
+    After the rows come the two factors of each tensor product. The noise of each is multiplied by a function of the
+    other's mask, so it is in the group of that mask.
+    """
     first = first_rows(graph)
+    factors = factor_rows(graph, first)
     if graph.reuse:  # An input may be any earlier result, even one that this run makes again.
-        return np.zeros(first[-1], np.intp)
+        return np.zeros(first[-1] + factors.size, np.intp)
     prints, found = np.zeros(first[-1], np.uint64), np.zeros(first[-1], np.uint64)
     unknown = _feeds_a_public_factor(graph, first)
     starts: dict[str, int] = {}
@@ -52,7 +63,7 @@ def groups(graph: FheGraph) -> NDArray[np.intp]:
             source = slice(first[op.source], first[op.source + 1])
             if isinstance(op, ops.Pack):
                 found[rows] = found[source][op.rows[:, 0]]
-            elif isinstance(op, ops.RotateEncrypted):
+            elif isinstance(op, ops.RotateEncrypted | ops.RotateRgsw):
                 # Its result holds the noise of an entry, which other rotations on the same tables share.
                 found[rows] = found[first[op.tables] : first[op.tables + 1]]
             else:
@@ -67,6 +78,8 @@ def groups(graph: FheGraph) -> NDArray[np.intp]:
             prints[rows] = np.where(unknown[rows] | isinstance(op, ops.Scale), 0, found[rows])
     if graph.public_key:
         found[_follows_from_inputs(graph, first)] = 0
+    others = prints[factors[:, ::-1].ravel()]
+    found = np.concatenate([found, _mix(np.minimum(others, -others), 5)])
     return _with_packings_joined(graph, first, prints, np.unique(found, return_inverse=True)[1])
 
 
@@ -109,6 +122,8 @@ def _group_of(op: ops.Unary, prints: Prints) -> Prints:
         return _mix(np.repeat(prints[op.rows], op.results), 2)
     if isinstance(op, ops.VerticalPacking):
         return _mix(prints[op.bits].sum(axis=1), 3)
+    if isinstance(op, ops.TensorProduct):
+        return _mix(_mix(prints[op.rows], 6).sum(axis=1), 6)
     return _mix(prints, 4)
 
 

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -19,6 +19,7 @@ from lathe.optimizer.demand import noise as weights_of
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.joint import JointDemand
 from lathe.optimizer.operators import Rounding
+from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import Floats
 
 CircuitBootstrap = Literal["classic", "refined"]
@@ -40,6 +41,7 @@ class _Rotations:
     part: int
     rounding: Rounding
     extendable: bool
+    priced_apart: bool
     count: int
     batches: int
     incoming: list[tuple[str, Floats, int]]
@@ -57,11 +59,12 @@ class Demands:
             if len(graph.parts) > 1 or any((rows > admitted).any() for rows in self.output_noise.values()):
                 raise InputError("its results are noisier than its inputs may be, so it is not reusable")
         self._width = len(graph.parts) * len(SOURCES) + len(crossings(graph))
-        rotated: dict[tuple[int, Rounding, bool], Noises] = defaultdict(list)
+        rotated: dict[tuple[int, Rounding, bool, bool], Noises] = defaultdict(list)
         selected: dict[int, Noises] = defaultdict(list)
         for op in graph.operations:
             if isinstance(op, ops.Rotation):
-                rotated[op.part, op.rounding, is_extendable(op)].append((noise[op.source][op.rows], op.labels))
+                kind = op.part, op.rounding, is_extendable(op), isinstance(op, ops.RotateRgsw)
+                rotated[kind].append((noise[op.source][op.rows], op.labels))
             elif isinstance(op, ops.CircuitBootstrap):
                 selected[op.part].append((noise[op.source], op.labels))
         self._rotations = [
@@ -120,10 +123,10 @@ class Demands:
             if each.part == part:
                 rounding = extend(each.rounding) if extend and each.extendable else each.rounding
                 checks += self._hearing(rounding.check("", _SILENCE), part, each.incoming)
-                work.append(rounding.work(each.count, each.batches))
+                work += [] if each.priced_apart else [rounding.work(each.count, each.batches)]
                 sizes.append(rounding.least_size)
-        demand = Demand(tuple(checks), Work.total(work), None, max(own.packed_boxes, 1), max(sizes), own.has_small)
-        return replace(demand, conversion="packing" if own.packed_boxes else circuit_bootstrap if own.selects else None)
+        conversion, boxes = own.conversion(circuit_bootstrap), max(own.packed_boxes, 1)
+        return Demand(tuple(checks), Work.total(work), conversion, boxes, max(sizes), own.has_small)
 
     def joint(self, circuit_bootstraps: Sequence[CircuitBootstrap | None]) -> JointDemand:
         parts = tuple(self.demand(kind, part=part) for part, kind in enumerate(circuit_bootstraps))
@@ -172,6 +175,14 @@ def _alike(rows: Floats, weights: Floats) -> tuple[NDArray[np.intp], Floats]:
     return order[starts], np.add.reduceat(weights[order], starts)
 
 
+def accumulators(op: ops.Rotation | ops.CircuitBootstrap, parameters: Parameters) -> int:
+    """The blind rotations that each of its inputs takes."""
+    if isinstance(op, ops.RotateRgsw):
+        return (parameters.glwe_dimension + 1) * parameters.cbs_level
+    classic = isinstance(op, ops.CircuitBootstrap) and parameters.circuit_bootstrap == "classic"
+    return parameters.cbs_level if classic else 1
+
+
 def is_extendable(op: ops.Operation | ops.Rotation) -> bool:
     return isinstance(op, ops.Rotate) and op.results == 1
 
@@ -189,7 +200,7 @@ def extended(graph: FheGraph, *extends: Extender | None) -> FheGraph:
 
 
 def other_work(graph: FheGraph) -> Iterator[tuple[object, Work]]:
-    """Of each operation, less its rotations, after the part or the crossing that does it."""
+    """Of each operation, less its rotations of one accumulator, after the part or the crossing that does it."""
     crossed = crossings(graph)
     for op, (kind, rows) in zip(graph.operations, graph.batches, strict=True):
         part = part_of(kind)
@@ -199,7 +210,12 @@ def other_work(graph: FheGraph) -> Iterator[tuple[object, Work]]:
             case ops.Input() | ops.Plain() | ops.Scale() | ops.Halve():
                 yield part, operators.addition_work(rows)
             case ops.MultiValue():
-                yield part, operators.addition_work(int(np.count_nonzero(op.steps, axis=(1, 2))[op.choices].sum()))
+                waves = abs(op.steps.astype(float)) if op.extract else op.steps != 0
+                yield part, operators.addition_work(float(waves.sum(axis=(1, 2))[op.choices].sum()))
+            case ops.RotateRgsw():
+                yield part, operators.rgsw_work(len(op.rows), rows)
+            case ops.TensorProduct():
+                yield part, operators.tensor_work(rows, graph.batches[op.source].rows)
             case ops.KeySwitch():
                 yield crossed.get((op.origin, op.target), part), operators.key_switch_work(rows)
             case ops.Pack():

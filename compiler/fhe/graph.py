@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +11,11 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
 from lathe.compiler.fhe import operations as ops
 from lathe.compiler.fhe.port import Port
 from lathe.compiler.fhe.secrets import Secret, kind_of, named, part_of
+from lathe.compiler.fhe.torus import LARGEST_MODULUS
 from lathe.compiler.graph import Graph
 from lathe.compiler.storage import Entries, Record
 from lathe.optimizer.errors import InputError
+from lathe.optimizer.point import Conversion
 
 REUSED_SOURCES = ("large_input", "public_input", "bootstrap_key", "bootstrap_rounding", "bootstrap_fft")
 
@@ -34,6 +36,15 @@ class Part:
     packed_boxes: int = 0
     """The boxes of an encrypted table, or 0 if there is none."""
     selects: bool = False
+    multiplies: bool = False
+    packing: Literal["packing", "trace", "rgsw"] | None = None
+    """How its encrypted tables are made and read."""
+
+    def conversion(self, circuit_bootstrap: Literal["classic", "refined"] | None) -> Conversion | None:
+        """A tensor product shares the key of the refined circuit bootstrap, and cannot use the other's."""
+        if self.multiplies:
+            return "refined" if self.selects else "tensor"
+        return self.packing or (circuit_bootstrap if self.selects else None)
 
 
 class Compression(Record):
@@ -152,6 +163,10 @@ class FheGraph(Record):
                 part.rotated = named("small" if part.has_small else "large", op.part)
             if isinstance(op, ops.Pack):
                 part.packed_boxes = max(part.packed_boxes, op.rows.shape[1])
+                part.packing = part.packing or ("trace" if op.by_trace else "packing")
+            if isinstance(op, ops.RotateRgsw):
+                part.packing = "rgsw"
+            part.multiplies |= isinstance(op, ops.TensorProduct)
             part.selects |= isinstance(op, ops.CircuitBootstrap)
         parts[0].selects |= bool(self.reuse and self.reuse.selects)
         return parts
@@ -210,7 +225,7 @@ class FheGraph(Record):
 
     def _keyed_batch(self, op: ops.Keyed, sources: list[Batch]) -> Batch:
         (kind, rows), part, large = sources[0], self.parts[op.part], named("large", op.part)
-        taken = {ops.Pack: large, ops.VerticalPacking: named("ggsw", op.part)}
+        taken = {ops.Pack: large, ops.TensorProduct: large, ops.VerticalPacking: named("ggsw", op.part)}
         _require(kind == taken.get(type(op), part.rotated), "a wrong key")
         match op:
             case ops.Rotation():
@@ -221,8 +236,17 @@ class FheGraph(Record):
             case ops.Pack():
                 _below(op.rows, rows)
                 _require(isinstance(self.operations[op.source], ops.Rotation), "it packs what no rotation made")
-                _require(op.rows.shape[1] == part.packed_boxes > 0 and not part.selects, "it needs another key")
+                alike = op.rows.shape[1] == part.packed_boxes > 0 and op.by_trace == (part.packing != "packing")
+                _require(alike and not part.selects and not part.multiplies, "it needs another key")
+                _require(part.packed_boxes.bit_count() == 1, "its boxes are not a power of two")
                 return Batch(named("glwe", op.part), len(op.rows))
+            case ops.TensorProduct():
+                _below(op.rows, rows)
+                _below(op.labels, len(self.labels))
+                _require(ops.can_be_factors(self.operations, op.source), "its factors have an unknown kind of noise")
+                _require(op.rows.shape[1] == 2, "each product needs two factors")
+                _require(((op.moduli > 0) & (op.moduli <= LARGEST_MODULUS)).all(), "a modulus is out of range")
+                rows = _length(op.rows, op.moduli, op.labels)
             case ops.CircuitBootstrap():
                 _below(op.labels, len(self.labels))
                 _require(len(op.labels) == rows, "each row needs a label")
@@ -242,7 +266,7 @@ class FheGraph(Record):
             _length(op.rows, op.choices, op.selectors)
             _below(op.choices + self.selector_spans(op.selectors) - 1, len(tables))
         else:
-            fits = sources[1] == Batch(named("glwe", op.part), len(op.rows))
+            fits = sources[1] == Batch(named("glwe", op.part), len(op.rows) * op.results)
             _require(fits and self.parts[op.part].packed_boxes % op.boxes == 0, "its tables do not fit its rows")
 
 

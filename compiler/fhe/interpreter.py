@@ -36,6 +36,8 @@ class Kernels(Protocol):
 
     def pack(self, inputs: Rows, op: ops.Pack) -> Rows: ...
 
+    def tensor_product(self, inputs: Rows, op: ops.TensorProduct) -> Rows: ...
+
     def circuit_bootstrap(self, inputs: Rows, op: ops.CircuitBootstrap) -> Any: ...
 
     def vertical_packing(self, ggsws: Any, op: ops.VerticalPacking, tables: list[NDArray[np.uint16]]) -> Rows: ...
@@ -143,7 +145,9 @@ class _State:
                 return rows
             case ops.Pack():
                 return kernels.pack(sources[0], op)
-            case ops.RotateEncrypted():
+            case ops.TensorProduct():
+                return kernels.tensor_product(sources[0], op)
+            case ops.RotateEncrypted() | ops.RotateRgsw():
                 return kernels.rotate(sources[0], op, sources[1], np.arange(len(op.rows), dtype=np.uint32))
             case ops.CircuitBootstrap():
                 return kernels.circuit_bootstrap(sources[0], op)

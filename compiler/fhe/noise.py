@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, diags_array
 
 from lathe.compiler.fhe import operations as ops
-from lathe.compiler.fhe.correlation import columns_of, first_rows, groups
+from lathe.compiler.fhe.correlation import columns_of, factor_rows, first_rows, groups
 from lathe.compiler.fhe.graph import FheGraph
 from lathe.compiler.fhe.secrets import kind_of, named, part_of
 from lathe.compiler.fhe.simulator import doubled_entries
 from lathe.optimizer.demand import SOURCES, noise
 from lathe.optimizer.joint import Crossing
-from lathe.optimizer.operators import CMUX, KEY_SWITCH, PACKING, ROTATION, multi_value_noise
+from lathe.optimizer.operators import CMUX, KEY_SWITCH, PACKING, ROTATION, factor_noise, multi_value_noise
 from lathe.optimizer.point import Floats
 
 HOPELESS = 2.0**100
@@ -26,11 +26,20 @@ def variances(graph: FheGraph) -> list[Floats]:
     """For each value, by row and by the columns of a `JointDemand`. With one part, those are the sources."""
     first, group = first_rows(graph), groups(graph)
     added = _added(graph, first)
-    amounts = _amounts(graph, first, added.max(axis=1, initial=0) > 0)
-    found, rows = np.zeros_like(added), np.arange(len(group) + 1)
-    for source in np.flatnonzero(added.any(axis=0)):
-        deviations = csr_array((np.sqrt(added[:, source]), group, rows), shape=(len(group), len(group)))
-        found[:, source] = (amounts @ deviations).power(2).sum(axis=1)
+    multiplied = np.repeat([isinstance(op, ops.TensorProduct) for op in graph.operations], np.diff(first)).astype(bool)
+    amounts, found = _amounts(graph, first, multiplied | (added.max(axis=1, initial=0) > 0)), np.zeros_like(added)
+
+    def spread(terms: Floats, their_groups: NDArray[np.intp], ends: NDArray[np.intp]) -> None:
+        """`ends` says where the terms of each row end."""
+        for source in np.flatnonzero(terms.any(axis=0)):
+            entries = np.sqrt(terms[:, source]), their_groups, np.append(0, ends)
+            found[:, source] = (amounts @ csr_array(entries, shape=(len(found), len(group)))).power(2).sum(axis=1)
+
+    spread(added, group[: len(found)], 1 + np.arange(len(found)))
+    if multiplied.any():  # The noise of a product depends on that of its factors, but has sources of its own.
+        spread(
+            _multiplied(graph, found[factor_rows(graph, first).ravel()]), group[len(found) :], 2 * multiplied.cumsum()
+        )
     return np.split(found, first[1:-1]) if graph.operations else []
 
 
@@ -76,6 +85,8 @@ def _added(graph: FheGraph, first: NDArray[np.intp]) -> Floats:
                 value[:, own] = values[op.source][op.rows, own].max(axis=1) + PACKING
             case ops.RotateEncrypted():
                 value[:, own] = values[op.tables][:, own] + ROTATION
+            case ops.RotateRgsw():
+                value[:, own] = values[op.tables][:, own] + CMUX
             case ops.VerticalPacking():
                 value[:, own] = op.bits.shape[1] * CMUX
     return added
@@ -84,10 +95,22 @@ def _added(graph: FheGraph, first: NDArray[np.intp]) -> Floats:
 def _multi_value(graph: FheGraph, op: ops.MultiValue) -> Floats:
     """The noisiest of the tables that each selector can choose."""
     steps = op.steps.astype(float)
-    squares = np.stack([(steps**2).sum(axis=-1), (doubled_entries(steps) ** 2).mean(axis=-1)], axis=-1)
+    squares = np.stack(
+        [(abs(steps) if op.extract else steps**2).sum(axis=-1), (doubled_entries(steps) ** 2).mean(axis=-1)], axis=-1
+    )
     choices = zip(op.choices, graph.selector_spans(op.selectors), strict=True)
     worst = np.concatenate([squares[choice : choice + span].max(axis=0) for choice, span in choices])
     return np.asarray(worst @ np.array([multi_value_noise(1, 0), multi_value_noise(0, 1)]))
+
+
+def _multiplied(graph: FheGraph, factors: Floats) -> Floats:
+    """What the noise of each factor of each tensor product becomes."""
+    found, start = np.zeros_like(factors), 0
+    for op in graph.operations:
+        if isinstance(op, ops.TensorProduct):
+            at, start = (slice(start, start + op.rows.size), columns(op.part)), start + op.rows.size
+            found[at] = factor_noise(factors[at], op.moduli.repeat(2))
+    return found
 
 
 def _amounts(graph: FheGraph, first: NDArray[np.intp], noisy: NDArray[np.bool_]) -> csr_array:

@@ -1,8 +1,9 @@
 """The operations. Each makes one value, a batch of ciphertexts, and names the values it reads by their position."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from lathe.compiler.fhe.secrets import PartNumber, Secret
 from lathe.compiler.storage import IndexRows, Indices, Integers, IntegerSets, Record, WordRows, Words, WordSets
@@ -120,6 +121,14 @@ class MultiValue(ClearRotation):
     op: Literal["multi_value"] = "multi_value"
     steps: IntegerSets
     unit: Annotated[int, Field(ge=0, lt=2**64)]
+    extract: bool = False
+    """The multi-value extract: a step of z is z waves, which start at neighbouring coefficients."""
+
+    @property
+    def rounding(self) -> Rounding:
+        if not self.extract:
+            return Rounding(self.boxes)
+        return Rounding(self.boxes, spread=max(1, int(self.steps.max()), -int(self.steps.min())))
 
 
 class Pack(Keyed):
@@ -127,6 +136,7 @@ class Pack(Keyed):
 
     op: Literal["pack"] = "pack"
     rows: IndexRows
+    by_trace: bool = False
 
 
 class RotateEncrypted(Rotation):
@@ -134,6 +144,27 @@ class RotateEncrypted(Rotation):
 
     op: Literal["rotate_encrypted"] = "rotate_encrypted"
     tables: NonNegativeInt
+
+
+class RotateRgsw(Rotation):
+    """A full RGSW bootstrap of each row, which then reads the next `count` encrypted tables of the value `tables`."""
+
+    op: Literal["rotate_rgsw"] = "rotate_rgsw"
+    tables: NonNegativeInt
+    count: PositiveInt
+
+    @property
+    def results(self) -> int:
+        return self.count
+
+
+class TensorProduct(Keyed):
+    """A modulus times the product of the two phases that a line of `rows` names. Each is a multiple of 1 / modulus."""
+
+    op: Literal["tensor_product"] = "tensor_product"
+    rows: IndexRows
+    moduli: Words
+    labels: Indices
 
 
 class CircuitBootstrap(Keyed):
@@ -165,6 +196,8 @@ Operation = Annotated[
     | MultiValue
     | Pack
     | RotateEncrypted
+    | RotateRgsw
+    | TensorProduct
     | CircuitBootstrap
     | VerticalPacking,
     Field(discriminator="op"),
@@ -172,8 +205,21 @@ Operation = Annotated[
 
 
 def reads(operation: Operation) -> tuple[int, ...]:
-    if isinstance(operation, RotateEncrypted):
+    if isinstance(operation, RotateEncrypted | RotateRgsw):
         return operation.source, operation.tables
     if isinstance(operation, Unary):
         return (operation.source,)
     return operation.sources if isinstance(operation, Linear) else ()
+
+
+def can_be_factors(operations: Sequence[Operation], value: int) -> bool:
+    """Whether a value is made of inputs and bootstraps on clear tables alone. The noise model knows no other factor."""
+    pending, seen = [value], {value}
+    while pending:
+        operation = operations[pending.pop()]
+        if isinstance(operation, Linear | Scale):
+            pending += set(reads(operation)) - seen
+            seen.update(reads(operation))
+        elif not isinstance(operation, Input | Plain | ClearRotation):
+            return False
+    return True

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from lathe.compiler.fhe import operations as ops
 from lathe.compiler.fhe.graph import FheGraph
 from lathe.compiler.fhe.interpreter import Rows, run
-from lathe.compiler.fhe.torus import decode
+from lathe.compiler.fhe.torus import decode, encode
 from lathe.compiler.graph.arrays import Values
 
 
@@ -39,14 +39,19 @@ class Simulator:
     def rotate(self, inputs: Rows, op: ops.Rotation, tables: NDArray[Any], choices: NDArray[np.uint32]) -> Rows:
         if isinstance(op, ops.MultiValue):
             tables = doubled_entries(tables).view(np.uint64) * np.uint64(op.unit)
-        elif isinstance(op, ops.RotateEncrypted):
-            tables = tables[:, None, :: tables.shape[1] // op.boxes]
+        elif isinstance(op, ops.RotateEncrypted | ops.RotateRgsw):
+            tables = tables[:, :: tables.shape[1] // op.boxes].reshape(-1, op.results, op.boxes)
         halves, boxes = np.divmod(decode(inputs[op.rows, 0], 2 * op.boxes).astype(np.intp), op.boxes)
         entries = tables[choices, :, boxes]
         return np.where(halves[:, None], -entries, entries).reshape(-1, 1)
 
     def pack(self, inputs: Rows, op: ops.Pack) -> Rows:
         return np.asarray(inputs[op.rows, 0])
+
+    def tensor_product(self, inputs: Rows, op: ops.TensorProduct) -> Rows:
+        moduli = op.moduli.astype(object)
+        first, second = (decode(inputs[rows, 0], moduli) for rows in op.rows.T)
+        return encode(first, second, moduli)[:, None]
 
     def circuit_bootstrap(self, inputs: Rows, op: ops.CircuitBootstrap) -> NDArray[np.intp]:
         return decode(inputs[:, 0], 2).astype(np.intp)

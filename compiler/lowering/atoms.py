@@ -44,6 +44,13 @@ class Call(Atom):
     cut: Cut
     view: Cut | None
 
+    @property
+    def factors(self) -> tuple[Affine, ...]:
+        """The two values that it multiplies, if it is a product or a square."""
+        if self.operation == "pow" and self.operands[1] == constant(2):
+            return self.operands[0], self.operands[0]
+        return self.operands if self.operation == "mul" else ()
+
 
 class Atoms(list[Atom]):
     """Atoms by number. Each comes after those that it is a function of."""
@@ -61,6 +68,9 @@ class Atoms(list[Atom]):
             if self[index].secret:
                 return True
         return False
+
+    def is_secret_product(self, atom: Atom) -> bool:
+        return isinstance(atom, Call) and bool(atom.factors) and all(map(self.is_secret, atom.factors))
 
     def affine(self, terms: Terms, offset: int = 0) -> Affine:
         """The value of those terms, with the range that their atoms give it."""

@@ -116,7 +116,7 @@ class Emission:
         elif isinstance(method, Cut):
             value = self._wiring.value(self._on_wires(method), call.low, call.high, index in self._indexing)
         elif isinstance(method, Scaling):
-            value = self._wiring.scaled(method.factor, self._substitute(method.operand))
+            value = self._wiring.scaled(*sorted(map(self._substitute, method), key=self._atoms.is_secret))
         else:
             value = self._substitute(method)
         self._values[index] = value

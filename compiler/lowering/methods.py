@@ -7,7 +7,7 @@ from lathe.compiler.lowering.atoms import Cut
 
 
 class Scaling(NamedTuple):
-    """A public value times a secret one."""
+    """A public value times a secret one, or by a tensor product, a secret one times another."""
 
     factor: Affine
     operand: Affine

@@ -10,7 +10,7 @@ from lathe.compiler.lowering.atoms import Atom, Atoms
 from lathe.compiler.lowering.public import PublicGraph
 from lathe.compiler.lowering.tabulation import Tabulation
 from lathe.compiler.lowering.wiring import DigitWire, LookupWire, ScaledWire
-from lathe.compiler.network import Form, Lookup, Public, Scaled, Table, Wire
+from lathe.compiler.network import Form, Lookup, Product, Public, Scaled, Table, Wire
 
 
 class Numbering:
@@ -43,7 +43,7 @@ class Numbering:
                     if isinstance(atom, LookupWire):
                         pending.extend(filter(self._atoms.is_secret, atom.cut.leaves))
                     elif isinstance(atom, ScaledWire):
-                        pending.append(atom.operand)
+                        pending.extend(filter(self._atoms.is_secret, (atom.factor, atom.operand)))
         return found
 
     def _append(self, wire: Wire) -> int:
@@ -58,6 +58,8 @@ class Numbering:
     def _wire(self, atom: Atom) -> Wire:
         if isinstance(atom, DigitWire):
             return atom.digit
+        if isinstance(atom, ScaledWire) and self._atoms.is_secret(atom.factor):
+            return Product((self.form(atom.factor), self.form(atom.operand)), atom.source)
         if isinstance(atom, ScaledWire):
             return Scaled(self._public_wire(atom.factor), self.form(atom.operand))
         assert isinstance(atom, LookupWire)

@@ -27,6 +27,7 @@ class DigitWire(Atom):
 class ScaledWire(Atom):
     factor: Affine
     operand: Affine
+    source: str
 
 
 @dataclass(slots=True)
@@ -60,11 +61,11 @@ class Wiring:
         return self._atoms.combine((prod(sizes[:place]), digit) for place, digit in enumerate(digits))
 
     def scaled(self, factor: Affine, operand: Affine) -> Affine:
-        if not self._atoms.is_secret(operand):
+        if not factor.terms or not self._atoms.is_secret(operand):
             return multiply(self._e, factor, operand)
         if (factor, operand) not in self._made:
             low, high = BOUNDS["mul"]((factor.low, factor.high), (operand.low, operand.high))
-            self._made[factor, operand] = self._atoms.new(ScaledWire(low, high, True, factor, operand))
+            self._made[factor, operand] = self._atoms.new(ScaledWire(low, high, True, factor, operand, self._e.source))
         return self._made[factor, operand]
 
     def value(self, cut: Cut, low: int, high: int, indexes: bool) -> Affine:

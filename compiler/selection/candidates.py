@@ -14,6 +14,7 @@ from lathe.compiler.network import Lookup, Network
 from lathe.compiler.options import Options
 from lathe.compiler.selection.lowerings import Lowering, lowerings
 from lathe.compiler.selection.refreshing import refreshed
+from lathe.optimizer.atomic_patterns import TREES
 from lathe.optimizer.errors import InputError, LatheError
 
 EFFORT = 12_000
@@ -29,6 +30,15 @@ RESCUES = 2
 """How many networks are refreshed when no candidate has parameters."""
 VARIATION_EFFORT = 40_000
 """The wires of all the variations on the best candidate, and again of all its rivals."""
+SHARING = {
+    "many-lut": Plan(sharing="many-lut"),
+    "multi-value": Plan(sharing="multi-value"),
+    "multi-value-extract": Plan(sharing="multi-value", extract=True),
+}
+_WIDEST_SHARED = (
+    *(("multi-value", 32), ("many-lut", 16), ("multi-value", 512), ("many-lut", 64)),
+    ("multi-value-extract", 32),
+)
 
 
 class Recipe(NamedTuple):
@@ -121,9 +131,11 @@ class Candidates:
         except UnfitError as error:
             self.refusal = self.refusal or error
         else:
-            if not self.solved and all(recipe.network is not first.network for first in self._firsts):
+            refreshable = not self.solved and not built.parts[0].multiplies
+            if refreshable and all(recipe.network is not first.network for first in self._firsts):
                 self._firsts = [*self._firsts, recipe][:RESCUES]
-            if recipe.plan.rotation == "ks-pbs" and (weight := _weight(built)) < self._least_weight:
+            divisible = recipe.plan.rotation == "ks-pbs" and not built.parts[0].multiplies
+            if divisible and (weight := _weight(built)) < self._least_weight:
                 self._lightest, self._least_weight = recipe, weight
             yield built
 
@@ -162,12 +174,14 @@ class Candidates:
         match self._pattern:
             case "wop":
                 yield Plan(widest=0)
-            case "tree":
+            case str(tree) if tree in TREES:
                 if widest_blocks <= LARGEST_TREE and (widest_blocks or lowering.rank == "fallback"):
-                    yield Plan(blocks="tree")
-            case "many-lut" | "multi-value":
-                yield from (Plan(sharing=self._pattern, blocks=None, widest_shared=most) for most in (2**12, 2**6))
-            case "pbs-ks" | "ks-free" | "lmp":
+                    yield Plan(blocks="tree", packing=TREES[tree])
+            case "many-lut" | "multi-value" | "multi-value-extract":
+                yield from (replace(SHARING[self._pattern], blocks=None, widest_shared=most) for most in (2**12, 2**6))
+            case "tensor":
+                yield Plan(blocks="wop" if widest_blocks else None)
+            case "pbs-ks" | "ks-free" | "lmp" | "fdfb-chain" | "fdfb-pubmux" | "fdfb-tensor":
                 yield Plan(self._pattern, blocks=None)
             case "ks-pbs" | "extended":
                 yield Plan(blocks=None)
@@ -183,13 +197,13 @@ def _unforced_plans(lowering: Lowering, widest_single: int, widest_blocks: int, 
     if widest_single > strategy.widest:
         plans.append(Plan(widest=strategy.widest))
     if strategy.index_radix > 2 and 0 < widest_blocks <= LARGEST_UNFORCED_TREE:
-        plans.append(Plan(blocks="tree"))
+        plans.append(Plan(blocks="tree", packing="trace"))
+        if widest_blocks > strategy.index_radix**2:  # Two blocks leave too few tables to pay for a GGSW ciphertext.
+            plans.append(Plan(blocks="tree", packing="rgsw"))
     yield from plans
     if shared is not None:
-        for sharing, most in (("multi-value", 32), ("many-lut", 16), ("multi-value", 512), ("many-lut", 64)):
-            if shared <= most:
-                yield replace(plans[0], sharing=sharing, widest_shared=most)  # type: ignore[arg-type]
-    if widest_single and not widest_blocks and lowering.rank == "first":
+        yield from (replace(SHARING[name], widest_shared=most) for name, most in _WIDEST_SHARED if shared <= most)
+    if widest_single and not widest_blocks and lowering.rank == "first" and not strategy.tensor:
         yield from (Plan("pbs-ks", blocks=None), Plan("ks-free", blocks=None))
 
 
@@ -199,8 +213,10 @@ def _weight(graph: FheGraph) -> float:
     for op, batch in zip(graph.operations, graph.batches, strict=True):
         if isinstance(op, ops.Rotation):
             total += len(op.rows) * (1 + op.boxes * op.rounding.stride / 12) * (1 + isinstance(op, ops.MultiValue) / 2)
-        elif isinstance(op, ops.CircuitBootstrap | ops.Pack):
+        elif isinstance(op, ops.CircuitBootstrap) or (isinstance(op, ops.Pack) and not op.by_trace):
             total += 2 * batch.rows
+        if isinstance(op, ops.RotateRgsw):
+            total += 8 * len(op.rows)
     return total
 
 

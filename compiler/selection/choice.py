@@ -25,6 +25,7 @@ from lathe.optimizer.demand import Demand
 from lathe.optimizer.errors import InputError, LatheError, NoSolutionError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.parameters import Parameters
+from lathe.optimizer.point import MAKING_GGSWS
 from lathe.optimizer.search import Solution, cheapest, obstacle
 from lathe.optimizer.targets import LATHE
 
@@ -117,9 +118,9 @@ def _demands(
 
 def _trimmed(parameters: Parameters, demand: Demand) -> Parameters | None:
     """The parameters without the keys that a demand has no use for, or None if they lack any that it has."""
-    selects = demand.conversion in ("classic", "refined")
+    selects = demand.conversion in MAKING_GGSWS
     needed = {"pbs": demand.rotates, "ks": demand.rotates, "pack": demand.conversion is not None, "cbs": selects}
-    changes: dict[str, int | None] = {} if selects else {"circuit_bootstrap": None}
+    changes: dict[str, int | None] = {} if demand.conversion in ("classic", "refined") else {"circuit_bootstrap": None}
     changes |= {f"{name}_{part}": 0 for name, need in needed.items() if not need for part in ("base_log", "level")}
     if not demand.rotates:
         changes["lwe_dimension"] = parameters.dimension

@@ -10,6 +10,7 @@ from lathe.compiler.lowering.pipeline import unrolled
 from lathe.compiler.network import Network, Strategy
 from lathe.compiler.options import Options
 from lathe.compiler.representations import Representation, low_bits_dropped, lower_in, strategy_for
+from lathe.optimizer.atomic_patterns import TREES
 
 WIDEST_ROTATION = 2**16
 NARROW = 32
@@ -17,6 +18,8 @@ NARROW = 32
 MANY_CALLS, NARROW_AMONG_MANY = 2**13, 128
 """In a program of more operations than that, digits take long to try, and must have more to offer."""
 SLOW_TO_TABULATE = 2**20
+WIDEST_TENSOR_PRODUCT = 2**15
+"""No parameters bear the noise of a tensor product that takes more values."""
 
 _USUAL = (
     Strategy(16, 256),
@@ -78,6 +81,18 @@ class Lowering:
 
 
 def lowerings(graph: Graph, pattern: str | None, options: Options) -> list[Lowering]:
+    if pattern == "tensor":
+        forced = [replace(each, tensor=True) for each in (*_ROTATIONS[:1], *_USUAL[:3], *_ROTATIONS[1:])]
+        return _ranked([Lowering(each) for each in forced]) + _fallbacks(_by_lookups(graph, "ks-pbs", options))
+    found = _by_lookups(graph, "tree" if pattern in TREES else pattern, options)
+    if pattern is None and options.representation in (None, "single") and not options.digit_bits:
+        atoms = unrolled(graph)[0].atoms
+        if 0 < max((atom.span for atom in filter(atoms.is_secret_product, atoms)), default=0) <= WIDEST_TENSOR_PRODUCT:
+            found.insert(1, Lowering(Strategy(tensor=True), rank="first"))
+    return found
+
+
+def _by_lookups(graph: Graph, pattern: str | None, options: Options) -> list[Lowering]:
     whole = _ranked([Lowering(each) for each in (_USUAL if pattern is None else _FORCED.get(pattern, _ROTATIONS))])
     if pattern is None:
         whole[1:1] = [Lowering(Strategy(256, 4096), extracts=True), Lowering(Strategy(16, 256), extracts=True)]

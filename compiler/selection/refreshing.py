@@ -26,6 +26,8 @@ Term = tuple[int, int]
 
 def refreshed(network: Network, widest: int) -> Network | None:
     """With refreshes of at most `widest` values in its noisiest sums, or None if none would help."""
+    if network.multiplies:  # A load says nothing of a tensor product's noise.
+        return None
     loads = _loads(network)
     worst = max((_load(form, loads) for form in _rounded(network)), default=0)
     rewriting = _Rewriting(network, loads, widest, BINDING * worst)

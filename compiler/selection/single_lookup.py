@@ -11,9 +11,10 @@ from lathe.compiler.assembly.selections import HIGHEST_ENTRY
 from lathe.compiler.fhe.demands import extended
 from lathe.compiler.graph import Graph, Int
 from lathe.compiler.layout import Layout
-from lathe.compiler.network import Form, InputDigit, Lookup, Network, Output, Wire
+from lathe.compiler.network import Form, InputDigit, Lookup, Network, Output, Product, Wire
 from lathe.compiler.program import CompiledProgram
 from lathe.compiler.selection.finishing import finished
+from lathe.optimizer.atomic_patterns import TREES
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.lookup import ParameterSet
@@ -27,7 +28,12 @@ _PLANS = {
     "lmp": replace(_WHOLE, rotation="lmp"),
     "many-lut": replace(_WHOLE, sharing="many-lut"),
     "multi-value": replace(_WHOLE, sharing="multi-value"),
-    "tree": Plan(blocks="tree"),
+    "multi-value-extract": replace(_WHOLE, sharing="multi-value", extract=True),
+    "fdfb-chain": replace(_WHOLE, rotation="fdfb-chain"),
+    "fdfb-pubmux": replace(_WHOLE, rotation="fdfb-pubmux"),
+    "fdfb-tensor": replace(_WHOLE, rotation="fdfb-tensor"),
+    "tensor": _WHOLE,
+    **{name: Plan(blocks="tree", packing=packing) for name, packing in TREES.items()},
     "wop": Plan(widest=0),
 }
 MOST_ENTRIES = 2**29
@@ -48,7 +54,11 @@ def _network(chosen: ParameterSet, batch: int) -> Network:
     if (entries := chosen.tables * len(blocks) * prod(blocks)) > MOST_ENTRIES:
         raise InputError(f"the set's tables would have {entries:,} entries, and the limit is {MOST_ENTRIES:,}")
     random = np.random.default_rng(0)
-    table = _swinging if chosen.pattern in ("multi-value", "tree") else _uniform
+    table = (
+        _swinging
+        if chosen.pattern in ("multi-value", "multi-value-extract", "fdfb-pubmux", "fdfb-tensor", *TREES)
+        else _uniform
+    )
     tables = [table(random, blocks, radix) for radix in results * chosen.tables]
     inputs = {f"block{place}": Int(0, radix - 1, batch) for place, radix in enumerate(blocks)}
     wires: list[Wire] = []
@@ -63,6 +73,9 @@ def _network(chosen: ParameterSet, batch: int) -> Network:
         for first in range(0, len(tables), len(results)):
             places = enumerate(results, first)
             digits.append(tuple(made(Lookup(arguments, table, "the lookup"), radix) for table, radix in places))
+            if chosen.pattern == "tensor":  # The result times the argument, which the torus reduces.
+                product = made(Product((digits[-1][0], arguments[0]), "the product"), (results[0] - 1) ** 2 + 1)
+                digits[-1] = (product,)
     layout = Layout(offset=0, radices=results)
     return Network(
         inputs=inputs,

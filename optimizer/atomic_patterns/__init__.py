@@ -2,17 +2,25 @@
 
 from lathe.optimizer.atomic_patterns.classic import KsFree, KsPbs, PbsKs
 from lathe.optimizer.atomic_patterns.extended import Extended
+from lathe.optimizer.atomic_patterns.full_domain import FullDomainChain, FullDomainPubMux, FullDomainTensor
 from lathe.optimizer.atomic_patterns.lmp import Lmp
 from lathe.optimizer.atomic_patterns.pattern import Pattern, Variant
-from lathe.optimizer.atomic_patterns.shared import ManyLut, MultiValue
-from lathe.optimizer.atomic_patterns.tree import Tree
+from lathe.optimizer.atomic_patterns.shared import ManyLut, MultiValue, MultiValueExtract
+from lathe.optimizer.atomic_patterns.tensor import Tensor
+from lathe.optimizer.atomic_patterns.tree import Rgsw, Tree, TreeTrace
 from lathe.optimizer.atomic_patterns.wop import Wop
 from lathe.optimizer.errors import InputError
 
 PATTERNS: dict[str, Pattern] = {
     pattern.name: pattern
-    for pattern in (KsPbs(), PbsKs(), KsFree(), Extended(), ManyLut(), MultiValue(), Lmp(), Tree(), Wop())
+    for pattern in (
+        *(KsPbs(), PbsKs(), KsFree(), Extended(), ManyLut(), MultiValue(), MultiValueExtract(), Lmp()),
+        *(FullDomainChain(), FullDomainPubMux(), FullDomainTensor(), Tensor(), Tree(), TreeTrace(), Rgsw(), Wop()),
+    )
 }
+
+TREES = {name: pattern.conversion for name, pattern in PATTERNS.items() if isinstance(pattern, Tree)}
+"""How each tree of bootstraps makes its encrypted tables and reads them."""
 
 
 def pattern_named(name: str) -> Pattern:
@@ -21,4 +29,4 @@ def pattern_named(name: str) -> Pattern:
     return PATTERNS[name]
 
 
-__all__ = ["PATTERNS", "Pattern", "Variant", "pattern_named"]
+__all__ = ["PATTERNS", "TREES", "Pattern", "Variant", "pattern_named"]

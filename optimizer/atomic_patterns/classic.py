@@ -7,9 +7,9 @@ from lathe.optimizer.operators import KEY_SWITCH, ROTATION, Rounding, key_switch
 from lathe.optimizer.point import Floats
 
 
-def rotations(lookup: Lookup, incoming: Floats, count: int, switches: int, share: float, stride: int = 1) -> Demand:
-    """`count` rotations on one rounding of one ciphertext."""
-    rounding = Rounding(lookup.values, lookup.extension, lookup.companion, stride)
+def rotations(lookup: Lookup, incoming: Floats, count: int, switches: int, share: float, **sharing: int) -> Demand:
+    """`count` rotations on one rounding of one ciphertext. `sharing` has more fields of that rounding."""
+    rounding = Rounding(lookup.values, lookup.extension, lookup.companion, **sharing)
     work = [rounding.work(count, share), *([key_switch_work(switches, share)] if switches else [])]
     return Demand(
         (rounding.check("the blind rotation", incoming, count),), Work.total(work), least_size=rounding.least_size

@@ -18,7 +18,7 @@ class ManyLut(Pattern):
     def _demand(self, variant: Variant, share: float) -> Demand:
         lookup = variant.lookup
         stride = 1 << (lookup.tables - 1).bit_length()
-        return rotations(lookup, lookup.norm**2 * ROTATION + KEY_SWITCH, 1, 1, share, stride)
+        return rotations(lookup, lookup.norm**2 * ROTATION + KEY_SWITCH, 1, 1, share, stride=stride)
 
 
 class MultiValue(Pattern):
@@ -32,6 +32,19 @@ class MultiValue(Pattern):
         result = worst_table_noise(lookup.values, lookup.values)
         demand = rotations(lookup, lookup.norm**2 * result + KEY_SWITCH, 1, 1, share)
         return replace(demand, work=Work.total([demand.work, addition_work(lookup.tables * lookup.values)]))
+
+
+class MultiValueExtract(Pattern):
+    """`multi-value`, with a step of z taken as z neighbouring coefficients, and not z times one (Guimarães §3.3.2)."""
+
+    name = "multi-value-extract"
+    least_tables = 2
+
+    def _demand(self, variant: Variant, share: float) -> Demand:
+        lookup, highest = variant.lookup, variant.lookup.values - 1
+        result = multi_value_noise(lookup.values * highest, highest**2)
+        demand = rotations(lookup, lookup.norm**2 * result + KEY_SWITCH, 1, 1, share, spread=highest)
+        return replace(demand, work=Work.total([demand.work, addition_work(lookup.tables * lookup.values * highest)]))
 
 
 def worst_table_noise(boxes: int, results: int) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from math import prod
+from typing import ClassVar, Literal
 
 from lathe.optimizer.atomic_patterns.pattern import Pattern, Variant, even_radices
 from lathe.optimizer.atomic_patterns.shared import worst_table_noise
@@ -9,6 +10,7 @@ from lathe.optimizer.demand import Demand, Work
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.lookup import Lookup
 from lathe.optimizer.operators import (
+    CMUX,
     KEY_SWITCH,
     PACKING,
     ROTATION,
@@ -16,6 +18,7 @@ from lathe.optimizer.operators import (
     addition_work,
     key_switch_work,
     packing_work,
+    rgsw_work,
 )
 
 
@@ -26,6 +29,7 @@ class Tree(Pattern):
     name = "tree"
     options = ("radices",)
     least_blocks = 2
+    conversion: ClassVar[Literal["packing", "trace", "rgsw"]] = "packing"
 
     def variants(self, lookup: Lookup) -> Iterator[Variant]:
         if lookup.radices:
@@ -38,11 +42,13 @@ class Tree(Pattern):
     def _demand(self, variant: Variant, share: float) -> Demand:
         lookup, radices = variant.lookup, variant.lookup.radices
         if len(radices) < self.least_blocks:
-            raise InputError("the pattern tree needs the radices of two blocks or more")
+            raise InputError(f"the pattern {self.name} needs the radices of two blocks or more")
         # A packing key has boxes of one width, so later blocks are read as if their radices were powers of two.
         boxes = [radices[0], *(1 << (radix - 1).bit_length() for radix in radices[1:])]
         first, trees = Rounding(boxes[0]), lookup.tables * len(radices)
-        result = worst_table_noise(boxes[0], max(radices)) + (len(radices) - 1) * (PACKING + ROTATION)
+        by_ggsw = self.conversion == "rgsw"
+        layer = PACKING + (CMUX if by_ggsw else ROTATION)
+        result = worst_table_noise(boxes[0], max(radices)) + (len(radices) - 1) * layer
         incoming = lookup.norm**2 * result + KEY_SWITCH
         checks = [first.check("block 1", incoming)]
         work = [key_switch_work(len(radices), share), first.work(1, share), addition_work(trees * prod(radices))]
@@ -50,5 +56,20 @@ class Tree(Pattern):
             rounding, count = Rounding(boxes[place]), trees * prod(radices[place + 1 :])
             # Every rotation of one layer rounds the same ciphertext, so they fail together.
             checks.append(rounding.check(f"block {place + 1}", incoming))
-            work += [packing_work(count, share), rounding.work(count, share)]
-        return Demand(tuple(checks), Work.total(work), "packing", max(boxes[1:]), max(boxes))
+            work += [packing_work(count, share), rgsw_work(1, count, share) if by_ggsw else rounding.work(count, share)]
+        return Demand(tuple(checks), Work.total(work), self.conversion, max(boxes[1:]), max(boxes))
+
+
+class TreeTrace(Tree):
+    """`tree`, with its results packed by traces (Guimarães §4.1.7): log N small keys in place of one large one."""
+
+    name = "tree-trace"
+    conversion = "trace"
+
+
+class Rgsw(Tree):
+    """`tree-trace`, where each block after the first has a full RGSW bootstrap (Guimarães §4.1.6). That is a rotation
+    for each row of a GGSW ciphertext, which then serves all of that block's tables."""
+
+    name = "rgsw"
+    conversion = "rgsw"

@@ -55,6 +55,11 @@ def trace_products(x: Point) -> Number:
     return np.log2(x.N) + x.k
 
 
+def packing_steps(x: Point) -> Number:
+    """The automorphisms that pack one table: a tree that merges its boxes, and the rest of a trace."""
+    return x.boxes - 1 + np.log2(x.N / x.boxes)
+
+
 def functional_words(x: Point) -> Number:
     """The k + 1 private functional key-switch keys."""
     return (x.k + 1) * matrix_words(x, x.pack, x.k * x.N + 1)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lathe.optimizer.cost_models.model import CostModel, functional_words, matrix_words, trace_products
-from lathe.optimizer.point import Gadget, Number, Point
+from lathe.optimizer.cost_models.model import CostModel, functional_words, matrix_words, packing_steps, trace_products
+from lathe.optimizer.point import MAKING_GGSWS, Gadget, Number, Point
 
 
 @dataclass(frozen=True)
@@ -15,8 +15,16 @@ class OperationCount(CostModel):
         prices = {"rotation": rotation, "addition": 2 * (x.k * x.N + 1)}
         if x.conversion == "packing":
             prices["pack"] = product(x, x.pack, x.k * x.N)
-        elif x.conversion is not None:
-            if x.conversion == "classic":
+        elif x.conversion in ("trace", "rgsw"):
+            prices["pack"] = packing_steps(x) * product(x, x.pack, x.k)
+        elif x.conversion in ("tensor", "refined"):
+            prices["trace"] = np.log2(x.N) * product(x, x.pack, x.k)
+            prices["tensor"] = (x.k + 1) * (x.pack.level * transform(x) + product(x, x.pack, 1))
+            prices["tensor"] += x.k * product(x, x.pack, x.k)
+        if x.conversion in MAKING_GGSWS:
+            if x.conversion == "rgsw":
+                rows = (x.k + 1) * x.cbs.level * rotation
+            elif x.conversion == "classic":
                 rows = x.cbs.level * (rotation + 2 * functional_words(x))
             else:
                 rows = rotation + x.cbs.level * trace_products(x) * product(x, x.pack, x.k)

@@ -7,10 +7,10 @@ from math import log
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
-from lathe.optimizer.demand import SOURCES, Check
+from lathe.optimizer.demand import SOURCES, Check, noise
 from lathe.optimizer.point import Floats, Number
 
-SELECTOR = SOURCES.index("selector")
+SELECTOR, TENSOR = map(SOURCES.index, ("selector", "tensor"))
 NEVER = -1e6
 """Stands for any smaller logarithm, so that reports hold finite numbers."""
 
@@ -43,6 +43,12 @@ def tail_inflation(terms: Number, depth: float) -> Number:
     return ratio / -np.expm1(-ratio)
 
 
+PRODUCT_DEPTH = 544
+"""The noise of a tensor product may be a single product of two Gaussians. It is inflated as if it were, down to 32
+bits below the lowest target that there can be."""
+_PRODUCT_TAILS = 1 + (tail_inflation(1, PRODUCT_DEPTH) - 1) * noise(tensor=1, tensor_rotation=1)
+
+
 @dataclass(frozen=True)
 class Checks:
     """Checks as arrays, one row each."""
@@ -56,7 +62,7 @@ class Checks:
     @staticmethod
     def of(checks: Sequence[Check]) -> "Checks":
         columns = np.array([(c.margin, c.slack, c.count, c.foreign) for c in checks], dtype=float).reshape(-1, 4)
-        weights = np.array([check.noise for check in checks]).reshape(-1, len(SOURCES))
+        weights = np.array([check.noise for check in checks]).reshape(-1, len(SOURCES)) * _PRODUCT_TAILS
         return Checks(columns[:, :1], columns[:, 1:2], weights, np.log2(columns[:, 2:3]), columns[:, 3:])
 
     def room(self, size: Number) -> Floats:
@@ -66,6 +72,8 @@ class Checks:
         """Of one rounding, by check and by point. `variances` is by source and by point, its selector inflated for
         `depth`, beyond which nothing is claimed of a check that holds any."""
         failures = log2_tail(self.room(size) / np.sqrt(self.weights @ variances + self.foreign + 1e-300))
+        if (multiplied := self.weights[:, TENSOR] > 0).any():
+            failures[multiplied] = np.maximum(failures[multiplied], -PRODUCT_DEPTH)
         if depth is None:
             return np.asarray(failures)
         return np.asarray(np.where(self.weights[:, [SELECTOR]] > 0, np.maximum(failures, -depth), failures))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lathe.optimizer.point import Gadget, Number, Point
+from lathe.optimizer.point import MAKING_GGSWS, Gadget, Number, Point
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,13 @@ class NoiseModel(ABC):
             "bootstrap_rounding": rounding,
             "bootstrap_fft": fft,
         }
-        if x.conversion == "packing":
+        if x.conversion in ("packing", "trace", "rgsw"):
             found["packing"] = self.conversion(x)
-        elif x.conversion is not None:
+        if x.conversion in ("tensor", "refined"):
+            # The noise of one factor meets the multiples of 1 in the other's phase: a uniform mask times the key.
+            found["tensor"] = self.refined_rows(x) / 12
+            found["tensor_rotation"] = weight(x) / 12 * (key + rounding + fft)
+        if x.conversion in MAKING_GGSWS:
             refined = x.conversion == "refined"
             found["selector_switch"] = self.modulus_switch(x) * (4.0 ** np.ceil(np.log2(x.cbs.level)) if refined else 1)
             found["selector"] = x.cbs.digits * self.ggsw(x)
@@ -66,13 +70,18 @@ class NoiseModel(ABC):
 
     def ggsw(self, x: Point) -> Number:
         """The squared norm of the noise in the k + 1 rows of one level of a circuit bootstrap's result."""
-        return weight(x) * x.n * sum(self.external_product(x, x.pbs, selected=0.5)) + self.conversion(x)
+        rotation = x.n * sum(self.external_product(x, x.pbs, selected=0.5))
+        if x.conversion == "rgsw":  # Each row is a rotated accumulator, with that noise in every coefficient.
+            return (x.k + 1) * x.N * rotation
+        return weight(x) * rotation + self.conversion(x)
 
     def conversion(self, x: Point) -> Number:
         """What the key that takes LWE ciphertexts back into the ring adds."""
         if x.conversion == "packing":
             return self.packing(x)
-        return self.refined_rows(x) if x.conversion == "refined" else self.classic_rows(x)
+        if x.conversion in ("trace", "rgsw"):
+            return self.trace_packing(x)
+        return self.classic_rows(x) if x.conversion == "classic" else self.refined_rows(x)
 
     def cmux(self, x: Point) -> Number:
         """The index of a lookup is not random, so this is for the worst one, whose bits are all 1."""
@@ -83,6 +92,15 @@ class NoiseModel(ABC):
         """The base-aware packing key switch. Every box's digits add noise to each coefficient, but only once."""
         key = x.boxes * x.k * x.N * x.pack.digits * x.glwe_variance
         return key + x.k * x.N / 2 * x.pack.dropped + weight(x) * self.fft(x, x.pack, x.k * x.N, x.boxes / x.N)
+
+    def trace_packing(self, x: Point) -> Number:
+        """Packing by traces. Automorphism t leaves noise in 2^t coefficients, and filling a box of w coefficients adds
+        up 2w - 2 + log(boxes) such terms. Half of a key's energy is in its mean. For what the digits drop, the
+        automorphism moves that half to where the sum cancels it. For the FFT's error, it adds up as deviations."""
+        width, fft = x.N / x.boxes, self.fft(x, x.pack, x.k)
+        step = x.k * x.N * (x.pack.digits * x.glwe_variance + (x.pack.dropped + fft) / 4) + fft
+        means = x.k * x.N / 4 * (4 / 3 * width**2 * fft + np.log2(2 * x.boxes) * (x.pack.dropped + fft))
+        return (2 * width - 2 + np.log2(x.boxes)) * step + means
 
     def classic_rows(self, x: Point) -> Number:
         """The squared norm of the noise that private functional key switches put in the k + 1 rows of one level."""

@@ -14,7 +14,7 @@ import numpy as np
 from lathe.optimizer.cost_models import KeySize
 from lathe.optimizer.demand import SOURCES
 from lathe.optimizer.goal import Goal
-from lathe.optimizer.point import Conversion, Floats, Gadget, Indices, Number, Point
+from lathe.optimizer.point import MAKING_GGSWS, Conversion, Floats, Gadget, Indices, Number, Point
 from lathe.optimizer.search.pareto import Mask, useful_bases, useful_gadgets
 from lathe.optimizer.search.space import allowed, gadgets
 
@@ -64,7 +64,7 @@ def take(points: Point, rows: Any) -> Point:
 class RingTree:
     def __init__(self, goal: Goal, structure: Structure) -> None:
         self.goal, self.structure, self.model = goal, structure, goal.target.noise
-        selects = structure.conversion in ("classic", "refined")
+        selects = structure.conversion in MAKING_GGSWS
         self.grids = {name: gadgets(goal, name) for name in ("cbs",) * selects + ("pack",) * bool(structure.conversion)}
         points = replace(_bootstraps(goal, structure.rotates, structure.key_shares), boxes=structure.boxes)
         points = replace(points, conversion=structure.conversion)

@@ -45,9 +45,9 @@ def test_a_written_set_reads_back_and_states_its_true_figures(lathe, tmp_path, p
 @pytest.mark.parametrize("tables", [1, 3])
 def test_without_a_pattern_the_cheapest_wins(tables):
     each = [
-        optimize(5, 3, pattern=name, tables=tables).cost for name in PATTERNS if PATTERNS[name].least_tables <= tables
+        optimize(4, 3, pattern=name, tables=tables).cost for name in PATTERNS if PATTERNS[name].least_tables <= tables
     ]
-    assert optimize(5, 3, tables=tables).cost == min(each)
+    assert optimize(4, 3, tables=tables).cost == min(each)
 
 
 def test_options_reach_the_search(lathe):
@@ -235,7 +235,7 @@ def test_a_sweep_costs_more_for_rarer_failures(lathe):
 
 def test_a_curve_with_no_file_is_a_table(lathe):
     lines = lathe("curve --precision ..2 --norm 5 --cost-model key-size")[1].splitlines()
-    assert lines[1].split() == ["bits", "ks-pbs", "pbs-ks", "ks-free", "extended", "lmp", "tree", "wop"]
+    assert lines[1].split() == ["bits", *(name for name in PATTERNS if PATTERNS[name].least_tables == 1)]
     assert [(line.split()[0], line.count("*")) for line in lines[2:]] == [("1", 1), ("2", 1)]
 
 

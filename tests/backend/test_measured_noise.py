@@ -32,6 +32,7 @@ SELECTING = {
     "pbs_level": 3,
     "glwe_log2_std": -52,
 }
+TRACING = {"pack_base_log": 10, "pack_level": 3}
 CASES = {
     "ks-pbs": ({"pattern": "ks-pbs"}, {}),
     "ks-pbs, plain switch, TUniform": (
@@ -63,6 +64,32 @@ CASES = {
         {"pattern": "tree", "precision": 5, "message_modulus": 30, "radices": (5, 3, 2)},
         {"pack_base_log": 10, "pack_level": 2},
     ),
+    "multi-value-extract": (
+        {"pattern": "multi-value-extract", "precision": 3, "tables": 2},
+        {"lwe_log2_std": -22, "lwe_dimension": 48, "polynomial_size": 512, "glwe_dimension": 1},
+    ),
+    "multi-value-extract, where the key is loudest": (
+        {"pattern": "multi-value-extract", "tables": 2},
+        {"glwe_log2_std": -33},
+    ),
+    "fdfb-chain": ({"pattern": "fdfb-chain"}, {}),
+    "fdfb-pubmux": ({"pattern": "fdfb-pubmux", "precision": 3}, TRACING),
+    "fdfb-tensor": ({"pattern": "fdfb-tensor"}, TRACING | {"pack_base_log": 4, "pack_level": 9}),
+    "tensor": ({"pattern": "tensor"}, TRACING | {"pack_base_log": 4, "pack_level": 9}),
+    "tensor, where the trace key is loudest": ({"pattern": "tensor"}, TRACING | {"pack_base_log": 20}),
+    "tree-trace, where its digits are loudest": (
+        {"pattern": "tree-trace", "precision": 4, "radices": (4, 4)},
+        {"pack_base_log": 9, "pack_level": 2},
+    ),
+    "tree-trace, where its key is loudest": (
+        {"pattern": "tree-trace", "precision": 5, "radices": (8, 4)},
+        {"pack_base_log": 24, "pack_level": 2, "lwe_log2_std": -22},
+    ),
+    "tree-trace, where its FFT is loudest": (
+        {"pattern": "tree-trace", "precision": 4, "radices": (4, 4)},
+        {"pack_base_log": 32, "pack_level": 2, "glwe_log2_std": -62, "pbs_level": 3},
+    ),
+    "rgsw": ({"pattern": "rgsw", "precision": 4, "radices": (4, 4)}, SELECTING | {"cbs_base_log": 9, "cbs_level": 3}),
     "wop, refined": (
         {"pattern": "wop", "precision": 9, "radices": (8, 8, 8)},
         SELECTING | {"circuit_bootstrap": "refined"},
@@ -83,14 +110,15 @@ def program_for(lookup, parameters, batch):
 
 @pytest.mark.parametrize("case", CASES)
 def test_measured_variance_is_near_the_models(case):
-    batch = 16 if case.startswith(("wop", "tree")) else 96
+    batch = 16 if case.startswith(("wop", "tree", "rgsw")) else 96
     program = program_for(*CASES[case], batch)
     errors = sample_errors(program, KEY_SETS, 1, None)
     output, rounding = predicted_variances(program, first_rotation(program))
     # Five standard errors, of the samples and of the weight of a key, and the slack that the model is allowed.
     spread = 1 + 5 * sqrt(2 / (KEY_SETS * batch) + 1 / (KEY_SETS * 96))
     # The first CMux of a vertical packing, on a table in the clear, is all but noiseless, and is counted in full.
-    slack = 0.55 if case.startswith("wop") else 0.75
+    # So are the top digits of a trace, which halving makes smaller, and a rounding that only one factor undergoes.
+    slack = 0.55 if case.startswith(("wop", "tree-trace", "tensor", "fdfb-tensor")) else 0.75
     assert slack / spread < mean_square(errors.outputs) / output < spread
     if not case.startswith("wop"):
         assert 0.9 / spread < mean_square(errors.roundings) / rounding < spread

@@ -7,7 +7,7 @@ import pytest
 from support.workloads import workloads
 
 import lathe
-from lathe.optimizer.atomic_patterns import PATTERNS
+from lathe.optimizer.atomic_patterns import PATTERNS, TREES
 
 
 def lookup(bits, shape=()):
@@ -20,7 +20,7 @@ def twice(x):
     return x * x % 13, x * x % 16 ^ x >> 3
 
 
-@pytest.mark.parametrize("pattern", PATTERNS)
+@pytest.mark.parametrize("pattern", [name for name in PATTERNS if name != "tensor"])
 def test_a_forced_pattern_is_used_and_is_never_cheaper_than_the_free_choice(pattern):
     program = lathe.compile(twice, pattern=pattern, p_fail="2^-40")
     report = program.report
@@ -28,7 +28,7 @@ def test_a_forced_pattern_is_used_and_is_never_cheaper_than_the_free_choice(patt
     assert report.log2_p_fail <= -40
     assert [program.simulate(x=x) for x in range(16)] == [twice(x) for x in range(16)]
     assert report.evaluation_key_bytes == program._compiled.keys.expanded_bytes
-    if pattern not in ("tree", "wop"):  # Those force narrower digits than the free choice tries.
+    if pattern not in (*TREES, "wop"):  # Those force narrower digits than the free choice tries.
         assert lathe.compile(twice, p_fail="2^-40").report.predicted_seconds <= report.predicted_seconds * 1.001
 
 

@@ -111,7 +111,7 @@ def test_keys_are_as_large_as_their_ciphertexts():
         assert total_cost(KeySize(), demand_of(chosen), x) == bootstrap + word * switch
 
 
-@pytest.mark.parametrize("conversion", [None, "packing", "classic", "refined"])
+@pytest.mark.parametrize("conversion", [None, "packing", "trace", "rgsw", "tensor", "classic", "refined"])
 @pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
 def test_models_have_the_shapes_that_the_search_relies_on(target, conversion):
     gadgets = {"pbs": Gadget(12, 3), "ks": Gadget(3, 5), "pack": Gadget(10, 3), "cbs": Gadget(5, 3)}

@@ -13,6 +13,7 @@ from lathe.optimizer.goal import Goal
 from lathe.optimizer.point import Gadget, Point
 
 SAFETY = 1e-6
+PRODUCT_DEPTH = 544
 
 
 def values(goal: Goal, name: str, low: int, high: int) -> list[int]:
@@ -37,7 +38,7 @@ def points(demand: Demand, goal: Goal):
         "ks": decompositions(goal, "ks", demand.switches, 1),
         "pbs": decompositions(goal, "pbs", demand.rotates, 2),
         "pack": decompositions(goal, "pack", demand.conversion is not None, 3),
-        "cbs": decompositions(goal, "cbs", demand.conversion in ("classic", "refined"), 4),
+        "cbs": decompositions(goal, "cbs", demand.conversion in ("classic", "refined", "rgsw"), 4),
     }
     dimensions = np.array(values(goal, "lwe_dimension", *target.lwe_dimensions), dtype=int)
     for k, size in itertools.product(values(goal, "glwe_dimension", *target.glwe_dimensions), sizes):
@@ -71,6 +72,8 @@ def log2_failure(demand: Demand, goal: Goal, x: Point, where: np.ndarray) -> np.
     if depth is not None and demand.work.selections:
         ratio = 2 * log(2) * depth / (min(demand.work.selections) * x.cbs.level)
         variances["selector"] = variances["selector"] * ratio / (1 - np.exp(-ratio))
+    for source in {"tensor", "tensor_rotation"} & set(variances):
+        variances[source] = variances[source] * 2 * log(2) * PRODUCT_DEPTH
     variances = {source: np.broadcast_to(variance, where.shape)[where] for source, variance in variances.items()}
     logs = [np.full(where.sum(), -inf)]
     for check in demand.checks:
@@ -79,6 +82,8 @@ def log2_failure(demand: Demand, goal: Goal, x: Point, where: np.ndarray) -> np.
         failure = log(2) + norm.logsf((check.margin - check.slack / x.N) / np.sqrt(variance))
         if depth is not None and weights["selector"]:
             failure = np.maximum(failure, -depth * log(2))
+        if weights["tensor"]:
+            failure = np.maximum(failure, -PRODUCT_DEPTH * log(2))
         logs.append(failure + (0 if goal.per_bootstrap else log(check.count)))
     return (np.max(logs, axis=0) if goal.per_bootstrap else logsumexp(logs, axis=0)) / log(2)
 

@@ -5,7 +5,7 @@ from math import prod
 import numpy as np
 
 from lathe.compiler.graph import check_inputs, evaluate
-from lathe.compiler.network import InputDigit, Lookup, Public, Scaled
+from lathe.compiler.network import InputDigit, Lookup, Product, Public, Scaled
 
 
 def lookups(network):
@@ -41,6 +41,8 @@ def run_network(network, values):
                 return public[index]
             case Scaled(factor, operand):
                 return wires[factor] * value(operand)
+            case Product(factors):
+                return value(factors[0]) * value(factors[1])
         index = [value(argument) - argument.low for argument in wire.arguments]
         if wire.selector is not None:
             index.insert(0, wires[wire.selector] - network.wires[wire.selector].low)
@@ -81,6 +83,8 @@ def check_structure(network, strategy):
         if isinstance(wire, Scaled):
             check_public(wire.factor)
             assert check_form(wire.operand)
+        elif isinstance(wire, Product):
+            assert all([check_form(factor) for factor in wire.factors])  # noqa: C419
         elif isinstance(wire, Lookup):
             assert all([check_form(argument) for argument in wire.arguments])  # noqa: C419  (every form is marked read)
             shape = tuple(argument.span for argument in wire.arguments)

@@ -166,12 +166,16 @@ def strategies():
         index_radix=st.sampled_from([2, 3, 4, 16, 256]),
         result_radix=st.sampled_from([16, 2, 4, 5]),
         split_terms=st.booleans(),
+        tensor=st.booleans(),
     )
+
+
+FULL_DOMAIN = ("fdfb-chain", "fdfb-pubmux", "fdfb-tensor")
 
 
 def plans():
     """A Hypothesis strategy for assembly plans."""
-    rotations = st.builds(Plan, st.sampled_from(["pbs-ks", "ks-free", "lmp"]), blocks=st.none())
+    rotations = st.builds(Plan, st.sampled_from(["pbs-ks", "ks-free", "lmp", *FULL_DOMAIN]), blocks=st.none())
     return rotations | st.builds(
         Plan,
         sharing=st.sampled_from([None, "multi-value", "many-lut"]),
@@ -179,6 +183,8 @@ def plans():
         blocks=st.sampled_from(["wop", "tree"]),
         widest=st.sampled_from([2**16, 2**16, 8, 0]),
         shorten=st.booleans(),
+        extract=st.booleans(),
+        packing=st.sampled_from(["packing", "trace", "rgsw"]),
     )
 
 

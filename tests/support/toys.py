@@ -7,6 +7,7 @@ from lathe.compiler.network import Strategy
 from lathe.compiler.selection.finishing import finished
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.parameters import Parameters
+from lathe.optimizer.point import MAKING_GGSWS
 
 
 def toy_parameters(graph, size=1024, circuit_bootstrap="refined", part=0, **changes):
@@ -16,7 +17,7 @@ def toy_parameters(graph, size=1024, circuit_bootstrap="refined", part=0, **chan
         "pbs": (13, 3) if demand.rotates else (0, 0),
         "ks": (8, 4) if demand.switches else (0, 0),
         "pack": (13, 3) if demand.conversion else (0, 0),
-        "cbs": (6, 4) if graph.parts[part].selects else (0, 0),
+        "cbs": (6, 4) if demand.conversion in MAKING_GGSWS else (0, 0),
     }
     fields = {
         "lwe_dimension": 12 if demand.switches else size,
@@ -24,7 +25,7 @@ def toy_parameters(graph, size=1024, circuit_bootstrap="refined", part=0, **chan
         "polynomial_size": size,
         "lwe_log2_std": -45,
         "glwe_log2_std": -58,
-        "circuit_bootstrap": circuit_bootstrap if graph.parts[part].selects else None,
+        "circuit_bootstrap": demand.conversion if graph.parts[part].selects else None,
         **{f"{name}_base_log": base_log for name, (base_log, _) in gadgets.items()},
         **{f"{name}_level": level for name, (_, level) in gadgets.items()},
     }

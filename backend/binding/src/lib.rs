@@ -15,7 +15,8 @@ mod _native {
     use crate::machine::{Machine, instruction_sets};
     #[pymodule_export]
     use crate::operations::{
-        Selectors, bootstrap, circuit_bootstrap, expand, key_switch, linear_map, pack, rounded_phases, vertical_packing,
+        Selectors, bootstrap, circuit_bootstrap, expand, key_switch, linear_map, pack, pack_by_traces, rgsw_bootstrap,
+        rounded_phases, tensor_products, vertical_packing,
     };
     #[pymodule_export]
     use crate::travel::{compress, decompress, public_encrypt, public_key, unpack};

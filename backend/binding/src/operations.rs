@@ -29,7 +29,7 @@ fn rounding((boxes, centered, extension, companion, stride): Rounding) -> core::
 #[derive(FromPyObject)]
 pub enum TableArrays<'py> {
     Plain(PyReadonlyArray3<'py, u64>),
-    Steps(PyReadonlyArray3<'py, i64>, u64),
+    Steps(PyReadonlyArray3<'py, i64>, u64, bool),
     Encrypted(PyReadonlyArray2<'py, u64>),
 }
 
@@ -89,8 +89,8 @@ pub fn bootstrap<'py>(
     let inputs = lwes(&inputs.0)?.select(inputs.1.as_slice()?).map_err(raise)?;
     let tables = match &tables {
         TableArrays::Plain(entries) => Tables::Plain { entries: entries.as_slice()?, tables: entries.shape()[1] },
-        TableArrays::Steps(steps, unit) => {
-            Tables::Steps { steps: steps.as_slice()?, tables: steps.shape()[1], unit: *unit }
+        TableArrays::Steps(steps, unit, extract) => {
+            Tables::Steps { steps: steps.as_slice()?, tables: steps.shape()[1], unit: *unit, extract: *extract }
         }
         TableArrays::Encrypted(words) => Tables::Encrypted { words: words.as_slice()? },
     };
@@ -107,6 +107,48 @@ pub fn pack<'py>(
 ) -> PyResult<Words<'py>> {
     let (key, inputs) = (key!(key, Packing), lwes(&inputs)?.select(rows.as_slice()?).map_err(raise)?);
     Ok(machine.run(py, |context| key.pack(context, &inputs))?.into_pyarray(py))
+}
+
+#[pyfunction]
+pub fn pack_by_traces<'py>(
+    py: Python<'py>,
+    machine: &Machine,
+    key: &Key,
+    inputs: PyReadonlyArray2<u64>,
+    rows: PyReadonlyArray2<u32>,
+) -> PyResult<Words<'py>> {
+    let (key, inputs) = (key!(key, Trace), lwes(&inputs)?.select(rows.as_slice()?).map_err(raise)?);
+    let boxes = rows.shape()[1];
+    Ok(machine.run(py, |context| key.pack(context, &inputs, boxes))?.into_pyarray(py))
+}
+
+#[pyfunction]
+pub fn tensor_products<'py>(
+    py: Python<'py>,
+    machine: &Machine,
+    key: &Key,
+    inputs: PyReadonlyArray2<u64>,
+    pairs: PyReadonlyArray2<u32>,
+    moduli: PyReadonlyArray1<u64>,
+) -> PyResult<Words<'py>> {
+    let (key, inputs, pairs, moduli) = (key!(key, Trace), lwes(&inputs)?, pairs.as_slice()?, moduli.as_slice()?);
+    Ok(machine.run(py, |context| key.tensor_products(context, &inputs, pairs, moduli))?.into_pyarray(py))
+}
+
+#[pyfunction]
+pub fn rgsw_bootstrap<'py>(
+    py: Python<'py>,
+    machine: &Machine,
+    key: &Key,
+    inputs: (PyReadonlyArray2<u64>, PyReadonlyArray1<u32>),
+    rounding: Rounding,
+    gadget: (usize, usize),
+    tables: PyReadonlyArray2<u64>,
+) -> PyResult<Words<'py>> {
+    let (key, rounding, tables) = (key!(key, Bootstrap), self::rounding(rounding), tables.as_slice()?);
+    let inputs = lwes(&inputs.0)?.select(inputs.1.as_slice()?).map_err(raise)?;
+    let gadget = Gadget::new(gadget.0, gadget.1).map_err(raise)?;
+    Ok(machine.run(py, |context| key.rgsw_bootstrap(context, &inputs, rounding, gadget, tables))?.into_pyarray(py))
 }
 
 #[pyfunction]

@@ -13,7 +13,10 @@ pub enum Tables<'a> {
     Plain { entries: &'a [u64], tables: usize },
     /// The multi-value bootstrap of Carpov, Izabachène and Mollimard. A square wave of height `unit` is rotated,
     /// and a table is the sum of that wave started at each box, times the box's step. By set, table and box.
-    Steps { steps: &'a [i64], tables: usize, unit: u64 },
+    ///
+    /// With `extract`, a step of z is z steps of 1 at neighbouring coefficients, whose noises are partly independent:
+    /// the multi-value extract of Guimarães §3.3.2.
+    Steps { steps: &'a [i64], tables: usize, unit: u64, extract: bool },
     /// GLWE ciphertexts, each a set of one table.
     Encrypted { words: &'a [u64] },
 }
@@ -53,18 +56,25 @@ impl BootstrapKey {
                     lwes.chunks_mut(width).enumerate().for_each(|(at, lwe)| add_extracted(ring, glwe, at, 1, lwe));
                 })
             }
-            Tables::Steps { steps, tables, unit } => {
+            Tables::Steps { steps, tables, unit, extract } => {
                 ensure!(plain, "a multi-value bootstrap is neither extended nor interleaved");
+                let fit = !extract || steps.iter().all(|step| step.unsigned_abs() <= (ring.size / boxes) as u64);
+                ensure!(fit, "a multi-value extract needs boxes as wide as its steps are high");
                 let wave = |_, index, _| if index == ring.rank { to_turns(unit) } else { 0.0 };
                 let opens_a_box = |&at: &usize| at == 0 || rounding.box_at(ring, at) != rounding.box_at(ring, at - 1);
                 let edges: Vec<usize> = (0..ring.size).filter(opens_a_box).collect();
                 self.rotate(context, inputs, rounding, wave, tables * width, |input, glwe, lwes| {
                     for (lwe, steps) in lwes.chunks_mut(width).zip(steps[start(input)..].chunks(boxes)) {
                         for (&edge, &step) in edges.iter().zip(steps).filter(|&(_, &step)| step != 0) {
-                            // The wave that starts at `edge` is the negation of the one half a turn later.
-                            let (at, step) =
-                                if edge == 0 { (0, step) } else { (ring.size - edge, step.wrapping_neg()) };
-                            dispatch!(context.isa(), |_simd| add_extracted(ring, glwe, at, step as u64, lwe));
+                            let parts = if extract { step.abs() } else { 1 };
+                            for part in 0..parts {
+                                // The wave that starts at `edge` is coefficient -edge, which changes sign past N.
+                                let at = (parts / 2 - part - edge as i64) as usize;
+                                let weight =
+                                    if at & ring.size == 0 { step / parts } else { (step / parts).wrapping_neg() };
+                                let at = at & (ring.size - 1);
+                                dispatch!(context.isa(), |_simd| add_extracted(ring, glwe, at, weight as u64, lwe));
+                            }
                         }
                     }
                 })

@@ -3,7 +3,7 @@
 use zeroize::Zeroize;
 
 use crate::memory::Buffer;
-use crate::torus::from_turns;
+use crate::torus::{from_turns, to_turns};
 use crate::{Result, Ring};
 
 /// Each polynomial is followed by its first coefficients, negated, so that a rotated vector never has to wrap.
@@ -36,6 +36,21 @@ pub fn to_words(glwe: &[f64], size: usize, words: &mut [u64]) {
     for (index, words) in words.chunks_mut(size).enumerate() {
         words.iter_mut().zip(polynomial(glwe, size, index)).for_each(|(word, &x)| *word = from_turns(x));
     }
+}
+
+/// The inverse of [`to_words`].
+pub fn from_words(words: &[u64], size: usize, glwe: &mut [f64]) {
+    for (index, words) in words.chunks(size).enumerate() {
+        update(glwe, size, index, |j, _| to_turns(words[j]));
+    }
+}
+
+/// Writes a GLWE ciphertext whose constant coefficient has the phase of `lwe`. The other phases are random.
+pub fn embed(ring: Ring, lwe: &[u64], glwe: &mut [f64]) {
+    for (index, mask) in lwe.chunks_exact(ring.size).enumerate() {
+        update(glwe, ring.size, index, |j, _| if j == 0 { to_turns(mask[0]) } else { -to_turns(mask[ring.size - j]) });
+    }
+    update(glwe, ring.size, ring.rank, |j, _| if j == 0 { to_turns(lwe[ring.dimension()]) } else { 0.0 });
 }
 
 /// Adds `weight` times the LWE ciphertext of one coefficient of a GLWE ciphertext, given as torus words.
@@ -75,6 +90,12 @@ impl Glwes {
 
     pub fn get_mut(&mut self, index: usize) -> &mut [f64] {
         &mut self.values[index * self.length..][..self.length]
+    }
+
+    /// Two groups at once, the earlier first.
+    pub fn pair_mut(&mut self, first: usize, second: usize) -> (&mut [f64], &mut [f64]) {
+        let (before, after) = self.values.split_at_mut(second * self.length);
+        (&mut before[first * self.length..][..self.length], &mut after[..self.length])
     }
 }
 

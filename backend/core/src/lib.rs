@@ -24,10 +24,13 @@ mod packing;
 mod params;
 mod public_key;
 mod random;
+mod rgsw_bootstrap;
 mod secret;
 mod simd;
+mod tensor;
 mod torus;
 mod trace;
+mod trace_packing;
 mod vertical_packing;
 
 pub use blind_rotation::BootstrapKey;

@@ -3,8 +3,7 @@
 use zeroize::Zeroizing;
 
 use crate::fourier::{Difference, Matrices, Prefetch, Product};
-use crate::glwe::{self, Glwes};
-use crate::torus::to_turns;
+use crate::glwe::{self, Glwes, PADDING};
 use crate::{Context, Gadget, Noise, Result, Ring, SecretKey, Seeded, glwe_encryption};
 
 /// Matrix t < log N switches from the key under X -> X^(2^(t+1) + 1). Matrix log N + j encrypts each S_i * S_j.
@@ -65,46 +64,101 @@ impl TraceKey {
         Ok(Self { ring, matrices: seeded.expand_matrices(context, ring, ring.rank, gadget)? })
     }
 
+    pub(crate) fn gadget(&self) -> Gadget {
+        self.matrices.shape.gadget
+    }
+
+    fn multiply(&self, product: &mut Product, matrix: usize, masks: Difference, sum: &mut [f64]) {
+        let ahead = &mut Prefetch::new(&self.matrices, (matrix + 1) % self.matrices.count(), 1);
+        product.decompose(masks, ahead);
+        product.multiply_into(self.matrices.get(matrix), sum, ahead);
+    }
+
     /// Replaces the last of `rank + 1` GLWE ciphertexts by one of its constant coefficient m alone, and each
     /// other by one of -S_j * m.
     pub(crate) fn fill_rows(&self, rows: &mut [u64]) -> Result<()> {
-        let (ring, size, steps) = (self.ring, self.ring.size, self.ring.size.ilog2() as usize);
-        let mut product = Product::new(&self.matrices)?;
-        let after = |matrix: usize| Prefetch::new(&self.matrices, (matrix + 1) % self.matrices.count(), 1);
-        let (mut value, mut other, zero) = (Glwes::new(ring, 1)?, Glwes::new(ring, 1)?, Glwes::new(ring, 1)?);
-        let (value, other, zero) = (value.get_mut(0), other.get_mut(0), zero.get(0));
+        let (ring, mut tracer, mut glwes) = (self.ring, Tracer::new(self)?, Glwes::new(self.ring, 2)?);
+        let (value, row) = glwes.pair_mut(0, 1);
         let (mask_rows, body_row) = rows.split_at_mut(ring.rank * ring.words());
-        for index in 0..=ring.rank {
-            glwe::update(value, size, index, |j, _| to_turns(body_row[index * size + j]));
-        }
-        // Halving before each automorphism, smallest exponent first, makes each step a projection: the noise of
-        // the earlier steps is thinned out rather than doubled (ePrint 2025/1088).
-        for step in 0..steps {
-            for (index, image) in other.chunks_mut(size + glwe::PADDING).enumerate() {
-                glwe::update(value, size, index, |_, x| x / 2.0);
-                let (half, places) = (glwe::polynomial(value, size, index), &mut image[..size]);
-                automorphism(size, step, |j, to, negated| {
-                    places[to] = f64::from_bits(half[j].to_bits() ^ u64::from(negated) << 63)
-                });
-                glwe::wrap(image);
-            }
-            let body = glwe::polynomial(other, size, ring.rank);
-            glwe::update(value, size, ring.rank, |j, x| x + body[j]);
-            let ahead = &mut after(step);
-            product.decompose(Difference { plus: other, shift: 0, minus: zero }, ahead);
-            product.multiply_into(self.matrices.get(step), value, ahead);
-        }
-        glwe::to_words(value, size, body_row);
-        // -S_j * (B - Σ A_i S_i): the body needs no key, since it can stand in mask j.
-        for (index, row) in mask_rows.chunks_mut(ring.words()).enumerate() {
-            other.fill(0.0);
-            let body = glwe::polynomial(value, size, ring.rank);
-            glwe::update(other, size, index, |j, _| body[j]);
-            let ahead = &mut after(steps + index);
-            product.decompose(Difference { plus: value, shift: 0, minus: zero }, ahead);
-            product.multiply_into(self.matrices.get(steps + index), other, ahead);
-            glwe::to_words(other, size, row);
+        glwe::from_words(body_row, ring.size, value);
+        tracer.project(0, value);
+        glwe::to_words(value, ring.size, body_row);
+        for (index, words) in mask_rows.chunks_mut(ring.words()).enumerate() {
+            row.fill(0.0);
+            tracer.add_times_key(index, value, row);
+            glwe::to_words(row, ring.size, words);
         }
         Ok(())
+    }
+}
+
+/// One thread's scratch space for the steps of a trace.
+pub(crate) struct Tracer<'a> {
+    key: &'a TraceKey,
+    product: Product,
+    /// The image of a ciphertext under an automorphism, and zero.
+    glwes: Glwes,
+}
+
+impl<'a> Tracer<'a> {
+    pub(crate) fn new(key: &'a TraceKey) -> Result<Self> {
+        Ok(Self { key, product: Product::new(&key.matrices)?, glwes: Glwes::new(key.ring, 2)? })
+    }
+
+    /// Takes the steps from `first` on, which keep only the coefficients at multiples of N / 2^first.
+    ///
+    /// Halving before each automorphism, smallest exponent first, makes each step a projection: the noise of the
+    /// earlier steps is thinned out rather than doubled (ePrint 2025/1088).
+    pub(crate) fn project(&mut self, first: usize, value: &mut [f64]) {
+        for step in first..self.key.ring.size.ilog2() as usize {
+            value.iter_mut().for_each(|x| *x /= 2.0);
+            self.take_image(step, value);
+            self.add_image(step, value);
+        }
+    }
+
+    /// Takes one step on two ciphertexts for one automorphism, and leaves `even + X^(N / 2^(step+1)) * odd`. The
+    /// automorphism negates that power of X, and the later ones fix it (Chen, Dai, Kim and Song, ePrint 2020/015).
+    pub(crate) fn merge(&mut self, step: usize, even: &mut [f64], odd: &mut [f64]) {
+        let size = self.key.ring.size;
+        for (even, odd) in even.chunks_mut(size + PADDING).zip(odd.chunks_mut(size + PADDING)) {
+            let shift = size >> (step + 1);
+            odd[..size].rotate_right(shift);
+            odd[..shift].iter_mut().for_each(|x| *x = -*x);
+            for (even, odd) in even.iter_mut().zip(&mut odd[..size]) {
+                (*even, *odd) = ((*even + *odd) / 2.0, (*even - *odd) / 2.0);
+            }
+        }
+        self.take_image(step, odd);
+        self.add_image(step, even);
+    }
+
+    /// Adds a ciphertext of -S_index times the phase of `value`: the scheme switch.
+    pub(crate) fn add_times_key(&mut self, index: usize, value: &[f64], sum: &mut [f64]) {
+        let Ring { rank, size } = self.key.ring;
+        // -S_j * (B - Σ A_i S_i): the body needs no key, since it can stand in mask j.
+        let body = glwe::polynomial(value, size, rank);
+        glwe::update(sum, size, index, |j, x| x + body[j]);
+        let masks = Difference { plus: value, shift: 0, minus: self.glwes.get(1) };
+        self.key.multiply(&mut self.product, size.ilog2() as usize + index, masks, sum);
+    }
+
+    fn take_image(&mut self, step: usize, value: &[f64]) {
+        let size = self.key.ring.size;
+        for (index, image) in self.glwes.get_mut(0).chunks_mut(size + PADDING).enumerate() {
+            let (values, places) = (glwe::polynomial(value, size, index), &mut image[..size]);
+            automorphism(size, step, |j, to, negated| {
+                places[to] = f64::from_bits(values[j].to_bits() ^ u64::from(negated) << 63)
+            });
+            glwe::wrap(image);
+        }
+    }
+
+    /// Adds the last image, switched back to the key.
+    fn add_image(&mut self, step: usize, sum: &mut [f64]) {
+        let (Ring { rank, size }, image) = (self.key.ring, self.glwes.get(0));
+        let body = glwe::polynomial(image, size, rank);
+        glwe::update(sum, size, rank, |j, x| x + body[j]);
+        self.key.multiply(&mut self.product, step, Difference { plus: image, shift: 0, minus: self.glwes.get(1) }, sum);
     }
 }

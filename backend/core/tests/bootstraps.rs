@@ -101,8 +101,10 @@ fn multi_value_bootstraps_read_every_table() {
         let step =
             |t: &[u64], at: usize| t[at] as i64 - if at == 0 { -(t[boxes - 1] as i64) } else { t[at - 1] as i64 };
         let steps: Vec<_> = tables.iter().flat_map(|t| (0..boxes).map(|at| step(t, at))).collect();
-        let found =
-            setup.sweep(Rounding::plain(boxes, true), Tables::Steps { steps: &steps, tables: 3, unit: 1 << 55 });
+        let found = setup.sweep(
+            Rounding::plain(boxes, true),
+            Tables::Steps { steps: &steps, tables: 3, unit: 1 << 55, extract: false },
+        );
         assert_eq!(found, negacyclic(&tables));
     }
 }

@@ -1,0 +1,168 @@
+"""Every bootstrap on one lookup: its time, its keys and its noise. Then the ratios of Guimarães's thesis, and ours.
+
+python benchmarks/bootstraps.py [time] [noise] [ratios] [wins] [--only TEXT] [--samples S]
+"""
+
+import argparse
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import product
+from math import log2
+from typing import Any
+
+import numpy as np
+
+import lathe
+from lathe.backend.client import encrypt
+from lathe.backend.evaluation import keys_for, prepared
+from lathe.backend.measurement import mean_square, random_inputs, sample_errors
+from lathe.compiler.report import predicted_variances
+from lathe.compiler.selection import single_lookup
+from lathe.optimizer.quantities import format_bytes, format_seconds
+
+NORM, KEY_SETS, RUNS = 5, 2, 7
+
+
+@dataclass(frozen=True)
+class Row:
+    """The cheapest set that `lathe.optimize` finds with these options, at norm 5 and the default goal."""
+
+    name: str
+    precision: int
+    options: dict[str, Any] = field(default_factory=dict)
+    threads: int = 1
+
+    def chosen(self) -> lathe.ParameterSet:
+        return lathe.optimize(self.precision, NORM, **self.options)
+
+
+def pattern(name: str, precision: int, note: str = "", **options: Any) -> Row:
+    return Row(f"`{name}`{note}", precision, {"pattern": name, **options})
+
+
+ROWS = [
+    *(pattern(name, 4) for name in ("ks-pbs", "pbs-ks", "ks-free", "tensor")),
+    *(pattern(name, 4) for name in ("lmp", "fdfb-chain", "fdfb-pubmux", "fdfb-tensor")),
+    *(pattern(name, 4, ", 4 tables", tables=4) for name in ("many-lut", "multi-value", "multi-value-extract")),
+    *(pattern(name, 8) for name in ("extended", "tree", "tree-trace", "rgsw")),
+    *(pattern("wop", 8, f", {kind}", circuit_bootstrap=kind) for kind in ("refined", "classic")),
+]
+
+SET_4 = {
+    **{"lwe_dimension": 632, "glwe_dimension": 1, "polynomial_size": 2048, "lwe_log2_std": -15, "glwe_log2_std": -50},
+    **{"pbs_base_log": 9, "pbs_level": 4, "ks_base_log": 4, "ks_level": 8},
+}
+"""The shape of the thesis's Set 4 (Table 4.2), on which it times every method. Noise does not change a time."""
+TRACES = {"pack_base_log": 9, "pack_level": 4}
+GGSWS = {"cbs_base_log": 9, "cbs_level": 4}
+METHODS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
+    "bootstrap": ({"pattern": "ks-pbs"}, {}),
+    "many-lut": ({"pattern": "many-lut", "tables": 2}, {}),
+    "multi-value": ({"pattern": "multi-value", "tables": 2}, {}),
+    "fdfb-chain": ({"pattern": "fdfb-chain"}, {}),
+    "fdfb-pubmux": ({"pattern": "fdfb-pubmux"}, TRACES),
+    "fdfb-tensor": ({"pattern": "fdfb-tensor"}, TRACES),
+    "tree-trace": ({"pattern": "tree-trace", "radices": (2, 2)}, TRACES),
+    "rgsw": ({"pattern": "rgsw", "radices": (2, 2)}, TRACES | GGSWS),
+    **{
+        kind: ({"pattern": "wop", "precision": 1}, TRACES | GGSWS | {"circuit_bootstrap": kind})
+        for kind in ("classic", "refined")
+    },
+}
+"""The lookup of each, and what it adds to Set 4."""
+RATIOS: list[tuple[str, float, dict[str, float], str]] = [
+    ("Many-LUT (BML) over a bootstrap", 33_066 / 33_066, {"many-lut": 1}, "bootstrap"),
+    ("Multi-value over a bootstrap", (33_022 + 2 * 6) / 33_066, {"multi-value": 1}, "bootstrap"),
+    # The two trees differ in their second block alone: an RGSW bootstrap, or a rotation for each of two tables.
+    ("RGSW bootstrap over a bootstrap", 212_798 / 33_066, {"rgsw": 1, "tree-trace": -1, "bootstrap": 2}, "bootstrap"),
+    ("Chaining over a bootstrap", 76_702 / 33_066, {"fdfb-chain": 1}, "bootstrap"),
+    ("PubMux with BML over chaining", 233_375 / 76_702, {"fdfb-pubmux": 1}, "fdfb-chain"),
+    ("Tensor product with BML over chaining", 199_055 / 76_702, {"fdfb-tensor": 1}, "fdfb-chain"),
+    ("Plain circuit bootstrap over the fastest", 465_627 / 198_911, {"classic": 1}, "refined"),
+]
+"""What is compared, its microseconds in Tables 4.4 and 4.5, and our methods above and below the line."""
+
+
+def seconds(chosen: lathe.ParameterSet, threads: int = 1) -> float:
+    """The least of several runs of one lookup alone, with its key switch. On one thread it is CPU time."""
+    program, clock = single_lookup(chosen, 1), time.process_time if threads == 1 else time.perf_counter
+    keys, times = keys_for(program, None), []
+    inputs = encrypt(program, keys.secret, random_inputs(program, np.random.default_rng(0)))
+    evaluate = prepared(program, keys.evaluation, [inputs], threads)
+    for _ in range(RUNS):
+        start = clock()
+        evaluate(None)
+        times.append(clock() - start)
+    return min(times)
+
+
+def print_times(rows: list[Row]) -> None:
+    print("| Bootstrap | Bits | Time | Keys |\n|---|---|---|---|")
+    for row in rows:
+        chosen = row.chosen()
+        figures = format_seconds(seconds(chosen, row.threads)), format_bytes(chosen.evaluation_key_bytes or 0)
+        print(f"| {row.name} | {row.precision} | {' | '.join(figures)} |", flush=True)
+
+
+def print_noise(rows: list[Row], samples: int) -> None:
+    print("| Bootstrap | Bits | Predicted log2 σ | Measured log2 σ |\n|---|---|---|---|")
+    for row in rows:
+        chosen = row.chosen()
+        program = single_lookup(chosen, -(-samples // KEY_SETS // chosen.tables // len(chosen.blocks)))
+        variances = (
+            predicted_variances(program, None)[0],
+            mean_square(sample_errors(program, KEY_SETS, 1, None).outputs),
+        )
+        print(f"| {row.name} | {row.precision} | {' | '.join(f'{log2(v) / 2:.1f}' for v in variances)} |", flush=True)
+
+
+def print_ratios(only: str) -> None:
+    @cache
+    def timed(method: str) -> float:
+        lookup, parameters = METHODS[method]
+        fields = {"precision": 2, "norm": 1} | lookup | {"parameters": SET_4 | parameters}
+        return seconds(lathe.ParameterSet.model_validate(fields))
+
+    print("| Ratio of times | Thesis | Lathe |\n|---|---|---|")
+    for name, theirs, above, below in RATIOS:
+        if only in name:
+            ours = sum(weight * timed(method) for method, weight in above.items()) / timed(below)
+            print(f"| {name} | {theirs:.2f} | {ours:.2f} |", flush=True)
+
+
+def print_wins() -> None:
+    """The precisions at which each pattern is the cheapest."""
+    print("| Cost | Tables | Norm | Cheapest pattern, by bits |\n|---|---|---|---|")
+    for cost_model, tables, norm in product(("time", "key-size"), (1, 2, 8), (1, NORM, 100)):
+        wins = defaultdict(list)
+        for bits in (*range(1, 13), 16):
+            found = lathe.optimize(bits, norm, tables=tables, cost_model=cost_model)
+            wins[" ".join(filter(None, [found.pattern, found.parameters.circuit_bootstrap]))].append(str(bits))
+        cells = "; ".join(f"{name}: {', '.join(bits)}" for name, bits in wins.items())
+        print(f"| {cost_model} | {tables} | {norm} | {cells} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", help="time, noise, ratios or wins; all by default")
+    parser.add_argument("--only", default="", help="the rows whose name holds this text")
+    parser.add_argument("--samples", type=int, default=256, help="results for each row's noise")
+    arguments = parser.parse_args()
+    rows = [row for row in ROWS if arguments.only in row.name]
+    tables = {
+        "time": lambda: print_times(rows),
+        "noise": lambda: print_noise(rows, arguments.samples),
+        "ratios": lambda: print_ratios(arguments.only),
+        "wins": print_wins,
+    }
+    if unknown := set(arguments.tables) - set(tables):
+        parser.error(f"there is no table {min(unknown)!r}")
+    for name in arguments.tables or tables:
+        tables[name]()
+        print()
+
+
+if __name__ == "__main__":
+    main()
