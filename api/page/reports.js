@@ -1,0 +1,103 @@
+// A parameter set, and a compiled program's report.
+
+import { html } from "./dom.js";
+import { COSTS, bytes, count, plural, power, probability, seconds, security } from "./format.js";
+
+const GADGETS = { pbs: "Bootstrap", ks: "Key switch", pack: "Conversion key", cbs: "Circuit bootstrap" };
+const SOURCES = {
+  large_input: "Encryption, GLWE key",
+  small_input: "Encryption, LWE key",
+  bootstrap_fft: "Bootstrap FFT",
+  cmux: "CMux",
+};
+
+const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
+const variable = (name) => html("var", {}, name);
+
+const pairs = (kind, rows) =>
+  html(
+    "dl",
+    { class: kind },
+    rows.filter(Boolean).map(([name, ...value]) => html("div", {}, html("dt", {}, name), html("dd", {}, value))),
+  );
+
+const block = (title, ...content) => html("div", {}, html("h3", {}, title), content);
+
+function headline(figure, caption, patterns) {
+  const names = patterns.map((pattern) => html("span", { class: "badge" }, pattern));
+  return html("p", { class: "headline" }, html("strong", {}, figure), " ", html("span", {}, caption), " ", names);
+}
+
+function figures(found) {
+  return pairs("figures", [
+    ["Security", security(found.security_bits)],
+    ["Failure probability", probability(found.log2_p_fail)],
+    ["Evaluation keys", bytes(found.evaluation_key_bytes)],
+    ["Ciphertext", bytes(found.ciphertext_bytes)],
+  ]);
+}
+
+/** What has no row of its own is listed by its name, so that no parameter is ever left out. */
+function parameters(set) {
+  const { lwe_dimension, lwe_log2_std, glwe_dimension, polynomial_size, glwe_log2_std, circuit_bootstrap, ...others } = set;
+  const deviation = (log2) => [", ", variable("σ"), " = ", power(log2, 2)];
+  const ring = [variable("k"), ` = ${glwe_dimension}, `, variable("N"), ` = ${polynomial_size}`];
+  const gadget = ([name, title]) =>
+    set[`${name}_level`] && [title, "base ", power(set[`${name}_base_log`]), `, ${plural(set[`${name}_level`], "level")}`, name === "cbs" && `, ${circuit_bootstrap}`];
+  const inGadget = (name) => name.replace(/_(base_log|level)$/, "") in GADGETS;
+  return pairs("rows", [
+    set.ks_level && ["LWE key", variable("n"), ` = ${lwe_dimension}`, deviation(lwe_log2_std)],
+    ["GLWE key", ring, deviation(glwe_log2_std)],
+    ...Object.entries(GADGETS).map(gadget),
+    ...Object.entries(others)
+      .filter(([name]) => !inGadget(name))
+      .map(([name, value]) => [words(name), [value].flat().join(", ")]),
+  ]);
+}
+
+function noise({ noise_shares: shares, binding }) {
+  const sorted = Object.entries(shares ?? {}).sort((one, other) => other[1] - one[1]);
+  const row = ([source, share]) => {
+    const bar = html("span", { class: "bar" });
+    bar.style.setProperty("--share", `${100 * share}%`);
+    return [SOURCES[source] ?? words(source), bar, share < 0.0005 ? "<0.1%" : `${(100 * share).toFixed(1)}%`];
+  };
+  const note = html("p", { class: "note" }, `Shares of the variance at ${binding}.`);
+  return sorted.length > 0 && block("Where the noise goes", pairs("rows shares", sorted.map(row)), note);
+}
+
+export function describeSet(set) {
+  const cost = COSTS[set.cost_model];
+  return [
+    headline(cost.text(set.cost), cost.name, [set.pattern]),
+    figures(set),
+    html("div", { class: "columns" }, block("Parameters", parameters(set.parameters)), noise(set)),
+  ];
+}
+
+export function describeProgram(report, name) {
+  const sets = report.parameter_sets;
+  const work = pairs("rows", [
+    ["Blind rotations", count(report.blind_rotations)],
+    ["Key switches", count(report.key_switches)],
+    report.circuit_bootstraps && ["Circuit bootstraps", count(report.circuit_bootstraps)],
+    ["Keys on disk", bytes(report.stored_key_bytes)],
+    report.search?.lower_bound && ["Gap to the lower bound", `${Math.round(100 * report.search.gap)}%`],
+    report.search?.cut_short.length && ["Searches cut short", report.search.cut_short.join(", ")],
+  ]);
+  const title = (set, number) =>
+    sets.length > 1 ? `Parameter set ${number}, for ${plural(set.blind_rotations, "rotation")}` : "Parameters";
+  const assumed = report.assumptions.map((each) => [each.source, `${each.low}..${each.high}`]);
+  return [
+    headline(seconds(report.predicted_seconds), `for one run of ${name}, predicted on one thread`, report.patterns),
+    figures(report),
+    html(
+      "div",
+      { class: "columns" },
+      block("One run", work),
+      noise(report),
+      sets.map((set, number) => block(title(set, number), parameters(set.parameters))),
+      assumed.length > 0 && block("Assumed, and not proven", pairs("rows", assumed)),
+    ),
+  ];
+}

@@ -1,0 +1,199 @@
+"""The page, in Chromium. Its figures are held to the library's own."""
+
+import json
+import re
+import shlex
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from support.servers import serving
+
+import lathe
+from lathe.compiler.frontends import dump_graph
+from lathe.optimizer.quantities import format_bytes, format_seconds
+from lathe.parameter_files import load_parameter_set
+
+playwright = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
+expect = playwright.expect
+
+PATIENCE_MS = 120_000
+PHONE = {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True}
+TOKEN = "a-token-for-the-page-test"
+MARKUP = "<img src=x onerror=alert(1)>"
+FULL_ADDER = (
+    ".model adder\n.inputs a b c\n.outputs s\n.names a b c s\n100 1\n010 1\n001 1\n111 1\n"
+    ".outputs carry\n.names a b c carry\n11- 1\n1-1 1\n-11 1\n.end\n"
+)
+
+
+@lathe.function(x=lathe.Int(-8, 7))
+def relu(x):
+    return lathe.assume(x, -7, 7) * (x > 0)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if found is None:
+        pytest.skip("there is no Chromium on PATH; on Debian, `apt-get install chromium`")
+    expect.set_options(timeout=PATIENCE_MS)
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=found)
+
+
+@contextmanager
+def opened(browser, server, query="", curves=False, **device):
+    """Fails if the page throws, breaks its policy, or asks another host. Curves are slow, so most tests do without."""
+    with browser.new_context(permissions=["clipboard-read", "clipboard-write"], **device) as context:
+        page, faults, asked = context.new_page(), [], []
+        page.set_default_timeout(PATIENCE_MS)
+        page.on("pageerror", faults.append)
+        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+        page.on("request", lambda request: asked.append(request.url))
+        if not curves:
+            page.route("**/v1/curves?*", lambda route: route.fulfill(json=[]))
+        page.goto(f"{server.url}/{query}")
+        yield page
+        assert faults == []
+        assert all(url.startswith(f"{server.url}/") and TOKEN not in url for url in asked)
+
+
+def expect_set(page, *lookup, **settings):
+    found = lathe.optimize(*lookup, **settings)
+    expect(page.locator("#answer .headline")).to_have_text(
+        re.compile(f"^{format_seconds(found.cost)}.* {found.pattern}$")
+    )
+    return found
+
+
+def copied(page):
+    page.get_by_role("button", name="Copy").press("Enter")
+    expect(page.get_by_role("button", name="Copied")).to_be_visible()
+    return page.evaluate("navigator.clipboard.readText()")
+
+
+def test_it_shows_the_optimum_its_noise_and_the_curves_at_any_width(browser, server):
+    with opened(browser, server, curves=True, **PHONE) as page:
+        found = expect_set(page, 4, 5)
+        expect(page.locator("#answer")).to_contain_text(f"n = {found.parameters.lwe_dimension},")
+        expect(page.locator("#answer")).to_contain_text(format_bytes(found.evaluation_key_bytes))
+        expect(page.locator(".shares dd").first).to_have_text(f"{max(found.noise_shares.values()):.1%}")
+        expect(page.locator(".winner")).to_have_count(12)
+        expect(page.locator(".ranking li").first).to_have_text(f"{found.pattern} {format_seconds(found.cost)}")
+        assert page.evaluate("document.documentElement.scrollWidth") == PHONE["viewport"]["width"]
+        page.locator(".column").nth(8).tap()
+        expect_set(page, 9, 5)
+        page.get_by_role("button", name=re.compile("^tree")).tap()
+        expect_set(page, 9, 5, pattern="tree")
+        assert page.url == f"{server.url}/?precision=9&pattern=tree"
+        page.set_viewport_size({"width": 1280, "height": 800})
+        expect(page.locator(".plot svg")).to_have_attribute("width", re.compile("^[5-9]..$"))
+
+
+def test_the_keyboard_sets_a_state_that_the_url_keeps(browser, server):
+    with opened(browser, server) as page:
+        page.get_by_role("link", name="API").focus()
+        for text in ("3", "2.5", "100", "1e-12"):
+            page.keyboard.press("Tab")
+            page.keyboard.type(text)
+        page.keyboard.press("Enter")
+        expect_set(page, 3, 2.5, security=100, p_fail=1e-12)
+        assert page.url == f"{server.url}/?precision=3&norm=2.5&security=100&p_fail=1e-12"
+        page.reload()
+        expect_set(page, 3, 2.5, security=100, p_fail=1e-12)
+        page.get_by_label("Precision", exact=True).press("ArrowUp")
+        expect_set(page, 4, 2.5, security=100, p_fail=1e-12)
+        page.go_back()
+        expect_set(page, 3, 2.5, security=100, p_fail=1e-12)
+
+
+def test_what_is_copied_works(browser, server, tmp_path):
+    with opened(browser, server, "?precision=3&p_fail=2^-64") as page:
+        expected = lathe.optimize(3, 5, p_fail="2^-64").model_dump(mode="json")
+        assert json.loads(copied(page)) == expected
+        page.get_by_label("JSON").press("ArrowRight")
+        expect(page.locator("pre")).to_contain_text("pub const")
+        (tmp_path / "set.rs").write_text(copied(page))
+        exported = load_parameter_set(str(tmp_path / "set.rs")).parameters
+        assert exported.lwe_dimension == lathe.optimize(3, 5, p_fail="2^-64", target="tfhe-rs").parameters.lwe_dimension
+        page.get_by_label("tfhe-rs", exact=True).press("ArrowRight")
+        expect(page.locator("pre")).to_contain_text("curl")
+        _, url, *_, body = shlex.split(copied(page))
+        assert (url, server.http.post("/v1/optimize", content=body).json()) == (f"{server.url}/v1/optimize", expected)
+
+
+def test_a_bad_value_is_named_as_text_and_leaves_no_old_answer(browser, server):
+    with opened(browser, server, "?copy=curl") as page:
+        expect_set(page, 4, 5)
+        field, text = page.get_by_label("Failure probability"), f"{MARKUP}'; echo '"
+        field.fill(text)
+        expect(page.locator("#answer .problem")).to_contain_text(f'{text}" is not a probability')
+        expect(field).to_have_attribute("aria-invalid", "true")
+        expect(page.locator("#answer .headline, main img")).to_have_count(0)
+        assert json.loads(shlex.split(copied(page))[-1])["p_fail"] == text
+        page.goto(f"{server.url}/?pattern=magic")
+        expect(page.locator("#answer .problem")).to_contain_text("magic")
+        page.get_by_label("Pattern").select_option("wop")
+        expect_set(page, 4, 5, pattern="wop")
+
+
+def test_a_slow_answer_never_replaces_a_newer_one(browser, server):
+    with opened(browser, server) as page:
+        expect_set(page, 4, 5)
+        held = []
+        page.route(
+            "**/v1/optimize",
+            lambda route: held.append(route) if '"precision":2' in route.request.post_data else route.continue_(),
+        )
+        with page.expect_request("**/v1/optimize"):
+            page.get_by_label("Precision", exact=True).fill("2")
+        page.get_by_label("Precision", exact=True).fill("5")
+        expect_set(page, 5, 5)
+        for route in held:
+            route.fulfill(json=lathe.optimize(2, 5).model_dump(mode="json"))
+        assert json.loads(copied(page))["precision"] == 5
+        expect_set(page, 5, 5)
+
+
+def drop(page, name, content):
+    script = (
+        "([name, text]) => { const data = new DataTransfer(); data.items.add(new File([text], name)); return data }"
+    )
+    page.dispatch_event("body", "drop", {"dataTransfer": page.evaluate_handle(script, [name, content])})
+
+
+def test_a_dropped_or_chosen_file_gets_its_report(browser, server):
+    with opened(browser, server, "?p_fail=2^-40") as page:
+        section = page.locator("#program")
+        drop(page, f"{MARKUP}.json", "\ufeff" + dump_graph(relu.graph))
+        seconds = format_seconds(lathe.compile(relu, p_fail="2^-40").report.predicted_seconds)
+        expect(section).to_contain_text(f"{seconds} for one run of {MARKUP}.json")
+        expect(section).to_contain_text(re.compile(f"Assumed, and not proven{Path(__file__).name}:\\d+-7..7"))
+        with page.expect_file_chooser() as chooser:
+            page.get_by_label("choose a file").press("Enter")
+        chooser.value.set_files({"name": "adder.blif", "mimeType": "text/plain", "buffer": FULL_ADDER.encode()})
+        expect(section).to_contain_text("for one run of adder.blif")
+        drop(page, "broken.json", '{"format": "lathe-graph",}')
+        expect(section.get_by_role("alert")).to_contain_text(re.compile("^broken.json: .*comma"))
+        drop(page, "score.py", "import lathe")
+        expect(section.get_by_role("alert")).to_contain_text("lathe trace score.py")
+        page.route("**/v1/compile?*", lambda route: None)
+        drop(page, "slow.json", "{}")
+        page.get_by_role("button", name="Stop").click()
+        expect(section.get_by_role("alert")).to_contain_text("slow.json was not compiled")
+
+
+def test_it_asks_for_a_token_when_the_server_does(browser, tmp_path):
+    (tmp_path / "tokens").write_text(TOKEN)
+    with serving("--tokens", tmp_path / "tokens") as server, opened(browser, server, "?copy=curl") as page:
+        for token, note in (("wrong", "needs one"), (TOKEN, "does not know that token")):
+            expect(page.locator("#access")).to_contain_text(note)
+            expect(page.get_by_label("Token")).to_be_focused()
+            page.keyboard.type(f"{token}\n")
+        expect_set(page, 4, 5)
+        assert "Bearer $LATHE_TOKEN" in copied(page)
+        page.reload()
+        expect_set(page, 4, 5)
+        expect(page.locator("#access")).to_be_hidden()
