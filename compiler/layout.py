@@ -7,7 +7,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from lathe.compiler.graph.limits import MAX_BITS
 from lathe.optimizer.errors import InputError
+
+MOST_BITS = 2 * MAX_BITS
+"""Digits and residues may hold more than the values in them."""
 
 Size = Annotated[int, Field(ge=1)]
 
@@ -28,6 +32,9 @@ class Layout(BaseModel):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        sizes = (sum(max(size.bit_length() - 1, 1) for size in each) for each in (self.radices, self.moduli))
+        if max(*sizes, self.offset.bit_length()) > MOST_BITS:
+            raise InputError(f"a layout may have up to {MOST_BITS} bits")
         if (self.kind == "crt") != bool(self.moduli) or lcm(*self.moduli) != prod(self.moduli):
             raise InputError("a crt layout, and no other, has moduli, which are coprime")
         if self.moduli and (

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import reprlib
 import secrets
 from collections.abc import Iterable
 from functools import cache
@@ -13,9 +14,10 @@ from typing import Annotated, Any, BinaryIO, Literal, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
-    NonNegativeInt,
+    Field,
     PlainSerializer,
     PlainValidator,
     SerializationInfo,
@@ -29,6 +31,7 @@ from lathe.optimizer.errors import InputError
 MAGIC = b"\x89LATHE\r\n"
 VERSION = 1
 _DIGEST_BYTES = 32
+_LONGEST_EMPTY = 2**24
 
 Kind = Literal["program", "secret keys", "evaluation keys", "public keys", "ciphertexts"]
 
@@ -46,7 +49,7 @@ def _reader(dtype: type[np.integer[Any]], axes: int) -> PlainValidator:
     def read(value: Any, info: ValidationInfo) -> NDArray[Any]:
         if info.context is None:
             return np.ascontiguousarray(value, dtype)
-        array: NDArray[Any] | None = info.context.get(value) if isinstance(value, int) else None
+        array: NDArray[Any] | None = info.context.get(value) if type(value) is int else None
         if array is None or array.dtype != dtype or array.ndim != axes:
             raise InputError(f"expected the number of a {np.dtype(dtype).name} array with {axes} axes")
         return array
@@ -72,10 +75,20 @@ WordRows = Annotated[NDArray[np.uint64], _reader(np.uint64, 2), _WRITER]
 WordSets = Annotated[NDArray[np.uint64], _reader(np.uint64, 3), _WRITER]
 
 
+def _check_empty(shape: list[int]) -> list[int]:
+    """The file's length bounds the lengths of every other array."""
+    if 0 in shape and prod(filter(None, shape)) > _LONGEST_EMPTY:
+        raise InputError("an empty array has too long an axis")
+    return shape
+
+
+_Shape = Annotated[list[Annotated[int, Field(ge=0, lt=2**48)]], Field(max_length=3), AfterValidator(_check_empty)]
+
+
 class _Header(Record):
     kind: Kind
     version: int
-    arrays: list[tuple[Literal["uint8", "uint16", "uint32", "uint64", "int64"], list[NonNegativeInt]]]
+    arrays: list[tuple[Literal["uint8", "uint16", "uint32", "uint64", "int64"], _Shape]]
     content: dict[str, Any]
 
 
@@ -193,7 +206,8 @@ def _read_header(file: BinaryIO, path: Path) -> _Header:
     except (ValueError, TypeError, RecursionError):
         raise InputError(f"{path} is damaged: its header is not a JSON object") from None
     if fields.get("version") != VERSION:
-        raise InputError(f"{path} has format version {fields.get('version')}, and this Lathe reads version {VERSION}")
+        found = reprlib.repr(fields.get("version"))
+        raise InputError(f"{path} has format version {found}, and this Lathe reads version {VERSION}")
     return _validated(path, _Header, fields, {})
 
 
@@ -202,7 +216,7 @@ def _validated(path: Path, model: type[R], fields: object, arrays: dict[int, NDA
         return model.model_validate(fields, context=arrays)
     except ValidationError as error:
         problem = error.errors(include_input=False)[0]
-        place = f" at {'.'.join(map(str, problem['loc']))}" if problem["loc"] else ""
+        place = f" at {'.'.join(str(part)[:60] for part in problem['loc'])}" if problem["loc"] else ""
         raise InputError(f"{path} is not valid{place}: {problem['msg'].removeprefix('Value error, ')}") from None
 
 

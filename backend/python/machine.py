@@ -4,6 +4,7 @@ import os
 import platform
 import re
 import sys
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -61,13 +62,13 @@ def peak_memory() -> int:
 
 
 def _free_memory() -> int:
-    """The machine's, or in a container, what this process leaves of the limit."""
-    available = psutil.virtual_memory().available
-    try:
-        limit = int(CONTAINER_LIMIT.read_bytes())
-    except (OSError, ValueError):  # There is no such file, or it says "max".
-        return available
-    return min(available, max(limit - psutil.Process().memory_info().rss, 0))
+    """The machine's, or what this process leaves of a container's limit or of `ulimit -v`."""
+    process, free = psutil.Process(), [psutil.virtual_memory().available]
+    with suppress(OSError, ValueError):  # There is no such file, or it says "max".
+        free.append(int(CONTAINER_LIMIT.read_bytes()) - process.memory_info().rss)
+    if sys.platform == "linux" and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+        free.append(limit - process.memory_info().vms)
+    return max(min(free), 0)
 
 
 def require_memory(purpose: str, size: int) -> None:

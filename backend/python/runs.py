@@ -12,6 +12,7 @@ from lathe.backend.kernels import Encrypted, NativeKernels
 from lathe.backend.keys import EvaluationKeys
 from lathe.backend.machine import require_memory, thread_count
 from lathe.compiler.fhe.interpreter import Progress, Rows, last_reads, run_some
+from lathe.compiler.fhe.operations import Rotate
 from lathe.compiler.fhe.secrets import named
 from lathe.compiler.program import CompiledProgram
 
@@ -81,4 +82,8 @@ def working_bytes(program: CompiledProgram) -> int:
     deaths = last_reads(dict(enumerate(program.graph.operations))) | dict.fromkeys(program.graph.results, len(sizes))
     ends = np.array([deaths.get(position, position) + 1 for position in range(len(sizes))], dtype=np.intp)
     freed = np.bincount(ends, sizes, len(sizes) + 2)
-    return int(np.cumsum(sizes - freed[: len(sizes)]).max(initial=0))
+    # Each thread holds the accumulators of one extended rotation.
+    extended = [op for op in program.graph.operations if isinstance(op, Rotate) and op.extension > 1]
+    accumulators = max((8 * op.extension * words[named("glwe", op.part)] for op in extended), default=0)
+    at_once = min(sum(len(op.rows) for op in extended), thread_count(None))
+    return int(np.cumsum(sizes - freed[: len(sizes)]).max(initial=0)) + at_once * accumulators

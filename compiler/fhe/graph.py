@@ -17,6 +17,7 @@ from lathe.compiler.storage import Entries, Record
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.point import Conversion
 
+MOST_ROWS = 2**28
 REUSED_SOURCES = ("large_input", "public_input", "bootstrap_key", "bootstrap_rounding", "bootstrap_fft")
 
 
@@ -97,6 +98,8 @@ class FheGraph(Record):
         _require(all(index < size for index in self.public_ranges), "a public value is missing")
         _require(set(self.input_secrets) == set(self.inputs), "each input needs a secret")
         batches = self.batches
+        count = sum(rows for _, rows in batches) + sum(port.rows for port in self.inputs.values())
+        _require(count <= MOST_ROWS, f"it makes {count:,} ciphertexts, and the limit is {MOST_ROWS:,}")
         for name, result in self.outputs.items():
             made = [(_is_lwe(kind), rows) for kind, rows in batches[result.value :][:1]] == [(True, result.port.rows)]
             holds = result.port.decodable
@@ -205,6 +208,7 @@ class FheGraph(Record):
             return Batch("plain", _length(op.values, op.scales, op.moduli))
         if isinstance(op, ops.Linear):
             _require(all(source.kind in (op.secret, "plain") for source in sources), "it reads the wrong kind of value")
+            _require(len(set(op.sources)) == len(sources), "it lists a value twice")
             _below(op.columns, sum(source.rows for source in sources))
             ends = [*op.starts[:1], *op.starts[-1:]] == [0, _length(op.columns, op.weights)]
             _require(ends and (op.starts[:-1] <= op.starts[1:]).all(), "its rows are out of order")

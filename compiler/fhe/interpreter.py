@@ -123,6 +123,12 @@ class _State:
         self.values: dict[int, Any] = {}
 
     def step(self, op: ops.Operation) -> Any:
+        try:
+            return self._step(op)
+        except ValueError as error:  # How a kernel refuses sizes that do not suit its keys.
+            raise InputError(f"the program has a {op.op} operation that cannot be run: {error}") from error
+
+    def _step(self, op: ops.Operation) -> Any:
         kernels, sources = self.kernels, [self.values[source] for source in ops.reads(op)]
         match op:
             case ops.Input():

@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeInt, model_validator
 
 from lathe.compiler.fhe.torus import LARGEST_MODULUS, decode, encode
 from lathe.compiler.graph.arrays import Values
+from lathe.compiler.graph.limits import check_shape
 from lathe.compiler.layout import Layout
 from lathe.compiler.storage import Record
 from lathe.optimizer.errors import InputError
@@ -33,6 +34,7 @@ class Port(Record):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        check_shape(self.shape)
         if not self.layout.offset <= self.low <= self.high < self.layout.offset + self.layout.capacity:
             raise InputError(f"the layout does not hold the range {self.low}..{self.high}")
         if len(self.encodings) != len(self.layout.radices):

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterable, Iterator, Mapping
 from functools import cached_property
+from math import prod
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, field_validator, model_validator
@@ -77,6 +78,8 @@ class Graph(BaseModel):
             raise InputError(f"'returns' is 'single', but there are {len(self.outputs)} outputs")
         if self.steps > MAX_WORK:
             raise InputError(f"the graph takes {self.steps:,} scalar steps, and the limit is {MAX_WORK:,}")
+        if (size := sum(prod(self.shapes[name]) for name in (*self.inputs, *self.outputs.values()))) > MAX_WORK:
+            raise InputError(f"the inputs and outputs have {size:,} elements, and the limit is {MAX_WORK:,}")
         return self
 
     def _check_known(self, reader: str, names: Iterable[str]) -> None:

@@ -38,9 +38,9 @@ def node(op, *args, **fields):
     return {"a": {"op": op, "args": args, **fields}}
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_version_1_file_reads(tmp_path, encoding):
-    (tmp_path / "kept.json").write_text(VERSION_1, encoding=encoding)
+    (tmp_path / "kept.json").write_text(VERSION_1.replace('"high": 2', '"high": 2.0'), encoding, newline="\r\n")
     graph = load_graph(tmp_path / "kept.json")
     outputs = {name: array.tolist() for name, array in evaluate(graph, {"x": [2, -1]}).items()}
     assert list(outputs.items()) == [("total", 10**24 + 1199), ("echo", [2, -1])]
@@ -96,6 +96,11 @@ BAD = {
     "over the limit of 16,777,216 elements": document(NEG, inputs={"x": {"low": 0, "high": 1, "shape": [10**9]}}),
     "more than 8192 bits": document(NEG).replace('"high": 3', '"high": ' + "9" * 100_000),
     "scalar steps": document(node("matmul", "x", "x"), inputs={"x": {"low": 0, "high": 1, "shape": [4096, 4096]}}),
+    "the inputs and outputs have": document(
+        NEG, inputs={"x": {"low": 0, "high": 1, "shape": [2**24]}}, outputs=dict.fromkeys("abcdefghijklmnopq", "x")
+    ),
+    "1.23E+15 may have been rounded": document(NEG).replace('"high": 3', '"high": 1.23E+15'),
+    "line 1, column 1: remove the code fence": f"```json\n{VERSION_1}\n```",
     "'returns' is 'single', but there are 2": document(NEG, returns="single", outputs={"a": "a", "b": "x"}),
 }
 

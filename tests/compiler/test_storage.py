@@ -56,6 +56,13 @@ def test_a_file_copied_as_text_is_told_so(path):
         load_program(path)
 
 
+MANY_DIGITS = {"shape": [2**24], "layout": {"offset": 0, "radices": [2] * 64}, "encodings": [{"modulus": 4}] * 64}
+
+
+def port(header):
+    return header["content"]["graph"]["inputs"]["x"]
+
+
 def operation(header, name):
     return next(op for op in header["content"]["graph"]["operations"] if op["op"] == name)
 
@@ -73,6 +80,12 @@ def operation(header, name):
         (lambda header: header["content"].update(parameter_sets=[]), "need 1 parameter sets"),
         (lambda header: operation(header, "rotate").update(boxes=3), "wrong shape"),
         (lambda header: operation(header, "rotate").update(tables=0), "array"),
+        (lambda header: operation(header, "linear").update(sources=[0] * 1000), "lists a value twice"),
+        (lambda header: header["arrays"][0][1].extend([1] * 70), "arrays.0.1: List should have at most 3"),
+        (lambda header: header["arrays"].append(["uint8", [0, 2**40, 2**40]]), "too long an axis"),
+        (lambda header: port(header).update(shape=[0, 2**70]), "over the limit"),
+        (lambda header: port(header)["layout"].update(radices=[2**60] * 10**5), "a layout may have up to"),
+        (lambda header: port(header).update(MANY_DIGITS), "ciphertexts, and the limit is"),
         (lambda header: header["content"]["requirements"].update(security=1), "requirements.security"),
         (
             lambda header: header["content"]["parameter_sets"][0].update(lwe_dimension=900),
@@ -94,6 +107,21 @@ def test_a_public_range_that_the_noise_analysis_relies_on_is_checked_on_every_ru
     assert program.simulate(x=3, p=1) == 3
     with pytest.raises(lathe.InputError, match=r"a public value is 100, and the program was compiled for 0\.\.1"):
         program.simulate(x=3, p=100)
+
+
+def test_what_a_kernel_refuses_is_bad_input(path):
+    rewrite(path, lambda header: operation(header, "rotate").update(extension=3))
+    program = lathe.Program(load_program(path))
+    keys = program.keygen(allow_insecure=True)
+    with pytest.raises(lathe.InputError, match="rotate operation that cannot be run: an extension must be a power"):
+        program.evaluate(keys.evaluation, program.encrypt(keys, x=1, p=2**70))
+
+
+def test_a_rotation_too_extended_for_the_memory_is_refused_before_it_starts(path, monkeypatch):
+    rewrite(path, lambda header: operation(header, "rotate").update(extension=4096))
+    monkeypatch.setattr("lathe.backend.machine._free_memory", lambda: 50 * 10**6)
+    with pytest.raises(lathe.InputError, match="of memory"):
+        lathe.Program(load_program(path)).keygen(allow_insecure=True)
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_draft(path):

@@ -9,6 +9,7 @@ import lathe
 
 FOLDERS = sorted(Path(__file__).parent.glob("version-*/*"))
 ANSWERS = {
+    "again": {"x": [3, -1], "y": 1},
     "blocks": {"product": 2, "scaled": [-4, 1], "tables": -5, "odd": 0},
     "single": {0: [1, -1], 1: 3, 2: 1},
 }

@@ -5,7 +5,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from support.toys import toy_program, toy_program_in_parts
+import numpy as np
+from support.toys import toy_parameters, toy_program, toy_program_in_parts
 
 import lathe
 from lathe.compiler.assembly import Partition, Plan
@@ -27,6 +28,11 @@ def single(x, y, p):
     return x >> 1, y * y + p, y * y % 3
 
 
+@lathe.function(x=lathe.Int(-4, 3, shape=2), y=lathe.Int(0, 2), p=lathe.Int(-1, 1, secret=False))
+def again(x, y, p):
+    return {"x": np.minimum(x + (p * p) % 2, 3), "y": lathe.assume(y + p, 0, 2)}
+
+
 SAMPLES = {
     "refined": (blocks, Plan(sharing="many-lut", widest=4), {}),
     "classic": (blocks, Plan(), {"circuit_bootstrap": "classic", "pack_base_log": 25, "pack_level": 1}),
@@ -44,7 +50,14 @@ def in_parts():
     return toy_program_in_parts(blocks.graph, network, plan, partition, *changes)
 
 
+def reusable():
+    """With an assumption, and a public value that is computed."""
+    toy = toy_parameters(toy_program(single.graph).graph, size=256, lwe_dimension=4, ks_base_log=15, ks_level=2)
+    return lathe.compile(again, parameters=toy, pattern="ks-pbs", reusable=True)._compiled
+
+
 def samples():
+    yield "reusable", again, reusable()
     for name, (function, plan, changes) in SAMPLES.items():
         strategy = Strategy(4, 4, 4, 4) if function is blocks else Strategy(8, 8)
         yield name, function, toy_program(function.graph, strategy, plan, size=64, lwe_dimension=4, **changes)

@@ -1,0 +1,157 @@
+"""Mutants of the sample programs, keys and ciphertexts, and all that a server or a client would do with them."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict, replace
+from functools import cached_property
+from pathlib import Path
+from random import Random
+from typing import Any, NamedTuple
+
+from mutations import Mutator, Stored, donors_among
+from trial import MEMORY, MOST_ELEMENTS, Trial, random_inputs
+
+import lathe
+from lathe.backend.runs import working_bytes
+from lathe.compiler.fhe.graph import FheGraph
+from lathe.compiler.key_specification import specification
+from lathe.compiler.storage import is_stored
+from lathe.optimizer.audit import audit_jointly
+from lathe.optimizer.parameters import Parameters
+
+SAMPLES = Path(__file__).resolve().parents[2] / "tests" / "formats"
+FOCUSES = (None, None, None, "parameter_sets", "parameter_sets", "operations", "operations", "port", "inputs")
+MOST_ROWS, MOST_BYTES = 2**16, 2**22
+"""A program with more ciphertexts, or larger keys, is slow and not wrong. It is run only if it must be refused."""
+
+
+class Sample(NamedTuple):
+    path: Path
+    stored: Stored
+
+
+class Neighbours:
+    """The sound files of one folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.files = [lathe.load(path) for path in sorted(folder.iterdir()) if is_stored(path)]
+
+    def of(self, kind: type) -> list[Any]:
+        return [each for each in self.files if isinstance(each, kind)]
+
+    @cached_property
+    def program(self) -> lathe.Program:
+        return self.of(lathe.Program)[0]
+
+    @cached_property
+    def keys(self) -> lathe.Keys:
+        return lathe.Keys(self.of(lathe.SecretKeys)[0], self.of(lathe.EvaluationKeys)[0])
+
+
+class StoredTarget:
+    def __init__(self, kind: str) -> None:
+        """`kind` is how the kinds of file that it mutates end, such as "keys"."""
+        paths = filter(is_stored, sorted(SAMPLES.glob("version-*/*/*")))
+        found = [Sample(path, Stored.parse(path.read_bytes())) for path in paths]
+        self.samples = [each for each in found if each.stored.header["kind"].removesuffix("s").endswith(kind)]
+        self.neighbours = {folder: Neighbours(folder) for folder in {each.path.parent for each in found}}
+        self.donors = donors_among([each.stored.header for each in self.samples])
+
+    def mutant(self, chance: Random) -> tuple[bytes, Neighbours]:
+        path, sound = chance.choice(self.samples)
+        stored = replace(sound, header=json.loads(json.dumps(sound.header)), arrays=list(sound.arrays))
+        mutator, roll = Mutator(chance, self.donors), chance.random()
+        content, among = stored.header["content"], list(range(len(stored.arrays)))
+        last = _cut_short(content["graph"], chance) if "graph" in content and chance.random() < 0.5 else None
+        if last:
+            content["output_log2_std"] = {}
+            among = [value for value in last.values() if type(value) is int and value in among]
+        for _ in range(chance.choice((1, 1, 1, 2, 2, 4))):
+            if among and chance.random() < 0.4:
+                mutator.arrays(stored.arrays, among)
+            else:
+                mutator.value(last if last and chance.random() < 0.6 else content, chance.choice(FOCUSES))
+        if roll < 0.03:
+            stored.header = stored.listing()
+            mutator.value(stored.header, "arrays" if roll < 0.02 else None)
+        elif roll < 0.9 and "parameter_sets" in sound.header["content"]:
+            _restate(stored)
+        return mutator.content(stored.content()) if roll > 0.98 else stored.content(), self.neighbours[path.parent]
+
+    def exercise(self, trial: Trial, path: Path, sound: Neighbours) -> None:
+        with trial.step("read"):
+            read = lathe.load(path)
+        if "read" not in trial.passed:
+            return
+        program = read if isinstance(read, lathe.Program) else sound.program
+        compiled = program._compiled
+        if read is program and sum(rows for _, rows in compiled.graph.batches) <= MOST_ROWS:
+            with trial.step("report"):
+                program.report.model_dump_json()
+            with trial.step("check"):
+                audit_jointly(compiled.parameter_sets, compiled.joint_demand, compiled.goal, None).model_dump_json()
+        if read is program and not _worth_running(program):
+            return
+        for secret, evaluation in _key_sets(trial, read, sound):
+            _run(trial, read, program, lathe.Keys(secret, evaluation), sound)
+
+
+def _cut_short(graph: dict[str, Any], chance: Random) -> dict[str, Any]:
+    """Ends a graph at an operation, which is returned. Nothing reads it then, so it may change its size."""
+    operations = graph["operations"]
+    kind = chance.choice(sorted({op["op"] for op in operations}))
+    end = chance.choice([position for position, op in enumerate(operations) if op["op"] == kind])
+    graph.update(operations=operations[: end + 1], outputs={})
+    return operations[end]
+
+
+def _restate(stored: Stored) -> None:
+    """A program's keys and inputs follow from the rest of it, and a mutant is refused at once if they do not."""
+    content = stored.header["content"]
+    with suppress(Exception):  # Reading the mutant meets the same error.
+        graph = FheGraph.model_validate(content["graph"], context=dict(enumerate(stored.arrays)))
+        del content["parameter_sets"][len(graph.parts) :]
+        sets = map(Parameters.model_validate, content["parameter_sets"])
+        content["keys"] = specification(graph, *sets).model_dump(mode="json")
+        ports = {name: lathe.Int(port.low, port.high, port.shape) for name, port in graph.inputs.items()}
+        content["inputs"] = {name: asdict(each) for name, each in (ports | graph.public.inputs).items()}
+
+
+def _worth_running(program: lathe.Program) -> bool:
+    compiled = program._compiled
+    sizes = compiled.keys.expanded_bytes + working_bytes(compiled)
+    elements = sum(each.size for each in program.inputs.values()) + compiled.graph.public.steps
+    return elements <= MOST_ELEMENTS and (sizes <= MOST_BYTES or sizes > MEMORY)
+
+
+def _key_sets(trial: Trial, read: object, sound: Neighbours) -> Iterator[tuple[Any, Any]]:
+    if not isinstance(read, lathe.Program) or read._compiled.keys == sound.program._compiled.keys:
+        secret = read if isinstance(read, lathe.SecretKeys) else sound.keys.secret
+        yield secret, read if isinstance(read, lathe.EvaluationKeys) else sound.keys.evaluation
+        return
+    with trial.step("keygen"):
+        keys = read.keygen(threads=1, allow_insecure=True)
+    if "keygen" in trial.passed:
+        yield keys.secret, keys.evaluation
+
+
+def _run(trial: Trial, read: Any, program: lathe.Program, keys: lathe.Keys, sound: Neighbours) -> None:
+    values = random_inputs(program.inputs, trial.chance)
+    if read is program:
+        with trial.step("simulate"):
+            program.simulate(**values)
+    if isinstance(read, lathe.Ciphertexts):
+        ciphertexts = [read]
+    else:
+        ciphertexts = sound.of(lathe.Ciphertexts)
+        with trial.step("encrypt"):
+            is_key = not isinstance(read, lathe.Program | lathe.EvaluationKeys)
+            ciphertexts.insert(0, program.encrypt(read if is_key else keys, **values))
+    public = {name: values[name] for name, each in program.inputs.items() if not each.secret}
+    for each in ciphertexts:
+        if "evaluate" not in trial.passed:
+            with trial.step("evaluate"):
+                each = program.evaluate(keys.evaluation, each, threads=1, **({} if each._bundle.public else public))
+        with trial.step("decrypt"):
+            program.decrypt(keys, each)
