@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from math import floor
 from pathlib import Path
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack
 
 from lathe.optimization import goal_from
 from lathe.optimizer import tfhe_rs
@@ -17,6 +17,9 @@ from lathe.optimizer.security.oracle import LOWEST_LEVEL
 from lathe.parameter_files import load_claim
 from lathe.problems import as_input_error
 from lathe.settings import GoalSettings
+
+if TYPE_CHECKING:
+    from lathe.compiler.program import CompiledProgram
 
 _FIELDS = {
     "p_fail": ("log2_p_fail", "per_bootstrap"),
@@ -36,15 +39,7 @@ def check(
 
         if pattern is not None:
             raise InputError(f"{source} is already compiled, so its pattern cannot be set; compile its source again")
-        program = load_program(Path(source))
-        stored = replace(program.goal, security=max(program.goal.security, LOWEST_LEVEL))
-        goal = _overridden(stored, settings)
-        found = audit_jointly(program.parameter_sets, program.joint_demand, goal, estimator)
-        if len(program.parameter_sets) == 1:
-            found = found.offering(best_parameters(program.parameters, program.demand(), goal))
-        return found.model_copy(
-            update={"warnings": tuple(_concessions(goal, settings, "the program was compiled for"))}
-        )
+        return check_program(load_program(Path(source)), estimator, **settings)
     claim = load_claim(source, pattern)
     chosen, goal = claim.parameter_set, _overridden(claim.pass_mark(), settings)
     found = audit(chosen.parameters, demand_of(chosen), goal, estimator)
@@ -54,6 +49,15 @@ def check(
     if "security" not in settings and LOWEST_LEVEL <= (level := floor(chosen.security_bits or 0)) < goal.security:
         warnings.append(f"a set cannot lower its own goal; --security {level} judges it at the level that it states")
     return found.model_copy(update={"lookup": lookup, "notes": claim.notes, "warnings": tuple(warnings)})
+
+
+def check_program(program: "CompiledProgram", estimator: Estimator | None, **settings: Unpack[GoalSettings]) -> Audit:
+    stored = replace(program.goal, security=max(program.goal.security, LOWEST_LEVEL))
+    goal = _overridden(stored, settings)
+    found = audit_jointly(program.parameter_sets, program.joint_demand, goal, estimator)
+    if len(program.parameter_sets) == 1:
+        found = found.offering(best_parameters(program.parameters, program.demand(), goal))
+    return found.model_copy(update={"warnings": tuple(_concessions(goal, settings, "the program was compiled for"))})
 
 
 def export(

@@ -151,7 +151,7 @@ def compile(
     runs, and `lut_size` limits the bits that a lookup reads.
     """
     options = Options(representation, digit_bits, threads, reusable, public_key, lut_size=lut_size)
-    design, several = DesignOptions(top, cycles, params or {}), isinstance(source, list | tuple)
+    design, several = DesignOptions(top, cycles, params), isinstance(source, list | tuple)
     sources = [read_source(each, design) for each in (source if isinstance(source, list | tuple) else [source])]
     given = parameters._compiled if isinstance(parameters, Program) else parameters
     programs = list(map(Program, build_together(sources, pattern, given, settings, options=options)))

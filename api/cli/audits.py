@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from lathe.cli.designs import Cycles, LutSize, Params, Top, compiled_netlist, design_options
 from lathe.cli.options import Json, OneThread, with_goal
 from lathe.cli.output import print_json, progress, write_file
 from lathe.cli.security import Estimator, Jobs, TimeLimit
@@ -17,9 +18,13 @@ _SETS = "a parameter set as JSON or Rust source, FILE.rs:CONSTANT, a published s
 
 @with_goal(without=("profile", "bounds"))
 def check(
-    file: Annotated[str, typer.Argument(metavar="FILE", help=f"A compiled program, {_SETS}.")],
+    file: Annotated[str, typer.Argument(metavar="FILE", help=f"A compiled program, a netlist, {_SETS}.")],
     settings: GoalSettings,
     pattern: Annotated[str | None, typer.Option(metavar="NAME", help="Judge a set with this pattern instead.")] = None,
+    top: Top = None,
+    params: Params = None,
+    cycles: Cycles = None,
+    lut_size: LutSize = None,
     live: Annotated[bool, typer.Option("--live", help="Rate the keys with the estimator, not the tables.")] = False,
     estimator: Estimator = None,
     jobs: Jobs = 1,
@@ -30,18 +35,22 @@ def check(
     """Judge the security and the failure probability of a parameter set or a program.
 
     Without options, a program is held to the goal that it was compiled for. A set is held to 128 bits and, with the
-    noise of its own target, to 2^-128 or to the higher failure probability that it states.
+    noise of its own target, to 2^-128 or to the higher failure probability that it states. A netlist is compiled first.
     """
     from lathe import auditing
     from lathe.cli.audit_report import print_audit
     from lathe.optimizer.security import estimate_live
 
+    if program := compiled_netlist(file, design_options(top, params, cycles), lut_size, pattern, settings):
+        judge = partial(auditing.check_program, program, **settings)
+    else:
+        judge = partial(auditing.check, file, pattern=pattern, **settings)
     if live or estimator is not None:
         with progress("Estimating") as report:
             attack = partial(estimate_live, estimator=estimator, time_limit=time_limit, jobs=jobs, progress=report)
-            found = auditing.check(file, attack, pattern, **settings)
+            found = judge(attack)
     else:
-        found = auditing.check(file, None, pattern, **settings)
+        found = judge(None)
     if json:
         print_json(found)
     else:

@@ -1,13 +1,17 @@
 """The options that say how a netlist is read and mapped."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from lathe.cli.output import progress
 from lathe.optimizer.errors import InputError
+from lathe.settings import GoalSettings
 
 if TYPE_CHECKING:
     from lathe.compiler.circuits import DesignOptions
+    from lathe.compiler.program import CompiledProgram
 
 Top = Annotated[str | None, typer.Option("--top", metavar="MODULE", help="A netlist's top module, if it has several.")]
 Params = Annotated[
@@ -26,6 +30,23 @@ def design_options(top: str | None, params: list[str] | None, cycles: int | None
     from lathe.compiler.strict_json import without_repeats
 
     return DesignOptions(top, cycles, without_repeats(map(_parameter, params or ())))
+
+
+def compiled_netlist(
+    file: str, design: "DesignOptions", lut_size: int | None, pattern: str | None, settings: GoalSettings
+) -> "CompiledProgram | None":
+    """None if the file is anything else."""
+    from lathe.compiler.circuits.reading import is_netlist
+
+    if not is_netlist(Path(file)):
+        design.refuse(*["lut_size"] * bool(lut_size))
+        return None
+    from lathe.building import build, read_source
+    from lathe.compiler.options import Options
+
+    circuit = read_source(file, design)
+    with progress("Compiling") as advance:
+        return build(circuit, pattern, None, settings, advance, Options(lut_size=lut_size))
 
 
 def _parameter(text: str) -> tuple[str, int | str]:

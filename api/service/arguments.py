@@ -10,6 +10,8 @@ from pydantic_core import from_json
 from starlette.requests import Request
 
 from lathe import curves
+from lathe.compiler.circuits import DesignOptions
+from lathe.compiler.circuits.reading import FORMATS, check_format
 from lathe.compiler.options import REPRESENTATIONS, Options
 from lathe.optimization import goal_from
 from lathe.optimizer.atomic_patterns import PATTERNS
@@ -22,12 +24,13 @@ from lathe.service.refusals import FieldError
 
 Fields = dict[str, Any]
 
-_WRITTEN_AS_JSON = ("bounds", "parameters")
+_WRITTEN_AS_JSON = ("bounds", "parameters", "params")
 _CHOICES = {
     "pattern": [*PATTERNS],
     "cost_model": [*get_args(CostName)],
     "target": [*TARGETS],
     "representation": [*REPRESENTATIONS],
+    "format": [*FORMATS],
 }
 _NOTES: dict[str, dict[str, Any]] = {
     "precision": {"description": f"Message bits, without the padding bit: 1 to {MOST_BITS}"},
@@ -41,6 +44,9 @@ _NOTES: dict[str, dict[str, Any]] = {
     "bounds": {"description": 'Values or ranges by name: {"ks_level": [2, 4], "lwe_dimension": "..900"}'},
     "parameters": {"description": "A parameter set to use, so that none is searched"},
     "constant": {"description": "Which constant to read, in Rust source that has several"},
+    "format": {"description": "Of a netlist, which may be gzipped. Without it, `filename` and the body decide"},
+    "filename": {"description": "The name of the file in the body, of which only the ending is used"},
+    "params": {"description": 'Parameters of a design\'s top module: {"WIDTH": 8}'},
     "store": {"description": "Keep the program under /v1/programs, and give its id as `program`"},
 }
 
@@ -115,6 +121,9 @@ CompileRequest = _model(
         **_PATTERN,
         "parameters": (Annotated[ParameterSet | None, WithJsonSchema({"type": "object"})], None),
         **_declared(Options, judged=True),
+        "format": (Annotated[str, AfterValidator(check_format)] | None, None),
+        "filename": (str | None, None),
+        **_declared(DesignOptions, judged=True),
         **_goal("target"),
         "store": (bool, False),
     },

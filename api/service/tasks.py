@@ -4,16 +4,20 @@ The service imports this to name the functions, so whatever is heavy is imported
 """
 
 import json
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from lathe import auditing, curves, optimization
 from lathe.optimizer.errors import InputError, NoSolutionError
 from lathe.service.refusals import FieldError, blaming
 from lathe.settings import GoalSettings
+
+if TYPE_CHECKING:
+    from lathe.building import Source
 
 Fields = dict[str, Any]
 Progress = Callable[[float, float], None]
@@ -56,21 +60,35 @@ def export(asked: Fields, body: Path, _: Progress) -> bytes:
         return json.dumps({"rust": exported.rust(name), "fields": exported.shortint.fields()}).encode()
 
 
-def compile_source(asked: Fields, body: Path, output: Path | None, progress: Progress) -> Fields:
+def compile_source(asked: Fields, body: Path, work: Path, output: Path | None, progress: Progress) -> Fields:
     """The body goes to readers of data alone, and never to `read_source`, which runs Python."""
     from lathe.building import build
-    from lathe.compiler.frontends.json_graph import parse_graph
     from lathe.compiler.options import Options
     from lathe.program import Program
 
     pattern, parameters = asked.pop("pattern", None), asked.pop("parameters", None)
     options = Options(**{each.name: asked.pop(each.name) for each in fields(Options) if each.name in asked})
-    with blaming("body"):
-        source = parse_graph(body.read_bytes())
+    with blaming("body"), warnings.catch_warnings(record=True, action="always") as noted:
+        source = _source(asked, body.read_bytes(), work)
     program = build(source, pattern, parameters, cast(GoalSettings, asked), progress, options)
     if output:
         program.save(output)
-    return Program(program).report.model_dump(mode="json")
+    report = Program(program).report.model_dump(mode="json")
+    return report | ({"warnings": [str(each.message) for each in noted]} if noted else {})
+
+
+def _source(asked: Fields, content: bytes, work: Path) -> "Source":
+    """Takes its own fields out of `asked`."""
+    from lathe.compiler.circuits import DesignOptions
+    from lathe.compiler.circuits.reading import format_of, parse_circuit
+    from lathe.compiler.frontends.json_graph import parse_graph
+
+    design = DesignOptions(**{each.name: asked.pop(each.name, None) for each in fields(DesignOptions)})
+    filename = asked.pop("filename", None) or "the body"
+    if format := asked.pop("format", None) or format_of(filename, content):
+        return parse_circuit(content, format, design, work)
+    design.refuse()
+    return parse_graph(content)
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from lathe.compiler.circuits.limits import MAX_CYCLES
 from lathe.compiler.graph.limits import check_bits
@@ -19,18 +19,18 @@ _LITERAL = re.compile(
 class DesignOptions:
     top: str | None = None
     cycles: int | None = None
-    params: Mapping[str, int | str] = field(default_factory=dict)
+    params: Mapping[str, int | str] | None = None
     """Of the top module: integers, or Verilog's own sized numbers and strings."""
 
     def __post_init__(self) -> None:
         if self.cycles is not None and (type(self.cycles) is not int or not 1 <= self.cycles <= MAX_CYCLES):
             raise InputError(f"cycles is from 1 to {MAX_CYCLES:,}, not {self.cycles!r}")
-        if not isinstance(self.params, Mapping):
+        if not isinstance(params := {} if self.params is None else self.params, Mapping):
             raise InputError(f"params takes values by name, not {self.params!r}")
-        for name in [*self.params] if self.top is None else [self.top, *self.params]:
+        for name in [*params] if self.top is None else [self.top, *params]:
             if not isinstance(name, str) or not _NAME.fullmatch(name):
                 raise InputError(f"{name!r} is not the name of a module or a parameter")
-        for name, value in self.params.items():
+        for name, value in params.items():
             if isinstance(value, int):
                 check_bits(value.bit_length())
             elif not isinstance(value, str) or not _LITERAL.fullmatch(value):
@@ -42,7 +42,7 @@ class DesignOptions:
     def given(self) -> list[str]:
         return [name for name, value in vars(self).items() if value]
 
-    def refuse(self) -> None:
+    def refuse(self, *others: str) -> None:
         """For a source that is no netlist."""
-        if self.given:
-            raise InputError(f"{self.given[0]} applies only to a netlist")
+        if given := [*self.given, *others]:
+            raise InputError(f"{given[0]} applies only to a netlist")

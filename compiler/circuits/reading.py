@@ -16,7 +16,6 @@ from lathe.compiler.circuits.model import Circuit
 from lathe.compiler.circuits.netlist import Netlist
 from lathe.compiler.circuits.options import DesignOptions
 from lathe.compiler.circuits.text import Text
-from lathe.compiler.circuits.yosys import flat_json, flat_verilog, synthesize, working
 from lathe.compiler.collector import rare_collections
 from lathe.compiler.strict_json import decoded
 from lathe.optimizer.errors import InputError
@@ -32,24 +31,49 @@ SUFFIXES = {
 }
 FORMATS = tuple(SUFFIXES)
 _OPTIONS = {"verilog": ("top", "params"), "systemverilog": ("top", "params"), "yosys-json": ("top",), "blif": ("top",)}
+_BEGINNINGS = {
+    "yosys-json": r'\s*\{\s*"(creator|modules|models)"',
+    "aiger": r"a[ai]g [0-9]",
+    "bristol": r"(\s|#.*\n)*+[0-9]+[ \t]+[0-9]",
+}
 _GZIP = b"\x1f\x8b"
 
 
 def format_of(file: str, content: bytes) -> str | None:
-    """By the file's ending, before any `.gz`. None if it is no netlist, as a JSON graph is not."""
+    """By the file's ending, before any `.gz`, or else by how it begins. None if it is no netlist."""
     suffix = Path(file.lower().removesuffix(".gz")).suffix
-    format = next((name for name, suffixes in SUFFIXES.items() if suffix in suffixes), None)
-    if format in ("yosys-json", "bristol") and (text := decoded(expanded(file, content))).lstrip().startswith("{"):
-        return "yosys-json" if re.search(r'"modules"\s*:', text) and '"lathe-graph"' not in text else None
-    return None if format == "yosys-json" else format
+    if suffix not in (".json", ".txt") and (named := [name for name in SUFFIXES if suffix in SUFFIXES[name]]):
+        return named[0]
+    start = decoded(_start(file, content, 4096) if content.startswith(_GZIP) else content[:4096])
+    return next((name for name, pattern in _BEGINNINGS.items() if re.match(pattern, start)), None)
 
 
-def expanded(file: str, content: bytes, limit: int = MAX_FILE_BYTES) -> bytes:
-    if content.startswith(_GZIP):
-        try:
-            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(limit + 1)
-        except (OSError, EOFError, zlib.error) as error:
-            raise InputError(f"{file}: this gzip file is damaged: {error}") from None
+def is_netlist(path: Path) -> bool:
+    """A pipe can be read only once, so it is never taken for one."""
+    if not path.is_file():
+        return False
+    try:
+        with path.open("rb") as file:
+            return format_of(path.name, file.read(2**20)) is not None
+    except OSError:
+        return False
+
+
+def check_format(format: str) -> str:
+    if format not in FORMATS:
+        raise InputError(f"a netlist's format is one of {', '.join(FORMATS)}, not {format!r}")
+    return format
+
+
+def _start(file: str, gzipped: bytes, size: int) -> bytes:
+    try:
+        return gzip.GzipFile(fileobj=io.BytesIO(gzipped)).read(size)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{file}: this gzip file is damaged: {error}") from None
+
+
+def _expanded(file: str, content: bytes, limit: int) -> bytes:
+    content = _start(file, content, limit + 1) if content.startswith(_GZIP) else content
     if len(content) > limit:
         raise InputError(f"{file}: it holds more than {limit >> 20} MiB, which is the limit")
     return content
@@ -57,24 +81,29 @@ def expanded(file: str, content: bytes, limit: int = MAX_FILE_BYTES) -> bytes:
 
 def read_circuit(path: Path, content: bytes, format: str, options: DesignOptions) -> Circuit:
     """A user's own file. It may read others, by paths from its folder."""
-    return _read(path.name, expanded(path.name, content), format, options, path.parent)
+    return _read(path.name, _expanded(path.name, content, MAX_FILE_BYTES), format, options, path.parent)
 
 
-def parse_circuit(content: bytes, format: str, options: DesignOptions) -> Circuit:
-    """Anyone's bytes. They can read no file, and Yosys runs within limits of time, memory and size."""
-    if format not in FORMATS:
-        raise InputError(f"a netlist's format is one of {', '.join(FORMATS)}, not {format!r}")
-    file = f"design{SUFFIXES[format][0]}"
-    return _read(file, expanded(file, content, MAX_UNTRUSTED_BYTES), format, options, None)
+def parse_circuit(content: bytes, format: str, options: DesignOptions, scratch: Path | None = None) -> Circuit:
+    """Anyone's bytes. They can read no file, and Yosys runs within limits of time, memory and size.
+
+    It works within the folder `scratch`, so that a caller who kills this process can clear up.
+    """
+    file = f"design{SUFFIXES[check_format(format)][0]}"
+    return _read(file, _expanded(file, content, MAX_UNTRUSTED_BYTES), format, options, None, scratch)
 
 
 @rare_collections()
-def _read(file: str, content: bytes, format: str, options: DesignOptions, folder: Path | None) -> Circuit:
+def _read(
+    file: str, content: bytes, format: str, options: DesignOptions, folder: Path | None, scratch: Path | None = None
+) -> Circuit:
     if unused := [name for name in options.given if name not in ("cycles", *_OPTIONS.get(format, ()))]:
         raise InputError(f"{file}: {unused[0]} does not apply to the format {format}")
     text = Text(file, content if content.startswith(b"aig") else decoded(content).encode())
     if format in ("verilog", "systemverilog", "yosys-json"):
-        with working(folder) as yosys:
+        from lathe.compiler.circuits.yosys import flat_json, flat_verilog, synthesize, working
+
+        with working(folder, scratch) as yosys:
             if format == "yosys-json":
                 name, module = flat_json(yosys, text, options)
             else:

@@ -3,6 +3,8 @@
 import asyncio
 import json
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from fastapi import APIRouter, Request, Response
 
@@ -19,21 +21,23 @@ class Compiled(Report):
     """The report of a program, and its id if it was stored."""
 
     program: str | None = None
+    warnings: tuple[str, ...] = ()
+    """About a netlist."""
 
 
 @router.post(
     "/v1/compile",
     name="compile",
     response_model=Compiled,
-    openapi_extra=openapi.file_body("A JSON graph", openapi.GRAPH, CompileRequest),
+    openapi_extra=openapi.file_body("A JSON graph or a netlist", openapi.GRAPH, CompileRequest),
 )
 async def compile_(request: Request) -> Response:
     """Compiles a program, and reports what was chosen. It runs no Python of the caller's."""
     call, asked = Call(request), arguments.from_query(CompileRequest, request)
     store = asked.pop("store", False)
-    with call.queued("compile"), call.store.scratch() as output:
+    with call.queued("compile"), call.store.scratch() as output, TemporaryDirectory(prefix="lathe-") as work:
         async with bodies.on_disk(call, "source_size", kept=False) as body:
-            task = partial(tasks.compile_source, asked, body.path, output if store else None)
+            task = partial(tasks.compile_source, asked, body.path, Path(work), output if store else None)
             report = await call.run("compile", task)
         if store:
             with call.store.reserving(call.owner, output.stat().st_size):

@@ -112,7 +112,8 @@ def _size(text: Text, models: dict[str, _Model], model: _Model, sizes: dict[str,
             total += len(statement.words) + len(statement.rows)
             if statement.command == ".subckt":
                 if (name := "".join(statement.words[:1])) not in models:
-                    raise text.error(statement.source, f"there is no model {name!r} in this file")
+                    advice = "; have Yosys write JSON, which can hold its cells" * name.startswith("$")
+                    raise text.error(statement.source, f"there is no model {name!r} in this file{advice}")
                 if name in path or len(path) >= DEEPEST:
                     raise text.error(statement.source, f"{name} contains itself, or is over {DEEPEST} models deep")
                 total += _size(text, models, models[name], sizes, path)

@@ -17,7 +17,14 @@ from lathe.compiler.circuits.yosys.running import Yosys, YosysError
 from lathe.compiler.strict_json import parse_json
 from lathe.optimizer.errors import InputError
 
-_FLATTEN = ["proc -noopt", "flatten -wb", "memory_collect", "insbuf", "write_json {flat.json}"]
+_FLATTEN = [
+    "proc -noopt",
+    "setattr -unset keep_hierarchy",
+    "setattr -mod -unset keep_hierarchy",
+    "flatten -wb",
+    "insbuf",
+    "write_json {flat.json}",
+]
 """`insbuf` makes each assignment a cell, so that two of them to one net can be told apart."""
 _WRAPPER = "lathe_wrapper"
 _WORTH_A_WARNING = re.compile("out of bounds|Resizing cell port|Literal has a width|exceeds|does not have|Unable to")
@@ -30,7 +37,7 @@ def flat_verilog(yosys: Yosys, text: Text, options: DesignOptions, system: bool)
     failures = []
     for flags in ["-sv"] if system else ["", "-sv"]:
         try:
-            return _flat_verilog(yosys, text, options, f"read_verilog {flags}")
+            return _flat_verilog(yosys, text, options, f"read_verilog -noblackbox {flags}")
         except YosysError as error:
             failures.append(error)
             if error.source is None:
@@ -49,14 +56,17 @@ def _flat_verilog(yosys: Yosys, text: Text, options: DesignOptions, read: str) -
             return _flat_verilog(yosys, text, replace(options, top=top), read)
     else:
         # An instance sets parameters with their signs and widths, and keeps the user's words out of the commands.
-        top, values = options.top, ", ".join(f".\\{name} ({_literal(value)})" for name, value in options.params.items())
+        top, values = (
+            options.top,
+            ", ".join(f".\\{name} ({_literal(value)})" for name, value in (options.params or {}).items()),
+        )
         instance = f"\\{top} {f'#({values})' if values else ''} top ();"
         (yosys.work / "wrapper.v").write_text(f"module {_WRAPPER}; {instance} endmodule\n")
         commands = [f"{read} -defer {{design.v}}", "read_verilog {wrapper.v}", f"{hierarchy} -top {_WRAPPER}"]
         log = yosys.run([*commands, f"delete {_WRAPPER}", "hierarchy -auto-top", *_FLATTEN], library=False)
     design = read_design(yosys.work / "flat.json")
     if not any(module.has("top") for module in design.modules.values()):
-        raise text.error(text.file, f"there is no module {top} with a body")
+        raise text.error(text.file, f"there is no module {top}")
     found = dict.fromkeys(re.findall(r"^.*Warning: .*", log, re.MULTILINE))
     for line in [line for line in found if _WORTH_A_WARNING.search(line)][:MOST_WARNINGS]:
         warnings.warn(_renamed(yosys, text, line.replace("Warning: ", "", 1))[:300], stacklevel=1)
@@ -107,7 +117,7 @@ def flat_json(yosys: Yosys, text: Text, options: DesignOptions) -> tuple[str, Mo
 def _only(text: Text, roots: list[str]) -> str:
     if len(roots) != 1:
         problem = f"it has several top modules; choose with --top from {_some(roots)}"
-        raise text.error(text.file, problem if roots else "it has no top module with a body")
+        raise text.error(text.file, problem if roots else "it has no top module")
     return roots[0]
 
 
@@ -136,5 +146,7 @@ def _renamed(yosys: Yosys, text: Text, message: str) -> str:
 
 def _located(yosys: Yosys, text: Text, error: YosysError) -> InputError:
     source = _renamed(yosys, text, error.source or "")
+    if "unexpected end of file" in str(error):
+        source = f"{text.file}:{len(text.lines)}"
     known = source and "wrapper.v" not in source and not source.endswith(":0")
     return text.error(source if known else text.file, _renamed(yosys, text, str(error)))

@@ -1,8 +1,5 @@
 """Yosys's one-bit cells, as the drivers of a netlist."""
 
-import re
-from collections.abc import Sequence
-
 from lathe.compiler.circuits.gates import GATES, Function
 from lathe.compiler.circuits.netlist import Fault, Gate, Netlist, Register
 from lathe.compiler.circuits.yosys.modules import Module
@@ -22,14 +19,12 @@ _GATES: dict[str, tuple[str, Function]] = {
 _REGISTERS = ("$_DFF_P_", "$_DFF_N_", "$_FF_")
 
 
-def add_cells(netlist: Netlist, module: Module, sources: Sequence[str] = ()) -> None:
-    """A cell's `src` gives its place among `sources` as `@number`."""
+def add_cells(netlist: Netlist, module: Module) -> None:
     initial, file = module.initial_values(), netlist.text.file
     for constant, name in (("0", "GND"), ("1", "VDD"), ("x", "GND")):
         netlist.drive(constant, Gate(GATES[name], (), file))
     for cell in module.cells.values():
-        place = re.search(r"(?:^|\|)@(\d+)", str(cell.attributes.get("src", "")))
-        source, pins = sources[int(place[1])] if place else file, cell.connections
+        source, pins = str(cell.attributes.get("src", file)), cell.connections
         if cell.type in _GATES:
             order, function = _GATES[cell.type]
             netlist.drive(pins["Y"][0], Gate(function, [pins[pin][0] for pin in order], source))

@@ -44,11 +44,17 @@ class Cell(BaseModel):
         ]
 
 
+class Memory(BaseModel):
+    width: int
+    size: int
+    start_offset: int = 0
+
+
 class Module(BaseModel):
     attributes: Attributes = {}
     ports: dict[str, Port] = {}
     cells: dict[str, Cell] = {}
-    memories: dict[str, Attributes | dict[str, Attributes | int]] = {}
+    memories: dict[str, Memory] = {}
     netnames: dict[str, Wire] = {}
 
     def has(self, attribute: str) -> bool:

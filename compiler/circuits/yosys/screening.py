@@ -5,16 +5,17 @@ from dataclasses import dataclass
 
 from lathe.compiler.circuits.netlist import Fault, Undefined
 from lathe.compiler.circuits.text import Text
-from lathe.compiler.circuits.yosys.modules import Bit, Cell, Module, Port, plain
+from lathe.compiler.circuits.yosys.modules import Bit, Cell, Module, Port, Wire, plain
 
 _LATCH = re.compile(r"\$(a?dlatch(sr)?|sr|_DLATCH\w*|_SR_\w*)")
 _FORMAL = re.compile(r"\$((any|all)(const|seq)|anyinit|initstate)")
+MOST_LINES_SEARCHED = 10**6
 _EQUALITIES = ("$eq", "$ne", "$eqx", "$nex")
 
 
 @dataclass(frozen=True)
 class Screened:
-    """Each net of `module` is an input, a cell's output or one of `strays`, and each constant is 0 or 1."""
+    """Each net of `module` is an input, a cell's output or one of `strays`, and only a memory reads an x."""
 
     module: Module
     strays: dict[Bit, Fault | Undefined]
@@ -39,6 +40,7 @@ class _Screen:
         self.drivers: dict[Bit, Cell | None] = {}
         """None for an input."""
         self.strays: dict[Fault | Undefined, Bit] = {}
+        self.searches = 0
         self.settled: dict[Bit, Bit] = {"0": "0", "1": "1"}
         self.fresh = 2 + max((b for wire in module.netnames.values() for b in wire.bits if type(b) is int), default=0)
 
@@ -52,16 +54,20 @@ class _Screen:
             bits = [self._settle(bit, sources[name], words) for bit, words in zip(port.bits, undriven, strict=True)]
             ports[name] = Port(direction=port.direction, bits=bits, signed=port.signed)
         for name, cell in module.cells.items():
-            if cell.type != "$_BUF_" and cell.bits("output") and not _problem(cell):
+            if cell.type != "$_BUF_" and (cell.bits("output") or _is_memory(cell)) and not _problem(cell):
                 cells[name] = self._settled_cell(cell)
         names = {
-            name: wire
+            name: Wire(bits=[self.settled.get(bit, bit) for bit in wire.bits], offset=wire.offset, upto=wire.upto)
             for name, wire in module.netnames.items()
-            if name not in ports or any(self.drivers.get(bit) for bit in wire.bits)
-            if not wire.hide_name or "init" in wire.attributes
+            if not wire.hide_name
         }
+        held = {bit for cell in cells.values() for bit in cell.connections.get("Q", ())}
+        if ones := [end for bit, value in self.initial.items() if value == "1" and (end := self._end(bit)[0]) in held]:
+            names["$ones"] = Wire(
+                bits=list(dict.fromkeys(ones)), hide_name=1, attributes={"init": "1" * len(set(ones))}
+            )
         strays = {bit: stray for stray, bit in self.strays.items()}
-        return Screened(Module(ports=ports, cells=cells, netnames=names), strays, sources)
+        return Screened(Module(ports=ports, cells=cells, memories=module.memories, netnames=names), strays, sources)
 
     def _declared(self, port: str) -> str:
         return str(self.module.netnames[port].attributes.get("src", self.text.file))
@@ -114,7 +120,7 @@ class _Screen:
     def _settled_cell(self, cell: Cell) -> Cell:
         source = self._source(cell, search=False)
         connections = {
-            port: [self._settle(bit, source) for bit in bits]
+            port: [self._operand(cell, bit, source) for bit in bits]
             if cell.port_directions[port] == "input"
             else [bit if isinstance(bit, int) else self._new_net() for bit in bits]
             for port, bits in cell.connections.items()
@@ -124,15 +130,24 @@ class _Screen:
             settled.type, settled.parameters = "$shift", cell.parameters | {"A_SIGNED": 0}
         return settled
 
-    def _settle(self, bit: Bit, source: str, undriven: str | None = None) -> Bit:
-        """What a reader at `source` really reads, at the end of any chain of assignments."""
+    def _operand(self, cell: Cell, bit: Bit, source: str) -> Bit:
+        """A memory's unused pins and missing contents are x, and must stay constants."""
+        return "x" if _is_memory(cell) and self._end(bit)[0] == "x" else self._settle(bit, source)
+
+    def _end(self, bit: Bit) -> tuple[Bit, dict[Bit, Cell]]:
+        """Follows assignments, as far as a net that is settled or was met before, and lists them."""
         chain: dict[Bit, Cell] = {}
         while (
             bit not in self.settled and bit not in chain and (cell := self.drivers.get(bit)) and cell.type == "$_BUF_"
         ):
             chain[bit], bit = cell, cell.connections["A"][0]
+        return self.settled.get(bit, bit), chain
+
+    def _settle(self, bit: Bit, source: str, undriven: str | None = None) -> Bit:
+        """What a reader at `source` really reads, at the end of any chain of assignments."""
+        bit, chain = self._end(bit)
         if bit in self.settled:
-            end = self.settled[bit]
+            end = bit
         elif bit in chain:
             names = [self._label(each) for each in [*list(chain)[list(chain).index(bit) :][:12], bit]]
             end = self._stray(Fault(self._where(chain[bit]), f"combinational loop: {' reads '.join(names)}"))
@@ -148,7 +163,8 @@ class _Screen:
 
     def _where(self, cell: Cell) -> str:
         """A search reads the whole file, so only the first few get one."""
-        return self._source(cell, search=len(self.strays) < 16 and len(self.settled) < 2**12)
+        self.searches += 1
+        return self._source(cell, search=self.searches * len(self.text.lines) < MOST_LINES_SEARCHED)
 
     def _without_driver(self, bit: Bit, source: str, undriven: str | None) -> Bit:
         if bit in self.initial:
@@ -161,12 +177,17 @@ class _Screen:
 
     def _stray(self, stray: Fault | Undefined) -> Bit:
         if stray not in self.strays:
-            self.strays[stray] = self._new_net()
+            net = self.strays[stray] = self._new_net()
+            self.settled[net] = net
         return self.strays[stray]
 
     def _new_net(self) -> int:
         self.fresh += 1
         return self.fresh
+
+
+def _is_memory(cell: Cell) -> bool:
+    return cell.type.startswith("$mem")
 
 
 def _problem(cell: Cell) -> str | None:

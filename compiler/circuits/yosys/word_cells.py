@@ -12,7 +12,21 @@ Read = Callable[[Sequence[Bit], bool], Value]
 _SAME = {"$add": "add", "$sub": "sub", "$mul": "mul", "$and": "and", "$or": "or", "$xor": "xor", "$neg": "neg"}
 _SAME |= {"$not": "invert", "$eqx": "eq", "$nex": "ne"} | {f"${op}": op for op in ("lt", "le", "gt", "ge", "eq", "ne")}
 _SHIFTS = ("$shl", "$sshl", "$shr", "$sshr", "$shift")
-ARITHMETIC = ("$add", "$sub", "$mul", "$neg", "$div", "$mod", "$lt", "$le", "$gt", "$ge", "$mem_v2")
+ARITHMETIC = (
+    "$add",
+    "$sub",
+    "$mul",
+    "$neg",
+    "$div",
+    "$mod",
+    "$lt",
+    "$le",
+    "$gt",
+    "$ge",
+    "$mem_v2",
+    "$memrd",
+    "$memrd_v2",
+)
 WIDEST_SHIFT, LARGEST_TABLE = 256, 2**16
 
 

@@ -9,15 +9,15 @@ import numpy as np
 from lathe.compiler.circuits.model import Circuit
 from lathe.compiler.circuits.netlist import Side
 from lathe.compiler.circuits.plain_graphs import Value, Writer, as_digits
-from lathe.compiler.circuits.yosys.modules import Bit, Cell, Module, plain
-from lathe.compiler.circuits.yosys.word_cells import ARITHMETIC, NoWordsError, cell_value
+from lathe.compiler.circuits.yosys.modules import Bit, Cell, Module
+from lathe.compiler.circuits.yosys.word_cells import NoWordsError, cell_value
 from lathe.compiler.graph import Graph, evaluate
 from lathe.optimizer.errors import InputError
 
 MOST_CELLS = 4096
 """Over all cycles. A design of more is mostly gates already."""
 TRIALS = 8
-_REGISTERS = ("$dff", "$ff", "$adff")
+_REGISTERS = ("$dff", "$ff")
 
 
 class _Digit(NamedTuple):
@@ -28,11 +28,9 @@ class _Digit(NamedTuple):
 
 
 def words(module: Module, circuit: Circuit) -> Graph | None:
-    """None if the design has no arithmetic, or has cells or loops among words that a plain graph cannot hold."""
+    """None if the design has cells or loops among words that a plain graph cannot hold."""
     cycles = max(bus.declared.size for bus in circuit.outputs.values())
-    arithmetic = any(cell.type in ARITHMETIC for cell in module.cells.values())
-    ports = {plain(name) for name in module.ports}
-    if not arithmetic or len(module.cells) * cycles > MOST_CELLS or not ports >= {*circuit.inputs, *circuit.outputs}:
+    if len(module.cells) * cycles > MOST_CELLS or not {*circuit.inputs, *circuit.outputs} <= set(module.ports):
         return None
     try:
         graph = _Translation(module, circuit).graph(cycles)
@@ -49,9 +47,9 @@ class _Translation:
 
     def graph(self, cycles: int) -> Graph:
         cells, write = self._needed(), self.write
-        registers = [cell for cell in cells if cell.type in _REGISTERS]
-        state = {bit: _Digit(int(value)) for bit, value in self.module.initial_values().items()}
-        state = {bit: state.get(bit, _Digit(0)) for cell in registers for bit in cell.connections["Q"]}
+        pins, initial = [cell.connections for cell in cells if cell.type in _REGISTERS], self.module.initial_values()
+        registers = {bit: following for each in pins for bit, following in zip(each["Q"], each["D"], strict=True)}
+        state = {bit: _Digit(int(initial.get(bit, 0))) for bit in registers}
         results: dict[str, list[Value]] = {name: [] for name in self.circuit.outputs}
         for cycle in range(cycles):
             self.digits = state | {"1": _Digit(1)}
@@ -59,18 +57,16 @@ class _Translation:
                 self.digits |= {b: _Digit(write.input_bit(name, cycle * len(bits) + i)) for i, b in enumerate(bits)}
             for cell in cells:
                 write.source = str(cell.attributes["src"])
-                if cell.type == "$adff":
-                    self.digits |= self._unless_reset(cell, "Q")
-                elif cell.type not in _REGISTERS:
+                if cell.type not in _REGISTERS:
                     self.digits |= _spelling(cell.bits("output"), cell_value(write, cell, self._read))
             for name, bits in self._ports("output").items():
                 results[name] += [self._read([bit], False) for bit in bits]
-            state = {bit: digit for cell in registers for bit, digit in self._next(cell).items()}
+            state = {bit: self.digits.get(following, _Digit(0)) for bit, following in registers.items()}
         return write.on_bits(self.circuit, [bit for bits in results.values() for bit in bits])
 
     def _ports(self, side: Side) -> dict[str, list[Bit]]:
         names = self.circuit.inputs if side == "input" else self.circuit.outputs
-        return {plain(name): port.bits for name, port in self.module.ports.items() if plain(name) in names}
+        return {name: self.module.ports[name].bits for name in names}
 
     def _needed(self) -> list[Cell]:
         """The cells that the outputs depend on, each after those that it reads within a cycle."""
@@ -80,22 +76,9 @@ class _Translation:
         while pending:
             if (index := drivers.get(pending.pop())) is not None and index not in reads:
                 pending += (bits := cells[index].bits("input"))
-                at_once = cells[index].connections.get("ARST", []) if cells[index].type in _REGISTERS else bits
+                at_once = [] if cells[index].type in _REGISTERS else bits
                 reads[index] = [drivers[bit] for bit in at_once if bit in drivers]
         return [cells[index] for index in TopologicalSorter(reads).static_order()]
-
-    def _next(self, cell: Cell) -> dict[Bit, _Digit]:
-        if cell.type == "$adff":
-            return self._unless_reset(cell, "D")
-        pairs = zip(cell.connections["Q"], cell.connections["D"], strict=True)
-        return {held: self.digits.get(given, _Digit(0)) for held, given in pairs}
-
-    def _unless_reset(self, cell: Cell, port: str) -> dict[Bit, _Digit]:
-        choices = [cell.number("ARST_VALUE"), self._read(cell.connections[port], False)]
-        reset = self._read(cell.connections["ARST"], False)
-        return _spelling(
-            cell.connections["Q"], self.write("where", reset, *choices[:: 1 if cell.number("ARST_POLARITY") else -1])
-        )
 
     def _read(self, bits: Sequence[Bit], signed: bool) -> Value:
         digits = [self.digits.get(bit, _Digit(0)) for bit in bits]

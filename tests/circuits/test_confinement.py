@@ -1,0 +1,71 @@
+"""Designs that anyone may send: they read no file, give Yosys no command, and end within its limits."""
+
+import pytest
+from support.designs import design, needs_yowasp, outputs_of
+from support.servers import problem, serving
+
+from lathe import InputError
+from lathe.compiler.circuits import DesignOptions
+from lathe.compiler.circuits.reading import parse_circuit
+from lathe.compiler.circuits.yosys import running
+
+HIDDEN = """`define READ(name) $readmemh(name, rom)
+module m(output [7:0] y); reg [7:0] rom [0:0]; initial `READ({"%s", ".hex"}); assign y = rom[0]; endmodule"""
+
+
+@needs_yowasp
+def test_a_file_that_its_owner_can_read_is_out_of_reach(tmp_path, monkeypatch):
+    (tmp_path / "secret.hex").write_text("5a\n")
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.chdir(tmp_path)
+    assert outputs_of(design(tmp_path / "m.v", HIDDEN % "secret")) == {"y": 0x5A}
+    attempts = [HIDDEN % path for path in (tmp_path / "secret", "../../secret")]
+    for text in [*attempts, f'`include "{tmp_path}/secret.hex"', '`include "/share/techmap.v"']:
+        with pytest.raises(InputError, match=r"Can( not|'t) open"):
+            parse_circuit(text.encode(), "systemverilog", DesignOptions(), scratch)
+    assert not any(scratch.iterdir())
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"top": "m; write_json x"},
+        {"top": "m\nscript x"},
+        {"top": "`include"},
+        {"params": {"W (1)) a(); //": 1}},
+        {"params": {"W": "1); `include"}},
+        {"params": {"W": '"a" `include "b"'}},
+        {"params": {"W": 1.5}},
+        {"cycles": 0},
+    ],
+)
+def test_options_are_only_names_and_values(options):
+    with pytest.raises(InputError):
+        DesignOptions(**options)
+
+
+@needs_yowasp
+def test_a_design_without_end_meets_the_limits(monkeypatch):
+    monkeypatch.setattr(running, "CONFINED_SECONDS", 2)
+    endless = b"module m(output reg y); integer i; always @* for (i = 0; i >= 0; i = i) y = 0; endmodule"
+    with pytest.raises(InputError, match="did not finish within its limits"):
+        parse_circuit(endless, "systemverilog", DesignOptions())
+
+
+def test_without_the_webassembly_yosys_it_is_refused(monkeypatch):
+    monkeypatch.setattr(running, "find_spec", lambda name: None)
+    with pytest.raises(InputError, match="can be confined"):
+        parse_circuit(b"module m; endmodule", "verilog", DesignOptions())
+
+
+@needs_yowasp
+def test_the_service_compiles_netlists(tmp_path):
+    (tmp_path / "secret.hex").write_text("5a\n")
+    text = "module m #(W = 1) (input [W-1:0] a, output y); assign y = a[0] ? ^a : 1'bx; endmodule"
+    with serving() as server:
+        query = {"filename": "m.sv", "top": "m", "params": '{"W": 2}', "cycles": 2}
+        report = server.http.post("/v1/compile", params=query, content=text, timeout=600).json()
+        assert report["blind_rotations"] == 2 and report["warnings"][0].startswith("design.sv:1: an undefined value")
+        refused = server.http.post("/v1/compile?format=systemverilog", content=HIDDEN % (tmp_path / "secret"))
+        assert problem(refused, 422)["detail"].count("design.sv:2: Can not open") == 1
+        assert "top" in problem(server.http.post("/v1/compile?format=verilog&top=a%20b", content=text), 422)["detail"]
