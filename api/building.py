@@ -90,10 +90,9 @@ def build_together(
         )
         pattern = pattern or (own if needs_its_keys else None)
     if circuit:
-        from lathe.compiler.circuits.bit_ports import with_ports_of
-        from lathe.compiler.circuits.plain_graphs import graph_on_bits
+        from lathe.compiler.mapping import compile_circuit
 
-        return [with_ports_of(circuit, compile_graph(graph_on_bits(circuit), goal, pattern, given, progress, options))]
+        return [compile_circuit(circuit, goal, pattern, given, progress, options)]
     if options.reusable:
         return compile_reusable(graphs, goal, pattern, given, progress, options)
     return [compile_graph(graphs[0], goal, pattern, given, progress, options)]

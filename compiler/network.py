@@ -27,6 +27,9 @@ class Form:
     low: int
     high: int
     divisor: int = 1
+    cyclic: bool = False
+    """Whether it is reduced modulo its span, a power of two, as the torus does for free. Its low end is then 0, and a
+    table that a rotation reads at it must be negacyclic: T[i] + T[i + span / 2] is a constant."""
 
     @property
     def span(self) -> int:
@@ -79,6 +82,8 @@ class Lookup:
     table: int
     source: str
     selector: int | None = None
+    share: int | None = None
+    """If set, one rotation serves just the lookups on this argument with this share, and makes them at one scale."""
 
 
 Wire = InputDigit | Public | Scaled | Product | Lookup

@@ -16,7 +16,7 @@ from lathe.compiler.fhe.port import Encoding, Port
 from lathe.compiler.fhe.secrets import named
 from lathe.compiler.graph import Int
 from lathe.compiler.layout import Layout
-from lathe.compiler.network import Network, Output
+from lathe.compiler.network import Form, Network, Output
 
 BATCH = 256
 """The most arguments, or bits of them, that go through the kernels together. It bounds the memory in between."""
@@ -76,12 +76,16 @@ def _batches(groups: Sequence[Group]) -> Iterator[list[Group]]:
     for group in groups:
         ready[group.depth, group.method, group.part].append(group)
     for (_, method, _), found in sorted(ready.items()):
-        batch, size = [], 0
+        batch, blocks, size = [], set[Form](), 0
         for group in sorted(found, key=lambda group: group.moduli) if method == "rotation" else found:
             batch.append(group)
-            size += sum((modulus - 1).bit_length() if method == "wop" else 1 for modulus in group.moduli)
+            if method == "wop":  # Its groups share the bits of a block.
+                size += sum((block.span - 1).bit_length() for block in set(group.arguments) - blocks)
+                blocks.update(group.arguments)
+            else:
+                size += len(group.moduli)
             if size >= BATCH:
                 yield batch
-                batch, size = [], 0
+                batch, blocks, size = [], set(), 0
         if batch:
             yield batch

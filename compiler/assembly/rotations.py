@@ -71,9 +71,9 @@ def _shares(builder: Builder, group: Group, boxes: int, plan: Plan) -> Iterator[
 
 def alike(builder: Builder, group: Group, same_unit: bool) -> list[dict[int, Lookup]]:
     """The lookups of a group that one rotation could serve."""
-    found: dict[tuple[int | None, Unit | None], dict[int, Lookup]] = defaultdict(dict)
+    found: dict[tuple[int | None, int | None, Unit | None], dict[int, Lookup]] = defaultdict(dict)
     for wire, lookup in group.lookups.items():
-        found[lookup.selector, builder.units[wire] if same_unit else None][wire] = lookup
+        found[lookup.selector, lookup.share, builder.units[wire] if same_unit else None][wire] = lookup
     return list(found.values())
 
 

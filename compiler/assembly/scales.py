@@ -6,8 +6,8 @@ least that holds it, and each wire the greatest scale that serves all of its rea
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from functools import cache, lru_cache
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, lru_cache, reduce
 from math import gcd, isqrt, lcm
 from typing import NamedTuple
 
@@ -97,6 +97,8 @@ class Scales:
             return [Need(argument.span, True, place != first) for place, argument in enumerate(group.arguments)]
         if self._plan.full_domain:  # The modulus is even, and each half of the torus has half of the values.
             return [Need(-(-group.arguments[0].span // 2), True, self._plan.rotation == "fdfb-pubmux")]
+        if group.arguments[0].cyclic:
+            return [Need(group.arguments[0].span, False, True)]
         if self._plan.rotation == "lmp" or not self._plan.shorten:
             return [Need(group.arguments[0].span, self._plan.rotation != "lmp")]
         shorter = [self._short_lengths(lookup.table) for lookup in group.lookups.values()]
@@ -130,6 +132,10 @@ class Scales:
         for name, output in self._network.outputs.items():
             for place, digit in (each for digits in output.digits for each in enumerate(digits)):
                 read(digit, Unit(1, self.outputs[name, place]))
+        for shared in _shared(groups) if self._plan.sharing == "multi-value" else ():
+            unit = reduce(lambda unit, wire: _common(unit, *units[wire]), shared, Unit(0, 1))
+            for wire in shared:
+                units[wire] = unit
         inputs: dict[tuple[str, int], Unit] = defaultdict(lambda: coarsest_input)
         for index in reversed(range(len(wires))):
             if isinstance(wire := wires[index], Scaled):
@@ -151,6 +157,16 @@ def factor_units(product: Unit) -> tuple[Unit, Unit]:
 def reading_order(group: Group) -> list[int]:
     """A tree reads its widest block first, which leaves the fewest tables for the rest."""
     return sorted(range(len(group.arguments)), key=lambda place: -group.arguments[place].span)
+
+
+def _shared(groups: Sequence[Group]) -> Iterable[list[int]]:
+    """The wires of each share."""
+    found: dict[tuple[Group, int], list[int]] = defaultdict(list)
+    for group in groups:
+        for wire, lookup in group.lookups.items():
+            if lookup.share is not None:
+                found[group, lookup.share].append(wire)
+    return found.values()
 
 
 @lru_cache(maxsize=4096)

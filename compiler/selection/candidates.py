@@ -51,8 +51,7 @@ class Candidates:
     key switches may move."""
 
     def __init__(self, graph: Graph, pattern: str | None, options: Options, given: bool = False) -> None:
-        self._graph, self._pattern, self._given = graph, pattern, given
-        self._public_key = options.public_key
+        self.graph, self.pattern, self.options, self._given = graph, pattern, options, given
         self._lowerings = lowerings(graph, pattern, options)
         self.best: Recipe | None = None
         self.cut_short = False
@@ -76,7 +75,7 @@ class Candidates:
 
     def __iter__(self) -> Iterator[FheGraph]:
         yield from self._lowered()
-        if self._pattern is None and not self._given and not self._public_key:
+        if self.pattern is None and not self._given and not self.options.public_key:
             yield from self._with_small_inputs()
         for recipe in [self.best] if self.best else self._firsts:
             yield from self._refreshed(recipe)
@@ -125,7 +124,7 @@ class Candidates:
             yield from self._built(Recipe(network, plan))
 
     def _built(self, recipe: Recipe) -> Iterator[FheGraph]:
-        recipe = Recipe(recipe.network, replace(recipe.plan, public_key=self._public_key))
+        recipe = Recipe(recipe.network, replace(recipe.plan, public_key=self.options.public_key))
         try:
             built, self._latest = assemble(*recipe), recipe
         except UnfitError as error:
@@ -149,7 +148,7 @@ class Candidates:
                 self.cut_short = True
                 continue
             try:
-                network = lowering.network(self._graph)
+                network = lowering.network(self.graph)
             except InputError as error:
                 self.refusal = self.refusal or error
                 continue
@@ -171,18 +170,18 @@ class Candidates:
         sizes = [(len(each.arguments), prod(argument.span for argument in each.arguments)) for each in lookups]
         widest_single = max((values for blocks, values in sizes if blocks == 1), default=0)
         widest_blocks = max((values for blocks, values in sizes if blocks > 1), default=0)
-        match self._pattern:
+        match self.pattern:
             case "wop":
                 yield Plan(widest=0)
             case str(tree) if tree in TREES:
                 if widest_blocks <= LARGEST_TREE and (widest_blocks or lowering.rank == "fallback"):
                     yield Plan(blocks="tree", packing=TREES[tree])
             case "many-lut" | "multi-value" | "multi-value-extract":
-                yield from (replace(SHARING[self._pattern], blocks=None, widest_shared=most) for most in (2**12, 2**6))
+                yield from (replace(SHARING[self.pattern], blocks=None, widest_shared=most) for most in (2**12, 2**6))
             case "tensor":
                 yield Plan(blocks="wop" if widest_blocks else None)
             case "pbs-ks" | "ks-free" | "lmp" | "fdfb-chain" | "fdfb-pubmux" | "fdfb-tensor":
-                yield Plan(self._pattern, blocks=None)
+                yield Plan(self.pattern, blocks=None)
             case "ks-pbs" | "extended":
                 yield Plan(blocks=None)
             case _:

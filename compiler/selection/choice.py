@@ -49,7 +49,16 @@ def compile_graph(
 ) -> CompiledProgram:
     """With `parameters`, only the graph is chosen. Their security is judged when keys are made, and not here."""
     check_request(goal, pattern)
-    candidates, best, unmet = Candidates(graph, pattern, options, parameters is not None), None, list[Demand]()
+    candidates = Candidates(graph, pattern, options, parameters is not None)
+    return verified(graph, cheapest_program(candidates, goal, parameters, progress))
+
+
+def cheapest_program(
+    candidates: Candidates, goal: Goal, parameters: Parameters | None, progress: Progress | None
+) -> CompiledProgram:
+    """It is yet to be checked against its source."""
+    graph, pattern, options = candidates.graph, candidates.pattern, candidates.options
+    best, unmet = None, list[Demand]()
     for built in candidates:
         extends, demands = _demands(built, goal, pattern, parameters)
         idle = slowdown(built, options.threads) if goal.cost_model == "time" else 1.0
@@ -74,7 +83,7 @@ def compile_graph(
         if division.found:
             chosen, sets = division.found.graph, division.found.sets
     program = finished(graph.name, (graph.inputs, graph.returns), chosen, sets, goal)
-    return verified(graph, program.model_copy(update={"assumptions": assumed_part(graph), "search": search}))
+    return program.model_copy(update={"assumptions": assumed_part(graph), "search": search})
 
 
 def _divided(candidates: Candidates, best: _Choice, goal: Goal, pattern: str | None, options: Options) -> Division:

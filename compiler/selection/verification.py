@@ -17,7 +17,7 @@ ROWS_FOR_ALL_SAMPLES = 20_000
 
 def verified(source: Graph, program: CompiledProgram) -> CompiledProgram:
     chance = Random(0)
-    for sample in range(SAMPLES if sum(rows for _, rows in program.graph.batches) <= ROWS_FOR_ALL_SAMPLES else 1):
+    for sample in range(samples(program)):
         pick = chance.randint if sample % 2 == 0 else lambda low, high: chance.choice((low, high))
         values = {
             name: np.array([pick(each.low, each.high) for _ in range(each.size)], dtype=object).reshape(each.shape)
@@ -27,12 +27,16 @@ def verified(source: Graph, program: CompiledProgram) -> CompiledProgram:
             expected = evaluate(source, values)
         except InputError:  # The sample breaks an assumption.
             continue
-        if not _agrees(program, values, expected):
+        if not simulates_to(program, values, expected):
             raise LatheError(f"Lathe compiled {source.name} wrongly, and has dropped the result; please report this")
     return program
 
 
-def _agrees(program: CompiledProgram, values: dict[str, Values], expected: dict[str, Values]) -> bool:
+def samples(program: CompiledProgram) -> int:
+    return SAMPLES if sum(rows for _, rows in program.graph.batches) <= ROWS_FOR_ALL_SAMPLES else 1
+
+
+def simulates_to(program: CompiledProgram, values: dict[str, Values], expected: dict[str, Values]) -> bool:
     try:
         found = simulate(program.graph, values)
     except InputError:
