@@ -76,6 +76,8 @@ def build_together(
         raise InputError("to compile functions together, give the source of each, and no compiled program or netlist")
     if not circuit and options.lut_size:
         raise InputError("lut_size applies only to a netlist")
+    if circuit and options.send:
+        raise InputError("the ports of a netlist are LWE ciphertexts, so send does not apply")
     if len(graphs) > 1 and not options.reusable:
         raise InputError("several functions are compiled together only with --reusable")
     from lathe.compiler.selection import compile_graph, compile_reusable

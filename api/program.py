@@ -25,6 +25,7 @@ from lathe.building import FileName, build_together, open_program, read_source
 from lathe.compiler import storage
 from lathe.compiler.circuits import DesignOptions
 from lathe.compiler.fhe.interpreter import Progress
+from lathe.compiler.fhe.port import Sending
 from lathe.compiler.fhe.simulator import simulate
 from lathe.compiler.frontends import Function
 from lathe.compiler.graph import Int, check_inputs, present
@@ -135,6 +136,7 @@ def compile(
     params: Mapping[str, int | str] | None = None,
     cycles: int | None = None,
     lut_size: int | None = None,
+    send: dict[str, Sending] | None = None,
     **settings: Unpack[GoalSettings],
 ) -> Any:
     """The cheapest Program for `source` that meets the goal, whose settings are those of `lathe.optimize`.
@@ -142,6 +144,7 @@ def compile(
     `source` is a decorated function, or the name of a Python file, a JSON graph, a netlist or a compiled program.
     `pattern` forces one atomic pattern, `parameters` one parameter set or that of another program, and `representation`
     and `digit_bits` how wide integers are held. The program is made to be fastest on `threads` threads.
+    `send` names the inputs that the client sends as "glwe", "ggsw" or "packed-ggsw" ciphertexts.
 
     The results of a `reusable` program can be its inputs. A list of sources then gives a list of programs, which share
     their keys and take each other's results. With `public_key`, the keys have a public part, so that others can
@@ -150,7 +153,7 @@ def compile(
     For a netlist, `top` names the module, `params` sets its parameters, `cycles` says how long a sequential design
     runs, and `lut_size` limits the bits that a lookup reads.
     """
-    options = Options(representation, digit_bits, threads, reusable, public_key, lut_size=lut_size)
+    options = Options(representation, digit_bits, threads, reusable, public_key, lut_size=lut_size, send=send)
     design, several = DesignOptions(top, cycles, params), isinstance(source, list | tuple)
     sources = [read_source(each, design) for each in (source if isinstance(source, list | tuple) else [source])]
     given = parameters._compiled if isinstance(parameters, Program) else parameters

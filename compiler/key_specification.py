@@ -117,9 +117,14 @@ def _evaluation_keys(graph: FheGraph, number: int, p: Parameters) -> Iterator[Ev
             yield key("key_switch", "ks", origin, target, word_bits=32 if p.narrow() else 64)
     if part.rotated:
         yield key("bootstrap", "pbs", part.rotated, large)
+    conversion = part.conversion(p.circuit_bootstrap)
+    if part.selects and not (conversion and p.cbs_level):
+        raise InputError("the program needs circuit_bootstrap, cbs_base_log and cbs_level")
+    if part.traces and conversion == "classic":
+        raise InputError("packed GGSW bits need the trace key of the refined circuit bootstrap")
     if part.multiplies and part.selects and p.circuit_bootstrap != "refined":
         raise InputError("beside a tensor product, circuit_bootstrap must be refined")
     if part.packing == "packing":
         yield key("packing", "pack", large, large, boxes=part.packed_boxes)
-    elif part.packing or part.selects or part.multiplies:
-        yield key("functional" if part.conversion(p.circuit_bootstrap) == "classic" else "trace", "pack", large, large)
+    elif conversion not in (None, "sent"):
+        yield key("functional" if conversion == "classic" else "trace", "pack", large, large)

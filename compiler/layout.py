@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from functools import cached_property
 from math import lcm, prod
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from lathe.compiler.graph.limits import MAX_BITS
@@ -14,6 +15,7 @@ MOST_BITS = 2 * MAX_BITS
 """Digits and residues may hold more than the values in them."""
 
 Size = Annotated[int, Field(ge=1)]
+Whole = TypeVar("Whole", int, NDArray[Any])
 
 
 class Layout(BaseModel):
@@ -57,7 +59,8 @@ class Layout(BaseModel):
     def capacity(self) -> int:
         return prod(self.radices)
 
-    def split(self, value: int) -> list[int]:
+    def split(self, value: Whole) -> list[Whole]:
+        """Of an integer, or of each in an array."""
         if self.kind == "radix":
             return _digits(value - self.offset, self.radices)
         return [digit for run in self._runs for digit in _digits(value, run)]
@@ -73,11 +76,11 @@ class Layout(BaseModel):
         return self.offset + (total - self.offset) % capacity
 
 
-def _digits(value: int, radices: Sequence[int]) -> list[int]:
+def _digits(value: Whole, radices: Sequence[int]) -> list[Whole]:
     digits = []
     for radix in radices:
-        value, digit = divmod(value, radix)
-        digits.append(digit)
+        digits.append(value % radix)
+        value = value // radix
     return digits
 
 

@@ -3,12 +3,13 @@
 It sits between the plain graph and the FHE graph. Every number in it is an exact integer, and every range is proven.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lathe.compiler.fhe.port import Sending
 from lathe.compiler.graph import Graph, Int
 from lathe.compiler.layout import Layout
 
@@ -86,7 +87,19 @@ class Lookup:
     """If set, one rotation serves just the lookups on this argument with this share, and makes them at one scale."""
 
 
-Wire = InputDigit | Public | Scaled | Product | Lookup
+@dataclass(frozen=True, slots=True)
+class Read:
+    """Digit `place` of the element of a secret input at start + Σ stride * argument. Each argument starts at 0."""
+
+    name: str
+    place: int
+    start: int
+    arguments: tuple[Form, ...]
+    strides: tuple[int, ...]
+    source: str
+
+
+Wire = InputDigit | Public | Scaled | Product | Lookup | Read
 
 
 def operands(wire: Scaled | Product) -> tuple[Form, ...]:
@@ -120,6 +133,9 @@ class Network:
     wires: list[Wire]
     tables: list[Table]
     outputs: dict[str, Output]
+    sent: dict[str, Sending] = field(default_factory=dict)
+    """The inputs that are not LWE ciphertexts, as no table of a `Read` is. A GGSW bit is read only as a whole
+    argument, beside others of its kind."""
 
     @property
     def multiplies(self) -> bool:

@@ -1,7 +1,11 @@
 """What users may choose about a program, besides its goal and its pattern."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import get_args
 
+from lathe.compiler.fhe.port import Sending
+from lathe.compiler.graph import Int
 from lathe.compiler.representations import KINDS
 from lathe.optimizer.errors import InputError
 
@@ -18,6 +22,8 @@ class Options:
     public_key: bool = False
     lut_size: int | None = None
     """For a netlist: no lookup reads more than 2 to this power values."""
+    send: dict[str, Sending] | None = None
+    """The inputs that the client sends in another form than LWE ciphertexts."""
 
     def __post_init__(self) -> None:
         if self.representation not in (None, *REPRESENTATIONS):
@@ -28,5 +34,17 @@ class Options:
             raise InputError("the representation single has no digits, so digit_bits does not apply")
         if self.lut_size is not None and (not isinstance(self.lut_size, int) or not 2 <= self.lut_size <= 8):
             raise InputError(f"lut_size is from 2 to 8, not {self.lut_size!r}")
+        if not isinstance(self.send, Mapping | None):
+            raise InputError(f"send gives a form for each of some inputs, as in {{'x': 'ggsw'}}, not {self.send!r}")
+        for name, form in (self.send or {}).items():
+            if form not in get_args(Sending):
+                raise InputError(f"input {name} can be sent as {', '.join(get_args(Sending))}, not {form!r}")
+        if self.send and self.reusable:
+            raise InputError("a reusable program takes LWE ciphertexts, as its results are, so send does not apply")
         if not isinstance(self.threads, int) or self.threads < 1:
             raise InputError(f"threads must be an integer of 1 or more, not {self.threads!r}")
+
+    def check_sent(self, inputs: Mapping[str, Int]) -> None:
+        secret = [name for name, declared in inputs.items() if declared.secret]
+        if unknown := [name for name in self.send or () if name not in secret]:
+            raise InputError(f"send names {unknown[0]!r}, but the secret inputs are {', '.join(secret) or 'none'}")

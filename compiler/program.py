@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from lathe.compiler import storage
 from lathe.compiler.fhe.graph import FheGraph
+from lathe.compiler.fhe.secrets import part_of
 from lathe.compiler.graph import Graph, Int, Returns, evaluate
 from lathe.compiler.graph.assumptions import assumed_of
 from lathe.compiler.key_specification import KeySpecification, specification
@@ -80,6 +81,19 @@ class CompiledProgram(Record):
     def parameters(self) -> Parameters:
         """The first set."""
         return self.parameter_sets[0]
+
+    def set_of(self, name: str) -> Parameters:
+        """The set that an input is encrypted under."""
+        return self.parameter_sets[part_of(self.graph.input_secrets[name])]
+
+    def sent_words(self, name: str) -> int:
+        """Of an input under the secret key, where a seed stands for the masks."""
+        port, p = self.graph.inputs[name], self.set_of(name)
+        padded = -(-port.rows // p.polynomial_size) * p.polynomial_size
+        ggsw = (p.glwe_dimension + 1) * p.cbs_level * p.polynomial_size
+        return {"lwe": port.rows, "glwe": padded, "packed-ggsw": padded * p.cbs_level, "ggsw": port.rows * ggsw}[
+            port.form
+        ]
 
     @property
     def goal(self) -> Goal:

@@ -10,6 +10,7 @@ from lathe.compiler.fhe import operations as ops
 from lathe.compiler.fhe.demands import accumulators
 from lathe.compiler.fhe.noise import columns, variances
 from lathe.compiler.fhe.patterns import patterns_in
+from lathe.compiler.fhe.port import Sending
 from lathe.compiler.graph.assumptions import Assumption, list_assumptions
 from lathe.compiler.layout import Layout
 from lathe.compiler.program import CompiledProgram
@@ -29,6 +30,17 @@ class SetReport(BaseModel):
     """With the key switches that lead to it."""
     log2_p_fail: float
     """Of all the roundings under its keys."""
+
+
+class PackedInput(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    form: Sending
+    digits: int
+    seeded_bytes: int
+    """Under the secret key."""
+    table_reads: int
+    """The vertical packings on it, which are one for each digit that is read at a secret index."""
 
 
 class SearchReport(BaseModel):
@@ -54,6 +66,8 @@ class Report(BaseModel):
     input_layouts: dict[str, Layout]
     """The digits or residues of each secret input."""
     output_layouts: dict[str, Layout]
+    packed_inputs: dict[str, PackedInput]
+    """Those that are not sent as LWE ciphertexts."""
     patterns: list[str]
     blind_rotations: int
     key_switches: int
@@ -95,6 +109,7 @@ def report(program: CompiledProgram) -> Report:
         assumptions=list_assumptions(program.assumptions) if program.assumptions else [],
         input_layouts={name: port.layout for name, port in graph.inputs.items()},
         output_layouts={name: result.port.layout for name, result in graph.outputs.items()},
+        packed_inputs=_packed_inputs(program),
         patterns=patterns_in(graph),
         blind_rotations=sum(each.blind_rotations for each in sets),
         key_switches=counts["key_switch"],
@@ -117,6 +132,20 @@ def _result_bytes(program: CompiledProgram, compressed: bool) -> int:
         bits = result.compression.bits if compressed and result.compression else 64
         total += result.port.rows * 8 * -(-words * bits // 64)
     return total
+
+
+def _packed_inputs(program: CompiledProgram) -> dict[str, PackedInput]:
+    reads = [op for op in program.graph.operations if isinstance(op, ops.ReadTable)]
+    return {
+        name: PackedInput(
+            form=port.packing.form,
+            digits=port.rows,
+            seeded_bytes=8 * program.sent_words(name),
+            table_reads=sum(len(op.starts) for op in reads if op.name == name),
+        )
+        for name, port in program.graph.inputs.items()
+        if port.packing
+    }
 
 
 def _set_reports(program: CompiledProgram) -> list[SetReport]:

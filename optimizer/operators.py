@@ -19,6 +19,8 @@ _FRESH_AS_TRACES = noise(large_input=2**-12, public_input=2**-4)
 
 KEY_SWITCH_BATCH = 64
 """The ciphertexts that share a pass over a key-switch key."""
+TABLE_BATCH = 16
+"""The reads that share a pass over a secret table."""
 
 
 @dataclass(frozen=True)
@@ -120,6 +122,17 @@ def rgsw_work(count: float, tables: float, batches: float = 1) -> Work:
 
 def tensor_work(products: float, factors: float) -> Work:
     return Work({"tensor": products, "trace": factors})
+
+
+def sent_bit_work(count: float, traced: float) -> Work:
+    """GGSW bits from the client, of which those that are `traced` came packed."""
+    return Work({"sent_bit": count, "traced_bit": traced})
+
+
+def table_read_work(bits: int, count: float, lines: float) -> Work:
+    """Vertical packings on that many lines of secret tables. Reads of one line share the making of its masks."""
+    passes = lines * ceil(count / max(lines, 1) / TABLE_BATCH)
+    return Work({"table_entry": count * 2.0**bits, "unseeded_entry": passes * 2.0**bits}, {bits: count})
 
 
 def addition_work(count: float) -> Work:

@@ -102,7 +102,7 @@ class Parameters(BaseModel):
         needed = {
             "pbs": demand.rotates,
             "ks": demand.switches,
-            "pack": demand.conversion is not None,
+            "pack": demand.conversion not in (None, "sent"),
             "cbs": demand.conversion in MAKING_GGSWS,
         }
         for name, need in needed.items():

@@ -12,10 +12,11 @@ Indices = NDArray[np.intp]
 Number = Any
 """A float, or an array of floats. Formulas broadcast over it."""
 
-Conversion = Literal["packing", "trace", "rgsw", "tensor", "classic", "refined"]
+Conversion = Literal["packing", "trace", "rgsw", "tensor", "classic", "refined", "sent", "sent-packed"]
 """How LWE ciphertexts get back into the ring. They become the boxes of a table, by a packing key switch, by traces, or
-by traces for a full RGSW bootstrap; or the factors of a tensor product; or go through one of two circuit bootstraps."""
-MAKING_GGSWS = ("rgsw", "classic", "refined")
+by traces for a full RGSW bootstrap; or the factors of a tensor product; or go through one of two circuit bootstraps.
+With the last two, none does: the client sends all the GGSW bits, one by one or packed for a trace to part them."""
+MAKING_GGSWS = ("rgsw", "classic", "refined", "sent", "sent-packed")
 """The conversions that have a `cbs` gadget."""
 
 

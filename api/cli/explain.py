@@ -8,7 +8,7 @@ import typer
 
 from lathe.cli.designs import Cycles, LutSize, Params, Top, design_options
 from lathe.cli.destinations import check_destination
-from lathe.cli.options import Json, Pattern, with_goal
+from lathe.cli.options import Json, Pattern, Send, forms, with_goal
 from lathe.cli.output import print_json, print_table, progress, write_file
 from lathe.cli.programs import DigitBits, Parameters, PublicKey, Representation, Reusable, Source
 from lathe.optimizer.errors import InputError
@@ -42,6 +42,7 @@ def explain(
     params: Params = None,
     cycles: Cycles = None,
     lut_size: LutSize = None,
+    send: Send = None,
     threads: Annotated[int, typer.Option(min=1, metavar="N", help="Compile it to be fastest on this many.")] = 1,
     as_json: Json = False,
 ) -> None:
@@ -57,7 +58,9 @@ def explain(
         check_destination(output, source)
     read = read_source(source, design_options(top, params, cycles))
     with progress("Compiling") as advance:
-        options = Options(representation, digit_bits, threads, reusable, public_key, lut_size=lut_size)
+        options = Options(
+            representation, digit_bits, threads, reusable, public_key, lut_size=lut_size, send=forms(send)
+        )
         program = build(read, pattern, parameters, settings, advance, options)
     found = explanation.explain(program, {} if isinstance(read, CompiledProgram) else read.lines)
     if output is not None:

@@ -35,6 +35,10 @@ Pattern = Annotated[
         "Force ks-pbs, pbs-ks, ks-free, extended, many-lut, multi-value, lmp, tree or wop.  [default: the cheapest]",
     ),
 ]
+Send = Annotated[
+    list[str] | None,
+    _text("--send", "NAME=FORM", "Have an input sent as glwe (packed), ggsw (bits) or packed-ggsw. Repeatable."),
+]
 Chart = Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write a .png, .svg or .csv file.")]
 Security = Annotated[float | None, _text("--security", "BITS", "Security level, from 80 to 256.  [default: 128]")]
 PFail = Annotated[
@@ -101,6 +105,18 @@ def with_goal(*, without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
         return run
 
     return decorate
+
+
+def forms(texts: list[str] | None) -> dict[str, Any]:
+    """What `--send` says."""
+    found: dict[str, str] = {}
+    for text in texts or ():
+        name, equals, form = (part.strip() for part in text.rpartition("="))
+        if not equals:
+            raise InputError(f"--send takes NAME=FORM, as in x=ggsw, not {text!r}")
+        if found.setdefault(name, form) != form:
+            raise InputError(f"--send gives {name} two forms")
+    return found
 
 
 def _bounds(texts: list[str]) -> dict[str, str]:

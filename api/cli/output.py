@@ -110,7 +110,8 @@ def print_parameters(parameters: "Parameters", title: str = "Parameters") -> Non
     rows.append(("GLWE key", f"{shape}, σ = 2^{parameters.glwe_log2_std:.2f}"))
     for name, label in _GADGET_NAMES.items():
         if (gadget := parameters.gadget(name)).level:
-            kind = f", {parameters.circuit_bootstrap}" if name == "cbs" else ""
+            kind = f", {parameters.circuit_bootstrap}" if name == "cbs" and parameters.circuit_bootstrap else ""
+            label = "GGSW bits" if name == "cbs" and not kind else label
             rows.append((label, f"base 2^{gadget.base_log}, {gadget.level} level{'s' * (gadget.level > 1)}{kind}"))
     rows += [("modulus switch", parameters.modulus_switch), ("noise", parameters.noise)]
     print_table(title, rows)

@@ -13,7 +13,7 @@ from lathe.cli import stages
 from lathe.cli.designs import Cycles, LutSize, Params, Top, design_options
 from lathe.cli.destinations import check_destination
 from lathe.cli.inputs import Input, Inputs, read_inputs
-from lathe.cli.options import Json, Pattern, Scheduler, Threads, with_goal
+from lathe.cli.options import Json, Pattern, Scheduler, Send, Threads, forms, with_goal
 from lathe.cli.output import Report, print_json, print_table, progress, warn
 from lathe.cli.reports import plain, print_cases, print_outputs, print_report
 from lathe.cli.stages import AllowInsecure
@@ -69,6 +69,7 @@ def run(
     params: Params = None,
     cycles: Cycles = None,
     lut_size: LutSize = None,
+    send: Send = None,
     allow_insecure: AllowInsecure = False,
     threads: Threads = None,
     scheduler: Scheduler = None,
@@ -85,7 +86,9 @@ def run(
         raise InputError("--simulate runs here, so --scheduler does not apply")
     cases = read_inputs(declared_inputs(read), assignments, file)
     with clock.stage("compile", "Compiling") as advance:
-        options = Options(representation, digit_bits, threads or 1, reusable, public_key, lut_size=lut_size)
+        options = Options(
+            representation, digit_bits, threads or 1, reusable, public_key, lut_size=lut_size, send=forms(send)
+        )
         program = build(read, pattern, parameters, settings, advance, options)
     for values in cases.values:
         program.check_assumptions(values)
@@ -164,6 +167,7 @@ def compile_(
     params: Params = None,
     cycles: Cycles = None,
     lut_size: LutSize = None,
+    send: Send = None,
     threads: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Make it fastest on this many.  [default: 1]")
     ] = None,
@@ -177,7 +181,9 @@ def compile_(
     read = [read_source(source, design_options(top, params, cycles)) for source in sources]
     paths = [] if output is None else _destinations(output, [each.name for each in read], sources)
     with progress("Compiling") as advance:
-        options = Options(representation, digit_bits, threads or 1, reusable, public_key, lut_size=lut_size)
+        options = Options(
+            representation, digit_bits, threads or 1, reusable, public_key, lut_size=lut_size, send=forms(send)
+        )
         compiled = build_together(read, pattern, parameters, settings, advance, options)
     if parameters and (problem := compiled[0].insecurity()):
         warn(f"{problem}, so keys will be made only with --allow-insecure")

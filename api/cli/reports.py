@@ -11,7 +11,7 @@ from lathe.optimizer.quantities import format_bytes, format_cost, format_probabi
 if TYPE_CHECKING:
     from lathe.compiler.graph.arrays import Values
     from lathe.compiler.layout import Layout
-    from lathe.compiler.report import Report, SearchReport
+    from lathe.compiler.report import PackedInput, Report, SearchReport
 
 
 def print_report(report: "Report") -> None:
@@ -37,6 +37,8 @@ def print_report(report: "Report") -> None:
     ports = {"input": report.input_layouts, "output": report.output_layouts}
     if split := [row for role, layouts in ports.items() for row in _layout_rows(role, layouts)]:
         print_table("Held in several ciphertexts", split)
+    if report.packed_inputs:
+        print_table("Sent in the ring", [_packed_row(*each) for each in report.packed_inputs.items()])
     if report.assumptions:
         print_table(
             "Assumed, and not proven", [(each.source, f"{each.low}..{each.high}") for each in report.assumptions]
@@ -55,6 +57,11 @@ def _layout_rows(role: str, layouts: Mapping[str, "Layout"]) -> list[tuple[str, 
             digits = f"{len(layout.radices)} digits of up to {max(layout.radices)} values"
             names[f"residues modulo {', '.join(map(str, layout.moduli))}" if layout.moduli else digits].append(name)
     return [(f"{role} {first}{f' and {len(rest)} more' * bool(rest)}", held) for held, (first, *rest) in names.items()]
+
+
+def _packed_row(name: str, packed: "PackedInput") -> tuple[str, str]:
+    reads = f", {packed.table_reads:,} read at a secret index" if packed.table_reads else ""
+    return f"input {name}", f"{packed.form}, {format_bytes(packed.seeded_bytes)} for {packed.digits:,} digits{reads}"
 
 
 def _search_rows(search: "SearchReport") -> list[tuple[str, str]]:

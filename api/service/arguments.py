@@ -24,7 +24,7 @@ from lathe.service.refusals import FieldError
 
 Fields = dict[str, Any]
 
-_WRITTEN_AS_JSON = ("bounds", "parameters", "params")
+_WRITTEN_AS_JSON = ("bounds", "parameters", "params", "send")
 _CHOICES = {
     "pattern": [*PATTERNS],
     "cost_model": [*get_args(CostName)],

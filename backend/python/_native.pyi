@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 Words: TypeAlias = NDArray[np.uint64]
 Indices: TypeAlias = NDArray[np.uint32]
 Rounding: TypeAlias = tuple[int, bool, int, int, int]  # boxes, centered, extension, companion, stride
+Packed: TypeAlias = tuple[tuple[int, int], bytes | None, Words]  # rank and size; a seed and bodies, or whole GLWEs
 
 def instruction_sets() -> list[str]: ...
 
@@ -79,6 +80,25 @@ def rgsw_bootstrap(
 def circuit_bootstrap(
     machine: Machine, key: Key, conversion: Key, inputs: Words, centered: bool, gadget: tuple[int, int]
 ) -> Selectors: ...
+def encrypt_packed(
+    machine: Machine,
+    key: SecretKey,
+    ring: tuple[int, int],
+    gadget: tuple[int, int] | None,
+    messages: Words,
+    noise: tuple[str, float],
+) -> tuple[bytes, Words]: ...
+def extract_packed(machine: Machine, input: Packed, positions: Indices) -> Words: ...
+def input_bits(
+    machine: Machine,
+    inputs: Sequence[tuple[Packed, Key | None]],
+    bits: Sequence[tuple[int, int]],
+    ring: tuple[int, int],
+    gadget: tuple[int, int],
+) -> Selectors: ...
+def read_table(
+    machine: Machine, selectors: Selectors, bits: Sequence[Sequence[int]], table: Packed, starts: Indices
+) -> Words: ...
 def vertical_packing(
     machine: Machine,
     selectors: Selectors,

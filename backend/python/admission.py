@@ -3,6 +3,7 @@
 from lathe.backend.ciphertexts import Ciphertext, Ciphertexts, contents, require_fit, whole_rows
 from lathe.backend.feeding import NEEDS_PUBLIC_KEY
 from lathe.backend.kernels import Encrypted
+from lathe.backend.packed import check_packed
 from lathe.backend.runs import Case
 from lathe.compiler.fhe.interpreter import public_values
 from lathe.compiler.graph import check_inputs
@@ -31,12 +32,14 @@ def admitted(program: CompiledProgram, key_id: str, inputs: Ciphertexts) -> Case
 
 
 def _admitted(program: CompiledProgram, name: str, each: Ciphertext) -> Encrypted:
+    if each.port.packing:
+        check_packed(program, name, each)
     if each.seeded:
         return each.seeded
     if each.coefficients:
         if not program.graph.public_key:
             raise InputError(f"input {name} is under the public key, and {NEEDS_PUBLIC_KEY}")
-        if not each.coefficients.holds(each.port.rows, program.keys.secrets[each.secret]):
+        if not each.coefficients.holds(program.sent_words(name), program.keys.secrets[each.secret]):
             raise InputError(f"the ciphertext of {name} was not made with the public key of these keys")
         return each.coefficients
     assert program.graph.reuse and each.reusable_noise is not None

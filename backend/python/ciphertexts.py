@@ -38,6 +38,8 @@ class Ciphertext(Record):
     seeded: Seeded | None = None
     coefficients: Coefficients | None = None
     rows: WordRows | None = None
+    gadget: tuple[int, int] | None = Field(default=None, exclude_if=lambda gadget: gadget is None)
+    """The base and levels of GGSW bits."""
     compressed: Compressed | None = None
 
     @model_validator(mode="after")
@@ -47,7 +49,9 @@ class Ciphertext(Record):
             self.rows,
             self.compressed.words if self.compressed else None,
         )
-        if [len(form) for form in forms if form is not None] != ([] if self.coefficients else [self.port.rows]):
+        # The length of a packed one depends on the parameters.
+        rows = len(self.seeded.bodies) if self.seeded and self.port.packing else self.port.rows
+        if [len(form) for form in forms if form is not None] != ([] if self.coefficients else [rows]):
             raise InputError("a ciphertext does not have the rows of its layout")
         return self
 
@@ -63,11 +67,15 @@ class Ciphertext(Record):
         if not port.low <= own.low <= own.high <= port.high:
             advice = "; clip or wrap it in the function that makes it" * (self.reusable_noise is not None)
             return f"its range {own.low}..{own.high} is not within {port.low}..{port.high}{advice}"
+        if own.form != port.form:
+            return f"it is sent as {own.form}, not {port.form}"
         if own.layout != port.layout:
             return f"it has {_digits(own)}, not {_digits(port)}"
         for found, wanted in zip(own.encodings, port.encodings, strict=True):
             if found != wanted:
                 return f"it is encoded in steps of {found.scale}/{found.modulus}, not {wanted.scale}/{wanted.modulus}"
+        if own.packing != port.packing:
+            return "it is packed for other reads"
         return None if self.secret == secret else f"it is under the {self.secret} key, not the {secret} one"
 
 

@@ -8,6 +8,7 @@ from lathe.backend.compression import decompressed
 from lathe.backend.feeding import NEEDS_PUBLIC_KEY, gathered
 from lathe.backend.keys import PublicKeys, SecretKeys, Seeded, secrets_for
 from lathe.backend.machine import machine
+from lathe.backend.packed import packed_ciphertext
 from lathe.backend.public_keys import coefficients
 from lathe.compiler.graph import Array, check_inputs
 from lathe.compiler.graph.arrays import Values
@@ -41,13 +42,15 @@ def _encrypted(
 ) -> Ciphertext:
     port, under = program.graph.inputs[name], program.graph.input_secrets[name]
     phases, secret = port.phases(values), program.keys.secrets[under]
+    log2_std = secret.log2_std + log2(public_key_factor(secret.dimension)) / 2 * isinstance(keys, PublicKeys)
+    if port.packing:
+        return packed_ciphertext(program, keys, name, phases, log2_std, threads)
     if isinstance(keys, PublicKeys):
-        log2_std = secret.log2_std + log2(public_key_factor(secret.dimension)) / 2
         packed = coefficients(keys, program.keys, under, phases, threads)
         return Ciphertext(port=port, secret=under, log2_std=log2_std, coefficients=packed)
     key = secrets_for(keys, program.keys)[under]
     seed, bodies = key.encrypt(machine(threads), phases, secret.noise, secret.log2_std)
-    return Ciphertext(port=port, secret=under, log2_std=secret.log2_std, seeded=Seeded(seed=seed.hex(), bodies=bodies))
+    return Ciphertext(port=port, secret=under, log2_std=log2_std, seeded=Seeded(seed=seed.hex(), bodies=bodies))
 
 
 def decrypt(

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from lathe.backend import _native
 from lathe.backend.keys import EvaluationKeys, Seeded, expanded_for
 from lathe.backend.machine import machine, thread_count
+from lathe.backend.packed import native_packed
 from lathe.backend.public_keys import Coefficients
 from lathe.compiler.fhe import operations as ops
 from lathe.compiler.fhe.interpreter import Rows
@@ -27,6 +28,7 @@ class NativeKernels:
         self.threads, self._machine = thread_count(threads), machine(threads)
         self._keys, self._inputs = expanded_for(keys, program.keys, threads), inputs
         self._graph, self._sets, self._secrets = program.graph, program.parameter_sets, program.keys.secrets
+        self._program = program
         self._dimensions = {name: secret.dimension for name, secret in program.keys.secrets.items()}
 
     def input(self, name: str) -> Rows:
@@ -37,6 +39,26 @@ class NativeKernels:
             return seeded
         words = _native.expand(self._machine, bytes.fromhex(seeded.seed), seeded.bodies, dimension)
         return words.reshape(-1, dimension + 1)
+
+    def unpack(self, op: ops.Unpack) -> Rows:
+        words = _native.extract_packed(self._machine, self._packed(op.name), op.positions)
+        return words.reshape(-1, self._program.set_of(op.name).dimension + 1)
+
+    def input_bits(self, op: ops.InputBits) -> _native.Selectors:
+        p, large = self._sets[op.part], named("large", op.part)
+        traces = [self._graph.inputs[name].form == "packed-ggsw" for name in op.names]
+        keys = [self._keys["trace", large, large] if traced else None for traced in traces]
+        inputs = list(zip(map(self._packed, op.names), keys, strict=True))
+        bits = list(zip(op.inputs.tolist(), op.positions.tolist(), strict=True))
+        ring, gadget = (p.glwe_dimension, p.polynomial_size), (p.cbs_base_log, p.cbs_level)
+        return _native.input_bits(self._machine, inputs, bits, ring, gadget)
+
+    def read_table(self, ggsws: Any, op: ops.ReadTable) -> Rows:
+        words = _native.read_table(self._machine, ggsws, op.bits.tolist(), self._packed(op.name), op.starts)
+        return words.reshape(-1, self._sets[op.part].dimension + 1)
+
+    def _packed(self, name: str) -> "_native.Packed":
+        return native_packed(self._program, name, self._inputs[name])
 
     def linear(self, sources: Sequence[Rows], op: ops.Linear) -> Rows:
         entries, dimension = (op.starts, op.columns, op.weights.view(np.uint64)), self._dimensions[op.secret]

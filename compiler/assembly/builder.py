@@ -57,7 +57,7 @@ class Builder:
         self._first_secret = next(iter(input_secrets.values()), "large")
         values: dict[str, int] = {}
         for index, wire in enumerate(network.wires):
-            if isinstance(wire, InputDigit):
+            if isinstance(wire, InputDigit) and wire.name not in network.sent:
                 digits = len(network.layouts[wire.name].radices)
                 if wire.name not in values:
                     rows = network.inputs[wire.name].size * digits

@@ -5,7 +5,8 @@ from math import prod
 from typing import Literal
 
 from lathe.compiler.assembly.plan import Plan, UnfitError
-from lathe.compiler.network import Form, Lookup, Network, Product, Scaled, operands
+from lathe.compiler.fhe.port import IN_BITS
+from lathe.compiler.network import Form, InputDigit, Lookup, Network, Product, Read, Scaled, operands
 
 Method = Literal["rotation", "tree", "wop"]
 
@@ -22,6 +23,10 @@ class Group:
     moduli: tuple[int, ...] = ()
     """Each argument is brought to the phase argument / modulus."""
     part: int = 0
+    reads: dict[int, Read] = field(default_factory=dict)
+    """Of secret tables, by wire."""
+    sent: bool = False
+    """Whether its arguments are bits that the client sends as GGSW ciphertexts."""
 
 
 def grouped(network: Network, plan: Plan) -> list[Group]:
@@ -30,13 +35,31 @@ def grouped(network: Network, plan: Plan) -> list[Group]:
     for index, wire in enumerate(network.wires):
         if isinstance(wire, Scaled | Product):
             depths[index] = max(depths[term] for form in operands(wire) for term, _ in form.terms)
-        elif isinstance(wire, Lookup):
+        elif isinstance(wire, Lookup | Read):
             if (group := groups.get(wire.arguments)) is None:
                 depth = max(depths[term] for argument in wire.arguments for term, _ in argument.terms)
-                group = groups[wire.arguments] = Group(wire.arguments, _method(wire, plan), depth, wire.source)
-            group.lookups[index] = wire
+                group = groups[wire.arguments] = _group(network, wire, plan, depth)
+            if isinstance(wire, Read):
+                group.method, group.reads[index] = _by_bits(wire, plan), wire
+            else:
+                group.lookups[index] = wire
             depths[index] = group.depth + 1
     return list(groups.values())
+
+
+def _group(network: Network, wire: Lookup | Read, plan: Plan, depth: int) -> Group:
+    first = network.wires[wire.arguments[0].terms[0][0]]
+    sent = isinstance(first, InputDigit) and network.sent.get(first.name) in IN_BITS
+    method = _by_bits(wire, plan) if sent or isinstance(wire, Read) else _method(wire, plan)
+    return Group(wire.arguments, method, depth, wire.source, sent=sent)
+
+
+def _by_bits(wire: Lookup | Read, plan: Plan) -> Method:
+    if plan.port_modulus:
+        raise UnfitError(wire.source, "a reusable program cannot read a secret table at so wide an index")
+    if plan.rotation not in ("ks-pbs", "pbs-ks") or plan.blocks == "tree" or plan.full_domain:
+        raise UnfitError(wire.source, "secret tables and GGSW bits need vertical packing, which this pattern excludes")
+    return "wop"
 
 
 def _method(lookup: Lookup, plan: Plan) -> Method:

@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 from lathe.compiler.assembly.builder import Builder
 from lathe.compiler.assembly.full_domain import emit_full_domain
 from lathe.compiler.assembly.groups import Group, Method, grouped
+from lathe.compiler.assembly.packing import Packings
 from lathe.compiler.assembly.plan import Partition, Plan
 from lathe.compiler.assembly.rotations import emit_rotations
 from lathe.compiler.assembly.scales import Scales, Unit
 from lathe.compiler.assembly.selections import Selections
 from lathe.compiler.assembly.trees import emit_trees, packed_boxes
 from lathe.compiler.fhe.graph import FheGraph, Result
-from lathe.compiler.fhe.port import Encoding, Port
+from lathe.compiler.fhe.port import Encoding, Packing, Port
 from lathe.compiler.fhe.secrets import named
 from lathe.compiler.graph import Int
 from lathe.compiler.layout import Layout
@@ -27,11 +28,16 @@ def assemble(network: Network, plan: Plan, partition: Partition | None = None) -
     groups, partition = grouped(network, plan), partition or Partition()
     for group, part in zip(groups, partition.groups, strict=False):
         group.part = part
-    kind = "small" if groups and not plan.public_key and (plan.small_inputs or plan.rotation == "pbs-ks") else "large"
-    secrets = {name: named(kind, partition.inputs.get(name, 0)) for name in network.layouts}
+    small = not plan.public_key and (plan.small_inputs or plan.rotation == "pbs-ks")
+    kind = "small" if small and any(not group.sent for group in groups) else "large"
+    secrets = {
+        name: named("large" if name in network.sent else kind, partition.inputs.get(name, 0))
+        for name in network.layouts
+    }
     scales = Scales(network, groups, plan)
-    builder = Builder(network, scales, secrets)
-    selections, packed = Selections(builder), packed_boxes(groups)
+    builder, packings = Builder(network, scales, secrets), Packings(network)
+    packings.unpack(builder)
+    selections, packed = Selections(builder, packings), packed_boxes(groups)
     widest = max((group.moduli[0] for group in groups), default=0)
     for batch in _batches(groups):
         if batch[0].method == "rotation" and plan.full_domain:
@@ -51,7 +57,7 @@ def assemble(network: Network, plan: Plan, partition: Partition | None = None) -
     inputs = {}
     for name, layout in network.layouts.items():
         units = [scales.inputs[name, place] for place in range(len(layout.radices))]
-        inputs[name] = _port(network.inputs[name], layout, units)
+        inputs[name] = _port(network.inputs[name], layout, units, packings.by_input.get(name))
     return FheGraph(
         inputs=inputs,
         input_secrets=secrets,
@@ -65,9 +71,11 @@ def assemble(network: Network, plan: Plan, partition: Partition | None = None) -
     )
 
 
-def _port(values: Int | Output, layout: Layout, units: Sequence[Unit]) -> Port:
+def _port(values: Int | Output, layout: Layout, units: Sequence[Unit], packing: Packing | None = None) -> Port:
     encodings = tuple(Encoding(scale=scale, modulus=modulus) for scale, modulus in units)
-    return Port(shape=values.shape, low=values.low, high=values.high, layout=layout, encodings=encodings)
+    return Port(
+        shape=values.shape, low=values.low, high=values.high, layout=layout, encodings=encodings, packing=packing
+    )
 
 
 def _batches(groups: Sequence[Group]) -> Iterator[list[Group]]:

@@ -19,7 +19,7 @@ from lathe.compiler.assembly.groups import Group
 from lathe.compiler.assembly.plan import Plan, UnfitError
 from lathe.compiler.assembly.tables import short_lengths
 from lathe.compiler.fhe.torus import LARGEST_MODULUS
-from lathe.compiler.network import Form, InputDigit, Lookup, Network, Product, Scaled, operands
+from lathe.compiler.network import Form, InputDigit, Lookup, Network, Product, Read, Scaled, operands
 
 LARGEST_INEXACT = 2**20
 """Moduli above this are powers of two, where rounding to a word cannot matter beside the noise."""
@@ -143,10 +143,10 @@ class Scales:
             elif isinstance(wire, Product):
                 for factor, unit in zip(wire.factors, factor_units(units[index]), strict=True):
                     read(factor, unit)
-            elif isinstance(wire, InputDigit):
+            elif isinstance(wire, InputDigit | Read):
                 inputs[wire.name, wire.place] = _common(inputs[wire.name, wire.place], *units[index])
         pairs = zip(wires, units, strict=True)
-        return [inputs[w.name, w.place] if isinstance(w, InputDigit) else unit for w, unit in pairs], inputs
+        return [inputs[w.name, w.place] if isinstance(w, InputDigit | Read) else unit for w, unit in pairs], inputs
 
 
 def factor_units(product: Unit) -> tuple[Unit, Unit]:
@@ -183,11 +183,11 @@ def _families(network: Network) -> list[int]:
     def links() -> Iterator[tuple[int, int]]:
         first_digits: dict[tuple[str, int], int] = {}
         for index, wire in enumerate(network.wires):
-            if isinstance(wire, InputDigit):
+            if isinstance(wire, InputDigit | Read):
                 yield index, first_digits.setdefault((wire.name, wire.place), index)
             elif isinstance(wire, Scaled | Product):
                 yield from ((index, term) for form in operands(wire) for term, _ in form.terms)
-            elif isinstance(wire, Lookup):
+            if isinstance(wire, Lookup | Read):
                 yield from ((form.terms[0][0], term) for form in wire.arguments for term, _ in form.terms[1:])
         for index, (output, place) in enumerate(places, len(network.wires)):
             yield from ((index, term) for digits in output.digits for term, _ in digits[place].terms)

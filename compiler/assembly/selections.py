@@ -2,19 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lathe.compiler.assembly.builder import Builder, Place, Row, rows_of
 from lathe.compiler.assembly.groups import Group
+from lathe.compiler.assembly.packing import Packings, index_bits
 from lathe.compiler.assembly.plan import UnfitError
 from lathe.compiler.assembly.rotations import emit_signs
 from lathe.compiler.assembly.scales import Unit
 from lathe.compiler.fhe import operations as ops
 from lathe.compiler.fhe.torus import word
 from lathe.compiler.graph.limits import MAX_TABLE_BITS
-from lathe.compiler.network import Form, Lookup
+from lathe.compiler.network import Form, InputDigit, Lookup
 
 HIGHEST_ENTRY = 2**16 - 1
 MOST_BITS = MAX_TABLE_BITS + 2
@@ -22,26 +24,52 @@ MOST_BITS = MAX_TABLE_BITS + 2
 
 
 class Selections:
-    def __init__(self, builder: Builder) -> None:
-        self._builder = builder
+    def __init__(self, builder: Builder, packings: Packings) -> None:
+        self._builder, self._packings = builder, packings
         self.tables: list[NDArray[np.uint16]] = []
         self._numbers: dict[tuple[int, int], int] = {}
 
     def emit(self, groups: Sequence[Group]) -> None:
+        for sent in (True, False):
+            if alike := [group for group in groups if group.sent == sent]:
+                blocks = {argument: group.source for group in alike for argument in group.arguments}
+                labels = np.array(
+                    [self._builder.label(blocks[block]) for block in blocks for _ in range(_width(block))]
+                )
+                made = (self._sent if sent else self._converted)(blocks, labels, groups[0].part)
+                ggsws = self._builder.add(made, len(labels))
+                first = dict(zip(blocks, np.cumsum([0, *map(_width, blocks)]).tolist(), strict=False))
+                self._look_up(alike, ggsws, first)
+                self._read(alike, ggsws, first)
+
+    def _converted(self, blocks: dict[Form, str], labels: NDArray[np.uint32], part: int) -> ops.Operation:
+        rows = [row for rows in self._extract(blocks, part).values() for row in rows]
+        source = self._builder.switched(self._builder.shares(rows), part)
+        return ops.CircuitBootstrap(source=source, part=part, labels=labels)
+
+    def _sent(self, blocks: dict[Form, str], labels: NDArray[np.uint32], part: int) -> ops.Operation:
+        bits = cast(list[InputDigit], [self._builder.network.wires[block.terms[0][0]] for block in blocks])
+        names = list(dict.fromkeys(bit.name for bit in bits))
+        inputs, positions = np.array([(names.index(bit.name), self._packings.position(bit)) for bit in bits]).T
+        return ops.InputBits(part=part, names=tuple(names), inputs=inputs, positions=positions, labels=labels)
+
+    def _read(self, groups: Sequence[Group], ggsws: int, first: dict[Form, int]) -> None:
+        """Reads of one line go side by side, where the kernel shares a pass over it."""
+        batches: dict[tuple[str, int], list[tuple[int, int, list[int]]]] = defaultdict(list)
+        for wire, read in (each for group in groups for each in group.reads.items()):
+            index = [first[read.arguments[number]] + place for _, number, place in index_bits(read)]
+            batches[read.name, len(index)].append((self._packings.position(read), wire, index))
+        for (name, _), batch in batches.items():
+            starts, wires, bits = zip(*sorted(batch), strict=True)
+            operation = ops.ReadTable(
+                source=ggsws, part=groups[0].part, name=name, starts=np.array(starts), bits=np.array(bits)
+            )
+            self._builder.hold(wires, self._builder.add(operation, len(batch)))
+
+    def _look_up(self, groups: Sequence[Group], ggsws: int, first: dict[Form, int]) -> None:
         builder, part = self._builder, groups[0].part
-        blocks = {argument: group.source for group in groups for argument in group.arguments}
-        bits = self._extract(blocks, part)
-        ggsws = builder.add(
-            ops.CircuitBootstrap(
-                source=builder.switched(builder.shares([row for rows in bits.values() for row in rows]), part),
-                part=part,
-                labels=np.array([builder.label(blocks[block]) for block, rows in bits.items() for _ in rows]),
-            ),
-            sum(map(len, bits.values())),
-        )
-        first = dict(zip(bits, np.cumsum([0, *map(len, bits.values())]).tolist(), strict=False))
         batches: dict[int, list[tuple[int, Lookup, list[int]]]] = defaultdict(list)
-        for group in groups:
+        for group in (group for group in groups if group.lookups):
             index = [first[block] + place for block in reversed(group.arguments) for place in range(_width(block))]
             batches[len(index)] += [(wire, lookup, index) for wire, lookup in group.lookups.items()]
         for batch in batches.values():

@@ -37,7 +37,9 @@ class Rows:
             elif isinstance(op, ops.CircuitBootstrap):
                 self.labels[rows] = op.labels
                 self.rotations[rows] = accumulators(op, program.parameter_sets[op.part])
-            elif isinstance(op, ops.VerticalPacking):
+            elif isinstance(op, ops.InputBits):
+                self.labels[rows] = op.labels
+            elif isinstance(op, ops.VerticalPacking | ops.ReadTable):
                 self.labels[rows] = self.labels[self.first[op.source] + op.bits[:, 0]]
 
     def of(self, value: int) -> Indices:
@@ -57,8 +59,8 @@ class Rows:
                 yield np.repeat(rows, np.diff(op.starts)), columns_of(op, self.first)
             elif isinstance(op, ops.Rotation):
                 yield rows, self.first[op.source] + np.repeat(op.rows, op.results)
-            elif isinstance(op, ops.Pack | ops.TensorProduct | ops.VerticalPacking):
-                read = op.bits if isinstance(op, ops.VerticalPacking) else op.rows
+            elif isinstance(op, ops.Pack | ops.TensorProduct | ops.VerticalPacking | ops.ReadTable):
+                read = op.bits if isinstance(op, ops.VerticalPacking | ops.ReadTable) else op.rows
                 yield np.repeat(rows, read.shape[1]), self.first[op.source] + read.ravel()
             elif isinstance(op, ops.Unary):
                 yield rows, self.of(op.source)

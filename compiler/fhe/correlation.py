@@ -18,6 +18,7 @@ _MIXING = [
     (np.array(shift, np.uint64), np.array(factor, np.uint64))
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
 ]
+_FROM_INPUTS = ops.Input | ops.Unpack | ops.ReadTable
 LEAST_LOG2_SIZE = 6
 """Of a polynomial."""
 
@@ -54,11 +55,16 @@ def groups(graph: FheGraph) -> NDArray[np.intp]:
     prints, found = np.zeros(first[-1], np.uint64), np.zeros(first[-1], np.uint64)
     unknown = _feeds_a_public_factor(graph, first)
     starts: dict[str, int] = {}
+    origins = _origins(graph)
     for position, op in enumerate(graph.operations):
         rows = slice(first[position], first[position + 1])
         if isinstance(op, ops.Input):
             start = starts.setdefault(op.name, rows.start)
             found[rows] = _mix(np.arange(start, start + rows.stop - rows.start, dtype=np.uint64), 1)
+        elif isinstance(op, ops.Unpack):
+            found[rows] = _mix(origins[op.name] + op.positions, 1)
+        elif isinstance(op, ops.InputBits):
+            found[rows] = _mix(np.array([origins[name] for name in op.names])[op.inputs] + op.positions, 1)
         elif isinstance(op, ops.Unary):
             source = slice(first[op.source], first[op.source + 1])
             if isinstance(op, ops.Pack):
@@ -83,16 +89,25 @@ def groups(graph: FheGraph) -> NDArray[np.intp]:
     return _with_packings_joined(graph, first, prints, np.unique(found, return_inverse=True)[1])
 
 
+def _origins(graph: FheGraph) -> dict[str, np.uint64]:
+    """Where the digits of each input are numbered from if it is packed, far past every row."""
+    return {name: np.uint64(number << 40) for number, name in enumerate(graph.inputs, 1)}
+
+
 def _with_packings_joined(
     graph: FheGraph, first: NDArray[np.intp], prints: Prints, group: NDArray[np.intp]
 ) -> NDArray[np.intp]:
     """Vertical packings that start with the same selectors have the same noise until those differ, and keep it.
 
     One starts at bit log2 N of its index, or at bit 0 if it has no such bit. N is not known yet, so it may be any.
+    Reads of one secret table may meet the same entry, and share its noise and the rounding of its first CMux.
     """
-    members, starts = [], []
+    members, starts, origins = [], [], _origins(graph)
     for position, op in enumerate(graph.operations):
-        if isinstance(op, ops.VerticalPacking):
+        if isinstance(op, ops.ReadTable):
+            members.append(group[first[position] : first[position + 1]])
+            starts.append(np.full(len(op.starts), origins[op.name]))
+        if isinstance(op, ops.VerticalPacking | ops.ReadTable):
             places = np.array([at for at in range(op.bits.shape[1]) if not 0 < at < LEAST_LOG2_SIZE], dtype=np.intp)
             members.append(np.repeat(group[first[position] : first[position + 1]], len(places)))
             starts.append((prints[first[op.source] + op.bits[:, places]] + places.astype(np.uint64)).ravel())
@@ -113,14 +128,14 @@ def _follows_from_inputs(graph: FheGraph, first: NDArray[np.intp]) -> NDArray[np
     for op in graph.operations:
         passes = isinstance(op, ops.Linear | ops.Scale | ops.Halve | ops.KeySwitch)
         sources = ops.reads(op)
-        reached.append(any(reached[source] for source in sources) if passes else not sources and op.op != "plain")
+        reached.append(any(reached[source] for source in sources) if passes else isinstance(op, _FROM_INPUTS))
     return np.repeat(np.array(reached, dtype=bool), np.diff(first))
 
 
 def _group_of(op: ops.Unary, prints: Prints) -> Prints:
     if isinstance(op, ops.Rotation):
         return _mix(np.repeat(prints[op.rows], op.results), 2)
-    if isinstance(op, ops.VerticalPacking):
+    if isinstance(op, ops.VerticalPacking | ops.ReadTable):
         return _mix(prints[op.bits].sum(axis=1), 3)
     if isinstance(op, ops.TensorProduct):
         return _mix(_mix(prints[op.rows], 6).sum(axis=1), 6)

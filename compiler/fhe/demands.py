@@ -207,7 +207,7 @@ def other_work(graph: FheGraph) -> Iterator[tuple[object, Work]]:
         match op:
             case ops.Linear():
                 yield part, operators.addition_work(len(op.columns))
-            case ops.Input() | ops.Plain() | ops.Scale() | ops.Halve():
+            case ops.Input() | ops.Unpack() | ops.Plain() | ops.Scale() | ops.Halve():
                 yield part, operators.addition_work(rows)
             case ops.MultiValue():
                 waves = abs(op.steps.astype(float)) if op.extract else op.steps != 0
@@ -222,6 +222,11 @@ def other_work(graph: FheGraph) -> Iterator[tuple[object, Work]]:
                 yield part, operators.packing_work(rows)
             case ops.CircuitBootstrap():
                 yield part, operators.circuit_bootstrap_work(rows)
+            case ops.InputBits():
+                packed = np.array([graph.inputs[name].form == "packed-ggsw" for name in op.names])
+                yield part, operators.sent_bit_work(rows, int(packed[op.inputs].sum()))
+            case ops.ReadTable():
+                yield part, operators.table_read_work(op.bits.shape[1], rows, len(np.unique(op.starts)))
             case ops.VerticalPacking():
                 yield part, Work(selections={op.bits.shape[1]: rows})
             case _:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
 
 from lathe.compiler.fhe import operations as ops
-from lathe.compiler.fhe.port import Port
+from lathe.compiler.fhe.port import IN_BITS, Port
 from lathe.compiler.fhe.secrets import Secret, kind_of, named, part_of
 from lathe.compiler.fhe.torus import LARGEST_MODULUS
 from lathe.compiler.graph import Graph
@@ -37,14 +37,24 @@ class Part:
     packed_boxes: int = 0
     """The boxes of an encrypted table, or 0 if there is none."""
     selects: bool = False
+    """Whether it has GGSW ciphertexts."""
+    converts: bool = False
+    """Whether any come from circuit bootstraps."""
+    traces: bool = False
+    """Whether any come packed from the client."""
     multiplies: bool = False
     packing: Literal["packing", "trace", "rgsw"] | None = None
     """How its encrypted tables are made and read."""
 
     def conversion(self, circuit_bootstrap: Literal["classic", "refined"] | None) -> Conversion | None:
-        """A tensor product shares the key of the refined circuit bootstrap, and cannot use the other's."""
+        """A tensor product shares the key of the refined circuit bootstrap, and cannot use the other's.
+
+        All GGSW ciphertexts are taken to have the noise of the noisiest way that any of them is made.
+        """
         if self.multiplies:
             return "refined" if self.selects else "tensor"
+        if self.selects and not self.converts:
+            return "sent-packed" if self.traces else "sent"
         return self.packing or (circuit_bootstrap if self.selects else None)
 
 
@@ -97,6 +107,8 @@ class FheGraph(Record):
         size = sum(int(np.prod(self.public.shapes[node])) for node in self.public.outputs.values())
         _require(all(index < size for index in self.public_ranges), "a public value is missing")
         _require(set(self.input_secrets) == set(self.inputs), "each input needs a secret")
+        for name in (name for name, port in self.inputs.items() if port.packing):
+            _require(kind_of(self.input_secrets[name]) == "large" and not self.reuse, f"input {name} cannot be packed")
         batches = self.batches
         count = sum(rows for _, rows in batches) + sum(port.rows for port in self.inputs.values())
         _require(count <= MOST_ROWS, f"it makes {count:,} ciphertexts, and the limit is {MOST_ROWS:,}")
@@ -170,8 +182,13 @@ class FheGraph(Record):
             if isinstance(op, ops.RotateRgsw):
                 part.packing = "rgsw"
             part.multiplies |= isinstance(op, ops.TensorProduct)
-            part.selects |= isinstance(op, ops.CircuitBootstrap)
-        parts[0].selects |= bool(self.reuse and self.reuse.selects)
+            part.converts |= isinstance(op, ops.CircuitBootstrap)
+        parts[0].converts |= bool(self.reuse and self.reuse.selects)
+        read = {name for op in self.operations if isinstance(op, ops.InputBits) for name in op.names}
+        for number, part in enumerate(parts):
+            own = (name for name, secret in self.input_secrets.items() if part_of(secret) == number)
+            forms = {self.inputs[name].form for name in own if name in read}
+            part.selects, part.traces = part.converts or bool(forms), "packed-ggsw" in forms
         return parts
 
     @property
@@ -201,8 +218,19 @@ class FheGraph(Record):
 
     def _batch(self, op: ops.Operation, sources: list[Batch]) -> Batch:
         if isinstance(op, ops.Input):
-            _require(op.name in self.inputs, f"there is no input {op.name!r}")
-            return Batch(self.input_secrets[op.name], self.inputs[op.name].rows)
+            rows = self._input(op.name, "lwe").rows
+            return Batch(self.input_secrets[op.name], rows)
+        if isinstance(op, ops.Unpack):
+            _below(op.positions, self._input(op.name, "glwe").rows)
+            return Batch(self.input_secrets[op.name], len(op.positions))
+        if isinstance(op, ops.InputBits):
+            rows = _length(op.inputs, op.positions, op.labels)
+            _below(op.inputs, len(op.names))
+            _below(op.labels, len(self.labels))
+            _require(op.names, "it names no input")
+            for number, name in enumerate(op.names):
+                _below(op.positions[op.inputs == number], self._input(name, *IN_BITS, part=op.part).rows)
+            return Batch(named("ggsw", op.part), rows)
         if isinstance(op, ops.Plain):
             _require(set(op.values.tolist()) <= set(self.public_ranges) and (op.moduli > 0).all(), "a bad value")
             return Batch("plain", _length(op.values, op.scales, op.moduli))
@@ -214,6 +242,12 @@ class FheGraph(Record):
             _require(ends and (op.starts[:-1] <= op.starts[1:]).all(), "its rows are out of order")
             return Batch(op.secret, _length(op.constants, op.starts[1:]))
         return self._keyed_batch(op, sources) if isinstance(op, ops.Keyed) else self._rowwise_batch(op, sources[0])
+
+    def _input(self, name: str, *forms: str, part: int | None = None) -> Port:
+        _require(name in self.inputs, f"there is no input {name!r}")
+        _require(self.inputs[name].form in forms, f"input {name!r} is sent in another form")
+        _require(part is None or self.input_secrets[name] == named("large", part), "a wrong key")
+        return self.inputs[name]
 
     def _rowwise_batch(self, op: ops.Unary, source: Batch) -> Batch:
         _require(_is_lwe(source.kind), "a wrong key")
@@ -230,6 +264,7 @@ class FheGraph(Record):
     def _keyed_batch(self, op: ops.Keyed, sources: list[Batch]) -> Batch:
         (kind, rows), part, large = sources[0], self.parts[op.part], named("large", op.part)
         taken = {ops.Pack: large, ops.TensorProduct: large, ops.VerticalPacking: named("ggsw", op.part)}
+        taken[ops.ReadTable] = taken[ops.VerticalPacking]
         _require(kind == taken.get(type(op), part.rotated), "a wrong key")
         match op:
             case ops.Rotation():
@@ -255,6 +290,12 @@ class FheGraph(Record):
                 _below(op.labels, len(self.labels))
                 _require(len(op.labels) == rows, "each row needs a label")
                 return Batch(named("ggsw", op.part), rows)
+            case ops.ReadTable():
+                _below(op.bits, rows)
+                rows, entries = _length(op.bits, op.starts), 2 ** op.bits.shape[1]
+                length = self._input(op.name, "glwe", part=op.part).rows
+                _require(1 < entries <= length and not (op.starts % entries).any(), "it reads no line of its table")
+                _below(op.starts, length - entries + 1)
             case ops.VerticalPacking():
                 _below(op.bits, rows)
                 _below(op.tables, len(self.tables))

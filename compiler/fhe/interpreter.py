@@ -28,6 +28,12 @@ class Kernels(Protocol):
 
     def input(self, name: str) -> Rows: ...
 
+    def unpack(self, op: ops.Unpack) -> Rows: ...
+
+    def input_bits(self, op: ops.InputBits) -> Any: ...
+
+    def read_table(self, ggsws: Any, op: ops.ReadTable) -> Rows: ...
+
     def linear(self, sources: Sequence[Rows], op: ops.Linear) -> Rows: ...
 
     def key_switch(self, inputs: Rows, op: ops.KeySwitch) -> Rows: ...
@@ -133,6 +139,12 @@ class _State:
         match op:
             case ops.Input():
                 return kernels.input(op.name)
+            case ops.Unpack():
+                return kernels.unpack(op)
+            case ops.InputBits():
+                return kernels.input_bits(op)
+            case ops.ReadTable():
+                return kernels.read_table(sources[0], op)
             case ops.Plain():
                 words = word(self._public(op.values) * op.scales.astype(object), op.moduli.astype(object))
                 return np.array(words, dtype=np.uint64)[:, None]

@@ -71,7 +71,7 @@ def _added(graph: FheGraph, first: NDArray[np.intp]) -> Floats:
     for value, op, batch in zip(values, graph.operations, graph.batches, strict=False):
         own = columns(part_of(batch.kind))
         match op:
-            case ops.Input():
+            case ops.Input() | ops.Unpack():
                 value[:, own] = input_noise(graph, op.name)
             case ops.KeySwitch() if (op.origin, op.target) in crossed:
                 value[:, crossed[op.origin, op.target]] = 1
@@ -87,6 +87,8 @@ def _added(graph: FheGraph, first: NDArray[np.intp]) -> Floats:
                 value[:, own] = values[op.tables][:, own] + ROTATION
             case ops.RotateRgsw():
                 value[:, own] = values[op.tables][:, own] + CMUX
+            case ops.ReadTable():
+                value[:, own] = op.bits.shape[1] * CMUX + input_noise(graph, op.name)
             case ops.VerticalPacking():
                 value[:, own] = op.bits.shape[1] * CMUX
     return added

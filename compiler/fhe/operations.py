@@ -19,6 +19,25 @@ class Input(Record):
     name: str
 
 
+class Unpack(Record):
+    """LWE ciphertexts of the digits at some positions of an input that is packed into GLWE ciphertexts."""
+
+    op: Literal["unpack"] = "unpack"
+    name: str
+    positions: Indices
+
+
+class InputBits(Record):
+    """GGSW ciphertexts of bits that were sent in that form. Each is a position in the input that it numbers."""
+
+    op: Literal["input_bits"] = "input_bits"
+    part: PartNumber = 0
+    names: tuple[str, ...]
+    inputs: Indices
+    positions: Indices
+    labels: Indices
+
+
 class Plain(Record):
     """Public values, each times scale / modulus. They have no mask, so a linear map under any secret can read them."""
 
@@ -185,8 +204,20 @@ class VerticalPacking(Keyed):
     units: Words
 
 
+class ReadTable(Keyed):
+    """The digit of a packed input at each start, plus the index that a line of `bits` spells, lowest bit first."""
+
+    op: Literal["read_table"] = "read_table"
+    name: str
+    starts: Indices
+    bits: IndexRows
+
+
 Operation = Annotated[
     Input
+    | Unpack
+    | InputBits
+    | ReadTable
     | Plain
     | Linear
     | Scale

@@ -33,7 +33,7 @@ def _half_domain(graph: FheGraph) -> Iterator[str]:
             yield "multi-value-extract" if op.extract else "multi-value"
         elif isinstance(op, ops.TensorProduct):
             yield "tensor"
-        elif isinstance(op, ops.VerticalPacking):
+        elif isinstance(op, ops.VerticalPacking | ops.ReadTable):
             yield "wop"
 
 

@@ -29,6 +29,16 @@ class Simulator:
     def input(self, name: str) -> Rows:
         return self.phases[name][:, None]
 
+    def unpack(self, op: ops.Unpack) -> Rows:
+        return self.phases[op.name][op.positions, None]
+
+    def input_bits(self, op: ops.InputBits) -> NDArray[np.intp]:
+        pairs = zip(op.inputs, op.positions, strict=True)
+        return np.array([self.phases[op.names[number]][at] >> np.uint64(63) for number, at in pairs], dtype=np.intp)
+
+    def read_table(self, ggsws: Any, op: ops.ReadTable) -> Rows:
+        return self.phases[op.name][op.starts + _spelled(ggsws[op.bits]), None]
+
     def linear(self, sources: Sequence[Rows], op: ops.Linear) -> Rows:
         terms = np.concatenate([np.zeros((0, 1), np.uint64), *sources])[op.columns, 0]
         return (row_sums(terms * op.weights.view(np.uint64), op.starts) + op.constants)[:, None]
@@ -57,9 +67,13 @@ class Simulator:
         return decode(inputs[:, 0], 2).astype(np.intp)
 
     def vertical_packing(self, ggsws: Any, op: ops.VerticalPacking, tables: list[NDArray[np.uint16]]) -> Rows:
-        indices = ggsws[op.bits] @ (1 << np.arange(op.bits.shape[1]))
+        indices = _spelled(ggsws[op.bits])
         entries = np.array([table[index] for table, index in zip(tables, indices, strict=True)], dtype=np.uint64)
         return (entries * op.units)[:, None]
+
+
+def _spelled(bits: NDArray[np.intp]) -> NDArray[np.intp]:
+    return np.asarray(bits @ (1 << np.arange(bits.shape[1])))
 
 
 def row_sums(terms: NDArray[np.uint64], starts: NDArray[np.uint32]) -> NDArray[np.uint64]:

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lathe.compiler.frontends.recording import Recording
-from lathe.compiler.frontends.tracer import Tracer, find_recording, lift, record
+from lathe.compiler.frontends.tracer import Tracer, find_recording, inside, lift, record
 from lathe.compiler.graph import Array, Table, present
 from lathe.compiler.graph.arrays import Values, exact_integer, integers
 from lathe.compiler.graph.limits import MAX_TABLE_BITS, Shape, check_table_size, describe_range, describe_table
@@ -42,22 +41,12 @@ class LookupTable:
         keys = key if isinstance(key, tuple) else (key,)
         if len(keys) > len(self.shape):
             raise InputError(f"{len(keys)} indices for a table of shape {self.shape}")
-        position = self._checked(recording, keys[0], self.shape[0])
+        position = inside(lift(recording, keys[0]), self.shape[0])
         for index, length in zip(keys[1:], self.shape[1:], strict=False):
-            position = position * length + self._checked(recording, index, length)
+            position = position * length + inside(lift(recording, index), length)
         if row := self.shape[len(keys) :]:
             position = position[(..., *[None] * len(row))] * prod(row) + np.arange(prod(row)).reshape(row)
         return _lookup(position, self._table)
-
-    @staticmethod
-    def _checked(recording: Recording, key: Any, length: int) -> Any:
-        index = lift(recording, key)
-        low, high = recording.proven_range(index.name)
-        if low < -length or high >= length:
-            raise InputError(
-                f"the index can fall outside the table\nIt spans {low}..{high}, and the table has {length} entries."
-            )
-        return index % length if low < 0 else index
 
 
 def table(values: Any) -> LookupTable:

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from lathe.compiler.frontends.indexing import choices
+from lathe.compiler.frontends.indexing import MOST_CANDIDATES, choices, origins, spreads
 from lathe.compiler.frontends.locations import current_location
 from lathe.compiler.frontends.recording import Recording
 from lathe.compiler.graph import Array
@@ -94,11 +94,25 @@ class Tracer(NDArrayOperatorsMixin):
             raise InputError("a traced mask would make the shape depend on the inputs\nUse np.where(mask, x, 0).")
         if len(keys) == 1:
             return record(self.recording, "index", self, traced[0], boolean=self.boolean)
-        candidates, spreads = choices(self.shape, keys, {place: index.shape for place, index in traced.items()})
-        result = record(self.recording, "gather", self, indices=Array(candidates))
-        for index, spread in zip(traced.values(), spreads, strict=True):
-            chosen = record(self.recording, "gather", index, indices=Array(spread))
-            result = record(self.recording, "choose", result, chosen, boolean=self.boolean)
+        shapes = {place: index.shape for place, index in traced.items()}
+        first, axes = origins(self._positions, keys, shapes)
+        chosen = (
+            record(self.recording, "gather", index, indices=Array(spread))
+            for index, spread in zip(traced.values(), spreads(self.shape, keys, shapes), strict=True)
+        )
+        base = self if self._base is None else self._base
+        is_table = base.name in self.recording.inputs and self.recording.inputs[base.name].secret
+        if is_table and first.size * prod(self.shape[axis] for axis in axes.values()) > MOST_CANDIDATES:
+            position: Any = first
+            for index, axis in zip(chosen, axes.values(), strict=True):
+                stride = self._positions.strides[axis] // self._positions.itemsize
+                position = inside(index, self.shape[axis]) * stride + position
+            return record(
+                self.recording, "index", record(self.recording, "reshape", base, shape=(base.size,)), position
+            )
+        result = record(self.recording, "gather", self, indices=Array(choices(self.shape, keys, shapes)))
+        for index in chosen:
+            result = record(self.recording, "choose", result, index, boolean=self.boolean)
         return result
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -206,6 +220,16 @@ class Tracer(NDArrayOperatorsMixin):
     ravel, repeat, squeeze = _method(np.ravel), _method(np.repeat), _method(np.squeeze)
     diagonal, swapaxes, take = _method(np.diagonal), _method(np.swapaxes), _method(np.take)
     argmax, argmin, cumprod, cumsum = _method(np.argmax), _method(np.argmin), _method(np.cumprod), _method(np.cumsum)
+
+
+def inside(index: Tracer, length: int) -> Any:
+    """An index into a table, from 0. A negative one counts from the end."""
+    low, high = index.recording.proven_range(index.name)
+    if low < -length or high >= length:
+        raise InputError(
+            f"the index can fall outside the table\nIt spans {low}..{high}, and the table has {length} entries."
+        )
+    return index % length if low < 0 else index
 
 
 def _modular_power(base: Tracer, exponent: Any, modulus: Any) -> Any:

@@ -11,6 +11,7 @@ MAX_DIMENSIONS = 16
 MAX_ELEMENTS = 2**24
 MAX_WORK = 2**28
 MAX_TABLE_BITS = 24
+MAX_SECRET_TABLE_BITS = 22
 
 
 def check_bits(bits: int) -> None:

@@ -26,7 +26,7 @@ def check_inputs(inputs: Mapping[str, Int], values: Mapping[str, object], some: 
 
 
 def _check_input(name: str, declared: Int, value: object) -> Values:
-    array = integers(value, name).astype(object)
+    array = integers(value, name)
     if declared.broadcast and not array.shape:
         array = np.full(declared.shape, array.item(), dtype=object)
     if array.shape != declared.shape:
@@ -35,7 +35,7 @@ def _check_input(name: str, declared: Int, value: object) -> Values:
     if (outside := np.flatnonzero((flat < declared.low) | (flat > declared.high))).size:
         element = element_name(name, array.shape, int(outside[0]))
         raise InputError(f"{element} is {flat[outside[0]]}, outside its range {declared.low}..{declared.high}")
-    return array
+    return array.astype(object)
 
 
 def _describe(shape: Shape) -> str:

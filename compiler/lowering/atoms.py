@@ -34,6 +34,18 @@ class Element(Atom):
     position: int
 
 
+Index = tuple[tuple[int, Affine], ...]
+"""Strides, each with the leaf that it multiplies."""
+
+
+@dataclass(slots=True)
+class Entry(Element):
+    """The element of a secret input that lies a secret index past `position`."""
+
+    index: Index
+    source: str
+
+
 @dataclass(slots=True)
 class Call(Atom):
     """A nonlinear operation. `cut` is on its own operands; `view` looks as far back as stays small enough to list."""
@@ -71,6 +83,19 @@ class Atoms(list[Atom]):
 
     def is_secret_product(self, atom: Atom) -> bool:
         return isinstance(atom, Call) and bool(atom.factors) and all(map(self.is_secret, atom.factors))
+
+    def entries(self, values: Iterable[Affine]) -> dict[int, Entry]:
+        """Those that the values depend on, in order."""
+        if Entry not in map(type, self):
+            return {}
+        needed, found = {index for value in values for index, _ in value.terms}, {}
+        for index in reversed(range(len(self))):
+            if index in needed and isinstance(atom := self[index], Call):
+                needed.update(term for operand in atom.operands for term, _ in operand.terms)
+            elif index in needed and isinstance(atom, Entry):
+                needed.update(term for _, leaf in atom.index for term, _ in leaf.terms)
+                found[index] = atom
+        return dict(reversed(found.items()))
 
     def affine(self, terms: Terms, offset: int = 0) -> Affine:
         """The value of those terms, with the range that their atoms give it."""

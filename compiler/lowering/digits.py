@@ -12,6 +12,9 @@ from lathe.compiler.lowering.tabulation import Tabulation, Tabulations
 
 Radices = tuple[int, ...]
 
+SPARE_BITS = 2
+"""An index may be read from the bits of its terms if they are at most this many more than its own."""
+
 
 @cache
 def radices(span: int, radix: int) -> Radices:

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from math import prod
 
+from lathe.compiler.fhe.port import Sending
 from lathe.compiler.graph import Graph
 from lathe.compiler.layout import Layout
 from lathe.compiler.lowering.affine import Affine, constant
-from lathe.compiler.lowering.atoms import Call, Cut, Element
+from lathe.compiler.lowering.atoms import Call, Cut, Element, Entry
 from lathe.compiler.lowering.costs import LARGEST_TABLE, price
 from lathe.compiler.lowering.digits import Radices, radices
 from lathe.compiler.lowering.expressions import Expressions
@@ -17,7 +18,7 @@ from lathe.compiler.lowering.operations import floor_divide, remainder
 from lathe.compiler.lowering.outputs import OutputPlan, plan_output
 from lathe.compiler.lowering.tabulation import SMALL
 from lathe.compiler.lowering.wiring import Wiring
-from lathe.compiler.network import Network, Output, Strategy
+from lathe.compiler.network import Network, Output, Read, Strategy
 
 
 class Emission:
@@ -28,15 +29,20 @@ class Emission:
         strategy: Strategy,
         methods: Mapping[int, Method],
         outputs: Mapping[str, Sequence[Affine]],
+        entries: Mapping[int, Entry],
     ) -> None:
         self._graph, self._e, self._atoms, self._strategy = graph, expressions, expressions.atoms, strategy
         self._wiring = Wiring(expressions, strategy)
         self._elements = outputs
         self._plans = {name: plan_output(expressions, strategy, methods, values) for name, values in outputs.items()}
-        roots = [element for plan in self._plans.values() for element in plan.elements]
+        self._unread = dict(reversed(list(entries.items())))
+        self._entry_digits: dict[int, list[Affine]] = {}
+        indices = [leaf for entry in entries.values() for _, leaf in entry.index]
+        roots = [*indices, *(element for plan in self._plans.values() for element in plan.elements)]
         self._methods = _needed(methods, roots)
         everything = [*self._methods.values(), *roots]
         self._digit_leaves = {leaf for method in everything for leaf in self._leaves_of_digits(method)}
+        self._digit_leaves.update(filter(self._is_made_of_digits, indices))
         self._indexing = {index for leaf in self._digit_leaves for index, _ in leaf.terms}
         self._layouts = self._input_layouts()
         self._values: dict[int, Affine] = {}
@@ -59,17 +65,19 @@ class Emission:
                 self._graph.shapes[node], plan.low, plan.high, layout, forms, self._graph.source(node)
             )
         public = numbering.public.graph()
-        return Network(self._graph.inputs, self._layouts, public, numbering.wires, numbering.tables, outputs)
+        sent: dict[str, Sending] = {wire.name: "glwe" for wire in numbering.wires if isinstance(wire, Read)}
+        return Network(self._graph.inputs, self._layouts, public, numbering.wires, numbering.tables, outputs, sent)
 
     def _leaves_of_digits(self, method: Method) -> Iterator[Affine]:
-        """The leaves of a lookup on blocks that their atoms' digits can stand for, as 256 x + y but not x + y."""
-        if not isinstance(method, Cut) or method.table.size <= self._strategy.widest:
-            return
-        for leaf in price(self._atoms, self._strategy, method, 2).blocks:
-            atoms = [(index, self._atoms[index]) for index, _ in leaf.terms]
-            splittable = all(isinstance(a, Element) or isinstance(self._methods.get(i), Cut) for i, a in atoms)
-            if splittable and prod(atom.span for _, atom in atoms) < 2 * leaf.span:
-                yield leaf
+        """The leaves of a lookup on blocks that are made of digits."""
+        if isinstance(method, Cut) and method.table.size > self._strategy.widest:
+            yield from filter(self._is_made_of_digits, price(self._atoms, self._strategy, method, 2).blocks)
+
+    def _is_made_of_digits(self, leaf: Affine) -> bool:
+        """Whether its atoms' digits can stand for it, as for 256 x + y but not x + y."""
+        atoms = [(index, self._atoms[index]) for index, _ in leaf.terms]
+        splittable = all(isinstance(a, Element) or isinstance(self._methods.get(i), Cut) for i, a in atoms)
+        return splittable and prod(atom.span for _, atom in atoms) < 2 * leaf.span
 
     def _input_layouts(self) -> dict[str, Layout]:
         """An input is in digits if it indexes a lookup on blocks, or is returned in digits."""
@@ -134,9 +142,21 @@ class Emission:
         if index not in self._values:
             assert isinstance(atom, Element)
             sizes = self._layouts[atom.name].radices
-            joined = self._wiring.join(self._wiring.input_digits(atom.name, atom.position, sizes), sizes)
+            joined = self._wiring.join(self._element_digits(index), sizes)
             self._values[index] = joined.shifted(atom.low).narrowed(atom.low, atom.high)
         return self._values[index]
+
+    def _element_digits(self, index: int) -> list[Affine]:
+        atom = self._atoms[index]
+        assert isinstance(atom, Element)
+        if not isinstance(atom, Entry):
+            return self._wiring.input_digits(atom.name, atom.position, self._layouts[atom.name].radices)
+        # Entries are made in order, so that a long chain of them needs no recursion. So were their indices.
+        while index not in self._entry_digits:
+            first, entry = self._unread.popitem()
+            leaves = [self._substitute(leaf) for _, leaf in entry.index]
+            self._entry_digits[first] = self._wiring.entry_digits(entry, leaves, self._layouts[entry.name].radices)
+        return self._entry_digits[index]
 
     def _on_wires(self, cut: Cut) -> Cut:
         leaves = [self._substitute(leaf) for leaf in cut.leaves]
@@ -180,9 +200,7 @@ class Emission:
         if isinstance(element, Cut):
             return self._wiring.digits(self._on_wires(element), offset, sizes)
         if self._atoms.is_secret(element):
-            atom = self._atoms[element.terms[0][0]]
-            assert isinstance(atom, Element)
-            return self._wiring.input_digits(atom.name, atom.position, sizes)
+            return self._element_digits(element.terms[0][0])
         e, rest = self._e, element.shifted(-offset)
         return [
             remainder(e, floor_divide(e, rest, constant(prod(sizes[:place]))), constant(size))

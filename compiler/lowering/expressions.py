@@ -26,6 +26,8 @@ class Expressions:
         self.keeps_names = False
         """Whether a function of one narrow value stays the operation that it is, which digits can then carry out,
         or becomes its table. A fork makes tables."""
+        self.spared_choices = 0
+        """How many products by a comparison would stand for the entries that are few enough to be read that way."""
         self._calls: dict[Hashable, Affine] = {}
 
     def fork(self) -> Self:

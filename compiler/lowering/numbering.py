@@ -9,8 +9,8 @@ from lathe.compiler.lowering.affine import Affine
 from lathe.compiler.lowering.atoms import Atom, Atoms
 from lathe.compiler.lowering.public import PublicGraph
 from lathe.compiler.lowering.tabulation import Tabulation
-from lathe.compiler.lowering.wiring import DigitWire, LookupWire, ScaledWire
-from lathe.compiler.network import Form, Lookup, Product, Public, Scaled, Table, Wire
+from lathe.compiler.lowering.wiring import DigitWire, LookupWire, ReadWire, ScaledWire
+from lathe.compiler.network import Form, Lookup, Product, Public, Read, Scaled, Table, Wire
 
 
 class Numbering:
@@ -42,6 +42,8 @@ class Numbering:
                     atom = self._atoms[index]
                     if isinstance(atom, LookupWire):
                         pending.extend(filter(self._atoms.is_secret, atom.cut.leaves))
+                    elif isinstance(atom, ReadWire):
+                        pending.extend(block for _, block in atom.index)
                     elif isinstance(atom, ScaledWire):
                         pending.extend(filter(self._atoms.is_secret, (atom.factor, atom.operand)))
         return found
@@ -62,6 +64,9 @@ class Numbering:
             return Product((self.form(atom.factor), self.form(atom.operand)), atom.source)
         if isinstance(atom, ScaledWire):
             return Scaled(self._public_wire(atom.factor), self.form(atom.operand))
+        if isinstance(atom, ReadWire):
+            strides, blocks = zip(*atom.index, strict=True)
+            return Read(atom.name, atom.place, atom.start, tuple(map(self.form, blocks)), strides, atom.source)
         assert isinstance(atom, LookupWire)
         arguments, selector, front = [], None, 0
         for axis, leaf in enumerate(atom.cut.leaves):

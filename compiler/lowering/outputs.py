@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from lathe.compiler.lowering.affine import Affine
-from lathe.compiler.lowering.atoms import Cut, Element
+from lathe.compiler.lowering.atoms import Cut, Element, Entry
 from lathe.compiler.lowering.costs import price
 from lathe.compiler.lowering.expressions import Expressions
 from lathe.compiler.lowering.methods import Method
@@ -25,7 +25,8 @@ def plan_output(
     low, high = min((value.low for value in elements), default=0), max((value.high for value in elements), default=0)
     span = high - low + 1
     on_blocks = (
-        isinstance(method := methods.get(index), Cut) and price(e.atoms, strategy, method, 2).blocks
+        isinstance(e.atoms[index], Entry)
+        or (isinstance(method := methods.get(index), Cut) and price(e.atoms, strategy, method, 2).blocks)
         for value in elements
         for index, _ in value.terms
     )

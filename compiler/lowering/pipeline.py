@@ -14,29 +14,36 @@ from lathe.optimizer.errors import InputError
 
 
 @rare_collections()
-def lower(graph: Graph, strategy: Strategy) -> Network:
-    """The graph as affine forms and lookups. Lowering one graph under several strategies in a row unrolls it once."""
+def lower(graph: Graph, strategy: Strategy, packs: bool = True) -> Network:
+    """The graph as affine forms and lookups. Lowering one graph under several strategies in a row unrolls it once.
+
+    Unless it `packs`, a secret input is read at a secret index by comparisons and products, wherever it can be.
+    """
     if strategy.capacity < 1 or min(strategy.widest, strategy.index_radix, strategy.result_radix) < 2:
         raise InputError(f"a strategy needs a capacity of 1 or more, and other sizes of 2 or more: {strategy}")
-    shared, outputs = unrolled(graph)
+    shared, outputs = unrolled(graph, packs=packs)
     return emitted(graph, shared.fork(), strategy, outputs)
 
 
-def unrolled(graph: Graph, keep_names: bool = False) -> tuple[Expressions, dict[str, list[Affine]]]:
+def unrolled(graph: Graph, keep_names: bool = False, packs: bool = True) -> tuple[Expressions, dict[str, list[Affine]]]:
     """The scalar values of the outputs. The expressions are shared, and must be forked before they grow."""
-    return _unroll(graph, tuple(graph.outputs), keep_names)
+    return _unroll(graph, tuple(graph.outputs), keep_names, packs)
 
 
 def emitted(graph: Graph, expressions: Expressions, strategy: Strategy, outputs: dict[str, list[Affine]]) -> Network:
-    covering = Covering(expressions, strategy, [element for elements in outputs.values() for element in elements])
+    roots = [element for elements in outputs.values() for element in elements]
+    entries = expressions.atoms.entries(roots)
+    covering = Covering(expressions, strategy, [*(leaf for each in entries.values() for _, leaf in each.index), *roots])
     if (failure := covering.first_failure()) is not None:
         raise graph.error(*failure)
-    return Emission(graph, expressions, strategy, covering.methods, outputs).network()
+    return Emission(graph, expressions, strategy, covering.methods, outputs, entries).network()
 
 
 @lru_cache(maxsize=2)
-def _unroll(graph: Graph, order: tuple[str, ...], keep_names: bool) -> tuple[Expressions, dict[str, list[Affine]]]:
+def _unroll(
+    graph: Graph, order: tuple[str, ...], keep_names: bool, packs: bool
+) -> tuple[Expressions, dict[str, list[Affine]]]:
     """`order` is part of the cache's key, since graphs that differ only in the order of their outputs are equal."""
-    unrolling = unroll(graph, keep_names)
+    unrolling = unroll(graph, keep_names, packs)
     outputs = {output: unrolling.elements(graph.outputs[output]) for output in order}
     return unrolling.expressions, outputs

@@ -20,6 +20,7 @@ from lathe.compiler.lowering.intervals import width
 from lathe.compiler.lowering.operations import OPERATIONS, equal, multiply, remainder
 from lathe.compiler.lowering.sequences import REDUCERS, REWRITERS
 from lathe.compiler.lowering.tabulation import Tabulation
+from lathe.compiler.lowering.views import View, Views, even_step, moved
 from lathe.optimizer.errors import InputError
 
 MAX_STEPS = 2**25
@@ -46,10 +47,13 @@ class Unrolling:
         nodes: Mapping[str, Node],
         tables: Mapping[str, Table],
         lines: Mapping[str, str],
+        packs: bool = True,
     ) -> None:
-        self.expressions = Expressions()
+        self.expressions, self._packs = Expressions(), packs
+        self._views = Views(inputs, self.expressions.atoms)
         self._inputs, self._nodes, self._tables, self._lines = inputs, nodes, tables, lines
-        self._arrays: dict[str, Values] = {}
+        self._arrays: dict[str, Values | View] = {}
+        self._listed: dict[str, Values] = {}
         self._secret = {name for name, declared in inputs.items() if declared.secret}
         self._sealed: dict[str, Values] = {}
         self._tabulations: dict[str, Tabulation] = {}
@@ -84,13 +88,11 @@ class Unrolling:
         """Sealing hides how a public node was computed, so that its work stays in the clear, as array operations."""
         if isinstance(argument, int):
             return _array([constant(argument)], ())
-        if argument not in self._arrays:
-            declared = self._inputs[argument]
-            elements = (
-                Element(declared.low, declared.high, declared.secret, argument, i) for i in range(declared.size)
-            )
-            self._arrays[argument] = _array(map(self.expressions.atoms.new, elements), declared.shape)
-        array = self._arrays[argument]
+        if isinstance(array := self._held(argument), View):
+            if argument not in self._listed:
+                self._step(array.positions.size * (argument not in self._inputs))
+                self._listed[argument] = _array(self._views.elements(array), array.shape)
+            return self._listed[argument]
         if not seal or argument in self._secret:
             return array
         if argument not in self._sealed:
@@ -99,20 +101,54 @@ class Unrolling:
             )
         return self._sealed[argument]
 
+    def _held(self, name: str) -> Values | View:
+        if name not in self._arrays and (declared := self._inputs[name]).secret:
+            self._arrays[name] = self._views.whole(name)
+        elif name not in self._arrays:
+            elements = (Element(declared.low, declared.high, False, name, i) for i in range(declared.size))
+            self._arrays[name] = _array(map(self.expressions.atoms.new, elements), declared.shape)
+        return self._arrays[name]
+
+    def _step(self, steps: int) -> None:
+        self._steps += steps
+        check_steps(self._steps)
+
+    def _viewed(self, node: Node) -> View | None:
+        """The node as a view, if it moves or indexes one."""
+        read = node.args if node.op in MOVES else node.args[:1]
+        views = [held for each in read if isinstance(each, str) and isinstance(held := self._held(each), View)]
+        if len(views) < len(read) or len({view.name for view in views}) > 1:
+            return None
+        if node.op in MOVES:
+            return moved(node, views)
+        e, [view], index = self.expressions, views, self._read(node.args[1], seal=True)
+        shape, length = result_shape(node, [view.shape, index.shape]), len(view.positions)
+        inside = _array((self._inside(each, length) for each in index.flat), index.shape)
+        widest = max((each.span for each in inside.flat), default=0)
+        secret = all(e.atoms.is_secret(each) for each in inside.flat if each.terms)
+        if not (self._packs or widest > MAX_CHOICES) or not secret or (step := even_step(view)) is None:
+            _check_choices(inside.flat)
+            return None
+        e.spared_choices += widest * prod(shape) if 1 < widest <= MAX_CHOICES else 0
+        if node.op == "index":
+            inside = inside.reshape(index.shape + (1,) * (len(view.shape) - 1))
+        return self._views.indexed(view, step, inside, shape, e.source)
+
     def _seal(self, name: str, position: int, value: Affine) -> Affine:
         atoms = self.expressions.atoms
         if len(value.terms) < 2 and all(isinstance(atoms[index], Element) for index, _ in value.terms):
             return value
         return atoms.new(Element(value.low, value.high, False, name, position))
 
-    def _unroll(self, name: str, node: Node) -> Values:
+    def _unroll(self, name: str, node: Node) -> Values | View:
         if secret := any(read in self._secret for read in node.names):
             self._secret.add(name)
+            if (node.op in MOVES or node.op in ("index", "choose")) and (view := self._viewed(node)) is not None:
+                return view
         arrays = [self._read(argument, seal=secret) for argument in node.args]
         shapes = [array.shape for array in arrays]
         shape = result_shape(node, shapes)
-        self._steps += work(node, shapes, shape)
-        check_steps(self._steps)
+        self._step(work(node, shapes, shape))
         if node.op in MOVES:
             return move(node, arrays)
         values = list(self._values(name, node, arrays, shape))
@@ -178,13 +214,16 @@ class Unrolling:
         ]
         return e.tightened(e.atoms.combine(parts))
 
-    def _index(self, name: str, position: int, column: list[Affine], index: Affine) -> Affine:
-        e, length = self.expressions, len(column)
+    def _inside(self, index: Affine, length: int) -> Affine:
+        """A negative index counts from the end."""
         if index.low < -length or index.high >= length:
             raise _outside(index, -length, length - 1)
+        return remainder(self.expressions, index, constant(length)) if index.terms else constant(index.low % length)
+
+    def _index(self, name: str, position: int, column: list[Affine], index: Affine) -> Affine:
+        e, index = self.expressions, self._inside(index, len(column))
         if not index.terms:
             return column[index.constant]
-        index = remainder(e, index, constant(length))
         choices = column[index.low : index.high + 1]
         low, high = min(choice.low for choice in choices), max(choice.high for choice in choices)
         if name not in self._secret:
@@ -192,22 +231,28 @@ class Unrolling:
         if not any(choice.terms for choice in choices):
             values = np.array([choice.constant for choice in choices], dtype=object)
             return e.call(e.tables.intern(values), index.shifted(-index.low))
-        if len(choices) > MAX_CHOICES:
-            raise InputError(
-                "this index is too wide for an array that is not constant\n"
-                f"It spans {describe_range(index.low, index.high)}, and the limit is {MAX_CHOICES} values."
-            )
+        _check_choices([index])
         chosen = [equal(e, index, constant(place)) for place in range(index.low, index.high + 1)]
         return self._dot(chosen, choices).narrowed(low, high)
 
 
-def unroll(graph: Graph, keep_names: bool = False) -> Unrolling:
+def _check_choices(indices: Iterable[Affine]) -> None:
+    for index in indices:
+        if index.span > MAX_CHOICES:
+            raise InputError(
+                "this index is too wide for an array that is not constant\n"
+                f"It spans {describe_range(index.low, index.high)}, and the limit is {MAX_CHOICES} values.\n"
+                "A secret index may be wider in a secret input, or in a slice of one: compute after you index."
+            )
+
+
+def unroll(graph: Graph, keep_names: bool = False, packs: bool = True) -> Unrolling:
     """The result is the same whether the graph was just traced or was read from a file."""
     if graph.steps > MAX_STEPS:
-        check_steps(graph.work(graph.order))
-    order, unrolling = _order(graph), None if keep_names else _begun.pop(graph, None)
+        check_steps(graph.work(name for name in graph.order if graph.nodes[name].op not in MOVES))
+    order, unrolling = _order(graph), None if keep_names or not packs else _begun.pop(graph, None)
     if unrolling is None or not unrolling.began(order):
-        unrolling = Unrolling(graph.inputs, graph.nodes, graph.tables, graph.lines)
+        unrolling = Unrolling(graph.inputs, graph.nodes, graph.tables, graph.lines, packs)
         unrolling.expressions.keeps_names = keep_names
     unrolling.extend(order)
     return unrolling

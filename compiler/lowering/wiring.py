@@ -1,5 +1,6 @@
 """Makes the atoms that will be wires: input digits, scalings and lookups in the shape that a bootstrap can run."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -7,9 +8,10 @@ from math import prod
 
 import numpy as np
 
+from lathe.compiler.graph.limits import MAX_SECRET_TABLE_BITS
 from lathe.compiler.lowering.affine import Affine
-from lathe.compiler.lowering.atoms import Atom, Cut
-from lathe.compiler.lowering.digits import Radices, digit_tables, radices
+from lathe.compiler.lowering.atoms import Atom, Cut, Entry, Index
+from lathe.compiler.lowering.digits import SPARE_BITS, Radices, digit_tables, radices
 from lathe.compiler.lowering.expressions import Expressions
 from lathe.compiler.lowering.intervals import BOUNDS
 from lathe.compiler.lowering.operations import multiply
@@ -38,6 +40,15 @@ class LookupWire(Atom):
     source: str
 
 
+@dataclass(slots=True)
+class ReadWire(Atom):
+    name: str
+    place: int
+    start: int
+    index: Index
+    source: str
+
+
 class Wiring:
     """Its arguments and results are sums of wires and public atoms. Equal wires are made once."""
 
@@ -53,6 +64,32 @@ class Wiring:
             wires = [DigitWire(0, n - 1, True, InputDigit(name, element, place)) for place, n in enumerate(digits)]
             known = self._inputs[name, element] = [self._atoms.new(wire) for wire in wires]
         return known
+
+    def entry_digits(self, entry: Entry, leaves: Sequence[Affine], digits: Radices) -> list[Affine]:
+        """`leaves` are those of its index, as sums of wires."""
+        start, strides = entry.position, defaultdict[Affine, int](int)
+        for (stride, _), leaf in zip(entry.index, leaves, strict=True):
+            offset, blocks = self._blocks(leaf)
+            start += stride * offset
+            for scale, block in blocks:
+                strides[block] += stride * scale
+        if not (index := tuple((strides[block], block) for block in sorted(strides) if strides[block])):
+            return self.input_digits(entry.name, start, digits)
+        found = []
+        for place, size in enumerate(digits):
+            if (key := (entry.name, place, start, index)) not in self._made:
+                self._made[key] = self._atoms.new(ReadWire(0, size - 1, True, *key, entry.source))
+            found.append(self._made[key])
+        return found
+
+    def _blocks(self, value: Affine) -> tuple[int, list[tuple[int, Affine]]]:
+        """As an offset plus multiples of leaves: its wires, unless their bits would make a table far longer."""
+        parts = [self._atoms.affine((term,)).normalised() for term in value.terms]
+        most = min(value.high.bit_length() + SPARE_BITS, MAX_SECRET_TABLE_BITS)
+        if sum(leaf.high.bit_length() for _, _, leaf in parts) > most:
+            scale, offset, leaf = value.normalised()
+            return offset, [(scale, leaf)]
+        return value.constant + sum(offset for _, offset, _ in parts), [(scale, leaf) for scale, _, leaf in parts]
 
     def join(self, digits: Sequence[Affine], sizes: Radices) -> Affine:
         """The number with those digits, least significant first."""

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lathe.compiler.network import Form, Lookup, Network, Scaled, Table, Wire
+from lathe.compiler.network import Form, Lookup, Network, Read, Scaled, Table, Wire
 
 WORTH_NARROWING = range(48, 2**16 + 1)
 NARROW_ENOUGH = 16
@@ -48,6 +48,8 @@ class _Extraction:
         for wire in network.wires:
             if isinstance(wire, Scaled):
                 wire = Scaled(self._places[wire.factor], self._moved(wire.operand))
+            elif isinstance(wire, Read):
+                wire = replace(wire, arguments=tuple(map(self._moved, wire.arguments)))
             elif isinstance(wire, Lookup):
                 selector = None if wire.selector is None else self._places[wire.selector]
                 form, table, arguments = wire.arguments[0], wire.table, tuple(map(self._moved, wire.arguments))

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import lcm, prod
 
 from lathe.compiler.lowering.affine import Affine
-from lathe.compiler.lowering.atoms import Atoms, Call, Element
+from lathe.compiler.lowering.atoms import Atoms, Call, Element, Entry
 from lathe.compiler.representations.choices import Representation
 from lathe.compiler.representations.estimates import residues_are_cheaper
 from lathe.compiler.representations.number import digit_count
@@ -41,6 +41,9 @@ class Needs:
         for index in reversed(range(len(atoms))):
             if index in self.forms and isinstance(call := atoms[index], Call):
                 self._visit(index, call)
+            elif index in self.forms and isinstance(entry := atoms[index], Entry):
+                for _, leaf in entry.index:
+                    self._want(leaf, [EXACT])
 
     def heaviest(self) -> tuple[int, Call | None]:
         """About how many lookups the products and quotients in digits take, and the one that takes most."""

@@ -5,11 +5,12 @@ from dataclasses import replace
 from itertools import accumulate
 
 from lathe.compiler.collector import rare_collections
+from lathe.compiler.fhe.port import Sending
 from lathe.compiler.graph import Graph, Int
 from lathe.compiler.layout import Layout
 from lathe.compiler.lowering.affine import Affine
 from lathe.compiler.lowering.pipeline import emitted, unrolled
-from lathe.compiler.network import Form, InputDigit, Network, Output, Strategy, Wire
+from lathe.compiler.network import Form, InputDigit, Network, Output, Read, Strategy, Wire
 from lathe.compiler.representations.choices import Representation
 from lathe.compiler.representations.native import without_padding
 from lathe.compiler.representations.needs import Needs
@@ -21,10 +22,12 @@ MOST_LOOKUPS = 2**21
 
 
 @rare_collections()
-def lower_in(graph: Graph, choices: Representation, peers: Sequence[tuple[str, Int]] | None = None) -> Network:
+def lower_in(
+    graph: Graph, choices: Representation, peers: Sequence[tuple[str, Int]] | None = None, packs: bool = True
+) -> Network:
     """With `peers`, the network is for reuse: ports are in digits that depend only on their ranges, and an output
     takes the digits of one of those inputs that holds it: that of its own name, or else the narrowest."""
-    source, values = unrolled(graph, keep_names=True)
+    source, values = unrolled(graph, keep_names=True, packs=packs and peers is None)
     reusable = peers is not None
     needs = Needs(source.atoms, choices, values, reusable)
     count, heaviest = needs.heaviest()
@@ -58,7 +61,8 @@ def lower_in(graph: Graph, choices: Representation, peers: Sequence[tuple[str, I
     network = emitted(narrow, rewriting.e, strategy_for(choices, reusable), digits)
     layouts, wires = _joined_inputs(network, rewriting.layouts)
     outputs = {name: replace(port, digits=_joined_output(network, name, port)) for name, port in ports.items()}
-    network = replace(network, inputs=graph.inputs, layouts=layouts, wires=wires, outputs=outputs)
+    sent: dict[str, Sending] = {wire.name: "glwe" for wire in wires if isinstance(wire, Read)}
+    network = replace(network, inputs=graph.inputs, layouts=layouts, wires=wires, outputs=outputs, sent=sent)
     if reusable:
         return outputs_renewed(network)
     return without_padding(network) if choices.kind == "native-crt" else network
@@ -95,10 +99,10 @@ def _joined_inputs(network: Network, layouts: Mapping[str, Layout]) -> tuple[dic
         )
 
     def restored(wire: Wire) -> Wire:
-        if not isinstance(wire, InputDigit):
+        if not isinstance(wire, InputDigit | Read):
             return wire
         name, first = origins[wire.name]
-        return InputDigit(name, wire.element, first + wire.place)
+        return replace(wire, name=name, place=first + wire.place)
 
     return joined, list(map(restored, network.wires))
 

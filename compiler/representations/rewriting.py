@@ -1,13 +1,14 @@
 """Restates each scalar value of a program with narrow ones, in the forms that it is needed in."""
 
 from collections import defaultdict
+from dataclasses import replace
 from functools import cache
 from math import prod
 
 from lathe.compiler.graph import Graph
 from lathe.compiler.layout import Layout
 from lathe.compiler.lowering.affine import Affine, Terms
-from lathe.compiler.lowering.atoms import Call, Element
+from lathe.compiler.lowering.atoms import Call, Element, Entry
 from lathe.compiler.lowering.digits import radices
 from lathe.compiler.lowering.expressions import Expressions
 from lathe.compiler.lowering.tabulation import Tabulation
@@ -134,8 +135,9 @@ class Rewriting:
 
     def _input(self, index: int, element: Element) -> None:
         layout = self.layouts[element.name]
+        element = self._in_digits(element) if isinstance(element, Entry) else element
         digits = [
-            self.e.atoms.new(Element(0, radix - 1, True, digit_name(element.name, place), element.position))
+            self.e.atoms.new(replace(element, low=0, high=radix - 1, name=digit_name(element.name, place)))
             for place, radix in enumerate(layout.radices)
         ]
         if element.name not in self._bases:
@@ -143,6 +145,17 @@ class Rewriting:
         for ring in self._bases.get(element.name, ()):
             own, digits = digits[: len(ring.radices)], digits[len(ring.radices) :]
             self._numbers[index, ring] = Number.of_terms(enumerate(own), ring.base)
+
+    def _in_digits(self, entry: Entry) -> Entry:
+        """The same entry, at an index whose leaves are narrow."""
+        self.e.source, r, position, index = entry.source, self._radix, entry.position, []
+        for stride, leaf in entry.index:
+            number = self.exact(leaf)
+            for place, digit in enumerate([r.whole(number)] if leaf.span <= self._choices.whole else r.digits(number)):
+                scale, offset, narrow = digit.normalised() if digit.terms else (0, digit.constant, digit)
+                position += stride * r.base**place * offset
+                index += [(stride * r.base**place * scale, narrow)] if scale else []
+        return replace(entry, position=position, index=tuple(index))
 
     def _hold(self, index: int, number: Number) -> None:
         """Keeps an exact value, and the residues of it that are needed and are not known yet."""

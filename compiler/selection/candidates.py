@@ -10,7 +10,8 @@ from lathe.compiler.assembly import Plan, UnfitError, assemble
 from lathe.compiler.fhe import operations as ops
 from lathe.compiler.fhe.graph import FheGraph
 from lathe.compiler.graph import Graph
-from lathe.compiler.network import Lookup, Network
+from lathe.compiler.lowering.sending import sent_as
+from lathe.compiler.network import Lookup, Network, Read
 from lathe.compiler.options import Options
 from lathe.compiler.selection.lowerings import Lowering, lowerings
 from lathe.compiler.selection.refreshing import refreshed
@@ -148,7 +149,7 @@ class Candidates:
                 self.cut_short = True
                 continue
             try:
-                network = lowering.network(self.graph)
+                network = sent_as(lowering.network(self.graph), self.options.send or {})
             except InputError as error:
                 self.refusal = self.refusal or error
                 continue
@@ -221,12 +222,12 @@ def _weight(graph: FheGraph) -> float:
 
 def _effort(network: Network) -> int:
     """Of building a graph from it, in wires."""
-    forms = (form for wire in network.wires if isinstance(wire, Lookup) for form in wire.arguments)
+    forms = (form for wire in network.wires if isinstance(wire, Lookup | Read) for form in wire.arguments)
     return len(network.wires) + sum(len(form.terms) for form in forms) // TERMS_PER_WIRE
 
 
 def _lookups(network: Network) -> int:
-    return sum(isinstance(wire, Lookup) for wire in network.wires)
+    return sum(isinstance(wire, Lookup | Read) for wire in network.wires)
 
 
 def _fingerprint(network: Network) -> object:

@@ -49,6 +49,7 @@ def compile_graph(
 ) -> CompiledProgram:
     """With `parameters`, only the graph is chosen. Their security is judged when keys are made, and not here."""
     check_request(goal, pattern)
+    options.check_sent(graph.inputs)
     candidates = Candidates(graph, pattern, options, parameters is not None)
     return verified(graph, cheapest_program(candidates, goal, parameters, progress))
 
@@ -120,7 +121,7 @@ def _demands(
     """A demand for each choice that leaves the operations as they are, beside its extensions."""
     analysis = Demands(graph)
     found = variants(analysis, [0], goal, pattern)
-    if parameters and graph.selects and parameters.circuit_bootstrap:
+    if parameters and graph.parts[0].converts and parameters.circuit_bootstrap:
         found = [(kind, extend) for kind, extend in found if kind == parameters.circuit_bootstrap]
     return [extend for _, extend in found], [analysis.demand(*each) for each in found]
 
@@ -128,7 +129,12 @@ def _demands(
 def _trimmed(parameters: Parameters, demand: Demand) -> Parameters | None:
     """The parameters without the keys that a demand has no use for, or None if they lack any that it has."""
     selects = demand.conversion in MAKING_GGSWS
-    needed = {"pbs": demand.rotates, "ks": demand.rotates, "pack": demand.conversion is not None, "cbs": selects}
+    needed = {
+        "pbs": demand.rotates,
+        "ks": demand.rotates,
+        "pack": demand.conversion not in (None, "sent"),
+        "cbs": selects,
+    }
     changes: dict[str, int | None] = {} if demand.conversion in ("classic", "refined") else {"circuit_bootstrap": None}
     changes |= {f"{name}_{part}": 0 for name, need in needed.items() if not need for part in ("base_log", "level")}
     if not demand.rotates:

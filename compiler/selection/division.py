@@ -16,7 +16,7 @@ from lathe.compiler.fhe import operations as ops
 from lathe.compiler.fhe.demands import Demands
 from lathe.compiler.fhe.graph import FheGraph
 from lathe.compiler.fhe.secrets import named
-from lathe.compiler.network import Network
+from lathe.compiler.network import Lookup, Network
 from lathe.compiler.selection.classes import classes
 from lathe.compiler.selection.tuning import Terms, Tuned, Tuning, variants
 from lathe.optimizer.demand import Demand
@@ -57,6 +57,8 @@ def divide(network: Network, plan: Plan, goal: Goal, pattern: str | None, single
     undivided = plan.rotation not in ("ks-pbs", "pbs-ks") or pattern == "pbs-ks" or goal.cost_model == "key-size"
     if undivided or network.multiplies or goal.max_keys == 1 or not single_cost:
         return Division(single_cost)
+    if network.sent:  # A packed input and all that selects from it lie in one ring.
+        return Division(0 if any(isinstance(wire, Lookup) for wire in network.wires) else single_cost)
     if len(network.wires) > MOST_WIRES:
         return Division(0, complete=False)
     if plan.rotation == "pbs-ks":

@@ -1,11 +1,13 @@
 """The ways to lower a program that are worth trying, the likeliest to win first."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Literal
 
 from lathe.compiler.graph import Graph
 from lathe.compiler.lowering import lower
-from lathe.compiler.lowering.atoms import Call
+from lathe.compiler.lowering.atoms import Call, Entry
 from lathe.compiler.lowering.pipeline import unrolled
 from lathe.compiler.network import Network, Strategy
 from lathe.compiler.options import Options
@@ -20,6 +22,10 @@ MANY_CALLS, NARROW_AMONG_MANY = 2**13, 128
 SLOW_TO_TABULATE = 2**20
 WIDEST_TENSOR_PRODUCT = 2**15
 """No parameters bear the noise of a tensor product that takes more values."""
+FEW_CHOICES = 256
+"""More products by a comparison than this cannot beat the circuit bootstraps of their indices."""
+LONG_TABLE = 2**18
+"""From this many entries, a secret table takes most of the time, and so has as few digits as can be."""
 
 _USUAL = (
     Strategy(16, 256),
@@ -74,26 +80,44 @@ class Lowering:
     """The first of a kind is tried whatever it takes, and a fallback only while there is no solution."""
     extracts: bool = False
     """Whether low bits that a lookup ignores are extracted before it."""
+    packs: bool = True
+    """False reads a secret input at a narrow secret index by comparisons and products."""
 
     def network(self, graph: Graph) -> Network:
-        network = lower_in(graph, self.representation) if self.representation else lower(graph, self.strategy)
+        if self.representation:
+            network = lower_in(graph, self.representation, packs=self.packs)
+        else:
+            network = lower(graph, self.strategy, self.packs)
         return low_bits_dropped(network) if self.extracts else network
 
 
 def lowerings(graph: Graph, pattern: str | None, options: Options) -> list[Lowering]:
+    packs = pattern in (None, "wop")
+    found = _lowerings(graph, pattern, options, packs)
+    if packs and (choices := unrolled(graph)[0].spared_choices):
+        selecting = _lowerings(graph, pattern, options, False) if choices <= FEW_CHOICES else _fallbacks(found)
+        return found + [replace(each, packs=False) for each in selecting]
+    return [replace(each, packs=packs) for each in found]
+
+
+def _lowerings(graph: Graph, pattern: str | None, options: Options, packs: bool) -> list[Lowering]:
     if pattern == "tensor":
         forced = [replace(each, tensor=True) for each in (*_ROTATIONS[:1], *_USUAL[:3], *_ROTATIONS[1:])]
-        return _ranked([Lowering(each) for each in forced]) + _fallbacks(_by_lookups(graph, "ks-pbs", options))
-    found = _by_lookups(graph, "tree" if pattern in TREES else pattern, options)
+        return _ranked([Lowering(each) for each in forced]) + _fallbacks(_by_lookups(graph, "ks-pbs", options, packs))
+    found = _by_lookups(graph, "tree" if pattern in TREES else pattern, options, packs)
     if pattern is None and options.representation in (None, "single") and not options.digit_bits:
-        atoms = unrolled(graph)[0].atoms
+        atoms = unrolled(graph, packs=packs)[0].atoms
         if 0 < max((atom.span for atom in filter(atoms.is_secret_product, atoms)), default=0) <= WIDEST_TENSOR_PRODUCT:
             found.insert(1, Lowering(Strategy(tensor=True), rank="first"))
     return found
 
 
-def _by_lookups(graph: Graph, pattern: str | None, options: Options) -> list[Lowering]:
-    whole = _ranked([Lowering(each) for each in (_USUAL if pattern is None else _FORCED.get(pattern, _ROTATIONS))])
+def _by_lookups(graph: Graph, pattern: str | None, options: Options, packs: bool) -> list[Lowering]:
+    atoms = unrolled(graph, packs=packs)[0].atoms
+    usual: Sequence[Strategy] = _USUAL
+    if any(isinstance(atom, Entry) and prod(leaf.span for _, leaf in atom.index) >= LONG_TABLE for atom in atoms):
+        usual = sorted(_USUAL, key=lambda each: -each.result_radix)
+    whole = _ranked([Lowering(each) for each in (usual if pattern is None else _FORCED.get(pattern, _ROTATIONS))])
     if pattern is None:
         whole[1:1] = [Lowering(Strategy(256, 4096), extracts=True), Lowering(Strategy(16, 256), extracts=True)]
     if pattern == "tree":
@@ -106,7 +130,7 @@ def _by_lookups(graph: Graph, pattern: str | None, options: Options) -> list[Low
         return whole
     if options.representation or options.digit_bits:
         return split + _fallbacks(split[:1] if pattern == "tree" else [])
-    calls = [atom for atom in unrolled(graph)[0].atoms if isinstance(atom, Call) and atom.secret]
+    calls = [atom for atom in atoms if isinstance(atom, Call) and atom.secret]
     narrow = NARROW if len(calls) <= MANY_CALLS else NARROW_AMONG_MANY
     if pattern in _FORCED or all(call.cut.table.size <= narrow for call in calls):
         return whole + _fallbacks(split)

@@ -13,7 +13,7 @@ from math import gcd, inf
 
 import numpy as np
 
-from lathe.compiler.network import Form, InputDigit, Lookup, Network, Public, Scaled, Wire
+from lathe.compiler.network import Form, InputDigit, Lookup, Network, Public, Read, Scaled, Wire
 
 BINDING = 1 / 8
 """Sums with more than this share of the greatest load are split."""
@@ -35,7 +35,7 @@ def refreshed(network: Network, widest: int) -> Network | None:
 
 
 def _rounded(network: Network) -> Iterator[Form]:
-    yield from (form for wire in network.wires if isinstance(wire, Lookup) for form in wire.arguments)
+    yield from (form for wire in network.wires if isinstance(wire, Lookup | Read) for form in wire.arguments)
     yield from (digit for output in network.outputs.values() for digits in output.digits for digit in digits)
 
 
@@ -58,7 +58,7 @@ def _loads(network: Network) -> list[float]:
             read(wire.operand, steps[index])
     loads = [0.0] * len(wires)
     for index, wire in enumerate(wires):
-        if isinstance(wire, Lookup):
+        if isinstance(wire, Lookup | Read):
             loads[index] = min(steps[index] ** -2, HOPELESS)
         elif isinstance(wire, Scaled) and isinstance(factor := wires[wire.factor], Public):
             loads[index] = min(min(max(factor.low**2, factor.high**2), HOPELESS) * _load(wire.operand, loads), HOPELESS)
@@ -70,7 +70,7 @@ def _ranges(network: Network) -> list[tuple[int, int]]:
     found: list[tuple[int, int]] = []
     for wire in network.wires:
         match wire:
-            case InputDigit():
+            case InputDigit() | Read():
                 found.append((0, network.layouts[wire.name].radices[wire.place] - 1))
             case Public():
                 found.append((wire.low, wire.high))
@@ -96,6 +96,8 @@ class _Rewriting:
         for wire in self._old.wires:
             if isinstance(wire, Scaled):
                 wire = Scaled(self._numbers[wire.factor], self._renumbered(wire.operand))
+            elif isinstance(wire, Read):
+                wire = replace(wire, arguments=tuple(self._split(form, wire.source) for form in wire.arguments))
             elif isinstance(wire, Lookup):
                 arguments = tuple(self._split(form, wire.source) for form in wire.arguments)
                 selector = None if wire.selector is None else self._numbers[wire.selector]

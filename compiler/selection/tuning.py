@@ -41,7 +41,8 @@ def variants(analysis: Demands, parts: Sequence[int], goal: Goal, pattern: str |
     extends: Sequence[Extender | None] = [None]
     if pattern in (None, "extended"):
         extends = extenders(sum(map(analysis.extendable_in, parts), Counter()), goal, forced=pattern == "extended")
-    selects = any(analysis.graph.parts[part].selects for part in parts)
+    own = [analysis.graph.parts[part] for part in parts]
+    selects = any(part.converts for part in own) and not any(part.traces for part in own)
     kinds: Sequence[CircuitBootstrap] = ("refined", "classic") if selects else ("refined",)
     return [(kind, extend) for kind in kinds for extend in extends]
 

@@ -5,7 +5,7 @@ from random import Random
 import numpy as np
 
 from lathe.compiler.fhe.simulator import simulate
-from lathe.compiler.graph import Graph, evaluate
+from lathe.compiler.graph import Graph, Int, evaluate
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.program import CompiledProgram
 from lathe.optimizer.errors import InputError, LatheError
@@ -13,16 +13,13 @@ from lathe.optimizer.errors import InputError, LatheError
 SAMPLES = 4
 ROWS_FOR_ALL_SAMPLES = 20_000
 """A larger program gets one sample."""
+MOST_DRAWS = 2**14
 
 
 def verified(source: Graph, program: CompiledProgram) -> CompiledProgram:
     chance = Random(0)
     for sample in range(samples(program)):
-        pick = chance.randint if sample % 2 == 0 else lambda low, high: chance.choice((low, high))
-        values = {
-            name: np.array([pick(each.low, each.high) for _ in range(each.size)], dtype=object).reshape(each.shape)
-            for name, each in source.inputs.items()
-        }
+        values = {name: _sample(each, chance, ends=sample % 2 == 1) for name, each in source.inputs.items()}
         try:
             expected = evaluate(source, values)
         except InputError:  # The sample breaks an assumption.
@@ -30,6 +27,15 @@ def verified(source: Graph, program: CompiledProgram) -> CompiledProgram:
         if not simulates_to(program, values, expected):
             raise LatheError(f"Lathe compiled {source.name} wrongly, and has dropped the result; please report this")
     return program
+
+
+def _sample(declared: Int, chance: Random, ends: bool) -> Values:
+    """A long array takes its elements from a short one."""
+    low, high, count = declared.low, declared.high, min(declared.size, MOST_DRAWS)
+    drawn = np.array([chance.choice((low, high)) if ends else chance.randint(low, high) for _ in range(count)], object)
+    if count < declared.size:
+        drawn = drawn[np.random.default_rng(chance.getrandbits(32)).integers(count, size=declared.size)]
+    return drawn.reshape(declared.shape)
 
 
 def samples(program: CompiledProgram) -> int:

@@ -16,7 +16,7 @@ class KeySize(CostModel):
             words = words + matrix_words(x, x.pack, x.k * x.N)
         elif x.conversion == "classic":
             words = words + functional_words(x)
-        elif x.conversion is not None:
+        elif x.conversion not in (None, "sent"):
             words = words + trace_products(x) * matrix_words(x, x.pack, x.k)
         return {"keys": 8 * words}
 

@@ -14,6 +14,9 @@ TILE_WORDS = 2**15
 PACKING_GROUP = 4
 """The mask coefficients that go into one product of a packing key switch."""
 
+UNSEEDING = 2.5
+"""Making a word of a mask takes as long as transforming about this many."""
+
 
 @dataclass(frozen=True)
 class MeasuredTime(CostModel):
@@ -71,6 +74,11 @@ class MeasuredTime(CostModel):
             # CMuxes matter in wide tables. There, half of them start from two leaves, which have no mask to decompose.
             leaves = x.k + 1 if x.conversion == "rgsw" else 1
             prices["cmux"] = (product(x.cbs, x.k + 1) + product(x.cbs, leaves)) / 2 + x.N * transform
+            # The leaves of a secret table do have masks, which are made from their seed.
+            prices["table_entry"] = (product(x.cbs, x.k + 1) - product(x.cbs, 1)) / 2 / x.N + x.k * transform / 2
+            prices["unseeded_entry"] = x.k * UNSEEDING * transform
+            prices["sent_bit"] = spectra(x.cbs, x.k + 1) * (1 + UNSEEDING / 2)
+            prices["traced_bit"] = x.cbs.level * trace_products(x) * automorphism()
         return prices
 
     def switch_prices(self, x: Point) -> dict[str, Number]:

@@ -29,6 +29,8 @@ class OperationCount(CostModel):
             else:
                 rows = rotation + x.cbs.level * trace_products(x) * product(x, x.pack, x.k)
             prices["circuit_bootstrap"] = rows + (x.k + 1) ** 2 * x.cbs.level * transform(x)
+            prices["sent_bit"] = (x.k + 1) ** 2 * x.cbs.level * transform(x)
+            prices["traced_bit"] = x.cbs.level * trace_products(x) * product(x, x.pack, x.k)
             prices["cmux"] = product(x, x.cbs, x.k + 1)
         return prices
 

@@ -70,6 +70,8 @@ class NoiseModel(ABC):
 
     def ggsw(self, x: Point) -> Number:
         """The squared norm of the noise in the k + 1 rows of one level of a circuit bootstrap's result."""
+        if x.conversion in ("sent", "sent-packed"):
+            return self.conversion(x)
         rotation = x.n * sum(self.external_product(x, x.pbs, selected=0.5))
         if x.conversion == "rgsw":  # Each row is a rotated accumulator, with that noise in every coefficient.
             return (x.k + 1) * x.N * rotation
@@ -79,6 +81,10 @@ class NoiseModel(ABC):
         """What the key that takes LWE ciphertexts back into the ring adds."""
         if x.conversion == "packing":
             return self.packing(x)
+        if x.conversion == "sent":  # There is no such key, and each row is an encryption of its own.
+            return (x.k + 1) * x.N * x.glwe_variance
+        if x.conversion == "sent-packed":  # The trace keeps one coefficient's noise, and the mask rows multiply it.
+            return weight(x) * x.glwe_variance + self.refined_rows(x)
         if x.conversion in ("trace", "rgsw"):
             return self.trace_packing(x)
         return self.classic_rows(x) if x.conversion == "classic" else self.refined_rows(x)

@@ -66,6 +66,8 @@ class RingTree:
         self.goal, self.structure, self.model = goal, structure, goal.target.noise
         selects = structure.conversion in MAKING_GGSWS
         self.grids = {name: gadgets(goal, name) for name in ("cbs",) * selects + ("pack",) * bool(structure.conversion)}
+        if structure.conversion == "sent":  # It has no key.
+            self.grids["pack"] = Gadget(np.zeros(1), np.zeros(1))
         points = replace(_bootstraps(goal, structure.rotates, structure.key_shares), boxes=structure.boxes)
         points = replace(points, conversion=structure.conversion)
         if structure.rotates and not structure.switches:

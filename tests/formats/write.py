@@ -33,6 +33,11 @@ def again(x, y, p):
     return {"x": np.minimum(x + (p * p) % 2, 3), "y": lathe.assume(y + p, 0, 2)}
 
 
+@lathe.function(x=lathe.Int(-4, 3, shape=2), y=lathe.Int(0, 2), p=lathe.Int(-1, 1, secret=False))
+def table(x, y, p):
+    return x[y & 1], x[1] + y + p
+
+
 SAMPLES = {
     "refined": (blocks, Plan(sharing="many-lut", widest=4), {}),
     "classic": (blocks, Plan(), {"circuit_bootstrap": "classic", "pack_base_log": 25, "pack_level": 1}),
@@ -62,6 +67,8 @@ def samples():
         strategy = Strategy(4, 4, 4, 4) if function is blocks else Strategy(8, 8)
         yield name, function, toy_program(function.graph, strategy, plan, size=64, lwe_dimension=4, **changes)
     yield "parts", blocks, in_parts()
+    for form in ("ggsw", "packed-ggsw"):
+        yield form, table, toy_program(table.graph, send={"y": form}, size=64, lwe_dimension=4)
 
 
 if __name__ == "__main__":

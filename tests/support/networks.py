@@ -5,7 +5,7 @@ from math import prod
 import numpy as np
 
 from lathe.compiler.graph import check_inputs, evaluate
-from lathe.compiler.network import InputDigit, Lookup, Product, Public, Scaled
+from lathe.compiler.network import InputDigit, Lookup, Product, Public, Read, Scaled
 
 
 def lookups(network):
@@ -36,6 +36,10 @@ def run_network(network, values):
                 layout, item = network.layouts[name], int(secrets[name][element])
                 assert 0 <= item - layout.offset < layout.capacity
                 return layout.split(item)[place]
+            case Read(name, place, start, arguments, strides):
+                at = start + sum(stride * value(argument) for stride, argument in zip(strides, arguments, strict=True))
+                assert 0 <= at < secrets[name].size
+                return run(InputDigit(name, at, place))
             case Public(index, low, high):
                 assert low <= public[index] <= high
                 return public[index]
@@ -85,6 +89,8 @@ def check_structure(network, strategy):
             assert check_form(wire.operand)
         elif isinstance(wire, Product):
             assert all([check_form(factor) for factor in wire.factors])  # noqa: C419
+        elif isinstance(wire, Read):
+            assert any([check_form(argument) for argument in wire.arguments])  # noqa: C419
         elif isinstance(wire, Lookup):
             assert all([check_form(argument) for argument in wire.arguments])  # noqa: C419  (every form is marked read)
             shape = tuple(argument.span for argument in wire.arguments)

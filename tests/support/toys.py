@@ -3,6 +3,7 @@
 from lathe.compiler.assembly import Plan, assemble
 from lathe.compiler.fhe.demands import Demands
 from lathe.compiler.lowering import lower
+from lathe.compiler.lowering.sending import sent_as
 from lathe.compiler.network import Strategy
 from lathe.compiler.selection.finishing import finished
 from lathe.optimizer.goal import Goal
@@ -16,7 +17,7 @@ def toy_parameters(graph, size=1024, circuit_bootstrap="refined", part=0, **chan
     gadgets = {
         "pbs": (13, 3) if demand.rotates else (0, 0),
         "ks": (8, 4) if demand.switches else (0, 0),
-        "pack": (13, 3) if demand.conversion else (0, 0),
+        "pack": (13, 3) if demand.conversion not in (None, "sent") else (0, 0),
         "cbs": (6, 4) if demand.conversion in MAKING_GGSWS else (0, 0),
     }
     fields = {
@@ -25,15 +26,15 @@ def toy_parameters(graph, size=1024, circuit_bootstrap="refined", part=0, **chan
         "polynomial_size": size,
         "lwe_log2_std": -45,
         "glwe_log2_std": -58,
-        "circuit_bootstrap": demand.conversion if graph.parts[part].selects else None,
+        "circuit_bootstrap": demand.conversion if graph.parts[part].converts else None,
         **{f"{name}_base_log": base_log for name, (base_log, _) in gadgets.items()},
         **{f"{name}_level": level for name, (_, level) in gadgets.items()},
     }
     return Parameters(**fields | changes)
 
 
-def toy_program(graph, strategy=Strategy(), plan=Plan(), **changes):  # noqa: B008  (both are frozen)
-    built = assemble(lower(graph, strategy), plan)
+def toy_program(graph, strategy=Strategy(), plan=Plan(), send=None, **changes):  # noqa: B008  (both are frozen)
+    built = assemble(sent_as(lower(graph, strategy), send or {}), plan)
     return finished(graph.name, (graph.inputs, graph.returns), built, toy_parameters(built, **changes), Goal())
 
 

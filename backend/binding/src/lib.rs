@@ -3,6 +3,7 @@
 mod keys;
 mod machine;
 mod operations;
+mod packed;
 mod travel;
 
 use pyo3::prelude::*;
@@ -18,6 +19,8 @@ mod _native {
         Selectors, bootstrap, circuit_bootstrap, expand, key_switch, linear_map, pack, pack_by_traces, rgsw_bootstrap,
         rounded_phases, tensor_products, vertical_packing,
     };
+    #[pymodule_export]
+    use crate::packed::{encrypt_packed, extract_packed, input_bits, read_table};
     #[pymodule_export]
     use crate::travel::{compress, decompress, public_encrypt, public_key, unpack};
 }

@@ -34,7 +34,7 @@ pub enum TableArrays<'py> {
 }
 
 #[pyclass(frozen)]
-pub struct Selectors(core::Selectors);
+pub struct Selectors(pub core::Selectors);
 
 #[pyfunction]
 pub fn expand<'py>(

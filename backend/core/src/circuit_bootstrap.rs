@@ -4,12 +4,11 @@ use rayon::prelude::*;
 
 use crate::digit_matrix::DigitMatrix;
 use crate::error::ensure;
-use crate::fourier::{Matrices, Shape};
 use crate::glwe_encryption::{self, phase_factor};
 use crate::torus::to_turns;
 use crate::{
     BootstrapKey, Context, Gadget, Lwes, Noise, Result, Ring, Rounding, SecretKey, Seeded, Selectors, Tables, TraceKey,
-    memory,
+    glwe, memory,
 };
 
 /// The private functional key switches of the classic circuit bootstrap. Row (i, level) has a GLWE ciphertext for
@@ -80,12 +79,7 @@ impl BootstrapKey {
             Conversion::Classic(key) => self.classic_rows(context, inputs, rounding, &halves, key)?,
             Conversion::Refined(key) => self.refined_rows(context, inputs, rounding, &halves, key)?,
         };
-        let shape = Shape { size: ring.size, inputs: ring.rank + 1, gadget, columns: ring.rank + 1 };
-        let ggsws = Matrices::new(context, shape, inputs.rows.len(), |input, row, words| {
-            let at = (input * levels + row % levels) * (ring.rank + 1) + row / levels;
-            words.copy_from_slice(&rows[at * ring.words()..][..ring.words()]);
-        })?;
-        Ok(Selectors { ring, ggsws })
+        Selectors::from_rows(context, ring, gadget, &rows)
     }
 
     fn classic_rows(
@@ -126,14 +120,11 @@ impl BootstrapKey {
             _ => 0.0,
         };
         // The body row of each level starts as the rotated table, with that level's coefficient brought to the front.
-        let distribute = |_, glwe: &[u64], rows: &mut [u64]| {
+        let distribute = |_, rotated: &[u64], rows: &mut [u64]| {
             for (level, rows) in rows.chunks_mut(level_words).enumerate() {
                 let row = &mut rows[ring.rank * ring.words()..];
-                row.copy_from_slice(glwe);
-                for polynomial in row.chunks_mut(ring.size) {
-                    polynomial[..level].iter_mut().for_each(|word| *word = word.wrapping_neg());
-                    polynomial.rotate_left(level);
-                }
+                row.copy_from_slice(rotated);
+                glwe::bring_to_front(row, ring.size, level);
                 row[ring.dimension()] = row[ring.dimension()].wrapping_add(halves[level]);
             }
         };

@@ -39,6 +39,7 @@ pub fn to_words(glwe: &[f64], size: usize, words: &mut [u64]) {
 }
 
 /// The inverse of [`to_words`].
+#[inline(always)]
 pub fn from_words(words: &[u64], size: usize, glwe: &mut [f64]) {
     for (index, words) in words.chunks(size).enumerate() {
         update(glwe, size, index, |j, _| to_turns(words[j]));
@@ -51,6 +52,14 @@ pub fn embed(ring: Ring, lwe: &[u64], glwe: &mut [f64]) {
         update(glwe, ring.size, index, |j, _| if j == 0 { to_turns(mask[0]) } else { -to_turns(mask[ring.size - j]) });
     }
     update(glwe, ring.size, ring.rank, |j, _| if j == 0 { to_turns(lwe[ring.dimension()]) } else { 0.0 });
+}
+
+/// Multiplies a GLWE ciphertext, given as torus words, by X^-coefficient.
+pub fn bring_to_front(words: &mut [u64], size: usize, coefficient: usize) {
+    for polynomial in words.chunks_mut(size) {
+        polynomial[..coefficient].iter_mut().for_each(|word| *word = word.wrapping_neg());
+        polynomial.rotate_left(coefficient);
+    }
 }
 
 /// Adds `weight` times the LWE ciphertext of one coefficient of a GLWE ciphertext, given as torus words.

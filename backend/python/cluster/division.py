@@ -44,7 +44,7 @@ class Task:
 
 def is_local(op: ops.Operation) -> bool:
     """Whether each worker makes the value for itself, from the inputs, which are far smaller."""
-    return not ops.reads(op)
+    return not ops.reads(op) and not isinstance(op, ops.InputBits)
 
 
 def divide(graph: FheGraph, threads: int) -> list[Task]:
