@@ -40,7 +40,7 @@ def check(
         if pattern is not None:
             raise InputError(f"{source} is already compiled, so its pattern cannot be set; compile its source again")
         return check_program(load_program(Path(source)), estimator, **settings)
-    claim = load_claim(source, pattern)
+    claim = load_claim(source, pattern, bool(settings.get("reproducible")))
     chosen, goal = claim.parameter_set, _overridden(claim.pass_mark(), settings)
     found = audit(chosen.parameters, demand_of(chosen), goal, estimator)
     lookup = Lookup(**{name: getattr(chosen, name) for name in Lookup.model_fields})
@@ -85,7 +85,7 @@ def _names_program(source: str) -> bool:
 
 def _overridden(goal: Goal, settings: GoalSettings) -> Goal:
     asked = goal_from(**settings)
-    given = (name for name, value in settings.items() if value is not None)
+    given = (name for name, value in settings.items() if value is not None and value is not False)
     return replace(goal, **{field: getattr(asked, field) for name in given for field in _FIELDS.get(name, (name,))})
 
 

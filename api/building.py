@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
 
@@ -70,6 +71,7 @@ def build_together(
     if len(sources) == 1 and isinstance(program := sources[0], CompiledProgram):
         forced = {"pattern": pattern, "parameters": parameters, **vars(options), "threads": None}
         forced["reusable"] = options.reusable and not program.graph.reuse
+        forced["reproducible"] = settings.get("reproducible") and not program.keys.reproducible
         forced["public_key"] = options.public_key and not program.graph.public_key
         return [_held_to(program, settings, [name for name, value in forced.items() if value])]
     if not circuit and (not graphs or len(graphs) < len(sources)):
@@ -87,6 +89,8 @@ def build_together(
         if fixed := [name for name in ("max_key_size", "max_ciphertext_size", "bounds") if settings.get(name)]:
             raise InputError(f"the parameters are given, so {fixed[0]} has nothing to limit")
         given, own = _given_parameters(parameters)
+        goal = replace(goal, reproducible=goal.reproducible or given.reproducible)
+        given = given.made_reproducible() if goal.reproducible else given
         needs_its_keys = (
             own in ("pbs-ks", "ks-free", "wop", "fdfb-pubmux", "fdfb-tensor", *TREES) and not options.reusable
         )

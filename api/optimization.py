@@ -32,6 +32,7 @@ def goal_from(
     max_keys: int | None = None,
     bounds: Mapping[str, Bound] | None = None,
     target: str = "lathe",
+    reproducible: bool = False,
 ) -> Goal:
     """Checks the settings of a goal. Probabilities and sizes are numbers, or text such as "2^-40" and "200MB".
 
@@ -49,6 +50,10 @@ def goal_from(
     _check_choice("target", target, tuple(TARGETS))
     if profile is not None and target != "lathe":
         raise InputError(f"a profile prices Lathe's own kernels, so it cannot go with the target {target}")
+    if not isinstance(reproducible, bool):
+        raise InputError(f"reproducible is true or false, not {reproducible!r}")
+    if reproducible and target != "lathe":
+        raise InputError(f"only Lathe's own kernels are reproducible, so that cannot go with the target {target}")
     if bounds is not None and not isinstance(bounds, Mapping):
         raise InputError("bounds maps the names of parameters to values or ranges, like {'ks_level': '2..4'}")
     for name in bounds or ():
@@ -65,6 +70,7 @@ def goal_from(
         max_keys=max_keys,
         bounds=tuple(sorted(bound(name, value) for name, value in (bounds or {}).items())),
         target=TARGETS[target],
+        reproducible=reproducible,
     )
 
 

@@ -26,13 +26,16 @@ def load_parameter_set(source: str) -> ParameterSet:
     return load_claim(source).parameter_set
 
 
-def load_claim(source: str, pattern: str | None = None) -> Claim:
-    """Like `load_parameter_set`, with what else the source says about the set. `pattern` replaces its own."""
+def load_claim(source: str, pattern: str | None = None, reproducible: bool = False) -> Claim:
+    """Like `load_parameter_set`, with what else the source says about the set. `pattern` replaces its own, and
+    `reproducible` puts it on Lathe's exact products."""
     try:
         with as_input_error():
             claim = _load(source)
-            if pattern is not None:
-                claim = replace(claim, parameter_set=claim.parameter_set.model_copy(update={"pattern": pattern}))
+            changes: dict[str, object] = {} if pattern is None else {"pattern": pattern}
+            if reproducible:
+                changes |= {"target": "lathe", "parameters": claim.parameter_set.parameters.made_reproducible()}
+            claim = replace(claim, parameter_set=claim.parameter_set.model_copy(update=changes))
             _check_consistency(claim.parameter_set)
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
@@ -93,4 +96,6 @@ def _from_tfhe_rs(shortint: Shortint) -> Claim:
 def _check_consistency(chosen: ParameterSet) -> None:
     if chosen.target not in TARGETS:
         raise InputError(f"unknown target {chosen.target!r}; the targets are {', '.join(TARGETS)}")
+    if chosen.parameters.reproducible and chosen.target != "lathe":
+        raise InputError(f"only Lathe's own kernels are reproducible, and its target is {chosen.target}")
     chosen.parameters.point(demand_of(chosen))

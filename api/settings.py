@@ -24,3 +24,4 @@ class GoalSettings(TypedDict, total=False):
     max_keys: int | None
     bounds: Mapping[str, Bound] | None
     target: str
+    reproducible: bool

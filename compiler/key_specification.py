@@ -9,7 +9,9 @@ from lathe.compiler.fhe.graph import FheGraph
 from lathe.compiler.fhe.secrets import Secret, named
 from lathe.compiler.storage import Record
 from lathe.optimizer.errors import InputError
+from lathe.optimizer.limbs import limb_count
 from lathe.optimizer.parameters import Parameters
+from lathe.optimizer.point import Gadget, Point
 
 KeyKind = Literal["key_switch", "bootstrap", "packing", "functional", "trace"]
 Count = Annotated[int, Field(ge=1, le=2**21)]
@@ -44,6 +46,8 @@ class EvaluationKeySpecification(Record):
 class KeySpecification(Record):
     secrets: dict[Secret, SecretSpecification]
     evaluation: tuple[EvaluationKeySpecification, ...]
+    reproducible: bool = False
+    """Whether they are expanded for exact products. Stored keys serve either way."""
 
     def shortfall(self, needed: "KeySpecification") -> str | None:
         """Why these keys do not serve a program that needs those."""
@@ -65,9 +69,17 @@ class KeySpecification(Record):
     def expanded_bytes(self) -> int:
         def row_bytes(key: EvaluationKeySpecification) -> int:
             target = self.secrets[key.target]
-            return (target.rank + 1) * target.size * key.word_bits // 8
+            return (target.rank + 1) * target.size * key.word_bits // 8 * self._limbs(key)
 
         return sum(self._rows(key) * row_bytes(key) for key in self.evaluation)
+
+    def _limbs(self, key: EvaluationKeySpecification) -> int:
+        target = self.secrets[key.target]
+        if key.kind in ("key_switch", "functional"):  # Those are multiplied as integers.
+            return 1
+        inputs = {"bootstrap": target.rank + 1, "packing": target.dimension}.get(key.kind, target.rank)
+        ring = Point(k=target.rank, N=target.size, exact=self.reproducible)
+        return int(limb_count(ring, Gadget(key.base_log, key.level), inputs))
 
     def _rows(self, key: EvaluationKeySpecification) -> int:
         """How many ciphertexts the key holds."""
@@ -86,6 +98,8 @@ def specification(graph: FheGraph, *sets: Parameters) -> KeySpecification:
     """`sets` has the parameters of each part."""
     if len(sets) != len(graph.parts):
         raise InputError(f"its operations need {len(graph.parts)} parameter sets, and it has {len(sets)}")
+    if len({p.reproducible for p in sets}) > 1:
+        raise InputError("either all of its parameter sets are reproducible, or none")
     secrets: dict[Secret, SecretSpecification] = {}
     for number, (part, p) in enumerate(zip(graph.parts, sets, strict=True)):
         secrets[named("large", number)] = SecretSpecification(
@@ -98,7 +112,7 @@ def specification(graph: FheGraph, *sets: Parameters) -> KeySpecification:
                 rank=p.lwe_dimension, size=1, noise=p.noise, log2_std=p.lwe_log2_std
             )
     keys = (key for number, p in enumerate(sets) for key in _evaluation_keys(graph, number, p))
-    return KeySpecification(secrets=secrets, evaluation=tuple(keys))
+    return KeySpecification(secrets=secrets, evaluation=tuple(keys), reproducible=sets[0].reproducible)
 
 
 def _evaluation_keys(graph: FheGraph, number: int, p: Parameters) -> Iterator[EvaluationKeySpecification]:

@@ -97,7 +97,7 @@ class CompiledProgram(Record):
 
     @property
     def goal(self) -> Goal:
-        return Goal(**dict(self.requirements))
+        return Goal(**dict(self.requirements), reproducible=self.keys.reproducible)
 
     @cached_property
     def demands(self) -> "Demands":

@@ -92,6 +92,8 @@ def audit_jointly(
     reasons = [*figures.insecurities(goal.security), *_excesses(figures, goal)]
     if goal.max_keys is not None and len(sets) > goal.max_keys:
         reasons.append(f"it has {len(sets)} parameter sets, over {goal.max_keys}")
+    if goal.reproducible and not all(each.reproducible for each in sets):
+        reasons.append("it is not reproducible; compile its source again with --reproducible")
     mark = PassMark(
         security=goal.security,
         log2_p_fail=goal.log2_p_fail,

@@ -40,4 +40,5 @@ class Claim:
     def _goal(self, security: float, log2_p_fail: float) -> Goal:
         stated = self.parameter_set.cost_model
         cost_model = cast(CostName, stated) if stated in get_args(CostName) else Goal.cost_model
-        return Goal(security, log2_p_fail, cost_model=cost_model, target=TARGETS[self.parameter_set.target])
+        target, exact = TARGETS[self.parameter_set.target], self.parameter_set.parameters.reproducible
+        return Goal(security, log2_p_fail, cost_model=cost_model, target=target, reproducible=exact)

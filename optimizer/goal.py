@@ -27,6 +27,7 @@ class Goal:
     target: Target = LATHE
     max_keys: int | None = None
     """The most parameter sets that a program may have."""
+    reproducible: bool = False
 
     @property
     def costs(self) -> CostModel:

@@ -44,6 +44,8 @@ class Parameters(BaseModel):
     noise: Literal["gaussian", "tuniform"] = "gaussian"
     lwe_log2_modulus: Literal[32, 64] = 64
     glwe_log2_modulus: Literal[32, 64] = 64
+    reproducible: bool = False
+    """Whether products are exact, so that every machine gives the same ciphertexts."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -71,6 +73,9 @@ class Parameters(BaseModel):
         return {
             name: value for name, value in handler(self).items() if name == "modulus_switch" or value != defaults[name]
         }
+
+    def made_reproducible(self) -> "Parameters":
+        return Parameters(**dict(self) | {"reproducible": True})
 
     def gadget(self, name: str) -> Gadget:
         return Gadget(getattr(self, f"{name}_base_log"), getattr(self, f"{name}_level"))
@@ -124,6 +129,7 @@ class Parameters(BaseModel):
             glwe_variance=4.0**self.glwe_log2_std,
             narrow=self.narrow(narrow_where_possible),
             centered=self.modulus_switch == "centered",
+            exact=self.reproducible,
             conversion=demand.conversion,
             boxes=demand.boxes,
             **{name: self.gadget(name) for name in GADGETS},

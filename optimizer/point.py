@@ -55,6 +55,8 @@ class Point:
     narrow: Number = False
     """Whether the key switch works modulo 2^32."""
     centered: bool = True
+    exact: bool = False
+    """Whether gadget products are exact, on keys in limbs."""
     conversion: Conversion | None = None
     boxes: int = 1
     """The ciphertexts that the packing key puts in one table."""

@@ -58,7 +58,18 @@ def check(
     raise typer.Exit(0 if found.ok else 1)
 
 
-@with_goal(without=("cost_model", "profile", "max_key_size", "max_ciphertext_size", "max_keys", "bounds", "target"))
+@with_goal(
+    without=(
+        "cost_model",
+        "profile",
+        "max_key_size",
+        "max_ciphertext_size",
+        "max_keys",
+        "bounds",
+        "target",
+        "reproducible",
+    )
+)
 def export(
     file: Annotated[str, typer.Argument(metavar="FILE", help=f"{_SETS[0].upper()}{_SETS[1:]}.")],
     settings: GoalSettings,

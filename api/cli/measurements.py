@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lathe.cli.options import Json, Pattern, Threads
+from lathe.cli.options import Json, Pattern, Reproducible, Threads
 from lathe.cli.output import print_json, print_table, progress, warn
 from lathe.optimizer.errors import InputError, NoSolutionError
 from lathe.optimizer.quantities import format_bytes, format_seconds
@@ -22,7 +22,7 @@ def register(app: typer.Typer) -> None:
     app.command()(noise)
 
 
-def _load(file: str, pattern: str | None) -> "ParameterSet":
+def _load(file: str, pattern: str | None, reproducible: bool) -> "ParameterSet":
     from lathe.compiler.storage import is_stored
     from lathe.parameter_files import load_claim
 
@@ -30,13 +30,14 @@ def _load(file: str, pattern: str | None) -> "ParameterSet":
         raise InputError(
             f"{file} is not a parameter set, such as `lathe optimize -o` writes; `lathe run` times a program"
         )
-    return load_claim(file, pattern).parameter_set
+    return load_claim(file, pattern, reproducible).parameter_set
 
 
 def bench(
     file: File,
     batch: Annotated[int, typer.Option(min=1, max=4096, metavar="B", help="Lookups that run together.")] = 1,
     pattern: Pattern = None,
+    reproducible: Reproducible = None,
     threads: Threads = None,
     as_json: Json = False,
 ) -> None:
@@ -47,7 +48,7 @@ def bench(
     from lathe.compiler.report import report
     from lathe.compiler.selection import single_lookup
 
-    chosen = _load(file, pattern)
+    chosen = _load(file, pattern, bool(reproducible))
     program = single_lookup(chosen, batch)
     with progress("Making keys") as advance:
         keys = keys_for(program, threads, advance)
@@ -78,6 +79,7 @@ def noise(
     samples: Annotated[int, typer.Option(min=1, max=10**7, metavar="S", help="Lookups to run, at least.")] = 500,
     keys: Annotated[int, typer.Option(min=1, max=1000, metavar="K", help="Key sets to spread them over.")] = 4,
     pattern: Pattern = None,
+    reproducible: Reproducible = None,
     threads: Threads = None,
     as_json: Json = False,
 ) -> None:
@@ -88,7 +90,7 @@ def noise(
     from lathe.compiler.report import predicted_variances
     from lathe.compiler.selection import single_lookup
 
-    chosen, keys = _load(file, pattern), min(keys, samples)
+    chosen, keys = _load(file, pattern, bool(reproducible)), min(keys, samples)
     runs = ceil(samples / keys / NOISE_BATCH)
     batch = ceil(samples / keys / runs)
     program = single_lookup(chosen, batch)

@@ -64,6 +64,9 @@ Bounds = Annotated[
 Target = Annotated[
     str | None, _text("--target", "NAME", "Whose noise, speed and limits: lathe, tfhe-rs or paper.  [default: lathe]")
 ]
+Reproducible = Annotated[
+    bool | None, typer.Option("--reproducible", help="Use exact products: the same ciphertexts on every machine.")
+]
 
 _GOAL_OPTIONS = {
     "security": Security,
@@ -76,6 +79,7 @@ _GOAL_OPTIONS = {
     "max_keys": MaxKeys,
     "bounds": Bounds,
     "target": Target,
+    "reproducible": Reproducible,
 }
 
 

@@ -114,6 +114,7 @@ def print_parameters(parameters: "Parameters", title: str = "Parameters") -> Non
             label = "GGSW bits" if name == "cbs" and not kind else label
             rows.append((label, f"base 2^{gadget.base_log}, {gadget.level} level{'s' * (gadget.level > 1)}{kind}"))
     rows += [("modulus switch", parameters.modulus_switch), ("noise", parameters.noise)]
+    rows += [("products", "exact, so results are reproducible")] * parameters.reproducible
     print_table(title, rows)
 
 

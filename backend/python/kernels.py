@@ -25,7 +25,7 @@ class NativeKernels:
     def __init__(
         self, program: CompiledProgram, keys: EvaluationKeys, inputs: Mapping[str, Encrypted], threads: int | None
     ) -> None:
-        self.threads, self._machine = thread_count(threads), machine(threads)
+        self.threads, self._machine = thread_count(threads), machine(threads, program.keys.reproducible)
         self._keys, self._inputs = expanded_for(keys, program.keys, threads), inputs
         self._graph, self._sets, self._secrets = program.graph, program.parameter_sets, program.keys.secrets
         self._program = program

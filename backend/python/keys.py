@@ -110,7 +110,7 @@ class EvaluationKeys(_KeySet):
     def __init__(self, stored: _StoredEvaluation) -> None:
         super().__init__(stored.id, stored.specification)
         self._stored, self._lock = stored, Lock()
-        self._expanded: dict[tuple[EvaluationKeySpecification, str], _native.Key] = {}
+        self._expanded: dict[tuple[EvaluationKeySpecification, tuple[str, bool]], _native.Key] = {}
 
     def save(self, path: str | Path) -> None:
         storage.save(path, "evaluation keys", self._stored)
@@ -237,16 +237,17 @@ def expanded_for(
     """The keys that a program needs, by kind, source and target, as this machine's kernels read them. They are
     expanded once, on first use."""
     keys._require(needed)
-    seeded, instructions = dict(zip(keys._specification.evaluation, keys._stored.keys, strict=True)), instruction_set()
+    seeded = dict(zip(keys._specification.evaluation, keys._stored.keys, strict=True))
+    kernels = instruction_set(), needed.reproducible
     with keys._lock, _refusal_of("these keys cannot be used"):
-        missing = tuple(key for key in needed.evaluation if (key, instructions) not in keys._expanded)
+        missing = tuple(key for key in needed.evaluation if (key, kernels) not in keys._expanded)
         if missing:
-            require_memory("these keys", KeySpecification(secrets=needed.secrets, evaluation=missing).expanded_bytes)
+            require_memory("these keys", needed.model_copy(update={"evaluation": missing}).expanded_bytes)
         for key in missing:
-            keys._expanded[key, instructions] = _native_specification(needed, key).expand(
-                machine(threads), bytes.fromhex(seeded[key].seed), seeded[key].bodies
+            keys._expanded[key, kernels] = _native_specification(needed, key).expand(
+                machine(threads, needed.reproducible), bytes.fromhex(seeded[key].seed), seeded[key].bodies
             )
-    return {(key.kind, key.source, key.target): keys._expanded[key, instructions] for key in needed.evaluation}
+    return {(key.kind, key.source, key.target): keys._expanded[key, kernels] for key in needed.evaluation}
 
 
 def _native_specification(specification: KeySpecification, key: EvaluationKeySpecification) -> _native.KeySpec:

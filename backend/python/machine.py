@@ -44,8 +44,9 @@ def processor() -> str:
     return f"{found[3]} (family {found[1]}, model {found[2]})" if found else platform.processor() or platform.machine()
 
 
-def machine(threads: int | None = None) -> _native.Machine:
-    return _machine(thread_count(threads), instruction_set(), os.getpid())
+def machine(threads: int | None = None, exact: bool = False) -> _native.Machine:
+    found = _machine(thread_count(threads), instruction_set(), os.getpid())
+    return found.with_exact_products() if exact else found
 
 
 @cache

@@ -12,7 +12,7 @@ from lathe.compiler.fhe.graph import Compression
 from lathe.compiler.fhe.secrets import kind_of, named, part_of
 from lathe.optimizer.assessment import failures_of
 from lathe.optimizer.goal import Goal
-from lathe.optimizer.noise_models.failure import NEVER, log2_tail
+from lathe.optimizer.noise_models.failure import NEVER, PRODUCT_TAILS, log2_tail
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import Floats
 
@@ -28,7 +28,8 @@ def with_compression(demands: Demands, sets: Sequence[Parameters], goal: Goal) -
     if graph.reuse or not graph.outputs or spent >= goal.log2_p_fail:
         return demands
     left = 0 if goal.per_bootstrap else log2(-expm1((spent - goal.log2_p_fail) * log(2)) / len(graph.outputs))
-    sources = demands.joint([each.circuit_bootstrap for each in sets]).variances(sets, goal, for_tails=True)
+    joint = demands.joint([each.circuit_bootstrap for each in sets])
+    sources = joint.variances(sets, goal, for_tails=True) * PRODUCT_TAILS[joint.sources]
     outputs = {name: _Output(demands, name, sets, sources, goal.per_bootstrap) for name in graph.outputs}
     for share in SHARES:
         chosen = {name: each.smallest(goal.log2_p_fail + left + log2(share)) for name, each in outputs.items()}

@@ -5,14 +5,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from lathe.datasets.profiles import Profile
-from lathe.optimizer.cost_models.model import CostModel, functional_words, matrix_words, packing_steps, trace_products
+from lathe.optimizer.cost_models.model import (
+    CostModel,
+    functional_words,
+    matrix_words,
+    packing_steps,
+    trace_products,
+    transform_count,
+)
+from lathe.optimizer.limbs import PACKING_GROUP
 from lathe.optimizer.operators import KEY_SWITCH_BATCH
 from lathe.optimizer.point import MAKING_GGSWS, Gadget, Number, Point
 
 TILE_WORDS = 2**15
 """The accumulators that share a pass over the bootstrap key hold this many words between them."""
-PACKING_GROUP = 4
-"""The mask coefficients that go into one product of a packing key switch."""
 
 UNSEEDING = 2.5
 """Making a word of a mask takes as long as transforming about this many."""
@@ -32,7 +38,7 @@ class MeasuredTime(CostModel):
         )
 
         def product(gadget: Gadget, polynomials: Number) -> Number:
-            transforms = polynomials * gadget.level + x.k + 1
+            transforms = transform_count(x, gadget, polynomials)
             return transforms * x.N * transform + matrix_words(x, gadget, polynomials) * multiply
 
         def automorphism() -> Number:

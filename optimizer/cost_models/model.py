@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from lathe.optimizer.demand import Demand, Work
+from lathe.optimizer.limbs import limb_count
 from lathe.optimizer.point import Gadget, Number, Point
 
 
 @dataclass(frozen=True)
 class CostModel(ABC):
-    """No price falls as n, k or a level grows, and none depends on a base. Operations without a price are free."""
+    """No price falls as n, k or a level grows, and only the limbs of an exact product depend on a base.
+    Operations without a price are free."""
 
     @abstractmethod
     def ring_prices(self, x: Point) -> dict[str, Number]:
@@ -47,7 +49,12 @@ def total_cost(model: CostModel, demand: Demand, x: Point) -> Number:
 
 def matrix_words(x: Point, gadget: Gadget, polynomials: Number) -> Number:
     """The words of a gadget matrix that takes that many polynomials to a GLWE ciphertext."""
-    return polynomials * gadget.level * (x.k + 1) * x.N
+    return polynomials * gadget.level * (x.k + 1) * x.N * limb_count(x, gadget, polynomials)
+
+
+def transform_count(x: Point, gadget: Gadget, polynomials: Number) -> Number:
+    """Of a product with that matrix: one for each digit polynomial, and one for each result."""
+    return polynomials * gadget.level + (x.k + 1) * limb_count(x, gadget, polynomials)
 
 
 def trace_products(x: Point) -> Number:
@@ -61,5 +68,5 @@ def packing_steps(x: Point) -> Number:
 
 
 def functional_words(x: Point) -> Number:
-    """The k + 1 private functional key-switch keys."""
-    return (x.k + 1) * matrix_words(x, x.pack, x.k * x.N + 1)
+    """The k + 1 private functional key-switch keys. They are integers, and need no limbs."""
+    return (x.k + 1) ** 2 * x.N * (x.k * x.N + 1) * x.pack.level

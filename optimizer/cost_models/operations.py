@@ -4,7 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lathe.optimizer.cost_models.model import CostModel, functional_words, matrix_words, packing_steps, trace_products
+from lathe.optimizer.cost_models.model import (
+    CostModel,
+    functional_words,
+    matrix_words,
+    packing_steps,
+    trace_products,
+    transform_count,
+)
 from lathe.optimizer.point import MAKING_GGSWS, Gadget, Number, Point
 
 
@@ -28,8 +35,8 @@ class OperationCount(CostModel):
                 rows = x.cbs.level * (rotation + 2 * functional_words(x))
             else:
                 rows = rotation + x.cbs.level * trace_products(x) * product(x, x.pack, x.k)
-            prices["circuit_bootstrap"] = rows + (x.k + 1) ** 2 * x.cbs.level * transform(x)
-            prices["sent_bit"] = (x.k + 1) ** 2 * x.cbs.level * transform(x)
+            prices["circuit_bootstrap"] = rows + matrix_words(x, x.cbs, x.k + 1) / x.N * transform(x)
+            prices["sent_bit"] = matrix_words(x, x.cbs, x.k + 1) / x.N * transform(x)
             prices["traced_bit"] = x.cbs.level * trace_products(x) * product(x, x.pack, x.k)
             prices["cmux"] = product(x, x.cbs, x.k + 1)
         return prices
@@ -45,4 +52,4 @@ def transform(x: Point) -> Number:
 
 def product(x: Point, gadget: Gadget, polynomials: Number) -> Number:
     """A transform of each digit polynomial and of each result, and the pointwise products between."""
-    return (polynomials * gadget.level + x.k + 1) * transform(x) + matrix_words(x, gadget, polynomials)
+    return transform_count(x, gadget, polynomials) * transform(x) + matrix_words(x, gadget, polynomials)

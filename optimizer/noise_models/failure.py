@@ -46,7 +46,7 @@ def tail_inflation(terms: Number, depth: float) -> Number:
 PRODUCT_DEPTH = 544
 """The noise of a tensor product may be a single product of two Gaussians. It is inflated as if it were, down to 32
 bits below the lowest target that there can be."""
-_PRODUCT_TAILS = 1 + (tail_inflation(1, PRODUCT_DEPTH) - 1) * noise(tensor=1, tensor_rotation=1)
+PRODUCT_TAILS = 1 + (tail_inflation(1, PRODUCT_DEPTH) - 1) * noise(tensor=1, tensor_rotation=1)
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Checks:
     @staticmethod
     def of(checks: Sequence[Check]) -> "Checks":
         columns = np.array([(c.margin, c.slack, c.count, c.foreign) for c in checks], dtype=float).reshape(-1, 4)
-        weights = np.array([check.noise for check in checks]).reshape(-1, len(SOURCES)) * _PRODUCT_TAILS
+        weights = np.array([check.noise for check in checks]).reshape(-1, len(SOURCES)) * PRODUCT_TAILS
         return Checks(columns[:, :1], columns[:, 1:2], weights, np.log2(columns[:, 2:3]), columns[:, 3:])
 
     def room(self, size: Number) -> Floats:

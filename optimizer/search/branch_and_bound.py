@@ -204,6 +204,7 @@ class _Family:
             glwe_log2_std=glwe_log2_std,
             modulus_switch=target.modulus_switch,
             noise=target.distribution,
+            reproducible=self.goal.reproducible,
             circuit_bootstrap=ring.conversion if ring.conversion in ("classic", "refined") else None,
             **{f"{name}_base_log": int(gadget.base_log) for name, gadget in gadgets.items()},
             **{f"{name}_level": int(gadget.level) for name, gadget in gadgets.items()},

@@ -14,6 +14,7 @@ import numpy as np
 from lathe.optimizer.cost_models import KeySize
 from lathe.optimizer.demand import SOURCES
 from lathe.optimizer.goal import Goal
+from lathe.optimizer.limbs import limb_count
 from lathe.optimizer.point import MAKING_GGSWS, Conversion, Floats, Gadget, Indices, Number, Point
 from lathe.optimizer.search.pareto import Mask, useful_bases, useful_gadgets
 from lathe.optimizer.search.space import allowed, gadgets
@@ -88,10 +89,12 @@ class RingTree:
         return self._tabulate(points, rings.still_open[1:])
 
     def _useful_packs(self, shapes: Point) -> Point:
-        """Each shape's are in order, from the cheapest to the quietest."""
+        """Each shape's are in order, from the noisiest to the quietest."""
         grid = self.grids["pack"]
-        noise = self.model.conversion(replace(take(shapes, _COLUMN), pack=grid))
-        return _branch(shapes, "pack", grid, useful_gadgets(grid.level, noise[None]))
+        x = replace(take(shapes, _COLUMN), pack=grid)
+        noise, inputs = self.model.conversion(x), x.k * x.N if x.conversion == "packing" else x.k
+        useful = useful_gadgets(grid.level, noise[None], limb_count(x, grid, inputs))
+        return take(_branch(shapes, "pack", grid, useful), np.lexsort((-noise[useful], np.nonzero(useful)[0])))
 
     def _packs_of(self, points: Point) -> tuple[Indices, Indices]:
         """Where those of each point's shape start and end."""
@@ -110,7 +113,12 @@ class RingTree:
         noisiest = take(self.packs, self._packs_of(points)[0][:, None]).pack
         x = replace(take(points, _COLUMN), n=self.goal.target.lwe_dimensions[1], pack=noisiest)
         noisy = quiet + MOST_TAIL_INFLATION * self.model.ggsw(x) * grid.digits
-        return _branch(points, "cbs", grid, useful_bases(grid.level, np.stack([quiet, noisy])) & (quiet <= most_cmux))
+        return _branch(
+            points,
+            "cbs",
+            grid,
+            useful_bases(grid.level, np.stack([quiet, noisy]), limb_count(x, grid, x.k + 1)) & (quiet <= most_cmux),
+        )
 
     def _quiet_cmux(self, points: Point) -> Floats:
         """The least that `selector` and `cmux` add up to, by point and by decomposition."""
@@ -171,7 +179,9 @@ def _shapes(goal: Goal) -> Point:
     if all(name != "lwe_dimension" for name, _, _ in goal.bounds):  # With no key switch, that bounds kN.
         keep[:, 1:] &= log2_stds[:, 1:] < log2_stds[:, :-1]
     centered = target.modulus_switch == "centered"
-    return Point(k=ranks[keep], N=sizes[keep], glwe_variance=4.0 ** log2_stds[keep], centered=centered)
+    return Point(
+        k=ranks[keep], N=sizes[keep], glwe_variance=4.0 ** log2_stds[keep], centered=centered, exact=goal.reproducible
+    )
 
 
 @lru_cache(maxsize=64)
@@ -179,6 +189,7 @@ def _bootstraps(goal: Goal, rotates: bool, key_shares: tuple[float, ...]) -> Poi
     shapes, grid = _shapes(goal), gadgets(goal, "pbs")
     if not rotates:
         return shapes
-    key, rounding, fft = goal.target.noise.external_product(take(shapes, _COLUMN), grid, selected=0.5)
+    x = take(shapes, _COLUMN)
+    key, rounding, fft = goal.target.noise.external_product(x, grid, selected=0.5)
     extremes = np.stack([share * key + rounding + fft for share in key_shares])
-    return _branch(shapes, "pbs", grid, useful_gadgets(grid.level, extremes))
+    return _branch(shapes, "pbs", grid, useful_gadgets(grid.level, extremes, limb_count(x, grid, x.k + 1)))

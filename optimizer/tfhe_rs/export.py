@@ -118,6 +118,8 @@ def _check_limits(chosen: ParameterSet) -> None:
     given = chosen.parameters
     if chosen.pattern not in (TFHE_RS.patterns or ()):
         raise InputError(f"the shortint API of tfhe-rs has no pattern {chosen.pattern}. {_ADVICE}")
+    if given.reproducible:
+        raise InputError(f"the shortint API of tfhe-rs has no exact products. {_ADVICE}")
     if given.glwe_log2_modulus != 64:
         raise InputError(f"the shortint API of tfhe-rs bootstraps modulo 2^64 only. {_ADVICE}")
     if given.lwe_log2_modulus == 32 and chosen.pattern != "ks-pbs":

@@ -51,6 +51,11 @@ CASES = {
             "glwe_log2_std": -35,
         },
     ),
+    "ks-pbs, reproducible": ({"pattern": "ks-pbs"}, {"reproducible": True}),
+    "ks-pbs, reproducible, where the FFT would be loudest": (
+        {"pattern": "ks-pbs"},
+        {"pbs_base_log": 20, "pbs_level": 3, "glwe_log2_std": -62, "reproducible": True},
+    ),
     "odd message space": ({"pattern": "ks-pbs", "message_modulus": 3}, {}),
     "pbs-ks": ({"pattern": "pbs-ks"}, {}),
     "ks-free": ({"pattern": "ks-free"}, {"lwe_dimension": 256, "glwe_dimension": 1, "ks_base_log": 0, "ks_level": 0}),

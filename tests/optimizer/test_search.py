@@ -68,10 +68,10 @@ def few(demands: list[Demand], winner: int) -> list[Demand]:
     return demands[max(winner - 1, 0) : winner + 2]
 
 
-@pytest.mark.parametrize("cost_model", COST_MODELS)
+@pytest.mark.parametrize(("cost_model", "reproducible"), [*((name, False) for name in COST_MODELS), ("time", True)])
 @pytest.mark.parametrize("pattern", PATTERNS)
-def test_the_optimum_is_that_of_an_exhaustive_search(pattern, cost_model):
-    goal = Goal(log2_p_fail=-64, cost_model=cost_model)
+def test_the_optimum_is_that_of_an_exhaustive_search(pattern, cost_model, reproducible):
+    goal = Goal(log2_p_fail=-64, cost_model=cost_model, reproducible=reproducible)
     demands = demands_of(Query(5, 7, pattern, message_modulus=27), goal)
     free = cheapest(demands, goal)
     bounded = replace(goal, bounds=around(free.parameters))

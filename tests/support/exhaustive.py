@@ -61,6 +61,7 @@ def points(demand: Demand, goal: Goal):
                 glwe_variance=4.0**glwe,
                 narrow=narrow,
                 centered=target.modulus_switch == "centered",
+                exact=goal.reproducible,
                 conversion=demand.conversion,
                 boxes=demand.boxes,
                 **gadgets,

@@ -86,6 +86,7 @@ class _Crew:
     def __init__(self, client: Any, order: worker.Order, program: CompiledProgram, keys: Record) -> None:
         self._client, self._order, self._items = client, order, {order.program: program, order.keys: keys}
         self._instruction_sets: set[str] = set()
+        self._reproducible = program.keys.reproducible
 
     def supplied(self) -> list[worker.Status]:
         """Sends each what it lacks. Waits a while if there is none."""
@@ -113,7 +114,7 @@ class _Crew:
             statuses[address] = answer
             self._instruction_sets.add(answer.instruction_set)
         # The noise analysis takes a value to be the same each time that it is made, and a lost one is made again.
-        if len(self._instruction_sets) > 1:
+        if len(self._instruction_sets) > 1 and not self._reproducible:
             raise InputError(
                 f"the workers have different instruction sets ({', '.join(sorted(self._instruction_sets))}); "
                 "start them with one LATHE_INSTRUCTION_SET, or compile with --reproducible"
