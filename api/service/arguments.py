@@ -41,6 +41,8 @@ _NOTES: dict[str, dict[str, Any]] = {
     "max_key_size": {"description": "Of the evaluation keys in memory: bytes, or text such as 200MB"},
     "max_ciphertext_size": {"description": "Of one LWE ciphertext: bytes, or text such as 16kB"},
     "max_keys": {"description": "The most parameter sets that a program may have"},
+    "reproducible": {"description": "Exact products, so that every machine gives the same ciphertexts"},
+    "public_key": {"description": "Let others encrypt inputs, under a public key"},
     "bounds": {"description": 'Values or ranges by name: {"ks_level": [2, 4], "lwe_dimension": "..900"}'},
     "parameters": {"description": "A parameter set to use, so that none is searched"},
     "constant": {"description": "Which constant to read, in Rust source that has several"},

@@ -24,8 +24,8 @@ def undominated(loads: Floats) -> list[int]:
 def useful_bases(levels: Floats, extremes: Floats, limbs: Number = 1) -> Mask:
     """Which decompositions may be the least noisy of their level, by point and decomposition.
 
-    `extremes` is their noise by (weighting, point, decomposition), in order of level and then of base. A base costs only
-    its `limbs`, which never fall as it grows. One is dropped if a neighbour that costs no more is never noisier.
+    `extremes` is their noise by (weighting, point, decomposition), in order of level and then of base. A base costs
+    only its `limbs`, which never fall as it grows. One is dropped if a neighbour that costs no more is never noisier.
     """
     same_level = levels[1:] == levels[:-1]
     steps = np.diff(extremes, axis=-1)

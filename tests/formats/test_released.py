@@ -21,7 +21,10 @@ def test_stored_programs_keys_and_ciphertexts_work_together(folder):
     with pytest.warns(UserWarning, match="not as secure"):
         program = lathe.load(folder / "program")
     keys = lathe.load(folder)
-    stored_inputs, new_inputs = lathe.load(folder / "inputs"), program.encrypt(keys, x=[3, -2], y=2, p=-1)
+    stored_inputs, new_inputs = (
+        lathe.load(folder / "inputs"),
+        program.encrypt(keys.public or keys, x=[3, -2], y=2, p=-1),
+    )
     evaluated = [program.evaluate(keys.evaluation, inputs) for inputs in (stored_inputs, new_inputs)]
     for results in (lathe.load(folder / "results"), *evaluated):
         found = program.decrypt(keys, results)

@@ -69,14 +69,19 @@ def samples():
     yield "parts", blocks, in_parts()
     for form in ("ggsw", "packed-ggsw"):
         yield form, table, toy_program(table.graph, send={"y": form}, size=64, lwe_dimension=4)
+    changes = {"size": 256, "lwe_dimension": 4, "ks_base_log": 15, "ks_level": 2, "reproducible": True}
+    yield "public-key", single, toy_program(single.graph, Strategy(8, 8), Plan(public_key=True), **changes)
 
 
 if __name__ == "__main__":
     for name, function, compiled in samples():
         folder, program = Path(__file__).parent / f"version-{VERSION}" / name, lathe.Program(compiled)
+        if folder.exists():
+            continue
         keys = program.keygen(allow_insecure=True)
         keys.save(folder)
         program.save(folder / "program")
-        program.encrypt(keys, **VALUES).save(folder / "inputs")
-        program.evaluate(keys.evaluation, lathe.load(folder / "inputs")).save(folder / "results")
+        program.encrypt(keys.public or keys, **VALUES).save(folder / "inputs")
+        results = program.evaluate(keys.evaluation, lathe.load(folder / "inputs"))
+        (program.compress(keys.evaluation, results) if keys.public else results).save(folder / "results")
         print(name, program.report.log2_p_fail, function(**VALUES))
