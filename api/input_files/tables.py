@@ -105,7 +105,7 @@ def _bare_array(rows: list[Row], declared: Int) -> Any:
         start = next((number for number, row in enumerate(rows) if any(map(_is_value, row.cells))), None)
     if start is None:
         raise InputError("it is neither JSON, nor .npy, nor a table with a row of numbers")
-    titles, block = rows[:start], rows[start:]
+    titles, block = rows[:start], _without_numbering(rows[start:])
     if titles and not declared.shape:
         raise InputError(f"line {titles[-1].line} ({titles[-1].text!r}) is not a header that names the input")
     margin = min(next(column for column, cell in enumerate(row.cells) if cell) for row in block)
@@ -118,6 +118,18 @@ def _bare_array(rows: list[Row], declared: Int) -> Any:
     need = f"an array of shape {declared.shape}" if declared.shape else "one integer (several cases need a header)"
     above = f"; line {titles[-1].line} ({titles[-1].text!r}) is not all numbers" if titles else ""
     raise InputError(f"it has {height} × {width} numbers from line {block[0].line}, and the input is {need}{above}")
+
+
+def _without_numbering(block: list[Row]) -> list[Row]:
+    """pandas numbers the rows and columns of an array from 0, and leaves the corner empty."""
+    top, *rest = block
+    numbers = [str(number) for number in range(max(len(top.cells), len(rest)))]
+    if (
+        top.cells == ["", *numbers[: len(top.cells) - 1]]
+        and [row.cells[0] for row in rest] == numbers[: len(rest) or 1]
+    ):
+        return [Row(row.line, ["", *row.cells[1:]]) for row in rest if row.cells[1:]] or block
+    return block
 
 
 def _beside_names(rows: list[Row], label: _Labels, declared: Mapping[str, Int]) -> Named:
@@ -147,6 +159,8 @@ def _under_header(header: Row, rows: list[Row], label: _Labels, declared: Mappin
             f"line {long.line} has {len(long.cells)} values, and the header on line {header.line} has "
             f"{len(header.cells)}; does a number hold a separator?"
         )
+    if "total" in (cell.casefold().rstrip("s:") for cell in rows[-1].cells):
+        raise InputError(f"line {rows[-1].line} looks like a row of totals, and not like inputs; delete it")
     if any(
         declared[name].size > len(order) and not rows[0].cell(order[0]).startswith("[")
         for name, order in columns.items()

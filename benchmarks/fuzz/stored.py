@@ -1,10 +1,8 @@
 """Mutants of the sample programs, keys and ciphertexts, and all that a server or a client would do with them."""
 
 import json
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, replace
-from functools import cached_property
 from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
@@ -35,18 +33,8 @@ class Neighbours:
     """The sound files of one folder."""
 
     def __init__(self, folder: Path) -> None:
-        self.files = [lathe.load(path) for path in sorted(folder.iterdir()) if is_stored(path)]
-
-    def of(self, kind: type) -> list[Any]:
-        return [each for each in self.files if isinstance(each, kind)]
-
-    @cached_property
-    def program(self) -> lathe.Program:
-        return self.of(lathe.Program)[0]
-
-    @cached_property
-    def keys(self) -> lathe.Keys:
-        return lathe.Keys(self.of(lathe.SecretKeys)[0], self.of(lathe.EvaluationKeys)[0])
+        self.program, self.keys = lathe.load(folder / "program"), lathe.load(folder)
+        self.ciphertexts = [lathe.load(folder / name) for name in ("inputs", "results")]
 
 
 class StoredTarget:
@@ -93,8 +81,11 @@ class StoredTarget:
                 audit_jointly(compiled.parameter_sets, compiled.joint_demand, compiled.goal, None).model_dump_json()
         if read is program and not _worth_running(program):
             return
-        for secret, evaluation in _key_sets(trial, read, sound):
-            _run(trial, read, program, lathe.Keys(secret, evaluation), sound)
+        with trial.step("keys"):
+            keys = _keys_for(read, sound)
+        if "keys" in trial.passed:
+            given = isinstance(read, lathe.Ciphertexts)
+            _run(trial, program, keys, [read] if given else sound.ciphertexts, fresh=not given)
 
 
 def _cut_short(graph: dict[str, Any], chance: Random) -> dict[str, Any]:
@@ -125,33 +116,27 @@ def _worth_running(program: lathe.Program) -> bool:
     return elements <= MOST_ELEMENTS and (sizes <= MOST_BYTES or sizes > MEMORY)
 
 
-def _key_sets(trial: Trial, read: object, sound: Neighbours) -> Iterator[tuple[Any, Any]]:
-    if not isinstance(read, lathe.Program) or read._compiled.keys == sound.program._compiled.keys:
-        secret = read if isinstance(read, lathe.SecretKeys) else sound.keys.secret
-        yield secret, read if isinstance(read, lathe.EvaluationKeys) else sound.keys.evaluation
-        return
-    with trial.step("keygen"):
-        keys = read.keygen(threads=1, allow_insecure=True)
-    if "keygen" in trial.passed:
-        yield keys.secret, keys.evaluation
+def _keys_for(read: object, sound: Neighbours) -> lathe.Keys:
+    if isinstance(read, lathe.Program) and read._compiled.keys != sound.program._compiled.keys:
+        return read.keygen(threads=1, allow_insecure=True)
+    role = {lathe.SecretKeys: "secret", lathe.EvaluationKeys: "evaluation", lathe.PublicKeys: "public"}.get(type(read))
+    return replace(sound.keys, **{role: read}) if role else sound.keys
 
 
-def _run(trial: Trial, read: Any, program: lathe.Program, keys: lathe.Keys, sound: Neighbours) -> None:
+def _run(trial: Trial, program: lathe.Program, keys: lathe.Keys, ciphertexts: list[Any], fresh: bool) -> None:
+    """Each of the ciphertexts is tried as inputs, and as results."""
     values = random_inputs(program.inputs, trial.chance)
-    if read is program:
+    public = {name: values[name] for name, each in program.inputs.items() if not each.secret}
+    if fresh:
         with trial.step("simulate"):
             program.simulate(**values)
-    if isinstance(read, lathe.Ciphertexts):
-        ciphertexts = [read]
-    else:
-        ciphertexts = sound.of(lathe.Ciphertexts)
         with trial.step("encrypt"):
-            is_key = not isinstance(read, lathe.Program | lathe.EvaluationKeys)
-            ciphertexts.insert(0, program.encrypt(read if is_key else keys, **values))
-    public = {name: values[name] for name, each in program.inputs.items() if not each.secret}
+            ciphertexts = [program.encrypt(keys.public or keys, **values), *ciphertexts]
     for each in ciphertexts:
         if "evaluate" not in trial.passed:
             with trial.step("evaluate"):
                 each = program.evaluate(keys.evaluation, each, threads=1, **({} if each._bundle.public else public))
         with trial.step("decrypt"):
             program.decrypt(keys, each)
+        with trial.step("compress"):
+            program.decrypt(keys, program.compress(keys.evaluation, each, threads=1))

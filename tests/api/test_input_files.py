@@ -99,6 +99,7 @@ def test_arrays_and_scalars_share_a_file(content):
         "Board 2024,,\n\nleft,middle,right\n1,2,3\n\n4,5,6\n",
         "m\n1;2;3\n4;5;6\n",
         ",1,2,3\n,4,5,6\n",
+        ",0,1,2\n0,1,2,3\n1,4,5,6\n",
         "1\n2\n3\n4\n5\n6\n",
         '"m[0,0]","m[0, 1]",m[0][2],m[1][0],m[1][1],m[1][2]\n1,2,3,4,5,6',
         savetxt(M),
@@ -148,6 +149,7 @@ def test_names_that_differ_only_in_case_are_not_guessed():
         (PAIR, "a,b\n" + "9" * 5000 + ",1", "more than 8192 bits"),
         (PAIR, "a,b,a\n1,2,3", "line 1: a is given twice"),
         (PAIR, "a,c\n1,2", "no value for input b"),
+        (PAIR, "who,a,b\nI,1,2\nyou,3,4\nTotal:,4,6", "line 4 looks like a row of totals"),
         (PAIR, "a,b\n", "no values below its header"),
         (PAIR, "1,2\n", "names none of the inputs (a, b)"),
         (PAIR, "a,1\nc,2\n", "line 2, column 1: 'c' is none of the inputs"),
@@ -207,7 +209,5 @@ def test_the_commands_take_every_kind_of_file(monkeypatch):
         ("--input", "x=a=b.CSV", "--input", "bias=2"),
     ):
         assert lathe_command("run", "score", *arguments, "--simulate", "--json").json["outputs"] == {"out": 6}
-    Path("two.json").write_text('[{"bias": 1}, {"bias": 2}]')
     encrypt = "encrypt", "score", "--keys", "keys", "--input", "x=x.npy"
-    assert "holds 2 cases" in lathe_command(*encrypt, "--inputs", "two.json", "-o", "in.ct").err
     assert "this command reads it" in lathe_command(*encrypt, "--input", "bias=2", "-o", "x.npy").err

@@ -85,7 +85,7 @@ def test_it_shows_the_optimum_its_noise_and_the_curves_at_any_width(browser, ser
         assert page.evaluate("document.documentElement.scrollWidth") == PHONE["viewport"]["width"]
         page.locator(".column").nth(8).tap()
         expect_set(page, 9, 5)
-        page.get_by_role("button", name=re.compile("^tree")).tap()
+        page.get_by_role("button", name=re.compile("^tree ")).tap()
         expect_set(page, 9, 5, pattern="tree")
         assert page.url == f"{server.url}/?precision=9&pattern=tree"
         page.set_viewport_size({"width": 1280, "height": 800})
