@@ -6,6 +6,7 @@ python benchmarks/bootstraps.py [time] [noise] [ratios] [wins] [--only TEXT] [--
 import argparse
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import product
@@ -85,17 +86,24 @@ RATIOS: list[tuple[str, float, dict[str, float], str]] = [
 """What is compared, its microseconds in Tables 4.4 and 4.5, and our methods above and below the line."""
 
 
-def seconds(chosen: lathe.ParameterSet, threads: int = 1) -> float:
-    """The least of several runs of one lookup alone, with its key switch. On one thread it is CPU time."""
+def timer(chosen: lathe.ParameterSet, threads: int = 1) -> Callable[[], float]:
+    """Gives the seconds of one more run of one lookup alone, with its key switch. On one thread they are CPU time."""
     program, clock = single_lookup(chosen, 1), time.process_time if threads == 1 else time.perf_counter
-    keys, times = keys_for(program, None), []
+    keys = keys_for(program, None)
     inputs = encrypt(program, keys.secret, random_inputs(program, np.random.default_rng(0)))
     evaluate = prepared(program, keys.evaluation, [inputs], threads)
-    for _ in range(RUNS):
+
+    def run() -> float:
         start = clock()
         evaluate(None)
-        times.append(clock() - start)
-    return min(times)
+        return clock() - start
+
+    return run
+
+
+def seconds(chosen: lathe.ParameterSet, threads: int = 1) -> float:
+    run = timer(chosen, threads)
+    return min(run() for _ in range(RUNS))
 
 
 def print_times(rows: list[Row]) -> None:

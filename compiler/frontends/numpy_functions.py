@@ -227,7 +227,7 @@ _OTHERS: dict[object, Handler] = {
     np.divmod: lambda _, a, b: (np.floor_divide(a, b), np.remainder(a, b)),
     np.positive: lambda _, x: x.copy(),
     np.square: lambda _, x: x * x,
-    np.sign: lambda _, x: np.clip(x, -1, 1),
+    np.sign: lambda _, x: (x > 0) - (x < 0),
     np.logical_not: lambda _, x: x == 0,
     np.shape: lambda _, x: x.shape,
     np.ndim: lambda _, x: x.ndim,

@@ -119,6 +119,28 @@ class Radix(Carries):
             ]
         return self.e.call("eq", misses[0], ZERO)
 
+    def of_equal_sign(self, number: Number) -> Affine | None:
+        """A narrow value that is negative, 0 or positive as the number is, if it is a difference of digits.
+
+        The sign of the low digits is a carry into the next (Guimarães, Algorithm 12). That chain is a little longer
+        than the one of `is_negative`, but serves every comparison of the number.
+        """
+        differences = self._differences(number)
+        if differences is None or differences == [constant(1)]:
+            return None
+        value = ZERO
+        for difference in differences:
+            wider = self._above(value, difference)
+            if max(-wider.low, wider.high) >= self.capacity and value.span > 3:
+                signs = self.e.tables.intern(np.sign(np.arange(value.low, value.high + 1)))
+                wider = self._above(self.e.call(signs, value.shifted(-value.low)), difference)
+            value = wider
+        return value
+
+    def _above(self, value: Affine, digit: Affine) -> Affine:
+        """The value, plus the digit at a weight that the value cannot reach."""
+        return self.e.atoms.combine([(1, value), (max(-value.low, value.high) + 1, digit)])
+
     def _differences(self, number: Number) -> list[Affine] | None:
         """Values that are all 0 just when the number is, if each column can make a multiple of the base in one way."""
         columns, rest = self.columns.tidied(number)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from collections import Counter, defaultdict
 from functools import cache
 from math import prod
 
@@ -9,6 +10,8 @@ from lathe.compiler.graph import Graph
 from lathe.compiler.layout import Layout
 from lathe.compiler.lowering.affine import Affine, Terms
 from lathe.compiler.lowering.atoms import Call, Element, Entry
+from lathe.compiler.lowering.affine import Affine, Terms, constant
+from lathe.compiler.lowering.atoms import Call, Element
 from lathe.compiler.lowering.digits import radices
 from lathe.compiler.lowering.expressions import Expressions
 from lathe.compiler.lowering.tabulation import Tabulation
@@ -20,6 +23,7 @@ from lathe.compiler.representations.radix import Radix, aligned
 from lathe.compiler.representations.residues import Basis, Modular, Ring, rebased, recombined
 from lathe.optimizer.errors import InputError
 
+COMPARISONS = ("lt", "eq")
 REMEMBERED = 4
 """How many cleaned sums that start with one atom are tried as parts of a later sum."""
 
@@ -60,6 +64,8 @@ class Rewriting:
             for name, declared in graph.inputs.items()
             if declared.secret
         }
+        calls = (atom for index in needs.forms if isinstance(atom := self.e.atoms[index], Call))
+        self._comparisons = Counter(self._difference(call)[1] for call in calls if call.operation in COMPARISONS)
         for index in sorted(needs.forms):
             atom = self.e.atoms[index]
             if isinstance(atom, Element):
@@ -196,6 +202,21 @@ class Rewriting:
             call.low, call.high
         )
 
+    def _difference(self, comparison: Call) -> tuple[int, Affine]:
+        """What it compares with 0, as a sign and a value that is the same for a - b and for b - a."""
+        difference = comparison.operands[0]
+        sign = 1 if difference.terms and difference.terms[0][1] > 0 else -1
+        return sign, self.e.atoms.scaled(sign, difference)
+
+    def _compared_together(self, comparison: Call) -> Affine | None:
+        """Several comparisons of the same two values share one chain of lookups."""
+        sign, difference = self._difference(comparison)
+        if self._choices.prefix or self._comparisons[difference] < 2:
+            return None
+        if (narrow := self._radix.of_equal_sign(self.exact(difference))) is None:
+            return None
+        return self.e.call(comparison.operation, self.e.atoms.scaled(sign, narrow), constant(0))
+
     def _computed(self, call: Call) -> Number:
         r, operation, operands = self._radix, call.operation, call.operands
         secret = [operand for operand in dict.fromkeys(operands) if operand.terms]
@@ -207,6 +228,8 @@ class Rewriting:
         if isinstance(operation, Tabulation):
             return r.look_up(operation, self.exact(operands[0]))
         a, b = self.exact(operands[0]), self.exact(operands[-1])
+        if operation in COMPARISONS and (compared := self._compared_together(call)) is not None:
+            return r.join([compared])
         match operation:
             case "lt":
                 return r.join([r.is_negative(a - b)])
