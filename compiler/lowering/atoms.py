@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from lathe.compiler.lowering.affine import Affine, Terms, constant
-from lathe.compiler.lowering.tabulation import Operation, Tabulation
+from lathe.compiler.lowering.tabulation import SMALL, Operation, Tabulation
 
 
 class Cut(NamedTuple):
@@ -56,13 +56,6 @@ class Call(Atom):
     cut: Cut
     view: Cut | None
 
-    @property
-    def factors(self) -> tuple[Affine, ...]:
-        """The two values that it multiplies, if it is a product or a square."""
-        if self.operation == "pow" and self.operands[1] == constant(2):
-            return self.operands[0], self.operands[0]
-        return self.operands if self.operation == "mul" else ()
-
 
 class Atoms(list[Atom]):
     """Atoms by number. Each comes after those that it is a function of."""
@@ -81,8 +74,19 @@ class Atoms(list[Atom]):
                 return True
         return False
 
-    def is_secret_product(self, atom: Atom) -> bool:
-        return isinstance(atom, Call) and bool(atom.factors) and all(map(self.is_secret, atom.factors))
+    def secret_factors(self, atom: Atom) -> tuple[Affine, ...]:
+        """Two secret values whose product the atom is, or none. A narrow square is known only by its table."""
+        if not (isinstance(atom, Call) and atom.secret):
+            return ()
+        if isinstance(table := atom.operation, Tabulation):
+            if table.size > SMALL or not table.quadratic:
+                return ()
+            root, curvature, slope = table.quadratic
+            near = atom.operands[0].shifted(-root)
+            return near, self.scaled(curvature, near, slope)
+        if atom.operation == "pow" and atom.operands[1] == constant(2):
+            return atom.operands[0], atom.operands[0]
+        return atom.operands if atom.operation == "mul" and all(map(self.is_secret, atom.operands)) else ()
 
     def entries(self, values: Iterable[Affine]) -> dict[int, Entry]:
         """Those that the values depend on, in order."""

@@ -75,14 +75,14 @@ class Covering:
             factor, operand = sorted(call.operands, key=self._atoms.is_secret)
             if not self._atoms.is_secret(factor):
                 return self._choice(call, Scaling(factor, operand))
-        if self._strategy.tensor and self._atoms.is_secret_product(call) and not self._reads_a_product(call):
-            return self._choice(call, Scaling(*call.factors))
+        if self._strategy.tensor and (factors := self._atoms.secret_factors(call)) and not self._reads_a_product(call):
+            return self._choice(call, Scaling(*factors))
         return self._choice(call, call.cut)
 
     def _reads_a_product(self, call: Call) -> bool:
         """The noise of a tensor product is too great for it to be a factor of another."""
         inner = map(self._call, self._calls(call.operands))
-        return any(self._atoms.is_secret_product(each) for each in inner)
+        return any(self._atoms.secret_factors(each) for each in inner)
 
     def _count(self, choice: _Choice, step: int) -> None:
         """Adds a choice to the total (step 1) or takes it out (step -1), with all that only it needs."""

@@ -57,6 +57,17 @@ class Tabulation:
             return first, slopes
         return None
 
+    @cached_property
+    def quadratic(self) -> tuple[int, int, int] | None:
+        """(r, a, b), if the function is (x - r) (a (x - r) + b) with integers. Any three values would fit one."""
+        if len(self.shape) != 1 or self.size < 4 or not (roots := np.flatnonzero(self.values == 0)).size:
+            return None
+        steps, root = np.diff(self.exact()), int(roots[0])
+        curvature, odd = divmod(int(steps[1] - steps[0]), 2)
+        if odd or not curvature or (np.diff(steps) != 2 * curvature).any():
+            return None
+        return root, curvature, int(steps[0]) + curvature * (2 * root - 1)
+
     def exact(self) -> Values:
         """The values in a type where their differences cannot wrap."""
         return self.values.astype(np.min_scalar_type(-2 * _magnitude(self.bounds) - 1), copy=False)

@@ -1,17 +1,14 @@
 """Restates each scalar value of a program with narrow ones, in the forms that it is needed in."""
 
-from collections import defaultdict
-from dataclasses import replace
 from collections import Counter, defaultdict
+from dataclasses import replace
 from functools import cache
 from math import prod
 
 from lathe.compiler.graph import Graph
 from lathe.compiler.layout import Layout
-from lathe.compiler.lowering.affine import Affine, Terms
-from lathe.compiler.lowering.atoms import Call, Element, Entry
 from lathe.compiler.lowering.affine import Affine, Terms, constant
-from lathe.compiler.lowering.atoms import Call, Element
+from lathe.compiler.lowering.atoms import Call, Element, Entry
 from lathe.compiler.lowering.digits import radices
 from lathe.compiler.lowering.expressions import Expressions
 from lathe.compiler.lowering.tabulation import Tabulation

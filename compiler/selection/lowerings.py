@@ -107,7 +107,7 @@ def _lowerings(graph: Graph, pattern: str | None, options: Options, packs: bool)
     found = _by_lookups(graph, "tree" if pattern in TREES else pattern, options, packs)
     if pattern is None and options.representation in (None, "single") and not options.digit_bits:
         atoms = unrolled(graph, packs=packs)[0].atoms
-        if 0 < max((atom.span for atom in filter(atoms.is_secret_product, atoms)), default=0) <= WIDEST_TENSOR_PRODUCT:
+        if 0 < max((atom.span for atom in filter(atoms.secret_factors, atoms)), default=0) <= WIDEST_TENSOR_PRODUCT:
             found.insert(1, Lowering(Strategy(tensor=True), rank="first"))
     return found
 

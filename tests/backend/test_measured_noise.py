@@ -146,3 +146,22 @@ def test_vertical_packings_that_share_their_first_selectors_are_no_noisier_than_
     program = toy_program(total.graph, Strategy(8, 8, 8, 8), Plan(widest=0), size=64, lwe_dimension=8)
     measured = mean_square(sample_errors(program, 24, 1, None).outputs)
     assert 0.01 < measured / predicted_variances(program, None)[0] < 1.5
+
+
+@pytest.mark.parametrize("pattern", ["fdfb-chain", "fdfb-pubmux", "fdfb-tensor"])
+def test_a_full_domain_bootstrap_reads_every_point_of_the_torus(pattern):
+    entries = [5, 0, 7, 7, 1, 6, 2, 0]
+    source = lathe.function(x=lathe.Int(0, 7, shape=8))(lambda x: lathe.table(entries)[x])
+    program = lathe.Program(toy_program(source.graph, plan=Plan(pattern), size=256))
+    assert program._compiled.graph.inputs["x"].encodings[0].modulus == 8
+    keys = program.keygen(allow_insecure=True)
+    results = program.evaluate(keys.evaluation, program.encrypt(keys, x=list(range(8))))
+    assert list(program.decrypt(keys, results)) == entries
+
+
+def test_the_multi_value_extract_is_quieter_than_a_multiplication():
+    def measured(pattern):
+        program = program_for({"pattern": pattern, "precision": 3, "tables": 2}, {"lwe_dimension": 24}, 64)
+        return mean_square(sample_errors(program, 2, 1, None).outputs)
+
+    assert measured("multi-value-extract") < measured("multi-value") / 2

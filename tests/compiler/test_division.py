@@ -129,7 +129,7 @@ def test_all_that_an_output_adds_up_is_in_one_class():
 
 
 def test_the_report_names_each_search_that_was_cut_short(monkeypatch):
-    square = lathe.function(x=lathe.Int(0, 7))(lambda x: x * x)
+    square = lathe.function(x=lathe.Int(0, 7))(lambda x: x * x % 5)
     whole = lathe.compile(square).report.search
     assert (whole.cut_short, whole.gap) == ((), pytest.approx(0, abs=1e-6))
     monkeypatch.setattr(candidates, "EFFORT", 0)

@@ -89,3 +89,15 @@ def test_vertical_packings_are_correlated_only_where_they_may_start_alike():
 
     assert selector_weight(()) == pytest.approx(bits * 5**2)
     assert selector_weight(5) == pytest.approx(bits * 5)
+
+
+def test_tensor_products_are_correlated_through_the_factors_that_they_share():
+    def traces(function):
+        graph = lathe.function(x=lathe.Int(0, 3, shape=3))(function).graph
+        built = assemble(lower(graph, Strategy(tensor=True)), Plan())
+        modulus = built.outputs["out"].port.encodings[0].modulus
+        return Demands(built).output_noise["out"][0, SOURCES.index("tensor")] / (modulus**2 + 1)
+
+    assert traces(lambda x: x[0] * x[1]) == pytest.approx(1 + 1, rel=1e-3)
+    assert traces(lambda x: x[0] * x[0]) == pytest.approx(2**2, rel=1e-3)
+    assert traces(lambda x: x[0] * x[1] + x[0] * x[2]) == pytest.approx(2**2 + 1 + 1, rel=1e-3)

@@ -48,6 +48,21 @@ def test_random_programs_agree_with_python(kind):
         assert scalars(simulate(graph, check_inputs(source.inputs, values))) == source.reference(values), seed
 
 
+@pytest.mark.parametrize("choices", [Representation(), Representation(base=8), Representation(base=2, capacity=8)])
+@pytest.mark.parametrize(("x", "y"), [(unsigned(6), unsigned(6)), (lathe.Int(-32, 31), lathe.Int(-5, 40))])
+def test_comparisons_of_the_same_values_agree_with_python(choices, x, y):
+    function = lathe.function(x=x, y=y)(lambda x, y: (x < y, x == y, np.sign(y - x), x + 3 >= y, x + 3 <= y))
+    network = lower_in(function.graph, choices)
+    for a, b in product(range(x.low, x.high + 1, 3), range(y.low, y.high + 1, 2)):
+        expected = a < b, a == b, (b > a) - (b < a), a + 3 >= b, a + 3 <= b
+        assert scalars(run_network(network, {"x": a, "y": b})) == expected
+
+
+def test_a_three_way_comparison_takes_one_lookup_for_each_digit():
+    sign = binary(unsigned(32), lambda x, y: np.sign(x - y))
+    assert len(lookups(lower_in(sign.graph, Representation(base=8)))) == 11
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_random_programs_agree_encrypted(kind):
     ran = 0

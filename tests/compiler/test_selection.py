@@ -32,6 +32,28 @@ def test_a_forced_pattern_is_used_and_is_never_cheaper_than_the_free_choice(patt
         assert lathe.compile(twice, p_fail="2^-40").report.predicted_seconds <= report.predicted_seconds * 1.001
 
 
+@pytest.mark.parametrize(
+    "function",
+    [lambda x, y: x @ y, lambda x, y: ((x - y) ** 2).sum(), lambda x, y: (x + 3) * (x + 5) - y * (2 - y)],
+    ids=["a dot product", "a squared distance", "quadratics"],
+)
+def test_narrow_products_of_inputs_need_no_bootstrap(function):
+    source = lathe.function(x=lathe.Int(0, 3, shape=4), y=lathe.Int(-1, 2, shape=4))(function)
+    program, x, y = lathe.compile(source), np.array([3, 0, 2, 1]), np.array([-1, 2, 2, 0])
+    assert (program.report.patterns, program.report.blind_rotations) == (["tensor"], 0)
+    assert program.report.predicted_seconds < lathe.compile(source, pattern="ks-pbs").report.predicted_seconds / 2
+    keys = program.keygen()
+    results = program.evaluate(keys.evaluation, program.encrypt(keys, x=x, y=y))
+    assert np.array_equal(program.decrypt(keys, results), function(x, y))
+
+
+def test_a_product_of_products_takes_a_lookup():
+    triple = lathe.function(x=lathe.Int(0, 3, shape=3))(lambda x: x[0] * x[1] * x[2])
+    program = lathe.compile(triple, pattern="tensor", p_fail="2^-40")
+    assert program.report.blind_rotations > 0
+    assert program.simulate(x=[3, 2, 3]) == 18
+
+
 def test_the_failure_target_covers_the_whole_run():
     one, many = (lathe.compile(lookup(4, count), pattern="ks-pbs").report for count in (1, 1024))
     assert -129 < one.log2_p_fail <= -128

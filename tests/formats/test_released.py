@@ -35,6 +35,6 @@ def test_stored_programs_keys_and_ciphertexts_work_together(folder):
 def test_the_samples_hold_every_operation_and_every_kind_of_key():
     with pytest.warns(UserWarning, match="not as secure"):
         programs = [lathe.load(folder / "program")._compiled for folder in FOLDERS]
-    assert len({op.op for program in programs for op in program.graph.operations}) == 15
+    assert len({op.op for program in programs for op in program.graph.operations}) == 17
     assert len({key.kind for program in programs for key in program.keys.evaluation}) == 5
     assert any(len(program.parameter_sets) > 1 and program.joint_demand.crossings for program in programs)

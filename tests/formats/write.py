@@ -43,6 +43,8 @@ SAMPLES = {
     "classic": (blocks, Plan(), {"circuit_bootstrap": "classic", "pack_base_log": 25, "pack_level": 1}),
     "tree": (blocks, Plan(blocks="tree", sharing="multi-value"), {"pack_base_log": 25, "pack_level": 1}),
     "lmp": (single, Plan("lmp"), {"lwe_log2_std": -28}),
+    "rgsw": (blocks, Plan(blocks="tree", sharing="multi-value", extract=True, packing="rgsw"), {}),
+    "tensor": (single, Plan("fdfb-tensor"), {"lwe_log2_std": -28}),
     "pbs-ks": (single, Plan("pbs-ks"), {"modulus_switch": "plain"}),
 }
 

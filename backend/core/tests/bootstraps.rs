@@ -123,6 +123,41 @@ fn packed_ciphertexts_are_a_table() {
     }
 }
 
+fn trace_key(setup: &Setup) -> TraceKey {
+    let spec = KeySpec::Trace { ring: setup.ring, gadget: gadget(9, 5) };
+    let Key::Trace(trace) = key(&setup.context, spec, &setup.large, &setup.large) else { unreachable!() };
+    trace
+}
+
+#[test]
+fn traces_pack_tables_that_an_rgsw_bootstrap_reads() {
+    for (setup, boxes) in setups().zip([8, 1, 2].into_iter().cycle()) {
+        let (context, tables, points) = (&setup.context, [table(boxes, 1), table(boxes, 2)], 2 * boxes as u64);
+        let entries = setup.encrypt(&setup.large, tables.concat(), 256);
+        let entries = Lwes::new(setup.ring.dimension(), &[&entries]).unwrap();
+        let words = trace_key(&setup).pack(context, &entries, boxes).unwrap().repeat(2 * boxes);
+        let inputs = setup.encrypt(&setup.small, 0..points, points);
+        let (inputs, rounding) = (Lwes::new(SMALL, &[&inputs]).unwrap(), Rounding::plain(boxes, true));
+        let found = setup.bootstrap.rgsw_bootstrap(context, &inputs, rounding, gadget(6, 4), &words).unwrap();
+        assert_eq!(setup.decrypt(&setup.large, &found, 256), negacyclic(&tables));
+        assert!(setup.bootstrap.rgsw_bootstrap(context, &inputs, rounding, gadget(6, 4), &words[1..]).is_err());
+    }
+}
+
+#[test]
+fn tensor_products_multiply_residues() {
+    for (setup, modulus) in setups().zip([16, 23].into_iter().cycle()) {
+        let (trace, factors) = (trace_key(&setup), setup.encrypt(&setup.large, 0..7, modulus));
+        let factors = Lwes::new(setup.ring.dimension(), &[&factors]).unwrap();
+        let pairs: Vec<u32> = (0..49).flat_map(|at| [at / 7, at % 7]).collect();
+        let found = trace.tensor_products(&setup.context, &factors, &pairs, &[modulus; 49]).unwrap();
+        let expected: Vec<u64> = (0..49).map(|at| at / 7 * (at % 7) % modulus).collect();
+        assert_eq!(setup.decrypt(&setup.large, &found, modulus), expected);
+        assert!(trace.tensor_products(&setup.context, &factors, &[0, 7], &[modulus]).is_err());
+        assert!(trace.tensor_products(&setup.context, &factors, &[0, 1], &[0]).is_err());
+    }
+}
+
 #[test]
 fn both_circuit_bootstraps_select_from_a_large_table() {
     let entries: Vec<u16> = table(1 << 12, 5).iter().map(|&value| value as u16).collect();
