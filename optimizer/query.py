@@ -11,6 +11,7 @@ from lathe.optimizer.assessment import assess
 from lathe.optimizer.atomic_patterns import PATTERNS, Pattern, Variant, pattern_named
 from lathe.optimizer.demand import Demand
 from lathe.optimizer.errors import InputError, NoSolutionError
+from lathe.optimizer.floors import cheapest_lookup
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.lookup import (
     Lookup,
@@ -23,7 +24,7 @@ from lathe.optimizer.lookup import (
     refuse_wide_table,
 )
 from lathe.optimizer.parameters import Parameters
-from lathe.optimizer.search import cheapest, obstacle
+from lathe.optimizer.search import obstacle
 
 VARIANT_BOUNDS = ("blocks", "extension", "companion")
 """What users may bound besides the searched parameters."""
@@ -81,7 +82,7 @@ class Query:
                 subject = f"pattern {self.pattern}" if self.pattern else f"target {goal.target.name}"
                 raise InputError(f"the {subject} takes no {option}")
         if self.pattern is None:
-            patterns = [each for each in patterns if each.least_tables <= (self.tables or 1)]
+            patterns = [each for each in patterns if each.competes and each.least_tables <= (self.tables or 1)]
             patterns = [each for each in patterns if not 0 < len(self.radices) < each.least_blocks]
         return patterns
 
@@ -95,7 +96,7 @@ class Query:
 def find(query: Query, goal: Goal) -> ParameterSet | None:
     variants = query.variants(goal)
     demands = query.demands(variants)
-    if (solution := cheapest(demands, goal)) is None:
+    if (solution := cheapest_lookup(demands, goal)) is None:
         return None
     return described(variants[solution.index].lookup, solution.parameters, demands[solution.index], goal)
 

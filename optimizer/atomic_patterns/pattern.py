@@ -9,6 +9,8 @@ from lathe.optimizer.demand import Demand
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.lookup import Lookup
 
+_DEFAULTS = {option: Lookup.model_fields[option].default for option in ("radices", "extension", "companion")}
+
 
 @dataclass(frozen=True)
 class Variant:
@@ -25,6 +27,8 @@ class Pattern(ABC):
     least_blocks: ClassVar[int] = 1
     least_tables: ClassVar[int] = 1
     """It is a candidate only for lookups of this many tables, and has as many when it is forced."""
+    competes: ClassVar[bool] = True
+    """False if another is always cheaper, so that it is searched only when it is forced."""
 
     def variants(self, lookup: Lookup) -> Iterator[Variant]:
         """The ways to run the lookup. Radices that it already has are kept."""
@@ -32,8 +36,8 @@ class Pattern(ABC):
 
     def demand(self, variant: Variant, batch: int = 1) -> Demand:
         """Of one lookup, when `batch` of them run together."""
-        for option in ("radices", "extension", "companion"):
-            if option not in self.options and getattr(variant.lookup, option) != Lookup.model_fields[option].default:
+        for option, default in _DEFAULTS.items():
+            if option not in self.options and getattr(variant.lookup, option) != default:
                 raise InputError(f"the pattern {self.name} takes no {option}")
         return self._demand(variant, 1 / batch)
 

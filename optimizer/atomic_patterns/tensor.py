@@ -13,6 +13,7 @@ class Tensor(Pattern):
     is never the cheapest one: it is in programs that a product saves bootstraps."""
 
     name = "tensor"
+    competes = False
 
     def _demand(self, variant: Variant, share: float) -> Demand:
         lookup = variant.lookup

@@ -12,6 +12,7 @@ from support.exhaustive import least_cost
 from lathe.optimizer.assessment import assess
 from lathe.optimizer.atomic_patterns import PATTERNS
 from lathe.optimizer.demand import Check, Demand, Work, noise
+from lathe.optimizer.floors import cheapest_lookup
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.operators import CMUX, KEY_SWITCH, ROTATION, Rounding, key_switch_work, multi_value_noise
 from lathe.optimizer.parameters import SEARCHED, Parameters
@@ -243,3 +244,11 @@ def test_pruned_decompositions_keep_the_least_noise_of_every_mix(rows, share):
     for level in set(levels):
         assert mix[bases & (levels == level)].min() == mix[levels == level].min()
         assert mix[gadgets & (levels <= level)].min() == mix[levels <= level].min()
+
+
+@settings(SEEDED, max_examples=25)
+@given(st.integers(1, 9), st.sampled_from([0.5, 1, 30]), st.sampled_from([1, 3]), st.sampled_from([1, 64]), goals())
+def test_searching_some_families_last_changes_no_answer(precision, norm, tables, batch, goal):
+    demands = demands_of(Query(precision, norm, tables=tables, batch=batch), goal)
+    found, expected = cheapest_lookup(demands, goal), cheapest(demands, goal)
+    assert (found and found.cost) == pytest.approx(expected and expected.cost, rel=1e-9)

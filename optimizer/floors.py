@@ -1,0 +1,51 @@
+"""Spares a lookup the search of ring families that cannot win.
+
+Demands that pack tables or multiply each have a family of their own, and seldom win. So they are searched last, and
+only if their rotations could cost less than the best of the others.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from math import inf
+
+from lathe.optimizer.demand import Demand
+from lathe.optimizer.goal import Goal
+from lathe.optimizer.operators import KEY_SWITCH, ROTATION, Rounding
+from lathe.optimizer.search import Solution, cheapest
+
+SEARCHED_LAST = ("packing", "trace", "rgsw", "tensor")
+MOST_BOXES = 1024
+
+
+def cheapest_lookup(demands: Sequence[Demand], goal: Goal) -> Solution | None:
+    """The answer of `cheapest`, sooner."""
+
+    def among(indices: list[int], ceiling: float) -> Solution | None:
+        found = cheapest([demands[index] for index in indices], goal, ceiling)
+        return found and replace(found, index=indices[found.index])
+
+    last = [index for index, demand in enumerate(demands) if demand.conversion in SEARCHED_LAST]
+    if (best := among([index for index in range(len(demands)) if index not in last], inf)) is None:
+        return among(last, inf)
+    return among([index for index in last if _could_cost_less(demands[index], goal, best.cost)], best.cost) or best
+
+
+def _could_cost_less(demand: Demand, goal: Goal, ceiling: float) -> bool:
+    """Each rotation costs at least the cheapest that passes a check which the demand's tightest implies."""
+    check = min(demand.checks, key=lambda check: check.margin)
+    if (check.noise < Rounding(1).check("", ROTATION + KEY_SWITCH).noise).any():
+        return True
+    # An RGSW bootstrap turns two accumulators or more. Keys are paid for once, however often they are used.
+    count = 1 if goal.cost_model == "key-size" else demand.work["rotation"] + 2 * demand.work["circuit_bootstrap"]
+    boxes = 1 << min(round(1 / (4 * check.margin)), MOST_BOXES).bit_length() - 1
+    return all(count * _least_rotation(goal, each) < ceiling for each in (1, boxes))
+
+
+@lru_cache(maxsize=256)
+def _least_rotation(goal: Goal, boxes: int) -> float:
+    """In a batch of any size, and with a free key switch."""
+    rounding = Rounding(boxes)
+    demand = Demand((rounding.check("", ROTATION + KEY_SWITCH),), rounding.work(1, batches=0), small_key=True)
+    found = cheapest([demand], goal)
+    return found.cost * (1 - 1e-9) if found else inf
