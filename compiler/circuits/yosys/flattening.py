@@ -5,7 +5,7 @@ Nothing is optimized here, because Yosys settles conflicts, undriven nets and x 
 
 import re
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from pydantic import ValidationError
@@ -26,6 +26,8 @@ _FLATTEN = [
     "write_json {flat.json}",
 ]
 """`insbuf` makes each assignment a cell, so that two of them to one net can be told apart."""
+_LIST_ROOTS = "log ROOTS; ls * * %M %d; log END"
+"""The modules that no other uses."""
 _WRAPPER = "lathe_wrapper"
 _WORTH_A_WARNING = re.compile("out of bounds|Resizing cell port|Literal has a width|exceeds|does not have|Unable to")
 MOST_WARNINGS = 5
@@ -47,30 +49,38 @@ def flat_verilog(yosys: Yosys, text: Text, options: DesignOptions, system: bool)
 
 def _flat_verilog(yosys: Yosys, text: Text, options: DesignOptions, read: str) -> tuple[str, Module]:
     hierarchy = "hierarchy -libdir ." if yosys.folder else "hierarchy"
-    if options.top is None:
-        roots = "select -list-mod * * %M %d"
+    if (top := options.top) is None:
         flatten = [] if options.params else [f"{hierarchy} -auto-top", *_FLATTEN]
-        log = yosys.run([f"{read} {{design.v}}", "log ROOTS", roots, "log END", *flatten], library=False)
-        top = _only(text, [plain(name) for name in log.split("\nROOTS\n")[-1].split("END\n")[0].split()])
+        log = yosys.run([f"{read} {{design.v}}", _LIST_ROOTS, *flatten], library=False)
+        top = _only(text, _roots(log))
         if options.params:
             return _flat_verilog(yosys, text, replace(options, top=top), read)
     else:
-        # An instance sets parameters with their signs and widths, and keeps the user's words out of the commands.
-        top, values = (
-            options.top,
-            ", ".join(f".\\{name} ({_literal(value)})" for name, value in (options.params or {}).items()),
-        )
-        instance = f"\\{top} {f'#({values})' if values else ''} top ();"
-        (yosys.work / "wrapper.v").write_text(f"module {_WRAPPER}; {instance} endmodule\n")
-        commands = [f"{read} -defer {{design.v}}", "read_verilog {wrapper.v}", f"{hierarchy} -top {_WRAPPER}"]
+        (yosys.work / "wrapper.v").write_text(_wrapper(top, options.params or {}))
+        commands = [
+            f"{read} -defer {{design.v}}",
+            _LIST_ROOTS,
+            "read_verilog {wrapper.v}",
+            f"{hierarchy} -top {_WRAPPER}",
+        ]
         log = yosys.run([*commands, f"delete {_WRAPPER}", "hierarchy -auto-top", *_FLATTEN], library=False)
-    design = read_design(yosys.work / "flat.json")
-    if not any(module.has("top") for module in design.modules.values()):
-        raise text.error(text.file, f"there is no module {top}")
+        if top not in _roots(log):  # Deferred modules have no cells yet, so each of them is a root.
+            raise text.error(text.file, f"there is no module {top}; it has {_some(_roots(log)) or 'none'}")
     found = dict.fromkeys(re.findall(r"^.*Warning: .*", log, re.MULTILINE))
     for line in [line for line in found if _WORTH_A_WARNING.search(line)][:MOST_WARNINGS]:
         warnings.warn(_renamed(yosys, text, line.replace("Warning: ", "", 1))[:300], stacklevel=1)
-    return top, _with_sources(yosys, text, design.top)
+    return top, _with_sources(yosys, text, read_design(yosys.work / "flat.json").top)
+
+
+def _roots(log: str) -> list[str]:
+    listed = re.findall(r"\n  (\S+)", log.split("\nROOTS")[-1].split("\nEND")[0])
+    return [plain(name.removeprefix("$abstract")) for name in listed]
+
+
+def _wrapper(top: str, params: Mapping[str, int | str]) -> str:
+    """An instance sets parameters with their signs and widths, and keeps the user's words out of the commands."""
+    values = ", ".join(f".\\{name} ({_literal(value)})" for name, value in params.items())
+    return f"module {_WRAPPER}; \\{top} {f'#({values})' if values else ''} top (); endmodule\n"
 
 
 def _literal(value: int | str) -> str:
@@ -146,6 +156,10 @@ def _renamed(yosys: Yosys, text: Text, message: str) -> str:
 
 def _located(yosys: Yosys, text: Text, error: YosysError) -> InputError:
     source = _renamed(yosys, text, error.source or "")
+    if unknown := re.match(
+        r"Can't find object for defparam `(.*)`|.* does not have a parameter named '(.*)'", str(error)
+    ):
+        return text.error(text.file, f"a module has no parameter {unknown[1] or unknown[2]}")
     if "unexpected end of file" in str(error):
         source = f"{text.file}:{len(text.lines)}"
     known = source and "wrapper.v" not in source and not source.endswith(":0")

@@ -16,7 +16,7 @@ _GATES: dict[str, tuple[str, Function]] = {
     "$_AOI4_": ("ABCD", lambda b, x: b.or_(b.all(x[:2]), b.all(x[2:])) ^ 1),
     "$_OAI4_": ("ABCD", lambda b, x: b.and_(b.any(x[:2]), b.any(x[2:])) ^ 1),
 }
-_REGISTERS = ("$_DFF_P_", "$_DFF_N_", "$_FF_")
+_REGISTERS = {"$_DFF_P_": "CDQ", "$_DFF_N_": "CDQ", "$_FF_": "DQ"}
 
 
 def add_cells(netlist: Netlist, module: Module) -> None:
@@ -25,12 +25,12 @@ def add_cells(netlist: Netlist, module: Module) -> None:
         netlist.drive(constant, Gate(GATES[name], (), file))
     for cell in module.cells.values():
         source, pins = str(cell.attributes.get("src", file)), cell.connections
-        if cell.type in _GATES:
+        if cell.type in _GATES and cell.has_pins(_GATES[cell.type][0] + "Y"):
             order, function = _GATES[cell.type]
             netlist.drive(pins["Y"][0], Gate(function, [pins[pin][0] for pin in order], source))
-        elif cell.type in _REGISTERS:
+        elif cell.type in _REGISTERS and cell.has_pins(_REGISTERS[cell.type]):
             net, clock = pins["Q"][0], pins["C"][0] if "C" in pins else None
             netlist.drive(net, Register(pins["D"][0], initial.get(net) == "1", source, clock, cell.type == "$_DFF_N_"))
         else:
             for net in cell.bits("output"):
-                netlist.drive(net, Fault(source, f"Yosys has no gates for this operation ({cell.type})"))
+                netlist.drive(net, Fault(source, f"Yosys has no gates for this {cell.type}, or its pins are wrong"))

@@ -38,6 +38,10 @@ class Cell(BaseModel):
     def number(self, parameter: str) -> int:
         return number(self.parameters.get(parameter, 0))
 
+    def has_pins(self, names: str) -> bool:
+        """Whether it has just those, of one bit each."""
+        return {name: len(bits) for name, bits in self.connections.items()} == dict.fromkeys(names, 1)
+
     def bits(self, direction: Direction) -> list[Bit]:
         return [
             b for port, bits in self.connections.items() if self.port_directions.get(port) == direction for b in bits

@@ -83,7 +83,7 @@ class Yosys:
         if found := re.findall(r"^(?:(.+:\d+)[-.\d]*: )?ERROR:(?!.*bad_alloc)(.+)", log, re.MULTILINE):
             return YosysError(found[-1][1].strip()[:300], found[-1][0] or None)
         if self.folder:
-            return YosysError(f"Yosys stopped with status {status}; the design may be too large or too deep for it")
+            return YosysError(f"Yosys stopped with status {status}; the design may be damaged, or too large for it")
         limits = (
             f"{CONFINED_SECONDS} s, {CONFINED_MEMORY >> 20} MiB of memory and {CONFINED_FILE_BYTES >> 20} MiB a file"
         )

@@ -9,8 +9,8 @@ from lathe.compiler.circuits.yosys.modules import Bit, Cell, Module, Port, Wire,
 
 _LATCH = re.compile(r"\$(a?dlatch(sr)?|sr|_DLATCH\w*|_SR_\w*)")
 _FORMAL = re.compile(r"\$((any|all)(const|seq)|anyinit|initstate)")
-MOST_LINES_SEARCHED = 10**6
 _EQUALITIES = ("$eq", "$ne", "$eqx", "$nex")
+MOST_LINES_SEARCHED = 10**6
 
 
 @dataclass(frozen=True)
@@ -62,10 +62,9 @@ class _Screen:
             if not wire.hide_name
         }
         held = {bit for cell in cells.values() for bit in cell.connections.get("Q", ())}
-        if ones := [end for bit, value in self.initial.items() if value == "1" and (end := self._end(bit)[0]) in held]:
-            names["$ones"] = Wire(
-                bits=list(dict.fromkeys(ones)), hide_name=1, attributes={"init": "1" * len(set(ones))}
-            )
+        starting_at_one = dict.fromkeys(self._end(bit)[0] for bit, value in self.initial.items() if value == "1")
+        if ones := [bit for bit in starting_at_one if bit in held]:
+            names["$ones"] = Wire(bits=ones, hide_name=1, attributes={"init": "1" * len(ones)})
         strays = {bit: stray for stray, bit in self.strays.items()}
         return Screened(Module(ports=ports, cells=cells, memories=module.memories, netnames=names), strays, sources)
 
@@ -84,6 +83,8 @@ class _Screen:
             if not cell.type.startswith("$") or set(cell.connections) - set(cell.port_directions):
                 kind = plain(cell.type)
                 raise self.text.error(self._source(cell), f"the module {kind} is not defined, or has no body")
+            if cell.type == "$_BUF_" and not cell.has_pins("AY"):
+                raise self.text.error(self._source(cell), "a $_BUF_ has the one-bit pins A and Y")
             for bit in cell.bits("output") + cell.bits("inout"):
                 if bit in self.drivers or bit in ("0", "1"):
                     raise self._conflict(bit, cell)
