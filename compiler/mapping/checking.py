@@ -35,7 +35,7 @@ def checked(circuit: Circuit, program: CompiledProgram, network: Network | None 
 
 def agrees(circuit: Circuit, network: Network) -> bool:
     cases = _cases(circuit, network)
-    return all(np.array_equal(_mapped(circuit, network, bits), _source(circuit, bits)) for bits in cases)
+    return all(np.array_equal(simulated(circuit, network, bits)[1], _source(circuit, bits)) for bits in cases)
 
 
 def _runs(circuit: Circuit, program: CompiledProgram) -> Iterator[bool]:
@@ -63,7 +63,8 @@ def _source(circuit: Circuit, bits: Bits) -> Bits:
     return np.unpackbits(packed.reshape(-1, -(-cases // 8)), 1, cases, "little")
 
 
-def _mapped(circuit: Circuit, network: Network, bits: Bits) -> Bits:
+def simulated(circuit: Circuit, network: Network, bits: Bits) -> tuple[list[NDArray[np.integer]], Bits]:
+    """The values of each wire, and the output bits."""
     digits, first = bits ^ np.array(complemented(circuit.inputs), np.uint8)[:, None], spans(circuit.inputs)
     values: list[NDArray[np.integer]] = []
 
@@ -85,4 +86,4 @@ def _mapped(circuit: Circuit, network: Network, bits: Bits) -> Bits:
             values.append(network.tables[wire.table][place])
     forms = [form for output in network.outputs.values() for element in output.digits for form in element]
     found = [index(form) ^ flip for form, flip in zip(forms, complemented(circuit.outputs), strict=True)]
-    return np.array(found, np.uint8).reshape(-1, bits.shape[1])
+    return values, np.array(found, np.uint8).reshape(-1, bits.shape[1])

@@ -15,6 +15,7 @@ from lathe.compiler.graph import Graph
 from lathe.compiler.mapping.checking import checked
 from lathe.compiler.mapping.networks import network_of
 from lathe.compiler.mapping.proposals import LOUDEST, Proposal, Proposer
+from lathe.compiler.mapping.sources import with_sources
 from lathe.compiler.network import Strategy
 from lathe.compiler.options import Options
 from lathe.compiler.program import CompiledProgram
@@ -46,7 +47,7 @@ class Mappings(Candidates):
         for proposal in self._proposals():
             if proposal.estimate > bound:
                 break
-            network = network_of(self._circuit, proposal.mapping)
+            network = with_sources(self._circuit, network_of(self._circuit, proposal.mapping))
             for plan in (
                 self._plans(network, Lowering(Strategy(), rank="fallback")) if self.pattern else [_plan(proposal)]
             ):

@@ -5,13 +5,13 @@ from dataclasses import replace
 from lathe.compiler.circuits.elaboration import elaborate
 from lathe.compiler.circuits.model import Logic
 from lathe.compiler.circuits.netlist import Netlist, Wires
+from lathe.compiler.circuits.provenance import CASES, sources_for
 from lathe.compiler.circuits.text import Text
 from lathe.compiler.circuits.yosys.gate_level import add_cells
 from lathe.compiler.circuits.yosys.modules import Module, read_design
 from lathe.compiler.circuits.yosys.running import Yosys
 
 TWO_INPUT_GATES = "AND,NAND,OR,NOR,XOR,XNOR,ANDNOT,ORNOT"
-TRIALS = 1024
 
 
 def abc_gates(yosys: Yosys, logic: Logic, gates: str) -> Module:
@@ -35,20 +35,8 @@ def resynthesized(yosys: Yosys, logic: Logic, file: str) -> Logic:
     for name in (f"o{number}" for number in range(len(logic.outputs))):
         netlist.add_port("output", name, Wires(module.ports[name].bits, file))
     add_cells(netlist, module)
-    return _with_sources(elaborate(netlist).logic, logic)
-
-
-def _with_sources(logic: Logic, original: Logic) -> Logic:
-    """ABC keeps none. A gate takes the source of one that seems to have its value, or else that of a reader."""
-    inputs, ones = logic.trials(TRIALS), (1 << TRIALS) - 1
-    old, new = (
-        [min(value, value ^ ones) for value in each.signatures(inputs, TRIALS)[each.first_gate :]]
-        for each in (original, logic)
-    )
-    known = dict(zip(old, original.sources, strict=True))
-    sources = [""] * logic.first_gate + [known.get(value, "") for value in new]
-    for node, (_, left, right) in reversed(list(enumerate(logic.gates(), logic.first_gate))):
-        sources[node] = sources[node] or logic.sources[0]
-        for read in (left >> 1, right >> 1):
-            sources[read] = sources[read] or sources[node]
-    return replace(logic, sources=sources[logic.first_gate :])
+    new = elaborate(netlist).logic
+    reads = [()] * new.first_gate + [(left >> 1, right >> 1) for _, left, right in new.gates()]
+    outputs = [[literal >> 1] for literal in new.outputs.tolist()]
+    sources = sources_for([logic], new.signatures(logic.trials(CASES), CASES), reads, outputs)
+    return replace(new, sources=[source or file for source in sources[new.first_gate :]])

@@ -10,13 +10,14 @@ from lathe.compiler.circuits.netlist import Netlist, Side, Wires
 from lathe.compiler.circuits.text import Text
 from lathe.compiler.circuits.yosys.gate_level import add_cells
 from lathe.compiler.circuits.yosys.modules import Design, Module, Port, plain, read_design
-from lathe.compiler.circuits.yosys.resynthesis import TRIALS, resynthesized
+from lathe.compiler.circuits.yosys.resynthesis import resynthesized
 from lathe.compiler.circuits.yosys.running import Yosys, YosysError
 from lathe.compiler.circuits.yosys.screening import Screened, screen
 from lathe.compiler.circuits.yosys.techmap import RULES
 from lathe.compiler.circuits.yosys.word_cells import ARITHMETIC
 from lathe.compiler.circuits.yosys.words import words
 
+TRIALS = 1024
 MOST_FOR_ABC = 20_000
 """Gates. A count and not a time, so that one source always gives one program."""
 
