@@ -61,7 +61,7 @@ class Server:
 
     def evaluate(self, program: Program, keys: EvaluationKeys, inputs: Ciphertexts) -> Ciphertexts:
         """Like `program.evaluate`. The program and the keys stay on the server, and the job does not."""
-        return evaluate_all(self, self.upload(program), self.upload(keys), [inputs])[0]
+        return prepared(self, program, keys, [inputs])(None)[0]
 
     def upload(self, item: Program | EvaluationKeys) -> str:
         """Sends it unless the server has it, and gives its id."""
@@ -134,7 +134,9 @@ class Server:
         try:
             answer = self._http.request(method, place, **details)
         except (httpx.HTTPError, UnicodeError) as error:
-            raise _UnreachableError(f"cannot reach a server at {self.url}: {error or 'it does not answer'}") from None
+            raise _UnreachableError(
+                f"cannot reach a server at {self.url}: {str(error) or 'it does not answer'}"
+            ) from None
         return self._checked(answer) if checked else answer
 
     def _checked(self, answer: httpx.Response) -> httpx.Response:
@@ -170,18 +172,22 @@ def reached(url: str) -> Server:
     return server
 
 
-def evaluate_all(
-    server: Server, program: str, keys: str, inputs: Sequence[Ciphertexts], progress: Progress | None = None
-) -> list[Ciphertexts]:
-    """A job for each of `inputs`. However this ends, they are deleted."""
+def prepared(
+    server: Server, program: Program, keys: EvaluationKeys, inputs: Sequence[Ciphertexts]
+) -> Callable[[Progress | None], list[Ciphertexts]]:
+    """Uploads, and returns what is left to do: a job for each of `inputs`. However that ends, they are deleted."""
+    ids = server.upload(program), server.upload(keys)
 
-    def advance(done: int, share: float) -> None:
-        if progress:
-            progress(round(100 * (done + share)), 100 * len(inputs))
+    def finish(progress: Progress | None) -> list[Ciphertexts]:
+        def advance(done: int, share: float) -> None:
+            if progress:
+                progress(round(100 * (done + share)), 100 * len(inputs))
 
-    with ExitStack() as stack:
-        jobs = [stack.enter_context(deleting(server, server.submit(program, keys, each))) for each in inputs]
-        return [server.result(job, partial(advance, done)) for done, job in enumerate(jobs)]
+        with ExitStack() as stack:
+            jobs = [stack.enter_context(deleting(server, server.submit(*ids, each))) for each in inputs]
+            return [server.result(job, partial(advance, done)) for done, job in enumerate(jobs)]
+
+    return finish
 
 
 @contextmanager

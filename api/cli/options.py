@@ -25,6 +25,9 @@ Threads = Annotated[
 Scheduler = Annotated[
     str | None, _text("--scheduler", "ADDRESS", "Spread the evaluation over the workers of this Dask scheduler.")
 ]
+ServerUrl = Annotated[
+    str | None, _text("--server", "URL", "Evaluate on this `lathe serve`. Its token, if any, is in LATHE_TOKEN.")
+]
 OneThread = Annotated[int | None, typer.Option("--threads", min=1, hidden=True)]
 """For a command that runs on one thread, and so is within any limit."""
 Pattern = Annotated[

@@ -13,17 +13,20 @@ from lathe.cli import stages
 from lathe.cli.designs import Cycles, LutSize, Params, Top, design_options
 from lathe.cli.destinations import check_destination
 from lathe.cli.inputs import Input, Inputs, read_inputs
-from lathe.cli.options import Json, Pattern, Scheduler, Send, Threads, forms, with_goal
+from lathe.cli.options import Json, Pattern, Scheduler, Send, ServerUrl, Threads, forms, with_goal
 from lathe.cli.output import Report, print_json, print_table, progress, warn
 from lathe.cli.reports import plain, print_cases, print_outputs, print_report
-from lathe.cli.stages import AllowInsecure
+from lathe.cli.stages import AllowInsecure, server_at
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.quantities import format_seconds
 from lathe.settings import GoalSettings
 
 if TYPE_CHECKING:
+    from lathe.backend.ciphertexts import Ciphertexts
+    from lathe.backend.keys import EvaluationKeys
     from lathe.compiler.graph.arrays import Values
     from lathe.compiler.program import CompiledProgram
+    from lathe.remote import Server
 
 Source = Annotated[
     str, typer.Argument(metavar="SOURCE", help="file.py:name, a JSON graph, a netlist, or a compiled program.")
@@ -73,6 +76,7 @@ def run(
     allow_insecure: AllowInsecure = False,
     threads: Threads = None,
     scheduler: Scheduler = None,
+    url: ServerUrl = None,
     as_json: Json = False,
 ) -> None:
     """Compile a program, make keys, encrypt, evaluate and decrypt."""
@@ -82,8 +86,9 @@ def run(
     from lathe.program import Program
 
     read, clock = read_source(source, design_options(top, params, cycles)), _Clock()
-    if simulate and scheduler:
-        raise InputError("--simulate runs here, so --scheduler does not apply")
+    if simulate and (scheduler or url):
+        raise InputError(f"--simulate runs here, so {'--scheduler' if scheduler else '--server'} does not apply")
+    server = server_at(url, scheduler)
     cases = read_inputs(declared_inputs(read), assignments, file)
     with clock.stage("compile", "Compiling") as advance:
         options = Options(
@@ -96,7 +101,7 @@ def run(
         with clock.stage("evaluate", "Simulating"):
             outputs = [simulator.simulate(program.graph, values) for values in cases.values]
     else:
-        outputs = _run_encrypted(program, cases.values, threads, scheduler, allow_insecure, clock)
+        outputs = _run_encrypted(program, cases.values, threads, scheduler, server, allow_insecure, clock)
     report = Program(program).report
     if as_json:
         found = list(map(plain, outputs)) if cases.many else plain(outputs[0])
@@ -127,6 +132,7 @@ def _run_encrypted(
     cases: list[dict[str, "Values"]],
     threads: int | None,
     scheduler: str | None,
+    server: "Server | None",
     allow_insecure: bool,
     clock: _Clock,
 ) -> list[dict[str, "Values"]]:
@@ -137,14 +143,31 @@ def _run_encrypted(
 
     with clock.stage("keygen", "Making keys") as advance:
         keys = make_keys(program, threads, allow_insecure, advance)
-        if scheduler is None:
+        if scheduler is None and server is None:
             expanded_for(keys.evaluation, program.keys, threads)
     with clock.stage("encrypt", "Encrypting"):
         inputs = [encrypt(program, keys.public or keys.secret, values, threads) for values in cases]
-    with clock.stage("evaluate", "Evaluating") as advance:
-        results = prepared(program, keys.evaluation, inputs, threads, scheduler)(advance)
+    if server:
+        results = _run_remotely(server, program, keys.evaluation, inputs, clock)
+    else:
+        with clock.stage("evaluate", "Evaluating") as advance:
+            results = prepared(program, keys.evaluation, inputs, threads, scheduler)(advance)
     with clock.stage("decrypt", "Decrypting"):
         return [decrypt(program, keys.secret, each, threads) for each in results]
+
+
+def _run_remotely(
+    server: "Server", program: "CompiledProgram", keys: "EvaluationKeys", inputs: list["Ciphertexts"], clock: _Clock
+) -> list["Ciphertexts"]:
+    """The keys serve this run alone, so they do not stay on the server."""
+    from lathe import remote
+    from lathe.program import Program
+
+    with remote.deleting(server, keys):
+        with clock.stage("upload", "Uploading"):
+            run = remote.prepared(server, Program(program), keys, inputs)
+        with clock.stage("evaluate", "Evaluating") as advance:
+            return run(advance)
 
 
 @with_goal(without=("target",))

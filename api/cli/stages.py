@@ -9,7 +9,7 @@ import typer
 from lathe.cli.case_files import case_names, check_case_folder, joined_cases, load_cases, save_cases
 from lathe.cli.destinations import check_destination
 from lathe.cli.inputs import Input, Inputs, read_assignments, read_inputs
-from lathe.cli.options import Json, Scheduler, Threads
+from lathe.cli.options import Json, Scheduler, ServerUrl, Threads
 from lathe.cli.output import print_json, progress
 from lathe.cli.reports import plain, print_cases, print_outputs
 from lathe.optimizer.errors import InputError
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from lathe.backend import keys as backend_keys
     from lathe.backend.ciphertexts import Ciphertexts
     from lathe.compiler.program import CompiledProgram
+    from lathe.remote import Server
 
 ProgramFile = Annotated[str, typer.Argument(metavar="PROGRAM", help="A program that `lathe compile` wrote.")]
 CiphertextFile = Annotated[Path, typer.Argument(metavar="CIPHERTEXTS")]
@@ -32,6 +33,16 @@ AllowInsecure = Annotated[
 def register(app: typer.Typer) -> None:
     for command in (keygen, encrypt, evaluate, decrypt):
         app.command()(command)
+
+
+def server_at(url: str | None, scheduler: str | None) -> "Server | None":
+    if url is None:
+        return None
+    if scheduler:
+        raise InputError("give --server or --scheduler, but not both; `lathe serve` takes a --scheduler of its own")
+    from lathe.remote import reached
+
+    return reached(url)
 
 
 def _open(file: str) -> "CompiledProgram":
@@ -154,6 +165,7 @@ def evaluate(
     compress: Annotated[bool, typer.Option("--compress", help="Write the results in their smallest form.")] = False,
     threads: Threads = None,
     scheduler: Scheduler = None,
+    url: ServerUrl = None,
     as_json: Json = False,
 ) -> None:
     """Run a program on encrypted inputs, or on each case in a folder of them. It needs no secret."""
@@ -165,13 +177,19 @@ def evaluate(
         check_case_folder(output)
     else:
         check_destination(output, file, *ciphertexts or ())
-    program, start = _open(file), perf_counter()
+    program, server, start = _open(file), server_at(url, scheduler), perf_counter()
     cases = joined_cases(ciphertexts or ())
     named = read_assignments(program.inputs, assignments, map(_feed, feeds or ()))
     with progress("Loading keys"):
         loaded_keys = load_evaluation_keys(_in_folder(keys, EVALUATION_FILE))
         inputs = [gathered(program, loaded_keys.id, each, named) for each in cases.values()]
-        run = evaluation.prepared(program, loaded_keys, inputs, threads, scheduler)
+        if server:
+            from lathe import remote
+            from lathe.program import Program
+
+            run = remote.prepared(server, Program(program), loaded_keys, inputs)
+        else:
+            run = evaluation.prepared(program, loaded_keys, inputs, threads, scheduler)
     loaded = perf_counter()
     with progress("Evaluating") as advance:
         results = run(advance)

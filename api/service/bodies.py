@@ -29,11 +29,10 @@ async def read(call: Call) -> bytes:
 
 @asynccontextmanager
 async def on_disk(call: Call, limit: str, kept: bool) -> AsyncIterator[Received]:
-    """Streams the body to a scratch file. One that may be `kept` counts as storage, and is flushed to the disk."""
+    """Streams the body to a scratch file. It counts as storage meanwhile, and is flushed if it may be `kept`."""
     digest, announced, size = hashlib.sha256(), _announced(call, limit), 0
     with call.store.scratch() as path, ExitStack() as room:
-        if kept:
-            room.enter_context(call.store.reserving(call.owner, announced))
+        room.enter_context(call.store.reserving(call.owner, announced))
         with path.open("xb") as file:
 
             def write(block: bytes) -> None:
@@ -44,7 +43,7 @@ async def on_disk(call: Call, limit: str, kept: bool) -> AsyncIterator[Received]
                 if not size and _SECRET_KEYS.match(block):
                     raise FieldError("body", "it holds secret keys, which the service never takes; nothing was stored")
                 size += len(block)
-                if kept and not announced:
+                if not announced:
                     room.enter_context(call.store.reserving(call.owner, len(block)))
                 await asyncio.to_thread(write, block)
             file.flush()

@@ -67,6 +67,7 @@ def evaluate(job: Assignment, progress: Progress) -> dict[str, float]:
     """Gives the seconds of each stage."""
     from lathe.backend import evaluation
     from lathe.backend.ciphertexts import load_ciphertexts
+    from lathe.backend.compression import compress
     from lathe.backend.keys import load_evaluation_keys
     from lathe.compiler.program import load_program
 
@@ -80,7 +81,7 @@ def evaluate(job: Assignment, progress: Progress) -> dict[str, float]:
         run = evaluation.prepared(program, keys, [load_ciphertexts(job.inputs)], *job.machines)
         loaded = perf_counter()
         progress(0, 1)
-        run(progress)[0].save(job.result)
+        compress(program, keys, run(progress)[0], job.machines.threads).save(job.result)
     except InputError as error:
         message = str(error)
         for name in ("program", "keys", "inputs", "result"):

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 from subprocess import PIPE
 from time import monotonic
 from typing import Any, Self, TypeVar
@@ -44,6 +45,13 @@ class Lane:
     """Whether a worker that has grown large is worth keeping."""
 
 
+def _resident(process: psutil.Process) -> int:
+    try:
+        return process.memory_info().rss
+    except psutil.NoSuchProcess:
+        return 0
+
+
 class _Worker:
     def __init__(self, process: asyncio.subprocess.Process) -> None:
         assert process.stdin and process.stdout
@@ -51,9 +59,10 @@ class _Worker:
         self._watched = psutil.Process(process.pid)
 
     @classmethod
-    async def start(cls, niceness: int) -> Self:
-        """In a session of its own, so that Ctrl-C reaches only the service. -P keeps the folder off its path."""
-        command = sys.executable, "-P", "-m", worker.__name__, str(niceness)
+    async def start(cls, lane: Lane) -> Self:
+        """In a session of its own, so that Ctrl-C reaches only the service. -P keeps the current folder off its
+        path, and the lane's name is for `ps`."""
+        command = sys.executable, "-P", "-m", worker.__name__, str(lane.niceness), lane.name
         environment = {"OPENBLAS_NUM_THREADS": "1", **os.environ}
         return cls(
             await asyncio.create_subprocess_exec(
@@ -78,8 +87,12 @@ class _Worker:
 
     @property
     def memory(self) -> int:
+        return _resident(self._watched)
+
+    def memory_with_children(self) -> int:
+        """It reads the whole table of processes."""
         try:
-            return self._watched.memory_info().rss
+            return sum(map(_resident, (self._watched, *self._watched.children(recursive=True))))
         except psutil.NoSuchProcess:
             return 0
 
@@ -147,7 +160,7 @@ class Pool:
 
     async def _start(self) -> None:
         try:
-            self._workers.add(started := await _Worker.start(self.lane.niceness))
+            self._workers.add(started := await _Worker.start(self.lane))
         except OSError as error:  # The machine has no process or file to spare. One request fails, and none hangs.
             self._idle.put_nowait(error)
             return
@@ -166,9 +179,10 @@ class Pool:
         raise WorkerDiedError("no worker would start")
 
     async def _watch(self, taken: _Worker, answer: asyncio.Task[Any]) -> None:
-        deadline = monotonic() + self._seconds
+        deadline, ticks = monotonic() + self._seconds, count(1)
         while not (await asyncio.wait([answer], timeout=WATCH_SECONDS))[0]:
-            if taken.memory > self._memory:
+            used = taken.memory if next(ticks) % 10 else await asyncio.to_thread(taken.memory_with_children)
+            if used > self._memory:
                 raise self._out_of_memory()
             if monotonic() > deadline:
                 raise LimitError(self.lane.seconds, f"this takes more than {self._seconds} s")

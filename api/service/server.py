@@ -32,11 +32,11 @@ def serve(
     machines: Machines,
 ) -> None:
     """Serves until interrupted. `announce` gets the URL and the data folder once the port is open."""
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # Uvicorn raises it again when it has shut down.
     with _listen(host, port, bool(tokens)) as listener, _data_folder(data, port) as folder:
         app = create_app(Service(folder, limits, len(set(tokens)) > 1, machines), tokens)
         config = uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=SHUTDOWN_SECONDS)
         shown = host if host == "localhost" or tokens else listener.getsockname()[0]
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # Uvicorn raises it again when it has shut down.
         announce(f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}", folder)
         uvicorn.Server(config).run([listener])
 

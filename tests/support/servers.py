@@ -3,7 +3,8 @@
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 from tempfile import TemporaryFile
 
 import httpx
@@ -23,9 +24,8 @@ class Server:
         self._log.seek(0)
         return self._log.read()
 
-    @property
-    def workers(self):
-        return psutil.Process(self.process.pid).children()
+    def workers(self, lane=""):
+        return [each for each in psutil.Process(self.process.pid).children() if " ".join(each.cmdline()).endswith(lane)]
 
 
 @contextmanager
@@ -56,3 +56,19 @@ def problem(response, status):
     )
     assert response.json()["status"] == status
     return response.json()
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return found
+
+
+def gone(processes):
+    def has_ended(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.status() == psutil.STATUS_ZOMBIE  # In a container, nothing may reap an orphan.
+        return True
+
+    return eventually(lambda: all(map(has_ended, processes)), 20)
