@@ -49,6 +49,10 @@ class KeySpecification(Record):
     reproducible: bool = False
     """Whether they are expanded for exact products. Stored keys serve either way."""
 
+    def traces(self, secret: Secret) -> bool:
+        """Whether that secret has a trace key."""
+        return any((key.kind, key.target) == ("trace", secret) for key in self.evaluation)
+
     def shortfall(self, needed: "KeySpecification") -> str | None:
         """Why these keys do not serve a program that needs those."""
         for name, wanted in needed.secrets.items():

@@ -68,6 +68,13 @@ class CompiledProgram(Record):
         ports = {name: Int(port.low, port.high, port.shape) for name, port in self.graph.inputs.items()}
         if self.inputs != ports | self.graph.public.inputs or set(self.output_log2_std) != set(self.graph.outputs):
             raise InputError("its inputs or outputs are not those of its graph")
+        for name, result in self.graph.outputs.items():
+            if (
+                result.compression
+                and result.compression.packed
+                and not self.keys.traces(self.graph.output_secrets[name])
+            ):
+                raise InputError(f"output {name} cannot be packed without a trace key")
         if self.assumptions and self.assumptions.inputs != self.inputs:
             raise InputError("its assumptions are about other inputs than its own")
         return self

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -128,9 +129,11 @@ def report(program: CompiledProgram) -> Report:
 def _result_bytes(program: CompiledProgram, compressed: bool) -> int:
     graph, total = program.graph, 0
     for name, secret in (graph.compressed_secrets if compressed else graph.output_secrets).items():
-        result, words = graph.outputs[name], program.keys.secrets[secret].dimension + 1
-        bits = result.compression.bits if compressed and result.compression else 64
-        total += result.port.rows * 8 * -(-words * bits // 64)
+        result, key = graph.outputs[name], program.keys.secrets[secret]
+        shape = result.port.rows, key.dimension + 1
+        total += 8 * prod(
+            result.compression.shape(shape[0], key.rank, key.size) if compressed and result.compression else shape
+        )
     return total
 
 

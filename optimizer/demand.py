@@ -19,6 +19,7 @@ SOURCES = (
     "modulus_switch",  # to 2N
     "large_compression",  # the modulus switch of a result, times the square of its new modulus
     "small_compression",
+    "trace_compression",  # packing results, one to a coefficient
     "selector_switch",  # the modulus switch of a circuit bootstrap
     "bootstrap_key",
     "bootstrap_rounding",

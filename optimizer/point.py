@@ -18,6 +18,8 @@ by traces for a full RGSW bootstrap; or the factors of a tensor product; or go t
 With the last two, none does: the client sends all the GGSW bits, one by one or packed for a trace to part them."""
 MAKING_GGSWS = ("rgsw", "classic", "refined", "sent", "sent-packed")
 """The conversions that have a `cbs` gadget."""
+TRACING = ("trace", "rgsw", "tensor", "refined", "sent-packed")
+"""Those that have a trace key."""
 
 
 @dataclass(frozen=True)

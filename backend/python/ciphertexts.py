@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Self
 
 from pydantic import Field, model_validator
 
 from lathe.backend.keys import KeyId, Seeded
 from lathe.backend.public_keys import Coefficients
 from lathe.compiler import storage
+from lathe.compiler.fhe.compression import Compression
 from lathe.compiler.fhe.interpreter import Rows
 from lathe.compiler.fhe.port import Port
 from lathe.compiler.fhe.secrets import Secret
@@ -18,10 +19,9 @@ from lathe.compiler.storage import Record, WordRows
 from lathe.optimizer.errors import InputError
 
 
-class Compressed(Record):
-    """For each LWE ciphertext, the top `bits` of each of its words, packed from the lowest bit up."""
+class Compressed(Compression):
+    """A row has the top `bits` of each word of an LWE ciphertext, or of a run of packed words, lowest bit first."""
 
-    bits: Annotated[int, Field(ge=1, le=63)]
     words: WordRows
 
 
@@ -44,14 +44,11 @@ class Ciphertext(Record):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        forms = (
-            self.seeded.bodies if self.seeded else None,
-            self.rows,
-            self.compressed.words if self.compressed else None,
-        )
-        # The length of a packed one depends on the parameters.
-        rows = len(self.seeded.bodies) if self.seeded and self.port.packing else self.port.rows
-        if [len(form) for form in forms if form is not None] != ([] if self.coefficients else [rows]):
+        # The length of any other form depends on the parameters.
+        lengths = [len(self.rows)] if self.rows is not None else []
+        lengths += [len(self.seeded.bodies)] if self.seeded and not self.port.packing else []
+        forms = [form for form in (self.seeded, self.coefficients, self.rows, self.compressed) if form is not None]
+        if len(forms) != 1 or set(lengths) - {self.port.rows}:
             raise InputError("a ciphertext does not have the rows of its layout")
         return self
 

@@ -85,7 +85,7 @@ class NativeKernels:
 
     def pack(self, inputs: Rows, op: ops.Pack) -> Rows:
         if op.by_trace:
-            words = _native.pack_by_traces(self._machine, self._ring_key("trace", op), inputs, op.rows)
+            words = _native.pack_by_traces(self._machine, self._ring_key("trace", op), inputs, op.rows, True)
         else:
             words = _native.pack(self._machine, self._ring_key("packing", op), inputs, op.rows.ravel())
         return words.reshape(len(op.rows), -1)

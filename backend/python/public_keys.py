@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from lathe.backend import _native
 from lathe.backend.keys import PublicKeys, public_key_for
 from lathe.backend.machine import machine
+from lathe.compiler.fhe.compression import glwe_words
 from lathe.compiler.fhe.interpreter import Rows
 from lathe.compiler.fhe.secrets import Secret
 from lathe.compiler.key_specification import KeySpecification, SecretSpecification
@@ -13,16 +14,24 @@ from lathe.compiler.storage import Record, Words
 
 
 class Coefficients(Record):
-    """GLWE ciphertexts, one after another. The body of the last ends with the last coefficient that is used."""
+    """GLWE ciphertexts, one after another. The last has only the coefficients of its body that are used."""
 
     glwes: Words
 
     def holds(self, count: int, secret: SecretSpecification) -> bool:
-        return len(self.glwes) == _length(count, secret)
+        return len(self.glwes) == glwe_words(count, secret.rank, secret.size)
 
-    def extracted(self, secret: SecretSpecification, on: _native.Machine) -> Rows:
-        """An LWE ciphertext for each coefficient."""
-        return _native.unpack(on, (secret.rank, secret.size), self.glwes).reshape(-1, secret.dimension + 1)
+    def extracted(self, secret: SecretSpecification, on: _native.Machine, step: int = 1) -> Rows:
+        """An LWE ciphertext for each coefficient. Those of a last, shortened body are `step` apart."""
+        whole, rest = divmod(len(self.glwes), secret.dimension + secret.size)
+        places = np.arange(max(rest - secret.dimension, 0)) * step
+        glwes, body = self.glwes, np.zeros(secret.size, np.uint64)
+        if places.size:
+            body[places] = glwes[-places.size :]
+            glwes = np.concatenate([glwes[: -places.size], body])
+        positions = np.concatenate([np.arange(whole * secret.size), whole * secret.size + places]).astype(np.uint32)
+        words = _native.extract_packed(on, ((secret.rank, secret.size), None, glwes), positions)
+        return words.reshape(-1, secret.dimension + 1)
 
 
 def whole_glwes(
@@ -38,9 +47,5 @@ def whole_glwes(
 def coefficients(
     keys: PublicKeys, needed: KeySpecification, name: Secret, words: NDArray[np.uint64], threads: int | None
 ) -> Coefficients:
-    glwes = whole_glwes(keys, needed, name, words, threads).ravel()
-    return Coefficients(glwes=glwes[: _length(len(words), needed.secrets[name])])
-
-
-def _length(count: int, secret: SecretSpecification) -> int:
-    return -(-count // secret.size) * secret.dimension + count
+    glwes, secret = whole_glwes(keys, needed, name, words, threads).ravel(), needed.secrets[name]
+    return Coefficients(glwes=glwes[: glwe_words(len(words), secret.rank, secret.size)])

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lathe.compiler.fhe import operations as ops
-from lathe.compiler.fhe.graph import Compression, FheGraph
+from lathe.compiler.fhe.compression import Compression
+from lathe.compiler.fhe.graph import FheGraph
 from lathe.compiler.fhe.noise import columns, crossings, variances
 from lathe.compiler.fhe.secrets import kind_of, part_of
 from lathe.optimizer import operators
@@ -164,7 +165,10 @@ def compression_noise(graph: FheGraph, output: str, compression: Compression) ->
     secret, added = graph.output_secrets[output], np.zeros(len(graph.parts) * len(SOURCES) + len(crossings(graph)))
     rounding = f"{'small' if compression.switched else kind_of(secret)}_compression"
     switches = compression.switched and kind_of(secret) == "large"
-    added[columns(part_of(secret))] = weights_of(key_switch=switches, **{rounding: 0.25**compression.bits})
+    # The rounding of a GLWE ciphertext is not centred, so its errors meet up to 1 rather than 1/2.
+    square = 0.25**compression.bits * (4 if compression.packed else 1)
+    weights = {"key_switch": switches, "trace_compression": compression.packed, rounding: square}
+    added[columns(part_of(secret))] = weights_of(**weights)
     return added
 
 

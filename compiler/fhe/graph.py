@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
+from pydantic import NonNegativeFloat, NonNegativeInt, model_validator
 
 from lathe.compiler.fhe import operations as ops
+from lathe.compiler.fhe.compression import Compression
 from lathe.compiler.fhe.port import IN_BITS, Port
 from lathe.compiler.fhe.secrets import Secret, kind_of, named, part_of
 from lathe.compiler.fhe.torus import LARGEST_MODULUS
@@ -56,13 +57,6 @@ class Part:
         if self.selects and not self.converts:
             return "sent-packed" if self.traces else "sent"
         return self.packing or (circuit_bootstrap if self.selects else None)
-
-
-class Compression(Record):
-    """How an output may travel: `switched` to its part's small secret or not, and then rounded to `bits` a word."""
-
-    bits: Annotated[int, Field(ge=1, le=63)]
-    switched: bool
 
 
 class Result(Record):

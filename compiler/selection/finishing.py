@@ -29,7 +29,8 @@ def finished(
         each.model_copy(update=unused) if each.ks_level and part not in switched else each
         for part, each in enumerate(sets)
     )
-    demands = with_compression(Demands(graph), sets, goal)
+    keys = specification(graph, *sets)
+    demands = with_compression(Demands(graph), sets, keys, goal)
     sources = demands.joint([each.circuit_bootstrap for each in sets]).variances(sets, goal)
     worst = {output: (noise @ sources).max(initial=0) for output, noise in demands.output_noise.items()}
     program = CompiledProgram(
@@ -38,7 +39,7 @@ def finished(
         returns=signature[1],
         graph=demands.graph,
         parameter_sets=sets,
-        keys=specification(graph, *sets),
+        keys=keys,
         requirements=Requirements(**{field: getattr(goal, field) for field in Requirements.model_fields}),
         output_log2_std={output: log2(variance) / 2 if variance else None for output, variance in worst.items()},
     )

@@ -1,11 +1,11 @@
 """The noise formulas that every implementation shares, for uniform binary keys, on the unit torus."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lathe.optimizer.point import MAKING_GGSWS, Gadget, Number, Point
+from lathe.optimizer.point import MAKING_GGSWS, TRACING, Gadget, Number, Point
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,8 @@ class NoiseModel(ABC):
         }
         if x.conversion in ("packing", "trace", "rgsw"):
             found["packing"] = self.conversion(x)
+        if x.conversion in TRACING:
+            found["trace_compression"] = self.trace_packing(replace(x, boxes=x.N))
         if x.conversion in ("tensor", "refined"):
             # The noise of one factor meets the multiples of 1 in the other's phase: a uniform mask times the key.
             found["tensor"] = self.refined_rows(x) / 12

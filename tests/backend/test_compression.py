@@ -9,8 +9,8 @@ from lathe.backend import client, compression, evaluation
 from lathe.backend.keys import secrets_for
 from lathe.backend.machine import machine
 from lathe.compiler.assembly import Plan
+from lathe.compiler.fhe.compression import Compression
 from lathe.compiler.fhe.demands import compression_noise
-from lathe.compiler.fhe.graph import Compression
 from lathe.compiler.program import CompiledProgram
 from lathe.compiler.report import report
 
@@ -42,10 +42,19 @@ def test_compressed_results_are_as_small_as_reported_and_decrypt(plan, tmp_path)
     assert program.decrypt(keys, program.compress(keys.evaluation, whole["sum"])) == x.sum()
 
 
-@pytest.mark.parametrize("switched", [False, True])
-def test_the_added_noise_is_as_predicted(switched):
-    chosen, changes = Compression(bits=14, switched=switched), {"lwe_dimension": 40, "ks_base_log": 4, "ks_level": 4}
-    program, errors = compressing(toy_program(source.graph, size=256, **changes), table=chosen), []
+@pytest.mark.parametrize(
+    ("chosen", "changes", "least"),
+    [
+        (Compression(bits=14), {}, 0.75),
+        (Compression(bits=14, switched=True), {"lwe_dimension": 40, "ks_base_log": 4, "ks_level": 4}, 0.75),
+        (Compression(bits=14, packed=True), {"plan": Plan(widest=0), "lwe_dimension": 4}, 0.25),
+        (Compression(bits=50, packed=True), {"plan": Plan(widest=0), "lwe_dimension": 4, "pack_base_log": 8}, 0.25),
+    ],
+    ids=["rounded", "switched", "packed", "traced"],
+)
+def test_the_added_noise_is_as_predicted(chosen, changes, least):
+    """A packed rounding is priced for a key of all ones, at twice its mean."""
+    program, errors = compressing(toy_program(source.graph, size=64, **changes), table=chosen), []
     for _ in range(20):
         keys, x = evaluation.keys_for(program, 1), np.arange(40) % 8
         whole = evaluation.evaluate(program, keys.evaluation, client.encrypt(program, keys.secret, {"x": x}), 1)[
@@ -58,16 +67,33 @@ def test_the_added_noise_is_as_predicted(switched):
             phases.append(secrets_for(keys.secret, program.keys)[result.secret].phases(machine(1), rows))
         errors.append((phases[1] - phases[0]).view(np.int64) / 2.0**64)
     sources = program.joint_demand.variances(program.parameter_sets, program.goal)
-    assert np.mean(np.square(errors)) / (compression_noise(program.graph, "table", chosen) @ sources) == pytest.approx(
-        1, abs=0.25
+    predicted = compression_noise(program.graph, "table", chosen) @ sources
+    assert least < np.mean(np.square(errors)) / predicted < 1.25
+
+
+@pytest.mark.parametrize("count", [5, 64, 131])
+def test_a_trace_key_packs_results_into_the_ring(count, tmp_path):
+    table = lathe.function(x=lathe.Int(0, 3, shape=count))(lambda x: x * x % 5)
+    toy = toy_program(table.graph, plan=Plan(widest=0), size=64, lwe_dimension=4, glwe_dimension=2)
+    program = lathe.Program(compressing(toy, out=Compression(bits=13, packed=True)))
+    keys, x = program.keygen(allow_insecure=True), np.random.default_rng(0).integers(4, size=count)
+    program.compress(keys.evaluation, program.evaluate(keys.evaluation, program.encrypt(keys, x=x))).save(
+        tmp_path / "r"
     )
+    found = lathe.load(tmp_path / "r")._bundle.encrypted["out"].compressed
+    assert found.packed and found.words.nbytes == program.report.compressed_result_bytes
+    assert program.decrypt(keys, lathe.load(tmp_path / "r")).tolist() == table(x).tolist()
 
 
 @pytest.mark.parametrize("goal", [{}, {"p_fail_per_bootstrap": "2^-30"}], ids=["run", "bootstrap"])
-@pytest.mark.parametrize("function", [lambda x: x * x % 5, lambda x: x.sum()], ids=["lookups", "linear"])
-def test_the_bits_are_the_fewest_that_keep_the_goal(function, goal):
-    program = lathe.compile(lathe.function(x=lathe.Int(0, 7, shape=40))(function), **goal)._compiled
+@pytest.mark.parametrize(
+    ("function", "pattern"),
+    [(lambda x: x * x % 5, "ks-pbs"), (lambda x: x * x % 5, "tree-trace"), (lambda x: x.sum(), None)],
+)
+def test_the_bits_are_the_fewest_that_keep_the_goal(function, pattern, goal):
+    program = lathe.compile(lathe.function(x=lathe.Int(0, 15, shape=10))(function), pattern=pattern, **goal)._compiled
     chosen = program.graph.outputs["out"].compression
+    assert (chosen.switched, chosen.packed) == (pattern == "ks-pbs", pattern == "tree-trace")
 
     def failure(bits):
         found = report(compressing(program, out=chosen.model_copy(update={"bits": bits})))
@@ -86,8 +112,10 @@ def test_a_result_that_may_be_fed_back_stays_whole():
     assert program.decrypt(keys, state) == step(step(2))
 
 
-def test_a_program_cannot_claim_a_key_switch_that_it_has_no_key_for():
+def test_a_program_cannot_claim_a_compression_that_it_has_no_key_for():
     program = toy_program(source.graph, plan=Plan("ks-free"), size=64)
     graph = program.demands.compressing(dict.fromkeys(program.graph.outputs, Compression(bits=20, switched=True))).graph
     with pytest.raises(ValueError, match="output table cannot be compressed"):
         type(graph)(**{name: getattr(graph, name) for name in type(graph).model_fields})
+    with pytest.raises(ValueError, match="without a trace key"):
+        compressing(program, sum=Compression(bits=20, packed=True))

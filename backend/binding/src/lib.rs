@@ -22,5 +22,5 @@ mod _native {
     #[pymodule_export]
     use crate::packed::{encrypt_packed, extract_packed, input_bits, read_table};
     #[pymodule_export]
-    use crate::travel::{compress, decompress, public_encrypt, public_key, unpack};
+    use crate::travel::{compress, decompress, public_encrypt, public_key};
 }

@@ -116,10 +116,11 @@ pub fn pack_by_traces<'py>(
     key: &Key,
     inputs: PyReadonlyArray2<u64>,
     rows: PyReadonlyArray2<u32>,
+    fill: bool,
 ) -> PyResult<Words<'py>> {
     let (key, inputs) = (key!(key, Trace), lwes(&inputs)?.select(rows.as_slice()?).map_err(raise)?);
     let boxes = rows.shape()[1];
-    Ok(machine.run(py, |context| key.pack(context, &inputs, boxes))?.into_pyarray(py))
+    Ok(machine.run(py, |context| key.pack(context, &inputs, boxes, fill))?.into_pyarray(py))
 }
 
 #[pyfunction]

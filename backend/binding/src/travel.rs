@@ -39,25 +39,15 @@ pub fn public_encrypt<'py>(
 }
 
 #[pyfunction]
-pub fn unpack<'py>(
-    py: Python<'py>,
-    machine: &Machine,
-    ring: (usize, usize),
-    glwes: PyReadonlyArray1<u64>,
-) -> PyResult<Words<'py>> {
-    let (ring, glwes) = (self::ring(ring)?, glwes.as_slice()?);
-    Ok(machine.run(py, |context| core::unpack(context, ring, glwes))?.into_pyarray(py))
-}
-
-#[pyfunction]
 pub fn compress<'py>(
     py: Python<'py>,
     machine: &Machine,
     inputs: PyReadonlyArray2<u64>,
     bits: usize,
+    centered: bool,
 ) -> PyResult<Words<'py>> {
     let inputs = lwes(&inputs)?;
-    Ok(machine.run(py, |context| core::compress(context, &inputs, bits))?.into_pyarray(py))
+    Ok(machine.run(py, |context| core::compress(context, &inputs, bits, centered))?.into_pyarray(py))
 }
 
 #[pyfunction]

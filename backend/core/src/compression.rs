@@ -12,15 +12,15 @@ fn packed_words(dimension: usize, bits: usize) -> Result<usize> {
     Ok(((dimension + 1) * bits).div_ceil(64))
 }
 
-/// Rounds each word to its top `bits`, and packs those from the lowest bit up. The body first takes half of what the
-/// mask has moved, so that each rounding error meets s - 1/2 rather than s.
-pub fn compress(context: &Context, inputs: &Lwes, bits: usize) -> Result<Vec<u64>> {
+/// Rounds each word to its top `bits`, and packs those from the lowest bit up. If `centered`, the body first takes
+/// half of what the mask has moved, so that each rounding error meets s - 1/2 rather than s.
+pub fn compress(context: &Context, inputs: &Lwes, bits: usize, centered: bool) -> Result<Vec<u64>> {
     let width = packed_words(inputs.dimension, bits)?;
     let (mut output, dropped) = (memory::zeros(&[inputs.rows.len(), width])?, 64 - bits);
     let pack = |(packed, lwe): (&mut [u64], &&[u64])| {
         let mut drift = 0i128;
         for (index, &word) in lwe.iter().enumerate() {
-            let word = if index == inputs.dimension { word.wrapping_add((drift / 2) as u64) } else { word };
+            let word = if centered && index == inputs.dimension { word.wrapping_add((drift / 2) as u64) } else { word };
             let (kept, at) = (word.wrapping_add(1 << (dropped - 1)) >> dropped, index * bits);
             drift += i128::from((kept << dropped).wrapping_sub(word) as i64);
             packed[at / 64] |= kept << (at % 64);
@@ -60,7 +60,7 @@ mod tests {
         Seed::from([5; 32]).stream(0).fill(&mut words);
         words[..3].copy_from_slice(&[u64::MAX, 0, 1 << 63]);
         for bits in 1..64 {
-            let packed = compress(&context, &Lwes::new(70, &[&words]).unwrap(), bits).unwrap();
+            let packed = compress(&context, &Lwes::new(70, &[&words]).unwrap(), bits, true).unwrap();
             assert_eq!(packed.len(), 3 * (71 * bits).div_ceil(64));
             let found = decompress(&context, &packed, 70, bits).unwrap();
             for (found, lwe) in found.chunks(71).zip(words.chunks(71)) {

@@ -48,7 +48,7 @@ pub use modulus_switch::Rounding;
 pub use packed::{Packed, SentBits};
 pub use packing::PackingKey;
 pub use params::{Gadget, Ring};
-pub use public_key::{PublicKey, unpack};
+pub use public_key::PublicKey;
 pub use random::{Noise, NoiseShape, Seed};
 pub use secret::SecretKey;
 pub use simd::Isa;

@@ -4,7 +4,6 @@ use rayon::prelude::*;
 use zeroize::Zeroizing;
 
 use crate::error::ensure;
-use crate::glwe::add_extracted;
 use crate::glwe_encryption::{self, Multiplier, key_spectrum};
 use crate::{Context, Noise, Result, Ring, SecretKey, Seed, Seeded, memory};
 
@@ -56,23 +55,10 @@ impl PublicKey {
     }
 }
 
-/// An LWE ciphertext for each coefficient of some GLWE ciphertexts. The body of the last may end early.
-pub fn unpack(context: &Context, ring: Ring, glwes: &[u64]) -> Result<Vec<u64>> {
-    let (width, rest) = (ring.dimension() + 1, glwes.len() % ring.words());
-    ensure!(rest == 0 || rest >= width, "a GLWE ciphertext ends before its body");
-    let count = glwes.len() / ring.words() * ring.size + rest.saturating_sub(ring.dimension());
-    let mut lwes = memory::zeros(&[count, width])?;
-    let extract = |(at, lwe): (usize, &mut [u64])| {
-        add_extracted(ring, &glwes[at / ring.size * ring.words()..], at % ring.size, 1, lwe)
-    };
-    context.pool().install(|| lwes.par_chunks_mut(width).enumerate().for_each(extract));
-    Ok(lwes)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Isa, Lwes, NoiseShape};
+    use crate::{Isa, Lwes, NoiseShape, Packed};
 
     /// The variance is σ² (|r|² + |s|² + 1), so a missing term, or a secret r that is not half ones, would show.
     #[test]
@@ -85,9 +71,9 @@ mod tests {
                 let secret = SecretKey::generate(ring.dimension()).unwrap();
                 let key = PublicKey::expand(ring, &PublicKey::generate(&context, ring, &secret, noise).unwrap());
                 let glwes = key.unwrap().encrypt(&context, &messages, noise).unwrap();
-                let lwes = unpack(&context, ring, &glwes[..glwes.len() - size + 5]).unwrap();
+                let positions: Vec<u32> = (0..messages.len() as u32).collect();
+                let lwes = Packed::whole(ring, &glwes).unwrap().extract(&context, &positions).unwrap();
                 let phases = secret.phases(&context, &Lwes::new(ring.dimension(), &[&lwes]).unwrap()).unwrap();
-                assert_eq!(phases.len(), messages.len());
                 square +=
                     phases.iter().zip(&messages).map(|(p, m)| (p.wrapping_sub(*m) as i64 as f64).powi(2)).sum::<f64>();
             }

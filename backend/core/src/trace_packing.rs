@@ -8,8 +8,9 @@ use crate::trace::Tracer;
 use crate::{Context, Lwes, Result, TraceKey, memory};
 
 impl TraceKey {
-    /// Returns a GLWE ciphertext for each run of `boxes` inputs. With N boxes, each input is one coefficient.
-    pub fn pack(&self, context: &Context, inputs: &Lwes, boxes: usize) -> Result<Vec<u64>> {
+    /// Returns a GLWE ciphertext for each run of `boxes` inputs. Unless it is to `fill` its box, an input takes only
+    /// the first coefficient.
+    pub fn pack(&self, context: &Context, inputs: &Lwes, boxes: usize, fill: bool) -> Result<Vec<u64>> {
         let ring = self.ring;
         inputs.expect_dimension(ring.dimension())?;
         ensure!(boxes.is_power_of_two() && boxes <= ring.size, "a packed table's boxes must divide N");
@@ -17,6 +18,9 @@ impl TraceKey {
         let mut output = memory::zeros(&[inputs.rows.len() / boxes, ring.words()])?;
         let tables = inputs.rows.par_chunks(boxes).zip(output.par_chunks_mut(ring.words()));
         context.pool().install(|| tables.try_for_each(|(lwes, words)| self.pack_one(context, lwes, words)))?;
+        if fill {
+            output.chunks_mut(ring.size).for_each(|polynomial| fill_boxes(polynomial, ring.size / boxes));
+        }
         Ok(output)
     }
 
@@ -35,7 +39,6 @@ impl TraceKey {
         }
         tracer.project(depth as usize, stack.get_mut(0));
         glwe::to_words(stack.get(0), ring.size, words);
-        words.chunks_mut(ring.size).for_each(|polynomial| fill_boxes(polynomial, ring.size >> depth));
         Ok(())
     }
 }
