@@ -50,13 +50,15 @@ def read_rows(text: str, is_name: Callable[[str], bool]) -> list[Row]:
 
 
 def _split(lines: list[str], separator: str) -> Iterator[Row]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    line = 1
     try:
         for record in reader:
             cells = [cell.strip() for cell in record]
             while cells and not cells[-1]:
                 cells.pop()
             if cells:
-                yield Row(reader.line_num, cells)
+                yield Row(line, cells)
+            line = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"line {reader.line_num}: {error}; is a quote left open?") from None
+        raise InputError(f"line {line}: {error}; is a quote left open, or out of place?") from None

@@ -34,16 +34,27 @@ export class Chart {
     for (const pattern of this.patterns) {
       if (!known.includes(pattern)) known.push(pattern);
       const click = () => choose("pattern", this.#chosen.pattern === pattern ? "" : pattern);
-      const key = svg("svg", { viewBox: "-10 -6 20 12", "aria-hidden": true }, this.#series(pattern, "M-10 0H10", [[0, 0]]));
-      this.#buttons.set(pattern, html("button", { type: "button", click }, key, html("span", {}, pattern), " ", html("b")));
+      const key = svg(
+        "svg",
+        { viewBox: "-10 -6 20 12", "aria-hidden": true },
+        this.#series(pattern, "M-10 0H10", [[0, 0]]),
+      );
+      this.#buttons.set(
+        pattern,
+        html("button", { type: "button", click }, key, html("span", {}, pattern), " ", html("b")),
+      );
     }
     new ResizeObserver(() => this.#draw()).observe(this.#plot);
   }
 
   select(precision, pattern) {
     this.#chosen = { precision, pattern };
-    const costs = new Map(this.points.filter((each) => each.precision === precision).map((each) => [each.pattern, each.cost]));
-    const ranked = this.patterns.toSorted((one, other) => (costs.get(one) ?? Number.MAX_VALUE) - (costs.get(other) ?? Number.MAX_VALUE));
+    const costs = new Map(
+      this.points.filter((each) => each.precision === precision).map((each) => [each.pattern, each.cost]),
+    );
+    const ranked = this.patterns.toSorted(
+      (one, other) => (costs.get(one) ?? Number.MAX_VALUE) - (costs.get(other) ?? Number.MAX_VALUE),
+    );
     for (const [name, button] of this.#buttons) {
       button.lastChild.textContent = costs.has(name) ? this.cost.text(costs.get(name)) : "none";
       button.setAttribute("aria-pressed", name === pattern);
@@ -72,6 +83,7 @@ export class Chart {
     const [step, floor] = [(width - MARGIN.left - MARGIN.right) / this.widest, height - MARGIN.bottom];
     const x = (bits) => MARGIN.left + (bits - 0.5) * step;
     const y = (cost) => floor - ((Math.log10(cost) - low) / (high - low)) * (floor - MARGIN.top);
+    const winners = this.points.filter((point) => point.winner);
     const place = (point) => [x(point.precision), y(point.cost)];
 
     const level = (cost) => [
@@ -80,7 +92,12 @@ export class Chart {
     ];
     const line = (name) => {
       const places = this.points.filter((point) => point.pattern === name).map(place);
-      return this.#series(name, `M${places.join("L")}`, places, Boolean(pattern) && name !== pattern);
+      return this.#series(
+        name,
+        `M${places.join("L")}`,
+        places,
+        pattern ? name !== pattern : !winners.some((point) => point.pattern === name),
+      );
     };
     const column = (bits) => [
       svg("rect", {
@@ -99,7 +116,7 @@ export class Chart {
         Array.from({ length: this.widest }, (_, index) => column(index + 1)),
         ticks(low, high).map(level),
         this.patterns.toReversed().map(line),
-        this.points.filter((point) => point.winner).map(place).map(ring),
+        winners.map(place).map(ring),
         svg("text", { x: x((this.widest + 1) / 2), y: height - 4 }, "precision in bits; a ring marks the cheapest"),
       ),
     );

@@ -60,4 +60,5 @@ onToken(() => {
 settings.watch(update);
 
 const description = await request("openapi.json");
-for (const name of ["pattern", "cost_model", "target"]) settings.offer(name, choices(description, "/v1/optimize", name));
+for (const name of ["pattern", "cost_model", "target"])
+  settings.offer(name, choices(description, "/v1/optimize", name));

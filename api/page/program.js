@@ -17,7 +17,8 @@ export function compileWith(newOptions) {
   if (!file) return;
   panel.ask([filesTaken, options], async (signal) => {
     const { name } = file;
-    if (name.endsWith(".py")) throw new Error(`The server runs no Python. Drop what this writes: lathe trace ${name} -o graph.json`);
+    if (name.endsWith(".py"))
+      throw new Error(`The server runs no Python. Drop what this writes: lathe trace ${name} -o graph.json`);
     showWork(`Compiling ${name}…`);
     try {
       const report = await request("v1/compile", { body: file, query: { ...options, filename: name }, signal });

@@ -39,11 +39,18 @@ function figures(found) {
 
 /** What has no row of its own is listed by its name, so that no parameter is ever left out. */
 function parameters(set) {
-  const { lwe_dimension, lwe_log2_std, glwe_dimension, polynomial_size, glwe_log2_std, circuit_bootstrap, ...others } = set;
+  const { lwe_dimension, lwe_log2_std, glwe_dimension, polynomial_size, glwe_log2_std, circuit_bootstrap, ...others } =
+    set;
   const deviation = (log2) => [", ", variable("σ"), " = ", power(log2, 2)];
   const ring = [variable("k"), ` = ${glwe_dimension}, `, variable("N"), ` = ${polynomial_size}`];
   const gadget = ([name, title]) =>
-    set[`${name}_level`] && [title, "base ", power(set[`${name}_base_log`]), `, ${plural(set[`${name}_level`], "level")}`, name === "cbs" && `, ${circuit_bootstrap}`];
+    set[`${name}_level`] && [
+      title,
+      "base ",
+      power(set[`${name}_base_log`]),
+      `, ${plural(set[`${name}_level`], "level")}`,
+      name === "cbs" && `, ${circuit_bootstrap}`,
+    ];
   const inGadget = (name) => name.replace(/_(base_log|level)$/, "") in GADGETS;
   return pairs("rows", [
     set.ks_level && ["LWE key", variable("n"), ` = ${lwe_dimension}`, deviation(lwe_log2_std)],

@@ -23,7 +23,9 @@ export function current() {
 export function offer(name, options) {
   const select = form.elements[name];
   const known = [...select.options].map((option) => option.value);
-  select.append(...options.filter((each) => !known.includes(each)).map((each) => html("option", { value: each }, each)));
+  select.append(
+    ...options.filter((each) => !known.includes(each)).map((each) => html("option", { value: each }, each)),
+  );
 }
 
 export function choose(name, value) {
@@ -33,7 +35,10 @@ export function choose(name, value) {
 
 export function markInvalid(errors) {
   for (const name of Object.keys(DEFAULTS)) {
-    find(name)?.setAttribute("aria-invalid", errors.some((error) => error.field === name));
+    find(name)?.setAttribute(
+      "aria-invalid",
+      errors.some((error) => error.field === name),
+    );
   }
 }
 

@@ -8,7 +8,10 @@ const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 /** Each takes the request to /v1/optimize, and gives the elements to show. */
 export const SNIPPETS = {
   json: async (asked, signal) =>
-    copyable(JSON.stringify(await request("v1/optimize", { body: asked, signal }), null, 2), "A parameter set, as lathe check and --parameters read it."),
+    copyable(
+      JSON.stringify(await request("v1/optimize", { body: asked, signal }), null, 2),
+      "A parameter set, as lathe check and --parameters read it.",
+    ),
 
   async "tfhe-rs"(asked, signal) {
     // That library has its own noise, and counts its norm in whole numbers.
@@ -17,7 +20,12 @@ export const SNIPPETS = {
     const query = { security: asked.security, p_fail: asked.p_fail };
     const { rust } = await request("v1/export", { body: set, query, signal });
     const same = asked.target === body.target && asked.norm === body.norm;
-    return copyable(rust, same ? "A constant for the shortint API." : `Chosen again for the kernels of tfhe-rs, at norm ${body.norm}, so it differs from the set above.`);
+    return copyable(
+      rust,
+      same
+        ? "A constant for the shortint API."
+        : `Chosen again for the kernels of tfhe-rs, at norm ${body.norm}, so it differs from the set above.`,
+    );
   },
 
   curl(asked) {

@@ -6,6 +6,7 @@ import pickle
 import re
 from contextlib import suppress
 from pathlib import Path
+from random import Random
 
 import numpy as np
 import pytest
@@ -150,6 +151,7 @@ def test_names_that_differ_only_in_case_are_not_guessed():
         (PAIR, "a,b,a\n1,2,3", "line 1: a is given twice"),
         (PAIR, "a,c\n1,2", "no value for input b"),
         (PAIR, "who,a,b\nI,1,2\nyou,3,4\nTotal:,4,6", "line 4 looks like a row of totals"),
+        (PAIR, 'a,b,note\n1,2,"open\n3,4,\n', "line 2: unexpected end of data; is a quote left open"),
         (PAIR, "a,b\n", "no values below its header"),
         (PAIR, "1,2\n", "names none of the inputs (a, b)"),
         (PAIR, "a,1\nc,2\n", "line 2, column 1: 'c' is none of the inputs"),
@@ -194,6 +196,32 @@ def test_no_spelling_of_a_float_changes_an_integer(number, places):
     for text in (f"{float(number):.{places}E}", f"{float(number):,.{places}f}", repr(float(number))):
         with suppress(InputError):
             assert read_integer(text) == number
+
+
+PIECES = [
+    *'0127,;\t "[]{}:-.e#\0\n\n',
+    "x",
+    "bias",
+    "x[1]",
+    "m",
+    "m[0,0]",
+    "sep=",
+    "```",
+    "[1,0,7,3]",
+    "1,2,3\n",
+    "\u00a0",
+]
+
+
+@pytest.mark.parametrize("declared", [SCORE, MATRIX, {"x": Int(0, 7)}, {}])
+def test_any_text_is_read_or_refused(declared):
+    chance = Random(0)
+    for _ in range(1000):
+        try:
+            found = read(declared, "".join(chance.choices(PIECES, k=chance.randrange(12))))
+        except InputError:
+            continue
+        assert set(found[0] if isinstance(found, list) else found) == set(declared)
 
 
 def test_the_commands_take_every_kind_of_file(monkeypatch):
