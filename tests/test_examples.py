@@ -5,6 +5,8 @@ import importlib
 import pkgutil
 import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +34,13 @@ def test_examples_simulate_to_their_plain_results(path):
     for _ in range(5):
         values = {name: random.integers(each.low, each.high + 1, each.shape) for name, each in program.inputs.items()}
         assert np.array_equal(program.simulate(**values), function(**values))
+
+
+def test_a_small_genome_study_gives_its_plain_results():
+    sizes = "--people", "2", "--features", "40", "--selected", "5"
+    command = [sys.executable, ROOT / "examples" / "genome" / "run.py", "--send", "packed-ggsw", *sizes]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.returncode, "2 of 2 people" in done.stdout) == (0, True), done.stderr
 
 
 def test_the_readmes_python_runs(tmp_path, capsys):

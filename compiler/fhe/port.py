@@ -20,7 +20,7 @@ IN_BITS = ("ggsw", "packed-ggsw")
 
 LONGEST_LINE = 24
 """In bits of its index."""
-MOST_PACKED = 2**28
+MOST_PACKED = 2**27
 """The digits of one input."""
 
 

@@ -25,6 +25,7 @@ from lathe.optimizer.errors import InputError
 
 MAX_STEPS = 2**25
 MAX_CHOICES = 1024
+LONG_ARRAY = 2**16
 
 _begun: WeakKeyDictionary[Graph, "Unrolling"] = WeakKeyDictionary()
 
@@ -250,12 +251,30 @@ def unroll(graph: Graph, keep_names: bool = False, packs: bool = True) -> Unroll
     """The result is the same whether the graph was just traced or was read from a file."""
     if graph.steps > MAX_STEPS:
         check_steps(graph.work(name for name in graph.order if graph.nodes[name].op not in MOVES))
+    _check_computed_tables(graph)
     order, unrolling = _order(graph), None if keep_names or not packs else _begun.pop(graph, None)
     if unrolling is None or not unrolling.began(order):
         unrolling = Unrolling(graph.inputs, graph.nodes, graph.tables, graph.lines, packs)
         unrolling.expressions.keeps_names = keep_names
     unrolling.extend(order)
     return unrolling
+
+
+def _check_computed_tables(graph: Graph) -> None:
+    """Refuses a wide index into a long computed array before any element of that is made."""
+    for node in map(graph.nodes.__getitem__, graph.order):
+        if node.op in ("index", "choose") and len(node.names) == 2 and graph.shapes[node.names[0]][0] > LONG_ARRAY:
+            array, index = node.names
+            behind = [graph.nodes[name] for name in in_order(graph.nodes, [array])]
+            inputs = (graph.inputs[name] for each in behind for name in each.names if name in graph.inputs)
+            while array in graph.nodes and graph.nodes[array].op in (*MOVES, "index", "choose"):
+                array = next(iter(graph.nodes[array].names), "")
+            if array in graph.nodes and any(each.secret for each in inputs):
+                elements = Unrolling(graph.inputs, graph.nodes, graph.tables, graph.lines).elements(index)
+                try:
+                    _check_choices(elements)
+                except InputError as error:
+                    raise graph.error(node.source or graph.name, str(error)) from None
 
 
 def _order(graph: Graph) -> list[str]:

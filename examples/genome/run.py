@@ -50,7 +50,9 @@ def infer(sizes: argparse.Namespace, form: str, folder: Path) -> bool:
     for name in ("evaluation.key", "genotypes.lathe", "model.lathe"):
         print(f"  {name:<26}{(shared / name).stat().st_size / 1e6:9,.1f} MB")
     found = json.loads((data / "phenotypes.json").read_text("utf-8"))
-    right = sum(all(found[name][person] == expected[name][person] for name in expected) for person in range(sizes.people))
+    right = sum(
+        all(found[name][person] == expected[name][person] for name in expected) for person in range(sizes.people)
+    )
     print(f"  {right} of {sizes.people} people have all their plain results", flush=True)
     return right == sizes.people
 

@@ -180,6 +180,7 @@ def test_a_short_table_is_read_by_comparisons_where_that_is_cheaper_or_forced():
         (lambda t, x: t[x], Int(0, 1, 2**22 + 1), Int(0, 2**22), {}, "too large.*\n.*\n.*4,194,305 entries"),
         (lambda t, x: t[x], LONG, Int(0, 1500), {}, "can fall outside"),
         (lambda t, x: (t + 1)[x], LONG, INDEX, {}, "compute after you index"),
+        (lambda t, x: (t + 1)[x], Int(0, 1, 2**22), Int(0, 2**22 - 1), {}, "compute after you index"),
         (lambda t, x: t[x], LONG, INDEX, {"reusable": True}, "a reusable program cannot read"),
         (lambda t, x: t[x], LONG, INDEX, {"pattern": "ks-free"}, "this pattern excludes"),
         (lambda t, x: t[x], LONG, INDEX, {"send": {"t": "ggsw"}}, "cannot be sent as GGSW bits"),
