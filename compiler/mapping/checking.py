@@ -69,10 +69,11 @@ def simulated(circuit: Circuit, network: Network, bits: Bits) -> tuple[list[NDAr
     values: list[NDArray[np.integer]] = []
 
     def index(form: Form) -> NDArray[np.int64]:
-        total = np.full(bits.shape[1], form.constant)
+        total: NDArray[np.int64] = np.full(bits.shape[1], form.constant)
         for wire, weight in form.terms:
             total += values[wire] * np.int64(weight)
-        return total & form.span - 1
+        total &= form.span - 1
+        return total
 
     arguments: tuple[Form, ...] = ()
     place: tuple[NDArray[np.int64], ...] = ()

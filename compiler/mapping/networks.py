@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lathe.compiler.circuits import Bus, Circuit
 from lathe.compiler.circuits.model import spans
@@ -19,7 +20,7 @@ def network_of(circuit: Circuit, mapping: _mapper.Mapping) -> Network:
     flipped = {wire for wire, flip in enumerate(complemented(circuit.inputs)) if flip}
     forms = [_reading_complements(form, flipped) for form in forms] if flipped else forms
     numbers: dict[tuple[bytes, int], int] = {}
-    tables = []
+    tables: list[NDArray[np.integer]] = []
     for arguments, share, entries in mapping.lookups():
         read = tuple(forms[argument] for argument in arguments)
         if (key := (entries, len(read))) not in numbers:
