@@ -132,10 +132,12 @@ class Scales:
         for name, output in self._network.outputs.items():
             for place, digit in (each for digits in output.digits for each in enumerate(digits)):
                 read(digit, Unit(1, self.outputs[name, place]))
-        for shared in _shared(groups) if self._plan.sharing == "multi-value" else ():
+        # Results at one unit can share a multi-value bootstrap, or in a tree, each RGSW bootstrap.
+        trees = [list(group.lookups) for group in groups if group.method == "tree" and self._plan.packing == "rgsw"]
+        for shared in [*trees, *(_shared(groups) if self._plan.sharing == "multi-value" else ())]:
             unit = reduce(lambda unit, wire: _common(unit, *units[wire]), shared, Unit(0, 1))
-            for wire in shared:
-                units[wire] = unit
+            for member in shared:
+                units[member] = unit
         inputs: dict[tuple[str, int], Unit] = defaultdict(lambda: coarsest_input)
         for index in reversed(range(len(wires))):
             if isinstance(wire := wires[index], Scaled):
