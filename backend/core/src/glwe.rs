@@ -101,6 +101,10 @@ impl Glwes {
         &mut self.values[index * self.length..][..self.length]
     }
 
+    pub fn each_mut(&mut self) -> Vec<&mut [f64]> {
+        self.values.chunks_mut(self.length).collect()
+    }
+
     /// Two groups at once, the earlier first.
     pub fn pair_mut(&mut self, first: usize, second: usize) -> (&mut [f64], &mut [f64]) {
         let (before, after) = self.values.split_at_mut(second * self.length);

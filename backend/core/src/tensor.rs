@@ -12,7 +12,7 @@ use crate::glwe::{self, Glwes, PADDING, add_extracted};
 use crate::trace::Tracer;
 use crate::{Context, Lwes, Result, TraceKey, memory};
 
-/// The second factors whose spectra each thread holds at once.
+/// The factors that each thread traces at once, or holds the spectra of.
 const TILE: usize = 8;
 
 impl TraceKey {
@@ -45,17 +45,20 @@ impl TraceKey {
         let ring = self.ring;
         inputs.expect_dimension(ring.dimension())?;
         let mut output = memory::zeros(&[inputs.rows.len(), ring.words()])?;
-        let trace = |(lwe, words): (&&[u64], &mut [u64])| {
+        let trace = |(lwes, output): (&[&[u64]], &mut [u64])| {
             context.proceed()?;
-            let mut value = Glwes::new(ring, 1)?;
-            glwe::embed(ring, lwe, value.get_mut(0));
-            Tracer::new(self)?.project(0, value.get_mut(0));
-            glwe::to_words(value.get(0), ring.size, words);
+            let mut glwes = Glwes::new(ring, lwes.len())?;
+            let mut values = glwes.each_mut();
+            lwes.iter().zip(&mut values).for_each(|(lwe, value)| glwe::embed(ring, lwe, value));
+            Tracer::new(self)?.project(0, &mut values);
+            for (value, words) in values.iter().zip(output.chunks_mut(ring.words())) {
+                glwe::to_words(value, ring.size, words);
+            }
             Result::Ok(())
         };
-        context
-            .pool()
-            .install(|| inputs.rows.par_iter().zip(output.par_chunks_mut(ring.words())).try_for_each(trace))?;
+        let share = context.share(inputs.rows.len(), TILE);
+        let tiles = inputs.rows.par_chunks(share).zip(output.par_chunks_mut(share * ring.words()));
+        context.pool().install(|| tiles.try_for_each(trace))?;
         Ok(output)
     }
 

@@ -68,8 +68,12 @@ impl TraceKey {
         self.matrices.shape.gadget
     }
 
-    fn multiply(&self, product: &mut Product, matrix: usize, masks: Difference, sum: &mut [f64]) {
-        let ahead = &mut Prefetch::new(&self.matrices, (matrix + 1) % self.matrices.count(), 1);
+    /// Fetches the matrix after this one, in the course of that many products.
+    fn after(&self, matrix: usize, products: usize) -> Prefetch {
+        Prefetch::new(&self.matrices, (matrix + 1) % self.matrices.count(), products)
+    }
+
+    fn multiply(&self, product: &mut Product, matrix: usize, masks: Difference, sum: &mut [f64], ahead: &mut Prefetch) {
         product.decompose(masks, ahead);
         product.multiply_into(self.matrices.get(matrix), sum, ahead);
     }
@@ -81,7 +85,7 @@ impl TraceKey {
         let (value, row) = glwes.pair_mut(0, 1);
         let (mask_rows, body_row) = rows.split_at_mut(ring.rank * ring.words());
         glwe::from_words(body_row, ring.size, value);
-        tracer.project(0, value);
+        tracer.project(0, &mut [value]);
         glwe::to_words(value, ring.size, body_row);
         for (index, words) in mask_rows.chunks_mut(ring.words()).enumerate() {
             row.fill(0.0);
@@ -105,15 +109,19 @@ impl<'a> Tracer<'a> {
         Ok(Self { key, product: Product::new(&key.matrices)?, glwes: Glwes::new(key.ring, 2)? })
     }
 
-    /// Takes the steps from `first` on, which keep only the coefficients at multiples of N / 2^first.
+    /// Takes the steps from `first` on, which keep only the coefficients at multiples of N / 2^first. The values
+    /// share one pass over the key.
     ///
     /// Halving before each automorphism, smallest exponent first, makes each step a projection: the noise of the
     /// earlier steps is thinned out rather than doubled (ePrint 2025/1088).
-    pub(crate) fn project(&mut self, first: usize, value: &mut [f64]) {
+    pub(crate) fn project(&mut self, first: usize, values: &mut [&mut [f64]]) {
         for step in first..self.key.ring.size.ilog2() as usize {
-            value.iter_mut().for_each(|x| *x /= 2.0);
-            self.take_image(step, value);
-            self.add_image(step, value);
+            let ahead = &mut self.key.after(step, values.len());
+            for value in values.iter_mut() {
+                value.iter_mut().for_each(|x| *x /= 2.0);
+                self.take_image(step, value);
+                self.add_image(step, value, ahead);
+            }
         }
     }
 
@@ -130,7 +138,7 @@ impl<'a> Tracer<'a> {
             }
         }
         self.take_image(step, odd);
-        self.add_image(step, even);
+        self.add_image(step, even, &mut self.key.after(step, 1));
     }
 
     /// Adds a ciphertext of -S_index times the phase of `value`: the scheme switch.
@@ -140,7 +148,8 @@ impl<'a> Tracer<'a> {
         let body = glwe::polynomial(value, size, rank);
         glwe::update(sum, size, index, |j, x| x + body[j]);
         let masks = Difference { plus: value, shift: 0, minus: self.glwes.get(1) };
-        self.key.multiply(&mut self.product, size.ilog2() as usize + index, masks, sum);
+        let matrix = size.ilog2() as usize + index;
+        self.key.multiply(&mut self.product, matrix, masks, sum, &mut self.key.after(matrix, 1));
     }
 
     fn take_image(&mut self, step: usize, value: &[f64]) {
@@ -155,10 +164,16 @@ impl<'a> Tracer<'a> {
     }
 
     /// Adds the last image, switched back to the key.
-    fn add_image(&mut self, step: usize, sum: &mut [f64]) {
+    fn add_image(&mut self, step: usize, sum: &mut [f64], ahead: &mut Prefetch) {
         let (Ring { rank, size }, image) = (self.key.ring, self.glwes.get(0));
         let body = glwe::polynomial(image, size, rank);
         glwe::update(sum, size, rank, |j, x| x + body[j]);
-        self.key.multiply(&mut self.product, step, Difference { plus: image, shift: 0, minus: self.glwes.get(1) }, sum);
+        self.key.multiply(
+            &mut self.product,
+            step,
+            Difference { plus: image, shift: 0, minus: self.glwes.get(1) },
+            sum,
+            ahead,
+        );
     }
 }

@@ -37,7 +37,7 @@ impl TraceKey {
                 tracer.merge(step, even, odd);
             }
         }
-        tracer.project(depth as usize, stack.get_mut(0));
+        tracer.project(depth as usize, &mut [stack.get_mut(0)]);
         glwe::to_words(stack.get(0), ring.size, words);
         Ok(())
     }
