@@ -35,7 +35,8 @@ Pattern = Annotated[
     _text(
         "--pattern",
         "NAME",
-        "Force ks-pbs, pbs-ks, ks-free, extended, many-lut, multi-value, lmp, tree or wop.  [default: the cheapest]",
+        "Force ks-pbs, pbs-ks, ks-free, extended, many-lut, multi-value, multi-value-extract, lmp, fdfb-chain, "
+        "fdfb-pubmux, fdfb-tensor, tensor, tree, tree-trace, rgsw or wop.  [default: the cheapest]",
     ),
 ]
 Send = Annotated[

@@ -24,6 +24,8 @@ that the same source gives the same program on every machine."""
 ENTRIES_PER_WIRE, TERMS_PER_WIRE = 512, 4
 LARGEST_TREE = 2**22
 LARGEST_UNFORCED_TREE = 2**10
+WIDEST_HALVED = 8
+"""A full-domain bootstrap needs half of the boxes. It is never faster, but up to here its keys may be smallest."""
 REFRESH_WIDTHS = (16, 64, 4)
 REFRESH_ROUNDS = 3
 FEW_REFRESHES = 1.25
@@ -49,9 +51,12 @@ class Recipe(NamedTuple):
 
 class Candidates:
     """`pattern` forces every lookup that it can express to use it. Unless it does, or the parameters are `given`, the
-    key switches may move."""
+    key switches may move. `for_keys` says that the cost is the size of the keys."""
 
-    def __init__(self, graph: Graph, pattern: str | None, options: Options, given: bool = False) -> None:
+    def __init__(
+        self, graph: Graph, pattern: str | None, options: Options, given: bool = False, for_keys: bool = False
+    ) -> None:
+        self._for_keys = for_keys
         self.graph, self.pattern, self.options, self._given = graph, pattern, options, given
         self._lowerings = lowerings(graph, pattern, options)
         self.best: Recipe | None = None
@@ -189,6 +194,8 @@ class Candidates:
                 repeats = Counter(each.arguments[0] for each in lookups if len(each.arguments) == 1)
                 shared = [argument.span for argument, count in repeats.items() if count > 1]
                 yield from _unforced_plans(lowering, widest_single, widest_blocks, min(shared, default=None))
+                if self._for_keys and 0 < widest_single <= WIDEST_HALVED and not widest_blocks:
+                    yield Plan("fdfb-pubmux", blocks=None)
 
 
 def _unforced_plans(lowering: Lowering, widest_single: int, widest_blocks: int, shared: int | None) -> Iterator[Plan]:

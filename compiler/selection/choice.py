@@ -50,7 +50,7 @@ def compile_graph(
     """With `parameters`, only the graph is chosen. Their security is judged when keys are made, and not here."""
     check_request(goal, pattern)
     options.check_sent(graph.inputs)
-    candidates = Candidates(graph, pattern, options, parameters is not None)
+    candidates = Candidates(graph, pattern, options, parameters is not None, goal.cost_model == "key-size")
     return verified(graph, cheapest_program(candidates, goal, parameters, progress))
 
 

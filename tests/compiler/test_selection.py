@@ -47,6 +47,11 @@ def test_narrow_products_of_inputs_need_no_bootstrap(function):
     assert np.array_equal(program.decrypt(keys, results), function(x, y))
 
 
+def test_the_smallest_keys_of_a_narrow_lookup_are_no_larger_than_a_full_domain_bootstraps():
+    free, forced = (lathe.compile(lookup(2), cost_model="key-size", pattern=name) for name in (None, "fdfb-pubmux"))
+    assert free.report.evaluation_key_bytes <= forced.report.evaluation_key_bytes
+
+
 def test_a_product_of_products_takes_a_lookup():
     triple = lathe.function(x=lathe.Int(0, 3, shape=3))(lambda x: x[0] * x[1] * x[2])
     program = lathe.compile(triple, pattern="tensor", p_fail="2^-40")
