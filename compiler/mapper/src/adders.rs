@@ -67,6 +67,8 @@ struct Adders<'a> {
     uses: Vec<u32>,
     /// For each node, an XOR outside any adder that reads it.
     xor_readers: Vec<Option<usize>>,
+    /// Whether each node is an operand of an adder that has a sum.
+    added: Vec<bool>,
     levels: Vec<usize>,
 }
 
@@ -74,7 +76,7 @@ impl<'a> Adders<'a> {
     fn new(logic: &'a Logic) -> Self {
         let size = logic.nodes.len();
         let (makers, uses, xor_readers) = (full_adders(logic), vec![0; size], vec![None; size]);
-        let mut found = Adders { logic, makers, uses, xor_readers, levels: logic.levels() };
+        let mut found = Adders { logic, makers, uses, xor_readers, added: vec![false; size], levels: logic.levels() };
         found.makers.clone().into_iter().flatten().for_each(|adder| found.set(adder, Some(adder)));
         found.count_uses();
         let loose = |node: &usize| found.uses[*node] > 0 && found.makers[*node].is_none();
@@ -112,12 +114,18 @@ impl<'a> Adders<'a> {
         let mut counted = vec![false; self.uses.len()];
         self.uses.fill(0);
         self.xor_readers.fill(None);
+        self.added.fill(false);
         self.logic.outputs.iter().for_each(|output| self.uses[output / 2] += 1);
         for (node, gate) in self.logic.nodes.iter().enumerate().rev() {
             match self.makers[node] {
                 _ if self.uses[node] == 0 => {}
                 Some(adder) if std::mem::replace(&mut counted[adder.carry / 2], true) => {}
-                Some(adder) => adder.operands.iter().for_each(|operand| self.uses[operand / 2] += 1),
+                Some(adder) => {
+                    for operand in adder.operands {
+                        self.uses[operand / 2] += 1;
+                        self.added[operand / 2] |= adder.sum.is_some();
+                    }
+                }
                 None => {
                     for fanin in gate.fanins() {
                         self.uses[fanin / 2] += 1;
@@ -146,7 +154,13 @@ impl<'a> Adders<'a> {
         let (mut heap, mut next) = (Heap { columns: vec![others], digits: vec![Some(top)] }, Some(last));
         while let Some(adder) = next {
             self.set(adder, None);
-            next = adder.operands.iter().flat_map(|&each| self.carrying(each)).max_by_key(|each| self.rank(each));
+            // Of several carries, the chain's own comes from an adder whose sum is not merely added to something else.
+            let is_final = |each: &Adder| !each.sum.is_some_and(|sum| self.uses[sum / 2] == 1 && self.added[sum / 2]);
+            next = adder
+                .operands
+                .iter()
+                .flat_map(|&each| self.carrying(each))
+                .max_by_key(|each| (is_final(each), self.rank(each)));
             let linked = |operand: &Literal| next.is_some_and(|lower| lower.carry == *operand);
             heap.columns.push(adder.operands.into_iter().filter(|operand| !linked(operand)).collect());
             heap.digits.push(adder.sum);

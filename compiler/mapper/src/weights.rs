@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 pub const MOST_FUNCTIONS: usize = 64;
 /// Of one search, in differences looked at.
-const PATIENCE: usize = 40_000;
+const PATIENCE: usize = 60_000;
 
 pub type Weights = [i8; MOST_LEAVES];
 
@@ -97,32 +97,32 @@ impl Solver {
 
 fn solve(joint: &Joint, functions: &[Function], boxes: usize, work: &mut usize) -> Option<Weights> {
     let (rows, count) = (joint.rows(functions), joint.leaves.len());
-    *work += 2000 + 4 * rows.len() * (functions.len() + count);
+    *work += 1500 + 4 * rows.len() * (functions.len() + count);
     let mut values = [None; 1 << MOST_LEAVES];
     rows.iter().for_each(|&(row, found)| values[row] = Some(found));
-    let mut distinct: Vec<_> = rows.iter().map(|row| row.1).collect();
-    distinct.sort_unstable();
-    distinct.dedup();
-    if distinct.len() > 2 * boxes {
-        return None;
-    }
-    let changes =
-        |leaf: usize| rows.iter().flat_map(move |&(row, own)| values[row ^ 1 << leaf].map(|other| own ^ other));
+    let changes = |leaf: usize| rows.iter().filter_map(move |&(row, own)| Some(own ^ values[row ^ 1 << leaf]?));
+    let influences: Vec<_> = (0..count).map(|leaf| changes(leaf).filter(|&each| each != 0).count()).collect();
     let mut order: Vec<_> = (0..count).collect();
+    order.sort_by_key(|&leaf| (joint.parities >> leaf & 1 == 0, influences[leaf]));
+    let mut rows_in_order = vec![0];
     order
-        .sort_by_cached_key(|&leaf| (joint.parities >> leaf & 1 == 0, changes(leaf).filter(|&each| each != 0).count()));
-    let all = u64::MAX >> (64 - functions.len());
+        .iter()
+        .for_each(|leaf| (0..rows_in_order.len()).for_each(|at| rows_in_order.push(rows_in_order[at] | 1 << leaf)));
+    let ordered: Vec<_> = rows_in_order.into_iter().map(|row| values[row]).collect();
     let exact = functions.iter().enumerate().map(|(number, each)| u64::from(each.exact) << number).sum();
     let fixed = joint.parities.count_ones() as usize;
     let mut flips = match order[..fixed].iter().find_map(|&leaf| changes(leaf).next()) {
         Some(flip) => vec![flip | exact],
-        None => vec![all, exact],
+        None => vec![u64::MAX >> (64 - functions.len()), exact],
     };
     flips.dedup();
-    flips.into_iter().find_map(|flip| {
-        let mut search = Search::new(&rows, &order, flip, boxes, fixed);
-        let found = [1, 2, 4, 2 * boxes].into_iter().any(|width| search.descend(0, width));
-        *work += rows.len() * rows.len() + search.work;
+    flips.into_iter().filter(|&flip| fits(&rows, flip, boxes)).find_map(|flip| {
+        let (barred, sums, weights) = (Vec::new(), [0; SUMS], Weights::default());
+        let mut search =
+            Search { boxes, fixed, flip, values: &ordered, barred, sums, weights, work: 0, narrowed: true };
+        let found =
+            [1, 3, 2 * boxes].into_iter().any(|width| std::mem::take(&mut search.narrowed) && search.descend(0, width));
+        *work += search.work;
         found.then(|| {
             let mut weights = Weights::default();
             std::iter::zip(&order, search.weights).for_each(|(&leaf, weight)| weights[leaf] = weight);
@@ -131,63 +131,120 @@ fn solve(joint: &Joint, functions: &[Function], boxes: usize, work: &mut usize) 
     })
 }
 
+/// Whether there is a box for each value, which it can share only with its opposite.
+fn fits(rows: &[(usize, u64)], flip: u64, boxes: usize) -> bool {
+    let mut seen = Vec::with_capacity(boxes + 1);
+    rows.iter().map(|row| row.1.min(row.1 ^ flip)).all(|value| {
+        if !seen.contains(&value) {
+            seen.push(value);
+        }
+        seen.len() <= boxes
+    })
+}
+
+const SUMS: usize = 3usize.pow(MOST_LEAVES as u32) / 2;
+/// The bits of each row, read as ternary digits.
+const TERNARY: [usize; 1 << MOST_LEAVES] = {
+    let (mut numbers, mut row) = ([0; 1 << MOST_LEAVES], 1);
+    while row < numbers.len() {
+        numbers[row] = 3 * numbers[row / 2] + row % 2;
+        row += 1;
+    }
+    numbers
+};
+
 /// Takes the leaves in turn, and gives each the lightest weights that the earlier ones allow.
 ///
-/// The difference of two rows is a number in balanced ternary. Its top digit names the last leaf to get its weight, and
-/// its lower digits index `sums`, which holds the weighted sum of every such difference.
-struct Search {
+/// The difference of two rows is a number in balanced ternary, whose top digit names the last leaf to get its weight.
+/// `sums` holds, for one leaf after another, the weighted sum of every choice of the digits below it.
+struct Search<'a> {
     boxes: usize,
     /// The first leaves weigh `boxes`.
     fixed: usize,
-    /// For each leaf, the differences whose sum must not be 0, and those whose sum must not be `boxes`.
+    /// The functions that differ on opposite rows.
+    flip: u64,
+    values: &'a [Option<u64>],
+    /// For each leaf reached so far, the differences whose sum must not be 0, and those whose sum must not be `boxes`.
     barred: Vec<[Vec<u16>; 2]>,
-    sums: Vec<Vec<u8>>,
+    sums: [u8; SUMS],
     weights: Weights,
     work: usize,
+    /// Whether any weight was left untried for lack of width.
+    narrowed: bool,
 }
 
-impl Search {
-    fn new(rows: &[(usize, u64)], order: &[usize], flip: u64, boxes: usize, fixed: usize) -> Search {
-        let ternary = |row: usize| order.iter().rev().fold(0, |total, leaf| 3 * total + (row >> leaf & 1));
-        let rows: Vec<_> = rows.iter().map(|&(row, values)| (ternary(row), values)).collect();
-        let sizes = (0..order.len() as u32).map(|leaf| 3usize.pow(leaf));
-        let mut marks = vec![0u8; 3usize.pow(order.len() as u32) / 2 + 1];
-        for (number, &(a, own)) in rows.iter().enumerate() {
-            for &(b, other) in &rows[..number] {
-                marks[a.abs_diff(b)] |= u8::from(own != other) | u8::from(own ^ other != flip) << 1;
+impl Search<'_> {
+    fn bar(&mut self, leaf: usize) {
+        let size = TERNARY[1 << leaf];
+        let mut marks = vec![0u8; size];
+        for (low, high) in self.values.chunks(2 << leaf).map(|block| block.split_at(1 << leaf)) {
+            for (own, a) in std::iter::zip(high, TERNARY).filter_map(|(own, a)| Some(((*own)?, a + size / 2))) {
+                for (other, b) in std::iter::zip(low, &TERNARY) {
+                    marks[a - b] |=
+                        other.map_or(0, |other| u8::from(own != other) | u8::from(own ^ other != self.flip) << 1);
+                }
             }
         }
-        let marked = |size: usize, kind| {
-            (0..size as u16).filter(|&low| marks[size / 2 + 1 + low as usize] & kind != 0).collect()
-        };
-        let barred = sizes.clone().map(|size| [marked(size, 1), marked(size, 2)]).collect();
-        let sums = sizes.map(|size| vec![0; size]).collect();
-        Search { boxes, fixed, barred, sums, weights: Weights::default(), work: 0 }
+        self.work += 200 + (self.values.len() << leaf) + 2 * size;
+        let marked =
+            |kind: u8| (0..size).filter(|&at| marks[at] & kind != 0).map(|at| (size / 2 + at) as u16).collect();
+        self.barred.push([marked(1), marked(2)]);
+    }
+
+    /// A mask of the weights that a leaf may have.
+    fn allowed(&mut self, leaf: usize) -> u64 {
+        let (mask, mut allowed) = (2 * self.boxes - 1, u64::MAX >> (64 - 2 * self.boxes));
+        for (barred, sum) in [(&self.barred[leaf][1], self.boxes), (&self.barred[leaf][0], 0)] {
+            for chunk in barred.chunks(32) {
+                chunk
+                    .iter()
+                    .for_each(|&at| allowed &= !(1 << (sum.wrapping_sub(self.sums[at as usize].into()) & mask)));
+                self.work += 10 + chunk.len();
+                if allowed == 0 {
+                    return 0;
+                }
+            }
+        }
+        allowed
     }
 
     /// Tries at most `width` weights for each leaf.
     fn descend(&mut self, leaf: usize, width: usize) -> bool {
-        let Some(barred) = self.barred.get(leaf) else { return true };
-        let (boxes, mask) = (self.boxes as i8, 2 * self.boxes as u8 - 1);
-        let taken =
-            barred.each_ref().map(|list| list.iter().fold(0u64, |all, &at| all | 1 << self.sums[leaf][at as usize]));
-        self.work += 40 + barred[0].len() + barred[1].len();
-        let allowed =
-            |weight: &i8| (taken[0] >> (-weight as u8 & mask) | taken[1] >> ((boxes - weight) as u8 & mask)) & 1 == 0;
+        if 1 << leaf == self.values.len() {
+            return true;
+        }
+        if leaf == self.barred.len() {
+            self.bar(leaf);
+        }
+        let (boxes, size, mut allowed) = (self.boxes, TERNARY[1 << leaf], self.allowed(leaf));
         // Negating every weight changes nothing, so the first free one is not negative.
-        let (least, signed) = (if leaf < self.fixed { boxes } else { 0 }, leaf > self.fixed);
-        let weights = (least..=boxes).flat_map(|size| [Some(size), (signed && size % boxes != 0).then_some(-size)]);
-        weights.flatten().filter(allowed).take(width).any(|weight| {
+        allowed &= if leaf < self.fixed {
+            1 << boxes
+        } else if leaf == self.fixed {
+            (2 << boxes) - 1
+        } else {
+            !0
+        };
+        for _ in 0..width {
+            if allowed == 0 || self.work > PATIENCE {
+                return false;
+            }
+            let (up, down) = (allowed.trailing_zeros() as i8, 2 * boxes as i8 - allowed.ilog2() as i8);
+            let weight = if up <= down { up } else { -down };
+            allowed &= !(1 << (weight as usize % (2 * boxes)));
             self.weights[leaf] = weight;
-            if let ([.., low], [high, ..]) = self.sums.split_at_mut(leaf + 1) {
-                if self.work > PATIENCE {
-                    return false;
-                }
-                for (third, shift) in std::iter::zip(high.chunks_mut(low.len()), [-weight, 0, weight]) {
-                    std::iter::zip(third, &*low).for_each(|(high, low)| *high = low.wrapping_add(shift as u8) & mask);
+            if 2 << leaf < self.values.len() {
+                let (low, high) = self.sums[size / 2..].split_at_mut(size);
+                for (third, shift) in std::iter::zip(high.chunks_mut(size), [-weight, 0, weight]) {
+                    std::iter::zip(third, &*low).for_each(|(high, low)| *high = low.wrapping_add(shift as u8));
                 }
             }
-            self.descend(leaf + 1, width)
-        })
+            self.work += 30 + size / 4;
+            if self.descend(leaf + 1, width) {
+                return true;
+            }
+        }
+        self.narrowed |= allowed != 0;
+        false
     }
 }
