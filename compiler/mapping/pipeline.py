@@ -14,7 +14,7 @@ from lathe.compiler.fhe.interpreter import Progress
 from lathe.compiler.graph import Graph
 from lathe.compiler.mapping.checking import checked
 from lathe.compiler.mapping.networks import network_of
-from lathe.compiler.mapping.proposals import LOUDEST, Proposal, Proposer
+from lathe.compiler.mapping.proposals import LOUDEST, Family, Proposer
 from lathe.compiler.mapping.sources import with_sources
 from lathe.compiler.network import Strategy
 from lathe.compiler.options import Options
@@ -22,59 +22,41 @@ from lathe.compiler.program import CompiledProgram
 from lathe.compiler.selection import compile_graph, compile_reusable
 from lathe.compiler.selection.candidates import Candidates, Recipe
 from lathe.compiler.selection.choice import cheapest_program, check_request
+from lathe.compiler.selection.latency import slowdown
 from lathe.compiler.selection.lowerings import Lowering
 from lathe.optimizer.assessment import assess_jointly
-from lathe.optimizer.errors import InputError, LatheError
+from lathe.optimizer.errors import InputError, LatheError, NoSolutionError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.parameters import Parameters
 
-DOUBT, DOUBT_IF_LARGE = 1.35, 1.05
-"""Once there is a solution, a proposal is built only if its estimate is within this factor of that one's."""
 WORDS_FROM, WORDS_UP_TO = 24, 20_000
 """Word-level arithmetic is tried on a mapping of at least so many lookups, for a circuit of at most so many gates."""
+_SHARING = (None, "multi-value", "multi-value-extract", "many-lut")
 
 
 class Mappings(Candidates):
-    """The graphs that are worth pricing for a circuit, the likeliest to win first."""
+    """The graphs of one family of mappings. Each is built only while it might win."""
 
-    def __init__(self, circuit: Circuit, goal: Goal, pattern: str | None, options: Options, given: bool) -> None:
+    def __init__(self, circuit: Circuit, family: Family, pattern: str | None, options: Options, given: bool) -> None:
         ports = Graph(name=circuit.name, inputs=circuit.declared, outputs={}, returns=circuit.returns)
         super().__init__(ports, pattern, options, given)
-        self._circuit, self._proposer = circuit, Proposer(circuit, goal)
-
-    def _lowered(self) -> Iterator[FheGraph]:
-        bound = inf
-        for proposal in self._proposals():
-            if proposal.estimate > bound:
-                break
-            network = with_sources(self._circuit, network_of(self._circuit, proposal.mapping))
-            for plan in (
-                self._plans(network, Lowering(Strategy(), rank="fallback")) if self.pattern else [_plan(proposal)]
-            ):
-                yield from self._built(Recipe(network, plan))
-            if self.solved and not self._given:
-                bound = min(bound, proposal.estimate * (DOUBT_IF_LARGE if self._proposer.large else DOUBT))
-
-    def _refreshed(self, recipe: Recipe) -> Iterator[FheGraph]:
-        """The quieter versions of a mapping are among the proposals."""
-        yield from ()
+        self._circuit, self._family = circuit, family
 
     def rivals(self) -> list[Recipe]:
         return []
 
-    def _proposals(self) -> list[Proposal]:
-        size, found = self.options.lut_size, list[Proposal]()
-        if self.pattern == "wop" or (self.pattern is None and size is None):
-            found.append(self._proposer.by_selectors())
-        sizes = [boxes for boxes in LOUDEST if self.pattern != "wop" and (size is None or boxes <= 2**size)]
-        for done, boxes in enumerate(sizes):
-            self.done, self.total = done, len(sizes)
-            found += self._proposer.by_rotations(boxes, self.pattern in (None, "multi-value", "many-lut"))
-        return sorted(found, key=lambda proposal: proposal.estimate)
+    def _lowered(self) -> Iterator[FheGraph]:
+        for proposal in self._family.proposals:
+            if self.solved and proposal.estimate > self._family.doubt * self._family.estimate:
+                break
+            network = with_sources(self._circuit, network_of(self._circuit, proposal.mapping))
+            usual = Plan(widest=0) if self._family.selects else Plan(sharing="multi-value", blocks=None)
+            for plan in self._plans(network, Lowering(Strategy(), rank="fallback")) if self.pattern else [usual]:
+                yield from self._built(Recipe(network, plan))
 
-
-def _plan(proposal: Proposal) -> Plan:
-    return Plan(widest=0) if proposal.selects else Plan(sharing="multi-value", blocks=None)
+    def _refreshed(self, recipe: Recipe) -> Iterator[FheGraph]:
+        """The quieter versions of a mapping are in its family already."""
+        yield from ()
 
 
 @rare_collections()
@@ -94,21 +76,53 @@ def compile_circuit(
         program = compile_reusable([graph], *request)[0] if options.reusable else compile_graph(graph, *request)
         return with_ports_of(circuit, program)
 
+    if options.send:
+        raise InputError("send does not apply to a netlist, whose ports are one ciphertext a bit")
+    if pattern == "wop" and options.lut_size:
+        raise InputError("lut_size cannot be combined with the pattern wop, whose tables have no plaintext size")
     if forced := [name for name in ("reusable", "representation", "digit_bits") if getattr(options, name)]:
         if options.lut_size:
             raise InputError(f"lut_size cannot be combined with {forced[0]}")
         return checked(circuit, lowered())
-    mappings = Mappings(circuit, goal, pattern, options, parameters is not None)
-    program = cheapest_program(mappings, goal, parameters, progress)
-    assert mappings.best is not None
-    network = mappings.best.network
+    best, bound, errors = None, inf, []
+    for family in sorted(_families(circuit, goal, pattern, options.lut_size, progress), key=lambda each: each.estimate):
+        if family.estimate > bound:
+            break
+        mappings = Mappings(circuit, family, pattern, options, parameters is not None)
+        try:
+            program = cheapest_program(mappings, goal, parameters, None)
+        except NoSolutionError as error:
+            errors.append(error)
+            continue
+        assert mappings.best is not None
+        bound, cost = min(bound, family.estimate * family.rivalry), _cost(program, goal, options.threads)
+        if best is None or cost < best[0]:
+            best = cost, program, mappings.best.network
+    if best is None:
+        raise errors[0]
+    cost, program, network = best
     worth_it = len(network.wires) - circuit.logic.inputs >= WORDS_FROM and len(circuit.logic) <= WORDS_UP_TO
     if circuit.words and worth_it and not options.lut_size:
         with suppress(LatheError):
-            if _cost(rival := lowered(), goal) < _cost(program, goal):
+            if _cost(rival := lowered(), goal, options.threads) < cost:
                 return checked(circuit, rival)
     return checked(circuit, program, network)
 
 
-def _cost(program: CompiledProgram, goal: Goal) -> float:
-    return assess_jointly(program.parameter_sets, program.joint_demand, goal).cost
+def _families(
+    circuit: Circuit, goal: Goal, pattern: str | None, lut_size: int | None, progress: Progress | None
+) -> Iterator[Family]:
+    """What a `lut_size` would force is among those that are tried without it."""
+    proposer = Proposer(circuit, goal)
+    sizes = [] if pattern == "wop" else [min(2**lut_size, max(LOUDEST))] if lut_size else list(LOUDEST)
+    if pattern == "wop" or (pattern is None and lut_size is None):
+        yield proposer.by_selectors()
+    for done, boxes in enumerate(sizes):
+        if progress:
+            progress(done, len(sizes))
+        yield proposer.by_rotations(boxes, pattern in _SHARING)
+
+
+def _cost(program: CompiledProgram, goal: Goal, threads: int) -> float:
+    cost = assess_jointly(program.parameter_sets, program.joint_demand, goal).cost
+    return cost * slowdown(program.graph, threads) if goal.cost_model == "time" else cost

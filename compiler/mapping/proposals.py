@@ -28,7 +28,7 @@ EFFORT_PER_GATE, MOST_EFFORT = 500_000, 500_000_000
 TRIAL = 10
 """The starting points are compared on this fraction of the effort."""
 MOST_QUIETING = 1.5
-"""Noise is never worth more than this factor in rotations, unless nothing else has parameters."""
+"""Noise is never worth more than this factor in rotations."""
 LARGE = 6000
 """In gates."""
 BLOATED = 4
@@ -39,8 +39,30 @@ BLOATED = 4
 class Proposal:
     mapping: Mapping
     estimate: float
+
+
+@dataclass(frozen=True)
+class Family:
+    """One mapping, as it is and with less and less noise, the likeliest to win first."""
+
+    proposals: list[Proposal]
+    large: bool
     selects: bool = False
     """Whether it is made of circuit bootstraps and vertical packings, and not of blind rotations."""
+
+    @property
+    def estimate(self) -> float:
+        return self.proposals[0].estimate
+
+    @property
+    def doubt(self) -> float:
+        """How much of its estimate one of its proposals may have, and still win."""
+        return 1 if self.large else 1.25
+
+    @property
+    def rivalry(self) -> float:
+        """The same for another family. Estimates know nothing of the cheap parameters that shallow circuits get."""
+        return 1.2 if self.large else inf
 
 
 class Proposer:
@@ -52,8 +74,7 @@ class Proposer:
         self._widths = [8, 12] if self.large else [8, 11, 14, 16]
         self._price = cache(self._rotation_price)
 
-    def by_rotations(self, boxes: int, shares: bool) -> list[Proposal]:
-        """One mapping, as it is and with less and less noise."""
+    def by_rotations(self, boxes: int, shares: bool) -> Family:
         size, starts = (boxes, LOUDEST[boxes]), list(self._starts())
         if starts[1:]:
             trials = [each.by_rotations(sums, size, shares, self._effort // TRIAL) for each, sums in starts]
@@ -63,14 +84,15 @@ class Proposer:
             tried = []
         structure, sums = starts[0]
         mapping = min([*tried, structure.by_rotations(sums, size, shares, self._effort)], key=self._estimate)
-        return [Proposal(each, each.rotations * self._unit_price(each)) for each in _quieter(mapping)]
+        found = [Proposal(each, each.rotations * self._unit_price(each)) for each in _quieter(mapping)]
+        return Family(sorted(found, key=lambda proposal: proposal.estimate), self.large)
 
-    def by_selectors(self) -> Proposal:
+    def by_selectors(self) -> Family:
         count, mapping = min((each.by_selectors(self._widths) for each in self._structures), key=lambda each: each[0])
         check = selector_check("", 64 * CMUX + KEY_SWITCH, 256)
         work = Work.total([circuit_bootstrap_work(256, 4), key_switch_work(256, 4), Work(selections={8: 1})])
         found = cheapest([Demand((check,), work, "refined")], self._goal)
-        return Proposal(mapping, count * found.cost / 256 if found else inf, selects=True)
+        return Family([Proposal(mapping, count * found.cost / 256 if found else inf)], self.large, selects=True)
 
     def _starts(self) -> Iterator[tuple[Structure, list[int]]]:
         """Counters beat the annealing on a sum of many numbers. A sum of two may do better with its neighbours."""
@@ -103,7 +125,8 @@ def _structure(logic: Logic) -> Structure:
 
 def _quieter(mapping: Mapping) -> Iterator[Mapping]:
     yield mapping
+    most = MOST_QUIETING * mapping.rotations
     loudest = LOUDEST[max(mapping.boxes, min(LOUDEST))]
     for limit in (loudest * 1.4, loudest, loudest * 0.7, loudest / 4):
-        if limit < mapping.load and (quieted := mapping.quieted(limit)).rotations < MOST_QUIETING * mapping.rotations:
+        if limit < mapping.load and (quieted := mapping.quieted(limit)).rotations < most:
             yield quieted

@@ -1,7 +1,7 @@
 //! Finds full and half adders among the gates, and joins them into heaps.
 //!
 //! An adder says x + y + z = sum + 2 carry. A chain of them, linked by their carries, gives the digits of one sum. Any
-//! adder whose two results are only terms of that sum is then replaced by its three operands, and so on backwards.
+//! adder whose two results are only terms of that sum is replaced by its three operands, and so on backwards.
 
 use crate::leaves::Leaves;
 use crate::logic::{Cone, FALSE, Heap, Literal, Logic, Node, TRUE};
@@ -142,69 +142,75 @@ impl<'a> Adders<'a> {
         (self.uses[literal / 2] == 1).then(|| adder.flipped(adder.carry ^ literal))
     }
 
-    /// The chain that ends in an adder. The top digit of a sum that wraps is an XOR of the last carry.
-    fn chain(&mut self, last: Adder) -> Heap {
-        let (mut top, mut others) = (last.carry, Vec::new());
+    fn rank(&self, adder: &Adder) -> usize {
+        adder.operands.iter().map(|operand| self.levels[operand / 2]).max().unwrap_or(0)
+    }
+
+    /// The sum whose last adder this is. If it wraps, its top digit is an XOR of the last carry.
+    fn heap(&mut self, last: Adder) -> Heap {
+        let (mut top, mut arriving) = (last.carry, Vec::new());
         while let Some(reader) = self.xor_readers[top / 2].filter(|_| self.uses[top / 2] == 1) {
             let fanins = self.logic.nodes[reader].fanins();
             let side = usize::from(fanins[1] / 2 == top / 2);
-            others.push(fanins[1 - side]);
+            arriving.push((0, fanins[1 - side]));
             top = (2 * reader) ^ fanins[side] ^ top;
         }
-        let (mut heap, mut next) = (Heap { columns: vec![others], digits: vec![Some(top)] }, Some(last));
+        // Columns are counted from the top until the lowest is known.
+        let (mut heap, mut next) = (Heap { columns: vec![Vec::new()], digits: vec![Some(top)] }, Some(last));
+        let mut places = FxHashMap::default();
         while let Some(adder) = next {
             self.set(adder, None);
-            // Of several carries, the chain's own comes from an adder whose sum is not merely added to something else.
-            let is_final = |each: &Adder| !each.sum.is_some_and(|sum| self.uses[sum / 2] == 1 && self.added[sum / 2]);
-            next = adder
-                .operands
-                .iter()
-                .flat_map(|&each| self.carrying(each))
-                .max_by_key(|each| (is_final(each), self.rank(each)));
-            let linked = |operand: &Literal| next.is_some_and(|lower| lower.carry == *operand);
-            heap.columns.push(adder.operands.into_iter().filter(|operand| !linked(operand)).collect());
+            arriving.extend(adder.operands.map(|operand| (heap.columns.len(), operand)));
+            heap.columns.push(Vec::new());
             heap.digits.push(adder.sum);
+            self.absorb(&mut heap.columns, &mut places, &mut arriving);
+            // The next digit down is a sum that is not merely added to something else.
+            let is_final = |each: &Adder| !each.sum.is_some_and(|sum| self.uses[sum / 2] == 1 && self.added[sum / 2]);
+            let lowest = heap.digits.len() - 1;
+            let carries = heap.columns[lowest].iter().flat_map(|&term| self.carrying(term));
+            next = carries.max_by_key(|each| (is_final(each), self.rank(each)));
+            if let Some(lower) = next {
+                heap.columns[lowest].retain(|&term| term != lower.carry);
+            }
         }
         heap.columns.reverse();
         heap.digits.reverse();
         heap
     }
 
-    fn rank(&self, adder: &Adder) -> usize {
-        adder.operands.iter().map(|operand| self.levels[operand / 2]).max().unwrap_or(0)
-    }
-
-    fn absorb(&mut self, heap: &mut Heap) {
-        let top = heap.columns.len() - 1;
-        let mut arriving: Vec<_> = terms_of(heap).collect();
-        let mut waiting: FxHashMap<usize, (usize, Literal)> = FxHashMap::default();
-        heap.columns.iter_mut().for_each(Vec::clear);
+    /// Adds terms to the columns. `places` has the column and the literal of each that might yet be replaced.
+    fn absorb(
+        &mut self,
+        columns: &mut [Vec<Literal>],
+        places: &mut FxHashMap<usize, (usize, Literal)>,
+        arriving: &mut Vec<(usize, Literal)>,
+    ) {
         while let Some((column, term)) = arriving.pop() {
-            let node = term / 2;
-            match (self.makers[node], self.logic.nodes[node]) {
-                _ if self.uses[node] != 1 || node == 0 => heap.columns[column].push(term),
-                (None, Node::Xor([a, b])) if column == top => arriving.extend([(top, a ^ term & 1), (top, b)]),
-                (Some(adder @ Adder { sum: Some(sum), .. }), _) => {
-                    waiting.insert(node, (column, term));
-                    if let (Some(&(low, found)), Some(&high)) =
-                        (waiting.get(&(sum / 2)), waiting.get(&(adder.carry / 2)))
-                        && high == (low + 1, adder.carry ^ sum ^ found)
-                    {
-                        waiting.remove(&(sum / 2));
-                        waiting.remove(&(adder.carry / 2));
-                        self.set(adder, None);
-                        arriving.extend(adder.flipped(sum ^ found).operands.map(|operand| (low, operand)));
+            let (node, lone) = (term / 2, self.uses[term / 2] == 1);
+            if let (0, true, None, Node::Xor([a, b])) = (column, lone, self.makers[node], self.logic.nodes[node]) {
+                arriving.extend([(0, a ^ term & 1), (0, b)]);
+                continue;
+            }
+            self.xor_readers[node] = None;
+            columns[column].push(term);
+            let Some(adder @ Adder { sum: Some(sum), .. }) = self.makers[node].filter(|_| lone) else { continue };
+            places.insert(node, (column, term));
+            if let (Some(&(low, own)), Some(&(high, carry))) = (places.get(&(sum / 2)), places.get(&(adder.carry / 2)))
+            {
+                let adder = adder.flipped(sum ^ own);
+                // In the top column, a complement is only an added 1.
+                if low == high + 1 && (carry == adder.carry || high == 0) {
+                    self.set(adder, None);
+                    for (column, term) in [(low, own), (high, carry)] {
+                        let row = columns[column].iter().rposition(|&each| each == term);
+                        row.into_iter().for_each(|row| _ = columns[column].swap_remove(row));
                     }
+                    columns[0].extend((carry != adder.carry).then_some(TRUE));
+                    arriving.extend(adder.operands.map(|operand| (low, operand)));
                 }
-                _ => heap.columns[column].push(term),
             }
         }
-        waiting.into_values().for_each(|(column, term)| heap.columns[column].push(term));
     }
-}
-
-fn terms_of(heap: &Heap) -> impl Iterator<Item = (usize, Literal)> {
-    heap.columns.iter().enumerate().flat_map(|(column, terms)| terms.iter().map(move |&term| (column, term)))
 }
 
 /// Two equal terms are one of the next column, and a term and its complement are 1.
@@ -235,8 +241,7 @@ pub fn heaps(logic: &Logic) -> Vec<Heap> {
     let mut found = Vec::new();
     for &node in lasts.iter().rev() {
         if let Some(last) = adders.makers[node] {
-            let mut heap = adders.chain(last);
-            adders.absorb(&mut heap);
+            let mut heap = adders.heap(last);
             simplify(&mut heap);
             if heap.columns.len() > SHORTEST_CHAIN || is_tall(&heap) {
                 found.push(heap);
@@ -248,5 +253,6 @@ pub fn heaps(logic: &Logic) -> Vec<Heap> {
 
 /// Whether it adds more than two numbers and a carry.
 pub fn is_tall(heap: &Heap) -> bool {
-    heap.columns.iter().any(|column| column.len() > 3) || terms_of(heap).count() > 2 * heap.columns.len() + 1
+    heap.columns.iter().any(|column| column.len() > 3)
+        || heap.columns.iter().map(Vec::len).sum::<usize>() > 2 * heap.columns.len() + 1
 }

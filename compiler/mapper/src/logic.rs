@@ -82,7 +82,7 @@ impl Logic {
     pub fn with_heaps(&self, heaps: &[Heap]) -> Logic {
         let mut owners = vec![None; self.nodes.len()];
         for (number, heap) in heaps.iter().enumerate() {
-            heap.digits.iter().flatten().for_each(|digit| owners[digit / 2] = Some(number));
+            heap.digits.iter().flatten().for_each(|digit| _ = owners[digit / 2].get_or_insert(number));
         }
         let mut made: Vec<_> = (0..self.nodes.len()).map(|node| (node <= self.inputs).then_some(2 * node)).collect();
         let (mut nodes, mut kept) = (vec![Node::Given; self.inputs + 1], Vec::new());

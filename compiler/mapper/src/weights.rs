@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 pub const MOST_FUNCTIONS: usize = 64;
 /// Of one search, in differences looked at.
-const PATIENCE: usize = 60_000;
+const PATIENCE: usize = 30_000;
 
 pub type Weights = [i8; MOST_LEAVES];
 
