@@ -71,6 +71,8 @@ class Report(BaseModel):
     """Those that are not sent as LWE ciphertexts."""
     patterns: list[str]
     blind_rotations: int
+    plaintext_size: int | None
+    """The most boxes that any rotation has on half of the torus, or None if it has only circuit bootstraps, or none."""
     key_switches: int
     circuit_bootstraps: int
     security_bits: float
@@ -113,6 +115,7 @@ def report(program: CompiledProgram) -> Report:
         packed_inputs=_packed_inputs(program),
         patterns=patterns_in(graph),
         blind_rotations=sum(each.blind_rotations for each in sets),
+        plaintext_size=max((op.boxes for op in graph.operations if isinstance(op, ops.Rotation)), default=None),
         key_switches=counts["key_switch"],
         circuit_bootstraps=counts["circuit_bootstrap"],
         stored_key_bytes=program.keys.stored_bytes,

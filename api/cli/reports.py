@@ -19,6 +19,7 @@ def print_report(report: "Report") -> None:
     rows = [
         ("patterns", ", ".join(report.patterns) or "none: it needs no bootstrap"),
         ("blind rotations", f"{report.blind_rotations:,}"),
+        *([("plaintext size", f"{report.plaintext_size:,}")] if report.plaintext_size else []),
         ("key switches", f"{report.key_switches:,}"),
         *([("circuit bootstraps", f"{report.circuit_bootstraps:,}")] if report.circuit_bootstraps else []),
         ("security", f"{report.security_bits:.1f} bits"),

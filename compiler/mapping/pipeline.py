@@ -76,8 +76,6 @@ def compile_circuit(
         program = compile_reusable([graph], *request)[0] if options.reusable else compile_graph(graph, *request)
         return with_ports_of(circuit, program)
 
-    if options.send:
-        raise InputError("send does not apply to a netlist, whose ports are one ciphertext a bit")
     if pattern == "wop" and options.lut_size:
         raise InputError("lut_size cannot be combined with the pattern wop, whose tables have no plaintext size")
     if forced := [name for name in ("reusable", "representation", "digit_bits") if getattr(options, name)]:

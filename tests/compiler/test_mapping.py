@@ -1,0 +1,172 @@
+"""Circuits mapped to bootstraps, against plain evaluation of their gates and against Python's arithmetic."""
+
+from dataclasses import replace
+from random import Random
+
+import numpy as np
+import pytest
+from support.logic import added, circuit_of, multiplied, random_circuit, subtracted, summed
+from support.toys import toy_parameters
+
+from lathe import Program
+from lathe.compiler.assembly import Plan, assemble
+from lathe.compiler.circuits import FALSE, TRUE
+from lathe.compiler.fhe.simulator import simulate
+from lathe.compiler.mapping import compile_circuit
+from lathe.compiler.mapping._mapper import Structure
+from lathe.compiler.mapping.checking import agrees, checked
+from lathe.compiler.mapping.networks import network_of
+from lathe.compiler.options import Options
+from lathe.compiler.report import report
+from lathe.compiler.selection.finishing import finished
+from lathe.optimizer.errors import InputError, LatheError
+from lathe.optimizer.goal import Goal
+
+SHARED, SELECTED = Plan(sharing="multi-value", blocks=None), Plan(widest=0)
+
+
+def structure_of(circuit):
+    return Structure(circuit.logic.inputs, list(circuit.logic.gates()), circuit.logic.outputs.tolist())
+
+
+def rotated(circuit, boxes, counters=True, effort=3 * 10**6):
+    structure = structure_of(circuit)
+    return structure.by_rotations(list(range(len(structure.tall_sums) * counters)), (boxes, 3000), True, effort)
+
+
+def cases(circuit, count):
+    chance = Random(1)
+    for _ in range(count):
+        yield {name: chance.randint(each.low, each.high) for name, each in circuit.declared.items()}
+
+
+def check(circuit, mapping, plan, meaning=None):
+    """The network on every input if they are few, and the assembled graph on some."""
+    network = network_of(circuit, mapping)
+    assert agrees(circuit, network)
+    graph = assemble(network, plan)
+    for case in cases(circuit, 3):
+        found = simulate(graph, {name: np.array(value, dtype=object) for name, value in case.items()})["out"]
+        assert found == (meaning(*case.values()) if meaning else circuit.evaluate(case)["out"])
+    return graph
+
+
+def rotations_of(graph):
+    return sum(len(op.rows) for op in graph.operations if op.op in ("rotate", "multi_value"))
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_random_circuits_keep_their_function(seed):
+    chance = Random(seed)
+    circuit, boxes = random_circuit(chance, chance.choice((3, 9, 13, 24)), chance.choice((4, 15))), 4 << seed % 3
+    mapping = rotated(circuit, boxes, counters=seed % 4 > 0)
+    assert mapping.boxes <= boxes
+    for each in (mapping, mapping.quieted(8)):
+        assert rotations_of(check(circuit, each, SHARED)) == each.rotations
+    check(circuit, structure_of(circuit).by_selectors([chance.choice((2, 5, 9))])[1], SELECTED)
+
+
+@pytest.mark.parametrize(("boxes", "rotations"), [(4, 16), (8, 11), (16, 8)])
+def test_an_adder_takes_as_many_bits_a_rotation_as_its_plaintext_has(boxes, rotations):
+    circuit = circuit_of({"a": 32, "b": 32}, lambda builder, a, b: added(builder, a, b, 32))
+    assert rotations_of(check(circuit, rotated(circuit, boxes), SHARED, lambda a, b: (a + b) % 2**32)) <= rotations
+
+
+@pytest.mark.parametrize(
+    ("inputs", "build", "meaning", "most"),
+    [
+        (dict.fromkeys("abcdefgh", 8), lambda b, *x: summed(b, x, 11), lambda *x: sum(x), 16),
+        (dict.fromkeys("abcd", 8), lambda b, *x: summed(b, x, 10)[3:], lambda *x: sum(x) >> 3, 9),
+        (
+            dict.fromkeys("abc", 12),
+            lambda b, x, y, z: subtracted(b, x, added(b, y, z, 12), 12),
+            lambda x, y, z: (x - y - z) % 2**12,
+            8,
+        ),
+        (dict.fromkeys("ab", 8), lambda b, x, y: multiplied(b, x, y, 16), lambda x, y: x * y, 60),
+    ],
+)
+def test_a_tree_of_adders_is_found_as_one_sum(inputs, build, meaning, most):
+    circuit = circuit_of(inputs, build)
+    assert structure_of(circuit).tall_sums == [True]
+    assert rotations_of(check(circuit, rotated(circuit, 8, effort=3 * 10**7), SHARED, meaning)) <= most
+
+
+def test_xors_inverters_and_constants_are_free():
+    circuit = circuit_of({"x": 40}, lambda b, x: [b.parity(x), x[0] ^ 1, x[1], FALSE, TRUE, b.xor(x[2], x[3]) ^ 1])
+    assert rotations_of(check(circuit, rotated(circuit, 8), SHARED)) == 0
+
+
+def test_a_long_xor_of_gates_stays_right():
+    circuit = circuit_of({"x": 600}, lambda b, x: [b.parity(map(b.and_, x[::2], x[1::2]))])
+    check(circuit, rotated(circuit, 4), SHARED)
+    check(circuit, structure_of(circuit).by_selectors([2])[1], SELECTED)
+
+
+def test_gates_on_the_same_bits_share_a_rotation():
+    def decoder(builder, x):
+        return [builder.all(bit ^ (value >> place & 1) for place, bit in enumerate(x)) for value in range(8)]
+
+    circuit = circuit_of({"x": 3}, decoder)
+    assert rotations_of(check(circuit, rotated(circuit, 8, effort=3 * 10**7), SHARED)) == 1
+
+
+def test_quieting_trades_rotations_for_noise():
+    mapping = rotated(circuit_of(dict.fromkeys("ab", 6), lambda b, x, y: multiplied(b, x, y, 12)), 16)
+    quieted = mapping.quieted(mapping.load / 3)
+    assert quieted.load <= mapping.load / 3
+    assert quieted.rotations > mapping.rotations
+
+
+@pytest.mark.parametrize("selects", [False, True])
+def test_a_mapped_circuit_runs_encrypted(selects):
+    circuit = circuit_of(dict.fromkeys("ab", 4), lambda b, x, y: multiplied(b, x, y, 4), signed=True)
+    mapping = structure_of(circuit).by_selectors([4])[1] if selects else rotated(circuit, 8)
+    graph = check(circuit, mapping, SELECTED if selects else SHARED)
+    program = Program(finished("test", (circuit.declared, "dict"), graph, toy_parameters(graph), Goal()))
+    keys = program.keygen(allow_insecure=True)
+    for case in cases(circuit, 4):
+        result = program.evaluate(keys.evaluation, program.encrypt(keys, **case))
+        assert program.decrypt(keys, result) == {"out": (case["a"] * case["b"] + 8) % 16 - 8}
+
+
+def clamp(builder, a, b):
+    *low, carry = added(builder, a, b, 5)
+    return [builder.or_(bit, carry) for bit in low]
+
+
+CLAMP = circuit_of({"a": 4, "b": 4}, clamp)
+
+
+def test_no_flag_is_no_slower_than_a_lut_size_and_always_the_same():
+    free, again, forced = (compile_circuit(CLAMP, Goal(), options=Options(lut_size=size)) for size in (None, None, 3))
+    assert report(forced).plaintext_size <= 8
+    assert report(free).predicted_seconds <= report(forced).predicted_seconds
+    assert report(free) == report(again)
+    assert [port.layout.radices for port in free.graph.inputs.values()] == [(2,) * 4] * 2
+
+
+@pytest.mark.parametrize("pattern", ["ks-pbs", "pbs-ks", "lmp", "many-lut", "multi-value", "wop", "fdfb-chain"])
+def test_a_pattern_can_be_forced(pattern):
+    program = compile_circuit(CLAMP, Goal(), pattern, options=Options(lut_size=None if pattern == "wop" else 3))
+    assert pattern in report(program).patterns
+    assert Program(program).simulate(a=9, b=5) == {"out": 14}
+    assert Program(program).simulate(a=9, b=8) == {"out": 15}
+
+
+@pytest.mark.parametrize(("pattern", "reusable"), [("wop", False), (None, True)])
+def test_a_lut_size_that_cannot_hold_is_refused(pattern, reusable):
+    with pytest.raises(InputError, match="lut_size cannot be combined"):
+        compile_circuit(CLAMP, Goal(), pattern, options=Options(lut_size=3, reusable=reusable))
+
+
+def test_a_mapping_with_one_wrong_entry_is_dropped():
+    circuit = circuit_of({"x": 12}, lambda builder, x: [builder.all(x)])
+    network = network_of(circuit, structure_of(circuit).by_selectors([12])[1])
+    graph = assemble(network, SELECTED)
+    program = finished("test", (circuit.declared, "dict"), graph, toy_parameters(graph), Goal())
+    assert checked(circuit, program, network) is program
+    wrong = network.tables[-1].copy()
+    wrong.flat[-1] ^= 1
+    with pytest.raises(LatheError, match="mapped test wrongly"):
+        checked(circuit, program, replace(network, tables=[*network.tables[:-1], wrong]))
