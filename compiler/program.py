@@ -1,6 +1,5 @@
 """A compiled program, as it is stored: an FHE graph, its parameter sets, and what they were chosen to meet."""
 
-from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Self
@@ -10,29 +9,19 @@ from pydantic import Field, model_validator
 from lathe.compiler import storage
 from lathe.compiler.fhe.graph import FheGraph
 from lathe.compiler.fhe.secrets import part_of
-from lathe.compiler.graph import Graph, Int, Returns, evaluate
-from lathe.compiler.graph.assumptions import assumed_of
+from lathe.compiler.graph import Int
 from lathe.compiler.key_specification import KeySpecification, specification
 from lathe.compiler.storage import Record
-from lathe.datasets.profiles import Profile
+from lathe.compiler.stored_program import StoredProgram
 from lathe.optimizer.assessment import rate_keys
 from lathe.optimizer.demand import Demand
 from lathe.optimizer.errors import InputError
-from lathe.optimizer.goal import CostName, Goal
+from lathe.optimizer.goal import Goal
 from lathe.optimizer.joint import JointDemand
 from lathe.optimizer.parameters import Parameters
 
 if TYPE_CHECKING:
     from lathe.compiler.fhe.demands import Demands
-
-
-class Requirements(Record):
-    security: Annotated[float, Field(ge=80)]
-    log2_p_fail: Annotated[float, Field(lt=0)]
-    per_bootstrap: bool
-    cost_model: CostName
-    profile: Profile | None = None
-    """None for the shipped one."""
 
 
 class Search(Record):
@@ -44,22 +33,15 @@ class Search(Record):
     """The searches that stopped at a limit on their effort."""
 
 
-class CompiledProgram(Record):
-    name: str
-    inputs: dict[str, Int]
-    """Secret and public, as declared."""
-    returns: Returns
+class CompiledProgram(StoredProgram):
     graph: FheGraph
     parameter_sets: tuple[Parameters, ...]
     """One for each part of the graph."""
     keys: KeySpecification
-    requirements: Requirements
     output_log2_std: dict[str, float | None]
     """A bound on the noise of each output's ciphertexts, or None if they have none."""
     search: Search | None = None
     """None if the parameters were given."""
-    assumptions: Graph | None = None
-    """The part of the plain graph that checks what its author assumed."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -75,14 +57,7 @@ class CompiledProgram(Record):
                 and not self.keys.traces(self.graph.output_secrets[name])
             ):
                 raise InputError(f"output {name} cannot be packed without a trace key")
-        if self.assumptions and self.assumptions.inputs != self.inputs:
-            raise InputError("its assumptions are about other inputs than its own")
         return self
-
-    def check_assumptions(self, values: Mapping[str, object]) -> None:
-        """Those that depend on no other inputs."""
-        if self.assumptions and (known := assumed_of(self.assumptions, values)):
-            evaluate(known, {name: values[name] for name in known.inputs})
 
     @property
     def parameters(self) -> Parameters:
@@ -130,13 +105,6 @@ class CompiledProgram(Record):
         if key.unrated:
             return f"the {name} has no security rating: {key.unrated}"
         return f"the {name} has {key.security_bits:.1f} bits of security, under {self.requirements.security:g}"
-
-    def priced_by(self, profile: Profile | None) -> Self:
-        """The same program, whose times are predicted for another machine."""
-        return self.model_copy(update={"requirements": self.requirements.model_copy(update={"profile": profile})})
-
-    def save(self, path: str | Path) -> None:
-        storage.save(path, "program", self)
 
 
 def is_program(path: str | Path) -> bool:

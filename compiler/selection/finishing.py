@@ -8,8 +8,9 @@ from lathe.compiler.fhe.graph import FheGraph
 from lathe.compiler.fhe.secrets import part_of
 from lathe.compiler.graph import Int, Returns
 from lathe.compiler.key_specification import specification
-from lathe.compiler.program import CompiledProgram, Requirements
+from lathe.compiler.program import CompiledProgram
 from lathe.compiler.selection.compression import with_compression
+from lathe.compiler.stored_program import Requirements
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.parameters import Parameters
 

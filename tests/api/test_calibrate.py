@@ -1,15 +1,14 @@
 import json
 
 import pytest
-from fastapi.testclient import TestClient
 from support.commands import lathe_command
+from support.servers import serving
 
 import lathe
 from lathe.backend import kernel_cases
 from lathe.datasets.profiles import profile
 from lathe.optimizer.cost_models.fitting import Timing, fit
 from lathe.profile_files import load_profile
-from lathe.service import create_app
 
 SHIPPED = profile("lathe").model_dump()
 square = lathe.function(x=lathe.Int(0, 15, 4))(lambda x: x * x % 11)
@@ -60,7 +59,8 @@ def test_a_profile_moves_the_optimum(tmp_path):
 
 
 def test_the_service_reads_no_profile(slower):
-    answer = TestClient(create_app()).post("/v1/optimize", json={"precision": 4, "profile": str(slower)})
+    with serving() as server:
+        answer = server.http.post("/v1/optimize", json={"precision": 4, "profile": str(slower)})
     assert (answer.status_code, answer.json()["detail"]) == (422, "profile: there is no such field")
 
 

@@ -1,0 +1,52 @@
+"""What a compiled program holds, whatever its scheme."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from lathe.compiler import storage
+from lathe.compiler.graph import Graph, Int, Returns, evaluate
+from lathe.compiler.graph.assumptions import assumed_of
+from lathe.compiler.storage import Record
+from lathe.datasets.profiles import Profile
+from lathe.optimizer.errors import InputError
+from lathe.optimizer.goal import CostName
+
+
+class Requirements(Record):
+    security: Annotated[float, Field(ge=80)]
+    log2_p_fail: Annotated[float, Field(lt=0)]
+    per_bootstrap: bool
+    cost_model: CostName
+    profile: Profile | None = None
+    """None for the shipped one."""
+
+
+class StoredProgram(Record):
+    name: str
+    inputs: dict[str, Int]
+    """Secret and public, as declared."""
+    returns: Returns
+    requirements: Requirements
+    assumptions: Graph | None = None
+    """The part of the plain graph that checks what its author assumed."""
+
+    @model_validator(mode="after")
+    def _check_assumed_inputs(self) -> Self:
+        if self.assumptions and self.assumptions.inputs != self.inputs:
+            raise InputError("its assumptions are about other inputs than its own")
+        return self
+
+    def check_assumptions(self, values: Mapping[str, object]) -> None:
+        """Those that depend on no other inputs."""
+        if self.assumptions and (known := assumed_of(self.assumptions, values)):
+            evaluate(known, {name: values[name] for name in known.inputs})
+
+    def priced_by(self, profile: Profile | None) -> Self:
+        """The same program, whose times are predicted for another machine."""
+        return self.model_copy(update={"requirements": self.requirements.model_copy(update={"profile": profile})})
+
+    def save(self, path: str | Path) -> None:
+        storage.save(path, "program", self)

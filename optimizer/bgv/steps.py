@@ -1,0 +1,101 @@
+"""The steps of a levelled computation. Each makes one ciphertext, or one for each plaintext prime.
+
+Level 0 has the whole modulus, and each later level has fewer primes. Switching to a smaller modulus multiplies the
+slots by a constant, so every ciphertext holds its values times a factor that its state fixes. With D the primes that
+level l + 1 lacks, F(0) = 1 and F(l + 1) = F(l)² / D. A *settled* ciphertext has the factor F(l), and a *raised* one,
+such as a product, has F(l)².
+"""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from lathe.optimizer.errors import InputError
+
+Variant = Literal["standard", "ss", "qe"]
+"""King's variants, ss and qe, multiply without relinearization."""
+
+Kind = Literal[
+    "input", "combine", "add_plain", "multiply_plain", "multiply", "raise", "relinearize", "rotate", "switch"
+]
+
+
+class Step(NamedTuple):
+    """
+    | Kind | Makes | `operand` |
+    |---|---|---|
+    | input | a fresh encryption | which one |
+    | combine | the sum of its sources times their `weights`, which are integers of any size | |
+    | add_plain | its source plus a plaintext | which plaintext |
+    | multiply_plain | its source times a plaintext, raised | which plaintext |
+    | multiply | the product of two sources, raised | |
+    | raise | the same values, raised | |
+    | relinearize | the same values, in two polynomials | |
+    | rotate | its source's slots, as `rotated_from` moves them | the distance |
+    | switch | the same values, settled. A raised source goes one level down, and a settled one any number | the level |
+    """
+
+    kind: Kind
+    sources: tuple[int, ...] = ()
+    operand: int = 0
+    weights: tuple[int, ...] = ()
+
+
+class State(NamedTuple):
+    level: int = 0
+    raised: bool = False
+    quadratic: bool = False
+    """Whether it has three polynomials."""
+
+
+class Computation(NamedTuple):
+    """What the optimizer knows of a program."""
+
+    ring_size: int
+    steps: Sequence[Step]
+    outputs: Sequence[int]
+    span: int
+    """The plaintext primes must multiply to this, or more."""
+    scalar_plaintexts: frozenset[int] = frozenset()
+    """Those that have one value in every slot, and so are constant polynomials."""
+    variant: Variant = "standard"
+    public_key: bool = False
+
+
+def state_after(step: Step, sources: Sequence[State], variant: Variant) -> State:
+    """Raises if the step cannot read those sources."""
+    count = {"input": 0, "multiply": 2, "combine": max(len(step.weights), 1)}.get(step.kind, 1)
+    _require(len(sources) == count and bool(step.weights) == (step.kind == "combine"), "it has the wrong operands")
+    if step.kind == "input":
+        return State()
+    level, raised, _ = sources[0]
+    quadratic = any(source.quadratic for source in sources)
+    _require(all(source.level == level for source in sources), "its sources are at different levels")
+    if step.kind in ("combine", "add_plain"):
+        _require(all(source.raised == raised for source in sources), "its sources have different factors")
+        return State(level, raised, quadratic)
+    _require(quadratic == (step.kind == "relinearize"), "its source has the wrong number of polynomials")
+    if step.kind in ("relinearize", "rotate"):
+        return State(level, raised)
+    if step.kind == "switch":
+        _require(variant != "ss", "the ss variant cannot switch modulus")
+        _require(level < step.operand and (not raised or step.operand == level + 1), "it cannot reach that level")
+        return State(step.operand)
+    # At level 0 both factors are 1.
+    _require(not (level and any(source.raised for source in sources)), "a source is not settled")
+    return State(level, raised=True, quadratic=step.kind == "multiply" and variant == "standard")
+
+
+def states(steps: Sequence[Step], variant: Variant) -> list[State]:
+    found: list[State] = []
+    for position, step in enumerate(steps):
+        try:
+            _require(all(0 <= source < position for source in step.sources), "it reads a later value")
+            found.append(state_after(step, [found[source] for source in step.sources], variant))
+        except InputError as error:
+            raise InputError(f"step {position} ({step.kind}): {error}") from None
+    return found
+
+
+def _require(condition: bool, fault: str) -> None:
+    if not condition:
+        raise InputError(fault)
