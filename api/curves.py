@@ -45,8 +45,8 @@ def trace(
 ) -> Curves:
     """The optimum of each pattern, at each precision, norm and failure probability."""
     goal = goal_from(**settings)
-    if (count := max(len(norm), len(pattern), len(sweep_p_fail))) > MOST_VALUES:
-        raise InputError(f"a curve takes at most {MOST_VALUES} values of one option, not {count}")
+    if (count := max(len(norm), len(sweep_p_fail))) > MOST_VALUES:
+        raise InputError(f"a curve takes at most {MOST_VALUES} norms or failure probabilities, not {count}")
     if sweep_p_fail and ("p_fail" in settings or "p_fail_per_bootstrap" in settings):
         raise InputError("--sweep-p-fail sets the failure probability; leave out --p-fail and --p-fail-per-bootstrap")
     goals = [replace(goal, log2_p_fail=p) for p in dict.fromkeys(map(log2_probability, sweep_p_fail))] or [goal]

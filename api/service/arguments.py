@@ -86,8 +86,8 @@ def _goal(*without: str) -> Fields:
     return _declared(goal_from, without, judged=True)
 
 
-def _several(kind: Any) -> Any:
-    return Annotated[list[kind], Field(max_length=curves.MOST_VALUES)], []
+def _several(kind: Any, most: int = curves.MOST_VALUES) -> Any:
+    return Annotated[list[kind], Field(max_length=most)], []
 
 
 _PATTERN = {"pattern": (PatternName | None, None)}
@@ -100,7 +100,7 @@ CurvesRequest = _model(
     {
         "precision": (Annotated[str, AfterValidator(partial(_judge, curves.precisions, "text"))], curves.PRECISIONS),
         "norm": _several(Norm),
-        "pattern": _several(PatternName),
+        "pattern": _several(PatternName, len(PATTERNS)),
         "sweep_p_fail": _several(Annotated[str, AfterValidator(partial(_judge, goal_from, "p_fail"))]),
         **{name: _LOOKUP[name] for name in ("tables", "batch")},
         **_goal("max_keys"),

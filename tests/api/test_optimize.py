@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -225,6 +226,12 @@ def test_a_curve_holds_the_optimum_of_each_pattern_and_marks_the_winner(lathe, t
         assert point["winner"] == (point["cost"] == min(rivals))
     rows = list(csv.DictReader((tmp_path / "c.csv").read_text().splitlines()))
     assert rows == [{name: str(value) for name, value in point.items()} for point in points]
+
+
+def test_every_pattern_can_be_named_in_one_curve_and_is_in_the_help(lathe):
+    points = json.loads(lathe(f"curve --precision 2 --norm 1 --pattern {','.join(PATTERNS)} --json")[1])
+    assert [point["pattern"] for point in points] == list(PATTERNS)
+    assert set(PATTERNS) <= set(re.findall(r"[\w-]+", re.sub(r"-\s+", "-", lathe("optimize --help")[1])))
 
 
 def test_a_sweep_costs_more_for_rarer_failures(lathe):

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from support.commands import lathe_command
 
+from lathe.optimizer.atomic_patterns import PATTERNS
+
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 SCORE, INPUTS = EXAMPLES / "score.py", ("--input", "x=[1,0,7,3]", "--input", "bias=2")
 TOY = {
@@ -139,6 +141,18 @@ def test_bench_and_noise_run_a_sets_lookup():
         noise = lathe_command("noise", "toy.json", "--samples", "600", "--pattern", pattern, "--json").json
         assert noise["measured_log2_std"] == pytest.approx(noise["predicted_log2_std"], abs=0.5)
     assert "needs circuit_bootstrap" in lathe_command("noise", "toy.json", "--pattern", "wop").err
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_bench_and_noise_run_what_optimize_finds_for_every_pattern(pattern, monkeypatch):
+    monkeypatch.setattr("lathe.backend.measurement.LEAST_SECONDS", 0)
+    goal = ("--security", "80", "--p-fail", "2^-40")
+    assert lathe_command("optimize", "--precision", "2", "--pattern", pattern, *goal, "-o", "set.json").status == 0
+    timed = lathe_command("bench", "set.json", "--threads", "1", "--json").json
+    assert (timed["pattern"], timed["correct"]) == (pattern, True)
+    noise = lathe_command("noise", "set.json", "--samples", "4", "--keys", "1", "--threads", "1", "--json").json
+    assert (noise["pattern"], noise["wrong_results"]) == (pattern, 0)
+    assert noise["measured_log2_std"] < noise["predicted_log2_std"] + 3
 
 
 def write_toy(**parameters):
