@@ -65,8 +65,7 @@ class Layout(BaseModel):
             return _digits(value - self.offset, self.radices)
         return [digit for run in self._runs for digit in _digits(value, run)]
 
-    def join(self, digits: list[Any]) -> Any:
-        """Of integers, or of arrays of them."""
+    def join(self, digits: list[int]) -> int:
         if self.kind == "radix":
             return self.offset + _number(digits, self.radices)
         total, capacity = 0, self.capacity

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
-from pydantic import NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 
 from lathe.compiler.graph.arrays import Values
-from lathe.compiler.graph.limits import check_shape
-from lathe.compiler.layout import Layout
+from lathe.compiler.graph.declaration import bit_width
+from lathe.compiler.graph.limits import MAX_BITS, check_shape
 from lathe.compiler.storage import Indices, Record
 from lathe.optimizer.errors import InputError
 
@@ -20,7 +20,8 @@ class SlotPort(Record):
     shape: tuple[NonNegativeInt, ...]
     low: int
     high: int
-    bits: Layout | None = None
+    bits: Annotated[int, Field(ge=1, le=MAX_BITS + 1)] | None = None
+    """How many each element has, in two's complement if `low` is negative. None if it is held whole."""
     blocks: tuple[Indices, ...]
     """For each ciphertext, what its slots hold, repeated to fill the ring: 0 for a zero, and i + 1 for item i."""
     holders: Indices | None = None
@@ -29,11 +30,8 @@ class SlotPort(Record):
     @model_validator(mode="after")
     def _check(self) -> Self:
         check_shape(self.shape)
-        offset, capacity = (self.bits.offset, self.bits.capacity) if self.bits else (self.low, self.high - self.low + 1)
-        if not offset <= self.low <= self.high < offset + capacity:
-            raise InputError(f"the layout does not hold the range {self.low}..{self.high}")
-        if self.bits and (self.bits.moduli or set(self.bits.radices) != {2}):
-            raise InputError("its layout is not in bits")
+        if self.low > self.high or bit_width(self.low, self.high) > (self.bits or MAX_BITS + 1):
+            raise InputError("it does not hold its range")
         if any(len(block).bit_count() != 1 for block in self.blocks):
             raise InputError("a block's length is not a power of two")
         held = np.setdiff1d(np.concatenate([np.zeros(1, np.uint32), *self.blocks]), 0) - 1
@@ -47,7 +45,7 @@ class SlotPort(Record):
 
     @property
     def items(self) -> int:
-        return prod(self.shape) * (len(self.bits.radices) if self.bits else 1)
+        return prod(self.shape) * (self.bits or 1)
 
     @property
     def window(self) -> tuple[int, int]:
@@ -58,8 +56,7 @@ class SlotPort(Record):
         """The integers of each block, which are repeated to fill the ring."""
         items = values.ravel()
         if self.bits:
-            fits = max(self.bits.capacity, abs(self.bits.offset)) < 2**62
-            items = np.stack(self.bits.split(items.astype(np.int64 if fits else object)), axis=-1).ravel()
+            items = (items.astype(np.int64 if self.bits < 63 else object)[:, None] >> np.arange(self.bits) & 1).ravel()
         padded = np.concatenate([np.zeros(1, items.dtype), items])
         return [padded[block] for block in self.blocks]
 
@@ -69,9 +66,13 @@ class SlotPort(Record):
         for block, residues in zip(self.blocks, slots, strict=True):
             items[block] = residues[: len(block)]
         items = low + (items[1:][slice(None) if self.holders is None else self.holders] - low) % modulus
-        values = np.asarray(self.bits.join(list(items.reshape(-1, len(self.bits.radices)).T))) if self.bits else items
+        values = items
+        if self.bits:
+            weights = np.array([1 << place for place in range(self.bits)], object)
+            weights[-1] *= -1 if self.low < 0 else 1
+            values = items.reshape(-1, self.bits) @ weights
         if (items > high).any() or ((values < self.low) | (values > self.high)).any():
             raise InputError(
                 f"{name} decrypts to a value outside {self.low}..{self.high}, so its evaluation went wrong"
             )
-        return values.reshape(self.shape)
+        return np.asarray(values.reshape(self.shape))

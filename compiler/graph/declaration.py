@@ -18,6 +18,15 @@ def check_range(low: int, high: int) -> None:
         raise InputError(f"the range {low}..{high} is empty: low must not be above high")
 
 
+def bit_width(low: int, high: int) -> int:
+    """The bits that hold low..high, in two's complement if low is negative.
+
+    >>> bit_width(0, 7), bit_width(-8, 7), bit_width(0, 0)
+    (3, 4, 1)
+    """
+    return max(high.bit_length(), 1) if low >= 0 else max(~low, high).bit_length() + 1
+
+
 @dataclass(frozen=True, init=False)
 class Int:
     """An integer in low..high, both included, or an array of them. The evaluator sees it if it is not `secret`."""

@@ -120,7 +120,7 @@ class Program:
 
 
 @st.composite
-def programs(draw, max_span=16, max_steps=6, max_length=3, max_value_span=256, public=True):
+def programs(draw, max_span=16, max_steps=6, max_length=3, max_value_span=256, public=True, operations=OPERATIONS):
     """Programs whose inputs take at most `max_span` values each, and whose steps take about `max_value_span`."""
     length, inputs = draw(st.integers(1, max_length)), {}
     for number in range(draw(st.integers(1, 3))):
@@ -130,7 +130,7 @@ def programs(draw, max_span=16, max_steps=6, max_length=3, max_value_span=256, p
         inputs[f"x{number}"] = lathe.Int(low, low + span - 1, shape=length, secret=secret)
     steps, sizes = [], [max(-declared.low, declared.high) for declared in inputs.values()]
     for _ in range(draw(st.integers(1, max_steps))):
-        name = draw(st.sampled_from(sorted(OPERATIONS)))
+        name = draw(st.sampled_from(sorted(operations)))
         earlier = st.sampled_from(range(len(sizes))[::-1])
         others = st.one_of(earlier, earlier, st.integers(-9, 9).map(lambda constant: [constant]))
         operands = [draw(earlier), *(draw(others) for _ in range(OPERATIONS[name][0] - 1))]

@@ -1,0 +1,150 @@
+"""Arithmetic on whole ciphertexts, before levels are given out. Each distinct block is made once.
+
+A block's slots repeat with a period that is a power of two, and some of them are known to hold 0.
+"""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lathe.compiler.bgv.graph import MOST_STEPS
+from lathe.compiler.bgv.publics import ONE, ZERO, Cells, Publics
+from lathe.compiler.bgv.slots import rotated_from
+
+Flags = NDArray[np.bool_]
+
+MOST_SLOTS = 2**27
+"""In the periods of all blocks together."""
+MOST_PLAIN_SLOTS = 2**25
+MOST_DEPTH = 128
+"""No secure modulus has so many levels."""
+
+
+class UnfitError(Exception):
+    """BGV cannot compute something, or not in this way. The message says why."""
+
+
+class Block(NamedTuple):
+    kind: Literal["input", "combine", "add_plain", "multiply_plain", "multiply", "rotate"]
+    sources: tuple[int, ...] = ()
+    operand: int = 0
+    weights: tuple[int, ...] = ()
+
+
+class Blocks:
+    """Blocks are known by their numbers."""
+
+    def __init__(self, ring_size: int, publics: Publics) -> None:
+        self.ring_size, self.publics = ring_size, publics
+        self.source = ""
+        """The place in the source that is being lowered."""
+        self.made: list[Block] = []
+        self.sources: list[str] = []
+        self.depths: list[int] = []
+        self.zeros: list[Flags] = []
+        self.plaintexts: list[Cells] = []
+        self._numbers: dict[Block, int] = {}
+        self._plaintext_numbers: dict[bytes, int] = {}
+        self._slots = self._plain_slots = 0
+
+    def period(self, block: int) -> int:
+        return len(self.zeros[block])
+
+    def input(self, number: int, zeros: Flags) -> int:
+        return self._add(Block("input", operand=number), zeros)
+
+    def zero(self) -> int:
+        """Any input serves, at a weight of 0."""
+        return self._add(Block("combine", (0,), weights=(0,)), np.ones(1, bool))
+
+    def combine(self, terms: Sequence[tuple[int, int]]) -> int:
+        """Each term is a block and its weight."""
+        totals: dict[int, int] = {}
+        for block, weight in terms:
+            totals[block] = totals.get(block, 0) + weight
+        kept = sorted((block, weight) for block, weight in totals.items() if weight and not self.zeros[block].all())
+        if not kept:
+            return self.zero()
+        sources, weights = zip(*kept, strict=True)
+        if weights == (1,):
+            return int(sources[0])
+        zeros = np.logical_and.reduce(_tiled(*(self.zeros[source] for source in sources)))
+        half = self.period(sources[0]) // 2
+        if len(kept) == 2 and weights[0] == weights[1] and self.made[sources[1]] == Block("rotate", sources[:1], half):
+            zeros = zeros[:half]  # A block plus its other half repeats twice as often.
+        return self._add(Block("combine", sources, weights=weights), zeros)
+
+    def add_plain(self, block: int, cells: Cells) -> int:
+        if (cells == ZERO).all():
+            return block
+        cells = _shortest(cells)
+        zeros = np.logical_and(*_tiled(self.zeros[block], cells == ZERO))
+        return self._add(Block("add_plain", (block,), self._plaintext(cells)), zeros)
+
+    def multiply_plain(self, block: int, cells: Cells) -> int:
+        if len(cells := _shortest(cells)) == 1 and (known := self.publics.known(cells)) is not None:
+            return self.combine([(block, known[0])])
+        if (inner := self.made[block]).kind == "multiply_plain":
+            first, second = _tiled(self.plaintexts[inner.operand], cells)
+            if np.isin(first, (ZERO, ONE)).all():
+                return self.multiply_plain(inner.sources[0], np.where(first == ONE, second, ZERO))
+            if np.isin(second, (ZERO, ONE)).all():
+                return self.multiply_plain(inner.sources[0], np.where(second == ONE, first, ZERO))
+        zeros = np.logical_or(*_tiled(self.zeros[block], cells == ZERO))
+        return self._add(Block("multiply_plain", (block,), self._plaintext(cells)), zeros)
+
+    def multiply(self, left: int, right: int) -> int:
+        zeros = np.logical_or(*_tiled(self.zeros[left], self.zeros[right]))
+        return self._add(Block("multiply", (min(left, right), max(left, right))), zeros)
+
+    def rotate(self, block: int, distance: int) -> int:
+        period = self.period(block)
+        if not (distance := distance % period):
+            return block
+        moved = self.zeros[block][rotated_from(period, distance)] if period == self.ring_size else None
+        zeros = np.roll(self.zeros[block], -distance) if moved is None else moved
+        return self._add(Block("rotate", (block,), distance), zeros)
+
+    def masked(self, block: int, kept: Flags, early: bool = False) -> int:
+        """The block with 0 in its other slots. If `early`, a product masks its shallower factor, at no depth."""
+        if early and (made := self.made[block]).kind == "multiply":
+            shallow, deep = sorted(made.sources, key=self.depths.__getitem__)
+            if self.depths[shallow] < self.depths[deep]:
+                return self.multiply(self.masked(shallow, kept), deep)
+        return self.multiply_plain(block, np.where(kept, ONE, ZERO))
+
+    def _add(self, block: Block, zeros: Flags) -> int:
+        if block not in self._numbers:
+            depth = max((self.depths[source] for source in block.sources), default=0) + block.kind.startswith("mul")
+            self._slots += len(zeros)
+            if depth > MOST_DEPTH:
+                raise UnfitError(f"it is too deep for BGV, with more than {MOST_DEPTH} products in a row")
+            if len(self.made) == MOST_STEPS // 4 or self._slots > MOST_SLOTS or self._plain_slots > MOST_PLAIN_SLOTS:
+                raise UnfitError("it takes too many operations on ciphertexts for BGV, up to here")
+            self._numbers[block] = len(self.made)
+            self.made.append(block)
+            self.sources.append(self.source)
+            self.depths.append(depth)
+            self.zeros.append(zeros)
+        return self._numbers[block]
+
+    def _plaintext(self, cells: Cells) -> int:
+        if (key := cells.tobytes()) not in self._plaintext_numbers:
+            self._plaintext_numbers[key] = len(self.plaintexts)
+            self.plaintexts.append(np.frombuffer(key, np.int64))
+            self._plain_slots += len(cells)
+        return self._plaintext_numbers[key]
+
+
+def _tiled(*vectors: NDArray[np.generic]) -> list[NDArray[np.generic]]:
+    """At their common period."""
+    period = max(map(len, vectors))
+    return [np.tile(vector, period // len(vector)) for vector in vectors]
+
+
+def _shortest(cells: Cells) -> Cells:
+    while len(cells) > 1 and np.array_equal(cells[: (half := len(cells) // 2)], cells[half:]):
+        cells = cells[:half]
+    return cells

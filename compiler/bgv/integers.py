@@ -1,0 +1,86 @@
+"""Arrays of integers in slots, and what every way of holding them must offer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lathe.compiler.bgv.arrays import Arrays
+from lathe.compiler.bgv.publics import Cells
+from lathe.compiler.bgv.routing import SLOT_BITS
+from lathe.compiler.graph import Node, Table
+from lathe.compiler.graph.arrays import Values
+from lathe.compiler.lowering.intervals import Interval
+
+
+class Integers(NamedTuple):
+    cells: Cells
+    """Their last axis holds each integer's bits, or the integer alone."""
+    range: Interval
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.cells.shape[:-1]
+
+    @property
+    def secret(self) -> bool:
+        return bool((self.cells >= 0).any())
+
+    def viewed(self, view: Callable[[Values], Values]) -> "Integers":
+        """Its elements, as a function that only moves the elements of an array would leave them."""
+        places = view(np.arange(self.cells[..., 0].size).reshape(self.shape))
+        return Integers(self.cells.reshape(-1, self.cells.shape[-1])[places], self.range)
+
+
+class Arithmetic(ABC):
+    def __init__(self, arrays: Arrays) -> None:
+        self.arrays, self.publics = arrays, arrays.publics
+
+    @abstractmethod
+    def public(self, cells: Cells, range: Interval) -> Integers:
+        """From a public cell for each element."""
+
+    @abstractmethod
+    def fitted(self, value: Integers, range: Interval) -> Integers:
+        """The same values, which lie in that range."""
+
+    @abstractmethod
+    def apply(self, op: str, *operands: Integers) -> Integers:
+        """An elementwise operation of the plain graph."""
+
+    @abstractmethod
+    def look_up(self, node: Node, table: Table, index: Integers) -> Integers: ...
+
+    def constant(self, value: int, shape: tuple[int, ...] = ()) -> Integers:
+        return self.public(np.broadcast_to(self.publics.constant(value), shape), (value, value))
+
+    def depth(self, value: Integers) -> int:
+        """The products that lead to it, or -1 if it is public."""
+        blocks = np.unique(value.cells[value.cells >= 0] >> SLOT_BITS).tolist()
+        return max((self.arrays.blocks.depths[block] for block in blocks), default=-1)
+
+    def chain(self, op: str, operands: Sequence[Integers]) -> Integers:
+        """An associative operation on them all. The two shallowest always meet first, which keeps the depth least."""
+        waiting = [(self.depth(each), each) for each in operands]
+        while len(waiting) > 1:
+            waiting.sort(key=lambda pair: pair[0])
+            made = self.apply(op, waiting[0][1], waiting[1][1])
+            waiting = [*waiting[2:], (self.depth(made), made)]
+        return waiting[0][1]
+
+    def power(self, base: Integers, exponent: int) -> Integers:
+        squares = [base]
+        while len(squares) < exponent.bit_length():
+            squares.append(self.apply("mul", squares[-1], squares[-1]))
+        factors = [each for place, each in enumerate(squares) if exponent >> place & 1]
+        return self.chain("mul", factors) if factors else self.constant(1, base.shape)
+
+
+def fixed(value: Integers) -> int | None:
+    """The one value that all of its elements have, if its range says so."""
+    return value.range[0] if value.range[0] == value.range[1] else None
+
+
+def is_bit(value: Integers) -> bool:
+    return 0 <= value.range[0] <= value.range[1] <= 1

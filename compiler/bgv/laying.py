@@ -1,0 +1,81 @@
+"""Lays inputs into slots, and finds where outputs lie."""
+
+from typing import Literal
+
+import numpy as np
+
+from lathe.compiler.bgv.arrays import Arrays, groups
+from lathe.compiler.bgv.blocks import Blocks
+from lathe.compiler.bgv.integers import Integers
+from lathe.compiler.bgv.ports import SlotPort
+from lathe.compiler.bgv.publics import Cells
+from lathe.compiler.bgv.routing import ANY, SLOT, SLOT_BITS, cells_of, fetch
+from lathe.compiler.graph import Int
+from lathe.compiler.graph.declaration import bit_width
+
+Order = Literal["padded", "longest-first", "dense"]
+"""The first two pad each axis to a power of two, with the last axis or the longest in neighbouring slots."""
+BitPlaces = Literal["packed", "apart"] | None
+
+
+def positions(shape: tuple[int, ...], order: Order) -> Cells:
+    """Of each element, in the slots of all of an input's blocks."""
+    axes = list(range(len(shape)))[::-1]
+    if order == "longest-first":
+        axes.sort(key=lambda axis: -shape[axis])
+    found, stride = np.zeros(shape, np.int64), 1
+    for axis in axes:
+        found += stride * np.arange(shape[axis]).reshape(-1, *[1] * (len(shape) - 1 - axis))
+        stride *= shape[axis] if order == "dense" else _room(shape[axis])
+    return found
+
+
+def laid(blocks: Blocks, declared: Int, order: Order, bits: BitPlaces) -> tuple[SlotPort, Integers]:
+    """An input that fills less than a ring is repeated, so that it rotates in a circle of its own."""
+    width, size = bit_width(declared.low, declared.high) if bits else 1, blocks.ring_size
+    places = positions(declared.shape, order)[..., None]
+    if bits == "packed":
+        places = places * _room(width) + np.arange(width)
+    period = min(_room(int(places.max()) + 1), size)
+    if bits == "apart":
+        places = places + np.arange(width) * (int(places.max()) // period + 1) * period
+    cells, held = np.empty(places.size, np.int64), []
+    for _, items in groups(places.ravel() // period):
+        slots, contents = places.ravel()[items] % period, np.zeros(period, np.uint32)
+        contents[slots] = items + 1
+        cells[items] = cells_of(blocks, blocks.input(len(blocks.made), contents == 0), slots)
+        held.append(contents)
+    fields = {"low": declared.low, "high": declared.high, "bits": width if bits else None}
+    port = SlotPort.model_validate({"shape": declared.shape, "blocks": tuple(held), **fields})
+    return port, Integers(cells.reshape(places.shape), (declared.low, declared.high))
+
+
+def read_off(arrays: Arrays, value: Integers, in_bits: bool) -> tuple[SlotPort, list[int]]:
+    """With the blocks that hold an output. Their other slots are cleared, so that they tell nothing else."""
+    blocks, cells = arrays.blocks, arrays.isolated(value.cells).ravel()
+    public, inverse = np.unique(cells[cells < 0], return_inverse=True)
+    encrypted = public.copy()
+    for start in range(0, len(public), blocks.ring_size):
+        part = public[start : start + blocks.ring_size]
+        block = fetch(blocks, np.concatenate([part, np.full(_room(len(part)) - len(part), ANY)]))
+        encrypted[start : start + len(part)] = cells_of(blocks, block, np.arange(len(part)))
+    cells[cells < 0] = encrypted[inverse]
+    distinct, firsts, inverse = np.unique(cells, return_index=True, return_inverse=True)
+    made, held = [], []
+    for block, members in groups(distinct >> SLOT_BITS):
+        made.append(block)
+        held.append(np.zeros(blocks.period(block), np.uint32))
+        held[-1][distinct[members] & SLOT] = firsts[members] + 1
+    port = SlotPort(
+        shape=value.shape,
+        low=value.range[0],
+        high=value.range[1],
+        bits=value.cells.shape[-1] if in_bits else None,
+        blocks=tuple(held),
+        holders=firsts[inverse].astype(np.uint32) if len(distinct) < len(cells) else None,
+    )
+    return port, made
+
+
+def _room(count: int) -> int:
+    return 1 << (count - 1).bit_length()

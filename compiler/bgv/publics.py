@@ -1,0 +1,98 @@
+"""The values that the evaluator knows: constants, and what it computes from the public inputs.
+
+Each is a negative *cell*: the complement of its array's number, shifted, and its position there.
+"""
+
+from collections.abc import Sequence
+from itertools import count
+from math import prod
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lathe.compiler.graph import Array, Graph, Node
+from lathe.compiler.graph.arithmetic import ELEMENTWISE
+from lathe.compiler.graph.arrays import Values
+from lathe.compiler.graph.model import in_order
+
+Cells = NDArray[np.int64]
+
+ZERO, ONE = ~0, ~1
+_SHIFT = 32
+
+
+class Publics:
+    """Array 0 holds the constants."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self._nodes = graph, dict(graph.nodes)
+        self._fresh = (name for number in count() if (name := f"${number}") not in graph.shapes)
+        self._constants, self._positions = [0, 1], {0: 0, 1: 1}
+        self._names, self._sizes = [next(self._fresh)], [0]
+
+    def constant(self, values: Values | int) -> Cells:
+        array = np.asarray(values, object if isinstance(values, int) else None)
+        distinct, inverse = np.unique(array.ravel(), return_inverse=True)
+        for value in distinct.tolist():
+            if self._positions.setdefault(value, len(self._constants)) == len(self._constants):
+                self._constants.append(value)
+        return ~np.array([self._positions[value] for value in distinct.tolist()], np.int64)[inverse].reshape(
+            array.shape
+        )
+
+    def named(self, name: str, shape: tuple[int, ...]) -> Cells:
+        """The elements of a public input or node."""
+        self._names.append(name)
+        self._sizes.append(prod(shape))
+        return ~(len(self._names) - 1 << _SHIFT | np.arange(prod(shape)).reshape(shape))
+
+    def known(self, cells: Cells) -> Values | None:
+        """Their values, if all are constants."""
+        if (~cells >> _SHIFT).any():
+            return None
+        distinct, inverse = np.unique(~cells.ravel(), return_inverse=True)
+        return np.array([self._constants[each] for each in distinct.tolist()], object)[inverse].reshape(cells.shape)
+
+    def apply(self, op: str, *operands: Cells | int) -> Cells:
+        """An elementwise operation. An operand that is no array is a cell."""
+        arrays = [np.asarray(each) for each in operands]
+        shape, known = np.broadcast_shapes(*(each.shape for each in arrays)), list(map(self.known, arrays))
+        if all(each is not None for each in known):
+            values = ELEMENTWISE[op].apply(*(np.atleast_1d(each) for each in known if each is not None))
+            return self.constant(np.asarray(values, object).reshape(shape))
+        return self.named(self._add(Node(op=op, args=tuple(map(self._gathered, arrays)))), shape)
+
+    def finished(self, plaintexts: Sequence[Cells]) -> tuple[Graph, list[Cells]]:
+        """The graph that computes what those read, and their positions among its outputs."""
+        used = self._arrays(plaintexts)
+        nodes = self._nodes | {self._names[0]: Node(op="constant", value=Array(np.array(self._constants, object)))}
+        nodes = {name: nodes[name] for name in in_order(nodes, [self._names[number] for number in used])}
+        sources, graph = {node.source for node in nodes.values()}, self._graph
+        public = Graph(
+            name=graph.name,
+            inputs={name: declared for name, declared in graph.inputs.items() if not declared.secret},
+            tables={node.table: graph.tables[node.table] for node in nodes.values() if node.table},
+            nodes=nodes,
+            outputs={str(number): self._names[number] for number in used},
+            lines={source: text for source, text in graph.lines.items() if source in sources},
+        )
+        return public, [self._joined(used, each) for each in plaintexts]
+
+    def _gathered(self, cells: Cells) -> str:
+        used = self._arrays([cells]) or [0]
+        names = tuple(self._names[number] for number in used)
+        return self._add(Node(op="gather", args=names, indices=Array(self._joined(used, cells))))
+
+    def _arrays(self, cells: Sequence[Cells]) -> list[int]:
+        """Those that the cells lie in. The constants come last, since they still grow."""
+        return sorted({number for each in cells for number in np.unique(~each >> _SHIFT).tolist()}, reverse=True)
+
+    def _joined(self, used: list[int], cells: Cells) -> Cells:
+        starts = np.zeros(max(used) + 1, np.int64)
+        starts[used] = np.cumsum([0, *(self._sizes[number] for number in used[:-1])])
+        return np.asarray(starts[~cells >> _SHIFT] + (~cells & (1 << _SHIFT) - 1))
+
+    def _add(self, node: Node) -> str:
+        name = next(self._fresh)
+        self._nodes[name] = node
+        return name

@@ -1,0 +1,44 @@
+"""Programs lowered to BGV steps on rings of any size, and held to their sources."""
+
+import numpy as np
+
+from lathe.compiler.bgv.lowering import lower
+from lathe.compiler.bgv.placement import placed
+from lathe.compiler.bgv.ranges import ranges_in
+from lathe.compiler.bgv.simulator import simulate, simulated_slots
+from lathe.compiler.graph import check_inputs
+
+
+def steps_of(function, ring_size=64, order="padded", adder=None, variant="standard", settles=False):
+    lowered = lower(function.graph, ranges_in(function.graph), ring_size, order, adder)
+    return placed(lowered, ring_size, variant, False, settles)
+
+
+def count(graph, kind):
+    return sum(step.kind == kind for step in graph.steps)
+
+
+def levels(graph):
+    return 1 + max(state.level for state in graph.states)
+
+
+def simulated(graph, inputs, values):
+    """The outputs as lists, once no slot is found to hold anything else."""
+    values, modulus = check_inputs(inputs, values), 2 * graph.computation.span + 101
+    for name, slots in simulated_slots(graph, values, modulus).items():
+        for block, found in zip(graph.outputs[name].port.blocks, slots, strict=True):
+            assert (found == np.resize(np.where(block > 0, found[: len(block)], 0), len(found))).all()
+    return {name: array.tolist() for name, array in simulate(graph, values).items()}
+
+
+def random_values(inputs, seed=0):
+    """A third of them at an end of their range."""
+    random = np.random.default_rng(seed)
+
+    def drawn(declared):
+        low, span = declared.low, declared.span
+        inside = [low + int.from_bytes(random.bytes(span.bit_length() // 8 + 4)) % span for _ in range(declared.size)]
+        ends = np.array([low, declared.high], object)[random.integers(2, size=declared.size)]
+        return np.where(random.random(declared.size) < 1 / 3, ends, np.array(inside, object)).reshape(declared.shape)
+
+    return {name: drawn(declared) for name, declared in inputs.items()}
