@@ -5,7 +5,7 @@ from random import Random
 
 import numpy as np
 import pytest
-from support.logic import added, circuit_of, multiplied, random_circuit, subtracted, summed
+from support.logic import added, circuit_of, multiplied, random_circuit, subtracted, summed, tabulated
 from support.toys import toy_parameters
 
 from lathe import Program
@@ -109,6 +109,50 @@ def test_gates_on_the_same_bits_share_a_rotation():
 
     circuit = circuit_of({"x": 3}, decoder)
     assert rotations_of(check(circuit, rotated(circuit, 8, effort=3 * 10**7), SHARED)) == 1
+
+
+@pytest.mark.parametrize(
+    ("weights", "holds", "boxes"),
+    [
+        ((1, 1, 1), lambda total: total == 2, 4),
+        ((1, 1, 1, 1, 1), lambda total: total >= 3, 4),
+        ((1, 1, 2, 3), lambda total: total >= 4, 4),
+        ((1, 1, 1, 1, 1, 1), lambda total: total % 3 == 0, 8),
+    ],
+)
+def test_a_function_of_a_weighted_sum_is_one_rotation(weights, holds, boxes):
+    """The second and third have more values than boxes, and fit because a table is negacyclic."""
+
+    def meaning(x):
+        return int(holds(sum(weight for place, weight in enumerate(weights) if x >> place & 1)))
+
+    circuit = circuit_of({"x": len(weights)}, lambda b, x: [tabulated(b, x, list(map(meaning, range(1 << len(x)))))])
+    mapping = rotated(circuit, boxes, effort=10**7)
+    assert mapping.boxes <= boxes
+    assert rotations_of(check(circuit, mapping, SHARED, meaning)) == 1
+
+
+def test_each_box_of_a_cipher_is_one_table_on_its_own_bits():
+    """Two rounds of a key addition and two 8-bit boxes, whose gates are far wider than their inputs."""
+
+    def box(builder, bits):
+        x, y = (
+            [builder.parity(bits[at::step]) for step in (1, 2, 3) for at in range(step)] for bits in (bits, bits[::-1])
+        )
+        return added(builder, multiplied(builder, x, y, 8)[::-1], bits, 8)
+
+    def cipher(builder, state, key):
+        for _ in range(2):
+            mixed = list(map(builder.xor, state, key))
+            state = box(builder, mixed[::2]) + box(builder, mixed[1::2])
+        return state
+
+    circuit = circuit_of({"state": 16, "key": 16}, cipher)
+    graph = check(circuit, structure_of(circuit).by_selectors([8])[1], SELECTED)
+    assert (
+        sum(rows for op, (_, rows) in zip(graph.operations, graph.batches, strict=True) if op.op == "circuit_bootstrap")
+        <= 32
+    )
 
 
 def test_quieting_trades_rotations_for_noise():

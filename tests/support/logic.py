@@ -38,6 +38,13 @@ def multiplied(builder, a, b, width):
     return total
 
 
+def tabulated(builder, bits, table):
+    """A tree of multiplexers."""
+    if not bits:
+        return TRUE if table[0] else FALSE
+    return builder.mux(bits[0], *(tabulated(builder, bits[1:], table[start::2]) for start in (0, 1)))
+
+
 def random_circuit(chance, inputs, steps):
     """Gates, multiplexers and arithmetic on any earlier bits, so sums overlap, repeat terms and feed each other."""
 

@@ -5,6 +5,7 @@ mod care;
 mod counters;
 mod cover;
 mod emission;
+mod funnels;
 mod leaves;
 mod logic;
 mod mapped;
@@ -19,9 +20,12 @@ mod weights;
 use logic::{Heap, Literal, Logic, Node};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
+use ways::Breadth;
 
 /// Circuits of more nodes than this get fewer cuts, and fewer proofs that rows cannot occur.
 const LARGE: usize = 6000;
+const NARROW: Breadth = Breadth { cuts: 8, searched: 3, window: None };
+const BROAD: Breadth = Breadth { cuts: 20, searched: truth::MOST_LEAVES, window: Some(64) };
 
 #[pyclass(frozen)]
 struct Structure {
@@ -49,9 +53,9 @@ impl Structure {
         py.detach(|| {
             let logic =
                 self.logic.with_heaps(&sums.iter().map(|&number| self.heaps[number].clone()).collect::<Vec<_>>());
-            let (cuts, searched) = if logic.nodes.len() > LARGE { (8, 3) } else { (20, truth::MOST_LEAVES) };
+            let breadth = if logic.nodes.len() > LARGE { NARROW } else { BROAD };
             let mut solver = weights::Solver::new(boxes);
-            let ways = ways::Ways::new(&logic, &mut solver, cuts, searched);
+            let ways = ways::Ways::new(&logic, &mut solver, breadth);
             let mut cover = cover::Cover::new(&logic, &ways, solver, loudest, shares);
             cover.improve(effort, 2000);
             let mapped = emission::emit(&mut cover, loudest >= 16 * (boxes * boxes) as i64);

@@ -2,6 +2,7 @@
 //! it reads a parity, so every XOR between the tables is free. Tables at one depth share the bits that they read.
 
 use crate::emission::LONGEST_SUM;
+use crate::funnels::funnels;
 use crate::logic::{Cone, Logic, Node};
 use crate::mapped::{Argument, Lookup, Mapped, Sum};
 use rustc_hash::FxHashSet;
@@ -12,6 +13,8 @@ type Leaves = crate::leaves::Leaves<WIDEST>;
 /// The cost of a circuit bootstrap.
 const SELECTOR: u64 = 1 << 12;
 const PASSES: usize = 3;
+/// The gates in which to look for a node's funnels, for each cut that it keeps.
+const WINDOW: usize = 32;
 
 /// A CMux for each bit, and one for each polynomial of the table.
 fn table_cost(bits: usize) -> u64 {
@@ -31,7 +34,7 @@ struct Style {
 
 impl Choices {
     /// One pass of priority cuts. `readers` estimates how many tables and XORs share each node.
-    fn new(logic: &Logic, style: Style, readers: &[u64]) -> Choices {
+    fn new(logic: &Logic, style: Style, funnels: &[Vec<Leaves>], readers: &[u64]) -> Choices {
         let size = logic.nodes.len();
         let (mut cuts, mut choices) = (Vec::<Vec<Leaves>>::with_capacity(size), Vec::with_capacity(size));
         let (mut depths, mut flows) = (vec![0; size], vec![0; size]);
@@ -47,7 +50,8 @@ impl Choices {
                 };
                 let unions =
                     cuts[a].iter().flat_map(|left| cuts[b].iter().flat_map(|right| left.union(right, style.widest)));
-                let mut ranked: Vec<_> = unions.map(|leaves| (rank(&leaves), leaves)).collect();
+                let low = funnels[node].iter().copied().filter(|leaves| leaves.len() <= style.widest);
+                let mut ranked: Vec<_> = unions.chain(low).map(|leaves| (rank(&leaves), leaves)).collect();
                 ranked.sort_unstable();
                 let (mut best, first) = ranked[0];
                 let free = (depths[a].max(depths[b]), share(a, 0) + share(b, 0));
@@ -142,12 +146,19 @@ fn select(mapped: &mut Mapped, bits: Vec<Sum>, table: &[u64]) -> Sum {
 
 /// The cheapest of several styles, and its cost in circuit bootstraps.
 pub fn map(logic: &Logic, widths: &[usize], cuts: usize) -> (f64, Mapped) {
+    let (levels, most) = (logic.levels(), widths.iter().max().map_or(0, |&widest| widest.min(WIDEST)));
+    let below = |node: usize| match logic.nodes[node] {
+        Node::And(_) => funnels(logic, &levels, node, most, WINDOW * cuts),
+        _ => Vec::new(),
+    };
+    let funnels: Vec<_> = (0..levels.len()).map(below).collect();
     let mut best: Option<(u64, Choices)> = None;
     for (&widest, shallow) in widths.iter().flat_map(|widest| [(widest, true), (widest, false)]) {
         // In sixteenths.
         let mut estimates: Vec<_> = logic.fanouts().into_iter().map(|count| 16 * u64::from(count.max(1))).collect();
         for _ in 0..PASSES {
-            let choices = Choices::new(logic, Style { widest: widest.clamp(2, WIDEST), shallow, cuts }, &estimates);
+            let style = Style { widest: widest.clamp(2, WIDEST), shallow, cuts };
+            let choices = Choices::new(logic, style, &funnels, &estimates);
             let readers = choices.readers(logic);
             std::iter::zip(&mut estimates, &readers).for_each(|(old, new)| *old = (*old + 32 * new.max(&1)) / 3);
             let cost = choices.cost(logic, &readers);

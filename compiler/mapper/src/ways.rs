@@ -1,7 +1,8 @@
 //! The ways to make each node: for free from others, or by one table on a cut.
 
 use crate::care::Cares;
-use crate::logic::{Logic, Node};
+use crate::funnels::funnels;
+use crate::logic::{Cone, Logic, Node};
 use crate::truth::{Cut, Leaves, MOST_LEAVES, Truth, projection};
 use crate::weights::{Function, Joint, Solver};
 
@@ -25,6 +26,17 @@ pub struct Way {
     pub kind: Kind,
 }
 
+/// How hard to look for cuts.
+#[derive(Clone, Copy)]
+pub struct Breadth {
+    /// How many a node keeps, of the unions of its fanins' cuts.
+    pub cuts: usize,
+    /// Rows that cannot occur are looked for in cuts of up to so many leaves.
+    pub searched: usize,
+    /// The gates in which to look for funnels too.
+    pub window: Option<usize>,
+}
+
 pub struct Ways {
     /// By node. The first is the node itself.
     cuts: Vec<Vec<Cut>>,
@@ -33,19 +45,26 @@ pub struct Ways {
 }
 
 impl Ways {
-    /// Keeps up to `most` cuts of each node, and looks for rows that cannot occur in those of up to `searched` leaves.
-    pub fn new(logic: &Logic, solver: &mut Solver, most: usize, searched: usize) -> Ways {
-        let mut ways = Ways { cuts: Vec::new(), of: Vec::new() };
+    pub fn new(logic: &Logic, solver: &mut Solver, breadth: Breadth) -> Ways {
+        let Breadth { cuts: most, searched, window } = breadth;
+        let (mut ways, levels) = (Ways { cuts: Vec::new(), of: Vec::new() }, logic.levels());
         let (mut cares, fanouts, mut flows) = (Cares::new(logic), logic.fanouts(), Vec::<u64>::new());
         for (node, gate) in logic.nodes.iter().enumerate() {
             ways.cuts.push(vec![Cut::of(node)]);
             let mut found = [Vec::new(), Vec::new()];
-            for (leaves, pair) in ways.unions(gate, &flows, most).into_iter().take(2 * most) {
-                if ways.cuts[node].len() > most || ways.cuts[node].iter().any(|cut| leaves.includes(&cut.leaves)) {
+            let unions = ways.unions(gate, &flows, most);
+            let low =
+                window.filter(|_| !unions.is_empty()).map(|gates| funnels(logic, &levels, node, MOST_LEAVES, gates));
+            let low = low.into_iter().flatten().map(|leaves| (leaves, None));
+            for (leaves, pair) in unions.into_iter().map(|(leaves, pair)| (leaves, Some(pair))).chain(low) {
+                let full = pair.is_some() && ways.cuts[node].len() > most;
+                if full || ways.cuts[node].iter().any(|cut| leaves.includes(&cut.leaves)) {
                     continue;
                 }
                 let care = if (2..=searched).contains(&leaves.len()) { cares.of(&leaves) } else { Truth([!0; 4]) };
-                let cut = joined(gate, leaves, pair, care).reduced();
+                let cut =
+                    pair.map_or_else(|| simulated(logic, node, leaves, care), |pair| joined(gate, leaves, pair, care));
+                let cut = cut.reduced();
                 let new = [false, true].map(|exact| ways_on(&cut, ways.cuts[node].len() as u8, exact, solver));
                 if new.iter().any(|new| !new.is_empty()) && ways.cuts[node].iter().all(|old| old.leaves != cut.leaves) {
                     ways.cuts[node].push(cut);
@@ -121,6 +140,13 @@ fn joined(gate: &Node, leaves: Leaves, pair: [Cut; 2], care: Truth) -> Cut {
         table: Truth(std::array::from_fn(|word| gate.apply(tables[0][word], tables[1][word]) & care.0[word])),
         care,
     }
+}
+
+fn simulated(logic: &Logic, node: usize, leaves: Leaves, care: Truth) -> Cut {
+    let cone = Cone::above(logic, &leaves.nodes().collect::<Vec<_>>(), node);
+    let words = cone.table(node);
+    let table = Truth::from_fn(leaves.len(), |row| care.at(row) && words[row / 64] >> (row % 64) & 1 == 1);
+    Cut { leaves, table, care: Truth::from_fn(leaves.len(), |row| care.at(row)) }
 }
 
 fn ways_on(cut: &Cut, number: u8, exact: bool, solver: &mut Solver) -> Vec<Way> {
