@@ -19,6 +19,7 @@ from lathe.compiler.mapping.sources import with_sources
 from lathe.compiler.network import Strategy
 from lathe.compiler.options import Options
 from lathe.compiler.program import CompiledProgram
+from lathe.compiler.report import report
 from lathe.compiler.selection import compile_graph, compile_reusable
 from lathe.compiler.selection.candidates import Candidates, Recipe
 from lathe.compiler.selection.choice import cheapest_program, check_request
@@ -29,8 +30,8 @@ from lathe.optimizer.errors import InputError, LatheError, NoSolutionError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.parameters import Parameters
 
-WORDS_FROM, WORDS_UP_TO = 24, 20_000
-"""Word-level arithmetic is tried on a mapping of at least so many lookups, for a circuit of at most so many gates."""
+WORDS_FROM, WORDS_UP_TO = 12, 10_000
+"""Word-level arithmetic is tried against a mapping of at least so many rotations, if it has at most so many nodes."""
 _SHARING = (None, "multi-value", "multi-value-extract", "many-lut")
 
 
@@ -99,8 +100,8 @@ def compile_circuit(
     if best is None:
         raise errors[0]
     cost, program, network = best
-    worth_it = len(network.wires) - circuit.logic.inputs >= WORDS_FROM and len(circuit.logic) <= WORDS_UP_TO
-    if circuit.words and worth_it and not options.lut_size:
+    has_words = circuit.words and len(circuit.words.nodes) <= WORDS_UP_TO and not options.lut_size
+    if has_words and report(program).blind_rotations >= WORDS_FROM:
         with suppress(LatheError):
             if _cost(rival := lowered(), goal, options.threads) < cost:
                 return checked(circuit, rival)

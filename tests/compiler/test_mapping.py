@@ -11,6 +11,7 @@ from support.toys import toy_parameters
 from lathe import Program
 from lathe.compiler.assembly import Plan, assemble
 from lathe.compiler.circuits import FALSE, TRUE
+from lathe.compiler.circuits.plain_graphs import graph_on_bits
 from lathe.compiler.fhe.simulator import simulate
 from lathe.compiler.mapping import compile_circuit
 from lathe.compiler.mapping._mapper import Structure
@@ -188,6 +189,22 @@ def test_no_flag_is_no_slower_than_a_lut_size_and_always_the_same():
     assert report(free).predicted_seconds <= report(forced).predicted_seconds
     assert report(free) == report(again)
     assert [port.layout.radices for port in free.graph.inputs.values()] == [(2,) * 4] * 2
+
+
+def test_words_are_taken_where_they_are_cheaper():
+    """The gates of a * b and of b * a differ, so the mapper cannot see them cancel."""
+
+    def direct(builder, a, b):
+        return list(map(builder.and_, a, b))
+
+    def roundabout(builder, a, b):
+        one, other = multiplied(builder, a, b, 7), multiplied(builder, b, a, 7)
+        return [builder.parity([bit, one[-1], other[-1]]) for bit in direct(builder, a, b)]
+
+    gates, words = (circuit_of(dict.fromkeys("ab", 7), each) for each in (roundabout, direct))
+    program = Program(compile_circuit(replace(gates, words=graph_on_bits(words)), Goal()))
+    assert program.report.blind_rotations <= 7
+    assert program.simulate(a=109, b=75) == {"out": 109 & 75}
 
 
 @pytest.mark.parametrize("pattern", ["ks-pbs", "pbs-ks", "lmp", "many-lut", "multi-value", "wop", "fdfb-chain"])
