@@ -94,14 +94,21 @@ class Program:
         Inputs may also be `named` one by one: ciphertexts for a secret one, and a plain value for a public one.
         `scheduler` is the address of a Dask scheduler, whose workers then do the work.
         """
+        cases = self._cases(keys, inputs, others, named)
+        results = evaluation.prepared(self._compiled, keys, cases, threads, scheduler)(None)
+        return results if isinstance(inputs, list) else results[0]
+
+    def _cases(
+        self, keys: EvaluationKeys, inputs: object, others: Sequence[Ciphertexts], named: Mapping[str, object]
+    ) -> list[Ciphertexts]:
+        """The whole inputs of each run."""
         keys = _expect(keys, EvaluationKeys, "evaluate takes evaluation keys, such as keys.evaluation")
         cases = []
         for each in inputs if isinstance(inputs, list) else [inputs]:
             shares = others if each is None else (each, *others)
             given = [_expect(share, Ciphertexts, "evaluate takes what encrypt returns") for share in shares]
             cases.append(gathered(self._compiled, keys.id, given, named))
-        results = evaluation.prepared(self._compiled, keys, cases, threads, scheduler)(None)
-        return results if isinstance(inputs, list) else results[0]
+        return cases
 
     def compress(self, keys: EvaluationKeys, results: Ciphertexts, *, threads: int | None = None) -> Ciphertexts:
         """The same results in their smallest form, which `decrypt` takes as it does the whole ones."""

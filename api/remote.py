@@ -59,9 +59,20 @@ class Server:
     def __exit__(self, *_: object) -> None:
         self._http.close()
 
-    def evaluate(self, program: Program, keys: EvaluationKeys, inputs: Ciphertexts) -> Ciphertexts:
-        """Like `program.evaluate`. The program and the keys stay on the server, and the job does not."""
-        return prepared(self, program, keys, [inputs])(None)[0]
+    def evaluate(
+        self,
+        program: Program,
+        keys: EvaluationKeys,
+        inputs: Ciphertexts | list[Ciphertexts] | None = None,
+        /,
+        *others: Ciphertexts,
+        **named: object,
+    ) -> Any:
+        """Like `program.evaluate`. The program and the keys stay on the server, and the jobs do not."""
+        if not isinstance(program, Program):
+            raise InputError(f"a server evaluates what compile returns, not {type(program).__name__}")
+        results = prepared(self, program, keys, program._cases(keys, inputs, others, named))(None)
+        return results if isinstance(inputs, list) else results[0]
 
     def upload(self, item: Program | EvaluationKeys) -> str:
         """Sends it unless the server has it, and gives its id."""

@@ -61,6 +61,7 @@ def create_app(service: Service, tokens: Sequence[str]) -> FastAPI:
     app.mount("/page", page)
     for kind in (*errors.EXPECTED, Exception):
         app.add_exception_handler(kind, errors.respond)
+    app.add_middleware(errors.Farewell)
     app.add_middleware(Guard, tokens=tokens)
     app.add_middleware(metrics.Meter, registry=registry)
     described = app.openapi

@@ -1,8 +1,10 @@
 """Turns errors into problem details (RFC 9457)."""
 
+import asyncio
 import errno
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
 
@@ -11,6 +13,7 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from lathe.optimizer.errors import InputError, NoSolutionError
 from lathe.problems import explain, field_problem
@@ -58,6 +61,22 @@ async def respond(_: Request, error: Exception) -> Response:
         case OSError(errno=errno.ENOSPC):
             return problem(507, "the server's disk is full")
     return problem(500, "Lathe failed on this request; the server's log has the cause")
+
+
+class Farewell:
+    """Answers the requests that a shutdown cuts short, which Uvicorn would log as faults."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await self._app(scope, receive, send)
+        except asyncio.CancelledError:
+            if scope["type"] != "http":
+                raise
+            with suppress(RuntimeError):  # Its answer had begun.
+                await problem(503, "the server is shutting down")(scope, receive, send)
 
 
 def _invalid_fields(errors: Sequence[Mapping[str, Any]]) -> Response:

@@ -68,17 +68,19 @@ def evaluate(job: Assignment, progress: Progress) -> dict[str, float]:
     from lathe.backend import evaluation
     from lathe.backend.ciphertexts import load_ciphertexts
     from lathe.backend.compression import compress
+    from lathe.backend.feeding import gathered
     from lathe.backend.keys import load_evaluation_keys
     from lathe.compiler.program import load_program
 
     start = perf_counter()
     _warm.make_room(job.spare_memory, job.program, job.keys)
     try:
-        program: CompiledProgram = _warm.get(job.program, load_program, lambda _: 0)
+        program: CompiledProgram = _warm.get(job.program, load_program, _as_objects)
         keys: EvaluationKeys = _warm.get(
             job.keys, load_evaluation_keys, lambda read: read._specification.expanded_bytes
         )
-        run = evaluation.prepared(program, keys, [load_ciphertexts(job.inputs)], *job.machines)
+        inputs = gathered(program, keys.id, [load_ciphertexts(job.inputs)], {})
+        run = evaluation.prepared(program, keys, [inputs], *job.machines)
         loaded = perf_counter()
         progress(0, 1)
         compress(program, keys, run(progress)[0], job.machines.threads).save(job.result)
@@ -88,6 +90,11 @@ def evaluate(job: Assignment, progress: Progress) -> dict[str, float]:
             message = message.replace(str(getattr(job, name)), f"the file of the {name}")
         raise InputError(message) from None
     return {"load": loaded - start, "evaluate": perf_counter() - loaded}
+
+
+def _as_objects(program: "CompiledProgram") -> int:
+    """About what a program takes beyond its file."""
+    return 2000 * len(program.graph.operations)
 
 
 class _Warm:

@@ -60,14 +60,12 @@ class _Worker:
 
     @classmethod
     async def start(cls, lane: Lane) -> Self:
-        """In a session of its own, so that Ctrl-C reaches only the service. -P keeps the current folder off its
+        """In a group of its own, so that Ctrl-C reaches only the service. -P keeps the current folder off its
         path, and the lane's name is for `ps`."""
         command = sys.executable, "-P", "-m", worker.__name__, str(lane.niceness), lane.name
         environment = {"OPENBLAS_NUM_THREADS": "1", **os.environ}
         return cls(
-            await asyncio.create_subprocess_exec(
-                *command, stdin=PIPE, stdout=PIPE, env=environment, start_new_session=True
-            )
+            await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE, env=environment, process_group=0)
         )
 
     def send(self, order: object) -> None:

@@ -19,6 +19,8 @@ from lathe.service.limits import Limits
 from lathe.service.state import Service
 
 SHUTDOWN_SECONDS = 3
+KEEP_ALIVE_SECONDS = 75
+"""Longer than clients keep a connection, so that it is never closed under a request."""
 
 
 def serve(
@@ -34,7 +36,13 @@ def serve(
     """Serves until interrupted. `announce` gets the URL and the data folder once the port is open."""
     with _listen(host, port, bool(tokens)) as listener, _data_folder(data, port) as folder:
         app = create_app(Service(folder, limits, len(set(tokens)) > 1, machines), tokens)
-        config = uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=SHUTDOWN_SECONDS)
+        config = uvicorn.Config(
+            app,
+            log_level="warning",
+            ws="none",
+            timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        )
         shown = host if host == "localhost" or tokens else listener.getsockname()[0]
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # Uvicorn raises it again when it has shut down.
         announce(f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}", folder)

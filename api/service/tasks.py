@@ -7,7 +7,7 @@ import json
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -35,16 +35,12 @@ def optimize(asked: Fields, _: Progress) -> bytes:
     return optimization.optimize(**asked).model_dump_json().encode()
 
 
-def curve_points(asked: Fields, progress: Progress) -> "curves.Curves":
+def curve_points(asked: Fields, progress: Progress) -> curves.Curves:
     return curves.trace(**asked, progress=progress)
 
 
-def picture(traced: "curves.Curves", kind: str, _: Progress) -> bytes:
+def picture(traced: curves.Curves, kind: str, _: Progress) -> bytes:
     return traced.picture(kind)
-
-
-def as_json(traced: "curves.Curves") -> bytes:
-    return json.dumps([asdict(point) for point in traced.points]).encode()
 
 
 def check(asked: Fields, body: Path, _: Progress) -> bytes:

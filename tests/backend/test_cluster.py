@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 
+import distributed
 import numpy as np
 import pytest
 from hypothesis import assume, given
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from support.clusters import Cluster
 from support.commands import lathe_command
 from support.programs import plans, programs, quick, strategies
+from support.servers import serving
 from support.toys import toy_program
 
 import lathe
@@ -107,6 +109,19 @@ def test_the_commands_take_a_scheduler(cluster, tmp_path):
     ready(source=lathe.function(x=lathe.Int(0, 7))(lambda x: x * x % 7))[0].save(tmp_path / "program")
     arguments = "--input", "x=5", "--allow-insecure", "--scheduler", cluster.address, "--json"
     assert lathe_command("run", tmp_path / "program", *arguments).json["outputs"] == {"out": 4}
+
+
+def test_the_service_hands_its_jobs_to_a_scheduler(cluster):
+    def tasks_done():
+        with distributed.Client(cluster.address, set_as_default=False) as watcher:
+            return sum(watcher.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+    (compiled, keys), before = ready(), tasks_done()
+    program = lathe.Program(compiled)
+    with serving("--scheduler", cluster.address) as server, lathe.Server(server.url, "") as client:
+        results = client.evaluate(program, keys.evaluation, program.encrypt(keys, **values()))
+    assert program.decrypt(keys, results)[0] == mixed(**values())[0]
+    assert tasks_done() > before
 
 
 def test_keys_travel_once_to_each_worker(cluster, monkeypatch, tmp_path):

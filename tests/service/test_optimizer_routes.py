@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from support.commands import lathe_command
-from support.servers import problem
+from support.servers import problem, schemathesis
 
 import lathe
 from lathe.optimization import goal_from, optimize
@@ -203,6 +203,11 @@ def test_every_example_of_the_description_works(http):
             assert http.post(path, json=example).status_code == 200
             sent += 1
     assert sent == 7
+
+
+def test_schemathesis_finds_no_fault(server, tmp_path):
+    outcome = schemathesis(server, tmp_path, 3, "--seed=1", "--phases=fuzzing")
+    assert outcome.returncode == 0, outcome.stdout
 
 
 def test_the_docs_load_only_from_the_service(http):

@@ -23,6 +23,8 @@ def client(server):
 
 def test_a_remote_result_decrypts_to_the_plain_one(client, http, work):
     assert work.is_answered_by(client.evaluate(*work))
+    runs = client.evaluate(work.program, work.keys.evaluation, [work.inputs] * 2, bias=2)
+    assert [work.program.decrypt(work.keys, each).tolist() for each in runs] == [[1, 1, 1]] * 2
     assert http.get("/v1/jobs").json() == []
 
 
@@ -98,7 +100,7 @@ def test_a_wrong_file_is_not_stored(http, work, path, name, damage, detail):
 def test_the_client_sends_no_secret(client, work):
     for secret in (work.keys, work.keys.secret):
         with pytest.raises(lathe.InputError, match="a server takes a program, or evaluation keys"):
-            client.evaluate(work.program, secret, work.inputs)
+            client.submit(work.program, secret, work.inputs)
         with pytest.raises(lathe.InputError, match="a job takes what encrypt returns"):
             client.submit(work.program, work.keys.evaluation, secret)
 

@@ -1,5 +1,6 @@
 """Runs `lathe serve` as a process of its own, on a free port of the loopback address."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -29,11 +30,11 @@ class Server:
 
 
 @contextmanager
-def serving(*options):
+def serving(*options, threads=1):
     def interruptible():  # A shell's background jobs inherit an ignored SIGINT.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
-    command = [sys.executable, "-m", "lathe", "serve", "--port", "0", "--threads", "1", *map(str, options)]
+    command = [sys.executable, "-m", "lathe", "serve", "--port", "0", "--threads", str(threads), *map(str, options)]
     with (
         TemporaryFile("a+") as log,
         subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True, preexec_fn=interruptible) as process,
@@ -48,6 +49,17 @@ def serving(*options):
                 process.wait(30)
             finally:
                 process.kill()
+
+
+def schemathesis(server, folder, examples, *options):
+    """Requests made from the service's own description, valid and not. Gives the outcome of the command."""
+    # Whole curves take seconds each.
+    (folder / "schemathesis.toml").write_text('[parameters]\n"query.precision" = "2"\n')
+    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+    command = [sys.executable, "-c", "from schemathesis.cli import schemathesis; schemathesis()"]
+    command += ["run", f"{server.url}/openapi.json", f"--checks={checks}", f"--max-examples={examples}", *options]
+    command += ["--request-timeout=600", "--suppress-health-check=all"]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, env=os.environ | {"NO_PROXY": "*"})
 
 
 def problem(response, status):

@@ -6,6 +6,7 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
+from pydantic_core import to_json
 
 from lathe.compiler.storage import is_stored
 from lathe.curves import Curves
@@ -78,7 +79,7 @@ async def export(request: Request) -> Response:
 @router.get("/v1/curves", response_model=list[CurvePoint], openapi_extra=_CURVES)
 async def curves(request: Request) -> Response:
     """The cost of a lookup against its precision, for each pattern and norm. `precision` is a range, such as 1..12."""
-    return Response(tasks.as_json(await _traced(Call(request))), media_type=_JSON)
+    return Response(to_json((await _traced(Call(request))).points), media_type=_JSON)
 
 
 @router.get("/v1/curves.svg", response_class=Response, responses=openapi.answers_with(_SVG), openapi_extra=_CURVES)
