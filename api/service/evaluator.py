@@ -39,6 +39,8 @@ class Assignment:
     inputs: Path
     result: Path
     machines: Machines
+    memory: int
+    """The most that it may take on each worker of a cluster, which the service cannot watch itself."""
     spare_memory: int
     """How much the files of other jobs may keep."""
 
@@ -80,7 +82,7 @@ def evaluate(job: Assignment, progress: Progress) -> dict[str, float]:
             job.keys, load_evaluation_keys, lambda read: read._specification.expanded_bytes
         )
         inputs = gathered(program, keys.id, [load_ciphertexts(job.inputs)], {})
-        run = evaluation.prepared(program, keys, [inputs], *job.machines)
+        run = evaluation.prepared(program, keys, [inputs], *job.machines, job.memory)
         loaded = perf_counter()
         progress(0, 1)
         compress(program, keys, run(progress)[0], job.machines.threads).save(job.result)

@@ -79,7 +79,9 @@ class Runner:
         files = store.file(owner, "programs", job["program"]), store.file(owner, "keys", job["keys"])
         spare = (self._memory - sum(file["memory"] for file in files if file)) // 2
         with store.scratch() as result:
-            task = partial(evaluator.evaluate, evaluator.Assignment(*paths, result, self._machines, spare))
+            task = partial(
+                evaluator.evaluate, evaluator.Assignment(*paths, result, self._machines, self._memory, spare)
+            )
             try:
                 seconds = await self._pool.run(owner, task, partial(setattr, self._running[id], "progress"))
                 store.finish_job(id, result, seconds)

@@ -29,7 +29,7 @@ _LANES = (
 
 class Service:
     def __init__(self, folder: Path, limits: Limits, shared: bool, machines: Machines) -> None:
-        self.limits, self.machines, self.store = limits, machines, Store(folder, limits.storage)
+        self.limits, self.store = limits, Store(folder, limits.storage)
         self.pools = {lane.name: Pool(lane, limits, shared) for lane in _LANES}
         self.runner = Runner(self.store, self.pools["jobs"], limits.job_memory, machines)
         self.optima, self.curves, self.pictures = Cache[bytes](8192), Cache[Curves](64), Cache[bytes](64)

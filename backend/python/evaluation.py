@@ -1,6 +1,7 @@
 """Runs a program on ciphertexts. Nothing here sees a secret."""
 
 from collections.abc import Callable, Sequence
+from math import inf
 
 from lathe.backend.admission import admitted
 from lathe.backend.ciphertexts import Bundle, Ciphertext, Ciphertexts
@@ -35,16 +36,18 @@ def prepared(
     inputs: Sequence[Ciphertexts],
     threads: int | None,
     scheduler: str | None = None,
+    worker_memory: float = inf,
 ) -> Callable[[Progress | None], list[Ciphertexts]]:
     """Checks that the three belong together, expands the keys, and returns what is left to do: a run for each of
-    `inputs`. With the address of a Dask `scheduler`, its workers expand the keys and do the runs."""
+    `inputs`. With the address of a Dask `scheduler`, its workers expand the keys and do the runs, each
+    within `worker_memory` bytes."""
     graph, cases = program.graph, [admitted(program, keys.id, each) for each in inputs]
     if scheduler is None:
         runner = threaded_runner(program, keys, cases, threads)
     else:
         from lathe.backend.cluster import cluster_runner
 
-        runner = cluster_runner(program, keys, cases, scheduler)
+        runner = cluster_runner(program, keys, cases, scheduler, worker_memory)
 
     def result(name: str, rows: Rows) -> Ciphertext:
         port, log2_std = graph.outputs[name].port, program.output_log2_std[name]

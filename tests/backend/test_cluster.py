@@ -16,9 +16,9 @@ from support.servers import serving
 from support.toys import toy_program
 
 import lathe
-from lathe.backend import _native
+from lathe.backend import _native, machine
 from lathe.backend.client import decrypt, encrypt
-from lathe.backend.cluster import coordinator, division
+from lathe.backend.cluster import coordinator, division, worker
 from lathe.backend.cluster.division import divide, is_local
 from lathe.backend.evaluation import evaluate, keys_for, prepared
 from lathe.compiler.assembly import Plan, UnfitError
@@ -111,17 +111,44 @@ def test_the_commands_take_a_scheduler(cluster, tmp_path):
     assert lathe_command("run", tmp_path / "program", *arguments).json["outputs"] == {"out": 4}
 
 
-def test_the_service_hands_its_jobs_to_a_scheduler(cluster):
+def test_the_service_hands_its_jobs_to_a_scheduler_within_its_limit_on_memory(cluster):
     def tasks_done():
         with distributed.Client(cluster.address, set_as_default=False) as watcher:
             return sum(watcher.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
     (compiled, keys), before = ready(), tasks_done()
     program = lathe.Program(compiled)
-    with serving("--scheduler", cluster.address) as server, lathe.Server(server.url, "") as client:
-        results = client.evaluate(program, keys.evaluation, program.encrypt(keys, **values()))
+    spread = lathe.function(x=lathe.Int(0, 3))(lambda x: (x * np.ones(50_000, int)) ** 2 % 3)
+    greedy = lathe.Program(toy_program(spread.graph, size=4096))  # Its ciphertexts take 1.6 GB.
+    options = "--scheduler", cluster.address, "--limit", "job_memory=1GB"
+    with serving(*options) as server, lathe.Server(server.url, "") as client:
+        inputs = program.encrypt(keys, **values())
+        results = client.evaluate(program, keys.evaluation, inputs)
+        with pytest.raises(lathe.InputError, match=r"this job needs .* of memory, over 1 GB"):
+            client.submit(greedy, keys.evaluation, inputs)
     assert program.decrypt(keys, results)[0] == mixed(**values())[0]
     assert tasks_done() > before
+
+
+def test_a_run_stops_when_a_worker_grows_past_its_limit(cluster, monkeypatch):
+    monkeypatch.setattr(coordinator, "POLL_SECONDS", 0.02)
+    program, keys = ready(size=2048, lwe_dimension=200)
+    assert program.keys.expanded_bytes > 10**7
+    run = prepared(program, keys.evaluation, [encrypt(program, keys.secret, values())], 1, cluster.address, 10**6)
+    with pytest.raises(MemoryError):
+        run(None)
+
+
+def test_a_worker_drops_idle_keys_before_it_refuses_a_run(monkeypatch):
+    program, keys = ready()
+    monkeypatch.setattr(worker, "_items", {"idle": worker._Item(b"")})
+    monkeypatch.setattr(machine, "NEGLIGIBLE_BYTES", 0)
+    monkeypatch.setattr(machine, "_free_memory", lambda: 0 if worker._items else 10**9)
+    worker._make_room(program, keys.evaluation, 1)
+    assert worker._items == {}
+    monkeypatch.setattr(machine, "_free_memory", lambda: 0)
+    with pytest.raises(lathe.InputError, match="ciphertexts, on a worker, would take"):
+        worker._make_room(program, keys.evaluation, 1)
 
 
 def test_keys_travel_once_to_each_worker(cluster, monkeypatch, tmp_path):
@@ -159,11 +186,15 @@ def test_a_killed_worker_and_a_new_one_leave_the_result_as_it_was(cluster, monke
 
 
 @pytest.mark.skipif(len(_native.instruction_sets()) < 2, reason="this processor has one instruction set")
-def test_workers_of_two_instruction_sets_are_refused(cluster):
+def test_workers_of_two_instruction_sets_take_only_a_reproducible_program(cluster):
     cluster.add_worker(LATHE_INSTRUCTION_SET="portable")
     program, keys = ready()
     with pytest.raises(lathe.InputError, match=r"different instruction sets .*--reproducible"):
         evaluate(program, keys.evaluation, encrypt(program, keys.secret, values()), scheduler=cluster.address)
+    program, keys = ready(size=512, reproducible=True)
+    inputs = encrypt(program, keys.secret, values())
+    spread = evaluate(program, keys.evaluation, inputs, scheduler=cluster.address)
+    assert bits(spread) == bits(evaluate(program, keys.evaluation, inputs))
 
 
 def test_a_scheduler_that_is_not_there_is_named(monkeypatch):

@@ -136,7 +136,7 @@ def test_compile_gives_the_program_that_the_command_does(http, tmp_path):
 
 def test_compile_takes_the_names_of_the_python_function():
     arguments = {*signature(lathe.compile).parameters, *signature(goal_from).parameters}
-    assert set(CompileRequest.model_fields) - {"store", "format"} == arguments - {
+    assert set(CompileRequest.model_fields) - {"store", "format", "filename"} == arguments - {
         "source",
         "settings",
         "profile",
@@ -152,6 +152,10 @@ def test_python_is_never_run_and_no_file_of_the_server_is_read(http, tmp_path):
             found = problem(http.post(path, content=body), 422)
             assert found["errors"][0]["field"] == "body"
             assert "scratch" not in found["detail"]
+    (script := tmp_path / "x.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    for name in ("x.py", "x.py:f", str(script), str(graph)):
+        for line in ("compile?filename", "check?filename", "check?constant", "export?constant", "export?name"):
+            problem(http.post(f"/v1/{line}={name}", content=script.read_bytes()), 422)
     assert not (tmp_path / "ran").exists()
     for name, value in (("parameters", str(chosen)), ("parameters", json.dumps(str(chosen))), ("profile", str(chosen))):
         assert problem(http.post("/v1/compile", params={name: value}, json=GRAPH), 422)["errors"][0]["field"] == name

@@ -136,7 +136,7 @@ def test_keys_are_read_and_expanded_once_while_there_is_room(work, long_work, tm
     own = work.folder / "evaluation.key"
     for path, spare in ((own, 10**9), (own, 0), (copy, 10**9), (own, 10**9), (own, 0), (copy, 0)):
         files = work.folder / "program", path, work.folder / "inputs", tmp_path / "result"
-        evaluator.evaluate(evaluator.Assignment(*files, evaluator.Machines(1, None), spare), lambda *_: None)
+        evaluator.evaluate(evaluator.Assignment(*files, evaluator.Machines(1, None), 10**9, spare), lambda *_: None)
     assert reads == [own, copy, copy]
 
 

@@ -47,7 +47,7 @@ def _admit(call: Call, program: str, keys: str) -> tuple[Row, Row]:
         raise FieldError("program", "nothing in /v1/programs has that id")
     if not (keys_row := call.store.file(call.owner, "keys", keys)):
         raise FieldError("keys", "nothing in /v1/keys has that id")
-    needed = keys_row["memory"] + (0 if call.service.machines.scheduler else program_row["memory"])
+    needed = keys_row["memory"] + program_row["memory"]
     if needed > (most := call.limits.job_memory):
         raise LimitError("job_memory", f"this job needs {format_bytes(needed)} of memory, over {format_bytes(most)}")
     if call.store.unfinished(call.owner) >= call.limits.waiting_jobs:

@@ -33,12 +33,20 @@ WORKERLESS_SECONDS = 60
 POLL_SECONDS = 0.5
 
 
-def cluster_runner(program: CompiledProgram, keys: EvaluationKeys, cases: Sequence[Case], address: str) -> Runner:
-    return partial(_run, program, stored_for(keys, program.keys), cases, address)
+def cluster_runner(
+    program: CompiledProgram, keys: EvaluationKeys, cases: Sequence[Case], address: str, memory: float
+) -> Runner:
+    """It stops, with a MemoryError, once it has made any worker grow by more than `memory` bytes."""
+    return partial(_run, program, stored_for(keys, program.keys), cases, address, memory)
 
 
 def _run(
-    program: CompiledProgram, keys: Record, cases: Sequence[Case], address: str, progress: Progress | None
+    program: CompiledProgram,
+    keys: Record,
+    cases: Sequence[Case],
+    address: str,
+    memory: float,
+    progress: Progress | None,
 ) -> list[dict[str, Rows]]:
     graph, order = program.graph, worker.Order(secrets.token_hex(8), fingerprint(program), fingerprint(keys))
     with _connected(address) as client:
@@ -54,9 +62,11 @@ def _run(
                 futures = client.get(_dask_graph(graph, tasks, order, cases), names, sync=False)
             total = len(cases) * sum(weight(graph, at) for at in {at for task in tasks for at in task.positions})
             while not _finished([future for run in futures for future in run]):
-                done = sum(status.done for status in crew.supplied())
+                statuses = crew.supplied()
+                if any(status.growth > memory for status in statuses):
+                    raise MemoryError
                 if progress:
-                    progress(min(done, total), total)
+                    progress(min(sum(status.done for status in statuses), total), total)
             results = client.gather(futures)
         finally:
             with suppress(OSError):

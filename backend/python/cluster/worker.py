@@ -11,16 +11,17 @@ from time import monotonic
 from typing import Any, NamedTuple
 
 import numpy as np
+import psutil
 from distributed import get_worker
 
 from lathe.backend.cluster.division import Task, is_local
 from lathe.backend.kernels import NativeKernels
-from lathe.backend.keys import EvaluationKeys
-from lathe.backend.machine import instruction_set
-from lathe.backend.runs import Case
+from lathe.backend.keys import EvaluationKeys, expanded_for
+from lathe.backend.machine import instruction_set, require_memory
+from lathe.backend.runs import Case, working_bytes
 from lathe.compiler.fhe.interpreter import Rows, run_some
 from lathe.compiler.program import CompiledProgram
-from lathe.optimizer.errors import LatheError
+from lathe.optimizer.errors import InputError, LatheError
 
 LEASE_SECONDS = 300
 """A run whose coordinator has been silent for this long is over."""
@@ -43,6 +44,8 @@ class Status(NamedTuple):
     lacking: list[str]
     done: int
     """The weight of the operations that it has done for the order."""
+    growth: int
+    """The bytes that it has gained since the order came, shared equally among its orders."""
 
 
 class _Item:
@@ -62,12 +65,23 @@ class _Item:
             return self._unpacked
 
 
+def _resident() -> int:
+    return psutil.Process().memory_info().rss
+
+
 @dataclass
 class _Lease:
     renewed: float = 0.0
+    resident: int = field(default_factory=_resident)
+    """When it began."""
+    has_room: bool = False
     done: Counter[Hashable] = field(default_factory=Counter)
     inputs: dict[tuple[int, int], Any] = field(default_factory=dict)
     """Expanded inputs, by run and position."""
+
+    @property
+    def expired(self) -> bool:
+        return monotonic() - self.renewed > LEASE_SECONDS
 
 
 _items: dict[str, _Item] = {}
@@ -82,7 +96,8 @@ def renew(order: Order, dask_worker: Any) -> Status:
         _forget_the_idle()
         _changed.notify_all()
         lacking = [name for name in (order.program, order.keys) if name not in _items]
-        return Status(version("lathe-fhe"), instruction_set(), dask_worker.state.nthreads, lacking, lease.done.total())
+        threads, growth = dask_worker.state.nthreads, (_resident() - lease.resident) // len(_leases)
+        return Status(version("lathe-fhe"), instruction_set(), threads, lacking, lease.done.total(), growth)
 
 
 def keep(name: str, packed: bytes) -> None:
@@ -97,11 +112,11 @@ def end(order: Order) -> None:
         _forget_the_idle()
 
 
-def _forget_the_idle() -> None:
-    for order in [order for order, lease in _leases.items() if monotonic() - lease.renewed > LEASE_SECONDS]:
+def _forget_the_idle(kept: int = IDLE_ITEMS) -> None:
+    for order in [order for order, lease in _leases.items() if lease.expired]:
         del _leases[order]
     needed = {name for order in _leases for name in (order.program, order.keys)}
-    for name in sorted(_items.keys() - needed, key=lambda name: -_items[name].used)[IDLE_ITEMS:]:
+    for name in sorted(_items.keys() - needed, key=lambda name: -_items[name].used)[kept:]:
         del _items[name]
 
 
@@ -109,7 +124,11 @@ def work(order: Order, number: int, packed: bytes, task: Task, *earlier: Mapping
     """One task of the run with that number, whose inputs are `packed`."""
     program, keys, lease = _awaited(order)
     case: Case = pickle.loads(packed)
-    graph, kernels = program.graph, NativeKernels(program, keys, case.encrypted, get_worker().state.nthreads)
+    threads = get_worker().state.nthreads
+    if not lease.has_room:
+        _make_room(program, keys, threads)
+        lease.has_room = True
+    graph, kernels = program.graph, NativeKernels(program, keys, case.encrypted, threads)
 
     def local(position: int) -> Any:
         """The tasks of a wide run all read its inputs."""
@@ -127,12 +146,27 @@ def work(order: Order, number: int, packed: bytes, task: Task, *earlier: Mapping
         op = graph.operations[task.positions[0]]
         share = 1 if task.rows is None else (task.rows[1] - task.rows[0]) / len(getattr(op, "rows", ()))
         with _changed:
-            if order not in _leases:
+            if order not in _leases or lease.expired:
                 raise LatheError("the run was stopped")
             lease.done[number, task.positions[0], task.rows] = round(done * share)
 
     given = {at: local(at) if is_local(graph.operations[at]) else joined(at, earlier) for at in task.reads(graph)}
     return run_some(graph, kernels, case.public, task.operations(graph), given, task.gives, note)
+
+
+def _make_room(program: CompiledProgram, keys: EvaluationKeys, threads: int) -> None:
+    """What was kept for later runs gives way, before a run is refused for lack of memory."""
+
+    def claim() -> None:
+        expanded_for(keys, program.keys, threads)
+        require_memory("this program's ciphertexts, on a worker,", working_bytes(program))
+
+    try:
+        claim()
+    except InputError:
+        with _changed:
+            _forget_the_idle(kept=0)
+        claim()
 
 
 def joined(position: int, results: Sequence[Mapping[int, Rows]]) -> Rows:
