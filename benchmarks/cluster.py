@@ -5,11 +5,11 @@ python benchmarks/cluster.py [--size N]
 
 import argparse
 import sys
-import tempfile
-from math import ceil
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from time import perf_counter
 
+import distributed
 import numpy as np
 import psutil
 from scoreboard import Scoreboard
@@ -17,14 +17,15 @@ from scoreboard import Scoreboard
 import lathe
 from lathe.backend.cluster.division import divide, is_local
 from lathe.backend.evaluation import evaluate
-from lathe.compiler.fhe.interpreter import weight
+from lathe.backend.machine import processor
+from lathe.compiler.fhe.interpreter import Progress, weight
 from lathe.compiler.program import CompiledProgram
 from lathe.optimizer.quantities import format_bytes, format_seconds
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 from support.clusters import Cluster
 
-WORKERS, BYTES_A_SECOND = 64, 1.25e9
+ROUNDS, WORKERS, BYTES_A_SECOND = 3, 64, 1.25e9
 TABLE = lathe.table(np.random.default_rng(0).permutation(16))
 
 
@@ -57,42 +58,59 @@ def project(program: CompiledProgram, seconds: float, scheduler_seconds: float) 
     return max(free) + results / BYTES_A_SECOND, len(tasks), moved + results
 
 
+def scheduler_seconds(cluster: Cluster) -> float:
+    """Its CPU time for each of many tasks that do nothing."""
+    process, count = psutil.Process(cluster.scheduler.pid), 500
+    with distributed.Client(cluster.address, set_as_default=False) as client:
+        before = sum(process.cpu_times()[:2])
+        client.gather(client.map(abs, range(count)))
+        return (sum(process.cpu_times()[:2]) - before) / count
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--size", type=int, default=512)
+    parser.add_argument("--size", type=int, default=384)
     size, board = parser.parse_args().size, Scoreboard()
     program, x = wide(size), np.random.default_rng(1).integers(0, 16, size)
     keys, compiled = program.keygen(), program._compiled
     inputs = program.encrypt(keys, x=x)
-    board.table("Workers", "Evaluate")
 
-    def timed(title: str, scheduler: str | None, progress=None) -> float:
+    def timed(cluster: Cluster, progress: Progress | None = None) -> float:
         start = perf_counter()
-        results = evaluate(compiled, keys.evaluation, inputs, 1, progress, scheduler)
+        results = evaluate(compiled, keys.evaluation, inputs, 1, progress, cluster.address)
         seconds = perf_counter() - start
-        board.require(np.array_equal(program.decrypt(keys, results), program.simulate(x=x)), f"{title}: a wrong result")
-        board.row(title, format_seconds(seconds))
+        board.require(np.array_equal(program.decrypt(keys, results), program.simulate(x=x)), "a result is wrong")
         return seconds
 
-    with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder), workers=1) as cluster:
-        timed("One, with the keys' journey", cluster.address)
-        one = timed("One", cluster.address)
-        cluster.add_worker()
-        timed("Two, with the keys' journey to the second", cluster.address)
-        scheduler = psutil.Process(cluster.scheduler.pid)
-        before = sum(scheduler.cpu_times()[:2])
-        two = timed("Two", cluster.address)
-        for_each_task = (sum(scheduler.cpu_times()[:2]) - before) / len(divide(compiled.graph, 2))
-        victim = cluster.workers[0]
-        timed("Two, one killed at 40%", cluster.address, lambda done, total: done > 0.4 * total and victim.kill())
+    with (
+        TemporaryDirectory() as first,
+        TemporaryDirectory() as second,
+        Cluster(Path(first), workers=1) as single,
+        Cluster(Path(second), workers=2) as pair,
+    ):
+        cold, *warm = [(timed(single), timed(pair)) for _ in range(1 + ROUNDS)]
+        (one, two), for_each_task, victim = np.min(warm, axis=0), scheduler_seconds(pair), pair.workers[0]
+        wounded = timed(pair, lambda done, total: victim.kill() if done > 0.4 * total else None)
         board.require(victim.poll() is not None, "no worker was killed")
-    seconds, tasks, moved = project(compiled, one, for_each_task)
-    print(f"\n{program.report.blind_rotations:,} bootstraps. Two workers are {one / two:.2f}× as fast as one.")
-    print(
-        f"Projection for {WORKERS} workers at 10 Gbit/s: {format_seconds(seconds)}, {one / seconds:.0f}× one worker, "
-        f"in {tasks} tasks of {ceil(1000 * for_each_task)} ms of the scheduler's time, moving {format_bytes(moved)}."
-    )
+    print(f"{processor()}, {program.report.blind_rotations:,} bootstraps")
+    board.table("Run", "One worker", "Two workers", "Ratio")
+    for title, (before, after) in (("The first, with the keys' journey", cold), (f"The best of {ROUNDS}", (one, two))):
+        board.row(title, format_seconds(before), format_seconds(after), f"{before / after:.2f}×")
+    board.row("One of the two killed at 40%", "", format_seconds(wounded), "")
     board.require(one / two >= 1.7, "two workers are under 1.7× as fast as one")
+
+    stored = compiled.keys.stored_bytes
+    print(
+        f"\nA projection for {WORKERS} workers at 10 Gbit/s, and {1e3 * for_each_task:.1f} ms of the scheduler's time "
+        f"a task. The keys' journey, {format_bytes(stored)} to each, adds "
+        f"{format_seconds(WORKERS * stored / BYTES_A_SECOND)} once."
+    )
+    board.table("Bootstraps", "Tasks", "Moved", "Time", "Against one worker")
+    for each in (program, wide(64 * size)):
+        alone = one * each.report.predicted_seconds / program.report.predicted_seconds
+        seconds, tasks, moved = project(each._compiled, alone, for_each_task)
+        cells = f"{tasks:,}", format_bytes(moved), format_seconds(seconds), f"{alone / seconds:.0f}×"
+        board.row(f"{each.report.blind_rotations:,}", *cells)
     return board.status()
 
 
