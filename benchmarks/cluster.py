@@ -75,28 +75,27 @@ def main() -> int:
     keys, compiled = program.keygen(), program._compiled
     inputs = program.encrypt(keys, x=x)
 
-    def timed(cluster: Cluster, progress: Progress | None = None) -> float:
+    def timed(scheduler: str | None, threads: int = 1, progress: Progress | None = None) -> float:
         start = perf_counter()
-        results = evaluate(compiled, keys.evaluation, inputs, 1, progress, cluster.address)
+        results = evaluate(compiled, keys.evaluation, inputs, threads, progress, scheduler)
         seconds = perf_counter() - start
         board.require(np.array_equal(program.decrypt(keys, results), program.simulate(x=x)), "a result is wrong")
         return seconds
 
-    with (
-        TemporaryDirectory() as first,
-        TemporaryDirectory() as second,
-        Cluster(Path(first), workers=1) as single,
-        Cluster(Path(second), workers=2) as pair,
-    ):
-        cold, *warm = [(timed(single), timed(pair)) for _ in range(1 + ROUNDS)]
-        (one, two), for_each_task, victim = np.min(warm, axis=0), scheduler_seconds(pair), pair.workers[0]
-        wounded = timed(pair, lambda done, total: victim.kill() if done > 0.4 * total else None)
+    with TemporaryDirectory() as folder, Cluster(Path(folder), workers=0) as cluster:
+        best = []
+        for count in (1, 2):
+            cluster.add_worker()
+            best.append(np.min([(timed(cluster.address), timed(None, count)) for _ in range(ROUNDS)], axis=0))
+        for_each_task, victim = scheduler_seconds(cluster), cluster.workers[0]
+        wounded = timed(cluster.address, 1, lambda done, total: victim.kill() if done > 0.4 * total else None)
         board.require(victim.poll() is not None, "no worker was killed")
-    print(f"{processor()}, {program.report.blind_rotations:,} bootstraps")
-    board.table("Run", "One worker", "Two workers", "Ratio")
-    for title, (before, after) in (("The first, with the keys' journey", cold), (f"The best of {ROUNDS}", (one, two))):
+    (one, one_thread), (two, two_threads) = best
+    print(f"{processor()}, {program.report.blind_rotations:,} bootstraps, the best of {ROUNDS} runs")
+    board.table("On", "One", "Two", "Ratio")
+    for title, before, after in (("Dask workers", one, two), ("Threads of one process", one_thread, two_threads)):
         board.row(title, format_seconds(before), format_seconds(after), f"{before / after:.2f}×")
-    board.row("One of the two killed at 40%", "", format_seconds(wounded), "")
+    board.row("Dask workers, one killed at 40%", "", format_seconds(wounded), "")
     board.require(one / two >= 1.7, "two workers are under 1.7× as fast as one")
 
     stored = compiled.keys.stored_bytes
