@@ -10,7 +10,8 @@ def server():
     """With no tokens, and the default limits."""
     with serving() as running:
         yield running
-        assert running.log == ""
+        # Schemathesis first tries whether a header may hold a zero byte.
+        assert running.log in ("", "WARNING:  Invalid HTTP request received.\n")
 
 
 @pytest.fixture
