@@ -9,6 +9,7 @@ from lathe.optimizer import query
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.goal import CostName, Goal
 from lathe.optimizer.lookup import ParameterSet
+from lathe.optimizer.method import CLASSIC, METHOD_BOUNDS, KeyDistribution
 from lathe.optimizer.parameters import SEARCHED
 from lathe.optimizer.quantities import bound, byte_count, log2_probability
 from lathe.optimizer.security.oracle import HIGHEST_LEVEL, LOWEST_LEVEL
@@ -17,7 +18,7 @@ from lathe.problems import as_input_error
 from lathe.profile_files import load_profile
 from lathe.settings import Bound, GoalSettings
 
-BOUNDABLE = (*SEARCHED, *query.VARIANT_BOUNDS)
+BOUNDABLE = (*SEARCHED, *METHOD_BOUNDS, *query.VARIANT_BOUNDS)
 
 
 def goal_from(
@@ -30,6 +31,7 @@ def goal_from(
     max_key_size: float | str | None = None,
     max_ciphertext_size: float | str | None = None,
     max_keys: int | None = None,
+    keys: str = "binary",
     bounds: Mapping[str, Bound] | None = None,
     target: str = "lathe",
     reproducible: bool = False,
@@ -48,6 +50,7 @@ def goal_from(
         raise InputError(f"max_keys counts parameter sets, so it is an integer of 1 or more, not {max_keys!r}")
     _check_choice("cost_model", cost_model, get_args(CostName))
     _check_choice("target", target, tuple(TARGETS))
+    _check_choice("keys", keys, get_args(KeyDistribution))
     if profile is not None and target != "lathe":
         raise InputError(f"a profile prices Lathe's own kernels, so it cannot go with the target {target}")
     if not isinstance(reproducible, bool):
@@ -59,7 +62,7 @@ def goal_from(
     for name in bounds or ():
         _check_choice("a name in bounds", name, BOUNDABLE)
     probability = p_fail if p_fail_per_bootstrap is None else p_fail_per_bootstrap
-    return Goal(
+    goal = Goal(
         security=float(security),
         log2_p_fail=-128 if probability is None else log2_probability(probability),
         per_bootstrap=p_fail_per_bootstrap is not None,
@@ -71,7 +74,25 @@ def goal_from(
         bounds=tuple(sorted(bound(name, value) for name, value in (bounds or {}).items())),
         target=TARGETS[target],
         reproducible=reproducible,
+        keys=cast(KeyDistribution, keys),
     )
+    _check_method(goal)
+    return goal
+
+
+def _check_method(goal: Goal) -> None:
+    """Refuses what would otherwise be ignored."""
+    unfolded, blocks, seeded = (
+        not goal.allows(name, getattr(CLASSIC, name)) for name in ("unfolding", "block_length", "seeded_keys")
+    )
+    if goal.reproducible and (goal.keys != "binary" or unfolded):
+        raise InputError("a reproducible set has binary keys and no unfolding")
+    if not goal.target.all_methods and (goal.keys != "binary" or unfolded or seeded):
+        raise InputError(f"the target {goal.target.name} has only binary keys, expanded, and no unfolding")
+    if blocks and goal.keys != "block-binary":
+        raise InputError("a block_length over 1 needs --keys block-binary")
+    if unfolded and goal.keys != "binary":
+        raise InputError(f"unfolding is for binary keys, and not for {goal.keys} ones")
 
 
 def _check_choice(subject: str, value: object, choices: Sequence[str]) -> None:

@@ -22,6 +22,7 @@ class GoalSettings(TypedDict, total=False):
     max_key_size: float | str | None
     max_ciphertext_size: float | str | None
     max_keys: int | None
+    keys: str
     bounds: Mapping[str, Bound] | None
     target: str
     reproducible: bool

@@ -10,6 +10,7 @@ from lathe.compiler.fhe.secrets import Secret, named
 from lathe.compiler.storage import Record
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.limbs import limb_count
+from lathe.optimizer.method import LONGEST_BLOCK, WIDEST_UNFOLDING, KeyDistribution, Method
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import Gadget, Point
 
@@ -22,7 +23,10 @@ class SecretSpecification(Record):
 
     rank: Count
     size: Count
-    distribution: Literal["binary"] = "binary"
+    distribution: KeyDistribution = "binary"
+    block_length: Annotated[int, Field(ge=1, le=LONGEST_BLOCK)] = 1
+    prefix: Secret | None = None
+    """The secret that it starts with. The rest has its own distribution."""
     noise: Literal["gaussian", "tuniform"]
     log2_std: Annotated[float, Field(lt=0)]
 
@@ -41,6 +45,9 @@ class EvaluationKeySpecification(Record):
     level: Count
     word_bits: Literal[32, 64] = 64
     boxes: Count = 1
+    unfolding: Annotated[int, Field(ge=1, le=WIDEST_UNFOLDING)] = 1
+    seeded: bool = False
+    """Whether it is expanded only as it is used."""
 
 
 class KeySpecification(Record):
@@ -58,11 +65,21 @@ class KeySpecification(Record):
         for name, wanted in needed.secrets.items():
             if self.secrets.get(name) != wanted:
                 shape = f"{wanted.rank} × {wanted.size} coefficients and σ = 2^{wanted.log2_std:.4g}"
-                return f"it needs a {name} secret of {shape}"
+                return f"it needs a {wanted.distribution} {name} secret of {shape}"
         for key in needed.evaluation:
             if key not in self.evaluation:
-                return f"it needs a {key.kind.replace('_', '-')} key with {key.level} × {key.base_log} bits of digits"
+                digits = f"{key.level} × {key.base_log} bits of digits{', seeded' * key.seeded}"
+                unfolded = f", unfolded by {key.unfolding}" * (key.unfolding > 1)
+                return f"it needs a {key.kind.replace('_', '-')} key with {digits}{unfolded}"
         return None
+
+    def method(self, secret: Secret, unfolding: int = 1) -> Method:
+        """Of the rotations by a secret."""
+        return Method(self.secrets[secret].distribution, self.secrets[secret].block_length, unfolding)
+
+    def is_compact(self, key: EvaluationKeySpecification) -> bool:
+        """Whether it switches from a secret to its prefix."""
+        return key.kind == "key_switch" and self.secrets[key.source].prefix == key.target
 
     @property
     def stored_bytes(self) -> int:
@@ -73,6 +90,8 @@ class KeySpecification(Record):
     def expanded_bytes(self) -> int:
         def row_bytes(key: EvaluationKeySpecification) -> int:
             target = self.secrets[key.target]
+            if key.seeded:
+                return 8 * target.size
             return (target.rank + 1) * target.size * key.word_bits // 8 * self._limbs(key)
 
         return sum(self._rows(key) * row_bytes(key) for key in self.evaluation)
@@ -88,9 +107,11 @@ class KeySpecification(Record):
     def _rows(self, key: EvaluationKeySpecification) -> int:
         """How many ciphertexts the key holds."""
         source, rank = self.secrets[key.source], self.secrets[key.target].rank
+        method, size = self.method(key.source, key.unfolding), self.secrets[key.target].size
+        automorphisms = rank + 1 + (2 * max(size // 128, 1) + 1) * rank if method.keys == "ternary" else 0
         for_each_level = {
-            "key_switch": source.dimension,
-            "bootstrap": source.dimension * (rank + 1),
+            "key_switch": source.dimension - self.is_compact(key) * rank,
+            "bootstrap": source.dimension // method.width * method.terms * (rank + 1) + automorphisms,
             "packing": source.dimension,
             "functional": (source.dimension + 1) * (rank + 1),
             "trace": (source.size.bit_length() - 1 + rank) * rank,
@@ -107,13 +128,24 @@ def specification(graph: FheGraph, *sets: Parameters) -> KeySpecification:
     secrets: dict[Secret, SecretSpecification] = {}
     for number, (part, p) in enumerate(zip(graph.parts, sets, strict=True)):
         secrets[named("large", number)] = SecretSpecification(
-            rank=p.glwe_dimension, size=p.polynomial_size, noise=p.noise, log2_std=p.glwe_log2_std
+            rank=p.glwe_dimension,
+            size=p.polynomial_size,
+            noise=p.noise,
+            log2_std=p.glwe_log2_std,
+            prefix=named("small", number) if p.method.shared else None,
         )
+        if p.keys != "binary" and part.rotated != named("small", number):
+            raise InputError(f"{p.keys} keys are for rotations by an LWE key, and the program has none")
         if part.has_small:
             if not p.ks_level:  # A set without them has no LWE key, and none would be rated.
                 raise InputError("the program needs ks_base_log and ks_level")
             secrets[named("small", number)] = SecretSpecification(
-                rank=p.lwe_dimension, size=1, noise=p.noise, log2_std=p.lwe_log2_std
+                rank=p.lwe_dimension,
+                size=1,
+                noise=p.noise,
+                log2_std=p.lwe_log2_std,
+                distribution=p.keys,
+                block_length=p.block_length,
             )
     keys = (key for number, p in enumerate(sets) for key in _evaluation_keys(graph, number, p))
     return KeySpecification(secrets=secrets, evaluation=tuple(keys), reproducible=sets[0].reproducible)
@@ -132,9 +164,9 @@ def _evaluation_keys(graph: FheGraph, number: int, p: Parameters) -> Iterator[Ev
 
     for origin, target in graph.switches:
         if target == named("small", number):
-            yield key("key_switch", "ks", origin, target, word_bits=32 if p.narrow() else 64)
+            yield key("key_switch", "ks", origin, target, word_bits=32 if p.narrow() else 64, seeded=p.seeded_keys > 0)
     if part.rotated:
-        yield key("bootstrap", "pbs", part.rotated, large)
+        yield key("bootstrap", "pbs", part.rotated, large, unfolding=p.unfolding, seeded=p.seeded_keys > 1)
     conversion = part.conversion(p.circuit_bootstrap)
     if part.selects and not (conversion and p.cbs_level):
         raise InputError("the program needs circuit_bootstrap, cbs_base_log and cbs_level")

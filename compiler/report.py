@@ -76,6 +76,8 @@ class Report(BaseModel):
     key_switches: int
     circuit_bootstraps: int
     security_bits: float
+    security_assumptions: tuple[str, ...]
+    """Beyond LWE with uniform binary or ternary secrets."""
     log2_p_fail: float
     """Of a whole run."""
     log2_p_fail_per_bootstrap: float

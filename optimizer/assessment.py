@@ -10,6 +10,7 @@ from lathe.optimizer.cost_models import KeySize
 from lathe.optimizer.demand import SOURCES, Demand
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.joint import JointDemand
+from lathe.optimizer.method import BLOCK_ASSUMPTION
 from lathe.optimizer.noise_models.failure import Checks
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import Floats
@@ -31,6 +32,8 @@ class Assessment(BaseModel):
 
     security_bits: float
     keys: dict[str, KeyRating]
+    security_assumptions: tuple[str, ...]
+    """Beyond LWE with uniform binary or ternary secrets."""
     log2_p_fail: float
     """Of a whole run."""
     log2_p_fail_per_bootstrap: float
@@ -99,6 +102,7 @@ def assess_jointly(sets: Sequence[Parameters], joint: JointDemand, goal: Goal) -
     return Assessment(
         security_bits=min(key.security_bits for key in keys.values()),
         keys=keys,
+        security_assumptions=(BLOCK_ASSUMPTION,) * any(each.method.shared for each in sets),
         log2_p_fail=checks.log2_total(failures, per_bootstrap=False)[0],
         log2_p_fail_per_bootstrap=checks.log2_total(failures, per_bootstrap=True)[0],
         binding=binding,

@@ -173,5 +173,7 @@ def best_parameters(parameters: Parameters, demand: Demand, goal: Goal) -> Alter
 
 
 def _for_offers(goal: Goal, parameters: Parameters) -> Goal:
-    """What is offered must pass an audit, which a publication's own line of security may not."""
+    """What is offered must pass an audit, which a publication's own line of security may not. It rests on
+    block-binary keys only if the parameters do."""
+    goal = replace(goal, keys="block-binary") if parameters.method.shared and not goal.reproducible else goal
     return replace(goal, target=replace(goal.target, security_line=None, distribution=parameters.noise))

@@ -96,6 +96,10 @@ class Demand:
         return self.work["rotation"] + self.work["circuit_bootstrap"] > 0
 
     @property
+    def extends(self) -> bool:
+        return self.work["dropped_slot"] > 0
+
+    @property
     def switches(self) -> bool:
         """Without an LWE key, a bootstrap takes ciphertexts under the GLWE key itself."""
         return self.small_key or self.work["key_switch"] > 0

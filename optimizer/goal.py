@@ -5,6 +5,7 @@ from typing import Literal
 
 from lathe.datasets.profiles import Profile, profile
 from lathe.optimizer.cost_models import CostModel, KeySize, MeasuredTime, OperationCount
+from lathe.optimizer.method import KeyDistribution
 from lathe.optimizer.targets import LATHE, Target
 
 CostName = Literal["time", "operations", "key-size"]
@@ -28,11 +29,14 @@ class Goal:
     max_keys: int | None = None
     """The most parameter sets that a program may have."""
     reproducible: bool = False
+    keys: KeyDistribution = "binary"
+    idle: float = 1
+    """The threads that there are for each rotation that can run at one time. An unfolded one puts them to work."""
 
     @property
     def costs(self) -> CostModel:
         if self.cost_model == "time":
-            return MeasuredTime(self.profile or profile(self.target.profile))
+            return MeasuredTime(self.profile or profile(self.target.profile), self.idle)
         return OperationCount() if self.cost_model == "operations" else KeySize()
 
     @property

@@ -13,7 +13,9 @@ import numpy as np
 from lathe.optimizer.cost_models import CostModel, total_cost
 from lathe.optimizer.cost_models.model import priced
 from lathe.optimizer.demand import SOURCES, Demand, Work
+from lathe.optimizer.errors import InputError
 from lathe.optimizer.goal import Goal
+from lathe.optimizer.method import CLASSIC
 from lathe.optimizer.noise_models.failure import SELECTOR, tail_inflation
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import Floats, Point
@@ -28,7 +30,16 @@ class Crossing(NamedTuple):
     """Whether it starts from the source's LWE key, and not from its GLWE key."""
 
     def dimension(self, sets: Sequence[Parameters]) -> int:
-        return sets[self.source].lwe_dimension if self.from_small else sets[self.source].dimension
+        """The coefficients that it decomposes."""
+        source = sets[self.source]
+        if self.from_small:
+            return source.lwe_dimension
+        return source.switched if self.source == self.target else source.dimension
+
+    def loudness(self, sets: Sequence[Parameters]) -> float:
+        """A bound on its noise, over that of the target's own key switch. What digits drop meets the source's key."""
+        ternary = self.from_small and sets[self.source].keys == "ternary"
+        return self.dimension(sets) / sets[self.target].switched * (4 / 3 if ternary else 1)
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,8 @@ class JointDemand:
         return [*range(len(SOURCES))] * len(self.parts) + [KEY_SWITCH] * len(self.crossings)
 
     def points(self, sets: Sequence[Parameters], goal: Goal) -> list[Point]:
+        if not goal.target.all_methods and any(each.method != CLASSIC for each in sets):
+            raise InputError(f"the target {goal.target.name} has only binary keys, expanded, and no unfolding")
         return [each.point(part, goal.target.narrow_switch) for each, part in zip(sets, self.parts, strict=True)]
 
     def variances(self, sets: Sequence[Parameters], goal: Goal, for_tails: bool = False) -> Floats:
@@ -54,7 +67,7 @@ class JointDemand:
             row[:] = [found.get(source, 0.0) for source in SOURCES]
             if for_tails and goal.tail_depth is not None and part.work.selections:
                 row[SELECTOR] *= tail_inflation(part.selector_bits * x.cbs.level, goal.tail_depth)
-        crossed = [own[c.target, KEY_SWITCH] * c.dimension(sets) / sets[c.target].dimension for c in self.crossings]
+        crossed = [own[c.target, KEY_SWITCH] * c.loudness(sets) for c in self.crossings]
         return np.concatenate([own.ravel(), crossed])
 
     def costs(self, model: CostModel, sets: Sequence[Parameters], goal: Goal) -> list[float]:

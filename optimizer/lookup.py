@@ -92,6 +92,7 @@ class ParameterSet(Lookup):
     target: str = "lathe"
     """Whose kernels the set is for."""
     security_bits: float | None = None
+    security_assumptions: tuple[str, ...] = ()
     log2_p_fail: float | None = None
     log2_p_fail_per_bootstrap: float | None = None
     cost: float | None = None
@@ -115,6 +116,8 @@ class ParameterSet(Lookup):
 
     def _written(self, fields: dict[str, Any]) -> dict[str, Any]:
         fields = super()._written(fields)
+        if not self.security_assumptions:
+            fields.pop("security_assumptions", None)
         if "parameters" in fields:
             fields["parameters"] |= {name: fields.pop(name) for name in DETAILS if name in fields}
         return fields

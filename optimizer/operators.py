@@ -67,10 +67,16 @@ class Rounding:
         slack = self.stride / self.extension / 4 if self.boxes & (self.boxes - 1) else 0.0
         return Check(label, 1 / (4 * self.boxes), incoming + self.noise, count, slack + self.spread // 2 / 2)
 
-    def work(self, count: float, batches: float = 1) -> Work:
-        """Extended rotations each sort the key their own way, so they share no pass over it."""
+    def work(self, count: float, batches: float = 1, repeats: float = 0) -> Work:
+        """`repeats` of them read the same input as the one before.
+
+        Extended rotations each sort the key their own way, so they share no pass over it.
+        """
         passes = count if self.extension > 1 else min(batches, count)
-        return Work({"rotation": count * self.products, "rotation_pass": passes, "shared_pass": count - passes})
+        work = {"rotation": count * self.products, "rotation_pass": passes, "shared_pass": count - passes}
+        if self.extension > 1:
+            return Work(work | {"dropped_slot": count * (self.extension - self.products)})
+        return Work(work | {"repeated_input": repeats} if repeats else work)
 
 
 def multi_value_noise(steps_square: float, table_square: float) -> Floats:

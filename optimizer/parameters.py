@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler
 
 from lathe.optimizer.demand import Demand
 from lathe.optimizer.errors import InputError
+from lathe.optimizer.method import LONGEST_BLOCK, WIDEST_UNFOLDING, KeyDistribution, Method
 from lathe.optimizer.point import MAKING_GGSWS, Gadget, Point, fits_32_bits
 from lathe.optimizer.security import Lwe, tuniform_bound_log2
 
@@ -46,6 +47,11 @@ class Parameters(BaseModel):
     glwe_log2_modulus: Literal[32, 64] = 64
     reproducible: bool = False
     """Whether products are exact, so that every machine gives the same ciphertexts."""
+    keys: KeyDistribution = "binary"
+    """With the next three, the fields of a `Method`."""
+    block_length: Annotated[int, Field(ge=1, le=LONGEST_BLOCK)] = 1
+    unfolding: Annotated[int, Field(ge=1, le=WIDEST_UNFOLDING)] = 1
+    seeded_keys: Annotated[int, Field(ge=0, le=2)] = 0
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -62,6 +68,14 @@ class Parameters(BaseModel):
                 raise InputError(f"{name}_base_log × {name}_level is {bits}, too many for a modulus of 2^{word}")
         if self.circuit_bootstrap and not self.cbs_level:
             raise InputError("circuit_bootstrap, cbs_base_log and cbs_level go together")
+        if self.lwe_dimension % (width := self.method.width):
+            raise InputError(f"lwe_dimension must be a multiple of {width}, the bits that one step takes")
+        if self.reproducible and not self.method.classic:
+            raise InputError("a reproducible set has binary keys and no unfolding")
+        if self.keys != "binary" and not (self.ks_level and self.pbs_level):
+            raise InputError(f"{self.keys} keys need a key switch and a bootstrap")
+        if self.method.shared and self.lwe_dimension >= self.dimension:
+            raise InputError("a block-binary LWE key must be shorter than the GLWE key, which starts with it")
         if self.noise == "tuniform":
             for key in self.problems().values():
                 tuniform_bound_log2(key.log2_std, key.log2_modulus)
@@ -86,6 +100,15 @@ class Parameters(BaseModel):
         return self.glwe_dimension * self.polynomial_size
 
     @property
+    def method(self) -> Method:
+        return Method(self.keys, self.block_length, self.unfolding, self.seeded_keys)
+
+    @property
+    def switched(self) -> int:
+        """As in `Point`."""
+        return self.dimension - self.lwe_dimension * self.method.shared
+
+    @property
     def ciphertext_bytes(self) -> int:
         return 8 * (self.dimension + 1)
 
@@ -97,9 +120,10 @@ class Parameters(BaseModel):
 
     def problems(self) -> dict[str, Lwe]:
         """The LWE problem that each secret key rests on."""
-        keys = {"GLWE key": Lwe(self.dimension, self.glwe_log2_std, self.glwe_log2_modulus, noise=self.noise)}
+        large, small = self.method.glwe_secret, self.method.lwe_secret
+        keys = {"GLWE key": Lwe(self.dimension, self.glwe_log2_std, self.glwe_log2_modulus, large, self.noise)}
         if self.ks_level:
-            keys["LWE key"] = Lwe(self.lwe_dimension, self.lwe_log2_std, self.lwe_log2_modulus, noise=self.noise)
+            keys["LWE key"] = Lwe(self.lwe_dimension, self.lwe_log2_std, self.lwe_log2_modulus, small, self.noise)
         return keys
 
     def point(self, demand: Demand, narrow_where_possible: bool = True) -> Point:
@@ -121,6 +145,8 @@ class Parameters(BaseModel):
             )
         if self.polynomial_size < demand.least_size:
             raise InputError(f"polynomial_size is {self.polynomial_size}, but the tables need {demand.least_size}")
+        if demand.extends and not self.method.extends:
+            raise InputError("an extended rotation takes no unfolding, no ternary keys and no seeded bootstrap key")
         return Point(
             n=self.lwe_dimension,
             k=self.glwe_dimension,
@@ -132,5 +158,6 @@ class Parameters(BaseModel):
             exact=self.reproducible,
             conversion=demand.conversion,
             boxes=demand.boxes,
+            method=self.method,
             **{name: self.gadget(name) for name in GADGETS},
         )

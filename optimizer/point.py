@@ -7,6 +7,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from lathe.optimizer.method import CLASSIC, Method
+
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Number = Any
@@ -62,6 +64,12 @@ class Point:
     conversion: Conversion | None = None
     boxes: int = 1
     """The ciphertexts that the packing key puts in one table."""
+    method: Method = CLASSIC
+
+    @property
+    def switched(self) -> Number:
+        """The coefficients of the GLWE key that its key switch decomposes. Those of a shared LWE key are copied."""
+        return self.k * self.N - self.n if self.method.shared else self.k * self.N
 
 
 def fits_32_bits(lwe_log2_std: Number, ks: Gadget) -> Number:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from lathe.optimizer.noise_models import BergeratNoise, LatheNoise, NoiseModel, TfheRsNoise
 from lathe.optimizer.point import Floats
-from lathe.optimizer.security import Noise, minimum_log2_std
+from lathe.optimizer.security import Noise, Secret, minimum_log2_std
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,14 @@ class Target:
     lwe_dimensions: tuple[int, int] = (256, 2048)
     security_line: Callable[[Floats], Floats] | None = field(default=None, repr=False)
     """Replaces the security tables, to compare with a publication on its own terms."""
+    all_methods: bool = False
+    """Whether it has more than the classic rotation."""
 
-    def log2_stds(self, dimensions: ArrayLike, security: float) -> Floats:
+    def log2_stds(self, dimensions: ArrayLike, security: float, secret: Secret = "binary") -> Floats:
         """The least secure noise for each dimension, or +inf."""
         if self.security_line is not None:
             return self.security_line(np.asarray(dimensions, dtype=float))
-        return minimum_log2_std(dimensions, security, noise=self.distribution)
+        return minimum_log2_std(dimensions, security, secret=secret, noise=self.distribution)
 
 
 def _bergerat_line(dimensions: Floats) -> Floats:
@@ -43,7 +45,7 @@ def _bergerat_line(dimensions: Floats) -> Floats:
     return np.maximum(2.98154 - 0.0265995 * dimensions, -62.0)
 
 
-LATHE = Target("lathe", LatheNoise())
+LATHE = Target("lathe", LatheNoise(), all_methods=True)
 TFHE_RS = Target("tfhe-rs", TfheRsNoise(), "tfhe-rs", "tuniform", narrow_switch=False, patterns=("ks-pbs", "pbs-ks"))
 PAPER = Target(
     "paper",

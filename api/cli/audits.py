@@ -16,7 +16,7 @@ from lathe.settings import GoalSettings
 _SETS = "a parameter set as JSON or Rust source, FILE.rs:CONSTANT, a published set's name, or - for standard input"
 
 
-@with_goal(without=("profile", "bounds"))
+@with_goal(without=("profile", "keys", "bounds"))
 def check(
     file: Annotated[str, typer.Argument(metavar="FILE", help=f"A compiled program, a netlist, {_SETS}.")],
     settings: GoalSettings,
@@ -65,6 +65,7 @@ def check(
         "max_key_size",
         "max_ciphertext_size",
         "max_keys",
+        "keys",
         "bounds",
         "target",
         "reproducible",

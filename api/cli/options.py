@@ -61,6 +61,10 @@ Profile = Annotated[
 MaxKeySize = Annotated[str | None, _text("--max-key-size", "SIZE", "Limit on evaluation keys in memory: 200MB, 1GiB.")]
 MaxCiphertextSize = Annotated[str | None, _text("--max-ciphertext-size", "SIZE", "Limit on one LWE ciphertext: 16kB.")]
 MaxKeys = Annotated[int | None, _text("--max-keys", "N", "Limit on the parameter sets of a program.  [default: 3]")]
+KeyDistribution = Annotated[
+    str | None,
+    _text("--keys", "KIND", "The LWE key: binary, block-binary (a newer assumption) or ternary.  [default: binary]"),
+]
 Bounds = Annotated[
     list[str] | None,
     _text("--bound", "NAME=RANGE", "Pin or bound a parameter: ks_level=3, lwe_dimension=700..900. Repeatable."),
@@ -81,6 +85,7 @@ _GOAL_OPTIONS = {
     "max_key_size": MaxKeySize,
     "max_ciphertext_size": MaxCiphertextSize,
     "max_keys": MaxKeys,
+    "keys": KeyDistribution,
     "bounds": Bounds,
     "target": Target,
     "reproducible": Reproducible,

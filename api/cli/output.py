@@ -113,9 +113,25 @@ def print_parameters(parameters: "Parameters", title: str = "Parameters") -> Non
             kind = f", {parameters.circuit_bootstrap}" if name == "cbs" and parameters.circuit_bootstrap else ""
             label = "GGSW bits" if name == "cbs" and not kind else label
             rows.append((label, f"base 2^{gadget.base_log}, {gadget.level} level{'s' * (gadget.level > 1)}{kind}"))
+    rows += _method_rows(parameters)
     rows += [("modulus switch", parameters.modulus_switch), ("noise", parameters.noise)]
     rows += [("products", "exact, so results are reproducible")] * parameters.reproducible
     print_table(title, rows)
+
+
+def _method_rows(parameters: "Parameters") -> list[tuple[str, str]]:
+    from lathe.optimizer.method import BLOCK_ASSUMPTION
+
+    rows = []
+    if parameters.keys == "block-binary":
+        rows += [("keys", f"block-binary, in blocks of {parameters.block_length}"), ("assumed", BLOCK_ASSUMPTION)]
+    elif parameters.keys == "ternary":
+        rows.append(("keys", "ternary, rotated by automorphisms"))
+    if parameters.unfolding > 1:
+        rows.append(("unfolding", f"{parameters.unfolding} key bits a step"))
+    if parameters.seeded_keys:
+        rows.append(("expanded as used", " and ".join(("key switch", "bootstrap")[: parameters.seeded_keys])))
+    return rows
 
 
 def print_noise_shares(shares: Mapping[str, float], binding: str | None = None) -> None:

@@ -156,6 +156,8 @@ def _warn_if_weak(found: "ParameterSet", settings: GoalSettings) -> None:
 
 
 def _method(found: "ParameterSet") -> str:
+    from lathe.optimizer.method import CLASSIC
+
     parts = [found.pattern]
     if len(radices := found.radices) > 1:
         sizes = radices[0] if len(set(radices)) == 1 else "/".join(map(str, radices))
@@ -166,7 +168,8 @@ def _method(found: "ParameterSet") -> str:
         parts.append(f"extension {found.extension}")
     if found.companion:
         parts.append(f"companion {found.companion}")
-    return ", ".join(parts)
+    method = {name: value for name, value in vars(found.parameters.method).items() if value != getattr(CLASSIC, name)}
+    return ", ".join(parts + [f"{name.replace('_', ' ')} {value}" for name, value in method.items() if name != "keys"])
 
 
 def _digits(found: "ParameterSet", name: str) -> str:
@@ -176,7 +179,11 @@ def _digits(found: "ParameterSet", name: str) -> str:
 
 def _flat(found: "ParameterSet") -> dict[str, Any]:
     """Every field, even at its default, so that all rows have the same columns."""
-    fields = {name: value for name, value in found if name not in ("parameters", "noise_shares", "binding")}
+    fields = {
+        name: value
+        for name, value in found
+        if name not in ("parameters", "noise_shares", "binding", "security_assumptions")
+    }
     return fields | {"radices": " ".join(map(str, found.radices))} | dict(found.parameters)
 
 

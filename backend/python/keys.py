@@ -161,7 +161,7 @@ def generate(
     public: Sequence[Secret] = (),
 ) -> Keys:
     """The secrets named in `public` get a public key."""
-    keys = {name: _native.SecretKey.generate(secret.dimension) for name, secret in specification.secrets.items()}
+    keys = _secrets(specification)
     seeded = []
     for key in specification.evaluation:
         target = specification.secrets[key.target]
@@ -182,6 +182,15 @@ def _public_key(secret: SecretSpecification, key: _native.SecretKey, threads: in
         machine(threads), (secret.rank, secret.size), key, (secret.noise, secret.log2_std)
     )
     return Seeded(seed=seed.hex(), bodies=bodies)
+
+
+def _secrets(specification: KeySpecification) -> dict[Secret, _native.SecretKey]:
+    keys = {
+        name: _native.SecretKey.generate_for(specification.method(name).kernel, secret.dimension)
+        for name, secret in specification.secrets.items()
+    }
+    longer = {name: (each.prefix, each.dimension) for name, each in specification.secrets.items() if each.prefix}
+    return keys | {name: keys[prefix].lengthened(dimension) for name, (prefix, dimension) in longer.items()}
 
 
 @contextmanager
@@ -255,4 +264,4 @@ def _native_specification(specification: KeySpecification, key: EvaluationKeySpe
     gadget = key.base_log, key.level
     return _native.KeySpec(
         key.kind, source.dimension, (target.rank, target.size), gadget, key.word_bits == 32, key.boxes
-    )
+    ).varied(specification.method(key.source, key.unfolding).kernel, specification.is_compact(key), key.seeded)

@@ -105,8 +105,9 @@ def measure_errors(
     class Watching(NativeKernels):
         def rotate(self, inputs: Rows, op: ops.Rotation, tables: NDArray[Any], choices: NDArray[np.uint32]) -> Rows:
             if watched and (type(op), op.source) == (type(watched), watched.source):
-                key, size = secrets[graph.batches[op.source].kind], program.parameter_sets[op.part].polynomial_size
-                phases = _native.rounded_phases(key, inputs[op.rows], size, self.rounding(op)) / 2.0**64
+                key, p = secrets[graph.batches[op.source].kind], program.parameter_sets[op.part]
+                rotation = p.polynomial_size, self.rounding(op), p.method.kernel
+                phases = _native.rounded_phases(key, inputs[op.rows], *rotation) / 2.0**64
                 errors.roundings.append(phases - np.rint(phases * 2 * op.boxes) / (2 * op.boxes))
             return super().rotate(inputs, op, tables, choices)
 

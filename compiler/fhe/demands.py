@@ -45,6 +45,7 @@ class _Rotations:
     priced_apart: bool
     count: int
     batches: int
+    repeats: int
     incoming: list[tuple[str, Floats, int]]
 
 
@@ -61,15 +62,17 @@ class Demands:
                 raise InputError("its results are noisier than its inputs may be, so it is not reusable")
         self._width = len(graph.parts) * len(SOURCES) + len(crossings(graph))
         rotated: dict[tuple[int, Rounding, bool, bool], Noises] = defaultdict(list)
+        repeats = Counter[tuple[int, Rounding, bool, bool]]()
         selected: dict[int, Noises] = defaultdict(list)
         for op in graph.operations:
             if isinstance(op, ops.Rotation):
                 kind = op.part, op.rounding, is_extendable(op), isinstance(op, ops.RotateRgsw)
                 rotated[kind].append((noise[op.source][op.rows], op.labels))
+                repeats[kind] += int((op.rows[1:] == op.rows[:-1]).sum())
             elif isinstance(op, ops.CircuitBootstrap):
                 selected[op.part].append((noise[op.source], op.labels))
         self._rotations = [
-            _Rotations(*key, sum(len(labels) for _, labels in found), len(found), self._distinct(found))
+            _Rotations(*key, sum(len(labels) for _, labels in found), len(found), repeats[key], self._distinct(found))
             for key, found in rotated.items()
         ]
         self._checks: list[list[Check]] = [[] for _ in graph.parts]
@@ -124,7 +127,7 @@ class Demands:
             if each.part == part:
                 rounding = extend(each.rounding) if extend and each.extendable else each.rounding
                 checks += self._hearing(rounding.check("", _SILENCE), part, each.incoming)
-                work += [] if each.priced_apart else [rounding.work(each.count, each.batches)]
+                work += [] if each.priced_apart else [rounding.work(each.count, each.batches, each.repeats)]
                 sizes.append(rounding.least_size)
         conversion, boxes = own.conversion(circuit_bootstrap), max(own.packed_boxes, 1)
         return Demand(tuple(checks), Work.total(work), conversion, boxes, max(sizes), own.has_small)

@@ -16,7 +16,7 @@ from lathe.compiler.program import CompiledProgram, Search
 from lathe.compiler.selection.candidates import Candidates
 from lathe.compiler.selection.division import Division, divide
 from lathe.compiler.selection.finishing import finished
-from lathe.compiler.selection.latency import slowdown
+from lathe.compiler.selection.latency import busy, slowdown
 from lathe.compiler.selection.tuning import variants
 from lathe.compiler.selection.verification import verified
 from lathe.optimizer.assessment import assess
@@ -24,6 +24,7 @@ from lathe.optimizer.atomic_patterns import pattern_named
 from lathe.optimizer.demand import Demand
 from lathe.optimizer.errors import InputError, LatheError, NoSolutionError
 from lathe.optimizer.goal import Goal
+from lathe.optimizer.method import CLASSIC
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import MAKING_GGSWS
 from lathe.optimizer.search import Solution, cheapest, obstacle
@@ -64,7 +65,9 @@ def cheapest_program(
         extends, demands = _demands(built, goal, pattern, parameters)
         idle = slowdown(built, options.threads) if goal.cost_model == "time" else 1.0
         ceiling = best.solution.cost * best.slowdown / idle * (1 - 1e-9) if best else inf
-        found = fitting(demands, goal, parameters, ceiling) if parameters else cheapest(demands, goal, ceiling)
+        found = (
+            fitting(demands, goal, parameters, ceiling) if parameters else cheapest(demands, busy(goal, idle), ceiling)
+        )
         if found:
             best = _Choice(built, extends[found.index], found, idle)
             candidates.keep()
@@ -89,7 +92,7 @@ def cheapest_program(
 
 def _divided(candidates: Candidates, best: _Choice, goal: Goal, pattern: str | None, options: Options) -> Division:
     assert candidates.best is not None
-    division = divide(*candidates.best, goal, pattern, best.solution.cost)
+    division = divide(*candidates.best, busy(goal, best.slowdown), pattern, best.solution.cost)
     for rival in candidates.rivals() if division.complete else ():
         try:
             idle = (
@@ -97,7 +100,7 @@ def _divided(candidates: Candidates, best: _Choice, goal: Goal, pattern: str | N
                 if options.threads > 1 and goal.cost_model == "time"
                 else 1.0
             )
-            other = divide(*rival, goal, pattern, best.solution.cost * best.slowdown / idle)
+            other = divide(*rival, busy(goal, idle), pattern, best.solution.cost * best.slowdown / idle)
         except UnfitError:
             continue
         division = replace(
@@ -138,7 +141,7 @@ def _trimmed(parameters: Parameters, demand: Demand) -> Parameters | None:
     changes: dict[str, int | None] = {} if demand.conversion in ("classic", "refined") else {"circuit_bootstrap": None}
     changes |= {f"{name}_{part}": 0 for name, need in needed.items() if not need for part in ("base_log", "level")}
     if not demand.rotates:
-        changes["lwe_dimension"] = parameters.dimension
+        changes |= {"lwe_dimension": parameters.dimension, **vars(CLASSIC)}
     trimmed = parameters.model_copy(update=changes)
     try:
         trimmed.point(demand)

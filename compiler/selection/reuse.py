@@ -24,7 +24,7 @@ from lathe.compiler.selection.candidates import EFFORT
 from lathe.compiler.selection.choice import check_request, failure, fitting, refusal
 from lathe.compiler.selection.extensions import extenders
 from lathe.compiler.selection.finishing import finished
-from lathe.compiler.selection.latency import slowdown
+from lathe.compiler.selection.latency import busy, slowdown
 from lathe.compiler.selection.lowerings import representations
 from lathe.compiler.selection.verification import verified
 from lathe.optimizer.demand import SOURCES, Demand, Work, noise
@@ -66,7 +66,11 @@ def compile_reusable(
         extends, demands = _demands(family, goal, pattern, parameters)
         idle = max(slowdown(each, options.threads) for each in family) if goal.cost_model == "time" else 1.0
         ceiling = least / idle * (1 - 1e-9)
-        if found := fitting(demands, goal, parameters, ceiling) if parameters else cheapest(demands, goal, ceiling):
+        if (
+            found := fitting(demands, goal, parameters, ceiling)
+            if parameters
+            else cheapest(demands, busy(goal, idle), ceiling)
+        ):
             best, least, families.solved = (family, extends[found.index], found), found.cost * idle, True
         elif best is None:
             unmet += demands

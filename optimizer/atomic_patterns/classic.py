@@ -10,7 +10,7 @@ from lathe.optimizer.point import Floats
 def rotations(lookup: Lookup, incoming: Floats, count: int, switches: int, share: float, **sharing: int) -> Demand:
     """`count` rotations on one rounding of one ciphertext. `sharing` has more fields of that rounding."""
     rounding = Rounding(lookup.values, lookup.extension, lookup.companion, **sharing)
-    work = [rounding.work(count, share), *([key_switch_work(switches, share)] if switches else [])]
+    work = [rounding.work(count, share, count - 1), *([key_switch_work(switches, share)] if switches else [])]
     return Demand(
         (rounding.check("the blind rotation", incoming, count),), Work.total(work), least_size=rounding.least_size
     )

@@ -1,17 +1,17 @@
-"""The bytes that the evaluation keys take in memory, once expanded."""
+"""The bytes that the evaluation keys take in memory, once expanded. A seeded key keeps only its bodies."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from lathe.optimizer.cost_models.model import CostModel, functional_words, matrix_words, trace_products
+from lathe.optimizer.cost_models.model import CostModel, bootstrap_words, functional_words, matrix_words, trace_products
 from lathe.optimizer.point import Number, Point
 
 
 @dataclass(frozen=True)
 class KeySize(CostModel):
     def ring_prices(self, x: Point) -> dict[str, Number]:
-        words = x.n * matrix_words(x, x.pbs, x.k + 1)
+        words = x.n * (x.k + 1) * x.pbs.level * x.N if x.method.seeded_keys > 1 else bootstrap_words(x)
         if x.conversion == "packing":
             words = words + matrix_words(x, x.pack, x.k * x.N)
         elif x.conversion == "classic":
@@ -21,4 +21,4 @@ class KeySize(CostModel):
         return {"keys": 8 * words}
 
     def switch_prices(self, x: Point) -> dict[str, Number]:
-        return {"keys": x.ks.level * (x.n + 1) * np.where(x.narrow, 4, 8)}
+        return {"keys": x.ks.level * (8 if x.method.seeded_keys else (x.n + 1) * np.where(x.narrow, 4, 8))}

@@ -7,9 +7,11 @@ import numpy as np
 from lathe.datasets.profiles import Profile
 from lathe.optimizer.cost_models.model import (
     CostModel,
+    bootstrap_words,
     functional_words,
     matrix_words,
     packing_steps,
+    rotation_prices,
     trace_products,
     transform_count,
 )
@@ -19,6 +21,10 @@ from lathe.optimizer.point import MAKING_GGSWS, Gadget, Number, Point
 
 TILE_WORDS = 2**15
 """The accumulators that share a pass over the bootstrap key hold this many words between them."""
+SEEDED_TILE_WORDS = 2**18
+SUMMED_WORD = 1.0
+GENERATED_BYTE = 4.0
+"""Adding a multiple of a key word, in multiplications of one, and a byte of ChaCha20, in words of a linear map."""
 
 UNSEEDING = 2.5
 """Making a word of a mask takes as long as transforming about this many."""
@@ -30,6 +36,8 @@ class MeasuredTime(CostModel):
     arithmetic does not hide."""
 
     profile: Profile
+    idle: float = 1
+    """The threads that read and sum the key of one unfolded rotation."""
 
     def ring_prices(self, x: Point) -> dict[str, Number]:
         profile, row = self.profile, np.log2(x.N).astype(int) - self.profile.least_log2_size
@@ -48,15 +56,11 @@ class MeasuredTime(CostModel):
         def spectra(gadget: Gadget, polynomials: Number) -> Number:
             return 2 * matrix_words(x, gadget, polynomials) * transform
 
-        rotation, rotation_pass = x.n * product(x.pbs, x.k + 1), x.n * matrix_words(x, x.pbs, x.k + 1) * stream
-        shared_pass = rotation_pass * np.minimum((x.k + 1) * x.N / TILE_WORDS, 1)
+        threads = self.idle if x.method.unfolding > 1 else 1
+        prices = rotation_prices(x, product, 2 * (x.k + 1) * x.N * transform, SUMMED_WORD * multiply / threads)
+        rotation, (rotation_pass, shared_pass) = prices["rotation"], self._passes(x, transform, stream, threads)
         addition = (x.k * x.N + 1) * profile.addition
-        prices = {
-            "rotation": rotation,
-            "rotation_pass": rotation_pass,
-            "shared_pass": shared_pass,
-            "addition": addition,
-        }
+        prices |= {"rotation_pass": rotation_pass, "shared_pass": shared_pass, "addition": addition}
         if x.conversion == "packing":
             prices["pack"] = x.k * x.N / PACKING_GROUP * product(x.pack, PACKING_GROUP)
             prices["pack_pass"] = matrix_words(x, x.pack, x.k * x.N) * stream
@@ -87,9 +91,20 @@ class MeasuredTime(CostModel):
             prices["traced_bit"] = x.cbs.level * trace_products(x) * automorphism()
         return prices
 
+    def _passes(self, x: Point, transform: Number, stream: Number, threads: float) -> tuple[Number, Number]:
+        """A pass over the bootstrap key, and one more accumulator's share. Automorphisms sort it anew for each."""
+        word, tile = stream, 1 if x.method.keys == "ternary" else TILE_WORDS
+        if x.method.width > 1:  # A sum has little arithmetic to hide its reads behind.
+            word = np.maximum(stream, 8 * self.profile.switch_stream) / threads
+        elif x.method.seeded_keys > 1:
+            word, tile = 8 * GENERATED_BYTE * self.profile.addition * x.k / (x.k + 1) + 3 * transform, SEEDED_TILE_WORDS
+        whole = bootstrap_words(x) * word
+        return whole, whole * np.minimum((x.k + 1) * x.N / tile, 1)
+
     def switch_prices(self, x: Point) -> dict[str, Number]:
         words, profile = x.ks.level * (x.n + 1), self.profile
+        byte = profile.switch_stream + GENERATED_BYTE * profile.addition * bool(x.method.seeded_keys)
         return {
             "key_switch": words * np.where(x.narrow, profile.switch_narrow, profile.switch_wide),
-            "key_switch_pass": words * np.where(x.narrow, 4, 8) * profile.switch_stream,
+            "key_switch_pass": words * np.where(x.narrow, 4, 8) * byte,
         }

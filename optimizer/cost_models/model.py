@@ -1,19 +1,21 @@
 """A cost is the amount of each operation times its price."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from lathe.optimizer.demand import Demand, Work
 from lathe.optimizer.limbs import limb_count
+from lathe.optimizer.method import SPARE_HOPS
 from lathe.optimizer.point import Gadget, Number, Point
 
 
 @dataclass(frozen=True)
 class CostModel(ABC):
     """No price falls as n, k or a level grows, and only the limbs of an exact product depend on a base.
-    Operations without a price are free."""
+    Operations without a price are free, and that of `repeated_input` is a rebate on a rotation."""
 
     @abstractmethod
     def ring_prices(self, x: Point) -> dict[str, Number]:
@@ -21,7 +23,7 @@ class CostModel(ABC):
 
     @abstractmethod
     def switch_prices(self, x: Point) -> dict[str, Number]:
-        """The prices of the key switch, for each of its kN input coefficients."""
+        """The prices of the key switch, for each coefficient that it decomposes."""
 
 
 def cmux_count(work: Work, size: Number) -> Number:
@@ -44,7 +46,7 @@ def priced(prices: dict[str, Number], counts: dict[str, Number]) -> Number:
 def total_cost(model: CostModel, demand: Demand, x: Point) -> Number:
     counts = {"keys": 1, "cmux": cmux_count(demand.work, x.N), **demand.work.operations}
     switch = priced(model.switch_prices(x), counts) if demand.work["key_switch"] else 0
-    return priced(model.ring_prices(x), counts) + x.k * x.N * switch
+    return priced(model.ring_prices(x), counts) + x.switched * switch
 
 
 def matrix_words(x: Point, gadget: Gadget, polynomials: Number) -> Number:
@@ -55,6 +57,31 @@ def matrix_words(x: Point, gadget: Gadget, polynomials: Number) -> Number:
 def transform_count(x: Point, gadget: Gadget, polynomials: Number) -> Number:
     """Of a product with that matrix: one for each digit polynomial, and one for each result."""
     return polynomials * gadget.level + (x.k + 1) * limb_count(x, gadget, polynomials)
+
+
+def bootstrap_words(x: Point) -> Number:
+    """Of the bootstrap key, expanded."""
+    ggsw, method = matrix_words(x, x.pbs, x.k + 1), x.method
+    if method.keys == "ternary":
+        return (x.n + 1) * ggsw + (2 * np.maximum(x.N / 128, 1) + 1) * matrix_words(x, x.pbs, x.k)
+    return x.n / method.width * method.terms * ggsw
+
+
+def rotation_prices(
+    x: Point, product: Callable[[Gadget, Number], Number], permutation: Number, summed_word: Number
+) -> dict[str, Number]:
+    """From the prices of a gadget product, of permuting a GLWE ciphertext, and of adding a multiple of a key word.
+
+    A step on several bits first sums its GGSWs, once for all the tables on one input. It drops no slots.
+    """
+    step = product(x.pbs, x.k + 1)
+    if x.method.keys == "ternary":
+        return {"rotation": (x.n + 1) * step + (x.n + SPARE_HOPS) * (product(x.pbs, x.k) + permutation)}
+    if x.method.classic:
+        return {"rotation": x.n * step}
+    sums = bootstrap_words(x) * summed_word
+    rotation = x.n / x.method.width * step + sums
+    return {"rotation": rotation, "dropped_slot": rotation, "repeated_input": -sums}
 
 
 def trace_products(x: Point) -> Number:

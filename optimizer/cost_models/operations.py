@@ -1,25 +1,34 @@
 """The paper's cost: a count of additions, multiplications and FFT butterflies (Bergerat §3.2)."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from lathe.optimizer.cost_models.model import (
     CostModel,
+    bootstrap_words,
     functional_words,
     matrix_words,
     packing_steps,
+    rotation_prices,
     trace_products,
     transform_count,
 )
 from lathe.optimizer.point import MAKING_GGSWS, Gadget, Number, Point
 
+GENERATED_WORD = 122
+"""ChaCha20 takes 976 operations for eight words."""
+
 
 @dataclass(frozen=True)
 class OperationCount(CostModel):
     def ring_prices(self, x: Point) -> dict[str, Number]:
-        rotation = x.n * product(x, x.pbs, x.k + 1)
-        prices = {"rotation": rotation, "addition": 2 * (x.k * x.N + 1)}
+        prices = rotation_prices(x, partial(product, x), (x.k + 1) * x.N, 1) | {"addition": 2 * (x.k * x.N + 1)}
+        rotation = prices["rotation"]
+        if x.method.seeded_keys > 1:
+            expansion = bootstrap_words(x) * (GENERATED_WORD + transform(x) / x.N)
+            prices |= {"rotation_pass": expansion, "circuit_bootstrap_pass": expansion}
         if x.conversion == "packing":
             prices["pack"] = product(x, x.pack, x.k * x.N)
         elif x.conversion in ("trace", "rgsw"):
@@ -43,7 +52,8 @@ class OperationCount(CostModel):
 
     def switch_prices(self, x: Point) -> dict[str, Number]:
         """Each digit is cut out, multiplied by n + 1 words, and added."""
-        return {"key_switch": x.ks.level * (2 * x.n + 3)}
+        expansion = {"key_switch_pass": x.ks.level * x.n * GENERATED_WORD} if x.method.seeded_keys else {}
+        return {"key_switch": x.ks.level * (2 * x.n + 3), **expansion}
 
 
 def transform(x: Point) -> Number:

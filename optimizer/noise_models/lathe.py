@@ -10,6 +10,8 @@ from lathe.optimizer.point import Gadget, Number, Point
 
 ROUNDOFF = 2.0**-106
 """The square of a double's unit round-off."""
+MONOMIAL = 4.0
+"""The relative error of a product with a monomial's spectrum, in those units."""
 
 
 @dataclass(frozen=True)
@@ -31,3 +33,9 @@ class LatheNoise(NoiseModel):
             rounded = np.maximum(0.25 ** (np.maximum(bits, 0) * number) - 2.0**-128, 0) * result
             return np.where(bits < LEAST_BITS, 1.0, rounded + ROUNDOFF * number**2 * x.k * x.N / 16)
         return ROUNDOFF * ((self.per_stage * np.log2(x.N) + self.per_row * rows) * result + x.k * x.N / 16)
+
+    def summing(self, x: Point) -> Number:
+        """The monomials are rounded, and so is their sum. An extended step on a block adds all its rows one by one."""
+        rows = (x.k + 1) * x.pbs.level
+        more = MONOMIAL + self.per_row * x.method.terms * (rows if x.method.shared else 1)
+        return 1 + more / (self.per_stage * np.log2(x.N) + self.per_row * rows)

@@ -1,17 +1,18 @@
-"""The noise formulas that every implementation shares, for uniform binary keys, on the unit torus."""
+"""The noise formulas that every implementation shares, on the unit torus."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lathe.optimizer.method import SPARE_HOPS
 from lathe.optimizer.point import MAKING_GGSWS, TRACING, Gadget, Number, Point
 
 
 @dataclass(frozen=True)
 class NoiseModel(ABC):
-    """The search relies on two shapes: `key_switch` is proportional to kN and does not grow with n, and the other
-    sources, `small_input` aside, are affine in n and do not fall with it."""
+    """The search relies on two shapes: `key_switch` is `Point.switched` times what does not grow with n, and the
+    other sources, `small_input` aside, are affine in n and do not fall with it."""
 
     heavy_tails = True
     """Whether to allow for the tails of noise that is a product of Gaussians (see failure.py)."""
@@ -21,13 +22,15 @@ class NoiseModel(ABC):
         """The error in one coefficient of a product on `polynomials` inputs, a share `filled` of them not zero."""
 
     def variances(self, x: Point) -> dict[str, Number]:
-        key, rounding, fft = (x.n * part for part in self.external_product(x, x.pbs, selected=0.5))
+        key, rounding, fft = self.rotation(x)
         found = {
             "large_input": x.glwe_variance,
             "small_input": x.lwe_variance,
             "public_input": public_key_factor(x.k * x.N) * x.glwe_variance,
             "large_compression": compression(x.k * x.N),
-            "small_compression": compression(x.n),
+            "small_compression": compression(
+                x.n * (11 / 3 if x.method.keys == "ternary" else 1)
+            ),  # (s - 1/2)² is 11/12.
             "key_switch": self.key_switch(x),
             "modulus_switch": self.modulus_switch(x),
             "bootstrap_key": key,
@@ -52,18 +55,42 @@ class NoiseModel(ABC):
     def modulus_switch(self, x: Point) -> Number:
         """Rounding to multiples of 1/2N. Each of the n errors has variance 1/12, and meets a key bit s, whose square
         has mean 1/2, or in the centred switch s - 1/2, whose square is 1/4 (tfhe-rs, noise_formulas/).
+        Other keys have other moments, and automorphisms take only even multiples. Their weight varies from key to
+        key, which lifts the tail by less than the errors' being bounded lowers it.
 
         >>> from lathe.optimizer.noise_models import LatheNoise
         >>> round(float(np.log2(LatheNoise().modulus_switch(Point(n=918, N=2048)))), 2)
         -19.74
         """
-        return (x.n / 48 if x.centered else x.n / 24 + 1 / 12) / (2 * x.N) ** 2
+        square, variance = x.method.moments
+        errors = x.n * (4 if x.method.keys == "ternary" else 1) / 12
+        return (errors * variance if x.centered else errors * square + 1 / 12) / (2 * x.N) ** 2
 
     def key_switch(self, x: Point) -> Number:
-        """Each of kN coefficients brings its digits times the key's noise, and what they drop times a key bit.
+        """Each coefficient brings its digits times the key's noise, and what they drop times a key bit.
         The key's noise was rounded to an integer, which adds 1/12 of a step squared."""
         key_noise = x.lwe_variance + np.where(x.narrow, 2.0**-64, 2.0**-128) / 12
-        return x.k * x.N * (x.ks.digits * key_noise + x.ks.dropped / 2)
+        return x.switched * (x.ks.digits * key_noise + x.ks.dropped / 2)
+
+    def rotation(self, x: Point) -> tuple[Number, Number, Number]:
+        """From the key's noise, from rounding, and the FFT. A GLWE key that starts with blocks counts as uniform,
+        which is heavier.
+
+        A step on several bits multiplies each of its GGSWs by X^e - 1, which doubles a variance. Automorphisms undo
+        the correlation that the key's mean puts between coefficients, so all their noise adds up as the key's does.
+        """
+        method = x.method
+        if method.keys == "ternary":
+            digits, fft = x.k * x.N * x.pbs.digits, weight(x) * self.fft(x, x.pbs, x.k)
+            switch = digits * x.glwe_variance + x.k * x.N / 2 * x.pbs.dropped + fft
+            return (x.n + 1) * sum(self.external_product(x, x.pbs, selected=1)) + (x.n + SPARE_HOPS) * switch, 0, 0
+        key, rounding, fft = self.external_product(x, x.pbs, selected=1 / (method.terms + 1))
+        products = x.n / method.width * method.terms * (1 if method.classic else 2)
+        return products * key, products * rounding, products * fft * (1 if method.classic else self.summing(x))
+
+    def summing(self, x: Point) -> Number:
+        """What a step on several bits multiplies the FFT's error by."""
+        return 1.0
 
     def external_product(self, x: Point, gadget: Gadget, selected: float) -> tuple[Number, Number, Number]:
         """From the key's noise, from rounding (only when the GGSW holds 1, as a share `selected` do), and the FFT."""
@@ -74,7 +101,7 @@ class NoiseModel(ABC):
         """The squared norm of the noise in the k + 1 rows of one level of a circuit bootstrap's result."""
         if x.conversion in ("sent", "sent-packed"):
             return self.conversion(x)
-        rotation = x.n * sum(self.external_product(x, x.pbs, selected=0.5))
+        rotation = sum(self.rotation(x))
         if x.conversion == "rgsw":  # Each row is a rotated accumulator, with that noise in every coefficient.
             return (x.k + 1) * x.N * rotation
         return weight(x) * rotation + self.conversion(x)

@@ -100,17 +100,33 @@ class Bounds:
         """A lower bound on n, as an index, that is no worse than `ns`."""
         dimensions = switches.dimensions.take(ns, mode="clip")
         budgets = (nodes.budget[0] + dimensions * nodes.budget[1]).min(axis=0)
-        return np.asarray(np.maximum(ns, switches.first_within(rows, budgets)))
+        first = switches.first_within(rows, budgets)
+        if switches.shared:  # That n surely fits, so the first that does copies no more coefficients.
+            switched = (nodes.dimension - switches.dimensions.take(first, mode="clip")).clip(min=1)
+            first = switches.first_within(rows, budgets * nodes.dimension / switched)
+        return np.asarray(np.maximum(ns, first))
 
-    def cost(self, nodes: Nodes, switches: Switches, rows: Number, ns: Indices) -> Floats:
-        """+inf past the last n, or past the limit on keys."""
+    def cost(self, nodes: Nodes, switches: Switches, rows: Number, ns: Indices, onwards: bool = True) -> Floats:
+        """A lower bound for this n and all larger ones or, without `onwards`, the cost at this n.
+
+        It is +inf past the last n, or past the limit on keys.
+        """
         inside, ns = ns < len(switches.dimensions), np.minimum(ns, len(switches.dimensions) - 1)
         n = switches.dimensions[ns]
+        if switches.shared:
+            inside = inside & (n < nodes.dimension)
+
+        def total(ring: Floats, switch: Number) -> Floats:
+            if not switches.shared:
+                return np.asarray(ring[0] + n * ring[1] + nodes.dimension * switch)
+            # A larger n takes a coefficient from the key switch and gives it to the rotation.
+            each = np.minimum(switch, ring[1]) if onwards else switch
+            return np.asarray(ring[0] + n * ring[1] + (nodes.dimension - n) * each)
+
         if (limit := self.goal.max_key_bytes) is not None:
-            switch_bytes = nodes.dimension * switches.key_bytes[rows, ns]
-            inside &= nodes.key_bytes[0] + n * nodes.key_bytes[1] + switch_bytes <= limit
+            inside = inside & (total(nodes.key_bytes, switches.key_bytes[rows, ns]) <= limit)
         switch = sum(self.amounts(name)[nodes.demand] * price[rows, ns] for name, price in switches.prices.items())
-        return np.where(inside, nodes.cost[0] + n * nodes.cost[1] + nodes.dimension * switch, inf)
+        return np.where(inside, total(nodes.cost, switch), inf)
 
 
 def _fronts(demands: Sequence[Demand], goal: Goal) -> tuple[Floats, Floats]:

@@ -1,4 +1,4 @@
-"""Best-first branch and bound over demands, rings, key-switch levels and n.
+"""Best-first branch and bound over methods of rotation, demands, rings, key-switch levels and n.
 
 Demands of one structure share their rings, and are searched together. Nodes are opened in batches, the most promising
 first, and only the leaves add up every check.
@@ -6,7 +6,7 @@ first, and only the leaves add up every check.
 
 import heapq
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from itertools import count
 from math import ceil, floor, inf, log
@@ -15,10 +15,12 @@ import numpy as np
 
 from lathe.optimizer.demand import SOURCES, Demand
 from lathe.optimizer.goal import Goal
+from lathe.optimizer.method import Method
 from lathe.optimizer.noise_models.failure import SELECTOR, Checks
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import Floats, Indices, Point
 from lathe.optimizer.search.bounds import KEY_SWITCH, Bounds, Nodes
+from lathe.optimizer.search.methods import methods, surcharges
 from lathe.optimizer.search.rings import Rings, Structure, ring_tree, take
 from lathe.optimizer.search.space import space_goal
 from lathe.optimizer.search.switches import NO_SWITCH, switches
@@ -53,10 +55,31 @@ def cheapest(demands: Sequence[Demand], goal: Goal, ceiling: float = inf) -> Sol
     for index, demand in enumerate(demands):
         if not _too_many_selectors(demand, goal):
             families.setdefault(_structure(demand), []).append(index)
+    turns: dict[Method, list[tuple[Structure, list[int], Bounds]]] = {}
     for structure, indices in families.items():
-        _Family(structure, {index: demands[index] for index in indices}, goal, agenda).start()
-    agenda.run()
+        bounds = Bounds([demands[index] for index in indices], 1 + TIE_BREAK * np.array(indices), goal)
+        for method in methods(goal, structure.rotates, structure.switches):
+            turns.setdefault(method, []).append((replace(structure, method=method), indices, bounds))
+    for turn in turns.values():
+        for structure, indices, bounds in turn:
+            if (served := _served(structure, bounds)).size:
+                _Family(structure, indices, bounds, agenda).start(served)
+        agenda.run()
     return agenda.solution() if agenda.solution else None
+
+
+def _served(structure: Structure, bounds: Bounds) -> Indices:
+    """The demands that the structure's method can run, less those for which the classic one is surely better."""
+    method, goal = structure.method, bounds.goal
+    served = (bounds.amounts("dropped_slot") == 0) | method.extends
+    if method.unfolding > 1 and goal.allows("unfolding", 1):
+        operations, table = surcharges(_priced_goal(goal, method), structure)
+        served &= (np.einsum("od,oc->dc", list(map(bounds.amounts, operations)), table) < 0).any(axis=1)
+    return np.flatnonzero(served)
+
+
+def _priced_goal(goal: Goal, method: Method) -> Goal:
+    return replace(space_goal(goal), idle=goal.idle) if method.unfolding > 1 else space_goal(goal)
 
 
 def _too_many_selectors(demand: Demand, goal: Goal) -> bool:
@@ -111,16 +134,15 @@ class _Agenda:
 class _Family:
     """The search over demands of one structure."""
 
-    def __init__(self, structure: Structure, demands: dict[int, Demand], goal: Goal, agenda: _Agenda) -> None:
-        self.goal, self.agenda, self.indices = goal, agenda, list(demands)
-        self.tree = ring_tree(space_goal(goal), structure)
-        self.switches = switches(space_goal(goal)) if structure.switches else NO_SWITCH
-        self.bounds = Bounds(list(demands.values()), 1 + TIE_BREAK * np.array(self.indices), goal)
+    def __init__(self, structure: Structure, indices: list[int], bounds: Bounds, agenda: _Agenda) -> None:
+        self.goal, self.agenda, self.indices, self.bounds = bounds.goal, agenda, indices, bounds
+        self.tree = ring_tree(_priced_goal(self.goal, structure.method), structure)
+        self.switches = switches(space_goal(self.goal), structure.method) if structure.switches else NO_SWITCH
         self.checks: dict[int, Checks] = {}
 
-    def start(self) -> None:
+    def start(self, demands: Indices) -> None:
         if self.tree.roots is not None and self.switches.noise.size:
-            self._bound(self.tree.roots, np.arange(len(self.indices)))
+            self._bound(self.tree.roots, demands)
 
     def _bound(self, rings: Rings, demands: Indices) -> None:
         ideal = self.switches.ideal
@@ -153,11 +175,15 @@ class _Family:
             kept = kept[nodes.demand[kept] == nodes.demand[kept[0]]][:width]
             leaves = nodes.take(kept)
             ns[kept], passes = self._try(rings, leaves, rows[kept], ns[kept])
+            if (found := kept[passes]).size:
+                exact = self.bounds.cost(nodes.take(found), self.switches, rows[found], ns[found], onwards=False)
+                if exact.min() < self.agenda.ceiling:
+                    self.agenda.ceiling, best = float(exact.min()), found[exact.argmin()]
+                    ring, place = take(rings.points, nodes.ring[best]), (int(rows[best]), int(ns[best]))
+                    demand = int(nodes.demand[best])
+                    self.agenda.solution = partial(self._solution, self.agenda.ceiling, demand, ring, *place)
+                ns[found] += 1
             costs[kept], width = self.bounds.cost(leaves, self.switches, rows[kept], ns[kept]), min(2 * width, 64)
-            if (found := kept[passes]).size and costs[best := found[costs[found].argmin()]] < self.agenda.ceiling:
-                self.agenda.ceiling = float(costs[best])
-                choice = int(nodes.demand[best]), take(rings.points, nodes.ring[best]), int(rows[best]), int(ns[best])
-                self.agenda.solution = partial(self._solution, self.agenda.ceiling, *choice)
 
     def _try(self, rings: Rings, leaves: Nodes, rows: Indices, ns: Indices) -> tuple[Indices, Indices]:
         """Raises the bound on n of leaves of one demand, and says which of them meet the goal there.
@@ -175,7 +201,8 @@ class _Family:
         if self.bounds.inflation is not None:
             variances[SELECTOR] *= self.bounds.inflation[demand, rings.points.cbs.level[leaves.ring].astype(np.intp)]
         if self.switches is not NO_SWITCH:
-            variances[KEY_SWITCH] = leaves.dimension * self.switches.noise[rows, ends]
+            switched = leaves.dimension - dimensions[ends] if self.switches.shared else leaves.dimension
+            variances[KEY_SWITCH] = switched.clip(min=1) * self.switches.noise[rows, ends]
             variances[SMALL_INPUT] = 4.0 ** self.switches.log2_stds[ends]
         sizes = np.tile(rings.points.N[leaves.ring], len(starts))
         failures = checks.log2_failures(variances.reshape(len(SOURCES), -1), sizes, self.goal.tail_depth)
@@ -188,7 +215,7 @@ class _Family:
 
     def _solution(self, cost: float, demand: int, ring: Point, row: int, n: int) -> Solution:
         target, dimension = self.goal.target, int(ring.k * ring.N)
-        glwe_log2_std = float(target.log2_stds([dimension], self.goal.security)[0])
+        glwe_log2_std = float(target.log2_stds([dimension], self.goal.security, ring.method.glwe_secret)[0])
         switched = self.switches is not NO_SWITCH
         gadgets = {
             "pbs": ring.pbs,
@@ -206,6 +233,7 @@ class _Family:
             noise=target.distribution,
             reproducible=self.goal.reproducible,
             circuit_bootstrap=ring.conversion if ring.conversion in ("classic", "refined") else None,
+            **asdict(ring.method),
             **{f"{name}_base_log": int(gadget.base_log) for name, gadget in gadgets.items()},
             **{f"{name}_level": int(gadget.level) for name, gadget in gadgets.items()},
         )

@@ -6,6 +6,7 @@ from math import ceil
 
 from lathe.optimizer.demand import Demand
 from lathe.optimizer.goal import Goal
+from lathe.optimizer.method import METHOD_BOUNDS
 from lathe.optimizer.parameters import SEARCHED
 from lathe.optimizer.quantities import format_bytes
 from lathe.optimizer.search.branch_and_bound import Solution, cheapest
@@ -15,10 +16,12 @@ _KEYS, _CIPHERTEXTS = "--max-key-size", "--max-ciphertext-size"
 
 def obstacle(demands: Sequence[Demand], goal: Goal) -> str:
     """Names as few limits as must be eased, with values that work together. The goal must have no solution."""
-    lifted = list(dict.fromkeys(name for name, _, _ in goal.bounds if name in SEARCHED))
+    lifted = list(dict.fromkeys(name for name, _, _ in goal.bounds if name in SEARCHED + METHOD_BOUNDS))
     sizes = {_CIPHERTEXTS: goal.max_ciphertext_bytes, _KEYS: goal.max_key_bytes}
     lifted += [flag for flag, limit in sizes.items() if limit is not None]
     if not (found := cheapest(demands, _without(goal, lifted))):
+        if goal.keys != "binary" and cheapest(demands, replace(_without(goal, METHOD_BOUNDS), keys="binary")):
+            return f"{goal.keys} keys cannot serve it; --keys binary would work"
         return _noise_obstacle(demands, goal, lifted)
     for limit in tuple(lifted):
         fewer = [other for other in lifted if other != limit]
@@ -49,7 +52,7 @@ def _easings(demands: Sequence[Demand], goal: Goal, lifted: list[str], found: So
         found = cheapest(demands, replace(eased, cost_model="key-size")) or found
         size, limit = format_bytes(round(found.cost), up=True), goal.max_key_bytes or 0
         yield f"the smallest keys for it take {size}, over {_KEYS} {format_bytes(limit)}"
-    if names := [name for name in lifted if name in SEARCHED]:
+    if names := [name for name in lifted if name in SEARCHED + METHOD_BOUNDS]:
         works = " ".join(f"--bound {name}={getattr(found.parameters, name)}" for name in names)
         yield f"the bound on {' and '.join(names)} binds; {works} would work"
 

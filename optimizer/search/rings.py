@@ -15,9 +15,11 @@ from lathe.optimizer.cost_models import KeySize
 from lathe.optimizer.demand import SOURCES
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.limbs import limb_count
+from lathe.optimizer.method import CLASSIC, Method
 from lathe.optimizer.point import MAKING_GGSWS, Conversion, Floats, Gadget, Indices, Number, Point
 from lathe.optimizer.search.pareto import Mask, useful_bases, useful_gadgets
-from lathe.optimizer.search.space import allowed, gadgets
+from lathe.optimizer.search.space import allowed, gadgets, space_goal
+from lathe.optimizer.security import Secret
 
 MOST_TAIL_INFLATION = 2.0**10
 _SAMPLES = np.array([[0.0], [1024.0]])
@@ -35,6 +37,7 @@ class Structure:
     boxes: int = 1
     key_shares: tuple[float, ...] = (1.0,)
     """The extremes of the weight on a bootstrap's key noise, relative to that on the rest of its noise."""
+    method: Method = CLASSIC
 
 
 @dataclass(frozen=True)
@@ -69,15 +72,18 @@ class RingTree:
         self.grids = {name: gadgets(goal, name) for name in ("cbs",) * selects + ("pack",) * bool(structure.conversion)}
         if structure.conversion == "sent":  # It has no key.
             self.grids["pack"] = Gadget(np.zeros(1), np.zeros(1))
-        points = replace(_bootstraps(goal, structure.rotates, structure.key_shares), boxes=structure.boxes)
+        method, space = structure.method, space_goal(goal)
+        points = _bootstraps(space, structure.rotates, structure.key_shares, replace(method, seeded_keys=0))
+        points = replace(points, boxes=structure.boxes, method=method)
         points = replace(points, conversion=structure.conversion)
         if structure.rotates and not structure.switches:
-            points = take(points, np.array([goal.allows("lwe_dimension", n) for n in points.k * points.N], dtype=bool))
+            fits = [goal.allows("lwe_dimension", n) and n % method.width == 0 for n in points.k * points.N]
+            points = take(points, np.array(fits, dtype=bool))
         self.roots: Rings | None = None
         if points.k.size and all(grid.level.size for grid in self.grids.values()):
             if structure.conversion is not None:
                 self.packs = self._useful_packs(
-                    replace(_shapes(goal), conversion=points.conversion, boxes=points.boxes)
+                    replace(shapes(space, method.glwe_secret), conversion=points.conversion, boxes=points.boxes)
                 )
                 points = replace(points, pack=take(self.packs, self._packs_of(points)[1] - 1).pack)
             self.roots = self._tabulate(points, tuple(self.grids))
@@ -88,13 +94,13 @@ class RingTree:
         points = self._with_cbs(points, most_cmux) if rings.still_open[0] == "cbs" else self._with_pack(points)
         return self._tabulate(points, rings.still_open[1:])
 
-    def _useful_packs(self, shapes: Point) -> Point:
+    def _useful_packs(self, rings: Point) -> Point:
         """Each shape's are in order, from the noisiest to the quietest."""
         grid = self.grids["pack"]
-        x = replace(take(shapes, _COLUMN), pack=grid)
+        x = replace(take(rings, _COLUMN), pack=grid)
         noise, inputs = self.model.conversion(x), x.k * x.N if x.conversion == "packing" else x.k
         useful = useful_gadgets(grid.level, noise[None], limb_count(x, grid, inputs))
-        return take(_branch(shapes, "pack", grid, useful), np.lexsort((-noise[useful], np.nonzero(useful)[0])))
+        return take(_branch(rings, "pack", grid, useful), np.lexsort((-noise[useful], np.nonzero(useful)[0])))
 
     def _packs_of(self, points: Point) -> tuple[Indices, Indices]:
         """Where those of each point's shape start and end."""
@@ -146,7 +152,7 @@ class RingTree:
         )
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)
 def ring_tree(goal: Goal, structure: Structure) -> RingTree:
     return RingTree(goal, structure)
 
@@ -168,15 +174,16 @@ def _branch(points: Point, name: str, grid: Gadget, useful: Mask) -> Point:
 
 
 @lru_cache(maxsize=16)
-def _shapes(goal: Goal) -> Point:
+def shapes(goal: Goal, secret: Secret) -> Point:
     """By N and then k. Once kN allows the least noise there is, a larger k only adds noise and cost."""
     target = goal.target
     sizes = 2.0 ** np.arange(target.log2_sizes[0], target.log2_sizes[1] + 1)
     sizes = sizes[[goal.allows("polynomial_size", size) for size in sizes]]
     ranks, sizes = np.meshgrid(allowed(goal, "glwe_dimension", *target.glwe_dimensions), sizes)
-    log2_stds = target.log2_stds((ranks * sizes).astype(int).ravel(), goal.security).reshape(ranks.shape)
+    log2_stds = target.log2_stds((ranks * sizes).astype(int).ravel(), goal.security, secret).reshape(ranks.shape)
     keep = np.isfinite(log2_stds) & (8 * (ranks * sizes + 1) <= (goal.max_ciphertext_bytes or np.inf))
-    if all(name != "lwe_dimension" for name, _, _ in goal.bounds):  # With no key switch, that bounds kN.
+    # With no key switch, a bound on n or an unfolding restricts kN.
+    if all(name not in ("lwe_dimension", "unfolding") for name, _, _ in goal.bounds):
         keep[:, 1:] &= log2_stds[:, 1:] < log2_stds[:, :-1]
     centered = target.modulus_switch == "centered"
     return Point(
@@ -185,11 +192,13 @@ def _shapes(goal: Goal) -> Point:
 
 
 @lru_cache(maxsize=64)
-def _bootstraps(goal: Goal, rotates: bool, key_shares: tuple[float, ...]) -> Point:
-    shapes, grid = _shapes(goal), gadgets(goal, "pbs")
+def _bootstraps(goal: Goal, rotates: bool, key_shares: tuple[float, ...], method: Method) -> Point:
+    rings, grid = shapes(goal, method.glwe_secret), gadgets(goal, "pbs")
     if not rotates:
-        return shapes
-    x = take(shapes, _COLUMN)
-    key, rounding, fft = goal.target.noise.external_product(x, grid, selected=0.5)
-    extremes = np.stack([share * key + rounding + fft for share in key_shares])
-    return _branch(shapes, "pbs", grid, useful_gadgets(grid.level, extremes, limb_count(x, grid, x.k + 1)))
+        return rings
+    # Only the noise of automorphisms is not proportional to n.
+    ends = goal.target.lwe_dimensions if method.keys == "ternary" else (1,)
+    x = replace(take(rings, _COLUMN), pbs=grid, method=method)
+    parts = [goal.target.noise.rotation(replace(x, n=n)) for n in ends]
+    extremes = np.stack([share * key + rounding + fft for key, rounding, fft in parts for share in key_shares])
+    return _branch(rings, "pbs", grid, useful_gadgets(grid.level, extremes, limb_count(x, grid, x.k + 1)))

@@ -50,7 +50,7 @@ class Block:
         for (_, from_small), found in origins.items():
             ratio = SMALL_DIMENSION if from_small else 1.0
             if sets:
-                ratio = found[0][0].dimension(sets) / sets[members.start].dimension
+                ratio = found[0][0].loudness(sets)
             self._columns.append((ratio, [column for _, column, _ in found]))
             self._switching["key_switch_pass"] += ratio * max(work["key_switch_pass"] for _, _, work in found)
             for part in members:
@@ -97,7 +97,7 @@ class Block:
     def key_bytes(self, parameters: Parameters, demand: Demand) -> tuple[int, int]:
         """With all its key-switch keys, and as the search counts: with just one, from its own GLWE key."""
         x = parameters.point(demand)
-        ring, switch = KeySize().ring_prices(x)["keys"], parameters.dimension * KeySize().switch_prices(x)["keys"]
+        ring, switch = KeySize().ring_prices(x)["keys"], parameters.switched * KeySize().switch_prices(x)["keys"]
         return round(ring + switch * sum(ratio for ratio, _ in self._columns)), round(ring + switch)
 
     def _others(self) -> list[tuple[int, Demand]]:
@@ -148,7 +148,10 @@ def relaxed(joint: JointDemand, part: int, variants: Sequence[Demand], goal: Goa
         return Check(check.label, check.margin, heard, check.count, check.slack * own)
 
     def least_work(work: Work) -> Work:
-        kept = {name: work[name] for name in ("rotation", "shared_pass", "pack", "circuit_bootstrap")}
+        kept = {
+            name: work[name]
+            for name in ("rotation", "dropped_slot", "repeated_input", "shared_pass", "pack", "circuit_bootstrap")
+        }
         return Work(kept | {"shared_pass": work["shared_pass"] + work["rotation_pass"]}, work.selections)
 
     outside = [eased(check, False) for other, each in enumerate(joint.parts) if other != part for check in each.checks]

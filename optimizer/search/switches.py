@@ -1,14 +1,16 @@
 """One half of the search space: the LWE dimension n, with the key switch's decomposition."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
 
 from lathe.optimizer.cost_models import KeySize
 from lathe.optimizer.goal import Goal
+from lathe.optimizer.method import Method
 from lathe.optimizer.point import Floats, Gadget, Indices, Number, Point, fits_32_bits
 from lathe.optimizer.search.space import allowed, gadgets
+from lathe.optimizer.security import Secret
 
 _LOG2_RANGE = 512
 """No key switch has a variance as far from 1 as 2^±512."""
@@ -27,6 +29,8 @@ class Switches:
     noise: Floats
     prices: dict[str, Floats]
     key_bytes: Floats
+    shared: bool = False
+    """Whether n of the input's coefficients are copied, and not switched."""
 
     @cached_property
     def ideal(self) -> "Switches":
@@ -35,7 +39,7 @@ class Switches:
             table.min(axis=0, keepdims=True) for table in (self.noise, self.key_bytes, *self.prices.values())
         )
         named = dict(zip(self.prices, prices, strict=True))
-        return Switches(self.dimensions, self.log2_stds, Gadget(), noise, named, key_bytes)
+        return replace(self, ks=Gadget(), noise=noise, prices=named, key_bytes=key_bytes)
 
     def first_within(self, rows: Number, budgets: Floats) -> Indices:
         """The first n of each row whose noise fits the budget, or one past the last."""
@@ -58,11 +62,22 @@ NO_SWITCH = Switches(_NOTHING[0], _NOTHING[0], Gadget(_NOTHING, _NOTHING), _NOTH
 """One free, silent entry."""
 
 
-@lru_cache(maxsize=16)
-def switches(goal: Goal) -> Switches:
+@lru_cache(maxsize=64)
+def switches(goal: Goal, method: Method) -> Switches:
+    log2_stds, every = _quietest(goal, method.lwe_secret)
+    kept = every.n % method.width == 0
+    ks, held = Gadget(every.ks.base_log[:, kept], every.ks.level[:, kept]), Method(seeded_keys=method.seeded_keys)
+    x = Point(n=every.n[kept], lwe_variance=every.lwe_variance[kept], ks=ks, narrow=every.narrow[:, kept], method=held)
+    noise, key_bytes = goal.target.noise.key_switch(x), KeySize().switch_prices(x)["keys"]
+    return Switches(x.n, log2_stds[kept], ks, noise, goal.costs.switch_prices(x), key_bytes, method.shared)
+
+
+@lru_cache(maxsize=32)
+def _quietest(goal: Goal, secret: Secret) -> tuple[Floats, Point]:
+    """The deviation of each n, and the point of each row and n."""
     target = goal.target
     dimensions = allowed(goal, "lwe_dimension", *target.lwe_dimensions)
-    log2_stds = target.log2_stds(dimensions.astype(int), goal.security)
+    log2_stds = target.log2_stds(dimensions.astype(int), goal.security, secret)
     dimensions, log2_stds = dimensions[np.isfinite(log2_stds)], log2_stds[np.isfinite(log2_stds)]
     variances = 4.0**log2_stds
 
@@ -83,6 +98,4 @@ def switches(goal: Goal) -> Switches:
             bases.append(candidates[noise.argmin(axis=0)])
             least[kind:] = np.minimum(least[kind:], noise.min(axis=0))
     shape = (len(levels), len(dimensions))
-    x = point(Gadget(np.reshape(bases, shape), np.broadcast_to(np.array(levels)[:, None], shape)))
-    key_bytes = KeySize().switch_prices(x)["keys"]
-    return Switches(dimensions, log2_stds, x.ks, target.noise.key_switch(x), goal.costs.switch_prices(x), key_bytes)
+    return log2_stds, point(Gadget(np.reshape(bases, shape), np.broadcast_to(np.array(levels)[:, None], shape)))

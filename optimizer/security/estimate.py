@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from lathe.optimizer.security.lwe import Lwe, why_below_floor
+from lathe.optimizer.security.lwe import Lwe, combinatorial_bits, why_below_floor
 
 ATTACKS = ("usvp", "bdd", "dual", "dual_hybrid")
 
@@ -45,4 +45,5 @@ class Estimate:
     @property
     def bits(self) -> float:
         """The cost of the cheapest attack, without a margin; 0.0 if the estimate is unrated."""
-        return 0.0 if self.why_unrated else min(map(float, self.attacks.values()))
+        bound = float(combinatorial_bits(self.lwe.dimension, self.lwe.secret))
+        return 0.0 if self.why_unrated else min(bound, *map(float, self.attacks.values()))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.security.estimate import ATTACKS, Estimate
-from lathe.optimizer.security.lwe import MINIMUM_DIMENSION, SECRETS, Lwe, Secret, tuniform_log2_std
+from lathe.optimizer.security.lwe import MINIMUM_DIMENSION, SECRETS, Lwe, Secret, block_length, tuniform_log2_std
 from lathe.optimizer.security.runner import EstimatorPool
 from lathe.optimizer.security.table import Stamp, Table, read_table, write_table
 
@@ -13,6 +13,8 @@ from lathe.optimizer.security.table import Stamp, Table, read_table, write_table
 LOG2_STDS = (-4.0, -5.5, -7.0, -9.0, -11.5, -14.0, -17.0, -20.0, -23.0, -27.0, -32.0, -40.0, -50.0, -62.0)
 # Security is nearly a function of n / (2.5 - log2_std), and these values of it span about 55 to 300 bits.
 RATIOS = (15, 19, 23, 27, 31, 35, 39, 43, 48, 54, 61, 69, 78, 90)
+# Block-binary secrets stretch the surface of binary ones, and need fewer points.
+BLOCK_LOG2_STDS, BLOCK_RATIOS = (-11.5, -20.0, -62.0), (29, 45, 70)
 CROSS_CHECK_TOLERANCE = 0.01
 
 
@@ -21,21 +23,26 @@ def grid(secrets: Sequence[Secret], log2_std_range: tuple[float, float] | None) 
     low, high = log2_std_range or (LOG2_STDS[-1], LOG2_STDS[0])
     if not secrets or not low <= high:
         raise InputError("the grid is empty: it needs a kind of secret, and a range of log2_std from low to high")
-    low = max((row for row in LOG2_STDS if row <= low), default=LOG2_STDS[-1])
-    high = min((row for row in LOG2_STDS if row >= high), default=LOG2_STDS[0])
+    return [lwe for secret in dict.fromkeys(secrets) for lwe in _rows(secret, low, high)]
+
+
+def _rows(secret: Secret, low: float, high: float) -> list[Lwe]:
+    uniform = block_length(secret) == 1
+    rows = LOG2_STDS if uniform else BLOCK_LOG2_STDS
+    low = max((row for row in rows if row <= low), default=rows[-1])
+    high = min((row for row in rows if row >= high), default=rows[0])
     return [
-        Lwe(dimension, log2_std, secret=secret)
-        for secret in dict.fromkeys(secrets)
-        for log2_std, quieter in zip(LOG2_STDS, (*LOG2_STDS[1:], LOG2_STDS[-1]), strict=True)
+        Lwe(round(ratio * (2.5 - log2_std)), log2_std, secret=secret)
+        for log2_std, quieter in zip(rows, (*rows[1:], rows[-1]), strict=True)
         if low <= log2_std <= high
-        for dimension in _row(log2_std, quieter)
+        for ratio in (_ratios(quieter) if uniform else BLOCK_RATIOS)
     ]
 
 
-def _row(log2_std: float, quieter: float) -> list[int]:
-    """A row's dimensions. It goes as far below the floor as interpolation toward the next row needs."""
+def _ratios(quieter: float) -> list[int]:
+    """A row goes as far below the floor as interpolation toward the next row needs."""
     start = max((ratio for ratio in RATIOS if ratio * (2.5 - quieter) <= MINIMUM_DIMENSION), default=RATIOS[0])
-    return [round(ratio * (2.5 - log2_std)) for ratio in RATIOS if ratio >= start]
+    return [ratio for ratio in RATIOS if ratio >= start]
 
 
 def _cross_checks(secrets: Sequence[Secret]) -> list[list[Lwe]]:
@@ -48,6 +55,7 @@ def _cross_checks(secrets: Sequence[Secret]) -> list[list[Lwe]]:
             Lwe(dimension, log2_std, 32, secret, "tuniform"),
         ]
         for secret in dict.fromkeys(secrets)
+        if block_length(secret) == 1
         for dimension, log2_std in ((700, tuniform_log2_std(20, 32)), (1200, tuniform_log2_std(4, 32)))
     ]
 

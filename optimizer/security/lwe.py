@@ -5,9 +5,13 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Literal, get_args
 
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
 from lathe.optimizer.errors import InputError
 
-Secret = Literal["binary", "ternary"]
+Secret = Literal["binary", "ternary", "block-2", "block-3", "block-4", "block-5", "block-6"]
+"""Uniform, or block-binary: in blocks of that length, each with at most one 1."""
 Noise = Literal["gaussian", "tuniform"]
 SECRETS: tuple[Secret, ...] = get_args(Secret)
 NOISES: tuple[Noise, ...] = get_args(Noise)
@@ -19,7 +23,7 @@ MINIMUM_LOG2_SIGMA = 2
 
 @dataclass(frozen=True)
 class Lwe:
-    """LWE with a uniform secret and unlimited samples. GLWE is LWE of dimension kN.
+    """LWE with unlimited samples. GLWE is LWE of dimension kN.
 
     `log2_std` is the noise's standard deviation as a fraction of the modulus, for either kind of noise.
     """
@@ -43,9 +47,26 @@ def check_family(log2_modulus: int, secret: str, noise: str) -> None:
     if not isinstance(log2_modulus, Integral) or not 8 <= log2_modulus <= 128:
         raise InputError(f"log2 of the modulus is an integer from 8 to 128, not {log2_modulus!r}")
     if secret not in SECRETS:
-        raise InputError(f"a secret is {' or '.join(SECRETS)}, not {secret!r}")
+        raise InputError(f"a secret is one of {', '.join(SECRETS)}, not {secret!r}")
     if noise not in NOISES:
         raise InputError(f"noise is {' or '.join(NOISES)}, not {noise!r}")
+
+
+def block_length(secret: Secret) -> int:
+    """1 for a uniform secret."""
+    return int(secret.partition("-")[2] or 1)
+
+
+def combinatorial_bits(dimensions: ArrayLike, secret: Secret) -> NDArray[np.float64]:
+    """The attacks on a block-binary secret that no noise hinders (Lee, Min, Seo and Song, §3.1): May's meet in the
+    middle, which takes the number of keys to the power 0.28, and a system of quadratic equations.
+
+    >>> round(float(combinatorial_bits(687, "block-3")), 2)
+    128.24
+    """
+    n, length = np.asarray(dimensions, float), block_length(secret)
+    each = min(0.28 * math.log2(length + 1) / length, 2 / (length + 2)) if length > 1 else math.inf
+    return np.asarray(n * each)
 
 
 def why_below_floor(lwe: Lwe) -> str | None:

@@ -12,16 +12,17 @@ from lathe.optimizer.errors import InputError
 from lathe.optimizer.security.lwe import (
     MINIMUM_DIMENSION,
     MINIMUM_LOG2_SIGMA,
-    SECRETS,
     Lwe,
     Noise,
     Secret,
+    block_length,
     check_family,
+    combinatorial_bits,
     tuniform_log2_std,
     why_below_floor,
 )
 from lathe.optimizer.security.surface import Floats, Surface
-from lathe.optimizer.security.table import Stamp, read_table
+from lathe.optimizer.security.table import Stamp, Table, read_table
 
 MARGIN_BITS = 1.0
 LOWEST_LEVEL, HIGHEST_LEVEL = 80, 256
@@ -29,23 +30,30 @@ TABLE_VARIABLE = "LATHE_SECURITY_TABLE"
 
 
 @functools.cache
-def _load(override: str | None) -> tuple[Stamp, dict[Secret, Surface | None]]:
+def _load(override: str | None) -> Table:
     path = Path(override or str(resources.files("lathe.datasets") / "security.json"))
     table = read_table(path)
     if not table.complete:
         raise InputError(f"the security table {path} is unfinished; resume it with `lathe security table`")
-    return table.stamp, {
-        secret: Surface.through(point for point in table.points if point.lwe.secret == secret) for secret in SECRETS
-    }
+    return table
+
+
+@functools.cache
+def _fitted(override: str | None, secret: Secret) -> Surface | None:
+    points = [point for point in _load(override).points if point.lwe.secret == secret]
+    if block_length(secret) == 1:
+        return Surface.through(points)
+    binary = _fitted(override, "binary")
+    return binary and binary.stretched(points)
 
 
 def _surface(secret: Secret) -> Surface | None:
-    return _load(os.environ.get(TABLE_VARIABLE))[1][secret]
+    return _fitted(os.environ.get(TABLE_VARIABLE), secret)
 
 
 def tables_stamp() -> Stamp:
     """How the tables in use were made."""
-    return _load(os.environ.get(TABLE_VARIABLE))[0]
+    return _load(os.environ.get(TABLE_VARIABLE)).stamp
 
 
 def security_bits(lwe: Lwe) -> float:
@@ -53,7 +61,8 @@ def security_bits(lwe: Lwe) -> float:
     surface = _surface(lwe.secret)
     if surface is None or why_below_floor(lwe):
         return 0.0
-    return max(surface.bits(lwe.dimension, lwe.log2_std) - MARGIN_BITS, 0.0)
+    bound = float(combinatorial_bits(lwe.dimension, lwe.secret))
+    return max(min(surface.bits(lwe.dimension, lwe.log2_std), bound) - MARGIN_BITS, 0.0)
 
 
 def why_unrated(lwe: Lwe) -> str | None:
@@ -91,6 +100,7 @@ def minimum_log2_std(
     least = surface.log2_std(dimensions, security + MARGIN_BITS + 1e-6)
     least = np.maximum(np.ceil(least * 1e4) / 1e4, MINIMUM_LOG2_SIGMA - log2_modulus)
     least = np.where(np.asarray(dimensions) < MINIMUM_DIMENSION, np.inf, least)
+    least = np.where(combinatorial_bits(dimensions, secret) - MARGIN_BITS < security, np.inf, least)
     if noise == "gaussian":
         return least
     deviations = np.array([*(tuniform_log2_std(bound, log2_modulus) for bound in range(log2_modulus - 1)), np.inf])

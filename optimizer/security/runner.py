@@ -19,7 +19,7 @@ from typing import Any, Self
 
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.security.estimate import ATTACKS, Cost, Estimate
-from lathe.optimizer.security.lwe import Lwe, tuniform_bound_log2
+from lathe.optimizer.security.lwe import Lwe, block_length, tuniform_bound_log2
 
 START_SECONDS = 300.0
 HOW_TO_GET = {
@@ -160,7 +160,7 @@ class EstimatorPool:
 
     def _attack(self, lwe: Lwe) -> Estimate:
         bound = tuniform_bound_log2(lwe.log2_std, lwe.log2_modulus) if lwe.noise == "tuniform" else None
-        request = {**asdict(lwe), "tuniform_bound_log2": bound}
+        request = {**asdict(lwe), "tuniform_bound_log2": bound, "block": block_length(lwe.secret)}
         worker = self._idle.get()
         try:
             replies = {attack: worker.ask({**request, "attack": attack}, self._time_limit) for attack in ATTACKS}

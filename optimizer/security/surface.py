@@ -15,6 +15,8 @@ Floats = NDArray[np.float64]
 
 # Ties are tilted by this much, toward larger dimensions, so that the surface can be inverted along both axes.
 TILT = 1e-7
+# A stretched surface rests on few points, and takes this much more of each dimension: 0.6 bit in 128.
+COARSENESS = 1.005
 
 
 @dataclass(frozen=True)
@@ -45,12 +47,33 @@ class Surface:
         dimensions = np.maximum.accumulate([np.interp(levels, *row) for row in rows.values()])
         return cls(np.array(list(rows)), levels, dimensions + TILT * np.indices(dimensions.shape).sum(axis=0))
 
+    def stretched(self, points: Iterable[Estimate]) -> "Surface | None":
+        """The surface of another secret, from a few of its points. Its dimensions are this one's times a factor,
+        which hardly changes with the level: each noise takes its largest. None if no point has figures."""
+        by_noise = defaultdict(list)
+        for point in points:
+            if point.finished:
+                level, row = min(map(float, point.attacks.values())), self._row_at(point.lwe.log2_std)
+                factor = point.lwe.dimension / np.interp(level, self.levels, row)
+                by_noise[point.lwe.log2_std].append((level, factor))
+        noises = sorted(by_noise)
+        kept = (min(noises, default=np.inf) <= self.log2_stds) & (self.log2_stds <= max(noises, default=-np.inf))
+        reached = self.levels <= min((max(row)[0] for row in by_noise.values()), default=0)
+        if not (kept.any() and reached.any()):
+            return None
+        log2_stds, levels = self.log2_stds[kept], self.levels[reached]
+        factors = np.interp(log2_stds, noises, [max(factor for _, factor in by_noise[noise]) for noise in noises])
+        dimensions = np.maximum.accumulate(self.dimensions[kept][:, reached] * COARSENESS * factors[:, None])
+        return Surface(log2_stds, levels, dimensions + TILT * np.indices(dimensions.shape).sum(axis=0))
+
+    def _row_at(self, log2_std: float) -> Floats:
+        return _blend(self.dimensions, -self.log2_stds, -log2_std)
+
     def bits(self, dimension: int, log2_std: float) -> float:
         """The level of one problem, or 0.0 below the grid. Beyond the grid, the edge's figure is reused."""
         if log2_std < self.log2_stds[-1]:
             return 0.0
-        row = _blend(self.dimensions, -self.log2_stds, -log2_std)
-        return float(np.interp(dimension, row, self.levels, left=0.0))
+        return float(np.interp(dimension, self._row_at(log2_std), self.levels, left=0.0))
 
     def log2_std(self, dimensions: ArrayLike, level: float) -> Floats:
         """The least noise in the grid that has a level at each dimension, or +inf."""

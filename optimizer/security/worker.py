@@ -64,6 +64,19 @@ def describe(estimator: Any) -> dict[str, str]:
     }
 
 
+def guessing_blocks(estimator: Any, length: int) -> Any:
+    """The dual hybrid attack, where one of `length` + 1 guesses removes a whole block (Lee et al., §3.1)."""
+    plain = type(estimator.LWE.dual_hybrid)
+
+    def cost(attack: Any, *arguments: Any, **named: Any) -> Any:
+        found = plain.cost(*arguments, **named)
+        each = attack.T_fftf(found["t"], found["p"]) + attack.T_tablef(found["N"])
+        found["rop"] = min(found["rop"], found["red"] + each * (length + 1) ** (found["zeta"] / length))
+        return found
+
+    return type("BlockHybrid", (plain,), {"cost": cost})()
+
+
 def cost(estimator: Any, request: dict[str, Any]) -> float | str:
     """log2 of the operations that one attack takes, or "inf" if its search finds nothing."""
     distributions = estimator.ND
@@ -71,9 +84,15 @@ def cost(estimator: Any, request: dict[str, Any]) -> float | str:
         noise = distributions.DiscreteGaussian(2.0 ** (request["log2_modulus"] + request["log2_std"]))
     else:
         noise = distributions.TUniform(request["tuniform_bound_log2"])
-    secret = distributions.Uniform(0 if request["secret"] == "binary" else -1, 1)
-    problem = estimator.LWE.Parameters(n=request["dimension"], q=2 ** request["log2_modulus"], Xs=secret, Xe=noise)
-    bits = math.log2(float(getattr(estimator.LWE, FUNCTIONS[request["attack"]])(problem)["rop"]))
+    attack, n, length = getattr(estimator.LWE, FUNCTIONS[request["attack"]]), request["dimension"], request["block"]
+    if length == 1:
+        secret = distributions.Uniform(0 if request["secret"] == "binary" else -1, 1)
+    else:
+        secret = distributions.SparseBinary(n // (length + 1), n)
+        if request["attack"] == "dual_hybrid":
+            attack = guessing_blocks(estimator, length)
+    problem = estimator.LWE.Parameters(n=n, q=2 ** request["log2_modulus"], Xs=secret, Xe=noise)
+    bits = math.log2(float(attack(problem)["rop"]))
     return bits if math.isfinite(bits) else "inf"
 
 

@@ -165,3 +165,40 @@ def test_the_multi_value_extract_is_quieter_than_a_multiplication():
         return mean_square(sample_errors(program, 2, 1, None).outputs)
 
     assert measured("multi-value-extract") < measured("multi-value") / 2
+
+
+BLOCKS = {"keys": "block-binary", "block_length": 4}
+KEY_NOISE, FFT_NOISE = {"glwe_log2_std": -36}, {"pbs_base_log": 25, "glwe_log2_std": -62}
+TERNARY = {"keys": "ternary", "glwe_dimension": 1, "polynomial_size": 512, "lwe_dimension": 192}
+METHOD_CASES = {
+    "blocks": ({}, BLOCKS),
+    "blocks of 6, key noise, plain switch": ({}, BLOCKS | KEY_NOISE | {"block_length": 6, "modulus_switch": "plain"}),
+    "blocks, FFT noise": ({}, BLOCKS | FFT_NOISE),
+    "blocks, loud key switch": ({"pattern": "pbs-ks"}, BLOCKS | {"lwe_log2_std": -16, "lwe_dimension": 256}),
+    "blocks, extended": ({"pattern": "extended", "extension": 4}, BLOCKS),
+    "blocks, extended, FFT noise": ({"pattern": "extended", "extension": 2}, BLOCKS | FFT_NOISE),
+    "blocks, multi-value": ({"pattern": "multi-value", "tables": 2}, BLOCKS),
+    "blocks, wop": ({"pattern": "wop", "radices": (2, 2)}, BLOCKS | SELECTING | {"circuit_bootstrap": "refined"}),
+    "unfolded": ({}, {"unfolding": 2}),
+    "unfolded, two tables, key noise": ({"tables": 2}, {"unfolding": 3} | KEY_NOISE),
+    "unfolded, FFT noise": ({}, {"unfolding": 4} | FFT_NOISE),
+    "automorphisms": ({}, TERNARY),
+    "automorphisms, key noise": ({}, TERNARY | KEY_NOISE),
+    "automorphisms, multi-value": ({"pattern": "multi-value", "tables": 2}, TERNARY),
+    "automorphisms, many-lut": ({"pattern": "many-lut", "precision": 1, "tables": 2}, TERNARY),
+    "seeded": ({}, {"seeded_keys": 2}),
+}
+
+
+@pytest.mark.parametrize("case", METHOD_CASES)
+def test_every_method_has_the_variance_of_its_model(case):
+    lookup, parameters = METHOD_CASES[case]
+    program = program_for({"pattern": "ks-pbs"} | lookup, parameters, 48)
+    assert report(program).evaluation_key_bytes == program.keys.expanded_bytes
+    errors = sample_errors(program, KEY_SETS, 1, 1)
+    output, rounding = predicted_variances(program, first_rotation(program))
+    spread = 1 + 5 * sqrt(2 / (KEY_SETS * 48) + 1 / (KEY_SETS * 96))
+    # The models count the most hops that automorphisms can take, and a GLWE key that starts with blocks as uniform.
+    assert (0.4 if "wop" in case else 0.65) / spread < mean_square(errors.outputs) / output < spread
+    if rounding:
+        assert 0.9 / spread < mean_square(errors.roundings) / rounding < spread

@@ -14,6 +14,7 @@ from lathe.optimizer.atomic_patterns import PATTERNS
 from lathe.optimizer.demand import Check, Demand, Work, noise
 from lathe.optimizer.floors import cheapest_lookup
 from lathe.optimizer.goal import Goal
+from lathe.optimizer.method import CLASSIC
 from lathe.optimizer.operators import CMUX, KEY_SWITCH, ROTATION, Rounding, key_switch_work, multi_value_noise
 from lathe.optimizer.parameters import SEARCHED, Parameters
 from lathe.optimizer.query import Query
@@ -252,3 +253,42 @@ def test_searching_some_families_last_changes_no_answer(precision, norm, tables,
     demands = demands_of(Query(precision, norm, tables=tables, batch=batch), goal)
     found, expected = cheapest_lookup(demands, goal), cheapest(demands, goal)
     assert (found and found.cost) == pytest.approx(expected and expected.cost, rel=1e-9)
+
+
+BLOCKS = Goal(log2_p_fail=-64, keys="block-binary")
+METHOD_CASES = {
+    "blocks": (Query(4, 5, "ks-pbs"), BLOCKS),
+    "blocks, few operations": (Query(1, 2, "pbs-ks"), replace(BLOCKS, cost_model="operations", security=100)),
+    "blocks, small keys": (Query(2, 3, "lmp"), replace(BLOCKS, cost_model="key-size")),
+    "blocks, limited": (Query(4, 5, "ks-pbs", batch=64), replace(BLOCKS, max_key_bytes=65_000_000)),
+    "blocks, extended": (Query(6, 5, "extended", batch=8), BLOCKS),
+    "blocks, packed": (Query(6, 5, "tree"), BLOCKS),
+    "blocks, selected": (Query(9, 5, "wop"), BLOCKS),
+    "ternary": (Query(3, 5, "ks-pbs"), Goal(keys="ternary")),
+    "ternary, shared": (Query(2, 5, "multi-value"), Goal(keys="ternary", cost_model="key-size")),
+    "idle threads": (Query(4, 5, "ks-pbs"), Goal(idle=8)),
+    "idle threads, selected": (Query(9, 5, "wop"), Goal(idle=4)),
+    "idle threads, no switch": (Query(1, 1, "ks-free"), Goal(idle=4)),
+    "several tables": (Query(4, 5, "ks-pbs", tables=4), Goal()),
+    "seeded": (Query(4, 5, "ks-pbs", batch=64), Goal(max_key_bytes=60_000_000)),
+}
+
+
+@pytest.mark.parametrize("case", METHOD_CASES)
+def test_the_best_method_is_that_of_an_exhaustive_search(case):
+    query, goal = METHOD_CASES[case]
+    demands = demands_of(query, goal)
+    free = cheapest(demands, goal)
+    assert free.parameters.method != CLASSIC
+    bounded = replace(goal, bounds=around(free.parameters))
+    assert assert_optimal(few(demands, free.index), bounded) == pytest.approx(free.cost, rel=1e-9)
+
+
+def test_a_larger_n_can_be_the_cheaper_one_when_it_shortens_the_key_switch():
+    (demand,) = demands_of(Query(1, 1, "ks-pbs"), BLOCKS)
+    switching = replace(demand, work=replace(demand.work, operations={"rotation": 1, "key_switch": 1000}))
+    shape = (("glwe_dimension", 3, 3), ("polynomial_size", 512, 512), ("pbs_level", 1, 2), ("ks_level", 1, 2))
+    goal = replace(BLOCKS, bounds=(*shape, ("ks_base_log", 4, 12), ("pbs_base_log", 8, 18), ("block_length", 4, 4)))
+    found = cheapest([switching], goal)
+    assert found.parameters.lwe_dimension == 1532
+    assert found.cost == pytest.approx(least_cost([switching], goal), rel=1e-9)

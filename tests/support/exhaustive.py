@@ -10,6 +10,7 @@ from scipy.stats import norm
 from lathe.optimizer.cost_models import KeySize, total_cost
 from lathe.optimizer.demand import SOURCES, Demand
 from lathe.optimizer.goal import Goal
+from lathe.optimizer.method import Method
 from lathe.optimizer.point import Gadget, Point
 
 SAFETY = 1e-6
@@ -30,7 +31,24 @@ def decompositions(goal: Goal, name: str, used: bool, axis: int) -> Gadget:
     return Gadget(*columns.reshape(2, len(pairs), *[1] * axis))
 
 
-def points(demand: Demand, goal: Goal):
+def methods(demand: Demand, goal: Goal):
+    """Those of the documented space, for a demand that rotates."""
+    if not (goal.target.all_methods and demand.rotates):
+        yield Method()
+        return
+    bounded = {name for name, _, _ in goal.bounds}
+    unfolds = goal.keys == "binary" and not goal.reproducible and (goal.cost_model == "time" or "unfolding" in bounded)
+    seeds = goal.cost_model == "key-size" or goal.max_key_bytes is not None or "seeded_keys" in bounded
+    lengths = values(goal, "block_length", 2, 6) if goal.keys == "block-binary" else [1]
+    widths, counts = values(goal, "unfolding", 1, 4 if unfolds else 1), values(goal, "seeded_keys", 0, 2 * seeds)
+    for length, width, seeded in itertools.product(lengths, widths, counts):
+        classic = goal.keys == "binary" and width == 1
+        extends = length > 1 or (classic and seeded < 2)
+        if (classic or seeded < 2) and (extends or not demand.extends) and (goal.keys == "binary" or demand.switches):
+            yield Method(goal.keys, length, width, seeded)
+
+
+def points(demand: Demand, goal: Goal, method: Method):
     """For each (k, N), a point with an axis for n and one for each decomposition."""
     target = goal.target
     sizes = [2**power for power in range(target.log2_sizes[0], target.log2_sizes[1] + 1)]
@@ -49,7 +67,9 @@ def points(demand: Demand, goal: Goal):
         if demand.rotates and not demand.switches and not goal.allows("lwe_dimension", k * size):
             continue
         n = dimensions if demand.switches else np.array([k * size])
-        lwe, (glwe,) = target.log2_stds(n, goal.security), target.log2_stds([k * size], goal.security)
+        n = n[(n % method.width == 0) & ((n < k * size) | (not method.shared))]
+        lwe = target.log2_stds(n, goal.security, method.lwe_secret)
+        (glwe,) = target.log2_stds([k * size], goal.security, method.glwe_secret)
         n, lwe = n[lwe < inf], lwe[lwe < inf]
         if glwe < inf:
             narrow = target.narrow_switch & (lwe >= -30) & (gadgets["ks"].base_log * gadgets["ks"].level <= 32)
@@ -64,6 +84,7 @@ def points(demand: Demand, goal: Goal):
                 exact=goal.reproducible,
                 conversion=demand.conversion,
                 boxes=demand.boxes,
+                method=method,
                 **gadgets,
             )
 
@@ -93,7 +114,7 @@ def least_cost(demands: list[Demand], goal: Goal, ceiling: float = inf) -> float
     """The ceiling, if no point under it meets the goal."""
     best = ceiling
     for demand in demands:
-        for x in points(demand, goal):
+        for x in (x for method in methods(demand, goal) for x in points(demand, goal, method)):
             shape = np.broadcast_shapes(x.n.shape, *(gadget.level.shape for gadget in (x.ks, x.pbs, x.pack, x.cbs)))
             cost, size = (np.broadcast_to(total_cost(model, demand, x), shape) for model in (goal.costs, KeySize()))
             if (wanted := (cost < best) & (size <= (goal.max_key_bytes or inf))).any():

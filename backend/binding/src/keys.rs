@@ -1,7 +1,7 @@
 //! Secret and evaluation keys.
 
 use lathe_core as core;
-use lathe_core::{Gadget, Lwes, Noise, NoiseShape, Ring, Seeded};
+use lathe_core::{Gadget, Lwes, Method, Noise, NoiseShape, Ring, Seeded};
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -31,6 +31,17 @@ pub fn noise(shape: &str, log2_std: f64) -> PyResult<Noise> {
     Noise::new(shape, log2_std).map_err(raise)
 }
 
+/// A rotation's method, from its name and the key coefficients that a step takes.
+pub fn method((name, width): (String, usize)) -> PyResult<Method> {
+    match &*name {
+        "classic" => Ok(Method::Classic),
+        "blocks" => Ok(Method::Blocks(width)),
+        "unfolded" => Ok(Method::Unfolded(width)),
+        "automorphisms" => Ok(Method::Automorphisms),
+        _ => Err(PyValueError::new_err(format!("unknown method of rotation {name:?}"))),
+    }
+}
+
 #[pyclass(frozen)]
 pub struct SecretKey(pub core::SecretKey);
 
@@ -39,6 +50,15 @@ impl SecretKey {
     #[staticmethod]
     fn generate(dimension: usize) -> PyResult<Self> {
         core::SecretKey::generate(dimension).map(Self).map_err(raise)
+    }
+
+    #[staticmethod]
+    fn generate_for(method: (String, usize), dimension: usize) -> PyResult<Self> {
+        core::SecretKey::generate_for(self::method(method)?, dimension).map(Self).map_err(raise)
+    }
+
+    fn lengthened(&self, dimension: usize) -> PyResult<Self> {
+        self.0.lengthened(dimension).map(Self).map_err(raise)
     }
 
     #[staticmethod]
@@ -93,12 +113,33 @@ impl KeySpec {
         let gadget = Gadget::new(gadget.0, gadget.1).map_err(raise)?;
         let ring = || Ring::new(to.0, to.1).map_err(raise);
         Ok(Self(match kind {
-            "key_switch" => core::KeySpec::KeySwitch { from, to: to.0.saturating_mul(to.1), gadget, narrow },
-            "bootstrap" => core::KeySpec::Bootstrap { from, ring: ring()?, gadget },
+            "key_switch" => core::KeySpec::KeySwitch {
+                from,
+                to: to.0.saturating_mul(to.1),
+                gadget,
+                narrow,
+                shared: false,
+                seeded: false,
+            },
+            "bootstrap" => {
+                core::KeySpec::Bootstrap { from, ring: ring()?, gadget, method: Method::Classic, seeded: false }
+            }
             "packing" => core::KeySpec::Packing { ring: ring()?, gadget, boxes },
             "functional" => core::KeySpec::Functional { ring: ring()?, gadget },
             "trace" => core::KeySpec::Trace { ring: ring()?, gadget },
             _ => return Err(PyValueError::new_err(format!("unknown kind of key {kind:?}"))),
+        }))
+    }
+
+    /// Each choice applies to the kinds of key that have it.
+    fn varied(&self, method: (String, usize), shared: bool, seeded: bool) -> PyResult<Self> {
+        use core::KeySpec::{Bootstrap, KeySwitch};
+        Ok(Self(match self.0 {
+            KeySwitch { from, to, gadget, narrow, .. } => KeySwitch { from, to, gadget, narrow, shared, seeded },
+            Bootstrap { from, ring, gadget, .. } => {
+                Bootstrap { from, ring, gadget, method: self::method(method)?, seeded }
+            }
+            other => other,
         }))
     }
 

@@ -191,7 +191,9 @@ pub fn rounded_phases<'py>(
     inputs: PyReadonlyArray2<u64>,
     size: usize,
     rounding: Rounding,
+    method: (String, usize),
 ) -> PyResult<Words<'py>> {
+    let method = crate::keys::method(method)?;
     let (ring, inputs) = (Ring::new(1, size).map_err(raise)?, lwes(&inputs)?);
-    Ok(self::rounding(rounding).phases(ring, &key.0, &inputs).map_err(raise)?.into_pyarray(py))
+    Ok(self::rounding(rounding).phases(ring, method, &key.0, &inputs).map_err(raise)?.into_pyarray(py))
 }

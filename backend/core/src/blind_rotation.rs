@@ -1,38 +1,91 @@
-//! Blind rotation, classic and extended, behind one entry point.
+//! Blind rotation. It has one entry point, and the key's method chooses the variant.
+
+use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::fourier::{Difference, Matrices, Prefetch, Product};
+use crate::automorphic_rotation::{self, Automorphisms};
+use crate::error::ensure;
+use crate::fourier::{Difference, Matrices, Prefetch, Product, Shape};
 use crate::glwe::{self, Glwes};
 use crate::glwe_encryption::{self, phase_factor};
-use crate::{Context, Gadget, Lwes, Noise, Result, Ring, Rounding, SecretKey, Seeded, memory};
+use crate::grouped_rotation::{self, Groups};
+use crate::{Context, Gadget, Lwes, Method, Noise, Result, Ring, Rounding, SecretKey, Seeded, memory};
 
 /// The accumulators that share one pass over the key must stay in the second-level cache.
 const TILE_BYTES: usize = 256 << 10;
+/// Expanding a key costs more than those misses do.
+const SEEDED_TILE_BYTES: usize = 2 << 20;
+/// The GGSW ciphertexts of a seeded key that are expanded at a time.
+const WINDOW: usize = 8;
 
-/// A GGSW encryption of each bit of the input key.
 pub struct BootstrapKey {
     pub(crate) ring: Ring,
-    ggsws: Matrices,
+    from: usize,
+    method: Method,
+    steps: Steps,
+}
+
+enum Steps {
+    /// A GGSW encryption of each bit of the input key.
+    Classic(Matrices),
+    /// The same, expanded as it is used (Guimarães §4.2.2).
+    Seeded {
+        key: Seeded<'static>,
+        shape: Shape,
+        exact: bool,
+    },
+    Grouped(Groups),
+    Automorphic(Automorphisms),
 }
 
 impl BootstrapKey {
+    /// The GLWE ciphertexts in a key.
+    pub(crate) fn rows(from: usize, ring: Ring, gadget: Gadget, method: Method) -> usize {
+        if method == Method::Automorphisms {
+            let (ggsws, switches) = automorphic_rotation::rows(from, ring, gadget);
+            return ggsws + switches;
+        }
+        let (width, terms) = method.step();
+        from / width * terms * (ring.rank + 1) * gadget.levels
+    }
+
     pub(crate) fn generate(
         context: &Context,
         (from, to): (&SecretKey, &SecretKey),
-        ring: Ring,
-        gadget: Gadget,
+        (ring, gadget): (Ring, Gadget),
+        method: Method,
         noise: Noise,
     ) -> Result<Seeded<'static>> {
-        let rows = (ring.rank + 1) * gadget.levels;
-        glwe_encryption::encrypt(context, ring, to, noise, from.dimension() * rows, |row, words| {
-            let factor = from.bits[row / rows] * gadget.weight(row % gadget.levels);
+        ensure!(method.suits(from), "the secret key is not of the kind that {method:?} rotates by");
+        let (count, rows) = (Self::rows(from.dimension(), ring, gadget, method), (ring.rank + 1) * gadget.levels);
+        glwe_encryption::encrypt(context, ring, to, noise, count, |row, words| {
+            if method == Method::Automorphisms {
+                return automorphic_rotation::message((from, to), ring, gadget, row, words);
+            }
+            let factor = grouped_rotation::selected(method, from, row / rows) * gadget.weight(row % gadget.levels);
             phase_factor(ring, to, row % rows / gadget.levels, factor, words);
         })
     }
 
-    pub(crate) fn expand(context: &Context, seeded: &Seeded, ring: Ring, gadget: Gadget) -> Result<Self> {
-        Ok(Self { ring, ggsws: seeded.expand_matrices(context, ring, ring.rank + 1, gadget)? })
+    pub(crate) fn expand(
+        context: &Context,
+        seeded: &Seeded,
+        from: usize,
+        (ring, gadget): (Ring, Gadget),
+        (method, stays_seeded): (Method, bool),
+    ) -> Result<Self> {
+        let ggsws = || seeded.expand_matrices(context, ring, ring.rank + 1, gadget);
+        let steps = match method {
+            Method::Classic if stays_seeded => {
+                let shape = Shape { size: ring.size, inputs: ring.rank + 1, gadget, columns: ring.rank + 1 };
+                Steps::Seeded { key: seeded.to_owned()?, shape, exact: context.exact() }
+            }
+            Method::Classic => Steps::Classic(ggsws()?),
+            Method::Blocks(_) | Method::Unfolded(_) => Steps::Grouped(Groups::new(context, ring, method, ggsws()?)?),
+            Method::Automorphisms => Steps::Automorphic(Automorphisms::expand(context, seeded, from, ring, gadget)?),
+        };
+        Ok(Self { ring, from, method, steps })
     }
 
     /// Rotates a table by the phase of each input, and returns `width` words for each.
@@ -50,67 +103,119 @@ impl BootstrapKey {
     ) -> Result<Vec<u64>> {
         let (ring, slots) = (self.ring, rounding.extension);
         rounding.check(ring)?;
-        inputs.expect_dimension(self.ggsws.count())?;
+        inputs.expect_dimension(self.from)?;
+        let extends = matches!((&self.steps, self.method), (Steps::Classic(_), _) | (_, Method::Blocks(_)));
+        ensure!(slots == 1 || extends, "only a classic key, expanded, or a block-binary one extends its rotations");
         let mut output = memory::zeros(&[inputs.rows.len(), width])?;
-        let share = context.share(inputs.rows.len(), TILE_BYTES / (slots * ring.words() * size_of::<f64>()));
-        let tile = |(tile, (lwes, output)): (usize, (&[&[u64]], &mut [u64]))| {
-            let exponents: Vec<_> = lwes.iter().map(|lwe| rounding.exponents(ring, lwe)).collect();
+        let (tiles, mut rest) = (self.tiles(context, inputs, slots), &mut output[..]);
+        let outputs: Vec<_> = tiles.iter().filter_map(|tile| rest.split_off_mut(..tile.len() * width)).collect();
+        let alone = tiles.len() < context.threads();
+        let tile = |(tile, output): (&Range<usize>, &mut [u64])| {
+            let lwes = &inputs.rows[tile.clone()];
+            let exponents: Vec<_> = lwes.iter().map(|lwe| rounding.exponents(ring, self.method, lwe)).collect();
             let mut accumulators = Glwes::new(ring, lwes.len() * slots)?;
             let length = slots * ring.size;
             for (member, exponents) in exponents.iter().enumerate() {
                 for (slot, index) in (0..slots).flat_map(|slot| (0..=ring.rank).map(move |index| (slot, index))) {
                     glwe::update(accumulators.get_mut(member * slots + slot), ring.size, index, |j, _| {
                         let at = j * slots + slot + exponents[inputs.dimension];
-                        let value = table(tile * share + member, index, at & (length - 1));
+                        let value = table(tile.start + member, index, at & (length - 1));
                         if at & length == 0 { value } else { -value }
                     });
                 }
             }
-            self.rotate_tile(context, &exponents, slots, &mut accumulators)?;
+            self.rotate_tile(context, &exponents, (slots, alone), &mut accumulators)?;
             let mut words = vec![0; ring.words()];
             for (member, output) in output.chunks_mut(width).enumerate() {
                 glwe::to_words(accumulators.get(member * slots), ring.size, &mut words);
-                finish(tile * share + member, &words, output);
+                finish(tile.start + member, &words, output);
             }
             Result::Ok(())
         };
-        let tiles = inputs.rows.par_chunks(share).zip(output.par_chunks_mut(share * width));
-        context.pool().install(|| tiles.enumerate().with_max_len(1).try_for_each(tile))?;
+        context.pool().install(|| tiles.par_iter().zip(outputs).with_max_len(1).try_for_each(tile))?;
         Ok(output)
     }
 
-    /// Slot j holds the coefficients that are j modulo `slots`, and only slot 0 is read at the end. The steps are
-    /// sorted by the power of two that divides their exponent (ePrint 2025/2214): once every exponent left is a
-    /// multiple of `gap`, only every `gap`-th slot can still reach slot 0, and the others are dropped.
-    fn rotate_tile(&self, context: &Context, exponents: &[Vec<usize>], slots: usize, glwes: &mut Glwes) -> Result<()> {
-        let members = |gap: usize, bit: usize| {
-            let exponents = exponents.iter().map(move |exponents| exponents[bit]).enumerate();
-            exponents.filter(move |&(_, a)| a != 0 && 1 << (a | slots).trailing_zeros() == gap)
-        };
-        let steps = (0..=slots.ilog2()).flat_map(|power| (0..self.ggsws.count()).map(move |bit| (1 << power, bit)));
-        let mut steps = steps.filter(|&(gap, bit)| members(gap, bit).next().is_some()).peekable();
-        let (mut product, mut held) = (Product::new(&self.ggsws)?, Product::new(&self.ggsws)?);
-        while let Some((gap, bit)) = steps.next() {
-            context.proceed()?;
-            let products = members(gap, bit).count() * slots / gap;
-            let next = steps.peek().map(|&(_, next)| Prefetch::new(&self.ggsws, next, products));
-            let (ggsw, ahead) = (self.ggsws.get(bit), &mut next.unwrap_or_default());
-            for (member, a) in members(gap, bit) {
-                let (first, step) = (member * slots, a % slots);
-                // Slot j reads slot j - step, and the live slots form one cycle. Going down it, each is read
-                // before it changes, provided that the digits for the last one are taken first.
-                held.decompose(rotated(glwes, first, slots, step, a), ahead);
-                let mut slot = 0;
-                while slot != step {
-                    product.decompose(rotated(glwes, first, slots, slot, a), ahead);
-                    product.multiply_into(ggsw, glwes.get_mut(first + slot), ahead);
-                    slot = (slot + slots - step) % slots;
-                }
-                held.multiply_into(ggsw, glwes.get_mut(first + step), ahead);
-            }
+    /// The inputs that share each pass over the key. Where sums of the key can be shared too, the repeats of one
+    /// input stay together, as far as the threads allow.
+    fn tiles(&self, context: &Context, inputs: &Lwes, slots: usize) -> Vec<Range<usize>> {
+        let (rows, count) = (&inputs.rows, inputs.rows.len());
+        let bytes = if let Steps::Seeded { .. } = self.steps { SEEDED_TILE_BYTES } else { TILE_BYTES };
+        let share = context.share(count, bytes / (slots * self.ring.words() * size_of::<f64>()));
+        let shares_sums = matches!(self.steps, Steps::Grouped(_)) && slots == 1;
+        let most = if shares_sums { context.share(count, 256).max(share) } else { share };
+        let (mut tiles, mut start) = (Vec::new(), 0);
+        while start < count {
+            let last = count.min(start + most);
+            let end = (start + share..last).find(|&at| !std::ptr::eq(rows[at], rows[at - 1])).unwrap_or(last);
+            tiles.push(start..end);
+            start = end;
         }
-        Ok(())
+        tiles
     }
+
+    fn rotate_tile(
+        &self,
+        context: &Context,
+        exponents: &[Vec<usize>],
+        (slots, alone): (usize, bool),
+        glwes: &mut Glwes,
+    ) -> Result<()> {
+        match &self.steps {
+            Steps::Classic(ggsws) => cmuxes(context, (ggsws, 0), exponents, slots, glwes),
+            Steps::Seeded { key, shape, exact } => (0..self.from).step_by(WINDOW).try_for_each(|first| {
+                let fill =
+                    |ggsw, row, words: &mut _| key.expand_glwe(self.ring, (first + ggsw) * shape.rows() + row, words);
+                let ggsws =
+                    Matrices::new(&context.with_exact_products(*exact), *shape, WINDOW.min(self.from - first), fill)?;
+                cmuxes(context, (&ggsws, first), exponents, 1, glwes)
+            }),
+            Steps::Grouped(groups) => groups.rotate(context, exponents, (slots, alone), glwes),
+            Steps::Automorphic(key) => (exponents.iter().enumerate())
+                .try_for_each(|(member, exponents)| key.rotate(context, exponents, glwes.get_mut(member))),
+        }
+    }
+}
+
+/// The steps for the key's bits from `first_bit` on.
+///
+/// Slot j holds the coefficients that are j modulo `slots`, and only slot 0 is read at the end. The steps are
+/// sorted by the power of two that divides their exponent (ePrint 2025/2214): once every exponent left is a
+/// multiple of `gap`, only every `gap`-th slot can still reach slot 0, and the others are dropped.
+fn cmuxes(
+    context: &Context,
+    (ggsws, first_bit): (&Matrices, usize),
+    exponents: &[Vec<usize>],
+    slots: usize,
+    glwes: &mut Glwes,
+) -> Result<()> {
+    let members = |gap: usize, bit: usize| {
+        let exponents = exponents.iter().map(move |exponents| exponents[first_bit + bit]).enumerate();
+        exponents.filter(move |&(_, a)| a != 0 && 1 << (a | slots).trailing_zeros() == gap)
+    };
+    let steps = (0..=slots.ilog2()).flat_map(|power| (0..ggsws.count()).map(move |bit| (1 << power, bit)));
+    let mut steps = steps.filter(|&(gap, bit)| members(gap, bit).next().is_some()).peekable();
+    let (mut product, mut held) = (Product::new(ggsws)?, Product::new(ggsws)?);
+    while let Some((gap, bit)) = steps.next() {
+        context.proceed()?;
+        let products = members(gap, bit).count() * slots / gap;
+        let next = steps.peek().map(|&(_, next)| Prefetch::new(ggsws, next, products));
+        let (ggsw, ahead) = (ggsws.get(bit), &mut next.unwrap_or_default());
+        for (member, a) in members(gap, bit) {
+            let (first, step) = (member * slots, a % slots);
+            // Slot j reads slot j - step, and the live slots form one cycle. Going down it, each is read
+            // before it changes, provided that the digits for the last one are taken first.
+            held.decompose(rotated(glwes, first, slots, step, a), ahead);
+            let mut slot = 0;
+            while slot != step {
+                product.decompose(rotated(glwes, first, slots, slot, a), ahead);
+                product.multiply_into(ggsw, glwes.get_mut(first + slot), ahead);
+                slot = (slot + slots - step) % slots;
+            }
+            held.multiply_into(ggsw, glwes.get_mut(first + step), ahead);
+        }
+    }
+    Ok(())
 }
 
 /// One slot of (X^a - 1) times the extended accumulator that starts at `first`.

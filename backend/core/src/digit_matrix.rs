@@ -1,7 +1,5 @@
 //! A key switch as a matrix product: the digits of a batch of ciphertexts, times a matrix of words.
 
-use std::marker::PhantomData;
-
 use rayon::prelude::*;
 
 use crate::memory::Buffer;
@@ -23,8 +21,14 @@ pub struct DigitMatrix<T> {
     inputs: usize,
     gadget: Gadget,
     columns: usize,
-    words: Buffer<Panel>,
-    word: PhantomData<T>,
+    words: Words<T>,
+}
+
+type Fill<T> = dyn Fn(usize, &mut [T]) + Send + Sync;
+
+enum Words<T> {
+    Held(Buffer<Panel>),
+    OnDemand(Box<Fill<T>>),
 }
 
 impl<T: Word> DigitMatrix<T> {
@@ -42,15 +46,39 @@ impl<T: Word> DigitMatrix<T> {
         let mut words = Buffer::zeroed(&[inputs.div_ceil(BLOCK), panels, rows])?;
         context.pool().install(|| {
             words.par_chunks_mut(panels * rows).enumerate().try_for_each(|(index, block)| {
-                let mut line = vec![Panel::default(); panels];
-                for row in 0..rows.min(inputs * gadget.levels - index * rows) {
-                    fill(index * rows + row, &mut bytemuck::cast_slice_mut(&mut line)[..columns]);
-                    line.iter().enumerate().for_each(|(panel, words)| block[panel * rows + row] = *words);
-                }
+                Self::write_block((inputs, gadget, columns), &fill, index, block);
                 context.proceed()
             })
         })?;
-        Ok(Self { inputs, gadget, columns, words, word: PhantomData })
+        Ok(Self { inputs, gadget, columns, words: Words::Held(words) })
+    }
+
+    /// The same matrix, of which each pass makes one block at a time.
+    pub fn on_demand(
+        inputs: usize,
+        gadget: Gadget,
+        columns: usize,
+        fill: impl Fn(usize, &mut [T]) + Send + Sync + 'static,
+    ) -> Self {
+        Self { inputs, gadget, columns, words: Words::OnDemand(Box::new(fill)) }
+    }
+
+    fn write_block(
+        (inputs, gadget, columns): (usize, Gadget, usize),
+        fill: impl Fn(usize, &mut [T]),
+        index: usize,
+        block: &mut [Panel],
+    ) {
+        let (rows, mut line) = (BLOCK * gadget.levels, vec![Panel::default(); columns.div_ceil(Self::PANEL)]);
+        let used = rows.min(inputs * gadget.levels - index * rows);
+        for row in 0..rows {
+            if row < used {
+                fill(index * rows + row, &mut bytemuck::cast_slice_mut(&mut line)[..columns]);
+            } else {
+                line.fill(Panel::default());
+            }
+            line.iter().enumerate().for_each(|(panel, words)| block[panel * rows + row] = *words);
+        }
     }
 
     /// Writes each ciphertext's product to `output`, in 64-bit words. The threads divide the rows of the matrix
@@ -63,9 +91,18 @@ impl<T: Word> DigitMatrix<T> {
             let part = |part: usize| {
                 let mut sums = Buffer::<Panel>::zeroed(&[batch.len(), panels])?;
                 let mut digits = vec![T::zeroed(); batch.len() * BLOCK * self.gadget.levels];
+                let length = panels * BLOCK * self.gadget.levels;
+                let mut made = Buffer::zeroed(&[if let Words::Held(_) = self.words { 0 } else { length }])?;
                 for block in part * blocks / parts..(part + 1) * blocks / parts {
                     context.proceed()?;
-                    dispatch!(context.isa(), |s| self.add_block(s, block, batch, &mut digits, &mut sums));
+                    let words = match &self.words {
+                        Words::Held(words) => &words[block * length..][..length],
+                        Words::OnDemand(fill) => {
+                            Self::write_block((self.inputs, self.gadget, self.columns), fill, block, &mut made);
+                            &made
+                        }
+                    };
+                    dispatch!(context.isa(), |s| self.add_block(s, (block, words), batch, &mut digits, &mut sums));
                 }
                 Ok(sums)
             };
@@ -86,7 +123,7 @@ impl<T: Word> DigitMatrix<T> {
     fn add_block<const W: usize, S: Simd<W>>(
         &self,
         s: S,
-        block: usize,
+        (block, words): (usize, &[Panel]),
         batch: &[&[u64]],
         digits: &mut [T],
         sums: &mut [Panel],
@@ -99,7 +136,7 @@ impl<T: Word> DigitMatrix<T> {
             }
         }
         for panel in 0..panels {
-            let words = &self.words[(block * panels + panel) * rows..][..rows];
+            let words = &words[panel * rows..][..rows];
             let mut sums = sums[panel..].iter_mut().step_by(panels);
             let mut digits = digits.chunks(rows);
             if batch.len() % 2 == 1 {

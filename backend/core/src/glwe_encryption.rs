@@ -82,6 +82,7 @@ pub fn phase_factor(ring: Ring, key: &SecretKey, index: usize, factor: u64, word
 
 pub fn key_spectrum(context: &Context, ring: Ring, key: &SecretKey) -> Result<Zeroizing<Matrices>> {
     ensure!(key.dimension() == ring.dimension(), "a key of dimension {} does not fit {ring:?}", key.dimension());
+    ensure!(key.is_binary(), "a GLWE key must be binary");
     let shape = Shape { size: ring.size, inputs: ring.rank, gadget: Gadget::new(LIMB_BITS, 1)?, columns: 1 };
     let spectrum = Matrices::new(&context.with_exact_products(false), shape, 1, |_, row, words| {
         words.iter_mut().zip(key.polynomial(ring.size, row)).for_each(|(word, bit)| *word = bit << (64 - PRODUCT_BITS));

@@ -1,11 +1,16 @@
 //! The LWE key switch.
 
 use crate::digit_matrix::DigitMatrix;
+use crate::error::ensure;
 use crate::torus::Word;
 use crate::{Context, Gadget, Lwes, Noise, Result, SecretKey, Seeded, memory};
 
 /// Row (i, level) is an LWE encryption of -s_i times the level's weight, modulo 2^32 or 2^64.
+///
+/// If the input's secret starts with the output's, those coefficients are copied and have no rows (the compact key
+/// switch of Lee, Min, Seo and Song, §4.2).
 pub struct KeySwitchKey {
+    copied: usize,
     from: usize,
     to: usize,
     rows: Rows,
@@ -21,12 +26,14 @@ impl KeySwitchKey {
         context: &Context,
         (from, to): (&SecretKey, &SecretKey),
         gadget: Gadget,
-        narrow: bool,
+        (narrow, shared): (bool, bool),
         noise: Noise,
     ) -> Result<Seeded<'static>> {
-        let count = from.dimension() * gadget.levels;
+        let (copied, rest) = from.bits.split_at(if shared { to.dimension() } else { 0 });
+        ensure!(copied == &to.bits[..copied.len()], "the two secret keys share no coefficients");
+        let count = rest.len() * gadget.levels;
         let message =
-            |row: usize| gadget.weight(row % gadget.levels).wrapping_mul(from.bits[row / gadget.levels].wrapping_neg());
+            |row: usize| gadget.weight(row % gadget.levels).wrapping_mul(rest[row / gadget.levels].wrapping_neg());
         if narrow {
             to.encrypt_words::<u32>(context, count, message, noise)
         } else {
@@ -34,27 +41,45 @@ impl KeySwitchKey {
         }
     }
 
-    pub(crate) fn expand(context: &Context, seeded: &Seeded, to: usize, gadget: Gadget, narrow: bool) -> Result<Self> {
-        fn rows<T: Word>(context: &Context, seeded: &Seeded, to: usize, gadget: Gadget) -> Result<DigitMatrix<T>> {
-            let from = seeded.bodies.len() / gadget.levels;
-            DigitMatrix::new(context, from, gadget, to + 1, |row, lwe| seeded.expand_row(row, lwe))
+    pub(crate) fn expand(
+        context: &Context,
+        seeded: &Seeded,
+        (from, to): (usize, usize),
+        gadget: Gadget,
+        (narrow, stays_seeded): (bool, bool),
+    ) -> Result<Self> {
+        fn rows<T: Word>(
+            context: &Context,
+            key: &Seeded,
+            to: usize,
+            gadget: Gadget,
+            stays: bool,
+        ) -> Result<DigitMatrix<T>> {
+            let inputs = key.bodies.len() / gadget.levels;
+            if stays {
+                let key = key.to_owned()?;
+                return Ok(DigitMatrix::on_demand(inputs, gadget, to + 1, move |row, lwe| key.expand_row(row, lwe)));
+            }
+            DigitMatrix::new(context, inputs, gadget, to + 1, |row, lwe| key.expand_row(row, lwe))
         }
         let rows = if narrow {
-            Rows::Narrow(rows(context, seeded, to, gadget)?)
+            Rows::Narrow(rows(context, seeded, to, gadget, stays_seeded)?)
         } else {
-            Rows::Wide(rows(context, seeded, to, gadget)?)
+            Rows::Wide(rows(context, seeded, to, gadget, stays_seeded)?)
         };
-        Ok(Self { from: seeded.bodies.len() / gadget.levels, to, rows })
+        Ok(Self { copied: from - seeded.bodies.len() / gadget.levels, from, to, rows })
     }
 
     pub fn switch(&self, context: &Context, inputs: &Lwes) -> Result<Vec<u64>> {
         inputs.expect_dimension(self.from)?;
         let mut output = memory::zeros(&[inputs.rows.len(), self.to + 1])?;
+        let switched: Vec<_> = inputs.rows.iter().map(|lwe| &lwe[self.copied..]).collect();
         match &self.rows {
-            Rows::Narrow(matrix) => matrix.multiply(context, &inputs.rows, &mut output)?,
-            Rows::Wide(matrix) => matrix.multiply(context, &inputs.rows, &mut output)?,
+            Rows::Narrow(matrix) => matrix.multiply(context, &switched, &mut output)?,
+            Rows::Wide(matrix) => matrix.multiply(context, &switched, &mut output)?,
         }
         for (output, input) in output.chunks_mut(self.to + 1).zip(&inputs.rows) {
+            output.iter_mut().zip(&input[..self.copied]).for_each(|(a, x)| *a = a.wrapping_add(*x));
             output[self.to] = output[self.to].wrapping_add(input[self.from]);
         }
         Ok(output)

@@ -2,15 +2,17 @@
 
 use crate::error::ensure;
 use crate::{
-    BootstrapKey, Context, FunctionalKey, Gadget, KeySwitchKey, Noise, PackingKey, Result, Ring, SecretKey, Seeded,
-    TraceKey,
+    BootstrapKey, Context, FunctionalKey, Gadget, KeySwitchKey, Method, Noise, PackingKey, Result, Ring, SecretKey,
+    Seeded, TraceKey,
 };
 
 /// `from` and `to` are LWE dimensions. The last three kinds encrypt a GLWE key under itself.
+///
+/// With `shared`, the secret `from` starts with the secret `to`. A `seeded` key is expanded as it is used.
 #[derive(Clone, Copy, Debug)]
 pub enum KeySpec {
-    KeySwitch { from: usize, to: usize, gadget: Gadget, narrow: bool },
-    Bootstrap { from: usize, ring: Ring, gadget: Gadget },
+    KeySwitch { from: usize, to: usize, gadget: Gadget, narrow: bool, shared: bool, seeded: bool },
+    Bootstrap { from: usize, ring: Ring, gadget: Gadget, method: Method, seeded: bool },
     Packing { ring: Ring, gadget: Gadget, boxes: usize },
     Functional { ring: Ring, gadget: Gadget },
     Trace { ring: Ring, gadget: Gadget },
@@ -36,10 +38,12 @@ impl KeySpec {
         let (dimensions, _) = self.checked_sizes()?;
         ensure!((from.dimension(), to.dimension()) == dimensions, "the secret keys do not fit {self:?}");
         match self {
-            Self::KeySwitch { gadget, narrow, .. } => {
-                KeySwitchKey::generate(context, (from, to), gadget, narrow, noise)
+            Self::KeySwitch { gadget, narrow, shared, .. } => {
+                KeySwitchKey::generate(context, (from, to), gadget, (narrow, shared), noise)
             }
-            Self::Bootstrap { ring, gadget, .. } => BootstrapKey::generate(context, (from, to), ring, gadget, noise),
+            Self::Bootstrap { ring, gadget, method, .. } => {
+                BootstrapKey::generate(context, (from, to), (ring, gadget), method, noise)
+            }
             Self::Packing { ring, gadget, boxes } => PackingKey::generate(context, to, ring, gadget, boxes, noise),
             Self::Functional { ring, gadget } => FunctionalKey::generate(context, to, ring, gadget, noise),
             Self::Trace { ring, gadget } => TraceKey::generate(context, to, ring, gadget, noise),
@@ -50,11 +54,11 @@ impl KeySpec {
         let (found, (_, wanted)) = (seeded.bodies.len(), self.checked_sizes()?);
         ensure!(found == wanted, "a key has {found} words, where its parameters need {wanted}");
         Ok(match self {
-            Self::KeySwitch { to, gadget, narrow, .. } => {
-                Key::KeySwitch(KeySwitchKey::expand(context, seeded, to, gadget, narrow)?)
+            Self::KeySwitch { from, to, gadget, narrow, seeded: stays, .. } => {
+                Key::KeySwitch(KeySwitchKey::expand(context, seeded, (from, to), gadget, (narrow, stays))?)
             }
-            Self::Bootstrap { ring, gadget, .. } => {
-                Key::Bootstrap(BootstrapKey::expand(context, seeded, ring, gadget)?)
+            Self::Bootstrap { from, ring, gadget, method, seeded: stays } => {
+                Key::Bootstrap(BootstrapKey::expand(context, seeded, from, (ring, gadget), (method, stays))?)
             }
             Self::Packing { ring, gadget, boxes } => {
                 Key::Packing(PackingKey::expand(context, seeded, ring, gadget, boxes)?)
@@ -72,12 +76,15 @@ impl KeySpec {
         };
         let own = |ring: Ring, rows: usize| ((ring.dimension(), ring.dimension()), rows * ring.size);
         Ok(match self {
-            Self::KeySwitch { from, to, gadget, narrow } => {
+            Self::KeySwitch { from, to, gadget, narrow, shared, .. } => {
+                ensure!(!shared || from > to, "a shared secret must be shorter than the one that holds it");
                 ensure!(!narrow || gadget.base_log * gadget.levels <= 32, "{gadget:?} does not fit in 32 bits");
-                ((dimension(from)?, dimension(to)?), from * gadget.levels)
+                ((dimension(from)?, dimension(to)?), (from - usize::from(shared) * to) * gadget.levels)
             }
-            Self::Bootstrap { from, ring, gadget } => {
-                ((dimension(from)?, ring.dimension()), from * gadget.levels * ring.words())
+            Self::Bootstrap { from, ring, gadget, method, seeded } => {
+                method.check(from)?;
+                ensure!(!seeded || method == Method::Classic, "only a classic bootstrap key stays seeded");
+                ((dimension(from)?, ring.dimension()), BootstrapKey::rows(from, ring, gadget, method) * ring.size)
             }
             Self::Packing { ring, gadget, boxes } => {
                 ensure!(boxes.is_power_of_two() && boxes <= ring.size, "a packing key's boxes must divide N");

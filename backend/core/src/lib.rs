@@ -4,6 +4,7 @@
 //! public function checks its arguments against each other and returns an [`Error`] rather than panic. Whether
 //! parameters are secure, or the noise small enough, is the caller's concern.
 
+mod automorphic_rotation;
 mod blind_rotation;
 mod bootstrap;
 mod circuit_bootstrap;
@@ -14,6 +15,7 @@ mod error;
 mod fourier;
 mod glwe;
 mod glwe_encryption;
+mod grouped_rotation;
 mod key_switch;
 mod keys;
 mod linear;
@@ -26,6 +28,7 @@ mod params;
 mod public_key;
 mod random;
 mod rgsw_bootstrap;
+mod rotation_method;
 mod secret;
 mod simd;
 mod tensor;
@@ -50,6 +53,7 @@ pub use packing::PackingKey;
 pub use params::{Gadget, Ring};
 pub use public_key::PublicKey;
 pub use random::{Noise, NoiseShape, Seed};
+pub use rotation_method::Method;
 pub use secret::SecretKey;
 pub use simd::Isa;
 pub use trace::TraceKey;

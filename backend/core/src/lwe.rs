@@ -52,6 +52,13 @@ impl Seeded<'_> {
         Ok(words)
     }
 
+    /// A copy, for a key that is expanded as it is used.
+    pub(crate) fn to_owned(&self) -> Result<Seeded<'static>> {
+        let mut bodies = memory::zeros(&[self.bodies.len()])?;
+        bodies.copy_from_slice(&self.bodies);
+        Ok(Seeded { seed: self.seed.clone(), bodies: bodies.into() })
+    }
+
     pub(crate) fn expand_row<T: Word>(&self, row: usize, lwe: &mut [T]) {
         let (body, mask) = lwe.split_last_mut().expect("a ciphertext has a body");
         self.seed.stream(row).fill(mask);
@@ -97,7 +104,7 @@ impl SecretKey {
         dispatch!(context.isa(), |_simd| {
             let mut sum = 0u64;
             for (a, bit) in mask.iter().zip(self.bits.iter()) {
-                sum = sum.wrapping_add(a.low_bits() & bit.wrapping_neg());
+                sum = sum.wrapping_add(a.low_bits().wrapping_mul(*bit));
             }
             sum
         })

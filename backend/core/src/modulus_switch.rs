@@ -1,14 +1,14 @@
 //! Rounds an LWE ciphertext to exponents of X.
 
 use crate::error::ensure;
-use crate::{Lwes, Result, Ring, SecretKey};
+use crate::{Lwes, Method, Result, Ring, SecretKey};
 
 /// How a phase is mapped to a place in a table. The table covers half of the torus, in equal boxes, and the first
 /// box is centred on zero. A phase in the other half reads the negated table.
 #[derive(Clone, Copy, Debug)]
 pub struct Rounding {
     pub boxes: usize,
-    /// Subtracts the expected rounding error, which halves its variance.
+    /// Subtracts the expected rounding error, which halves its variance under a binary key.
     pub centered: bool,
     /// The table has `extension * N` coefficients, held in that many accumulators (ePrint 2023/402).
     pub extension: usize,
@@ -52,7 +52,7 @@ impl Rounding {
     ///
     /// The body is rounded down, and the mask's share of the phase is then a whole number. So the exponent crosses
     /// the edge of a box just when the unrounded body would, and the body adds no noise.
-    pub(crate) fn exponents(self, ring: Ring, lwe: &[u64]) -> Vec<usize> {
+    pub(crate) fn exponents(self, ring: Ring, method: Method, lwe: &[u64]) -> Vec<usize> {
         let dropped = 64 - (2 * self.places(ring)).ilog2();
         let (unit, exponent) = (1u64 << dropped, |x: u64| (x >> dropped) as usize * self.stride);
         let (body, mask) = lwe.split_last().expect("a ciphertext has a body");
@@ -62,23 +62,25 @@ impl Rounding {
             let nearest = |unit: u64| a.wrapping_add(unit / 2) & unit.wrapping_neg();
             let even = nearest(2 * unit);
             let close = (even.wrapping_sub(a) as i64).unsigned_abs() < unit / 8 * (4 + self.companion);
-            let rounded = if close { even } else { nearest(unit) };
+            let rounded = if close || method == Method::Automorphisms { even } else { nearest(unit) };
             drift += i128::from(rounded.wrapping_sub(a) as i64);
             exponents.push(exponent(rounded));
         }
-        let expected = if self.centered { (drift / 2) as u64 } else { 0 };
+        let expected = if self.centered { method.times_mean(drift) as u64 } else { 0 };
         exponents.push(exponent(body.wrapping_add(expected).wrapping_add((1 << 62) / self.boxes as u64)));
         exponents
     }
 
     /// The phase at which a blind rotation with `key` would read its table: what measurements of noise look at.
-    pub fn phases(self, ring: Ring, key: &SecretKey, inputs: &Lwes) -> Result<Vec<u64>> {
+    pub fn phases(self, ring: Ring, method: Method, key: &SecretKey, inputs: &Lwes) -> Result<Vec<u64>> {
         self.check(ring)?;
+        method.check(key.dimension())?;
         inputs.expect_dimension(key.dimension())?;
         let unit = (1u64 << 63) / (ring.size * self.extension) as u64;
         let phase = |lwe: &&[u64]| {
-            let exponents = self.exponents(ring, lwe);
-            let mask: u64 = exponents.iter().zip(key.bits.iter()).map(|(&a, bit)| a as u64 * bit).sum();
+            let exponents = self.exponents(ring, method, lwe);
+            let terms = exponents.iter().zip(key.bits.iter()).map(|(&a, s)| s.wrapping_mul(a as u64));
+            let mask = terms.fold(0, u64::wrapping_add);
             let start = (exponents[key.dimension()] as u64).wrapping_sub(mask).wrapping_mul(unit);
             start.wrapping_add(unit / 2 * self.stride as u64).wrapping_sub((1 << 62) / self.boxes as u64)
         };

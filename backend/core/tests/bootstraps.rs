@@ -2,7 +2,7 @@
 
 use lathe_core::*;
 
-const SMALL: usize = 40;
+const SMALL: usize = 60;
 
 struct Setup {
     context: Context,
@@ -25,11 +25,16 @@ fn key(context: &Context, spec: KeySpec, from: &SecretKey, to: &SecretKey) -> Ke
 }
 
 fn setups() -> impl Iterator<Item = Setup> {
-    Isa::available().into_iter().flat_map(|isa| {
+    setups_for(Method::Classic, false)
+}
+
+fn setups_for(method: Method, seeded: bool) -> impl Iterator<Item = Setup> {
+    Isa::available().into_iter().flat_map(move |isa| {
         [(3, 256), (1, 1024)].map(|(rank, size)| {
             let (context, ring) = (Context::new(2, isa).unwrap(), Ring::new(rank, size).unwrap());
-            let (small, large) = (SecretKey::generate(SMALL).unwrap(), SecretKey::generate(rank * size).unwrap());
-            let spec = KeySpec::Bootstrap { from: SMALL, ring, gadget: gadget(13, 3) };
+            let (small, large) =
+                (SecretKey::generate_for(method, SMALL).unwrap(), SecretKey::generate(rank * size).unwrap());
+            let spec = KeySpec::Bootstrap { from: SMALL, ring, gadget: gadget(13, 3), method, seeded };
             let Key::Bootstrap(bootstrap) = key(&context, spec, &small, &large) else { unreachable!() };
             Setup { context, ring, small, large, bootstrap }
         })
@@ -221,7 +226,14 @@ fn threads_and_batches_never_change_a_bit() {
 fn key_switches_keep_the_message() {
     for (setup, narrow) in setups().zip([true, false, false].into_iter().cycle()) {
         let gadget = if narrow { gadget(8, 4) } else { gadget(16, 4) };
-        let spec = KeySpec::KeySwitch { from: setup.ring.dimension(), to: SMALL, gadget, narrow };
+        let spec = KeySpec::KeySwitch {
+            from: setup.ring.dimension(),
+            to: SMALL,
+            gadget,
+            narrow,
+            shared: false,
+            seeded: false,
+        };
         let Key::KeySwitch(switch) = key(&setup.context, spec, &setup.large, &setup.small) else { unreachable!() };
         let inputs = setup.encrypt(&setup.large, 0..100, 256);
         let outputs = switch.switch(&setup.context, &Lwes::new(setup.ring.dimension(), &[&inputs]).unwrap()).unwrap();
@@ -250,4 +262,83 @@ fn arguments_that_do_not_fit_are_errors() {
     assert!(spec.expand(context, &Seeded { seed: [0; 32].into(), bodies: vec![0; 256].into() }).is_err());
     context.cancel();
     assert!(matches!(run(&inputs, plain, &[0, 0], 0), Err(Error::Cancelled)));
+}
+
+fn methods() -> impl Iterator<Item = (Method, bool)> {
+    let expanded = (2..=6).map(Method::Blocks).chain((2..=4).map(Method::Unfolded)).chain([Method::Automorphisms]);
+    expanded.map(|method| (method, false)).chain([(Method::Classic, true)])
+}
+
+#[test]
+fn every_method_reads_its_tables() {
+    let plain = Rounding::plain(4, true);
+    for (method, seeded) in methods() {
+        for setup in setups_for(method, seeded) {
+            let extended = [(2, 0), (8, 2)].map(|(extension, companion)| Rounding { extension, companion, ..plain });
+            for rounding in [plain, Rounding { boxes: 1, stride: 2, ..plain }].into_iter().chain(extended) {
+                let tables: Vec<_> = (0..rounding.stride as u64).map(|salt| table(rounding.boxes, salt)).collect();
+                let entries: Vec<_> = tables.concat().iter().map(|&value| encode(value, 256)).collect();
+                let given = Tables::Plain { entries: &entries, tables: tables.len() };
+                if rounding.extension == 1 || matches!(method, Method::Blocks(_)) {
+                    assert_eq!(setup.sweep(rounding, given), negacyclic(&tables), "{method:?}, {rounding:?}");
+                } else {
+                    let none = Lwes::new(SMALL, &[]).unwrap();
+                    assert!(setup.bootstrap.bootstrap(&setup.context, &none, rounding, given, &[]).is_err());
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn threads_batches_and_shared_sums_change_no_bit_of_any_method() {
+    let entries: Vec<_> = (0..12).map(|value| encode(value * 7, 256)).collect();
+    for (method, seeded) in methods() {
+        let setup = setups_for(method, seeded).next().unwrap();
+        let inputs = setup.encrypt(&setup.small, 0..2, 8);
+        let run = |threads, rows: &[u32], choices: &[u32]| {
+            let context = Context::new(threads, setup.context.isa()).unwrap();
+            let inputs = Lwes::new(SMALL, &[&inputs]).unwrap().select(rows).unwrap();
+            let tables = Tables::Plain { entries: &entries, tables: 1 };
+            setup.bootstrap.bootstrap(&context, &inputs, Rounding::plain(4, true), tables, choices).unwrap()
+        };
+        let (rows, choices) = ([0, 0, 0, 1], [0, 1, 2, 1]);
+        let alone: Vec<_> = (0..4).flat_map(|at| run(1, &rows[at..=at], &choices[at..=at])).collect();
+        for threads in [1, 2, 5] {
+            assert_eq!(run(threads, &rows, &choices), alone, "{method:?} on {threads} threads");
+        }
+    }
+}
+
+#[test]
+fn compact_and_seeded_key_switches_keep_the_message() {
+    let setup = setups_for(Method::Blocks(3), false).next().unwrap();
+    let large = setup.small.lengthened(203).unwrap();
+    let words = setup.encrypt(&large, 0..70, 128);
+    let spec =
+        |seeded| KeySpec::KeySwitch { from: 203, to: SMALL, gadget: gadget(8, 4), narrow: false, shared: true, seeded };
+    let stored = spec(false).generate(&setup.context, &large, &setup.small, noise()).unwrap();
+    assert_eq!(stored.bodies.len(), (203 - SMALL) * 4);
+    let [held, seeded] = [false, true].map(|seeded| {
+        let Ok(Key::KeySwitch(key)) = spec(seeded).expand(&setup.context, &stored) else { unreachable!() };
+        key.switch(&setup.context, &Lwes::new(203, &[&words]).unwrap()).unwrap()
+    });
+    assert_eq!(held, seeded);
+    assert_eq!(setup.decrypt(&setup.small, &held, 128), Vec::from_iter(0..70));
+    let unrelated = SecretKey::generate(203).unwrap();
+    assert!(spec(false).generate(&setup.context, &unrelated, &setup.small, noise()).is_err());
+}
+
+#[test]
+fn secret_keys_are_uniform_among_those_of_their_method() {
+    for (method, width, patterns) in
+        [(Method::Blocks(3), 3, 4), (Method::Blocks(6), 6, 7), (Method::Automorphisms, 1, 3)]
+    {
+        let bytes: Vec<_> = SecretKey::generate_for(method, 120_000).unwrap().bytes().collect();
+        let mut counts = std::collections::HashMap::new();
+        bytes.chunks(width).for_each(|block| *counts.entry(block).or_insert(0.0) += 1.0);
+        let expected = (bytes.len() / width / patterns) as f64;
+        assert_eq!(counts.len(), patterns);
+        assert!(counts.values().all(|count: &f64| (count - expected).abs() < 6.0 * expected.sqrt()));
+    }
 }

@@ -11,14 +11,18 @@ mod butterfly;
 mod digits;
 mod limbs;
 mod matrix;
+mod monomials;
 mod plan;
 mod prefetch;
 mod product;
+mod slots;
 mod sums;
 #[cfg(test)]
 mod tests;
 
 pub use digits::Difference;
 pub use matrix::{Matrices, Shape};
+pub use monomials::Monomials;
 pub use prefetch::Prefetch;
 pub use product::Product;
+pub use slots::SlotProducts;

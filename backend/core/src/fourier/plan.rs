@@ -167,7 +167,7 @@ pub fn split_mut<T, const R: usize>(mut items: &mut [T], length: usize) -> [&mut
 }
 
 /// exp(iπ angle), for a dyadic angle, to the last bit or so: the error of these roots becomes ciphertext noise.
-fn half_turns(angle: f64) -> Complex<f64> {
+pub fn half_turns(angle: f64) -> Complex<f64> {
     /// π less its nearest `f64`.
     const PI_LOW: f64 = 1.224_646_799_147_353_2e-16;
     let quarters = (2.0 * angle).round();

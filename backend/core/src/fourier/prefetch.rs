@@ -31,6 +31,11 @@ impl Prefetch {
         Self { address: values.as_ptr().addr(), pace: size_of_val(values).div_ceil(ticks.max(1)) }
     }
 
+    /// The same, for that many matrices in a row.
+    pub fn spanning(self, matrices: usize) -> Self {
+        Self { pace: self.pace * matrices, ..self }
+    }
+
     /// Marks the work of one pass on that many complex numbers. Once inlined, it has no branch.
     #[inline(always)]
     pub(super) fn tick(&mut self, numbers: usize) {

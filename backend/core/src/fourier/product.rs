@@ -20,7 +20,7 @@ use crate::memory::Buffer;
 use crate::simd::{Simd, dispatch};
 
 /// Values between two rows, which keep the rows in different cache sets.
-const ROW_GAP: usize = 80;
+pub const ROW_GAP: usize = 80;
 /// What a bundle may take, over all rows.
 const BUNDLE_BYTES: usize = 32 << 10;
 /// The columns whose sums fit in the registers together.
