@@ -17,6 +17,7 @@ from lathe.optimization import goal_from
 from lathe.optimizer.atomic_patterns import PATTERNS
 from lathe.optimizer.goal import CostName
 from lathe.optimizer.lookup import MOST_BITS, Norm, ParameterSet
+from lathe.optimizer.method import KeyDistribution
 from lathe.optimizer.query import PatternName, Query
 from lathe.optimizer.security.oracle import HIGHEST_LEVEL, LOWEST_LEVEL
 from lathe.optimizer.targets import TARGETS
@@ -28,6 +29,7 @@ _WRITTEN_AS_JSON = ("bounds", "parameters", "params", "send")
 _CHOICES = {
     "pattern": [*PATTERNS],
     "cost_model": [*get_args(CostName)],
+    "keys": [*get_args(KeyDistribution)],
     "target": [*TARGETS],
     "representation": [*REPRESENTATIONS],
     "format": [*FORMATS],
@@ -41,6 +43,7 @@ _NOTES: dict[str, dict[str, Any]] = {
     "max_key_size": {"description": "Of the evaluation keys in memory: bytes, or text such as 200MB"},
     "max_ciphertext_size": {"description": "Of one LWE ciphertext: bytes, or text such as 16kB"},
     "max_keys": {"description": "The most parameter sets that a program may have"},
+    "keys": {"description": "The LWE key's distribution. Block-binary keys rest on a newer assumption"},
     "reproducible": {"description": "Exact products, so that every machine gives the same ciphertexts"},
     "public_key": {"description": "Let others encrypt inputs, under a public key"},
     "bounds": {"description": 'Values or ranges by name: {"ks_level": [2, 4], "lwe_dimension": "..900"}'},
@@ -106,7 +109,7 @@ CurvesRequest = _model(
         **_goal("max_keys"),
     },
 )
-CheckRequest = _model("CheckRequest", _PATTERN | _CONSTANT | _goal("bounds"))
+CheckRequest = _model("CheckRequest", _PATTERN | _CONSTANT | _goal("keys", "bounds"))
 ExportRequest = _model(
     "ExportRequest",
     {

@@ -46,6 +46,9 @@ class _StoredSecrets(_Stored):
         dimensions = {name: secret.dimension for name, secret in self.specification.secrets.items()}
         if dimensions != {name: len(bits) for name, bits in self.bits.items()}:
             raise InputError("its secrets are not those of its specification")
+        for name, secret in self.specification.secrets.items():
+            if secret.distribution != "ternary" and self.bits[name].max() > 1:
+                raise InputError(f"its {name} secret holds a value that is not a bit")
         return self
 
     def wipe(self) -> None:

@@ -28,9 +28,7 @@ class NoiseModel(ABC):
             "small_input": x.lwe_variance,
             "public_input": public_key_factor(x.k * x.N) * x.glwe_variance,
             "large_compression": compression(x.k * x.N),
-            "small_compression": compression(
-                x.n * (11 / 3 if x.method.keys == "ternary" else 1)
-            ),  # (s - 1/2)² is 11/12.
+            "small_compression": compression(x.n, x.method.keys == "ternary"),
             "key_switch": self.key_switch(x),
             "modulus_switch": self.modulus_switch(x),
             "bootstrap_key": key,
@@ -164,9 +162,9 @@ def public_key_factor(dimension: Number) -> Number:
     return 2 * dimension + 1
 
 
-def compression(dimension: Number) -> Number:
+def compression(dimension: Number, ternary: bool = False) -> Number:
     """A centred rounding to integers: each error has variance 1/12, and meets s - 1/2, or in the body 1."""
-    return (dimension / 4 + 1) / 12
+    return (dimension * (11 / 12 if ternary else 1 / 4) + 1) / 12
 
 
 def weight(x: Point) -> Number:

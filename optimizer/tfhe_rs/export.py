@@ -9,6 +9,7 @@ from lathe.optimizer.audit import audit
 from lathe.optimizer.errors import InputError, NoSolutionError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.lookup import ParameterSet
+from lathe.optimizer.method import CLASSIC
 from lathe.optimizer.point import fits_32_bits
 from lathe.optimizer.query import demand_of
 from lathe.optimizer.security import tuniform_bound_log2, tuniform_log2_std
@@ -120,6 +121,8 @@ def _check_limits(chosen: ParameterSet) -> None:
         raise InputError(f"the shortint API of tfhe-rs has no pattern {chosen.pattern}. {_ADVICE}")
     if given.reproducible:
         raise InputError(f"the shortint API of tfhe-rs has no exact products. {_ADVICE}")
+    if given.method != CLASSIC:
+        raise InputError(f"a set for tfhe-rs has binary keys, expanded, and no unfolding. {_ADVICE}")
     if given.glwe_log2_modulus != 64:
         raise InputError(f"the shortint API of tfhe-rs bootstraps modulo 2^64 only. {_ADVICE}")
     if given.lwe_log2_modulus == 32 and chosen.pattern != "ks-pbs":
