@@ -86,9 +86,9 @@ RATIOS: list[tuple[str, float, dict[str, float], str]] = [
 """What is compared, its microseconds in Tables 4.4 and 4.5, and our methods above and below the line."""
 
 
-def timer(chosen: lathe.ParameterSet, threads: int = 1) -> Callable[[], float]:
-    """Gives the seconds of one more run of one lookup alone, with its key switch. On one thread they are CPU time."""
-    program, clock = single_lookup(chosen, 1), time.process_time if threads == 1 else time.perf_counter
+def timer(chosen: lathe.ParameterSet, threads: int = 1, batch: int = 1) -> Callable[[], float]:
+    """Gives the seconds of a lookup in one more run, with its key switch. On one thread they are CPU time."""
+    program, clock = single_lookup(chosen, batch), time.process_time if threads == 1 else time.perf_counter
     keys = keys_for(program, None)
     inputs = encrypt(program, keys.secret, random_inputs(program, np.random.default_rng(0)))
     evaluate = prepared(program, keys.evaluation, [inputs], threads)
@@ -96,7 +96,7 @@ def timer(chosen: lathe.ParameterSet, threads: int = 1) -> Callable[[], float]:
     def run() -> float:
         start = clock()
         evaluate(None)
-        return clock() - start
+        return (clock() - start) / batch
 
     return run
 
