@@ -89,8 +89,8 @@ def build_together(
         if fixed := [name for name in ("max_key_size", "max_ciphertext_size", "bounds") if settings.get(name)]:
             raise InputError(f"the parameters are given, so {fixed[0]} has nothing to limit")
         given, own = _given_parameters(parameters)
-        if "keys" in settings and goal.keys != given.keys:
-            raise InputError(f"the parameters given have {given.keys} keys, and not {goal.keys} ones")
+        if "keys" in settings and goal.keys != given.key_distribution:
+            raise InputError(f"the parameters given have {given.key_distribution} keys, and not {goal.keys} ones")
         goal = replace(goal, reproducible=goal.reproducible or given.reproducible)
         given = given.made_reproducible() if goal.reproducible else given
         needs_its_keys = (
@@ -149,7 +149,7 @@ def _held_to(program: CompiledProgram, settings: GoalSettings, forced: list[str]
             "max_ciphertext_size": found.ciphertext_bytes <= (goal.max_ciphertext_bytes or 0),
             "max_keys": len(found.parameter_sets) <= (goal.max_keys or 0),
         }
-        met["keys"] = all(each.keys == goal.keys for each in program.parameter_sets if each.pbs_level)
+        met["keys"] = all(each.key_distribution == goal.keys for each in program.parameter_sets if each.pbs_level)
         if missed := [name for name, holds in met.items() if name in given and not holds]:
             raise NoSolutionError(
                 f"{program.name} is already compiled, and does not meet that {missed[0]}; compile its source again"

@@ -67,7 +67,7 @@ TABLES = {
 def described(chosen: lathe.ParameterSet) -> str:
     p = chosen.parameters
     notes = {
-        "ternary": p.keys == "ternary",
+        "ternary": p.key_distribution == "ternary",
         f"blocks of {p.block_length}": p.block_length > 1,
         f"unfolding {p.unfolding}": p.unfolding > 1,
         f"{p.seeded_keys} seeded": p.seeded_keys,

@@ -108,7 +108,7 @@ class KeySpecification(Record):
         """How many ciphertexts the key holds."""
         source, rank = self.secrets[key.source], self.secrets[key.target].rank
         method, size = self.method(key.source, key.unfolding), self.secrets[key.target].size
-        automorphisms = rank + 1 + (2 * max(size // 128, 1) + 1) * rank if method.keys == "ternary" else 0
+        automorphisms = rank + 1 + (2 * max(size // 128, 1) + 1) * rank if method.key_distribution == "ternary" else 0
         for_each_level = {
             "key_switch": source.dimension - self.is_compact(key) * rank,
             "bootstrap": source.dimension // method.width * method.terms * (rank + 1) + automorphisms,
@@ -134,8 +134,8 @@ def specification(graph: FheGraph, *sets: Parameters) -> KeySpecification:
             log2_std=p.glwe_log2_std,
             prefix=named("small", number) if p.method.shared else None,
         )
-        if p.keys != "binary" and part.rotated != named("small", number):
-            raise InputError(f"{p.keys} keys are for rotations by an LWE key, and the program has none")
+        if p.key_distribution != "binary" and part.rotated != named("small", number):
+            raise InputError(f"{p.key_distribution} keys are for rotations by an LWE key, and the program has none")
         if part.has_small:
             if not p.ks_level:  # A set without them has no LWE key, and none would be rated.
                 raise InputError("the program needs ks_base_log and ks_level")
@@ -144,7 +144,7 @@ def specification(graph: FheGraph, *sets: Parameters) -> KeySpecification:
                 size=1,
                 noise=p.noise,
                 log2_std=p.lwe_log2_std,
-                distribution=p.keys,
+                distribution=p.key_distribution,
                 block_length=p.block_length,
             )
     keys = (key for number, p in enumerate(sets) for key in _evaluation_keys(graph, number, p))

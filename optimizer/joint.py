@@ -38,7 +38,7 @@ class Crossing(NamedTuple):
 
     def loudness(self, sets: Sequence[Parameters]) -> float:
         """A bound on its noise, over that of the target's own key switch. What digits drop meets the source's key."""
-        ternary = self.from_small and sets[self.source].keys == "ternary"
+        ternary = self.from_small and sets[self.source].key_distribution == "ternary"
         return self.dimension(sets) / sets[self.target].switched * (4 / 3 if ternary else 1)
 
 

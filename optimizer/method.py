@@ -21,7 +21,7 @@ BLOCK_ASSUMPTION = (
 
 @dataclass(frozen=True)
 class Method:
-    keys: KeyDistribution = "binary"
+    key_distribution: KeyDistribution = "binary"
     """A ternary LWE key is rotated by automorphisms. A block-binary one is also the start of the GLWE key."""
     block_length: int = 1
     unfolding: int = 1
@@ -31,18 +31,18 @@ class Method:
     def __post_init__(self) -> None:
         if self.shared != (self.block_length > 1):
             raise InputError("block-binary keys, and no others, have a block_length of 2 or more")
-        if self.unfolding > 1 and self.keys != "binary":
-            raise InputError(f"unfolding is for binary keys, and not for {self.keys} ones")
+        if self.unfolding > 1 and self.key_distribution != "binary":
+            raise InputError(f"unfolding is for binary keys, and not for {self.key_distribution} ones")
         if self.seeded_keys > 1 and not self.classic:
             raise InputError("seeded_keys is at most 1 unless the keys are binary and not unfolded")
 
     @property
     def classic(self) -> bool:
-        return self.keys == "binary" and self.unfolding == 1
+        return self.key_distribution == "binary" and self.unfolding == 1
 
     @property
     def shared(self) -> bool:
-        return self.keys == "block-binary"
+        return self.key_distribution == "block-binary"
 
     @property
     def width(self) -> int:
@@ -62,11 +62,13 @@ class Method:
     def kernel(self) -> tuple[str, int]:
         """As the backend names it."""
         binary = "classic" if self.classic else "unfolded"
-        return {"binary": binary, "block-binary": "blocks", "ternary": "automorphisms"}[self.keys], self.width
+        return {"binary": binary, "block-binary": "blocks", "ternary": "automorphisms"}[
+            self.key_distribution
+        ], self.width
 
     @property
     def lwe_secret(self) -> Secret:
-        return cast(Secret, f"block-{self.block_length}" if self.shared else self.keys)
+        return cast(Secret, f"block-{self.block_length}" if self.shared else self.key_distribution)
 
     @property
     def glwe_secret(self) -> Secret:
@@ -77,7 +79,7 @@ class Method:
     def moments(self) -> tuple[float, float]:
         """The mean square and the variance of a coefficient of the LWE key."""
         density = 1 / (self.block_length + 1)
-        return (2 / 3, 2 / 3) if self.keys == "ternary" else (density, density * (1 - density))
+        return (2 / 3, 2 / 3) if self.key_distribution == "ternary" else (density, density * (1 - density))
 
 
 CLASSIC = Method()

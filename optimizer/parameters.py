@@ -47,7 +47,7 @@ class Parameters(BaseModel):
     glwe_log2_modulus: Literal[32, 64] = 64
     reproducible: bool = False
     """Whether products are exact, so that every machine gives the same ciphertexts."""
-    keys: KeyDistribution = "binary"
+    key_distribution: KeyDistribution = "binary"
     """With the next three, the fields of a `Method`."""
     block_length: Annotated[int, Field(ge=1, le=LONGEST_BLOCK)] = 1
     unfolding: Annotated[int, Field(ge=1, le=WIDEST_UNFOLDING)] = 1
@@ -72,8 +72,8 @@ class Parameters(BaseModel):
             raise InputError(f"lwe_dimension must be a multiple of {width}, the bits that one step takes")
         if self.reproducible and not self.method.classic:
             raise InputError("a reproducible set has binary keys and no unfolding")
-        if self.keys != "binary" and not (self.ks_level and self.pbs_level):
-            raise InputError(f"{self.keys} keys need a key switch and a bootstrap")
+        if self.key_distribution != "binary" and not (self.ks_level and self.pbs_level):
+            raise InputError(f"{self.key_distribution} keys need a key switch and a bootstrap")
         if self.method.shared and self.lwe_dimension >= self.dimension:
             raise InputError("a block-binary LWE key must be shorter than the GLWE key, which starts with it")
         if self.noise == "tuniform":
@@ -101,7 +101,7 @@ class Parameters(BaseModel):
 
     @property
     def method(self) -> Method:
-        return Method(self.keys, self.block_length, self.unfolding, self.seeded_keys)
+        return Method(self.key_distribution, self.block_length, self.unfolding, self.seeded_keys)
 
     @property
     def switched(self) -> int:

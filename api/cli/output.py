@@ -123,9 +123,9 @@ def _method_rows(parameters: "Parameters") -> list[tuple[str, str]]:
     from lathe.optimizer.method import BLOCK_ASSUMPTION
 
     rows = []
-    if parameters.keys == "block-binary":
+    if parameters.key_distribution == "block-binary":
         rows += [("keys", f"block-binary, in blocks of {parameters.block_length}"), ("assumed", BLOCK_ASSUMPTION)]
-    elif parameters.keys == "ternary":
+    elif parameters.key_distribution == "ternary":
         rows.append(("keys", "ternary, rotated by automorphisms"))
     if parameters.unfolding > 1:
         rows.append(("unfolding", f"{parameters.unfolding} key bits a step"))

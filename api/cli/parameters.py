@@ -156,7 +156,7 @@ def _warn_if_weak(found: "ParameterSet", settings: GoalSettings) -> None:
 
 
 def _method(found: "ParameterSet") -> str:
-    from lathe.optimizer.method import CLASSIC
+    from lathe.optimizer.method import CLASSIC, METHOD_BOUNDS
 
     parts = [found.pattern]
     if len(radices := found.radices) > 1:
@@ -168,8 +168,10 @@ def _method(found: "ParameterSet") -> str:
         parts.append(f"extension {found.extension}")
     if found.companion:
         parts.append(f"companion {found.companion}")
-    method = {name: value for name, value in vars(found.parameters.method).items() if value != getattr(CLASSIC, name)}
-    return ", ".join(parts + [f"{name.replace('_', ' ')} {value}" for name, value in method.items() if name != "keys"])
+    for name in METHOD_BOUNDS:
+        if (value := getattr(found.parameters, name)) != getattr(CLASSIC, name):
+            parts.append(f"{name.replace('_', ' ')} {value}")
+    return ", ".join(parts)
 
 
 def _digits(found: "ParameterSet", name: str) -> str:

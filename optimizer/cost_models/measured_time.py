@@ -93,7 +93,7 @@ class MeasuredTime(CostModel):
 
     def _passes(self, x: Point, transform: Number, stream: Number, threads: float) -> tuple[Number, Number]:
         """A pass over the bootstrap key, and one more accumulator's share. Automorphisms sort it anew for each."""
-        word, tile = stream, 1 if x.method.keys == "ternary" else TILE_WORDS
+        word, tile = stream, 1 if x.method.key_distribution == "ternary" else TILE_WORDS
         if x.method.width > 1:  # A sum has little arithmetic to hide its reads behind.
             word = np.maximum(stream, 8 * self.profile.switch_stream) / threads
         elif x.method.seeded_keys > 1:

@@ -62,7 +62,7 @@ def transform_count(x: Point, gadget: Gadget, polynomials: Number) -> Number:
 def bootstrap_words(x: Point) -> Number:
     """Of the bootstrap key, expanded."""
     ggsw, method = matrix_words(x, x.pbs, x.k + 1), x.method
-    if method.keys == "ternary":
+    if method.key_distribution == "ternary":
         return (x.n + 1) * ggsw + (2 * np.maximum(x.N / 128, 1) + 1) * matrix_words(x, x.pbs, x.k)
     return x.n / method.width * method.terms * ggsw
 
@@ -75,7 +75,7 @@ def rotation_prices(
     A step on several bits first sums its GGSWs, once for all the tables on one input. It drops no slots.
     """
     step = product(x.pbs, x.k + 1)
-    if x.method.keys == "ternary":
+    if x.method.key_distribution == "ternary":
         return {"rotation": (x.n + 1) * step + (x.n + SPARE_HOPS) * (product(x.pbs, x.k) + permutation)}
     if x.method.classic:
         return {"rotation": x.n * step}

@@ -28,7 +28,7 @@ class NoiseModel(ABC):
             "small_input": x.lwe_variance,
             "public_input": public_key_factor(x.k * x.N) * x.glwe_variance,
             "large_compression": compression(x.k * x.N),
-            "small_compression": compression(x.n, x.method.keys == "ternary"),
+            "small_compression": compression(x.n, x.method.key_distribution == "ternary"),
             "key_switch": self.key_switch(x),
             "modulus_switch": self.modulus_switch(x),
             "bootstrap_key": key,
@@ -61,7 +61,7 @@ class NoiseModel(ABC):
         -19.74
         """
         square, variance = x.method.moments
-        errors = x.n * (4 if x.method.keys == "ternary" else 1) / 12
+        errors = x.n * (4 if x.method.key_distribution == "ternary" else 1) / 12
         return (errors * variance if x.centered else errors * square + 1 / 12) / (2 * x.N) ** 2
 
     def key_switch(self, x: Point) -> Number:
@@ -78,7 +78,7 @@ class NoiseModel(ABC):
         the correlation that the key's mean puts between coefficients, so all their noise adds up as the key's does.
         """
         method = x.method
-        if method.keys == "ternary":
+        if method.key_distribution == "ternary":
             digits, fft = x.k * x.N * x.pbs.digits, weight(x) * self.fft(x, x.pbs, x.k)
             switch = digits * x.glwe_variance + x.k * x.N / 2 * x.pbs.dropped + fft
             return (x.n + 1) * sum(self.external_product(x, x.pbs, selected=1)) + (x.n + SPARE_HOPS) * switch, 0, 0

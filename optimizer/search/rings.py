@@ -197,7 +197,7 @@ def _bootstraps(goal: Goal, rotates: bool, key_shares: tuple[float, ...], method
     if not rotates:
         return rings
     # Only the noise of automorphisms is not proportional to n.
-    ends = goal.target.lwe_dimensions if method.keys == "ternary" else (1,)
+    ends = goal.target.lwe_dimensions if method.key_distribution == "ternary" else (1,)
     x = replace(take(rings, _COLUMN), pbs=grid, method=method)
     parts = [goal.target.noise.rotation(replace(x, n=n)) for n in ends]
     extremes = np.stack([share * key + rounding + fft for key, rounding, fft in parts for share in key_shares])

@@ -167,9 +167,9 @@ def test_the_multi_value_extract_is_quieter_than_a_multiplication():
     assert measured("multi-value-extract") < measured("multi-value") / 2
 
 
-BLOCKS = {"keys": "block-binary", "block_length": 4}
+BLOCKS = {"key_distribution": "block-binary", "block_length": 4}
 KEY_NOISE, FFT_NOISE = {"glwe_log2_std": -36}, {"pbs_base_log": 25, "glwe_log2_std": -62}
-TERNARY = {"keys": "ternary", "glwe_dimension": 1, "polynomial_size": 512, "lwe_dimension": 192}
+TERNARY = {"key_distribution": "ternary", "glwe_dimension": 1, "polynomial_size": 512, "lwe_dimension": 192}
 METHOD_CASES = {
     "blocks": ({}, BLOCKS),
     "blocks of 6, key noise, plain switch": ({}, BLOCKS | KEY_NOISE | {"block_length": 6, "modulus_switch": "plain"}),

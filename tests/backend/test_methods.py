@@ -17,8 +17,11 @@ def f(x, y):
 """
 GOAL = ("--security", "80", "--p-fail", "2^-40")
 FORCED = {
-    "blocks": (("--keys", "block-binary", "--bound", "block_length=3"), {"keys": "block-binary", "block_length": 3}),
-    "ternary": (("--keys", "ternary"), {"keys": "ternary"}),
+    "blocks": (
+        ("--keys", "block-binary", "--bound", "block_length=3"),
+        {"key_distribution": "block-binary", "block_length": 3},
+    ),
+    "ternary": (("--keys", "ternary"), {"key_distribution": "ternary"}),
     "unfolded": (("--bound", "unfolding=2"), {"unfolding": 2}),
     "seeded": (("--bound", "seeded_keys=2"), {"seeded_keys": 2}),
 }
@@ -69,8 +72,11 @@ def test_a_block_binary_key_is_the_start_of_the_glwe_key():
     ("changes", "message"),
     [
         ({"block_length": 3}, "block-binary keys, and no others"),
-        ({"keys": "block-binary", "block_length": 3, "lwe_dimension": 800}, "a multiple of 3"),
-        ({"keys": "block-binary", "block_length": 2, "lwe_dimension": 8192}, "must be shorter than the GLWE key"),
+        ({"key_distribution": "block-binary", "block_length": 3, "lwe_dimension": 800}, "a multiple of 3"),
+        (
+            {"key_distribution": "block-binary", "block_length": 2, "lwe_dimension": 8192},
+            "must be shorter than the GLWE key",
+        ),
         ({"unfolding": 2, "seeded_keys": 2, "lwe_dimension": 800}, "seeded_keys is at most 1"),
     ],
 )
@@ -79,4 +85,18 @@ def test_check_refuses_a_set_that_no_kernel_runs(changes, message, tmp_path):
     chosen["parameters"] |= changes
     (tmp_path / "set.json").write_text(json.dumps(chosen))
     outcome = lathe_command("check", tmp_path / "set.json")
+    assert outcome.status == 2 and message in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (("export",), "a set for tfhe-rs has binary keys"),
+        (("check", "--target", "tfhe-rs"), "has only binary keys"),
+        (("bench", "--reproducible"), "a reproducible set has binary keys"),
+    ],
+)
+def test_a_block_binary_set_is_never_taken_for_a_binary_one(options, message, tmp_path):
+    (tmp_path / "set.json").write_text(lathe.optimize(4, pattern="ks-pbs", keys="block-binary").model_dump_json())
+    outcome = lathe_command(*options, tmp_path / "set.json")
     assert outcome.status == 2 and message in outcome.err

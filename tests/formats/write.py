@@ -46,9 +46,13 @@ SAMPLES = {
     "rgsw": (blocks, Plan(blocks="tree", sharing="multi-value", extract=True, packing="rgsw"), {}),
     "tensor": (single, Plan("fdfb-tensor"), {"lwe_log2_std": -28}),
     "pbs-ks": (single, Plan("pbs-ks"), {"modulus_switch": "plain"}),
-    "block-binary": (single, Plan(), {"keys": "block-binary", "block_length": 2, "seeded_keys": 1}),
+    "block-binary": (single, Plan(), {"key_distribution": "block-binary", "block_length": 2, "seeded_keys": 1}),
     "unfolded": (single, Plan(), {"unfolding": 2}),
-    "ternary": (single, Plan(), {"keys": "ternary", "polynomial_size": 256, "ks_base_log": 15, "ks_level": 2}),
+    "ternary": (
+        single,
+        Plan(),
+        {"key_distribution": "ternary", "polynomial_size": 256, "ks_base_log": 15, "ks_level": 2},
+    ),
 }
 
 

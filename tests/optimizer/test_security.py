@@ -23,6 +23,7 @@ from lathe.optimizer.security import (
     why_unrated,
 )
 from lathe.optimizer.security.generate import grid
+from lathe.optimizer.security.lwe import SECRETS
 from lathe.optimizer.security.table import read_table
 
 ROOT = Path(__file__).parents[2]
@@ -72,7 +73,7 @@ def test_no_point_of_the_tables_is_overrated():
 
 def test_shipped_tables_cover_the_grid_and_carry_a_stamp():
     table = read_table(SHIPPED)
-    assert [point.lwe for point in table.points] == grid(["binary", "ternary"], None)
+    assert [point.lwe for point in table.points] == grid(SECRETS, None)
     assert {(check.lwe.noise, check.lwe.log2_modulus) for check in table.cross_checks} == {
         (noise, log2_modulus) for noise in ("gaussian", "tuniform") for log2_modulus in (32, 64)
     }
