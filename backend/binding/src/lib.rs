@@ -1,5 +1,6 @@
 //! `lathe.backend._native`: arrays in, arrays out. `_native.pyi` describes it.
 
+mod bgv;
 mod keys;
 mod machine;
 mod operations;
@@ -10,6 +11,8 @@ use pyo3::prelude::*;
 
 #[pymodule]
 mod _native {
+    #[pymodule_export]
+    use crate::bgv::{BgvCiphertext, BgvKey, BgvScheme, BgvSecret};
     #[pymodule_export]
     use crate::keys::{Key, KeySpec, SecretKey};
     #[pymodule_export]

@@ -56,7 +56,8 @@ impl Context {
         &self.pool
     }
 
-    pub(crate) fn proceed(&self) -> Result<()> {
+    /// Fails once the job is cancelled.
+    pub fn proceed(&self) -> Result<()> {
         if self.cancelled.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
     }
 

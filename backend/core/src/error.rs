@@ -18,6 +18,7 @@ pub enum Error {
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// Returns [`Error::Invalid`] unless the condition holds.
+#[macro_export]
 macro_rules! ensure {
     ($condition:expr, $($message:tt)+) => {
         let holds: bool = $condition;

@@ -54,7 +54,7 @@ impl Stream {
     }
 
     /// Adds an independent sample of `noise` to each word.
-    pub(crate) fn add_noise<T: Word>(&mut self, noise: Noise, words: &mut [T]) {
+    pub fn add_noise<T: Word>(&mut self, noise: Noise, words: &mut [T]) {
         let deviation = (noise.log2_std + f64::from(T::BITS)).exp2();
         let add = |word: &mut T, sample: i64| *word = T::from_low_bits(word.low_bits().wrapping_add(sample as u64));
         match noise.shape {

@@ -1,0 +1,86 @@
+//! The ring modulo one prime.
+
+use lathe_core::{Error, Result, Stream, ensure};
+use tfhe_ntt::prime64::Plan;
+
+use crate::limb::Limb;
+use crate::modulus::{MOST_BITS, Modulus, Term};
+
+pub struct Prime {
+    pub modulus: Modulus,
+    plan: Plan,
+}
+
+impl Prime {
+    pub fn new(size: usize, value: u64) -> Result<Self> {
+        ensure!(value >> MOST_BITS == 0, "the prime {value} has more than {MOST_BITS} bits");
+        ensure!(value > 1 && value % (2 * size as u64) == 1, "{value} is not 1 more than a multiple of {}", 2 * size);
+        let plan = Plan::try_new(size, value).ok_or_else(|| Error::Invalid(format!("{value} is not a prime")))?;
+        Ok(Self { modulus: Modulus::new(value), plan })
+    }
+
+    pub fn size(&self) -> usize {
+        self.plan.ntt_size()
+    }
+
+    pub fn constant(&self, word: u64) -> Result<Limb> {
+        Limb::collect(std::iter::repeat_n(word, self.size()))
+    }
+
+    pub fn sum(&self, terms: &[Term]) -> Result<Limb> {
+        let mut limb = Limb::unfilled(self.size())?;
+        self.modulus.sum(terms, &mut limb);
+        Ok(limb)
+    }
+
+    pub fn scaled(&self, limb: &[u64], factor: u64) -> Result<Limb> {
+        self.sum(&[(limb, self.modulus.weight(factor))])
+    }
+
+    /// For words from outside.
+    pub fn checked<'a>(&self, words: &'a [u64]) -> Result<&'a [u64]> {
+        let prime = self.modulus.value;
+        ensure!(words.iter().all(|&word| word < prime), "a residue is not below its prime, {prime}");
+        Ok(words)
+    }
+
+    /// The residues of integers, times `factor`, and then zeros.
+    pub fn residues(&self, integers: &[i64], factor: u64) -> Result<Limb> {
+        let (modulus, mut limb) = (self.modulus, Limb::unfilled(self.size())?);
+        let weight = modulus.montgomery(factor);
+        let weights = [weight, modulus.value - weight];
+        for (word, &integer) in limb.iter_mut().zip(integers) {
+            *word = modulus.reduce(u128::from(integer.unsigned_abs()) * u128::from(weights[usize::from(integer < 0)]));
+        }
+        limb[integers.len()..].fill(0);
+        Ok(limb)
+    }
+
+    /// Keeps the low bits of each word of the stream, as many as the prime has, and skips what is too large. Stored
+    /// masks depend on this definition.
+    pub fn uniform(&self, mut stream: Stream) -> Result<Limb> {
+        let (prime, mut limb, mut kept) = (self.modulus.value, Limb::unfilled(self.size())?, 0);
+        while kept < limb.len() {
+            let start = kept;
+            stream.fill(&mut limb[start..]);
+            for place in start..limb.len() {
+                limb[kept] = limb[place] & (u64::MAX >> prime.leading_zeros());
+                kept += usize::from(limb[kept] < prime);
+            }
+        }
+        Ok(limb)
+    }
+
+    pub fn values(&self, mut coefficients: Limb) -> Limb {
+        self.plan.fwd(&mut coefficients);
+        coefficients
+    }
+
+    /// The coefficients, times `factor`.
+    pub fn coefficients(&self, mut values: Limb, factor: u64) -> Limb {
+        let (modulus, size) = (self.modulus, self.size() as u64);
+        self.plan.inv(&mut values);
+        modulus.scale(&mut values, modulus.mul(factor, modulus.value - (modulus.value - 1) / size));
+        values
+    }
+}

@@ -1,0 +1,1 @@
+"""Keys, ciphertexts and runs of packed, levelled BGV."""

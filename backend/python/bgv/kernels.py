@@ -1,0 +1,113 @@
+"""Does steps with the native kernels, and keeps track of the factors that levels bring."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from math import prod
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lathe.backend import _native
+from lathe.backend.machine import machine
+from lathe.compiler.bgv.keys import KeyName, key_for
+from lathe.compiler.graph.arrays import Values
+from lathe.optimizer.bgv.parameters import BgvParameters
+from lathe.optimizer.bgv.steps import Computation, State, Step, states
+
+Residues = NDArray[np.uint64]
+"""A row for each plaintext prime."""
+Constant = list[int]
+"""Its residue modulo each plaintext prime."""
+
+
+@lru_cache(maxsize=2)
+def scheme_of(parameters: BgvParameters) -> _native.BgvScheme:
+    return _native.BgvScheme(machine(1), parameters, parameters.plaintext_primes)
+
+
+def residues_of(integers: Values, parameters: BgvParameters) -> Residues:
+    return np.array([integers % np.array(prime, integers.dtype) for prime in parameters.plaintext_primes], np.uint64)
+
+
+def settled_factors(parameters: BgvParameters) -> list[Constant]:
+    """F(l), which `lathe.optimizer.bgv.steps` defines, for each level."""
+    p, factors = parameters, [[1] * len(parameters.plaintext_primes)]
+    for before, after in zip(p.levels, p.levels[1:], strict=False):
+        dropped = prod(p.primes[after:before])
+        factors.append([f * f * pow(dropped, -1, t) % t for f, t in zip(factors[-1], p.plaintext_primes, strict=True)])
+    return factors
+
+
+def deaths(computation: Computation) -> list[list[int]]:
+    """For each step, the values that no later one reads. An output is among them: its reader keeps it."""
+    last = list(range(len(computation.steps)))
+    for position, step in enumerate(computation.steps):
+        for source in step.sources:
+            last[source] = position
+    dying: list[list[int]] = [[] for _ in last]
+    for value, position in enumerate(last):
+        dying[position].append(value)
+    return dying
+
+
+class Kernels:
+    def __init__(self, parameters: BgvParameters, keys: Mapping[KeyName, _native.BgvKey], threads: int | None) -> None:
+        self.scheme, self.on = scheme_of(parameters), machine(threads)
+        self._parameters, self._keys, self._settled = parameters, keys, settled_factors(parameters)
+
+    def factor(self, state: State, over: State = State()) -> Constant:  # noqa: B008  (it is frozen)
+        """What a ciphertext in that state holds its values times, divided by the same for `over`."""
+        factors = zip(self._settled[state.level], self._settled[over.level], strict=True)
+        return [
+            pow(f, 1 + state.raised, t) * pow(g, -1 - over.raised, t) % t
+            for (f, g), t in zip(factors, self._parameters.plaintext_primes, strict=True)
+        ]
+
+    def run(
+        self,
+        computation: Computation,
+        inputs: Callable[[int], _native.BgvCiphertext],
+        plaintexts: Callable[[int], Residues],
+    ) -> Iterator[tuple[State, _native.BgvCiphertext]]:
+        """What each step makes, in turn. It is kept only until its last reader is done."""
+        made, found = dict[int, _native.BgvCiphertext](), states(computation.steps, computation.variant)
+        for position, (step, dying) in enumerate(zip(computation.steps, deaths(computation), strict=True)):
+            if step.kind == "input":
+                made[position] = inputs(step.operand)
+            else:
+                made[position] = self._apply(
+                    step, found[step.sources[0]], [made[at] for at in step.sources], plaintexts
+                )
+            yield found[position], made[position]
+            for value in dying:
+                del made[value]
+
+    def _apply(
+        self, step: Step, state: State, sources: Sequence[_native.BgvCiphertext], plaintexts: Callable[[int], Residues]
+    ) -> _native.BgvCiphertext:
+        """`state` is that of the first source."""
+        scheme, on, p, source = self.scheme, self.on, self._parameters, sources[0]
+        key = key_for(step, p.variant)
+        match step.kind:
+            case "combine":
+                weights = [[weight % t for t in p.plaintext_primes] for weight in step.weights]
+                return scheme.combine(on, list(zip(sources, weights, strict=True)), p.levels[state.level])
+            case "add_plain":
+                return scheme.add_plain(on, source, plaintexts(step.operand), self.factor(state))
+            case "multiply_plain":
+                return scheme.multiply_plain(on, source, plaintexts(step.operand), self.factor(state))
+            case "multiply":
+                return scheme.multiply(on, source, sources[1], self._keys[key] if key else None)
+            case "raise":
+                return self._raised(source, state, state.level)
+            case "switch":
+                return scheme.switch_modulus(on, self._raised(source, state, step.operand - 1), p.levels[step.operand])
+        assert key
+        return (scheme.rotate if step.kind == "rotate" else scheme.relinearize)(on, source, self._keys[key])
+
+    def _raised(self, source: _native.BgvCiphertext, state: State, level: int) -> _native.BgvCiphertext:
+        """The same values, raised, at that level or a later one. Dropping primes changes neither them nor the noise."""
+        scale, levels = self.factor(State(level, raised=True), state), self._parameters.levels
+        if set(scale) == {1} and levels[level] == levels[state.level]:
+            return source
+        return self.scheme.combine(self.on, [(source, scale)], levels[level])

@@ -1,0 +1,79 @@
+"""The noise and the time of each step, on random slots under new keys."""
+
+from collections.abc import Iterator
+from functools import cache
+from math import log2, prod
+from time import process_time
+from typing import NamedTuple
+
+import numpy as np
+
+from lathe.backend import _native
+from lathe.backend.bgv.kernels import Kernels, Residues, scheme_of
+from lathe.backend.machine import machine
+from lathe.compiler.bgv.keys import KeyName, specification
+from lathe.optimizer.bgv.parameters import BgvParameters
+from lathe.optimizer.bgv.steps import Computation, State
+
+
+class Noise(NamedTuple):
+    """Of the coefficients of m + t e, for the plaintext prime where it is largest."""
+
+    log2_rms: float
+    log2_max: float
+
+
+class Trial:
+    def __init__(self, parameters: BgvParameters, computation: Computation, threads: int | None = 1) -> None:
+        scheme, on, random = scheme_of(parameters), machine(threads), np.random.default_rng()
+        self._parameters, self._computation, self._secret = parameters, computation, scheme.generate_secret()
+
+        def key(name: KeyName) -> _native.BgvKey:
+            return scheme.expand_key(on, name, *scheme.generate_key(on, self._secret, name))
+
+        def slots(length: int) -> Residues:
+            return np.array([random.integers(0, t, length) for t in parameters.plaintext_primes], np.uint64)
+
+        size, scalars = parameters.ring_size, computation.scalar_plaintexts
+        self._kernels = Kernels(
+            parameters, {n: key(n) for n in specification(computation, parameters).evaluation}, threads
+        )
+        self._plaintexts = cache(lambda number: slots(1 if number in scalars else size))
+        numbers = {step.operand for step in computation.steps if step.kind == "input"}
+        if computation.public_key:
+            public = key(KeyName("public"))
+            whole = {number: scheme.write(on, scheme.public_encrypt(on, public, slots(size))) for number in numbers}
+            self._inputs = lambda number: scheme.read(on, whole[number], len(parameters.primes))
+        else:
+            seeded = {number: scheme.encrypt(on, self._secret, slots(size)) for number in numbers}
+            self._inputs = lambda number: scheme.expand(on, *seeded[number])
+        for step in computation.steps:
+            if step.kind in ("add_plain", "multiply_plain"):
+                self._plaintexts(step.operand)
+
+    def _run(self) -> Iterator[tuple[State, _native.BgvCiphertext]]:
+        return self._kernels.run(self._computation, self._inputs, self._plaintexts)
+
+    def seconds(self) -> list[float]:
+        """The processor time of each step, in one run."""
+        seconds, start = [], process_time()
+        for _ in self._run():
+            seconds.append(process_time() - start)
+            start = process_time()
+        return seconds
+
+    def noise(self, steps: set[int] | None = None) -> dict[int, Noise]:
+        """Of those steps, or of all. Noise that has passed half the modulus reads as about that."""
+        run = enumerate(self._run())
+        return {at: self._noise(state, made) for at, (state, made) in run if steps is None or at in steps}
+
+    def _noise(self, state: State, ciphertext: _native.BgvCiphertext) -> Noise:
+        p, kernels = self._parameters, self._kernels
+        primes = p.primes[: p.levels[state.level]]
+        words = kernels.scheme.noisy_messages(kernels.on, self._secret, ciphertext)
+        residues, modulus = words.reshape(-1, len(primes), p.ring_size).astype(object), prod(primes)
+        units = np.array([modulus // q * pow(modulus // q, -1, q) for q in primes], object)
+        sizes = abs((units @ residues + modulus // 2) % modulus - modulus // 2)
+        return Noise(
+            log2(max((sizes * sizes).sum(axis=1).max(), 1)) / 2 - log2(p.ring_size) / 2, log2(max(sizes.max(), 1))
+        )
