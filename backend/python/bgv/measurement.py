@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cache
 from math import log2, prod
-from time import process_time
+from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
@@ -55,11 +55,11 @@ class Trial:
         return self._kernels.run(self._computation, self._inputs, self._plaintexts)
 
     def seconds(self) -> list[float]:
-        """The processor time of each step, in one run."""
-        seconds, start = [], process_time()
+        """Of each step in one run, by the wall clock. The CPU clock lags by up to a tick behind a kernel's thread."""
+        seconds, start = [], perf_counter()
         for _ in self._run():
-            seconds.append(process_time() - start)
-            start = process_time()
+            seconds.append(perf_counter() - start)
+            start = perf_counter()
         return seconds
 
     def noise(self, steps: set[int] | None = None) -> dict[int, Noise]:
