@@ -11,6 +11,29 @@ Extra = Annotated[float, Field(ge=0, le=1e-3, strict=True)]
 Price = Annotated[float, Field(ge=1e-15, le=1e-3, strict=True)]
 
 
+class BgvPrices(BaseModel):
+    """Seconds for each residue of a polynomial."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    transform: Price
+    """And for each of its log2 N stages."""
+    lifting: Price
+    """For each residue that a change of primes reads or writes."""
+    conversion: Price
+    """More for each pair of a residue read and one written."""
+    key_product: Price
+    product: Price
+    scaling: Price
+    addition: Price
+    permutation: Price
+    sampling: Price
+    encoding: Price
+    """For each slot of a plaintext."""
+    step: Price
+    """For a whole step, whatever it does."""
+
+
 class Profile(BaseModel):
     """Seconds on one thread. The three tuples have an entry for each N, from 2^least_log2_size up."""
 
@@ -33,6 +56,7 @@ class Profile(BaseModel):
     """More for each byte, when that key comes from memory."""
     addition: Price
     """For each word of a linear map."""
+    bgv: BgvPrices | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -42,7 +66,8 @@ class Profile(BaseModel):
 
     def as_text(self) -> str:
         """JSON, with a line for each field."""
-        return "{\n" + ",\n".join(f" {json.dumps(name)}: {json.dumps(value)}" for name, value in self) + "\n}\n"
+        fields = self.model_dump(exclude_none=True).items()
+        return "{\n" + ",\n".join(f" {json.dumps(name)}: {json.dumps(value)}" for name, value in fields) + "\n}\n"
 
 
 @cache

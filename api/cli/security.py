@@ -19,6 +19,9 @@ TimeLimit = Annotated[float, typer.Option(metavar="SECONDS", help="The longest t
 
 def table(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The table to write, or to resume.")],
+    large_moduli: Annotated[
+        bool, typer.Option("--large-moduli", help="Make the second table: ternary keys and the moduli of BGV.")
+    ] = False,
     estimator: Estimator = None,
     jobs: Jobs = 1,
     time_limit: TimeLimit = 300,
@@ -38,7 +41,7 @@ def table(
             if not sys.stderr.isatty():
                 print(f"{done} of {total} points", file=sys.stderr)
 
-        made = generate_tables(output, estimator, jobs, time_limit, report)
+        made = generate_tables(output, estimator, jobs, time_limit, report, large_moduli=large_moduli)
     unfinished = sum(not point.finished for point in made.points)
     if unfinished:
         warn(f"{unfinished} points lack an attack's figure and lower the ratings; run again with a longer --time-limit")

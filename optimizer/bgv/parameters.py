@@ -1,8 +1,22 @@
 """The parameters of a BGV key set, as they are stored."""
 
-from pydantic import BaseModel, ConfigDict
+from itertools import pairwise
+from math import log2
+from typing import Annotated, Self
 
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from lathe.optimizer.bgv.primes import PRIME_BITS, is_prime
 from lathe.optimizer.bgv.steps import Variant
+from lathe.optimizer.errors import InputError
+
+MOST_PRIMES = 128
+"""With the special ones."""
+MOST_PLAINTEXT_PRIMES = 64
+MOST_LEVELS = 256
+
+Prime = Annotated[int, Field(gt=2, lt=2**PRIME_BITS, strict=True)]
+Count = Annotated[int, Field(ge=0, le=MOST_PRIMES, strict=True)]
 
 
 class BgvParameters(BaseModel):
@@ -10,16 +24,48 @@ class BgvParameters(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    ring_size: int
-    plaintext_primes: tuple[int, ...]
+    ring_size: Annotated[int, Field(ge=16, le=2**16, strict=True)]
+    plaintext_primes: tuple[Prime, ...] = Field(min_length=1, max_length=MOST_PLAINTEXT_PRIMES)
     """A program runs once modulo each, on the same keys."""
-    primes: tuple[int, ...]
+    primes: tuple[Prime, ...] = Field(min_length=1, max_length=MOST_PRIMES)
     """The modulus of level 0."""
-    levels: tuple[int, ...]
-    """How many of those, from the first, each level keeps."""
-    special_primes: tuple[int, ...]
+    levels: tuple[Count, ...] = Field(min_length=1, max_length=MOST_LEVELS)
+    """How many of those, from the first, each level keeps. A level may keep all that the one before has."""
+    special_primes: tuple[Prime, ...] = Field(max_length=MOST_PRIMES)
     """They extend the modulus during a key switch."""
-    digit_primes: int
+    digit_primes: Count
     """A key switch splits its input into digits of this many primes, from the first. It is 0 if there is none."""
-    noise_std: float
+    noise_std: Annotated[float, Field(gt=0, le=1024)]
     variant: Variant = "standard"
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.ring_size.bit_count() != 1:
+            raise InputError(f"the ring size, {self.ring_size}, is not a power of two")
+        if len(self.primes + self.special_primes) > MOST_PRIMES:
+            raise InputError(f"there are over {MOST_PRIMES} primes, with the special ones")
+        every = self.plaintext_primes + self.primes + self.special_primes
+        for prime in every:
+            if prime % (2 * self.ring_size) != 1 or not is_prime(prime):
+                raise InputError(f"{prime} is not a prime that is 1 modulo {2 * self.ring_size}")
+            if every.count(prime) > 1:
+                raise InputError(f"the prime {prime} is used twice")
+        if self.levels[0] != len(self.primes) or any(upper < lower for upper, lower in pairwise((*self.levels, 1))):
+            raise InputError("levels must start at the number of primes, never rise, and end at 1 or more")
+        if self.digit_primes > len(self.primes):
+            raise InputError("a digit has more primes than the modulus")
+        if self.special_primes and not self.digit_primes:
+            raise InputError("there are special primes, but no key switch")
+        if self.variant == "ss" and (self.special_primes or len(self.levels) > 1):
+            raise InputError("the ss variant cannot switch modulus, so it has one level and no special primes")
+        return self
+
+    @property
+    def log2_modulus(self) -> float:
+        """Of the largest modulus that anything is encrypted under: level 0's, with the special primes."""
+        return sum(map(log2, self.primes + self.special_primes))
+
+    @property
+    def level_bits(self) -> list[float]:
+        """log2 of each level's modulus."""
+        return [sum(map(log2, self.primes[:kept])) for kept in self.levels]

@@ -1,6 +1,6 @@
 """The steps of a levelled computation. Each makes one ciphertext, or one for each plaintext prime.
 
-Level 0 has the whole modulus, and each later level has fewer primes. Switching to a smaller modulus multiplies the
+Level 0 has the whole modulus, and no later level has more primes. Switching to a smaller modulus multiplies the
 slots by a constant, so every ciphertext holds its values times a factor that its state fixes. With D the primes that
 level l + 1 lacks, F(0) = 1 and F(l + 1) = F(l)² / D. A *settled* ciphertext has the factor F(l), and a *raised* one,
 such as a product, has F(l)².

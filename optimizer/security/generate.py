@@ -1,11 +1,20 @@
 """Makes the security tables with the lattice estimator."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.security.estimate import ATTACKS, Estimate
-from lathe.optimizer.security.lwe import MINIMUM_DIMENSION, SECRETS, Lwe, Secret, block_length, tuniform_log2_std
+from lathe.optimizer.security.lwe import (
+    MINIMUM_DIMENSION,
+    MINIMUM_LOG2_SIGMA,
+    SECRETS,
+    Lwe,
+    Secret,
+    block_length,
+    tuniform_log2_std,
+)
 from lathe.optimizer.security.runner import EstimatorPool
 from lathe.optimizer.security.table import Stamp, Table, read_table, write_table
 
@@ -16,6 +25,12 @@ RATIOS = (15, 19, 23, 27, 31, 35, 39, 43, 48, 54, 61, 69, 78, 90)
 # Block-binary secrets stretch the surface of binary ones, and need fewer points.
 BLOCK_LOG2_STDS, BLOCK_RATIOS = (-11.5, -20.0, -62.0), (29, 45, 70)
 CROSS_CHECK_TOLERANCE = 0.01
+# The rows of ternary secrets go on to the moduli of BGV, with the least noise. An estimate's time grows with n.
+LARGE_LOG2_MODULI, LARGE_RATIOS = (128, 384, 1024, 2624), (23, 30, 38, 47, 59, 74)
+LARGE_EQUIVALENCE = (
+    "Costs depend on the noise and the modulus only through their ratio. The points are Gaussian, with a deviation "
+    "of 4; the cross-check repeats a problem with another modulus."
+)
 
 
 def grid(secrets: Sequence[Secret], log2_std_range: tuple[float, float] | None) -> list[Lwe]:
@@ -45,6 +60,15 @@ def _ratios(quieter: float) -> list[int]:
     return [ratio for ratio in RATIOS if ratio >= start]
 
 
+def large_grid() -> list[Lwe]:
+    rows = ((MINIMUM_LOG2_SIGMA - log2_modulus, log2_modulus) for log2_modulus in LARGE_LOG2_MODULI)
+    return [
+        Lwe(round(ratio * (2.5 - log2_std)), float(log2_std), log2_modulus, "ternary")
+        for log2_std, log2_modulus in rows
+        for ratio in LARGE_RATIOS
+    ]
+
+
 def _cross_checks(secrets: Sequence[Secret]) -> list[list[Lwe]]:
     """Groups of problems that differ only in their modulus and kind of noise, and so should cost the same."""
     return [
@@ -69,17 +93,23 @@ def generate_tables(
     *,
     secrets: Sequence[Secret] = SECRETS,
     log2_std_range: tuple[float, float] | None = None,
+    large_moduli: bool = False,
 ) -> Table:
     """Runs the attacks over the grid, or the part of it that is asked for, and writes a table to `output`.
 
     The file is written after each point. A second call takes up what the first left undone, and tries again where
     an attack timed out or crashed. `time_limit` is in seconds for each attack. `progress` gets (done, total).
+    With `large_moduli`, the table is the second one, which continues the first below log2_std -62.
     """
     points, groups = grid(secrets, log2_std_range), _cross_checks(secrets)
+    if large_moduli:
+        points, groups = large_grid(), [[Lwe(4864, -126.0, log2_modulus, "ternary") for log2_modulus in (128, 256)]]
     checks = [lwe for group in groups for lwe in group]
     earlier = read_table(output) if output.exists() else None
     with EstimatorPool(estimator, jobs, time_limit) as pool:
         stamp = Stamp(attacks=ATTACKS, **pool.description)
+        if large_moduli:
+            stamp = replace(stamp, equivalence=LARGE_EQUIVALENCE)
         if earlier and earlier.stamp != stamp:
             raise InputError(f"{output} was made with another estimator or model; remove it, or write to a new file")
         known = {e.lwe: e for e in (*earlier.points, *earlier.cross_checks)} if earlier else {}
@@ -115,6 +145,6 @@ def _check_equivalence(group: Sequence[Lwe], known: Mapping[Lwe, Estimate]) -> N
             raise InputError(f"the table is unfinished: a cross-check has {reason}. Run again with more time")
         if (gap := abs(known[lwe].bits - known[group[0]].bits)) > CROSS_CHECK_TOLERANCE:
             raise InputError(
-                f"this estimator puts {lwe} {gap:.2f} bits from the same ratio of Gaussian noise modulo 2^64, "
-                "so one table cannot serve both"
+                f"this estimator puts {lwe} {gap:.2f} bits from the same ratio of Gaussian noise modulo "
+                f"2^{group[0].log2_modulus}, so one table cannot serve both"
             )

@@ -19,6 +19,7 @@ NOISES: tuple[Noise, ...] = get_args(Noise)
 # Below these floors, combinatorial and algebraic attacks matter and the lattice estimates do not hold.
 MINIMUM_DIMENSION = 450
 MINIMUM_LOG2_SIGMA = 2
+LARGEST_LOG2_MODULUS = 8192
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,8 @@ class Lwe:
 
 def check_family(log2_modulus: int, secret: str, noise: str) -> None:
     """Refuses a modulus or a distribution that Lathe does not know."""
-    if not isinstance(log2_modulus, Integral) or not 8 <= log2_modulus <= 128:
-        raise InputError(f"log2 of the modulus is an integer from 8 to 128, not {log2_modulus!r}")
+    if not isinstance(log2_modulus, Integral) or not 8 <= log2_modulus <= LARGEST_LOG2_MODULUS:
+        raise InputError(f"log2 of the modulus is an integer from 8 to {LARGEST_LOG2_MODULUS}, not {log2_modulus!r}")
     if secret not in SECRETS:
         raise InputError(f"a secret is one of {', '.join(SECRETS)}, not {secret!r}")
     if noise not in NOISES:

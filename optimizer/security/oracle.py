@@ -2,6 +2,7 @@
 
 import functools
 import os
+from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 
@@ -27,15 +28,19 @@ from lathe.optimizer.security.table import Stamp, Table, read_table
 MARGIN_BITS = 1.0
 LOWEST_LEVEL, HIGHEST_LEVEL = 80, 256
 TABLE_VARIABLE = "LATHE_SECURITY_TABLE"
+SHIPPED_TABLES = ("security.json", "security-large-moduli.json")
 
 
 @functools.cache
 def _load(override: str | None) -> Table:
-    path = Path(override or str(resources.files("lathe.datasets") / "security.json"))
-    table = read_table(path)
-    if not table.complete:
-        raise InputError(f"the security table {path} is unfinished; resume it with `lathe security table`")
-    return table
+    """The points of all the files, under the stamp of the first."""
+    shipped = (str(resources.files("lathe.datasets") / name) for name in SHIPPED_TABLES)
+    tables = {path: read_table(Path(path)) for path in (override.split(os.pathsep) if override else shipped)}
+    for path, table in tables.items():
+        if not table.complete:
+            raise InputError(f"the security table {path} is unfinished; resume it with `lathe security table`")
+    points = tuple(point for table in tables.values() for point in table.points)
+    return replace(next(iter(tables.values())), points=points)
 
 
 @functools.cache

@@ -77,6 +77,11 @@ def guessing_blocks(estimator: Any, length: int) -> Any:
     return type("BlockHybrid", (plain,), {"cost": cost})()
 
 
+def modulus(bits: int) -> Any:
+    """Past 2^64 it is a real number, which is exact too: passagemath cannot compare logarithms of larger integers."""
+    return 2**bits if bits <= 64 else import_sage().RR(2) ** bits
+
+
 def cost(estimator: Any, request: dict[str, Any]) -> float | str:
     """log2 of the operations that one attack takes, or "inf" if its search finds nothing."""
     distributions = estimator.ND
@@ -91,7 +96,7 @@ def cost(estimator: Any, request: dict[str, Any]) -> float | str:
         secret = distributions.SparseBinary(n // (length + 1), n)
         if request["attack"] == "dual_hybrid":
             attack = guessing_blocks(estimator, length)
-    problem = estimator.LWE.Parameters(n=n, q=2 ** request["log2_modulus"], Xs=secret, Xe=noise)
+    problem = estimator.LWE.Parameters(n=n, q=modulus(request["log2_modulus"]), Xs=secret, Xe=noise)
     bits = math.log2(float(attack(problem)["rop"]))
     return bits if math.isfinite(bits) else "inf"
 

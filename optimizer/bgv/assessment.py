@@ -1,0 +1,128 @@
+"""What given parameters achieve on a computation: the plain formulas, with no search."""
+
+from math import ceil, log, log2, prod
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from lathe.optimizer.bgv.costs import Costs, Shape, time_prices
+from lathe.optimizer.bgv.noise import DEVIATION, FIXED, NoiseModel, depth_for, log2_of, log2_spreads, log_events
+from lathe.optimizer.bgv.outline import Outline, outline_of
+from lathe.optimizer.bgv.parameters import BgvParameters
+from lathe.optimizer.bgv.steps import Computation
+from lathe.optimizer.errors import InputError
+from lathe.optimizer.goal import Goal
+from lathe.optimizer.point import Floats
+from lathe.optimizer.security import Lwe, security_bits
+
+DEPTHS = np.geomspace(1, 2**14, 128)
+"""Failure probabilities are sought on this grid, and again between two of its points."""
+
+
+class BgvAssessment(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    security_bits: float | None
+    """None for King's variants, which no estimator covers."""
+    log2_p_fail: float
+    """Of a whole run."""
+    cost: float
+    predicted_seconds: float
+    evaluation_key_bytes: int
+    stored_key_bytes: int
+    """With seeds for their masks."""
+    ciphertext_bytes: int
+    """Of an input, in memory, with its copy for each plaintext prime."""
+    result_bytes: int
+    """Of all the outputs."""
+    step_seconds: tuple[float, ...]
+    step_log2_std: tuple[float, ...]
+    """The deviation of the noisiest coefficient of each step."""
+    step_log2_bound: tuple[float, ...]
+    """What no coefficient passes, but with the goal's probability."""
+    step_spare_bits: tuple[float, ...]
+    """From that bound up to half the step's modulus."""
+
+
+def problem_of(parameters: BgvParameters) -> Lwe:
+    """The LWE problem that a standard key rests on, with its modulus rounded up to a power of two."""
+    bits = parameters.log2_modulus
+    return Lwe(parameters.ring_size, log2(parameters.noise_std) - ceil(bits), max(ceil(bits), 8), "ternary")
+
+
+def security_of(parameters: BgvParameters) -> float | None:
+    return security_bits(problem_of(parameters)) if parameters.variant == "standard" else None
+
+
+def check_fit(parameters: BgvParameters, computation: Computation) -> None:
+    """Refuses parameters that cannot run the computation, whatever its noise."""
+    outline = outline_of(computation)
+    faults = {
+        "they are for another ring size": parameters.ring_size != computation.ring_size,
+        "they are for another variant": parameters.variant != computation.variant,
+        "their plaintext primes do not hold its results": prod(parameters.plaintext_primes) < computation.span,
+        "they have another number of levels": len(parameters.levels) != len(outline.levels),
+        "they have no key switch": outline.switching_keys and not parameters.digit_primes,
+        "the ss variant has no public key": computation.variant == "ss" and computation.public_key,
+    }
+    for fault, found in faults.items():
+        if found:
+            raise InputError(f"the parameters do not fit the program: {fault}")
+
+
+def assess(parameters: BgvParameters, computation: Computation, goal: Goal) -> BgvAssessment:
+    check_fit(parameters, computation)
+    outline, shape = outline_of(computation), Shape.of(parameters)
+    costs, prices = Costs(outline), time_prices(goal)
+    depth = depth_for(goal.log2_p_fail, outline, shape.plaintext_primes)
+    log2_stds, needed, spare = (each[:, 0] for each in _noise(parameters, outline, np.array([depth])))
+    results = (
+        steps * costs.ciphertext_bytes(shape, outline.nodes[n].state.level) for n, steps in outline.outputs.items()
+    )
+    key_bytes = round(costs.key_bytes(shape)[0])
+
+    def by_step(by_node: Floats) -> tuple[float, ...]:
+        return tuple(by_node[outline.node_of].tolist())
+
+    return BgvAssessment(
+        security_bits=security_of(parameters),
+        log2_p_fail=log2_p_fail_of(parameters, outline),
+        cost=costs.of(shape, goal)[0],
+        predicted_seconds=costs.priced(shape, prices)[0],
+        evaluation_key_bytes=key_bytes,
+        stored_key_bytes=key_bytes // 2,
+        ciphertext_bytes=round(costs.ciphertext_bytes(shape)[0]),
+        result_bytes=round(sum(each[0] for each in results)),
+        step_seconds=by_step(np.array(costs.by_node(shape, prices))),
+        step_log2_std=by_step(log2_stds),
+        step_log2_bound=by_step(needed - 1),
+        step_spare_bits=by_step(spare),
+    )
+
+
+def log2_p_fail_of(parameters: BgvParameters, outline: Outline) -> float:
+    """The least probability whose bounds every output meets."""
+    depths = DEPTHS
+    for _ in range(2):
+        held = int((_noise(parameters, outline, depths)[2][list(outline.outputs)] >= 0).all(axis=0).sum())
+        if not held:
+            return 0.0
+        depths = np.linspace(depths[held - 1], depths[min(held, len(depths) - 1)], len(depths))
+    return min(float(log_events(outline, len(parameters.plaintext_primes)) - depths[0]) / log(2), 0.0)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _noise(parameters: BgvParameters, outline: Outline, depths: Floats) -> tuple[Floats, Floats, Floats]:
+    """By node and depth: log2 of the deviation, the bits of modulus that it needs, and those left over."""
+    model = NoiseModel(
+        outline, np.full(len(depths), float(max(parameters.plaintext_primes))), depths, parameters.noise_std
+    )
+    bits, sizes, known = parameters.level_bits, np.log2(parameters.primes), dict[int, Floats]()
+    for level, (nodes, kept) in enumerate(zip(outline.levels, parameters.levels, strict=True)):
+        spread = log2_spreads(sizes[None, :kept], max(parameters.digit_primes, 1)) - (parameters.log2_modulus - bits[0])
+        model.fill(nodes, known, np.array([bits[max(level - 1, 0)] - bits[level]]), model.key_switch(spread))
+    noises = np.empty((FIXED + 1, len(known), len(depths)))
+    for node, noise in known.items():
+        noises[:, node] = noise
+    needed, moduli = model.needed_bits(noises), np.array([bits[node.state.level] for node in outline.nodes])
+    return log2_of(noises[DEVIATION]), needed, moduli[:, None] - needed

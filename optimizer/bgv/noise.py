@@ -1,0 +1,168 @@
+"""Bounds on the noise of BGV ciphertexts. docs/bgv-parameters.md gives the argument.
+
+A noise polynomial is described by its values at the primitive 2N-th roots of unity, over √N: there, a product of
+polynomials is a product of numbers. An array of noise has a column for each candidate, and these rows:
+
+- the 2nd, 4th, ... 64th moments of a value's size, as norms. The first is the deviation of a coefficient;
+- the *peak*, which a value passes with probability e^-depth;
+- the *fixed* part of the peak, which does not average out.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from math import factorial, log, sqrt
+
+import numpy as np
+
+from lathe.optimizer.bgv.outline import Outline, Terms
+from lathe.optimizer.point import Floats, Number
+
+DEVIATION, PEAK, FIXED = 0, 6, 7
+NOISE_STD = 4.0
+"""Of fresh noise: the least that the security tables rate."""
+
+_GAUSSIAN = np.array([factorial(2**row) ** (1 / 2 ** (row + 1)) for row in range(PEAK)])
+_HOLDER = np.array([1, 2, 3, 4, 5, PEAK, PEAK, FIXED])
+"""The row of its factors that bounds each row of a product."""
+
+
+def log_events(outline: Outline, plaintext_primes: Number) -> Number:
+    """A run goes wrong only if a value of some step passes its peak, or a coefficient of an output its bound."""
+    computation = outline.computation
+    return np.log(2.0 * computation.ring_size * (len(computation.steps) + len(computation.outputs) + 1)) + np.log(
+        plaintext_primes
+    )
+
+
+def depth_for(log2_p_fail: float, outline: Outline, plaintext_primes: Number) -> Number:
+    return log_events(outline, plaintext_primes) - log(2) * log2_p_fail
+
+
+def log2_of(sizes: Floats) -> Floats:
+    """At least 0. Noise past the range of a float is inf."""
+    return np.asarray(np.nan_to_num(np.log2(np.maximum(sizes, 1)), nan=np.inf, posinf=np.inf))
+
+
+def log2_spreads(sizes: Floats, digit_primes: int) -> Floats:
+    """log2 of the 2-norm of the digits' moduli. Each row of `sizes` has the bits of some primes, then zeros."""
+    digits = np.add.reduceat(sizes, np.arange(0, sizes.shape[1], digit_primes), axis=1)
+    largest = digits.max(axis=1)
+    return np.asarray(largest + np.log2(np.exp2(2 * (digits - largest[:, None])).sum(axis=1)) / 2)
+
+
+def independent_sum(one: Floats, other: Floats) -> Floats:
+    total = np.hypot(one, other)
+    total[FIXED] = one[FIXED] + other[FIXED]
+    total[PEAK] = np.hypot(one[PEAK] - one[FIXED], other[PEAK] - other[FIXED]) + total[FIXED]
+    return total
+
+
+def independent_copies(noise: Floats, count: int) -> Floats:
+    total = sqrt(count) * noise
+    total[PEAK:] += (count - sqrt(count)) * noise[FIXED]
+    return total
+
+
+@dataclass(frozen=True)
+class NoiseModel:
+    """`t`, the largest plaintext prime, and `depth` have an entry for each candidate."""
+
+    outline: Outline
+    t: Floats
+    depth: Floats
+    noise_std: float = NOISE_STD
+
+    @property
+    def size(self) -> int:
+        return self.outline.computation.ring_size
+
+    def bound(self, noise: Floats) -> Floats:
+        """On a coefficient: the Gaussian tail of all the values together, and the peak of one conjugate pair."""
+        return np.asarray(np.sqrt(2 * self.depth) * noise[DEVIATION] + 2 / sqrt(self.size) * noise[PEAK])
+
+    def needed_bits(self, noise: Floats) -> Floats:
+        """log2 of the least modulus that decrypts it."""
+        return log2_of(2 * self.bound(noise))
+
+    @cached_property
+    def single(self) -> Floats:
+        """t times a polynomial of independent coefficients with deviation 1."""
+        return self._rows(_GAUSSIAN, np.sqrt(self.depth), 0.0)
+
+    @cached_property
+    def double(self) -> Floats:
+        """The product of two such, at the same deviation. Its values pass x with probability near √(πx) e^(-2x)."""
+        return self._rows(_GAUSSIAN**2, (self.depth + np.log(2 * self.depth + 2) / 2 + 0.25) / 2, 0.0)
+
+    @cached_property
+    def plaintext(self) -> Floats:
+        """Any polynomial with coefficients up to t/2. Its whole energy may lie in one conjugate pair of values."""
+        return self._rows(_GAUSSIAN / 2, sqrt(self.size / 8), sqrt(self.size / 8))
+
+    @cached_property
+    def rounding(self) -> Floats:
+        """t (r0 + r1 s), for r uniform in ±1/2."""
+        return sqrt((1 + 2 * self.size / 3) / 12) * self.double
+
+    def key_switch(self, log2_spread: Number) -> Floats:
+        """t Σ d e / P, and its rounding. The spread is the 2-norm of the digits' moduli, over P."""
+        digits = self._error_std * sqrt(self.size / 12) * np.exp2(log2_spread) * self.double
+        return np.hypot(digits, self.rounding)
+
+    def unswitched(self, node: int, known: Mapping[int, Floats]) -> Floats:
+        """What a switch divides."""
+        source = known[self.outline.nodes[node].form.sources[0]]
+        return source * (self.t / 2) if self.outline.constant_factor(node) else source
+
+    def fill(self, nodes: Iterable[int], known: dict[int, Floats], dropped_bits: Floats, switching: Floats) -> None:
+        """Adds the nodes of one level, whose modulus is `dropped_bits` under the last, to `known`."""
+        for node in nodes:
+            form = self.outline.nodes[node].form
+            if form.kind == "switch":
+                divided = self.unswitched(node, known) * np.exp2(-dropped_bits)
+                known[node] = independent_sum(divided, self.rounding * (dropped_bits > 0))
+            elif form.kind in ("rotate", "relinearize"):
+                known[node] = independent_sum(known[form.sources[0]], switching)
+            else:
+                known[node] = self._arithmetic(node, known)
+
+    def _arithmetic(self, node: int, known: Mapping[int, Floats]) -> Floats:
+        form = self.outline.nodes[node].form
+        if form.kind == "input":
+            under_public_key = sqrt(1 + 4 * self.size / 3) * self.double
+            error = under_public_key if self.outline.computation.public_key else self.single
+            return independent_sum(self._error_std * error, self.plaintext)
+        if form.kind == "combine":
+            return reduce(independent_sum, (self._group(terms, count, known) for terms, count in form.groups))
+        source = known[form.sources[0]]
+        if form.kind == "raise":
+            return self.unswitched(node, known)
+        if form.kind == "add_plain":
+            return independent_sum(source, self.plaintext)
+        if form.scalar:
+            return source * (self.t / 2)
+        other = known[form.sources[1]] if form.kind == "multiply" else self.plaintext
+        product = sqrt(self.size) * source[_HOLDER] * other[_HOLDER]
+        if form.mirrored:
+            # Swapping rows conjugates the values, and |v|² does not average out.
+            product[PEAK:] += self.size**1.5 / 2 * source[DEVIATION] * other[DEVIATION]
+        return np.asarray(product)
+
+    def _group(self, terms: Terms, count: int, known: Mapping[int, Floats]) -> Floats:
+        weights: dict[int, Number] = {}
+        for (source, size), repeats in terms:
+            weight = size if size <= self.size else np.minimum(float(size), self.t / 2)
+            weights[source] = weights.get(source, 0) + repeats * weight
+        total = reduce(np.add, (known[source] * weight for source, weight in weights.items()))
+        return independent_copies(total, count) if count > 1 else total
+
+    @property
+    def _error_std(self) -> float:
+        """The Gaussian is rounded."""
+        return sqrt(self.noise_std**2 + 1 / 12)
+
+    def _rows(self, moments: Floats, peak: Number, fixed: float) -> Floats:
+        rows = np.empty((FIXED + 1, len(self.t)))
+        rows[:PEAK], rows[PEAK], rows[FIXED] = moments[:, None], peak, fixed
+        return rows * self.t
