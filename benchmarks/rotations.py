@@ -1,4 +1,4 @@
-"""Each method of rotation beside the classic one, at equal security and failure probability, timed in turn.
+"""Each method of rotation beside the default, at equal security and failure probability, timed in turn.
 
     python benchmarks/rotations.py [blocks] [lengths] [unfolding] [others] [--rounds R]
 
@@ -21,7 +21,7 @@ BLOCKS = {"keys": "block-binary"}
 
 @dataclass(frozen=True)
 class Comparison:
-    """The cheapest set under each of several options, beside the cheapest binary one that is not unfolded."""
+    """The cheapest set under each of several options. The first is the one to beat."""
 
     precision: int
     rivals: list[dict[str, Any]]
@@ -31,8 +31,7 @@ class Comparison:
     goal: float = 0.0
 
     def sets(self) -> list[lathe.ParameterSet]:
-        rivals = [bounded("unfolding", 1), *self.rivals]
-        return [lathe.optimize(self.precision, NORM, batch=self.batch, **self.shared, **each) for each in rivals]
+        return [lathe.optimize(self.precision, NORM, batch=self.batch, **self.shared, **each) for each in self.rivals]
 
     def __str__(self) -> str:
         counts = {"tables": self.shared.get("tables", 1), "in a batch": self.batch, "threads": self.threads}
@@ -45,21 +44,28 @@ def bounded(name: str, value: int) -> dict[str, Any]:
 
 
 KS_PBS = {"pattern": "ks-pbs"}
-UNFOLDED = [bounded("unfolding", width) for width in (2, 3, 4)]
+UNFOLDED = [bounded("unfolding", width) for width in range(1, 5)]
+LENGTHS = [{}, *(BLOCKS | bounded("block_length", length) for length in range(2, 7))]
+SEEDED = [{"bounds": {"unfolding": 1, "seeded_keys": count}} for count in range(3)]
 TABLES = {
     "blocks": [
-        *(Comparison(bits, [BLOCKS], batch=batch, goal=GOAL * (bits == 4)) for bits in (1, 2, 4) for batch in (1, 32)),
-        Comparison(6, [BLOCKS], {"pattern": "extended"}),
-        Comparison(8, [BLOCKS]),
+        *(
+            Comparison(bits, [{}, BLOCKS], batch=batch, goal=GOAL * (bits == 4))
+            for bits in (1, 2, 4)
+            for batch in (1, 32)
+        ),
+        Comparison(6, [{}, BLOCKS], {"pattern": "extended"}),
+        Comparison(8, [{}, BLOCKS]),
     ],
-    "lengths": [Comparison(4, [BLOCKS | bounded("block_length", n) for n in range(2, 7)], KS_PBS, b) for b in (1, 32)],
+    "lengths": [Comparison(4, LENGTHS, KS_PBS, batch) for batch in (1, 32)],
     "unfolding": [
         *(Comparison(4, UNFOLDED, KS_PBS, threads=threads) for threads in (1, 2)),
+        Comparison(4, UNFOLDED, KS_PBS, batch=32),
         Comparison(4, UNFOLDED, KS_PBS | {"tables": 8}),
     ],
     "others": [
-        Comparison(2, [{"keys": "ternary"}], KS_PBS),
-        *(Comparison(4, [bounded("seeded_keys", count) for count in (1, 2)], KS_PBS, batch) for batch in (1, 64)),
+        Comparison(2, [{}, {"keys": "ternary"}], KS_PBS),
+        *(Comparison(4, SEEDED, KS_PBS, batch) for batch in (1, 64)),
     ],
 }
 

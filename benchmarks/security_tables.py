@@ -1,6 +1,7 @@
 """Holds Lathe's security ratings to fresh runs of the lattice estimator.
 
     python benchmarks/security_tables.py --estimator DIR              # random points off the grid
+    python benchmarks/security_tables.py --estimator DIR --blocks     # the same for block-binary secrets
     python benchmarks/security_tables.py --estimator DIR --published  # the table in docs/security.md
 
 Exits with status 1 if a random point is rated more than 0.5 bit above the estimator, or more than 2.5 below.
@@ -17,15 +18,16 @@ from pathlib import Path
 from lathe.datasets.published import published_sets
 from lathe.optimizer.security import Estimate, Lwe, estimate_live, minimum_log2_std, security_bits, tuniform_log2_std
 from lathe.optimizer.security.generate import grid
+from lathe.optimizer.security.lwe import SECRETS, Secret, block_length
 
 ABOVE, BELOW = 0.5, 2.5
 
 
-def random_problems(count: int, seed: int) -> list[Lwe]:
+def random_problems(count: int, seed: int, secrets: list[Secret]) -> list[Lwe]:
     """Problems rated 100 to 192 bits, taking each secret, noise and modulus in turn."""
     rng = random.Random(seed)
-    on_grid = {lwe.dimension for lwe in grid(("binary", "ternary"), None)}
-    families = itertools.cycle(itertools.product((64, 32), ("binary", "ternary"), ("gaussian", "tuniform")))
+    on_grid = {lwe.dimension for lwe in grid(secrets, None)}
+    families = itertools.cycle(itertools.product((64, 32), secrets, ("gaussian", "tuniform")))
     problems = []
     for log2_modulus, secret, noise in itertools.islice(families, count):
         while True:
@@ -81,6 +83,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--estimator", type=Path, help="a checkout of malb/lattice-estimator")
     parser.add_argument("--published", action="store_true", help="estimate the published sets")
+    parser.add_argument("--blocks", action="store_true", help="draw block-binary secrets, and not uniform ones")
     parser.add_argument("--points", type=int, default=30)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=1)
@@ -88,7 +91,8 @@ def main() -> int:
     if options.published:
         problems = [lwe for keys in published_problems().values() for lwe in keys]
     else:
-        problems = random_problems(options.points, options.seed)
+        secrets = [secret for secret in SECRETS if (block_length(secret) > 1) == options.blocks]
+        problems = random_problems(options.points, options.seed, secrets)
     estimates = estimate_live(
         problems,
         options.estimator,

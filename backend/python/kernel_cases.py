@@ -1,7 +1,7 @@
 """The kernel calls that a calibration times. Their keys and inputs are random words, which cost what real ones do.
 
-Rotations, key switches and linear maps are fitted. Wide extensions, packings, circuit bootstraps and vertical packings
-only test the fit.
+Rotations, key switches and linear maps are fitted. Wide extensions, the other methods of rotation, packings, circuit
+bootstraps and vertical packings only test the fit.
 """
 
 from collections.abc import Callable, Iterator
@@ -15,7 +15,9 @@ from lathe.backend import _native
 from lathe.backend.machine import machine
 from lathe.optimizer import operators
 from lathe.optimizer.cost_models.fitting import LOG2_SIZES
+from lathe.optimizer.cost_models.model import bootstrap_words
 from lathe.optimizer.demand import Work
+from lathe.optimizer.method import Method
 from lathe.optimizer.point import Gadget, Point
 
 KEY_WORDS = 2**23
@@ -55,12 +57,13 @@ def key(kind: str, x: Point) -> _native.Key:
     large = x.k * x.N
     source, to, gadget, bodies = {
         "key_switch": (large, (1, x.n), x.ks, large),
-        "bootstrap": (x.n, (x.k, x.N), x.pbs, x.n * (large + x.N)),
+        "bootstrap": (x.n, (x.k, x.N), x.pbs, round(bootstrap_words(x) / (x.k + 1) / max(x.pbs.level, 1))),
         "packing": (large, (x.k, x.N), x.pack, large * x.N),
         "functional": (large, (x.k, x.N), x.pack, (large + 1) * (large + x.N)),
         "trace": (large, (x.k, x.N), x.pack, (x.N.bit_length() - 1 + x.k) * large),
     }[kind]
     spec = _native.KeySpec(kind, source, to, (gadget.base_log, gadget.level), x.narrow, x.boxes)
+    spec = spec.varied(x.method.kernel, False, x.method.seeded_keys > 1)
     return spec.expand(machine(1), bytes(32), words(bodies * gadget.level))
 
 
@@ -96,7 +99,8 @@ def vertical_packing(x: Point, bits: int) -> Kernel:
 
 
 def rotation_case(x: Point, count: int, extension: int, fitted: bool = True) -> Case:
-    name = f"{count} rotation(s), k={x.k} N={x.N} l={x.pbs.level}, extension {extension}"
+    method = "seeded" if x.method.seeded_keys else x.method.kernel[0]
+    name = f"{count} {method} rotation(s), k={x.k} N={x.N} l={x.pbs.level}, extension {extension}"
     work = operators.Rounding(16, extension).work(count)
     return Case(name, x, work, partial(rotation, count=count, extension=extension), fitted)
 
@@ -123,6 +127,9 @@ def fitted_cases() -> Iterator[Case]:
 def held_out_cases() -> Iterator[Case]:
     for level, extension in ((1, 8), (2, 4), (2, 32)):
         yield rotation_case(Point(n=900, N=2048, pbs=Gadget(15, level)), 1, extension, fitted=False)
+    for method in (Method("block-binary", 4), Method(unfolding=2), Method("ternary"), Method(seeded_keys=2)):
+        for count, extension in ((1, 1), (8, 1), *[(1, 4)] * method.shared):
+            yield rotation_case(Point(n=900, N=2048, pbs=Gadget(15, 1), method=method), count, extension, fitted=False)
     for k, size in ((1, 2048), (2, 1024), (4, 512)):
         x, ring = Point(n=640, k=k, N=size, pbs=Gadget(15, 2), pack=Gadget(15, 1), boxes=16), f"k={k} N={size}"
         for count in (1, 8):

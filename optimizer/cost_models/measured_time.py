@@ -22,8 +22,8 @@ from lathe.optimizer.point import MAKING_GGSWS, Gadget, Number, Point
 TILE_WORDS = 2**15
 """The accumulators that share a pass over the bootstrap key hold this many words between them."""
 SEEDED_TILE_WORDS = 2**18
-SUMMED_WORD = 1.0
-GENERATED_BYTE = 4.0
+SUMMED_WORD = 0.7
+GENERATED_BYTE = 2.3
 """Adding a multiple of a key word, in multiplications of one, and a byte of ChaCha20, in words of a linear map."""
 
 UNSEEDING = 2.5
