@@ -4,7 +4,8 @@
     python benchmarks/security_tables.py --estimator DIR --blocks     # the same for block-binary secrets
     python benchmarks/security_tables.py --estimator DIR --published  # the table in docs/security.md
 
-Exits with status 1 if a random point is rated more than 0.5 bit above the estimator, or more than 2.5 below.
+Exits with status 1 if a random point is rated more than 0.5 bit above the estimator, or more than 2.5 below. The
+coarser tables of block-binary secrets may be 6 below.
 """
 
 import argparse
@@ -20,7 +21,7 @@ from lathe.optimizer.security import Estimate, Lwe, estimate_live, minimum_log2_
 from lathe.optimizer.security.generate import grid
 from lathe.optimizer.security.lwe import SECRETS, Secret, block_length
 
-ABOVE, BELOW = 0.5, 2.5
+ABOVE, BELOW, BLOCKS_BELOW = 0.5, 2.5, 6.0
 
 
 def random_problems(count: int, seed: int, secrets: list[Secret]) -> list[Lwe]:
@@ -56,7 +57,7 @@ def published_problems() -> dict[str, tuple[Lwe, Lwe]]:
     return problems
 
 
-def report_random(estimates: list[Estimate]) -> bool:
+def report_random(estimates: list[Estimate], below: float) -> bool:
     print("| n | log2 σ/q | log2 q | Secret | Noise | Estimator | Attack | Lathe | Difference |\n" + "|---" * 9 + "|")
     gaps = [security_bits(estimate.lwe) - estimate.bits for estimate in estimates]
     for estimate, gap in zip(estimates, gaps, strict=True):
@@ -65,9 +66,9 @@ def report_random(estimates: list[Estimate]) -> bool:
             f"| {lwe.dimension} | {lwe.log2_std:.2f} | {lwe.log2_modulus} | {lwe.secret} | {lwe.noise} "
             f"| {estimate.bits:.2f} | {estimate.cheapest_attack} | {security_bits(lwe):.2f} | {gap:+.2f} |"
         )
-    misses = sum(not -BELOW <= gap <= ABOVE for gap in gaps)
+    misses = sum(not -below <= gap <= ABOVE for gap in gaps)
     print(f"\nLathe less the estimator: {min(gaps):+.2f} to {max(gaps):+.2f}, median {statistics.median(gaps):+.2f}.")
-    print(f"{misses} of {len(gaps)} points are outside -{BELOW} to +{ABOVE}.")
+    print(f"{misses} of {len(gaps)} points are outside -{below} to +{ABOVE}.")
     return not misses
 
 
@@ -102,7 +103,7 @@ def main() -> int:
     if options.published:
         report_published(estimates)
         return 0
-    return 0 if report_random(estimates) else 1
+    return 0 if report_random(estimates, BLOCKS_BELOW if options.blocks else BELOW) else 1
 
 
 if __name__ == "__main__":

@@ -64,8 +64,8 @@ class KeySpecification(Record):
         """Why these keys do not serve a program that needs those."""
         for name, wanted in needed.secrets.items():
             if self.secrets.get(name) != wanted:
-                shape = f"{wanted.rank} × {wanted.size} coefficients and σ = 2^{wanted.log2_std:.4g}"
-                return f"it needs a {wanted.distribution} {name} secret of {shape}"
+                shape = f"{wanted.rank} × {wanted.size} {wanted.distribution} coefficients"
+                return f"it needs a {name} secret of {shape} and σ = 2^{wanted.log2_std:.4g}"
         for key in needed.evaluation:
             if key not in self.evaluation:
                 digits = f"{key.level} × {key.base_log} bits of digits{', seeded' * key.seeded}"

@@ -86,5 +86,5 @@ def _seconds(program: CompiledProgram) -> Iterator[float]:
 
     for op, (payer, work) in zip(program.graph.operations, other_work(program.graph), strict=True):
         if isinstance(op, ops.Rotation) and not isinstance(op, ops.RotateRgsw):
-            work = Work.total([work, op.rounding.work(len(op.rows))])
+            work = Work.total([work, op.rounding.work(len(op.rows), repeats=op.repeats)])
         yield sum(count * price(payer, unit) for unit, count in (*work.operations.items(), *work.selections.items()))

@@ -68,7 +68,7 @@ class Demands:
             if isinstance(op, ops.Rotation):
                 kind = op.part, op.rounding, is_extendable(op), isinstance(op, ops.RotateRgsw)
                 rotated[kind].append((noise[op.source][op.rows], op.labels))
-                repeats[kind] += int((op.rows[1:] == op.rows[:-1]).sum())
+                repeats[kind] += op.repeats
             elif isinstance(op, ops.CircuitBootstrap):
                 selected[op.part].append((noise[op.source], op.labels))
         self._rotations = [

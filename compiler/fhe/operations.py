@@ -99,6 +99,11 @@ class Rotation(Keyed):
     """The place in the source that each rotation comes from."""
 
     @property
+    def repeats(self) -> int:
+        """How many read the same input as the one before."""
+        return int((self.rows[1:] == self.rows[:-1]).sum())
+
+    @property
     def rounding(self) -> Rounding:
         return Rounding(self.boxes)
 

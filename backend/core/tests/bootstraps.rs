@@ -140,7 +140,7 @@ fn traces_pack_tables_that_an_rgsw_bootstrap_reads() {
         let (context, tables, points) = (&setup.context, [table(boxes, 1), table(boxes, 2)], 2 * boxes as u64);
         let entries = setup.encrypt(&setup.large, tables.concat(), 256);
         let entries = Lwes::new(setup.ring.dimension(), &[&entries]).unwrap();
-        let words = trace_key(&setup).pack(context, &entries, boxes).unwrap().repeat(2 * boxes);
+        let words = trace_key(&setup).pack(context, &entries, boxes, true).unwrap().repeat(2 * boxes);
         let inputs = setup.encrypt(&setup.small, 0..points, points);
         let (inputs, rounding) = (Lwes::new(SMALL, &[&inputs]).unwrap(), Rounding::plain(boxes, true));
         let found = setup.bootstrap.rgsw_bootstrap(context, &inputs, rounding, gadget(6, 4), &words).unwrap();
