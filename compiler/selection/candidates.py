@@ -25,7 +25,7 @@ ENTRIES_PER_WIRE, TERMS_PER_WIRE = 512, 4
 LARGEST_TREE = 2**22
 LARGEST_UNFORCED_TREE = 2**10
 WIDEST_HALVED = 8
-"""A full-domain bootstrap needs half of the boxes. It is never faster, but up to here its keys may be smallest."""
+"""A full-domain bootstrap needs half of the boxes. That saves no time, but up to here it may save keys."""
 REFRESH_WIDTHS = (16, 64, 4)
 REFRESH_ROUNDS = 3
 FEW_REFRESHES = 1.25
