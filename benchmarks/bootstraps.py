@@ -43,11 +43,24 @@ def pattern(name: str, precision: int, note: str = "", **options: Any) -> Row:
     return Row(f"`{name}`{note}", precision, {"pattern": name, **options})
 
 
+def method(name: str, threads: int = 1, tables: int = 1, keys: str = "binary", **bounds: int) -> Row:
+    return Row(name, 4, {"pattern": "ks-pbs", "tables": tables, "keys": keys, "bounds": bounds}, threads)
+
+
 ROWS = [
     *(pattern(name, 4) for name in ("ks-pbs", "pbs-ks", "ks-free", "tensor")),
+    method("Block-binary keys", keys="block-binary"),
+    method("Automorphisms", keys="ternary"),
+    method("Unfolding by 2", unfolding=2),
+    method("Unfolding by 2, two threads", threads=2, unfolding=2),
+    method("Seeded key switch", seeded_keys=1),
+    method("Seeded key switch and bootstrap", seeded_keys=2),
     *(pattern(name, 4) for name in ("lmp", "fdfb-chain", "fdfb-pubmux", "fdfb-tensor")),
     *(pattern(name, 4, ", 4 tables", tables=4) for name in ("many-lut", "multi-value", "multi-value-extract")),
-    *(pattern(name, 8) for name in ("extended", "tree", "tree-trace", "rgsw")),
+    method("Unfolding by 4, 4 tables", tables=4, unfolding=4),
+    pattern("extended", 8),
+    pattern("extended", 8, ", block-binary keys", keys="block-binary"),
+    *(pattern(name, 8) for name in ("tree", "tree-trace", "rgsw")),
     *(pattern("wop", 8, f", {kind}", circuit_bootstrap=kind) for kind in ("refined", "classic")),
 ]
 
@@ -62,7 +75,9 @@ METHODS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "bootstrap": ({"pattern": "ks-pbs"}, {}),
     "many-lut": ({"pattern": "many-lut", "tables": 2}, {}),
     "multi-value": ({"pattern": "multi-value", "tables": 2}, {}),
+    **{f"unfolding {u}": ({"pattern": "ks-pbs", "tables": 8}, {"unfolding": u}) for u in (2, 4)},
     "fdfb-chain": ({"pattern": "fdfb-chain"}, {}),
+    "seeded": ({"pattern": "fdfb-chain"}, {"seeded_keys": 1}),
     "fdfb-pubmux": ({"pattern": "fdfb-pubmux"}, TRACES),
     "fdfb-tensor": ({"pattern": "fdfb-tensor"}, TRACES),
     "tree-trace": ({"pattern": "tree-trace", "radices": (2, 2)}, TRACES),
@@ -76,9 +91,12 @@ METHODS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
 RATIOS: list[tuple[str, float, dict[str, float], str]] = [
     ("Many-LUT (BML) over a bootstrap", 33_066 / 33_066, {"many-lut": 1}, "bootstrap"),
     ("Multi-value over a bootstrap", (33_022 + 2 * 6) / 33_066, {"multi-value": 1}, "bootstrap"),
+    ("8 tables unfolded by 2, over a bootstrap", (54_766 + 8 * 14_612) / 33_066, {"unfolding 2": 1}, "bootstrap"),
+    ("8 tables unfolded by 4, over a bootstrap", (68_463 + 8 * 6_926) / 33_066, {"unfolding 4": 1}, "bootstrap"),
     # The two trees differ in their second block alone: an RGSW bootstrap, or a rotation for each of two tables.
     ("RGSW bootstrap over a bootstrap", 212_798 / 33_066, {"rgsw": 1, "tree-trace": -1, "bootstrap": 2}, "bootstrap"),
     ("Chaining over a bootstrap", 76_702 / 33_066, {"fdfb-chain": 1}, "bootstrap"),
+    ("Chaining with a seeded key switch, over without", 76_790 / 76_702, {"seeded": 1}, "fdfb-chain"),
     ("PubMux with BML over chaining", 233_375 / 76_702, {"fdfb-pubmux": 1}, "fdfb-chain"),
     ("Tensor product with BML over chaining", 199_055 / 76_702, {"fdfb-tensor": 1}, "fdfb-chain"),
     ("Plain circuit bootstrap over the fastest", 465_627 / 198_911, {"classic": 1}, "refined"),
@@ -128,15 +146,15 @@ def print_noise(rows: list[Row], samples: int) -> None:
 
 def print_ratios(only: str) -> None:
     @cache
-    def timed(method: str) -> float:
-        lookup, parameters = METHODS[method]
+    def timed(name: str) -> float:
+        lookup, parameters = METHODS[name]
         fields = {"precision": 2, "norm": 1} | lookup | {"parameters": SET_4 | parameters}
         return seconds(lathe.ParameterSet.model_validate(fields))
 
     print("| Ratio of times | Thesis | Lathe |\n|---|---|---|")
     for name, theirs, above, below in RATIOS:
         if only in name:
-            ours = sum(weight * timed(method) for method, weight in above.items()) / timed(below)
+            ours = sum(weight * timed(each) for each, weight in above.items()) / timed(below)
             print(f"| {name} | {theirs:.2f} | {ours:.2f} |", flush=True)
 
 
@@ -156,7 +174,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", help="time, noise, ratios or wins; all by default")
     parser.add_argument("--only", default="", help="the rows whose name holds this text")
-    parser.add_argument("--samples", type=int, default=256, help="results for each row's noise")
+    parser.add_argument("--samples", type=int, default=128, help="results for each row's noise")
     arguments = parser.parse_args()
     rows = [row for row in ROWS if arguments.only in row.name]
     tables = {

@@ -1,6 +1,6 @@
 """The five functions of Guimarães §3.4.1 as Lathe programs, each timed against Lathe's one-bit lookup.
 
-python benchmarks/thesis_functions.py [--rounds R]
+python benchmarks/thesis_functions.py [--rounds R] [--reusable]
 
 A goal is the time of the thesis's faster set over its 13 ms gate. The failure rate is that of its safer set.
 """
@@ -40,12 +40,13 @@ CASES = [
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=12, help="runs of each program, between those of the lookup")
-    rounds, one_bit, missed = parser.parse_args().rounds, timer(lathe.optimize(precision=1, norm=1)), False
+    parser.add_argument("--reusable", action="store_true", help="with results that other programs can take as inputs")
+    arguments, one_bit, missed = parser.parse_args(), timer(lathe.optimize(precision=1, norm=1)), False
     print("| Function | Failure | Rotations | Time, ms | One bit, ms | Ratio | Goal |\n|---|---|---|---|---|---|---|")
     for case in CASES:
-        program = lathe.compile(case.function, p_fail=2**case.log2_p_fail)
+        program = lathe.compile(case.function, p_fail=2**case.log2_p_fail, reusable=arguments.reusable)
         trial, units = Trial(program, case.function), []
-        for _ in range(rounds):
+        for _ in range(arguments.rounds):
             trial.run()
             units += [one_bit() for _ in range(3)]
         ratio = trial.seconds / min(units)
