@@ -7,6 +7,7 @@ import argparse
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import product
@@ -33,7 +34,6 @@ class Row:
     name: str
     precision: int
     options: dict[str, Any] = field(default_factory=dict)
-    threads: int = 1
 
     def chosen(self) -> lathe.ParameterSet:
         return lathe.optimize(self.precision, NORM, **self.options)
@@ -43,8 +43,8 @@ def pattern(name: str, precision: int, note: str = "", **options: Any) -> Row:
     return Row(f"`{name}`{note}", precision, {"pattern": name, **options})
 
 
-def method(name: str, threads: int = 1, tables: int = 1, keys: str = "binary", **bounds: int) -> Row:
-    return Row(name, 4, {"pattern": "ks-pbs", "tables": tables, "keys": keys, "bounds": bounds}, threads)
+def method(name: str, tables: int = 1, keys: str = "binary", **bounds: int) -> Row:
+    return Row(name, 4, {"pattern": "ks-pbs", "tables": tables, "keys": keys, "bounds": bounds})
 
 
 ROWS = [
@@ -52,7 +52,6 @@ ROWS = [
     method("Block-binary keys", keys="block-binary"),
     method("Automorphisms", keys="ternary"),
     method("Unfolding by 2", unfolding=2),
-    method("Unfolding by 2, two threads", threads=2, unfolding=2),
     method("Seeded key switch", seeded_keys=1),
     method("Seeded key switch and bootstrap", seeded_keys=2),
     *(pattern(name, 4) for name in ("lmp", "fdfb-chain", "fdfb-pubmux", "fdfb-tensor")),
@@ -102,6 +101,13 @@ RATIOS: list[tuple[str, float, dict[str, float], str]] = [
     ("Plain circuit bootstrap over the fastest", 465_627 / 198_911, {"classic": 1}, "refined"),
 ]
 """What is compared, its microseconds in Tables 4.4 and 4.5, and our methods above and below the line."""
+CONTESTS: list[tuple[str, str, tuple[str | None, ...], int]] = [
+    ("all", "time", (None,), 16),
+    ("all", "key-size", (None,), 12),
+    ("full domain", "time", ("lmp", "fdfb-chain", "fdfb-pubmux", "fdfb-tensor"), 8),
+    ("trees", "time", ("tree", "tree-trace", "rgsw"), 14),
+]
+"""A family, the cost, its patterns, and the most bits."""
 
 
 def timer(chosen: lathe.ParameterSet, threads: int = 1, batch: int = 1) -> Callable[[], float]:
@@ -119,8 +125,8 @@ def timer(chosen: lathe.ParameterSet, threads: int = 1, batch: int = 1) -> Calla
     return run
 
 
-def seconds(chosen: lathe.ParameterSet, threads: int = 1) -> float:
-    run = timer(chosen, threads)
+def seconds(chosen: lathe.ParameterSet) -> float:
+    run = timer(chosen)
     return min(run() for _ in range(RUNS))
 
 
@@ -128,7 +134,7 @@ def print_times(rows: list[Row]) -> None:
     print("| Bootstrap | Bits | Time | Keys |\n|---|---|---|---|")
     for row in rows:
         chosen = row.chosen()
-        figures = format_seconds(seconds(chosen, row.threads)), format_bytes(chosen.evaluation_key_bytes or 0)
+        figures = format_seconds(seconds(chosen)), format_bytes(chosen.evaluation_key_bytes or 0)
         print(f"| {row.name} | {row.precision} | {' | '.join(figures)} |", flush=True)
 
 
@@ -159,15 +165,24 @@ def print_ratios(only: str) -> None:
 
 
 def print_wins() -> None:
-    """The precisions at which each pattern is the cheapest."""
-    print("| Cost | Tables | Norm | Cheapest pattern, by bits |\n|---|---|---|---|")
-    for cost_model, tables, norm in product(("time", "key-size"), (1, 2, 8), (1, NORM, 100)):
+    """The precisions at which each method is the cheapest: of all, and then of its family."""
+    print("| Among | Cost | Tables | Norm | The cheapest, by bits |\n|---|---|---|---|---|")
+    for (family, cost_model, patterns, most), tables, norm in product(CONTESTS, (1, 2, 8), (1, NORM, 100)):
         wins = defaultdict(list)
-        for bits in (*range(1, 13), 16):
-            found = lathe.optimize(bits, norm, tables=tables, cost_model=cost_model)
-            wins[" ".join(filter(None, [found.pattern, found.parameters.circuit_bootstrap]))].append(str(bits))
+        for bits in range(1 + (family == "trees"), most + 1):
+            found = []
+            for name in patterns:
+                with suppress(lathe.NoSolutionError):
+                    found.append(lathe.optimize(bits, norm, pattern=name, tables=tables, cost_model=cost_model))
+            wins[described(min(found, key=lambda each: each.cost or 0))].append(str(bits))
         cells = "; ".join(f"{name}: {', '.join(bits)}" for name, bits in wins.items())
-        print(f"| {cost_model} | {tables} | {norm} | {cells} |", flush=True)
+        print(f"| {family} | {cost_model} | {tables} | {norm} | {cells} |", flush=True)
+
+
+def described(chosen: lathe.ParameterSet) -> str:
+    p = chosen.parameters
+    notes = p.circuit_bootstrap, p.unfolding > 1 and f"unfolded by {p.unfolding}", p.seeded_keys and "seeded"
+    return " ".join(filter(None, [chosen.pattern, *notes]))
 
 
 def main() -> None:
