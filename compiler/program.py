@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Self
 from pydantic import Field, model_validator
 
 from lathe.compiler import storage
+from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.fhe.graph import FheGraph
 from lathe.compiler.fhe.secrets import part_of
 from lathe.compiler.graph import Int
@@ -107,10 +108,13 @@ class CompiledProgram(StoredProgram):
         return f"the {name} has {key.security_bits:.1f} bits of security, under {self.requirements.security:g}"
 
 
+AnyProgram = CompiledProgram | BgvProgram
+
+
 def is_program(path: str | Path) -> bool:
     """Whether the file is in Lathe's stored format. `load_program` says so if it holds something else."""
     return storage.is_stored(path)
 
 
-def load_program(path: str | Path) -> CompiledProgram:
-    return storage.load(path, "program", CompiledProgram)
+def load_program(path: str | Path) -> AnyProgram:
+    return storage.load(path, "program", CompiledProgram, BgvProgram)

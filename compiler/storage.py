@@ -43,6 +43,7 @@ class Record(BaseModel):
 
 
 R = TypeVar("R", bound=Record)
+B = TypeVar("B", bound=Record)
 
 
 def _reader(dtype: type[np.integer[Any]], axes: int) -> PlainValidator:
@@ -162,7 +163,8 @@ def kind_of(path: str | Path) -> Kind:
 
 
 @rare_collections()
-def load(path: str | Path, kind: Kind, model: type[R]) -> R:
+def load(path: str | Path, kind: Kind, model: type[R], bgv: type[B] | None = None) -> R | B:
+    """Content whose scheme is BGV is read as `bgv`."""
     path = Path(path)
     with _open(path) as file:
         header = _read_header(file, path)
@@ -179,6 +181,8 @@ def load(path: str | Path, kind: Kind, model: type[R]) -> R:
             file.readinto(_raw(array))  # type: ignore[attr-defined]
         if file.read() != _digest(map(_raw, arrays)):
             raise InputError(f"{path} is damaged: its checksum does not match")
+    if bgv and header.content.get("scheme") == "bgv":
+        return _validated(path, bgv, header.content, dict(enumerate(arrays)))
     return _validated(path, model, header.content, dict(enumerate(arrays)))
 
 

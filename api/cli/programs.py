@@ -138,13 +138,13 @@ def _run_encrypted(
 ) -> list[dict[str, "Values"]]:
     from lathe.backend.client import decrypt, encrypt
     from lathe.backend.evaluation import prepared
-    from lathe.backend.keys import expanded_for
+    from lathe.backend.runs import expand_keys
     from lathe.program import make_keys
 
     with clock.stage("keygen", "Making keys") as advance:
         keys = make_keys(program, threads, allow_insecure, advance)
         if scheduler is None and server is None:
-            expanded_for(keys.evaluation, program.keys, threads)
+            expand_keys(program, keys.evaluation, threads)
     with clock.stage("encrypt", "Encrypting"):
         inputs = [encrypt(program, keys.public or keys.secret, values, threads) for values in cases]
     if server:

@@ -12,7 +12,7 @@ from lathe.service.tasks import Progress, reading
 
 if TYPE_CHECKING:
     from lathe.backend.keys import EvaluationKeys
-    from lathe.compiler.program import CompiledProgram
+    from lathe.compiler.program import AnyProgram
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,8 @@ def inspect(kind: FileKind | None, file: Path, _: Progress) -> Facts:
     """Reads a whole upload, which holds ciphertexts if it has no `kind`."""
     from lathe.backend.ciphertexts import load_ciphertexts
     from lathe.backend.keys import load_evaluation_keys
-    from lathe.backend.runs import working_bytes
+    from lathe.backend.runs import result_bytes, working_bytes
+    from lathe.compiler.bgv.program import BgvProgram
     from lathe.compiler.program import load_program
 
     with reading(file):
@@ -58,11 +59,9 @@ def inspect(kind: FileKind | None, file: Path, _: Progress) -> Facts:
         if kind == "keys":
             return Facts(load_evaluation_keys(file).id, file.stat().st_size)
         program = load_program(file)
-    graph, secrets = program.graph, program.keys.secrets
-    words = sum(
-        each.port.rows * (secrets[graph.output_secrets[name]].dimension + 1) for name, each in graph.outputs.items()
-    )
-    return Facts(None, program.keys.expanded_bytes + working_bytes(program), 8 * words)
+        if isinstance(program, BgvProgram) and program.graph.variant != "standard":
+            raise InputError(f"the service does not run this program: {program.insecurity()}")
+    return Facts(None, program.keys.expanded_bytes + working_bytes(program), result_bytes(program))
 
 
 def evaluate(job: Assignment, progress: Progress) -> dict[str, float]:
@@ -77,7 +76,7 @@ def evaluate(job: Assignment, progress: Progress) -> dict[str, float]:
     start = perf_counter()
     _warm.make_room(job.spare_memory, job.program, job.keys)
     try:
-        program: CompiledProgram = _warm.get(job.program, load_program, _as_objects)
+        program: AnyProgram = _warm.get(job.program, load_program, _as_objects)
         keys: EvaluationKeys = _warm.get(
             job.keys, load_evaluation_keys, lambda read: read._specification.expanded_bytes
         )
@@ -94,9 +93,11 @@ def evaluate(job: Assignment, progress: Progress) -> dict[str, float]:
     return {"load": loaded - start, "evaluate": perf_counter() - loaded}
 
 
-def _as_objects(program: "CompiledProgram") -> int:
+def _as_objects(program: "AnyProgram") -> int:
     """About what a program takes beyond its file."""
-    return 2000 * len(program.graph.operations)
+    from lathe.compiler.bgv.program import BgvProgram
+
+    return 2000 * len(program.graph.steps if isinstance(program, BgvProgram) else program.graph.operations)
 
 
 class _Warm:

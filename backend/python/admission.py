@@ -1,33 +1,35 @@
 """Which ciphertexts a program takes as inputs: those whose noise its failure probability counts."""
 
-from lathe.backend.ciphertexts import Ciphertext, Ciphertexts, contents, require_fit, whole_rows
-from lathe.backend.feeding import NEEDS_PUBLIC_KEY
+from lathe.backend.bgv import runs as bgv
+from lathe.backend.ciphertexts import Ciphertext, Ciphertexts, contents, require_fit, require_independent, whole_rows
+from lathe.backend.feeding import NEEDS_PUBLIC_KEY, public_inputs, require_all
 from lathe.backend.kernels import Encrypted
 from lathe.backend.packed import check_packed
 from lathe.backend.runs import Case
+from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.fhe.interpreter import public_values
-from lathe.compiler.graph import check_inputs
-from lathe.compiler.program import CompiledProgram
+from lathe.compiler.program import AnyProgram, CompiledProgram
 from lathe.optimizer.errors import InputError
 
 
-def admitted(program: CompiledProgram, key_id: str, inputs: Ciphertexts) -> Case:
+def admitted(program: AnyProgram, key_id: str, inputs: Ciphertexts) -> Case | bgv.SlotCase:
+    if isinstance(program, BgvProgram):
+        return bgv.admitted(program, key_id, inputs)
     graph, bundle = program.graph, contents(inputs, key_id)
+    held = bundle.of_kind(Ciphertext)
     # What to do about results that were fed back is said before their names and layouts are compared.
-    for name, each in bundle.encrypted.items():
+    for name, each in held.items():
         if each.is_result and (graph.reuse is None or each.reusable_noise is None):
             advice = "encrypt it afresh, or compile with --reusable, together with the function that made it"
             raise InputError(f"{name} is a result, with more noise than a program admits; {advice}")
-    if graph.takes_inputs_apart and (missing := [name for name in graph.inputs if name not in bundle.encrypted]):
-        advice = "a result goes to the input of its own name, and any other is given by name"
-        advice = advice if graph.reuse else "give the ciphertexts of every party together"
-        raise InputError(f"no ciphertext for input {', '.join(missing)}; {advice}")
-    require_fit(bundle.encrypted, graph.inputs, graph.input_secrets, "input")
-    public = check_inputs(graph.public.inputs, {name: array.values for name, array in bundle.public.items()})
-    program.check_assumptions(public)
-    encrypted = {name: _admitted(program, name, each) for name, each in bundle.encrypted.items()}
+    require_all(program, held)
+    require_fit(
+        held, graph.inputs, lambda name: held[name].mismatch(graph.inputs[name], graph.input_secrets[name]), "input"
+    )
+    public = public_inputs(program, bundle)
+    encrypted = {name: _admitted(program, name, each) for name, each in held.items()}
     if graph.reuse is None:
-        _require_independent(bundle.encrypted)
+        require_independent({name: each.masks for name, each in held.items()})
     return Case(encrypted, public_values(graph, public))
 
 
@@ -46,12 +48,3 @@ def _admitted(program: CompiledProgram, name: str, each: Ciphertext) -> Encrypte
     if any(weight > program.graph.reuse.noise.get(source, 0) for source, weight in each.reusable_noise.items()):
         raise InputError(f"input {name} has more noise than this program admits; compile both programs together")
     return whole_rows(program, name, each)
-
-
-def _require_independent(encrypted: dict[str, Ciphertext]) -> None:
-    """Ciphertexts with one mask have the same noise after a bootstrap, and a sum of them has more than is counted."""
-    names: dict[object, str] = {}
-    for name, each in encrypted.items():
-        mask = each.coefficients.glwes[:4].tobytes() if each.coefficients else each.seeded and each.seeded.seed
-        if mask and (twin := names.setdefault(mask, name)) != name:
-            raise InputError(f"inputs {twin} and {name} are one ciphertext, which only a reusable program admits")

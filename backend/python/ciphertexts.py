@@ -1,11 +1,12 @@
 """What travels between the client and the evaluator: a program's inputs, or its results."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self, TypeVar
 
-from pydantic import Field, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
+from lathe.backend.bgv.ciphertexts import SlotCiphertext
 from lathe.backend.keys import KeyId, Seeded
 from lathe.backend.public_keys import Coefficients
 from lathe.compiler import storage
@@ -56,6 +57,11 @@ class Ciphertext(Record):
     def is_result(self) -> bool:
         return not (self.seeded or self.coefficients)
 
+    @property
+    def masks(self) -> list[object]:
+        """What tells it from any other fresh ciphertext."""
+        return [self.coefficients.glwes[:4].tobytes() if self.coefficients else self.seeded and self.seeded.seed]
+
     def mismatch(self, port: Port, secret: Secret) -> str | None:
         """Why it cannot stand where a program has that port."""
         own = self.port
@@ -81,10 +87,28 @@ def _digits(port: Port) -> str:
     return f"{kind} {list(port.layout.radices)} counted from {port.layout.offset}"
 
 
+def _scheme(ciphertext: object) -> str:
+    in_slots = "scheme" in ciphertext if isinstance(ciphertext, dict) else isinstance(ciphertext, SlotCiphertext)
+    return "bgv" if in_slots else "tfhe"
+
+
+AnyCiphertext = Annotated[
+    Annotated[Ciphertext, Tag("tfhe")] | Annotated[SlotCiphertext, Tag("bgv")], Discriminator(_scheme)
+]
+C = TypeVar("C", Ciphertext, SlotCiphertext)
+
+
 class Bundle(Record):
     key_id: KeyId
-    encrypted: dict[str, Ciphertext]
+    encrypted: Mapping[str, AnyCiphertext]
     public: dict[str, Array] = {}  # noqa: RUF012  (pydantic copies it)
+
+    def of_kind(self, kind: type[C]) -> dict[str, C]:
+        held = {name: each for name, each in self.encrypted.items() if isinstance(each, kind)}
+        if others := [name for name in self.encrypted if name not in held]:
+            found = _scheme(self.encrypted[others[0]]).upper()
+            raise InputError(f"{others[0]} is a {found} ciphertext, and this program is compiled for the other scheme")
+        return held
 
 
 class Ciphertexts:
@@ -131,13 +155,15 @@ def contents(ciphertexts: Ciphertexts, key_id: str) -> Bundle:
     return bundle
 
 
-def require_fit(held: dict[str, Ciphertext], ports: dict[str, Port], secrets: dict[str, Secret], role: str) -> None:
+def require_fit(
+    held: Mapping[str, AnyCiphertext], ports: Collection[str], mismatch: Callable[[str], str | None], role: str
+) -> None:
     """`role` is "input" or "output"."""
     if set(held) != set(ports):
         found, wanted = (", ".join(names) or "none" for names in (held, ports))
         raise InputError(f"the ciphertexts hold {found}, but the program's encrypted {role}s are {wanted}")
-    for name, port in ports.items():
-        if problem := held[name].mismatch(port, secrets[name]):
+    for name in ports:
+        if problem := mismatch(name):
             fault = (
                 "is a result that does not fit"
                 if role == "input" and held[name].is_result
@@ -146,14 +172,28 @@ def require_fit(held: dict[str, Ciphertext], ports: dict[str, Port], secrets: di
             raise InputError(f"the ciphertext of {role} {name} {fault}: {problem}")
 
 
+def require_independent(masks: Mapping[str, Sequence[object]]) -> None:
+    """Ciphertexts with one mask have the same noise, and a sum of them has more than is counted."""
+    names: dict[object, str] = {}
+    for name, mask in ((name, mask) for name, each in masks.items() for mask in each if mask):
+        if mask in names:
+            raise InputError(
+                f"inputs {names[mask]} and {name} are one ciphertext, which only a reusable program admits"
+            )
+        names[mask] = name
+
+
+def wanted_outputs(outputs: Collection[str], held: Collection[str]) -> list[str]:
+    """Every output in its order, or just the one that is held."""
+    return list(held if len(held) == 1 and set(held) <= set(outputs) else outputs)
+
+
 def results_of(program: CompiledProgram, key_id: str, results: Ciphertexts) -> dict[str, Ciphertext]:
-    """Every output of the program in its order, or just one of them."""
-    graph, held = program.graph, contents(results, key_id).encrypted
-    ports = {name: result.port for name, result in graph.outputs.items()}
-    if len(held) == 1:
-        ports = {name: port for name, port in ports.items() if name in held} or ports
+    graph, held = program.graph, contents(results, key_id).of_kind(Ciphertext)
+    ports = {name: graph.outputs[name].port for name in wanted_outputs(graph.outputs, held)}
     compressed = {name: graph.compressed_secrets[name] for name in ports if name in held and held[name].compressed}
-    require_fit(held, ports, graph.output_secrets | compressed, "output")
+    secrets = graph.output_secrets | compressed
+    require_fit(held, ports, lambda name: held[name].mismatch(ports[name], secrets[name]), "output")
     return {name: held[name] for name in ports}
 
 

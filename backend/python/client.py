@@ -3,22 +3,24 @@
 from collections.abc import Mapping
 from math import log2
 
-from lathe.backend.ciphertexts import Bundle, Ciphertext, Ciphertexts, results_of
+from lathe.backend.bgv import client as bgv
+from lathe.backend.ciphertexts import AnyCiphertext, Bundle, Ciphertext, Ciphertexts, results_of
 from lathe.backend.compression import decompressed
 from lathe.backend.feeding import NEEDS_PUBLIC_KEY, gathered
 from lathe.backend.keys import PublicKeys, SecretKeys, Seeded, secrets_for
 from lathe.backend.machine import machine
 from lathe.backend.packed import packed_ciphertext
 from lathe.backend.public_keys import coefficients
+from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.graph import Array, check_inputs
 from lathe.compiler.graph.arrays import Values
-from lathe.compiler.program import CompiledProgram
+from lathe.compiler.program import AnyProgram
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.noise_models.model import public_key_factor
 
 
 def encrypt(
-    program: CompiledProgram, keys: SecretKeys | PublicKeys, values: Mapping[str, object], threads: int | None = None
+    program: AnyProgram, keys: SecretKeys | PublicKeys, values: Mapping[str, object], threads: int | None = None
 ) -> Ciphertexts:
     """Any of a reusable program's inputs may be ciphertexts already."""
     graph = program.graph
@@ -38,8 +40,10 @@ def encrypt(
 
 
 def _encrypted(
-    program: CompiledProgram, keys: SecretKeys | PublicKeys, name: str, values: Values, threads: int | None
-) -> Ciphertext:
+    program: AnyProgram, keys: SecretKeys | PublicKeys, name: str, values: Values, threads: int | None
+) -> AnyCiphertext:
+    if isinstance(program, BgvProgram):
+        return bgv.encrypted(program, keys, name, values, threads)
     port, under = program.graph.inputs[name], program.graph.input_secrets[name]
     phases, secret = port.phases(values), program.keys.secrets[under]
     log2_std = secret.log2_std + log2(public_key_factor(secret.dimension)) / 2 * isinstance(keys, PublicKeys)
@@ -54,9 +58,11 @@ def _encrypted(
 
 
 def decrypt(
-    program: CompiledProgram, keys: SecretKeys, results: Ciphertexts, threads: int | None = None
+    program: AnyProgram, keys: SecretKeys, results: Ciphertexts, threads: int | None = None
 ) -> dict[str, Values]:
     """`results` holds every output, or just one of them."""
+    if isinstance(program, BgvProgram):
+        return bgv.decrypt(program, keys, results, threads)
     held, secrets, values = results_of(program, keys.id, results), secrets_for(keys, program.keys), {}
     for name, result in held.items():
         phases = secrets[result.secret].phases(machine(threads), decompressed(program, name, result, threads))

@@ -3,22 +3,26 @@
 import numpy as np
 
 from lathe.backend import _native
+from lathe.backend.bgv import client as bgv
 from lathe.backend.ciphertexts import Bundle, Ciphertext, Ciphertexts, Compressed, results_of, whole_rows
 from lathe.backend.keys import EvaluationKeys, expanded_for
 from lathe.backend.machine import machine
 from lathe.backend.public_keys import Coefficients
+from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.fhe.compression import RUN, glwe_words
 from lathe.compiler.fhe.interpreter import Rows
 from lathe.compiler.key_specification import SecretSpecification
-from lathe.compiler.program import CompiledProgram
+from lathe.compiler.program import AnyProgram, CompiledProgram
 from lathe.optimizer.errors import InputError
 
 
 def compress(
-    program: CompiledProgram, keys: EvaluationKeys, results: Ciphertexts, threads: int | None = None
+    program: AnyProgram, keys: EvaluationKeys, results: Ciphertexts, threads: int | None = None
 ) -> Ciphertexts:
     """The program's failure probability counts the noise that this adds. A result that has no room for any, or that
-    may be fed back, stays whole."""
+    may be fed back, stays whole, as BGV's do."""
+    if isinstance(program, BgvProgram):
+        return Ciphertexts(Bundle(key_id=keys.id, encrypted=bgv.results_of(program, keys.id, results)))
     secrets, on = program.graph.compressed_secrets, machine(threads)
 
     def compressed(name: str, result: Ciphertext) -> Ciphertext:

@@ -4,23 +4,28 @@ from collections.abc import Callable, Sequence
 from math import inf
 
 from lathe.backend.admission import admitted
-from lathe.backend.ciphertexts import Bundle, Ciphertext, Ciphertexts
+from lathe.backend.bgv import keys as bgv
+from lathe.backend.bgv.ciphertexts import SlotCiphertext
+from lathe.backend.ciphertexts import AnyCiphertext, Bundle, Ciphertext, Ciphertexts
 from lathe.backend.keys import EvaluationKeys, Keys, generate
 from lathe.backend.machine import require_memory
 from lathe.backend.runs import threaded_runner, working_bytes
+from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.fhe.interpreter import Progress, Rows
-from lathe.compiler.program import CompiledProgram
+from lathe.compiler.program import AnyProgram
 
 
-def keys_for(program: CompiledProgram, threads: int | None, progress: Progress | None = None) -> Keys:
+def keys_for(program: AnyProgram, threads: int | None, progress: Progress | None = None) -> Keys:
     """Refuses at once what could be made but not used."""
     keys = program.keys
     require_memory("these keys and ciphertexts", keys.stored_bytes + keys.expanded_bytes + working_bytes(program))
-    return generate(keys, threads, progress, program.graph.public_secrets)
+    if isinstance(program, BgvProgram):
+        return bgv.generate(program, threads, progress)
+    return generate(program.keys, threads, progress, program.graph.public_secrets)
 
 
 def evaluate(
-    program: CompiledProgram,
+    program: AnyProgram,
     keys: EvaluationKeys,
     inputs: Ciphertexts,
     threads: int | None = None,
@@ -31,7 +36,7 @@ def evaluate(
 
 
 def prepared(
-    program: CompiledProgram,
+    program: AnyProgram,
     keys: EvaluationKeys,
     inputs: Sequence[Ciphertexts],
     threads: int | None,
@@ -41,7 +46,7 @@ def prepared(
     """Checks that the three belong together, expands the keys, and returns what is left to do: a run for each of
     `inputs`. With the address of a Dask `scheduler`, its workers expand the keys and do the runs, each
     within `worker_memory` bytes."""
-    graph, cases = program.graph, [admitted(program, keys.id, each) for each in inputs]
+    cases = [admitted(program, keys.id, each) for each in inputs]
     if scheduler is None:
         runner = threaded_runner(program, keys, cases, threads)
     else:
@@ -49,7 +54,11 @@ def prepared(
 
         runner = cluster_runner(program, keys, cases, scheduler, worker_memory)
 
-    def result(name: str, rows: Rows) -> Ciphertext:
+    def result(name: str, rows: Rows | SlotCiphertext) -> AnyCiphertext:
+        if isinstance(rows, SlotCiphertext):
+            return rows
+        assert not isinstance(program, BgvProgram)
+        graph = program.graph
         port, log2_std = graph.outputs[name].port, program.output_log2_std[name]
         secret, reusable = graph.output_secrets[name], graph.reuse.noise if graph.reuse else None
         return Ciphertext(port=port, secret=secret, log2_std=log2_std, reusable_noise=reusable, rows=rows)

@@ -1,14 +1,15 @@
 """Gathers a program's inputs from earlier results, fresh ciphertexts and plain values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from math import prod
 
 import numpy as np
 
-from lathe.backend.ciphertexts import Bundle, Ciphertext, Ciphertexts, contents
+from lathe.backend.ciphertexts import AnyCiphertext, Bundle, Ciphertext, Ciphertexts, contents
 from lathe.compiler.fhe.port import Port
-from lathe.compiler.graph import Array
-from lathe.compiler.program import CompiledProgram
+from lathe.compiler.graph import Array, check_inputs
+from lathe.compiler.graph.arrays import Values
+from lathe.compiler.program import AnyProgram
 from lathe.optimizer.errors import InputError
 
 NEEDS_PUBLIC_KEY = (
@@ -18,7 +19,7 @@ NEEDS_PUBLIC_KEY = (
 
 
 def gathered(
-    program: CompiledProgram, key_id: str, inputs: Sequence[Ciphertexts], named: Mapping[str, object]
+    program: AnyProgram, key_id: str, inputs: Sequence[Ciphertexts], named: Mapping[str, object]
 ) -> Ciphertexts:
     """`named` goes before `inputs`, which may come from several parties. For a reusable program, `inputs` may be
     results: they go to the inputs of their names, or if there is one of them and one input is left, to that."""
@@ -45,8 +46,24 @@ def gathered(
     return Ciphertexts(Bundle(key_id=key_id, encrypted=encrypted, public=public))
 
 
-def _joined(bundles: Sequence[Bundle]) -> tuple[dict[str, Ciphertext], dict[str, Array]]:
-    encrypted, public = dict[str, Ciphertext](), dict[str, Array]()
+def require_all(program: AnyProgram, held: Container[str]) -> None:
+    """Of a program whose inputs may come apart."""
+    graph = program.graph
+    if graph.takes_inputs_apart and (missing := [name for name in graph.inputs if name not in held]):
+        advice = "a result goes to the input of its own name, and any other is given by name"
+        advice = advice if graph.reuse else "give the ciphertexts of every party together"
+        raise InputError(f"no ciphertext for input {', '.join(missing)}; {advice}")
+
+
+def public_inputs(program: AnyProgram, bundle: Bundle) -> dict[str, Values]:
+    """Held to their declarations, and to the program's assumptions."""
+    public = check_inputs(program.graph.public.inputs, {name: array.values for name, array in bundle.public.items()})
+    program.check_assumptions(public)
+    return public
+
+
+def _joined(bundles: Sequence[Bundle]) -> tuple[dict[str, AnyCiphertext], dict[str, Array]]:
+    encrypted, public = dict[str, AnyCiphertext](), dict[str, Array]()
     for bundle in bundles:
         if twice := [name for name in bundle.encrypted if name in encrypted]:
             raise InputError(f"{twice[0]} is encrypted twice among the ciphertexts given; each input takes one")
@@ -57,8 +74,10 @@ def _joined(bundles: Sequence[Bundle]) -> tuple[dict[str, Ciphertext], dict[str,
     return encrypted, public
 
 
-def _resized(ciphertext: Ciphertext, port: Port) -> Ciphertext:
+def _resized(ciphertext: AnyCiphertext, port: object) -> AnyCiphertext:
     """A result with as many digits as the port, if they differ only by leading zeros. Otherwise it is unchanged."""
+    if not isinstance(ciphertext, Ciphertext) or not isinstance(port, Port):
+        return ciphertext
     own, rows = ciphertext.port, ciphertext.rows
     have, want = own.layout, port.layout
     if rows is None or have == want or have.moduli or want.moduli or len({*own.encodings, *port.encodings}) > 1:

@@ -2,18 +2,19 @@
 
 import os
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Lock
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from lathe.backend import _native
 from lathe.backend.machine import instruction_set, machine, require_memory
 from lathe.compiler import storage
+from lathe.compiler.bgv.keys import BgvKeySpecification
 from lathe.compiler.fhe.interpreter import Progress
 from lathe.compiler.fhe.secrets import Secret
 from lathe.compiler.key_specification import EvaluationKeySpecification, KeyKind, KeySpecification, SecretSpecification
@@ -78,29 +79,71 @@ class _StoredPublic(_Stored):
         return self
 
 
+class _StoredBgv(Record):
+    scheme: Literal["bgv"] = "bgv"
+    id: KeyId
+    specification: BgvKeySpecification
+
+
+class _BgvSecret(_StoredBgv):
+    values: Bytes
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len(self.values) != self.specification.ring_size:
+            raise InputError("its secret is not that of its specification")
+        return self
+
+    def wipe(self) -> None:
+        self.values.fill(0)
+
+
+class BgvRows(_StoredBgv):
+    """Evaluation keys, or a public key."""
+
+    keys: tuple[Seeded, ...]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if [len(key.bodies) for key in self.keys] != list(map(self.specification.words, self.specification.evaluation)):
+            raise InputError("its keys are not those of its specification")
+        return self
+
+
+Specification = KeySpecification | BgvKeySpecification
+
+
 class _KeySet:
-    def __init__(self, id: str, specification: KeySpecification) -> None:
+    def __init__(self, id: str, specification: Specification) -> None:
         self.id, self._specification = id, specification
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.id}>"
 
-    def _require(self, needed: KeySpecification) -> None:
-        if problem := self._specification.shortfall(needed):
+    def _require(self, needed: Specification) -> None:
+        own: Any = self._specification
+        scheme = "BGV" if isinstance(needed, BgvKeySpecification) else "TFHE"
+        if problem := own.shortfall(needed) if type(own) is type(needed) else f"this one needs {scheme} keys":
             raise InputError(f"the key set {self.id} was made for another program: {problem}")
 
 
 class SecretKeys(_KeySet):
     """What encrypts and decrypts. The secrets stay in the backend's memory, which is zeroed when they are dropped."""
 
-    def __init__(self, id: str, specification: KeySpecification, keys: Mapping[Secret, _native.SecretKey]) -> None:
+    def __init__(
+        self, id: str, specification: Specification, keys: Mapping[Secret, _native.SecretKey] | _native.BgvSecret
+    ) -> None:
         super().__init__(id, specification)
         self._keys = keys
 
     def save(self, path: str | Path) -> None:
         """Only its owner can read the file."""
-        bits = {name: key.bits() for name, key in self._keys.items()}
-        stored = _StoredSecrets(id=self.id, specification=self._specification, bits=bits)
+        shared: dict[str, Any] = {"id": self.id, "specification": self._specification}
+        stored = (
+            _BgvSecret(**shared, values=self._keys.bytes())
+            if isinstance(self._keys, _native.BgvSecret)
+            else _StoredSecrets(**shared, bits={name: key.bits() for name, key in self._keys.items()})
+        )
         try:
             storage.save(path, "secret keys", stored)
         finally:
@@ -110,10 +153,10 @@ class SecretKeys(_KeySet):
 class EvaluationKeys(_KeySet):
     """What evaluates. It holds no secret."""
 
-    def __init__(self, stored: _StoredEvaluation) -> None:
+    def __init__(self, stored: _StoredEvaluation | BgvRows) -> None:
         super().__init__(stored.id, stored.specification)
         self._stored, self._lock = stored, Lock()
-        self._expanded: dict[tuple[EvaluationKeySpecification, tuple[str, bool]], _native.Key] = {}
+        self._expanded: dict[Hashable, Any] = {}
 
     def save(self, path: str | Path) -> None:
         storage.save(path, "evaluation keys", self._stored)
@@ -122,7 +165,7 @@ class EvaluationKeys(_KeySet):
 class PublicKeys(_KeySet):
     """What lets others encrypt. It holds no secret."""
 
-    def __init__(self, stored: _StoredPublic) -> None:
+    def __init__(self, stored: _StoredPublic | BgvRows) -> None:
         super().__init__(stored.id, stored.specification)
         self._stored = stored
 
@@ -197,7 +240,7 @@ def _secrets(specification: KeySpecification) -> dict[Secret, _native.SecretKey]
 
 
 @contextmanager
-def _refusal_of(subject: str) -> Iterator[None]:
+def refusal_of(subject: str) -> Iterator[None]:
     """The kernels raise ValueError for what they do not take."""
     try:
         yield
@@ -208,9 +251,11 @@ def _refusal_of(subject: str) -> Iterator[None]:
 
 
 def load_secret_keys(path: str | Path) -> SecretKeys:
-    stored = storage.load(path, "secret keys", _StoredSecrets)
+    stored = storage.load(path, "secret keys", _StoredSecrets, _BgvSecret)
     try:
-        with _refusal_of(f"{path} is not valid"):
+        with refusal_of(f"{path} is not valid"):
+            if isinstance(stored, _BgvSecret):
+                return SecretKeys(stored.id, stored.specification, _native.BgvSecret.from_bytes(stored.values))
             keys = {name: _native.SecretKey.from_bits(bits) for name, bits in stored.bits.items()}
     finally:
         stored.wipe()
@@ -218,15 +263,16 @@ def load_secret_keys(path: str | Path) -> SecretKeys:
 
 
 def load_evaluation_keys(path: str | Path) -> EvaluationKeys:
-    return EvaluationKeys(storage.load(path, "evaluation keys", _StoredEvaluation))
+    return EvaluationKeys(storage.load(path, "evaluation keys", _StoredEvaluation, BgvRows))
 
 
 def load_public_keys(path: str | Path) -> PublicKeys:
-    return PublicKeys(storage.load(path, "public keys", _StoredPublic))
+    return PublicKeys(storage.load(path, "public keys", _StoredPublic, BgvRows))
 
 
 def public_key_for(keys: PublicKeys, needed: KeySpecification, secret: Secret) -> Seeded:
     keys._require(needed)
+    assert isinstance(keys._stored, _StoredPublic)
     if secret not in keys._stored.keys:
         raise InputError(f"the key set {keys.id} was made for another program: its {secret} secret has no public key")
     return keys._stored.keys[secret]
@@ -234,10 +280,11 @@ def public_key_for(keys: PublicKeys, needed: KeySpecification, secret: Secret) -
 
 def secrets_for(keys: SecretKeys, needed: KeySpecification) -> Mapping[Secret, _native.SecretKey]:
     keys._require(needed)
+    assert isinstance(keys._keys, Mapping)
     return keys._keys
 
 
-def stored_for(keys: EvaluationKeys, needed: KeySpecification) -> _StoredEvaluation:
+def stored_for(keys: EvaluationKeys, needed: Specification) -> Record:
     """The seeded form, which is what travels."""
     keys._require(needed)
     return keys._stored
@@ -249,9 +296,10 @@ def expanded_for(
     """The keys that a program needs, by kind, source and target, as this machine's kernels read them. They are
     expanded once, on first use."""
     keys._require(needed)
-    seeded = dict(zip(keys._specification.evaluation, keys._stored.keys, strict=True))
+    assert isinstance(keys._stored, _StoredEvaluation)
+    seeded = dict(zip(keys._stored.specification.evaluation, keys._stored.keys, strict=True))
     kernels = instruction_set(), needed.reproducible
-    with keys._lock, _refusal_of("these keys cannot be used"):
+    with keys._lock, refusal_of("these keys cannot be used"):
         missing = tuple(key for key in needed.evaluation if (key, kernels) not in keys._expanded)
         if missing:
             require_memory("these keys", needed.model_copy(update={"evaluation": missing}).expanded_bytes)

@@ -8,15 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lathe.backend.bgv import keys as bgv_keys
+from lathe.backend.bgv import runs as bgv
+from lathe.backend.bgv.ciphertexts import SlotCiphertext
 from lathe.backend.kernels import Encrypted, NativeKernels
-from lathe.backend.keys import EvaluationKeys
+from lathe.backend.keys import EvaluationKeys, expanded_for
 from lathe.backend.machine import require_memory, thread_count
+from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.fhe.interpreter import Progress, Rows, last_reads, run_some
 from lathe.compiler.fhe.operations import Rotate
 from lathe.compiler.fhe.secrets import named
-from lathe.compiler.program import CompiledProgram
+from lathe.compiler.program import AnyProgram
 
-Runner = Callable[[Progress | None], list[dict[str, Rows]]]
+Outputs = Mapping[str, Rows | SlotCiphertext]
+Runner = Callable[[Progress | None], list[Outputs]]
 """Does some runs, and gives the outputs of each."""
 
 REPORT_SECONDS = 0.1
@@ -29,17 +34,36 @@ class Case(NamedTuple):
     public: Sequence[int]
 
 
-def threaded_runner(
-    program: CompiledProgram, keys: EvaluationKeys, cases: Sequence[Case], threads: int | None
-) -> Runner:
-    graph, at_once = program.graph, min(len(cases), thread_count(threads))
-    kernels = [NativeKernels(program, keys, case.encrypted, threads) for case in cases]
-    require_memory("this program's ciphertexts", at_once * working_bytes(program))
-    operations = dict(enumerate(graph.operations))
+def expand_keys(program: AnyProgram, keys: EvaluationKeys, threads: int | None) -> None:
+    """Otherwise the first run does."""
+    if isinstance(program, BgvProgram):
+        bgv_keys.expanded_for(keys, program, threads)
+    else:
+        expanded_for(keys, program.keys, threads)
 
-    def run(number: int, progress: Progress | None) -> dict[str, Rows]:
-        values = run_some(graph, kernels[number], cases[number].public, operations, {}, graph.results, progress)
-        return {name: values[result.value] for name, result in graph.outputs.items()}
+
+def run_whole(
+    program: AnyProgram, keys: EvaluationKeys, case: Case | bgv.SlotCase, threads: int | None, progress: Progress | None
+) -> Outputs:
+    if isinstance(program, BgvProgram):
+        assert isinstance(case, bgv.SlotCase)
+        return bgv.run(program, keys, case, threads, progress)
+    assert isinstance(case, Case)
+    graph, kernels = program.graph, NativeKernels(program, keys, case.encrypted, threads)
+    values = run_some(graph, kernels, case.public, dict(enumerate(graph.operations)), {}, graph.results, progress)
+    return {name: values[result.value] for name, result in graph.outputs.items()}
+
+
+def threaded_runner(
+    program: AnyProgram, keys: EvaluationKeys, cases: Sequence[Case | bgv.SlotCase], threads: int | None
+) -> Runner:
+    at_once = min(len(cases), thread_count(threads))
+    expand_keys(program, keys, threads)
+    kept = (len(cases) - at_once) * result_bytes(program)
+    require_memory("this program's ciphertexts", at_once * working_bytes(program) + kept)
+
+    def run(number: int, progress: Progress | None) -> Outputs:
+        return run_whole(program, keys, cases[number], threads, progress)
 
     if len(cases) == 1:
         return lambda progress: [run(0, progress)]
@@ -47,8 +71,8 @@ def threaded_runner(
 
 
 def _side_by_side(
-    run: Callable[[int, Progress], dict[str, Rows]], count: int, at_once: int, progress: Progress | None
-) -> list[dict[str, Rows]]:
+    run: Callable[[int, Progress], Outputs], count: int, at_once: int, progress: Progress | None
+) -> list[Outputs]:
     """The runs share one pool of kernel threads, so that narrow ones fill it together."""
     shares, stopped = [0.0] * count, Event()
 
@@ -70,8 +94,20 @@ def _side_by_side(
             pool.shutdown(cancel_futures=True)
 
 
-def working_bytes(program: CompiledProgram) -> int:
+def result_bytes(program: AnyProgram) -> int:
+    """Before any compression."""
+    if isinstance(program, BgvProgram):
+        return bgv.result_bytes(program)
+    graph, secrets = program.graph, program.keys.secrets
+    return sum(
+        8 * each.port.rows * (secrets[graph.output_secrets[name]].dimension + 1) for name, each in graph.outputs.items()
+    )
+
+
+def working_bytes(program: AnyProgram) -> int:
     """The most that the ciphertexts alive at one time take."""
+    if isinstance(program, BgvProgram):
+        return bgv.working_bytes(program)
     words = {name: secret.dimension + 1 for name, secret in program.keys.secrets.items()}
     words["plain"] = max(words.values())  # A linear map gives them masks of zeros.
     for part, p in enumerate(program.parameter_sets):

@@ -12,14 +12,18 @@ from trial import MEMORY, MOST_ELEMENTS, Trial, random_inputs
 
 import lathe
 from lathe.backend.runs import working_bytes
+from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.fhe.graph import FheGraph
 from lathe.compiler.key_specification import specification
 from lathe.compiler.storage import is_stored
 from lathe.optimizer.audit import audit_jointly
+from lathe.optimizer.bgv.assessment import assess
+from lathe.optimizer.goal import Goal
 from lathe.optimizer.parameters import Parameters
 
 SAMPLES = Path(__file__).resolve().parents[2] / "tests" / "formats"
 FOCUSES = (None, None, None, "parameter_sets", "parameter_sets", "operations", "operations", "port", "inputs")
+BGV_FOCUSES = (None, None, "parameters", "steps", "steps", "steps", "port", "inputs")
 MOST_ROWS, MOST_BYTES = 2**16, 2**22
 """A program with more ciphertexts, or larger keys, is slow and not wrong. It is run only if it must be refused."""
 
@@ -51,7 +55,8 @@ class StoredTarget:
         stored = replace(sound, header=json.loads(json.dumps(sound.header)), arrays=list(sound.arrays))
         mutator, roll = Mutator(chance, self.donors), chance.random()
         content, among = stored.header["content"], list(range(len(stored.arrays)))
-        last = _cut_short(content["graph"], chance) if "graph" in content and chance.random() < 0.5 else None
+        focuses = BGV_FOCUSES if "scheme" in content else FOCUSES
+        last = _cut_short(content["graph"], chance) if "parameter_sets" in content and chance.random() < 0.5 else None
         if last:
             content["output_log2_std"] = {}
             among = [value for value in last.values() if type(value) is int and value in among]
@@ -59,7 +64,7 @@ class StoredTarget:
             if among and chance.random() < 0.4:
                 mutator.arrays(stored.arrays, among)
             else:
-                mutator.value(last if last and chance.random() < 0.6 else content, chance.choice(FOCUSES))
+                mutator.value(last if last and chance.random() < 0.6 else content, chance.choice(focuses))
         if roll < 0.03:
             stored.header = stored.listing()
             mutator.value(stored.header, "arrays" if roll < 0.02 else None)
@@ -74,7 +79,10 @@ class StoredTarget:
             return
         program = read if isinstance(read, lathe.Program) else sound.program
         compiled = program._compiled
-        if read is program and sum(rows for _, rows in compiled.graph.batches) <= MOST_ROWS:
+        if read is program and isinstance(compiled, BgvProgram):
+            with trial.step("check"):
+                assess(compiled.parameters, compiled.graph.computation, Goal()).model_dump_json()
+        elif read is program and sum(rows for _, rows in compiled.graph.batches) <= MOST_ROWS:
             with trial.step("report"):
                 program.report.model_dump_json()
             with trial.step("check"):

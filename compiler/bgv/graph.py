@@ -75,6 +75,10 @@ class BgvGraph(Record):
         return states(self.steps, self.variant)
 
     @property
+    def reuse(self) -> None:
+        """Without bootstrapping, no result can be fed back."""
+
+    @property
     def takes_inputs_apart(self) -> bool:
         """Whether some inputs may be encrypted without the others."""
         return self.public_key

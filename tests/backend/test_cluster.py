@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
+from support.bgv_toys import toy_bgv_program
 from support.clusters import Cluster
 from support.commands import lathe_command
+from support.packed import steps_of
 from support.programs import plans, programs, quick, strategies
 from support.servers import serving
 from support.toys import toy_program
@@ -205,3 +207,12 @@ def test_a_scheduler_that_is_not_there_is_named(monkeypatch):
         address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
         with pytest.raises(lathe.InputError, match=f"cannot reach a Dask scheduler at {address}"):
             evaluate(program, keys.evaluation, encrypt(program, keys.secret, values()), scheduler=address)
+
+
+def test_bgv_cases_are_spread_over_the_workers(cluster):
+    square = lathe.function(x=lathe.Int(0, 7, shape=20))(lambda x: (x * x).sum())
+    program = lathe.Program(toy_bgv_program(steps_of(square), "single"))
+    keys = program.keygen(allow_insecure=True)
+    inputs = [program.encrypt(keys, x=[value] * 20) for value in range(5)]
+    results = program.evaluate(keys.evaluation, inputs, scheduler=cluster.address)
+    assert [program.decrypt(keys, each) for each in results] == [20 * value**2 for value in range(5)]

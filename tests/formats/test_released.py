@@ -1,16 +1,20 @@
 """Files of every released format version still open, evaluate and decrypt. Their keys are toys, and no secret."""
 
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pytest
 
 import lathe
+from lathe.compiler.bgv.program import BgvProgram
+from lathe.optimizer.bgv.steps import Kind, Variant
 
 FOLDERS = sorted(Path(__file__).parent.glob("version-*/*"))
 ANSWERS = {
     "again": {"x": [3, -1], "y": 1},
     "blocks": {"product": 2, "scaled": [-4, 1], "tables": -5, "odd": 0},
+    "packed": {"product": [-52, -6], "total": 0},
     "single": {0: [1, -1], 1: 3, 2: 1},
     "table": {0: 3, 1: -1},
 }
@@ -28,13 +32,17 @@ def test_stored_programs_keys_and_ciphertexts_work_together(folder):
     evaluated = [program.evaluate(keys.evaluation, inputs) for inputs in (stored_inputs, new_inputs)]
     for results in (lathe.load(folder / "results"), *evaluated):
         found = program.decrypt(keys, results)
-        answers = ANSWERS[program.report.name]
+        answers = ANSWERS[program._compiled.name]
         assert {name: np.asarray(found[name]).tolist() for name in answers} == answers
 
 
 def test_the_samples_hold_every_operation_and_every_kind_of_key():
     with pytest.warns(UserWarning, match="not as secure"):
         programs = [lathe.load(folder / "program")._compiled for folder in FOLDERS]
+    packed = [program for program in programs if isinstance(program, BgvProgram)]
+    assert {step.kind for program in packed for step in program.graph.steps} == set(get_args(Kind))
+    assert {program.graph.variant for program in packed} == set(get_args(Variant))
+    programs = [program for program in programs if not isinstance(program, BgvProgram)]
     assert len({op.op for program in programs for op in program.graph.operations}) == 17
     assert len({key.kind for program in programs for key in program.keys.evaluation}) == 5
     assert any(len(program.parameter_sets) > 1 and program.joint_demand.crossings for program in programs)

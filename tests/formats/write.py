@@ -6,6 +6,8 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import numpy as np
+from support.bgv_toys import toy_bgv_program
+from support.packed import steps_of
 from support.toys import toy_parameters, toy_program, toy_program_in_parts
 
 import lathe
@@ -36,6 +38,12 @@ def again(x, y, p):
 @lathe.function(x=lathe.Int(-4, 3, shape=2), y=lathe.Int(0, 2), p=lathe.Int(-1, 1, secret=False))
 def table(x, y, p):
     return x[y & 1], x[1] + y + p
+
+
+@lathe.function(x=lathe.Int(-4, 3, shape=2), y=lathe.Int(0, 2), p=lathe.Int(-1, 1, secret=False))
+def packed(x, y, p):
+    square = x * x * y
+    return {"product": square * x * p + square * [0, -3] + y, "total": x.sum() + p}
 
 
 SAMPLES = {
@@ -80,6 +88,12 @@ def samples():
         yield form, table, toy_program(table.graph, send={"y": form}, size=64, lwe_dimension=4)
     changes = {"size": 256, "lwe_dimension": 4, "ks_base_log": 15, "ks_level": 2, "reproducible": True}
     yield "public-key", single, toy_program(single.graph, Strategy(8, 8), Plan(public_key=True), **changes)
+    for variant in "standard", "ss", "qe":
+        graph = steps_of(packed, 16, variant=variant).model_copy(update={"public_key": variant == "qe"})
+        program = toy_bgv_program(
+            graph, copies=1 + (variant == "standard"), drops=1, last=3, digit_primes=1 + (variant != "ss")
+        )
+        yield f"bgv-{variant}", packed, program.model_copy(update={"name": "packed"})
 
 
 if __name__ == "__main__":
@@ -93,4 +107,4 @@ if __name__ == "__main__":
         program.encrypt(keys.public or keys, **VALUES).save(folder / "inputs")
         results = program.evaluate(keys.evaluation, lathe.load(folder / "inputs"))
         (program.compress(keys.evaluation, results) if keys.public else results).save(folder / "results")
-        print(name, program.report.log2_p_fail, function(**VALUES))
+        print(name, function(**VALUES))

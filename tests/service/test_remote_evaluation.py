@@ -7,7 +7,9 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from support.bgv_toys import toy_bgv_program
 from support.commands import lathe_command
+from support.packed import steps_of
 from support.servers import eventually, gone, problem, serving
 
 import lathe
@@ -175,3 +177,16 @@ def test_a_data_folder_has_one_server_and_a_known_schema(tmp_path):
         database.execute("PRAGMA user_version = 99")
     with pytest.raises(lathe.InputError, match="schema version 99"):
         Store(tmp_path, 1)
+
+
+@pytest.mark.parametrize("variant", ["standard", "ss", "qe"])
+def test_bgv_runs_but_for_kings_variants(client, variant):
+    square = lathe.function(x=lathe.Int(0, 7, shape=3))(lambda x: x * x)
+    program = lathe.Program(toy_bgv_program(steps_of(square, variant=variant), "single"))
+    keys = program.keygen(allow_insecure=True)
+    inputs = program.encrypt(keys, x=[2, 3, 7])
+    if variant == "standard":
+        assert program.decrypt(keys, client.evaluate(program, keys.evaluation, inputs)).tolist() == [4, 9, 49]
+    else:
+        with pytest.raises(lathe.InputError, match=f"does not run this program: the {variant} variant"):
+            client.evaluate(program, keys.evaluation, inputs)

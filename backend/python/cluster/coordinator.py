@@ -8,23 +8,25 @@ import pickle
 import secrets
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from importlib.metadata import version
 from time import monotonic, sleep
-from typing import Any
+from typing import Any, NamedTuple
 
 import distributed
 from dask import task_spec
 
 from lathe.backend.cluster import worker
-from lathe.backend.cluster.division import Task, divide, is_local
+from lathe.backend.cluster.division import divide, is_local
 from lathe.backend.keys import EvaluationKeys, stored_for
-from lathe.backend.runs import Case, Runner
+from lathe.backend.runs import Outputs, Runner
+from lathe.compiler.bgv.graph import BgvGraph
+from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.fhe.graph import FheGraph
-from lathe.compiler.fhe.interpreter import Progress, Rows, weight
-from lathe.compiler.program import CompiledProgram
+from lathe.compiler.fhe.interpreter import Progress, weight
+from lathe.compiler.program import AnyProgram
 from lathe.compiler.storage import Record, fingerprint
 from lathe.optimizer.errors import InputError, LatheError
 
@@ -34,33 +36,33 @@ POLL_SECONDS = 0.5
 
 
 def cluster_runner(
-    program: CompiledProgram, keys: EvaluationKeys, cases: Sequence[Case], address: str, memory: float
+    program: AnyProgram, keys: EvaluationKeys, cases: Sequence[object], address: str, memory: float
 ) -> Runner:
     """It stops, with a MemoryError, once it has made any worker grow by more than `memory` bytes."""
     return partial(_run, program, stored_for(keys, program.keys), cases, address, memory)
 
 
 def _run(
-    program: CompiledProgram,
+    program: AnyProgram,
     keys: Record,
-    cases: Sequence[Case],
+    cases: Sequence[object],
     address: str,
     memory: float,
     progress: Progress | None,
-) -> list[dict[str, Rows]]:
+) -> list[Outputs]:
     graph, order = program.graph, worker.Order(secrets.token_hex(8), fingerprint(program), fingerprint(keys))
     with _connected(address) as client:
         crew = _Crew(client, order, program, keys)
         try:
             threads = sum(status.threads for status in crew.supplied())
-            # Many runs keep every thread busy without being divided.
-            tasks = divide(graph, 1 if len(cases) >= 4 * threads else threads)
-            final = [place for place, task in enumerate(tasks) if graph.results & {*task.gives}]
-            names = [[_name(order, number, place) for place in final] for number in range(len(cases))]
+            plan = (
+                _whole(graph, order, cases) if isinstance(graph, BgvGraph) else _divided(graph, order, cases, threads)
+            )
+            names = [[_name(order, number, place) for place in plan.final] for number in range(len(cases))]
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
-                futures = client.get(_dask_graph(graph, tasks, order, cases), names, sync=False)
-            total = len(cases) * sum(weight(graph, at) for at in {at for task in tasks for at in task.positions})
+                futures = client.get({node.key: node for node in plan.nodes}, names, sync=False)
+            total = len(cases) * plan.weight
             while not _finished([future for run in futures for future in run]):
                 statuses = crew.supplied()
                 if any(status.growth > memory for status in statuses):
@@ -71,7 +73,7 @@ def _run(
         finally:
             with suppress(OSError):
                 client.run(worker.end, order, on_error="ignore")
-    return [{name: worker.joined(result.value, run) for name, result in graph.outputs.items()} for run in results]
+    return list(map(plan.outputs, results))
 
 
 @contextmanager
@@ -93,10 +95,10 @@ def _connected(address: str) -> Iterator[Any]:
 class _Crew:
     """The workers, as they come and go."""
 
-    def __init__(self, client: Any, order: worker.Order, program: CompiledProgram, keys: Record) -> None:
+    def __init__(self, client: Any, order: worker.Order, program: AnyProgram, keys: Record) -> None:
         self._client, self._order, self._items = client, order, {order.program: program, order.keys: keys}
         self._instruction_sets: set[str] = set()
-        self._reproducible = program.keys.reproducible
+        self._reproducible = isinstance(program, BgvProgram) or program.keys.reproducible
 
     def supplied(self) -> list[worker.Status]:
         """Sends each what it lacks. Waits a while if there is none."""
@@ -136,7 +138,28 @@ def _name(order: worker.Order, number: int, place: int | str) -> tuple[str, int,
     return f"lathe-{order.id}", number, place
 
 
-def _dask_graph(graph: FheGraph, tasks: list[Task], order: worker.Order, cases: Sequence[Case]) -> dict[Any, Any]:
+class _Plan(NamedTuple):
+    nodes: list[Any]
+    """Of Dask's graph."""
+    final: list[int]
+    """The tasks of a run that give its outputs."""
+    weight: int
+    """Of a run."""
+    outputs: Callable[[list[Any]], Outputs]
+    """From what those tasks give."""
+
+
+def _whole(graph: BgvGraph, order: worker.Order, cases: Sequence[object]) -> _Plan:
+    nodes = [
+        task_spec.Task(_name(order, number, 0), worker.work_whole, order, number, pickle.dumps(case))
+        for number, case in enumerate(cases)
+    ]
+    return _Plan(nodes, [0], len(graph.steps), lambda run: run[0])
+
+
+def _divided(graph: FheGraph, order: worker.Order, cases: Sequence[object], threads: int) -> _Plan:
+    # Many runs keep every thread busy without being divided.
+    tasks = divide(graph, 1 if len(cases) >= 4 * threads else threads)
     makers = defaultdict[int, list[int]](list)
     for place, task in enumerate(tasks):
         for position in task.gives:
@@ -152,7 +175,12 @@ def _dask_graph(graph: FheGraph, tasks: list[Task], order: worker.Order, cases: 
             earlier = [task_spec.TaskRef(_name(order, number, need)) for need in needs[place]]
             arguments = order, number, task_spec.TaskRef(inputs.key), task, *earlier
             nodes.append(task_spec.Task(_name(order, number, place), worker.work, *arguments))
-    return {node.key: node for node in nodes}
+    return _Plan(
+        nodes,
+        [place for place, task in enumerate(tasks) if graph.results & {*task.gives}],
+        sum(weight(graph, at) for at in {at for task in tasks for at in task.positions}),
+        lambda run: {name: worker.joined(result.value, run) for name, result in graph.outputs.items()},
+    )
 
 
 def _finished(futures: list[Any]) -> bool:

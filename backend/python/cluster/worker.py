@@ -16,11 +16,11 @@ from distributed import get_worker
 
 from lathe.backend.cluster.division import Task, is_local
 from lathe.backend.kernels import NativeKernels
-from lathe.backend.keys import EvaluationKeys, expanded_for
+from lathe.backend.keys import EvaluationKeys
 from lathe.backend.machine import instruction_set, require_memory
-from lathe.backend.runs import Case, working_bytes
+from lathe.backend.runs import Case, Outputs, expand_keys, run_whole, working_bytes
 from lathe.compiler.fhe.interpreter import Rows, run_some
-from lathe.compiler.program import CompiledProgram
+from lathe.compiler.program import AnyProgram, CompiledProgram
 from lathe.optimizer.errors import InputError, LatheError
 
 LEASE_SECONDS = 300
@@ -58,7 +58,7 @@ class _Item:
     def _unpacked(self) -> Any:
         packed, self._packed = self._packed, b""
         record = pickle.loads(packed)
-        return record if isinstance(record, CompiledProgram) else EvaluationKeys(record)
+        return record if isinstance(record, AnyProgram) else EvaluationKeys(record)
 
     def content(self) -> Any:
         with self._lock:
@@ -122,12 +122,9 @@ def _forget_the_idle(kept: int = IDLE_ITEMS) -> None:
 
 def work(order: Order, number: int, packed: bytes, task: Task, *earlier: Mapping[int, Rows]) -> dict[int, Rows]:
     """One task of the run with that number, whose inputs are `packed`."""
-    program, keys, lease = _awaited(order)
+    program, keys, lease, threads = _ready(order)
+    assert isinstance(program, CompiledProgram)
     case: Case = pickle.loads(packed)
-    threads = get_worker().state.nthreads
-    if not lease.has_room:
-        _make_room(program, keys, threads)
-        lease.has_room = True
     graph, kernels = program.graph, NativeKernels(program, keys, case.encrypted, threads)
 
     def local(position: int) -> Any:
@@ -145,20 +142,40 @@ def work(order: Order, number: int, packed: bytes, task: Task, *earlier: Mapping
     def note(done: int, total: int) -> None:
         op = graph.operations[task.positions[0]]
         share = 1 if task.rows is None else (task.rows[1] - task.rows[0]) / len(getattr(op, "rows", ()))
-        with _changed:
-            if order not in _leases or lease.expired:
-                raise LatheError("the run was stopped")
-            lease.done[number, task.positions[0], task.rows] = round(done * share)
+        _note(order, lease, (number, task.positions[0], task.rows), round(done * share))
 
     given = {at: local(at) if is_local(graph.operations[at]) else joined(at, earlier) for at in task.reads(graph)}
     return run_some(graph, kernels, case.public, task.operations(graph), given, task.gives, note)
 
 
-def _make_room(program: CompiledProgram, keys: EvaluationKeys, threads: int) -> None:
+def work_whole(order: Order, number: int, packed: bytes) -> Outputs:
+    """All of a run that is not divided into tasks."""
+    program, keys, lease, threads = _ready(order)
+    return run_whole(program, keys, pickle.loads(packed), threads, lambda done, _: _note(order, lease, number, done))
+
+
+def _note(order: Order, lease: _Lease, task: Hashable, done: int) -> None:
+    with _changed:
+        if order not in _leases or lease.expired:
+            raise LatheError("the run was stopped")
+        lease.done[task] = done
+
+
+def _ready(order: Order) -> tuple[AnyProgram, EvaluationKeys, _Lease, int]:
+    """With the worker's threads."""
+    program, keys, lease = _awaited(order)
+    threads = get_worker().state.nthreads
+    if not lease.has_room:
+        _make_room(program, keys, threads)
+        lease.has_room = True
+    return program, keys, lease, threads
+
+
+def _make_room(program: AnyProgram, keys: EvaluationKeys, threads: int) -> None:
     """What was kept for later runs gives way, before a run is refused for lack of memory."""
 
     def claim() -> None:
-        expanded_for(keys, program.keys, threads)
+        expand_keys(program, keys, threads)
         require_memory("this program's ciphertexts, on a worker,", working_bytes(program))
 
     try:
@@ -174,7 +191,7 @@ def joined(position: int, results: Sequence[Mapping[int, Rows]]) -> Rows:
     return np.concatenate([result[position] for result in results if position in result])
 
 
-def _awaited(order: Order) -> tuple[CompiledProgram, EvaluationKeys, _Lease]:
+def _awaited(order: Order) -> tuple[AnyProgram, EvaluationKeys, _Lease]:
     """A worker that joins during a run may be given a task before the coordinator has noticed it."""
     with _changed:
         if not _changed.wait_for(lambda: order in _leases and {*order[1:]} <= _items.keys(), LEASE_SECONDS):

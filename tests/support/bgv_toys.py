@@ -1,0 +1,106 @@
+"""BGV programs under parameters with no security at all, and random steps."""
+
+from random import Random
+
+import numpy as np
+
+import lathe
+from lathe.compiler.bgv.graph import BgvGraph, SlotResult
+from lathe.compiler.bgv.ports import SlotPort
+from lathe.compiler.bgv.program import BgvProgram
+from lathe.compiler.graph import Int
+from lathe.compiler.stored_program import Requirements
+from lathe.optimizer.bgv.parameters import BgvParameters
+from lathe.optimizer.bgv.primes import distinct_primes, plaintext_primes
+from lathe.optimizer.bgv.steps import Step, state_after
+from lathe.optimizer.errors import InputError
+
+KINDS = ("combine", "add_plain", "multiply_plain", "multiply", "raise", "relinearize", "rotate", "switch")
+
+
+def toy_bgv_parameters(graph, copies=1, drops=2, last=4, special=2, digit_primes=2):
+    """Each level drops `drops` primes of about 55 bits, and the last keeps `last`."""
+    levels = [last + drops * level for level in range(1 + max(state.level for state in graph.states))][::-1]
+    plain = plaintext_primes(graph.ring_size, graph.computation.span, copies)
+    special *= graph.variant != "ss"
+    primes = distinct_primes(graph.ring_size, [59.9 - 5 * (i % 3) for i in range(levels[0] + special)], plain)
+    return BgvParameters(
+        ring_size=graph.ring_size,
+        plaintext_primes=plain,
+        primes=primes[: levels[0]],
+        levels=levels,
+        special_primes=primes[levels[0] :],
+        digit_primes=digit_primes,
+        noise_std=3.2,
+        variant=graph.variant,
+    )
+
+
+def toy_bgv_program(graph, returns="dict", **shape):
+    return BgvProgram(
+        name="toy",
+        inputs={name: Int(port.low, port.high, port.shape) for name, port in graph.inputs.items()}
+        | graph.public.inputs,
+        returns=returns,
+        requirements=Requirements(security=128, log2_p_fail=-128, per_bootstrap=False, cost_model="time"),
+        graph=graph,
+        parameters=toy_bgv_parameters(graph, **shape),
+    )
+
+
+def graph_of(steps, ring_size, modulus, outputs, variant="standard", public_key=False):
+    """It has the inputs x, y and w, which is public. Plaintext 0 is a scalar, 1 has a period of 4 and 2 fills the ring.
+    An output is every slot of a step, modulo `modulus`."""
+
+    @lathe.function(w=lathe.Int(-(2**70), 2**70, shape=(ring_size,), secret=False))
+    def public(w):
+        return w
+
+    def port(length, low):
+        return SlotPort(shape=(length,), low=low, high=low + modulus - 1, blocks=(np.arange(1, length + 1),))
+
+    return BgvGraph(
+        ring_size=ring_size,
+        variant=variant,
+        public_key=public_key,
+        inputs={"x": port(ring_size, -5), "y": port(ring_size // 2, 0)},
+        public=public.graph,
+        plaintexts=tuple(np.arange(length) for length in (1, 4, ring_size)),
+        steps=(Step("input", operand=0), Step("input", operand=1), *steps),
+        step_labels=np.zeros(len(steps) + 2),
+        labels=("here",),
+        outputs={f"at{step}": SlotResult(port=port(ring_size, -7), steps=(step,)) for step in outputs},
+    )
+
+
+def random_steps(seed, ring_size, variant="standard", count=40):
+    """They follow the two inputs of `graph_of`. Also gives those that can be outputs. No value has over four factors,
+    plain or not, since its last switch."""
+    random, steps = Random(seed), []
+    made = [(state_after(Step("input"), [], variant), 1)] * 2
+    while len(steps) < count:
+        kind = random.choice(KINDS)
+        arity = {"combine": random.choice([1, 2, 3, 17]), "multiply": 2}.get(kind, 1)
+        first = (
+            random.randrange(max(len(made) - 8, 0), len(made)) if random.random() < 0.7 else random.randrange(len(made))
+        )
+        peers = [at for at, (state, _) in enumerate(made) if state[:2] == made[first][0][:2]]
+        sources = (first, *random.choices(peers, k=arity - 1))
+        operand = {
+            "add_plain": random.randrange(3),
+            "multiply_plain": random.randrange(3),
+            "rotate": random.choice([1, 3, ring_size // 2, ring_size - 1]),
+            "switch": made[first][0].level + random.choice([1, 1, 2, 3]),
+        }.get(kind, 0)
+        weights = tuple(random.choice([1, -1, 0, 5, -(2**80) - 1]) for _ in sources) if kind == "combine" else ()
+        step = Step(kind, sources, operand, weights)
+        try:
+            state = state_after(step, [made[at][0] for at in sources], variant)
+        except InputError:
+            continue
+        degrees = [made[at][1] for at in sources]
+        degree = sum(degrees) if kind == "multiply" else max(degrees) + (kind in KINDS[:5:2])
+        if state.level <= 4 and degree <= 4:
+            steps.append(step)
+            made.append((state, 1 if kind == "switch" else degree))
+    return steps, [at for at, (state, _) in enumerate(made) if not state.quadratic]
