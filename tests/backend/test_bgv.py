@@ -85,6 +85,7 @@ def test_threads_and_cases_change_no_bit():
     assert all(words(run) == words(runs[0]) for run in runs)
 
 
+@pytest.mark.filterwarnings("ignore:.*not as secure")
 def test_the_stages_pass_files_and_parties_bring_their_own_inputs(tmp_path):
     program = toy(public_key=True)
     values, at = random_values(program.inputs), tmp_path.joinpath
