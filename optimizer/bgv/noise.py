@@ -105,6 +105,10 @@ class NoiseModel:
         """t (r0 + r1 s), for r uniform in ±1/2."""
         return sqrt((1 + 2 * self.size / 3) / 12) * self.double
 
+    def product(self, one: Floats, other: Floats) -> Floats:
+        """By Hölder's inequality, which holds however the two depend on each other."""
+        return np.asarray(sqrt(self.size) * one[_HOLDER] * other[_HOLDER])
+
     def key_switch(self, log2_spread: Number) -> Floats:
         """t Σ d e / P, and its rounding. The spread is the 2-norm of the digits' moduli, over P."""
         digits = self._error_std * sqrt(self.size / 12) * np.exp2(log2_spread) * self.double
@@ -143,11 +147,11 @@ class NoiseModel:
         if form.scalar:
             return source * (self.t / 2)
         other = known[form.sources[1]] if form.kind == "multiply" else self.plaintext
-        product = sqrt(self.size) * source[_HOLDER] * other[_HOLDER]
+        product = self.product(source, other)
         if form.mirrored:
             # Swapping rows conjugates the values, and |v|² does not average out.
             product[PEAK:] += self.size**1.5 / 2 * source[DEVIATION] * other[DEVIATION]
-        return np.asarray(product)
+        return product
 
     def _group(self, terms: Terms, count: int, known: Mapping[int, Floats]) -> Floats:
         weights: dict[int, Number] = {}

@@ -1,0 +1,152 @@
+"""Measures BGV's noise at every level beside the model's, and holds the model's tails to exact and counted ones.
+
+    python benchmarks/bgv_noise.py          # both tables of docs/bgv-parameters.md
+    python benchmarks/bgv_noise.py --steps  # every step of the first
+
+Exits with status 1 if any noise passes its bound, or a level has more than 3 bits to spare.
+"""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from math import log, log2, sqrt
+from typing import Any
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import logsumexp
+from scipy.stats import norm
+
+import lathe
+from lathe.backend.bgv.measurement import Trial
+from lathe.compiler.bgv.lowering import lower
+from lathe.compiler.bgv.placement import placed
+from lathe.compiler.bgv.ranges import ranges_in
+from lathe.optimizer.bgv.assessment import assess
+from lathe.optimizer.bgv.noise import DEVIATION, NoiseModel
+from lathe.optimizer.bgv.outline import outline_of
+from lathe.optimizer.bgv.search import cheapest
+from lathe.optimizer.bgv.steps import Computation, Step, states
+from lathe.optimizer.goal import Goal
+
+SPARE_BITS = 3
+
+
+def squarings(ring_size: int, depth: int, span: int = 2, public_key: bool = False) -> Computation:
+    steps = [Step("input")]
+    for level in range(1, depth + 1):
+        last = len(steps) - 1
+        steps += [Step("multiply", (last, last)), Step("relinearize", (last + 1,)), Step("switch", (last + 2,), level)]
+    return Computation(ring_size, steps, [len(steps) - 1], span, public_key=public_key)
+
+
+def compiled(function: Any, ring_size: int, adder: str | None = None) -> Computation:
+    lowered = lower(function.graph, ranges_in(function.graph), ring_size, "padded", adder)
+    return placed(lowered, ring_size, "standard", False, False).computation
+
+
+def programs() -> Iterator[tuple[str, Computation]]:
+    vector, words = lathe.Int(0, 63, 4096), lathe.Int(0, 255, 256)
+    yield "4 squarings", squarings(8192, 4)
+    yield "9 squarings", squarings(16384, 9)
+    yield "3 squarings, public key", squarings(8192, 3, public_key=True)
+    yield "3 squarings, 100-bit results", squarings(16384, 3, 2**100)
+    yield "cubic", compiled(lathe.function(x=vector, y=vector)(lambda x, y: (3 * x - y) * x * (y + 5) + x), 8192)
+    yield "distance", compiled(lathe.function(x=vector, y=vector)(lambda x, y: np.sum((x - y) ** 2)), 4096)
+    add = lathe.function(x=words, y=words)(lambda x, y: (x + y) % 256)
+    yield "packed 8-bit adder", compiled(add, 16384, "packed-kogge-stone")
+
+
+def report_levels(keys: int, every_step: bool) -> bool:
+    """A level is read where it begins: at the noisiest of its inputs, or of the switches that reach it."""
+    print("| Program | N | Levels | Spare bits by level | At the outputs | Least of any step |\n" + "|---" * 6 + "|")
+    sound = True
+    for name, computation in programs():
+        parameters = cheapest(computation, Goal())
+        assert parameters
+        model, steps = assess(parameters, computation, Goal()), computation.steps
+        runs = np.array([list(Trial(parameters, computation).noise().values()) for _ in range(keys)])
+        bounds, largest = np.array(model.step_log2_bound), runs[:, :, 1].max(axis=0)
+        levels = np.array([state.level for state in states(steps, computation.variant)])
+        begins = np.array([step.kind in ("input", "switch") for step in steps])
+        groups = [*(begins & (levels == level) for level in range(levels.max() + 1)), list(computation.outputs)]
+        *spare, last = (bounds[group].max() - largest[group].max() for group in groups)
+        least = (bounds - largest).min()
+        # A level that drops no prime goes on from the one before, and shares its allowance.
+        allowed = [SPARE_BITS * parameters.levels[1 : level + 1].count(kept) for level, kept in enumerate(parameters.levels)]
+        sound &= least > 0 and all(bits <= max(most, SPARE_BITS) for bits, most in zip(spare, allowed, strict=True))
+        cells = name, computation.ring_size, " ".join(map(str, parameters.levels)), " ".join(f"{s:.1f}" for s in spare)
+        print("| " + " | ".join(map(str, cells)) + f" | {last:.1f} | {least:.1f} |", flush=True)
+        for at in range(len(steps) * every_step):
+            deviations = f"deviation {model.step_log2_std[at]:.1f}, measured {runs[:, at, 0].mean():.1f}"
+            print(f"  {at} {steps[at].kind}: {deviations}; bound {bounds[at]:.1f}, measured {largest[at]:.1f}")
+    return sound
+
+
+def modelled_square(size: int, log2_p: float) -> float:
+    """The bound on a coefficient of (r s)², in deviations, when it and the N/2 peaks share that probability."""
+    depth = np.array([log(size / 2 + 2) - log(2) * log2_p])
+    model = NoiseModel(outline_of(squarings(size, 1)), np.ones(1), depth)
+    square = model.product(model.double, model.double)
+    return float(model.bound(square)[0] / square[DEVIATION, 0])
+
+
+def exact_tail(size: int, deviations: float) -> float:
+    """log2 of the chance that a coefficient of (r s)² passes that many deviations, for Gaussian r and s.
+
+    It is the sum of N/2 terms E F cos θ, with E and F exponential. Their distribution is put on a grid and convolved
+    directly, since sums of positive numbers keep their relative precision however small they get.
+    """
+    reach, cells = deviations * sqrt(size), 2000
+    step = 1.5 * reach / cells
+    logs, angles = np.linspace(-10, 6, 130), (np.arange(32) + 0.5) * np.pi / 64
+    weights = logs - np.exp(logs) - logsumexp(logs - np.exp(logs))
+    # The mean of (E F cos θ - x)+, whose second differences spread each value over its two neighbours on the grid.
+    scales, edges = np.outer(np.exp(logs), np.cos(angles)).ravel(), np.arange(cells + 2) * step
+    mass = np.repeat(np.exp(weights), len(angles)) * scales / len(angles) / 2
+    excess = np.array([mass @ np.exp(-edge / scales) for edge in edges])
+    half = np.diff(excess, 2) / step
+    density = np.r_[half[::-1], 1 - 2 * half.sum(), half]
+    for _ in range(size.bit_length() - 2):
+        density = np.convolve(density, density, "same")
+    return log2(2 * density[cells + round(reach / step) :].sum())
+
+
+def counted_tails(size: int, trials: int, log2_ps: list[int]) -> list[float]:
+    """What that share of the coefficients of (r s)² pass, in deviations, for uniform r and a new ternary s each time."""
+    random, twist = np.random.default_rng(0), np.exp(1j * np.pi * np.arange(size) / size)
+    top, batch = np.zeros(0), 2**18 // size
+    for _ in range(trials // batch):
+        r, s = random.uniform(-0.5, 0.5, (batch, size)), random.integers(-1, 2, (batch, size))
+        square = (np.fft.ifft((np.fft.fft(r * twist) * np.fft.fft(s * twist)) ** 2) / twist).real
+        sizes = abs(square.ravel()) / (2 * sqrt(size) * size / 18)
+        top = np.r_[top, sizes[sizes > 3]]
+    return [float(np.sort(top)[-round(trials * size * 2.0**log2_p)]) for log2_p in log2_ps]
+
+
+def report_tails() -> bool:
+    print("| N | Probability | Gaussian | Counted | Exact | Model |\n" + "|---" * 6 + "|")
+    sound, counted = True, dict(zip((-12, -20), counted_tails(64, 2**21, [-12, -20]), strict=True))
+    for size, log2_p in ((64, -12), (64, -20), *((size, p) for size in (1024, 8192, 65536) for p in (-40, -128))):
+        model = modelled_square(size, log2_p)
+        exact = brentq(lambda x, size=size, p=log2_p: exact_tail(size, x) - p, model / 4, 1.5 * model, rtol=0.01)
+        sound &= max(exact, counted.get(log2_p, 0)) < model
+        seen = f"{counted[log2_p]:.1f}" if log2_p in counted else ""
+        gaussian = norm.isf(2.0 ** (log2_p - 1))
+        print(f"| {size} | 2^{log2_p} | {gaussian:.1f} | {seen} | {exact:.1f} | {model:.1f} |", flush=True)
+    return sound
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--keys", type=int, default=4, help="runs of each program, each under new keys")
+    parser.add_argument("--steps", action="store_true")
+    parser.add_argument("--only", choices=("levels", "tails"))
+    options = parser.parse_args()
+    levels = options.only == "tails" or report_levels(options.keys, options.steps)
+    tails = options.only == "levels" or report_tails()
+    return 0 if levels and tails else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
