@@ -8,18 +8,20 @@ from typing import TYPE_CHECKING, Unpack
 
 from lathe.optimization import goal_from
 from lathe.optimizer import tfhe_rs
-from lathe.optimizer.audit import Audit, Estimator, audit, audit_jointly, best_parameters, best_set, overstatements
+from lathe.optimizer.audit import Audit, audit, audit_jointly, best_parameters, best_set, overstatements
+from lathe.optimizer.bgv import audit as bgv
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.lookup import Lookup
 from lathe.optimizer.query import demand_of
 from lathe.optimizer.security.oracle import LOWEST_LEVEL
+from lathe.optimizer.verdict import Estimator
 from lathe.parameter_files import load_claim
 from lathe.problems import as_input_error
 from lathe.settings import GoalSettings
 
 if TYPE_CHECKING:
-    from lathe.compiler.program import CompiledProgram
+    from lathe.compiler.program import AnyProgram
 
 _FIELDS = {
     "p_fail": ("log2_p_fail", "per_bootstrap"),
@@ -32,7 +34,7 @@ _FIELDS = {
 
 def check(
     source: str, estimator: Estimator | None = None, pattern: str | None = None, **settings: Unpack[GoalSettings]
-) -> Audit:
+) -> Audit | bgv.BgvAudit:
     """Judges a compiled program, or anything that `load_parameter_set` reads. `settings` override its own goal."""
     if _names_program(source):
         from lathe.compiler.program import load_program
@@ -51,13 +53,20 @@ def check(
     return found.model_copy(update={"lookup": lookup, "notes": claim.notes, "warnings": tuple(warnings)})
 
 
-def check_program(program: "CompiledProgram", estimator: Estimator | None, **settings: Unpack[GoalSettings]) -> Audit:
+def check_program(
+    program: "AnyProgram", estimator: Estimator | None, **settings: Unpack[GoalSettings]
+) -> Audit | bgv.BgvAudit:
+    from lathe.compiler.bgv.program import BgvProgram
+
     stored = replace(program.goal, security=max(program.goal.security, LOWEST_LEVEL))
     goal = _overridden(stored, settings)
+    warnings = {"warnings": tuple(_concessions(goal, settings, "the program was compiled for"))}
+    if isinstance(program, BgvProgram):
+        return bgv.audit(program.parameters, program.graph.computation, goal, estimator).model_copy(update=warnings)
     found = audit_jointly(program.parameter_sets, program.joint_demand, goal, estimator)
     if len(program.parameter_sets) == 1:
         found = found.offering(best_parameters(program.parameters, program.demand(), goal))
-    return found.model_copy(update={"warnings": tuple(_concessions(goal, settings, "the program was compiled for"))})
+    return found.model_copy(update=warnings)
 
 
 def export(

@@ -7,12 +7,13 @@ from os import PathLike, fspath
 from pathlib import Path
 
 from lathe.compiler import storage
+from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.circuits import Circuit, DesignOptions
 from lathe.compiler.fhe.interpreter import Progress
 from lathe.compiler.frontends import Function, load_source
 from lathe.compiler.graph import Graph, Int
 from lathe.compiler.options import Options
-from lathe.compiler.program import CompiledProgram, load_program
+from lathe.compiler.program import AnyProgram, CompiledProgram, load_program
 from lathe.optimization import goal_from
 from lathe.optimizer.atomic_patterns import TREES
 from lathe.optimizer.errors import InputError, NoSolutionError
@@ -21,11 +22,11 @@ from lathe.optimizer.parameters import Parameters
 from lathe.settings import GoalSettings
 
 FileName = str | PathLike[str]
-Source = Graph | Circuit | CompiledProgram
-GivenParameters = ParameterSet | Parameters | CompiledProgram | FileName | None
+Source = Graph | Circuit | AnyProgram
+GivenParameters = ParameterSet | Parameters | AnyProgram | FileName | None
 
 
-def open_program(path: FileName) -> CompiledProgram:
+def open_program(path: FileName) -> AnyProgram:
     program = load_program(fspath(path))
     if problem := program.insecurity():
         warnings.warn(f"{fspath(path)} is not as secure as it was compiled to be: {problem}", stacklevel=3)
@@ -54,7 +55,7 @@ def build(
     settings: GoalSettings,
     progress: Progress | None = None,
     options: Options = Options(),  # noqa: B008  (it is frozen)
-) -> CompiledProgram:
+) -> AnyProgram:
     return build_together([source], pattern, parameters, settings, progress, options)[0]
 
 
@@ -65,15 +66,11 @@ def build_together(
     settings: GoalSettings,
     progress: Progress | None = None,
     options: Options = Options(),  # noqa: B008  (it is frozen)
-) -> list[CompiledProgram]:
+) -> Sequence[AnyProgram]:
     graphs = [source for source in sources if isinstance(source, Graph)]
     circuit = sources[0] if len(sources) == 1 and isinstance(sources[0], Circuit) else None
-    if len(sources) == 1 and isinstance(program := sources[0], CompiledProgram):
-        forced = {"pattern": pattern, "parameters": parameters, **vars(options), "threads": None}
-        forced["reusable"] = options.reusable and not program.graph.reuse
-        forced["reproducible"] = settings.get("reproducible") and not program.keys.reproducible
-        forced["public_key"] = options.public_key and not program.graph.public_key
-        return [_held_to(program, settings, [name for name, value in forced.items() if value])]
+    if len(sources) == 1 and isinstance(program := sources[0], AnyProgram):
+        return [_held_to(program, settings, _changes(program, pattern, parameters, settings, options))]
     if not circuit and (not graphs or len(graphs) < len(sources)):
         raise InputError("to compile functions together, give the source of each, and no compiled program or netlist")
     if not circuit and options.lut_size:
@@ -82,7 +79,7 @@ def build_together(
         raise InputError("the ports of a netlist are LWE ciphertexts, so send does not apply")
     if len(graphs) > 1 and not options.reusable:
         raise InputError("several functions are compiled together only with --reusable")
-    from lathe.compiler.selection import compile_graph, compile_reusable
+    from lathe.compiler.schemes import Request, compile_graphs, compile_netlist
 
     goal, given = goal_from(**settings), None
     if parameters is not None:
@@ -97,13 +94,8 @@ def build_together(
             own in ("pbs-ks", "ks-free", "wop", "fdfb-pubmux", "fdfb-tensor", *TREES) and not options.reusable
         )
         pattern = pattern or (own if needs_its_keys else None)
-    if circuit:
-        from lathe.compiler.mapping import compile_circuit
-
-        return [compile_circuit(circuit, goal, pattern, given, progress, options)]
-    if options.reusable:
-        return compile_reusable(graphs, goal, pattern, given, progress, options)
-    return [compile_graph(graphs[0], goal, pattern, given, progress, options)]
+    request = Request(goal, pattern, given, options, progress)
+    return [compile_netlist(circuit, request)] if circuit else compile_graphs(graphs, request)
 
 
 def _given_parameters(source: object) -> tuple[Parameters, str | None]:
@@ -115,6 +107,8 @@ def _given_parameters(source: object) -> tuple[Parameters, str | None]:
         # A pipe can be read only once, so it is never taken for a program.
         stored = Path(name).is_file() and storage.is_stored(name)
         source = load_program(name) if stored else load_parameter_set(name)
+    if isinstance(source, BgvProgram):
+        raise InputError(f"{source.name} is in BGV, whose parameters are made for one program, and cannot be lent")
     if isinstance(program := source, CompiledProgram):
         if len(program.parameter_sets) > 1:
             raise InputError(
@@ -130,7 +124,24 @@ def _given_parameters(source: object) -> tuple[Parameters, str | None]:
     return source.parameters, source.pattern
 
 
-def _held_to(program: CompiledProgram, settings: GoalSettings, forced: list[str]) -> CompiledProgram:
+def _changes(
+    program: AnyProgram, pattern: str | None, parameters: GivenParameters, settings: GoalSettings, options: Options
+) -> list[str]:
+    """The choices that only a new compilation could follow."""
+    forced = {"pattern": pattern, "parameters": parameters, **vars(options), "threads": None}
+    forced["public_key"] = options.public_key and not program.graph.public_key
+    if isinstance(program, BgvProgram):
+        forced["scheme"] = options.scheme == "tfhe"
+        forced["unproven_variant"] = options.unproven_variant not in (None, program.graph.variant)
+        forced |= {name: settings.get(name) for name in ("keys", "p_fail_per_bootstrap")}
+    else:
+        forced["scheme"] = options.scheme == "bgv"
+        forced["reusable"] = options.reusable and not program.graph.reuse
+        forced["reproducible"] = settings.get("reproducible") and not program.keys.reproducible
+    return [name for name, value in forced.items() if value]
+
+
+def _held_to(program: AnyProgram, settings: GoalSettings, forced: list[str]) -> AnyProgram:
     """A compiled program cannot change. It may be priced for another machine, and held to limits that it meets."""
     goal, given = goal_from(**settings), {name for name, value in settings.items() if value is not None}
     if goal.cost_model == program.requirements.cost_model:
@@ -142,14 +153,16 @@ def _held_to(program: CompiledProgram, settings: GoalSettings, forced: list[str]
 
         found = report(program)
         met = {
-            "security": found.security_bits >= goal.security,
+            "security": (found.security_bits or 0) >= goal.security,
             "p_fail": found.log2_p_fail <= goal.log2_p_fail,
-            "p_fail_per_bootstrap": found.log2_p_fail_per_bootstrap <= goal.log2_p_fail,
             "max_key_size": found.evaluation_key_bytes <= (goal.max_key_bytes or 0),
             "max_ciphertext_size": found.ciphertext_bytes <= (goal.max_ciphertext_bytes or 0),
-            "max_keys": len(found.parameter_sets) <= (goal.max_keys or 0),
         }
-        met["keys"] = all(each.key_distribution == goal.keys for each in program.parameter_sets if each.pbs_level)
+        if found.scheme == "tfhe":
+            sets = [each.parameters for each in found.parameter_sets]
+            met["p_fail_per_bootstrap"] = found.log2_p_fail_per_bootstrap <= goal.log2_p_fail
+            met["max_keys"] = len(sets) <= (goal.max_keys or 0)
+            met["keys"] = all(each.key_distribution == goal.keys for each in sets if each.pbs_level)
         if missed := [name for name, holds in met.items() if name in given and not holds]:
             raise NoSolutionError(
                 f"{program.name} is already compiled, and does not meet that {missed[0]}; compile its source again"

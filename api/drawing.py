@@ -23,7 +23,7 @@ def program_figure(explanation: Explanation, outline: Outline) -> Figure:
     figure = Figure(figsize=(_WIDTH, height))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(0, _WIDTH), ylim=(height, 0))
     axes.set_axis_off()
-    totals = f"{explanation.blind_rotations:,} blind rotations, {format_seconds(explanation.predicted_seconds)}"
+    totals = f"{explanation.work}, {format_seconds(explanation.predicted_seconds)}"
     risk = f"failure probability {format_probability(explanation.log2_p_fail)}"
     _write(axes, _WIDTH / 2, 0.3, f"{_cut(explanation.name, 40)}: {totals}, {risk}", size=13, ha="center")
     headings = {0.2: "Data flow", _STAGES: "Stage", _TIME: "Time", _NOISE: "Risk of its line"}
@@ -54,7 +54,10 @@ def _draw_stage(axes: Axes, y: float, stage: Stage, line: Line | None) -> None:
     if stage.kind == "lookups":
         title = _cut(line.source, 28) if line else f"{len(stage.names):,} other lines"
         depth = f"depth {first:,}" + f" to {last:,}" * (last > first)
-        size = f"{_count(stage.blind_rotations, 'rotation')}, {depth}"
+        work = (
+            _count(stage.blind_rotations, "rotation") if stage.products is None else _count(stage.products, "product")
+        )
+        size = f"{work}, {depth}"
     else:
         title = f"{stage.kind} {_cut(stage.names[0], 20)}" + f" and {len(stage.names) - 1:,} more" * (
             len(stage.names) > 1
@@ -65,6 +68,8 @@ def _draw_stage(axes: Axes, y: float, stage: Stage, line: Line | None) -> None:
     _write(axes, _TIME - 0.23, top, size, ha="right", color=_FAINT)
     if line and line.text:
         _write(axes, _STAGES + 0.08, y + 0.11, _cut(line.text, 74), family="monospace", size=8)
+    if line and line.spare_bits is not None:
+        _write(axes, _NOISE, y, f"{line.spare_bits:.0f} bits to spare")
     if line and line.noise_source:
         _write(axes, _NOISE, y - 0.1, format_probability(line.log2_p_fail))
         loudest = f"{line.noise_shares[line.noise_source]:.0%} {line.noise_source.replace('_', ' ')}"

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from os import fspath
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
 
 from lathe.backend import client, compression, evaluation
 from lathe.backend.ciphertexts import Ciphertexts, load_ciphertexts
@@ -26,17 +26,17 @@ from lathe.compiler import storage
 from lathe.compiler.circuits import DesignOptions
 from lathe.compiler.fhe.interpreter import Progress
 from lathe.compiler.fhe.port import Sending
-from lathe.compiler.fhe.simulator import simulate
 from lathe.compiler.frontends import Function
 from lathe.compiler.graph import Int, check_inputs, present
 from lathe.compiler.options import Options
-from lathe.compiler.program import CompiledProgram
+from lathe.compiler.program import AnyProgram
 from lathe.optimizer.errors import InputError, NoSolutionError
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.parameters import Parameters
 from lathe.settings import GoalSettings
 
 if TYPE_CHECKING:
+    from lathe.compiler.bgv.report import BgvReport
     from lathe.compiler.report import Report
 
 T = TypeVar("T")
@@ -45,7 +45,7 @@ T = TypeVar("T")
 class Program:
     """A compiled program. `lathe.compile` and `lathe.load` make one."""
 
-    def __init__(self, compiled: CompiledProgram) -> None:
+    def __init__(self, compiled: AnyProgram) -> None:
         self._compiled = compiled
 
     def __repr__(self) -> str:
@@ -56,7 +56,7 @@ class Program:
         return dict(self._compiled.inputs)
 
     @cached_property
-    def report(self) -> "Report":
+    def report(self) -> "Report | BgvReport":
         """What was chosen, what it costs, and where the noise goes."""
         from lathe.compiler.report import report
 
@@ -126,7 +126,7 @@ class Program:
     def simulate(self, /, **values: object) -> Any:
         """Runs the compiled operations without cryptography or noise, and checks the program's assumptions."""
         self._compiled.check_assumptions(values)
-        return present(self._compiled.returns, simulate(self._compiled.graph, check_inputs(self.inputs, values)))
+        return present(self._compiled.returns, self._compiled.simulate(check_inputs(self.inputs, values)))
 
 
 def compile(
@@ -144,6 +144,10 @@ def compile(
     cycles: int | None = None,
     lut_size: int | None = None,
     send: dict[str, Sending] | None = None,
+    scheme: str | None = None,
+    layout: str | None = None,
+    adder: str | None = None,
+    unproven_variant: Literal["ss", "qe"] | None = None,
     **settings: Unpack[GoalSettings],
 ) -> Any:
     """The cheapest Program for `source` that meets the goal, whose settings are those of `lathe.optimize`.
@@ -153,6 +157,9 @@ def compile(
     and `digit_bits` how wide integers are held. The program is made to be fastest on `threads` threads.
     `send` names the inputs that the client sends as "glwe", "ggsw" or "packed-ggsw" ciphertexts.
 
+    `scheme` is "tfhe", "bgv" or "auto", which takes the cheaper. The `layout` "bits" makes inputs and outputs bits, and
+    `adder` forces how BGV adds them. An `unproven_variant` of BGV, "ss" or "qe", has no known security.
+
     The results of a `reusable` program can be its inputs. A list of sources then gives a list of programs, which share
     their keys and take each other's results. With `public_key`, the keys have a public part, so that others can
     supply inputs.
@@ -160,7 +167,19 @@ def compile(
     For a netlist, `top` names the module, `params` sets its parameters, `cycles` says how long a sequential design
     runs, and `lut_size` limits the bits that a lookup reads.
     """
-    options = Options(representation, digit_bits, threads, reusable, public_key, lut_size=lut_size, send=send)
+    options = Options(
+        representation,
+        digit_bits,
+        threads,
+        reusable,
+        public_key,
+        lut_size,
+        send,
+        scheme,
+        layout,
+        adder,
+        unproven_variant,
+    )
     design, several = DesignOptions(top, cycles, params), isinstance(source, list | tuple)
     sources = [read_source(each, design) for each in (source if isinstance(source, list | tuple) else [source])]
     given = parameters._compiled if isinstance(parameters, Program) else parameters
@@ -190,9 +209,7 @@ def load(path: FileName) -> Any:
     return readers[kind](path)
 
 
-def make_keys(
-    program: CompiledProgram, threads: int | None, allow_insecure: bool, progress: Progress | None = None
-) -> Keys:
+def make_keys(program: AnyProgram, threads: int | None, allow_insecure: bool, progress: Progress | None = None) -> Keys:
     if not allow_insecure and (problem := program.insecurity()):
         raise NoSolutionError(f"no keys were made, because {problem}; --allow-insecure makes them all the same")
     return evaluation.keys_for(program, threads, progress)

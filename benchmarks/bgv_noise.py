@@ -73,7 +73,9 @@ def report_levels(keys: int, every_step: bool) -> bool:
         *spare, last = (bounds[group].max() - largest[group].max() for group in groups)
         least = (bounds - largest).min()
         # A level that drops no prime goes on from the one before, and shares its allowance.
-        allowed = [SPARE_BITS * parameters.levels[1 : level + 1].count(kept) for level, kept in enumerate(parameters.levels)]
+        allowed = [
+            SPARE_BITS * parameters.levels[1 : level + 1].count(kept) for level, kept in enumerate(parameters.levels)
+        ]
         sound &= least > 0 and all(bits <= max(most, SPARE_BITS) for bits, most in zip(spare, allowed, strict=True))
         cells = name, computation.ring_size, " ".join(map(str, parameters.levels)), " ".join(f"{s:.1f}" for s in spare)
         print("| " + " | ".join(map(str, cells)) + f" | {last:.1f} | {least:.1f} |", flush=True)
@@ -113,7 +115,7 @@ def exact_tail(size: int, deviations: float) -> float:
 
 
 def counted_tails(size: int, trials: int, log2_ps: list[int]) -> list[float]:
-    """What that share of the coefficients of (r s)² pass, in deviations, for uniform r and a new ternary s each time."""
+    """What that share of the coefficients of (r s)² pass, in deviations, for new uniform r and ternary s."""
     random, twist = np.random.default_rng(0), np.exp(1j * np.pi * np.arange(size) / size)
     top, batch = np.zeros(0), 2**18 // size
     for _ in range(trials // batch):

@@ -14,6 +14,12 @@ import lathe
 WORKLOADS = Path(__file__).resolve().parents[2] / "shared" / "workloads"
 
 
+def cpu_time() -> float:
+    """A kernel thread's time is counted only once it has stopped."""
+    time.sleep(0.001)
+    return time.process_time()
+
+
 class Trial:
     """`plain` takes the program's inputs by name, and gives the right answer."""
 
@@ -29,7 +35,7 @@ class Trial:
         """On random inputs, unless they are given."""
         values = values or {name: self._sample(declared) for name, declared in self.program.inputs.items()}
         inputs = self.program.encrypt(self._keys, **values)
-        clock = time.process_time if self._threads == 1 else time.perf_counter
+        clock = cpu_time if self._threads == 1 else time.perf_counter
         start = clock()
         results = self.program.evaluate(self._keys.evaluation, inputs, threads=self._threads)
         self.times.append(clock() - start)

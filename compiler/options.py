@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import get_args
+from typing import Literal, get_args
 
 from lathe.compiler.fhe.port import Sending
 from lathe.compiler.graph import Int
@@ -10,6 +10,13 @@ from lathe.compiler.representations import KINDS
 from lathe.optimizer.errors import InputError
 
 REPRESENTATIONS = ("single", *KINDS)
+CHOICES = {
+    "representation": REPRESENTATIONS,
+    "scheme": ("auto", "tfhe", "bgv"),
+    "layout": ("bits",),
+    "adder": ("ripple", "kogge-stone", "packed-ripple", "packed-kogge-stone", "packed-lookahead"),
+    "unproven_variant": ("ss", "qe"),
+}
 
 
 @dataclass(frozen=True)
@@ -24,10 +31,18 @@ class Options:
     """For a netlist: no lookup reads more than 2 to this power values."""
     send: dict[str, Sending] | None = None
     """The inputs that the client sends in another form than LWE ciphertexts."""
+    scheme: str | None = None
+    """None is auto."""
+    layout: str | None = None
+    adder: str | None = None
+    """For BGV on bits."""
+    unproven_variant: Literal["ss", "qe"] | None = None
+    """King's variants of BGV, whose security nobody has shown."""
 
     def __post_init__(self) -> None:
-        if self.representation not in (None, *REPRESENTATIONS):
-            raise InputError(f"representation is one of {', '.join(REPRESENTATIONS)}, not {self.representation!r}")
+        for name, choices in CHOICES.items():
+            if (chosen := getattr(self, name)) not in (None, *choices):
+                raise InputError(f"{name} is {'one of ' * (len(choices) > 1)}{', '.join(choices)}, not {chosen!r}")
         if self.digit_bits is not None and (not isinstance(self.digit_bits, int) or not 1 <= self.digit_bits <= 6):
             raise InputError(f"digit_bits is from 1 to 6, not {self.digit_bits!r}")
         if self.digit_bits and self.representation == "single":
@@ -39,6 +54,8 @@ class Options:
         for name, form in (self.send or {}).items():
             if form not in get_args(Sending):
                 raise InputError(f"input {name} can be sent as {', '.join(get_args(Sending))}, not {form!r}")
+        if self.send and self.layout:
+            raise InputError("the layout bits has a ciphertext or a slot for each bit, so send does not apply")
         if self.send and self.reusable:
             raise InputError("a reusable program takes LWE ciphertexts, as its results are, so send does not apply")
         if not isinstance(self.threads, int) or self.threads < 1:

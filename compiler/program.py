@@ -1,5 +1,7 @@
 """A compiled program, as it is stored: an FHE graph, its parameter sets, and what they were chosen to meet."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Self
@@ -10,16 +12,19 @@ from lathe.compiler import storage
 from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.fhe.graph import FheGraph
 from lathe.compiler.fhe.secrets import part_of
+from lathe.compiler.fhe.simulator import simulate
 from lathe.compiler.graph import Int
+from lathe.compiler.graph.arrays import Values
 from lathe.compiler.key_specification import KeySpecification, specification
 from lathe.compiler.storage import Record
 from lathe.compiler.stored_program import StoredProgram
-from lathe.optimizer.assessment import rate_keys
+from lathe.optimizer.assessment import problems
 from lathe.optimizer.demand import Demand
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.joint import JointDemand
 from lathe.optimizer.parameters import Parameters
+from lathe.optimizer.verdict import insecurities, rated
 
 if TYPE_CHECKING:
     from lathe.compiler.fhe.demands import Demands
@@ -80,7 +85,10 @@ class CompiledProgram(StoredProgram):
 
     @property
     def goal(self) -> Goal:
-        return Goal(**dict(self.requirements), reproducible=self.keys.reproducible)
+        return replace(super().goal, reproducible=self.keys.reproducible)
+
+    def simulate(self, values: Mapping[str, Values]) -> dict[str, Values]:
+        return simulate(self.graph, values)
 
     @cached_property
     def demands(self) -> "Demands":
@@ -98,14 +106,8 @@ class CompiledProgram(StoredProgram):
         (demand,) = self.joint_demand.parts
         return demand
 
-    def insecurity(self) -> str | None:
-        """How its keys fall short, under today's tables, of the level that it was compiled for."""
-        name, key = min(rate_keys(*self.parameter_sets).items(), key=lambda item: item[1].security_bits)
-        if key.security_bits >= self.requirements.security:
-            return None
-        if key.unrated:
-            return f"the {name} has no security rating: {key.unrated}"
-        return f"the {name} has {key.security_bits:.1f} bits of security, under {self.requirements.security:g}"
+    def insecurities(self) -> list[str]:
+        return insecurities(rated(problems(*self.parameter_sets)), self.requirements.security)
 
 
 AnyProgram = CompiledProgram | BgvProgram

@@ -3,10 +3,12 @@
 from collections import Counter
 from dataclasses import replace
 from math import prod
+from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from lathe.compiler.bgv.report import BgvReport, bgv_report
 from lathe.compiler.fhe import operations as ops
 from lathe.compiler.fhe.demands import accumulators
 from lathe.compiler.fhe.noise import columns, variances
@@ -14,7 +16,7 @@ from lathe.compiler.fhe.patterns import patterns_in
 from lathe.compiler.fhe.port import Sending
 from lathe.compiler.graph.assumptions import Assumption, list_assumptions
 from lathe.compiler.layout import Layout
-from lathe.compiler.program import CompiledProgram
+from lathe.compiler.program import AnyProgram, CompiledProgram
 from lathe.optimizer.assessment import assess_jointly, failures_of
 from lathe.optimizer.noise_models.failure import NEVER
 from lathe.optimizer.parameters import Parameters
@@ -62,6 +64,7 @@ class Report(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     name: str
+    scheme: Literal["tfhe"] = "tfhe"
     assumptions: list[Assumption]
     """What the results rest on that is not proven."""
     input_layouts: dict[str, Layout]
@@ -101,7 +104,11 @@ class Report(BaseModel):
     """None if the parameters were given."""
 
 
-def report(program: CompiledProgram) -> Report:
+def report(program: AnyProgram) -> Report | BgvReport:
+    return tfhe_report(program) if isinstance(program, CompiledProgram) else bgv_report(program)
+
+
+def tfhe_report(program: CompiledProgram) -> Report:
     graph, counts, sets = program.graph, Counter[str](), _set_reports(program)
     for op, batch in zip(graph.operations, graph.batches, strict=True):
         counts[op.op] += batch.rows

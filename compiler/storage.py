@@ -44,6 +44,12 @@ class Record(BaseModel):
 
 R = TypeVar("R", bound=Record)
 B = TypeVar("B", bound=Record)
+M = TypeVar("M", bound=BaseModel)
+
+
+def changed(record: M, **fields: object) -> M:
+    """A copy with those fields, which is checked again."""
+    return type(record)(**{name: getattr(record, name) for name in type(record).model_fields} | fields)
 
 
 def _reader(dtype: type[np.integer[Any]], axes: int) -> PlainValidator:

@@ -1,5 +1,6 @@
 """What a compiled program holds, whatever its scheme."""
 
+from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Self
@@ -8,11 +9,12 @@ from pydantic import Field, model_validator
 
 from lathe.compiler import storage
 from lathe.compiler.graph import Graph, Int, Returns, evaluate
+from lathe.compiler.graph.arrays import Values
 from lathe.compiler.graph.assumptions import assumed_of
 from lathe.compiler.storage import Record
 from lathe.datasets.profiles import Profile
 from lathe.optimizer.errors import InputError
-from lathe.optimizer.goal import CostName
+from lathe.optimizer.goal import CostName, Goal
 
 
 class Requirements(Record):
@@ -22,6 +24,10 @@ class Requirements(Record):
     cost_model: CostName
     profile: Profile | None = None
     """None for the shipped one."""
+
+
+def requirements_of(goal: Goal) -> Requirements:
+    return Requirements(**{field: getattr(goal, field) for field in Requirements.model_fields})
 
 
 class StoredProgram(Record):
@@ -38,6 +44,22 @@ class StoredProgram(Record):
         if self.assumptions and self.assumptions.inputs != self.inputs:
             raise InputError("its assumptions are about other inputs than its own")
         return self
+
+    @property
+    def goal(self) -> Goal:
+        return Goal(**dict(self.requirements))
+
+    @abstractmethod
+    def simulate(self, values: Mapping[str, Values]) -> dict[str, Values]:
+        """Runs its operations on checked inputs, without cryptography or noise."""
+
+    @abstractmethod
+    def insecurities(self) -> list[str]:
+        """How its keys fall short, under today's tables, of the level that it was compiled for."""
+
+    def insecurity(self) -> str | None:
+        """The worst of those."""
+        return next(iter(self.insecurities()), None)
 
     def check_assumptions(self, values: Mapping[str, object]) -> None:
         """Those that depend on no other inputs."""

@@ -14,17 +14,8 @@ from lathe.optimizer.method import BLOCK_ASSUMPTION
 from lathe.optimizer.noise_models.failure import Checks
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import Floats
-from lathe.optimizer.security import Lwe, security_bits, why_unrated
-
-
-class KeyRating(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-    dimension: int
-    log2_std: float
-    security_bits: float
-    unrated: str | None = None
-    """Why the tables vouch for nothing."""
+from lathe.optimizer.security import Lwe
+from lathe.optimizer.verdict import KeyRating, rated
 
 
 class Assessment(BaseModel):
@@ -46,16 +37,6 @@ class Assessment(BaseModel):
     evaluation_key_bytes: int
     ciphertext_bytes: int
 
-    def insecurities(self, security: float) -> list[str]:
-        """One sentence for each key below the level."""
-        return [
-            f"the {name} has no security rating: {key.unrated}"
-            if key.unrated
-            else f"the {name} has {key.security_bits:.1f} bits of security, under {security:g}"
-            for name, key in self.keys.items()
-            if key.security_bits < security
-        ]
-
 
 def source_variances(parameters: Parameters, demand: Demand, goal: Goal) -> Floats:
     return JointDemand((demand,)).variances([parameters], goal)
@@ -67,15 +48,6 @@ def problems(*sets: Parameters) -> dict[str, Lwe]:
         f"{name} of set {number}" if len(sets) > 1 else name: lwe
         for number, parameters in enumerate(sets)
         for name, lwe in parameters.problems().items()
-    }
-
-
-def rate_keys(*sets: Parameters) -> dict[str, KeyRating]:
-    return {
-        name: KeyRating(
-            dimension=lwe.dimension, log2_std=lwe.log2_std, security_bits=security_bits(lwe), unrated=why_unrated(lwe)
-        )
-        for name, lwe in problems(*sets).items()
     }
 
 
@@ -98,7 +70,7 @@ def assess_jointly(sets: Sequence[Parameters], joint: JointDemand, goal: Goal) -
         worst = int((failures + checks.log2_counts).argmax())
         binding, parts = labels[worst], checks.weights[worst]
         shares = {name: part / parts.sum() for name, part in zip(SOURCES, parts, strict=True) if part}
-    keys = rate_keys(*sets)
+    keys = rated(problems(*sets))
     return Assessment(
         security_bits=min(key.security_bits for key in keys.values()),
         keys=keys,

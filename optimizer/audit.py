@@ -1,48 +1,31 @@
 """Judges parameters against a goal. No stored figure enters a verdict, and no search."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
-
-from lathe.optimizer.assessment import Assessment, KeyRating, assess, assess_jointly, problems
+from lathe.optimizer.assessment import Assessment, assess, assess_jointly, problems
 from lathe.optimizer.demand import Demand
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.joint import JointDemand
 from lathe.optimizer.lookup import Lookup, ParameterSet
 from lathe.optimizer.parameters import Parameters
-from lathe.optimizer.quantities import format_bytes
 from lathe.optimizer.query import Query, demand_of, described, find
 from lathe.optimizer.search import cheapest
-from lathe.optimizer.security import MARGIN_BITS, Cost, Estimate, Lwe
-
-Estimator = Callable[[Sequence[Lwe]], Sequence[Estimate]]
-
-WORTHWHILE = 0.99
-"""Other parameters count as cheaper below this share of the cost."""
-
-
-class _Record(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-
-class PassMark(_Record):
-    security: float
-    log2_p_fail: float
-    per_bootstrap: bool
-    target: str
-    """Whose noise constants and timings were used."""
-    cost_model: str
+from lathe.optimizer.security import MARGIN_BITS
+from lathe.optimizer.verdict import (
+    WORTHWHILE,
+    Estimator,
+    Frozen,
+    PassMark,
+    Verdict,
+    insecurities,
+    oversizes,
+    rated_live,
+)
 
 
-class LiveRating(_Record):
-    attacks: dict[str, Cost]
-    attacked_dimension: int
-    """Under the key's own if the key is far beyond every level. The figures are then lower bounds."""
-    table_bits: float
-
-
-class Alternative(_Record):
+class Alternative(Frozen):
     """Other parameters for the same program."""
 
     parameters: Parameters
@@ -53,19 +36,13 @@ class Alternative(_Record):
     evaluation_key_bytes: int
 
 
-class Audit(Assessment):
-    ok: bool
-    reasons: list[str]
-    """Why it is not ok."""
-    goal: PassMark
+class Audit(Assessment, Verdict):
+    scheme: Literal["tfhe"] = "tfhe"
     parameters: Parameters
     """The first of `parameter_sets`."""
     parameter_sets: tuple[Parameters, ...]
-    live: dict[str, LiveRating] | None = None
-    """By key. When it is there, the ratings are the estimator's, with no margin."""
     lookup: Lookup | None = None
     notes: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
     cheaper: ParameterSet | Alternative | None = None
     replacement: ParameterSet | Alternative | None = None
     """The cheapest that meets the goal, when these parameters do not."""
@@ -87,47 +64,23 @@ def audit_jointly(
     """Rates the keys from the security tables, or with `estimator`."""
     figures, live = assess_jointly(sets, joint, goal), None
     if estimator is not None:
-        keys = problems(*sets)
-        figures, live = _rated_live(figures, dict(zip(keys, estimator(list(keys.values())), strict=True)))
-    reasons = [*figures.insecurities(goal.security), *_excesses(figures, goal)]
+        keys, live = rated_live(problems(*sets), estimator)
+        weakest = min(key.security_bits for key in keys.values())
+        figures = figures.model_copy(update={"keys": keys, "security_bits": weakest})
+    reasons = [*insecurities(figures.keys, goal.security), *_excesses(figures, goal)]
     if goal.max_keys is not None and len(sets) > goal.max_keys:
         reasons.append(f"it has {len(sets)} parameter sets, over {goal.max_keys}")
     if goal.reproducible and not all(each.reproducible for each in sets):
         reasons.append("it is not reproducible; compile its source again with --reproducible")
-    mark = PassMark(
-        security=goal.security,
-        log2_p_fail=goal.log2_p_fail,
-        per_bootstrap=goal.per_bootstrap,
-        target=goal.target.name,
-        cost_model=goal.cost_model,
-    )
     return Audit(
         **vars(figures),
         ok=not reasons,
         reasons=reasons,
-        goal=mark,
+        goal=PassMark.of(goal),
         parameters=sets[0],
         parameter_sets=tuple(sets),
         live=live,
     )
-
-
-def _rated_live(figures: Assessment, estimates: Mapping[str, Estimate]) -> tuple[Assessment, dict[str, LiveRating]]:
-    keys, live = {}, {}
-    for name, estimate in estimates.items():
-        keys[name] = KeyRating(
-            dimension=estimate.lwe.dimension,
-            log2_std=estimate.lwe.log2_std,
-            security_bits=estimate.bits,
-            unrated=estimate.why_unrated,
-        )
-        live[name] = LiveRating(
-            attacks=dict(estimate.attacks),
-            attacked_dimension=estimate.attacked.dimension,
-            table_bits=figures.keys[name].security_bits,
-        )
-    weakest = min(key.security_bits for key in keys.values())
-    return figures.model_copy(update={"keys": keys, "security_bits": weakest}), live
 
 
 def _excesses(figures: Assessment, goal: Goal) -> Iterator[str]:
@@ -138,13 +91,7 @@ def _excesses(figures: Assessment, goal: Goal) -> Iterator[str]:
             f"the failure probability is 2^{failure:.2f}, over 2^{goal.log2_p_fail:g}; "
             f"{share:.0%} of the variance at {figures.binding} is {source.replace('_', ' ')} noise"
         )
-    sizes = (
-        ("the evaluation keys take", figures.evaluation_key_bytes, goal.max_key_bytes),
-        ("a ciphertext takes", figures.ciphertext_bytes, goal.max_ciphertext_bytes),
-    )
-    for subject, size, limit in sizes:
-        if limit is not None and size > limit:
-            yield f"{subject} {format_bytes(size, up=True)}, over {format_bytes(limit)}"
+    yield from oversizes(figures.evaluation_key_bytes, figures.ciphertext_bytes, goal)
 
 
 def overstatements(chosen: ParameterSet, found: Assessment) -> Iterator[str]:

@@ -1,29 +1,41 @@
 """An audit as people read it."""
 
+from collections.abc import Sequence
+
+from lathe.cli.bgv_reports import print_bgv_parameters
 from lathe.cli.output import print_noise_shares, print_parameters, print_table
 from lathe.optimizer.audit import Alternative, Audit
+from lathe.optimizer.bgv.audit import BgvAlternative, BgvAudit
+from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.lookup import Lookup, ParameterSet
+from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.quantities import format_bytes, format_probability, format_seconds
 
 
-def print_audit(source: str, found: Audit) -> None:
-    goal = found.goal
-    failure = found.log2_p_fail_per_bootstrap if goal.per_bootstrap else found.log2_p_fail
-    counted = "a bootstrap" if goal.per_bootstrap else "a lookup" if found.lookup else "a run"
+def print_audit(source: str, found: Audit | BgvAudit) -> None:
+    security = "UNPROVEN" if found.security_bits is None else f"{found.security_bits:.1f} bits"
+    goal, failure, counted = found.goal, found.log2_p_fail, "a run"
+    if found.scheme == "tfhe" and goal.per_bootstrap:
+        failure, counted = found.log2_p_fail_per_bootstrap, "a bootstrap"
+    elif found.scheme == "tfhe" and found.lookup:
+        counted = "a lookup"
     rows = [
-        *([("lookup", _lookup(found.lookup))] if found.lookup else []),
+        *([("lookup", _lookup(found.lookup))] if found.scheme == "tfhe" and found.lookup else []),
         ("target", goal.target),
-        ("security", f"{found.security_bits:.1f} bits (goal {goal.security:g})"),
+        ("security", f"{security} (goal {goal.security:g})"),
         ("failure", f"{format_probability(failure)} {counted} (goal 2^{goal.log2_p_fail:g})"),
         ("predicted time", format_seconds(found.predicted_seconds)),
         ("evaluation keys", format_bytes(found.evaluation_key_bytes)),
-        *(("note", note) for note in found.notes),
+        *(("note", note) for note in (found.notes if found.scheme == "tfhe" else ())),
     ]
     print_table(source, rows)
-    for number, parameters in enumerate(found.parameter_sets):
-        print_parameters(parameters, f"Parameter set {number}" if len(found.parameter_sets) > 1 else "Parameters")
-    _print_keys(found)
-    print_noise_shares(found.noise_shares, found.binding)
+    sets: Sequence[Parameters | BgvParameters] = found.parameter_sets if found.scheme == "tfhe" else [found.parameters]
+    for number, parameters in enumerate(sets):
+        _print_set(parameters, f"Parameter set {number}" if len(sets) > 1 else "Parameters")
+    if found.keys:
+        _print_keys(found)
+    if found.scheme == "tfhe":
+        print_noise_shares(found.noise_shares, found.binding)
     if other := found.replacement or found.cheaper:
         _print_offer(found, other)
     print()
@@ -32,12 +44,15 @@ def print_audit(source: str, found: Audit) -> None:
     for reason in found.reasons:
         print(f"FAILED: {reason}")
     if found.ok:
-        searched = len(found.parameter_sets) == 1
-        print(
-            "OK"
-            if found.cheaper or not searched
-            else "OK, and the search found nothing cheaper by 1% or more for the same goals"
-        )
+        settled = len(sets) == 1 and not found.cheaper
+        print("OK, and the search found nothing cheaper by 1% or more for the same goals" if settled else "OK")
+
+
+def _print_set(parameters: Parameters | BgvParameters, title: str) -> None:
+    if isinstance(parameters, Parameters):
+        print_parameters(parameters, title)
+    else:
+        print_bgv_parameters(parameters, title)
 
 
 def _lookup(lookup: Lookup) -> str:
@@ -46,7 +61,7 @@ def _lookup(lookup: Lookup) -> str:
     return ", ".join(parts + [f"{name.replace('_', ' ')} {value}" for name, value in options.items()])
 
 
-def _print_keys(found: Audit) -> None:
+def _print_keys(found: Audit | BgvAudit) -> None:
     ratings = {name: "unrated" if key.unrated else f"{key.security_bits:.1f}" for name, key in found.keys.items()}
     if found.live is None:
         print_table("Bits of security, from the tables", ratings.items())
@@ -60,7 +75,7 @@ def _print_keys(found: Audit) -> None:
     print_table("Bits of security, from the estimator", rows, ("", "rating", *attacks, "tables"))
 
 
-def _print_offer(found: Audit, other: ParameterSet | Alternative) -> None:
+def _print_offer(found: Audit | BgvAudit, other: ParameterSet | Alternative | BgvAlternative) -> None:
     rows = [
         *([("lookup", _lookup(other))] if isinstance(other, ParameterSet) else []),
         ("security", f"{other.security_bits:.1f} bits"),
@@ -71,4 +86,4 @@ def _print_offer(found: Audit, other: ParameterSet | Alternative) -> None:
     change = f" ({found.goal.cost_model} {(other.cost or 0) / found.cost - 1:+.0%})" if found.cost else ""
     print()
     print_table(f"{'A cheaper set' if found.ok else 'A set'} that meets the goals{change}", rows)
-    print_parameters(other.parameters, "Its parameters")
+    _print_set(other.parameters, "Its parameters")

@@ -28,13 +28,17 @@ def calibrate(
 ) -> None:
     """Measure this machine's speed, in about a minute, and fit a profile to it."""
     from lathe.backend import calibration, kernel_cases
+    from lathe.backend.bgv.calibration import time_steps
     from lathe.datasets.profiles import profile
+    from lathe.optimizer.bgv.fitting import fit
 
     if output is not None:
         check_destination(output)
     cases = kernel_cases.all_cases()
     with progress("Timing the kernels") as advance:
         fitted, timings = calibration.calibrate(cases, rounds, advance)
+    with progress("Timing BGV's steps") as advance:
+        fitted = fitted.model_copy(update={"bgv": fit(time_steps(rounds, advance))})
     if output is not None:
         write_file(output, fitted.as_text().encode())
     errors = {

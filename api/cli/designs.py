@@ -11,7 +11,7 @@ from lathe.settings import GoalSettings
 
 if TYPE_CHECKING:
     from lathe.compiler.circuits import DesignOptions
-    from lathe.compiler.program import CompiledProgram
+    from lathe.compiler.program import AnyProgram
 
 Top = Annotated[str | None, typer.Option("--top", metavar="MODULE", help="A netlist's top module, if it has several.")]
 Params = Annotated[
@@ -34,7 +34,7 @@ def design_options(top: str | None, params: list[str] | None, cycles: int | None
 
 def compiled_netlist(
     file: str, design: "DesignOptions", lut_size: int | None, pattern: str | None, settings: GoalSettings
-) -> "CompiledProgram | None":
+) -> "AnyProgram | None":
     """None if the file is anything else."""
     from lathe.compiler.circuits.reading import is_netlist
 

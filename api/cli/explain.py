@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lathe.cli.designs import Cycles, LutSize, Params, Top, design_options
+from lathe.cli.compiling import Choices, Source, with_choices
 from lathe.cli.destinations import check_destination
-from lathe.cli.options import Json, Pattern, Send, forms, with_goal
+from lathe.cli.options import Json, with_goal
 from lathe.cli.output import print_json, print_table, progress, write_file
-from lathe.cli.programs import DigitBits, Parameters, PublicKey, Representation, Reusable, Source
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.quantities import format_probability, format_seconds
 from lathe.settings import GoalSettings
@@ -25,44 +24,30 @@ def register(app: typer.Typer) -> None:
     app.command()(explain)
 
 
+@with_choices
 @with_goal(without=("target",))
 def explain(
     source: Source,
     settings: GoalSettings,
+    choices: Choices,
     output: Annotated[
         Path | None, typer.Option("-o", "--output", metavar="FILE", help="Draw the graph in a .png or .svg file.")
     ] = None,
-    pattern: Pattern = None,
-    parameters: Parameters = None,
-    representation: Representation = None,
-    digit_bits: DigitBits = None,
-    reusable: Reusable = False,
-    public_key: PublicKey = False,
-    top: Top = None,
-    params: Params = None,
-    cycles: Cycles = None,
-    lut_size: LutSize = None,
-    send: Send = None,
     threads: Annotated[int, typer.Option(min=1, metavar="N", help="Compile it to be fastest on this many.")] = 1,
     as_json: Json = False,
 ) -> None:
     """Show a program's time and noise by source line, and draw its graph."""
-    from lathe.building import build, read_source
     from lathe.compiler import explanation
-    from lathe.compiler.options import Options
-    from lathe.compiler.program import CompiledProgram
+    from lathe.compiler.stored_program import StoredProgram
 
     if output is not None:
         if output.suffix.lower() not in (".png", ".svg"):
             raise InputError(f"cannot write {output}: its name must end in .png or .svg")
         check_destination(output, source)
-    read = read_source(source, design_options(top, params, cycles))
+    read = choices.read(source)
     with progress("Compiling") as advance:
-        options = Options(
-            representation, digit_bits, threads, reusable, public_key, lut_size=lut_size, send=forms(send)
-        )
-        program = build(read, pattern, parameters, settings, advance, options)
-    found = explanation.explain(program, {} if isinstance(read, CompiledProgram) else read.lines)
+        [program] = choices.build([read], settings, threads, advance)
+    found = explanation.explain(program, {} if isinstance(read, StoredProgram) else read.lines)
     if output is not None:
         from lathe.drawing import program_figure
         from lathe.plots import render
@@ -75,9 +60,11 @@ def explain(
 
 
 def _print_explanation(found: "Explanation") -> None:
-    totals = f"{found.blind_rotations:,} blind rotations, {format_seconds(found.predicted_seconds)} on one thread"
+    totals = f"{found.work}, {format_seconds(found.predicted_seconds)} on one thread"
     title = f"Program {found.name}: {totals}, failure probability {format_probability(found.log2_p_fail)}"
     header = ["line", "rotations", "time", "share", "failure", "loudest noise"]
+    if found.scheme == "bgv":
+        header = ["line", "products", "rotations", "time", "share", "spare bits"]
     header += ["text"] * any(line.text for line in found.lines)
     print_table(title, [_cells(line)[: len(header)] for line in found.lines[:MOST_LINES]], header)
     if rest := found.lines[MOST_LINES:]:
@@ -86,12 +73,11 @@ def _print_explanation(found: "Explanation") -> None:
 
 def _cells(line: "Line") -> list[str]:
     noise, text = line.noise_source, line.text or ""
-    return [
-        line.source,
-        f"{line.blind_rotations:,}",
-        format_seconds(line.predicted_seconds),
-        f"{line.time_share:.1%}",
-        format_probability(line.log2_p_fail) if noise else "-",
-        f"{noise.replace('_', ' ')}, {line.noise_shares[noise]:.0%}" if noise else "-",
-        text if len(text) <= LONGEST_TEXT else text[: LONGEST_TEXT - 3] + "...",
-    ]
+    time = [format_seconds(line.predicted_seconds), f"{line.time_share:.1%}"]
+    if line.products is not None:
+        spare = "-" if line.spare_bits is None else f"{line.spare_bits:.1f}"
+        figures = [f"{line.products:,}", f"{line.rotations:,}", *time, spare]
+    else:
+        loudest = f"{noise.replace('_', ' ')}, {line.noise_shares[noise]:.0%}" if noise else "-"
+        figures = [f"{line.blind_rotations:,}", *time, format_probability(line.log2_p_fail) if noise else "-", loudest]
+    return [line.source, *figures, text if len(text) <= LONGEST_TEXT else text[: LONGEST_TEXT - 3] + "..."]

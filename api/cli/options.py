@@ -1,15 +1,14 @@
 """The options that several commands share."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 
 import typer
 
 from lathe.optimizer.errors import InputError
-from lathe.settings import GoalSettings
 
 Command = Callable[..., None]
 
@@ -38,10 +37,6 @@ Pattern = Annotated[
         "Force ks-pbs, pbs-ks, ks-free, extended, many-lut, multi-value, multi-value-extract, lmp, fdfb-chain, "
         "fdfb-pubmux, fdfb-tensor, tensor, tree, tree-trace, rgsw or wop.  [default: the cheapest]",
     ),
-]
-Send = Annotated[
-    list[str] | None,
-    _text("--send", "NAME=FORM", "Have an input sent as glwe (packed), ggsw (bits) or packed-ggsw. Repeatable."),
 ]
 Chart = Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write a .png, .svg or .csv file.")]
 Security = Annotated[float | None, _text("--security", "BITS", "Security level, from 80 to 256.  [default: 128]")]
@@ -98,38 +93,34 @@ def with_goal(*, without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
     `settings` holds only what the user gave, ready for `goal_from(**settings)` or `lathe.optimize(..., **settings)`.
     `without` names the settings that do not apply to the command.
     """
-    options = {name: option for name, option in _GOAL_OPTIONS.items() if name not in without}
+    return expanding("settings", {name: each for name, each in _GOAL_OPTIONS.items() if name not in without}, _settings)
+
+
+def _settings(given: dict[str, Any]) -> dict[str, Any]:
+    return given | {"bounds": _bounds(given["bounds"])} if "bounds" in given else given
+
+
+def expanding(
+    argument: str, options: Mapping[str, Any], join: Callable[[dict[str, Any]], object]
+) -> Callable[[Command], Command]:
+    """Gives a command some options in place of one argument, which `join` makes from those that the user gave."""
 
     def decorate(command: Command) -> Command:
         @wraps(command)
         def run(**arguments: Any) -> None:
             given = {name: value for name in options if (value := arguments.pop(name)) not in (None, [])}
-            if "bounds" in given:
-                given["bounds"] = _bounds(given["bounds"])
-            command(**arguments, settings=cast(GoalSettings, given))
+            command(**arguments, **{argument: join(given)})
 
         keyword = inspect.Parameter.KEYWORD_ONLY
         added = [inspect.Parameter(name, keyword, default=None, annotation=option) for name, option in options.items()]
         parameters = []
         for own in inspect.signature(command, eval_str=True).parameters.values():
-            parameters += added if own.name == "settings" else [own.replace(kind=keyword)]
+            parameters += added if own.name == argument else [own.replace(kind=keyword)]
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return run
 
     return decorate
-
-
-def forms(texts: list[str] | None) -> dict[str, Any]:
-    """What `--send` says."""
-    found: dict[str, str] = {}
-    for text in texts or ():
-        name, equals, form = (part.strip() for part in text.rpartition("="))
-        if not equals:
-            raise InputError(f"--send takes NAME=FORM, as in x=ggsw, not {text!r}")
-        if found.setdefault(name, form) != form:
-            raise InputError(f"--send gives {name} two forms")
-    return found
 
 
 def _bounds(texts: list[str]) -> dict[str, str]:

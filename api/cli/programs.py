@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lathe.cli import stages
-from lathe.cli.designs import Cycles, LutSize, Params, Top, design_options
+from lathe.cli.compiling import Choices, Source, with_choices
+from lathe.cli.designs import Cycles, Params, Top, design_options
 from lathe.cli.destinations import check_destination
 from lathe.cli.inputs import Input, Inputs, read_inputs
-from lathe.cli.options import Json, Pattern, Scheduler, Send, ServerUrl, Threads, forms, with_goal
+from lathe.cli.options import Json, Scheduler, ServerUrl, Threads, with_goal
 from lathe.cli.output import Report, print_json, print_table, progress, warn
 from lathe.cli.reports import plain, print_cases, print_outputs, print_report
 from lathe.cli.stages import AllowInsecure, server_at
@@ -25,26 +26,8 @@ if TYPE_CHECKING:
     from lathe.backend.ciphertexts import Ciphertexts
     from lathe.backend.keys import EvaluationKeys
     from lathe.compiler.graph.arrays import Values
-    from lathe.compiler.program import CompiledProgram
+    from lathe.compiler.program import AnyProgram
     from lathe.remote import Server
-
-Source = Annotated[
-    str, typer.Argument(metavar="SOURCE", help="file.py:name, a JSON graph, a netlist, or a compiled program.")
-]
-Parameters = Annotated[
-    str | None,
-    typer.Option("--parameters", metavar="FILE", help="Use this parameter set, as `check` reads it, and search none."),
-]
-Representation = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAME",
-        help="Force single, radix, crt, native-crt or hybrid for wide integers.  [default: the cheapest]",
-    ),
-]
-DigitBits = Annotated[int | None, typer.Option(metavar="BITS", help="Force the size of a digit, from 1 to 6 bits.")]
-Reusable = Annotated[bool, typer.Option("--reusable", help="Let results be fed back as inputs, without end.")]
-PublicKey = Annotated[bool, typer.Option("--public-key", help="Let others encrypt inputs, under a public key.")]
 
 
 def register(app: typer.Typer) -> None:
@@ -55,24 +38,15 @@ def register(app: typer.Typer) -> None:
     app.command("trace")(trace)
 
 
+@with_choices
 @with_goal(without=("target",))
 def run(
     source: Source,
     settings: GoalSettings,
+    choices: Choices,
     assignments: Input = None,
     file: Inputs = None,
     simulate: Annotated[bool, typer.Option("--simulate", help="Run the operations without cryptography.")] = False,
-    pattern: Pattern = None,
-    parameters: Parameters = None,
-    representation: Representation = None,
-    digit_bits: DigitBits = None,
-    reusable: Reusable = False,
-    public_key: PublicKey = False,
-    top: Top = None,
-    params: Params = None,
-    cycles: Cycles = None,
-    lut_size: LutSize = None,
-    send: Send = None,
     allow_insecure: AllowInsecure = False,
     threads: Threads = None,
     scheduler: Scheduler = None,
@@ -80,28 +54,24 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Compile a program, make keys, encrypt, evaluate and decrypt."""
-    from lathe.building import build, declared_inputs, read_source
-    from lathe.compiler.fhe import simulator
-    from lathe.compiler.options import Options
+    from lathe.building import declared_inputs
     from lathe.program import Program
 
-    read, clock = read_source(source, design_options(top, params, cycles)), _Clock()
+    read, clock = choices.read(source), _Clock()
     if simulate and (scheduler or url):
         raise InputError(f"--simulate runs here, so {'--scheduler' if scheduler else '--server'} does not apply")
     server = server_at(url, scheduler)
     cases = read_inputs(declared_inputs(read), assignments, file)
     with clock.stage("compile", "Compiling") as advance:
-        options = Options(
-            representation, digit_bits, threads or 1, reusable, public_key, lut_size=lut_size, send=forms(send)
-        )
-        program = build(read, pattern, parameters, settings, advance, options)
+        [program] = choices.build([read], settings, threads, advance)
     for values in cases.values:
         program.check_assumptions(values)
     if simulate:
         with clock.stage("evaluate", "Simulating"):
-            outputs = [simulator.simulate(program.graph, values) for values in cases.values]
+            outputs = list(map(program.simulate, cases.values))
     else:
-        outputs = _run_encrypted(program, cases.values, threads, scheduler, server, allow_insecure, clock)
+        allowed = allow_insecure or bool(choices.options.unproven_variant)
+        outputs = _run_encrypted(program, cases.values, threads, scheduler, server, allowed, clock)
     report = Program(program).report
     if as_json:
         found = list(map(plain, outputs)) if cases.many else plain(outputs[0])
@@ -128,7 +98,7 @@ class _Clock:
 
 
 def _run_encrypted(
-    program: "CompiledProgram",
+    program: "AnyProgram",
     cases: list[dict[str, "Values"]],
     threads: int | None,
     scheduler: str | None,
@@ -157,7 +127,7 @@ def _run_encrypted(
 
 
 def _run_remotely(
-    server: "Server", program: "CompiledProgram", keys: "EvaluationKeys", inputs: list["Ciphertexts"], clock: _Clock
+    server: "Server", program: "AnyProgram", keys: "EvaluationKeys", inputs: list["Ciphertexts"], clock: _Clock
 ) -> list["Ciphertexts"]:
     """The keys serve this run alone, so they do not stay on the server."""
     from lathe import remote
@@ -170,45 +140,31 @@ def _run_remotely(
             return run(advance)
 
 
+@with_choices
 @with_goal(without=("target",))
 def compile_(
     sources: Annotated[
         list[str], typer.Argument(metavar="SOURCE...", help="file.py:name, a JSON graph, or a netlist.")
     ],
     settings: GoalSettings,
+    choices: Choices,
     output: Annotated[
         Path | None,
         typer.Option("-o", "--output", metavar="FILE", help="Write the program here, or several in this folder."),
     ] = None,
-    pattern: Pattern = None,
-    parameters: Parameters = None,
-    representation: Representation = None,
-    digit_bits: DigitBits = None,
-    reusable: Reusable = False,
-    public_key: PublicKey = False,
-    top: Top = None,
-    params: Params = None,
-    cycles: Cycles = None,
-    lut_size: LutSize = None,
-    send: Send = None,
     threads: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Make it fastest on this many.  [default: 1]")
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Compile a program, and report what was chosen. Several reusable ones share their keys."""
-    from lathe.building import build_together, read_source
-    from lathe.compiler.options import Options
     from lathe.program import Program
 
-    read = [read_source(source, design_options(top, params, cycles)) for source in sources]
+    read = list(map(choices.read, sources))
     paths = [] if output is None else _destinations(output, [each.name for each in read], sources)
     with progress("Compiling") as advance:
-        options = Options(
-            representation, digit_bits, threads or 1, reusable, public_key, lut_size=lut_size, send=forms(send)
-        )
-        compiled = build_together(read, pattern, parameters, settings, advance, options)
-    if parameters and (problem := compiled[0].insecurity()):
+        compiled = choices.build(read, settings, threads, advance)
+    if choices.parameters and (problem := compiled[0].insecurity()):
         warn(f"{problem}, so keys will be made only with --allow-insecure")
     for program, path in zip(compiled, paths, strict=False):
         path.parent.mkdir(exist_ok=True)

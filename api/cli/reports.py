@@ -5,45 +5,60 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from lathe.cli import bgv_reports
 from lathe.cli.output import print_noise_shares, print_parameters, print_table
 from lathe.optimizer.quantities import format_bytes, format_cost, format_probability, format_seconds
 
 if TYPE_CHECKING:
+    from lathe.compiler.bgv.report import BgvReport
     from lathe.compiler.graph.arrays import Values
     from lathe.compiler.layout import Layout
     from lathe.compiler.report import PackedInput, Report, SearchReport
 
 
-def print_report(report: "Report") -> None:
+def print_report(report: "Report | BgvReport") -> None:
     keys = f"{format_bytes(report.evaluation_key_bytes)} in memory, {format_bytes(report.stored_key_bytes)} on disk"
+    compressed = f", or {format_bytes(report.compressed_result_bytes)} compressed" if report.scheme == "tfhe" else ""
+    security = f"UNPROVEN. It rests on {report.security_assumptions[0]}" if report.security_bits is None else ""
     rows = [
+        *(_work_rows(report) if report.scheme == "tfhe" else bgv_reports.work_rows(report)),
+        ("security", security or f"{report.security_bits:.1f} bits"),
+        ("failure probability", f"{format_probability(report.log2_p_fail)} for a whole run"),
+        ("predicted time", f"{format_seconds(report.predicted_seconds)} on one thread"),
+        ("evaluation keys", keys),
+        ("ciphertext", format_bytes(report.ciphertext_bytes)),
+        ("results", format_bytes(report.result_bytes) + compressed),
+        *([("inputs", "under the secret key or the public key")] if report.public_key else []),
+        *(_search_rows(report.search) if report.scheme == "tfhe" and report.search else []),
+    ]
+    print_table(f"Program {report.name}", rows)
+    if report.assumptions:
+        print_table(
+            "Assumed, and not proven", [(each.source, f"{each.low}..{each.high}") for each in report.assumptions]
+        )
+    if report.scheme == "tfhe":
+        _print_details(report)
+    else:
+        bgv_reports.print_details(report)
+
+
+def _work_rows(report: "Report") -> list[tuple[str, str]]:
+    return [
+        ("scheme", "TFHE"),
         ("patterns", ", ".join(report.patterns) or "none: it needs no bootstrap"),
         ("blind rotations", f"{report.blind_rotations:,}"),
         *([("plaintext size", f"{report.plaintext_size:,}")] if report.plaintext_size else []),
         ("key switches", f"{report.key_switches:,}"),
         *([("circuit bootstraps", f"{report.circuit_bootstraps:,}")] if report.circuit_bootstraps else []),
-        ("security", f"{report.security_bits:.1f} bits"),
-        ("failure probability", f"{format_probability(report.log2_p_fail)} for a whole run"),
-        ("predicted time", f"{format_seconds(report.predicted_seconds)} on one thread"),
-        ("evaluation keys", keys),
-        ("ciphertext", format_bytes(report.ciphertext_bytes)),
-        (
-            "results",
-            f"{format_bytes(report.result_bytes)}, or {format_bytes(report.compressed_result_bytes)} compressed",
-        ),
-        *([("inputs", "under the secret key or the public key")] if report.public_key else []),
-        *(_search_rows(report.search) if report.search else []),
     ]
-    print_table(f"Program {report.name}", rows)
+
+
+def _print_details(report: "Report") -> None:
     ports = {"input": report.input_layouts, "output": report.output_layouts}
     if split := [row for role, layouts in ports.items() for row in _layout_rows(role, layouts)]:
         print_table("Held in several ciphertexts", split)
     if report.packed_inputs:
         print_table("Sent in the ring", [_packed_row(*each) for each in report.packed_inputs.items()])
-    if report.assumptions:
-        print_table(
-            "Assumed, and not proven", [(each.source, f"{each.low}..{each.high}") for each in report.assumptions]
-        )
     for number, each in enumerate(report.parameter_sets):
         share = f"{each.blind_rotations:,} rotations, {format_seconds(each.predicted_seconds)}"
         title = f"Parameter set {number}: {share}, fails at {format_probability(each.log2_p_fail)}"

@@ -18,7 +18,7 @@ from lathe.optimizer.quantities import format_bytes, format_seconds
 if TYPE_CHECKING:
     from lathe.backend import keys as backend_keys
     from lathe.backend.ciphertexts import Ciphertexts
-    from lathe.compiler.program import CompiledProgram
+    from lathe.compiler.program import AnyProgram
     from lathe.remote import Server
 
 ProgramFile = Annotated[str, typer.Argument(metavar="PROGRAM", help="A program that `lathe compile` wrote.")]
@@ -45,7 +45,7 @@ def server_at(url: str | None, scheduler: str | None) -> "Server | None":
     return reached(url)
 
 
-def _open(file: str) -> "CompiledProgram":
+def _open(file: str) -> "AnyProgram":
     from lathe.building import open_program
 
     if file.rpartition(":")[0].endswith(".py") or file.endswith((".py", ".json")):

@@ -82,7 +82,7 @@ export function describeSet(set) {
   ];
 }
 
-export function describeProgram(report, name) {
+function tfheBlocks(report) {
   const sets = report.parameter_sets;
   const work = pairs("rows", [
     ["Blind rotations", count(report.blind_rotations)],
@@ -94,16 +94,33 @@ export function describeProgram(report, name) {
   ]);
   const title = (set, number) =>
     sets.length > 1 ? `Parameter set ${number}, for ${plural(set.blind_rotations, "rotation")}` : "Parameters";
+  return [
+    block("One run", work),
+    noise(report),
+    sets.map((set, number) => block(title(set, number), parameters(set.parameters))),
+  ];
+}
+
+function bgvBlocks(report) {
+  const steps = ["products", "plaintext_products", "relinearizations", "rotations", "modulus_switches"];
+  const work = [...steps.map((name) => [words(name), count(report[name])]), report.adder && ["Adder", report.adder]];
+  const set = Object.entries(report.parameters).map(([name, value]) => [words(name), [value].flat().join(", ") || "none"]);
+  return [
+    block("One run", pairs("rows", [...work, ["Keys on disk", bytes(report.stored_key_bytes)]])),
+    block("Parameters", pairs("rows", set)),
+  ];
+}
+
+export function describeProgram(report, name) {
+  const [badges, blocks] = report.scheme === "bgv" ? [["BGV"], bgvBlocks(report)] : [report.patterns, tfheBlocks(report)];
   const assumed = report.assumptions.map((each) => [each.source, `${each.low}..${each.high}`]);
   return [
-    headline(seconds(report.predicted_seconds), `for one run of ${name}, predicted on one thread`, report.patterns),
+    headline(seconds(report.predicted_seconds), `for one run of ${name}, predicted on one thread`, badges),
     figures(report),
     html(
       "div",
       { class: "columns" },
-      block("One run", work),
-      noise(report),
-      sets.map((set, number) => block(title(set, number), parameters(set.parameters))),
+      ...blocks,
       assumed.length > 0 && block("Assumed, and not proven", pairs("rows", assumed)),
     ),
   ];

@@ -12,7 +12,7 @@ from starlette.requests import Request
 from lathe import curves
 from lathe.compiler.circuits import DesignOptions
 from lathe.compiler.circuits.reading import FORMATS, check_format
-from lathe.compiler.options import REPRESENTATIONS, Options
+from lathe.compiler.options import CHOICES, Options
 from lathe.optimization import goal_from
 from lathe.optimizer.atomic_patterns import PATTERNS
 from lathe.optimizer.goal import CostName
@@ -31,7 +31,7 @@ _CHOICES = {
     "cost_model": [*get_args(CostName)],
     "keys": [*get_args(KeyDistribution)],
     "target": [*TARGETS],
-    "representation": [*REPRESENTATIONS],
+    **{name: [*choices] for name, choices in CHOICES.items()},
     "format": [*FORMATS],
 }
 _NOTES: dict[str, dict[str, Any]] = {
@@ -46,6 +46,9 @@ _NOTES: dict[str, dict[str, Any]] = {
     "keys": {"description": "The LWE key's distribution. Block-binary keys rest on a newer assumption"},
     "reproducible": {"description": "Exact products, so that every machine gives the same ciphertexts"},
     "public_key": {"description": "Let others encrypt inputs, under a public key"},
+    "scheme": {"description": "By default auto, which takes the cheaper"},
+    "layout": {"description": "bits makes the inputs and outputs bits"},
+    "adder": {"description": "Forces how BGV adds integers that are held in bits"},
     "bounds": {"description": 'Values or ranges by name: {"ks_level": [2, 4], "lwe_dimension": "..900"}'},
     "parameters": {"description": "A parameter set to use, so that none is searched"},
     "constant": {"description": "Which constant to read, in Rust source that has several"},
@@ -125,7 +128,7 @@ CompileRequest = _model(
     {
         **_PATTERN,
         "parameters": (Annotated[ParameterSet | None, WithJsonSchema({"type": "object"})], None),
-        **_declared(Options, judged=True),
+        **_declared(Options, without=("unproven_variant",), judged=True),
         "format": (Annotated[str, AfterValidator(check_format)] | None, None),
         "filename": (str | None, None),
         **_declared(DesignOptions, judged=True),

@@ -121,9 +121,12 @@ class _KeySet:
         return f"<{type(self).__name__} {self.id}>"
 
     def _require(self, needed: Specification) -> None:
-        own: Any = self._specification
-        scheme = "BGV" if isinstance(needed, BgvKeySpecification) else "TFHE"
-        if problem := own.shortfall(needed) if type(own) is type(needed) else f"this one needs {scheme} keys":
+        own = self._specification
+        if isinstance(needed, KeySpecification):
+            problem = own.shortfall(needed) if isinstance(own, KeySpecification) else "this one needs TFHE keys"
+        else:
+            problem = own.shortfall(needed) if isinstance(own, BgvKeySpecification) else "this one needs BGV keys"
+        if problem:
             raise InputError(f"the key set {self.id} was made for another program: {problem}")
 
 

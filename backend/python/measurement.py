@@ -16,6 +16,7 @@ from lathe.backend.evaluation import keys_for, prepared
 from lathe.backend.kernels import NativeKernels
 from lathe.backend.keys import Keys, secrets_for
 from lathe.backend.machine import machine
+from lathe.backend.runs import Case
 from lathe.compiler.fhe import operations as ops
 from lathe.compiler.fhe.interpreter import Progress, Rows, run
 from lathe.compiler.fhe.simulator import Simulator, simulate
@@ -112,6 +113,7 @@ def measure_errors(
             return super().rotate(inputs, op, tables, choices)
 
     inputs = admitted(program, keys.secret.id, encrypt(program, keys.public or keys.secret, values))
+    assert isinstance(inputs, Case)
     results = run(graph, Watching(program, keys.evaluation, inputs.encrypted, threads), public)
     exact = run(graph, Simulator({name: port.phases(values[name]) for name, port in graph.inputs.items()}), public)
     for name, rows in results.items():

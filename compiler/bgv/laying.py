@@ -1,6 +1,6 @@
 """Lays inputs into slots, and finds where outputs lie."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from lathe.compiler.graph.declaration import bit_width
 
 Order = Literal["padded", "longest-first", "dense"]
 """The first two pad each axis to a power of two, with the last axis or the longest in neighbouring slots."""
+ORDERS: tuple[Order, ...] = get_args(Order)
 BitPlaces = Literal["packed", "apart"] | None
 
 

@@ -6,12 +6,25 @@ as they can, since later levels have fewer primes. Sums do not wait, so that pro
 
 import numpy as np
 
-from lathe.compiler.bgv.graph import BgvGraph, SlotResult
+from lathe.compiler.bgv.graph import MOST_STEPS, BgvGraph, SlotResult
 from lathe.compiler.bgv.lowering import Lowered
 from lathe.optimizer.bgv.steps import State, Step, Variant, state_after
+from lathe.optimizer.errors import NoSolutionError
 
 MOST_ROTATION_KEYS = 32
 """With more distances than this, each rotation is made of powers of two."""
+
+
+def placements(lowered: Lowered, ring_size: int, variant: Variant, public_key: bool) -> list[BgvGraph]:
+    """The ways that are worth pricing."""
+    first = placed(lowered, ring_size, variant, public_key, settles=False)
+    last = max(first.states)._replace(quadratic=False)
+    rotates = any(
+        step.kind == "rotate" and state == last for step, state in zip(first.steps, first.states, strict=True)
+    )
+    if rotates and last.raised and variant != "ss":
+        return [first, placed(lowered, ring_size, variant, public_key, settles=True)]
+    return [first]
 
 
 def placed(lowered: Lowered, ring_size: int, variant: Variant, public_key: bool, settles: bool) -> BgvGraph:
@@ -75,6 +88,8 @@ class _Steps:
     def add(self, step: Step) -> int:
         if step not in self._numbers:
             self._states.append(state_after(step, [self._states[source] for source in step.sources], self._variant))
+            if len(self.made) == MOST_STEPS:
+                raise NoSolutionError(f"in BGV it takes more than {MOST_STEPS:,} steps, which is the limit")
             self._numbers[step] = len(self.made)
             self.made.append(step)
             self.labels.append(self.label)

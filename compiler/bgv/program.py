@@ -1,5 +1,6 @@
 """A program compiled for BGV, as it is stored."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Literal, Self
 
@@ -7,11 +8,14 @@ from pydantic import model_validator
 
 from lathe.compiler.bgv.graph import BgvGraph
 from lathe.compiler.bgv.keys import BgvKeySpecification, specification
+from lathe.compiler.bgv.simulator import simulate
 from lathe.compiler.graph import Int
+from lathe.compiler.graph.arrays import Values
 from lathe.compiler.stored_program import StoredProgram
-from lathe.optimizer.bgv.assessment import check_fit, security_of
+from lathe.optimizer.bgv.assessment import check_fit, problems_of, unproven
 from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.errors import InputError
+from lathe.optimizer.verdict import insecurities, rated
 
 
 class BgvProgram(StoredProgram):
@@ -33,10 +37,9 @@ class BgvProgram(StoredProgram):
     def keys(self) -> BgvKeySpecification:
         return specification(self.graph.computation, self.parameters)
 
-    def insecurity(self) -> str | None:
-        """How its keys fall short, under today's tables, of the level that it was compiled for."""
-        if (bits := security_of(self.parameters)) is None:
-            return f"the {self.parameters.variant} variant rests on an unproven assumption, and has no security rating"
-        if bits < self.requirements.security:
-            return f"the ring key has {bits:.1f} bits of security, under {self.requirements.security:g}"
-        return None
+    def insecurities(self) -> list[str]:
+        keys = rated(problems_of(self.parameters))
+        return [*unproven(self.parameters), *insecurities(keys, self.requirements.security)]
+
+    def simulate(self, values: Mapping[str, Values]) -> dict[str, Values]:
+        return simulate(self.graph, values)

@@ -1,24 +1,30 @@
-"""Gives a program that was compiled from a graph on bits the integer ports of its circuit."""
+"""Gives a program that was compiled from a graph on bits its integer ports."""
 
-from typing import Any
+from collections.abc import Mapping
 
 from lathe.compiler.circuits.model import Bus, Circuit
-from lathe.compiler.fhe.graph import FheGraph
 from lathe.compiler.fhe.port import Port
+from lathe.compiler.graph import Int
 from lathe.compiler.layout import Layout
 from lathe.compiler.program import CompiledProgram
+from lathe.compiler.storage import changed
 
 
 def with_ports_of(circuit: Circuit, program: CompiledProgram) -> CompiledProgram:
+    return with_ports(program, circuit.inputs, circuit.outputs, circuit.declared)
+
+
+def with_ports(
+    program: CompiledProgram, inputs: Mapping[str, Bus], outputs: Mapping[str, Bus], declared: Mapping[str, Int]
+) -> CompiledProgram:
     """No operation changes: an array of bits and an integer in binary are the same ciphertexts in the same order."""
     graph = program.graph
-    inputs = {name: _joined(port, circuit.inputs[name]) for name, port in graph.inputs.items()}
-    outputs = {
-        name: result.model_copy(update={"port": _joined(result.port, circuit.outputs[name])})
-        for name, result in graph.outputs.items()
+    taken = {
+        name: changed(_joined(port, inputs[name]), low=declared[name].low, high=declared[name].high)
+        for name, port in graph.inputs.items()
     }
-    joined = FheGraph(**_fields(graph) | {"inputs": inputs, "outputs": outputs})
-    return CompiledProgram(**_fields(program) | {"inputs": circuit.declared, "graph": joined})
+    given = {name: changed(result, port=_joined(result.port, outputs[name])) for name, result in graph.outputs.items()}
+    return changed(program, inputs=declared, graph=changed(graph, inputs=taken, outputs=given))
 
 
 def _joined(bits: Port, bus: Bus) -> Port:
@@ -28,7 +34,3 @@ def _joined(bits: Port, bus: Bus) -> Port:
     layout = Layout(offset=low, radices=bits.layout.radices * bus.width)
     high = low + layout.capacity - 1
     return Port(shape=bus.shape, low=low, high=high, layout=layout, encodings=bits.encodings * bus.width)
-
-
-def _fields(record: FheGraph | CompiledProgram) -> dict[str, Any]:
-    return {name: getattr(record, name) for name in type(record).model_fields}

@@ -21,6 +21,12 @@ class Line(BaseModel):
     text: str | None
     """None if only the compiled program is at hand."""
     blind_rotations: int
+    products: int | None = None
+    """In BGV, of two ciphertexts."""
+    rotations: int | None = None
+    """In BGV, of slots."""
+    spare_bits: float | None = None
+    """In BGV, the least room between its noise and the modulus."""
     predicted_seconds: float
     """With the sums and key switches that lead to its lookups or its outputs."""
     time_share: float
@@ -36,15 +42,21 @@ class Explanation(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     name: str
+    scheme: str = "tfhe"
     blind_rotations: int
     predicted_seconds: float
     log2_p_fail: float
     lines: list[Line]
     """The dearest first."""
 
+    @property
+    def work(self) -> str:
+        if self.scheme == "bgv":
+            return f"BGV, {sum(line.products or 0 for line in self.lines):,} products"
+        return f"{self.blind_rotations:,} blind rotations"
 
-def explain(program: CompiledProgram, texts: Mapping[str, str]) -> Explanation:
-    """`texts` has the text of the source's lines."""
+
+def explain_tfhe(program: CompiledProgram, texts: Mapping[str, str]) -> Explanation:
     graph, rows = program.graph, Rows(program)
     owners = rows.labels.copy()
     for result in graph.outputs.values():

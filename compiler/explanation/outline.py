@@ -24,6 +24,8 @@ class Stage:
     seconds: float
     depths: tuple[int, int]
     """The first and the last of the rounds of lookups that it takes part in."""
+    products: int | None = None
+    """In BGV."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Outline:
     """For two stages, how many ciphertexts of the first the second reads."""
 
 
-def outline(program: CompiledProgram) -> Outline:
+def outline_tfhe(program: CompiledProgram) -> Outline:
     """A stage is a line's lookups at one depth. If that makes too many, depths merge, and then the cheapest lines."""
     graph, rows = program.graph, Rows(program)
     depths = np.repeat(list(_depths(program)), np.diff(rows.first)).astype(np.intp)

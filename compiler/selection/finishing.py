@@ -10,7 +10,7 @@ from lathe.compiler.graph import Int, Returns
 from lathe.compiler.key_specification import specification
 from lathe.compiler.program import CompiledProgram
 from lathe.compiler.selection.compression import with_compression
-from lathe.compiler.stored_program import Requirements
+from lathe.compiler.stored_program import requirements_of
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.parameters import Parameters
 
@@ -41,7 +41,7 @@ def finished(
         graph=demands.graph,
         parameter_sets=sets,
         keys=keys,
-        requirements=Requirements(**{field: getattr(goal, field) for field in Requirements.model_fields}),
+        requirements=requirements_of(goal),
         output_log2_std={output: log2(variance) / 2 if variance else None for output, variance in worst.items()},
     )
     vars(program)["demands"] = demands  # Fills its cache.

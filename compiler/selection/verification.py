@@ -1,13 +1,14 @@
 """A last check on the compiler itself: the finished program, simulated, against its source."""
 
 from random import Random
+from typing import TypeVar
 
 import numpy as np
 
-from lathe.compiler.fhe.simulator import simulate
 from lathe.compiler.graph import Graph, Int, evaluate
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.program import CompiledProgram
+from lathe.compiler.stored_program import StoredProgram
 from lathe.optimizer.errors import InputError, LatheError
 
 SAMPLES = 4
@@ -15,8 +16,10 @@ ROWS_FOR_ALL_SAMPLES = 20_000
 """A larger program gets one sample."""
 MOST_DRAWS = 2**14
 
+P = TypeVar("P", bound=StoredProgram)
 
-def verified(source: Graph, program: CompiledProgram) -> CompiledProgram:
+
+def verified(source: Graph, program: P) -> P:
     chance = Random(0)
     for sample in range(samples(program)):
         values = {name: _sample(each, chance, ends=sample % 2 == 1) for name, each in source.inputs.items()}
@@ -38,13 +41,17 @@ def _sample(declared: Int, chance: Random, ends: bool) -> Values:
     return drawn.reshape(declared.shape)
 
 
-def samples(program: CompiledProgram) -> int:
-    return SAMPLES if sum(rows for _, rows in program.graph.batches) <= ROWS_FOR_ALL_SAMPLES else 1
+def samples(program: StoredProgram) -> int:
+    if isinstance(program, CompiledProgram):
+        rows = sum(rows for _, rows in program.graph.batches)
+    else:
+        rows = sum(declared.size for declared in program.inputs.values())
+    return SAMPLES if rows <= ROWS_FOR_ALL_SAMPLES else 1
 
 
-def simulates_to(program: CompiledProgram, values: dict[str, Values], expected: dict[str, Values]) -> bool:
+def simulates_to(program: StoredProgram, values: dict[str, Values], expected: dict[str, Values]) -> bool:
     try:
-        found = simulate(program.graph, values)
+        found = program.simulate(values)
     except InputError:
         return False
     return all(np.array_equal(found[name], array) for name, array in expected.items())

@@ -3,7 +3,6 @@
 from math import ceil, log, log2, prod
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
 
 from lathe.optimizer.bgv.costs import Costs, Shape, time_prices
 from lathe.optimizer.bgv.noise import DEVIATION, FIXED, NoiseModel, depth_for, log2_of, log2_spreads, log_events
@@ -14,14 +13,13 @@ from lathe.optimizer.errors import InputError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.point import Floats
 from lathe.optimizer.security import Lwe, security_bits
+from lathe.optimizer.verdict import Frozen
 
 DEPTHS = np.geomspace(1, 2**14, 128)
 """Failure probabilities are sought on this grid, and again between two of its points."""
 
 
-class BgvAssessment(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class BgvFigures(Frozen):
     security_bits: float | None
     """None for King's variants, which no estimator covers."""
     log2_p_fail: float
@@ -35,6 +33,9 @@ class BgvAssessment(BaseModel):
     """Of an input, in memory, with its copy for each plaintext prime."""
     result_bytes: int
     """Of all the outputs."""
+
+
+class BgvAssessment(BgvFigures):
     step_seconds: tuple[float, ...]
     step_log2_std: tuple[float, ...]
     """The deviation of the noisiest coefficient of each step."""
@@ -44,14 +45,16 @@ class BgvAssessment(BaseModel):
     """From that bound up to half the step's modulus."""
 
 
-def problem_of(parameters: BgvParameters) -> Lwe:
-    """The LWE problem that a standard key rests on, with its modulus rounded up to a power of two."""
-    bits = parameters.log2_modulus
-    return Lwe(parameters.ring_size, log2(parameters.noise_std) - ceil(bits), max(ceil(bits), 8), "ternary")
+def problems_of(parameters: BgvParameters) -> dict[str, Lwe]:
+    """The LWE problem that the key rests on, with its modulus rounded up to a power of two. A variant has none."""
+    bits = ceil(parameters.log2_modulus)
+    problem = Lwe(parameters.ring_size, log2(parameters.noise_std) - bits, max(bits, 8), "ternary")
+    return {"ring key": problem} if parameters.variant == "standard" else {}
 
 
-def security_of(parameters: BgvParameters) -> float | None:
-    return security_bits(problem_of(parameters)) if parameters.variant == "standard" else None
+def unproven(parameters: BgvParameters) -> list[str]:
+    sentence = f"the {parameters.variant} variant rests on an unproven assumption, and has no security rating"
+    return [sentence] * (parameters.variant != "standard")
 
 
 def check_fit(parameters: BgvParameters, computation: Computation) -> None:
@@ -85,7 +88,7 @@ def assess(parameters: BgvParameters, computation: Computation, goal: Goal) -> B
         return tuple(by_node[outline.node_of].tolist())
 
     return BgvAssessment(
-        security_bits=security_of(parameters),
+        security_bits=min(map(security_bits, problems_of(parameters).values()), default=None),
         log2_p_fail=log2_p_fail_of(parameters, outline),
         cost=costs.of(shape, goal)[0],
         predicted_seconds=costs.priced(shape, prices)[0],

@@ -26,7 +26,8 @@ class StepTimes(NamedTuple):
     def ratios(self, prices: BgvPrices) -> Floats:
         """Predicted over measured, by step."""
         outline = outline_of(self.computation)
-        return np.array(Costs(outline).by_node(Shape.of(self.parameters), prices))[outline.node_of] / self.seconds
+        predicted = np.array(Costs(outline).by_node(Shape.of(self.parameters), prices))[outline.node_of]
+        return np.asarray(predicted / self.seconds)
 
 
 def fit(timings: Sequence[StepTimes]) -> BgvPrices:

@@ -112,7 +112,7 @@ class NoiseModel:
     def key_switch(self, log2_spread: Number) -> Floats:
         """t Σ d e / P, and its rounding. The spread is the 2-norm of the digits' moduli, over P."""
         digits = self._error_std * sqrt(self.size / 12) * np.exp2(log2_spread) * self.double
-        return np.hypot(digits, self.rounding)
+        return np.asarray(np.hypot(digits, self.rounding))
 
     def unswitched(self, node: int, known: Mapping[int, Floats]) -> Floats:
         """What a switch divides."""

@@ -26,7 +26,7 @@ RATIOS = (15, 19, 23, 27, 31, 35, 39, 43, 48, 54, 61, 69, 78, 90)
 BLOCK_LOG2_STDS, BLOCK_RATIOS = (-11.5, -20.0, -62.0), (29, 45, 70)
 CROSS_CHECK_TOLERANCE = 0.01
 # The rows of ternary secrets go on to the moduli of BGV, with the least noise. An estimate's time grows with n.
-LARGE_LOG2_MODULI, LARGE_RATIOS = (128, 384, 1024, 2624), (23, 30, 38, 47, 59, 74)
+LARGE_LOG2_MODULI, LARGE_RATIOS = (128, 384, 1024), (23, 30, 38, 47, 59, 74)
 LARGE_EQUIVALENCE = (
     "Costs depend on the noise and the modulus only through their ratio. The points are Gaussian, with a deviation "
     "of 4; the cross-check repeats a problem with another modulus."

@@ -11,6 +11,7 @@ from pydantic_core import to_json
 from lathe.compiler.storage import is_stored
 from lathe.curves import Curves
 from lathe.optimizer.audit import Audit
+from lathe.optimizer.bgv.audit import BgvAudit
 from lathe.optimizer.curves import CurvePoint
 from lathe.optimizer.lookup import ParameterSet
 from lathe.service import arguments, bodies, openapi, tasks
@@ -53,7 +54,7 @@ async def optimize(request: Request) -> Response:
 
 @router.post(
     "/v1/check",
-    response_model=Audit,
+    response_model=Audit | BgvAudit,
     openapi_extra=openapi.file_body(f"{_SET}, or a compiled program", openapi.PARAMETER_SET, CheckRequest),
 )
 async def check(request: Request) -> Response:

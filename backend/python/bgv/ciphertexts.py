@@ -1,7 +1,7 @@
 """An encrypted array in slots, as it travels."""
 
 from math import prod
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import NonNegativeInt, model_validator
@@ -58,9 +58,8 @@ class SlotCiphertext(Record):
         if not port.low <= own.low <= own.high <= port.high:
             return f"its range {own.low}..{own.high} is not within {port.low}..{port.high}"
         layouts = [(each.bits, each.bits and each.low < 0, len(each.blocks)) for each in (own, port)]
-        if layouts[0] != layouts[1] or not all(
-            map(np.array_equal, (own.holders, *own.blocks), (port.holders, *port.blocks))
-        ):
+        arrays: list[list[Any]] = [[each.holders, *each.blocks] for each in (own, port)]
+        if layouts[0] != layouts[1] or not all(map(np.array_equal, *arrays)):
             return "it lies in other slots"
         if self.plaintext_primes != parameters.plaintext_primes:
             return "it has other plaintext primes"

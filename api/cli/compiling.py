@@ -1,0 +1,99 @@
+"""The options that say how a source is compiled, which `run`, `compile` and `explain` share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from lathe.cli.designs import Cycles, LutSize, Params, Top, design_options
+from lathe.cli.options import Pattern, expanding
+from lathe.cli.output import Report
+from lathe.optimizer.errors import InputError
+from lathe.settings import GoalSettings
+
+if TYPE_CHECKING:
+    from lathe import building
+    from lathe.compiler.circuits import DesignOptions
+    from lathe.compiler.options import Options
+    from lathe.compiler.program import AnyProgram
+
+Source = Annotated[
+    str, typer.Argument(metavar="SOURCE", help="file.py:name, a JSON graph, a netlist, or a compiled program.")
+]
+
+
+def _named(text: str, metavar: str = "NAME", kind: Any = str | None) -> Any:
+    return Annotated[kind, typer.Option(metavar=metavar, help=text, show_default=False)]
+
+
+_OPTIONS = {
+    "scheme": _named("tfhe, bgv, or auto, which takes the cheaper.  [default: auto]"),
+    "layout": _named("bits: make the inputs and outputs bits.  [default: the cheapest]"),
+    "pattern": Pattern,
+    "parameters": _named("Use this parameter set, as `check` reads it, and search none.", "FILE"),
+    "representation": _named(
+        "Force single, radix, crt, native-crt or hybrid for wide integers.  [default: the cheapest]"
+    ),
+    "digit_bits": _named("Force the size of a digit, from 1 to 6 bits.", "BITS", int | None),
+    "reusable": Annotated[
+        bool | None, typer.Option("--reusable", help="Let results be fed back as inputs, without end.")
+    ],
+    "public_key": Annotated[
+        bool | None, typer.Option("--public-key", help="Let others encrypt inputs, under a public key.")
+    ],
+    "send": _named(
+        "Have an input sent as glwe (packed), ggsw (bits) or packed-ggsw. Repeatable.", "NAME=FORM", list[str] | None
+    ),
+    "top": Top,
+    "params": Params,
+    "cycles": Cycles,
+    "lut_size": LutSize,
+    "adder": _named("Force BGV's ripple, kogge-stone, packed-ripple, packed-kogge-stone or packed-lookahead on bits."),
+    "unproven_variant": _named("King's ss or qe variant of BGV. Its security is UNPROVEN: for experiments only."),
+}
+
+
+@dataclass(frozen=True)
+class Choices:
+    pattern: str | None
+    parameters: str | None
+    design: "DesignOptions"
+    options: "Options"
+
+    def read(self, source: str) -> "building.Source":
+        from lathe.building import read_source
+
+        return read_source(source, self.design)
+
+    def build(
+        self, sources: Sequence["building.Source"], settings: GoalSettings, threads: int | None, progress: Report
+    ) -> "Sequence[AnyProgram]":
+        from lathe.building import build_together
+
+        options = replace(self.options, threads=threads or 1)
+        return build_together(sources, self.pattern, self.parameters, settings, progress, options)
+
+
+def _choices(given: dict[str, Any]) -> Choices:
+    from lathe.compiler.options import Options
+
+    pattern, parameters, top, params, cycles, send = (
+        given.pop(name, None) for name in ("pattern", "parameters", "top", "params", "cycles", "send")
+    )
+    return Choices(pattern, parameters, design_options(top, params, cycles), Options(**given, send=_forms(send)))
+
+
+with_choices = expanding("choices", _OPTIONS, _choices)
+"""Gives a command those options in place of its argument `choices: Choices`."""
+
+
+def _forms(texts: list[str] | None) -> dict[str, Any]:
+    found: dict[str, str] = {}
+    for text in texts or ():
+        name, equals, form = (part.strip() for part in text.rpartition("="))
+        if not equals:
+            raise InputError(f"--send takes NAME=FORM, as in x=ggsw, not {text!r}")
+        if found.setdefault(name, form) != form:
+            raise InputError(f"--send gives {name} two forms")
+    return found

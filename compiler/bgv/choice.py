@@ -1,0 +1,122 @@
+"""Proposes rings, layouts and adders, and keeps the one that the optimizer prices lowest."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from lathe.compiler.bgv.adders import ADDERS
+from lathe.compiler.bgv.graph import LARGEST_RING, BgvGraph
+from lathe.compiler.bgv.laying import ORDERS, Order, positions
+from lathe.compiler.bgv.lowering import Lowered, lower
+from lathe.compiler.bgv.placement import placements
+from lathe.compiler.bgv.program import BgvProgram
+from lathe.compiler.bgv.ranges import ranges_in
+from lathe.compiler.fhe.interpreter import Progress
+from lathe.compiler.graph import Graph
+from lathe.compiler.graph.assumptions import assumed_part
+from lathe.compiler.options import Options
+from lathe.compiler.stored_program import requirements_of
+from lathe.optimizer.bgv.assessment import assess
+from lathe.optimizer.bgv.parameters import BgvParameters
+from lathe.optimizer.bgv.search import Infeasible, cheapest, cost_floor
+from lathe.optimizer.errors import NoSolutionError
+from lathe.optimizer.goal import Goal
+
+SMALLEST_RING = 2**10
+
+
+class Choice(NamedTuple):
+    program: BgvProgram
+    cost: float
+    """In the goal's model."""
+
+
+def cheapest_bgv(graph: Graph, goal: Goal, options: Options, progress: Progress | None = None) -> Choice:
+    """It is yet to be checked against its source. If there is none, the error is that of the likeliest proposal."""
+    if not any(declared.secret for declared in graph.inputs.values()):
+        raise NoSolutionError(f"{graph.name} has no secret input, so BGV has nothing to compute on")
+    search, adders = _Search(graph, goal, options), [options.adder] if options.adder else list(ADDERS)
+    proposals = [
+        (adder, order) for adder in (adders if options.layout == "bits" else [None]) for order in _orders(graph)
+    ]
+    for number, (adder, order) in enumerate(proposals):
+        if progress:
+            progress(number, len(proposals))
+        search.descend(order, adder)
+    if search.best is None:
+        raise search.errors[0]
+    built, parameters, adder = search.best
+    program = BgvProgram(
+        name=graph.name,
+        inputs=graph.inputs,
+        returns=graph.returns,
+        requirements=requirements_of(goal),
+        assumptions=assumed_part(graph),
+        graph=built,
+        parameters=parameters,
+        adder=adder,
+    )
+    return Choice(program, search.cost)
+
+
+def _orders(graph: Graph) -> list[Order]:
+    """Those that lay some input differently."""
+    shapes = {declared.shape for declared in graph.inputs.values() if declared.secret}
+    found: list[Order] = []
+    for order in ORDERS:
+        same = (all(np.array_equal(positions(each, order), positions(each, seen)) for each in shapes) for seen in found)
+        if not any(same):
+            found.append(order)
+    return found
+
+
+class _Search:
+    def __init__(self, graph: Graph, goal: Goal, options: Options) -> None:
+        self._graph, self._goal, self._options, self._ranges = graph, goal, options, ranges_in(graph)
+        self._unlimited = replace(goal, max_key_bytes=None, max_ciphertext_bytes=None)
+        self.best: tuple[BgvGraph, BgvParameters, str | None] | None = None
+        self.cost = inf
+        self.errors: list[NoSolutionError] = []
+
+    def descend(self, order: Order, adder: str | None) -> None:
+        """From the largest ring, which takes the fewest steps to lower, until smaller ones are too small or dearer."""
+        options, floors = self._options, list[float]()
+        try:
+            for lowered, size in self._lowerings(order, adder):
+                built = placements(lowered, size, options.unproven_variant or "standard", options.public_key)
+                floors.append(min(cost_floor(each.computation, self._unlimited) for each in built))
+                if self.best and (floors[-1] == inf or (len(floors) > 1 and floors[-1] > max(floors[-2], self.cost))):
+                    return
+                failures = [(each, failure) for each in built if (failure := self._offer(each, lowered.adder))]
+                if len(failures) == len(built):
+                    if failures[0][1].step is not None:
+                        raise self._too_deep(*failures[0])
+                    # A limit on sizes binds, which a smaller ring may meet. The last to say so is the nearest.
+                    self.errors[:0] = [NoSolutionError(f"no BGV parameters for {self._graph.name}: {failures[0][1]}")]
+        except NoSolutionError as error:
+            self.errors.append(error)
+
+    def _lowerings(self, order: Order, adder: str | None) -> Iterator[tuple[Lowered, int]]:
+        """A lowering serves every ring in which its blocks fit one row."""
+        size, lowered = LARGEST_RING, None
+        while size >= SMALLEST_RING:
+            if lowered is None or max(map(len, lowered.blocks.zeros)) > size // 2:
+                lowered = lower(self._graph, self._ranges, size, order, adder)
+            yield lowered, size
+            size //= 2
+
+    def _offer(self, built: BgvGraph, adder: str | None) -> Infeasible | None:
+        computation, goal = built.computation, self._goal
+        try:
+            if found := cheapest(computation, goal, self.cost):
+                self.best, self.cost = (built, found, adder), assess(found, computation, goal).cost
+        except Infeasible as error:
+            return error
+        return None
+
+    def _too_deep(self, built: BgvGraph, error: Infeasible) -> NoSolutionError:
+        source = built.labels[built.step_labels[error.step or 0]]
+        return NoSolutionError(str(self._graph.error(source, f"this is too deep for BGV\n{error}")))

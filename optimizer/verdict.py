@@ -1,0 +1,98 @@
+"""What an audit says, whatever the scheme."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict
+
+from lathe.optimizer.goal import Goal
+from lathe.optimizer.quantities import format_bytes
+from lathe.optimizer.security import Cost, Estimate, Lwe, security_bits, why_unrated
+
+Estimator = Callable[[Sequence[Lwe]], Sequence[Estimate]]
+
+WORTHWHILE = 0.99
+"""Other parameters count as cheaper below this share of the cost."""
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class KeyRating(Frozen):
+    dimension: int
+    log2_std: float
+    security_bits: float
+    unrated: str | None = None
+    """Why the tables vouch for nothing."""
+
+
+class LiveRating(Frozen):
+    attacks: dict[str, Cost]
+    attacked_dimension: int
+    """Under the key's own if the key is far beyond every level. The figures are then lower bounds."""
+    table_bits: float
+
+
+class PassMark(Frozen):
+    security: float
+    log2_p_fail: float
+    per_bootstrap: bool
+    target: str
+    """Whose noise constants and timings were used."""
+    cost_model: str
+
+    @classmethod
+    def of(cls, goal: Goal) -> Self:
+        return cls(**{name: getattr(goal, name) for name in cls.model_fields} | {"target": goal.target.name})
+
+
+class Verdict(Frozen):
+    ok: bool
+    reasons: list[str]
+    """Why it is not ok."""
+    goal: PassMark
+    live: dict[str, LiveRating] | None = None
+    """By key. When it is there, the ratings are the estimator's, with no margin."""
+    warnings: tuple[str, ...] = ()
+
+
+def rated(problems: Mapping[str, Lwe]) -> dict[str, KeyRating]:
+    return {name: _rating(lwe, security_bits(lwe), why_unrated(lwe)) for name, lwe in problems.items()}
+
+
+def rated_live(problems: Mapping[str, Lwe], estimator: Estimator) -> tuple[dict[str, KeyRating], dict[str, LiveRating]]:
+    keys, live = {}, {}
+    for name, estimate in zip(problems, estimator(list(problems.values())), strict=True):
+        keys[name] = _rating(estimate.lwe, estimate.bits, estimate.why_unrated)
+        live[name] = LiveRating(
+            attacks=dict(estimate.attacks),
+            attacked_dimension=estimate.attacked.dimension,
+            table_bits=security_bits(estimate.lwe),
+        )
+    return keys, live
+
+
+def _rating(lwe: Lwe, bits: float, unrated: str | None) -> KeyRating:
+    return KeyRating(dimension=lwe.dimension, log2_std=lwe.log2_std, security_bits=bits, unrated=unrated)
+
+
+def insecurities(keys: Mapping[str, KeyRating], security: float) -> list[str]:
+    """One sentence for each key below the level, the weakest first."""
+    return [
+        f"the {name} has no security rating: {key.unrated}"
+        if key.unrated
+        else f"the {name} has {key.security_bits:.1f} bits of security, under {security:g}"
+        for name, key in sorted(keys.items(), key=lambda item: item[1].security_bits)
+        if key.security_bits < security
+    ]
+
+
+def oversizes(key_bytes: int, ciphertext_bytes: int, goal: Goal) -> Iterator[str]:
+    sizes = (
+        ("the evaluation keys take", key_bytes, goal.max_key_bytes),
+        ("a ciphertext takes", ciphertext_bytes, goal.max_ciphertext_bytes),
+    )
+    for subject, size, limit in sizes:
+        if limit is not None and size > limit:
+            yield f"{subject} {format_bytes(size, up=True)}, over {format_bytes(limit)}"
