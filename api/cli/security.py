@@ -1,5 +1,6 @@
 """Commands that make the security tables."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -48,7 +49,8 @@ def table(
     if json:
         print_json({"output": str(output), "points": len(made.points), "unfinished": unfinished, **vars(made.stamp)})
     else:
-        rows = [("points", len(made.points)), ("to use it", f"export {TABLE_VARIABLE}={output.resolve()}")]
+        first = f"${TABLE_VARIABLE}{os.pathsep}" * large_moduli
+        rows = [("points", len(made.points)), ("to use it", f"export {TABLE_VARIABLE}={first}{output.resolve()}")]
         print_table(f"Wrote {output}", rows)
 
 

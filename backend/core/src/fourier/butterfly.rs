@@ -36,10 +36,11 @@ pub trait Butterflies<const W: usize>: Simd<W> {
         if INVERSE { [minus, plus] } else { [plus, minus] }
     }
 
-    /// a + (re + i im) / √2 and a - (re + i im) / √2.
+    /// a + (re + i im) / √2 and a - (re + i im) / √2. The constant is rounded up on the way in and down on the way back,
+    /// so that its errors do not add up over the passes.
     #[inline(always)]
-    fn diagonal(self, a: Complex<Self::V>, re: Self::V, im: Self::V) -> [Complex<Self::V>; 2] {
-        let scale = self.splat(FRAC_1_SQRT_2);
+    fn diagonal<const INVERSE: bool>(self, a: Complex<Self::V>, re: Self::V, im: Self::V) -> [Complex<Self::V>; 2] {
+        let scale = self.splat(if INVERSE { FRAC_1_SQRT_2.next_down() } else { FRAC_1_SQRT_2 });
         [
             Complex { re: self.mul_add(scale, re, a.re), im: self.mul_add(scale, im, a.im) },
             Complex { re: self.neg_mul_add(scale, re, a.re), im: self.neg_mul_add(scale, im, a.im) },
@@ -76,9 +77,11 @@ pub trait Butterflies<const W: usize>: Simd<W> {
         let even = self.dft4::<false>([x[0], x[2], x[4], x[6]]);
         let odd = self.dft4::<false>([x[1], x[3], x[5], x[7]]);
         let [y0, y4] = self.sum_and_difference(even[0], odd[0]);
-        let [y1, y5] = self.diagonal(even[1], self.sub(odd[1].re, odd[1].im), self.add(odd[1].re, odd[1].im));
+        let [y1, y5] =
+            self.diagonal::<INVERSE>(even[1], self.sub(odd[1].re, odd[1].im), self.add(odd[1].re, odd[1].im));
         let [y2, y6] = self.quarter_turn::<false>(even[2], odd[2]);
-        let [y7, y3] = self.diagonal(even[3], self.add(odd[3].re, odd[3].im), self.sub(odd[3].im, odd[3].re));
+        let [y7, y3] =
+            self.diagonal::<INVERSE>(even[3], self.add(odd[3].re, odd[3].im), self.sub(odd[3].im, odd[3].re));
         if INVERSE { [y0, y7, y6, y5, y4, y3, y2, y1] } else { [y0, y1, y2, y3, y4, y5, y6, y7] }
     }
 
