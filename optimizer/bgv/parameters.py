@@ -6,7 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from lathe.optimizer.bgv.primes import PRIME_BITS, is_prime
+from lathe.optimizer.bgv.primes import PRIME_BITS, UNSAFE, is_prime
 from lathe.optimizer.bgv.steps import Variant
 from lathe.optimizer.errors import InputError
 
@@ -48,6 +48,8 @@ class BgvParameters(BaseModel):
         for prime in every:
             if prime % (2 * self.ring_size) != 1 or not is_prime(prime):
                 raise InputError(f"{prime} is not a prime that is 1 modulo {2 * self.ring_size}")
+            if prime in UNSAFE:
+                raise InputError(f"the prime {prime} lies between 2^52/3 and 2^51, where none is used")
             if every.count(prime) > 1:
                 raise InputError(f"the prime {prime} is used twice")
         if self.levels[0] != len(self.primes) or any(upper < lower for upper, lower in pairwise((*self.levels, 1))):

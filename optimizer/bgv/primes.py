@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import count, islice
+from itertools import chain, count, islice
 from math import ceil, gcd, log2, prod
 
 PRIME_BITS = 60
 """Every prime is below 2 to this power."""
 FULL_BITS = PRIME_BITS - 1e-3
 """There are plenty between 2 to this power and that limit."""
+UNSAFE = range(2**52 // 3, 2**51)
+"""On processors with AVX-512 IFMA, tfhe-ntt 0.7.1 transforms wrongly modulo some of these. None is ever used."""
 
 _WITNESSES = (2, 3, 5, 7, 11, 13, 17, 19, 23)
 _PRIMORIAL = prod(_WITNESSES)
@@ -38,7 +40,8 @@ def primes_from(ring_size: int, bits: float) -> Iterator[int]:
     [12289, 18433, 40961]
     """
     stride = 2 * ring_size
-    return filter(is_prime, count(ceil((2**bits - 1) / stride) * stride + 1, stride))
+    first = ceil((2**bits - 1) / stride) * stride + 1
+    return filter(is_prime, chain(range(first, UNSAFE.start, stride), count(max(first, UNSAFE.stop + 1), stride)))
 
 
 def distinct_primes(ring_size: int, sizes: Iterable[float], taken: Iterable[int]) -> tuple[int, ...]:
@@ -59,7 +62,7 @@ def plaintext_primes(ring_size: int, span: int, number: int) -> tuple[int, ...]:
     """
     window = list(islice(primes_from(ring_size, log2(span) / number + 1e-12), number))
     for lower in filter(is_prime, range(window[0] - 2 * ring_size, 1, -2 * ring_size)):
-        if lower * prod(window[:-1]) < span:
+        if lower in UNSAFE or lower * prod(window[:-1]) < span:
             break
         window = [lower, *window[:-1]]
     return tuple(window)

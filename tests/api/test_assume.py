@@ -91,4 +91,4 @@ def test_plain_calls_check_an_assumption_that_nothing_reads():
 )
 def test_an_impossible_assumption_is_refused_at_its_line(body, message):
     with pytest.raises(InputError, match=rf"(?s)^test_assume.py:\d+: .*{message}"):
-        lathe.compile(lathe.function(x=BYTES)(body))
+        lathe.compile(lathe.function(x=BYTES)(body), scheme="tfhe")

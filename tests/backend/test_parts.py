@@ -31,6 +31,8 @@ SHAPES = [
 def scattered(graph, strategy, plan, seed):
     """Each lookup and each input goes to any of three parts."""
     network, random = lower(graph, strategy), np.random.default_rng(seed)
+    if network.sent:
+        raise UnfitError(graph.name, "a program with a packed input has one part")
     count = len(grouped(network, plan))
     parts = np.unique(random.integers(3, size=count), return_inverse=True)[1].tolist()
     inputs = {name: int(random.choice(parts or [0])) for name in network.layouts}

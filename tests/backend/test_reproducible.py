@@ -29,9 +29,11 @@ DIGESTS = {
 
 
 def digest(results):
-    return hashlib.sha256(
-        b"".join(each.rows.astype("<u8").tobytes() for each in results._bundle.encrypted.values())
-    ).hexdigest()[:16]
+    arrays = (
+        [block.words for block in each.blocks] if hasattr(each, "blocks") else each.rows
+        for each in results._bundle.encrypted.values()
+    )
+    return hashlib.sha256(b"".join(np.array(each, "<u8").tobytes() for each in arrays)).hexdigest()[:16]
 
 
 def digests(program, keys, inputs, monkeypatch):
@@ -49,6 +51,9 @@ def test_every_stored_operation_gives_the_same_bits_everywhere(folder, monkeypat
     with warnings.catch_warnings(action="ignore"):
         stored = lathe.load(folder / "program")
     compiled, keys, inputs = stored._compiled, lathe.load(folder), lathe.load(folder / "inputs")
+    if stored.report.scheme == "bgv":  # It has no floating point.
+        assert digests(stored, keys, inputs, monkeypatch) == {digest(lathe.load(folder / "results"))}
+        return
     try:
         sets = [each.made_reproducible() for each in compiled.parameter_sets]
     except ValueError as error:

@@ -11,7 +11,8 @@ from lathe.datasets.profiles import profile
 from lathe.optimizer.bgv.assessment import assess, problems_of
 from lathe.optimizer.bgv.audit import audit
 from lathe.optimizer.bgv.fitting import StepTimes, fit
-from lathe.optimizer.bgv.primes import distinct_primes
+from lathe.optimizer.bgv.parameters import BgvParameters
+from lathe.optimizer.bgv.primes import UNSAFE, distinct_primes, plaintext_primes
 from lathe.optimizer.bgv.search import Infeasible, cheapest, cost_floor, secure_bits
 from lathe.optimizer.bgv.steps import Computation, Step
 from lathe.optimizer.goal import Goal
@@ -44,8 +45,8 @@ def test_the_large_table_covers_its_grid_and_overrates_no_point():
 
 @pytest.mark.parametrize(
     "computation",
-    [squarings(8192, 3), squarings(8192, 2, public_key=True), squarings(8192, 1, 2**70)],
-    ids=["secret key", "public key", "wide"],
+    [squarings(8192, 3), squarings(8192, 2, public_key=True), squarings(8192, 1, 2**70), squarings(16384, 9)],
+    ids=["secret key", "public key", "wide", "deep"],
 )
 def test_measured_noise_is_under_the_model_and_near_it_where_each_level_begins(computation):
     parameters = cheapest(computation, Goal())
@@ -70,6 +71,14 @@ def test_no_chain_on_a_grid_is_cheaper_than_the_search(span, cost_model):
             other = assess(best.model_copy(update=fields | {"levels": (len(sizes), kept)}), computation, goal)
             costs += [other.cost] * (other.security_bits >= 128 and other.log2_p_fail <= -128)
     assert found.cost <= min(costs)
+
+
+def test_no_prime_is_one_that_the_transform_gets_wrong():
+    chosen = [*distinct_primes(1024, np.arange(50.3, 51.1, 0.05), ()), *plaintext_primes(1024, 2**102, 2)]
+    assert not any(prime in UNSAFE for prime in chosen)
+    fields = cheapest(squarings(16384, 1), Goal()).model_dump() | {"special_primes": (2227004167684097,)}
+    with pytest.raises(ValueError, match="between 2\\^52/3 and 2\\^51"):
+        BgvParameters(**fields)
 
 
 def test_the_first_step_that_is_too_deep_is_named():

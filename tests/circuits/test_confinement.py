@@ -63,7 +63,7 @@ def test_the_service_compiles_netlists(tmp_path):
     (tmp_path / "secret.hex").write_text("5a\n")
     text = "module m #(W = 1) (input [W-1:0] a, output y); assign y = a[0] ? ^a : 1'bx; endmodule"
     with serving() as server:
-        query = {"filename": "m.sv", "top": "m", "params": '{"W": 2}', "cycles": 2}
+        query = {"filename": "m.sv", "top": "m", "params": '{"W": 2}', "cycles": 2, "lut_size": 2}
         report = server.http.post("/v1/compile", params=query, content=text, timeout=600).json()
         assert report["blind_rotations"] == 2 and report["warnings"][0].startswith("design.sv:1: an undefined value")
         refused = server.http.post("/v1/compile?format=systemverilog", content=HIDDEN % (tmp_path / "secret"))

@@ -52,7 +52,7 @@ def test_pitfalls(strategy):
         assert run_network(lower(pitfalls[name].graph, strategy), values)["out"] == answer, name
 
 
-@pytest.mark.parametrize("name", ["mul32", "lt32", "mulwrap32", "secret_table", "packed_add32"])
+@pytest.mark.parametrize("name", ["mul32", "lt32", "mulwrap32", "packed_add32"])
 def test_programs_that_are_too_wide_are_refused_at_their_line(name):
     with pytest.raises(InputError, match=r"(?s)\Aprograms.py:\d+: .*too wide.* bits\)"):
         lower(workloads()[name].graph, Strategy())

@@ -39,7 +39,7 @@ def test_a_forced_pattern_is_used_and_is_never_cheaper_than_the_free_choice(patt
 )
 def test_narrow_products_of_inputs_need_no_bootstrap(function):
     source = lathe.function(x=lathe.Int(0, 3, shape=4), y=lathe.Int(-1, 2, shape=4))(function)
-    program, x, y = lathe.compile(source), np.array([3, 0, 2, 1]), np.array([-1, 2, 2, 0])
+    program, x, y = lathe.compile(source, scheme="tfhe"), np.array([3, 0, 2, 1]), np.array([-1, 2, 2, 0])
     assert (program.report.patterns, program.report.blind_rotations) == (["tensor"], 0)
     assert program.report.predicted_seconds < lathe.compile(source, pattern="ks-pbs").report.predicted_seconds / 2
     keys = program.keygen()

@@ -141,6 +141,7 @@ def test_compile_takes_the_names_of_the_python_function():
         "settings",
         "profile",
         "target",
+        "unproven_variant",
     }
 
 

@@ -1,10 +1,15 @@
 //! The ring modulo one prime.
 
-use lathe_core::{Error, Result, Stream, ensure};
+use std::ops::Range;
+
+use lathe_core::{Error, Result, Seed, Stream, ensure};
 use tfhe_ntt::prime64::Plan;
 
 use crate::limb::Limb;
 use crate::modulus::{MOST_BITS, Modulus, Term};
+
+/// With AVX-512 IFMA, tfhe-ntt 0.7.1 gives some of these primes twiddles for 64 bits and a kernel for 52.
+const UNSAFE: Range<u64> = (1 << 52) / 3..1 << 51;
 
 pub struct Prime {
     pub modulus: Modulus,
@@ -15,8 +20,14 @@ impl Prime {
     pub fn new(size: usize, value: u64) -> Result<Self> {
         ensure!(value >> MOST_BITS == 0, "the prime {value} has more than {MOST_BITS} bits");
         ensure!(value > 1 && value % (2 * size as u64) == 1, "{value} is not 1 more than a multiple of {}", 2 * size);
+        ensure!(!UNSAFE.contains(&value), "the prime {value} lies between 2^52/3 and 2^51, where none is used");
         let plan = Plan::try_new(size, value).ok_or_else(|| Error::Invalid(format!("{value} is not a prime")))?;
-        Ok(Self { modulus: Modulus::new(value), plan })
+        let prime = Self { modulus: Modulus::new(value), plan };
+        // The library picks a kernel by processor and by prime, so each pair is tried before it is trusted.
+        let probe = prime.uniform(Seed::from([0; 32]).stream(0))?;
+        let back = prime.coefficients(prime.values(Limb::copy(&probe)?), 1);
+        ensure!(back[..] == probe[..], "the transform modulo {value} is wrong on this processor");
+        Ok(prime)
     }
 
     pub fn size(&self) -> usize {
@@ -82,5 +93,19 @@ impl Prime {
         self.plan.inv(&mut values);
         modulus.scale(&mut values, modulus.mul(factor, modulus.value - (modulus.value - 1) / size));
         values
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn primes_of_every_size_transform_and_back_or_are_refused() {
+        for sixteenths in 14 * 16..60 * 16 {
+            let start = (f64::from(sixteenths) / 16.0).exp2() as u64 / 128 * 128 + 1;
+            let value = (start..).step_by(128).find(|&value| tfhe_ntt::prime::is_prime64(value)).unwrap();
+            assert_eq!(Prime::new(64, value).is_err(), UNSAFE.contains(&value), "{value}");
+        }
     }
 }
