@@ -1,4 +1,4 @@
-"""Lathe compiles integer programs to TFHE and runs them encrypted."""
+"""Lathe compiles integer programs to TFHE or BGV, and runs them encrypted."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -59,7 +59,11 @@ def programs() -> Iterator[tuple[str, Computation]]:
 
 def report_levels(keys: int, every_step: bool) -> bool:
     """A level is read where it begins: at the noisiest of its inputs, or of the switches that reach it."""
-    print("| Program | N | Levels | Spare bits by level | At the outputs | Least of any step |\n" + "|---" * 6 + "|")
+    print(
+        "| Program | N | Primes by level | Spare bits by level | At the outputs | Least of any step |\n"
+        + "|---" * 6
+        + "|"
+    )
     sound = True
     for name, computation in programs():
         parameters = cheapest(computation, Goal())

@@ -30,7 +30,7 @@ def pitfalls(file: Path, board: Scoreboard) -> None:
     names = runpy.run_path(str(file))
     board.table("Pitfall", "Inputs", "Answer", "Patterns", "Right")
     for name, values, answer in names["CASES"]:
-        trial = Trial(lathe.compile(names[name]), names[name])
+        trial = Trial(lathe.compile(names[name], scheme="tfhe"), names[name])
         trial.run(values)
         right = not trial.wrong and names[name](**values) == answer
         shown = ", ".join(f"{key} = {value}" for key, value in values.items())
@@ -42,7 +42,7 @@ def pitfalls(file: Path, board: Scoreboard) -> None:
 def examine(source: Any, representation: str, options: argparse.Namespace, total: Counter[str]) -> Counter[str]:
     """What one program adds to the counts. The reference is Python's own arithmetic, and not Lathe's graph."""
     try:
-        program = lathe.compile(source.function, representation=representation)
+        program = lathe.compile(source.function, representation=representation, scheme="tfhe")
     except lathe.LatheError:
         return Counter(Refused=1)
     found = Counter(Compiled=1)

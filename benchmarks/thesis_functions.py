@@ -44,7 +44,7 @@ def main() -> int:
     arguments, one_bit, missed = parser.parse_args(), timer(lathe.optimize(precision=1, norm=1)), False
     print("| Function | Failure | Rotations | Time, ms | One bit, ms | Ratio | Goal |\n|---|---|---|---|---|---|---|")
     for case in CASES:
-        program = lathe.compile(case.function, p_fail=2**case.log2_p_fail, reusable=arguments.reusable)
+        program = lathe.compile(case.function, p_fail=2**case.log2_p_fail, reusable=arguments.reusable, scheme="tfhe")
         trial, units = Trial(program, case.function), []
         for _ in range(arguments.rounds):
             trial.run()

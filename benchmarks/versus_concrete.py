@@ -81,7 +81,7 @@ def compare(options: argparse.Namespace, programs: dict[str, Callable[..., Any]]
     titles = "Its call", "Less its fixed cost", "Ratio", "Lathe's keys", "Its keys"
     board.table("Program", "Lathe's patterns", "Lathe", "Concrete's best", *titles)
     for name in options.names:
-        trial = Trial(lathe.compile(programs[name], p_fail="2^-40"), programs[name])
+        trial = Trial(lathe.compile(programs[name], p_fail="2^-40", scheme="tfhe"), programs[name])
         trial.run()  # The first run also expands the keys.
         compiled, timed = take_turns(name, trial, options)
         report = trial.program.report

@@ -31,7 +31,9 @@ def main() -> int:
     p_fail, wrong = parser.parse_args().p_fail, 0
     print("| Program | Sets | Rotations | Evaluate | Predicted | Gap | Keys |\n" + "|---" * 7 + "|")
     for function in (table_of_a_count, long_count):
-        trials = [Trial(lathe.compile(function, p_fail=p_fail, max_keys=most), function) for most in (1, None)]
+        trials = [
+            Trial(lathe.compile(function, p_fail=p_fail, max_keys=most, scheme="tfhe"), function) for most in (1, None)
+        ]
         for trial in trials * 4:
             trial.run()
         for trial in trials:

@@ -45,7 +45,7 @@ def run(name: str, options: argparse.Namespace) -> Outcome:
     programs = runpy.run_path(str(options.programs))
     function = programs["lookup"](WIDER_LOOKUPS[name]) if name in WIDER_LOOKUPS else programs[name]
     start = time.process_time()
-    program = lathe.compile(function, profile=options.profile, threads=options.threads)
+    program = lathe.compile(function, profile=options.profile, threads=options.threads, scheme="tfhe")
     compile_seconds = time.process_time() - start
     trial = Trial(program, function, options.threads)
     trial.repeat(1, at_least=4)  # The first also expands the keys.
