@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import count, filterfalse
 
-from lathe.compiler.bgv.ranges import ranges_in
 from lathe.compiler.circuits.bit_ports import with_ports
 from lathe.compiler.circuits.model import Bus
 from lathe.compiler.circuits.plain_graphs import array
 from lathe.compiler.graph import Graph, Int, Node
 from lathe.compiler.graph.assumptions import assumed_part
 from lathe.compiler.graph.declaration import bit_width
+from lathe.compiler.lowering.unrolling import unroll
 from lathe.compiler.program import CompiledProgram
 from lathe.compiler.storage import changed
 
@@ -30,8 +30,16 @@ class OnBits:
         return changed(whole, assumptions=assumed_part(self.source))
 
 
+def _ranges_of_ports(source: Graph) -> dict[str, tuple[int, int]]:
+    unrolling, ranges = unroll(source), {name: (each.low, each.high) for name, each in source.inputs.items()}
+    for name in set(source.outputs.values()) - set(ranges):
+        ends = [end for each in unrolling.elements(name) for end in (each.low, each.high)] or [0]
+        ranges[name] = min(ends), max(ends)
+    return ranges
+
+
 def on_bits(source: Graph) -> OnBits:
-    ranges, nodes = ranges_in(source), dict[str, Node]()
+    ranges, nodes = _ranges_of_ports(source), dict[str, Node]()
     fresh = filterfalse(source.shapes.__contains__, map("${}".format, count()))
 
     def add(node: Node, at: str | None = None) -> str:

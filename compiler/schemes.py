@@ -1,7 +1,9 @@
 """Chooses between TFHE and BGV for a whole program, and compiles it in that scheme."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import prod
 
 from lathe.compiler.bgv import netlists
 from lathe.compiler.bgv.choice import Choice, cheapest_bgv
@@ -118,12 +120,23 @@ def _tfhe_floor(graph: Graph, packed: BgvProgram, request: Request) -> float:
     """About the least that TFHE could cost. A wide program takes it minutes to compile, which this spares."""
     if request.goal.cost_model == "key-size":
         return 0
-    built, nodes = packed.graph, [name for name in secret_nodes(graph) if graph.nodes[name].op not in MOVES]
+    built, work = packed.graph, _needed_work(graph)
     labels = {label for step, label in zip(built.steps, built.step_labels, strict=True) if step.kind == "multiply"}
     sources, ports = {built.labels[label] for label in labels}, built.inputs.values()
-    widest = max((graph.work([name]) for name in nodes if graph.source(name) in sources), default=0)
+    widest = max((steps for name, steps in work.items() if graph.source(name) in sources), default=0)
     products = min(widest * max(port.bits or 1 for port in ports), max(port.items for port in ports))
     products *= max(built.computation.span.bit_length() // BITS_IN_A_PRODUCT, 1)
-    lookups = max(products / PRODUCTS_IN_A_LOOKUP, graph.work(nodes) / SUMS_IN_A_LOOKUP)
+    lookups = max(products / PRODUCTS_IN_A_LOOKUP, sum(work.values()) / SUMS_IN_A_LOOKUP)
     lookup = find(Query(precision=1, batch=64), request.goal) if lookups >= 0.1 else None
     return lookups * (lookup.cost or 0) if lookup else 0
+
+
+def _needed_work(graph: Graph) -> dict[str, int]:
+    """The scalar steps of each secret node, on no more elements than its readers take."""
+    taken, found = Counter({name: prod(graph.shapes[name]) for name in graph.outputs.values()}), {}
+    for name in reversed(secret_nodes(graph)):
+        node, size = graph.nodes[name], prod(graph.shapes[name])
+        steps = graph.work([name]) * min(taken[name], size) // max(size, 1)
+        taken.update(dict.fromkeys(node.names, steps))
+        found[name] = 0 if node.op in MOVES else steps
+    return found

@@ -77,7 +77,18 @@ class Bits(Arithmetic):
                 return self._product(
                     width, *sorted(operands, key=lambda each: (not each.secret, -each.cells.shape[-1]))
                 )
+            case "lshift" | "rshift" if fixed(last) is None:
+                return self._shift(op, width, first, last)
         return self._by_constant(op, width, first, fixed(last))
+
+    def _shift(self, op: str, width: int, value: Integers, count: Integers) -> Cells:
+        """Each bit of the count chooses whether to shift by its weight."""
+        held = max(width, value.cells.shape[-1])
+        cells, range = _widened(value, held), (-(value.range[0] < 0), 1)  # Only the sign of the range is read.
+        for place, bit in enumerate(np.moveaxis(count.cells, -1, 0)):
+            moved = self._by_constant(op, held, Integers(cells, range), 1 << place)
+            cells = self.arrays.add(cells, self.arrays.multiply(self.arrays.add(moved, cells, -1), bit[..., None]))
+        return cells[..., :width]
 
     def _by_constant(self, op: str, width: int, value: Integers, constant: int | None) -> Cells:
         if constant is None:
@@ -87,7 +98,7 @@ class Bits(Arithmetic):
         if op in ("floordiv", "mod") and (constant < 1 or constant.bit_count() > 1):
             raise UnfitError("BGV divides bits only by a power of two")
         if op == "mod":
-            return _widened(value, width)
+            return _widened(Integers(_widened(value, constant.bit_length() - 1), (0, constant - 1)), width)
         if op == "lshift":
             return shifted(_widened(value, width), min(constant, width))
         places = min(constant if op == "rshift" else constant.bit_length() - 1, value.cells.shape[-1])

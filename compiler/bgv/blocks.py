@@ -122,7 +122,11 @@ class Blocks:
             if depth > MOST_DEPTH:
                 raise UnfitError(f"it is too deep for BGV, with more than {MOST_DEPTH} products in a row")
             if len(self.made) == MOST_STEPS // 4 or self._slots > MOST_SLOTS or self._plain_slots > MOST_PLAIN_SLOTS:
-                raise UnfitError("it takes too many operations on ciphertexts for BGV, up to here")
+                raise UnfitError(
+                    f"up to here it is past BGV's limits of {MOST_STEPS // 4:,} operations, {MOST_SLOTS:,} slots in "
+                    f"their results and {MOST_PLAIN_SLOTS:,} in plaintexts. A reversal or a shuffle takes a rotation "
+                    "and a mask for each distance that an element moves"
+                )
             self._numbers[block] = len(self.made)
             self.made.append(block)
             self.sources.append(self.source)

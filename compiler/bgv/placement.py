@@ -4,6 +4,8 @@ A *time* counts half levels: 2l is settled at level l, and 2l + 1 is raised ther
 as they can, since later levels have fewer primes. Sums do not wait, so that products are relinearized once, together.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from lathe.compiler.bgv.graph import MOST_STEPS, BgvGraph, SlotResult
@@ -40,8 +42,8 @@ def placed(lowered: Lowered, ring_size: int, variant: Variant, public_key: bool,
             deadlines |= {source: min(deadlines.get(source, due), due) for source in block.sources}
     live = sorted(deadlines)
     distances = {blocks.made[number].operand for number in live if blocks.made[number].kind == "rotate"}
-    steps = _Steps(ring_size, variant, len(distances) > MOST_ROTATION_KEYS)
     made, plaintexts, labels = dict[int, int](), dict[int, int](), dict[str, int]()
+    steps = _Steps(ring_size, variant, len(distances) > MOST_ROTATION_KEYS, labels)
     for number in live:
         kind, sources, operand, weights = blocks.made[number]
         steps.label = labels.setdefault(blocks.sources[number], len(labels))
@@ -77,7 +79,8 @@ def placed(lowered: Lowered, ring_size: int, variant: Variant, public_key: bool,
 class _Steps:
     """Each distinct step is made once."""
 
-    def __init__(self, ring_size: int, variant: Variant, few_keys: bool) -> None:
+    def __init__(self, ring_size: int, variant: Variant, few_keys: bool, sources: Mapping[str, int]) -> None:
+        self._sources = sources
         self._row, self._variant, self._few_keys = ring_size // 2, variant, few_keys
         self.made: list[Step] = []
         self.labels: list[int] = []
@@ -89,7 +92,8 @@ class _Steps:
         if step not in self._numbers:
             self._states.append(state_after(step, [self._states[source] for source in step.sources], self._variant))
             if len(self.made) == MOST_STEPS:
-                raise NoSolutionError(f"in BGV it takes more than {MOST_STEPS:,} steps, which is the limit")
+                source = list(self._sources)[self.label]
+                raise NoSolutionError(f"{source}: up to here BGV takes {MOST_STEPS:,} steps, which is the limit")
             self._numbers[step] = len(self.made)
             self.made.append(step)
             self.labels.append(self.label)

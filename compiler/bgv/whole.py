@@ -50,7 +50,8 @@ class Whole(Arithmetic):
         if op == "mod" and 0 <= first.range[0] <= first.range[1] < last.range[0]:
             return np.broadcast_arrays(first.cells, last.cells)[0]
         if any(each.secret and each.range[1] - each.range[0] > 1 for each in operands):
-            raise UnfitError(f"{NO_POLYNOMIAL} {op!r} on secret values that have more than two choices")
+            cause = "by anything but one constant" if op == "pow" else "on secrets that span more than two integers"
+            raise UnfitError(f"{NO_POLYNOMIAL} {op!r} {cause}")
         place = next(place for place, each in enumerate(operands) if each.secret)
         before, after = operands[:place], operands[place + 1 :]
         ends = [self._cells(op, *before, self.constant(end), *after) for end in operands[place].range]

@@ -197,6 +197,7 @@ class FheGraph(Record):
             try:
                 _require(all(source < position for source in ops.reads(operation)), "it reads a later value")
                 batches.append(self._batch(operation, [batches[source] for source in ops.reads(operation)]))
+                _require(batches[-1].rows or not isinstance(operation, ops.Keyed), "it has no rows")
             except InputError as error:
                 raise InputError(f"operation {position} ({operation.op}): {error}") from None
         return batches

@@ -84,6 +84,11 @@ def assess(parameters: BgvParameters, computation: Computation, goal: Goal) -> B
     )
     key_bytes = round(costs.key_bytes(shape)[0])
 
+    seconds = np.array(costs.by_node(shape, prices))[outline.node_of]
+    writing = costs.operations(shape, prices)["output"][:, 0] * shape.plaintext_primes
+    for step in computation.outputs:
+        seconds[step] += writing[outline.nodes[outline.node_of[step]].state.level]
+
     def by_step(by_node: Floats) -> tuple[float, ...]:
         return tuple(by_node[outline.node_of].tolist())
 
@@ -96,7 +101,7 @@ def assess(parameters: BgvParameters, computation: Computation, goal: Goal) -> B
         stored_key_bytes=key_bytes // 2,
         ciphertext_bytes=round(costs.ciphertext_bytes(shape)[0]),
         result_bytes=round(sum(each[0] for each in results)),
-        step_seconds=by_step(np.array(costs.by_node(shape, prices))),
+        step_seconds=tuple(seconds.tolist()),
         step_log2_std=by_step(log2_stds),
         step_log2_bound=by_step(needed - 1),
         step_spare_bits=by_step(spare),

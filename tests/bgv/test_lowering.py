@@ -82,6 +82,22 @@ def test_each_adder_on_every_pair(adder, low):
     assert found == {"out0": (x + y).tolist(), "out1": (x - y).tolist(), "out2": (x < y).tolist()}
 
 
+@pytest.mark.parametrize("ends", [(0, 0), (0, 1), (-1, 0), (-1, -1), (0, 5), (-4, 3), (2, 9), (-9, -2)])
+def test_every_operation_on_bits_on_every_value(ends):
+    def body(x, y, n, p):
+        by_constants = [each for c in (1, 2, 4, 32) for each in (x % c, x // c, x >> c - 1, x << c - 1, x * (1 - c))]
+        shifts = [each for count in (n, p, np.resize([0, 2, 5], x.shape)) for each in (x << count, x >> count)]
+        pairs = x * y, x & y, x | y, x ^ y, x == y, x >= y, np.minimum(x, y), np.where(x, y, n)
+        return *by_constants, *shifts, *pairs, abs(x), -x, ~x, x**0, x**3
+
+    cases = np.array(list(itertools.product(range(ends[0], ends[1] + 1), range(-2, 3), range(3), (0, 3)))).T
+    size, values = cases.shape[1], dict(zip("xynp", cases, strict=True))
+    inputs = {"x": Int(*ends, size), "y": Int(-2, 2, size), "n": Int(0, 2, size), "p": Int(0, 3, size, secret=False)}
+    function = lathe.function(**inputs)(body)
+    found = simulated(steps_of(function, 1024, adder="kogge-stone"), inputs, values)
+    assert found == as_lists(evaluate(function.graph, values))
+
+
 @pytest.mark.parametrize(
     ("adder", "depth", "products", "rotations"),
     [

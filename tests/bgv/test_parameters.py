@@ -110,7 +110,7 @@ def test_a_live_audit_believes_the_estimator():
 
 def test_a_fit_predicts_the_times_that_it_was_given():
     cases = [(cheapest(each, Goal()), each) for each in (squarings(2**k, d) for k in (13, 14) for d in (1, 2, 3))]
-    slower = [StepTimes(*case, 3 * np.array(assess(*case, Goal()).step_seconds)) for case in cases]
+    slower = [StepTimes(*case, 3 * StepTimes(*case, 1).ratios(profile("lathe").bgv)) for case in cases]
     prices = fit(slower)
     assert all(timing.ratios(prices) == pytest.approx(1, rel=0.03) for timing in slower)
     assert prices != profile("lathe").bgv

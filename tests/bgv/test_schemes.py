@@ -51,6 +51,15 @@ def test_auto_takes_the_cheaper_scheme(body):
     assert auto == min(forced, key=lambda each: each.predicted_seconds)
 
 
+def test_products_that_no_output_reads_do_not_count_against_tfhe():
+    assert lathe.compile(lathe.function(x=Int(0, 3, (16, 16)))(lambda x: (x * x.T)[0, 1])).report.scheme == "tfhe"
+
+
+def test_the_layout_bits_keeps_tfhes_tight_ranges():
+    program = lathe.compile(lathe.function(x=Int(0, 7))(lambda x: 1 << (x - x // 2)), layout="bits")
+    assert [program.simulate(x=x) for x in range(8)] == [1 << (x - x // 2) for x in range(8)]
+
+
 def test_what_bgv_cannot_express_goes_to_tfhe_or_names_its_line():
     @lathe.function(x=Int(0, 7, 4))
     def clipped(x):
@@ -150,7 +159,7 @@ def test_the_commands(tmp_path):
     assert "BGV, in" in lathe_command("compile", program).out
     assert "UNPROVEN" in lathe_command("compile", VARIANCE, "--unproven-variant", "qe").out
     explained = lathe_command("explain", VARIANCE, "-o", tmp_path / "graph.svg", "--json").json
-    assert explained["predicted_seconds"] == pytest.approx(report["predicted_seconds"], rel=0.2)
+    assert explained["predicted_seconds"] == pytest.approx(report["predicted_seconds"])
     assert sum(line["rotations"] for line in explained["lines"]) == report["rotations"]
 
 

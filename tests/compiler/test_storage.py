@@ -9,6 +9,7 @@ from support.toys import toy_program
 import lathe
 from lathe.compiler import storage
 from lathe.compiler.program import load_program
+from lathe.compiler.storage import changed
 
 
 @lathe.function(x=lathe.Int(0, 7), p=lathe.Int(2**70, 2**70 + 3, secret=False))
@@ -97,6 +98,14 @@ def test_a_header_that_does_not_hold_together_is_refused(path, change, message):
     rewrite(path, change)
     with pytest.raises(lathe.InputError, match=message):
         load_program(path)
+
+
+def test_a_rotation_of_nothing_is_refused(path):
+    graph = load_program(path).graph
+    at, op = next((at, op) for at, op in enumerate(graph.operations) if op.op == "rotate")
+    empty = op.model_copy(update={name: getattr(op, name)[:0] for name in ("rows", "labels", "choices", "selectors")})
+    with pytest.raises(ValueError, match="it has no rows"):
+        changed(graph, operations=(*graph.operations[:at], empty, *graph.operations[at + 1 :]))
 
 
 def test_a_public_range_that_the_noise_analysis_relies_on_is_checked_on_every_run(tmp_path):
