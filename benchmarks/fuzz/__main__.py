@@ -48,7 +48,7 @@ class Tally:
 
 
 def work(reader: str, seeds: range, path: Path, parent: Connection) -> None:
-    """Says when it is ready, and then for each mutant the steps that it passed, and its fault if it has one."""
+    """Says when it is ready, and then for each mutant the steps that it passed, any fault, and its own CPU time."""
     warnings.simplefilter("ignore")
     warnings.simplefilter("error", RuntimeWarning)
     target: Any = TARGETS[reader]()
@@ -68,12 +68,12 @@ def work(reader: str, seeds: range, path: Path, parent: Connection) -> None:
             place = next(frame for frame in reversed(frames) if "/lathe/" in frame.filename or frame is frames[1])
             kind = f"{type(error).__name__} at {Path(place.filename).name}:{place.lineno}"
             fault = kind, "".join(traceback.format_exception(error, limit=-5))[-2000:], content
-        parent.send((trial.passed, fault))
+        parent.send((trial.passed, fault, time.process_time()))
 
 
 def fuzz(reader: str, arguments: argparse.Namespace, path: Path) -> Tally:
-    tally, deadline, spent = Tally(), time.monotonic() + arguments.seconds, _children_seconds()
-    while tally.mutants < arguments.mutants and time.monotonic() < deadline:
+    tally, spent = Tally(), _children_seconds()
+    while tally.mutants < arguments.mutants and tally.cpu_seconds < arguments.seconds:
         seeds = range(arguments.seed + tally.mutants, arguments.seed + arguments.mutants)
         ours, theirs = multiprocessing.Pipe(duplex=False)
         worker = multiprocessing.get_context("fork").Process(
@@ -84,19 +84,19 @@ def fuzz(reader: str, arguments: argparse.Namespace, path: Path) -> Tally:
         ours.recv()
         for seed in seeds:
             try:
-                passed, fault = ours.recv()
+                passed, fault, seconds = ours.recv()
             except EOFError:
                 worker.join()
-                passed, fault = (), (f"the worker ended with {worker.exitcode}", "", path.read_bytes())
+                passed, fault, seconds = (), (f"the worker ended with {worker.exitcode}", "", path.read_bytes()), 0
             tally.mutants += 1
             tally.passed.update(passed)
             if fault:
                 _report(f"{reader}-{seed}", *fault, tally, arguments.keep)
-            if time.monotonic() > deadline or (fault and not fault[1]):
+            if tally.cpu_seconds + seconds > arguments.seconds or (fault and not fault[1]):
                 break
         worker.kill()
         worker.join()
-    tally.cpu_seconds = _children_seconds() - spent
+        tally.cpu_seconds = _children_seconds() - spent
     return tally
 
 
@@ -117,7 +117,7 @@ def _report(name: str, kind: str, details: str, content: bytes, tally: Tally, fo
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("readers", nargs="*", metavar="READER", help=f"of {', '.join(TARGETS)}; all by default")
-    parser.add_argument("--seconds", type=float, default=600, help="for each reader")
+    parser.add_argument("--seconds", type=float, default=600, help="of CPU, for each reader")
     parser.add_argument("--mutants", type=int, default=2**40, help="at most, for each reader")
     parser.add_argument("--seed", type=int, default=0, help="of the first mutant")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="write the first mutant of each fault here")

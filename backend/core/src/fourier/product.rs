@@ -13,7 +13,7 @@ use super::limbs::Limbs;
 use super::matrix::{Matrices, Shape};
 use super::plan::{Plan, split_mut, with_radix};
 use super::prefetch::Prefetch;
-use super::sums::Sums;
+use super::sums::{GROUP, Sums};
 use crate::Result;
 use crate::glwe::{self, PADDING};
 use crate::memory::Buffer;
@@ -23,8 +23,22 @@ use crate::simd::{Simd, dispatch};
 pub const ROW_GAP: usize = 80;
 /// What a bundle may take, over all rows.
 const BUNDLE_BYTES: usize = 32 << 10;
-/// The columns whose sums fit in the registers together.
-const GROUP: usize = 5;
+
+/// As `dispatch`, with a version of the kernel for each density of prefetching.
+macro_rules! paced {
+    ($isa:expr, $prefetch:expr, |$s:ident, $ahead:ident| $body:expr) => {
+        match $prefetch {
+            dense if dense.is_dense() => dispatch!($isa, |$s| {
+                let $ahead = dense.densely($s);
+                $body
+            }),
+            sparse => dispatch!($isa, |$s| {
+                let $ahead = sparse.sparsely();
+                $body
+            }),
+        }
+    };
+}
 
 /// One thread's scratch space for products with matrices of one shape.
 pub struct Product {
@@ -63,15 +77,15 @@ impl Product {
     /// The same, for an input whose digits are zero in all but some rows. There must be one at least.
     pub fn decompose_rows(&mut self, input: Difference, rows: Range<usize>, ahead: &mut Prefetch) {
         self.live = rows;
-        *ahead = dispatch!(self.plan.isa, |s| self.decompose_on(s, input, *ahead));
+        *ahead = paced!(self.plan.isa, *ahead, |s, ahead| self.decompose_on(s, input, ahead));
     }
 
     /// Adds the product of the last digits and `matrix` to `output`.
     pub fn multiply_into(&mut self, matrix: &[f64], output: &mut [f64], ahead: &mut Prefetch) {
-        *ahead = dispatch!(self.plan.isa, |s| self.multiply_on(s, matrix, *ahead));
+        *ahead = paced!(self.plan.isa, *ahead, |s, ahead| self.multiply_on(s, matrix, ahead));
         *ahead = match self.limbs {
-            None => dispatch!(self.plan.isa, |s| self.accumulate_on::<_, _, false>(s, output, *ahead)),
-            Some(_) => dispatch!(self.plan.isa, |s| self.accumulate_on::<_, _, true>(s, output, *ahead)),
+            None => paced!(self.plan.isa, *ahead, |s, ahead| self.accumulate_on::<_, _, false>(s, output, ahead)),
+            Some(_) => dispatch!(self.plan.isa, |s| self.accumulate_on::<_, _, true>(s, output, ahead.densely(s))),
         };
     }
 

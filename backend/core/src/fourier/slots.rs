@@ -40,11 +40,11 @@ impl<'a> SlotProducts<'a> {
         let isa = self.key.plan.isa;
         for slot in 0..self.slots {
             let input = Difference { plus: glwes.get(start + slot), shift: 0, minus: zero };
-            *ahead = dispatch!(isa, |s| self.transform(s, slot, input, *ahead));
+            *ahead = dispatch!(isa, |s| self.transform(s, slot, input, ahead.sparsely()));
         }
         dispatch!(isa, |s| self.mix(s, first, exponents));
         for slot in 0..self.slots {
-            *ahead = dispatch!(isa, |s| self.accumulate(s, slot, glwes.get_mut(start + slot), *ahead));
+            *ahead = dispatch!(isa, |s| self.accumulate(s, slot, glwes.get_mut(start + slot), ahead.sparsely()));
         }
     }
 

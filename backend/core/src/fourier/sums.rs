@@ -3,8 +3,11 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::butterfly::{Butterflies, Complex};
-use super::prefetch::Prefetch;
+use super::prefetch::{PERIOD, Prefetch};
 use crate::simd::Simd;
+
+/// The columns whose sums fit in the registers together.
+pub const GROUP: usize = 5;
 
 /// `bundle` vectors of `count` rows, and the part of a matrix that they meet.
 pub struct Sums<'a, V> {
@@ -45,7 +48,7 @@ impl<V: Pod> Sums<'_, V> {
             let smallest = C == 2 && count == 2;
             for row in 1..count {
                 if !smallest {
-                    ahead.tick(2 * W * C * U);
+                    ahead.tick(PERIOD);
                 }
                 for u in 0..U {
                     for c in 0..C {
