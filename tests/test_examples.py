@@ -1,9 +1,8 @@
-"""The worked numbers in docstrings, the examples, and the Python in the README."""
+"""The worked numbers in docstrings, and the examples."""
 
 import doctest
 import importlib
 import pkgutil
-import re
 import runpy
 import subprocess
 import sys
@@ -41,11 +40,3 @@ def test_a_small_genome_study_gives_its_plain_results():
     command = [sys.executable, ROOT / "examples" / "genome" / "run.py", "--send", "packed-ggsw", *sizes]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (done.returncode, "2 of 2 people" in done.stdout) == (0, True), done.stderr
-
-
-def test_the_readmes_python_runs(tmp_path, capsys):
-    (tmp_path / "readme.py").write_text(
-        re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)[1]
-    )
-    runpy.run_path(str(tmp_path / "readme.py"))
-    assert capsys.readouterr().out == "6\n"

@@ -35,7 +35,7 @@ def _show_version(asked: bool) -> None:
 def _lathe(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
-    """Compiles integer programs to TFHE, finds their cheapest safe parameters, and runs them encrypted.
+    """Compiles integer programs to TFHE or BGV, finds their cheapest safe parameters, and runs them encrypted.
 
     Exit status: 0 done, 1 no solution or a failed check, 2 bad input.
     """

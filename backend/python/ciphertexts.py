@@ -7,7 +7,7 @@ from typing import Annotated, Self, TypeVar
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from lathe.backend.bgv.ciphertexts import SlotCiphertext
-from lathe.backend.keys import KeyId, Seeded
+from lathe.backend.key_records import KeyId, Seeded
 from lathe.backend.public_keys import Coefficients
 from lathe.compiler import storage
 from lathe.compiler.fhe.compression import Compression

@@ -7,7 +7,8 @@ from lathe.backend.bgv import client as bgv
 from lathe.backend.ciphertexts import AnyCiphertext, Bundle, Ciphertext, Ciphertexts, results_of
 from lathe.backend.compression import decompressed
 from lathe.backend.feeding import NEEDS_PUBLIC_KEY, gathered
-from lathe.backend.keys import PublicKeys, SecretKeys, Seeded, secrets_for
+from lathe.backend.key_records import Seeded
+from lathe.backend.keys import PublicKeys, SecretKeys, secrets_for
 from lathe.backend.machine import machine
 from lathe.backend.packed import packed_ciphertext
 from lathe.backend.public_keys import coefficients

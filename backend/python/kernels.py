@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lathe.backend import _native
-from lathe.backend.keys import EvaluationKeys, Seeded, expanded_for
+from lathe.backend.key_records import Seeded
+from lathe.backend.keys import EvaluationKeys, expanded_for
 from lathe.backend.machine import machine, thread_count
 from lathe.backend.packed import native_packed
 from lathe.backend.public_keys import Coefficients

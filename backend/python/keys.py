@@ -7,108 +7,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Lock
-from typing import Annotated, Any, Literal, Self
-
-from pydantic import Field, model_validator
+from typing import Any
 
 from lathe.backend import _native
+from lathe.backend.key_records import BgvRows, BgvSecret, Seeded, StoredEvaluation, StoredPublic, StoredSecrets
 from lathe.backend.machine import instruction_set, machine, require_memory
 from lathe.compiler import storage
 from lathe.compiler.bgv.keys import BgvKeySpecification
 from lathe.compiler.fhe.interpreter import Progress
 from lathe.compiler.fhe.secrets import Secret
 from lathe.compiler.key_specification import EvaluationKeySpecification, KeyKind, KeySpecification, SecretSpecification
-from lathe.compiler.storage import Bytes, Record, Words
+from lathe.compiler.storage import Record
 from lathe.optimizer.errors import InputError
 
 SECRET_FILE, EVALUATION_FILE, PUBLIC_FILE = "secret.key", "evaluation.key", "public.key"
-
-KeyId = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
-
-
-class Seeded(Record):
-    """The bodies of some ciphertexts, and the public seed that their masks come from."""
-
-    generator: Literal["chacha20"] = "chacha20"
-    seed: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
-    bodies: Words
-
-
-class _Stored(Record):
-    id: KeyId
-    specification: KeySpecification
-
-
-class _StoredSecrets(_Stored):
-    bits: dict[Secret, Bytes]
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        dimensions = {name: secret.dimension for name, secret in self.specification.secrets.items()}
-        if dimensions != {name: len(bits) for name, bits in self.bits.items()}:
-            raise InputError("its secrets are not those of its specification")
-        for name, secret in self.specification.secrets.items():
-            if secret.distribution != "ternary" and self.bits[name].max() > 1:
-                raise InputError(f"its {name} secret holds a value that is not a bit")
-        return self
-
-    def wipe(self) -> None:
-        for bits in self.bits.values():
-            bits.fill(0)
-
-
-class _StoredEvaluation(_Stored):
-    keys: tuple[Seeded, ...]
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        names = {name for key in self.specification.evaluation for name in (key.source, key.target)}
-        if len(self.keys) != len(self.specification.evaluation) or not names <= set(self.specification.secrets):
-            raise InputError("its keys are not those of its specification")
-        return self
-
-
-class _StoredPublic(_Stored):
-    keys: dict[Secret, Seeded]
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        dimensions = {name: each.dimension for name, each in self.specification.secrets.items()}
-        if any(len(key.bodies) != dimensions.get(name) for name, key in self.keys.items()):
-            raise InputError("its keys are not those of its specification")
-        return self
-
-
-class _StoredBgv(Record):
-    scheme: Literal["bgv"] = "bgv"
-    id: KeyId
-    specification: BgvKeySpecification
-
-
-class _BgvSecret(_StoredBgv):
-    values: Bytes
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if len(self.values) != self.specification.ring_size:
-            raise InputError("its secret is not that of its specification")
-        return self
-
-    def wipe(self) -> None:
-        self.values.fill(0)
-
-
-class BgvRows(_StoredBgv):
-    """Evaluation keys, or a public key."""
-
-    keys: tuple[Seeded, ...]
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if [len(key.bodies) for key in self.keys] != list(map(self.specification.words, self.specification.evaluation)):
-            raise InputError("its keys are not those of its specification")
-        return self
-
 
 Specification = KeySpecification | BgvKeySpecification
 
@@ -143,9 +55,9 @@ class SecretKeys(_KeySet):
         """Only its owner can read the file."""
         shared: dict[str, Any] = {"id": self.id, "specification": self._specification}
         stored = (
-            _BgvSecret(**shared, values=self._keys.bytes())
+            BgvSecret(**shared, values=self._keys.bytes())
             if isinstance(self._keys, _native.BgvSecret)
-            else _StoredSecrets(**shared, bits={name: key.bits() for name, key in self._keys.items()})
+            else StoredSecrets(**shared, bits={name: key.bits() for name, key in self._keys.items()})
         )
         try:
             storage.save(path, "secret keys", stored)
@@ -156,7 +68,7 @@ class SecretKeys(_KeySet):
 class EvaluationKeys(_KeySet):
     """What evaluates. It holds no secret."""
 
-    def __init__(self, stored: _StoredEvaluation | BgvRows) -> None:
+    def __init__(self, stored: StoredEvaluation | BgvRows) -> None:
         super().__init__(stored.id, stored.specification)
         self._stored, self._lock = stored, Lock()
         self._expanded: dict[Hashable, Any] = {}
@@ -168,7 +80,7 @@ class EvaluationKeys(_KeySet):
 class PublicKeys(_KeySet):
     """What lets others encrypt. It holds no secret."""
 
-    def __init__(self, stored: _StoredPublic | BgvRows) -> None:
+    def __init__(self, stored: StoredPublic | BgvRows) -> None:
         super().__init__(stored.id, stored.specification)
         self._stored = stored
 
@@ -220,9 +132,9 @@ def generate(
         seeded.append(Seeded(seed=seed.hex(), bodies=bodies))
         if progress:
             progress(sum(each.bodies.nbytes for each in seeded), specification.stored_bytes)
-    stored = _StoredEvaluation(id=secrets.token_hex(16), specification=specification, keys=tuple(seeded))
+    stored = StoredEvaluation(id=secrets.token_hex(16), specification=specification, keys=tuple(seeded))
     made = {name: _public_key(specification.secrets[name], keys[name], threads) for name in public}
-    shared = PublicKeys(_StoredPublic(id=stored.id, specification=specification, keys=made)) if made else None
+    shared = PublicKeys(StoredPublic(id=stored.id, specification=specification, keys=made)) if made else None
     return Keys(SecretKeys(stored.id, specification, keys), EvaluationKeys(stored), shared)
 
 
@@ -254,10 +166,10 @@ def refusal_of(subject: str) -> Iterator[None]:
 
 
 def load_secret_keys(path: str | Path) -> SecretKeys:
-    stored = storage.load(path, "secret keys", _StoredSecrets, _BgvSecret)
+    stored = storage.load(path, "secret keys", StoredSecrets, BgvSecret)
     try:
         with refusal_of(f"{path} is not valid"):
-            if isinstance(stored, _BgvSecret):
+            if isinstance(stored, BgvSecret):
                 return SecretKeys(stored.id, stored.specification, _native.BgvSecret.from_bytes(stored.values))
             keys = {name: _native.SecretKey.from_bits(bits) for name, bits in stored.bits.items()}
     finally:
@@ -266,16 +178,16 @@ def load_secret_keys(path: str | Path) -> SecretKeys:
 
 
 def load_evaluation_keys(path: str | Path) -> EvaluationKeys:
-    return EvaluationKeys(storage.load(path, "evaluation keys", _StoredEvaluation, BgvRows))
+    return EvaluationKeys(storage.load(path, "evaluation keys", StoredEvaluation, BgvRows))
 
 
 def load_public_keys(path: str | Path) -> PublicKeys:
-    return PublicKeys(storage.load(path, "public keys", _StoredPublic, BgvRows))
+    return PublicKeys(storage.load(path, "public keys", StoredPublic, BgvRows))
 
 
 def public_key_for(keys: PublicKeys, needed: KeySpecification, secret: Secret) -> Seeded:
     keys._require(needed)
-    assert isinstance(keys._stored, _StoredPublic)
+    assert isinstance(keys._stored, StoredPublic)
     if secret not in keys._stored.keys:
         raise InputError(f"the key set {keys.id} was made for another program: its {secret} secret has no public key")
     return keys._stored.keys[secret]
@@ -299,7 +211,7 @@ def expanded_for(
     """The keys that a program needs, by kind, source and target, as this machine's kernels read them. They are
     expanded once, on first use."""
     keys._require(needed)
-    assert isinstance(keys._stored, _StoredEvaluation)
+    assert isinstance(keys._stored, StoredEvaluation)
     seeded = dict(zip(keys._stored.specification.evaluation, keys._stored.keys, strict=True))
     kernels = instruction_set(), needed.reproducible
     with keys._lock, refusal_of("these keys cannot be used"):

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from lathe.backend import _native
 from lathe.backend.ciphertexts import Ciphertext
-from lathe.backend.keys import PublicKeys, SecretKeys, Seeded, secrets_for
+from lathe.backend.key_records import Seeded
+from lathe.backend.keys import PublicKeys, SecretKeys, secrets_for
 from lathe.backend.machine import machine, require_memory
 from lathe.backend.public_keys import Coefficients, whole_glwes
 from lathe.compiler.fhe.port import IN_BITS

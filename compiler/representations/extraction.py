@@ -9,7 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from lathe.compiler.network import Form, Lookup, Network, Read, Scaled, Table, Wire
+from lathe.compiler.network import Form, Lookup, Network, Table
+from lathe.compiler.rewiring import Rewiring
 
 WORTH_NARROWING = range(48, 2**16 + 1)
 NARROW_ENOUGH = 16
@@ -23,7 +24,7 @@ def low_bits_dropped(network: Network) -> Network:
             readers[wire.arguments[0]].append(wire.table)
     found = {form: _ignored_bits([network.tables[table] for table in set(tables)]) for form, tables in readers.items()}
     plans = {form: plan for form, plan in found.items() if plan[0]}
-    return _Extraction(network, plans).network if plans else network
+    return _Extraction(network, plans).network() if plans else network
 
 
 def _ignored_bits(tables: list[Table]) -> tuple[int, int]:
@@ -40,34 +41,18 @@ def _ignored_bits(tables: list[Table]) -> tuple[int, int]:
     return bits, int(-changes[0] % 2**bits)
 
 
-class _Extraction:
+class _Extraction(Rewiring):
     def __init__(self, network: Network, plans: dict[Form, tuple[int, int]]) -> None:
-        self._wires: list[Wire] = []
-        self._tables, self._made, self._places = list(network.tables), dict[object, int](), list[int]()
-        narrowed: dict[Form, Form] = {}
-        for wire in network.wires:
-            if isinstance(wire, Scaled):
-                wire = Scaled(self._places[wire.factor], self._moved(wire.operand))
-            elif isinstance(wire, Read):
-                wire = replace(wire, arguments=tuple(map(self._moved, wire.arguments)))
-            elif isinstance(wire, Lookup):
-                selector = None if wire.selector is None else self._places[wire.selector]
-                form, table, arguments = wire.arguments[0], wire.table, tuple(map(self._moved, wire.arguments))
-                if len(arguments) == 1 and form in plans:
-                    if form not in narrowed:
-                        narrowed[form] = self._narrowed(arguments[0], *plans[form], wire.source)
-                    table, arguments = self._thinned(table, *plans[form]), (narrowed[form],)
-                wire = Lookup(arguments, table, wire.source, selector)
-            self._places.append(len(self._wires))
-            self._wires.append(wire)
-        outputs = {
-            name: replace(output, digits=tuple(tuple(map(self._moved, digits)) for digits in output.digits))
-            for name, output in network.outputs.items()
-        }
-        self.network = replace(network, wires=self._wires, tables=self._tables, outputs=outputs)
+        super().__init__(network)
+        self._plans, self._made, self._narrowings = plans, dict[object, int](), dict[Form, Form]()
 
-    def _moved(self, form: Form) -> Form:
-        return replace(form, terms=tuple((self._places[wire], weight) for wire, weight in form.terms))
+    def lookup(self, wire: Lookup) -> Lookup:
+        form, copy = wire.arguments[0], super().lookup(wire)
+        if len(wire.arguments) > 1 or form not in self._plans:
+            return copy
+        if form not in self._narrowings:
+            self._narrowings[form] = self._narrowed(copy.arguments[0], *self._plans[form], wire.source)
+        return replace(copy, arguments=(self._narrowings[form],), table=self._thinned(wire.table, *self._plans[form]))
 
     def _narrowed(self, form: Form, bits: int, shift: int, source: str) -> Form:
         """(form + shift) >> bits."""
@@ -83,16 +68,16 @@ class _Extraction:
         return form
 
     def _less(self, form: Form, weight: int, key: object, table: Table, source: str) -> Form:
-        self._wires.append(Lookup((form,), self._table(key, table), source))
-        return replace(form, terms=(*form.terms, (len(self._wires) - 1, -weight * form.divisor)))
+        wire = self.add(Lookup((form,), self._table(key, table), source))
+        return replace(form, terms=(*form.terms, (wire, -weight * form.divisor)))
 
     def _thinned(self, number: int, bits: int, shift: int) -> int:
-        table = self._tables[number]
+        table = self.tables[number]
         starts = np.arange(0, table.shape[-1] + shift, 2**bits)
         return self._table((number, bits, shift), table[..., np.maximum(starts - shift, 0)])
 
     def _table(self, key: object, table: Table) -> int:
         if key not in self._made:
-            self._made[key] = len(self._tables)
-            self._tables.append(table)
+            self._made[key] = len(self.tables)
+            self.tables.append(table)
         return self._made[key]

@@ -13,7 +13,8 @@ from math import gcd, inf
 
 import numpy as np
 
-from lathe.compiler.network import Form, InputDigit, Lookup, Network, Public, Read, Scaled, Wire
+from lathe.compiler.network import Form, InputDigit, Lookup, Network, Public, Read, Scaled
+from lathe.compiler.rewiring import Rewiring
 
 BINDING = 1 / 8
 """Sums with more than this share of the greatest load are split."""
@@ -30,8 +31,8 @@ def refreshed(network: Network, widest: int) -> Network | None:
         return None
     loads = _loads(network)
     worst = max((_load(form, loads) for form in _rounded(network)), default=0)
-    rewriting = _Rewriting(network, loads, widest, BINDING * worst)
-    return rewriting.network() if worst else None
+    rewritten = _Rewriting(network, loads, widest, BINDING * worst).network() if worst else network
+    return rewritten if len(rewritten.wires) > len(network.wires) else None
 
 
 def _rounded(network: Network) -> Iterator[Form]:
@@ -82,42 +83,16 @@ def _ranges(network: Network) -> list[tuple[int, int]]:
     return found
 
 
-class _Rewriting:
+class _Rewriting(Rewiring):
     def __init__(self, network: Network, loads: list[float], widest: int, threshold: float) -> None:
-        self._old, self._loads, self._widest, self._threshold = network, loads, widest, threshold
-        self._ranges, self._tables = _ranges(network), list(network.tables)
-        self._wires: list[Wire] = []
-        self._numbers: list[int] = []
-        """The new number of each old wire."""
+        super().__init__(network)
+        self._loads, self._widest, self._threshold, self._ranges = loads, widest, threshold, _ranges(network)
         self._refreshes: dict[Form, int] = {}
         self._identities: dict[int, int] = {}
 
-    def network(self) -> Network | None:
-        for wire in self._old.wires:
-            if isinstance(wire, Scaled):
-                wire = Scaled(self._numbers[wire.factor], self._renumbered(wire.operand))
-            elif isinstance(wire, Read):
-                wire = replace(wire, arguments=tuple(self._split(form, wire.source) for form in wire.arguments))
-            elif isinstance(wire, Lookup):
-                arguments = tuple(self._split(form, wire.source) for form in wire.arguments)
-                selector = None if wire.selector is None else self._numbers[wire.selector]
-                wire = Lookup(arguments, wire.table, wire.source, selector)
-            self._numbers.append(len(self._wires))
-            self._wires.append(wire)
-        outputs = {
-            name: replace(
-                out, digits=tuple(tuple(self._split(form, out.source) for form in each) for each in out.digits)
-            )
-            for name, out in self._old.outputs.items()
-        }
-        return replace(self._old, wires=self._wires, tables=self._tables, outputs=outputs) if self._refreshes else None
-
-    def _renumbered(self, form: Form) -> Form:
-        return replace(form, terms=tuple((self._numbers[wire], w) for wire, w in form.terms))
-
-    def _split(self, form: Form, source: str) -> Form:
+    def rounded(self, form: Form, source: str) -> Form:
         if _load(form, self._loads) <= self._threshold:
-            return self._renumbered(form)
+            return self.renumbered(form)
         kept, terms, constant = dict(form.terms), list[Term](), form.constant
         for chunk in self._chunks(form):
             factor = gcd(*(weight for _, weight in chunk))
@@ -125,13 +100,13 @@ class _Rewriting:
             # Its result is read at the step factor / span, and so brings the load span².
             if low < high and _load(replace(form, terms=tuple(chunk)), self._loads) >= LEAST_GAIN * form.span**2:
                 partial = Form(
-                    tuple(sorted((self._numbers[wire], w // factor) for wire, w in chunk)), -low, 0, high - low
+                    tuple(sorted((self.numbers[wire], w // factor) for wire, w in chunk)), -low, 0, high - low
                 )
                 terms.append((self._refresh(partial, source), factor))
                 constant += factor * low
                 for wire, _ in chunk:
                     del kept[wire]
-        terms += [(self._numbers[wire], weight) for wire, weight in kept.items()]
+        terms += [(self.numbers[wire], weight) for wire, weight in kept.items()]
         return replace(form, terms=tuple(sorted(terms)), constant=constant)
 
     def _chunks(self, form: Form) -> Iterator[list[Term]]:
@@ -156,8 +131,7 @@ class _Rewriting:
     def _refresh(self, partial: Form, source: str) -> int:
         if partial not in self._refreshes:
             if partial.span not in self._identities:
-                self._identities[partial.span] = len(self._tables)
-                self._tables.append(np.arange(partial.span))
-            self._refreshes[partial] = len(self._wires)
-            self._wires.append(Lookup((partial,), self._identities[partial.span], source))
+                self._identities[partial.span] = len(self.tables)
+                self.tables.append(np.arange(partial.span))
+            self._refreshes[partial] = self.add(Lookup((partial,), self._identities[partial.span], source))
         return self._refreshes[partial]

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from math import inf
 
 import numpy as np
 
@@ -21,17 +20,17 @@ from lathe.compiler.options import Options
 from lathe.compiler.program import CompiledProgram, Search
 from lathe.compiler.representations import lower_in
 from lathe.compiler.selection.candidates import EFFORT
-from lathe.compiler.selection.choice import check_request, failure, fitting, refusal
+from lathe.compiler.selection.choice import check_request
 from lathe.compiler.selection.extensions import extenders
 from lathe.compiler.selection.finishing import finished
-from lathe.compiler.selection.latency import busy, slowdown
 from lathe.compiler.selection.lowerings import representations
+from lathe.compiler.selection.pricing import Pricing
 from lathe.compiler.selection.verification import verified
+from lathe.compiler.storage import changed
 from lathe.optimizer.demand import SOURCES, Demand, Work, noise
 from lathe.optimizer.errors import InputError, LatheError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.parameters import Parameters
-from lathe.optimizer.search import cheapest
 
 _SHARED = [("many-lut", 16), ("multi-value", 32), ("many-lut", 64)]
 _PLANS: dict[str | None, list[Plan]] = {
@@ -61,22 +60,15 @@ def compile_reusable(
     for graph in graphs:
         if not any(each.secret for each in graph.inputs.values()):
             raise InputError(f"{graph.name} has no secret input, so it has nothing to reuse")
-    families, best, least, unmet = _Families(graphs, _PLANS[pattern], options, progress), None, inf, list[Demand]()
+    families = _Families(graphs, _PLANS[pattern], options, progress)
+    best, pricing = None, Pricing(goal, parameters, options.threads)
     for family in families:
         extends, demands = _demands(family, goal, pattern, parameters)
-        idle = max(slowdown(each, options.threads) for each in family) if goal.cost_model == "time" else 1.0
-        ceiling = least / idle * (1 - 1e-9)
-        if (
-            found := fitting(demands, goal, parameters, ceiling)
-            if parameters
-            else cheapest(demands, busy(goal, idle), ceiling)
-        ):
-            best, least, families.solved = (family, extends[found.index], found), found.cost * idle, True
-        elif best is None:
-            unmet += demands
+        if found := pricing.improvement(demands, pricing.idleness(*family)):
+            best, families.solved = (family, extends[found.index], found), True
     if best is None:
         quoting = graphs[0].model_copy(update={"lines": {k: v for graph in graphs for k, v in graph.lines.items()}})
-        raise failure(quoting, unmet, goal, parameters) if unmet else refusal(quoting, families.refusal)
+        raise pricing.error(quoting, families.refusal)
     family, extend, solution = best
     # The set is the cheapest for all of them together, which bounds none of several alone.
     bound = solution.cost if len(graphs) == 1 else 0
@@ -141,8 +133,7 @@ def _agreed(networks: Sequence[Network], plan: Plan, sources: Sequence[Graph]) -
         loudest = np.vstack([loudest, *(values[result.value] for result in graph.outputs.values())]).max(axis=0)
     weights = {source: float(weight) for source, weight in zip(SOURCES, loudest, strict=True) if weight}
     reuse = Reuse(noise=weights, selects=any(graph.selects for graph in built))
-    fields = [name for name in FheGraph.model_fields if name != "reuse"]
-    return [FheGraph(reuse=reuse, **{name: getattr(graph, name) for name in fields}) for graph in built]
+    return [changed(graph, reuse=reuse) for graph in built]
 
 
 def _demands(

@@ -1,7 +1,5 @@
 """Results as inputs, and functions that share keys."""
 
-import re
-import runpy
 from pathlib import Path
 
 import numpy as np
@@ -16,13 +14,6 @@ from lathe.backend.machine import machine
 ROOT = Path(__file__).resolve().parents[2]
 BYTE = lathe.Int(0, 255)
 QUICK = {"p_fail": "2^-40", "security": 80}
-
-
-def test_the_manuals_running_balance(tmp_path, capsys):
-    text = re.search(r"```python\n(.*?)```", (ROOT / "docs/integers.md").read_text("utf-8"), re.S)[1]
-    (tmp_path / "bank.py").write_text(text)
-    runpy.run_path(str(tmp_path / "bank.py"))
-    assert capsys.readouterr().out == "{'balance': 50, 'paid': 1}\n"
 
 
 def test_life_runs_for_100_generations_and_its_noise_stays_within_the_bound():

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import NonNegativeInt, model_validator
 
-from lathe.backend.keys import Seeded
+from lathe.backend.key_records import Seeded
 from lathe.compiler.bgv.ports import SlotPort
 from lathe.compiler.storage import Record, Words
 from lathe.optimizer.bgv.parameters import BgvParameters

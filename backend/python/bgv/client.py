@@ -9,7 +9,8 @@ from lathe.backend.bgv.kernels import residues_of, scheme_of
 from lathe.backend.bgv.keys import public_key_for, secret_for
 from lathe.backend.bgv.runs import ciphertext_bytes
 from lathe.backend.ciphertexts import Ciphertexts, contents, require_fit, wanted_outputs
-from lathe.backend.keys import PublicKeys, SecretKeys, Seeded, refusal_of
+from lathe.backend.key_records import Seeded
+from lathe.backend.keys import PublicKeys, SecretKeys, refusal_of
 from lathe.backend.machine import machine, require_memory
 from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.graph.arrays import Values

@@ -4,13 +4,12 @@ import secrets
 
 from lathe.backend import _native
 from lathe.backend.bgv.kernels import scheme_of
+from lathe.backend.key_records import BgvRows, Seeded
 from lathe.backend.keys import (
-    BgvRows,
     EvaluationKeys,
     Keys,
     PublicKeys,
     SecretKeys,
-    Seeded,
     refusal_of,
 )
 from lathe.backend.machine import machine, require_memory

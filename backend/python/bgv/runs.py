@@ -8,7 +8,8 @@ from lathe.backend.bgv.kernels import Kernels, deaths, residues_of
 from lathe.backend.bgv.keys import expanded_for
 from lathe.backend.ciphertexts import Ciphertexts, contents, require_fit, require_independent
 from lathe.backend.feeding import NEEDS_PUBLIC_KEY, public_inputs, require_all
-from lathe.backend.keys import EvaluationKeys, Seeded, refusal_of
+from lathe.backend.key_records import Seeded
+from lathe.backend.keys import EvaluationKeys, refusal_of
 from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.fhe.interpreter import Progress
 from lathe.compiler.graph.arrays import Values

@@ -1,0 +1,53 @@
+"""Copies a network wire by wire, so that a pass can add wires between them."""
+
+from dataclasses import replace
+
+from lathe.compiler.network import Form, Lookup, Network, Product, Read, Scaled, Wire
+
+
+class Rewiring:
+    """A pass overrides `rounded` or `lookup`."""
+
+    def __init__(self, old: Network) -> None:
+        self.old, self.tables, self.wires = old, list(old.tables), list[Wire]()
+        self.numbers: list[int] = []
+        """The new number of each old wire."""
+
+    def network(self) -> Network:
+        for wire in self.old.wires:
+            self.numbers.append(self.add(self._copied(wire)))
+        outputs = {
+            name: replace(out, digits=tuple(self._all_rounded(each, out.source) for each in out.digits))
+            for name, out in self.old.outputs.items()
+        }
+        return replace(self.old, wires=self.wires, tables=self.tables, outputs=outputs)
+
+    def add(self, wire: Wire) -> int:
+        self.wires.append(wire)
+        return len(self.wires) - 1
+
+    def renumbered(self, form: Form) -> Form:
+        return replace(form, terms=tuple((self.numbers[wire], weight) for wire, weight in form.terms))
+
+    def rounded(self, form: Form, source: str) -> Form:
+        """The copy of an index or of an output's digit."""
+        return self.renumbered(form)
+
+    def lookup(self, wire: Lookup) -> Lookup:
+        selector = None if wire.selector is None else self.numbers[wire.selector]
+        return Lookup(self._all_rounded(wire.arguments, wire.source), wire.table, wire.source, selector)
+
+    def _all_rounded(self, forms: tuple[Form, ...], source: str) -> tuple[Form, ...]:
+        return tuple(self.rounded(form, source) for form in forms)
+
+    def _copied(self, wire: Wire) -> Wire:
+        match wire:
+            case Scaled():
+                return Scaled(self.numbers[wire.factor], self.renumbered(wire.operand))
+            case Product(factors=(left, right)):
+                return replace(wire, factors=(self.renumbered(left), self.renumbered(right)))
+            case Read():
+                return replace(wire, arguments=self._all_rounded(wire.arguments, wire.source))
+            case Lookup():
+                return self.lookup(wire)
+        return wire
