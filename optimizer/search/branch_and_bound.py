@@ -7,7 +7,7 @@ first, and only the leaves add up every check.
 import heapq
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import count
 from math import ceil, floor, inf, log
 
@@ -78,6 +78,7 @@ def _served(structure: Structure, bounds: Bounds) -> Indices:
     return np.flatnonzero(served)
 
 
+@lru_cache(maxsize=256)
 def _priced_goal(goal: Goal, method: Method) -> Goal:
     return replace(space_goal(goal), idle=goal.idle) if method.unfolding > 1 else space_goal(goal)
 
@@ -183,7 +184,7 @@ class _Family:
                     demand = int(nodes.demand[best])
                     self.agenda.solution = partial(self._solution, self.agenda.ceiling, demand, ring, *place)
                 ns[found] += 1
-            costs[kept], width = self.bounds.cost(leaves, self.switches, rows[kept], ns[kept]), min(2 * width, 64)
+            costs[kept], width = self.bounds.cost(leaves, self.switches, rows[kept], ns[kept]), min(4 * width, 2048)
 
     def _try(self, rings: Rings, leaves: Nodes, rows: Indices, ns: Indices) -> tuple[Indices, Indices]:
         """Raises the bound on n of leaves of one demand, and says which of them meet the goal there.

@@ -25,6 +25,7 @@ MOST_TAIL_INFLATION = 2.0**10
 _SAMPLES = np.array([[0.0], [1024.0]])
 """The two values of n that fix an affine function."""
 _COLUMN = (slice(None), None)
+_FIELDS = [field.name for field in fields(Point)]
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def take(points: Point, rows: Any) -> Point:
             return Gadget(pick(value.base_log), pick(value.level))
         return value[rows] if isinstance(value, np.ndarray) else value
 
-    return Point(**{field.name: pick(getattr(points, field.name)) for field in fields(points)})
+    return Point(*[pick(getattr(points, name)) for name in _FIELDS])
 
 
 class RingTree:

@@ -1,6 +1,7 @@
 """The values that a goal leaves open to each parameter."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -13,6 +14,7 @@ FOURIER_BASE_LOG = 32
 """The widest digit that a product in doubles takes."""
 
 
+@lru_cache(maxsize=256)
 def space_goal(goal: Goal) -> Goal:
     """The goal less what the space does not depend on, as a cache key."""
     return replace(goal, log2_p_fail=-128, per_bootstrap=False, max_key_bytes=None, max_keys=None, idle=1)
