@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from lathe.auditing import check
     from lathe.backend.ciphertexts import Ciphertexts
     from lathe.backend.keys import EvaluationKeys, Keys, PublicKeys, SecretKeys
     from lathe.compiler.frontends import apply, assume, function, table
@@ -29,6 +30,7 @@ __all__ = [
     "Server",
     "apply",
     "assume",
+    "check",
     "compile",
     "function",
     "load",
@@ -38,6 +40,7 @@ __all__ = [
 
 # Names load on first use, so that `lathe --help` does not wait for NumPy.
 _MODULES = {
+    "lathe.auditing": ("check",),
     "lathe.backend.ciphertexts": ("Ciphertexts",),
     "lathe.backend.keys": ("EvaluationKeys", "Keys", "PublicKeys", "SecretKeys"),
     "lathe.compiler.frontends": ("apply", "assume", "function", "table"),

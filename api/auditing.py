@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from math import floor
+from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -22,6 +23,7 @@ from lathe.settings import GoalSettings
 
 if TYPE_CHECKING:
     from lathe.compiler.program import AnyProgram
+    from lathe.program import Program
 
 _FIELDS = {
     "p_fail": ("log2_p_fail", "per_bootstrap"),
@@ -33,14 +35,32 @@ _FIELDS = {
 
 
 def check(
+    source: "str | PathLike[str] | Program", *, pattern: str | None = None, **settings: Unpack[GoalSettings]
+) -> Audit | bgv.BgvAudit:
+    """Judges a Program, or a file or a published name, as `lathe check` does. `settings` override its own goal."""
+    from lathe.program import Program
+
+    if isinstance(source, str | PathLike):
+        return check_file(fspath(source), None, pattern, **settings)
+    if not isinstance(source, Program):
+        raise InputError(f"check takes a Program, a file's name or a published set's, not {type(source).__name__}")
+    _refuse_pattern(source.report.name, pattern)
+    return check_program(source._compiled, None, **settings)
+
+
+def _refuse_pattern(program: str, pattern: str | None) -> None:
+    if pattern is not None:
+        raise InputError(f"{program} is already compiled, so its pattern cannot be set; compile its source again")
+
+
+def check_file(
     source: str, estimator: Estimator | None = None, pattern: str | None = None, **settings: Unpack[GoalSettings]
 ) -> Audit | bgv.BgvAudit:
     """Judges a compiled program, or anything that `load_parameter_set` reads. `settings` override its own goal."""
     if _names_program(source):
         from lathe.compiler.program import load_program
 
-        if pattern is not None:
-            raise InputError(f"{source} is already compiled, so its pattern cannot be set; compile its source again")
+        _refuse_pattern(source, pattern)
         return check_program(load_program(Path(source)), estimator, **settings)
     claim = load_claim(source, pattern, bool(settings.get("reproducible")))
     chosen, goal = claim.parameter_set, _overridden(claim.pass_mark(), settings)

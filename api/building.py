@@ -40,8 +40,14 @@ def read_source(source: object, design: DesignOptions = DesignOptions()) -> Sour
         )
     if not isinstance(source, Function) and not storage.is_stored(fspath(source)):
         return load_source(fspath(source), design)
-    design.refuse()
-    return source.graph if isinstance(source, Function) else open_program(source)
+    if isinstance(source, Function):
+        design.refuse()
+        return source.graph
+    if design.given:
+        raise InputError(
+            f"{fspath(source)} is already compiled, so {design.given[0]} cannot be set; compile its source again"
+        )
+    return open_program(source)
 
 
 def declared_inputs(source: Source) -> dict[str, Int]:

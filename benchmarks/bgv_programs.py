@@ -22,7 +22,7 @@ from lathe.compiler.options import CHOICES
 from lathe.optimizer.quantities import format_bytes, format_seconds
 
 GOALS = {"packed_distance": (None, 100), "packed_add32": ("bits", 30)}
-NUMBERS, WIDEST = 512, 1024
+NUMBERS, WIDEST = 512, 256
 
 
 def timed(program: lathe.Program, function: Callable[..., Any], board: Scoreboard) -> float:

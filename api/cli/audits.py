@@ -44,7 +44,7 @@ def check(
     if program := compiled_netlist(file, design_options(top, params, cycles), lut_size, pattern, settings):
         judge = partial(auditing.check_program, program, **settings)
     else:
-        judge = partial(auditing.check, file, pattern=pattern, **settings)
+        judge = partial(auditing.check_file, file, pattern=pattern, **settings)
     if live or estimator is not None:
         with progress("Estimating") as report:
             attack = partial(estimate_live, estimator=estimator, time_limit=time_limit, jobs=jobs, progress=report)

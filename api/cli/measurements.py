@@ -77,7 +77,7 @@ def bench(
 def noise(
     file: File,
     samples: Annotated[int, typer.Option(min=1, max=10**7, metavar="S", help="Lookups to run, at least.")] = 500,
-    keys: Annotated[int, typer.Option(min=1, max=1000, metavar="K", help="Key sets to spread them over.")] = 4,
+    key_sets: Annotated[int, typer.Option(min=1, max=1000, metavar="K", help="Key sets to spread them over.")] = 4,
     pattern: Pattern = None,
     reproducible: Reproducible = None,
     threads: Threads = None,
@@ -90,7 +90,7 @@ def noise(
     from lathe.compiler.report import predicted_variances
     from lathe.compiler.selection import single_lookup
 
-    chosen, keys = _load(file, pattern, bool(reproducible)), min(keys, samples)
+    chosen, keys = _load(file, pattern, bool(reproducible)), min(key_sets, samples)
     runs = ceil(samples / keys / NOISE_BATCH)
     batch = ceil(samples / keys / runs)
     program = single_lookup(chosen, batch)

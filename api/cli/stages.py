@@ -47,8 +47,9 @@ def server_at(url: str | None, scheduler: str | None) -> "Server | None":
 
 def _open(file: str) -> "AnyProgram":
     from lathe.building import open_program
+    from lathe.compiler.circuits.reading import is_netlist
 
-    if file.rpartition(":")[0].endswith(".py") or file.endswith((".py", ".json")):
+    if file.rpartition(":")[0].endswith(".py") or file.endswith((".py", ".json")) or is_netlist(Path(file)):
         from lathe.compiler.storage import is_stored
 
         if not is_stored(file):

@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import json
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from http import HTTPStatus
@@ -89,5 +90,6 @@ def _invalid_fields(errors: Sequence[Mapping[str, Any]]) -> Response:
 
 
 def _invalid(detail: str, fields: list[tuple[str, str]]) -> Response:
+    detail = re.sub(r"^(\w+): (?=\1 )", "", detail)  # Some messages name their field already.
     errors = [{"field": field or "body", "detail": text} for field, text in fields]
     return problem(422, detail, type="/problems/invalid-request", title="The request is not valid", errors=errors)

@@ -5,6 +5,7 @@ The service imports this to name the functions, so whatever is heavy is imported
 
 import json
 import warnings
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
@@ -45,7 +46,7 @@ def picture(traced: curves.Curves, kind: str, _: Progress) -> bytes:
 
 def check(asked: Fields, body: Path, _: Progress) -> bytes:
     with reading(body, asked.pop("constant", None)) as source:
-        return auditing.check(source, None, **asked).model_dump_json().encode()
+        return auditing.check_file(source, None, **asked).model_dump_json().encode()
 
 
 def export(asked: Fields, body: Path, _: Progress) -> bytes:
@@ -84,6 +85,10 @@ def _source(asked: Fields, content: bytes, work: Path) -> "Source":
     if format := asked.pop("format", None) or format_of(filename, content):
         return parse_circuit(content, format, design, work)
     design.refuse()
+    if content.lstrip(BOM_UTF8 + b" \t\r\n")[:1].isalpha() or filename.endswith(".py"):
+        raise InputError(
+            "this is no JSON graph. A netlist needs its format or filename; for Python, send what `lathe trace` writes"
+        )
     return parse_graph(content)
 
 

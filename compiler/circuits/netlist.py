@@ -94,7 +94,7 @@ class Netlist:
         """The ports, with the one-bit ports `a[0]`, `a[1]`, ... joined as `a` if no index between them is missing."""
         ports, runs = self.ports[side], defaultdict[str, dict[int, str]](dict)
         for name, wires in ports.items():
-            if len(wires.nets) == 1 and (match := re.fullmatch(r"(.+)\[(0|[1-9][0-9]{0,8})\]", name)):
+            if len(wires.nets) == 1 and (match := re.fullmatch(r"(.+)\[(0|-?[1-9][0-9]{0,8})\]", name)):
                 runs[match[1]][int(match[2])] = name
         whole = {base: run for base, run in runs.items() if base not in ports and max(run) - min(run) < len(run)}
         bases, buses = {name: base for base, run in whole.items() for name in run.values()}, dict[str, Wires]()

@@ -150,7 +150,7 @@ def test_bench_and_noise_run_what_optimize_finds_for_every_pattern(pattern, monk
     assert lathe_command("optimize", "--precision", "2", "--pattern", pattern, *goal, "-o", "set.json").status == 0
     timed = lathe_command("bench", "set.json", "--threads", "1", "--json").json
     assert (timed["pattern"], timed["correct"]) == (pattern, True)
-    noise = lathe_command("noise", "set.json", "--samples", "4", "--keys", "1", "--threads", "1", "--json").json
+    noise = lathe_command("noise", "set.json", "--samples", "4", "--key-sets", "1", "--threads", "1", "--json").json
     assert (noise["pattern"], noise["wrong_results"]) == (pattern, 0)
     assert noise["measured_log2_std"] < noise["predicted_log2_std"] + 3
 

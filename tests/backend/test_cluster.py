@@ -15,7 +15,7 @@ from support.commands import lathe_command
 from support.packed import steps_of
 from support.programs import plans, programs, quick, strategies
 from support.servers import serving
-from support.toys import toy_program
+from support.toys import bits, toy_program
 
 import lathe
 from lathe.backend import _native, machine
@@ -44,10 +44,6 @@ def mixed(x, y, p):
 
 def values():
     return {"x": np.arange(20) % 8, "y": np.arange(20) * 3 % 8, "p": 2}
-
-
-def bits(results):
-    return [ciphertext.rows.tobytes() for ciphertext in results._bundle.encrypted.values()]
 
 
 def ready(plan=Plan(), source=mixed, **changes):  # noqa: B008  (it is frozen)

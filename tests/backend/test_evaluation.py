@@ -10,7 +10,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from support.programs import as_lists, plans, programs, quick, strategies
-from support.toys import toy_program
+from support.toys import bits, toy_program
 
 import lathe
 from lathe.backend import _native, machine
@@ -47,10 +47,6 @@ def mixed(x, y):
 
 VALUES = {"x": np.arange(21) % 8, "y": np.arange(21) * 3 % 8}
 PLANS = [Plan(), Plan(blocks="tree", sharing="multi-value")]
-
-
-def bits(results):
-    return [ciphertext.rows.tobytes() for ciphertext in results._bundle.encrypted.values()]
 
 
 @pytest.mark.parametrize("plan", PLANS)

@@ -73,13 +73,13 @@ def with_set(program, part, **changes):
 def test_check_judges_every_set(part, tmp_path):
     program, path = compiled()._compiled, str(tmp_path / "program")
     program.save(path)
-    assert auditing.check(path).ok
-    assert auditing.check(path, max_keys=1).reasons == ["it has 2 parameter sets, over 1"]
+    assert lathe.check(path).ok
+    assert lathe.check(path, max_keys=1).reasons == ["it has 2 parameter sets, over 1"]
     noise = program.parameter_sets[part].lwe_log2_std
     with_set(program, part, lwe_log2_std=noise - 3).save(path)
-    assert [reason.split(" has ")[0] for reason in auditing.check(path).reasons] == [f"the LWE key of set {part}"]
+    assert [reason.split(" has ")[0] for reason in lathe.check(path).reasons] == [f"the LWE key of set {part}"]
     with_set(program, part, lwe_log2_std=noise + 3).save(path)
-    assert [reason.split(" is ")[0] for reason in auditing.check(path).reasons] == ["the failure probability"]
+    assert [reason.split(" is ")[0] for reason in lathe.check(path).reasons] == ["the failure probability"]
 
 
 def test_a_live_check_attacks_every_secret(tmp_path):
@@ -88,7 +88,7 @@ def test_a_live_check_attacks_every_secret(tmp_path):
     def estimator(problems):
         return [Estimate(lwe, lwe, {"usvp": 140.0 - 5 * place}) for place, lwe in enumerate(problems)]
 
-    found = auditing.check(str(tmp_path / "program"), estimator)
+    found = auditing.check_file(str(tmp_path / "program"), estimator)
     dimensions = [secret.dimension for secret in compiled()._compiled.keys.secrets.values()]
     assert [key.dimension for key in found.keys.values()] == dimensions
     assert (found.security_bits, found.ok) == (125, False)

@@ -64,7 +64,7 @@ def test_every_way_in_has_the_same_names_and_defaults():
 def test_an_invalid_field_is_named(http, field, value):
     found = problem(http.post(PATH, content=json.dumps({"precision": 4, field: value})), 422)
     assert [error["field"] for error in found["errors"]] == [field]
-    assert found["detail"].startswith(f"{field}: ")
+    assert found["detail"].startswith((f"{field}: ", f"{field} is "))
 
 
 @pytest.mark.parametrize(

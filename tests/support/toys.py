@@ -43,3 +43,7 @@ def toy_program_in_parts(graph, network, plan, partition, *changes):
     built = assemble(network, plan, partition)
     sets = [toy_parameters(built, part=part, **changes[part]) for part in range(len(built.parts))]
     return finished(graph.name, (graph.inputs, graph.returns), built, sets, Goal())
+
+
+def bits(results):
+    return [ciphertext.rows.tobytes() for ciphertext in results._bundle.encrypted.values()]

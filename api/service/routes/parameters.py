@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 
 from lathe.compiler.storage import is_stored
+from lathe.compiler.strict_json import parse_json
 from lathe.curves import Curves
 from lathe.optimizer.audit import Audit
 from lathe.optimizer.bgv.audit import BgvAudit
@@ -16,6 +17,7 @@ from lathe.optimizer.curves import CurvePoint
 from lathe.optimizer.lookup import ParameterSet
 from lathe.service import arguments, bodies, openapi, tasks
 from lathe.service.arguments import CheckRequest, CurvesRequest, ExportRequest, OptimizeRequest
+from lathe.service.refusals import blaming
 from lathe.service.state import Call
 
 router = APIRouter(tags=["parameters"])
@@ -44,6 +46,8 @@ async def optimize(request: Request) -> Response:
     call = Call(request)
     body = (await bodies.read(call)).removeprefix(BOM_UTF8)
     asked = arguments.given(OptimizeRequest.model_validate_json(body, strict=True))
+    with blaming("body"):
+        parse_json(body)  # It refuses a name that is given twice.
 
     async def search() -> bytes:
         with call.queued("search"):
