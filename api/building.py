@@ -1,6 +1,5 @@
 """From a source and the user's choices to a compiled program."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike, fspath
@@ -13,7 +12,7 @@ from lathe.compiler.fhe.interpreter import Progress
 from lathe.compiler.frontends import Function, load_source
 from lathe.compiler.graph import Graph, Int
 from lathe.compiler.options import Options
-from lathe.compiler.program import AnyProgram, CompiledProgram, load_program
+from lathe.compiler.program import AnyProgram, CompiledProgram, load_program, open_program
 from lathe.optimization import goal_from
 from lathe.optimizer.atomic_patterns import TREES
 from lathe.optimizer.errors import InputError, NoSolutionError
@@ -24,13 +23,6 @@ from lathe.settings import GoalSettings
 FileName = str | PathLike[str]
 Source = Graph | Circuit | AnyProgram
 GivenParameters = ParameterSet | Parameters | AnyProgram | FileName | None
-
-
-def open_program(path: FileName) -> AnyProgram:
-    program = load_program(fspath(path))
-    if problem := program.insecurity():
-        warnings.warn(f"{fspath(path)} is not as secure as it was compiled to be: {problem}", stacklevel=3)
-    return program
 
 
 def read_source(source: object, design: DesignOptions = DesignOptions()) -> Source:  # noqa: B008  (it is frozen)

@@ -21,16 +21,15 @@ from lathe.backend.keys import (
     load_public_keys,
     load_secret_keys,
 )
-from lathe.building import FileName, build_together, open_program, read_source
+from lathe.building import FileName, build_together, read_source
 from lathe.compiler import storage
 from lathe.compiler.circuits import DesignOptions
-from lathe.compiler.fhe.interpreter import Progress
 from lathe.compiler.fhe.port import Sending
 from lathe.compiler.frontends import Function
 from lathe.compiler.graph import Int, check_inputs, present
 from lathe.compiler.options import Options
-from lathe.compiler.program import AnyProgram
-from lathe.optimizer.errors import InputError, NoSolutionError
+from lathe.compiler.program import AnyProgram, open_program
+from lathe.optimizer.errors import InputError
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.parameters import Parameters
 from lathe.settings import GoalSettings
@@ -67,7 +66,7 @@ class Program:
 
     def keygen(self, *, threads: int | None = None, allow_insecure: bool = False) -> Keys:
         """New keys, from the operating system's randomness."""
-        return make_keys(self._compiled, threads, allow_insecure)
+        return evaluation.make_keys(self._compiled, threads, allow_insecure)
 
     def encrypt(self, keys: Keys | SecretKeys | PublicKeys | None, /, **values: object) -> Ciphertexts:
         """Takes the inputs by name. The public ones travel beside the ciphertexts, in the clear.
@@ -207,12 +206,6 @@ def load(path: FileName) -> Any:
         "ciphertexts": load_ciphertexts,
     }
     return readers[kind](path)
-
-
-def make_keys(program: AnyProgram, threads: int | None, allow_insecure: bool, progress: Progress | None = None) -> Keys:
-    if not allow_insecure and (problem := program.insecurity()):
-        raise NoSolutionError(f"no keys were made, because {problem}; --allow-insecure makes them all the same")
-    return evaluation.keys_for(program, threads, progress)
 
 
 def _secret(keys: object) -> SecretKeys:

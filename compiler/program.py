@@ -1,8 +1,10 @@
 """A compiled program, as it is stored: an FHE graph, its parameter sets, and what they were chosen to meet."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
+from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Self
 
@@ -18,16 +20,15 @@ from lathe.compiler.graph.arrays import Values
 from lathe.compiler.key_specification import KeySpecification, specification
 from lathe.compiler.storage import Record
 from lathe.compiler.stored_program import StoredProgram
-from lathe.optimizer.assessment import problems
 from lathe.optimizer.demand import Demand
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.goal import Goal
-from lathe.optimizer.joint import JointDemand
 from lathe.optimizer.parameters import Parameters
-from lathe.optimizer.verdict import insecurities, rated
+from lathe.optimizer.verdict import insecurities, problems, rated
 
 if TYPE_CHECKING:
     from lathe.compiler.fhe.demands import Demands
+    from lathe.optimizer.joint import JointDemand
 
 
 class Search(Record):
@@ -97,7 +98,7 @@ class CompiledProgram(StoredProgram):
         return Demands(self.graph)
 
     @property
-    def joint_demand(self) -> JointDemand:
+    def joint_demand(self) -> "JointDemand":
         """Derived from the operations alone, so that nothing stored has to be believed."""
         return self.demands.joint([each.circuit_bootstrap for each in self.parameter_sets])
 
@@ -120,3 +121,11 @@ def is_program(path: str | Path) -> bool:
 
 def load_program(path: str | Path) -> AnyProgram:
     return storage.load(path, "program", CompiledProgram, BgvProgram)
+
+
+def open_program(path: str | PathLike[str]) -> AnyProgram:
+    """For a user, who is warned if newer tables fail its keys."""
+    program = load_program(fspath(path))
+    if problem := program.insecurity():
+        warnings.warn(f"{fspath(path)} is not as secure as it was compiled to be: {problem}", stacklevel=3)
+    return program

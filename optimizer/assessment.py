@@ -14,8 +14,7 @@ from lathe.optimizer.method import BLOCK_ASSUMPTION
 from lathe.optimizer.noise_models.failure import Checks
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import Floats
-from lathe.optimizer.security import Lwe
-from lathe.optimizer.verdict import KeyRating, rated
+from lathe.optimizer.verdict import KeyRating, problems, rated
 
 
 class Assessment(BaseModel):
@@ -40,15 +39,6 @@ class Assessment(BaseModel):
 
 def source_variances(parameters: Parameters, demand: Demand, goal: Goal) -> Floats:
     return JointDemand((demand,)).variances([parameters], goal)
-
-
-def problems(*sets: Parameters) -> dict[str, Lwe]:
-    """The LWE problem that each secret key of each set rests on."""
-    return {
-        f"{name} of set {number}" if len(sets) > 1 else name: lwe
-        for number, parameters in enumerate(sets)
-        for name, lwe in parameters.problems().items()
-    }
 
 
 def failures_of(sets: Sequence[Parameters], joint: JointDemand, goal: Goal) -> tuple[Checks, Floats]:

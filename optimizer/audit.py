@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from lathe.optimizer.assessment import Assessment, assess, assess_jointly, problems
+from lathe.optimizer.assessment import Assessment, assess, assess_jointly
 from lathe.optimizer.demand import Demand
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.joint import JointDemand
@@ -21,6 +21,7 @@ from lathe.optimizer.verdict import (
     Verdict,
     insecurities,
     oversizes,
+    problems,
     rated_live,
 )
 

@@ -6,6 +6,7 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict
 
 from lathe.optimizer.goal import Goal
+from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.quantities import format_bytes
 from lathe.optimizer.security import Cost, Estimate, Lwe, security_bits, why_unrated
 
@@ -55,6 +56,15 @@ class Verdict(Frozen):
     live: dict[str, LiveRating] | None = None
     """By key. When it is there, the ratings are the estimator's, with no margin."""
     warnings: tuple[str, ...] = ()
+
+
+def problems(*sets: Parameters) -> dict[str, Lwe]:
+    """The LWE problem that each secret key of each set rests on."""
+    return {
+        f"{name} of set {number}" if len(sets) > 1 else name: lwe
+        for number, parameters in enumerate(sets)
+        for name, lwe in parameters.problems().items()
+    }
 
 
 def rated(problems: Mapping[str, Lwe]) -> dict[str, KeyRating]:

@@ -1,5 +1,7 @@
 """The `lathe` command. Commands import what they need when they run, so that `--help` does not wait for NumPy."""
 
+import atexit
+import gc
 import json
 import os
 import sys
@@ -47,6 +49,9 @@ for _module in (programs, explain, parameters, curves, audits, security, measure
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs one command and returns its exit status. An error is one message on standard error."""
+    if arguments is None:  # The process is ours. Its imports make many objects and little garbage.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     try:
         status = app(arguments, prog_name="lathe", standalone_mode=False)

@@ -107,9 +107,8 @@ def _run_encrypted(
     clock: _Clock,
 ) -> list[dict[str, "Values"]]:
     from lathe.backend.client import decrypt, encrypt
-    from lathe.backend.evaluation import prepared
+    from lathe.backend.evaluation import make_keys, prepared
     from lathe.backend.runs import expand_keys
-    from lathe.program import make_keys
 
     with clock.stage("keygen", "Making keys") as advance:
         keys = make_keys(program, threads, allow_insecure, advance)

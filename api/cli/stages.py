@@ -46,13 +46,12 @@ def server_at(url: str | None, scheduler: str | None) -> "Server | None":
 
 
 def _open(file: str) -> "AnyProgram":
-    from lathe.building import open_program
-    from lathe.compiler.circuits.reading import is_netlist
+    from lathe.compiler.program import is_program, open_program
 
-    if file.rpartition(":")[0].endswith(".py") or file.endswith((".py", ".json")) or is_netlist(Path(file)):
-        from lathe.compiler.storage import is_stored
+    if not is_program(file):
+        from lathe.compiler.circuits.reading import is_netlist
 
-        if not is_stored(file):
+        if file.rpartition(":")[0].endswith(".py") or file.endswith((".py", ".json")) or is_netlist(Path(file)):
             raise InputError(
                 f"the stages share one compiled program: run `lathe compile {file} -o FILE`, and give FILE"
             )
@@ -91,8 +90,8 @@ def keygen(
     as_json: Json = False,
 ) -> None:
     """Make a key set for a compiled program."""
+    from lathe.backend.evaluation import make_keys
     from lathe.backend.keys import EVALUATION_FILE, PUBLIC_FILE, SECRET_FILE, check_folder
-    from lathe.program import make_keys
 
     program = _open(file)
     check_folder(folder)

@@ -13,6 +13,7 @@ from lathe.backend.runs import threaded_runner, working_bytes
 from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.fhe.interpreter import Progress, Rows
 from lathe.compiler.program import AnyProgram
+from lathe.optimizer.errors import NoSolutionError
 
 
 def keys_for(program: AnyProgram, threads: int | None, progress: Progress | None = None) -> Keys:
@@ -70,3 +71,10 @@ def prepared(
         ]
 
     return finish
+
+
+def make_keys(program: AnyProgram, threads: int | None, allow_insecure: bool, progress: Progress | None = None) -> Keys:
+    """For a user, who gets insecure keys only on request."""
+    if not allow_insecure and (problem := program.insecurity()):
+        raise NoSolutionError(f"no keys were made, because {problem}; --allow-insecure makes them all the same")
+    return keys_for(program, threads, progress)
