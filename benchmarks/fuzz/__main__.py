@@ -9,8 +9,10 @@ there is any; `--seed N --mutants 1` replays one.
 """
 
 import argparse
+import faulthandler
 import multiprocessing
 import resource
+import signal
 import sys
 import time
 import traceback
@@ -54,6 +56,7 @@ def work(reader: str, seeds: range, path: Path, parent: Connection) -> None:
     target: Any = TARGETS[reader]()
     resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + MEMORY,) * 2)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    faulthandler.register(signal.SIGXCPU, chain=True)  # A hang says where it was.
     parent.send(None)
     for seed in seeds:
         trial, fault = Trial(Random(f"{reader} {seed}")), None
