@@ -18,6 +18,8 @@ _SLIPS = {
     r"True|False|None": "JSON writes true, false and null",
 }
 """By the text at which reading stopped."""
+_MAYBE_SURROGATE = re.compile(r"\\u[dD]|[\0\xed\ud800-\udfff]")
+"""As an escape, in UTF-16 or UTF-8 bytes, or in text. Python reads a lone one, and then cannot write it."""
 
 
 def decoded(content: bytes) -> str:
@@ -28,12 +30,17 @@ def decoded(content: bytes) -> str:
 def parse_json(text: str | bytes, *, integers: bool = False) -> Any:
     """With `integers`, a number such as 12.0 is read as an integer, and refused if it may have been rounded."""
     try:
-        return json.loads(
+        value = json.loads(
             text.removeprefix("\ufeff") if isinstance(text, str) else text,
             object_pairs_hook=without_repeats,
             parse_int=read_digits,
             parse_float=_whole_if_it_is if integers else None,
         )
+        if _MAYBE_SURROGATE.search(text if isinstance(text, str) else text.decode("latin-1")):
+            json.dumps(value, ensure_ascii=False).encode()
+        return value
+    except UnicodeEncodeError as error:
+        raise InputError(f"it holds {error.object[error.start]!a}, which is half of a character") from None
     except json.JSONDecodeError as error:
         raise InputError(_explain(error)) from None
     except UnicodeDecodeError as error:

@@ -87,6 +87,6 @@ def _resized(ciphertext: AnyCiphertext, port: object) -> AnyCiphertext:
     if (have.offset, have.radices[:top]) != (want.offset, want.radices[:top]) or own.high - have.offset >= room:
         return ciphertext
     digits = np.zeros((prod(own.shape), len(want.radices), rows.shape[1]), np.uint64)
-    digits[:, : top + 1] = rows.reshape(len(digits), len(have.radices), -1)[:, : top + 1]
+    digits[:, : top + 1] = rows.reshape(len(digits), len(have.radices), rows.shape[1])[:, : top + 1]
     resized = own.model_copy(update={"layout": want, "encodings": port.encodings})
-    return ciphertext.model_copy(update={"port": resized, "rows": digits.reshape(-1, rows.shape[1])})
+    return ciphertext.model_copy(update={"port": resized, "rows": digits.reshape(resized.rows, rows.shape[1])})

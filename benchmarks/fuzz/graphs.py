@@ -102,7 +102,7 @@ def _for_at_most(seconds: float) -> Iterator[None]:
 
     signal.signal(signal.SIGPROF, stop)
     with suppress(_OutOfTime):
-        signal.setitimer(signal.ITIMER_PROF, seconds)
+        signal.setitimer(signal.ITIMER_PROF, seconds, seconds)  # Again, if a finalizer swallows it.
         try:
             yield
         finally:

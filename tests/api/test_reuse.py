@@ -10,6 +10,7 @@ from support.wide import wide_program
 import lathe
 from lathe.backend.keys import secrets_for
 from lathe.backend.machine import machine
+from lathe.compiler.storage import changed
 
 ROOT = Path(__file__).resolve().parents[2]
 BYTE = lathe.Int(0, 255)
@@ -98,6 +99,12 @@ def test_a_narrow_result_fits_a_wider_input_and_the_one_of_its_name():
     parts = halving.evaluate(keys.evaluation, halving.encrypt(keys, x=[20, 9]))
     result = adding.evaluate(keys.evaluation, total=parts["half"], x=parts["total"], s=parts["s"])
     assert adding.decrypt(keys, result).tolist() == [10 + 2 - 5, 4 + 1 - 2]
+    held = parts["half"]._bundle
+    hollow = {name: changed(each, rows=each.rows[:, :0]) for name, each in held.encrypted.items()}
+    with pytest.raises(lathe.InputError):
+        adding.evaluate(
+            keys.evaluation, total=lathe.Ciphertexts(changed(held, encrypted=hollow)), x=parts["total"], s=parts["s"]
+        )
     with pytest.raises(lathe.InputError, match="counted from 0, not digits"):
         adding.evaluate(keys.evaluation, parts, x=parts["half"], s=parts["half"])
 

@@ -186,7 +186,7 @@ def test_an_invalid_field_of_a_query_is_named(http, request_line, field):
     [
         ({"nodes": {"positive": {"op": "frobnicate", "args": ["x"]}}}, "positive"),
         ({"inputs": {"x": {"low": 0, "high": 1, "shape": [2**20, 2**20]}}}, "limit"),
-        ({"outputs": {"\ud800": "y"}}, "output"),
+        ({"outputs": {"\ud800": "y"}}, "half of a character"),
     ],
 )
 def test_a_bad_graph_is_refused_with_its_cause(http, changes, detail):
