@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
 from itertools import product
 from math import log2
 from typing import Any
@@ -24,7 +23,7 @@ from lathe.compiler.report import predicted_variances
 from lathe.compiler.selection import single_lookup
 from lathe.optimizer.quantities import format_bytes, format_seconds
 
-NORM, KEY_SETS, RUNS = 5, 2, 7
+NORM, KEY_SETS, RUNS = 5, 2, 15
 
 
 @dataclass(frozen=True)
@@ -125,17 +124,19 @@ def timer(chosen: lathe.ParameterSet, threads: int = 1, batch: int = 1) -> Calla
     return run
 
 
-def seconds(chosen: lathe.ParameterSet) -> float:
-    run = timer(chosen)
-    return min(run() for _ in range(RUNS))
+def seconds(sets: list[lathe.ParameterSet]) -> list[float]:
+    """They take turns, so that a slow spell of the machine falls on all alike."""
+    runs = list(map(timer, sets))
+    return list(np.min([[run() for run in runs] for _ in range(RUNS)], axis=0))
 
 
 def print_times(rows: list[Row]) -> None:
     print("| Bootstrap | Bits | Time | Keys |\n|---|---|---|---|")
-    for row in rows:
-        chosen = row.chosen()
-        figures = format_seconds(seconds(chosen)), format_bytes(chosen.evaluation_key_bytes or 0)
-        print(f"| {row.name} | {row.precision} | {' | '.join(figures)} |", flush=True)
+    sets = [row.chosen() for row in rows]
+    for row, chosen, least in zip(rows, sets, seconds(sets), strict=True):
+        print(
+            f"| {row.name} | {row.precision} | {format_seconds(least)} | {format_bytes(chosen.evaluation_key_bytes or 0)} |"
+        )
 
 
 def print_noise(rows: list[Row], samples: int) -> None:
@@ -151,16 +152,12 @@ def print_noise(rows: list[Row], samples: int) -> None:
 
 
 def print_ratios(only: str) -> None:
-    @cache
-    def timed(name: str) -> float:
-        lookup, parameters = METHODS[name]
-        fields = {"precision": 2, "norm": 1} | lookup | {"parameters": SET_4 | parameters}
-        return seconds(lathe.ParameterSet.model_validate(fields))
-
+    sets = [{"precision": 2, "norm": 1} | lookup | {"parameters": SET_4 | more} for lookup, more in METHODS.values()]
+    timed = dict(zip(METHODS, seconds(list(map(lathe.ParameterSet.model_validate, sets))), strict=True))
     print("| Ratio of times | Thesis | Lathe |\n|---|---|---|")
     for name, theirs, above, below in RATIOS:
         if only in name:
-            ours = sum(weight * timed(each) for each, weight in above.items()) / timed(below)
+            ours = sum(weight * timed[each] for each, weight in above.items()) / timed[below]
             print(f"| {name} | {theirs:.2f} | {ours:.2f} |", flush=True)
 
 

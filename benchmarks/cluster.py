@@ -69,7 +69,7 @@ def scheduler_seconds(cluster: Cluster) -> float:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--size", type=int, default=384)
+    parser.add_argument("--size", type=int, default=768)
     size, board = parser.parse_args().size, Scoreboard()
     program, x = wide(size), np.random.default_rng(1).integers(0, 16, size)
     keys, compiled = program.keygen(), program._compiled
@@ -82,15 +82,17 @@ def main() -> int:
         board.require(np.array_equal(program.decrypt(keys, results), program.simulate(x=x)), "a result is wrong")
         return seconds
 
-    with TemporaryDirectory() as folder, Cluster(Path(folder), workers=0) as cluster:
-        best = []
-        for count in (1, 2):
-            cluster.add_worker()
-            best.append(np.min([(timed(cluster.address), timed(None, count)) for _ in range(ROUNDS)], axis=0))
+    with (
+        TemporaryDirectory() as first,
+        TemporaryDirectory() as second,
+        Cluster(Path(first), 1) as small,
+        Cluster(Path(second), 2) as cluster,
+    ):
+        ways = (small.address, 1), (cluster.address, 1), (None, 1), (None, 2)
+        one, two, one_thread, two_threads = np.min([[timed(*way) for way in ways] for _ in range(ROUNDS)], axis=0)
         for_each_task, victim = scheduler_seconds(cluster), cluster.workers[0]
         wounded = timed(cluster.address, 1, lambda done, total: victim.kill() if done > 0.4 * total else None)
         board.require(victim.poll() is not None, "no worker was killed")
-    (one, one_thread), (two, two_threads) = best
     print(f"{processor()}, {program.report.blind_rotations:,} bootstraps, the best of {ROUNDS} runs")
     board.table("On", "One", "Two", "Ratio")
     for title, before, after in (("Dask workers", one, two), ("Threads of one process", one_thread, two_threads)):
@@ -105,7 +107,7 @@ def main() -> int:
         f"{format_seconds(WORKERS * stored / BYTES_A_SECOND)} once."
     )
     board.table("Bootstraps", "Tasks", "Moved", "Time", "Against one worker")
-    for each in (program, wide(64 * size)):
+    for each in (program, wide(32 * size)):
         alone = one * each.report.predicted_seconds / program.report.predicted_seconds
         seconds, tasks, moved = project(each._compiled, alone, for_each_task)
         cells = f"{tasks:,}", format_bytes(moved), format_seconds(seconds), f"{alone / seconds:.0f}×"

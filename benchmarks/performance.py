@@ -58,7 +58,7 @@ class Page:
 
     def best(self, measure: Callable[..., dict[K, Pair]], *arguments: object) -> dict[K, Pair]:
         found = [measure(self.peer, *arguments) for _ in range(self.rounds)]
-        return {key: Pair(*np.min([each[key] for each in found], axis=0)) for key in found[0]}
+        return {key: Pair(*np.min([each[key] for each in found], axis=0).tolist()) for key in found[0]}
 
     def cells(self, name: str, pair: Pair, goal: float | None) -> list[str]:
         missed = goal is not None and pair.ratio < goal

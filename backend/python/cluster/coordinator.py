@@ -8,15 +8,16 @@ import pickle
 import secrets
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from importlib.metadata import version
+from itertools import cycle
 from time import monotonic, sleep
 from typing import Any, NamedTuple
 
 import distributed
-from dask import task_spec
+from dask import annotate, task_spec
 
 from lathe.backend.cluster import worker
 from lathe.backend.cluster.division import divide, is_local
@@ -54,17 +55,21 @@ def _run(
     with _connected(address) as client:
         crew = _Crew(client, order, program, keys)
         try:
-            threads = sum(status.threads for status in crew.supplied())
+            seats = [address for address, status in crew.supplied().items() for _ in range(status.threads)]
             plan = (
-                _whole(graph, order, cases) if isinstance(graph, BgvGraph) else _divided(graph, order, cases, threads)
+                _whole(graph, order, cases)
+                if isinstance(graph, BgvGraph)
+                else _divided(graph, order, cases, len(seats))
             )
             names = [[_name(order, number, place) for place in plan.final] for number in range(len(cases))]
-            with warnings.catch_warnings():
+            # Left alone, Dask queues all the shares where their source is, and takes a second to spread them.
+            places = defaultdict(list, zip(plan.shares, cycle([seat] for seat in seats)))
+            with warnings.catch_warnings(), annotate(workers=places.__getitem__, allow_other_workers=True):
                 warnings.filterwarnings("ignore", "Sending large graph")
                 futures = client.get({node.key: node for node in plan.nodes}, names, sync=False)
             total = len(cases) * plan.weight
             while not _finished([future for run in futures for future in run]):
-                statuses = crew.supplied()
+                statuses = crew.supplied().values()
                 if any(status.growth > memory for status in statuses):
                     raise MemoryError
                 if progress:
@@ -100,7 +105,7 @@ class _Crew:
         self._instruction_sets: set[str] = set()
         self._reproducible = isinstance(program, BgvProgram) or program.keys.reproducible
 
-    def supplied(self) -> list[worker.Status]:
+    def supplied(self) -> dict[str, worker.Status]:
         """Sends each what it lacks. Waits a while if there is none."""
         deadline = monotonic() + WORKERLESS_SECONDS
         while not (statuses := self._statuses()):
@@ -112,7 +117,7 @@ class _Crew:
                 fields = {field: getattr(record, field) for field in type(record).model_fields}  # And no cached ones.
                 packed = pickle.dumps(record.model_construct(**fields))
                 self._client.run(worker.keep, name, packed, workers=lacking, on_error="ignore")
-        return list(statuses.values())
+        return statuses
 
     def _statuses(self) -> dict[str, worker.Status]:
         statuses = {}
@@ -147,6 +152,8 @@ class _Plan(NamedTuple):
     """Of a run."""
     outputs: Callable[[list[Any]], Outputs]
     """From what those tasks give."""
+    shares: Sequence[Hashable] = ()
+    """The names of the nodes that do some rows of a rotation."""
 
 
 def _whole(graph: BgvGraph, order: worker.Order, cases: Sequence[object]) -> _Plan:
@@ -180,6 +187,7 @@ def _divided(graph: FheGraph, order: worker.Order, cases: Sequence[object], thre
         [place for place, task in enumerate(tasks) if graph.results & {*task.gives}],
         sum(weight(graph, at) for at in {at for task in tasks for at in task.positions}),
         lambda run: {name: worker.joined(result.value, run) for name, result in graph.outputs.items()},
+        [_name(order, number, place) for number in range(len(cases)) for place, task in enumerate(tasks) if task.rows],
     )
 
 
