@@ -134,9 +134,8 @@ def print_times(rows: list[Row]) -> None:
     print("| Bootstrap | Bits | Time | Keys |\n|---|---|---|---|")
     sets = [row.chosen() for row in rows]
     for row, chosen, least in zip(rows, sets, seconds(sets), strict=True):
-        print(
-            f"| {row.name} | {row.precision} | {format_seconds(least)} | {format_bytes(chosen.evaluation_key_bytes or 0)} |"
-        )
+        keys = format_bytes(chosen.evaluation_key_bytes or 0)
+        print(f"| {row.name} | {row.precision} | {format_seconds(least)} | {keys} |")
 
 
 def print_noise(rows: list[Row], samples: int) -> None:

@@ -17,7 +17,8 @@ from time import monotonic, sleep
 from typing import Any, NamedTuple
 
 import distributed
-from dask import annotate, task_spec
+from dask import task_spec
+from dask.base import annotate
 
 from lathe.backend.cluster import worker
 from lathe.backend.cluster.division import divide, is_local

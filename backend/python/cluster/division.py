@@ -17,7 +17,7 @@ from lathe.compiler.fhe.secrets import kind_of
 
 LEAST_SHARE = 8
 """Fewer bootstraps than this do not repay a message to a worker."""
-SHARES_FOR_EACH_THREAD = 8
+SHARES_FOR_EACH_THREAD = 16
 """Of a level, so that threads of unequal speed still finish it together."""
 
 
