@@ -153,7 +153,7 @@ impl<'a> Adders<'a> {
             let fanins = self.logic.nodes[reader].fanins();
             let side = usize::from(fanins[1] / 2 == top / 2);
             arriving.push((0, fanins[1 - side]));
-            top = (2 * reader) ^ fanins[side] ^ top;
+            top ^= (2 * reader) ^ fanins[side];
         }
         // Columns are counted from the top until the lowest is known.
         let (mut heap, mut next) = (Heap { columns: vec![Vec::new()], digits: vec![Some(top)] }, Some(last));
