@@ -18,7 +18,7 @@ from lathe.optimizer.query import demand_of
 from lathe.optimizer.security.oracle import LOWEST_LEVEL
 from lathe.optimizer.verdict import Estimator
 from lathe.parameter_files import load_claim
-from lathe.problems import as_input_error
+from lathe.problems import already_compiled, as_input_error
 from lathe.settings import GoalSettings
 
 if TYPE_CHECKING:
@@ -37,20 +37,16 @@ _FIELDS = {
 def check(
     source: "str | PathLike[str] | Program", *, pattern: str | None = None, **settings: Unpack[GoalSettings]
 ) -> Audit | bgv.BgvAudit:
-    """Judges a Program, or a file or a published name, as `lathe check` does. `settings` override its own goal."""
+    """Judges a Program, or a file or a published name, from the shipped tables. `settings` override its own goal."""
     from lathe.program import Program
 
     if isinstance(source, str | PathLike):
         return check_file(fspath(source), None, pattern, **settings)
     if not isinstance(source, Program):
         raise InputError(f"check takes a Program, a file's name or a published set's, not {type(source).__name__}")
-    _refuse_pattern(source.report.name, pattern)
-    return check_program(source._compiled, None, **settings)
-
-
-def _refuse_pattern(program: str, pattern: str | None) -> None:
     if pattern is not None:
-        raise InputError(f"{program} is already compiled, so its pattern cannot be set; compile its source again")
+        raise already_compiled(source._compiled.name, "its pattern")
+    return check_program(source._compiled, None, **settings)
 
 
 def check_file(
@@ -60,7 +56,8 @@ def check_file(
     if _names_program(source):
         from lathe.compiler.program import load_program
 
-        _refuse_pattern(source, pattern)
+        if pattern is not None:
+            raise already_compiled(source, "its pattern")
         return check_program(load_program(Path(source)), estimator, **settings)
     claim = load_claim(source, pattern, bool(settings.get("reproducible")))
     chosen, goal = claim.parameter_set, _overridden(claim.pass_mark(), settings)

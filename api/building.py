@@ -18,6 +18,7 @@ from lathe.optimizer.atomic_patterns import TREES
 from lathe.optimizer.errors import InputError, NoSolutionError
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.parameters import Parameters
+from lathe.problems import already_compiled
 from lathe.settings import GoalSettings
 
 FileName = str | PathLike[str]
@@ -36,9 +37,7 @@ def read_source(source: object, design: DesignOptions = DesignOptions()) -> Sour
         design.refuse()
         return source.graph
     if design.given:
-        raise InputError(
-            f"{fspath(source)} is already compiled, so {design.given[0]} cannot be set; compile its source again"
-        )
+        raise already_compiled(fspath(source), design.given[0])
     return open_program(source)
 
 
@@ -145,7 +144,7 @@ def _held_to(program: AnyProgram, settings: GoalSettings, forced: list[str]) -> 
     if goal.cost_model == program.requirements.cost_model:
         given.discard("cost_model")
     if fixed := [*forced, *sorted(given & {"cost_model", "bounds", "target"})]:
-        raise InputError(f"{program.name} is already compiled, so {fixed[0]} cannot be set; compile its source again")
+        raise already_compiled(program.name, fixed[0])
     if given - {"profile"}:
         from lathe.compiler.report import report
 

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Arc, Rectangle
 
 from lathe.compiler.explanation import Explanation, Line, Outline, Stage
-from lathe.optimizer.quantities import format_probability, format_seconds
+from lathe.optimizer.quantities import format_count, format_probability, format_seconds
 
 # The axes are in inches. These are where the columns start.
 _STAGES, _TIME, _NOISE, _WIDTH = 2.4, 7.7, 10.3, 12.2
@@ -55,14 +55,16 @@ def _draw_stage(axes: Axes, y: float, stage: Stage, line: Line | None) -> None:
         title = _cut(line.source, 28) if line else f"{len(stage.names):,} other lines"
         depth = f"depth {first:,}" + f" to {last:,}" * (last > first)
         work = (
-            _count(stage.blind_rotations, "rotation") if stage.products is None else _count(stage.products, "product")
+            format_count(stage.blind_rotations, "rotation")
+            if stage.products is None
+            else format_count(stage.products, "product")
         )
         size = f"{work}, {depth}"
     else:
         title = f"{stage.kind} {_cut(stage.names[0], 20)}" + f" and {len(stage.names) - 1:,} more" * (
             len(stage.names) > 1
         )
-        size = _count(stage.ciphertexts, "ciphertext")
+        size = format_count(stage.ciphertexts, "ciphertext")
     top = y - 0.1 if line and line.text else y
     _write(axes, _STAGES + 0.08, top, title, weight="bold")
     _write(axes, _TIME - 0.23, top, size, ha="right", color=_FAINT)
@@ -95,7 +97,3 @@ def _write(axes: Axes, x: float, y: float, text: str, size: float = 9, **style: 
 def _cut(text: str, length: int) -> str:
     text = "".join(character if character.isprintable() else " " for character in text[: length + 1])
     return text if len(text) <= length else text[: length - 1] + "…"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -24,6 +24,10 @@ def field_problem(error: Mapping[str, Any]) -> tuple[str, str]:
     return field, message + (f", not {value!r}" if short else "")
 
 
+def already_compiled(program: str, choice: str) -> InputError:
+    return InputError(f"{program} is already compiled, so {choice} cannot be set; compile its source again")
+
+
 def explain(errors: Sequence[Mapping[str, Any]]) -> str:
     """
     >>> explain([{"type": "missing", "loc": ("parameters", "ks_level")}])

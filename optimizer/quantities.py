@@ -98,3 +98,7 @@ def format_cost(cost: float, cost_model: str) -> str:
     if cost_model == "time":
         return format_seconds(cost)
     return format_bytes(cost) if cost_model == "key-size" else format_bytes(cost).removesuffix("B").rstrip()
+
+
+def format_count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -4,6 +4,7 @@ from math import log2, prod
 from typing import TYPE_CHECKING
 
 from lathe.cli.output import print_table
+from lathe.optimizer.quantities import format_count
 
 if TYPE_CHECKING:
     from lathe.compiler.bgv.report import BgvReport, PortReport
@@ -33,7 +34,7 @@ def print_details(report: "BgvReport") -> None:
 def print_bgv_parameters(parameters: "BgvParameters", title: str = "Parameters") -> None:
     special, digits = parameters.special_primes, parameters.digit_primes
     levels = ", ".join(f"{log2(prod(parameters.primes[:kept])):.0f}" for kept in parameters.levels)
-    switch = f"digits of {_count(digits, 'prime')}, and {_primes(special, 'special prime')}" if digits else "none"
+    switch = f"digits of {format_count(digits, 'prime')}, and {_primes(special, 'special prime')}" if digits else "none"
     rows = [
         ("ring size", f"{parameters.ring_size:,}"),
         ("plaintext modulus", " × ".join(map(str, parameters.plaintext_primes))),
@@ -47,12 +48,10 @@ def print_bgv_parameters(parameters: "BgvParameters", title: str = "Parameters")
 
 
 def _port(port: "PortReport") -> str:
-    return _count(port.ciphertexts, "ciphertext") + (f", {_count(port.bits, 'bit')} an element" if port.bits else "")
+    return format_count(port.ciphertexts, "ciphertext") + (
+        f", {format_count(port.bits, 'bit')} an element" if port.bits else ""
+    )
 
 
 def _primes(primes: tuple[int, ...], noun: str) -> str:
-    return _count(len(primes), noun) + f" of {log2(prod(primes)):.0f} bits in all" * bool(primes)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return format_count(len(primes), noun) + f" of {log2(prod(primes)):.0f} bits in all" * bool(primes)

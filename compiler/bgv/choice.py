@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from math import inf
 from typing import NamedTuple
 
@@ -39,9 +40,7 @@ def cheapest_bgv(graph: Graph, goal: Goal, options: Options, progress: Progress 
     if not any(declared.secret for declared in graph.inputs.values()):
         raise NoSolutionError(f"{graph.name} has no secret input, so BGV has nothing to compute on")
     search, adders = _Search(graph, goal, options), [options.adder] if options.adder else list(ADDERS)
-    proposals = [
-        (adder, order) for adder in (adders if options.layout == "bits" else [None]) for order in _orders(graph)
-    ]
+    proposals = list(product(adders if options.layout == "bits" else [None], _orders(graph)))
     for number, (adder, order) in enumerate(proposals):
         if progress:
             progress(number, len(proposals))
