@@ -64,7 +64,7 @@ def _published(name: str) -> Claim:
     }
     if (published := (constants | sets).get(name)) is None:
         close = get_close_matches(name, [*sets, *constants], n=1)
-        hint = f"did you mean {close[0]}?" if close else "docs/security.md lists those"
+        hint = f"did you mean {close[0]}?" if close else "docs/reference/security.md lists those"
         raise InputError(f"there is no such file, and no published set of that name; {hint}")
     claims = {"security_bits": published.claimed_security, "log2_p_fail": published.claimed_log2_p_fail}
     notes = (f"from {published.origin}", *([published.note] if published.note else []))

@@ -1,6 +1,6 @@
 """Measures BGV's noise at every level beside the model's, and holds the model's tails to exact and counted ones.
 
-    python benchmarks/bgv_noise.py          # both tables of docs/bgv-parameters.md
+    python benchmarks/bgv_noise.py          # both tables of docs/benchmarks.md
     python benchmarks/bgv_noise.py --steps  # every step of the first
 
 Exits with status 1 if any noise passes its bound, or a level has more than 3 bits to spare.

@@ -1,4 +1,4 @@
-"""Times the optimizer against its goals. Prints the table of docs/optimizer.md.
+"""Times the optimizer against its goals. Prints the table of docs/benchmarks.md.
 
     python benchmarks/optimizer.py [--cpu-time]
 

@@ -1,4 +1,4 @@
-"""Sets Lathe beside Bergerat et al., under the paper's settings. Prints the tables of docs/paper.md.
+"""Sets Lathe beside Bergerat et al., under the paper's settings. Prints the tables of docs/reference/paper.md.
 
     python benchmarks/paper.py
 

@@ -4,7 +4,7 @@
 
 As in the paper, each bootstrap fails with probability 2^-13.9, so now and then a run is wrong. Such runs are counted,
 and the exit status is 1 if half of an operation's runs are. Each figure is the least CPU time on one thread.
-docs/comparisons.md says how each operation differs from the paper's.
+docs/benchmarks.md says how each operation differs from the paper's.
 """
 
 import argparse

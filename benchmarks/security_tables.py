@@ -2,7 +2,7 @@
 
     python benchmarks/security_tables.py --estimator DIR              # random points off the grid
     python benchmarks/security_tables.py --estimator DIR --blocks     # the same for block-binary secrets
-    python benchmarks/security_tables.py --estimator DIR --published  # the table in docs/security.md
+    python benchmarks/security_tables.py --estimator DIR --published  # the table in docs/reference/security.md
 
 Exits with status 1 if a random point is rated more than 0.5 bit above the estimator, or more than 2.5 below. The
 coarser tables of block-binary secrets may be 6 below.

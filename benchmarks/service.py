@@ -1,4 +1,4 @@
-"""Times the HTTP service against its goals, or tries it with Schemathesis. Prints the table of docs/http.md.
+"""Times the HTTP service against its goals, or tries it with Schemathesis. Prints the table of docs/benchmarks.md.
 
 python benchmarks/service.py [--schemathesis EXAMPLES]
 """

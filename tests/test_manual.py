@@ -17,7 +17,7 @@ from support.commands import lathe_command
 from support.servers import serving
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 ELSEWHERE = re.compile(r"^lathe (serve|calibrate)|--(scheduler|estimator|profile)|\$LATHE_TOKEN")
 ADDRESS = "http://127.0.0.1:8000"
 
@@ -50,7 +50,7 @@ def run_python(text, names, capsys):
 def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("examples").symlink_to(ROOT / "examples")
-    names, served = {"__name__": page.stem, "lathe": sys.modules["lathe"]}, page.stem == "http"
+    names, served = {"__name__": page.stem, "lathe": sys.modules["lathe"]}, page.stem == "service"
     with ExitStack() as stack:
         url = stack.enter_context(serving()).url if served else ADDRESS
         for language, text in blocks(page):
@@ -74,4 +74,4 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert all(f"docs/{page.name}" in PAGES[0].read_text("utf-8") for page in PAGES[1:])
+    assert all(f"({page.relative_to(ROOT).as_posix()})" in PAGES[0].read_text("utf-8") for page in PAGES[1:])

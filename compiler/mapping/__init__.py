@@ -1,4 +1,4 @@
-"""Boolean circuits, mapped to the fewest bootstraps (docs/mapping.md).
+"""Boolean circuits, mapped to the fewest bootstraps (docs/reference/compiler.md).
 
 The search itself is the Rust crate in compiler/mapper. `proposals` runs it, `networks` restates its results as lookup
 networks, `pipeline` has them priced like those of any program, and `checking` simulates the winner against its source.

@@ -1,4 +1,4 @@
-"""Genome inference on synthetic data, after chapter 5 of Guimarães's thesis. docs/secret-tables.md describes it.
+"""Genome inference on synthetic data, after chapter 5 of Guimarães's thesis. docs/benchmarks.md describes it.
 
 Runs each party as a process of its own, and compares what the data owner decrypts with the trees' plain decisions.
 """

@@ -1,4 +1,4 @@
-"""Bounds on the noise of BGV ciphertexts. docs/bgv-parameters.md gives the argument.
+"""Bounds on the noise of BGV ciphertexts. docs/reference/bgv.md gives the argument.
 
 A noise polynomial is described by its values at the primitive 2N-th roots of unity, over √N: there, a product of
 polynomials is a product of numbers. An array of noise has a column for each candidate, and these rows:

@@ -9,7 +9,7 @@ from lathe.compiler.graph import evaluate
 from lathe.compiler.graph.node import _SIGNATURES
 from lathe.optimizer.errors import InputError
 
-MANUAL = Path(__file__).parents[2] / "docs" / "graph.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "formats.md"
 
 # Files like this one are kept by users, so it must read, and mean the same, in every later version.
 VERSION_1 = """{

@@ -9,7 +9,7 @@ from lathe.datasets.published import published_sets
 from lathe.optimizer.security import Lwe, security_bits, tuniform_bound_log2
 
 SETS = published_sets()
-DOCS = (Path(__file__).parents[2] / "docs" / "security.md").read_text(encoding="utf-8")
+DOCS = (Path(__file__).parents[2] / "docs" / "reference" / "security.md").read_text(encoding="utf-8")
 ROWS = {
     name: [float(cell.strip(" ≥")) for cell in cells.split("|")]
     for name, cells in re.findall(r"^\| `([\w-]+)` \|((?:[\d. ≥]+\|){3}[\d. ]+)\|$", DOCS, re.MULTILINE)

@@ -39,7 +39,7 @@ def test_the_front_misses_no_point_of_an_exhaustive_search():
 
 
 def documented(table: str) -> bool:
-    return table in (ROOT / "docs" / "paper.md").read_text(encoding="utf-8")
+    return table in (ROOT / "docs" / "reference" / "paper.md").read_text(encoding="utf-8")
 
 
 def test_no_set_of_the_paper_is_cheaper_than_the_optimum():
