@@ -1,6 +1,7 @@
 """The noise weights and the work of each FHE operator. Patterns and compiled programs are both built from these."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import ceil
 
 import numpy as np
@@ -38,7 +39,7 @@ class Rounding:
     stride: int = 1
     spread: int = 1
 
-    @property
+    @cached_property
     def noise(self) -> Floats:
         """Moving the exponents within τ of the midpoint adds τ² to the variance 1/12 of each rounding."""
         return (self.stride / self.extension) ** 2 * (1 + 12 * (self.companion / 8) ** 2) * _MODULUS_SWITCH

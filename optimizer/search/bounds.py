@@ -6,13 +6,13 @@ the first n whose key switch fits in what the rest leaves at that bound.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from math import inf
 
 import numpy as np
 
 from lathe.optimizer.cost_models.model import cmux_count
-from lathe.optimizer.demand import SOURCES, Demand, noise
+from lathe.optimizer.demand import SOURCES, Check, Demand, noise
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.noise_models.failure import SELECTOR, Checks, standard_score, tail_inflation
 from lathe.optimizer.point import Floats, Indices, Number
@@ -42,8 +42,8 @@ class Nodes:
     budget: Floats
     """By check: the noise that is left for the key switch, for each of its input coefficients."""
 
-    def take(self, rows: Number) -> "Nodes":
-        return Nodes(*(getattr(self, field.name)[..., rows] for field in fields(self)))
+    def take(self, rows: Indices) -> "Nodes":
+        return Nodes(*(getattr(self, field.name).take(rows, axis=-1) for field in fields(self)))
 
 
 class Bounds:
@@ -61,40 +61,55 @@ class Bounds:
                 selects = np.array([[bool(demand.work.selections)] for demand in demands])
                 self.inflation = np.where(selects, tail_inflation(bits * _LEVELS, goal.tail_depth), 1.0)
         self.weights, self.limits = _fronts(demands, goal)
+        self._heard = np.flatnonzero(self.weights.any(axis=(0, 1)))
+        self._used = {name for demand in demands for name in demand.work.operations} | {"keys", "cmux"}
+        cmux_weights = self.weights[..., [SELECTOR, SOURCES.index("cmux")]].min(axis=-1)
+        self.most_cmux = (self.limits[..., -1] / np.maximum(cmux_weights, 1e-100)).min(axis=0)
+        """By demand: the most variance in one CMux that it bears."""
 
     def amounts(self, operation: str) -> Floats:
         if operation not in self._amounts:
             self._amounts[operation] = np.array([demand.work[operation] for demand in self.demands]) * self.handicaps
         return self._amounts[operation]
 
-    def most_cmux(self, demands: Indices) -> float:
-        """The most variance in one CMux that any of these demands bears."""
-        weights = self.weights[:, demands][..., [SELECTOR, SOURCES.index("cmux")]].min(axis=-1)
-        return float((self.limits[:, demands, -1] / np.maximum(weights, 1e-100)).min(axis=0).max())
-
     def nodes(self, rings: Rings, demands: Indices, least_n: float, ceiling: float) -> Nodes:
         """Those pairs that neither pass the ceiling nor fail a check, even at the least n with no key switch."""
         points, weights = rings.points, self.weights[:, demands]
         sizes = np.log2(points.N).astype(np.intp)
-        # `@` would hand these small products to BLAS, whose threads stall for long on a busy machine.
-        cost = np.einsum("od,aor->adr", [self.amounts(name)[demands] for name in rings.operations], rings.prices)
-        if self.cmuxes is not None and "cmux" in rings.operations:
-            cost[0] += self.cmuxes[demands][:, sizes] * rings.prices[0, rings.operations.index("cmux")]
-        possible = (cost[0] + least_n * cost[1] < ceiling) & (self.least_sizes[demands, None] <= points.N)
+        least = self._priced(demands, rings.operations, rings.prices[:1] + least_n * rings.prices[1], sizes)[0]
+        columns = np.flatnonzero(((least < ceiling) & (self.least_sizes[demands, None] <= points.N)).any(axis=0))
 
-        columns = np.flatnonzero(possible.any(axis=0))
-        variances = rings.noise.take(columns, axis=-1)
-        budget = np.einsum("cds,asr->acdr", -weights, variances)
+        sizes = sizes[columns]
+        cost = self._priced(demands, rings.operations, rings.prices.take(columns, axis=-1), sizes)
+        if ladder := rings.ladder:
+            steps = ladder.steps_within(self.most_cmux[demands], columns)
+            cost += steps * self._priced(demands, rings.operations, ladder.prices.take(columns, axis=-1), sizes)
+        possible = (cost[0] + least_n * cost[1] < ceiling) & (self.least_sizes[demands, None] <= points.N[columns])
+
+        variances = rings.noise.take(self._heard, axis=1).take(columns, axis=-1)
+        budget = np.einsum("cds,asr->acdr", -weights[..., self._heard], variances, order="C")
         if self.inflation is not None and "cbs" not in rings.still_open:
-            more = self.inflation[demands][:, points.cbs.level[columns].astype(np.intp)] - 1
-            budget -= (more * weights[..., [SELECTOR]]) * variances[:, None, None, SELECTOR]
-        budget[0] += self.limits[:, demands][..., sizes[columns]]
-        rows, kept = np.nonzero(possible[:, columns] & (budget[0] + least_n * budget[1] >= 0).all(axis=0))
+            more = self.inflation[demands].take(points.cbs.level[columns].astype(np.intp), axis=-1) - 1
+            budget -= (more * weights[..., [SELECTOR]]) * rings.noise[:, None, None, SELECTOR].take(columns, axis=-1)
+        budget[0] += self.limits[:, demands].take(sizes, axis=-1)
+        passes = (budget[0] + least_n * budget[1] >= 0).all(axis=0)
+        rows, kept = np.nonzero(possible & passes)
 
         ring = columns[kept]
         dimension = (points.k * points.N)[ring]
-        budget = budget[..., rows, kept] / dimension
-        return Nodes(demands[rows], ring, dimension, cost[:, rows, ring], rings.key_bytes[:, ring], budget)
+        budget = _pairs(budget, rows, kept) / dimension
+        key_bytes = rings.key_bytes.take(ring, axis=-1)
+        return Nodes(demands[rows], ring, dimension, _pairs(cost, rows, kept), key_bytes, budget)
+
+    def _priced(self, demands: Indices, operations: Sequence[str], prices: Floats, sizes: Indices) -> Floats:
+        """At n = 0 and for each further n, by demand and by ring."""
+        used = [row for row, name in enumerate(operations) if name in self._used]
+        amounts = np.array([self.amounts(operations[row]) for row in used]).reshape(len(used), len(self.demands))
+        # `@` would hand these small products to BLAS, whose threads stall for long on a busy machine.
+        cost = np.einsum("od,aor->adr", amounts[:, demands], prices.take(used, axis=1), order="C")
+        if self.cmuxes is not None and "cmux" in operations:
+            cost[0] += self.cmuxes[demands].take(sizes, axis=-1) * prices[0, operations.index("cmux")]
+        return np.asarray(cost)
 
     def raised(self, nodes: Nodes, switches: Switches, rows: Number, ns: Number) -> Indices:
         """A lower bound on n, as an index, that is no worse than `ns`."""
@@ -129,19 +144,34 @@ class Bounds:
         return np.where(inside, total(nodes.cost, switch), inf)
 
 
+def _pairs(table: Floats, rows: Indices, columns: Indices) -> Floats:
+    """`table[..., rows, columns]`, with the last axis contiguous."""
+    *others, height, width = table.shape
+    return table.reshape(*others, height * width).take(rows * width + columns, axis=-1)
+
+
+def _merged(checks: Sequence[Check]) -> list[Check]:
+    """Equal checks fail equally often, so they are one check, and share the failure target."""
+    found: dict[tuple[float, float, float, bytes], Check] = {}
+    for check in checks:
+        key = check.margin, check.slack, check.foreign, check.noise.tobytes()
+        found[key] = replace(check, count=check.count + found[key].count) if key in found else check
+    return list(found.values())
+
+
 def _fronts(demands: Sequence[Demand], goal: Goal) -> tuple[Floats, Floats]:
     """The checks that no other implies (Bergerat, Theorem 1), scaled so that the key switch weighs 1.
 
     Returns their weights by (check, demand, source), and the variance that they bear by (check, demand, log2 N).
     """
-    checks = Checks.of([check for demand in demands for check in demand.checks])
+    distinct = [_merged(demand.checks) for demand in demands]
+    checks = Checks.of([check for each in distinct for check in each])
     shared = checks.log2_counts.clip(min=0) * (not goal.per_bootstrap)
     scores = standard_score(goal.log2_p_fail - shared)
     loads = checks.weights @ _CORNERS.T * (scores / checks.margins) ** 2
     loads = np.hstack([loads, checks.slacks / checks.margins, checks.foreign * (scores / checks.margins) ** 2])
     fronts, start = [], 0
-    for demand in demands:
-        count = len(demand.checks)
+    for count in map(len, distinct):
         fronts.append([start + row for row in undominated(loads[start : start + count])] if count != 1 else [start])
         start += count
 

@@ -33,6 +33,7 @@ SAFETY = 1e-6
 TIE_BREAK = 1e-13
 """Each demand is made dearer than the one before by this share."""
 FIRST_BATCH = 24
+FEW_NODES = 4
 _STEPS = np.array([0, 1, 2, 3, 4, 6, 9, 14, 22, 36, 60, 100, 200, 500, 2**30])[:, None]
 """The edges of the ranges of n that a leaf tries at once, from its lower bound."""
 
@@ -159,12 +160,13 @@ class _Family:
 
         def branch(batch: Indices) -> None:
             open_demands = np.flatnonzero(table[:, batch].min(axis=1) < self.agenda.ceiling)
-            self._bound(self.tree.children(rings, batch, self.bounds.most_cmux(open_demands)), open_demands)
+            self._bound(self.tree.children(rings, batch, self.bounds.most_cmux[open_demands].max()), open_demands)
 
         self.agenda.add(table.min(axis=0), branch, not root, FIRST_BATCH if root else 256)
 
     def _choose_switch(self, rings: Rings, nodes: Nodes, ns: Indices) -> None:
         """Finds the optimum of each node, or proves it no better than the best so far."""
+        nodes, ns = self._settled(nodes, ns)
         rows = np.arange(len(self.switches.noise))[:, None]
         rows, kept = np.nonzero(self.bounds.cost(nodes, self.switches, rows, ns + 0 * rows) < self.agenda.ceiling)
         nodes, ns = nodes.take(kept), ns[kept]
@@ -186,6 +188,16 @@ class _Family:
                 ns[found] += 1
             costs[kept], width = self.bounds.cost(leaves, self.switches, rows[kept], ns[kept]), min(4 * width, 2048)
 
+    def _settled(self, nodes: Nodes, ns: Indices) -> tuple[Nodes, Indices]:
+        """Raises n under the ideal key switch until few nodes move, and drops those that pass the ceiling."""
+        ideal = self.switches.ideal
+        while True:
+            before, ns = ns, self.bounds.raised(nodes, ideal, 0, ns)
+            kept = np.flatnonzero(self.bounds.cost(nodes, ideal, 0, ns) < self.agenda.ceiling)
+            moved, nodes, ns = np.count_nonzero((ns > before)[kept]), nodes.take(kept), ns[kept]
+            if moved <= FEW_NODES:
+                return nodes, ns
+
     def _try(self, rings: Rings, leaves: Nodes, rows: Indices, ns: Indices) -> tuple[Indices, Indices]:
         """Raises the bound on n of leaves of one demand, and says which of them meet the goal there.
 
@@ -197,7 +209,7 @@ class _Family:
         checks, edges = self.checks[demand], np.minimum(ns + _STEPS, len(dimensions))
         starts, ends = np.minimum(edges[:-1], len(dimensions) - 1), edges[1:] - 1
 
-        fixed, growth = rings.noise[:, :, None, leaves.ring]
+        fixed, growth = rings.noise.take(leaves.ring, axis=-1)[:, :, None]
         variances = fixed + dimensions[starts] * growth
         if self.bounds.inflation is not None:
             variances[SELECTOR] *= self.bounds.inflation[demand, rings.points.cbs.level[leaves.ring].astype(np.intp)]

@@ -42,6 +42,20 @@ class Structure:
 
 
 @dataclass(frozen=True)
+class Ladder:
+    """The levels that are open to the circuit bootstrap of each ring. A quieter CMux takes more, and each costs."""
+
+    noise: Floats
+    """The least in one CMux, by the most levels that are added to the fewest, and by ring."""
+    prices: Floats
+    """The least that one more level adds to those of the rings."""
+
+    def steps_within(self, most_cmux: Floats, rings: Indices) -> Indices:
+        """The levels that must be added, by limit and by ring."""
+        return np.asarray((self.noise.take(rings, axis=-1)[:, None] > most_cmux[:, None]).sum(axis=0, dtype=np.int8))
+
+
+@dataclass(frozen=True)
 class Rings:
     """In each table, the first axis holds the value at n = 0 and the growth with n, and the last is the ring."""
 
@@ -53,6 +67,8 @@ class Rings:
     prices: Floats
     """By operation."""
     key_bytes: Floats
+    ladder: Ladder | None
+    """While the circuit bootstrap's decomposition is open."""
 
 
 def take(points: Point, rows: Any) -> Point:
@@ -140,8 +156,9 @@ class RingTree:
         cheap = replace(x, **cheapest)
         noise = self.model.variances(replace(cheap, pack=x.pack))
         noise["key_switch"] = 0.0
-        if "cbs" in still_open:
-            noise |= {"selector": 0.0, "cmux": self._quiet_cmux(points).min(axis=-1)}
+        ladder = self._ladder(points, cheap) if "cbs" in still_open else None
+        if ladder:
+            noise |= {"selector": 0.0, "cmux": ladder.noise[-1]}
         prices, count = self.goal.costs.ring_prices(cheap), len(points.k)
         return Rings(
             points,
@@ -150,7 +167,18 @@ class RingTree:
             tuple(prices),
             _affine(list(prices.values()), count),
             _affine([KeySize().ring_prices(cheap)["keys"]], count)[:, 0],
+            ladder,
         )
+
+    def _ladder(self, points: Point, cheap: Point) -> Ladder:
+        """Prices are affine in the level, but for the limbs of exact products, which only add to each step."""
+        levels = self.grids["cbs"].level
+        by_level = np.minimum.reduceat(self._quiet_cmux(points), np.unique(levels, return_index=True)[1], axis=-1)
+        low, high = (
+            _affine(list(self.goal.costs.ring_prices(x).values()), len(points.k))
+            for x in (replace(cheap, cbs=Gadget(1, level), exact=False) for level in (1, 2))
+        )
+        return Ladder(np.minimum.accumulate(by_level.T.copy()), (high - low) * (1 - 1e-9))
 
 
 @lru_cache(maxsize=256)
