@@ -149,24 +149,34 @@ class _Family:
     def _bound(self, rings: Rings, demands: Indices) -> None:
         ideal = self.switches.ideal
         nodes = self.bounds.nodes(rings, demands, ideal.dimensions[0], self.agenda.ceiling)
+        if not nodes.ring.size:
+            return
         ns = self.bounds.raised(nodes, ideal, 0, 0)
         costs = self.bounds.cost(nodes, ideal, 0, ns)
         root = rings is self.tree.roots
         if not rings.still_open:
             self.agenda.add(costs, lambda at: self._choose_switch(rings, nodes.take(at), ns[at]), not root, 512)
             return
-        table = np.full((len(self.indices), len(rings.points.k)), inf)
-        table[nodes.demand, nodes.ring] = costs
+        least = np.full(len(rings.points.k), inf)
+        np.minimum.at(least, nodes.ring, costs)
 
         def branch(batch: Indices) -> None:
-            open_demands = np.flatnonzero(table[:, batch].min(axis=1) < self.agenda.ceiling)
+            chosen = np.zeros(len(least), bool)
+            chosen[batch] = True
+            at = np.flatnonzero(chosen[nodes.ring] & (costs < self.agenda.ceiling))
+            left = nodes.take(at) if root else self._settled(nodes.take(at), ns[at])[0]
+            if not left.ring.size:
+                return
+            batch, open_demands = (np.flatnonzero(np.bincount(each)) for each in (left.ring, left.demand))
             self._bound(self.tree.children(rings, batch, self.bounds.most_cmux[open_demands].max()), open_demands)
 
-        self.agenda.add(table.min(axis=0), branch, not root, FIRST_BATCH if root else 256)
+        self.agenda.add(least, branch, not root, FIRST_BATCH if root else 256)
 
     def _choose_switch(self, rings: Rings, nodes: Nodes, ns: Indices) -> None:
         """Finds the optimum of each node, or proves it no better than the best so far."""
         nodes, ns = self._settled(nodes, ns)
+        if not ns.size:
+            return
         rows = np.arange(len(self.switches.noise))[:, None]
         rows, kept = np.nonzero(self.bounds.cost(nodes, self.switches, rows, ns + 0 * rows) < self.agenda.ceiling)
         nodes, ns = nodes.take(kept), ns[kept]

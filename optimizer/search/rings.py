@@ -6,7 +6,7 @@ of its quietest choice and the price of its cheapest, so a ring bounds all that 
 """
 
 from dataclasses import dataclass, fields, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -99,9 +99,10 @@ class RingTree:
         self.roots: Rings | None = None
         if points.k.size and all(grid.level.size for grid in self.grids.values()):
             if structure.conversion is not None:
-                self.packs = self._useful_packs(
-                    replace(shapes(space, method.glwe_secret), conversion=points.conversion, boxes=points.boxes)
+                self.shapes = replace(
+                    shapes(space, method.glwe_secret), conversion=points.conversion, boxes=points.boxes
                 )
+                self.packs = self._useful_packs(self.shapes)
                 points = replace(points, pack=take(self.packs, self._packs_of(points)[1] - 1).pack)
             self.roots = self._tabulate(points, tuple(self.grids))
 
@@ -121,7 +122,7 @@ class RingTree:
 
     def _packs_of(self, points: Point) -> tuple[Indices, Indices]:
         """Where those of each point's shape start and end."""
-        ours, theirs = (x.N * 128 + x.k for x in (self.packs, points))
+        ours, theirs = _shape_rank(self.packs), _shape_rank(points)
         return np.searchsorted(ours, theirs), np.searchsorted(ours, theirs, side="right")
 
     def _with_pack(self, points: Point) -> Point:
@@ -146,7 +147,12 @@ class RingTree:
     def _quiet_cmux(self, points: Point) -> Floats:
         """The least that `selector` and `cmux` add up to, by point and by decomposition."""
         x = replace(take(points, _COLUMN), n=self.goal.target.lwe_dimensions[0], cbs=self.grids["cbs"])
-        return np.asarray(self.model.ggsw(x) * x.cbs.digits + self.model.cmux(x))
+        own = self._cmux_by_shape[np.searchsorted(_shape_rank(self.shapes), _shape_rank(points))]
+        return np.asarray(self.model.ggsw(x) * x.cbs.digits + own)
+
+    @cached_property
+    def _cmux_by_shape(self) -> Floats:
+        return np.asarray(self.model.cmux(replace(take(self.shapes, _COLUMN), cbs=self.grids["cbs"])))
 
     def _tabulate(self, points: Point, still_open: tuple[str, ...]) -> Rings:
         x = replace(points, n=_SAMPLES)
@@ -184,6 +190,11 @@ class RingTree:
 @lru_cache(maxsize=256)
 def ring_tree(goal: Goal, structure: Structure) -> RingTree:
     return RingTree(goal, structure)
+
+
+def _shape_rank(x: Point) -> Floats:
+    """Grows in the order of `shapes`."""
+    return np.asarray(x.N * 128 + x.k)
 
 
 def _affine(values: list[Number], count: int) -> Floats:
