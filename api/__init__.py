@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from lathe.backend.keys import EvaluationKeys, Keys, PublicKeys, SecretKeys
     from lathe.compiler.frontends import apply, assume, function, table
     from lathe.compiler.graph import Int
+    from lathe.curves import curve
+    from lathe.exporting import export
     from lathe.optimization import optimize
     from lathe.optimizer.errors import InputError, LatheError, NoSolutionError
     from lathe.optimizer.lookup import ParameterSet
@@ -32,6 +34,8 @@ __all__ = [
     "assume",
     "check",
     "compile",
+    "curve",
+    "export",
     "function",
     "load",
     "optimize",
@@ -45,6 +49,8 @@ _MODULES = {
     "lathe.backend.keys": ("EvaluationKeys", "Keys", "PublicKeys", "SecretKeys"),
     "lathe.compiler.frontends": ("apply", "assume", "function", "table"),
     "lathe.compiler.graph": ("Int",),
+    "lathe.curves": ("curve",),
+    "lathe.exporting": ("export",),
     "lathe.optimization": ("optimize",),
     "lathe.optimizer.errors": ("InputError", "LatheError", "NoSolutionError"),
     "lathe.optimizer.lookup": ("ParameterSet",),

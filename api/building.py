@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike, fspath
-from pathlib import Path
 
 from lathe.compiler import storage
 from lathe.compiler.bgv.program import BgvProgram
@@ -13,13 +12,14 @@ from lathe.compiler.frontends import Function, load_source
 from lathe.compiler.graph import Graph, Int
 from lathe.compiler.options import Options
 from lathe.compiler.program import AnyProgram, CompiledProgram, load_program, open_program
-from lathe.optimization import goal_from
+from lathe.goals import goal_from
 from lathe.optimizer.atomic_patterns import TREES
-from lathe.optimizer.errors import InputError, NoSolutionError
+from lathe.optimizer.errors import InputError, NoSolutionError, SettingError, blaming
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.parameters import Parameters
+from lathe.optimizer.spelling import setting
 from lathe.problems import already_compiled
-from lathe.settings import GoalSettings
+from lathe.settings import Settings
 
 FileName = str | PathLike[str]
 Source = Graph | Circuit | AnyProgram
@@ -49,7 +49,7 @@ def build(
     source: Source,
     pattern: str | None,
     parameters: GivenParameters,
-    settings: GoalSettings,
+    settings: Settings,
     progress: Progress | None = None,
     options: Options = Options(),  # noqa: B008  (it is frozen)
 ) -> AnyProgram:
@@ -60,7 +60,7 @@ def build_together(
     sources: Sequence[Source],
     pattern: str | None,
     parameters: GivenParameters,
-    settings: GoalSettings,
+    settings: Settings,
     progress: Progress | None = None,
     options: Options = Options(),  # noqa: B008  (it is frozen)
 ) -> Sequence[AnyProgram]:
@@ -71,18 +71,19 @@ def build_together(
     if not circuit and (not graphs or len(graphs) < len(sources)):
         raise InputError("to compile functions together, give the source of each, and no compiled program or netlist")
     if not circuit and options.lut_size:
-        raise InputError("lut_size applies only to a netlist")
+        raise SettingError("lut_size", "it applies only to a netlist")
     if circuit and options.send:
-        raise InputError("the ports of a netlist are LWE ciphertexts, so send does not apply")
+        raise SettingError("send", "the ports of a netlist are LWE ciphertexts")
     if len(graphs) > 1 and not options.reusable:
-        raise InputError("several functions are compiled together only with --reusable")
+        raise InputError(f"several functions are compiled together only with {setting('reusable', True)}")
     from lathe.compiler.schemes import Request, compile_graphs, compile_netlist
 
     goal, given = goal_from(**settings), None
     if parameters is not None:
         if fixed := [name for name in ("max_key_size", "max_ciphertext_size", "bounds") if settings.get(name)]:
-            raise InputError(f"the parameters are given, so {fixed[0]} has nothing to limit")
-        given, own = _given_parameters(parameters)
+            raise SettingError(fixed[0], "the parameters are given, so it has nothing to limit")
+        with blaming("parameters"):
+            given, own = _given_parameters(parameters)
         if "keys" in settings and goal.keys != given.key_distribution:
             raise InputError(f"the parameters given have {given.key_distribution} keys, and not {goal.keys} ones")
         goal = replace(goal, reproducible=goal.reproducible or given.reproducible)
@@ -97,32 +98,29 @@ def build_together(
 
 def _given_parameters(source: object) -> tuple[Parameters, str | None]:
     """With the pattern that they are for, if they name one."""
-    from lathe.parameter_files import load_parameter_set
+    from lathe.parameter_files import load_parameter_set, names_program
 
     if isinstance(source, str | PathLike):
-        name = fspath(source)
-        # A pipe can be read only once, so it is never taken for a program.
-        stored = Path(name).is_file() and storage.is_stored(name)
-        source = load_program(name) if stored else load_parameter_set(name)
+        source = (load_program if names_program(source) else load_parameter_set)(fspath(source))
     if isinstance(source, BgvProgram):
         raise InputError(f"{source.name} is in BGV, whose parameters are made for one program, and cannot be lent")
     if isinstance(program := source, CompiledProgram):
         if len(program.parameter_sets) > 1:
-            raise InputError(
-                f"{program.name} has several parameter sets; to lend its own, compile it with --max-keys 1"
-            )
+            advice = f"to lend its own, compile it with {setting('max_keys', 1)}"
+            raise InputError(f"{program.name} has several parameter sets; {advice}")
         if program.graph.parts[0].has_small and not program.graph.switches:
-            raise InputError(f"{program.name} has no key-switch key; to lend its set, compile it with --pattern ks-pbs")
+            advice = f"to lend its set, compile it with {setting('pattern', 'ks-pbs')}"
+            raise InputError(f"{program.name} has no key-switch key; {advice}")
         return program.parameters, None
     if isinstance(source, Parameters):
         return source, None
     if not isinstance(source, ParameterSet):
-        raise InputError(f"parameters takes a parameter set, a program or a file's name, not {type(source).__name__}")
+        raise InputError(f"must be a parameter set, a program or a file's name, not {type(source).__name__}")
     return source.parameters, source.pattern
 
 
 def _changes(
-    program: AnyProgram, pattern: str | None, parameters: GivenParameters, settings: GoalSettings, options: Options
+    program: AnyProgram, pattern: str | None, parameters: GivenParameters, settings: Settings, options: Options
 ) -> list[str]:
     """The choices that only a new compilation could follow."""
     forced = {"pattern": pattern, "parameters": parameters, **vars(options), "threads": None}
@@ -138,12 +136,12 @@ def _changes(
     return [name for name, value in forced.items() if value]
 
 
-def _held_to(program: AnyProgram, settings: GoalSettings, forced: list[str]) -> AnyProgram:
+def _held_to(program: AnyProgram, settings: Settings, forced: list[str]) -> AnyProgram:
     """A compiled program cannot change. It may be priced for another machine, and held to limits that it meets."""
     goal, given = goal_from(**settings), {name for name, value in settings.items() if value is not None}
     if goal.cost_model == program.requirements.cost_model:
         given.discard("cost_model")
-    if fixed := [*forced, *sorted(given & {"cost_model", "bounds", "target"})]:
+    if fixed := [*forced, *sorted(given & {"cost_model", "bounds"})]:
         raise already_compiled(program.name, fixed[0])
     if given - {"profile"}:
         from lathe.compiler.report import report
@@ -161,7 +159,6 @@ def _held_to(program: AnyProgram, settings: GoalSettings, forced: list[str]) -> 
             met["max_keys"] = len(sets) <= (goal.max_keys or 0)
             met["keys"] = all(each.key_distribution == goal.keys for each in sets if each.pbs_level)
         if missed := [name for name, holds in met.items() if name in given and not holds]:
-            raise NoSolutionError(
-                f"{program.name} is already compiled, and does not meet that {missed[0]}; compile its source again"
-            )
+            problem = f"{program.name} is already compiled, and does not meet that {setting(missed[0])}"
+            raise NoSolutionError(f"{problem}; compile its source again")
     return program.priced_by(goal.profile) if "profile" in given else program

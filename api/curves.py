@@ -1,19 +1,21 @@
 """Curves of cost against precision, with their arguments as people write them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Unpack
+from typing import Any, Unpack
 
-from lathe.optimization import goal_from, query_from
-from lathe.optimizer.atomic_patterns import PATTERNS
+from lathe.goals import goal_from
+from lathe.optimization import query_from
+from lathe.optimizer.atomic_patterns import PATTERNS, pattern_named
 from lathe.optimizer.curves import CurvePoint, compare
-from lathe.optimizer.errors import InputError, NoSolutionError
+from lathe.optimizer.errors import InputError, NoSolutionError, SettingError, blaming
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.lookup import MOST_BITS, refuse_wide_table
 from lathe.optimizer.quantities import bound, log2_probability
 from lathe.optimizer.query import find
-from lathe.settings import GoalSettings
+from lathe.optimizer.spelling import command, setting
+from lathe.settings import LookupSettings, refuse_others
 
 PRECISIONS, NORMS, SWEEP_NORMS = f"1..{MOST_BITS}", (1, 16, 256, 4096), (16,)
 MOST_VALUES = 9
@@ -32,41 +34,73 @@ class Curves:
         return plots.render((plots.sweep_figure if self.swept else plots.curves_figure)(self.points, self.goal), kind)
 
 
+def curve(
+    precision: int | str = PRECISIONS,
+    norm: float | Sequence[float] = (),
+    *,
+    pattern: str | Sequence[str] = (),
+    sweep_p_fail: Sequence[float | str] = (),
+    tables: int | None = None,
+    batch: int = 1,
+    **settings: Unpack[LookupSettings],
+) -> list[CurvePoint]:
+    """The least cost of a lookup with each `pattern`, at each `precision` in a range such as "1..12", and each `norm`.
+
+    By default, they are all the patterns that apply, and four norms. `sweep_p_fail` gives a curve for each of some
+    failure probabilities. Where a pattern has no parameters, there is no point.
+
+    >>> [point.precision for point in curve("2..4", 5, pattern="ks-pbs")]
+    [2, 3, 4]
+    """
+    refuse_others(settings, LookupSettings)
+    return trace(
+        str(precision), _listed(norm), _listed(pattern), _listed(sweep_p_fail), tables, batch, **settings
+    ).points
+
+
+def _listed(values: Any) -> list[Any]:
+    return [*values] if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+
+
 def trace(
     precision: str = PRECISIONS,
     norm: Sequence[float | str] = (),
     pattern: Sequence[str] = (),
-    sweep_p_fail: Sequence[str] = (),
+    sweep_p_fail: Sequence[float | str] = (),
     tables: int | None = None,
     batch: int = 1,
     *,
-    progress: Callable[[float, float], None],
-    **settings: Unpack[GoalSettings],
+    progress: Callable[[float, float], None] = lambda done, total: None,
+    **settings: Unpack[LookupSettings],
 ) -> Curves:
     """The optimum of each pattern, at each precision, norm and failure probability."""
     goal = goal_from(**settings)
-    if (count := max(len(norm), len(sweep_p_fail))) > MOST_VALUES:
-        raise InputError(f"a curve takes at most {MOST_VALUES} norms or failure probabilities, not {count}")
-    if sweep_p_fail and ("p_fail" in settings or "p_fail_per_bootstrap" in settings):
-        raise InputError("--sweep-p-fail sets the failure probability; leave out --p-fail and --p-fail-per-bootstrap")
-    goals = [replace(goal, log2_p_fail=p) for p in dict.fromkeys(map(log2_probability, sweep_p_fail))] or [goal]
+    for name, values in (("norm", norm), ("sweep_p_fail", sweep_p_fail)):
+        if len(values) > MOST_VALUES:
+            raise SettingError(name, f"a curve takes at most {MOST_VALUES} values, not {len(values)}")
+    with blaming("sweep_p_fail"):
+        if sweep_p_fail and (fixed := [name for name in ("p_fail", "p_fail_per_bootstrap") if settings.get(name)]):
+            raise InputError(f"it sets the failure probability; leave out {setting(fixed[0])}")
+        goals = [replace(goal, log2_p_fail=p) for p in dict.fromkeys(map(log2_probability, sweep_p_fail))] or [goal]
     offered = [name for name in goal.target.patterns or PATTERNS if PATTERNS[name].least_tables <= max(tables or 1, 1)]
-    patterns = list(dict.fromkeys(pattern)) or offered
+    with blaming("pattern"):
+        patterns = list(dict.fromkeys(pattern_named(name).name for name in pattern)) or offered
     asked = (
         query_from(precision=bits, norm=v, tables=tables, batch=batch)
         for v in norm or (SWEEP_NORMS if sweep_p_fail else NORMS)
-        for bits in precisions(precision)
+        for bits in _precisions(precision)
     )
     cases, points = list(product(goals, dict.fromkeys(asked))), []
     for done, (each, query) in enumerate(cases):
         points += compare((find(replace(query, pattern=name), each) for name in patterns), each)
         progress(done + 1, len(cases))
     if not points:
-        raise NoSolutionError("no point of these curves has parameters; `lathe optimize` says why for any one of them")
+        raise NoSolutionError(f"no point of these curves has parameters; {command('optimize')} says why for any one")
     return Curves(points, patterns, goal, bool(sweep_p_fail))
 
 
-def precisions(text: str) -> range:
+@blaming("precision")
+def _precisions(text: str) -> range:
     _, low, high = bound("precision", text)
     high = max(low, MOST_BITS) if text.rstrip().endswith("..") else high
     return range(1 if text.lstrip().startswith("..") else low, max(refuse_wide_table(high), 1) + 1)

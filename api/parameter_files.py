@@ -1,8 +1,10 @@
 """The one reader of parameter sets: Lathe's JSON, a tfhe-rs set as Rust source or JSON, or a published set by name."""
 
+import os
 import sys
 from dataclasses import replace
 from difflib import get_close_matches
+from os import PathLike, fspath
 from pathlib import Path
 
 from lathe.compiler.strict_json import decoded, parse_json
@@ -11,11 +13,13 @@ from lathe.optimizer.claims import Claim
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.query import demand_of
+from lathe.optimizer.spelling import command
 from lathe.optimizer.targets import TARGETS
 from lathe.optimizer.tfhe_rs import Shortint, read_constant
 from lathe.problems import as_input_error
 
 LARGEST_FILE = 2**22
+SetSource = ParameterSet | str | PathLike[str]
 
 
 def load_parameter_set(source: str) -> ParameterSet:
@@ -26,22 +30,35 @@ def load_parameter_set(source: str) -> ParameterSet:
     return load_claim(source).parameter_set
 
 
-def load_claim(source: str, pattern: str | None = None, reproducible: bool = False) -> Claim:
+def load_claim(source: SetSource, pattern: str | None = None, reproducible: bool = False) -> Claim:
     """Like `load_parameter_set`, with what else the source says about the set. `pattern` replaces its own, and
     `reproducible` puts it on Lathe's exact products."""
     try:
         with as_input_error():
-            claim = _load(source)
+            claim = Claim(source) if isinstance(source, ParameterSet) else _load(fspath(source))
             changes: dict[str, object] = {} if pattern is None else {"pattern": pattern}
             if reproducible:
                 changes |= {"target": "lathe", "parameters": claim.parameter_set.parameters.made_reproducible()}
             claim = replace(claim, parameter_set=claim.parameter_set.model_copy(update=changes))
             _check_consistency(claim.parameter_set)
     except InputError as error:
-        raise InputError(f"{source}: {error}") from None
+        raise InputError(f"{title_of(source)}: {error}") from None
     except OSError as error:
         raise InputError(f"cannot read {source}: {error.strerror}") from None
     return claim
+
+
+def title_of(source: SetSource) -> str:
+    return "the set" if isinstance(source, ParameterSet) else fspath(source)
+
+
+def names_program(source: SetSource) -> bool:
+    """A pipe can be read only once, so it is never taken for a program."""
+    if isinstance(source, ParameterSet) or not os.path.isfile(source):  # noqa: PTH113  (any length)
+        return False
+    from lathe.compiler.storage import is_stored
+
+    return is_stored(fspath(source))
 
 
 def _load(source: str) -> Claim:
@@ -51,7 +68,9 @@ def _load(source: str) -> Claim:
     for path, constant in ((Path(source), None), (Path(file), name)):
         if path.name and path.exists():
             if path.suffix == ".py":
-                raise InputError("it is Python source, which has no parameters until `lathe compile` chooses them")
+                raise InputError(
+                    f"it is Python source, which has no parameters until {command('compile')} chooses them"
+                )
             with path.open("rb") as stream:
                 return _parse(stream.read(LARGEST_FILE + 1), constant)
     return _published(source)
@@ -77,13 +96,15 @@ def _parse(content: bytes, constant: str | None) -> Claim:
     text = decoded(content)
     if not text.strip():
         raise InputError("it is empty")
+    if constant is None and text.strip() in published_sets():
+        return _published(text.strip())
     if constant is not None or not (text.lstrip().startswith(("{", "[")) or '"lwe_dimension"' in text):
         return _from_tfhe_rs(read_constant(text, constant))
     record = parse_json(text)
     if not isinstance(record, dict):
         raise InputError("it holds a list, not one parameter set")
     if record.get("format") == "lathe-graph":
-        raise InputError("it is a plain graph, which has no parameters until `lathe compile` chooses them")
+        raise InputError(f"it is a plain graph, which has no parameters until {command('compile')} chooses them")
     if "lwe_noise_distribution" in record:
         return _from_tfhe_rs(Shortint.model_validate(record))
     return Claim(ParameterSet.model_validate(record))

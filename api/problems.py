@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from lathe.optimizer.errors import InputError
+from lathe.optimizer.errors import InputError, SettingError
+from lathe.optimizer.spelling import setting
 
 MOST_PROBLEMS = 3
 
@@ -25,7 +26,7 @@ def field_problem(error: Mapping[str, Any]) -> tuple[str, str]:
 
 
 def already_compiled(program: str, choice: str) -> InputError:
-    return InputError(f"{program} is already compiled, so {choice} cannot be set; compile its source again")
+    return InputError(f"{program} is already compiled, so {setting(choice)} cannot be set; compile its source again")
 
 
 def explain(errors: Sequence[Mapping[str, Any]]) -> str:
@@ -47,3 +48,15 @@ def as_input_error(subject: str = "") -> Iterator[None]:
         yield
     except ValidationError as error:
         raise InputError((f"{subject}: " if subject else "") + explain(error.errors())) from None
+
+
+@contextmanager
+def as_setting_error() -> Iterator[None]:
+    """For a block that validates settings, each as a field of its own."""
+    from pydantic import ValidationError
+
+    try:
+        yield
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise SettingError(*field_problem({**first, "loc": first["loc"][:1]})) from None

@@ -13,15 +13,15 @@ LARGEST_FILE = 2**16
 
 def load_profile(path: str | PathLike[str]) -> Profile:
     if not isinstance(path, str | PathLike):
-        raise InputError(f"profile is the name of a file that `lathe calibrate` wrote, not {path!r}")
+        raise InputError(f"must be the name of a file that `lathe calibrate` wrote, not {path!r}")
     try:
         with Path(path).open("rb") as file:
             fields = parse_json(file.read(LARGEST_FILE))
     except OSError as error:
-        raise InputError(f"cannot read the profile {fspath(path)}: {error.strerror}") from None
+        raise InputError(f"cannot read {fspath(path)}: {error.strerror}") from None
     except InputError as error:
-        raise InputError(f"the profile {fspath(path)}: {error}") from None
+        raise InputError(f"{fspath(path)}: {error}") from None
     if not isinstance(fields, dict) or fields.get("format") != "lathe-profile":
         raise InputError(f"{fspath(path)} is not a profile; `lathe calibrate -o FILE` writes one")
-    with as_input_error(f"the profile {fspath(path)}"):
+    with as_input_error(f"{fspath(path)}"):
         return Profile.model_validate(fields)

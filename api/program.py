@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
 
 from lathe.backend import client, compression, evaluation
 from lathe.backend.ciphertexts import Ciphertexts, load_ciphertexts
-from lathe.backend.feeding import NEEDS_PUBLIC_KEY, gathered
+from lathe.backend.feeding import gathered, needs_public_key
 from lathe.backend.keys import (
     EVALUATION_FILE,
     PUBLIC_FILE,
@@ -32,7 +32,7 @@ from lathe.compiler.program import AnyProgram, open_program
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.parameters import Parameters
-from lathe.settings import GoalSettings
+from lathe.settings import ProgramSettings, refuse_others
 
 if TYPE_CHECKING:
     from lathe.compiler.bgv.report import BgvReport
@@ -74,7 +74,7 @@ class Program:
         A program that was compiled with `public_key=True` also takes `keys.public`, and any share of the inputs.
         """
         if keys is None and not self._compiled.graph.public_key:  # It is `keys.public`.
-            raise InputError(NEEDS_PUBLIC_KEY)
+            raise InputError(needs_public_key())
         return client.encrypt(self._compiled, keys if isinstance(keys, PublicKeys) else _secret(keys), values)
 
     def evaluate(
@@ -147,9 +147,9 @@ def compile(
     layout: str | None = None,
     adder: str | None = None,
     unproven_variant: Literal["ss", "qe"] | None = None,
-    **settings: Unpack[GoalSettings],
+    **settings: Unpack[ProgramSettings],
 ) -> Any:
-    """The cheapest Program for `source` that meets the goal, whose settings are those of `lathe.optimize`.
+    """The cheapest Program for `source` that meets the goal, which `settings` make.
 
     `source` is a decorated function, or the name of a Python file, a JSON graph, a netlist or a compiled program.
     `pattern` forces one atomic pattern, `parameters` one parameter set or that of another program, and `representation`
@@ -166,6 +166,7 @@ def compile(
     For a netlist, `top` names the module, `params` sets its parameters, `cycles` says how long a sequential design
     runs, and `lut_size` limits the bits that a lookup reads.
     """
+    refuse_others(settings, ProgramSettings)
     options = Options(
         representation,
         digit_bits,

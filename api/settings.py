@@ -1,28 +1,53 @@
-"""The settings that make a goal. They have the same names in Python, on the command line and over HTTP.
+"""The settings of a goal that each operation takes. Its flags, keywords and HTTP fields are all made from these.
 
-The service takes no `profile`, which names a file.
+Their defaults are those of `lathe.goals.goal_from`. The service takes no `profile`, which names a file.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import TypedDict
+from typing import Any, TypedDict
 
-Bound = int | str | tuple[int | None, int | None]
+from lathe.optimizer.errors import SettingError
+
+Bound = int | str | Sequence[int | None]
 """One value, text such as "700..900", or the two ends of a range."""
+Settings = Mapping[str, Any]
+"""Those that the user gave."""
 
 
-class GoalSettings(TypedDict, total=False):
-    """The arguments of `lathe.optimization.goal_from`."""
-
+class ExportSettings(TypedDict, total=False):
     security: float
     p_fail: float | str | None
     p_fail_per_bootstrap: float | str | None
+
+
+class _Limits(ExportSettings, total=False):
     cost_model: str
-    profile: str | PathLike[str] | None
     max_key_size: float | str | None
     max_ciphertext_size: float | str | None
+    reproducible: bool
+
+
+class CheckSettings(_Limits, total=False):
     max_keys: int | None
+    target: str
+
+
+class _Search(_Limits, total=False):
+    profile: str | PathLike[str] | None
     keys: str
     bounds: Mapping[str, Bound] | None
+
+
+class LookupSettings(_Search, total=False):
     target: str
-    reproducible: bool
+
+
+class ProgramSettings(_Search, total=False):
+    max_keys: int | None
+
+
+def refuse_others(settings: Settings, taken: type) -> None:
+    for name in settings:
+        if name not in taken.__annotations__:
+            raise SettingError(name, f"there is no such setting here; a goal has {', '.join(taken.__annotations__)}")

@@ -22,7 +22,7 @@ from lathe import Program
 from lathe.building import build, read_source
 from lathe.compiler.circuits import Bus, Circuit, Logic
 from lathe.compiler.circuits.model import spans
-from lathe.compiler.circuits.reading import is_netlist
+from lathe.compiler.circuits.reading import format_of_file
 from lathe.compiler.graph import present
 
 CIRCUITS = Path(__file__).resolve().parents[2] / "shared" / "circuits"
@@ -64,7 +64,7 @@ def main() -> int:
     parser.add_argument("--gates", action="store_true")
     options, board = parser.parse_args(), Scoreboard()
     found = sorted({path for pattern in options.patterns for path in CIRCUITS.glob(pattern)})
-    if not (paths := [path for path in found if vector_file(path).exists() and is_netlist(path)]):
+    if not (paths := [path for path in found if vector_file(path).exists() and format_of_file(path)]):
         parser.error(f"no such netlist with vectors is in {CIRCUITS}")
     board.table("File", "Gates", "Rotations", "Vectors passed", "CPU in Lathe, s")
     for path in paths:

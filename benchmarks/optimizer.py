@@ -14,7 +14,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from lathe.optimization import goal_from, optimize
+from lathe.goals import goal_from
+from lathe.optimization import optimize
 from lathe.optimizer.atomic_patterns import PATTERNS
 from lathe.optimizer.errors import NoSolutionError
 from lathe.optimizer.query import Query, find

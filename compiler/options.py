@@ -7,7 +7,8 @@ from typing import Literal, get_args
 from lathe.compiler.fhe.port import Sending
 from lathe.compiler.graph import Int
 from lathe.compiler.representations import KINDS
-from lathe.optimizer.errors import InputError
+from lathe.optimizer.errors import SettingError, check_choice, check_count
+from lathe.optimizer.spelling import setting
 
 REPRESENTATIONS = ("single", *KINDS)
 CHOICES = {
@@ -17,6 +18,7 @@ CHOICES = {
     "adder": ("ripple", "kogge-stone", "packed-ripple", "packed-kogge-stone", "packed-lookahead"),
     "unproven_variant": ("ss", "qe"),
 }
+_RANGES = {"digit_bits": (1, 6), "lut_size": (2, 8)}
 
 
 @dataclass(frozen=True)
@@ -41,27 +43,27 @@ class Options:
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
-            if (chosen := getattr(self, name)) not in (None, *choices):
-                raise InputError(f"{name} is {'one of ' * (len(choices) > 1)}{', '.join(choices)}, not {chosen!r}")
-        if self.digit_bits is not None and (not isinstance(self.digit_bits, int) or not 1 <= self.digit_bits <= 6):
-            raise InputError(f"digit_bits is from 1 to 6, not {self.digit_bits!r}")
+            if (chosen := getattr(self, name)) is not None:
+                check_choice(name, chosen, choices)
+        for name, (least, most) in _RANGES.items():
+            if (chosen := getattr(self, name)) is not None:
+                check_count(name, chosen, least, most)
+        check_count("threads", self.threads, 1)
         if self.digit_bits and self.representation == "single":
-            raise InputError("the representation single has no digits, so digit_bits does not apply")
-        if self.lut_size is not None and (not isinstance(self.lut_size, int) or not 2 <= self.lut_size <= 8):
-            raise InputError(f"lut_size is from 2 to 8, not {self.lut_size!r}")
+            raise SettingError("digit_bits", f"{setting('representation', 'single')} has no digits")
         if not isinstance(self.send, Mapping | None):
-            raise InputError(f"send gives a form for each of some inputs, as in {{'x': 'ggsw'}}, not {self.send!r}")
+            raise SettingError("send", f"must give forms by input, as in {{'x': 'ggsw'}}, not {self.send!r}")
         for name, form in (self.send or {}).items():
             if form not in get_args(Sending):
-                raise InputError(f"input {name} can be sent as {', '.join(get_args(Sending))}, not {form!r}")
+                raise SettingError("send", f"input {name} can be sent as {', '.join(get_args(Sending))}, not {form!r}")
         if self.send and self.layout:
-            raise InputError("the layout bits has a ciphertext or a slot for each bit, so send does not apply")
+            raise SettingError("send", f"{setting('layout', 'bits')} has a ciphertext or a slot for each bit")
         if self.send and self.reusable:
-            raise InputError("a reusable program takes LWE ciphertexts, as its results are, so send does not apply")
-        if not isinstance(self.threads, int) or self.threads < 1:
-            raise InputError(f"threads must be an integer of 1 or more, not {self.threads!r}")
+            raise SettingError("send", "a reusable program takes LWE ciphertexts, as its results are")
 
     def check_sent(self, inputs: Mapping[str, Int]) -> None:
         secret = [name for name, declared in inputs.items() if declared.secret]
         if unknown := [name for name in self.send or () if name not in secret]:
-            raise InputError(f"send names {unknown[0]!r}, but the secret inputs are {', '.join(secret) or 'none'}")
+            raise SettingError(
+                "send", f"it names {unknown[0]!r}, but the secret inputs are {', '.join(secret) or 'none'}"
+            )

@@ -20,13 +20,20 @@ from lathe.compiler.selection import compile_graph, compile_reusable
 from lathe.compiler.selection.choice import check_request
 from lathe.compiler.selection.verification import verified
 from lathe.optimizer.assessment import assess_jointly
-from lathe.optimizer.errors import InputError, NoSolutionError
+from lathe.optimizer.errors import InputError, NoSolutionError, SettingError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.query import Query, find
+from lathe.optimizer.spelling import setting
 
-TFHE_OPTIONS = ("representation", "digit_bits", "reusable", "lut_size", "send")
-BGV_OPTIONS = ("adder", "unproven_variant")
+_OWN = {
+    "tfhe": (
+        *("pattern", "parameters", "bounds", "p_fail_per_bootstrap", "keys"),
+        *("representation", "digit_bits", "reusable", "lut_size", "send"),
+    ),
+    "bgv": ("adder", "unproven_variant"),
+}
+"""The settings that only one scheme has."""
 PRODUCTS_IN_A_LOOKUP, SUMS_IN_A_LOOKUP = 16, 100_000
 """TFHE makes fewer tensor products, or sums of two ciphertexts, at the cost of its cheapest lookup."""
 BITS_IN_A_PRODUCT = 16
@@ -44,25 +51,18 @@ class Request:
     def scheme(self) -> str:
         """A choice that only one scheme has forces that scheme."""
         goal, options = self.goal, self.options
-        tfhe = {"pattern": self.pattern, "parameters": self.parameters, "bounds": goal.bounds}
-        tfhe |= {"p_fail_per_bootstrap": goal.per_bootstrap, "keys": goal.keys != "binary"}  # type: ignore[dict-item]
-        forcing = {
-            "tfhe": [name for name, given in tfhe.items() if given] + _given(options, TFHE_OPTIONS),
-            "bgv": _given(options, BGV_OPTIONS),
-        }
+        chosen = {"pattern": self.pattern, "parameters": self.parameters, "bounds": goal.bounds, **vars(options)}
+        chosen |= {"p_fail_per_bootstrap": goal.per_bootstrap, "keys": goal.keys != "binary"}
+        forcing = {scheme: [setting(name) for name in names if chosen[name]] for scheme, names in _OWN.items()}
         if options.scheme in forcing:
-            forcing[options.scheme].insert(0, f"the scheme {options.scheme}")
+            forcing[options.scheme].insert(0, setting("scheme", options.scheme))
         if all(forcing.values()):
             raise InputError(f"{forcing['tfhe'][0]} is for TFHE, so it cannot be combined with {forcing['bgv'][0]}")
         if options.adder and options.layout != "bits":
-            raise InputError("an adder works on bits, so it needs the layout bits")
+            raise SettingError("adder", f"it works on bits, so it needs {setting('layout', 'bits')}")
         if options.unproven_variant == "ss" and options.public_key:
-            raise InputError("the variant ss has no small secret, and so no public key")
+            raise SettingError("public_key", "the variant ss has no small secret, and so no public key")
         return next((scheme for scheme, causes in forcing.items() if causes), "auto")
-
-
-def _given(options: Options, names: Sequence[str]) -> list[str]:
-    return [name for name in names if getattr(options, name)]
 
 
 def compile_netlist(circuit: Circuit, request: Request) -> AnyProgram:
@@ -74,7 +74,7 @@ def compile_netlist(circuit: Circuit, request: Request) -> AnyProgram:
             circuit, request.goal, request.pattern, request.parameters, request.progress, request.options
         )
     if request.options.adder:
-        raise InputError("a netlist has adders of its own, so adder does not apply")
+        raise SettingError("adder", "a netlist has adders of its own")
     gates = netlists.gates_of(circuit)
     found = _in_bgv(gates, replace(request, options=replace(request.options, layout=None)))
     return netlists.with_ports_of(circuit, verified(gates, found.program))

@@ -13,6 +13,7 @@ from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.query import Query, demand_of, described, find
 from lathe.optimizer.search import cheapest
 from lathe.optimizer.security import MARGIN_BITS
+from lathe.optimizer.spelling import setting
 from lathe.optimizer.verdict import (
     WORTHWHILE,
     Estimator,
@@ -72,7 +73,7 @@ def audit_jointly(
     if goal.max_keys is not None and len(sets) > goal.max_keys:
         reasons.append(f"it has {len(sets)} parameter sets, over {goal.max_keys}")
     if goal.reproducible and not all(each.reproducible for each in sets):
-        reasons.append("it is not reproducible; compile its source again with --reproducible")
+        reasons.append(f"it is not reproducible; compile its source again with {setting('reproducible', True)}")
     return Audit(
         **vars(figures),
         ok=not reasons,

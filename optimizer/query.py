@@ -25,6 +25,8 @@ from lathe.optimizer.lookup import (
 )
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.search import obstacle
+from lathe.optimizer.search.obstacles import bounds_advice
+from lathe.optimizer.spelling import setting
 
 VARIANT_BOUNDS = ("blocks", "extension", "companion")
 """What users may bound besides the searched parameters."""
@@ -80,7 +82,7 @@ class Query:
         for option in ("radices", "circuit_bootstrap"):
             if getattr(self, option) and not (patterns := [each for each in patterns if option in each.options]):
                 subject = f"pattern {self.pattern}" if self.pattern else f"target {goal.target.name}"
-                raise InputError(f"the {subject} takes no {option}")
+                raise InputError(f"the {subject} takes no {setting(option)}")
         if self.pattern is None:
             patterns = [each for each in patterns if each.competes and each.least_tables <= (self.tables or 1)]
             patterns = [each for each in patterns if not 0 < len(self.radices) < each.least_blocks]
@@ -114,9 +116,7 @@ def _advice(query: Query, goal: Goal) -> Iterator[str]:
     unshaped = replace(goal, bounds=tuple(bound for bound in goal.bounds if bound[0] not in VARIANT_BOUNDS))
     if unshaped != goal and (found := find(query, unshaped)):
         values = zip(VARIANT_BOUNDS, (len(found.blocks), found.extension, found.companion), strict=True)
-        outside = {name: value for name, value in values if not goal.allows(name, value)}
-        works = " ".join(f"--bound {name}={value}" for name, value in outside.items())
-        yield f"the bound on {' and '.join(outside)} binds; {works} would work"
+        yield bounds_advice({name: value for name, value in values if not goal.allows(name, value)})
     elif variants := query.variants(goal):
         yield obstacle(query.demands(variants), goal)
     else:
@@ -124,9 +124,9 @@ def _advice(query: Query, goal: Goal) -> Iterator[str]:
     if query.message_modulus is None and not query.radices:
         lower = (find(replace(query, precision=bits), goal) for bits in range(query.precision - 1, 0, -1))
         if narrower := next(filter(None, lower), None):
-            yield f"--precision {narrower.precision} would work"
+            yield f"{setting('precision', narrower.precision)} would work"
     if query.pattern and (other := find(replace(query, pattern=None), goal)):
-        yield f"--pattern {other.pattern} would work"
+        yield f"{setting('pattern', other.pattern)} would work"
 
 
 def demand_of(chosen: ParameterSet, batch: int = 1) -> Demand:

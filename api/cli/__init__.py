@@ -12,6 +12,7 @@ import typer
 
 from lathe.cli import audits, calibration, curves, explain, measurements, parameters, programs, security, serving
 from lathe.optimizer.errors import LatheError, NoSolutionError
+from lathe.optimizer.spelling import speaking
 from lathe.problems import explain as explain_problems
 
 NO_SOLUTION, BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
@@ -47,6 +48,7 @@ for _module in (programs, explain, parameters, curves, audits, security, measure
     _module.register(app)
 
 
+@speaking("cli")
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs one command and returns its exit status. An error is one message on standard error."""
     if arguments is None:  # The process is ours. Its imports make many objects and little garbage.

@@ -1,25 +1,24 @@
 """Commands that judge and export parameters."""
 
-from functools import partial
 from json import dumps
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from lathe.cli.designs import Cycles, LutSize, Params, Top, compiled_netlist, design_options
+from lathe.cli.designs import Cycles, LutSize, Params, Top, design_options
 from lathe.cli.options import Json, OneThread, with_goal
 from lathe.cli.output import print_json, progress, write_file
 from lathe.cli.security import Estimator, Jobs, TimeLimit
-from lathe.settings import GoalSettings
+from lathe.settings import CheckSettings, ExportSettings
 
 _SETS = "a parameter set as JSON or Rust source, FILE.rs:CONSTANT, a published set's name, or - for standard input"
 
 
-@with_goal(without=("profile", "keys", "bounds"))
+@with_goal
 def check(
     file: Annotated[str, typer.Argument(metavar="FILE", help=f"A compiled program, a netlist, {_SETS}.")],
-    settings: GoalSettings,
+    settings: CheckSettings,
     pattern: Annotated[str | None, typer.Option(metavar="NAME", help="Judge a set with this pattern instead.")] = None,
     top: Top = None,
     params: Params = None,
@@ -39,18 +38,11 @@ def check(
     """
     from lathe import auditing
     from lathe.cli.audit_report import print_audit
-    from lathe.optimizer.security import estimate_live
 
-    if program := compiled_netlist(file, design_options(top, params, cycles), lut_size, pattern, settings):
-        judge = partial(auditing.check_program, program, **settings)
-    else:
-        judge = partial(auditing.check_file, file, pattern=pattern, **settings)
-    if live or estimator is not None:
-        with progress("Estimating") as report:
-            attack = partial(estimate_live, estimator=estimator, time_limit=time_limit, jobs=jobs, progress=report)
-            found = judge(attack)
-    else:
-        found = judge(None)
+    source = auditing.netlist_or_set(file, design_options(top, params, cycles), lut_size)
+    with progress("Checking") as report:
+        attack = auditing.live_estimator(live, estimator, jobs, time_limit, report)
+        found = auditing.check_source(source, pattern, lut_size, settings, attack, report)
     if json:
         print_json(found)
     else:
@@ -58,22 +50,10 @@ def check(
     raise typer.Exit(0 if found.ok else 1)
 
 
-@with_goal(
-    without=(
-        "cost_model",
-        "profile",
-        "max_key_size",
-        "max_ciphertext_size",
-        "max_keys",
-        "keys",
-        "bounds",
-        "target",
-        "reproducible",
-    )
-)
+@with_goal
 def export(
     file: Annotated[str, typer.Argument(metavar="FILE", help=f"{_SETS[0].upper()}{_SETS[1:]}.")],
-    settings: GoalSettings,
+    settings: ExportSettings,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write here: JSON to a .json file, else Rust.")
     ] = None,
@@ -92,10 +72,10 @@ def export(
     A set that is insecure, or would fail more often in that library than it states, is refused.
     `lathe optimize --target tfhe-rs` finds sets that are made for it.
     """
-    from lathe import auditing
+    from lathe import exporting
 
-    exported = auditing.export(file, message_bits, ks32, **settings)
-    rust, fields = exported.rust(name), exported.shortint.fields()
+    exported = exporting.export(file, name=name, message_bits=message_bits, ks32=ks32, **settings)
+    rust, fields = exported.rust, exported.fields
     if output is not None:
         write_file(output, (dumps(fields, indent=2) + "\n" if output.suffix.lower() == ".json" else rust).encode())
     if json:

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from lathe.cli.designs import Cycles, LutSize, Params, Top, design_options
-from lathe.cli.options import Pattern, expanding
+from lathe.cli.options import Pattern, assignments, expanding
 from lathe.cli.output import Report
-from lathe.optimizer.errors import InputError
-from lathe.settings import GoalSettings
+from lathe.settings import Settings
 
 if TYPE_CHECKING:
     from lathe import building
@@ -67,7 +66,7 @@ class Choices:
         return read_source(source, self.design)
 
     def build(
-        self, sources: Sequence["building.Source"], settings: GoalSettings, threads: int | None, progress: Report
+        self, sources: Sequence["building.Source"], settings: Settings, threads: int | None, progress: Report
     ) -> "Sequence[AnyProgram]":
         from lathe.building import build_together
 
@@ -81,19 +80,9 @@ def _choices(given: dict[str, Any]) -> Choices:
     pattern, parameters, top, params, cycles, send = (
         given.pop(name, None) for name in ("pattern", "parameters", "top", "params", "cycles", "send")
     )
-    return Choices(pattern, parameters, design_options(top, params, cycles), Options(**given, send=_forms(send)))
+    given["send"] = assignments("--send", "NAME=FORM, as in x=ggsw", send)
+    return Choices(pattern, parameters, design_options(top, params, cycles), Options(**given))
 
 
 with_choices = expanding("choices", _OPTIONS, _choices)
 """Gives a command those options in place of its argument `choices: Choices`."""
-
-
-def _forms(texts: list[str] | None) -> dict[str, Any]:
-    found: dict[str, str] = {}
-    for text in texts or ():
-        name, equals, form = (part.strip() for part in text.rpartition("="))
-        if not equals:
-            raise InputError(f"--send takes NAME=FORM, as in x=ggsw, not {text!r}")
-        if found.setdefault(name, form) != form:
-            raise InputError(f"--send gives {name} two forms")
-    return found

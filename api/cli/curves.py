@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lathe.cli import options, output
-from lathe.cli.parameters import Batch, Tables
-from lathe.settings import GoalSettings
+from lathe.cli.lookups import Batch, Tables
+from lathe.settings import LookupSettings
 
 if TYPE_CHECKING:
     from lathe.optimizer.curves import CurvePoint
@@ -19,7 +19,7 @@ def register(app: typer.Typer) -> None:
     app.command()(curve)
 
 
-@options.with_goal(without=("max_keys",))
+@options.with_goal
 def curve(
     *,
     precision: Annotated[str, typer.Option(metavar="LOW..HIGH", help="The range of message bits.")] = "1..24",
@@ -35,7 +35,7 @@ def curve(
     ] = None,
     tables: Tables = None,
     batch: Batch = 1,
-    settings: GoalSettings,
+    settings: LookupSettings,
     file: options.Chart = None,
     threads: options.OneThread = None,
     as_json: options.Json = False,

@@ -12,7 +12,7 @@ from lathe.cli.options import Json, with_goal
 from lathe.cli.output import print_json, print_table, progress, write_file
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.quantities import format_probability, format_seconds
-from lathe.settings import GoalSettings
+from lathe.settings import ProgramSettings
 
 if TYPE_CHECKING:
     from lathe.compiler.explanation import Explanation, Line
@@ -25,10 +25,10 @@ def register(app: typer.Typer) -> None:
 
 
 @with_choices
-@with_goal(without=("target",))
+@with_goal
 def explain(
     source: Source,
-    settings: GoalSettings,
+    settings: ProgramSettings,
     choices: Choices,
     output: Annotated[
         Path | None, typer.Option("-o", "--output", metavar="FILE", help="Draw the graph in a .png or .svg file.")

@@ -1,7 +1,7 @@
 """The options that several commands share."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
@@ -87,23 +87,31 @@ _GOAL_OPTIONS = {
 }
 
 
-def with_goal(*, without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
-    """Gives a command the options of a goal in place of its argument `settings: GoalSettings`.
+def with_goal(command: Command) -> Command:
+    """Gives a command, in place of its argument `settings`, an option for each member of that argument's type.
 
     `settings` holds only what the user gave, ready for `goal_from(**settings)` or `lathe.optimize(..., **settings)`.
-    `without` names the settings that do not apply to the command.
     """
-    return expanding("settings", {name: each for name, each in _GOAL_OPTIONS.items() if name not in without}, _settings)
+    taken = command.__annotations__["settings"].__annotations__
+    options = {name: option for name, option in _GOAL_OPTIONS.items() if name in taken}
+    return expanding("settings", options, _settings)(command)
 
 
 def _settings(given: dict[str, Any]) -> dict[str, Any]:
-    return given | {"bounds": _bounds(given["bounds"])} if "bounds" in given else given
+    bounds = assignments("--bound", "NAME=VALUE or NAME=LOW..HIGH", given.get("bounds"))
+    return given | {"bounds": bounds} if bounds else given
 
 
 def expanding(
-    argument: str, options: Mapping[str, Any], join: Callable[[dict[str, Any]], object]
+    argument: str,
+    options: Mapping[str, Any],
+    join: Callable[[dict[str, Any]], object],
+    defaults: Mapping[str, object] = {},
 ) -> Callable[[Command], Command]:
-    """Gives a command some options in place of one argument, which `join` makes from those that the user gave."""
+    """Gives a command some options in place of one argument, which `join` makes from those that the user gave.
+
+    An option with one of the `defaults` always counts as given, and one whose default is `...` is required.
+    """
 
     def decorate(command: Command) -> Command:
         @wraps(command)
@@ -112,7 +120,10 @@ def expanding(
             command(**arguments, **{argument: join(given)})
 
         keyword = inspect.Parameter.KEYWORD_ONLY
-        added = [inspect.Parameter(name, keyword, default=None, annotation=option) for name, option in options.items()]
+        added = [
+            inspect.Parameter(name, keyword, default=defaults.get(name), annotation=option)
+            for name, option in options.items()
+        ]
         parameters = []
         for own in inspect.signature(command, eval_str=True).parameters.values():
             parameters += added if own.name == argument else [own.replace(kind=keyword)]
@@ -123,13 +134,14 @@ def expanding(
     return decorate
 
 
-def _bounds(texts: list[str]) -> dict[str, str]:
-    bounds: dict[str, str] = {}
-    for text in texts:
+def assignments(flag: str, form: str, texts: Iterable[str] | None) -> dict[str, str]:
+    """The values of a repeatable option by name, as in `--bound ks_level=3`."""
+    found: dict[str, str] = {}
+    for text in texts or ():
         name, equals, value = (part.strip() for part in text.partition("="))
         if not equals:
-            raise InputError(f"--bound takes NAME=VALUE or NAME=LOW..HIGH, not {text!r}")
-        if name in bounds:
-            raise InputError(f"--bound names {name} twice; write one range, like {name}=LOW..HIGH")
-        bounds[name] = value
-    return bounds
+            raise InputError(f"{flag} takes {form}, not {text!r}")
+        if name in found:
+            raise InputError(f"{flag} names {name} twice")
+        found[name] = value
+    return found

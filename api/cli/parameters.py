@@ -6,24 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from lathe.cli import options, output
-from lathe.optimizer.errors import InputError
-from lathe.settings import GoalSettings
+from lathe.cli.lookups import with_lookup
+from lathe.settings import LookupSettings
 
 if TYPE_CHECKING:
     from lathe.optimizer.lookup import ParameterSet
-
-Precision = Annotated[int, typer.Option(metavar="BITS", help="Message bits, without the padding bit: 1 to 24.")]
-Norm = Annotated[float, typer.Option(metavar="V", help="2-norm of the weights of the dot product before the lookup.")]
-MessageModulus = Annotated[
-    int | None, typer.Option(metavar="M", help="The number of messages, if it is under 2^precision. It may be odd.")
-]
-Tables = Annotated[int | None, typer.Option(metavar="T", help="Tables read on the same input.  [default: 1]")]
-Blocks = Annotated[int | None, typer.Option(min=1, metavar="B", help="Split the input into B blocks (tree, wop).")]
-Radices = Annotated[
-    str | None, typer.Option(metavar="R,R,...", help="The size of each block, the lowest first (tree, wop).")
-]
-CircuitBootstrap = Annotated[str | None, typer.Option(metavar="KIND", help="Force wop, with classic or refined.")]
-Batch = Annotated[int, typer.Option(metavar="B", help="Lookups that run together and share each pass over a key.")]
 
 
 def register(app: typer.Typer) -> None:
@@ -31,19 +18,12 @@ def register(app: typer.Typer) -> None:
         app.command()(command)
 
 
-@options.with_goal(without=("max_keys",))
+@with_lookup
+@options.with_goal
 def optimize(
     *,
-    precision: Precision,
-    norm: Norm = 1,
-    pattern: options.Pattern = None,
-    message_modulus: MessageModulus = None,
-    tables: Tables = None,
-    blocks: Blocks = None,
-    radices: Radices = None,
-    circuit_bootstrap: CircuitBootstrap = None,
-    batch: Batch = 1,
-    settings: GoalSettings,
+    lookup: dict[str, Any],
+    settings: LookupSettings,
     file: Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write the set, as JSON.")] = None,
     threads: options.OneThread = None,
     as_json: options.Json = False,
@@ -51,61 +31,35 @@ def optimize(
     """Find the cheapest parameters for one lookup."""
     from lathe import optimization
 
-    found = optimization.optimize(
-        precision,
-        norm,
-        pattern=pattern,
-        message_modulus=message_modulus,
-        tables=tables,
-        radices=_radices(radices),
-        circuit_bootstrap=circuit_bootstrap,
-        batch=batch,
-        **_with_blocks(settings, blocks),
-    )
+    found = optimization.optimize(**lookup, **settings)
     if file is not None:
         output.write_file(file, found.model_dump_json(indent=2).encode() + b"\n")
     _warn_if_weak(found, settings)
     if as_json:
         output.print_json(found)
         return
-    _print_figures(found, batch)
+    _print_figures(found, lookup["batch"])
     output.print_parameters(found.parameters)
     output.print_noise_shares(found.noise_shares or {}, found.binding)
 
 
-@options.with_goal(without=("max_keys",))
+@with_lookup
+@options.with_goal
 def front(
     *,
-    precision: Precision,
-    norm: Norm = 1,
-    pattern: options.Pattern = None,
-    message_modulus: MessageModulus = None,
-    tables: Tables = None,
-    blocks: Blocks = None,
-    radices: Radices = None,
-    circuit_bootstrap: CircuitBootstrap = None,
-    batch: Batch = 1,
-    settings: GoalSettings,
+    lookup: dict[str, Any],
+    settings: LookupSettings,
     file: options.Chart = None,
     threads: options.OneThread = None,
     as_json: options.Json = False,
 ) -> None:
     """List the Pareto front of time against key size for one lookup."""
-    from lathe.optimization import goal_from, query_from
+    from lathe.goals import goal_from
+    from lathe.optimization import query_from
     from lathe.optimizer import curves
     from lathe.optimizer.quantities import format_bytes, format_cost
 
-    kind, goal = output.chart_kind(file), goal_from(**_with_blocks(settings, blocks))
-    query = query_from(
-        precision=precision,
-        norm=norm,
-        pattern=pattern,
-        message_modulus=message_modulus,
-        tables=tables,
-        radices=_radices(radices),
-        circuit_bootstrap=circuit_bootstrap,
-        batch=batch,
-    )
+    kind, goal, query = output.chart_kind(file), goal_from(**settings), query_from(**lookup)
     with output.progress("Tracing the front"):
         sets = curves.front(query, goal)
     if file is not None and kind == "csv":
@@ -130,26 +84,11 @@ def front(
         for each in sets
     ]
     header = (goal.cost_model, "keys", "pattern", "n", "k", "N", "bootstrap", "key switch")
-    output.print_table(f"Front for {precision} bits at norm {norm:g}; digits are levels × bits", rows, header)
+    title = f"Front for {query.precision} bits at norm {query.norm:g}; digits are levels × bits"
+    output.print_table(title, rows, header)
 
 
-def _radices(text: str | None) -> list[int]:
-    try:
-        return [] if text is None else [int(part) for part in text.split(",")]
-    except ValueError:
-        raise InputError(f"--radices takes whole numbers with commas between, like 16,16,4, not {text!r}") from None
-
-
-def _with_blocks(settings: GoalSettings, blocks: int | None) -> GoalSettings:
-    if blocks is None:
-        return settings
-    bounds = settings.get("bounds") or {}
-    if "blocks" in bounds:
-        raise InputError("give --blocks or --bound blocks=..., but not both")
-    return {**settings, "bounds": {**bounds, "blocks": blocks}}
-
-
-def _warn_if_weak(found: "ParameterSet", settings: GoalSettings) -> None:
+def _warn_if_weak(found: "ParameterSet", settings: LookupSettings) -> None:
     """A target may have its own line of security."""
     if (bits := found.security_bits or 0) < settings.get("security", 128):
         output.warn(f"the target {found.target} is for comparison only: today's tables give this set {bits:.1f} bits")

@@ -20,7 +20,7 @@ from lathe.cli.reports import plain, print_cases, print_outputs, print_report
 from lathe.cli.stages import AllowInsecure, server_at
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.quantities import format_seconds
-from lathe.settings import GoalSettings
+from lathe.settings import ProgramSettings
 
 if TYPE_CHECKING:
     from lathe.backend.ciphertexts import Ciphertexts
@@ -39,10 +39,10 @@ def register(app: typer.Typer) -> None:
 
 
 @with_choices
-@with_goal(without=("target",))
+@with_goal
 def run(
     source: Source,
-    settings: GoalSettings,
+    settings: ProgramSettings,
     choices: Choices,
     assignments: Input = None,
     file: Inputs = None,
@@ -140,12 +140,12 @@ def _run_remotely(
 
 
 @with_choices
-@with_goal(without=("target",))
+@with_goal
 def compile_(
     sources: Annotated[
         list[str], typer.Argument(metavar="SOURCE...", help="file.py:name, a JSON graph, or a netlist.")
     ],
-    settings: GoalSettings,
+    settings: ProgramSettings,
     choices: Choices,
     output: Annotated[
         Path | None,

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 ProgramFile = Annotated[str, typer.Argument(metavar="PROGRAM", help="A program that `lathe compile` wrote.")]
 CiphertextFile = Annotated[Path, typer.Argument(metavar="CIPHERTEXTS")]
 Output = Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="Write here; a folder, for many cases.")]
-SecretKeys = Annotated[Path, typer.Option("--keys", metavar="PATH", help="secret.key, or its folder.")]
+SecretKeys = Annotated[Path, typer.Option("--key-path", metavar="PATH", help="secret.key, or its folder.")]
 AllowInsecure = Annotated[
     bool, typer.Option("--allow-insecure", help="Make keys even if they are below the security level. For tests only.")
 ]
@@ -46,12 +46,13 @@ def server_at(url: str | None, scheduler: str | None) -> "Server | None":
 
 
 def _open(file: str) -> "AnyProgram":
-    from lathe.compiler.program import is_program, open_program
+    from lathe.compiler.program import open_program
+    from lathe.compiler.storage import is_stored
 
-    if not is_program(file):
-        from lathe.compiler.circuits.reading import is_netlist
+    if not is_stored(file):
+        from lathe.compiler.circuits.reading import format_of_file
 
-        if file.rpartition(":")[0].endswith(".py") or file.endswith((".py", ".json")) or is_netlist(Path(file)):
+        if file.rpartition(":")[0].endswith(".py") or file.endswith((".py", ".json")) or format_of_file(Path(file)):
             raise InputError(
                 f"the stages share one compiled program: run `lathe compile {file} -o FILE`, and give FILE"
             )
@@ -114,7 +115,7 @@ def keygen(
 
 def encrypt(
     file: ProgramFile,
-    keys: Annotated[Path, typer.Option("--keys", metavar="PATH", help="secret.key or public.key, or its folder.")],
+    keys: Annotated[Path, typer.Option("--key-path", metavar="PATH", help="secret.key or public.key, or its folder.")],
     output: Output,
     assignments: Input = None,
     inputs: Inputs = None,
@@ -148,7 +149,7 @@ def _encryption_keys(path: Path) -> "backend_keys.SecretKeys | backend_keys.Publ
 
 def evaluate(
     file: ProgramFile,
-    keys: Annotated[Path, typer.Option("--keys", metavar="PATH", help="evaluation.key, or its folder.")],
+    keys: Annotated[Path, typer.Option("--key-path", metavar="PATH", help="evaluation.key, or its folder.")],
     output: Output,
     ciphertexts: Annotated[
         list[Path] | None, typer.Argument(metavar="[CIPHERTEXTS]...", help="The inputs, or each party's share of them.")

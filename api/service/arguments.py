@@ -1,27 +1,28 @@
 """The fields of requests. They are taken from Python's own declarations, so the names cannot drift apart."""
 
 from collections.abc import Callable
-from functools import partial
 from inspect import Parameter, signature
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, WithJsonSchema, create_model
-from pydantic_core import from_json
+from pydantic import BaseModel, ConfigDict, Field, Strict, WithJsonSchema, create_model
 from starlette.requests import Request
 
 from lathe import curves
 from lathe.compiler.circuits import DesignOptions
-from lathe.compiler.circuits.reading import FORMATS, check_format
+from lathe.compiler.circuits.reading import FORMATS
 from lathe.compiler.options import CHOICES, Options
-from lathe.optimization import goal_from
+from lathe.compiler.strict_json import parse_json
+from lathe.exporting import export
+from lathe.goals import goal_from
 from lathe.optimizer.atomic_patterns import PATTERNS
+from lathe.optimizer.errors import InputError, SettingError, blaming
 from lathe.optimizer.goal import CostName
 from lathe.optimizer.lookup import MOST_BITS, Norm, ParameterSet
 from lathe.optimizer.method import KeyDistribution
-from lathe.optimizer.query import PatternName, Query
+from lathe.optimizer.query import PatternName, Query, TableRadices
 from lathe.optimizer.security.oracle import HIGHEST_LEVEL, LOWEST_LEVEL
 from lathe.optimizer.targets import TARGETS
-from lathe.service.refusals import FieldError
+from lathe.settings import CheckSettings, ExportSettings, LookupSettings, ProgramSettings
 
 Fields = dict[str, Any]
 
@@ -59,20 +60,14 @@ _NOTES: dict[str, dict[str, Any]] = {
 }
 
 
-def _declared(source: Callable[..., Any], without: tuple[str, ...] = (), judged: bool = False) -> Fields:
-    """The arguments of a function or a dataclass, less any that can name a file. If they are `judged`, `source` is
-    called on each alone, so that an error names its field."""
-    hints, fields = get_type_hints(source, include_extras=True), {}
-    for name, argument in signature(source).parameters.items():
-        if name not in without and "Path" not in repr(hints[name]):
-            hint = Annotated[hints[name], AfterValidator(partial(_judge, source, name))] if judged else hints[name]
-            fields[name] = hint, ... if argument.default is Parameter.empty else argument.default
-    return fields
-
-
-def _judge(source: Callable[..., Any], name: str, value: Any) -> Any:
-    source(**{name: value})
-    return value
+def _declared(source: Callable[..., Any], without: tuple[str, ...] = ()) -> Fields:
+    """The arguments of a function or a dataclass, less any that can name a file."""
+    hints = get_type_hints(source, include_extras=True)
+    return {
+        name: (hints[name], ... if argument.default is Parameter.empty else argument.default)
+        for name, argument in signature(source).parameters.items()
+        if name not in without and "Path" not in repr(hints[name])
+    }
 
 
 def _document(schema: dict[str, Any]) -> None:
@@ -83,13 +78,13 @@ def _document(schema: dict[str, Any]) -> None:
                 option["enum"] = _CHOICES[name]
 
 
-def _model(name: str, fields: Fields) -> type[BaseModel]:
-    config = ConfigDict(extra="forbid", allow_inf_nan=False, json_schema_extra=_document)
+def _model(name: str, fields: Fields, strict: bool = False) -> type[BaseModel]:
+    config = ConfigDict(extra="forbid", strict=strict, allow_inf_nan=False, json_schema_extra=_document)
     return create_model(name, __config__=config, **fields)
 
 
-def _goal(*without: str) -> Fields:
-    return _declared(goal_from, without, judged=True)
+def _goal(settings: type) -> Fields:
+    return {name: field for name, field in _declared(goal_from).items() if name in settings.__annotations__}
 
 
 def _several(kind: Any, most: int = curves.MOST_VALUES) -> Any:
@@ -98,49 +93,57 @@ def _several(kind: Any, most: int = curves.MOST_VALUES) -> Any:
 
 _PATTERN = {"pattern": (PatternName | None, None)}
 _CONSTANT = {"constant": (Annotated[str, Field(pattern=r"^[A-Za-z0-9_]{1,128}$")] | None, None)}
-_LOOKUP = _declared(Query)
+_RADICES = {"radices": (Annotated[TableRadices, Strict(False)], ())}
+"""JSON has a list for the tuple."""
+_LOOKUP = _declared(Query) | _RADICES
+_NETLIST = {"format": (str | None, None), "filename": (str | None, None), **_declared(DesignOptions)}
+_OPTIONS = _declared(Options, without=("unproven_variant",))
 
-OptimizeRequest = _model("OptimizeRequest", _LOOKUP | _goal("max_keys"))
+OptimizeRequest = _model("OptimizeRequest", _LOOKUP | _goal(LookupSettings), strict=True)
 CurvesRequest = _model(
     "CurvesRequest",
     {
-        "precision": (Annotated[str, AfterValidator(partial(_judge, curves.precisions, "text"))], curves.PRECISIONS),
+        "precision": (str, curves.PRECISIONS),
         "norm": _several(Norm),
         "pattern": _several(PatternName, len(PATTERNS)),
-        "sweep_p_fail": _several(Annotated[str, AfterValidator(partial(_judge, goal_from, "p_fail"))]),
+        "sweep_p_fail": _several(str),
         **{name: _LOOKUP[name] for name in ("tables", "batch")},
-        **_goal("max_keys"),
+        **_goal(LookupSettings),
     },
 )
-CheckRequest = _model("CheckRequest", _PATTERN | _CONSTANT | _goal("keys", "bounds"))
-ExportRequest = _model(
-    "ExportRequest",
-    {
-        "name": (str | None, None),
-        "message_bits": (int | None, None),
-        "ks32": (bool, False),
-        **_CONSTANT,
-        **{name: _goal()[name] for name in ("security", "p_fail", "p_fail_per_bootstrap")},
-    },
+CheckRequest = _model(
+    "CheckRequest", _PATTERN | _CONSTANT | _NETLIST | {"lut_size": _OPTIONS["lut_size"]} | _goal(CheckSettings)
 )
+ExportRequest = _model("ExportRequest", _declared(export, ("source", "settings")) | _CONSTANT | _goal(ExportSettings))
 CompileRequest = _model(
     "CompileRequest",
     {
         **_PATTERN,
         "parameters": (Annotated[ParameterSet | None, WithJsonSchema({"type": "object"})], None),
-        **_declared(Options, without=("unproven_variant",), judged=True),
-        "format": (Annotated[str, AfterValidator(check_format)] | None, None),
-        "filename": (str | None, None),
-        **_declared(DesignOptions, judged=True),
-        **_goal("target"),
+        **_OPTIONS,
+        **_NETLIST,
+        **_goal(ProgramSettings),
         "store": (bool, False),
     },
 )
+_JUDGES = {judge: set(signature(judge).parameters) for judge in (goal_from, Options, DesignOptions)}
 
 
-def given(request: BaseModel) -> Fields:
-    """Without the defaults, since a file may state a goal of its own."""
-    return {name: value for name, value in request if name in request.model_fields_set}
+def from_body(model: type[BaseModel], body: bytes) -> Fields:
+    with blaming("body"):
+        if not isinstance(fields := parse_json(body), dict):
+            raise InputError("it must be a JSON object")
+    return _given(model, fields)
+
+
+def _given(model: type[BaseModel], fields: Fields) -> Fields:
+    """Without the defaults, since a file may state a goal of its own. A bad value is refused before it is queued."""
+    request = model.model_validate(fields)
+    given = {name: value for name, value in request if name in request.model_fields_set}
+    for judge, names in _JUDGES.items():
+        if own := names & given.keys():
+            judge(**{name: given[name] for name in own})
+    return given
 
 
 def from_query(model: type[BaseModel], request: Request) -> Fields:
@@ -150,17 +153,15 @@ def from_query(model: type[BaseModel], request: Request) -> Fields:
         if declared and get_origin(declared.annotation) is list:
             fields[name] = [item.strip() for value in values for item in value.split(",")]
         elif values[1:]:
-            raise FieldError(name, "it is given twice")
+            raise SettingError(name, "it is given twice")
         else:
             fields[name] = _json(name, values[0]) if name in _WRITTEN_AS_JSON else values[0]
-    return given(model.model_validate(fields))
+    return _given(model, fields)
 
 
 def _json(name: str, text: str) -> Any:
-    try:
-        return from_json(text)
-    except ValueError as error:
-        raise FieldError(name, f"it is not valid JSON: {error}") from None
+    with blaming(name):
+        return parse_json(text)
 
 
 def query_parameters(model: type[BaseModel]) -> list[dict[str, Any]]:

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lathe.compiler.storage import MAGIC
+from lathe.optimizer.errors import SettingError
 from lathe.optimizer.quantities import format_bytes
-from lathe.service.refusals import FieldError, LimitError
+from lathe.service.refusals import LimitError
 from lathe.service.state import Call
 
 BLOCK_BYTES = 2**20
@@ -41,7 +42,9 @@ async def on_disk(call: Call, limit: str, kept: bool) -> AsyncIterator[Received]
 
             async for block in _blocks(call, limit):
                 if not size and _SECRET_KEYS.match(block):
-                    raise FieldError("body", "it holds secret keys, which the service never takes; nothing was stored")
+                    raise SettingError(
+                        "body", "it holds secret keys, which the service never takes; nothing was stored"
+                    )
                 size += len(block)
                 if not announced:
                     room.enter_context(call.store.reserving(call.owner, len(block)))

@@ -3,7 +3,6 @@
 import asyncio
 import errno
 import json
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from http import HTTPStatus
@@ -16,9 +15,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from lathe.optimizer.errors import InputError, NoSolutionError
+from lathe.optimizer.errors import InputError, NoSolutionError, SettingError
 from lathe.problems import explain, field_problem
-from lathe.service.refusals import FieldError, LimitError
+from lathe.service.refusals import LimitError
 
 MEDIA_TYPE = "application/problem+json"
 EXPECTED = (
@@ -49,14 +48,12 @@ async def respond(_: Request, error: Exception) -> Response:
             status = next((status for end, status in _STATUS_OF_LIMIT.items() if error.limit.endswith(end)), 422)
             members = {"type": "/problems/limit", "title": "The request is over a limit", "limit": error.limit}
             return problem(status, str(error), {"Retry-After": "1"} if status == 429 else None, **members)
-        case ValidationError() if error.errors()[0]["type"] == "json_invalid":
-            return problem(400, error.errors()[0]["msg"])
         case ValidationError():
             return _invalid_fields(error.errors())
         case RequestValidationError():
             return _invalid_fields([each | {"loc": each["loc"][1:]} for each in error.errors()])
         case InputError():
-            return _invalid(str(error), [(error.field, error.detail)] if isinstance(error, FieldError) else [])
+            return _invalid(str(error), [(error.name, error.detail)] if isinstance(error, SettingError) else [])
         case ClientDisconnect():
             return problem(400, "the request was cut short")
         case OSError(errno=errno.ENOSPC):
@@ -90,6 +87,5 @@ def _invalid_fields(errors: Sequence[Mapping[str, Any]]) -> Response:
 
 
 def _invalid(detail: str, fields: list[tuple[str, str]]) -> Response:
-    detail = re.sub(r"^(\w+): (?=\1 )", "", detail)  # Some messages name their field already.
     errors = [{"field": field or "body", "detail": text} for field, text in fields]
     return problem(422, detail, type="/problems/invalid-request", title="The request is not valid", errors=errors)

@@ -1,20 +1,6 @@
 """Why the service turns a request down, where that is not an InputError or a NoSolutionError."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-from lathe.optimizer.errors import InputError, LatheError
-
-
-class FieldError(InputError):
-    """Bad input that one field is to blame for."""
-
-    def __init__(self, field: str, detail: str) -> None:
-        super().__init__(field, detail)
-        self.field, self.detail = field, detail
-
-    def __str__(self) -> str:
-        return f"{self.field}: {self.detail}"
+from lathe.optimizer.errors import LatheError
 
 
 class LimitError(LatheError):
@@ -30,11 +16,3 @@ class LimitError(LatheError):
 
 class WorkerDiedError(Exception):
     """Something other than the service ended a worker."""
-
-
-@contextmanager
-def blaming(field: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise FieldError(field, str(error)) from None

@@ -12,6 +12,7 @@ import uvicorn
 from platformdirs import user_data_path
 
 from lathe.optimizer.errors import InputError
+from lathe.optimizer.spelling import speaking
 from lathe.service.access import is_loopback
 from lathe.service.app import create_app
 from lathe.service.evaluator import Machines
@@ -46,7 +47,8 @@ def serve(
         shown = host if host == "localhost" or tokens else listener.getsockname()[0]
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # Uvicorn raises it again when it has shut down.
         announce(f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}", folder)
-        uvicorn.Server(config).run([listener])
+        with speaking("http"):
+            uvicorn.Server(config).run([listener])
 
 
 def _listen(host: str, port: int, has_tokens: bool) -> socket.socket:

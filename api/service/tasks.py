@@ -3,22 +3,20 @@
 The service imports this to name the functions, so whatever is heavy is imported inside them.
 """
 
-import json
 import warnings
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
-from lathe import auditing, curves, optimization
-from lathe.optimizer.errors import InputError, NoSolutionError
-from lathe.service.refusals import FieldError, blaming
-from lathe.settings import GoalSettings
+from lathe import auditing, curves, exporting, optimization
+from lathe.optimizer.errors import InputError, NoSolutionError, SettingError, blaming
 
 if TYPE_CHECKING:
-    from lathe.building import Source
+    from lathe.compiler.circuits import Circuit
+    from lathe.compiler.graph import Graph
 
 Fields = dict[str, Any]
 Progress = Callable[[float, float], None]
@@ -44,17 +42,17 @@ def picture(traced: curves.Curves, kind: str, _: Progress) -> bytes:
     return traced.picture(kind)
 
 
-def check(asked: Fields, body: Path, _: Progress) -> bytes:
-    with reading(body, asked.pop("constant", None)) as source:
-        return auditing.check_file(source, None, **asked).model_dump_json().encode()
+def check(asked: Fields, body: Path, work: Path, progress: Progress) -> bytes:
+    pattern, lut_size, constant = (asked.pop(name, None) for name in ("pattern", "lut_size", "constant"))
+    circuit = _netlist(asked, body, work, lut_size)
+    with reading(body, constant) as source:
+        found = auditing.check_source(circuit or source, pattern, lut_size, asked, progress=progress)
+    return found.model_dump_json().encode()
 
 
 def export(asked: Fields, body: Path, _: Progress) -> bytes:
-    name = asked.pop("name", None)
     with reading(body, asked.pop("constant", None)) as source:
-        exported = auditing.export(source, **asked)
-    with blaming("name"):
-        return json.dumps({"rust": exported.rust(name), "fields": exported.shortint.fields()}).encode()
+        return exporting.export(source, **asked).model_dump_json().encode()
 
 
 def compile_source(asked: Fields, body: Path, work: Path, output: Path | None, progress: Progress) -> Fields:
@@ -65,26 +63,40 @@ def compile_source(asked: Fields, body: Path, work: Path, output: Path | None, p
 
     pattern, parameters = asked.pop("pattern", None), asked.pop("parameters", None)
     options = Options(**{each.name: asked.pop(each.name) for each in fields(Options) if each.name in asked})
-    with blaming("body"), warnings.catch_warnings(record=True, action="always") as noted:
-        source = _source(asked, body.read_bytes(), work)
-    program = build(source, pattern, parameters, cast(GoalSettings, asked), progress, options)
+    filename = asked.get("filename") or ""
+    with warnings.catch_warnings(record=True, action="always") as noted:
+        source = _netlist(asked, body, work, options.lut_size) or _graph(body.read_bytes(), filename)
+    program = build(source, pattern, parameters, asked, progress, options)
     if output:
         program.save(output)
     report = Program(program).report.model_dump(mode="json")
     return report | ({"warnings": [str(each.message) for each in noted]} if noted else {})
 
 
-def _source(asked: Fields, content: bytes, work: Path) -> "Source":
-    """Takes its own fields out of `asked`."""
+@blaming("body")
+def netlist_format(asked: Fields, body: Path) -> str | None:
+    from lathe.compiler.circuits.reading import format_of_file
+
+    return asked.get("format") or format_of_file(body, asked.get("filename") or "the body")
+
+
+@blaming("body")
+def _netlist(asked: Fields, body: Path, work: Path, lut_size: int | None) -> "Circuit | None":
+    """None if the body is anything else. It takes its own fields out of `asked`."""
     from lathe.compiler.circuits import DesignOptions
-    from lathe.compiler.circuits.reading import format_of, parse_circuit
-    from lathe.compiler.frontends.json_graph import parse_graph
+    from lathe.compiler.circuits.reading import parse_circuit
 
     design = DesignOptions(**{each.name: asked.pop(each.name, None) for each in fields(DesignOptions)})
-    filename = asked.pop("filename", None) or "the body"
-    if format := asked.pop("format", None) or format_of(filename, content):
-        return parse_circuit(content, format, design, work)
-    design.refuse()
+    if format := netlist_format({name: asked.pop(name, None) for name in ("format", "filename")}, body):
+        return parse_circuit(body.read_bytes(), format, design, work)
+    design.refuse(lut_size)
+    return None
+
+
+@blaming("body")
+def _graph(content: bytes, filename: str) -> "Graph":
+    from lathe.compiler.frontends.json_graph import parse_graph
+
     if content.lstrip(BOM_UTF8 + b" \t\r\n")[:1].isalpha() or filename.endswith(".py"):
         raise InputError(
             "this is no JSON graph. A netlist needs its format or filename; for Python, send what `lathe trace` writes"
@@ -98,8 +110,10 @@ def reading(file: Path, constant: str | None = None) -> Iterator[str]:
     source = f"{file}:{constant}" if constant else str(file)
     try:
         yield source
+    except SettingError:
+        raise
     except (InputError, NoSolutionError) as error:
         message = str(error).removeprefix(f"{source}: ").replace(source, "it")
         if isinstance(error, NoSolutionError):
             raise NoSolutionError(message) from None
-        raise (FieldError("body", message) if source in str(error) else InputError(message)) from None
+        raise (SettingError("body", message) if source in str(error) else InputError(message)) from None

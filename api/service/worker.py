@@ -17,6 +17,7 @@ from typing import Any, BinaryIO
 import psutil
 
 from lathe.optimizer.errors import LatheError
+from lathe.optimizer.spelling import speaking
 
 LENGTH_BYTES = 8
 REPORT_SECONDS = 0.1
@@ -85,6 +86,7 @@ class _Loop:
             self._answers.flush()
 
 
+@speaking("http")
 def _main(niceness: int) -> None:
     if hasattr(os, "nice"):
         os.nice(niceness)

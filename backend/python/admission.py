@@ -2,7 +2,7 @@
 
 from lathe.backend.bgv import runs as bgv
 from lathe.backend.ciphertexts import Ciphertext, Ciphertexts, contents, require_fit, require_independent, whole_rows
-from lathe.backend.feeding import NEEDS_PUBLIC_KEY, public_inputs, require_all
+from lathe.backend.feeding import needs_public_key, public_inputs, require_all
 from lathe.backend.kernels import Encrypted
 from lathe.backend.packed import check_packed
 from lathe.backend.runs import Case
@@ -10,6 +10,7 @@ from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.fhe.interpreter import public_values
 from lathe.compiler.program import AnyProgram, CompiledProgram
 from lathe.optimizer.errors import InputError
+from lathe.optimizer.spelling import setting
 
 
 def admitted(program: AnyProgram, key_id: str, inputs: Ciphertexts) -> Case | bgv.SlotCase:
@@ -20,7 +21,7 @@ def admitted(program: AnyProgram, key_id: str, inputs: Ciphertexts) -> Case | bg
     # What to do about results that were fed back is said before their names and layouts are compared.
     for name, each in held.items():
         if each.is_result and (graph.reuse is None or each.reusable_noise is None):
-            advice = "encrypt it afresh, or compile with --reusable, together with the function that made it"
+            advice = f"encrypt it afresh, or compile with {setting('reusable', True)}, beside the function that made it"
             raise InputError(f"{name} is a result, with more noise than a program admits; {advice}")
     require_all(program, held)
     require_fit(
@@ -40,7 +41,7 @@ def _admitted(program: CompiledProgram, name: str, each: Ciphertext) -> Encrypte
         return each.seeded
     if each.coefficients:
         if not program.graph.public_key:
-            raise InputError(f"input {name} is under the public key, and {NEEDS_PUBLIC_KEY}")
+            raise InputError(f"input {name} is under the public key, and {needs_public_key()}")
         if not each.coefficients.holds(program.sent_words(name), program.keys.secrets[each.secret]):
             raise InputError(f"the ciphertext of {name} was not made with the public key of these keys")
         return each.coefficients

@@ -6,7 +6,7 @@ from math import log2
 from lathe.backend.bgv import client as bgv
 from lathe.backend.ciphertexts import AnyCiphertext, Bundle, Ciphertext, Ciphertexts, results_of
 from lathe.backend.compression import decompressed
-from lathe.backend.feeding import NEEDS_PUBLIC_KEY, gathered
+from lathe.backend.feeding import gathered, needs_public_key
 from lathe.backend.key_records import Seeded
 from lathe.backend.keys import PublicKeys, SecretKeys, secrets_for
 from lathe.backend.machine import machine
@@ -18,6 +18,7 @@ from lathe.compiler.graph.arrays import Values
 from lathe.compiler.program import AnyProgram
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.noise_models.model import public_key_factor
+from lathe.optimizer.spelling import setting
 
 
 def encrypt(
@@ -26,10 +27,11 @@ def encrypt(
     """Any of a reusable program's inputs may be ciphertexts already."""
     graph = program.graph
     if isinstance(keys, PublicKeys) and not graph.public_key:
-        raise InputError(NEEDS_PUBLIC_KEY)
+        raise InputError(needs_public_key())
     ready = {name: value for name, value in values.items() if isinstance(value, Ciphertexts)}
     if ready and not graph.reuse:
-        raise InputError(f"input {min(ready)} is already encrypted; to feed results back, compile with --reusable")
+        advice = f"to feed results back, compile with {setting('reusable', True)}"
+        raise InputError(f"input {min(ready)} is already encrypted; {advice}")
     values = {name: value for name, value in values.items() if name not in ready}
     checked = check_inputs(program.inputs, values, graph.takes_inputs_apart) if values or not ready else {}
     program.check_assumptions(checked)

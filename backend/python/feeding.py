@@ -11,11 +11,14 @@ from lathe.compiler.graph import Array, check_inputs
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.program import AnyProgram
 from lathe.optimizer.errors import InputError
+from lathe.optimizer.spelling import setting
 
-NEEDS_PUBLIC_KEY = (
-    "this program does not allow for the noise of a public key; compile it with --public-key (public_key=True), "
-    "and make its keys again"
-)
+
+def needs_public_key() -> str:
+    return (
+        f"this program does not allow for the noise of a public key; compile it with {setting('public_key', True)}, "
+        "and make its keys again"
+    )
 
 
 def gathered(

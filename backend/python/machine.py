@@ -11,8 +11,9 @@ from pathlib import Path
 import psutil
 
 from lathe.backend import _native
-from lathe.optimizer.errors import InputError
+from lathe.optimizer.errors import InputError, check_count
 from lathe.optimizer.quantities import format_bytes
+from lathe.optimizer.spelling import setting
 
 INSTRUCTION_SET_VARIABLE = "LATHE_INSTRUCTION_SET"
 MOST_THREADS = 1024
@@ -24,8 +25,7 @@ NEGLIGIBLE_BYTES = 2**20
 def thread_count(threads: int | None) -> int:
     if threads is None:
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if not isinstance(threads, int) or not 1 <= threads <= MOST_THREADS:
-        raise InputError(f"threads must be an integer from 1 to {MOST_THREADS}, not {threads!r}")
+    check_count("threads", threads, 1, MOST_THREADS)
     return threads
 
 
@@ -76,5 +76,5 @@ def require_memory(purpose: str, size: int) -> None:
     if size > NEGLIGIBLE_BYTES and size > (available := _free_memory()):
         raise InputError(
             f"{purpose} would take {format_bytes(size)} of memory, and {format_bytes(available)} is free; "
-            "--max-key-size makes the optimizer keep keys smaller"
+            f"{setting('max_key_size')} makes the optimizer keep keys smaller"
         )

@@ -9,6 +9,7 @@ from lathe.compiler.circuits.builder import Builder
 from lathe.compiler.circuits.limits import MAX_GATES, MAX_PORT_BITS, check_count
 from lathe.compiler.circuits.model import FALSE, Bus, Circuit, Logic
 from lathe.compiler.circuits.netlist import Fault, Gate, Net, Netlist, Register, Undefined, Wires
+from lathe.optimizer.spelling import setting
 
 TRIALS = 4096
 
@@ -31,7 +32,8 @@ def elaborate(netlist: Netlist, cycles: int | None = None) -> Circuit:
     step = _step(netlist, inputs, outputs)
     if step.registers and cycles is None:
         net, register = next(iter(step.registers.items()))
-        raise text.error(register.source, f"{netlist.label(net)} is a register, so say how long to run: --cycles N")
+        advice = f"say how long to run with {setting('cycles')}"
+        raise text.error(register.source, f"{netlist.label(net)} is a register, so {advice}")
     _warn_of_undefined(netlist, step)
     inputs = {name: wires for name, wires in inputs.items() if list(wires.nets) != [step.clock]}
     logic, shape = _unrolled(step, inputs, outputs, cycles or 1), () if cycles is None else (cycles,)

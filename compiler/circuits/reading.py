@@ -18,7 +18,8 @@ from lathe.compiler.circuits.options import DesignOptions
 from lathe.compiler.circuits.text import Text
 from lathe.compiler.collector import rare_collections
 from lathe.compiler.strict_json import decoded
-from lathe.optimizer.errors import InputError
+from lathe.optimizer.errors import InputError, check_choice
+from lathe.optimizer.spelling import setting
 
 SUFFIXES = {
     "verilog": (".v",),
@@ -48,21 +49,15 @@ def format_of(file: str, content: bytes) -> str | None:
     return next((name for name, pattern in _BEGINNINGS.items() if re.match(pattern, start)), None)
 
 
-def is_netlist(path: Path) -> bool:
-    """A pipe can be read only once, so it is never taken for one."""
-    if not path.is_file():
-        return False
+def format_of_file(path: Path, name: str | None = None) -> str | None:
+    """`name` stands for its own. A pipe can be read only once, so it is never taken for a netlist."""
     try:
+        if not path.is_file():
+            return None
         with path.open("rb") as file:
-            return format_of(path.name, file.read(2**20)) is not None
+            return format_of(name or path.name, file.read(2**20))
     except OSError:
-        return False
-
-
-def check_format(format: str) -> str:
-    if format not in FORMATS:
-        raise InputError(f"a netlist's format is one of {', '.join(FORMATS)}, not {format!r}")
-    return format
+        return None
 
 
 def _start(file: str, gzipped: bytes, size: int) -> bytes:
@@ -89,7 +84,8 @@ def parse_circuit(content: bytes, format: str, options: DesignOptions, scratch: 
 
     It works within the folder `scratch`, so that a caller who kills this process can clear up.
     """
-    file = f"design{SUFFIXES[check_format(format)][0]}"
+    check_choice("format", format, FORMATS)
+    file = f"design{SUFFIXES[format][0]}"
     return _read(file, _expanded(file, content, MAX_UNTRUSTED_BYTES), format, options, None, scratch)
 
 
@@ -98,7 +94,7 @@ def _read(
     file: str, content: bytes, format: str, options: DesignOptions, folder: Path | None, scratch: Path | None = None
 ) -> Circuit:
     if unused := [name for name in options.given if name not in ("cycles", *_OPTIONS.get(format, ()))]:
-        raise InputError(f"{file}: {unused[0]} does not apply to the format {format}")
+        raise InputError(f"{file}: {setting(unused[0])} does not apply to the format {format}")
     text = Text(file, content if content.startswith(b"aig") else decoded(content).encode())
     if format in ("verilog", "systemverilog", "yosys-json"):
         from lathe.compiler.circuits.yosys import flat_json, flat_verilog, synthesize, working

@@ -15,6 +15,7 @@ from lathe.optimizer.method import CLASSIC
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import MAKING_GGSWS
 from lathe.optimizer.search import Solution, cheapest, obstacle
+from lathe.optimizer.search.obstacles import failure_advice
 
 
 class Pricing:
@@ -89,8 +90,7 @@ def _failure(graph: Graph, demands: Sequence[Demand], goal: Goal, parameters: Pa
     if not (failures := _failures(demands, goal, parameters)):
         return _located(graph, source, "the parameters given lack a key that this needs, or have too small an N")
     least = min(chance for chance, _ in failures)
-    flag = "--p-fail-per-bootstrap" if goal.per_bootstrap else "--p-fail"
-    advice = f"{flag} 2^-{floor(-least)} would work" if least <= -1 else "it would fail more often than not"
+    advice = failure_advice(goal, floor(-least)) if least <= -1 else "it would fail more often than not"
     return _located(graph, source, f"the parameters given do not reach 2^{goal.log2_p_fail:g} here\n{advice}")
 
 

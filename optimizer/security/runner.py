@@ -17,17 +17,22 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
 
-from lathe.optimizer.errors import InputError
+from lathe.optimizer.errors import InputError, SettingError, check_count
 from lathe.optimizer.security.estimate import ATTACKS, Cost, Estimate
 from lathe.optimizer.security.lwe import Lwe, block_length, tuniform_bound_log2
+from lathe.optimizer.spelling import setting
 
 START_SECONDS = 300.0
-HOW_TO_GET = {
+_HOW_TO_GET = {
     "estimator": "The lattice estimator was not found. Get it with "
-    "`git clone https://github.com/malb/lattice-estimator`, and pass that folder as --estimator.",
+    "`git clone https://github.com/malb/lattice-estimator`, and pass that folder as {estimator}.",
     "sage": 'Sage was not found. Run `pip install ".[estimator]"` in a clone of Lathe, '
     "or put SageMath's `sage` on the PATH.",
 }
+
+
+def _how_to_get(missing: str) -> str:
+    return _HOW_TO_GET[missing].format(estimator=setting("estimator"))
 
 
 def _python_with_sage() -> list[str]:
@@ -66,7 +71,7 @@ class _Worker:
             )
         reply = self._receive(START_SECONDS)
         if "missing" in reply:
-            raise InputError("\n".join(HOW_TO_GET[name] for name in reply["missing"]))
+            raise InputError("\n".join(_how_to_get(name) for name in reply["missing"]))
         if "estimator" not in reply:
             raise InputError(f"the lattice estimator did not start: {reply.get('detail', reply['cost'])}")
         return dict(reply["estimator"])
@@ -125,12 +130,11 @@ class EstimatorPool:
     description: dict[str, str]
 
     def __init__(self, checkout: Path | None, jobs: int, time_limit: float) -> None:
-        if jobs < 1:
-            raise InputError(f"the number of jobs is at least 1, not {jobs}")
+        check_count("jobs", jobs, 1)
         if not time_limit > 0:
-            raise InputError(f"the time limit is a positive number of seconds, not {time_limit}")
+            raise SettingError("time_limit", f"must be a positive number of seconds, not {time_limit}")
         if checkout is not None and not (checkout / "estimator" / "__init__.py").is_file():
-            raise InputError(f"{checkout} has no estimator/__init__.py. {HOW_TO_GET['estimator']}")
+            raise InputError(f"{checkout} has no estimator/__init__.py. {_how_to_get('estimator')}")
         self._time_limit = time_limit
         self._workers = [_Worker(checkout and checkout.resolve()) for _ in range(jobs)]
         self._idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()

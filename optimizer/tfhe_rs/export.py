@@ -6,17 +6,17 @@ from math import ceil, floor
 from typing import Any
 
 from lathe.optimizer.audit import audit
-from lathe.optimizer.errors import InputError, NoSolutionError
+from lathe.optimizer.errors import InputError, NoSolutionError, check_count
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.method import CLASSIC
 from lathe.optimizer.point import fits_32_bits
 from lathe.optimizer.query import demand_of
 from lathe.optimizer.security import tuniform_bound_log2, tuniform_log2_std
+from lathe.optimizer.spelling import command, setting
 from lathe.optimizer.targets import TFHE_RS
 from lathe.optimizer.tfhe_rs.shortint import Shortint
 
-_ADVICE = "`lathe optimize --target tfhe-rs` finds sets for that library"
 _SPELLINGS = {
     "lwe_dimension": "LweDimension({})",
     "glwe_dimension": "GlweDimension({})",
@@ -67,7 +67,7 @@ def identifier(name: str) -> str:
     >>> identifier("my params-v2"), identifier("4bit")
     ('MY_PARAMS_V2', 'PARAM_4BIT')
     """
-    if not (words := re.findall(r"[A-Za-z0-9]", name)):
+    if not isinstance(name, str) or not (words := re.findall(r"[A-Za-z0-9]", name)):
         raise InputError(f"{name!r} cannot name a Rust constant; use letters, digits and underscores")
     spelled = re.sub(r"[^A-Za-z0-9_]+", "_", name.strip()).upper()
     return f"PARAM_{spelled}" if words[0].isdigit() else spelled
@@ -88,8 +88,7 @@ def export(chosen: ParameterSet, goal: Goal, message_bits: int | None = None, ks
     switch to 32-bit words.
     """
     message_bits = max(chosen.precision // 2, 1) if message_bits is None else message_bits
-    if not 1 <= message_bits <= chosen.precision:
-        raise InputError(f"the message takes from 1 to all {chosen.precision} bits of the set, not {message_bits}")
+    check_count("message_bits", message_bits, 1, chosen.precision)
     chosen = _narrowed(chosen) if ks32 else chosen
     _check_limits(chosen)
     # What is judged is read back from the struct: its norm is whole, and its messages are a power of two.
@@ -98,9 +97,14 @@ def export(chosen: ParameterSet, goal: Goal, message_bits: int | None = None, ks
     found = audit(there.parameters, demand_of(there), replace(goal, target=TFHE_RS))
     if not found.ok:
         reasons = ", and ".join(found.reasons)
-        raise NoSolutionError(f"not exported: in tfhe-rs {reasons}. {_ADVICE}; --security and --p-fail set other goals")
+        others = f"{setting('security')} and {setting('p_fail')} set other goals"
+        raise NoSolutionError(f"not exported: in tfhe-rs {reasons}. {_advice()}; {others}")
     log2_p_fail = ceil(1000 * found.log2_p_fail) / 1000
     return Exported(shortint.model_copy(update={"log2_p_fail": log2_p_fail}), found.security_bits)
+
+
+def _advice() -> str:
+    return f"{command('optimize')} with {setting('target', 'tfhe-rs')} finds sets for that library"
 
 
 def _narrowed(chosen: ParameterSet) -> ParameterSet:
@@ -118,15 +122,15 @@ def _narrowed(chosen: ParameterSet) -> ParameterSet:
 def _check_limits(chosen: ParameterSet) -> None:
     given = chosen.parameters
     if chosen.pattern not in (TFHE_RS.patterns or ()):
-        raise InputError(f"the shortint API of tfhe-rs has no pattern {chosen.pattern}. {_ADVICE}")
+        raise InputError(f"the shortint API of tfhe-rs has no pattern {chosen.pattern}. {_advice()}")
     if given.reproducible:
-        raise InputError(f"the shortint API of tfhe-rs has no exact products. {_ADVICE}")
+        raise InputError(f"the shortint API of tfhe-rs has no exact products. {_advice()}")
     if given.method != CLASSIC:
-        raise InputError(f"a set for tfhe-rs has binary keys, expanded, and no unfolding. {_ADVICE}")
+        raise InputError(f"a set for tfhe-rs has binary keys, expanded, and no unfolding. {_advice()}")
     if given.glwe_log2_modulus != 64:
-        raise InputError(f"the shortint API of tfhe-rs bootstraps modulo 2^64 only. {_ADVICE}")
+        raise InputError(f"the shortint API of tfhe-rs bootstraps modulo 2^64 only. {_advice()}")
     if given.lwe_log2_modulus == 32 and chosen.pattern != "ks-pbs":
         raise InputError("tfhe-rs has a 32-bit key switch only for the pattern ks-pbs")
     for name in ("pbs", "ks"):
         if given.gadget(name).base_log * given.gadget(name).level >= 64:
-            raise InputError(f"tfhe-rs needs {name}_base_log × {name}_level to be under 64. {_ADVICE}")
+            raise InputError(f"tfhe-rs needs {name}_base_log × {name}_level to be under 64. {_advice()}")

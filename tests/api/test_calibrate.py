@@ -75,7 +75,7 @@ def test_the_service_reads_no_profile(slower):
         ({"stream": [0.0]}, "must have the same length"),
         ({"adition": 1e-9}, "adition: there is no such field"),
         ({"origin": "x" * 2**16}, "is not valid JSON"),
-        (None, "cannot read the profile"),
+        (None, "--profile: cannot read"),
     ],
 )
 def test_a_bad_profile_gets_one_line(tmp_path, changes, message):

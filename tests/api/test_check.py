@@ -188,7 +188,7 @@ def test_a_set_that_misses_its_claim_in_tfhe_rs_is_not_exported(lathe, saved, tm
         (["bergerat-9"], "no pattern wop"),
         (["tfhe-rs-boolean"], "modulo 2^64 only"),
         (["tfhe-rs-2-2", "--name", "*/"], "cannot name a Rust constant"),
-        (["tfhe-rs-2-2", "--message-bits", 5], "from 1 to all 4 bits"),
+        (["tfhe-rs-2-2", "--message-bits", 5], "--message-bits: must be an integer from 1 to 4"),
     ],
 )
 def test_what_tfhe_rs_cannot_take_is_refused(lathe, arguments, message):

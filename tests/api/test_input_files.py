@@ -237,5 +237,5 @@ def test_the_commands_take_every_kind_of_file(monkeypatch):
         ("--input", "x=a=b.CSV", "--input", "bias=2"),
     ):
         assert lathe_command("run", "score", *arguments, "--simulate", "--json").json["outputs"] == {"out": 6}
-    encrypt = "encrypt", "score", "--keys", "keys", "--input", "x=x.npy"
+    encrypt = "encrypt", "score", "--key-path", "keys", "--input", "x=x.npy"
     assert "this command reads it" in lathe_command(*encrypt, "--input", "bias=2", "-o", "x.npy").err

@@ -29,15 +29,15 @@ def test_run_gives_a_result_for_each_row(folder, way):
 
 def test_the_stages_pass_folders(folder):
     assert lathe_command("keygen", "program", "-o", "keys", "--allow-insecure").status == 0
-    encrypt = "encrypt", "program", "--keys", "keys", "--inputs", "cases.csv", "-o"
+    encrypt = "encrypt", "program", "--key-path", "keys", "--inputs", "cases.csv", "-o"
     assert lathe_command(*encrypt, "inputs").status == 0
-    assert lathe_command("evaluate", "program", "inputs", "--keys", "keys", "-o", "results").status == 0
-    found = lathe_command("decrypt", "program", "results", "--keys", "keys", "--json").json
+    assert lathe_command("evaluate", "program", "inputs", "--key-path", "keys", "-o", "results").status == 0
+    found = lathe_command("decrypt", "program", "results", "--key-path", "keys", "--json").json
     assert found["outputs"] == EXPECTED
     assert found["files"][::10] == ["01.ct", "11.ct"]
     assert "already holds .ct files" in lathe_command(*encrypt, "results").err
     assert "it is a file" in lathe_command(*encrypt, "cases.csv").err
-    assert "no .ct file" in lathe_command("decrypt", "program", "keys", "--keys", "keys").err
+    assert "no .ct file" in lathe_command("decrypt", "program", "keys", "--key-path", "keys").err
 
 
 def test_python_takes_a_list():

@@ -12,7 +12,8 @@ import pytest
 
 from lathe import optimization
 from lathe.cli import main
-from lathe.optimization import goal_from, optimize
+from lathe.goals import goal_from
+from lathe.optimization import optimize
 from lathe.optimizer.assessment import assess
 from lathe.optimizer.atomic_patterns import PATTERNS
 from lathe.optimizer.errors import InputError
@@ -55,7 +56,7 @@ def test_options_reach_the_search(lathe):
     def found(options: str) -> dict:
         return json.loads(lathe(f"optimize --precision 8 --cost-model operations --json {options}")[1])
 
-    assert found("--pattern wop --blocks 3")["parameters"]["radices"] == [8, 8, 4]
+    assert found("--pattern wop --bound blocks=3")["parameters"]["radices"] == [8, 8, 4]
     assert found("--pattern tree --radices 4,13,5")["parameters"]["radices"] == [4, 13, 5]
     assert found("--radices 256")["pattern"] == "wop"
     assert found("--circuit-bootstrap classic")["parameters"]["circuit_bootstrap"] == "classic"
@@ -72,7 +73,7 @@ def test_options_reach_the_search(lathe):
 
 
 def test_the_report_names_the_choice_and_where_the_noise_goes(lathe):
-    status, out, _ = lathe("optimize --precision 12 --pattern wop --blocks 4 --cost-model operations")
+    status, out, _ = lathe("optimize --precision 12 --pattern wop --bound blocks=4 --cost-model operations")
     assert status == 0
     assert all(text in out for text in ("wop, 4 blocks of 8", "circuit bootstrap", "operations", "Noise at"))
 
@@ -99,7 +100,7 @@ def test_numpy_numbers_are_accepted():
         ({"p_fail": [1]}, "not a probability"),
         ({"p_fail": 2**-2000}, "failure probability"),
         ({"max_key_size": 10**400}, "not a size"),
-        ({"bounds": ["ks_level=3"]}, "bounds maps"),
+        ({"bounds": ["ks_level=3"]}, "bounds: must map"),
         ({"bounds": {"ks_level": (1, 2, 3)}}, "not a bound"),
         ({"target": {}}, "target"),
     ],
@@ -118,10 +119,10 @@ BAD_OPTIONS = {
     "--norm 1e300": "norm",
     "--pattern [bold]x": "unknown pattern '[bold]x'",
     "--pattern wop --target tfhe-rs": "has no pattern wop",
-    "--pattern ks-pbs --radices 4,4": "takes no radices",
-    "--pattern lmp --circuit-bootstrap classic": "takes no circuit_bootstrap",
+    "--pattern ks-pbs --radices 4,4": "takes no --radices",
+    "--pattern lmp --circuit-bootstrap classic": "takes no --circuit-bootstrap",
     "--pattern tree --radices 16": "two blocks or more",
-    "--circuit-bootstrap fast": "circuit_bootstrap",
+    "--circuit-bootstrap fast": "--circuit-bootstrap: ",
     "--radices 2,2": "hold fewer",
     "--radices 4096,4096,4096": "a table of 36 bits",
     "--radices 4;4": "--radices",
@@ -135,14 +136,13 @@ BAD_OPTIONS = {
     "--p-fail nan": "probability",
     "--p-fail -0.5": "probability",
     "--p-fail 2^-40 --p-fail-per-bootstrap 2^-40": "not both",
-    "--cost-model money": "cost_model is one of",
+    "--cost-model money": "--cost-model: must be one of",
     "--max-key-size big": "not a size",
     "--max-key-size -5": "not a size",
     "--bound ks_level": "NAME=VALUE",
     "--bound levels=3": "ks_level",
     "--bound ks_level=5..3": "empty range",
     "--bound ks_level=3 --bound ks_level=4": "twice",
-    "--blocks 2 --bound blocks=3": "not both",
     "--colour": "--colour",
     "-o missing/set.csv": "cannot write missing/set.csv",
 }

@@ -73,7 +73,7 @@ def test_keys_are_never_overwritten_shown_or_pickled(tmp_path):
 
 
 def test_insecure_parameters_get_no_keys_unless_asked():
-    with pytest.raises(lathe.LatheError, match=r"no keys were made.*allow-insecure"):
+    with pytest.raises(lathe.LatheError, match=r"no keys were made.*allow_insecure=True"):
         toy(score).keygen()
 
 
@@ -118,7 +118,7 @@ def test_mismatches_are_errors_and_never_garbage():
         "such as keys.evaluation, not Keys": lambda: program.evaluate(keys, inputs),
         r"input x\[2\] is 8, outside": lambda: program.encrypt(keys, x=[0, 0, 8, 0], bias=0),
         "no value for input bias": lambda: program.encrypt(keys, x=[0] * 4),
-        "threads must be": lambda: program.evaluate(keys.evaluation, inputs, threads=0),
+        "threads: must be": lambda: program.evaluate(keys.evaluation, inputs, threads=0),
         "decorated with": lambda: lathe.compile(lambda x: x),
     }
     for message, call in refusals.items():

@@ -45,28 +45,34 @@ def test_the_stages_exchange_files_and_check_derives_the_same_figures():
     assert checked["ok"]
     assert (checked["security_bits"], checked["log2_p_fail"]) == (compiled["security_bits"], compiled["log2_p_fail"])
     assert lathe_command("keygen", "score.lathe", "-o", "keys").status == 0
-    assert lathe_command("encrypt", "score.lathe", "--keys", "keys", *INPUTS, "-o", "in.ct").status == 0
+    assert lathe_command("encrypt", "score.lathe", "--key-path", "keys", *INPUTS, "-o", "in.ct").status == 0
     Path("keys/secret.key").rename("secret.key")
-    assert lathe_command("evaluate", "score.lathe", "in.ct", "--keys", "keys", "-o", "out.ct").status == 0
-    assert lathe_command("decrypt", "score.lathe", "out.ct", "--keys", "secret.key").out == "out = 6\n"
+    assert lathe_command("evaluate", "score.lathe", "in.ct", "--key-path", "keys", "-o", "out.ct").status == 0
+    assert lathe_command("decrypt", "score.lathe", "out.ct", "--key-path", "secret.key").out == "out = 6\n"
     assert lathe_command("run", "score.lathe", *INPUTS, "--simulate", "--json").json["outputs"] == {"out": 6}
     refusals = {
         "holds secret keys, not evaluation keys": (
             "evaluate",
             "score.lathe",
             "in.ct",
-            "--keys",
+            "--key-path",
             "secret.key",
             "-o",
             "x",
         ),
-        "holds evaluation keys, not secret keys": ("decrypt", "score.lathe", "out.ct", "--keys", "keys/evaluation.key"),
+        "holds evaluation keys, not secret keys": (
+            "decrypt",
+            "score.lathe",
+            "out.ct",
+            "--key-path",
+            "keys/evaluation.key",
+        ),
         "holds ciphertexts, not a program": ("run", "in.ct"),
         "never overwrites keys": ("keygen", "score.lathe", "-o", "keys"),
         "which Lathe never overwrites": ("compile", SCORE, "-o", "secret.key"),
         "secret.key holds secret keys": ("export", "tfhe-rs-2-2", "-o", "secret.key"),
-        "this command reads it": ("evaluate", "score.lathe", "in.ct", "--keys", "keys", "-o", "in.ct"),
-        "already compiled, so pattern cannot": ("run", "score.lathe", *INPUTS, "--pattern", "wop"),
+        "this command reads it": ("evaluate", "score.lathe", "in.ct", "--key-path", "keys", "-o", "in.ct"),
+        "already compiled, so --pattern cannot": ("run", "score.lathe", *INPUTS, "--pattern", "wop"),
         "share one compiled program": ("keygen", SCORE, "-o", "other"),
     }
     for message, arguments in refusals.items():
@@ -81,7 +87,7 @@ def test_a_compiled_program_runs_under_the_goals_that_it_meets_and_no_others():
     assert lathe_command(*run, *goal, "--json").json["outputs"] == {"out": 6}
     for flag, value in {"--security": "128", "--p-fail": "2^-128", "--max-key-size": "1MB"}.items():
         outcome = lathe_command(*run, flag, value)
-        assert (outcome.status, f"does not meet that {flag[2:].replace('-', '_')}" in outcome.err) == (1, True)
+        assert (outcome.status, f"does not meet that {flag};" in outcome.err) == (1, True)
 
 
 def test_a_traced_graph_runs_like_its_source():

@@ -72,7 +72,7 @@ def test_a_program_that_is_not_reusable_says_so_however_a_result_comes_back():
         lambda: program.evaluate(keys.evaluation, result),
         lambda: program.evaluate(keys.evaluation, x=result),
     ):
-        with pytest.raises(lathe.InputError, match="compile with --reusable"):
+        with pytest.raises(lathe.InputError, match="compile with reusable=True"):
             call()
 
 
@@ -86,7 +86,7 @@ def test_a_later_function_takes_the_parameters_and_results_of_an_earlier_one(tmp
         second = lathe.compile(later, parameters=given, **options)
         assert second.decrypt(keys, second.evaluate(keys.evaluation, result)) == 4
     assert (first.report.search.gap, second.report.search) == (0, None)
-    with pytest.raises(lathe.InputError, match="parameters takes a parameter set"):
+    with pytest.raises(lathe.InputError, match="parameters: must be a parameter set"):
         lathe.compile(later, parameters={"lwe_dimension": 900})
 
 
@@ -154,7 +154,7 @@ def test_what_does_not_fit_is_refused():
         "wrong keys": lambda: program.evaluate(program.keygen().evaluation, x=inputs, p=0),
         "no ciphertext for input x": lambda: program.evaluate(keys.evaluation, p=0),
         "has no secret input": lambda: lathe.compile([grow, public], reusable=True),
-        "only with --reusable": lambda: lathe.compile([grow, grow]),
+        "only with reusable=True": lambda: lathe.compile([grow, grow]),
         "cannot force crt": lambda: lathe.compile(grow, reusable=True, representation="crt"),
     }
     for message, call in refusals.items():
@@ -175,12 +175,12 @@ def test_the_command_line_feeds_results_back(tmp_path, monkeypatch):
     assert lathe_command("check", "count/up.lathe", "--json").json["ok"]
     steps = [
         "keygen count/double.lathe -o keys",
-        "encrypt count/up.lathe --keys keys --input n=30 -o n.ct",
-        "evaluate count/up.lathe n.ct --input by=7 --keys keys -o pair.ct",
-        "evaluate count/double.lathe --feed n=pair.ct:out0 --keys keys -o n.ct",
-        "evaluate count/double.lathe --feed n=n.ct --keys keys -o n.ct",
+        "encrypt count/up.lathe --key-path keys --input n=30 -o n.ct",
+        "evaluate count/up.lathe n.ct --input by=7 --key-path keys -o pair.ct",
+        "evaluate count/double.lathe --feed n=pair.ct:out0 --key-path keys -o n.ct",
+        "evaluate count/double.lathe --feed n=n.ct --key-path keys -o n.ct",
     ]
     for step in steps:
         outcome = lathe_command(*step.split())
         assert outcome.status == 0, outcome.err
-    assert lathe_command("decrypt", "count/double.lathe", "n.ct", "--keys", "keys").out == f"out = {37 * 4 % 64}\n"
+    assert lathe_command("decrypt", "count/double.lathe", "n.ct", "--key-path", "keys").out == f"out = {37 * 4 % 64}\n"

@@ -95,11 +95,13 @@ def test_the_stages_pass_files_and_parties_bring_their_own_inputs(tmp_path):
     assert stat.S_IMODE(at("keys", "secret.key").stat().st_mode) == 0o600
     for names, key in ("xw", "secret.key"), ("y", "public.key"):
         given = [f"--input={name}={values[name].tolist()}" for name in names]
-        assert lathe_command("encrypt", at("program"), "--keys", at("keys", key), "-o", at(names), *given).status == 0
-    evaluating = "evaluate", at("program"), "--keys", at("keys", "evaluation.key"), "-o", at("out"), at("xw")
+        assert (
+            lathe_command("encrypt", at("program"), "--key-path", at("keys", key), "-o", at(names), *given).status == 0
+        )
+    evaluating = "evaluate", at("program"), "--key-path", at("keys", "evaluation.key"), "-o", at("out"), at("xw")
     assert "no ciphertext for input y" in lathe_command(*evaluating).err
     assert lathe_command(*evaluating, at("y"), "--compress").status == 0
-    found = lathe_command("decrypt", at("program"), at("out"), "--keys", at("keys"), "--json").json
+    found = lathe_command("decrypt", at("program"), at("out"), "--key-path", at("keys"), "--json").json
     assert found["outputs"] == simulated(program, values)
 
 

@@ -44,10 +44,11 @@ def test_a_forced_method_runs_through_files(method, tmp_path):
     assert ("block-binary secret" in " ".join(report["security_assumptions"])) == (method == "blocks")
     assert lathe_command("keygen", program, "-o", keys).status == 0
     assert (
-        lathe_command("encrypt", program, "--keys", keys, "--input", "x=0", "--input", "y=1", "-o", inputs).status == 0
+        lathe_command("encrypt", program, "--key-path", keys, "--input", "x=0", "--input", "y=1", "-o", inputs).status
+        == 0
     )
-    assert lathe_command("evaluate", program, inputs, "--keys", keys, "-o", results).status == 0
-    assert lathe_command("decrypt", program, results, "--keys", keys, "--json").json["outputs"] == {"out": 2}
+    assert lathe_command("evaluate", program, inputs, "--key-path", keys, "-o", results).status == 0
+    assert lathe_command("decrypt", program, results, "--key-path", keys, "--json").json["outputs"] == {"out": 2}
 
 
 def test_the_compiler_unfolds_for_idle_threads_and_seeds_keys_for_a_limit():

@@ -79,8 +79,8 @@ def test_what_does_not_fit_is_refused():
     x, y = program.encrypt(keys.public, x=1, p=0), program.encrypt(keys.public, y=2)
     strange = program.encrypt(program.keygen(allow_insecure=True).public, y=2)
     refusals = {
-        "compile it with --public-key": lambda: private.encrypt(keys.public, x=1, y=2, p=0),
-        "with --public-key": lambda: private.encrypt(private.keygen(allow_insecure=True).public, x=1, y=2, p=0),
+        "compile it with public_key=True": lambda: private.encrypt(keys.public, x=1, y=2, p=0),
+        "with public_key=True": lambda: private.encrypt(private.keygen(allow_insecure=True).public, x=1, y=2, p=0),
         "input x is under the public key": lambda: private.evaluate(keys.evaluation, x, y),
         "no ciphertext for input y; give": lambda: program.evaluate(keys.evaluation, x),
         "y is encrypted twice": lambda: program.evaluate(keys.evaluation, x, y, y),
@@ -119,16 +119,16 @@ def test_three_parties_exchange_files(tmp_path, monkeypatch):
         "compile bid.py --public-key --security 80 --p-fail 2^-40 -o bid",
         "check bid",
         "keygen bid -o keys",
-        "encrypt bid --keys keys/public.key --input a=5 -o a.ct",
-        "encrypt bid --keys keys/public.key --inputs bids.csv -o b",
-        "evaluate bid a.ct b --keys keys/evaluation.key --compress -o results",
+        "encrypt bid --key-path keys/public.key --input a=5 -o a.ct",
+        "encrypt bid --key-path keys/public.key --inputs bids.csv -o b",
+        "evaluate bid a.ct b --key-path keys/evaluation.key --compress -o results",
     ]
     for step in steps:
         outcome = lathe_command(*step.split())
         assert outcome.status == 0, outcome.err
-    assert lathe_command("decrypt", "bid", "results", "--keys", "keys", "--json").json["outputs"] == [
+    assert lathe_command("decrypt", "bid", "results", "--key-path", "keys", "--json").json["outputs"] == [
         {"out": 1},
         {"out": 0},
     ]
-    refused = lathe_command(*["encrypt", "bid", "--keys", "keys", "--input", "a=5", "-o", "keys/public.key"])
+    refused = lathe_command(*["encrypt", "bid", "--key-path", "keys", "--input", "a=5", "-o", "keys/public.key"])
     assert (refused.status, "never overwrites" in refused.err) == (2, True)

@@ -135,7 +135,7 @@ def test_the_commands_take_the_flag(tmp_path, monkeypatch):
     refusals = {
         "check plain --reproducible": (1, "it is not reproducible"),
         "run plain --input x=1 --reproducible": (2, "already compiled"),
-        "optimize --precision 2 --reproducible --target tfhe-rs": (2, "only Lathe's own kernels"),
+        "optimize --precision 2 --reproducible --target tfhe-rs": (2, "is for Lathe's own kernels"),
     }
     for command, (status, message) in refusals.items():
         outcome = lathe_command(*command.split())

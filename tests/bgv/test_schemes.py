@@ -127,12 +127,12 @@ def test_kings_variants_have_no_security_level_and_need_no_relinearization(varia
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"scheme": "ckks"}, "scheme is one of auto, tfhe, bgv, not 'ckks'"),
+        ({"scheme": "ckks"}, "scheme: must be one of auto, tfhe, bgv, not 'ckks'"),
         ({"layout": "bytes"}, "layout is bits, not 'bytes'"),
-        ({"scheme": "bgv", "pattern": "wop"}, "pattern is for TFHE, so it cannot be combined with the scheme bgv"),
+        ({"scheme": "bgv", "pattern": "wop"}, 'pattern is for TFHE, so it cannot be combined with scheme="bgv"'),
         ({"scheme": "bgv", "reusable": True}, "reusable is for TFHE"),
         ({"scheme": "tfhe", "unproven_variant": "qe"}, "cannot be combined with unproven_variant"),
-        ({"adder": "ripple"}, "needs the layout bits"),
+        ({"adder": "ripple"}, 'needs layout="bits"'),
     ],
 )
 def test_choices_that_clash_are_named(options, message):
@@ -143,7 +143,7 @@ def test_choices_that_clash_are_named(options, message):
 def test_limits_on_size_hold_or_are_named():
     usual = lathe.compile(VARIANCE).report.evaluation_key_bytes
     assert lathe.compile(VARIANCE, scheme="bgv", cost_model="key-size").report.evaluation_key_bytes <= usual
-    with pytest.raises(NoSolutionError, match="--max-key-size"):
+    with pytest.raises(NoSolutionError, match="max_key_size"):
         lathe.compile(VARIANCE, scheme="bgv", max_key_size="10kB")
 
 

@@ -52,11 +52,11 @@ def test_check_and_explain_take_a_netlist(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["compile", ACCUMULATOR.with_name("score.py"), "--top", "m"], "top applies only to a netlist"),
-        (["compile", ACCUMULATOR.with_name("score.py"), "--lut-size", 3], "lut_size applies only to a netlist"),
-        (["check", ACCUMULATOR.with_name("glider.json"), "--cycles", 3], "cycles applies only to a netlist"),
+        (["compile", ACCUMULATOR.with_name("score.py"), "--top", "m"], "--top: it applies only to a netlist"),
+        (["compile", ACCUMULATOR.with_name("score.py"), "--lut-size", 3], "--lut-size: it applies only to a netlist"),
+        (["check", ACCUMULATOR.with_name("glider.json"), "--cycles", 3], "--cycles: it applies only to a netlist"),
         (["trace", ACCUMULATOR, "--param", "WIDTH"], "--param takes NAME=VALUE"),
-        (["trace", ACCUMULATOR, "--param", "WIDTH=wide"], "parameter WIDTH takes an integer"),
+        (["trace", ACCUMULATOR, "--param", "WIDTH=wide"], "--param: WIDTH takes an integer"),
     ],
 )
 def test_options_that_do_not_apply_are_refused(arguments, message):

@@ -109,7 +109,7 @@ PORTS, BLIF = "INPUT(a)\nOUTPUT(y)\n", ".model m\n.inputs a b\n.outputs y\n"
         ("x.bench", PORTS + "y = AND(a, a", "x.bench:3: syntax error"),
         ("x.bench", PORTS + "y = NOT(a, a)", "x.bench:3: NOT takes 1 input, and has 2"),
         ("x.bench", PORTS + "y = MUX(a, a, a)", "x.bench:3: unknown gate MUX"),
-        ("x.bench", PORTS + "y = DFF(a)", "x.bench:3: y is a register, so say how long to run: --cycles N"),
+        ("x.bench", PORTS + "y = DFF(a)", "x.bench:3: y is a register, so say how long to run with cycles"),
         ("x.bench", "", "x.bench: the design has no outputs"),
         ("x.blif", BLIF + ".names a y y\n11 1", "x.blif:4: combinational loop: y reads y"),
         ("x.blif", BLIF + ".end", "x.blif:3: output y is undriven"),

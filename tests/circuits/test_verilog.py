@@ -137,7 +137,7 @@ HEAD = "module m(input clk, input a, input b, output y);\nreg r, s; wire p;\n"
         ("missing inner(a, y);", "m.v:3: the module missing is not defined"),
         ("always @(posedge (clk & a)) r <= b;\nassign y = r;", "m.v:3: the clock of . is not a one-bit input"),
         ("always @(posedge clk) r <= a;\nalways @(negedge clk) s <= a;\nassign y = r ^ s;", "may have only one"),
-        ("assign y = a; endmodule module n(input a, output y); assign y = a;", "choose with --top from m, n"),
+        ("assign y = a; endmodule module n(input a, output y); assign y = a;", "choose with top from m, n"),
     ],
 )
 def test_a_fault_is_reported_where_it_is(body, message):

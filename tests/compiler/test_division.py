@@ -88,7 +88,7 @@ def test_a_live_check_attacks_every_secret(tmp_path):
     def estimator(problems):
         return [Estimate(lwe, lwe, {"usvp": 140.0 - 5 * place}) for place, lwe in enumerate(problems)]
 
-    found = auditing.check_file(str(tmp_path / "program"), estimator)
+    found = auditing.check_source(tmp_path / "program", None, None, {}, estimator)
     dimensions = [secret.dimension for secret in compiled()._compiled.keys.secrets.values()]
     assert [key.dimension for key in found.keys.values()] == dimensions
     assert (found.security_bits, found.ok) == (125, False)

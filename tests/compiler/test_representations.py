@@ -233,8 +233,8 @@ def test_a_representation_and_a_digit_size_can_be_forced(kind):
 def test_bad_options_and_hopeless_widths_are_refused():
     square = lathe.function(x=unsigned(32))(lambda x: x * x)
     for options, message in [
-        ({"representation": "binary"}, "representation is one of single, radix"),
-        ({"digit_bits": 0}, "digit_bits is from 1 to 6"),
+        ({"representation": "binary"}, "representation: must be one of single, radix"),
+        ({"digit_bits": 0}, "digit_bits: must be an integer from 1 to 6"),
         ({"representation": "single"}, "too wide for a lookup"),
     ]:
         with pytest.raises(lathe.InputError, match=message):

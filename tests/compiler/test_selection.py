@@ -88,7 +88,7 @@ def test_a_wide_lookup_takes_its_input_and_gives_its_result_in_blocks():
 def test_a_key_limit_that_binds_is_named_with_the_line_and_a_size_that_works():
     with pytest.raises(lathe.NoSolutionError, match=r"test_selection.py:\d+: no parameters") as refusal:
         lathe.compile(lookup(6), max_key_size="2MB")
-    size = re.search(r"take (.*), over --max-key-size 2 MB", str(refusal.value))[1]
+    size = re.search(r'take (.*), over max_key_size="2 MB"', str(refusal.value))[1]
     assert lathe.compile(lookup(6), max_key_size=size).report.evaluation_key_bytes < 200e6
 
 
@@ -114,7 +114,7 @@ def test_given_parameters_are_kept_and_held_to_the_failure_target():
         ({"pattern": "fast"}, "unknown pattern 'fast'"),
         ({"target": "tfhe-rs"}, "runs on Lathe's backend"),
         ({"p_fail": 0}, "failure probability"),
-        ({"security": 20}, "security is from 80"),
+        ({"security": 20}, "security: must be from 80"),
     ],
 )
 def test_bad_settings_are_refused(settings, message):
@@ -145,7 +145,7 @@ def test_a_tree_can_be_forced_beside_a_representation(representation):
 def test_a_program_with_no_key_switch_does_not_lend_its_parameters():
     first = lathe.compile(lookup(3))
     assert first.report.key_switches == 0
-    with pytest.raises(lathe.InputError, match="compile it with --pattern ks-pbs"):
+    with pytest.raises(lathe.InputError, match='compile it with pattern="ks-pbs"'):
         lathe.compile(lookup(2), parameters=first)
     first = lathe.compile(lookup(3), pattern="ks-pbs")
     assert lathe.compile(lookup(2), parameters=first).report.parameters == first.report.parameters

@@ -26,7 +26,7 @@ def test_the_papers_sets_get_its_meet_in_the_middle_figures_less_the_margin(n, l
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"keys": "sparse"}, "keys is one of binary, block-binary, ternary"),
+        ({"keys": "sparse"}, "keys: must be one of binary, block-binary, ternary"),
         ({"bounds": {"block_length": 3}}, "needs --keys block-binary"),
         ({"keys": "ternary", "bounds": {"unfolding": 2}}, "unfolding is for binary keys"),
         ({"keys": "block-binary", "reproducible": True}, "a reproducible set has binary keys"),
@@ -41,9 +41,9 @@ def test_settings_that_cannot_hold_are_refused(settings, message):
 @pytest.mark.parametrize(
     ("settings", "advice"),
     [
-        ({"keys": "block-binary", "pattern": "ks-free"}, "--keys binary would work"),
+        ({"keys": "block-binary", "pattern": "ks-free"}, 'keys="binary" would work'),
         ({"keys": "block-binary", "bounds": {"block_length": 9}}, "the bound on block_length binds"),
-        ({"pattern": "extended", "bounds": {"unfolding": 2}}, "--bound unfolding=1 would work"),
+        ({"pattern": "extended", "bounds": {"unfolding": 2}}, '"unfolding": 1} would work'),
     ],
 )
 def test_a_method_that_cannot_serve_is_named(settings, advice):

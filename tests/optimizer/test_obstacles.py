@@ -1,5 +1,6 @@
 """A refusal names the limit that binds, and its advice works."""
 
+import json
 import re
 
 import pytest
@@ -16,15 +17,18 @@ def refusal(**request) -> str:
 
 def eased(request: dict, message: str) -> dict:
     """The request, with every limit that the message names set to the value that it gives."""
-    request = {**request, "bounds": request.get("bounds", {}) | dict(re.findall(r"--bound (\w+)=(\d+)", message))}
-    for size, flag in re.findall(r"take ([\d.]+ \w+), over --([\w-]+)", message):
-        request[flag.replace("-", "_")] = size
-    for flag, probability in re.findall(r"--(p-fail[\w-]*) (\S+) would work", message):
-        request[flag.replace("-", "_")] = probability
-    return request
+    request = {**request, "bounds": request.get("bounds", {}) | advised_bounds(message)}
+    for size, name in re.findall(r"take ([\d.]+ \w+), over (\w+)", message):
+        request[name] = size
+    return request | dict(re.findall(r'(p_fail\w*)="(\S+)" would work', message))
 
 
-KEYS, CIPHERTEXTS = "--max-key-size", "--max-ciphertext-size"
+def advised_bounds(message: str) -> dict:
+    found = re.search(r"bounds=(\{.*\}) would work", message)
+    return json.loads(found[1]) if found else {}
+
+
+KEYS, CIPHERTEXTS = "max_key_size", "max_ciphertext_size"
 CASES = [
     ({"precision": 4, "max_key_size": "1MB"}, [KEYS]),
     ({"precision": 20, "norm": 50, "max_key_size": "20MB"}, [KEYS]),
@@ -40,25 +44,25 @@ CASES = [
     ({"precision": 4, "pattern": "wop", "bounds": {"cbs_base_log": 40}, "max_key_size": 1}, ["cbs_base_log", KEYS]),
     ({"precision": 8, "pattern": "tree", "bounds": {"blocks": 7}}, ["blocks"]),
     ({"precision": 12, "pattern": "extended", "bounds": {"extension": 2}}, ["extension"]),
-    ({"precision": 10, "pattern": "ks-pbs"}, ["--p-fail"]),
-    ({"precision": 10, "pattern": "lmp", "p_fail_per_bootstrap": 1e-60}, ["--p-fail-per-bootstrap"]),
-    ({"precision": 10, "pattern": "ks-pbs", "max_key_size": "5GB"}, ["--p-fail"]),
+    ({"precision": 10, "pattern": "ks-pbs"}, ["p_fail"]),
+    ({"precision": 10, "pattern": "lmp", "p_fail_per_bootstrap": 1e-60}, ["p_fail_per_bootstrap"]),
+    ({"precision": 10, "pattern": "ks-pbs", "max_key_size": "5GB"}, ["p_fail"]),
 ]
 
 
 @pytest.mark.parametrize(("asked", "binding"), CASES)
 def test_the_advice_names_just_what_binds_and_works(asked, binding):
     message = refusal(**asked)
-    named = re.findall(r"over (--[\w-]+)|--bound (\w+)|(--p-fail[\w-]*)", message)
-    assert sorted("".join(groups) for groups in named) == sorted(binding)
+    named = re.findall(r"(max_\w+|p_fail\w*)=", message)
+    assert sorted([*named, *advised_bounds(message)]) == sorted(binding)
     assert optimize(**eased(asked, message)).precision == asked["precision"]
-    for name, value in re.findall(r"--(precision|pattern) (\S+) would work", message):
+    for name, value in re.findall(r'(precision|pattern)="?([\w-]+)"? would work', message):
         assert str(getattr(optimize(**asked | {name: value}), name)) == value
 
 
 def test_the_advice_asks_for_no_more_than_it_must():
     asked = {"precision": 10, "pattern": "ks-pbs"}
-    bits, precision = map(int, re.search(r"2\^-(\d+) would work; --precision (\d+)", refusal(**asked)).groups())
+    bits, precision = map(int, re.search(r'2\^-(\d+)" would work; precision=(\d+)', refusal(**asked)).groups())
     assert "the noise binds" in refusal(**asked, p_fail=f"2^-{bits + 1}")
     assert precision == 9
     megabytes = float(re.search(r"take ([\d.]+) MB", refusal(precision=4, max_key_size=1))[1])
@@ -74,7 +78,7 @@ def test_noise_and_limits_that_both_bind_are_both_named():
 def test_a_hopeless_lookup_is_offered_no_probability():
     message = refusal(precision=20, norm=2**50, pattern="ks-pbs")
     assert "fails more often than not" in message
-    assert "--p-fail" not in message
+    assert "p_fail" not in message
 
 
 def test_one_bit_cannot_be_split_for_a_tree():

@@ -3,7 +3,6 @@
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
-from inspect import signature
 from xml.etree import ElementTree
 
 import pytest
@@ -12,10 +11,8 @@ from support.commands import lathe_command
 from support.servers import problem, schemathesis
 
 import lathe
-from lathe.optimization import goal_from, optimize
-from lathe.service.arguments import CompileRequest, OptimizeRequest
+from lathe.optimization import optimize
 from lathe.service.openapi import GRAPH, PARAMETER_SET
-from lathe.settings import GoalSettings
 
 PATH = "/v1/optimize"
 
@@ -26,18 +23,11 @@ PATH = "/v1/optimize"
         {"precision": 4, "norm": 5},
         {"precision": 8, "pattern": "wop", "radices": [16, 16], "p_fail": "2^-40", "max_key_size": "1GB"},
         {"precision": 2, "p_fail": 1e-12, "bounds": {"ks_level": [5, None], "pbs_level": 2, "glwe_dimension": "..2"}},
+        {"precision": 2, "keys": "block-binary", "bounds": {"block_length": 3}},
     ],
 )
 def test_the_answer_is_that_of_the_python_function(http, asked):
     assert http.post(PATH, json=asked).json() == optimize(**asked).model_dump(mode="json")
-
-
-def test_every_way_in_has_the_same_names_and_defaults():
-    arguments = signature(optimize).parameters | signature(goal_from).parameters
-    assert set(OptimizeRequest.model_fields) == set(arguments) - {"settings", "profile", "max_keys"}
-    assert set(GoalSettings.__annotations__) == set(signature(goal_from).parameters)
-    for name, field in OptimizeRequest.model_fields.items():
-        assert field.is_required() or field.default == arguments[name].default
 
 
 @pytest.mark.parametrize(
@@ -50,6 +40,10 @@ def test_every_way_in_has_the_same_names_and_defaults():
         ("norm", 0),
         ("pattern", "fast"),
         ("radices", [2**20, 2**20]),
+        ("radices", ["4", "4"]),
+        ("radices", "44"),
+        ("norm", 10**400),
+        ("max_key_size", 10**400),
         ("security", 12),
         ("p_fail", "often"),
         ("p_fail", {}),
@@ -64,7 +58,8 @@ def test_every_way_in_has_the_same_names_and_defaults():
 def test_an_invalid_field_is_named(http, field, value):
     found = problem(http.post(PATH, content=json.dumps({"precision": 4, field: value})), 422)
     assert [error["field"] for error in found["errors"]] == [field]
-    assert found["detail"].startswith((f"{field}: ", f"{field} is "))
+    assert found["detail"] == f"{field}: {found['errors'][0]['detail']}"
+    assert not found["errors"][0]["detail"].startswith(field)
 
 
 @pytest.mark.parametrize(
@@ -74,9 +69,10 @@ def test_an_invalid_field_is_named(http, field, value):
         ("[4]", 422, "/problems/invalid-request", "object"),
         ('{"precision": 2, "message_modulus": 9}', 422, "/problems/invalid-request", "does not fit"),
         ('{"precision": 4, "max_key_size": "1MB"}', 422, "/problems/no-solution", "the smallest keys for it take"),
-        ('{"precision": ', 400, "about:blank", "Invalid JSON"),
-        (b"\xff", 400, "about:blank", "Invalid JSON"),
-        pytest.param("[" * 9000, 400, "about:blank", "Invalid JSON", id="nested"),
+        ('{"precision": ', 422, "/problems/invalid-request", "body: it is not valid JSON at line 1, column 15"),
+        ('{"precision": 4, "precision": 5}', 422, "/problems/invalid-request", "body: precision is given twice"),
+        (b"\xff", 422, "/problems/invalid-request", "body: it is not valid JSON"),
+        pytest.param("[" * 16000, 422, "/problems/invalid-request", "body: ", id="nested"),
         pytest.param(" " * 20_000, 413, "/problems/limit", "16384 bytes", id="long"),
     ],
 )
@@ -107,6 +103,23 @@ def test_check_and_export_read_a_file_as_the_commands_do(http, tmp_path, encodin
     assert exported["fields"] == lathe_command("export", file, "--json").json
 
 
+def test_check_takes_a_netlist_and_a_published_name_as_the_command_does(http, tmp_path):
+    (file := tmp_path / "design.bench").write_text("INPUT(a)\nOUTPUT(q)\nq = DFF(d)\nd = NOR(a, q)\n")
+    expected = lathe_command("check", file, "--cycles", 3, "--lut-size", 2, "--json").json
+    assert lathe.check(file, cycles=3, lut_size=2).model_dump(mode="json") == expected
+    assert http.post("/v1/check?format=bench&cycles=3&lut_size=2", content=file.read_bytes()).json() == expected
+    assert (
+        "how long to run with cycles"
+        in problem(http.post("/v1/check?filename=a.bench", content=file.read_bytes()), 422)["detail"]
+    )
+    assert http.post("/v1/check", content="tfhe-rs-2-2").json() == lathe_command("check", "tfhe-rs-2-2", "--json").json
+
+
+def test_advice_names_fields(http):
+    found = problem(http.post(PATH, json={"precision": 10, "pattern": "ks-pbs"}), 422)
+    assert re.search(r"; p_fail=2\^-\d+ would work; precision=9 would work; pattern=[a-z]", found["detail"])
+
+
 def test_a_set_that_falls_short_is_judged_but_not_exported(http):
     rust = http.post("/v1/export", json=PARAMETER_SET).json()["rust"]
     assert http.post("/v1/check?constant=LATHE_PARAM_MESSAGE_2_CARRY_2", content=rust).json()["ok"]
@@ -132,17 +145,6 @@ def test_compile_gives_the_program_that_the_command_does(http, tmp_path):
     assert report == lathe_command("compile", graph, *options, "--json").json
     assert stored == (tmp_path / "relu").read_bytes()
     assert http.post("/v1/check", content=stored).json()["goal"]["log2_p_fail"] == -40
-
-
-def test_compile_takes_the_names_of_the_python_function():
-    arguments = {*signature(lathe.compile).parameters, *signature(goal_from).parameters}
-    assert set(CompileRequest.model_fields) - {"store", "format", "filename"} == arguments - {
-        "source",
-        "settings",
-        "profile",
-        "target",
-        "unproven_variant",
-    }
 
 
 def test_python_is_never_run_and_no_file_of_the_server_is_read(http, tmp_path):
@@ -172,6 +174,10 @@ def test_python_is_never_run_and_no_file_of_the_server_is_read(http, tmp_path):
         ("POST /v1/check?constant=../x", "constant"),
         ("POST /v1/export?name=%2B", "name"),
         ("POST /v1/compile?digit_bits=9", "digit_bits"),
+        ("POST /v1/compile?format=vhdl", "format"),
+        ("POST /v1/check?lut_size=3", "lut_size"),
+        ("POST /v1/export?message_bits=9", "message_bits"),
+        ("GET /v1/curves?sweep_p_fail=2", "sweep_p_fail"),
         ("POST /v1/compile?colour=red", "colour"),
         ("POST /v1/jobs?keys=0", "program"),
     ],

@@ -114,7 +114,7 @@ def test_run_and_evaluate_take_a_server(server, http, work, tmp_path):
     ran = lathe_command("run", program, "--inputs", cases, "--server", server.url, "--allow-insecure", "--json").json
     assert ran["outputs"] == [{"out": work.expected}, {"out": [0, 1, 4]}]
     assert (http.get("/v1/keys").json(), http.get("/v1/jobs").json()) == (keys, [])
-    stage = "evaluate", program, work.folder / "inputs", "--keys", work.folder, "-o", tmp_path / "results"
+    stage = "evaluate", program, work.folder / "inputs", "--key-path", work.folder, "-o", tmp_path / "results"
     assert lathe_command(*stage, "--server", f"{server.url}/").status == 0
     assert work.is_answered_by(lathe.load(tmp_path / "results"))
     with socket.socket() as deaf:

@@ -6,10 +6,11 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.responses import FileResponse
 
+from lathe.optimizer.errors import SettingError
 from lathe.optimizer.quantities import format_bytes
 from lathe.service import bodies, evaluator, openapi
 from lathe.service.records import Job
-from lathe.service.refusals import FieldError, LimitError
+from lathe.service.refusals import LimitError
 from lathe.service.state import Call
 from lathe.service.store import Row
 
@@ -34,7 +35,7 @@ async def submit_job(
             program_row, keys_row = _admit(call, program, keys)  # Again, since other requests have run meanwhile.
             if facts.key_id != keys_row["key_id"]:
                 detail = f"the ciphertexts are under the key set {facts.key_id}, and these are {keys_row['key_id']}"
-                raise FieldError("keys", f"wrong keys: {detail}")
+                raise SettingError("keys", f"wrong keys: {detail}")
             with call.store.reserving(call.owner, program_row["result_bytes"]):
                 job = call.store.add_job(call.owner, program, keys, body.path, program_row["result_bytes"])
     call.service.runner.advance()
@@ -44,9 +45,9 @@ async def submit_job(
 
 def _admit(call: Call, program: str, keys: str) -> tuple[Row, Row]:
     if not (program_row := call.store.file(call.owner, "programs", program)):
-        raise FieldError("program", "nothing in /v1/programs has that id")
+        raise SettingError("program", "nothing in /v1/programs has that id")
     if not (keys_row := call.store.file(call.owner, "keys", keys)):
-        raise FieldError("keys", "nothing in /v1/keys has that id")
+        raise SettingError("keys", "nothing in /v1/keys has that id")
     needed = keys_row["memory"] + program_row["memory"]
     if needed > (most := call.limits.job_memory):
         raise LimitError("job_memory", f"this job needs {format_bytes(needed)} of memory, over {format_bytes(most)}")

@@ -1,29 +1,27 @@
 """The optimizer: optimize, check, export and curves."""
 
-from codecs import BOM_UTF8
 from functools import partial
-from typing import Any
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel
 from pydantic_core import to_json
 
 from lathe.compiler.storage import is_stored
-from lathe.compiler.strict_json import parse_json
 from lathe.curves import Curves
+from lathe.exporting import Export
 from lathe.optimizer.audit import Audit
 from lathe.optimizer.bgv.audit import BgvAudit
 from lathe.optimizer.curves import CurvePoint
 from lathe.optimizer.lookup import ParameterSet
 from lathe.service import arguments, bodies, openapi, tasks
 from lathe.service.arguments import CheckRequest, CurvesRequest, ExportRequest, OptimizeRequest
-from lathe.service.refusals import blaming
 from lathe.service.state import Call
 
 router = APIRouter(tags=["parameters"])
 
 _JSON, _SVG, _PNG = "application/json", "image/svg+xml", "image/png"
-_SET = "A parameter set, as JSON or as a tfhe-rs constant"
+_SET = "A parameter set, as JSON, a tfhe-rs constant or a published name"
 _CURVES = {"parameters": arguments.query_parameters(CurvesRequest)}
 _LOOKUPS = {
     "The cheapest pattern": {"precision": 4, "norm": 5},
@@ -33,21 +31,11 @@ _LOOKUPS = {
 }
 
 
-class Export(BaseModel):
-    """The constant as Rust source, and its fields as serde_json reads them."""
-
-    rust: str
-    fields: dict[str, Any]
-
-
 @router.post("/v1/optimize", response_model=ParameterSet, openapi_extra=openapi.json_body(OptimizeRequest, _LOOKUPS))
 async def optimize(request: Request) -> Response:
     """The cheapest parameters for one lookup."""
     call = Call(request)
-    body = (await bodies.read(call)).removeprefix(BOM_UTF8)
-    asked = arguments.given(OptimizeRequest.model_validate_json(body, strict=True))
-    with blaming("body"):
-        parse_json(body)  # It refuses a name that is given twice.
+    asked = arguments.from_body(OptimizeRequest, await bodies.read(call))
 
     async def search() -> bytes:
         with call.queued("search"):
@@ -59,15 +47,15 @@ async def optimize(request: Request) -> Response:
 @router.post(
     "/v1/check",
     response_model=Audit | BgvAudit,
-    openapi_extra=openapi.file_body(f"{_SET}, or a compiled program", openapi.PARAMETER_SET, CheckRequest),
+    openapi_extra=openapi.file_body(f"{_SET}, a compiled program, or a netlist", openapi.PARAMETER_SET, CheckRequest),
 )
 async def check(request: Request) -> Response:
     """Judges security and failure probability. A set that falls short has `ok` false, and its `reasons`."""
     call, asked = Call(request), arguments.from_query(CheckRequest, request)
-    with call.queued("search"):
+    with call.queued("search"), TemporaryDirectory(prefix="lathe-") as work:
         async with bodies.on_disk(call, "source_size", kept=False) as body:
-            lane = "compile" if is_stored(body.path) else "search"
-            return Response(await call.run(lane, partial(tasks.check, asked, body.path)), media_type=_JSON)
+            lane = "compile" if is_stored(body.path) or tasks.netlist_format(asked, body.path) else "search"
+            return Response(await call.run(lane, partial(tasks.check, asked, body.path, Path(work))), media_type=_JSON)
 
 
 @router.post(

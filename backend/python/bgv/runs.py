@@ -7,7 +7,7 @@ from lathe.backend.bgv.ciphertexts import SlotCiphertext, Whole, limbs_of
 from lathe.backend.bgv.kernels import Kernels, deaths, residues_of
 from lathe.backend.bgv.keys import expanded_for
 from lathe.backend.ciphertexts import Ciphertexts, contents, require_fit, require_independent
-from lathe.backend.feeding import NEEDS_PUBLIC_KEY, public_inputs, require_all
+from lathe.backend.feeding import needs_public_key, public_inputs, require_all
 from lathe.backend.key_records import Seeded
 from lathe.backend.keys import EvaluationKeys, refusal_of
 from lathe.compiler.bgv.program import BgvProgram
@@ -35,7 +35,7 @@ def admitted(program: BgvProgram, key_id: str, inputs: Ciphertexts) -> SlotCase:
     require_fit(held, graph.inputs, lambda name: held[name].mismatch(graph.inputs[name], p), "input")
     for name, block in ((name, block) for name, each in held.items() for block in each.blocks):
         if isinstance(block, Whole) and not graph.public_key:
-            raise InputError(f"input {name} is under the public key, and {NEEDS_PUBLIC_KEY}")
+            raise InputError(f"input {name} is under the public key, and {needs_public_key()}")
         if limbs_of(block, p) != len(p.primes) or (isinstance(block, Whole) and set(block.factor) != {1}):
             raise InputError(f"the ciphertext of {name} was not made with these keys")
     require_independent({name: each.masks for name, each in held.items()})

@@ -16,6 +16,7 @@ from lathe.compiler.circuits.yosys.modules import Cell, Design, Module, Wire, pl
 from lathe.compiler.circuits.yosys.running import Yosys, YosysError
 from lathe.compiler.strict_json import parse_json
 from lathe.optimizer.errors import InputError
+from lathe.optimizer.spelling import setting
 
 _FLATTEN = [
     "proc -noopt",
@@ -126,7 +127,7 @@ def flat_json(yosys: Yosys, text: Text, options: DesignOptions) -> tuple[str, Mo
 
 def _only(text: Text, roots: list[str]) -> str:
     if len(roots) != 1:
-        problem = f"it has several top modules; choose with --top from {_some(roots)}"
+        problem = f"it has several top modules; choose with {setting('top')} from {_some(roots)}"
         raise text.error(text.file, problem if roots else "it has no top module")
     return roots[0]
 

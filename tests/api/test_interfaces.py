@@ -1,0 +1,129 @@
+"""The command line, Python and HTTP have the same operations, under the same names, with the same errors."""
+
+from dataclasses import asdict
+from inspect import Parameter, signature
+from pathlib import Path
+from typing import get_args
+
+import pytest
+from support.commands import lathe_command
+from typer.main import get_command
+
+import lathe
+from lathe.cli import app
+from lathe.goals import goal_from
+from lathe.optimizer.spelling import setting, speaking
+from lathe.service import arguments
+
+ROOT = Path(__file__).resolve().parents[2]
+COMMANDS = get_command(app).commands
+REQUESTS = {
+    "optimize": arguments.OptimizeRequest,
+    "curve": arguments.CurvesRequest,
+    "check": arguments.CheckRequest,
+    "export": arguments.ExportRequest,
+    "compile": arguments.CompileRequest,
+}
+ONLY_FLAGS = {"--json", "--output"}
+ONLY_FIELDS = {"format", "filename", "constant", "store"}
+"""They say what a file's name does elsewhere."""
+NOT_SERVED = {"profile", "live", "estimator", "jobs", "time_limit", "unproven_variant"}
+"""They would read the server's files, start its estimator, or give up security."""
+
+
+def keywords(operation):
+    """With their defaults."""
+    own = dict(signature(getattr(lathe, operation)).parameters)
+    [goal] = get_args(own.pop("settings").annotation)
+    own.pop("source", None)
+    own |= {name: signature(goal_from).parameters[name] for name in goal.__annotations__}
+    return {name: each.default for name, each in own.items()}
+
+
+def options(command):
+    return {
+        max(each.opts, key=len): each for each in command.params if each.param_type_name == "option" and not each.hidden
+    }
+
+
+def test_each_command_is_in_every_interface_or_is_known_not_to_be():
+    stages = {"keygen", "encrypt", "evaluate", "decrypt"}
+    own = {"run", "trace", "explain", "front", "bench", "noise", "calibrate", "security", "serve"}
+    assert set(COMMANDS) == set(REQUESTS) | stages | own
+    assert set(REQUESTS) <= set(lathe.__all__) and stages <= set(dir(lathe.Program))
+
+
+@pytest.mark.parametrize("operation", REQUESTS)
+def test_each_keyword_is_a_flag_with_the_same_default(operation):
+    flags = {flag: option for flag, option in options(COMMANDS[operation]).items() if flag not in ONLY_FLAGS}
+    with speaking("cli"):
+        defaults = {setting(name): default for name, default in keywords(operation).items()}
+    assert set(flags) == set(defaults)
+    for flag, option in flags.items():
+        assert option.required == (defaults[flag] is Parameter.empty)
+        assert option.required or option.default in (None, defaults[flag]), flag
+
+
+@pytest.mark.parametrize("operation", REQUESTS)
+def test_each_keyword_is_a_field_with_the_same_default(operation):
+    fields = {name: field for name, field in REQUESTS[operation].model_fields.items() if name not in ONLY_FIELDS}
+    defaults = {name: Parameter.empty if each.is_required() else each.default for name, each in fields.items()}
+    expected = {name: default for name, default in keywords(operation).items() if name not in NOT_SERVED}
+    assert {name: () if default == [] else default for name, default in defaults.items()} == expected
+
+
+def test_run_and_explain_take_every_flag_of_compile():
+    for name in ("run", "explain"):
+        assert set(options(COMMANDS["compile"])) - {"--output"} <= set(options(COMMANDS[name]))
+
+
+def test_a_flag_takes_the_same_kind_of_value_in_every_command():
+    kinds = {}
+    for name, command in COMMANDS.items():
+        for flag, option in options(command).items() if name != "curve" else ():  # It takes ranges and lists.
+            kinds.setdefault(flag, set()).add(option.metavar)
+    assert {flag: each for flag, each in kinds.items() if len(each) > 1} == {"--output": {"FILE", "FOLDER"}}
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("security", 12),
+        ("p_fail", "--p-fail"),
+        ("max_key_size", "p_fail"),
+        ("cost_model", "max_key_size"),
+        ("tables", 0),
+    ],
+)
+def test_a_bad_value_gets_the_same_words_under_each_spelling_and_is_quoted_as_given(name, value):
+    with pytest.raises(lathe.InputError) as python:
+        lathe.optimize(4, **{name: value})
+    blamed, _, detail = str(python.value).partition(": ")
+    assert (blamed, repr(value) in detail) == (name, True)
+    flag = f"--{name.replace('_', '-')}"
+    assert lathe_command("optimize", "--precision", 4, f"{flag}={value}").err == f"{flag}: {detail}\n"
+
+
+@pytest.mark.parametrize(
+    ("operation", "name"),
+    [("optimize", "max_keys"), ("curve", "colour"), ("check", "bounds"), ("export", "keys"), ("compile", "target")],
+)
+def test_a_setting_that_the_command_lacks_is_refused_in_python_too(operation, name):
+    with pytest.raises(lathe.InputError, match=f"^{name}: there is no such setting"):
+        getattr(lathe, operation)(4, **{name: 1})
+
+
+def test_python_checks_and_exports_a_set_as_the_commands_do_its_file(tmp_path):
+    found = lathe.optimize(2, 3, target="tfhe-rs")
+    (file := tmp_path / "set.json").write_text(found.model_dump_json())
+    assert lathe.check(found).model_dump(mode="json") == lathe_command("check", file, "--json").json
+    exported = lathe.export(found, name="mine")
+    assert exported == lathe.export(file, name="mine")
+    assert exported.rust == lathe_command("export", file, "--name", "mine").out
+    assert exported.fields == lathe_command("export", file, "--json").json
+
+
+def test_python_traces_the_curve_of_the_command():
+    expected = lathe_command("curve", "--precision", "2..3", "--norm", 4, "--pattern", "ks-pbs,lmp", "--json").json
+    assert list(map(asdict, lathe.curve("2..3", 4, pattern=["ks-pbs", "lmp"]))) == expected
+    assert [point.cost for point in lathe.curve(3, [4], pattern="lmp")] == [expected[-1]["cost"]]
