@@ -1,4 +1,4 @@
-"""Writes the samples of the JSON formats and of the service's data folder, if they are missing."""
+"""Writes the samples of the text formats and of the service's data folder, if they are missing."""
 
 import json
 import signal
@@ -16,15 +16,36 @@ from lathe.datasets.profiles import profile
 
 HERE = Path(__file__).resolve().parent
 ROOT, TEXTS, DATA = HERE.parents[1], HERE / "json-1", HERE / "service-1"
+COMMANDS = {
+    "graph.json": ["trace", ROOT / "examples" / "score.py"],
+    "set.json": ["optimize", "--precision", 12, "--norm", 5],
+    "set-tfhe-rs.json": ["optimize", "--precision", 4, "--norm", 5, "--target", "tfhe-rs", "--p-fail", "2^-64"],
+    "export.rs": ["export", TEXTS / "set-tfhe-rs.json"],
+    "export-ks32.json": ["export", TEXTS / "set-tfhe-rs.json", "--ks32"],
+    "curve.csv": ["curve", "--precision", "1..2", "--norm", 1, "--pattern", "ks-pbs"],
+    "front.csv": ["front", "--precision", 1, "--pattern", "ks-free"],
+}
+
+
+def some_points(name, kept):
+    table = json.loads((ROOT / "datasets" / name).read_text("utf-8"))
+    return json.dumps(table | {"points": kept(table["points"])}) + "\n"
+
 
 if __name__ == "__main__":
-    if not TEXTS.exists():
-        TEXTS.mkdir()
-        lathe_command("trace", ROOT / "examples" / "score.py", "-o", TEXTS / "graph.json")
-        lathe_command("optimize", "--precision", 12, "--norm", 5, "-o", TEXTS / "set.json")
-        (TEXTS / "profile.json").write_text(profile("lathe").as_text(), "utf-8")
-        table = json.loads((ROOT / "datasets" / "security-large-moduli.json").read_text("utf-8"))
-        (TEXTS / "security.json").write_text(json.dumps(table | {"points": table["points"][:6]}) + "\n", "utf-8")
+    TEXTS.mkdir(exist_ok=True)
+    for name, command in COMMANDS.items():
+        if not (TEXTS / name).exists():
+            outcome = lathe_command(*command, "-o", TEXTS / name)
+            assert outcome.status == 0, outcome.err
+    texts = {
+        "profile.json": profile("lathe").as_text(),
+        "security.json": some_points("security-large-moduli.json", lambda points: points[:6]),
+        "security-secrets.json": some_points("security.json", lambda rows: [*{p["secret"]: p for p in rows}.values()]),
+    }
+    for name, text in texts.items():
+        if not (TEXTS / name).exists():
+            (TEXTS / name).write_text(text, "utf-8")
     if not DATA.exists():
         warnings.simplefilter("ignore")
         sample = HERE / "version-1" / "pbs-ks"
