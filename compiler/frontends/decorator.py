@@ -9,7 +9,7 @@ from lathe.compiler.collector import rare_collections
 from lathe.compiler.frontends import numpy_functions
 from lathe.compiler.frontends.locations import Location, current_location, locate, origin
 from lathe.compiler.frontends.recording import Recording
-from lathe.compiler.frontends.tracer import NOT_A_NUMBER, Tracer, find_recording, lift
+from lathe.compiler.frontends.tracer import NOT_A_NUMBER, Tracer, find_recording, instead_of, lift
 from lathe.compiler.graph import Graph, Int, Returns, evaluate, present
 from lathe.optimizer.errors import InputError
 
@@ -52,6 +52,8 @@ class Function:
             place = origin(error, self._location)
             if place == recording.used_as_number and not isinstance(error, InputError):
                 raise place.error(NOT_A_NUMBER) from error
+            if isinstance(error, AttributeError) and isinstance(error.obj, Tracer):
+                raise place.error(f"a traced value has no .{error.name}\n{instead_of(error.name)}") from error
             raise locate(error, self._location) from error
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:

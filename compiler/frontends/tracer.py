@@ -26,6 +26,15 @@ HANDLERS: dict[object, Callable[..., Any]] = {}
 """What stands for each NumPy function and ufunc. A handler takes the recording, then NumPy's arguments."""
 
 
+_INSTEAD: dict[str | None, str] = {
+    "mean": "Traced values are integers: write x.sum() // x.size.",
+    "std": "Traced values are integers: x.size * (x * x).sum() - x.sum() ** 2 is the variance times x.size ** 2.",
+    "bit_count": "Write lathe.apply(int.bit_count, x).",
+    "bit_length": "Write lathe.apply(int.bit_length, x).",
+}
+_INSTEAD["var"] = _INSTEAD["std"]
+
+
 def _method(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda self, *args, **options: function(self, *args, **options)
 
@@ -164,7 +173,8 @@ class Tracer(NDArrayOperatorsMixin):
     def __bool__(self) -> NoReturn:
         raise InputError(
             "cannot branch on a value that depends on the inputs\n"
-            "Use np.where for `if`; & and | for `and` and `or`; np.minimum and np.maximum for min() and max()."
+            "Use np.where for `if`; & and | for `and` and `or`; "
+            "np.minimum, np.maximum and np.sort for min(), max() and sorted()."
         )
 
     def __index__(self) -> NoReturn:
@@ -244,11 +254,15 @@ def _modular_power(base: Tracer, exponent: Any, modulus: Any) -> Any:
     return result
 
 
+def instead_of(name: str | None) -> str:
+    return _INSTEAD.get(name, "lathe.apply(f, x) takes any function of one integer.")
+
+
 def _dispatch(recording: Recording, function: object, name: str, args: Any, options: Any) -> Any:
     if function not in HANDLERS:
         raise InputError(
             f"np.{name.removesuffix('.__call__')} is not supported on traced values\n"
-            "lathe.apply(f, x) takes any function of one integer."
+            + instead_of(name.removesuffix(".__call__"))
         )
     return HANDLERS[function](recording, *args, **options)
 

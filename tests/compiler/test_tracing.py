@@ -169,7 +169,11 @@ def assign_at_secret(x, w):
 
 REFUSED = {
     "cannot branch": lambda x, w: 1 if x[0] > 0 else 2,
-    "np.minimum and np.maximum for min": lambda x, w: max(x[0], x[1]),
+    "np.minimum, np.maximum and np.sort for min": lambda x, w: max(x[0], x[1]),
+    "and sorted": lambda x, w: sorted(x),
+    "a traced value has no .mean": lambda x, w: x.mean(),
+    "write x.sum": lambda x, w: np.mean(x),
+    "Write lathe.apply.int.bit_count": lambda x, w: x[0].bit_count(),
     "Write 1 - c": lambda x, w: ~((x > 0) & (x < 2))[0],
     "Use //": lambda x, w: x / 2,
     "0.5, which is not an integer": lambda x, w: x * 0.5,
