@@ -7,6 +7,7 @@ from math import prod
 
 from lathe.compiler.bgv import netlists
 from lathe.compiler.bgv.choice import Choice, cheapest_bgv
+from lathe.compiler.bgv.effort import AbandonedError
 from lathe.compiler.bgv.lowering import secret_nodes
 from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.bit_layout import on_bits
@@ -86,7 +87,9 @@ def compile_graphs(graphs: Sequence[Graph], request: Request) -> Sequence[AnyPro
     if scheme == "tfhe":
         return _in_tfhe(graphs, request)
     try:
-        packed = _in_bgv(graph, request)
+        packed = _in_bgv(graph, request, bounded=scheme == "auto")
+    except AbandonedError:
+        return _in_tfhe_or_else_bgv(graph, request)
     except (InputError, NoSolutionError):
         if scheme == "bgv":
             raise
@@ -101,9 +104,20 @@ def compile_graphs(graphs: Sequence[Graph], request: Request) -> Sequence[AnyPro
     return [verified(graph, packed.program)]
 
 
-def _in_bgv(graph: Graph, request: Request) -> Choice:
+def _in_tfhe_or_else_bgv(graph: Graph, request: Request) -> Sequence[AnyProgram]:
+    """If neither serves, the error is TFHE's."""
+    try:
+        return _in_tfhe([graph], request)
+    except (InputError, NoSolutionError) as error:
+        try:
+            return [verified(graph, _in_bgv(graph, request).program)]
+        except (InputError, NoSolutionError):
+            raise error from None
+
+
+def _in_bgv(graph: Graph, request: Request, bounded: bool = False) -> Choice:
     check_request(request.goal, None)
-    return cheapest_bgv(graph, request.goal, request.options, request.progress)
+    return cheapest_bgv(graph, request.goal, request.options, request.progress, bounded)
 
 
 def _in_tfhe(graphs: Sequence[Graph], request: Request) -> list[CompiledProgram]:

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lathe.compiler.bgv.effort import SLOTS_PER_BLOCK, Effort
 from lathe.compiler.bgv.graph import MOST_STEPS
 from lathe.compiler.bgv.publics import ONE, ZERO, Cells, Publics
 from lathe.compiler.bgv.slots import rotated_from
@@ -36,8 +37,8 @@ class Block(NamedTuple):
 class Blocks:
     """Blocks are known by their numbers."""
 
-    def __init__(self, ring_size: int, publics: Publics) -> None:
-        self.ring_size, self.publics = ring_size, publics
+    def __init__(self, ring_size: int, publics: Publics, effort: Effort) -> None:
+        self.ring_size, self.publics, self.effort = ring_size, publics, effort
         self.source = ""
         """The place in the source that is being lowered."""
         self.made: list[Block] = []
@@ -119,6 +120,7 @@ class Blocks:
         if block not in self._numbers:
             depth = max((self.depths[source] for source in block.sources), default=0) + block.kind.startswith("mul")
             self._slots += len(zeros)
+            self.effort.spend(1 + len(zeros) / SLOTS_PER_BLOCK)
             if depth > MOST_DEPTH:
                 raise UnfitError(f"it is too deep for BGV, with more than {MOST_DEPTH} products in a row")
             if len(self.made) == MOST_STEPS // 4 or self._slots > MOST_SLOTS or self._plain_slots > MOST_PLAIN_SLOTS:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lathe.compiler.bgv.adders import ADDERS
+from lathe.compiler.bgv.effort import AbandonedError, Effort, allowance
 from lathe.compiler.bgv.graph import LARGEST_RING, BgvGraph
 from lathe.compiler.bgv.laying import ORDERS, Order, positions
 from lathe.compiler.bgv.lowering import Lowered, lower
@@ -18,6 +19,7 @@ from lathe.compiler.bgv.ranges import ranges_in
 from lathe.compiler.fhe.interpreter import Progress
 from lathe.compiler.graph import Graph
 from lathe.compiler.graph.assumptions import assumed_part
+from lathe.compiler.lowering.unrolling import check_assumptions
 from lathe.compiler.options import Options
 from lathe.compiler.stored_program import requirements_of
 from lathe.optimizer.bgv.assessment import assess
@@ -35,16 +37,29 @@ class Choice(NamedTuple):
     """In the goal's model."""
 
 
-def cheapest_bgv(graph: Graph, goal: Goal, options: Options, progress: Progress | None = None) -> Choice:
-    """It is yet to be checked against its source. If there is none, the error is that of the likeliest proposal."""
+def cheapest_bgv(
+    graph: Graph, goal: Goal, options: Options, progress: Progress | None = None, bounded: bool = False
+) -> Choice:
+    """It is yet to be checked against its source. If there is none, the error is that of the likeliest proposal.
+
+    If it is `bounded`, it is the best that an `allowance` of effort finds, and with none that is an `AbandonedError`.
+    """
+    check_assumptions(graph)
     if not any(declared.secret for declared in graph.inputs.values()):
         raise NoSolutionError(f"{graph.name} has no secret input, so BGV has nothing to compute on")
-    search, adders = _Search(graph, goal, options), [options.adder] if options.adder else list(ADDERS)
+    effort = allowance(graph, options.layout == "bits") if bounded else Effort()
+    effort.spend(1)
+    search, adders = _Search(graph, goal, options, effort), [options.adder] if options.adder else list(ADDERS)
     proposals = list(product(adders if options.layout == "bits" else [None], _orders(graph)))
     for number, (adder, order) in enumerate(proposals):
         if progress:
             progress(number, len(proposals))
-        search.descend(order, adder)
+        try:
+            search.descend(order, adder)
+        except AbandonedError:
+            if search.best is None:
+                raise
+            break
     if search.best is None:
         raise search.errors[0]
     built, parameters, adder = search.best
@@ -73,7 +88,8 @@ def _orders(graph: Graph) -> list[Order]:
 
 
 class _Search:
-    def __init__(self, graph: Graph, goal: Goal, options: Options) -> None:
+    def __init__(self, graph: Graph, goal: Goal, options: Options, effort: Effort) -> None:
+        self._effort = effort
         self._graph, self._goal, self._options, self._ranges = graph, goal, options, ranges_in(graph)
         self._unlimited = replace(goal, max_key_bytes=None, max_ciphertext_bytes=None)
         self.best: tuple[BgvGraph, BgvParameters, str | None] | None = None
@@ -87,6 +103,7 @@ class _Search:
             for lowered, size in self._lowerings(order, adder):
                 built = placements(lowered, size, options.unproven_variant or "standard", options.public_key)
                 floors.append(min(cost_floor(each.computation, self._unlimited) for each in built))
+                self._effort.left -= sum(len(each.steps) for each in built) / 2
                 if self.best and (floors[-1] == inf or (len(floors) > 1 and floors[-1] > max(floors[-2], self.cost))):
                     return
                 failures = [(each, failure) for each in built if (failure := self._offer(each, lowered.adder))]
@@ -99,11 +116,12 @@ class _Search:
             self.errors.append(error)
 
     def _lowerings(self, order: Order, adder: str | None) -> Iterator[tuple[Lowered, int]]:
-        """A lowering serves every ring in which its blocks fit one row."""
+        """A lowering serves every ring in which its blocks fit one row. Once there is one, effort stops no smaller
+        ring, since the largest is seldom the cheapest."""
         size, lowered = LARGEST_RING, None
         while size >= SMALLEST_RING:
             if lowered is None or max(map(len, lowered.blocks.zeros)) > size // 2:
-                lowered = lower(self._graph, self._ranges, size, order, adder)
+                lowered = lower(self._graph, self._ranges, size, order, adder, None if lowered else self._effort)
             yield lowered, size
             size //= 2
 

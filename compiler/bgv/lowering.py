@@ -13,6 +13,7 @@ from lathe.compiler.bgv.adders import ADDERS
 from lathe.compiler.bgv.arrays import Arrays
 from lathe.compiler.bgv.bits import Bits
 from lathe.compiler.bgv.blocks import Blocks, UnfitError
+from lathe.compiler.bgv.effort import Effort
 from lathe.compiler.bgv.integers import Integers, is_bit
 from lathe.compiler.bgv.laying import BitPlaces, Order, laid, read_off
 from lathe.compiler.bgv.ports import SlotPort
@@ -48,15 +49,21 @@ def secret_nodes(graph: Graph) -> list[str]:
     return [name for name in needed if name in secret]
 
 
-def lower(graph: Graph, ranges: dict[str, Interval], ring_size: int, order: Order, adder: str | None) -> Lowered:
+def lower(
+    graph: Graph,
+    ranges: dict[str, Interval],
+    ring_size: int,
+    order: Order,
+    adder: str | None,
+    effort: Effort | None = None,
+) -> Lowered:
     """With an `adder`, integers are held in bits."""
-    return _Lowering(graph, ranges, ring_size, adder).run(order)
+    return _Lowering(graph, ranges, Blocks(ring_size, Publics(graph), effort or Effort()), adder).run(order)
 
 
 class _Lowering:
-    def __init__(self, graph: Graph, ranges: dict[str, Interval], ring_size: int, adder: str | None) -> None:
-        self._graph, self._ranges, self._adder = graph, ranges, adder
-        self._blocks = Blocks(ring_size, Publics(graph))
+    def __init__(self, graph: Graph, ranges: dict[str, Interval], blocks: Blocks, adder: str | None) -> None:
+        self._graph, self._ranges, self._blocks, self._adder = graph, ranges, blocks, adder
         self._arrays = Arrays(self._blocks)
         self._arithmetic = Bits(self._arrays, ADDERS[adder]) if adder else Whole(self._arrays)
         self._values: dict[str, Integers] = {}
@@ -107,6 +114,7 @@ class _Lowering:
 
     def _node(self, name: str, linked: bool) -> None:
         node = self._graph.nodes[name]
+        self._blocks.effort.spend(1)
         if self._graph.work([name]) > MAX_ELEMENTS and node.op in ("matmul", "correlate"):
             raise UnfitError(f"BGV lays out every product of a {node.op}, and the limit is {MAX_ELEMENTS:,}")
         operands = [part for each in node.args for part in self._links.pop(each, None) or [self._value(each)]]

@@ -1,11 +1,13 @@
 """One range for all the elements of each array. It is looser than TFHE's analysis, but costs nothing per element."""
 
+from collections.abc import Iterator
 from math import prod
 
 import numpy as np
 
 from lathe.compiler.graph import Graph, Node
 from lathe.compiler.graph.arithmetic import FOLDS, SCANS
+from lathe.compiler.graph.assumptions import never_holds
 from lathe.compiler.graph.limits import check_bits
 from lathe.compiler.graph.shapes import MOVES
 from lathe.compiler.lowering.intervals import BOUNDS, Interval
@@ -36,8 +38,13 @@ def interval(op: str, *ranges: Interval) -> Interval:
 
 
 def ranges_in(graph: Graph) -> dict[str, Interval]:
-    """Of each input, and each node that is needed."""
+    return dict(each_range(graph))
+
+
+def each_range(graph: Graph) -> Iterator[tuple[str, Interval]]:
+    """Of each input, and then of each node that is needed."""
     found = {name: (declared.low, declared.high) for name, declared in graph.inputs.items()}
+    yield from found.items()
     for name in graph.order:
         node = graph.nodes[name]
         try:
@@ -46,7 +53,7 @@ def ranges_in(graph: Graph) -> dict[str, Interval]:
             check_bits(max(end.bit_length() for end in found[name]))
         except InputError as error:
             raise graph.error(graph.source(name), str(error)) from None
-    return found
+        yield name, found[name]
 
 
 def _range(graph: Graph, name: str, node: Node, ranges: list[Interval]) -> Interval:
@@ -56,7 +63,7 @@ def _range(graph: Graph, name: str, node: Node, ranges: list[Interval]) -> Inter
     if node.op == "assume":
         low, high = max(ranges[0][0], node.assumed[0]), min(ranges[0][1], node.assumed[1])
         if low > high:
-            raise InputError(f"this assumption never holds: the value lies in {ranges[0][0]}..{ranges[0][1]}")
+            raise never_holds(node.assumed, ranges[0])
         return low, high
     if node.op in MOVES:
         return hull(*ranges)

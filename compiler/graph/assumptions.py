@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict
 
 from lathe.compiler.graph.model import Graph, in_order
 from lathe.compiler.graph.node import Node
+from lathe.optimizer.errors import InputError
 
 
 class Assumption(BaseModel):
@@ -14,6 +15,12 @@ class Assumption(BaseModel):
     source: str
     low: int
     high: int
+
+
+def never_holds(promised: tuple[int, int], proven: tuple[int, int], stride: int = 1) -> InputError:
+    steps = f" in steps of {stride}" if stride > 1 else ""
+    details = f"It promises {promised[0]}..{promised[1]}, and the value spans {proven[0]}..{proven[1]}{steps}."
+    return InputError(f"this assumption can never hold\n{details}")
 
 
 def assumed_part(graph: Graph) -> Graph | None:

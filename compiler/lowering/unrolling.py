@@ -9,6 +9,7 @@ import numpy as np
 
 from lathe.compiler.graph import Graph, Int, Node, Table
 from lathe.compiler.graph.arrays import Values
+from lathe.compiler.graph.assumptions import assumed_part, never_holds
 from lathe.compiler.graph.limits import Shape, check_bits, describe_range
 from lathe.compiler.graph.model import in_order, node_source
 from lathe.compiler.graph.quoting import LocatedError, quote
@@ -260,6 +261,12 @@ def unroll(graph: Graph, keep_names: bool = False, packs: bool = True) -> Unroll
     return unrolling
 
 
+def check_assumptions(graph: Graph) -> None:
+    """Refuses one that can never hold for some element, unless unrolling what they read would take seconds."""
+    if (part := assumed_part(graph)) and part.steps <= 4 * LONG_ARRAY:
+        unroll(part)
+
+
 def _check_computed_tables(graph: Graph) -> None:
     """Refuses a wide index into a long computed array before any element of that is made."""
     for node in map(graph.nodes.__getitem__, graph.order):
@@ -287,9 +294,7 @@ def _order(graph: Graph) -> list[str]:
 def _assumed(low: int, high: int, value: Affine) -> Affine:
     narrowed = value.narrowed(low, high)
     if not max(low, value.low) <= narrowed.low <= min(high, value.high):
-        steps = f" in steps of {abs(value.stride)}" if value.terms and abs(value.stride) > 1 else ""
-        details = f"It promises {low}..{high}, and the value spans {value.low}..{value.high}{steps}."
-        raise InputError(f"this assumption can never hold\n{details}")
+        raise never_holds((low, high), (value.low, value.high), abs(value.stride) if value.terms else 1)
     return narrowed
 
 

@@ -7,6 +7,7 @@ import lathe
 from lathe.compiler.frontends import dump_graph, parse_graph
 from lathe.compiler.lowering import lower
 from lathe.compiler.network import Strategy
+from lathe.compiler.options import CHOICES
 from lathe.optimizer.errors import InputError
 
 SOURCE = """import lathe
@@ -89,6 +90,14 @@ def test_plain_calls_check_an_assumption_that_nothing_reads():
         (lambda x: lathe.assume(x, 0, x[0]), "two constant integers"),
     ],
 )
-def test_an_impossible_assumption_is_refused_at_its_line(body, message):
+@pytest.mark.parametrize("scheme", CHOICES["scheme"])
+@pytest.mark.parametrize("layout", [None, "bits"])
+def test_an_impossible_assumption_is_refused_at_its_line(body, message, scheme, layout):
     with pytest.raises(InputError, match=rf"(?s)^test_assume.py:\d+: .*{message}"):
-        lathe.compile(lathe.function(x=BYTES)(body), scheme="tfhe")
+        lathe.compile(lathe.function(x=BYTES)(body), scheme=scheme, layout=layout)
+
+
+def test_an_array_too_long_to_unroll_is_held_to_its_assumption_as_a_whole():
+    function = lathe.function(x=lathe.Int(0, 3, 2**19))(lambda x: lathe.assume(x * x, 10, 12))
+    with pytest.raises(InputError, match=r"(?s)can never hold.*promises 10..12, and the value spans 0..9"):
+        lathe.compile(function, scheme="bgv")

@@ -11,7 +11,9 @@ from support.workloads import workloads
 
 import lathe
 from lathe import InputError, Int, NoSolutionError
+from lathe.compiler.bgv import effort
 from lathe.compiler.bgv.adders import ADDERS
+from lathe.compiler.bgv.blocks import Blocks
 from lathe.compiler.options import CHOICES
 
 VARIANCE = Path(__file__).resolve().parents[2] / "examples" / "variance.py"
@@ -53,6 +55,24 @@ def test_auto_takes_the_cheaper_scheme(body):
 
 def test_products_that_no_output_reads_do_not_count_against_tfhe():
     assert lathe.compile(lathe.function(x=Int(0, 3, (16, 16)))(lambda x: (x * x.T)[0, 1])).report.scheme == "tfhe"
+
+
+def test_auto_gives_up_on_bgv_before_it_lowers_much(monkeypatch):
+    made, add = [], Blocks._add
+    monkeypatch.setattr(Blocks, "_add", lambda *arguments: made.append(1) or add(*arguments))
+    shuffled = np.random.default_rng(0).permutation(2**12)
+    function = lathe.function(x=Int(0, 3, 2**12))(lambda x: x[shuffled] + x)
+    assert lathe.compile(function).report.scheme == "tfhe"
+    assert 0 < len(made) < effort.LEAST_EFFORT
+
+
+def test_what_tfhe_cannot_hold_gets_all_of_bgvs_effort(monkeypatch):
+    monkeypatch.setattr(effort, "LEAST_EFFORT", -1e9)
+    function = lathe.function(x=Int(0, 255), y=Int(0, 255))(lambda x, y: x * y)
+    assert lathe.compile(function).report.scheme == "tfhe"
+    assert lathe.compile(function, max_key_size="1MB").report.scheme == "bgv"
+    with pytest.raises(NoSolutionError, match=r"^(?!.*BGV)"):
+        lathe.compile(function, max_key_size=100)
 
 
 def test_the_layout_bits_keeps_tfhes_tight_ranges():
