@@ -23,6 +23,7 @@ from lathe.optimizer.quantities import format_bytes
 from lathe.optimizer.search.pareto import Mask
 from lathe.optimizer.security import minimum_log2_std
 from lathe.optimizer.security.lwe import LARGEST_LOG2_MODULUS
+from lathe.optimizer.spelling import setting
 
 LOG2_SPREADS = (-5, -3, *range(0, 66, 3), 72, 84, 100, 123)
 """What a key switch may be allowed: from far under the noise of rounding, to two primes and no special one."""
@@ -211,14 +212,14 @@ class _Search:
         ring, most = f"in a ring of {self.computation.ring_size}", goal.max_ciphertext_bytes
         small = leaves.ciphertext_bytes <= (inf if most is None else most)
         if most is not None and not small.any():
-            least = format_bytes(leaves.ciphertext_bytes.min(), up=True)
+            least, limit = format_bytes(leaves.ciphertext_bytes.min(), up=True), format_bytes(most)
             return Infeasible(
-                f"the smallest ciphertext {ring} takes {least}, over --max-ciphertext-size {format_bytes(most)}"
+                f"the smallest ciphertext {ring} takes {least}, over {setting('max_ciphertext_size', limit)}"
             )
         if goal.max_key_bytes is None or leaves.key_bytes[small].min() <= goal.max_key_bytes:
             return None
         least, limit = format_bytes(leaves.key_bytes[small].min(), up=True), format_bytes(goal.max_key_bytes)
-        return Infeasible(f"the smallest keys {ring} take {least}, over --max-key-size {limit}")
+        return Infeasible(f"the smallest keys {ring} take {least}, over {setting('max_key_size', limit)}")
 
     def _too_deep(self) -> Infeasible:
         """Follows the smallest plaintext primes, under the key switch that goes farthest."""

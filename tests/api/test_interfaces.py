@@ -1,5 +1,7 @@
 """The command line, Python and HTTP have the same operations, under the same names, with the same errors."""
 
+import ast
+import re
 from dataclasses import asdict
 from inspect import Parameter, signature
 from pathlib import Path
@@ -83,6 +85,23 @@ def test_a_flag_takes_the_same_kind_of_value_in_every_command():
         for flag, option in options(command).items() if name != "curve" else ():  # It takes ranges and lists.
             kinds.setdefault(flag, set()).add(option.metavar)
     assert {flag: each for flag, each in kinds.items() if len(each) > 1} == {"--output": {"FILE", "FOLDER"}}
+
+
+def test_no_message_outside_the_command_line_spells_a_flag():
+    """Those that only a command's user can meet do: the readers of its inputs, and the start of the service."""
+    own = (
+        "api/cli/",
+        "api/input_files/",
+        *(f"api/service/{name}" for name in ("access", "database", "limits", "server")),
+    )
+    files = [file for top in ("api", "backend/python", "compiler", "optimizer") for file in (ROOT / top).rglob("*.py")]
+    found = []
+    for file in (file for file in files if not file.relative_to(ROOT).as_posix().startswith(own)):
+        nodes = list(ast.walk(ast.parse(file.read_text())))
+        docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+        texts = [str(node.value) for node in nodes if isinstance(node, ast.Constant) and node not in docstrings]
+        found += [(file.name, text) for text in texts if re.search(r"(^|\s)--[a-z]", text)]
+    assert len(files) > 100 and found == []
 
 
 @pytest.mark.parametrize(

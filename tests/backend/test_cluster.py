@@ -187,7 +187,7 @@ def test_a_killed_worker_and_a_new_one_leave_the_result_as_it_was(cluster, monke
 def test_workers_of_two_instruction_sets_take_only_a_reproducible_program(cluster):
     cluster.add_worker(LATHE_INSTRUCTION_SET="portable")
     program, keys = ready()
-    with pytest.raises(lathe.InputError, match=r"different instruction sets .*--reproducible"):
+    with pytest.raises(lathe.InputError, match=r"different instruction sets .*reproducible=True"):
         evaluate(program, keys.evaluation, encrypt(program, keys.secret, values()), scheduler=cluster.address)
     program, keys = ready(size=512, reproducible=True)
     inputs = encrypt(program, keys.secret, values())

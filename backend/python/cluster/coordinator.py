@@ -31,6 +31,7 @@ from lathe.compiler.fhe.interpreter import Progress, weight
 from lathe.compiler.program import AnyProgram
 from lathe.compiler.storage import Record, fingerprint
 from lathe.optimizer.errors import InputError, LatheError
+from lathe.optimizer.spelling import setting
 
 CONNECT_SECONDS = 10
 WORKERLESS_SECONDS = 60
@@ -135,7 +136,7 @@ class _Crew:
         if len(self._instruction_sets) > 1 and not self._reproducible:
             raise InputError(
                 f"the workers have different instruction sets ({', '.join(sorted(self._instruction_sets))}); "
-                "start them with one LATHE_INSTRUCTION_SET, or compile with --reproducible"
+                f"start them with one LATHE_INSTRUCTION_SET, or compile with {setting('reproducible', True)}"
             )
         return statuses
 
