@@ -1,41 +1,48 @@
-"""The manual's examples run, and its links lead somewhere.
+"""The manual's examples run, and its links, flags and names lead somewhere.
 
 Each page starts in a folder that has the examples. A block that begins with a file's name, as `# auction.py`, is saved
 under it. Python blocks share their names, and a `print` gives what its comment says. Shell lines that start with
-`lathe` or `curl` run. Those that need another program or minutes of time have tests of their own.
+`lathe` or `curl` run, and a text block is how the last one's output ends. Those that need another program or minutes of
+time have tests of their own.
 """
 
 import re
 import shlex
 import subprocess
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from support.commands import lathe_command
 from support.servers import serving
+from typer.main import get_command
+
+import lathe
+from lathe.cli import app
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 ELSEWHERE = re.compile(r"^lathe (serve|calibrate)|--(scheduler|estimator|profile)|\$LATHE_TOKEN")
+OTHER_PROGRAMS = re.compile(r"benchmarks/|cargo|curl|dask worker|--nthreads")
 ADDRESS = "http://127.0.0.1:8000"
 
 
 def blocks(page):
-    return re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
+    return re.findall(r"^```(sh|python|text)\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
 
 
 def run_shell(text, url):
-    for line in text.splitlines():
+    outcome = None
+    for line in text.replace("$URL", url).splitlines():
         if ELSEWHERE.search(line):
             continue
         if line.startswith("curl"):
-            script = f'set -o pipefail; URL={url}; curl() {{ command curl --fail --noproxy "*" "$@"; }}; {line}'
+            script = f'set -o pipefail; curl() {{ command curl --fail --noproxy "*" "$@"; }}; {line}'
             subprocess.run(["bash", "-c", script], check=True, capture_output=True)
         elif line.startswith("lathe "):
             outcome = lathe_command(*shlex.split(line, comments=True)[1:])
             assert outcome.status == 0, f"{line}\n{outcome.out}{outcome.err}"
+    return outcome
 
 
 def run_python(text, names, capsys):
@@ -50,12 +57,14 @@ def run_python(text, names, capsys):
 def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("examples").symlink_to(ROOT / "examples")
-    names, served = {"__name__": page.stem, "lathe": sys.modules["lathe"]}, page.stem == "service"
+    names, served = {"__name__": page.stem, "lathe": lathe}, page.stem == "service"
     with ExitStack() as stack:
         url = stack.enter_context(serving()).url if served else ADDRESS
         for language, text in blocks(page):
             if language == "sh":
-                run_shell(text.replace(ADDRESS, url), url)
+                last = run_shell(text, url)
+            elif language == "text":
+                assert last.out.endswith(text)
             else:
                 run_python(text.replace(ADDRESS, url), names, capsys)
 
@@ -71,6 +80,31 @@ def test_every_link_leads_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / file if file else page
         assert target.exists() and (not anchor or anchor in anchors(target)), f"{file}#{anchor}"
+
+
+def flags_of(command):
+    yield from (flag for each in command.params for flag in each.opts)
+    for inner in getattr(command, "commands", {}).values():
+        yield from flags_of(inner)
+
+
+def test_the_manual_has_every_command_and_flag_and_no_other():
+    pages = [page for page in PAGES if page.stem not in ("backend", "benchmarks", "performance")]  # Scripts' flags.
+    lines = [line for page in pages for line in page.read_text("utf-8").splitlines()]
+    text = "\n".join(line for line in lines if not OTHER_PROGRAMS.search(line))
+    command = get_command(app)
+    assert set(re.findall(r"(?<![\w-])--[a-z][\w-]*", text)) - {"--help"} == {
+        flag for flag in flags_of(command) if flag.startswith("--")
+    } - {"--output", "--version"}
+    assert set(re.findall(r"(?:^|`)lathe ([a-z]+)", text, re.M)) == set(command.commands)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_every_file_and_python_name_exists(page):
+    text = page.read_text("utf-8")
+    paths = re.findall(r"[` ]((?:api|backend|benchmarks|compiler|datasets|examples|optimizer|tests)/[\w/.*-]*)", text)
+    assert [path for path in paths if not any(ROOT.glob(path.rstrip(".")))] == []
+    assert set(re.findall(r"(?<![\w./])lathe\.(\w+)\(", text)) <= set(lathe.__all__)
 
 
 def test_the_readme_lists_every_page():

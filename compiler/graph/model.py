@@ -41,7 +41,7 @@ class Table(BaseModel):
 
 
 class Graph(BaseModel):
-    """A program on integers. docs/formats.md describes each field, since this is also the JSON format."""
+    """A program on integers. docs/reference/files.md describes each field, since this is also the JSON format."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 

@@ -51,7 +51,8 @@ def test_the_manual_has_a_working_example_and_every_operation():
     text = MANUAL.read_text()
     graph = parse_graph(re.search(r"```json\n(.*?)```", text, re.DOTALL)[1])
     assert evaluate(graph, {"x": [1, 0, 7, 3], "bias": 2})["out"] == 6
-    assert [op for op in _SIGNATURES if f"`{op}`" not in text] == []
+    reference = (MANUAL.parent / "reference" / "files.md").read_text()
+    assert [op for op in _SIGNATURES if f"`{op}`" not in reference] == []
 
 
 def test_a_long_chain_in_reverse_order_needs_no_recursion():
