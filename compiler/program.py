@@ -15,7 +15,6 @@ from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.fhe.graph import FheGraph
 from lathe.compiler.fhe.secrets import part_of
 from lathe.compiler.fhe.simulator import simulate
-from lathe.compiler.graph import Int
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.key_specification import KeySpecification, specification
 from lathe.compiler.storage import Record
@@ -54,9 +53,9 @@ class CompiledProgram(StoredProgram):
     def _check(self) -> Self:
         if self.keys != specification(self.graph, *self.parameter_sets):
             raise InputError("its keys are not those of its parameters")
-        ports = {name: Int(port.low, port.high, port.shape) for name, port in self.graph.inputs.items()}
-        if self.inputs != ports | self.graph.public.inputs or set(self.output_log2_std) != set(self.graph.outputs):
-            raise InputError("its inputs or outputs are not those of its graph")
+        self._check_ports(self.graph.inputs, self.graph.public, self.graph.outputs)
+        if set(self.output_log2_std) != set(self.graph.outputs):
+            raise InputError("its outputs are not those of its graph")
         for name, result in self.graph.outputs.items():
             if (
                 result.compression

@@ -1,16 +1,19 @@
 """What a compiled program holds, whatever its scheme."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
 from lathe.compiler import storage
+from lathe.compiler.bgv.ports import SlotPort
+from lathe.compiler.fhe.port import Port
 from lathe.compiler.graph import Graph, Int, Returns, evaluate
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.graph.assumptions import assumed_of
+from lathe.compiler.graph.model import check_returns
 from lathe.compiler.storage import Record
 from lathe.datasets.profiles import Profile
 from lathe.optimizer.errors import InputError
@@ -44,6 +47,13 @@ class StoredProgram(Record):
         if self.assumptions and self.assumptions.inputs != self.inputs:
             raise InputError("its assumptions are about other inputs than its own")
         return self
+
+    def _check_ports(self, secret: Mapping[str, Port | SlotPort], public: Graph, outputs: Sized) -> None:
+        """That those of its graph are what it declares."""
+        ports = {name: Int(port.low, port.high, port.shape) for name, port in secret.items()}
+        if self.inputs != ports | public.inputs or ports.keys() & public.inputs:
+            raise InputError("its inputs are not those of its graph")
+        check_returns(self.returns, outputs)
 
     @property
     def goal(self) -> Goal:

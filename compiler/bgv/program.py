@@ -9,12 +9,10 @@ from pydantic import model_validator
 from lathe.compiler.bgv.graph import BgvGraph
 from lathe.compiler.bgv.keys import BgvKeySpecification, specification
 from lathe.compiler.bgv.simulator import simulate
-from lathe.compiler.graph import Int
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.stored_program import StoredProgram
 from lathe.optimizer.bgv.assessment import check_fit, problems_of, unproven
 from lathe.optimizer.bgv.parameters import BgvParameters
-from lathe.optimizer.errors import InputError
 from lathe.optimizer.verdict import insecurities, rated
 
 
@@ -27,9 +25,7 @@ class BgvProgram(StoredProgram):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        ports = {name: Int(port.low, port.high, port.shape) for name, port in self.graph.inputs.items()}
-        if self.inputs != ports | self.graph.public.inputs or ports.keys() & self.graph.public.inputs:
-            raise InputError("its inputs are not those of its graph")
+        self._check_ports(self.graph.inputs, self.graph.public, self.graph.outputs)
         check_fit(self.parameters, self.graph.computation)
         return self
 

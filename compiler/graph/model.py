@@ -1,6 +1,6 @@
 """The graph itself: named inputs, tables, nodes and outputs, checked once when it is made."""
 
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Sized
 from functools import cached_property
 from math import prod
 from typing import Annotated, Literal, Self
@@ -74,8 +74,7 @@ class Graph(BaseModel):
             self._check_known(f"node {name!r} reads", node.names)
         for output, name in self.outputs.items():
             self._check_known(f"output {output!r} is", [name])
-        if self.returns == "single" and len(self.outputs) != 1:
-            raise InputError(f"'returns' is 'single', but there are {len(self.outputs)} outputs")
+        check_returns(self.returns, self.outputs)
         if self.steps > MAX_WORK:
             raise InputError(f"the graph takes {self.steps:,} scalar steps, and the limit is {MAX_WORK:,}")
         if (size := sum(prod(self.shapes[name]) for name in (*self.inputs, *self.outputs.values()))) > MAX_WORK:
@@ -128,6 +127,11 @@ class Graph(BaseModel):
         return LocatedError(quote(source, self.lines.get(source), message))
 
 
+def check_returns(returns: Returns, outputs: Sized) -> None:
+    if returns == "single" and len(outputs) != 1:
+        raise InputError(f"'returns' is 'single', but there are {len(outputs)} outputs")
+
+
 def assumptions_among(nodes: Mapping[str, Node]) -> list[str]:
     """An assumption is checked whether or not anything reads it."""
     return [name for name, node in nodes.items() if node.op == "assume"]
@@ -156,7 +160,7 @@ def in_order(nodes: Mapping[str, Node], wanted: Iterable[str], known: Container[
             cycle = [*list(path)[list(path).index(name) :], name]
             shown = cycle if len(cycle) <= 12 else [*cycle[:6], "...", *cycle[-3:]]
             raise InputError(f"the graph has a cycle: {' reads '.join(shown)}")
-        elif name in nodes and name not in done and name not in known:
+        elif name not in done and name not in known and name in nodes:
             path[name] = None
             pending.append(iter(nodes[name].names))
     return list(done)

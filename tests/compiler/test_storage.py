@@ -79,6 +79,7 @@ def operation(header, name):
         (lambda header: operation(header, "rotate").update(part=1), "wrong key"),
         (lambda header: operation(header, "key_switch").update(origin="large1"), "wrong key"),
         (lambda header: header["content"].update(parameter_sets=[]), "need 1 parameter sets"),
+        (lambda header: header["content"]["graph"].update(outputs={}), "'single', but there are 0 outputs"),
         (lambda header: operation(header, "rotate").update(boxes=3), "wrong shape"),
         (lambda header: operation(header, "rotate").update(tables=0), "array"),
         (lambda header: operation(header, "linear").update(sources=[0] * 1000), "lists a value twice"),
