@@ -10,6 +10,7 @@ from lathe.compiler.circuits.plain_graphs import array
 from lathe.compiler.graph import Graph, Int, Node
 from lathe.compiler.graph.assumptions import assumed_part
 from lathe.compiler.graph.declaration import bit_width
+from lathe.compiler.lowering.affine import hull_of
 from lathe.compiler.lowering.unrolling import unroll
 from lathe.compiler.program import CompiledProgram
 from lathe.compiler.storage import changed
@@ -33,8 +34,7 @@ class OnBits:
 def _ranges_of_ports(source: Graph) -> dict[str, tuple[int, int]]:
     unrolling, ranges = unroll(source), {name: (each.low, each.high) for name, each in source.inputs.items()}
     for name in set(source.outputs.values()) - set(ranges):
-        ends = [end for each in unrolling.elements(name) for end in (each.low, each.high)] or [0]
-        ranges[name] = min(ends), max(ends)
+        ranges[name] = hull_of(unrolling.elements(name))
     return ranges
 
 

@@ -4,7 +4,7 @@ It sits between the plain graph and the FHE graph. Every number in it is an exac
 """
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +16,7 @@ from lathe.compiler.layout import Layout
 Table = NDArray[np.integer[Any]]
 
 
-@dataclass(frozen=True, slots=True)
-class Form:
+class Form(NamedTuple):
     """(constant + Σ weight * wire) / divisor, which is always an integer in low..high.
 
     Terms are (wire, weight), sorted, none zero.

@@ -27,7 +27,7 @@ class Rewiring:
         return len(self.wires) - 1
 
     def renumbered(self, form: Form) -> Form:
-        return replace(form, terms=tuple((self.numbers[wire], weight) for wire, weight in form.terms))
+        return form._replace(terms=tuple((self.numbers[wire], weight) for wire, weight in form.terms))
 
     def rounded(self, form: Form, source: str) -> Form:
         """The copy of an index or of an output's digit."""

@@ -99,16 +99,17 @@ class Builder:
 
     def linear(self, rows: Sequence[Row]) -> int:
         """Of terms under one secret."""
-        sources = sorted({place.value for row in rows for place, _ in row.terms})
+        terms = [term for row in rows for term in row.terms]
+        sources = sorted({value for (value, _), _ in terms})
         secret = next(filter(None, (self._secrets[source] for source in sources)), self._first_secret)
         first = dict(zip(sources, accumulate((self._rows[source] for source in sources), initial=0), strict=False))
         operation = ops.Linear(
             secret=secret,
             sources=tuple(sources),
-            starts=np.cumsum([0, *(len(row.terms) for row in rows)]),
-            columns=np.array([first[place.value] + place.row for row in rows for place, _ in row.terms]),
-            weights=np.array([weight for row in rows for _, weight in row.terms], dtype=np.int64),
-            constants=np.array([row.constant for row in rows], dtype=np.uint64),
+            starts=[*accumulate([len(row.terms) for row in rows], initial=0)],
+            columns=[first[value] + row for (value, row), _ in terms],
+            weights=[weight for _, weight in terms],
+            constants=[row.constant for row in rows],
         )
         return self.add(operation, len(rows), secret)
 

@@ -82,7 +82,7 @@ def distinct_sets(builder: Builder, jobs: Sequence[Job]) -> tuple[list[Job], dic
     starts: dict[tuple[tuple[int, Unit], ...], int] = {}
     distinct, choices, count = [], [], 0
     for job in jobs:
-        key = tuple((lookup.table, builder.units[wire]) for wire, lookup in job.lookups.items())
+        key = tuple([(lookup.table, builder.units[wire]) for wire, lookup in job.lookups.items()])
         if key not in starts:
             starts[key], table = count, builder.network.tables[job.first.table]
             count += table.size // table.shape[-1]
@@ -108,7 +108,8 @@ def _rotate(builder: Builder, source: int, boxes: int, jobs: Sequence[Job]) -> i
         return builder.encoded[key]
 
     distinct, fields = distinct_sets(builder, jobs)
-    sets = np.concatenate([np.stack([words(*item) for item in job.lookups.items()], axis=1) for job in distinct])
+    sets = np.concatenate([np.array([words(*item) for item in job.lookups.items()]) for job in distinct], axis=1)
+    sets = sets.swapaxes(0, 1)
     operation = ops.Rotate(
         source=source, part=builder.part(source), boxes=boxes, tables=sets[..., :-1], offsets=sets[..., -1], **fields
     )

@@ -7,6 +7,7 @@ import numpy as np
 
 from lathe.compiler.graph import Graph, Node
 from lathe.compiler.graph.arithmetic import FOLDS, SCANS
+from lathe.compiler.graph.arrays import ends
 from lathe.compiler.graph.assumptions import never_holds
 from lathe.compiler.graph.limits import check_bits
 from lathe.compiler.graph.shapes import MOVES
@@ -59,7 +60,7 @@ def each_range(graph: Graph) -> Iterator[tuple[str, Interval]]:
 def _range(graph: Graph, name: str, node: Node, ranges: list[Interval]) -> Interval:
     if node.value is not None or node.table is not None:
         values = (node.value or graph.tables[node.table or ""].values).values
-        return (int(values.min()), int(values.max())) if values.size else (0, 0)
+        return ends(values)
     if node.op == "assume":
         low, high = max(ranges[0][0], node.assumed[0]), min(ranges[0][1], node.assumed[1])
         if low > high:

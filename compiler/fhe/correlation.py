@@ -5,6 +5,8 @@ bodies differ. Each row gets a fingerprint, a pseudo-random word that linear map
 masks then have equal fingerprints, and operations on them are put in one group.
 """
 
+from itertools import pairwise, starmap
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -30,10 +32,11 @@ def first_rows(graph: FheGraph) -> NDArray[np.intp]:
 
 def columns_of(op: ops.Linear, first: NDArray[np.intp]) -> NDArray[np.intp]:
     """The columns of a linear map, in that numbering."""
-    sources = np.array(op.sources, dtype=np.intp)
-    stops = first[sources + 1]
-    ends = (stops - first[sources]).cumsum()
-    return np.asarray(op.columns + (stops - ends)[ends.searchsorted(op.columns, side="right")])
+    ends, shifts, end = [], [], 0
+    for source in op.sources:
+        shifts.append(first.item(source) - end)
+        ends.append(end := first.item(source + 1) - shifts[-1])
+    return np.asarray(op.columns + np.array(shifts, np.intp)[np.array(ends).searchsorted(op.columns, side="right")])
 
 
 def factor_rows(graph: FheGraph, first: NDArray[np.intp]) -> NDArray[np.intp]:
@@ -53,11 +56,14 @@ def groups(graph: FheGraph) -> NDArray[np.intp]:
     if graph.reuse:  # An input may be any earlier result, even one that this run makes again.
         return np.zeros(first[-1] + factors.size, np.intp)
     prints, found = np.zeros(first[-1], np.uint64), np.zeros(first[-1], np.uint64)
-    unknown = _feeds_a_public_factor(graph, first)
+    signed, unknown = prints.view(np.int64), _feeds_a_public_factor(graph, first)
     starts: dict[str, int] = {}
     origins = _origins(graph)
-    for position, op in enumerate(graph.operations):
-        rows = slice(first[position], first[position + 1])
+    places, any_unknown = list(starmap(slice, pairwise(first.tolist()))), unknown.any()
+    for op, rows in zip(graph.operations, places, strict=True):
+        if isinstance(op, ops.Linear):
+            prints[rows] = row_sums(prints[columns_of(op, first)] * op.weights.view(np.uint64), op.starts)
+            continue
         if isinstance(op, ops.Input):
             start = starts.setdefault(op.name, rows.start)
             found[rows] = _mix(np.arange(start, start + rows.stop - rows.start, dtype=np.uint64), 1)
@@ -66,22 +72,21 @@ def groups(graph: FheGraph) -> NDArray[np.intp]:
         elif isinstance(op, ops.InputBits):
             found[rows] = _mix(np.array([origins[name] for name in op.names])[op.inputs] + op.positions, 1)
         elif isinstance(op, ops.Unary):
-            source = slice(first[op.source], first[op.source + 1])
+            source = places[op.source]
             if isinstance(op, ops.Pack):
                 found[rows] = found[source][op.rows[:, 0]]
             elif isinstance(op, ops.RotateEncrypted | ops.RotateRgsw):
                 # Its result holds the noise of an entry, which other rotations on the same tables share.
-                found[rows] = found[first[op.tables] : first[op.tables + 1]]
+                found[rows] = found[places[op.tables]]
             else:
-                found[rows] = _group_of(op, np.minimum(prints[source], -prints[source]))
-        if isinstance(op, ops.Linear):
-            prints[rows] = row_sums(prints[columns_of(op, first)] * op.weights.view(np.uint64), op.starts)
-        elif isinstance(op, ops.KeySwitch):
+                found[rows] = _group_of(op, np.abs(signed[source]).view(np.uint64))
+        if isinstance(op, ops.KeySwitch):
             # Its results may be added to others, so it must keep the mask 0 at 0, and opposite masks opposite.
-            signs = np.sign(prints[first[op.source] : first[op.source + 1]].view(np.int64)).view(np.uint64)
-            prints[rows] = np.where(unknown[rows], 0, signs * found[rows])
-        else:
-            prints[rows] = np.where(unknown[rows] | isinstance(op, ops.Scale), 0, found[rows])
+            prints[rows] = np.sign(signed[places[op.source]]).view(np.uint64) * found[rows]
+        elif not isinstance(op, ops.Scale):
+            prints[rows] = found[rows]
+        if any_unknown:
+            prints[rows][unknown[rows]] = 0
     if graph.public_key:
         found[_follows_from_inputs(graph, first)] = 0
     others = prints[factors[:, ::-1].ravel()]
@@ -134,7 +139,7 @@ def _follows_from_inputs(graph: FheGraph, first: NDArray[np.intp]) -> NDArray[np
 
 def _group_of(op: ops.Unary, prints: Prints) -> Prints:
     if isinstance(op, ops.Rotation):
-        return _mix(np.repeat(prints[op.rows], op.results), 2)
+        return _mix(prints[op.rows].repeat(op.results), 2)
     if isinstance(op, ops.VerticalPacking | ops.ReadTable):
         return _mix(prints[op.bits].sum(axis=1), 3)
     if isinstance(op, ops.TensorProduct):

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -48,6 +48,9 @@ class _Rotations:
     repeats: int
     incoming: list[tuple[str, Floats, int]]
 
+    def extended(self, extend: Extender | None) -> Rounding:
+        return extend(self.rounding) if extend and self.extendable else self.rounding
+
 
 class Demands:
     """A graph's noise, analysed once, for any choice of extensions and of circuit bootstrap."""
@@ -55,7 +58,7 @@ class Demands:
     def __init__(self, graph: FheGraph, by_label: bool = False) -> None:
         """`by_label` keeps the checks of different places in the source apart, which the search has no use for."""
         self.graph, self._by_label, noise = graph, by_label, variances(graph)
-        self.output_noise = {name: noise[result.value] for name, result in graph.outputs.items()}
+        self.output_noise = {name: noise[result.value].copy() for name, result in graph.outputs.items()}
         if graph.reuse:
             admitted = weights_of(**graph.reuse.noise) * (1 + 1e-9)
             if len(graph.parts) > 1 or any((rows > admitted).any() for rows in self.output_noise.values()):
@@ -84,6 +87,13 @@ class Demands:
             work[payer].append(amount)
         self._work = [Work.total(work[part]) for part in range(len(graph.parts))]
         self.crossings = {crossing: Work.total(work[crossing]) for crossing in crossings(graph).values()}
+
+    def extending(self, *extends: Extender | None) -> "Demands":
+        """Of `extended(graph, *extends)`, whose noise is the same."""
+        changed = copy(self)
+        changed.graph = extended(self.graph, *extends) if any(extends) else self.graph
+        changed._rotations = [replace(each, rounding=each.extended(extends[each.part])) for each in self._rotations]
+        return changed
 
     def compressing(self, compressions: Mapping[str, Compression | None]) -> "Demands":
         """Of the same graph, with its outputs compressed in those ways."""
@@ -125,7 +135,7 @@ class Demands:
         sizes = [own.packed_boxes, 1]
         for each in self._rotations:
             if each.part == part:
-                rounding = extend(each.rounding) if extend and each.extendable else each.rounding
+                rounding = each.extended(extend)
                 checks += self._hearing(rounding.check("", _SILENCE), part, each.incoming)
                 work += [] if each.priced_apart else [rounding.work(each.count, each.batches, each.repeats)]
                 sizes.append(rounding.least_size)

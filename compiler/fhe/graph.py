@@ -14,6 +14,7 @@ from lathe.compiler.fhe.port import IN_BITS, Port
 from lathe.compiler.fhe.secrets import Secret, kind_of, named, part_of
 from lathe.compiler.fhe.torus import LARGEST_MODULUS
 from lathe.compiler.graph import Graph
+from lathe.compiler.graph.arrays import ends
 from lathe.compiler.storage import Entries, Record
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.point import Conversion
@@ -195,8 +196,9 @@ class FheGraph(Record):
         batches: list[Batch] = []
         for position, operation in enumerate(self.operations):
             try:
-                _require(all(source < position for source in ops.reads(operation)), "it reads a later value")
-                batches.append(self._batch(operation, [batches[source] for source in ops.reads(operation)]))
+                sources = ops.reads(operation)
+                _require(max(sources, default=-1) < position, "it reads a later value")
+                batches.append(self._batch(operation, [batches[source] for source in sources]))
                 _require(batches[-1].rows or not isinstance(operation, ops.Keyed), "it has no rows")
             except InputError as error:
                 raise InputError(f"operation {position} ({operation.op}): {error}") from None
@@ -204,8 +206,8 @@ class FheGraph(Record):
 
     def selector_spans(self, selectors: NDArray[np.int64]) -> NDArray[np.int64]:
         """How many tables each selector chooses among."""
-        spans = np.ones_like(selectors)
-        for row in np.flatnonzero(selectors != ops.NO_SELECTOR):
+        spans = np.ones(len(selectors), np.int64)
+        for row in (selectors != ops.NO_SELECTOR).nonzero()[0]:
             low, high = self.public_ranges.get(int(selectors[row]), (1, 0))
             _require(0 <= high - low < 2**32, "a selector has no range")
             spans[row] = high - low + 1
@@ -233,8 +235,9 @@ class FheGraph(Record):
             _require(all(source.kind in (op.secret, "plain") for source in sources), "it reads the wrong kind of value")
             _require(len(set(op.sources)) == len(sources), "it lists a value twice")
             _below(op.columns, sum(source.rows for source in sources))
-            ends = [*op.starts[:1], *op.starts[-1:]] == [0, _length(op.columns, op.weights)]
-            _require(ends and (op.starts[:-1] <= op.starts[1:]).all(), "its rows are out of order")
+            starts = op.starts.tolist()
+            covers = starts[:1] + starts[-1:] == [0, _length(op.columns, op.weights)]
+            _require(covers and starts == sorted(starts), "its rows are out of order")
             return Batch(op.secret, _length(op.constants, op.starts[1:]))
         return self._keyed_batch(op, sources) if isinstance(op, ops.Keyed) else self._rowwise_batch(op, sources[0])
 
@@ -320,9 +323,9 @@ def _require(condition: object, problem: str) -> None:
 
 
 def _below(indices: NDArray[Any], count: int) -> None:
-    _require(not indices.size or indices.max() < count, "an index is out of range")
+    _require(not indices.size or ends(indices)[1] < count, "an index is out of range")
 
 
 def _length(*arrays: NDArray[Any]) -> int:
-    _require(len({len(array) for array in arrays}) == 1, "its arrays differ in length")
+    _require(len(set(map(len, arrays))) == 1, "its arrays differ in length")
     return len(arrays[0])

@@ -4,6 +4,10 @@ A row's noise is a linear combination of what operations add. Terms of one corre
 is the worst that correlation can do, and the groups add as variances. So x + x has four times the variance of x.
 """
 
+from collections.abc import Sequence
+from itertools import pairwise, starmap
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, diags_array
@@ -17,6 +21,9 @@ from lathe.optimizer.demand import SOURCES, noise
 from lathe.optimizer.joint import Crossing
 from lathe.optimizer.operators import CMUX, KEY_SWITCH, PACKING, ROTATION, factor_noise, multi_value_noise
 from lathe.optimizer.point import Floats
+
+_Edges = tuple[NDArray[Any], NDArray[np.intp], NDArray[np.intp]]
+"""Weights, with their rows and columns."""
 
 HOPELESS = 2.0**100
 """A factor that drowns any message. Larger ones are cut to it, so that nothing overflows."""
@@ -40,7 +47,7 @@ def variances(graph: FheGraph) -> list[Floats]:
         spread(
             _multiplied(graph, found[factor_rows(graph, first).ravel()]), group[len(found) :], 2 * multiplied.cumsum()
         )
-    return np.split(found, first[1:-1]) if graph.operations else []
+    return _by_value(found, first)
 
 
 def crossings(graph: FheGraph) -> dict[tuple[str, str], Crossing]:
@@ -63,12 +70,18 @@ def input_noise(graph: FheGraph, name: str) -> Floats:
     return noise(**{f"{'public' if graph.public_key else kind_of(graph.input_secrets[name])}_input": 1})
 
 
+def _by_value(rows: Floats, first: NDArray[np.intp]) -> list[Floats]:
+    return [rows[start:stop] for start, stop in pairwise(first.tolist())]
+
+
 def _added(graph: FheGraph, first: NDArray[np.intp]) -> Floats:
     """The variance that each row has of its own."""
     crossed = {switch: column for column, switch in enumerate(crossings(graph), len(graph.parts) * len(SOURCES))}
     added = np.zeros((first[-1], len(graph.parts) * len(SOURCES) + len(crossed)))
-    values = np.split(added, first[1:-1])
+    values = _by_value(added, first)
     for value, op, batch in zip(values, graph.operations, graph.batches, strict=False):
+        if isinstance(op, ops.Linear):
+            continue
         own = columns(part_of(batch.kind))
         match op:
             case ops.Input() | ops.Unpack():
@@ -132,19 +145,22 @@ def _amounts(graph: FheGraph, first: NDArray[np.intp], noisy: NDArray[np.bool_])
 def _edges(graph: FheGraph, first: NDArray[np.intp]) -> tuple[csr_array, csr_array]:
     """How noise passes from row to row: by known weights, and by public factors, of which these are the bounds."""
     nothing = np.zeros(0), np.zeros(0, np.intp), np.zeros(0, np.intp)
-    known, bounded = [nothing], [nothing]
-    for position, op in enumerate(graph.operations):
-        rows = np.arange(first[position], first[position + 1])
+    known, bounded = list[_Edges]([nothing]), [nothing]
+    numbers, ones = np.arange(first[-1]), np.ones(first[-1])
+    places = list(starmap(slice, pairwise(first.tolist())))
+    for op, place in zip(graph.operations, places, strict=True):
+        rows = numbers[place]
         if isinstance(op, ops.Linear):
-            known.append((op.weights.astype(float), np.repeat(rows, np.diff(op.starts)), columns_of(op, first)))
+            known.append((op.weights, rows.repeat(op.starts[1:] - op.starts[:-1]), columns_of(op, first)))
         elif isinstance(op, ops.Scale):
             bounds = [min(max(map(abs, graph.public_ranges[index])), HOPELESS) for index in op.factors.tolist()]
-            bounded.append((np.array(bounds, dtype=float), rows, rows - first[position] + first[op.source]))
+            bounded.append((np.array(bounds, dtype=float), rows, numbers[places[op.source]]))
         elif isinstance(op, ops.KeySwitch | ops.Halve):
-            weights = np.full(len(rows), 0.5 if isinstance(op, ops.Halve) else 1.0)
-            known.append((weights, rows, rows - first[position] + first[op.source]))
+            known.append(
+                (ones[place] / 2 if isinstance(op, ops.Halve) else ones[place], rows, numbers[places[op.source]])
+            )
 
-    def matrix(edges: list[tuple[Floats, NDArray[np.intp], NDArray[np.intp]]]) -> csr_array:
+    def matrix(edges: Sequence[_Edges]) -> csr_array:
         weights, rows, columns = (np.concatenate(part) for part in zip(*edges, strict=True))
         return csr_array((weights, (rows, columns)), shape=(first[-1], first[-1]))
 

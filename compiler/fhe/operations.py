@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from lathe.compiler.fhe.secrets import PartNumber, Secret
@@ -101,7 +102,7 @@ class Rotation(Keyed):
     @property
     def repeats(self) -> int:
         """How many read the same input as the one before."""
-        return int((self.rows[1:] == self.rows[:-1]).sum())
+        return int(np.count_nonzero(self.rows[1:] == self.rows[:-1]))
 
     @property
     def rounding(self) -> Rounding:
@@ -240,12 +241,15 @@ Operation = Annotated[
 ]
 
 
+_ON_TABLES = RotateEncrypted | RotateRgsw
+
+
 def reads(operation: Operation) -> tuple[int, ...]:
-    if isinstance(operation, RotateEncrypted | RotateRgsw):
-        return operation.source, operation.tables
+    if isinstance(operation, Linear):
+        return operation.sources
     if isinstance(operation, Unary):
-        return (operation.source,)
-    return operation.sources if isinstance(operation, Linear) else ()
+        return (operation.source, operation.tables) if isinstance(operation, _ON_TABLES) else (operation.source,)
+    return ()
 
 
 def can_be_factors(operations: Sequence[Operation], value: int) -> bool:

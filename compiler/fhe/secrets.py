@@ -5,6 +5,7 @@ key, read as an LWE key, and its `small` secret is the LWE key that key switches
 adds its number to those names.
 """
 
+from functools import cache
 from string import digits
 from typing import Annotated
 
@@ -14,6 +15,7 @@ Secret = Annotated[str, Field(pattern="^(large|small)([1-9][0-9]?)?$")]
 PartNumber = Annotated[int, Field(ge=0, le=99)]
 
 
+@cache
 def named(kind: str, part: int) -> str:
     """
     >>> named("large", 0), named("small", 2)
@@ -22,9 +24,11 @@ def named(kind: str, part: int) -> str:
     return f"{kind}{part or ''}"
 
 
+@cache
 def kind_of(name: str) -> str:
     return name.rstrip(digits)
 
 
+@cache
 def part_of(name: str) -> int:
     return int(name.removeprefix(kind_of(name)) or 0)

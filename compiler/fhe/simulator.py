@@ -40,7 +40,7 @@ class Simulator:
         return self.phases[op.name][op.starts + _spelled(ggsws[op.bits]), None]
 
     def linear(self, sources: Sequence[Rows], op: ops.Linear) -> Rows:
-        terms = np.concatenate([np.zeros((0, 1), np.uint64), *sources])[op.columns, 0]
+        terms = np.concatenate(sources, axis=None).take(op.columns) if sources else np.zeros(0, np.uint64)
         return (row_sums(terms * op.weights.view(np.uint64), op.starts) + op.constants)[:, None]
 
     def key_switch(self, inputs: Rows, op: ops.KeySwitch) -> Rows:
@@ -78,7 +78,9 @@ def _spelled(bits: NDArray[np.intp]) -> NDArray[np.intp]:
 
 def row_sums(terms: NDArray[np.uint64], starts: NDArray[np.uint32]) -> NDArray[np.uint64]:
     """Modulo 2^64."""
-    before = np.concatenate([np.zeros(1, np.uint64), terms.cumsum()])[starts]
+    totals = np.zeros(len(terms) + 1, np.uint64)
+    np.add.accumulate(terms, out=totals[1:])
+    before = totals.take(starts)
     return np.asarray(before[1:] - before[:-1])
 
 

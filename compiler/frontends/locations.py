@@ -32,15 +32,16 @@ def _file_name(file: str) -> str:
     return Path(file).name
 
 
-def _is_users(namespace: dict[str, object]) -> bool:
-    package = str(namespace.get("__name__")).partition(".")[0]
+@cache
+def _is_users(module: str) -> bool:
+    package = module.partition(".")[0]
     return package not in ("lathe", "numpy", "pydantic") and package not in sys.stdlib_module_names
 
 
 def current_location() -> Location:
     """The innermost line of the user's code on the stack."""
     frame = sys._getframe(1)
-    while frame.f_back is not None and not _is_users(frame.f_globals):
+    while frame.f_back is not None and not _is_users(str(frame.f_globals.get("__name__"))):
         frame = frame.f_back
     return Location(frame.f_code.co_filename, frame.f_lineno)
 
@@ -59,6 +60,6 @@ def origin(error: BaseException, fallback: Location) -> Location:
     """The innermost line of the user's code that an exception passed through."""
     location = fallback
     for frame, line in traceback.walk_tb(error.__traceback__):
-        if _is_users(frame.f_globals):
+        if _is_users(str(frame.f_globals.get("__name__"))):
             location = Location(frame.f_code.co_filename, line)
     return location

@@ -8,6 +8,7 @@ from lathe.compiler.graph import Graph, Int, Node, Returns, Table
 from lathe.compiler.graph.limits import MAX_WORK, Shape
 from lathe.compiler.graph.model import argument_shapes, assumptions_among, in_order
 from lathe.compiler.graph.shapes import result_shape, work
+from lathe.compiler.lowering.affine import hull_of
 from lathe.compiler.lowering.unrolling import Unrolling
 from lathe.optimizer.errors import InputError
 
@@ -52,8 +53,7 @@ class Recording:
         """A range that holds every element of an input or node."""
         if name in self.inputs:
             return self.inputs[name].low, self.inputs[name].high
-        elements = self._unrolling.elements(name, seal=False)
-        return min((e.low for e in elements), default=0), max((e.high for e in elements), default=0)
+        return hull_of(self._unrolling.elements(name, seal=False))
 
     def finish(self, name: str, outputs: dict[str, str], returns: Returns) -> Graph:
         """The graph of those outputs and the assumptions, without what they do not need."""

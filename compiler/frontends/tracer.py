@@ -14,7 +14,7 @@ from lathe.compiler.frontends.recording import Recording
 from lathe.compiler.graph import Array
 from lathe.compiler.graph.arithmetic import check_count
 from lathe.compiler.graph.arrays import Values, integers
-from lathe.compiler.graph.limits import Shape
+from lathe.compiler.graph.limits import Shape, check_bits
 from lathe.optimizer.errors import InputError
 
 NOT_A_NUMBER = (
@@ -302,8 +302,13 @@ def joined(recording: Recording, values: Sequence[Any], join: Callable[[list[Val
 
 def record(recording: Recording, op: str, *operands: Any, boolean: bool = False, **fields: Any) -> Tracer:
     """Records one operation. Constant scalars become literal arguments."""
-    args = [
-        int(integers(operand, "a constant").item()) if np.isscalar(operand) else lift(recording, operand).name
-        for operand in operands
-    ]
-    return Tracer(recording, recording.add(op, args, **fields), boolean)
+    return Tracer(recording, recording.add(op, [_argument(recording, each) for each in operands], **fields), boolean)
+
+
+def _argument(recording: Recording, operand: Any) -> str | int:
+    if type(operand) is int:
+        check_bits(operand.bit_length())
+        return operand
+    if isinstance(operand, Tracer) or not np.isscalar(operand):
+        return lift(recording, operand).name
+    return int(integers(operand, "a constant").item())

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lathe.compiler.graph.arrays import Values, element_name
+from lathe.compiler.graph.arrays import Values, element_name, ends
 from lathe.compiler.graph.limits import check_bits
 from lathe.optimizer.errors import InputError
 
@@ -16,7 +16,8 @@ class Elementwise(NamedTuple):
 
 
 def magnitude(values: Values) -> int:
-    return max(-int(values.min(initial=0)), int(values.max(initial=0)))
+    low, high = ends(values)
+    return max(-low, high)
 
 
 def check_count(lowest: int, what: str) -> None:

@@ -18,6 +18,7 @@ Values = NDArray[Any]
 Length = Annotated[StrictInt, Field(ge=0)]
 
 _LONGEST_LIST = 4096
+_FEW = 32
 
 
 def element_name(name: str, shape: Shape, position: int) -> str:
@@ -68,9 +69,17 @@ def _not_an_integer(item: object, name: str, element: str) -> InputError:
     return InputError(f"{element} is {reprlib.repr(item)}, which is not an integer")
 
 
+def ends(values: Values) -> tuple[int, int]:
+    """The least and the greatest, or zeros. NumPy takes microseconds to start, which deep programs feel."""
+    if values.size > _FEW:
+        return int(values.min()), int(values.max())
+    items = values.ravel().tolist() or [0]
+    return int(min(items)), int(max(items))
+
+
 def compact(values: Values) -> Values:
     """The same integers in the narrowest signed type that holds them."""
-    low, high = (int(values.min()), int(values.max())) if values.size else (0, 0)
+    low, high = ends(values)
     return values.astype(np.min_scalar_type(min(low, -high - 1, -1)), copy=False)
 
 

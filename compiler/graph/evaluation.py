@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from lathe.compiler.graph.arithmetic import (
     check_assumption,
     magnitude,
 )
-from lathe.compiler.graph.arrays import Values
+from lathe.compiler.graph.arrays import Values, ends
 from lathe.compiler.graph.limits import check_bits
 from lathe.compiler.graph.model import Graph, Table
 from lathe.compiler.graph.node import Node
@@ -29,8 +30,7 @@ _UFUNCS: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "min": np.min
 def evaluate(graph: Graph, values: Mapping[str, object]) -> dict[str, Values]:
     """The outputs by name, as arrays of Python integers, 0-d for a scalar. The inputs are checked first."""
     arrays = check_inputs(graph.inputs, values)
-    readers = Counter(read for name in graph.order for read in graph.nodes[name].names)
-    readers.update(graph.outputs.values())
+    readers = Counter(chain(graph.outputs.values(), *(graph.nodes[name].args for name in graph.order)))
     for name in graph.order:
         node = graph.nodes[name]
         arguments = [arrays[read] if isinstance(read, str) else np.array(read, dtype=object) for read in node.args]
@@ -40,9 +40,9 @@ def evaluate(graph: Graph, values: Mapping[str, object]) -> dict[str, Values]:
         except InputError as error:
             raise graph.error(graph.source(name), str(error)) from None
         arrays[name] = result.reshape(graph.shapes[name])
-        for read in node.names:
+        for read in node.args:
             readers[read] -= 1
-            if not readers[read]:
+            if not readers[read] and isinstance(read, str):
                 del arrays[read]
     return {output: arrays[name].copy() for output, name in graph.outputs.items()}
 
@@ -68,12 +68,14 @@ def _run(node: Node, arguments: list[Values], tables: Mapping[str, Table]) -> Va
         _check_index(index, -len(array), len(array) - 1)
         return np.take_along_axis(array, np.broadcast_to(index.astype(np.intp), (1, *array.shape[1:])), axis=0)
     # NumPy unwraps the result of a 0-d operation, and would then read it as int64.
-    arguments = [np.atleast_1d(argument) for argument in arguments]
+    arguments = [argument if argument.ndim else argument[None] for argument in arguments]
     if node.table is not None:
         table, index = tables[node.table], arguments[0]
-        if node.outside == "clamp":
-            index = np.clip(index, np.array(table.start, dtype=object), np.array(table.stop, dtype=object))
-        _check_index(index, table.start, table.stop)
+        low, high = ends(index)
+        if low < table.start or high > table.stop:
+            if node.outside == "clamp":
+                index = np.clip(index, np.array(table.start, dtype=object), np.array(table.stop, dtype=object))
+            _check_index(index, table.start, table.stop)
         return table.values.values[(index - table.start).astype(np.intp)]
     if node.op == "index":
         array, index = arguments

@@ -22,7 +22,7 @@ def check_bits(bits: int) -> None:
 def check_shape(shape: Shape) -> Shape:
     if len(shape) > MAX_DIMENSIONS:
         raise InputError(f"an array has {len(shape)} dimensions, and the limit is {MAX_DIMENSIONS}")
-    if prod(max(length, 1) for length in shape) > MAX_ELEMENTS:
+    if prod(filter(None, shape)) > MAX_ELEMENTS:
         raise InputError(f"an array of shape {shape} is over the limit of {MAX_ELEMENTS:,} elements")
     return shape
 

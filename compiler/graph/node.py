@@ -79,8 +79,9 @@ class Node(BaseModel):
         if (not self.args) if signature.arity is None else len(self.args) != signature.arity:
             wanted = "1 or more" if signature.arity is None else signature.arity
             raise InputError(f"{self.op!r} takes {wanted} in 'args', but has {len(self.args)}")
+        fields = vars(self)
         for attribute in _ATTRIBUTES:
-            if getattr(self, attribute) is None:
+            if fields[attribute] is None:
                 if attribute in signature.required:
                     raise InputError(f"{self.op!r} needs the field {attribute!r}")
             elif attribute not in signature.required + signature.optional:

@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
 from lathe.compiler.graph.arithmetic import ALONG_AXIS, REDUCTIONS
-from lathe.compiler.graph.arrays import Values
+from lathe.compiler.graph.arrays import Values, ends
 from lathe.compiler.graph.limits import Shape, check_shape
 from lathe.compiler.graph.node import Node
 from lathe.optimizer.errors import InputError
@@ -82,8 +82,9 @@ def _result_shape(node: Node, shapes: Sequence[Shape]) -> Shape:
     first = shapes[0]
     if node.indices is not None:
         indices, count = node.indices.values, sum(map(prod, shapes))
-        if indices.size and not 0 <= int(indices.min()) <= int(indices.max()) < count:
-            raise InputError(f"'indices' must lie in 0..{count - 1}, but span {indices.min()}..{indices.max()}")
+        low, high = ends(indices)
+        if indices.size and not 0 <= low <= high < count:
+            raise InputError(f"'indices' must lie in 0..{count - 1}, but span {low}..{high}")
         return indices.shape
     if node.op in REDUCTIONS:
         axes = _reduced_axes(node, first)

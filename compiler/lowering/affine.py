@@ -1,5 +1,6 @@
 """Scalar values: integer combinations of atoms, each with a proven range."""
 
+from collections.abc import Sequence
 from math import gcd
 from typing import NamedTuple
 
@@ -47,6 +48,8 @@ class Affine(NamedTuple):
         if not self.terms or (low <= self.low < self.high <= high and len(self.terms) == 1 == self.terms[0][1]):
             return self
         step = abs(self.stride)
+        if step == 1 and low <= self.low < self.high <= high:
+            return self
         low, high = max(low, self.low), min(high, self.high)
         low += (self.constant - low) % step
         high -= (high - self.constant) % step
@@ -54,9 +57,20 @@ class Affine(NamedTuple):
 
     def normalised(self) -> tuple[int, int, "Affine"]:
         """(scale, offset, leaf) with self = scale * leaf + offset. A leaf starts at 0 and has stride 1."""
+        terms, constant, low, high = self
+        if terms[0][1] == 1:
+            return 1, low, Affine(terms, constant - low, 0, high - low) if low else self
         scale = self.stride
-        offset = self.low if scale > 0 else self.high
+        offset = low if scale > 0 else high
         return scale, offset, self.shifted(-offset).divided(scale)
+
+
+def hull_of(values: Sequence[Affine]) -> tuple[int, int]:
+    """A range that holds them all."""
+    if not values:
+        return 0, 0
+    _, _, lows, highs = zip(*values, strict=True)
+    return min(lows), max(highs)
 
 
 def constant(value: int) -> Affine:

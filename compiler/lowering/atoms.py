@@ -62,7 +62,8 @@ class Atoms(list[Atom]):
 
     def new(self, atom: Atom) -> Affine:
         self.append(atom)
-        return self.value(len(self) - 1)
+        low, high = atom.low, atom.high
+        return constant(low) if low == high else Affine(((len(self) - 1, 1),), 0, low, high)
 
     def value(self, index: int) -> Affine:
         atom = self[index]
@@ -130,6 +131,12 @@ class Atoms(list[Atom]):
     def scaled(self, weight: int, value: Affine, offset: int = 0) -> Affine:
         if weight == 1:
             return value.shifted(offset)
+        if weight and len(value.terms) == 1:
+            ((index, own),), constant, low, high = value
+            low, high = (low, high) if weight > 0 else (high, low)
+            return Affine(
+                ((index, weight * own),), weight * constant + offset, weight * low + offset, weight * high + offset
+            )
         return self.combine(((weight, value),), offset)
 
     def linear(self, table: Tabulation, leaves: Sequence[Affine]) -> Affine | None:

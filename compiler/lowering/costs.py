@@ -37,7 +37,7 @@ def price(atoms: Atoms, strategy: Strategy, cut: Cut, result_span: int) -> Price
     secret = tuple(filter(atoms.is_secret, cut.leaves))
     if cut.table.size > LARGEST_TABLE or not secret:
         return Price(IMPOSSIBLE)
-    span = prod([leaf.span for leaf in secret])
+    span = cut.table.size if len(secret) == len(cut.leaves) else prod([leaf.span for leaf in secret])
     if len(secret) == len(cut.leaves) > 1 and (collapsed := collapse(cut.table)):
         span = len(collapsed.values)
     digits = len(radices(result_span, strategy.result_radix))

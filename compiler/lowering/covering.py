@@ -4,7 +4,7 @@ Every atom starts as a lookup of its own. In order, each then tries fused cuts a
 the exact cost of all that the outputs need, and a change stays only if that total does not rise.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -31,7 +31,7 @@ class Covering:
     def __init__(self, expressions: Expressions, strategy: Strategy, roots: Sequence[Affine]) -> None:
         self._e, self._atoms, self._strategy = expressions, expressions.atoms, strategy
         self._choices: dict[int, _Choice] = {}
-        self._readers: Counter[int] = Counter()
+        self._readers: dict[int, int] = defaultdict(int)
         self._index_readers: Counter[tuple[Affine, ...]] = Counter()
         self._total = 0
         self._has_public = not all(atom.secret for atom in self._atoms)
@@ -87,7 +87,7 @@ class Covering:
     def _count(self, choice: _Choice, step: int) -> None:
         """Adds a choice to the total (step 1) or takes it out (step -1), with all that only it needs."""
         edge = max(step, 0)  # The count that something has once it has just come into use, or gone out of it.
-        pending = [choice]
+        pending, readers = [choice], self._readers
         while pending:
             _, cost, reads = pending.pop()
             self._total += step * cost.own
@@ -96,7 +96,7 @@ class Covering:
                 if self._index_readers[cost.blocks] == edge:
                     self._total += step * cost.shared
             for index in reads:
-                self._readers[index] = count = self._readers.get(index, 0) + step
+                readers[index] = count = readers[index] + step
                 if count == edge:
                     if index not in self._choices:
                         self._choices[index] = self._first_choice(self._call(index))

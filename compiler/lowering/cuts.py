@@ -15,6 +15,7 @@ Grouping = Callable[[int], Hashable]
 class Cuts:
     def __init__(self, atoms: Atoms, tables: Tabulations) -> None:
         self._atoms, self._tables = atoms, tables
+        self._unary_tables: dict[Hashable, Tabulation] = {}
 
     def direct(self, operation: Operation, operands: Sequence[Affine], grouping: Grouping | None = None) -> Cut:
         """The cut whose leaves are the operands, normalised. A `grouping` splits each into a leaf for each group."""
@@ -31,16 +32,18 @@ class Cuts:
             return None
         sums = [self._describe(operand, inner, None) for operand in operands]
         leaves = _leaves(sums)
-        size = prod([leaf.span for leaf in leaves])
-        if len(leaves) > 1:
-            # Leaves that overlap, such as x and x + y, can take fewer values as separate atoms.
-            uses = [index for leaf in leaves for index, _ in leaf.terms]
-            distinct = set(uses)
-            if len(distinct) < len(uses) and prod(self._atoms[index].span for index in distinct) <= min(size, limit):
-                if size > min(64 * limit, 2**MAX_TABLE_BITS):
-                    return None
-                overlapping = self._tabulate(operation, operands, sums, leaves)
-                return self.direct(overlapping.table, overlapping.leaves, lambda index: index)
+        size = 1
+        uses: list[tuple[int, int]] = []
+        for terms, _, low, high in leaves:
+            size *= high - low + 1
+            uses += terms
+        # Leaves that overlap, such as x and x + y, can take fewer values as separate atoms.
+        distinct = dict(uses)
+        if len(distinct) < len(uses) and prod(self._atoms[index].span for index in distinct) <= min(size, limit):
+            if size > min(64 * limit, 2**MAX_TABLE_BITS):
+                return None
+            overlapping = self._tabulate(operation, operands, sums, leaves)
+            return self.direct(overlapping.table, overlapping.leaves, lambda index: index)
         return self._tabulate(operation, operands, sums, leaves) if size <= limit else None
 
     def too_wide(self, inner: Mapping[int, Cut], limit: int) -> bool:
@@ -54,8 +57,11 @@ class Cuts:
     def _unary(self, operation: Operation, operand: Affine) -> Cut:
         """A shortcut for the commonest case."""
         scale, offset, leaf = operand.normalised()
-        recipe = Sum(offset, operand.low, operand.high, ((scale, None, ((0, 0),)),))
-        return Cut((leaf,), self._tables.compose(operation, (recipe,), (leaf.high + 1,)))
+        key = operation, scale, operand.low, operand.high
+        if (table := self._unary_tables.get(key)) is None:
+            recipe = Sum(offset, operand.low, operand.high, ((scale, None, ((0, 0),)),))
+            table = self._unary_tables[key] = self._tables.compose(operation, (recipe,), (leaf.high + 1,))
+        return Cut((leaf,), table)
 
     def _describe(
         self, operand: Affine, inner: Mapping[int, Cut], grouping: Grouping | None
@@ -86,16 +92,22 @@ class Cuts:
         sums: list[tuple[int, list[_Part]]],
         leaves: list[Affine],
     ) -> Cut:
-        axes = {leaf.terms: (axis, leaf.constant) for axis, leaf in enumerate(leaves)}
+        axes: dict[Terms, tuple[int, int]] = {}
+        shape: list[int] = []
         recipe = []
+        for terms, constant, _, high in leaves:
+            axes[terms] = len(shape), constant
+            shape.append(high + 1)
         for operand, (total, parts) in zip(operands, sums, strict=True):
-            placed = [
-                (weight, table, tuple([(axes[a.terms][0], a.constant - axes[a.terms][1]) for a in arguments]))
-                for weight, table, arguments in parts
-            ]
+            placed = []
+            for weight, table, arguments in parts:
+                read = []
+                for terms, constant, _, _ in arguments:
+                    axis, start = axes[terms]
+                    read.append((axis, constant - start))
+                placed.append((weight, table, tuple(read)))
             recipe.append(Sum(total, operand.low, operand.high, tuple(placed)))
-        shape = tuple([leaf.high + 1 for leaf in leaves])
-        return Cut(tuple(leaves), self._tables.compose(operation, tuple(recipe), shape))
+        return Cut(tuple(leaves), self._tables.compose(operation, tuple(recipe), tuple(shape)))
 
 
 def _leaves(sums: list[tuple[int, list[_Part]]]) -> list[Affine]:
@@ -104,6 +116,6 @@ def _leaves(sums: list[tuple[int, list[_Part]]]) -> list[Affine]:
     for _, parts in sums:
         for _, _, leaves in parts:
             for leaf in leaves:
-                if leaf.high < found.setdefault(leaf.terms, leaf).high:
+                if (known := found.setdefault(leaf.terms, leaf)) is not leaf and leaf.high < known.high:
                     found[leaf.terms] = leaf
     return sorted(found.values())

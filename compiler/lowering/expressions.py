@@ -1,6 +1,6 @@
 """Makes the atoms of nonlinear operations: once each, with proven ranges, and not at all if they fold away."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Self
 
 from lathe.compiler.graph.limits import MAX_TABLE_BITS, check_bits
@@ -12,6 +12,21 @@ from lathe.compiler.lowering.tabulation import SMALL, Operation, Tabulations
 
 MAX_TERMS = 16
 """A sum of more terms is treated as one unknown, and not looked into."""
+
+
+def _share_roots(value: Affine, views: Mapping[int, Cut]) -> bool:
+    """Whether two of its terms depend on one atom."""
+    owners: dict[int, int] = {}
+    for index, _ in value.terms:
+        if index not in views:
+            if owners.setdefault(index, index) != index:
+                return True
+            continue
+        for leaf in views[index].leaves:
+            for root, _ in leaf.terms:
+                if owners.setdefault(root, index) != index:
+                    return True
+    return False
 
 
 class Expressions:
@@ -46,19 +61,14 @@ class Expressions:
         if len(cut.leaves) > 1 or self.keeps_names:
             return self._atom(operation, operands, cut)
         scale, offset, table = self.tables.canonical(cut.table)
-        return self.atoms.scaled(scale, self._atom(table, cut.leaves, Cut(cut.leaves, table)), offset)
+        cut = cut if table is cut.table else Cut(cut.leaves, table)
+        return self.atoms.scaled(scale, self._atom(table, cut.leaves, cut), offset)
 
     def tightened(self, value: Affine) -> Affine:
         """Narrows or folds a sum by listing its values, when its terms depend on the same few things."""
         if not 1 < len(value.terms) <= MAX_TERMS or not (views := self._views([value])):
             return value
-        if self.cuts.too_wide(views, SMALL):
-            return value
-        roots = [
-            {root for leaf in views[index].leaves for root, _ in leaf.terms} if index in views else {index}
-            for index, _ in value.terms
-        ]
-        if len(set().union(*roots)) == sum(map(len, roots)):
+        if not _share_roots(value, views) or self.cuts.too_wide(views, SMALL):
             return value
         if (view := self.cuts.through("identity", [value], views, SMALL)) is None:
             return value

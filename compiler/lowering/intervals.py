@@ -10,7 +10,7 @@ Interval = tuple[int, int]
 
 def width(a: Interval) -> int:
     """The least n with -2^n <= a < 2^n."""
-    return max(max(end, ~end) for end in a).bit_length()
+    return max(a[1], ~a[0]).bit_length()
 
 
 def _hull(values: list[int]) -> Interval:

@@ -129,7 +129,7 @@ class _Bits:
                 self._tables.append(np.arange(2))
             copy = Lookup((self._argument(bit),), self._made["identity"], source)
             terms.append((self._wire(("copy", bit), copy), weight))
-        return replace(form, terms=tuple(sorted(terms)))
+        return form._replace(terms=tuple(sorted(terms)))
 
     def _argument(self, bit: InputDigit) -> Form:
         return Form(((self._wire(bit, bit), 1),), 0, 0, 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from itertools import repeat
 from math import prod
 from weakref import WeakKeyDictionary
 
@@ -14,7 +15,7 @@ from lathe.compiler.graph.limits import Shape, check_bits, describe_range
 from lathe.compiler.graph.model import in_order, node_source
 from lathe.compiler.graph.quoting import LocatedError, quote
 from lathe.compiler.graph.shapes import MOVES, along_axis, move, reduced_rows, result_shape, windows, work
-from lathe.compiler.lowering.affine import Affine, constant
+from lathe.compiler.lowering.affine import Affine, constant, hull_of
 from lathe.compiler.lowering.atoms import Element
 from lathe.compiler.lowering.expressions import Expressions
 from lathe.compiler.lowering.intervals import width
@@ -38,6 +39,12 @@ def check_steps(steps: int) -> None:
 
 def _array(values: Iterable[Affine], shape: Shape) -> Values:
     return np.fromiter(values, dtype=object, count=prod(shape)).reshape(shape)
+
+
+def _spread(array: Values, shape: Shape) -> Iterable[Affine]:
+    if array.shape == shape:
+        return array.flat
+    return np.broadcast_to(array, shape).flat if array.ndim else repeat(array.item(), prod(shape))
 
 
 class Unrolling:
@@ -143,7 +150,7 @@ class Unrolling:
         return atoms.new(Element(value.low, value.high, False, name, position))
 
     def _unroll(self, name: str, node: Node) -> Values | View:
-        if secret := any(read in self._secret for read in node.names):
+        if secret := not self._secret.isdisjoint(node.args):
             self._secret.add(name)
             if (node.op in MOVES or node.op in ("index", "choose")) and (view := self._viewed(node)) is not None:
                 return view
@@ -154,8 +161,7 @@ class Unrolling:
         if node.op in MOVES:
             return move(node, arrays)
         values = list(self._values(name, node, arrays, shape))
-        if values:
-            check_bits(width((min([value.low for value in values]), max([value.high for value in values]))))
+        check_bits(width(hull_of(values)))
         return _array(values, shape)
 
     def _values(self, name: str, node: Node, arrays: list[Values], shape: Shape) -> Iterable[Affine]:
@@ -181,8 +187,7 @@ class Unrolling:
                 else zip(columns, np.broadcast_to(arrays[1], shape).flat, strict=True)
             )
             return (self._index(name, position, *pair) for position, pair in enumerate(pairs))
-        operands = [(array if array.shape == shape else np.broadcast_to(array, shape)).flat for array in arrays]
-        return map(partial(OPERATIONS[node.op], self.expressions), *operands)
+        return map(partial(OPERATIONS[node.op], self.expressions), *[_spread(array, shape) for array in arrays])
 
     def _lookup(self, name: str, clamp: bool, index: Affine) -> Affine:
         e, table = self.expressions, self._tables[name]

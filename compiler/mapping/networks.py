@@ -1,7 +1,6 @@
 """A mapping as a lookup network, between ports of one ciphertext a bit."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,12 +47,12 @@ def _layout(bus: Bus) -> Layout:
 
 def _reading_complements(form: Form, wires: set[int]) -> Form:
     terms = tuple((wire, -weight if wire in wires else weight) for wire, weight in form.terms)
-    return replace(form, terms=terms, constant=form.constant + sum(weight for at, weight in form.terms if at in wires))
+    return form._replace(terms=terms, constant=form.constant + sum(weight for at, weight in form.terms if at in wires))
 
 
 def _outputs(circuit: Circuit, bits: Sequence[Form]) -> dict[str, Output]:
     pairs = zip(bits, complemented(circuit.outputs), strict=True)
-    digits = [replace(bit, constant=bit.constant + 1) if flip else bit for bit, flip in pairs]
+    digits = [bit._replace(constant=bit.constant + 1) if flip else bit for bit, flip in pairs]
     outputs = {}
     for (name, bus), span in zip(circuit.outputs.items(), spans(circuit.outputs).values(), strict=True):
         elements = tuple(tuple(digits[at : at + bus.width]) for at in range(span.start, span.stop, bus.width))

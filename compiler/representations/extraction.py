@@ -56,7 +56,7 @@ class _Extraction(Rewiring):
 
     def _narrowed(self, form: Form, bits: int, shift: int, source: str) -> Form:
         """(form + shift) >> bits."""
-        form = replace(form, constant=form.constant + shift * form.divisor, high=form.high + shift)
+        form = form._replace(constant=form.constant + shift * form.divisor, high=form.high + shift)
         while bits:
             count = -(-bits // -(-bits // MOST_AT_ONCE))
             half, values = 2 ** (count - 1), np.arange(form.span)
@@ -64,12 +64,12 @@ class _Extraction(Rewiring):
             if count > 1:
                 rest = np.where(values // half % 2, half - 1 - values % half, values % half)
                 form = self._less(form, 1, ("rest", half, form.span), rest, source)
-            form, bits = replace(form, high=form.high >> count, divisor=form.divisor << count), bits - count
+            form, bits = form._replace(high=form.high >> count, divisor=form.divisor << count), bits - count
         return form
 
     def _less(self, form: Form, weight: int, key: object, table: Table, source: str) -> Form:
         wire = self.add(Lookup((form,), self._table(key, table), source))
-        return replace(form, terms=(*form.terms, (wire, -weight * form.divisor)))
+        return form._replace(terms=(*form.terms, (wire, -weight * form.divisor)))
 
     def _thinned(self, number: int, bits: int, shift: int) -> int:
         table = self.tables[number]

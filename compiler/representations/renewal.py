@@ -28,7 +28,7 @@ def outputs_renewed(network: Network) -> Network:
                 return form
         if not form.terms:
             return form
-        argument = replace(form, constant=form.constant - form.low * form.divisor, low=0, high=form.span - 1)
+        argument = form._replace(constant=form.constant - form.low * form.divisor, low=0, high=form.span - 1)
         wires.append(Lookup((argument,), identity(form.span), source))
         return Form(((len(wires) - 1, 1),), form.low, form.low, form.high)
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 
 from lathe.compiler.assembly import UnfitError, assemble
 from lathe.compiler.collector import rare_collections
-from lathe.compiler.fhe.demands import Demands, Extender, extended
-from lathe.compiler.fhe.graph import FheGraph
+from lathe.compiler.fhe.demands import Demands, Extender
 from lathe.compiler.fhe.interpreter import Progress
 from lathe.compiler.graph import Graph
 from lathe.compiler.graph.assumptions import assumed_part
@@ -30,7 +29,7 @@ from lathe.optimizer.targets import LATHE
 
 @dataclass(frozen=True)
 class _Choice:
-    graph: FheGraph
+    analysis: Demands
     extend: Extender | None
     solution: Solution
     slowdown: float
@@ -59,16 +58,17 @@ def cheapest_program(
     graph, pattern, options = candidates.graph, candidates.pattern, candidates.options
     best, pricing = None, Pricing(goal, parameters, options.threads)
     for built in candidates:
-        extends, demands = _demands(built, goal, pattern, parameters)
+        analysis = Demands(built)
+        extends, demands = _demands(analysis, goal, pattern, parameters)
         idle = pricing.idleness(built)
         if found := pricing.improvement(demands, idle):
-            best = _Choice(built, extends[found.index], found, idle)
+            best = _Choice(analysis, extends[found.index], found, idle)
             candidates.keep()
         if progress:
             progress(candidates.done, candidates.total)
     if best is None:
         raise pricing.error(graph, candidates.refusal)
-    chosen = extended(best.graph, best.extend) if best.extend else best.graph
+    chosen = best.analysis.extending(best.extend)
     sets: Sequence[Parameters] = [best.solution.parameters]
     search = None
     if parameters is None:
@@ -76,7 +76,7 @@ def cheapest_program(
         stopped = {"candidates": candidates.cut_short, "parameter sets": not division.complete}
         search = Search(lower_bound=division.lower_bound, cut_short=tuple(name for name in stopped if stopped[name]))
         if division.found:
-            chosen, sets = division.found.graph, division.found.sets
+            chosen, sets = division.found.analysis, division.found.sets
     program = finished(graph.name, (graph.inputs, graph.returns), chosen, sets, goal)
     return program.model_copy(update={"assumptions": assumed_part(graph), "search": search})
 
@@ -106,11 +106,10 @@ def check_request(goal: Goal, pattern: str | None) -> None:
 
 
 def _demands(
-    graph: FheGraph, goal: Goal, pattern: str | None, parameters: Parameters | None
+    analysis: Demands, goal: Goal, pattern: str | None, parameters: Parameters | None
 ) -> tuple[list[Extender | None], list[Demand]]:
     """A demand for each choice that leaves the operations as they are, beside its extensions."""
-    analysis = Demands(graph)
     found = variants(analysis, [0], goal, pattern)
-    if parameters and graph.parts[0].converts and parameters.circuit_bootstrap:
+    if parameters and analysis.graph.parts[0].converts and parameters.circuit_bootstrap:
         found = [(kind, extend) for kind, extend in found if kind == parameters.circuit_bootstrap]
     return [extend for _, extend in found], [analysis.demand(*each) for each in found]

@@ -18,11 +18,13 @@ from lathe.optimizer.parameters import Parameters
 def finished(
     name: str,
     signature: tuple[dict[str, Int], Returns],
-    graph: FheGraph,
+    built: FheGraph | Demands,
     parameters: Parameters | Sequence[Parameters],
     goal: Goal,
 ) -> CompiledProgram:
-    """`parameters` is the set of each part, or of the only one."""
+    """`parameters` is the set of each part, or of the only one. `Demands` spare a second analysis of noise."""
+    analysis = built if isinstance(built, Demands) else Demands(built)
+    graph = analysis.graph
     sets = (parameters,) if isinstance(parameters, Parameters) else tuple(parameters)
     switched = {part_of(target) for _, target in graph.switches}
     unused = {"ks_base_log": 1, "ks_level": 1}  # What a set states that has an LWE key, but no key switch to it.
@@ -31,7 +33,7 @@ def finished(
         for part, each in enumerate(sets)
     )
     keys = specification(graph, *sets)
-    demands = with_compression(Demands(graph), sets, keys, goal)
+    demands = with_compression(analysis, sets, keys, goal)
     sources = demands.joint([each.circuit_bootstrap for each in sets]).variances(sets, goal)
     worst = {output: (noise @ sources).max(initial=0) for output, noise in demands.output_noise.items()}
     program = CompiledProgram(

@@ -8,7 +8,6 @@ variance, counted in integers. A wire is made at the finest scale that any reade
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from math import gcd, inf
 
 import numpy as np
@@ -98,7 +97,7 @@ class _Rewriting(Rewiring):
             factor = gcd(*(weight for _, weight in chunk))
             low, high = self._range([(wire, weight // factor) for wire, weight in chunk])
             # Its result is read at the step factor / span, and so brings the load span².
-            if low < high and _load(replace(form, terms=tuple(chunk)), self._loads) >= LEAST_GAIN * form.span**2:
+            if low < high and _load(form._replace(terms=tuple(chunk)), self._loads) >= LEAST_GAIN * form.span**2:
                 partial = Form(
                     tuple(sorted((self.numbers[wire], w // factor) for wire, w in chunk)), -low, 0, high - low
                 )
@@ -107,7 +106,7 @@ class _Rewriting(Rewiring):
                 for wire, _ in chunk:
                     del kept[wire]
         terms += [(self.numbers[wire], weight) for wire, weight in kept.items()]
-        return replace(form, terms=tuple(sorted(terms)), constant=constant)
+        return form._replace(terms=tuple(sorted(terms)), constant=constant)
 
     def _chunks(self, form: Form) -> Iterator[list[Term]]:
         """Noisy terms of like weight, as many at a time as a refresh holds."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import log2
 
-from lathe.compiler.fhe.demands import CircuitBootstrap, Demands, Extender, extended
+from lathe.compiler.fhe.demands import CircuitBootstrap, Demands, Extender
 from lathe.compiler.fhe.graph import FheGraph
 from lathe.compiler.selection.extensions import extenders
 from lathe.optimizer.audit import audit_jointly
@@ -31,7 +31,7 @@ class Terms:
 
 @dataclass(frozen=True)
 class Tuned:
-    graph: FheGraph
+    analysis: Demands
     sets: tuple[Parameters, ...]
     cost: float
 
@@ -73,7 +73,7 @@ class Tuning:
         for part in sorted(self._parts, key=lambda part: -costs[part]):
             state, cost = self._improved(state, cost, part)
         extends = (self._variants[part][choice][1] for part, choice in enumerate(state.choices))
-        return Tuned(extended(self._analysis.graph, *extends), state.sets, cost)
+        return Tuned(self._analysis.extending(*extends), state.sets, cost)
 
     def _under_contract(self, terms: Terms) -> tuple[_State, float] | None:
         """A crossing's noise depends on the dimensions at both of its ends, so it may take a few rounds to settle."""

@@ -147,7 +147,7 @@ class Bounds:
 def _pairs(table: Floats, rows: Indices, columns: Indices) -> Floats:
     """`table[..., rows, columns]`, with the last axis contiguous."""
     *others, height, width = table.shape
-    return np.take(table.reshape(*others, height * width), rows * width + columns, axis=-1)
+    return np.asarray(table.reshape(*others, height * width).take(rows * width + columns, axis=-1))
 
 
 def _merged(checks: Sequence[Check]) -> list[Check]:

@@ -5,10 +5,11 @@ import pytest
 
 import lathe
 from lathe.compiler.assembly import Plan, assemble
-from lathe.compiler.fhe.demands import Demands
+from lathe.compiler.fhe.demands import Demands, extended
 from lathe.compiler.lowering import lower
 from lathe.compiler.network import Strategy
 from lathe.optimizer.demand import SOURCES
+from lathe.optimizer.operators import Rounding
 
 DIGIT, SIGN = lathe.Int(0, 7), lathe.Int(-1, 1, secret=False)
 F, G = lathe.table([0, 3, 1, 2, 2, 0, 3, 1]), lathe.table([1, 0, 3, 3, 0, 2, 1, 2])
@@ -101,3 +102,20 @@ def test_tensor_products_are_correlated_through_the_factors_that_they_share():
     assert traces(lambda x: x[0] * x[1]) == pytest.approx(1 + 1, rel=1e-3)
     assert traces(lambda x: x[0] * x[0]) == pytest.approx(2**2, rel=1e-3)
     assert traces(lambda x: x[0] * x[1] + x[0] * x[2]) == pytest.approx(2**2 + 1 + 1, rel=1e-3)
+
+
+def test_extending_an_analysis_gives_that_of_the_extended_graph():
+    def extend(plain):
+        return Rounding(plain.boxes, 4, 1)
+
+    plain = demands(lambda x, y: F[G[x] + G[y]] * (x > 5), x=DIGIT, y=DIGIT)
+    found, fresh = (each.demand(None) for each in (plain.extending(extend), Demands(extended(plain.graph, extend))))
+    assert found.extends and not plain.demand(None).extends
+    assert (found.work, found.least_size) == (fresh.work, fresh.least_size)
+    for ours, theirs in zip(found.checks, fresh.checks, strict=True):
+        assert (ours.margin, ours.slack, ours.count, *ours.noise) == (
+            theirs.margin,
+            theirs.slack,
+            theirs.count,
+            *theirs.noise,
+        )
