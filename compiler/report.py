@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import replace
-from math import prod
 from typing import Literal
 
 import numpy as np
@@ -17,6 +16,7 @@ from lathe.compiler.fhe.port import Sending
 from lathe.compiler.graph.assumptions import Assumption, list_assumptions
 from lathe.compiler.layout import Layout
 from lathe.compiler.program import AnyProgram, CompiledProgram
+from lathe.compiler.result_sizes import result_bytes
 from lathe.optimizer.assessment import assess_jointly, failures_of
 from lathe.optimizer.noise_models.failure import NEVER
 from lathe.optimizer.parameters import Parameters
@@ -128,25 +128,14 @@ def tfhe_report(program: CompiledProgram) -> Report:
         key_switches=counts["key_switch"],
         circuit_bootstraps=counts["circuit_bootstrap"],
         stored_key_bytes=program.keys.stored_bytes,
-        result_bytes=_result_bytes(program, compressed=False),
-        compressed_result_bytes=_result_bytes(program, compressed=True),
+        result_bytes=result_bytes(program, compressed=False),
+        compressed_result_bytes=result_bytes(program, compressed=True),
         public_key=graph.public_key,
         parameters=program.parameters,
         parameter_sets=sets,
         search=search,
         **figures.model_dump(include=set(Report.model_fields)),
     )
-
-
-def _result_bytes(program: CompiledProgram, compressed: bool) -> int:
-    graph, total = program.graph, 0
-    for name, secret in (graph.compressed_secrets if compressed else graph.output_secrets).items():
-        result, key = graph.outputs[name], program.keys.secrets[secret]
-        shape = result.port.rows, key.dimension + 1
-        total += 8 * prod(
-            result.compression.shape(shape[0], key.rank, key.size) if compressed and result.compression else shape
-        )
-    return total
 
 
 def _packed_inputs(program: CompiledProgram) -> dict[str, PackedInput]:

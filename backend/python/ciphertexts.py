@@ -7,6 +7,7 @@ from typing import Annotated, Self, TypeVar
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from lathe.backend.bgv.ciphertexts import SlotCiphertext
+from lathe.backend.fit import misfit
 from lathe.backend.key_records import KeyId, Seeded
 from lathe.backend.public_keys import Coefficients
 from lathe.compiler import storage
@@ -65,11 +66,9 @@ class Ciphertext(Record):
     def mismatch(self, port: Port, secret: Secret) -> str | None:
         """Why it cannot stand where a program has that port."""
         own = self.port
-        if own.shape != port.shape:
-            return f"it has the shape {own.shape}, not {port.shape}"
-        if not port.low <= own.low <= own.high <= port.high:
-            advice = "; clip or wrap it in the function that makes it" * (self.reusable_noise is not None)
-            return f"its range {own.low}..{own.high} is not within {port.low}..{port.high}{advice}"
+        advice = "; clip or wrap it in the function that makes it" * (self.reusable_noise is not None)
+        if problem := misfit(own, port, advice):
+            return problem
         if own.form != port.form:
             return f"it is sent as {own.form}, not {port.form}"
         if own.layout != port.layout:

@@ -14,6 +14,7 @@ from lathe.backend.bgv.ciphertexts import SlotCiphertext
 from lathe.backend.kernels import Encrypted, NativeKernels
 from lathe.backend.keys import EvaluationKeys, expanded_for
 from lathe.backend.machine import require_memory, thread_count
+from lathe.compiler import result_sizes
 from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.fhe.interpreter import Progress, Rows, last_reads, run_some
 from lathe.compiler.fhe.operations import Rotate
@@ -96,12 +97,7 @@ def _side_by_side(
 
 def result_bytes(program: AnyProgram) -> int:
     """Before any compression."""
-    if isinstance(program, BgvProgram):
-        return bgv.result_bytes(program)
-    graph, secrets = program.graph, program.keys.secrets
-    return sum(
-        8 * each.port.rows * (secrets[graph.output_secrets[name]].dimension + 1) for name, each in graph.outputs.items()
-    )
+    return bgv.result_bytes(program) if isinstance(program, BgvProgram) else result_sizes.result_bytes(program)
 
 
 def working_bytes(program: AnyProgram) -> int:

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import NonNegativeInt, model_validator
 
+from lathe.backend.fit import misfit
 from lathe.backend.key_records import Seeded
 from lathe.compiler.bgv.ports import SlotPort
 from lathe.compiler.storage import Record, Words
@@ -53,10 +54,8 @@ class SlotCiphertext(Record):
     def mismatch(self, port: SlotPort, parameters: BgvParameters) -> str | None:
         """Why it cannot stand where a program has that port."""
         own = self.port
-        if own.shape != port.shape:
-            return f"it has the shape {own.shape}, not {port.shape}"
-        if not port.low <= own.low <= own.high <= port.high:
-            return f"its range {own.low}..{own.high} is not within {port.low}..{port.high}"
+        if problem := misfit(own, port):
+            return problem
         layouts = [(each.bits, each.bits and each.low < 0, len(each.blocks)) for each in (own, port)]
         arrays: list[list[Any]] = [[each.holders, *each.blocks] for each in (own, port)]
         if layouts[0] != layouts[1] or not all(map(np.array_equal, *arrays)):

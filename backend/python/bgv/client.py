@@ -2,10 +2,8 @@
 
 from math import prod
 
-import numpy as np
-
 from lathe.backend.bgv.ciphertexts import SlotCiphertext, Whole, limbs_of
-from lathe.backend.bgv.kernels import residues_of, scheme_of
+from lathe.backend.bgv.kernels import recombined, residues_of, scheme_of
 from lathe.backend.bgv.keys import public_key_for, secret_for
 from lathe.backend.bgv.runs import ciphertext_bytes
 from lathe.backend.ciphertexts import Ciphertexts, contents, require_fit, wanted_outputs
@@ -49,13 +47,12 @@ def decrypt(program: BgvProgram, keys: SecretKeys, results: Ciphertexts, threads
     held, secret = results_of(program, keys.id, results), secret_for(keys, program)
     p, on = program.parameters, machine(threads)
     scheme, modulus = scheme_of(p), prod(p.plaintext_primes)
-    units = np.array([modulus // t * pow(modulus // t, -1, t) for t in p.plaintext_primes], object)
 
     def slots(block: Seeded | Whole, length: int) -> Values:
         assert isinstance(block, Whole)
         inverse = [pow(factor, -1, t) for factor, t in zip(block.factor, p.plaintext_primes, strict=True)]
         residues = scheme.decrypt(on, secret, scheme.read(on, block.words, limbs_of(block, p)), inverse)
-        return np.asarray(units @ residues.reshape(len(units), -1)[:, :length].astype(object))
+        return recombined(residues.reshape(len(inverse), -1)[:, :length], p.plaintext_primes)
 
     values = {}
     for name, result in held.items():

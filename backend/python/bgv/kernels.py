@@ -29,6 +29,17 @@ def residues_of(integers: Values, parameters: BgvParameters) -> Residues:
     return np.array([integers % np.array(prime, integers.dtype) for prime in parameters.plaintext_primes], np.uint64)
 
 
+def recombined(residues: Residues, primes: Sequence[int]) -> Values:
+    """The integers from 0 that have those residues, which lie along the last axis but one.
+
+    >>> recombined(np.array([[2, 0], [3, 1]], np.uint64), (3, 5)).tolist()
+    [8, 6]
+    """
+    modulus = prod(primes)
+    units = np.array([modulus // prime * pow(modulus // prime, -1, prime) for prime in primes], object)
+    return np.asarray(units @ residues.astype(object) % modulus)
+
+
 def settled_factors(parameters: BgvParameters) -> list[Constant]:
     """F(l), which `lathe.optimizer.bgv.steps` defines, for each level."""
     p, factors = parameters, [[1] * len(parameters.plaintext_primes)]

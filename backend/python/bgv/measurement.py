@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lathe.backend import _native
-from lathe.backend.bgv.kernels import Kernels, Residues, scheme_of
+from lathe.backend.bgv.kernels import Kernels, Residues, recombined, scheme_of
 from lathe.backend.machine import machine
 from lathe.compiler.bgv.keys import KeyName, specification
 from lathe.optimizer.bgv.parameters import BgvParameters
@@ -71,9 +71,8 @@ class Trial:
         p, kernels = self._parameters, self._kernels
         primes = p.primes[: p.levels[state.level]]
         words = kernels.scheme.noisy_messages(kernels.on, self._secret, ciphertext)
-        residues, modulus = words.reshape(-1, len(primes), p.ring_size).astype(object), prod(primes)
-        units = np.array([modulus // q * pow(modulus // q, -1, q) for q in primes], object)
-        sizes = abs((units @ residues + modulus // 2) % modulus - modulus // 2)
+        residues, modulus = words.reshape(-1, len(primes), p.ring_size), prod(primes)
+        sizes = abs((recombined(residues, primes) + modulus // 2) % modulus - modulus // 2)
         return Noise(
             log2(max((sizes * sizes).sum(axis=1).max(), 1)) / 2 - log2(p.ring_size) / 2, log2(max(sizes.max(), 1))
         )
