@@ -154,6 +154,14 @@ def test_bits_join_into_an_integer_only_if_none_is_missing():
     assert outputs_of(circuit, **dict.fromkeys(widths, 0) | {"a": 2}) == {"a": 1, "y": 1}
 
 
+def test_the_lowest_bit_of_a_bus_may_have_a_negative_index():
+    text = ".inputs a[0] a[-10] " + " ".join(f"a[{-n}]" for n in range(1, 10)) + " gap[-1] gap[1]\n"
+    circuit = design("x.blif", text + ".outputs y[-1] y[-2]\n.names a[0] y[-1]\n1 1\n.names a[-9] y[-2]\n1 1")
+    assert {name: bus.width for name, bus in circuit.inputs.items()} == {"a": 11, "gap[-1]": 1, "gap[1]": 1}
+    found = [outputs_of(circuit, a=1 << bit, **{"gap[-1]": 0, "gap[1]": 0})["y"] for bit in range(11)]
+    assert found == [0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 2]
+
+
 @pytest.mark.parametrize(
     ("file", "text", "start"),
     [

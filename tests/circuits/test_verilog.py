@@ -145,6 +145,25 @@ def test_a_fault_is_reported_where_it_is(body, message):
         design("m.v", f"{HEAD}{body}\nendmodule", cycles=2)
 
 
+@pytest.mark.parametrize("name", ["LOW", "HIGH"])
+def test_a_localparam_that_is_given_a_value_is_named(name):
+    text = """module m #(parameter W = 2) (input [W-1:0] a, output [3:0] y);
+      localparam [3:0] LOW = 1,
+        HIGH = W + 1;
+      assign y = a ? HIGH : LOW; endmodule"""
+    with pytest.raises(InputError, match=f"^m.v: {name} is a localparam, so it cannot be set"):
+        design("m.v", text, params={"W": 3, name: 2})
+
+
+def test_negative_indices_keep_the_order_of_a_range():
+    text = """module m(input [1:-2] a, input [-1:1] b, output low, output first, output [0:-3] y);
+      assign low = a[-2], first = b[-1], y[0:-1] = a[-1:-2], y[-2:-3] = b[0:1]; endmodule"""
+    circuit = design("m.v", text)
+    for values in every_input(circuit):
+        a, b = values["a"], values["b"]
+        assert outputs_of(circuit, **values) == {"low": a & 1, "first": b >> 2, "y": (a & 3) << 2 | b & 3}
+
+
 def test_x_is_zero_with_a_warning_and_what_no_output_reads_does_no_harm():
     body = "always @* if (a) begin s = b; r = s; end else r = 0;\nwire unread = p, undefined = a ? r : 1'bx;\n"
     with pytest.warns(UserWarning, match=r"m.v:4: an undefined value \(x\) can reach an output"):

@@ -45,7 +45,15 @@ def flat_verilog(yosys: Yosys, text: Text, options: DesignOptions, system: bool)
             failures.append(error)
             if error.source is None:
                 break
+    if fixed := [name for name in options.params or () if _is_local(name, text, failures[-1])]:
+        raise text.error(text.file, f"{fixed[0]} is a localparam, so it cannot be set; declare it as a parameter")
     raise _located(yosys, text, max(reversed(failures), key=lambda e: int((e.source or ":0").rpartition(":")[2])))
+
+
+def _is_local(name: str, text: Text, error: YosysError) -> bool:
+    """Yosys says only that some defparam is not constant."""
+    declaration = rf"\blocalparam\b((?!\bparameter\b)[^;]){{0,4096}}?(?<![\w$]){re.escape(name)}\s*=(?!=)"
+    return "defparam contains non-constant" in str(error) and bool(re.search(declaration.encode(), text.content))
 
 
 def _flat_verilog(yosys: Yosys, text: Text, options: DesignOptions, read: str) -> tuple[str, Module]:
