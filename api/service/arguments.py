@@ -1,6 +1,7 @@
 """The fields of requests. They are taken from Python's own declarations, so the names cannot drift apart."""
 
 from collections.abc import Callable
+from difflib import get_close_matches
 from inspect import Parameter, signature
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
@@ -138,6 +139,9 @@ def from_body(model: type[BaseModel], body: bytes) -> Fields:
 
 def _given(model: type[BaseModel], fields: Fields) -> Fields:
     """Without the defaults, since a file may state a goal of its own. A bad value is refused before it is queued."""
+    for name in [name for name in fields if name not in model.model_fields][:1]:
+        if near := get_close_matches(name[:60].lower().replace("-", "_"), model.model_fields, 1, 0.8):
+            raise SettingError(name[:60], f"there is no such field; did you mean {near[0]}?")
     request = model.model_validate(fields)
     given = {name: value for name, value in request if name in request.model_fields_set}
     for judge, names in _JUDGES.items():

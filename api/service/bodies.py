@@ -70,6 +70,8 @@ def _check_size(call: Call, limit: str, size: int) -> None:
 
 async def _blocks(call: Call, limit: str) -> AsyncIterator[bytes]:
     """Each but the last has BLOCK_BYTES or more."""
+    if call.request.headers.get("content-type", "").lower().startswith("multipart/"):
+        raise SettingError("body", "it is a form; send the file itself, as `curl --data-binary @FILE` does")
     _announced(call, limit)
     chunks, block, size, patience = call.request.stream(), bytearray(), 0, call.limits.silence_seconds
     while True:

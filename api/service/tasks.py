@@ -3,8 +3,8 @@
 The service imports this to name the functions, so whatever is heavy is imported inside them.
 """
 
+import re
 import warnings
-from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lathe import auditing, curves, exporting, optimization
+from lathe.compiler.storage import MAGIC
+from lathe.compiler.strict_json import decoded
 from lathe.optimizer.errors import InputError, NoSolutionError, SettingError, blaming
 
 if TYPE_CHECKING:
@@ -97,7 +99,10 @@ def _netlist(asked: Fields, body: Path, work: Path, lut_size: int | None) -> "Ci
 def _graph(content: bytes, filename: str) -> "Graph":
     from lathe.compiler.frontends.json_graph import parse_graph
 
-    if content.lstrip(BOM_UTF8 + b" \t\r\n")[:1].isalpha() or filename.endswith(".py"):
+    if content.startswith(MAGIC):
+        raise InputError("this is no source; a program that is already compiled goes to /v1/programs")
+    start = decoded(content[:4096]).lstrip()
+    if not re.match(r"[{\[]|```|$", start) or filename.endswith(".py"):
         raise InputError(
             "this is no JSON graph. A netlist needs its format or filename; for Python, send what `lathe trace` writes"
         )

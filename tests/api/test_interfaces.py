@@ -100,7 +100,7 @@ def test_no_message_outside_the_command_line_spells_a_flag():
         nodes = list(ast.walk(ast.parse(file.read_text())))
         docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
         texts = [str(node.value) for node in nodes if isinstance(node, ast.Constant) and node not in docstrings]
-        found += [(file.name, text) for text in texts if re.search(r"(^|\s)--[a-z]", text)]
+        found += [(file.name, text) for text in texts if re.search(r"(?<!curl)(^|\s)--[a-z]", text)]
     assert len(files) > 100 and found == []
 
 

@@ -147,6 +147,21 @@ def test_compile_gives_the_program_that_the_command_does(http, tmp_path):
     assert http.post("/v1/check", content=stored).json()["goal"]["log2_p_fail"] == -40
 
 
+def test_a_likely_mistake_in_a_request_is_told_what_to_do(http, tmp_path):
+    (graph := tmp_path / "relu.json").write_text(json.dumps(GRAPH))
+    lathe.compile(graph).save(tmp_path / "relu")
+    for path, request, advice in (
+        ("/v1/compile", {"content": ".model m\n.inputs a\n.outputs a\n.end"}, "A netlist needs its format"),
+        ("/v1/compile", {"content": "// top\nmodule m; endmodule".encode("utf-16")}, "A netlist needs its format"),
+        ("/v1/compile", {"content": (tmp_path / "relu").read_bytes()}, "already compiled goes to /v1/programs"),
+        ("/v1/compile", {"files": {"file": graph.read_bytes()}}, "body: it is a form"),
+        ("/v1/programs", {"files": {"file": (tmp_path / "relu").read_bytes()}}, "body: it is a form"),
+        ("/v1/compile?digit-bits=2", {"json": GRAPH}, "did you mean digit_bits?"),
+        (PATH, {"json": {"precision": 4, "p-fail": 1e-9}}, "p-fail: there is no such field; did you mean p_fail?"),
+    ):
+        assert advice in problem(http.post(path, **request), 422)["detail"]
+
+
 def test_python_is_never_run_and_no_file_of_the_server_is_read(http, tmp_path):
     (graph := tmp_path / "graph.json").write_text(json.dumps(GRAPH))
     (chosen := tmp_path / "set.json").write_text(json.dumps(PARAMETER_SET))

@@ -185,6 +185,25 @@ def test_a_dropped_or_chosen_file_gets_its_report(browser, server):
         expect(section.get_by_role("alert")).to_contain_text("slow.json was not compiled")
 
 
+def test_a_bgv_program_gets_the_report_of_its_own_scheme(browser, server):
+    @lathe.function(x=lathe.Int(0, 255, shape=(512,)), y=lathe.Int(0, 255, shape=(512,)))
+    def dot(x, y):
+        return x @ y
+
+    report = lathe.compile(dot).report
+    with opened(browser, server) as page:
+        drop(page, "dot.json", dump_graph(dot.graph))
+        section = page.locator("#program")
+        expect(section.locator(".headline")).to_have_text(
+            f"{format_seconds(report.predicted_seconds)} for one run of dot.json, predicted on one thread BGV"
+        )
+        rows = dict(zip(*(section.locator(tag).all_text_contents() for tag in ("dt", "dd")), strict=True))
+        assert (rows["Products"], rows["Rotations"]) == (str(report.products), str(report.rotations))
+        assert rows["Keys on disk"] == format_bytes(report.stored_key_bytes)
+        assert rows["Primes"] == ", ".join(map(str, report.parameters.primes))
+        assert not re.search("undefined|NaN|null", section.text_content())
+
+
 def test_it_asks_for_a_token_when_the_server_does(browser, tmp_path):
     (tmp_path / "tokens").write_text(TOKEN)
     with serving("--tokens", tmp_path / "tokens") as server, opened(browser, server, "?copy=curl") as page:
