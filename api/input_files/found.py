@@ -1,5 +1,6 @@
 """What a file gave, before it is held to the program's declarations."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from lathe.compiler.strict_json import parse_json
 from lathe.optimizer.errors import InputError
 
 Named = dict[str, Any]
+_PREFIXED_ITEM = re.compile(r"([\[,]\s*)([+-]?0[xob][0-9a-z_]+)(?=\s*[],])", re.IGNORECASE)
 
 
 class Found(NamedTuple):
@@ -28,8 +30,10 @@ def at(place: str) -> Iterator[None]:
 
 
 def read_value(text: str) -> Any:
-    """An integer, or a JSON list of them."""
-    return read_strings(parse_json(text, integers=True)) if text.startswith("[") else read_integer(text)
+    """An integer, or a JSON list of them, in which they may be hexadecimal, octal or binary too."""
+    if not text.startswith("["):
+        return read_integer(text)
+    return read_strings(parse_json(_PREFIXED_ITEM.sub(r'\1"\2"', text), integers=True))
 
 
 def read_strings(value: Any, depth: int = 64) -> Any:

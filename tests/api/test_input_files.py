@@ -239,3 +239,9 @@ def test_the_commands_take_every_kind_of_file(monkeypatch):
         assert lathe_command("run", "score", *arguments, "--simulate", "--json").json["outputs"] == {"out": 6}
     encrypt = "encrypt", "score", "--key-path", "keys", "--input", "x=x.npy"
     assert "this command reads it" in lathe_command(*encrypt, "--input", "bias=2", "-o", "x.npy").err
+
+
+def test_a_list_on_the_command_line_takes_the_prefixes_that_one_value_does():
+    assert read_assignment(MATRIX, 'm=[[0x1, 0B10 ,3], ["0x4",0o5,-0x1e]]') == ("m", [[1, 2, 3], [4, 5, -30]])
+    with pytest.raises(InputError, match="'0xg' is not an integer"):
+        read_assignment(VECTOR, "x=[0xf,0xg]")
