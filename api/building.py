@@ -19,9 +19,8 @@ from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.spelling import setting
 from lathe.problems import already_compiled
-from lathe.settings import Settings
+from lathe.settings import FileName, Settings
 
-FileName = str | PathLike[str]
 Source = Graph | Circuit | AnyProgram
 GivenParameters = ParameterSet | Parameters | AnyProgram | FileName | None
 

@@ -3,7 +3,6 @@
 from os import PathLike, fspath
 from pathlib import Path
 
-from lathe.compiler.strict_json import parse_json
 from lathe.datasets.profiles import Profile
 from lathe.optimizer.errors import InputError
 from lathe.problems import as_input_error
@@ -12,6 +11,8 @@ LARGEST_FILE = 2**16
 
 
 def load_profile(path: str | PathLike[str]) -> Profile:
+    from lathe.compiler.strict_json import parse_json  # It brings in the plain graph, which a search does not need.
+
     if not isinstance(path, str | PathLike):
         raise InputError(f"must be the name of a file that `lathe calibrate` wrote, not {path!r}")
     try:
@@ -23,5 +24,5 @@ def load_profile(path: str | PathLike[str]) -> Profile:
         raise InputError(f"{fspath(path)}: {error}") from None
     if not isinstance(fields, dict) or fields.get("format") != "lathe-profile":
         raise InputError(f"{fspath(path)} is not a profile; `lathe calibrate -o FILE` writes one")
-    with as_input_error(f"{fspath(path)}"):
+    with as_input_error(fspath(path)):
         return Profile.model_validate(fields)

@@ -21,21 +21,18 @@ from lathe.backend.keys import (
     load_public_keys,
     load_secret_keys,
 )
-from lathe.building import FileName, build_together, read_source
 from lathe.compiler import storage
-from lathe.compiler.circuits import DesignOptions
 from lathe.compiler.fhe.port import Sending
-from lathe.compiler.frontends import Function
 from lathe.compiler.graph import Int, check_inputs, present
-from lathe.compiler.options import Options
 from lathe.compiler.program import AnyProgram, open_program
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.parameters import Parameters
-from lathe.settings import ProgramSettings, refuse_others
+from lathe.settings import FileName, ProgramSettings, refuse_others
 
 if TYPE_CHECKING:
     from lathe.compiler.bgv.report import BgvReport
+    from lathe.compiler.frontends import Function
     from lathe.compiler.report import Report
 
 T = TypeVar("T")
@@ -129,7 +126,7 @@ class Program:
 
 
 def compile(
-    source: Function | FileName | Sequence[Function | FileName],
+    source: "Function | FileName | Sequence[Function | FileName]",
     *,
     pattern: str | None = None,
     parameters: ParameterSet | Parameters | Program | FileName | None = None,
@@ -166,6 +163,10 @@ def compile(
     For a netlist, `top` names the module, `params` sets its parameters, `cycles` says how long a sequential design
     runs, and `lut_size` limits the bits that a lookup reads.
     """
+    from lathe.building import build_together, read_source  # Whoever only loads programs needs no compiler.
+    from lathe.compiler.circuits import DesignOptions
+    from lathe.compiler.options import Options
+
     refuse_others(settings, ProgramSettings)
     options = Options(
         representation,

@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 
 from lathe.optimizer.errors import SettingError
 
+FileName = str | PathLike[str]
 Bound = int | str | Sequence[int | None]
 """One value, text such as "700..900", or the two ends of a range."""
 Settings = Mapping[str, Any]

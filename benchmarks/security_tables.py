@@ -17,8 +17,9 @@ import sys
 from pathlib import Path
 
 from lathe.datasets.published import published_sets
-from lathe.optimizer.security import Estimate, Lwe, estimate_live, minimum_log2_std, security_bits, tuniform_log2_std
+from lathe.optimizer.security import Estimate, Lwe, minimum_log2_std, security_bits, tuniform_log2_std
 from lathe.optimizer.security.generate import grid
+from lathe.optimizer.security.live import estimate_live
 from lathe.optimizer.security.lwe import SECRETS, Secret, block_length
 
 ABOVE, BELOW, BLOCKS_BELOW = 0.5, 2.5, 6.0

@@ -4,6 +4,7 @@ import atexit
 import gc
 import json
 import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -54,6 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:  # The process is ours. Its imports make many objects and little garbage.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
+        _keep_only(sys.argv[1:2])
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     try:
         status = app(arguments, prog_name="lathe", standalone_mode=False)
@@ -74,12 +76,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return status if isinstance(status, int) else 0
 
 
+def _keep_only(names: list[str]) -> None:
+    """Typer builds every command that it knows before it runs one."""
+    named = [each for each in app.registered_commands if (each.name or getattr(each.callback, "__name__", "")) in names]
+    app.registered_commands = named or app.registered_commands
+
+
 def _message(error: Exception) -> str:
     if isinstance(error, LatheError):
         return str(error)
     if hasattr(error, "format_message"):  # A usage error. Typer's versions keep its class in different places.
-        command = getattr(getattr(error, "ctx", None), "command_path", "lathe")
-        return f"{error.format_message()}\nSee `{command} --help`."
+        command, message = getattr(getattr(error, "ctx", None), "command_path", "lathe"), error.format_message()
+        if command.endswith(("run", "encrypt")) and (bare := re.search(r"extra argument\S* \((\w+=)", message)):
+            message = f"Each input needs --input before it, as in --input {bare[1]}..."
+        return f"{message}\nSee `{command} --help`."
     if isinstance(error, OSError):
         return ": ".join(str(part) for part in (error.filename, error.strerror or error) if part is not None)
     if isinstance(error, MemoryError):

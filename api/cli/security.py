@@ -33,7 +33,8 @@ def table(
     It takes about half an hour of CPU time. The same command resumes a run that was stopped, and tries again where
     an attack ran out of time.
     """
-    from lathe.optimizer.security import TABLE_VARIABLE, generate_tables
+    from lathe.optimizer.security import TABLE_VARIABLE
+    from lathe.optimizer.security.generate import generate_tables
 
     with progress("Estimating") as bar:
 

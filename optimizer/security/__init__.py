@@ -1,8 +1,6 @@
 """How hard LWE is: ratings from tables, and the lattice estimator that makes and checks them."""
 
 from lathe.optimizer.security.estimate import ATTACKS, Cost, Estimate
-from lathe.optimizer.security.generate import generate_tables
-from lathe.optimizer.security.live import estimate_live
 from lathe.optimizer.security.lwe import (
     MINIMUM_DIMENSION,
     Lwe,
@@ -33,8 +31,6 @@ __all__ = [
     "Secret",
     "Stamp",
     "Table",
-    "estimate_live",
-    "generate_tables",
     "minimum_log2_std",
     "security_bits",
     "tables_stamp",

@@ -51,28 +51,16 @@ def test_the_stages_exchange_files_and_check_derives_the_same_figures():
     assert lathe_command("decrypt", "score.lathe", "out.ct", "--key-path", "secret.key").out == "out = 6\n"
     assert lathe_command("run", "score.lathe", *INPUTS, "--simulate", "--json").json["outputs"] == {"out": 6}
     refusals = {
-        "holds secret keys, not evaluation keys": (
-            "evaluate",
-            "score.lathe",
-            "in.ct",
-            "--key-path",
-            "secret.key",
-            "-o",
-            "x",
-        ),
-        "holds evaluation keys, not secret keys": (
-            "decrypt",
-            "score.lathe",
-            "out.ct",
-            "--key-path",
-            "keys/evaluation.key",
-        ),
+        "secret keys, not evaluation": ("evaluate", "score.lathe", "in.ct", "--key-path", "secret.key", "-o", "x"),
+        "evaluation keys, not secret keys": ("decrypt", "score.lathe", "out.ct", "--key-path", "keys/evaluation.key"),
         "holds ciphertexts, not a program": ("run", "in.ct"),
         "never overwrites keys": ("keygen", "score.lathe", "-o", "keys"),
         "which Lathe never overwrites": ("compile", SCORE, "-o", "secret.key"),
         "secret.key holds secret keys": ("export", "tfhe-rs-2-2", "-o", "secret.key"),
         "this command reads it": ("evaluate", "score.lathe", "in.ct", "--key-path", "keys", "-o", "in.ct"),
         "already compiled, so --pattern cannot": ("run", "score.lathe", *INPUTS, "--pattern", "wop"),
+        "as in --input bias=": ("run", "score.lathe", "bias=2"),
+        "Possible options: --key-path": ("decrypt", "score.lathe", "out.ct", "--keys", "keys"),
         "share one compiled program": ("keygen", SCORE, "-o", "other"),
     }
     for message, arguments in refusals.items():
@@ -182,6 +170,16 @@ def test_digits_that_no_kernel_takes_are_bad_input():
 def test_help_imports_nothing_heavy():
     script = "import sys; from lathe.cli import main; main(['--help']); print({'numpy', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("set()\n")
+
+
+def test_a_stored_program_is_run_without_importing_the_compiler_or_scipy():
+    assert lathe_command("compile", SCORE, "-o", "score.lathe").status == 0
+    script = """import sys, lathe
+program = lathe.load("score.lathe")
+keys = program.keygen()
+print(program.decrypt(keys, program.evaluate(keys.evaluation, program.encrypt(keys, x=[1, 0, 7, 3], bias=2))))
+print({"scipy", "lathe.compiler.frontends", "lathe.optimizer.search"} & set(sys.modules))"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "6\nset()\n"
 
 
 def test_the_report_says_how_wide_values_are_held(tmp_path):

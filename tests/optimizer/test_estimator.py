@@ -17,8 +17,6 @@ from lathe.optimizer.errors import InputError
 from lathe.optimizer.security import (
     TABLE_VARIABLE,
     Lwe,
-    estimate_live,
-    generate_tables,
     minimum_log2_std,
     runner,
     security_bits,
@@ -26,6 +24,8 @@ from lathe.optimizer.security import (
     tuniform_log2_std,
     why_unrated,
 )
+from lathe.optimizer.security.generate import generate_tables
+from lathe.optimizer.security.live import estimate_live
 from lathe.optimizer.security.table import read_table
 
 # Costs are linear in the dimension. faults.json maps "attack dimension" to a misbehaviour or to extra bits.
@@ -220,7 +220,8 @@ def test_a_stopped_run_leaves_no_process_and_resumes(checkout, tmp_path, monkeyp
     set_faults(checkout, {"bdd 878": "hang"})
     script = f"""
 import pathlib, signal, sys
-from lathe.optimizer.security import generate_tables, runner
+from lathe.optimizer.security import runner
+from lathe.optimizer.security.generate import generate_tables
 signal.signal(signal.SIGINT, signal.default_int_handler)
 runner._python_with_sage = lambda: [sys.executable, "-S"]
 generate_tables(pathlib.Path({str(output)!r}), pathlib.Path({str(checkout)!r}), **{NARROW!r})
