@@ -3,7 +3,7 @@
 Each page starts in a folder that has the examples. A block that begins with a file's name, as `# auction.py`, is saved
 under it. Python blocks share their names, and a `print` gives what its comment says. Shell lines that start with
 `lathe` or `curl` run, and a text block is how the last one's output ends. Those that need another program or minutes of
-time have tests of their own.
+time have tests of their own, and so do whole curves, which are cut to three precisions here.
 """
 
 import re
@@ -40,7 +40,8 @@ def run_shell(text, url):
             script = f'set -o pipefail; curl() {{ command curl --fail --noproxy "*" "$@"; }}; {line}'
             subprocess.run(["bash", "-c", script], check=True, capture_output=True)
         elif line.startswith("lathe "):
-            outcome = lathe_command(*shlex.split(line, comments=True)[1:])
+            narrowed = ("--precision", "1..3") * (line.startswith("lathe curve") and "--precision" not in line)
+            outcome = lathe_command(*shlex.split(line, comments=True)[1:], *narrowed)
             assert outcome.status == 0, f"{line}\n{outcome.out}{outcome.err}"
     return outcome
 
