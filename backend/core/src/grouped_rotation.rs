@@ -68,7 +68,7 @@ impl Groups {
     }
 
     fn after(&self, step: &Range<usize>, products: usize) -> Prefetch {
-        Prefetch::new(&self.ggsws, step.end % self.ggsws.count(), products).spanning(step.len())
+        Prefetch::spanning(&self.ggsws, step.end % self.ggsws.count(), step.len(), products)
     }
 
     fn multiply(&self, product: &mut Product, sum: &[f64], glwe: &mut [f64], ahead: &mut Prefetch) {

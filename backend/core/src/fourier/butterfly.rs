@@ -18,6 +18,9 @@ unsafe impl<V: Pod> Zeroable for Complex<V> {}
 // SAFETY: as above.
 unsafe impl<V: Pod> Pod for Complex<V> {}
 
+/// W vectors, which a transposition turns from lanes into vectors and back.
+pub type Leaf<V, const W: usize> = [Complex<V>; W];
+
 /// Complex arithmetic for every instruction set. `INVERSE` conjugates the roots of unity.
 pub trait Butterflies<const W: usize>: Simd<W> {
     #[inline(always)]
@@ -123,6 +126,19 @@ pub trait Butterflies<const W: usize>: Simd<W> {
             vectors[t] = Complex { re: self.splat(powers[t].re), im: self.splat(powers[t].im) };
         }
         vectors
+    }
+
+    /// The last pass. It splits each vector into its lanes, or joins them again.
+    #[inline(always)]
+    fn leaf<const INVERSE: bool>(self, mut x: Leaf<Self::V, W>, powers: &Leaf<Self::V, W>) -> Leaf<Self::V, W> {
+        if !INVERSE {
+            self.transpose_complex(&mut x);
+        }
+        self.butterfly::<W, INVERSE>(&mut x, powers);
+        if INVERSE {
+            self.transpose_complex(&mut x);
+        }
+        x
     }
 
     #[inline(always)]

@@ -31,9 +31,9 @@ impl Level {
 
     /// Every step is exact, so the levels add up although each is computed alone.
     #[inline(always)]
-    fn digit<const W: usize, S: Simd<W>>(self, s: S, x: S::V) -> S::V {
-        let x = if self.scale == 1.0 { x } else { s.mul(x, s.splat(self.scale)) };
-        s.round(s.mul(s.fraction(x), s.splat(self.base)))
+    fn digit<const W: usize, S: Simd<W>, const FIRST: bool>(self, s: S, x: S::V) -> S::V {
+        let above = if FIRST { x } else { s.mul(x, s.splat(self.scale)) };
+        s.neg_mul_add(s.round(above), s.splat(self.base), s.round(s.mul(x, s.splat(self.scale * self.base))))
     }
 }
 
@@ -41,6 +41,22 @@ impl Difference<'_> {
     /// Writes one level of the digits of polynomial `index`, after a first pass of radix R, which may be 1.
     #[inline(always)]
     pub(super) fn write_digits<const W: usize, S: Simd<W>, const R: usize>(
+        self,
+        s: S,
+        index: usize,
+        level: Level,
+        powers: &[Complex<f64>],
+        row: &mut [Complex<S::V>],
+    ) {
+        if level.scale == 1.0 {
+            self.sweep::<W, S, R, true>(s, index, level, powers, row)
+        } else {
+            self.sweep::<W, S, R, false>(s, index, level, powers, row)
+        }
+    }
+
+    #[inline(always)]
+    fn sweep<const W: usize, S: Simd<W>, const R: usize, const FIRST: bool>(
         self,
         s: S,
         index: usize,
@@ -69,8 +85,8 @@ impl Difference<'_> {
             for j in 0..count {
                 let mut x = [Complex::zeroed(); R];
                 for t in 0..R {
-                    let [re, im] = &runs[t];
-                    x[t] = Complex { re: level.digit(s, re.get(s, j)), im: level.digit(s, im.get(s, j)) };
+                    let (re, im) = (runs[t][0].get(s, j), runs[t][1].get(s, j));
+                    x[t] = Complex { re: level.digit::<W, S, FIRST>(s, re), im: level.digit::<W, S, FIRST>(s, im) };
                 }
                 s.butterfly::<R, false>(&mut x, &powers);
                 for t in 0..R {

@@ -29,12 +29,18 @@ impl Shape {
         self.inputs * self.gadget.levels
     }
 
+    /// Where a matrix holds one vector of an entry's spectrum.
+    #[inline(always)]
+    pub(super) fn place<const W: usize>(self, vector: usize, row: usize, column: usize) -> usize {
+        ((vector / W * self.columns + column) * self.rows() + row) * W + vector % W
+    }
+
     fn values(self) -> usize {
         self.rows() * self.columns * self.size
     }
 }
 
-/// Matrices of one shape. Each is laid out in the order that a product reads it: vector, row, column.
+/// Matrices of one shape. Each is laid out in the order that a product reads it: leaf, column, row, vector.
 pub struct Matrices {
     pub(crate) shape: Shape,
     /// Present if products are exact.
@@ -117,7 +123,7 @@ fn transform_row<const W: usize, S: Simd<W>>(
         }
         plan.leaves::<W, S, false>(s, vectors, 0, length, idle);
         for (at, &x) in vectors.iter().enumerate() {
-            matrix[(at * shape.rows() + row) * shape.columns + column] = x;
+            matrix[shape.place::<W>(at, row, column)] = x;
         }
     }
 }

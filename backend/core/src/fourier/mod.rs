@@ -9,6 +9,7 @@
 
 mod butterfly;
 mod digits;
+mod leaves;
 mod limbs;
 mod matrix;
 mod monomials;
@@ -16,7 +17,6 @@ mod plan;
 mod prefetch;
 mod product;
 mod slots;
-mod sums;
 #[cfg(test)]
 mod tests;
 

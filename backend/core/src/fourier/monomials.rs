@@ -4,15 +4,18 @@ use std::f64::consts::PI;
 
 use bytemuck::Zeroable;
 
-use super::butterfly::{Butterflies, Complex};
+use super::butterfly::{Butterflies, Complex, Leaf};
 use super::matrix::{Matrices, Shape};
 use super::plan::half_turns;
 use crate::error::ensure;
 use crate::simd::{Simd, dispatch, prefetch};
 use crate::{Context, Gadget, Result};
 
-/// Bytes ahead of its reads at which a sum asks for each matrix.
-pub const LOOK_AHEAD: usize = 2048;
+/// Bytes ahead of its reads at which a sum asks for each matrix: a leaf of every entry, and at least 2 kB.
+#[inline(always)]
+pub fn lead<const W: usize>(shape: Shape) -> usize {
+    (shape.rows() * shape.columns * W * W * size_of::<Complex<f64>>()).max(2048)
+}
 
 /// A spectrum holds a polynomial's values at points exp(iπ angle / N). The angle of a point is the sum of those of
 /// its leaf, its vector in that leaf, and its lane. So the spectrum of X^e is a root for each leaf, times one leaf.
@@ -29,7 +32,7 @@ pub struct Monomials {
 #[derive(Clone, Copy)]
 pub(super) struct Monomial<V, const W: usize> {
     exponent: usize,
-    leaf: [Complex<V>; W],
+    leaf: Leaf<V, W>,
 }
 
 impl Monomials {
@@ -72,25 +75,29 @@ impl Monomials {
     ) {
         let entries = key.shape.rows() * key.shape.columns;
         let mut monomials = [self.monomial(s, 0); T];
-        let mut matrices: [&[Complex<S::V>]; T] = [&[]; T];
+        let mut matrices: [&[Leaf<S::V, W>]; T] = [&[]; T];
         for t in 0..T {
             (monomials[t], matrices[t]) = (self.monomial(s, exponents[t]), bytemuck::cast_slice(key.get(first + t)));
         }
-        let minus_one = Complex { re: s.splat(-1.0), im: s.splat(0.0) };
-        for (vector, sums) in bytemuck::cast_slice_mut::<_, Complex<S::V>>(sum).chunks_exact_mut(entries).enumerate() {
+        let (minus_one, lead) = (Complex { re: s.splat(-1.0), im: s.splat(0.0) }, lead::<W>(key.shape));
+        for (leaf, sums) in bytemuck::cast_slice_mut::<_, Leaf<S::V, W>>(sum).chunks_exact_mut(entries).enumerate() {
             let (mut factors, mut terms) = ([Complex::zeroed(); T], matrices);
             for t in 0..T {
-                factors[t] = self.at(s, &monomials[t], vector, minus_one);
-                terms[t] = &matrices[t][vector * entries..][..entries];
+                terms[t] = &matrices[t][leaf * entries..][..entries];
             }
-            for entry in 0..entries {
-                let mut total = s.times::<false>(factors[0], terms[0][entry]);
-                for t in 1..T {
-                    total = s.times_add(factors[t], terms[t][entry], total);
-                }
-                sums[entry] = total;
+            for vector in 0..W {
                 for t in 0..T {
-                    prefetch((&raw const terms[t][entry]).cast::<u8>().wrapping_add(LOOK_AHEAD));
+                    factors[t] = self.at(s, &monomials[t], leaf * W + vector, minus_one);
+                }
+                for entry in 0..entries {
+                    let mut total = s.times::<false>(factors[0], terms[0][entry][vector]);
+                    for t in 1..T {
+                        total = s.times_add(factors[t], terms[t][entry][vector], total);
+                    }
+                    sums[entry][vector] = total;
+                    for t in 0..T {
+                        prefetch((&raw const terms[t][entry][vector]).cast::<u8>().wrapping_add(lead));
+                    }
                 }
             }
         }

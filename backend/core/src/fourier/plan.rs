@@ -4,7 +4,7 @@ use std::f64::consts::PI;
 
 use bytemuck::Zeroable;
 
-use super::butterfly::{Butterflies, Complex};
+use super::butterfly::{Butterflies, Complex, Leaf};
 use super::prefetch::Prefetch;
 use crate::memory::Buffer;
 use crate::simd::Simd;
@@ -90,19 +90,16 @@ impl Plan {
         length: usize,
         ahead: &mut Prefetch,
     ) {
-        let powers = bytemuck::cast_slice(&self.lane_powers)[at..].as_chunks::<W>().0;
+        let powers = &self.leaf_powers::<W, S>()[at / W..];
         for (leaf, powers) in polynomial[at..][..length].as_chunks_mut().0.iter_mut().zip(powers) {
             ahead.tick(W * W);
-            let mut x = *leaf;
-            if !INVERSE {
-                s.transpose_complex(&mut x);
-            }
-            s.butterfly::<W, INVERSE>(&mut x, powers);
-            if INVERSE {
-                s.transpose_complex(&mut x);
-            }
-            *leaf = x;
+            *leaf = s.leaf::<INVERSE>(*leaf, powers);
         }
+    }
+
+    #[inline(always)]
+    pub fn leaf_powers<const W: usize, S: Simd<W>>(&self) -> &[Leaf<S::V, W>] {
+        bytemuck::cast_slice(&self.lane_powers)
     }
 }
 

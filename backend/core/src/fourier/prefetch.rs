@@ -1,12 +1,16 @@
 //! Pulls the next key matrix into cache a little at a time, while products with the present one keep the core busy.
 
-use super::matrix::Matrices;
-use super::sums::GROUP;
+use super::matrix::{Matrices, Shape};
+use super::plan::Plan;
 use crate::simd::{Simd, prefetch};
 
 /// The inner loops tick each time that they have handled this many complex numbers.
-pub const PERIOD: usize = 16;
+const PERIOD: usize = 16;
 const LINE: usize = 64;
+/// A matrix of this many bytes would push the present one, or the rows, out of the second-level cache.
+const LARGE: usize = 256 << 10;
+/// The bytes by which the requests for a large matrix lead its reads.
+const LEAD: usize = 64 << 10;
 
 /// The default one stays where it is.
 #[derive(Clone, Copy)]
@@ -26,26 +30,25 @@ impl Default for Prefetch {
 }
 
 impl Prefetch {
-    /// Spreads `matrix` over the next `products` products.
+    /// Spreads `matrix` over the next `products` products, unless it is large.
     pub fn new(key: &Matrices, matrix: usize, products: usize) -> Self {
-        let (shape, values) = (key.stored, key.get(matrix));
-        let (rows, columns) = (shape.rows(), shape.columns);
-        let passes = (rows + columns) * (key.plan.passes.len() + 1) * shape.size / 2 / PERIOD;
-        let sums = (rows - 1) * columns.div_ceil(GROUP) * shape.size / 2 / key.plan.isa.lanes();
-        let sums = if columns > 2 {
-            sums
-        } else if rows > 2 {
-            sums / 2
-        } else {
-            0
-        };
-        let pace = size_of_val(values).div_ceil(((passes + sums) * products).max(1));
+        if size_of_val(key.get(matrix)) < LARGE { Self::spanning(key, matrix, 1, products) } else { Self::default() }
+    }
+
+    /// Spreads `matrices` in a row, whatever their size.
+    pub fn spanning(key: &Matrices, first: usize, matrices: usize, products: usize) -> Self {
+        let (values, ticks) = (key.get(first), ticks(key.stored, key.plan.passes.len() + 1));
+        let pace = (size_of_val(values) * matrices).div_ceil(ticks * products.max(1));
         Self { address: values.as_ptr().addr(), pace, lines: 1 }
     }
 
-    /// The same, for that many matrices in a row.
-    pub fn spanning(self, matrices: usize) -> Self {
-        Self { pace: self.pace * matrices, ..self }
+    /// If this one is idle and `matrix` is large, one that runs a little ahead of a product's reads of it, and on into
+    /// the next matrix. The first pass and the last do not move it.
+    pub(super) fn or_within(self, shape: Shape, plan: &Plan, matrix: &[f64]) -> Option<Self> {
+        (self.pace == 0 && size_of_val(matrix) >= LARGE).then(|| {
+            let pace = size_of_val(matrix).div_ceil(ticks(shape, plan.passes.len()));
+            Self { address: matrix.as_ptr().addr() + LEAD, pace, lines: 1 }
+        })
     }
 
     /// Whether one line a tick would leave some out. A miss on those costs up to a third of a product.
@@ -75,4 +78,10 @@ impl Prefetch {
             self.address = self.address.wrapping_add(self.pace);
         }
     }
+}
+
+/// Those of a product's sums, and of that many passes over each of its rows and columns.
+fn ticks(shape: Shape, passes: usize) -> usize {
+    let (rows, columns) = (shape.rows(), shape.columns);
+    ((rows + columns) * passes + (rows - 1) * columns) * shape.size / 2 / PERIOD
 }

@@ -1,26 +1,27 @@
 //! The stages of a gadget product. The passes between the first and the last run depth first, so that a bundle of
 //! vectors stays in the first-level cache from its forward passes, through the key, to its inverse passes.
 
+use std::hint::black_box;
 use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::Zeroable;
 use zeroize::Zeroize;
 
-use super::butterfly::{Butterflies, Complex};
+use super::butterfly::{Butterflies, Complex, Leaf};
 use super::digits::{Difference, Level};
+use super::leaves::Leaves;
 use super::limbs::Limbs;
 use super::matrix::{Matrices, Shape};
 use super::plan::{Plan, split_mut, with_radix};
 use super::prefetch::Prefetch;
-use super::sums::{GROUP, Sums};
 use crate::Result;
 use crate::glwe::{self, PADDING};
 use crate::memory::Buffer;
 use crate::simd::{Simd, dispatch};
 
-/// Values between two rows, which keep the rows in different cache sets.
-pub const ROW_GAP: usize = 80;
+/// Values between two rows, which keep the rows in different cache sets. They make whole leaves.
+pub const ROW_GAP: usize = 128;
 /// What a bundle may take, over all rows.
 const BUNDLE_BYTES: usize = 32 << 10;
 
@@ -49,6 +50,8 @@ pub struct Product {
     bundle: usize,
     /// The digit polynomials, part of the way through their transform, and then the output polynomials.
     rows: Buffer<f64>,
+    /// One leaf of each row, fully transformed.
+    spectra: Buffer<f64>,
     /// The rows of the matrix that those digits meet. The other digits are zero.
     live: Range<usize>,
 }
@@ -58,10 +61,11 @@ impl Product {
         let (shape, limbs, plan) = (key.stored, key.limbs, key.plan.clone());
         let fitting = BUNDLE_BYTES / (shape.rows() * plan.isa.lanes() * size_of::<Complex<f64>>());
         let bundle = (1 << fitting.max(32).ilog2()).min(plan.passes[0].span);
-        let rows = shape.rows().max(output_row(shape, shape.columns - 1) + 1);
+        let rows = shape.rows().max(shape.columns);
         Ok(Self {
             shape,
             limbs,
+            spectra: Buffer::zeroed(&[shape.rows(), 2 * plan.isa.lanes().pow(2)])?,
             plan,
             bundle,
             rows: Buffer::zeroed(&[rows, shape.size + ROW_GAP])?,
@@ -82,7 +86,9 @@ impl Product {
 
     /// Adds the product of the last digits and `matrix` to `output`.
     pub fn multiply_into(&mut self, matrix: &[f64], output: &mut [f64], ahead: &mut Prefetch) {
-        *ahead = paced!(self.plan.isa, *ahead, |s, ahead| self.multiply_on(s, matrix, ahead));
+        let mut near = ahead.or_within(self.shape, &self.plan, matrix);
+        let moving = near.as_mut().unwrap_or(ahead);
+        *moving = paced!(self.plan.isa, *moving, |s, ahead| self.multiply_on(s, matrix, ahead));
         *ahead = match self.limbs {
             None => paced!(self.plan.isa, *ahead, |s, ahead| self.accumulate_on::<_, _, false>(s, output, ahead)),
             Some(_) => dispatch!(self.plan.isa, |s| self.accumulate_on::<_, _, true>(s, output, ahead.densely(s))),
@@ -110,7 +116,7 @@ impl Product {
     fn multiply_on<const W: usize, S: Simd<W>>(&mut self, s: S, matrix: &[f64], mut ahead: Prefetch) -> Prefetch {
         let (plan, shape, bundle) = (&*self.plan, self.shape, self.bundle);
         let (count, columns, row_length) = (self.live.len(), shape.columns, shape.size + ROW_GAP);
-        let matrix: &[Complex<S::V>] = bytemuck::cast_slice(matrix);
+        let matrix: &[Leaf<S::V, W>] = bytemuck::cast_slice(matrix);
         for at in (0..plan.passes[0].span).step_by(bundle) {
             for index in 0..count {
                 let row = bytemuck::cast_slice_mut(&mut self.rows[index * row_length..][..shape.size]);
@@ -119,31 +125,18 @@ impl Product {
                         pass.apply::<W, S, false>(s, row, at, pass.span.max(bundle), &mut ahead);
                     }
                 }
-                plan.leaves::<W, S, false>(s, row, at, bundle, &mut ahead);
             }
-            for group in (0..columns.div_ceil(GROUP)).rev() {
-                let first = group * GROUP;
-                let rows = bytemuck::cast_slice_mut(&mut self.rows[2 * W * at..]);
-                let (key, key_step) =
-                    (&matrix[(at * shape.rows() + self.live.start) * columns + first..], shape.rows() * columns);
-                let (row_length, output) = (row_length / (2 * W), output_row(shape, first));
-                let sums = Sums { rows, row_length, bundle, count, output, key, key_step, columns };
-                match columns - first {
-                    // The smallest GGSW matrix has too little work in a step to hide a loop over its rows.
-                    2 if (count, columns, key_step) == (2, 2, 4) => {
-                        Sums { count: 2, output: 0, key_step: 4, columns: 2, ..sums }.write::<W, S, 2, 2>(s, &mut ahead)
-                    }
-                    1 => sums.write::<W, S, 1, 2>(s, &mut ahead),
-                    2 => sums.write::<W, S, 2, 2>(s, &mut ahead),
-                    3 => sums.write::<W, S, 3, 1>(s, &mut ahead),
-                    4 => sums.write::<W, S, 4, 1>(s, &mut ahead),
-                    _ => sums.write::<W, S, GROUP, 1>(s, &mut ahead),
-                }
-            }
+            let leaves = Leaves {
+                rows: &mut bytemuck::cast_slice_mut(&mut self.rows)[at / W..],
+                row_length: row_length / (2 * W * W),
+                powers: &plan.leaf_powers::<W, S>()[at / W..][..bundle / W],
+                key: &matrix[at / W * columns * shape.rows() + self.live.start..],
+                column_length: shape.rows(),
+                columns,
+            };
+            leaves.multiply(s, &mut bytemuck::cast_slice_mut(&mut self.spectra)[..count], &mut ahead);
             for column in 0..columns {
-                let row =
-                    bytemuck::cast_slice_mut(&mut self.rows[output_row(shape, column) * row_length..][..shape.size]);
-                plan.leaves::<W, S, true>(s, row, at, bundle, &mut ahead);
+                let row = bytemuck::cast_slice_mut(&mut self.rows[column * row_length..][..shape.size]);
                 for pass in plan.passes[1..].iter().rev() {
                     if (at + bundle) & (pass.span - 1) == 0 {
                         let length = pass.span.max(bundle);
@@ -155,7 +148,7 @@ impl Product {
         ahead
     }
 
-    /// The last inverse pass, fused with the reduction modulo 1 and the addition. The product with a limb is
+    /// The last inverse pass, fused with the addition and the reduction modulo 1. The product with a limb is
     /// first rounded to the integer that it is, so all that follows is the same on every processor.
     #[inline(always)]
     fn accumulate_on<const W: usize, S: Simd<W>, const EXACT: bool>(
@@ -165,15 +158,20 @@ impl Product {
         mut ahead: Prefetch,
     ) -> Prefetch {
         let (Shape { size, columns, .. }, pass) = (self.shape, &self.plan.passes[0]);
+        // The adders are this loop's limit. A factor that the compiler cannot see moves a subtraction off them.
+        let one = s.splat(black_box(1.0));
         with_radix!(pass.radix, W, |R| {
-            let (stride, powers) = (pass.span / R, s.broadcast::<R>(&pass.powers));
+            let (stride, mut powers) = (pass.span / R, s.broadcast::<R>(&pass.powers));
+            for power in &mut powers {
+                power.im = s.sub(s.splat(0.0), power.im);
+            }
             for column in 0..columns {
                 let (index, weight) = match self.limbs {
                     Some(limbs) if EXACT => (column / limbs.count, s.splat(limbs.weight(column % limbs.count))),
-                    _ => (column, s.splat(1.0)),
+                    _ => (column, one),
                 };
                 let polynomial = &mut output[index * (size + PADDING)..][..size + PADDING];
-                let row = &mut self.rows[output_row(self.shape, column) * (size + ROW_GAP)..][..size];
+                let row = &mut self.rows[column * (size + ROW_GAP)..][..size];
                 let row = split_mut::<Complex<S::V>, R>(bytemuck::cast_slice_mut(row), stride);
                 let (low, high) = bytemuck::cast_slice_mut::<_, S::V>(&mut polynomial[..size]).split_at_mut(pass.span);
                 let (low, high) = (split_mut::<_, R>(low, stride), split_mut::<_, R>(high, stride));
@@ -183,13 +181,23 @@ impl Product {
                     for t in 0..R {
                         x[t] = row[t][j];
                     }
-                    s.butterfly::<R, true>(&mut x, &powers);
+                    s.dft::<R, true>(&mut x);
                     for t in 0..R {
+                        let (low, high) = (&mut low[t][j], &mut high[t][j]);
                         if EXACT {
-                            x[t] = Complex { re: s.mul(s.round(x[t].re), weight), im: s.mul(s.round(x[t].im), weight) };
+                            let x = if t == 0 { x[t] } else { s.times::<false>(x[t], powers[t]) };
+                            *low = s.add(*low, s.fraction(s.mul(s.round(x.re), weight)));
+                            *high = s.add(*high, s.fraction(s.mul(s.round(x.im), weight)));
+                        } else {
+                            let old = Complex { re: *low, im: *high };
+                            let x = if t == 0 {
+                                s.sum_and_difference(old, x[t])[0]
+                            } else {
+                                s.times_add(x[t], powers[t], old)
+                            };
+                            *low = s.neg_mul_add(s.round(x.re), one, x.re);
+                            *high = s.neg_mul_add(s.round(x.im), one, x.im);
                         }
-                        low[t][j] = s.add(low[t][j], s.fraction(x[t].re));
-                        high[t][j] = s.add(high[t][j], s.fraction(x[t].im));
                     }
                 }
                 glwe::wrap(polynomial);
@@ -202,11 +210,6 @@ impl Product {
 impl Zeroize for Product {
     fn zeroize(&mut self) {
         self.rows.zeroize();
+        self.spectra.zeroize();
     }
-}
-
-/// The first group of columns, which is computed last, replaces the digits. Any others follow them.
-#[inline(always)]
-fn output_row(shape: Shape, column: usize) -> usize {
-    if column < GROUP { column } else { shape.rows().saturating_sub(GROUP) + column }
 }

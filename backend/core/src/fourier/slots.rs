@@ -6,7 +6,7 @@ use bytemuck::Zeroable;
 use super::butterfly::{Butterflies, Complex};
 use super::digits::{Difference, Level};
 use super::matrix::{Matrices, Shape};
-use super::monomials::{LOOK_AHEAD, Monomials};
+use super::monomials::{Monomials, lead};
 use super::prefetch::Prefetch;
 use super::product::ROW_GAP;
 use crate::Result;
@@ -83,6 +83,8 @@ impl<'a> SlotProducts<'a> {
             let matrix: &[Complex<S::V>] = bytemuck::cast_slice(self.key.get(first + t));
             terms.push((matrix, monomials.monomial(s, e / slots)));
         }
+        let places: Vec<usize> = (0..entries).map(|at| shape.place::<W>(0, at / columns, at % columns)).collect();
+        let lead = lead::<W>(shape);
         let starts = |e: usize| (0..rows).map(move |row| (2 * row + 1) * slots - e % slots);
         let starts: Vec<usize> = [0].iter().chain(exponents).flat_map(|&e| starts(e)).collect();
         let (mut window, mut factors) = (vec![zero; 2 * slots * rows], vec![zero; starts.len() * columns]);
@@ -98,9 +100,11 @@ impl<'a> SlotProducts<'a> {
             factors[..entries].fill(zero);
             for (t, (matrix, monomial)) in terms.iter().enumerate() {
                 let (own, rest) = factors.split_at_mut((t + 1) * entries);
-                let (root, matrix) = (monomials.at(s, monomial, vector, zero), &matrix[vector * entries..][..entries]);
-                for ((own, factor), entry) in own.iter_mut().zip(rest).zip(matrix) {
-                    prefetch((&raw const *entry).cast::<u8>().wrapping_add(LOOK_AHEAD));
+                let (root, matrix) =
+                    (monomials.at(s, monomial, vector, zero), &matrix[shape.place::<W>(vector, 0, 0)..]);
+                for ((own, factor), &place) in own.iter_mut().zip(rest).zip(&places) {
+                    let entry = &matrix[place];
+                    prefetch((&raw const *entry).cast::<u8>().wrapping_add(lead));
                     (*own, *factor) = (s.sum_and_difference(*own, *entry)[1], s.times::<false>(*entry, root));
                 }
             }
