@@ -8,6 +8,7 @@ mod automorphic_rotation;
 mod blind_rotation;
 mod bootstrap;
 mod circuit_bootstrap;
+mod classic_rotation;
 mod compression;
 mod context;
 mod digit_matrix;

@@ -3,7 +3,8 @@
 use bytemuck::Zeroable;
 
 use super::butterfly::{Butterflies, Complex};
-use super::plan::split_mut;
+use super::plan::{Pass, split_mut};
+use super::prefetch::Prefetch;
 use crate::Gadget;
 use crate::glwe::PADDING;
 use crate::simd::Simd;
@@ -29,7 +30,7 @@ impl Level {
         Self { scale: (1u64 << (gadget.base_log * level)) as f64, base: (1u64 << gadget.base_log) as f64 }
     }
 
-    /// Every step is exact, so the levels add up although each is computed alone.
+    /// Every step is exact, so the levels add up although each is computed alone. The `FIRST` has a scale of 1.
     #[inline(always)]
     fn digit<const W: usize, S: Simd<W>, const FIRST: bool>(self, s: S, x: S::V) -> S::V {
         let above = if FIRST { x } else { s.mul(x, s.splat(self.scale)) };
@@ -38,23 +39,29 @@ impl Level {
 }
 
 impl Difference<'_> {
-    /// Writes one level of the digits of polynomial `index`, after a first pass of radix R, which may be 1.
+    /// Writes one level of the digits of polynomial `index`, after the first pass of their transform.
     #[inline(always)]
-    pub(super) fn write_digits<const W: usize, S: Simd<W>, const R: usize>(
+    pub(super) fn write_first_pass<const W: usize, S: Simd<W>>(
         self,
         s: S,
-        index: usize,
-        level: Level,
-        powers: &[Complex<f64>],
+        (index, level): (usize, Level),
+        pass: &Pass,
         row: &mut [Complex<S::V>],
+        ahead: &mut Prefetch,
     ) {
-        if level.scale == 1.0 {
-            self.sweep::<W, S, R, true>(s, index, level, powers, row)
-        } else {
-            self.sweep::<W, S, R, false>(s, index, level, powers, row)
+        // A larger butterfly in the sweep would make the chain of dependent instructions too long to overlap.
+        match (pass.radix, level.scale == 1.0) {
+            (2, true) => self.sweep::<W, S, 2, true>(s, index, level, &pass.powers, row),
+            (2, false) => self.sweep::<W, S, 2, false>(s, index, level, &pass.powers, row),
+            (_, true) => self.sweep::<W, S, 1, true>(s, index, level, &pass.powers, row),
+            (_, false) => self.sweep::<W, S, 1, false>(s, index, level, &pass.powers, row),
+        }
+        if pass.radix != 2 {
+            pass.apply::<W, S, false>(s, row, 0, pass.span, ahead);
         }
     }
 
+    /// The digits after a pass of radix R, which may be 1.
     #[inline(always)]
     fn sweep<const W: usize, S: Simd<W>, const R: usize, const FIRST: bool>(
         self,

@@ -7,6 +7,7 @@
 //!
 //! In an exact [`crate::Context`], each column of a matrix becomes a column for each of its limbs.
 
+mod accumulation;
 mod butterfly;
 mod digits;
 mod leaves;

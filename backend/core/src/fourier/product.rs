@@ -1,22 +1,20 @@
 //! The stages of a gadget product. The passes between the first and the last run depth first, so that a bundle of
 //! vectors stays in the first-level cache from its forward passes, through the key, to its inverse passes.
 
-use std::hint::black_box;
 use std::ops::Range;
 use std::sync::Arc;
 
-use bytemuck::Zeroable;
 use zeroize::Zeroize;
 
-use super::butterfly::{Butterflies, Complex, Leaf};
+use super::butterfly::{Complex, Leaf};
 use super::digits::{Difference, Level};
 use super::leaves::Leaves;
 use super::limbs::Limbs;
 use super::matrix::{Matrices, Shape};
-use super::plan::{Plan, split_mut, with_radix};
+use super::plan::Plan;
 use super::prefetch::Prefetch;
 use crate::Result;
-use crate::glwe::{self, PADDING};
+use crate::glwe::PADDING;
 use crate::memory::Buffer;
 use crate::simd::{Simd, dispatch};
 
@@ -100,14 +98,7 @@ impl Product {
         let (Shape { size, gadget, .. }, pass) = (self.shape, &self.plan.passes[0]);
         for (at, row) in self.live.clone().zip(self.rows.chunks_mut(size + ROW_GAP)) {
             let (index, level) = (at / gadget.levels, Level::new(gadget, at % gadget.levels));
-            let row = bytemuck::cast_slice_mut(&mut row[..size]);
-            // A larger butterfly would make the chain of dependent instructions too long to overlap.
-            if pass.radix == 2 {
-                input.write_digits::<W, S, 2>(s, index, level, &pass.powers, row);
-            } else {
-                input.write_digits::<W, S, 1>(s, index, level, &pass.powers, row);
-                pass.apply::<W, S, false>(s, row, 0, pass.span, &mut ahead);
-            }
+            input.write_first_pass(s, (index, level), pass, bytemuck::cast_slice_mut(&mut row[..size]), &mut ahead);
         }
         ahead
     }
@@ -148,8 +139,6 @@ impl Product {
         ahead
     }
 
-    /// The last inverse pass, fused with the addition and the reduction modulo 1. The product with a limb is
-    /// first rounded to the integer that it is, so all that follows is the same on every processor.
     #[inline(always)]
     fn accumulate_on<const W: usize, S: Simd<W>, const EXACT: bool>(
         &mut self,
@@ -157,52 +146,16 @@ impl Product {
         output: &mut [f64],
         mut ahead: Prefetch,
     ) -> Prefetch {
-        let (Shape { size, columns, .. }, pass) = (self.shape, &self.plan.passes[0]);
-        // The adders are this loop's limit. A factor that the compiler cannot see moves a subtraction off them.
-        let one = s.splat(black_box(1.0));
-        with_radix!(pass.radix, W, |R| {
-            let (stride, mut powers) = (pass.span / R, s.broadcast::<R>(&pass.powers));
-            for power in &mut powers {
-                power.im = s.sub(s.splat(0.0), power.im);
-            }
-            for column in 0..columns {
-                let (index, weight) = match self.limbs {
-                    Some(limbs) if EXACT => (column / limbs.count, s.splat(limbs.weight(column % limbs.count))),
-                    _ => (column, one),
-                };
-                let polynomial = &mut output[index * (size + PADDING)..][..size + PADDING];
-                let row = &mut self.rows[column * (size + ROW_GAP)..][..size];
-                let row = split_mut::<Complex<S::V>, R>(bytemuck::cast_slice_mut(row), stride);
-                let (low, high) = bytemuck::cast_slice_mut::<_, S::V>(&mut polynomial[..size]).split_at_mut(pass.span);
-                let (low, high) = (split_mut::<_, R>(low, stride), split_mut::<_, R>(high, stride));
-                for j in 0..stride {
-                    ahead.tick(R * W);
-                    let mut x = [Complex::zeroed(); R];
-                    for t in 0..R {
-                        x[t] = row[t][j];
-                    }
-                    s.dft::<R, true>(&mut x);
-                    for t in 0..R {
-                        let (low, high) = (&mut low[t][j], &mut high[t][j]);
-                        if EXACT {
-                            let x = if t == 0 { x[t] } else { s.times::<false>(x[t], powers[t]) };
-                            *low = s.add(*low, s.fraction(s.mul(s.round(x.re), weight)));
-                            *high = s.add(*high, s.fraction(s.mul(s.round(x.im), weight)));
-                        } else {
-                            let old = Complex { re: *low, im: *high };
-                            let x = if t == 0 {
-                                s.sum_and_difference(old, x[t])[0]
-                            } else {
-                                s.times_add(x[t], powers[t], old)
-                            };
-                            *low = s.neg_mul_add(s.round(x.re), one, x.re);
-                            *high = s.neg_mul_add(s.round(x.im), one, x.im);
-                        }
-                    }
-                }
-                glwe::wrap(polynomial);
-            }
-        });
+        let Shape { size, columns, .. } = self.shape;
+        for column in 0..columns {
+            let (index, weight) = match self.limbs {
+                Some(limbs) if EXACT => (column / limbs.count, limbs.weight(column % limbs.count)),
+                _ => (column, 1.0),
+            };
+            let row = bytemuck::cast_slice_mut(&mut self.rows[column * (size + ROW_GAP)..][..size]);
+            let polynomial = &mut output[index * (size + PADDING)..][..size + PADDING];
+            self.plan.passes[0].accumulate::<W, S, EXACT>(s, (row, weight), polynomial, &mut ahead);
+        }
         ahead
     }
 }

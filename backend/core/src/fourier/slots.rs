@@ -10,7 +10,7 @@ use super::monomials::{Monomials, lead};
 use super::prefetch::Prefetch;
 use super::product::ROW_GAP;
 use crate::Result;
-use crate::glwe::{self, Glwes, PADDING};
+use crate::glwe::{Glwes, PADDING};
 use crate::memory::Buffer;
 use crate::simd::{Simd, dispatch, prefetch};
 
@@ -60,8 +60,8 @@ impl<'a> SlotProducts<'a> {
         for (at, row) in self.digits.chunks_mut(size + ROW_GAP).skip(slot * shape.rows()).take(shape.rows()).enumerate()
         {
             let (row, level) = (bytemuck::cast_slice_mut(&mut row[..size]), Level::new(gadget, at % gadget.levels));
-            input.write_digits::<W, S, 1>(s, at / gadget.levels, level, &plan.passes[0].powers, row);
-            for pass in &plan.passes {
+            input.write_first_pass(s, (at / gadget.levels, level), &plan.passes[0], row, &mut ahead);
+            for pass in &plan.passes[1..] {
                 pass.apply::<W, S, false>(s, row, 0, size / 2 / W, &mut ahead);
             }
             plan.leaves::<W, S, false>(s, row, 0, size / 2 / W, &mut ahead);
@@ -135,16 +135,12 @@ impl<'a> SlotProducts<'a> {
         let (Shape { size, columns, .. }, plan) = (self.key.shape, &*self.key.plan);
         let rows = self.sums.chunks_mut(size + ROW_GAP).skip(slot * columns);
         for (row, polynomial) in rows.zip(output.chunks_mut(size + PADDING)) {
-            let row: &mut [Complex<S::V>] = bytemuck::cast_slice_mut(&mut row[..size]);
+            let row = bytemuck::cast_slice_mut(&mut row[..size]);
             plan.leaves::<W, S, true>(s, row, 0, size / 2 / W, &mut ahead);
-            for pass in plan.passes.iter().rev() {
+            for pass in plan.passes[1..].iter().rev() {
                 pass.apply::<W, S, true>(s, row, 0, size / 2 / W, &mut ahead);
             }
-            let (low, high) = bytemuck::cast_slice_mut::<_, S::V>(&mut polynomial[..size]).split_at_mut(row.len());
-            for ((low, high), x) in low.iter_mut().zip(high).zip(row) {
-                (*low, *high) = (s.add(*low, s.fraction(x.re)), s.add(*high, s.fraction(x.im)));
-            }
-            glwe::wrap(polynomial);
+            plan.passes[0].accumulate::<W, S, false>(s, (row, 1.0), polynomial, &mut ahead);
         }
         ahead
     }
