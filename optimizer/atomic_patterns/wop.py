@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
+import numpy as np
+
 from lathe.optimizer.atomic_patterns.pattern import Pattern, Variant, even_radices
 from lathe.optimizer.demand import Check, Demand, Work
 from lathe.optimizer.errors import InputError
@@ -46,14 +48,16 @@ def _checks_and_work(widths: tuple[int, ...], norm: float, tables: int, share: f
     dot_product = norm**2 * bits * CMUX
     for width in sorted(set(widths)):
         count = widths.count(width)
-        for place in range(width):
-            # The generalized bootstrap: a product with a power of two brings this bit to the top.
-            incoming = 4.0 ** (width - 1 - place) * (dot_product + place * ROTATION) + KEY_SWITCH
+        # The generalized bootstrap: a product with a power of two brings each bit to the top.
+        places = np.arange(width)[:, None]
+        for place, incoming in enumerate(4.0 ** (width - 1 - places) * (dot_product + places * ROTATION) + KEY_SWITCH):
             checks.append(selector_check(f"the circuit bootstrap of bit {place}", incoming, count))
             if place + 1 < width:
                 checks.append(sign.check(f"the extraction of bit {place}", incoming, count))
-    for place in range(max(widths)):
-        work.append(key_switch_work(sum(width > place for width in widths), share))
-        if extracted := sum(width > place + 1 for width in widths):
-            work.append(sign.work(extracted, share))
+    start = 0
+    for stop in sorted(set(widths)):  # Each bit from `start` to `stop` is a batch, of as many blocks as have it.
+        count = sum(width >= stop for width in widths)
+        work += [key_switch_work(count, share)] * (stop - start)
+        work += [sign.work(count, share)] * (stop - max(start, 1))
+        start = stop
     return tuple(checks), Work.total(work)

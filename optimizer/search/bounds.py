@@ -39,6 +39,7 @@ class Nodes:
     dimension: Floats
     cost: Floats
     key_bytes: Floats
+    """It has no rows unless keys are limited."""
     budget: Floats
     """By check: the noise that is left for the key switch, for each of its input coefficients."""
 
@@ -53,6 +54,7 @@ class Bounds:
         self.demands, self.handicaps, self.goal = demands, handicaps, goal
         self.least_sizes = np.array([demand.least_size for demand in demands])
         self._amounts: dict[str, Floats] = {"keys": handicaps}
+        self._works: dict[tuple[str, ...], tuple[list[int], Floats]] = {}
         self.cmuxes = self.inflation = None
         if any(demand.work.selections for demand in demands):
             self.cmuxes = np.array([cmux_count(demand.work, _SIZES) for demand in demands]) * handicaps[:, None]
@@ -62,7 +64,7 @@ class Bounds:
                 self.inflation = np.where(selects, tail_inflation(bits * _LEVELS, goal.tail_depth), 1.0)
         self.weights, self.limits = _fronts(demands, goal)
         self._heard = np.flatnonzero(self.weights.any(axis=(0, 1)))
-        self._used = {name for demand in demands for name in demand.work.operations} | {"keys", "cmux"}
+        self._used = {name for demand in demands for name in demand.work.operations} | {"keys"}
         cmux_weights = self.weights[..., [SELECTOR, SOURCES.index("cmux")]].min(axis=-1)
         self.most_cmux = (self.limits[..., -1] / np.maximum(cmux_weights, 1e-100)).min(axis=0)
         """By demand: the most variance in one CMux that it bears."""
@@ -75,16 +77,30 @@ class Bounds:
     def nodes(self, rings: Rings, demands: Indices, least_n: float, ceiling: float) -> Nodes:
         """Those pairs that neither pass the ceiling nor fail a check, even at the least n with no key switch."""
         points, weights = rings.points, self.weights[:, demands]
-        sizes = np.log2(points.N).astype(np.intp)
-        least = self._priced(demands, rings.operations, rings.prices[:1] + least_n * rings.prices[1], sizes)[0]
-        columns = np.flatnonzero(((least < ceiling) & (self.least_sizes[demands, None] <= points.N)).any(axis=0))
+        used, amounts = self._work(rings.operations)
+        amounts, (fixed, growth) = amounts[:, demands], rings.prices.take(used, axis=1)
+        prices = fixed + least_n * growth
+        floors = np.minimum(amounts.min(axis=1)[:, None] * prices, amounts.max(axis=1)[:, None] * prices).sum(axis=0)
+        columns = np.flatnonzero(floors < ceiling)
 
-        sizes = sizes[columns]
-        cost = self._priced(demands, rings.operations, rings.prices.take(columns, axis=-1), sizes)
+        sizes = rings.log2_sizes[columns]
+        cmuxes = None if self.cmuxes is None else self.cmuxes[demands].take(sizes, axis=-1)
+
+        def priced(table: Floats) -> Floats:
+            """At n = 0 and for each further n, by demand and by ring."""
+            table = table.take(columns, axis=-1)
+            # `@` would hand these small products to BLAS, whose threads stall for long on a busy machine.
+            cost = np.einsum("od,aor->adr", amounts, table.take(used, axis=1), order="C")
+            if cmuxes is not None and "cmux" in rings.operations:
+                cost[0] += cmuxes * table[0, rings.operations.index("cmux")]
+            return np.asarray(cost)
+
+        cost = priced(rings.prices)
         if ladder := rings.ladder:
-            steps = ladder.steps_within(self.most_cmux[demands], columns)
-            cost += steps * self._priced(demands, rings.operations, ladder.prices.take(columns, axis=-1), sizes)
+            cost += ladder.steps_within(self.most_cmux[demands], columns) * priced(ladder.prices)
         possible = (cost[0] + least_n * cost[1] < ceiling) & (self.least_sizes[demands, None] <= points.N[columns])
+        left = np.flatnonzero(possible.any(axis=0))
+        columns, sizes, possible = columns[left], sizes[left], possible.take(left, axis=-1)
 
         variances = rings.noise.take(self._heard, axis=1).take(columns, axis=-1)
         budget = np.einsum("cds,asr->acdr", -weights[..., self._heard], variances, order="C")
@@ -98,18 +114,16 @@ class Bounds:
         ring = columns[kept]
         dimension = (points.k * points.N)[ring]
         budget = _pairs(budget, rows, kept) / dimension
-        key_bytes = rings.key_bytes.take(ring, axis=-1)
-        return Nodes(demands[rows], ring, dimension, _pairs(cost, rows, kept), key_bytes, budget)
+        key_bytes = np.empty((0, len(ring))) if self.goal.max_key_bytes is None else rings.key_bytes.take(ring, axis=-1)
+        return Nodes(demands[rows], ring, dimension, _pairs(cost, rows, left[kept]), key_bytes, budget)
 
-    def _priced(self, demands: Indices, operations: Sequence[str], prices: Floats, sizes: Indices) -> Floats:
-        """At n = 0 and for each further n, by demand and by ring."""
-        used = [row for row, name in enumerate(operations) if name in self._used]
-        amounts = np.array([self.amounts(operations[row]) for row in used]).reshape(len(used), len(self.demands))
-        # `@` would hand these small products to BLAS, whose threads stall for long on a busy machine.
-        cost = np.einsum("od,aor->adr", amounts[:, demands], prices.take(used, axis=1), order="C")
-        if self.cmuxes is not None and "cmux" in operations:
-            cost[0] += self.cmuxes[demands].take(sizes, axis=-1) * prices[0, operations.index("cmux")]
-        return np.asarray(cost)
+    def _work(self, operations: tuple[str, ...]) -> tuple[list[int], Floats]:
+        """The places of those that any demand has, and their amounts by operation and by demand."""
+        if operations not in self._works:
+            used = [row for row, name in enumerate(operations) if name in self._used]
+            amounts = np.array([self.amounts(operations[row]) for row in used])
+            self._works[operations] = used, amounts.reshape(len(used), len(self.demands))
+        return self._works[operations]
 
     def raised(self, nodes: Nodes, switches: Switches, rows: Number, ns: Number) -> Indices:
         """A lower bound on n, as an index, that is no worse than `ns`."""

@@ -33,6 +33,8 @@ SAFETY = 1e-6
 TIE_BREAK = 1e-13
 """Each demand is made dearer than the one before by this share."""
 FIRST_BATCH = 24
+FIRST_ROOTS = 4
+"""A root has about a hundred children, so few are opened until there is a ceiling to prune those with."""
 FEW_NODES = 4
 _STEPS = np.array([0, 1, 2, 3, 4, 6, 9, 14, 22, 36, 60, 100, 200, 500, 2**30])[:, None]
 """The edges of the ranges of n that a leaf tries at once, from its lower bound."""
@@ -108,24 +110,25 @@ class _Agenda:
     tasks: list[tuple[float, int, Callable[[], None]]] = field(default_factory=list)
     order: "count[int]" = field(default_factory=count)
 
-    def add(self, bounds: Floats, task: Callable[[Indices], None], dive: bool, largest: int) -> None:
+    def add(self, bounds: Floats, task: Callable[[Indices], None], dive: bool, first: int, largest: int) -> None:
         """Plans `task` on growing batches of whatever is under the ceiling when their turn comes.
 
-        Until there is a solution to prune with, a dive takes its first batch at once.
+        Until there is a solution to prune with, a dive takes its first batch at once. Sorting is stable, so that
+        equal costs give the same answer on every processor.
         """
 
         def run(batch: Indices) -> None:
             task(batch[bounds[batch] < self.ceiling])
 
         rows = np.flatnonzero(bounds < self.ceiling)
-        rows, size = rows[np.argsort(bounds[rows])], FIRST_BATCH
+        rows, size = rows[np.argsort(bounds[rows], kind="stable")], first
         if dive and rows.size and self.solution is None:
             task(rows[:size])
             rows = rows[size:]
         while rows.size:
             planned: Callable[[], None] = partial(run, rows[:size])
             heapq.heappush(self.tasks, (float(bounds[rows[0]]), next(self.order), planned))
-            rows, size = rows[size:], min(2 * size, largest)
+            rows, size = rows[size:], min(max(4 * size, FIRST_BATCH), largest)
 
     def run(self) -> None:
         while self.tasks and self.tasks[0][0] < self.ceiling:
@@ -155,7 +158,7 @@ class _Family:
         costs = self.bounds.cost(nodes, ideal, 0, ns)
         root = rings is self.tree.roots
         if not rings.still_open:
-            self.agenda.add(costs, lambda at: self._choose_switch(rings, nodes.take(at), ns[at]), not root, 512)
+            self.agenda.add(costs, lambda at: self._choose_switch(rings, nodes.take(at), ns[at]), not root, FIRST_BATCH, 1024)
             return
         least = np.full(len(rings.points.k), inf)
         np.minimum.at(least, nodes.ring, costs)
@@ -170,7 +173,8 @@ class _Family:
             batch, open_demands = (np.flatnonzero(np.bincount(each)) for each in (left.ring, left.demand))
             self._bound(self.tree.children(rings, batch, self.bounds.most_cmux[open_demands].max()), open_demands)
 
-        self.agenda.add(least, branch, not root, FIRST_BATCH if root else 256)
+        first = FIRST_ROOTS if root and self.agenda.ceiling == inf else FIRST_BATCH
+        self.agenda.add(least, branch, not root, first, 2 * FIRST_BATCH if root else 256)
 
     def _choose_switch(self, rings: Rings, nodes: Nodes, ns: Indices) -> None:
         """Finds the optimum of each node, or proves it no better than the best so far."""
@@ -184,7 +188,7 @@ class _Family:
             ns = self.bounds.raised(nodes, self.switches, rows, ns)
         costs, width = self.bounds.cost(nodes, self.switches, rows, ns), 4
         while (kept := np.flatnonzero(costs < self.agenda.ceiling)).size:
-            kept = kept[np.argsort(costs[kept])]
+            kept = kept[np.argsort(costs[kept], kind="stable")]
             kept = kept[nodes.demand[kept] == nodes.demand[kept[0]]][:width]
             leaves = nodes.take(kept)
             ns[kept], passes = self._try(rings, leaves, rows[kept], ns[kept])

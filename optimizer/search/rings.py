@@ -22,6 +22,7 @@ from lathe.optimizer.search.space import allowed, gadgets, space_goal
 from lathe.optimizer.security import Secret
 
 MOST_TAIL_INFLATION = 2.0**10
+MOST_STEPS = 24
 _SAMPLES = np.array([[0.0], [1024.0]])
 """The two values of n that fix an affine function."""
 _COLUMN = (slice(None), None)
@@ -51,8 +52,9 @@ class Ladder:
     """The least that one more level adds to those of the rings."""
 
     def steps_within(self, most_cmux: Floats, rings: Indices) -> Indices:
-        """The levels that must be added, by limit and by ring."""
-        return np.asarray((self.noise.take(rings, axis=-1)[:, None] > most_cmux[:, None]).sum(axis=0, dtype=np.int8))
+        """The levels that must be added, by limit and by ring, counted up to `MOST_STEPS`."""
+        noise = self.noise[:MOST_STEPS].take(rings, axis=-1)
+        return np.asarray((noise[:, None] > most_cmux[:, None]).view(np.int8).sum(axis=0, dtype=np.int8))
 
 
 @dataclass(frozen=True)
@@ -66,9 +68,18 @@ class Rings:
     operations: tuple[str, ...]
     prices: Floats
     """By operation."""
-    key_bytes: Floats
+    cheapest: Point
+    """With the cheapest of what is still open, at both samples of n."""
     ladder: Ladder | None
     """While the circuit bootstrap's decomposition is open."""
+
+    @cached_property
+    def key_bytes(self) -> Floats:
+        return _affine([KeySize().ring_prices(self.cheapest)["keys"]], len(self.points.k))[:, 0]
+
+    @cached_property
+    def log2_sizes(self) -> Indices:
+        return np.asarray(np.log2(self.points.N), np.intp)
 
 
 def take(points: Point, rows: Any) -> Point:
@@ -172,7 +183,7 @@ class RingTree:
             _affine([noise.get(source, 0.0) for source in SOURCES], count),
             tuple(prices),
             _affine(list(prices.values()), count),
-            _affine([KeySize().ring_prices(cheap)["keys"]], count)[:, 0],
+            cheap,
             ladder,
         )
 
