@@ -60,7 +60,8 @@ def assess_jointly(sets: Sequence[Parameters], joint: JointDemand, goal: Goal) -
         worst = int((failures + checks.log2_counts).argmax())
         binding, parts = labels[worst], checks.weights[worst]
         shares = {name: part / parts.sum() for name, part in zip(SOURCES, parts, strict=True) if part}
-    keys = rated(problems(*sets))
+    keys, timed = rated(problems(*sets)), replace(goal, cost_model="time").costs
+    costs = {model: sum(joint.costs(model, sets, goal)) for model in {goal.costs, timed, KeySize()}}
     return Assessment(
         security_bits=min(key.security_bits for key in keys.values()),
         keys=keys,
@@ -69,8 +70,8 @@ def assess_jointly(sets: Sequence[Parameters], joint: JointDemand, goal: Goal) -
         log2_p_fail_per_bootstrap=checks.log2_total(failures, per_bootstrap=True)[0],
         binding=binding,
         noise_shares=shares,
-        cost=sum(joint.costs(goal.costs, sets, goal)),
-        predicted_seconds=sum(joint.costs(replace(goal, cost_model="time").costs, sets, goal)),
-        evaluation_key_bytes=round(sum(joint.costs(KeySize(), sets, goal))),
+        cost=costs[goal.costs],
+        predicted_seconds=costs[timed],
+        evaluation_key_bytes=round(costs[KeySize()]),
         ciphertext_bytes=max(each.ciphertext_bytes for each in sets),
     )

@@ -34,12 +34,12 @@ class Gadget:
     @cached_property
     def digits(self) -> Number:
         """The second moments of one word's digits, summed: l (B² + 2) / 12."""
-        return self.level * (4.0**self.base_log + 2) / 12
+        return self.level * (np.exp2(2.0 * self.base_log) + 2) / 12
 
     @cached_property
     def dropped(self) -> Number:
         """The variance of what is rounded away: 1 / (12 B^2l), and nothing if the digits fill the word."""
-        return (0.25 ** (self.base_log * self.level) - 2.0**-128) / 12
+        return (np.exp2(-2.0 * self.base_log * self.level) - 2.0**-128) / 12
 
 
 @dataclass(frozen=True)

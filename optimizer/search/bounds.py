@@ -6,8 +6,9 @@ the first n whose key switch fits in what the rest leaves at that bound.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import replace
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,8 +31,7 @@ _CORNERS = np.array([noise(**dict.fromkeys((source, _IMPLIED.get(source, source)
 bootstrap's. One check dominates another if it does so at each corner."""
 
 
-@dataclass(frozen=True)
-class Nodes:
+class Nodes(NamedTuple):
     """Each is a demand with a ring, and is the last axis. Tables hold a value at n = 0, and its growth with n."""
 
     demand: Indices
@@ -44,7 +44,7 @@ class Nodes:
     """By check: the noise that is left for the key switch, for each of its input coefficients."""
 
     def take(self, rows: Indices) -> "Nodes":
-        return Nodes(*(getattr(self, field.name).take(rows, axis=-1) for field in fields(self)))
+        return self._make([table.take(rows, axis=-1) for table in self])
 
 
 class Bounds:
@@ -74,14 +74,16 @@ class Bounds:
             self._amounts[operation] = np.array([demand.work[operation] for demand in self.demands]) * self.handicaps
         return self._amounts[operation]
 
-    def nodes(self, rings: Rings, demands: Indices, least_n: float, ceiling: float) -> Nodes:
+    def nodes(self, rings: Rings, demands: Indices, least_n: float, ceiling: float) -> Nodes | None:
         """Those pairs that neither pass the ceiling nor fail a check, even at the least n with no key switch."""
         points, weights = rings.points, self.weights[:, demands]
         used, amounts = self._work(rings.operations)
         amounts, (fixed, growth) = amounts[:, demands], rings.prices.take(used, axis=1)
         prices = fixed + least_n * growth
         floors = np.minimum(amounts.min(axis=1)[:, None] * prices, amounts.max(axis=1)[:, None] * prices).sum(axis=0)
-        columns = np.flatnonzero(floors < ceiling)
+        columns = (floors < ceiling).nonzero()[0]
+        if not columns.size:
+            return None
 
         sizes = rings.log2_sizes[columns]
         cmuxes = None if self.cmuxes is None else self.cmuxes[demands].take(sizes, axis=-1)
@@ -99,7 +101,9 @@ class Bounds:
         if ladder := rings.ladder:
             cost += ladder.steps_within(self.most_cmux[demands], columns) * priced(ladder.prices)
         possible = (cost[0] + least_n * cost[1] < ceiling) & (self.least_sizes[demands, None] <= points.N[columns])
-        left = np.flatnonzero(possible.any(axis=0))
+        left = possible.any(axis=0).nonzero()[0]
+        if not left.size:
+            return None
         columns, sizes, possible = columns[left], sizes[left], possible.take(left, axis=-1)
 
         variances = rings.noise.take(self._heard, axis=1).take(columns, axis=-1)
@@ -109,7 +113,9 @@ class Bounds:
             budget -= (more * weights[..., [SELECTOR]]) * rings.noise[:, None, None, SELECTOR].take(columns, axis=-1)
         budget[0] += self.limits[:, demands].take(sizes, axis=-1)
         passes = (budget[0] + least_n * budget[1] >= 0).all(axis=0)
-        rows, kept = np.nonzero(possible & passes)
+        rows, kept = (possible & passes).nonzero()
+        if not rows.size:
+            return None
 
         ring = columns[kept]
         dimension = (points.k * points.N)[ring]

@@ -6,7 +6,7 @@ first, and only the leaves add up every check.
 
 import heapq
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from itertools import count
 from math import ceil, floor, inf, log
@@ -151,14 +151,15 @@ class _Family:
 
     def _bound(self, rings: Rings, demands: Indices) -> None:
         ideal = self.switches.ideal
-        nodes = self.bounds.nodes(rings, demands, ideal.dimensions[0], self.agenda.ceiling)
-        if not nodes.ring.size:
+        if (nodes := self.bounds.nodes(rings, demands, ideal.dimensions[0], self.agenda.ceiling)) is None:
             return
         ns = self.bounds.raised(nodes, ideal, 0, 0)
         costs = self.bounds.cost(nodes, ideal, 0, ns)
         root = rings is self.tree.roots
         if not rings.still_open:
-            self.agenda.add(costs, lambda at: self._choose_switch(rings, nodes.take(at), ns[at]), not root, FIRST_BATCH, 1024)
+            self.agenda.add(
+                costs, lambda at: self._choose_switch(rings, nodes.take(at), ns[at]), not root, FIRST_BATCH, 1024
+            )
             return
         least = np.full(len(rings.points.k), inf)
         np.minimum.at(least, nodes.ring, costs)
@@ -260,7 +261,7 @@ class _Family:
             noise=target.distribution,
             reproducible=self.goal.reproducible,
             circuit_bootstrap=ring.conversion if ring.conversion in ("classic", "refined") else None,
-            **asdict(ring.method),
+            **vars(ring.method),
             **{f"{name}_base_log": int(gadget.base_log) for name, gadget in gadgets.items()},
             **{f"{name}_level": int(gadget.level) for name, gadget in gadgets.items()},
         )

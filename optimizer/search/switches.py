@@ -43,7 +43,7 @@ class Switches:
 
     def first_within(self, rows: Number, budgets: Floats) -> Indices:
         """The first n of each row whose noise fits the budget, or one past the last."""
-        found = np.searchsorted(self._ranks, _rank(rows, budgets)) - rows * len(self.dimensions)
+        found = self._ranks.searchsorted(_rank(rows, budgets)) - rows * len(self.dimensions)
         return np.asarray(np.where(budgets < 0, len(self.dimensions), found))
 
     @cached_property
@@ -53,7 +53,7 @@ class Switches:
 
 def _rank(rows: Number, noise: Floats) -> Floats:
     """A key that grows through the whole table, so that one binary search serves every row."""
-    bits = np.log2(np.clip(noise, 2.0**-_LOG2_RANGE, 2.0**_LOG2_RANGE))
+    bits = np.log2(np.minimum(np.maximum(noise, 2.0**-_LOG2_RANGE), 2.0**_LOG2_RANGE))
     return np.asarray(4 * _LOG2_RANGE * rows - bits)
 
 
