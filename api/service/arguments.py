@@ -134,7 +134,12 @@ def from_body(model: type[BaseModel], body: bytes) -> Fields:
     with blaming("body"):
         if not isinstance(fields := parse_json(body), dict):
             raise InputError("it must be a JSON object")
-    return _given(model, fields)
+    return _given(model, {name: _whole(value) for name, value in fields.items()})
+
+
+def _whole(value: object) -> object:
+    """To JSON Schema, 4.0 is an integer."""
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
 
 
 def _given(model: type[BaseModel], fields: Fields) -> Fields:

@@ -102,7 +102,7 @@ def _graph(content: bytes, filename: str) -> "Graph":
     if content.startswith(MAGIC):
         raise InputError("this is no source; a program that is already compiled goes to /v1/programs")
     start = decoded(content[:4096]).lstrip()
-    if not re.match(r"[{\[]|```|$", start) or filename.endswith(".py"):
+    if not re.search(r'^[{\[]|^$|"lathe-graph"', start) or filename.endswith(".py"):
         raise InputError(
             "this is no JSON graph. A netlist needs its format or filename; for Python, send what `lathe trace` writes"
         )

@@ -21,6 +21,7 @@ PATH = "/v1/optimize"
     "asked",
     [
         {"precision": 4, "norm": 5},
+        {"precision": 3.0, "norm": 2.5, "max_key_size": 2e8},
         {"precision": 8, "pattern": "wop", "radices": [16, 16], "p_fail": "2^-40", "max_key_size": "1GB"},
         {"precision": 2, "p_fail": 1e-12, "bounds": {"ks_level": [5, None], "pbs_level": 2, "glwe_dimension": "..2"}},
         {"precision": 2, "keys": "block-binary", "bounds": {"block_length": 3}},
@@ -154,6 +155,7 @@ def test_a_likely_mistake_in_a_request_is_told_what_to_do(http, tmp_path):
         ("/v1/compile", {"content": ".model m\n.inputs a\n.outputs a\n.end"}, "A netlist needs its format"),
         ("/v1/compile", {"content": "// top\nmodule m; endmodule".encode("utf-16")}, "A netlist needs its format"),
         ("/v1/compile", {"content": (tmp_path / "relu").read_bytes()}, "already compiled goes to /v1/programs"),
+        ("/v1/compile", {"content": f"// mine\n{graph.read_text()}"}, "JSON has no comments"),
         ("/v1/compile", {"files": {"file": graph.read_bytes()}}, "body: it is a form"),
         ("/v1/programs", {"files": {"file": (tmp_path / "relu").read_bytes()}}, "body: it is a form"),
         ("/v1/compile?digit-bits=2", {"json": GRAPH}, "did you mean digit_bits?"),
