@@ -19,8 +19,7 @@ from lathe.optimizer.security.oracle import LOWEST_LEVEL
 from lathe.optimizer.spelling import setting
 from lathe.optimizer.verdict import Estimator
 from lathe.parameter_files import SetSource, load_claim, names_program, title_of
-from lathe.problems import already_compiled
-from lathe.settings import CheckSettings, Settings, refuse_others
+from lathe.settings import CheckSettings, Settings, already_compiled, refuse_others
 
 if TYPE_CHECKING:
     from lathe.compiler.circuits import Circuit, DesignOptions

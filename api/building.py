@@ -18,8 +18,7 @@ from lathe.optimizer.errors import InputError, NoSolutionError, SettingError, bl
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.spelling import setting
-from lathe.problems import already_compiled
-from lathe.settings import FileName, Settings
+from lathe.settings import FileName, Settings, already_compiled
 
 Source = Graph | Circuit | AnyProgram
 GivenParameters = ParameterSet | Parameters | AnyProgram | FileName | None

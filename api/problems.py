@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from lathe.optimizer.errors import InputError, SettingError
-from lathe.optimizer.spelling import setting
 
 MOST_PROBLEMS = 3
 
@@ -23,10 +22,6 @@ def field_problem(error: Mapping[str, Any]) -> tuple[str, str]:
     short = isinstance(value, float) or (isinstance(value, int) and abs(value) < 2**64)
     short = short or (isinstance(value, str) and len(value) <= 40 and bool(field))
     return field, message + (f", not {value!r}" if short else "")
-
-
-def already_compiled(program: str, choice: str) -> InputError:
-    return InputError(f"{program} is already compiled, so {setting(choice)} cannot be set; compile its source again")
 
 
 def explain(errors: Sequence[Mapping[str, Any]]) -> str:

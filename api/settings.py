@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any, TypedDict
 
-from lathe.optimizer.errors import SettingError
+from lathe.optimizer.errors import InputError, SettingError
+from lathe.optimizer.spelling import setting
 
 FileName = str | PathLike[str]
 Bound = int | str | Sequence[int | None]
@@ -52,3 +53,7 @@ def refuse_others(settings: Settings, taken: type) -> None:
     for name in settings:
         if name not in taken.__annotations__:
             raise SettingError(name, f"there is no such setting here; a goal has {', '.join(taken.__annotations__)}")
+
+
+def already_compiled(program: str, choice: str) -> InputError:
+    return InputError(f"{program} is already compiled, so {setting(choice)} cannot be set; compile its source again")

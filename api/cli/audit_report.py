@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from lathe.cli.bgv_reports import print_bgv_parameters
-from lathe.cli.output import print_noise_shares, print_parameters, print_table
+from lathe.cli.output import print_table
+from lathe.cli.parameter_reports import print_noise_shares, print_parameters
 from lathe.optimizer.audit import Alternative, Audit
 from lathe.optimizer.bgv.audit import BgvAlternative, BgvAudit
 from lathe.optimizer.bgv.parameters import BgvParameters

@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 from lathe.cli.designs import Cycles, LutSize, Params, Top, design_options
+from lathe.cli.destinations import write_file
 from lathe.cli.options import Json, OneThread, with_goal
-from lathe.cli.output import print_json, progress, write_file
+from lathe.cli.output import print_json, progress
 from lathe.cli.security import Estimator, Jobs, TimeLimit
 from lathe.settings import CheckSettings, ExportSettings
 

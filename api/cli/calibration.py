@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from lathe.cli.destinations import check_destination
+from lathe.cli.destinations import check_destination, write_file
 from lathe.cli.options import Json
-from lathe.cli.output import print_json, print_table, progress, warn, write_file
+from lathe.cli.output import print_json, print_table, progress, warn
 
 TOLERANCE = 0.3
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lathe.cli.compiling import Choices, Source, with_choices
-from lathe.cli.destinations import check_destination
+from lathe.cli.destinations import check_destination, write_file
 from lathe.cli.options import Json, with_goal
-from lathe.cli.output import print_json, print_table, progress, write_file
+from lathe.cli.output import print_json, print_table, progress
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.quantities import format_probability, format_seconds
 from lathe.settings import ProgramSettings

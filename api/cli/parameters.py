@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from lathe.cli import options, output
+from lathe.cli import destinations, options, output
 from lathe.cli.lookups import with_lookup
+from lathe.cli.parameter_reports import print_noise_shares, print_parameters
 from lathe.settings import LookupSettings
 
 if TYPE_CHECKING:
@@ -33,14 +34,14 @@ def optimize(
 
     found = optimization.optimize(**lookup, **settings)
     if file is not None:
-        output.write_file(file, found.model_dump_json(indent=2).encode() + b"\n")
+        destinations.write_file(file, found.model_dump_json(indent=2).encode() + b"\n")
     _warn_if_weak(found, settings)
     if as_json:
         output.print_json(found)
         return
     _print_figures(found, lookup["batch"])
-    output.print_parameters(found.parameters)
-    output.print_noise_shares(found.noise_shares or {}, found.binding)
+    print_parameters(found.parameters)
+    print_noise_shares(found.noise_shares or {}, found.binding)
 
 
 @with_lookup
@@ -59,15 +60,15 @@ def front(
     from lathe.optimizer import curves
     from lathe.optimizer.quantities import format_bytes, format_cost
 
-    kind, goal, query = output.chart_kind(file), goal_from(**settings), query_from(**lookup)
+    kind, goal, query = destinations.chart_kind(file), goal_from(**settings), query_from(**lookup)
     with output.progress("Tracing the front"):
         sets = curves.front(query, goal)
     if file is not None and kind == "csv":
-        output.write_csv(file, [_flat(each) for each in sets])
+        destinations.write_csv(file, [_flat(each) for each in sets])
     elif file is not None:
         from lathe import plots
 
-        output.write_file(file, plots.render(plots.front_figure(sets, goal), kind))
+        destinations.write_file(file, plots.render(plots.front_figure(sets, goal), kind))
     if as_json:
         output.print_json([each.model_dump(mode="json") for each in sets])
         return

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from lathe.cli import bgv_reports
-from lathe.cli.output import print_noise_shares, print_parameters, print_table
+from lathe.cli.output import print_table
+from lathe.cli.parameter_reports import print_noise_shares, print_parameters
 from lathe.optimizer.quantities import format_bytes, format_cost, format_probability, format_seconds
 
 if TYPE_CHECKING:

@@ -48,8 +48,8 @@ class Assignment:
 def inspect(kind: FileKind | None, file: Path, _: Progress) -> Facts:
     """Reads a whole upload, which holds ciphertexts if it has no `kind`."""
     from lathe.backend.ciphertexts import load_ciphertexts
+    from lathe.backend.footprint import result_bytes, working_bytes
     from lathe.backend.keys import load_evaluation_keys
-    from lathe.backend.runs import result_bytes, working_bytes
     from lathe.compiler.bgv.program import BgvProgram
     from lathe.compiler.program import load_program
 

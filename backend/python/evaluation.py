@@ -7,9 +7,10 @@ from lathe.backend.admission import admitted
 from lathe.backend.bgv import keys as bgv
 from lathe.backend.bgv.ciphertexts import SlotCiphertext
 from lathe.backend.ciphertexts import AnyCiphertext, Bundle, Ciphertext, Ciphertexts
+from lathe.backend.footprint import working_bytes
 from lathe.backend.keys import EvaluationKeys, Keys, generate
 from lathe.backend.machine import require_memory
-from lathe.backend.runs import threaded_runner, working_bytes
+from lathe.backend.runs import threaded_runner
 from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.fhe.interpreter import Progress, Rows
 from lathe.compiler.program import AnyProgram

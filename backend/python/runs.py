@@ -6,19 +6,15 @@ from functools import partial
 from threading import Event
 from typing import NamedTuple
 
-import numpy as np
-
 from lathe.backend.bgv import keys as bgv_keys
 from lathe.backend.bgv import runs as bgv
 from lathe.backend.bgv.ciphertexts import SlotCiphertext
+from lathe.backend.footprint import result_bytes, working_bytes
 from lathe.backend.kernels import Encrypted, NativeKernels
 from lathe.backend.keys import EvaluationKeys, expanded_for
 from lathe.backend.machine import require_memory, thread_count
-from lathe.compiler import result_sizes
 from lathe.compiler.bgv.program import BgvProgram
-from lathe.compiler.fhe.interpreter import Progress, Rows, last_reads, run_some
-from lathe.compiler.fhe.operations import Rotate
-from lathe.compiler.fhe.secrets import named
+from lathe.compiler.fhe.interpreter import Progress, Rows, run_some
 from lathe.compiler.program import AnyProgram
 
 Outputs = Mapping[str, Rows | SlotCiphertext]
@@ -93,29 +89,3 @@ def _side_by_side(
         finally:
             stopped.set()
             pool.shutdown(cancel_futures=True)
-
-
-def result_bytes(program: AnyProgram) -> int:
-    """Before any compression."""
-    return bgv.result_bytes(program) if isinstance(program, BgvProgram) else result_sizes.result_bytes(program)
-
-
-def working_bytes(program: AnyProgram) -> int:
-    """The most that the ciphertexts alive at one time take."""
-    if isinstance(program, BgvProgram):
-        return bgv.working_bytes(program)
-    words = {name: secret.dimension + 1 for name, secret in program.keys.secrets.items()}
-    words["plain"] = max(words.values())  # A linear map gives them masks of zeros.
-    for part, p in enumerate(program.parameter_sets):
-        glwe = words[named("glwe", part)] = (p.glwe_dimension + 1) * p.polynomial_size
-        # A GGSW ciphertext exists twice while it is transformed.
-        words[named("ggsw", part)] = 2 * glwe * (p.glwe_dimension + 1) * p.cbs_level
-    sizes = np.array([8.0 * words[kind] * rows for kind, rows in program.graph.batches])
-    deaths = last_reads(dict(enumerate(program.graph.operations))) | dict.fromkeys(program.graph.results, len(sizes))
-    ends = np.array([deaths.get(position, position) + 1 for position in range(len(sizes))], dtype=np.intp)
-    freed = np.bincount(ends, sizes, len(sizes) + 2)
-    # Each thread holds the accumulators of one extended rotation.
-    extended = [op for op in program.graph.operations if isinstance(op, Rotate) and op.extension > 1]
-    accumulators = max((8 * op.extension * words[named("glwe", op.part)] for op in extended), default=0)
-    at_once = min(sum(len(op.rows) for op in extended), thread_count(None))
-    return int(np.cumsum(sizes - freed[: len(sizes)]).max(initial=0)) + at_once * accumulators

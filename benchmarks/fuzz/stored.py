@@ -11,7 +11,7 @@ from mutations import Mutator, Stored, donors_among
 from trial import MEMORY, MOST_ELEMENTS, Trial, random_inputs
 
 import lathe
-from lathe.backend.runs import working_bytes
+from lathe.backend.footprint import working_bytes
 from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.fhe.graph import FheGraph
 from lathe.compiler.key_specification import specification

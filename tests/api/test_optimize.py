@@ -154,7 +154,7 @@ BAD_LINES = {
     "optimize --precision 4 -o .": "cannot write",
     "front --precision 4 --cost-model key-size": "cannot be key-size",
     "curve -o curves.gif": ".png, .svg or .csv",
-    "curve -o missing/curves.png": "no folder",
+    "curve -o missing/curves.png": "missing is not a folder",
     "curve --precision 1..30": "a table of 30 bits",
     "curve --precision 0..3": "precision",
     "curve --precision 9..3": "empty range",

@@ -18,7 +18,7 @@ from lathe.backend import machine
 from lathe.backend.bgv.kernels import Kernels
 from lathe.backend.bgv.measurement import Trial
 from lathe.backend.evaluation import evaluate
-from lathe.backend.runs import working_bytes
+from lathe.backend.footprint import working_bytes
 from lathe.compiler.bgv.simulator import simulate
 from lathe.compiler.graph import check_inputs
 from lathe.optimizer.bgv.primes import plaintext_primes

@@ -16,8 +16,8 @@ import lathe
 from lathe.backend import _native, machine
 from lathe.backend.client import decrypt, encrypt
 from lathe.backend.evaluation import evaluate, keys_for
+from lathe.backend.footprint import working_bytes
 from lathe.backend.machine import INSTRUCTION_SET_VARIABLE
-from lathe.backend.runs import working_bytes
 from lathe.compiler.assembly import Plan, UnfitError, pipeline
 from lathe.compiler.fhe.demands import extended
 from lathe.compiler.network import Strategy

@@ -15,10 +15,11 @@ import psutil
 from distributed import get_worker
 
 from lathe.backend.cluster.division import Task, is_local
+from lathe.backend.footprint import working_bytes
 from lathe.backend.kernels import NativeKernels
 from lathe.backend.keys import EvaluationKeys
 from lathe.backend.machine import instruction_set, require_memory
-from lathe.backend.runs import Case, Outputs, expand_keys, run_whole, working_bytes
+from lathe.backend.runs import Case, Outputs, expand_keys, run_whole
 from lathe.compiler.fhe.interpreter import Rows, run_some
 from lathe.compiler.program import AnyProgram, CompiledProgram
 from lathe.optimizer.errors import InputError, LatheError

@@ -1,0 +1,51 @@
+"""Prints a set's parameters, and where its noise goes."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from lathe.cli.output import print_table
+
+if TYPE_CHECKING:
+    from lathe.optimizer.parameters import Parameters
+
+_GADGET_NAMES = {"pbs": "bootstrap", "ks": "key switch", "pack": "conversion key", "cbs": "circuit bootstrap"}
+
+
+def print_parameters(parameters: "Parameters", title: str = "Parameters") -> None:
+    rows = []
+    if parameters.ks_level:
+        rows.append(("LWE key", f"n = {parameters.lwe_dimension}, σ = 2^{parameters.lwe_log2_std:.2f}"))
+    shape = f"k = {parameters.glwe_dimension}, N = {parameters.polynomial_size}"
+    rows.append(("GLWE key", f"{shape}, σ = 2^{parameters.glwe_log2_std:.2f}"))
+    for name, label in _GADGET_NAMES.items():
+        if (gadget := parameters.gadget(name)).level:
+            kind = f", {parameters.circuit_bootstrap}" if name == "cbs" and parameters.circuit_bootstrap else ""
+            label = "GGSW bits" if name == "cbs" and not kind else label
+            rows.append((label, f"base 2^{gadget.base_log}, {gadget.level} level{'s' * (gadget.level > 1)}{kind}"))
+    rows += _method_rows(parameters)
+    rows += [("modulus switch", parameters.modulus_switch), ("noise", parameters.noise)]
+    rows += [("products", "exact, so results are reproducible")] * parameters.reproducible
+    print_table(title, rows)
+
+
+def _method_rows(parameters: "Parameters") -> list[tuple[str, str]]:
+    from lathe.optimizer.method import BLOCK_ASSUMPTION
+
+    rows = []
+    if parameters.key_distribution == "block-binary":
+        rows += [("keys", f"block-binary, in blocks of {parameters.block_length}"), ("assumed", BLOCK_ASSUMPTION)]
+    elif parameters.key_distribution == "ternary":
+        rows.append(("keys", "ternary, rotated by automorphisms"))
+    if parameters.unfolding > 1:
+        rows.append(("unfolding", f"{parameters.unfolding} key bits a step"))
+    if parameters.seeded_keys:
+        rows.append(("expanded as used", " and ".join(("key switch", "bootstrap")[: parameters.seeded_keys])))
+    return rows
+
+
+def print_noise_shares(shares: Mapping[str, float], binding: str | None = None) -> None:
+    """Prints each source's share of the variance at the check that binds, the largest first."""
+    if shares:
+        ordered = sorted(shares.items(), key=lambda item: -item[1])
+        rows = [(name.replace("_", " "), f"{share:6.1%}", "#" * round(30 * share)) for name, share in ordered]
+        print_table(f"Noise at {binding}" if binding else "Noise", rows)
