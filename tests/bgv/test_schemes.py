@@ -148,7 +148,7 @@ def test_kings_variants_have_no_security_level_and_need_no_relinearization(varia
     ("options", "message"),
     [
         ({"scheme": "ckks"}, "scheme: must be one of auto, tfhe, bgv, not 'ckks'"),
-        ({"layout": "bytes"}, "layout is bits, not 'bytes'"),
+        ({"layout": "bytes"}, "layout: must be bits, not 'bytes'"),
         ({"scheme": "bgv", "pattern": "wop"}, 'pattern is for TFHE, so it cannot be combined with scheme="bgv"'),
         ({"scheme": "bgv", "reusable": True}, "reusable is for TFHE"),
         ({"scheme": "tfhe", "unproven_variant": "qe"}, "cannot be combined with unproven_variant"),

@@ -60,7 +60,7 @@ def test_the_limits_hold_for_all_sets_together():
     each = compiled(p_fail_per_bootstrap="2^-64").report
     assert len(each.parameter_sets) == 2
     assert each.log2_p_fail_per_bootstrap <= -64
-    with pytest.raises(lathe.InputError, match="max_keys counts parameter sets"):
+    with pytest.raises(lathe.InputError, match="max_keys: must be an integer of 1 or more"):
         compiled(max_keys=0)
 
 

@@ -186,7 +186,7 @@ def test_a_short_table_is_read_by_comparisons_where_that_is_cheaper_or_forced():
         (lambda t, x: t[x], LONG, INDEX, {"send": {"t": "ggsw"}}, "cannot be sent as GGSW bits"),
         (lambda t, x: t[x], LONG, INDEX, {"send": {"y": "ggsw"}}, "the secret inputs are t, x"),
         (lambda t, x: t[x], LONG, INDEX, {"send": {"x": "rgsw"}}, "glwe, ggsw, packed-ggsw, not 'rgsw'"),
-        (lambda t, x: t[x], LONG, INDEX, {"send": "ggsw"}, "a form for each"),
+        (lambda t, x: t[x], LONG, INDEX, {"send": "ggsw"}, "must give forms by input"),
         (lambda t, x: t[x], LONG, INDEX, {"send": {"x": "ggsw"}, "reusable": True}, "send: a reusable program"),
     ],
 )

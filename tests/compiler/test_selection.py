@@ -104,7 +104,7 @@ def test_given_parameters_are_kept_and_held_to_the_failure_target():
     assert lathe.compile(lookup(3), parameters=chosen, p_fail="2^-50").report.parameters == chosen.parameters
     with pytest.raises(lathe.NoSolutionError, match="would work") as refusal:
         lathe.compile(lookup(3), parameters=chosen, pattern="ks-pbs", p_fail="2^-400")
-    advice = re.search(r"--p-fail (\S+) would", str(refusal.value))[1]
+    advice = re.search(r'p_fail="(\S+)" would', str(refusal.value))[1]
     assert lathe.compile(lookup(3), parameters=chosen, pattern="ks-pbs", p_fail=advice).report.log2_p_fail < -50
 
 
@@ -112,7 +112,7 @@ def test_given_parameters_are_kept_and_held_to_the_failure_target():
     ("settings", "message"),
     [
         ({"pattern": "fast"}, "unknown pattern 'fast'"),
-        ({"target": "tfhe-rs"}, "runs on Lathe's backend"),
+        ({"target": "tfhe-rs"}, "target: there is no such setting"),
         ({"p_fail": 0}, "failure probability"),
         ({"security": 20}, "security: must be from 80"),
     ],

@@ -27,7 +27,7 @@ def test_the_papers_sets_get_its_meet_in_the_middle_figures_less_the_margin(n, l
     ("settings", "message"),
     [
         ({"keys": "sparse"}, "keys: must be one of binary, block-binary, ternary"),
-        ({"bounds": {"block_length": 3}}, "needs --keys block-binary"),
+        ({"bounds": {"block_length": 3}}, 'needs keys="block-binary"'),
         ({"keys": "ternary", "bounds": {"unfolding": 2}}, "unfolding is for binary keys"),
         ({"keys": "block-binary", "reproducible": True}, "a reproducible set has binary keys"),
         ({"keys": "block-binary", "target": "tfhe-rs"}, "only binary keys"),
