@@ -39,7 +39,9 @@ Kind = Literal["program", "secret keys", "evaluation keys", "public keys", "ciph
 class Record(BaseModel):
     """Part of a stored header. Its array fields are written raw, after the header."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True, defer_build=True
+    )
 
 
 R = TypeVar("R", bound=Record)

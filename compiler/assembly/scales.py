@@ -11,13 +11,10 @@ from functools import cache, lru_cache, reduce
 from math import gcd, isqrt, lcm
 from typing import NamedTuple
 
-import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-
 from lathe.compiler.assembly.groups import Group
 from lathe.compiler.assembly.plan import Plan, UnfitError
 from lathe.compiler.assembly.tables import short_lengths
+from lathe.compiler.components import components
 from lathe.compiler.fhe.torus import LARGEST_MODULUS
 from lathe.compiler.network import Form, InputDigit, Lookup, Network, Product, Read, Scaled, operands
 
@@ -194,9 +191,7 @@ def _families(network: Network) -> list[int]:
         for index, (output, place) in enumerate(places, len(network.wires)):
             yield from ((index, term) for digits in output.digits for term, _ in digits[place].terms)
 
-    ends, size = np.array(list(links()), dtype=np.intp).reshape(-1, 2).T, len(network.wires) + len(places)
-    matrix = coo_array((np.ones(ends.shape[1]), (ends[0], ends[1])), shape=(size, size))
-    return list(connected_components(matrix, directed=False)[1].tolist())
+    return list(components(len(network.wires) + len(places), list(links())).tolist())
 
 
 @lru_cache(maxsize=1024)

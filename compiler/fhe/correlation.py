@@ -10,6 +10,7 @@ from itertools import pairwise, starmap
 import numpy as np
 from numpy.typing import NDArray
 
+from lathe.compiler.components import components
 from lathe.compiler.fhe import operations as ops
 from lathe.compiler.fhe.graph import FheGraph
 from lathe.compiler.fhe.simulator import row_sums
@@ -118,12 +119,9 @@ def _with_packings_joined(
             starts.append((prints[first[op.source] + op.bits[:, places]] + places.astype(np.uint64)).ravel())
     if not members:
         return group
-    from scipy.sparse import coo_array, csgraph
-
     _, earliest, same = np.unique(np.concatenate(starts), return_index=True, return_inverse=True)
     ends = np.concatenate(members)
-    links = coo_array((np.ones(len(ends)), (ends, ends[earliest[same]])), shape=(len(group), len(group)))
-    return np.asarray(csgraph.connected_components(links, directed=False)[1][group], dtype=np.intp)
+    return components(len(group), np.column_stack([ends, ends[earliest[same]]]))[group]
 
 
 def _follows_from_inputs(graph: FheGraph, first: NDArray[np.intp]) -> NDArray[np.bool_]:

@@ -3,13 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-
 from lathe.compiler.assembly import Partition, Plan
 from lathe.compiler.assembly.groups import Group, grouped
 from lathe.compiler.assembly.scales import Scales
+from lathe.compiler.components import components
 from lathe.compiler.network import Form, InputDigit, Network, Scaled
 
 MOST_CLASSES = 5
@@ -79,9 +76,7 @@ def _families(network: Network, makers: list[frozenset[int]], count: int) -> lis
         for digit in digits
         for maker in _makers_of(digit, makers)
     ]
-    ends, size = np.array(links, dtype=np.intp).reshape(-1, 2).T, count + len(network.outputs)
-    matrix = coo_array((np.ones(ends.shape[1]), (ends[0], ends[1])), shape=(size, size))
-    return list(connected_components(matrix, directed=False)[1][:count].tolist())
+    return list(components(count + len(network.outputs), links)[:count].tolist())
 
 
 def _numbered(counts: Counter[Difficulty]) -> dict[Difficulty, int]:

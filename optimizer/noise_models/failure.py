@@ -1,11 +1,11 @@
 """From variances to failure probabilities, all as base-2 logarithms: 1 - (1 - p)^n is 0 at 2^-128."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import log
+from math import erfc, log, pi, sqrt
+from statistics import NormalDist
 
 import numpy as np
-from scipy.special import log_ndtr, ndtri_exp
 
 from lathe.optimizer.demand import SOURCES, Check, noise
 from lathe.optimizer.point import Floats, Number
@@ -13,6 +13,8 @@ from lathe.optimizer.point import Floats, Number
 SELECTOR, TENSOR = map(SOURCES.index, ("selector", "tensor"))
 NEVER = -1e6
 """Stands for any smaller logarithm, so that reports hold finite numbers."""
+FAR = 36
+"""Beyond this many deviations erfc nears underflow, and five terms of its asymptotic series are as exact."""
 
 
 def log2_tail(score: Number) -> Number:
@@ -21,12 +23,22 @@ def log2_tail(score: Number) -> Number:
     >>> round(float(log2_tail(4)), 2)
     -13.95
     """
-    return np.maximum(1 + log_ndtr(-score) / log(2), NEVER)
+    logs = np.log(_each(erfc, np.minimum(score, FAR) / sqrt(2)))
+    if np.any(far := score > FAR):
+        z = np.clip(score, FAR, -NEVER)
+        series = np.polyval([105, -15, 3, -1, 1], 1 / (z * z))
+        logs = np.where(far, np.log(series / (z * sqrt(pi / 2))) - z * z / 2, logs)
+    return np.maximum(logs / log(2), NEVER)
 
 
 def standard_score(log2_probability: Number) -> Number:
-    """The inverse of `log2_tail`."""
-    return -ndtri_exp((log2_probability - 1) * log(2))
+    """The inverse of `log2_tail`, down to 2^-1000, which is below any goal."""
+    return -_each(NormalDist().inv_cdf, np.exp2(np.maximum(log2_probability, -1000) - 1))
+
+
+def _each(function: Callable[[float], float], values: Number) -> Floats:
+    """SciPy has these functions for arrays, but takes longer to import than a search does to run."""
+    return np.fromiter(map(function, np.ravel(values).tolist()), float).reshape(np.shape(values))
 
 
 def tail_inflation(terms: Number, depth: float) -> Number:

@@ -6,6 +6,7 @@ from math import erfc, log2, sqrt
 import numpy as np
 import pytest
 from scipy.integrate import quad
+from scipy.special import log_ndtr, ndtri_exp
 from scipy.stats import chi2, norm
 
 from lathe.datasets.published import published_sets
@@ -47,6 +48,13 @@ def test_the_sets_of_the_papers_first_table_just_meet_its_target(number):
 def test_tails_agree_with_erfc(score):
     assert log2_tail(score) == pytest.approx(log2(erfc(score / sqrt(2))))
     assert standard_score(log2_tail(score)) == pytest.approx(score)
+
+
+def test_tails_are_those_of_scipy_where_floats_underflow_too():
+    scores = np.concatenate([np.linspace(0, 80, 8001), np.geomspace(80, 1e150, 500), [np.inf]])
+    assert log2_tail(scores) == pytest.approx(np.maximum(1 + log_ndtr(-scores) / np.log(2), -1e6), rel=1e-13, abs=1e-14)
+    logs = np.linspace(-1000, 0, 4001)
+    assert standard_score(logs) == pytest.approx(-ndtri_exp((logs - 1) * np.log(2)), rel=1e-12, abs=1e-14)
 
 
 def test_a_run_fails_as_often_as_all_its_roundings_together():
