@@ -20,9 +20,9 @@ from tfhe_rs_harness import VERSION, add_target_option, built, processor
 from lathe.auditing import check
 from lathe.datasets.published import published_sets
 from lathe.optimization import optimize
-from lathe.optimizer.assessment import source_variances
 from lathe.optimizer.audit import Audit
 from lathe.optimizer.goal import Goal
+from lathe.optimizer.joint import JointDemand
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.operators import ROTATION
 from lathe.optimizer.query import demand_of
@@ -93,7 +93,7 @@ def noise(target: Path, samples: int) -> bool:
 
 def report_noise(case: Case, chosen: ParameterSet, runs: list[dict[str, Any]]) -> bool:
     demand = demand_of(chosen)
-    variances = source_variances(chosen.parameters, demand, Goal(target=TFHE_RS))
+    variances = JointDemand((demand,)).variances([chosen.parameters], Goal(target=TFHE_RS))
     predicted = {"bootstrap_variance": ROTATION @ variances, "rounding_variance": demand.checks[0].noise @ variances}
     ratios = [statistics.mean(run[name] for run in runs) / variance for name, variance in predicted.items()]
     wrong, lookups = (sum(run[name] for run in runs) for name in ("wrong", "lookups"))

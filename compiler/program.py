@@ -113,11 +113,6 @@ class CompiledProgram(StoredProgram):
 AnyProgram = CompiledProgram | BgvProgram
 
 
-def is_program(path: str | Path) -> bool:
-    """Whether the file is in Lathe's stored format. `load_program` says so if it holds something else."""
-    return storage.is_stored(path)
-
-
 def load_program(path: str | Path) -> AnyProgram:
     return storage.load(path, "program", CompiledProgram, BgvProgram)
 

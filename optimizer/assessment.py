@@ -37,10 +37,6 @@ class Assessment(BaseModel):
     ciphertext_bytes: int
 
 
-def source_variances(parameters: Parameters, demand: Demand, goal: Goal) -> Floats:
-    return JointDemand((demand,)).variances([parameters], goal)
-
-
 def failures_of(sets: Sequence[Parameters], joint: JointDemand, goal: Goal) -> tuple[Checks, Floats]:
     """The checks of all parts in turn, with each source's variance for its weight, and how often each fails."""
     by_source = joint.variances(sets, goal, for_tails=True)[:, None] * np.eye(len(SOURCES))[joint.sources]

@@ -49,3 +49,8 @@ def check_count(name: str, value: object, least: int, most: int | None = None) -
     if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= (value if most is None else most):
         span = f"of {least} or more" if most is None else f"from {least} to {most:,}"
         raise SettingError(name, f"must be an integer {span}, not {value!r}")
+
+
+def require(condition: object, fault: str) -> None:
+    if not condition:
+        raise InputError(fault)

@@ -25,7 +25,8 @@ def log2_probability(value: float | str) -> float:
     except InvalidOperation:
         raise InputError(f"{value!r} is not a probability; write it like 2^-128, 2**-40 or 1e-12") from None
     if not LEAST_LOG2_P_FAIL <= bits < 0:
-        raise InputError(f"a failure probability must be from 2^{LEAST_LOG2_P_FAIL} to below 1, not {value}")
+        advice = "; write it like 2^-40" * (bits >= 0)
+        raise InputError(f"a failure probability must be from 2^{LEAST_LOG2_P_FAIL} to below 1, not {value}{advice}")
     return bits
 
 

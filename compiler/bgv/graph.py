@@ -13,7 +13,7 @@ from lathe.compiler.graph import Graph, evaluate
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.storage import Indices, Record
 from lathe.optimizer.bgv.steps import Computation, State, Step, Variant, states
-from lathe.optimizer.errors import InputError
+from lathe.optimizer.errors import require
 
 MOST_STEPS = 2**17
 LARGEST_RING = 2**16
@@ -46,15 +46,15 @@ class BgvGraph(Record):
     def _check(self) -> Self:
         ports = [*self.inputs.values(), *(result.port for result in self.outputs.values())]
         vectors = [*self.plaintexts, *(block for port in ports for block in port.blocks)]
-        _require(self.ring_size.bit_count() == 1, "its ring size is not a power of two")
-        _require(
+        require(self.ring_size.bit_count() == 1, "its ring size is not a power of two")
+        require(
             all(len(each) and self.ring_size % len(each) == 0 for each in vectors), "a vector does not fit the ring"
         )
         size = sum(prod(self.public.shapes[node]) for node in self.public.outputs.values())
-        _require(all(plaintext.max() < size for plaintext in self.plaintexts), "a public value is missing")
-        _require(not any(declared.secret for declared in self.public.inputs.values()), "a public input is secret")
+        require(all(plaintext.max() < size for plaintext in self.plaintexts), "a public value is missing")
+        require(not any(declared.secret for declared in self.public.inputs.values()), "a public input is secret")
         labelled = len(self.step_labels) == len(self.steps) and (self.step_labels < len(self.labels)).all()
-        _require(bool(labelled), "each step needs a label")
+        require(bool(labelled), "each step needs a label")
         operands = {
             "input": range(sum(len(port.blocks) for port in self.inputs.values())),
             "add_plain": range(len(self.plaintexts)),
@@ -63,11 +63,11 @@ class BgvGraph(Record):
             "switch": range(1, len(self.steps)),
         }
         for position, step in enumerate(self.steps):
-            _require(step.operand in operands.get(step.kind, [0]), f"step {position} ({step.kind}) has a bad operand")
+            require(step.operand in operands.get(step.kind, [0]), f"step {position} ({step.kind}) has a bad operand")
         for name, result in self.outputs.items():
             made = all(step < len(self.steps) and not self.states[step].quadratic for step in result.steps)
-            _require(made and len(result.steps) == len(result.port.blocks), f"output {name} does not fit its steps")
-        _require(len(self.states) == len(self.steps), "its steps do not fit together")
+            require(made and len(result.steps) == len(result.port.blocks), f"output {name} does not fit its steps")
+        require(len(self.states) == len(self.steps), "its steps do not fit together")
         return self
 
     @cached_property
@@ -99,8 +99,3 @@ class BgvGraph(Record):
     def public_values(self, public_inputs: Mapping[str, object]) -> Values:
         arrays = evaluate(self.public, public_inputs).values()
         return np.concatenate([np.zeros(0, object), *(array.ravel() for array in arrays)])
-
-
-def _require(condition: bool, fault: str) -> None:
-    if not condition:
-        raise InputError(fault)

@@ -16,7 +16,7 @@ from lathe.compiler.fhe.torus import LARGEST_MODULUS
 from lathe.compiler.graph import Graph
 from lathe.compiler.graph.arrays import ends
 from lathe.compiler.storage import Entries, Record
-from lathe.optimizer.errors import InputError
+from lathe.optimizer.errors import InputError, require
 from lathe.optimizer.point import Conversion
 
 MOST_ROWS = 2**28
@@ -77,8 +77,8 @@ class Reuse(Record):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        _require(set(self.noise) <= set(REUSED_SOURCES), "an input has a kind of noise that cannot be reused")
-        _require(self.noise.get("large_input", 0) >= 1, "its inputs must admit fresh encryptions")
+        require(set(self.noise) <= set(REUSED_SOURCES), "an input has a kind of noise that cannot be reused")
+        require(self.noise.get("large_input", 0) >= 1, "its inputs must admit fresh encryptions")
         return self
 
 
@@ -100,27 +100,27 @@ class FheGraph(Record):
     @model_validator(mode="after")
     def _check(self) -> Self:
         size = sum(int(np.prod(self.public.shapes[node])) for node in self.public.outputs.values())
-        _require(all(index < size for index in self.public_ranges), "a public value is missing")
-        _require(set(self.input_secrets) == set(self.inputs), "each input needs a secret")
+        require(all(index < size for index in self.public_ranges), "a public value is missing")
+        require(set(self.input_secrets) == set(self.inputs), "each input needs a secret")
         for name in (name for name, port in self.inputs.items() if port.packing):
-            _require(kind_of(self.input_secrets[name]) == "large" and not self.reuse, f"input {name} cannot be packed")
+            require(kind_of(self.input_secrets[name]) == "large" and not self.reuse, f"input {name} cannot be packed")
         batches = self.batches
         count = sum(rows for _, rows in batches) + sum(port.rows for port in self.inputs.values())
-        _require(count <= MOST_ROWS, f"it makes {count:,} ciphertexts, and the limit is {MOST_ROWS:,}")
+        require(count <= MOST_ROWS, f"it makes {count:,} ciphertexts, and the limit is {MOST_ROWS:,}")
         for name, result in self.outputs.items():
             made = [(_is_lwe(kind), rows) for kind, rows in batches[result.value :][:1]] == [(True, result.port.rows)]
             holds = result.port.decodable
-            _require(made and holds and result.label < len(self.labels), f"output {name} does not fit its value")
+            require(made and holds and result.label < len(self.labels), f"output {name} does not fit its value")
         secrets = {*self.input_secrets.values(), *self.output_secrets.values()} if self.reuse else {"large"}
-        _require(secrets == {"large"}, "a reusable graph has its ports under its one large key")
-        _require(
+        require(secrets == {"large"}, "a reusable graph has its ports under its one large key")
+        require(
             all(kind_of(secret) == "large" for secret in self.public_secrets), "only a large secret has a public key"
         )
         unheard = self.public_key and self.reuse and self.reuse.noise.get("public_input", 0) < 1
-        _require(not unheard, "its inputs must admit the noise of a public key")
+        require(not unheard, "its inputs must admit the noise of a public key")
         for name, secret in self.compressed_secrets.items():
             reached = secret == self.output_secrets[name] or (self.output_secrets[name], secret) in self.switches
-            _require(
+            require(
                 reached and not (self.reuse and self.outputs[name].compression),
                 f"output {name} cannot be compressed so",
             )
@@ -197,9 +197,9 @@ class FheGraph(Record):
         for position, operation in enumerate(self.operations):
             try:
                 sources = ops.reads(operation)
-                _require(max(sources, default=-1) < position, "it reads a later value")
+                require(max(sources, default=-1) < position, "it reads a later value")
                 batches.append(self._batch(operation, [batches[source] for source in sources]))
-                _require(batches[-1].rows or not isinstance(operation, ops.Keyed), "it has no rows")
+                require(batches[-1].rows or not isinstance(operation, ops.Keyed), "it has no rows")
             except InputError as error:
                 raise InputError(f"operation {position} ({operation.op}): {error}") from None
         return batches
@@ -209,7 +209,7 @@ class FheGraph(Record):
         spans = np.ones(len(selectors), np.int64)
         for row in (selectors != ops.NO_SELECTOR).nonzero()[0]:
             low, high = self.public_ranges.get(int(selectors[row]), (1, 0))
-            _require(0 <= high - low < 2**32, "a selector has no range")
+            require(0 <= high - low < 2**32, "a selector has no range")
             spans[row] = high - low + 1
         return spans
 
@@ -224,46 +224,46 @@ class FheGraph(Record):
             rows = _length(op.inputs, op.positions, op.labels)
             _below(op.inputs, len(op.names))
             _below(op.labels, len(self.labels))
-            _require(op.names, "it names no input")
+            require(op.names, "it names no input")
             for number, name in enumerate(op.names):
                 _below(op.positions[op.inputs == number], self._input(name, *IN_BITS, part=op.part).rows)
             return Batch(named("ggsw", op.part), rows)
         if isinstance(op, ops.Plain):
-            _require(set(op.values.tolist()) <= set(self.public_ranges) and (op.moduli > 0).all(), "a bad value")
+            require(set(op.values.tolist()) <= set(self.public_ranges) and (op.moduli > 0).all(), "a bad value")
             return Batch("plain", _length(op.values, op.scales, op.moduli))
         if isinstance(op, ops.Linear):
-            _require(all(source.kind in (op.secret, "plain") for source in sources), "it reads the wrong kind of value")
-            _require(len(set(op.sources)) == len(sources), "it lists a value twice")
+            require(all(source.kind in (op.secret, "plain") for source in sources), "it reads the wrong kind of value")
+            require(len(set(op.sources)) == len(sources), "it lists a value twice")
             _below(op.columns, sum(source.rows for source in sources))
             starts = op.starts.tolist()
             covers = starts[:1] + starts[-1:] == [0, _length(op.columns, op.weights)]
-            _require(covers and starts == sorted(starts), "its rows are out of order")
+            require(covers and starts == sorted(starts), "its rows are out of order")
             return Batch(op.secret, _length(op.constants, op.starts[1:]))
         return self._keyed_batch(op, sources) if isinstance(op, ops.Keyed) else self._rowwise_batch(op, sources[0])
 
     def _input(self, name: str, *forms: str, part: int | None = None) -> Port:
-        _require(name in self.inputs, f"there is no input {name!r}")
-        _require(self.inputs[name].form in forms, f"input {name!r} is sent in another form")
-        _require(part is None or self.input_secrets[name] == named("large", part), "a wrong key")
+        require(name in self.inputs, f"there is no input {name!r}")
+        require(self.inputs[name].form in forms, f"input {name!r} is sent in another form")
+        require(part is None or self.input_secrets[name] == named("large", part), "a wrong key")
         return self.inputs[name]
 
     def _rowwise_batch(self, op: ops.Unary, source: Batch) -> Batch:
-        _require(_is_lwe(source.kind), "a wrong key")
+        require(_is_lwe(source.kind), "a wrong key")
         if isinstance(op, ops.KeySwitch):
-            _require(source.kind == op.origin != op.target and kind_of(op.target) == "small", "a wrong key")
+            require(source.kind == op.origin != op.target and kind_of(op.target) == "small", "a wrong key")
             return Batch(op.target, source.rows)
         if isinstance(op, ops.Scale):
-            _require(set(op.factors.tolist()) <= set(self.public_ranges), "a factor has no range")
-            _require(len(op.factors) == source.rows, "each row needs a factor")
+            require(set(op.factors.tolist()) <= set(self.public_ranges), "a factor has no range")
+            require(len(op.factors) == source.rows, "each row needs a factor")
         else:
-            _require(kind_of(source.kind) == "large", "a wrong key")
+            require(kind_of(source.kind) == "large", "a wrong key")
         return source
 
     def _keyed_batch(self, op: ops.Keyed, sources: list[Batch]) -> Batch:
         (kind, rows), part, large = sources[0], self.parts[op.part], named("large", op.part)
         taken = {ops.Pack: large, ops.TensorProduct: large, ops.VerticalPacking: named("ggsw", op.part)}
         taken[ops.ReadTable] = taken[ops.VerticalPacking]
-        _require(kind == taken.get(type(op), part.rotated), "a wrong key")
+        require(kind == taken.get(type(op), part.rotated), "a wrong key")
         match op:
             case ops.Rotation():
                 _below(op.rows, rows)
@@ -272,60 +272,55 @@ class FheGraph(Record):
                 return Batch(large, _length(op.rows, op.labels) * op.results)
             case ops.Pack():
                 _below(op.rows, rows)
-                _require(isinstance(self.operations[op.source], ops.Rotation), "it packs what no rotation made")
+                require(isinstance(self.operations[op.source], ops.Rotation), "it packs what no rotation made")
                 alike = op.rows.shape[1] == part.packed_boxes > 0 and op.by_trace == (part.packing != "packing")
-                _require(alike and not part.selects and not part.multiplies, "it needs another key")
-                _require(part.packed_boxes.bit_count() == 1, "its boxes are not a power of two")
+                require(alike and not part.selects and not part.multiplies, "it needs another key")
+                require(part.packed_boxes.bit_count() == 1, "its boxes are not a power of two")
                 return Batch(named("glwe", op.part), len(op.rows))
             case ops.TensorProduct():
                 _below(op.rows, rows)
                 _below(op.labels, len(self.labels))
-                _require(ops.can_be_factors(self.operations, op.source), "its factors have an unknown kind of noise")
-                _require(op.rows.shape[1] == 2, "each product needs two factors")
-                _require(((op.moduli > 0) & (op.moduli <= LARGEST_MODULUS)).all(), "a modulus is out of range")
+                require(ops.can_be_factors(self.operations, op.source), "its factors have an unknown kind of noise")
+                require(op.rows.shape[1] == 2, "each product needs two factors")
+                require(((op.moduli > 0) & (op.moduli <= LARGEST_MODULUS)).all(), "a modulus is out of range")
                 rows = _length(op.rows, op.moduli, op.labels)
             case ops.CircuitBootstrap():
                 _below(op.labels, len(self.labels))
-                _require(len(op.labels) == rows, "each row needs a label")
+                require(len(op.labels) == rows, "each row needs a label")
                 return Batch(named("ggsw", op.part), rows)
             case ops.ReadTable():
                 _below(op.bits, rows)
                 rows, entries = _length(op.bits, op.starts), 2 ** op.bits.shape[1]
                 length = self._input(op.name, "glwe", part=op.part).rows
-                _require(1 < entries <= length and not (op.starts % entries).any(), "it reads no line of its table")
+                require(1 < entries <= length and not (op.starts % entries).any(), "it reads no line of its table")
                 _below(op.starts, length - entries + 1)
             case ops.VerticalPacking():
                 _below(op.bits, rows)
                 _below(op.tables, len(self.tables))
                 rows = _length(op.bits, op.tables, op.selectors, op.units)
                 shapes = [(span, 2 ** op.bits.shape[1]) for span in self.selector_spans(op.selectors)]
-                _require(shapes == [self.tables[table].shape for table in op.tables], "a table has the wrong size")
+                require(shapes == [self.tables[table].shape for table in op.tables], "a table has the wrong size")
         return Batch(large, rows)
 
     def _check_tables(self, op: ops.Rotation, sources: list[Batch]) -> None:
         if isinstance(op, ops.Rotate | ops.MultiValue):
             tables = op.tables if isinstance(op, ops.Rotate) else op.steps
-            _require(tables.shape == (*op.offsets.shape, op.boxes) and tables.size, "its tables have the wrong shape")
+            require(tables.shape == (*op.offsets.shape, op.boxes) and tables.size, "its tables have the wrong shape")
             _length(op.rows, op.choices, op.selectors)
             _below(op.choices + self.selector_spans(op.selectors) - 1, len(tables))
         else:
             fits = sources[1] == Batch(named("glwe", op.part), len(op.rows) * op.results)
-            _require(fits and self.parts[op.part].packed_boxes % op.boxes == 0, "its tables do not fit its rows")
+            require(fits and self.parts[op.part].packed_boxes % op.boxes == 0, "its tables do not fit its rows")
 
 
 def _is_lwe(kind: str) -> bool:
     return kind_of(kind) in ("large", "small")
 
 
-def _require(condition: object, problem: str) -> None:
-    if not condition:
-        raise InputError(problem)
-
-
 def _below(indices: NDArray[Any], count: int) -> None:
-    _require(not indices.size or ends(indices)[1] < count, "an index is out of range")
+    require(not indices.size or ends(indices)[1] < count, "an index is out of range")
 
 
 def _length(*arrays: NDArray[Any]) -> int:
-    _require(len(set(map(len, arrays))) == 1, "its arrays differ in length")
+    require(len(set(map(len, arrays))) == 1, "its arrays differ in length")
     return len(arrays[0])

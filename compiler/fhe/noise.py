@@ -4,13 +4,14 @@ A row's noise is a linear combination of what operations add. Terms of one corre
 is the worst that correlation can do, and the groups add as variances. So x + x has four times the variance of x.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, diags_array
+from scipy.sparse import csr_array
 
 from lathe.compiler.fhe import operations as ops
 from lathe.compiler.fhe.correlation import columns_of, factor_rows, first_rows, groups
@@ -38,9 +39,14 @@ def variances(graph: FheGraph) -> list[Floats]:
 
     def spread(terms: Floats, their_groups: NDArray[np.intp], ends: NDArray[np.intp]) -> None:
         """`ends` says where the terms of each row end."""
-        for source in np.flatnonzero(terms.any(axis=0)):
-            entries = np.sqrt(terms[:, source]), their_groups, np.append(0, ends)
-            found[:, source] = (amounts @ csr_array(entries, shape=(len(found), len(group)))).power(2).sum(axis=1)
+        alike: dict[bytes, list[int]] = defaultdict(list)
+        for source in np.flatnonzero(terms.any(axis=0)).tolist():
+            alike[terms[:, source].tobytes()].append(source)
+        for sources in alike.values():
+            entries = np.sqrt(terms[:, sources[0]]), their_groups, np.append(0, ends)
+            deviations = amounts @ csr_array(entries, shape=(len(found), len(group)))
+            deviations.data **= 2
+            found[:, sources] = (deviations @ np.ones(len(group)))[:, None]
 
     spread(added, group[: len(found)], 1 + np.arange(len(found)))
     if multiplied.any():  # The noise of a product depends on that of its factors, but has sources of its own.
@@ -132,13 +138,16 @@ def _amounts(graph: FheGraph, first: NDArray[np.intp], noisy: NDArray[np.bool_])
     """Bounds the size of the factor on each row's own noise in each other row. Known weights may cancel; what has
     passed through a public factor has no known sign, and never does."""
     known, bounded = _edges(graph, first)
-    signed = last_signed = csr_array(diags_array(noisy.astype(float)))
+    rows = np.flatnonzero(noisy)
+    signed = last_signed = csr_array((np.ones(len(rows)), rows, np.append(0, noisy.cumsum())), shape=known.shape)
     unsigned = last_unsigned = csr_array(signed.shape)
     while last_signed.nnz or last_unsigned.nnz:
-        last_unsigned = abs(known) @ last_unsigned + bounded @ (abs(last_signed) + last_unsigned)
-        last_unsigned.data.clip(max=HOPELESS, out=last_unsigned.data)
+        if bounded.nnz:
+            last_unsigned = abs(known) @ last_unsigned + bounded @ (abs(last_signed) + last_unsigned)
+            last_unsigned.data.clip(max=HOPELESS, out=last_unsigned.data)
+            unsigned = unsigned + last_unsigned
         last_signed = known @ last_signed
-        signed, unsigned = signed + last_signed, unsigned + last_unsigned
+        signed = signed + last_signed
     return csr_array(abs(signed) + unsigned)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from math import ceil, floor, inf, log2
+from math import ceil, floor, inf, log2, nextafter
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +18,9 @@ from lathe.optimizer.bgv.primes import FULL_BITS, distinct_primes, plaintext_pri
 from lathe.optimizer.bgv.steps import Computation
 from lathe.optimizer.errors import InputError, NoSolutionError
 from lathe.optimizer.goal import Goal
-from lathe.optimizer.point import Floats
+from lathe.optimizer.point import Floats, Indices
 from lathe.optimizer.quantities import format_bytes
+from lathe.optimizer.search.agenda import Agenda
 from lathe.optimizer.search.pareto import Mask
 from lathe.optimizer.security import minimum_log2_std
 from lathe.optimizer.security.lwe import LARGEST_LOG2_MODULUS
@@ -80,18 +81,20 @@ class _Search:
         self.floors = self._floors(self.plaintexts)
 
     def best(self, cost_to_beat: float) -> BgvParameters | None:
-        """Takes the numbers of plaintext primes in growing batches, the most promising first."""
-        best, rank, batch = None, (cost_to_beat, -inf), 2
-        waiting = np.argsort(self.floors, kind="stable")
-        while (waiting := waiting[(self.floors[waiting] <= rank[0]) & (self.floors[waiting] < inf)]).size:
-            roots = self._roots(self.plaintexts.take(waiting[:batch]))
-            chains = descend(self.outline, roots, partial(self._promising, cost=rank[0]))
-            for cost, seconds, parameters in self._in_order(chains, rank[0]):
-                if (cost, seconds) < rank:
-                    best, rank = parameters, (cost, seconds)
-                break
-            waiting, batch = waiting[batch:], 2 * batch
-        return best
+        """Takes the numbers of plaintext primes in batches, the most promising first. An equal cost may still win."""
+        agenda, rank = Agenda[BgvParameters](nextafter(cost_to_beat, inf)), (cost_to_beat, -inf)
+
+        def search(batch: Indices) -> None:
+            nonlocal rank
+            chains = descend(
+                self.outline, self._roots(self.plaintexts.take(batch)), partial(self._promising, cost=rank[0])
+            )
+            if (found := next(self._in_order(chains, rank[0]), None)) and found[:2] < rank:
+                rank, agenda.best, agenda.ceiling = found[:2], found[2], nextafter(found[0], inf)
+
+        agenda.add(self.floors, search, 2, 4)
+        agenda.run()
+        return agenda.best
 
     def _plaintexts(self) -> Chains:
         """An empty chain for each number of plaintext primes, from the fewest until they can get no smaller."""

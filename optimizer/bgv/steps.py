@@ -9,7 +9,7 @@ such as a product, has F(l)².
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from lathe.optimizer.errors import InputError
+from lathe.optimizer.errors import InputError, require
 
 Variant = Literal["standard", "ss", "qe"]
 """King's variants, ss and qe, multiply without relinearization."""
@@ -64,24 +64,24 @@ class Computation(NamedTuple):
 def state_after(step: Step, sources: Sequence[State], variant: Variant) -> State:
     """Raises if the step cannot read those sources."""
     count = {"input": 0, "multiply": 2, "combine": max(len(step.weights), 1)}.get(step.kind, 1)
-    _require(len(sources) == count and bool(step.weights) == (step.kind == "combine"), "it has the wrong operands")
+    require(len(sources) == count and bool(step.weights) == (step.kind == "combine"), "it has the wrong operands")
     if step.kind == "input":
         return State()
     level, raised, _ = sources[0]
     quadratic = any(source.quadratic for source in sources)
-    _require(all(source.level == level for source in sources), "its sources are at different levels")
+    require(all(source.level == level for source in sources), "its sources are at different levels")
     if step.kind in ("combine", "add_plain"):
-        _require(all(source.raised == raised for source in sources), "its sources have different factors")
+        require(all(source.raised == raised for source in sources), "its sources have different factors")
         return State(level, raised, quadratic)
-    _require(quadratic == (step.kind == "relinearize"), "its source has the wrong number of polynomials")
+    require(quadratic == (step.kind == "relinearize"), "its source has the wrong number of polynomials")
     if step.kind in ("relinearize", "rotate"):
         return State(level, raised)
     if step.kind == "switch":
-        _require(variant != "ss", "the ss variant cannot switch modulus")
-        _require(level < step.operand and (not raised or step.operand == level + 1), "it cannot reach that level")
+        require(variant != "ss", "the ss variant cannot switch modulus")
+        require(level < step.operand and (not raised or step.operand == level + 1), "it cannot reach that level")
         return State(step.operand)
     # At level 0 both factors are 1.
-    _require(not (level and any(source.raised for source in sources)), "a source is not settled")
+    require(not (level and any(source.raised for source in sources)), "a source is not settled")
     return State(level, raised=True, quadratic=step.kind == "multiply" and variant == "standard")
 
 
@@ -89,13 +89,8 @@ def states(steps: Sequence[Step], variant: Variant) -> list[State]:
     found: list[State] = []
     for position, step in enumerate(steps):
         try:
-            _require(all(0 <= source < position for source in step.sources), "it reads a later value")
+            require(all(0 <= source < position for source in step.sources), "it reads a later value")
             found.append(state_after(step, [found[source] for source in step.sources], variant))
         except InputError as error:
             raise InputError(f"step {position} ({step.kind}): {error}") from None
     return found
-
-
-def _require(condition: bool, fault: str) -> None:
-    if not condition:
-        raise InputError(fault)

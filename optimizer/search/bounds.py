@@ -15,13 +15,13 @@ import numpy as np
 from lathe.optimizer.cost_models.model import cmux_count
 from lathe.optimizer.demand import SOURCES, Check, Demand, noise
 from lathe.optimizer.goal import Goal
+from lathe.optimizer.joint import KEY_SWITCH
 from lathe.optimizer.noise_models.failure import SELECTOR, Checks, standard_score, tail_inflation
 from lathe.optimizer.point import Floats, Indices, Number
 from lathe.optimizer.search.pareto import undominated
 from lathe.optimizer.search.rings import Rings
 from lathe.optimizer.search.switches import Switches
 
-KEY_SWITCH = SOURCES.index("key_switch")
 _SIZES = 2.0 ** np.arange(19)
 _LEVELS = np.arange(64.0).clip(min=1)
 
@@ -44,7 +44,7 @@ class Nodes(NamedTuple):
     """By check: the noise that is left for the key switch, for each of its input coefficients."""
 
     def take(self, rows: Indices) -> "Nodes":
-        return self._make([table.take(rows, axis=-1) for table in self])
+        return Nodes(*[table.take(rows, axis=-1) for table in self])  # type: ignore[arg-type]
 
 
 class Bounds:

@@ -4,22 +4,22 @@ Demands of one structure share their rings, and are searched together. Nodes are
 first, and only the leaves add up every check.
 """
 
-import heapq
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from itertools import count
 from math import ceil, floor, inf, log
 
 import numpy as np
 
 from lathe.optimizer.demand import SOURCES, Demand
 from lathe.optimizer.goal import Goal
+from lathe.optimizer.joint import KEY_SWITCH
 from lathe.optimizer.method import Method
 from lathe.optimizer.noise_models.failure import SELECTOR, Checks
 from lathe.optimizer.parameters import Parameters
-from lathe.optimizer.point import Floats, Indices, Point
-from lathe.optimizer.search.bounds import KEY_SWITCH, Bounds, Nodes
+from lathe.optimizer.point import Indices, Point
+from lathe.optimizer.search.agenda import Agenda
+from lathe.optimizer.search.bounds import Bounds, Nodes
 from lathe.optimizer.search.methods import methods, surcharges
 from lathe.optimizer.search.rings import Rings, Structure, ring_tree, take
 from lathe.optimizer.search.space import space_goal
@@ -33,7 +33,7 @@ SAFETY = 1e-6
 TIE_BREAK = 1e-13
 """Each demand is made dearer than the one before by this share."""
 FIRST_BATCH = 24
-FIRST_ROOTS = 4
+FIRST_ROOTS = 5
 """A root has about a hundred children, so few are opened until there is a ceiling to prune those with."""
 FEW_NODES = 4
 _STEPS = np.array([0, 1, 2, 3, 4, 6, 9, 14, 22, 36, 60, 100, 200, 500, 2**30])[:, None]
@@ -53,7 +53,7 @@ def cheapest(demands: Sequence[Demand], goal: Goal, ceiling: float = inf) -> Sol
 
     It is exact: nothing is cut short.
     """
-    agenda = _Agenda(ceiling)
+    agenda: Agenda[Callable[[], Solution]] = Agenda(ceiling)
     families: dict[Structure, list[int]] = {}
     for index, demand in enumerate(demands):
         if not _too_many_selectors(demand, goal):
@@ -68,7 +68,7 @@ def cheapest(demands: Sequence[Demand], goal: Goal, ceiling: float = inf) -> Sol
             if (served := _served(structure, bounds)).size:
                 _Family(structure, indices, bounds, agenda).start(served)
         agenda.run()
-    return agenda.solution() if agenda.solution else None
+    return agenda.best() if agenda.best else None
 
 
 def _served(structure: Structure, bounds: Bounds) -> Indices:
@@ -101,45 +101,12 @@ def _structure(demand: Demand) -> Structure:
     return Structure(demand.rotates, demand.switches, demand.conversion, demand.boxes, tuple(sorted(extremes)))
 
 
-@dataclass
-class _Agenda:
-    """The best solution so far, and the work that may still beat it."""
-
-    ceiling: float
-    solution: Callable[[], Solution] | None = None
-    tasks: list[tuple[float, int, Callable[[], None]]] = field(default_factory=list)
-    order: "count[int]" = field(default_factory=count)
-
-    def add(self, bounds: Floats, task: Callable[[Indices], None], dive: bool, first: int, largest: int) -> None:
-        """Plans `task` on growing batches of whatever is under the ceiling when their turn comes.
-
-        Until there is a solution to prune with, a dive takes its first batch at once. Sorting is stable, so that
-        equal costs give the same answer on every processor.
-        """
-
-        def run(batch: Indices) -> None:
-            task(batch[bounds[batch] < self.ceiling])
-
-        rows = np.flatnonzero(bounds < self.ceiling)
-        rows, size = rows[np.argsort(bounds[rows], kind="stable")], first
-        if dive and rows.size and self.solution is None:
-            task(rows[:size])
-            rows = rows[size:]
-        while rows.size:
-            planned: Callable[[], None] = partial(run, rows[:size])
-            heapq.heappush(self.tasks, (float(bounds[rows[0]]), next(self.order), planned))
-            rows, size = rows[size:], min(max(4 * size, FIRST_BATCH), largest)
-
-    def run(self) -> None:
-        while self.tasks and self.tasks[0][0] < self.ceiling:
-            heapq.heappop(self.tasks)[2]()
-        self.tasks.clear()
-
-
 class _Family:
     """The search over demands of one structure."""
 
-    def __init__(self, structure: Structure, indices: list[int], bounds: Bounds, agenda: _Agenda) -> None:
+    def __init__(
+        self, structure: Structure, indices: list[int], bounds: Bounds, agenda: Agenda[Callable[[], Solution]]
+    ) -> None:
         self.goal, self.agenda, self.indices, self.bounds = bounds.goal, agenda, indices, bounds
         self.tree = ring_tree(_priced_goal(self.goal, structure.method), structure)
         self.switches = switches(space_goal(self.goal), structure.method) if structure.switches else NO_SWITCH
@@ -158,7 +125,7 @@ class _Family:
         root = rings is self.tree.roots
         if not rings.still_open:
             self.agenda.add(
-                costs, lambda at: self._choose_switch(rings, nodes.take(at), ns[at]), not root, FIRST_BATCH, 1024
+                costs, lambda at: self._choose_switch(rings, nodes.take(at), ns[at]), FIRST_BATCH, 1024, not root
             )
             return
         least = np.full(len(rings.points.k), inf)
@@ -175,7 +142,7 @@ class _Family:
             self._bound(self.tree.children(rings, batch, self.bounds.most_cmux[open_demands].max()), open_demands)
 
         first = FIRST_ROOTS if root and self.agenda.ceiling == inf else FIRST_BATCH
-        self.agenda.add(least, branch, not root, first, 2 * FIRST_BATCH if root else 256)
+        self.agenda.add(least, branch, first, 2 * FIRST_BATCH if root else 256, not root)
 
     def _choose_switch(self, rings: Rings, nodes: Nodes, ns: Indices) -> None:
         """Finds the optimum of each node, or proves it no better than the best so far."""
@@ -199,7 +166,7 @@ class _Family:
                     self.agenda.ceiling, best = float(exact.min()), found[exact.argmin()]
                     ring, place = take(rings.points, nodes.ring[best]), (int(rows[best]), int(ns[best]))
                     demand = int(nodes.demand[best])
-                    self.agenda.solution = partial(self._solution, self.agenda.ceiling, demand, ring, *place)
+                    self.agenda.best = partial(self._solution, self.agenda.ceiling, demand, ring, *place)
                 ns[found] += 1
             costs[kept], width = self.bounds.cost(leaves, self.switches, rows[kept], ns[kept]), min(4 * width, 2048)
 

@@ -17,7 +17,7 @@ from lathe.optimizer.goal import Goal
 from lathe.optimizer.method import CLASSIC
 from lathe.optimizer.operators import CMUX, KEY_SWITCH, ROTATION, Rounding, key_switch_work, multi_value_noise
 from lathe.optimizer.parameters import SEARCHED, Parameters
-from lathe.optimizer.query import Query
+from lathe.optimizer.query import Query, find
 from lathe.optimizer.search import cheapest
 from lathe.optimizer.search.pareto import undominated, useful_bases, useful_gadgets
 from lathe.optimizer.targets import LATHE, PAPER, TFHE_RS
@@ -292,3 +292,13 @@ def test_a_larger_n_can_be_the_cheaper_one_when_it_shortens_the_key_switch():
     found = cheapest([switching], goal)
     assert found.parameters.lwe_dimension == 1532
     assert found.cost == pytest.approx(least_cost([switching], goal), rel=1e-9)
+
+
+@pytest.mark.parametrize("goal", [Goal(), Goal(cost_model="operations", reproducible=True)], ids=["time", "exact"])
+@pytest.mark.parametrize("query", [Query(9, 4096, "wop"), Query(10, 16, "rgsw")], ids=["wop", "rgsw"])
+def test_charging_a_root_for_the_levels_it_needs_loses_no_optimum(query, goal):
+    """With the level fixed there is no such charge. The space is too wide for an exhaustive search."""
+    best = find(query, goal)
+    level = best.parameters.cbs_level
+    fixed = (find(query, replace(goal, bounds=(("cbs_level", each, each),))) for each in range(1, level + 4))
+    assert best.cost == pytest.approx(min(each.cost for each in fixed if each), rel=1e-12)
