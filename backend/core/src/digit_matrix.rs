@@ -1,5 +1,7 @@
 //! A key switch as a matrix product: the digits of a batch of ciphertexts, times a matrix of words.
 
+use std::array::from_fn;
+
 use rayon::prelude::*;
 
 use crate::memory::Buffer;
@@ -11,6 +13,8 @@ use crate::{Context, Gadget, Result};
 const BLOCK: usize = 32;
 /// Ciphertexts that share one pass over the matrix.
 const BATCH: usize = 64;
+/// The panels that one ciphertext alone reads side by side. Their sums fill the registers.
+const STREAMS: usize = 3;
 
 /// A few columns of one row: 32 narrow words or 16 wide ones, in the type that vectors are loaded from.
 type Panel = [f64; PANEL_VALUES];
@@ -135,45 +139,58 @@ impl<T: Word> DigitMatrix<T> {
                 self.gadget.decompose(x, |level, digit| digits[level] = T::from_low_bits(digit));
             }
         }
-        for panel in 0..panels {
-            let words = &words[panel * rows..][..rows];
-            let mut sums = sums[panel..].iter_mut().step_by(panels);
-            let mut digits = digits.chunks(rows);
-            if batch.len() % 2 == 1 {
-                add_panel(s, words, [digits.next().expect("an odd count")], [sums.next().expect("an odd count")]);
+        let (paired, last) = (batch.len() / 2 * 2, batch.len() - 1);
+        let panel = |index: usize| &words[index * rows..][..rows];
+        if paired < batch.len() {
+            // With little arithmetic, memory is the limit, and it is faster in several streams.
+            let (digits, sums, length) = (&digits[last * rows..], &mut sums[last * panels..], panels / STREAMS);
+            for first in 0..length {
+                let at: [_; STREAMS] = from_fn(|stream| stream * length + first);
+                add_panels::<W, S, T, STREAMS, false>(s, at.map(panel), [digits; STREAMS], (sums, at));
             }
-            while let (Some(a), Some(b), Some(x), Some(y)) = (digits.next(), digits.next(), sums.next(), sums.next()) {
-                add_panel(s, words, [a, b], [x, y]);
+            for at in STREAMS * length..panels {
+                add_panels::<W, S, T, 1, false>(s, [panel(at)], [digits], (sums, [at]));
+            }
+        }
+        for at in 0..panels {
+            for first in (0..paired).step_by(2) {
+                let digits = [&digits[first * rows..], &digits[(first + 1) * rows..]];
+                let sums = (&mut sums[first * panels..], [at, panels + at]);
+                add_panels::<W, S, T, 2, true>(s, [panel(at); 2], digits, sums);
             }
         }
     }
 }
 
-/// Adds the panel's rows, times each ciphertext's digits, to that ciphertext's sum, which stays in registers.
+/// Adds the rows of each panel, times its digits, to the sum at its place, which stays in registers. `AHEAD` fetches
+/// the panel that follows the first.
 #[inline(always)]
-fn add_panel<const W: usize, S: Simd<W>, T: Word, const COUNT: usize>(
+fn add_panels<const W: usize, S: Simd<W>, T: Word, const COUNT: usize, const AHEAD: bool>(
     s: S,
-    words: &[Panel],
-    digits: [&[T]; COUNT],
-    sums: [&mut Panel; COUNT],
+    mut words: [&[Panel]; COUNT],
+    mut digits: [&[T]; COUNT],
+    (sums, places): (&mut [Panel], [usize; COUNT]),
 ) {
-    let digits = digits.map(|digits| &digits[..words.len()]);
-    let mut totals = [[s.splat(0.0); PANEL_VALUES / 4]; COUNT];
+    let (rows, mut totals) = (words[0].len(), [[s.splat(0.0); PANEL_VALUES / 4]; COUNT]);
     for index in 0..COUNT {
-        totals[index][..PANEL_VALUES / W].copy_from_slice(bytemuck::cast_slice(sums[index]));
+        (words[index], digits[index]) = (&words[index][..rows], &digits[index][..rows]);
+        totals[index][..PANEL_VALUES / W].copy_from_slice(bytemuck::cast_slice(&sums[places[index]]));
     }
-    for (at, row) in words.iter().enumerate() {
-        for line in (0..size_of::<Panel>()).step_by(64) {
-            prefetch(row.as_ptr().cast::<u8>().wrapping_add(size_of_val(words) + line));
+    for at in 0..rows {
+        if AHEAD {
+            for line in (0..size_of::<Panel>()).step_by(64) {
+                prefetch(words[0][at].as_ptr().cast::<u8>().wrapping_add(size_of_val(words[0]) + line));
+            }
         }
-        for (column, values) in row.as_chunks::<W>().0.iter().enumerate() {
+        for column in 0..PANEL_VALUES / W {
             for index in 0..COUNT {
-                totals[index][column] = s.mul_add_words(s.load(values), digits[index][at], totals[index][column]);
+                let values = s.load(&words[index][at].as_chunks().0[column]);
+                totals[index][column] = s.mul_add_words(values, digits[index][at], totals[index][column]);
             }
         }
     }
     for index in 0..COUNT {
-        sums[index].copy_from_slice(bytemuck::cast_slice(&totals[index][..PANEL_VALUES / W]));
+        sums[places[index]].copy_from_slice(bytemuck::cast_slice(&totals[index][..PANEL_VALUES / W]));
     }
 }
 
@@ -183,7 +200,7 @@ mod tests {
     use crate::{Isa, Seed};
 
     fn matches_the_plain_product<T: Word>(gadget: Gadget) {
-        let (inputs, columns, count) = (75, 45, 67);
+        let (inputs, columns, count) = (75, 235, 67);
         let seed = Seed::from([5; 32]);
         let mut words = vec![0u64; count * inputs];
         seed.stream(usize::MAX).fill(&mut words);

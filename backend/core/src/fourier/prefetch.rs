@@ -2,15 +2,34 @@
 
 use super::matrix::{Matrices, Shape};
 use super::plan::Plan;
-use crate::simd::{Simd, prefetch};
+use crate::simd::prefetch;
 
 /// The inner loops tick each time that they have handled this many complex numbers.
 const PERIOD: usize = 16;
 const LINE: usize = 64;
+/// The parts of a wide matrix that are fetched side by side. Memory gives one core half as much again in that way.
+const STREAMS: usize = 4;
 /// A matrix of this many bytes would push the present one, or the rows, out of the second-level cache.
 const LARGE: usize = 256 << 10;
 /// The bytes by which the requests for a large matrix lead its reads.
 const LEAD: usize = 64 << 10;
+
+/// As `dispatch`, with a version of the kernel for each density of prefetching.
+macro_rules! paced {
+    ($isa:expr, $prefetch:expr, |$s:ident, $ahead:ident| $body:expr) => {
+        match $prefetch {
+            dense if dense.is_dense() => dispatch!($isa, |$s| {
+                let $ahead = dense.densely();
+                $body
+            }),
+            sparse => dispatch!($isa, |$s| {
+                let $ahead = sparse.sparsely();
+                $body
+            }),
+        }
+    };
+}
+pub(super) use paced;
 
 /// The default one stays where it is.
 #[derive(Clone, Copy)]
@@ -18,14 +37,15 @@ pub struct Prefetch {
     address: usize,
     /// Bytes from one tick to the next.
     pace: usize,
-    /// The cache lines that a tick asks for.
+    /// The cache lines that a tick asks for, and the bytes between them, which are 0 if one line is enough.
     lines: usize,
+    apart: usize,
 }
 
 impl Default for Prefetch {
     fn default() -> Self {
         static ANYTHING: u8 = 0;
-        Self { address: (&raw const ANYTHING).addr(), pace: 0, lines: 1 }
+        Self { address: (&raw const ANYTHING).addr(), pace: 0, lines: 1, apart: 0 }
     }
 }
 
@@ -38,8 +58,11 @@ impl Prefetch {
     /// Spreads `matrices` in a row, whatever their size.
     pub fn spanning(key: &Matrices, first: usize, matrices: usize, products: usize) -> Self {
         let (values, ticks) = (key.get(first), ticks(key.stored, key.plan.passes.len() + 1));
-        let pace = (size_of_val(values) * matrices).div_ceil(ticks * products.max(1));
-        Self { address: values.as_ptr().addr(), pace, lines: 1 }
+        let (address, bytes) = (values.as_ptr().addr(), size_of_val(values) * matrices);
+        match bytes.div_ceil(ticks * products.max(1)) {
+            pace if pace <= LINE => Self { address, pace, lines: 1, apart: 0 },
+            pace => Self { address, pace: pace.div_ceil(STREAMS), lines: STREAMS, apart: bytes / STREAMS },
+        }
     }
 
     /// If this one is idle and `matrix` is large, one that runs a little ahead of a product's reads of it, and on into
@@ -47,13 +70,13 @@ impl Prefetch {
     pub(super) fn or_within(self, shape: Shape, plan: &Plan, matrix: &[f64]) -> Option<Self> {
         (self.pace == 0 && size_of_val(matrix) >= LARGE).then(|| {
             let pace = size_of_val(matrix).div_ceil(ticks(shape, plan.passes.len()));
-            Self { address: matrix.as_ptr().addr() + LEAD, pace, lines: 1 }
+            Self { address: matrix.as_ptr().addr() + LEAD, pace, lines: 1, apart: if pace > LINE { LINE } else { 0 } }
         })
     }
 
     /// Whether one line a tick would leave some out. A miss on those costs up to a third of a product.
     pub(super) fn is_dense(self) -> bool {
-        self.pace > LINE
+        self.apart > 0
     }
 
     /// A kernel calls this or [`Self::densely`] first, which leaves its loops with no branch.
@@ -62,10 +85,9 @@ impl Prefetch {
         Self { lines: 1, ..self }
     }
 
-    /// Wider vectors make fewer passes, and so fewer ticks.
     #[inline(always)]
-    pub(super) fn densely<const W: usize>(self, _: impl Simd<W>) -> Self {
-        Self { lines: W / 4 + 1, ..self }
+    pub(super) fn densely(self) -> Self {
+        Self { lines: STREAMS, ..self }
     }
 
     /// Marks the work of one pass on that many complex numbers.
@@ -73,7 +95,7 @@ impl Prefetch {
     pub(super) fn tick(&mut self, numbers: usize) {
         for _ in 0..numbers.div_ceil(PERIOD) {
             for line in 0..self.lines {
-                prefetch(self.address.wrapping_add(line * LINE) as *const u8);
+                prefetch(self.address.wrapping_add(line * self.apart) as *const u8);
             }
             self.address = self.address.wrapping_add(self.pace);
         }

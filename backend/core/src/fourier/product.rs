@@ -12,7 +12,7 @@ use super::leaves::Leaves;
 use super::limbs::Limbs;
 use super::matrix::{Matrices, Shape};
 use super::plan::Plan;
-use super::prefetch::Prefetch;
+use super::prefetch::{Prefetch, paced};
 use crate::Result;
 use crate::glwe::PADDING;
 use crate::memory::Buffer;
@@ -22,22 +22,6 @@ use crate::simd::{Simd, dispatch};
 pub const ROW_GAP: usize = 128;
 /// What a bundle may take, over all rows.
 const BUNDLE_BYTES: usize = 32 << 10;
-
-/// As `dispatch`, with a version of the kernel for each density of prefetching.
-macro_rules! paced {
-    ($isa:expr, $prefetch:expr, |$s:ident, $ahead:ident| $body:expr) => {
-        match $prefetch {
-            dense if dense.is_dense() => dispatch!($isa, |$s| {
-                let $ahead = dense.densely($s);
-                $body
-            }),
-            sparse => dispatch!($isa, |$s| {
-                let $ahead = sparse.sparsely();
-                $body
-            }),
-        }
-    };
-}
 
 /// One thread's scratch space for products with matrices of one shape.
 pub struct Product {
@@ -89,7 +73,7 @@ impl Product {
         *moving = paced!(self.plan.isa, *moving, |s, ahead| self.multiply_on(s, matrix, ahead));
         *ahead = match self.limbs {
             None => paced!(self.plan.isa, *ahead, |s, ahead| self.accumulate_on::<_, _, false>(s, output, ahead)),
-            Some(_) => dispatch!(self.plan.isa, |s| self.accumulate_on::<_, _, true>(s, output, ahead.densely(s))),
+            Some(_) => dispatch!(self.plan.isa, |s| self.accumulate_on::<_, _, true>(s, output, ahead.densely())),
         };
     }
 

@@ -7,7 +7,7 @@ use super::butterfly::{Butterflies, Complex};
 use super::digits::{Difference, Level};
 use super::matrix::{Matrices, Shape};
 use super::monomials::{Monomials, lead};
-use super::prefetch::Prefetch;
+use super::prefetch::{Prefetch, paced};
 use super::product::ROW_GAP;
 use crate::Result;
 use crate::glwe::{Glwes, PADDING};
@@ -40,11 +40,11 @@ impl<'a> SlotProducts<'a> {
         let isa = self.key.plan.isa;
         for slot in 0..self.slots {
             let input = Difference { plus: glwes.get(start + slot), shift: 0, minus: zero };
-            *ahead = dispatch!(isa, |s| self.transform(s, slot, input, ahead.sparsely()));
+            *ahead = paced!(isa, *ahead, |s, ahead| self.transform(s, slot, input, ahead));
         }
         dispatch!(isa, |s| self.mix(s, first, exponents));
         for slot in 0..self.slots {
-            *ahead = dispatch!(isa, |s| self.accumulate(s, slot, glwes.get_mut(start + slot), ahead.sparsely()));
+            *ahead = paced!(isa, *ahead, |s, ahead| self.accumulate(s, slot, glwes.get_mut(start + slot), ahead));
         }
     }
 
