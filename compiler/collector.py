@@ -11,7 +11,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 2**22
 def rare_collections() -> Iterator[None]:
     """Compiling makes millions of small objects that stay alive, and scanning them again and again frees nothing."""
     thresholds = gc.get_threshold()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    gc.set_threshold(max(thresholds[0], _OBJECTS_BETWEEN_COLLECTIONS))
     try:
         yield
     finally:

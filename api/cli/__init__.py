@@ -53,7 +53,7 @@ for _module in (programs, explain, parameters, curves, audits, security, measure
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs one command and returns its exit status. An error is one message on standard error."""
     if arguments is None:  # The process is ours. Its imports make many objects and little garbage.
-        gc.set_threshold(100_000)
+        gc.set_threshold(2**24 if sys.argv[1:2] == ["compile"] else 100_000)  # Nor does compiling, between stages.
         atexit.register(gc.freeze)
         _keep_only(sys.argv[1:2])
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
