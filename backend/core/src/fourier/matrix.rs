@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use zeroize::{Zeroize, Zeroizing};
 
-use super::butterfly::Complex;
+use super::butterfly::{Complex, Leaf};
 use super::limbs::Limbs;
 use super::plan::Plan;
 use super::prefetch::Prefetch;
@@ -29,10 +29,10 @@ impl Shape {
         self.inputs * self.gadget.levels
     }
 
-    /// Where a matrix holds one vector of an entry's spectrum.
+    /// Where a matrix holds one leaf of an entry's spectrum.
     #[inline(always)]
-    pub(super) fn place<const W: usize>(self, vector: usize, row: usize, column: usize) -> usize {
-        ((vector / W * self.columns + column) * self.rows() + row) * W + vector % W
+    pub(super) fn place(self, leaf: usize, row: usize, column: usize) -> usize {
+        (leaf * self.columns + column) * self.rows() + row
     }
 
     fn values(self) -> usize {
@@ -40,7 +40,7 @@ impl Shape {
     }
 }
 
-/// Matrices of one shape. Each is laid out in the order that a product reads it: leaf, column, row, vector.
+/// Matrices of one shape. Each is laid out in the order that a product reads it: leaf, column, row.
 pub struct Matrices {
     pub(crate) shape: Shape,
     /// Present if products are exact.
@@ -109,7 +109,7 @@ fn transform_row<const W: usize, S: Simd<W>>(
     scratch: &mut [f64],
     matrix: &mut [f64],
 ) {
-    let matrix: &mut [Complex<S::V>] = bytemuck::cast_slice_mut(matrix);
+    let matrix: &mut [Leaf<S::V, W>] = bytemuck::cast_slice_mut(matrix);
     for column in 0..shape.columns {
         let polynomial = |index: usize| &words[index * shape.size..][..shape.size];
         match limbs {
@@ -122,8 +122,8 @@ fn transform_row<const W: usize, S: Simd<W>>(
             pass.apply::<W, S, false>(s, vectors, 0, length, idle);
         }
         plan.leaves::<W, S, false>(s, vectors, 0, length, idle);
-        for (at, &x) in vectors.iter().enumerate() {
-            matrix[shape.place::<W>(at, row, column)] = x;
+        for (leaf, &x) in vectors.as_chunks().0.iter().enumerate() {
+            matrix[shape.place(leaf, row, column)] = x;
         }
     }
 }

@@ -11,10 +11,12 @@ use crate::error::ensure;
 use crate::simd::{Simd, dispatch, prefetch};
 use crate::{Context, Gadget, Result};
 
-/// Bytes ahead of its reads at which a sum asks for each matrix: a leaf of every entry, and at least 2 kB.
+/// Asks for the next leaf of a matrix, or for what lies 2 kB on if that is further. A sum's reads skip about within a
+/// leaf, so this takes their count instead, and goes straight: memory is faster that way.
 #[inline(always)]
-pub fn lead<const W: usize>(shape: Shape) -> usize {
-    (shape.rows() * shape.columns * W * W * size_of::<Complex<f64>>()).max(2048)
+pub fn fetch_ahead<V, const W: usize>(entries: &[Leaf<V, W>], reads: usize) {
+    let lead = size_of_val(entries).max(2048);
+    prefetch(entries.as_ptr().cast::<u8>().wrapping_add(lead + reads * size_of::<Complex<V>>()));
 }
 
 /// A spectrum holds a polynomial's values at points exp(iπ angle / N). The angle of a point is the sum of those of
@@ -79,7 +81,7 @@ impl Monomials {
         for t in 0..T {
             (monomials[t], matrices[t]) = (self.monomial(s, exponents[t]), bytemuck::cast_slice(key.get(first + t)));
         }
-        let (minus_one, lead) = (Complex { re: s.splat(-1.0), im: s.splat(0.0) }, lead::<W>(key.shape));
+        let minus_one = Complex { re: s.splat(-1.0), im: s.splat(0.0) };
         for (leaf, sums) in bytemuck::cast_slice_mut::<_, Leaf<S::V, W>>(sum).chunks_exact_mut(entries).enumerate() {
             let (mut factors, mut terms) = ([Complex::zeroed(); T], matrices);
             for t in 0..T {
@@ -96,7 +98,7 @@ impl Monomials {
                     }
                     sums[entry][vector] = total;
                     for t in 0..T {
-                        prefetch((&raw const terms[t][entry][vector]).cast::<u8>().wrapping_add(lead));
+                        fetch_ahead(terms[t], vector * entries + entry);
                     }
                 }
             }

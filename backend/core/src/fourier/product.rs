@@ -105,7 +105,7 @@ impl Product {
                 rows: &mut bytemuck::cast_slice_mut(&mut self.rows)[at / W..],
                 row_length: row_length / (2 * W * W),
                 powers: &plan.leaf_powers::<W, S>()[at / W..][..bundle / W],
-                key: &matrix[at / W * columns * shape.rows() + self.live.start..],
+                key: &matrix[shape.place(at / W, self.live.start, 0)..],
                 column_length: shape.rows(),
                 columns,
             };

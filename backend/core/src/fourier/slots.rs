@@ -3,16 +3,16 @@
 
 use bytemuck::Zeroable;
 
-use super::butterfly::{Butterflies, Complex};
+use super::butterfly::{Butterflies, Complex, Leaf};
 use super::digits::{Difference, Level};
 use super::matrix::{Matrices, Shape};
-use super::monomials::{Monomials, lead};
+use super::monomials::{Monomials, fetch_ahead};
 use super::prefetch::{Prefetch, paced};
 use super::product::ROW_GAP;
 use crate::Result;
 use crate::glwe::{Glwes, PADDING};
 use crate::memory::Buffer;
-use crate::simd::{Simd, dispatch, prefetch};
+use crate::simd::{Simd, dispatch};
 
 /// One thread's scratch space. Both buffers hold spectra, by slot and then by row or column.
 pub struct SlotProducts<'a> {
@@ -80,11 +80,10 @@ impl<'a> SlotProducts<'a> {
         let (x, zero, entries) = (monomials.monomial(s, 1), Complex::zeroed(), rows * columns);
         let mut terms = Vec::with_capacity(exponents.len());
         for (t, &e) in exponents.iter().enumerate() {
-            let matrix: &[Complex<S::V>] = bytemuck::cast_slice(self.key.get(first + t));
+            let matrix: &[Leaf<S::V, W>] = bytemuck::cast_slice(self.key.get(first + t));
             terms.push((matrix, monomials.monomial(s, e / slots)));
         }
-        let places: Vec<usize> = (0..entries).map(|at| shape.place::<W>(0, at / columns, at % columns)).collect();
-        let lead = lead::<W>(shape);
+        let places: Vec<usize> = (0..entries).map(|at| shape.place(0, at / columns, at % columns)).collect();
         let starts = |e: usize| (0..rows).map(move |row| (2 * row + 1) * slots - e % slots);
         let starts: Vec<usize> = [0].iter().chain(exponents).flat_map(|&e| starts(e)).collect();
         let (mut window, mut factors) = (vec![zero; 2 * slots * rows], vec![zero; starts.len() * columns]);
@@ -100,11 +99,11 @@ impl<'a> SlotProducts<'a> {
             factors[..entries].fill(zero);
             for (t, (matrix, monomial)) in terms.iter().enumerate() {
                 let (own, rest) = factors.split_at_mut((t + 1) * entries);
-                let (root, matrix) =
-                    (monomials.at(s, monomial, vector, zero), &matrix[shape.place::<W>(vector, 0, 0)..]);
-                for ((own, factor), &place) in own.iter_mut().zip(rest).zip(&places) {
-                    let entry = &matrix[place];
-                    prefetch((&raw const *entry).cast::<u8>().wrapping_add(lead));
+                let (root, leaf) =
+                    (monomials.at(s, monomial, vector, zero), &matrix[vector / W * entries..][..entries]);
+                for (at, ((own, factor), &place)) in own.iter_mut().zip(rest).zip(&places).enumerate() {
+                    let entry = &leaf[place][vector % W];
+                    fetch_ahead(leaf, vector % W * entries + at);
                     (*own, *factor) = (s.sum_and_difference(*own, *entry)[1], s.times::<false>(*entry, root));
                 }
             }
