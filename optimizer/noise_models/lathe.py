@@ -16,7 +16,7 @@ MONOMIAL = 4.0
 
 @dataclass(frozen=True)
 class LatheNoise(NoiseModel):
-    per_stage: float = 1.23
+    per_stage: float = 1.24
     per_row: float = 0.2
     """Both are fitted from above, over shapes and instruction sets, by benchmarks/fft_noise.py."""
 
