@@ -53,6 +53,16 @@ def cheapest(demands: Sequence[Demand], goal: Goal, ceiling: float = inf) -> Sol
 
     It is exact: nothing is cut short.
     """
+    found = _search(demands, goal, ceiling)
+    if found and goal.cost_model == "key-size" and found.parameters.cbs_level > 1:
+        # Those levels add nothing to the keys, so time decides among them.
+        timed = replace(goal, cost_model="time", max_key_bytes=round(found.cost))
+        if fastest := _search([demands[found.index]], timed, inf):
+            return replace(found, parameters=fastest.parameters)
+    return found
+
+
+def _search(demands: Sequence[Demand], goal: Goal, ceiling: float) -> Solution | None:
     agenda: Agenda[Callable[[], Solution]] = Agenda(ceiling)
     families: dict[Structure, list[int]] = {}
     for index, demand in enumerate(demands):

@@ -302,3 +302,11 @@ def test_charging_a_root_for_the_levels_it_needs_loses_no_optimum(query, goal):
     level = best.parameters.cbs_level
     fixed = (find(query, replace(goal, bounds=(("cbs_level", each, each),))) for each in range(1, level + 4))
     assert best.cost == pytest.approx(min(each.cost for each in fixed if each), rel=1e-12)
+
+
+def test_levels_that_add_nothing_to_the_keys_are_as_few_as_will_do():
+    query, goal = Query(16, 5, "rgsw"), Goal(security=80, log2_p_fail=-14, cost_model="key-size")
+    best = find(query, goal)
+    fewer = find(query, replace(goal, bounds=(("cbs_level", 1, best.parameters.cbs_level - 1),)))
+    assert best.cost == best.evaluation_key_bytes and best.log2_p_fail <= -14
+    assert fewer.cost > best.cost
