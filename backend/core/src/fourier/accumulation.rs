@@ -21,7 +21,6 @@ impl Pass {
         polynomial: &mut [f64],
         ahead: &mut Prefetch,
     ) {
-        // The adders limit this loop. A factor that the compiler cannot see moves a subtraction off them.
         let (one, weight) = (s.splat(black_box(1.0)), s.splat(weight));
         with_radix!(self.radix, W, |R| {
             let (stride, mut powers) = (self.span / R, s.broadcast::<R>(&self.powers));
@@ -46,12 +45,19 @@ impl Pass {
                         high[t][j] = s.add(old.im, s.fraction(s.mul(s.round(x.im), weight)));
                     } else {
                         let x = if t == 0 { s.sum_and_difference(old, x)[0] } else { s.times_add(x, powers[t], old) };
-                        low[t][j] = s.neg_mul_add(s.round(x.re), one, x.re);
-                        high[t][j] = s.neg_mul_add(s.round(x.im), one, x.im);
+                        low[t][j] = reduced(s, x.re, one);
+                        high[t][j] = reduced(s, x.im, one);
                     }
                 }
             }
         });
         glwe::wrap(polynomial);
     }
+}
+
+/// AVX-512 has one instruction for this. Elsewhere the adders limit the loop, and a factor of `one` that the compiler
+/// cannot see moves the subtraction off them.
+#[inline(always)]
+fn reduced<const W: usize, S: Simd<W>>(s: S, x: S::V, one: S::V) -> S::V {
+    if W == 8 { s.fraction(x) } else { s.neg_mul_add(s.round(x), one, x) }
 }

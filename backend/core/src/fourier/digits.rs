@@ -9,6 +9,9 @@ use crate::Gadget;
 use crate::glwe::PADDING;
 use crate::simd::Simd;
 
+/// A sum with this number has no bits past the point. On Intel's cores, that rounds at half the cost of rounding.
+const WHOLE: f64 = (3u64 << 51) as f64;
+
 /// X^shift * plus - minus, for each input polynomial. Both are laid out as in [`crate::glwe::Glwes`].
 #[derive(Clone, Copy)]
 pub struct Difference<'a> {
@@ -34,7 +37,7 @@ impl Level {
     #[inline(always)]
     fn digit<const W: usize, S: Simd<W>, const FIRST: bool>(self, s: S, x: S::V) -> S::V {
         let above = if FIRST { x } else { s.mul(x, s.splat(self.scale)) };
-        s.neg_mul_add(s.round(above), s.splat(self.base), s.round(s.mul(x, s.splat(self.scale * self.base))))
+        s.sub(s.mul_add(s.fraction(above), s.splat(self.base), s.splat(WHOLE)), s.splat(WHOLE))
     }
 }
 
