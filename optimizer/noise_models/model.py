@@ -117,9 +117,15 @@ class NoiseModel(ABC):
         return self.classic_rows(x) if x.conversion == "classic" else self.refined_rows(x)
 
     def cmux(self, x: Point) -> Number:
-        """The index of a lookup is not random, so this is for the worst one, whose bits are all 1."""
+        """A lookup is not random, so this is for the worst index, whose bits are all 1, and the worst table.
+
+        Two polynomials of a clear table may differ by 1/2 everywhere. Those digits have thrice the usual energy, 8/π² of
+        it at the lowest frequency. The FFT's error lies there too, and meets the key's mean, which has a gain of N²/π².
+        That happens once in a lookup, and in full only to a table that fills a polynomial, so log N CMuxes share it.
+        """
         _, rounding, fft = self.external_product(x, x.cbs, selected=1.0)
-        return rounding + fft
+        smooth = x.k * x.N**2 / 4 * self.fft(x, x.cbs, x.k + 1) / (x.k + 1)
+        return rounding + fft + smooth / np.log2(x.N)
 
     def packing(self, x: Point) -> Number:
         """The base-aware packing key switch. Every box's digits add noise to each coefficient, but only once."""

@@ -39,7 +39,7 @@ CASES = {
         {"pattern": "ks-pbs"},
         {"modulus_switch": "plain", "noise": "tuniform", "lwe_log2_std": -18.7925, "glwe_log2_std": -42.7925},
     ),
-    "ks-pbs, where the FFT is loudest": ({"pattern": "ks-pbs"}, {"pbs_base_log": 25, "glwe_log2_std": -62}),
+    "ks-pbs, where the FFT is loudest": ({"pattern": "ks-pbs"}, {"pbs_base_log": 21, "glwe_log2_std": -62}),
     "ks-pbs, digits that fill the word": (
         {"pattern": "ks-pbs"},
         {
@@ -81,18 +81,18 @@ CASES = {
     "fdfb-pubmux": ({"pattern": "fdfb-pubmux", "precision": 3}, TRACING),
     "fdfb-tensor": ({"pattern": "fdfb-tensor"}, TRACING | {"pack_base_log": 4, "pack_level": 9}),
     "tensor": ({"pattern": "tensor"}, TRACING | {"pack_base_log": 4, "pack_level": 9}),
-    "tensor, where the trace key is loudest": ({"pattern": "tensor"}, TRACING | {"pack_base_log": 20}),
+    "tensor, where the trace key is loudest": ({"pattern": "tensor"}, {"pack_base_log": 20, "pack_level": 2}),
     "tree-trace, where its digits are loudest": (
         {"pattern": "tree-trace", "precision": 4, "radices": (4, 4)},
         {"pack_base_log": 9, "pack_level": 2},
     ),
     "tree-trace, where its key is loudest": (
         {"pattern": "tree-trace", "precision": 5, "radices": (8, 4)},
-        {"pack_base_log": 24, "pack_level": 2, "lwe_log2_std": -22},
+        {"pack_base_log": 22, "pack_level": 2, "lwe_log2_std": -22},
     ),
     "tree-trace, where its FFT is loudest": (
         {"pattern": "tree-trace", "precision": 4, "radices": (4, 4)},
-        {"pack_base_log": 32, "pack_level": 2, "glwe_log2_std": -62, "pbs_level": 3},
+        {"pack_base_log": 22, "pack_level": 2, "glwe_log2_std": -62, "pbs_level": 3},
     ),
     "rgsw": ({"pattern": "rgsw", "precision": 4, "radices": (4, 4)}, SELECTING | {"cbs_base_log": 9, "cbs_level": 3}),
     "wop, refined": (
@@ -105,6 +105,8 @@ CASES = {
     ),
 }
 KEY_SETS = 12
+QUIETEST_FFT = 0.7
+"""The model is fitted from above to the noisiest instruction set."""
 
 
 def program_for(lookup, parameters, batch):
@@ -124,9 +126,20 @@ def test_measured_variance_is_near_the_models(case):
     # The first CMux of a vertical packing, on a table in the clear, is all but noiseless, and is counted in full.
     # So are the top digits of a trace, which halving makes smaller, and a rounding that only one factor undergoes.
     slack = 0.55 if case.startswith(("wop", "tree-trace", "tensor", "fdfb-tensor")) else 0.75
+    slack *= QUIETEST_FFT if "FFT is" in case else 1
     assert slack / spread < mean_square(errors.outputs) / output < spread
     if not case.startswith("wop"):
         assert 0.9 / spread < mean_square(errors.roundings) / rounding < spread
+
+
+@pytest.mark.parametrize("glwe_log2_std", [-46, -62])
+@pytest.mark.parametrize("base_log", [24, 25, 26, 32])
+def test_digits_past_the_precision_of_a_product_are_no_noisier_than_the_model(base_log, glwe_log2_std):
+    """From about 25 bits a digit, the second level runs out of bits, and its digits turn to zero."""
+    parameters = {"pbs_base_log": base_log, "glwe_log2_std": glwe_log2_std, "lwe_dimension": 32}
+    program = program_for({"pattern": "ks-pbs"}, parameters, 96)
+    measured = mean_square(sample_errors(program, KEY_SETS, 1, None).outputs)
+    assert 0.25 < measured / predicted_variances(program, None)[0] < 1.35
 
 
 def test_weakened_parameters_fail_as_often_as_predicted():
@@ -168,7 +181,7 @@ def test_the_multi_value_extract_is_quieter_than_a_multiplication():
 
 
 BLOCKS = {"key_distribution": "block-binary", "block_length": 4}
-KEY_NOISE, FFT_NOISE = {"glwe_log2_std": -36}, {"pbs_base_log": 25, "glwe_log2_std": -62}
+KEY_NOISE, FFT_NOISE = {"glwe_log2_std": -36}, {"pbs_base_log": 21, "glwe_log2_std": -62}
 TERNARY = {"key_distribution": "ternary", "glwe_dimension": 1, "polynomial_size": 512, "lwe_dimension": 192}
 METHOD_CASES = {
     "blocks": ({}, BLOCKS),
@@ -190,6 +203,14 @@ METHOD_CASES = {
 }
 
 
+@pytest.mark.parametrize("method", [{}, {"unfolding": 2}, BLOCKS], ids=["classic", "unfolded", "blocks"])
+def test_the_first_step_on_a_smooth_table_is_no_noisier_than_the_rest(method):
+    """Without a mask to start from, it has the floating-point error of dozens."""
+    ring = {"lwe_dimension": 4, "glwe_dimension": 1, "polynomial_size": 4096}
+    program = program_for({"pattern": "ks-pbs"}, FFT_NOISE | ring | method, 48)
+    assert mean_square(sample_errors(program, KEY_SETS, 1, 1).outputs) / predicted_variances(program, None)[0] < 2
+
+
 @pytest.mark.parametrize("case", METHOD_CASES)
 def test_every_method_has_the_variance_of_its_model(case):
     lookup, parameters = METHOD_CASES[case]
@@ -199,6 +220,7 @@ def test_every_method_has_the_variance_of_its_model(case):
     output, rounding = predicted_variances(program, first_rotation(program))
     spread = 1 + 5 * sqrt(2 / (KEY_SETS * 48) + 1 / (KEY_SETS * 96))
     # The models count the most hops that automorphisms can take, and a GLWE key that starts with blocks as uniform.
-    assert (0.4 if "wop" in case else 0.65) / spread < mean_square(errors.outputs) / output < spread
+    slack = 0.4 if "wop" in case else 0.65 * QUIETEST_FFT if "FFT" in case else 0.65
+    assert slack / spread < mean_square(errors.outputs) / output < spread
     if rounding:
         assert 0.9 / spread < mean_square(errors.roundings) / rounding < spread

@@ -72,6 +72,14 @@ def test_measured_variance_is_near_the_models(case):
     assert 0.6 < ratio < 1.45
 
 
+def test_a_smooth_table_is_no_noisier_than_the_model():
+    """The error of its first product lies at the lowest frequencies, where the key's mean multiplies it."""
+    halves = lathe.table(np.arange(4096) // 2048 * 6 + np.random.default_rng(0).integers(0, 2, 4096))
+    function = lathe.function(x=Int(0, 4095, 8))(lambda x: halves[x])
+    program = toy(function, {"x": "ggsw"}, size=2048, cbs_base_log=26, cbs_level=1)
+    assert 0.02 < mean_square(sample_errors(program, 30, 1, 1).outputs) / predicted_variances(program, None)[0] < 1
+
+
 def test_a_table_under_the_public_key_is_read_and_its_noise_counted():
     function = lathe.function(t=Int(0, 3, 100), x=Int(0, 99))(lambda t, x: t[x])
     compiled = toy(function, {"x": "ggsw"}, plan=Plan(public_key=True), size=64)

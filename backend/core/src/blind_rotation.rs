@@ -10,6 +10,7 @@ use crate::fourier::{Matrices, Shape};
 use crate::glwe::{self, Glwes};
 use crate::glwe_encryption::{self, phase_factor};
 use crate::grouped_rotation::{self, Groups};
+use crate::torus::to_turns;
 use crate::{
     Context, Gadget, Lwes, Method, Noise, Result, Ring, Rounding, SecretKey, Seeded, classic_rotation, memory,
 };
@@ -26,6 +27,10 @@ pub struct BootstrapKey {
     from: usize,
     method: Method,
     steps: Steps,
+    /// A GLWE ciphertext of nearly zero, in turns, which makes a table's digits random. A bare table is smooth, so the
+    /// floating-point error of its product would lie at the lowest frequencies, where the key's mean multiplies it:
+    /// that one step could add the error of N / 25 others.
+    blank: Vec<f64>,
 }
 
 enum Steps {
@@ -87,7 +92,10 @@ impl BootstrapKey {
             Method::Blocks(_) | Method::Unfolded(_) => Steps::Grouped(Groups::new(context, ring, method, ggsws()?)?),
             Method::Automorphisms => Steps::Automorphic(Automorphisms::expand(context, seeded, from, ring, gadget)?),
         };
-        Ok(Self { ring, from, method, steps })
+        // The last row of a GGSW ciphertext holds at most one unit of the last digit, in one coefficient.
+        let mut words = vec![0; ring.words()];
+        seeded.expand_glwe(ring, (ring.rank + 1) * gadget.levels - 1, &mut words);
+        Ok(Self { ring, from, method, steps, blank: words.into_iter().map(to_turns).collect() })
     }
 
     /// Rotates a table by the phase of each input, and returns `width` words for each.
@@ -122,7 +130,7 @@ impl BootstrapKey {
                     glwe::update(accumulators.get_mut(member * slots + slot), ring.size, index, |j, _| {
                         let at = j * slots + slot + exponents[inputs.dimension];
                         let value = table(tile.start + member, index, at & (length - 1));
-                        if at & length == 0 { value } else { -value }
+                        self.blank[index * ring.size + j] + if at & length == 0 { value } else { -value }
                     });
                 }
             }
