@@ -1,5 +1,5 @@
 //! Prints the most floating-point operations a second that fused multiply-adds reach on one core. It is built for
-//! the processor that runs it, so the compiler makes vectors of the loop.
+//! that core's widest vectors, so the compiler fills them with the loop.
 
 use std::hint::black_box;
 use std::time::Instant;

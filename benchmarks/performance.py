@@ -116,8 +116,10 @@ class Page:
 
 
 def fma_peak() -> float:
+    """Told that the processor is Intel's, the compiler would use only half of AVX-512's width."""
+    target = "target-feature=+avx512f" if "avx512" in _native.instruction_sets() else "target-cpu=native"
     with TemporaryDirectory() as folder:
-        output("rustc", "-O", "-C", "target-cpu=native", "-o", Path(folder, "peak"), HERE / "fma_peak.rs")
+        output("rustc", "-O", "-C", target, "-o", Path(folder, "peak"), HERE / "fma_peak.rs")
         return float(output(Path(folder, "peak")))
 
 
@@ -139,7 +141,7 @@ def picture(found: dict[str, dict[str, Pair]]) -> Figure:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add_peer_options(parser)
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=4)
     options = parser.parse_args()
     page, flops = Page(peer_from(parser, options), options.rounds), fma_peak()
     parts = {part.__name__: part() for part in (page.equal, page.default, page.wide, page.waits)}
