@@ -84,7 +84,8 @@ class NoiseModel(ABC):
             return (x.n + 1) * sum(self.external_product(x, x.pbs, selected=1)) + (x.n + SPARE_HOPS) * switch, 0, 0
         key, rounding, fft = self.external_product(x, x.pbs, selected=1 / (method.terms + 1))
         products = x.n / method.width * method.terms * (1 if method.classic else 2)
-        return products * key, products * rounding, products * fft * (1 if method.classic else self.summing(x))
+        first = self.smooth(x, x.pbs) if x.exact else 0  # Other rotations start by masking their table.
+        return products * key, products * rounding, first + products * fft * (1 if method.classic else self.summing(x))
 
     def summing(self, x: Point) -> Number:
         """What a step on several bits multiplies the FFT's error by."""
@@ -117,15 +118,16 @@ class NoiseModel(ABC):
         return self.classic_rows(x) if x.conversion == "classic" else self.refined_rows(x)
 
     def cmux(self, x: Point) -> Number:
-        """A lookup is not random, so this is for the worst index, whose bits are all 1, and the worst table.
-
-        Two polynomials of a clear table may differ by 1/2 everywhere. Those digits have thrice the usual energy, 8/π² of
-        it at the lowest frequency. The FFT's error lies there too, and meets the key's mean, which has a gain of N²/π².
-        That happens once in a lookup, and in full only to a table that fills a polynomial, so log N CMuxes share it.
-        """
+        """A lookup is not random, so this is for the worst index, whose bits are all 1, and the worst table. That is
+        `smooth` once in a lookup, and in full only if it fills a polynomial, so log N CMuxes share the term."""
         _, rounding, fft = self.external_product(x, x.cbs, selected=1.0)
-        smooth = x.k * x.N**2 / 4 * self.fft(x, x.cbs, x.k + 1) / (x.k + 1)
-        return rounding + fft + smooth / np.log2(x.N)
+        return rounding + fft + self.smooth(x, x.cbs) / np.log2(x.N)
+
+    def smooth(self, x: Point, gadget: Gadget) -> Number:
+        """The FFT's error in a product with a clear polynomial that is 1/2 everywhere. Its digits have thrice the usual
+        energy, 8/π² of it at the lowest frequency. The error lies there too, where the key's mean has a gain of N²/π².
+        """
+        return x.k * x.N**2 / 4 * self.fft(x, gadget, x.k + 1) / (x.k + 1)
 
     def packing(self, x: Point) -> Number:
         """The base-aware packing key switch. Every box's digits add noise to each coefficient, but only once."""

@@ -182,6 +182,7 @@ def test_the_multi_value_extract_is_quieter_than_a_multiplication():
 
 BLOCKS = {"key_distribution": "block-binary", "block_length": 4}
 KEY_NOISE, FFT_NOISE = {"glwe_log2_std": -36}, {"pbs_base_log": 21, "glwe_log2_std": -62}
+TIGHT_LIMBS = {"reproducible": True, "pbs_base_log": 19}
 TERNARY = {"key_distribution": "ternary", "glwe_dimension": 1, "polynomial_size": 512, "lwe_dimension": 192}
 METHOD_CASES = {
     "blocks": ({}, BLOCKS),
@@ -203,7 +204,7 @@ METHOD_CASES = {
 }
 
 
-@pytest.mark.parametrize("method", [{}, {"unfolding": 2}, BLOCKS], ids=["classic", "unfolded", "blocks"])
+@pytest.mark.parametrize("method", [{}, {"unfolding": 2}, BLOCKS, TIGHT_LIMBS], ids=str)
 def test_the_first_step_on_a_smooth_table_is_no_noisier_than_the_rest(method):
     """Without a mask to start from, it has the floating-point error of dozens."""
     ring = {"lwe_dimension": 4, "glwe_dimension": 1, "polynomial_size": 4096}

@@ -29,7 +29,7 @@ pub struct BootstrapKey {
     steps: Steps,
     /// A GLWE ciphertext of nearly zero, in turns, which makes a table's digits random. A bare table is smooth, so the
     /// floating-point error of its product would lie at the lowest frequencies, where the key's mean multiplies it:
-    /// that one step could add the error of N / 25 others.
+    /// that one step could add the error of N / 25 others. For exact products it is zero, and the model has that term.
     blank: Vec<f64>,
 }
 
@@ -94,7 +94,9 @@ impl BootstrapKey {
         };
         // The last row of a GGSW ciphertext holds at most one unit of the last digit, in one coefficient.
         let mut words = vec![0; ring.words()];
-        seeded.expand_glwe(ring, (ring.rank + 1) * gadget.levels - 1, &mut words);
+        if !context.exact() {
+            seeded.expand_glwe(ring, (ring.rank + 1) * gadget.levels - 1, &mut words);
+        }
         Ok(Self { ring, from, method, steps, blank: words.into_iter().map(to_turns).collect() })
     }
 
