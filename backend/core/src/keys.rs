@@ -18,6 +18,7 @@ pub enum KeySpec {
     Trace { ring: Ring, gadget: Gadget },
 }
 
+#[allow(clippy::large_enum_variant, reason = "a program has a few keys, and each owns megabytes")]
 pub enum Key {
     KeySwitch(KeySwitchKey),
     Bootstrap(BootstrapKey),
