@@ -1,6 +1,6 @@
 """Times the workloads in Lathe and in concrete-python 2.11, on one thread, at a failure probability of 2^-40.
 
-    python -m venv ../concrete && ../concrete/bin/pip install concrete-python==2.11.0
+    python -m venv ../concrete && ../concrete/bin/pip install concrete-python==2.11.0 'setuptools<81'
     python benchmarks/versus_concrete.py --python ../concrete/bin/python [NAME ...]
 
 Lathe compiles the obvious source, and its 2^-40 covers a whole run. Concrete gets its best version and flags, and its

@@ -171,7 +171,7 @@ fn add_panels<const W: usize, S: Simd<W>, T: Word, const COUNT: usize, const AHE
     mut digits: [&[T]; COUNT],
     (sums, places): (&mut [Panel], [usize; COUNT]),
 ) {
-    let (rows, mut totals) = (words[0].len(), [[s.splat(0.0); PANEL_VALUES / 4]; COUNT]);
+    let (rows, mut totals) = (words[0].len(), [[s.splat(0.0); PANEL_VALUES / 2]; COUNT]);
     for index in 0..COUNT {
         (words[index], digits[index]) = (&words[index][..rows], &digits[index][..rows]);
         totals[index][..PANEL_VALUES / W].copy_from_slice(bytemuck::cast_slice(&sums[places[index]]));

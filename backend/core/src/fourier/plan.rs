@@ -64,7 +64,7 @@ impl Plan {
         // As few passes as the registers allow, as even as possible, the smallest first.
         let mut bits = span.ilog2();
         let mut passes = Vec::new();
-        for left in (1..=bits.div_ceil(lanes.ilog2())).rev() {
+        for left in (1..=bits.div_ceil(lanes.max(4).ilog2())).rev() {
             let radix = 1 << (bits / left);
             passes.push(Pass { radix, span, powers: split(radix) });
             span /= radix;

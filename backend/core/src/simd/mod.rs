@@ -52,7 +52,8 @@ pub enum Isa {
     Avx512(Avx512),
     #[cfg(target_arch = "x86_64")]
     Avx2(Avx2),
-    Portable(Portable<4>),
+    /// Two lanes, as SSE2 and NEON have. With four, a butterfly outgrows the registers.
+    Portable(Portable<2>),
     /// Tests the kernels at AVX-512's width on any processor.
     #[cfg(test)]
     EightLanes(Portable<8>),
