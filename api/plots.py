@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from io import BytesIO
+from typing import Any
 
 from matplotlib import rc_context
 from matplotlib.axes import Axes
@@ -49,7 +50,7 @@ def sweep_figure(points: Sequence[CurvePoint], goal: Goal) -> Figure:
         here = [point for point in points if (point.norm, point.pattern) == (norm, order[pattern])]
         for place, target in enumerate(targets):
             line = [point for point in here if point.target_log2_p_fail == target]
-            _line(axes, line, f"$2^{{{target:.4g}}}$", (8 + 4 * place) % len(_COLOURS))
+            _line(axes, line, f"$2^{{{target:.4g}}}$", 8 + 4 * place)
         _dress(axes, f"{order[pattern]}, norm {norm:g}", goal)
     return _with_legend(figure, panels)
 
@@ -64,7 +65,7 @@ def front_figure(sets: Sequence[ParameterSet], goal: Goal) -> Figure:
         if own := [
             (size, cost) for size, cost, each in zip(sizes, costs, sets, strict=True) if each.pattern == pattern
         ]:
-            axes.plot(*zip(*own, strict=True), _MARKERS[place], color=_COLOURS[place], ms=5, label=pattern)
+            axes.plot(*zip(*own, strict=True), linestyle="", ms=5, label=pattern, **_style(place))
     axes.set(xscale="log", yscale="log", xlabel=_COST_LABELS["key-size"], ylabel=_COST_LABELS[goal.cost_model])
     _label_ticks(axes, "x", format_bytes, max(sizes) / min(sizes))
     _label_ticks(axes, "y", lambda cost: format_cost(cost, goal.cost_model), max(costs) / min(costs))
@@ -97,10 +98,14 @@ def _panels(count: int, columns: int, title: str, shared: bool = True) -> tuple[
     return figure, panels
 
 
+def _style(place: int) -> dict[str, Any]:
+    return {"marker": _MARKERS[place % len(_MARKERS)], "color": _COLOURS[place % len(_COLOURS)]}
+
+
 def _line(axes: Axes, points: Sequence[CurvePoint], label: str, style: int) -> None:
     if points:
         precisions, costs = zip(*sorted((point.precision, point.cost) for point in points), strict=True)
-        (line,) = axes.plot(precisions, costs, marker=_MARKERS[style], color=_COLOURS[style], ms=4, label=label)
+        (line,) = axes.plot(precisions, costs, ms=4, label=label, **_style(style))
         line.set(linewidth=1.3, zorder=3 - style / 100)  # Where two coincide, the one that wins ties shows.
 
 

@@ -88,7 +88,7 @@ def _network(chosen: ParameterSet, batch: int) -> Network:
 
 
 def _uniform(random: np.random.Generator, blocks: tuple[int, ...], radix: int) -> NDArray[np.uint16]:
-    """Never constant, since a rotation of a constant table has no noise."""
+    """Never constant, since reading a constant table may add no noise."""
     table = random.integers(radix, size=blocks, dtype=np.uint16)
     table.flat[0], table.flat[-1] = 0, radix - 1
     return table

@@ -118,10 +118,10 @@ class NoiseModel(ABC):
         return self.classic_rows(x) if x.conversion == "classic" else self.refined_rows(x)
 
     def cmux(self, x: Point) -> Number:
-        """A lookup is not random, so this is for the worst index, whose bits are all 1, and the worst table. That is
-        `smooth` once in a lookup, and in full only if it fills a polynomial, so log N CMuxes share the term."""
+        """A lookup is not random, so this is for the worst index, whose bits are all 1, and the worst table. If its
+        polynomials differ by constants, two branches have the same mask, and every CMux of the tree is `smooth`."""
         _, rounding, fft = self.external_product(x, x.cbs, selected=1.0)
-        return rounding + fft + self.smooth(x, x.cbs) / np.log2(x.N)
+        return rounding + fft + self.smooth(x, x.cbs)
 
     def smooth(self, x: Point, gadget: Gadget) -> Number:
         """The FFT's error in a product with a clear polynomial that is 1/2 everywhere. Its digits have thrice the usual

@@ -247,8 +247,10 @@ def _bootstraps(goal: Goal, rotates: bool, key_shares: tuple[float, ...], method
     rings, grid = shapes(goal, method.glwe_secret), gadgets(goal, "pbs")
     if not rotates:
         return rings
-    # Only the noise of automorphisms is not proportional to n.
-    ends = goal.target.lwe_dimensions if method.key_distribution == "ternary" else (1,)
+    # The noise is proportional to n, but for a constant with automorphisms or exact products. Then both ends count.
+    ends: tuple[int, ...] = (1, 2**21) if goal.reproducible else (1,)
+    if method.key_distribution == "ternary":
+        ends = goal.target.lwe_dimensions
     x = replace(take(rings, _COLUMN), pbs=grid, method=method)
     parts = [goal.target.noise.rotation(replace(x, n=n)) for n in ends]
     extremes = np.stack([share * key + rounding + fft for key, rounding, fft in parts for share in key_shares])

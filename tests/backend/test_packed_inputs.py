@@ -72,12 +72,16 @@ def test_measured_variance_is_near_the_models(case):
     assert 0.6 < ratio < 1.45
 
 
-def test_a_smooth_table_is_no_noisier_than_the_model():
-    """The error of its first product lies at the lowest frequencies, where the key's mean multiplies it."""
-    halves = lathe.table(np.arange(4096) // 2048 * 6 + np.random.default_rng(0).integers(0, 2, 4096))
-    function = lathe.function(x=Int(0, 4095, 8))(lambda x: halves[x])
+@pytest.mark.parametrize("high_bits", [1, 9])
+def test_a_smooth_table_is_no_noisier_than_the_model(high_bits):
+    """Its polynomials differ by a constant, at every level of the tree. So each product's error lies at the lowest
+    frequencies, where the key's mean multiplies it. A step of 3/8 has 9/16 of the energy of the worst."""
+    steps = np.array([3 * high.bit_count() for high in range(2**high_bits)])
+    table = lathe.table((steps[:, None] + np.random.default_rng(0).integers(0, 8, 2048)).ravel() % 8)
+    function = lathe.function(x=Int(0, 2048 * 2**high_bits - 1, 4))(lambda x: table[x])
     program = toy(function, {"x": "ggsw"}, size=2048, cbs_base_log=26, cbs_level=1)
-    assert 0.02 < mean_square(sample_errors(program, 30, 1, 1).outputs) / predicted_variances(program, None)[0] < 1
+    ratio = mean_square(sample_errors(program, 30, 1, 1).outputs) / predicted_variances(program, None)[0]
+    assert 0.002 < ratio < 9 / 16
 
 
 def test_a_table_under_the_public_key_is_read_and_its_noise_counted():

@@ -80,6 +80,13 @@ def test_the_optimum_is_that_of_an_exhaustive_search(pattern, cost_model, reprod
     assert assert_optimal(few(demands, free.index), bounded) == pytest.approx(free.cost, rel=1e-9)
 
 
+def test_an_exact_rotation_keeps_the_base_that_is_quieter_only_over_many_steps():
+    """Base 18 has the noisier first step, and the same limbs as base 17."""
+    ring = (("glwe_dimension", 1, 1), ("polynomial_size", 4096, 4096), ("pbs_level", 1, 1), ("pbs_base_log", 17, 18))
+    goal = Goal(log2_p_fail=-20, reproducible=True, bounds=(*ring, ("ks_level", 3, 4), ("ks_base_log", 3, 4)))
+    assert_optimal(demands_of(Query(1, 8, "ks-pbs"), goal), goal)
+
+
 @pytest.mark.parametrize("limit", ["max_key_bytes", "max_ciphertext_bytes"])
 @pytest.mark.parametrize("pattern", PATTERNS)
 def test_a_limit_that_binds_gives_the_exhaustive_answer(pattern, limit):

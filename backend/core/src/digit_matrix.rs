@@ -13,7 +13,7 @@ use crate::{Context, Gadget, Result};
 const BLOCK: usize = 32;
 /// Ciphertexts that share one pass over the matrix.
 const BATCH: usize = 64;
-/// The panels that one ciphertext alone reads side by side. Their sums fill the registers.
+/// The panels that one ciphertext alone reads side by side. Their sums fill AVX2's registers.
 const STREAMS: usize = 3;
 
 /// A few columns of one row: 32 narrow words or 16 wide ones, in the type that vectors are loaded from.

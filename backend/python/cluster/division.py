@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from math import ceil
 
+from lathe.compiler.components import components
 from lathe.compiler.fhe import operations as ops
 from lathe.compiler.fhe.graph import FheGraph
 from lathe.compiler.fhe.interpreter import is_slow
@@ -114,9 +115,7 @@ def _levels(graph: FheGraph) -> list[int]:
 
 
 def _groups(positions: list[int], pairs: Iterator[tuple[int, int]]) -> list[tuple[int, ...]]:
-    from scipy.cluster.hierarchy import DisjointSet
-
-    sets = DisjointSet(positions)
-    for pair in pairs:
-        sets.merge(*pair)
-    return [tuple(sorted(members)) for members in sets.subsets()]
+    labels, groups = components(max(positions, default=0) + 1, list(pairs)), defaultdict(list)
+    for position in positions:
+        groups[labels[position]].append(position)
+    return [tuple(members) for members in groups.values()]
