@@ -11,7 +11,7 @@ use crate::error::ensure;
 use crate::simd::{Simd, dispatch, prefetch};
 use crate::{Context, Gadget, Result};
 
-/// Asks for the next leaf of a matrix, or for what lies 2 kB on if that is further. A sum's reads skip about within a
+/// Asks for the next leaf of a matrix, or for what lies 2 kB on if that is further. Reads may skip about within a
 /// leaf, so this takes their count instead, and goes straight: memory is faster that way.
 #[inline(always)]
 pub fn fetch_ahead<V, const W: usize>(entries: &[Leaf<V, W>], reads: usize) {
@@ -82,23 +82,25 @@ impl Monomials {
             (monomials[t], matrices[t]) = (self.monomial(s, exponents[t]), bytemuck::cast_slice(key.get(first + t)));
         }
         let minus_one = Complex { re: s.splat(-1.0), im: s.splat(0.0) };
+        // A leaf's factors come first, so that each matrix is read in order. Skipping about costs up to a third.
+        let mut factors = [[Complex::zeroed(); T]; W];
         for (leaf, sums) in bytemuck::cast_slice_mut::<_, Leaf<S::V, W>>(sum).chunks_exact_mut(entries).enumerate() {
-            let (mut factors, mut terms) = ([Complex::zeroed(); T], matrices);
+            let mut terms = matrices;
             for t in 0..T {
                 terms[t] = &matrices[t][leaf * entries..][..entries];
-            }
-            for vector in 0..W {
-                for t in 0..T {
-                    factors[t] = self.at(s, &monomials[t], leaf * W + vector, minus_one);
+                for vector in 0..W {
+                    factors[vector][t] = self.at(s, &monomials[t], leaf * W + vector, minus_one);
                 }
-                for entry in 0..entries {
-                    let mut total = s.times::<false>(factors[0], terms[0][entry][vector]);
+            }
+            for entry in 0..entries {
+                for vector in 0..W {
+                    let mut total = s.times::<false>(factors[vector][0], terms[0][entry][vector]);
                     for t in 1..T {
-                        total = s.times_add(factors[t], terms[t][entry][vector], total);
+                        total = s.times_add(factors[vector][t], terms[t][entry][vector], total);
                     }
                     sums[entry][vector] = total;
                     for t in 0..T {
-                        fetch_ahead(terms[t], vector * entries + entry);
+                        fetch_ahead(terms[t], entry * W + vector);
                     }
                 }
             }
