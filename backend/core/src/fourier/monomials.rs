@@ -15,8 +15,10 @@ use crate::{Context, Gadget, Result};
 /// leaf, so this takes their count instead, and goes straight: memory is faster that way.
 #[inline(always)]
 pub fn fetch_ahead<V, const W: usize>(entries: &[Leaf<V, W>], reads: usize) {
-    let lead = size_of_val(entries).max(2048);
-    prefetch(entries.as_ptr().cast::<u8>().wrapping_add(lead + reads * size_of::<Complex<V>>()));
+    let (lead, bytes) = (size_of_val(entries).max(2048), size_of::<Complex<V>>());
+    for line in (0..bytes).step_by(64) {
+        prefetch(entries.as_ptr().cast::<u8>().wrapping_add(lead + reads * bytes + line));
+    }
 }
 
 /// A spectrum holds a polynomial's values at points exp(iπ angle / N). The angle of a point is the sum of those of
