@@ -12,6 +12,7 @@ from lathe.optimizer.security import Lwe, tuniform_bound_log2
 
 Bits = Annotated[int, Field(ge=0, le=64)]
 Log2Std = Annotated[float, Field(ge=-128, lt=0)]
+LARGEST_DIMENSION = 2**21
 GADGETS = ("pbs", "ks", "pack", "cbs")
 SEARCHED = (
     "lwe_dimension",
@@ -26,7 +27,7 @@ class Parameters(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    lwe_dimension: Annotated[int, Field(ge=1, le=2**21)]
+    lwe_dimension: Annotated[int, Field(ge=1, le=LARGEST_DIMENSION)]
     glwe_dimension: Annotated[int, Field(ge=1, le=64)]
     polynomial_size: Annotated[int, Field(ge=64, le=2**18)]
     pbs_base_log: Bits
@@ -57,7 +58,7 @@ class Parameters(BaseModel):
     def _check(self) -> Self:
         if self.polynomial_size & (self.polynomial_size - 1):
             raise InputError(f"polynomial_size must be a power of two, not {self.polynomial_size}")
-        if self.dimension > 2**21:
+        if self.dimension > LARGEST_DIMENSION:
             raise InputError(f"glwe_dimension × polynomial_size is {self.dimension}, and the limit is 2^21")
         for name in GADGETS:
             gadget, word = self.gadget(name), self.lwe_log2_modulus if name == "ks" else self.glwe_log2_modulus

@@ -16,6 +16,7 @@ from lathe.optimizer.demand import SOURCES
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.limbs import limb_count
 from lathe.optimizer.method import CLASSIC, Method
+from lathe.optimizer.parameters import LARGEST_DIMENSION
 from lathe.optimizer.point import MAKING_GGSWS, Conversion, Floats, Gadget, Indices, Number, Point
 from lathe.optimizer.search.pareto import Mask, useful_bases, useful_gadgets
 from lathe.optimizer.search.space import allowed, gadgets, space_goal
@@ -248,7 +249,7 @@ def _bootstraps(goal: Goal, rotates: bool, key_shares: tuple[float, ...], method
     if not rotates:
         return rings
     # The noise is proportional to n, but for a constant with automorphisms or exact products. Then both ends count.
-    ends: tuple[int, ...] = (1, 2**21) if goal.reproducible else (1,)
+    ends: tuple[int, ...] = (1, LARGEST_DIMENSION) if goal.reproducible else (1,)
     if method.key_distribution == "ternary":
         ends = goal.target.lwe_dimensions
     x = replace(take(rings, _COLUMN), pbs=grid, method=method)

@@ -5,7 +5,7 @@ use std::array::from_fn;
 use rayon::prelude::*;
 
 use crate::memory::Buffer;
-use crate::simd::{Simd, dispatch, prefetch};
+use crate::simd::{Simd, dispatch, prefetch_span};
 use crate::torus::Word;
 use crate::{Context, Gadget, Result};
 
@@ -178,9 +178,7 @@ fn add_panels<const W: usize, S: Simd<W>, T: Word, const COUNT: usize, const AHE
     }
     for at in 0..rows {
         if AHEAD {
-            for line in (0..size_of::<Panel>()).step_by(64) {
-                prefetch(words[0][at].as_ptr().cast::<u8>().wrapping_add(size_of_val(words[0]) + line));
-            }
+            prefetch_span(words[0][at].as_ptr(), size_of_val(words[0]), size_of::<Panel>());
         }
         for column in 0..PANEL_VALUES / W {
             for index in 0..COUNT {

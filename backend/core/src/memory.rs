@@ -21,7 +21,7 @@ pub fn zeros(sizes: &[usize]) -> Result<Vec<u64>> {
 }
 
 const HUGE_PAGE: usize = 2 << 20;
-const CACHE_LINE: usize = 64;
+pub const CACHE_LINE: usize = 64;
 
 /// Zeroed memory that starts on a cache line.
 pub struct Buffer<T> {

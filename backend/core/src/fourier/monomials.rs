@@ -8,7 +8,7 @@ use super::butterfly::{Butterflies, Complex, Leaf};
 use super::matrix::{Matrices, Shape};
 use super::plan::half_turns;
 use crate::error::ensure;
-use crate::simd::{Simd, dispatch, prefetch};
+use crate::simd::{Simd, dispatch, prefetch_span};
 use crate::{Context, Gadget, Result};
 
 /// Asks for the next leaf of a matrix, or for what lies 2 kB on if that is further. Reads may skip about within a
@@ -16,9 +16,7 @@ use crate::{Context, Gadget, Result};
 #[inline(always)]
 pub fn fetch_ahead<V, const W: usize>(entries: &[Leaf<V, W>], reads: usize) {
     let (lead, bytes) = (size_of_val(entries).max(2048), size_of::<Complex<V>>());
-    for line in (0..bytes).step_by(64) {
-        prefetch(entries.as_ptr().cast::<u8>().wrapping_add(lead + reads * bytes + line));
-    }
+    prefetch_span(entries.as_ptr(), lead + reads * bytes, bytes);
 }
 
 /// A spectrum holds a polynomial's values at points exp(iπ angle / N). The angle of a point is the sum of those of

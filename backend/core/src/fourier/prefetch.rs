@@ -2,11 +2,11 @@
 
 use super::matrix::{Matrices, Shape};
 use super::plan::Plan;
+use crate::memory::CACHE_LINE;
 use crate::simd::prefetch;
 
 /// The inner loops tick each time that they have handled this many complex numbers.
 const PERIOD: usize = 16;
-const LINE: usize = 64;
 /// The parts of a wide matrix that are fetched side by side. Memory gives one core half as much again in that way.
 const STREAMS: usize = 4;
 /// A matrix of this many bytes would push the present one, or the rows, out of the second-level cache.
@@ -60,7 +60,7 @@ impl Prefetch {
         let (values, ticks) = (key.get(first), ticks(key.stored, key.plan.passes.len() + 1));
         let (address, bytes) = (values.as_ptr().addr(), size_of_val(values) * matrices);
         match bytes.div_ceil(ticks * products.max(1)) {
-            pace if pace <= LINE => Self { address, pace, lines: 1, apart: 0 },
+            pace if pace <= CACHE_LINE => Self { address, pace, lines: 1, apart: 0 },
             pace => Self { address, pace: pace.div_ceil(STREAMS), lines: STREAMS, apart: bytes / STREAMS },
         }
     }
@@ -70,7 +70,12 @@ impl Prefetch {
     pub(super) fn or_within(self, shape: Shape, plan: &Plan, matrix: &[f64]) -> Option<Self> {
         (self.pace == 0 && size_of_val(matrix) >= LARGE).then(|| {
             let pace = size_of_val(matrix).div_ceil(ticks(shape, plan.passes.len()));
-            Self { address: matrix.as_ptr().addr() + LEAD, pace, lines: 1, apart: if pace > LINE { LINE } else { 0 } }
+            Self {
+                address: matrix.as_ptr().addr() + LEAD,
+                pace,
+                lines: 1,
+                apart: if pace > CACHE_LINE { CACHE_LINE } else { 0 },
+            }
         })
     }
 

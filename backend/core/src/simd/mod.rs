@@ -134,3 +134,11 @@ pub fn prefetch(address: *const u8) {
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;
 }
+
+/// The same for `bytes` bytes, which begin `ahead` bytes after `from`.
+#[inline(always)]
+pub fn prefetch_span<T>(from: *const T, ahead: usize, bytes: usize) {
+    for line in (0..bytes).step_by(crate::memory::CACHE_LINE) {
+        prefetch(from.cast::<u8>().wrapping_add(ahead + line));
+    }
+}
