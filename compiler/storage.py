@@ -26,10 +26,11 @@ from pydantic import (
 )
 
 from lathe.compiler.collector import rare_collections
+from lathe.compiler.upgrade import OLD_VERSION, upgrade
 from lathe.optimizer.errors import InputError
 
 MAGIC = b"\x89LATHE\r\n"
-VERSION = 1
+VERSION = 2
 _DIGEST_BYTES = 32
 _LONGEST_EMPTY = 2**24
 
@@ -189,6 +190,11 @@ def load(path: str | Path, kind: Kind, model: type[R], bgv: type[B] | None = Non
             file.readinto(_raw(array))  # type: ignore[attr-defined]
         if file.read() != _digest(map(_raw, arrays)):
             raise InputError(f"{path} is damaged: its checksum does not match")
+    if header.version == OLD_VERSION:
+        try:
+            upgrade(kind, header.content, arrays)
+        except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError):
+            raise InputError(f"{path} is not valid: it does not hold what format version {OLD_VERSION} does") from None
     if bgv and header.content.get("scheme") == "bgv":
         return _validated(path, bgv, header.content, dict(enumerate(arrays)))
     return _validated(path, model, header.content, dict(enumerate(arrays)))
@@ -217,9 +223,9 @@ def _read_header(file: BinaryIO, path: Path) -> _Header:
         fields = dict(json.loads(text))
     except (ValueError, TypeError, RecursionError):
         raise InputError(f"{path} is damaged: its header is not a JSON object") from None
-    if fields.get("version") != VERSION:
+    if fields.get("version") not in (OLD_VERSION, VERSION):
         found = reprlib.repr(fields.get("version"))
-        raise InputError(f"{path} has format version {found}, and this Lathe reads version {VERSION}")
+        raise InputError(f"{path} has format version {found}, and this Lathe reads versions up to {VERSION}")
     return _validated(path, _Header, fields, {})
 
 

@@ -71,7 +71,7 @@ def operation(header, name):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda header: header.update(version=2), "format version 2"),
+        (lambda header: header.update(version=3), "format version 3"),
         (lambda header: header.update(kind="ciphertexts"), "holds ciphertexts, not a program"),
         (lambda header: operation(header, "rotate").update(op="teleport"), "teleport"),
         (lambda header: operation(header, "rotate").update(source=99), "reads a later value"),
