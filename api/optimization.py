@@ -6,6 +6,7 @@ from typing import Any, Unpack
 from lathe.goals import goal_from
 from lathe.optimizer import query
 from lathe.optimizer.lookup import ParameterSet
+from lathe.optimizer.quantities import format_security
 from lathe.problems import as_input_error, as_setting_error
 from lathe.settings import LookupSettings, refuse_others
 
@@ -44,7 +45,11 @@ def optimize(
         batch=batch,
     )
     with as_input_error():
-        return query.optimize(asked, goal)
+        found = query.optimize(asked, goal)
+    if (bits := found.security_bits or 0) < goal.security:  # A target may have its own line of security.
+        rating = f"today's tables give this set {format_security(bits)} bits"
+        return found.model_copy(update={"warnings": (f"the target {found.target} is for comparison only: {rating}",)})
+    return found
 
 
 def query_from(**fields: Any) -> query.Query:

@@ -13,7 +13,7 @@ from lathe.optimizer.atomic_patterns import PATTERNS
 from lathe.optimizer.curves import CurvePoint
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.lookup import ParameterSet
-from lathe.optimizer.quantities import format_bytes, format_cost
+from lathe.optimizer.quantities import failure_exponent, format_bytes, format_cost
 
 # One style for each pattern. Markers differ too, for readers who cannot tell the colours apart.
 _COLOURS = (
@@ -50,7 +50,7 @@ def sweep_figure(points: Sequence[CurvePoint], goal: Goal) -> Figure:
         here = [point for point in points if (point.norm, point.pattern) == (norm, order[pattern])]
         for place, target in enumerate(targets):
             line = [point for point in here if point.target_log2_p_fail == target]
-            _line(axes, line, f"$2^{{{target:.4g}}}$", 8 + 4 * place)
+            _line(axes, line, f"$2^{{{failure_exponent(target):g}}}$", 8 + 4 * place)
         _dress(axes, f"{order[pattern]}, norm {norm:g}", goal)
     return _with_legend(figure, panels)
 
@@ -84,7 +84,8 @@ def render(figure: Figure, kind: str) -> bytes:
 def _conditions(goal: Goal) -> str:
     each = " per bootstrap" if goal.per_bootstrap else ""
     target = "" if goal.target.name == "lathe" else f", target {goal.target.name}"
-    return f"{goal.security:g} bits of security, failure probability $2^{{{goal.log2_p_fail:.4g}}}${each}{target}"
+    exponent = failure_exponent(goal.log2_p_fail)
+    return f"{goal.security:g} bits of security, failure probability $2^{{{exponent:g}}}${each}{target}"
 
 
 def _panels(count: int, columns: int, title: str, shared: bool = True) -> tuple[Figure, list[Axes]]:

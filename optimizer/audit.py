@@ -10,6 +10,7 @@ from lathe.optimizer.goal import Goal
 from lathe.optimizer.joint import JointDemand
 from lathe.optimizer.lookup import Lookup, ParameterSet
 from lathe.optimizer.parameters import Parameters
+from lathe.optimizer.quantities import format_probability, format_security
 from lathe.optimizer.query import Query, demand_of, described, find
 from lathe.optimizer.search import cheapest
 from lathe.optimizer.security import MARGIN_BITS
@@ -90,7 +91,7 @@ def _excesses(figures: Assessment, goal: Goal) -> Iterator[str]:
     if not failure <= goal.log2_p_fail:
         source, share = max(figures.noise_shares.items(), key=lambda item: item[1])
         yield (
-            f"the failure probability is 2^{failure:.2f}, over 2^{goal.log2_p_fail:g}; "
+            f"the failure probability is {format_probability(failure)}, over 2^{goal.log2_p_fail:g}; "
             f"{share:.0%} of the variance at {figures.binding} is {source.replace('_', ' ')} noise"
         )
     yield from oversizes(figures.evaluation_key_bytes, figures.ciphertext_bytes, goal)
@@ -99,9 +100,11 @@ def _excesses(figures: Assessment, goal: Goal) -> Iterator[str]:
 def overstatements(chosen: ParameterSet, found: Assessment) -> Iterator[str]:
     """The stated figures that are better than the derived ones by more than two models may differ."""
     if chosen.security_bits is not None and chosen.security_bits > found.security_bits + MARGIN_BITS:
-        yield f"the set states {chosen.security_bits:.1f} bits of security, but has {found.security_bits:.1f}"
+        stated, derived = map(format_security, (chosen.security_bits, found.security_bits))
+        yield f"the set states {stated} bits of security, but has {derived}"
     if chosen.log2_p_fail is not None and chosen.log2_p_fail < found.log2_p_fail - 1:
-        yield f"the set states a failure probability of 2^{chosen.log2_p_fail:.2f}, but has 2^{found.log2_p_fail:.2f}"
+        stated, derived = map(format_probability, (chosen.log2_p_fail, found.log2_p_fail))
+        yield f"the set states a failure probability of {stated}, but has {derived}"
 
 
 def best_set(chosen: ParameterSet, goal: Goal) -> ParameterSet | None:

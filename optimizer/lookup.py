@@ -102,6 +102,7 @@ class ParameterSet(Lookup):
     ciphertext_bytes: int | None = None
     binding: str | None = None
     noise_shares: dict[str, float] | None = None
+    warnings: tuple[str, ...] = ()
 
     @model_validator(mode="before")
     @classmethod
@@ -116,8 +117,9 @@ class ParameterSet(Lookup):
 
     def _written(self, fields: dict[str, Any]) -> dict[str, Any]:
         fields = super()._written(fields)
-        if not self.security_assumptions:
-            fields.pop("security_assumptions", None)
+        for name in ("security_assumptions", "warnings"):
+            if not getattr(self, name):
+                fields.pop(name, None)
         if "parameters" in fields:
             fields["parameters"] |= {name: fields.pop(name) for name in DETAILS if name in fields}
         return fields

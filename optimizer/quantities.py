@@ -1,7 +1,7 @@
 """Probabilities, sizes and bounds as people write them."""
 
 import re
-from decimal import Decimal, InvalidOperation
+from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal, InvalidOperation, localcontext
 from math import ceil, floor, isfinite, log2, log10
 
 from lathe.optimizer.errors import InputError
@@ -81,6 +81,26 @@ def format_seconds(seconds: float) -> str:
     )
 
 
+def format_security(bits: float) -> str:
+    """A security level to a tenth of a bit, rounded down so that it claims no more than there is.
+
+    >>> format_security(127.96), format_security(128.1)
+    ('127.9', '128.1')
+    """
+    with localcontext(rounding=ROUND_FLOOR):
+        return f"{Decimal(str(bits)):.1f}"
+
+
+def failure_exponent(log2_probability: float) -> float:
+    """A failure probability's exponent to two places, rounded up so that it hides no risk.
+
+    >>> failure_exponent(-127.996), failure_exponent(-40.3)
+    (-127.99, -40.3)
+    """
+    with localcontext(rounding=ROUND_CEILING):
+        return float(f"{Decimal(str(log2_probability)):.2f}")
+
+
 def format_probability(log2_probability: float) -> str:
     """
     >>> format_probability(-129.5815), format_probability(-1e6), format_probability(0)
@@ -88,7 +108,7 @@ def format_probability(log2_probability: float) -> str:
     """
     if log2_probability < -10_000:
         return "under 2^-10000"
-    return f"2^{log2_probability:.2f}" if log2_probability < 0 else "1"
+    return f"2^{exponent:.2f}" if (exponent := failure_exponent(log2_probability)) < 0 else "1"
 
 
 def format_cost(cost: float, cost_model: str) -> str:

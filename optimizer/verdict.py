@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.parameters import Parameters
-from lathe.optimizer.quantities import format_bytes
+from lathe.optimizer.quantities import format_bytes, format_security
 from lathe.optimizer.security import Cost, Estimate, Lwe, security_bits, why_unrated
 
 Estimator = Callable[[Sequence[Lwe]], Sequence[Estimate]]
@@ -92,7 +92,7 @@ def insecurities(keys: Mapping[str, KeyRating], security: float) -> list[str]:
     return [
         f"the {name} has no security rating: {key.unrated}"
         if key.unrated
-        else f"the {name} has {key.security_bits:.1f} bits of security, under {security:g}"
+        else f"the {name} has {format_security(key.security_bits)} bits of security, under {security:g}"
         for name, key in sorted(keys.items(), key=lambda item: item[1].security_bits)
         if key.security_bits < security
     ]

@@ -10,11 +10,11 @@ from lathe.optimizer.bgv.audit import BgvAlternative, BgvAudit
 from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.lookup import Lookup, ParameterSet
 from lathe.optimizer.parameters import Parameters
-from lathe.optimizer.quantities import format_bytes, format_probability, format_seconds
+from lathe.optimizer.quantities import format_bytes, format_probability, format_seconds, format_security
 
 
 def print_audit(source: str, found: Audit | BgvAudit) -> None:
-    security = "UNPROVEN" if found.security_bits is None else f"{found.security_bits:.1f} bits"
+    security = "UNPROVEN" if found.security_bits is None else f"{format_security(found.security_bits)} bits"
     goal, failure, counted = found.goal, found.log2_p_fail, "a run"
     if found.scheme == "tfhe" and goal.per_bootstrap:
         failure, counted = found.log2_p_fail_per_bootstrap, "a bootstrap"
@@ -63,15 +63,17 @@ def _lookup(lookup: Lookup) -> str:
 
 
 def _print_keys(found: Audit | BgvAudit) -> None:
-    ratings = {name: "unrated" if key.unrated else f"{key.security_bits:.1f}" for name, key in found.keys.items()}
+    ratings = {
+        name: "unrated" if key.unrated else format_security(key.security_bits) for name, key in found.keys.items()
+    }
     if found.live is None:
         print_table("Bits of security, from the tables", ratings.items())
         return
     rows = []
     for name, live in found.live.items():
         bounded = "≥ " * (live.attacked_dimension < found.keys[name].dimension)
-        costs = (cost if isinstance(cost, str) else f"{cost:.1f}" for cost in live.attacks.values())
-        rows.append((name, bounded + ratings[name], *costs, f"{live.table_bits:.1f}"))
+        costs = (cost if isinstance(cost, str) else format_security(cost) for cost in live.attacks.values())
+        rows.append((name, bounded + ratings[name], *costs, format_security(live.table_bits)))
     attacks = next(iter(found.live.values())).attacks
     print_table("Bits of security, from the estimator", rows, ("", "rating", *attacks, "tables"))
 
@@ -79,7 +81,7 @@ def _print_keys(found: Audit | BgvAudit) -> None:
 def _print_offer(found: Audit | BgvAudit, other: ParameterSet | Alternative | BgvAlternative) -> None:
     rows = [
         *([("lookup", _lookup(other))] if isinstance(other, ParameterSet) else []),
-        ("security", f"{other.security_bits:.1f} bits"),
+        ("security", f"{format_security(other.security_bits or 0)} bits"),
         ("failure", format_probability(other.log2_p_fail or 0)),
         ("predicted time", format_seconds(other.predicted_seconds or 0)),
         ("evaluation keys", format_bytes(other.evaluation_key_bytes or 0)),

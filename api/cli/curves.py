@@ -65,13 +65,14 @@ def _items(texts: list[str] | None) -> list[str]:
 
 
 def _print_tables(points: Sequence["CurvePoint"], patterns: Sequence[str], goal: "Goal") -> None:
-    from lathe.optimizer.quantities import format_cost
+    from lathe.optimizer.quantities import failure_exponent, format_cost
 
     panels: dict[tuple[float, float], dict[int, dict[str, str]]] = {}
     for point in points:
         row = panels.setdefault((point.norm, point.target_log2_p_fail), {}).setdefault(point.precision, {})
         row[point.pattern] = format_cost(point.cost, goal.cost_model) + " *" * point.winner
     for (norm, log2_p_fail), rows in panels.items():
-        title = f"{goal.cost_model.capitalize()} at norm {norm:g}, failure 2^{log2_p_fail:.4g}; * is the cheapest"
+        exponent = failure_exponent(log2_p_fail)
+        title = f"{goal.cost_model.capitalize()} at norm {norm:g}, failure 2^{exponent:g}; * is the cheapest"
         cells = [(bits, *(row.get(name, "-") for name in patterns)) for bits, row in rows.items()]
         output.print_table(title, cells, ("bits", *patterns))

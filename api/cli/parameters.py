@@ -35,7 +35,8 @@ def optimize(
     found = optimization.optimize(**lookup, **settings)
     if file is not None:
         destinations.write_file(file, found.model_dump_json(indent=2).encode() + b"\n")
-    _warn_if_weak(found, settings)
+    for warning in found.warnings:
+        output.warn(warning)
     if as_json:
         output.print_json(found)
         return
@@ -89,12 +90,6 @@ def front(
     output.print_table(title, rows, header)
 
 
-def _warn_if_weak(found: "ParameterSet", settings: LookupSettings) -> None:
-    """A target may have its own line of security."""
-    if (bits := found.security_bits or 0) < settings.get("security", 128):
-        output.warn(f"the target {found.target} is for comparison only: today's tables give this set {bits:.1f} bits")
-
-
 def _method(found: "ParameterSet") -> str:
     from lathe.optimizer.method import CLASSIC, METHOD_BOUNDS
 
@@ -124,13 +119,19 @@ def _flat(found: "ParameterSet") -> dict[str, Any]:
     fields = {
         name: value
         for name, value in found
-        if name not in ("parameters", "noise_shares", "binding", "security_assumptions")
+        if name not in ("parameters", "noise_shares", "binding", "security_assumptions", "warnings")
     }
     return fields | {"radices": " ".join(map(str, found.radices))} | dict(found.parameters)
 
 
 def _print_figures(found: "ParameterSet", batch: int) -> None:
-    from lathe.optimizer.quantities import format_bytes, format_cost, format_probability, format_seconds
+    from lathe.optimizer.quantities import (
+        format_bytes,
+        format_cost,
+        format_probability,
+        format_seconds,
+        format_security,
+    )
 
     failure, each = (format_probability(p or 0) for p in (found.log2_p_fail, found.log2_p_fail_per_bootstrap))
     timing = " on one thread" + (f", in batches of {batch}" if batch > 1 else "")
@@ -138,7 +139,7 @@ def _print_figures(found: "ParameterSet", batch: int) -> None:
     if found.cost_model == "operations":
         rows.append(("operations", format_cost(found.cost or 0, "operations")))
     rows += [
-        ("security", f"{found.security_bits:.1f} bits"),
+        ("security", f"{format_security(found.security_bits or 0)} bits"),
         ("failure", failure + (f"; at most {each} per bootstrap" if each != failure else "")),
         ("evaluation keys", f"{format_bytes(found.evaluation_key_bytes or 0)} in memory"),
         ("ciphertext", format_bytes(found.ciphertext_bytes or 0)),

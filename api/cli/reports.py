@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from lathe.cli import bgv_reports
 from lathe.cli.output import print_table
 from lathe.cli.parameter_reports import print_noise_shares, print_parameters
-from lathe.optimizer.quantities import format_bytes, format_cost, format_probability, format_seconds
+from lathe.optimizer.quantities import format_bytes, format_cost, format_probability, format_seconds, format_security
 
 if TYPE_CHECKING:
     from lathe.compiler.bgv.report import BgvReport
@@ -23,7 +23,7 @@ def print_report(report: "Report | BgvReport") -> None:
     security = f"UNPROVEN. It rests on {report.security_assumptions[0]}" if report.security_bits is None else ""
     rows = [
         *(_work_rows(report) if report.scheme == "tfhe" else bgv_reports.work_rows(report)),
-        ("security", security or f"{report.security_bits:.1f} bits"),
+        ("security", security or f"{format_security(report.security_bits)} bits"),
         ("failure probability", f"{format_probability(report.log2_p_fail)} for a whole run"),
         ("predicted time", f"{format_seconds(report.predicted_seconds)} on one thread"),
         ("evaluation keys", keys),

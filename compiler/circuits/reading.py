@@ -79,13 +79,16 @@ def read_circuit(path: Path, content: bytes, format: str, options: DesignOptions
     return _read(path.name, _expanded(path.name, content, MAX_FILE_BYTES), format, options, path.parent)
 
 
-def parse_circuit(content: bytes, format: str, options: DesignOptions, scratch: Path | None = None) -> Circuit:
+def parse_circuit(
+    content: bytes, format: str, options: DesignOptions, scratch: Path | None = None, name: str = ""
+) -> Circuit:
     """Anyone's bytes. They can read no file, and Yosys runs within limits of time, memory and size.
 
-    It works within the folder `scratch`, so that a caller who kills this process can clear up.
+    It works within the folder `scratch`, so that a caller who kills this process can clear up. Messages call the
+    design `name`, which is never opened.
     """
     check_choice("format", format, FORMATS)
-    file = f"design{SUFFIXES[format][0]}"
+    file = name or f"design{SUFFIXES[format][0]}"
     return _read(file, _expanded(file, content, MAX_UNTRUSTED_BYTES), format, options, None, scratch)
 
 

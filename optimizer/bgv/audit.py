@@ -7,6 +7,7 @@ from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.bgv.search import Infeasible, cheapest
 from lathe.optimizer.bgv.steps import Computation
 from lathe.optimizer.goal import Goal
+from lathe.optimizer.quantities import format_probability
 from lathe.optimizer.verdict import (
     WORTHWHILE,
     Estimator,
@@ -41,7 +42,8 @@ def audit(parameters: BgvParameters, computation: Computation, goal: Goal, estim
     keys, live = rated_live(problems, estimator) if estimator and problems else (rated(problems), None)
     reasons = [*unproven(parameters), *insecurities(keys, goal.security)]
     if not figures.log2_p_fail <= goal.log2_p_fail:
-        reasons.append(f"the failure probability is 2^{figures.log2_p_fail:.2f}, over 2^{goal.log2_p_fail:g}")
+        failure = format_probability(figures.log2_p_fail)
+        reasons.append(f"the failure probability is {failure}, over 2^{goal.log2_p_fail:g}")
     reasons += oversizes(figures.evaluation_key_bytes, figures.ciphertext_bytes, goal)
     other = _best(computation, goal) if problems else None
     return BgvAudit(

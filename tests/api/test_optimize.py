@@ -81,7 +81,7 @@ def test_the_report_names_the_choice_and_where_the_noise_goes(lathe):
 def test_a_set_under_the_papers_security_line_comes_with_a_warning(lathe):
     status, out, err = lathe("optimize --precision 4 --target paper --json")
     assert status == 0
-    assert f"{json.loads(out)['security_bits']:.1f} bits" in err
+    assert f"{int(10 * json.loads(out)['security_bits']) / 10} bits" in err
 
 
 def test_numpy_numbers_are_accepted():
