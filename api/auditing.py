@@ -1,23 +1,23 @@
 """Audits of parameter sets, programs and netlists."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from math import floor
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
-from lathe.goals import overridden
+from lathe.goals import overridden, readers_goal
 from lathe.optimizer.audit import Audit, audit, audit_jointly, best_parameters, best_set, overstatements
 from lathe.optimizer.bgv import audit as bgv
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.lookup import Lookup, ParameterSet
+from lathe.optimizer.quantities import format_probability
 from lathe.optimizer.query import demand_of
-from lathe.optimizer.security.oracle import LOWEST_LEVEL
 from lathe.optimizer.spelling import setting
-from lathe.optimizer.verdict import Estimator
+from lathe.optimizer.targets import LATHE
+from lathe.optimizer.verdict import Estimator, lower_goal
 from lathe.parameter_files import SetSource, load_claim, names_program, title_of
 from lathe.settings import CheckSettings, Settings, already_compiled, refuse_others
 
@@ -45,7 +45,8 @@ def check(
 ) -> Audit | bgv.BgvAudit:
     """Judges a Program, a ParameterSet, a file of either, a netlist, or a published set's name.
 
-    `settings` override its own goal, and `pattern` a set's own. A netlist is compiled first, as by `lathe.compile`.
+    It is held to 128 bits and 2^-128, unless `settings` state a lower goal, or a Program was compiled or loaded with
+    one. `pattern` replaces a set's own. A netlist is compiled first, as by `lathe.compile`.
     Keys are rated from the shipped tables or, if `live`, by the lattice estimator in the folder `estimator`, in `jobs`
     processes that give each attack `time_limit` seconds.
     """
@@ -65,7 +66,7 @@ def check(
     design.refuse(lut_size)
     if pattern is not None:
         raise already_compiled(source._compiled.name, "pattern")
-    return _check_program(source._compiled, settings, attack)
+    return _check_program(source._compiled, overridden(source._goal, settings), attack)
 
 
 def live_estimator(
@@ -104,49 +105,61 @@ def check_source(
         from lathe.compiler.options import Options
 
         program = build(source, pattern, None, settings, progress, Options(lut_size=lut_size))
-        return _check_program(program, settings, estimator)
+        return _check_program(program, readers_goal(program.goal, settings), estimator)
     if not names_program(source):
         return _check_set(source, pattern, settings, estimator)
     from lathe.compiler.program import load_program
 
     if pattern is not None:
         raise already_compiled(title_of(source), "pattern")
-    return _check_program(load_program(title_of(source)), settings, estimator)
+    program = load_program(title_of(source))
+    return _check_program(program, readers_goal(program.goal, settings), estimator)
 
 
 def _check_set(source: SetSource, pattern: str | None, settings: Settings, estimator: Estimator | None) -> Audit:
     claim = load_claim(source, pattern, bool(settings.get("reproducible")))
     chosen, goal = claim.parameter_set, overridden(claim.pass_mark(), settings)
     found = audit(chosen.parameters, demand_of(chosen), goal, estimator)
+    warnings = [*overstatements(chosen, found), *_advice(found)]
+    # Another target's noise is believed only for a pattern that its library runs, or if the user names it.
+    if goal.target is not LATHE and chosen.pattern not in (goal.target.patterns or ()) and "target" not in settings:
+        found, goal = _also_with_lathes_noise(found, chosen, goal), replace(goal, target=LATHE)
+    ambition = replace(claim.ambition(), log2_p_fail=min(claim.ambition().log2_p_fail, Goal.log2_p_fail))
+    found = found.offering(best_set(chosen, overridden(ambition, settings) if found.ok else goal))
     lookup = Lookup(**{name: getattr(chosen, name) for name in Lookup.model_fields})
-    found = found.offering(best_set(chosen, overridden(claim.ambition(), settings) if found.ok else goal))
-    warnings = [*overstatements(chosen, found), *_concessions(goal, settings, "the set states")]
-    if "security" not in settings and LOWEST_LEVEL <= (level := floor(chosen.security_bits or 0)) < goal.security:
-        advice = f"{setting('security', level)} judges it at the level that it states"
-        warnings.append(f"a set cannot lower its own goal; {advice}")
     return found.model_copy(update={"lookup": lookup, "notes": claim.notes, "warnings": tuple(warnings)})
 
 
-def _check_program(program: "AnyProgram", settings: Settings, estimator: Estimator | None) -> Audit | bgv.BgvAudit:
+def _also_with_lathes_noise(found: Audit, chosen: ParameterSet, goal: Goal) -> Audit:
+    """A set cannot pass by naming a target with a kinder noise model."""
+    own = audit(chosen.parameters, demand_of(chosen), replace(goal, target=replace(goal.target, noise=LATHE.noise)))
+    if not found.ok or own.goal_log2_p_fail <= goal.log2_p_fail:
+        return found
+    reason = (
+        f"with Lathe's noise model the failure probability is {format_probability(own.goal_log2_p_fail)}, over "
+        f"2^{goal.log2_p_fail:g}; to judge it only by the model that it names, give {setting('target', chosen.target)}"
+    )
+    return found.model_copy(update={"ok": False, "reasons": [reason]})
+
+
+def _check_program(program: "AnyProgram", goal: Goal, estimator: Estimator | None) -> Audit | bgv.BgvAudit:
     from lathe.compiler.bgv.program import BgvProgram
 
-    stored = replace(program.goal, security=max(program.goal.security, LOWEST_LEVEL))
-    goal = overridden(stored, settings)
-    warnings = {"warnings": tuple(_concessions(goal, settings, "the program was compiled for"))}
+    found: Audit | bgv.BgvAudit
     if isinstance(program, BgvProgram):
-        return bgv.audit(program.parameters, program.graph.computation, goal, estimator).model_copy(update=warnings)
-    found = audit_jointly(program.parameter_sets, program.joint_demand, goal, estimator)
-    if len(program.parameter_sets) == 1:
-        found = found.offering(best_parameters(program.parameters, program.demand(), goal))
-    return found.model_copy(update=warnings)
+        found = bgv.audit(program.parameters, program.graph.computation, goal, estimator)
+    else:
+        found = audit_jointly(program.parameter_sets, program.joint_demand, goal, estimator)
+        if len(program.parameter_sets) == 1:
+            found = found.offering(best_parameters(program.parameters, program.demand(), goal))
+    return found.model_copy(update={"warnings": _advice(found)})
 
 
-def _concessions(goal: Goal, settings: Settings, cause: str) -> Iterator[str]:
-    """Where the file, not the user, made the goal easier than the default."""
-    if goal.security < Goal.security and settings.get("security") is None:
-        yield f"judged at {goal.security:g} bits of security, which {cause}, not at the default of {Goal.security}"
-    if goal.log2_p_fail > Goal.log2_p_fail and not (settings.get("p_fail") or settings.get("p_fail_per_bootstrap")):
-        yield (
-            f"judged at a failure probability of 2^{goal.log2_p_fail:g}, which {cause}, "
-            f"not at the default of 2^{Goal.log2_p_fail}"
-        )
+def _advice(found: Audit | bgv.BgvAudit) -> tuple[str, ...]:
+    """Names the lower goal that is met, where the security level or the failure probability is missed."""
+    goal = Goal(found.goal.security, found.goal.log2_p_fail, found.goal.per_bootstrap)
+    failure = found.goal_log2_p_fail if isinstance(found, Audit) else found.log2_p_fail
+    met = (found.security_bits or 0) >= goal.security and failure <= goal.log2_p_fail
+    if met or not (lowered := lower_goal(found.security_bits, failure, goal)):
+        return ()
+    return (f"only its reader can lower the goal; to accept these figures, give {lowered}",)

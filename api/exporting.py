@@ -14,7 +14,7 @@ from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.spelling import command
 from lathe.parameter_files import load_claim, names_program, title_of
 from lathe.problems import as_input_error
-from lathe.settings import ExportSettings, refuse_others
+from lathe.settings import SafetySettings, refuse_others
 
 
 class Export(BaseModel):
@@ -30,14 +30,14 @@ def export(
     name: str | None = None,
     message_bits: int | None = None,
     ks32: bool = False,
-    **settings: Unpack[ExportSettings],
+    **settings: Unpack[SafetySettings],
 ) -> Export:
     """A parameter set, a file of one, or a published set's name, as a constant for the shortint API of tfhe-rs.
 
     `message_bits` of the precision are not carries, by default half. `ks32` switches keys in 32-bit words. Raises
     NoSolutionError if the set is insecure, or would fail more often in that library than it states.
     """
-    refuse_others(settings, ExportSettings)
+    refuse_others(settings, SafetySettings)
     if not isinstance(source, ParameterSet | str | PathLike):
         raise InputError(f"export takes a parameter set, or its file or published name, not {type(source).__name__}")
     if names_program(source):

@@ -7,16 +7,15 @@ from os import PathLike
 from typing import Any, TypeVar, cast, get_args
 
 from lathe.optimizer.errors import InputError, SettingError, blaming, check_choice, check_count
-from lathe.optimizer.goal import CostName, Goal
+from lathe.optimizer.goal import VARIANT_BOUNDS, CostName, Goal
 from lathe.optimizer.method import CLASSIC, METHOD_BOUNDS, KeyDistribution
 from lathe.optimizer.parameters import SEARCHED
 from lathe.optimizer.quantities import bound, byte_count, log2_probability
-from lathe.optimizer.query import VARIANT_BOUNDS
 from lathe.optimizer.security.oracle import HIGHEST_LEVEL, LOWEST_LEVEL
 from lathe.optimizer.spelling import setting
 from lathe.optimizer.targets import TARGETS
 from lathe.profile_files import load_profile
-from lathe.settings import Bound, Settings
+from lathe.settings import Bound, SafetySettings, Settings
 
 T = TypeVar("T")
 
@@ -90,6 +89,23 @@ def overridden(goal: Goal, settings: Settings) -> Goal:
     asked = goal_from(**settings)
     given = (name for name, value in settings.items() if value is not None and value is not False)
     return replace(goal, **{field: getattr(asked, field) for name in given for field in _FIELDS.get(name, (name,))})
+
+
+def readers_goal(stored: Goal, settings: Settings) -> Goal:
+    """The goal that a program is held to. What it was compiled for may raise the default, and only `settings` lower it.
+
+    >>> goal = readers_goal(Goal(security=80, log2_p_fail=-3), {"p_fail": "2^-40"})
+    >>> goal.security, goal.log2_p_fail
+    (128, -40.0)
+    """
+    log2_p_fail = Goal.log2_p_fail if stored.per_bootstrap else min(stored.log2_p_fail, Goal.log2_p_fail)
+    security = max(stored.security, Goal.security)
+    return overridden(replace(stored, security=security, log2_p_fail=log2_p_fail, per_bootstrap=False), settings)
+
+
+def safety_settings(settings: Settings) -> Settings:
+    """Those that state a security level or a failure probability."""
+    return {name: value for name, value in settings.items() if name in SafetySettings.__annotations__}
 
 
 def _read(name: str, reader: Callable[[Any], T], value: object) -> T | None:

@@ -21,14 +21,16 @@ from lathe.backend.keys import (
     load_public_keys,
     load_secret_keys,
 )
+from lathe.backend.vetting import require_goal
 from lathe.compiler import storage
 from lathe.compiler.fhe.port import Sending
 from lathe.compiler.graph import Int, check_inputs, present
 from lathe.compiler.program import AnyProgram, open_program
-from lathe.optimizer.errors import InputError
+from lathe.goals import overridden, readers_goal, safety_settings
+from lathe.optimizer.errors import InputError, SettingError
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.parameters import Parameters
-from lathe.settings import FileName, ProgramSettings, refuse_others
+from lathe.settings import FileName, ProgramSettings, SafetySettings, Settings, refuse_others
 
 if TYPE_CHECKING:
     from lathe.compiler.bgv.report import BgvReport
@@ -41,8 +43,9 @@ T = TypeVar("T")
 class Program:
     """A compiled program. `lathe.compile` and `lathe.load` make one."""
 
-    def __init__(self, compiled: AnyProgram) -> None:
-        self._compiled = compiled
+    def __init__(self, compiled: AnyProgram, stated: Settings | None = None) -> None:
+        self._compiled, self._goal = compiled, readers_goal(compiled.goal, safety_settings(stated or {}))
+        self._own_keys: set[str] = set()
 
     def __repr__(self) -> str:
         return f"<Program {self._compiled.name}({', '.join(self.inputs)})>"
@@ -61,18 +64,37 @@ class Program:
     def save(self, path: FileName) -> None:
         self._compiled.save(fspath(path))
 
-    def keygen(self, *, threads: int | None = None, allow_insecure: bool = False) -> Keys:
-        """New keys, from the operating system's randomness."""
-        return evaluation.make_keys(self._compiled, threads, allow_insecure)
+    def keygen(
+        self, *, threads: int | None = None, allow_insecure: bool = False, **goal: Unpack[SafetySettings]
+    ) -> Keys:
+        """New keys, from the operating system's randomness.
+
+        The program must have 128 bits of security and fail at most once in 2^128 runs, unless a lower `goal` is stated
+        here, or was stated to `lathe.compile` or `lathe.load`. `allow_insecure` waives every goal.
+        """
+        refuse_others(goal, SafetySettings)
+        held_to = overridden(self._goal, goal)
+        if not allow_insecure:
+            require_goal(self._compiled, held_to)
+        keys = evaluation.keys_for(self._compiled, threads)
+        self._own_keys.add(keys.secret.id)
+        return keys
 
     def encrypt(self, keys: Keys | SecretKeys | PublicKeys | None, /, **values: object) -> Ciphertexts:
         """Takes the inputs by name. The public ones travel beside the ciphertexts, in the clear.
 
         A program that was compiled with `public_key=True` also takes `keys.public`, and any share of the inputs.
+        Keys that this object did not make are held to a goal, with the program, as in `keygen`. Its keywords and
+        `allow_insecure` may be given here too, unless they name inputs.
         """
-        if keys is None and not self._compiled.graph.public_key:  # It is `keys.public`.
+        if isinstance(keys, PublicKeys | None) and not self._compiled.graph.public_key:  # None is `keys.public`.
             raise InputError(needs_public_key())
-        return client.encrypt(self._compiled, keys if isinstance(keys, PublicKeys) else _secret(keys), values)
+        under = keys if isinstance(keys, PublicKeys) else _secret(keys)
+        options = {*SafetySettings.__annotations__, "allow_insecure"} - self.inputs.keys()
+        goal = {name: values.pop(name) for name in options & values.keys()}
+        if not goal.pop("allow_insecure", False) and (goal or under.id not in self._own_keys):
+            require_goal(self._compiled, overridden(self._goal, goal), under)
+        return client.encrypt(self._compiled, under, values)
 
     def evaluate(
         self,
@@ -184,13 +206,19 @@ def compile(
     design, several = DesignOptions(top, cycles, params), isinstance(source, list | tuple)
     sources = [read_source(each, design) for each in (source if isinstance(source, list | tuple) else [source])]
     given = parameters._compiled if isinstance(parameters, Program) else parameters
-    programs = list(map(Program, build_together(sources, pattern, given, settings, options=options)))
+    programs = [Program(each, settings) for each in build_together(sources, pattern, given, settings, options=options)]
     return programs if several else programs[0]
 
 
-def load(path: FileName) -> Any:
-    """The Program, SecretKeys, EvaluationKeys, PublicKeys or Ciphertexts in a file, or the Keys in a folder."""
+def load(path: FileName, **goal: Unpack[SafetySettings]) -> Any:
+    """The Program, SecretKeys, EvaluationKeys, PublicKeys or Ciphertexts in a file, or the Keys in a folder.
+
+    A program's `keygen`, `encrypt` and `lathe.check` hold it to `goal`, by default 128 bits and 2^-128.
+    """
+    refuse_others(goal, SafetySettings)
     path = Path(path)
+    if goal and (path.is_dir() or storage.kind_of(path) != "program"):
+        raise SettingError(next(iter(goal)), f"it applies only to a program, and {path} is not one")
     if path.is_dir():
         public = load_public_keys(path / PUBLIC_FILE) if (path / PUBLIC_FILE).exists() else None
         keys = Keys(load_secret_keys(path / SECRET_FILE), load_evaluation_keys(path / EVALUATION_FILE), public)
@@ -200,7 +228,7 @@ def load(path: FileName) -> Any:
         return keys
     kind = storage.kind_of(path)
     if kind == "program":
-        return Program(open_program(path))
+        return Program(open_program(path), goal)
     readers = {
         "secret keys": load_secret_keys,
         "evaluation keys": load_evaluation_keys,

@@ -17,13 +17,13 @@ Settings = Mapping[str, Any]
 """Those that the user gave."""
 
 
-class ExportSettings(TypedDict, total=False):
+class SafetySettings(TypedDict, total=False):
     security: float
     p_fail: float | str | None
     p_fail_per_bootstrap: float | str | None
 
 
-class _Limits(ExportSettings, total=False):
+class _Limits(SafetySettings, total=False):
     cost_model: str
     max_key_size: float | str | None
     max_ciphertext_size: float | str | None

@@ -50,6 +50,11 @@ class Audit(Assessment, Verdict):
     replacement: ParameterSet | Alternative | None = None
     """The cheapest that meets the goal, when these parameters do not."""
 
+    @property
+    def goal_log2_p_fail(self) -> float:
+        """The failure probability that the goal limits: that of a run, or of one bootstrap."""
+        return self.log2_p_fail_per_bootstrap if self.goal.per_bootstrap else self.log2_p_fail
+
     def offering(self, other: ParameterSet | Alternative | None) -> "Audit":
         if other is None or other.cost is None:
             return self

@@ -28,9 +28,8 @@ class Claim:
         return max(ceil(stated), LEAST_LOG2_P_FAIL) if stated is not None and stated <= -1 else None
 
     def pass_mark(self) -> Goal:
-        """The default goal, or the set's own failure probability if that is higher. How often a computation may
-        fail is its owner's choice, but no file can lower the security that is asked of it."""
-        return self._goal(Goal.security, max(self.log2_p_fail or Goal.log2_p_fail, Goal.log2_p_fail))
+        """The default goal. No figure that a set states can lower what is asked of it."""
+        return self._goal(Goal.security, Goal.log2_p_fail)
 
     def ambition(self) -> Goal:
         """What another set must reach to stand in for this one."""

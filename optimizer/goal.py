@@ -11,6 +11,7 @@ from lathe.optimizer.targets import LATHE, Target
 CostName = Literal["time", "operations", "key-size"]
 Bounds = tuple[tuple[str, int, int], ...]
 """Parameters by name, each with its least and greatest value."""
+VARIANT_BOUNDS = ("blocks", "extension", "companion")
 
 
 @dataclass(frozen=True)

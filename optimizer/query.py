@@ -12,7 +12,7 @@ from lathe.optimizer.atomic_patterns import PATTERNS, Pattern, Variant, pattern_
 from lathe.optimizer.demand import Demand
 from lathe.optimizer.errors import InputError, NoSolutionError
 from lathe.optimizer.floors import cheapest_lookup
-from lathe.optimizer.goal import Goal
+from lathe.optimizer.goal import VARIANT_BOUNDS, Goal
 from lathe.optimizer.lookup import (
     Lookup,
     MessageModulus,
@@ -28,7 +28,6 @@ from lathe.optimizer.search import obstacle
 from lathe.optimizer.search.obstacles import bounds_advice
 from lathe.optimizer.spelling import setting
 
-VARIANT_BOUNDS = ("blocks", "extension", "companion")
 """What users may bound besides the searched parameters."""
 
 

@@ -23,6 +23,10 @@ def speaking(interface: Interface) -> Iterator[None]:
         _INTERFACE.reset(token)
 
 
+def interface() -> Interface:
+    return _INTERFACE.get()
+
+
 def setting(name: str, value: object = None) -> str:
     """The setting with that Python keyword, alone or given a value.
 
@@ -42,6 +46,12 @@ def setting(name: str, value: object = None) -> str:
         return name
     bare = isinstance(value, bool if interface == "python" else str)
     return f"{name}={value if bare else json.dumps(value)}"
+
+
+def settings(values: Mapping[str, object]) -> str:
+    """Several settings with their values, as they are given together."""
+    separator = {"python": ", ", "cli": " ", "http": "&"}[interface()]
+    return separator.join(setting(name, value) for name, value in values.items())
 
 
 def command(name: str) -> str:

@@ -1,6 +1,7 @@
 """What an audit says, whatever the scheme."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from math import ceil, floor
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict
@@ -9,6 +10,8 @@ from lathe.optimizer.goal import Goal
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.quantities import format_bytes, format_security
 from lathe.optimizer.security import Cost, Estimate, Lwe, security_bits, why_unrated
+from lathe.optimizer.security.oracle import LOWEST_LEVEL
+from lathe.optimizer.spelling import settings
 
 Estimator = Callable[[Sequence[Lwe]], Sequence[Estimate]]
 
@@ -96,6 +99,22 @@ def insecurities(keys: Mapping[str, KeyRating], security: float) -> list[str]:
         for name, key in sorted(keys.items(), key=lambda item: item[1].security_bits)
         if key.security_bits < security
     ]
+
+
+def lower_goal(security: float | None, log2_p_fail: float, goal: Goal) -> str | None:
+    """The settings that state a goal which these figures meet, or None if no goal is that low.
+
+    >>> lower_goal(100.7, -40.2, Goal())
+    'security=100, p_fail="2^-40"'
+    """
+    if security is None or security < LOWEST_LEVEL or not log2_p_fail <= -1:
+        return None
+    lowered: dict[str, object] = {}
+    if security < max(goal.security, Goal.security):
+        lowered["security"] = floor(security)
+    if log2_p_fail > min(goal.log2_p_fail, Goal.log2_p_fail):
+        lowered["p_fail_per_bootstrap" if goal.per_bootstrap else "p_fail"] = f"2^{ceil(log2_p_fail)}"
+    return settings(lowered)
 
 
 def oversizes(key_bytes: int, ciphertext_bytes: int, goal: Goal) -> Iterator[str]:

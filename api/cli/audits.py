@@ -11,7 +11,7 @@ from lathe.cli.destinations import write_file
 from lathe.cli.options import Json, OneThread, with_goal
 from lathe.cli.output import print_json, progress
 from lathe.cli.security import Estimator, Jobs, TimeLimit
-from lathe.settings import CheckSettings, ExportSettings
+from lathe.settings import CheckSettings, SafetySettings
 
 _SETS = "a parameter set as JSON or Rust source, FILE.rs:CONSTANT, a published set's name, or - for standard input"
 
@@ -34,8 +34,8 @@ def check(
 ) -> None:
     """Judge the security and the failure probability of a parameter set or a program.
 
-    Without options, a program is held to the goal that it was compiled for. A set is held to 128 bits and, with the
-    noise of its own target, to 2^-128 or to the higher failure probability that it states. A netlist is compiled first.
+    Whatever a file states, it is held to 128 bits and 2^-128, unless --security or --p-fail states a lower goal.
+    A netlist is compiled first.
     """
     from lathe import auditing
     from lathe.cli.audit_report import print_audit
@@ -54,7 +54,7 @@ def check(
 @with_goal
 def export(
     file: Annotated[str, typer.Argument(metavar="FILE", help=f"{_SETS[0].upper()}{_SETS[1:]}.")],
-    settings: ExportSettings,
+    settings: SafetySettings,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write here: JSON to a .json file, else Rust.")
     ] = None,

@@ -17,7 +17,7 @@ from lathe.cli.inputs import Input, Inputs, read_inputs
 from lathe.cli.options import Json, Scheduler, ServerUrl, Threads, with_goal
 from lathe.cli.output import Report, print_json, print_table, progress, warn
 from lathe.cli.reports import plain, print_cases, print_outputs, print_report
-from lathe.cli.stages import AllowInsecure, server_at
+from lathe.cli.stages import AllowInsecure, hold_to_goal, server_at
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.quantities import format_seconds
 from lathe.settings import ProgramSettings
@@ -70,8 +70,8 @@ def run(
         with clock.stage("evaluate", "Simulating"):
             outputs = list(map(program.simulate, cases.values))
     else:
-        allowed = allow_insecure or bool(choices.options.unproven_variant)
-        outputs = _run_encrypted(program, cases.values, threads, scheduler, server, allowed, clock)
+        hold_to_goal(program, settings, allow_insecure or bool(choices.options.unproven_variant))
+        outputs = _run_encrypted(program, cases.values, threads, scheduler, server, clock)
     report = Program(program).report
     if as_json:
         found = list(map(plain, outputs)) if cases.many else plain(outputs[0])
@@ -103,15 +103,14 @@ def _run_encrypted(
     threads: int | None,
     scheduler: str | None,
     server: "Server | None",
-    allow_insecure: bool,
     clock: _Clock,
 ) -> list[dict[str, "Values"]]:
     from lathe.backend.client import decrypt, encrypt
-    from lathe.backend.evaluation import make_keys, prepared
+    from lathe.backend.evaluation import keys_for, prepared
     from lathe.backend.runs import expand_keys
 
     with clock.stage("keygen", "Making keys") as advance:
-        keys = make_keys(program, threads, allow_insecure, advance)
+        keys = keys_for(program, threads, advance)
         if scheduler is None and server is None:
             expand_keys(program, keys.evaluation, threads)
     with clock.stage("encrypt", "Encrypting"):
@@ -164,7 +163,7 @@ def compile_(
     with progress("Compiling") as advance:
         compiled = choices.build(read, settings, threads, advance)
     if choices.parameters and (problem := compiled[0].insecurity()):
-        warn(f"{problem}, so keys will be made only with --allow-insecure")
+        warn(f"{problem}, so keys will be made only with a lower --security, or --allow-insecure")
     for program, path in zip(compiled, paths, strict=False):
         path.parent.mkdir(exist_ok=True)
         program.save(path)

@@ -9,11 +9,12 @@ import typer
 from lathe.cli.case_files import case_names, check_case_folder, joined_cases, load_cases, save_cases
 from lathe.cli.destinations import check_destination
 from lathe.cli.inputs import Input, Inputs, read_assignments, read_inputs
-from lathe.cli.options import Json, Scheduler, ServerUrl, Threads
+from lathe.cli.options import Json, Scheduler, ServerUrl, Threads, with_goal
 from lathe.cli.output import print_json, progress
 from lathe.cli.reports import plain, print_cases, print_outputs
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.quantities import format_bytes, format_seconds
+from lathe.settings import SafetySettings, Settings
 
 if TYPE_CHECKING:
     from lathe.backend import keys as backend_keys
@@ -26,7 +27,7 @@ CiphertextFile = Annotated[Path, typer.Argument(metavar="CIPHERTEXTS")]
 Output = Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="Write here; a folder, for many cases.")]
 SecretKeys = Annotated[Path, typer.Option("--key-path", metavar="PATH", help="secret.key, or its folder.")]
 AllowInsecure = Annotated[
-    bool, typer.Option("--allow-insecure", help="Make keys even if they are below the security level. For tests only.")
+    bool, typer.Option("--allow-insecure", help="Waive the security level and the failure probability. For tests only.")
 ]
 
 
@@ -78,6 +79,22 @@ def _report_written(output: Path, as_json: bool, seconds: dict[str, float]) -> N
         print(f"wrote {output} ({format_bytes(size)}) in {format_seconds(sum(seconds.values()))}")
 
 
+def hold_to_goal(
+    program: "AnyProgram",
+    settings: Settings,
+    allow_insecure: bool,
+    keys: "backend_keys.SecretKeys | backend_keys.PublicKeys | None" = None,
+) -> None:
+    """Refuses a program, or keys, below the default goal or the one that the user stated."""
+    from lathe.backend.vetting import require_goal
+    from lathe.goals import readers_goal, safety_settings
+
+    goal = readers_goal(program.goal, safety_settings(settings))
+    if not allow_insecure:
+        require_goal(program, goal, keys)
+
+
+@with_goal
 def keygen(
     file: ProgramFile,
     folder: Annotated[
@@ -86,18 +103,20 @@ def keygen(
             "-o", "--output", metavar="FOLDER", help="Write secret.key, evaluation.key and any public.key here."
         ),
     ],
+    settings: SafetySettings,
     allow_insecure: AllowInsecure = False,
     threads: Threads = None,
     as_json: Json = False,
 ) -> None:
     """Make a key set for a compiled program."""
-    from lathe.backend.evaluation import make_keys
+    from lathe.backend.evaluation import keys_for
     from lathe.backend.keys import EVALUATION_FILE, PUBLIC_FILE, SECRET_FILE, check_folder
 
     program = _open(file)
     check_folder(folder)
+    hold_to_goal(program, settings, allow_insecure)
     with progress("Making keys") as advance:
-        keys = make_keys(program, threads, allow_insecure, advance)
+        keys = keys_for(program, threads, advance)
         keys.save(folder)
     secret, evaluation, public = (folder / name for name in (SECRET_FILE, EVALUATION_FILE, PUBLIC_FILE))
     size, stored = program.keys.expanded_bytes, evaluation.stat().st_size
@@ -113,12 +132,15 @@ def keygen(
         print(f"wrote {public}, for whoever supplies inputs ({format_bytes(public.stat().st_size)})")
 
 
+@with_goal
 def encrypt(
     file: ProgramFile,
     keys: Annotated[Path, typer.Option("--key-path", metavar="PATH", help="secret.key or public.key, or its folder.")],
     output: Output,
+    settings: SafetySettings,
     assignments: Input = None,
     inputs: Inputs = None,
+    allow_insecure: AllowInsecure = False,
     threads: Threads = None,
     as_json: Json = False,
 ) -> None:
@@ -132,6 +154,7 @@ def encrypt(
     else:
         check_destination(output, file, inputs or "", *(text.partition("=")[2] for text in assignments or ()))
     loaded = _encryption_keys(keys)
+    hold_to_goal(program, settings, allow_insecure, loaded)
     encrypted = [client.encrypt(program, loaded, values, threads) for values in cases.values]
     _save(output, case_names(len(encrypted)) if cases.many else None, encrypted)
     _report_written(output, as_json, {"encrypt": perf_counter() - start})

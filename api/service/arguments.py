@@ -23,7 +23,7 @@ from lathe.optimizer.method import KeyDistribution
 from lathe.optimizer.query import PatternName, Query, TableRadices
 from lathe.optimizer.security.oracle import HIGHEST_LEVEL, LOWEST_LEVEL
 from lathe.optimizer.targets import TARGETS
-from lathe.settings import CheckSettings, ExportSettings, LookupSettings, ProgramSettings
+from lathe.settings import CheckSettings, LookupSettings, ProgramSettings, SafetySettings
 
 Fields = dict[str, Any]
 
@@ -115,7 +115,7 @@ CurvesRequest = _model(
 CheckRequest = _model(
     "CheckRequest", _PATTERN | _CONSTANT | _NETLIST | {"lut_size": _OPTIONS["lut_size"]} | _goal(CheckSettings)
 )
-ExportRequest = _model("ExportRequest", _declared(export, ("source", "settings")) | _CONSTANT | _goal(ExportSettings))
+ExportRequest = _model("ExportRequest", _declared(export, ("source", "settings")) | _CONSTANT | _goal(SafetySettings))
 CompileRequest = _model(
     "CompileRequest",
     {

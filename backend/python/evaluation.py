@@ -14,8 +14,6 @@ from lathe.backend.runs import threaded_runner
 from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.fhe.interpreter import Progress, Rows
 from lathe.compiler.program import AnyProgram
-from lathe.optimizer.errors import NoSolutionError
-from lathe.optimizer.spelling import setting
 
 
 def keys_for(program: AnyProgram, threads: int | None, progress: Progress | None = None) -> Keys:
@@ -73,11 +71,3 @@ def prepared(
         ]
 
     return finish
-
-
-def make_keys(program: AnyProgram, threads: int | None, allow_insecure: bool, progress: Progress | None = None) -> Keys:
-    """For a user, who gets insecure keys only on request."""
-    if not allow_insecure and (problem := program.insecurity()):
-        advice = f"{setting('allow_insecure', True)} makes them all the same"
-        raise NoSolutionError(f"no keys were made, because {problem}; {advice}")
-    return keys_for(program, threads, progress)

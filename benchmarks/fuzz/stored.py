@@ -139,7 +139,7 @@ def _run(trial: Trial, program: lathe.Program, keys: lathe.Keys, ciphertexts: li
         with trial.step("simulate"):
             program.simulate(**values)
         with trial.step("encrypt"):
-            ciphertexts = [program.encrypt(keys.public or keys, **values), *ciphertexts]
+            ciphertexts = [program.encrypt(keys.public or keys, allow_insecure=True, **values), *ciphertexts]
     for each in ciphertexts:
         if "evaluate" not in trial.passed:
             with trial.step("evaluate"):

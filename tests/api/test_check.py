@@ -76,13 +76,20 @@ def test_zeros_state_nothing(lathe, saved):
     assert (status, report["goal"]["log2_p_fail"]) == (1, -128)
 
 
-def test_a_set_is_held_to_the_failure_probability_that_it_states(lathe, saved):
+def test_a_set_cannot_raise_the_failure_probability_allowed_it(lathe, saved):
     path = saved(optimize(4, 5, p_fail="2^-40"))
     status, report = lathe("check", path, "--json")
-    assert (status, report["cheaper"]) == (0, None)
-    assert -45 < report["goal"]["log2_p_fail"] <= -40
-    assert "not at the default of 2^-128" in report["warnings"][0]
-    assert lathe("check", path, "--p-fail", "2^-128")[0] == 1
+    assert (status, report["goal"]["log2_p_fail"]) == (1, -128)
+    assert report["warnings"][0].endswith("give --p-fail 2^-40")
+    status, report = lathe("check", path, "--p-fail", "2^-40", "--json")
+    assert (status, report["cheaper"], report["warnings"]) == (0, None, [])
+
+
+def test_a_set_cannot_choose_a_kinder_noise_model(lathe):
+    goal = "--security", 80, "--p-fail", "2^-20"  # It has 2^-22.9 in the paper's model, and 2^-13.0 in Lathe's.
+    status, text = lathe("check", "bergerat-8", *goal)
+    assert (status, "give --target paper" in text) == (1, True)
+    assert lathe("check", "bergerat-8", *goal, "--target", "paper")[0] == 0
 
 
 def test_a_set_cannot_lower_the_security_asked_of_it(lathe, saved):
@@ -124,12 +131,12 @@ def test_what_is_offered_passes_the_same_check(lathe, saved, name, status, offer
     assert offer != "cheaper" or again["cost"] < report["cost"]
 
 
-def test_a_program_is_held_to_the_goal_that_it_was_compiled_for(lathe, tmp_path):
+def test_a_program_is_judged_from_its_operations(lathe, tmp_path):
     source, program = tmp_path / "square.py", tmp_path / "square.lathe"
     source.write_text("import lathe\nsquare = lathe.function(x=lathe.Int(0, 7, shape=(8,)))(lambda x: x * x % 8)")
     compiled = lathe("compile", source, "-o", program, "--p-fail", "2^-40", "--security", 100, "--json")[1]
-    status, report = lathe("check", program, "--json")
-    assert (status, report["cheaper"], len(report["warnings"])) == (0, None, 2)
+    status, report = lathe("check", program, "--p-fail", "2^-40", "--security", 100, "--json")
+    assert (status, report["cheaper"], report["warnings"]) == (0, None, [])
     assert report["log2_p_fail"] == pytest.approx(compiled["log2_p_fail"])
     assert report["log2_p_fail"] > report["log2_p_fail_per_bootstrap"] + 2
 
@@ -146,7 +153,7 @@ def test_a_program_is_held_to_the_goal_that_it_was_compiled_for(lathe, tmp_path)
 def test_an_export_reads_back_as_the_same_set(lathe, saved, tmp_path, flags, noise, suffix):
     chosen, path = optimize(5, 7, p_fail="2^-64", target="tfhe-rs"), tmp_path / f"exported{suffix}"
     assert lathe("export", saved(chosen, noise=noise), "-o", path, *flags) == (0, "")
-    status, report = lathe("check", path, "--json")
+    status, report = lathe("check", path, "--p-fail", "2^-64", "--json")
     assert (status, report["lookup"]) == (0, {"pattern": "ks-pbs", "precision": 5, "norm": 7})
     assert report["log2_p_fail"] == pytest.approx(chosen.log2_p_fail, abs=0.01)
     assert report["security_bits"] == pytest.approx(chosen.security_bits, abs=0.01)

@@ -29,7 +29,7 @@ def test_run_gives_a_result_for_each_row(folder, way):
 
 def test_the_stages_pass_folders(folder):
     assert lathe_command("keygen", "program", "-o", "keys", "--allow-insecure").status == 0
-    encrypt = "encrypt", "program", "--key-path", "keys", "--inputs", "cases.csv", "-o"
+    encrypt = "encrypt", "program", "--key-path", "keys", "--allow-insecure", "--inputs", "cases.csv", "-o"
     assert lathe_command(*encrypt, "inputs").status == 0
     assert lathe_command("evaluate", "program", "inputs", "--key-path", "keys", "-o", "results").status == 0
     found = lathe_command("decrypt", "program", "results", "--key-path", "keys", "--json").json

@@ -39,13 +39,14 @@ def test_run_encrypts_evaluates_and_reports():
 
 
 def test_the_stages_exchange_files_and_check_derives_the_same_figures():
-    compiled = lathe_command("compile", SCORE, "-o", "score.lathe", "--p-fail", "2**-40", "--json").json
+    goal = "--p-fail", "2**-40"
+    compiled = lathe_command("compile", SCORE, "-o", "score.lathe", *goal, "--json").json
     assert {"blind_rotations", "evaluation_key_bytes", "predicted_seconds"} <= set(compiled)
-    checked = lathe_command("check", "score.lathe", "--json").json
+    checked = lathe_command("check", "score.lathe", *goal, "--json").json
     assert checked["ok"]
     assert (checked["security_bits"], checked["log2_p_fail"]) == (compiled["security_bits"], compiled["log2_p_fail"])
-    assert lathe_command("keygen", "score.lathe", "-o", "keys").status == 0
-    assert lathe_command("encrypt", "score.lathe", "--key-path", "keys", *INPUTS, "-o", "in.ct").status == 0
+    assert lathe_command("keygen", "score.lathe", *goal, "-o", "keys").status == 0
+    assert lathe_command("encrypt", "score.lathe", "--key-path", "keys", *INPUTS, *goal, "-o", "in.ct").status == 0
     Path("keys/secret.key").rename("secret.key")
     assert lathe_command("evaluate", "score.lathe", "in.ct", "--key-path", "keys", "-o", "out.ct").status == 0
     assert lathe_command("decrypt", "score.lathe", "out.ct", "--key-path", "secret.key").out == "out = 6\n"
@@ -172,13 +173,13 @@ def test_help_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("set()\n")
 
 
-def test_a_stored_program_is_run_without_importing_the_compiler_or_scipy():
+def test_a_stored_program_is_run_without_importing_the_compiler():
     assert lathe_command("compile", SCORE, "-o", "score.lathe").status == 0
     script = """import sys, lathe
 program = lathe.load("score.lathe")
 keys = program.keygen()
 print(program.decrypt(keys, program.evaluate(keys.evaluation, program.encrypt(keys, x=[1, 0, 7, 3], bias=2))))
-print({"scipy", "lathe.compiler.frontends", "lathe.optimizer.search"} & set(sys.modules))"""
+print({"ortools", "lathe.compiler.frontends", "lathe.optimizer.search"} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "6\nset()\n"
 
 

@@ -96,7 +96,10 @@ def test_the_stages_pass_files_and_parties_bring_their_own_inputs(tmp_path):
     for names, key in ("xw", "secret.key"), ("y", "public.key"):
         given = [f"--input={name}={values[name].tolist()}" for name in names]
         assert (
-            lathe_command("encrypt", at("program"), "--key-path", at("keys", key), "-o", at(names), *given).status == 0
+            lathe_command(
+                "encrypt", at("program"), "--key-path", at("keys", key), "-o", at(names), *given, "--allow-insecure"
+            ).status
+            == 0
         )
     evaluating = "evaluate", at("program"), "--key-path", at("keys", "evaluation.key"), "-o", at("out"), at("xw")
     assert "no ciphertext for input y" in lathe_command(*evaluating).err

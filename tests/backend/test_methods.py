@@ -39,14 +39,12 @@ def test_a_forced_method_runs_through_files(method, tmp_path):
     program, keys, inputs, results = (tmp_path / name for name in ("f.lathe", "keys", "in", "out"))
     report = lathe_command("compile", source, "-o", program, *GOAL, *options, "--json").json
     assert fields.items() <= report["parameters"].items()
-    audit = lathe_command("check", program, "--json").json
+    audit = lathe_command("check", program, *GOAL, "--json").json
     assert audit["ok"] and audit["security_assumptions"] == report["security_assumptions"]
     assert ("block-binary secret" in " ".join(report["security_assumptions"])) == (method == "blocks")
-    assert lathe_command("keygen", program, "-o", keys).status == 0
-    assert (
-        lathe_command("encrypt", program, "--key-path", keys, "--input", "x=0", "--input", "y=1", "-o", inputs).status
-        == 0
-    )
+    assert lathe_command("keygen", program, *GOAL, "-o", keys).status == 0
+    values = "--input", "x=0", "--input", "y=1"
+    assert lathe_command("encrypt", program, *GOAL, "--key-path", keys, *values, "-o", inputs).status == 0
     assert lathe_command("evaluate", program, inputs, "--key-path", keys, "-o", results).status == 0
     assert lathe_command("decrypt", program, results, "--key-path", keys, "--json").json["outputs"] == {"out": 2}
 

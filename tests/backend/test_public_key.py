@@ -115,12 +115,13 @@ def test_three_parties_exchange_files(tmp_path, monkeypatch):
         "import lathe\nbid = lathe.function(a=lathe.Int(0, 7), b=lathe.Int(0, 7))(lambda a, b: a > b)\n"
     )
     Path("bids.csv").write_text("b\n2\n6\n")
+    goal = "--security 80 --p-fail 2^-40"
     steps = [
-        "compile bid.py --public-key --security 80 --p-fail 2^-40 -o bid",
-        "check bid",
-        "keygen bid -o keys",
-        "encrypt bid --key-path keys/public.key --input a=5 -o a.ct",
-        "encrypt bid --key-path keys/public.key --inputs bids.csv -o b",
+        f"compile bid.py --public-key {goal} -o bid",
+        f"check bid {goal}",
+        f"keygen bid {goal} -o keys",
+        f"encrypt bid {goal} --key-path keys/public.key --input a=5 -o a.ct",
+        f"encrypt bid {goal} --key-path keys/public.key --inputs bids.csv -o b",
         "evaluate bid a.ct b --key-path keys/evaluation.key --compress -o results",
     ]
     for step in steps:
@@ -130,5 +131,5 @@ def test_three_parties_exchange_files(tmp_path, monkeypatch):
         {"out": 1},
         {"out": 0},
     ]
-    refused = lathe_command(*["encrypt", "bid", "--key-path", "keys", "--input", "a=5", "-o", "keys/public.key"])
+    refused = lathe_command(*f"encrypt bid {goal} --key-path keys --input a=5 -o keys/public.key".split())
     assert (refused.status, "never overwrites" in refused.err) == (2, True)

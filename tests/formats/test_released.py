@@ -42,7 +42,9 @@ def test_stored_programs_keys_and_ciphertexts_work_together(folder):
         program = lathe.load(folder / "program")
     keys = lathe.load(folder)
     stored_inputs = lathe.load(folder / "inputs")
-    new_inputs = program.encrypt(keys.public or keys, **{name: VALUES[name] for name in program.inputs})
+    new_inputs = program.encrypt(
+        keys.public or keys, allow_insecure=True, **{name: VALUES[name] for name in program.inputs}
+    )
     evaluated = [program.evaluate(keys.evaluation, inputs) for inputs in (stored_inputs, new_inputs)]
     for results in (lathe.load(folder / "results"), *evaluated):
         found = program.decrypt(keys, results)
@@ -111,7 +113,8 @@ def test_the_stored_json_formats_open():
 
 @pytest.mark.parametrize("name", ["set-tfhe-rs.json", "export.rs", "export-ks32.json"])
 def test_a_stored_set_for_tfhe_rs_and_its_exports_are_the_same_lookup(name):
-    stated, found = json.loads((TEXTS / "set-tfhe-rs.json").read_text("utf-8")), lathe.check(TEXTS / name, security=100)
+    stated = json.loads((TEXTS / "set-tfhe-rs.json").read_text("utf-8"))
+    found = lathe.check(TEXTS / name, security=100, p_fail="2^-40")
     assert (found.ok, found.lookup.pattern, found.lookup.precision, found.lookup.norm) == (True, "ks-pbs", 4, 5)
     assert found.keys["LWE key"].dimension == stated["parameters"]["lwe_dimension"]
     assert found.log2_p_fail == pytest.approx(stated["log2_p_fail"], abs=0.1)

@@ -145,7 +145,9 @@ def test_compile_gives_the_program_that_the_command_does(http, tmp_path):
     options = "--p-fail", "2^-40", "--bound", "ks_level=3..", "-o", tmp_path / "relu"
     assert report == lathe_command("compile", graph, *options, "--json").json
     assert stored == (tmp_path / "relu").read_bytes()
-    assert http.post("/v1/check", content=stored).json()["goal"]["log2_p_fail"] == -40
+    checked = http.post("/v1/check", content=stored).json()
+    assert (checked["ok"], checked["goal"]["log2_p_fail"]) == (False, -128)
+    assert http.post("/v1/check?" + checked["warnings"][0].partition("give ")[2], content=stored).json()["ok"]
 
 
 def test_a_likely_mistake_in_a_request_is_told_what_to_do(http, tmp_path):
