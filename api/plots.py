@@ -77,7 +77,8 @@ def render(figure: Figure, kind: str) -> bytes:
     """As "png" or "svg". The same figure always gives the same bytes."""
     buffer = BytesIO()
     with rc_context({"svg.hashsalt": "lathe", "svg.fonttype": "none"}):
-        figure.savefig(buffer, format=kind, dpi=110, metadata={"Date": None} if kind == "svg" else {"Software": None})
+        maker = {"Date": None, "Creator": "Lathe"} if kind == "svg" else {"Software": "Lathe"}
+        figure.savefig(buffer, format=kind, dpi=110, metadata=maker)
     return buffer.getvalue()
 
 

@@ -2,11 +2,9 @@
 
 import hashlib
 import json
-import os
 import reprlib
-import secrets
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, partial
 from math import prod
 from pathlib import Path
 from typing import Annotated, Any, BinaryIO, Literal, TypeVar
@@ -27,6 +25,7 @@ from pydantic import (
 
 from lathe.compiler.collector import rare_collections
 from lathe.compiler.upgrade import OLD_VERSION, upgrade
+from lathe.optimizer.atomic_files import Parts, is_vacant, write_atomically
 from lathe.optimizer.errors import InputError
 
 MAGIC = b"\x89LATHE\r\n"
@@ -102,42 +101,20 @@ class _Header(Record):
     content: dict[str, Any]
 
 
-def write_atomically(path: Path, parts: Iterable[bytes | memoryview], mode: int = 0o666) -> None:
-    """Leaves at `path` either what was there or all of `parts`."""
-    path = path.resolve() if path.is_symlink() else path
-    draft = path.parent / f".lathe-{secrets.token_hex(8)}"
-    try:
-        if path.exists() and not path.is_file():
-            raise InputError(f"cannot write {path}: it is not a regular file")
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.writelines(parts)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        if draft.exists():
-            draft.unlink()
+def save(path: str | Path, kind: Kind, record: Record) -> None:
+    check = partial(check_replaceable, kind=kind)
+    write_atomically(Path(path), serialized(kind, record), check, private=kind == "secret keys")
 
 
 @rare_collections()
-def save(path: str | Path, kind: Kind, record: Record) -> None:
-    path, arrays = Path(path), list[NDArray[Any]]()
-    refuse_overwriting_keys(path)
+def serialized(kind: Kind, record: Record) -> Parts:
+    """The bytes of a file, which share their memory with the record's arrays."""
+    arrays = list[NDArray[Any]]()
     content = record.model_dump(context=arrays)
     shapes = [(_type_name(array.dtype), array.shape) for array in arrays]
     header = json.dumps({"kind": kind, "version": VERSION, "arrays": shapes, "content": content}).encode()
     raw = [_raw(array.astype(array.dtype.newbyteorder("<"), copy=False)) for array in arrays]
-    parts: list[bytes | memoryview] = [
-        MAGIC,
-        len(header).to_bytes(8, "little"),
-        header,
-        _digest([header]),
-        *raw,
-        _digest(raw),
-    ]
-    write_atomically(path, parts, 0o600 if kind == "secret keys" else 0o666)
+    return [MAGIC, len(header).to_bytes(8, "little"), header, _digest([header]), *raw, _digest(raw)]
 
 
 def fingerprint(record: Record) -> str:
@@ -147,14 +124,25 @@ def fingerprint(record: Record) -> str:
     return _digest([header.encode(), *map(_raw, arrays)]).hex()
 
 
-def refuse_overwriting_keys(path: Path) -> None:
-    """Keys cannot be made again. A file whose header is damaged is beyond use, whatever it held."""
-    try:
-        kind = kind_of(path) if is_stored(path) else None
-    except InputError:
+def check_replaceable(path: Path, kind: str) -> None:
+    """Refuses to let a file of that kind replace one of another, one that cannot be told from keys, or keys."""
+    if is_vacant(path):
         return
-    if kind in ("secret keys", "evaluation keys", "public keys"):
-        raise InputError(f"{path} holds {kind}, which Lathe never overwrites; delete it or choose another place")
+    advice = "delete it or choose another place"
+    if not is_stored(path):
+        raise InputError(f"cannot write {path}: it holds something other than {_with_article(kind)}; {advice}")
+    try:
+        found = kind_of(path)
+    except InputError as error:
+        raise InputError(f"{error}. It may hold keys, which Lathe never overwrites; {advice}") from None
+    if found.endswith("keys"):
+        raise InputError(f"{path} holds {found}, which Lathe never overwrites; {advice}")
+    if found != kind:
+        raise InputError(f"cannot write {path}: it holds {_with_article(found)}, not {_with_article(kind)}; {advice}")
+
+
+def _with_article(kind: str) -> str:
+    return "a program" if kind == "program" else kind
 
 
 def is_stored(path: str | Path) -> bool:
@@ -178,8 +166,7 @@ def load(path: str | Path, kind: Kind, model: type[R], bgv: type[B] | None = Non
     with _open(path) as file:
         header = _read_header(file, path)
         if header.kind != kind:
-            found, wanted = ("a program" if name == "program" else name for name in (header.kind, kind))
-            raise InputError(f"{path} holds {found}, not {wanted}")
+            raise InputError(f"{path} holds {_with_article(header.kind)}, not {_with_article(kind)}")
         sizes = [prod(shape) * np.dtype(dtype).itemsize for dtype, shape in header.arrays]
         expected, size = file.tell() + sum(sizes) + _DIGEST_BYTES, path.stat().st_size
         if size != expected:

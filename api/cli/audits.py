@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from lathe.cli.designs import Cycles, LutSize, Params, Top, design_options
-from lathe.cli.destinations import write_file
+from lathe.cli.destinations import EXPORT, check_destination, write_file
 from lathe.cli.options import Json, OneThread, with_goal
 from lathe.cli.output import print_json, progress
 from lathe.cli.security import Estimator, Jobs, TimeLimit
@@ -75,10 +75,13 @@ def export(
     """
     from lathe import exporting
 
+    if output is not None:
+        check_destination(output, EXPORT, file)
     exported = exporting.export(file, name=name, message_bits=message_bits, ks32=ks32, **settings)
     rust, fields = exported.rust, exported.fields
     if output is not None:
-        write_file(output, (dumps(fields, indent=2) + "\n" if output.suffix.lower() == ".json" else rust).encode())
+        text = dumps(fields, indent=2) + "\n" if output.suffix.lower() == ".json" else rust
+        write_file(output, EXPORT, text.encode())
     if json:
         print_json(fields)
     elif output is None:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from lathe.cli.destinations import check_destination, write_file
+from lathe.cli.destinations import PROFILE, check_destination, write_file
 from lathe.cli.options import Json
 from lathe.cli.output import print_json, print_table, progress, warn
 
@@ -33,14 +33,14 @@ def calibrate(
     from lathe.optimizer.bgv.fitting import fit
 
     if output is not None:
-        check_destination(output)
+        check_destination(output, PROFILE)
     cases = kernel_cases.all_cases()
     with progress("Timing the kernels") as advance:
         fitted, timings = calibration.calibrate(cases, rounds, advance)
     with progress("Timing BGV's steps") as advance:
         fitted = fitted.model_copy(update={"bgv": fit(time_steps(rounds, advance))})
     if output is not None:
-        write_file(output, fitted.as_text().encode())
+        write_file(output, PROFILE, fitted.as_text().encode())
     errors = {
         name: [timing.ratio(prices) - 1 for timing in timings]
         for name, prices in (("error", fitted), ("shipped_error", profile("lathe")))

@@ -43,14 +43,14 @@ def curve(
     """Plot the cost of a lookup against its precision, for each pattern."""
     from lathe import curves
 
-    kind = destinations.chart_kind(file)
+    kind = destinations.chart_format(file, destinations.CURVES)
     with output.progress("Optimizing") as report:
         lists = _items(norm), _items(pattern), _items(sweep)
         found = curves.trace(precision, *lists, tables, batch, progress=report, **settings)
     if file is not None and kind == "csv":
-        destinations.write_csv(file, [asdict(point) for point in found.points])
+        destinations.write_csv(file, destinations.CURVES, [asdict(point) for point in found.points])
     elif file is not None:
-        destinations.write_file(file, found.picture(kind))
+        destinations.write_file(file, destinations.PICTURE, found.picture(kind))
     if as_json:
         output.print_json([asdict(point) for point in found.points])
     elif file is None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lathe.cli.compiling import Choices, Source, with_choices
-from lathe.cli.destinations import check_destination, write_file
+from lathe.cli.destinations import PICTURE, check_destination, opened_files, write_file
 from lathe.cli.options import Json, with_goal
 from lathe.cli.output import print_json, print_table, progress
 from lathe.optimizer.errors import InputError
@@ -40,11 +40,12 @@ def explain(
     from lathe.compiler import explanation
     from lathe.compiler.stored_program import StoredProgram
 
+    if output is not None and output.suffix.lower() not in (".png", ".svg"):
+        raise InputError(f"cannot write {output}: its name must end in .png or .svg")
+    with opened_files() as opened:
+        read = choices.read(source)
     if output is not None:
-        if output.suffix.lower() not in (".png", ".svg"):
-            raise InputError(f"cannot write {output}: its name must end in .png or .svg")
-        check_destination(output, source)
-    read = choices.read(source)
+        check_destination(output, PICTURE, *opened)
     with progress("Compiling") as advance:
         [program] = choices.build([read], settings, threads, advance)
     found = explanation.explain(program, {} if isinstance(read, StoredProgram) else read.lines)
@@ -55,7 +56,7 @@ def explain(
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")  # One for each such character of the source.
             picture = render(program_figure(found, explanation.outline(program)), output.suffix.lower()[1:])
-        write_file(output, picture)
+        write_file(output, PICTURE, picture)
     (print_json if as_json else _print_explanation)(found)
 
 

@@ -32,9 +32,11 @@ def optimize(
     """Find the cheapest parameters for one lookup."""
     from lathe import optimization
 
+    if file is not None:
+        destinations.check_destination(file, destinations.PARAMETER_SET, settings.get("profile"))
     found = optimization.optimize(**lookup, **settings)
     if file is not None:
-        destinations.write_file(file, found.model_dump_json(indent=2).encode() + b"\n")
+        destinations.write_file(file, destinations.PARAMETER_SET, found.model_dump_json(indent=2).encode() + b"\n")
     for warning in found.warnings:
         output.warn(warning)
     if as_json:
@@ -61,15 +63,16 @@ def front(
     from lathe.optimizer import curves
     from lathe.optimizer.quantities import format_bytes, format_cost
 
-    kind, goal, query = destinations.chart_kind(file), goal_from(**settings), query_from(**lookup)
+    kind = destinations.chart_format(file, destinations.FRONT)
+    goal, query = goal_from(**settings), query_from(**lookup)
     with output.progress("Tracing the front"):
         sets = curves.front(query, goal)
     if file is not None and kind == "csv":
-        destinations.write_csv(file, [_flat(each) for each in sets])
+        destinations.write_csv(file, destinations.FRONT, [_flat(each) for each in sets])
     elif file is not None:
         from lathe import plots
 
-        destinations.write_file(file, plots.render(plots.front_figure(sets, goal), kind))
+        destinations.write_file(file, destinations.PICTURE, plots.render(plots.front_figure(sets, goal), kind))
     if as_json:
         output.print_json([each.model_dump(mode="json") for each in sets])
         return

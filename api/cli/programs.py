@@ -12,15 +12,16 @@ import typer
 from lathe.cli import stages
 from lathe.cli.compiling import Choices, Source, with_choices
 from lathe.cli.designs import Cycles, Params, Top, design_options
-from lathe.cli.destinations import check_destination
+from lathe.cli.destinations import GRAPH, check_destination, opened_files, write_file
 from lathe.cli.inputs import Input, Inputs, read_inputs
 from lathe.cli.options import Json, Scheduler, ServerUrl, Threads, with_goal
 from lathe.cli.output import Report, print_json, print_table, progress, warn
 from lathe.cli.reports import plain, print_cases, print_outputs, print_report
 from lathe.cli.stages import AllowInsecure, hold_to_goal, server_at
+from lathe.optimizer.atomic_files import make_folder
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.quantities import format_seconds
-from lathe.settings import ProgramSettings
+from lathe.settings import FileName, ProgramSettings
 
 if TYPE_CHECKING:
     from lathe.backend.ciphertexts import Ciphertexts
@@ -158,14 +159,16 @@ def compile_(
     """Compile a program, and report what was chosen. Several reusable ones share their keys."""
     from lathe.program import Program
 
-    read = list(map(choices.read, sources))
-    paths = [] if output is None else _destinations(output, [each.name for each in read], sources)
+    with opened_files() as opened:
+        read = list(map(choices.read, sources))
+    files = [*opened, choices.parameters, settings.get("profile")]
+    paths = [] if output is None else _destinations(output, [each.name for each in read], files)
     with progress("Compiling") as advance:
         compiled = choices.build(read, settings, threads, advance)
     if choices.parameters and (problem := compiled[0].insecurity()):
         warn(f"{problem}, so keys will be made only with a lower --security, or --allow-insecure")
     for program, path in zip(compiled, paths, strict=False):
-        path.parent.mkdir(exist_ok=True)
+        make_folder(path.parent)
         program.save(path)
     reports = [Program(program).report for program in compiled]
     if as_json:
@@ -175,10 +178,10 @@ def compile_(
         print_report(report)
 
 
-def _destinations(output: Path, names: list[str], sources: list[str]) -> list[Path]:
+def _destinations(output: Path, names: list[str], sources: list[FileName | None]) -> list[Path]:
     """The file for one program, or a file in that folder for each of several."""
     if len(names) == 1:
-        check_destination(output, *sources)
+        check_destination(output, "program", *sources)
         return [output]
     if len(set(names)) < len(names) or not all(name.isidentifier() for name in names):
         raise InputError(f"each program is written under its name, so those must be distinct identifiers: {names}")
@@ -186,7 +189,7 @@ def _destinations(output: Path, names: list[str], sources: list[str]) -> list[Pa
         raise InputError(f"cannot write several programs to {output}: it is a file, and not a folder")
     paths = [output / f"{name}.lathe" for name in names]
     for path in paths if output.exists() else [output]:
-        check_destination(path, *sources)
+        check_destination(path, "program", *sources)
     return paths
 
 
@@ -202,17 +205,17 @@ def trace(
 ) -> None:
     """Write a program's plain graph, as JSON."""
     from lathe.compiler.frontends import dump_graph, load_graph
-    from lathe.compiler.storage import is_stored, write_atomically
+    from lathe.compiler.storage import is_stored
 
     if is_stored(source):
         raise InputError(f"{source} is already compiled, and holds no plain graph; trace its source")
-    if output is not None:
-        check_destination(output, source)
-    graph = load_graph(source, design_options(top, params, cycles))
+    with opened_files() as opened:
+        graph = load_graph(source, design_options(top, params, cycles))
     if output is None:
         print(dump_graph(graph), end="")
         return
-    write_atomically(output, [dump_graph(graph).encode()])
+    check_destination(output, GRAPH, *opened)
+    write_file(output, GRAPH, dump_graph(graph).encode())
     if as_json:
         print_json({"name": graph.name, "nodes": len(graph.nodes), "output": str(output)})
     else:

@@ -64,6 +64,10 @@ def _in_folder(path: Path, name: str) -> Path:
     return path / name if path.is_dir() else path
 
 
+def _files_in(assignments: list[str] | None) -> list[str]:
+    return [text.partition("=")[2] for text in assignments or ()]
+
+
 def _save(output: Path, names: list[str] | None, cases: "list[Ciphertexts]") -> None:
     if names:
         save_cases(output, dict(zip(names, cases, strict=True)))
@@ -152,7 +156,7 @@ def encrypt(
     if cases.many:
         check_case_folder(output)
     else:
-        check_destination(output, file, inputs or "", *(text.partition("=")[2] for text in assignments or ()))
+        check_destination(output, "ciphertexts", file, inputs, *_files_in(assignments))
     loaded = _encryption_keys(keys)
     hold_to_goal(program, settings, allow_insecure, loaded)
     encrypted = [client.encrypt(program, loaded, values, threads) for values in cases.values]
@@ -200,7 +204,7 @@ def evaluate(
     if many := any(path.is_dir() for path in ciphertexts or ()):
         check_case_folder(output)
     else:
-        check_destination(output, file, *ciphertexts or ())
+        check_destination(output, "ciphertexts", file, *ciphertexts or (), *_files_in(feeds), *_files_in(assignments))
     program, server, start = _open(file), server_at(url, scheduler), perf_counter()
     cases = joined_cases(ciphertexts or ())
     named = read_assignments(program.inputs, assignments, map(_feed, feeds or ()))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Self, TypeVar
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import Discriminator, Field, PositiveInt, Tag, model_validator
 
 from lathe.backend.bgv.ciphertexts import SlotCiphertext
 from lathe.backend.fit import misfit
@@ -97,10 +97,21 @@ AnyCiphertext = Annotated[
 C = TypeVar("C", Ciphertext, SlotCiphertext)
 
 
+class BatchPlace(Record):
+    """Which case of a batch a file holds, counted from 1. The id is random, and the same in all files of the batch."""
+
+    id: KeyId
+    name: str
+    """Of the file, as it was written."""
+    number: PositiveInt
+    count: PositiveInt
+
+
 class Bundle(Record):
     key_id: KeyId
     encrypted: Mapping[str, AnyCiphertext]
     public: dict[str, Array] = {}  # noqa: RUF012  (pydantic copies it)
+    batch: BatchPlace | None = None
 
     def of_kind(self, kind: type[C]) -> dict[str, C]:
         held = {name: each for name, each in self.encrypted.items() if isinstance(each, kind)}

@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Lock
@@ -18,6 +18,7 @@ from lathe.compiler.fhe.interpreter import Progress
 from lathe.compiler.fhe.secrets import Secret
 from lathe.compiler.key_specification import EvaluationKeySpecification, KeyKind, KeySpecification, SecretSpecification
 from lathe.compiler.storage import Record
+from lathe.optimizer.atomic_files import clear_unfinished, drafted, make_folder, publish_together
 from lathe.optimizer.errors import InputError
 
 SECRET_FILE, EVALUATION_FILE, PUBLIC_FILE = "secret.key", "evaluation.key", "public.key"
@@ -53,6 +54,12 @@ class SecretKeys(_KeySet):
 
     def save(self, path: str | Path) -> None:
         """Only its owner can read the file."""
+        with self._record() as stored:
+            storage.save(path, "secret keys", stored)
+
+    @contextmanager
+    def _record(self) -> Iterator[Record]:
+        """A copy of the secrets, which is wiped afterwards."""
         shared: dict[str, Any] = {"id": self.id, "specification": self._specification}
         stored = (
             BgvSecret(**shared, values=self._keys.bytes())
@@ -60,7 +67,7 @@ class SecretKeys(_KeySet):
             else StoredSecrets(**shared, bits={name: key.bits() for name, key in self._keys.items()})
         )
         try:
-            storage.save(path, "secret keys", stored)
+            yield stored
         finally:
             stored.wipe()
 
@@ -96,13 +103,16 @@ class Keys:
     """Only for a program that was compiled to take them."""
 
     def save(self, folder: str | Path) -> None:
-        """Writes `secret.key` and `evaluation.key`, and `public.key` if there is one."""
-        check_folder(Path(folder))
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        self.evaluation.save(Path(folder) / EVALUATION_FILE)
+        """Writes `secret.key` and `evaluation.key`, and `public.key` if there is one: all of them, or none."""
+        check_folder(folder := Path(folder))
+        make_folder(folder)
+        files = {EVALUATION_FILE: storage.serialized("evaluation keys", self.evaluation._stored)}
         if self.public:
-            self.public.save(Path(folder) / PUBLIC_FILE)
-        self.secret.save(Path(folder) / SECRET_FILE)
+            files[PUBLIC_FILE] = storage.serialized("public keys", self.public._stored)
+        with self.secret._record() as secret, ExitStack() as held:
+            files[SECRET_FILE] = storage.serialized("secret keys", secret)
+            drafts = [held.enter_context(drafted(folder / name, files[name], name == SECRET_FILE)) for name in files]
+            publish_together(folder, drafts, SECRET_FILE, _refuse_keys)
 
 
 def check_folder(folder: Path) -> None:
@@ -110,8 +120,13 @@ def check_folder(folder: Path) -> None:
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(f"cannot write keys to {folder}: {nearest} is not a folder that can be written to")
+    clear_unfinished(folder)
+    _refuse_keys(folder)
+
+
+def _refuse_keys(folder: Path) -> None:
     for path in (folder / SECRET_FILE, folder / EVALUATION_FILE, folder / PUBLIC_FILE):
-        if path.exists():
+        if os.path.lexists(path):
             raise InputError(f"{path} exists, and Lathe never overwrites keys; delete it or choose another folder")
 
 

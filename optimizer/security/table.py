@@ -5,6 +5,7 @@ import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from lathe.optimizer.atomic_files import write_atomically
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.security.estimate import Cost, Estimate
 from lathe.optimizer.security.lwe import Lwe
@@ -51,12 +52,8 @@ def write_table(table: Table, path: Path) -> None:
         "cross_checks": lines(table.cross_checks),
         "points": lines(table.points),
     }
-    draft = path.with_name(path.name + ".tmp")
-    try:
-        draft.write_text("{\n" + ",\n".join(f'"{key}": {text}' for key, text in fields.items()) + "\n}\n")
-        draft.replace(path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from error
+    members = ",\n".join(f'"{key}": {text}' for key, text in fields.items())
+    write_atomically(path, [f"{{\n{members}\n}}\n".encode()])
 
 
 def read_table(path: Path) -> Table:

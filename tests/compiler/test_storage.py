@@ -7,9 +7,9 @@ import pytest
 from support.toys import toy_program
 
 import lathe
-from lathe.compiler import storage
 from lathe.compiler.program import load_program
 from lathe.compiler.storage import changed
+from lathe.optimizer.atomic_files import write_atomically
 
 
 @lathe.function(x=lathe.Int(0, 7), p=lathe.Int(2**70, 2**70 + 3, secret=False))
@@ -141,6 +141,6 @@ def test_a_failed_write_leaves_the_old_file_and_no_draft(path):
 
     before = path.read_bytes()
     with pytest.raises(lathe.InputError, match="No space left"):
-        storage.write_atomically(path, parts())
+        write_atomically(path, parts())
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]
