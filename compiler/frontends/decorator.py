@@ -1,15 +1,19 @@
-"""`@lathe.function`: a Python function with declared inputs, traced when it is first needed."""
+"""`@lathe.function`: a Python function with declared inputs, traced whenever it is used."""
 
 import inspect
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from lathe.compiler.collector import rare_collections
 from lathe.compiler.frontends import numpy_functions
-from lathe.compiler.frontends.locations import Location, current_location, locate, origin
+from lathe.compiler.frontends.conversions import traced_conversions
+from lathe.compiler.frontends.dtypes import INTEGER
+from lathe.compiler.frontends.locations import Location, current_location, locate
 from lathe.compiler.frontends.recording import Recording
-from lathe.compiler.frontends.tracer import NOT_A_NUMBER, Tracer, find_recording, instead_of, lift
+from lathe.compiler.frontends.refusals import ACTIVE
+from lathe.compiler.frontends.tracer import find_recording, holding, lift
 from lathe.compiler.graph import Graph, Int, Returns, evaluate, present
 from lathe.optimizer.errors import InputError
 
@@ -38,23 +42,26 @@ class Function:
         positional = [keywords.pop(name) for name in self._by_position if name in keywords]
         return body(*positional, **keywords)
 
-    @cached_property
+    @property
     @rare_collections()
     def graph(self) -> Graph:
+        """Traces the function anew, since the values that it captures may have changed."""
         recording = Recording(self.inputs)
-        values = {name: Tracer(recording, name) for name in self.inputs}
+        values = {name: holding(recording, name, INTEGER) for name in self.inputs}
+        outer = ACTIVE.set(recording)
         try:
-            returns, results = _name_results(self._call(self.__wrapped__, values))
+            with traced_conversions(vars(np)), traced_conversions(getattr(self.__wrapped__, "__globals__", {})):
+                returns, results = _name_results(self._call(self.__wrapped__, values))
+            if recording.refusal is not None:
+                raise recording.refusal
             recording.fixed_location = self._location
             outputs = {name: _output(recording, name, result) for name, result in results.items()}
             return recording.finish(self.__name__, outputs, returns)
         except (Exception, SystemExit) as error:
-            place = origin(error, self._location)
-            if place == recording.used_as_number and not isinstance(error, InputError):
-                raise place.error(NOT_A_NUMBER) from error
-            if isinstance(error, AttributeError) and isinstance(error.obj, Tracer):
-                raise place.error(f"a traced value has no .{error.name}\n{instead_of(error.name)}") from error
-            raise locate(error, self._location) from error
+            raise recording.refusal or locate(error, self._location)  # noqa: B904  (the context is its cause)
+        finally:
+            recording.ended = True
+            ACTIVE.reset(outer)
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         if find_recording([args, list(keywords.values())]) is not None:
@@ -64,7 +71,8 @@ class Function:
         values = dict(zip(self.inputs, args, strict=False))
         if twice := [name for name in keywords if name in values]:
             raise InputError(f"two values for input {twice[0]}")
-        return present(self.graph.returns, evaluate(self.graph, values | keywords))
+        graph = self.graph
+        return present(graph.returns, evaluate(graph, values | keywords))
 
     def __repr__(self) -> str:
         return f"<lathe function {self.__name__}({', '.join(self.inputs)})>"
@@ -99,4 +107,4 @@ def _output(recording: Recording, name: str, result: Any) -> str:
         raise InputError(f"output {name} is not an integer or an array of integers\n{error}") from error
     if not output.size:
         raise InputError(f"output {name} has no elements: its shape is {output.shape}")
-    return output.name
+    return output.node

@@ -49,8 +49,8 @@ def _trace_file(path: Path, content: bytes, name: str) -> Graph:
         except (Exception, SystemExit) as error:
             raise locate(error, Location(str(path), 1)) from error
         name, function = _choose(path, vars(module), name)
-        function.__name__ = name  # A renamed copy of its graph would be unrolled again.
-        return function.graph if function.graph.name == name else function.graph.model_copy(update={"name": name})
+        function.__name__ = name
+        return function.graph
 
 
 @contextmanager

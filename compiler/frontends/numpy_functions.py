@@ -1,22 +1,27 @@
 """The NumPy functions that work on traced values, each in terms of graph operations."""
 
-from collections.abc import Callable
+import operator
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
+from lathe.compiler.frontends import indexing
+from lathe.compiler.frontends.conversions import CONVERSION_HANDLERS
+from lathe.compiler.frontends.dtypes import BOOLEAN, COUNT, INTEGER, count_as_mask
+from lathe.compiler.frontends.memory import order_of
 from lathe.compiler.frontends.numpy_sequences import SEQUENCE_HANDLERS
+from lathe.compiler.frontends.promotion import computed, shaped_like
 from lathe.compiler.frontends.recording import Recording
-from lathe.compiler.frontends.tracer import HANDLERS, Tracer, find_recording, joined, lift, record
-from lathe.compiler.graph.arrays import Values
+from lathe.compiler.frontends.tracer import HANDLERS, Handler, Tracer, find_recording, holding, joined, lift, requested
+from lathe.compiler.graph.arithmetic import check_count
+from lathe.compiler.graph.limits import check_shape
 from lathe.optimizer.errors import InputError
 
-Handler = Callable[..., Any]
-
-_ARITHMETIC = {
+_DIRECT = {
     np.negative: "neg",
     np.absolute: "abs",
     np.add: "add",
@@ -26,16 +31,12 @@ _ARITHMETIC = {
     np.left_shift: "lshift",
     np.right_shift: "rshift",
     np.matmul: "matmul",
-}
-_COMPARISONS = {
     np.less: "lt",
     np.less_equal: "le",
     np.greater: "gt",
     np.greater_equal: "ge",
     np.equal: "eq",
     np.not_equal: "ne",
-}
-_KEEP_BOOLEANS = {
     np.bitwise_and: "and",
     np.bitwise_or: "or",
     np.bitwise_xor: "xor",
@@ -54,41 +55,40 @@ _REDUCTIONS: dict[str, tuple[Any, ...]] = {
 _MOVES = (
     *(np.reshape, np.ravel, np.transpose, np.swapaxes, np.moveaxis, np.squeeze, np.expand_dims, np.broadcast_to),
     *(np.flip, np.fliplr, np.flipud, np.roll, np.rot90, np.tile, np.repeat, np.delete, np.diagonal),
-    *(np.atleast_1d, np.atleast_2d, np.copy, sliding_window_view),
+    *(np.atleast_1d, np.atleast_2d, sliding_window_view),
 )
-_JOINS = (np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack)
+_JOINS = (np.hstack, np.vstack, np.dstack, np.column_stack)
 
 
-def _is_boolean(value: object) -> bool:
-    if isinstance(value, Tracer):
-        return value.boolean
-    return isinstance(value, bool) or (isinstance(value, np.ndarray | np.generic) and value.dtype == np.bool_)
+def _truth(recording: Recording, value: Any) -> Any:
+    x = lift(recording, value)
+    return x if x.kind == BOOLEAN else x.converted(BOOLEAN)
 
 
-def _arithmetic(op: str, recording: Recording, *operands: Any) -> Tracer:
-    return record(recording, op, *operands)
+def _logical(op: str, function: Handler, recording: Recording, a: Any, b: Any) -> Tracer:
+    return computed(op, function, recording, _truth(recording, a), _truth(recording, b))
 
 
-def _comparison(op: str, recording: Recording, a: Any, b: Any) -> Tracer:
-    return record(recording, op, a, b, boolean=True)
+def _direct(op: str, function: Handler, recording: Recording, *operands: Any) -> Tracer:
+    return computed(op, function, recording, *operands)
 
 
-def _keeping_booleans(op: str, recording: Recording, a: Any, b: Any) -> Tracer:
-    return record(recording, op, a, b, boolean=_is_boolean(a) and _is_boolean(b))
-
-
-def _truth(recording: Recording, value: Any) -> Tracer:
-    return lift(recording, value) if _is_boolean(value) else _comparison("ne", recording, value, 0)
-
-
-def _logical(op: str, recording: Recording, a: Any, b: Any) -> Tracer:
-    return record(recording, op, _truth(recording, a), _truth(recording, b), boolean=True)
-
-
-def _division(op: str, recording: Recording, a: Any, b: Any) -> Tracer:
+def _division(op: str, function: Handler, recording: Recording, a: Any, b: Any) -> Tracer:
     if find_recording(b) is None and not np.all(np.asarray(b, dtype=object) != 0):
         raise InputError("division by zero")
-    return record(recording, op, a, b)
+    return computed(op, function, recording, a, b)
+
+
+def _modular_power(recording: Recording, base: Any, exponent: Any, modulus: Any) -> Any:
+    """Reduces after every product, so that the exponent may be large."""
+    base, exponent = (lift(recording, each).converted(INTEGER) for each in (base, exponent))
+    low, high = recording.proven_range(exponent.node)
+    check_count(low, "exponent")
+    result, square = base ** (exponent & 1) % modulus, base % modulus
+    for place in range(1, high.bit_length()):
+        square = square * square % modulus
+        result = result * np.where((exponent >> place) & 1, square, 1) % modulus
+    return result
 
 
 def _true_division(*_: Any) -> None:
@@ -96,118 +96,172 @@ def _true_division(*_: Any) -> None:
 
 
 def _invert(recording: Recording, x: Tracer) -> Tracer:
-    if x.boolean:
-        raise InputError("~ on a comparison is `not` in NumPy, but -1 or -2 in Python\nWrite 1 - c.")
-    return record(recording, "invert", x)
+    if x.kind == COUNT:
+        raise count_as_mask("~")
+    if x.kind == BOOLEAN:
+        return computed("sub", np.bitwise_xor, recording, True, x)
+    return computed("invert", np.invert, recording, x)
 
 
 def _where(recording: Recording, condition: Any, *choices: Any) -> Tracer:
     if len(choices) != 2:
         raise InputError("np.where needs three arguments: with one, its shape would depend on the inputs")
-    return record(recording, "where", condition, *choices, boolean=all(map(_is_boolean, choices)))
+    return computed("where", np.where, recording, condition, *choices)
 
 
 def _clip(
     recording: Recording, x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None
 ) -> Any:
-    for op, limit in (("max", a_min), ("max", min), ("min", a_max), ("min", max)):
-        if limit is not None:
-            x = record(recording, op, x, limit)
-    return x
+    if (a_min is not None or a_max is not None) and (min is not None or max is not None):
+        raise InputError("np.clip takes a_min and a_max, or min and max")
+    low, high = (a_min, a_max) if min is None and max is None else (min, max)
+    x = lift(recording, x)
+    if low is None and high is None:
+        return +x
+    if low is None or high is None:
+        return np.minimum(x, high) if low is None else np.maximum(x, low)
+    result = np.minimum(np.maximum(x, low), high)
+    return shaped_like(result, np.clip, x, low, high)
 
 
-def _reduce(op: str, recording: Recording, x: Any, axis: Any = None, *, keepdims: bool = False) -> Tracer:
+def _reduce(
+    op: str, function: Handler, recording: Recording, x: Any, axis: Any = None, *, keepdims: bool = False
+) -> Tracer:
     x = lift(recording, x)
     axes = None if axis is None else normalize_axis_tuple(axis, x.ndim)
-    boolean = op in ("any", "all") or (x.boolean and op in ("smallest", "largest"))
-    result = record(recording, op, x, axes=axes, boolean=boolean)
-    if not keepdims:
+    result = computed(op, partial(function, axis=axis), recording, x, axes=axes)
+    if not keepdims or not x.ndim:
         return result
-    return result.reshape([1 if axes is None or index in axes else length for index, length in enumerate(x.shape)])
+    key = tuple(None if axes is None or index in axes else slice(None) for index in range(x.ndim))
+    return result.rearranged(lambda layout: layout[key])
 
 
-def _ufunc_reduce(op: str, recording: Recording, x: Any, axis: Any = 0, *, keepdims: bool = False) -> Tracer:
-    return _reduce(op, recording, x, axis, keepdims=keepdims)
+def _ufunc_reduce(
+    op: str, function: Handler, recording: Recording, x: Any, axis: Any = 0, *, keepdims: bool = False
+) -> Tracer:
+    return _reduce(op, function, recording, x, axis, keepdims=keepdims)
 
 
 def _count(recording: Recording, x: Any, axis: Any = None, *, keepdims: bool = False) -> Tracer:
-    return _reduce("sum", recording, _truth(recording, x), axis, keepdims=keepdims)
+    return _reduce("sum", np.sum, recording, _truth(recording, x), axis, keepdims=keepdims)
 
 
 def _dot(recording: Recording, a: Any, b: Any) -> Tracer:
     a, b = lift(recording, a), lift(recording, b)
     if b.ndim > 2 and a.ndim > 1:
         raise InputError("np.dot is not supported on a stack of matrices\nUse @.")
-    return record(recording, "matmul" if a.ndim and b.ndim else "mul", a, b)
+    return computed("matmul" if a.ndim and b.ndim else "mul", np.dot, recording, a, b)
 
 
-def _move(function: Handler, recording: Recording, x: Any, *args: Any, **options: Any) -> Tracer:
+def _move(function: Handler, recording: Recording, value: Any, *args: Any, **options: Any) -> Tracer:
     if find_recording([args, list(options.values())]) is not None:
         raise InputError(f"only the first argument of np.{function.__name__} may depend on the inputs")
-    return lift(recording, x).rearranged(lambda positions: function(positions, *args, **options))
+    x = lift(recording, value)
+    if options.get("writeable") or (function.__name__.startswith("atleast") and args):
+        raise InputError(f"np.{function.__name__} does not take these arguments on traced values")
+    if function in (np.tile, np.repeat):  # Elements of no bytes give the shape before any memory is spent.
+        check_shape(function(np.empty(x.shape, dtype=[]), *args, **options).shape)
+    return x.rearranged(lambda layout: function(layout, *args, **options))
 
 
-def _join(function: Handler, recording: Recording, arrays: Any, *args: Any, **options: Any) -> Tracer:
-    return joined(recording, list(arrays), lambda positions: function(positions, *args, **options))
+def _join(function: Handler, recording: Recording, arrays: Any) -> Tracer:
+    return joined(recording, list(arrays), function)
 
 
-def _split(function: Handler, recording: Recording, x: Tracer, *args: Any, **options: Any) -> list[Tracer]:
-    def part(index: int, positions: Values) -> Any:
-        return function(positions, *args, **options)[index]
-
-    count = len(function(np.broadcast_to(0, x.shape), *args, **options))
-    return [x.rearranged(partial(part, index)) for index in range(count)]
+def _join_along(function: Handler, recording: Recording, arrays: Any, axis: Any = 0) -> Tracer:
+    return joined(recording, list(arrays), partial(function, axis=axis))
 
 
-def _pad(recording: Recording, x: Any, pad_width: Any, mode: Any = "constant", constant_values: Any = 0) -> Tracer:
-    if mode in ("edge", "wrap", "reflect", "symmetric"):
+def _split(function: Handler, recording: Recording, x: Any, indices_or_sections: Any, axis: int = 0) -> list[Tracer]:
+    x = lift(recording, x)
+    return [x.view_or_copy(part) for part in function(x.layout, indices_or_sections, axis)]
+
+
+def _pad(recording: Recording, x: Any, pad_width: Any, mode: Any = "constant", constant_values: Any = None) -> Tracer:
+    if mode in ("edge", "wrap", "reflect", "symmetric") and constant_values is None:
         return _move(np.pad, recording, x, pad_width, mode)
     if mode != "constant":
-        raise InputError(f"np.pad does not support mode {mode!r} on traced values")
-    return joined(recording, [x, constant_values], lambda parts: np.pad(parts[0], pad_width, constant_values=parts[1]))
+        raise InputError(f"np.pad does not support mode {mode!r} with these arguments on traced values")
+    x = lift(recording, x)
+    fill = x.storable(np.zeros((), x.kind.dtype) if constant_values is None else constant_values)
+    return joined(recording, [x, fill], lambda parts: np.pad(parts[0], pad_width, constant_values=parts[1]), x.kind)
 
 
 def _masked(function: Handler, recording: Recording, x: Any, k: int = 0) -> Tracer:
     """For functions that move elements and fill the rest with zeros: the zero has position 0."""
-    return joined(recording, [0, x], lambda parts: function(parts[1], k))
+    if function is np.diag and x.ndim == 2:
+        return _move(np.diag, recording, x, k)
+    return joined(recording, [False, x], lambda parts: function(parts[1], k))
 
 
-def _full_like(recording: Recording, x: Tracer, fill_value: Any, dtype: Any = None, shape: Any = None) -> Tracer:
-    return _move(np.broadcast_to, recording, fill_value, x.shape if shape is None else shape).copy()
+def _full_like(
+    recording: Recording, x: Any, fill_value: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None
+) -> Tracer:
+    x = lift(recording, x)
+    kind = x.kind if dtype is None else requested(recording, dtype)
+    like = np.empty_like(x.layout, dtype=bool, order=order, shape=shape)
+    if type(fill_value) is int and fill_value in (0, 1):
+        fill_value = bool(fill_value) if kind.dtype == bool else fill_value
+    fill = holding(recording, x.node, kind).storable(fill_value)
+    filled = _move(np.broadcast_to, recording, fill, like.shape)
+    return holding(recording, filled.node, kind, order_of(like), is_array=True)
+
+
+def _filled_like(
+    fill_value: int, recording: Recording, x: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None
+) -> Tracer:
+    return _full_like(recording, x, fill_value, dtype, order, shape=shape)
 
 
 def _diff(recording: Recording, x: Any, n: int = 1, axis: int = -1) -> Any:
+    check_count(n, "order of the difference")
+    if not n:
+        return x
+    if x.kind == COUNT:
+        raise count_as_mask("np.diff")
+    before = [slice(None)] * normalize_axis_tuple(axis, x.ndim)[0]
     for _ in range(n):
-        x = np.delete(x, 0, axis) - np.delete(x, -1, axis)
+        later, earlier = x[(*before, slice(1, None))], x[(*before, slice(-1))]
+        x = later ^ earlier if x.kind == BOOLEAN else later - earlier
     return x
+
+
+def _square(recording: Recording, x: Tracer) -> Tracer:
+    return computed("mul", lambda a, _: np.square(a), recording, x, x)
+
+
+def _sign(recording: Recording, x: Tracer) -> Any:
+    return ((x > 0) - (x < 0)).converted(INTEGER if x.kind.dtype == bool else x.kind)
 
 
 def register() -> None:
     """Fills the tracer's table of handlers."""
     families: list[tuple[Handler, dict[Any, str]]] = [
-        (_arithmetic, _ARITHMETIC),
-        (_comparison, _COMPARISONS),
-        (_keeping_booleans, _KEEP_BOOLEANS),
+        (_direct, _DIRECT),
         (_logical, _LOGICAL),
         (_division, {np.floor_divide: "floordiv", np.remainder: "mod"}),
     ]
     for handler, family in families:
-        HANDLERS.update({function: partial(handler, op) for function, op in family.items()})
+        HANDLERS.update({function: partial(handler, op, function) for function, op in family.items()})
     for op, (ufunc, *functions) in _REDUCTIONS.items():
-        HANDLERS.update(dict.fromkeys(functions, partial(_reduce, op)))
-        HANDLERS[ufunc.reduce] = partial(_ufunc_reduce, op)
+        HANDLERS.update({function: partial(_reduce, op, function) for function in functions})
+        HANDLERS[ufunc.reduce] = partial(_ufunc_reduce, op, ufunc.reduce)
     groups: list[tuple[Handler, tuple[Any, ...]]] = [
         (_move, _MOVES),
         (_join, _JOINS),
+        (_join_along, (np.concatenate, np.stack)),
         (_split, (np.split, np.array_split)),
         (_masked, (np.tril, np.triu, np.diag)),
     ]
     for handler, group in groups:
         HANDLERS.update({function: partial(handler, function) for function in group})
-    HANDLERS.update(_OTHERS | SEQUENCE_HANDLERS)
+    HANDLERS.update(_OTHERS | SEQUENCE_HANDLERS | CONVERSION_HANDLERS)
 
 
 _OTHERS: dict[object, Handler] = {
+    operator.getitem: indexing.read,
+    operator.setitem: indexing.write,
+    pow: _modular_power,
     np.true_divide: _true_division,
     np.invert: _invert,
     np.where: _where,
@@ -217,19 +271,22 @@ _OTHERS: dict[object, Handler] = {
     np.pad: _pad,
     np.diff: _diff,
     np.full_like: _full_like,
-    np.zeros_like: lambda recording, x, *args, **options: _full_like(recording, x, 0, *args, **options),
-    np.ones_like: lambda recording, x, *args, **options: _full_like(recording, x, 1, *args, **options),
-    np.argmin: partial(_reduce, "argmin"),
-    np.argmax: partial(_reduce, "argmax"),
-    np.append: lambda recording, x, values, axis=None: _join(np.concatenate, recording, [x, values], axis),
+    np.zeros_like: partial(_filled_like, 0),
+    np.ones_like: partial(_filled_like, 1),
+    np.argmin: partial(_reduce, "argmin", np.argmin),
+    np.argmax: partial(_reduce, "argmax", np.argmax),
+    np.append: lambda recording, x, values, axis=None: _join_along(np.concatenate, recording, [x, values], axis),
+    np.copy: lambda recording, x, order="K": x[...].copy(order),
     np.outer: lambda recording, a, b: lift(recording, a).reshape(-1, 1) * lift(recording, b).reshape(-1),
     np.trace: lambda _, x, offset=0: np.diagonal(x, offset).sum(-1),
     np.divmod: lambda _, a, b: (np.floor_divide(a, b), np.remainder(a, b)),
-    np.positive: lambda _, x: x.copy(),
-    np.square: lambda _, x: x * x,
-    np.sign: lambda _, x: (x > 0) - (x < 0),
+    np.positive: lambda _, x: x.copy("K") if x.ndim else x[()],
+    np.square: _square,
+    np.sign: _sign,
     np.logical_not: lambda _, x: x == 0,
     np.shape: lambda _, x: x.shape,
     np.ndim: lambda _, x: x.ndim,
-    np.size: lambda _, x, axis=None: x.size if axis is None else x.shape[axis],
+    np.size: lambda _, x, axis=None: (
+        x.size if axis is None else prod(x.shape[each] for each in normalize_axis_tuple(axis, x.ndim))
+    ),
 }

@@ -8,26 +8,27 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from lathe.compiler.frontends.dtypes import INTEGER
+from lathe.compiler.frontends.promotion import computed
 from lathe.compiler.frontends.recording import Recording
-from lathe.compiler.frontends.tracer import Tracer, find_recording, lift, record
+from lathe.compiler.frontends.tracer import Tracer, find_recording, lift
 from lathe.optimizer.errors import InputError
 
 
-def _along(op: str, recording: Recording, x: Any, axis: int | None = None) -> Tracer:
+def _along(op: str, function: Callable[..., Any], recording: Recording, x: Any, axis: int | None = None) -> Tracer:
     x = lift(recording, x)
     if axis is None:
         x, axis = x.ravel(), 0
-    boolean = x.boolean and op in ("sort", "cummin", "cummax")
-    return record(recording, op, x, axis=normalize_axis_index(axis, x.ndim), boolean=boolean)
+    return computed(op, partial(function, axis=axis), recording, x, axis=normalize_axis_index(axis, x.ndim))
 
 
 def _sort(recording: Recording, x: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Tracer:
     """Equal integers cannot be told apart, so every `kind` gives the same."""
-    return _along("sort", recording, x, axis)
+    return _along("sort", partial(np.sort, kind=kind, stable=stable), recording, x, axis)
 
 
-def _accumulate(op: str, recording: Recording, x: Any, axis: int = 0) -> Tracer:
-    return _along(op, recording, x, axis)
+def _accumulate(op: str, ufunc: np.ufunc, recording: Recording, x: Any, axis: int = 0) -> Tracer:
+    return _along(op, ufunc.accumulate, recording, x, axis)
 
 
 def _take(recording: Recording, x: Any, indices: Any, axis: int | None = None, *, mode: Any = "raise") -> Any:
@@ -35,21 +36,22 @@ def _take(recording: Recording, x: Any, indices: Any, axis: int | None = None, *
     if find_recording(indices) is None:
         return x.rearranged(lambda positions: np.take(positions, indices, axis, mode=mode))
     x, axis = (x.ravel(), 0) if axis is None else (x, normalize_axis_index(axis, x.ndim))
-    indices = lift(recording, indices).astype(int)
+    indices = lift(recording, indices).converted(INTEGER)
     if mode == "wrap":
         indices = indices % x.shape[axis]
     elif mode == "clip":
         indices = np.clip(indices, 0, x.shape[axis] - 1)
     elif mode != "raise":
         raise InputError(f"np.take has the modes 'raise', 'wrap' and 'clip', and not {mode!r}")
-    return x[(*[slice(None)] * axis, indices)]
+    result = x[(*[slice(None)] * axis, indices)]
+    return result.copy() if result.ndim else result[()]
 
 
 def _take_along_axis(recording: Recording, x: Any, indices: Any, axis: int | None = -1) -> Any:
     x = lift(recording, x)
     x, axis = (x.ravel(), 0) if axis is None else (x, normalize_axis_index(axis, x.ndim))
-    if np.ndim(indices) != x.ndim:
-        raise InputError("np.take_along_axis needs indices with as many dimensions as the array")
+    if lift(recording, indices).ndim != x.ndim or lift(recording, indices).kind.dtype == bool:
+        raise InputError("np.take_along_axis needs integer indices with as many dimensions as the array")
     grids = np.indices(x.shape, sparse=True)
     return x[(*grids[:axis], indices, *grids[axis + 1 :])]
 
@@ -69,7 +71,7 @@ def _slide(recording: Recording, longer: Tracer, shorter: Tracer, mode: str) -> 
     margins = {"valid": (0, 0), "same": (overhang - overhang // 2, overhang // 2), "full": (overhang, overhang)}
     if mode not in margins:
         raise InputError(f"the mode must be 'valid', 'same' or 'full', not {mode!r}")
-    return record(recording, "correlate", np.pad(longer, margins[mode]), shorter)
+    return computed("correlate", np.correlate, recording, np.pad(longer, margins[mode]), shorter)
 
 
 def _correlate(recording: Recording, a: Any, v: Any, mode: str = "valid") -> Tracer:
@@ -92,17 +94,17 @@ def _tensordot(recording: Recording, a: Any, b: Any, axes: Any = 2) -> Tracer:
     a, b = np.moveaxis(a, left, range(-len(left), 0)), np.moveaxis(b, right, range(len(right)))
     rows, columns = a.shape[: a.ndim - len(left)], b.shape[len(right) :]
     matrices = a.reshape(prod(rows), prod(summed)), b.reshape(prod(summed), prod(columns))
-    return record(recording, "matmul", *matrices).reshape(rows + columns)
+    return computed("matmul", np.matmul, recording, *matrices).reshape(rows + columns)
 
 
 SEQUENCE_HANDLERS: dict[object, Callable[..., Any]] = {
     np.sort: _sort,
-    np.cumsum: partial(_along, "cumsum"),
-    np.cumprod: partial(_along, "cumprod"),
-    np.add.accumulate: partial(_accumulate, "cumsum"),
-    np.multiply.accumulate: partial(_accumulate, "cumprod"),
-    np.minimum.accumulate: partial(_accumulate, "cummin"),
-    np.maximum.accumulate: partial(_accumulate, "cummax"),
+    np.cumsum: partial(_along, "cumsum", np.cumsum),
+    np.cumprod: partial(_along, "cumprod", np.cumprod),
+    np.add.accumulate: partial(_accumulate, "cumsum", np.add),
+    np.multiply.accumulate: partial(_accumulate, "cumprod", np.multiply),
+    np.minimum.accumulate: partial(_accumulate, "cummin", np.minimum),
+    np.maximum.accumulate: partial(_accumulate, "cummax", np.maximum),
     np.take: _take,
     np.take_along_axis: _take_along_axis,
     np.correlate: _correlate,

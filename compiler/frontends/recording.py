@@ -1,5 +1,6 @@
 """The graph of a function, while it is being traced."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,8 +18,12 @@ class Recording:
     def __init__(self, inputs: dict[str, Int]) -> None:
         self.inputs = inputs
         self.shapes: dict[str, Shape] = {name: declared.shape for name, declared in inputs.items()}
-        self.used_as_number: Location | None = None
-        """Where that was last refused. NumPy hides the refusal of `array[traced]` behind an error that says less."""
+        self.refusal: InputError | None = None
+        """The first one. It stands even if the function, or NumPy, catches it."""
+        self.ended = False
+        self.stdout = sys.stdout
+        self.named_dtypes: set[object] = set()
+        """Those that the function has asked for by name."""
         self.fixed_location: Location | None = None
         """The line to record once the function has returned, and none of its lines is on the stack."""
         self._nodes: dict[str, Node] = {}

@@ -28,6 +28,8 @@ def element_name(name: str, shape: Shape, position: int) -> str:
 
 def integers(data: object, name: str) -> Values:
     """Reads integers, booleans and whole floats without loss, as int64 where they fit."""
+    if type(data) is not np.ndarray and isinstance(data, np.ndarray) and np.ma.is_masked(data):
+        raise InputError(f"{name} has masked elements, which have no value")
     if isinstance(data, np.ndarray | np.generic) and np.can_cast(data.dtype, np.int64):
         check_shape(data.shape)
         return np.array(data, dtype=np.int64)

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictInt, field_validator, m
 
 from lathe.compiler.graph.arrays import Array
 from lathe.compiler.graph.declaration import Int
+from lathe.compiler.graph.kinds import gives_boolean
 from lathe.compiler.graph.limits import MAX_WORK, Shape, check_bits
 from lathe.compiler.graph.node import Node
 from lathe.compiler.graph.quoting import LocatedError, quote
@@ -72,6 +73,8 @@ class Graph(BaseModel):
             if node.table is not None and node.table not in self.tables:
                 raise InputError(f"node {name!r} reads the table {node.table!r}, which is not in 'tables'")
             self._check_known(f"node {name!r} reads", node.names)
+            if node.kind == "boolean" and not gives_boolean(node, self.nodes):
+                raise InputError(f"node {name!r} is marked as a Boolean, but {node.op!r} need not give one there")
         for output, name in self.outputs.items():
             self._check_known(f"output {output!r} is", [name])
         check_returns(self.returns, self.outputs)

@@ -67,6 +67,8 @@ class Node(BaseModel):
     axis: StrictInt | None = Field(default=None, exclude_if=_absent)
     low: StrictInt | None = Field(default=None, exclude_if=_absent)
     high: StrictInt | None = Field(default=None, exclude_if=_absent)
+    kind: Literal["boolean"] | None = Field(default=None, exclude_if=_absent)
+    """A Boolean is 0 or 1, and any operation reads it as that integer."""
     source: str | None = Field(default=None, exclude_if=_absent)
     """Where it was written, as `file:line`."""
 

@@ -90,13 +90,6 @@ def test_integers_never_wrap_and_comparisons_add_up():
     assert function(2**64) == (2**128 + 2**200, 2, pow(2**64, 3, 7))
 
 
-def test_tracing_waits_for_first_use_and_happens_once():
-    calls = []
-    function = lathe.function(x=lathe.Int(0, 1))(lambda x: calls.append(x) or x)
-    assert not calls
-    assert (function(0), function(x=1), len(calls)) == (0, 1, 1)
-
-
 def test_inputs_follow_the_parameters_and_may_have_any_name():
     @lathe.function(table=lathe.Int(0, 9), self=lathe.Int(0, 9), keys=lathe.Int(0, 9), misplaced=lathe.Int(0, 9))
     def mix(self, /, keys, table, scale=10, *, misplaced):
@@ -164,7 +157,7 @@ def add_into_numpy(x, w):
 
 
 def assign_at_secret(x, w):
-    x[x > 0] = 0
+    x[x[0]] = 0
 
 
 REFUSED = {
@@ -174,7 +167,6 @@ REFUSED = {
     "a traced value has no .mean": lambda x, w: x.mean(),
     "write x.sum": lambda x, w: np.mean(x),
     "Write lathe.apply.int.bit_count": lambda x, w: x[0].bit_count(),
-    "Write 1 - c": lambda x, w: ~((x > 0) & (x < 2))[0],
     "Use //": lambda x, w: x / 2,
     "0.5, which is not an integer": lambda x, w: x * 0.5,
     "division by zero": lambda x, w: x % np.array([1, 0, 1]),
@@ -195,7 +187,7 @@ REFUSED = {
     "exponent can be -4": lambda x, w: pow(w, x, 7),
     "cannot assign at a traced index": assign_at_secret,
     "a = a \\+ x": add_into_numpy,
-    "no fixed width": lambda x, w: x.astype(np.uint8),
+    "cannot become float64": lambda x, w: x.astype(float),
     r"cannot take shapes \(3,\) and \(2,\)": lambda x, w: x + np.arange(2),
     "IndexError: index 3 is out of bounds": lambda x, w: x[3],
     "It spans -4..3, and the table has 3 entries": lambda x, w: lathe.table([1, 2, 3])[x],
@@ -248,6 +240,7 @@ def test_what_tracing_has_unrolled_does_not_change_the_network(looks_aside):
             lathe.apply(abs, x[1] * x[0])
         return early + lathe.apply(math.isqrt, lathe.apply(math.isqrt, p * p + p) + abs(x - 1))
 
-    resumed, fresh = unroll(function.graph), unroll(parse_graph(dump_graph(function.graph)))
-    assert resumed.elements(function.graph.outputs["out"]) == fresh.elements(function.graph.outputs["out"])
+    graph = function.graph
+    resumed, fresh = unroll(graph), unroll(parse_graph(dump_graph(graph)))
+    assert resumed.elements(graph.outputs["out"]) == fresh.elements(graph.outputs["out"])
     assert len(resumed.expressions.atoms) == len(fresh.expressions.atoms)
