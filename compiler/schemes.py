@@ -14,6 +14,7 @@ from lathe.compiler.bit_layout import on_bits
 from lathe.compiler.circuits import Circuit
 from lathe.compiler.fhe.interpreter import Progress
 from lathe.compiler.graph import Graph
+from lathe.compiler.graph.inlining import with_scans_unrolled
 from lathe.compiler.graph.shapes import MOVES
 from lathe.compiler.options import Options
 from lathe.compiler.program import AnyProgram, CompiledProgram
@@ -83,6 +84,7 @@ def compile_netlist(circuit: Circuit, request: Request) -> AnyProgram:
 
 def compile_graphs(graphs: Sequence[Graph], request: Request) -> Sequence[AnyProgram]:
     """There are several only if they are reusable."""
+    graphs = [with_scans_unrolled(graph) for graph in graphs]
     scheme, graph = request.scheme(), graphs[0]
     if scheme == "tfhe":
         return _in_tfhe(graphs, request)

@@ -14,7 +14,8 @@ from lathe.compiler.frontends.locations import Location, current_location, locat
 from lathe.compiler.frontends.recording import Recording
 from lathe.compiler.frontends.refusals import ACTIVE
 from lathe.compiler.frontends.tracer import find_recording, holding, lift
-from lathe.compiler.graph import Graph, Int, Returns, evaluate, present
+from lathe.compiler.graph import Graph, Int, Returns, present
+from lathe.compiler.graph.evaluation import evaluate_narrow
 from lathe.optimizer.errors import InputError
 
 numpy_functions.register()
@@ -72,7 +73,7 @@ class Function:
         if twice := [name for name in keywords if name in values]:
             raise InputError(f"two values for input {twice[0]}")
         graph = self.graph
-        return present(graph.returns, evaluate(graph, values | keywords))
+        return present(graph.returns, evaluate_narrow(graph, values | keywords))
 
     def __repr__(self) -> str:
         return f"<lathe function {self.__name__}({', '.join(self.inputs)})>"

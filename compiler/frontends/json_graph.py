@@ -10,7 +10,7 @@ from lathe.compiler.graph import Graph
 from lathe.compiler.strict_json import parse_json
 from lathe.optimizer.errors import InputError
 
-_SECTIONS = {"inputs": "input", "tables": "table", "nodes": "node", "outputs": "output"}
+_SECTIONS = {"inputs": "input", "tables": "table", "bodies": "body", "nodes": "node", "outputs": "output"}
 _PLAIN_WORDS = {
     "missing": "this field is missing",
     "extra_forbidden": "unknown field",
@@ -50,9 +50,9 @@ def _first_problem(error: ValidationError) -> str:
     problem = error.errors(include_input=False)[0]
     message = _PLAIN_WORDS.get(problem["type"], problem["msg"].removeprefix("Value error, "))
     path = [str(part) for part in problem["loc"]]
-    place = []
-    if len(path) > 1 and path[0] in _SECTIONS:
-        place, path = [f"{_SECTIONS[path[0]]} {path[1]!r}"], path[2:]
+    place: list[str] = []
+    while len(path) > 1 and path[0] in _SECTIONS:
+        place, path = [*place, f"{_SECTIONS[path[0]]} {path[1]!r}"], path[2:]
     if path:
         place.append(f"field {'.'.join(path)!r}")
     return f"{', '.join(place)}: {message}" if place else message

@@ -7,7 +7,7 @@ from typing import Any
 from lathe.compiler.frontends.locations import Location, current_location
 from lathe.compiler.graph import Graph, Int, Node, Returns, Table
 from lathe.compiler.graph.limits import MAX_WORK, Shape
-from lathe.compiler.graph.model import argument_shapes, assumptions_among, in_order
+from lathe.compiler.graph.model import argument_shapes, assumptions_in, graph_of, in_order
 from lathe.compiler.graph.shapes import result_shape, work
 from lathe.compiler.lowering.affine import hull_of
 from lathe.compiler.lowering.unrolling import Unrolling
@@ -26,32 +26,33 @@ class Recording:
         """Those that the function has asked for by name."""
         self.fixed_location: Location | None = None
         """The line to record once the function has returned, and none of its lines is on the stack."""
-        self._nodes: dict[str, Node] = {}
-        self._tables: dict[str, Table] = {}
+        self.nodes: dict[str, Node] = {}
+        self.tables: dict[str, Table] = {}
+        self.bodies: dict[str, Graph] = {}
         self._table_names: dict[Table, str] = {}
-        self._lines: dict[str, str] = {}
+        self.lines: dict[str, str] = {}
         self._work = 0
-        self._unrolling = Unrolling(inputs, self._nodes, self._tables, self._lines)
+        self._unrolling = Unrolling(inputs, self.nodes, self.tables, self.lines)
 
     def add(self, op: str, args: Sequence[str | int] = (), **fields: Any) -> str:
         """Records a node at the user's current line. No identifier can clash with its name."""
         location = self.fixed_location or current_location()
         source = location.source
-        if source not in self._lines:
-            self._lines[source] = location.text
+        if source not in self.lines:
+            self.lines[source] = location.text
         node = Node(op=op, args=tuple(args), source=source, **fields)
         shapes = argument_shapes(node, self.shapes)
         shape = result_shape(node, shapes)
         self._work += work(node, shapes, shape)
         if self._work > MAX_WORK:
             raise InputError(f"the function takes more than {MAX_WORK:,} scalar steps, which is the limit")
-        name = f"%{len(self._nodes)}"
-        self._nodes[name], self.shapes[name] = node, shape
+        name = f"%{len(self.nodes)}"
+        self.nodes[name], self.shapes[name] = node, shape
         return name
 
     def add_table(self, table: Table) -> str:
-        name = self._table_names.setdefault(table, f"table{len(self._tables)}")
-        self._tables.setdefault(name, table)
+        name = self._table_names.setdefault(table, f"table{len(self.tables)}")
+        self.tables.setdefault(name, table)
         return name
 
     def proven_range(self, name: str) -> tuple[int, int]:
@@ -62,16 +63,8 @@ class Recording:
 
     def finish(self, name: str, outputs: dict[str, str], returns: Returns) -> Graph:
         """The graph of those outputs and the assumptions, without what they do not need."""
-        needed = set(in_order(self._nodes, [*assumptions_among(self._nodes), *outputs.values()]))
-        nodes = {key: node for key, node in self._nodes.items() if key in needed}
-        graph = Graph(
-            name=name,
-            inputs=self.inputs,
-            tables={node.table: self._tables[node.table] for node in nodes.values() if node.table},
-            nodes=nodes,
-            outputs=outputs,
-            returns=returns,
-            lines={node.source: self._lines[node.source] for node in nodes.values() if node.source},
-        )
+        needed = set(in_order(self.nodes, [*assumptions_in(self), *outputs.values()]))
+        nodes = {key: node for key, node in self.nodes.items() if key in needed}
+        graph = graph_of(self, nodes, self.inputs, outputs, name=name, returns=returns)
         self._unrolling.hand_over(graph)
         return graph

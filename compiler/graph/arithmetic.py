@@ -1,7 +1,8 @@
 """What the elementwise operations mean. On arrays of Python integers each is exact; on int64 it is if nothing wraps."""
 
+import operator
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from lathe.optimizer.errors import InputError
 class Elementwise(NamedTuple):
     arity: int
     apply: Callable[..., Values]
+    on_ints: Callable[..., int]
+    """The same on single Python integers, which is many times quicker."""
 
 
 def magnitude(values: Values) -> int:
@@ -61,34 +64,41 @@ def _where(condition: Values, a: Values, b: Values) -> Values:
     return np.where(condition != 0, a, b)
 
 
-def _comparison(compare: np.ufunc) -> Elementwise:
-    return Elementwise(2, lambda a, b: compare(a, b).astype(np.int64).astype(a.dtype, copy=False))
+def _guarded(apply: Callable[..., Values]) -> Elementwise:
+    """An operation whose checks are written once, on arrays."""
+    return Elementwise(2, apply, lambda a, b: apply(np.array([a], object), np.array([b], object))[0])
+
+
+def _comparison(compare: Callable[[Any, Any], Any]) -> Elementwise:
+    return Elementwise(
+        2, lambda a, b: compare(a, b).astype(np.int64).astype(a.dtype, copy=False), lambda a, b: int(compare(a, b))
+    )
 
 
 ELEMENTWISE = {
-    "neg": Elementwise(1, np.negative),
-    "abs": Elementwise(1, np.absolute),
-    "invert": Elementwise(1, np.invert),
-    "add": Elementwise(2, np.add),
-    "sub": Elementwise(2, np.subtract),
-    "mul": Elementwise(2, np.multiply),
-    "floordiv": Elementwise(2, _floordiv),
-    "mod": Elementwise(2, _mod),
-    "pow": Elementwise(2, _pow),
-    "lshift": Elementwise(2, _lshift),
-    "rshift": Elementwise(2, _rshift),
-    "and": Elementwise(2, np.bitwise_and),
-    "or": Elementwise(2, np.bitwise_or),
-    "xor": Elementwise(2, np.bitwise_xor),
-    "min": Elementwise(2, np.minimum),
-    "max": Elementwise(2, np.maximum),
-    "lt": _comparison(np.less),
-    "le": _comparison(np.less_equal),
-    "gt": _comparison(np.greater),
-    "ge": _comparison(np.greater_equal),
-    "eq": _comparison(np.equal),
-    "ne": _comparison(np.not_equal),
-    "where": Elementwise(3, _where),
+    "neg": Elementwise(1, np.negative, operator.neg),
+    "abs": Elementwise(1, np.absolute, abs),
+    "invert": Elementwise(1, np.invert, operator.invert),
+    "add": Elementwise(2, np.add, operator.add),
+    "sub": Elementwise(2, np.subtract, operator.sub),
+    "mul": Elementwise(2, np.multiply, operator.mul),
+    "floordiv": Elementwise(2, _floordiv, lambda a, b: a // b if b else 0),
+    "mod": Elementwise(2, _mod, lambda a, b: a % b if b else a),
+    "pow": _guarded(_pow),
+    "lshift": _guarded(_lshift),
+    "rshift": _guarded(_rshift),
+    "and": Elementwise(2, np.bitwise_and, operator.and_),
+    "or": Elementwise(2, np.bitwise_or, operator.or_),
+    "xor": Elementwise(2, np.bitwise_xor, operator.xor),
+    "min": Elementwise(2, np.minimum, min),
+    "max": Elementwise(2, np.maximum, max),
+    "lt": _comparison(operator.lt),
+    "le": _comparison(operator.le),
+    "gt": _comparison(operator.gt),
+    "ge": _comparison(operator.ge),
+    "eq": _comparison(operator.eq),
+    "ne": _comparison(operator.ne),
+    "where": Elementwise(3, _where, lambda c, a, b: a if c else b),
 }
 
 FOLDS = {"sum": "add", "product": "mul", "smallest": "min", "largest": "max"}

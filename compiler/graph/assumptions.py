@@ -4,7 +4,7 @@ from collections.abc import Container
 
 from pydantic import BaseModel, ConfigDict
 
-from lathe.compiler.graph.model import Graph, in_order
+from lathe.compiler.graph.model import Graph, graph_of, in_order
 from lathe.compiler.graph.node import Node
 from lathe.optimizer.errors import InputError
 
@@ -28,15 +28,7 @@ def assumed_part(graph: Graph) -> Graph | None:
     if not graph.assumptions:
         return None
     nodes = {name: graph.nodes[name] for name in in_order(graph.nodes, graph.assumptions)}
-    sources = {graph.nodes[name].source for name in graph.assumptions}
-    return Graph(
-        name=graph.name,
-        inputs=graph.inputs,
-        tables={node.table: graph.tables[node.table] for node in nodes.values() if node.table},
-        nodes=nodes,
-        outputs={},
-        lines={source: text for source, text in graph.lines.items() if source in sources},
-    )
+    return graph_of(graph, nodes, graph.inputs, {}, name=graph.name)
 
 
 def assumed_of(graph: Graph, inputs: Container[str]) -> Graph | None:
@@ -48,12 +40,15 @@ def assumed_of(graph: Graph, inputs: Container[str]) -> Graph | None:
     for name in graph.order:
         if all(read in nodes or read in known for read in graph.nodes[name].names):
             nodes[name] = graph.nodes[name]
-    return assumed_part(
-        Graph(name=graph.name, inputs=known, tables=graph.tables, nodes=nodes, outputs={}, lines=graph.lines)
-    )
+    return assumed_part(graph_of(graph, nodes, known, {}, name=graph.name))
 
 
 def list_assumptions(graph: Graph) -> list[Assumption]:
     """One that a loop repeats is listed once."""
-    found = ((graph.source(name), *graph.nodes[name].assumed) for name in graph.assumptions)
-    return [Assumption(source=source, low=low, high=high) for source, low, high in dict.fromkeys(found)]
+    found: list[Assumption] = []
+    for name in graph.assumptions:
+        if (node := graph.nodes[name]).body:
+            found += list_assumptions(graph.bodies[node.body])
+        else:
+            found.append(Assumption(source=graph.source(name), low=node.assumed[0], high=node.assumed[1]))
+    return list(dict.fromkeys(found))

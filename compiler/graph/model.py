@@ -3,14 +3,15 @@
 from collections.abc import Container, Iterable, Iterator, Mapping, Sized
 from functools import cached_property
 from math import prod
-from typing import Annotated, Literal, Self
+from operator import not_
+from typing import Annotated, Any, Literal, Protocol, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, field_validator, model_validator
 
 from lathe.compiler.graph.arrays import Array
 from lathe.compiler.graph.declaration import Int
 from lathe.compiler.graph.kinds import gives_boolean
-from lathe.compiler.graph.limits import MAX_WORK, Shape, check_bits
+from lathe.compiler.graph.limits import MAX_NESTING, MAX_WORK, Shape, check_bits, check_shape
 from lathe.compiler.graph.node import Node
 from lathe.compiler.graph.quoting import LocatedError, quote
 from lathe.compiler.graph.shapes import result_shape, work
@@ -51,6 +52,8 @@ class Graph(BaseModel):
     name: str = "graph"
     inputs: dict[Name, Int]
     tables: dict[Name, Table] = {}
+    bodies: dict[Name, "Graph"] = Field(default={}, exclude_if=not_)
+    """What each step of a scan computes. The ranges that a body declares are hints, which nothing believes."""
     nodes: dict[Name, Node] = {}
     outputs: dict[Name, str]
     """The input or node that each output is."""
@@ -72,22 +75,30 @@ class Graph(BaseModel):
                 raise InputError(f"{name!r} names both an input and a node")
             if node.table is not None and node.table not in self.tables:
                 raise InputError(f"node {name!r} reads the table {node.table!r}, which is not in 'tables'")
-            self._check_known(f"node {name!r} reads", node.names)
             if node.kind == "boolean" and not gives_boolean(node, self.nodes):
                 raise InputError(f"node {name!r} is marked as a Boolean, but {node.op!r} need not give one there")
+            if node.body is not None and node.body not in self.bodies:
+                raise InputError(f"node {name!r} runs the body {node.body!r}, which is not in 'bodies'")
+            self._check_known(f"node {name!r} reads", node.args, scans=node.op == "result")
         for output, name in self.outputs.items():
             self._check_known(f"output {output!r} is", [name])
         check_returns(self.returns, self.outputs)
+        if self.nesting > MAX_NESTING:
+            raise InputError(f"scans are nested more than {MAX_NESTING} deep, which is the limit")
         if self.steps > MAX_WORK:
             raise InputError(f"the graph takes {self.steps:,} scalar steps, and the limit is {MAX_WORK:,}")
         if (size := sum(prod(self.shapes[name]) for name in (*self.inputs, *self.outputs.values()))) > MAX_WORK:
             raise InputError(f"the inputs and outputs have {size:,} elements, and the limit is {MAX_WORK:,}")
         return self
 
-    def _check_known(self, reader: str, names: Iterable[str]) -> None:
+    def _check_known(self, reader: str, names: Iterable[str | int], scans: bool = False) -> None:
         for name in names:
-            if name not in self.nodes and name not in self.inputs:
+            node = self.nodes.get(name) if isinstance(name, str) else None
+            if node is None and isinstance(name, str) and name not in self.inputs:
                 raise InputError(f"{reader} {name!r}, which is neither an input nor a node")
+            if scans != (node is not None and node.op == "scan"):
+                problem = "not a scan" if scans else "a scan: only a 'result' node can read it"
+                raise InputError(f"{reader} {name!r}, which is {problem}")
 
     def __hash__(self) -> int:
         return hash((self.name, len(self.nodes), *self.inputs.items()))
@@ -98,14 +109,18 @@ class Graph(BaseModel):
         shapes = {name: declared.shape for name, declared in self.inputs.items()}
         for name in in_order(self.nodes, self.nodes):
             try:
-                shapes[name] = result_shape(self.nodes[name], argument_shapes(self.nodes[name], shapes))
+                shapes[name] = shape_in(self, self.nodes[name], shapes)
             except InputError as error:
                 raise self.error(self.source(name), str(error)) from None
         return shapes
 
     @cached_property
     def assumptions(self) -> list[str]:
-        return assumptions_among(self.nodes)
+        return assumptions_in(self)
+
+    @cached_property
+    def nesting(self) -> int:
+        return max((1 + body.nesting for body in self.bodies.values()), default=0)
 
     @cached_property
     def order(self) -> list[str]:
@@ -118,8 +133,7 @@ class Graph(BaseModel):
 
     def work(self, names: Iterable[str]) -> int:
         """About how many scalar steps those nodes take."""
-        nodes, shapes = self.nodes, self.shapes
-        return sum(work(nodes[name], argument_shapes(nodes[name], shapes), shapes[name]) for name in names)
+        return sum(work_in(self, name) for name in names)
 
     def source(self, name: str) -> str:
         """Where an input or node was written: `file:line` if the graph knows, and its name if not."""
@@ -135,9 +149,84 @@ def check_returns(returns: Returns, outputs: Sized) -> None:
         raise InputError(f"'returns' is 'single', but there are {len(outputs)} outputs")
 
 
-def assumptions_among(nodes: Mapping[str, Node]) -> list[str]:
-    """An assumption is checked whether or not anything reads it."""
-    return [name for name, node in nodes.items() if node.op == "assume"]
+class Draft(Protocol):
+    """The parts of a graph, which may still be growing."""
+
+    @property
+    def inputs(self) -> Mapping[str, Int]: ...
+    @property
+    def tables(self) -> Mapping[str, Table]: ...
+    @property
+    def bodies(self) -> Mapping[str, Graph]: ...
+    @property
+    def nodes(self) -> Mapping[str, Node]: ...
+    @property
+    def lines(self) -> Mapping[str, str]: ...
+    @property
+    def shapes(self) -> Mapping[str, Shape]: ...
+
+
+def graph_of(
+    draft: Draft, nodes: Mapping[str, Node], inputs: Mapping[str, Int], outputs: Mapping[str, str], **fields: Any
+) -> Graph:
+    """A graph of those nodes, with the tables, bodies and lines of `draft` that they use."""
+    return Graph(
+        inputs=dict(inputs),
+        tables={node.table: draft.tables[node.table] for node in nodes.values() if node.table},
+        bodies={node.body: draft.bodies[node.body] for node in nodes.values() if node.body},
+        nodes=dict(nodes),
+        outputs=dict(outputs),
+        lines={source: draft.lines[source] for node in nodes.values() if (source := node.source or "") in draft.lines},
+        **fields,
+    )
+
+
+def shape_in(draft: Draft, node: Node, shapes: Mapping[str, Shape]) -> Shape:
+    """Checks a node against the shapes of what it reads, and gives its own. A scan has the shape ()."""
+    if node.body is not None:
+        _check_scan(node, draft.bodies[node.body], argument_shapes(node, shapes))
+        return ()
+    if node.index is None:
+        return result_shape(node, argument_shapes(node, shapes))
+    loop = draft.nodes[node.names[0]].loop
+    body = draft.bodies[loop.body]
+    if node.index >= len(body.outputs):
+        raise InputError(f"'index' is {node.index}, and the scan has {len(body.outputs)} results")
+    shape = body.shapes[list(body.outputs.values())[node.index]]
+    return shape if node.index < loop.carries else check_shape((loop.length, *shape))
+
+
+def _check_scan(node: Node, body: Graph, shapes: list[Shape]) -> None:
+    loop = node.loop
+    if not loop.carries + loop.sliced <= len(shapes) == len(body.inputs) or len(body.outputs) < loop.carries:
+        raise InputError(
+            f"a scan with {loop.carries} carries, {loop.sliced} sliced arrays and {len(shapes)} arguments in all "
+            f"cannot run a body with {len(body.inputs)} inputs and {len(body.outputs)} outputs"
+        )
+    carries, slices, invariants = loop.split(declared.shape for declared in body.inputs.values())
+    wanted = [*carries, *((loop.length, *shape) for shape in slices), *invariants]
+    for argument, given, shape in zip(node.args, shapes, wanted, strict=True):
+        if given != shape:
+            raise InputError(f"the scan's argument {argument!r} has shape {given}, and its body needs {shape}")
+    for (output, name), shape in zip(body.outputs.items(), carries, strict=False):
+        if body.shapes[name] != shape:
+            raise InputError(f"the body's output {output!r} has shape {body.shapes[name]}, and its carry has {shape}")
+
+
+def work_in(draft: Draft, name: str) -> int:
+    """About how many scalar steps a node takes."""
+    node = draft.nodes[name]
+    if node.body is not None:
+        return node.loop.length * max(draft.bodies[node.body].steps, 1)
+    return work(node, argument_shapes(node, draft.shapes), draft.shapes[name])
+
+
+def assumptions_in(draft: Draft) -> list[str]:
+    """The `assume` nodes, and the scans whose bodies have one. Each is run whether or not anything reads it."""
+    nodes, bodies = draft.nodes, draft.bodies
+    return [
+        name for name, node in nodes.items() if node.op == "assume" or (node.body and bodies[node.body].assumptions)
+    ]
 
 
 def node_source(name: str, node: Node) -> str:

@@ -1,7 +1,8 @@
 """One operation of a graph, and the fields that each kind of operation takes."""
 
+from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, StrictInt, model_validator
 
@@ -11,12 +12,28 @@ from lathe.compiler.graph.declaration import check_range
 from lathe.compiler.graph.limits import check_bits
 from lathe.optimizer.errors import InputError
 
+T = TypeVar("T")
+
 
 class _Signature(NamedTuple):
     arity: int | None
     """None for one or more."""
     required: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
+
+
+class Loop(NamedTuple):
+    """A scan's arguments, and its body's inputs, are the carries, then the sliced arrays, then the invariants."""
+
+    body: str
+    carries: int
+    sliced: int
+    length: int
+
+    def split(self, items: Iterable[T]) -> tuple[list[T], list[T], list[T]]:
+        """One item for each argument, in those three groups."""
+        listed, end = list(items), self.carries + self.sliced
+        return listed[: self.carries], listed[self.carries : end], listed[end:]
 
 
 _SIGNATURES = {
@@ -34,8 +51,11 @@ _SIGNATURES = {
     "reshape": _Signature(1, ("shape",)),
     "transpose": _Signature(1, optional=("axes",)),
     "concatenate": _Signature(None, optional=("axis",)),
+    "view": _Signature(1, ("offset", "shape", "strides")),
+    "scan": _Signature(None, ("body", "carries", "sliced", "length")),
+    "result": _Signature(1, ("index",)),
 }
-_ATTRIBUTES = ("value", "table", "outside", "indices", "shape", "axes", "axis", "low", "high")
+_ATTRIBUTES = frozenset(field for each in _SIGNATURES.values() for field in each.required + each.optional)
 
 
 def _read_argument(argument: object) -> str | int:
@@ -69,6 +89,13 @@ class Node(BaseModel):
     high: StrictInt | None = Field(default=None, exclude_if=_absent)
     kind: Literal["boolean"] | None = Field(default=None, exclude_if=_absent)
     """A Boolean is 0 or 1, and any operation reads it as that integer."""
+    offset: Length | None = Field(default=None, exclude_if=_absent)
+    strides: tuple[StrictInt, ...] | None = Field(default=None, exclude_if=_absent)
+    body: str | None = Field(default=None, exclude_if=_absent)
+    carries: Length | None = Field(default=None, exclude_if=_absent)
+    sliced: Length | None = Field(default=None, exclude_if=_absent)
+    length: Annotated[StrictInt, Field(ge=1)] | None = Field(default=None, exclude_if=_absent)
+    index: Length | None = Field(default=None, exclude_if=_absent)
     source: str | None = Field(default=None, exclude_if=_absent)
     """Where it was written, as `file:line`."""
 
@@ -82,11 +109,11 @@ class Node(BaseModel):
             wanted = "1 or more" if signature.arity is None else signature.arity
             raise InputError(f"{self.op!r} takes {wanted} in 'args', but has {len(self.args)}")
         fields = vars(self)
-        for attribute in _ATTRIBUTES:
+        for attribute in signature.required:
             if fields[attribute] is None:
-                if attribute in signature.required:
-                    raise InputError(f"{self.op!r} needs the field {attribute!r}")
-            elif attribute not in signature.required + signature.optional:
+                raise InputError(f"{self.op!r} needs the field {attribute!r}")
+        for attribute in sorted(_ATTRIBUTES & self.__pydantic_fields_set__):
+            if fields[attribute] is not None and attribute not in signature.required + signature.optional:
                 raise InputError(f"{self.op!r} has no field {attribute!r}")
         if self.op == "assume":
             check_range(*self.assumed)
@@ -97,6 +124,12 @@ class Node(BaseModel):
         """The range that an `assume` promises."""
         assert self.low is not None and self.high is not None
         return self.low, self.high
+
+    @property
+    def loop(self) -> "Loop":
+        """The fields of a `scan`."""
+        assert self.body is not None and self.carries is not None and self.sliced is not None and self.length
+        return Loop(self.body, self.carries, self.sliced, self.length)
 
     @property
     def names(self) -> list[str]:

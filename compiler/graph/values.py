@@ -15,6 +15,11 @@ from lathe.optimizer.errors import InputError
 def check_inputs(inputs: Mapping[str, Int], values: Mapping[str, object], some: bool = False) -> dict[str, Values]:
     """Holds values to their declarations, and returns them as arrays of Python integers, 0-d for a scalar. With
     `some`, one input is enough."""
+    return {name: array.astype(object) for name, array in read_inputs(inputs, values, some).items()}
+
+
+def read_inputs(inputs: Mapping[str, Int], values: Mapping[str, object], some: bool = False) -> dict[str, Values]:
+    """As `check_inputs`, but in int64 where the values fit."""
     if unknown := [name for name in values if name not in inputs]:
         known = f"the inputs are {', '.join(inputs)}" if inputs else "the program has none"
         raise InputError(f"unknown input {unknown[0]!r}: {known}")
@@ -28,14 +33,14 @@ def check_inputs(inputs: Mapping[str, Int], values: Mapping[str, object], some: 
 def _check_input(name: str, declared: Int, value: object) -> Values:
     array = integers(value, name)
     if declared.broadcast and not array.shape:
-        array = np.full(declared.shape, array.item(), dtype=object)
+        array = np.broadcast_to(array, declared.shape)
     if array.shape != declared.shape:
         raise InputError(f"{name} must be {_describe(declared.shape)}, but is {_describe(array.shape)}")
     flat = array.ravel()
     if (outside := np.flatnonzero((flat < declared.low) | (flat > declared.high))).size:
         element = element_name(name, array.shape, int(outside[0]))
         raise InputError(f"{element} is {flat[outside[0]]}, outside its range {declared.low}..{declared.high}")
-    return array.astype(object)
+    return array
 
 
 def _describe(shape: Shape) -> str:
@@ -44,13 +49,15 @@ def _describe(shape: Shape) -> str:
 
 def present(returns: Returns, outputs: Mapping[str, Values]) -> Any:
     """Outputs as the source returned them: an int for a scalar, and int64 arrays where the values fit."""
-    values = {name: _present(np.asarray(array, dtype=object)) for name, array in outputs.items()}
+    values = {name: _present(array) for name, array in outputs.items()}
     if returns == "dict":
         return values
     return tuple(values.values()) if returns == "tuple" else next(iter(values.values()))
 
 
 def _present(array: Values) -> int | Values:
+    if getattr(array, "dtype", None) != np.int64:
+        array = np.asarray(array, dtype=object)
     if array.ndim == 0:
         return int(array.item())
     try:
