@@ -74,6 +74,7 @@ def build_together(
         raise SettingError("send", "the ports of a netlist are LWE ciphertexts")
     if len(graphs) > 1 and not options.reusable:
         raise InputError(f"several functions are compiled together only with {setting('reusable', True)}")
+    from lathe.compiler.identity import identity_of
     from lathe.compiler.schemes import Request, compile_graphs, compile_netlist
 
     goal, given = goal_from(**settings), None
@@ -91,7 +92,9 @@ def build_together(
         )
         pattern = pattern or (own if needs_its_keys else None)
     request = Request(goal, pattern, given, options, progress)
-    return [compile_netlist(circuit, request)] if circuit else compile_graphs(graphs, request)
+    programs = [compile_netlist(circuit, request)] if circuit else compile_graphs(graphs, request)
+    identities = [identity_of(circuit)] if circuit else map(identity_of, graphs)
+    return [each.model_copy(update={"identity": own}) for each, own in zip(programs, identities, strict=True)]
 
 
 def _given_parameters(source: object) -> tuple[Parameters, str | None]:

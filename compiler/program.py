@@ -39,6 +39,13 @@ class Search(Record):
     """The searches that stopped at a limit on their effort."""
 
 
+class NoiseLimits(Record):
+    """In turns. The noise of an output passes these far more rarely than its program may fail."""
+
+    whole: Annotated[float, Field(ge=0)]
+    compressed: Annotated[float, Field(ge=0)] | None = None
+
+
 class CompiledProgram(StoredProgram):
     graph: FheGraph
     parameter_sets: tuple[Parameters, ...]
@@ -46,6 +53,7 @@ class CompiledProgram(StoredProgram):
     keys: KeySpecification
     output_log2_std: dict[str, float | None]
     """A bound on the noise of each output's ciphertexts, or None if they have none."""
+    noise_limits: dict[str, NoiseLimits]
     search: Search | None = None
     """None if the parameters were given."""
 
@@ -54,7 +62,7 @@ class CompiledProgram(StoredProgram):
         if self.keys != specification(self.graph, *self.parameter_sets):
             raise InputError("its keys are not those of its parameters")
         self._check_ports(self.graph.inputs, self.graph.public, self.graph.outputs)
-        if set(self.output_log2_std) != set(self.graph.outputs):
+        if not set(self.output_log2_std) == set(self.noise_limits) == set(self.graph.outputs):
             raise InputError("its outputs are not those of its graph")
         for name, result in self.graph.outputs.items():
             if (

@@ -33,8 +33,20 @@ def requirements_of(goal: Goal) -> Requirements:
     return Requirements(**{field: getattr(goal, field) for field in Requirements.model_fields})
 
 
+Identity = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
+
+
+class Origin(Record):
+    """The program that made a result."""
+
+    name: str
+    identity: Identity
+
+
 class StoredProgram(Record):
     name: str
+    identity: Identity | None = None
+    """The same for every compilation of one source. None if it was built from no source."""
     inputs: dict[str, Int]
     """Secret and public, as declared."""
     returns: Returns
@@ -58,6 +70,11 @@ class StoredProgram(Record):
     @property
     def goal(self) -> Goal:
         return Goal(**dict(self.requirements))
+
+    @property
+    def origin(self) -> Origin | None:
+        """What its results call it."""
+        return Origin(name=self.name, identity=self.identity) if self.identity else None
 
     @abstractmethod
     def simulate(self, values: Mapping[str, Values]) -> dict[str, Values]:

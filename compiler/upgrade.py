@@ -4,10 +4,14 @@ A conversion edits the header's content in place. The content names each array b
 conversion may append. Nothing has been validated yet: `storage.load` refuses a file on which a conversion trips.
 """
 
+import hashlib
+import json
 from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import NDArray
+
+from lathe.optimizer.noise_models.failure import PRODUCT_DEPTH, PRODUCT_TAILS, refusal_score
 
 OLD_VERSION = 1
 
@@ -15,12 +19,52 @@ Content = dict[str, Any]
 Arrays = list[NDArray[Any]]
 Conversion = Callable[[Content, Arrays], None]
 
+
+def _add_identity(program: Content, arrays: Arrays) -> None:
+    """Its source is gone, so this is a digest of its operations as they were stored. It must come first.
+
+    It leaves out places in the source, and the fields that a file may either state or leave at their default.
+    """
+    graph, fields = program["graph"], ("op", "name", "names", "source", "sources", "boxes", "unit")
+    described = [
+        graph.get("steps") or [[each.get(field) for field in fields] for each in graph["operations"]],
+        {name: (each.get("value"), each.get("steps"), each["port"]["low"]) for name, each in graph["outputs"].items()},
+        {name: node | {"source": None} for name, node in graph["public"]["nodes"].items()},
+        graph["public"]["tables"],
+        graph["public"]["outputs"],
+    ]
+    digest = hashlib.sha256(json.dumps(described).encode())
+    for array in arrays:
+        digest.update(array.tobytes())
+    program["identity"] = digest.hexdigest()[:32]
+
+
+def _add_noise_limits(program: Content, arrays: Arrays) -> None:
+    """Only a deviation is stored, so where a tail may be heavy, it is taken to be the heaviest."""
+    if program.get("scheme") != "bgv":
+        kinds = {operation["op"] for operation in program["graph"]["operations"]}
+        heavy = not kinds.isdisjoint(("vertical_packing", "read_table", "rotate_rgsw", "tensor_product"))
+        score = refusal_score(program["requirements"]["log2_p_fail"], 2**28) * PRODUCT_TAILS.max() ** (heavy / 2)
+        program["noise_limits"] = {
+            name: {"whole": 0.0 if log2_std is None else float(score * 2.0**log2_std)}
+            for name, log2_std in program["output_log2_std"].items()
+        }
+
+
+def _add_result_limits(bundle: Content, arrays: Arrays) -> None:
+    """A whole result states its deviation, and not its program's goal or tails, so both are taken at their worst."""
+    score = refusal_score(32 - PRODUCT_DEPTH, 2**28) * PRODUCT_TAILS.max() ** 0.5
+    for each in bundle["encrypted"].values():
+        if each.get("rows") is not None and each["log2_std"] is not None:
+            each["noise_limit"] = float(score * 2.0 ** each["log2_std"])
+
+
 _CONVERSIONS: dict[str, list[Conversion]] = {
-    "program": [],
+    "program": [_add_identity, _add_noise_limits],
     "secret keys": [],
     "evaluation keys": [],
     "public keys": [],
-    "ciphertexts": [],
+    "ciphertexts": [_add_result_limits],
 }
 """By the kind of file, in the order in which they are made."""
 

@@ -18,6 +18,7 @@ from lathe.compiler.fhe.secrets import Secret
 from lathe.compiler.graph import Array
 from lathe.compiler.program import CompiledProgram
 from lathe.compiler.storage import Record, WordRows
+from lathe.compiler.stored_program import Origin, StoredProgram
 from lathe.optimizer.errors import InputError
 
 
@@ -35,6 +36,10 @@ class Ciphertext(Record):
     secret: Secret
     log2_std: float | None
     """A bound on its noise, or None if it has none or is compressed."""
+    origin: Origin | None = None
+    """Of a result, if it is known."""
+    noise_limit: Annotated[float, Field(ge=0)] | None = None
+    """Of a result, in turns: noise beyond it shows damage."""
     reusable_noise: dict[str, float] | None = None
     """For a result of a reusable program, a bound on the weight of each source in that noise."""
     seeded: Seeded | None = None
@@ -193,6 +198,20 @@ def require_independent(masks: Mapping[str, Sequence[object]]) -> None:
         names[mask] = name
 
 
+def require_origin(program: StoredProgram, held: Mapping[str, AnyCiphertext]) -> None:
+    for name, each in held.items():
+        if each.origin and each.origin.identity != program.identity:
+            maker = each.origin.name if each.origin.name != program.name else f"another version of {program.name}"
+            raise InputError(
+                f"the ciphertext of output {name} was made for another program: it is a result of {maker}, "
+                f"and this is {program.name}"
+            )
+
+
+def too_noisy(name: str) -> InputError:
+    return InputError(f"{name} has more noise than its program makes, so it is damaged or its evaluation went wrong")
+
+
 def wanted_outputs(outputs: Collection[str], held: Collection[str]) -> list[str]:
     """Every output in its order, or just the one that is held."""
     return list(held if len(held) == 1 and set(held) <= set(outputs) else outputs)
@@ -200,6 +219,7 @@ def wanted_outputs(outputs: Collection[str], held: Collection[str]) -> list[str]
 
 def results_of(program: CompiledProgram, key_id: str, results: Ciphertexts) -> dict[str, Ciphertext]:
     graph, held = program.graph, contents(results, key_id).of_kind(Ciphertext)
+    require_origin(program, held)
     ports = {name: graph.outputs[name].port for name in wanted_outputs(graph.outputs, held)}
     compressed = {name: graph.compressed_secrets[name] for name in ports if name in held and held[name].compressed}
     secrets = graph.output_secrets | compressed

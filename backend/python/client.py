@@ -3,8 +3,11 @@
 from collections.abc import Mapping
 from math import log2
 
+import numpy as np
+from numpy.typing import NDArray
+
 from lathe.backend.bgv import client as bgv
-from lathe.backend.ciphertexts import AnyCiphertext, Bundle, Ciphertext, Ciphertexts, results_of
+from lathe.backend.ciphertexts import AnyCiphertext, Bundle, Ciphertext, Ciphertexts, results_of, too_noisy
 from lathe.backend.compression import decompressed
 from lathe.backend.feeding import gathered, needs_public_key
 from lathe.backend.key_records import Seeded
@@ -13,6 +16,7 @@ from lathe.backend.machine import machine
 from lathe.backend.packed import packed_ciphertext
 from lathe.backend.public_keys import coefficients
 from lathe.compiler.bgv.program import BgvProgram
+from lathe.compiler.fhe.port import Port
 from lathe.compiler.graph import Array, check_inputs
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.program import AnyProgram
@@ -69,5 +73,15 @@ def decrypt(
     held, secrets, values = results_of(program, keys.id, results), secrets_for(keys, program.keys), {}
     for name, result in held.items():
         phases = secrets[result.secret].phases(machine(threads), decompressed(program, name, result, threads))
-        values[name] = program.graph.outputs[name].port.values(name, phases)
+        port = program.graph.outputs[name].port
+        values[name] = port.values(name, phases)
+        if result.noise_limit is not None and _is_noisier(phases, port, result.noise_limit):
+            raise too_noisy(name)
     return values
+
+
+def _is_noisier(phases: NDArray[np.uint64], port: Port, limit: float) -> bool:
+    """A thousandth of the margin is allowed besides, for the rounding of constants and for dithering."""
+    moduli = np.array([each.modulus for each in port.encodings], np.uint64)
+    margins = np.abs((phases.reshape(-1, len(moduli)) * moduli).view(np.int64) / 2.0**63)
+    return bool((margins > 2 * limit * moduli + 2.0**-10).any())

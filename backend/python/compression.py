@@ -42,7 +42,12 @@ def compress(
                 rows = _native.key_switch(on, key, rows).reshape(len(rows), -1)
         words = _native.compress(on, rows, form.bits, not form.packed).reshape(len(rows), -1)
         return Ciphertext(
-            port=result.port, secret=secret, log2_std=None, compressed=Compressed(**dict(form), words=words)
+            port=result.port,
+            secret=secret,
+            log2_std=None,
+            origin=result.origin,
+            noise_limit=program.noise_limits[name].compressed,
+            compressed=Compressed(**dict(form), words=words),
         )
 
     held = results_of(program, keys.id, results)

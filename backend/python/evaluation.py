@@ -7,10 +7,11 @@ from lathe.backend.admission import admitted
 from lathe.backend.bgv import keys as bgv
 from lathe.backend.bgv.ciphertexts import SlotCiphertext
 from lathe.backend.ciphertexts import AnyCiphertext, Bundle, Ciphertext, Ciphertexts
+from lathe.backend.dithering import dithered
 from lathe.backend.footprint import working_bytes
 from lathe.backend.keys import EvaluationKeys, Keys, generate
 from lathe.backend.machine import require_memory
-from lathe.backend.runs import threaded_runner
+from lathe.backend.runs import Case, threaded_runner
 from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.fhe.interpreter import Progress, Rows
 from lathe.compiler.program import AnyProgram
@@ -55,19 +56,25 @@ def prepared(
 
         runner = cluster_runner(program, keys, cases, scheduler, worker_memory)
 
-    def result(name: str, rows: Rows | SlotCiphertext) -> AnyCiphertext:
+    def result(name: str, rows: Rows | SlotCiphertext, case: object) -> AnyCiphertext:
         if isinstance(rows, SlotCiphertext):
             return rows
-        assert not isinstance(program, BgvProgram)
+        assert not isinstance(program, BgvProgram) and isinstance(case, Case)
         graph = program.graph
-        port, log2_std = graph.outputs[name].port, program.output_log2_std[name]
-        secret, reusable = graph.output_secrets[name], graph.reuse.noise if graph.reuse else None
-        return Ciphertext(port=port, secret=secret, log2_std=log2_std, reusable_noise=reusable, rows=rows)
+        return Ciphertext(
+            port=graph.outputs[name].port,
+            secret=graph.output_secrets[name],
+            log2_std=program.output_log2_std[name],
+            origin=program.origin,
+            noise_limit=program.noise_limits[name].whole,
+            reusable_noise=graph.reuse.noise if graph.reuse else None,
+            rows=dithered(graph, name, rows, case.encrypted),
+        )
 
     def finish(progress: Progress | None) -> list[Ciphertexts]:
         return [
-            Ciphertexts(Bundle(key_id=keys.id, encrypted={name: result(name, rows) for name, rows in outputs.items()}))
-            for outputs in runner(progress)
+            Ciphertexts(Bundle(key_id=keys.id, encrypted={name: result(name, made[name], case) for name in made}))
+            for made, case in zip(runner(progress), cases, strict=True)
         ]
 
     return finish

@@ -58,7 +58,7 @@ class StoredTarget:
         focuses = BGV_FOCUSES if "scheme" in content else FOCUSES
         last = _cut_short(content["graph"], chance) if "parameter_sets" in content and chance.random() < 0.5 else None
         if last:
-            content["output_log2_std"] = {}
+            content |= {field: {} for field in ("output_log2_std", "noise_limits") if field in content}
             among = [value for value in last.values() if type(value) is int and value in among]
         for _ in range(chance.choice((1, 1, 1, 2, 2, 4))):
             if among and chance.random() < 0.4:

@@ -14,6 +14,10 @@ from lathe.compiler.storage import Indices, Record
 from lathe.optimizer.errors import InputError
 
 
+def stray_slots(name: str) -> InputError:
+    return InputError(f"the spare slots of {name} hold stray values, so it is damaged or its evaluation went wrong")
+
+
 class SlotPort(Record):
     """An array of integers in low..high. Its *items* are its elements, or their bits by element and place."""
 
@@ -61,10 +65,15 @@ class SlotPort(Record):
         return [padded[block] for block in self.blocks]
 
     def values(self, name: str, slots: Sequence[Values], modulus: int) -> Values:
-        """The inverse of `slots`, from each ciphertext's residues."""
+        """The inverse of `slots`, from whole periods of each ciphertext's residues. Spare slots are checked."""
         (low, high), items = self.window, np.zeros(self.items + 1, object)
         for block, residues in zip(self.blocks, slots, strict=True):
             items[block] = residues[: len(block)]
+        items[0] = 0
+        if any(
+            (each.reshape(-1, len(block)) != items[block]).any() for block, each in zip(self.blocks, slots, strict=True)
+        ):
+            raise stray_slots(name)
         items = low + (items[1:][slice(None) if self.holders is None else self.holders] - low) % modulus
         values = items
         if self.bits:

@@ -11,7 +11,7 @@ from lathe.compiler.bgv.keys import BgvKeySpecification, specification
 from lathe.compiler.bgv.simulator import simulate
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.stored_program import StoredProgram
-from lathe.optimizer.bgv.assessment import check_fit, problems_of, unproven
+from lathe.optimizer.bgv.assessment import ResultNoise, check_fit, problems_of, result_noises, unproven
 from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.verdict import insecurities, rated
 
@@ -32,6 +32,10 @@ class BgvProgram(StoredProgram):
     @cached_property
     def keys(self) -> BgvKeySpecification:
         return specification(self.graph.computation, self.parameters)
+
+    @cached_property
+    def result_noises(self) -> dict[int, ResultNoise]:
+        return result_noises(self.parameters, self.graph.computation, self.requirements.log2_p_fail)
 
     def insecurities(self) -> list[str]:
         keys = rated(problems_of(self.parameters))

@@ -1,17 +1,18 @@
 """Joins a graph and its parameters into a program."""
 
 from collections.abc import Sequence
-from math import log2
+from math import log2, sqrt
 
-from lathe.compiler.fhe.demands import Demands
+from lathe.compiler.fhe.demands import Demands, compression_noise
 from lathe.compiler.fhe.graph import FheGraph
 from lathe.compiler.fhe.secrets import part_of
 from lathe.compiler.graph import Int, Returns
 from lathe.compiler.key_specification import specification
-from lathe.compiler.program import CompiledProgram
+from lathe.compiler.program import CompiledProgram, NoiseLimits
 from lathe.compiler.selection.compression import with_compression
 from lathe.compiler.stored_program import requirements_of
 from lathe.optimizer.goal import Goal
+from lathe.optimizer.noise_models.failure import PRODUCT_TAILS, refusal_score
 from lathe.optimizer.parameters import Parameters
 
 
@@ -45,6 +46,18 @@ def finished(
         keys=keys,
         requirements=requirements_of(goal),
         output_log2_std={output: log2(variance) / 2 if variance else None for output, variance in worst.items()},
+        noise_limits=_noise_limits(demands, sets, goal),
     )
     vars(program)["demands"] = demands  # Fills its cache.
     return program
+
+
+def _noise_limits(demands: Demands, sets: Sequence[Parameters], goal: Goal) -> dict[str, NoiseLimits]:
+    graph, joint = demands.graph, demands.joint([each.circuit_bootstrap for each in sets])
+    sources = joint.variances(sets, goal, for_tails=True) * PRODUCT_TAILS[joint.sources]
+    score, limits = refusal_score(goal.log2_p_fail, sum(map(len, demands.output_noise.values()))), {}
+    for name, result in graph.outputs.items():
+        whole, form = (demands.output_noise[name] @ sources).max(initial=0), result.compression
+        compressed = score * sqrt(whole + compression_noise(graph, name, form) @ sources) if form else None
+        limits[name] = NoiseLimits(whole=score * sqrt(whole), compressed=compressed)
+    return limits

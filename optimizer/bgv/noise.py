@@ -11,7 +11,7 @@ polynomials is a product of numbers. An array of noise has a column for each can
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from math import factorial, log, sqrt
+from math import factorial, log, pi, sqrt
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from lathe.optimizer.point import Floats, Number
 DEVIATION, PEAK, FIXED = 0, 6, 7
 NOISE_STD = 4.0
 """Of fresh noise: the least that the security tables rate."""
+FLOOD = 1 / 8
+"""The deviation of the noise that is added to a result, over that of its own."""
 
 _GAUSSIAN = np.array([factorial(2**row) ** (1 / 2 ** (row + 1)) for row in range(PEAK)])
 _HOLDER = np.array([1, 2, 3, 4, 5, PEAK, PEAK, FIXED])
@@ -79,11 +81,18 @@ class NoiseModel:
 
     def bound(self, noise: Floats) -> Floats:
         """On a coefficient: the Gaussian tail of all the values together, and the peak of one conjugate pair."""
-        return np.asarray(np.sqrt(2 * self.depth) * noise[DEVIATION] + 2 / sqrt(self.size) * noise[PEAK])
+        return np.asarray(self._score * noise[DEVIATION] + 2 / sqrt(self.size) * noise[PEAK])
 
     def needed_bits(self, noise: Floats) -> Floats:
         """log2 of the least modulus that decrypts it."""
         return log2_of(2 * self.bound(noise))
+
+    @cached_property
+    def _score(self) -> Floats:
+        """A Gaussian passes √(2d) deviations √(4πd) times more rarely than e^-d. Down to 2^-350, that pays for the
+        flooding of a result."""
+        flooded = (1 + FLOOD**2) * (self.depth - np.log(4 * pi * self.depth) / 2)
+        return np.asarray(np.sqrt(2 * np.maximum(self.depth, flooded)))
 
     @cached_property
     def single(self) -> Floats:

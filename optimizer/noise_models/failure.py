@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import erfc, log, pi, sqrt
+from math import erfc, log, log2, pi, sqrt
 from statistics import NormalDist
 
 import numpy as np
@@ -34,6 +34,19 @@ def log2_tail(score: Number) -> Number:
 def standard_score(log2_probability: Number) -> Number:
     """The inverse of `log2_tail`, down to 2^-1000, which is below any goal."""
     return -_each(NormalDist().inv_cdf, np.exp2(np.maximum(log2_probability, -1000) - 1))
+
+
+def refusal_score(log2_p_fail: float, digits: int) -> float:
+    """The deviations that any of so many digits passes 2^24 times more rarely than a run may fail.
+
+    Heavy tails are inflated down to 32 bits below the target. Beyond that, this grows as an exponential tail needs.
+
+    >>> round(refusal_score(-128, 1), 1)
+    14.3
+    """
+    depth = 24 + log2(max(digits, 1)) - log2_p_fail
+    bounded = min(depth, 32 - log2_p_fail)
+    return float(standard_score(-bounded)) * depth / bounded
 
 
 def _each(function: Callable[[float], float], values: Number) -> Floats:

@@ -120,7 +120,9 @@ def test_functions_compiled_together_have_the_same_keys_whatever_each_needs():
     for function, program in [*zip(functions, programs, strict=True)] * 2:
         value, expected = program.evaluate(keys.evaluation, value), function(expected)
         assert program.report.log2_p_fail <= -40
-    assert programs[0].decrypt(keys, value) == expected
+    assert programs[2].decrypt(keys, value) == expected
+    with pytest.raises(lathe.InputError, match="another program"):
+        programs[0].decrypt(keys, value)
 
 
 def test_random_reusable_programs_simulate_to_their_plain_results():

@@ -18,6 +18,10 @@ from lathe.optimizer.point import Gadget, Point
 
 SAMPLES = Path(__file__).parents[1] / "formats" / "version-1"
 DIGESTS = {
+    "bgv-bits": "6bf931dda493e309",
+    "bgv-qe": "2358b9f14702ff72",
+    "bgv-ss": "bfd1880aa53cf3dd",
+    "bgv-standard": "62aec1d2fb3cc9be",
     "classic": "d19c0f7669e794de",
     "lmp": "5ffc5bc5ee9b190a",
     "parts": "b12108758f2953e5",
@@ -52,6 +56,8 @@ def test_every_stored_operation_gives_the_same_bits_everywhere(folder, monkeypat
         stored = lathe.load(folder / "program")
     compiled, keys, inputs = stored._compiled, lathe.load(folder), lathe.load(folder / "inputs")
     if stored.report.scheme == "bgv":  # It has no floating point.
+        assert digests(stored, keys, inputs, monkeypatch) == {DIGESTS[folder.name]}
+        monkeypatch.setattr("lathe.backend.bgv.runs.flooded", lambda words, *_: words)
         assert digests(stored, keys, inputs, monkeypatch) == {digest(lathe.load(folder / "results"))}
         return
     try:

@@ -30,6 +30,14 @@ def test_a_remote_result_decrypts_to_the_plain_one(client, http, work):
     assert http.get("/v1/jobs").json() == []
 
 
+def test_a_remote_result_names_its_program(client, work):
+    own, other = (lathe.Program(work.program._compiled.model_copy(update={"identity": 32 * each})) for each in "ab")
+    result = client.evaluate(own, work.keys.evaluation, work.inputs)
+    assert own.decrypt(work.keys, result).tolist() == work.expected
+    with pytest.raises(lathe.InputError, match="another program"):
+        other.decrypt(work.keys, result)
+
+
 def test_a_result_travels_compressed(client, work, tmp_path):
     client.evaluate(*work).save(remote := tmp_path / "remote")
     work.program.evaluate(work.keys.evaluation, work.inputs).save(whole := tmp_path / "whole")

@@ -10,6 +10,7 @@ from lathe.backend.fit import misfit
 from lathe.backend.key_records import Seeded
 from lathe.compiler.bgv.ports import SlotPort
 from lathe.compiler.storage import Record, Words
+from lathe.compiler.stored_program import Origin
 from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.errors import InputError
 
@@ -30,6 +31,8 @@ class SlotCiphertext(Record):
     port: SlotPort
     plaintext_primes: tuple[NonNegativeInt, ...]
     is_result: bool = False
+    origin: Origin | None = None
+    """Of a result, if it is known."""
     blocks: tuple[Seeded | Whole, ...]
 
     @model_validator(mode="after")

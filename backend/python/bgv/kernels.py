@@ -74,6 +74,13 @@ class Kernels:
             for (f, g), t in zip(factors, self._parameters.plaintext_primes, strict=True)
         ]
 
+    def noise(self, secret: _native.BgvSecret, ciphertext: _native.BgvCiphertext, state: State) -> Values:
+        """The size of each coefficient of m + t e, by plaintext prime."""
+        p = self._parameters
+        primes, words = p.primes[: p.levels[state.level]], self.scheme.noisy_messages(self.on, secret, ciphertext)
+        found = recombined(words.reshape(-1, len(primes), p.ring_size), primes)
+        return np.asarray(np.minimum(found, prod(primes) - found))
+
     def run(
         self,
         computation: Computation,

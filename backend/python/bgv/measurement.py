@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from functools import cache
-from math import log2, prod
+from math import log2
 from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
 
 from lathe.backend import _native
-from lathe.backend.bgv.kernels import Kernels, Residues, recombined, scheme_of
+from lathe.backend.bgv.kernels import Kernels, Residues, scheme_of
 from lathe.backend.machine import machine
 from lathe.compiler.bgv.keys import KeyName, specification
 from lathe.optimizer.bgv.parameters import BgvParameters
@@ -68,11 +68,7 @@ class Trial:
         return {at: self._noise(state, made) for at, (state, made) in run if steps is None or at in steps}
 
     def _noise(self, state: State, ciphertext: _native.BgvCiphertext) -> Noise:
-        p, kernels = self._parameters, self._kernels
-        primes = p.primes[: p.levels[state.level]]
-        words = kernels.scheme.noisy_messages(kernels.on, self._secret, ciphertext)
-        residues, modulus = words.reshape(-1, len(primes), p.ring_size), prod(primes)
-        sizes = abs((recombined(residues, primes) + modulus // 2) % modulus - modulus // 2)
+        p, sizes = self._parameters, self._kernels.noise(self._secret, ciphertext, state)
         return Noise(
             log2(max((sizes * sizes).sum(axis=1).max(), 1)) / 2 - log2(p.ring_size) / 2, log2(max(sizes.max(), 1))
         )

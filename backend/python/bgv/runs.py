@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from lathe.backend import _native
 from lathe.backend.bgv.ciphertexts import SlotCiphertext, Whole, limbs_of
+from lathe.backend.bgv.flooding import flooded
 from lathe.backend.bgv.kernels import Kernels, deaths, residues_of
 from lathe.backend.bgv.keys import expanded_for
 from lathe.backend.ciphertexts import Ciphertexts, contents, require_fit, require_independent
@@ -60,7 +61,8 @@ def run(
     steps = kernels.run(graph.computation, opened, lambda number: public.take(graph.plaintexts[number], axis=1))
     for position, (state, made) in enumerate(steps):
         if position in outputs:
-            written[position] = Whole(words=scheme.write(on, made), factor=tuple(kernels.factor(state)))
+            words = flooded(scheme.write(on, made), p, program.result_noises[position].flood_variance)
+            written[position] = Whole(words=words, factor=tuple(kernels.factor(state)))
         if progress:
             progress(position + 1, len(graph.steps))
     return {
@@ -68,6 +70,7 @@ def run(
             port=result.port,
             plaintext_primes=p.plaintext_primes,
             is_result=True,
+            origin=program.origin,
             blocks=tuple(written[step] for step in result.steps),
         )
         for name, result in graph.outputs.items()

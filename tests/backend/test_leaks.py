@@ -1,0 +1,132 @@
+"""What the key's owner can read from a result. Each attack must work without the added noise, and fail with it."""
+
+from math import prod
+
+import numpy as np
+import pytest
+from support.bgv_toys import toy_bgv_program
+from support.packed import steps_of
+from support.toys import bits, toy_parameters
+
+import lathe
+from lathe.backend.bgv.flooding import flooded
+from lathe.backend.machine import machine
+from lathe.compiler.assembly import Plan, assemble
+from lathe.compiler.representations import Representation, lower_in
+from lathe.compiler.selection.finishing import finished
+from lathe.compiler.storage import changed
+from lathe.optimizer.goal import Goal
+
+N = 64
+
+
+def product(a, b):
+    """Modulo X^N + 1, over the integers."""
+    full = np.convolve(np.array(a, object), np.array(b, object))
+    return full[:N] - np.append(full[N:], 0)
+
+
+def quotient(a, b):
+    """Modulo X^N + 1, over the reals."""
+    twist = np.exp(1j * np.pi * np.arange(N) / N)
+    top, bottom = (np.fft.fft(np.array(each, float) * twist) for each in (a, b))
+    return (np.fft.ifft(top / bottom) / twist).real
+
+
+def centred(integers, modulus):
+    return (integers + modulus // 2) % modulus - modulus // 2
+
+
+class Owner:
+    """Of the keys of a toy program with one plaintext prime."""
+
+    def __init__(self, function):
+        graph = changed(steps_of(function, N), public_key=True)
+        self.program = lathe.Program(toy_bgv_program(graph, last=2, special=4))
+        self.keys, self.parameters = self.program.keygen(allow_insecure=True), self.program._compiled.parameters
+        (self.t,) = self.parameters.plaintext_primes
+
+    def polynomials(self, ciphertexts, name):
+        words = ciphertexts._bundle.encrypted[name].blocks[0].words.reshape(2, -1, N).astype(object)
+        modulus = prod(primes := self.parameters.primes[: words.shape[1]])
+        units = np.array([modulus // q * pow(modulus // q, -1, q) for q in primes], object)
+        return *(units @ words % modulus), modulus
+
+    def message(self, ciphertexts, name):
+        """m + t e"""
+        body, mask, modulus = self.polynomials(ciphertexts, name)
+        return centred(self.t * (body + product(mask, self.keys.secret._keys.bytes().view(np.int8).tolist())), modulus)
+
+    def both_results(self, monkeypatch, *inputs):
+        """As they are, and without the added noise."""
+        sent = self.program.evaluate(self.keys.evaluation, *inputs)
+        monkeypatch.setattr("lathe.backend.bgv.runs.flooded", lambda words, *_: words)
+        return sent, self.program.evaluate(self.keys.evaluation, *inputs)
+
+
+WIDE = lathe.Int(0, 1000, shape=N)
+WEIGHTS = np.arange(N) % 3 * 5
+
+
+@pytest.mark.parametrize("body", [lambda w: w[:5], lambda w: w * WEIGHTS], ids=["mask", "weights"])
+def test_a_public_factor_cannot_be_divided_out(body, monkeypatch):
+    owner = Owner(lathe.function(w=WIDE)(body))
+    other = owner.program.encrypt(owner.keys.public, w=np.arange(N))
+    sent, bare = owner.both_results(monkeypatch, other)
+    hidden = owner.message(other, "w")
+    factor = np.rint(quotient(owner.message(bare, "out"), hidden)).astype(int).tolist()
+    assert (product(factor, hidden) == owner.message(bare, "out")).all()
+    assert np.std(quotient(owner.message(sent, "out"), factor) - hidden.astype(float)) > owner.t
+    *theirs, modulus = owner.polynomials(other, "w")
+    for part in range(2):
+        exact = product(factor, theirs[part]) % modulus
+        assert (owner.polynomials(bare, "out")[part] == exact).all()
+        assert (owner.polynomials(sent, "out")[part] == exact).sum() <= 3
+    assert owner.program.decrypt(owner.keys, sent)["out"].tolist() == body(np.arange(N)).tolist()
+
+
+def test_the_owners_own_factor_cannot_be_divided_out(monkeypatch):
+    """Where x is 0, the product must not tell w."""
+    owner = Owner(lathe.function(x=lathe.Int(0, 1, shape=N), w=WIDE)(lambda x, w: x * w))
+    own, other = (owner.program.encrypt(owner.keys.public, **each) for each in ({"x": [0] * N}, {"w": np.arange(N)}))
+    hidden = owner.message(other, "w").astype(float)
+    sent, bare = (
+        quotient(owner.message(result, "out"), owner.message(own, "x")) - hidden
+        for result in owner.both_results(monkeypatch, own, other)
+    )
+    assert np.abs(bare).max() < 0.5
+    assert np.std(sent) > owner.t
+
+
+@pytest.mark.parametrize("variance", [1, 40, 3000, 2**63, 2**71, 2**150, 2**300])
+def test_a_flood_has_its_variance_down_to_its_lowest_bits(variance):
+    parameters = toy_bgv_program(steps_of(lathe.function(w=WIDE)(lambda w: w), 1024), last=4).parameters
+    modulus, zeros = prod(parameters.primes), np.zeros(2 * 4 * 1024, np.uint64)
+    units = np.array([modulus // q * pow(modulus // q, -1, q) for q in parameters.primes], object)
+    body, mask = centred(units @ flooded(zeros, parameters, variance).reshape(2, 4, -1).astype(object), modulus)
+    assert 0.55 < ((body**2).mean() + (mask**2).sum()) / variance < 1.1
+    assert variance < 2**20 or np.bincount((body % 16).astype(int)).min() > 30
+
+
+def test_a_residue_that_the_torus_reduced_cannot_be_unreduced(monkeypatch):
+    """The product makes the inputs' steps finer than those of the sum, which reads them at an odd weight."""
+    source = lathe.function(x=lathe.Int(0, 30, shape=40), y=lathe.Int(0, 30, shape=40))(lambda x, y: (x + y, x * y))
+    built = assemble(lower_in(source.graph, Representation("native-crt")), Plan())
+    signature = source.graph.inputs, source.graph.returns
+    program = lathe.Program(finished("sum", signature, built, toy_parameters(built), Goal()))
+    keys, (x, y) = program.keygen(allow_insecure=True), np.random.default_rng(0).integers(0, 31, (2, 40))
+    inputs, steps = program.encrypt(keys, x=x, y=y), built.inputs["x"].encodings[0].modulus
+    assert built.outputs["out0"].port.encodings[0].modulus == 3 and steps % 6 == 3 < steps
+
+    def unreduced(result):
+        """The sum that the first residue is made of, in the inputs' steps."""
+        rows = result._bundle.encrypted["out0"].rows[::3] * np.uint64(pow(steps // 3, -1, 2**64))
+        return keys.secret._keys["large"].phases(machine(1), rows) / 2.0**64 * steps
+
+    sent, again = (program.evaluate(keys.evaluation, inputs, threads=threads) for threads in (1, 2))
+    monkeypatch.setattr("lathe.backend.evaluation.dithered", lambda graph, name, rows, inputs: rows)
+    bare = unreduced(program.evaluate(keys.evaluation, inputs))
+    assert len(set(np.rint(bare))) > 3 and np.abs(bare - np.rint(bare)).max() < 0.01
+    assert (np.rint(unreduced(sent)) == np.rint(bare)).sum() < 8
+    assert bits(sent) == bits(again)
+    assert program.decrypt(keys, sent["out0"]).tolist() == (x + y).tolist()
