@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from os import PathLike, fspath
 from pathlib import Path
 
+from lathe.compiler.binary_files import refuse_binary
 from lathe.compiler.strict_json import decoded, parse_json
 from lathe.datasets.published import PublishedSet, published_sets
 from lathe.optimizer.claims import Claim
@@ -91,6 +92,7 @@ def _published(name: str) -> Claim:
 
 
 def _parse(content: bytes, constant: str | None) -> Claim:
+    refuse_binary(content, "a parameter set is JSON or Rust source")
     if len(content) > LARGEST_FILE:
         raise InputError("it is too large to be a parameter set")
     text = decoded(content)

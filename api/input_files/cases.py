@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
+from lathe.compiler.binary_files import refuse_binary
 from lathe.compiler.graph import Int, check_inputs
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.numerals import is_numeral
@@ -17,13 +18,6 @@ from lathe.input_files.tables import read_table
 from lathe.optimizer.errors import InputError
 
 LARGEST_FILE = 2**28
-
-_OTHER_FILES = {
-    b"PK\x03\x04": "it is a zip archive, such as a workbook or .npz; save it as CSV or .npy",
-    b"\xd0\xcf\x11\xe0": "it is an Excel workbook; save it as CSV",
-    b"\x80": "it is a pickle, which Lathe never loads; save it as JSON, CSV or .npy",
-    b"\x89LATHE": "it holds a program, keys or ciphertexts, and not plain inputs",
-}
 
 
 class Cases(NamedTuple):
@@ -83,9 +77,8 @@ def _read(file: str, declared: Mapping[str, Int], wanted: Mapping[str, Int]) -> 
 def _parse(content: bytes, suffix: str, declared: Mapping[str, Int], wanted: Mapping[str, Int]) -> Found:
     if len(content) > LARGEST_FILE:
         raise InputError(f"it is over the limit of {LARGEST_FILE >> 20} MiB")
-    for start, problem in _OTHER_FILES.items():
-        if content.startswith(start):
-            raise InputError(problem)
+    if not content.startswith(npy.MAGIC):
+        refuse_binary(content, "save the inputs as CSV, JSON or .npy")
     if content.startswith(npy.MAGIC) or (content and suffix == ".npy"):
         return Found({"": {only_input(wanted): npy.read_npy(content)}})
     text = decoded(content)

@@ -19,6 +19,9 @@ class Row(NamedTuple):
     line: int
     cells: list[str]
     """Without the spaces around each, and without empty ones at the end."""
+    width: int
+    """The number of cells as written, with those empty ones."""
+    separator: str
 
     @property
     def text(self) -> str:
@@ -58,7 +61,7 @@ def _split(lines: list[str], separator: str) -> Iterator[Row]:
             while cells and not cells[-1]:
                 cells.pop()
             if cells:
-                yield Row(line, cells)
+                yield Row(line, cells, len(record), separator)
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"line {line}: {error}; is a quote left open, or out of place?") from None

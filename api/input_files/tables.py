@@ -11,8 +11,10 @@ from lathe.compiler.graph import Int
 from lathe.compiler.graph.arrays import element_name
 from lathe.compiler.numerals import is_numeral
 from lathe.compiler.strict_json import without_repeats
+from lathe.input_files.alignment import refuse_long_rows, refuse_slid_rows
 from lathe.input_files.found import Found, Named, at, only_input, read_value
 from lathe.input_files.rows import Row, read_rows
+from lathe.input_files.totals import refuse_labelled_totals, refuse_summed_totals
 from lathe.optimizer.errors import InputError
 
 _DEEPEST_HEADER = 100
@@ -128,7 +130,7 @@ def _without_numbering(block: list[Row]) -> list[Row]:
         top.cells == ["", *numbers[: len(top.cells) - 1]]
         and [row.cells[0] for row in rest] == numbers[: len(rest) or 1]
     ):
-        return [Row(row.line, ["", *row.cells[1:]]) for row in rest if row.cells[1:]] or block
+        return [row._replace(cells=["", *row.cells[1:]]) for row in rest if row.cells[1:]] or block
     return block
 
 
@@ -154,23 +156,23 @@ def _under_header(header: Row, rows: list[Row], label: _Labels, declared: Mappin
         raise InputError(f"it has no values below its header, on line {header.line}")
     with at(f"line {header.line}"):
         columns = _places([label(cell) for cell in header.cells], declared)
-    if long := next((row for row in rows if len(row.cells) > len(header.cells)), None):
-        raise InputError(
-            f"line {long.line} has {len(long.cells)} values, and the header on line {header.line} has "
-            f"{len(header.cells)}; does a number hold a separator?"
-        )
-    if "total" in (cell.casefold().rstrip("s:") for cell in rows[-1].cells):
-        raise InputError(f"line {rows[-1].line} looks like a row of totals, and not like inputs; delete it")
+    inputs = {column for order in columns.values() for column in order}
+    refuse_long_rows(header, rows)
+    refuse_labelled_totals(rows, inputs)
     if any(
         declared[name].size > len(order) and not rows[0].cell(order[0]).startswith("[")
         for name, order in columns.items()
     ):
         return Found({"": {name: _down_columns(rows, order, declared[name]) for name, order in columns.items()}})
+    refuse_slid_rows(header, rows, inputs)
+    values = [{column: _value(row, column) for column in sorted(inputs)} for row in rows]
+    by_column = ([each[column] for each in values] for column in inputs)
+    refuse_summed_totals(rows, inputs, [each for each in by_column if all(isinstance(value, int) for value in each)])
     cases = {
         f"line {row.line}": {
-            name: _shaped([_value(row, column) for column in order], declared[name]) for name, order in columns.items()
+            name: _shaped([each[column] for column in order], declared[name]) for name, order in columns.items()
         }
-        for row in rows
+        for row, each in zip(rows, values, strict=True)
     }
     return Found(cases, many=len(cases) > 1)
 

@@ -97,10 +97,12 @@ def _netlist(asked: Fields, body: Path, work: Path, lut_size: int | None) -> "Ci
 
 @blaming("body")
 def _graph(content: bytes, filename: str) -> "Graph":
+    from lathe.compiler.binary_files import SOURCE_ADVICE, refuse_binary
     from lathe.compiler.frontends.json_graph import parse_graph
 
     if content.startswith(MAGIC):
         raise InputError("this is no source; a program that is already compiled goes to /v1/programs")
+    refuse_binary(content, SOURCE_ADVICE)
     start = decoded(content[:4096]).lstrip()
     if not re.search(r'^[{\[]|^$|"lathe-graph"', start) or filename.endswith(".py"):
         raise InputError(

@@ -48,6 +48,8 @@ class Ciphertext(Record):
     gadget: tuple[int, int] | None = Field(default=None, exclude_if=lambda gadget: gadget is None)
     """The base and levels of GGSW bits."""
     compressed: Compressed | None = None
+    checked_with: dict[str, str] = Field(default={}, exclude_if=lambda digests: not digests)
+    """A digest of each input that assumptions were checked with, when it was encrypted."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -7,6 +7,7 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from types import ModuleType
 
+from lathe.compiler.binary_files import SOURCE_ADVICE, refuse_binary
 from lathe.compiler.circuits import Circuit, DesignOptions
 from lathe.compiler.circuits.plain_graphs import plain_graph
 from lathe.compiler.circuits.reading import format_of, read_circuit
@@ -33,12 +34,13 @@ def load_source(source: str | Path, design: DesignOptions) -> Graph | Circuit:
     if format := format_of(path.name, content):
         return read_circuit(path, content, format, design)
     design.refuse()
-    if path.suffix == ".py":
-        return _trace_file(path, content, name)
     try:
-        return parse_graph(content)
+        refuse_binary(content, SOURCE_ADVICE)
+        if path.suffix != ".py":
+            return parse_graph(content)
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None
+    return _trace_file(path, content, name)
 
 
 def _trace_file(path: Path, content: bytes, name: str) -> Graph:

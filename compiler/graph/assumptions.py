@@ -43,6 +43,14 @@ def assumed_of(graph: Graph, inputs: Container[str]) -> Graph | None:
     return assumed_part(graph_of(graph, nodes, known, {}, name=graph.name))
 
 
+def inputs_of_assumptions(graph: Graph) -> dict[str, frozenset[str]]:
+    """The inputs that each assumption depends on."""
+    reads = {name: frozenset([name]) for name in graph.inputs}
+    for name in graph.order:
+        reads[name] = frozenset[str]().union(*(reads[read] for read in graph.nodes[name].names))
+    return {name: reads[name] for name in graph.assumptions}
+
+
 def list_assumptions(graph: Graph) -> list[Assumption]:
     """One that a loop repeats is listed once."""
     found: list[Assumption] = []

@@ -15,7 +15,7 @@ _LITERAL = re.compile(
     r"(?<!struct )\b(?P<type>(?:Classic|KeySwitch32|MultiBit)?PBSParameters|BooleanParameters)"
     r"\s*\{(?=\s*(?:\w+\s*:[^:]|\.\.))"
 )
-_ALIAS = re.compile(r"\bconst\s+\w+\s*:[^=;]*=\s*(?:\w+::)*(\w+)\s*;")
+_ALIAS = re.compile(r"\b(?:const|static)\s+(\w+)\s*:[^=;]*=\s*(?:::)?((?:\w+::)*[A-Za-z_]\w*)\s*;")
 _NUMBER = r"-?\d[\d_]*(?:\.[\d_]*)?(?:[eE][+-]?\d+)?"
 _SUFFIX = r"(?:_?(?:[ui](?:32|64|128|size)|f64))?"
 
@@ -41,9 +41,10 @@ def constant_names(source: str) -> list[str]:
 
 def read_constant(source: str, name: str | None = None) -> Shortint:
     """The set of that name, or the only one."""
+    asked, name = name, name and _resolved(source, name)
     found = [literal for literal in _literals(source) if name in (None, literal.name)]
     if len(found) != 1:
-        raise InputError(_why_not_one(source, name))
+        raise InputError(_why_not_one(source, asked))
     if found[0].type in _UNSUPPORTED:
         raise InputError(f"it is {_UNSUPPORTED[found[0].type]}")
     # Once module paths, spaces around punctuation and trailing commas are gone, each value has few spellings.
@@ -69,15 +70,34 @@ def _literals(source: str) -> Iterator[_Literal]:
         yield _Literal(match["name"] or str(line), match["type"], code[match.end() :].partition(";")[0])
 
 
+def _aliases(source: str) -> dict[str, str]:
+    """The path that each constant stands for, if it is just another name."""
+    return dict(_ALIAS.findall(_without_comments(source)))
+
+
+def _resolved(source: str, name: str) -> str:
+    """The end of a chain of aliases. A path into another module ends it, since a set here may share its last name."""
+    aliases = {} if name in constant_names(source) else _aliases(source)
+    while name in aliases:
+        name = aliases.pop(name)
+    return name
+
+
 def _why_not_one(source: str, name: str | None) -> str:
     names = constant_names(source)
     listed = shorten(", ".join(names), 400, placeholder=" ...")
     if names and name is None:
         return f"it holds {len(names)} parameter sets; add :NAME to the file's name, with one of {listed}"
+    aliases = _aliases(source)
+    if name not in names and (name in aliases or (name is None and len(aliases) == 1)):
+        target = _resolved(source, name or next(iter(aliases)))
+        target = target if (last := target.rpartition("::")[2]) in names else last
+        return f"it only gives another name to {target}; paste the definition of that, with its fields"
     if names:
         return f"it spells out {names.count(name or '') or 'no'} sets named {name}; it has {listed}"
-    if alias := _ALIAS.search(_without_comments(source)):
-        return f"it only gives another name to {alias[1]}; paste the definition of that, with its fields"
+    if aliases:
+        listed = shorten(", ".join(f"{each} for {target}" for each, target in aliases.items()), 400, placeholder=" ...")
+        return f"it {f'has no {name}, and ' if name else ''}only gives other names to sets that are elsewhere: {listed}"
     return "it is neither JSON nor Rust source with a ClassicPBSParameters or KeySwitch32PBSParameters literal"
 
 

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from support.commands import lathe_command
@@ -19,6 +21,7 @@ def few(x):
 """
 BROKEN = r"few.py:5: this assumption is broken\n    total = lathe.assume.*\n  It promises 2..9, and the value is 10"
 BYTES = lathe.Int(-128, 127, 2)
+PUBLIC_BIT = lathe.Int(0, 1, secret=False)
 
 
 def narrows_in_place(x, p):
@@ -101,3 +104,36 @@ def test_an_array_too_long_to_unroll_is_held_to_its_assumption_as_a_whole():
     function = lathe.function(x=lathe.Int(0, 3, 2**19))(lambda x: lathe.assume(x * x, 10, 12))
     with pytest.raises(InputError, match=r"(?s)can never hold.*promises 10..12, and the value spans 0..9"):
         lathe.compile(function, scheme="bgv")
+
+
+@lathe.function(x=lathe.Int(0, 15), y=lathe.Int(0, 15), k=lathe.Int(0, 15, secret=False), free=PUBLIC_BIT)
+def checked(x, y, k, free):
+    return lathe.assume(x + k, 0, 7) + lathe.assume(x + y, 0, 7) + free
+
+
+@pytest.mark.parametrize("options", [{"scheme": "tfhe"}, {"scheme": "bgv"}, {"public_key": True, "scheme": "tfhe"}])
+def test_a_run_takes_only_the_inputs_that_were_checked_together(options, tmp_path):
+    program = lathe.compile(checked, **options)
+    keys = program.keygen()
+    inputs = program.encrypt(keys.public or keys, x=5, y=1, k=1, free=0)
+    other = program.encrypt(keys, x=0, y=7, k=4, free=0)
+    inputs.save(tmp_path / "in.ct")
+    x, y = lathe.load(tmp_path / "in.ct")["x"], inputs["y"]
+    evaluate = partial(program.evaluate, keys.evaluation)
+    assert program.decrypt(keys, evaluate(inputs, k=1, free=1)) == 13
+    assert program.decrypt(keys, evaluate(x=x, y=y, k=1, free=0)) == 12
+    for shares, named, culprit in (
+        ([inputs], {"k": 4}, "k"),
+        ([[other, inputs]], {"k": 4}, "k"),
+        ([x, y], {"k": 4, "free": 0}, "k"),
+        ([other], {"x": inputs, "y": inputs}, "k"),
+        ([inputs], {"y": other}, "y"),
+    ):
+        with pytest.raises(InputError, match=rf"test_assume.py:\d+: .* checked with another {culprit} when x was"):
+            evaluate(*shares, **named)
+    with pytest.raises(InputError, match=r"checked with another x|encoded in steps"):
+        evaluate(inputs, x=y, y=x)
+    program.save(tmp_path / "program"), keys.save(tmp_path)
+    command = "evaluate", tmp_path / "program", tmp_path / "in.ct", "--key-path", tmp_path, "-o", tmp_path / "out.ct"
+    assert "checked with another k" in lathe_command(*command, "--input", "k=4").err
+    assert lathe_command(*command, "--input", "k=1").status == 0

@@ -165,7 +165,7 @@ def test_names_that_differ_only_in_case_are_not_guessed():
         (PAIR, '{"a": 1 // one\n}', "line 1, column 9: JSON has no comments"),
         (PAIR, '{"a": 1}\n{"a": 2}', "put them in one list"),
         (PAIR, pickle.dumps({"a": 1}), "never loads"),
-        (PAIR, b"PK\x03\x04", "workbook"),
+        (PAIR, b"PK\x03\x04", "a zip archive; unpack it"),
         ({"a": PAIR["a"]}, "c\n1\n", "line 1 ('c') is not a header that names the input"),
         (SCORE, "x[0],x[1],x[3],bias\n1,2,3,1", "x[2] is missing"),
         (SCORE, "x,bias\n1,1\n2,2\n3,1\n4,1", "input bias must be a single integer"),

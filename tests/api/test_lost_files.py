@@ -21,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*not as secure")
 
 FORMATS = Path(__file__).resolve().parents[1] / "formats"
 SOURCE = "import lathe, helper\nf = lathe.function(x=lathe.Int(0, 3))(lambda x: x + 1)\n"
-ENCRYPT = "encrypt program --key-path keys"
+ENCRYPT = "encrypt program --key-path keys --allow-insecure"
 EVALUATE = "evaluate program --key-path keys"
 DECRYPT = "decrypt program --key-path keys --json"
 SQUARES = [{"out": 1}, {"out": 4}, {"out": 9}]

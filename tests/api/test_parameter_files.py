@@ -228,3 +228,35 @@ def test_a_set_built_in_python_cannot_have_a_deviation_that_no_tuniform_noise_ha
     record["parameters"]["lwe_log2_std"] = -19.5
     with pytest.raises(ValueError, match=r"no TUniform noise has log2_std -19\.5"):
         ParameterSet(**record)
+
+
+ALIASES = """
+pub const SMALL: ClassicPBSParameters = older::OLD_SMALL;
+pub const LARGE: ClassicPBSParameters = older::OLD_LARGE;
+pub const LARGEST: ClassicPBSParameters = LARGE;
+pub const NEAR: ClassicPBSParameters = FOUR_BITS;
+pub const FAR: ClassicPBSParameters = older::FOUR_BITS;
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "name", "message"),
+    [
+        (ALIASES, ":LARGE", "another name to OLD_LARGE;"),
+        (ALIASES, ":LARGEST", "another name to OLD_LARGE;"),
+        (ALIASES + RUST, ":LARGE", "another name to OLD_LARGE;"),
+        (ALIASES + RUST, ":FAR", "another name to older::FOUR_BITS;"),
+        (ALIASES, ":MEDIUM", "it has no MEDIUM"),
+        (ALIASES, "", "SMALL for older::OLD_SMALL, LARGE for older::OLD_LARGE"),
+    ],
+    ids=range(6),
+)
+def test_the_alias_that_was_asked_for_is_named(tmp_path, source, name, message):
+    (path := tmp_path / "aliases.rs").write_text(source)
+    with pytest.raises(InputError, match=message):
+        load_parameter_set(f"{path}{name}")
+
+
+def test_an_alias_of_a_set_in_the_same_file_is_that_set(tmp_path):
+    (path := tmp_path / "aliases.rs").write_text(ALIASES + RUST)
+    assert load_parameter_set(f"{path}:NEAR").parameters.lwe_dimension == 918

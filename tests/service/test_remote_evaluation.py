@@ -11,8 +11,11 @@ from support.bgv_toys import toy_bgv_program
 from support.commands import lathe_command
 from support.packed import steps_of
 from support.servers import eventually, gone, problem, serving
+from support.toys import toy_program
 
 import lathe
+from lathe.compiler.graph.assumptions import assumed_part
+from lathe.compiler.storage import changed
 from lathe.service import evaluator
 from lathe.service.store import Store
 
@@ -36,6 +39,18 @@ def test_a_remote_result_names_its_program(client, work):
     assert own.decrypt(work.keys, result).tolist() == work.expected
     with pytest.raises(lathe.InputError, match="another program"):
         other.decrypt(work.keys, result)
+
+
+def test_a_job_takes_only_the_public_value_that_was_checked(client):
+    declared = lathe.function(x=lathe.Int(0, 15), k=lathe.Int(0, 15, secret=False))
+    graph = declared(lambda x, k: lathe.assume(x + k, 0, 7) > 3).graph
+    program = lathe.Program(changed(toy_program(graph), assumptions=assumed_part(graph)))
+    keys = program.keygen(allow_insecure=True)
+    inputs = program.encrypt(keys, x=5, k=1)
+    assert program.decrypt(keys, client.evaluate(program, keys.evaluation, inputs, k=1)) == 1
+    with pytest.raises(lathe.LatheError, match="checked with another k"):
+        client.evaluate(program, keys.evaluation, inputs, k=4)
+    client.delete(program), client.delete(keys.evaluation)
 
 
 def test_a_result_travels_compressed(client, work, tmp_path):

@@ -4,7 +4,7 @@ from math import prod
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 
 from lathe.backend.fit import misfit
 from lathe.backend.key_records import Seeded
@@ -34,6 +34,8 @@ class SlotCiphertext(Record):
     origin: Origin | None = None
     """Of a result, if it is known."""
     blocks: tuple[Seeded | Whole, ...]
+    checked_with: dict[str, str] = Field(default={}, exclude_if=lambda digests: not digests)
+    """A digest of each input that assumptions were checked with, when it was encrypted."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

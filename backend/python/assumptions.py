@@ -1,0 +1,56 @@
+"""Holds a run to the inputs on which its assumptions were checked.
+
+Only the client can check an assumption about a secret. So its ciphertext keeps a digest of each input that it was
+checked with: of the value for a public one, and of the mask for a secret one. Neither says anything about a secret.
+"""
+
+from collections.abc import Collection
+from hashlib import sha256
+
+from lathe.backend.ciphertexts import Bundle
+from lathe.compiler.graph import Array
+from lathe.compiler.graph.assumptions import inputs_of_assumptions
+from lathe.compiler.program import AnyProgram
+from lathe.compiler.storage import Record, fingerprint
+
+
+class _Value(Record):
+    value: Array
+
+
+def bound_together(program: AnyProgram, bundle: Bundle) -> Bundle:
+    """Each fresh ciphertext that an assumption reads, unless it is bound already, gets the digests of its bundle."""
+    if not program.assumptions:
+        return bundle
+    reads = inputs_of_assumptions(program.assumptions).values()
+    read = {name for names in reads if not names.isdisjoint(bundle.encrypted) for name in names}
+    digests = _digests(bundle, read)
+    bound = {
+        name: each.model_copy(update={"checked_with": digests})
+        for name, each in bundle.encrypted.items()
+        if name in digests and not each.checked_with
+    }
+    return bundle.model_copy(update={"encrypted": {**bundle.encrypted, **bound}})
+
+
+def require_as_checked(program: AnyProgram, bundle: Bundle) -> None:
+    """Refuses inputs of which one was replaced after an assumption had been checked on them all."""
+    if not (graph := program.assumptions):
+        return
+    digests = _digests(bundle, {name for each in bundle.encrypted.values() for name in each.checked_with})
+    for assumption, names in inputs_of_assumptions(graph).items():
+        for name in sorted(names & bundle.encrypted.keys()):
+            checked = bundle.encrypted[name].checked_with
+            if names <= checked.keys() and (other := [n for n in names & digests.keys() if digests[n] != checked[n]]):
+                raise graph.error(
+                    graph.source(assumption),
+                    f"this assumption was checked with another {min(other)} when {name} was encrypted\n"
+                    f"Encrypt {', '.join(sorted(names))} together, with the values of this run.",
+                )
+
+
+def _digests(bundle: Bundle, names: Collection[str]) -> dict[str, str]:
+    """A result has none: no assumption was ever checked on it."""
+    public = {name: fingerprint(_Value(value=array)) for name, array in bundle.public.items() if name in names}
+    fresh = {name: each for name, each in bundle.encrypted.items() if name in names and not each.is_result}
+    return public | {name: sha256(repr(each.masks).encode()).hexdigest() for name, each in fresh.items()}
