@@ -19,9 +19,9 @@ from scipy.stats import norm
 
 import lathe
 from lathe.backend.bgv.measurement import Trial
+from lathe.compiler.analysis.ranges import ranges_of
 from lathe.compiler.bgv.lowering import lower
 from lathe.compiler.bgv.placement import placed
-from lathe.compiler.bgv.ranges import ranges_in
 from lathe.optimizer.bgv.assessment import assess
 from lathe.optimizer.bgv.noise import DEVIATION, NoiseModel
 from lathe.optimizer.bgv.outline import outline_of
@@ -41,7 +41,7 @@ def squarings(ring_size: int, depth: int, span: int = 2, public_key: bool = Fals
 
 
 def compiled(function: Any, ring_size: int, adder: str | None = None) -> Computation:
-    lowered = lower(function.graph, ranges_in(function.graph), ring_size, "padded", adder)
+    lowered = lower(function.graph, ranges_of(function.graph), ring_size, "padded", adder)
     return placed(lowered, ring_size, "standard", False, False).computation
 
 

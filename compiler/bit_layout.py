@@ -54,7 +54,7 @@ def on_bits(source: Graph) -> OnBits:
         weights = add(Node(op="constant", value=array([1 << place for place in range(each.width)])))
         value = add(Node(op="add", args=(add(Node(op="matmul", args=(name, weights)), name), each.declared.low)), name)
         if each.declared != source.inputs[name]:
-            value = add(Node(op="assume", args=(value,), low=ranges[name][0], high=ranges[name][1]), name)
+            value = add(Node(op="assume", args=(value,), **source.inputs[name].ends), name)
         values[name] = value
     for name, node in source.nodes.items():
         args = tuple(values.get(each, each) if isinstance(each, str) else each for each in node.args)

@@ -62,7 +62,7 @@ class StoredProgram(Record):
 
     def _check_ports(self, secret: Mapping[str, Port | SlotPort], public: Graph, outputs: Sized) -> None:
         """That those of its graph are what it declares."""
-        ports = {name: Int(port.low, port.high, port.shape) for name, port in secret.items()}
+        ports = {name: port.declared for name, port in secret.items()}
         if self.inputs != ports | public.inputs or ports.keys() & public.inputs:
             raise InputError("its inputs are not those of its graph")
         check_returns(self.returns, outputs)

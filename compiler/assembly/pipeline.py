@@ -73,9 +73,8 @@ def assemble(network: Network, plan: Plan, partition: Partition | None = None) -
 
 def _port(values: Int | Output, layout: Layout, units: Sequence[Unit], packing: Packing | None = None) -> Port:
     encodings = tuple(Encoding(scale=scale, modulus=modulus) for scale, modulus in units)
-    return Port(
-        shape=values.shape, low=values.low, high=values.high, layout=layout, encodings=encodings, packing=packing
-    )
+    ends = values.ends if isinstance(values, Int) else {"low": values.low, "high": values.high}
+    return Port(shape=values.shape, **ends, layout=layout, encodings=encodings, packing=packing)
 
 
 def _batches(groups: Sequence[Group]) -> Iterator[list[Group]]:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from lathe.compiler.analysis.bounds import interval, union
 from lathe.compiler.bgv.adders import Adder, shifted
 from lathe.compiler.bgv.arrays import Arrays
 from lathe.compiler.bgv.blocks import UnfitError
 from lathe.compiler.bgv.integers import Arithmetic, Integers, fixed
 from lathe.compiler.bgv.publics import ONE, ZERO, Cells
-from lathe.compiler.bgv.ranges import hull, interval
 from lathe.compiler.graph import Node, Table
 from lathe.compiler.graph.declaration import bit_width
 from lathe.compiler.lowering.intervals import Interval
@@ -61,7 +61,7 @@ class Bits(Arithmetic):
                 less = self._sum(*((first, last) if op in ("lt", "ge") else (last, first)), True).cells[..., -1:]
                 return less if op in ("lt", "gt") else self._not(less)
             case "eq" | "ne":
-                common = bit_width(*hull(first.range, last.range))
+                common = bit_width(*union(first.range, last.range))
                 same = self._all(self._not(self._xor(_widened(first, common), _widened(last, common))))
                 return same if op == "eq" else self._not(same)
             case "where":
@@ -132,7 +132,7 @@ class Bits(Arithmetic):
 
     def _sum(self, left: Integers, right: Integers, subtract: bool) -> Integers:
         """One bit wider than its operands. A difference is ~(~left + right), and its top bit is its sign."""
-        low, high = hull(left.range, right.range)
+        low, high = union(left.range, right.range)
         width = bit_width(low, high)
         first = _widened(left, width)
         bits, carry, top = self._added(self._not(first) if subtract else first, _widened(right, width))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lathe.compiler.analysis.ranges import ranges_of
 from lathe.compiler.bgv.adders import ADDERS
 from lathe.compiler.bgv.effort import AbandonedError, Effort, allowance
 from lathe.compiler.bgv.graph import LARGEST_RING, BgvGraph
@@ -15,7 +16,6 @@ from lathe.compiler.bgv.laying import ORDERS, Order, positions
 from lathe.compiler.bgv.lowering import Lowered, lower
 from lathe.compiler.bgv.placement import placements
 from lathe.compiler.bgv.program import BgvProgram
-from lathe.compiler.bgv.ranges import ranges_in
 from lathe.compiler.fhe.interpreter import Progress
 from lathe.compiler.graph import Graph
 from lathe.compiler.graph.assumptions import assumed_part
@@ -90,7 +90,7 @@ def _orders(graph: Graph) -> list[Order]:
 class _Search:
     def __init__(self, graph: Graph, goal: Goal, options: Options, effort: Effort) -> None:
         self._effort = effort
-        self._graph, self._goal, self._options, self._ranges = graph, goal, options, ranges_in(graph)
+        self._graph, self._goal, self._options, self._ranges = graph, goal, options, ranges_of(graph)
         self._unlimited = replace(goal, max_key_bytes=None, max_ciphertext_bytes=None)
         self.best: tuple[BgvGraph, BgvParameters, str | None] | None = None
         self.cost = inf

@@ -7,7 +7,7 @@ source gives the same program on every machine.
 from dataclasses import dataclass
 from math import inf
 
-from lathe.compiler.bgv.ranges import each_range
+from lathe.compiler.analysis.ranges import Ranges
 from lathe.compiler.graph import Graph
 from lathe.compiler.graph.shapes import MOVES
 
@@ -35,7 +35,9 @@ def allowance(graph: Graph, in_bits: bool) -> Effort:
     """It grows with what TFHE would have to compile: digits for a sum, and pairs of digits for a product."""
     secret = {name for name, declared in graph.inputs.items() if declared.secret}
     spans, total = dict[str, int](), 0.0
-    for name, (low, high) in each_range(graph):
+    ranges = Ranges(graph)
+    for name in (*graph.inputs, *graph.order):
+        low, high = ranges.hull(name)
         spans[name] = high - low + 1
         if not (node := graph.nodes.get(name)) or secret.isdisjoint(reads := node.names):
             continue

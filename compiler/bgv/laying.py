@@ -46,7 +46,7 @@ def laid(blocks: Blocks, declared: Int, order: Order, bits: BitPlaces) -> tuple[
         contents[slots] = items + 1
         cells[items] = cells_of(blocks, blocks.input(len(blocks.made), contents == 0), slots)
         held.append(contents)
-    fields = {"low": declared.low, "high": declared.high, "bits": width if bits else None}
+    fields = {**declared.ends, "bits": width if bits else None}
     port = SlotPort.model_validate({"shape": declared.shape, "blocks": tuple(held), **fields})
     return port, Integers(cells.reshape(places.shape), (declared.low, declared.high))
 

@@ -8,6 +8,7 @@ from functools import partial
 
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from lathe.compiler.analysis.ranges import Ranges
 from lathe.compiler.bgv import reductions
 from lathe.compiler.bgv.adders import ADDERS
 from lathe.compiler.bgv.arrays import Arrays
@@ -24,7 +25,6 @@ from lathe.compiler.graph.arithmetic import ELEMENTWISE, FOLDS, SCANS
 from lathe.compiler.graph.limits import MAX_ELEMENTS
 from lathe.compiler.graph.model import in_order
 from lathe.compiler.graph.shapes import MOVES, move
-from lathe.compiler.lowering.intervals import Interval
 from lathe.optimizer.errors import NoSolutionError
 
 _CHAINS = ("add", "mul", "and", "or", "xor", "min", "max")
@@ -51,7 +51,7 @@ def secret_nodes(graph: Graph) -> list[str]:
 
 def lower(
     graph: Graph,
-    ranges: dict[str, Interval],
+    ranges: Ranges,
     ring_size: int,
     order: Order,
     adder: str | None,
@@ -62,7 +62,7 @@ def lower(
 
 
 class _Lowering:
-    def __init__(self, graph: Graph, ranges: dict[str, Interval], blocks: Blocks, adder: str | None) -> None:
+    def __init__(self, graph: Graph, ranges: Ranges, blocks: Blocks, adder: str | None) -> None:
         self._graph, self._ranges, self._blocks, self._adder = graph, ranges, blocks, adder
         self._arrays = Arrays(self._blocks)
         self._arithmetic = Bits(self._arrays, ADDERS[adder]) if adder else Whole(self._arrays)
@@ -108,9 +108,9 @@ class _Lowering:
         graph, publics = self._graph, self._blocks.publics
         nodes = {each: graph.nodes[each] for each in in_order(graph.nodes, [name])}
         if not nodes or any(read in graph.inputs for node in nodes.values() for read in node.names):
-            return self._arithmetic.public(publics.named(name, graph.shapes[name]), self._ranges[name])
+            return self._arithmetic.public(publics.named(name, graph.shapes[name]), self._ranges.hull(name))
         part = Graph(inputs={}, tables=graph.tables, nodes=nodes, outputs={name: name}, lines=graph.lines)
-        return self._arithmetic.public(publics.constant(evaluate(part, {})[name]), self._ranges[name])
+        return self._arithmetic.public(publics.constant(evaluate(part, {})[name]), self._ranges.hull(name))
 
     def _node(self, name: str, linked: bool) -> None:
         node = self._graph.nodes[name]
@@ -121,7 +121,7 @@ class _Lowering:
         if linked and node.op in _CHAINS:
             self._links[name] = operands
         else:
-            self._values[name] = self._arithmetic.fitted(self._computed(node, operands), self._ranges[name])
+            self._values[name] = self._arithmetic.fitted(self._computed(node, operands), self._ranges.hull(name))
 
     def _computed(self, node: Node, operands: list[Integers]) -> Integers:
         arithmetic, first = self._arithmetic, operands[0]

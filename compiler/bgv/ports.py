@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, model_validator
 
 from lathe.compiler.graph.arrays import Values
-from lathe.compiler.graph.declaration import bit_width
+from lathe.compiler.graph.declaration import ElementEnds, Int, bit_width
 from lathe.compiler.graph.limits import MAX_BITS, check_shape
 from lathe.compiler.storage import Indices, Record
 from lathe.optimizer.errors import InputError
@@ -24,6 +24,9 @@ class SlotPort(Record):
     shape: tuple[NonNegativeInt, ...]
     low: int
     high: int
+    lows: ElementEnds = None
+    highs: ElementEnds = None
+    """Of an input whose elements have different ranges."""
     bits: Annotated[int, Field(ge=1, le=MAX_BITS + 1)] | None = None
     """How many each element has, in two's complement if `low` is negative. None if it is held whole."""
     blocks: tuple[Indices, ...]
@@ -45,7 +48,13 @@ class SlotPort(Record):
             whole = len(self.holders) == self.items and np.array_equal(held, np.unique(self.holders))
         if not whole or held.max(initial=0) >= max(self.items, 1):
             raise InputError("its slots do not hold its items")
+        if self.lows or self.highs:
+            _ = self.declared
         return self
+
+    @property
+    def declared(self) -> Int:
+        return Int(self.low, self.high, self.shape, lows=self.lows, highs=self.highs)
 
     @property
     def items(self) -> int:

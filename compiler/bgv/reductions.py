@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from lathe.compiler.analysis.bounds import union
 from lathe.compiler.bgv.integers import Arithmetic, Integers
-from lathe.compiler.bgv.ranges import hull
 from lathe.compiler.graph.arrays import Values
 
 
 def moved(arithmetic: Arithmetic, parts: Sequence[Integers], move: Callable[[list[Values]], Values]) -> Integers:
     """Their elements, as a function that only moves the elements of some arrays would leave them."""
-    range = hull(*(part.range for part in parts))
+    range = union(*(part.range for part in parts))
     cells = [arithmetic.fitted(part, range).cells for part in parts]
     rows = [each.reshape(-1, each.shape[-1]) for each in cells]
     starts = np.cumsum([0, *map(len, rows)])

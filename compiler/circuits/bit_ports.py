@@ -19,10 +19,7 @@ def with_ports(
 ) -> CompiledProgram:
     """No operation changes: an array of bits and an integer in binary are the same ciphertexts in the same order."""
     graph = program.graph
-    taken = {
-        name: changed(_joined(port, inputs[name]), low=declared[name].low, high=declared[name].high)
-        for name, port in graph.inputs.items()
-    }
+    taken = {name: changed(_joined(port, inputs[name]), **declared[name].ends) for name, port in graph.inputs.items()}
     given = {name: changed(result, port=_joined(result.port, outputs[name])) for name, result in graph.outputs.items()}
     return changed(program, inputs=declared, graph=changed(graph, inputs=taken, outputs=given))
 

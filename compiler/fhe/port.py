@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeInt, model_validator
 
 from lathe.compiler.fhe.torus import LARGEST_MODULUS, decode, encode
 from lathe.compiler.graph.arrays import Values
+from lathe.compiler.graph.declaration import ElementEnds, Int
 from lathe.compiler.graph.limits import check_shape
 from lathe.compiler.layout import Layout
 from lathe.compiler.storage import Record
@@ -67,6 +68,9 @@ class Port(Record):
     shape: tuple[NonNegativeInt, ...]
     low: int
     high: int
+    lows: ElementEnds = None
+    highs: ElementEnds = None
+    """Of an input whose elements have different ranges."""
     layout: Layout
     encodings: tuple[Encoding, ...]
     """One for each place of the layout."""
@@ -86,7 +90,13 @@ class Port(Record):
             raise InputError(f"it packs {self.rows:,} digits, and the limit is {MOST_PACKED:,}")
         if self.form in IN_BITS and (lines or set(self.layout.radices) != {2}):
             raise InputError("what is sent as GGSW ciphertexts must be in bits")
+        if self.lows or self.highs:
+            _ = self.declared
         return self
+
+    @property
+    def declared(self) -> Int:
+        return Int(self.low, self.high, self.shape, lows=self.lows, highs=self.highs)
 
     @property
     def form(self) -> Sending | Literal["lwe"]:

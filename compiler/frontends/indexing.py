@@ -57,7 +57,7 @@ def write(recording: Recording, x: TracedArray, key: Any, value: Any) -> None:
 
 def inside(index: Tracer, length: int) -> Any:
     """An index into a table, from 0. A negative one counts from the end."""
-    low, high = index.recording.proven_range(index.node)
+    low, high = index.recording.proven_range(index.node, (0, length - 1), (-length, length - 1))
     if low < -length or high >= length:
         raise InputError(
             f"the index can fall outside the table\nIt spans {low}..{high}, and the table has {length} entries."

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lathe.compiler.analysis.bounds import hull
 from lathe.compiler.frontends.dtypes import COUNT, INTEGER, Kind
 from lathe.compiler.frontends.indexing import inside
 from lathe.compiler.frontends.refusals import refusing, remembering
@@ -105,7 +106,16 @@ def _apply(function: Callable[[int], Any], x: Any) -> Tracer:
     recording = find_recording(x)
     assert recording is not None
     x = lift(recording, x)
-    low, high = recording.proven_range(x.node)
+    proven = recording.proven_range(x.node)
+    try:
+        return _tabulated(function, x, *proven)
+    except InputError:  # A large computation is expanded only to avoid a refusal.
+        if recording.refusal or (closer := hull(recording.ranges.tighten(x.node, thorough=True))) == proven:
+            raise
+    return _tabulated(function, x, *closer)
+
+
+def _tabulated(function: Callable[[int], Any], x: Tracer, low: int, high: int) -> Tracer:
     spans = f"The argument spans {describe_range(low, high)}."
     if high - low >= 2**MAX_TABLE_BITS:
         raise InputError(f"this lookup is too wide\n{spans}\n{describe_table(high - low + 1)}")

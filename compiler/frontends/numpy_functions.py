@@ -18,7 +18,7 @@ from lathe.compiler.frontends.promotion import computed, shaped_like
 from lathe.compiler.frontends.recording import Recording
 from lathe.compiler.frontends.tracer import HANDLERS, Handler, Tracer, find_recording, holding, joined, lift, requested
 from lathe.compiler.graph.arithmetic import check_count
-from lathe.compiler.graph.limits import check_shape
+from lathe.compiler.graph.limits import MAX_BITS, check_shape
 from lathe.optimizer.errors import InputError
 
 _DIRECT = {
@@ -82,7 +82,7 @@ def _division(op: str, function: Handler, recording: Recording, a: Any, b: Any) 
 def _modular_power(recording: Recording, base: Any, exponent: Any, modulus: Any) -> Any:
     """Reduces after every product, so that the exponent may be large."""
     base, exponent = (lift(recording, each).converted(INTEGER) for each in (base, exponent))
-    low, high = recording.proven_range(exponent.node)
+    low, high = recording.proven_range(exponent.node, needed=(0, 2**MAX_BITS))
     check_count(low, "exponent")
     result, square = base ** (exponent & 1) % modulus, base % modulus
     for place in range(1, high.bit_length()):

@@ -4,13 +4,13 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from lathe.compiler.analysis.bounds import holds
+from lathe.compiler.analysis.ranges import Ranges
 from lathe.compiler.frontends.locations import Location, current_location
 from lathe.compiler.graph import Graph, Int, Node, Returns, Table
 from lathe.compiler.graph.limits import MAX_WORK, Shape
 from lathe.compiler.graph.model import argument_shapes, assumptions_in, graph_of, in_order
 from lathe.compiler.graph.shapes import result_shape, work
-from lathe.compiler.lowering.affine import hull_of
-from lathe.compiler.lowering.unrolling import Unrolling
 from lathe.optimizer.errors import InputError
 
 
@@ -32,7 +32,7 @@ class Recording:
         self._table_names: dict[Table, str] = {}
         self.lines: dict[str, str] = {}
         self._work = 0
-        self._unrolling = Unrolling(inputs, self.nodes, self.tables, self.lines)
+        self.ranges = Ranges(self)
 
     def add(self, op: str, args: Sequence[str | int] = (), **fields: Any) -> str:
         """Records a node at the user's current line. No identifier can clash with its name."""
@@ -55,16 +55,22 @@ class Recording:
         self.tables.setdefault(name, table)
         return name
 
-    def proven_range(self, name: str) -> tuple[int, int]:
-        """A range that holds every element of an input or node."""
-        if name in self.inputs:
-            return self.inputs[name].low, self.inputs[name].high
-        return hull_of(self._unrolling.elements(name, seal=False))
+    def proven_range(
+        self, name: str, enough: tuple[int, int] | None = None, needed: tuple[int, int] | None = None
+    ) -> tuple[int, int]:
+        """A range that holds every element of an input or node.
+
+        Unless intervals put it inside `enough`, it is tightened where that is cheap. If it is still not inside
+        `needed`, it is tightened at any cost.
+        """
+        if enough is None or not holds(enough, self.ranges.hull(name)):
+            self.ranges.tighten(name)
+        if needed is not None and not holds(needed, self.ranges.hull(name)):
+            self.ranges.tighten(name, thorough=True)
+        return self.ranges.hull(name)
 
     def finish(self, name: str, outputs: dict[str, str], returns: Returns) -> Graph:
         """The graph of those outputs and the assumptions, without what they do not need."""
         needed = set(in_order(self.nodes, [*assumptions_in(self), *outputs.values()]))
         nodes = {key: node for key, node in self.nodes.items() if key in needed}
-        graph = graph_of(self, nodes, self.inputs, outputs, name=name, returns=returns)
-        self._unrolling.hand_over(graph)
-        return graph
+        return graph_of(self, nodes, self.inputs, outputs, name=name, returns=returns)

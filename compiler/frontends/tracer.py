@@ -441,7 +441,8 @@ def cast(x: Tracer, kind: Kind) -> str:
         return record(x.recording, "ne", x, 0, kind=BOOLEAN).node
     if not kind.is_narrow or (not x.kind.unlike_numpy and np.can_cast(x.kind.dtype, kind.dtype)) or not x.size:
         return x.node
-    (low, high), limits = x.recording.proven_range(x.node), np.iinfo(kind.dtype)
+    limits = np.iinfo(kind.dtype)
+    low, high = x.recording.proven_range(x.node, (limits.min, limits.max))
     if limits.min <= low and high <= limits.max:
         return x.node
     if kind.dtype not in x.recording.named_dtypes:
@@ -455,4 +456,4 @@ def cast(x: Tracer, kind: Kind) -> str:
 
 
 def spans_a_bit(x: Tracer) -> bool:
-    return not x.size or set(x.recording.proven_range(x.node)) <= {0, 1}
+    return not x.size or set(x.recording.proven_range(x.node, (0, 1))) <= {0, 1}

@@ -10,6 +10,11 @@ from lathe.compiler.graph.arrays import Values, element_name, ends
 from lathe.compiler.graph.limits import check_bits
 from lathe.optimizer.errors import InputError
 
+WORD_BITS = 62
+"""Integers of up to this many bits are held in int64, where even a sum of two cannot wrap."""
+FLOAT_BITS = 53
+"""Sums of products are exact in float64, which is far quicker, while the sum of their sizes has at most this many."""
+
 
 class Elementwise(NamedTuple):
     arity: int
@@ -28,11 +33,21 @@ def check_count(lowest: int, what: str) -> None:
         raise InputError(f"the {what} can be {lowest}, and must not be negative")
 
 
-def check_assumption(values: Values, low: int, high: int) -> None:
-    flat = values.ravel()
-    if (outside := np.flatnonzero((flat < low) | (flat > high))).size:
-        subject = element_name("element ", values.shape, int(outside[0])) if values.ndim else "the value"
-        raise InputError(f"this assumption is broken\nIt promises {low}..{high}, and {subject} is {flat[outside[0]]}.")
+def first_outside(values: Values, low: Values, high: Values) -> tuple[int, int, int, int] | None:
+    """The position in C order of the first element outside its bounds, its value, and those bounds."""
+    outside = np.asarray((values < low) | (values > high))
+    if not outside.any():
+        return None
+    place = int(outside.argmax())
+    value, least, most = (int(np.broadcast_to(each, outside.shape).flat[place]) for each in (values, low, high))
+    return place, value, least, most
+
+
+def check_assumption(values: Values, low: Values, high: Values) -> None:
+    if found := first_outside(values, low, high):
+        place, value, least, most = found
+        subject = element_name("element ", values.shape, place) if values.ndim else "the value"
+        raise InputError(f"this assumption is broken\nIt promises {least}..{most}, and {subject} is {value}.")
 
 
 def _floordiv(a: Values, b: Values) -> Values:

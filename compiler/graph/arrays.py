@@ -3,6 +3,7 @@
 import reprlib
 from base64 import b64decode, b64encode
 from typing import Annotated, Any, Literal
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
@@ -85,6 +86,15 @@ def compact(values: Values) -> Values:
     return values.astype(np.min_scalar_type(min(low, -high - 1, -1)), copy=False)
 
 
+def squeezed(values: Values) -> Values:
+    """The same values, with length 1 along each axis where they agree."""
+    for axis, length in enumerate(values.shape):
+        rows = np.moveaxis(values, axis, 0)
+        if length > 1 and (not rows.strides[0] or ((rows[-1:] == rows[:1]).all() and (rows == rows[:1]).all())):
+            values = np.moveaxis(rows[:1].copy(), 0, axis) if rows.strides[0] else np.moveaxis(rows[:1], 0, axis)
+    return values
+
+
 class _Packed(BaseModel):
     """A long array in JSON: little-endian integers in C order."""
 
@@ -102,17 +112,21 @@ class _Packed(BaseModel):
 class Array:
     """An immutable array of integers that compares by value, and can be a field of a pydantic model."""
 
-    __slots__ = ("values",)
+    __slots__ = ("_hash", "values")
 
     def __init__(self, data: object, name: str = "the array") -> None:
         self.values = compact(integers(data, name))
         self.values.flags.writeable = False
+        self._hash = 0
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Array) and np.array_equal(self.values, other.values)
+        return isinstance(other, Array) and (other is self or np.array_equal(self.values, other.values))
 
     def __hash__(self) -> int:
-        return hash(self.values.shape)
+        if not self._hash:
+            values = self.values
+            self._hash = hash((values.shape, *values.flat) if values.dtype == object else crc32(values.tobytes()))
+        return self._hash
 
     def __repr__(self) -> str:
         return f"Array({np.array2string(self.values, separator=', ')})"

@@ -58,5 +58,5 @@ def list_assumptions(graph: Graph) -> list[Assumption]:
         if (node := graph.nodes[name]).body:
             found += list_assumptions(graph.bodies[node.body])
         else:
-            found.append(Assumption(source=graph.source(name), low=node.assumed[0], high=node.assumed[1]))
+            found.append(Assumption(source=graph.source(name), low=node.promised.low, high=node.promised.high))
     return list(dict.fromkeys(found))

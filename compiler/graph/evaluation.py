@@ -15,9 +15,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from lathe.compiler.graph.arithmetic import (
     ALONG_AXIS,
     ELEMENTWISE,
+    FLOAT_BITS,
     FOLDS,
     REDUCTIONS,
     SCANS,
+    WORD_BITS,
     check_assumption,
     magnitude,
 )
@@ -31,8 +33,6 @@ from lathe.compiler.graph.values import read_inputs
 from lathe.optimizer.errors import InputError
 
 _UFUNCS: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
-_WORD_BITS = 62
-_FLOAT_BITS = 53
 
 
 def evaluate(graph: Graph, values: Mapping[str, object]) -> dict[str, Values]:
@@ -90,7 +90,7 @@ class _Evaluator:
             result = result.astype(np.int64, copy=False)
         elif node.op not in MOVES:
             check_bits(bits := magnitude(result).bit_length())
-            result = result.astype(np.int64) if bits <= _WORD_BITS else result
+            result = result.astype(np.int64) if bits <= WORD_BITS else result
         return result.reshape(shape) if shape else int(result.item())
 
     def _loop(self, loop: Loop, arguments: list[Any]) -> list[Any]:
@@ -106,9 +106,7 @@ class _Evaluator:
 
 
 def _array(value: Values | int) -> Values:
-    return (
-        np.array(value, np.int64 if value.bit_length() <= _WORD_BITS else object) if isinstance(value, int) else value
-    )
+    return np.array(value, np.int64 if value.bit_length() <= WORD_BITS else object) if isinstance(value, int) else value
 
 
 def _operands(node: Node, arrays: list[Values]) -> list[Values]:
@@ -117,9 +115,9 @@ def _operands(node: Node, arrays: list[Values]) -> list[Values]:
         return arrays
     wide = any(array.dtype == object for array in arrays)
     bits = MAX_BITS if wide else _most_bits(node.op, arrays)
-    if node.op in ("matmul", "correlate") and bits <= _FLOAT_BITS:
+    if node.op in ("matmul", "correlate") and bits <= FLOAT_BITS:
         return [array.astype(np.float64) for array in arrays]
-    return arrays if bits <= _WORD_BITS else [array.astype(object, copy=False) for array in arrays]
+    return arrays if bits <= WORD_BITS else [array.astype(object, copy=False) for array in arrays]
 
 
 def _most_bits(op: str, arrays: list[Values]) -> int:
@@ -146,7 +144,7 @@ def _run(node: Node, arguments: list[Values], tables: Mapping[str, Table]) -> Va
     if node.value is not None:
         return node.value.values
     if node.op == "assume":
-        check_assumption(arguments[0], *node.assumed)
+        check_assumption(arguments[0], *node.promised.bounds)
         return arguments[0]
     if node.op in MOVES:
         return move(node, arguments)
@@ -167,7 +165,7 @@ def _run(node: Node, arguments: list[Values], tables: Mapping[str, Table]) -> Va
     if node.table is not None:
         table, index = tables[node.table], arguments[0]
         low, high = ends(index)
-        if max(abs(table.start), abs(table.stop)).bit_length() > _WORD_BITS:
+        if max(abs(table.start), abs(table.stop)).bit_length() > WORD_BITS:
             index = index.astype(object)
         if low < table.start or high > table.stop:
             if node.outside == "clamp":

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, PlainValidator, StrictInt, mo
 
 from lathe.compiler.graph.arithmetic import ALONG_AXIS, ELEMENTWISE, REDUCTIONS
 from lathe.compiler.graph.arrays import Array, Length
-from lathe.compiler.graph.declaration import check_range
+from lathe.compiler.graph.declaration import Int, common_shape
 from lathe.compiler.graph.limits import check_bits
 from lathe.optimizer.errors import InputError
 
@@ -42,7 +42,7 @@ _SIGNATURES = {
     **{name: _Signature(1, optional=("axis",)) for name in ALONG_AXIS},
     "constant": _Signature(0, ("value",)),
     "lookup": _Signature(1, ("table",), ("outside",)),
-    "assume": _Signature(1, ("low", "high")),
+    "assume": _Signature(1, ("low", "high"), ("lows", "highs")),
     "matmul": _Signature(2),
     "correlate": _Signature(2),
     "index": _Signature(2),
@@ -87,6 +87,8 @@ class Node(BaseModel):
     axis: StrictInt | None = Field(default=None, exclude_if=_absent)
     low: StrictInt | None = Field(default=None, exclude_if=_absent)
     high: StrictInt | None = Field(default=None, exclude_if=_absent)
+    lows: Array | None = Field(default=None, exclude_if=_absent)
+    highs: Array | None = Field(default=None, exclude_if=_absent)
     kind: Literal["boolean"] | None = Field(default=None, exclude_if=_absent)
     """A Boolean is 0 or 1, and any operation reads it as that integer."""
     offset: Length | None = Field(default=None, exclude_if=_absent)
@@ -116,14 +118,15 @@ class Node(BaseModel):
             if fields[attribute] is not None and attribute not in signature.required + signature.optional:
                 raise InputError(f"{self.op!r} has no field {attribute!r}")
         if self.op == "assume":
-            check_range(*self.assumed)
+            _ = self.promised
         return self
 
     @property
-    def assumed(self) -> tuple[int, int]:
-        """The range that an `assume` promises."""
+    def promised(self) -> Int:
+        """The range that an `assume` promises, in a shape that broadcasts to its argument's."""
         assert self.low is not None and self.high is not None
-        return self.low, self.high
+        shape = common_shape([each.values.shape for each in (self.lows, self.highs) if each])
+        return Int(self.low, self.high, shape, lows=self.lows, highs=self.highs)
 
     @property
     def loop(self) -> "Loop":

@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 from lathe.compiler.graph.arithmetic import ALONG_AXIS, REDUCTIONS
 from lathe.compiler.graph.arrays import Values, ends
+from lathe.compiler.graph.declaration import check_spread
 from lathe.compiler.graph.limits import Shape, check_shape
 from lathe.compiler.graph.node import Node
 from lathe.optimizer.errors import InputError
@@ -126,6 +127,8 @@ def _result_shape(node: Node, shapes: Sequence[Shape]) -> Shape:
         axes = reduced_axes(node, first)
         _require(node.op in ("sum", "product", "any", "all") or all(first[axis] for axis in axes))
         return tuple(length for axis, length in enumerate(first) if axis not in axes)
+    if node.op == "assume":
+        check_spread([node.promised.shape], first)
     if node.op in ALONG_AXIS:
         row_axis(node, first)
     match node.op:

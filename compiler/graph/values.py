@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from lathe.compiler.graph.arithmetic import first_outside
 from lathe.compiler.graph.arrays import Values, element_name, integers
 from lathe.compiler.graph.declaration import Int
 from lathe.compiler.graph.limits import Shape
@@ -36,10 +37,9 @@ def _check_input(name: str, declared: Int, value: object) -> Values:
         array = np.broadcast_to(array, declared.shape)
     if array.shape != declared.shape:
         raise InputError(f"{name} must be {_describe(declared.shape)}, but is {_describe(array.shape)}")
-    flat = array.ravel()
-    if (outside := np.flatnonzero((flat < declared.low) | (flat > declared.high))).size:
-        element = element_name(name, array.shape, int(outside[0]))
-        raise InputError(f"{element} is {flat[outside[0]]}, outside its range {declared.low}..{declared.high}")
+    if found := first_outside(array, *declared.bounds):
+        place, outside, low, high = found
+        raise InputError(f"{element_name(name, array.shape, place)} is {outside}, outside its range {low}..{high}")
     return array
 
 

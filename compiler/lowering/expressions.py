@@ -7,6 +7,7 @@ from lathe.compiler.graph.limits import MAX_TABLE_BITS, check_bits
 from lathe.compiler.lowering.affine import Affine, constant
 from lathe.compiler.lowering.atoms import Atoms, Call, Cut
 from lathe.compiler.lowering.cuts import Cuts
+from lathe.compiler.lowering.guards import Guards
 from lathe.compiler.lowering.intervals import BOUNDS, Interval, width
 from lathe.compiler.lowering.tabulation import SMALL, Operation, Tabulations
 
@@ -36,6 +37,7 @@ class Expressions:
         self.atoms = Atoms(atoms or ())
         self.tables = tables or Tabulations()
         self.cuts = Cuts(self.atoms, self.tables)
+        self.guards = Guards(self.atoms)
         self.source = ""
         """Where the atoms made next were written."""
         self.keeps_names = False

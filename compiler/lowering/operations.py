@@ -34,8 +34,9 @@ def subtract(e: Expressions, a: Affine, b: Affine) -> Affine:
 def multiply(e: Expressions, a: Affine, b: Affine) -> Affine:
     if not a.terms or not b.terms:
         return e.atoms.scaled(b.constant, a) if a.terms else e.atoms.scaled(a.constant, b)
-    (s, a), (t, b) = _common_factor(a), _common_factor(b)
-    return e.atoms.scaled(s * t, e.call("pow", a, constant(2)) if a == b else e.call("mul", *sorted((a, b))))
+    (s, p), (t, q) = _common_factor(a), _common_factor(b)
+    product = e.atoms.scaled(s * t, e.call("pow", p, constant(2)) if p == q else e.call("mul", *sorted((p, q))))
+    return e.guards.note_connective(product, a, b, decisive=0)
 
 
 def _common_factor(a: Affine) -> tuple[int, Affine]:
@@ -145,7 +146,8 @@ def bitwise(op: str, e: Expressions, a: Affine, b: Affine) -> Affine:
         return {"and": b, "or": a, "xor": invert(e, b)}[op]
     if op == "and" and not a.terms and a.constant & (a.constant + 1) == 0:
         return remainder(e, b, a.shifted(1))
-    return e.call(op, a, b)
+    result = e.call(op, a, b)
+    return result if op == "xor" else e.guards.note_connective(result, a, b, decisive=int(op == "or"))
 
 
 def invert(e: Expressions, a: Affine) -> Affine:
@@ -159,11 +161,11 @@ def absolute(e: Expressions, a: Affine) -> Affine:
 
 
 def less(e: Expressions, a: Affine, b: Affine) -> Affine:
-    return e.call("lt", subtract(e, a, b), ZERO)
+    return e.guards.note_less(e.call("lt", subtract(e, a, b), ZERO), a, b)
 
 
 def equal(e: Expressions, a: Affine, b: Affine) -> Affine:
-    return e.call("eq", subtract(e, a, b), ZERO)
+    return e.guards.note_equal(e.call("eq", subtract(e, a, b), ZERO), a, b)
 
 
 def negation(e: Expressions, bit: Affine) -> Affine:
@@ -202,7 +204,7 @@ def where(e: Expressions, condition: Affine, a: Affine, b: Affine) -> Affine:
         condition = negation(e, equal(e, condition, ZERO))
     if not condition.terms:
         return a if condition.constant else b
-    return add(e, b, multiply(e, condition, subtract(e, a, b))).narrowed(min(a.low, b.low), max(a.high, b.high))
+    return add(e, b, multiply(e, condition, subtract(e, a, b))).narrowed(*e.guards.sides(condition, a, b))
 
 
 OPERATIONS: dict[str, Callable[..., Affine]] = {

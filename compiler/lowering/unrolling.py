@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from itertools import repeat
+from itertools import count, repeat
 from math import prod
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -22,14 +21,12 @@ from lathe.compiler.lowering.intervals import width
 from lathe.compiler.lowering.operations import OPERATIONS, equal, multiply, remainder
 from lathe.compiler.lowering.sequences import REDUCERS, REWRITERS
 from lathe.compiler.lowering.tabulation import Tabulation
-from lathe.compiler.lowering.views import View, Views, even_step, moved
+from lathe.compiler.lowering.views import View, Views, even_step, moved, within_own_range
 from lathe.optimizer.errors import InputError
 
 MAX_STEPS = 2**25
 MAX_CHOICES = 1024
 LONG_ARRAY = 2**16
-
-_begun: WeakKeyDictionary[Graph, "Unrolling"] = WeakKeyDictionary()
 
 
 def check_steps(steps: int) -> None:
@@ -59,8 +56,8 @@ class Unrolling:
         packs: bool = True,
     ) -> None:
         self.expressions, self._packs = Expressions(), packs
-        self._views = Views(inputs, self.expressions.atoms)
-        self._inputs, self._nodes, self._tables, self._lines = inputs, nodes, tables, lines
+        self._inputs, self._nodes, self._tables, self._lines = dict(inputs), nodes, tables, lines
+        self._views = Views(self._inputs, self.expressions.atoms)
         self._arrays: dict[str, Values | View] = {}
         self._listed: dict[str, Values] = {}
         self._secret = {name for name, declared in inputs.items() if declared.secret}
@@ -73,13 +70,10 @@ class Unrolling:
         self.extend(in_order(self._nodes, [name], self._arrays))
         return list(self._read(name, seal).flat)
 
-    def hand_over(self, graph: Graph) -> None:
-        """Spares `unroll` the work that tracing the graph has done."""
-        _begun[graph] = self
-
-    def began(self, order: list[str]) -> bool:
-        done = [name for name in self._arrays if name not in self._inputs]
-        return done == order[: len(done)]
+    def declare(self, name: str, declared: Int) -> None:
+        """Adds an input."""
+        self._inputs[name] = declared
+        self._secret.update([name] if declared.secret else [])
 
     def extend(self, names: Iterable[str]) -> None:
         """Each of those nodes comes after the ones that it reads."""
@@ -115,7 +109,8 @@ class Unrolling:
             self._arrays[name] = self._views.whole(name)
         elif name not in self._arrays:
             elements = (Element(declared.low, declared.high, False, name, i) for i in range(declared.size))
-            self._arrays[name] = _array(map(self.expressions.atoms.new, elements), declared.shape)
+            values = map(self.expressions.atoms.new, elements)
+            self._arrays[name] = _array(map(partial(within_own_range, declared), values, count()), declared.shape)
         return self._arrays[name]
 
     def _step(self, steps: int) -> None:
@@ -170,7 +165,11 @@ class Unrolling:
         if node.table is not None:
             return map(partial(self._lookup, node.table, node.outside == "clamp"), arrays[0].flat)
         if node.op == "assume":
-            return map(partial(_assumed, *node.assumed), arrays[0].flat)
+            return map(
+                _assumed,
+                *(np.broadcast_to(end, shape).astype(object).flat for end in node.promised.bounds),
+                arrays[0].flat,
+            )
         if node.op in REDUCERS:
             return map(partial(REDUCERS[node.op], self.expressions), reduced_rows(node, arrays[0]).tolist())
         if node.op in REWRITERS:
@@ -254,15 +253,13 @@ def _check_choices(indices: Iterable[Affine]) -> None:
 
 
 def unroll(graph: Graph, keep_names: bool = False, packs: bool = True) -> Unrolling:
-    """The result is the same whether the graph was just traced or was read from a file."""
+    """Expands every node that the outputs and the assumptions need."""
     if graph.steps > MAX_STEPS:
         check_steps(graph.work(name for name in graph.order if graph.nodes[name].op not in MOVES))
     _check_computed_tables(graph)
-    order, unrolling = _order(graph), None if keep_names or not packs else _begun.pop(graph, None)
-    if unrolling is None or not unrolling.began(order):
-        unrolling = Unrolling(graph.inputs, graph.nodes, graph.tables, graph.lines, packs)
-        unrolling.expressions.keeps_names = keep_names
-    unrolling.extend(order)
+    unrolling = Unrolling(graph.inputs, graph.nodes, graph.tables, graph.lines, packs)
+    unrolling.expressions.keeps_names = keep_names
+    unrolling.extend(_order(graph))
     return unrolling
 
 
@@ -290,7 +287,7 @@ def _check_computed_tables(graph: Graph) -> None:
 
 
 def _order(graph: Graph) -> list[str]:
-    """The arguments of lookups come first, as when tracing proves their ranges."""
+    """The arguments of lookups come first."""
     needed = set(graph.order)
     lookups = (node for name, node in graph.nodes.items() if node.table is not None and name in needed)
     return in_order(graph.nodes, [*(name for node in lookups for name in node.names), *graph.order])

@@ -58,7 +58,10 @@ class Views:
         if (known := self._elements.get((name, position, number))) is None:
             fields = self._inputs[name].low, self._inputs[name].high, True, name, position
             atom = Entry(*fields, *self._indices[number]) if number else Element(*fields)
-            known = self._elements[name, position, number] = self._atoms.new(atom)
+            known = self._atoms.new(atom)
+            known = self._elements[name, position, number] = (
+                known if number else within_own_range(self._inputs[name], known, position)
+            )
         return known
 
     def indexed(self, view: View, step: int, index: Values, shape: Shape, source: str) -> View:
@@ -90,6 +93,13 @@ class Views:
     def _values(self, leaf: Affine) -> int:
         """At most. An index into a slice of a grid skips the rest of each row."""
         return min(leaf.span, prod(self._atoms[index].span for index, _ in leaf.terms))
+
+
+def within_own_range(declared: Int, element: Affine, position: int) -> Affine:
+    """An input's atoms all have the range of the whole input, from whose low end its digits count."""
+    if not declared.varies:
+        return element
+    return element.narrowed(*(int(np.broadcast_to(end, declared.shape).flat[position]) for end in declared.bounds))
 
 
 def moved(node: Node, views: Sequence[View]) -> View:

@@ -38,7 +38,7 @@ def _sample(declared: Int, chance: Random, ends: bool) -> Values:
     drawn = np.array([chance.choice((low, high)) if ends else chance.randint(low, high) for _ in range(count)], object)
     if count < declared.size:
         drawn = drawn[np.random.default_rng(chance.getrandbits(32)).integers(count, size=declared.size)]
-    return drawn.reshape(declared.shape)
+    return np.asarray(np.clip(drawn.reshape(declared.shape), *declared.bounds), object)
 
 
 def samples(program: StoredProgram) -> int:

@@ -79,7 +79,7 @@ def test_the_samples_hold_every_form_of_a_compressed_result():
 
 def test_every_operation_of_a_stored_graph_keeps_its_meaning():
     graph = parse_graph((TEXTS / "operations.json").read_text("utf-8"))
-    assert {node.op for node in graph.nodes.values()} == set(_SIGNATURES)
+    assert {node.op for node in graph.nodes.values()} == set(_SIGNATURES) - {"view", "scan", "result"}
     v, w, i, m = np.array([5, -7, 2]), np.array([3, -2, 2]), 2, np.array([[1, 2, 0], [4, -5, 6]])
     binary = ("add", "sub", "mul", "floordiv", "mod", "and", "or", "xor", "lt", "le", "gt", "ge", "eq", "ne")
     reducing = {"product": np.prod, "smallest": np.min, "largest": np.max}

@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from lathe.compiler.analysis.ranges import ranges_of
 from lathe.compiler.bgv.lowering import lower
 from lathe.compiler.bgv.placement import placed
-from lathe.compiler.bgv.ranges import ranges_in
 from lathe.compiler.bgv.simulator import simulate, simulated_slots
 from lathe.compiler.graph import check_inputs
 
 
 def steps_of(function, ring_size=64, order="padded", adder=None, variant="standard", settles=False):
-    lowered = lower(function.graph, ranges_in(function.graph), ring_size, order, adder)
+    lowered = lower(function.graph, ranges_of(function.graph), ring_size, order, adder)
     return placed(lowered, ring_size, variant, False, settles)
 
 

@@ -1,0 +1,1 @@
+"""What can be proven about a plain graph without expanding its arrays."""
