@@ -97,6 +97,12 @@ def build_together(
     return [each.model_copy(update={"identity": own}) for each, own in zip(programs, identities, strict=True)]
 
 
+def weakness_warnings(program: AnyProgram) -> list[str]:
+    """For a program whose parameters were given, and so may miss its security level."""
+    advice = f"so keys will be made only with a lower {setting('security')}, or {setting('allow_insecure', True)}"
+    return [f"{problem}, {advice}"] if (problem := program.insecurity()) else []
+
+
 def _given_parameters(source: object) -> tuple[Parameters, str | None]:
     """With the pattern that they are for, if they name one."""
     from lathe.parameter_files import load_parameter_set, names_program

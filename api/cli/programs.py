@@ -157,6 +157,7 @@ def compile_(
     as_json: Json = False,
 ) -> None:
     """Compile a program, and report what was chosen. Several reusable ones share their keys."""
+    from lathe.building import weakness_warnings
     from lathe.program import Program
 
     with opened_files() as opened:
@@ -165,8 +166,8 @@ def compile_(
     paths = [] if output is None else _destinations(output, [each.name for each in read], files)
     with progress("Compiling") as advance:
         compiled = choices.build(read, settings, threads, advance)
-    if choices.parameters and (problem := compiled[0].insecurity()):
-        warn(f"{problem}, so keys will be made only with a lower --security, or --allow-insecure")
+    for warning in weakness_warnings(compiled[0]) if choices.parameters else ():
+        warn(warning)
     for program, path in zip(compiled, paths, strict=False):
         make_folder(path.parent)
         program.save(path)

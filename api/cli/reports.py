@@ -23,7 +23,7 @@ def print_report(report: "Report | BgvReport") -> None:
     security = f"UNPROVEN. It rests on {report.security_assumptions[0]}" if report.security_bits is None else ""
     rows = [
         *(_work_rows(report) if report.scheme == "tfhe" else bgv_reports.work_rows(report)),
-        ("security", security or f"{format_security(report.security_bits)} bits"),
+        ("security", security or f"{format_security(report.security_bits or 0)} bits"),
         ("failure probability", f"{format_probability(report.log2_p_fail)} for a whole run"),
         ("predicted time", f"{format_seconds(report.predicted_seconds)} on one thread"),
         ("evaluation keys", keys),

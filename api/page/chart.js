@@ -23,17 +23,20 @@ export class Chart {
   #caption = html("h3");
   #list = html("ol");
   #buttons = new Map();
-  #chosen = {};
+  #chosen = { precision: 0, pattern: "" };
 
   element = html("div", { class: "chart" }, this.#plot, html("div", { class: "ranking" }, this.#caption, this.#list));
 
-  /** `choose(name, value)` changes a setting. `points` run from 1 to `widest` bits. */
+  /** `choose(values)` changes settings. `points` run from 1 to `widest` bits. */
   constructor(points, widest, choose) {
-    Object.assign(this, { points, widest, choose, cost: COSTS[points[0].cost_model] });
+    this.points = points;
+    this.widest = widest;
+    this.choose = choose;
+    this.cost = COSTS[points[0].cost_model];
     this.patterns = [...new Set(points.map((point) => point.pattern))];
     for (const pattern of this.patterns) {
       if (!known.includes(pattern)) known.push(pattern);
-      const click = () => choose("pattern", this.#chosen.pattern === pattern ? "" : pattern);
+      const click = () => choose({ pattern: this.#chosen.pattern === pattern ? "" : pattern });
       const key = svg(
         "svg",
         { viewBox: "-10 -6 20 12", "aria-hidden": true },
@@ -62,7 +65,7 @@ export class Chart {
     this.#caption.textContent = `At ${plural(precision, "bit")}`;
     const focused = document.activeElement;
     this.#list.replaceChildren(...ranked.map((name) => html("li", {}, this.#buttons.get(name))));
-    if (this.#list.contains(focused)) focused.focus();
+    if (focused instanceof HTMLElement && this.#list.contains(focused)) focused.focus({ preventScroll: true });
     this.#draw();
   }
 
@@ -103,7 +106,7 @@ export class Chart {
       svg("rect", {
         class: bits === precision ? "column chosen" : "column",
         ...{ x: x(bits) - step / 2, y: MARGIN.top, width: step, height: floor - MARGIN.top + 22, rx: 4 },
-        click: () => this.choose("precision", bits),
+        click: () => this.choose({ precision: bits }),
       }),
       (step > 18 || bits % 2 === 0) && svg("text", { x: x(bits), y: floor + 16 }, bits),
     ];

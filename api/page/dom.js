@@ -1,6 +1,9 @@
 // Makes elements. Strings always become text, so nothing that a user or the service wrote can be markup.
 
-export const find = (id) => document.getElementById(id);
+export const find = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
+export const findInput = (id) => /** @type {HTMLInputElement} */ (find(id));
+export const findForm = (id) => /** @type {HTMLFormElement} */ (find(id));
+export const within = (parent, selector) => /** @type {HTMLElement} */ (parent.querySelector(selector));
 
 function filled(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {

@@ -5,7 +5,7 @@ import { html } from "./dom.js";
 export const count = (number) => number.toLocaleString("en");
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
-const threeDigits = (number) => Number(number.toPrecision(3));
+const threeDigits = (number) => Number(Number(number).toPrecision(3));
 
 function prefixed(number, units) {
   const rounded = threeDigits(number);
@@ -29,7 +29,7 @@ export const power = (exponent, places = 0) => [
   html("sup", {}, exponent.toFixed(places).replace("-", "−")),
 ];
 
-// Both round toward the unsafe side, so that neither claims more than it has.
-export const security = (bits) => `${(Math.floor(bits * 10) / 10).toFixed(1)} bits`;
+// Security rounds down and failure probability up, so that neither claims more than it has.
+export const security = (bits) => (bits === null ? "unproven" : `${(Math.floor(bits * 10) / 10).toFixed(1)} bits`);
 
 export const probability = (log2) => (log2 < -10000 ? ["under ", power(-10000)] : power(Math.ceil(log2 * 10) / 10, 1));

@@ -1,52 +1,83 @@
 // Takes a graph or a netlist, dropped anywhere on the page or chosen, and shows its report.
 
-import { announce, find } from "./dom.js";
+import { announce, find, findInput, within } from "./dom.js";
 import { Panel } from "./panel.js";
 import { describeProgram } from "./reports.js";
-import { request } from "./service.js";
+import { reveal } from "./scrolling.js";
+import { Problem, request } from "./service.js";
+import { GOAL, NETLIST, choose, current, markInvalid } from "./settings.js";
 
 const panel = new Panel("program");
-const input = find("file");
+const input = findInput("file");
 
+/** @type {File | null} */
 let file = null;
 let filesTaken = 0;
-let options = {};
+/** The name of the netlist that the netlist options were last used for. */
+let optionsOwner = "";
+/** The last result that was scrolled to. One that only follows a new goal is not. */
+let revealed = "";
 
-export function compileWith(newOptions) {
-  options = newOptions;
-  if (!file) return;
-  panel.ask([filesTaken, options], async (signal) => {
-    const { name } = file;
-    if (name.endsWith(".py"))
-      throw new Error(`The server runs no Python. Drop what this writes: lathe trace ${name} -o graph.json`);
-    showWork(`Compiling ${name}…`);
-    try {
-      const report = await request("v1/compile", { body: file, query: { ...options, filename: name }, signal });
-      announce(`${name} is compiled.`);
-      return describeProgram(report, name);
-    } catch (error) {
-      error.message = `${name}: ${error.message.replace(/^body: /, "")}`;
-      throw error;
-    } finally {
-      if (!signal.aborted) showWork("");
-    }
+/** Shows the report of the file, if there is one, for the present settings. */
+export async function compile() {
+  const source = file;
+  if (!source) return;
+  const subject = JSON.stringify([filesTaken, current(NETLIST)]);
+  const shown = await panel.ask([subject, current(GOAL)], (signal) => showReport(source, signal));
+  if (!shown || subject === revealed || !find("access").hidden) return;
+  revealed = subject;
+  reveal(panel.section, panel.problem.hidden ? within(panel.content, ".figures") : panel.problem);
+  within(panel.section, '[aria-invalid="true"]')?.focus({ preventScroll: true });
+}
+
+async function showReport(source, signal) {
+  const { name } = source;
+  markInvalid(NETLIST, []);
+  if (name.endsWith(".py"))
+    throw new Error(`The server runs no Python. Drop what this writes: lathe trace ${name} -o graph.json`);
+  showWork(`Compiling ${name}…`);
+  try {
+    const report = await reportOf(source, signal);
+    announce(`${name} is compiled. ${report.warnings ?? ""}`);
+    return describeProgram(report, name);
+  } catch (error) {
+    if (error instanceof Problem && !signal.aborted) markInvalid(NETLIST, error.fields.filter(isNetlistOption));
+    throw error;
+  } finally {
+    if (!signal.aborted) showWork("");
+  }
+}
+
+const isNetlistOption = (name) => NETLIST.includes(name);
+
+/** Only the service can tell a graph from a netlist. A graph is sent again, without the netlist options. */
+async function reportOf(source, signal) {
+  const send = (fields) =>
+    request("v1/compile", { body: source, query: { ...current(fields), filename: source.name }, fields, signal });
+  optionsOwner = Object.keys(current(NETLIST)).length ? source.name : "";
+  return send([...GOAL, ...NETLIST]).catch((problem) => {
+    if (!problem.errors?.some((error) => error.detail === "it applies only to a netlist")) throw problem;
+    optionsOwner = "";
+    return send(GOAL);
   });
 }
 
 function showWork(text) {
   find("compiling").hidden = !text;
-  find("compiling").firstChild.textContent = text;
+  within(find("compiling"), "span").textContent = text;
 }
 
 function take(files) {
   if (!files.length) return;
   forget(files.length > 1 ? "Drop one file at a time." : "");
+  reveal(panel.section);
   if (files.length > 1) return;
+  if (optionsOwner && optionsOwner !== files[0].name) choose({ top: "", cycles: "" });
+  optionsOwner = "";
   [file] = files;
   filesTaken += 1;
   input.value = ""; // The same file can then be chosen again, once it is mended.
-  panel.section.scrollIntoView();
-  compileWith(options);
+  compile();
 }
 
 function forget(reason) {
@@ -55,14 +86,14 @@ function forget(reason) {
   panel.stop(reason);
 }
 
-input.addEventListener("change", () => take([...input.files]));
-find("compiling").lastChild.addEventListener("click", () => {
-  forget(`${file.name} was not compiled, because it was stopped.`);
+input.addEventListener("change", () => take([...(input.files ?? [])]));
+within(find("compiling"), "button").addEventListener("click", () => {
+  forget(`${file?.name} was not compiled, because it was stopped.`);
   input.focus();
 });
-for (const name of ["dragover", "dragleave", "drop"]) {
+for (const name of /** @type {const} */ (["dragover", "dragleave", "drop"])) {
   addEventListener(name, (event) => {
-    if (!event.dataTransfer.types.includes("Files")) return;
+    if (!event.dataTransfer?.types.includes("Files")) return;
     event.preventDefault();
     document.body.classList.toggle("dragging", name === "dragover");
     if (name === "drop") take([...event.dataTransfer.files]);

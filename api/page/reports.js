@@ -2,6 +2,7 @@
 
 import { html } from "./dom.js";
 import { COSTS, bytes, count, plural, power, probability, seconds, security } from "./format.js";
+import { warningsOf } from "./panel.js";
 
 const GADGETS = { pbs: "Bootstrap", ks: "Key switch", pack: "Conversion key", cbs: "Circuit bootstrap" };
 const SOURCES = {
@@ -76,6 +77,7 @@ function noise({ noise_shares: shares, binding }) {
 export function describeSet(set) {
   const cost = COSTS[set.cost_model];
   return [
+    warningsOf(set),
     headline(cost.text(set.cost), cost.name, [set.pattern]),
     figures(set),
     html("div", { class: "columns" }, block("Parameters", parameters(set.parameters)), noise(set)),
@@ -115,6 +117,7 @@ export function describeProgram(report, name) {
   const [badges, blocks] = report.scheme === "bgv" ? [["BGV"], bgvBlocks(report)] : [report.patterns, tfheBlocks(report)];
   const assumed = report.assumptions.map((each) => [each.source, `${each.low}..${each.high}`]);
   return [
+    warningsOf(report),
     headline(seconds(report.predicted_seconds), `for one run of ${name}, predicted on one thread`, badges),
     figures(report),
     html(

@@ -1,14 +1,25 @@
 // Requests to the service that served this page, and the token that it may ask for.
 
-import { find } from "./dom.js";
+import { find, findForm, findInput } from "./dom.js";
+import { parse, stringify } from "./json.js";
+import { reveal } from "./scrolling.js";
+import { worded } from "./wording.js";
 
 const TOKEN = "lathe-token";
 
-/** What the service refused, as RFC 9457 has it. `errors` lists the fields at fault, if a field is. */
+/** What the service refused, as RFC 9457 has it. `fields` are those of the page that the message names. */
 export class Problem extends Error {
-  constructor(detail, { status, errors = [] } = {}) {
-    super(detail);
+  /**
+   * @param {string} message
+   * @param {{status?: number, type?: string, errors?: {field: string, detail: string}[], warnings?: string[]}} members
+   * @param {string[]} fields
+   */
+  constructor(message, { status, type, errors = [], warnings = [] } = {}, fields = []) {
+    super(message);
     this.errors = errors;
+    this.warnings = warnings;
+    this.fields = fields;
+    this.unsolvable = type === "/problems/no-solution";
     this.lasts = status === 413 || status === 422; // Asking again would only get the same answer.
   }
 }
@@ -19,40 +30,61 @@ export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;
 export function onToken(listener) {
   find("access").addEventListener("submit", (event) => {
     event.preventDefault();
-    sessionStorage.setItem(TOKEN, find("token").value.trim());
-    find("access").reset();
+    sessionStorage.setItem(TOKEN, findInput("token").value.trim());
+    findForm("access").reset();
     find("access").hidden = true;
     listener();
   });
 }
 
+/** Opens the form, unless it is open already, and gives what a section says meanwhile. */
 function askForToken() {
-  if (!find("access").hidden) return;
-  find("token-note").textContent = hasToken()
-    ? "The server does not know that token. Enter another."
-    : "This server needs one. It is kept only in this tab.";
-  sessionStorage.removeItem(TOKEN);
-  find("access").hidden = false;
-  find("token").focus();
+  const note = find("token-note");
+  if (find("access").hidden) {
+    note.textContent = hasToken()
+      ? "The server does not know that token. Enter another."
+      : "This server needs one. It is kept only in this tab.";
+    note.className = hasToken() ? "problem" : "note";
+    find("token").setAttribute("aria-invalid", `${hasToken()}`);
+    sessionStorage.removeItem(TOKEN);
+    find("access").hidden = false;
+    reveal(find("access"));
+    find("token").focus();
+  }
+  const cause = note.className === "problem" ? "The token was refused" : "This server needs a token";
+  return `${cause}. Enter one at the top of the page.`;
 }
 
-/** A GET, or a POST of a file or of an object as JSON. Paths are relative, so that a proxy may add a prefix. */
-export async function request(path, { query = {}, body, signal } = {}) {
-  const isFile = body instanceof Blob;
+/**
+ * A GET, or a POST of a file or of an object as JSON. Paths are relative, so that a proxy may add a prefix.
+ * `fields` are the settings of the page that bear on the answer.
+ * @param {string} path
+ * @param {{query?: Record<string, any>, body?: object, fields?: string[], signal?: AbortSignal}} details
+ */
+export async function request(path, details = {}) {
+  const { query = {}, body, fields = [], signal } = details;
+  const isFile = body instanceof File;
+  const token = sessionStorage.getItem(TOKEN);
   const headers = {
+    "Lathe-Spelling": "cli",
     ...(body && { "Content-Type": isFile ? "application/octet-stream" : "application/json" }),
-    ...(hasToken() && { Authorization: `Bearer ${sessionStorage.getItem(TOKEN)}` }),
+    ...(token !== null && { Authorization: `Bearer ${token}` }),
   };
   const url = `${path}?${new URLSearchParams(query)}`.replace(/\?$/, "");
-  const sent = { method: body ? "POST" : "GET", body: isFile ? body : JSON.stringify(body), headers, signal };
+  const sent = { method: body ? "POST" : "GET", body: isFile ? body : body && stringify(body), headers, signal };
   const response = await fetch(url, sent).catch(() => {
-    throw new Problem(`The server did not answer${isFile ? ", or the file has changed since it was chosen" : ""}.`);
+    throw new Problem(`The server did not answer${isFile ? `, or ${body.name} has changed since it was chosen` : ""}.`);
   });
-  if (response.ok) return response.json();
-  const problem = await response.json().catch(() => ({}));
-  if (response.status === 401 && !signal?.aborted) askForToken();
-  const detail = response.status === 401 ? "Waiting for a token." : problem.detail;
-  throw new Problem(detail ?? `The server answered with status ${response.status}.`, problem);
+  if (response.ok) return parse(await response.text());
+  if (response.status === 401) {
+    // A token may have been entered while this request was under way.
+    if (hasToken() && token !== sessionStorage.getItem(TOKEN)) return request(path, details);
+    throw new Problem(askForToken());
+  }
+  const members = await response.json().catch(() => ({}));
+  const problem = { detail: `The server answered with status ${response.status}.`, errors: [], ...members };
+  const { text, fields: named } = worded(problem, fields, isFile ? body.name : "");
+  throw new Problem(text, problem, named);
 }
 
 /** The names that a field of a route may have, from the service's own description. */

@@ -51,12 +51,13 @@ _NOTES: dict[str, dict[str, Any]] = {
     "scheme": {"description": "By default auto, which takes the cheaper"},
     "layout": {"description": "bits makes the inputs and outputs bits"},
     "adder": {"description": "Forces how BGV adds integers that are held in bits"},
-    "bounds": {"description": 'Values or ranges by name: {"ks_level": [2, 4], "lwe_dimension": "..900"}'},
-    "parameters": {"description": "A parameter set to use, so that none is searched"},
+    "bounds": {"description": 'JSON of values or ranges by name: {"ks_level": [2, 4], "lwe_dimension": "..900"}'},
+    "parameters": {"description": "A parameter set as JSON, so that none is searched"},
     "constant": {"description": "Which constant to read, in Rust source that has several"},
     "format": {"description": "Of a netlist, which may be gzipped. Without it, `filename` and the body decide"},
-    "filename": {"description": "The name of the file in the body, of which only the ending is used"},
-    "params": {"description": 'Parameters of a design\'s top module: {"WIDTH": 8}'},
+    "filename": {"description": "The name of the file in the body, which messages use. Its ending gives the format"},
+    "params": {"description": 'Parameters of a design\'s top module, as JSON: {"WIDTH": 8}'},
+    "send": {"description": 'The form of each named input, as JSON: {"x": "ggsw"}'},
     "store": {"description": "Keep the program under /v1/programs, and give its id as `program`"},
 }
 
@@ -173,14 +174,16 @@ def _json(name: str, text: str) -> Any:
         return parse_json(text)
 
 
-def query_parameters(model: type[BaseModel]) -> list[dict[str, Any]]:
+def query_parameters(model: type[BaseModel], **examples: object) -> list[dict[str, Any]]:
     """What `from_query` reads, in the terms of OpenAPI. A query has no null."""
     parameters, whole = [], model.model_json_schema()
     for name, field in whole["properties"].items():
         schema = {key: value for key, value in field.items() if value is not None and key != "description"}
         if options := [option for option in schema.pop("anyOf", ()) if option.get("type") != "null"]:
             schema |= options[-1]
-        form = {"content": {"application/json": {"schema": schema}}} if name in _WRITTEN_AS_JSON else {"schema": schema}
+        if name in _WRITTEN_AS_JSON:  # As text, because Swagger UI fills in every optional object with made-up fields.
+            schema = {"type": "string", "title": schema.get("title", name)}
+        form = {"schema": schema} | ({"example": examples[name]} if name in examples else {})
         required = name in whole.get("required", ())
         parameters.append(
             {"name": name, "in": "query", "required": required, "description": field.get("description", "")} | form

@@ -39,11 +39,12 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None, 
 
 
 async def respond(_: Request, error: Exception) -> Response:
+    noted: dict[str, Any] = {"warnings": notes} if (notes := getattr(error, "__notes__", None)) else {}
     match error:
         case HTTPException():
             return problem(error.status_code, error.detail, error.headers)
         case NoSolutionError():
-            return problem(422, str(error), type="/problems/no-solution", title="No parameters meet the goal")
+            return problem(422, str(error), type="/problems/no-solution", title="No parameters meet the goal", **noted)
         case LimitError():
             status = next((status for end, status in _STATUS_OF_LIMIT.items() if error.limit.endswith(end)), 422)
             members = {"type": "/problems/limit", "title": "The request is over a limit", "limit": error.limit}
@@ -53,7 +54,8 @@ async def respond(_: Request, error: Exception) -> Response:
         case RequestValidationError():
             return _invalid_fields([each | {"loc": each["loc"][1:]} for each in error.errors()])
         case InputError():
-            return _invalid(str(error), [(error.name, error.detail)] if isinstance(error, SettingError) else [])
+            fields = [(error.name, error.detail)] if isinstance(error, SettingError) else []
+            return _invalid(str(error), fields, **noted)
         case ClientDisconnect():
             return problem(400, "the request was cut short")
         case OSError(errno=errno.ENOSPC):
@@ -86,6 +88,7 @@ def _invalid_fields(errors: Sequence[Mapping[str, Any]]) -> Response:
     return _invalid(explain([*first.values()]), [*map(field_problem, first.values())][:MOST_FIELDS])
 
 
-def _invalid(detail: str, fields: list[tuple[str, str]]) -> Response:
+def _invalid(detail: str, fields: list[tuple[str, str]], **members: Any) -> Response:
     errors = [{"field": field or "body", "detail": text} for field, text in fields]
-    return problem(422, detail, type="/problems/invalid-request", title="The request is not valid", errors=errors)
+    members |= {"type": "/problems/invalid-request", "title": "The request is not valid", "errors": errors}
+    return problem(422, detail, **members)

@@ -1,12 +1,13 @@
 """Uploads and jobs, as workers handle them. No other process of the service opens what a user sent."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from lathe.optimizer.errors import InputError
+from lathe.optimizer.errors import InputError, blaming
 from lathe.service.records import FileKind
 from lathe.service.tasks import Progress, reading
 
@@ -23,6 +24,7 @@ class Facts:
     memory: int = 0
     """For a program, what its ciphertexts and expanded keys take, and for keys, what their file does."""
     result_bytes: int = 0
+    warnings: tuple[str, ...] = ()
 
 
 class Machines(NamedTuple):
@@ -45,23 +47,44 @@ class Assignment:
     """How much the files of other jobs may keep."""
 
 
-def inspect(kind: FileKind | None, file: Path, _: Progress) -> Facts:
-    """Reads a whole upload, which holds ciphertexts if it has no `kind`."""
-    from lathe.backend.ciphertexts import load_ciphertexts
+def inspect(kind: FileKind, file: Path, _: Progress) -> Facts:
+    """Reads a whole upload."""
     from lathe.backend.footprint import result_bytes, working_bytes
     from lathe.backend.keys import load_evaluation_keys
     from lathe.compiler.bgv.program import BgvProgram
     from lathe.compiler.program import load_program
 
+    _warm.make_room(0)
     with reading(file):
-        if kind is None:
-            return Facts(load_ciphertexts(file)._bundle.key_id)
         if kind == "keys":
             return Facts(load_evaluation_keys(file).id, file.stat().st_size)
         program = load_program(file)
         if isinstance(program, BgvProgram) and program.graph.variant != "standard":
             raise InputError(f"the service does not run this program: {program.insecurity()}")
-    return Facts(None, program.keys.expanded_bytes + working_bytes(program), result_bytes(program))
+    return Facts(None, program.keys.expanded_bytes + working_bytes(program), result_bytes(program), _warnings(program))
+
+
+def validate(program_file: Path, keys_file: Path, inputs_file: Path, _: Progress) -> tuple[str, ...]:
+    """Makes every check that precedes an evaluation, without expanding the keys. Gives the program's warnings."""
+    from lathe.backend.admission import admitted
+    from lathe.backend.ciphertexts import contents, load_ciphertexts
+    from lathe.backend.feeding import gathered
+
+    with reading(inputs_file):
+        inputs = load_ciphertexts(inputs_file)
+    with _without_paths(program=program_file, keys=keys_file):
+        program, keys = _opened(program_file, keys_file, spare=0)
+    with blaming("keys"):
+        contents(inputs, keys.id)
+        keys._require(program.keys)
+    with blaming("body"):
+        admitted(program, keys.id, gathered(program, keys.id, [inputs], {}))
+    return _warnings(program)
+
+
+def _warnings(program: "AnyProgram") -> tuple[str, ...]:
+    problem = program.insecurity()
+    return (f"the program is not as secure as it was compiled to be: {problem}",) if problem else ()
 
 
 def evaluate(job: Assignment, progress: Progress) -> dict[str, float]:
@@ -70,27 +93,40 @@ def evaluate(job: Assignment, progress: Progress) -> dict[str, float]:
     from lathe.backend.ciphertexts import load_ciphertexts
     from lathe.backend.compression import compress
     from lathe.backend.feeding import gathered
-    from lathe.backend.keys import load_evaluation_keys
-    from lathe.compiler.program import load_program
 
     start = perf_counter()
-    _warm.make_room(job.spare_memory, job.program, job.keys)
-    try:
-        program: AnyProgram = _warm.get(job.program, load_program, _as_objects)
-        keys: EvaluationKeys = _warm.get(
-            job.keys, load_evaluation_keys, lambda read: read._specification.expanded_bytes
-        )
+    with _without_paths(program=job.program, keys=job.keys, inputs=job.inputs, result=job.result):
+        program, keys = _opened(job.program, job.keys, job.spare_memory)
         inputs = gathered(program, keys.id, [load_ciphertexts(job.inputs)], {})
         run = evaluation.prepared(program, keys, [inputs], *job.machines, job.memory)
         loaded = perf_counter()
         progress(0, 1)
         compress(program, keys, run(progress)[0], job.machines.threads).save(job.result)
+    return {"load": loaded - start, "evaluate": perf_counter() - loaded}
+
+
+def _opened(program: Path, keys: Path, spare: int) -> tuple["AnyProgram", "EvaluationKeys"]:
+    """Reads each unless this worker holds it already. Other files may keep `spare` bytes."""
+    from lathe.backend.keys import load_evaluation_keys
+    from lathe.compiler.program import load_program
+
+    _warm.make_room(spare, program, keys)
+    return (
+        _warm.get(program, load_program, _as_objects),
+        _warm.get(keys, load_evaluation_keys, lambda read: read._specification.expanded_bytes),
+    )
+
+
+@contextmanager
+def _without_paths(**files: Path) -> Iterator[None]:
+    """Errors call each file by its role, and never give its place on the server."""
+    try:
+        yield
     except InputError as error:
         message = str(error)
-        for name in ("program", "keys", "inputs", "result"):
-            message = message.replace(str(getattr(job, name)), f"the file of the {name}")
+        for name, path in files.items():
+            message = message.replace(str(path), f"the file of the {name}")
         raise InputError(message) from None
-    return {"load": loaded - start, "evaluate": perf_counter() - loaded}
 
 
 def _as_objects(program: "AnyProgram") -> int:

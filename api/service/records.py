@@ -32,6 +32,7 @@ class Problem(BaseModel):
     detail: str
     errors: list[FieldProblem] = []
     limit: str | None = None
+    warnings: tuple[str, ...] = ()
 
 
 class Health(BaseModel):
@@ -45,6 +46,12 @@ class StoredFile(BaseModel):
     id: str
     bytes: int
     created: datetime
+
+
+class Upload(StoredFile):
+    """A file that has just been stored, with any warnings about it."""
+
+    warnings: tuple[str, ...]
 
 
 class Job(BaseModel):
@@ -61,3 +68,9 @@ class Job(BaseModel):
     started: datetime | None
     finished: datetime | None
     seconds: dict[str, float]
+
+
+class Submission(Job):
+    """A job that has just been queued, with any warnings about its program."""
+
+    warnings: tuple[str, ...]

@@ -2,12 +2,14 @@
 
 import asyncio
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from starlette.requests import ClientDisconnect, Request
 
 from lathe.curves import Curves
+from lathe.optimizer.spelling import Interface
 from lathe.service import tasks
 from lathe.service.cache import Cache
 from lathe.service.evaluator import Machines
@@ -56,7 +58,8 @@ class Call:
 
     async def run(self, lane: str, task: Task[T]) -> T:
         """Stops the task if the client leaves. The body must have been read."""
-        work = asyncio.create_task(self.service.pools[lane].run(self.owner, task))
+        interface: Interface = "cli" if self.request.headers.get("lathe-spelling") == "cli" else "http"
+        work = asyncio.create_task(self.service.pools[lane].run(self.owner, partial(tasks.spoken, interface, task)))
         departure = asyncio.create_task(self._departure())
         try:
             await asyncio.wait([work, departure], return_when=asyncio.FIRST_COMPLETED)

@@ -9,19 +9,23 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from lathe import auditing, curves, exporting, optimization
 from lathe.compiler.storage import MAGIC
 from lathe.compiler.strict_json import decoded
-from lathe.optimizer.errors import InputError, NoSolutionError, SettingError, blaming
+from lathe.optimizer.errors import InputError, LatheError, NoSolutionError, SettingError, blaming
+from lathe.optimizer.spelling import Interface, speaking
 
 if TYPE_CHECKING:
     from lathe.compiler.circuits import Circuit
     from lathe.compiler.graph import Graph
 
+T = TypeVar("T")
 Fields = dict[str, Any]
 Progress = Callable[[float, float], None]
+
+LONGEST_NAME = 100
 
 
 def warm_search(_: Progress) -> None:
@@ -46,10 +50,11 @@ def picture(traced: curves.Curves, kind: str, _: Progress) -> bytes:
 
 def check(asked: Fields, body: Path, work: Path, progress: Progress) -> bytes:
     pattern, lut_size, constant = (asked.pop(name, None) for name in ("pattern", "lut_size", "constant"))
-    circuit = _netlist(asked, body, work, lut_size)
-    with reading(body, constant) as source:
-        found = auditing.check_source(circuit or source, pattern, lut_size, asked, progress=progress)
-    return found.model_dump_json().encode()
+    with noting() as noted:
+        circuit = _netlist(asked, body, work, lut_size)
+        with reading(body, constant) as source:
+            found = auditing.check_source(circuit or source, pattern, lut_size, asked, progress=progress)
+    return found.model_copy(update={"warnings": (*noted, *found.warnings)}).model_dump_json().encode()
 
 
 def export(asked: Fields, body: Path, _: Progress) -> bytes:
@@ -59,27 +64,54 @@ def export(asked: Fields, body: Path, _: Progress) -> bytes:
 
 def compile_source(asked: Fields, body: Path, work: Path, output: Path | None, progress: Progress) -> Fields:
     """The body goes to readers of data alone, and never to `read_source`, which runs Python."""
-    from lathe.building import build
+    from lathe.building import build, weakness_warnings
     from lathe.compiler.options import Options
     from lathe.program import Program
 
     pattern, parameters = asked.pop("pattern", None), asked.pop("parameters", None)
     options = Options(**{each.name: asked.pop(each.name) for each in fields(Options) if each.name in asked})
     filename = asked.get("filename") or ""
-    with warnings.catch_warnings(record=True, action="always") as noted:
+    with noting() as noted:
         source = _netlist(asked, body, work, options.lut_size) or _graph(body.read_bytes(), filename)
-    program = build(source, pattern, parameters, asked, progress, options)
+        program = build(source, pattern, parameters, asked, progress, options)
+    if parameters:
+        noted += weakness_warnings(program)
     if output:
         program.save(output)
     report = Program(program).report.model_dump(mode="json")
-    return report | ({"warnings": [str(each.message) for each in noted]} if noted else {})
+    return report | ({"warnings": noted} if noted else {})
+
+
+def spoken(interface: Interface, task: Callable[[Progress], T], progress: Progress) -> T:
+    """Runs a task whose messages name settings as that interface does."""
+    with speaking(interface):
+        return task(progress)
+
+
+@contextmanager
+def noting() -> Iterator[list[str]]:
+    """Collects the warnings of its block, each once. If the block fails, they become the error's notes."""
+    noted: list[str] = []
+    with warnings.catch_warnings(action="always", category=UserWarning):
+        warnings.showwarning = lambda message, *_, **__: None if str(message) in noted else noted.append(str(message))
+        try:
+            yield noted
+        except LatheError as error:
+            error.__notes__ = noted
+            raise
 
 
 @blaming("body")
 def netlist_format(asked: Fields, body: Path) -> str | None:
     from lathe.compiler.circuits.reading import format_of_file
 
-    return asked.get("format") or format_of_file(body, asked.get("filename") or "the body")
+    return asked.get("format") or format_of_file(body, _name_of(asked) or "the body")
+
+
+def _name_of(asked: Fields) -> str:
+    """What messages call the body: the end of `filename`, with no folder, and nothing that splits a line or a place."""
+    name = re.split(r"[/\\]", asked.get("filename") or "")[-1][-LONGEST_NAME:]
+    return "".join(each if each.isprintable() and each not in ":|" else "_" for each in name)
 
 
 @blaming("body")
@@ -89,8 +121,9 @@ def _netlist(asked: Fields, body: Path, work: Path, lut_size: int | None) -> "Ci
     from lathe.compiler.circuits.reading import parse_circuit
 
     design = DesignOptions(**{each.name: asked.pop(each.name, None) for each in fields(DesignOptions)})
-    if format := netlist_format({name: asked.pop(name, None) for name in ("format", "filename")}, body):
-        return parse_circuit(body.read_bytes(), format, design, work)
+    naming = {name: asked.pop(name, None) for name in ("format", "filename")}
+    if format := netlist_format(naming, body):
+        return parse_circuit(body.read_bytes(), format, design, work, _name_of(naming))
     design.refuse(lut_size)
     return None
 
@@ -98,16 +131,18 @@ def _netlist(asked: Fields, body: Path, work: Path, lut_size: int | None) -> "Ci
 @blaming("body")
 def _graph(content: bytes, filename: str) -> "Graph":
     from lathe.compiler.binary_files import SOURCE_ADVICE, refuse_binary
+    from lathe.compiler.circuits.reading import SUFFIXES
     from lathe.compiler.frontends.json_graph import parse_graph
 
     if content.startswith(MAGIC):
-        raise InputError("this is no source; a program that is already compiled goes to /v1/programs")
+        advice = "needs no compiling" if filename else "goes to /v1/programs"
+        raise InputError(f"this is no source; a program that is already compiled {advice}")
     refuse_binary(content, SOURCE_ADVICE)
     start = decoded(content[:4096]).lstrip()
     if not re.search(r'^[{\[]|^$|"lathe-graph"', start) or filename.endswith(".py"):
-        raise InputError(
-            "this is no JSON graph. A netlist needs its format or filename; for Python, send what `lathe trace` writes"
-        )
+        endings = ", ".join(ending for each in SUFFIXES.values() for ending in each)
+        netlist = f"A netlist's name ends in one of {endings}" if filename else "A netlist needs its format or filename"
+        raise InputError(f"this is no JSON graph. {netlist}; for Python, send what `lathe trace` writes")
     return parse_graph(content)
 
 

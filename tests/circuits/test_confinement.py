@@ -65,7 +65,7 @@ def test_the_service_compiles_netlists(tmp_path):
     with serving() as server:
         query = {"filename": "m.sv", "top": "m", "params": '{"W": 2}', "cycles": 2, "lut_size": 2}
         report = server.http.post("/v1/compile", params=query, content=text, timeout=600).json()
-        assert report["blind_rotations"] == 2 and report["warnings"][0].startswith("design.sv:1: an undefined value")
+        assert report["blind_rotations"] == 2 and report["warnings"][0].startswith("m.sv:1: an undefined value")
         refused = server.http.post("/v1/compile?format=systemverilog", content=HIDDEN % (tmp_path / "secret"))
         assert problem(refused, 422)["detail"].count("design.sv:2: Can not open") == 1
         assert "top" in problem(server.http.post("/v1/compile?format=verilog&top=a%20b", content=text), 422)["detail"]

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from support.designs import needs_yowasp
 from support.servers import serving
 
 import lathe
@@ -21,11 +22,18 @@ expect = playwright.expect
 PATIENCE_MS = 120_000
 PHONE = {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True}
 TOKEN = "a-token-for-the-page-test"
+POINTS = [
+    {"pattern": pattern, "precision": bits, "cost": slower * 2**bits / 1e3, "cost_model": "time", "winner": slower == 1}
+    for slower, pattern in enumerate(("ks-pbs", "wop"), 1)
+    for bits in range(1, 13)
+]
 MARKUP = "<img src=x onerror=alert(1)>"
 FULL_ADDER = (
     ".model adder\n.inputs a b c\n.outputs s\n.names a b c s\n100 1\n010 1\n001 1\n111 1\n"
     ".outputs carry\n.names a b c carry\n11- 1\n1-1 1\n-11 1\n.end\n"
 )
+LATCH = "INPUT(a)\nOUTPUT(q)\nq = DFF(d)\nd = NOR(a, q)\n"
+UNDEFINED = "module m(input a, b, output y);\n  assign y = a ? b : 1'bx;\nendmodule\n"
 
 
 @lathe.function(x=lathe.Int(-8, 7))
@@ -45,7 +53,7 @@ def browser():
 
 @contextmanager
 def opened(browser, server, query="", curves=False, **device):
-    """Fails if the page throws, breaks its policy, or asks another host. Curves are slow, so most tests do without."""
+    """Fails if the page throws, breaks its policy, or asks another host. Curves are slow, so most tests get POINTS."""
     with browser.new_context(permissions=["clipboard-read", "clipboard-write"], **device) as context:
         page, faults, asked = context.new_page(), [], []
         page.set_default_timeout(PATIENCE_MS)
@@ -53,7 +61,7 @@ def opened(browser, server, query="", curves=False, **device):
         page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
         page.on("request", lambda request: asked.append(request.url))
         if not curves:
-            page.route("**/v1/curves?*", lambda route: route.fulfill(json=[]))
+            page.route("**/v1/curves?*", lambda route: route.fulfill(json=POINTS))
         page.goto(f"{server.url}/{query}")
         yield page
         assert faults == []
@@ -186,22 +194,130 @@ def test_a_dropped_or_chosen_file_gets_its_report(browser, server):
 
 
 def test_a_bgv_program_gets_the_report_of_its_own_scheme(browser, server):
-    @lathe.function(x=lathe.Int(0, 255, shape=(512,)), y=lathe.Int(0, 255, shape=(512,)))
-    def dot(x, y):
-        return x @ y
+    @lathe.function(x=lathe.Int(-500, 500, shape=4096))
+    def variance(x):
+        return len(x) * (x**2).sum() - x.sum() ** 2
 
-    report = lathe.compile(dot).report
+    report = lathe.compile(variance).report
     with opened(browser, server) as page:
-        drop(page, "dot.json", dump_graph(dot.graph))
+        drop(page, "variance.json", dump_graph(variance.graph))
         section = page.locator("#program")
         expect(section.locator(".headline")).to_have_text(
-            f"{format_seconds(report.predicted_seconds)} for one run of dot.json, predicted on one thread BGV"
+            f"{format_seconds(report.predicted_seconds)} for one run of variance.json, predicted on one thread BGV"
         )
         rows = dict(zip(*(section.locator(tag).all_text_contents() for tag in ("dt", "dd")), strict=True))
         assert (rows["Products"], rows["Rotations"]) == (str(report.products), str(report.rotations))
         assert rows["Keys on disk"] == format_bytes(report.stored_key_bytes)
+        assert max(report.parameters.primes) > 2**53
         assert rows["Primes"] == ", ".join(map(str, report.parameters.primes))
         assert not re.search("undefined|NaN|null", section.text_content())
+
+
+def test_integers_stay_exact_in_what_is_shown_and_sent(browser, server):
+    @lathe.function(x=lathe.Int(0, 2**60 + 9, secret=False), y=lathe.Int(0, 1))
+    def wide(x, y):
+        return lathe.assume(x, 2**53 + 1, 2**60 + 1) % 2 + y
+
+    with opened(browser, server, f"?copy=curl&precision={2**53 + 1}") as page:
+        expect(page.locator("#answer .problem")).to_contain_text(f"{2**53 + 1}")
+        assert json.loads(shlex.split(copied(page))[-1])["precision"] == 2**53 + 1
+        drop(page, "wide.json", dump_graph(wide.graph))
+        expect(page.locator("#program")).to_contain_text(f"{2**53 + 1}..{2**60 + 1}")
+        awkward = {"#": [-(2**53) - 1, 2**53 - 1, 10**40, 1.5e300], "text": f'\\" {2**70} {{"#":"{2**70}"}}'}
+        script = "(text) => import('./page/json.js').then((json) => json.stringify(json.parse(text), 2))"
+        assert json.loads(page.evaluate(script, json.dumps(awkward))) == awkward
+
+
+def test_warnings_stand_above_the_figures(browser, server):
+    rated = int(10 * lathe.optimize(4, 5, target="paper").security_bits) / 10
+    with opened(browser, server, "?target=paper") as page:
+        for section in ("answer", "snippet"):
+            expect(page.locator(f"#{section} .content > :first-child")).to_have_text(
+                f"Warning: the target paper is for comparison only: today's tables give this set {rated} bits"
+            )
+        expect(page.locator("#answer .figures dd").first).to_have_text(f"{rated} bits")
+        assert "safe" not in page.locator("body").inner_text()
+
+
+@needs_yowasp
+def test_a_netlists_warnings_and_errors_name_the_users_file(browser, server):
+    with opened(browser, server) as page:
+        drop(page, "mine.v", UNDEFINED)
+        expect(page.locator("#program .warning").last).to_contain_text("Warning: mine.v:2: an undefined value")
+        drop(page, "two.v", "module a(input x, output y); assign y = x; endmodule module b(output y); endmodule")
+        expect(page.locator("#program .problem")).to_have_text(
+            "two.v: it has several top modules; choose with “Top module” from a, b"
+        )
+        expect(page.get_by_label("Top module")).to_be_focused()
+
+
+@pytest.mark.parametrize("device", [PHONE, {}], ids=["phone", "desktop"])
+def test_netlist_options_open_when_needed_and_belong_to_one_file(browser, server, device):
+    with opened(browser, server, **device) as page:
+        section, cycles = page.locator("#program"), page.get_by_label("Clock cycles")
+        drop(page, "latch.bench", LATCH)
+        expect(section.get_by_role("alert")).to_contain_text(re.compile("^latch.bench:3: .* with “Clock cycles”"))
+        expect(section.get_by_role("alert")).to_be_in_viewport(ratio=0.99)
+        expect(cycles).to_be_focused()
+        page.keyboard.type("2\n")
+        expect(section).to_contain_text("for one run of latch.bench")
+        expect(section.locator(".figures")).to_be_in_viewport(ratio=0.99)
+        drop(page, "latch.bench", LATCH + "OUTPUT(d)\n")
+        expect(section).to_contain_text("for one run of latch.bench")
+        expect(cycles).to_have_value("2")
+        page.evaluate("scrollTo(0, 0)")
+        drop(page, "relu.json", dump_graph(relu.graph))
+        expect(section.get_by_text("for one run of relu.json")).to_be_in_viewport(ratio=1)
+        expect(cycles).to_have_value("")
+        assert page.url == f"{server.url}/"
+
+
+def test_a_graph_is_compiled_whatever_netlist_options_are_set(browser, server):
+    with opened(browser, server, "?cycles=3&top=m") as page:
+        drop(page, "relu.json", dump_graph(relu.graph))
+        expect(page.locator("#program")).to_contain_text("for one run of relu.json")
+
+
+def test_refusals_use_the_labels_of_the_page(browser, server, work):
+    with opened(browser, server, "?precision=10&pattern=ks-pbs&copy=tfhe-rs") as page:
+        expect(page.locator("#answer .problem")).to_contain_text(
+            re.compile(r"“Failure probability” set to 2\^-\d+ would work; “Precision” set to 9 would work; “Pattern”")
+        )
+        expect(page.locator("#snippet .problem")).to_contain_text(re.compile("^For tfhe-rs, .*: no parameters"))
+        for name, content in (("notes.md", "Some notes"), ("stored.lathe", work.file("program"))):
+            page.get_by_label("choose a file").set_input_files(
+                {"name": name, "mimeType": "", "buffer": content.encode() if isinstance(content, str) else content}
+            )
+            expect(page.locator("#program .problem")).to_contain_text(f"{name}: this is no")
+            assert not re.search("/v1/|body|filename", page.locator("#program .problem").inner_text())
+        page.get_by_label("Failure probability").fill("often")
+        expect(page.locator("#answer .problem")).to_contain_text(re.compile("^Failure probability: 'often'"))
+
+
+def test_the_chart_stays_under_the_finger(browser, server):
+    with opened(browser, server, **PHONE) as page:
+        expect_set(page, 4, 5)
+        plot, columns = page.locator(".plot"), page.locator(".column")
+        plot.evaluate("(plot) => scrollBy(0, plot.getBoundingClientRect().top - 250)")
+        # The pattern unfolds a field, and has no answer at 12 bits, so the cards above grow and shrink.
+        for target in (columns.nth(4), page.get_by_role("button", name="ks-pbs"), columns.nth(11), columns.nth(2)):
+            target.tap()
+            expect(page.locator("[aria-busy=true]")).to_have_count(0)
+            assert plot.bounding_box()["y"] == pytest.approx(250, abs=3)
+
+
+def test_try_it_out_works_as_it_is_filled_in(browser, server):
+    with browser.new_page() as page:
+        page.set_default_timeout(PATIENCE_MS)
+        page.goto(f"{server.url}/docs")
+        for operation in ("optimize", "check", "export", "compile", "curves"):
+            block = page.locator(f"[id^=operations-][id$=-{operation}]")
+            block.locator(".opblock-summary-control").click()
+            block.locator(".try-out__btn").click()
+            with page.expect_response("**/v1/**") as sent:
+                block.locator(".execute").click()
+            assert sent.value.status == 200, sent.value.text()
+            block.locator(".opblock-summary-control").click()
 
 
 def test_it_asks_for_a_token_when_the_server_does(browser, tmp_path):
@@ -210,6 +326,10 @@ def test_it_asks_for_a_token_when_the_server_does(browser, tmp_path):
         for token, note in (("wrong", "needs one"), (TOKEN, "does not know that token")):
             expect(page.locator("#access")).to_contain_text(note)
             expect(page.get_by_label("Token")).to_be_focused()
+            if token == TOKEN:
+                expect(page.get_by_label("Token")).to_have_attribute("aria-invalid", "true")
+                expect(page.locator("#access .problem")).to_be_in_viewport(ratio=1)
+                expect(page.locator("#answer .problem")).to_contain_text("The token was refused")
             page.keyboard.type(f"{token}\n")
         expect_set(page, 4, 5)
         assert "Bearer $LATHE_TOKEN" in copied(page)

@@ -14,6 +14,7 @@ from support.servers import eventually, gone, problem, serving
 from support.toys import toy_program
 
 import lathe
+from lathe.compiler.graph import Array
 from lathe.compiler.graph.assumptions import assumed_part
 from lathe.compiler.storage import changed
 from lathe.service import evaluator
@@ -97,10 +98,40 @@ def test_a_job_reports_progress_and_can_be_cancelled_and_deleted(client, http, w
 def test_what_does_not_belong_together_is_refused(client, work, long_work):
     with pytest.raises(lathe.InputError, match="keys: wrong keys"):
         client.submit(work.program, long_work.keys.evaluation, work.inputs)
-    with pytest.raises(lathe.LatheError, match=r"the job failed: .*another program"):
-        client.evaluate(long_work.program, work.keys.evaluation, work.inputs)
+    with pytest.raises(lathe.InputError, match=r"keys: .*made for another program"):
+        client.submit(long_work.program, work.keys.evaluation, work.inputs)
     with pytest.raises(lathe.InputError, match="program: nothing in /v1/programs"):
         client.submit("0" * 64, work.keys.evaluation, work.inputs)
+
+
+def test_a_job_whose_inputs_do_not_fit_is_refused_and_never_queued(client, http, work):
+    def spoilt(**changes):
+        return type(work.inputs)(work.inputs._bundle.model_copy(update=changes))
+
+    wider = lathe.function(x=lathe.Int(0, 7, shape=4))(lambda x: x * x % 5)
+    bundle, jobs = work.inputs._bundle, http.get("/v1/jobs").json()
+    other = lathe.Program(toy_program(wider.graph)).encrypt(work.keys, allow_insecure=True, x=[1, 2, 3, 4])._bundle
+    for inputs, cause in (
+        (spoilt(encrypted={}), "hold none"),
+        (spoilt(public={}), "bias"),
+        (spoilt(encrypted=bundle.encrypted | {"extra": other.encrypted["x"]}), "hold x, extra"),
+        (spoilt(public=bundle.public | {"extra": bundle.public["bias"]}), "extra"),
+        (spoilt(public={"bias": Array(9, "bias")}), "bias"),
+        (spoilt(encrypted=other.encrypted), "made for another program"),
+        (work.program.evaluate(work.keys.evaluation, work.inputs), "is a result"),
+    ):
+        with pytest.raises(lathe.InputError, match=f"says: body: .*{cause}"):
+            client.submit(work.program, work.keys.evaluation, inputs)
+    assert http.get("/v1/jobs").json() == jobs
+
+
+def test_an_insecure_program_is_warned_of_when_it_is_stored_and_when_it_is_run(client, http, work):
+    ids = {"program": client.upload(work.program), "keys": client.upload(work.keys.evaluation)}
+    job = http.post("/v1/jobs", params=ids, content=work.file("inputs")).json()
+    client.delete(job["id"])
+    for answer in (http.post("/v1/programs", content=work.file("program")).json(), job):
+        [warning] = answer["warnings"]
+        assert warning.startswith("the program is not as secure as")
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ class _Beside(BaseModel):
     program: str | None = None
     """Its id, if it was stored."""
     warnings: tuple[str, ...] = ()
-    """About a netlist."""
+    """Those that `lathe compile` prints."""
 
 
 class Compiled(_Beside, Report):

@@ -6,7 +6,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import FileResponse
 
 from lathe.service import bodies, evaluator, openapi
-from lathe.service.records import FileKind, StoredFile
+from lathe.service.records import FileKind, StoredFile, Upload
 from lathe.service.state import Call
 from lathe.service.store import Row
 
@@ -20,16 +20,16 @@ def router_of(kind: FileKind, noun: str, what: str) -> APIRouter:
         return found
 
     @router.post(folder, name=f"upload_{noun}", status_code=201, openapi_extra=openapi.file_body(what))
-    async def upload(request: Request, response: Response) -> StoredFile:
+    async def upload(request: Request, response: Response) -> Upload:
         """Stores the file, once it has been read and found sound. To send it again changes nothing."""
         call = Call(request)
         with call.queued("uploads"):
             async with bodies.on_disk(call, "upload_size", kept=True) as body:
+                facts = await call.run("uploads", partial(evaluator.inspect, kind, body.path))
                 if not (row := call.store.file(call.owner, kind, body.digest)):
-                    facts = await call.run("uploads", partial(evaluator.inspect, kind, body.path))
                     row = call.store.add_file(call.owner, kind, body.digest, body.path, facts)
         response.headers["Location"] = f"{folder}/{body.digest}"
-        return StoredFile(**row)
+        return Upload(**row, warnings=facts.warnings)
 
     @router.get(folder, name=f"list_{kind}")
     async def list_(request: Request) -> list[StoredFile]:

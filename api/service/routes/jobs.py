@@ -9,7 +9,7 @@ from fastapi.responses import FileResponse
 from lathe.optimizer.errors import SettingError
 from lathe.optimizer.quantities import format_bytes
 from lathe.service import bodies, evaluator, openapi
-from lathe.service.records import Job
+from lathe.service.records import Job, Submission
 from lathe.service.refusals import LimitError
 from lathe.service.state import Call
 from lathe.service.store import Row
@@ -25,25 +25,23 @@ async def submit_job(
     response: Response,
     program: Annotated[str, Query(description="An id from /v1/programs")],
     keys: Annotated[str, Query(description="An id from /v1/keys")],
-) -> Job:
-    """Queues an evaluation of a stored program on these inputs."""
+) -> Submission:
+    """Queues an evaluation of a stored program on these inputs, if they and the keys fit it."""
     call = Call(request)
     _admit(call, program, keys)
+    stored = call.store.path(call.owner, "programs", program), call.store.path(call.owner, "keys", keys)
     with call.queued("uploads"):
         async with bodies.on_disk(call, "upload_size", kept=True) as body:
-            facts = await call.run("uploads", partial(evaluator.inspect, None, body.path))
-            program_row, keys_row = _admit(call, program, keys)  # Again, since other requests have run meanwhile.
-            if facts.key_id != keys_row["key_id"]:
-                detail = f"the ciphertexts are under the key set {facts.key_id}, and these are {keys_row['key_id']}"
-                raise SettingError("keys", f"wrong keys: {detail}")
+            warnings = await call.run("uploads", partial(evaluator.validate, *stored, body.path))
+            program_row = _admit(call, program, keys)  # Again, since other requests have run meanwhile.
             with call.store.reserving(call.owner, program_row["result_bytes"]):
                 job = call.store.add_job(call.owner, program, keys, body.path, program_row["result_bytes"])
     call.service.runner.advance()
     response.headers["Location"] = f"/v1/jobs/{job['id']}"
-    return call.service.runner.describe(job)
+    return Submission(**call.service.runner.describe(job).model_dump(), warnings=warnings)
 
 
-def _admit(call: Call, program: str, keys: str) -> tuple[Row, Row]:
+def _admit(call: Call, program: str, keys: str) -> Row:
     if not (program_row := call.store.file(call.owner, "programs", program)):
         raise SettingError("program", "nothing in /v1/programs has that id")
     if not (keys_row := call.store.file(call.owner, "keys", keys)):
@@ -53,7 +51,7 @@ def _admit(call: Call, program: str, keys: str) -> tuple[Row, Row]:
         raise LimitError("job_memory", f"this job needs {format_bytes(needed)} of memory, over {format_bytes(most)}")
     if call.store.unfinished(call.owner) >= call.limits.waiting_jobs:
         raise LimitError("waiting_jobs", f"{call.limits.waiting_jobs} jobs have yet to finish; try again later")
-    return program_row, keys_row
+    return program_row
 
 
 def _find(call: Call, id: str) -> Row:

@@ -22,7 +22,7 @@ router = APIRouter(tags=["parameters"])
 
 _JSON, _SVG, _PNG = "application/json", "image/svg+xml", "image/png"
 _SET = "A parameter set, as JSON, a tfhe-rs constant or a published name"
-_CURVES = {"parameters": arguments.query_parameters(CurvesRequest)}
+_CURVES = {"parameters": arguments.query_parameters(CurvesRequest, precision="1..6", norm=[5])}
 _LOOKUPS = {
     "The cheapest pattern": {"precision": 4, "norm": 5},
     "Small keys": {"precision": 6, "p_fail": "2^-40", "max_key_size": "200MB", "bounds": {"ks_level": [2, 6]}},
