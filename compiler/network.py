@@ -1,15 +1,18 @@
 """The lookup network: a program as affine forms and table lookups on scalar integers, with no cryptography yet.
 
 It sits between the plain graph and the FHE graph. Every number in it is an exact integer, and every range is proven.
+A large program has several regions. A wire then stands for one value in each lane of its region, and only links
+cross from one region to another.
 """
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lathe.compiler.fhe.port import Sending
+from lathe.compiler.fhe.views import Taps
 from lathe.compiler.graph import Graph, Int
 from lathe.compiler.layout import Layout
 
@@ -43,15 +46,18 @@ class InputDigit:
     name: str
     element: int
     place: int
+    region: int = 0
 
 
 @dataclass(frozen=True, slots=True)
 class Public:
-    """Element `index` of the public vector: the outputs of `Network.public`, flattened and joined in order."""
+    """Element `index` of the public vector, plus the lane. That vector is the outputs of `Network.public`, flattened
+    and joined in order."""
 
     index: int
     low: int
     high: int
+    region: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,11 +104,54 @@ class Read:
     source: str
 
 
-Wire = InputDigit | Public | Scaled | Product | Lookup | Read
+@dataclass(frozen=True, slots=True)
+class Linked:
+    """One place of one of the elements that a link brings to a lane."""
+
+    link: int
+    tap: int
+    place: int
+    low: int
+    high: int
+
+
+Wire = InputDigit | Public | Scaled | Product | Lookup | Read | Linked
+
+
+class Region(NamedTuple):
+    kind: Literal["map", "scan"] = "map"
+    lanes: int = 1
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Link:
+    """Brings an array from one region to another: the elements at some `taps`, or with `weights` their matrix
+    product. With no taps it is the state of a scan, which starts as its operands and is then `following`."""
+
+    origin: int
+    region: int
+    operands: tuple[tuple[Form, ...], ...]
+    """What a lane of the origin holds of the array, by element and place."""
+    source: str
+    taps: Taps | None = None
+    weights: Table | None = None
+    following: tuple[Form, ...] = ()
+    """By place."""
+
+    def forms(self, place: int) -> list[Form]:
+        """All that one place of what it brings may be made of."""
+        return [*(element[place] for element in self.operands), *self.following[place : place + 1]]
 
 
 def operands(wire: Scaled | Product) -> tuple[Form, ...]:
     return wire.factors if isinstance(wire, Product) else (wire.operand,)
+
+
+def forms_of(wire: Wire) -> tuple[Form, ...]:
+    """Those that a wire reads in its own region."""
+    if isinstance(wire, Lookup | Read):
+        return wire.arguments
+    return operands(wire) if isinstance(wire, Scaled | Product) else ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +166,9 @@ class Output:
     high: int
     layout: Layout
     digits: tuple[tuple[Form, ...], ...]
+    """Of the elements that one lane of its region holds."""
     source: str
+    region: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,10 +186,35 @@ class Network:
     sent: dict[str, Sending] = field(default_factory=dict)
     """The inputs that are not LWE ciphertexts, as no table of a `Read` is. A GGSW bit is read only as a whole
     argument, beside others of its kind."""
+    regions: tuple[Region, ...] = (Region(),)
+    links: tuple[Link, ...] = ()
+    cases: int = 1
+    """How many times a run does all of it. The ports and the public graph have a leading axis if there are several."""
+
+    def wire_regions(self) -> list[int]:
+        found = [0] * len(self.wires)
+        for index, wire in enumerate(self.wires if len(self.regions) > 1 else ()):
+            if isinstance(wire, InputDigit | Public):
+                found[index] = wire.region
+            elif isinstance(wire, Linked):
+                found[index] = self.links[wire.link].region
+            else:
+                found[index] = found[forms_of(wire)[0].terms[0][0]]
+        return found
 
     @property
     def multiplies(self) -> bool:
         return any(isinstance(wire, Product) for wire in self.wires)
+
+
+@dataclass(frozen=True, slots=True)
+class Ports:
+    """What the regions around a body ask of its inputs and outputs."""
+
+    whole: frozenset[str] = frozenset()
+    """The inputs that come in one ciphertext, however wide they are."""
+    linear: frozenset[str] = frozenset()
+    """The inputs and outputs that must be weighted sums of their digits, which residues are not."""
 
 
 @dataclass(frozen=True, slots=True)

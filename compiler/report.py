@@ -110,8 +110,8 @@ def report(program: AnyProgram) -> Report | BgvReport:
 
 def tfhe_report(program: CompiledProgram) -> Report:
     graph, counts, sets = program.graph, Counter[str](), _set_reports(program)
-    for op, batch in zip(graph.operations, graph.batches, strict=True):
-        counts[op.op] += batch.rows
+    for position, op in enumerate(graph.operations):
+        counts[op.op] += graph.total_rows(position)
     figures, search = assess_jointly(program.parameter_sets, program.joint_demand, program.goal), None
     if found := program.search:
         gap = round(max(1 - found.lower_bound / figures.cost, 0), 9) if figures.cost else 0
@@ -155,9 +155,9 @@ def _packed_inputs(program: CompiledProgram) -> dict[str, PackedInput]:
 def _set_reports(program: CompiledProgram) -> list[SetReport]:
     sets, joint, goal = program.parameter_sets, program.joint_demand, program.goal
     rotations = [0] * len(sets)
-    for op in program.graph.operations:
+    for position, op in enumerate(program.graph.operations):
         if isinstance(op, ops.Rotation | ops.CircuitBootstrap):
-            rotations[op.part] += len(op.labels) * accumulators(op, sets[op.part])
+            rotations[op.part] += len(op.labels) * accumulators(op, sets[op.part]) * program.graph.times(position)
     checks, failures = failures_of(sets, joint, goal)
     by_part = np.split((failures + checks.log2_counts)[:, 0], np.cumsum([len(part.checks) for part in joint.parts]))
     totals = [min(np.logaddexp2.reduce(each, initial=NEVER), 0) for each in by_part]

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from lathe.compiler.network import Form, Lookup, Network, Product, Read, Scaled, Wire
+from lathe.compiler.network import Form, Link, Lookup, Network, Product, Read, Scaled, Wire
 
 
 class Rewiring:
@@ -20,7 +20,12 @@ class Rewiring:
             name: replace(out, digits=tuple(self._all_rounded(each, out.source) for each in out.digits))
             for name, out in self.old.outputs.items()
         }
-        return replace(self.old, wires=self.wires, tables=self.tables, outputs=outputs)
+        links = tuple(map(self.link, self.old.links))
+        return replace(self.old, wires=self.wires, tables=self.tables, outputs=outputs, links=links)
+
+    def link(self, link: Link) -> Link:
+        operands = tuple(tuple(map(self.renumbered, element)) for element in link.operands)
+        return replace(link, operands=operands, following=tuple(map(self.renumbered, link.following)))
 
     def add(self, wire: Wire) -> int:
         self.wires.append(wire)

@@ -66,6 +66,19 @@ def _reader(dtype: type[np.integer[Any]], axes: int) -> PlainValidator:
     return PlainValidator(read)
 
 
+def _narrow_reader(axes: int) -> PlainValidator:
+    def read(value: Any, info: ValidationInfo) -> NDArray[Any]:
+        if info.context is None:
+            reach = max(-int(value.min(initial=0)), int(value.max(initial=0)) + 1)
+            return np.ascontiguousarray(value, np.min_scalar_type(-reach))
+        array: NDArray[Any] | None = info.context.get(value) if type(value) is int else None
+        if array is None or array.dtype.kind != "i" or array.ndim != axes:
+            raise InputError(f"expected the number of a signed array with {axes} axes")
+        return array
+
+    return PlainValidator(read)
+
+
 def _set_aside(array: NDArray[Any], info: SerializationInfo) -> int:
     assert info.context is not None
     info.context.append(array)
@@ -79,6 +92,9 @@ Indices = Annotated[NDArray[np.uint32], _reader(np.uint32, 1), _WRITER]
 IndexRows = Annotated[NDArray[np.uint32], _reader(np.uint32, 2), _WRITER]
 Integers = Annotated[NDArray[np.int64], _reader(np.int64, 1), _WRITER]
 IntegerSets = Annotated[NDArray[np.int64], _reader(np.int64, 3), _WRITER]
+Narrow = Annotated[NDArray[np.signedinteger[Any]], _narrow_reader(1), _WRITER]
+"""Integers in the narrowest signed type that holds them, as are `NarrowSets`."""
+NarrowSets = Annotated[NDArray[np.signedinteger[Any]], _narrow_reader(3), _WRITER]
 Words = Annotated[NDArray[np.uint64], _reader(np.uint64, 1), _WRITER]
 WordRows = Annotated[NDArray[np.uint64], _reader(np.uint64, 2), _WRITER]
 WordSets = Annotated[NDArray[np.uint64], _reader(np.uint64, 3), _WRITER]
@@ -97,7 +113,7 @@ _Shape = Annotated[list[Annotated[int, Field(ge=0, lt=2**48)]], Field(max_length
 class _Header(Record):
     kind: Kind
     version: int
-    arrays: list[tuple[Literal["uint8", "uint16", "uint32", "uint64", "int64"], _Shape]]
+    arrays: list[tuple[Literal["uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64"], _Shape]]
     content: dict[str, Any]
 
 

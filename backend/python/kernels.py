@@ -29,10 +29,17 @@ class NativeKernels:
         self.threads, self._machine = thread_count(threads), machine(threads, program.keys.reproducible)
         self._keys, self._inputs = expanded_for(keys, program.keys, threads), inputs
         self._graph, self._sets, self._secrets = program.graph, program.parameter_sets, program.keys.secrets
-        self._program = program
+        self._program, self._expanded, self.tile_scale = program, dict[str, Rows](), 1
         self._dimensions = {name: secret.dimension for name, secret in program.keys.secrets.items()}
 
-    def input(self, name: str) -> Rows:
+    def input(self, name: str, rows: NDArray[np.int64]) -> Rows:
+        if np.array_equal(rows, np.arange(self._graph.inputs[name].rows)):
+            return self._whole(name)
+        if name not in self._expanded:
+            self._expanded[name] = self._whole(name)
+        return self._expanded[name][rows]
+
+    def _whole(self, name: str) -> Rows:
         seeded, dimension = self._inputs[name], self._dimensions[self._graph.input_secrets[name]]
         if isinstance(seeded, Coefficients):
             return seeded.extracted(self._secrets[self._graph.input_secrets[name]], self._machine)

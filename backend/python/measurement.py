@@ -18,7 +18,8 @@ from lathe.backend.keys import Keys, secrets_for
 from lathe.backend.machine import machine
 from lathe.backend.runs import Case
 from lathe.compiler.fhe import operations as ops
-from lathe.compiler.fhe.interpreter import Progress, Rows, run
+from lathe.compiler.fhe.executor import run
+from lathe.compiler.fhe.interpreter import Progress, Rows
 from lathe.compiler.fhe.simulator import Simulator, simulate
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.program import CompiledProgram
@@ -101,7 +102,6 @@ def measure_errors(
 ) -> None:
     """Runs the program once, and adds what it finds to `errors`. It watches the first rotations, unless told which."""
     graph, secrets, watched = program.graph, secrets_for(keys.secret, program.keys), watched or first_rotation(program)
-    public = {name: values[name] for name in graph.public.inputs}
 
     class Watching(NativeKernels):
         def rotate(self, inputs: Rows, op: ops.Rotation, tables: NDArray[Any], choices: NDArray[np.uint32]) -> Rows:
@@ -114,8 +114,10 @@ def measure_errors(
 
     inputs = admitted(program, keys.secret.id, encrypt(program, keys.public or keys.secret, values))
     assert isinstance(inputs, Case)
-    results = run(graph, Watching(program, keys.evaluation, inputs.encrypted, threads), public)
-    exact = run(graph, Simulator({name: port.phases(values[name]) for name, port in graph.inputs.items()}), public)
+    results = run(graph, Watching(program, keys.evaluation, inputs.encrypted, threads), inputs.public)
+    exact = run(
+        graph, Simulator({name: port.phases(values[name]) for name, port in graph.inputs.items()}), inputs.public
+    )
     for name, rows in results.items():
         phases = secrets[graph.output_secrets[name]].phases(machine(threads), rows)
         errors.outputs.append((phases - exact[name][:, 0]).view(np.int64) / 2.0**64)

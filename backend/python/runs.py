@@ -14,7 +14,9 @@ from lathe.backend.kernels import Encrypted, NativeKernels
 from lathe.backend.keys import EvaluationKeys, expanded_for
 from lathe.backend.machine import require_memory, thread_count
 from lathe.compiler.bgv.program import BgvProgram
-from lathe.compiler.fhe.interpreter import Progress, Rows, run_some
+from lathe.compiler.fhe import executor
+from lathe.compiler.fhe.interpreter import Progress, Rows
+from lathe.compiler.graph.arrays import Values
 from lathe.compiler.program import AnyProgram
 
 Outputs = Mapping[str, Rows | SlotCiphertext]
@@ -28,7 +30,7 @@ class Case(NamedTuple):
     """The inputs of one run, which the program has admitted."""
 
     encrypted: Mapping[str, Encrypted]
-    public: Sequence[int]
+    public: Values
 
 
 def expand_keys(program: AnyProgram, keys: EvaluationKeys, threads: int | None) -> None:
@@ -46,9 +48,7 @@ def run_whole(
         assert isinstance(case, bgv.SlotCase)
         return bgv.run(program, keys, case, threads, progress)
     assert isinstance(case, Case)
-    graph, kernels = program.graph, NativeKernels(program, keys, case.encrypted, threads)
-    values = run_some(graph, kernels, case.public, dict(enumerate(graph.operations)), {}, graph.results, progress)
-    return {name: values[result.value] for name, result in graph.outputs.items()}
+    return executor.run(program.graph, NativeKernels(program, keys, case.encrypted, threads), case.public, progress)
 
 
 def threaded_runner(

@@ -55,13 +55,19 @@ class Builder:
         self._rows: list[int] = []
         self._secrets: list[Secret | None] = []
         self._first_secret = next(iter(input_secrets.values()), "large")
-        values: dict[str, int] = {}
-        for index, wire in enumerate(network.wires):
-            if isinstance(wire, InputDigit) and wire.name not in network.sent:
+        self._input_secrets = input_secrets
+
+    def read_inputs(self, wires: Iterable[int]) -> None:
+        """Makes those of a region's wires that are digits of inputs."""
+        network, values = self.network, dict[str, int]()
+        for index in wires:
+            if isinstance(wire := network.wires[index], InputDigit) and wire.name not in network.sent:
                 digits = len(network.layouts[wire.name].radices)
                 if wire.name not in values:
-                    rows = network.inputs[wire.name].size * digits
-                    values[wire.name] = self.add(ops.Input(name=wire.name), rows, input_secrets[wire.name])
+                    rows = (
+                        network.inputs[wire.name].size * digits // network.regions[wire.region].lanes // network.cases
+                    )
+                    values[wire.name] = self.add(ops.Input(name=wire.name), rows, self._input_secrets[wire.name])
                 self.places[index] = (Place(values[wire.name], wire.element * digits + wire.place),)
 
     def add(self, operation: ops.Operation, rows: int, secret: Secret | None = None) -> int:
@@ -71,12 +77,19 @@ class Builder:
         self._secrets.append(named("large", operation.part) if isinstance(operation, ops.Keyed) else secret)
         return len(self._rows) - 1
 
+    def take_back(self) -> None:
+        """Forgets the last operation."""
+        del self.operations[-1], self._rows[-1], self._secrets[-1]
+
+    def rows(self, value: int) -> int:
+        return self._rows[value]
+
     def part(self, value: int) -> int:
-        return part_of(self._secret(value))
+        return part_of(self.secret(value))
 
     def key_switch(self, value: int, part: int = 0) -> int:
         """The value under a part's small secret."""
-        origin, target = self._secret(value), named("small", part)
+        origin, target = self.secret(value), named("small", part)
         if origin == target:
             return value
         return self.add(ops.KeySwitch(source=value, origin=origin, target=target), self._rows[value], target)
@@ -97,11 +110,11 @@ class Builder:
     def selector(self, lookup: Lookup) -> int:
         return ops.NO_SELECTOR if lookup.selector is None else self.public(lookup.selector)
 
-    def linear(self, rows: Sequence[Row]) -> int:
-        """Of terms under one secret."""
+    def linear(self, rows: Sequence[Row], secret: Secret | None = None) -> int:
+        """Of terms under one secret. If they are all public, it is under `secret`, or else that of the first input."""
         terms = [term for row in rows for term in row.terms]
         sources = sorted({value for (value, _), _ in terms})
-        secret = next(filter(None, (self._secrets[source] for source in sources)), self._first_secret)
+        secret = next(filter(None, (self._secrets[source] for source in sources)), secret or self._first_secret)
         first = dict(zip(sources, accumulate((self._rows[source] for source in sources), initial=0), strict=False))
         operation = ops.Linear(
             secret=secret,
@@ -151,7 +164,24 @@ class Builder:
             return shares[0].value
         return self.switched(shares, min(self.part(share.value) for share in shares))
 
-    def _secret(self, value: int) -> Secret:
+    def under(self, secret: Secret, forms: Sequence[tuple[Form, Unit]], source: str) -> int:
+        """A value with one row for each form, all of whose terms must be under that secret."""
+        self._make(self._pending([form for form, _ in forms]))
+        rows = [self._row(form, unit) for form, unit in forms]
+        if {self._secrets[place.value] for row in rows for place, _ in row.terms} - {secret, None}:
+            raise UnfitError(source, "the state of a scan must stay under one key")
+        return self.linear(rows, secret)
+
+    def summands(self, forms: Sequence[tuple[Form, Unit]]) -> list[int]:
+        """Values that add up to the forms: one for each secret among their terms, with a row for every form."""
+        values = []
+        for value, sums in self.form_shares(forms):
+            rows = {number: Row([(Place(value, row), 1)]) for row, number in enumerate(sums)}
+            whole = len(rows) == len(forms)
+            values.append(value if whole else self.linear([rows.get(number, Row([])) for number in range(len(forms))]))
+        return values
+
+    def secret(self, value: int) -> Secret:
         secret = self._secrets[value]
         assert secret is not None
         return secret
@@ -201,7 +231,7 @@ class Builder:
     def _scale(self, layer: dict[int, Scaled]) -> None:
         wires, factors = list(layer), np.array([self.public(wire.factor) for wire in layer.values()])
         for value, sums in self.shares([self._row(wire.operand, self.units[at]) for at, wire in layer.items()]):
-            scaled = self.add(ops.Scale(source=value, factors=factors[sums]), len(sums), self._secret(value))
+            scaled = self.add(ops.Scale(source=value, factors=factors[sums]), len(sums), self.secret(value))
             for row, number in enumerate(sums):
                 self.places[wires[number]] = (*self.places.get(wires[number], ()), Place(scaled, row))
 
@@ -211,7 +241,7 @@ class Builder:
         pairs = [zip(wire.factors, factor_units(self.units[at]), strict=True) for at, wire in layer.items()]
         rows = [[factors.setdefault(factor, len(factors)) for factor in pair] for pair in pairs]
         (source, _), *others = self.shares([self._row(*factor) for factor in factors])
-        if others or self._secret(source) != "large" or not ops.can_be_factors(self.operations, source):
+        if others or self.secret(source) != "large" or not ops.can_be_factors(self.operations, source):
             problem = "the factors of a tensor product must be sums of inputs and plain bootstraps, under the GLWE key"
             raise UnfitError(next(iter(layer.values())).source, problem)
         operation = ops.TensorProduct(

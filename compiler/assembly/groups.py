@@ -23,6 +23,9 @@ class Group:
     moduli: tuple[int, ...] = ()
     """Each argument is brought to the phase argument / modulus."""
     part: int = 0
+    region: int = 0
+    times: int = 1
+    """How often a case does it."""
     reads: dict[int, Read] = field(default_factory=dict)
     """Of secret tables, by wire."""
     sent: bool = False
@@ -31,7 +34,7 @@ class Group:
 
 def grouped(network: Network, plan: Plan) -> list[Group]:
     groups: dict[tuple[Form, ...], Group] = {}
-    depths = [0] * len(network.wires)
+    depths, regions = [0] * len(network.wires), network.wire_regions()
     for index, wire in enumerate(network.wires):
         if isinstance(wire, Scaled | Product):
             depths[index] = max(depths[term] for form in operands(wire) for term, _ in form.terms)
@@ -39,6 +42,7 @@ def grouped(network: Network, plan: Plan) -> list[Group]:
             if (group := groups.get(wire.arguments)) is None:
                 depth = max(depths[term] for argument in wire.arguments for term, _ in argument.terms)
                 group = groups[wire.arguments] = _group(network, wire, plan, depth)
+                group.region, group.times = regions[index], network.regions[regions[index]].lanes
             if isinstance(wire, Read):
                 group.method, group.reads[index] = _by_bits(wire, plan), wire
             else:

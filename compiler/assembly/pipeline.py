@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 from lathe.compiler.assembly.builder import Builder
 from lathe.compiler.assembly.full_domain import emit_full_domain
 from lathe.compiler.assembly.groups import Group, Method, grouped
+from lathe.compiler.assembly.links import Links
 from lathe.compiler.assembly.packing import Packings
 from lathe.compiler.assembly.plan import Partition, Plan
 from lathe.compiler.assembly.rotations import emit_rotations
 from lathe.compiler.assembly.scales import Scales, Unit
 from lathe.compiler.assembly.selections import Selections
 from lathe.compiler.assembly.trees import emit_trees, packed_boxes
-from lathe.compiler.fhe.graph import FheGraph, Result
+from lathe.compiler.fhe.graph import FheGraph, Region, Result
 from lathe.compiler.fhe.port import Encoding, Packing, Port
 from lathe.compiler.fhe.secrets import named
 from lathe.compiler.graph import Int
@@ -36,24 +37,37 @@ def assemble(network: Network, plan: Plan, partition: Partition | None = None) -
     }
     scales = Scales(network, groups, plan)
     builder, packings = Builder(network, scales, secrets), Packings(network)
-    packings.unpack(builder)
     selections, packed = Selections(builder, packings), packed_boxes(groups)
     widest = max((group.moduli[0] for group in groups), default=0)
+    links, outputs, regions = Links(builder, scales, "small" if plan.rotation == "pbs-ks" else "large"), {}, []
+    wires, batches = defaultdict(list), defaultdict(list)
+    for index, number in enumerate(network.wire_regions()):
+        wires[number].append(index)
     for batch in _batches(groups):
-        if batch[0].method == "rotation" and plan.full_domain:
-            emit_full_domain(builder, batch, plan, widest // 2)
-        elif batch[0].method == "rotation":
-            emit_rotations(builder, batch, plan, plan.rotation == "pbs-ks" or batch[0].part in partition.early)
-        elif batch[0].method == "tree":
-            emit_trees(builder, batch, plan, packed[batch[0].part])
-        else:
-            selections.emit(batch)
-    outputs = {}
-    for name, output in network.outputs.items():
-        units = [Unit(1, scales.outputs[name, place]) for place in range(len(output.layout.radices))]
-        value = builder.forms([each for digits in output.digits for each in zip(digits, units, strict=True)])
-        port = _port(output, output.layout, units)
-        outputs[name] = Result(port=port, value=value, label=builder.label(output.source))
+        batches[batch[0].region].append(batch)
+    for number, region in enumerate(network.regions):
+        start = len(builder.operations)
+        builder.read_inputs(wires[number])
+        packings.unpack(builder)
+        links.read(wires[number])
+        for batch in batches[number]:
+            if batch[0].method == "rotation" and plan.full_domain:
+                emit_full_domain(builder, batch, plan, widest // 2)
+            elif batch[0].method == "rotation":
+                emit_rotations(builder, batch, plan, plan.rotation == "pbs-ks" or batch[0].part in partition.early)
+            elif batch[0].method == "tree":
+                emit_trees(builder, batch, plan, packed[batch[0].part])
+            else:
+                selections.emit(batch)
+        links.write(number)
+        for name, output in network.outputs.items():
+            if output.region == number:
+                units = [Unit(1, scales.outputs[name, place]) for place in range(len(output.layout.radices))]
+                value = builder.forms([each for digits in output.digits for each in zip(digits, units, strict=True)])
+                port = _port(output, output.layout, units)
+                outputs[name] = Result(port=port, value=value, label=builder.label(output.source))
+        if start < len(builder.operations):
+            regions.append(Region(kind=region.kind, start=start, lanes=region.lanes))
     inputs = {}
     for name, layout in network.layouts.items():
         units = [scales.inputs[name, place] for place in range(len(layout.radices))]
@@ -65,7 +79,9 @@ def assemble(network: Network, plan: Plan, partition: Partition | None = None) -
         public_ranges=builder.public_ranges,
         tables=tuple(selections.tables),
         operations=tuple(builder.operations),
-        outputs=outputs,
+        regions=tuple(regions or [Region()]),
+        cases=network.cases,
+        outputs={name: outputs[name] for name in network.outputs},
         labels=tuple(builder.labels),
         public_key=plan.public_key,
     )
@@ -79,10 +95,10 @@ def _port(values: Int | Output, layout: Layout, units: Sequence[Unit], packing: 
 
 def _batches(groups: Sequence[Group]) -> Iterator[list[Group]]:
     """Whatever is ready at each depth. Like roundings go together, since only they share a pass over the key."""
-    ready: dict[tuple[int, Method, int], list[Group]] = defaultdict(list)
+    ready: dict[tuple[int, int, Method, int], list[Group]] = defaultdict(list)
     for group in groups:
-        ready[group.depth, group.method, group.part].append(group)
-    for (_, method, _), found in sorted(ready.items()):
+        ready[group.region, group.depth, group.method, group.part].append(group)
+    for (_, _, method, _), found in sorted(ready.items()):
         batch, blocks, size = [], set[Form](), 0
         for group in sorted(found, key=lambda group: group.moduli) if method == "rotation" else found:
             batch.append(group)

@@ -16,7 +16,7 @@ from lathe.compiler.assembly.plan import Plan, UnfitError
 from lathe.compiler.assembly.tables import short_lengths
 from lathe.compiler.components import components
 from lathe.compiler.fhe.torus import LARGEST_MODULUS
-from lathe.compiler.network import Form, InputDigit, Lookup, Network, Product, Read, Scaled, operands
+from lathe.compiler.network import Form, InputDigit, Linked, Lookup, Network, Product, Read, Scaled, operands
 
 LARGEST_INEXACT = 2**20
 """Moduli above this are powers of two, where rounding to a word cannot matter beside the noise."""
@@ -58,7 +58,7 @@ class Scales:
         counts: dict[int, Counter[Need]] = defaultdict(Counter)
         for group, found in zip(groups, needs, strict=True):
             for argument, need in zip(group.arguments, found, strict=True):
-                counts[self._family(argument)][need] += len(group.lookups)
+                counts[self._family(argument)][need] += len(group.lookups) * group.times
         spans = {
             (name, place): radix
             for name, output in network.outputs.items()
@@ -75,6 +75,8 @@ class Scales:
             group.moduli = tuple(_modulus(bases[self._family(argument)], need) for argument, need in pairs)
         self.outputs = {digit: shared or self._output_modulus(*digit, bases.get(families[digit], 1)) for digit in spans}
         """By name and place, as are `inputs`."""
+        self.links: dict[tuple[int, int], Unit] = defaultdict(lambda: Unit(0, 1))
+        """By link and place."""
         self.wires, self.inputs = self._units(groups, Unit(1, shared) if shared else Unit(0, 1))
 
     def _port_modulus(self, least: int, counts: Counter[Need]) -> int:
@@ -129,23 +131,40 @@ class Scales:
         for name, output in self._network.outputs.items():
             for place, digit in (each for digits in output.digits for each in enumerate(digits)):
                 read(digit, Unit(1, self.outputs[name, place]))
+        inputs: dict[tuple[str, int], Unit] = defaultdict(lambda: coarsest_input)
+
+        def pass_back() -> None:
+            """Through the wires that only move phases."""
+            for index in reversed(range(len(wires))):
+                if isinstance(wire := wires[index], Scaled):
+                    read(wire.operand, units[index])
+                elif isinstance(wire, Product):
+                    for factor, unit in zip(wire.factors, factor_units(units[index]), strict=True):
+                        read(factor, unit)
+                elif isinstance(wire, InputDigit | Read):
+                    inputs[wire.name, wire.place] = _common(inputs[wire.name, wire.place], *units[index])
+                elif isinstance(wire, Linked):
+                    before = self.links[wire.link, wire.place]
+                    self.links[wire.link, wire.place] = unit = _common(before, *units[index])
+                    for form in self._network.links[wire.link].forms(wire.place) if unit != before else ():
+                        read(form, unit)
+
+        # A scan's next state comes after its wires, and may be made of another scan's.
+        for _ in range(bool(self._network.links) + sum(bool(link.following) for link in self._network.links)):
+            pass_back()
         # Results at one unit can share a multi-value bootstrap, or in a tree, each RGSW bootstrap.
         trees = [list(group.lookups) for group in groups if group.method == "tree" and self._plan.packing == "rgsw"]
         for shared in [*trees, *(_shared(groups) if self._plan.sharing == "multi-value" else ())]:
             unit = reduce(lambda unit, wire: _common(unit, *units[wire]), shared, Unit(0, 1))
             for member in shared:
                 units[member] = unit
-        inputs: dict[tuple[str, int], Unit] = defaultdict(lambda: coarsest_input)
-        for index in reversed(range(len(wires))):
-            if isinstance(wire := wires[index], Scaled):
-                read(wire.operand, units[index])
-            elif isinstance(wire, Product):
-                for factor, unit in zip(wire.factors, factor_units(units[index]), strict=True):
-                    read(factor, unit)
-            elif isinstance(wire, InputDigit | Read):
-                inputs[wire.name, wire.place] = _common(inputs[wire.name, wire.place], *units[index])
-        pairs = zip(wires, units, strict=True)
-        return [inputs[w.name, w.place] if isinstance(w, InputDigit | Read) else unit for w, unit in pairs], inputs
+        pass_back()
+        for index, wire in enumerate(wires):
+            if isinstance(wire, InputDigit | Read):
+                units[index] = inputs[wire.name, wire.place]
+            elif isinstance(wire, Linked):
+                units[index] = self.links[wire.link, wire.place]
+        return units, inputs
 
 
 def factor_units(product: Unit) -> tuple[Unit, Unit]:
@@ -180,12 +199,16 @@ def _families(network: Network) -> list[int]:
     places = [(output, place) for output in network.outputs.values() for place in range(len(output.layout.radices))]
 
     def links() -> Iterator[tuple[int, int]]:
-        first_digits: dict[tuple[str, int], int] = {}
+        first_digits: dict[tuple[str | int, int], int] = {}
         for index, wire in enumerate(network.wires):
             if isinstance(wire, InputDigit | Read):
                 yield index, first_digits.setdefault((wire.name, wire.place), index)
             elif isinstance(wire, Scaled | Product):
                 yield from ((index, term) for form in operands(wire) for term, _ in form.terms)
+            elif isinstance(wire, Linked):
+                yield index, (first := first_digits.setdefault((wire.link, wire.place), index))
+                forms = network.links[wire.link].forms(wire.place) if first == index else ()
+                yield from ((index, term) for form in forms for term, _ in form.terms)
             if isinstance(wire, Lookup | Read):
                 yield from ((form.terms[0][0], term) for form in wire.arguments for term, _ in form.terms[1:])
         for index, (output, place) in enumerate(places, len(network.wires)):

@@ -55,7 +55,7 @@ def outline_tfhe(program: CompiledProgram) -> Outline:
         Stage(
             kind,
             names,
-            len(own),
+            int(rows.ciphertexts[own].sum()),
             round(rows.rotations[own].sum()),
             float(rows.seconds[payers == number].sum()),
             (int(depths[own].min()), int(depths[own].max())) if len(own) else (0, 0),
@@ -101,5 +101,5 @@ def _flows(rows: Rows, stage_of: Indices, count: int) -> dict[tuple[int, int], i
     while latest.nnz:
         latest = reads @ csr_array(latest.multiply(~staged[:, None]))
         reached = reached + latest
-    flows = (own.T.astype(np.intp) @ reached.astype(np.intp)).toarray()
+    flows = (own.T.astype(np.intp).multiply(rows.ciphertexts) @ reached.astype(np.intp)).toarray()
     return {(int(a), int(b)): int(flows[a, b]) for a, b in zip(*np.nonzero(flows), strict=True) if a != b}

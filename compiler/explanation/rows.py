@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lathe.compiler.fhe import operations as ops
-from lathe.compiler.fhe.correlation import columns_of, first_rows
 from lathe.compiler.fhe.demands import accumulators, other_work
+from lathe.compiler.fhe.fingerprints import columns_of, first_rows
 from lathe.compiler.program import CompiledProgram
 from lathe.optimizer.demand import Work
 from lathe.optimizer.joint import JointDemand
@@ -25,18 +25,20 @@ class Rows:
         self.readers, self.read = (np.concatenate(ends) for ends in zip((none, none), *self._reads(), strict=True))
         self.labels = np.full(count, NOBODY)
         """Only the results of lookups have one."""
-        self.rotations, self.seconds = np.zeros(count), np.zeros(count)
+        self.rotations, self.seconds, self.ciphertexts = np.zeros(count), np.zeros(count), np.zeros(count, np.int64)
+        """Of all the lanes of a row."""
         for position, (op, seconds) in enumerate(zip(self.graph.operations, _seconds(program), strict=True)):
-            rows = self.of(position)
+            rows, times = self.of(position), self.graph.times(position)
+            self.ciphertexts[rows] = times
             self.seconds[rows] = seconds / max(len(rows), 1)
             if isinstance(op, ops.Rotation):
                 self.labels[rows] = np.repeat(op.labels, op.results)
-                self.rotations[rows[:: op.results]] = accumulators(op, program.parameter_sets[op.part])
+                self.rotations[rows[:: op.results]] = times * accumulators(op, program.parameter_sets[op.part])
             elif isinstance(op, ops.TensorProduct):
                 self.labels[rows] = op.labels
             elif isinstance(op, ops.CircuitBootstrap):
                 self.labels[rows] = op.labels
-                self.rotations[rows] = accumulators(op, program.parameter_sets[op.part])
+                self.rotations[rows] = times * accumulators(op, program.parameter_sets[op.part])
             elif isinstance(op, ops.InputBits):
                 self.labels[rows] = op.labels
             elif isinstance(op, ops.VerticalPacking | ops.ReadTable):
@@ -62,8 +64,13 @@ class Rows:
             elif isinstance(op, ops.Pack | ops.TensorProduct | ops.VerticalPacking | ops.ReadTable):
                 read = op.bits if isinstance(op, ops.VerticalPacking | ops.ReadTable) else op.rows
                 yield np.repeat(rows, read.shape[1]), self.first[op.source] + read.ravel()
+            elif isinstance(op, ops.Link):
+                count = max(len(rows), len(self.of(op.source)))
+                yield np.resize(rows, count), np.resize(self.of(op.source), count)
             elif isinstance(op, ops.Unary):
                 yield rows, self.of(op.source)
+            if isinstance(op, ops.Carry):
+                yield rows, self.of(op.following)
             if isinstance(op, ops.RotateEncrypted | ops.RotateRgsw):
                 yield rows, self.of(op.tables)
 
@@ -84,7 +91,9 @@ def _seconds(program: CompiledProgram) -> Iterator[float]:
         parts = tuple(replace(part, work=more(part.work, number)) for number, part in enumerate(joint.parts))
         return total(JointDemand(parts, {key: more(work, key) for key, work in joint.crossings.items()})) - total(joint)
 
-    for op, (payer, work) in zip(program.graph.operations, other_work(program.graph), strict=True):
+    graph = program.graph
+    for position, (op, (payer, work)) in enumerate(zip(graph.operations, other_work(graph), strict=True)):
         if isinstance(op, ops.Rotation) and not isinstance(op, ops.RotateRgsw):
-            work = Work.total([work, op.rounding.work(len(op.rows), repeats=op.repeats)])
+            times = graph.times(position)
+            work = Work.total([work, op.rounding.work(len(op.rows) * times, graph.calls(position), op.repeats * times)])
         yield sum(count * price(payer, unit) for unit, count in (*work.operations.items(), *work.selections.items()))

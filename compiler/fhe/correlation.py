@@ -1,166 +1,173 @@
 """Which noises may be correlated.
 
 Evaluation is deterministic, so two bootstraps of ciphertexts with equal masks can have equal noise, however their
-bodies differ. Each row gets a fingerprint, a pseudo-random word that linear maps act on as they do on its mask. Equal
-masks then have equal fingerprints, and operations on them are put in one group.
+bodies differ. Fingerprints find the equal masks, and operations on them are put in one group.
+
+In a region of many lanes, equal filters, broadcasts and padding also give different lanes equal masks. A region is
+judged in the first of three ways that applies:
+
+1. If each lane reads inputs of its own and nothing else, all lanes are alike, and two of them stand for all.
+2. If it is affordable, the fingerprints of every lane are computed.
+3. Otherwise, and in a scan, all of its noises are taken to be fully correlated.
 """
 
-from itertools import pairwise, starmap
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lathe.compiler.components import components
 from lathe.compiler.fhe import operations as ops
+from lathe.compiler.fhe.fingerprints import Fingerprints, Keys, Numbers, Prints, factor_rows
 from lathe.compiler.fhe.graph import FheGraph
-from lathe.compiler.fhe.simulator import row_sums
 
-Prints = NDArray[np.uint64]
-
-_MIXING = [
-    (np.array(shift, np.uint64), np.array(factor, np.uint64))
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
-]
-_FROM_INPUTS = ops.Input | ops.Unpack | ops.ReadTable
-LEAST_LOG2_SIZE = 6
-"""Of a polynomial."""
+MOST_FINGERPRINTS = 2**26
+"""Of all regions together. About a second computes so many."""
+AT_ONCE = 2**20
 
 
-def first_rows(graph: FheGraph) -> NDArray[np.intp]:
-    """Where each value starts when all their rows are numbered in one run, and last, the number of rows."""
-    return np.cumsum([0, *(batch.rows for batch in graph.batches)])
+class Correlation(NamedTuple):
+    groups: Numbers
+    """For each row, and then each factor of a tensor product, the group of the noise that its operation adds. Within a
+    region, different groups are independent."""
+    repeats: Numbers
+    """For each row whose noise may leave its region, the most lanes in which that noise may be the same."""
 
 
-def columns_of(op: ops.Linear, first: NDArray[np.intp]) -> NDArray[np.intp]:
-    """The columns of a linear map, in that numbering."""
-    ends, shifts, end = [], [], 0
-    for source in op.sources:
-        shifts.append(first.item(source) - end)
-        ends.append(end := first.item(source + 1) - shifts[-1])
-    return np.asarray(op.columns + np.array(shifts, np.intp)[np.array(ends).searchsorted(op.columns, side="right")])
-
-
-def factor_rows(graph: FheGraph, first: NDArray[np.intp]) -> NDArray[np.intp]:
-    """The two factors of each tensor product, in that numbering."""
-    pairs = (first[op.source] + op.rows for op in graph.operations if isinstance(op, ops.TensorProduct))
-    return np.concatenate([np.zeros((0, 2), np.intp), *pairs])
-
-
-def groups(graph: FheGraph) -> NDArray[np.intp]:
-    """For each row, the group of the noise that its operation adds. Different groups are independent.
-
-    After the rows come the two factors of each tensor product. The noise of each is multiplied by a function of the
-    other's mask, so it is in the group of that mask.
-    """
-    first = first_rows(graph)
-    factors = factor_rows(graph, first)
+def correlation(graph: FheGraph) -> Correlation:
+    prints = Fingerprints(graph)
+    first = prints.first
+    count = first[-1] + factor_rows(graph, first).size
+    repeats = np.repeat(np.array(list(map(graph.lanes, range(len(graph.operations)))), np.intp), np.diff(first))
     if graph.reuse:  # An input may be any earlier result, even one that this run makes again.
-        return np.zeros(first[-1] + factors.size, np.intp)
-    prints, found = np.zeros(first[-1], np.uint64), np.zeros(first[-1], np.uint64)
-    signed, unknown = prints.view(np.int64), _feeds_a_public_factor(graph, first)
-    starts: dict[str, int] = {}
-    origins = _origins(graph)
-    places, any_unknown = list(starmap(slice, pairwise(first.tolist()))), unknown.any()
-    for op, rows in zip(graph.operations, places, strict=True):
-        if isinstance(op, ops.Linear):
-            prints[rows] = row_sums(prints[columns_of(op, first)] * op.weights.view(np.uint64), op.starts)
-            continue
-        if isinstance(op, ops.Input):
-            start = starts.setdefault(op.name, rows.start)
-            found[rows] = _mix(np.arange(start, start + rows.stop - rows.start, dtype=np.uint64), 1)
-        elif isinstance(op, ops.Unpack):
-            found[rows] = _mix(origins[op.name] + op.positions, 1)
-        elif isinstance(op, ops.InputBits):
-            found[rows] = _mix(np.array([origins[name] for name in op.names])[op.inputs] + op.positions, 1)
-        elif isinstance(op, ops.Unary):
-            source = places[op.source]
-            if isinstance(op, ops.Pack):
-                found[rows] = found[source][op.rows[:, 0]]
-            elif isinstance(op, ops.RotateEncrypted | ops.RotateRgsw):
-                # Its result holds the noise of an entry, which other rotations on the same tables share.
-                found[rows] = found[places[op.tables]]
-            else:
-                found[rows] = _group_of(op, np.abs(signed[source]).view(np.uint64))
-        if isinstance(op, ops.KeySwitch):
-            # Its results may be added to others, so it must keep the mask 0 at 0, and opposite masks opposite.
-            prints[rows] = np.sign(signed[places[op.source]]).view(np.uint64) * found[rows]
-        elif not isinstance(op, ops.Scale):
-            prints[rows] = found[rows]
-        if any_unknown:
-            prints[rows][unknown[rows]] = 0
-    if graph.public_key:
-        found[_follows_from_inputs(graph, first)] = 0
-    others = prints[factors[:, ::-1].ravel()]
-    found = np.concatenate([found, _mix(np.minimum(others, -others), 5)])
-    return _with_packings_joined(graph, first, prints, np.unique(found, return_inverse=True)[1])
+        return Correlation(np.zeros(count, np.intp), repeats)
+    links, leaving = [], np.repeat(np.array(_leaves_its_region(graph), bool), np.diff(first))
+    for region, lanes in enumerate(_lanes_to_compute(graph)):
+        positions = graph.positions(region)
+        rows = np.arange(first[positions.start], first[positions.stop])
+        if lanes:
+            found, most = _coincidences(prints, region, lanes, rows[leaving[rows]])
+            repeats[rows] = np.where((most > 1) & (lanes < graph.regions[region].lanes), repeats[rows], most)
+        links += found if lanes else [np.column_stack([rows[1:], rows[:-1]])]
+    return Correlation(components(count, np.concatenate(links)), repeats)
 
 
-def _origins(graph: FheGraph) -> dict[str, np.uint64]:
-    """Where the digits of each input are numbered from if it is packed, far past every row."""
-    return {name: np.uint64(number << 40) for number, name in enumerate(graph.inputs, 1)}
+def _links(graph: FheGraph, region: int) -> list[ops.Link]:
+    return [op for at in graph.positions(region) if isinstance(op := graph.operations[at], ops.Link)]
 
 
-def _with_packings_joined(
-    graph: FheGraph, first: NDArray[np.intp], prints: Prints, group: NDArray[np.intp]
-) -> NDArray[np.intp]:
-    """Vertical packings that start with the same selectors have the same noise until those differ, and keep it.
-
-    One starts at bit log2 N of its index, or at bit 0 if it has no such bit. N is not known yet, so it may be any.
-    Reads of one secret table may meet the same entry, and share its noise and the rounding of its first CMux.
-    """
-    members, starts, origins = [], [], _origins(graph)
-    for position, op in enumerate(graph.operations):
-        if isinstance(op, ops.ReadTable):
-            members.append(group[first[position] : first[position + 1]])
-            starts.append(np.full(len(op.starts), origins[op.name]))
-        if isinstance(op, ops.VerticalPacking | ops.ReadTable):
-            places = np.array([at for at in range(op.bits.shape[1]) if not 0 < at < LEAST_LOG2_SIZE], dtype=np.intp)
-            members.append(np.repeat(group[first[position] : first[position + 1]], len(places)))
-            starts.append((prints[first[op.source] + op.bits[:, places]] + places.astype(np.uint64)).ravel())
-    if not members:
-        return group
-    _, earliest, same = np.unique(np.concatenate(starts), return_index=True, return_inverse=True)
-    ends = np.concatenate(members)
-    return components(len(group), np.column_stack([ends, ends[earliest[same]]]))[group]
-
-
-def _follows_from_inputs(graph: FheGraph, first: NDArray[np.intp]) -> NDArray[np.bool_]:
-    """The rows that inputs reach with no bootstrap between. Under a public key, all inputs share the noise of that
-    key, and those of one GLWE ciphertext have one mask in different orders, which a key switch rounds alike."""
-    reached: list[bool] = []
-    for op in graph.operations:
-        passes = isinstance(op, ops.Linear | ops.Scale | ops.Halve | ops.KeySwitch)
-        sources = ops.reads(op)
-        reached.append(any(reached[source] for source in sources) if passes else isinstance(op, _FROM_INPUTS))
-    return np.repeat(np.array(reached, dtype=bool), np.diff(first))
+def _lanes_to_compute(graph: FheGraph) -> list[int]:
+    """For each region: 2 if they stand for the rest, all of them, or 0 if nothing can or need be known."""
+    regions = range(len(graph.regions))
+    alike = [_has_like_lanes(graph, region) for region in regions]
+    origins = [{graph.region_of[op.source] for op in _links(graph, region)} for region in regions]
+    needed: set[int] = set()
+    for region in reversed(regions):
+        noisy = any(isinstance(graph.operations[at], ops.Keyed | ops.KeySwitch) for at in graph.positions(region))
+        if region in needed or (noisy and not alike[region]):
+            needed |= {region, *origins[region]} if graph.regions[region].kind == "map" else set()
+    found: list[int] = []
+    left, known = MOST_FINGERPRINTS, set(filter(graph.is_source, regions))
+    for region, each in enumerate(graph.regions):
+        work = each.lanes * sum(graph.batches[at].rows for at in graph.positions(region))
+        work += sum(op.taps.lanes * op.taps.count * op.places for op in _links(graph, region))
+        if region in needed - known and each.kind == "map" and origins[region] <= known and work <= left:
+            left, known = left - work, known | {region}
+            found.append(each.lanes)
+        else:
+            found.append(min(each.lanes, 2) if alike[region] else 0)
+    return found
 
 
-def _group_of(op: ops.Unary, prints: Prints) -> Prints:
-    if isinstance(op, ops.Rotation):
-        return _mix(prints[op.rows].repeat(op.results), 2)
-    if isinstance(op, ops.VerticalPacking | ops.ReadTable):
-        return _mix(prints[op.bits].sum(axis=1), 3)
-    if isinstance(op, ops.TensorProduct):
-        return _mix(_mix(prints[op.rows], 6).sum(axis=1), 6)
-    return _mix(prints, 4)
+def _has_like_lanes(graph: FheGraph, region: int) -> bool:
+    """Whether every lane reads the same number of inputs, which no other lane or tap reads."""
+    links = _links(graph, region)
+    origins = [graph.region_of[op.source] for op in links]
+    names = [
+        op.name
+        for number in (region, *origins)
+        for at in graph.positions(number)
+        if isinstance(op := graph.operations[at], ops.Input)
+    ]
+    apart = all(
+        isinstance(op, ops.Gather) and op.taps.complete and graph.batches[op.source].rows == op.places for op in links
+    )
+    if not apart or graph.regions[region].kind == "scan" or not all(map(graph.is_source, origins)):
+        return False
+    return (not links or len(set(names)) == len(names)) and all(op.taps.reuse.by_all == 1 for op in links)
 
 
-def _feeds_a_public_factor(graph: FheGraph, first: NDArray[np.intp]) -> NDArray[np.bool_]:
-    """A public factor may be anything, so whatever it multiplies cannot tell two masks apart."""
-    feeds = np.zeros(first[-1], dtype=bool)
-    if not any(isinstance(op, ops.Scale) for op in graph.operations):
-        return feeds
-    for position, op in reversed(list(enumerate(graph.operations))):
-        if isinstance(op, ops.Scale):
-            feeds[first[op.source] : first[op.source + 1]] = True
-        elif isinstance(op, ops.Linear) and (marked := feeds[first[position] : first[position + 1]]).any():
-            feeds[columns_of(op, first)[np.repeat(marked, np.diff(op.starts))]] = True
-    return feeds
+def _leaves_its_region(graph: FheGraph) -> list[bool]:
+    """For each value, whether its operation adds noise that may reach a link."""
+    leaves = [False] * len(graph.operations)
+    for position, op in reversed(list(enumerate(graph.operations if len(graph.regions) > 1 else ()))):
+        passes = isinstance(op, ops.Linear | ops.Scale | ops.Halve | ops.KeySwitch) and leaves[position]
+        for source in ops.reads(op) if passes or isinstance(op, ops.Link) else ():
+            leaves[source] = True
+    silent = ops.Linear | ops.Link | ops.Plain | ops.Scale | ops.Halve
+    return [each and not isinstance(op, silent) for each, op in zip(leaves, graph.operations, strict=True)]
 
 
-def _mix(words: Prints, salt: int) -> Prints:
-    """The finalizer of SplitMix64."""
-    words = words + np.uint64(salt * 0x9E3779B97F4A7C15 % 2**64)
-    for shift, factor in _MIXING:
-        words = (words ^ words >> shift) * factor
-    return words
+def _coincidences(prints: Fingerprints, region: int, lanes: int, leaving: Numbers) -> tuple[list[Numbers], Numbers]:
+    """Pairs of rows whose noises may be correlated, and for each row, the most lanes that may share its noise."""
+    graph, positions = prints.graph, prints.graph.positions(region)
+    start, stop = prints.first[positions.start], prints.first[positions.stop]
+    read = {op.source for op in graph.operations[positions.stop :] if isinstance(op, ops.Link)} & set(positions)
+    keeps = lanes == graph.regions[region].lanes and not graph.is_source(region)
+    kept: dict[int, list[Prints]] = {at: [] for at in read if keeps}
+    width = (
+        stop - start + sum(op.taps.count * op.taps.lanes // graph.regions[region].lanes for op in _links(graph, region))
+    )
+    step, links, watched = max(AT_ONCE // max(width, 1), 256), [], []
+    for some in np.split(np.arange(lanes), range(step, lanes, step)):
+        values, keys = prints.of(region, some)
+        for at, parts in kept.items():
+            parts.append(values[at].copy())
+        links += _within_lanes(keys)
+        chosen = np.isin(keys.owners, leaving)
+        watched.append(keys.lines[chosen])
+    prints.kept |= {at: np.concatenate(parts, axis=1) for at, parts in kept.items()}
+    most = np.ones(stop - start, np.intp)
+    if lanes > 1 and len(owners := keys.owners[chosen]):
+        pairs, counts = _across_lanes(Keys(owners, np.concatenate(watched, axis=1)))
+        links.append(pairs)
+        np.maximum.at(most, owners - start, counts)
+    return links, most
+
+
+def _distinct(keys: Keys) -> tuple[Numbers, Numbers]:
+    """The first of each set of equal lines, and for each line, the number of its set."""
+    _, firsts, sets = np.unique(keys.lines.sum(axis=1), return_index=True, return_inverse=True)
+    if (keys.lines[firsts[sets]] == keys.lines).all():
+        return firsts, sets
+    _, firsts, sets = np.unique(keys.lines, axis=0, return_index=True, return_inverse=True)
+    return firsts, sets.ravel()
+
+
+def _within_lanes(keys: Keys) -> list[Numbers]:
+    """Pairs of owners that have a key in common in some lane."""
+    firsts, sets = _distinct(keys)
+    owners, by_lane = keys.owners[firsts], np.ascontiguousarray(keys.lines[firsts].T)
+    ordered = np.sort(by_lane, axis=1)
+    equal = ordered[:, 1:] == ordered[:, :-1]
+    lanes = equal.any(axis=1)
+    order = owners[np.argsort(by_lane[lanes], axis=1)]
+    pairs = np.column_stack([order[:, 1:][equal[lanes]], order[:, :-1][equal[lanes]]])
+    return [np.column_stack([keys.owners, owners[sets]]), np.unique(pairs, axis=0)]
+
+
+def _across_lanes(keys: Keys) -> tuple[Numbers, Numbers]:
+    """Pairs of owners that have a key in common in any two lanes, and for each line, the most lanes of its owner that
+    common keys join."""
+    firsts, sets = _distinct(keys)
+    flat, lanes = keys.lines[firsts].ravel(), keys.lines.shape[1]
+    if np.diff(np.sort(flat)).all():
+        return np.zeros((0, 2), np.intp), np.ones(len(sets), np.intp)
+    # The lines of one owner, and equal lines, are one noise in each lane.
+    owners = np.unique(keys.owners, return_inverse=True)[1]
+    noises = components(len(firsts) + len(owners), np.column_stack([sets, len(firsts) + owners]))[: len(firsts)]
+    order = np.argsort(flat)
+    equal = flat[order[1:]] == flat[order[:-1]]
+    lines, places = np.divmod(np.column_stack([order[1:][equal], order[:-1][equal]]), lanes)
+    joined = components((noises.max() + 1) * lanes, noises[lines] * lanes + places).reshape(-1, lanes)
+    most = np.array([np.unique(each, return_counts=True)[1].max() for each in joined])
+    return np.unique(keys.owners[firsts][lines], axis=0), most[noises[sets]]

@@ -31,8 +31,8 @@ MOST_CHECKS = 24
 
 _SILENCE = np.zeros(len(SOURCES))
 
-Noises = list[tuple[Floats, NDArray[np.uint32]]]
-"""Variances by row and column, with the label of each row."""
+Noises = list[tuple[Floats, NDArray[np.uint32], int]]
+"""Variances by row and column, with the label of each row, and how often a run makes each."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class _Rotations:
     extendable: bool
     priced_apart: bool
     count: int
-    batches: int
+    batches: float
     repeats: int
     incoming: list[tuple[str, Floats, int]]
 
@@ -65,19 +65,19 @@ class Demands:
                 raise InputError("its results are noisier than its inputs may be, so it is not reusable")
         self._width = len(graph.parts) * len(SOURCES) + len(crossings(graph))
         rotated: dict[tuple[int, Rounding, bool, bool], Noises] = defaultdict(list)
-        repeats = Counter[tuple[int, Rounding, bool, bool]]()
+        amounts: dict[tuple[int, Rounding, bool, bool], list[tuple[int, float, int]]] = defaultdict(list)
         selected: dict[int, Noises] = defaultdict(list)
-        for op in graph.operations:
+        for position, op in enumerate(graph.operations):
             if isinstance(op, ops.Rotation):
                 kind = op.part, op.rounding, is_extendable(op), isinstance(op, ops.RotateRgsw)
-                rotated[kind].append((noise[op.source][op.rows], op.labels))
-                repeats[kind] += op.repeats
+                rotated[kind].append((noise[op.source][op.rows], op.labels, times := graph.times(position)))
+                amounts[kind].append((len(op.rows) * times, graph.calls(position), op.repeats * times))
             elif isinstance(op, ops.CircuitBootstrap):
-                selected[op.part].append((noise[op.source], op.labels))
-        self._rotations = [
-            _Rotations(*key, sum(len(labels) for _, labels in found), len(found), repeats[key], self._distinct(found))
-            for key, found in rotated.items()
-        ]
+                selected[op.part].append((noise[op.source], op.labels, graph.times(position)))
+        self._rotations = []
+        for kind, found in rotated.items():
+            counts, calls, repeats = zip(*amounts[kind], strict=True)
+            self._rotations.append(_Rotations(*kind, sum(counts), sum(calls), sum(repeats), self._distinct(found)))
         self._checks: list[list[Check]] = [[] for _ in graph.parts]
         for part, found in selected.items():
             self._checks[part] += self._hearing(operators.selector_check("", _SILENCE), part, self._distinct(found))
@@ -112,7 +112,8 @@ class Demands:
                 noise = noise + compression_noise(graph, name, result.compression)
             for place, encoding in enumerate(result.port.encodings):
                 digits = noise[place :: len(result.port.encodings)]
-                decrypted[part, encoding.modulus].append((digits, np.full(len(digits), result.label)))
+                labels = np.full(len(digits), result.label)
+                decrypted[part, encoding.modulus].append((digits, labels, graph.times(result.value)))
         checks: list[list[Check]] = [[] for _ in graph.parts]
         for (part, modulus), found in decrypted.items():
             checks[part] += self._hearing(Check("", 1 / (2 * modulus), _SILENCE), part, self._distinct(found))
@@ -156,13 +157,17 @@ class Demands:
         """Each distinct variance, with the label of its first row and the number of its rows."""
         if not parts:
             return []
-        noise, labels = (np.concatenate(part) for part in zip(*parts, strict=True))
+        noises, labelled, times = zip(*parts, strict=True)
+        counts = np.repeat(np.array(times, float), list(map(len, labelled)))
+        return self._merged(np.concatenate(noises), np.concatenate(labelled), counts)
+
+    def _merged(self, noise: Floats, labels: NDArray[np.uint32], counts: Floats) -> list[tuple[str, Floats, int]]:
         if self._by_label and (labels != labels[:1]).any():
             order = np.argsort(labels, kind="stable")
             each = np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
-            return [found for rows in each for found in self._distinct([(noise[rows], labels[rows])])]
+            return [found for rows in each for found in self._merged(noise[rows], labels[rows], counts[rows])]
         used, loudest = noise.any(axis=0), noise.max(axis=0, initial=0)
-        rows, counts = _alike(noise[:, used], np.ones(len(noise)))
+        rows, counts = _alike(noise[:, used], counts)
         noise, labels, weights, rows = noise[rows], labels[rows], counts, np.arange(len(rows))
         for steps in (64, 16, 4, 2, 1):
             if len(rows) <= MOST_CHECKS:
@@ -219,26 +224,33 @@ def extended(graph: FheGraph, *extends: Extender | None) -> FheGraph:
 def other_work(graph: FheGraph) -> Iterator[tuple[object, Work]]:
     """Of each operation, less its rotations of one accumulator, after the part or the crossing that does it."""
     crossed = crossings(graph)
-    for op, (kind, rows) in zip(graph.operations, graph.batches, strict=True):
-        part = part_of(kind)
+    for position, (op, (kind, _)) in enumerate(zip(graph.operations, graph.batches, strict=True)):
+        part, times, rows, calls = (
+            part_of(kind),
+            graph.times(position),
+            graph.total_rows(position),
+            graph.calls(position),
+        )
         match op:
             case ops.Linear():
-                yield part, operators.addition_work(len(op.columns))
-            case ops.Input() | ops.Unpack() | ops.Plain() | ops.Scale() | ops.Halve():
+                yield part, operators.addition_work(len(op.columns) * times)
+            case ops.Contract():
+                yield part, operators.addition_work(rows * op.taps.count)
+            case ops.Input() | ops.Unpack() | ops.Plain() | ops.Scale() | ops.Halve() | ops.Gather():
                 yield part, operators.addition_work(rows)
             case ops.MultiValue():
                 waves = abs(op.steps.astype(float)) if op.extract else op.steps != 0
-                yield part, operators.addition_work(float(waves.sum(axis=(1, 2))[op.choices].sum()))
+                yield part, operators.addition_work(float(waves.sum(axis=(1, 2))[op.choices].sum()) * times)
             case ops.RotateRgsw():
-                yield part, operators.rgsw_work(len(op.rows), rows)
+                yield part, operators.rgsw_work(len(op.rows) * times, rows, calls)
             case ops.TensorProduct():
-                yield part, operators.tensor_work(rows, graph.batches[op.source].rows)
+                yield part, operators.tensor_work(rows, graph.total_rows(op.source))
             case ops.KeySwitch():
-                yield crossed.get((op.origin, op.target), part), operators.key_switch_work(rows)
+                yield crossed.get((op.origin, op.target), part), operators.key_switch_work(rows, calls)
             case ops.Pack():
-                yield part, operators.packing_work(rows)
+                yield part, operators.packing_work(rows, calls)
             case ops.CircuitBootstrap():
-                yield part, operators.circuit_bootstrap_work(rows)
+                yield part, operators.circuit_bootstrap_work(rows, calls)
             case ops.InputBits():
                 packed = np.array([graph.inputs[name].form == "packed-ggsw" for name in op.names])
                 yield part, operators.sent_bit_work(rows, int(packed[op.inputs].sum()))

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Self
+from math import prod
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import NonNegativeFloat, NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
 
 from lathe.compiler.fhe import operations as ops
 from lathe.compiler.fhe.compression import Compression
@@ -20,6 +21,11 @@ from lathe.optimizer.errors import InputError, require
 from lathe.optimizer.point import Conversion
 
 MOST_ROWS = 2**28
+"""Of one lane of every region."""
+MOST_CIPHERTEXTS = 2**48
+MOST_LANES = 2**32
+TILE = 256
+"""About how many rows of one operation go through a kernel together."""
 REUSED_SOURCES = ("large_input", "public_input", "bootstrap_key", "bootstrap_rounding", "bootstrap_fft")
 
 
@@ -27,6 +33,18 @@ class Batch(NamedTuple):
     kind: str
     """The secret of LWE ciphertexts, "plain", or "glwe" or "ggsw" named for their part as secrets are."""
     rows: int
+    """In each lane."""
+
+
+class Region(Record):
+    """The operations from `start` to the next region, done once in each lane.
+
+    The lanes of a map are independent. Those of a scan are its steps, and run in order.
+    """
+
+    kind: Literal["map", "scan"] = "map"
+    start: NonNegativeInt = 0
+    lanes: Annotated[int, Field(ge=1, le=MOST_LANES)] = 1
 
 
 @dataclass
@@ -86,11 +104,15 @@ class FheGraph(Record):
     inputs: dict[str, Port]
     input_secrets: dict[str, Secret]
     public: Graph
-    """What the evaluator computes in the clear. Its outputs, flattened and joined, are the public values."""
+    """What the evaluator computes in the clear. Its outputs, flattened and joined, are the public values of a case.
+    Where an operation names public value i, its lane j reads value i + j."""
     public_ranges: dict[NonNegativeInt, tuple[int, int]]
     """Of the public values that operations use."""
     tables: tuple[Entries, ...]
     operations: tuple[ops.Operation, ...]
+    regions: tuple[Region, ...] = Field(default=(Region(),), min_length=1)
+    cases: Annotated[int, Field(ge=1, le=MOST_LANES)] = 1
+    """All the operations are done this many times, on equal shares of every port and of every public array."""
     outputs: dict[str, Result]
     labels: tuple[str, ...]
     reuse: Reuse | None = None
@@ -99,16 +121,31 @@ class FheGraph(Record):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        size = sum(int(np.prod(self.public.shapes[node])) for node in self.public.outputs.values())
-        require(all(index < size for index in self.public_ranges), "a public value is missing")
+        starts = [region.start for region in self.regions]
+        ordered = starts == sorted(set(starts)) and not starts[0] and starts[-1] < max(len(self.operations), 1)
+        require(ordered, "its regions are out of order")
+        sizes = [prod(self.public.shapes[node]) for node in self.public.outputs.values()]
+        require(not any(size % self.cases for size in sizes), "its cases do not share the public values equally")
+        reach = (index + self.public_lanes.get(index, 1) for index in self.public_ranges)
+        require(max(reach, default=0) <= sum(sizes) // self.cases, "a public value is missing")
+        whole = self.regions == (Region(),)
+        require(whole or not (self.reuse or self.parts[0].multiplies), "it cannot have several lanes")
         require(set(self.input_secrets) == set(self.inputs), "each input needs a secret")
         for name in (name for name, port in self.inputs.items() if port.packing):
-            require(kind_of(self.input_secrets[name]) == "large" and not self.reuse, f"input {name} cannot be packed")
+            alone = whole and self.cases == 1 and not self.reuse
+            require(kind_of(self.input_secrets[name]) == "large" and alone, f"input {name} cannot be packed")
         batches = self.batches
-        count = sum(rows for _, rows in batches) + sum(port.rows for port in self.inputs.values())
-        require(count <= MOST_ROWS, f"it makes {count:,} ciphertexts, and the limit is {MOST_ROWS:,}")
+        count = sum(rows for _, rows in batches)
+        require(count <= MOST_ROWS, f"its bodies make {count:,} ciphertexts, and the limit is {MOST_ROWS:,}")
+        count = sum(map(self.total_rows, range(len(batches))))
+        require(count <= MOST_CIPHERTEXTS, f"it makes {count:,} ciphertexts, and the limit is {MOST_CIPHERTEXTS:,}")
+        for position, op in enumerate(self.operations):
+            if isinstance(op, ops.Carry):
+                inside = op.following in self.positions(self.region_of[position])
+                require(inside and batches[op.following] == batches[position], "a scan's state changes its type")
         for name, result in self.outputs.items():
-            made = [(_is_lwe(kind), rows) for kind, rows in batches[result.value :][:1]] == [(True, result.port.rows)]
+            made = result.value < len(batches) and _is_lwe(batches[result.value].kind)
+            made = made and self.total_rows(result.value) == result.port.rows
             holds = result.port.decodable
             require(made and holds and result.label < len(self.labels), f"output {name} does not fit its value")
         secrets = {*self.input_secrets.values(), *self.output_secrets.values()} if self.reuse else {"large"}
@@ -125,6 +162,54 @@ class FheGraph(Record):
                 f"output {name} cannot be compressed so",
             )
         return self
+
+    def positions(self, region: int) -> range:
+        """Of a region's operations."""
+        later = self.regions[region + 1 : region + 2]
+        return range(self.regions[region].start, later[0].start if later else len(self.operations))
+
+    @cached_property
+    def region_of(self) -> list[int]:
+        """By position."""
+        return [number for number in range(len(self.regions)) for _ in self.positions(number)]
+
+    def lanes(self, position: int) -> int:
+        """Of an operation's region, in one case."""
+        return self.regions[self.region_of[position]].lanes
+
+    def times(self, position: int) -> int:
+        """How often a run does an operation."""
+        return self.lanes(position) * self.cases
+
+    def total_rows(self, position: int) -> int:
+        """The ciphertexts that an operation makes in a run."""
+        return self.batches[position].rows * self.times(position)
+
+    def calls(self, position: int) -> float:
+        """About how many calls of its kernel an operation takes."""
+        if (times := self.times(position)) == 1:
+            return 1
+        region = self.region_of[position]
+        side_by_side = self.cases if self.regions[region].kind == "scan" else times
+        return times / min(side_by_side, self.tile_lanes[region])
+
+    @cached_property
+    def tile_lanes(self) -> list[int]:
+        """For each region, how many lanes fill its kernels without making its widest value too large."""
+        widths = ([self.batches[at].rows for at in self.positions(number)] for number in range(len(self.regions)))
+        return [min(max(8 * TILE // max([1, *rows]), 1), TILE) for rows in widths]
+
+    def is_source(self, region: int) -> bool:
+        """Whether a region only encodes inputs, so that making any of its lanes again costs next to nothing."""
+        return all(isinstance(self.operations[at], ops.Input | ops.Linear | ops.Plain) for at in self.positions(region))
+
+    @cached_property
+    def public_lanes(self) -> dict[int, int]:
+        """For each public value that an operation names, the most lanes that read on from it."""
+        found: dict[int, int] = {}
+        for position, op in enumerate(self.operations if self.public_ranges else ()):
+            found |= {index: max(found.get(index, 1), self.lanes(position)) for index in ops.publics(op)}
+        return found
 
     @property
     def takes_inputs_apart(self) -> bool:
@@ -198,7 +283,13 @@ class FheGraph(Record):
             try:
                 sources = ops.reads(operation)
                 require(max(sources, default=-1) < position, "it reads a later value")
-                batches.append(self._batch(operation, [batches[source] for source in sources]))
+                start = self.regions[self.region_of[position]].start
+                if isinstance(operation, ops.Link | ops.Carry):
+                    require(operation.source < start, "it must read an earlier region")
+                    batches.append(self._linked_batch(position, operation, batches[operation.source]))
+                    continue
+                require(min(sources, default=start) >= start, "it reads another region")
+                batches.append(self._batch(position, operation, [batches[source] for source in sources]))
                 require(batches[-1].rows or not isinstance(operation, ops.Keyed), "it has no rows")
             except InputError as error:
                 raise InputError(f"operation {position} ({operation.op}): {error}") from None
@@ -213,9 +304,25 @@ class FheGraph(Record):
             spans[row] = high - low + 1
         return spans
 
-    def _batch(self, op: ops.Operation, sources: list[Batch]) -> Batch:
+    def _linked_batch(self, position: int, op: ops.Link | ops.Carry, source: Batch) -> Batch:
+        require(_is_lwe(source.kind), "a wrong key")
+        region = self.regions[self.region_of[position]]
+        if isinstance(op, ops.Carry):
+            require(region.kind == "scan" and self.lanes(op.source) == 1, "only a scan has a state")
+            return source
+        elements, rest = divmod(source.rows, op.places)
+        require(not rest and op.taps.source_size == elements * self.lanes(op.source), "its taps do not fit its source")
+        if isinstance(op, ops.Contract):
+            require(op.weights.size and op.weights.shape[1] in (1, op.taps.count), "its weights do not fit its taps")
+            require(op.taps.lanes * op.weights.shape[2] == region.lanes, "it does not fit its region")
+            return Batch(source.kind, op.places)
+        require(op.taps.lanes == region.lanes, "it does not fit its region")
+        return Batch(source.kind, op.taps.count * op.places)
+
+    def _batch(self, position: int, op: ops.Operation, sources: list[Batch]) -> Batch:
         if isinstance(op, ops.Input):
-            rows = self._input(op.name, "lwe").rows
+            rows, rest = divmod(self._input(op.name, "lwe").rows, self.times(position))
+            require(not rest, "its lanes do not share the input equally")
             return Batch(self.input_secrets[op.name], rows)
         if isinstance(op, ops.Unpack):
             _below(op.positions, self._input(op.name, "glwe").rows)

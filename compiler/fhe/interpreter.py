@@ -1,8 +1,8 @@
-"""Runs a graph on any kernels: the backend's, or the simulator's."""
+"""Runs the operations of one tile on any kernels: the backend's, or the simulator's."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from lathe.compiler.fhe import operations as ops
 from lathe.compiler.fhe.graph import FheGraph
 from lathe.compiler.fhe.torus import word
 from lathe.compiler.graph import evaluate
+from lathe.compiler.graph.arrays import Values, ends
 from lathe.optimizer.errors import InputError
 
 Rows = NDArray[np.uint64]
@@ -22,11 +23,33 @@ SMALL_BATCH = 4
 """Rotations with fewer rows than this for each thread leave threads idle, so they run side by side."""
 
 
+class Tile(NamedTuple):
+    """Some lanes of a region, each in some cases. A value holds its rows by lane, and then by case."""
+
+    lanes: NDArray[np.int64]
+    cases: NDArray[np.int64]
+
+    @property
+    def size(self) -> int:
+        return len(self.lanes) * len(self.cases)
+
+    def rows(self, lanes: int, rows: int) -> NDArray[np.int64]:
+        """Where its rows lie in a port, if the region has that many lanes of that many rows."""
+        return np.add.outer(np.add.outer(self.lanes, self.cases * lanes) * rows, np.arange(rows)).ravel()
+
+
+FIRST_LANE = Tile(np.zeros(1, np.int64), np.zeros(1, np.int64))
+
+
 class Kernels(Protocol):
     @property
     def threads(self) -> int: ...
 
-    def input(self, name: str) -> Rows: ...
+    @property
+    def tile_scale(self) -> int:
+        """How many times the usual lanes a tile should have."""
+
+    def input(self, name: str, rows: NDArray[np.int64]) -> Rows: ...
 
     def unpack(self, op: ops.Unpack) -> Rows: ...
 
@@ -49,41 +72,36 @@ class Kernels(Protocol):
     def vertical_packing(self, ggsws: Any, op: ops.VerticalPacking, tables: list[NDArray[np.uint16]]) -> Rows: ...
 
 
-def run(
-    graph: FheGraph, kernels: Kernels, public_inputs: Mapping[str, object], progress: Progress | None = None
-) -> dict[str, Rows]:
-    """The ciphertexts of each output."""
-    public = public_values(graph, public_inputs)
-    values = run_some(graph, kernels, public, dict(enumerate(graph.operations)), {}, graph.results, progress)
-    return {name: values[result.value] for name, result in graph.outputs.items()}
-
-
-def public_values(graph: FheGraph, public_inputs: Mapping[str, object]) -> list[int]:
-    public = [item for array in evaluate(graph.public, public_inputs).values() for item in array.flat]
+def public_values(graph: FheGraph, public_inputs: Mapping[str, object]) -> Values:
+    """A row for each case."""
+    arrays = [array.reshape(graph.cases, -1) for array in evaluate(graph.public, public_inputs).values() if array.size]
+    public = np.concatenate([np.zeros((graph.cases, 0), np.int64), *arrays], axis=1)
     for index, (low, high) in graph.public_ranges.items():
-        if not low <= public[index] <= high:
-            raise InputError(f"a public value is {public[index]}, and the program was compiled for {low}..{high}")
+        for value in ends(public[:, index : index + graph.public_lanes.get(index, 1)]):
+            if not low <= value <= high:
+                raise InputError(f"a public value is {value}, and the program was compiled for {low}..{high}")
     return public
 
 
 def run_some(
     graph: FheGraph,
     kernels: Kernels,
-    public: Sequence[int],
+    public: Values,
     operations: Mapping[int, ops.Operation],
     given: Mapping[int, Any],
     wanted: Collection[int],
     progress: Progress | None = None,
+    tile: Tile = FIRST_LANE,
 ) -> dict[int, Any]:
     """Runs operations, by position, on the values `given`. A value is dropped as soon as nothing is left to read it."""
-    state, deaths = _State(graph, kernels, public), last_reads(operations)
+    state, deaths = _State(graph, kernels, public, tile), last_reads(operations)
     state.values.update(given)
     done, total = 0, sum(weight(graph, position) for position in operations) if progress else 0
     with ThreadPoolExecutor(kernels.threads) as pool:
-        for wave in _waves(operations, kernels.threads):
+        for wave in _waves(operations, kernels.threads, tile.size):
             steps = [operations[position] for position in wave]
             # Alone, a kernel runs on this thread, where it sees Ctrl-C.
-            state.values.update(zip(wave, (pool.map if len(wave) > 1 else map)(state.step, steps), strict=True))
+            state.values.update(zip(wave, (pool.map if len(wave) > 1 else map)(state.step, wave, steps), strict=True))
             for source in {source for operation in steps for source in ops.reads(operation)}:
                 if deaths[source] <= wave[-1] and source not in wanted:
                     del state.values[source]
@@ -103,15 +121,15 @@ def is_slow(op: ops.Operation) -> bool:
 
 
 def weight(graph: FheGraph, position: int) -> int:
-    """An operation's share of a progress bar."""
+    """The share of a progress bar that an operation has in one lane."""
     return graph.batches[position].rows * (100 if is_slow(graph.operations[position]) else 1)
 
 
-def _waves(operations: Mapping[int, ops.Operation], threads: int) -> Iterator[list[int]]:
+def _waves(operations: Mapping[int, ops.Operation], threads: int, lanes: int) -> Iterator[list[int]]:
     """Runs of operations that may go at once."""
 
     def is_small(op: ops.Operation) -> bool:
-        return threads > 1 and isinstance(op, ops.Rotation) and len(op.rows) < SMALL_BATCH * threads
+        return threads > 1 and isinstance(op, ops.Rotation) and len(op.rows) * lanes < SMALL_BATCH * threads
 
     wave: list[int] = []
     for position, operation in operations.items():
@@ -124,11 +142,16 @@ def _waves(operations: Mapping[int, ops.Operation], threads: int) -> Iterator[li
 
 
 class _State:
-    def __init__(self, graph: FheGraph, kernels: Kernels, public: Sequence[int]) -> None:
-        self.graph, self.kernels, self.public = graph, kernels, public
+    def __init__(self, graph: FheGraph, kernels: Kernels, public: Values, tile: Tile) -> None:
+        self.graph, self.kernels, self.public, self.tile = graph, kernels, public, tile
         self.values: dict[int, Any] = {}
 
-    def step(self, op: ops.Operation) -> Any:
+    def step(self, position: int, op: ops.Operation) -> Any:
+        graph = self.graph
+        if isinstance(op, ops.Input):
+            return self.kernels.input(op.name, self.tile.rows(graph.lanes(position), graph.batches[position].rows))
+        if self.tile.size > 1:
+            op = ops.tiled(op, self.tile.size, [graph.batches[source].rows for source in ops.reads(op)])
         try:
             return self._step(op)
         except ValueError as error:  # How a kernel refuses sizes that do not suit its keys.
@@ -137,8 +160,6 @@ class _State:
     def _step(self, op: ops.Operation) -> Any:
         kernels, sources = self.kernels, [self.values[source] for source in ops.reads(op)]
         match op:
-            case ops.Input():
-                return kernels.input(op.name)
             case ops.Unpack():
                 return kernels.unpack(op)
             case ops.InputBits():
@@ -175,12 +196,15 @@ class _State:
                     sources[0], op, [self.graph.tables[table][line] for table, line in lines]
                 )
 
-    def _public(self, indices: NDArray[np.uint32]) -> NDArray[np.object_]:
-        return np.array([self.public[index] for index in indices], dtype=object)
+    def _public(self, indices: NDArray[np.integer[Any]]) -> NDArray[np.object_]:
+        """Those that each lane of the tile reads."""
+        columns = np.add.outer(self.tile.lanes, indices.astype(np.int64))[:, None]
+        return self.public[self.tile.cases[:, None], columns].ravel().astype(object)
 
     def _selected(self, selectors: NDArray[np.int64]) -> NDArray[np.uint32]:
-        ranges = self.graph.public_ranges
-        chosen = [
-            0 if index == ops.NO_SELECTOR else self.public[index] - ranges[index][0] for index in selectors.tolist()
-        ]
-        return np.array(chosen, dtype=np.uint32)
+        """The table that each selector chooses, in each lane."""
+        chosen, used = np.zeros((self.tile.size, len(selectors)), np.uint32), selectors != ops.NO_SELECTOR
+        if used.any():
+            lows = np.array([self.graph.public_ranges[index][0] for index in selectors[used].tolist()], object)
+            chosen[:, used] = self._public(selectors[used]).reshape(len(chosen), -1) - lows
+        return chosen.ravel()

@@ -2,6 +2,7 @@
 
 A row's noise is a linear combination of what operations add. Terms of one correlation group add as deviations, which
 is the worst that correlation can do, and the groups add as variances. So x + x has four times the variance of x.
+That gives the noise that arises in a region. `links` adds what it takes over from earlier ones.
 """
 
 from collections import defaultdict
@@ -14,8 +15,10 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from lathe.compiler.fhe import operations as ops
-from lathe.compiler.fhe.correlation import columns_of, factor_rows, first_rows, groups
+from lathe.compiler.fhe.correlation import correlation
+from lathe.compiler.fhe.fingerprints import columns_of, factor_rows, first_rows
 from lathe.compiler.fhe.graph import FheGraph
+from lathe.compiler.fhe.links import with_linked_noise
 from lathe.compiler.fhe.secrets import kind_of, named, part_of
 from lathe.compiler.fhe.simulator import doubled_entries
 from lathe.optimizer.demand import SOURCES, noise
@@ -31,14 +34,19 @@ HOPELESS = 2.0**100
 
 
 def variances(graph: FheGraph) -> list[Floats]:
-    """For each value, by row and by the columns of a `JointDemand`. With one part, those are the sources."""
-    first, group = first_rows(graph), groups(graph)
+    """For each value, by row and by the columns of a `JointDemand`. With one part, those are the sources. A row's is
+    a bound for all of its lanes."""
+    first, (group, repeats) = first_rows(graph), correlation(graph)
     added = _added(graph, first)
-    multiplied = np.repeat([isinstance(op, ops.TensorProduct) for op in graph.operations], np.diff(first)).astype(bool)
-    amounts, found = _amounts(graph, first, multiplied | (added.max(axis=1, initial=0) > 0)), np.zeros_like(added)
+    multiplied, linked = (
+        np.repeat([isinstance(op, kind) for op in graph.operations], np.diff(first)).astype(bool)
+        for kind in (ops.TensorProduct, ops.Link | ops.Carry)
+    )
+    amounts = _amounts(graph, first, multiplied | linked | (added.max(axis=1, initial=0) > 0))
 
-    def spread(terms: Floats, their_groups: NDArray[np.intp], ends: NDArray[np.intp]) -> None:
-        """`ends` says where the terms of each row end."""
+    def passed_on(terms: Floats, their_groups: NDArray[np.intp], ends: NDArray[np.intp]) -> Floats:
+        """The variance that those terms give each row. `ends` says where the terms of each row end."""
+        found = np.zeros_like(added)
         alike: dict[bytes, list[int]] = defaultdict(list)
         for source in np.flatnonzero(terms.any(axis=0)).tolist():
             alike[terms[:, source].tobytes()].append(source)
@@ -47,12 +55,15 @@ def variances(graph: FheGraph) -> list[Floats]:
             deviations = amounts @ csr_array(entries, shape=(len(found), len(group)))
             deviations.data **= 2
             found[:, sources] = (deviations @ np.ones(len(group)))[:, None]
+        return found
 
-    spread(added, group[: len(found)], 1 + np.arange(len(found)))
+    own = group[: len(added)], 1 + np.arange(len(added))
+    found = passed_on(added, *own)
     if multiplied.any():  # The noise of a product depends on that of its factors, but has sources of its own.
-        spread(
-            _multiplied(graph, found[factor_rows(graph, first).ravel()]), group[len(found) :], 2 * multiplied.cumsum()
-        )
+        factors = _multiplied(graph, found[factor_rows(graph, first).ravel()])
+        found += passed_on(factors, group[len(found) :], 2 * multiplied.cumsum())
+    if linked.any():
+        found = with_linked_noise(graph, first, amounts, found, passed_on(added * repeats[:, None], *own))
     return _by_value(found, first)
 
 

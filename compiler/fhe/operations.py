@@ -1,4 +1,7 @@
-"""The operations. Each makes one value, a batch of ciphertexts, and names the values it reads by their position."""
+"""The operations. Each makes one value, and names the values that it reads by their position.
+
+A value has some rows of ciphertexts in each lane of its region. An operation states what one lane does.
+"""
 
 from collections.abc import Sequence
 from typing import Annotated, Literal
@@ -7,7 +10,18 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from lathe.compiler.fhe.secrets import PartNumber, Secret
-from lathe.compiler.storage import IndexRows, Indices, Integers, IntegerSets, Record, WordRows, Words, WordSets
+from lathe.compiler.fhe.views import Taps
+from lathe.compiler.storage import (
+    IndexRows,
+    Indices,
+    Integers,
+    IntegerSets,
+    NarrowSets,
+    Record,
+    WordRows,
+    Words,
+    WordSets,
+)
 from lathe.optimizer.operators import Rounding
 
 NO_SELECTOR = -1
@@ -62,6 +76,37 @@ class Linear(Record):
 
 class Unary(Record):
     source: NonNegativeInt
+
+
+class Link(Unary):
+    """Reads a value of an earlier region, as an array whose elements each have `places` rows."""
+
+    places: PositiveInt
+    taps: Taps
+
+
+class Gather(Link):
+    """The elements at a lane's taps."""
+
+    op: Literal["gather"] = "gather"
+
+
+class Contract(Link):
+    """A matrix product with constant weights, on each place apart.
+
+    Lane a * M + m adds up the taps of lane a, times column m of `weights[a % G]`, where the weights have the shape
+    (G, taps, M). One row of weights may stand for all the taps.
+    """
+
+    op: Literal["contract"] = "contract"
+    weights: NarrowSets
+
+
+class Carry(Unary):
+    """The state of a scan: `source`, from a region of one lane, and then what `following` was a step earlier."""
+
+    op: Literal["carry"] = "carry"
+    following: NonNegativeInt
 
 
 class Scale(Unary):
@@ -226,6 +271,9 @@ Operation = Annotated[
     | ReadTable
     | Plain
     | Linear
+    | Gather
+    | Contract
+    | Carry
     | Scale
     | Halve
     | KeySwitch
@@ -242,6 +290,7 @@ Operation = Annotated[
 
 
 _ON_TABLES = RotateEncrypted | RotateRgsw
+_BY_ROW = ("scales", "moduli", "weights", "constants", "labels", "choices", "units")
 
 
 def reads(operation: Operation) -> tuple[int, ...]:
@@ -250,6 +299,37 @@ def reads(operation: Operation) -> tuple[int, ...]:
     if isinstance(operation, Unary):
         return (operation.source, operation.tables) if isinstance(operation, _ON_TABLES) else (operation.source,)
     return ()
+
+
+def publics(operation: Operation) -> list[int]:
+    """The public values that its first lane reads."""
+    if isinstance(operation, ClearRotation | VerticalPacking):
+        return [index for index in operation.selectors.tolist() if index != NO_SELECTOR]
+    if isinstance(operation, Plain | Scale):
+        return list((operation.values if isinstance(operation, Plain) else operation.factors).tolist())
+    return []
+
+
+def tiled(op: Operation, lanes: int, source_rows: Sequence[int]) -> Operation:
+    """The operation that does the work of several lanes, on values that hold the rows of each lane in turn.
+
+    The indices of public values stay those of one lane.
+    """
+    numbers, fields = np.arange(lanes, dtype=np.uint32), vars(op)
+    changes = {name: np.tile(fields[name], lanes) for name in _BY_ROW if name in fields}
+    for name in {"rows", "bits"} & set(fields):
+        shifted = np.add.outer(numbers * np.uint32(source_rows[0]), fields[name])
+        changes[name] = shifted.reshape(-1, *fields[name].shape[1:])
+    if isinstance(op, VerticalPacking):
+        changes["tables"] = np.tile(op.tables, lanes)
+    if isinstance(op, Linear):
+        sizes = np.array(source_rows, np.int64)
+        source = np.cumsum(sizes).searchsorted(op.columns, side="right")
+        firsts = op.columns + (np.cumsum(sizes) - sizes)[source] * (lanes - 1)
+        changes["columns"] = (firsts + np.outer(numbers, sizes[source])).ravel().astype(np.uint32)
+        ends = np.add.outer(numbers * op.starts[-1], op.starts[1:])
+        changes["starts"] = np.append(np.uint32(0), ends)
+    return op.model_copy(update=changes)
 
 
 def can_be_factors(operations: Sequence[Operation], value: int) -> bool:

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lathe.compiler.fhe import operations as ops
+from lathe.compiler.fhe.executor import run
 from lathe.compiler.fhe.graph import FheGraph
-from lathe.compiler.fhe.interpreter import Rows, run
+from lathe.compiler.fhe.interpreter import Rows, public_values
 from lathe.compiler.fhe.torus import decode, encode
 from lathe.compiler.graph.arrays import Values
 
@@ -17,7 +18,7 @@ from lathe.compiler.graph.arrays import Values
 def simulate(graph: FheGraph, values: Mapping[str, Values]) -> dict[str, Values]:
     """`values` holds every input, already checked."""
     phases = {name: port.phases(values[name]) for name, port in graph.inputs.items()}
-    results = run(graph, Simulator(phases), {name: values[name] for name in graph.public.inputs})
+    results = run(graph, Simulator(phases), public_values(graph, {name: values[name] for name in graph.public.inputs}))
     return {name: graph.outputs[name].port.values(name, rows[:, 0]) for name, rows in results.items()}
 
 
@@ -25,9 +26,10 @@ def simulate(graph: FheGraph, values: Mapping[str, Values]) -> dict[str, Values]
 class Simulator:
     phases: Mapping[str, NDArray[np.uint64]]
     threads: int = 1
+    tile_scale: int = 64
 
-    def input(self, name: str) -> Rows:
-        return self.phases[name][:, None]
+    def input(self, name: str, rows: NDArray[np.int64]) -> Rows:
+        return self.phases[name][rows, None]
 
     def unpack(self, op: ops.Unpack) -> Rows:
         return self.phases[op.name][op.positions, None]
@@ -78,9 +80,9 @@ def _spelled(bits: NDArray[np.intp]) -> NDArray[np.intp]:
 
 def row_sums(terms: NDArray[np.uint64], starts: NDArray[np.uint32]) -> NDArray[np.uint64]:
     """Modulo 2^64."""
-    totals = np.zeros(len(terms) + 1, np.uint64)
+    totals = np.zeros((len(terms) + 1, *terms.shape[1:]), np.uint64)
     np.add.accumulate(terms, out=totals[1:])
-    before = totals.take(starts)
+    before = totals.take(starts, axis=0)
     return np.asarray(before[1:] - before[:-1])
 
 

@@ -1,6 +1,6 @@
 """Carries out the chosen methods: decides what is split into digits, and restates each atom as a sum of wires."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from math import prod
 
 from lathe.compiler.fhe.port import Sending
@@ -30,6 +30,7 @@ class Emission:
         methods: Mapping[int, Method],
         outputs: Mapping[str, Sequence[Affine]],
         entries: Mapping[int, Entry],
+        whole: Container[str],
     ) -> None:
         self._graph, self._e, self._atoms, self._strategy = graph, expressions, expressions.atoms, strategy
         self._wiring = Wiring(expressions, strategy)
@@ -44,7 +45,7 @@ class Emission:
         self._digit_leaves = {leaf for method in everything for leaf in self._leaves_of_digits(method)}
         self._digit_leaves.update(filter(self._is_made_of_digits, indices))
         self._indexing = {index for leaf in self._digit_leaves for index, _ in leaf.terms}
-        self._layouts = self._input_layouts()
+        self._layouts = self._input_layouts(whole)
         self._values: dict[int, Affine] = {}
         self._units: dict[int, int] = {}
         """For the atom that stands for a merged sum, its weight in that sum."""
@@ -79,7 +80,7 @@ class Emission:
         splittable = all(isinstance(a, Element) or isinstance(self._methods.get(i), Cut) for i, a in atoms)
         return splittable and prod(atom.span for _, atom in atoms) < 2 * leaf.span
 
-    def _input_layouts(self) -> dict[str, Layout]:
+    def _input_layouts(self, whole: Container[str]) -> dict[str, Layout]:
         """An input is in digits if it indexes a lookup on blocks, or is returned in digits."""
         returned = [
             index
@@ -92,6 +93,7 @@ class Emission:
         radix = {}
         for indices, size in ((returned, self._strategy.result_radix), (self._indexing, self._strategy.index_radix)):
             radix.update({atom.name: size for index in indices if isinstance(atom := self._atoms[index], Element)})
+        radix = {name: size for name, size in radix.items() if name not in whole}
         return {
             name: Layout(offset=declared.low, radices=radices(declared.span, radix.get(name, declared.span)))
             for name, declared in self._graph.inputs.items()

@@ -1,5 +1,6 @@
 """Runs the steps of lowering."""
 
+from collections.abc import Container
 from functools import lru_cache
 
 from lathe.compiler.collector import rare_collections
@@ -9,12 +10,12 @@ from lathe.compiler.lowering.covering import Covering
 from lathe.compiler.lowering.emission import Emission
 from lathe.compiler.lowering.expressions import Expressions
 from lathe.compiler.lowering.unrolling import unroll
-from lathe.compiler.network import Network, Strategy
+from lathe.compiler.network import Network, Ports, Strategy
 from lathe.optimizer.errors import InputError
 
 
 @rare_collections()
-def lower(graph: Graph, strategy: Strategy, packs: bool = True) -> Network:
+def lower(graph: Graph, strategy: Strategy, packs: bool = True, ports: Ports | None = None) -> Network:
     """The graph as affine forms and lookups. Lowering one graph under several strategies in a row unrolls it once.
 
     Unless it `packs`, a secret input is read at a secret index by comparisons and products, wherever it can be.
@@ -22,7 +23,7 @@ def lower(graph: Graph, strategy: Strategy, packs: bool = True) -> Network:
     if strategy.capacity < 1 or min(strategy.widest, strategy.index_radix, strategy.result_radix) < 2:
         raise InputError(f"a strategy needs a capacity of 1 or more, and other sizes of 2 or more: {strategy}")
     shared, outputs = unrolled(graph, packs=packs)
-    return emitted(graph, shared.fork(), strategy, outputs)
+    return emitted(graph, shared.fork(), strategy, outputs, ports.whole if ports else ())
 
 
 def unrolled(graph: Graph, keep_names: bool = False, packs: bool = True) -> tuple[Expressions, dict[str, list[Affine]]]:
@@ -30,13 +31,16 @@ def unrolled(graph: Graph, keep_names: bool = False, packs: bool = True) -> tupl
     return _unroll(graph, tuple(graph.outputs), keep_names, packs)
 
 
-def emitted(graph: Graph, expressions: Expressions, strategy: Strategy, outputs: dict[str, list[Affine]]) -> Network:
+def emitted(
+    graph: Graph, expressions: Expressions, strategy: Strategy, outputs: dict[str, list[Affine]], whole: Container[str]
+) -> Network:
+    """The network that computes those values. The inputs in `whole` are not split into digits."""
     roots = [element for elements in outputs.values() for element in elements]
     entries = expressions.atoms.entries(roots)
     covering = Covering(expressions, strategy, [*(leaf for each in entries.values() for _, leaf in each.index), *roots])
     if (failure := covering.first_failure()) is not None:
         raise graph.error(*failure)
-    return Emission(graph, expressions, strategy, covering.methods, outputs, entries).network()
+    return Emission(graph, expressions, strategy, covering.methods, outputs, entries, whole).network()
 
 
 @lru_cache(maxsize=2)

@@ -5,7 +5,7 @@ encrypted as them.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from math import lcm, prod
 
 from lathe.compiler.lowering.affine import Affine
@@ -20,8 +20,15 @@ EXACT = None
 
 class Needs:
     def __init__(
-        self, atoms: Atoms, choices: Representation, outputs: Mapping[str, Sequence[Affine]], reusable: bool
+        self,
+        atoms: Atoms,
+        choices: Representation,
+        outputs: Mapping[str, Sequence[Affine]],
+        reusable: bool,
+        linear: Container[str],
     ) -> None:
+        """The ports in `linear` are never in residues."""
+        self._linear = linear
         self.reusable = reusable
         """Then no port is in residues, and the digits of outputs come from lookups of their own."""
         self._atoms, self._choices = atoms, choices
@@ -34,7 +41,9 @@ class Needs:
         self.sums: dict[Affine, Basis] = {}
         """Sums of products that are added up as residues, and recombined once."""
         self.readers: Counter[int] = Counter()
-        self.outputs = {name: None if reusable else self._output_basis(values) for name, values in outputs.items()}
+        self.outputs = {
+            name: None if reusable or name in linear else self._output_basis(values) for name, values in outputs.items()
+        }
         for name, values in outputs.items():
             for value in dict.fromkeys(values):
                 self._want(value, self.outputs[name] or [EXACT])
@@ -71,7 +80,11 @@ class Needs:
         for name, forms in rings.items():
             basis = tuple(sorted(ring for ring in forms if ring))
             moduli = [ring.modulus for ring in basis]
-            if len(basis) == len(forms) > 1 and lcm(*moduli) == prod(moduli) >= spans[name]:
+            if (
+                len(basis) == len(forms) > 1
+                and lcm(*moduli) == prod(moduli) >= spans[name]
+                and name not in self._linear
+            ):
                 found[name] = basis
         return {} if self.reusable else found
 

@@ -10,7 +10,7 @@ from lathe.compiler.graph import Graph, Int
 from lathe.compiler.layout import Layout
 from lathe.compiler.lowering.affine import Affine
 from lathe.compiler.lowering.pipeline import emitted, unrolled
-from lathe.compiler.network import Form, InputDigit, Network, Output, Read, Strategy, Wire
+from lathe.compiler.network import Form, InputDigit, Network, Output, Ports, Read, Strategy, Wire
 from lathe.compiler.representations.choices import Representation
 from lathe.compiler.representations.native import without_padding
 from lathe.compiler.representations.needs import Needs
@@ -23,18 +23,22 @@ MOST_LOOKUPS = 2**21
 
 @rare_collections()
 def lower_in(
-    graph: Graph, choices: Representation, peers: Sequence[tuple[str, Int]] | None = None, packs: bool = True
+    graph: Graph,
+    choices: Representation,
+    peers: Sequence[tuple[str, Int]] | None = None,
+    packs: bool = True,
+    fixed: Ports | None = None,
 ) -> Network:
     """With `peers`, the network is for reuse: ports are in digits that depend only on their ranges, and an output
     takes the digits of one of those inputs that holds it: that of its own name, or else the narrowest."""
     source, values = unrolled(graph, keep_names=True, packs=packs and peers is None)
-    reusable = peers is not None
-    needs = Needs(source.atoms, choices, values, reusable)
+    reusable, fixed = peers is not None, fixed or Ports()
+    needs = Needs(source.atoms, choices, values, reusable, fixed.whole | fixed.linear)
     count, heaviest = needs.heaviest()
     if heaviest and count > MOST_LOOKUPS:
         details = f"In digits they take about {count:,} lookups, and the limit is {MOST_LOOKUPS:,}."
         raise graph.error(heaviest.source, f"the products and quotients are too wide, and this one most\n{details}")
-    rewriting = Rewriting(graph, source, choices, needs)
+    rewriting = Rewriting(graph, source, choices, needs, fixed.whole)
     ports, digits = {}, dict[str, list[Affine]]()
     for name, elements in values.items():
         low, high = (
@@ -58,7 +62,8 @@ def lower_in(
     nodes = {digit_name(name, place): node for name, node in graph.outputs.items() for place in _places(ports[name])}
     public = {name: declared for name, declared in graph.inputs.items() if not declared.secret}
     narrow = graph.model_copy(update={"inputs": inputs | public, "outputs": nodes})
-    network = emitted(narrow, rewriting.e, strategy_for(choices, reusable), digits)
+    whole = {digit_name(name, 0) for name in fixed.whole}
+    network = emitted(narrow, rewriting.e, strategy_for(choices, reusable), digits, whole)
     layouts, wires = _joined_inputs(network, rewriting.layouts)
     outputs = {name: replace(port, digits=_joined_output(network, name, port)) for name, port in ports.items()}
     sent: dict[str, Sending] = {wire.name: "glwe" for wire in wires if isinstance(wire, Read)}

@@ -1,6 +1,7 @@
 """Restates each scalar value of a program with narrow ones, in the forms that it is needed in."""
 
 from collections import Counter, defaultdict
+from collections.abc import Container
 from dataclasses import replace
 from functools import cache
 from math import prod
@@ -45,7 +46,9 @@ def residue_layout(low: int, basis: Basis) -> Layout:
 class Rewriting:
     """The new atoms follow the old ones in one list, so public values mean the same in both."""
 
-    def __init__(self, graph: Graph, source: Expressions, choices: Representation, needs: Needs) -> None:
+    def __init__(
+        self, graph: Graph, source: Expressions, choices: Representation, needs: Needs, whole: Container[str]
+    ) -> None:
         self.e = source.fork()
         self._choices, self._needs, self._radix = choices, needs, Radix(self.e, choices)
         self.ring = cache(lambda ring: Modular(self.e, ring, choices, self._radix))
@@ -57,7 +60,9 @@ class Rewriting:
         self.layouts = {
             name: residue_layout(declared.low, self._bases[name])
             if name in self._bases
-            else radix_layout(declared.low, declared.high, choices)
+            else radix_layout(
+                declared.low, declared.high, replace(choices, whole=declared.span) if name in whole else choices
+            )
             for name, declared in graph.inputs.items()
             if declared.secret
         }

@@ -7,7 +7,7 @@ from lathe.compiler.assembly import Partition, Plan
 from lathe.compiler.assembly.groups import Group, grouped
 from lathe.compiler.assembly.scales import Scales
 from lathe.compiler.components import components
-from lathe.compiler.network import Form, InputDigit, Network, Scaled
+from lathe.compiler.network import Form, InputDigit, Linked, Network, Scaled
 
 MOST_CLASSES = 5
 FINENESS_STEP = 3
@@ -37,7 +37,7 @@ def classes(network: Network, plan: Plan) -> Partition:
         hardest[family] = max(hardest.get(family, difficulty), difficulty)
     counts = Counter[Difficulty]()
     for family, group in zip(families, groups, strict=False):
-        counts[hardest[family]] += len(group.lookups)
+        counts[hardest[family]] += len(group.lookups) * group.times
     numbers = _numbered(counts)
     found = {family: numbers[difficulty] for family, difficulty in hardest.items()}
     for family, group in zip(families, groups, strict=False):
@@ -60,6 +60,9 @@ def _makers(network: Network, groups: list[Group]) -> list[frozenset[int]]:
             makers[index] = inputs[wire.name]
         elif isinstance(wire, Scaled):
             makers[index] = frozenset(_makers_of(wire.operand, makers))
+        elif isinstance(wire, Linked):
+            forms = network.links[wire.link].forms(wire.place)
+            makers[index] = frozenset(maker for form in forms for maker in _makers_of(form, makers))
     return makers
 
 

@@ -60,6 +60,7 @@ class _Output:
         variances = self.demands.output_noise[self.name] @ self.sources
         rows = np.stack([np.resize(margins, len(variances)), variances])
         (self._margins, self._variances), self._counts = np.unique(rows, axis=1, return_counts=True)
+        self._counts *= self.demands.graph.times(self.demands.graph.outputs[self.name].value)
 
     def smallest(self, allowance: float) -> Compression | None:
         """Its decryption may fail with a probability 2^allowance more than it would whole."""

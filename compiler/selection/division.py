@@ -57,7 +57,8 @@ def divide(network: Network, plan: Plan, goal: Goal, pattern: str | None, single
     undivided = plan.rotation not in ("ks-pbs", "pbs-ks") or pattern == "pbs-ks" or goal.cost_model == "key-size"
     if undivided or network.multiplies or goal.max_keys == 1 or not single_cost:
         return Division(single_cost)
-    if network.sent:  # A packed input and all that selects from it lie in one ring.
+    # A packed input and all that selects from it lie in one ring, and a scan's state stays under one key.
+    if network.sent or any(link.following for link in network.links):
         return Division(0 if any(isinstance(wire, Lookup) for wire in network.wires) else single_cost)
     if len(network.wires) > MOST_WIRES:
         return Division(0, complete=False)
@@ -158,9 +159,9 @@ def _built(
 def _fanning_out(graph: FheGraph) -> frozenset[int]:
     """The parts whose rotations give fewer results than there are sums of them to switch."""
     saved = dict.fromkeys((named("large", part) for part in range(len(graph.parts))), 0)
-    for op, (kind, rows) in zip(graph.operations, graph.batches, strict=True):
+    for position, (op, (kind, _)) in enumerate(zip(graph.operations, graph.batches, strict=True)):
         if isinstance(op, ops.KeySwitch) and op.origin in saved:
-            saved[op.origin] += rows
+            saved[op.origin] += graph.total_rows(position)
         elif isinstance(op, ops.Rotation):
-            saved[kind] -= rows
+            saved[kind] -= graph.total_rows(position)
     return frozenset(part for part, rows in enumerate(saved.values()) if rows > 0)

@@ -12,7 +12,7 @@ from math import gcd, inf
 
 import numpy as np
 
-from lathe.compiler.network import Form, InputDigit, Lookup, Network, Public, Read, Scaled
+from lathe.compiler.network import Form, InputDigit, Linked, Lookup, Network, Public, Read, Scaled
 from lathe.compiler.rewiring import Rewiring
 
 BINDING = 1 / 8
@@ -56,12 +56,19 @@ def _loads(network: Network) -> list[float]:
     for index in reversed(range(len(wires))):
         if isinstance(wire := wires[index], Scaled):
             read(wire.operand, steps[index])
+        elif isinstance(wire, Linked):
+            for form in network.links[wire.link].forms(wire.place):
+                read(form, steps[index])
     loads = [0.0] * len(wires)
     for index, wire in enumerate(wires):
         if isinstance(wire, Lookup | Read):
             loads[index] = min(steps[index] ** -2, HOPELESS)
         elif isinstance(wire, Scaled) and isinstance(factor := wires[wire.factor], Public):
             loads[index] = min(min(max(factor.low**2, factor.high**2), HOPELESS) * _load(wire.operand, loads), HOPELESS)
+        elif isinstance(wire, Linked):
+            link = network.links[wire.link]
+            gain = 1 if link.weights is None else np.square(link.weights, dtype=float).sum(axis=1).max()
+            loads[index] = min(gain * max(_load(form, loads) for form in link.forms(wire.place)), HOPELESS)
     return loads
 
 
@@ -72,7 +79,7 @@ def _ranges(network: Network) -> list[tuple[int, int]]:
         match wire:
             case InputDigit() | Read():
                 found.append((0, network.layouts[wire.name].radices[wire.place] - 1))
-            case Public():
+            case Public() | Linked():
                 found.append((wire.low, wire.high))
             case Scaled():
                 corners = [a * b for a in found[wire.factor] for b in (wire.operand.low, wire.operand.high)]

@@ -1,0 +1,195 @@
+"""Views: which element of one array each element of another is, as a formula wherever there is one.
+
+Arrays are flat here, in C order. A view is a chain of steps, each of which maps an index to one of the next step. An
+index that falls outside a step, or at last outside the source, is a *hole*, and reads 0. So padding needs no list.
+"""
+
+from functools import cached_property
+from math import prod
+from typing import Annotated, Literal, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, model_validator
+
+from lathe.compiler.storage import Narrow, Record
+from lathe.optimizer.errors import require
+
+Positions = NDArray[np.int64]
+HOLE = -1
+MOST_INDICES = 2**40
+MOST_LISTED = 2**25
+"""The most positions that are listed to learn how often an element is read."""
+
+Count = Annotated[int, Field(ge=1, le=MOST_INDICES)]
+
+
+class Strided(Record):
+    """The index is read in the mixed radix `shape`, and each digit moves by its stride."""
+
+    step: Literal["strided"] = "strided"
+    offset: int = 0
+    shape: tuple[Count, ...] = Field(max_length=64)
+    strides: tuple[int, ...]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require(len(self.shape) == len(self.strides), "each axis of a view needs a stride")
+        require(max(self.size, *map(abs, (*self.ends, *self.strides))) <= MOST_INDICES, "a view is too large")
+        return self
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def ends(self) -> tuple[int, int]:
+        moves = [(length - 1) * stride for length, stride in zip(self.shape, self.strides, strict=True)]
+        return self.offset + sum(min(move, 0) for move in moves), self.offset + sum(max(move, 0) for move in moves)
+
+    @property
+    def injective(self) -> bool:
+        """Whether each stride passes all that the smaller ones can reach, which proves that no position repeats."""
+        reach = 0
+        for stride, length in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
+            if length > 1 and stride <= reach:
+                return False
+            reach += stride * (length - 1)
+        return True
+
+    def at(self, indices: Positions) -> Positions:
+        found = np.full(indices.shape, self.offset)
+        for length, stride in zip(self.shape[:0:-1], self.strides[:0:-1], strict=True):
+            quotient = indices // length
+            found += (indices - quotient * length) * stride
+            indices = quotient
+        return found + indices * self.strides[0] if self.shape else found
+
+
+class Listed(Record):
+    step: Literal["listed"] = "listed"
+    positions: Narrow
+
+    @property
+    def size(self) -> int:
+        return len(self.positions)
+
+    @cached_property
+    def ends(self) -> tuple[int, int]:
+        return int(self.positions.min(initial=0)), int(self.positions.max(initial=0))
+
+    @property
+    def injective(self) -> bool:
+        return False
+
+    def at(self, indices: Positions) -> Positions:
+        return self.positions[indices].astype(np.int64)
+
+
+class View(Record):
+    size: Count
+    steps: tuple[Annotated[Strided | Listed, Field(discriminator="step")], ...] = ()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require(all(step.size for step in self.steps), "a view has an empty step")
+        return self
+
+    def of(self, inner: "View") -> "View":
+        """This view of the result of `inner`."""
+        guard = () if inner.steps or self.is_complete(inner.size) else (Strided(shape=(inner.size,), strides=(1,)),)
+        return View(size=self.size, steps=(*self.steps, *inner.steps, *guard))
+
+    def is_complete(self, source_size: int) -> bool:
+        """Whether it surely has no hole."""
+        ends = [(0, self.size - 1), *(step.ends for step in self.steps)]
+        sizes = [*(step.size for step in self.steps), source_size]
+        return all(low >= 0 and high < size for (low, high), size in zip(ends, sizes, strict=True))
+
+    def at(self, indices: Positions, source_size: int) -> Positions:
+        """The position that each index reads, or `HOLE`."""
+        complete = self.is_complete(source_size)
+        for step in self.steps:
+            inside = complete or (indices >= 0) & (indices < step.size)
+            indices = step.at(indices) if complete else np.where(inside, step.at(indices * inside), HOLE)
+        return indices if complete else np.where((indices >= 0) & (indices < source_size), indices, HOLE)
+
+
+def strided(offset: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> View:
+    """The view with those strides, in as few axes as can hold it.
+
+    >>> strided(0, (2, 1, 3), (3, 7, 1)).steps
+    ()
+    """
+    axes: list[tuple[int, int]] = []
+    for length, stride in zip(shape, strides, strict=True):
+        if axes and axes[-1][1] == length * stride:
+            axes[-1] = axes[-1][0] * length, stride
+        elif length > 1:
+            axes.append((length, stride))
+    if not offset and [stride for _, stride in axes] in ([], [1]):
+        return View(size=prod(shape))
+    step = Strided(offset=offset, shape=tuple(each for each, _ in axes), strides=tuple(each for _, each in axes))
+    return View(size=prod(shape), steps=(step,))
+
+
+def listed(positions: Positions) -> View:
+    """The view that reads those positions. It keeps the list only if no strides give it.
+
+    >>> listed(np.array([1, 4, 2, 5])).steps
+    (Strided(step='strided', offset=1, shape=(2, 2), strides=(1, 3)),)
+    """
+    rest, shape, strides = positions.ravel().astype(np.int64), list[int](), list[int]()
+    while len(rest) > 1:
+        moves = np.diff(rest)
+        length = int(np.argmax(moves != moves[0])) + 1 if (moves != moves[0]).any() else len(rest)
+        if len(rest) % length or (np.append(moves, 0).reshape(-1, length)[:, :-1] != moves[0]).any():
+            return View(size=positions.size, steps=(Listed(positions=positions.ravel()),))
+        rest, shape, strides = rest[::length], [length, *shape], [int(moves[0]), *strides]
+    return strided(int(rest[0]), tuple(shape), tuple(strides))
+
+
+class Reuse(NamedTuple):
+    """Bounds on how often one element is read."""
+
+    by_all: int
+    by_a_lane: int
+
+
+class Taps(Record):
+    """What each of some lanes reads of an array of `source_size` elements: an equal share of each view, in turn."""
+
+    lanes: Count
+    source_size: Count
+    views: tuple[View, ...] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require(all(view.size % self.lanes == 0 for view in self.views), "its lanes do not share its views equally")
+        require(self.count <= 2**28, "a lane reads too many elements")
+        return self
+
+    @cached_property
+    def count(self) -> int:
+        """Of one lane."""
+        return sum(view.size for view in self.views) // self.lanes
+
+    @cached_property
+    def complete(self) -> bool:
+        return all(view.is_complete(self.source_size) for view in self.views)
+
+    def at(self, lanes: Positions) -> Positions:
+        """By lane and tap."""
+        shares = [(view, view.size // self.lanes) for view in self.views]
+        parts = [view.at(lanes[:, None] * share + np.arange(share), self.source_size) for view, share in shares]
+        return np.concatenate(parts, axis=1)
+
+    @cached_property
+    def reuse(self) -> Reuse:
+        if len(self.views) == 1 and all(step.injective for step in self.views[0].steps):
+            return Reuse(1, 1)
+        if max(self.lanes * self.count, self.source_size // 8) > MOST_LISTED:
+            return Reuse(self.lanes * self.count, self.count)
+        positions = np.sort(self.at(np.arange(self.lanes)), axis=1)
+        repeated = (positions[:, 1:] == positions[:, :-1]) & (positions[:, 1:] != HOLE)
+        return Reuse(int(np.bincount(positions[positions != HOLE]).max(initial=1)), 1 + int(repeated.sum(axis=1).max()))
