@@ -188,6 +188,8 @@ class Network:
     argument, beside others of its kind."""
     regions: tuple[Region, ...] = (Region(),)
     links: tuple[Link, ...] = ()
+    bodies: tuple[tuple[Graph, "Network"], ...] = ()
+    """What each map and scan was lowered from, and to."""
     cases: int = 1
     """How many times a run does all of it. The ports and the public graph have a leading axis if there are several."""
 
@@ -215,6 +217,8 @@ class Ports:
     """The inputs that come in one ciphertext, however wide they are."""
     linear: frozenset[str] = frozenset()
     """The inputs and outputs that must be weighted sums of their digits, which residues are not."""
+    states: tuple[tuple[str, Int], ...] = ()
+    """The outputs that are states of a scan, which must have the digits of those inputs."""
 
 
 @dataclass(frozen=True, slots=True)

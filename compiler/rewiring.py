@@ -1,5 +1,6 @@
 """Copies a network wire by wire, so that a pass can add wires between them."""
 
+from collections.abc import Container
 from dataclasses import replace
 
 from lathe.compiler.network import Form, Link, Lookup, Network, Product, Read, Scaled, Wire
@@ -13,9 +14,10 @@ class Rewiring:
         self.numbers: list[int] = []
         """The new number of each old wire."""
 
-    def network(self) -> Network:
-        for wire in self.old.wires:
-            self.numbers.append(self.add(self._copied(wire)))
+    def network(self, kept: Container[int] | None = None) -> Network:
+        """With all of the old wires, or just those that are `kept`."""
+        for index, wire in enumerate(self.old.wires):
+            self.numbers.append(self.add(self._copied(wire)) if kept is None or index in kept else -1)
         outputs = {
             name: replace(out, digits=tuple(self._all_rounded(each, out.source) for each in out.digits))
             for name, out in self.old.outputs.items()
@@ -40,7 +42,7 @@ class Rewiring:
 
     def lookup(self, wire: Lookup) -> Lookup:
         selector = None if wire.selector is None else self.numbers[wire.selector]
-        return Lookup(self._all_rounded(wire.arguments, wire.source), wire.table, wire.source, selector)
+        return Lookup(self._all_rounded(wire.arguments, wire.source), wire.table, wire.source, selector, wire.share)
 
     def _all_rounded(self, forms: tuple[Form, ...], source: str) -> tuple[Form, ...]:
         return tuple(self.rounded(form, source) for form in forms)

@@ -12,7 +12,7 @@ from support.servers import serving
 
 import lathe
 from lathe.compiler.bgv.program import BgvProgram
-from lathe.compiler.fhe.operations import Operation
+from lathe.compiler.fhe.operations import Carry, Contract, Gather, Operation
 from lathe.compiler.frontends.json_graph import parse_graph
 from lathe.compiler.graph import evaluate
 from lathe.compiler.graph.node import _SIGNATURES
@@ -61,9 +61,8 @@ def test_the_samples_hold_every_operation_and_every_kind_of_key():
     assert {step.kind for program in packed for step in program.graph.steps} == set(get_args(Kind))
     assert {program.graph.variant for program in packed} == set(get_args(Variant))
     programs = [program for program in programs if not isinstance(program, BgvProgram)]
-    assert {type(op) for program in programs for op in program.graph.operations} == set(
-        get_args(get_args(Operation)[0])
-    )
+    of_version_1 = set(get_args(get_args(Operation)[0])) - {Gather, Contract, Carry}
+    assert {type(op) for program in programs for op in program.graph.operations} == of_version_1
     assert len({key.kind for program in programs for key in program.keys.evaluation}) == 5
     assert any(len(program.parameter_sets) > 1 and program.joint_demand.crossings for program in programs)
     ports = [output.port for program in programs for output in program.graph.outputs.values()]
