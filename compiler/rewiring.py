@@ -42,7 +42,7 @@ class Rewiring:
 
     def lookup(self, wire: Lookup) -> Lookup:
         selector = None if wire.selector is None else self.numbers[wire.selector]
-        return Lookup(self._all_rounded(wire.arguments, wire.source), wire.table, wire.source, selector, wire.share)
+        return Lookup(self._all_rounded(wire.arguments, wire.source), wire.table, wire.source, selector)
 
     def _all_rounded(self, forms: tuple[Form, ...], source: str) -> tuple[Form, ...]:
         return tuple(self.rounded(form, source) for form in forms)

@@ -40,7 +40,7 @@ def correlation(graph: FheGraph) -> Correlation:
     repeats = np.repeat(np.array(list(map(graph.lanes, range(len(graph.operations)))), np.intp), np.diff(first))
     if graph.reuse:  # An input may be any earlier result, even one that this run makes again.
         return Correlation(np.zeros(count, np.intp), repeats)
-    links, leaving = [], np.repeat(np.array(_leaves_its_region(graph), bool), np.diff(first))
+    links, leaving = list[Numbers](), np.repeat(np.array(_leaves_its_region(graph), bool), np.diff(first))
     for region, lanes in enumerate(_lanes_to_compute(graph)):
         positions = graph.positions(region)
         rows = np.arange(first[positions.start], first[positions.stop])

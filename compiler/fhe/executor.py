@@ -275,7 +275,7 @@ class _Run:
         """Of those elements of those lanes of a tile, by element, case and place."""
         cases = len(self._cases)
         firsts = np.add.outer(lanes * cases * rows + elements * places, np.arange(cases) * rows)
-        return np.add.outer(firsts, np.arange(places)).ravel()
+        return np.ravel(np.add.outer(firsts, np.arange(places)))
 
     def _add(
         self, total: Rows, written: Positions, source: Rows, read: Positions, weights: Positions, secret: str

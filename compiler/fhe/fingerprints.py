@@ -127,7 +127,7 @@ class Fingerprints:
         return found
 
     def _linked(self, op: ops.Link, lanes: Positions) -> Prints:
-        if isinstance(op, ops.Gather):
+        if not isinstance(op, ops.Contract):
             return self._elements(op, op.taps.at(lanes).T).swapaxes(0, 1).reshape(-1, len(lanes))
         groups, _, width = op.weights.shape
         lines, ranks = np.unique(lanes // width, return_inverse=True)

@@ -35,7 +35,7 @@ class Tile(NamedTuple):
 
     def rows(self, lanes: int, rows: int) -> NDArray[np.int64]:
         """Where its rows lie in a port, if the region has that many lanes of that many rows."""
-        return np.add.outer(np.add.outer(self.lanes, self.cases * lanes) * rows, np.arange(rows)).ravel()
+        return np.ravel(np.add.outer(np.add.outer(self.lanes, self.cases * lanes) * rows, np.arange(rows)))
 
 
 FIRST_LANE = Tile(np.zeros(1, np.int64), np.zeros(1, np.int64))
