@@ -1,23 +1,22 @@
-"""Makes `np.array` and `np.asarray` give traced arrays.
+"""Makes `np.array`, `np.asarray`, and NumPy's functions on lists of traced values, give traced arrays.
 
-NumPy lets no class override them. It would make an array of objects, which has another dtype and aliases nothing. So
-while a function is traced, those names in `numpy` and in the function's module are wrappers, which pass everything but
-traced values through.
+NumPy lets no class override those calls. It would make an array of objects, which has another dtype and aliases
+nothing. So while a function is traced, their names in `numpy` and in the function's module are wrappers, which pass
+everything but traced values through.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial, wraps
+from functools import cache, partial, wraps
 from threading import Lock
 from typing import Any
 
 import numpy as np
 
-from lathe.compiler.frontends.masks import Selection
 from lathe.compiler.frontends.recording import Recording
-from lathe.compiler.frontends.refusals import remembering
-from lathe.compiler.frontends.tracer import Handler, TracedArray, Tracer, dispatch, find_recording, lift, requested
+from lathe.compiler.frontends.refusals import StandIn, remembering
+from lathe.compiler.frontends.tracer import HANDLERS, Handler, TracedArray, Tracer, dispatch, lift, requested
 from lathe.optimizer.errors import InputError
 
 
@@ -52,19 +51,33 @@ CONVERSION_HANDLERS: dict[object, Handler] = {
 }
 
 
+def _traced(values: Iterable[Any]) -> Iterator[StandIn]:
+    for value in values:
+        if isinstance(value, StandIn):
+            yield value
+        elif isinstance(value, list | tuple):
+            yield from _traced(value)
+
+
 def _wrapper(function: Any) -> Handler:
     @wraps(function)
     def wrapper(*args: Any, **options: Any) -> Any:
-        if not args or type(args[0]) in (np.ndarray, Selection) or (recording := find_recording(args[0])) is None:
+        first = next(_traced((*args, *options.values())), None)
+        if not isinstance(first, Tracer):
             return function(*args, **options)
-        return remembering(dispatch)(recording, function, function.__name__, args, options)
+        return remembering(dispatch)(first.recording, function, function.__name__, args, options)
 
     return wrapper
 
 
-_WRAPPERS = {id(each): _wrapper(each) for each in (*CONVERSION_HANDLERS, np.sum)}
-"""`np.sum` is among them since it is often given a list of comparisons."""
-_ORIGINALS = {id(wrapper): vars(wrapper)["__wrapped__"] for wrapper in _WRAPPERS.values()}
+@cache
+def _swaps() -> tuple[dict[int, Any], dict[int, Any]]:
+    """The wrapper for each function's id, and the function for each wrapper's."""
+    functions = [each for each in vars(np).values() if callable(each) and not isinstance(each, np.ufunc)]
+    wrappers = {each: _wrapper(each) for each in functions if each in HANDLERS}
+    return {id(each): new for each, new in wrappers.items()}, {id(new): each for each, new in wrappers.items()}
+
+
 _traces: Counter[int] = Counter()
 """How many traces, nested or in other threads, need each namespace wrapped."""
 _lock = Lock()
@@ -77,7 +90,8 @@ def traced_conversions(namespace: dict[str, Any]) -> Iterator[None]:
     def count(step: int) -> None:
         with _lock:
             _traces[id(namespace)] += step
-            others = _WRAPPERS if _traces[id(namespace)] else _ORIGINALS
+            wrappers, originals = _swaps()
+            others = wrappers if _traces[id(namespace)] else originals
             namespace.update({name: others[id(each)] for name, each in namespace.copy().items() if id(each) in others})
 
     count(1)

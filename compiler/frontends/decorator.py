@@ -1,6 +1,7 @@
 """`@lathe.function`: a Python function with declared inputs, traced whenever it is used."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -49,6 +50,8 @@ class Function:
         """Traces the function anew, since the values that it captures may have changed."""
         recording = Recording(self.inputs)
         values = {name: holding(recording, name, INTEGER) for name in self.inputs}
+        # NumPy shuffles an array that is not its own by swapping views, which loses rows.
+        warnings.filterwarnings("error", "you are shuffling a 'TracedArray'")
         outer = ACTIVE.set(recording)
         try:
             with traced_conversions(vars(np)), traced_conversions(getattr(self.__wrapped__, "__globals__", {})):

@@ -2,7 +2,6 @@
 
 import operator
 from functools import partial
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from lathe.compiler.frontends import indexing
 from lathe.compiler.frontends.conversions import CONVERSION_HANDLERS
-from lathe.compiler.frontends.dtypes import BOOLEAN, COUNT, INTEGER, count_as_mask
+from lathe.compiler.frontends.dtypes import BOOLEAN, COUNT, INTEGER, count_as_mask, promoted
 from lathe.compiler.frontends.memory import order_of
 from lathe.compiler.frontends.numpy_sequences import SEQUENCE_HANDLERS
 from lathe.compiler.frontends.promotion import computed, shaped_like
@@ -159,7 +158,7 @@ def _move(function: Handler, recording: Recording, value: Any, *args: Any, **opt
     x = lift(recording, value)
     if options.get("writeable") or (function.__name__.startswith("atleast") and args):
         raise InputError(f"np.{function.__name__} does not take these arguments on traced values")
-    if function in (np.tile, np.repeat):  # Elements of no bytes give the shape before any memory is spent.
+    if function.__name__ in ("tile", "repeat"):  # Elements of no bytes give the shape before any memory is spent.
         check_shape(function(np.empty(x.shape, dtype=[]), *args, **options).shape)
     return x.rearranged(lambda layout: function(layout, *args, **options))
 
@@ -169,10 +168,19 @@ def _join(function: Handler, recording: Recording, arrays: Any) -> Tracer:
 
 
 def _join_along(function: Handler, recording: Recording, arrays: Any, axis: Any = 0) -> Tracer:
-    return joined(recording, list(arrays), partial(function, axis=axis))
+    parts, kind = list(arrays), None
+    if axis is None:  # There, a Python integer takes the dtype of the arrays.
+        kind = promoted([lift(recording, each).kind for each in parts if type(each) is not int])
+    return joined(recording, parts, partial(function, axis=axis), kind if kind and kind.is_narrow else None)
+
+
+def _append(recording: Recording, x: Any, values: Any, axis: Any = None) -> Tracer:
+    return _join_along(np.concatenate, recording, [lift(recording, x), lift(recording, values)], axis)
 
 
 def _split(function: Handler, recording: Recording, x: Any, indices_or_sections: Any, axis: int = 0) -> list[Tracer]:
+    if find_recording(indices_or_sections) is not None:
+        raise InputError(f"only the first argument of np.{function.__name__} may depend on the inputs")
     x = lift(recording, x)
     return [x.view_or_copy(part) for part in function(x.layout, indices_or_sections, axis)]
 
@@ -189,8 +197,8 @@ def _pad(recording: Recording, x: Any, pad_width: Any, mode: Any = "constant", c
 
 def _masked(function: Handler, recording: Recording, x: Any, k: int = 0) -> Tracer:
     """For functions that move elements and fill the rest with zeros: the zero has position 0."""
-    if function is np.diag and x.ndim == 2:
-        return _move(np.diag, recording, x, k)
+    if function.__name__ == "diag" and np.ndim(x) == 2:
+        return _move(function, recording, x, k)
     return joined(recording, [False, x], lambda parts: function(parts[1], k))
 
 
@@ -207,6 +215,10 @@ def _full_like(
     return holding(recording, filled.node, kind, order_of(like), is_array=True)
 
 
+def _full(recording: Recording, shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Tracer:
+    return _full_like(recording, fill_value, fill_value, dtype, order, shape=shape)
+
+
 def _filled_like(
     fill_value: int, recording: Recording, x: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None
 ) -> Tracer:
@@ -215,6 +227,7 @@ def _filled_like(
 
 def _diff(recording: Recording, x: Any, n: int = 1, axis: int = -1) -> Any:
     check_count(n, "order of the difference")
+    x = lift(recording, x)
     if not n:
         return x
     if x.kind == COUNT:
@@ -271,12 +284,13 @@ _OTHERS: dict[object, Handler] = {
     np.pad: _pad,
     np.diff: _diff,
     np.full_like: _full_like,
+    np.full: _full,
     np.zeros_like: partial(_filled_like, 0),
     np.ones_like: partial(_filled_like, 1),
     np.argmin: partial(_reduce, "argmin", np.argmin),
     np.argmax: partial(_reduce, "argmax", np.argmax),
-    np.append: lambda recording, x, values, axis=None: _join_along(np.concatenate, recording, [x, values], axis),
-    np.copy: lambda recording, x, order="K": x[...].copy(order),
+    np.append: _append,
+    np.copy: lambda recording, x, order="K": lift(recording, x)[...].copy(order),
     np.outer: lambda recording, a, b: lift(recording, a).reshape(-1, 1) * lift(recording, b).reshape(-1),
     np.trace: lambda _, x, offset=0: np.diagonal(x, offset).sum(-1),
     np.divmod: lambda _, a, b: (np.floor_divide(a, b), np.remainder(a, b)),
@@ -284,9 +298,7 @@ _OTHERS: dict[object, Handler] = {
     np.square: _square,
     np.sign: _sign,
     np.logical_not: lambda _, x: x == 0,
-    np.shape: lambda _, x: x.shape,
-    np.ndim: lambda _, x: x.ndim,
-    np.size: lambda _, x, axis=None: (
-        x.size if axis is None else prod(x.shape[each] for each in normalize_axis_tuple(axis, x.ndim))
-    ),
+    np.shape: lambda recording, x: lift(recording, x).shape,
+    np.ndim: lambda _, x: len(np.shape(x)),
+    np.size: lambda _, x, axis=None: np.size(np.broadcast_to(0, np.shape(x)), axis),
 }

@@ -18,7 +18,7 @@ from lathe.compiler.frontends.dtypes import (
 )
 from lathe.compiler.frontends.memory import order_of
 from lathe.compiler.frontends.recording import Recording
-from lathe.compiler.frontends.tracer import Handler, Tracer, argument, cast, holding, lift, spans_a_bit
+from lathe.compiler.frontends.tracer import Handler, TracedScalar, Tracer, argument, cast, holding, lift, spans_a_bit
 from lathe.compiler.graph.kinds import TESTS
 from lathe.compiler.graph.node import Node
 from lathe.compiler.graph.shapes import result_shape
@@ -39,7 +39,7 @@ def computed(op: str, function: Handler, recording: Recording, *operands: Any, *
     kind = BOOLEAN if op in TESTS else resulting(like.dtype, kinds[op == "where" :])
     if op in ("argmin", "argmax"):
         kind = INTEGER
-    elif kind == BOOLEAN and op == "add":
+    elif kind == BOOLEAN and (op == "add" or _may_be_pythons(values)):
         kind = COUNT
     elif kind == COUNT and op in ("and", "or", "xor") and not all(spans_a_bit(lift(recording, v)) for v in values):
         raise count_as_mask("a bitwise operation with a Boolean")
@@ -61,6 +61,12 @@ def shaped_like(result: Tracer, function: Handler, *operands: Any) -> Tracer:
 def _lifted(recording: Recording, operands: tuple[Any, ...]) -> tuple[list[Any], list[Kind]]:
     values = [each if _is_literal(each) else lift(recording, each) for each in operands]
     return values, [each.kind if isinstance(each, Tracer) else constant_kind(each) for each in values]
+
+
+def _may_be_pythons(values: list[Any]) -> bool:
+    """Whether they may all be Python's own numbers, as from `tolist`, whose comparison has a negative `~`."""
+    traced = [each for each in values if isinstance(each, Tracer)]
+    return bool(traced) and all(type(each) is TracedScalar and each.kind == WHOLE for each in traced)
 
 
 def _is_literal(operand: Any) -> bool:

@@ -98,7 +98,7 @@ class StandIn(NDArrayOperatorsMixin):
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name != "recording" and not name.startswith("_"):
-            refusing(f"cannot set .{name} of a traced value\nMake a new one, as in x = x.reshape(shape).")(self)
+            refusing(f"cannot set .{name} of a traced value")(self)
         object.__setattr__(self, name, value)
 
     def __getattr__(self, name: str) -> Any:

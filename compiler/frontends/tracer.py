@@ -261,7 +261,7 @@ class Tracer(StandIn):
         """Python's own integers have no width, and its Booleans are integers."""
         if self.shape:
             return [self[index].tolist() for index in range(self.shape[0])]
-        return holding(self.recording, self.node, COUNT if self.kind.dtype == bool else INTEGER)
+        return holding(self.recording, self.node, COUNT if self.kind.dtype == bool else WHOLE)
 
     all, any, clip, dot = method(np.all), method(np.any), method(np.clip), method(np.dot)
     max, min, prod, sum = method(np.max), method(np.min), method(np.prod), method(np.sum)
@@ -316,6 +316,19 @@ class TracedArray(Tracer):
         positions = np.empty(addresses.shape, np.intp)
         positions[...] = numbered(new.shape)
         return self._memory.write(addresses, new.node, positions)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "shape":
+            self._reshape_in_place(value)
+        else:
+            super().__setattr__(name, value)
+
+    @remembering
+    def _reshape_in_place(self, shape: Any) -> None:
+        layout = self.layout.reshape(shape)
+        if not np.may_share_memory(layout, self.layout):
+            raise InputError("this array cannot take that shape without a copy\nWrite x = x.reshape(shape).")
+        self._layout, self._seen = layout, -1
 
     def receive(self, result: Tracer) -> "TracedArray":
         """Stores the result of a ufunc, as `out=` and the in-place operators do."""

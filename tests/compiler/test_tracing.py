@@ -173,7 +173,7 @@ REFUSED = {
     "np.sin is not supported": lambda x, w: np.sin(x),
     "np.median is not supported": lambda x, w: np.median(x),
     r"Use lathe.table\(values\)": lambda x, w: V[x[0]],
-    "index constants with lathe.table": lambda x, w: np.take(V, x),
+    "index constants with lathe.table": lambda x, w: V.take(x),
     "used as a Python number": lambda x, w: [1, 2][x[0]],
     "lathe.apply\\(f, x\\) for other functions": lambda x, w: math.isqrt(x[0]),
     "cannot be a key": lambda x, w: {0: 1}[x[0]],

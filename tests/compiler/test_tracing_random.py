@@ -60,11 +60,12 @@ np.swapaxes({x}, 0, -1); np.moveaxis({x}, 0, -1); np.broadcast_to({x}, (2, 3)); 
 np.array_split({x}, 2)[0]; sliding_window_view({x}, 2, -1); np.take({x}, [1, 0], {n})
 np.take({x}, {y}, {n}, mode='wrap'); np.take_along_axis({x}, {y} % 2, -1); {x} * ({y}.dtype == bool)
 {x} + isinstance({y}, np.ndarray); {x} + np.isscalar({y}); {x} + np.iterable({y}); divmod({x}, 2)[1]
+np.max([{x}, {v}], 0); np.diff([{x}, {y}], axis=0); np.full((2, 3), {x}); np.copy([{x}]); np.dot({v}, [{x}, {y}])
 """
 STATEMENTS = """
 {x}[{k}] = {v}; {x}[{k}] = {y}[{k}]; {x}[{k}] = 5; {x}[...] = {v}; {x}[{s}] = {v}; {x}[{s}] = 3; {x}[{s}] {op}= 2
 {x} {op}= {v}; {x} {op}= {y}; {x} {op}= 3; {x}[{k}] {op}= {v}; {x}.sort(); np.maximum({y}, {v}, out={x})
-np.less({y}, {v}, {x}); {x} //= 2
+np.less({y}, {v}, {x}); {x} //= 2; {x}.shape = (-1, 2)
 """
 
 
@@ -142,16 +143,12 @@ def differences(seed):
         tried += 1
         try:
             found = traced([*lines, line], inputs)
-        except InputError as error:
-            REFUSALS.append((line, str(error)))
+        except InputError:
             continue
         lines, values = [*lines, line], after
         if wrong := [name for name, seen in observed(after).items() if not np.array_equal(found[name], seen)]:
             return (wrong, lines), 0
     return None, len(lines) / tried
-
-
-REFUSALS = []
 
 
 @pytest.mark.parametrize("first", range(0, 90, 30))

@@ -39,6 +39,11 @@ RIGHT = {
     "return (x.reshape(2, 2).T * 2).ravel('K')": [2, 4, 14, 6],
     "return x // 2 if np.issubdtype(x.dtype, np.integer) else x": [0, 1, 3, 1],
     "y = np.zeros_like(x, dtype=np.uint8); y += 200; y += 100; return y + x": [45, 46, 51, 47],
+    "y = x.copy(); y.shape = (2, 2); return y.sum(axis=0)": [8, 5],
+    "return np.diff([x[1] > 1, x[0] > 1]) + np.max([x[0], x[2]]) + (np.cumsum([x[0]]).dtype == np.int64)": [9],
+    "y = np.full(2, x[0]); y[0] = x[1] > 0; return ~y": [-2, -2],
+    "return np.array([[1, 2], [3, 4]]) @ [x[0], x[1]]": [5, 11],
+    "return np.concatenate([x.astype(np.uint8), 1], None) - 2": [255, 0, 5, 1, 255],
     "return (x * 30).astype(np.int8)": [30, 60, -46, 90],
     "return (x > 1) @ np.array([9, 9, 9, 9], np.int8)": 27,
     "x[~(x > 2)] = 0; return x": [0, 0, 7, 3],
@@ -89,7 +94,8 @@ REFUSED = {
     "pickle.dumps(x)": "cannot be pickled",
     "hasattr(x, 'mean')": "has no .mean",
     "x.flags": "has no .flags",
-    "y = x.copy(); y.shape = (2, 2)": "cannot set .shape",
+    "x.dtype = np.int32": "cannot set .dtype",
+    "x.reshape(2, 2).T.shape = 4": "without a copy",
     "x.sum(where=[True, False, True, True])": "np.sum does not take these arguments.*where",
     "x.max(initial=9)": "initial",
     "np.add(x, 1, dtype=np.uint8)": "dtype",
@@ -118,7 +124,9 @@ REFUSED = {
     "len(x[x > 2])": "traced mask",
     "x[x > 2].max()": "traced mask",
     "x[x[0] > 2] + x[x[1] > 2]": "two masks",
-    "np.diff([x[0] > 1, x[1] > 1])": "would forget",
+    "np.invert([x[0] > 1, True])": "would forget",
+    "~(x.tolist()[0] > 1)": "ambiguous",
+    "np.split(np.arange(4), x[0])": "only the first argument",
     "[1, 2] * x[0]": "repeats the list",
     "np.tile(x, 10**8)": "over the limit",
 }
@@ -149,6 +157,11 @@ def test_printing_shows_the_shape_unless_the_program_can_read_it(capsys):
     assert capsys.readouterr().out == shown
     with pytest.raises(InputError, match="has no text"):
         reads(X)
+
+
+def test_numpy_cannot_shuffle_traced_rows():
+    with pytest.raises(InputError, match="shuffling"):
+        declare(program("np.random.default_rng(3).shuffle(x.reshape(2, 2)); return x"))(X)
 
 
 def test_a_value_cannot_outlive_its_trace():
