@@ -11,13 +11,16 @@ LARGEST_FILE = 2**16
 
 
 def load_profile(path: str | PathLike[str]) -> Profile:
+    from lathe.compiler.binary_files import refuse_binary
     from lathe.compiler.strict_json import parse_json  # It brings in the plain graph, which a search does not need.
 
     if not isinstance(path, str | PathLike):
         raise InputError(f"must be the name of a file that `lathe calibrate` wrote, not {path!r}")
     try:
         with Path(path).open("rb") as file:
-            fields = parse_json(file.read(LARGEST_FILE))
+            content = file.read(LARGEST_FILE)
+        refuse_binary(content, "a profile is the JSON that `lathe calibrate` writes")
+        fields = parse_json(content)
     except OSError as error:
         raise InputError(f"cannot read {fspath(path)}: {error.strerror}") from None
     except InputError as error:

@@ -48,5 +48,5 @@ def refuse_binary(content: bytes, advice: str) -> None:
     for signature, (kind, own_advice) in _SIGNATURES.items():
         if re.match(signature, start, re.DOTALL):
             raise InputError(f"it is {kind}; {own_advice or advice}")
-    if "\0" in decoded(start):
+    if len(re.findall("[\0-\x08\x0e-\x1f]", decoded(start))) > max(2, len(start) // 50):  # Text may have a stray one.
         raise InputError(f"it is a binary file, and not text; {advice}")

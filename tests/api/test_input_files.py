@@ -57,6 +57,7 @@ CLEAN = "a,b\n1200,-3\n7,0\n"
     "content",
     [
         CLEAN,
+        "a,b,note\n1200,-3,cut\0\n7,0,\n",
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.replace("\n", "\r").strip(),
         CLEAN.replace(",", "\t").encode("utf-16"),
