@@ -7,7 +7,7 @@ checked with: of the value for a public one, and of the mask for a secret one. N
 from collections.abc import Collection
 from hashlib import sha256
 
-from lathe.backend.ciphertexts import Bundle
+from lathe.backend.ciphertexts import Bundle, Ciphertexts, contents
 from lathe.compiler.graph import Array
 from lathe.compiler.graph.assumptions import inputs_of_assumptions
 from lathe.compiler.program import AnyProgram
@@ -18,13 +18,14 @@ class _Value(Record):
     value: Array
 
 
-def bound_together(program: AnyProgram, bundle: Bundle) -> Bundle:
-    """Each fresh ciphertext that an assumption reads, unless it is bound already, gets the digests of its bundle."""
+def bound_contents(program: AnyProgram, ciphertexts: Ciphertexts, key_id: str) -> Bundle:
+    """Each fresh ciphertext that an assumption reads, unless it has digests, gets those of the inputs it came with."""
+    bundle = contents(ciphertexts, key_id)
     if not program.assumptions:
         return bundle
     reads = inputs_of_assumptions(program.assumptions).values()
     read = {name for names in reads if not names.isdisjoint(bundle.encrypted) for name in names}
-    digests = _digests(bundle, read)
+    digests = _digests(ciphertexts._whole, read)
     bound = {
         name: each.model_copy(update={"checked_with": digests})
         for name, each in bundle.encrypted.items()

@@ -131,8 +131,9 @@ class Bundle(Record):
 class Ciphertexts:
     """Encrypted values by name, with the public inputs that go with them."""
 
-    def __init__(self, bundle: Bundle) -> None:
-        self._bundle = bundle
+    def __init__(self, bundle: Bundle, whole: Bundle | None = None) -> None:
+        """`whole` is the bundle that these were taken from."""
+        self._bundle, self._whole = bundle, whole or bundle
 
     def __repr__(self) -> str:
         return f"<Ciphertexts of {', '.join(self._bundle.encrypted) or 'nothing'} under {self._bundle.key_id}>"
@@ -154,7 +155,7 @@ class Ciphertexts:
             name = f"out{name + len(held) if -len(held) <= name < 0 else name}"
         if name not in held:
             raise InputError(f"the ciphertexts hold {', '.join(held) or 'nothing'}, and no {name!r}")
-        return Ciphertexts(Bundle(key_id=self._bundle.key_id, encrypted={name: held[name]}))
+        return Ciphertexts(Bundle(key_id=self._bundle.key_id, encrypted={name: held[name]}), self._whole)
 
     def save(self, path: str | Path) -> None:
         storage.save(path, "ciphertexts", self._bundle)

@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from lathe.backend.assumptions import bound_together, require_as_checked
+from lathe.backend.assumptions import bound_contents, require_as_checked
 from lathe.backend.ciphertexts import AnyCiphertext, Bundle, Ciphertext, Ciphertexts, contents
 from lathe.compiler.fhe.port import Port
 from lathe.compiler.graph import Array, check_inputs
@@ -28,7 +28,7 @@ def gathered(
     """`named` goes before `inputs`, which may come from several parties. For a reusable program, `inputs` may be
     results: they go to the inputs of their names, or if there is one of them and one input is left, to that."""
     ports, public_inputs = program.graph.inputs, program.graph.public.inputs
-    encrypted, public = _joined([bound_together(program, contents(each, key_id)) for each in inputs])
+    encrypted, public = _joined([bound_contents(program, each, key_id) for each in inputs])
     if program.graph.reuse:
         left = [name for name in ports if name not in named]
         if len(encrypted) == len(left) == 1 and not set(encrypted) & set(ports):
@@ -38,9 +38,8 @@ def gathered(
         if name in public_inputs and not isinstance(value, Ciphertexts):
             public[name] = Array(value, f"input {name}")
         elif name in ports and isinstance(value, Ciphertexts):
-            bundle = bound_together(program, contents(value, key_id))
-            held = bundle if len(bundle.encrypted) == 1 else Ciphertexts(bundle)[name]._bundle
-            [encrypted[name]] = held.encrypted.values()
+            one = value if len(contents(value, key_id).encrypted) == 1 else value[name]
+            [encrypted[name]] = bound_contents(program, one, key_id).encrypted.values()
         elif name in program.inputs:
             kind = "secret, and takes ciphertexts" if name in ports else "public, and takes a plain value"
             raise InputError(f"input {name} is {kind} here")

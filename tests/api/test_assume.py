@@ -119,6 +119,8 @@ def test_a_run_takes_only_the_inputs_that_were_checked_together(options, tmp_pat
     other = program.encrypt(keys, x=0, y=7, k=4, free=0)
     inputs.save(tmp_path / "in.ct")
     x, y = lathe.load(tmp_path / "in.ct")["x"], inputs["y"]
+    bare = {name: each.model_copy(update={"checked_with": {}}) for name, each in inputs._bundle.encrypted.items()}
+    released = lathe.Ciphertexts(inputs._bundle.model_copy(update={"encrypted": bare}))  # As version 1 stored them.
     evaluate = partial(program.evaluate, keys.evaluation)
     assert program.decrypt(keys, evaluate(inputs, k=1, free=1)) == 13
     assert program.decrypt(keys, evaluate(x=x, y=y, k=1, free=0)) == 12
@@ -127,6 +129,8 @@ def test_a_run_takes_only_the_inputs_that_were_checked_together(options, tmp_pat
         ([[other, inputs]], {"k": 4}, "k"),
         ([x, y], {"k": 4, "free": 0}, "k"),
         ([other], {"x": inputs, "y": inputs}, "k"),
+        ([released], {"k": 4}, "k"),
+        ([released["x"], released["y"]], {"k": 4, "free": 0}, "k"),
         ([inputs], {"y": other}, "y"),
     ):
         with pytest.raises(InputError, match=rf"test_assume.py:\d+: .* checked with another {culprit} when x was"):
