@@ -10,7 +10,7 @@ from lathe.compiler.graph import Graph
 def identity_of(source: Graph | Circuit) -> str:
     """It does not depend on the source's name, file or line numbers, nor on how it is compiled."""
     if isinstance(source, Graph):
-        described = source.model_dump(exclude={"name": True, "lines": True, "nodes": {"__all__": {"source"}}})
+        described = _described(source)
     else:
         logic = source.logic
         described = {
@@ -18,4 +18,9 @@ def identity_of(source: Graph | Circuit) -> str:
             "gates": list(logic.gates()),
             "outputs": logic.outputs.tolist(),
         }
-    return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()[:32]
+    return hashlib.sha256(json.dumps(described).encode()).hexdigest()[:32]
+
+
+def _described(graph: Graph) -> dict[str, object]:
+    own = graph.model_dump(exclude={"name": True, "lines": True, "bodies": True, "nodes": {"__all__": {"source"}}})
+    return own | {"bodies": {name: _described(body) for name, body in graph.bodies.items()}}

@@ -9,6 +9,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from lathe.optimizer.noise_models.failure import PRODUCT_DEPTH, PRODUCT_TAILS, refusal_score
@@ -69,6 +70,7 @@ _CONVERSIONS: dict[str, list[Conversion]] = {
 """By the kind of file, in the order in which they are made."""
 
 
+@np.errstate(over="raise", invalid="raise", divide="raise")
 def upgrade(kind: str, content: Content, arrays: Arrays) -> None:
     for convert in _CONVERSIONS[kind]:
         convert(content, arrays)

@@ -10,6 +10,7 @@ from support.commands import lathe_command
 from support.packed import steps_of
 
 import lathe
+from lathe.compiler.identity import identity_of
 from lathe.compiler.storage import changed
 
 FORMATS = Path(__file__).parents[1] / "formats"
@@ -58,6 +59,16 @@ def test_a_result_decrypts_only_with_a_program_of_its_own_source(tmp_path):
     repriced = lathe.compile(tmp_path / "larger", profile=FORMATS / "json-1" / "profile.json")
     for same in lathe.load(tmp_path / "larger"), repriced, lathe.compile(moved, parameters=program):
         assert same.decrypt(keys, lathe.load(tmp_path / "result")) == 5
+
+
+def test_an_identity_has_what_a_loop_computes_and_not_where_it_is_written():
+    bodies = (
+        lambda x: lathe.scan(lambda most, each: (np.maximum(most, each), most), 0, x),
+        lambda x: lathe.scan(lambda top, each: (np.maximum(top, each), top), 0, x),
+        lambda x: lathe.scan(lambda most, each: (np.minimum(most, each), most), 0, x),
+    )
+    first, moved, other = (identity_of(lathe.function(x=lathe.Int(-3, 3, shape=4))(body).graph) for body in bodies)
+    assert first == moved != other
 
 
 def test_a_bgv_result_names_its_program():
