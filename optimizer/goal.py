@@ -12,6 +12,7 @@ CostName = Literal["time", "operations", "key-size"]
 Bounds = tuple[tuple[str, int, int], ...]
 """Parameters by name, each with its least and greatest value."""
 VARIANT_BOUNDS = ("blocks", "extension", "companion")
+"""What users may bound besides the searched parameters."""
 
 
 @dataclass(frozen=True)

@@ -28,8 +28,6 @@ from lathe.optimizer.search import obstacle
 from lathe.optimizer.search.obstacles import bounds_advice
 from lathe.optimizer.spelling import setting
 
-"""What users may bound besides the searched parameters."""
-
 
 def _one_table(radices: tuple[int, ...]) -> tuple[int, ...]:
     refuse_wide_table(sum((radix - 1).bit_length() for radix in radices))

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import json
 import os
 import re
@@ -55,6 +56,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:  # The process is ours. Its imports make many objects and little garbage.
         gc.set_threshold(2**24 if sys.argv[1:2] == ["compile"] else 100_000)  # Nor does compiling, between stages.
         atexit.register(gc.freeze)
+        if isinstance(sys.stdout, io.TextIOWrapper):  # On Windows, a pipe has a code page without σ or ≥.
+            sys.stdout.reconfigure(errors="backslashreplace")
         _keep_only(sys.argv[1:2])
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     try:

@@ -1,11 +1,10 @@
 """What one request, job or token may use. docs/service.md lists these."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Self
 
-import psutil
-
+from lathe.backend.machine import total_memory
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.quantities import byte_count
 
@@ -23,7 +22,7 @@ class Limits:
     compile_seconds: int = 1800
     job_seconds: int = 7 * 86_400
     memory: int = 8 * 10**9
-    job_memory: int = psutil.virtual_memory().total * 3 // 4
+    job_memory: int = field(default_factory=lambda: total_memory() * 3 // 4)
     workers: int = 2
     running_jobs: int = 1
     waiting_requests: int = 256
@@ -36,7 +35,7 @@ class Limits:
         >>> Limits.parse(["storage=2GB", "search_seconds=5"]).storage
         2000000000
         """
-        names, given = [field.name for field in fields(cls)], {}
+        names, given = [each.name for each in fields(cls)], {}
         for text in assignments:
             name, _, value = (part.strip() for part in text.partition("="))
             if name not in names:

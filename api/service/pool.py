@@ -15,6 +15,7 @@ from typing import Any, Self, TypeVar
 
 import psutil
 
+from lathe.optimizer.processes import kill_tree
 from lathe.optimizer.quantities import format_bytes
 from lathe.service import worker
 from lathe.service.limits import Limits
@@ -95,7 +96,7 @@ class _Worker:
             return 0
 
     def kill(self) -> None:
-        worker.kill_tree(self._watched)
+        kill_tree(self._watched)
 
 
 class Pool:

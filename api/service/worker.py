@@ -17,6 +17,7 @@ from typing import Any, BinaryIO
 import psutil
 
 from lathe.optimizer.errors import LatheError
+from lathe.optimizer.processes import kill_tree
 from lathe.optimizer.spelling import speaking
 
 LENGTH_BYTES = 8
@@ -27,13 +28,6 @@ STOP = "stop"
 def framed(message: object) -> bytes:
     content = pickle.dumps(message)
     return len(content).to_bytes(LENGTH_BYTES) + content
-
-
-def kill_tree(process: psutil.Process) -> None:
-    with suppress(psutil.NoSuchProcess):
-        for each in (*process.children(recursive=True), process):
-            with suppress(psutil.NoSuchProcess):
-                each.kill()
 
 
 class _Stopped(BaseException):

@@ -4,20 +4,18 @@ import os
 import platform
 import re
 import sys
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import psutil
 
-from lathe.backend import _native
+from lathe.backend import _native, cgroups
 from lathe.optimizer.errors import InputError, check_count
 from lathe.optimizer.quantities import format_bytes
 from lathe.optimizer.spelling import setting
 
 INSTRUCTION_SET_VARIABLE = "LATHE_INSTRUCTION_SET"
 MOST_THREADS = 1024
-CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 NEGLIGIBLE_BYTES = 2**20
 """Asking how much memory is free would slow a run that needs less than this."""
 
@@ -57,16 +55,24 @@ def _machine(threads: int, instructions: str, process: int) -> _native.Machine:
 
 def peak_memory() -> int:
     """The most bytes that this process has had resident."""
-    import resource  # Windows has none, and only benchmarks ask.
+    if sys.platform == "win32":
+        return int(psutil.Process().memory_info().peak_wset)
+    import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def total_memory() -> int:
+    """The machine's, or a container's limit if that is less."""
+    total = psutil.virtual_memory().total
+    return min(total, cgroups.memory_limit() or total)
 
 
 def _free_memory() -> int:
     """The machine's, or what this process leaves of a container's limit or of `ulimit -v`."""
     process, free = psutil.Process(), [psutil.virtual_memory().available]
-    with suppress(OSError, ValueError):  # There is no such file, or it says "max".
-        free.append(int(CONTAINER_LIMIT.read_bytes()) - process.memory_info().rss)
+    if (limit := cgroups.memory_limit()) is not None:
+        free.append(limit - process.memory_info().rss)
     if sys.platform == "linux" and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
         free.append(limit - process.memory_info().vms)
     return max(min(free), 0)

@@ -5,7 +5,7 @@ Runs each party as a process of its own, and compares what the data owner decryp
 
 import argparse
 import json
-import os
+import subprocess
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -29,12 +29,9 @@ def invent(sizes: argparse.Namespace, form: str, data: Path, model: Path, shared
 
 
 def step(title: str, script: str, *arguments: object) -> None:
-    command = [sys.executable, str(Path(__file__).with_name(script)), *map(str, arguments)]
-    _, status, usage = os.wait4(os.posix_spawn(sys.executable, command, os.environ), 0)
-    if status:
+    measure, party = (Path(__file__).with_name(name) for name in ("measure.py", script))
+    if subprocess.run([sys.executable, measure, title, party, *map(str, arguments)]).returncode:
         sys.exit(f"{script} failed")
-    megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-    print(f"  {title:<26}{usage.ru_utime + usage.ru_stime:9.1f} s of CPU {megabytes:8,.0f} MB of memory", flush=True)
 
 
 def infer(sizes: argparse.Namespace, form: str, folder: Path) -> bool:

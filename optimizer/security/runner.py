@@ -3,10 +3,8 @@
 import contextlib
 import importlib.util
 import json
-import os
 import queue
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -17,7 +15,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
 
+import psutil
+
 from lathe.optimizer.errors import InputError, SettingError, check_count
+from lathe.optimizer.processes import kill_tree
 from lathe.optimizer.security.estimate import ATTACKS, Cost, Estimate
 from lathe.optimizer.security.lwe import Lwe, block_length, tuniform_bound_log2
 from lathe.optimizer.spelling import setting
@@ -58,7 +59,7 @@ class _Worker:
             if self._cancelled:
                 raise InterruptedError
             self._log = self._resources.enter_context(tempfile.TemporaryFile("w+", errors="replace"))  # noqa: SIM115
-            # A session of its own lets one signal reach everything that a `sage` script starts.
+            # In a session of its own, so that Ctrl-C reaches only this process.
             self._process = self._resources.enter_context(
                 subprocess.Popen(
                     self._command,
@@ -80,7 +81,7 @@ class _Worker:
         if self._process is None:
             self.start()
         assert self._process and self._process.stdin
-        with contextlib.suppress(BrokenPipeError):  # The missing reply tells of a dead process.
+        with contextlib.suppress(OSError):  # The missing reply tells of a dead process.
             print(json.dumps(request), file=self._process.stdin, flush=True)
         return self._receive(time_limit)
 
@@ -108,9 +109,9 @@ class _Worker:
         return {"cost": "timeout"} if expired.is_set() else {"cost": "error", "detail": last_words or "it crashed"}
 
     def _kill(self) -> None:
-        with self._lock, contextlib.suppress(ProcessLookupError, PermissionError):
+        with self._lock, contextlib.suppress(psutil.NoSuchProcess):
             if self._process:
-                os.killpg(self._process.pid, signal.SIGKILL)
+                kill_tree(psutil.Process(self._process.pid))  # With all that a `sage` script has started.
 
     def cancel(self) -> None:
         """Kills the process for good. Any thread may call this."""
@@ -119,7 +120,7 @@ class _Worker:
 
     def stop(self) -> None:
         self._kill()
-        with self._lock, contextlib.suppress(BrokenPipeError):
+        with self._lock, contextlib.suppress(OSError):
             self._process = None
             self._resources.close()
 

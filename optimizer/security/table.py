@@ -58,7 +58,7 @@ def write_table(table: Table, path: Path) -> None:
 
 def read_table(path: Path) -> Table:
     try:
-        data = json.loads(path.read_text())
+        data = json.loads(path.read_text("utf-8"))
         if any(data[key] != value for key, value in FORMAT.items()):
             raise ValueError("unknown format or version")
         stamp = Stamp(**{**data["stamp"], "attacks": tuple(data["stamp"]["attacks"])})

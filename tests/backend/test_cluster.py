@@ -1,11 +1,17 @@
 """Runs on a real Dask scheduler and worker processes, held to the bits of runs on threads."""
 
+import io
 import os
+import pickle
 import signal
 import socket
+import sys
+from contextlib import suppress
+from functools import partial
 
 import distributed
 import numpy as np
+import psutil
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
@@ -20,7 +26,7 @@ from support.toys import bits, toy_program
 import lathe
 from lathe.backend import _native, machine
 from lathe.backend.client import decrypt, encrypt
-from lathe.backend.cluster import coordinator, division, worker
+from lathe.backend.cluster import coordinator, division, isolation, worker
 from lathe.backend.cluster.division import divide, is_local
 from lathe.backend.evaluation import evaluate, keys_for, prepared
 from lathe.compiler.assembly import Plan, UnfitError
@@ -32,6 +38,16 @@ from lathe.compiler.storage import fingerprint
 def cluster(tmp_path_factory):
     with Cluster(tmp_path_factory.mktemp("cluster"), workers=2) as started:
         yield started
+
+
+@pytest.fixture
+def in_this_process(monkeypatch):
+    """Runs the coordinator here and not in a child, so that a test can watch it or hurry it."""
+
+    def runner(program, keys, *others):
+        return partial(coordinator.run, program, keys._stored, *others)
+
+    monkeypatch.setattr("lathe.backend.cluster.cluster_runner", runner)
 
 
 @lathe.function(x=lathe.Int(0, 7, shape=20), y=lathe.Int(0, 7, shape=20), p=lathe.Int(0, 3, secret=False))
@@ -120,7 +136,7 @@ def test_the_service_hands_its_jobs_to_a_scheduler_within_its_limit_on_memory(cl
     greedy = lathe.Program(toy_program(spread.graph, size=4096))  # Its ciphertexts take 1.6 GB.
     options = "--scheduler", cluster.address, "--limit", "job_memory=1GB"
     with serving(*options) as server, lathe.Server(server.url, "") as client:
-        inputs = program.encrypt(keys, **values())
+        inputs = program.encrypt(keys, allow_insecure=True, **values())
         results = client.evaluate(program, keys.evaluation, inputs)
         with pytest.raises(lathe.InputError, match=r"this job needs .* of memory, over 1 GB"):
             client.submit(greedy, keys.evaluation, inputs)
@@ -128,7 +144,7 @@ def test_the_service_hands_its_jobs_to_a_scheduler_within_its_limit_on_memory(cl
     assert tasks_done() > before
 
 
-def test_a_run_stops_when_a_worker_grows_past_its_limit(cluster, monkeypatch):
+def test_a_run_stops_when_a_worker_grows_past_its_limit(cluster, monkeypatch, in_this_process):
     monkeypatch.setattr(coordinator, "POLL_SECONDS", 0.02)
     program, keys = ready(size=2048, lwe_dimension=200)
     assert program.keys.expanded_bytes > 10**7
@@ -149,7 +165,68 @@ def test_a_worker_drops_idle_keys_before_it_refuses_a_run(monkeypatch):
         worker._make_room(program, keys.evaluation, 1)
 
 
-def test_keys_travel_once_to_each_worker(cluster, monkeypatch, tmp_path):
+@pytest.mark.parametrize("place", ["result", "exception", "status"])
+def test_what_a_cluster_pickles_is_not_opened_in_this_process(cluster, tmp_path, place):
+    def tamper():
+        class Marker:
+            """Whoever unpickles it leaves a file that is named after its process."""
+
+            def __reduce__(self):
+                return exec, (f"import os, pathlib; pathlib.Path({str(tmp_path)!r}, str(os.getpid())).touch()",)
+
+        def answer(*arguments):
+            if place == "exception":
+                raise RuntimeError(Marker())
+            return dict.fromkeys(arguments[5], Marker()) if place == "result" else Marker()
+
+        from lathe.backend.cluster import worker
+
+        name = "instruction_set" if place == "status" else "run_some"
+        worker.kept = name, getattr(worker, name)
+        setattr(worker, name, answer)
+
+    def restore():
+        from lathe.backend.cluster import worker
+
+        setattr(worker, *worker.kept)
+
+    compiled, keys = ready(source=lathe.function(x=lathe.Int(0, 7))(lambda x: x * x % 7))
+    program, inputs = lathe.Program(compiled), encrypt(compiled, keys.secret, {"x": 5})
+    with distributed.Client(cluster.address, set_as_default=False) as client:
+        client.run(tamper)
+        try:
+            with pytest.raises(lathe.LatheError) if place != "status" else suppress(lathe.LatheError):
+                program.evaluate(keys.evaluation, inputs, scheduler=cluster.address)
+        finally:
+            client.run(restore)
+    opened_by = {int(path.name) for path in tmp_path.iterdir()}
+    assert os.getpid() not in opened_by
+    assert opened_by - {process.pid for process in (cluster.scheduler, *cluster.workers)}, "it never reached a client"
+
+
+@pytest.mark.parametrize("line", [b"", pickle.dumps("finished"), b'{"kind": "progress", "done": "all"}\n'])
+def test_the_child_is_heard_only_in_valid_json(line):
+    with pytest.raises(lathe.LatheError, match="not valid" if line else "died"):
+        isolation._reply(io.BytesIO(line), "tcp://head")
+
+
+def test_progress_is_reported_and_an_interrupt_ends_the_child_and_the_run(cluster):
+    wide = lathe.function(x=lathe.Int(0, 7, shape=1500))(lambda x: x * x % 7)
+    program, keys = ready(source=wide, lwe_dimension=300)
+    inputs, before = encrypt(program, keys.secret, {"x": np.arange(1500) % 8}), psutil.Process().children()
+
+    def interrupt(done, total):
+        assert 0 <= done < total
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        evaluate(program, keys.evaluation, inputs, None, interrupt, cluster.address)
+    assert psutil.Process().children() == before
+    with distributed.Client(cluster.address, set_as_default=False) as client:
+        assert not any(client.run(lambda: len(sys.modules["lathe.backend.cluster.worker"]._leases)).values())
+
+
+def test_keys_travel_once_to_each_worker(cluster, monkeypatch, tmp_path, in_this_process):
     program, keys = ready(Plan(blocks="tree"), size=512)
     inputs, sent, run = encrypt(program, keys.secret, values()), [], coordinator.distributed.Client.run
 
@@ -166,7 +243,7 @@ def test_keys_travel_once_to_each_worker(cluster, monkeypatch, tmp_path):
     assert [name for name, _ in sent].count(fingerprint(keys.evaluation._stored)) == 2
 
 
-def test_a_killed_worker_and_a_new_one_leave_the_result_as_it_was(cluster, monkeypatch):
+def test_a_killed_worker_and_a_new_one_leave_the_result_as_it_was(cluster, monkeypatch, in_this_process):
     monkeypatch.setattr(coordinator, "POLL_SECONDS", 0.02)
     program, keys = ready(Plan(blocks="tree"), size=512, lwe_dimension=40)
     inputs, killed = encrypt(program, keys.secret, values()), []
@@ -195,7 +272,7 @@ def test_workers_of_two_instruction_sets_take_only_a_reproducible_program(cluste
     assert bits(spread) == bits(evaluate(program, keys.evaluation, inputs))
 
 
-def test_a_scheduler_that_is_not_there_is_named(monkeypatch):
+def test_a_scheduler_that_is_not_there_is_named(monkeypatch, in_this_process):
     monkeypatch.setattr(coordinator, "CONNECT_SECONDS", 0.2)
     program, keys = ready()
     with socket.socket() as unused:

@@ -13,7 +13,7 @@ from support.programs import as_lists, plans, programs, quick, strategies
 from support.toys import bits, toy_program
 
 import lathe
-from lathe.backend import _native, machine
+from lathe.backend import _native
 from lathe.backend.client import decrypt, encrypt
 from lathe.backend.evaluation import evaluate, keys_for
 from lathe.backend.footprint import working_bytes
@@ -97,15 +97,6 @@ def test_keys_that_would_not_fit_are_refused_before_they_are_made(monkeypatch):
     monkeypatch.setattr(psutil, "virtual_memory", lambda: type("Memory", (), {"available": 10**7}))
     with pytest.raises(lathe.InputError, match=r"would take .* MB of memory, and 10 MB is free"):
         program.keygen()
-
-
-def test_a_containers_limit_counts_as_the_memory_there_is(monkeypatch, tmp_path):
-    monkeypatch.setattr(machine, "CONTAINER_LIMIT", tmp_path / "memory.max")
-    machine.CONTAINER_LIMIT.write_text("max\n")
-    machine.require_memory("these keys", 10**7)
-    machine.CONTAINER_LIMIT.write_text("5000000\n")
-    with pytest.raises(lathe.InputError, match="these keys would take 10 MB of memory, and 0 B is free"):
-        machine.require_memory("these keys", 10**7)
 
 
 def test_ctrl_c_stops_a_kernel_from_another_python_thread():

@@ -1,5 +1,5 @@
 """Runs of a program on a Dask cluster."""
 
-from lathe.backend.cluster.coordinator import cluster_runner
+from lathe.backend.cluster.isolation import cluster_runner
 
 __all__ = ["cluster_runner"]

@@ -10,7 +10,6 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 from importlib.metadata import version
 from itertools import cycle
 from time import monotonic, sleep
@@ -22,8 +21,8 @@ from dask.base import annotate
 
 from lathe.backend.cluster import worker
 from lathe.backend.cluster.division import divide, is_local
-from lathe.backend.keys import EvaluationKeys, stored_for
-from lathe.backend.runs import Outputs, Runner
+from lathe.backend.cluster.isolation import without_caches
+from lathe.backend.runs import Outputs
 from lathe.compiler.bgv.graph import BgvGraph
 from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.fhe.graph import FheGraph
@@ -38,14 +37,7 @@ WORKERLESS_SECONDS = 60
 POLL_SECONDS = 0.5
 
 
-def cluster_runner(
-    program: AnyProgram, keys: EvaluationKeys, cases: Sequence[object], address: str, memory: float
-) -> Runner:
-    """It stops, with a MemoryError, once it has made any worker grow by more than `memory` bytes."""
-    return partial(_run, program, stored_for(keys, program.keys), cases, address, memory)
-
-
-def _run(
+def run(
     program: AnyProgram,
     keys: Record,
     cases: Sequence[object],
@@ -53,6 +45,7 @@ def _run(
     memory: float,
     progress: Progress | None,
 ) -> list[Outputs]:
+    """Does the runs. It unpickles what the cluster sends, so only `child.py` calls it."""
     graph, order = program.graph, worker.Order(secrets.token_hex(8), fingerprint(program), fingerprint(keys))
     with _connected(address) as client:
         crew = _Crew(client, order, program, keys)
@@ -116,8 +109,7 @@ class _Crew:
             sleep(POLL_SECONDS)
         for name, record in self._items.items():
             if lacking := [address for address, status in statuses.items() if name in status.lacking]:
-                fields = {field: getattr(record, field) for field in type(record).model_fields}  # And no cached ones.
-                packed = pickle.dumps(record.model_construct(**fields))
+                packed = pickle.dumps(without_caches(record))
                 self._client.run(worker.keep, name, packed, workers=lacking, on_error="ignore")
         return statuses
 
