@@ -6,8 +6,9 @@ from math import lcm, prod
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
+from lathe.compiler.checked import Checked
 from lathe.compiler.graph.limits import MAX_BITS
 from lathe.optimizer.errors import InputError
 
@@ -18,7 +19,7 @@ Size = Annotated[int, Field(ge=1)]
 Whole = TypeVar("Whole", int, NDArray[Any])
 
 
-class Layout(BaseModel):
+class Layout(Checked):
     """Holds `capacity` values, from `offset` up. Digit i lies in 0..radices[i] - 1.
 
     In `radix`, value = offset + d[0] + radices[0] * (d[1] + radices[1] * ...). In `crt`, the digits spell in that way

@@ -23,6 +23,7 @@ from pydantic import (
     ValidationInfo,
 )
 
+from lathe.compiler.checked import Checked
 from lathe.compiler.collector import rare_collections
 from lathe.compiler.upgrade import OLD_VERSION, upgrade
 from lathe.optimizer.atomic_files import Parts, is_vacant, write_atomically
@@ -36,7 +37,7 @@ _LONGEST_EMPTY = 2**24
 Kind = Literal["program", "secret keys", "evaluation keys", "public keys", "ciphertexts"]
 
 
-class Record(BaseModel):
+class Record(Checked):
     """Part of a stored header. Its array fields are written raw, after the header."""
 
     model_config = ConfigDict(

@@ -6,8 +6,9 @@ from math import prod
 from operator import not_
 from typing import Annotated, Any, Literal, Protocol, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StrictInt, field_validator, model_validator
+from pydantic import ConfigDict, Field, StrictInt, field_validator, model_validator
 
+from lathe.compiler.checked import Checked
 from lathe.compiler.graph.arrays import Array
 from lathe.compiler.graph.declaration import Int
 from lathe.compiler.graph.kinds import gives_boolean
@@ -21,7 +22,7 @@ Returns = Literal["single", "tuple", "dict"]
 Name = Annotated[str, Field(min_length=1)]
 
 
-class Table(BaseModel):
+class Table(Checked):
     """A function on start..stop, given by its values."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -42,7 +43,7 @@ class Table(BaseModel):
         return self.start + self.values.values.size - 1
 
 
-class Graph(BaseModel):
+class Graph(Checked):
     """A program on integers. docs/reference/files.md describes each field, since this is also the JSON format."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Annotated, Literal, NamedTuple, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, PlainValidator, StrictInt, model_validator
+from pydantic import ConfigDict, Field, PlainValidator, StrictInt, model_validator
 
+from lathe.compiler.checked import Checked
 from lathe.compiler.graph.arithmetic import ALONG_AXIS, ELEMENTWISE, REDUCTIONS
 from lathe.compiler.graph.arrays import Array, Length
 from lathe.compiler.graph.declaration import Int, common_shape
@@ -71,7 +72,7 @@ def _absent(value: object) -> bool:
     return value is None
 
 
-class Node(BaseModel):
+class Node(Checked):
     """`op` applied to `args`, each the name of an input or a node, or an integer."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
