@@ -2,7 +2,8 @@
 
 A bound holds each undominated check alone to the whole failure target, which is necessary but not enough. Cost grows
 with n, and a larger n lowers the key switch's noise and raises all the rest. So if some n is a lower bound, then so is
-the first n whose key switch fits in what the rest leaves at that bound.
+the first n whose key switch fits in what the rest leaves at that bound. The same holds of a fresh input under the LWE
+key, whose noise also falls with n.
 """
 
 from collections.abc import Sequence
@@ -22,6 +23,7 @@ from lathe.optimizer.search.pareto import undominated
 from lathe.optimizer.search.rings import Rings
 from lathe.optimizer.search.switches import Switches
 
+SMALL_INPUT = SOURCES.index("small_input")
 _SIZES = 2.0 ** np.arange(19)
 _LEVELS = np.arange(64.0).clip(min=1)
 
@@ -64,6 +66,7 @@ class Bounds:
                 self.inflation = np.where(selects, tail_inflation(bits * _LEVELS, goal.tail_depth), 1.0)
         self.weights, self.limits = _fronts(demands, goal)
         self._heard = np.flatnonzero(self.weights.any(axis=(0, 1)))
+        self._small_inputs = self.weights[..., SMALL_INPUT]
         self._used = {name for demand in demands for name in demand.work.operations} | {"keys"}
         cmux_weights = self.weights[..., [SELECTOR, SOURCES.index("cmux")]].min(axis=-1)
         self.most_cmux = (self.limits[..., -1] / np.maximum(cmux_weights, 1e-100)).min(axis=0)
@@ -134,7 +137,12 @@ class Bounds:
     def raised(self, nodes: Nodes, switches: Switches, rows: Number, ns: Number) -> Indices:
         """A lower bound on n, as an index, that is no worse than `ns`."""
         dimensions = switches.dimensions.take(ns, mode="clip")
-        budgets = (nodes.budget[0] + dimensions * nodes.budget[1]).min(axis=0)
+        left = nodes.budget[0] + dimensions * nodes.budget[1]
+        if self._small_inputs.any() and switches.prices:
+            weights = self._small_inputs[:, nodes.demand] / nodes.dimension
+            variances = np.divide(left, weights, out=np.full_like(left, inf), where=weights > 0).min(axis=0)
+            ns = np.maximum(ns, switches.first_encrypting_within(variances))
+        budgets = left.min(axis=0)
         first = switches.first_within(rows, budgets)
         if switches.shared:  # That n surely fits, so the first that does copies no more coefficients.
             switched = (nodes.dimension - switches.dimensions.take(first, mode="clip")).clip(min=1)

@@ -19,15 +19,13 @@ from lathe.optimizer.noise_models.failure import SELECTOR, Checks
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import Indices, Point
 from lathe.optimizer.search.agenda import Agenda
-from lathe.optimizer.search.bounds import Bounds, Nodes
+from lathe.optimizer.search.bounds import SMALL_INPUT, Bounds, Nodes
 from lathe.optimizer.search.methods import methods, surcharges
 from lathe.optimizer.search.rings import Rings, Structure, ring_tree, take
 from lathe.optimizer.search.space import space_goal
 from lathe.optimizer.search.switches import NO_SWITCH, switches
 
-SMALL_INPUT, BOOTSTRAP_KEY, BOOTSTRAP_ROUNDING = map(
-    SOURCES.index, ("small_input", "bootstrap_key", "bootstrap_rounding")
-)
+BOOTSTRAP_KEY, BOOTSTRAP_ROUNDING = map(SOURCES.index, ("bootstrap_key", "bootstrap_rounding"))
 SAFETY = 1e-6
 """Bits kept in hand, so that rounding in the tabulated formulas cannot pass a set that the plain ones fail."""
 TIE_BREAK = 1e-13

@@ -46,6 +46,10 @@ class Switches:
         found = self._ranks.searchsorted(_rank(rows, budgets)) - rows * len(self.dimensions)
         return np.asarray(np.where(budgets < 0, len(self.dimensions), found))
 
+    def first_encrypting_within(self, variances: Floats) -> Indices:
+        """The first n whose fresh encryptions have no more than that variance, or one past the last."""
+        return np.asarray(np.searchsorted(-np.minimum.accumulate(4.0**self.log2_stds), -variances))
+
     @cached_property
     def _ranks(self) -> Floats:
         return _rank(np.arange(len(self.noise))[:, None], self.noise).ravel()

@@ -18,7 +18,7 @@ from lathe.optimizer.method import CLASSIC
 from lathe.optimizer.operators import CMUX, KEY_SWITCH, ROTATION, Rounding, key_switch_work, multi_value_noise
 from lathe.optimizer.parameters import SEARCHED, Parameters
 from lathe.optimizer.query import Query, find
-from lathe.optimizer.search import cheapest
+from lathe.optimizer.search import branch_and_bound, cheapest
 from lathe.optimizer.search.pareto import undominated, useful_bases, useful_gadgets
 from lathe.optimizer.targets import LATHE, PAPER, TFHE_RS
 
@@ -162,6 +162,16 @@ def test_programs_with_many_checks_match_the_exhaustive_search(rows, goal, shift
     ]
     free = cheapest(demands, goal)
     assert assert_optimal(demands, replace(goal, bounds=around(free.parameters, shifts))) >= free.cost * (1 - 1e-9)
+
+
+def test_a_loud_input_under_the_lwe_key_bounds_n_before_any_leaf_is_tried(monkeypatch):
+    tried, attempt = [], branch_and_bound._Family._try
+    monkeypatch.setattr(branch_and_bound._Family, "_try", lambda *args: tried.extend(args[-1]) or attempt(*args))
+    loud = Rounding(4).check("", ROTATION + KEY_SWITCH + noise(small_input=2.0**36))
+    demands, goal = [Demand((loud,), Work({"rotation": 1, "key_switch": 1}), least_size=8)], Goal()
+    found = cheapest(demands, goal)
+    assert len(tried) < 100
+    assert assert_optimal(demands, replace(goal, bounds=around(found.parameters))) == pytest.approx(found.cost)
 
 
 def test_checks_that_pass_alone_but_fail_together_are_added_up():
