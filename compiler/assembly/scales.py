@@ -164,6 +164,9 @@ class Scales:
                 units[index] = inputs[wire.name, wire.place]
             elif isinstance(wire, Linked):
                 units[index] = self.links[wire.link, wire.place]
+        if (finest := max((unit.modulus for unit in units), default=1)) > LARGEST_MODULUS:
+            problem = f"the readers of one value need a modulus of {finest.bit_length()} bits, which no ciphertext has"
+            raise UnfitError(next(iter(self._network.outputs.values())).source, problem)
         return units, inputs
 
 

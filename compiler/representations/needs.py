@@ -13,9 +13,12 @@ from lathe.compiler.lowering.atoms import Atoms, Call, Element, Entry
 from lathe.compiler.representations.choices import Representation
 from lathe.compiler.representations.estimates import residues_are_cheaper
 from lathe.compiler.representations.number import digit_count
-from lathe.compiler.representations.residues import Basis, Ring, basis_for, basis_of
+from lathe.compiler.representations.residues import LARGEST_RESIDUE, Basis, Ring, basis_for, basis_of
 
 EXACT = None
+WIDEST_SHARED_TORUS = 2**20
+"""A narrow value is its own residue, so among wide ones it would lie on the tori of all their moduli at once. Past
+this product of moduli, that leaves no room for noise."""
 
 
 class Needs:
@@ -145,6 +148,9 @@ class Needs:
         span = max((value.high for value in values), default=0) - min((value.low for value in values), default=0) + 1
         atoms = [self._atoms[index] for value in values for index, _ in value.terms if self._atoms[index].secret]
         if kind == "radix" or span <= self._choices.whole or not atoms:
+            return None
+        narrow = any(1 < value.span <= LARGEST_RESIDUE for value in values)
+        if kind == "native-crt" and narrow and span > WIDEST_SHARED_TORUS:
             return None
         moduli = {constant_modulus(atom) if isinstance(atom, Call) else None for atom in atoms}
         if len(moduli) == 1 and (modulus := moduli.pop()) and modulus >= span and (basis := basis_of(modulus, kind)):
