@@ -13,7 +13,7 @@ from lathe.compiler.graph import Graph
 from lathe.compiler.lowering.sending import sent_as
 from lathe.compiler.network import Lookup, Network, Read
 from lathe.compiler.options import Options
-from lathe.compiler.selection.lowerings import Lowering, lowerings
+from lathe.compiler.selection.lowerings import Lowering, last_resorts, lowerings
 from lathe.compiler.selection.refreshing import refreshed
 from lathe.optimizer.atomic_patterns import TREES
 from lathe.optimizer.errors import InputError, LatheError
@@ -80,6 +80,13 @@ class Candidates:
         self.best = self._latest
 
     def __iter__(self) -> Iterator[FheGraph]:
+        yield from self._lowered_and_varied()
+        for options in last_resorts(self.options) if self._given else ():
+            if not self.solved:
+                self._lowerings, self._firsts, self._varied = lowerings(self.graph, self.pattern, options), [], 0
+                yield from self._lowered_and_varied()
+
+    def _lowered_and_varied(self) -> Iterator[FheGraph]:
         yield from self._lowered()
         if self.pattern is None and not self._given and not self.options.public_key:
             yield from self._with_small_inputs()
@@ -147,7 +154,7 @@ class Candidates:
     def _lowered(self) -> Iterator[FheGraph]:
         seen, spent = set(), 0
         for done, lowering in enumerate(self._lowerings):
-            self.done = done
+            self.done, self.total = done, len(self._lowerings)
             if self.solved and lowering.rank == "fallback":
                 continue
             if spent > (EFFORT if self.solved else 20 * EFFORT) and lowering.rank != "first":

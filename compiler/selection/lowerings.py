@@ -100,6 +100,13 @@ def lowerings(graph: Graph, pattern: str | None, options: Options) -> list[Lower
     return [replace(each, packs=packs) for each in found]
 
 
+def last_resorts(options: Options) -> list[Options]:
+    """Forced digits split even narrow values. That costs lookups, but may fit parameters that nothing else does."""
+    if options.digit_bits or options.representation == "single":
+        return []
+    return [replace(options, digit_bits=bits) for bits in (2, 1, 3)]
+
+
 def _lowerings(graph: Graph, pattern: str | None, options: Options, packs: bool) -> list[Lowering]:
     if pattern == "tensor":
         forced = [replace(each, tensor=True) for each in (*_ROTATIONS[:1], *_USUAL[:3], *_ROTATIONS[1:])]

@@ -15,7 +15,7 @@ from lathe.optimizer.method import CLASSIC
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import MAKING_GGSWS
 from lathe.optimizer.search import Solution, cheapest, obstacle
-from lathe.optimizer.search.obstacles import failure_advice
+from lathe.optimizer.spelling import setting
 
 
 class Pricing:
@@ -90,7 +90,8 @@ def _failure(graph: Graph, demands: Sequence[Demand], goal: Goal, parameters: Pa
     if not (failures := _failures(demands, goal, parameters)):
         return _located(graph, source, "the parameters given lack a key that this needs, or have too small an N")
     least = min(chance for chance, _ in failures)
-    advice = failure_advice(goal, floor(-least)) if least <= -1 else "it would fail more often than not"
+    reached = f"fail with probability 2^-{floor(-least)}" if least <= -1 else "fail more often than not"
+    advice = f"At best it would {reached}. Leave out {setting('parameters')}, or any choice that you have forced."
     return _located(graph, source, f"the parameters given do not reach 2^{goal.log2_p_fail:g} here\n{advice}")
 
 

@@ -23,7 +23,7 @@ from lathe.compiler.selection.candidates import EFFORT
 from lathe.compiler.selection.choice import check_request
 from lathe.compiler.selection.extensions import extenders
 from lathe.compiler.selection.finishing import finished
-from lathe.compiler.selection.lowerings import representations
+from lathe.compiler.selection.lowerings import last_resorts, representations
 from lathe.compiler.selection.pricing import Pricing
 from lathe.compiler.selection.verification import verified
 from lathe.compiler.storage import changed
@@ -60,12 +60,15 @@ def compile_reusable(
     for graph in graphs:
         if not any(each.secret for each in graph.inputs.values()):
             raise InputError(f"{graph.name} has no secret input, so it has nothing to reuse")
-    families = _Families(graphs, _PLANS[pattern], options, progress)
     best, pricing = None, Pricing(goal, parameters, options.threads)
-    for family in families:
-        extends, demands = _demands(family, goal, pattern, parameters)
-        if found := pricing.improvement(demands, pricing.idleness(*family)):
-            best, families.solved = (family, extends[found.index], found), True
+    for each in [options, *(last_resorts(options) if parameters else ())]:
+        families = _Families(graphs, _PLANS[pattern], each, progress)
+        for family in families:
+            extends, demands = _demands(family, goal, pattern, parameters)
+            if found := pricing.improvement(demands, pricing.idleness(*family)):
+                best, families.solved = (family, extends[found.index], found), True
+        if best:
+            break
     if best is None:
         quoting = graphs[0].model_copy(update={"lines": {k: v for graph in graphs for k, v in graph.lines.items()}})
         raise pricing.error(quoting, families.refusal)

@@ -7,6 +7,7 @@ import pytest
 from support.workloads import workloads
 
 import lathe
+from lathe.compiler.fhe.port import Encoding
 from lathe.optimizer.atomic_patterns import PATTERNS, TREES
 
 
@@ -149,3 +150,35 @@ def test_a_program_with_no_key_switch_does_not_lend_its_parameters():
         lathe.compile(lookup(2), parameters=first)
     first = lathe.compile(lookup(3), pattern="ks-pbs")
     assert lathe.compile(lookup(2), parameters=first).report.parameters == first.report.parameters
+
+
+def test_a_candidate_whose_scales_outgrow_a_word_is_passed_over():
+    @lathe.function(x=lathe.Int(0, 2**40 - 1), y=lathe.Int(1, 3))
+    def outer(x, y):
+        both = np.stack([x, y])
+        return np.outer(both, both), both
+
+    x = 2**40 - 3
+    for options in ({}, {"representation": "native-crt"}):
+        products, both = lathe.compile(outer, **options).simulate(x=x, y=3)
+        assert products.tolist() == [[x * x, 3 * x], [3 * x, 9]] and both.tolist() == [x, 3]
+
+
+def test_a_function_is_split_as_finely_as_the_parameters_given_need(tmp_path):
+    lender = lathe.function(x=lathe.Int(0, 7))(lambda x: x * x % 7)
+    lathe.compile(lender, pattern="ks-pbs").save(file := tmp_path / "lender.lathe")
+    larger = lathe.function(x=lathe.Int(0, 15), y=lathe.Int(0, 15))(lambda x, y: np.maximum(x, y))
+    program = lathe.compile(larger, parameters=file)
+    assert program.report.log2_p_fail <= -128
+    assert all(program.simulate(x=x, y=y) == max(x, y) for x in range(16) for y in range(16))
+    with pytest.raises(lathe.NoSolutionError, match="Leave out parameters, or any choice") as refusal:
+        lathe.compile(larger, parameters=file, digit_bits=2)
+    assert "would work" not in str(refusal.value)
+
+
+def test_a_limit_that_a_model_checks_is_one_plain_sentence():
+    many = lathe.function(x=lathe.Int(0, 1, shape=2**24))(lambda x: (x,) * 16)
+    with pytest.raises(lathe.InputError, match=r"^test_selection.py:\d+: the inputs and outputs have 285,212,672 "):
+        lathe.compile(many)
+    with pytest.raises(lathe.InputError, match=r"^Encoding.modulus: Input should be less than or equal to \d+$"):
+        Encoding(scale=1, modulus=2**62)
