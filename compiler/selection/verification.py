@@ -1,44 +1,60 @@
 """A last check on the compiler itself: the finished program, simulated, against its source."""
 
+import warnings
+from contextlib import suppress
 from random import Random
 from typing import TypeVar
 
 import numpy as np
 
-from lathe.compiler.graph import Graph, Int, evaluate
+from lathe.compiler.graph import Graph, evaluate
 from lathe.compiler.graph.arrays import Values
+from lathe.compiler.graph.model import graph_of, in_order
 from lathe.compiler.program import CompiledProgram
+from lathe.compiler.selection.sampling import Repair, Sample, drawn, inputs_behind
 from lathe.compiler.stored_program import StoredProgram
 from lathe.optimizer.errors import InputError, LatheError
 
 SAMPLES = 4
 ROWS_FOR_ALL_SAMPLES = 20_000
 """A larger program gets one sample."""
-MOST_DRAWS = 2**14
 
 P = TypeVar("P", bound=StoredProgram)
 
 
 def verified(source: Graph, program: P) -> P:
-    chance = Random(0)
-    for sample in range(samples(program)):
-        values = {name: _sample(each, chance, ends=sample % 2 == 1) for name, each in source.inputs.items()}
-        try:
-            expected = evaluate(source, values)
-        except InputError:  # The sample breaks an assumption.
-            continue
-        if not simulates_to(program, values, expected):
-            raise LatheError(f"Lathe compiled {source.name} wrongly, and has dropped the result; please report this")
+    """Each sample keeps the assumptions, since the program promises nothing on one that does not."""
+    chance, count = Random(0), samples(program)
+    draws = [{name: drawn(each, chance, at % 2 == 1) for name, each in source.inputs.items()} for at in range(count)]
+    kept = draws
+    if source.assumptions:
+        kept = [each for each in map(Repair(source, chance).kept, draws) if each is not None]
+    if kept:
+        right = all(simulates_to(program, values, evaluate(source, values)) for values in kept)
+    else:
+        right = _right_where_nothing_is_assumed(source, program, draws)
+    if not right:
+        raise LatheError(f"Lathe compiled {source.name} wrongly, and has dropped the result; please report this")
     return program
 
 
-def _sample(declared: Int, chance: Random, ends: bool) -> Values:
-    """A long array takes its elements from a short one."""
-    low, high, count = declared.low, declared.high, min(declared.size, MOST_DRAWS)
-    drawn = np.array([chance.choice((low, high)) if ends else chance.randint(low, high) for _ in range(count)], object)
-    if count < declared.size:
-        drawn = drawn[np.random.default_rng(chance.getrandbits(32)).integers(count, size=declared.size)]
-    return np.asarray(np.clip(drawn.reshape(declared.shape), *declared.bounds), object)
+def _right_where_nothing_is_assumed(source: Graph, program: StoredProgram, draws: list[Sample]) -> bool:
+    """Tests the outputs that share no input with an assumption, and warns of the others."""
+    bound = set(inputs_behind(source, source.assumptions))
+    free = {output: name for output, name in source.outputs.items() if bound.isdisjoint(inputs_behind(source, [name]))}
+    nodes = {name: source.nodes[name] for name in in_order(source.nodes, free.values())}
+    rest, tested = graph_of(source, nodes, source.inputs, free), False
+    for values in draws if free else ():
+        with suppress(InputError):  # Another output may hold no value at all.
+            found = program.simulate(values)
+            if not all(np.array_equal(found[name], array) for name, array in evaluate(rest, values).items()):
+                return False
+            tested = True
+    if untested := [name for name in source.outputs if not (tested and name in free)]:
+        problem = f"no input was found that keeps the assumptions of {source.name}"
+        consequence = f"so its output {untested[0]} was not tested against the source"
+        warnings.warn(f"{source.source(source.assumptions[0])}: {problem}, {consequence}", stacklevel=1)
+    return True
 
 
 def samples(program: StoredProgram) -> int:
