@@ -1,5 +1,8 @@
 """Designs that anyone may send: they read no file, give Yosys no command, and end within its limits."""
 
+import subprocess
+import sys
+
 import pytest
 from support.designs import design, needs_yowasp, outputs_of
 from support.servers import problem, serving
@@ -9,6 +12,7 @@ from lathe.compiler.circuits import DesignOptions
 from lathe.compiler.circuits.reading import parse_circuit
 from lathe.compiler.circuits.yosys import running
 
+INVERTER = b"module m(input a, output y); assign y = !a; endmodule"
 HIDDEN = """`define READ(name) $readmemh(name, rom)
 module m(output [7:0] y); reg [7:0] rom [0:0]; initial `READ({"%s", ".hex"}); assign y = rom[0]; endmodule"""
 
@@ -50,6 +54,38 @@ def test_a_design_without_end_meets_the_limits(monkeypatch):
     endless = b"module m(output reg y); integer i; always @* for (i = 0; i >= 0; i = i) y = 0; endmodule"
     with pytest.raises(InputError, match="did not finish within its limits"):
         parse_circuit(endless, "systemverilog", DesignOptions())
+
+
+@needs_yowasp
+def test_memory_is_limited_on_a_system_that_rejects_rlimit_data(tmp_path, monkeypatch):
+    """As macOS does."""
+    (tmp_path / "sitecustomize.py").write_text(
+        "import resource\n"
+        "real = resource.setrlimit\n"
+        "def setrlimit(kind, limits):\n"
+        "    if kind == resource.RLIMIT_DATA:\n"
+        "        raise ValueError('current limit exceeds maximum limit')\n"
+        "    real(kind, limits)\n"
+        "resource.setrlimit = setrlimit\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setattr(running, "CONFINED_MEMORY", 2**27)
+    assert outputs_of(parse_circuit(INVERTER, "verilog", DesignOptions()), a=0) == {"y": 1}
+    greedy = b"module m(input a, output y); wire [16000000:0] b = {16000001{a}}; assign y = b[0]; endmodule"
+    with pytest.raises(InputError, match="within its limits of 60 s, 128 MiB"):
+        parse_circuit(greedy, "verilog", DesignOptions())
+
+
+@needs_yowasp
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces ulimit -v")
+def test_a_limit_on_address_space_is_named_and_the_design_is_not_blamed(monkeypatch):
+    start = subprocess.Popen
+    limited = ["sh", "-c", 'ulimit -v 3145728 && exec "$@"', "sh"]
+    design("m.v", INVERTER)  # Its first start on a machine needs more.
+    monkeypatch.setattr(running.shutil, "which", lambda name: None)
+    monkeypatch.setattr(subprocess, "Popen", lambda command, **options: start([*limited, *command], **options))
+    with pytest.raises(InputError, match=r"^Yosys could not start: .* 4\.1 GiB of address space.*ulimit -v"):
+        design("m.v", INVERTER)
 
 
 def test_without_the_webassembly_yosys_it_is_refused(monkeypatch):
