@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from lathe.compiler.circuits.options import DesignOptions
 from lathe.compiler.circuits.text import Text
+from lathe.compiler.circuits.yosys.memories import rightly_read
 from lathe.compiler.circuits.yosys.modules import Cell, Design, Module, Wire, plain, read_design
 from lathe.compiler.circuits.yosys.running import Yosys, YosysError
 from lathe.compiler.strict_json import parse_json
@@ -29,6 +30,7 @@ _FLATTEN = [
 """`insbuf` makes each assignment a cell, so that two of them to one net can be told apart."""
 _LIST_ROOTS = "log ROOTS; ls * * %M %d; log END"
 """The modules that no other uses."""
+_DUMP = re.compile(r"^-- Verilog code after preprocessor --$.*?-- END OF DUMP --$", re.MULTILINE | re.DOTALL)
 _WRAPPER = "lathe_wrapper"
 _WORTH_A_WARNING = re.compile("out of bounds|Resizing cell port|Literal has a width|exceeds|does not have|Unable to")
 MOST_WARNINGS = 5
@@ -57,17 +59,28 @@ def _is_local(name: str, text: Text, error: YosysError) -> bool:
 
 
 def _flat_verilog(yosys: Yosys, text: Text, options: DesignOptions, read: str) -> tuple[str, Module]:
+    top, module, log = _flattened(yosys, text, options, read, "-ppdump")
+    found = dict.fromkeys(re.findall(r"^.*Warning: .*", _DUMP.sub("", log), re.MULTILINE))
+    for line in [line for line in found if _WORTH_A_WARNING.search(line)][:MOST_WARNINGS]:
+        warnings.warn(_renamed(yosys, text, line.replace("Warning: ", "", 1))[:300], stacklevel=1)
+    source = "".join(_DUMP.findall(log))
+    return top, rightly_read(module, source, text, lambda: _flattened(yosys, text, options, read, "-mem2reg")[1])
+
+
+def _flattened(yosys: Yosys, text: Text, options: DesignOptions, read: str, flag: str) -> tuple[str, Module, str]:
+    """With the top's name and the log. The `flag` also reaches the files that are found in the design's folder."""
+    first = f"verilog_defaults -add {flag}; {read}"
     hierarchy = "hierarchy -libdir ." if yosys.folder else "hierarchy"
     if (top := options.top) is None:
         flatten = [] if options.params else [f"{hierarchy} -auto-top", *_FLATTEN]
-        log = yosys.run([f"{read} {{design.v}}", _LIST_ROOTS, *flatten], library=False)
+        log = yosys.run([f"{first} {{design.v}}", _LIST_ROOTS, *flatten], library=False)
         top = _only(text, _roots(log))
         if options.params:
-            return _flat_verilog(yosys, text, replace(options, top=top), read)
+            return _flattened(yosys, text, replace(options, top=top), read, flag)
     else:
         (yosys.work / "wrapper.v").write_text(_wrapper(top, options.params or {}))
         commands = [
-            f"{read} -defer {{design.v}}",
+            f"{first} -defer {{design.v}}",
             _LIST_ROOTS,
             "read_verilog {wrapper.v}",
             f"{hierarchy} -top {_WRAPPER}",
@@ -75,10 +88,7 @@ def _flat_verilog(yosys: Yosys, text: Text, options: DesignOptions, read: str) -
         log = yosys.run([*commands, f"delete {_WRAPPER}", "hierarchy -auto-top", *_FLATTEN], library=False)
         if top not in _roots(log):  # Deferred modules have no cells yet, so each of them is a root.
             raise text.error(text.file, f"there is no module {top}; it has {_some(_roots(log)) or 'none'}")
-    found = dict.fromkeys(re.findall(r"^.*Warning: .*", log, re.MULTILINE))
-    for line in [line for line in found if _WORTH_A_WARNING.search(line)][:MOST_WARNINGS]:
-        warnings.warn(_renamed(yosys, text, line.replace("Warning: ", "", 1))[:300], stacklevel=1)
-    return top, _with_sources(yosys, text, read_design(yosys.work / "flat.json").top)
+    return top, _with_sources(yosys, text, read_design(yosys.work / "flat.json").top), log
 
 
 def _roots(log: str) -> list[str]:

@@ -91,9 +91,9 @@ class _Exchange:
         for cell in module.cells.values():
             place = re.search(r"(?:^|\|)@(\d+)", str(cell.attributes.get("src", "")))
             cell.attributes["src"] = self.sources[int(place[1])] if place else self.text.file
-        module.netnames = {
-            key.removeprefix(_NAMED): wire for key, wire in module.netnames.items() if key not in module.ports
-        }
+        for key in module.ports:  # Its name is only a number, but it may hold a register's initial value.
+            module.netnames[key].hide_name = 1
+        module.netnames = {key.replace(_NAMED, "\\", 1): wire for key, wire in module.netnames.items()}
         names = {f"port{number}": plain(name) for number, name in enumerate(self.screened.module.ports)}
         module.ports = {names.get(key, ""): port for key, port in module.ports.items()}
         return module
