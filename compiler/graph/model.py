@@ -52,14 +52,14 @@ class Graph(Checked):
     version: StrictInt = 1
     name: str = "graph"
     inputs: dict[Name, Int]
-    tables: dict[Name, Table] = {}
+    tables: dict[Name, Table] = {}  # noqa: RUF012  (pydantic copies it)
     bodies: dict[Name, "Graph"] = Field(default={}, exclude_if=not_)
     """What each step of a scan computes. The ranges that a body declares are hints, which nothing believes."""
-    nodes: dict[Name, Node] = {}
+    nodes: dict[Name, Node] = {}  # noqa: RUF012  (pydantic copies it)
     outputs: dict[Name, str]
     """The input or node that each output is."""
     returns: Returns = "dict"
-    lines: dict[str, str] = {}
+    lines: dict[str, str] = {}  # noqa: RUF012  (pydantic copies it)
     """The text of each source line, by `file:line`."""
 
     @field_validator("version")

@@ -103,9 +103,9 @@ def test_a_pattern_that_cannot_reach_the_precision_says_so():
 def test_given_parameters_are_kept_and_held_to_the_failure_target():
     chosen = lathe.optimize(3, 1, pattern="ks-pbs", p_fail="2^-60")
     assert lathe.compile(lookup(3), parameters=chosen, p_fail="2^-50").report.parameters == chosen.parameters
-    with pytest.raises(lathe.NoSolutionError, match="would work") as refusal:
+    with pytest.raises(lathe.NoSolutionError, match="At best") as refusal:
         lathe.compile(lookup(3), parameters=chosen, pattern="ks-pbs", p_fail="2^-400")
-    advice = re.search(r'p_fail="(\S+)" would', str(refusal.value))[1]
+    advice = re.search(r"probability (2\^-\d+)", str(refusal.value))[1]
     assert lathe.compile(lookup(3), parameters=chosen, pattern="ks-pbs", p_fail=advice).report.log2_p_fail < -50
 
 

@@ -7,6 +7,8 @@ import pytest
 
 import lathe
 from lathe import Int
+from lathe.compiler.graph import Graph
+from lathe.compiler.graph.node import Node
 from lathe.compiler.selection.sampling import Repair, drawn
 from lathe.compiler.selection.verification import verified
 
@@ -33,14 +35,14 @@ def test_samples_are_moved_until_they_keep_the_assumption(name):
 
 
 def test_assumptions_in_a_loop_and_bounds_for_each_element_are_kept_too():
-    @lathe.function(x=Int(0, [9, 3, 9, 9, 200, 9]), y=Int(0, 999, 2))
-    def running(x, y):
-        def step(total, item):
-            return lathe.assume(total + item, 0, 10), item
-
-        return lathe.scan(step, 0, x)[0], lathe.assume(y, [5, 900], [6, 901])
-
-    graph, chance = running.graph, Random(0)
+    steps = {"sum": Node(op="add", args=("total", "item")), "next": Node(op="assume", args=("sum",), low=0, high=10)}
+    body = Graph(inputs={"total": Int(0, 10), "item": Int(0, 200)}, nodes=steps, outputs={"total": "next"})
+    nodes = {
+        "loop": Node(op="scan", args=(0, "x"), body="step", carries=1, sliced=1, length=6),
+        "pair": Node(op="assume", args=("y",), **Int([5, 900], [6, 901]).ends),
+    }
+    inputs, chance = {"x": Int(0, [9, 3, 9, 9, 200, 9]), "y": Int(0, 999, 2)}, Random(0)
+    graph = Graph(inputs=inputs, bodies={"step": body}, nodes=nodes, outputs={"pair": "pair"})
     found = Repair(graph, chance).kept({name: drawn(each, chance, False) for name, each in graph.inputs.items()})
     assert sum(found["x"]) <= 10 and found["x"][1] <= 3 and found["y"][0] in (5, 6) and found["y"][1] in (900, 901)
 

@@ -97,9 +97,10 @@ class RandomDesign:
             signal = chance.choice(self.readable)
             return chance.choice([signal.name, signal.name, self._select(signal), self._constant(signal.width)])
         x, y, z = (self._expression(depth - 1) for _ in range(3))
+        amount = f"{{1'b0, {self._select(chance.choice(self.readable))}}}"  # Icarus 11 may take a bare one as signed.
         forms = [
             *(f"({x} {operator} {y})" for operator in chance.sample(_BINARY, 6)),
-            f"({x} {chance.choice(['<<', '>>', '>>>'])} {self._select(chance.choice(self.readable))})",
+            f"({x} {chance.choice(['<<', '>>', '>>>'])} {amount})",
             f"({x} {chance.choice('/%')} ({y} | 2'sd1))",
             f"({chance.choice(['~', '-', '!', '^', '&', '|'])}{x})",
             f"{chance.choice(['$signed', '$unsigned'])}({x})",
@@ -116,7 +117,7 @@ class RandomDesign:
         return self.chance.choice([*ways, *ways, ("", [zero])])
 
     def _register(self, signal):
-        """Each condition reads an input, so that something drives it. Icarus 11 misreads a bare shift in a case."""
+        """Each condition reads an input, so that something drives it."""
         name, value, reset = signal.name, self._expression, self._constant(signal.width)
         tick, (initializer, lines) = f"always @({self.edge} clk)", self._start(signal)
         forms = [
@@ -156,11 +157,8 @@ class RandomDesign:
         if chance.random() < 0.5:
             return "wire", "", [*lines, f"assign {signal.name} = {name}[{first} + ({{a, b}} & 3)];"]
         initializer, start = self._start(signal)
-        return (
-            "reg",
-            initializer,
-            [*lines, *start, f"always @({self.edge} clk) if (en) {signal.name} <= {entry()}{part * plain};"],
-        )
+        read = f"always @({self.edge} clk) if (en) {signal.name} <= {entry()}{part * plain};"
+        return "reg", initializer, [*lines, *start, read]
 
     def stimulus(self):
         """The bits of each input, in each cycle."""
