@@ -77,7 +77,9 @@ class Builder:
 
     def finish(self, outputs: Mapping[str, Argument]) -> Graph:
         """The graph of those outputs and the assumptions, without what they do not need."""
-        named = {key: each if isinstance(each, str) else self.add("constant", value=each) for key, each in outputs.items()}
+        named = {
+            key: each if isinstance(each, str) else self.add("constant", value=each) for key, each in outputs.items()
+        }
         needed = set(in_order(self.nodes, [*assumptions_in(self), *named.values()]))
         nodes = {name: node for name, node in self.nodes.items() if name in needed}
         returns = self.original.returns if named.keys() == self.original.outputs.keys() else "dict"

@@ -1,8 +1,6 @@
 """Proven ranges of the elements of a dataflow. Only scans and chains of bitwise operations need them."""
 
-from functools import cached_property
 from math import prod
-
 
 
 from lathe.compiler.analysis.ranges import Ranges, ranges_of
@@ -13,12 +11,8 @@ from lathe.compiler.rolling.dataflow import POSITION_BITS, Dataflow, listed, own
 
 class Hulls:
     def __init__(self, flow: Dataflow) -> None:
-        self.flow = flow
+        self.flow, self._ranges = flow, Ranges(flow.graph)
         self._added: dict[tuple[int | tuple[int, int], ...], tuple[int, int]] = {}
-
-    @cached_property
-    def _ranges(self) -> Ranges:
-        return ranges_of(self.flow.graph)
 
     def of(self, addresses: Values) -> tuple[int, int]:
         """A range that holds all of those elements."""

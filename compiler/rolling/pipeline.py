@@ -20,10 +20,11 @@ FEWEST_NODES = 4096
 
 
 @rare_collections()
-def rolled(graph: Graph, threshold: int = FEWEST_NODES) -> Graph:
+def rolled(graph: Graph, threshold: int = FEWEST_NODES, annotated: bool = True) -> Graph:
     """A graph with the same outputs and assumptions, in which loops are array nodes and scans.
 
-    It is `graph` itself if that has fewer than `threshold` nodes, or if rolling does not halve them.
+    It is `graph` itself if that has fewer than `threshold` nodes, or if rolling does not halve them. If `annotated`,
+    each scan assumes of its carries the ranges that the unrolled steps prove, which induction may not find.
     """
     if len(graph.nodes) < threshold:
         return graph
@@ -38,7 +39,9 @@ def rolled(graph: Graph, threshold: int = FEWEST_NODES) -> Graph:
         for run in runs(flow, levels):
             if run.stop - run.start >= threshold // 32 and (loop := recurrence(writer.placement, levels, run)):
                 _write(writer, levels[done : loop.start])
-                ScanWriter(writer, loop, hulls).write(partial(rolled, threshold=threshold // 16))
+                ScanWriter(writer, loop, hulls, annotated).write(
+                    partial(rolled, threshold=threshold // 16, annotated=annotated)
+                )
                 done = loop.stop
         _write(writer, levels[done:])
     outputs = {}

@@ -19,8 +19,8 @@ from lathe.compiler.rolling.recurrence import Group, Read, Recurrence
 
 
 class ScanWriter:
-    def __init__(self, outer: Writer, loop: Recurrence, hulls: Hulls) -> None:
-        self.outer, self.loop, self.hulls = outer, loop, hulls
+    def __init__(self, outer: Writer, loop: Recurrence, hulls: Hulls, annotated: bool) -> None:
+        self.outer, self.loop, self.hulls, self.annotated = outer, loop, hulls, annotated
         self.flow, self.placement = outer.flow, outer.placement
         self.body = Writer(outer.placement, Builder(self.flow.graph, {}))
         self.length = len(loop.groups[0].members) - loop.first
@@ -47,7 +47,9 @@ class ScanWriter:
                 outputs.append(result)
                 holders.append(group.members[self.loop.first :].ravel())
         inner = self.body.builder
-        inner.inputs = {name: inner.inputs[name] for name in (*self._initial, *self._sliced.values(), *self._fixed.values())}
+        inner.inputs = {
+            name: inner.inputs[name] for name in (*self._initial, *self._sliced.values(), *self._fixed.values())
+        }
         body = simplify(inner.finish({f"result{index}": each for index, each in enumerate(outputs)}))
         arguments = *self._initial.values(), *self._sliced, *self._fixed
         scan = builder.scan(body, arguments, len(self._initial), len(self._sliced), self.length)
@@ -67,7 +69,7 @@ class ScanWriter:
             name = self.body.builder.declare(Int(low, high, shape, kind.secret))
             initial = self.placement.places(group.members[self.loop.first - back] << POSITION_BITS)
             self._initial[name] = self.outer.collect(initial, size, shape)
-            carries.append(self.body.builder.add("assume", name, low=low, high=high))
+            carries.append(self.body.builder.add("assume", name, low=low, high=high) if self.annotated else name)
             self.placement.put(group.members[-1 - back], carries[-1], size)
         return carries
 
@@ -88,7 +90,9 @@ class ScanWriter:
                 continue
             whole = shape if len(chosen) == 1 else (len(chosen), *shape)
             own = whole if chosen.all() else (count * read.run,)
-            taken, steps = (addresses[:, chosen], (self.length,)) if inputs is self._sliced else (addresses[-1, chosen], ())
+            taken, steps = (
+                (addresses[:, chosen], (self.length,)) if inputs is self._sliced else (addresses[-1, chosen], ())
+            )
             value = self.outer.collect(self.placement.places(taken), read.run, (*steps, *own))
             if value not in inputs:
                 inputs[value] = self.body.builder.declare(Int(*self.hulls.of(taken), own, self.flow.is_secret(taken)))

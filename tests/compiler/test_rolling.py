@@ -130,7 +130,17 @@ def edit_distance(x, m):
     return above[-1]
 
 
-WITHOUT_STATE = [python_sum, weighted_sum, weighted_rows, matrix_by_loops, largest, all_differ, comprehension, filled, rows]
+WITHOUT_STATE = [
+    python_sum,
+    weighted_sum,
+    weighted_rows,
+    matrix_by_loops,
+    largest,
+    all_differ,
+    comprehension,
+    filled,
+    rows,
+]
 WITH_STATE = [machine, collected, counter, array_state, lanes, checksum]
 
 
