@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from lathe.auditing import check
     from lathe.backend.ciphertexts import Ciphertexts
     from lathe.backend.keys import EvaluationKeys, Keys, PublicKeys, SecretKeys
-    from lathe.compiler.frontends import apply, assume, function, table
+    from lathe.compiler.frontends import apply, assume, function, scan, table
     from lathe.compiler.graph import Int
     from lathe.curves import curve
     from lathe.exporting import export
@@ -39,6 +39,7 @@ __all__ = [
     "function",
     "load",
     "optimize",
+    "scan",
     "table",
 ]
 
@@ -47,7 +48,7 @@ _MODULES = {
     "lathe.auditing": ("check",),
     "lathe.backend.ciphertexts": ("Ciphertexts",),
     "lathe.backend.keys": ("EvaluationKeys", "Keys", "PublicKeys", "SecretKeys"),
-    "lathe.compiler.frontends": ("apply", "assume", "function", "table"),
+    "lathe.compiler.frontends": ("apply", "assume", "function", "scan", "table"),
     "lathe.compiler.graph": ("Int",),
     "lathe.curves": ("curve",),
     "lathe.exporting": ("export",),

@@ -21,8 +21,8 @@ from lathe.optimizer.errors import InputError
 
 FIRST_STEPS = 4
 NARROWINGS = 8
-MOST_NODES_FOLLOWED = 2**16
-"""A short scan whose carries keep growing is followed step by step, through this many nodes in all."""
+FEW_NODES, MOST_NODES_FOLLOWED = 2**9, 2**16
+"""A scan is followed step by step if it has few nodes in all its steps, or up to the most if nothing else serves."""
 
 UNBOUNDED = (
     "cannot prove a range for the state of this scan\n"
@@ -56,6 +56,9 @@ class Induction:
     def carries(self) -> list[Range]:
         """Bounds on each carry as any step begins."""
         reached, proven = self._followed(FIRST_STEPS)
+        if not proven and self._length * len(self._body.nodes) <= FEW_NODES:
+            with suppress(InputError):
+                reached, proven = self._followed(self._length)
         hint = [declared_range(self._body.inputs[name]) for name, _ in self._names]
         if _all_hold(hint, self._starts) and not (proven and _all_hold(hint, reached)):
             for self.tightens in (False, True):

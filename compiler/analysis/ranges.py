@@ -29,7 +29,8 @@ from lathe.compiler.graph.arithmetic import ALONG_AXIS, ELEMENTWISE, REDUCTIONS
 from lathe.compiler.graph.arrays import Values, ends
 from lathe.compiler.graph.assumptions import never_holds
 from lathe.compiler.graph.limits import check_bits
-from lathe.compiler.graph.model import Draft, argument_shapes, in_order, node_source
+from lathe.compiler.graph.model import Draft, argument_shapes, graph_of, in_order, node_source
+from lathe.compiler.graph.node import Loop
 from lathe.compiler.graph.quoting import LocatedError, quote
 from lathe.compiler.graph.shapes import MOVES
 from lathe.compiler.lowering.intervals import Interval, width
@@ -43,7 +44,9 @@ class Bounds(NamedTuple):
     high: Values
 
 
-class _Scan(NamedTuple):
+class Scanned(NamedTuple):
+    """Bounds on the inputs of a scan's body, at every step, and on the scan's results."""
+
     inputs: list[Range]
     results: list[Range]
 
@@ -62,7 +65,7 @@ class Ranges:
         """`given` replaces what the inputs declare."""
         self._draft = draft
         self._found: dict[str, Range] = dict(given or {})
-        self._scans: dict[str, _Scan] = {}
+        self._scans: dict[str, Scanned] = {}
         self._reached: dict[tuple[str, Interval], Interval] = {}
         self._tightened: dict[str, bool] = {}
         self._secrets = Secrets(draft)
@@ -90,7 +93,7 @@ class Ranges:
         body, secret = self._draft.bodies[self._draft.nodes[scan].loop.body], self._secrets.in_bodies[scan]
         pairs = zip(body.inputs.items(), self._scans[scan].inputs, strict=True)
         inputs = {name: Int(*bounds, each.shape, name in secret) for (name, each), bounds in pairs}
-        return Graph(**dict(body) | {"inputs": inputs})
+        return graph_of(body, body.nodes, inputs, body.outputs, name=body.name)
 
     def of(self, argument: str | int) -> Range:
         """The bounds of an argument, in the form that the analysis works on."""
@@ -184,7 +187,7 @@ class Ranges:
         if node.value is not None:
             return settled(node.value.values, node.value.values)
         if node.body is not None:
-            self._scans[name] = self._scanned(node, operands)
+            self._scans[name] = scanned(self._draft.bodies[node.body], node.loop, operands)
             return 0, 0
         if node.index is not None:
             return self._scans[node.names[0]].results[node.index]
@@ -205,21 +208,24 @@ class Ranges:
         low, high = hull(self._index(node.args[1], (-length, length - 1)))
         return reductions.across(first, len(shapes[0]), slice(low, high + 1) if 0 <= low < length else slice(None))
 
-    def _scanned(self, node: Node, operands: list[Range]) -> _Scan:
-        loop = node.loop
-        body, (starts, sliced, invariants) = self._draft.bodies[loop.body], loop.split(operands)
-        shapes = loop.split(argument_shapes(node, self._draft.shapes))[1]
-        others = [*map(reductions.across, sliced, map(len, shapes)), *invariants]
 
-        def analyse(carries: Sequence[Range]) -> Ranges:
-            return Ranges(body, dict(zip(body.inputs, [*carries, *others], strict=True)))
+def scanned(body: Graph, loop: Loop, operands: Sequence[Range]) -> Scanned:
+    """Proves the ranges of a scan from those of its arguments."""
+    (starts, sliced, invariants), slices = loop.split(operands), loop.split(body.inputs.values())[1]
+    others = [
+        *(reductions.across(each, 1 + len(row.shape)) for each, row in zip(sliced, slices, strict=True)),
+        *invariants,
+    ]
 
-        induction = Induction(body, loop, starts, analyse)
-        carries = induction.carries()
-        ranges, outputs = analyse(carries), list(body.outputs.values())
-        ranges.extend(body.order)
-        finals = map(ranges.tighten if induction.tightens else ranges.of, outputs[: loop.carries])
-        return _Scan([*carries, *others], [*finals, *map(ranges.of, outputs[loop.carries :])])
+    def analyse(carries: Sequence[Range]) -> Ranges:
+        return Ranges(body, dict(zip(body.inputs, [*carries, *others], strict=True)))
+
+    induction = Induction(body, loop, starts, analyse)
+    carries = induction.carries()
+    ranges, outputs = analyse(carries), list(body.outputs.values())
+    ranges.extend(body.order)
+    finals = map(ranges.tighten if induction.tightens else ranges.of, outputs[: loop.carries])
+    return Scanned([*carries, *others], [*finals, *map(ranges.of, outputs[loop.carries :])])
 
 
 def _assumed(bounds: Range, promised: Range) -> Range:

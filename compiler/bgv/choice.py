@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
-from math import inf
+from math import inf, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from lathe.compiler.bgv.adders import ADDERS
 from lathe.compiler.bgv.effort import AbandonedError, Effort, allowance
 from lathe.compiler.bgv.graph import LARGEST_RING, BgvGraph
 from lathe.compiler.bgv.laying import ORDERS, Order, positions
-from lathe.compiler.bgv.lowering import Lowered, lower
+from lathe.compiler.bgv.lowering import MAX_ELEMENTS, Lowered, lower
 from lathe.compiler.bgv.placement import placements
 from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.fhe.interpreter import Progress
@@ -47,6 +47,8 @@ def cheapest_bgv(
     check_assumptions(graph)
     if not any(declared.secret for declared in graph.inputs.values()):
         raise NoSolutionError(f"{graph.name} has no secret input, so BGV has nothing to compute on")
+    if (size := max(map(prod, graph.shapes.values()))) > MAX_ELEMENTS:
+        raise NoSolutionError(f"{graph.name} has an array of {size:,} elements, and BGV's limit is {MAX_ELEMENTS:,}")
     effort = allowance(graph, options.layout == "bits") if bounded else Effort()
     effort.spend(1)
     search, adders = _Search(graph, goal, options, effort), [options.adder] if options.adder else list(ADDERS)

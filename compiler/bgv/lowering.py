@@ -22,11 +22,12 @@ from lathe.compiler.bgv.publics import Publics
 from lathe.compiler.bgv.whole import Whole
 from lathe.compiler.graph import Graph, Node, evaluate
 from lathe.compiler.graph.arithmetic import ELEMENTWISE, FOLDS, SCANS
-from lathe.compiler.graph.limits import MAX_ELEMENTS
 from lathe.compiler.graph.model import in_order
 from lathe.compiler.graph.shapes import MOVES, move
 from lathe.optimizer.errors import NoSolutionError
 
+MAX_ELEMENTS = 2**24
+"""Of an array, or products of one node: each is laid out."""
 _CHAINS = ("add", "mul", "and", "or", "xor", "min", "max")
 
 

@@ -5,5 +5,17 @@ from lathe.compiler.frontends.decorator import Function, function
 from lathe.compiler.frontends.json_graph import dump_graph, parse_graph
 from lathe.compiler.frontends.loading import load_graph, load_source
 from lathe.compiler.frontends.lookups import apply, table
+from lathe.compiler.frontends.scans import scan
 
-__all__ = ["Function", "apply", "assume", "dump_graph", "function", "load_graph", "load_source", "parse_graph", "table"]
+__all__ = [
+    "Function",
+    "apply",
+    "assume",
+    "dump_graph",
+    "function",
+    "load_graph",
+    "load_source",
+    "parse_graph",
+    "scan",
+    "table",
+]

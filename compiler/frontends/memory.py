@@ -4,7 +4,7 @@ Each element has an address. A view's *layout* is a NumPy view of the array of a
 which functions alias, which copy, in what order they lay elements out, and which results are read-only.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
 from typing import Any
 from weakref import WeakValueDictionary
@@ -15,7 +15,7 @@ from lathe.compiler.frontends.dtypes import Kind
 from lathe.compiler.frontends.recording import Recording
 from lathe.compiler.graph import Array
 from lathe.compiler.graph.arrays import Values
-from lathe.compiler.graph.limits import Shape, check_shape
+from lathe.compiler.graph.limits import MAX_ADDRESSED, Shape, check_shape
 from lathe.optimizer.errors import InputError
 
 Order = tuple[int, ...] | None
@@ -30,7 +30,13 @@ def order_of(array: Any) -> Order:
 
 def numbered(shape: Shape) -> Values:
     """The position of each element, in C order."""
-    return np.arange(prod(shape)).reshape(shape)
+    return np.arange(check_addressed(prod(shape))).reshape(shape)
+
+
+def check_addressed(size: int) -> int:
+    if size > MAX_ADDRESSED:
+        raise InputError(f"an array of {size:,} elements is sliced or moved here, and the limit is {MAX_ADDRESSED:,}")
+    return size
 
 
 class Memory:
@@ -44,6 +50,7 @@ class Memory:
         self.shape: Shape = recording.shapes[name]
         self.version = self._writes = 0
         self._origin, self._origin_writes = origin, origin._writes if origin else 0
+        self._scope = recording.scope
         self._nodes = [name]
         self._sources: tuple[Values, Values] | None = None
         """For each address, which of the nodes holds it, and where. None if the first does, in C order."""
@@ -70,9 +77,17 @@ class Memory:
         """A node that holds the present values at those addresses."""
         self.check_current()
         check_shape(addresses.shape)
+        if len(self._nodes) == 1 and addresses.ndim and np.may_share_memory(addresses, self.layout):
+            return self._view(addresses)
         if len(self._nodes) > 1 or self.order is not None:
             return self._gather(addresses)
         return self._add(self._nodes, addresses)
+
+    def _view(self, addresses: Values) -> str:
+        add, name = partial(self.recording.add, kind=self.kind.in_graph), self._nodes[0]
+        name = name if self.order is None else add("transpose", [name], axes=self.order)
+        strides = tuple(stride // addresses.itemsize for stride in addresses.strides)
+        return add("view", [name], offset=int(addresses.flat[0]), shape=addresses.shape, strides=strides)
 
     def write(self, addresses: Any, name: str, positions: Any) -> None:
         """Puts the elements at those positions of a node at those addresses."""
@@ -99,6 +114,8 @@ class Memory:
 
     def _begin_write(self) -> None:
         self._writes += 1
+        if self._scope is not self.recording.scope:
+            raise InputError("a step of a scan can write only to its state\nCarry this array in the state, or copy it.")
         if self._origin is not None:
             raise InputError("cannot assign at a traced index, or to a view at one\nTake x[i].copy().")
         if vars(self).get("exports"):

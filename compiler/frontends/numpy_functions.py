@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from lathe.compiler.frontends import indexing
 from lathe.compiler.frontends.conversions import CONVERSION_HANDLERS
 from lathe.compiler.frontends.dtypes import BOOLEAN, COUNT, INTEGER, count_as_mask, promoted
-from lathe.compiler.frontends.memory import order_of
+from lathe.compiler.frontends.memory import check_addressed, order_of
 from lathe.compiler.frontends.numpy_sequences import SEQUENCE_HANDLERS
 from lathe.compiler.frontends.promotion import computed, shaped_like
 from lathe.compiler.frontends.recording import Recording
@@ -159,7 +159,7 @@ def _move(function: Handler, recording: Recording, value: Any, *args: Any, **opt
     if options.get("writeable") or (function.__name__.startswith("atleast") and args):
         raise InputError(f"np.{function.__name__} does not take these arguments on traced values")
     if function.__name__ in ("tile", "repeat"):  # Elements of no bytes give the shape before any memory is spent.
-        check_shape(function(np.empty(x.shape, dtype=[]), *args, **options).shape)
+        check_addressed(prod(check_shape(function(np.empty(x.shape, dtype=[]), *args, **options).shape)))
     return x.rearranged(lambda layout: function(layout, *args, **options))
 
 
@@ -186,6 +186,7 @@ def _split(function: Handler, recording: Recording, x: Any, indices_or_sections:
 
 
 def _pad(recording: Recording, x: Any, pad_width: Any, mode: Any = "constant", constant_values: Any = None) -> Tracer:
+    check_addressed(prod((np.broadcast_to(pad_width, (x.ndim, 2)).sum(axis=1) + x.shape).tolist()))
     if mode in ("edge", "wrap", "reflect", "symmetric") and constant_values is None:
         return _move(np.pad, recording, x, pad_width, mode)
     if mode != "constant":

@@ -19,7 +19,7 @@ from lathe.compiler.frontends.dtypes import (
     kind_of,
     promoted,
 )
-from lathe.compiler.frontends.memory import Memory, Order, numbered, order_of
+from lathe.compiler.frontends.memory import Memory, Order, check_addressed, numbered, order_of
 from lathe.compiler.frontends.recording import Recording
 from lathe.compiler.frontends.refusals import ConstantIndexError, StandIn, instead_of, remembering
 from lathe.compiler.graph import Array
@@ -132,7 +132,17 @@ class Tracer(StandIn):
 
     def rearranged(self, move: Callable[[Any], Any]) -> "Tracer":
         """The result of a NumPy function that only moves elements, found by running it on their addresses."""
-        return self.view_or_copy(move(self.layout))
+        check_addressed(self.size)
+        addresses = move(self.layout)
+        if self._is_reshaped_copy(addresses):
+            name = self.recording.add("reshape", [self.node], shape=addresses.shape, kind=self.kind.in_graph)
+            return holding(self.recording, name, self.kind, order_of(addresses), is_array=True)
+        return self.view_or_copy(addresses)
+
+    def _is_reshaped_copy(self, addresses: Any) -> bool:
+        if not addresses.ndim or addresses.size != self.size or np.may_share_memory(addresses, self._memory.layout):
+            return False
+        return bool(np.array_equal(addresses.reshape(self.shape), self.layout))
 
     def view_or_copy(self, addresses: Any) -> "Tracer":
         """The view or the copy that holds those addresses of its memory."""
@@ -418,7 +428,7 @@ def joined(recording: Recording, values: Sequence[Any], join: Handler, kind: Kin
     parts = [lift(recording, value) for value in values]
     kind = kind or promoted([part.kind for part in parts])
     starts = np.cumsum([0, *(part.size for part in parts)])
-    check_shape((int(starts[-1]),))
+    check_addressed(int(starts[-1]))
     positions = join([start + numbered(part.shape) for start, part in zip(starts, parts, strict=False)])
     in_c_order = all(part.in_c_order for part in parts)
     order = order_of(positions if in_c_order else join([part.layout for part in parts]))
@@ -456,7 +466,8 @@ def cast(x: Tracer, kind: Kind) -> str:
         return x.node
     limits = np.iinfo(kind.dtype)
     low, high = x.recording.proven_range(x.node, (limits.min, limits.max))
-    if limits.min <= low and high <= limits.max:
+    may_grow = x.recording.scope is not None and kind.dtype in x.recording.named_dtypes  # A later step may wrap.
+    if limits.min <= low and high <= limits.max and not may_grow:
         return x.node
     if kind.dtype not in x.recording.named_dtypes:
         raise InputError(

@@ -24,7 +24,7 @@ from lathe.compiler.graph.arithmetic import (
     magnitude,
 )
 from lathe.compiler.graph.arrays import Values, ends, integers
-from lathe.compiler.graph.limits import MAX_BITS, Shape, check_bits
+from lathe.compiler.graph.limits import MAX_BITS, MAX_PLAIN_WORK, Shape, check_bits
 from lathe.compiler.graph.model import Graph, Table
 from lathe.compiler.graph.node import Loop, Node
 from lathe.compiler.graph.quoting import LocatedError
@@ -42,6 +42,10 @@ def evaluate(graph: Graph, values: Mapping[str, object]) -> dict[str, Values]:
 
 def evaluate_narrow(graph: Graph, values: Mapping[str, object]) -> dict[str, Values]:
     """As `evaluate`, but an output may be in int64, and may share memory with another."""
+    if graph.steps > MAX_PLAIN_WORK:
+        raise InputError(
+            f"{graph.name} takes {graph.steps:,} scalar steps, and the limit for a plain run is {MAX_PLAIN_WORK:,}"
+        )
     inputs = [array if array.ndim else int(array) for array in read_inputs(graph.inputs, values).values()]
     return dict(zip(graph.outputs, map(_array, _Evaluator(graph).run(inputs)), strict=True))
 

@@ -9,8 +9,14 @@ Shape = tuple[int, ...]
 MAX_BITS = 8192
 MAX_DIMENSIONS = 16
 MAX_NESTING = 16
-MAX_ELEMENTS = 2**24
-MAX_WORK = 2**28
+MAX_ELEMENTS = 2**28
+MAX_PORT_ELEMENTS = 2**30
+"""Of all inputs and outputs."""
+MAX_ADDRESSED = 2**26
+"""The elements of an array that tracing slices or moves, which takes 8 bytes for each."""
+MAX_WORK = 2**40
+MAX_PLAIN_WORK = 2**32
+"""The scalar steps of one evaluation in the clear."""
 MAX_TABLE_BITS = 24
 MAX_SECRET_TABLE_BITS = 22
 

@@ -12,7 +12,7 @@ from lathe.compiler.checked import Checked
 from lathe.compiler.graph.arrays import Array
 from lathe.compiler.graph.declaration import Int
 from lathe.compiler.graph.kinds import gives_boolean
-from lathe.compiler.graph.limits import MAX_NESTING, MAX_WORK, Shape, check_bits, check_shape
+from lathe.compiler.graph.limits import MAX_NESTING, MAX_PORT_ELEMENTS, MAX_WORK, Shape, check_bits, check_shape
 from lathe.compiler.graph.node import Node
 from lathe.compiler.graph.quoting import LocatedError, quote
 from lathe.compiler.graph.shapes import result_shape, work
@@ -88,8 +88,10 @@ class Graph(Checked):
             raise InputError(f"scans are nested more than {MAX_NESTING} deep, which is the limit")
         if self.steps > MAX_WORK:
             raise InputError(f"the graph takes {self.steps:,} scalar steps, and the limit is {MAX_WORK:,}")
-        if (size := sum(prod(self.shapes[name]) for name in (*self.inputs, *self.outputs.values()))) > MAX_WORK:
-            raise InputError(f"the inputs and outputs have {size:,} elements, and the limit is {MAX_WORK:,}")
+        if (
+            size := sum(prod(self.shapes[name]) for name in (*self.inputs, *self.outputs.values()))
+        ) > MAX_PORT_ELEMENTS:
+            raise InputError(f"the inputs and outputs have {size:,} elements, and the limit is {MAX_PORT_ELEMENTS:,}")
         return self
 
     def _check_known(self, reader: str, names: Iterable[str | int], scans: bool = False) -> None:
@@ -222,12 +224,13 @@ def work_in(draft: Draft, name: str) -> int:
     return work(node, argument_shapes(node, draft.shapes), draft.shapes[name])
 
 
+def is_checked(draft: Draft, node: Node) -> bool:
+    """An `assume` is run whether or not anything reads it, and so is a scan whose body has one."""
+    return node.op == "assume" or bool(node.body and draft.bodies[node.body].assumptions)
+
+
 def assumptions_in(draft: Draft) -> list[str]:
-    """The `assume` nodes, and the scans whose bodies have one. Each is run whether or not anything reads it."""
-    nodes, bodies = draft.nodes, draft.bodies
-    return [
-        name for name, node in nodes.items() if node.op == "assume" or (node.body and bodies[node.body].assumptions)
-    ]
+    return [name for name, node in draft.nodes.items() if is_checked(draft, node)]
 
 
 def node_source(name: str, node: Node) -> str:

@@ -256,6 +256,7 @@ def unroll(graph: Graph, keep_names: bool = False, packs: bool = True) -> Unroll
     """Expands every node that the outputs and the assumptions need."""
     if graph.steps > MAX_STEPS:
         check_steps(graph.work(name for name in graph.order if graph.nodes[name].op not in MOVES))
+    check_steps(max(map(prod, graph.shapes.values()), default=0))
     _check_computed_tables(graph)
     unrolling = Unrolling(graph.inputs, graph.nodes, graph.tables, graph.lines, packs)
     unrolling.expressions.keeps_names = keep_names

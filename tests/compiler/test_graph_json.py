@@ -94,11 +94,11 @@ BAD = {
     "input 'x', field 'high': this field is missing": document(NEG, inputs={"x": {"low": 1}}),
     "input 'x', field 'low': expected an integer": document(NEG, inputs={"x": {"low": "1", "high": 2}}),
     "input 'x', field 'secrte': unknown field": document(NEG, inputs={"x": {"low": 1, "high": 2, "secrte": False}}),
-    "over the limit of 16,777,216 elements": document(NEG, inputs={"x": {"low": 0, "high": 1, "shape": [10**9]}}),
+    "over the limit of 268,435,456 elements": document(NEG, inputs={"x": {"low": 0, "high": 1, "shape": [10**9]}}),
     "more than 8192 bits": document(NEG).replace('"high": 3', '"high": ' + "9" * 100_000),
     "scalar steps": document(node("matmul", "x", "x"), inputs={"x": {"low": 0, "high": 1, "shape": [4096, 4096]}}),
     "the inputs and outputs have": document(
-        NEG, inputs={"x": {"low": 0, "high": 1, "shape": [2**24]}}, outputs=dict.fromkeys("abcdefghijklmnopq", "x")
+        NEG, inputs={"x": {"low": 0, "high": 1, "shape": [2**26]}}, outputs=dict.fromkeys("abcdefghijklmnopq", "x")
     ),
     "1.23E+15 may have been rounded": document(NEG).replace('"high": 3', '"high": 1.23E+15'),
     "line 1, column 1: remove the code fence": f"```json\n{VERSION_1}\n```",
