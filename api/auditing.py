@@ -22,8 +22,8 @@ from lathe.parameter_files import SetSource, load_claim, names_program, title_of
 from lathe.settings import CheckSettings, Settings, already_compiled, refuse_others
 
 if TYPE_CHECKING:
-    from lathe.compiler.circuits import Circuit, DesignOptions
-    from lathe.compiler.program import AnyProgram
+    from lathe.compiler.frontends.circuits import Circuit, DesignOptions
+    from lathe.compiler.program.compiled import AnyProgram
     from lathe.program import Program
 
 Progress = Callable[[float, float], None]
@@ -50,7 +50,7 @@ def check(
     Keys are rated from the shipped tables or, if `live`, by the lattice estimator in the folder `estimator`, in `jobs`
     processes that give each attack `time_limit` seconds.
     """
-    from lathe.compiler.circuits import DesignOptions
+    from lathe.compiler.frontends.circuits import DesignOptions
 
     refuse_others(settings, CheckSettings)
     attack = live_estimator(live, estimator, jobs, time_limit)
@@ -83,7 +83,7 @@ def live_estimator(
 
 def netlist_or_set(source: SetSource, design: "DesignOptions", lut_size: int | None) -> "Circuit | SetSource":
     """Reads a netlist, which may read other files of its user's. Anything else is left as it is."""
-    from lathe.compiler.circuits.reading import format_of_file, read_circuit
+    from lathe.compiler.frontends.circuits.reading import format_of_file, read_circuit
 
     if not isinstance(source, ParameterSet) and (format := format_of_file(path := Path(source))):
         return read_circuit(path, path.read_bytes(), format, design)
@@ -108,7 +108,7 @@ def check_source(
         return _check_program(program, readers_goal(program.goal, settings), estimator)
     if not names_program(source):
         return _check_set(source, pattern, settings, estimator)
-    from lathe.compiler.program import load_program
+    from lathe.compiler.program.compiled import load_program
 
     if pattern is not None:
         raise already_compiled(title_of(source), "pattern")

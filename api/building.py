@@ -6,12 +6,12 @@ from os import PathLike, fspath
 
 from lathe.compiler import storage
 from lathe.compiler.bgv.program import BgvProgram
-from lathe.compiler.circuits import Circuit, DesignOptions
-from lathe.compiler.fhe.interpreter import Progress
 from lathe.compiler.frontends import Function, load_source
+from lathe.compiler.frontends.circuits import Circuit, DesignOptions
 from lathe.compiler.graph import Graph, Int
 from lathe.compiler.options import Options
-from lathe.compiler.program import AnyProgram, CompiledProgram, load_program, open_program
+from lathe.compiler.program.compiled import AnyProgram, CompiledProgram, load_program, open_program
+from lathe.compiler.program.interpreter import Progress
 from lathe.goals import goal_from
 from lathe.optimizer.atomic_patterns import TREES
 from lathe.optimizer.errors import InputError, NoSolutionError, SettingError, blaming
@@ -74,8 +74,8 @@ def build_together(
         raise SettingError("send", "the ports of a netlist are LWE ciphertexts")
     if len(graphs) > 1 and not options.reusable:
         raise InputError(f"several functions are compiled together only with {setting('reusable', True)}")
+    from lathe.compiler.compile import Request, compile_graphs, compile_netlist
     from lathe.compiler.identity import identity_of
-    from lathe.compiler.schemes import Request, compile_graphs, compile_netlist
 
     goal, given = goal_from(**settings), None
     if parameters is not None:

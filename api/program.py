@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
 
 from lathe.backend import client, compression, evaluation
+from lathe.backend.bind_inputs import gathered, needs_public_key
 from lathe.backend.ciphertexts import Ciphertexts, load_ciphertexts
-from lathe.backend.feeding import gathered, needs_public_key
 from lathe.backend.keys import (
     EVALUATION_FILE,
     PUBLIC_FILE,
@@ -23,9 +23,9 @@ from lathe.backend.keys import (
 )
 from lathe.backend.vetting import require_goal
 from lathe.compiler import storage
-from lathe.compiler.fhe.port import Sending
 from lathe.compiler.graph import Int, check_inputs, present
-from lathe.compiler.program import AnyProgram, open_program
+from lathe.compiler.program.compiled import AnyProgram, open_program
+from lathe.compiler.program.port import Sending
 from lathe.goals import overridden, readers_goal, safety_settings
 from lathe.optimizer.errors import InputError, SettingError
 from lathe.optimizer.lookup import ParameterSet
@@ -186,7 +186,7 @@ def compile(
     runs, and `lut_size` limits the bits that a lookup reads.
     """
     from lathe.building import build_together, read_source  # Whoever only loads programs needs no compiler.
-    from lathe.compiler.circuits import DesignOptions
+    from lathe.compiler.frontends.circuits import DesignOptions
     from lathe.compiler.options import Options
 
     refuse_others(settings, ProgramSettings)

@@ -19,8 +19,8 @@ import lathe
 from lathe.backend.client import encrypt
 from lathe.backend.evaluation import keys_for, prepared
 from lathe.backend.measurement import mean_square, random_inputs, sample_errors
+from lathe.compiler.autotune import single_lookup
 from lathe.compiler.report import predicted_variances
-from lathe.compiler.selection import single_lookup
 from lathe.optimizer.quantities import format_bytes, format_seconds
 
 NORM, KEY_SETS, RUNS = 5, 2, 15

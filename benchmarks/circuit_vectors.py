@@ -20,9 +20,9 @@ from scoreboard import Scoreboard
 
 from lathe import Program
 from lathe.building import build, read_source
-from lathe.compiler.circuits import Bus, Circuit, Logic
-from lathe.compiler.circuits.model import spans
-from lathe.compiler.circuits.reading import format_of_file
+from lathe.compiler.frontends.circuits import Bus, Circuit, Logic
+from lathe.compiler.frontends.circuits.model import spans
+from lathe.compiler.frontends.circuits.reading import format_of_file
 from lathe.compiler.graph import present
 
 CIRCUITS = Path(__file__).resolve().parents[2] / "shared" / "circuits"

@@ -23,10 +23,10 @@ from tfhe_rs_peer import add_peer_options, peer_from
 
 import lathe
 from lathe.building import build, read_source
-from lathe.compiler.circuits import Circuit
-from lathe.compiler.circuits.yosys.modules import Module, read_design
-from lathe.compiler.circuits.yosys.resynthesis import TWO_INPUT_GATES, abc_gates
-from lathe.compiler.circuits.yosys.running import working
+from lathe.compiler.frontends.circuits import Circuit
+from lathe.compiler.frontends.circuits.yosys.modules import Module, read_design
+from lathe.compiler.frontends.circuits.yosys.resynthesis import TWO_INPUT_GATES, abc_gates
+from lathe.compiler.frontends.circuits.yosys.running import working
 from lathe.optimizer.quantities import format_bytes, format_seconds
 
 MEAN_GOAL = 8

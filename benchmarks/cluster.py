@@ -15,11 +15,11 @@ import psutil
 from scoreboard import Scoreboard
 
 import lathe
-from lathe.backend.cluster.division import divide, is_local
+from lathe.backend.cluster.task_partition import divide, is_local
 from lathe.backend.evaluation import evaluate
 from lathe.backend.machine import processor
-from lathe.compiler.fhe.interpreter import Progress, weight
-from lathe.compiler.program import CompiledProgram
+from lathe.compiler.program.compiled import CompiledProgram
+from lathe.compiler.program.interpreter import Progress, weight
 from lathe.optimizer.quantities import format_bytes, format_seconds
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))

@@ -12,7 +12,7 @@ from trials import cpu_time
 
 from lathe.backend.evaluation import keys_for
 from lathe.backend.runs import expand_keys
-from lathe.compiler.selection import single_lookup
+from lathe.compiler.autotune import single_lookup
 from lathe.parameter_files import load_parameter_set
 
 DEFAULT = "tfhe-rs-2-2"

@@ -11,8 +11,8 @@ import numpy as np
 
 import lathe
 from lathe.backend.measurement import first_rotation, mean_square, sample_errors
+from lathe.compiler.autotune import single_lookup
 from lathe.compiler.report import predicted_variances
-from lathe.compiler.selection import single_lookup
 from lathe.parameter_files import load_parameter_set
 
 KEY_SETS = 5

@@ -12,10 +12,10 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from lathe.compiler.assembly import Plan, assemble
-from lathe.compiler.fhe.simulator import simulate
 from lathe.compiler.graph import check_inputs
-from lathe.compiler.representations import lower_in
+from lathe.compiler.program.simulator import simulate
+from lathe.compiler.tfhe.codegen import Plan, assemble
+from lathe.compiler.tfhe.integers import lower_in
 
 GENERATOR = Path(__file__).resolve().parents[1] / "tests" / "support" / "wide.py"
 

@@ -13,7 +13,7 @@ import lathe
 from lathe.backend import _native
 from lathe.backend.machine import INSTRUCTION_SET_VARIABLE
 from lathe.backend.measurement import random_inputs
-from lathe.compiler.selection import single_lookup
+from lathe.compiler.autotune import single_lookup
 
 NORM, BATCHES, ROUNDS = 5, (1, 8), 3
 

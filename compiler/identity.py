@@ -3,7 +3,7 @@
 import hashlib
 import json
 
-from lathe.compiler.circuits import Circuit
+from lathe.compiler.frontends.circuits import Circuit
 from lathe.compiler.graph import Graph
 
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from lathe.compiler.fhe.port import Sending
 from lathe.compiler.graph import Int
-from lathe.compiler.representations import KINDS
+from lathe.compiler.program.port import Sending
+from lathe.compiler.tfhe.integers import KINDS
 from lathe.optimizer.errors import SettingError, check_choice, check_count
 from lathe.optimizer.spelling import setting
 

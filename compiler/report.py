@@ -8,14 +8,14 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from lathe.compiler.bgv.report import BgvReport, bgv_report
-from lathe.compiler.fhe import operations as ops
-from lathe.compiler.fhe.demands import accumulators
-from lathe.compiler.fhe.noise import columns, variances
-from lathe.compiler.fhe.patterns import patterns_in
-from lathe.compiler.fhe.port import Sending
 from lathe.compiler.graph.assumptions import Assumption, list_assumptions
 from lathe.compiler.layout import Layout
-from lathe.compiler.program import AnyProgram, CompiledProgram
+from lathe.compiler.program import operations as ops
+from lathe.compiler.program.compiled import AnyProgram, CompiledProgram
+from lathe.compiler.program.demands import accumulators
+from lathe.compiler.program.noise import columns, variances
+from lathe.compiler.program.patterns import patterns_in
+from lathe.compiler.program.port import Sending
 from lathe.compiler.result_sizes import result_bytes
 from lathe.optimizer.assessment import assess_jointly, failures_of
 from lathe.optimizer.noise_models.failure import NEVER

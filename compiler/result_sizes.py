@@ -2,7 +2,7 @@
 
 from math import prod
 
-from lathe.compiler.program import CompiledProgram
+from lathe.compiler.program.compiled import CompiledProgram
 
 
 def result_bytes(program: CompiledProgram, compressed: bool = False) -> int:

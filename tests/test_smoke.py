@@ -11,7 +11,7 @@ from support.servers import serving
 
 import lathe
 from lathe.cli import app
-from lathe.optimizer.search.allotment import Limits, Offer, allot
+from lathe.optimizer.search.set_cover import Limits, Offer, allot
 
 pytestmark = pytest.mark.skipif("LATHE_LOWEST" not in os.environ, reason="tests/lowest runs it")
 

@@ -13,9 +13,9 @@ from lathe.settings import Settings
 
 if TYPE_CHECKING:
     from lathe import building
-    from lathe.compiler.circuits import DesignOptions
+    from lathe.compiler.frontends.circuits import DesignOptions
     from lathe.compiler.options import Options
-    from lathe.compiler.program import AnyProgram
+    from lathe.compiler.program.compiled import AnyProgram
 
 Source = Annotated[
     str, typer.Argument(metavar="SOURCE", help="file.py:name, a JSON graph, a netlist, or a compiled program.")

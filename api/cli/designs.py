@@ -7,7 +7,7 @@ import typer
 from lathe.cli.options import assignments
 
 if TYPE_CHECKING:
-    from lathe.compiler.circuits import DesignOptions
+    from lathe.compiler.frontends.circuits import DesignOptions
 
 Top = Annotated[str | None, typer.Option("--top", metavar="MODULE", help="A netlist's top module, if it has several.")]
 Params = Annotated[
@@ -22,7 +22,7 @@ LutSize = Annotated[
 
 
 def design_options(top: str | None, params: list[str] | None, cycles: int | None) -> "DesignOptions":
-    from lathe.compiler.circuits import DesignOptions
+    from lathe.compiler.frontends.circuits import DesignOptions
     from lathe.compiler.numerals import is_numeral, read_integer
 
     texts = assignments("--param", "NAME=VALUE", params)

@@ -38,7 +38,7 @@ def explain(
 ) -> None:
     """Show a program's time and noise by source line, and draw its graph."""
     from lathe.compiler import explanation
-    from lathe.compiler.stored_program import StoredProgram
+    from lathe.compiler.program.stored import StoredProgram
 
     if output is not None and output.suffix.lower() not in (".png", ".svg"):
         raise InputError(f"cannot write {output}: its name must end in .png or .svg")

@@ -45,8 +45,8 @@ def bench(
     from lathe.backend.evaluation import keys_for
     from lathe.backend.machine import instruction_set, peak_memory, thread_count
     from lathe.backend.measurement import time_evaluation
+    from lathe.compiler.autotune import single_lookup
     from lathe.compiler.report import report
-    from lathe.compiler.selection import single_lookup
 
     chosen = _load(file, pattern, bool(reproducible))
     program = single_lookup(chosen, batch)
@@ -87,8 +87,8 @@ def noise(
     import numpy as np
 
     from lathe.backend.measurement import first_rotation, mean_square, sample_errors
+    from lathe.compiler.autotune import single_lookup
     from lathe.compiler.report import predicted_variances
-    from lathe.compiler.selection import single_lookup
 
     chosen, keys = _load(file, pattern, bool(reproducible)), min(key_sets, samples)
     runs = ceil(samples / keys / NOISE_BATCH)

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from lathe.backend.ciphertexts import Ciphertexts
     from lathe.backend.keys import EvaluationKeys
     from lathe.compiler.graph.arrays import Values
-    from lathe.compiler.program import AnyProgram
+    from lathe.compiler.program.compiled import AnyProgram
     from lathe.remote import Server
 
 

@@ -19,7 +19,7 @@ from lathe.settings import SafetySettings, Settings
 if TYPE_CHECKING:
     from lathe.backend import keys as backend_keys
     from lathe.backend.ciphertexts import Ciphertexts
-    from lathe.compiler.program import AnyProgram
+    from lathe.compiler.program.compiled import AnyProgram
     from lathe.remote import Server
 
 ProgramFile = Annotated[str, typer.Argument(metavar="PROGRAM", help="A program that `lathe compile` wrote.")]
@@ -47,11 +47,11 @@ def server_at(url: str | None, scheduler: str | None) -> "Server | None":
 
 
 def _open(file: str) -> "AnyProgram":
-    from lathe.compiler.program import open_program
+    from lathe.compiler.program.compiled import open_program
     from lathe.compiler.storage import is_stored
 
     if not is_stored(file):
-        from lathe.compiler.circuits.reading import format_of_file
+        from lathe.compiler.frontends.circuits.reading import format_of_file
 
         if file.rpartition(":")[0].endswith(".py") or file.endswith((".py", ".json")) or format_of_file(Path(file)):
             raise InputError(
@@ -198,7 +198,7 @@ def evaluate(
 ) -> None:
     """Run a program on encrypted inputs, or on each case in a folder of them. It needs no secret."""
     from lathe.backend import compression, evaluation
-    from lathe.backend.feeding import gathered
+    from lathe.backend.bind_inputs import gathered
     from lathe.backend.keys import EVALUATION_FILE, load_evaluation_keys
 
     if many := any(path.is_dir() for path in ciphertexts or ()):

@@ -9,8 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, Strict, WithJsonSchema, creat
 from starlette.requests import Request
 
 from lathe import curves
-from lathe.compiler.circuits import DesignOptions
-from lathe.compiler.circuits.reading import FORMATS
+from lathe.compiler.frontends.circuits import DesignOptions
+from lathe.compiler.frontends.circuits.reading import FORMATS
 from lathe.compiler.options import CHOICES, Options
 from lathe.compiler.strict_json import parse_json
 from lathe.exporting import export

@@ -13,7 +13,7 @@ from lathe.service.tasks import Progress, reading
 
 if TYPE_CHECKING:
     from lathe.backend.keys import EvaluationKeys
-    from lathe.compiler.program import AnyProgram
+    from lathe.compiler.program.compiled import AnyProgram
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def inspect(kind: FileKind, file: Path, _: Progress) -> Facts:
     from lathe.backend.footprint import result_bytes, working_bytes
     from lathe.backend.keys import load_evaluation_keys
     from lathe.compiler.bgv.program import BgvProgram
-    from lathe.compiler.program import load_program
+    from lathe.compiler.program.compiled import load_program
 
     _warm.make_room(0)
     with reading(file):
@@ -67,8 +67,8 @@ def inspect(kind: FileKind, file: Path, _: Progress) -> Facts:
 def validate(program_file: Path, keys_file: Path, inputs_file: Path, _: Progress) -> tuple[str, ...]:
     """Makes every check that precedes an evaluation, without expanding the keys. Gives the program's warnings."""
     from lathe.backend.admission import admitted
+    from lathe.backend.bind_inputs import gathered
     from lathe.backend.ciphertexts import contents, load_ciphertexts
-    from lathe.backend.feeding import gathered
 
     with reading(inputs_file):
         inputs = load_ciphertexts(inputs_file)
@@ -90,9 +90,9 @@ def _warnings(program: "AnyProgram") -> tuple[str, ...]:
 def evaluate(job: Assignment, progress: Progress) -> dict[str, float]:
     """Gives the seconds of each stage."""
     from lathe.backend import evaluation
+    from lathe.backend.bind_inputs import gathered
     from lathe.backend.ciphertexts import load_ciphertexts
     from lathe.backend.compression import compress
-    from lathe.backend.feeding import gathered
 
     start = perf_counter()
     with _without_paths(program=job.program, keys=job.keys, inputs=job.inputs, result=job.result):
@@ -108,7 +108,7 @@ def evaluate(job: Assignment, progress: Progress) -> dict[str, float]:
 def _opened(program: Path, keys: Path, spare: int) -> tuple["AnyProgram", "EvaluationKeys"]:
     """Reads each unless this worker holds it already. Other files may keep `spare` bytes."""
     from lathe.backend.keys import load_evaluation_keys
-    from lathe.compiler.program import load_program
+    from lathe.compiler.program.compiled import load_program
 
     _warm.make_room(spare, program, keys)
     return (

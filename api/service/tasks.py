@@ -18,7 +18,7 @@ from lathe.optimizer.errors import InputError, LatheError, NoSolutionError, Sett
 from lathe.optimizer.spelling import Interface, speaking
 
 if TYPE_CHECKING:
-    from lathe.compiler.circuits import Circuit
+    from lathe.compiler.frontends.circuits import Circuit
     from lathe.compiler.graph import Graph
 
 T = TypeVar("T")
@@ -103,7 +103,7 @@ def noting() -> Iterator[list[str]]:
 
 @blaming("body")
 def netlist_format(asked: Fields, body: Path) -> str | None:
-    from lathe.compiler.circuits.reading import format_of_file
+    from lathe.compiler.frontends.circuits.reading import format_of_file
 
     return asked.get("format") or format_of_file(body, _name_of(asked) or "the body")
 
@@ -117,8 +117,8 @@ def _name_of(asked: Fields) -> str:
 @blaming("body")
 def _netlist(asked: Fields, body: Path, work: Path, lut_size: int | None) -> "Circuit | None":
     """None if the body is anything else. It takes its own fields out of `asked`."""
-    from lathe.compiler.circuits import DesignOptions
-    from lathe.compiler.circuits.reading import parse_circuit
+    from lathe.compiler.frontends.circuits import DesignOptions
+    from lathe.compiler.frontends.circuits.reading import parse_circuit
 
     design = DesignOptions(**{each.name: asked.pop(each.name, None) for each in fields(DesignOptions)})
     naming = {name: asked.pop(name, None) for name in ("format", "filename")}
@@ -131,7 +131,7 @@ def _netlist(asked: Fields, body: Path, work: Path, lut_size: int | None) -> "Ci
 @blaming("body")
 def _graph(content: bytes, filename: str) -> "Graph":
     from lathe.compiler.binary_files import SOURCE_ADVICE, refuse_binary
-    from lathe.compiler.circuits.reading import SUFFIXES
+    from lathe.compiler.frontends.circuits.reading import SUFFIXES
     from lathe.compiler.frontends.json_graph import parse_graph
 
     if content.startswith(MAGIC):

@@ -36,7 +36,7 @@ class SecretKey:
 class Key: ...
 
 @final
-class Selectors: ...
+class GgswBatch: ...
 
 @final
 class KeySpec:
@@ -83,7 +83,7 @@ def rgsw_bootstrap(
 ) -> Words: ...
 def circuit_bootstrap(
     machine: Machine, key: Key, conversion: Key, inputs: Words, centered: bool, gadget: tuple[int, int]
-) -> Selectors: ...
+) -> GgswBatch: ...
 def encrypt_packed(
     machine: Machine,
     key: SecretKey,
@@ -99,13 +99,13 @@ def input_bits(
     bits: Sequence[tuple[int, int]],
     ring: tuple[int, int],
     gadget: tuple[int, int],
-) -> Selectors: ...
+) -> GgswBatch: ...
 def read_table(
-    machine: Machine, selectors: Selectors, bits: Sequence[Sequence[int]], table: Packed, starts: Indices
+    machine: Machine, selectors: GgswBatch, bits: Sequence[Sequence[int]], table: Packed, starts: Indices
 ) -> Words: ...
 def vertical_packing(
     machine: Machine,
-    selectors: Selectors,
+    selectors: GgswBatch,
     bits: Sequence[Sequence[int]],
     tables: Sequence[NDArray[np.uint16]],
     units: Sequence[int],

@@ -1,14 +1,14 @@
 """Which ciphertexts a program takes as inputs: those whose noise its failure probability counts."""
 
 from lathe.backend.bgv import runs as bgv
+from lathe.backend.bind_inputs import needs_public_key, public_inputs, require_all
 from lathe.backend.ciphertexts import Ciphertext, Ciphertexts, contents, require_fit, require_independent, whole_rows
-from lathe.backend.feeding import needs_public_key, public_inputs, require_all
+from lathe.backend.glwe_inputs import check_packed
 from lathe.backend.kernels import Encrypted
-from lathe.backend.packed import check_packed
 from lathe.backend.runs import Case
 from lathe.compiler.bgv.program import BgvProgram
-from lathe.compiler.fhe.interpreter import public_values
-from lathe.compiler.program import AnyProgram, CompiledProgram
+from lathe.compiler.program.compiled import AnyProgram, CompiledProgram
+from lathe.compiler.program.interpreter import public_values
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.spelling import setting
 

@@ -10,7 +10,7 @@ from hashlib import sha256
 from lathe.backend.ciphertexts import Bundle, Ciphertexts, contents
 from lathe.compiler.graph import Array
 from lathe.compiler.graph.assumptions import inputs_of_assumptions
-from lathe.compiler.program import AnyProgram
+from lathe.compiler.program.compiled import AnyProgram
 from lathe.compiler.storage import Record, fingerprint
 
 

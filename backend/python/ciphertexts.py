@@ -11,14 +11,14 @@ from lathe.backend.fit import misfit
 from lathe.backend.key_records import KeyId, Seeded
 from lathe.backend.public_keys import Coefficients
 from lathe.compiler import storage
-from lathe.compiler.fhe.compression import Compression
-from lathe.compiler.fhe.interpreter import Rows
-from lathe.compiler.fhe.port import Port
-from lathe.compiler.fhe.secrets import Secret
 from lathe.compiler.graph import Array
-from lathe.compiler.program import CompiledProgram
+from lathe.compiler.program.compiled import CompiledProgram
+from lathe.compiler.program.compression import Compression
+from lathe.compiler.program.interpreter import Rows
+from lathe.compiler.program.port import Port
+from lathe.compiler.program.secrets import Secret
+from lathe.compiler.program.stored import Origin, StoredProgram
 from lathe.compiler.storage import Record, WordRows
-from lathe.compiler.stored_program import Origin, StoredProgram
 from lathe.optimizer.errors import InputError
 
 

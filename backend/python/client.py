@@ -7,19 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lathe.backend.bgv import client as bgv
+from lathe.backend.bind_inputs import gathered, needs_public_key
 from lathe.backend.ciphertexts import AnyCiphertext, Bundle, Ciphertext, Ciphertexts, results_of, too_noisy
 from lathe.backend.compression import decompressed
-from lathe.backend.feeding import gathered, needs_public_key
+from lathe.backend.glwe_inputs import packed_ciphertext
 from lathe.backend.key_records import Seeded
 from lathe.backend.keys import PublicKeys, SecretKeys, secrets_for
 from lathe.backend.machine import machine
-from lathe.backend.packed import packed_ciphertext
 from lathe.backend.public_keys import coefficients
 from lathe.compiler.bgv.program import BgvProgram
-from lathe.compiler.fhe.port import Port
 from lathe.compiler.graph import Array, check_inputs
 from lathe.compiler.graph.arrays import Values
-from lathe.compiler.program import AnyProgram
+from lathe.compiler.program.compiled import AnyProgram
+from lathe.compiler.program.port import Port
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.noise_models.model import public_key_factor
 from lathe.optimizer.spelling import setting

@@ -9,10 +9,10 @@ from lathe.backend.keys import EvaluationKeys, expanded_for
 from lathe.backend.machine import machine
 from lathe.backend.public_keys import Coefficients
 from lathe.compiler.bgv.program import BgvProgram
-from lathe.compiler.fhe.compression import RUN, glwe_words
-from lathe.compiler.fhe.interpreter import Rows
-from lathe.compiler.key_specification import SecretSpecification
-from lathe.compiler.program import AnyProgram, CompiledProgram
+from lathe.compiler.program.compiled import AnyProgram, CompiledProgram
+from lathe.compiler.program.compression import RUN, glwe_words
+from lathe.compiler.program.interpreter import Rows
+from lathe.compiler.program.key_specification import SecretSpecification
 from lathe.optimizer.errors import InputError
 
 

@@ -15,9 +15,9 @@ import numpy as np
 from lathe.backend.kernels import Encrypted
 from lathe.backend.key_records import Seeded
 from lathe.backend.public_keys import Coefficients
-from lathe.compiler.fhe import operations as ops
-from lathe.compiler.fhe.graph import FheGraph
-from lathe.compiler.fhe.interpreter import Rows
+from lathe.compiler.program import operations as ops
+from lathe.compiler.program.graph import FheGraph
+from lathe.compiler.program.interpreter import Rows
 
 _MARGIN_SHARE = 2**19
 """The noise's deviation is under the margin over this. A failure probability moves by under 10^-6 bit."""

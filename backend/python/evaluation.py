@@ -13,8 +13,8 @@ from lathe.backend.keys import EvaluationKeys, Keys, generate
 from lathe.backend.machine import require_memory
 from lathe.backend.runs import Case, threaded_runner
 from lathe.compiler.bgv.program import BgvProgram
-from lathe.compiler.fhe.interpreter import Progress, Rows
-from lathe.compiler.program import AnyProgram
+from lathe.compiler.program.compiled import AnyProgram
+from lathe.compiler.program.interpreter import Progress, Rows
 
 
 def keys_for(program: AnyProgram, threads: int | None, progress: Progress | None = None) -> Keys:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from lathe.compiler.bgv.ports import SlotPort
-from lathe.compiler.fhe.port import Port
 from lathe.compiler.graph.arithmetic import first_outside
 from lathe.compiler.graph.arrays import element_name
+from lathe.compiler.program.port import Port
 
 
 def misfit(own: Port | SlotPort, port: Port | SlotPort, range_advice: str = "") -> str | None:

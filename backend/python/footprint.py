@@ -6,10 +6,10 @@ from lathe.backend.bgv import runs as bgv
 from lathe.backend.machine import thread_count
 from lathe.compiler import result_sizes
 from lathe.compiler.bgv.program import BgvProgram
-from lathe.compiler.fhe.interpreter import last_reads
-from lathe.compiler.fhe.operations import Rotate
-from lathe.compiler.fhe.secrets import named
-from lathe.compiler.program import AnyProgram
+from lathe.compiler.program.compiled import AnyProgram
+from lathe.compiler.program.interpreter import last_reads
+from lathe.compiler.program.operations import Rotate
+from lathe.compiler.program.secrets import named
 
 
 def result_bytes(program: AnyProgram) -> int:

@@ -87,7 +87,7 @@ def packing(x: Point, count: int) -> Kernel:
     return partial(_native.pack, machine(1), key("packing", x), words(rows, x.k * x.N + 1), indices(rows))
 
 
-def circuit_bootstrap(x: Point, count: int) -> Callable[[], _native.Selectors]:
+def circuit_bootstrap(x: Point, count: int) -> Callable[[], _native.GgswBatch]:
     keys = key("bootstrap", x), key("trace" if x.conversion == "refined" else "functional", x)
     gadget = x.cbs.base_log, x.cbs.level
     return partial(_native.circuit_bootstrap, machine(1), *keys, words(count, x.n + 1), True, gadget)

@@ -7,16 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lathe.backend import _native
+from lathe.backend.glwe_inputs import native_packed
 from lathe.backend.key_records import Seeded
 from lathe.backend.keys import EvaluationKeys, expanded_for
 from lathe.backend.machine import machine, thread_count
-from lathe.backend.packed import native_packed
 from lathe.backend.public_keys import Coefficients
-from lathe.compiler.fhe import operations as ops
-from lathe.compiler.fhe.interpreter import Rows
-from lathe.compiler.fhe.secrets import named
-from lathe.compiler.key_specification import KeyKind
-from lathe.compiler.program import CompiledProgram
+from lathe.compiler.program import operations as ops
+from lathe.compiler.program.compiled import CompiledProgram
+from lathe.compiler.program.interpreter import Rows
+from lathe.compiler.program.key_specification import KeyKind
+from lathe.compiler.program.secrets import named
 
 Encrypted = Seeded | Coefficients | Rows
 """The forms of an input."""
@@ -52,7 +52,7 @@ class NativeKernels:
         words = _native.extract_packed(self._machine, self._packed(op.name), op.positions)
         return words.reshape(-1, self._program.set_of(op.name).dimension + 1)
 
-    def input_bits(self, op: ops.InputBits) -> _native.Selectors:
+    def input_bits(self, op: ops.InputBits) -> _native.GgswBatch:
         p, large = self._sets[op.part], named("large", op.part)
         traces = [self._graph.inputs[name].form == "packed-ggsw" for name in op.names]
         keys = [self._keys["trace", large, large] if traced else None for traced in traces]
@@ -102,7 +102,7 @@ class NativeKernels:
         words = _native.tensor_products(self._machine, self._ring_key("trace", op), inputs, op.rows, op.moduli)
         return words.reshape(-1, self._sets[op.part].dimension + 1)
 
-    def circuit_bootstrap(self, inputs: Rows, op: ops.CircuitBootstrap) -> _native.Selectors:
+    def circuit_bootstrap(self, inputs: Rows, op: ops.CircuitBootstrap) -> _native.GgswBatch:
         p, key = self._sets[op.part], self._ring_key("bootstrap", op)
         conversion = self._ring_key("functional" if p.circuit_bootstrap == "classic" else "trace", op)
         centered, gadget = p.modulus_switch == "centered", (p.cbs_base_log, p.cbs_level)
@@ -112,6 +112,6 @@ class NativeKernels:
         words = _native.vertical_packing(self._machine, ggsws, op.bits.tolist(), tables, op.units.tolist())
         return words.reshape(-1, self._sets[op.part].dimension + 1)
 
-    def _ring_key(self, kind: KeyKind, op: ops.Keyed) -> _native.Key:
+    def _ring_key(self, kind: KeyKind, op: ops.RingOp) -> _native.Key:
         large, rotated = named("large", op.part), self._graph.parts[op.part].rotated
         return self._keys[kind, rotated if rotated and kind == "bootstrap" else large, large]

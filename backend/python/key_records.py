@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from lathe.compiler.bgv.keys import BgvKeySpecification
-from lathe.compiler.fhe.secrets import Secret
-from lathe.compiler.key_specification import KeySpecification
+from lathe.compiler.program.key_specification import KeySpecification
+from lathe.compiler.program.secrets import Secret
 from lathe.compiler.storage import Bytes, Record, Words
 from lathe.optimizer.errors import InputError
 

@@ -14,9 +14,14 @@ from lathe.backend.key_records import BgvRows, BgvSecret, Seeded, StoredEvaluati
 from lathe.backend.machine import instruction_set, machine, require_memory
 from lathe.compiler import storage
 from lathe.compiler.bgv.keys import BgvKeySpecification
-from lathe.compiler.fhe.interpreter import Progress
-from lathe.compiler.fhe.secrets import Secret
-from lathe.compiler.key_specification import EvaluationKeySpecification, KeyKind, KeySpecification, SecretSpecification
+from lathe.compiler.program.interpreter import Progress
+from lathe.compiler.program.key_specification import (
+    EvaluationKeySpecification,
+    KeyKind,
+    KeySpecification,
+    SecretSpecification,
+)
+from lathe.compiler.program.secrets import Secret
 from lathe.compiler.storage import Record
 from lathe.optimizer.atomic_files import clear_unfinished, drafted, make_folder, publish_together
 from lathe.optimizer.errors import InputError

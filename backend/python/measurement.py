@@ -17,12 +17,12 @@ from lathe.backend.kernels import NativeKernels
 from lathe.backend.keys import Keys, secrets_for
 from lathe.backend.machine import machine
 from lathe.backend.runs import Case
-from lathe.compiler.fhe import operations as ops
-from lathe.compiler.fhe.executor import run
-from lathe.compiler.fhe.interpreter import Progress, Rows
-from lathe.compiler.fhe.simulator import Simulator, simulate
 from lathe.compiler.graph.arrays import Values
-from lathe.compiler.program import CompiledProgram
+from lathe.compiler.program import operations as ops
+from lathe.compiler.program.compiled import CompiledProgram
+from lathe.compiler.program.executor import run
+from lathe.compiler.program.interpreter import Progress, Rows
+from lathe.compiler.program.simulator import Simulator, simulate
 from lathe.optimizer.errors import InputError
 
 LEAST_SECONDS, LEAST_RUNS = 1.0, 3

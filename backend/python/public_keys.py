@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 from lathe.backend import _native
 from lathe.backend.keys import PublicKeys, public_key_for
 from lathe.backend.machine import machine
-from lathe.compiler.fhe.compression import glwe_words
-from lathe.compiler.fhe.interpreter import Rows
-from lathe.compiler.fhe.secrets import Secret
-from lathe.compiler.key_specification import KeySpecification, SecretSpecification
+from lathe.compiler.program.compression import glwe_words
+from lathe.compiler.program.interpreter import Rows
+from lathe.compiler.program.key_specification import KeySpecification, SecretSpecification
+from lathe.compiler.program.secrets import Secret
 from lathe.compiler.storage import Record, Words
 
 

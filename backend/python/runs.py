@@ -14,10 +14,10 @@ from lathe.backend.kernels import Encrypted, NativeKernels
 from lathe.backend.keys import EvaluationKeys, expanded_for
 from lathe.backend.machine import require_memory, thread_count
 from lathe.compiler.bgv.program import BgvProgram
-from lathe.compiler.fhe import executor
-from lathe.compiler.fhe.interpreter import Progress, Rows
 from lathe.compiler.graph.arrays import Values
-from lathe.compiler.program import AnyProgram
+from lathe.compiler.program import executor
+from lathe.compiler.program.compiled import AnyProgram
+from lathe.compiler.program.interpreter import Progress, Rows
 
 Outputs = Mapping[str, Rows | SlotCiphertext]
 Runner = Callable[[Progress | None], list[Outputs]]

@@ -6,8 +6,8 @@ counts.
 
 from lathe.backend.keys import PublicKeys, SecretKeys
 from lathe.compiler.bgv.program import BgvProgram
-from lathe.compiler.key_specification import KeySpecification
-from lathe.compiler.program import AnyProgram
+from lathe.compiler.program.compiled import AnyProgram
+from lathe.compiler.program.key_specification import KeySpecification
 from lathe.optimizer.assessment import failures_of
 from lathe.optimizer.bgv import assessment as bgv
 from lathe.optimizer.errors import NoSolutionError

@@ -16,14 +16,14 @@ from stored import SAMPLES
 from trial import MOST_ELEMENTS, Trial, random_inputs
 
 import lathe
-from lathe.compiler.assembly import Plan, assemble
-from lathe.compiler.assembly.plan import UnfitError
-from lathe.compiler.fhe.simulator import simulate
+from lathe.compiler.autotune.lowerings import lowerings
 from lathe.compiler.frontends import dump_graph, load_graph, parse_graph
 from lathe.compiler.graph import Graph, check_inputs, evaluate
 from lathe.compiler.graph.arithmetic import ALONG_AXIS, ELEMENTWISE, REDUCTIONS
 from lathe.compiler.options import Options
-from lathe.compiler.selection.lowerings import lowerings
+from lathe.compiler.program.simulator import simulate
+from lathe.compiler.tfhe.codegen import Plan, assemble
+from lathe.compiler.tfhe.codegen.plan import UnfitError
 
 LOWERING_SECONDS = 0.3
 """A graph may rightly take minutes to compile, so lowering is given up after this much CPU time."""

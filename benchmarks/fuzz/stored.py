@@ -13,8 +13,8 @@ from trial import MEMORY, MOST_ELEMENTS, Trial, random_inputs
 import lathe
 from lathe.backend.footprint import working_bytes
 from lathe.compiler.bgv.program import BgvProgram
-from lathe.compiler.fhe.graph import FheGraph
-from lathe.compiler.key_specification import specification
+from lathe.compiler.program.graph import FheGraph
+from lathe.compiler.program.key_specification import specification
 from lathe.compiler.storage import is_stored
 from lathe.optimizer.audit import audit_jointly
 from lathe.optimizer.bgv.assessment import assess

@@ -21,6 +21,7 @@ from lathe.compiler.analysis.bounds import (
 )
 from lathe.compiler.analysis.guards import Guards
 from lathe.compiler.analysis.induction import Induction
+from lathe.compiler.analysis.intervals import Interval, width
 from lathe.compiler.analysis.moves import moved
 from lathe.compiler.analysis.secrecy import Secrets
 from lathe.compiler.analysis.tightening import Tightening
@@ -33,7 +34,6 @@ from lathe.compiler.graph.model import Draft, argument_shapes, graph_of, in_orde
 from lathe.compiler.graph.node import Loop
 from lathe.compiler.graph.quoting import LocatedError, quote
 from lathe.compiler.graph.shapes import MOVES
-from lathe.compiler.lowering.intervals import Interval, width
 from lathe.optimizer.errors import InputError
 
 

@@ -20,13 +20,13 @@ from lathe.compiler.analysis.bounds import (
     size_of,
     union,
 )
+from lathe.compiler.analysis.intervals import Interval, width
 from lathe.compiler.analysis.moves import viewed
 from lathe.compiler.graph import Node
 from lathe.compiler.graph.arithmetic import FLOAT_BITS
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.graph.limits import Shape, check_bits
 from lathe.compiler.graph.shapes import contiguous_strides, reduced_axes, row_axis
-from lathe.compiler.lowering.intervals import Interval, width
 
 MOST_PRODUCTS: dict[type, int] = {np.float64: 2**30, np.int64: 2**25, object: 2**20}
 """For the bounds of one matrix product, by the type that holds its sums exactly. Beyond that, its rows share bounds."""

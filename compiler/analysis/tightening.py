@@ -15,8 +15,8 @@ from lathe.compiler.graph import Int, Node
 from lathe.compiler.graph.arithmetic import ELEMENTWISE
 from lathe.compiler.graph.model import Draft, work_in
 from lathe.compiler.graph.shapes import MOVES
-from lathe.compiler.lowering.affine import hull_of
-from lathe.compiler.lowering.unrolling import MAX_STEPS, Unrolling
+from lathe.compiler.tfhe.lowering.linear import hull_of
+from lathe.compiler.tfhe.lowering.scalarize import MAX_STEPS, Unrolling
 from lathe.optimizer.errors import InputError
 
 ALLOWANCE = 2**17

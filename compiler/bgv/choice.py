@@ -12,16 +12,16 @@ from lathe.compiler.analysis.ranges import ranges_of
 from lathe.compiler.bgv.adders import ADDERS
 from lathe.compiler.bgv.effort import AbandonedError, Effort, allowance
 from lathe.compiler.bgv.graph import LARGEST_RING, BgvGraph
-from lathe.compiler.bgv.laying import ORDERS, Order, positions
 from lathe.compiler.bgv.lowering import MAX_ELEMENTS, Lowered, lower
 from lathe.compiler.bgv.placement import placements
 from lathe.compiler.bgv.program import BgvProgram
-from lathe.compiler.fhe.interpreter import Progress
+from lathe.compiler.bgv.slot_layout import ORDERS, Order, positions
 from lathe.compiler.graph import Graph
 from lathe.compiler.graph.assumptions import assumed_part
-from lathe.compiler.lowering.unrolling import check_assumptions
 from lathe.compiler.options import Options
-from lathe.compiler.stored_program import requirements_of
+from lathe.compiler.program.interpreter import Progress
+from lathe.compiler.program.stored import requirements_of
+from lathe.compiler.tfhe.lowering.scalarize import check_assumptions
 from lathe.optimizer.bgv.assessment import assess
 from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.bgv.search import Infeasible, cheapest, cost_floor

@@ -16,9 +16,9 @@ from lathe.compiler.bgv.bits import Bits
 from lathe.compiler.bgv.blocks import Blocks, UnfitError
 from lathe.compiler.bgv.effort import Effort
 from lathe.compiler.bgv.integers import Integers, is_bit
-from lathe.compiler.bgv.laying import BitPlaces, Order, laid, read_off
 from lathe.compiler.bgv.ports import SlotPort
 from lathe.compiler.bgv.publics import Publics
+from lathe.compiler.bgv.slot_layout import BitPlaces, Order, laid, read_off
 from lathe.compiler.bgv.whole import Whole
 from lathe.compiler.graph import Graph, Node, evaluate
 from lathe.compiler.graph.arithmetic import ELEMENTWISE, FOLDS, SCANS

@@ -5,8 +5,8 @@ from dataclasses import replace
 from lathe.compiler.bgv.graph import BgvGraph
 from lathe.compiler.bgv.ports import SlotPort
 from lathe.compiler.bgv.program import BgvProgram
-from lathe.compiler.circuits.model import Bus, Circuit
-from lathe.compiler.circuits.plain_graphs import graph_on_bits
+from lathe.compiler.frontends.circuits.model import Bus, Circuit
+from lathe.compiler.frontends.circuits.plain_graphs import graph_on_bits
 from lathe.compiler.graph import Graph
 from lathe.compiler.storage import changed
 

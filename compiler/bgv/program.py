@@ -10,7 +10,7 @@ from lathe.compiler.bgv.graph import BgvGraph
 from lathe.compiler.bgv.keys import BgvKeySpecification, specification
 from lathe.compiler.bgv.simulator import simulate
 from lathe.compiler.graph.arrays import Values
-from lathe.compiler.stored_program import StoredProgram
+from lathe.compiler.program.stored import StoredProgram
 from lathe.optimizer.bgv.assessment import ResultNoise, check_fit, problems_of, result_noises, unproven
 from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.verdict import insecurities, rated

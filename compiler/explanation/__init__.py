@@ -6,7 +6,7 @@ from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.explanation.lines import Explanation, Line, explain_tfhe
 from lathe.compiler.explanation.outline import Outline, Stage, outline_tfhe
 from lathe.compiler.explanation.packed import explain_bgv, outline_bgv
-from lathe.compiler.program import AnyProgram
+from lathe.compiler.program.compiled import AnyProgram
 
 __all__ = ["Explanation", "Line", "Outline", "Stage", "explain", "outline"]
 

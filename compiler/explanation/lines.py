@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from lathe.compiler.explanation.rows import NOBODY, Rows
-from lathe.compiler.fhe.demands import Demands
-from lathe.compiler.program import CompiledProgram
+from lathe.compiler.program.compiled import CompiledProgram
+from lathe.compiler.program.demands import Demands
 from lathe.optimizer.assessment import failures_of
 from lathe.optimizer.demand import SOURCES
 from lathe.optimizer.noise_models.failure import NEVER

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from lathe.compiler.explanation.rows import NOBODY, Indices, Rows
-from lathe.compiler.fhe import operations as ops
-from lathe.compiler.program import CompiledProgram
+from lathe.compiler.program import operations as ops
+from lathe.compiler.program.compiled import CompiledProgram
 
 MOST_STEPS, MOST_LINES, MOST_PORTS = 12, 24, 6
 

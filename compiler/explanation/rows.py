@@ -7,10 +7,10 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from lathe.compiler.fhe import operations as ops
-from lathe.compiler.fhe.demands import accumulators, other_work
-from lathe.compiler.fhe.fingerprints import columns_of, first_rows
-from lathe.compiler.program import CompiledProgram
+from lathe.compiler.program import operations as ops
+from lathe.compiler.program.compiled import CompiledProgram
+from lathe.compiler.program.demands import accumulators, other_work
+from lathe.compiler.program.fingerprints import columns_of, first_rows
 from lathe.optimizer.demand import Work
 from lathe.optimizer.joint import JointDemand
 

@@ -1,11 +1,11 @@
 """The ways to write a program: traced Python, and the JSON graph."""
 
-from lathe.compiler.frontends.assumptions import assume
-from lathe.compiler.frontends.decorator import Function, function
 from lathe.compiler.frontends.json_graph import dump_graph, parse_graph
 from lathe.compiler.frontends.loading import load_graph, load_source
-from lathe.compiler.frontends.lookups import apply, table
-from lathe.compiler.frontends.scans import scan
+from lathe.compiler.frontends.python.assumptions import assume
+from lathe.compiler.frontends.python.decorator import Function, function
+from lathe.compiler.frontends.python.lookups import apply, table
+from lathe.compiler.frontends.python.scans import scan
 
 __all__ = [
     "Function",

@@ -8,12 +8,12 @@ from pathlib import Path
 from types import ModuleType
 
 from lathe.compiler.binary_files import SOURCE_ADVICE, refuse_binary
-from lathe.compiler.circuits import Circuit, DesignOptions
-from lathe.compiler.circuits.plain_graphs import plain_graph
-from lathe.compiler.circuits.reading import format_of, read_circuit
-from lathe.compiler.frontends.decorator import Function
+from lathe.compiler.frontends.circuits import Circuit, DesignOptions
+from lathe.compiler.frontends.circuits.plain_graphs import plain_graph
+from lathe.compiler.frontends.circuits.reading import format_of, read_circuit
 from lathe.compiler.frontends.json_graph import parse_graph
-from lathe.compiler.frontends.locations import Location, locate
+from lathe.compiler.frontends.python.decorator import Function
+from lathe.compiler.frontends.python.locations import Location, locate
 from lathe.compiler.graph import Graph
 from lathe.optimizer.errors import InputError
 

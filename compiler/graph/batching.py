@@ -10,10 +10,10 @@ import numpy as np
 from lathe.compiler.graph.arithmetic import ALONG_AXIS, REDUCTIONS
 from lathe.compiler.graph.arrays import Array
 from lathe.compiler.graph.building import Argument, Builder
-from lathe.compiler.graph.shapes import contiguous_strides
 from lathe.compiler.graph.limits import MAX_DIMENSIONS, Shape
 from lathe.compiler.graph.model import Graph
 from lathe.compiler.graph.node import Loop, Node
+from lathe.compiler.graph.shapes import contiguous_strides
 from lathe.compiler.graph.strides import nested_strides
 from lathe.optimizer.errors import InputError
 

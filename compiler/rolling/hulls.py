@@ -2,7 +2,6 @@
 
 from math import prod
 
-
 from lathe.compiler.analysis.ranges import Ranges, ranges_of
 from lathe.compiler.graph import Graph, Int
 from lathe.compiler.graph.arrays import Values

@@ -11,8 +11,8 @@ from lathe.compiler.graph import Array
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.graph.batching import Batch, Value
 from lathe.compiler.graph.building import Argument, Builder
-from lathe.compiler.graph.shapes import contiguous_strides
 from lathe.compiler.graph.limits import MAX_DIMENSIONS, Shape
+from lathe.compiler.graph.shapes import contiguous_strides
 from lathe.compiler.graph.strides import nested_strides
 from lathe.compiler.rolling.dataflow import MOST_LISTED, POSITION_BITS, POSITION_MASK, Dataflow, Operand, expanded
 from lathe.compiler.rolling.schedule import Level, shortest_period

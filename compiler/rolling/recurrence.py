@@ -56,7 +56,7 @@ def recurrence(placement: Placement, levels: Sequence[Level], run: Run) -> Recur
 
 
 def _narrowest_cut(flow: Dataflow, levels: Sequence[Level], stop: int, period: int) -> int:
-    """Where the last step ends, so that few values pass between steps, and sums stay with the lookups that read them."""
+    """Where the last step ends, so that few values pass between steps and sums stay with their lookups."""
     start = stop - 4 * period
     last_read = {read: at for at in range(start, stop) for each in levels[at] for read in flow.reads[each]}
     change = np.zeros(4 * period + 1, np.int64)

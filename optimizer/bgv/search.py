@@ -20,7 +20,7 @@ from lathe.optimizer.errors import InputError, NoSolutionError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.point import Floats, Indices
 from lathe.optimizer.quantities import format_bytes
-from lathe.optimizer.search.agenda import Agenda
+from lathe.optimizer.search.best_first import Agenda
 from lathe.optimizer.search.pareto import Mask
 from lathe.optimizer.security import minimum_log2_std
 from lathe.optimizer.security.lwe import LARGEST_LOG2_MODULUS

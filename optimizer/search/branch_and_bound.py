@@ -18,7 +18,7 @@ from lathe.optimizer.method import Method
 from lathe.optimizer.noise_models.failure import SELECTOR, Checks
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import Indices, Point
-from lathe.optimizer.search.agenda import Agenda
+from lathe.optimizer.search.best_first import Agenda
 from lathe.optimizer.search.bounds import SMALL_INPUT, Bounds, Nodes
 from lathe.optimizer.search.methods import methods, surcharges
 from lathe.optimizer.search.rings import Rings, Structure, ring_tree, take

@@ -7,9 +7,9 @@ from support.networks import assert_matches, check_structure, spans
 
 import lathe
 from lathe.compiler.frontends import dump_graph, parse_graph
-from lathe.compiler.lowering import lower
 from lathe.compiler.network import Strategy
 from lathe.compiler.options import CHOICES
+from lathe.compiler.tfhe.lowering import lower
 from lathe.optimizer.errors import InputError
 
 SOURCE = """import lathe

@@ -7,10 +7,10 @@ from support.commands import lathe_command
 
 import lathe
 from lathe.building import read_source
+from lathe.compiler.autotune import compile_graph
 from lathe.compiler.explanation import explain, outline
 from lathe.compiler.explanation.outline import MOST_LINES, MOST_PORTS
 from lathe.compiler.frontends import parse_graph
-from lathe.compiler.selection import compile_graph
 from lathe.optimizer.goal import Goal
 from lathe.program import Program
 

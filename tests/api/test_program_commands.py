@@ -107,7 +107,7 @@ def test_inputs_come_from_a_file_as_people_save_it(encoding):
     ],
 )
 def test_bad_inputs_are_refused_before_compiling(arguments, message, monkeypatch):
-    monkeypatch.delattr("lathe.compiler.selection.compile_graph")
+    monkeypatch.delattr("lathe.compiler.autotune.compile_graph")
     outcome = lathe_command("run", SCORE, *arguments)
     assert (outcome.status, outcome.out) == (2, "")
     assert message in outcome.err

@@ -26,12 +26,13 @@ from support.toys import bits, toy_program
 import lathe
 from lathe.backend import _native, machine
 from lathe.backend.client import decrypt, encrypt
-from lathe.backend.cluster import coordinator, division, isolation, worker
-from lathe.backend.cluster.division import divide, is_local
+from lathe.backend.cluster import coordinator, isolation, worker
+from lathe.backend.cluster import task_partition as division
+from lathe.backend.cluster.task_partition import divide, is_local
 from lathe.backend.evaluation import evaluate, keys_for, prepared
-from lathe.compiler.assembly import Plan, UnfitError
 from lathe.compiler.network import Strategy
 from lathe.compiler.storage import fingerprint
+from lathe.compiler.tfhe.codegen import Plan, UnfitError
 
 
 @pytest.fixture(scope="module")

@@ -8,11 +8,11 @@ import lathe
 from lathe.backend import client, compression, evaluation
 from lathe.backend.keys import secrets_for
 from lathe.backend.machine import machine
-from lathe.compiler.assembly import Plan
-from lathe.compiler.fhe.compression import Compression
-from lathe.compiler.fhe.demands import compression_noise
-from lathe.compiler.program import CompiledProgram
+from lathe.compiler.program.compiled import CompiledProgram
+from lathe.compiler.program.compression import Compression
+from lathe.compiler.program.demands import compression_noise
 from lathe.compiler.report import report
+from lathe.compiler.tfhe.codegen import Plan
 
 
 @lathe.function(x=lathe.Int(0, 7, shape=40))

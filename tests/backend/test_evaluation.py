@@ -18,10 +18,11 @@ from lathe.backend.client import decrypt, encrypt
 from lathe.backend.evaluation import evaluate, keys_for
 from lathe.backend.footprint import working_bytes
 from lathe.backend.machine import INSTRUCTION_SET_VARIABLE
-from lathe.compiler.assembly import Plan, UnfitError, pipeline
-from lathe.compiler.fhe.demands import extended
 from lathe.compiler.network import Strategy
+from lathe.compiler.program.demands import extended
 from lathe.compiler.report import report
+from lathe.compiler.tfhe.codegen import Plan, UnfitError
+from lathe.compiler.tfhe.codegen import emit as pipeline
 from lathe.optimizer.operators import Rounding
 
 

@@ -11,10 +11,10 @@ from support.toys import bits, toy_parameters
 import lathe
 from lathe.backend.bgv.flooding import flooded
 from lathe.backend.machine import machine
-from lathe.compiler.assembly import Plan, assemble
-from lathe.compiler.representations import Representation, lower_in
-from lathe.compiler.selection.finishing import finished
+from lathe.compiler.autotune.finishing import finished
 from lathe.compiler.storage import changed
+from lathe.compiler.tfhe.codegen import Plan, assemble
+from lathe.compiler.tfhe.integers import Representation, lower_in
 from lathe.optimizer.goal import Goal
 
 N = 64

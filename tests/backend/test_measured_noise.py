@@ -8,10 +8,10 @@ from support.toys import toy_program
 
 import lathe
 from lathe.backend.measurement import first_rotation, mean_square, sample_errors
-from lathe.compiler.assembly import Plan
+from lathe.compiler.autotune import single_lookup
 from lathe.compiler.network import Strategy
 from lathe.compiler.report import predicted_variances, report
-from lathe.compiler.selection import single_lookup
+from lathe.compiler.tfhe.codegen import Plan
 
 BASE = {
     "lwe_dimension": 96,

@@ -10,8 +10,8 @@ from support.toys import toy_program
 import lathe
 from lathe import Int
 from lathe.backend.measurement import mean_square, sample_errors
-from lathe.compiler.assembly import Plan
 from lathe.compiler.report import predicted_variances
+from lathe.compiler.tfhe.codegen import Plan
 from lathe.optimizer.demand import SOURCES
 from lathe.program import Program
 

@@ -14,12 +14,12 @@ import lathe
 from lathe.backend.client import decrypt, encrypt
 from lathe.backend.evaluation import evaluate, keys_for
 from lathe.backend.measurement import Errors, mean_square, measure_errors, random_inputs
-from lathe.compiler.assembly import Partition, Plan, UnfitError, builder
-from lathe.compiler.assembly.groups import grouped
-from lathe.compiler.fhe import operations as ops
-from lathe.compiler.lowering import lower
 from lathe.compiler.network import Strategy
+from lathe.compiler.program import operations as ops
 from lathe.compiler.report import predicted_variances, report
+from lathe.compiler.tfhe.codegen import Partition, Plan, UnfitError, builder
+from lathe.compiler.tfhe.codegen.groups import grouped
+from lathe.compiler.tfhe.lowering import lower
 
 SHAPES = [
     {"size": 1024},

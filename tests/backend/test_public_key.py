@@ -10,9 +10,9 @@ from support.toys import toy_program
 import lathe
 from lathe.backend.evaluation import keys_for
 from lathe.backend.measurement import Errors, mean_square, measure_errors
-from lathe.compiler.assembly import Plan
-from lathe.compiler.fhe.demands import Demands
+from lathe.compiler.program.demands import Demands
 from lathe.compiler.report import predicted_variances
+from lathe.compiler.tfhe.codegen import Plan
 from lathe.optimizer.demand import SOURCES
 
 PUBLIC = Plan(public_key=True)

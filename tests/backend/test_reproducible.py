@@ -12,7 +12,7 @@ from support.toys import toy_program
 import lathe
 from lathe.backend import _native
 from lathe.backend.machine import INSTRUCTION_SET_VARIABLE, machine
-from lathe.compiler.selection.finishing import finished
+from lathe.compiler.autotune.finishing import finished
 from lathe.optimizer.limbs import limbs
 from lathe.optimizer.point import Gadget, Point
 

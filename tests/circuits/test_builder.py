@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from lathe.compiler.circuits import Builder
+from lathe.compiler.frontends.circuits import Builder
 
 COLUMNS, ONES = [0xAAAA, 0xCCCC, 0xF0F0, 0xFF00], 0xFFFF
 

@@ -10,8 +10,8 @@ from support.toys import toy_program
 
 import lathe
 from lathe.building import build
-from lathe.compiler.circuits.bit_ports import with_ports_of
 from lathe.compiler.frontends import load_graph
+from lathe.compiler.frontends.circuits.bit_ports import with_ports_of
 from lathe.compiler.graph import evaluate
 
 ACCUMULATOR = Path(__file__).resolve().parents[2] / "examples" / "accumulator.v"

@@ -8,9 +8,9 @@ from support.designs import design, needs_yowasp, outputs_of
 from support.servers import problem, serving
 
 from lathe import InputError
-from lathe.compiler.circuits import DesignOptions
-from lathe.compiler.circuits.reading import parse_circuit
-from lathe.compiler.circuits.yosys import running
+from lathe.compiler.frontends.circuits import DesignOptions
+from lathe.compiler.frontends.circuits.reading import parse_circuit
+from lathe.compiler.frontends.circuits.yosys import running
 
 INVERTER = b"module m(input a, output y); assign y = !a; endmodule"
 HIDDEN = """`define READ(name) $readmemh(name, rom)

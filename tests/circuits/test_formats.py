@@ -8,8 +8,8 @@ import pytest
 from support.designs import CIRCUITS, design, every_input, outputs_of
 
 from lathe import InputError
-from lathe.compiler.circuits import DesignOptions
-from lathe.compiler.circuits.reading import format_of, parse_circuit
+from lathe.compiler.frontends.circuits import DesignOptions
+from lathe.compiler.frontends.circuits.reading import format_of, parse_circuit
 
 NAMES = "i0 in0[0]\ni1 in0[1]\ni2 in1\no0 out0[0]\no1 out0[1]\n"
 ADDERS = {

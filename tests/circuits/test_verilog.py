@@ -7,7 +7,7 @@ import pytest
 from support.designs import CIRCUITS, design, every_input, needs_yosys, outputs_of, plain
 
 from lathe import InputError
-from lathe.compiler.circuits.plain_graphs import plain_graph
+from lathe.compiler.frontends.circuits.plain_graphs import plain_graph
 from lathe.compiler.graph import evaluate
 
 pytestmark = needs_yosys

@@ -8,13 +8,13 @@ from support.programs import as_lists, plans, programs, quick, strategies
 
 import lathe
 from lathe.building import build
-from lathe.compiler.assembly import Plan, UnfitError, assemble
-from lathe.compiler.assembly.tables import short_lengths
-from lathe.compiler.fhe import operations as ops
-from lathe.compiler.fhe.simulator import simulate
 from lathe.compiler.graph import check_inputs, evaluate
-from lathe.compiler.lowering import lower
 from lathe.compiler.network import Strategy
+from lathe.compiler.program import operations as ops
+from lathe.compiler.program.simulator import simulate
+from lathe.compiler.tfhe.codegen import Plan, UnfitError, assemble
+from lathe.compiler.tfhe.codegen.tables import short_lengths
+from lathe.compiler.tfhe.lowering import lower
 
 
 def built(function, strategy=Strategy(), plan=Plan()):  # noqa: B008  (both are frozen)

@@ -9,13 +9,14 @@ import pytest
 
 import lathe
 from lathe import auditing
-from lathe.compiler.assembly import Partition, Plan, assemble
-from lathe.compiler.assembly.groups import grouped
-from lathe.compiler.lowering import lower
+from lathe.compiler.autotune import candidates
+from lathe.compiler.autotune import parameter_partition as division
+from lathe.compiler.autotune.classes import classes
+from lathe.compiler.autotune.finishing import finished
 from lathe.compiler.network import Strategy
-from lathe.compiler.selection import candidates, division
-from lathe.compiler.selection.classes import classes
-from lathe.compiler.selection.finishing import finished
+from lathe.compiler.tfhe.codegen import Partition, Plan, assemble
+from lathe.compiler.tfhe.codegen.groups import grouped
+from lathe.compiler.tfhe.lowering import lower
 from lathe.optimizer.security import Estimate
 
 TABLE = lathe.table(np.random.default_rng(0).permutation(64))

@@ -8,8 +8,8 @@ from support.networks import assert_matches, check_structure, lookups, spans
 
 import lathe
 from lathe.compiler.graph import Array, Graph, Node, Table
-from lathe.compiler.lowering import lower
 from lathe.compiler.network import InputDigit, Public, Scaled, Strategy
+from lathe.compiler.tfhe.lowering import lower
 from lathe.optimizer.errors import InputError
 
 BIT, U2, U4, U8, U12 = (lathe.Int(0, 2**bits - 1) for bits in (1, 2, 4, 8, 12))

@@ -5,8 +5,8 @@ import pytest
 from support.networks import assert_matches, check_structure, run_network, spans
 from support.workloads import workloads
 
-from lathe.compiler.lowering import lower
 from lathe.compiler.network import Strategy
+from lathe.compiler.tfhe.lowering import lower
 from lathe.optimizer.errors import InputError
 
 STRATEGIES = [Strategy(), Strategy(64, 1024, 16), Strategy(4, 4, 2, 4)]

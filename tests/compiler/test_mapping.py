@@ -9,17 +9,17 @@ from support.logic import added, circuit_of, multiplied, random_circuit, subtrac
 from support.toys import toy_parameters
 
 from lathe import Program
-from lathe.compiler.assembly import Plan, assemble
-from lathe.compiler.circuits import FALSE, TRUE
-from lathe.compiler.circuits.plain_graphs import graph_on_bits
-from lathe.compiler.fhe.simulator import simulate
-from lathe.compiler.mapping import compile_circuit
-from lathe.compiler.mapping._mapper import Structure
-from lathe.compiler.mapping.checking import agrees, checked
-from lathe.compiler.mapping.networks import network_of
+from lathe.compiler.autotune.finishing import finished
+from lathe.compiler.frontends.circuits import FALSE, TRUE
+from lathe.compiler.frontends.circuits.plain_graphs import graph_on_bits
 from lathe.compiler.options import Options
+from lathe.compiler.program.simulator import simulate
 from lathe.compiler.report import report
-from lathe.compiler.selection.finishing import finished
+from lathe.compiler.tfhe.codegen import Plan, assemble
+from lathe.compiler.tfhe.mapping import compile_circuit
+from lathe.compiler.tfhe.mapping._mapper import Structure
+from lathe.compiler.tfhe.mapping.checking import agrees, checked
+from lathe.compiler.tfhe.mapping.networks import network_of
 from lathe.optimizer.errors import InputError, LatheError
 from lathe.optimizer.goal import Goal
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import lathe
-from lathe.compiler.assembly import Plan, assemble
-from lathe.compiler.fhe.demands import Demands, extended
-from lathe.compiler.lowering import lower
 from lathe.compiler.network import Strategy
+from lathe.compiler.program.demands import Demands, extended
+from lathe.compiler.tfhe.codegen import Plan, assemble
+from lathe.compiler.tfhe.lowering import lower
 from lathe.optimizer.demand import SOURCES
 from lathe.optimizer.operators import Rounding
 

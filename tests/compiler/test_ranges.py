@@ -11,7 +11,7 @@ import lathe
 from lathe import Int
 from lathe.compiler.analysis.ranges import ranges_of
 from lathe.compiler.graph import Graph, Node, evaluate
-from lathe.compiler.lowering.unrolling import unroll
+from lathe.compiler.tfhe.lowering.scalarize import unroll
 
 COMPARISONS = [np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal]
 BINARY = [np.add, np.subtract, np.multiply, np.minimum, np.maximum, np.bitwise_and, np.bitwise_or, np.bitwise_xor]

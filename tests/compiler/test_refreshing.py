@@ -8,10 +8,10 @@ from support.networks import assert_matches, lookups, spans
 from support.programs import programs, quick, strategies
 
 import lathe
-from lathe.compiler.lowering import lower
+from lathe.compiler.autotune import candidates, refreshing
+from lathe.compiler.autotune.refreshing import refreshed
 from lathe.compiler.network import Strategy
-from lathe.compiler.selection import candidates, refreshing
-from lathe.compiler.selection.refreshing import refreshed
+from lathe.compiler.tfhe.lowering import lower
 
 
 def count_of_ands(count):

@@ -9,18 +9,18 @@ from support.toys import toy_parameters
 from support.wide import representation, wide_program
 
 import lathe
-from lathe.compiler.assembly import Plan, assemble
-from lathe.compiler.fhe import operations as ops
-from lathe.compiler.fhe.simulator import simulate
+from lathe.compiler.autotune.finishing import finished
+from lathe.compiler.autotune.latency import slowdown
+from lathe.compiler.autotune.refreshing import refreshed
 from lathe.compiler.graph import check_inputs
 from lathe.compiler.layout import Layout
-from lathe.compiler.lowering import lower
 from lathe.compiler.network import Strategy
+from lathe.compiler.program import operations as ops
+from lathe.compiler.program.simulator import simulate
 from lathe.compiler.report import report
-from lathe.compiler.representations import KINDS, Representation, low_bits_dropped, lower_in
-from lathe.compiler.selection.finishing import finished
-from lathe.compiler.selection.latency import slowdown
-from lathe.compiler.selection.refreshing import refreshed
+from lathe.compiler.tfhe.codegen import Plan, assemble
+from lathe.compiler.tfhe.integers import KINDS, Representation, low_bits_dropped, lower_in
+from lathe.compiler.tfhe.lowering import lower
 from lathe.optimizer.goal import Goal
 
 

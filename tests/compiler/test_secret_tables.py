@@ -6,18 +6,18 @@ from support.networks import assert_matches
 
 import lathe
 from lathe import Int
-from lathe.compiler.assembly import Plan, assemble
-from lathe.compiler.fhe.demands import Demands
-from lathe.compiler.fhe.graph import FheGraph
-from lathe.compiler.fhe.simulator import simulate
+from lathe.compiler.autotune.lowerings import lowerings
 from lathe.compiler.graph import check_inputs
-from lathe.compiler.lowering import lower
-from lathe.compiler.lowering.pipeline import unrolled
-from lathe.compiler.lowering.sending import sent_as
 from lathe.compiler.network import Read, Strategy
 from lathe.compiler.options import Options
-from lathe.compiler.representations import Representation, lower_in
-from lathe.compiler.selection.lowerings import lowerings
+from lathe.compiler.program.demands import Demands
+from lathe.compiler.program.graph import FheGraph
+from lathe.compiler.program.simulator import simulate
+from lathe.compiler.tfhe.codegen import Plan, assemble
+from lathe.compiler.tfhe.integers import Representation, lower_in
+from lathe.compiler.tfhe.lowering import lower
+from lathe.compiler.tfhe.lowering.ggsw_inputs import sent_as
+from lathe.compiler.tfhe.lowering.to_network import unrolled
 from lathe.optimizer.demand import SOURCES
 
 SQUARES = lathe.table(np.arange(300) ** 2 % 251)

@@ -7,7 +7,7 @@ import pytest
 from support.workloads import workloads
 
 import lathe
-from lathe.compiler.fhe.port import Encoding
+from lathe.compiler.program.port import Encoding
 from lathe.optimizer.atomic_patterns import PATTERNS, TREES
 
 
@@ -130,7 +130,7 @@ def test_the_pitfalls_simulate_to_their_answers():
 
 
 def test_a_program_that_the_compiler_got_wrong_is_not_returned(monkeypatch):
-    monkeypatch.setattr("lathe.compiler.assembly.builder.word", lambda numerator, denominator: 0)
+    monkeypatch.setattr("lathe.compiler.tfhe.codegen.builder.word", lambda numerator, denominator: 0)
     with pytest.raises(lathe.LatheError, match=r"compiled .* wrongly"):
         lathe.compile(lathe.function(x=lathe.Int(0, 7), y=lathe.Int(0, 7))(lambda x, y: (x - y) ** 2 % 5))
 

@@ -10,9 +10,9 @@ from support.networks import assert_matches, check_structure, spans
 import lathe
 from lathe.compiler.frontends import dump_graph, parse_graph
 from lathe.compiler.graph import Graph, Node, evaluate
-from lathe.compiler.lowering import lower, operations
-from lathe.compiler.lowering.sequences import exchanges
 from lathe.compiler.network import Strategy
+from lathe.compiler.tfhe.lowering import lower, operations
+from lathe.compiler.tfhe.lowering.sequences import exchanges
 from lathe.optimizer.errors import InputError
 
 MODES = ("valid", "same", "full")

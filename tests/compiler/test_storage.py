@@ -7,7 +7,7 @@ import pytest
 from support.toys import toy_program
 
 import lathe
-from lathe.compiler.program import load_program
+from lathe.compiler.program.compiled import load_program
 from lathe.compiler.storage import changed
 from lathe.optimizer.atomic_files import write_atomically
 

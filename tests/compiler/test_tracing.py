@@ -7,9 +7,9 @@ from support.networks import assert_matches
 
 import lathe
 from lathe.compiler.frontends import dump_graph, parse_graph
-from lathe.compiler.lowering import lower
-from lathe.compiler.lowering.unrolling import unroll
 from lathe.compiler.network import Strategy
+from lathe.compiler.tfhe.lowering import lower
+from lathe.compiler.tfhe.lowering.scalarize import unroll
 from lathe.optimizer.errors import InputError
 
 X = np.array([[3, -4, 0], [1, 2, -2]])

@@ -12,8 +12,8 @@ from support.networks import assert_matches
 
 import lathe
 from lathe.compiler.frontends import dump_graph, parse_graph
-from lathe.compiler.lowering import lower
 from lathe.compiler.network import Strategy
+from lathe.compiler.tfhe.lowering import lower
 from lathe.optimizer.errors import InputError
 
 X = [1, 2, 7, 3]

@@ -7,10 +7,10 @@ import pytest
 
 import lathe
 from lathe import Int
+from lathe.compiler.autotune.sampling import Repair, drawn
+from lathe.compiler.autotune.verification import verified
 from lathe.compiler.graph import Graph
 from lathe.compiler.graph.node import Node
-from lathe.compiler.selection.sampling import Repair, drawn
-from lathe.compiler.selection.verification import verified
 
 CASES = {
     "few votes": (Int(0, 1, 200), lambda x: x.sum(), 0, 12),
@@ -60,7 +60,7 @@ def test_a_wrong_program_is_caught_though_no_uniform_sample_keeps_its_assumption
 
 
 def test_where_no_input_keeps_the_assumptions_the_other_outputs_are_still_tested(monkeypatch):
-    monkeypatch.setattr("lathe.compiler.selection.sampling.MOST_MOVES", 50)
+    monkeypatch.setattr("lathe.compiler.autotune.sampling.MOST_MOVES", 50)
 
     def function(step):
         def never(x, y):

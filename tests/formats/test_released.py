@@ -12,11 +12,11 @@ from support.servers import serving
 
 import lathe
 from lathe.compiler.bgv.program import BgvProgram
-from lathe.compiler.fhe.operations import Carry, Contract, Gather, Operation
 from lathe.compiler.frontends.json_graph import parse_graph
 from lathe.compiler.graph import evaluate
 from lathe.compiler.graph.node import _SIGNATURES
 from lathe.compiler.layout import Layout
+from lathe.compiler.program.operations import Carry, Contract, Gather, Operation
 from lathe.optimizer.bgv.steps import Kind, Variant
 from lathe.optimizer.security.table import read_table
 

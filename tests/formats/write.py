@@ -13,17 +13,17 @@ from support.packed import steps_of
 from support.toys import toy_parameters, toy_program, toy_program_in_parts
 
 import lathe
-from lathe.compiler.assembly import Partition, Plan, assemble
-from lathe.compiler.assembly.groups import grouped
-from lathe.compiler.fhe.compression import Compression
-from lathe.compiler.fhe.demands import extended
+from lathe.compiler.autotune.finishing import finished
 from lathe.compiler.graph.assumptions import assumed_part
-from lathe.compiler.lowering import lower
 from lathe.compiler.network import Strategy
-from lathe.compiler.program import Search
-from lathe.compiler.representations import Representation, lower_in
-from lathe.compiler.selection.finishing import finished
+from lathe.compiler.program.compiled import Search
+from lathe.compiler.program.compression import Compression
+from lathe.compiler.program.demands import extended
 from lathe.compiler.storage import VERSION, changed
+from lathe.compiler.tfhe.codegen import Partition, Plan, assemble
+from lathe.compiler.tfhe.codegen.groups import grouped
+from lathe.compiler.tfhe.integers import Representation, lower_in
+from lathe.compiler.tfhe.lowering import lower
 from lathe.optimizer.goal import Goal
 
 VALUES = {"x": [3, -2], "y": 2, "p": -1}

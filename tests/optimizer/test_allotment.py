@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from lathe.optimizer.search.allotment import Limits, Offer, allot
+from lathe.optimizer.search.set_cover import Limits, Offer, allot
 
 
 def random_offers(random, classes, count):

@@ -9,7 +9,7 @@ from lathe.compiler.bgv.graph import BgvGraph, SlotResult
 from lathe.compiler.bgv.ports import SlotPort
 from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.graph import Int
-from lathe.compiler.stored_program import Requirements
+from lathe.compiler.program.stored import Requirements
 from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.bgv.primes import distinct_primes, plaintext_primes
 from lathe.optimizer.bgv.steps import Step, state_after

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from lathe.compiler.circuits import Circuit, DesignOptions
-from lathe.compiler.circuits.reading import format_of, read_circuit
+from lathe.compiler.frontends.circuits import Circuit, DesignOptions
+from lathe.compiler.frontends.circuits.reading import format_of, read_circuit
 from lathe.compiler.graph import present
 
 CIRCUITS = Path(__file__).resolve().parents[3] / "shared" / "circuits"

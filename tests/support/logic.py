@@ -1,6 +1,6 @@
 """Circuits built gate by gate: random ones, and arithmetic whose meaning Python knows."""
 
-from lathe.compiler.circuits import FALSE, TRUE, Builder, Bus, Circuit
+from lathe.compiler.frontends.circuits import FALSE, TRUE, Builder, Bus, Circuit
 
 
 def circuit_of(inputs, build, signed=False):

@@ -17,8 +17,8 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
 import lathe
-from lathe.compiler.assembly import Plan
 from lathe.compiler.network import Strategy
+from lathe.compiler.tfhe.codegen import Plan
 
 
 def _each(function):

@@ -7,7 +7,7 @@ from random import Random
 
 from support.designs import design, outputs_of
 
-from lathe.compiler.circuits.yosys import working
+from lathe.compiler.frontends.circuits.yosys import working
 
 CYCLES, RUNS = 6, 4
 _GATES = "flatten; memory_collect; memory_map; setundef -zero -undriven -init; async2sync; synth -noabc; dffunmap"

@@ -1,11 +1,11 @@
 """Parameters with no security at all, whose keys are made in an instant."""
 
-from lathe.compiler.assembly import Plan, assemble
-from lathe.compiler.fhe.demands import Demands
-from lathe.compiler.lowering import lower
-from lathe.compiler.lowering.sending import sent_as
+from lathe.compiler.autotune.finishing import finished
 from lathe.compiler.network import Strategy
-from lathe.compiler.selection.finishing import finished
+from lathe.compiler.program.demands import Demands
+from lathe.compiler.tfhe.codegen import Plan, assemble
+from lathe.compiler.tfhe.lowering import lower
+from lathe.compiler.tfhe.lowering.ggsw_inputs import sent_as
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import MAKING_GGSWS

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import lathe
-from lathe.compiler.representations import KINDS, Representation
+from lathe.compiler.tfhe.integers import KINDS, Representation
 
 
 def _floordiv(a, b):

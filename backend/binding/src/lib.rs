@@ -19,7 +19,7 @@ mod _native {
     use crate::machine::{Machine, instruction_sets};
     #[pymodule_export]
     use crate::operations::{
-        Selectors, bootstrap, circuit_bootstrap, expand, key_switch, linear_map, pack, pack_by_traces, rgsw_bootstrap,
+        GgswBatch, bootstrap, circuit_bootstrap, expand, key_switch, linear_map, pack, pack_by_traces, rgsw_bootstrap,
         rounded_phases, tensor_products, vertical_packing,
     };
     #[pymodule_export]

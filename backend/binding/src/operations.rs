@@ -34,7 +34,7 @@ pub enum TableArrays<'py> {
 }
 
 #[pyclass(frozen)]
-pub struct Selectors(pub core::Selectors);
+pub struct GgswBatch(pub core::GgswBatch);
 
 #[pyfunction]
 pub fn expand<'py>(
@@ -161,20 +161,20 @@ pub fn circuit_bootstrap(
     inputs: PyReadonlyArray2<u64>,
     centered: bool,
     gadget: (usize, usize),
-) -> PyResult<Selectors> {
+) -> PyResult<GgswBatch> {
     let (key, inputs, gadget) = (key!(key, Bootstrap), lwes(&inputs)?, Gadget::new(gadget.0, gadget.1).map_err(raise)?);
     let conversion = match &conversion.0 {
         core::Key::Functional(key) => Conversion::Classic(key),
         _ => Conversion::Refined(key!(conversion, Trace)),
     };
-    machine.run(py, |context| key.circuit_bootstrap(context, &inputs, centered, gadget, conversion)).map(Selectors)
+    machine.run(py, |context| key.circuit_bootstrap(context, &inputs, centered, gadget, conversion)).map(GgswBatch)
 }
 
 #[pyfunction]
 pub fn vertical_packing<'py>(
     py: Python<'py>,
     machine: &Machine,
-    selectors: &Selectors,
+    selectors: &GgswBatch,
     bits: Vec<Vec<u32>>,
     tables: Vec<PyReadonlyArray1<u16>>,
     units: Vec<u64>,

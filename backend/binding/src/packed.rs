@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 
 use crate::keys::{Key, SecretKey, Words, noise, published, seeded};
 use crate::machine::{Machine, raise};
-use crate::operations::Selectors;
+use crate::operations::GgswBatch;
 
 /// The rank and size of its ring, and either a seed with bodies or no seed with whole ciphertexts.
 #[derive(FromPyObject)]
@@ -68,7 +68,7 @@ pub fn input_bits(
     bits: Vec<(usize, usize)>,
     ring: (usize, usize),
     gadget: (usize, usize),
-) -> PyResult<Selectors> {
+) -> PyResult<GgswBatch> {
     let (ring, gadget) = (self::ring(ring)?, Gadget::new(gadget.0, gadget.1).map_err(raise)?);
     let inputs = inputs.iter().map(|(rows, key)| match key.as_deref() {
         None => Ok(SentBits::Single(rows.open()?)),
@@ -78,14 +78,14 @@ pub fn input_bits(
     let inputs = inputs.collect::<PyResult<Vec<_>>>()?;
     let bits = bits.iter().map(|&(input, bit)| Some((inputs.get(input)?, bit))).collect::<Option<Vec<_>>>();
     let bits = bits.ok_or_else(|| PyValueError::new_err("a bit names a missing input"))?;
-    machine.run(py, |context| core::Selectors::sent(context, ring, gadget, &bits)).map(Selectors)
+    machine.run(py, |context| core::GgswBatch::sent(context, ring, gadget, &bits)).map(GgswBatch)
 }
 
 #[pyfunction]
 pub fn read_table<'py>(
     py: Python<'py>,
     machine: &Machine,
-    selectors: &Selectors,
+    selectors: &GgswBatch,
     bits: Vec<Vec<u32>>,
     table: Packed,
     starts: PyReadonlyArray1<u32>,

@@ -7,7 +7,7 @@ use crate::error::ensure;
 use crate::glwe_encryption::{self, phase_factor};
 use crate::torus::to_turns;
 use crate::{
-    BootstrapKey, Context, Gadget, Lwes, Noise, Result, Ring, Rounding, SecretKey, Seeded, Selectors, Tables, TraceKey,
+    BootstrapKey, Context, Gadget, GgswBatch, Lwes, Noise, Result, Ring, Rounding, SecretKey, Seeded, Tables, TraceKey,
     glwe, memory,
 };
 
@@ -65,7 +65,7 @@ impl BootstrapKey {
         centered: bool,
         gadget: Gadget,
         conversion: Conversion,
-    ) -> Result<Selectors> {
+    ) -> Result<GgswBatch> {
         let (ring, levels) = (self.ring, gadget.levels);
         ensure!(gadget.base_log * levels < 64, "a circuit bootstrap needs half of its last level's weight");
         let (Conversion::Classic(&FunctionalKey { ring: other, .. })
@@ -79,7 +79,7 @@ impl BootstrapKey {
             Conversion::Classic(key) => self.classic_rows(context, inputs, rounding, &halves, key)?,
             Conversion::Refined(key) => self.refined_rows(context, inputs, rounding, &halves, key)?,
         };
-        Selectors::from_rows(context, ring, gadget, &rows)
+        GgswBatch::from_rows(context, ring, gadget, &rows)
     }
 
     fn classic_rows(

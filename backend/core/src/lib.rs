@@ -59,4 +59,4 @@ pub use rotation_method::Method;
 pub use secret::SecretKey;
 pub use simd::Isa;
 pub use trace::TraceKey;
-pub use vertical_packing::Selectors;
+pub use vertical_packing::GgswBatch;

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use crate::error::ensure;
 use crate::glwe_encryption::{self, phase_factor};
-use crate::{Context, Gadget, Noise, Result, Ring, SecretKey, Seeded, Selectors, TraceKey, glwe, memory};
+use crate::{Context, Gadget, GgswBatch, Noise, Result, Ring, SecretKey, Seeded, TraceKey, glwe, memory};
 
 /// A run of GLWE ciphertexts. Position p is coefficient p mod N of ciphertext p / N.
 pub struct Packed<'a> {
@@ -99,7 +99,7 @@ impl SentBits<'_> {
     }
 }
 
-impl Selectors {
+impl GgswBatch {
     /// One for each of `bits`, which is an input and a bit of it.
     pub fn sent(context: &Context, ring: Ring, gadget: Gadget, bits: &[(&SentBits, usize)]) -> Result<Self> {
         ensure!(bits.iter().all(|(input, bit)| input.holds(ring, gadget, *bit)), "a bit is past its input");

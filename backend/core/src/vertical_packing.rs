@@ -17,7 +17,7 @@ const BRANCH_BITS: usize = 5;
 const TILE: usize = 16;
 
 /// GGSW ciphertexts of bits.
-pub struct Selectors {
+pub struct GgswBatch {
     ring: Ring,
     ggsws: Matrices,
 }
@@ -29,7 +29,7 @@ enum Table<'a> {
     Secret(&'a Packed<'a>),
 }
 
-impl Selectors {
+impl GgswBatch {
     /// `rows` are GLWE ciphertexts, by bit, level and polynomial.
     pub(crate) fn from_rows(context: &Context, ring: Ring, gadget: Gadget, rows: &[u64]) -> Result<Self> {
         let (shape, levels) =

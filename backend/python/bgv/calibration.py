@@ -3,7 +3,7 @@
 import numpy as np
 
 from lathe.backend.bgv.measurement import Trial
-from lathe.compiler.fhe.interpreter import Progress
+from lathe.compiler.program.interpreter import Progress
 from lathe.optimizer.bgv.fitting import StepTimes
 from lathe.optimizer.bgv.noise import NOISE_STD
 from lathe.optimizer.bgv.parameters import BgvParameters

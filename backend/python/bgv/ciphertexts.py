@@ -9,8 +9,8 @@ from pydantic import Field, NonNegativeInt, model_validator
 from lathe.backend.fit import misfit
 from lathe.backend.key_records import Seeded
 from lathe.compiler.bgv.ports import SlotPort
+from lathe.compiler.program.stored import Origin
 from lathe.compiler.storage import Record, Words
-from lathe.compiler.stored_program import Origin
 from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.errors import InputError
 

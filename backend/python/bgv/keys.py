@@ -15,7 +15,7 @@ from lathe.backend.keys import (
 from lathe.backend.machine import machine, require_memory
 from lathe.compiler.bgv.keys import KeyName
 from lathe.compiler.bgv.program import BgvProgram
-from lathe.compiler.fhe.interpreter import Progress
+from lathe.compiler.program.interpreter import Progress
 
 PUBLIC = KeyName("public")
 

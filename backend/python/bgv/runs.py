@@ -7,13 +7,13 @@ from lathe.backend.bgv.ciphertexts import SlotCiphertext, Whole, limbs_of
 from lathe.backend.bgv.flooding import flooded
 from lathe.backend.bgv.kernels import Kernels, deaths, residues_of
 from lathe.backend.bgv.keys import expanded_for
+from lathe.backend.bind_inputs import needs_public_key, public_inputs, require_all
 from lathe.backend.ciphertexts import Ciphertexts, contents, require_fit, require_independent
-from lathe.backend.feeding import needs_public_key, public_inputs, require_all
 from lathe.backend.key_records import Seeded
 from lathe.backend.keys import EvaluationKeys, refusal_of
 from lathe.compiler.bgv.program import BgvProgram
-from lathe.compiler.fhe.interpreter import Progress
 from lathe.compiler.graph.arrays import Values
+from lathe.compiler.program.interpreter import Progress
 from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.bgv.steps import State
 from lathe.optimizer.errors import InputError

@@ -13,7 +13,7 @@ from dask import config
 from lathe.backend.cluster import coordinator
 from lathe.backend.cluster.isolation import STOP_SECONDS, Reply, Request, results_type
 from lathe.compiler import storage
-from lathe.compiler.fhe.interpreter import Progress
+from lathe.compiler.program.interpreter import Progress
 from lathe.optimizer.errors import InputError, LatheError
 from lathe.optimizer.spelling import speaking
 

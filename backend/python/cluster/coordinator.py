@@ -20,14 +20,14 @@ from dask import task_spec
 from dask.base import annotate
 
 from lathe.backend.cluster import worker
-from lathe.backend.cluster.division import divide, is_local
 from lathe.backend.cluster.isolation import without_caches
+from lathe.backend.cluster.task_partition import divide, is_local
 from lathe.backend.runs import Outputs
 from lathe.compiler.bgv.graph import BgvGraph
 from lathe.compiler.bgv.program import BgvProgram
-from lathe.compiler.fhe.graph import FheGraph
-from lathe.compiler.fhe.interpreter import Progress, weight
-from lathe.compiler.program import AnyProgram
+from lathe.compiler.program.compiled import AnyProgram
+from lathe.compiler.program.graph import FheGraph
+from lathe.compiler.program.interpreter import Progress, weight
 from lathe.compiler.storage import Record, fingerprint
 from lathe.optimizer.errors import InputError, LatheError
 from lathe.optimizer.spelling import setting

@@ -23,8 +23,8 @@ from lathe.backend.keys import EvaluationKeys, stored_for
 from lathe.backend.runs import Outputs, Runner
 from lathe.compiler import storage
 from lathe.compiler.bgv.program import BgvProgram
-from lathe.compiler.fhe.interpreter import Progress
-from lathe.compiler.program import AnyProgram
+from lathe.compiler.program.compiled import AnyProgram
+from lathe.compiler.program.interpreter import Progress
 from lathe.compiler.storage import Record, WordRows
 from lathe.optimizer.errors import InputError, LatheError
 from lathe.optimizer.spelling import Interface, interface

@@ -14,14 +14,14 @@ import numpy as np
 import psutil
 from distributed import get_worker
 
-from lathe.backend.cluster.division import Task, is_local
+from lathe.backend.cluster.task_partition import Task, is_local
 from lathe.backend.footprint import working_bytes
 from lathe.backend.kernels import NativeKernels
 from lathe.backend.keys import EvaluationKeys
 from lathe.backend.machine import instruction_set, require_memory
 from lathe.backend.runs import Case, Outputs, expand_keys, run_whole
-from lathe.compiler.fhe.interpreter import Rows, run_some
-from lathe.compiler.program import AnyProgram, CompiledProgram
+from lathe.compiler.program.compiled import AnyProgram, CompiledProgram
+from lathe.compiler.program.interpreter import Rows, run_some
 from lathe.optimizer.errors import InputError, LatheError
 
 LEASE_SECONDS = 300

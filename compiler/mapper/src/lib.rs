@@ -1,4 +1,4 @@
-//! `lathe.compiler.mapping._mapper`: XOR-AND graphs in, lookups on sums out. `_mapper.pyi` describes it.
+//! `lathe.compiler.tfhe.mapping._mapper`: XOR-AND graphs in, lookups on sums out. `_mapper.pyi` describes it.
 
 mod adders;
 mod care;

@@ -1,0 +1,97 @@
+"""Gathers a program's inputs from earlier results, fresh ciphertexts and plain values."""
+
+from collections.abc import Container, Mapping, Sequence
+from math import prod
+
+import numpy as np
+
+from lathe.backend.assumptions import bound_contents, require_as_checked
+from lathe.backend.ciphertexts import AnyCiphertext, Bundle, Ciphertext, Ciphertexts, contents
+from lathe.compiler.graph import Array, check_inputs
+from lathe.compiler.graph.arrays import Values
+from lathe.compiler.program.compiled import AnyProgram
+from lathe.compiler.program.port import Port
+from lathe.optimizer.errors import InputError
+from lathe.optimizer.spelling import setting
+
+
+def needs_public_key() -> str:
+    return (
+        f"this program does not allow for the noise of a public key; compile it with {setting('public_key', True)}, "
+        "and make its keys again"
+    )
+
+
+def gathered(
+    program: AnyProgram, key_id: str, inputs: Sequence[Ciphertexts], named: Mapping[str, object]
+) -> Ciphertexts:
+    """`named` goes before `inputs`, which may come from several parties. For a reusable program, `inputs` may be
+    results: they go to the inputs of their names, or if there is one of them and one input is left, to that."""
+    ports, public_inputs = program.graph.inputs, program.graph.public.inputs
+    encrypted, public = _joined([bound_contents(program, each, key_id) for each in inputs])
+    if program.graph.reuse:
+        left = [name for name in ports if name not in named]
+        if len(encrypted) == len(left) == 1 and not set(encrypted) & set(ports):
+            encrypted = dict(zip(left, encrypted.values(), strict=True))
+        encrypted = {name: ciphertext for name, ciphertext in encrypted.items() if name in ports}
+    for name, value in named.items():
+        if name in public_inputs and not isinstance(value, Ciphertexts):
+            public[name] = Array(value, f"input {name}")
+        elif name in ports and isinstance(value, Ciphertexts):
+            one = value if len(contents(value, key_id).encrypted) == 1 else value[name]
+            [encrypted[name]] = bound_contents(program, one, key_id).encrypted.values()
+        elif name in program.inputs:
+            kind = "secret, and takes ciphertexts" if name in ports else "public, and takes a plain value"
+            raise InputError(f"input {name} is {kind} here")
+        else:
+            raise InputError(f"unknown input {name!r}: the inputs are {', '.join(program.inputs)}")
+    if program.graph.reuse:
+        encrypted = {name: _resized(ciphertext, ports[name]) for name, ciphertext in encrypted.items()}
+    return Ciphertexts(Bundle(key_id=key_id, encrypted=encrypted, public=public))
+
+
+def require_all(program: AnyProgram, held: Container[str]) -> None:
+    """Of a program whose inputs may come apart."""
+    graph = program.graph
+    if graph.takes_inputs_apart and (missing := [name for name in graph.inputs if name not in held]):
+        advice = "a result goes to the input of its own name, and any other is given by name"
+        advice = advice if graph.reuse else "give the ciphertexts of every party together"
+        raise InputError(f"no ciphertext for input {', '.join(missing)}; {advice}")
+
+
+def public_inputs(program: AnyProgram, bundle: Bundle) -> dict[str, Values]:
+    """Held to their declarations, and to the program's assumptions."""
+    public = check_inputs(program.graph.public.inputs, {name: array.values for name, array in bundle.public.items()})
+    program.check_assumptions(public)
+    require_as_checked(program, bundle)
+    return public
+
+
+def _joined(bundles: Sequence[Bundle]) -> tuple[dict[str, AnyCiphertext], dict[str, Array]]:
+    encrypted, public = dict[str, AnyCiphertext](), dict[str, Array]()
+    for bundle in bundles:
+        if twice := [name for name in bundle.encrypted if name in encrypted]:
+            raise InputError(f"{twice[0]} is encrypted twice among the ciphertexts given; each input takes one")
+        for name, array in bundle.public.items():
+            if not np.array_equal(public.setdefault(name, array).values, array.values):
+                raise InputError(f"the ciphertexts given have different values for the public input {name}")
+        encrypted |= bundle.encrypted
+    return encrypted, public
+
+
+def _resized(ciphertext: AnyCiphertext, port: object) -> AnyCiphertext:
+    """A result with as many digits as the port, if they differ only by leading zeros. Otherwise it is unchanged."""
+    if not isinstance(ciphertext, Ciphertext) or not isinstance(port, Port):
+        return ciphertext
+    own, rows = ciphertext.port, ciphertext.rows
+    have, want = own.layout, port.layout
+    if rows is None or have == want or have.moduli or want.moduli or len({*own.encodings, *port.encodings}) > 1:
+        return ciphertext
+    top = min(len(have.radices), len(want.radices)) - 1
+    room = prod(have.radices[:top]) * min(have.radices[top], want.radices[top])
+    if (have.offset, have.radices[:top]) != (want.offset, want.radices[:top]) or own.high - have.offset >= room:
+        return ciphertext
+    digits = np.zeros((prod(own.shape), len(want.radices), rows.shape[1]), np.uint64)
+    digits[:, : top + 1] = rows.reshape(len(digits), len(have.radices), rows.shape[1])[:, : top + 1]
+    resized = own.model_copy(update={"layout": want, "encodings": port.encodings})
+    return ciphertext.model_copy(update={"port": resized, "rows": digits.reshape(resized.rows, rows.shape[1])})

@@ -1,0 +1,249 @@
+"""The graphs that are worth pricing for a program, the likeliest to win first."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from math import inf, prod
+from typing import NamedTuple
+
+from lathe.compiler.autotune.lowerings import Lowering, last_resorts, lowerings
+from lathe.compiler.autotune.refreshing import refreshed
+from lathe.compiler.graph import Graph
+from lathe.compiler.network import Lookup, Network, Read
+from lathe.compiler.options import Options
+from lathe.compiler.program import operations as ops
+from lathe.compiler.program.graph import FheGraph
+from lathe.compiler.tfhe.codegen import Plan, UnfitError, assemble
+from lathe.compiler.tfhe.lowering.ggsw_inputs import sent_as
+from lathe.optimizer.atomic_patterns import TREES
+from lathe.optimizer.errors import InputError, LatheError
+
+EFFORT = 12_000
+"""Once there is a solution, no new candidate is built after this much work, counted in wires. It is not a time, so
+that the same source gives the same program on every machine."""
+ENTRIES_PER_WIRE, TERMS_PER_WIRE = 512, 4
+LARGEST_TREE = 2**22
+LARGEST_UNFORCED_TREE = 2**10
+WIDEST_HALVED = 8
+"""A full-domain bootstrap needs half of the boxes. That saves no time, but up to here it may save keys."""
+REFRESH_WIDTHS = (16, 64, 4)
+REFRESH_ROUNDS = 3
+FEW_REFRESHES = 1.25
+RESCUES = 2
+"""How many networks are refreshed when no candidate has parameters."""
+VARIATION_EFFORT = 40_000
+"""The wires of all the variations on the best candidate, and again of all its rivals."""
+SHARING = {
+    "many-lut": Plan(sharing="many-lut"),
+    "multi-value": Plan(sharing="multi-value"),
+    "multi-value-extract": Plan(sharing="multi-value", extract=True),
+}
+_WIDEST_SHARED = (
+    *(("multi-value", 32), ("many-lut", 16), ("multi-value", 512), ("many-lut", 64)),
+    ("multi-value-extract", 32),
+)
+
+
+class Recipe(NamedTuple):
+    network: Network
+    plan: Plan
+
+
+class Candidates:
+    """`pattern` forces every lookup that it can express to use it. Unless it does, or the parameters are `given`, the
+    key switches may move. `for_keys` says that the cost is the size of the keys."""
+
+    def __init__(
+        self, graph: Graph, pattern: str | None, options: Options, given: bool = False, for_keys: bool = False
+    ) -> None:
+        self._for_keys = for_keys
+        self.graph, self.pattern, self.options, self._given = graph, pattern, options, given
+        self._lowerings = lowerings(graph, pattern, options)
+        self.best: Recipe | None = None
+        self.cut_short = False
+        """Whether a limit on effort left any candidate unbuilt."""
+        self._latest: Recipe | None = None
+        self._lightest: Recipe | None = None
+        self._split: Recipe | None = None
+        self._firsts: list[Recipe] = []
+        self._varied, self._least_weight = 0, inf
+        self.done, self.total = 0, len(self._lowerings)
+        self.refusal: LatheError | None = None
+        """Why the first candidate that could not be built could not."""
+
+    @property
+    def solved(self) -> bool:
+        return self.best is not None
+
+    def keep(self) -> None:
+        """Whoever prices the graphs says that the latest is the best so far."""
+        self.best = self._latest
+
+    def __iter__(self) -> Iterator[FheGraph]:
+        yield from self._lowered_and_varied()
+        for options in last_resorts(self.options) if self._given else ():
+            if not self.solved:
+                self._lowerings, self._firsts, self._varied = lowerings(self.graph, self.pattern, options), [], 0
+                yield from self._lowered_and_varied()
+
+    def _lowered_and_varied(self) -> Iterator[FheGraph]:
+        yield from self._lowered()
+        if self.pattern is None and not self._given and not self.options.public_key:
+            yield from self._with_small_inputs()
+        for recipe in [self.best] if self.best else self._firsts:
+            yield from self._refreshed(recipe)
+
+    def _with_small_inputs(self) -> Iterator[FheGraph]:
+        """The best candidate, with no key switch between its inputs and the lookups that read them (§5.4)."""
+        if self.best and self.best.plan.rotation in ("ks-pbs", "pbs-ks") and _lookups(self.best.network):
+            yield from self._variation(self.best.network, replace(self.best.plan, rotation="ks-pbs", small_inputs=True))
+
+    def rivals(self) -> list[Recipe]:
+        """Those that may beat the best on several parameter sets. One set favours bootstraps that are all alike, and
+        several favour the lightest, or a few quiet refreshes after many noisy lookups."""
+        assert self.best is not None
+        found = {id(each.network): each for each in (self._split, self._lightest) if each}
+        found.pop(id(self.best.network), None)
+        if sum(_effort(each.network) for each in found.values()) > VARIATION_EFFORT:
+            self.cut_short = True
+            return []
+        return [
+            Recipe(network, replace(plan, small_inputs=self.best.plan.small_inputs)) for network, plan in found.values()
+        ]
+
+    def _refreshed(self, recipe: Recipe) -> Iterator[FheGraph]:
+        """Once there is a solution, a round follows only one that won, and may at most double the lookups."""
+        for widest in REFRESH_WIDTHS:
+            network: Network | None = recipe.network
+            for _ in range(REFRESH_ROUNDS):
+                if not (network and self._affords(network) and (network := refreshed(network, widest))):
+                    break
+                if self.solved and _lookups(network) > 2 * _lookups(recipe.network):
+                    break
+                if self.solved and not self._split and _lookups(network) < FEW_REFRESHES * _lookups(recipe.network):
+                    self._split = Recipe(network, recipe.plan)
+                yield from self._variation(network, recipe.plan)
+                if self.best and self.best.network is not network:
+                    break
+
+    def _affords(self, network: Network) -> bool:
+        affords = self._varied + _effort(network) <= (1 if self.solved else 20) * VARIATION_EFFORT
+        self.cut_short |= not affords
+        return affords
+
+    def _variation(self, network: Network, plan: Plan) -> Iterator[FheGraph]:
+        if self._affords(network):
+            self._varied += _effort(network)
+            yield from self._built(Recipe(network, plan))
+
+    def _built(self, recipe: Recipe) -> Iterator[FheGraph]:
+        recipe = Recipe(recipe.network, replace(recipe.plan, public_key=self.options.public_key))
+        try:
+            built, self._latest = assemble(*recipe), recipe
+        except UnfitError as error:
+            self.refusal = self.refusal or error
+        else:
+            refreshable = not self.solved and not built.parts[0].multiplies
+            if refreshable and all(recipe.network is not first.network for first in self._firsts):
+                self._firsts = [*self._firsts, recipe][:RESCUES]
+            divisible = recipe.plan.rotation == "ks-pbs" and not built.parts[0].multiplies
+            if divisible and (weight := _weight(built)) < self._least_weight:
+                self._lightest, self._least_weight = recipe, weight
+            yield built
+
+    def _lowered(self) -> Iterator[FheGraph]:
+        seen, spent = set(), 0
+        for done, lowering in enumerate(self._lowerings):
+            self.done, self.total = done, len(self._lowerings)
+            if self.solved and lowering.rank == "fallback":
+                continue
+            if spent > (EFFORT if self.solved else 20 * EFFORT) and lowering.rank != "first":
+                self.cut_short = True
+                continue
+            try:
+                network = sent_as(lowering.network(self.graph), self.options.send or {})
+            except InputError as error:
+                self.refusal = self.refusal or error
+                continue
+            size = len(network.wires) + sum(table.size for table in network.tables) // ENTRIES_PER_WIRE
+            spent += size
+            # As a fallback, the same network may have plans that it did not have before.
+            if (print_ := (_fingerprint(network), lowering.rank == "fallback")) in seen:
+                continue
+            seen.add(print_)
+            for number, plan in enumerate(self._plans(network, lowering)):
+                if number and self.solved and spent > EFFORT:
+                    self.cut_short = True
+                    break
+                spent += size // 2
+                yield from self._built(Recipe(network, plan))
+
+    def _plans(self, network: Network, lowering: Lowering) -> Iterator[Plan]:
+        lookups = [wire for wire in network.wires if isinstance(wire, Lookup)]
+        sizes = [(len(each.arguments), prod(argument.span for argument in each.arguments)) for each in lookups]
+        widest_single = max((values for blocks, values in sizes if blocks == 1), default=0)
+        widest_blocks = max((values for blocks, values in sizes if blocks > 1), default=0)
+        match self.pattern:
+            case "wop":
+                yield Plan(widest=0)
+            case str(tree) if tree in TREES:
+                if widest_blocks <= LARGEST_TREE and (widest_blocks or lowering.rank == "fallback"):
+                    yield Plan(blocks="tree", packing=TREES[tree])
+            case "many-lut" | "multi-value" | "multi-value-extract":
+                yield from (replace(SHARING[self.pattern], blocks=None, widest_shared=most) for most in (2**12, 2**6))
+            case "tensor":
+                yield Plan(blocks="wop" if widest_blocks else None)
+            case "pbs-ks" | "ks-free" | "lmp" | "fdfb-chain" | "fdfb-pubmux" | "fdfb-tensor":
+                yield Plan(self.pattern, blocks=None)
+            case "ks-pbs" | "extended":
+                yield Plan(blocks=None)
+            case _:
+                repeats = Counter(each.arguments[0] for each in lookups if len(each.arguments) == 1)
+                shared = [argument.span for argument, count in repeats.items() if count > 1]
+                yield from _unforced_plans(lowering, widest_single, widest_blocks, min(shared, default=None))
+                if self._for_keys and 0 < widest_single <= WIDEST_HALVED and not widest_blocks:
+                    yield Plan("fdfb-pubmux", blocks=None)
+
+
+def _unforced_plans(lowering: Lowering, widest_single: int, widest_blocks: int, shared: int | None) -> Iterator[Plan]:
+    """`shared` is the narrowest argument that several tables read."""
+    plans, strategy = [Plan()], lowering.strategy
+    if widest_single > strategy.widest:
+        plans.append(Plan(widest=strategy.widest))
+    if strategy.index_radix > 2 and 0 < widest_blocks <= LARGEST_UNFORCED_TREE:
+        plans.append(Plan(blocks="tree", packing="trace"))
+        if widest_blocks > strategy.index_radix**2:  # Two blocks leave too few tables to pay for a GGSW ciphertext.
+            plans.append(Plan(blocks="tree", packing="rgsw"))
+    yield from plans
+    if shared is not None:
+        yield from (replace(SHARING[name], widest_shared=most) for name, most in _WIDEST_SHARED if shared <= most)
+    if widest_single and not widest_blocks and lowering.rank == "first" and not strategy.tensor:
+        yield from (Plan("pbs-ks", blocks=None), Plan("ks-free", blocks=None))
+
+
+def _weight(graph: FheGraph) -> float:
+    """Roughly, the time of its bootstraps if each had its own best set, in that of the narrowest rotation."""
+    total = 0.0
+    for op, batch in zip(graph.operations, graph.batches, strict=True):
+        if isinstance(op, ops.Rotation):
+            total += len(op.rows) * (1 + op.boxes * op.rounding.stride / 12) * (1 + isinstance(op, ops.MultiValue) / 2)
+        elif isinstance(op, ops.CircuitBootstrap) or (isinstance(op, ops.Pack) and not op.by_trace):
+            total += 2 * batch.rows
+        if isinstance(op, ops.RotateRgsw):
+            total += 8 * len(op.rows)
+    return total
+
+
+def _effort(network: Network) -> int:
+    """Of building a graph from it, in wires."""
+    forms = (form for wire in network.wires if isinstance(wire, Lookup | Read) for form in wire.arguments)
+    return len(network.wires) + sum(len(form.terms) for form in forms) // TERMS_PER_WIRE
+
+
+def _lookups(network: Network) -> int:
+    return sum(isinstance(wire, Lookup | Read) for wire in network.wires)
+
+
+def _fingerprint(network: Network) -> object:
+    tables = tuple((table.shape, hash(table.tobytes())) for table in network.tables)
+    return tuple(network.layouts.values()), tuple(network.wires), tuple(network.outputs.values()), tables

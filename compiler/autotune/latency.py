@@ -1,0 +1,29 @@
+"""How much of several threads a graph leaves idle."""
+
+from collections import Counter
+from dataclasses import replace
+from math import ceil, floor, log2
+
+from lathe.compiler.program import operations as ops
+from lathe.compiler.program.graph import FheGraph
+from lathe.optimizer.goal import Goal
+
+
+def slowdown(graph: FheGraph, threads: int) -> float:
+    """Its time on that many threads, over its work shared evenly. Bootstraps at one depth run side by side."""
+    depths: list[int] = []
+    widths: Counter[tuple[int, int]] = Counter()
+    for position, (op, batch) in enumerate(zip(graph.operations, graph.batches, strict=True)):
+        depths.append(max((depths[source] for source in ops.reads(op)), default=0))
+        if isinstance(op, ops.Rotation | ops.CircuitBootstrap):
+            depths[-1] += 1
+            steps = graph.lanes(position) if graph.regions[graph.region_of[position]].kind == "scan" else 1
+            rows = len(op.rows) if isinstance(op, ops.Rotation) else batch.rows
+            widths[depths[-1], steps] += rows * graph.times(position) // steps
+    taken = sum(steps * threads * ceil(width / threads) for (_, steps), width in widths.items())
+    return taken / sum(steps * width for (_, steps), width in widths.items()) if widths else 1.0
+
+
+def busy(goal: Goal, idle: float) -> Goal:
+    """The goal of a graph with that `slowdown`. It is rounded down, so that few values share the search's tables."""
+    return replace(goal, idle=2 ** (floor(2 * log2(idle)) / 2))

@@ -1,0 +1,174 @@
+"""The ways to lower a program that are worth trying, the likeliest to win first."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Literal
+
+from lathe.compiler.graph import Graph
+from lathe.compiler.network import Network, Strategy
+from lathe.compiler.options import Options
+from lathe.compiler.tfhe.integers import Representation, low_bits_dropped, lower_in, strategy_for
+from lathe.compiler.tfhe.lowering import lower
+from lathe.compiler.tfhe.lowering.nodes import Call, Entry
+from lathe.compiler.tfhe.lowering.to_network import unrolled
+from lathe.optimizer.atomic_patterns import TREES
+
+WIDEST_ROTATION = 2**16
+NARROW = 32
+"""If no operation reads more values than this, digits have nothing to offer."""
+MANY_CALLS, NARROW_AMONG_MANY = 2**13, 128
+"""In a program of more operations than that, digits take long to try, and must have more to offer."""
+SLOW_TO_TABULATE = 2**20
+WIDEST_TENSOR_PRODUCT = 2**15
+"""No parameters bear the noise of a tensor product that takes more values."""
+FEW_CHOICES = 256
+"""More products by a comparison than this cannot beat the circuit bootstraps of their indices."""
+LONG_TABLE = 2**18
+"""From this many entries, a secret table takes most of the time, and so has as few digits as can be."""
+
+_USUAL = (
+    Strategy(16, 256),
+    Strategy(16, 1024),
+    Strategy(16, 64),
+    Strategy(16, 256, result_radix=256),
+    Strategy(4, 64),
+    Strategy(64, 256),
+    Strategy(16, 256, split_terms=False),
+    Strategy(16, 16),
+    Strategy(4, 16, result_radix=4),
+    Strategy(16, 16, index_radix=16),
+    Strategy(8, 8, index_radix=8, result_radix=8),
+    Strategy(16, 256, result_radix=2),
+)
+_ROTATIONS = (
+    Strategy(16, 2048),
+    Strategy(4, 2048),
+    Strategy(64, 2048),
+    Strategy(16, 2048, result_radix=2),
+    Strategy(16, WIDEST_ROTATION),
+)
+_FORCED = {
+    "wop": tuple(Strategy(2, widest, result_radix=radix) for widest in (2, 16, 256) for radix in (16, 256, 2)),
+    "tree": tuple(Strategy(radix, radix, radix, radix) for radix in (16, 8, 4, 32, 64, 128, 256, 2)),
+}
+_DIGITS = (
+    Representation(),
+    Representation(whole=256),
+    Representation("native-crt", by_cost=True),
+    Representation(base=8, capacity=16),
+    Representation(base=16, capacity=32, whole=32),
+    Representation(limb=4),
+    Representation("crt", by_cost=True),
+    Representation("native-crt"),
+    Representation(capacity=32, whole=32),
+    Representation(base=8, capacity=32, whole=32),
+    Representation(halves=True),
+    Representation(base=2, capacity=8, whole=8),
+    Representation(base=2, capacity=16, limb=8),
+    Representation("hybrid", by_cost=True),
+    Representation("crt"),
+)
+
+
+@dataclass(frozen=True)
+class Lowering:
+    strategy: Strategy
+    representation: Representation | None = None
+    """None keeps each value in one ciphertext, and splits it only to index a table."""
+    rank: Literal["first", "other", "fallback"] = "other"
+    """The first of a kind is tried whatever it takes, and a fallback only while there is no solution."""
+    extracts: bool = False
+    """Whether low bits that a lookup ignores are extracted before it."""
+    packs: bool = True
+    """False reads a secret input at a narrow secret index by comparisons and products."""
+
+    def network(self, graph: Graph) -> Network:
+        if self.representation:
+            network = lower_in(graph, self.representation, packs=self.packs)
+        else:
+            network = lower(graph, self.strategy, self.packs)
+        return low_bits_dropped(network) if self.extracts else network
+
+
+def lowerings(graph: Graph, pattern: str | None, options: Options) -> list[Lowering]:
+    packs = pattern in (None, "wop")
+    found = _lowerings(graph, pattern, options, packs)
+    if packs and (choices := unrolled(graph)[0].spared_choices):
+        selecting = _lowerings(graph, pattern, options, False) if choices <= FEW_CHOICES else _fallbacks(found)
+        return found + [replace(each, packs=False) for each in selecting]
+    return [replace(each, packs=packs) for each in found]
+
+
+def last_resorts(options: Options) -> list[Options]:
+    """Forced digits split even narrow values. That costs lookups, but may fit parameters that nothing else does."""
+    if options.digit_bits or options.representation == "single":
+        return []
+    return [replace(options, digit_bits=bits) for bits in (2, 1, 3)]
+
+
+def _lowerings(graph: Graph, pattern: str | None, options: Options, packs: bool) -> list[Lowering]:
+    if pattern == "tensor":
+        forced = [replace(each, tensor=True) for each in (*_ROTATIONS[:1], *_USUAL[:3], *_ROTATIONS[1:])]
+        return _ranked([Lowering(each) for each in forced]) + _fallbacks(_by_lookups(graph, "ks-pbs", options, packs))
+    found = _by_lookups(graph, "tree" if pattern in TREES else pattern, options, packs)
+    if pattern is None and options.representation in (None, "single") and not options.digit_bits:
+        atoms = unrolled(graph, packs=packs)[0].atoms
+        if 0 < max((atom.span for atom in filter(atoms.secret_factors, atoms)), default=0) <= WIDEST_TENSOR_PRODUCT:
+            found.insert(1, Lowering(Strategy(tensor=True), rank="first"))
+    return found
+
+
+def _by_lookups(graph: Graph, pattern: str | None, options: Options, packs: bool) -> list[Lowering]:
+    atoms = unrolled(graph, packs=packs)[0].atoms
+    usual: Sequence[Strategy] = _USUAL
+    if any(isinstance(atom, Entry) and prod(leaf.span for _, leaf in atom.index) >= LONG_TABLE for atom in atoms):
+        usual = sorted(_USUAL, key=lambda each: -each.result_radix)
+    whole = _ranked([Lowering(each) for each in (usual if pattern is None else _FORCED.get(pattern, _ROTATIONS))])
+    if pattern is None:
+        whole[1:1] = [Lowering(Strategy(256, 4096), extracts=True), Lowering(Strategy(16, 256), extracts=True)]
+    if pattern == "tree":
+        whole[-1] = replace(whole[-1], rank="fallback")  # The program may have no lookup that blocks could split.
+    found = representations(options)
+    if pattern == "tree":  # It takes a rotation for each value of all of its blocks but one, so they must be few.
+        found = list(dict.fromkeys(replace(each, limb=min(each.limb, 2)) for each in found))
+    split = _ranked([Lowering(strategy_for(each, False), each) for each in found])
+    if options.representation == "single":
+        return whole
+    if options.representation or options.digit_bits:
+        return split + _fallbacks(split[:1] if pattern == "tree" else [])
+    calls = [atom for atom in atoms if isinstance(atom, Call) and atom.secret]
+    narrow = NARROW if len(calls) <= MANY_CALLS else NARROW_AMONG_MANY
+    if pattern in _FORCED or all(call.cut.table.size <= narrow for call in calls):
+        return whole + _fallbacks(split)
+    widest = max((call.cut.table.size for call in calls if isinstance(call.operation, str)), default=0)
+    if widest > SLOW_TO_TABULATE:
+        once = widest <= 4 * SLOW_TO_TABULATE
+        return split + whole[:once] + _fallbacks(whole[once:])
+    if any(call.cut.table.size > SLOW_TO_TABULATE for call in calls):  # A table, which digits would only fill again.
+        return whole + _fallbacks(split)
+    paired = [each for pair in zip(whole, split, strict=False) for each in pair]
+    return paired + whole[len(split) :] + split[len(whole) :]
+
+
+def representations(options: Options) -> list[Representation]:
+    found = list(_DIGITS)
+    if options.representation not in (None, "single"):
+        kind = options.representation
+        found = [replace(each, kind=kind) for each in found if each.kind == "radix"]  # type: ignore[arg-type]
+        found = found if kind == "radix" else found[:1] + found[2:4]
+    if options.digit_bits:
+        base = 2**options.digit_bits
+        found = [replace(each, base=base, capacity=max(each.capacity, 2 * base), whole=base) for each in found]
+        found = [each for each in found if each.limb * options.digit_bits <= 8]
+    if options.threads > 1:
+        found[1:1] = [replace(each, prefix=True) for each in found[:1] + found[3:4]]
+    return list(dict.fromkeys(found))
+
+
+def _ranked(found: list[Lowering]) -> list[Lowering]:
+    return [replace(found[0], rank="first"), *found[1:]]
+
+
+def _fallbacks(found: list[Lowering]) -> list[Lowering]:
+    return [replace(each, rank="fallback") for each in found]

@@ -1,0 +1,167 @@
+"""Divides a program into parts, each with a parameter set of its own, if that is cheaper (Bergerat §5.6).
+
+1. The lookups are sorted into classes, and the graph is analysed once with every class as a part.
+2. Each run of neighbouring classes is priced on one set, as in the paper's Theorem 5. That gives the offers.
+3. CP-SAT takes the cheapest offers that cover the classes within the limits.
+4. The graph is built in those parts, and `tuning` fits the sets to it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations, product
+from math import inf, log2
+
+from lathe.compiler.autotune.classes import classes
+from lathe.compiler.autotune.tuning import Terms, Tuned, Tuning, variants
+from lathe.compiler.network import Lookup, Network
+from lathe.compiler.program import operations as ops
+from lathe.compiler.program.demands import Demands
+from lathe.compiler.program.graph import FheGraph
+from lathe.compiler.program.secrets import named
+from lathe.compiler.tfhe.codegen import Partition, Plan, assemble
+from lathe.optimizer.demand import Demand
+from lathe.optimizer.goal import Goal
+from lathe.optimizer.parameters import Parameters
+from lathe.optimizer.search import cheapest
+from lathe.optimizer.search.separation import Block, relaxed
+from lathe.optimizer.search.set_cover import Limits, Offer, allot
+
+DEFAULT_SETS = 3
+SET_PRICE = 0.05
+"""A further set adds keys, so it must save this share of the cost."""
+FOREIGN_SHARES = (0.04, 0.3)
+"""The contracts: how much of its variance a rounding leaves to other parts."""
+FAILURE_SHARES = (7 / 8, 1 / 16)
+MOST_WIRES = 40_000
+
+
+@dataclass(frozen=True)
+class Division:
+    lower_bound: float
+    """On the cost of the network's classes, however they share sets. It is 0 if they were not analysed."""
+    complete: bool = True
+    """False if a limit on effort stopped the search."""
+    found: Tuned | None = None
+    saving: float = 0
+    """The share of the cost that it saves, less the price of its further sets."""
+
+
+@dataclass(frozen=True)
+class _Priced:
+    offer: Offer
+    parameters: Parameters
+
+
+def divide(network: Network, plan: Plan, goal: Goal, pattern: str | None, single_cost: float) -> Division:
+    """`single_cost` is what the best program on one set costs."""
+    undivided = plan.rotation not in ("ks-pbs", "pbs-ks") or pattern == "pbs-ks" or goal.cost_model == "key-size"
+    if undivided or network.multiplies or goal.max_keys == 1 or not single_cost:
+        return Division(single_cost)
+    # A packed input and all that selects from it lie in one ring, and a scan's state stays under one key.
+    if network.sent or any(link.following for link in network.links):
+        return Division(0 if any(isinstance(wire, Lookup) for wire in network.wires) else single_cost)
+    if len(network.wires) > MOST_WIRES:
+        return Division(0, complete=False)
+    if plan.rotation == "pbs-ks":
+        plan = replace(plan, rotation="ks-pbs", small_inputs=True)
+    by_class = classes(network, plan)
+    if not any(by_class.groups):
+        return Division(single_cost)
+    market = _Market(assemble(network, plan, by_class), goal, pattern, single_cost)
+    bound, priced = market.lower_bound(), list(market.offers())
+    if not market.could_pay([each.offer for each in priced]):
+        return Division(bound)
+    limits = Limits(single_cost * (1 + SET_PRICE), goal.max_keys or DEFAULT_SETS, goal.max_key_bytes)
+    allotment = allot([each.offer for each in priced], market.count, limits)
+    chosen = sorted((priced[place] for place in allotment.chosen), key=lambda each: min(each.offer.classes))
+    found = _built(network, plan, _merged(by_class, chosen), chosen, goal, pattern) if chosen else None
+    saving = 1 - found.cost / single_cost - SET_PRICE * (len(chosen) - 1) if found else 0
+    return Division(bound, allotment.complete, found, saving) if saving > 0 else Division(bound, allotment.complete)
+
+
+class _Market:
+    """Prices runs of classes, on the graph that has each class as a part."""
+
+    def __init__(self, graph: FheGraph, goal: Goal, pattern: str | None, single_cost: float) -> None:
+        self.count, self._analysis = len(graph.parts), Demands(graph)
+        self._joint = self._analysis.joint(["refined"] * self.count)
+        self._goal, self._pattern, self._single_cost = goal, pattern, single_cost
+
+    def lower_bound(self) -> float:
+        total = 0.0
+        for part in range(self.count):
+            demands = relaxed(
+                self._joint, part, [each for (each,) in self._variants(range(part, part + 1))], self._goal
+            )
+            found = cheapest(demands, self._goal, self._single_cost)
+            total += found.cost if found else 0
+        return min(total, self._single_cost)
+
+    def offers(self) -> Iterator[_Priced]:
+        """None that costs too much even if each other class costs what it would alone, in silence."""
+        price, alone = SET_PRICE * self._single_cost, list[float]()
+        for members in (range(part, part + 1) for part in range(self.count)):
+            demands = Block(self._joint, members).contracted(self._variants(members), None)
+            if not (found := cheapest(demands, self._goal, self._single_cost - price - sum(alone))):
+                return
+            alone.append(found.cost)
+        for start, stop in combinations(range(self.count + 1), 2):
+            others = (start > 0) + (stop < self.count)
+            ceiling = self._single_cost - others * price - sum(alone[:start]) - sum(alone[stop:])
+            if 0 < others < (self._goal.max_keys or DEFAULT_SETS) and ceiling > sum(alone[start:stop]):
+                yield from self._offers_for(range(start, stop), ceiling)
+
+    def could_pay(self, offers: Sequence[Offer]) -> bool:
+        """Whether any runs of classes cover them all for less than one set does, whatever the other limits."""
+        least = [0.0] + [inf] * self.count
+        for offer in sorted(offers, key=lambda offer: max(offer.classes)):
+            start, stop = min(offer.classes), max(offer.classes) + 1
+            least[stop] = min(least[stop], least[start] + offer.cost)
+        return least[-1] < self._single_cost * (1 + SET_PRICE)
+
+    def _offers_for(self, members: range, ceiling: float) -> Iterator[_Priced]:
+        goal, block, options = self._goal, Block(self._joint, members), self._variants(members)
+        sizes = [None] if goal.max_key_bytes is None else [goal.max_key_bytes * share // 6 for share in (4, 2, 1)]
+        for (contract, foreign), size in product(enumerate(FOREIGN_SHARES), sizes):
+            demands = block.contracted(options, foreign)
+            for share in (0.0,) if goal.per_bootstrap else FAILURE_SHARES:
+                own = replace(goal, log2_p_fail=goal.log2_p_fail + log2(share or 1), max_key_bytes=size)
+                if not (found := cheapest(demands, own, ceiling)):
+                    break
+                key_bytes, _ = block.key_bytes(found.parameters, demands[found.index])
+                cost = found.cost + SET_PRICE * self._single_cost
+                yield _Priced(Offer(frozenset(members), cost, share, key_bytes, contract), found.parameters)
+
+    def _variants(self, members: range) -> list[list[Demand]]:
+        options = variants(self._analysis, members, self._goal, self._pattern)
+        return [[self._analysis.demand(*option, part) for part in members] for option in options]
+
+
+def _merged(by_class: Partition, chosen: Sequence[_Priced]) -> Partition:
+    parts = {number: part for part, each in enumerate(chosen) for number in each.offer.classes}
+    return Partition([parts[number] for number in by_class.groups], {k: parts[v] for k, v in by_class.inputs.items()})
+
+
+def _built(
+    network: Network, plan: Plan, partition: Partition, chosen: Sequence[_Priced], goal: Goal, pattern: str | None
+) -> Tuned | None:
+    """The cheaper of two placings of the key switches (§5.4): all before the rotations, or some right after them."""
+    total = sum(each.offer.failure_share for each in chosen)
+    shares = [each.offer.failure_share / total if total else 1.0 for each in chosen]
+    terms = Terms([each.parameters for each in chosen], shares, FOREIGN_SHARES[chosen[0].offer.contract])
+    graphs = [assemble(network, plan, partition)]
+    if pattern is None and (early := _fanning_out(graphs[0])):
+        graphs.append(assemble(network, plan, replace(partition, early=early)))
+    found = filter(None, (Tuning(graph, goal, pattern).tuned(terms) for graph in graphs))
+    return min(found, key=lambda each: each.cost, default=None)
+
+
+def _fanning_out(graph: FheGraph) -> frozenset[int]:
+    """The parts whose rotations give fewer results than there are sums of them to switch."""
+    saved = dict.fromkeys((named("large", part) for part in range(len(graph.parts))), 0)
+    for position, (op, (kind, _)) in enumerate(zip(graph.operations, graph.batches, strict=True)):
+        if isinstance(op, ops.KeySwitch) and op.origin in saved:
+            saved[op.origin] += graph.total_rows(position)
+        elif isinstance(op, ops.Rotation):
+            saved[kind] -= graph.total_rows(position)
+    return frozenset(part for part, rows in enumerate(saved.values()) if rows > 0)

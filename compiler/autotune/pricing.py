@@ -1,0 +1,105 @@
+"""Prices one candidate after another against the best so far, and says why if none meets the goal."""
+
+from collections.abc import Sequence
+from math import floor, inf
+
+from lathe.compiler.autotune.latency import busy, slowdown
+from lathe.compiler.graph import Graph
+from lathe.compiler.program.graph import FheGraph
+from lathe.compiler.tfhe.codegen import UnfitError
+from lathe.optimizer.assessment import assess
+from lathe.optimizer.demand import Demand
+from lathe.optimizer.errors import InputError, LatheError, NoSolutionError
+from lathe.optimizer.goal import Goal
+from lathe.optimizer.method import CLASSIC
+from lathe.optimizer.parameters import Parameters
+from lathe.optimizer.point import MAKING_GGSWS
+from lathe.optimizer.search import Solution, cheapest, obstacle
+from lathe.optimizer.spelling import setting
+
+
+class Pricing:
+    def __init__(self, goal: Goal, parameters: Parameters | None, threads: int) -> None:
+        self._goal, self._parameters, self._threads = goal, parameters, threads
+        self._least, self._unmet = inf, list[Demand]()
+
+    def idleness(self, *graphs: FheGraph) -> float:
+        """The factor on their cost, for the threads that they leave idle."""
+        return max(slowdown(each, self._threads) for each in graphs) if self._goal.cost_model == "time" else 1.0
+
+    def improvement(self, demands: Sequence[Demand], idleness: float) -> Solution | None:
+        """The cheapest way to meet one of the demands, if it beats all before it."""
+        ceiling = self._least / idleness * (1 - 1e-9)
+        if self._parameters:
+            found = _fitting(demands, self._goal, self._parameters, ceiling)
+        else:
+            found = cheapest(demands, busy(self._goal, idleness), ceiling)
+        if found:
+            self._least = found.cost * idleness
+        elif self._least == inf:
+            self._unmet += demands
+        return found
+
+    def error(self, graph: Graph, refusal: LatheError | None) -> LatheError:
+        """If nothing was priced, the cause is the first `refusal` to build a candidate."""
+        return _failure(graph, self._unmet, self._goal, self._parameters) if self._unmet else _refusal(graph, refusal)
+
+
+def _trimmed(parameters: Parameters, demand: Demand) -> Parameters | None:
+    """The parameters without the keys that a demand has no use for, or None if they lack any that it has."""
+    selects = demand.conversion in MAKING_GGSWS
+    needed = {
+        "pbs": demand.rotates,
+        "ks": demand.rotates,
+        "pack": demand.conversion not in (None, "sent"),
+        "cbs": selects,
+    }
+    changes: dict[str, int | None] = {} if demand.conversion in ("classic", "refined") else {"circuit_bootstrap": None}
+    changes |= {f"{name}_{part}": 0 for name, need in needed.items() if not need for part in ("base_log", "level")}
+    if not demand.rotates:
+        changes |= {"lwe_dimension": parameters.dimension, **vars(CLASSIC)}
+    trimmed = parameters.model_copy(update=changes)
+    try:
+        trimmed.point(demand)
+    except InputError:
+        return None
+    return trimmed
+
+
+def _failures(demands: Sequence[Demand], goal: Goal, parameters: Parameters) -> list[tuple[float, Solution]]:
+    """Each demand that the parameters can run, after its failure probability."""
+    found = []
+    for index, demand in enumerate(demands):
+        if trimmed := _trimmed(parameters, demand):
+            figures = assess(trimmed, demand, goal)
+            chance = figures.log2_p_fail_per_bootstrap if goal.per_bootstrap else figures.log2_p_fail
+            found.append((chance, Solution(index, trimmed, figures.cost)))
+    return found
+
+
+def _fitting(demands: Sequence[Demand], goal: Goal, parameters: Parameters, ceiling: float) -> Solution | None:
+    safe = [found for chance, found in _failures(demands, goal, parameters) if chance <= goal.log2_p_fail]
+    return min((found for found in safe if found.cost < ceiling), key=lambda found: found.cost, default=None)
+
+
+def _failure(graph: Graph, demands: Sequence[Demand], goal: Goal, parameters: Parameters | None) -> NoSolutionError:
+    tightest = min(demands[0].checks, key=lambda check: check.margin**2 / check.noise.sum(), default=None)
+    source = tightest.label if tightest else graph.name
+    if parameters is None:
+        return _located(graph, source, f"no parameters for this program\n{obstacle(demands, goal)}")
+    if not (failures := _failures(demands, goal, parameters)):
+        return _located(graph, source, "the parameters given lack a key that this needs, or have too small an N")
+    least = min(chance for chance, _ in failures)
+    reached = f"fail with probability 2^-{floor(-least)}" if least <= -1 else "fail more often than not"
+    advice = f"At best it would {reached}. Leave out {setting('parameters')}, or any choice that you have forced."
+    return _located(graph, source, f"the parameters given do not reach 2^{goal.log2_p_fail:g} here\n{advice}")
+
+
+def _refusal(graph: Graph, first: LatheError | None) -> LatheError:
+    if isinstance(first, UnfitError):
+        return _located(graph, first.source, first.problem)
+    return first or NoSolutionError(f"{graph.name}: the pattern and bounds given leave no way to compute it")
+
+
+def _located(graph: Graph, source: str, message: str) -> NoSolutionError:
+    return NoSolutionError(str(graph.error(source, message)))

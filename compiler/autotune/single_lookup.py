@@ -1,0 +1,102 @@
+"""The lookup that a parameter set describes, as a program, so that it can be timed and its noise measured."""
+
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lathe.compiler.autotune.finishing import finished
+from lathe.compiler.graph import Graph, Int
+from lathe.compiler.layout import Layout
+from lathe.compiler.network import Form, InputDigit, Lookup, Network, Output, Product, Wire
+from lathe.compiler.program.compiled import CompiledProgram
+from lathe.compiler.program.demands import extended
+from lathe.compiler.tfhe.bootstraps.wop import HIGHEST_ENTRY
+from lathe.compiler.tfhe.codegen import Plan, assemble
+from lathe.optimizer.atomic_patterns import TREES
+from lathe.optimizer.errors import InputError
+from lathe.optimizer.goal import Goal
+from lathe.optimizer.lookup import ParameterSet
+
+_WHOLE = Plan(blocks=None, widest=2**24, widest_shared=2**32, shorten=False)
+_PLANS = {
+    "ks-pbs": _WHOLE,
+    "extended": _WHOLE,
+    "pbs-ks": replace(_WHOLE, rotation="pbs-ks"),
+    "ks-free": replace(_WHOLE, rotation="ks-free"),
+    "lmp": replace(_WHOLE, rotation="lmp"),
+    "many-lut": replace(_WHOLE, sharing="many-lut"),
+    "multi-value": replace(_WHOLE, sharing="multi-value"),
+    "multi-value-extract": replace(_WHOLE, sharing="multi-value", extract=True),
+    "fdfb-chain": replace(_WHOLE, rotation="fdfb-chain"),
+    "fdfb-pubmux": replace(_WHOLE, rotation="fdfb-pubmux"),
+    "fdfb-tensor": replace(_WHOLE, rotation="fdfb-tensor"),
+    "tensor": _WHOLE,
+    **{name: Plan(blocks="tree", packing=packing) for name, packing in TREES.items()},
+    "wop": Plan(widest=0),
+}
+MOST_ENTRIES = 2**29
+
+
+def single_lookup(chosen: ParameterSet, batch: int) -> CompiledProgram:
+    """`batch` lookups. Each block is an input, and each result comes in the same blocks."""
+    network = _network(chosen, batch)
+    graph = assemble(network, _PLANS[chosen.pattern])
+    if chosen.pattern == "extended":
+        graph = extended(graph, lambda plain: replace(plain, extension=chosen.extension, companion=chosen.companion))
+    return finished(chosen.pattern, (network.inputs, "single"), graph, chosen.parameters, Goal())
+
+
+def _network(chosen: ParameterSet, batch: int) -> Network:
+    blocks = chosen.blocks
+    results = tuple(min(radix, HIGHEST_ENTRY + 1) for radix in blocks)
+    if (entries := chosen.tables * len(blocks) * prod(blocks)) > MOST_ENTRIES:
+        raise InputError(f"the set's tables would have {entries:,} entries, and the limit is {MOST_ENTRIES:,}")
+    random = np.random.default_rng(0)
+    table = (
+        _swinging
+        if chosen.pattern in ("multi-value", "multi-value-extract", "fdfb-pubmux", "fdfb-tensor", *TREES)
+        else _uniform
+    )
+    tables = [table(random, blocks, radix) for radix in results * chosen.tables]
+    inputs = {f"block{place}": Int(0, radix - 1, batch) for place, radix in enumerate(blocks)}
+    wires: list[Wire] = []
+
+    def made(wire: Wire, radix: int) -> Form:
+        wires.append(wire)
+        return Form(((len(wires) - 1, 1),), 0, 0, radix - 1)
+
+    digits = []
+    for element in range(batch):
+        arguments = tuple(made(InputDigit(name, element, 0), block.span) for name, block in inputs.items())
+        for first in range(0, len(tables), len(results)):
+            places = enumerate(results, first)
+            digits.append(tuple(made(Lookup(arguments, table, "the lookup"), radix) for table, radix in places))
+            if chosen.pattern == "tensor":  # The result times the argument, which the torus reduces.
+                product = made(Product((digits[-1][0], arguments[0]), "the product"), (results[0] - 1) ** 2 + 1)
+                digits[-1] = (product,)
+    layout = Layout(offset=0, radices=results)
+    return Network(
+        inputs=inputs,
+        layouts={name: Layout(offset=0, radices=(block.span,)) for name, block in inputs.items()},
+        public=Graph(inputs={}, outputs={}),
+        wires=wires,
+        tables=tables,  # type: ignore[arg-type]
+        outputs={"out": Output((batch, chosen.tables), 0, layout.capacity - 1, layout, tuple(digits), "the result")},
+    )
+
+
+def _uniform(random: np.random.Generator, blocks: tuple[int, ...], radix: int) -> NDArray[np.uint16]:
+    """Never constant, since reading a constant table may add no noise."""
+    table = random.integers(radix, size=blocks, dtype=np.uint16)
+    table.flat[0], table.flat[-1] = 0, radix - 1
+    return table
+
+
+def _swinging(random: np.random.Generator, blocks: tuple[int, ...], radix: int) -> NDArray[np.uint16]:
+    """From one end to the other at every box: the noisiest table of a multi-value bootstrap, and the one priced."""
+    first = blocks.index(max(blocks))
+    starts = np.expand_dims(random.integers(2, size=blocks[:first] + blocks[first + 1 :], dtype=np.uint16), first)
+    places = np.arange(blocks[first], dtype=np.uint16).reshape([-1 if at == first else 1 for at in range(len(blocks))])
+    return np.asarray((starts + places) % 2 * (radix - 1), dtype=np.uint16)

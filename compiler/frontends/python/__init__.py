@@ -1,0 +1,1 @@
+"""Traces a Python function that uses NumPy into a graph."""

@@ -1,0 +1,114 @@
+"""`@lathe.function`: a Python function with declared inputs, traced whenever it is used."""
+
+import inspect
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from lathe.compiler.collector import rare_collections
+from lathe.compiler.frontends.python import numpy_functions
+from lathe.compiler.frontends.python.conversions import traced_conversions
+from lathe.compiler.frontends.python.dtypes import INTEGER
+from lathe.compiler.frontends.python.locations import Location, current_location, locate
+from lathe.compiler.frontends.python.recording import Recording
+from lathe.compiler.frontends.python.refusals import ACTIVE
+from lathe.compiler.frontends.python.tracer import find_recording, holding, lift
+from lathe.compiler.graph import Graph, Int, Returns, present
+from lathe.compiler.graph.evaluation import evaluate_narrow
+from lathe.optimizer.errors import InputError
+
+numpy_functions.register()
+
+
+class Function:
+    """Calling it on plain values evaluates its graph exactly. Calling it on traced values inlines it."""
+
+    def __init__(self, body: Callable[..., Any], inputs: Mapping[str, Int]) -> None:
+        self.__wrapped__ = body
+        self.__name__: str = getattr(body, "__name__", "function").strip("<>")
+        self.__doc__ = body.__doc__
+        signature = inspect.signature(body)
+        self._by_position = [name for name, p in signature.parameters.items() if p.kind is p.POSITIONAL_ONLY]
+        try:
+            self._call(signature.bind, inputs)
+        except TypeError as error:
+            raise InputError(f"the declared inputs do not match the parameters of {self.__name__}: {error}") from None
+        self.inputs = {name: inputs[name] for name in (*signature.parameters, *inputs) if name in inputs}
+        code = getattr(body, "__code__", None)
+        self._location = Location(code.co_filename, code.co_firstlineno) if code else current_location()
+
+    def _call(self, body: Callable[..., Any], values: Mapping[str, Any]) -> Any:
+        keywords = dict(values)
+        positional = [keywords.pop(name) for name in self._by_position if name in keywords]
+        return body(*positional, **keywords)
+
+    @property
+    @rare_collections()
+    def graph(self) -> Graph:
+        """Traces the function anew, since the values that it captures may have changed."""
+        recording = Recording(self.inputs)
+        values = {name: holding(recording, name, INTEGER) for name in self.inputs}
+        # NumPy shuffles an array that is not its own by swapping views, which loses rows.
+        warnings.filterwarnings("error", "you are shuffling a 'TracedArray'")
+        outer = ACTIVE.set(recording)
+        try:
+            with traced_conversions(vars(np)), traced_conversions(getattr(self.__wrapped__, "__globals__", {})):
+                returns, results = _name_results(self._call(self.__wrapped__, values))
+            if recording.refusal is not None:
+                raise recording.refusal
+            recording.fixed_location = self._location
+            outputs = {name: _output(recording, name, result) for name, result in results.items()}
+            return recording.finish(self.__name__, outputs, returns)
+        except (Exception, SystemExit) as error:
+            raise recording.refusal or locate(error, self._location)  # noqa: B904  (the context is its cause)
+        finally:
+            recording.ended = True
+            ACTIVE.reset(outer)
+
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        if find_recording([args, list(keywords.values())]) is not None:
+            return self.__wrapped__(*args, **keywords)
+        if len(args) > len(self.inputs):
+            raise InputError(f"too many values: the inputs of {self.__name__} are {', '.join(self.inputs)}")
+        values = dict(zip(self.inputs, args, strict=False))
+        if twice := [name for name in keywords if name in values]:
+            raise InputError(f"two values for input {twice[0]}")
+        graph = self.graph
+        return present(graph.returns, evaluate_narrow(graph, values | keywords))
+
+    def __repr__(self) -> str:
+        return f"<lathe function {self.__name__}({', '.join(self.inputs)})>"
+
+
+def function(*misplaced: object, **inputs: Int) -> Callable[[Callable[..., Any]], Function]:
+    """Declares the inputs of a function by name: `@lathe.function(x=lathe.Int(0, 15))`."""
+    if misplaced:
+        raise InputError("lathe.function takes each input by name, as in @lathe.function(x=lathe.Int(0, 15))")
+    for name, declared in inputs.items():
+        if not isinstance(declared, Int):
+            raise InputError(f"input {name} must be declared with lathe.Int(low, high), not {declared!r}")
+    return lambda body: Function(body, inputs)
+
+
+def _name_results(result: Any) -> tuple[Returns, dict[str, Any]]:
+    if result is None or (isinstance(result, tuple | dict) and not result):
+        raise InputError("the function returns nothing")
+    if isinstance(result, tuple):
+        return "tuple", {f"out{index}": item for index, item in enumerate(result)}
+    if not isinstance(result, dict):
+        return "single", {"out": result}
+    if not all(isinstance(name, str) and name for name in result):
+        raise InputError("the keys of a returned dict name the outputs, so must be strings that are not empty")
+    return "dict", result
+
+
+def _output(recording: Recording, name: str, result: Any) -> str:
+    try:
+        output = lift(recording, result)
+    except ValueError as error:
+        raise InputError(f"output {name} is not an integer or an array of integers\n{error}") from error
+    if not output.size:
+        raise InputError(f"output {name} has no elements: its shape is {output.shape}")
+    return output.node

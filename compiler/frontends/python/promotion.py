@@ -1,0 +1,110 @@
+"""Gives a computed value the dtype and the memory order that NumPy would, by running NumPy on miniature operands."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from lathe.compiler.frontends.python.dtypes import (
+    BOOLEAN,
+    COUNT,
+    INTEGER,
+    WHOLE,
+    Kind,
+    constant_kind,
+    count_as_mask,
+    resulting,
+)
+from lathe.compiler.frontends.python.memory import order_of
+from lathe.compiler.frontends.python.recording import Recording
+from lathe.compiler.frontends.python.tracer import (
+    Handler,
+    TracedScalar,
+    Tracer,
+    argument,
+    cast,
+    holding,
+    lift,
+    spans_a_bit,
+)
+from lathe.compiler.graph.kinds import TESTS
+from lathe.compiler.graph.node import Node
+from lathe.compiler.graph.shapes import result_shape
+
+_SUMS_OF_PRODUCTS = ("matmul", "correlate")
+
+
+def computed(op: str, function: Handler, recording: Recording, *operands: Any, **fields: Any) -> Tracer:
+    """Records `op`, which does on unbounded integers what NumPy's `function` does."""
+    values, kinds = _lifted(recording, operands)
+    arguments = [argument(recording, each) for each in values]
+    try:
+        like = _like(function, operands, values, kinds)
+    except ValueError:  # The graph has the better message for shapes that do not fit.
+        shapes = [np.shape(each) for each in values]
+        result_shape(Node(op=op, args=tuple(arguments), **fields), shapes)
+        raise
+    kind = BOOLEAN if op in TESTS else resulting(like.dtype, kinds[op == "where" :])
+    if op in ("argmin", "argmax"):
+        kind = INTEGER
+    elif kind == BOOLEAN and (op == "add" or _may_be_pythons(values)):
+        kind = COUNT
+    elif kind == COUNT and op in ("and", "or", "xor") and not all(spans_a_bit(lift(recording, v)) for v in values):
+        raise count_as_mask("a bitwise operation with a Boolean")
+    needs_cast = kind.is_narrow or (kind == BOOLEAN and op in _SUMS_OF_PRODUCTS)
+    name = recording.add(op, arguments, kind=None if needs_cast else kind.in_graph, **fields)
+    if needs_cast:
+        name = cast(holding(recording, name, INTEGER), kind)
+    return holding(recording, name, kind, order_of(like), isinstance(like, np.ndarray))
+
+
+def shaped_like(result: Tracer, function: Handler, *operands: Any) -> Tracer:
+    """A result that took several steps, with the dtype and the memory order that `function` gives in one."""
+    values, kinds = _lifted(result.recording, operands)
+    like = _like(function, operands, values, kinds)
+    kind = resulting(like.dtype, kinds)
+    return holding(result.recording, cast(result, kind), kind, order_of(like))
+
+
+def _lifted(recording: Recording, operands: tuple[Any, ...]) -> tuple[list[Any], list[Kind]]:
+    values = [each if _is_literal(each) else lift(recording, each) for each in operands]
+    return values, [each.kind if isinstance(each, Tracer) else constant_kind(each) for each in values]
+
+
+def _may_be_pythons(values: list[Any]) -> bool:
+    """Whether they may all be Python's own numbers, as from `tolist`, whose comparison has a negative `~`."""
+    traced = [each for each in values if isinstance(each, Tracer)]
+    return bool(traced) and all(type(each) is TracedScalar and each.kind == WHOLE for each in traced)
+
+
+def _is_literal(operand: Any) -> bool:
+    return not isinstance(operand, Tracer) and isinstance(operand, int | float | np.number | np.bool_)
+
+
+def _like(function: Handler, operands: tuple[Any, ...], values: list[Any], kinds: list[Kind]) -> Any:
+    """NumPy's result on zeros. Where it has none for Booleans, as for `a - b`, they are Python's 0 and 1."""
+    narrow = any(kind.is_narrow for kind in kinds) and WHOLE not in kinds
+
+    def run(dtypes: list[np.dtype[Any]]) -> Any:
+        with np.errstate(all="ignore"):
+            return function(*map(partial(_miniature, narrow=narrow), operands, values, dtypes))
+
+    try:
+        return run([kind.dtype for kind in kinds])
+    except TypeError:
+        return run([kind.dtype if kind.is_narrow else INTEGER.dtype for kind in kinds])
+
+
+def _miniature(operand: Any, value: Any, dtype: np.dtype[Any], narrow: bool) -> Any:
+    """Zeros with at most two elements on each axis, whose strides are in the order of the operand's."""
+    if type(value) is int:  # It takes the dtype of the other operands, and must fit one that is narrow.
+        return value if narrow else 0
+    if not isinstance(value, Tracer):
+        return dtype.type(0)
+    shape = [min(length, 2) for length in value.shape]
+    if value.in_c_order or value.ndim < 2:
+        return np.zeros(shape, dtype)
+    steps = np.abs((operand if type(operand) is np.ndarray else value.layout).strides)
+    strides = np.where(steps, dtype.itemsize << np.searchsorted(np.sort(steps), steps), 0)
+    return as_strided(np.zeros(value.ndim << value.ndim, dtype), shape, strides.tolist())

@@ -1,0 +1,111 @@
+"""What a traced value refuses to do, and how a refusal outlives the user's `except`."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import wraps
+from typing import Any, NoReturn, TypeVar, cast
+
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from lathe.compiler.frontends.python.locations import current_location, locate
+from lathe.compiler.frontends.python.printing import is_only_shown
+from lathe.compiler.frontends.python.recording import Recording
+from lathe.optimizer.errors import InputError
+
+ACTIVE: ContextVar[Recording | None] = ContextVar("recording", default=None)
+"""The recording of the function that is being traced."""
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_INSTEAD = {
+    "mean": "Traced values are integers: write x.sum() // x.size.",
+    "std": "Traced values are integers: x.size * (x * x).sum() - x.sum() ** 2 is the variance times x.size ** 2.",
+    "bit_count": "Write lathe.apply(int.bit_count, x).",
+    "bit_length": "Write lathe.apply(int.bit_length, x).",
+}
+_INSTEAD["var"] = _INSTEAD["std"]
+
+
+def instead_of(name: str) -> str:
+    return _INSTEAD.get(name, "lathe.apply(f, x) takes any function of one integer.")
+
+
+def remembering(function: _Function) -> _Function:
+    """Notes the function's first failure in the recording, which raises it again when the traced function ends.
+
+    Plain values might not have failed there, so a handler for it would run on a path that NumPy never takes.
+    """
+
+    @wraps(function)
+    def guarded(*args: Any, **options: Any) -> Any:
+        try:
+            return function(*args, **options)
+        except Exception as error:
+            owners = [each.recording for each in args if isinstance(each, StandIn)]
+            for recording in filter(None, [ACTIVE.get(), *owners]):
+                if recording.refusal is None and not isinstance(error, ConstantIndexError):
+                    recording.refusal = locate(error, current_location())
+            raise
+
+    return cast(_Function, guarded)
+
+
+class ConstantIndexError(IndexError):
+    """NumPy raises this one too, whatever the inputs are, so a program may catch it."""
+
+
+ConstantIndexError.__name__ = "IndexError"
+
+
+def refusing(message: str) -> Callable[..., Any]:
+    @remembering
+    def refuse(*_: Any, **__: Any) -> NoReturn:
+        raise InputError(message)
+
+    return refuse
+
+
+class StandIn(NDArrayOperatorsMixin):
+    """A value that depends on the inputs. Python can learn nothing from it that would steer the program."""
+
+    recording: Recording
+    __pandas_priority__ = 5000  # pandas then leaves its operators to this class.
+
+    __bool__ = refusing(
+        "cannot branch on a value that depends on the inputs\n"
+        "Use np.where for `if`; & and | for `and` and `or`; "
+        "np.minimum, np.maximum and np.sort for min(), max() and sorted()."
+    )
+    __index__ = __int__ = __float__ = __complex__ = __round__ = __trunc__ = refusing(
+        "a value that depends on the inputs is used as a Python number\n"
+        "Use lathe.table(values)[x] to index a list or an array, and lathe.apply(f, x) for other functions."
+    )
+    __hash__ = refusing("a value that depends on the inputs cannot be a key\nUse lathe.apply(mapping.get, x).")
+    __reduce_ex__ = __reduce__ = refusing("a value that depends on the inputs cannot be pickled")
+
+    @remembering
+    def __format__(self, specification: str = "") -> str:
+        if not (self.recording.ended and ACTIVE.get() is None) and not is_only_shown(self.recording.stdout):
+            raise InputError(
+                "a value that depends on the inputs has no text\n"
+                'print(x) and print(f"{x}") show its shape. To see values, call function.__wrapped__ on NumPy arrays.'
+            )
+        return f"<{self._describe()}>"
+
+    __repr__ = __str__ = __format__
+
+    def _describe(self) -> str:
+        raise NotImplementedError
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name != "recording" and not name.startswith("_"):
+            refusing(f"cannot set .{name} of a traced value")(self)
+        object.__setattr__(self, name, value)
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("_") and any(hasattr(each, name) for each in self._stands_for()):
+            refusing(f"a traced value has no .{name}\n{instead_of(name)}")(self)
+        raise AttributeError(f"a traced value has no .{name}")
+
+    def _stands_for(self) -> tuple[type, ...]:
+        """The types whose attributes a program may expect of it."""
+        raise NotImplementedError

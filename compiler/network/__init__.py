@@ -1,0 +1,43 @@
+"""The network: regions of table lookups and linear combinations on integers, with no cryptography yet."""
+
+from lathe.compiler.network.model import (
+    Form,
+    InputDigit,
+    Link,
+    Linked,
+    Lookup,
+    Network,
+    Output,
+    Ports,
+    Product,
+    Public,
+    Read,
+    Region,
+    Scaled,
+    Strategy,
+    Table,
+    Wire,
+    forms_of,
+    operands,
+)
+
+__all__ = [
+    "Form",
+    "InputDigit",
+    "Link",
+    "Linked",
+    "Lookup",
+    "Network",
+    "Output",
+    "Ports",
+    "Product",
+    "Public",
+    "Read",
+    "Region",
+    "Scaled",
+    "Strategy",
+    "Table",
+    "Wire",
+    "forms_of",
+    "operands",
+]

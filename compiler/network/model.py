@@ -1,0 +1,239 @@
+"""The lookup network: a program as affine forms and table lookups on scalar integers, with no cryptography yet.
+
+It sits between the plain graph and the FHE graph. Every number in it is an exact integer, and every range is proven.
+A large program has several regions. A wire then stands for one value in each lane of its region, and only links
+cross from one region to another.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lathe.compiler.graph import Graph, Int
+from lathe.compiler.layout import Layout
+from lathe.compiler.program.port import Sending
+from lathe.compiler.program.views import Taps
+
+Table = NDArray[np.integer[Any]]
+
+
+class Form(NamedTuple):
+    """(constant + Σ weight * wire) / divisor, which is always an integer in low..high.
+
+    Terms are (wire, weight), sorted, none zero.
+    """
+
+    terms: tuple[tuple[int, int], ...]
+    constant: int
+    low: int
+    high: int
+    divisor: int = 1
+    cyclic: bool = False
+    """Whether it is reduced modulo its span, a power of two, as the torus does for free. Its low end is then 0, and a
+    table that a rotation reads at it must be negacyclic: T[i] + T[i + span / 2] is a constant."""
+
+    @property
+    def span(self) -> int:
+        return self.high - self.low + 1
+
+
+@dataclass(frozen=True, slots=True)
+class InputDigit:
+    """Digit `place` of one element (in C order) of a secret input, under that input's layout."""
+
+    name: str
+    element: int
+    place: int
+    region: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Public:
+    """Element `index` of the public vector, plus the lane. That vector is the outputs of `Network.public`, flattened
+    and joined in order."""
+
+    index: int
+    low: int
+    high: int
+    region: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Scaled:
+    """A `Public` wire times a form. It costs noise, but no bootstrap."""
+
+    factor: int
+    operand: Form
+
+
+@dataclass(frozen=True, slots=True)
+class Product:
+    """One secret form times another, by a tensor product. It costs much noise, but no bootstrap."""
+
+    factors: tuple[Form, Form]
+    source: str
+
+
+@dataclass(frozen=True, slots=True)
+class Lookup:
+    """tables[table][a - a.low for a in arguments]: a table has one axis for each argument, as long as its span.
+
+    Every argument holds a secret. With a `selector` (a `Public` wire), the table has one more axis in front,
+    indexed by that wire less its low end. Lookups with equal arguments share work.
+    """
+
+    arguments: tuple[Form, ...]
+    table: int
+    source: str
+    selector: int | None = None
+    share: int | None = None
+    """If set, one rotation serves just the lookups on this argument with this share, and makes them at one scale."""
+
+
+@dataclass(frozen=True, slots=True)
+class Read:
+    """Digit `place` of the element of a secret input at start + Σ stride * argument. Each argument starts at 0."""
+
+    name: str
+    place: int
+    start: int
+    arguments: tuple[Form, ...]
+    strides: tuple[int, ...]
+    source: str
+
+
+@dataclass(frozen=True, slots=True)
+class Linked:
+    """One place of one of the elements that a link brings to a lane."""
+
+    link: int
+    tap: int
+    place: int
+    low: int
+    high: int
+
+
+Wire = InputDigit | Public | Scaled | Product | Lookup | Read | Linked
+
+
+class Region(NamedTuple):
+    kind: Literal["map", "scan"] = "map"
+    lanes: int = 1
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Link:
+    """Brings an array from one region to another: the elements at some `taps`, or with `weights` their matrix
+    product. With no taps it is the state of a scan, which starts as its operands and is then `following`."""
+
+    origin: int
+    region: int
+    operands: tuple[tuple[Form, ...], ...]
+    """What a lane of the origin holds of the array, by element and place."""
+    source: str
+    taps: Taps | None = None
+    weights: Table | None = None
+    following: tuple[Form, ...] = ()
+    """By place."""
+
+    def forms(self, place: int) -> list[Form]:
+        """All that one place of what it brings may be made of."""
+        return [*(element[place] for element in self.operands), *self.following[place : place + 1]]
+
+
+def operands(wire: Scaled | Product) -> tuple[Form, ...]:
+    return wire.factors if isinstance(wire, Product) else (wire.operand,)
+
+
+def forms_of(wire: Wire) -> tuple[Form, ...]:
+    """Those that a wire reads in its own region."""
+    if isinstance(wire, Lookup | Read):
+        return wire.arguments
+    return operands(wire) if isinstance(wire, Scaled | Product) else ()
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """One result. `digits[element][place]` is a form in 0..radix - 1 of the layout.
+
+    Under a `crt` layout it may be any form that is congruent to that digit modulo its radix.
+    """
+
+    shape: tuple[int, ...]
+    low: int
+    high: int
+    layout: Layout
+    digits: tuple[tuple[Form, ...], ...]
+    """Of the elements that one lane of its region holds."""
+    source: str
+    region: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Network:
+    """Wires come after the wires they read, and each one reaches an output."""
+
+    inputs: dict[str, Int]
+    layouts: dict[str, Layout]
+    """One for each secret input, whether or not it is read."""
+    public: Graph
+    """What the evaluator computes in the clear, from the public inputs."""
+    wires: list[Wire]
+    tables: list[Table]
+    outputs: dict[str, Output]
+    sent: dict[str, Sending] = field(default_factory=dict)
+    """The inputs that are not LWE ciphertexts, as no table of a `Read` is. A GGSW bit is read only as a whole
+    argument, beside others of its kind."""
+    regions: tuple[Region, ...] = (Region(),)
+    links: tuple[Link, ...] = ()
+    bodies: tuple[tuple[Graph, "Network"], ...] = ()
+    """What each map and scan was lowered from, and to."""
+    cases: int = 1
+    """How many times a run does all of it. The ports and the public graph have a leading axis if there are several."""
+
+    def wire_regions(self) -> list[int]:
+        found = [0] * len(self.wires)
+        for index, wire in enumerate(self.wires if len(self.regions) > 1 else ()):
+            if isinstance(wire, InputDigit | Public):
+                found[index] = wire.region
+            elif isinstance(wire, Linked):
+                found[index] = self.links[wire.link].region
+            else:
+                found[index] = found[forms_of(wire)[0].terms[0][0]]
+        return found
+
+    @property
+    def multiplies(self) -> bool:
+        return any(isinstance(wire, Product) for wire in self.wires)
+
+
+@dataclass(frozen=True, slots=True)
+class Ports:
+    """What the regions around a body ask of its inputs and outputs."""
+
+    whole: frozenset[str] = frozenset()
+    """The inputs that come in one ciphertext, however wide they are."""
+    linear: frozenset[str] = frozenset()
+    """The inputs and outputs that must be weighted sums of their digits, which residues are not."""
+    states: tuple[tuple[str, Int], ...] = ()
+    """The outputs that are states of a scan, which must have the digits of those inputs."""
+
+
+@dataclass(frozen=True, slots=True)
+class Strategy:
+    """The choices that shape a network. The compiler builds one for each of several, and keeps the cheapest."""
+
+    capacity: int = 16
+    """How many values the cheapest lookup holds. One on more values costs about `values / capacity` of them."""
+    widest: int = 256
+    """The most values that a lookup in one ciphertext may hold; a wider one is a lookup on blocks."""
+    index_radix: int = 2
+    """The digit size of inputs and results that feed a lookup on blocks."""
+    result_radix: int = 16
+    """The digit size of results that are too wide for one ciphertext."""
+    split_terms: bool = True
+    """Whether a wide result is split into digits even where it is only a term of a sum, which joins them again."""
+    tensor: bool = False
+    """Whether products of two secrets are tensor products."""

@@ -1,0 +1,262 @@
+"""What a graph asks of its parameters: every rounding that can fail, and every operation that costs."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lathe.compiler.program import operations as ops
+from lathe.compiler.program.compression import Compression
+from lathe.compiler.program.graph import FheGraph
+from lathe.compiler.program.noise import columns, crossings, variances
+from lathe.compiler.program.secrets import kind_of, part_of
+from lathe.optimizer import operators
+from lathe.optimizer.demand import SOURCES, Check, Demand, Work
+from lathe.optimizer.demand import noise as weights_of
+from lathe.optimizer.errors import InputError
+from lathe.optimizer.joint import JointDemand
+from lathe.optimizer.operators import Rounding
+from lathe.optimizer.parameters import Parameters
+from lathe.optimizer.point import Floats
+
+CircuitBootstrap = Literal["classic", "refined"]
+Extender = Callable[[Rounding], Rounding]
+
+MOST_CHECKS = 24
+"""Of one kind. Beyond it, variances are rounded up to fractions of the largest, which are the ones that matter."""
+
+_SILENCE = np.zeros(len(SOURCES))
+
+Noises = list[tuple[Floats, NDArray[np.uint32], int]]
+"""Variances by row and column, with the label of each row, and how often a run makes each."""
+
+
+@dataclass(frozen=True)
+class _Rotations:
+    """All the rotations that round alike."""
+
+    part: int
+    rounding: Rounding
+    extendable: bool
+    priced_apart: bool
+    count: int
+    batches: float
+    repeats: int
+    incoming: list[tuple[str, Floats, int]]
+
+    def extended(self, extend: Extender | None) -> Rounding:
+        return extend(self.rounding) if extend and self.extendable else self.rounding
+
+
+class Demands:
+    """A graph's noise, analysed once, for any choice of extensions and of circuit bootstrap."""
+
+    def __init__(self, graph: FheGraph, by_label: bool = False) -> None:
+        """`by_label` keeps the checks of different places in the source apart, which the search has no use for."""
+        self.graph, self._by_label, noise = graph, by_label, variances(graph)
+        self.output_noise = {name: noise[result.value].copy() for name, result in graph.outputs.items()}
+        if graph.reuse:
+            admitted = weights_of(**graph.reuse.noise) * (1 + 1e-9)
+            if len(graph.parts) > 1 or any((rows > admitted).any() for rows in self.output_noise.values()):
+                raise InputError("its results are noisier than its inputs may be, so it is not reusable")
+        self._width = len(graph.parts) * len(SOURCES) + len(crossings(graph))
+        rotated: dict[tuple[int, Rounding, bool, bool], Noises] = defaultdict(list)
+        amounts: dict[tuple[int, Rounding, bool, bool], list[tuple[int, float, int]]] = defaultdict(list)
+        selected: dict[int, Noises] = defaultdict(list)
+        for position, op in enumerate(graph.operations):
+            if isinstance(op, ops.Rotation):
+                kind = op.part, op.rounding, is_extendable(op), isinstance(op, ops.RotateRgsw)
+                rotated[kind].append((noise[op.source][op.rows], op.labels, times := graph.times(position)))
+                amounts[kind].append((len(op.rows) * times, graph.calls(position), op.repeats * times))
+            elif isinstance(op, ops.CircuitBootstrap):
+                selected[op.part].append((noise[op.source], op.labels, graph.times(position)))
+        self._rotations = []
+        for kind, found in rotated.items():
+            counts, calls, repeats = zip(*amounts[kind], strict=True)
+            self._rotations.append(_Rotations(*kind, sum(counts), sum(calls), sum(repeats), self._distinct(found)))
+        self._checks: list[list[Check]] = [[] for _ in graph.parts]
+        for part, found in selected.items():
+            self._checks[part] += self._hearing(operators.selector_check("", _SILENCE), part, self._distinct(found))
+        self._decryptions = self._decryption_checks()
+        work: dict[object, list[Work]] = defaultdict(list)
+        for payer, amount in other_work(graph):
+            work[payer].append(amount)
+        self._work = [Work.total(work[part]) for part in range(len(graph.parts))]
+        self.crossings = {crossing: Work.total(work[crossing]) for crossing in crossings(graph).values()}
+
+    def extending(self, *extends: Extender | None) -> "Demands":
+        """Of `extended(graph, *extends)`, whose noise is the same."""
+        changed = copy(self)
+        changed.graph = extended(self.graph, *extends) if any(extends) else self.graph
+        changed._rotations = [replace(each, rounding=each.extended(extends[each.part])) for each in self._rotations]
+        return changed
+
+    def compressing(self, compressions: Mapping[str, Compression | None]) -> "Demands":
+        """Of the same graph, with its outputs compressed in those ways."""
+        changed, old = copy(self), self.graph.outputs
+        outputs = {name: result.model_copy(update={"compression": compressions[name]}) for name, result in old.items()}
+        changed.graph = self.graph.model_copy(update={"outputs": outputs})
+        changed._decryptions = changed._decryption_checks()
+        return changed
+
+    def _decryption_checks(self) -> list[list[Check]]:
+        """By part. They are on the compressed results, and so hold for the whole ones too."""
+        graph, decrypted = self.graph, defaultdict[tuple[int, int], Noises](list)
+        for name, result in graph.outputs.items():
+            part, noise = part_of(graph.output_secrets[name]), self.output_noise[name]
+            if result.compression:
+                noise = noise + compression_noise(graph, name, result.compression)
+            for place, encoding in enumerate(result.port.encodings):
+                digits = noise[place :: len(result.port.encodings)]
+                labels = np.full(len(digits), result.label)
+                decrypted[part, encoding.modulus].append((digits, labels, graph.times(result.value)))
+        checks: list[list[Check]] = [[] for _ in graph.parts]
+        for (part, modulus), found in decrypted.items():
+            checks[part] += self._hearing(Check("", 1 / (2 * modulus), _SILENCE), part, self._distinct(found))
+        return checks
+
+    @property
+    def extendable_boxes(self) -> Counter[int]:
+        return self.extendable_in(0)
+
+    def extendable_in(self, part: int) -> Counter[int]:
+        """How many rotations that could be extended have each number of boxes."""
+        own = (each for each in self._rotations if each.extendable and each.part == part)
+        return Counter({each.rounding.boxes: each.count for each in own})
+
+    def demand(
+        self, circuit_bootstrap: CircuitBootstrap | None, extend: Extender | None = None, part: int = 0
+    ) -> Demand:
+        """Of one part. If there are others, it has a meaning only within a `JointDemand`."""
+        own, checks, work = self.graph.parts[part], self._checks[part] + self._decryptions[part], [self._work[part]]
+        sizes = [own.packed_boxes, 1]
+        for each in self._rotations:
+            if each.part == part:
+                rounding = each.extended(extend)
+                checks += self._hearing(rounding.check("", _SILENCE), part, each.incoming)
+                work += [] if each.priced_apart else [rounding.work(each.count, each.batches, each.repeats)]
+                sizes.append(rounding.least_size)
+        conversion, boxes = own.conversion(circuit_bootstrap), max(own.packed_boxes, 1)
+        return Demand(tuple(checks), Work.total(work), conversion, boxes, max(sizes), own.has_small)
+
+    def joint(self, circuit_bootstraps: Sequence[CircuitBootstrap | None]) -> JointDemand:
+        parts = tuple(self.demand(kind, part=part) for part, kind in enumerate(circuit_bootstraps))
+        return JointDemand(parts, self.crossings)
+
+    def _hearing(self, alone: Check, part: int, incoming: list[tuple[str, Floats, int]]) -> list[Check]:
+        """A part's check on a noiseless ciphertext, made on each of those instead."""
+        own = np.zeros(self._width)
+        own[columns(part)] = alone.noise
+        return [Check(label, alone.margin, noise + own, count, alone.slack) for label, noise, count in incoming]
+
+    def _distinct(self, parts: Noises) -> list[tuple[str, Floats, int]]:
+        """Each distinct variance, with the label of its first row and the number of its rows."""
+        if not parts:
+            return []
+        noises, labelled, times = zip(*parts, strict=True)
+        counts = np.repeat(np.array(times, float), list(map(len, labelled)))
+        return self._merged(np.concatenate(noises), np.concatenate(labelled), counts)
+
+    def _merged(self, noise: Floats, labels: NDArray[np.uint32], counts: Floats) -> list[tuple[str, Floats, int]]:
+        if self._by_label and (labels != labels[:1]).any():
+            order = np.argsort(labels, kind="stable")
+            each = np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
+            return [found for rows in each for found in self._merged(noise[rows], labels[rows], counts[rows])]
+        used, loudest = noise.any(axis=0), noise.max(axis=0, initial=0)
+        rows, counts = _alike(noise[:, used], counts)
+        noise, labels, weights, rows = noise[rows], labels[rows], counts, np.arange(len(rows))
+        for steps in (64, 16, 4, 2, 1):
+            if len(rows) <= MOST_CHECKS:
+                break
+            noise = np.ceil(noise * steps / np.where(used, loudest, 1) - 1e-9).clip(min=1) * loudest / steps
+            rows, counts = _alike(noise[:, used], weights)
+        found = zip(rows, counts.astype(int).tolist(), strict=True)
+        return [(self.graph.labels[labels[row]], noise[row], count) for row, count in found if noise[row].any()]
+
+
+def compression_noise(graph: FheGraph, output: str, compression: Compression) -> Floats:
+    """What compressing adds to each row of an output, by column."""
+    secret, added = graph.output_secrets[output], np.zeros(len(graph.parts) * len(SOURCES) + len(crossings(graph)))
+    rounding = f"{'small' if compression.switched else kind_of(secret)}_compression"
+    switches = compression.switched and kind_of(secret) == "large"
+    # The rounding of a GLWE ciphertext is not centred, so its errors meet up to 1 rather than 1/2.
+    square = 0.25**compression.bits * (4 if compression.packed else 1)
+    weights = {"key_switch": switches, "trace_compression": compression.packed, rounding: square}
+    added[columns(part_of(secret))] = weights_of(**weights)
+    return added
+
+
+def _alike(rows: Floats, weights: Floats) -> tuple[NDArray[np.intp], Floats]:
+    """The first of each set of equal rows, and the sum of the set's weights."""
+    order = np.lexsort(rows.T[::-1]) if rows.size else np.arange(len(rows))
+    starts = np.flatnonzero(np.diff(rows[order], axis=0, prepend=np.nan).any(axis=1))
+    return order[starts], np.add.reduceat(weights[order], starts)
+
+
+def accumulators(op: ops.Rotation | ops.CircuitBootstrap, parameters: Parameters) -> int:
+    """The blind rotations that each of its inputs takes."""
+    if isinstance(op, ops.RotateRgsw):
+        return (parameters.glwe_dimension + 1) * parameters.cbs_level
+    classic = isinstance(op, ops.CircuitBootstrap) and parameters.circuit_bootstrap == "classic"
+    return parameters.cbs_level if classic else 1
+
+
+def is_extendable(op: ops.Operation | ops.Rotation) -> bool:
+    return isinstance(op, ops.Rotate) and op.results == 1
+
+
+def extended(graph: FheGraph, *extends: Extender | None) -> FheGraph:
+    """The graph whose own demand is the one that an extender for each part gives."""
+
+    def changed(op: ops.Operation) -> ops.Operation:
+        if not (isinstance(op, ops.Rotate) and is_extendable(op) and (extend := extends[op.part])):
+            return op
+        rounding = extend(op.rounding)
+        return op.model_copy(update={"extension": rounding.extension, "companion": rounding.companion})
+
+    return graph.model_copy(update={"operations": tuple(map(changed, graph.operations))})
+
+
+def other_work(graph: FheGraph) -> Iterator[tuple[object, Work]]:
+    """Of each operation, less its rotations of one accumulator, after the part or the crossing that does it."""
+    crossed = crossings(graph)
+    for position, (op, (kind, _)) in enumerate(zip(graph.operations, graph.batches, strict=True)):
+        part, times, rows, calls = (
+            part_of(kind),
+            graph.times(position),
+            graph.total_rows(position),
+            graph.calls(position),
+        )
+        match op:
+            case ops.Linear():
+                yield part, operators.addition_work(len(op.columns) * times)
+            case ops.Contract():
+                yield part, operators.addition_work(rows * op.taps.count)
+            case ops.Input() | ops.Unpack() | ops.Plain() | ops.Scale() | ops.Halve() | ops.Gather():
+                yield part, operators.addition_work(rows)
+            case ops.MultiValue():
+                waves = abs(op.steps.astype(float)) if op.extract else op.steps != 0
+                yield part, operators.addition_work(float(waves.sum(axis=(1, 2))[op.choices].sum()) * times)
+            case ops.RotateRgsw():
+                yield part, operators.rgsw_work(len(op.rows) * times, rows, calls)
+            case ops.TensorProduct():
+                yield part, operators.tensor_work(rows, graph.total_rows(op.source))
+            case ops.KeySwitch():
+                yield crossed.get((op.origin, op.target), part), operators.key_switch_work(rows, calls)
+            case ops.Pack():
+                yield part, operators.packing_work(rows, calls)
+            case ops.CircuitBootstrap():
+                yield part, operators.circuit_bootstrap_work(rows, calls)
+            case ops.InputBits():
+                packed = np.array([graph.inputs[name].form == "packed-ggsw" for name in op.names])
+                yield part, operators.sent_bit_work(rows, int(packed[op.inputs].sum()))
+            case ops.ReadTable():
+                yield part, operators.table_read_work(op.bits.shape[1], rows, len(np.unique(op.starts)))
+            case ops.VerticalPacking():
+                yield part, Work(selections={op.bits.shape[1]: rows})
+            case _:
+                yield part, Work()

@@ -1,0 +1,216 @@
+"""Fingerprints of masks. Each row gets a pseudo-random word that linear maps act on as they do on its mask, so equal
+masks have equal fingerprints. A column holds those of one lane."""
+
+from collections.abc import Mapping
+from itertools import pairwise, starmap
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lathe.compiler.program import operations as ops
+from lathe.compiler.program.graph import FheGraph
+from lathe.compiler.program.simulator import row_sums
+from lathe.compiler.program.views import HOLE, Positions
+
+Prints = NDArray[np.uint64]
+Numbers = NDArray[np.intp]
+
+_MIXING = [
+    (np.array(shift, np.uint64), np.array(factor, np.uint64))
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
+]
+_FROM_INPUTS = ops.Input | ops.Unpack | ops.ReadTable
+LEAST_LOG2_SIZE = 6
+"""Of a polynomial."""
+
+
+def first_rows(graph: FheGraph) -> Numbers:
+    """Where each value starts when the rows of one lane of each are numbered in one run, and last, their number."""
+    return np.cumsum([0, *(batch.rows for batch in graph.batches)])
+
+
+def columns_of(op: ops.Linear, first: Numbers) -> Numbers:
+    """The columns of a linear map, in that numbering."""
+    ends, shifts, end = [], [], 0
+    for source in op.sources:
+        shifts.append(first.item(source) - end)
+        ends.append(end := first.item(source + 1) - shifts[-1])
+    return np.asarray(op.columns + np.array(shifts, np.intp)[np.array(ends).searchsorted(op.columns, side="right")])
+
+
+def factor_rows(graph: FheGraph, first: Numbers) -> Numbers:
+    """The two factors of each tensor product, in that numbering."""
+    pairs = (first[op.source] + op.rows for op in graph.operations if isinstance(op, ops.TensorProduct))
+    return np.concatenate([np.zeros((0, 2), np.intp), *pairs])
+
+
+class Keys(NamedTuple):
+    """Two noises may be correlated if they have a key in common."""
+
+    owners: Numbers
+    """The row whose own noise each line of keys belongs to. The factors of tensor products come after all rows."""
+    lines: Prints
+
+
+class Fingerprints:
+    def __init__(self, graph: FheGraph) -> None:
+        self.graph, self.first = graph, first_rows(graph)
+        self.kept: dict[int, Prints] = {}
+        """Those of every lane of the values that links read, by position. A source is made again instead."""
+        self._origins = {name: np.uint64(number << 44) for number, name in enumerate(graph.inputs, 1)}
+        self._unknown = _feeds_a_public_factor(graph, self.first)
+        self._shared = _follows_from_inputs(graph, self.first) if graph.public_key else None
+
+    def of(self, region: int, lanes: Positions) -> tuple[Mapping[int, Prints], Keys]:
+        """The fingerprints of each value of a region in those lanes, and the keys of its noises."""
+        graph, positions = self.graph, self.graph.positions(region)
+        whole = slice(self.first[positions.start], self.first[positions.stop])
+        first, unknown = self.first - whole.start, self._unknown[whole]
+        places = dict(zip(positions, starmap(slice, pairwise(first[positions.start :].tolist())), strict=False))
+        prints, found = (np.zeros((len(unknown), len(lanes)), np.uint64) for _ in range(2))
+        signed, any_unknown = prints.view(np.int64), unknown.any()
+        for position, rows in places.items():
+            op = graph.operations[position]
+            if isinstance(op, ops.Linear):
+                prints[rows] = row_sums(prints[columns_of(op, first)] * op.weights.view(np.uint64)[:, None], op.starts)
+                continue
+            if isinstance(op, ops.Link):
+                prints[rows] = self._linked(op, lanes)
+                continue
+            if isinstance(op, ops.Input):
+                numbers = np.add.outer(np.arange(rows.stop - rows.start), lanes * (rows.stop - rows.start))
+                found[rows] = mix(self._origins[op.name] + numbers.astype(np.uint64), 1)
+            elif isinstance(op, ops.Unpack):
+                found[rows] = mix(self._origins[op.name] + op.positions, 1)[:, None]
+            elif isinstance(op, ops.InputBits):
+                origins = np.array([self._origins[name] for name in op.names])
+                found[rows] = mix(origins[op.inputs] + op.positions, 1)[:, None]
+            elif isinstance(op, ops.Pack):
+                found[rows] = found[places[op.source]][op.rows[:, 0]]
+            elif isinstance(op, ops.RotateEncrypted | ops.RotateRgsw):
+                # Its result holds the noise of an entry, which other rotations on the same tables share.
+                found[rows] = found[places[op.tables]]
+            elif isinstance(op, ops.Unary):
+                found[rows] = _key_of(op, np.abs(signed[places[op.source]]).view(np.uint64))
+            if isinstance(op, ops.KeySwitch):
+                # Its results may be added to others, so it must keep the mask 0 at 0, and opposite masks opposite.
+                prints[rows] = np.sign(signed[places[op.source]]).view(np.uint64) * found[rows]
+            elif not isinstance(op, ops.Scale):
+                prints[rows] = found[rows]
+            if any_unknown:
+                prints[rows][unknown[rows]] = 0
+        if self._shared is not None:
+            found[self._shared[whole]] = 0
+        values = _Slices(prints, places)
+        parts = [Keys(np.arange(whole.start, whole.stop), found), *self._other_keys(positions, values)]
+        if len(others := prints[factor_rows(graph, self.first)[:, ::-1].ravel()]):
+            # The noise of a factor is multiplied by a function of the other's mask.
+            parts.append(Keys(whole.stop + np.arange(len(others)), mix(np.minimum(others, -others), 5)))
+        return values, parts[0] if len(parts) == 1 else Keys(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _other_keys(self, positions: range, values: Mapping[int, Prints]) -> list[Keys]:
+        """Vertical packings that start with the same selectors have the same noise until those differ, and keep it.
+
+        One starts at bit log2 N of its index, or at bit 0 if it has no such bit. N is not known yet, so it may be any.
+        Reads of one secret table may meet the same entry, and share its noise and the rounding of its first CMux.
+        """
+        found = []
+        for position in positions:
+            if isinstance(op := self.graph.operations[position], ops.VerticalPacking | ops.ReadTable):
+                rows, selectors = np.arange(self.first[position], self.first[position + 1]), values[op.source]
+                bits = np.array([at for at in range(op.bits.shape[1]) if not 0 < at < LEAST_LOG2_SIZE], dtype=np.intp)
+                starts = selectors[op.bits[:, bits]] + bits.astype(np.uint64)[:, None]
+                found.append(Keys(rows.repeat(len(bits)), mix(starts.reshape(-1, selectors.shape[1]), 7)))
+                if isinstance(op, ops.ReadTable):
+                    found.append(Keys(rows, np.full((len(rows), 1), self._origins[op.name])))
+        return found
+
+    def _linked(self, op: ops.Link, lanes: Positions) -> Prints:
+        if not isinstance(op, ops.Contract):
+            return self._elements(op, op.taps.at(lanes).T).swapaxes(0, 1).reshape(-1, len(lanes))
+        groups, _, width = op.weights.shape
+        lines, ranks = np.unique(lanes // width, return_inverse=True)
+        terms = self._elements(op, op.taps.at(lines))
+        terms = terms.sum(axis=-1, keepdims=True) if op.weights.shape[1] == 1 else terms
+        weights = op.weights[0] if groups == 1 else op.weights[lines % groups]
+        return np.asarray(_product(terms, weights)[:, ranks, lanes % width])
+
+    def _elements(self, op: ops.Link, elements: Positions) -> Prints:
+        """By place, and then as `elements` are."""
+        lanes, inner = np.divmod(elements.clip(min=0).ravel(), self.graph.batches[op.source].rows // op.places)
+        if op.source in self.kept:
+            source = self.kept[op.source]
+        else:
+            distinct, lanes = np.unique(lanes, return_inverse=True)
+            source = self.of(self.graph.region_of[op.source], distinct)[0][op.source]
+        found = source.reshape(-1, op.places, source.shape[1])[inner, :, lanes].T.reshape(-1, *elements.shape)
+        return found if op.taps.complete else found * (elements != HOLE)
+
+
+class _Slices(dict[int, Prints]):
+    """The rows of each value, cut out only on request, since a deep program has a million values."""
+
+    def __init__(self, prints: Prints, places: Mapping[int, slice]) -> None:
+        self._prints, self._places = prints, places
+
+    def __missing__(self, position: int) -> Prints:
+        return self._prints[self._places[position]]
+
+
+def _product(terms: Prints, weights: NDArray[np.signedinteger]) -> Prints:
+    """Each line of terms times the weights, or times its own, modulo 2^64. Limbs that floats hold exactly let BLAS
+    do the work."""
+    if weights.ndim > 2:
+        return np.asarray((terms[..., None, :] @ weights.astype(np.uint64))[..., 0, :])
+    if weights.dtype.itemsize * 8 + len(weights).bit_length() > 31:
+        return terms @ weights.astype(np.uint64)
+    floats, total = weights.astype(float), np.zeros((*terms.shape[:-1], weights.shape[1]), np.uint64)
+    for shift in map(np.uint64, (0, 22, 44)):
+        limbs = (terms >> shift & np.uint64(2**22 - 1)).astype(float)
+        total += (limbs @ floats).astype(np.int64).view(np.uint64) << shift
+    return total
+
+
+def _follows_from_inputs(graph: FheGraph, first: Numbers) -> NDArray[np.bool_]:
+    """The rows that inputs reach with no bootstrap between. Under a public key, all inputs share the noise of that
+    key, and those of one GLWE ciphertext have one mask in different orders, which a key switch rounds alike."""
+    reached: list[bool] = []
+    for op in graph.operations:
+        passes = isinstance(op, ops.Linear | ops.Scale | ops.Halve | ops.KeySwitch | ops.Link)
+        sources = ops.reads(op)
+        reached.append(any(reached[source] for source in sources) if passes else isinstance(op, _FROM_INPUTS))
+    return np.repeat(np.array(reached, dtype=bool), np.diff(first))
+
+
+def _key_of(op: ops.Unary, prints: Prints) -> Prints:
+    if isinstance(op, ops.Rotation):
+        return mix(prints[op.rows], 2).repeat(op.results, axis=0)
+    if isinstance(op, ops.VerticalPacking | ops.ReadTable):
+        return mix(prints[op.bits].sum(axis=1), 3)
+    if isinstance(op, ops.TensorProduct):
+        return mix(mix(prints[op.rows], 6).sum(axis=1), 6)
+    return mix(prints, 4)
+
+
+def _feeds_a_public_factor(graph: FheGraph, first: Numbers) -> NDArray[np.bool_]:
+    """A public factor may be anything, so whatever it multiplies cannot tell two masks apart."""
+    feeds = np.zeros(first[-1], dtype=bool)
+    if not any(isinstance(op, ops.Scale) for op in graph.operations):
+        return feeds
+    for position, op in reversed(list(enumerate(graph.operations))):
+        marked = feeds[first[position] : first[position + 1]]
+        if isinstance(op, ops.Scale) or (isinstance(op, ops.Link) and marked.any()):
+            feeds[first[op.source] : first[op.source + 1]] = True
+        elif isinstance(op, ops.Linear) and marked.any():
+            feeds[columns_of(op, first)[np.repeat(marked, np.diff(op.starts))]] = True
+    return feeds
+
+
+def mix(words: Prints, salt: int) -> Prints:
+    """The finalizer of SplitMix64."""
+    words = words + np.uint64(salt * 0x9E3779B97F4A7C15 % 2**64)
+    for shift, factor in _MIXING:
+        words ^= words >> shift
+        words *= factor
+    return words

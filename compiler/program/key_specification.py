@@ -1,0 +1,180 @@
+"""Which keys a program needs. A key set serves every program whose specification it contains."""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from lathe.compiler.program.graph import FheGraph
+from lathe.compiler.program.secrets import Secret, named
+from lathe.compiler.storage import Record
+from lathe.optimizer.errors import InputError
+from lathe.optimizer.limbs import limb_count
+from lathe.optimizer.method import LONGEST_BLOCK, WIDEST_UNFOLDING, KeyDistribution, Method
+from lathe.optimizer.parameters import Parameters
+from lathe.optimizer.point import Gadget, Point
+
+KeyKind = Literal["key_switch", "bootstrap", "packing", "functional", "trace"]
+Count = Annotated[int, Field(ge=1, le=2**21)]
+
+
+class SecretSpecification(Record):
+    """`rank` polynomials of `size` coefficients, and the noise of whatever is encrypted under them."""
+
+    rank: Count
+    size: Count
+    distribution: KeyDistribution = "binary"
+    block_length: Annotated[int, Field(ge=1, le=LONGEST_BLOCK)] = 1
+    prefix: Secret | None = None
+    """The secret that it starts with. The rest has its own distribution."""
+    noise: Literal["gaussian", "tuniform"]
+    log2_std: Annotated[float, Field(lt=0)]
+
+    @property
+    def dimension(self) -> int:
+        return self.rank * self.size
+
+
+class EvaluationKeySpecification(Record):
+    """An encryption of the secret `source` under the secret `target`."""
+
+    kind: KeyKind
+    source: Secret
+    target: Secret
+    base_log: Count
+    level: Count
+    word_bits: Literal[32, 64] = 64
+    boxes: Count = 1
+    unfolding: Annotated[int, Field(ge=1, le=WIDEST_UNFOLDING)] = 1
+    seeded: bool = False
+    """Whether it is expanded only as it is used."""
+
+
+class KeySpecification(Record):
+    secrets: dict[Secret, SecretSpecification]
+    evaluation: tuple[EvaluationKeySpecification, ...]
+    reproducible: bool = False
+    """Whether they are expanded for exact products. Stored keys serve either way."""
+
+    def traces(self, secret: Secret) -> bool:
+        """Whether that secret has a trace key."""
+        return any((key.kind, key.target) == ("trace", secret) for key in self.evaluation)
+
+    def shortfall(self, needed: "KeySpecification") -> str | None:
+        """Why these keys do not serve a program that needs those."""
+        for name, wanted in needed.secrets.items():
+            if self.secrets.get(name) != wanted:
+                shape = f"{wanted.rank} × {wanted.size} {wanted.distribution} coefficients"
+                return f"it needs a {name} secret of {shape} and σ = 2^{wanted.log2_std:.4g}"
+        for key in needed.evaluation:
+            if key not in self.evaluation:
+                digits = f"{key.level} × {key.base_log} bits of digits{', seeded' * key.seeded}"
+                unfolded = f", unfolded by {key.unfolding}" * (key.unfolding > 1)
+                return f"it needs a {key.kind.replace('_', '-')} key with {digits}{unfolded}"
+        return None
+
+    def method(self, secret: Secret, unfolding: int = 1) -> Method:
+        """Of the rotations by a secret."""
+        return Method(self.secrets[secret].distribution, self.secrets[secret].block_length, unfolding)
+
+    def is_compact(self, key: EvaluationKeySpecification) -> bool:
+        """Whether it switches from a secret to its prefix."""
+        return key.kind == "key_switch" and self.secrets[key.source].prefix == key.target
+
+    @property
+    def stored_bytes(self) -> int:
+        """Of the evaluation keys on disk, where a seed stands for the masks."""
+        return sum(8 * self._rows(key) * self.secrets[key.target].size for key in self.evaluation)
+
+    @property
+    def expanded_bytes(self) -> int:
+        def row_bytes(key: EvaluationKeySpecification) -> int:
+            target = self.secrets[key.target]
+            if key.seeded:
+                return 8 * target.size
+            return (target.rank + 1) * target.size * key.word_bits // 8 * self._limbs(key)
+
+        return sum(self._rows(key) * row_bytes(key) for key in self.evaluation)
+
+    def _limbs(self, key: EvaluationKeySpecification) -> int:
+        target = self.secrets[key.target]
+        if key.kind in ("key_switch", "functional"):  # Those are multiplied as integers.
+            return 1
+        inputs = {"bootstrap": target.rank + 1, "packing": target.dimension}.get(key.kind, target.rank)
+        ring = Point(k=target.rank, N=target.size, exact=self.reproducible)
+        return int(limb_count(ring, Gadget(key.base_log, key.level), inputs))
+
+    def _rows(self, key: EvaluationKeySpecification) -> int:
+        """How many ciphertexts the key holds."""
+        source, rank = self.secrets[key.source], self.secrets[key.target].rank
+        method, size = self.method(key.source, key.unfolding), self.secrets[key.target].size
+        automorphisms = rank + 1 + (2 * max(size // 128, 1) + 1) * rank if method.key_distribution == "ternary" else 0
+        for_each_level = {
+            "key_switch": source.dimension - self.is_compact(key) * rank,
+            "bootstrap": source.dimension // method.width * method.terms * (rank + 1) + automorphisms,
+            "packing": source.dimension,
+            "functional": (source.dimension + 1) * (rank + 1),
+            "trace": (source.size.bit_length() - 1 + rank) * rank,
+        }
+        return key.level * for_each_level[key.kind]
+
+
+def specification(graph: FheGraph, *sets: Parameters) -> KeySpecification:
+    """`sets` has the parameters of each part."""
+    if len(sets) != len(graph.parts):
+        raise InputError(f"its operations need {len(graph.parts)} parameter sets, and it has {len(sets)}")
+    if len({p.reproducible for p in sets}) > 1:
+        raise InputError("either all of its parameter sets are reproducible, or none")
+    secrets: dict[Secret, SecretSpecification] = {}
+    for number, (part, p) in enumerate(zip(graph.parts, sets, strict=True)):
+        secrets[named("large", number)] = SecretSpecification(
+            rank=p.glwe_dimension,
+            size=p.polynomial_size,
+            noise=p.noise,
+            log2_std=p.glwe_log2_std,
+            prefix=named("small", number) if p.method.shared else None,
+        )
+        if p.key_distribution != "binary" and part.rotated != named("small", number):
+            raise InputError(f"{p.key_distribution} keys are for rotations by an LWE key, and the program has none")
+        if part.has_small:
+            if not p.ks_level:  # A set without them has no LWE key, and none would be rated.
+                raise InputError("the program needs ks_base_log and ks_level")
+            secrets[named("small", number)] = SecretSpecification(
+                rank=p.lwe_dimension,
+                size=1,
+                noise=p.noise,
+                log2_std=p.lwe_log2_std,
+                distribution=p.key_distribution,
+                block_length=p.block_length,
+            )
+    keys = (key for number, p in enumerate(sets) for key in _evaluation_keys(graph, number, p))
+    return KeySpecification(secrets=secrets, evaluation=tuple(keys), reproducible=sets[0].reproducible)
+
+
+def _evaluation_keys(graph: FheGraph, number: int, p: Parameters) -> Iterator[EvaluationKeySpecification]:
+    """Those that are encrypted under the secrets of one part."""
+    part, large = graph.parts[number], named("large", number)
+
+    def key(kind: KeyKind, gadget: str, source: Secret, target: Secret, **fields: int) -> EvaluationKeySpecification:
+        found = p.gadget(gadget)
+        if not found.level:
+            raise InputError(f"the program needs {gadget}_base_log and {gadget}_level")
+        given = {"kind": kind, "source": source, "target": target, "base_log": found.base_log, "level": found.level}
+        return EvaluationKeySpecification.model_validate(given | fields)
+
+    for origin, target in graph.switches:
+        if target == named("small", number):
+            yield key("key_switch", "ks", origin, target, word_bits=32 if p.narrow() else 64, seeded=p.seeded_keys > 0)
+    if part.rotated:
+        yield key("bootstrap", "pbs", part.rotated, large, unfolding=p.unfolding, seeded=p.seeded_keys > 1)
+    conversion = part.conversion(p.circuit_bootstrap)
+    if part.selects and not (conversion and p.cbs_level):
+        raise InputError("the program needs circuit_bootstrap, cbs_base_log and cbs_level")
+    if part.traces and conversion == "classic":
+        raise InputError("packed GGSW bits need the trace key of the refined circuit bootstrap")
+    if part.multiplies and part.selects and p.circuit_bootstrap != "refined":
+        raise InputError("beside a tensor product, circuit_bootstrap must be refined")
+    if part.packing == "packing":
+        yield key("packing", "pack", large, large, boxes=part.packed_boxes)
+    elif conversion not in (None, "sent"):
+        yield key("functional" if conversion == "classic" else "trace", "pack", large, large)

@@ -1,0 +1,114 @@
+"""Runs the steps of assembly."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from lathe.compiler.graph import Int
+from lathe.compiler.layout import Layout
+from lathe.compiler.network import Form, Network, Output
+from lathe.compiler.program.graph import FheGraph, Region, Result
+from lathe.compiler.program.port import Encoding, Packing, Port
+from lathe.compiler.program.secrets import named
+from lathe.compiler.tfhe.bootstraps.full_domain import emit_full_domain
+from lathe.compiler.tfhe.bootstraps.rotations import emit_rotations
+from lathe.compiler.tfhe.bootstraps.trees import emit_trees, packed_boxes
+from lathe.compiler.tfhe.bootstraps.wop import Selections
+from lathe.compiler.tfhe.codegen.builder import Builder
+from lathe.compiler.tfhe.codegen.glwe_inputs import Packings
+from lathe.compiler.tfhe.codegen.groups import Group, Method, grouped
+from lathe.compiler.tfhe.codegen.links import Links
+from lathe.compiler.tfhe.codegen.plan import Partition, Plan
+from lathe.compiler.tfhe.codegen.scales import Scales, Unit
+
+BATCH = 256
+"""The most arguments, or bits of them, that go through the kernels together. It bounds the memory in between."""
+
+
+def assemble(network: Network, plan: Plan, partition: Partition | None = None) -> FheGraph:
+    """Several parts, or small inputs, need a plan whose rotation is `ks-pbs` or `pbs-ks`."""
+    groups, partition = grouped(network, plan), partition or Partition()
+    for group, part in zip(groups, partition.groups, strict=False):
+        group.part = part
+    small = not plan.public_key and (plan.small_inputs or plan.rotation == "pbs-ks")
+    kind = "small" if small and any(not group.sent for group in groups) else "large"
+    secrets = {
+        name: named("large" if name in network.sent else kind, partition.inputs.get(name, 0))
+        for name in network.layouts
+    }
+    scales = Scales(network, groups, plan)
+    builder, packings = Builder(network, scales, secrets), Packings(network)
+    selections, packed = Selections(builder, packings), packed_boxes(groups)
+    widest = max((group.moduli[0] for group in groups), default=0)
+    links, outputs, regions = Links(builder, scales, "small" if plan.rotation == "pbs-ks" else "large"), {}, []
+    wires, batches = defaultdict(list), defaultdict(list)
+    for index, number in enumerate(network.wire_regions()):
+        wires[number].append(index)
+    for batch in _batches(groups):
+        batches[batch[0].region].append(batch)
+    for number, region in enumerate(network.regions):
+        start = len(builder.operations)
+        builder.read_inputs(wires[number])
+        packings.unpack(builder)
+        links.read(wires[number])
+        for batch in batches[number]:
+            if batch[0].method == "rotation" and plan.full_domain:
+                emit_full_domain(builder, batch, plan, widest // 2)
+            elif batch[0].method == "rotation":
+                emit_rotations(builder, batch, plan, plan.rotation == "pbs-ks" or batch[0].part in partition.early)
+            elif batch[0].method == "tree":
+                emit_trees(builder, batch, plan, packed[batch[0].part])
+            else:
+                selections.emit(batch)
+        links.write(number)
+        for name, output in network.outputs.items():
+            if output.region == number:
+                units = [Unit(1, scales.outputs[name, place]) for place in range(len(output.layout.radices))]
+                value = builder.forms([each for digits in output.digits for each in zip(digits, units, strict=True)])
+                port = _port(output, output.layout, units)
+                outputs[name] = Result(port=port, value=value, label=builder.label(output.source))
+        if start < len(builder.operations):
+            regions.append(Region(kind=region.kind, start=start, lanes=region.lanes))
+    inputs = {}
+    for name, layout in network.layouts.items():
+        units = [scales.inputs[name, place] for place in range(len(layout.radices))]
+        inputs[name] = _port(network.inputs[name], layout, units, packings.by_input.get(name))
+    return FheGraph(
+        inputs=inputs,
+        input_secrets=secrets,
+        public=network.public,
+        public_ranges=builder.public_ranges,
+        tables=tuple(selections.tables),
+        operations=tuple(builder.operations),
+        regions=tuple(regions or [Region()]),
+        cases=network.cases,
+        outputs={name: outputs[name] for name in network.outputs},
+        labels=tuple(builder.labels),
+        public_key=plan.public_key,
+    )
+
+
+def _port(values: Int | Output, layout: Layout, units: Sequence[Unit], packing: Packing | None = None) -> Port:
+    encodings = tuple(Encoding(scale=scale, modulus=modulus) for scale, modulus in units)
+    ends = values.ends if isinstance(values, Int) else {"low": values.low, "high": values.high}
+    return Port(shape=values.shape, **ends, layout=layout, encodings=encodings, packing=packing)
+
+
+def _batches(groups: Sequence[Group]) -> Iterator[list[Group]]:
+    """Whatever is ready at each depth. Like roundings go together, since only they share a pass over the key."""
+    ready: dict[tuple[int, int, Method, int], list[Group]] = defaultdict(list)
+    for group in groups:
+        ready[group.region, group.depth, group.method, group.part].append(group)
+    for (_, _, method, _), found in sorted(ready.items()):
+        batch, blocks, size = [], set[Form](), 0
+        for group in sorted(found, key=lambda group: group.moduli) if method == "rotation" else found:
+            batch.append(group)
+            if method == "wop":  # Its groups share the bits of a block.
+                size += sum((block.span - 1).bit_length() for block in set(group.arguments) - blocks)
+                blocks.update(group.arguments)
+            else:
+                size += len(group.moduli)
+            if size >= BATCH:
+                yield batch
+                batch, blocks, size = [], set(), 0
+        if batch:
+            yield batch

@@ -1,0 +1,77 @@
+"""Lookups on the same arguments, which share what they can."""
+
+from dataclasses import dataclass, field
+from math import prod
+from typing import Literal
+
+from lathe.compiler.network import Form, InputDigit, Lookup, Network, Product, Read, Scaled, operands
+from lathe.compiler.program.port import IN_BITS
+from lathe.compiler.tfhe.codegen.plan import Plan, UnfitError
+
+Method = Literal["rotation", "tree", "wop"]
+
+
+@dataclass(eq=False, slots=True)
+class Group:
+    arguments: tuple[Form, ...]
+    method: Method
+    depth: int
+    """How many lookups lie before it, on the longest path from an input."""
+    source: str
+    lookups: dict[int, Lookup] = field(default_factory=dict)
+    """By wire."""
+    moduli: tuple[int, ...] = ()
+    """Each argument is brought to the phase argument / modulus."""
+    part: int = 0
+    region: int = 0
+    times: int = 1
+    """How often a case does it."""
+    reads: dict[int, Read] = field(default_factory=dict)
+    """Of secret tables, by wire."""
+    sent: bool = False
+    """Whether its arguments are bits that the client sends as GGSW ciphertexts."""
+
+
+def grouped(network: Network, plan: Plan) -> list[Group]:
+    groups: dict[tuple[Form, ...], Group] = {}
+    depths, regions = [0] * len(network.wires), network.wire_regions()
+    for index, wire in enumerate(network.wires):
+        if isinstance(wire, Scaled | Product):
+            depths[index] = max(depths[term] for form in operands(wire) for term, _ in form.terms)
+        elif isinstance(wire, Lookup | Read):
+            if (group := groups.get(wire.arguments)) is None:
+                depth = max(depths[term] for argument in wire.arguments for term, _ in argument.terms)
+                group = groups[wire.arguments] = _group(network, wire, plan, depth)
+                group.region, group.times = regions[index], network.regions[regions[index]].lanes
+            if isinstance(wire, Read):
+                group.method, group.reads[index] = _by_bits(wire, plan), wire
+            else:
+                group.lookups[index] = wire
+            depths[index] = group.depth + 1
+    return list(groups.values())
+
+
+def _group(network: Network, wire: Lookup | Read, plan: Plan, depth: int) -> Group:
+    first = network.wires[wire.arguments[0].terms[0][0]]
+    sent = isinstance(first, InputDigit) and network.sent.get(first.name) in IN_BITS
+    method = _by_bits(wire, plan) if sent or isinstance(wire, Read) else _method(wire, plan)
+    return Group(wire.arguments, method, depth, wire.source, sent=sent)
+
+
+def _by_bits(wire: Lookup | Read, plan: Plan) -> Method:
+    if plan.port_modulus:
+        raise UnfitError(wire.source, "a reusable program cannot read a secret table at so wide an index")
+    if plan.rotation not in ("ks-pbs", "pbs-ks") or plan.blocks == "tree" or plan.full_domain:
+        raise UnfitError(wire.source, "secret tables and GGSW bits need vertical packing, which this pattern excludes")
+    return "wop"
+
+
+def _method(lookup: Lookup, plan: Plan) -> Method:
+    values = prod(argument.span for argument in lookup.arguments)
+    if len(lookup.arguments) > 1 and plan.blocks is not None:
+        return plan.blocks
+    if values > plan.widest and plan.blocks == "wop":
+        return "wop"
+    if values > plan.widest or len(lookup.arguments) > 1:
+        raise UnfitError(lookup.source, f"a lookup of {(values - 1).bit_length()} bits is too wide for one rotation")
+    return "rotation"

@@ -1,0 +1,256 @@
+"""Where values lie on the torus.
+
+A wire is made at one scale, and each of its readers must reach its own from there by an integer weight. Arguments
+that are linked through shared wires therefore take their moduli from the divisors of one number. Each takes the
+least that holds it, and each wire the greatest scale that serves all of its readers, which amplifies the least noise.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, lru_cache, reduce
+from math import gcd, isqrt, lcm
+from typing import NamedTuple
+
+from lathe.compiler.components import components
+from lathe.compiler.network import Form, InputDigit, Linked, Lookup, Network, Product, Read, Scaled, operands
+from lathe.compiler.program.torus import LARGEST_MODULUS
+from lathe.compiler.tfhe.codegen.groups import Group
+from lathe.compiler.tfhe.codegen.plan import Plan, UnfitError
+from lathe.compiler.tfhe.codegen.tables import short_lengths
+
+LARGEST_INEXACT = 2**20
+"""Moduli above this are powers of two, where rounding to a word cannot matter beside the noise."""
+
+
+class Unit(NamedTuple):
+    """The phase of the integer 1."""
+
+    scale: int
+    modulus: int
+
+
+class Need(NamedTuple):
+    """What one argument asks of its modulus."""
+
+    span: int
+    padded: bool
+    """Whether its table lies on half of the torus."""
+    power_of_two: bool = False
+    shorter: frozenset[int] = frozenset()
+
+    def admits(self, modulus: int) -> bool:
+        boxes, odd = divmod(modulus, 1 + self.padded)
+        return not odd and (boxes >= self.span or boxes in self.shorter)
+
+    @property
+    def least(self) -> int:
+        return min(self.shorter, default=self.span) * (1 + self.padded)
+
+
+class Scales:
+    """Also sets the moduli of the groups."""
+
+    def __init__(self, network: Network, groups: Sequence[Group], plan: Plan) -> None:
+        self._network, self._plan = network, plan
+        self._short_lengths = cache(lambda table: short_lengths(network.tables[table]))
+        self._families = _families(network)
+        needs = [self._needs(group) for group in groups]
+        counts: dict[int, Counter[Need]] = defaultdict(Counter)
+        for group, found in zip(groups, needs, strict=True):
+            for argument, need in zip(group.arguments, found, strict=True):
+                counts[self._family(argument)][need] += len(group.lookups) * group.times
+        spans = {
+            (name, place): radix
+            for name, output in network.outputs.items()
+            for place, radix in enumerate(output.layout.radices)
+        }
+        families = dict(zip(spans, self._families[len(network.wires) :], strict=True))
+        exact = {families[digit] for digit, span in spans.items() if span > LARGEST_INEXACT}
+        bases = {family: _base(frozenset(found.items()), family in exact) for family, found in counts.items()}
+        shared = plan.port_modulus and self._port_modulus(plan.port_modulus, sum(counts.values(), Counter()))
+        if shared:
+            bases = dict.fromkeys(bases, shared)
+        for group, found in zip(groups, needs, strict=True):
+            pairs = zip(group.arguments, found, strict=True)
+            group.moduli = tuple(_modulus(bases[self._family(argument)], need) for argument, need in pairs)
+        self.outputs = {digit: shared or self._output_modulus(*digit, bases.get(families[digit], 1)) for digit in spans}
+        """By name and place, as are `inputs`."""
+        self.links: dict[tuple[int, int], Unit] = defaultdict(lambda: Unit(0, 1))
+        """By link and place."""
+        self.wires, self.inputs = self._units(groups, Unit(1, shared) if shared else Unit(0, 1))
+
+    def _port_modulus(self, least: int, counts: Counter[Need]) -> int:
+        layouts = [*self._network.layouts.values(), *(output.layout for output in self._network.outputs.values())]
+        widest = max([least, *(radix for layout in layouts for radix in layout.radices)])
+        return _base(frozenset([(Need(widest, False), 1), *counts.items()]), True)
+
+    def _family(self, form: Form) -> int:
+        return self._families[form.terms[0][0]]
+
+    def _needs(self, group: Group) -> list[Need]:
+        if group.method == "wop":
+            return [Need(argument.span, False, True) for argument in group.arguments]
+        if group.method == "tree":
+            # A packing key has boxes of one width, so the blocks that read encrypted tables have powers of two.
+            first = reading_order(group)[0]
+            return [Need(argument.span, True, place != first) for place, argument in enumerate(group.arguments)]
+        if self._plan.full_domain:  # The modulus is even, and each half of the torus has half of the values.
+            return [Need(-(-group.arguments[0].span // 2), True, self._plan.rotation == "fdfb-pubmux")]
+        if group.arguments[0].cyclic:
+            return [Need(group.arguments[0].span, False, True)]
+        if self._plan.rotation == "lmp" or not self._plan.shorten:
+            return [Need(group.arguments[0].span, self._plan.rotation != "lmp")]
+        shorter = [self._short_lengths(lookup.table) for lookup in group.lookups.values()]
+        return [
+            Need(group.arguments[0].span, True, False, frozenset.intersection(*shorter) if shorter[1:] else shorter[0])
+        ]
+
+    def _output_modulus(self, name: str, place: int, base: int) -> int:
+        output = self._network.outputs[name]
+        span = output.layout.radices[place]
+        if any(digits[place].low < 0 or digits[place].high >= span for digits in output.digits):
+            return span  # A residue that the torus reduces.
+        while base < span:
+            base *= 2
+        if base > LARGEST_MODULUS:
+            bits = (span - 1).bit_length()
+            raise UnfitError(output.source, f"output {name} is a sum of {bits} bits, which no ciphertext holds")
+        return _modulus(base, Need(span, False)) if base <= LARGEST_INEXACT else _least_half(base, span)
+
+    def _units(self, groups: Sequence[Group], coarsest_input: Unit) -> tuple[list[Unit], dict[tuple[str, int], Unit]]:
+        wires = self._network.wires
+        units = [Unit(0, 1)] * len(wires)
+
+        def read(form: Form, unit: Unit) -> None:
+            for wire, weight in form.terms:
+                units[wire] = _common(units[wire], weight * unit.scale, unit.modulus * form.divisor)
+
+        for group in groups:
+            for argument, modulus in zip(group.arguments, group.moduli, strict=True):
+                read(argument, Unit(1, modulus))
+        for name, output in self._network.outputs.items():
+            for place, digit in (each for digits in output.digits for each in enumerate(digits)):
+                read(digit, Unit(1, self.outputs[name, place]))
+        inputs: dict[tuple[str, int], Unit] = defaultdict(lambda: coarsest_input)
+
+        def pass_back() -> None:
+            """Through the wires that only move phases."""
+            for index in reversed(range(len(wires))):
+                if isinstance(wire := wires[index], Scaled):
+                    read(wire.operand, units[index])
+                elif isinstance(wire, Product):
+                    for factor, unit in zip(wire.factors, factor_units(units[index]), strict=True):
+                        read(factor, unit)
+                elif isinstance(wire, InputDigit | Read):
+                    inputs[wire.name, wire.place] = _common(inputs[wire.name, wire.place], *units[index])
+                elif isinstance(wire, Linked):
+                    before = self.links[wire.link, wire.place]
+                    self.links[wire.link, wire.place] = unit = _common(before, *units[index])
+                    for form in self._network.links[wire.link].forms(wire.place) if unit != before else ():
+                        read(form, unit)
+
+        # A scan's next state comes after its wires, and may be made of another scan's.
+        for _ in range(bool(self._network.links) + sum(bool(link.following) for link in self._network.links)):
+            pass_back()
+        # Results at one unit can share a multi-value bootstrap, or in a tree, each RGSW bootstrap.
+        trees = [list(group.lookups) for group in groups if group.method == "tree" and self._plan.packing == "rgsw"]
+        for shared in [*trees, *(_shared(groups) if self._plan.sharing == "multi-value" else ())]:
+            unit = reduce(lambda unit, wire: _common(unit, *units[wire]), shared, Unit(0, 1))
+            for member in shared:
+                units[member] = unit
+        pass_back()
+        for index, wire in enumerate(wires):
+            if isinstance(wire, InputDigit | Read):
+                units[index] = inputs[wire.name, wire.place]
+            elif isinstance(wire, Linked):
+                units[index] = self.links[wire.link, wire.place]
+        if (finest := max((unit.modulus for unit in units), default=1)) > LARGEST_MODULUS:
+            problem = f"the readers of one value need a modulus of {finest.bit_length()} bits, which no ciphertext has"
+            raise UnfitError(next(iter(self._network.outputs.values())).source, problem)
+        return units, inputs
+
+
+def factor_units(product: Unit) -> tuple[Unit, Unit]:
+    """A tensor product multiplies two phases and its modulus."""
+    return Unit(1, product.modulus), product
+
+
+def reading_order(group: Group) -> list[int]:
+    """A tree reads its widest block first, which leaves the fewest tables for the rest."""
+    return sorted(range(len(group.arguments)), key=lambda place: -group.arguments[place].span)
+
+
+def _shared(groups: Sequence[Group]) -> Iterable[list[int]]:
+    """The wires of each share."""
+    found: dict[tuple[Group, int], list[int]] = defaultdict(list)
+    for group in groups:
+        for wire, lookup in group.lookups.items():
+            if lookup.share is not None:
+                found[group, lookup.share].append(wire)
+    return found.values()
+
+
+@lru_cache(maxsize=4096)
+def _common(unit: Unit, scale: int, modulus: int) -> Unit:
+    """The greatest fraction that both are multiples of."""
+    shared = gcd(scale, modulus)
+    return Unit(gcd(unit.scale, scale // shared), lcm(unit.modulus, modulus // shared))
+
+
+def _families(network: Network) -> list[int]:
+    """For each wire, and then each place of each output, a number shared with all that its scale depends on."""
+    places = [(output, place) for output in network.outputs.values() for place in range(len(output.layout.radices))]
+
+    def links() -> Iterator[tuple[int, int]]:
+        first_digits: dict[tuple[str | int, int], int] = {}
+        for index, wire in enumerate(network.wires):
+            if isinstance(wire, InputDigit | Read):
+                yield index, first_digits.setdefault((wire.name, wire.place), index)
+            elif isinstance(wire, Scaled | Product):
+                yield from ((index, term) for form in operands(wire) for term, _ in form.terms)
+            elif isinstance(wire, Linked):
+                yield index, (first := first_digits.setdefault((wire.link, wire.place), index))
+                forms = network.links[wire.link].forms(wire.place) if first == index else ()
+                yield from ((index, term) for form in forms for term, _ in form.terms)
+            if isinstance(wire, Lookup | Read):
+                yield from ((form.terms[0][0], term) for form in wire.arguments for term, _ in form.terms[1:])
+        for index, (output, place) in enumerate(places, len(network.wires)):
+            yield from ((index, term) for digits in output.digits for term, _ in digits[place].terms)
+
+    return list(components(len(network.wires) + len(places), list(links())).tolist())
+
+
+@lru_cache(maxsize=1024)
+def _base(counts: frozenset[tuple[Need, int]], exact: bool) -> int:
+    """The number whose divisors are the moduli. It may be a little more than the least, if that has better ones."""
+    least = max(need.least for need, _ in counts)
+    powers_only = exact or least > LARGEST_INEXACT or any(need.power_of_two for need, _ in counts)
+
+    def after(base: int) -> int:
+        return 1 << base.bit_length() if powers_only else base + 1
+
+    def serves(base: int) -> bool:
+        return all(any(map(need.admits, _divisors(base))) for need, _ in counts)
+
+    first = after(least - 1)
+    while not serves(first):
+        first = after(first)
+    near = range(first, first + 1 + (0 if powers_only else min(first // 14, 256)))
+    return min(filter(serves, near), key=lambda base: sum(n * _modulus(base, need) ** 2 for need, n in counts))
+
+
+@lru_cache(maxsize=4096)
+def _modulus(base: int, need: Need) -> int:
+    return next(filter(need.admits, _divisors(base)))
+
+
+def _least_half(base: int, span: int) -> int:
+    while base % 2 == 0 and base // 2 >= span:
+        base //= 2
+    return base
+
+
+@lru_cache(maxsize=4096)
+def _divisors(number: int) -> list[int]:
+    small = [divisor for divisor in range(1, isqrt(number) + 1) if number % divisor == 0]
+    return sorted({*small, *(number // divisor for divisor in small)})

@@ -1,0 +1,93 @@
+"""A wide integer, as columns of narrow terms whose carries have not been propagated."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from lathe.compiler.tfhe.lowering.linear import Affine
+
+Column = dict[Affine, int]
+"""Leaves, which start at 0, with their weights."""
+
+
+@dataclass(frozen=True, slots=True)
+class Number:
+    """constant + Σ base^i * Σ weight * leaf over column i, which lies in low..high. The base is its arithmetic's."""
+
+    columns: tuple[Column, ...]
+    constant: int
+    low: int
+    high: int
+
+    @staticmethod
+    def of(constant: int) -> "Number":
+        return Number((), constant, constant, constant)
+
+    @staticmethod
+    def of_terms(terms: Iterable[tuple[int, Affine]], base: int) -> "Number":
+        """The sum of narrow values, each given after its column."""
+        columns: list[Column] = []
+        constant = low = high = 0
+        for place, value in terms:
+            unit, offset = base**place, value.constant
+            if value.terms:
+                scale, offset, leaf = value.normalised()
+                columns += [{} for _ in range(place + 1 - len(columns))]
+                add_leaf(columns[place], leaf, scale)
+            constant, low, high = constant + unit * offset, low + unit * value.low, high + unit * value.high
+        return Number(tuple(columns), constant, low, high)
+
+    @staticmethod
+    def total(parts: Iterable[tuple[int, "Number"]], constant: int = 0) -> "Number":
+        """constant + Σ factor * number."""
+        columns: list[Column] = []
+        low = high = constant
+        for factor, number in parts:
+            ends = factor * number.low, factor * number.high
+            constant, low, high = constant + factor * number.constant, low + min(ends), high + max(ends)
+            columns += [{} for _ in range(len(number.columns) - len(columns))]
+            for column, added in zip(columns, number.columns, strict=False):
+                for leaf, weight in added.items():
+                    add_leaf(column, leaf, factor * weight)
+        return Number(tuple(columns), constant, low, high)
+
+    @property
+    def span(self) -> int:
+        return self.high - self.low + 1
+
+    def within(self, low: int, high: int) -> "Number":
+        """The same value, which is known to lie in low..high too."""
+        low, high = max(low, self.low), min(high, self.high)
+        return Number.of(low) if low >= high else replace(self, low=low, high=high)
+
+    def __add__(self, other: "Number | int") -> "Number":
+        return Number.total([(1, self)], other) if isinstance(other, int) else Number.total([(1, self), (1, other)])
+
+    def __sub__(self, other: "Number | int") -> "Number":
+        return self + other * -1
+
+    def __mul__(self, factor: int) -> "Number":
+        return Number.total([(factor, self)])
+
+
+def add_leaf(column: Column, leaf: Affine, weight: int) -> None:
+    if total := column.get(leaf, 0) + weight:
+        column[leaf] = total
+    else:
+        column.pop(leaf, None)
+
+
+def reach(column: Column) -> tuple[int, int]:
+    """The least and the greatest that a column can add up to."""
+    ends = [weight * leaf.high for leaf, weight in column.items()]
+    return sum(end for end in ends if end < 0), sum(end for end in ends if end > 0)
+
+
+def digit_count(span: int, base: int) -> int:
+    """
+    >>> [digit_count(span, 4) for span in (1, 4, 5, 256)]
+    [1, 1, 2, 4]
+    """
+    count, held = 1, base
+    while held < span:
+        count, held = count + 1, held * base
+    return count

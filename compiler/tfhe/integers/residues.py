@@ -1,0 +1,168 @@
+"""Arithmetic modulo a prime power, and the bases of such moduli that hold a wide integer (Bergerat §2.3.2, §4.1.2)."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from math import prod
+from typing import NamedTuple
+
+from lathe.compiler.tfhe.integers.carries import QUIET, norm
+from lathe.compiler.tfhe.integers.choices import Kind, Representation
+from lathe.compiler.tfhe.integers.number import Number
+from lathe.compiler.tfhe.integers.radix import Radix
+from lathe.compiler.tfhe.lowering.digits import radices
+from lathe.compiler.tfhe.lowering.expressions import Expressions
+from lathe.compiler.tfhe.lowering.linear import Affine
+from lathe.compiler.tfhe.lowering.nodes import Call
+
+LARGEST_RESIDUE = 128
+"""The largest modulus that one ciphertext holds."""
+HYBRID_PRIMES = (2, 3, 5, 7)
+NATIVE_CAPACITY = 512
+"""Sums wrap for free in a native residue, so this only bounds the length of the tables that read it."""
+
+_PRIMES = [n for n in range(2, LARGEST_RESIDUE) if all(n % divisor for divisor in range(2, n))]
+
+
+class Ring(NamedTuple):
+    """The integers modulo `modulus`, in digits of `base`."""
+
+    base: int
+    modulus: int
+
+    @property
+    def radices(self) -> tuple[int, ...]:
+        return radices(self.modulus, self.base)
+
+
+Basis = tuple[Ring, ...]
+"""Rings with coprime moduli."""
+
+
+@cache
+def basis_for(span: int, kind: Kind) -> Basis | None:
+    """A cheap basis that holds `span` values, if there is one."""
+    if kind == "hybrid":
+        # A product costs the square of the digits, so each digit goes where it brings the most bits for that.
+        counts = dict.fromkeys(HYBRID_PRIMES, 0)
+        while prod(_hybrid_base(prime) ** count for prime, count in counts.items()) < span:
+            counts[min(counts, key=lambda prime: (counts[prime] + 1) * max(prime, 4))] += 1
+        return tuple(sorted(Ring(_hybrid_base(p), _hybrid_base(p) ** count) for p, count in counts.items() if count))
+    primes = _PRIMES[kind == "native-crt" :]
+    for largest in range(2, LARGEST_RESIDUE + 1):
+        moduli = [max(p**n for n in range(1, 8) if p**n <= largest) for p in primes if p <= largest]
+        if prod(moduli) >= span:
+            for modulus in sorted(moduli, reverse=True):
+                if prod(moduli) // modulus >= span and len(moduli) > 1:
+                    moduli.remove(modulus)
+            return tuple(Ring(modulus, modulus) for modulus in sorted(moduli))
+    return None
+
+
+def _hybrid_base(prime: int) -> int:
+    return 4 if prime == 2 else prime
+
+
+def basis_of(modulus: int, kind: Kind) -> Basis | None:
+    """The rings of a modulus's own prime powers, if they are all small enough."""
+    rings = []
+    for prime in _PRIMES:
+        power = 1
+        while modulus % prime == 0:
+            modulus, power = modulus // prime, power * prime
+        in_digits = kind == "hybrid" and prime in HYBRID_PRIMES and power > 8
+        if power > LARGEST_RESIDUE and not in_digits:
+            return None
+        if power > 1:
+            rings.append(Ring(_hybrid_base(prime) if in_digits else power, power))
+    return tuple(sorted(rings)) if modulus == 1 and rings else None
+
+
+class Modular:
+    """Its numbers are only congruent to what they stand for."""
+
+    def __init__(self, expressions: Expressions, ring: Ring, choices: Representation, home: Radix) -> None:
+        self.ring, self._count = ring, len(ring.radices)
+        self.native = choices.kind == "native-crt" and self._count == 1 and ring.modulus % 2 == 1
+        """Whether it wraps with the torus, with no padding bit (Bergerat §4.2.2)."""
+        capacity = NATIVE_CAPACITY if self.native else max(choices.capacity, 2 * ring.base)
+        own = replace(choices, base=ring.base, capacity=capacity, limb=1)
+        self.radix = home if ring.base == home.base and not self.native else Radix(expressions, own)
+
+    def convert(self, number: Number, base: int) -> Number:
+        """From a number in any base."""
+        return number if base == self.ring.base else rebased(number, base, self.ring.modulus)
+
+    def digits(self, number: Number, fresh: bool = False) -> list[Affine]:
+        return self.radix.low_digits(number, self._count, self.ring.radices[-1], fresh)
+
+    def result(self, number: Number, owners: dict[int, int]) -> list[Affine]:
+        """What an output holds. A native residue needs no reduction: the torus has made it.
+
+        A ciphertext that lay on the tori of many moduli would leave no room for noise, so `owners` keeps the one
+        modulus that each atom serves in this way, and the others reduce it by a lookup.
+        """
+        if self.native:
+            value, modulus = self.radix.lowest_column(number), self.ring.modulus
+            held = set(self._ciphertexts(value))
+            if all(owners.get(index, modulus) == modulus for index in held):
+                owners.update(dict.fromkeys(held, modulus))
+                return [value]
+        return self.digits(number)
+
+    def _ciphertexts(self, value: Affine) -> Iterator[int]:
+        """The secret atoms that a value is a linear function of."""
+        atoms = self.radix.e.atoms
+        for index, _ in value.terms:
+            atom = atoms[index]
+            if isinstance(atom, Call) and atom.operation == "mul" and not all(map(atoms.is_secret, atom.operands)):
+                for operand in atom.operands:
+                    yield from self._ciphertexts(operand)
+            elif atom.secret:
+                yield index
+
+    def multiply(self, a: Number, b: Number) -> Number:
+        xs, ys = self._factor(a), self._factor(b)
+        if self.native and all(map(self.radix.e.atoms.is_secret, (xs[0], ys[0]))):
+            return self.radix.join([self.radix.product_modulo_base(xs[0], ys[0], xs[0].span * ys[0].span > 16)])
+        return self.radix.product(xs, ys, self._count)
+
+    def _factor(self, number: Number) -> list[Affine]:
+        if self.native:
+            value = self.radix.lowest_column(number)
+            if value.span <= NATIVE_CAPACITY // 2 and norm(value) <= QUIET and self.radix.e.atoms.is_secret(value):
+                return [value]
+        digits = self.digits(number)
+        loud = any(norm(digit) * self.ring.base**2 > 4 * QUIET for digit in digits)
+        return self.digits(number, fresh=True) if loud else digits
+
+    def power(self, number: Number, exponent: int) -> Number:
+        result = number
+        for bit in bin(exponent)[3:]:
+            result = self.multiply(result, result)
+            result = self.multiply(result, number) if bit == "1" else result
+        return result
+
+
+def rebased(number: Number, base: int, modulus: int | None = None) -> Number:
+    """With all its terms in the first column, which suits any base. With a `modulus`, only congruent to it."""
+
+    def reduced(value: int) -> int:
+        return value if modulus is None else (value + modulus // 2) % modulus - modulus // 2
+
+    leaves = [(w * base**place, leaf) for place, column in enumerate(number.columns) for leaf, w in column.items()]
+    found = Number.total(
+        ((reduced(w), Number.of_terms([(0, leaf)], base)) for w, leaf in leaves), reduced(number.constant)
+    )
+    return found if modulus else found.within(number.low, number.high)
+
+
+def recombined(rings: Sequence[Modular], residues: Sequence[Number], low: int, high: int) -> Number:
+    """Garner's algorithm: the one number in low..high with those residues, in a form that suits any base."""
+    total, unit = Number.of(low), 1
+    for each, residue in zip(rings, residues, strict=True):
+        base, modulus = each.ring
+        missing = (rebased(residue, base, modulus) - rebased(total, 1, modulus)) * pow(unit, -1, modulus)
+        digits = each.digits(rebased(missing, 1, modulus), fresh=True)
+        total, unit = total + rebased(each.radix.join(digits), base) * unit, unit * modulus
+    return total.within(low, high)

@@ -1,0 +1,265 @@
+"""Restates each scalar value of a program with narrow ones, in the forms that it is needed in."""
+
+from collections import Counter, defaultdict
+from collections.abc import Container
+from dataclasses import replace
+from functools import cache
+from math import prod
+
+from lathe.compiler.graph import Graph
+from lathe.compiler.layout import Layout
+from lathe.compiler.tfhe.integers import divmod as division
+from lathe.compiler.tfhe.integers.choices import Representation
+from lathe.compiler.tfhe.integers.demanded_moduli import EXACT, Needs
+from lathe.compiler.tfhe.integers.number import Number, digit_count, reach
+from lathe.compiler.tfhe.integers.radix import Radix, aligned
+from lathe.compiler.tfhe.integers.residues import Basis, Modular, Ring, rebased, recombined
+from lathe.compiler.tfhe.lowering.digits import radices
+from lathe.compiler.tfhe.lowering.expressions import Expressions
+from lathe.compiler.tfhe.lowering.linear import Affine, Terms, constant
+from lathe.compiler.tfhe.lowering.luts import Lut
+from lathe.compiler.tfhe.lowering.nodes import Call, Element, Entry
+from lathe.optimizer.errors import InputError
+
+COMPARISONS = ("lt", "eq")
+REMEMBERED = 4
+"""How many cleaned sums that start with one atom are tried as parts of a later sum."""
+
+
+def digit_name(name: str, place: int) -> str:
+    """The input or output that one digit of another becomes."""
+    return f"{name}#{place}"
+
+
+def radix_layout(low: int, high: int, choices: Representation) -> Layout:
+    if high - low < choices.whole:
+        return Layout(offset=low, radices=(high - low + 1,))
+    offset = aligned(low, high, choices.base)
+    return Layout(offset=offset, radices=radices(high - offset + 1, choices.base))
+
+
+def residue_layout(low: int, basis: Basis) -> Layout:
+    sizes = tuple(radix for ring in basis for radix in ring.radices)
+    return Layout(kind="crt", offset=low, radices=sizes, moduli=tuple(ring.modulus for ring in basis))
+
+
+class Rewriting:
+    """The new atoms follow the old ones in one list, so public values mean the same in both."""
+
+    def __init__(
+        self, graph: Graph, source: Expressions, choices: Representation, needs: Needs, whole: Container[str]
+    ) -> None:
+        self.e = source.fork()
+        self._choices, self._needs, self._radix = choices, needs, Radix(self.e, choices)
+        self.ring = cache(lambda ring: Modular(self.e, ring, choices, self._radix))
+        self._divide = cache(lambda a, b: division.divide(self._radix, self.exact(a), self.exact(b)))
+        self._numbers: dict[tuple[int, Ring | None], Number] = {}
+        self._cleaned: dict[int, list[tuple[Terms, Number]]] = defaultdict(list)
+        self._owners: dict[int, int] = {}
+        self._bases = needs.input_bases()
+        self.layouts = {
+            name: residue_layout(declared.low, self._bases[name])
+            if name in self._bases
+            else radix_layout(
+                declared.low, declared.high, replace(choices, whole=declared.span) if name in whole else choices
+            )
+            for name, declared in graph.inputs.items()
+            if declared.secret
+        }
+        calls = (atom for index in needs.forms if isinstance(atom := self.e.atoms[index], Call))
+        self._comparisons = Counter(self._difference(call)[1] for call in calls if call.operation in COMPARISONS)
+        for index in sorted(needs.forms):
+            atom = self.e.atoms[index]
+            if isinstance(atom, Element):
+                self._input(index, atom)
+                continue
+            assert isinstance(atom, Call)
+            self.e.source = atom.source
+            try:
+                self._call(index, atom)
+            except InputError as error:
+                raise graph.error(atom.source, str(error)) from None
+
+    def output(self, value: Affine, layout: Layout, basis: Basis | None) -> list[Affine]:
+        """Its digits under the layout."""
+        calls = [atom for index, _ in value.terms if isinstance(atom := self.e.atoms[index], Call)]
+        self.e.source = calls[-1].source if calls else self.e.source
+        if basis:
+            residues = (self.ring(ring).result(self._residue(value, ring), self._owners) for ring in basis)
+            return [digit for digits in residues for digit in digits]
+        if len(layout.radices) == 1:
+            return [self._radix.whole(self.exact(value)).shifted(-layout.offset)]
+        number = self.exact(value)
+        digits = self._radix.digits(number - layout.offset, len(layout.radices), self._needs.reusable)
+        self._remember(value, self._radix.join(digits) + layout.offset)
+        return digits
+
+    def exact(self, value: Affine) -> Number:
+        if basis := self._needs.sums.get(value):
+            residues = [self._residue(value, ring) for ring in basis]
+            return recombined(list(map(self.ring, basis)), residues, value.low, value.high)
+        atoms, weights = self.e.atoms, dict(value.terms)
+        public = tuple((index, weights.pop(index)) for index, _ in value.terms if not atoms[index].secret)
+        parts = [(1, self._public(atoms.affine(public)))] if public else []
+        for first in [index for index in weights if index in self._cleaned]:
+            for terms, number in self._cleaned[first]:
+                factor = weights.get(first, 0) // terms[0][1]
+                if factor and all(weights.get(index) == factor * weight for index, weight in terms):
+                    parts.append((factor, number))
+                    for index, _ in terms:
+                        del weights[index]
+        parts += [(weight, self._numbers[index, EXACT]) for index, weight in weights.items()]
+        return Number.total(parts, value.constant).within(value.low, value.high)
+
+    def _public(self, value: Affine) -> Number:
+        if not value.terms:
+            return Number.of(value.constant)
+        scale, offset, leaf = value.normalised()
+        r, count = self._radix, digit_count(leaf.span, self._choices.base)
+        if leaf.span <= self._choices.whole:
+            return r.join([value])
+        return r.join([r.remainder(r.quotient(leaf, r.base**at), r.base) for at in range(count)]) * scale + offset
+
+    def _cleaned_once(self, value: Affine) -> Number:
+        """The value with its carries propagated. Later sums that hold it start from there."""
+        number = self._radix.clean(self.exact(value))
+        self._remember(value, number)
+        return number
+
+    def _remember(self, value: Affine, number: Number) -> None:
+        if len(value.terms) > 1 and all(self.e.atoms[index].secret for index, _ in value.terms):
+            known = self._cleaned[value.terms[0][0]]
+            known[:] = [(value.terms, number - value.constant), *known][:REMEMBERED]
+
+    def _residue(self, value: Affine, ring: Ring) -> Number:
+        atoms = self.e.atoms
+        parts = [(weight, self._numbers[index, ring]) for index, weight in value.terms if atoms[index].secret]
+        if public := tuple(term for term in value.terms if not atoms[term[0]].secret):
+            r = self.ring(ring).radix
+            residue = r.remainder(atoms.affine(public), ring.modulus)
+            digits = [r.remainder(r.quotient(residue, r.base**at), r.base) for at in range(len(ring.radices))]
+            parts.append((1, r.join(digits)))
+        return Number.total(parts, value.constant)
+
+    def _input(self, index: int, element: Element) -> None:
+        layout = self.layouts[element.name]
+        element = self._in_digits(element) if isinstance(element, Entry) else element
+        digits = [
+            self.e.atoms.new(replace(element, low=0, high=radix - 1, name=digit_name(element.name, place)))
+            for place, radix in enumerate(layout.radices)
+        ]
+        if element.name not in self._bases:
+            self._hold(index, (self._radix.join(digits) + layout.offset).within(element.low, element.high))
+        for ring in self._bases.get(element.name, ()):
+            own, digits = digits[: len(ring.radices)], digits[len(ring.radices) :]
+            self._numbers[index, ring] = Number.of_terms(enumerate(own), ring.base)
+
+    def _in_digits(self, entry: Entry) -> Entry:
+        """The same entry, at an index whose leaves are narrow."""
+        self.e.source, r, position, index = entry.source, self._radix, entry.position, []
+        for stride, leaf in entry.index:
+            number = self.exact(leaf)
+            for place, digit in enumerate([r.whole(number)] if leaf.span <= self._choices.whole else r.digits(number)):
+                scale, offset, narrow = digit.normalised() if digit.terms else (0, digit.constant, digit)
+                position += stride * r.base**place * offset
+                index += [(stride * r.base**place * scale, narrow)] if scale else []
+        return replace(entry, position=position, index=tuple(index))
+
+    def _hold(self, index: int, number: Number) -> None:
+        """Keeps an exact value, and the residues of it that are needed and are not known yet."""
+        crowded = any(high - low >= self._radix.capacity for low, high in map(reach, number.columns))
+        if crowded and self._needs.readers[index] > 1 and number.span > self._choices.whole:
+            number = self._radix.clean(number)
+        self._numbers[index, EXACT] = number
+        for ring in filter(None, self._needs.forms[index]):
+            if (index, ring) not in self._numbers:
+                self._numbers[index, ring] = self.ring(ring).convert(number, self._choices.base)
+
+    def _call(self, index: int, call: Call) -> None:
+        needs = self._needs
+        if index not in needs.modular:
+            self._hold(index, self._computed(call).within(call.low, call.high))
+            return
+        basis = needs.through.get(index)
+        for ring in basis if basis and call.operation == "mod" else filter(None, needs.forms[index]):
+            each, number = self.ring(ring), self._residue(call.operands[0], ring)
+            if call.operation == "mul":
+                number = each.multiply(number, self._residue(call.operands[1], ring))
+            elif call.operation == "pow":
+                number = each.power(number, call.operands[1].constant)
+            if needs.readers[index] > 1 and not each.native:
+                number = each.radix.join(each.digits(number))
+            self._numbers[index, ring] = number
+        if basis:
+            self._hold(index, self._recombined(index, call, basis))
+
+    def _recombined(self, index: int, call: Call, basis: Basis) -> Number:
+        rings, residues = list(map(self.ring, basis)), [self._numbers[index, ring] for ring in basis]
+        if call.operation == "mod" and len(basis) == 1:
+            digits = rings[0].digits(residues[0], self._needs.reusable)
+            number = Number.of_terms(enumerate(digits), basis[0].base)
+            number = number if basis[0].base == self._choices.base else rebased(number, basis[0].base)
+            return number.within(call.low, call.high)
+        return recombined(rings, residues, 0 if call.operation == "mod" else call.low, call.high).within(
+            call.low, call.high
+        )
+
+    def _difference(self, comparison: Call) -> tuple[int, Affine]:
+        """What it compares with 0, as a sign and a value that is the same for a - b and for b - a."""
+        difference = comparison.operands[0]
+        sign = 1 if difference.terms and difference.terms[0][1] > 0 else -1
+        return sign, self.e.atoms.scaled(sign, difference)
+
+    def _compared_together(self, comparison: Call) -> Affine | None:
+        """Several comparisons of the same two values share one chain of lookups."""
+        sign, difference = self._difference(comparison)
+        if self._choices.prefix or self._comparisons[difference] < 2:
+            return None
+        if (narrow := self._radix.of_equal_sign(self.exact(difference))) is None:
+            return None
+        return self.e.call(comparison.operation, self.e.atoms.scaled(sign, narrow), constant(0))
+
+    def _computed(self, call: Call) -> Number:
+        r, operation, operands = self._radix, call.operation, call.operands
+        secret = [operand for operand in dict.fromkeys(operands) if operand.terms]
+        if (
+            prod(operand.span // abs(operand.stride) + (abs(operand.stride) > 1) for operand in secret)
+            <= self._choices.whole
+        ):
+            return r.call(operation, *(r.whole(self.exact(operand)) for operand in operands))
+        if isinstance(operation, Lut):
+            return r.look_up(operation, self.exact(operands[0]))
+        a, b = self.exact(operands[0]), self.exact(operands[-1])
+        if operation in COMPARISONS and (compared := self._compared_together(call)) is not None:
+            return r.join([compared])
+        match operation:
+            case "lt":
+                return r.join([r.is_negative(a - b)])
+            case "eq":
+                return r.join([r.is_zero(a - b)])
+            case "max":
+                return b + r.positive_part(a - b)
+            case "min":
+                return b - r.positive_part(b - a)
+            case "abs":
+                return a + r.positive_part(a * -1) * 2
+            case "mul" if min(a.span, b.span) <= 2:
+                return r.multiply(a, b)
+            case "mul":
+                for operand in operands:
+                    self._cleaned_once(operand)
+                return r.multiply(a, b)
+            case "and" | "or" | "xor":
+                return r.bitwise(operation, a, b)
+            case "lshift" | "rshift":
+                return division.shift(r, operation, a, b)
+            case "pow":
+                return division.power(r, a, b)
+            case "floordiv" if not operands[1].terms:
+                return division.divide_by_constant(r, a, b.constant)
+            case "mod" if not operands[1].terms:
+                return division.remainder_by_constant(r, a, b.constant)
+            case "floordiv" | "mod":
+                return self._divide(*operands)[operation == "mod"]
+        assert operation == "identity", operation
+        return a

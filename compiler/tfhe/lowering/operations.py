@@ -1,0 +1,231 @@
+"""Each elementwise operation of the graph on scalar values, in terms of the fewest and narrowest atoms."""
+
+from collections.abc import Callable
+from functools import partial
+from math import gcd
+
+import numpy as np
+
+from lathe.compiler.analysis.intervals import BOUNDS
+from lathe.compiler.graph.arithmetic import check_count
+from lathe.compiler.graph.limits import MAX_BITS, MAX_TABLE_BITS, check_bits
+from lathe.compiler.tfhe.lowering.expressions import Expressions
+from lathe.compiler.tfhe.lowering.linear import Affine, constant
+from lathe.compiler.tfhe.lowering.nodes import Call
+
+ZERO = constant(0)
+WIDE_POWER = 2**64
+"""A power that spans more is never made only to be reduced."""
+LISTED_POWERS = 2**16
+
+
+def add(e: Expressions, a: Affine, b: Affine) -> Affine:
+    if not b.terms:
+        return a.shifted(b.constant)
+    return e.tightened(e.atoms.combine(((1, a), (1, b))))
+
+
+def subtract(e: Expressions, a: Affine, b: Affine) -> Affine:
+    if not b.terms:
+        return a.shifted(-b.constant)
+    return e.tightened(e.atoms.combine(((1, a), (-1, b))))
+
+
+def multiply(e: Expressions, a: Affine, b: Affine) -> Affine:
+    if not a.terms or not b.terms:
+        return e.atoms.scaled(b.constant, a) if a.terms else e.atoms.scaled(a.constant, b)
+    (s, p), (t, q) = _common_factor(a), _common_factor(b)
+    product = e.atoms.scaled(s * t, e.call("pow", p, constant(2)) if p == q else e.call("mul", *sorted((p, q))))
+    return e.guards.note_connective(product, a, b, decisive=0)
+
+
+def _common_factor(a: Affine) -> tuple[int, Affine]:
+    stride = a.stride
+    factor = gcd(stride, a.constant) * (1 if stride > 0 else -1)
+    return factor, a.divided(factor)
+
+
+def floor_divide(e: Expressions, a: Affine, b: Affine) -> Affine:
+    if b.terms:
+        return e.call("floordiv", a, b)
+    if b == ZERO:
+        return ZERO
+    quotient, rest = _take_multiples(e, a, b.constant)
+    return add(e, e.call("floordiv", rest, b), quotient).narrowed(*sorted(end // b.low for end in (a.low, a.high)))
+
+
+def remainder(e: Expressions, a: Affine, b: Affine) -> Affine:
+    if b.terms:
+        return e.call("mod", a, b)
+    if b == ZERO:
+        return a
+    modulus = b.constant
+    if a.span > max(WIDE_POWER, modulus**2) and (call := _as_power(e, a)):
+        return _modular_power(e, call.operands[0], call.operands[1], modulus)
+    for value in (a, rest := _take_multiples(e, a, modulus)[1]):
+        if value.low // modulus == value.high // modulus:
+            return value.shifted(-(value.low // modulus) * modulus)
+    return e.call("mod", rest, b)
+
+
+def _as_power(e: Expressions, a: Affine) -> Call | None:
+    """The secret power that a value is, unless that is a square."""
+    index = a.terms[0][0]
+    if (a.terms, a.constant) != (((index, 1),), 0) or not isinstance(atom := e.atoms[index], Call):
+        return None
+    return atom if atom.secret and atom.operation == "pow" and atom.operands[1] != constant(2) else None
+
+
+def _modular_power(e: Expressions, a: Affine, b: Affine, modulus: int) -> Affine:
+    """a ** b % modulus, without the power itself: one table, or squares and products that are each reduced."""
+    if a.span * b.span <= LISTED_POWERS:
+        entries = [pow(x, y, modulus) for x in range(a.low, a.high + 1) for y in range(b.low, b.high + 1)]
+        index = e.atoms.combine([(b.span, a.shifted(-a.low)), (1, b.shifted(-b.low))])
+        return e.call(e.tables.intern(np.array(entries, dtype=object)), index)
+    result, square = constant(1), remainder(e, a, constant(modulus))
+    for place in range(b.high.bit_length()):
+        square = remainder(e, multiply(e, square, square), constant(modulus)) if place else square
+        bit = remainder(e, floor_divide(e, b, constant(1 << place)), constant(2))
+        result = remainder(e, multiply(e, result, where(e, bit, square, constant(1))), constant(modulus))
+    return result
+
+
+def _take_multiples(e: Expressions, a: Affine, divisor: int) -> tuple[Affine, Affine]:
+    """(q, r) with a = divisor * q + r, where q takes the terms that the divisor divides if that narrows r."""
+    multiples = tuple((index, weight // divisor) for index, weight in a.terms if weight % divisor == 0)
+    if not multiples:
+        return ZERO, a
+    rest = e.atoms.affine(tuple(term for term in a.terms if term[1] % divisor), a.constant)
+    return (e.atoms.affine(multiples), rest) if rest.span < a.span else (ZERO, a)
+
+
+def power(e: Expressions, a: Affine, b: Affine) -> Affine:
+    check_count(b.low, "exponent")
+    if b == constant(1):
+        return a
+    if b == constant(2) or a.span * b.span <= 2**MAX_TABLE_BITS:
+        return e.call("pow", a, b)
+    return power_by_squaring(e, a, b)
+
+
+def power_by_squaring(e: Expressions, a: Affine, b: Affine) -> Affine:
+    """a ** b from products alone: a ** b.low, times a square of a for each bit that is set in the rest of b."""
+    low, high = BOUNDS["pow"]((a.low, a.high), (b.low, b.high))
+    result = one = constant(1)
+    for exponent in (constant(b.low), b.shifted(-b.low)):
+        square = a
+        for place in range(exponent.high.bit_length()):
+            square = multiply(e, square, square) if place else a
+            bit = remainder(e, floor_divide(e, exponent, constant(1 << place)), constant(2))
+            result = multiply(e, result, where(e, bit, square, one))
+    return result.narrowed(low, high)
+
+
+def shift_left(e: Expressions, a: Affine, b: Affine) -> Affine:
+    check_count(b.low, "shift count")
+    check_bits(b.high)
+    if not b.terms:
+        return e.atoms.scaled(1 << b.constant, a)
+    if not e.atoms.is_secret(b):
+        return multiply(e, a, e.call("lshift", constant(1), b))
+    return e.call("lshift", a, b)
+
+
+def shift_right(e: Expressions, a: Affine, b: Affine) -> Affine:
+    check_count(b.low, "shift count")
+    return e.call("rshift", a, b) if b.terms else floor_divide(e, a, constant(1 << min(b.constant, MAX_BITS)))
+
+
+def bitwise(op: str, e: Expressions, a: Affine, b: Affine) -> Affine:
+    a, b = sorted((a, b))  # A constant comes first.
+    if a == b:
+        return ZERO if op == "xor" else a
+    if a == ZERO:
+        return ZERO if op == "and" else b
+    if a == constant(-1):
+        return {"and": b, "or": a, "xor": invert(e, b)}[op]
+    if op == "and" and not a.terms and a.constant & (a.constant + 1) == 0:
+        return remainder(e, b, a.shifted(1))
+    result = e.call(op, a, b)
+    return result if op == "xor" else e.guards.note_connective(result, a, b, decisive=int(op == "or"))
+
+
+def invert(e: Expressions, a: Affine) -> Affine:
+    return e.atoms.scaled(-1, a, -1)
+
+
+def absolute(e: Expressions, a: Affine) -> Affine:
+    if a.low >= 0:
+        return a
+    return e.atoms.scaled(-1, a) if a.high <= 0 else e.call("abs", a)
+
+
+def less(e: Expressions, a: Affine, b: Affine) -> Affine:
+    return e.guards.note_less(e.call("lt", subtract(e, a, b), ZERO), a, b)
+
+
+def equal(e: Expressions, a: Affine, b: Affine) -> Affine:
+    return e.guards.note_equal(e.call("eq", subtract(e, a, b), ZERO), a, b)
+
+
+def negation(e: Expressions, bit: Affine) -> Affine:
+    return e.atoms.scaled(-1, bit, 1)
+
+
+def extreme(op: str, e: Expressions, a: Affine, b: Affine) -> Affine:
+    """min and max share a lookup: with r = max(b - a, 0), they are b - r and a + r."""
+    a, b = sorted((a, b), key=lambda value: (len(value.terms), value))
+    difference = subtract(e, b, a)
+    if difference.low >= 0 or difference.high <= 0:
+        return a if (difference.low >= 0) == (op == "min") else b
+    if not a.terms:
+        return e.call(op, b, a)
+    return _from_excess(op, e, a, b, e.call("max", difference, ZERO))
+
+
+def ordered(e: Expressions, a: Affine, b: Affine) -> tuple[Affine, Affine]:
+    """The minimum and the maximum, as `extreme` gives them, in half the time."""
+    a, b = sorted((a, b), key=lambda value: (len(value.terms), value))
+    difference = subtract(e, b, a)
+    if not a.terms or not difference.low < 0 < difference.high:
+        return extreme("min", e, a, b), extreme("max", e, a, b)
+    excess = e.call("max", difference, ZERO)
+    return _from_excess("min", e, a, b, excess), _from_excess("max", e, a, b, excess)
+
+
+def _from_excess(op: str, e: Expressions, a: Affine, b: Affine, excess: Affine) -> Affine:
+    if op == "min":
+        return subtract(e, b, excess).narrowed(min(a.low, b.low), min(a.high, b.high))
+    return add(e, a, excess).narrowed(max(a.low, b.low), max(a.high, b.high))
+
+
+def where(e: Expressions, condition: Affine, a: Affine, b: Affine) -> Affine:
+    if condition.low < 0 or condition.high > 1:
+        condition = negation(e, equal(e, condition, ZERO))
+    if not condition.terms:
+        return a if condition.constant else b
+    return add(e, b, multiply(e, condition, subtract(e, a, b))).narrowed(*e.guards.sides(condition, a, b))
+
+
+OPERATIONS: dict[str, Callable[..., Affine]] = {
+    "neg": lambda e, a: e.atoms.scaled(-1, a),
+    "abs": absolute,
+    "invert": invert,
+    "add": add,
+    "sub": subtract,
+    "mul": multiply,
+    "floordiv": floor_divide,
+    "mod": remainder,
+    "pow": power,
+    "lshift": shift_left,
+    "rshift": shift_right,
+    **{op: partial(bitwise, op) for op in ("and", "or", "xor")},
+    **{op: partial(extreme, op) for op in ("min", "max")},
+    "lt": less,
+    "gt": lambda e, a, b: less(e, b, a),
+    "le": lambda e, a, b: negation(e, less(e, b, a)),
+    "ge": lambda e, a, b: negation(e, less(e, a, b)),
+    "eq": equal,
+    "ne": lambda e, a, b: negation(e, equal(e, a, b)),
+    "where": where,
+}

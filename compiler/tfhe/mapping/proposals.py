@@ -1,0 +1,132 @@
+"""The mappings of a circuit that are worth pricing in full, with an estimate of what each costs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from math import ceil, inf, log2
+
+from lathe.compiler.frontends.circuits import Circuit, Logic
+from lathe.compiler.tfhe.mapping._mapper import Mapping, Structure
+from lathe.optimizer.demand import Demand, Work
+from lathe.optimizer.goal import Goal
+from lathe.optimizer.operators import (
+    CMUX,
+    KEY_SWITCH,
+    ROTATION,
+    Rounding,
+    circuit_bootstrap_work,
+    key_switch_work,
+    selector_check,
+)
+from lathe.optimizer.search import cheapest
+
+LOUDEST = {4: 6000, 8: 3000, 16: 200}
+"""For each plaintext size, the load past which a bootstrap needs a second level, at the default goal. It only guides
+the search: every price comes from the optimizer."""
+EFFORT_PER_GATE, MOST_EFFORT = 500_000, 500_000_000
+"""Of one annealing. It is counted work, roughly nanoseconds, so the same source always gives the same program."""
+TRIAL = 10
+"""The starting points are compared on this fraction of the effort."""
+MOST_QUIETING = 1.5
+"""Noise is never worth more than this factor in rotations."""
+LARGE = 6000
+"""In gates."""
+BLOATED = 4
+"""A structure with this many times the gates of the smallest is left out."""
+
+
+@dataclass(frozen=True)
+class Proposal:
+    mapping: Mapping
+    estimate: float
+
+
+@dataclass(frozen=True)
+class Family:
+    """One mapping, as it is and with less and less noise, the likeliest to win first."""
+
+    proposals: list[Proposal]
+    large: bool
+    selects: bool = False
+    """Whether it is made of circuit bootstraps and vertical packings, and not of blind rotations."""
+
+    @property
+    def estimate(self) -> float:
+        return self.proposals[0].estimate
+
+    @property
+    def doubt(self) -> float:
+        """How much of its estimate one of its proposals may have, and still win."""
+        return 1 if self.large else 1.25
+
+    @property
+    def rivalry(self) -> float:
+        """The same for another family. Estimates know nothing of the cheap parameters that shallow circuits get."""
+        return 1.2 if self.large else inf
+
+
+class Proposer:
+    def __init__(self, circuit: Circuit, goal: Goal) -> None:
+        fewest = min(map(len, circuit.structures.values()))
+        logics = [logic for logic in circuit.structures.values() if len(logic) <= BLOATED * fewest]
+        self._structures, self._goal = list(map(_structure, logics)), goal
+        self._effort, self.large = min(EFFORT_PER_GATE * (fewest + 1), MOST_EFFORT), fewest > LARGE
+        self._widths = [8, 12] if self.large else [8, 11, 14, 16]
+        self._price = cache(self._rotation_price)
+
+    def by_rotations(self, boxes: int, shares: bool) -> Family:
+        size, starts = (boxes, LOUDEST[boxes]), list(self._starts())
+        if starts[1:]:
+            trials = [each.by_rotations(sums, size, shares, self._effort // TRIAL) for each, sums in starts]
+            tried = [min(trials, key=self._estimate)]
+            starts = [starts[trials.index(tried[0])]]
+        else:
+            tried = []
+        structure, sums = starts[0]
+        mapping = min([*tried, structure.by_rotations(sums, size, shares, self._effort)], key=self._estimate)
+        found = [Proposal(each, each.rotations * self._unit_price(each)) for each in _quieter(mapping)]
+        return Family(sorted(found, key=lambda proposal: proposal.estimate), self.large)
+
+    def by_selectors(self) -> Family:
+        count, mapping = min((each.by_selectors(self._widths) for each in self._structures), key=lambda each: each[0])
+        check = selector_check("", 64 * CMUX + KEY_SWITCH, 256)
+        work = Work.total([circuit_bootstrap_work(256, 4), key_switch_work(256, 4), Work(selections={8: 1})])
+        found = cheapest([Demand((check,), work, "refined")], self._goal)
+        return Family([Proposal(mapping, count * found.cost / 256 if found else inf)], self.large, selects=True)
+
+    def _starts(self) -> Iterator[tuple[Structure, list[int]]]:
+        """Counters beat the annealing on a sum of many numbers. A sum of two may do better with its neighbours."""
+        for structure in self._structures:
+            every = list(range(len(structure.tall_sums)))
+            tall = [number for number, is_tall in enumerate(structure.tall_sums) if is_tall]
+            for sums in [every] if self.large else dict.fromkeys(map(tuple, (every, tall, []))):
+                yield structure, list(sums)
+
+    @staticmethod
+    def _estimate(mapping: Mapping) -> int:
+        """For comparing mappings of one plaintext size."""
+        return mapping.quieted(LOUDEST.get(mapping.boxes, inf)).rotations
+
+    def _unit_price(self, mapping: Mapping) -> float:
+        return self._price(mapping.boxes, ceil(2 * log2(max(mapping.load, 16))))
+
+    def _rotation_price(self, boxes: int, half_bits: int) -> float:
+        """The load is 2 to the power of half of those bits."""
+        rounding = Rounding(boxes)
+        check = rounding.check("", 2 ** (half_bits / 2 - 0.25) * ROTATION + KEY_SWITCH, 16)
+        work = Work.total([rounding.work(256, 32), key_switch_work(256, 32)])
+        found = cheapest([Demand((check,), work, least_size=rounding.least_size)], self._goal)
+        return found.cost / 256 if found else inf
+
+
+def _structure(logic: Logic) -> Structure:
+    return Structure(logic.inputs, list(logic.gates()), logic.outputs.tolist())
+
+
+def _quieter(mapping: Mapping) -> Iterator[Mapping]:
+    yield mapping
+    most = MOST_QUIETING * mapping.rotations
+    loudest = LOUDEST[max(mapping.boxes, min(LOUDEST))]
+    for limit in (loudest * 1.4, loudest, loudest * 0.7, loudest / 4):
+        if limit < mapping.load and (quieted := mapping.quieted(limit)).rotations < most:
+            yield quieted
