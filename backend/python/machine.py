@@ -73,8 +73,8 @@ def _free_memory() -> int:
     process, free = psutil.Process(), [psutil.virtual_memory().available]
     if (limit := cgroups.memory_limit()) is not None:
         free.append(limit - process.memory_info().rss)
-    if sys.platform == "linux" and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
-        free.append(limit - process.memory_info().vms)
+    if sys.platform == "linux" and (space := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+        free.append(space - process.memory_info().vms)
     return max(min(free), 0)
 
 

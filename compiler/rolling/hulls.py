@@ -1,5 +1,6 @@
 """Proven ranges of the elements of a dataflow. Only scans and chains of bitwise operations need them."""
 
+from collections.abc import Hashable
 from math import prod
 
 from lathe.compiler.analysis.ranges import Ranges, ranges_of
@@ -11,7 +12,7 @@ from lathe.compiler.rolling.dataflow import POSITION_BITS, Dataflow, listed, own
 class Hulls:
     def __init__(self, flow: Dataflow) -> None:
         self.flow, self._ranges = flow, Ranges(flow.graph)
-        self._added: dict[tuple[int | tuple[int, int], ...], tuple[int, int]] = {}
+        self._added: dict[Hashable, tuple[int, int]] = {}
 
     def of(self, addresses: Values) -> tuple[int, int]:
         """A range that holds all of those elements."""

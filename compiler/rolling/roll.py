@@ -47,8 +47,8 @@ def rolled(graph: Graph, threshold: int = FEWEST_NODES, annotated: bool = True) 
     outputs = {}
     for output, name in graph.outputs.items():
         writer.builder.source, shape = graph.source(name), graph.shapes[name]
-        addresses, run = stacked([flow.outputs[output]], prod(shape))
-        outputs[output] = writer.collect(writer.placement.places(addresses), run, shape)
+        addresses, length = stacked([flow.outputs[output]], prod(shape))
+        outputs[output] = writer.collect(writer.placement.places(addresses), length, shape)
     result = writer.builder.finish(outputs)
     return result if 2 * len(result.nodes) <= len(graph.nodes) else graph
 

@@ -30,7 +30,7 @@ def recurrences(flow: Dataflow) -> Iterator[list[Level]]:
     Depth is counted only within the set. So what a loop computes before or from its state takes one level in all.
     """
     kind, reads = flow.kind, flow.reads
-    feeds = nx.DiGraph()
+    feeds: nx.DiGraph[int] = nx.DiGraph()
     feeds.add_nodes_from(sorted({kind[each] for each in flow.order}))
     feeds.add_edges_from(sorted({(kind[read], kind[each]) for each in flow.order for read in reads[each]}))
     components = nx.condensation(feeds)

@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, Any, Literal, NamedTuple, TypeVar
+from typing import IO, Any, Literal, NamedTuple, TypeVar, cast
 
 from pydantic import NonNegativeInt, ValidationError
 
@@ -71,7 +71,8 @@ def results_type(program: AnyProgram) -> type[TfheResults | BgvResults]:
 
 
 def without_caches(record: R) -> R:
-    return record.model_construct(**{field: getattr(record, field) for field in type(record).model_fields})
+    fields = {field: getattr(record, field) for field in type(record).model_fields}
+    return cast(R, record.model_construct(**fields))
 
 
 def cluster_runner(
