@@ -26,8 +26,7 @@ from support.toys import bits, toy_program
 import lathe
 from lathe.backend import _native, machine
 from lathe.backend.client import decrypt, encrypt
-from lathe.backend.cluster import coordinator, isolation, worker
-from lathe.backend.cluster import task_partition as division
+from lathe.backend.cluster import coordinator, isolation, task_partition, worker
 from lathe.backend.cluster.task_partition import divide, is_local
 from lathe.backend.evaluation import evaluate, keys_for, prepared
 from lathe.compiler.network import Strategy
@@ -76,7 +75,7 @@ def test_tasks_do_every_row_once_and_after_what_they_read(source, strategy, plan
     except (UnfitError, lathe.InputError):
         assume(False)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(division, "LEAST_SHARE", 1)
+        patch.setattr(task_partition, "LEAST_SHARE", 1)
         tasks = divide(graph, threads)
     given_rows = {at: len(op.rows) if hasattr(op, "choices") else 1 for at, op in enumerate(graph.operations)}
     done, given = dict.fromkeys(given_rows, 0), set()

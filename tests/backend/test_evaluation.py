@@ -21,8 +21,7 @@ from lathe.backend.machine import INSTRUCTION_SET_VARIABLE
 from lathe.compiler.network import Strategy
 from lathe.compiler.program.demands import extended
 from lathe.compiler.report import report
-from lathe.compiler.tfhe.codegen import Plan, UnfitError
-from lathe.compiler.tfhe.codegen import emit as pipeline
+from lathe.compiler.tfhe.codegen import Plan, UnfitError, emit
 from lathe.optimizer.operators import Rounding
 
 
@@ -57,7 +56,7 @@ def test_output_bits_depend_on_neither_threads_nor_batches(plan, monkeypatch):
     inputs = encrypt(program, keys.secret, VALUES)
     expected = bits(evaluate(program, keys.evaluation, inputs, threads=1))
     for threads, batch in ((2, 256), (7, 256), (3, 1), (1, 5)):
-        monkeypatch.setattr(pipeline, "BATCH", batch)
+        monkeypatch.setattr(emit, "BATCH", batch)
         rebatched = toy_program(mixed.graph, Strategy(8, 8, 8, 8), plan)
         assert bits(evaluate(rebatched, keys.evaluation, inputs, threads)) == expected
 

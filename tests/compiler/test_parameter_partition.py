@@ -9,8 +9,7 @@ import pytest
 
 import lathe
 from lathe import auditing
-from lathe.compiler.autotune import candidates
-from lathe.compiler.autotune import parameter_partition as division
+from lathe.compiler.autotune import candidates, parameter_partition
 from lathe.compiler.autotune.classes import classes
 from lathe.compiler.autotune.finishing import finished
 from lathe.compiler.network import Strategy
@@ -113,7 +112,7 @@ def test_results_that_many_sums_read_are_worth_switching_first():
     network = lower(spread.graph, Strategy(16, 32))
     partition = Partition([min(group.depth, 1) for group in grouped(network, Plan())])
     late = assemble(network, Plan(), partition)
-    assert division._fanning_out(late) == {0}
+    assert parameter_partition._fanning_out(late) == {0}
     early = assemble(network, Plan(), replace(partition, early=frozenset({0})))
     assert (("large", "small1") in late.switches, ("small", "small1") in early.switches) == (True, True)
 
@@ -134,7 +133,7 @@ def test_the_report_names_each_search_that_was_cut_short(monkeypatch):
     whole = lathe.compile(square).report.search
     assert (whole.cut_short, whole.gap) == ((), pytest.approx(0, abs=1e-6))
     monkeypatch.setattr(candidates, "EFFORT", 0)
-    monkeypatch.setattr(division, "MOST_WIRES", 0)
+    monkeypatch.setattr(parameter_partition, "MOST_WIRES", 0)
     report = lathe.compile(square).report
     assert (report.search.cut_short, report.search.gap) == (("candidates", "parameter sets"), 1)
     assert "optimal" not in json.dumps(report.model_dump(mode="json"))

@@ -87,7 +87,7 @@ def test_a_wide_lookup_takes_its_input_and_gives_its_result_in_blocks():
 
 
 def test_a_key_limit_that_binds_is_named_with_the_line_and_a_size_that_works():
-    with pytest.raises(lathe.NoSolutionError, match=r"test_selection.py:\d+: no parameters") as refusal:
+    with pytest.raises(lathe.NoSolutionError, match=r"test_autotune.py:\d+: no parameters") as refusal:
         lathe.compile(lookup(6), max_key_size="2MB")
     size = re.search(r'take (.*), over max_key_size="2 MB"', str(refusal.value))[1]
     assert lathe.compile(lookup(6), max_key_size=size).report.evaluation_key_bytes < 200e6
@@ -178,7 +178,7 @@ def test_a_function_is_split_as_finely_as_the_parameters_given_need(tmp_path):
 
 def test_a_limit_that_a_model_checks_is_one_plain_sentence():
     many = lathe.function(x=lathe.Int(0, 1, shape=2**24))(lambda x: (x,) * 16)
-    with pytest.raises(lathe.InputError, match=r"^test_selection.py:\d+: the inputs and outputs have 285,212,672 "):
+    with pytest.raises(lathe.InputError, match=r"^test_autotune.py:\d+: the inputs and outputs have 285,212,672 "):
         lathe.compile(many)
     with pytest.raises(lathe.InputError, match=r"^Encoding.modulus: Input should be less than or equal to \d+$"):
         Encoding(scale=1, modulus=2**62)
