@@ -1,7 +1,7 @@
 """BGV's kernels against Microsoft SEAL's on one thread, and one product under King's variants.
 
-SEAL comes from `pip install tenseal`. Both sides use SEAL's default primes for 128 bits of security, with one special
-prime and one prime in a digit, and both results are decrypted and checked.
+SEAL comes from `pip install tenseal`, whose build has no AVX-512. Both sides use SEAL's default primes for 128 bits
+of security, with one special prime and one prime in a digit, and both results are decrypted and checked.
 """
 
 import sys

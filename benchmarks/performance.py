@@ -81,11 +81,11 @@ class Page:
         return table("Measurement | Lathe | Against | Ratio | Goal", rows)
 
     def wide(self) -> str:
-        """The cheapest pattern may hold a value in several ciphertexts. `extended` never does, so it is timed too."""
+        """The goal is for `extended`, which holds a value in one ciphertext. The cheapest pattern is timed too."""
         rows = []
         for name, precision, norm, goal, limits in WIDE_LOOKUPS:
             search = partial(lathe, "optimize", "--precision", precision, "--norm", norm, *limits)
-            sets = list({each["pattern"]: each for each in (search(), search("--pattern", "extended"))}.values())
+            sets = list({each["pattern"]: each for each in (search("--pattern", "extended"), search())}.values())
             for place, pair in self.best(lookup_times.own_parameters, name, sets).items():
                 title, chosen = f"{precision} bits, norm {norm}", sets[place]
                 keys = format_bytes(chosen["evaluation_key_bytes"])

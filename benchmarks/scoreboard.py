@@ -7,14 +7,24 @@ from statistics import geometric_mean
 class Scoreboard:
     def __init__(self) -> None:
         self._faults: list[str] = []
+        self._lines: list[str] = []
+
+    @property
+    def text(self) -> str:
+        """The tables and summaries that it has printed."""
+        return "\n".join(self._lines)
+
+    def _print(self, line: str) -> None:
+        self._lines.append(line)
+        print(line, flush=True)
 
     def table(self, *titles: str) -> None:
-        print()
+        self._print("")
         self.row(*titles)
-        print("|---" * len(titles) + "|")
+        self._print("|---" * len(titles) + "|")
 
     def row(self, *cells: object) -> None:
-        print(f"| {' | '.join(map(str, cells))} |", flush=True)
+        self._print(f"| {' | '.join(map(str, cells))} |")
 
     def require(self, condition: bool, otherwise: str) -> None:
         if not condition:
@@ -23,7 +33,7 @@ class Scoreboard:
     def require_ratios(self, ratios: Mapping[str, float], mean: float, least: float) -> None:
         if ratios:
             found = geometric_mean(ratios.values())
-            print(f"\nThe geometric mean is {found:.1f}×, and the least ratio {min(ratios.values()):.1f}×.")
+            self._print(f"\nThe geometric mean is {found:.1f}×, and the least ratio {min(ratios.values()):.1f}×.")
             self.require(found >= mean, f"the geometric mean is under {mean:g}×")
         for name, ratio in ratios.items():
             self.require(ratio >= least, f"{name} is under {least:g}×")

@@ -21,11 +21,13 @@ def cpu_time() -> float:
 
 
 class Trial:
-    """`plain` takes the program's inputs by name, and gives the right answer."""
+    """`plain` takes the program's inputs by name, and gives the right answer. Without `keys`, it makes its own."""
 
-    def __init__(self, program: lathe.Program, plain: Callable[..., Any], threads: int = 1) -> None:
+    def __init__(
+        self, program: lathe.Program, plain: Callable[..., Any], threads: int = 1, keys: lathe.Keys | None = None
+    ) -> None:
         self.program, self._plain, self._threads = program, plain, threads
-        self._keys, self._chance = program.keygen(threads=threads), random.Random(0)
+        self._keys, self._chance = keys or program.keygen(threads=threads), random.Random(0)
         self.times: list[float] = []
         """The seconds of each evaluation: CPU time on one thread, and wall-clock time on more."""
         self.wrong = 0
