@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from lathe.compiler.analysis.intervals import BOUNDS, Interval, width
 from lathe.compiler.graph import Int
 from lathe.compiler.graph.arithmetic import ELEMENTWISE, WORD_BITS, magnitude
 from lathe.compiler.graph.arrays import Values, squeezed
+from lathe.compiler.graph.intervals import BOUNDS, Interval, width
 from lathe.compiler.graph.limits import Shape
 
 Range = tuple[Any, Any]

@@ -21,7 +21,6 @@ from lathe.compiler.analysis.bounds import (
 )
 from lathe.compiler.analysis.guards import Guards
 from lathe.compiler.analysis.induction import Induction
-from lathe.compiler.analysis.intervals import Interval, width
 from lathe.compiler.analysis.moves import moved
 from lathe.compiler.analysis.secrecy import Secrets
 from lathe.compiler.analysis.tightening import Tightening
@@ -29,6 +28,7 @@ from lathe.compiler.graph import Graph, Int, Node
 from lathe.compiler.graph.arithmetic import ALONG_AXIS, ELEMENTWISE, REDUCTIONS
 from lathe.compiler.graph.arrays import Values, ends
 from lathe.compiler.graph.assumptions import never_holds
+from lathe.compiler.graph.intervals import Interval, width
 from lathe.compiler.graph.limits import check_bits
 from lathe.compiler.graph.model import Draft, argument_shapes, graph_of, in_order, node_source
 from lathe.compiler.graph.node import Loop

@@ -20,11 +20,11 @@ from lathe.compiler.analysis.bounds import (
     size_of,
     union,
 )
-from lathe.compiler.analysis.intervals import Interval, width
 from lathe.compiler.analysis.moves import viewed
 from lathe.compiler.graph import Node
 from lathe.compiler.graph.arithmetic import FLOAT_BITS
 from lathe.compiler.graph.arrays import Values
+from lathe.compiler.graph.intervals import Interval, width
 from lathe.compiler.graph.limits import Shape, check_bits
 from lathe.compiler.graph.shapes import contiguous_strides, reduced_axes, row_axis
 

@@ -15,8 +15,8 @@ from lathe.compiler.graph import Int, Node
 from lathe.compiler.graph.arithmetic import ELEMENTWISE
 from lathe.compiler.graph.model import Draft, work_in
 from lathe.compiler.graph.shapes import MOVES
-from lathe.compiler.tfhe.lowering.linear import hull_of
-from lathe.compiler.tfhe.lowering.scalarize import MAX_STEPS, Unrolling
+from lathe.compiler.linear import hull_of
+from lathe.compiler.scalar.scalarize import MAX_STEPS, Scalarizer
 from lathe.optimizer.errors import InputError
 
 ALLOWANCE = 2**17
@@ -31,7 +31,7 @@ class Tightening:
         """`declared` gives what is known of an input or a node, as if it were an input."""
         self._draft, self._declared = draft, declared
         self._nodes: dict[str, Node] = {}
-        self._unrolling = Unrolling({}, self._nodes, draft.tables, draft.lines)
+        self._scalarizer = Scalarizer({}, self._nodes, draft.tables, draft.lines)
         self._seen: set[str] = set()
         self._too_large: set[str] = set()
         self._left = ALLOWANCE
@@ -72,8 +72,8 @@ class Tightening:
         self._seen.update(cone)
         self._nodes.update((each, nodes[each]) for each in computed)
         for each in filter(self._is_leaf, cone):
-            self._unrolling.declare(each, self._declared(each))
-        intervals = [(each.low, each.high) for each in self._unrolling.elements(name, seal=False)]
+            self._scalarizer.declare(each, self._declared(each))
+        intervals = [(each.low, each.high) for each in self._scalarizer.elements(name, seal=False)]
         if len(set(intervals)) < 2:
             return intervals[0] if intervals else None
         return chosen(intervals, np.arange(len(intervals)).reshape(self._draft.shapes[name]))
@@ -93,8 +93,8 @@ class Tightening:
             if only_if_exact and (known.varies or (node and known.span > 1)):
                 return None
             stand_ins[each] = Int(known.low, known.high)
-        unrolling = Unrolling(stand_ins, nodes, self._draft.tables, self._draft.lines)
-        return hull_of(unrolling.elements(name, seal=False))
+        scalarizer = Scalarizer(stand_ins, nodes, self._draft.tables, self._draft.lines)
+        return hull_of(scalarizer.elements(name, seal=False))
 
 
 def _is_elementwise(node: Node) -> bool:

@@ -8,9 +8,9 @@ from typing import Literal
 from lathe.compiler.graph import Graph
 from lathe.compiler.network import Network, Strategy
 from lathe.compiler.options import Options
+from lathe.compiler.scalar.nodes import Call, Entry
 from lathe.compiler.tfhe.integers import Representation, low_bits_dropped, lower_in, strategy_for
 from lathe.compiler.tfhe.lowering import lower
-from lathe.compiler.tfhe.lowering.nodes import Call, Entry
 from lathe.compiler.tfhe.lowering.to_network import unrolled
 from lathe.optimizer.atomic_patterns import TREES
 
@@ -113,16 +113,16 @@ def _lowerings(graph: Graph, pattern: str | None, options: Options, packs: bool)
         return _ranked([Lowering(each) for each in forced]) + _fallbacks(_by_lookups(graph, "ks-pbs", options, packs))
     found = _by_lookups(graph, "tree" if pattern in TREES else pattern, options, packs)
     if pattern is None and options.representation in (None, "single") and not options.digit_bits:
-        atoms = unrolled(graph, packs=packs)[0].atoms
-        if 0 < max((atom.span for atom in filter(atoms.secret_factors, atoms)), default=0) <= WIDEST_TENSOR_PRODUCT:
+        nodes = unrolled(graph, packs=packs)[0].nodes
+        if 0 < max((node.span for node in filter(nodes.secret_factors, nodes)), default=0) <= WIDEST_TENSOR_PRODUCT:
             found.insert(1, Lowering(Strategy(tensor=True), rank="first"))
     return found
 
 
 def _by_lookups(graph: Graph, pattern: str | None, options: Options, packs: bool) -> list[Lowering]:
-    atoms = unrolled(graph, packs=packs)[0].atoms
+    nodes = unrolled(graph, packs=packs)[0].nodes
     usual: Sequence[Strategy] = _USUAL
-    if any(isinstance(atom, Entry) and prod(leaf.span for _, leaf in atom.index) >= LONG_TABLE for atom in atoms):
+    if any(isinstance(node, Entry) and prod(leaf.span for _, leaf in node.index) >= LONG_TABLE for node in nodes):
         usual = sorted(_USUAL, key=lambda each: -each.result_radix)
     whole = _ranked([Lowering(each) for each in (usual if pattern is None else _FORCED.get(pattern, _ROTATIONS))])
     if pattern is None:
@@ -137,7 +137,7 @@ def _by_lookups(graph: Graph, pattern: str | None, options: Options, packs: bool
         return whole
     if options.representation or options.digit_bits:
         return split + _fallbacks(split[:1] if pattern == "tree" else [])
-    calls = [atom for atom in atoms if isinstance(atom, Call) and atom.secret]
+    calls = [node for node in nodes if isinstance(node, Call) and node.secret]
     narrow = NARROW if len(calls) <= MANY_CALLS else NARROW_AMONG_MANY
     if pattern in _FORCED or all(call.cut.table.size <= narrow for call in calls):
         return whole + _fallbacks(split)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from lathe.compiler.analysis.bounds import interval, union
-from lathe.compiler.analysis.intervals import Interval
 from lathe.compiler.bgv.adders import Adder, shifted
 from lathe.compiler.bgv.arrays import Arrays
 from lathe.compiler.bgv.blocks import UnfitError
@@ -13,6 +12,7 @@ from lathe.compiler.bgv.integers import Arithmetic, Integers, fixed
 from lathe.compiler.bgv.publics import ONE, ZERO, Cells
 from lathe.compiler.graph import Node, Table
 from lathe.compiler.graph.declaration import bit_width
+from lathe.compiler.graph.intervals import Interval
 
 
 class Bits(Arithmetic):

@@ -21,7 +21,7 @@ from lathe.compiler.graph.assumptions import assumed_part
 from lathe.compiler.options import Options
 from lathe.compiler.program.interpreter import Progress
 from lathe.compiler.program.stored import requirements_of
-from lathe.compiler.tfhe.lowering.scalarize import check_assumptions
+from lathe.compiler.scalar.scalarize import check_assumptions
 from lathe.optimizer.bgv.assessment import assess
 from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.bgv.search import Infeasible, cheapest, cost_floor

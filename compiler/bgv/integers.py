@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lathe.compiler.analysis.intervals import Interval
 from lathe.compiler.bgv.arrays import Arrays
 from lathe.compiler.bgv.publics import Cells
 from lathe.compiler.bgv.routing import SLOT_BITS
 from lathe.compiler.graph import Node, Table
 from lathe.compiler.graph.arrays import Values
+from lathe.compiler.graph.intervals import Interval
 
 
 class Integers(NamedTuple):

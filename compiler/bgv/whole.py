@@ -3,11 +3,11 @@
 import numpy as np
 
 from lathe.compiler.analysis.bounds import interval
-from lathe.compiler.analysis.intervals import Interval
 from lathe.compiler.bgv.blocks import UnfitError
 from lathe.compiler.bgv.integers import Arithmetic, Integers, fixed, is_bit
 from lathe.compiler.bgv.publics import ZERO, Cells
 from lathe.compiler.graph import Node, Table
+from lathe.compiler.graph.intervals import Interval
 
 NO_POLYNOMIAL = "BGV only adds and multiplies, so it cannot compute"
 

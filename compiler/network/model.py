@@ -13,30 +13,14 @@ from numpy.typing import NDArray
 
 from lathe.compiler.graph import Graph, Int
 from lathe.compiler.layout import Layout
+from lathe.compiler.linear import LinearCombination
 from lathe.compiler.program.port import Sending
 from lathe.compiler.program.views import Taps
 
 Table = NDArray[np.integer[Any]]
 
 
-class Form(NamedTuple):
-    """(constant + Σ weight * wire) / divisor, which is always an integer in low..high.
-
-    Terms are (wire, weight), sorted, none zero.
-    """
-
-    terms: tuple[tuple[int, int], ...]
-    constant: int
-    low: int
-    high: int
-    divisor: int = 1
-    cyclic: bool = False
-    """Whether it is reduced modulo its span, a power of two, as the torus does for free. Its low end is then 0, and a
-    table that a rotation reads at it must be negacyclic: T[i] + T[i + span / 2] is a constant."""
-
-    @property
-    def span(self) -> int:
-        return self.high - self.low + 1
+Form = LinearCombination
 
 
 @dataclass(frozen=True, slots=True)

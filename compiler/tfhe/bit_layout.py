@@ -10,10 +10,10 @@ from lathe.compiler.frontends.circuits.plain_graphs import array
 from lathe.compiler.graph import Graph, Int, Node
 from lathe.compiler.graph.assumptions import assumed_part
 from lathe.compiler.graph.declaration import bit_width
+from lathe.compiler.linear import hull_of
 from lathe.compiler.program.compiled import CompiledProgram
+from lathe.compiler.scalar.scalarize import scalarize
 from lathe.compiler.storage import changed
-from lathe.compiler.tfhe.lowering.linear import hull_of
-from lathe.compiler.tfhe.lowering.scalarize import unroll
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,9 @@ class OnBits:
 
 
 def _ranges_of_ports(source: Graph) -> dict[str, tuple[int, int]]:
-    unrolling, ranges = unroll(source), {name: (each.low, each.high) for name, each in source.inputs.items()}
+    scalarizer, ranges = scalarize(source), {name: (each.low, each.high) for name, each in source.inputs.items()}
     for name in set(source.outputs.values()) - set(ranges):
-        ranges[name] = hull_of(unrolling.elements(name))
+        ranges[name] = hull_of(scalarizer.elements(name))
     return ranges
 
 

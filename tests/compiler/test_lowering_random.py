@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 from support.networks import check_structure, run_network
 from support.programs import as_lists, programs, quick, strategies
 
-from lathe.compiler.analysis.intervals import BOUNDS
 from lathe.compiler.frontends import dump_graph, parse_graph
 from lathe.compiler.graph import evaluate
 from lathe.compiler.graph.arithmetic import ELEMENTWISE
+from lathe.compiler.graph.intervals import BOUNDS
 from lathe.compiler.tfhe.lowering import lower
 
 

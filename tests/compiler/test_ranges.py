@@ -11,7 +11,7 @@ import lathe
 from lathe import Int
 from lathe.compiler.analysis.ranges import ranges_of
 from lathe.compiler.graph import Graph, Node, evaluate
-from lathe.compiler.tfhe.lowering.scalarize import unroll
+from lathe.compiler.scalar.scalarize import scalarize
 
 COMPARISONS = [np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal]
 BINARY = [np.add, np.subtract, np.multiply, np.minimum, np.maximum, np.bitwise_and, np.bitwise_or, np.bitwise_xor]
@@ -69,7 +69,7 @@ def random_program(seed):
 def test_every_value_lies_in_its_bounds(seed):
     function, numbers = random_program(seed), np.random.default_rng(seed)
     graph = function.graph
-    ranges, scalars = ranges_of(graph), unroll(graph)
+    ranges, scalars = ranges_of(graph), scalarize(graph)
     for trial in range(8):
         values = {}
         for name, declared in graph.inputs.items():
@@ -147,7 +147,7 @@ GUARDED = [
 def test_a_guard_narrows_what_it_guards(body):
     truth = body(*np.indices((41, 41)))
     graph = lathe.function(a=Int(0, 40), b=Int(0, 40))(body).graph
-    [scalar] = unroll(graph).elements(name := graph.outputs["out"])
+    [scalar] = scalarize(graph).elements(name := graph.outputs["out"])
     assert (scalar.low, scalar.high) == ranges_of(graph).hull(name) == (truth.min(), truth.max())
 
 

@@ -144,7 +144,7 @@ def test_indices_share_one_copy_of_a_table_even_if_their_ranges_differ():
 )
 def test_the_largest_tables_stay_arrays(body, shape, index):
     function = traced(body, Int(0, 15, shape), index)
-    assert len(unrolled(function.graph)[0].atoms) < 20
+    assert len(unrolled(function.graph)[0].nodes) < 20
     values = {"t": np.random.default_rng(0).integers(0, 16, shape), "x": np.arange(index.size) * 409 + 1}
     built = assemble(lower(function.graph, Strategy()), Plan())
     assert simulate(built, values)["out"].tolist() == body(**values).tolist()

@@ -11,8 +11,9 @@ import lathe
 from lathe.compiler.frontends import dump_graph, parse_graph
 from lathe.compiler.graph import Graph, Node, evaluate
 from lathe.compiler.network import Strategy
-from lathe.compiler.tfhe.lowering import lower, operations
-from lathe.compiler.tfhe.lowering.sequences import exchanges
+from lathe.compiler.scalar import operations
+from lathe.compiler.scalar.sequences import exchanges
+from lathe.compiler.tfhe.lowering import lower
 from lathe.optimizer.errors import InputError
 
 MODES = ("valid", "same", "full")

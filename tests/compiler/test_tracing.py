@@ -8,8 +8,8 @@ from support.networks import assert_matches
 import lathe
 from lathe.compiler.frontends import dump_graph, parse_graph
 from lathe.compiler.network import Strategy
+from lathe.compiler.scalar.scalarize import scalarize
 from lathe.compiler.tfhe.lowering import lower
-from lathe.compiler.tfhe.lowering.scalarize import unroll
 from lathe.optimizer.errors import InputError
 
 X = np.array([[3, -4, 0], [1, 2, -2]])
@@ -241,6 +241,6 @@ def test_what_tracing_has_unrolled_does_not_change_the_network(looks_aside):
         return early + lathe.apply(math.isqrt, lathe.apply(math.isqrt, p * p + p) + abs(x - 1))
 
     graph = function.graph
-    resumed, fresh = unroll(graph), unroll(parse_graph(dump_graph(graph)))
+    resumed, fresh = scalarize(graph), scalarize(parse_graph(dump_graph(graph)))
     assert resumed.elements(graph.outputs["out"]) == fresh.elements(graph.outputs["out"])
-    assert len(resumed.expressions.atoms) == len(fresh.expressions.atoms)
+    assert len(resumed.expressions.nodes) == len(fresh.expressions.nodes)

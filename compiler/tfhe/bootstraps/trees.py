@@ -1,4 +1,4 @@
-"""Lookups on blocks, by a tree of bootstraps."""
+"""Lookups on arguments, by a tree of bootstraps."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -35,12 +35,12 @@ def emit_trees(builder: Builder, groups: Sequence[Group], plan: Plan, packed: in
 
 
 def _tree(
-    builder: Builder, blocks: tuple[int, int], group: Group, lookups: dict[int, Lookup], plan: Plan, packed: int
+    builder: Builder, arguments: tuple[int, int], group: Group, lookups: dict[int, Lookup], plan: Plan, packed: int
 ) -> int:
-    """`blocks` is the value that holds the group's arguments, and the row of the first."""
-    (source, first_row), (wire, lookup), order = blocks, next(iter(lookups.items())), reading_order(group)
+    """`arguments` is the value that holds the group's arguments, and the row of the first."""
+    (source, first_row), (wire, lookup), order = arguments, next(iter(lookups.items())), reading_order(group)
     spans, label = [argument.span for argument in group.arguments], builder.label(group.source)
-    # By line and lookup, and then by block from the last one read to the first.
+    # By line and lookup, and then by argument from the last one read to the first.
     tables = np.stack([small_table(builder, each).reshape(-1, *spans) for each in lookups.values()], axis=1)
     slices = tables.transpose(0, 1, *(2 + place for place in reversed(order))).reshape(len(tables), -1, spans[order[0]])
     fields = {

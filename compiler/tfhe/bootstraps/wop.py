@@ -13,18 +13,18 @@ from lathe.compiler.program import operations as ops
 from lathe.compiler.program.torus import word
 from lathe.compiler.tfhe.bootstraps.rotations import emit_signs
 from lathe.compiler.tfhe.codegen.builder import Builder, Place, Row, rows_of
-from lathe.compiler.tfhe.codegen.glwe_inputs import Packings, index_bits
+from lathe.compiler.tfhe.codegen.glwe_inputs import PackedInputs, index_bits
 from lathe.compiler.tfhe.codegen.groups import Group
 from lathe.compiler.tfhe.codegen.plan import UnfitError
 from lathe.compiler.tfhe.codegen.scales import Unit
 
 HIGHEST_ENTRY = 2**16 - 1
 MOST_BITS = MAX_TABLE_BITS + 2
-"""Each block is padded to a power of two, which can lengthen a table."""
+"""Each argument is padded to a power of two, which can lengthen a table."""
 
 
-class Selections:
-    def __init__(self, builder: Builder, packings: Packings) -> None:
+class WopEmitter:
+    def __init__(self, builder: Builder, packings: PackedInputs) -> None:
         self._builder, self._packings = builder, packings
         self.tables: list[NDArray[np.uint16]] = []
         self._numbers: dict[tuple[int, int], int] = {}
@@ -32,23 +32,27 @@ class Selections:
     def emit(self, groups: Sequence[Group]) -> None:
         for sent in (True, False):
             if alike := [group for group in groups if group.sent == sent]:
-                blocks = {argument: group.source for group in alike for argument in group.arguments}
+                arguments = {argument: group.source for group in alike for argument in group.arguments}
                 labels = np.array(
-                    [self._builder.label(blocks[block]) for block in blocks for _ in range(_width(block))]
+                    [
+                        self._builder.label(arguments[argument])
+                        for argument in arguments
+                        for _ in range(_width(argument))
+                    ]
                 )
-                made = (self._sent if sent else self._converted)(blocks, labels, groups[0].part)
+                made = (self._sent if sent else self._converted)(arguments, labels, groups[0].part)
                 ggsws = self._builder.add(made, len(labels))
-                first = dict(zip(blocks, np.cumsum([0, *map(_width, blocks)]).tolist(), strict=False))
+                first = dict(zip(arguments, np.cumsum([0, *map(_width, arguments)]).tolist(), strict=False))
                 self._look_up(alike, ggsws, first)
                 self._read(alike, ggsws, first)
 
-    def _converted(self, blocks: dict[Form, str], labels: NDArray[np.uint32], part: int) -> ops.Operation:
-        rows = [row for rows in self._extract(blocks, part).values() for row in rows]
+    def _converted(self, arguments: dict[Form, str], labels: NDArray[np.uint32], part: int) -> ops.Operation:
+        rows = [row for rows in self._extract(arguments, part).values() for row in rows]
         source = self._builder.switched(self._builder.shares(rows), part)
         return ops.CircuitBootstrap(source=source, part=part, labels=labels)
 
-    def _sent(self, blocks: dict[Form, str], labels: NDArray[np.uint32], part: int) -> ops.Operation:
-        bits = cast(list[InputDigit], [self._builder.network.wires[block.terms[0][0]] for block in blocks])
+    def _sent(self, arguments: dict[Form, str], labels: NDArray[np.uint32], part: int) -> ops.Operation:
+        bits = cast(list[InputDigit], [self._builder.network.wires[argument.terms[0][0]] for argument in arguments])
         names = list(dict.fromkeys(bit.name for bit in bits))
         inputs, positions = np.array([(names.index(bit.name), self._packings.position(bit)) for bit in bits]).T
         return ops.InputBits(part=part, names=tuple(names), inputs=inputs, positions=positions, labels=labels)
@@ -70,7 +74,9 @@ class Selections:
         builder, part = self._builder, groups[0].part
         batches: dict[int, list[tuple[int, Lookup, list[int]]]] = defaultdict(list)
         for group in (group for group in groups if group.lookups):
-            index = [first[block] + place for block in reversed(group.arguments) for place in range(_width(block))]
+            index = [
+                first[argument] + place for argument in reversed(group.arguments) for place in range(_width(argument))
+            ]
             batches[len(index)] += [(wire, lookup, index) for wire, lookup in group.lookups.items()]
         for batch in batches.values():
             operation = ops.VerticalPacking(
@@ -83,36 +89,43 @@ class Selections:
             )
             builder.hold((wire for wire, _, _ in batch), builder.add(operation, len(batch)))
 
-    def _extract(self, blocks: dict[Form, str], part: int) -> dict[Form, list[Row]]:
-        """For each bit of each block, a row at phase bit / 2: the block less its lower bits, times a power of two."""
+    def _extract(self, arguments: dict[Form, str], part: int) -> dict[Form, list[Row]]:
+        """For each bit of each argument, a row at phase bit / 2: the argument less its lower bits, times a power of two."""
         builder = self._builder
-        sums = rows_of(builder.form_shares([(block, Unit(1, 2 ** _width(block))) for block in blocks]))
-        terms = {block: list(row.terms) for block, row in zip(blocks, sums, strict=True)}
-        bits: dict[Form, list[Row]] = {block: [] for block in blocks}
-        for place in range(max(map(_width, blocks))):
-            for block in (block for block in blocks if _width(block) > place):
-                bits[block].append(Row([(term, sign << _width(block) - 1 - place) for term, sign in terms[block]]))
-            if longer := [block for block in blocks if _width(block) > place + 1]:
-                switched = builder.switched(builder.shares([bits[block][-1] for block in longer]), part)
-                rows = [(row, 2 ** (64 - _width(block) + place), blocks[block]) for row, block in enumerate(longer)]
+        sums = rows_of(builder.form_shares([(argument, Unit(1, 2 ** _width(argument))) for argument in arguments]))
+        terms = {argument: list(row.terms) for argument, row in zip(arguments, sums, strict=True)}
+        bits: dict[Form, list[Row]] = {argument: [] for argument in arguments}
+        for place in range(max(map(_width, arguments))):
+            for argument in (argument for argument in arguments if _width(argument) > place):
+                bits[argument].append(
+                    Row([(term, sign << _width(argument) - 1 - place) for term, sign in terms[argument]])
+                )
+            if longer := [argument for argument in arguments if _width(argument) > place + 1]:
+                switched = builder.switched(builder.shares([bits[argument][-1] for argument in longer]), part)
+                rows = [
+                    (row, 2 ** (64 - _width(argument) + place), arguments[argument])
+                    for row, argument in enumerate(longer)
+                ]
                 signs = emit_signs(builder, switched, 1, rows)
-                for row, block in enumerate(longer):
-                    terms[block].append((Place(signs, row), -1))
+                for row, argument in enumerate(longer):
+                    terms[argument].append((Place(signs, row), -1))
         return bits
 
     def _table(self, lookup: Lookup) -> int:
         key = lookup.table, len(lookup.arguments)
         if key not in self._numbers:
-            table = self._builder.network.tables[lookup.table].reshape(-1, *(block.span for block in lookup.arguments))
+            table = self._builder.network.tables[lookup.table].reshape(
+                -1, *(argument.span for argument in lookup.arguments)
+            )
             bits = sum(map(_width, lookup.arguments))
             if table.max() > HIGHEST_ENTRY or len(table) << bits > 2**MOST_BITS:
                 raise UnfitError(lookup.source, "a table is too large for vertical packing")
-            padded = np.zeros((len(table), *(2 ** _width(block) for block in lookup.arguments)), np.uint16)
+            padded = np.zeros((len(table), *(2 ** _width(argument) for argument in lookup.arguments)), np.uint16)
             padded[tuple(map(slice, table.shape))] = table
             self._numbers[key] = len(self.tables)
             self.tables.append(padded.reshape(len(table), -1))
         return self._numbers[key]
 
 
-def _width(block: Form) -> int:
-    return (block.span - 1).bit_length()
+def _width(argument: Form) -> int:
+    return (argument.span - 1).bit_length()

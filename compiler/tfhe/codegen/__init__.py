@@ -2,7 +2,7 @@
 
 1. `groups` gathers the lookups that read the same arguments, and gives each group a method and a depth.
 2. `scales` places every wire and argument on the torus.
-3. `rotations`, `trees` and `selections` emit each method's operations, a batch at a time, through `builder`.
+3. `rotations`, `trees` and `wop` emit each method's operations, a batch at a time, through `builder`.
 """
 
 from lathe.compiler.tfhe.codegen.emit import assemble

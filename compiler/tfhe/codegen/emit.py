@@ -12,9 +12,9 @@ from lathe.compiler.program.secrets import named
 from lathe.compiler.tfhe.bootstraps.full_domain import emit_full_domain
 from lathe.compiler.tfhe.bootstraps.rotations import emit_rotations
 from lathe.compiler.tfhe.bootstraps.trees import emit_trees, packed_boxes
-from lathe.compiler.tfhe.bootstraps.wop import Selections
+from lathe.compiler.tfhe.bootstraps.wop import WopEmitter
 from lathe.compiler.tfhe.codegen.builder import Builder
-from lathe.compiler.tfhe.codegen.glwe_inputs import Packings
+from lathe.compiler.tfhe.codegen.glwe_inputs import PackedInputs
 from lathe.compiler.tfhe.codegen.groups import Group, Method, grouped
 from lathe.compiler.tfhe.codegen.links import Links
 from lathe.compiler.tfhe.codegen.plan import Partition, Plan
@@ -36,8 +36,8 @@ def assemble(network: Network, plan: Plan, partition: Partition | None = None) -
         for name in network.layouts
     }
     scales = Scales(network, groups, plan)
-    builder, packings = Builder(network, scales, secrets), Packings(network)
-    selections, packed = Selections(builder, packings), packed_boxes(groups)
+    builder, packings = Builder(network, scales, secrets), PackedInputs(network)
+    wop, packed = WopEmitter(builder, packings), packed_boxes(groups)
     widest = max((group.moduli[0] for group in groups), default=0)
     links, outputs, regions = Links(builder, scales, "small" if plan.rotation == "pbs-ks" else "large"), {}, []
     wires, batches = defaultdict(list), defaultdict(list)
@@ -58,7 +58,7 @@ def assemble(network: Network, plan: Plan, partition: Partition | None = None) -
             elif batch[0].method == "tree":
                 emit_trees(builder, batch, plan, packed[batch[0].part])
             else:
-                selections.emit(batch)
+                wop.emit(batch)
         links.write(number)
         for name, output in network.outputs.items():
             if output.region == number:
@@ -77,7 +77,7 @@ def assemble(network: Network, plan: Plan, partition: Partition | None = None) -
         input_secrets=secrets,
         public=network.public,
         public_ranges=builder.public_ranges,
-        tables=tuple(selections.tables),
+        tables=tuple(wop.tables),
         operations=tuple(builder.operations),
         regions=tuple(regions or [Region()]),
         cases=network.cases,
@@ -99,16 +99,16 @@ def _batches(groups: Sequence[Group]) -> Iterator[list[Group]]:
     for group in groups:
         ready[group.region, group.depth, group.method, group.part].append(group)
     for (_, _, method, _), found in sorted(ready.items()):
-        batch, blocks, size = [], set[Form](), 0
+        batch, arguments, size = [], set[Form](), 0
         for group in sorted(found, key=lambda group: group.moduli) if method == "rotation" else found:
             batch.append(group)
-            if method == "wop":  # Its groups share the bits of a block.
-                size += sum((block.span - 1).bit_length() for block in set(group.arguments) - blocks)
-                blocks.update(group.arguments)
+            if method == "wop":  # Its groups share the bits of an argument.
+                size += sum((argument.span - 1).bit_length() for argument in set(group.arguments) - arguments)
+                arguments.update(group.arguments)
             else:
                 size += len(group.moduli)
             if size >= BATCH:
                 yield batch
-                batch, blocks, size = [], set(), 0
+                batch, arguments, size = [], set(), 0
         if batch:
             yield batch

@@ -12,7 +12,7 @@ from lathe.compiler.tfhe.codegen.builder import Builder
 from lathe.compiler.tfhe.codegen.plan import UnfitError
 
 
-class Packings:
+class PackedInputs:
     """All the reads that walk the same elements of a table share one line, as do those that walk the start of it."""
 
     def __init__(self, network: Network) -> None:

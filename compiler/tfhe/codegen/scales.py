@@ -29,7 +29,7 @@ class Unit(NamedTuple):
     modulus: int
 
 
-class Need(NamedTuple):
+class ModulusDemand(NamedTuple):
     """What one argument asks of its modulus."""
 
     span: int
@@ -55,7 +55,7 @@ class Scales:
         self._short_lengths = cache(lambda table: short_lengths(network.tables[table]))
         self._families = _families(network)
         needs = [self._needs(group) for group in groups]
-        counts: dict[int, Counter[Need]] = defaultdict(Counter)
+        counts: dict[int, Counter[ModulusDemand]] = defaultdict(Counter)
         for group, found in zip(groups, needs, strict=True):
             for argument, need in zip(group.arguments, found, strict=True):
                 counts[self._family(argument)][need] += len(group.lookups) * group.times
@@ -79,30 +79,34 @@ class Scales:
         """By link and place."""
         self.wires, self.inputs = self._units(groups, Unit(1, shared) if shared else Unit(0, 1))
 
-    def _port_modulus(self, least: int, counts: Counter[Need]) -> int:
+    def _port_modulus(self, least: int, counts: Counter[ModulusDemand]) -> int:
         layouts = [*self._network.layouts.values(), *(output.layout for output in self._network.outputs.values())]
         widest = max([least, *(radix for layout in layouts for radix in layout.radices)])
-        return _base(frozenset([(Need(widest, False), 1), *counts.items()]), True)
+        return _base(frozenset([(ModulusDemand(widest, False), 1), *counts.items()]), True)
 
     def _family(self, form: Form) -> int:
         return self._families[form.terms[0][0]]
 
-    def _needs(self, group: Group) -> list[Need]:
+    def _needs(self, group: Group) -> list[ModulusDemand]:
         if group.method == "wop":
-            return [Need(argument.span, False, True) for argument in group.arguments]
+            return [ModulusDemand(argument.span, False, True) for argument in group.arguments]
         if group.method == "tree":
             # A packing key has boxes of one width, so the blocks that read encrypted tables have powers of two.
             first = reading_order(group)[0]
-            return [Need(argument.span, True, place != first) for place, argument in enumerate(group.arguments)]
+            return [
+                ModulusDemand(argument.span, True, place != first) for place, argument in enumerate(group.arguments)
+            ]
         if self._plan.full_domain:  # The modulus is even, and each half of the torus has half of the values.
-            return [Need(-(-group.arguments[0].span // 2), True, self._plan.rotation == "fdfb-pubmux")]
+            return [ModulusDemand(-(-group.arguments[0].span // 2), True, self._plan.rotation == "fdfb-pubmux")]
         if group.arguments[0].cyclic:
-            return [Need(group.arguments[0].span, False, True)]
+            return [ModulusDemand(group.arguments[0].span, False, True)]
         if self._plan.rotation == "lmp" or not self._plan.shorten:
-            return [Need(group.arguments[0].span, self._plan.rotation != "lmp")]
+            return [ModulusDemand(group.arguments[0].span, self._plan.rotation != "lmp")]
         shorter = [self._short_lengths(lookup.table) for lookup in group.lookups.values()]
         return [
-            Need(group.arguments[0].span, True, False, frozenset.intersection(*shorter) if shorter[1:] else shorter[0])
+            ModulusDemand(
+                group.arguments[0].span, True, False, frozenset.intersection(*shorter) if shorter[1:] else shorter[0]
+            )
         ]
 
     def _output_modulus(self, name: str, place: int, base: int) -> int:
@@ -115,7 +119,7 @@ class Scales:
         if base > LARGEST_MODULUS:
             bits = (span - 1).bit_length()
             raise UnfitError(output.source, f"output {name} is a sum of {bits} bits, which no ciphertext holds")
-        return _modulus(base, Need(span, False)) if base <= LARGEST_INEXACT else _least_half(base, span)
+        return _modulus(base, ModulusDemand(span, False)) if base <= LARGEST_INEXACT else _least_half(base, span)
 
     def _units(self, groups: Sequence[Group], coarsest_input: Unit) -> tuple[list[Unit], dict[tuple[str, int], Unit]]:
         wires = self._network.wires
@@ -221,7 +225,7 @@ def _families(network: Network) -> list[int]:
 
 
 @lru_cache(maxsize=1024)
-def _base(counts: frozenset[tuple[Need, int]], exact: bool) -> int:
+def _base(counts: frozenset[tuple[ModulusDemand, int]], exact: bool) -> int:
     """The number whose divisors are the moduli. It may be a little more than the least, if that has better ones."""
     least = max(need.least for need, _ in counts)
     powers_only = exact or least > LARGEST_INEXACT or any(need.power_of_two for need, _ in counts)
@@ -240,7 +244,7 @@ def _base(counts: frozenset[tuple[Need, int]], exact: bool) -> int:
 
 
 @lru_cache(maxsize=4096)
-def _modulus(base: int, need: Need) -> int:
+def _modulus(base: int, need: ModulusDemand) -> int:
     return next(filter(need.admits, _divisors(base)))
 
 

@@ -4,21 +4,21 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from lathe.compiler.linear import LinearCombination, constant
+from lathe.compiler.scalar.expressions import Expressions
+from lathe.compiler.scalar.nodes import Call
+from lathe.compiler.scalar.operations import floor_divide
 from lathe.compiler.tfhe.integers.bit_heap import BitHeap
 from lathe.compiler.tfhe.integers.columns import Columns
-from lathe.compiler.tfhe.integers.number import Number, digit_count
-from lathe.compiler.tfhe.lowering.expressions import Expressions
-from lathe.compiler.tfhe.lowering.linear import Affine, constant
-from lathe.compiler.tfhe.lowering.nodes import Call
-from lathe.compiler.tfhe.lowering.operations import floor_divide
+from lathe.compiler.tfhe.integers.number import WideInteger, digit_count
 
 QUIET = 100
 """A digit is its column less the carry, which is free, while its squared norm stays under this."""
 
 
 class Split(NamedTuple):
-    digits: list[Affine]
-    upper: Number
+    digits: list[LinearCombination]
+    upper: WideInteger
     """What is left above the digits, with its own carries unpropagated."""
 
 
@@ -27,33 +27,35 @@ class Carries:
 
     def __init__(self, expressions: Expressions, base: int, capacity: int, prefix: bool = False) -> None:
         self.e, self.base, self.capacity, self.prefix = expressions, base, max(capacity, 2 * base), prefix
-        self.columns = Columns(expressions.atoms, base)
+        self.columns = Columns(expressions.nodes, base)
         self._depths: dict[int, int] = {}
 
-    def split(self, number: Number, count: int, fresh: bool = False) -> Split:
+    def split(self, number: WideInteger, count: int, fresh: bool = False) -> Split:
         """The low `count` digits. They are `fresh` if each that needs a lookup is the result of its own."""
-        work = _Work(self, number)
+        work = _CarryChain(self, number)
         digits = work.by_prefix(count, fresh) if self.prefix else [work.digit(at, fresh) for at in range(count)]
         return Split(digits, work.upper(count, number))
 
-    def low_digits(self, number: Number, count: int, top: int | None = None, fresh: bool = False) -> list[Affine]:
+    def low_digits(
+        self, number: WideInteger, count: int, top: int | None = None, fresh: bool = False
+    ) -> list[LinearCombination]:
         """The digits modulo base^count, or with a `top` radix that divides the base, modulo that much less."""
-        work = _Work(self, number, count)
+        work = _CarryChain(self, number, count)
         if self.prefix:
             digits = work.by_prefix(count - 1, fresh)
         else:
             digits = [work.digit(place, fresh) for place in range(count - 1)]
         return [*digits, self.remainder(work.reduced(count - 1, top or self.base), top or self.base)]
 
-    def lowest_column(self, number: Number) -> Affine:
+    def lowest_column(self, number: WideInteger) -> LinearCombination:
         """A value that one lookup can take, and that is congruent to the number modulo the base."""
-        return _Work(self, number, 1).reduced(0, self.base)
+        return _CarryChain(self, number, 1).reduced(0, self.base)
 
-    def shifted_down(self, number: Number, count: int) -> Number:
+    def shifted_down(self, number: WideInteger, count: int) -> WideInteger:
         """floor(number / base^count). With no digits to keep, one lookup takes the carry across several columns."""
         if self.prefix:
             return self.split(number, count).upper
-        work, place = _Work(self, number), 0
+        work, place = _CarryChain(self, number), 0
         while place < count:
             value, unit, place = work.reduced(place), self.base, place + 1
             while place < count and self._one_lookup(wider := work.joined(value, unit, place), unit * self.base):
@@ -62,56 +64,56 @@ class Carries:
             work.add(place, self.quotient(value, unit))
         return work.upper(count, number)
 
-    def _one_lookup(self, value: Affine, unit: int) -> bool:
+    def _one_lookup(self, value: LinearCombination, unit: int) -> bool:
         """A table of one step needs boxes only for the longer side of it (the chaining of Guimarães §3.1.2)."""
         below = unit - value.low % unit
         one_step = value.high // unit == value.low // unit + 1
         return (max(below, value.span - below) if one_step else value.span) <= self.capacity
 
-    def quotient(self, value: Affine, unit: int) -> Affine:
+    def quotient(self, value: LinearCombination, unit: int) -> LinearCombination:
         if value.low // unit == value.high // unit:
             return constant(value.low // unit)
         return floor_divide(self.e, value, constant(unit))
 
-    def remainder(self, value: Affine, unit: int) -> Affine:
+    def remainder(self, value: LinearCombination, unit: int) -> LinearCombination:
         if value.low // unit == value.high // unit:
             return value.shifted(-(value.low // unit) * unit)
         return self.e.call("mod", value, constant(unit))
 
-    def depth(self, value: Affine) -> int:
+    def depth(self, value: LinearCombination) -> int:
         """How many lookups come before it, as far as this arithmetic has seen."""
         for index, _ in value.terms:
             if index not in self._depths:
-                operands = atom.operands if isinstance(atom := self.e.atoms[index], Call) else ()
+                operands = node.operands if isinstance(node := self.e.nodes[index], Call) else ()
                 inner = (self._depths.get(term, 0) for operand in operands for term, _ in operand.terms)
                 self._depths[index] = 1 + max(inner, default=-1)
         return max((self._depths[index] for index, _ in value.terms), default=0)
 
 
-def norm(value: Affine) -> int:
+def norm(value: LinearCombination) -> int:
     return sum(weight * weight for _, weight in value.terms)
 
 
-class _Work:
+class _CarryChain:
     """One number's columns while their carries move up. Each holds terms that start at 0, and a constant."""
 
-    def __init__(self, carries: Carries, number: Number, count: int | None = None) -> None:
-        self._c, self._atoms, self._base = carries, carries.e.atoms, carries.base
+    def __init__(self, carries: Carries, number: WideInteger, count: int | None = None) -> None:
+        self._c, self._nodes, self._base = carries, carries.e.nodes, carries.base
         self._terms: dict[int, BitHeap] = defaultdict(lambda: BitHeap(carries.depth))
         columns, self._constant = carries.columns.tidied(number, count)
         for place, column in enumerate(columns):
             for leaf, weight in column.items():
-                self.add(place, self._atoms.scaled(weight, leaf))
+                self.add(place, self._nodes.scaled(weight, leaf))
 
-    def add(self, place: int, value: Affine) -> None:
+    def add(self, place: int, value: LinearCombination) -> None:
         """Columns below `place` must be finished, or the constant's digits there be unaffected."""
         self._constant += value.low * self._base**place
         if value.terms:
             self._terms[place].add(value.shifted(-value.low))
 
-    def joined(self, value: Affine, unit: int, place: int) -> Affine:
+    def joined(self, value: LinearCombination, unit: int, place: int) -> LinearCombination:
         """The value, plus a whole column at that unit."""
-        return self._atoms.combine(
+        return self._nodes.combine(
             [(1, value), *((unit, term) for term in self._terms[place])], unit * self._own(place)
         )
 
@@ -122,7 +124,7 @@ class _Work:
     def _own(self, place: int) -> int:
         return int(self._constant // self._base**place % self._base)
 
-    def reduced(self, place: int, modulus: int | None = None, most: int | None = None) -> Affine:
+    def reduced(self, place: int, modulus: int | None = None, most: int | None = None) -> LinearCombination:
         """Takes out a column as one value, once its terms add up to `most` at most. Carries go on, or with a
         `modulus`, are dropped."""
         terms, most = self._terms[place], most or self._c.capacity - 1
@@ -136,7 +138,7 @@ class _Work:
         self.clear(place)
         return value
 
-    def _chunk(self, terms: BitHeap, most: int) -> Affine:
+    def _chunk(self, terms: BitHeap, most: int) -> LinearCombination:
         """Takes the earliest terms that one lookup can add up, and no more of them than it has to."""
         room, excess, chosen = self._c.capacity - 1, terms.total - most + self._base - 1, []
         if terms.widest > room + 1 - self._base:
@@ -144,9 +146,9 @@ class _Work:
         while excess > 0 and (high := terms.earliest(room)):
             chosen.append(terms.take(high))
             room, excess = room - high, excess - high
-        return self._atoms.combine((1, term) for term in chosen)
+        return self._nodes.combine((1, term) for term in chosen)
 
-    def _carry(self, place: int, value: Affine, fresh: bool) -> None:
+    def _carry(self, place: int, value: LinearCombination, fresh: bool) -> None:
         """Puts back the digits of a value that was taken out of a column."""
         c, base = self._c, self._base
         if value.span > max(c.capacity, base * base):
@@ -157,20 +159,20 @@ class _Work:
         self.add(place, digit)
         self.add(place + 1, carry)
 
-    def _divided(self, value: Affine, fresh: bool) -> tuple[Affine, Affine]:
+    def _divided(self, value: LinearCombination, fresh: bool) -> tuple[LinearCombination, LinearCombination]:
         carry = self._c.quotient(value, self._base)
         return self._less(value, carry, fresh), carry
 
-    def _less(self, value: Affine, carry: Affine, fresh: bool) -> Affine:
-        free = self._atoms.combine([(1, value), (-self._base, carry)]).narrowed(0, self._base - 1)
+    def _less(self, value: LinearCombination, carry: LinearCombination, fresh: bool) -> LinearCombination:
+        free = self._nodes.combine([(1, value), (-self._base, carry)]).narrowed(0, self._base - 1)
         return self._c.remainder(value, self._base) if fresh or norm(free) > QUIET else free
 
-    def digit(self, place: int, fresh: bool) -> Affine:
+    def digit(self, place: int, fresh: bool) -> LinearCombination:
         digit, carry = self._divided(self.reduced(place), fresh)
         self.add(place + 1, carry)
         return digit
 
-    def by_prefix(self, count: int, fresh: bool) -> list[Affine]:
+    def by_prefix(self, count: int, fresh: bool) -> list[LinearCombination]:
         """Columns come down to two digits, so that each passes on a carry of one bit at most."""
         base, values = self._base, []
         for place in range(count):
@@ -186,25 +188,27 @@ class _Work:
                 self.add(place + 1, carry)
         carries = [constant(0), *_prefix_carries(self._c, values)]
         self.add(count, carries[-1])
-        sums = [self._atoms.combine([(1, value), (1, carry)]) for value, carry in zip(values, carries, strict=False)]
+        sums = [self._nodes.combine([(1, value), (1, carry)]) for value, carry in zip(values, carries, strict=False)]
         return [self._less(total, carry, fresh) for total, carry in zip(sums, carries[1:], strict=True)]
 
-    def upper(self, count: int, number: Number) -> Number:
+    def upper(self, count: int, number: WideInteger) -> WideInteger:
         base, unit = self._base, int(self._base**count)
         terms = [
             (place - count, term)
             for place, column in sorted(self._terms.items(), key=lambda item: item[0])
             for term in column
         ]
-        return (Number.of_terms(terms, base) + self._constant // unit).within(number.low // unit, number.high // unit)
+        return (WideInteger.of_terms(terms, base) + self._constant // unit).within(
+            number.low // unit, number.high // unit
+        )
 
 
-def _prefix_carries(c: Carries, values: Sequence[Affine]) -> list[Affine]:
+def _prefix_carries(c: Carries, values: Sequence[LinearCombination]) -> list[LinearCombination]:
     """The carry out of each column, by Sklansky's network. A state is 0, 1 or 2 if a run of columns stops a carry,
     passes it on or makes one, and the state of two runs is a function of twice the upper plus the lower."""
     e, base = c.e, c.base
 
-    def state(value: Affine, middle: int) -> Affine:
+    def state(value: LinearCombination, middle: int) -> LinearCombination:
         return e.call("max", e.call("min", value.shifted(1 - middle), constant(2)), constant(0))
 
     states = [state(value, base - 1) for value in values]
@@ -213,6 +217,6 @@ def _prefix_carries(c: Carries, values: Sequence[Affine]) -> list[Affine]:
         for place in range(len(states)):
             if place & width:
                 lower = states[place // width * width - 1]
-                states[place] = state(e.atoms.combine([(2, states[place]), (1, lower)]), 3)
+                states[place] = state(e.nodes.combine([(2, states[place]), (1, lower)]), 3)
         width *= 2
     return [c.quotient(each, 2) for each in states]

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from lathe.compiler.tfhe.integers.number import Column, Number, add_leaf, reach
-from lathe.compiler.tfhe.lowering.linear import Affine
-from lathe.compiler.tfhe.lowering.nodes import Atoms
+from lathe.compiler.linear import LinearCombination
+from lathe.compiler.scalar.nodes import ScalarGraph
+from lathe.compiler.tfhe.integers.number import Column, WideInteger, add_leaf, reach
 
 
 class Gate(NamedTuple):
@@ -17,12 +17,12 @@ class Gate(NamedTuple):
 
 
 class Columns:
-    def __init__(self, atoms: Atoms, base: int) -> None:
-        self._atoms, self._base = atoms, base
-        self.gates: dict[Affine, Gate] = {}
+    def __init__(self, nodes: ScalarGraph, base: int) -> None:
+        self._nodes, self._base = nodes, base
+        self.gates: dict[LinearCombination, Gate] = {}
         """By leaf."""
 
-    def tidied(self, number: Number, count: int | None = None) -> tuple[list[Column], int]:
+    def tidied(self, number: WideInteger, count: int | None = None) -> tuple[list[Column], int]:
         """Columns with small weights, and the constant beside them. With a `count`, only modulo base^count."""
         columns, constant, place = [dict(column) for column in number.columns[:count]], number.constant, 0
         while place < len(columns):
@@ -38,8 +38,8 @@ class Columns:
             columns.pop()
         return columns, constant
 
-    def value(self, column: Column, constant: int = 0) -> Affine:
-        return self._atoms.combine(((weight, leaf) for leaf, weight in column.items()), constant)
+    def value(self, column: Column, constant: int = 0) -> LinearCombination:
+        return self._nodes.combine(((weight, leaf) for leaf, weight in column.items()), constant)
 
     def _spread(self, column: Column) -> Column:
         """Leaves the balanced residue of each large weight, and returns what is left for the next column."""

@@ -8,12 +8,12 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from math import lcm, prod
 
+from lathe.compiler.linear import LinearCombination
+from lathe.compiler.scalar.nodes import Call, Element, Entry, ScalarGraph
 from lathe.compiler.tfhe.integers.choices import Representation
 from lathe.compiler.tfhe.integers.estimates import residues_are_cheaper
 from lathe.compiler.tfhe.integers.number import digit_count
 from lathe.compiler.tfhe.integers.residues import LARGEST_RESIDUE, Basis, Ring, basis_for, basis_of
-from lathe.compiler.tfhe.lowering.linear import Affine
-from lathe.compiler.tfhe.lowering.nodes import Atoms, Call, Element, Entry
 
 EXACT = None
 WIDEST_SHARED_TORUS = 2**20
@@ -21,12 +21,12 @@ WIDEST_SHARED_TORUS = 2**20
 this product of moduli, that leaves no room for noise."""
 
 
-class Needs:
+class DemandedModuli:
     def __init__(
         self,
-        atoms: Atoms,
+        nodes: ScalarGraph,
         choices: Representation,
-        outputs: Mapping[str, Sequence[Affine]],
+        outputs: Mapping[str, Sequence[LinearCombination]],
         reusable: bool,
         linear: Container[str],
     ) -> None:
@@ -34,14 +34,14 @@ class Needs:
         self._linear = linear
         self.reusable = reusable
         """Then no port is in residues, and the digits of outputs come from lookups of their own."""
-        self._atoms, self._choices = atoms, choices
-        self.forms: dict[int, dict[Ring | None, None]] = defaultdict(dict)
-        """For each secret atom that is needed."""
+        self._nodes, self._choices = nodes, choices
+        self.rings_of: dict[int, dict[Ring | None, None]] = defaultdict(dict)
+        """For each secret node that is needed."""
         self.modular: set[int] = set()
         """The calls that are computed in rings alone."""
         self.through: dict[int, Basis] = {}
         """Those of them whose exact value is then recombined from residues."""
-        self.sums: dict[Affine, Basis] = {}
+        self.sums: dict[LinearCombination, Basis] = {}
         """Sums of products that are added up as residues, and recombined once."""
         self.readers: Counter[int] = Counter()
         self.outputs = {
@@ -50,21 +50,21 @@ class Needs:
         for name, values in outputs.items():
             for value in dict.fromkeys(values):
                 self._want(value, self.outputs[name] or [EXACT])
-        for index in reversed(range(len(atoms))):
-            if index in self.forms and isinstance(call := atoms[index], Call):
+        for index in reversed(range(len(nodes))):
+            if index in self.rings_of and isinstance(call := nodes[index], Call):
                 self._visit(index, call)
-            elif index in self.forms and isinstance(entry := atoms[index], Entry):
+            elif index in self.rings_of and isinstance(entry := nodes[index], Entry):
                 for _, leaf in entry.index:
                     self._want(leaf, [EXACT])
 
     def heaviest(self) -> tuple[int, Call | None]:
         """About how many lookups the products and quotients in digits take, and the one that takes most."""
         total, most, worst, base = 0, 0, None, self._choices.base
-        for index in self.forms:
-            if isinstance(call := self._atoms[index], Call) and call.operation in ("mul", "pow", "floordiv", "mod"):
+        for index in self.rings_of:
+            if isinstance(call := self._nodes[index], Call) and call.operation in ("mul", "pow", "floordiv", "mod"):
                 ranges = [(call.low, call.high), *((each.low, each.high) for each in call.operands)]
                 sizes = [digit_count(max(-low, high) + 1, base) for low, high in ranges]
-                rings = [len(ring.radices) for ring in self.forms[index] if ring]
+                rings = [len(ring.radices) for ring in self.rings_of[index] if ring]
                 count = sizes[0] ** 2 // 2 if call.operation == "pow" else 2 * sizes[1] * sizes[2]
                 count = min(count, sum(size * size for size in rings)) if index in self.modular else count
                 total += count
@@ -75,62 +75,62 @@ class Needs:
         """The inputs whose every use is modular, in rings that are coprime and hold all of the input."""
         rings: dict[str, dict[Ring | None, None]] = defaultdict(dict)
         spans = {}
-        for index, forms in self.forms.items():
-            if isinstance(element := self._atoms[index], Element):
-                rings[element.name] |= forms
+        for index, wanted in self.rings_of.items():
+            if isinstance(element := self._nodes[index], Element):
+                rings[element.name] |= wanted
                 spans[element.name] = element.span
         found = {}
-        for name, forms in rings.items():
-            basis = tuple(sorted(ring for ring in forms if ring))
+        for name, wanted in rings.items():
+            basis = tuple(sorted(ring for ring in wanted if ring))
             moduli = [ring.modulus for ring in basis]
             if (
-                len(basis) == len(forms) > 1
+                len(basis) == len(wanted) > 1
                 and lcm(*moduli) == prod(moduli) >= spans[name]
                 and name not in self._linear
             ):
                 found[name] = basis
         return {} if self.reusable else found
 
-    def _want(self, value: Affine, forms: Iterable[Ring | None]) -> None:
-        forms = dict.fromkeys(forms)
+    def _want(self, value: LinearCombination, wanted: Iterable[Ring | None]) -> None:
+        wanted = dict.fromkeys(wanted)
         products = self._products(value)
-        if EXACT in forms and len(products) > 1 and (basis := self._basis_for(value.span, products, recombined=True)):
+        if EXACT in wanted and len(products) > 1 and (basis := self._basis_for(value.span, products, recombined=True)):
             self.sums[value] = basis
-            forms = dict.fromkeys([*basis, *filter(None, forms)])
+            wanted = dict.fromkeys([*basis, *filter(None, wanted)])
         for index, _ in value.terms:
-            if self._atoms[index].secret:
-                self.forms[index] |= forms
+            if self._nodes[index].secret:
+                self.rings_of[index] |= wanted
                 self.readers[index] += 1
 
-    def _products(self, value: Affine) -> list[Call]:
-        calls = (atom for index, _ in value.terms if isinstance(atom := self._atoms[index], Call))
+    def _products(self, value: LinearCombination) -> list[Call]:
+        calls = (node for index, _ in value.terms if isinstance(node := self._nodes[index], Call))
         return list(filter(self._is_wide_product, calls))
 
     def _basis_for(self, span: int, products: Sequence[Call], recombined: bool) -> Basis | None:
         basis = basis_for(span, self._choices.kind)
         if basis and self._choices.by_cost:
-            return basis if residues_are_cheaper(self._atoms, self._choices, products, basis, recombined) else None
+            return basis if residues_are_cheaper(self._nodes, self._choices, products, basis, recombined) else None
         return basis
 
     def _is_wide_product(self, call: Call) -> bool:
         """Of two secrets, where residues may take fewer lookups than digits."""
         if self._choices.kind == "radix" or not is_product(call):
             return False
-        secret = all(self._atoms.is_secret(x) and x.span > 2 for x in call.operands if x.terms)
+        secret = all(self._nodes.is_secret(x) and x.span > 2 for x in call.operands if x.terms)
         return secret and call.span > self._choices.whole
 
     def _visit(self, index: int, call: Call) -> None:
-        forms = self.forms[index]
-        rings = [ring for ring in forms if ring]
+        wanted = self.rings_of[index]
+        rings = [ring for ring in wanted if ring]
         modulus = constant_modulus(call)
         closed = is_product(call) or (modulus is not None and all(modulus % ring.modulus == 0 for ring in rings))
         wide = prod(operand.span for operand in dict.fromkeys(call.operands)) > self._choices.whole
-        if wide and EXACT not in forms and closed:
+        if wide and EXACT not in wanted and closed:
             self.modular.add(index)
         elif wide and (basis := self._basis(call)):
             self.modular.add(index)
             self.through[index], rings = basis, [*basis, *(rings if is_product(call) else ())]
-            self.forms[index] = dict.fromkeys([*basis, EXACT, *forms])
+            self.rings_of[index] = dict.fromkeys([*basis, EXACT, *wanted])
         for operand in dict.fromkeys(call.operands):
             self._want(operand, rings if index in self.modular else [EXACT])
 
@@ -142,20 +142,20 @@ class Needs:
             return (Ring(base, modulus),) if base ** digit_count(modulus, base) % modulus == 0 else None
         return self._basis_for(call.span, [call], recombined=True) if self._is_wide_product(call) else None
 
-    def _output_basis(self, values: Sequence[Affine]) -> Basis | None:
+    def _output_basis(self, values: Sequence[LinearCombination]) -> Basis | None:
         """Residues, if the output is a sum of products and inputs, or is one remainder by a product of small moduli."""
         kind = self._choices.kind
         span = max((value.high for value in values), default=0) - min((value.low for value in values), default=0) + 1
-        atoms = [self._atoms[index] for value in values for index, _ in value.terms if self._atoms[index].secret]
-        if kind == "radix" or span <= self._choices.whole or not atoms:
+        nodes = [self._nodes[index] for value in values for index, _ in value.terms if self._nodes[index].secret]
+        if kind == "radix" or span <= self._choices.whole or not nodes:
             return None
         narrow = any(1 < value.span <= LARGEST_RESIDUE for value in values)
         if kind == "native-crt" and narrow and span > WIDEST_SHARED_TORUS:
             return None
-        moduli = {constant_modulus(atom) if isinstance(atom, Call) else None for atom in atoms}
+        moduli = {constant_modulus(node) if isinstance(node, Call) else None for node in nodes}
         if len(moduli) == 1 and (modulus := moduli.pop()) and modulus >= span and (basis := basis_of(modulus, kind)):
             return basis
-        if all(isinstance(atom, Call) and not is_product(atom) for atom in atoms):
+        if all(isinstance(node, Call) and not is_product(node) for node in nodes):
             return None
         return self._basis_for(span, max(map(self._products, values), key=len), recombined=False)
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from lathe.compiler.analysis.intervals import BOUNDS
-from lathe.compiler.tfhe.integers.number import Number, digit_count
+from lathe.compiler.graph.intervals import BOUNDS
+from lathe.compiler.linear import LinearCombination
+from lathe.compiler.scalar.operations import negation
+from lathe.compiler.tfhe.integers.number import WideInteger, digit_count
 from lathe.compiler.tfhe.integers.radix import Radix
-from lathe.compiler.tfhe.lowering.linear import Affine
-from lathe.compiler.tfhe.lowering.operations import negation
 
 
-def divide_by_constant(r: Radix, number: Number, divisor: int) -> Number:
+def divide_by_constant(r: Radix, number: WideInteger, divisor: int) -> WideInteger:
     """A product with the reciprocal, rounded up, and precise enough that no quotient is ever changed by that."""
     if divisor < 0:
         return divide_by_constant(r, number * -1, -divisor)
@@ -23,7 +23,7 @@ def divide_by_constant(r: Radix, number: Number, divisor: int) -> Number:
     return (r.shifted_down((r.clean(number) - bounds[0] * divisor) * factor, count) + bounds[0]).within(*bounds)
 
 
-def remainder_by_constant(r: Radix, number: Number, modulus: int) -> Number:
+def remainder_by_constant(r: Radix, number: WideInteger, modulus: int) -> WideInteger:
     """Any modulus (Bergerat §4.1.1). The digits above it are folded onto those below until one table takes the rest."""
     if modulus < 0:
         return remainder_by_constant(r, number * -1, -modulus) * -1
@@ -34,7 +34,7 @@ def remainder_by_constant(r: Radix, number: Number, modulus: int) -> Number:
         low = r.join(digits)
         if upper.span <= max(r.capacity, 4 * r.base):
             number = low + _reduced_by_table(r, r.whole(upper), unit, modulus)
-            number -= r.gated(negation(r.e, r.is_negative(number - modulus)), Number.of(modulus))
+            number -= r.gated(negation(r.e, r.is_negative(number - modulus)), WideInteger.of(modulus))
             return number.within(0, modulus - 1)
         above = r.digits(upper)
         folded = low + _folded_linearly(r, above, unit, modulus)
@@ -42,25 +42,25 @@ def remainder_by_constant(r: Radix, number: Number, modulus: int) -> Number:
     return number - number.low // modulus * modulus
 
 
-def _folded_linearly(r: Radix, digits: list[Affine], unit: int, modulus: int) -> Number:
+def _folded_linearly(r: Radix, digits: list[LinearCombination], unit: int, modulus: int) -> WideInteger:
     """The paper's second reduction: each digit times the residue of its place that is nearest 0. It takes no lookup."""
     residues = [(unit * r.base**place + modulus // 2) % modulus - modulus // 2 for place in range(len(digits))]
-    return Number.total(zip(residues, (r.join([digit]) for digit in digits), strict=True))
+    return WideInteger.total(zip(residues, (r.join([digit]) for digit in digits), strict=True))
 
 
-def _folded_by_tables(r: Radix, digits: list[Affine], unit: int, modulus: int) -> Number:
+def _folded_by_tables(r: Radix, digits: list[LinearCombination], unit: int, modulus: int) -> WideInteger:
     """The paper's first reduction: tables give the residue of each digit in its place."""
     size = digit_count(r.capacity + 1, r.base) - 1
     groups = [(unit * r.base**at, r.whole(r.join(digits[at : at + size]))) for at in range(0, len(digits), size)]
-    return Number.total((1, _reduced_by_table(r, value, place, modulus)) for place, value in groups)
+    return WideInteger.total((1, _reduced_by_table(r, value, place, modulus)) for place, value in groups)
 
 
-def _reduced_by_table(r: Radix, value: Affine, unit: int, modulus: int) -> Number:
+def _reduced_by_table(r: Radix, value: LinearCombination, unit: int, modulus: int) -> WideInteger:
     residues = np.array([each * unit % modulus for each in range(value.low, value.high + 1)], dtype=object)
     return r.call(r.e.tables.intern(residues), value.shifted(-value.low), in_digits=True)
 
 
-def divide(r: Radix, dividend: Number, divisor: Number) -> tuple[Number, Number]:
+def divide(r: Radix, dividend: WideInteger, divisor: WideInteger) -> tuple[WideInteger, WideInteger]:
     """Python's quotient and remainder, with x // 0 = 0 and x % 0 = x.
 
     Signs go by x // y = -x // -y, and for y > 0, by x // y = ~(~x // y) and x % y = y - 1 - ~x % y.
@@ -78,19 +78,19 @@ def divide(r: Radix, dividend: Number, divisor: Number) -> tuple[Number, Number]
     return quotient.within(*BOUNDS["floordiv"](*ranges)), _negated_if(r, flipped, rest).within(*BOUNDS["mod"](*ranges))
 
 
-def _negated_if(r: Radix, bit: Affine, number: Number) -> Number:
+def _negated_if(r: Radix, bit: LinearCombination, number: WideInteger) -> WideInteger:
     if not bit.terms:
         return number * (1 - 2 * bit.constant)
     size, number = max(-number.low, number.high), r.clean(number)
     return (number - r.gated(bit, number) * 2).within(-size, size)
 
 
-def _divide_unsigned(r: Radix, dividend: Number, divisor: Number) -> tuple[Number, Number]:
+def _divide_unsigned(r: Radix, dividend: WideInteger, divisor: WideInteger) -> tuple[WideInteger, WideInteger]:
     """Restoring division, a bit at a time. A divisor of 0 leaves the dividend as the remainder."""
     width = r.base.bit_length() - 1
     multiples = [r.clean(divisor * 2**shift, fresh=True) for shift in range(width)]
     digits = r.digits(dividend, digit_count(dividend.high + 1, r.base))
-    rest, bits = Number.of(0), []
+    rest, bits = WideInteger.of(0), []
     for place in reversed(range(len(digits))):
         seen = dividend.high // r.base**place
         rest = (rest * r.base + r.join([digits[place]])).within(0, seen)
@@ -98,11 +98,11 @@ def _divide_unsigned(r: Radix, dividend: Number, divisor: Number) -> tuple[Numbe
             fits = negation(r.e, r.is_negative(rest - multiples[shift]))
             bound = seen if divisor.low == 0 else min(seen, (divisor.high << shift) - 1)
             rest = r.clean((rest - r.gated(fits, multiples[shift])).within(0, bound))
-            bits.append((2**shift, Number.of_terms([(place, fits)], r.base)))
-    return Number.total(bits), rest
+            bits.append((2**shift, WideInteger.of_terms([(place, fits)], r.base)))
+    return WideInteger.total(bits), rest
 
 
-def shift(r: Radix, operation: str, number: Number, count: Number) -> Number:
+def shift(r: Radix, operation: str, number: WideInteger, count: WideInteger) -> WideInteger:
     """A barrel shifter: one choice for each bit of the count. Those that shift everything out share one."""
     ranges = (number.low, number.high), (0, count.high)
     bounds, width = BOUNDS[operation](*ranges), max(~number.low, number.high).bit_length()
@@ -120,12 +120,12 @@ def shift(r: Radix, operation: str, number: Number, count: Number) -> Number:
     return number
 
 
-def power(r: Radix, base: Number, exponent: Number) -> Number:
+def power(r: Radix, base: WideInteger, exponent: WideInteger) -> WideInteger:
     """Squares and multiplies."""
-    result, square = Number.of(1), base
+    result, square = WideInteger.of(1), base
     size = max(-base.low, base.high, 1) ** exponent.high
     for place, bit in enumerate(r.bits(exponent)):
         if place:
             square = r.multiply(square, square).within(0, size)
-        result = r.multiply(result, r.select(bit, square, Number.of(1))).within(-size, size)
+        result = r.multiply(result, r.select(bit, square, WideInteger.of(1))).within(-size, size)
     return result

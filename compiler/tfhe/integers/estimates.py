@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 
+from lathe.compiler.linear import LinearCombination
+from lathe.compiler.scalar.nodes import Call, Element, ScalarGraph
 from lathe.compiler.tfhe.integers.choices import Representation
 from lathe.compiler.tfhe.integers.number import digit_count
 from lathe.compiler.tfhe.integers.residues import Basis, Ring
-from lathe.compiler.tfhe.lowering.linear import Affine
-from lathe.compiler.tfhe.lowering.nodes import Atoms, Call, Element
 
 
 def residues_are_cheaper(
-    atoms: Atoms, choices: Representation, products: Sequence[Call], basis: Basis, recombined: bool
+    nodes: ScalarGraph, choices: Representation, products: Sequence[Call], basis: Basis, recombined: bool
 ) -> bool:
     """For a sum of those products, with what it takes to get their factors into the basis and the sum out of it."""
 
-    def digits(value: Affine) -> int:
+    def digits(value: LinearCombination) -> int:
         return digit_count(value.span, choices.base)
 
     def lookup(ring: Ring) -> float:
@@ -26,7 +26,7 @@ def residues_are_cheaper(
     each_product = sum(
         (2 if choices.kind == "native-crt" else 3) * len(ring.radices) ** 2 * lookup(ring) for ring in basis
     )
-    computed = {x for pair in factors for x in pair if not all(isinstance(atoms[i], Element) for i, _ in x.terms)}
+    computed = {x for pair in factors for x in pair if not all(isinstance(nodes[i], Element) for i, _ in x.terms)}
     way_in = sum(digits(x) / 2 for x in computed) * sum(map(lookup, basis))
     places = [ring for ring in basis for _ in ring.radices]
     way_out = sum((at + 1) * (lookup(ring) + digit_count(ring.base, choices.base)) for at, ring in enumerate(places))

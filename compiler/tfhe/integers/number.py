@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from lathe.compiler.tfhe.lowering.linear import Affine
+from lathe.compiler.linear import LinearCombination
 
-Column = dict[Affine, int]
+Column = dict[LinearCombination, int]
 """Leaves, which start at 0, with their weights."""
 
 
 @dataclass(frozen=True, slots=True)
-class Number:
+class WideInteger:
     """constant + Σ base^i * Σ weight * leaf over column i, which lies in low..high. The base is its arithmetic's."""
 
     columns: tuple[Column, ...]
@@ -19,11 +19,11 @@ class Number:
     high: int
 
     @staticmethod
-    def of(constant: int) -> "Number":
-        return Number((), constant, constant, constant)
+    def of(constant: int) -> "WideInteger":
+        return WideInteger((), constant, constant, constant)
 
     @staticmethod
-    def of_terms(terms: Iterable[tuple[int, Affine]], base: int) -> "Number":
+    def of_terms(terms: Iterable[tuple[int, LinearCombination]], base: int) -> "WideInteger":
         """The sum of narrow values, each given after its column."""
         columns: list[Column] = []
         constant = low = high = 0
@@ -34,10 +34,10 @@ class Number:
                 columns += [{} for _ in range(place + 1 - len(columns))]
                 add_leaf(columns[place], leaf, scale)
             constant, low, high = constant + unit * offset, low + unit * value.low, high + unit * value.high
-        return Number(tuple(columns), constant, low, high)
+        return WideInteger(tuple(columns), constant, low, high)
 
     @staticmethod
-    def total(parts: Iterable[tuple[int, "Number"]], constant: int = 0) -> "Number":
+    def total(parts: Iterable[tuple[int, "WideInteger"]], constant: int = 0) -> "WideInteger":
         """constant + Σ factor * number."""
         columns: list[Column] = []
         low = high = constant
@@ -48,28 +48,32 @@ class Number:
             for column, added in zip(columns, number.columns, strict=False):
                 for leaf, weight in added.items():
                     add_leaf(column, leaf, factor * weight)
-        return Number(tuple(columns), constant, low, high)
+        return WideInteger(tuple(columns), constant, low, high)
 
     @property
     def span(self) -> int:
         return self.high - self.low + 1
 
-    def within(self, low: int, high: int) -> "Number":
+    def within(self, low: int, high: int) -> "WideInteger":
         """The same value, which is known to lie in low..high too."""
         low, high = max(low, self.low), min(high, self.high)
-        return Number.of(low) if low >= high else replace(self, low=low, high=high)
+        return WideInteger.of(low) if low >= high else replace(self, low=low, high=high)
 
-    def __add__(self, other: "Number | int") -> "Number":
-        return Number.total([(1, self)], other) if isinstance(other, int) else Number.total([(1, self), (1, other)])
+    def __add__(self, other: "WideInteger | int") -> "WideInteger":
+        return (
+            WideInteger.total([(1, self)], other)
+            if isinstance(other, int)
+            else WideInteger.total([(1, self), (1, other)])
+        )
 
-    def __sub__(self, other: "Number | int") -> "Number":
+    def __sub__(self, other: "WideInteger | int") -> "WideInteger":
         return self + other * -1
 
-    def __mul__(self, factor: int) -> "Number":
-        return Number.total([(factor, self)])
+    def __mul__(self, factor: int) -> "WideInteger":
+        return WideInteger.total([(factor, self)])
 
 
-def add_leaf(column: Column, leaf: Affine, weight: int) -> None:
+def add_leaf(column: Column, leaf: LinearCombination, weight: int) -> None:
     if total := column.get(leaf, 0) + weight:
         column[leaf] = total
     else:

@@ -6,18 +6,18 @@ from itertools import pairwise
 
 import numpy as np
 
-from lathe.compiler.analysis.intervals import BOUNDS
 from lathe.compiler.graph.arrays import Values
+from lathe.compiler.graph.intervals import BOUNDS
 from lathe.compiler.graph.limits import check_table_size
+from lathe.compiler.linear import LinearCombination, constant
+from lathe.compiler.scalar import operations
+from lathe.compiler.scalar.expressions import Expressions
+from lathe.compiler.scalar.luts import Lut, LutOperand, Operation
 from lathe.compiler.tfhe.integers.carries import QUIET, Carries, norm
 from lathe.compiler.tfhe.integers.choices import Representation
 from lathe.compiler.tfhe.integers.columns import Gate
-from lathe.compiler.tfhe.integers.number import Number, digit_count, reach
-from lathe.compiler.tfhe.lowering import operations
+from lathe.compiler.tfhe.integers.number import WideInteger, digit_count, reach
 from lathe.compiler.tfhe.lowering.digits import digit_tables, radices
-from lathe.compiler.tfhe.lowering.expressions import Expressions
-from lathe.compiler.tfhe.lowering.linear import Affine, constant
-from lathe.compiler.tfhe.lowering.luts import Lut, Operation, Sum
 
 ZERO = constant(0)
 
@@ -28,10 +28,10 @@ class Radix(Carries):
         self.choices = choices
         self._digit_tables = cache(digit_tables)
 
-    def join(self, digits: Sequence[Affine]) -> Number:
-        return Number.of_terms(enumerate(digits), self.base)
+    def join(self, digits: Sequence[LinearCombination]) -> WideInteger:
+        return WideInteger.of_terms(enumerate(digits), self.base)
 
-    def digits(self, number: Number, count: int | None = None, fresh: bool = False) -> list[Affine]:
+    def digits(self, number: WideInteger, count: int | None = None, fresh: bool = False) -> list[LinearCombination]:
         """Digits that add up to the number exactly. The last holds the sign, and whatever lies above the rest."""
         base = self.base
         if count is None:
@@ -46,35 +46,35 @@ class Radix(Carries):
         *low, top = self.low_digits(number - top_low * unit, count, fresh=fresh)
         return [*low, top.shifted(top_low).narrowed(top_low, top_high)]
 
-    def clean(self, number: Number, fresh: bool = False) -> Number:
+    def clean(self, number: WideInteger, fresh: bool = False) -> WideInteger:
         return self.join(self.digits(number, fresh=fresh)).within(number.low, number.high)
 
-    def whole(self, number: Number) -> Affine:
+    def whole(self, number: WideInteger) -> LinearCombination:
         """The number in one ciphertext."""
         if len(number.columns) > digit_count(number.span, self.base) + 1:
             number = self.clean(number)
         return self._sum(number)
 
-    def _sum(self, number: Number) -> Affine:
+    def _sum(self, number: WideInteger) -> LinearCombination:
         columns, offset = self.columns.tidied(number) if self.columns.gates else (number.columns, number.constant)
         parts = [(w * self.base**place, leaf) for place, column in enumerate(columns) for leaf, w in column.items()]
-        return self.e.atoms.combine(parts, offset).narrowed(number.low, number.high)
+        return self.e.nodes.combine(parts, offset).narrowed(number.low, number.high)
 
-    def call(self, operation: Operation, *operands: Affine, in_digits: bool = False) -> Number:
+    def call(self, operation: Operation, *operands: LinearCombination, in_digits: bool = False) -> WideInteger:
         """One lookup on narrow operands, or one for each digit of a wide result."""
         result = self.e.call(operation, *operands)
         if result.span <= (self.base if in_digits else self.choices.whole):
             return self.join([result])
         return self.tabulated(*self.e.cuts.direct(operation, operands)[::-1]).within(result.low, result.high)
 
-    def tabulated(self, table: Lut, leaves: Sequence[Affine]) -> Number:
+    def tabulated(self, table: Lut, leaves: Sequence[LinearCombination]) -> WideInteger:
         check_table_size(table.size)
         low, high = table.bounds
         offset = aligned(low, high, self.base)
         tables = self._digit_tables(self.e.tables, table, offset, radices(high - offset + 1, self.base))
         return (self.join([self.e.call(digit, *leaves) for digit in tables]) + offset).within(low, high)
 
-    def look_up(self, table: Lut, index: Number) -> Number:
+    def look_up(self, table: Lut, index: WideInteger) -> WideInteger:
         """A table at a wide index, as a lookup on its digits."""
         check_table_size(index.span)
         digits = self.digits(index)
@@ -82,14 +82,16 @@ class Radix(Carries):
         composed = self.e.tables.compose(table, (parts,), tuple(leaf.span for leaf in leaves))
         return self.tabulated(composed, leaves)
 
-    def _as_sum(self, digits: Sequence[Affine], axis: int, low: int, high: int) -> tuple[Sum, list[Affine]]:
+    def _as_sum(
+        self, digits: Sequence[LinearCombination], axis: int, low: int, high: int
+    ) -> tuple[LutOperand, list[LinearCombination]]:
         """The digits as an operand of a table, whose axes for them start at `axis`."""
         varying = [(self.base**place, digit) for place, digit in enumerate(digits) if digit.terms][::-1]
         offset = sum(self.base**place * digit.low for place, digit in enumerate(digits))
         parts = tuple((unit, None, ((axis + at, 0),)) for at, (unit, _) in enumerate(varying))
-        return Sum(offset, low, high, parts), [digit.shifted(-digit.low) for _, digit in varying]
+        return LutOperand(offset, low, high, parts), [digit.shifted(-digit.low) for _, digit in varying]
 
-    def is_negative(self, number: Number) -> Affine:
+    def is_negative(self, number: WideInteger) -> LinearCombination:
         while number.low < 0 <= number.high and number.span > self.capacity:
             count = max(len(self.columns.tidied(number)[0]), 1)
             number = self.shifted_down(number, count)
@@ -97,7 +99,7 @@ class Radix(Carries):
             return constant(int(number.high < 0))
         return self.e.call("lt", self.whole(number), ZERO)
 
-    def is_zero(self, number: Number) -> Affine:
+    def is_zero(self, number: WideInteger) -> LinearCombination:
         if not number.low <= 0 <= number.high:
             return ZERO
         if number.span < 2 * self.capacity:
@@ -105,7 +107,7 @@ class Radix(Carries):
         differences = self._differences(number) or self.digits(number)
         misses, packed, unit = [], ZERO, 1
         for difference in differences:
-            wider = self.e.atoms.combine([(1, packed), (unit, difference)])
+            wider = self.e.nodes.combine([(1, packed), (unit, difference)])
             if max(-wider.low, wider.high) >= self.capacity and packed != ZERO:
                 misses.append(packed)
                 wider, unit = difference, 1
@@ -115,11 +117,11 @@ class Radix(Carries):
             flags = [operations.negation(self.e, self.e.call("eq", miss, ZERO)) for miss in misses]
             size = self.capacity - 1
             misses = [
-                self.e.atoms.combine((1, flag) for flag in flags[at : at + size]) for at in range(0, len(flags), size)
+                self.e.nodes.combine((1, flag) for flag in flags[at : at + size]) for at in range(0, len(flags), size)
             ]
         return self.e.call("eq", misses[0], ZERO)
 
-    def of_equal_sign(self, number: Number) -> Affine | None:
+    def of_equal_sign(self, number: WideInteger) -> LinearCombination | None:
         """A narrow value that is negative, 0 or positive as the number is, if it is a difference of digits.
 
         The sign of the low digits is a carry into the next (Guimarães, Algorithm 12). That chain is a little longer
@@ -137,11 +139,11 @@ class Radix(Carries):
             value = wider
         return value
 
-    def _above(self, value: Affine, digit: Affine) -> Affine:
+    def _above(self, value: LinearCombination, digit: LinearCombination) -> LinearCombination:
         """The value, plus the digit at a weight that the value cannot reach."""
-        return self.e.atoms.combine([(1, value), (max(-value.low, value.high) + 1, digit)])
+        return self.e.nodes.combine([(1, value), (max(-value.low, value.high) + 1, digit)])
 
-    def _differences(self, number: Number) -> list[Affine] | None:
+    def _differences(self, number: WideInteger) -> list[LinearCombination] | None:
         """Values that are all 0 just when the number is, if each column can make a multiple of the base in one way."""
         columns, rest = self.columns.tidied(number)
         found = []
@@ -154,7 +156,7 @@ class Radix(Carries):
             rest = (rest + only) // self.base
         return [constant(1)] if rest else found
 
-    def gated(self, bit: Affine, number: Number) -> Number:
+    def gated(self, bit: LinearCombination, number: WideInteger) -> WideInteger:
         """bit * number, a column at a time, with no carry."""
         if not bit.terms:
             return number * bit.constant
@@ -173,39 +175,41 @@ class Radix(Carries):
                 self.columns.gates.setdefault(leaf, Gate(scale, offset, column, own))
             terms.append((place, product))
             rest = (rest - own) // self.base
-        gated = Number.of_terms(terms, self.base) + Number.of_terms([(len(columns), bit)], self.base) * rest
+        gated = WideInteger.of_terms(terms, self.base) + WideInteger.of_terms([(len(columns), bit)], self.base) * rest
         return gated.within(min(number.low, 0), max(number.high, 0))
 
-    def select(self, bit: Affine, if_set: Number, if_clear: Number) -> Number:
+    def select(self, bit: LinearCombination, if_set: WideInteger, if_clear: WideInteger) -> WideInteger:
         if_set, if_clear = self.clean(if_set), self.clean(if_clear)
         chosen = if_clear + self.gated(bit, if_set - if_clear)
         return chosen.within(min(if_set.low, if_clear.low), max(if_set.high, if_clear.high))
 
-    def positive_part(self, number: Number) -> Number:
+    def positive_part(self, number: WideInteger) -> WideInteger:
         return self.gated(operations.negation(self.e, self.is_negative(number)), number).within(0, max(number.high, 0))
 
-    def multiply(self, a: Number, b: Number) -> Number:
+    def multiply(self, a: WideInteger, b: WideInteger) -> WideInteger:
         bounds = BOUNDS["mul"]((a.low, a.high), (b.low, b.high))
         a, b = sorted((a, b), key=lambda number: number.span)
         if a.span <= 2:
             return (b * a.low + self.gated(self.whole(a - a.low), b)).within(*bounds)
         (xs, p), (ys, q) = self._factor(a), self._factor(b)
         x, y = self.join(xs), self.join(ys)
-        return Number.total([(1, self.product(xs, ys)), (q, x), (p, y)], p * q).within(*bounds)
+        return WideInteger.total([(1, self.product(xs, ys)), (q, x), (p, y)], p * q).within(*bounds)
 
-    def _factor(self, number: Number) -> tuple[list[Affine], int]:
+    def _factor(self, number: WideInteger) -> tuple[list[LinearCombination], int]:
         """Digits near 0, and the constant that the number is above them by."""
         offset = 0 if max(-number.low, number.high) < 2 * number.span else aligned(number.low, number.high, self.base)
         count = digit_count(max(-2 * (number.low - offset), number.high - offset + 1), self.base)
         return self.quiet_digits(number - offset, count), offset
 
-    def quiet_digits(self, number: Number, count: int) -> list[Affine]:
+    def quiet_digits(self, number: WideInteger, count: int) -> list[LinearCombination]:
         """Digits that can bear the weight of being packed beside another."""
         digits = self.digits(number, count)
         loud = any(norm(digit) * self.base**2 > 4 * QUIET for digit in digits)
         return self.digits(number, count, fresh=True) if loud else digits
 
-    def product(self, xs: Sequence[Affine], ys: Sequence[Affine], count: int | None = None) -> Number:
+    def product(
+        self, xs: Sequence[LinearCombination], ys: Sequence[LinearCombination], count: int | None = None
+    ) -> WideInteger:
         """The product of two runs of digits, or with a `count`, a number congruent to it modulo base^count."""
         size, parts = self.choices.limb, []
         for i in range(0, len(xs), size):
@@ -213,14 +217,16 @@ class Radix(Carries):
                 left = len(xs) + len(ys) if count is None else count - i - j
                 part = self._limb_product(xs[i : i + size][:left], ys[j : j + size][:left], left == 1)
                 parts.append((1, _shifted_up(part, i + j, self.base)))
-        return Number.total(parts)
+        return WideInteger.total(parts)
 
-    def _limb_product(self, xs: Sequence[Affine], ys: Sequence[Affine], topmost: bool) -> Number:
+    def _limb_product(
+        self, xs: Sequence[LinearCombination], ys: Sequence[LinearCombination], topmost: bool
+    ) -> WideInteger:
         e, base = self.e, self.base
         x, y = (self._sum(self.join(digits)) for digits in (xs, ys))
-        if not e.atoms.is_secret(x) or not e.atoms.is_secret(y):
+        if not e.nodes.is_secret(x) or not e.nodes.is_secret(y):
             pairs = [(i + j, a, b) for i, a in enumerate(xs) for j, b in enumerate(ys)]
-            return Number.of_terms([(place, operations.multiply(e, a, b)) for place, a, b in pairs], base)
+            return WideInteger.of_terms([(place, operations.multiply(e, a, b)) for place, a, b in pairs], base)
         if len(xs) > 1 or len(ys) > 1:
             first, leaves = self._as_sum(xs, 0, x.low, x.high)
             second, more = self._as_sum(ys, len(leaves), y.low, y.high)
@@ -233,11 +239,13 @@ class Radix(Carries):
             return self.join([product])
         return self.call("mul", *sorted((x, y)), in_digits=True)
 
-    def product_modulo_base(self, x: Affine, y: Affine, squares: bool = False) -> Affine:
+    def product_modulo_base(
+        self, x: LinearCombination, y: LinearCombination, squares: bool = False
+    ) -> LinearCombination:
         """One lookup on both, or two on their sum and difference: xy = ⌊(x + y)² / 4⌋ - ⌊(x - y)² / 4⌋."""
         e, base = self.e, self.base
 
-        def looked_up(value: Affine, results: Values) -> Affine:
+        def looked_up(value: LinearCombination, results: Values) -> LinearCombination:
             return e.call(e.tables.intern(results % base), value.shifted(-value.low))
 
         if x == y:
@@ -250,23 +258,23 @@ class Radix(Carries):
             """With an odd base a quarter is a residue, so the table repeats with the base."""
             return np.asarray(values * values * pow(4, -1, base) if base % 2 else values * values // 4)
 
-        plus, minus = (e.atoms.combine([(1, x), (sign, y)]) for sign in (1, -1))
+        plus, minus = (e.nodes.combine([(1, x), (sign, y)]) for sign in (1, -1))
         squared = [looked_up(value, quarter(np.arange(value.low, value.high + 1))) for value in (plus, minus)]
-        return e.atoms.combine(zip((1, -1), squared, strict=True))
+        return e.nodes.combine(zip((1, -1), squared, strict=True))
 
-    def bitwise(self, operation: str, a: Number, b: Number) -> Number:
+    def bitwise(self, operation: str, a: WideInteger, b: WideInteger) -> WideInteger:
         """Two's complement: the top digits hold the signs."""
         count = max(digit_count(max(-2 * number.low, number.high + 1), self.base) for number in (a, b))
         pairs = zip(self.quiet_digits(a, count), self.quiet_digits(b, count), strict=True)
         return self.join([operations.bitwise(operation, self.e, x, y) for x, y in pairs])
 
-    def bits(self, number: Number) -> list[Affine]:
+    def bits(self, number: WideInteger) -> list[LinearCombination]:
         """Of a number that is not negative, lowest first."""
         width, found = self.base.bit_length() - 1, []
         for digit in self.digits(number, digit_count(number.high + 1, self.base)):
             above = [digit, *(self.quotient(digit, 2**at) for at in range(1, width)), ZERO]
             pairs = pairwise(above)
-            found += [self.e.atoms.combine([(1, rest), (-2, half)]).narrowed(0, 1) for rest, half in pairs]
+            found += [self.e.nodes.combine([(1, rest), (-2, half)]).narrowed(0, 1) for rest, half in pairs]
         return found[: number.high.bit_length()]
 
 
@@ -280,6 +288,8 @@ def aligned(low: int, high: int, base: int) -> int:
     return int(low // unit * unit)
 
 
-def _shifted_up(number: Number, places: int, base: int) -> Number:
+def _shifted_up(number: WideInteger, places: int, base: int) -> WideInteger:
     unit = base**places
-    return Number((*([{}] * places), *number.columns), number.constant * unit, number.low * unit, number.high * unit)
+    return WideInteger(
+        (*([{}] * places), *number.columns), number.constant * unit, number.low * unit, number.high * unit
+    )

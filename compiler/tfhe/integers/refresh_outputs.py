@@ -8,7 +8,7 @@ import numpy as np
 from lathe.compiler.network import Form, InputDigit, Lookup, Network
 
 
-def outputs_renewed(network: Network) -> Network:
+def with_refreshed_outputs(network: Network) -> Network:
     """Each digit of an output becomes an input, a constant, or the result of one blind rotation. Its noise then has a
     bound that does not grow from run to run."""
     wires, tables = list(network.wires), list(network.tables)
@@ -21,7 +21,7 @@ def outputs_renewed(network: Network) -> Network:
         return len(tables) - 1
 
     @cache
-    def renewed(form: Form, source: str) -> Form:
+    def refreshed(form: Form, source: str) -> Form:
         if len(form.terms) == 1 and abs(form.terms[0][1]) == form.divisor == 1:
             wire = wires[form.terms[0][0]]
             if (isinstance(wire, Lookup) and len(wire.arguments) == 1) or (isinstance(wire, InputDigit) and may_pass):
@@ -34,7 +34,7 @@ def outputs_renewed(network: Network) -> Network:
 
     outputs = {
         name: replace(
-            output, digits=tuple(tuple(renewed(each, output.source) for each in row) for row in output.digits)
+            output, digits=tuple(tuple(refreshed(each, output.source) for each in row) for row in output.digits)
         )
         for name, output in network.outputs.items()
     }

@@ -6,14 +6,14 @@ from functools import cache
 from math import prod
 from typing import NamedTuple
 
+from lathe.compiler.linear import LinearCombination
+from lathe.compiler.scalar.expressions import Expressions
+from lathe.compiler.scalar.nodes import Call
 from lathe.compiler.tfhe.integers.carries import QUIET, norm
 from lathe.compiler.tfhe.integers.choices import Kind, Representation
-from lathe.compiler.tfhe.integers.number import Number
+from lathe.compiler.tfhe.integers.number import WideInteger
 from lathe.compiler.tfhe.integers.radix import Radix
 from lathe.compiler.tfhe.lowering.digits import radices
-from lathe.compiler.tfhe.lowering.expressions import Expressions
-from lathe.compiler.tfhe.lowering.linear import Affine
-from lathe.compiler.tfhe.lowering.nodes import Call
 
 LARGEST_RESIDUE = 128
 """The largest modulus that one ciphertext holds."""
@@ -89,18 +89,18 @@ class Modular:
         own = replace(choices, base=ring.base, capacity=capacity, limb=1)
         self.radix = home if ring.base == home.base and not self.native else Radix(expressions, own)
 
-    def convert(self, number: Number, base: int) -> Number:
+    def convert(self, number: WideInteger, base: int) -> WideInteger:
         """From a number in any base."""
         return number if base == self.ring.base else rebased(number, base, self.ring.modulus)
 
-    def digits(self, number: Number, fresh: bool = False) -> list[Affine]:
+    def digits(self, number: WideInteger, fresh: bool = False) -> list[LinearCombination]:
         return self.radix.low_digits(number, self._count, self.ring.radices[-1], fresh)
 
-    def result(self, number: Number, owners: dict[int, int]) -> list[Affine]:
+    def result(self, number: WideInteger, owners: dict[int, int]) -> list[LinearCombination]:
         """What an output holds. A native residue needs no reduction: the torus has made it.
 
         A ciphertext that lay on the tori of many moduli would leave no room for noise, so `owners` keeps the one
-        modulus that each atom serves in this way, and the others reduce it by a lookup.
+        modulus that each node serves in this way, and the others reduce it by a lookup.
         """
         if self.native:
             value, modulus = self.radix.lowest_column(number), self.ring.modulus
@@ -110,33 +110,33 @@ class Modular:
                 return [value]
         return self.digits(number)
 
-    def _ciphertexts(self, value: Affine) -> Iterator[int]:
-        """The secret atoms that a value is a linear function of."""
-        atoms = self.radix.e.atoms
+    def _ciphertexts(self, value: LinearCombination) -> Iterator[int]:
+        """The secret nodes that a value is a linear function of."""
+        nodes = self.radix.e.nodes
         for index, _ in value.terms:
-            atom = atoms[index]
-            if isinstance(atom, Call) and atom.operation == "mul" and not all(map(atoms.is_secret, atom.operands)):
-                for operand in atom.operands:
+            node = nodes[index]
+            if isinstance(node, Call) and node.operation == "mul" and not all(map(nodes.is_secret, node.operands)):
+                for operand in node.operands:
                     yield from self._ciphertexts(operand)
-            elif atom.secret:
+            elif node.secret:
                 yield index
 
-    def multiply(self, a: Number, b: Number) -> Number:
+    def multiply(self, a: WideInteger, b: WideInteger) -> WideInteger:
         xs, ys = self._factor(a), self._factor(b)
-        if self.native and all(map(self.radix.e.atoms.is_secret, (xs[0], ys[0]))):
+        if self.native and all(map(self.radix.e.nodes.is_secret, (xs[0], ys[0]))):
             return self.radix.join([self.radix.product_modulo_base(xs[0], ys[0], xs[0].span * ys[0].span > 16)])
         return self.radix.product(xs, ys, self._count)
 
-    def _factor(self, number: Number) -> list[Affine]:
+    def _factor(self, number: WideInteger) -> list[LinearCombination]:
         if self.native:
             value = self.radix.lowest_column(number)
-            if value.span <= NATIVE_CAPACITY // 2 and norm(value) <= QUIET and self.radix.e.atoms.is_secret(value):
+            if value.span <= NATIVE_CAPACITY // 2 and norm(value) <= QUIET and self.radix.e.nodes.is_secret(value):
                 return [value]
         digits = self.digits(number)
         loud = any(norm(digit) * self.ring.base**2 > 4 * QUIET for digit in digits)
         return self.digits(number, fresh=True) if loud else digits
 
-    def power(self, number: Number, exponent: int) -> Number:
+    def power(self, number: WideInteger, exponent: int) -> WideInteger:
         result = number
         for bit in bin(exponent)[3:]:
             result = self.multiply(result, result)
@@ -144,22 +144,22 @@ class Modular:
         return result
 
 
-def rebased(number: Number, base: int, modulus: int | None = None) -> Number:
+def rebased(number: WideInteger, base: int, modulus: int | None = None) -> WideInteger:
     """With all its terms in the first column, which suits any base. With a `modulus`, only congruent to it."""
 
     def reduced(value: int) -> int:
         return value if modulus is None else (value + modulus // 2) % modulus - modulus // 2
 
     leaves = [(w * base**place, leaf) for place, column in enumerate(number.columns) for leaf, w in column.items()]
-    found = Number.total(
-        ((reduced(w), Number.of_terms([(0, leaf)], base)) for w, leaf in leaves), reduced(number.constant)
+    found = WideInteger.total(
+        ((reduced(w), WideInteger.of_terms([(0, leaf)], base)) for w, leaf in leaves), reduced(number.constant)
     )
     return found if modulus else found.within(number.low, number.high)
 
 
-def recombined(rings: Sequence[Modular], residues: Sequence[Number], low: int, high: int) -> Number:
+def recombined(rings: Sequence[Modular], residues: Sequence[WideInteger], low: int, high: int) -> WideInteger:
     """Garner's algorithm: the one number in low..high with those residues, in a form that suits any base."""
-    total, unit = Number.of(low), 1
+    total, unit = WideInteger.of(low), 1
     for each, residue in zip(rings, residues, strict=True):
         base, modulus = each.ring
         missing = (rebased(residue, base, modulus) - rebased(total, 1, modulus)) * pow(unit, -1, modulus)

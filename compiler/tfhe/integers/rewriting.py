@@ -8,22 +8,22 @@ from math import prod
 
 from lathe.compiler.graph import Graph
 from lathe.compiler.layout import Layout
+from lathe.compiler.linear import LinearCombination, Terms, constant
+from lathe.compiler.scalar.expressions import Expressions
+from lathe.compiler.scalar.luts import Lut
+from lathe.compiler.scalar.nodes import Call, Element, Entry
 from lathe.compiler.tfhe.integers import divmod as division
 from lathe.compiler.tfhe.integers.choices import Representation
-from lathe.compiler.tfhe.integers.demanded_moduli import EXACT, Needs
-from lathe.compiler.tfhe.integers.number import Number, digit_count, reach
+from lathe.compiler.tfhe.integers.demanded_moduli import EXACT, DemandedModuli
+from lathe.compiler.tfhe.integers.number import WideInteger, digit_count, reach
 from lathe.compiler.tfhe.integers.radix import Radix, aligned
 from lathe.compiler.tfhe.integers.residues import Basis, Modular, Ring, rebased, recombined
 from lathe.compiler.tfhe.lowering.digits import radices
-from lathe.compiler.tfhe.lowering.expressions import Expressions
-from lathe.compiler.tfhe.lowering.linear import Affine, Terms, constant
-from lathe.compiler.tfhe.lowering.luts import Lut
-from lathe.compiler.tfhe.lowering.nodes import Call, Element, Entry
 from lathe.optimizer.errors import InputError
 
 COMPARISONS = ("lt", "eq")
 REMEMBERED = 4
-"""How many cleaned sums that start with one atom are tried as parts of a later sum."""
+"""How many cleaned sums that start with one node are tried as parts of a later sum."""
 
 
 def digit_name(name: str, place: int) -> str:
@@ -43,20 +43,25 @@ def residue_layout(low: int, basis: Basis) -> Layout:
     return Layout(kind="crt", offset=low, radices=sizes, moduli=tuple(ring.modulus for ring in basis))
 
 
-class Rewriting:
-    """The new atoms follow the old ones in one list, so public values mean the same in both."""
+class DigitRewriter:
+    """The new nodes follow the old ones in one list, so public values mean the same in both."""
 
     def __init__(
-        self, graph: Graph, source: Expressions, choices: Representation, needs: Needs, whole: Container[str]
+        self,
+        graph: Graph,
+        source: Expressions,
+        choices: Representation,
+        demanded: DemandedModuli,
+        whole: Container[str],
     ) -> None:
         self.e = source.fork()
-        self._choices, self._needs, self._radix = choices, needs, Radix(self.e, choices)
+        self._choices, self._demanded, self._radix = choices, demanded, Radix(self.e, choices)
         self.ring = cache(lambda ring: Modular(self.e, ring, choices, self._radix))
         self._divide = cache(lambda a, b: division.divide(self._radix, self.exact(a), self.exact(b)))
-        self._numbers: dict[tuple[int, Ring | None], Number] = {}
-        self._cleaned: dict[int, list[tuple[Terms, Number]]] = defaultdict(list)
+        self._numbers: dict[tuple[int, Ring | None], WideInteger] = {}
+        self._cleaned: dict[int, list[tuple[Terms, WideInteger]]] = defaultdict(list)
         self._owners: dict[int, int] = {}
-        self._bases = needs.input_bases()
+        self._bases = demanded.input_bases()
         self.layouts = {
             name: residue_layout(declared.low, self._bases[name])
             if name in self._bases
@@ -66,23 +71,23 @@ class Rewriting:
             for name, declared in graph.inputs.items()
             if declared.secret
         }
-        calls = (atom for index in needs.forms if isinstance(atom := self.e.atoms[index], Call))
+        calls = (node for index in demanded.rings_of if isinstance(node := self.e.nodes[index], Call))
         self._comparisons = Counter(self._difference(call)[1] for call in calls if call.operation in COMPARISONS)
-        for index in sorted(needs.forms):
-            atom = self.e.atoms[index]
-            if isinstance(atom, Element):
-                self._input(index, atom)
+        for index in sorted(demanded.rings_of):
+            node = self.e.nodes[index]
+            if isinstance(node, Element):
+                self._input(index, node)
                 continue
-            assert isinstance(atom, Call)
-            self.e.source = atom.source
+            assert isinstance(node, Call)
+            self.e.source = node.source
             try:
-                self._call(index, atom)
+                self._call(index, node)
             except InputError as error:
-                raise graph.error(atom.source, str(error)) from None
+                raise graph.error(node.source, str(error)) from None
 
-    def output(self, value: Affine, layout: Layout, basis: Basis | None) -> list[Affine]:
+    def output(self, value: LinearCombination, layout: Layout, basis: Basis | None) -> list[LinearCombination]:
         """Its digits under the layout."""
-        calls = [atom for index, _ in value.terms if isinstance(atom := self.e.atoms[index], Call)]
+        calls = [node for index, _ in value.terms if isinstance(node := self.e.nodes[index], Call)]
         self.e.source = calls[-1].source if calls else self.e.source
         if basis:
             residues = (self.ring(ring).result(self._residue(value, ring), self._owners) for ring in basis)
@@ -90,17 +95,17 @@ class Rewriting:
         if len(layout.radices) == 1:
             return [self._radix.whole(self.exact(value)).shifted(-layout.offset)]
         number = self.exact(value)
-        digits = self._radix.digits(number - layout.offset, len(layout.radices), self._needs.reusable)
+        digits = self._radix.digits(number - layout.offset, len(layout.radices), self._demanded.reusable)
         self._remember(value, self._radix.join(digits) + layout.offset)
         return digits
 
-    def exact(self, value: Affine) -> Number:
-        if basis := self._needs.sums.get(value):
+    def exact(self, value: LinearCombination) -> WideInteger:
+        if basis := self._demanded.sums.get(value):
             residues = [self._residue(value, ring) for ring in basis]
             return recombined(list(map(self.ring, basis)), residues, value.low, value.high)
-        atoms, weights = self.e.atoms, dict(value.terms)
-        public = tuple((index, weights.pop(index)) for index, _ in value.terms if not atoms[index].secret)
-        parts = [(1, self._public(atoms.affine(public)))] if public else []
+        nodes, weights = self.e.nodes, dict(value.terms)
+        public = tuple((index, weights.pop(index)) for index, _ in value.terms if not nodes[index].secret)
+        parts = [(1, self._public(nodes.sum_of(public)))] if public else []
         for first in [index for index in weights if index in self._cleaned]:
             for terms, number in self._cleaned[first]:
                 factor = weights.get(first, 0) // terms[0][1]
@@ -109,50 +114,50 @@ class Rewriting:
                     for index, _ in terms:
                         del weights[index]
         parts += [(weight, self._numbers[index, EXACT]) for index, weight in weights.items()]
-        return Number.total(parts, value.constant).within(value.low, value.high)
+        return WideInteger.total(parts, value.constant).within(value.low, value.high)
 
-    def _public(self, value: Affine) -> Number:
+    def _public(self, value: LinearCombination) -> WideInteger:
         if not value.terms:
-            return Number.of(value.constant)
+            return WideInteger.of(value.constant)
         scale, offset, leaf = value.normalised()
         r, count = self._radix, digit_count(leaf.span, self._choices.base)
         if leaf.span <= self._choices.whole:
             return r.join([value])
         return r.join([r.remainder(r.quotient(leaf, r.base**at), r.base) for at in range(count)]) * scale + offset
 
-    def _cleaned_once(self, value: Affine) -> Number:
+    def _cleaned_once(self, value: LinearCombination) -> WideInteger:
         """The value with its carries propagated. Later sums that hold it start from there."""
         number = self._radix.clean(self.exact(value))
         self._remember(value, number)
         return number
 
-    def _remember(self, value: Affine, number: Number) -> None:
-        if len(value.terms) > 1 and all(self.e.atoms[index].secret for index, _ in value.terms):
+    def _remember(self, value: LinearCombination, number: WideInteger) -> None:
+        if len(value.terms) > 1 and all(self.e.nodes[index].secret for index, _ in value.terms):
             known = self._cleaned[value.terms[0][0]]
             known[:] = [(value.terms, number - value.constant), *known][:REMEMBERED]
 
-    def _residue(self, value: Affine, ring: Ring) -> Number:
-        atoms = self.e.atoms
-        parts = [(weight, self._numbers[index, ring]) for index, weight in value.terms if atoms[index].secret]
-        if public := tuple(term for term in value.terms if not atoms[term[0]].secret):
+    def _residue(self, value: LinearCombination, ring: Ring) -> WideInteger:
+        nodes = self.e.nodes
+        parts = [(weight, self._numbers[index, ring]) for index, weight in value.terms if nodes[index].secret]
+        if public := tuple(term for term in value.terms if not nodes[term[0]].secret):
             r = self.ring(ring).radix
-            residue = r.remainder(atoms.affine(public), ring.modulus)
+            residue = r.remainder(nodes.sum_of(public), ring.modulus)
             digits = [r.remainder(r.quotient(residue, r.base**at), r.base) for at in range(len(ring.radices))]
             parts.append((1, r.join(digits)))
-        return Number.total(parts, value.constant)
+        return WideInteger.total(parts, value.constant)
 
     def _input(self, index: int, element: Element) -> None:
         layout = self.layouts[element.name]
         element = self._in_digits(element) if isinstance(element, Entry) else element
         digits = [
-            self.e.atoms.new(replace(element, low=0, high=radix - 1, name=digit_name(element.name, place)))
+            self.e.nodes.new(replace(element, low=0, high=radix - 1, name=digit_name(element.name, place)))
             for place, radix in enumerate(layout.radices)
         ]
         if element.name not in self._bases:
             self._hold(index, (self._radix.join(digits) + layout.offset).within(element.low, element.high))
         for ring in self._bases.get(element.name, ()):
             own, digits = digits[: len(ring.radices)], digits[len(ring.radices) :]
-            self._numbers[index, ring] = Number.of_terms(enumerate(own), ring.base)
+            self._numbers[index, ring] = WideInteger.of_terms(enumerate(own), ring.base)
 
     def _in_digits(self, entry: Entry) -> Entry:
         """The same entry, at an index whose leaves are narrow."""
@@ -165,61 +170,61 @@ class Rewriting:
                 index += [(stride * r.base**place * scale, narrow)] if scale else []
         return replace(entry, position=position, index=tuple(index))
 
-    def _hold(self, index: int, number: Number) -> None:
+    def _hold(self, index: int, number: WideInteger) -> None:
         """Keeps an exact value, and the residues of it that are needed and are not known yet."""
         crowded = any(high - low >= self._radix.capacity for low, high in map(reach, number.columns))
-        if crowded and self._needs.readers[index] > 1 and number.span > self._choices.whole:
+        if crowded and self._demanded.readers[index] > 1 and number.span > self._choices.whole:
             number = self._radix.clean(number)
         self._numbers[index, EXACT] = number
-        for ring in filter(None, self._needs.forms[index]):
+        for ring in filter(None, self._demanded.rings_of[index]):
             if (index, ring) not in self._numbers:
                 self._numbers[index, ring] = self.ring(ring).convert(number, self._choices.base)
 
     def _call(self, index: int, call: Call) -> None:
-        needs = self._needs
-        if index not in needs.modular:
+        demanded = self._demanded
+        if index not in demanded.modular:
             self._hold(index, self._computed(call).within(call.low, call.high))
             return
-        basis = needs.through.get(index)
-        for ring in basis if basis and call.operation == "mod" else filter(None, needs.forms[index]):
+        basis = demanded.through.get(index)
+        for ring in basis if basis and call.operation == "mod" else filter(None, demanded.rings_of[index]):
             each, number = self.ring(ring), self._residue(call.operands[0], ring)
             if call.operation == "mul":
                 number = each.multiply(number, self._residue(call.operands[1], ring))
             elif call.operation == "pow":
                 number = each.power(number, call.operands[1].constant)
-            if needs.readers[index] > 1 and not each.native:
+            if demanded.readers[index] > 1 and not each.native:
                 number = each.radix.join(each.digits(number))
             self._numbers[index, ring] = number
         if basis:
             self._hold(index, self._recombined(index, call, basis))
 
-    def _recombined(self, index: int, call: Call, basis: Basis) -> Number:
+    def _recombined(self, index: int, call: Call, basis: Basis) -> WideInteger:
         rings, residues = list(map(self.ring, basis)), [self._numbers[index, ring] for ring in basis]
         if call.operation == "mod" and len(basis) == 1:
-            digits = rings[0].digits(residues[0], self._needs.reusable)
-            number = Number.of_terms(enumerate(digits), basis[0].base)
+            digits = rings[0].digits(residues[0], self._demanded.reusable)
+            number = WideInteger.of_terms(enumerate(digits), basis[0].base)
             number = number if basis[0].base == self._choices.base else rebased(number, basis[0].base)
             return number.within(call.low, call.high)
         return recombined(rings, residues, 0 if call.operation == "mod" else call.low, call.high).within(
             call.low, call.high
         )
 
-    def _difference(self, comparison: Call) -> tuple[int, Affine]:
+    def _difference(self, comparison: Call) -> tuple[int, LinearCombination]:
         """What it compares with 0, as a sign and a value that is the same for a - b and for b - a."""
         difference = comparison.operands[0]
         sign = 1 if difference.terms and difference.terms[0][1] > 0 else -1
-        return sign, self.e.atoms.scaled(sign, difference)
+        return sign, self.e.nodes.scaled(sign, difference)
 
-    def _compared_together(self, comparison: Call) -> Affine | None:
+    def _compared_together(self, comparison: Call) -> LinearCombination | None:
         """Several comparisons of the same two values share one chain of lookups."""
         sign, difference = self._difference(comparison)
         if self._choices.prefix or self._comparisons[difference] < 2:
             return None
         if (narrow := self._radix.of_equal_sign(self.exact(difference))) is None:
             return None
-        return self.e.call(comparison.operation, self.e.atoms.scaled(sign, narrow), constant(0))
+        return self.e.call(comparison.operation, self.e.nodes.scaled(sign, narrow), constant(0))
 
-    def _computed(self, call: Call) -> Number:
+    def _computed(self, call: Call) -> WideInteger:
         r, operation, operands = self._radix, call.operation, call.operands
         secret = [operand for operand in dict.fromkeys(operands) if operand.terms]
         if (

@@ -4,37 +4,37 @@ from math import prod
 from typing import NamedTuple
 
 from lathe.compiler.graph.limits import MAX_TABLE_BITS
+from lathe.compiler.linear import LinearCombination
 from lathe.compiler.network import Strategy
+from lathe.compiler.scalar.nodes import Cut, ScalarGraph
 from lathe.compiler.tfhe.lowering.digits import radices
 from lathe.compiler.tfhe.lowering.joining import collapse
-from lathe.compiler.tfhe.lowering.linear import Affine
-from lathe.compiler.tfhe.lowering.nodes import Atoms, Cut
 
 LOOKUP = 2**12
 IMPOSSIBLE = 2**80
 LARGEST_TABLE = 2**MAX_TABLE_BITS
 
 _INDEX_BIT = 3 * LOOKUP // 2
-_BLOCK_TABLE = LOOKUP // 8
+_MULTI_INPUT_TABLE = LOOKUP // 8
 _ENTRIES_PER_LOOKUP = 2**21
 """Reading a table by its index bits takes one CMux for each polynomial, and a lookup is about a thousand of them."""
 
 
 class Price(NamedTuple):
     own: int
-    blocks: tuple[Affine, ...] = ()
+    inputs: tuple[LinearCombination, ...] = ()
     """The secret leaves of a lookup on blocks. All lookups on the same ones pay the `shared` price once."""
 
     @property
     def shared(self) -> int:
-        return _INDEX_BIT * sum(leaf.high.bit_length() for leaf in self.blocks)
+        return _INDEX_BIT * sum(leaf.high.bit_length() for leaf in self.inputs)
 
 
 FREE = Price(0)
 
 
-def price(atoms: Atoms, strategy: Strategy, cut: Cut, result_span: int) -> Price:
-    secret = tuple(filter(atoms.is_secret, cut.leaves))
+def price(nodes: ScalarGraph, strategy: Strategy, cut: Cut, result_span: int) -> Price:
+    secret = tuple(filter(nodes.is_secret, cut.leaves))
     if cut.table.size > LARGEST_TABLE or not secret:
         return Price(IMPOSSIBLE)
     span = cut.table.size if len(secret) == len(cut.leaves) else prod([leaf.span for leaf in secret])
@@ -42,6 +42,6 @@ def price(atoms: Atoms, strategy: Strategy, cut: Cut, result_span: int) -> Price
         span = len(collapsed.values)
     digits = len(radices(result_span, strategy.result_radix))
     if span > strategy.widest:
-        return Price(digits * (_BLOCK_TABLE + LOOKUP * cut.table.size // _ENTRIES_PER_LOOKUP), secret)
+        return Price(digits * (_MULTI_INPUT_TABLE + LOOKUP * cut.table.size // _ENTRIES_PER_LOOKUP), secret)
     count = digits if result_span > strategy.widest and strategy.split_terms else 1
     return Price(count * max(LOOKUP, LOOKUP * span // strategy.capacity))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lathe.compiler.graph.arrays import Values
-from lathe.compiler.tfhe.lowering.luts import Lut, Tabulations
+from lathe.compiler.scalar.luts import Lut, LutPool
 
 Radices = tuple[int, ...]
 
@@ -26,7 +26,7 @@ def radices(span: int, radix: int) -> Radices:
     return (*found, span)
 
 
-def digit_tables(tables: Tabulations, table: Lut, offset: int, digits: Radices) -> list[Lut]:
+def digit_tables(tables: LutPool, table: Lut, offset: int, digits: Radices) -> list[Lut]:
     """The digits of table - offset, which must lie within what they hold."""
     low = table.bounds[0]
     rest = (table.exact() - low).astype(_holding(prod(digits)), copy=False) + (low - offset)

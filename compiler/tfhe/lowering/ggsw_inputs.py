@@ -28,7 +28,7 @@ def sent_as(network: Network, send: Mapping[str, Sending]) -> Network:
         raise InputError(f"input {tables[0]} is a table with a secret index, so it cannot be sent as GGSW bits")
     if names and any(isinstance(wire, Product) for wire in network.wires):
         raise InputError("a program with tensor products takes no GGSW bits")
-    return replace(_Bits(network, names).network() if names else network, sent={**network.sent, **send})
+    return replace(_GgswInputs(network, names).network() if names else network, sent={**network.sent, **send})
 
 
 def _bit_layout(name: str, layout: Layout) -> tuple[Layout, list[range]]:
@@ -39,7 +39,7 @@ def _bit_layout(name: str, layout: Layout) -> tuple[Layout, list[range]]:
     return Layout(offset=layout.offset, radices=(2,) * max(ends[-1], 1)), list(map(range, ends, ends[1:]))
 
 
-class _Bits:
+class _GgswInputs:
     def __init__(self, network: Network, names: Sequence[str]) -> None:
         self._old, self._tables = network, list(network.tables)
         self._layouts = {name: _bit_layout(name, network.layouts[name]) for name in names}

@@ -8,8 +8,8 @@ import numpy as np
 
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.graph.limits import Shape
-from lathe.compiler.tfhe.lowering.linear import Affine
-from lathe.compiler.tfhe.lowering.luts import SMALL, Lut
+from lathe.compiler.linear import LinearCombination
+from lathe.compiler.scalar.luts import SMALL, Lut
 
 
 class Collapse(NamedTuple):
@@ -49,7 +49,7 @@ def _candidates(shape: Shape) -> list[tuple[int, tuple[int, ...]]]:
     )
 
 
-def significance(leaf: Affine) -> float:
+def significance(leaf: LinearCombination) -> float:
     """Sorting by this, most significant first, gives the mixed radix with the least 2-norm.
 
     Putting a above b costs |a|² span(b)² + |b|², so a goes above when |a|² / (span(a)² - 1) is the smaller.

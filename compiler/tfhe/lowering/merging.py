@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from math import gcd
 
-from lathe.compiler.tfhe.lowering.linear import Affine, Terms
-from lathe.compiler.tfhe.lowering.nodes import Cut
+from lathe.compiler.linear import LinearCombination, Terms
+from lathe.compiler.scalar.nodes import Cut
 
 
-def mergeable(cuts: Mapping[int, Cut], uses: Iterable[Affine]) -> list[Terms]:
-    """Sums of atoms from `cuts`, such that each of `uses` holds a whole multiple of a sum or none of its atoms."""
+def mergeable(cuts: Mapping[int, Cut], uses: Iterable[LinearCombination]) -> list[Terms]:
+    """Sums of nodes from `cuts`, such that each of `uses` holds a whole multiple of a sum or none of its nodes."""
     by_leaves: dict[Hashable, list[int]] = defaultdict(list)
     for index, cut in cuts.items():
         by_leaves[cut.leaves].append(index)

@@ -1,24 +1,24 @@
-"""The ways to compute a secret atom. The covering chooses one for each, and emission carries it out."""
+"""The ways to compute a secret node. The cover chooses one for each, and emission carries it out."""
 
 from typing import NamedTuple
 
-from lathe.compiler.tfhe.lowering.linear import Affine
-from lathe.compiler.tfhe.lowering.nodes import Cut
+from lathe.compiler.linear import LinearCombination
+from lathe.compiler.scalar.nodes import Cut
 
 
 class Scaling(NamedTuple):
     """A public value times a secret one, or by a tensor product, a secret one times another."""
 
-    factor: Affine
-    operand: Affine
+    factor: LinearCombination
+    operand: LinearCombination
 
 
-Method = Cut | Scaling | Affine
-"""One lookup, a scaling, or a sum of other atoms."""
+Method = Cut | Scaling | LinearCombination
+"""One lookup, a scaling, or a sum of other nodes."""
 
 
-def arguments(method: Method) -> tuple[Affine, ...]:
+def arguments(method: Method) -> tuple[LinearCombination, ...]:
     """The values that a method reads."""
     if isinstance(method, Cut):
         return method.leaves
-    return (method,) if isinstance(method, Affine) else method
+    return (method,) if isinstance(method, LinearCombination) else method

@@ -6,34 +6,34 @@ from typing import Any
 
 from lathe.compiler.graph import Array, Graph, Node, Table
 from lathe.compiler.graph.model import in_order
-from lathe.compiler.tfhe.lowering.linear import Affine
-from lathe.compiler.tfhe.lowering.luts import Lut
-from lathe.compiler.tfhe.lowering.nodes import Atoms, Call, Element
+from lathe.compiler.linear import LinearCombination
+from lathe.compiler.scalar.luts import Lut
+from lathe.compiler.scalar.nodes import Call, Element, ScalarGraph
 
 
 class PublicGraph:
-    def __init__(self, graph: Graph, atoms: Atoms) -> None:
-        self._graph, self._atoms = graph, atoms
-        self._nodes, self._tables = dict(graph.nodes), dict(graph.tables)
+    def __init__(self, graph: Graph, nodes: ScalarGraph) -> None:
+        self._graph, self._nodes = graph, nodes
+        self._graph_nodes, self._tables = dict(graph.nodes), dict(graph.tables)
         taken = {*graph.inputs, *graph.nodes, *graph.tables}
         self._fresh = (name for number in count() if (name := f"${number}") not in taken)
-        self._atom_names: dict[int, str] = {}
+        self._node_names: dict[int, str] = {}
         self._table_names: dict[Lut, str] = {}
         self._starts: dict[str, int] = {}
         self._length = 0
 
-    def position(self, value: Affine) -> int:
+    def position(self, value: LinearCombination) -> int:
         """Where a public value lies among the outputs, flattened and joined."""
         index = value.terms[0][0]
-        atom = self._atoms[index]
-        if isinstance(atom, Element) and (value.terms, value.constant) == (((index, 1),), 0):
-            return self._start(atom.name, prod(self._graph.shapes[atom.name])) + atom.position
+        node = self._nodes[index]
+        if isinstance(node, Element) and (value.terms, value.constant) == (((index, 1),), 0):
+            return self._start(node.name, prod(self._graph.shapes[node.name])) + node.position
         for index in self._unnamed(value):
-            self._atom_names[index] = self._atom(index)
+            self._node_names[index] = self._operation(index)
         return self._start(str(self._sum(value)), 1)
 
     def graph(self) -> Graph:
-        nodes = {name: self._nodes[name] for name in in_order(self._nodes, self._starts)}
+        nodes = {name: self._graph_nodes[name] for name in in_order(self._graph_nodes, self._starts)}
         sources = {node.source for node in nodes.values()}
         return Graph(
             name=self._graph.name,
@@ -50,36 +50,36 @@ class PublicGraph:
             self._length += size
         return self._starts[name]
 
-    def _unnamed(self, value: Affine) -> list[int]:
-        """The atoms behind a value that have no node yet, each after those it reads."""
+    def _unnamed(self, value: LinearCombination) -> list[int]:
+        """The nodes behind a value that have no node yet, each after those it reads."""
         found: set[int] = set()
         pending = [value]
         while pending:
             for index, _ in pending.pop().terms:
-                if index not in found and index not in self._atom_names:
+                if index not in found and index not in self._node_names:
                     found.add(index)
-                    if isinstance(atom := self._atoms[index], Call):
-                        pending.extend(atom.operands)
+                    if isinstance(node := self._nodes[index], Call):
+                        pending.extend(node.operands)
         return sorted(found)
 
     def _add(self, op: str, *args: str | int, **fields: Any) -> str:
         name = next(self._fresh)
-        self._nodes[name] = Node(op=op, args=args, **fields)
+        self._graph_nodes[name] = Node(op=op, args=args, **fields)
         return name
 
-    def _sum(self, value: Affine) -> str | int:
+    def _sum(self, value: LinearCombination) -> str | int:
         total: str | int = value.constant
         for index, weight in value.terms:
-            term = self._atom_names[index] if weight == 1 else self._add("mul", self._atom_names[index], weight)
+            term = self._node_names[index] if weight == 1 else self._add("mul", self._node_names[index], weight)
             total = term if total == 0 else self._add("add", total, term)
         return total
 
-    def _atom(self, index: int) -> str:
-        atom = self._atoms[index]
-        if isinstance(atom, Element):
-            return self._add("gather", atom.name, indices=Array(atom.position))
-        assert isinstance(atom, Call)
-        operation, args = atom.operation, [self._sum(operand) for operand in atom.operands]
+    def _operation(self, index: int) -> str:
+        node = self._nodes[index]
+        if isinstance(node, Element):
+            return self._add("gather", node.name, indices=Array(node.position))
+        assert isinstance(node, Call)
+        operation, args = node.operation, [self._sum(operand) for operand in node.operands]
         if isinstance(operation, Lut):
             if operation not in self._table_names:
                 name = self._table_names[operation] = next(self._fresh)

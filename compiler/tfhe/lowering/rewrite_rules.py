@@ -1,33 +1,33 @@
-"""Other ways to compute an operation on two secrets than one lookup on both. The covering keeps the cheapest.
+"""Other ways to compute an operation on two secrets than one lookup on both. The cover keeps the cheapest.
 
-A translation restates an atom with narrower or simpler ones, or gives None if it does not apply.
+A rule restates a node with narrower or simpler ones, or gives None if it does not apply.
 """
 
 from collections.abc import Callable
 
-from lathe.compiler.analysis.intervals import width
+from lathe.compiler.graph.intervals import width
+from lathe.compiler.linear import LinearCombination, constant
+from lathe.compiler.scalar.expressions import Expressions
+from lathe.compiler.scalar.nodes import Call
+from lathe.compiler.scalar.operations import add, bitwise, floor_divide, multiply, subtract
 from lathe.compiler.tfhe.lowering.costs import LARGEST_TABLE
-from lathe.compiler.tfhe.lowering.expressions import Expressions
-from lathe.compiler.tfhe.lowering.linear import Affine, constant
-from lathe.compiler.tfhe.lowering.nodes import Call
-from lathe.compiler.tfhe.lowering.operations import add, bitwise, floor_divide, multiply, subtract
 
-Translation = Callable[[Expressions, Call], Affine | None]
+RewriteRule = Callable[[Expressions, Call], LinearCombination | None]
 
 
-def two_squares(e: Expressions, product: Call) -> Affine:
+def two_squares(e: Expressions, product: Call) -> LinearCombination:
     """uv = ⌊(u + v)² / 4⌋ - ⌊(u - v)² / 4⌋, since u + v and u - v have the same parity."""
     (s, p, u), (t, q, v) = map(_near_zero, product.operands)
     plus, minus = e.call("quarter_square", add(e, u, v)), e.call("quarter_square", subtract(e, u, v))
-    return e.atoms.combine([(s * t, plus), (-s * t, minus), (s * q, u), (t * p, v)], p * q)
+    return e.nodes.combine([(s * t, plus), (-s * t, minus), (s * q, u), (t * p, v)], p * q)
 
 
-def _near_zero(value: Affine) -> tuple[int, int, Affine]:
+def _near_zero(value: LinearCombination) -> tuple[int, int, LinearCombination]:
     """(scale, offset, u) with value = scale * u + offset, where u has stride 1 and can be 0."""
     return (1, 0, value) if value.stride == 1 and value.low <= 0 <= value.high else value.normalised()
 
 
-def split_factor(e: Expressions, product: Call) -> Affine | None:
+def split_factor(e: Expressions, product: Call) -> LinearCombination | None:
     """Multiplies the high and the low half of the wider factor separately."""
     narrow, wide = sorted(product.operands, key=lambda value: value.normalised()[2].span)
     scale, offset, leaf = wide.normalised()
@@ -35,10 +35,10 @@ def split_factor(e: Expressions, product: Call) -> Affine | None:
         return None
     bits = leaf.high.bit_length() // 2
     high, low = (multiply(e, half, narrow) for half in _halves(e, leaf, bits))
-    return e.atoms.combine([(scale << bits, high), (scale, low), (offset, narrow)])
+    return e.nodes.combine([(scale << bits, high), (scale, low), (offset, narrow)])
 
 
-def split_bits(e: Expressions, call: Call) -> Affine | None:
+def split_bits(e: Expressions, call: Call) -> LinearCombination | None:
     """Splits a bitwise operation in the middle, or where the narrower operand ends. The sign goes with the top."""
     narrow, wide = sorted(width((operand.low, operand.high)) for operand in call.operands)
     bits = max(1, min(narrow, (wide + 1) // 2))
@@ -46,16 +46,16 @@ def split_bits(e: Expressions, call: Call) -> Affine | None:
         return None
     (a_high, a_low), (b_high, b_low) = (_halves(e, operand, bits) for operand in call.operands)
     op = str(call.operation)
-    return e.atoms.combine([(1 << bits, bitwise(op, e, a_high, b_high)), (1, bitwise(op, e, a_low, b_low))])
+    return e.nodes.combine([(1 << bits, bitwise(op, e, a_high, b_high)), (1, bitwise(op, e, a_low, b_low))])
 
 
-def _halves(e: Expressions, value: Affine, bits: int) -> tuple[Affine, Affine]:
+def _halves(e: Expressions, value: LinearCombination, bits: int) -> tuple[LinearCombination, LinearCombination]:
     """value >> bits by a lookup, and the low bits by subtracting it."""
     high = floor_divide(e, value, constant(1 << bits))
-    return high, e.atoms.combine([(1, value), (-(1 << bits), high)]).narrowed(0, (1 << bits) - 1)
+    return high, e.nodes.combine([(1, value), (-(1 << bits), high)]).narrowed(0, (1 << bits) - 1)
 
 
-TRANSLATIONS: dict[object, tuple[Translation, ...]] = {
+REWRITE_RULES: dict[object, tuple[RewriteRule, ...]] = {
     "mul": (two_squares, split_factor),
     "and": (split_bits,),
     "or": (split_bits,),

@@ -5,12 +5,12 @@ from functools import lru_cache
 
 from lathe.compiler.collector import rare_collections
 from lathe.compiler.graph import Graph
+from lathe.compiler.linear import LinearCombination
 from lathe.compiler.network import Network, Ports, Strategy
-from lathe.compiler.tfhe.lowering.expressions import Expressions
-from lathe.compiler.tfhe.lowering.legalize import Emission
-from lathe.compiler.tfhe.lowering.linear import Affine
-from lathe.compiler.tfhe.lowering.lut_cover import Covering
-from lathe.compiler.tfhe.lowering.scalarize import unroll
+from lathe.compiler.scalar.expressions import Expressions
+from lathe.compiler.scalar.scalarize import scalarize
+from lathe.compiler.tfhe.lowering.legalize import Legalizer
+from lathe.compiler.tfhe.lowering.lut_cover import LutCover
 from lathe.optimizer.errors import InputError
 
 
@@ -23,31 +23,37 @@ def lower(graph: Graph, strategy: Strategy, packs: bool = True, ports: Ports | N
     if strategy.capacity < 1 or min(strategy.widest, strategy.index_radix, strategy.result_radix) < 2:
         raise InputError(f"a strategy needs a capacity of 1 or more, and other sizes of 2 or more: {strategy}")
     shared, outputs = unrolled(graph, packs=packs)
-    return emitted(graph, shared.fork(), strategy, outputs, ports.whole if ports else ())
+    return to_network(graph, shared.fork(), strategy, outputs, ports.whole if ports else ())
 
 
-def unrolled(graph: Graph, keep_names: bool = False, packs: bool = True) -> tuple[Expressions, dict[str, list[Affine]]]:
+def unrolled(
+    graph: Graph, keep_names: bool = False, packs: bool = True
+) -> tuple[Expressions, dict[str, list[LinearCombination]]]:
     """The scalar values of the outputs. The expressions are shared, and must be forked before they grow."""
     return _unroll(graph, tuple(graph.outputs), keep_names, packs)
 
 
-def emitted(
-    graph: Graph, expressions: Expressions, strategy: Strategy, outputs: dict[str, list[Affine]], whole: Container[str]
+def to_network(
+    graph: Graph,
+    expressions: Expressions,
+    strategy: Strategy,
+    outputs: dict[str, list[LinearCombination]],
+    whole: Container[str],
 ) -> Network:
     """The network that computes those values. The inputs in `whole` are not split into digits."""
     roots = [element for elements in outputs.values() for element in elements]
-    entries = expressions.atoms.entries(roots)
-    covering = Covering(expressions, strategy, [*(leaf for each in entries.values() for _, leaf in each.index), *roots])
-    if (failure := covering.first_failure()) is not None:
+    entries = expressions.nodes.entries(roots)
+    cover = LutCover(expressions, strategy, [*(leaf for each in entries.values() for _, leaf in each.index), *roots])
+    if (failure := cover.first_failure()) is not None:
         raise graph.error(*failure)
-    return Emission(graph, expressions, strategy, covering.methods, outputs, entries, whole).network()
+    return Legalizer(graph, expressions, strategy, cover.methods, outputs, entries, whole).network()
 
 
 @lru_cache(maxsize=2)
 def _unroll(
     graph: Graph, order: tuple[str, ...], keep_names: bool, packs: bool
-) -> tuple[Expressions, dict[str, list[Affine]]]:
+) -> tuple[Expressions, dict[str, list[LinearCombination]]]:
     """`order` is part of the cache's key, since graphs that differ only in the order of their outputs are equal."""
-    unrolling = unroll(graph, keep_names, packs)
-    outputs = {output: unrolling.elements(graph.outputs[output]) for output in order}
-    return unrolling.expressions, outputs
+    scalarizer = scalarize(graph, keep_names, packs)
+    outputs = {output: scalarizer.elements(graph.outputs[output]) for output in order}
+    return scalarizer.expressions, outputs

@@ -1,4 +1,4 @@
-"""Each elementwise operation of the graph on scalar values, in terms of the fewest and narrowest atoms."""
+"""Each elementwise operation of the graph on scalar values, in terms of the fewest and narrowest nodes."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,12 +6,12 @@ from math import gcd
 
 import numpy as np
 
-from lathe.compiler.analysis.intervals import BOUNDS
 from lathe.compiler.graph.arithmetic import check_count
+from lathe.compiler.graph.intervals import BOUNDS
 from lathe.compiler.graph.limits import MAX_BITS, MAX_TABLE_BITS, check_bits
-from lathe.compiler.tfhe.lowering.expressions import Expressions
-from lathe.compiler.tfhe.lowering.linear import Affine, constant
-from lathe.compiler.tfhe.lowering.nodes import Call
+from lathe.compiler.linear import LinearCombination, constant
+from lathe.compiler.scalar.expressions import Expressions
+from lathe.compiler.scalar.nodes import Call
 
 ZERO = constant(0)
 WIDE_POWER = 2**64
@@ -19,33 +19,33 @@ WIDE_POWER = 2**64
 LISTED_POWERS = 2**16
 
 
-def add(e: Expressions, a: Affine, b: Affine) -> Affine:
+def add(e: Expressions, a: LinearCombination, b: LinearCombination) -> LinearCombination:
     if not b.terms:
         return a.shifted(b.constant)
-    return e.tightened(e.atoms.combine(((1, a), (1, b))))
+    return e.tightened(e.nodes.combine(((1, a), (1, b))))
 
 
-def subtract(e: Expressions, a: Affine, b: Affine) -> Affine:
+def subtract(e: Expressions, a: LinearCombination, b: LinearCombination) -> LinearCombination:
     if not b.terms:
         return a.shifted(-b.constant)
-    return e.tightened(e.atoms.combine(((1, a), (-1, b))))
+    return e.tightened(e.nodes.combine(((1, a), (-1, b))))
 
 
-def multiply(e: Expressions, a: Affine, b: Affine) -> Affine:
+def multiply(e: Expressions, a: LinearCombination, b: LinearCombination) -> LinearCombination:
     if not a.terms or not b.terms:
-        return e.atoms.scaled(b.constant, a) if a.terms else e.atoms.scaled(a.constant, b)
+        return e.nodes.scaled(b.constant, a) if a.terms else e.nodes.scaled(a.constant, b)
     (s, p), (t, q) = _common_factor(a), _common_factor(b)
-    product = e.atoms.scaled(s * t, e.call("pow", p, constant(2)) if p == q else e.call("mul", *sorted((p, q))))
+    product = e.nodes.scaled(s * t, e.call("pow", p, constant(2)) if p == q else e.call("mul", *sorted((p, q))))
     return e.guards.note_connective(product, a, b, decisive=0)
 
 
-def _common_factor(a: Affine) -> tuple[int, Affine]:
+def _common_factor(a: LinearCombination) -> tuple[int, LinearCombination]:
     stride = a.stride
     factor = gcd(stride, a.constant) * (1 if stride > 0 else -1)
     return factor, a.divided(factor)
 
 
-def floor_divide(e: Expressions, a: Affine, b: Affine) -> Affine:
+def floor_divide(e: Expressions, a: LinearCombination, b: LinearCombination) -> LinearCombination:
     if b.terms:
         return e.call("floordiv", a, b)
     if b == ZERO:
@@ -54,7 +54,7 @@ def floor_divide(e: Expressions, a: Affine, b: Affine) -> Affine:
     return add(e, e.call("floordiv", rest, b), quotient).narrowed(*sorted(end // b.low for end in (a.low, a.high)))
 
 
-def remainder(e: Expressions, a: Affine, b: Affine) -> Affine:
+def remainder(e: Expressions, a: LinearCombination, b: LinearCombination) -> LinearCombination:
     if b.terms:
         return e.call("mod", a, b)
     if b == ZERO:
@@ -68,19 +68,19 @@ def remainder(e: Expressions, a: Affine, b: Affine) -> Affine:
     return e.call("mod", rest, b)
 
 
-def _as_power(e: Expressions, a: Affine) -> Call | None:
+def _as_power(e: Expressions, a: LinearCombination) -> Call | None:
     """The secret power that a value is, unless that is a square."""
     index = a.terms[0][0]
-    if (a.terms, a.constant) != (((index, 1),), 0) or not isinstance(atom := e.atoms[index], Call):
+    if (a.terms, a.constant) != (((index, 1),), 0) or not isinstance(node := e.nodes[index], Call):
         return None
-    return atom if atom.secret and atom.operation == "pow" and atom.operands[1] != constant(2) else None
+    return node if node.secret and node.operation == "pow" and node.operands[1] != constant(2) else None
 
 
-def _modular_power(e: Expressions, a: Affine, b: Affine, modulus: int) -> Affine:
+def _modular_power(e: Expressions, a: LinearCombination, b: LinearCombination, modulus: int) -> LinearCombination:
     """a ** b % modulus, without the power itself: one table, or squares and products that are each reduced."""
     if a.span * b.span <= LISTED_POWERS:
         entries = [pow(x, y, modulus) for x in range(a.low, a.high + 1) for y in range(b.low, b.high + 1)]
-        index = e.atoms.combine([(b.span, a.shifted(-a.low)), (1, b.shifted(-b.low))])
+        index = e.nodes.combine([(b.span, a.shifted(-a.low)), (1, b.shifted(-b.low))])
         return e.call(e.tables.intern(np.array(entries, dtype=object)), index)
     result, square = constant(1), remainder(e, a, constant(modulus))
     for place in range(b.high.bit_length()):
@@ -90,16 +90,16 @@ def _modular_power(e: Expressions, a: Affine, b: Affine, modulus: int) -> Affine
     return result
 
 
-def _take_multiples(e: Expressions, a: Affine, divisor: int) -> tuple[Affine, Affine]:
+def _take_multiples(e: Expressions, a: LinearCombination, divisor: int) -> tuple[LinearCombination, LinearCombination]:
     """(q, r) with a = divisor * q + r, where q takes the terms that the divisor divides if that narrows r."""
     multiples = tuple((index, weight // divisor) for index, weight in a.terms if weight % divisor == 0)
     if not multiples:
         return ZERO, a
-    rest = e.atoms.affine(tuple(term for term in a.terms if term[1] % divisor), a.constant)
-    return (e.atoms.affine(multiples), rest) if rest.span < a.span else (ZERO, a)
+    rest = e.nodes.sum_of(tuple(term for term in a.terms if term[1] % divisor), a.constant)
+    return (e.nodes.sum_of(multiples), rest) if rest.span < a.span else (ZERO, a)
 
 
-def power(e: Expressions, a: Affine, b: Affine) -> Affine:
+def power(e: Expressions, a: LinearCombination, b: LinearCombination) -> LinearCombination:
     check_count(b.low, "exponent")
     if b == constant(1):
         return a
@@ -108,7 +108,7 @@ def power(e: Expressions, a: Affine, b: Affine) -> Affine:
     return power_by_squaring(e, a, b)
 
 
-def power_by_squaring(e: Expressions, a: Affine, b: Affine) -> Affine:
+def power_by_squaring(e: Expressions, a: LinearCombination, b: LinearCombination) -> LinearCombination:
     """a ** b from products alone: a ** b.low, times a square of a for each bit that is set in the rest of b."""
     low, high = BOUNDS["pow"]((a.low, a.high), (b.low, b.high))
     result = one = constant(1)
@@ -121,22 +121,22 @@ def power_by_squaring(e: Expressions, a: Affine, b: Affine) -> Affine:
     return result.narrowed(low, high)
 
 
-def shift_left(e: Expressions, a: Affine, b: Affine) -> Affine:
+def shift_left(e: Expressions, a: LinearCombination, b: LinearCombination) -> LinearCombination:
     check_count(b.low, "shift count")
     check_bits(b.high)
     if not b.terms:
-        return e.atoms.scaled(1 << b.constant, a)
-    if not e.atoms.is_secret(b):
+        return e.nodes.scaled(1 << b.constant, a)
+    if not e.nodes.is_secret(b):
         return multiply(e, a, e.call("lshift", constant(1), b))
     return e.call("lshift", a, b)
 
 
-def shift_right(e: Expressions, a: Affine, b: Affine) -> Affine:
+def shift_right(e: Expressions, a: LinearCombination, b: LinearCombination) -> LinearCombination:
     check_count(b.low, "shift count")
     return e.call("rshift", a, b) if b.terms else floor_divide(e, a, constant(1 << min(b.constant, MAX_BITS)))
 
 
-def bitwise(op: str, e: Expressions, a: Affine, b: Affine) -> Affine:
+def bitwise(op: str, e: Expressions, a: LinearCombination, b: LinearCombination) -> LinearCombination:
     a, b = sorted((a, b))  # A constant comes first.
     if a == b:
         return ZERO if op == "xor" else a
@@ -150,29 +150,29 @@ def bitwise(op: str, e: Expressions, a: Affine, b: Affine) -> Affine:
     return result if op == "xor" else e.guards.note_connective(result, a, b, decisive=int(op == "or"))
 
 
-def invert(e: Expressions, a: Affine) -> Affine:
-    return e.atoms.scaled(-1, a, -1)
+def invert(e: Expressions, a: LinearCombination) -> LinearCombination:
+    return e.nodes.scaled(-1, a, -1)
 
 
-def absolute(e: Expressions, a: Affine) -> Affine:
+def absolute(e: Expressions, a: LinearCombination) -> LinearCombination:
     if a.low >= 0:
         return a
-    return e.atoms.scaled(-1, a) if a.high <= 0 else e.call("abs", a)
+    return e.nodes.scaled(-1, a) if a.high <= 0 else e.call("abs", a)
 
 
-def less(e: Expressions, a: Affine, b: Affine) -> Affine:
+def less(e: Expressions, a: LinearCombination, b: LinearCombination) -> LinearCombination:
     return e.guards.note_less(e.call("lt", subtract(e, a, b), ZERO), a, b)
 
 
-def equal(e: Expressions, a: Affine, b: Affine) -> Affine:
+def equal(e: Expressions, a: LinearCombination, b: LinearCombination) -> LinearCombination:
     return e.guards.note_equal(e.call("eq", subtract(e, a, b), ZERO), a, b)
 
 
-def negation(e: Expressions, bit: Affine) -> Affine:
-    return e.atoms.scaled(-1, bit, 1)
+def negation(e: Expressions, bit: LinearCombination) -> LinearCombination:
+    return e.nodes.scaled(-1, bit, 1)
 
 
-def extreme(op: str, e: Expressions, a: Affine, b: Affine) -> Affine:
+def extreme(op: str, e: Expressions, a: LinearCombination, b: LinearCombination) -> LinearCombination:
     """min and max share a lookup: with r = max(b - a, 0), they are b - r and a + r."""
     a, b = sorted((a, b), key=lambda value: (len(value.terms), value))
     difference = subtract(e, b, a)
@@ -183,7 +183,7 @@ def extreme(op: str, e: Expressions, a: Affine, b: Affine) -> Affine:
     return _from_excess(op, e, a, b, e.call("max", difference, ZERO))
 
 
-def ordered(e: Expressions, a: Affine, b: Affine) -> tuple[Affine, Affine]:
+def ordered(e: Expressions, a: LinearCombination, b: LinearCombination) -> tuple[LinearCombination, LinearCombination]:
     """The minimum and the maximum, as `extreme` gives them, in half the time."""
     a, b = sorted((a, b), key=lambda value: (len(value.terms), value))
     difference = subtract(e, b, a)
@@ -193,13 +193,17 @@ def ordered(e: Expressions, a: Affine, b: Affine) -> tuple[Affine, Affine]:
     return _from_excess("min", e, a, b, excess), _from_excess("max", e, a, b, excess)
 
 
-def _from_excess(op: str, e: Expressions, a: Affine, b: Affine, excess: Affine) -> Affine:
+def _from_excess(
+    op: str, e: Expressions, a: LinearCombination, b: LinearCombination, excess: LinearCombination
+) -> LinearCombination:
     if op == "min":
         return subtract(e, b, excess).narrowed(min(a.low, b.low), min(a.high, b.high))
     return add(e, a, excess).narrowed(max(a.low, b.low), max(a.high, b.high))
 
 
-def where(e: Expressions, condition: Affine, a: Affine, b: Affine) -> Affine:
+def where(
+    e: Expressions, condition: LinearCombination, a: LinearCombination, b: LinearCombination
+) -> LinearCombination:
     if condition.low < 0 or condition.high > 1:
         condition = negation(e, equal(e, condition, ZERO))
     if not condition.terms:
@@ -207,8 +211,8 @@ def where(e: Expressions, condition: Affine, a: Affine, b: Affine) -> Affine:
     return add(e, b, multiply(e, condition, subtract(e, a, b))).narrowed(*e.guards.sides(condition, a, b))
 
 
-OPERATIONS: dict[str, Callable[..., Affine]] = {
-    "neg": lambda e, a: e.atoms.scaled(-1, a),
+OPERATIONS: dict[str, Callable[..., LinearCombination]] = {
+    "neg": lambda e, a: e.nodes.scaled(-1, a),
     "abs": absolute,
     "invert": invert,
     "add": add,

@@ -1,23 +1,25 @@
-"""Restates an operation as one table on a few leaves, looking through the atoms that it is told to."""
+"""Restates an operation as one table on a few leaves, looking through the nodes that it is told to."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from math import prod
 
 from lathe.compiler.graph.limits import MAX_TABLE_BITS
-from lathe.compiler.tfhe.lowering.linear import Affine, Terms
-from lathe.compiler.tfhe.lowering.luts import Lut, Operation, Sum, Tabulations
-from lathe.compiler.tfhe.lowering.nodes import Atoms, Cut
+from lathe.compiler.linear import LinearCombination, Terms
+from lathe.compiler.scalar.luts import Lut, LutOperand, LutPool, Operation
+from lathe.compiler.scalar.nodes import Cut, ScalarGraph
 
-_Part = tuple[int, Lut | None, tuple[Affine, ...]]
+_Part = tuple[int, Lut | None, tuple[LinearCombination, ...]]
 Grouping = Callable[[int], Hashable]
 
 
 class Cuts:
-    def __init__(self, atoms: Atoms, tables: Tabulations) -> None:
-        self._atoms, self._tables = atoms, tables
+    def __init__(self, nodes: ScalarGraph, tables: LutPool) -> None:
+        self._nodes, self._tables = nodes, tables
         self._unary_tables: dict[Hashable, Lut] = {}
 
-    def direct(self, operation: Operation, operands: Sequence[Affine], grouping: Grouping | None = None) -> Cut:
+    def direct(
+        self, operation: Operation, operands: Sequence[LinearCombination], grouping: Grouping | None = None
+    ) -> Cut:
         """The cut whose leaves are the operands, normalised. A `grouping` splits each into a leaf for each group."""
         if grouping is None and len(operands) == 1 and operands[0].terms:
             return self._unary(operation, operands[0])
@@ -25,21 +27,21 @@ class Cuts:
         return self._tabulate(operation, operands, sums, _leaves(sums))
 
     def through(
-        self, operation: Operation, operands: Sequence[Affine], inner: Mapping[int, Cut], limit: int
+        self, operation: Operation, operands: Sequence[LinearCombination], inner: Mapping[int, Cut], limit: int
     ) -> Cut | None:
-        """The cut that replaces some atoms by cuts of their own, if its table has at most `limit` entries."""
+        """The cut that replaces some nodes by cuts of their own, if its table has at most `limit` entries."""
         if len(inner) > 1 and self.too_wide(inner, limit):
             return None
         sums = [self._describe(operand, inner, None) for operand in operands]
         leaves = _leaves(sums)
         size = 1
         uses: list[tuple[int, int]] = []
-        for terms, _, low, high in leaves:
-            size *= high - low + 1
-            uses += terms
-        # Leaves that overlap, such as x and x + y, can take fewer values as separate atoms.
+        for leaf in leaves:
+            size *= leaf.high - leaf.low + 1
+            uses += leaf.terms
+        # Leaves that overlap, such as x and x + y, can take fewer values as separate nodes.
         distinct = dict(uses)
-        if len(distinct) < len(uses) and prod(self._atoms[index].span for index in distinct) <= min(size, limit):
+        if len(distinct) < len(uses) and prod(self._nodes[index].span for index in distinct) <= min(size, limit):
             if size > min(64 * limit, 2**MAX_TABLE_BITS):
                 return None
             overlapping = self._tabulate(operation, operands, sums, leaves)
@@ -52,19 +54,19 @@ class Cuts:
         size = prod(spans.values())
         if size <= limit or size > 64 * limit:
             return size > limit
-        return prod([self._atoms[index].span for index in {index for terms in spans for index, _ in terms}]) > limit
+        return prod([self._nodes[index].span for index in {index for terms in spans for index, _ in terms}]) > limit
 
-    def _unary(self, operation: Operation, operand: Affine) -> Cut:
+    def _unary(self, operation: Operation, operand: LinearCombination) -> Cut:
         """A shortcut for the commonest case."""
         scale, offset, leaf = operand.normalised()
         key = operation, scale, operand.low, operand.high
         if (table := self._unary_tables.get(key)) is None:
-            recipe = Sum(offset, operand.low, operand.high, ((scale, None, ((0, 0),)),))
+            recipe = LutOperand(offset, operand.low, operand.high, ((scale, None, ((0, 0),)),))
             table = self._unary_tables[key] = self._tables.compose(operation, (recipe,), (leaf.high + 1,))
         return Cut((leaf,), table)
 
     def _describe(
-        self, operand: Affine, inner: Mapping[int, Cut], grouping: Grouping | None
+        self, operand: LinearCombination, inner: Mapping[int, Cut], grouping: Grouping | None
     ) -> tuple[int, list[_Part]]:
         """The operand as a constant plus parts, each a weight times a function of leaves."""
         parts: list[_Part] = []
@@ -76,7 +78,7 @@ class Cuts:
                 else:
                     groups.setdefault(grouping and grouping(index), []).append((index, weight))
         if parts or len(groups) > 1:
-            total, pieces = operand.constant, [self._atoms.affine(tuple(terms)) for terms in groups.values()]
+            total, pieces = operand.constant, [self._nodes.sum_of(tuple(terms)) for terms in groups.values()]
         else:
             total, pieces = (0, [operand]) if operand.terms else (operand.constant, [])
         for piece in pieces:
@@ -88,31 +90,31 @@ class Cuts:
     def _tabulate(
         self,
         operation: Operation,
-        operands: Sequence[Affine],
+        operands: Sequence[LinearCombination],
         sums: list[tuple[int, list[_Part]]],
-        leaves: list[Affine],
+        leaves: list[LinearCombination],
     ) -> Cut:
         axes: dict[Terms, tuple[int, int]] = {}
         shape: list[int] = []
         recipe = []
-        for terms, constant, _, high in leaves:
-            axes[terms] = len(shape), constant
-            shape.append(high + 1)
+        for leaf in leaves:
+            axes[leaf.terms] = len(shape), leaf.constant
+            shape.append(leaf.high + 1)
         for operand, (total, parts) in zip(operands, sums, strict=True):
             placed = []
             for weight, table, arguments in parts:
                 read = []
-                for terms, constant, _, _ in arguments:
-                    axis, start = axes[terms]
-                    read.append((axis, constant - start))
+                for argument in arguments:
+                    axis, start = axes[argument.terms]
+                    read.append((axis, argument.constant - start))
                 placed.append((weight, table, tuple(read)))
-            recipe.append(Sum(total, operand.low, operand.high, tuple(placed)))
+            recipe.append(LutOperand(total, operand.low, operand.high, tuple(placed)))
         return Cut(tuple(leaves), self._tables.compose(operation, tuple(recipe), tuple(shape)))
 
 
-def _leaves(sums: list[tuple[int, list[_Part]]]) -> list[Affine]:
+def _leaves(sums: list[tuple[int, list[_Part]]]) -> list[LinearCombination]:
     """The distinct leaves, sorted. Of those with the same terms, the narrowest stands for all."""
-    found: dict[Terms, Affine] = {}
+    found: dict[Terms, LinearCombination] = {}
     for _, parts in sums:
         for _, _, leaves in parts:
             for leaf in leaves:

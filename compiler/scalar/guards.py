@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lathe.compiler.analysis.intervals import BOUNDS, Interval
 from lathe.compiler.graph.arrays import ends
-from lathe.compiler.tfhe.lowering.linear import Affine, Terms
-from lathe.compiler.tfhe.lowering.luts import SMALL
-from lathe.compiler.tfhe.lowering.nodes import Atoms, Call
+from lathe.compiler.graph.intervals import BOUNDS, Interval
+from lathe.compiler.linear import LinearCombination, Terms
+from lathe.compiler.scalar.luts import SMALL
+from lathe.compiler.scalar.nodes import Call, ScalarGraph
 
 MOST_CASES = 8
 MOST_FACTS = 32
@@ -19,8 +19,8 @@ MOST_TERMS = 16
 class AtLeast(NamedTuple):
     """big >= small + gap."""
 
-    big: Affine
-    small: Affine
+    big: LinearCombination
+    small: LinearCombination
     gap: int
 
 
@@ -32,17 +32,19 @@ ANYTHING: Cases = ((),)
 class Guards:
     """Remembers what each comparison, and each conjunction of them, says when it is 0 and when it is 1."""
 
-    def __init__(self, atoms: Atoms) -> None:
-        self._atoms = atoms
+    def __init__(self, nodes: ScalarGraph) -> None:
+        self._nodes = nodes
         self._said: dict[tuple[Terms, int], tuple[Cases, Cases]] = {}
 
-    def note_less(self, bit: Affine, a: Affine, b: Affine) -> Affine:
+    def note_less(self, bit: LinearCombination, a: LinearCombination, b: LinearCombination) -> LinearCombination:
         return self._note(bit, ((AtLeast(a, b, 0),),), ((AtLeast(b, a, 1),),))
 
-    def note_equal(self, bit: Affine, a: Affine, b: Affine) -> Affine:
+    def note_equal(self, bit: LinearCombination, a: LinearCombination, b: LinearCombination) -> LinearCombination:
         return self._note(bit, *_equality(a, b))
 
-    def note_connective(self, bit: Affine, a: Affine, b: Affine, decisive: int) -> Affine:
+    def note_connective(
+        self, bit: LinearCombination, a: LinearCombination, b: LinearCombination, decisive: int
+    ) -> LinearCombination:
         """For a result that is `decisive` if either bit is: 0 for `and`, and 1 for `or`."""
         if min(a.low, b.low) < 0 or max(a.high, b.high) > 1:
             return bit
@@ -52,19 +54,19 @@ class Guards:
         either, both = (cases if len(cases) <= MOST_CASES else ANYTHING for cases in (either, both))
         return self._note(bit, *((both, either) if decisive else (either, both)))
 
-    def _note(self, bit: Affine, if_zero: Cases, if_one: Cases) -> Affine:
+    def _note(self, bit: LinearCombination, if_zero: Cases, if_one: Cases) -> LinearCombination:
         if bit.terms:
             self._said.setdefault((bit.terms, bit.constant), (if_zero, if_one))
         return bit
 
-    def _cases(self, bit: Affine) -> tuple[Cases, Cases]:
+    def _cases(self, bit: LinearCombination) -> tuple[Cases, Cases]:
         if said := self._said.get((bit.terms, bit.constant)):
             return said
-        if said := self._said.get((tuple([(atom, -weight) for atom, weight in bit.terms]), 1 - bit.constant)):
+        if said := self._said.get((tuple([(node, -weight) for node, weight in bit.terms]), 1 - bit.constant)):
             return said[1], said[0]
-        return _equality(bit, Affine((), 1, 1, 1))
+        return _equality(bit, LinearCombination((), 1, 1, 1))
 
-    def sides(self, bit: Affine, a: Affine, b: Affine) -> Interval:
+    def sides(self, bit: LinearCombination, a: LinearCombination, b: LinearCombination) -> Interval:
         """A range that holds `a` where the bit is 1, and `b` where it is 0."""
         found = [
             self._given(value, facts, DEPTH)
@@ -74,7 +76,7 @@ class Guards:
         possible = [(low, high) for low, high in found if low <= high] or [(a.low, a.high), (b.low, b.high)]
         return min(low for low, _ in possible), max(high for _, high in possible)
 
-    def _given(self, value: Affine, facts: Sequence[AtLeast], depth: int) -> Interval:
+    def _given(self, value: LinearCombination, facts: Sequence[AtLeast], depth: int) -> Interval:
         """The range of a value where the facts hold. It is empty if they never do."""
         low, high = value.low, value.high
         if not value.terms or not facts:
@@ -82,12 +84,12 @@ class Guards:
         if depth and len(value.terms) <= MOST_TERMS:
             least = most = value.constant
             for index, weight in value.terms:
-                own = self._atom_given(index, facts, depth - 1)
+                own = self._node_given(index, facts, depth - 1)
                 if own[0] > own[1]:
                     return own
                 least, most = least + weight * own[weight < 0], most + weight * own[weight > 0]
             low, high = max(low, least), min(high, most)
-        weights, combine = dict(value.terms), self._atoms.combine
+        weights, combine = dict(value.terms), self._nodes.combine
         for big, small, gap in facts:
             if not any(index in weights for side in (big, small) for index, _ in side.terms):
                 continue
@@ -101,24 +103,24 @@ class Guards:
                 )
         return low, high
 
-    def _atom_given(self, index: int, facts: Sequence[AtLeast], depth: int) -> Interval:
-        atom = self._atoms[index]
-        low, high = self._given(self._atoms.value(index), facts, 0)
-        if not isinstance(atom, Call):
+    def _node_given(self, index: int, facts: Sequence[AtLeast], depth: int) -> Interval:
+        node = self._nodes[index]
+        low, high = self._given(self._nodes.value(index), facts, 0)
+        if not isinstance(node, Call):
             return low, high
-        operands = [self._given(operand, facts, depth) for operand in atom.operands]
-        if operands == [(each.low, each.high) for each in atom.operands] or any(a > b for a, b in operands):
+        operands = [self._given(operand, facts, depth) for operand in node.operands]
+        if operands == [(each.low, each.high) for each in node.operands] or any(a > b for a, b in operands):
             return low, high
-        if isinstance(atom.operation, str):
-            least, most = BOUNDS[atom.operation](*operands)
-        elif len(operands) == 1 and atom.operation.size <= SMALL:
-            first, last = (min(max(end, 0), atom.operation.size - 1) for end in operands[0])
-            least, most = ends(atom.operation.values[first : last + 1])
+        if isinstance(node.operation, str):
+            least, most = BOUNDS[node.operation](*operands)
+        elif len(operands) == 1 and node.operation.size <= SMALL:
+            first, last = (min(max(end, 0), node.operation.size - 1) for end in operands[0])
+            least, most = ends(node.operation.values[first : last + 1])
         else:
             return low, high
         return max(low, least), min(high, most)
 
 
-def _equality(a: Affine, b: Affine) -> tuple[Cases, Cases]:
+def _equality(a: LinearCombination, b: LinearCombination) -> tuple[Cases, Cases]:
     apart = tuple((AtLeast(big, small, 1),) for big, small in ((a, b), (b, a)) if big.high > small.low)
     return apart, ((AtLeast(a, b, 0), AtLeast(b, a, 0)),)

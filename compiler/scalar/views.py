@@ -1,6 +1,6 @@
 """Secret inputs, kept as arrays of positions for as long as they are only moved and indexed.
 
-A table of millions of entries then costs an atom for each entry that is read, and none for the rest.
+A table of millions of entries then costs a node for each entry that is read, and none for the rest.
 """
 
 from collections.abc import Mapping, Sequence
@@ -13,12 +13,12 @@ from lathe.compiler.graph import Int, Node
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.graph.limits import MAX_SECRET_TABLE_BITS, Shape
 from lathe.compiler.graph.shapes import move
-from lathe.compiler.tfhe.lowering.linear import Affine
-from lathe.compiler.tfhe.lowering.nodes import Atoms, Element, Entry, Index
+from lathe.compiler.linear import LinearCombination
+from lathe.compiler.scalar.nodes import Element, Entry, Index, ScalarGraph
 from lathe.optimizer.errors import InputError
 
 LISTED_AT_ONCE = 4096
-"""The atoms of an input of up to this many elements are made together, and so are numbered in its order."""
+"""The nodes of an input of up to this many elements are made together, and so are numbered in its order."""
 
 
 class View(NamedTuple):
@@ -34,12 +34,12 @@ class View(NamedTuple):
 
 
 class Views:
-    def __init__(self, inputs: Mapping[str, Int], atoms: Atoms) -> None:
-        self._inputs, self._atoms = inputs, atoms
+    def __init__(self, inputs: Mapping[str, Int], nodes: ScalarGraph) -> None:
+        self._inputs, self._nodes = inputs, nodes
         self._indices: list[tuple[Index, str]] = [((), "")]
         """Each with the source that first made it."""
         self._numbers: dict[Index, int] = {(): 0}
-        self._elements: dict[tuple[str, int, int], Affine] = {}
+        self._elements: dict[tuple[str, int, int], LinearCombination] = {}
 
     def whole(self, name: str) -> View:
         declared = self._inputs[name]
@@ -49,16 +49,16 @@ class Views:
             self.elements(view)
         return view
 
-    def elements(self, view: View) -> list[Affine]:
+    def elements(self, view: View) -> list[LinearCombination]:
         """In C order."""
         pairs = zip(view.positions.ravel().tolist(), view.indices.ravel().tolist(), strict=True)
         return [self._element(view.name, position, number) for position, number in pairs]
 
-    def _element(self, name: str, position: int, number: int) -> Affine:
+    def _element(self, name: str, position: int, number: int) -> LinearCombination:
         if (known := self._elements.get((name, position, number))) is None:
             fields = self._inputs[name].low, self._inputs[name].high, True, name, position
-            atom = Entry(*fields, *self._indices[number]) if number else Element(*fields)
-            known = self._atoms.new(atom)
+            node = Entry(*fields, *self._indices[number]) if number else Element(*fields)
+            known = self._nodes.new(node)
             known = self._elements[name, position, number] = (
                 known if number else within_own_range(self._inputs[name], known, position)
             )
@@ -78,7 +78,7 @@ class Views:
         positions = np.broadcast_to(view.positions[0] + step * offsets, shape)
         return View(view.name, positions, np.array(numbers, dtype=np.int32)[inverse.ravel()].reshape(shape))
 
-    def _extended(self, number: int, stride: int, leaf: Affine, source: str) -> int:
+    def _extended(self, number: int, stride: int, leaf: LinearCombination, source: str) -> int:
         index = (*self._indices[number][0], (stride, leaf))
         if (entries := prod(self._values(each) for _, each in index)) > 2**MAX_SECRET_TABLE_BITS:
             raise InputError(
@@ -90,13 +90,13 @@ class Views:
             self._indices.append((index, source))
         return self._numbers[index]
 
-    def _values(self, leaf: Affine) -> int:
+    def _values(self, leaf: LinearCombination) -> int:
         """At most. An index into a slice of a grid skips the rest of each row."""
-        return min(leaf.span, prod(self._atoms[index].span for index, _ in leaf.terms))
+        return min(leaf.span, prod(self._nodes[index].span for index, _ in leaf.terms))
 
 
-def within_own_range(declared: Int, element: Affine, position: int) -> Affine:
-    """An input's atoms all have the range of the whole input, from whose low end its digits count."""
+def within_own_range(declared: Int, element: LinearCombination, position: int) -> LinearCombination:
+    """An input's nodes all have the range of the whole input, from whose low end its digits count."""
     if not declared.varies:
         return element
     return element.narrowed(*(int(np.broadcast_to(end, declared.shape).flat[position]) for end in declared.bounds))

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lathe.compiler.analysis.intervals import BOUNDS, Interval
 from lathe.compiler.graph.arithmetic import ELEMENTWISE
 from lathe.compiler.graph.arrays import Values, compact
+from lathe.compiler.graph.intervals import BOUNDS, Interval
 from lathe.compiler.graph.limits import MAX_TABLE_BITS, Shape
 
 SMALL = 1024
@@ -83,7 +83,7 @@ Axis = tuple[int, int]
 """An axis of the new table, and what to add to its index."""
 
 
-class Sum(NamedTuple):
+class LutOperand(NamedTuple):
     """An operand in terms of the axes of a new table: constant + Σ weight * function(axes), where None is identity.
 
     Its true value lies in low..high. An entry that puts it outside is never read, so the sum is clamped.
@@ -103,7 +103,7 @@ class Canonical(NamedTuple):
     table: Lut
 
 
-class Tabulations:
+class LutPool:
     """Makes tables, and remembers them."""
 
     def __init__(self) -> None:
@@ -122,16 +122,16 @@ class Tabulations:
             self._by_content[key] = Lut(values.shape, lambda: values)
         return self._by_content[key]
 
-    def compose(self, operation: Operation, operands: tuple[Sum, ...], shape: Shape) -> Lut:
+    def compose(self, operation: Operation, operands: tuple[LutOperand, ...], shape: Shape) -> Lut:
         key = operation, operands, shape
         if (known := self._by_recipe.get(key)) is None:
             known = self._by_recipe[key] = self._compose(operation, operands, shape)
         return known
 
-    def _compose(self, operation: Operation, operands: tuple[Sum, ...], shape: Shape) -> Lut:
+    def _compose(self, operation: Operation, operands: tuple[LutOperand, ...], shape: Shape) -> Lut:
         inner = [table for operand in operands for _, table, _ in operand.parts if table is not None]
         if isinstance(operation, Lut):
-            plain = tuple(Sum(0, 0, n - 1, ((1, None, ((axis, 0),)),)) for axis, n in enumerate(shape))
+            plain = tuple(LutOperand(0, 0, n - 1, ((1, None, ((axis, 0),)),)) for axis, n in enumerate(shape))
             if operation.shape == shape and operands == plain:
                 return operation
             inner.append(operation)
@@ -160,7 +160,7 @@ def _magnitude(bounds: Interval) -> int:
     return max(-bounds[0], bounds[1])
 
 
-def _fill(operation: Operation, operands: tuple[Sum, ...], shape: Shape) -> Values:
+def _fill(operation: Operation, operands: tuple[LutOperand, ...], shape: Shape) -> Values:
     dtype = np.dtype(np.int64 if _largest(operation, operands, shape) < _WORD else object)
     grids = np.indices(shape, sparse=True)
     arrays = []
@@ -175,7 +175,7 @@ def _fill(operation: Operation, operands: tuple[Sum, ...], shape: Shape) -> Valu
     return np.broadcast_to(compact(result), shape or (1,)).reshape(shape)
 
 
-def _largest(operation: Operation, operands: tuple[Sum, ...], shape: Shape) -> int:
+def _largest(operation: Operation, operands: tuple[LutOperand, ...], shape: Shape) -> int:
     """A bound on every number that filling the table meets."""
     ranges = [(operand.low, operand.high) for operand in operands]
     sizes = [_magnitude(bounds) for bounds in ranges]

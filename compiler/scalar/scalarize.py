@@ -7,21 +7,21 @@ from math import prod
 
 import numpy as np
 
-from lathe.compiler.analysis.intervals import width
 from lathe.compiler.graph import Graph, Int, Node, Table
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.graph.assumptions import assumed_part, never_holds
+from lathe.compiler.graph.intervals import width
 from lathe.compiler.graph.limits import Shape, check_bits, describe_range
 from lathe.compiler.graph.model import in_order, node_source
 from lathe.compiler.graph.quoting import LocatedError, quote
 from lathe.compiler.graph.shapes import MOVES, along_axis, move, reduced_rows, result_shape, windows, work
-from lathe.compiler.tfhe.lowering.expressions import Expressions
-from lathe.compiler.tfhe.lowering.linear import Affine, constant, hull_of
-from lathe.compiler.tfhe.lowering.luts import Lut
-from lathe.compiler.tfhe.lowering.nodes import Element
-from lathe.compiler.tfhe.lowering.operations import OPERATIONS, equal, multiply, remainder
-from lathe.compiler.tfhe.lowering.sequences import REDUCERS, REWRITERS
-from lathe.compiler.tfhe.lowering.views import View, Views, even_step, moved, within_own_range
+from lathe.compiler.linear import LinearCombination, constant, hull_of
+from lathe.compiler.scalar.expressions import Expressions
+from lathe.compiler.scalar.luts import Lut
+from lathe.compiler.scalar.nodes import Element
+from lathe.compiler.scalar.operations import OPERATIONS, equal, multiply, remainder
+from lathe.compiler.scalar.sequences import REDUCERS, REWRITERS
+from lathe.compiler.scalar.views import View, Views, even_step, moved, within_own_range
 from lathe.optimizer.errors import InputError
 
 MAX_STEPS = 2**25
@@ -34,17 +34,17 @@ def check_steps(steps: int) -> None:
         raise InputError(f"the program is too large to compile: it takes more than {MAX_STEPS:,} scalar steps")
 
 
-def _array(values: Iterable[Affine], shape: Shape) -> Values:
+def _array(values: Iterable[LinearCombination], shape: Shape) -> Values:
     return np.fromiter(values, dtype=object, count=prod(shape)).reshape(shape)
 
 
-def _spread(array: Values, shape: Shape) -> Iterable[Affine]:
+def _spread(array: Values, shape: Shape) -> Iterable[LinearCombination]:
     if array.shape == shape:
         return array.flat
     return np.broadcast_to(array, shape).flat if array.ndim else repeat(array.item(), prod(shape))
 
 
-class Unrolling:
+class Scalarizer:
     """Unrolls nodes when they are first asked for, so a graph can still be growing."""
 
     def __init__(
@@ -57,15 +57,15 @@ class Unrolling:
     ) -> None:
         self.expressions, self._packs = Expressions(), packs
         self._inputs, self._nodes, self._tables, self._lines = dict(inputs), nodes, tables, lines
-        self._views = Views(self._inputs, self.expressions.atoms)
+        self._views = Views(self._inputs, self.expressions.nodes)
         self._arrays: dict[str, Values | View] = {}
         self._listed: dict[str, Values] = {}
         self._secret = {name for name, declared in inputs.items() if declared.secret}
         self._sealed: dict[str, Values] = {}
-        self._tabulations: dict[str, Lut] = {}
+        self._luts: dict[str, Lut] = {}
         self._steps = 0
 
-    def elements(self, name: str, seal: bool = True) -> list[Affine]:
+    def elements(self, name: str, seal: bool = True) -> list[LinearCombination]:
         """The elements of an input or a node, in C order."""
         self.extend(in_order(self._nodes, [name], self._arrays))
         return list(self._read(name, seal).flat)
@@ -83,7 +83,7 @@ class Unrolling:
             node = self._nodes[needed]
             self.expressions.source = source = node_source(needed, node)
             try:
-                self._arrays[needed] = self._unroll(needed, node)
+                self._arrays[needed] = self._scalarized(needed, node)
             except InputError as error:
                 raise LocatedError(quote(source, self._lines.get(source), str(error))) from None
 
@@ -109,7 +109,7 @@ class Unrolling:
             self._arrays[name] = self._views.whole(name)
         elif name not in self._arrays:
             elements = (Element(declared.low, declared.high, False, name, i) for i in range(declared.size))
-            values = map(self.expressions.atoms.new, elements)
+            values = map(self.expressions.nodes.new, elements)
             self._arrays[name] = _array(map(partial(within_own_range, declared), values, count()), declared.shape)
         return self._arrays[name]
 
@@ -129,7 +129,7 @@ class Unrolling:
         shape, length = result_shape(node, [view.shape, index.shape]), len(view.positions)
         inside = _array((self._inside(each, length) for each in index.flat), index.shape)
         widest = max((each.span for each in inside.flat), default=0)
-        secret = all(e.atoms.is_secret(each) for each in inside.flat if each.terms)
+        secret = all(e.nodes.is_secret(each) for each in inside.flat if each.terms)
         if not (self._packs or widest > MAX_CHOICES) or not secret or (step := even_step(view)) is None:
             _check_choices(inside.flat)
             return None
@@ -138,13 +138,13 @@ class Unrolling:
             inside = inside.reshape(index.shape + (1,) * (len(view.shape) - 1))
         return self._views.indexed(view, step, inside, shape, e.source)
 
-    def _seal(self, name: str, position: int, value: Affine) -> Affine:
-        atoms = self.expressions.atoms
-        if len(value.terms) < 2 and all(isinstance(atoms[index], Element) for index, _ in value.terms):
+    def _seal(self, name: str, position: int, value: LinearCombination) -> LinearCombination:
+        scalars = self.expressions.nodes
+        if len(value.terms) < 2 and all(isinstance(scalars[index], Element) for index, _ in value.terms):
             return value
-        return atoms.new(Element(value.low, value.high, False, name, position))
+        return scalars.new(Element(value.low, value.high, False, name, position))
 
-    def _unroll(self, name: str, node: Node) -> Values | View:
+    def _scalarized(self, name: str, node: Node) -> Values | View:
         if secret := not self._secret.isdisjoint(node.args):
             self._secret.add(name)
             if (node.op in MOVES or node.op in ("index", "choose")) and (view := self._viewed(node)) is not None:
@@ -159,7 +159,7 @@ class Unrolling:
         check_bits(width(hull_of(values)))
         return _array(values, shape)
 
-    def _values(self, name: str, node: Node, arrays: list[Values], shape: Shape) -> Iterable[Affine]:
+    def _values(self, name: str, node: Node, arrays: list[Values], shape: Shape) -> Iterable[LinearCombination]:
         if node.value is not None:
             return map(constant, node.value.values.ravel().tolist())
         if node.table is not None:
@@ -188,20 +188,20 @@ class Unrolling:
             return (self._index(name, position, *pair) for position, pair in enumerate(pairs))
         return map(partial(OPERATIONS[node.op], self.expressions), *[_spread(array, shape) for array in arrays])
 
-    def _lookup(self, name: str, clamp: bool, index: Affine) -> Affine:
+    def _lookup(self, name: str, clamp: bool, index: LinearCombination) -> LinearCombination:
         e, table = self.expressions, self._tables[name]
         inside = table.start <= index.low and index.high <= table.stop
         if not inside and not clamp:
             raise _outside(index, table.start, table.stop)
-        if name not in self._tabulations:
-            self._tabulations[name] = e.tables.intern(table.values.values)
-        tabulation, index = self._tabulations[name], index.shifted(-table.start)
-        return (inside and e.atoms.linear(tabulation, [index])) or e.call(tabulation, index)
+        if name not in self._luts:
+            self._luts[name] = e.tables.intern(table.values.values)
+        lut, index = self._luts[name], index.shifted(-table.start)
+        return (inside and e.nodes.linear(lut, [index])) or e.call(lut, index)
 
     def _rewrite(self, op: str, rows: Values) -> Values:
         return _array((value for row in rows.tolist() for value in REWRITERS[op](self.expressions, row)), rows.shape)
 
-    def _matmul(self, left: Values, right: Values) -> Iterable[Affine]:
+    def _matmul(self, left: Values, right: Values) -> Iterable[LinearCombination]:
         left = np.atleast_2d(left)
         right = right[None] if right.ndim == 1 else right.swapaxes(-1, -2)
         stack = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
@@ -212,28 +212,30 @@ class Unrolling:
                 for column in columns:
                     yield self._dot(row, column)
 
-    def _dot(self, row: Sequence[Affine], column: Sequence[Affine]) -> Affine:
+    def _dot(self, row: Sequence[LinearCombination], column: Sequence[LinearCombination]) -> LinearCombination:
         e = self.expressions
         parts = [
             (b.constant, a) if not b.terms else (a.constant, b) if not a.terms else (1, multiply(e, a, b))
             for a, b in zip(row, column, strict=True)
         ]
-        return e.tightened(e.atoms.combine(parts))
+        return e.tightened(e.nodes.combine(parts))
 
-    def _inside(self, index: Affine, length: int) -> Affine:
+    def _inside(self, index: LinearCombination, length: int) -> LinearCombination:
         """A negative index counts from the end."""
         if index.low < -length or index.high >= length:
             raise _outside(index, -length, length - 1)
         return remainder(self.expressions, index, constant(length)) if index.terms else constant(index.low % length)
 
-    def _index(self, name: str, position: int, column: list[Affine], index: Affine) -> Affine:
+    def _index(
+        self, name: str, position: int, column: list[LinearCombination], index: LinearCombination
+    ) -> LinearCombination:
         e, index = self.expressions, self._inside(index, len(column))
         if not index.terms:
             return column[index.constant]
         choices = column[index.low : index.high + 1]
         low, high = min(choice.low for choice in choices), max(choice.high for choice in choices)
         if name not in self._secret:
-            return e.atoms.new(Element(low, high, False, name, position))
+            return e.nodes.new(Element(low, high, False, name, position))
         if not any(choice.terms for choice in choices):
             values = np.array([choice.constant for choice in choices], dtype=object)
             return e.call(e.tables.intern(values), index.shifted(-index.low))
@@ -242,7 +244,7 @@ class Unrolling:
         return self._dot(chosen, choices).narrowed(low, high)
 
 
-def _check_choices(indices: Iterable[Affine]) -> None:
+def _check_choices(indices: Iterable[LinearCombination]) -> None:
     for index in indices:
         if index.span > MAX_CHOICES:
             raise InputError(
@@ -252,22 +254,22 @@ def _check_choices(indices: Iterable[Affine]) -> None:
             )
 
 
-def unroll(graph: Graph, keep_names: bool = False, packs: bool = True) -> Unrolling:
+def scalarize(graph: Graph, keep_names: bool = False, packs: bool = True) -> Scalarizer:
     """Expands every node that the outputs and the assumptions need."""
     if graph.steps > MAX_STEPS:
         check_steps(graph.work(name for name in graph.order if graph.nodes[name].op not in MOVES))
     check_steps(max(map(prod, graph.shapes.values()), default=0))
     _check_computed_tables(graph)
-    unrolling = Unrolling(graph.inputs, graph.nodes, graph.tables, graph.lines, packs)
-    unrolling.expressions.keeps_names = keep_names
-    unrolling.extend(_order(graph))
-    return unrolling
+    scalarizer = Scalarizer(graph.inputs, graph.nodes, graph.tables, graph.lines, packs)
+    scalarizer.expressions.keeps_names = keep_names
+    scalarizer.extend(_order(graph))
+    return scalarizer
 
 
 def check_assumptions(graph: Graph) -> None:
-    """Refuses one that can never hold for some element, unless unrolling what they read would take seconds."""
+    """Refuses one that can never hold for some element, unless scalarizing what they read would take seconds."""
     if (part := assumed_part(graph)) and part.steps <= 4 * LONG_ARRAY:
-        unroll(part)
+        scalarize(part)
 
 
 def _check_computed_tables(graph: Graph) -> None:
@@ -280,7 +282,7 @@ def _check_computed_tables(graph: Graph) -> None:
             while array in graph.nodes and graph.nodes[array].op in (*MOVES, "index", "choose"):
                 array = next(iter(graph.nodes[array].names), "")
             if array in graph.nodes and any(each.secret for each in inputs):
-                elements = Unrolling(graph.inputs, graph.nodes, graph.tables, graph.lines).elements(index)
+                elements = Scalarizer(graph.inputs, graph.nodes, graph.tables, graph.lines).elements(index)
                 try:
                     _check_choices(elements)
                 except InputError as error:
@@ -294,12 +296,12 @@ def _order(graph: Graph) -> list[str]:
     return in_order(graph.nodes, [*(name for node in lookups for name in node.names), *graph.order])
 
 
-def _assumed(low: int, high: int, value: Affine) -> Affine:
+def _assumed(low: int, high: int, value: LinearCombination) -> LinearCombination:
     narrowed = value.narrowed(low, high)
     if not max(low, value.low) <= narrowed.low <= min(high, value.high):
         raise never_holds((low, high), (value.low, value.high), abs(value.stride) if value.terms else 1)
     return narrowed
 
 
-def _outside(index: Affine, low: int, high: int) -> InputError:
+def _outside(index: LinearCombination, low: int, high: int) -> InputError:
     return InputError(f"the index can fall outside {low}..{high}\nIt spans {index.low}..{index.high}.")

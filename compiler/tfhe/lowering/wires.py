@@ -1,4 +1,4 @@
-"""Makes the atoms that will be wires: input digits, scalings and lookups in the shape that a bootstrap can run."""
+"""Makes the nodes that will be wires: input digits, scalings and lookups in the shape that a bootstrap can run."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
@@ -8,32 +8,32 @@ from math import prod
 
 import numpy as np
 
-from lathe.compiler.analysis.intervals import BOUNDS
+from lathe.compiler.graph.intervals import BOUNDS
 from lathe.compiler.graph.limits import MAX_SECRET_TABLE_BITS
+from lathe.compiler.linear import LinearCombination
 from lathe.compiler.network import InputDigit, Strategy
+from lathe.compiler.scalar.expressions import Expressions
+from lathe.compiler.scalar.luts import Lut
+from lathe.compiler.scalar.nodes import Cut, Entry, Index, ScalarNode
+from lathe.compiler.scalar.operations import multiply
 from lathe.compiler.tfhe.lowering.digits import SPARE_BITS, Radices, digit_tables, radices
-from lathe.compiler.tfhe.lowering.expressions import Expressions
 from lathe.compiler.tfhe.lowering.joining import collapse, significance
-from lathe.compiler.tfhe.lowering.linear import Affine
-from lathe.compiler.tfhe.lowering.luts import Lut
-from lathe.compiler.tfhe.lowering.nodes import Atom, Cut, Entry, Index
-from lathe.compiler.tfhe.lowering.operations import multiply
 
 
 @dataclass(slots=True)
-class DigitWire(Atom):
+class DigitWire(ScalarNode):
     digit: InputDigit
 
 
 @dataclass(slots=True)
-class ScaledWire(Atom):
-    factor: Affine
-    operand: Affine
+class ScaledWire(ScalarNode):
+    factor: LinearCombination
+    operand: LinearCombination
     source: str
 
 
 @dataclass(slots=True)
-class LookupWire(Atom):
+class LookupWire(ScalarNode):
     """At least one leaf is secret, and at most one is public."""
 
     cut: Cut
@@ -41,7 +41,7 @@ class LookupWire(Atom):
 
 
 @dataclass(slots=True)
-class ReadWire(Atom):
+class ReadWire(ScalarNode):
     name: str
     place: int
     start: int
@@ -49,100 +49,102 @@ class ReadWire(Atom):
     source: str
 
 
-class Wiring:
-    """Its arguments and results are sums of wires and public atoms. Equal wires are made once."""
+class WireBuilder:
+    """Its arguments and results are sums of wires and public nodes. Equal wires are made once."""
 
     def __init__(self, expressions: Expressions, strategy: Strategy) -> None:
-        self._e, self._atoms, self._strategy = expressions, expressions.atoms, strategy
-        self._made: dict[Hashable, Affine] = {}
-        self._inputs: dict[tuple[str, int], list[Affine]] = {}
+        self._e, self._nodes, self._strategy = expressions, expressions.nodes, strategy
+        self._made: dict[Hashable, LinearCombination] = {}
+        self._inputs: dict[tuple[str, int], list[LinearCombination]] = {}
         self._clamped, self._regrouped = cache(self._clamp), cache(self._regroup)
         self._digit_tables = cache(digit_tables)
 
-    def input_digits(self, name: str, element: int, digits: Radices) -> list[Affine]:
+    def input_digits(self, name: str, element: int, digits: Radices) -> list[LinearCombination]:
         if (known := self._inputs.get((name, element))) is None:
             wires = [DigitWire(0, n - 1, True, InputDigit(name, element, place)) for place, n in enumerate(digits)]
-            known = self._inputs[name, element] = [self._atoms.new(wire) for wire in wires]
+            known = self._inputs[name, element] = [self._nodes.new(wire) for wire in wires]
         return known
 
-    def entry_digits(self, entry: Entry, leaves: Sequence[Affine], digits: Radices) -> list[Affine]:
+    def entry_digits(
+        self, entry: Entry, leaves: Sequence[LinearCombination], digits: Radices
+    ) -> list[LinearCombination]:
         """`leaves` are those of its index, as sums of wires."""
-        start, strides = entry.position, defaultdict[Affine, int](int)
+        start, strides = entry.position, defaultdict[LinearCombination, int](int)
         for (stride, _), leaf in zip(entry.index, leaves, strict=True):
-            offset, blocks = self._blocks(leaf)
+            offset, parts = self._index_parts(leaf)
             start += stride * offset
-            for scale, block in blocks:
-                strides[block] += stride * scale
-        if not (index := tuple((strides[block], block) for block in sorted(strides) if strides[block])):
+            for scale, part in parts:
+                strides[part] += stride * scale
+        if not (index := tuple((strides[part], part) for part in sorted(strides) if strides[part])):
             return self.input_digits(entry.name, start, digits)
         found = []
         for place, size in enumerate(digits):
             if (key := (entry.name, place, start, index)) not in self._made:
-                self._made[key] = self._atoms.new(ReadWire(0, size - 1, True, *key, entry.source))
+                self._made[key] = self._nodes.new(ReadWire(0, size - 1, True, *key, entry.source))
             found.append(self._made[key])
         return found
 
-    def _blocks(self, value: Affine) -> tuple[int, list[tuple[int, Affine]]]:
+    def _index_parts(self, value: LinearCombination) -> tuple[int, list[tuple[int, LinearCombination]]]:
         """As an offset plus multiples of leaves: its wires, unless their bits would make a table far longer."""
-        parts = [self._atoms.affine((term,)).normalised() for term in value.terms]
+        parts = [self._nodes.sum_of((term,)).normalised() for term in value.terms]
         most = min(value.high.bit_length() + SPARE_BITS, MAX_SECRET_TABLE_BITS)
         if sum(leaf.high.bit_length() for _, _, leaf in parts) > most:
             scale, offset, leaf = value.normalised()
             return offset, [(scale, leaf)]
         return value.constant + sum(offset for _, offset, _ in parts), [(scale, leaf) for scale, _, leaf in parts]
 
-    def join(self, digits: Sequence[Affine], sizes: Radices) -> Affine:
+    def join(self, digits: Sequence[LinearCombination], sizes: Radices) -> LinearCombination:
         """The number with those digits, least significant first."""
         if len(digits) == 1:
             return digits[0]
-        return self._atoms.combine((prod(sizes[:place]), digit) for place, digit in enumerate(digits))
+        return self._nodes.combine((prod(sizes[:place]), digit) for place, digit in enumerate(digits))
 
-    def scaled(self, factor: Affine, operand: Affine) -> Affine:
-        if not factor.terms or not self._atoms.is_secret(operand):
+    def scaled(self, factor: LinearCombination, operand: LinearCombination) -> LinearCombination:
+        if not factor.terms or not self._nodes.is_secret(operand):
             return multiply(self._e, factor, operand)
         if (factor, operand) not in self._made:
             low, high = BOUNDS["mul"]((factor.low, factor.high), (operand.low, operand.high))
-            self._made[factor, operand] = self._atoms.new(ScaledWire(low, high, True, factor, operand, self._e.source))
+            self._made[factor, operand] = self._nodes.new(ScaledWire(low, high, True, factor, operand, self._e.source))
         return self._made[factor, operand]
 
-    def value(self, cut: Cut, low: int, high: int, indexes: bool) -> Affine:
-        """A cut's value, known to lie in low..high. If it `indexes` a lookup on blocks, it is made of their digits."""
+    def value(self, cut: Cut, low: int, high: int, indexes: bool) -> LinearCombination:
+        """A cut's value, known to lie in low..high. If it `indexes` a lookup on parts, it is made of their digits."""
         leaves, table = self._arrange(Cut(cut.leaves, self._clamped(cut.table, low, high)))
-        if (linear := self._atoms.linear(table, leaves)) is not None:
+        if (linear := self._nodes.linear(table, leaves)) is not None:
             return linear
         scale, offset, table = self._e.tables.canonical(table)
         strategy, span = self._strategy, table.bounds[1] + 1
-        on_blocks = table.size > strategy.widest and self.is_on_blocks(leaves)
-        limit = strategy.result_radix if on_blocks else strategy.widest
+        multi_input = table.size > strategy.widest and self._is_multi_input(leaves)
+        limit = strategy.result_radix if multi_input else strategy.widest
         if indexes and span > strategy.index_radix:
             sizes = radices(span, strategy.index_radix)
         elif span > limit and (strategy.split_terms or table.values.dtype == object):
             sizes = radices(span, strategy.result_radix)
         else:
-            return self._atoms.scaled(scale, self._wire(Cut(leaves, table)), offset)
+            return self._nodes.scaled(scale, self._wire(Cut(leaves, table)), offset)
         joined = self.join(self._digits(Cut(leaves, table), 0, sizes), sizes)
-        return self._atoms.scaled(scale, joined.narrowed(0, span - 1), offset)
+        return self._nodes.scaled(scale, joined.narrowed(0, span - 1), offset)
 
-    def digits(self, cut: Cut, offset: int, sizes: Radices) -> list[Affine]:
+    def digits(self, cut: Cut, offset: int, sizes: Radices) -> list[LinearCombination]:
         """The digits of a cut's value less `offset`, each from a table of its own."""
         return self._digits(self._arrange(cut), offset, sizes)
 
-    def is_on_blocks(self, leaves: Sequence[Affine]) -> bool:
-        return prod([leaf.span for leaf in leaves if self._atoms.is_secret(leaf)]) > self._strategy.widest
+    def _is_multi_input(self, leaves: Sequence[LinearCombination]) -> bool:
+        return prod([leaf.span for leaf in leaves if self._nodes.is_secret(leaf)]) > self._strategy.widest
 
-    def _digits(self, cut: Cut, offset: int, sizes: Radices) -> list[Affine]:
+    def _digits(self, cut: Cut, offset: int, sizes: Radices) -> list[LinearCombination]:
         found = []
         for table in self._digit_tables(self._e.tables, cut.table, offset, sizes):
-            if (digit := self._atoms.linear(table, cut.leaves)) is None:
+            if (digit := self._nodes.linear(table, cut.leaves)) is None:
                 scale, shift, table = self._e.tables.canonical(table)
-                digit = self._atoms.scaled(scale, self._wire(Cut(cut.leaves, table)), shift)
+                digit = self._nodes.scaled(scale, self._wire(Cut(cut.leaves, table)), shift)
             found.append(digit)
         return found
 
-    def _wire(self, cut: Cut) -> Affine:
+    def _wire(self, cut: Cut) -> LinearCombination:
         if (wire := self._made.get(cut)) is None:
-            if any(map(self._atoms.is_secret, cut.leaves)):
-                wire = self._atoms.new(LookupWire(*cut.table.bounds, True, cut, self._e.source))
+            if any(map(self._nodes.is_secret, cut.leaves)):
+                wire = self._nodes.new(LookupWire(*cut.table.bounds, True, cut, self._e.source))
             else:
                 wire = self._e.call(cut.table, *cut.leaves)
             self._made[cut] = wire
@@ -153,14 +155,14 @@ class Wiring:
         while len(cut.leaves) > 1:
             leaves, table = cut
             axes = sorted(range(len(leaves)), key=lambda axis: significance(leaves[axis]))
-            secret = tuple(axis for axis in axes if self._atoms.is_secret(leaves[axis]))
+            secret = tuple(axis for axis in axes if self._nodes.is_secret(leaves[axis]))
             public = tuple(axis for axis in axes if axis not in secret)
             if not public and (collapsed := collapse(table)) and len(collapsed.values) <= self._strategy.widest:
-                argument = self._atoms.combine(zip(collapsed.weights, leaves, strict=True), collapsed.offset)
+                argument = self._nodes.combine(zip(collapsed.weights, leaves, strict=True), collapsed.offset)
                 cut = self._e.cuts.direct(self._e.tables.intern(collapsed.values), [argument])
                 continue
             apart = [(axis,) for axis in sorted(secret)]
-            groups = tuple(filter(None, [public, *(apart if self.is_on_blocks(leaves) else [secret])]))
+            groups = tuple(filter(None, [public, *(apart if self._is_multi_input(leaves) else [secret])]))
             if len(groups) == len(leaves):
                 break
             packed = [

@@ -5,20 +5,20 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from lathe.compiler.analysis.intervals import width
 from lathe.compiler.graph.arithmetic import FOLDS, SCANS
+from lathe.compiler.graph.intervals import width
 from lathe.compiler.graph.limits import check_bits
-from lathe.compiler.tfhe.lowering.expressions import Expressions
-from lathe.compiler.tfhe.lowering.linear import Affine, constant
-from lathe.compiler.tfhe.lowering.operations import OPERATIONS, ZERO, equal, extreme, less, negation, ordered, where
+from lathe.compiler.linear import LinearCombination, constant
+from lathe.compiler.scalar.expressions import Expressions
+from lathe.compiler.scalar.operations import OPERATIONS, ZERO, equal, extreme, less, negation, ordered, where
 
 _COUNTED_BITS = 15
 """So many bits add up to 16 values, which the cheapest lookup holds."""
 
 
-def fold(op: str, e: Expressions, values: list[Affine]) -> Affine:
+def fold(op: str, e: Expressions, values: list[LinearCombination]) -> LinearCombination:
     if op == "add":
-        return e.tightened(e.atoms.combine((1, value) for value in values))
+        return e.tightened(e.nodes.combine((1, value) for value in values))
     while len(values) > 1:
         paired = [OPERATIONS[op](e, a, b) for a, b in zip(values[::2], values[1::2], strict=False)]
         check_bits(max(width((value.low, value.high)) for value in paired))
@@ -26,7 +26,7 @@ def fold(op: str, e: Expressions, values: list[Affine]) -> Affine:
     return values[0] if values else constant(1)
 
 
-def scan(op: str, e: Expressions, values: list[Affine]) -> list[Affine]:
+def scan(op: str, e: Expressions, values: list[LinearCombination]) -> list[LinearCombination]:
     totals = values[:1]
     for value in values[1:]:
         totals.append(total := OPERATIONS[op](e, totals[-1], value))
@@ -34,7 +34,7 @@ def scan(op: str, e: Expressions, values: list[Affine]) -> list[Affine]:
     return totals
 
 
-def any_of(e: Expressions, values: list[Affine]) -> Affine:
+def any_of(e: Expressions, values: list[LinearCombination]) -> LinearCombination:
     """Counts a few bits at a time, so that no lookup widens with the length of the row."""
     bits = deque(_truth(e, value) for value in values if value != ZERO)
     while len(bits) > 1:
@@ -43,15 +43,15 @@ def any_of(e: Expressions, values: list[Affine]) -> Affine:
     return bits[0] if bits else ZERO
 
 
-def all_of(e: Expressions, values: list[Affine]) -> Affine:
+def all_of(e: Expressions, values: list[LinearCombination]) -> LinearCombination:
     return negation(e, any_of(e, [negation(e, _truth(e, value)) for value in values]))
 
 
-def _truth(e: Expressions, value: Affine) -> Affine:
+def _truth(e: Expressions, value: LinearCombination) -> LinearCombination:
     return value if 0 <= value.low <= value.high <= 1 else negation(e, equal(e, value, ZERO))
 
 
-def sort(e: Expressions, values: list[Affine]) -> list[Affine]:
+def sort(e: Expressions, values: list[LinearCombination]) -> list[LinearCombination]:
     """Each exchange is one lookup, which the minimum and the maximum share."""
     values = list(values)
     for i, j in exchanges(len(values)):
@@ -72,12 +72,12 @@ def exchanges(length: int) -> Iterator[tuple[int, int]]:
 
 
 class _Contender(NamedTuple):
-    value: Affine
-    digits: list[Affine]
+    value: LinearCombination
+    digits: list[LinearCombination]
     """Of its place in the row, least significant first."""
 
 
-def place_of(op: str, e: Expressions, values: list[Affine]) -> Affine:
+def place_of(op: str, e: Expressions, values: list[LinearCombination]) -> LinearCombination:
     """The place of the first "min" or "max", by a knockout tournament.
 
     Places are carried in digits that make choosing between two no wider a lookup than comparing their values.
@@ -92,7 +92,7 @@ def place_of(op: str, e: Expressions, values: list[Affine]) -> Affine:
     while len(field) > 1:
         winners = [_winner(op, e, a, b) for a, b in zip(field[::2], field[1::2], strict=False)]
         field = winners + field[2 * len(winners) :]
-    place = e.atoms.combine((1 << shift, digit) for shift, digit in zip(shifts, field[0].digits, strict=True))
+    place = e.nodes.combine((1 << shift, digit) for shift, digit in zip(shifts, field[0].digits, strict=True))
     return place.narrowed(0, len(values) - 1)
 
 
@@ -102,14 +102,14 @@ def _winner(op: str, e: Expressions, first: _Contender, second: _Contender) -> _
     return _Contender(extreme(op, e, first.value, second.value), digits)
 
 
-REDUCERS: dict[str, Callable[[Expressions, list[Affine]], Affine]] = {
+REDUCERS: dict[str, Callable[[Expressions, list[LinearCombination]], LinearCombination]] = {
     **{name: partial(fold, op) for name, op in FOLDS.items()},
     "any": any_of,
     "all": all_of,
     "argmin": partial(place_of, "min"),
     "argmax": partial(place_of, "max"),
 }
-REWRITERS: dict[str, Callable[[Expressions, list[Affine]], list[Affine]]] = {
+REWRITERS: dict[str, Callable[[Expressions, list[LinearCombination]], list[LinearCombination]]] = {
     **{name: partial(scan, op) for name, op in SCANS.items()},
     "sort": sort,
 }

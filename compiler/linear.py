@@ -1,0 +1,84 @@
+"""Scalar values: integer combinations of nodes, each with a proven range."""
+
+from collections.abc import Sequence
+from math import gcd
+from typing import NamedTuple
+
+Terms = tuple[tuple[int, int], ...]
+
+
+class LinearCombination(NamedTuple):
+    """The integer (constant + Σ weight * variable) / divisor, which is proven to lie in low..high.
+
+    A variable is the number of a scalar node, or of a network's wire. Terms are (variable, weight), sorted, and no weight
+    is zero. The range can be narrower than the terms suggest, when it comes from the operation that made the value.
+    Only networks set `divisor` or `cyclic`, and `divided`, `narrowed` and `normalised` assume that neither is set.
+    """
+
+    terms: Terms
+    constant: int
+    low: int
+    high: int
+    divisor: int = 1
+    cyclic: bool = False
+    """Whether it is reduced modulo its span, a power of two, as the torus does for free. Its low end is then 0, and a
+    table that a rotation reads at it must be negacyclic: T[i] + T[i + span / 2] is a constant."""
+
+    @property
+    def span(self) -> int:
+        return self.high - self.low + 1
+
+    @property
+    def stride(self) -> int:
+        """The gcd of the weights, with the sign of the first."""
+        if len(self.terms) == 1 or self.terms[0][1] in (1, -1):
+            return self.terms[0][1]
+        step = gcd(*[weight for _, weight in self.terms])
+        return step if self.terms[0][1] > 0 else -step
+
+    def shifted(self, amount: int) -> "LinearCombination":
+        if not amount:
+            return self
+        terms, constant, low, high, divisor, cyclic = self
+        return LinearCombination(terms, constant + amount * divisor, low + amount, high + amount, divisor, cyclic)
+
+    def divided(self, divisor: int) -> "LinearCombination":
+        """Exact division: `divisor` divides the constant and each weight."""
+        if divisor == 1:
+            return self
+        low, high = (self.low, self.high) if divisor > 0 else (self.high, self.low)
+        terms = tuple([(variable, weight // divisor) for variable, weight in self.terms])
+        return LinearCombination(terms, self.constant // divisor, low // divisor, high // divisor)
+
+    def narrowed(self, low: int, high: int) -> "LinearCombination":
+        """The same value, which is known to lie in low..high too. If one value is left, it is a constant."""
+        if not self.terms or (low <= self.low < self.high <= high and len(self.terms) == 1 == self.terms[0][1]):
+            return self
+        step = abs(self.stride)
+        if step == 1 and low <= self.low < self.high <= high:
+            return self
+        low, high = max(low, self.low), min(high, self.high)
+        low += (self.constant - low) % step
+        high -= (high - self.constant) % step
+        return constant(low) if low >= high else LinearCombination(self.terms, self.constant, low, high)
+
+    def normalised(self) -> tuple[int, int, "LinearCombination"]:
+        """(scale, offset, leaf) with self = scale * leaf + offset. A leaf starts at 0 and has stride 1."""
+        terms, constant, low, high, _, _ = self
+        if terms[0][1] == 1:
+            return 1, low, LinearCombination(terms, constant - low, 0, high - low) if low else self
+        scale = self.stride
+        offset = low if scale > 0 else high
+        return scale, offset, self.shifted(-offset).divided(scale)
+
+
+def hull_of(values: Sequence[LinearCombination]) -> tuple[int, int]:
+    """A range that holds them all."""
+    if not values:
+        return 0, 0
+    _, _, lows, highs, _, _ = zip(*values, strict=True)
+    return min(lows), max(highs)
+
+
+def constant(value: int) -> LinearCombination:
+    return LinearCombination((), value, value, value)
