@@ -36,6 +36,11 @@ class LinearCombination(NamedTuple):
         step = gcd(*[weight for _, weight in self.terms])
         return step if self.terms[0][1] > 0 else -step
 
+    @property
+    def squared_norm(self) -> int:
+        """The factor by which the sum multiplies the variance of independent terms."""
+        return sum(weight * weight for _, weight in self.terms)
+
     def shifted(self, amount: int) -> "LinearCombination":
         if not amount:
             return self
@@ -82,3 +87,6 @@ def hull_of(values: Sequence[LinearCombination]) -> tuple[int, int]:
 
 def constant(value: int) -> LinearCombination:
     return LinearCombination((), value, value, value)
+
+
+ZERO = constant(0)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from lathe.compiler.graph.arrays import ends
 from lathe.compiler.graph.intervals import BOUNDS, Interval
-from lathe.compiler.linear import LinearCombination, Terms
+from lathe.compiler.linear import LinearCombination, Terms, constant
 from lathe.compiler.scalar.luts import SMALL
 from lathe.compiler.scalar.nodes import Call, ScalarGraph
 
@@ -64,7 +64,7 @@ class Guards:
             return said
         if said := self._said.get((tuple([(node, -weight) for node, weight in bit.terms]), 1 - bit.constant)):
             return said[1], said[0]
-        return _equality(bit, LinearCombination((), 1, 1, 1))
+        return _equality(bit, constant(1))
 
     def sides(self, bit: LinearCombination, a: LinearCombination, b: LinearCombination) -> Interval:
         """A range that holds `a` where the bit is 1, and `b` where it is 0."""

@@ -1,7 +1,7 @@
 """The unknowns that scalar values are affine in, and the arithmetic on those values that needs no lookup."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from lathe.compiler.linear import LinearCombination, Terms, constant
@@ -32,6 +32,8 @@ class Element(ScalarNode):
 
     name: str
     position: int
+    place: int = field(default=0, kw_only=True)
+    """Which digit of the element it is, once a secret input has been split into digits or residues."""
 
 
 Index = tuple[tuple[int, LinearCombination], ...]

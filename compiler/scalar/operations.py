@@ -9,11 +9,10 @@ import numpy as np
 from lathe.compiler.graph.arithmetic import check_count
 from lathe.compiler.graph.intervals import BOUNDS
 from lathe.compiler.graph.limits import MAX_BITS, MAX_TABLE_BITS, check_bits
-from lathe.compiler.linear import LinearCombination, constant
+from lathe.compiler.linear import ZERO, LinearCombination, constant
 from lathe.compiler.scalar.expressions import Expressions
 from lathe.compiler.scalar.nodes import Call
 
-ZERO = constant(0)
 WIDE_POWER = 2**64
 """A power that spans more is never made only to be reduced."""
 LISTED_POWERS = 2**16

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from lathe.compiler.graph.arithmetic import FOLDS, SCANS
 from lathe.compiler.graph.intervals import width
 from lathe.compiler.graph.limits import check_bits
-from lathe.compiler.linear import LinearCombination, constant
+from lathe.compiler.linear import ZERO, LinearCombination, constant
 from lathe.compiler.scalar.expressions import Expressions
-from lathe.compiler.scalar.operations import OPERATIONS, ZERO, equal, extreme, less, negation, ordered, where
+from lathe.compiler.scalar.operations import OPERATIONS, equal, extreme, less, negation, ordered, where
 
 _COUNTED_BITS = 15
 """So many bits add up to 16 values, which the cheapest lookup holds."""

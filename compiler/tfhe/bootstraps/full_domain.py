@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from lathe.compiler.network import Table
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.torus import encode, word
-from lathe.compiler.tfhe.bootstraps.rotations import Job, alike, distinct_sets, emit_signs, multi_value, small_table
+from lathe.compiler.tfhe.bootstraps.rotations import Job, add_signs, alike, distinct_sets, multi_value, small_table
 from lathe.compiler.tfhe.codegen.builder import Builder, Place, Row
 from lathe.compiler.tfhe.codegen.groups import Group
 from lathe.compiler.tfhe.codegen.plan import Plan
@@ -60,13 +60,8 @@ def _halves(table: Table, boxes: int) -> NDArray[Any]:
 
 def _interleaved(builder: Builder, value: int, groups: Sequence[Group]) -> int:
     """The upper half moves by half a turn and half a step, to between the values of the lower half."""
-    switched, rows, moved = builder.key_switch(value), defaultdict(list), dict[int, Place]()
-    for row, group in enumerate(groups):
-        rows[group.moduli[0] // 2].append((row, word(group.moduli[0] + 1, 2 * group.moduli[0]), group.source))
-    for boxes, batch in rows.items():
-        signs = emit_signs(builder, switched, boxes, batch)
-        moved.update((row, Place(signs, at)) for at, (row, _, _) in enumerate(batch))
-    return builder.linear([Row([(Place(value, row), 1), (moved[row], 1)]) for row in range(len(groups))])
+    signs = [(each.moduli[0] // 2, word(each.moduli[0] + 1, 2 * each.moduli[0]), each.source) for each in groups]
+    return add_signs(builder, value, signs, 1)
 
 
 def _read_interleaved(builder: Builder, source: int, batch: _Batch) -> int:

@@ -171,14 +171,18 @@ def emit_signs(builder: Builder, source: int, boxes: int, rows: Sequence[tuple[i
     return builder.add(operation, len(rows))
 
 
+def add_signs(builder: Builder, value: int, signs: Sequence[tuple[int, int, str]], weight: int) -> int:
+    """Adds a multiple of its own sign to each row of a value. `signs` has the boxes, height and label of each."""
+    switched, batches, made = builder.key_switch(value), defaultdict(list), dict[int, Place]()
+    for row, (boxes, height, label) in enumerate(signs):
+        batches[boxes].append((row, height, label))
+    for boxes, batch in batches.items():
+        result = emit_signs(builder, switched, boxes, batch)
+        made.update((row, Place(result, at)) for at, (row, _, _) in enumerate(batch))
+    return builder.linear([Row([(Place(value, row), 1), (made[row], weight)]) for row in range(len(signs))])
+
+
 def _with_padding_bit(builder: Builder, value: int, groups: Sequence[Group]) -> int:
-    """Halving leaves a random top bit. One bootstrap reads it, and it is subtracted."""
+    """Makes room for a padding bit by halving each phase. That leaves a random top bit, which a bootstrap clears."""
     halved = builder.add(ops.Halve(source=value), len(groups), "large")
-    switched, rows = builder.key_switch(halved), defaultdict(list)
-    for row, group in enumerate(groups):
-        rows[group.moduli[0]].append((row, 2**63, group.source))
-    bits: dict[int, Place] = {}
-    for boxes, batch in rows.items():
-        signs = emit_signs(builder, switched, boxes, batch)
-        bits.update((row, Place(signs, at)) for at, (row, _, _) in enumerate(batch))
-    return builder.linear([Row([(Place(halved, row), 1), (bits[row], -1)]) for row in range(len(groups))])
+    return add_signs(builder, halved, [(group.moduli[0], 2**63, group.source) for group in groups], -1)

@@ -80,6 +80,10 @@ class Carries:
             return value.shifted(-(value.low // unit) * unit)
         return self.e.call("mod", value, constant(unit))
 
+    def digits_by_lookups(self, value: LinearCombination, count: int) -> list[LinearCombination]:
+        """Splits one value into its low `count` digits, each by a lookup on all of it."""
+        return [self.remainder(self.quotient(value, self.base**place), self.base) for place in range(count)]
+
     def depth(self, value: LinearCombination) -> int:
         """How many lookups come before it, as far as this arithmetic has seen."""
         for index, _ in value.terms:
@@ -88,10 +92,6 @@ class Carries:
                 inner = (self._depths.get(term, 0) for operand in operands for term, _ in operand.terms)
                 self._depths[index] = 1 + max(inner, default=-1)
         return max((self._depths[index] for index, _ in value.terms), default=0)
-
-
-def norm(value: LinearCombination) -> int:
-    return sum(weight * weight for _, weight in value.terms)
 
 
 class _CarryChain:
@@ -165,7 +165,7 @@ class _CarryChain:
 
     def _less(self, value: LinearCombination, carry: LinearCombination, fresh: bool) -> LinearCombination:
         free = self._nodes.combine([(1, value), (-self._base, carry)]).narrowed(0, self._base - 1)
-        return self._c.remainder(value, self._base) if fresh or norm(free) > QUIET else free
+        return self._c.remainder(value, self._base) if fresh or free.squared_norm > QUIET else free
 
     def digit(self, place: int, fresh: bool) -> LinearCombination:
         digit, carry = self._divided(self.reduced(place), fresh)

@@ -9,17 +9,15 @@ import numpy as np
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.graph.intervals import BOUNDS
 from lathe.compiler.graph.limits import check_table_size
-from lathe.compiler.linear import LinearCombination, constant
+from lathe.compiler.linear import ZERO, LinearCombination, constant
 from lathe.compiler.scalar import operations
 from lathe.compiler.scalar.expressions import Expressions
 from lathe.compiler.scalar.luts import Lut, LutOperand, Operation
-from lathe.compiler.tfhe.integers.carries import QUIET, Carries, norm
+from lathe.compiler.tfhe.integers.carries import QUIET, Carries
 from lathe.compiler.tfhe.integers.choices import Representation
 from lathe.compiler.tfhe.integers.columns import Gate
 from lathe.compiler.tfhe.integers.number import WideInteger, digit_count, reach
 from lathe.compiler.tfhe.lowering.digits import digit_tables, radices
-
-ZERO = constant(0)
 
 
 class Radix(Carries):
@@ -204,8 +202,11 @@ class Radix(Carries):
     def quiet_digits(self, number: WideInteger, count: int) -> list[LinearCombination]:
         """Digits that can bear the weight of being packed beside another."""
         digits = self.digits(number, count)
-        loud = any(norm(digit) * self.base**2 > 4 * QUIET for digit in digits)
-        return self.digits(number, count, fresh=True) if loud else digits
+        return self.digits(number, count, fresh=True) if self.too_noisy(digits) else digits
+
+    def too_noisy(self, digits: Sequence[LinearCombination]) -> bool:
+        """Says whether any digit has too much noise to be packed above another in one lookup's argument."""
+        return any(digit.squared_norm * self.base**2 > 4 * QUIET for digit in digits)
 
     def product(
         self, xs: Sequence[LinearCombination], ys: Sequence[LinearCombination], count: int | None = None

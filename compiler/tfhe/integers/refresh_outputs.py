@@ -28,7 +28,7 @@ def with_refreshed_outputs(network: Network) -> Network:
                 return form
         if not form.terms:
             return form
-        argument = form._replace(constant=form.constant - form.low * form.divisor, low=0, high=form.span - 1)
+        argument = form.shifted(-form.low)
         wires.append(Lookup((argument,), identity(form.span), source))
         return Form(((len(wires) - 1, 1),), form.low, form.low, form.high)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from lathe.compiler.linear import LinearCombination
 from lathe.compiler.scalar.expressions import Expressions
 from lathe.compiler.scalar.nodes import Call
-from lathe.compiler.tfhe.integers.carries import QUIET, norm
+from lathe.compiler.tfhe.integers.carries import QUIET
 from lathe.compiler.tfhe.integers.choices import Kind, Representation
 from lathe.compiler.tfhe.integers.number import WideInteger
 from lathe.compiler.tfhe.integers.radix import Radix
@@ -130,11 +130,14 @@ class Modular:
     def _factor(self, number: WideInteger) -> list[LinearCombination]:
         if self.native:
             value = self.radix.lowest_column(number)
-            if value.span <= NATIVE_CAPACITY // 2 and norm(value) <= QUIET and self.radix.e.nodes.is_secret(value):
+            if (
+                value.span <= NATIVE_CAPACITY // 2
+                and value.squared_norm <= QUIET
+                and self.radix.e.nodes.is_secret(value)
+            ):
                 return [value]
         digits = self.digits(number)
-        loud = any(norm(digit) * self.ring.base**2 > 4 * QUIET for digit in digits)
-        return self.digits(number, fresh=True) if loud else digits
+        return self.digits(number, fresh=True) if self.radix.too_noisy(digits) else digits
 
     def power(self, number: WideInteger, exponent: int) -> WideInteger:
         result = number

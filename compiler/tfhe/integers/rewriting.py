@@ -26,11 +26,6 @@ REMEMBERED = 4
 """How many cleaned sums that start with one node are tried as parts of a later sum."""
 
 
-def digit_name(name: str, place: int) -> str:
-    """The input or output that one digit of another becomes."""
-    return f"{name}#{place}"
-
-
 def radix_layout(low: int, high: int, choices: Representation) -> Layout:
     if high - low < choices.whole:
         return Layout(offset=low, radices=(high - low + 1,))
@@ -123,7 +118,7 @@ class DigitRewriter:
         r, count = self._radix, digit_count(leaf.span, self._choices.base)
         if leaf.span <= self._choices.whole:
             return r.join([value])
-        return r.join([r.remainder(r.quotient(leaf, r.base**at), r.base) for at in range(count)]) * scale + offset
+        return r.join(r.digits_by_lookups(leaf, count)) * scale + offset
 
     def _cleaned_once(self, value: LinearCombination) -> WideInteger:
         """The value with its carries propagated. Later sums that hold it start from there."""
@@ -142,15 +137,14 @@ class DigitRewriter:
         if public := tuple(term for term in value.terms if not nodes[term[0]].secret):
             r = self.ring(ring).radix
             residue = r.remainder(nodes.sum_of(public), ring.modulus)
-            digits = [r.remainder(r.quotient(residue, r.base**at), r.base) for at in range(len(ring.radices))]
-            parts.append((1, r.join(digits)))
+            parts.append((1, r.join(r.digits_by_lookups(residue, len(ring.radices)))))
         return WideInteger.total(parts, value.constant)
 
     def _input(self, index: int, element: Element) -> None:
         layout = self.layouts[element.name]
         element = self._in_digits(element) if isinstance(element, Entry) else element
         digits = [
-            self.e.nodes.new(replace(element, low=0, high=radix - 1, name=digit_name(element.name, place)))
+            self.e.nodes.new(replace(element, low=0, high=radix - 1, place=place))
             for place, radix in enumerate(layout.radices)
         ]
         if element.name not in self._bases:

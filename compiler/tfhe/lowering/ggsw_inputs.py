@@ -11,7 +11,8 @@ import numpy as np
 
 from lathe.compiler.graph.limits import MAX_SECRET_TABLE_BITS, MAX_TABLE_BITS
 from lathe.compiler.layout import Layout
-from lathe.compiler.network import Form, InputDigit, Lookup, Network, Product, Read, Scaled, Wire
+from lathe.compiler.network import Form, InputDigit, Lookup, Network, Read, Wire
+from lathe.compiler.network.rewiring import Rewiring
 from lathe.compiler.program.port import IN_BITS, Sending
 from lathe.compiler.tfhe.lowering.digits import SPARE_BITS
 from lathe.optimizer.errors import InputError
@@ -26,9 +27,9 @@ def sent_as(network: Network, send: Mapping[str, Sending]) -> Network:
     names = [name for name, form in send.items() if form in IN_BITS]
     if tables := [name for name in names if name in network.sent]:
         raise InputError(f"input {tables[0]} is a table with a secret index, so it cannot be sent as GGSW bits")
-    if names and any(isinstance(wire, Product) for wire in network.wires):
+    if names and network.multiplies:
         raise InputError("a program with tensor products takes no GGSW bits")
-    return replace(_GgswInputs(network, names).network() if names else network, sent={**network.sent, **send})
+    return replace(_GgswInputs(network, names).in_bits() if names else network, sent={**network.sent, **send})
 
 
 def _bit_layout(name: str, layout: Layout) -> tuple[Layout, list[range]]:
@@ -39,60 +40,53 @@ def _bit_layout(name: str, layout: Layout) -> tuple[Layout, list[range]]:
     return Layout(offset=layout.offset, radices=(2,) * max(ends[-1], 1)), list(map(range, ends, ends[1:]))
 
 
-class _GgswInputs:
+class _GgswInputs(Rewiring):
+    """Copies a network without the digits of some inputs, and makes their readers use their bits."""
+
     def __init__(self, network: Network, names: Sequence[str]) -> None:
-        self._old, self._tables = network, list(network.tables)
+        super().__init__(network)
         self._layouts = {name: _bit_layout(name, network.layouts[name]) for name in names}
-        self._wires: list[Wire] = []
-        self._numbers: dict[int, int] = {}
-        """The new number of each old wire that is not a digit of those inputs."""
+        self._digits = {
+            number: wire
+            for number, wire in enumerate(network.wires)
+            if isinstance(wire, InputDigit) and wire.name in names
+        }
         self._made: dict[object, int] = {}
 
-    def network(self) -> Network:
-        for number, wire in enumerate(self._old.wires):
-            if isinstance(wire, InputDigit) and wire.name in self._layouts:
-                continue
-            if isinstance(wire, Scaled):
-                wire = Scaled(self._numbers[wire.factor], self._summed(wire.operand, "a public factor"))
-            elif isinstance(wire, Lookup):
-                wire = self._lookup(wire)
-            elif isinstance(wire, Read):
-                wire = self._read(wire)
-            self._numbers[number] = len(self._wires)
-            self._wires.append(wire)
-        outputs = {
-            name: replace(
-                out, digits=tuple(tuple(self._summed(form, out.source) for form in row) for row in out.digits)
-            )
-            for name, out in self._old.outputs.items()
-        }
-        layouts = self._old.layouts | {name: layout for name, (layout, _) in self._layouts.items()}
-        return replace(self._old, layouts=layouts, wires=self._wires, tables=self._tables, outputs=outputs)
+    def in_bits(self) -> Network:
+        network = self.network(set(range(len(self.old.wires))) - set(self._digits))
+        return replace(network, layouts=network.layouts | {name: layout for name, (layout, _) in self._layouts.items()})
 
-    def _lookup(self, lookup: Lookup) -> Lookup:
-        selector = None if lookup.selector is None else self._numbers[lookup.selector]
-        if (found := self._on_bits(lookup.arguments, MAX_TABLE_BITS)) is None:
-            arguments = tuple(self._summed(form, lookup.source) for form in lookup.arguments)
-            return replace(lookup, arguments=arguments, selector=selector)
+    def renumbered(self, form: Form) -> Form:
+        return self.rounded(form, "a public factor")
+
+    def _copied(self, wire: Wire) -> Wire:
+        return (isinstance(wire, Read) and self._read_by_bits(wire)) or super()._copied(wire)
+
+    def lookup(self, wire: Lookup) -> Lookup:
+        selector = None if wire.selector is None else self.numbers[wire.selector]
+        if (found := self._on_bits(wire.arguments, MAX_TABLE_BITS)) is None:
+            arguments = self._all_rounded(wire.arguments, wire.source)
+            return replace(wire, arguments=arguments, selector=selector)
         bits, sums = found
         rows = tuple(
             (tuple(weights.get(bit, 0) for bit in bits), form.constant, form.divisor, form.low, form.high)
-            for form, weights in zip(lookup.arguments, sums, strict=True)
+            for form, weights in zip(wire.arguments, sums, strict=True)
         )
-        if (lookup.table, rows) not in self._made:
+        if (wire.table, rows) not in self._made:
             axes = np.indices((2,) * len(bits), dtype=np.int64, sparse=True)
             index = []
             for row, constant, divisor, low, high in rows:
                 total = constant + sum(weight * axis for weight, axis in zip(row, axes, strict=True) if weight)
                 index.append(np.clip(total // divisor, low, high) - low)
-            self._made[lookup.table, rows] = len(self._tables)
-            self._tables.append(self._tables[lookup.table][(..., *index)])
-        return Lookup(tuple(map(self._argument, bits)), self._made[lookup.table, rows], lookup.source, selector)
+            self._made[wire.table, rows] = len(self.tables)
+            self.tables.append(self.tables[wire.table][(..., *index)])
+        return Lookup(tuple(map(self._argument, bits)), self._made[wire.table, rows], wire.source, selector)
 
-    def _read(self, read: Read) -> Read:
+    def _read_by_bits(self, read: Read) -> Read | None:
         found = self._on_bits(read.arguments, MAX_SECRET_TABLE_BITS)
         if found is None or any(form.divisor > 1 for form in read.arguments):
-            return replace(read, arguments=tuple(self._summed(form, read.source) for form in read.arguments))
+            return None
         bits, sums = found
         pairs = list(zip(read.strides, sums, strict=True))
         return replace(
@@ -104,7 +98,7 @@ class _GgswInputs:
 
     def _on_bits(self, forms: Sequence[Form], most: int) -> tuple[list[InputDigit], list[Weights]] | None:
         """The bits that the forms read, highest first, and their weights in each, if they are few and all there is."""
-        if any(wire in self._numbers for form in forms for wire, _ in form.terms):
+        if any(wire not in self._digits for form in forms for wire, _ in form.terms):
             return None
         sums = list(map(self._weights, forms))
         bits = sorted({bit for each in sums for bit in each}, key=lambda bit: (bit.name, bit.element, -bit.place))
@@ -115,18 +109,18 @@ class _GgswInputs:
     def _weights(self, form: Form) -> Weights:
         weights = {}
         for number, weight in form.terms:
-            if number not in self._numbers and isinstance(digit := self._old.wires[number], InputDigit):
+            if digit := self._digits.get(number):
                 for power, place in enumerate(self._layouts[digit.name][1][digit.place]):
                     weights[replace(digit, place=place)] = weight << power
         return weights
 
-    def _summed(self, form: Form, source: str) -> Form:
+    def rounded(self, form: Form, source: str) -> Form:
         """The form, with its bits as ciphertexts that can be added."""
-        terms = [(self._numbers[wire], weight) for wire, weight in form.terms if wire in self._numbers]
+        terms = [(self.numbers[wire], weight) for wire, weight in form.terms if wire not in self._digits]
         for bit, weight in self._weights(form).items():
             if "identity" not in self._made:
-                self._made["identity"] = len(self._tables)
-                self._tables.append(np.arange(2))
+                self._made["identity"] = len(self.tables)
+                self.tables.append(np.arange(2))
             copy = Lookup((self._argument(bit),), self._made["identity"], source)
             terms.append((self._wire(("copy", bit), copy), weight))
         return form._replace(terms=tuple(sorted(terms)))
@@ -136,6 +130,5 @@ class _GgswInputs:
 
     def _wire(self, key: object, wire: Wire) -> int:
         if key not in self._made:
-            self._made[key] = len(self._wires)
-            self._wires.append(wire)
+            self._made[key] = self.add(wire)
         return self._made[key]

@@ -54,4 +54,4 @@ def significance(leaf: LinearCombination) -> float:
 
     Putting a above b costs |a|² span(b)² + |b|², so a goes above when |a|² / (span(a)² - 1) is the smaller.
     """
-    return min(sum(weight * weight for _, weight in leaf.terms), 2**64) / (leaf.span**2 - 1)
+    return min(leaf.squared_norm, 2**64) / (leaf.span**2 - 1)

@@ -1,13 +1,13 @@
 """Carries out the chosen methods: decides what is split into digits, and restates each node as a sum of wires."""
 
 from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import replace
 from math import prod
 
 from lathe.compiler.graph import Graph
 from lathe.compiler.layout import Layout
 from lathe.compiler.linear import LinearCombination, constant
-from lathe.compiler.network import Network, Output, Read, Strategy
-from lathe.compiler.program.port import Sending
+from lathe.compiler.network import Network, Output, Strategy
 from lathe.compiler.scalar.expressions import Expressions
 from lathe.compiler.scalar.luts import SMALL
 from lathe.compiler.scalar.nodes import Call, Cut, Element, Entry
@@ -16,58 +16,48 @@ from lathe.compiler.tfhe.lowering.costs import LARGEST_TABLE, price
 from lathe.compiler.tfhe.lowering.digits import Radices, radices
 from lathe.compiler.tfhe.lowering.merging import mergeable
 from lathe.compiler.tfhe.lowering.methods import Method, Scaling, arguments
-from lathe.compiler.tfhe.lowering.numbering import Numbering
-from lathe.compiler.tfhe.lowering.outputs import OutputPlan, plan_output
+from lathe.compiler.tfhe.lowering.outputs import Splittable, all_digits, splittable_elements
+from lathe.compiler.tfhe.lowering.wire_list import WireList
 from lathe.compiler.tfhe.lowering.wires import WireBuilder
 
 
 class Legalizer:
+    """Builds a network from a cover. It may split a digit of an input or an output into smaller ones."""
+
     def __init__(
         self,
-        graph: Graph,
         expressions: Expressions,
         strategy: Strategy,
         methods: Mapping[int, Method],
-        outputs: Mapping[str, Sequence[LinearCombination]],
+        outputs: Mapping[str, Output],
         entries: Mapping[int, Entry],
-        whole: Container[str],
     ) -> None:
-        self._graph, self._e, self._nodes, self._strategy = graph, expressions, expressions.nodes, strategy
-        self._wires = WireBuilder(expressions, strategy)
-        self._elements = outputs
-        self._plans = {name: plan_output(expressions, strategy, methods, values) for name, values in outputs.items()}
+        self._e, self._nodes, self._strategy, self._outputs = expressions, expressions.nodes, strategy, outputs
+        self._list = WireList(self._nodes)
+        self._wires = WireBuilder(expressions, strategy, self._list)
+        self._split = {name: splittable_elements(expressions, strategy, methods, out) for name, out in outputs.items()}
         self._unread = dict(reversed(list(entries.items())))
         self._entry_digits: dict[int, list[LinearCombination]] = {}
         indices = [leaf for entry in entries.values() for _, leaf in entry.index]
-        roots = [*indices, *(element for plan in self._plans.values() for element in plan.elements)]
+        roots = [*indices, *(each for name, out in outputs.items() for each in self._split[name] or all_digits(out))]
         self._methods = _needed(methods, roots)
         everything = [*self._methods.values(), *roots]
         self._digit_leaves = {leaf for method in everything for leaf in self._leaves_of_digits(method)}
         self._digit_leaves.update(filter(self._is_made_of_digits, indices))
         self._indexing = {index for leaf in self._digit_leaves for index, _ in leaf.terms}
-        self._layouts = self._input_layouts(whole)
+        self._parts: dict[tuple[str, int], tuple[int, Radices]] = {}
+        """For each input and place: the new place of its lowest part, and the radices of the parts."""
         self._values: dict[int, LinearCombination] = {}
         self._units: dict[int, int] = {}
         """For the node that stands for a merged sum, its weight in that sum."""
         self._merged = self._merge([value for method in everything for value in arguments(method)])
 
-    def network(self) -> Network:
+    def network(self, graph: Graph, inputs: Mapping[str, Layout], whole: Container[str]) -> Network:
+        layouts = self._split_inputs(inputs, whole)
         for index, method in self._methods.items():
             if index not in self._values:
                 self._emit(index, method)
-        laid_out = {name: self._output(name, plan) for name, plan in self._plans.items()}
-        roots = [digit for _, elements in laid_out.values() for digits in elements for digit in digits]
-        numbering = Numbering(self._graph, self._nodes, roots)
-        outputs = {}
-        for name, (layout, elements) in laid_out.items():
-            result, plan = self._graph.outputs[name], self._plans[name]
-            forms = tuple(tuple(map(numbering.form, digits)) for digits in elements)
-            outputs[name] = Output(
-                self._graph.shapes[result], plan.low, plan.high, layout, forms, self._graph.source(result)
-            )
-        public = numbering.public.graph()
-        sent: dict[str, Sending] = {wire.name: "glwe" for wire in numbering.wires if isinstance(wire, Read)}
-        return Network(self._graph.inputs, self._layouts, public, numbering.wires, numbering.tables, outputs, sent)
+        return self._list.network(graph, layouts, {name: self._output(name) for name in self._outputs})
 
     def _leaves_of_digits(self, method: Method) -> Iterator[LinearCombination]:
         """The leaves of a lookup on blocks that are made of digits."""
@@ -80,25 +70,22 @@ class Legalizer:
         splittable = all(isinstance(a, Element) or isinstance(self._methods.get(i), Cut) for i, a in nodes)
         return splittable and prod(node.span for _, node in nodes) < 2 * leaf.span
 
-    def _input_layouts(self, whole: Container[str]) -> dict[str, Layout]:
-        """An input is in digits if it indexes a lookup on blocks, or is returned in digits."""
-        returned = [
-            index
-            for plan in self._plans.values()
-            if plan.in_digits
-            for element in plan.elements
-            if isinstance(element, LinearCombination)
-            for index, _ in element.terms
-        ]
-        radix = {}
+    def _split_inputs(self, inputs: Mapping[str, Layout], whole: Container[str]) -> dict[str, Layout]:
+        """Splits each digit of an input that indexes a multi-input lookup, or that a split output returns."""
+        returned = [index for elements in self._split.values() for index in _direct_terms(elements)]
+        wanted = {}
         for indices, size in ((returned, self._strategy.result_radix), (self._indexing, self._strategy.index_radix)):
-            radix.update({node.name: size for index in indices if isinstance(node := self._nodes[index], Element)})
-        radix = {name: size for name, size in radix.items() if name not in whole}
-        return {
-            name: Layout(offset=declared.low, radices=radices(declared.span, radix.get(name, declared.span)))
-            for name, declared in self._graph.inputs.items()
-            if declared.secret
-        }
+            elements = (node for index in indices if isinstance(node := self._nodes[index], Element))
+            wanted.update({(each.name, each.place): size for each in elements if each.name not in whole})
+        layouts = {}
+        for name, layout in inputs.items():
+            found: list[int] = []
+            for place, radix in enumerate(layout.radices):
+                sizes = radices(radix, wanted.get((name, place), radix))
+                self._parts[name, place] = len(found), sizes
+                found += sizes
+            layouts[name] = Layout(kind=layout.kind, offset=layout.offset, radices=tuple(found), moduli=layout.moduli)
+        return layouts
 
     def _merge(self, uses: list[LinearCombination]) -> dict[int, tuple[LinearCombination, Cut]]:
         cuts = {
@@ -143,7 +130,7 @@ class Legalizer:
             return self._nodes.value(index)
         if index not in self._values:
             assert isinstance(node, Element)
-            sizes = self._layouts[node.name].radices
+            _, sizes = self._parts[node.name, node.place]
             joined = self._wires.join(self._element_digits(index), sizes)
             self._values[index] = joined.shifted(node.low).narrowed(node.low, node.high)
         return self._values[index]
@@ -152,13 +139,18 @@ class Legalizer:
         node = self._nodes[index]
         assert isinstance(node, Element)
         if not isinstance(node, Entry):
-            return self._wires.input_digits(node.name, node.position, self._layouts[node.name].radices)
+            return [self._wires.input_digit(node.name, node.position, *part) for part in self._places(node)]
         # Entries are made in order, so that a long chain of them needs no recursion. So were their indices.
         while index not in self._entry_digits:
             first, entry = self._unread.popitem()
             leaves = [self._substitute(leaf) for _, leaf in entry.index]
-            self._entry_digits[first] = self._wires.entry_digits(entry, leaves, self._layouts[entry.name].radices)
+            self._entry_digits[first] = [self._wires.entry_digit(entry, leaves, *part) for part in self._places(entry)]
         return self._entry_digits[index]
+
+    def _places(self, element: Element) -> Iterator[tuple[int, int]]:
+        """Yields the place and the radix of each part of an input's digit."""
+        first, sizes = self._parts[element.name, element.place]
+        return enumerate(sizes, first)
 
     def _on_wires(self, cut: Cut) -> Cut:
         leaves = [self._substitute(leaf) for leaf in cut.leaves]
@@ -174,42 +166,40 @@ class Legalizer:
                 return apart
         return self._e.cuts.direct(cut.table, leaves)
 
-    def _output(self, name: str, plan: OutputPlan) -> tuple[Layout, list[list[LinearCombination]]]:
-        span = plan.high - plan.low + 1
-        values = self._elements[name]
-        if plan.in_digits and (sizes := self._output_radices(plan)):
-            elements = [self._digits(*pair, plan.low, sizes) for pair in zip(values, plan.elements, strict=True)]
-            return Layout(offset=plan.low, radices=sizes), elements
-        elements = [[self._whole(*pair).shifted(-plan.low)] for pair in zip(values, plan.elements, strict=True)]
-        return Layout(offset=plan.low, radices=(span,)), elements
+    def _output(self, name: str) -> Output:
+        output, split = self._outputs[name], self._split[name]
+        values, layout = all_digits(output), output.layout
+        if not split:
+            rows = [list(map(self._substitute, digits)) for digits in output.digits]
+        elif sizes := self._output_radices(split, layout.capacity):
+            rows = [self._digits(*pair, sizes) for pair in zip(values, split, strict=True)]
+            layout = Layout(offset=layout.offset, radices=sizes)
+        else:
+            rows = [[self._whole(*pair)] for pair in zip(values, split, strict=True)]
+        return replace(output, layout=layout, digits=tuple(tuple(map(self._list.over_wires, row)) for row in rows))
 
-    def _output_radices(self, plan: OutputPlan) -> Radices | None:
-        """Inputs that are returned keep their digits, so those must agree and hold the whole output."""
-        span = plan.high - plan.low + 1
-        nodes = [
-            self._nodes[i] for value in plan.elements if isinstance(value, LinearCombination) for i, _ in value.terms
-        ]
-        given = {self._layouts[node.name].radices for node in nodes if isinstance(node, Element) and node.secret}
+    def _output_radices(self, elements: Sequence[Splittable], span: int) -> Radices | None:
+        """Chooses an output's digits. Inputs that it returns keep theirs, which must agree and hold all of it."""
+        nodes = (self._nodes[index] for index in _direct_terms(elements))
+        given = {self._parts[node.name, node.place][1] for node in nodes if isinstance(node, Element) and node.secret}
         sizes = given.pop() if given else radices(span, self._strategy.result_radix)
         return sizes if not given and prod(sizes) >= span else None
 
-    def _whole(self, value: LinearCombination, element: LinearCombination | Cut) -> LinearCombination:
+    def _whole(self, value: LinearCombination, element: Splittable) -> LinearCombination:
         if isinstance(element, LinearCombination):
             return self._substitute(element)
         self._name_source(value)
         return self._wires.value(self._on_wires(element), value.low, value.high, False).narrowed(value.low, value.high)
 
-    def _digits(
-        self, value: LinearCombination, element: LinearCombination | Cut, offset: int, sizes: Radices
-    ) -> list[LinearCombination]:
+    def _digits(self, value: LinearCombination, element: Splittable, sizes: Radices) -> list[LinearCombination]:
         self._name_source(value)
         if isinstance(element, Cut):
-            return self._wires.digits(self._on_wires(element), offset, sizes)
+            return self._wires.digits(self._on_wires(element), sizes)
         if self._nodes.is_secret(element):
             return self._element_digits(element.terms[0][0])
-        e, rest = self._e, element.shifted(-offset)
+        e = self._e
         return [
-            remainder(e, floor_divide(e, rest, constant(prod(sizes[:place]))), constant(size))
+            remainder(e, floor_divide(e, element, constant(prod(sizes[:place]))), constant(size))
             for place, size in enumerate(sizes)
         ]
 
@@ -217,6 +207,11 @@ class Legalizer:
         for index, _ in value.terms:
             if isinstance(node := self._nodes[index], Call):
                 self._e.source = node.source
+
+
+def _direct_terms(elements: Sequence[Splittable]) -> list[int]:
+    """Lists the nodes that an output returns with no lookup."""
+    return [index for each in elements if isinstance(each, LinearCombination) for index, _ in each.terms]
 
 
 def _needed(methods: Mapping[int, Method], roots: Sequence[Method]) -> dict[int, Method]:

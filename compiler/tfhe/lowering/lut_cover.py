@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 from lathe.compiler.graph.limits import describe_range, describe_table
-from lathe.compiler.linear import LinearCombination
+from lathe.compiler.linear import ZERO, LinearCombination
 from lathe.compiler.network import Strategy
 from lathe.compiler.scalar.expressions import MAX_TERMS, Expressions
 from lathe.compiler.scalar.nodes import Call, Cut
@@ -39,7 +39,7 @@ class LutCover:
         """The best single lookup for each node that has been decided and has one."""
         self._decided: set[int] = set()
         self._winners: dict[Hashable, tuple[RewriteRule, ...]] = {}
-        self._count(_Choice(LinearCombination((), 0, 0, 0), FREE, self._calls(roots)), 1)
+        self._count(_Choice(ZERO, FREE, self._calls(roots)), 1)
         self._decide_all(sorted(self._choices))
 
     @property

@@ -1,16 +1,18 @@
 """Runs the steps of lowering."""
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from functools import lru_cache
 
 from lathe.compiler.collector import rare_collections
 from lathe.compiler.graph import Graph
-from lathe.compiler.linear import LinearCombination
-from lathe.compiler.network import Network, Ports, Strategy
+from lathe.compiler.layout import Layout
+from lathe.compiler.linear import LinearCombination, hull_of
+from lathe.compiler.network import Network, Output, Ports, Strategy
 from lathe.compiler.scalar.expressions import Expressions
 from lathe.compiler.scalar.scalarize import scalarize
 from lathe.compiler.tfhe.lowering.legalize import Legalizer
 from lathe.compiler.tfhe.lowering.lut_cover import LutCover
+from lathe.compiler.tfhe.lowering.outputs import all_digits
 from lathe.optimizer.errors import InputError
 
 
@@ -22,8 +24,17 @@ def lower(graph: Graph, strategy: Strategy, packs: bool = True, ports: Ports | N
     """
     if strategy.capacity < 1 or min(strategy.widest, strategy.index_radix, strategy.result_radix) < 2:
         raise InputError(f"a strategy needs a capacity of 1 or more, and other sizes of 2 or more: {strategy}")
-    shared, outputs = unrolled(graph, packs=packs)
-    return to_network(graph, shared.fork(), strategy, outputs, ports.whole if ports else ())
+    shared, values = unrolled(graph, packs=packs)
+    inputs = {name: Layout(offset=each.low, radices=(each.span,)) for name, each in graph.inputs.items() if each.secret}
+    outputs = {}
+    for name, elements in values.items():
+        (low, high), result = hull_of(elements), graph.outputs[name]
+        layout, digits = (
+            Layout(offset=low, radices=(high - low + 1,)),
+            tuple((each.shifted(-low),) for each in elements),
+        )
+        outputs[name] = Output(graph.shapes[result], low, high, layout, digits, graph.source(result))
+    return to_network(graph, shared.fork(), strategy, inputs, outputs, ports.whole if ports else ())
 
 
 def unrolled(
@@ -37,16 +48,20 @@ def to_network(
     graph: Graph,
     expressions: Expressions,
     strategy: Strategy,
-    outputs: dict[str, list[LinearCombination]],
+    inputs: Mapping[str, Layout],
+    outputs: Mapping[str, Output],
     whole: Container[str],
 ) -> Network:
-    """The network that computes those values. The inputs in `whole` are not split into digits."""
-    roots = [element for elements in outputs.values() for element in elements]
+    """Covers and legalizes outputs whose digits are combinations of scalar nodes.
+
+    Each secret `Element` is one digit of its input's layout. Those of the inputs in `whole` are not split any further.
+    """
+    roots = [digit for output in outputs.values() for digit in all_digits(output)]
     entries = expressions.nodes.entries(roots)
     cover = LutCover(expressions, strategy, [*(leaf for each in entries.values() for _, leaf in each.index), *roots])
     if (failure := cover.first_failure()) is not None:
         raise graph.error(*failure)
-    return Legalizer(graph, expressions, strategy, cover.methods, outputs, entries, whole).network()
+    return Legalizer(expressions, strategy, cover.methods, outputs, entries).network(graph, inputs, whole)
 
 
 @lru_cache(maxsize=2)

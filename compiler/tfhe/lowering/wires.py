@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from functools import cache
 from math import prod
 
@@ -11,78 +10,47 @@ import numpy as np
 from lathe.compiler.graph.intervals import BOUNDS
 from lathe.compiler.graph.limits import MAX_SECRET_TABLE_BITS
 from lathe.compiler.linear import LinearCombination
-from lathe.compiler.network import InputDigit, Strategy
+from lathe.compiler.network import InputDigit, Lookup, Product, Read, Scaled, Strategy, Wire
 from lathe.compiler.scalar.expressions import Expressions
 from lathe.compiler.scalar.luts import Lut
-from lathe.compiler.scalar.nodes import Cut, Entry, Index, ScalarNode
+from lathe.compiler.scalar.nodes import Cut, Entry
 from lathe.compiler.scalar.operations import multiply
 from lathe.compiler.tfhe.lowering.digits import SPARE_BITS, Radices, digit_tables, radices
 from lathe.compiler.tfhe.lowering.joining import collapse, significance
-
-
-@dataclass(slots=True)
-class DigitWire(ScalarNode):
-    digit: InputDigit
-
-
-@dataclass(slots=True)
-class ScaledWire(ScalarNode):
-    factor: LinearCombination
-    operand: LinearCombination
-    source: str
-
-
-@dataclass(slots=True)
-class LookupWire(ScalarNode):
-    """At least one leaf is secret, and at most one is public."""
-
-    cut: Cut
-    source: str
-
-
-@dataclass(slots=True)
-class ReadWire(ScalarNode):
-    name: str
-    place: int
-    start: int
-    index: Index
-    source: str
+from lathe.compiler.tfhe.lowering.wire_list import WireList
 
 
 class WireBuilder:
     """Its arguments and results are sums of wires and public nodes. Equal wires are made once."""
 
-    def __init__(self, expressions: Expressions, strategy: Strategy) -> None:
-        self._e, self._nodes, self._strategy = expressions, expressions.nodes, strategy
+    def __init__(self, expressions: Expressions, strategy: Strategy, wires: WireList) -> None:
+        self._e, self._nodes, self._strategy, self._wires = expressions, expressions.nodes, strategy, wires
         self._made: dict[Hashable, LinearCombination] = {}
-        self._inputs: dict[tuple[str, int], list[LinearCombination]] = {}
         self._clamped, self._regrouped = cache(self._clamp), cache(self._regroup)
         self._digit_tables = cache(digit_tables)
 
-    def input_digits(self, name: str, element: int, digits: Radices) -> list[LinearCombination]:
-        if (known := self._inputs.get((name, element))) is None:
-            wires = [DigitWire(0, n - 1, True, InputDigit(name, element, place)) for place, n in enumerate(digits)]
-            known = self._inputs[name, element] = [self._nodes.new(wire) for wire in wires]
-        return known
+    def input_digit(self, name: str, element: int, place: int, radix: int) -> LinearCombination:
+        if (digit := InputDigit(name, element, place)) not in self._made:
+            self._made[digit] = self._wires.add(digit, 0, radix - 1)
+        return self._made[digit]
 
-    def entry_digits(
-        self, entry: Entry, leaves: Sequence[LinearCombination], digits: Radices
-    ) -> list[LinearCombination]:
-        """`leaves` are those of its index, as sums of wires."""
+    def entry_digit(
+        self, entry: Entry, leaves: Sequence[LinearCombination], place: int, radix: int
+    ) -> LinearCombination:
+        """Reads one digit of an entry of a secret table. `leaves` are those of its index, as sums of wires."""
         start, strides = entry.position, defaultdict[LinearCombination, int](int)
         for (stride, _), leaf in zip(entry.index, leaves, strict=True):
             offset, parts = self._index_parts(leaf)
             start += stride * offset
             for scale, part in parts:
                 strides[part] += stride * scale
-        if not (index := tuple((strides[part], part) for part in sorted(strides) if strides[part])):
-            return self.input_digits(entry.name, start, digits)
-        found = []
-        for place, size in enumerate(digits):
-            if (key := (entry.name, place, start, index)) not in self._made:
-                self._made[key] = self._nodes.new(ReadWire(0, size - 1, True, *key, entry.source))
-            found.append(self._made[key])
-        return found
+        if not (index := {part: strides[part] for part in sorted(strides) if strides[part]}):
+            return self.input_digit(entry.name, start, place, radix)
+        if (key := (entry.name, place, start, *index.items())) not in self._made:
+            arguments = tuple(map(self._wires.over_wires, index))
+            read = Read(entry.name, place, start, arguments, tuple(index.values()), entry.source)
+            self._made[key] = self._wires.add(read, 0, radix - 1)
+        return self._made[key]
 
     def _index_parts(self, value: LinearCombination) -> tuple[int, list[tuple[int, LinearCombination]]]:
         """As an offset plus multiples of leaves: its wires, unless their bits would make a table far longer."""
@@ -103,12 +71,17 @@ class WireBuilder:
         if not factor.terms or not self._nodes.is_secret(operand):
             return multiply(self._e, factor, operand)
         if (factor, operand) not in self._made:
-            low, high = BOUNDS["mul"]((factor.low, factor.high), (operand.low, operand.high))
-            self._made[factor, operand] = self._nodes.new(ScaledWire(low, high, True, factor, operand, self._e.source))
+            wires = self._wires
+            if self._nodes.is_secret(factor):
+                wire: Wire = Product((wires.over_wires(factor), wires.over_wires(operand)), self._e.source)
+            else:
+                wire = Scaled(wires.public(factor), wires.over_wires(operand))
+            bounds = BOUNDS["mul"]((factor.low, factor.high), (operand.low, operand.high))
+            self._made[factor, operand] = wires.add(wire, *bounds)
         return self._made[factor, operand]
 
     def value(self, cut: Cut, low: int, high: int, indexes: bool) -> LinearCombination:
-        """A cut's value, known to lie in low..high. If it `indexes` a lookup on parts, it is made of their digits."""
+        """A cut's value, known to lie in low..high. If it `indexes` a lookup on blocks, it is made of their digits."""
         leaves, table = self._arrange(Cut(cut.leaves, self._clamped(cut.table, low, high)))
         if (linear := self._nodes.linear(table, leaves)) is not None:
             return linear
@@ -122,19 +95,19 @@ class WireBuilder:
             sizes = radices(span, strategy.result_radix)
         else:
             return self._nodes.scaled(scale, self._wire(Cut(leaves, table)), offset)
-        joined = self.join(self._digits(Cut(leaves, table), 0, sizes), sizes)
+        joined = self.join(self._digits(Cut(leaves, table), sizes), sizes)
         return self._nodes.scaled(scale, joined.narrowed(0, span - 1), offset)
 
-    def digits(self, cut: Cut, offset: int, sizes: Radices) -> list[LinearCombination]:
+    def digits(self, cut: Cut, sizes: Radices) -> list[LinearCombination]:
         """The digits of a cut's value less `offset`, each from a table of its own."""
-        return self._digits(self._arrange(cut), offset, sizes)
+        return self._digits(self._arrange(cut), sizes)
 
     def _is_multi_input(self, leaves: Sequence[LinearCombination]) -> bool:
         return prod([leaf.span for leaf in leaves if self._nodes.is_secret(leaf)]) > self._strategy.widest
 
-    def _digits(self, cut: Cut, offset: int, sizes: Radices) -> list[LinearCombination]:
+    def _digits(self, cut: Cut, sizes: Radices) -> list[LinearCombination]:
         found = []
-        for table in self._digit_tables(self._e.tables, cut.table, offset, sizes):
+        for table in self._digit_tables(self._e.tables, cut.table, 0, sizes):
             if (digit := self._nodes.linear(table, cut.leaves)) is None:
                 scale, shift, table = self._e.tables.canonical(table)
                 digit = self._nodes.scaled(scale, self._wire(Cut(cut.leaves, table)), shift)
@@ -144,11 +117,21 @@ class WireBuilder:
     def _wire(self, cut: Cut) -> LinearCombination:
         if (wire := self._made.get(cut)) is None:
             if any(map(self._nodes.is_secret, cut.leaves)):
-                wire = self._nodes.new(LookupWire(*cut.table.bounds, True, cut, self._e.source))
+                wire = self._wires.add(self._lookup(cut), *cut.table.bounds)
             else:
                 wire = self._e.call(cut.table, *cut.leaves)
             self._made[cut] = wire
         return wire
+
+    def _lookup(self, cut: Cut) -> Lookup:
+        """Makes the lookup of a cut with at most one public leaf, which selects among its tables."""
+        arguments, selector, front = [], None, 0
+        for axis, leaf in enumerate(cut.leaves):
+            if self._nodes.is_secret(leaf):
+                arguments.append(self._wires.over_wires(leaf))
+            else:
+                selector, front = self._wires.public(leaf.shifted(-leaf.constant)), axis
+        return Lookup(tuple(arguments), self._wires.table(cut.table, front), self._e.source, selector)
 
     def _arrange(self, cut: Cut) -> Cut:
         """Packs the public leaves into one, and the secret leaves too unless they are too wide for that."""
