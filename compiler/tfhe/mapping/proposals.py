@@ -90,7 +90,7 @@ class Proposer:
     def by_selectors(self) -> Family:
         count, mapping = min((each.by_selectors(self._widths) for each in self._structures), key=lambda each: each[0])
         check = selector_check("", 64 * CMUX + KEY_SWITCH, 256)
-        work = Work.total([circuit_bootstrap_work(256, 4), key_switch_work(256, 4), Work(wop={8: 1})])
+        work = Work.total([circuit_bootstrap_work(256, 4), key_switch_work(256, 4), Work(selections={8: 1})])
         found = cheapest([Demand((check,), work, "refined")], self._goal)
         return Family([Proposal(mapping, count * found.cost / 256 if found else inf)], self.large, selects=True)
 
