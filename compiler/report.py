@@ -12,9 +12,7 @@ from lathe.compiler.graph.assumptions import Assumption, list_assumptions
 from lathe.compiler.layout import Layout
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.compiled import AnyProgram, CompiledProgram
-from lathe.compiler.program.demands import accumulators
 from lathe.compiler.program.noise import columns, variances
-from lathe.compiler.program.patterns import patterns_in
 from lathe.compiler.program.port import Sending
 from lathe.compiler.result_sizes import result_bytes
 from lathe.optimizer.assessment import assess_jointly, failures_of
@@ -122,7 +120,7 @@ def tfhe_report(program: CompiledProgram) -> Report:
         input_layouts={name: port.layout for name, port in graph.inputs.items()},
         output_layouts={name: result.port.layout for name, result in graph.outputs.items()},
         packed_inputs=_packed_inputs(program),
-        patterns=patterns_in(graph),
+        patterns=graph.patterns,
         blind_rotations=sum(each.blind_rotations for each in sets),
         plaintext_size=max((op.boxes for op in graph.operations if isinstance(op, ops.Rotation)), default=None),
         key_switches=counts["key_switch"],
@@ -156,8 +154,8 @@ def _set_reports(program: CompiledProgram) -> list[SetReport]:
     sets, joint, goal = program.parameter_sets, program.joint_demand, program.goal
     rotations = [0] * len(sets)
     for position, op in enumerate(program.graph.operations):
-        if isinstance(op, ops.Rotation | ops.CircuitBootstrap):
-            rotations[op.part] += len(op.labels) * accumulators(op, sets[op.part]) * program.graph.times(position)
+        if isinstance(op, ops.RingOp):
+            rotations[op.part] += op.blind_rotations(sets) * program.graph.times(position)
     checks, failures = failures_of(sets, joint, goal)
     by_part = np.split((failures + checks.log2_counts)[:, 0], np.cumsum([len(part.checks) for part in joint.parts]))
     totals = [min(np.logaddexp2.reduce(each, initial=NEVER), 0) for each in by_part]

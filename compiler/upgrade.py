@@ -52,6 +52,48 @@ def _add_noise_limits(program: Content, arrays: Arrays) -> None:
         }
 
 
+def _add_patterns(program: Content, arrays: Arrays) -> None:
+    """Tells the pattern of each lookup from the operations around it."""
+    made = program["graph"].get("operations", [])
+    kinds = {op["op"] for op in made}
+    selecting = {op.get("part", 0) for op in made if op["op"] in ("circuit_bootstrap", "input_bits")}
+    whole = _full_domain_pattern(made, arrays, bool(selecting))
+    readers = {(op["op"], op.get("source")): op for op in made}
+    for position, op in enumerate(made):
+        if whole and op["op"] in ("rotate", "multi_value", "tensor_product"):
+            op["pattern"] = whole
+        elif op["op"] == "rotate" and not (op["boxes"] == 1 and op.get("part", 0) in selecting):
+            source = made[op["source"]]
+            free = source["op"] == "linear" and source.get("secret", "large").startswith("large")
+            early = ("key_switch", position) in readers
+            op["pattern"] = "lmp" if "halve" in kinds else "ks-free" if free else "pbs-ks" if early else "ks-pbs"
+        elif op["op"] == "multi_value" and (pack := readers.get(("pack", position))):
+            op["pattern"] = "rgsw" if "rotate_rgsw" in kinds else "tree-trace" if pack.get("by_trace") else "tree"
+        elif op["op"] == "multi_value":
+            op["pattern"] = "multi-value-extract" if op.get("extract") else "multi-value"
+
+
+def _full_domain_pattern(made: list[Content], arrays: Arrays, selects: bool) -> str | None:
+    """A program has one of these for all of its lookups, or for none. Each is told by where a sign goes."""
+    for op in made:
+        if op["op"] == "rotate_encrypted":
+            first = made[made[op["tables"]]["source"]]
+            if first["source"] == op["source"] and arrays[first["rows"]][0] == arrays[op["rows"]][0]:
+                return "fdfb-pubmux"  # It chooses a table, which its own argument reads.
+        elif op["op"] == "linear" and len(sources := op["sources"]) > 1:
+            first, last = made[sources[0]], made[sources[-1]]
+            if (first["op"], last["op"]) == ("linear", "rotate") and not selects:
+                if made[last["source"]]["op"] == "key_switch" and made[last["source"]]["source"] == sources[0]:
+                    return "fdfb-chain"  # It is added to its own argument.
+            elif (first["op"], last["op"]) == ("multi_value", "tensor_product"):
+                # It is a factor, and the product is added to another result of the same rotation.
+                steps, products = arrays[first["steps"]], len(arrays[last["rows"]]) // len(arrays[first["rows"]])
+                signs = not steps[:, 0, 1:].any() and steps.shape[1] == 1 + 2 * products
+                if signs and made[last["source"]].get("sources") == sources[:1]:
+                    return "fdfb-tensor"
+    return None
+
+
 def _add_result_limits(bundle: Content, arrays: Arrays) -> None:
     """A whole result states its deviation, and not its program's goal or tails, so both are taken at their worst."""
     score = refusal_score(32 - PRODUCT_DEPTH, 2**28) * PRODUCT_TAILS.max() ** 0.5
@@ -61,7 +103,7 @@ def _add_result_limits(bundle: Content, arrays: Arrays) -> None:
 
 
 _CONVERSIONS: dict[str, list[Conversion]] = {
-    "program": [_add_identity, _add_noise_limits],
+    "program": [_add_identity, _add_noise_limits, _add_patterns],
     "secret keys": [],
     "evaluation keys": [],
     "public keys": [],

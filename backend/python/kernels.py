@@ -1,4 +1,4 @@
-"""The interpreter's operations, on the Rust kernels."""
+"""Runs each operation on the Rust kernels."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,7 +14,7 @@ from lathe.backend.machine import machine, thread_count
 from lathe.backend.public_keys import Coefficients
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.compiled import CompiledProgram
-from lathe.compiler.program.interpreter import Rows
+from lathe.compiler.program.interpreter import Frame, Rows
 from lathe.compiler.program.key_specification import KeyKind
 from lathe.compiler.program.secrets import named
 
@@ -27,12 +27,23 @@ class NativeKernels:
         self, program: CompiledProgram, keys: EvaluationKeys, inputs: Mapping[str, Encrypted], threads: int | None
     ) -> None:
         self.threads, self._machine = thread_count(threads), machine(threads, program.keys.reproducible)
-        self._keys, self._inputs = expanded_for(keys, program.keys, threads), inputs
+        self._keys, self.inputs = expanded_for(keys, program.keys, threads), inputs
         self._graph, self._sets, self._secrets = program.graph, program.parameter_sets, program.keys.secrets
         self._program, self._expanded, self.tile_scale = program, dict[str, Rows](), 1
         self._dimensions = {name: secret.dimension for name, secret in program.keys.secrets.items()}
 
-    def input(self, name: str, rows: NDArray[np.int64]) -> Rows:
+    def run(self, op: ops.Op, frame: Frame, sources: Sequence[Any]) -> Any:
+        """Calls the method that has the operation's name."""
+        return getattr(self, op.op)(op, frame, *sources)
+
+    def plain(self, op: ops.Op, frame: Frame, *sources: Rows) -> Any:
+        """It does to each word of a ciphertext what it does to a bare phase."""
+        return op.simulate(frame, *sources)
+
+    scale = halve = plain
+
+    def input(self, op: ops.Input, frame: Frame) -> Rows:
+        name, rows = op.name, frame.port_rows
         if np.array_equal(rows, np.arange(self._graph.inputs[name].rows)):
             return self._whole(name)
         if name not in self._expanded:
@@ -40,7 +51,7 @@ class NativeKernels:
         return self._expanded[name][rows]
 
     def _whole(self, name: str) -> Rows:
-        seeded, dimension = self._inputs[name], self._dimensions[self._graph.input_secrets[name]]
+        seeded, dimension = self.inputs[name], self._dimensions[self._graph.input_secrets[name]]
         if isinstance(seeded, Coefficients):
             return seeded.extracted(self._secrets[self._graph.input_secrets[name]], self._machine)
         if not isinstance(seeded, Seeded):
@@ -48,32 +59,31 @@ class NativeKernels:
         words = _native.expand(self._machine, bytes.fromhex(seeded.seed), seeded.bodies, dimension)
         return words.reshape(-1, dimension + 1)
 
-    def unpack(self, op: ops.Unpack) -> Rows:
+    def unpack(self, op: ops.Unpack, frame: Frame) -> Rows:
         words = _native.extract_packed(self._machine, self._packed(op.name), op.positions)
         return words.reshape(-1, self._program.set_of(op.name).dimension + 1)
 
-    def input_bits(self, op: ops.InputBits) -> _native.GgswBatch:
+    def input_bits(self, op: ops.InputBits, frame: Frame) -> _native.GgswBatch:
         p, large = self._sets[op.part], named("large", op.part)
-        traces = [self._graph.inputs[name].form == "packed-ggsw" for name in op.names]
-        keys = [self._keys["trace", large, large] if traced else None for traced in traces]
+        keys = [self._keys["trace", large, large] if traced else None for traced in op.traced(self._graph)]
         inputs = list(zip(map(self._packed, op.names), keys, strict=True))
         bits = list(zip(op.inputs.tolist(), op.positions.tolist(), strict=True))
         ring, gadget = (p.glwe_dimension, p.polynomial_size), (p.cbs_base_log, p.cbs_level)
         return _native.input_bits(self._machine, inputs, bits, ring, gadget)
 
-    def read_table(self, ggsws: Any, op: ops.ReadTable) -> Rows:
+    def read_table(self, op: ops.ReadTable, frame: Frame, ggsws: Any) -> Rows:
         words = _native.read_table(self._machine, ggsws, op.bits.tolist(), self._packed(op.name), op.starts)
         return words.reshape(-1, self._sets[op.part].dimension + 1)
 
     def _packed(self, name: str) -> "_native.Packed":
-        return native_packed(self._program, name, self._inputs[name])
+        return native_packed(self._program, name, self.inputs[name])
 
-    def linear(self, sources: Sequence[Rows], op: ops.Linear) -> Rows:
+    def linear(self, op: ops.Linear, frame: Frame, *sources: Rows) -> Rows:
         entries, dimension = (op.starts, op.columns, op.weights.view(np.uint64)), self._dimensions[op.secret]
         masked = [rows if rows.shape[1] > 1 else np.pad(rows, ((0, 0), (dimension, 0))) for rows in sources]
         return _native.linear_map(self._machine, masked, dimension, entries, op.constants).reshape(-1, dimension + 1)
 
-    def key_switch(self, inputs: Rows, op: ops.KeySwitch) -> Rows:
+    def key_switch(self, op: ops.KeySwitch, frame: Frame, inputs: Rows) -> Rows:
         words = _native.key_switch(self._machine, self._keys["key_switch", op.origin, op.target], inputs)
         return words.reshape(-1, self._dimensions[op.target] + 1)
 
@@ -81,35 +91,50 @@ class NativeKernels:
         rounding, centered = op.rounding, self._sets[op.part].modulus_switch == "centered"
         return rounding.boxes, centered, rounding.extension, rounding.companion, rounding.stride
 
-    def rotate(self, inputs: Rows, op: ops.Rotation, tables: NDArray[Any], choices: NDArray[np.uint32]) -> Rows:
-        given = (tables, op.unit, op.extract) if isinstance(op, ops.MultiValue) else tables
-        key, rounding = self._ring_key("bootstrap", op), self.rounding(op)
-        if isinstance(op, ops.RotateRgsw):
-            gadget = self._sets[op.part].cbs_base_log, self._sets[op.part].cbs_level
-            words = _native.rgsw_bootstrap(self._machine, key, (inputs, op.rows), rounding, gadget, tables)
-        else:
-            words = _native.bootstrap(self._machine, key, (inputs, op.rows), rounding, given, choices)
+    def rotate(self, op: ops.Rotate, frame: Frame, inputs: Rows) -> Rows:
+        return self._on_clear_tables(op, frame, inputs, op.tables)
+
+    def multi_value(self, op: ops.MultiValue, frame: Frame, inputs: Rows) -> Rows:
+        return self._on_clear_tables(op, frame, inputs, (op.steps, op.unit, op.extract))
+
+    def _on_clear_tables(self, op: ops.ClearRotation, frame: Frame, inputs: Rows, tables: Any) -> Rows:
+        rows = self._bootstrap(op, inputs, tables, choices := op.chosen(frame))
+        rows[:, -1] += op.offsets[choices].ravel()
+        return rows
+
+    def rotate_encrypted(self, op: ops.RotateEncrypted, frame: Frame, inputs: Rows, tables: Rows) -> Rows:
+        return self._bootstrap(op, inputs, tables, np.arange(len(op.rows), dtype=np.uint32))
+
+    def _bootstrap(self, op: ops.Rotation, inputs: Rows, tables: Any, choices: NDArray[np.uint32]) -> Rows:
+        key = self._ring_key("bootstrap", op)
+        words = _native.bootstrap(self._machine, key, (inputs, op.rows), self.rounding(op), tables, choices)
         return words.reshape(-1, self._sets[op.part].dimension + 1)
 
-    def pack(self, inputs: Rows, op: ops.Pack) -> Rows:
+    def rotate_rgsw(self, op: ops.RotateRgsw, frame: Frame, inputs: Rows, tables: Rows) -> Rows:
+        p, key = self._sets[op.part], self._ring_key("bootstrap", op)
+        gadget = p.cbs_base_log, p.cbs_level
+        words = _native.rgsw_bootstrap(self._machine, key, (inputs, op.rows), self.rounding(op), gadget, tables)
+        return words.reshape(-1, p.dimension + 1)
+
+    def pack(self, op: ops.Pack, frame: Frame, inputs: Rows) -> Rows:
         if op.by_trace:
             words = _native.pack_by_traces(self._machine, self._ring_key("trace", op), inputs, op.rows, True)
         else:
             words = _native.pack(self._machine, self._ring_key("packing", op), inputs, op.rows.ravel())
         return words.reshape(len(op.rows), -1)
 
-    def tensor_product(self, inputs: Rows, op: ops.TensorProduct) -> Rows:
+    def tensor_product(self, op: ops.TensorProduct, frame: Frame, inputs: Rows) -> Rows:
         words = _native.tensor_products(self._machine, self._ring_key("trace", op), inputs, op.rows, op.moduli)
         return words.reshape(-1, self._sets[op.part].dimension + 1)
 
-    def circuit_bootstrap(self, inputs: Rows, op: ops.CircuitBootstrap) -> _native.GgswBatch:
+    def circuit_bootstrap(self, op: ops.CircuitBootstrap, frame: Frame, inputs: Rows) -> _native.GgswBatch:
         p, key = self._sets[op.part], self._ring_key("bootstrap", op)
         conversion = self._ring_key("functional" if p.circuit_bootstrap == "classic" else "trace", op)
         centered, gadget = p.modulus_switch == "centered", (p.cbs_base_log, p.cbs_level)
         return _native.circuit_bootstrap(self._machine, key, conversion, inputs, centered, gadget)
 
-    def vertical_packing(self, ggsws: Any, op: ops.VerticalPacking, tables: list[NDArray[np.uint16]]) -> Rows:
-        words = _native.vertical_packing(self._machine, ggsws, op.bits.tolist(), tables, op.units.tolist())
+    def vertical_packing(self, op: ops.VerticalPacking, frame: Frame, ggsws: Any) -> Rows:
+        words = _native.vertical_packing(self._machine, ggsws, op.bits.tolist(), op.lines(frame), op.units.tolist())
         return words.reshape(-1, self._sets[op.part].dimension + 1)
 
     def _ring_key(self, kind: KeyKind, op: ops.RingOp) -> _native.Key:

@@ -1,6 +1,6 @@
 """Times a program, and measures its noise against the simulator's exact phases, on throw-away keys."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import median
 from time import perf_counter
@@ -21,7 +21,7 @@ from lathe.compiler.graph.arrays import Values
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.executor import run
-from lathe.compiler.program.interpreter import Progress, Rows
+from lathe.compiler.program.interpreter import Frame, Progress
 from lathe.compiler.program.simulator import Simulator, simulate
 from lathe.optimizer.errors import InputError
 
@@ -104,13 +104,13 @@ def measure_errors(
     graph, secrets, watched = program.graph, secrets_for(keys.secret, program.keys), watched or first_rotation(program)
 
     class Watching(NativeKernels):
-        def rotate(self, inputs: Rows, op: ops.Rotation, tables: NDArray[Any], choices: NDArray[np.uint32]) -> Rows:
-            if watched and (type(op), op.source) == (type(watched), watched.source):
+        def run(self, op: ops.Op, frame: Frame, sources: Sequence[Any]) -> Any:
+            if watched and isinstance(op, type(watched)) and op.source == watched.source:
                 key, p = secrets[graph.batches[op.source].kind], program.parameter_sets[op.part]
                 rotation = p.polynomial_size, self.rounding(op), p.method.kernel
-                phases = _native.rounded_phases(key, inputs[op.rows], *rotation) / 2.0**64
+                phases = _native.rounded_phases(key, sources[0][op.rows], *rotation) / 2.0**64
                 errors.roundings.append(phases - np.rint(phases * 2 * op.boxes) / (2 * op.boxes))
-            return super().rotate(inputs, op, tables, choices)
+            return super().run(op, frame, sources)
 
     inputs = admitted(program, keys.secret.id, encrypt(program, keys.public or keys.secret, values))
     assert isinstance(inputs, Case)

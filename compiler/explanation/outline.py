@@ -68,8 +68,8 @@ def outline_tfhe(program: CompiledProgram) -> Outline:
 def _depths(program: CompiledProgram) -> Iterator[int]:
     found: list[int] = []
     for op in program.graph.operations:
-        before = max((found[source] for source in ops.reads(op)), default=0)
-        found.append(before + isinstance(op, ops.Rotation | ops.CircuitBootstrap))
+        before = max((found[source] for source in op.reads), default=0)
+        found.append(before + op.adds_depth)
         yield found[-1]
 
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.compiled import CompiledProgram
-from lathe.compiler.program.demands import accumulators, other_work
-from lathe.compiler.program.fingerprints import columns_of, first_rows
+from lathe.compiler.program.demands import other_work
+from lathe.compiler.program.fingerprints import first_rows
 from lathe.optimizer.demand import Work
 from lathe.optimizer.joint import JointDemand
 
@@ -31,18 +31,9 @@ class Rows:
             rows, times = self.of(position), self.graph.times(position)
             self.ciphertexts[rows] = times
             self.seconds[rows] = seconds / max(len(rows), 1)
-            if isinstance(op, ops.Rotation):
-                self.labels[rows] = np.repeat(op.labels, op.results)
-                self.rotations[rows[:: op.results]] = times * accumulators(op, program.parameter_sets[op.part])
-            elif isinstance(op, ops.TensorProduct):
-                self.labels[rows] = op.labels
-            elif isinstance(op, ops.CircuitBootstrap):
-                self.labels[rows] = op.labels
-                self.rotations[rows] = times * accumulators(op, program.parameter_sets[op.part])
-            elif isinstance(op, ops.InputBits):
-                self.labels[rows] = op.labels
-            elif isinstance(op, ops.VerticalPacking | ops.ReadTable):
-                self.labels[rows] = self.labels[self.first[op.source] + op.bits[:, 0]]
+            self.rotations[rows] = times * op.blind_rotations(program.parameter_sets) / max(len(rows), 1)
+            if (labels := op.row_labels(self.graph)) is not None:
+                self.labels[rows] = labels
 
     def of(self, value: int) -> Indices:
         return np.arange(self.first[value], self.first[value + 1])
@@ -56,23 +47,8 @@ class Rows:
 
     def _reads(self) -> Iterator[tuple[Indices, Indices]]:
         for position, op in enumerate(self.graph.operations):
-            rows = self.of(position)
-            if isinstance(op, ops.Linear):
-                yield np.repeat(rows, np.diff(op.starts)), columns_of(op, self.first)
-            elif isinstance(op, ops.Rotation):
-                yield rows, self.first[op.source] + np.repeat(op.rows, op.results)
-            elif isinstance(op, ops.Pack | ops.TensorProduct | ops.VerticalPacking | ops.ReadTable):
-                read = op.bits if isinstance(op, ops.VerticalPacking | ops.ReadTable) else op.rows
-                yield np.repeat(rows, read.shape[1]), self.first[op.source] + read.ravel()
-            elif isinstance(op, ops.Link):
-                count = max(len(rows), len(self.of(op.source)))
-                yield np.resize(rows, count), np.resize(self.of(op.source), count)
-            elif isinstance(op, ops.Unary):
-                yield rows, self.of(op.source)
-            if isinstance(op, ops.Carry):
-                yield rows, self.of(op.following)
-            if isinstance(op, ops.RotateEncrypted | ops.RotateRgsw):
-                yield rows, self.of(op.tables)
+            for source, readers, read in op.row_reads(self.graph, np.arange(self.graph.batches[position].rows)):
+                yield self.first[position] + readers, self.first[source] + read
 
 
 def _seconds(program: CompiledProgram) -> Iterator[float]:
@@ -93,7 +69,7 @@ def _seconds(program: CompiledProgram) -> Iterator[float]:
 
     graph = program.graph
     for position, (op, (payer, work)) in enumerate(zip(graph.operations, other_work(graph), strict=True)):
-        if isinstance(op, ops.Rotation) and not isinstance(op, ops.RotateRgsw):
+        if isinstance(op, ops.Rotation) and not op.priced_apart:
             times = graph.times(position)
             work = Work.total([work, op.rounding.work(len(op.rows) * times, graph.calls(position), op.repeats * times)])
         yield sum(count * price(payer, unit) for unit, count in (*work.operations.items(), *work.selections.items()))

@@ -100,11 +100,10 @@ def _leaves_its_region(graph: FheGraph) -> list[bool]:
     """For each value, whether its operation adds noise that may reach a link."""
     leaves = [False] * len(graph.operations)
     for position, op in reversed(list(enumerate(graph.operations if len(graph.regions) > 1 else ()))):
-        passes = isinstance(op, ops.Linear | ops.Scale | ops.Halve | ops.KeySwitch) and leaves[position]
-        for source in ops.reads(op) if passes or isinstance(op, ops.Link) else ():
+        passes = op.passes_noise and leaves[position]
+        for source in op.reads if passes or isinstance(op, ops.Link) else ():
             leaves[source] = True
-    silent = ops.Linear | ops.Link | ops.Plain | ops.Scale | ops.Halve
-    return [each and not isinstance(op, silent) for each, op in zip(leaves, graph.operations, strict=True)]
+    return [each and op.adds_noise for each, op in zip(leaves, graph.operations, strict=True)]
 
 
 def _coincidences(prints: Fingerprints, region: int, lanes: int, leaving: Numbers) -> tuple[list[Numbers], Numbers]:

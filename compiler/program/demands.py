@@ -20,7 +20,6 @@ from lathe.optimizer.demand import noise as weights_of
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.joint import JointDemand
 from lathe.optimizer.operators import Rounding
-from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import Floats
 
 CircuitBootstrap = Literal["classic", "refined"]
@@ -69,7 +68,7 @@ class Demands:
         selected: dict[int, Noises] = defaultdict(list)
         for position, op in enumerate(graph.operations):
             if isinstance(op, ops.Rotation):
-                kind = op.part, op.rounding, is_extendable(op), isinstance(op, ops.RotateRgsw)
+                kind = op.part, op.rounding, op.extendable, op.priced_apart
                 rotated[kind].append((noise[op.source][op.rows], op.labels, times := graph.times(position)))
                 amounts[kind].append((len(op.rows) * times, graph.calls(position), op.repeats * times))
             elif isinstance(op, ops.CircuitBootstrap):
@@ -197,23 +196,11 @@ def _alike(rows: Floats, weights: Floats) -> tuple[NDArray[np.intp], Floats]:
     return order[starts], np.add.reduceat(weights[order], starts)
 
 
-def accumulators(op: ops.Rotation | ops.CircuitBootstrap, parameters: Parameters) -> int:
-    """The blind rotations that each of its inputs takes."""
-    if isinstance(op, ops.RotateRgsw):
-        return (parameters.glwe_dimension + 1) * parameters.cbs_level
-    classic = isinstance(op, ops.CircuitBootstrap) and parameters.circuit_bootstrap == "classic"
-    return parameters.cbs_level if classic else 1
-
-
-def is_extendable(op: ops.Operation | ops.Rotation) -> bool:
-    return isinstance(op, ops.Rotate) and op.results == 1
-
-
 def extended(graph: FheGraph, *extends: Extender | None) -> FheGraph:
     """The graph whose own demand is the one that an extender for each part gives."""
 
     def changed(op: ops.Operation) -> ops.Operation:
-        if not (isinstance(op, ops.Rotate) and is_extendable(op) and (extend := extends[op.part])):
+        if not (isinstance(op, ops.Rotate) and op.extendable and (extend := extends[op.part])):
             return op
         rounding = extend(op.rounding)
         return op.model_copy(update={"extension": rounding.extension, "companion": rounding.companion})
@@ -222,41 +209,8 @@ def extended(graph: FheGraph, *extends: Extender | None) -> FheGraph:
 
 
 def other_work(graph: FheGraph) -> Iterator[tuple[object, Work]]:
-    """Of each operation, less its rotations of one accumulator, after the part or the crossing that does it."""
+    """Yields who does each operation, a part or a crossing, and its work apart from rotations of one accumulator."""
     crossed = crossings(graph)
-    for position, (op, (kind, _)) in enumerate(zip(graph.operations, graph.batches, strict=True)):
-        part, times, rows, calls = (
-            part_of(kind),
-            graph.times(position),
-            graph.total_rows(position),
-            graph.calls(position),
-        )
-        match op:
-            case ops.Linear():
-                yield part, operators.addition_work(len(op.columns) * times)
-            case ops.Contract():
-                yield part, operators.addition_work(rows * op.taps.count)
-            case ops.Input() | ops.Unpack() | ops.Plain() | ops.Scale() | ops.Halve() | ops.Gather():
-                yield part, operators.addition_work(rows)
-            case ops.MultiValue():
-                waves = abs(op.steps.astype(float)) if op.extract else op.steps != 0
-                yield part, operators.addition_work(float(waves.sum(axis=(1, 2))[op.choices].sum()) * times)
-            case ops.RotateRgsw():
-                yield part, operators.rgsw_work(len(op.rows) * times, rows, calls)
-            case ops.TensorProduct():
-                yield part, operators.tensor_work(rows, graph.total_rows(op.source))
-            case ops.KeySwitch():
-                yield crossed.get((op.origin, op.target), part), operators.key_switch_work(rows, calls)
-            case ops.Pack():
-                yield part, operators.packing_work(rows, calls)
-            case ops.CircuitBootstrap():
-                yield part, operators.circuit_bootstrap_work(rows, calls)
-            case ops.InputBits():
-                packed = np.array([graph.inputs[name].form == "packed-ggsw" for name in op.names])
-                yield part, operators.sent_bit_work(rows, int(packed[op.inputs].sum()))
-            case ops.ReadTable():
-                yield part, operators.table_read_work(op.bits.shape[1], rows, len(np.unique(op.starts)))
-            case ops.VerticalPacking():
-                yield part, Work(selections={op.bits.shape[1]: rows})
-            case _:
-                yield part, Work()
+    for position, (op, batch) in enumerate(zip(graph.operations, graph.batches, strict=True)):
+        crossing = crossed.get((op.origin, op.target)) if isinstance(op, ops.KeySwitch) else None
+        yield part_of(batch.kind) if crossing is None else crossing, op.work(graph, position)

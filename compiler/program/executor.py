@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.graph import TILE, FheGraph
-from lathe.compiler.program.interpreter import Kernels, Progress, Rows, Tile, run_some, weight
+from lathe.compiler.program.interpreter import Frame, Kernels, Progress, Rows, Tile, run_some, weight
 from lathe.compiler.program.views import HOLE, Positions
 
 MOST_TERMS = 2**22
@@ -268,7 +268,7 @@ class _Run:
                 weights = terms.weights[part].repeat(len(read) // (part.stop - part.start))
                 self._add(result, written, source, read, weights, self._graph.batches[position].kind)
         if result is None:
-            return self._kernels.linear([], _sums(self._graph.batches[position].kind, np.zeros(tile.size * rows + 1)))
+            return self._linear(_sums(self._graph.batches[position].kind, np.zeros(tile.size * rows + 1)))
         return result
 
     def _rows(self, lanes: Positions, elements: Positions, rows: int, places: int) -> Positions:
@@ -283,7 +283,10 @@ class _Run:
         order = np.argsort(written, kind="stable")
         targets, starts = np.unique(written[order], return_index=True)
         sums = _sums(secret, np.append(starts, len(order)), read[order], weights[order])
-        total[targets] += self._kernels.linear([source], sums)
+        total[targets] += self._linear(sums, source)
+
+    def _linear(self, op: ops.Linear, *sources: Rows) -> Rows:
+        return np.asarray(self._kernels.run(op, Frame(self._graph, {}, self._public), sources))
 
 
 def _sums(secret: str, starts: NDArray[Any], columns: Any = (), weights: Any = ()) -> ops.Linear:

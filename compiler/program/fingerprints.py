@@ -10,19 +10,10 @@ from numpy.typing import NDArray
 
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.graph import FheGraph
-from lathe.compiler.program.simulator import row_sums
+from lathe.compiler.program.operations.base import Numbers as Numbers
+from lathe.compiler.program.operations.base import Prints as Prints
+from lathe.compiler.program.torus import mix, row_sums
 from lathe.compiler.program.views import HOLE, Positions
-
-Prints = NDArray[np.uint64]
-Numbers = NDArray[np.intp]
-
-_MIXING = [
-    (np.array(shift, np.uint64), np.array(factor, np.uint64))
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
-]
-_FROM_INPUTS = ops.Input | ops.Unpack | ops.ReadTable
-LEAST_LOG2_SIZE = 6
-"""Of a polynomial."""
 
 
 def first_rows(graph: FheGraph) -> Numbers:
@@ -53,6 +44,20 @@ class Keys(NamedTuple):
     lines: Prints
 
 
+class Masks(NamedTuple):
+    """What an operation may read to find the keys of its noise, in some lanes of its region."""
+
+    lanes: Positions
+    origins: Mapping[str, np.uint64]
+    """A word for each input, far from all the others."""
+    prints: Mapping[int, Prints]
+    keys: Mapping[int, Prints]
+
+    def sizes(self, position: int) -> Prints:
+        """Returns a value's fingerprints without their signs, since opposite masks have opposite noise."""
+        return np.abs(self.prints[position].view(np.int64)).view(np.uint64)
+
+
 class Fingerprints:
     def __init__(self, graph: FheGraph) -> None:
         self.graph, self.first = graph, first_rows(graph)
@@ -70,6 +75,7 @@ class Fingerprints:
         places = dict(zip(positions, starmap(slice, pairwise(first[positions.start :].tolist())), strict=False))
         prints, found = (np.zeros((len(unknown), len(lanes)), np.uint64) for _ in range(2))
         signed, any_unknown = prints.view(np.int64), unknown.any()
+        masks = Masks(lanes, self._origins, _Slices(prints, places), _Slices(found, places))
         for position, rows in places.items():
             op = graph.operations[position]
             if isinstance(op, ops.Linear):
@@ -78,21 +84,7 @@ class Fingerprints:
             if isinstance(op, ops.Link):
                 prints[rows] = self._linked(op, lanes)
                 continue
-            if isinstance(op, ops.Input):
-                numbers = np.add.outer(np.arange(rows.stop - rows.start), lanes * (rows.stop - rows.start))
-                found[rows] = mix(self._origins[op.name] + numbers.astype(np.uint64), 1)
-            elif isinstance(op, ops.Unpack):
-                found[rows] = mix(self._origins[op.name] + op.positions, 1)[:, None]
-            elif isinstance(op, ops.InputBits):
-                origins = np.array([self._origins[name] for name in op.names])
-                found[rows] = mix(origins[op.inputs] + op.positions, 1)[:, None]
-            elif isinstance(op, ops.Pack):
-                found[rows] = found[places[op.source]][op.rows[:, 0]]
-            elif isinstance(op, ops.RotateEncrypted | ops.RotateRgsw):
-                # Its result holds the noise of an entry, which other rotations on the same tables share.
-                found[rows] = found[places[op.tables]]
-            elif isinstance(op, ops.Unary):
-                found[rows] = _key_of(op, np.abs(signed[places[op.source]]).view(np.uint64))
+            found[rows] = op.noise_keys(masks, rows.stop - rows.start)
             if isinstance(op, ops.KeySwitch):
                 # Its results may be added to others, so it must keep the mask 0 at 0, and opposite masks opposite.
                 prints[rows] = np.sign(signed[places[op.source]]).view(np.uint64) * found[rows]
@@ -102,29 +94,14 @@ class Fingerprints:
                 prints[rows][unknown[rows]] = 0
         if self._shared is not None:
             found[self._shared[whole]] = 0
-        values = _Slices(prints, places)
-        parts = [Keys(np.arange(whole.start, whole.stop), found), *self._other_keys(positions, values)]
+        parts = [Keys(np.arange(whole.start, whole.stop), found)]
+        for position in positions:
+            shared = graph.operations[position].shared_noise_keys(masks)
+            parts += [Keys(self.first[position] + owners, lines) for owners, lines in shared]
         if len(others := prints[factor_rows(graph, self.first)[:, ::-1].ravel()]):
             # The noise of a factor is multiplied by a function of the other's mask.
             parts.append(Keys(whole.stop + np.arange(len(others)), mix(np.minimum(others, -others), 5)))
-        return values, parts[0] if len(parts) == 1 else Keys(*map(np.concatenate, zip(*parts, strict=True)))
-
-    def _other_keys(self, positions: range, values: Mapping[int, Prints]) -> list[Keys]:
-        """Vertical packings that start with the same selectors have the same noise until those differ, and keep it.
-
-        One starts at bit log2 N of its index, or at bit 0 if it has no such bit. N is not known yet, so it may be any.
-        Reads of one secret table may meet the same entry, and share its noise and the rounding of its first CMux.
-        """
-        found = []
-        for position in positions:
-            if isinstance(op := self.graph.operations[position], ops.VerticalPacking | ops.ReadTable):
-                rows, selectors = np.arange(self.first[position], self.first[position + 1]), values[op.source]
-                bits = np.array([at for at in range(op.bits.shape[1]) if not 0 < at < LEAST_LOG2_SIZE], dtype=np.intp)
-                starts = selectors[op.bits[:, bits]] + bits.astype(np.uint64)[:, None]
-                found.append(Keys(rows.repeat(len(bits)), mix(starts.reshape(-1, selectors.shape[1]), 7)))
-                if isinstance(op, ops.ReadTable):
-                    found.append(Keys(rows, np.full((len(rows), 1), self._origins[op.name])))
-        return found
+        return masks.prints, parts[0] if len(parts) == 1 else Keys(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _linked(self, op: ops.Link, lanes: Positions) -> Prints:
         if not isinstance(op, ops.Contract):
@@ -177,20 +154,9 @@ def _follows_from_inputs(graph: FheGraph, first: Numbers) -> NDArray[np.bool_]:
     key, and those of one GLWE ciphertext have one mask in different orders, which a key switch rounds alike."""
     reached: list[bool] = []
     for op in graph.operations:
-        passes = isinstance(op, ops.Linear | ops.Scale | ops.Halve | ops.KeySwitch | ops.Link)
-        sources = ops.reads(op)
-        reached.append(any(reached[source] for source in sources) if passes else isinstance(op, _FROM_INPUTS))
+        passes = op.passes_noise or isinstance(op, ops.Link)
+        reached.append(any(reached[source] for source in op.reads) if passes else op.reads_input)
     return np.repeat(np.array(reached, dtype=bool), np.diff(first))
-
-
-def _key_of(op: ops.Unary, prints: Prints) -> Prints:
-    if isinstance(op, ops.Rotation):
-        return mix(prints[op.rows], 2).repeat(op.results, axis=0)
-    if isinstance(op, ops.VerticalPacking | ops.ReadTable):
-        return mix(prints[op.bits].sum(axis=1), 3)
-    if isinstance(op, ops.TensorProduct):
-        return mix(mix(prints[op.rows], 6).sum(axis=1), 6)
-    return mix(prints, 4)
 
 
 def _feeds_a_public_factor(graph: FheGraph, first: Numbers) -> NDArray[np.bool_]:
@@ -205,12 +171,3 @@ def _feeds_a_public_factor(graph: FheGraph, first: Numbers) -> NDArray[np.bool_]
         elif isinstance(op, ops.Linear) and marked.any():
             feeds[columns_of(op, first)[np.repeat(marked, np.diff(op.starts))]] = True
     return feeds
-
-
-def mix(words: Prints, salt: int) -> Prints:
-    """The finalizer of SplitMix64."""
-    words = words + np.uint64(salt * 0x9E3779B97F4A7C15 % 2**64)
-    for shift, factor in _MIXING:
-        words ^= words >> shift
-        words *= factor
-    return words

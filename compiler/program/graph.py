@@ -1,24 +1,23 @@
 """The graph itself, and the check that its operations fit together."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from math import prod
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
 
 from lathe.compiler.graph import Graph
-from lathe.compiler.graph.arrays import ends
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.compression import Compression
-from lathe.compiler.program.port import IN_BITS, Port
+from lathe.compiler.program.port import Port
 from lathe.compiler.program.secrets import Secret, kind_of, named, part_of
-from lathe.compiler.program.torus import LARGEST_MODULUS
+from lathe.compiler.program.types import Batch, KeyDomain, KeyDomains, is_lwe
 from lathe.compiler.storage import Entries, Record
+from lathe.optimizer.demand import noise
 from lathe.optimizer.errors import InputError, require
-from lathe.optimizer.point import Conversion
+from lathe.optimizer.point import Floats
 
 MOST_ROWS = 2**28
 """Of one lane of every region."""
@@ -27,13 +26,6 @@ MOST_LANES = 2**32
 TILE = 256
 """About how many rows of one operation go through a kernel together."""
 REUSED_SOURCES = ("large_input", "public_input", "bootstrap_key", "bootstrap_rounding", "bootstrap_fft")
-
-
-class Batch(NamedTuple):
-    kind: str
-    """The secret of LWE ciphertexts, "plain", or "glwe" or "ggsw" named for their part as secrets are."""
-    rows: int
-    """In each lane."""
 
 
 class Region(Record):
@@ -45,37 +37,6 @@ class Region(Record):
     kind: Literal["map", "scan"] = "map"
     start: NonNegativeInt = 0
     lanes: Annotated[int, Field(ge=1, le=MOST_LANES)] = 1
-
-
-@dataclass
-class KeyDomain:
-    """What the operations ask of one parameter set."""
-
-    has_small: bool = False
-    rotated: Secret | None = None
-    """The secret of what its bootstraps read, if it has any."""
-    packed_boxes: int = 0
-    """The boxes of an encrypted table, or 0 if there is none."""
-    selects: bool = False
-    """Whether it has GGSW ciphertexts."""
-    converts: bool = False
-    """Whether any come from circuit bootstraps."""
-    traces: bool = False
-    """Whether any come packed from the client."""
-    multiplies: bool = False
-    packing: Literal["packing", "trace", "rgsw"] | None = None
-    """How its encrypted tables are made and read."""
-
-    def conversion(self, circuit_bootstrap: Literal["classic", "refined"] | None) -> Conversion | None:
-        """A tensor product shares the key of the refined circuit bootstrap, and cannot use the other's.
-
-        All GGSW ciphertexts are taken to have the noise of the noisiest way that any of them is made.
-        """
-        if self.multiplies:
-            return "refined" if self.selects else "tensor"
-        if self.selects and not self.converts:
-            return "sent-packed" if self.traces else "sent"
-        return self.packing or (circuit_bootstrap if self.selects else None)
 
 
 class Result(Record):
@@ -144,7 +105,7 @@ class FheGraph(Record):
                 inside = op.following in self.positions(self.region_of[position])
                 require(inside and batches[op.following] == batches[position], "a scan's state changes its type")
         for name, result in self.outputs.items():
-            made = result.value < len(batches) and _is_lwe(batches[result.value].kind)
+            made = result.value < len(batches) and is_lwe(batches[result.value].kind)
             made = made and self.total_rows(result.value) == result.port.rows
             holds = result.port.decodable
             require(made and holds and result.label < len(self.labels), f"output {name} does not fit its value")
@@ -208,7 +169,7 @@ class FheGraph(Record):
         """For each public value that an operation names, the most lanes that read on from it."""
         found: dict[int, int] = {}
         for position, op in enumerate(self.operations if self.public_ranges else ()):
-            found |= {index: max(found.get(index, 1), self.lanes(position)) for index in ops.publics(op)}
+            found |= {index: max(found.get(index, 1), self.lanes(position)) for index in op.publics}
         return found
 
     @property
@@ -242,34 +203,27 @@ class FheGraph(Record):
     @cached_property
     def switches(self) -> list[tuple[Secret, Secret]]:
         """The origin and the target of each key-switch key."""
-        return sorted({(op.origin, op.target) for op in self.operations if isinstance(op, ops.KeySwitch)})
+        return sorted(switch for part in self.parts for switch in part.switches)
 
     @cached_property
     def parts(self) -> list[KeyDomain]:
-        """A part that has a small secret bootstraps from it."""
-        secrets = {*self.input_secrets.values(), *(secret for switch in self.switches for secret in switch)}
-        secrets |= {op.secret for op in self.operations if isinstance(op, ops.Linear)}
-        keyed = [op for op in self.operations if isinstance(op, ops.RingOp)]
-        count = 1 + max([0, *map(part_of, secrets), *(op.part for op in keyed)])
-        parts = [KeyDomain(has_small=named("small", number) in secrets) for number in range(count)]
-        for op in keyed:
-            part = parts[op.part]
-            if isinstance(op, ops.Rotation | ops.CircuitBootstrap):
-                part.rotated = named("small" if part.has_small else "large", op.part)
-            if isinstance(op, ops.Pack):
-                part.packed_boxes = max(part.packed_boxes, op.rows.shape[1])
-                part.packing = part.packing or ("trace" if op.by_trace else "packing")
-            if isinstance(op, ops.RotateRgsw):
-                part.packing = "rgsw"
-            part.multiplies |= isinstance(op, ops.TensorProduct)
-            part.converts |= isinstance(op, ops.CircuitBootstrap)
-        parts[0].converts |= bool(self.reuse and self.reuse.selects)
-        read = {name for op in self.operations if isinstance(op, ops.InputBits) for name in op.names}
+        """What each part asks of its keys. A part that has a small secret bootstraps from it."""
+        domains = KeyDomains()
+        for secret in self.input_secrets.values():
+            domains.use(secret)
+        for op in self.operations:
+            op.claim_keys(self, domains)
+        if self.reuse and self.reuse.selects:
+            domains[0].selects = domains[0].converts = True
+        parts = [domains[number] for number in range(1 + max(domains, default=0))]
         for number, part in enumerate(parts):
-            own = (name for name, secret in self.input_secrets.items() if part_of(secret) == number)
-            forms = {self.inputs[name].form for name in own if name in read}
-            part.selects, part.traces = part.converts or bool(forms), "packed-ggsw" in forms
+            part.rotated = named("small" if part.has_small else "large", number) if part.rotates else None
         return parts
+
+    @property
+    def patterns(self) -> list[str]:
+        """The atomic patterns of its lookups, in the order of their first use."""
+        return list(dict.fromkeys(pattern for op in self.operations for pattern in op.patterns))
 
     @property
     def selects(self) -> bool:
@@ -277,20 +231,17 @@ class FheGraph(Record):
 
     @cached_property
     def batches(self) -> list[Batch]:
-        """What each operation makes."""
+        """The type of what each operation makes."""
         batches: list[Batch] = []
         for position, operation in enumerate(self.operations):
             try:
-                sources = ops.reads(operation)
+                sources, start = operation.reads, self.regions[self.region_of[position]].start
                 require(max(sources, default=-1) < position, "it reads a later value")
-                start = self.regions[self.region_of[position]].start
                 if isinstance(operation, ops.Link | ops.Carry):
                     require(operation.source < start, "it must read an earlier region")
-                    batches.append(self._linked_batch(position, operation, batches[operation.source]))
-                    continue
-                require(min(sources, default=start) >= start, "it reads another region")
-                batches.append(self._batch(position, operation, [batches[source] for source in sources]))
-                require(batches[-1].rows or not isinstance(operation, ops.RingOp), "it has no rows")
+                else:
+                    require(min(sources, default=start) >= start, "it reads another region")
+                batches.append(operation.infer(self, position, [batches[source] for source in sources]))
             except InputError as error:
                 raise InputError(f"operation {position} ({operation.op}): {error}") from None
         return batches
@@ -304,130 +255,15 @@ class FheGraph(Record):
             spans[row] = high - low + 1
         return spans
 
-    def _linked_batch(self, position: int, op: ops.Link | ops.Carry, source: Batch) -> Batch:
-        require(_is_lwe(source.kind), "a wrong key")
-        region = self.regions[self.region_of[position]]
-        if isinstance(op, ops.Carry):
-            require(region.kind == "scan" and self.lanes(op.source) == 1, "only a scan has a state")
-            return source
-        elements, rest = divmod(source.rows, op.places)
-        require(not rest and op.taps.source_size == elements * self.lanes(op.source), "its taps do not fit its source")
-        if isinstance(op, ops.Contract):
-            require(op.weights.size and op.weights.shape[1] in (1, op.taps.count), "its weights do not fit its taps")
-            require(op.taps.lanes * op.weights.shape[2] == region.lanes, "it does not fit its region")
-            return Batch(source.kind, op.places)
-        require(op.taps.lanes == region.lanes, "it does not fit its region")
-        return Batch(source.kind, op.taps.count * op.places)
-
-    def _batch(self, position: int, op: ops.Operation, sources: list[Batch]) -> Batch:
-        if isinstance(op, ops.Input):
-            rows, rest = divmod(self._input(op.name, "lwe").rows, self.times(position))
-            require(not rest, "its lanes do not share the input equally")
-            return Batch(self.input_secrets[op.name], rows)
-        if isinstance(op, ops.Unpack):
-            _below(op.positions, self._input(op.name, "glwe").rows)
-            return Batch(self.input_secrets[op.name], len(op.positions))
-        if isinstance(op, ops.InputBits):
-            rows = _length(op.inputs, op.positions, op.labels)
-            _below(op.inputs, len(op.names))
-            _below(op.labels, len(self.labels))
-            require(op.names, "it names no input")
-            for number, name in enumerate(op.names):
-                _below(op.positions[op.inputs == number], self._input(name, *IN_BITS, part=op.part).rows)
-            return Batch(named("ggsw", op.part), rows)
-        if isinstance(op, ops.Plain):
-            require(set(op.values.tolist()) <= set(self.public_ranges) and (op.moduli > 0).all(), "a bad value")
-            return Batch("plain", _length(op.values, op.scales, op.moduli))
-        if isinstance(op, ops.Linear):
-            require(all(source.kind in (op.secret, "plain") for source in sources), "it reads the wrong kind of value")
-            require(len(set(op.sources)) == len(sources), "it lists a value twice")
-            _below(op.columns, sum(source.rows for source in sources))
-            starts = op.starts.tolist()
-            covers = starts[:1] + starts[-1:] == [0, _length(op.columns, op.weights)]
-            require(covers and starts == sorted(starts), "its rows are out of order")
-            return Batch(op.secret, _length(op.constants, op.starts[1:]))
-        return self._keyed_batch(op, sources) if isinstance(op, ops.RingOp) else self._rowwise_batch(op, sources[0])
-
-    def _input(self, name: str, *forms: str, part: int | None = None) -> Port:
+    def input_port(self, name: str, *forms: str, part: int | None = None) -> Port:
+        """Returns the port of an input, which must be sent in one of those forms, and under that part's GLWE key."""
         require(name in self.inputs, f"there is no input {name!r}")
         require(self.inputs[name].form in forms, f"input {name!r} is sent in another form")
         require(part is None or self.input_secrets[name] == named("large", part), "a wrong key")
         return self.inputs[name]
 
-    def _rowwise_batch(self, op: ops.Unary, source: Batch) -> Batch:
-        require(_is_lwe(source.kind), "a wrong key")
-        if isinstance(op, ops.KeySwitch):
-            require(source.kind == op.origin != op.target and kind_of(op.target) == "small", "a wrong key")
-            return Batch(op.target, source.rows)
-        if isinstance(op, ops.Scale):
-            require(set(op.factors.tolist()) <= set(self.public_ranges), "a factor has no range")
-            require(len(op.factors) == source.rows, "each row needs a factor")
-        else:
-            require(kind_of(source.kind) == "large", "a wrong key")
-        return source
-
-    def _keyed_batch(self, op: ops.RingOp, sources: list[Batch]) -> Batch:
-        (kind, rows), part, large = sources[0], self.parts[op.part], named("large", op.part)
-        taken = {ops.Pack: large, ops.TensorProduct: large, ops.VerticalPacking: named("ggsw", op.part)}
-        taken[ops.ReadTable] = taken[ops.VerticalPacking]
-        require(kind == taken.get(type(op), part.rotated), "a wrong key")
-        match op:
-            case ops.Rotation():
-                _below(op.rows, rows)
-                _below(op.labels, len(self.labels))
-                self._check_tables(op, sources)
-                return Batch(large, _length(op.rows, op.labels) * op.results)
-            case ops.Pack():
-                _below(op.rows, rows)
-                require(isinstance(self.operations[op.source], ops.Rotation), "it packs what no rotation made")
-                alike = op.rows.shape[1] == part.packed_boxes > 0 and op.by_trace == (part.packing != "packing")
-                require(alike and not part.selects and not part.multiplies, "it needs another key")
-                require(part.packed_boxes.bit_count() == 1, "its boxes are not a power of two")
-                return Batch(named("glwe", op.part), len(op.rows))
-            case ops.TensorProduct():
-                _below(op.rows, rows)
-                _below(op.labels, len(self.labels))
-                require(ops.can_be_factors(self.operations, op.source), "its factors have an unknown kind of noise")
-                require(op.rows.shape[1] == 2, "each product needs two factors")
-                require(((op.moduli > 0) & (op.moduli <= LARGEST_MODULUS)).all(), "a modulus is out of range")
-                rows = _length(op.rows, op.moduli, op.labels)
-            case ops.CircuitBootstrap():
-                _below(op.labels, len(self.labels))
-                require(len(op.labels) == rows, "each row needs a label")
-                return Batch(named("ggsw", op.part), rows)
-            case ops.ReadTable():
-                _below(op.bits, rows)
-                rows, entries = _length(op.bits, op.starts), 2 ** op.bits.shape[1]
-                length = self._input(op.name, "glwe", part=op.part).rows
-                require(1 < entries <= length and not (op.starts % entries).any(), "it reads no line of its table")
-                _below(op.starts, length - entries + 1)
-            case ops.VerticalPacking():
-                _below(op.bits, rows)
-                _below(op.tables, len(self.tables))
-                rows = _length(op.bits, op.tables, op.selectors, op.units)
-                shapes = [(span, 2 ** op.bits.shape[1]) for span in self.selector_spans(op.selectors)]
-                require(shapes == [self.tables[table].shape for table in op.tables], "a table has the wrong size")
-        return Batch(large, rows)
-
-    def _check_tables(self, op: ops.Rotation, sources: list[Batch]) -> None:
-        if isinstance(op, ops.Rotate | ops.MultiValue):
-            tables = op.tables if isinstance(op, ops.Rotate) else op.steps
-            require(tables.shape == (*op.offsets.shape, op.boxes) and tables.size, "its tables have the wrong shape")
-            _length(op.rows, op.choices, op.selectors)
-            _below(op.choices + self.selector_spans(op.selectors) - 1, len(tables))
-        else:
-            fits = sources[1] == Batch(named("glwe", op.part), len(op.rows) * op.results)
-            require(fits and self.parts[op.part].packed_boxes % op.boxes == 0, "its tables do not fit its rows")
-
-
-def _is_lwe(kind: str) -> bool:
-    return kind_of(kind) in ("large", "small")
-
-
-def _below(indices: NDArray[Any], count: int) -> None:
-    require(not indices.size or ends(indices)[1] < count, "an index is out of range")
-
-
-def _length(*arrays: NDArray[Any]) -> int:
-    require(len(set(map(len, arrays))) == 1, "its arrays differ in length")
-    return len(arrays[0])
+    def input_noise(self, name: str) -> Floats:
+        """Returns the most noise that an input may have. A public key's is more than a secret key's, so admits both."""
+        if self.reuse:
+            return noise(**self.reuse.noise)
+        return noise(**{f"{'public' if self.public_key else kind_of(self.input_secrets[name])}_input": 1})

@@ -20,10 +20,9 @@ from lathe.compiler.program.fingerprints import columns_of, factor_rows, first_r
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.links import with_linked_noise
 from lathe.compiler.program.secrets import kind_of, named, part_of
-from lathe.compiler.program.simulator import doubled_entries
-from lathe.optimizer.demand import SOURCES, noise
+from lathe.optimizer.demand import SOURCES
 from lathe.optimizer.joint import Crossing
-from lathe.optimizer.operators import CMUX, KEY_SWITCH, PACKING, ROTATION, factor_noise, multi_value_noise
+from lathe.optimizer.operators import factor_noise
 from lathe.optimizer.point import Floats
 
 _Edges = tuple[NDArray[Any], NDArray[np.intp], NDArray[np.intp]]
@@ -80,13 +79,6 @@ def columns(part: int) -> slice:
     return slice(part * len(SOURCES), (part + 1) * len(SOURCES))
 
 
-def input_noise(graph: FheGraph, name: str) -> Floats:
-    """The most that an input may have. A public key's is more than a secret key's, and so admits both."""
-    if graph.reuse:
-        return noise(**graph.reuse.noise)
-    return noise(**{f"{'public' if graph.public_key else kind_of(graph.input_secrets[name])}_input": 1})
-
-
 def _by_value(rows: Floats, first: NDArray[np.intp]) -> list[Floats]:
     return [rows[start:stop] for start, stop in pairwise(first.tolist())]
 
@@ -97,42 +89,12 @@ def _added(graph: FheGraph, first: NDArray[np.intp]) -> Floats:
     added = np.zeros((first[-1], len(graph.parts) * len(SOURCES) + len(crossed)))
     values = _by_value(added, first)
     for value, op, batch in zip(values, graph.operations, graph.batches, strict=False):
-        if isinstance(op, ops.Linear):
-            continue
-        own = columns(part_of(batch.kind))
-        match op:
-            case ops.Input() | ops.Unpack():
-                value[:, own] = input_noise(graph, op.name)
-            case ops.KeySwitch() if (op.origin, op.target) in crossed:
-                value[:, crossed[op.origin, op.target]] = 1
-            case ops.KeySwitch():
-                value[:, own] = KEY_SWITCH
-            case ops.Rotate():
-                value[:, own] = ROTATION
-            case ops.MultiValue():
-                value[:, own] = _multi_value(graph, op)
-            case ops.Pack():
-                value[:, own] = values[op.source][op.rows, own].max(axis=1) + PACKING
-            case ops.RotateEncrypted():
-                value[:, own] = values[op.tables][:, own] + ROTATION
-            case ops.RotateRgsw():
-                value[:, own] = values[op.tables][:, own] + CMUX
-            case ops.ReadTable():
-                value[:, own] = op.bits.shape[1] * CMUX + input_noise(graph, op.name)
-            case ops.VerticalPacking():
-                value[:, own] = op.bits.shape[1] * CMUX
+        if isinstance(op, ops.KeySwitch) and (op.origin, op.target) in crossed:
+            value[:, crossed[op.origin, op.target]] = 1
+        elif op.adds_noise:
+            own = columns(part_of(batch.kind))
+            value[:, own] = op.noise(graph, lambda at, own=own: values[at][:, own])  # type: ignore[misc]
     return added
-
-
-def _multi_value(graph: FheGraph, op: ops.MultiValue) -> Floats:
-    """The noisiest of the tables that each selector can choose."""
-    steps = op.steps.astype(float)
-    squares = np.stack(
-        [(abs(steps) if op.extract else steps**2).sum(axis=-1), (doubled_entries(steps) ** 2).mean(axis=-1)], axis=-1
-    )
-    choices = zip(op.choices, graph.selector_spans(op.selectors), strict=True)
-    worst = np.concatenate([squares[choice : choice + span].max(axis=0) for choice, span in choices])
-    return np.asarray(worst @ np.array([multi_value_noise(1, 0), multi_value_noise(0, 1)]))
 
 
 def _multiplied(graph: FheGraph, factors: Floats) -> Floats:
@@ -175,10 +137,8 @@ def _edges(graph: FheGraph, first: NDArray[np.intp]) -> tuple[csr_array, csr_arr
         elif isinstance(op, ops.Scale):
             bounds = [min(max(map(abs, graph.public_ranges[index])), HOPELESS) for index in op.factors.tolist()]
             bounded.append((np.array(bounds, dtype=float), rows, numbers[places[op.source]]))
-        elif isinstance(op, ops.KeySwitch | ops.Halve):
-            known.append(
-                (ones[place] / 2 if isinstance(op, ops.Halve) else ones[place], rows, numbers[places[op.source]])
-            )
+        elif isinstance(op, ops.Rowwise):
+            known.append((op.gain * ones[place], rows, numbers[places[op.source]]))
 
     def matrix(edges: Sequence[_Edges]) -> csr_array:
         weights, rows, columns = (np.concatenate(part) for part in zip(*edges, strict=True))

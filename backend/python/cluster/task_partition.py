@@ -13,7 +13,6 @@ from math import ceil
 from lathe.compiler.components import components
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.graph import FheGraph
-from lathe.compiler.program.interpreter import is_slow
 from lathe.compiler.program.secrets import kind_of
 
 LEAST_SHARE = 8
@@ -39,20 +38,20 @@ class Task:
         return {position: op.model_copy(update=fields)}
 
     def reads(self, graph: FheGraph) -> set[int]:
-        sources = {source for position in self.positions for source in ops.reads(graph.operations[position])}
+        sources = {source for position in self.positions for source in graph.operations[position].reads}
         return sources - set(self.positions)
 
 
 def is_local(op: ops.Operation) -> bool:
     """Whether each worker makes the value for itself, from the inputs, which are far smaller."""
-    return not ops.reads(op) and not isinstance(op, ops.InputBits)
+    return not op.reads and not isinstance(op, ops.InputBits)
 
 
 def divide(graph: FheGraph, threads: int) -> list[Task]:
     """For that many threads. Tasks come after those that they read, and the shares of a rotation come in order."""
     readers: dict[int, set[int]] = defaultdict(set)
     for position, op in enumerate(graph.operations):
-        for source in ops.reads(op):
+        for source in op.reads:
             readers[source].add(position)
     levels, work = _levels(graph), Counter[int]()
     for position, level in enumerate(levels):
@@ -103,14 +102,14 @@ def _bootstraps(graph: FheGraph, position: int) -> int:
     op = graph.operations[position]
     if isinstance(op, ops.Rotation):
         return len(op.rows)
-    return graph.batches[position].rows if is_slow(op) else 0
+    return graph.batches[position].rows if op.slow else 0
 
 
 def _levels(graph: FheGraph) -> list[int]:
     levels, after = list[int](), list[int]()
     for position, op in enumerate(graph.operations):
-        levels.append(max((after[source] for source in ops.reads(op)), default=0))
-        after.append(levels[-1] + (is_slow(op) and not _stays(graph, position)))
+        levels.append(max((after[source] for source in op.reads), default=0))
+        after.append(levels[-1] + (op.slow and not _stays(graph, position)))
     return levels
 
 

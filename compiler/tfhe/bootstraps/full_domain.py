@@ -69,7 +69,9 @@ def _read_interleaved(builder: Builder, source: int, batch: _Batch) -> int:
     halves = np.concatenate([_halves(builder.network.tables[job.first.table], batch.boxes) for job in distinct], axis=1)
     tables = encode(np.moveaxis(halves, 0, -1).reshape(-1, 1, 2 * batch.boxes), *batch.unit)
     offsets = np.zeros((len(tables), 1), np.uint64)
-    operation = ops.Rotate(source=source, boxes=2 * batch.boxes, tables=tables, offsets=offsets, **fields)
+    operation = ops.Rotate(
+        source=source, boxes=2 * batch.boxes, tables=tables, offsets=offsets, pattern="fdfb-chain", **fields
+    )
     return builder.add(operation, len(batch.jobs))
 
 
@@ -90,7 +92,10 @@ def _read_chosen_half(builder: Builder, source: int, batch: _Batch, packed: int)
     places = boxes * np.arange(count)[:, None] + np.arange(packed) // (packed // boxes)
     tables = builder.add(ops.Pack(source=chosen, rows=places, by_trace=True), count)
     rows, labels = (np.repeat(fields[name], lower.shape[1]) for name in ("rows", "labels"))
-    read = builder.add(ops.RotateEncrypted(source=source, rows=rows, boxes=boxes, labels=labels, tables=tables), count)
+    read = builder.add(
+        ops.RotateEncrypted(source=source, rows=rows, boxes=boxes, labels=labels, tables=tables, pattern="fdfb-pubmux"),
+        count,
+    )
     constant = word(centre * batch.unit.scale, batch.unit.modulus)
     return builder.linear([Row([(Place(read, row), 1)], constant) for row in range(count)])
 
@@ -113,6 +118,7 @@ def _read_by_product(builder: Builder, source: int, batch: _Batch) -> int:
         rows=np.column_stack([signs, np.delete(np.arange(factors.size), signs)]),
         moduli=np.full(len(signs), modulus, np.uint64),
         labels=np.repeat(fields["labels"], tables),
+        pattern="fdfb-tensor",
     )
     lacking, continued = builder.add(product, len(signs)), (starts + 1 + np.arange(tables)).ravel().tolist()
     return builder.linear(

@@ -46,9 +46,12 @@ def emit_rotations(builder: Builder, groups: Sequence[Group], plan: Plan, switch
             batches[boxes, len(lookups), builder.units[next(iter(lookups))] if waves else None].append(
                 Job(row, lookups)
             )
+    pattern = "pbs-ks" if switch_results else plan.rotation
     made = [
         (
-            _rotate(builder, value, boxes, jobs) if unit is None else _multi_value(builder, value, boxes, jobs, plan),
+            _rotate(builder, value, boxes, jobs, pattern)
+            if unit is None
+            else _multi_value(builder, value, boxes, jobs, plan),
             jobs,
         )
         for (boxes, _, unit), jobs in batches.items()
@@ -96,7 +99,7 @@ def distinct_sets(builder: Builder, jobs: Sequence[Job]) -> tuple[list[Job], dic
     }
 
 
-def _rotate(builder: Builder, source: int, boxes: int, jobs: Sequence[Job]) -> int:
+def _rotate(builder: Builder, source: int, boxes: int, jobs: Sequence[Job], pattern: str) -> int:
     def words(wire: int, lookup: Lookup) -> NDArray[np.uint64]:
         """By line: the boxes, and then the offset."""
         scale, modulus = unit = builder.units[wire]
@@ -111,7 +114,13 @@ def _rotate(builder: Builder, source: int, boxes: int, jobs: Sequence[Job]) -> i
     sets = np.concatenate([np.array([words(*item) for item in job.lookups.items()]) for job in distinct], axis=1)
     sets = sets.swapaxes(0, 1)
     operation = ops.Rotate(
-        source=source, part=builder.part(source), boxes=boxes, tables=sets[..., :-1], offsets=sets[..., -1], **fields
+        source=source,
+        part=builder.part(source),
+        boxes=boxes,
+        tables=sets[..., :-1],
+        offsets=sets[..., -1],
+        pattern=pattern,
+        **fields,
     )
     return builder.add(operation, len(jobs) * operation.results)
 
@@ -126,7 +135,8 @@ def _multi_value(builder: Builder, source: int, boxes: int, jobs: Sequence[Job],
     ]
     entries, middles = (np.concatenate(part) for part in zip(*sets, strict=True))
     unit = builder.units[next(iter(jobs[0].lookups))]
-    return multi_value(builder, source, (entries, middles), unit, fields | {"extract": plan.extract})
+    fields |= {"extract": plan.extract, "pattern": "multi-value-extract" if plan.extract else "multi-value"}
+    return multi_value(builder, source, (entries, middles), unit, fields)
 
 
 def small_table(builder: Builder, lookup: Lookup) -> NDArray[np.int64]:

@@ -14,6 +14,7 @@ from lathe.compiler.tfhe.codegen.groups import Group
 from lathe.compiler.tfhe.codegen.plan import Plan
 from lathe.compiler.tfhe.codegen.scales import Unit, reading_order
 from lathe.compiler.tfhe.codegen.tables import folded
+from lathe.optimizer.atomic_patterns import TREES
 
 
 def packed_boxes(groups: Sequence[Group]) -> dict[int, int]:
@@ -47,6 +48,7 @@ def _tree(
         "rows": [first_row + order[0]],
         "labels": [label],
         "choices": [0],
+        "pattern": next(name for name, packing in TREES.items() if packing == plan.packing),
         "selectors": [builder.selector(lookup)],
     }
     value = multi_value(builder, source, folded(slices, group.moduli[order[0]] // 2), builder.units[wire], fields)
