@@ -28,15 +28,19 @@ CIRCUITS = (
     "bristol/adder64.txt",
     "bristol/zero_equal.txt",
 )
+ALSO_IN_TFHE = ("mul8", "mul16", "mul32", "hamming64")
+"""BGV wins on these, which would hide a rise in what they cost in TFHE."""
 TOLERANCE = 0.02
 
 
-def sources() -> dict[str, Function | Path]:
+def sources() -> dict[str, tuple[Function | Path, str | None]]:
+    """Finds each program that is present, with the scheme to force on it."""
     programs = SHARED / "workloads" / "programs.py"
     defined = runpy.run_path(str(programs)) if programs.exists() else {}
-    functions = {name: each for name, each in defined.items() if isinstance(each, Function)}
+    functions = {name: (each, None) for name, each in defined.items() if isinstance(each, Function)}
+    forced = {f"{name}-tfhe": (defined[name], "tfhe") for name in ALSO_IN_TFHE if name in defined}
     paths = [SHARED / "circuits" / name for name in CIRCUITS]
-    return functions | {path.stem: path for path in paths if path.exists()}
+    return {**functions, **forced} | {path.stem: (path, None) for path in paths if path.exists()}
 
 
 def main() -> int:
@@ -52,7 +56,8 @@ def main() -> int:
         if name not in found:
             print(f"| {name} | | | skipped: not in {SHARED} |")
             continue
-        cost = lathe.compile(found[name]).report.predicted_seconds
+        source, scheme = found[name]
+        cost = lathe.compile(source, scheme=scheme).report.predicted_seconds
         if options.record:
             recorded[name] = float(f"{cost:.6g}")
             RECORDED.write_text(json.dumps(recorded, indent=2) + "\n", encoding="utf-8")

@@ -1,4 +1,4 @@
-"""Scalar values: integer combinations of nodes, each with a proven range."""
+"""Weighted sums of integer variables, each with a proven range."""
 
 from collections.abc import Sequence
 from math import gcd
@@ -10,9 +10,10 @@ Terms = tuple[tuple[int, int], ...]
 class LinearCombination(NamedTuple):
     """The integer (constant + Σ weight * variable) / divisor, which is proven to lie in low..high.
 
-    A variable is the number of a scalar node, or of a network's wire. Terms are (variable, weight), sorted, and no weight
-    is zero. The range can be narrower than the terms suggest, when it comes from the operation that made the value.
-    Only networks set `divisor` or `cyclic`, and `divided`, `narrowed` and `normalised` assume that neither is set.
+    A variable is the number of a scalar node, or of a network's wire. Terms are (variable, weight), sorted, and no
+    weight is zero. The range can be narrower than the terms suggest, when it comes from the operation that made the
+    value. Only networks set `divisor` or `cyclic`, and `divided`, `narrowed` and `normalised` assume that neither is
+    set.
     """
 
     terms: Terms
@@ -48,7 +49,7 @@ class LinearCombination(NamedTuple):
         return LinearCombination(terms, constant + amount * divisor, low + amount, high + amount, divisor, cyclic)
 
     def divided(self, divisor: int) -> "LinearCombination":
-        """Exact division: `divisor` divides the constant and each weight."""
+        """Divides exactly. The divisor must divide the constant and each weight."""
         if divisor == 1:
             return self
         low, high = (self.low, self.high) if divisor > 0 else (self.high, self.low)
@@ -56,7 +57,7 @@ class LinearCombination(NamedTuple):
         return LinearCombination(terms, self.constant // divisor, low // divisor, high // divisor)
 
     def narrowed(self, low: int, high: int) -> "LinearCombination":
-        """The same value, which is known to lie in low..high too. If one value is left, it is a constant."""
+        """Narrows the range, given that the value lies in low..high too. If one value is left, it is a constant."""
         if not self.terms or (low <= self.low < self.high <= high and len(self.terms) == 1 == self.terms[0][1]):
             return self
         step = abs(self.stride)
@@ -68,7 +69,7 @@ class LinearCombination(NamedTuple):
         return constant(low) if low >= high else LinearCombination(self.terms, self.constant, low, high)
 
     def normalised(self) -> tuple[int, int, "LinearCombination"]:
-        """(scale, offset, leaf) with self = scale * leaf + offset. A leaf starts at 0 and has stride 1."""
+        """Returns (scale, offset, leaf) with self = scale * leaf + offset. A *leaf* starts at 0 and has stride 1."""
         terms, constant, low, high, _, _ = self
         if terms[0][1] == 1:
             return 1, low, LinearCombination(terms, constant - low, 0, high - low) if low else self
@@ -78,7 +79,7 @@ class LinearCombination(NamedTuple):
 
 
 def hull_of(values: Sequence[LinearCombination]) -> tuple[int, int]:
-    """A range that holds them all."""
+    """Returns the least range that holds all the values."""
     if not values:
         return 0, 0
     _, _, lows, highs, _, _ = zip(*values, strict=True)

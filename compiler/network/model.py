@@ -1,4 +1,4 @@
-"""The lookup network: a program as affine forms and table lookups on scalar integers, with no cryptography yet.
+"""The lookup network: a program as linear combinations and table lookups on scalar integers, with no cryptography yet.
 
 It sits between the plain graph and the FHE graph. Every number in it is an exact integer, and every range is proven.
 A large program has several regions. A wire then stands for one value in each lane of its region, and only links
@@ -212,9 +212,9 @@ class Strategy:
     capacity: int = 16
     """How many values the cheapest lookup holds. One on more values costs about `values / capacity` of them."""
     widest: int = 256
-    """The most values that a lookup in one ciphertext may hold; a wider one is a lookup on blocks."""
+    """The most values that a lookup in one ciphertext may hold; a wider one is a multi-input lookup."""
     index_radix: int = 2
-    """The digit size of inputs and results that feed a lookup on blocks."""
+    """The digit size of inputs and results that feed a multi-input lookup."""
     result_radix: int = 16
     """The digit size of results that are too wide for one ciphertext."""
     split_terms: bool = True

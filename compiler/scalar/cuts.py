@@ -1,4 +1,4 @@
-"""Restates an operation as one table on a few leaves, looking through the nodes that it is told to."""
+"""Restates an operation as one table on a few leaves, and fuses the tables of the nodes that it reads into that."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from math import prod
@@ -20,7 +20,7 @@ class Cuts:
     def direct(
         self, operation: Operation, operands: Sequence[LinearCombination], grouping: Grouping | None = None
     ) -> Cut:
-        """The cut whose leaves are the operands, normalised. A `grouping` splits each into a leaf for each group."""
+        """Returns the cut whose leaves are the operands. A `grouping` of their nodes makes a leaf of each group."""
         if grouping is None and len(operands) == 1 and operands[0].terms:
             return self._unary(operation, operands[0])
         sums = [self._describe(operand, {}, grouping) for operand in operands]
@@ -29,7 +29,7 @@ class Cuts:
     def through(
         self, operation: Operation, operands: Sequence[LinearCombination], inner: Mapping[int, Cut], limit: int
     ) -> Cut | None:
-        """The cut that replaces some nodes by cuts of their own, if its table has at most `limit` entries."""
+        """Returns the cut in which the `inner` nodes are replaced by their own cuts, or None past `limit` entries."""
         if len(inner) > 1 and self.too_wide(inner, limit):
             return None
         sums = [self._describe(operand, inner, None) for operand in operands]
@@ -49,7 +49,7 @@ class Cuts:
         return self._tabulate(operation, operands, sums, leaves) if size <= limit else None
 
     def too_wide(self, inner: Mapping[int, Cut], limit: int) -> bool:
-        """Whether the leaves of those cuts alone are more than `through` can take. Most tries end here."""
+        """Says whether the leaves of the inner cuts alone exceed the limit. This quick test ends most tries."""
         spans = {leaf.terms: leaf.high + 1 for cut in inner.values() for leaf in cut.leaves}
         size = prod(spans.values())
         if size <= limit or size > 64 * limit:
@@ -57,7 +57,7 @@ class Cuts:
         return prod([self._nodes[index].span for index in {index for terms in spans for index, _ in terms}]) > limit
 
     def _unary(self, operation: Operation, operand: LinearCombination) -> Cut:
-        """A shortcut for the commonest case."""
+        """Makes the direct cut of a single operand, which is the commonest case, from a cache of tables."""
         scale, offset, leaf = operand.normalised()
         key = operation, scale, operand.low, operand.high
         if (table := self._unary_tables.get(key)) is None:
@@ -68,7 +68,7 @@ class Cuts:
     def _describe(
         self, operand: LinearCombination, inner: Mapping[int, Cut], grouping: Grouping | None
     ) -> tuple[int, list[_Part]]:
-        """The operand as a constant plus parts, each a weight times a function of leaves."""
+        """Writes an operand as a constant plus parts, each of which is a weight times a table on leaves."""
         parts: list[_Part] = []
         groups: dict[Hashable, list[tuple[int, int]]] = {}
         if inner or grouping:
@@ -113,7 +113,7 @@ class Cuts:
 
 
 def _leaves(sums: list[tuple[int, list[_Part]]]) -> list[LinearCombination]:
-    """The distinct leaves, sorted. Of those with the same terms, the narrowest stands for all."""
+    """Lists the distinct leaves, sorted. Of those with the same terms, only the narrowest is kept."""
     found: dict[Terms, LinearCombination] = {}
     for _, parts in sums:
         for _, _, leaves in parts:

@@ -1,4 +1,5 @@
-"""Makes the nodes of nonlinear operations: once each, with proven ranges, and not at all if they fold away."""
+"""Makes the nodes of nonlinear operations. Each is made once, with a proven range, unless it folds to a linear
+value."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Self
@@ -16,7 +17,7 @@ MAX_TERMS = 16
 
 
 def _share_roots(value: LinearCombination, views: Mapping[int, Cut]) -> bool:
-    """Whether two of its terms depend on one node."""
+    """Says whether two terms of a value depend on the same node."""
     owners: dict[int, int] = {}
     for index, _ in value.terms:
         if index not in views:
@@ -31,7 +32,7 @@ def _share_roots(value: LinearCombination, views: Mapping[int, Cut]) -> bool:
 
 
 class Expressions:
-    """A program's scalar values. They mean the same under every strategy, and may have any width."""
+    """A program's scalar graph with its tables. It does not depend on a strategy, and values may have any width."""
 
     def __init__(self, nodes: ScalarGraph | None = None, tables: LutPool | None = None) -> None:
         self.nodes = ScalarGraph(nodes or ())
@@ -39,22 +40,22 @@ class Expressions:
         self.cuts = Cuts(self.nodes, self.tables)
         self.guards = Guards(self.nodes)
         self.source = ""
-        """Where the nodes made next were written."""
+        """The source line that new nodes are attributed to."""
         self.keeps_names = False
-        """Whether a function of one narrow value stays the operation that it is, which digits can then carry out,
-        or becomes its table. A fork makes tables."""
+        """Whether a function of one narrow value keeps its operation's name, so that it can still be done on digits.
+        Otherwise, and always in a fork, it becomes a table."""
         self.spared_choices = 0
-        """How many products by a comparison would stand for the entries that are few enough to be read that way."""
+        """How many products it would take to read the small secret tables by comparing the index with each position."""
         self._calls: dict[Hashable, LinearCombination] = {}
 
     def fork(self) -> Self:
-        """A copy that can grow without changing this one."""
+        """Returns a copy that can grow without changing this one."""
         copy = type(self)(self.nodes, self.tables)
         copy._calls = dict(self._calls)
         return copy
 
     def call(self, operation: Operation, *operands: LinearCombination) -> LinearCombination:
-        """The result of an operation of `BOUNDS`, or of a table."""
+        """Applies a table, or one of the operations in `BOUNDS`, to the operands."""
         cut = self.cuts.direct(operation, operands)
         if cut.table.size > SMALL:
             return self._node(operation, operands, cut)

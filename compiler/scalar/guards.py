@@ -12,12 +12,12 @@ from lathe.compiler.scalar.nodes import Call, ScalarGraph
 MOST_CASES = 8
 MOST_FACTS = 32
 DEPTH = 3
-"""How far a side is looked into."""
+"""How many operations deep the facts are applied to a side."""
 MOST_TERMS = 16
 
 
 class AtLeast(NamedTuple):
-    """big >= small + gap."""
+    """The fact that big >= small + gap."""
 
     big: LinearCombination
     small: LinearCombination
@@ -25,7 +25,7 @@ class AtLeast(NamedTuple):
 
 
 Cases = tuple[tuple[AtLeast, ...], ...]
-"""All the facts of one case or more hold."""
+"""A disjunction of conjunctions: in at least one case, all the facts hold."""
 ANYTHING: Cases = ((),)
 
 
@@ -45,7 +45,7 @@ class Guards:
     def note_connective(
         self, bit: LinearCombination, a: LinearCombination, b: LinearCombination, decisive: int
     ) -> LinearCombination:
-        """For a result that is `decisive` if either bit is: 0 for `and`, and 1 for `or`."""
+        """Records an `and` or an `or` of two bits. If either bit equals `decisive`, so does the result."""
         if min(a.low, b.low) < 0 or max(a.high, b.high) > 1:
             return bit
         left, right = self._cases(a), self._cases(b)
@@ -67,7 +67,7 @@ class Guards:
         return _equality(bit, constant(1))
 
     def sides(self, bit: LinearCombination, a: LinearCombination, b: LinearCombination) -> Interval:
-        """A range that holds `a` where the bit is 1, and `b` where it is 0."""
+        """Returns a range that holds `a` where the bit is 1, and `b` where it is 0."""
         found = [
             self._given(value, facts, DEPTH)
             for value, cases in zip((b, a), self._cases(bit), strict=True)
@@ -77,7 +77,7 @@ class Guards:
         return min(low for low, _ in possible), max(high for _, high in possible)
 
     def _given(self, value: LinearCombination, facts: Sequence[AtLeast], depth: int) -> Interval:
-        """The range of a value where the facts hold. It is empty if they never do."""
+        """Returns the range of a value where the facts hold. It is empty if they never do."""
         low, high = value.low, value.high
         if not value.terms or not facts:
             return low, high

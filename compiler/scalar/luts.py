@@ -1,4 +1,4 @@
-"""Functions of a few small integers, as tables. Equal tables are one object, so work on them is done once."""
+"""Lookup tables (LUTs) on a few small integers. Equal tables are one object, so work on them is done once."""
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property, partial
@@ -26,7 +26,7 @@ _APPLY: dict[str, Callable[..., Values]] = {
 
 
 class Lut:
-    """A function on 0..n - 1 for each length n in `shape`. `depth` counts the unfilled tables that it waits on."""
+    """A table that is filled when it is first read. `depth` is the length of the chain of unfilled ones behind it."""
 
     def __init__(self, shape: Shape, fill: Callable[[], Values], depth: int = 0) -> None:
         self.shape, self.size, self.depth = shape, prod(shape), depth
@@ -42,7 +42,7 @@ class Lut:
 
     @cached_property
     def linear(self) -> tuple[int, list[int]] | None:
-        """(constant, slopes), if the function is affine."""
+        """The (constant, slopes) of the function, or None if it is not affine."""
         values = self.values
         first = int(values.flat[0])
         slopes = [
@@ -59,7 +59,7 @@ class Lut:
 
     @cached_property
     def quadratic(self) -> tuple[int, int, int] | None:
-        """(r, a, b), if the function is (x - r) (a (x - r) + b) with integers. Any three values would fit one."""
+        """The integers (r, a, b) if the function is (x - r) (a (x - r) + b). Tables of under four entries have none."""
         if len(self.shape) != 1 or self.size < 4 or not (roots := np.flatnonzero(self.values == 0)).size:
             return None
         steps, root = np.diff(self.exact()), int(roots[0])
@@ -69,11 +69,11 @@ class Lut:
         return root, curvature, int(steps[0]) + curvature * (2 * root - 1)
 
     def exact(self) -> Values:
-        """The values in a type where their differences cannot wrap."""
+        """Returns the values in a type where their differences cannot wrap."""
         return self.values.astype(np.min_scalar_type(-2 * _magnitude(self.bounds) - 1), copy=False)
 
     def at(self, indices: Sequence[Values]) -> Values:
-        """The values at those indices, each clamped to its axis."""
+        """Reads the table at those indices, each clamped to its axis."""
         pairs = zip(indices, self.shape, strict=True)
         return np.asarray(self.values[tuple(i.clip(0, n - 1).astype(np.intp, copy=False) for i, n in pairs)])
 
@@ -84,7 +84,7 @@ Axis = tuple[int, int]
 
 
 class LutOperand(NamedTuple):
-    """An operand in terms of the axes of a new table: constant + Σ weight * function(axes), where None is identity.
+    """An operand written on the axes of a new table: constant + Σ weight * table(axes), where None is the identity.
 
     Its true value lies in low..high. An entry that puts it outside is never read, so the sum is clamped.
     """
@@ -96,7 +96,7 @@ class LutOperand(NamedTuple):
 
 
 class Canonical(NamedTuple):
-    """scale * table + offset, where `table` stands for all those equal up to scale and offset."""
+    """A table written as scale * table + offset, so that tables that differ only in those share one `table`."""
 
     scale: int
     offset: int
@@ -104,7 +104,7 @@ class Canonical(NamedTuple):
 
 
 class LutPool:
-    """Makes tables, and remembers them."""
+    """Makes tables from values or by composition, and returns the same object for equal ones."""
 
     def __init__(self) -> None:
         self._by_content: dict[Hashable, Lut] = {}
@@ -142,7 +142,7 @@ class LutPool:
         return Lut(shape, fill, depth)
 
     def canonical(self, table: Lut) -> Canonical:
-        """For a table that is not constant. The result starts at 0, has gcd 1, and rises at its first step."""
+        """Factors a table that is not constant. What is left has minimum 0 and gcd 1, and rises at its first step."""
         if table not in self._canonical:
             (low, high), flat = table.bounds, table.exact().ravel()
             rising = flat[np.argmax(flat != flat[0])] > flat[0]
@@ -176,7 +176,7 @@ def _fill(operation: Operation, operands: tuple[LutOperand, ...], shape: Shape) 
 
 
 def _largest(operation: Operation, operands: tuple[LutOperand, ...], shape: Shape) -> int:
-    """A bound on every number that filling the table meets."""
+    """Bounds the magnitude of every number that arises in filling the table."""
     ranges = [(operand.low, operand.high) for operand in operands]
     sizes = [_magnitude(bounds) for bounds in ranges]
     if isinstance(operation, str):

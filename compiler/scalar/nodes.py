@@ -1,4 +1,4 @@
-"""The unknowns that scalar values are affine in, and the arithmetic on those values that needs no lookup."""
+"""The scalar graph: its nodes, and the linear arithmetic on their values."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from lathe.compiler.scalar.luts import SMALL, Lut, Operation
 
 
 class Cut(NamedTuple):
-    """A value as a function of a few leaves: table[leaves]."""
+    """A value written as one table lookup, table[leaves]. Each leaf is a linear combination that starts at 0."""
 
     leaves: tuple[LinearCombination, ...]
     table: Lut
@@ -28,7 +28,7 @@ class ScalarNode:
 
 @dataclass(slots=True)
 class Element(ScalarNode):
-    """An element, in C order, of an input or of a node that is computed in the clear."""
+    """One element of an input, or of an array that is computed in the clear. Positions are in C order."""
 
     name: str
     position: int
@@ -37,12 +37,12 @@ class Element(ScalarNode):
 
 
 Index = tuple[tuple[int, LinearCombination], ...]
-"""Strides, each with the leaf that it multiplies."""
+"""A secret offset into an array, Σ stride * leaf, as (stride, leaf) pairs."""
 
 
 @dataclass(slots=True)
 class Entry(Element):
-    """The element of a secret input that lies a secret index past `position`."""
+    """A read of a secret table: the element of a secret input at `position` plus a secret index."""
 
     index: Index
     source: str
@@ -50,7 +50,10 @@ class Entry(Element):
 
 @dataclass(slots=True)
 class Call(ScalarNode):
-    """A nonlinear operation. `cut` is on its own operands; `view` looks as far back as stays small enough to list."""
+    """A nonlinear operation.
+
+    `cut` is its table on its own operands. `view` is its table on the earliest nodes that keep the table small, if any.
+    """
 
     operation: Operation
     operands: tuple[LinearCombination, ...]
@@ -60,7 +63,7 @@ class Call(ScalarNode):
 
 
 class ScalarGraph(list[ScalarNode]):
-    """ScalarGraph by number. Each comes after those that it is a function of."""
+    """The nodes of a program by number. Each comes after those that it reads."""
 
     def new(self, node: ScalarNode) -> LinearCombination:
         self.append(node)
@@ -78,7 +81,7 @@ class ScalarGraph(list[ScalarNode]):
         return False
 
     def secret_factors(self, node: ScalarNode) -> tuple[LinearCombination, ...]:
-        """Two secret values whose product the node is, or none. A narrow square is known only by its table."""
+        """Returns two secret values whose product the node is, or none. A narrow square is recognised by its table."""
         if not (isinstance(node, Call) and node.secret):
             return ()
         if isinstance(table := node.operation, Lut):
@@ -92,7 +95,7 @@ class ScalarGraph(list[ScalarNode]):
         return node.operands if node.operation == "mul" and all(map(self.is_secret, node.operands)) else ()
 
     def entries(self, values: Iterable[LinearCombination]) -> dict[int, Entry]:
-        """Those that the values depend on, in order."""
+        """Finds the reads of secret tables that the values depend on, in order."""
         if Entry not in map(type, self):
             return {}
         needed, found = {index for value in values for index, _ in value.terms}, {}
@@ -105,7 +108,7 @@ class ScalarGraph(list[ScalarNode]):
         return dict(reversed(found.items()))
 
     def sum_of(self, terms: Terms, offset: int = 0) -> LinearCombination:
-        """The value of those terms, with the range that their nodes give it."""
+        """Returns the sum of those terms, with the range that their nodes give it."""
         low = high = offset
         for index, weight in terms:
             node = self[index]
@@ -114,7 +117,7 @@ class ScalarGraph(list[ScalarNode]):
         return LinearCombination(terms, offset, low, high)
 
     def combine(self, parts: Iterable[tuple[int, LinearCombination]], offset: int = 0) -> LinearCombination:
-        """offset + Σ weight * value."""
+        """Returns offset + Σ weight * value."""
         weights: dict[int, int] = {}
         low = high = offset
         count = 0
@@ -142,7 +145,7 @@ class ScalarGraph(list[ScalarNode]):
         return self.combine(((weight, value),), offset)
 
     def linear(self, table: Lut, leaves: Sequence[LinearCombination]) -> LinearCombination | None:
-        """table[leaves] as an affine value, if the table is affine."""
+        """Returns table[leaves] as a linear combination, or None if the table is not affine."""
         if table.linear is None:
             return None
         offset, slopes = table.linear

@@ -1,4 +1,4 @@
-"""Each elementwise operation of the graph on scalar values, in terms of the fewest and narrowest nodes."""
+"""Applies each elementwise operation of the graph to scalar values, with the fewest and narrowest nonlinear nodes."""
 
 from collections.abc import Callable
 from functools import partial
@@ -14,7 +14,7 @@ from lathe.compiler.scalar.expressions import Expressions
 from lathe.compiler.scalar.nodes import Call
 
 WIDE_POWER = 2**64
-"""A power that spans more is never made only to be reduced."""
+"""A power that spans more than this is reduced at each step, if only its remainder is needed."""
 LISTED_POWERS = 2**16
 
 
@@ -68,7 +68,7 @@ def remainder(e: Expressions, a: LinearCombination, b: LinearCombination) -> Lin
 
 
 def _as_power(e: Expressions, a: LinearCombination) -> Call | None:
-    """The secret power that a value is, unless that is a square."""
+    """Returns the node if the value is a secret power other than a square."""
     index = a.terms[0][0]
     if (a.terms, a.constant) != (((index, 1),), 0) or not isinstance(node := e.nodes[index], Call):
         return None
@@ -76,7 +76,7 @@ def _as_power(e: Expressions, a: LinearCombination) -> Call | None:
 
 
 def _modular_power(e: Expressions, a: LinearCombination, b: LinearCombination, modulus: int) -> LinearCombination:
-    """a ** b % modulus, without the power itself: one table, or squares and products that are each reduced."""
+    """Computes a ** b % modulus without the power itself: by one table, or by reducing each square and product."""
     if a.span * b.span <= LISTED_POWERS:
         entries = [pow(x, y, modulus) for x in range(a.low, a.high + 1) for y in range(b.low, b.high + 1)]
         index = e.nodes.combine([(b.span, a.shifted(-a.low)), (1, b.shifted(-b.low))])
@@ -90,7 +90,7 @@ def _modular_power(e: Expressions, a: LinearCombination, b: LinearCombination, m
 
 
 def _take_multiples(e: Expressions, a: LinearCombination, divisor: int) -> tuple[LinearCombination, LinearCombination]:
-    """(q, r) with a = divisor * q + r, where q takes the terms that the divisor divides if that narrows r."""
+    """Returns (q, r) with a = divisor * q + r. The terms that the divisor divides go to q, if that narrows r."""
     multiples = tuple((index, weight // divisor) for index, weight in a.terms if weight % divisor == 0)
     if not multiples:
         return ZERO, a
@@ -108,7 +108,7 @@ def power(e: Expressions, a: LinearCombination, b: LinearCombination) -> LinearC
 
 
 def power_by_squaring(e: Expressions, a: LinearCombination, b: LinearCombination) -> LinearCombination:
-    """a ** b from products alone: a ** b.low, times a square of a for each bit that is set in the rest of b."""
+    """Computes a ** b by products alone: a ** b.low, times a square of a for each bit set in the rest of b."""
     low, high = BOUNDS["pow"]((a.low, a.high), (b.low, b.high))
     result = one = constant(1)
     for exponent in (constant(b.low), b.shifted(-b.low)):
@@ -172,7 +172,7 @@ def negation(e: Expressions, bit: LinearCombination) -> LinearCombination:
 
 
 def extreme(op: str, e: Expressions, a: LinearCombination, b: LinearCombination) -> LinearCombination:
-    """min and max share a lookup: with r = max(b - a, 0), they are b - r and a + r."""
+    """Computes a minimum or a maximum. Both come from one lookup: with r = max(b - a, 0), they are b - r and a + r."""
     a, b = sorted((a, b), key=lambda value: (len(value.terms), value))
     difference = subtract(e, b, a)
     if difference.low >= 0 or difference.high <= 0:
@@ -183,7 +183,7 @@ def extreme(op: str, e: Expressions, a: LinearCombination, b: LinearCombination)
 
 
 def ordered(e: Expressions, a: LinearCombination, b: LinearCombination) -> tuple[LinearCombination, LinearCombination]:
-    """The minimum and the maximum, as `extreme` gives them, in half the time."""
+    """Computes both the minimum and the maximum, in half the compile time of two calls to `extreme`."""
     a, b = sorted((a, b), key=lambda value: (len(value.terms), value))
     difference = subtract(e, b, a)
     if not a.terms or not difference.low < 0 < difference.high:

@@ -45,7 +45,7 @@ def _spread(array: Values, shape: Shape) -> Iterable[LinearCombination]:
 
 
 class Scalarizer:
-    """Unrolls nodes when they are first asked for, so a graph can still be growing."""
+    """Expands each node of a graph when it is first asked for, so the graph may still be growing."""
 
     def __init__(
         self,
@@ -66,7 +66,7 @@ class Scalarizer:
         self._steps = 0
 
     def elements(self, name: str, seal: bool = True) -> list[LinearCombination]:
-        """The elements of an input or a node, in C order."""
+        """Returns the elements of an input or a node, in C order. `seal` is as in `_read`."""
         self.extend(in_order(self._nodes, [name], self._arrays))
         return list(self._read(name, seal).flat)
 
@@ -76,7 +76,7 @@ class Scalarizer:
         self._secret.update([name] if declared.secret else [])
 
     def extend(self, names: Iterable[str]) -> None:
-        """Each of those nodes comes after the ones that it reads."""
+        """Expands those nodes, each of which must come after the ones that it reads."""
         for needed in names:
             if needed in self._arrays:
                 continue
@@ -88,7 +88,10 @@ class Scalarizer:
                 raise LocatedError(quote(source, self._lines.get(source), str(error))) from None
 
     def _read(self, argument: str | int, seal: bool) -> Values:
-        """Sealing hides how a public node was computed, so that its work stays in the clear, as array operations."""
+        """Returns the elements of an argument.
+
+        With `seal`, those of a public node become opaque nodes, so the evaluator computes it by array operations.
+        """
         if isinstance(argument, int):
             return _array([constant(argument)], ())
         if isinstance(array := self._held(argument), View):
@@ -118,7 +121,7 @@ class Scalarizer:
         check_steps(self._steps)
 
     def _viewed(self, node: Node) -> View | None:
-        """The node as a view, if it moves or indexes one."""
+        """Returns the node as a view, if it only moves or indexes a secret input."""
         read = node.args if node.op in MOVES else node.args[:1]
         views = [held for each in read if isinstance(each, str) and isinstance(held := self._held(each), View)]
         if len(views) < len(read) or len({view.name for view in views}) > 1:
@@ -221,7 +224,7 @@ class Scalarizer:
         return e.tightened(e.nodes.combine(parts))
 
     def _inside(self, index: LinearCombination, length: int) -> LinearCombination:
-        """A negative index counts from the end."""
+        """Checks an index against a length, and wraps it: a negative index counts from the end."""
         if index.low < -length or index.high >= length:
             raise _outside(index, -length, length - 1)
         return remainder(self.expressions, index, constant(length)) if index.terms else constant(index.low % length)
@@ -267,7 +270,7 @@ def scalarize(graph: Graph, keep_names: bool = False, packs: bool = True) -> Sca
 
 
 def check_assumptions(graph: Graph) -> None:
-    """Refuses one that can never hold for some element, unless scalarizing what they read would take seconds."""
+    """Refuses an assumption that can never hold for some element. The check is skipped if it would take seconds."""
     if (part := assumed_part(graph)) and part.steps <= 4 * LONG_ARRAY:
         scalarize(part)
 
@@ -290,7 +293,7 @@ def _check_computed_tables(graph: Graph) -> None:
 
 
 def _order(graph: Graph) -> list[str]:
-    """The arguments of lookups come first."""
+    """Orders the nodes for expansion, with the arguments of table lookups first."""
     needed = set(graph.order)
     lookups = (node for name, node in graph.nodes.items() if node.table is not None and name in needed)
     return in_order(graph.nodes, [*(name for node in lookups for name in node.names), *graph.order])

@@ -1,4 +1,4 @@
-"""The operations on a whole row of scalar values, in terms of the elementwise ones."""
+"""Builds reductions, running totals and sorting on a row of scalar values from the elementwise operations."""
 
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -13,7 +13,7 @@ from lathe.compiler.scalar.expressions import Expressions
 from lathe.compiler.scalar.operations import OPERATIONS, equal, extreme, less, negation, ordered, where
 
 _COUNTED_BITS = 15
-"""So many bits add up to 16 values, which the cheapest lookup holds."""
+"""A sum of this many bits takes 16 values, which the cheapest lookup holds."""
 
 
 def fold(op: str, e: Expressions, values: list[LinearCombination]) -> LinearCombination:
@@ -35,7 +35,7 @@ def scan(op: str, e: Expressions, values: list[LinearCombination]) -> list[Linea
 
 
 def any_of(e: Expressions, values: list[LinearCombination]) -> LinearCombination:
-    """Counts a few bits at a time, so that no lookup widens with the length of the row."""
+    """Tests whether any value is not 0. It counts a few at a time, so no lookup widens with the length of the row."""
     bits = deque(_truth(e, value) for value in values if value != ZERO)
     while len(bits) > 1:
         counted = [bits.popleft() for _ in range(min(_COUNTED_BITS, len(bits)))]
@@ -52,7 +52,7 @@ def _truth(e: Expressions, value: LinearCombination) -> LinearCombination:
 
 
 def sort(e: Expressions, values: list[LinearCombination]) -> list[LinearCombination]:
-    """Each exchange is one lookup, which the minimum and the maximum share."""
+    """Sorts by a network. Each exchange is one lookup, which the minimum and the maximum share."""
     values = list(values)
     for i, j in exchanges(len(values)):
         values[i], values[j] = ordered(e, values[i], values[j])
@@ -60,7 +60,7 @@ def sort(e: Expressions, values: list[LinearCombination]) -> list[LinearCombinat
 
 
 def exchanges(length: int) -> Iterator[tuple[int, int]]:
-    """Batcher's merge exchange, a sorting network for any length: 19 exchanges for 8 values, and 63 for 16."""
+    """Yields the pairs of Batcher's merge exchange, a sorting network for any length: 19 for 8 values, 63 for 16."""
     top = (1 << (length - 1).bit_length()) // 2 if length else 0
     stride = top
     while stride:
@@ -74,13 +74,13 @@ def exchanges(length: int) -> Iterator[tuple[int, int]]:
 class _Contender(NamedTuple):
     value: LinearCombination
     digits: list[LinearCombination]
-    """Of its place in the row, least significant first."""
+    """The digits of its position in the row, least significant first."""
 
 
 def place_of(op: str, e: Expressions, values: list[LinearCombination]) -> LinearCombination:
-    """The place of the first "min" or "max", by a knockout tournament.
+    """Finds the position of the first "min" or "max", by a knockout tournament.
 
-    Places are carried in digits that make choosing between two no wider a lookup than comparing their values.
+    Positions are carried in digits so small that choosing between two is no wider a lookup than comparing the values.
     """
     span = max(value.high for value in values) - min(value.low for value in values) + 1
     bits = min(max(span.bit_length() - 2, 2), 4)

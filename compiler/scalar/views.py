@@ -1,4 +1,4 @@
-"""Secret inputs, kept as arrays of positions for as long as they are only moved and indexed.
+"""Keeps a secret input as an array of positions for as long as it is only moved and indexed.
 
 A table of millions of entries then costs a node for each entry that is read, and none for the rest.
 """
@@ -22,7 +22,7 @@ LISTED_AT_ONCE = 4096
 
 
 class View(NamedTuple):
-    """Each element is the input's, at a position plus a secret index. Index 0 is the empty one."""
+    """Elements of one input, each at a position plus a secret index. `indices` numbers those, and 0 means none."""
 
     name: str
     positions: Values
@@ -37,7 +37,7 @@ class Views:
     def __init__(self, inputs: Mapping[str, Int], nodes: ScalarGraph) -> None:
         self._inputs, self._nodes = inputs, nodes
         self._indices: list[tuple[Index, str]] = [((), "")]
-        """Each with the source that first made it."""
+        """The secret indices by number, each with the source line that first made it."""
         self._numbers: dict[Index, int] = {(): 0}
         self._elements: dict[tuple[str, int, int], LinearCombination] = {}
 
@@ -50,7 +50,7 @@ class Views:
         return view
 
     def elements(self, view: View) -> list[LinearCombination]:
-        """In C order."""
+        """Makes the values of a view's elements, in C order."""
         pairs = zip(view.positions.ravel().tolist(), view.indices.ravel().tolist(), strict=True)
         return [self._element(view.name, position, number) for position, number in pairs]
 
@@ -65,8 +65,10 @@ class Views:
         return known
 
     def indexed(self, view: View, step: int, index: Values, shape: Shape, source: str) -> View:
-        """Along its first axis, whose `step` is even. `index` holds secrets and constants, inside that axis, and
-        broadcasts to the shape of the result."""
+        """Indexes a view along its first axis, whose elements lie `step` apart.
+
+        `index` holds secrets and constants that lie inside that axis, and broadcasts to the shape of the result.
+        """
         parts = [each.normalised() if each.terms else (0, each.constant, each) for each in index.flat]
         offsets = np.array([offset for _, offset, _ in parts], dtype=np.int64).reshape(index.shape)
         pairs = view.indices[0].astype(np.int64) * len(parts) + np.arange(len(parts)).reshape(index.shape)
@@ -91,25 +93,25 @@ class Views:
         return self._numbers[index]
 
     def _values(self, leaf: LinearCombination) -> int:
-        """At most. An index into a slice of a grid skips the rest of each row."""
+        """Bounds how many values a leaf takes. That can be under its span, as for an index into a slice of a grid."""
         return min(leaf.span, prod(self._nodes[index].span for index, _ in leaf.terms))
 
 
 def within_own_range(declared: Int, element: LinearCombination, position: int) -> LinearCombination:
-    """An input's nodes all have the range of the whole input, from whose low end its digits count."""
+    """Narrows an element to its own declared range. Its node keeps the whole input's, on which digits are based."""
     if not declared.varies:
         return element
     return element.narrowed(*(int(np.broadcast_to(end, declared.shape).flat[position]) for end in declared.bounds))
 
 
 def moved(node: Node, views: Sequence[View]) -> View:
-    """For views of one input."""
+    """Applies a node that only moves elements to views of one input."""
     positions, indices = [view.positions for view in views], [view.indices for view in views]
     return View(views[0].name, move(node, positions), move(node, indices))
 
 
 def even_step(view: View) -> int | None:
-    """How far apart its elements lie along the first axis, if that is the same everywhere."""
+    """Returns the distance between a view's elements along its first axis, or None if that varies."""
     steps = np.diff(view.positions, axis=0)
     step = int(steps.flat[0]) if steps.size else 0
     return step if view.positions.size and (steps == step).all() and (view.indices == view.indices[0]).all() else None

@@ -1,4 +1,4 @@
-"""Gives a TFHE program a ciphertext for each bit of its secret inputs and of its outputs."""
+"""Implements `--layout bits` for TFHE, in which each bit of a secret input or of an output is one ciphertext."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,14 +18,16 @@ from lathe.compiler.storage import changed
 
 @dataclass(frozen=True)
 class OnBits:
+    """A graph restated on the bits of its ports, with what is needed to give its program the original ports."""
+
     source: Graph
     graph: Graph
-    """A graph on bits, as `circuits.plain_graphs` defines it."""
+    """The graph whose ports are arrays of bits, as `circuits.plain_graphs` defines them."""
     inputs: Mapping[str, Bus]
     outputs: Mapping[str, Bus]
 
     def joined(self, program: CompiledProgram) -> CompiledProgram:
-        """The program of `graph`, with the source's own ports."""
+        """Gives the program that was compiled from `graph` the ports and the assumptions of the source."""
         bare = changed(program, assumptions=None)
         whole = with_ports(bare, self.inputs, self.outputs, self.source.inputs)
         return changed(whole, assumptions=assumed_part(self.source))
@@ -39,6 +41,7 @@ def _ranges_of_ports(source: Graph) -> dict[str, tuple[int, int]]:
 
 
 def on_bits(source: Graph) -> OnBits:
+    """Wraps a graph in nodes that join the bits of each secret input, and that split each output into bits."""
     ranges, nodes = _ranges_of_ports(source), dict[str, Node]()
     fresh = filterfalse(source.shapes.__contains__, map("${}".format, count()))
 

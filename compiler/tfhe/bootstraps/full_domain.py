@@ -30,7 +30,7 @@ class _Batch(NamedTuple):
 
 
 def emit_full_domain(builder: Builder, groups: Sequence[Group], plan: Plan, packed: int) -> None:
-    """`packed` is the most values that any argument of the program has on half of the torus."""
+    """Emits the lookups of some groups. `packed` is the most boxes that any argument of the program has."""
     value = builder.forms([(group.arguments[0], Unit(1, group.moduli[0])) for group in groups])
     chained = plan.rotation == "fdfb-chain"
     source = builder.key_switch(_interleaved(builder, value, groups) if chained else value)
@@ -53,13 +53,13 @@ def _batches(builder: Builder, groups: Sequence[Group], shared: bool) -> Iterato
 
 
 def _halves(table: Table, boxes: int) -> NDArray[Any]:
-    """By half of the torus, line and box."""
+    """Splits a table between the halves of the torus. The axes are the half, the selector's value, and the box."""
     padded = np.atleast_2d(table)[:, np.minimum(np.arange(2 * boxes), table.shape[-1] - 1)]
     return np.stack([padded[:, :boxes], padded[:, boxes:]])
 
 
 def _interleaved(builder: Builder, value: int, groups: Sequence[Group]) -> int:
-    """The upper half moves by half a turn and half a step, to between the values of the lower half."""
+    """Moves the phases of the upper half by half a turn and half a step, to between those of the lower half."""
     signs = [(each.moduli[0] // 2, word(each.moduli[0] + 1, 2 * each.moduli[0]), each.source) for each in groups]
     return add_signs(builder, value, signs, 1)
 
@@ -76,14 +76,17 @@ def _read_interleaved(builder: Builder, source: int, batch: _Batch) -> int:
 
 
 def _sets(builder: Builder, batch: _Batch) -> tuple[list[NDArray[np.int64]], dict[str, Any]]:
-    """Each distinct set of tables, by half, line, table and box, and the fields that tie the jobs to them."""
+    """Returns each distinct set of tables, by half, selector, table and box, and the fields of `distinct_sets`."""
     distinct, fields = distinct_sets(builder, batch.jobs)
     tables = ([_halves(small_table(builder, each), batch.boxes) for each in job.lookups.values()] for job in distinct)
     return [np.stack(each, axis=2) for each in tables], fields
 
 
 def _read_chosen_half(builder: Builder, source: int, batch: _Batch, packed: int) -> int:
-    """Each box is the sign times a public difference, plus a public sum. The upper half is read negated."""
+    """Builds an encrypted table of the half that the argument is in, and rotates it.
+
+    Each box is the sign times a public difference, plus a public sum. The upper half is read negated.
+    """
     (sets, fields), boxes, count = _sets(builder, batch), batch.boxes, len(batch.wires)
     lower, upper = np.concatenate(sets, axis=1)
     centre = int(min(lower.min(), upper.min()) + max(lower.max(), upper.max())) // 2
@@ -101,8 +104,10 @@ def _read_chosen_half(builder: Builder, source: int, batch: _Batch, packed: int)
 
 
 def _read_by_product(builder: Builder, source: int, batch: _Batch) -> int:
-    """One rotation gives, in order: a bit that is 1 on the upper half, each table's lower half continued as a rotation
-    continues it, and what each lacks on the upper half."""
+    """Reads each table as if it were negacyclic, and corrects the upper half by a tensor product.
+
+    One rotation gives, in order: a bit that is 1 on the upper half, each table's negacyclic value, and each correction.
+    """
     (sets, fields), (scale, modulus) = _sets(builder, batch), batch.unit
     lower, upper = np.concatenate(sets, axis=1)
     middles, tables = lower.min(axis=-1) + lower.max(axis=-1), lower.shape[1]

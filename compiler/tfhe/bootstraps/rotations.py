@@ -1,4 +1,4 @@
-"""Lookups on one argument, by blind rotation."""
+"""Emits lookups on one argument, by blind rotation."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -62,6 +62,7 @@ def emit_rotations(builder: Builder, groups: Sequence[Group], plan: Plan, switch
 
 
 def _shares(builder: Builder, group: Group, boxes: int, plan: Plan) -> Iterator[dict[int, Lookup]]:
+    """Divides a group's lookups into sets that each take one rotation."""
     most = plan.widest_shared // boxes
     if plan.sharing is None or not most:
         yield from ({wire: lookup} for wire, lookup in group.lookups.items())
@@ -73,7 +74,7 @@ def _shares(builder: Builder, group: Group, boxes: int, plan: Plan) -> Iterator[
 
 
 def alike(builder: Builder, group: Group, same_unit: bool) -> list[dict[int, Lookup]]:
-    """The lookups of a group that one rotation could serve."""
+    """Divides a group's lookups into sets that could share a rotation, if it had room for all their tables."""
     found: dict[tuple[int | None, int | None, Unit | None], dict[int, Lookup]] = defaultdict(dict)
     for wire, lookup in group.lookups.items():
         found[lookup.selector, lookup.share, builder.units[wire] if same_unit else None][wire] = lookup
@@ -81,7 +82,7 @@ def alike(builder: Builder, group: Group, same_unit: bool) -> list[dict[int, Loo
 
 
 def distinct_sets(builder: Builder, jobs: Sequence[Job]) -> tuple[list[Job], dict[str, Any]]:
-    """A job for each distinct set of tables, and the fields that tie every job to its own."""
+    """Picks a job for each distinct set of tables. Also returns the operation's fields that say which each job uses."""
     starts: dict[tuple[tuple[int, Unit], ...], int] = {}
     distinct, choices, count = [], [], 0
     for job in jobs:
@@ -101,7 +102,7 @@ def distinct_sets(builder: Builder, jobs: Sequence[Job]) -> tuple[list[Job], dic
 
 def _rotate(builder: Builder, source: int, boxes: int, jobs: Sequence[Job], pattern: str) -> int:
     def words(wire: int, lookup: Lookup) -> NDArray[np.uint64]:
-        """By line: the boxes, and then the offset."""
+        """Encodes a table as torus words. For each value of its selector, the boxes are followed by the offset."""
         scale, modulus = unit = builder.units[wire]
         if (key := (lookup.table, boxes, unit)) not in builder.encoded:
             entries, middles = folded(np.atleast_2d(builder.network.tables[lookup.table]).astype(object), boxes)
@@ -149,7 +150,7 @@ def small_table(builder: Builder, lookup: Lookup) -> NDArray[np.int64]:
 def multi_value(
     builder: Builder, source: int, tables: tuple[NDArray[Any], NDArray[Any]], unit: Unit, fields: dict[str, Any]
 ) -> int:
-    """`tables` are folded ones, by set and table."""
+    """Emits a multi-value bootstrap. `tables` is what `folded` returns, with the axes set, table and box."""
     entries, middles = tables
     operation = ops.MultiValue(
         source=source,
@@ -164,7 +165,7 @@ def multi_value(
 
 
 def emit_signs(builder: Builder, source: int, boxes: int, rows: Sequence[tuple[int, int, str]]) -> int:
-    """For each (row, height, label): 0 where the phase is in one of the boxes, and `height` where it is opposite."""
+    """Emits a sign bootstrap for each (row, height, label), which gives 0 in the boxes and `height` opposite them."""
     heights, choices = np.unique(np.array([height for _, height, _ in rows], dtype=np.uint64), return_inverse=True)
     halves = heights[:, None] >> np.uint64(1)
     operation = ops.Rotate(

@@ -1,4 +1,4 @@
-"""Lookups on arguments, by a tree of bootstraps."""
+"""Emits multi-input lookups, by a tree of bootstraps."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from lathe.optimizer.atomic_patterns import TREES
 
 
 def packed_boxes(groups: Sequence[Group]) -> dict[int, int]:
-    """For each part, the boxes of the one packing key that serves all its trees."""
+    """Returns, for each part, the boxes of the one packing key that serves all its trees."""
     boxes: dict[int, int] = defaultdict(int)
     for group in groups:
         if group.method == "tree":
@@ -38,7 +38,7 @@ def emit_trees(builder: Builder, groups: Sequence[Group], plan: Plan, packed: in
 def _tree(
     builder: Builder, arguments: tuple[int, int], group: Group, lookups: dict[int, Lookup], plan: Plan, packed: int
 ) -> int:
-    """`arguments` is the value that holds the group's arguments, and the row of the first."""
+    """Emits one tree. `arguments` is the value that holds the group's arguments, and the row of the first."""
     (source, first_row), (wire, lookup), order = arguments, next(iter(lookups.items())), reading_order(group)
     spans, label = [argument.span for argument in group.arguments], builder.label(group.source)
     # By line and lookup, and then by argument from the last one read to the first.

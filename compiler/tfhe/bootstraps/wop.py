@@ -1,4 +1,4 @@
-"""Lookups by the bits of their index: bit extraction, circuit bootstraps and vertical packing."""
+"""Emits lookups on the bits of their index (WoP-PBS): bit extraction, circuit bootstraps and vertical packing."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ from lathe.compiler.tfhe.codegen.scales import Unit
 
 HIGHEST_ENTRY = 2**16 - 1
 MOST_BITS = MAX_TABLE_BITS + 2
-"""Each argument is padded to a power of two, which can lengthen a table."""
+"""The most index bits of a table, once each of its arguments is padded to a power of two."""
 
 
 class WopEmitter:
@@ -58,7 +58,7 @@ class WopEmitter:
         return ops.InputBits(part=part, names=tuple(names), inputs=inputs, positions=positions, labels=labels)
 
     def _read(self, groups: Sequence[Group], ggsws: int, first: dict[Form, int]) -> None:
-        """Reads of one line go side by side, where the kernel shares a pass over it."""
+        """Emits the reads of secret tables. Those of one line are adjacent, so that the kernel passes over it once."""
         batches: dict[tuple[str, int], list[tuple[int, int, list[int]]]] = defaultdict(list)
         for wire, read in (each for group in groups for each in group.reads.items()):
             index = [first[read.arguments[number]] + place for _, number, place in index_bits(read)]
@@ -90,7 +90,8 @@ class WopEmitter:
             builder.hold((wire for wire, _, _ in batch), builder.add(operation, len(batch)))
 
     def _extract(self, arguments: dict[Form, str], part: int) -> dict[Form, list[Row]]:
-        """For each bit of each argument, a row at phase bit / 2: the argument less its lower bits, times a power of two."""
+        """Extracts each bit of each argument at phase bit / 2: the argument less its lower bits, times a power of
+        two."""
         builder = self._builder
         sums = rows_of(builder.form_shares([(argument, Unit(1, 2 ** _width(argument))) for argument in arguments]))
         terms = {argument: list(row.terms) for argument, row in zip(arguments, sums, strict=True)}

@@ -1,8 +1,8 @@
-"""From the lookup network to the FHE graph, in three steps.
+"""Generates the operations on ciphertexts that compute a network, in three steps.
 
-1. `groups` gathers the lookups that read the same arguments, and gives each group a method and a depth.
-2. `scales` places every wire and argument on the torus.
-3. `rotations`, `trees` and `wop` emit each method's operations, a batch at a time, through `builder`.
+First, `groups` gathers the lookups that read the same arguments, and gives each group a method and a depth. Then
+`scales` places every wire and argument on the torus. Last, `emit` hands batches of groups to the emitters in
+`tfhe.bootstraps`, which add their operations to a `builder`.
 """
 
 from lathe.compiler.tfhe.codegen.emit import assemble

@@ -24,6 +24,8 @@ MOST_PENDING = 2048
 
 
 class Place(NamedTuple):
+    """One ciphertext: the number of the operation that makes it, and its row in that operation's result."""
+
     value: int
     row: int
 
@@ -36,7 +38,7 @@ class Row(NamedTuple):
 
 
 class Share(NamedTuple):
-    """The terms under one secret of some of a list of sums: a value, and the sum that each of its rows belongs to."""
+    """The part of some sums that is under one secret. Row i of `value` belongs to the sum numbered `sums[i]`."""
 
     value: int
     sums: Sequence[int]
@@ -58,7 +60,7 @@ class Builder:
         self._input_secrets = input_secrets
 
     def read_inputs(self, wires: Iterable[int]) -> None:
-        """Makes those of a region's wires that are digits of inputs."""
+        """Emits the operations that read the input digits among those wires."""
         network, values = self.network, dict[str, int]()
         for index in wires:
             if isinstance(wire := network.wires[index], InputDigit) and wire.name not in network.sent:
@@ -71,7 +73,7 @@ class Builder:
                 self.places[index] = (Place(values[wire.name], wire.element * digits + wire.place),)
 
     def add(self, operation: ops.Operation, rows: int, secret: Secret | None = None) -> int:
-        """What a part's ring makes is under its large secret."""
+        """Appends an operation, and returns its number. That of a `RingOp` is under the large secret of its part."""
         self.operations.append(operation)
         self._rows.append(rows)
         self._secrets.append(named("large", operation.part) if isinstance(operation, ops.RingOp) else secret)
@@ -88,14 +90,14 @@ class Builder:
         return part_of(self.secret(value))
 
     def key_switch(self, value: int, part: int = 0) -> int:
-        """The value under a part's small secret."""
+        """Switches a value to a part's small secret, unless it is there already."""
         origin, target = self.secret(value), named("small", part)
         if origin == target:
             return value
         return self.add(ops.KeySwitch(source=value, origin=origin, target=target), self._rows[value], target)
 
     def hold(self, wires: Iterable[int], value: int) -> None:
-        """Notes that the rows of a value are those wires."""
+        """Records that the rows of a value hold those wires."""
         self.places.update((wire, (Place(value, row),)) for row, wire in enumerate(wires))
 
     def label(self, source: str) -> int:
@@ -111,7 +113,7 @@ class Builder:
         return ops.NO_SELECTOR if lookup.selector is None else self.public(lookup.selector)
 
     def linear(self, rows: Sequence[Row], secret: Secret | None = None) -> int:
-        """Of terms under one secret. If they are all public, it is under `secret`, or else that of the first input."""
+        """Emits a linear map on terms under one secret. If all are public, it uses `secret`, or the first input's."""
         terms = [term for row in rows for term in row.terms]
         sources = sorted({value for (value, _), _ in terms})
         secret = next(filter(None, (self._secrets[source] for source in sources)), secret or self._first_secret)
@@ -127,7 +129,8 @@ class Builder:
         return self.add(operation, len(rows), secret)
 
     def shares(self, rows: Sequence[Row]) -> list[Share]:
-        """Constants and public terms go with the first secret of their row."""
+        """Emits a linear map for each secret among the terms. Constants and public terms go with a row's first
+        secret."""
         secrets = self._secrets
         found = sorted(filter(None, {secrets[place.value] for row in rows for place, _ in row.terms}))
         if len(found) < 2:
@@ -143,7 +146,7 @@ class Builder:
         return [Share(self.linear(list(own.values())), list(own)) for own in by_secret.values()]
 
     def form_shares(self, forms: Sequence[tuple[Form, Unit]]) -> list[Share]:
-        """Of each form, at its unit."""
+        """Emits the shares of linear combinations of wires, each at its unit."""
         pending = self._pending([form for form, _ in forms])
         if len(pending) > MOST_PENDING and len(forms) > 1:
             halves = forms[: len(forms) // 2], forms[len(forms) // 2 :]
@@ -152,20 +155,22 @@ class Builder:
         return self.shares([self._row(form, unit) for form, unit in forms])
 
     def switched(self, shares: Sequence[Share], part: int) -> int:
-        """A value with one row for each sum, under a part's small secret."""
+        """Switches shares to a part's small secret and adds them up, to give a value with one row for each sum."""
         shares = [Share(self.key_switch(value, part), sums) for value, sums in shares]
         return self.linear(rows_of(shares)) if len(shares) > 1 else shares[0].value
 
     def forms(self, forms: Sequence[tuple[Form, Unit]]) -> int:
-        """A value with one row for each form: under the secret of all their terms, or if those have several, under
-        the small secret of the first part among them."""
+        """Emits a value with one row for each linear combination.
+
+        It is under the secret of their terms. If those have several, it is under the small secret of their first part.
+        """
         shares = self.form_shares(forms)
         if len(shares) == 1:
             return shares[0].value
         return self.switched(shares, min(self.part(share.value) for share in shares))
 
     def under(self, secret: Secret, forms: Sequence[tuple[Form, Unit]], source: str) -> int:
-        """A value with one row for each form, all of whose terms must be under that secret."""
+        """Emits a value with one row for each linear combination, all of whose terms must be under that secret."""
         self._make(self._pending([form for form, _ in forms]))
         rows = [self._row(form, unit) for form, unit in forms]
         if {self._secrets[place.value] for row in rows for place, _ in row.terms} - {secret, None}:
@@ -173,7 +178,7 @@ class Builder:
         return self.linear(rows, secret)
 
     def summands(self, forms: Sequence[tuple[Form, Unit]]) -> list[int]:
-        """Values that add up to the forms: one for each secret among their terms, with a row for every form."""
+        """Emits values that add up to the linear combinations: one for each secret, with a row for every sum."""
         values = []
         for value, sums in self.form_shares(forms):
             rows = {number: Row([(Place(value, row), 1)]) for row, number in enumerate(sums)}
@@ -196,7 +201,7 @@ class Builder:
         return Row(terms, word(form.constant * unit.scale, unit.modulus))
 
     def _pending(self, forms: list[Form]) -> list[int]:
-        """The public wires and products behind the forms that no row holds yet, in order."""
+        """Lists the public wires and products that the sums need and that have not been emitted, in order."""
         found: set[int] = set()
         while forms:
             for index, _ in forms.pop().terms:
@@ -236,7 +241,7 @@ class Builder:
                 self.places[wires[number]] = (*self.places.get(wires[number], ()), Place(scaled, row))
 
     def _multiply(self, layer: dict[int, Product]) -> None:
-        """Products that share a factor share its trace."""
+        """Emits a layer of tensor products. Those that share a factor share its trace."""
         factors: dict[tuple[Form, Unit], int] = {}
         pairs = [zip(wire.factors, factor_units(self.units[at]), strict=True) for at, wire in layer.items()]
         rows = [[factors.setdefault(factor, len(factors)) for factor in pair] for pair in pairs]
@@ -254,7 +259,7 @@ class Builder:
 
 
 def rows_of(shares: Sequence[Share]) -> list[Row]:
-    """For each sum, the row that adds its shares."""
+    """Returns, for each sum, the row of a linear map that adds up its shares."""
     terms: dict[int, list[tuple[Place, int]]] = defaultdict(list)
     for value, sums in shares:
         for row, number in enumerate(sums):

@@ -1,4 +1,4 @@
-"""Runs the steps of assembly."""
+"""Runs the steps of code generation."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -25,7 +25,10 @@ BATCH = 256
 
 
 def assemble(network: Network, plan: Plan, partition: Partition | None = None) -> FheGraph:
-    """Several parts, or small inputs, need a plan whose rotation is `ks-pbs` or `pbs-ks`."""
+    """Generates the operations of a network under a plan.
+
+    Several parts, or inputs under the LWE key, need a plan whose rotation is `ks-pbs` or `pbs-ks`.
+    """
     groups, partition = grouped(network, plan), partition or Partition()
     for group, part in zip(groups, partition.groups, strict=False):
         group.part = part
@@ -94,7 +97,7 @@ def _port(values: Int | Output, layout: Layout, units: Sequence[Unit], packing: 
 
 
 def _batches(groups: Sequence[Group]) -> Iterator[list[Group]]:
-    """Whatever is ready at each depth. Like roundings go together, since only they share a pass over the key."""
+    """Batches the groups of each depth and method. Equal moduli go together, since only they share a key pass."""
     ready: dict[tuple[int, int, Method, int], list[Group]] = defaultdict(list)
     for group in groups:
         ready[group.region, group.depth, group.method, group.part].append(group)

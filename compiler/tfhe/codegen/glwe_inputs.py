@@ -1,4 +1,4 @@
-"""Where each digit of a packed input lies: the lines of a secret table, and the digits that are read on their own."""
+"""Lays out the inputs that are packed in GLWE ciphertexts: secret tables, and their digits that are read directly."""
 
 from collections import defaultdict
 
@@ -13,7 +13,10 @@ from lathe.compiler.tfhe.codegen.plan import UnfitError
 
 
 class PackedInputs:
-    """All the reads that walk the same elements of a table share one line, as do those that walk the start of it."""
+    """Gives each read of a secret table a *line*: a copy of the entries that it can reach, in the order of its index.
+
+    Reads that reach the same entries share a line, and so does a read that reaches only the start of it.
+    """
 
     def __init__(self, network: Network) -> None:
         self._network = network
@@ -33,7 +36,7 @@ class PackedInputs:
             )
 
     def position(self, wire: InputDigit | Read) -> int:
-        """Of the digit, or of the entry that an index of 0 reads."""
+        """Returns where a digit lies in its packed input. For a read, that is the entry at index 0."""
         if isinstance(wire, InputDigit) and wire.name not in self._starts:
             return wire.element * len(self._network.layouts[wire.name].radices) + wire.place
         return self._starts[wire.name][self._line(wire)]
@@ -71,7 +74,7 @@ class PackedInputs:
 
 
 def index_bits(read: Read) -> list[tuple[int, int, int]]:
-    """Each bit of its index, lowest first: its stride, its argument, and its place in that."""
+    """Lists (stride, argument, place in the argument) for each bit of a read's index, lowest first."""
     bits = [
         (stride << place, number, place)
         for number, (stride, argument) in enumerate(zip(read.strides, read.arguments, strict=True))

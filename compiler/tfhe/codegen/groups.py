@@ -1,4 +1,4 @@
-"""Lookups on the same arguments, which share what they can."""
+"""Groups the lookups that read the same arguments, so that they can share key switches and rotations."""
 
 from dataclasses import dataclass, field
 from math import prod
@@ -19,15 +19,15 @@ class Group:
     """How many lookups lie before it, on the longest path from an input."""
     source: str
     lookups: dict[int, Lookup] = field(default_factory=dict)
-    """By wire."""
+    """Its lookups, by the number of their wire."""
     moduli: tuple[int, ...] = ()
-    """Each argument is brought to the phase argument / modulus."""
+    """For each argument, the m such that it is brought to the phase argument / m."""
     part: int = 0
     region: int = 0
     times: int = 1
-    """How often a case does it."""
+    """How often it runs for one case, which is the number of lanes in its region."""
     reads: dict[int, Read] = field(default_factory=dict)
-    """Of secret tables, by wire."""
+    """Its reads of secret tables, by the number of their wire."""
     sent: bool = False
     """Whether its arguments are bits that the client sends as GGSW ciphertexts."""
 

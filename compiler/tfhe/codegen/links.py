@@ -25,7 +25,7 @@ class Links:
         """The position of the carry of each link that waits for its next state."""
 
     def read(self, wires: Iterable[int]) -> None:
-        """Makes those of a region's wires that links bring."""
+        """Emits the operations that bring in the linked wires among those of a region."""
         builder, values = self._builder, dict[int, list[int]]()
         for index in wires:
             if isinstance(wire := builder.network.wires[index], Linked):
@@ -35,7 +35,7 @@ class Links:
                 builder.places[index] = tuple(Place(value, row) for value in values[wire.link])
 
     def write(self, region: int) -> None:
-        """Makes what later regions, and the next step of a scan, read of a region."""
+        """Emits the values of a region that later regions read, and the next state of its scan."""
         builder, operations = self._builder, self._builder.operations
         for number, position in self._states.items():
             link = self._links[number]
@@ -54,7 +54,7 @@ class Links:
         return [(form, self._units[number, place]) for element in elements for place, form in enumerate(element)]
 
     def _unless_a_copy(self, value: int) -> int:
-        """The value, or the one that it only copies, in which case its operation is taken back."""
+        """Returns the value, or its source if it is only a copy of that. The copy is then removed."""
         operations = self._builder.operations
         op = operations[value]
         if isinstance(op, ops.Linear) and len(op.sources) == 1 and value == len(operations) - 1:

@@ -15,11 +15,11 @@ class Plan:
     widest_shared: int = 2**16
     """The most boxes that a shared rotation may have, counting interleaved tables."""
     blocks: Literal["wop", "tree"] | None = "wop"
-    """The method for a lookup on several arguments."""
+    """The method for a multi-input lookup. The optimizer calls its arguments the blocks of the index."""
     widest: int = 2**16
-    """With `wop`, a lookup on one argument of more values goes by its bits too."""
+    """With `wop`, a lookup on one argument of more values than this is read by its bits too."""
     shorten: bool = True
-    """Whether a table that ends as its own negation, plus a constant, may run on into the other half of the torus."""
+    """Whether a table that is negacyclic, up to a constant, may use both halves of the torus and so fewer boxes."""
     port_modulus: int | None = None
     """If set, every digit of every port has scale 1 and one modulus, a power of two that is at least this."""
     small_inputs: bool = False
@@ -38,7 +38,7 @@ class Plan:
 
 @dataclass(frozen=True)
 class Partition:
-    """Which part of a program, with a parameter set and keys of its own, does what. By default there is one."""
+    """Assigns groups and inputs to *parts*, each of which has its own parameters and keys. By default there is one."""
 
     groups: Sequence[int] = ()
     """The part of each group, in the order of `grouped`."""

@@ -1,4 +1,4 @@
-"""Where values lie on the torus.
+"""Chooses the scale at which each wire and each argument lies on the torus.
 
 A wire is made at one scale, and each of its readers must reach its own from there by an integer weight. Arguments
 that are linked through shared wires therefore take their moduli from the divisors of one number. Each takes the
@@ -30,7 +30,7 @@ class Unit(NamedTuple):
 
 
 class ModulusDemand(NamedTuple):
-    """What one argument asks of its modulus."""
+    """What the argument of a lookup requires of its modulus. `shorter` holds fewer boxes that would also do."""
 
     span: int
     padded: bool
@@ -48,7 +48,7 @@ class ModulusDemand(NamedTuple):
 
 
 class Scales:
-    """Also sets the moduli of the groups."""
+    """Chooses the unit of every wire, link and port, and sets the moduli of the groups."""
 
     def __init__(self, network: Network, groups: Sequence[Group], plan: Plan) -> None:
         self._network, self._plan = network, plan
@@ -74,9 +74,9 @@ class Scales:
             pairs = zip(group.arguments, found, strict=True)
             group.moduli = tuple(_modulus(bases[self._family(argument)], need) for argument, need in pairs)
         self.outputs = {digit: shared or self._output_modulus(*digit, bases.get(families[digit], 1)) for digit in spans}
-        """By name and place, as are `inputs`."""
+        """The modulus of each output digit, by name and place."""
         self.links: dict[tuple[int, int], Unit] = defaultdict(lambda: Unit(0, 1))
-        """By link and place."""
+        """The unit of what each link brings, by link and place."""
         self.wires, self.inputs = self._units(groups, Unit(1, shared) if shared else Unit(0, 1))
 
     def _port_modulus(self, least: int, counts: Counter[ModulusDemand]) -> int:
@@ -91,7 +91,7 @@ class Scales:
         if group.method == "wop":
             return [ModulusDemand(argument.span, False, True) for argument in group.arguments]
         if group.method == "tree":
-            # A packing key has boxes of one width, so the blocks that read encrypted tables have powers of two.
+            # A packing key has boxes of one width, so the arguments that read encrypted tables have powers of two.
             first = reading_order(group)[0]
             return [
                 ModulusDemand(argument.span, True, place != first) for place, argument in enumerate(group.arguments)
@@ -138,7 +138,7 @@ class Scales:
         inputs: dict[tuple[str, int], Unit] = defaultdict(lambda: coarsest_input)
 
         def pass_back() -> None:
-            """Through the wires that only move phases."""
+            """Passes each unit back through the wires that are not bootstraps, to the wires that they read."""
             for index in reversed(range(len(wires))):
                 if isinstance(wire := wires[index], Scaled):
                     read(wire.operand, units[index])
@@ -175,17 +175,17 @@ class Scales:
 
 
 def factor_units(product: Unit) -> tuple[Unit, Unit]:
-    """A tensor product multiplies two phases and its modulus."""
+    """Returns the units that the two factors need, since a tensor product multiplies two phases and its modulus."""
     return Unit(1, product.modulus), product
 
 
 def reading_order(group: Group) -> list[int]:
-    """A tree reads its widest block first, which leaves the fewest tables for the rest."""
+    """Orders the arguments of a tree. The widest is read first, which leaves the fewest tables for the rest."""
     return sorted(range(len(group.arguments)), key=lambda place: -group.arguments[place].span)
 
 
 def _shared(groups: Sequence[Group]) -> Iterable[list[int]]:
-    """The wires of each share."""
+    """Lists the sets of wires that the network requires to come from one rotation."""
     found: dict[tuple[Group, int], list[int]] = defaultdict(list)
     for group in groups:
         for wire, lookup in group.lookups.items():
@@ -196,13 +196,13 @@ def _shared(groups: Sequence[Group]) -> Iterable[list[int]]:
 
 @lru_cache(maxsize=4096)
 def _common(unit: Unit, scale: int, modulus: int) -> Unit:
-    """The greatest fraction that both are multiples of."""
+    """Returns the greatest fraction that both a unit and scale / modulus are multiples of."""
     shared = gcd(scale, modulus)
     return Unit(gcd(unit.scale, scale // shared), lcm(unit.modulus, modulus // shared))
 
 
 def _families(network: Network) -> list[int]:
-    """For each wire, and then each place of each output, a number shared with all that its scale depends on."""
+    """Labels each wire, and then each place of each output, so that those whose scales are tied share a label."""
     places = [(output, place) for output in network.outputs.values() for place in range(len(output.layout.radices))]
 
     def links() -> Iterator[tuple[int, int]]:
@@ -226,7 +226,7 @@ def _families(network: Network) -> list[int]:
 
 @lru_cache(maxsize=1024)
 def _base(counts: frozenset[tuple[ModulusDemand, int]], exact: bool) -> int:
-    """The number whose divisors are the moduli. It may be a little more than the least, if that has better ones."""
+    """Chooses the number whose divisors are a family's moduli. It may exceed the least, to get better divisors."""
     least = max(need.least for need, _ in counts)
     powers_only = exact or least > LARGEST_INEXACT or any(need.power_of_two for need, _ in counts)
 

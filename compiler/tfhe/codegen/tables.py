@@ -1,4 +1,4 @@
-"""Tables as a blind rotation holds them: on half of the torus, with the other half their negation."""
+"""Converts tables to the form that a blind rotation holds: on half of the torus, with their negation on the other."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ LONGEST_SHORTENED = 4096
 
 
 def short_lengths(table: Table) -> frozenset[int]:
-    """The numbers of boxes, fewer than its entries, that hold every line of a table.
+    """Finds the numbers of boxes, fewer than a table's entries, that can hold it whatever its selector is.
 
     B boxes do if T[i] + T[i + B] is a constant, for then T less half of that constant is negacyclic. The argument
     may then go round the torus any number of times.
@@ -29,7 +29,7 @@ def short_lengths(table: Table) -> frozenset[int]:
 
 
 def folded(table: NDArray[Any], boxes: int) -> tuple[NDArray[Any], NDArray[Any]]:
-    """For each line: its entries in that many boxes, and twice the value about which it is negacyclic."""
+    """Fits a table to that many boxes. Also returns twice the value about which it is negacyclic."""
     if table.shape[-1] > boxes:
         return table[..., :boxes], table[..., 0] + table[..., boxes]
     padded = table[..., np.minimum(np.arange(boxes), table.shape[-1] - 1)]
@@ -37,6 +37,6 @@ def folded(table: NDArray[Any], boxes: int) -> tuple[NDArray[Any], NDArray[Any]]
 
 
 def steps(entries: NDArray[np.int64], middles: NDArray[np.int64]) -> NDArray[np.int64]:
-    """The heights of the square waves that add up to twice the entries less `middles`."""
+    """Returns the heights of the square waves that add up to twice the entries less `middles`."""
     first = entries[..., 0] + entries[..., -1] - middles
     return np.concatenate([first[..., None], np.diff(entries)], axis=-1)

@@ -1,7 +1,7 @@
-"""Integers of any width: a program's scalar values, restated on digits or residues that each fit one ciphertext.
+"""Integers of any width: restates a program's scalar values on digits or residues that each fit one ciphertext.
 
-`rewriter` does that with `radix`, `division` and `residues`, which rest on `carries`. What it gives is narrow, and
-is lowered like any other program.
+`demanded_moduli` finds what each value is needed modulo. `rewriting` then restates it with the arithmetic of `radix`,
+`divmod` and `residues`, which rest on `carries`. The narrow result is covered with lookups like any other program.
 """
 
 from lathe.compiler.tfhe.integers.choices import KINDS, Representation

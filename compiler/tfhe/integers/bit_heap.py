@@ -8,7 +8,7 @@ from lathe.compiler.linear import LinearCombination
 
 
 class BitHeap:
-    """Terms that start at 0, by their highest value, and among equals by how early they are ready."""
+    """Holds terms that start at 0, keyed by their highest value. Of equal ones, the shallowest is taken first."""
 
     def __init__(self, depth: Callable[[LinearCombination], int]) -> None:
         self._depth, self._added, self.total = depth, 0, 0
@@ -26,7 +26,7 @@ class BitHeap:
         return max(self._heaps)
 
     def earliest(self, room: int) -> int | None:
-        """The highest value of the earliest term that fits in the room, the widest among equals."""
+        """Returns the key of the shallowest term that is at most `room`. Of equally shallow ones, the widest wins."""
         fitting = (high for high in self._heaps if high <= room)
         return min(fitting, key=lambda high: (self._heaps[high][0][0], -high), default=None)
 

@@ -13,17 +13,17 @@ from lathe.compiler.tfhe.integers.columns import Columns
 from lathe.compiler.tfhe.integers.number import WideInteger, digit_count
 
 QUIET = 100
-"""A digit is its column less the carry, which is free, while its squared norm stays under this."""
+"""A digit is its column less the carry, which needs no lookup, while its squared norm is at most this."""
 
 
 class Split(NamedTuple):
     digits: list[LinearCombination]
     upper: WideInteger
-    """What is left above the digits, with its own carries unpropagated."""
+    """What lies above the digits, with its own carries not yet propagated."""
 
 
 class Carries:
-    """`capacity` is how many values one lookup takes. `prefix` trades more lookups for fewer steps."""
+    """Turns columns into digits. One lookup takes `capacity` values, and `prefix` trades lookups for depth."""
 
     def __init__(self, expressions: Expressions, base: int, capacity: int, prefix: bool = False) -> None:
         self.e, self.base, self.capacity, self.prefix = expressions, base, max(capacity, 2 * base), prefix
@@ -31,7 +31,8 @@ class Carries:
         self._depths: dict[int, int] = {}
 
     def split(self, number: WideInteger, count: int, fresh: bool = False) -> Split:
-        """The low `count` digits. They are `fresh` if each that needs a lookup is the result of its own."""
+        """Splits off the low `count` digits. With `fresh`, each comes from a lookup of its own, and so has little
+        noise."""
         work = _CarryChain(self, number)
         digits = work.by_prefix(count, fresh) if self.prefix else [work.digit(at, fresh) for at in range(count)]
         return Split(digits, work.upper(count, number))
@@ -39,7 +40,7 @@ class Carries:
     def low_digits(
         self, number: WideInteger, count: int, top: int | None = None, fresh: bool = False
     ) -> list[LinearCombination]:
-        """The digits modulo base^count, or with a `top` radix that divides the base, modulo that much less."""
+        """Returns the number's digits modulo base^count. The last is reduced modulo `top`, a divisor of the base."""
         work = _CarryChain(self, number, count)
         if self.prefix:
             digits = work.by_prefix(count - 1, fresh)
@@ -48,11 +49,11 @@ class Carries:
         return [*digits, self.remainder(work.reduced(count - 1, top or self.base), top or self.base)]
 
     def lowest_column(self, number: WideInteger) -> LinearCombination:
-        """A value that one lookup can take, and that is congruent to the number modulo the base."""
+        """Returns a value that one lookup can take, and that is congruent to the number modulo the base."""
         return _CarryChain(self, number, 1).reduced(0, self.base)
 
     def shifted_down(self, number: WideInteger, count: int) -> WideInteger:
-        """floor(number / base^count). With no digits to keep, one lookup takes the carry across several columns."""
+        """Computes floor(number / base^count). No digit is kept, so one lookup can carry across several columns."""
         if self.prefix:
             return self.split(number, count).upper
         work, place = _CarryChain(self, number), 0
@@ -65,7 +66,10 @@ class Carries:
         return work.upper(count, number)
 
     def _one_lookup(self, value: LinearCombination, unit: int) -> bool:
-        """A table of one step needs boxes only for the longer side of it (the chaining of Guimarães §3.1.2)."""
+        """Says whether one lookup can compute value // unit.
+
+        A table of one step needs boxes only for its longer side (the chaining of Guimarães §3.1.2).
+        """
         below = unit - value.low % unit
         one_step = value.high // unit == value.low // unit + 1
         return (max(below, value.span - below) if one_step else value.span) <= self.capacity
@@ -85,7 +89,7 @@ class Carries:
         return [self.remainder(self.quotient(value, self.base**place), self.base) for place in range(count)]
 
     def depth(self, value: LinearCombination) -> int:
-        """How many lookups come before it, as far as this arithmetic has seen."""
+        """Estimates how many lookups come before a value, from the nodes that this object has seen."""
         for index, _ in value.terms:
             if index not in self._depths:
                 operands = node.operands if isinstance(node := self.e.nodes[index], Call) else ()
@@ -95,7 +99,7 @@ class Carries:
 
 
 class _CarryChain:
-    """One number's columns while their carries move up. Each holds terms that start at 0, and a constant."""
+    """One number's columns while their carries move up. They hold terms that start at 0, beside one constant."""
 
     def __init__(self, carries: Carries, number: WideInteger, count: int | None = None) -> None:
         self._c, self._nodes, self._base = carries, carries.e.nodes, carries.base
@@ -106,13 +110,13 @@ class _CarryChain:
                 self.add(place, self._nodes.scaled(weight, leaf))
 
     def add(self, place: int, value: LinearCombination) -> None:
-        """Columns below `place` must be finished, or the constant's digits there be unaffected."""
+        """Adds a value to a column. The columns below it must be finished, since the constant changes."""
         self._constant += value.low * self._base**place
         if value.terms:
             self._terms[place].add(value.shifted(-value.low))
 
     def joined(self, value: LinearCombination, unit: int, place: int) -> LinearCombination:
-        """The value, plus a whole column at that unit."""
+        """Returns value + unit * column, for the column at `place`."""
         return self._nodes.combine(
             [(1, value), *((unit, term) for term in self._terms[place])], unit * self._own(place)
         )
@@ -125,8 +129,10 @@ class _CarryChain:
         return int(self._constant // self._base**place % self._base)
 
     def reduced(self, place: int, modulus: int | None = None, most: int | None = None) -> LinearCombination:
-        """Takes out a column as one value, once its terms add up to `most` at most. Carries go on, or with a
-        `modulus`, are dropped."""
+        """Compresses a column until its terms add up to at most `most`, and takes it out as one value.
+
+        Carries go to the next column. With a `modulus`, they are dropped.
+        """
         terms, most = self._terms[place], most or self._c.capacity - 1
         while terms.total > most:
             chunk = self._chunk(terms, most)
@@ -139,7 +145,7 @@ class _CarryChain:
         return value
 
     def _chunk(self, terms: BitHeap, most: int) -> LinearCombination:
-        """Takes the earliest terms that one lookup can add up, and no more of them than it has to."""
+        """Takes the shallowest terms that one lookup can add up, and no more of them than it has to."""
         room, excess, chosen = self._c.capacity - 1, terms.total - most + self._base - 1, []
         if terms.widest > room + 1 - self._base:
             return terms.take(terms.widest)
@@ -173,7 +179,7 @@ class _CarryChain:
         return digit
 
     def by_prefix(self, count: int, fresh: bool) -> list[LinearCombination]:
-        """Columns come down to two digits, so that each passes on a carry of one bit at most."""
+        """Finds the low digits by a parallel prefix. Columns are first compressed until each carry is one bit."""
         base, values = self._base, []
         for place in range(count):
             own = self._own(place)
@@ -204,8 +210,11 @@ class _CarryChain:
 
 
 def _prefix_carries(c: Carries, values: Sequence[LinearCombination]) -> list[LinearCombination]:
-    """The carry out of each column, by Sklansky's network. A state is 0, 1 or 2 if a run of columns stops a carry,
-    passes it on or makes one, and the state of two runs is a function of twice the upper plus the lower."""
+    """Computes the carry out of each column, by Sklansky's network.
+
+    A run of columns has the state 0, 1 or 2 if it stops a carry, passes it on or makes one. The state of two runs is a
+    function of twice the upper state plus the lower.
+    """
     e, base = c.e, c.base
 
     def state(value: LinearCombination, middle: int) -> LinearCombination:

@@ -10,18 +10,18 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 @dataclass(frozen=True)
 class Representation:
     kind: Kind = "radix"
-    """With any but `radix`, sums and products go by residues, and only the other operations by digits."""
+    """With any kind but `radix`, sums and products are done on residues, and the other operations on digits."""
     base: int = 4
-    """A power of two."""
+    """The radix of a digit, a power of two."""
     capacity: int = 16
-    """The values that a digit and its carry buffer hold: twice the base, or more."""
+    """How many values a digit and its carry buffer hold: twice the base, or more."""
     whole: int = 16
     """A value that takes no more values than this stays in one ciphertext."""
     limb: int = 1
-    """How many digits of each factor go into one table of partial products. More than one makes a lookup on blocks."""
+    """How many digits of each factor go into one table of partial products. Several make a multi-input lookup."""
     halves: bool = False
     """Whether a product of two digits is always read as two digits, whose tables can then share a rotation."""
     by_cost: bool = False
-    """Whether each product, or sum of them, goes by residues only if that looks cheaper than digits."""
+    """Whether each product, or sum of products, uses residues only if that looks cheaper than digits."""
     prefix: bool = False
-    """Whether carries go by a parallel prefix, with more lookups in fewer steps, or ripple."""
+    """Whether carries use a parallel prefix, with more lookups in fewer steps. Otherwise they ripple."""

@@ -8,7 +8,7 @@ from lathe.compiler.tfhe.integers.number import Column, WideInteger, add_leaf, r
 
 
 class Gate(NamedTuple):
-    """scale * leaf + offset is a bit times (constant + column)."""
+    """Records that a leaf came from a product by a bit: scale * leaf + offset = bit * (constant + column)."""
 
     scale: int
     offset: int
@@ -20,10 +20,11 @@ class Columns:
     def __init__(self, nodes: ScalarGraph, base: int) -> None:
         self._nodes, self._base = nodes, base
         self.gates: dict[LinearCombination, Gate] = {}
-        """By leaf."""
+        """The products by a bit that have been made, by their leaf."""
 
     def tidied(self, number: WideInteger, count: int | None = None) -> tuple[list[Column], int]:
-        """Columns with small weights, and the constant beside them. With a `count`, only modulo base^count."""
+        """Spreads large weights over higher columns, and returns those and the constant. A `count` keeps only so
+        many."""
         columns, constant, place = [dict(column) for column in number.columns[:count]], number.constant, 0
         while place < len(columns):
             constant += self._base**place * self._merge_gates(columns[place])
@@ -42,7 +43,7 @@ class Columns:
         return self._nodes.combine(((weight, leaf) for leaf, weight in column.items()), constant)
 
     def _spread(self, column: Column) -> Column:
-        """Leaves the balanced residue of each large weight, and returns what is left for the next column."""
+        """Reduces each large weight to its balanced residue, and returns what that carries to the next column."""
         base, carried = self._base, {}
         for leaf, weight in list(column.items()):
             sign = 1 if weight > 0 else -1
@@ -55,9 +56,9 @@ class Columns:
         return carried
 
     def _merge_gates(self, column: Column) -> int:
-        """a + bit * (b - a) is a or b, and so is a digit if they are, which the ranges of its terms do not show.
+        """Joins the terms of each selection into one leaf, and returns the constant that this moves out of the column.
 
-        Joins such terms into one leaf, and returns the constant that this moves out of the column.
+        a + bit * (b - a) is a or b, and so is a digit if they are, which the ranges of its terms do not show.
         """
         moved = 0
         for leaf in sorted((leaf for leaf in column if leaf in self.gates), key=lambda leaf: leaf.terms[-1]):

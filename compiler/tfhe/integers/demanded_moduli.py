@@ -1,4 +1,4 @@
-"""Works back from the outputs to the form that each value is needed in: exact, or only modulo something.
+"""Works back from the outputs to find whether each value is needed exactly, or only modulo something.
 
 A product that is only ever reduced is never made in full, and an input that is only needed by its residues is
 encrypted as them.
@@ -17,8 +17,8 @@ from lathe.compiler.tfhe.integers.residues import LARGEST_RESIDUE, Basis, Ring, 
 
 EXACT = None
 WIDEST_SHARED_TORUS = 2**20
-"""A narrow value is its own residue, so among wide ones it would lie on the tori of all their moduli at once. Past
-this product of moduli, that leaves no room for noise."""
+"""The widest output that may be in native residues if it has a narrow element too. Such an element is its own residue,
+so one ciphertext would serve all the moduli, and past this product of them that leaves no room for noise."""
 
 
 class DemandedModuli:
@@ -30,17 +30,17 @@ class DemandedModuli:
         reusable: bool,
         linear: Container[str],
     ) -> None:
-        """The ports in `linear` are never in residues."""
+        """Analyses the outputs. The ports named in `linear` are never held in residues."""
         self._linear = linear
         self.reusable = reusable
-        """Then no port is in residues, and the digits of outputs come from lookups of their own."""
+        """Whether outputs must serve as inputs. Then no port is in residues, and each output digit is fresh."""
         self._nodes, self._choices = nodes, choices
         self.rings_of: dict[int, dict[Ring | None, None]] = defaultdict(dict)
-        """For each secret node that is needed."""
+        """For each secret node that is needed, the rings that it is needed in, and `EXACT` if its own value is."""
         self.modular: set[int] = set()
-        """The calls that are computed in rings alone."""
+        """The calls that are computed only on residues."""
         self.through: dict[int, Basis] = {}
-        """Those of them whose exact value is then recombined from residues."""
+        """The modular calls whose exact value is needed too, each with the basis that it is recombined from."""
         self.sums: dict[LinearCombination, Basis] = {}
         """Sums of products that are added up as residues, and recombined once."""
         self.readers: Counter[int] = Counter()
@@ -58,7 +58,7 @@ class DemandedModuli:
                     self._want(leaf, [EXACT])
 
     def heaviest(self) -> tuple[int, Call | None]:
-        """About how many lookups the products and quotients in digits take, and the one that takes most."""
+        """Estimates how many lookups the products and quotients take in digits, and finds the one that takes most."""
         total, most, worst, base = 0, 0, None, self._choices.base
         for index in self.rings_of:
             if isinstance(call := self._nodes[index], Call) and call.operation in ("mul", "pow", "floordiv", "mod"):
@@ -72,7 +72,8 @@ class DemandedModuli:
         return total, worst
 
     def input_bases(self) -> dict[str, Basis]:
-        """The inputs whose every use is modular, in rings that are coprime and hold all of the input."""
+        """Finds the inputs that can be encrypted as residues: those used only in coprime rings that hold all of
+        them."""
         rings: dict[str, dict[Ring | None, None]] = defaultdict(dict)
         spans = {}
         for index, wanted in self.rings_of.items():
@@ -113,7 +114,7 @@ class DemandedModuli:
         return basis
 
     def _is_wide_product(self, call: Call) -> bool:
-        """Of two secrets, where residues may take fewer lookups than digits."""
+        """Says whether a call is a product of two secrets that may take fewer lookups on residues than on digits."""
         if self._choices.kind == "radix" or not is_product(call):
             return False
         secret = all(self._nodes.is_secret(x) and x.span > 2 for x in call.operands if x.terms)
@@ -143,7 +144,7 @@ class DemandedModuli:
         return self._basis_for(call.span, [call], recombined=True) if self._is_wide_product(call) else None
 
     def _output_basis(self, values: Sequence[LinearCombination]) -> Basis | None:
-        """Residues, if the output is a sum of products and inputs, or is one remainder by a product of small moduli."""
+        """Chooses residues for a sum of products and inputs, or for a remainder by a product of small moduli."""
         kind = self._choices.kind
         span = max((value.high for value in values), default=0) - min((value.low for value in values), default=0) + 1
         nodes = [self._nodes[index] for value in values for index, _ in value.terms if self._nodes[index].secret]

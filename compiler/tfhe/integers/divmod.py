@@ -10,7 +10,7 @@ from lathe.compiler.tfhe.integers.radix import Radix
 
 
 def divide_by_constant(r: Radix, number: WideInteger, divisor: int) -> WideInteger:
-    """A product with the reciprocal, rounded up, and precise enough that no quotient is ever changed by that."""
+    """Divides by multiplying with the reciprocal, rounded up, to enough digits that every quotient is exact."""
     if divisor < 0:
         return divide_by_constant(r, number * -1, -divisor)
     bounds, count = (number.low // divisor, number.high // divisor), 0
@@ -24,7 +24,7 @@ def divide_by_constant(r: Radix, number: WideInteger, divisor: int) -> WideInteg
 
 
 def remainder_by_constant(r: Radix, number: WideInteger, modulus: int) -> WideInteger:
-    """Any modulus (Bergerat §4.1.1). The digits above it are folded onto those below until one table takes the rest."""
+    """Reduces by any modulus (Bergerat §4.1.1), folding high digits onto low ones until one table takes the rest."""
     if modulus < 0:
         return remainder_by_constant(r, number * -1, -modulus) * -1
     count = digit_count(modulus + 1, r.base) - 1
@@ -43,13 +43,13 @@ def remainder_by_constant(r: Radix, number: WideInteger, modulus: int) -> WideIn
 
 
 def _folded_linearly(r: Radix, digits: list[LinearCombination], unit: int, modulus: int) -> WideInteger:
-    """The paper's second reduction: each digit times the residue of its place that is nearest 0. It takes no lookup."""
+    """Multiplies each digit by the residue of its place that is nearest 0: the paper's second reduction."""
     residues = [(unit * r.base**place + modulus // 2) % modulus - modulus // 2 for place in range(len(digits))]
     return WideInteger.total(zip(residues, (r.join([digit]) for digit in digits), strict=True))
 
 
 def _folded_by_tables(r: Radix, digits: list[LinearCombination], unit: int, modulus: int) -> WideInteger:
-    """The paper's first reduction: tables give the residue of each digit in its place."""
+    """Looks up the residue of each digit in its place: the paper's first reduction."""
     size = digit_count(r.capacity + 1, r.base) - 1
     groups = [(unit * r.base**at, r.whole(r.join(digits[at : at + size]))) for at in range(0, len(digits), size)]
     return WideInteger.total((1, _reduced_by_table(r, value, place, modulus)) for place, value in groups)
@@ -61,9 +61,9 @@ def _reduced_by_table(r: Radix, value: LinearCombination, unit: int, modulus: in
 
 
 def divide(r: Radix, dividend: WideInteger, divisor: WideInteger) -> tuple[WideInteger, WideInteger]:
-    """Python's quotient and remainder, with x // 0 = 0 and x % 0 = x.
+    """Computes Python's quotient and remainder, with x // 0 = 0 and x % 0 = x.
 
-    Signs go by x // y = -x // -y, and for y > 0, by x // y = ~(~x // y) and x % y = y - 1 - ~x % y.
+    Signs are removed by x // y = -x // -y, and for y > 0, by x // y = ~(~x // y) and x % y = y - 1 - ~x % y.
     """
     flipped, zero = r.is_negative(divisor), r.is_zero(divisor)
     size = r.clean(_negated_if(r, flipped, divisor).within(0, max(-divisor.low, divisor.high)), fresh=True)
@@ -86,7 +86,7 @@ def _negated_if(r: Radix, bit: LinearCombination, number: WideInteger) -> WideIn
 
 
 def _divide_unsigned(r: Radix, dividend: WideInteger, divisor: WideInteger) -> tuple[WideInteger, WideInteger]:
-    """Restoring division, a bit at a time. A divisor of 0 leaves the dividend as the remainder."""
+    """Does restoring division, a bit at a time. A divisor of 0 leaves the dividend as the remainder."""
     width = r.base.bit_length() - 1
     multiples = [r.clean(divisor * 2**shift, fresh=True) for shift in range(width)]
     digits = r.digits(dividend, digit_count(dividend.high + 1, r.base))
@@ -103,7 +103,7 @@ def _divide_unsigned(r: Radix, dividend: WideInteger, divisor: WideInteger) -> t
 
 
 def shift(r: Radix, operation: str, number: WideInteger, count: WideInteger) -> WideInteger:
-    """A barrel shifter: one choice for each bit of the count. Those that shift everything out share one."""
+    """Shifts by a barrel shifter, with a selection for each bit of the count. Bits that shift all out share one."""
     ranges = (number.low, number.high), (0, count.high)
     bounds, width = BOUNDS[operation](*ranges), max(~number.low, number.high).bit_length()
     places = digit_count(width, r.base)
@@ -121,7 +121,7 @@ def shift(r: Radix, operation: str, number: WideInteger, count: WideInteger) -> 
 
 
 def power(r: Radix, base: WideInteger, exponent: WideInteger) -> WideInteger:
-    """Squares and multiplies."""
+    """Raises a number to a secret power, by squaring and multiplying."""
     result, square = WideInteger.of(1), base
     size = max(-base.low, base.high, 1) ** exponent.high
     for place, bit in enumerate(r.bits(exponent)):

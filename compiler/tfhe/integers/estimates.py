@@ -12,13 +12,13 @@ from lathe.compiler.tfhe.integers.residues import Basis, Ring
 def residues_are_cheaper(
     nodes: ScalarGraph, choices: Representation, products: Sequence[Call], basis: Basis, recombined: bool
 ) -> bool:
-    """For a sum of those products, with what it takes to get their factors into the basis and the sum out of it."""
+    """Says whether a sum of products takes fewer lookups on residues than on digits, conversions included."""
 
     def digits(value: LinearCombination) -> int:
         return digit_count(value.span, choices.base)
 
     def lookup(ring: Ring) -> float:
-        """In lookups of the usual size."""
+        """Estimates the cost of one lookup in a ring, in lookups of the usual size."""
         return max(1, ring.base * (1 if choices.kind == "native-crt" else 2) / choices.capacity)
 
     factors = [(call.operands[0], call.operands[call.operation == "mul"]) for call in products]

@@ -1,7 +1,7 @@
 """Drops the low bits that a wide lookup does not depend on, so that a narrow one can take its place.
 
-The top one of k low bits is a negacyclic function on 2^(k-1) boxes, however wide the argument is. Once it is
-subtracted, so is the value of the other k - 1. Two lookups thus clear k bits, and one clears one.
+The highest of k low bits is a negacyclic function on 2^(k-1) boxes, however wide the argument is. Once it is
+subtracted, the value of the other k - 1 bits is such a function too. So two lookups clear k bits.
 """
 
 from collections import defaultdict
@@ -28,7 +28,7 @@ def low_bits_dropped(network: Network) -> Network:
 
 
 def _ignored_bits(tables: list[Table]) -> tuple[int, int]:
-    """(k, shift) such that each table depends only on (index + shift) >> k."""
+    """Finds (k, shift) such that each table depends only on (index + shift) >> k."""
     span = tables[0].shape[-1]
     changes = 1 + np.flatnonzero(np.any([np.diff(table).reshape(-1, span - 1).any(axis=0) for table in tables], axis=0))
     if not changes.size:
@@ -55,7 +55,7 @@ class _Extraction(Rewiring):
         return replace(copy, arguments=(self._narrowings[form],), table=self._thinned(wire.table, *self._plans[form]))
 
     def _narrowed(self, form: Form, bits: int, shift: int, source: str) -> Form:
-        """(form + shift) >> bits."""
+        """Adds the lookups that compute (form + shift) >> bits."""
         form = form._replace(constant=form.constant + shift * form.divisor, high=form.high + shift)
         while bits:
             count = -(-bits // -(-bits // MOST_AT_ONCE))

@@ -39,7 +39,8 @@ def _odd_periods(table: Table) -> set[int]:
 
 
 def _interleaved(table: Table, period: int) -> Table:
-    """
+    """Returns the table that is read at twice the argument, for one with an odd period.
+
     >>> _interleaved(np.array([0, 1, 4, 0, 1]), 3).tolist()
     [0, 0, 1, 4, 4, 3, 0, 0, 1]
     """

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from lathe.compiler.linear import LinearCombination
 
 Column = dict[LinearCombination, int]
-"""Leaves, which start at 0, with their weights."""
+"""The terms at one power of the base: leaves, which start at 0, with their weights."""
 
 
 @dataclass(frozen=True, slots=True)
 class WideInteger:
-    """constant + Σ base^i * Σ weight * leaf over column i, which lies in low..high. The base is its arithmetic's."""
+    """The value constant + Σ base^i * column[i], which lies in low..high. The base is kept by its `Radix`."""
 
     columns: tuple[Column, ...]
     constant: int
@@ -24,7 +24,7 @@ class WideInteger:
 
     @staticmethod
     def of_terms(terms: Iterable[tuple[int, LinearCombination]], base: int) -> "WideInteger":
-        """The sum of narrow values, each given after its column."""
+        """Adds up narrow values, given as (column, value) pairs."""
         columns: list[Column] = []
         constant = low = high = 0
         for place, value in terms:
@@ -38,7 +38,7 @@ class WideInteger:
 
     @staticmethod
     def total(parts: Iterable[tuple[int, "WideInteger"]], constant: int = 0) -> "WideInteger":
-        """constant + Σ factor * number."""
+        """Returns constant + Σ factor * number."""
         columns: list[Column] = []
         low = high = constant
         for factor, number in parts:
@@ -55,7 +55,7 @@ class WideInteger:
         return self.high - self.low + 1
 
     def within(self, low: int, high: int) -> "WideInteger":
-        """The same value, which is known to lie in low..high too."""
+        """Narrows the range, given that the value lies in low..high too."""
         low, high = max(low, self.low), min(high, self.high)
         return WideInteger.of(low) if low >= high else replace(self, low=low, high=high)
 
@@ -81,13 +81,14 @@ def add_leaf(column: Column, leaf: LinearCombination, weight: int) -> None:
 
 
 def reach(column: Column) -> tuple[int, int]:
-    """The least and the greatest that a column can add up to."""
+    """Returns the least and the greatest value that a column can add up to."""
     ends = [weight * leaf.high for leaf, weight in column.items()]
     return sum(end for end in ends if end < 0), sum(end for end in ends if end > 0)
 
 
 def digit_count(span: int, base: int) -> int:
-    """
+    """Counts the digits that hold `span` values.
+
     >>> [digit_count(span, 4) for span in (1, 4, 5, 256)]
     [1, 1, 2, 4]
     """

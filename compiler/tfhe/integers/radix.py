@@ -30,7 +30,7 @@ class Radix(Carries):
         return WideInteger.of_terms(enumerate(digits), self.base)
 
     def digits(self, number: WideInteger, count: int | None = None, fresh: bool = False) -> list[LinearCombination]:
-        """Digits that add up to the number exactly. The last holds the sign, and whatever lies above the rest."""
+        """Returns digits that add up to the number exactly. The last holds the sign, and all above the others."""
         base = self.base
         if count is None:
             count = digit_count(number.span, base)
@@ -45,10 +45,11 @@ class Radix(Carries):
         return [*low, top.shifted(top_low).narrowed(top_low, top_high)]
 
     def clean(self, number: WideInteger, fresh: bool = False) -> WideInteger:
+        """Propagates a number's carries."""
         return self.join(self.digits(number, fresh=fresh)).within(number.low, number.high)
 
     def whole(self, number: WideInteger) -> LinearCombination:
-        """The number in one ciphertext."""
+        """Joins a number into one value, for one ciphertext."""
         if len(number.columns) > digit_count(number.span, self.base) + 1:
             number = self.clean(number)
         return self._sum(number)
@@ -59,7 +60,7 @@ class Radix(Carries):
         return self.e.nodes.combine(parts, offset).narrowed(number.low, number.high)
 
     def call(self, operation: Operation, *operands: LinearCombination, in_digits: bool = False) -> WideInteger:
-        """One lookup on narrow operands, or one for each digit of a wide result."""
+        """Applies an operation to narrow operands by one lookup, or by one for each digit of a wide result."""
         result = self.e.call(operation, *operands)
         if result.span <= (self.base if in_digits else self.choices.whole):
             return self.join([result])
@@ -73,7 +74,7 @@ class Radix(Carries):
         return (self.join([self.e.call(digit, *leaves) for digit in tables]) + offset).within(low, high)
 
     def look_up(self, table: Lut, index: WideInteger) -> WideInteger:
-        """A table at a wide index, as a lookup on its digits."""
+        """Reads a table at a wide index, by a multi-input lookup on its digits."""
         check_table_size(index.span)
         digits = self.digits(index)
         parts, leaves = self._as_sum(digits, 0, index.low, index.high)
@@ -83,7 +84,8 @@ class Radix(Carries):
     def _as_sum(
         self, digits: Sequence[LinearCombination], axis: int, low: int, high: int
     ) -> tuple[LutOperand, list[LinearCombination]]:
-        """The digits as an operand of a table, whose axes for them start at `axis`."""
+        """Writes digits as one operand of a new table, whose axes for them start at `axis`. Also returns their
+        leaves."""
         varying = [(self.base**place, digit) for place, digit in enumerate(digits) if digit.terms][::-1]
         offset = sum(self.base**place * digit.low for place, digit in enumerate(digits))
         parts = tuple((unit, None, ((axis + at, 0),)) for at, (unit, _) in enumerate(varying))
@@ -120,7 +122,7 @@ class Radix(Carries):
         return self.e.call("eq", misses[0], ZERO)
 
     def of_equal_sign(self, number: WideInteger) -> LinearCombination | None:
-        """A narrow value that is negative, 0 or positive as the number is, if it is a difference of digits.
+        """Returns a narrow value with the number's sign, or None if the number is no difference of digits.
 
         The sign of the low digits is a carry into the next (Guimarães, Algorithm 12). That chain is a little longer
         than the one of `is_negative`, but serves every comparison of the number.
@@ -138,11 +140,14 @@ class Radix(Carries):
         return value
 
     def _above(self, value: LinearCombination, digit: LinearCombination) -> LinearCombination:
-        """The value, plus the digit at a weight that the value cannot reach."""
+        """Adds a digit to a value, at a weight greater than the value's magnitude."""
         return self.e.nodes.combine([(1, value), (max(-value.low, value.high) + 1, digit)])
 
     def _differences(self, number: WideInteger) -> list[LinearCombination] | None:
-        """Values that are all 0 just when the number is, if each column can make a multiple of the base in one way."""
+        """Returns a value for each column, such that all are 0 just when the number is.
+
+        Returns None if some column can make a multiple of the base in more than one way.
+        """
         columns, rest = self.columns.tidied(number)
         found = []
         for column in columns:
@@ -155,7 +160,7 @@ class Radix(Carries):
         return [constant(1)] if rest else found
 
     def gated(self, bit: LinearCombination, number: WideInteger) -> WideInteger:
-        """bit * number, a column at a time, with no carry."""
+        """Multiplies a number by a bit, a column at a time, with no carry."""
         if not bit.terms:
             return number * bit.constant
         columns, rest = self.columns.tidied(number)
@@ -194,13 +199,13 @@ class Radix(Carries):
         return WideInteger.total([(1, self.product(xs, ys)), (q, x), (p, y)], p * q).within(*bounds)
 
     def _factor(self, number: WideInteger) -> tuple[list[LinearCombination], int]:
-        """Digits near 0, and the constant that the number is above them by."""
+        """Splits a factor into digits near 0 and a constant offset."""
         offset = 0 if max(-number.low, number.high) < 2 * number.span else aligned(number.low, number.high, self.base)
         count = digit_count(max(-2 * (number.low - offset), number.high - offset + 1), self.base)
         return self.quiet_digits(number - offset, count), offset
 
     def quiet_digits(self, number: WideInteger, count: int) -> list[LinearCombination]:
-        """Digits that can bear the weight of being packed beside another."""
+        """Returns digits with so little noise that two can be packed into one lookup's argument."""
         digits = self.digits(number, count)
         return self.digits(number, count, fresh=True) if self.too_noisy(digits) else digits
 
@@ -211,7 +216,7 @@ class Radix(Carries):
     def product(
         self, xs: Sequence[LinearCombination], ys: Sequence[LinearCombination], count: int | None = None
     ) -> WideInteger:
-        """The product of two runs of digits, or with a `count`, a number congruent to it modulo base^count."""
+        """Multiplies two lists of digits. With a `count`, the result is right only modulo base^count."""
         size, parts = self.choices.limb, []
         for i in range(0, len(xs), size):
             for j in range(0, len(ys) if count is None else min(len(ys), count - i), size):
@@ -243,7 +248,7 @@ class Radix(Carries):
     def product_modulo_base(
         self, x: LinearCombination, y: LinearCombination, squares: bool = False
     ) -> LinearCombination:
-        """One lookup on both, or two on their sum and difference: xy = ⌊(x + y)² / 4⌋ - ⌊(x - y)² / 4⌋."""
+        """Multiplies modulo the base, by one lookup on both or by two squares: xy = ⌊(x + y)² / 4⌋ - ⌊(x - y)² / 4⌋."""
         e, base = self.e, self.base
 
         def looked_up(value: LinearCombination, results: Values) -> LinearCombination:
@@ -256,7 +261,7 @@ class Radix(Carries):
             return e.call(e.tables.intern(grid % base), x.shifted(-x.low), y.shifted(-y.low))
 
         def quarter(values: Values) -> Values:
-            """With an odd base a quarter is a residue, so the table repeats with the base."""
+            """Computes v² / 4. With an odd base, 1/4 is a residue, so the table repeats with the base."""
             return np.asarray(values * values * pow(4, -1, base) if base % 2 else values * values // 4)
 
         plus, minus = (e.nodes.combine([(1, x), (sign, y)]) for sign in (1, -1))
@@ -264,13 +269,13 @@ class Radix(Carries):
         return e.nodes.combine(zip((1, -1), squared, strict=True))
 
     def bitwise(self, operation: str, a: WideInteger, b: WideInteger) -> WideInteger:
-        """Two's complement: the top digits hold the signs."""
+        """Applies a bitwise operation digit by digit, in two's complement: the top digits hold the signs."""
         count = max(digit_count(max(-2 * number.low, number.high + 1), self.base) for number in (a, b))
         pairs = zip(self.quiet_digits(a, count), self.quiet_digits(b, count), strict=True)
         return self.join([operations.bitwise(operation, self.e, x, y) for x, y in pairs])
 
     def bits(self, number: WideInteger) -> list[LinearCombination]:
-        """Of a number that is not negative, lowest first."""
+        """Returns the bits of a number that is not negative, lowest first."""
         width, found = self.base.bit_length() - 1, []
         for digit in self.digits(number, digit_count(number.high + 1, self.base)):
             above = [digit, *(self.quotient(digit, 2**at) for at in range(1, width)), ZERO]
@@ -280,7 +285,7 @@ class Radix(Carries):
 
 
 def aligned(low: int, high: int, base: int) -> int:
-    """Where digits for low..high count from: at or below `low`, with only its top digits not 0.
+    """Rounds `low` down to the offset that the digits of low..high count from, in which only top digits are not 0.
 
     >>> aligned(1, 255, 4), aligned(-128, 127, 4), aligned(1000, 1300, 4)
     (0, -128, 768)

@@ -9,8 +9,10 @@ from lathe.compiler.network import Form, InputDigit, Lookup, Network
 
 
 def with_refreshed_outputs(network: Network) -> Network:
-    """Each digit of an output becomes an input, a constant, or the result of one blind rotation. Its noise then has a
-    bound that does not grow from run to run."""
+    """Adds identity lookups until each output digit is an input, a constant, or the result of one blind rotation.
+
+    Its noise then has a bound that does not grow from run to run.
+    """
     wires, tables = list(network.wires), list(network.tables)
     # Even a program that only moves its inputs has the keys of one that computes.
     may_pass = any(isinstance(wire, Lookup) for wire in wires)

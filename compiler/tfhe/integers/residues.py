@@ -19,7 +19,7 @@ LARGEST_RESIDUE = 128
 """The largest modulus that one ciphertext holds."""
 HYBRID_PRIMES = (2, 3, 5, 7)
 NATIVE_CAPACITY = 512
-"""Sums wrap for free in a native residue, so this only bounds the length of the tables that read it."""
+"""The most values that a sum of native residues may take. They wrap for free, so this only bounds table lengths."""
 
 _PRIMES = [n for n in range(2, LARGEST_RESIDUE) if all(n % divisor for divisor in range(2, n))]
 
@@ -41,7 +41,7 @@ Basis = tuple[Ring, ...]
 
 @cache
 def basis_for(span: int, kind: Kind) -> Basis | None:
-    """A cheap basis that holds `span` values, if there is one."""
+    """Finds a cheap basis that holds `span` values, if there is one."""
     if kind == "hybrid":
         # A product costs the square of the digits, so each digit goes where it brings the most bits for that.
         counts = dict.fromkeys(HYBRID_PRIMES, 0)
@@ -64,7 +64,7 @@ def _hybrid_base(prime: int) -> int:
 
 
 def basis_of(modulus: int, kind: Kind) -> Basis | None:
-    """The rings of a modulus's own prime powers, if they are all small enough."""
+    """Factors a modulus into the rings of its prime powers, if they are all small enough."""
     rings = []
     for prime in _PRIMES:
         power = 1
@@ -79,7 +79,7 @@ def basis_of(modulus: int, kind: Kind) -> Basis | None:
 
 
 class Modular:
-    """Its numbers are only congruent to what they stand for."""
+    """Arithmetic in one ring. A number here is only congruent to the value that it stands for."""
 
     def __init__(self, expressions: Expressions, ring: Ring, choices: Representation, home: Radix) -> None:
         self.ring, self._count = ring, len(ring.radices)
@@ -90,17 +90,17 @@ class Modular:
         self.radix = home if ring.base == home.base and not self.native else Radix(expressions, own)
 
     def convert(self, number: WideInteger, base: int) -> WideInteger:
-        """From a number in any base."""
+        """Restates a number of any base in this ring's base."""
         return number if base == self.ring.base else rebased(number, base, self.ring.modulus)
 
     def digits(self, number: WideInteger, fresh: bool = False) -> list[LinearCombination]:
         return self.radix.low_digits(number, self._count, self.ring.radices[-1], fresh)
 
     def result(self, number: WideInteger, owners: dict[int, int]) -> list[LinearCombination]:
-        """What an output holds. A native residue needs no reduction: the torus has made it.
+        """Returns the digits that an output holds. A native residue is not reduced, since the torus does that.
 
-        A ciphertext that lay on the tori of many moduli would leave no room for noise, so `owners` keeps the one
-        modulus that each node serves in this way, and the others reduce it by a lookup.
+        A ciphertext that served many moduli would leave no room for noise. So `owners` records the one modulus that
+        each node serves natively, and the other moduli reduce it by a lookup.
         """
         if self.native:
             value, modulus = self.radix.lowest_column(number), self.ring.modulus
@@ -111,7 +111,7 @@ class Modular:
         return self.digits(number)
 
     def _ciphertexts(self, value: LinearCombination) -> Iterator[int]:
-        """The secret nodes that a value is a linear function of."""
+        """Yields the secret nodes that a value is a linear function of."""
         nodes = self.radix.e.nodes
         for index, _ in value.terms:
             node = nodes[index]
@@ -148,7 +148,7 @@ class Modular:
 
 
 def rebased(number: WideInteger, base: int, modulus: int | None = None) -> WideInteger:
-    """With all its terms in the first column, which suits any base. With a `modulus`, only congruent to it."""
+    """Moves all of a number's terms to its first column, which suits any base. A `modulus` reduces the weights."""
 
     def reduced(value: int) -> int:
         return value if modulus is None else (value + modulus // 2) % modulus - modulus // 2
@@ -161,7 +161,7 @@ def rebased(number: WideInteger, base: int, modulus: int | None = None) -> WideI
 
 
 def recombined(rings: Sequence[Modular], residues: Sequence[WideInteger], low: int, high: int) -> WideInteger:
-    """Garner's algorithm: the one number in low..high with those residues, in a form that suits any base."""
+    """Finds the one number in low..high with those residues, by Garner's algorithm. The result suits any base."""
     total, unit = WideInteger.of(low), 1
     for each, residue in zip(rings, residues, strict=True):
         base, modulus = each.ring

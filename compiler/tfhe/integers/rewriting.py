@@ -1,4 +1,4 @@
-"""Restates each scalar value of a program with narrow ones, in the forms that it is needed in."""
+"""Restates each scalar value of a program on digits, or on the residues that it is needed in."""
 
 from collections import Counter, defaultdict
 from collections.abc import Container
@@ -23,7 +23,7 @@ from lathe.optimizer.errors import InputError
 
 COMPARISONS = ("lt", "eq")
 REMEMBERED = 4
-"""How many cleaned sums that start with one node are tried as parts of a later sum."""
+"""How many carry-free sums with the same first node are kept, for later sums to start from."""
 
 
 def radix_layout(low: int, high: int, choices: Representation) -> Layout:
@@ -39,7 +39,7 @@ def residue_layout(low: int, basis: Basis) -> Layout:
 
 
 class DigitRewriter:
-    """The new nodes follow the old ones in one list, so public values mean the same in both."""
+    """Appends narrow nodes to a fork of the source's, so public values mean the same in both."""
 
     def __init__(
         self,
@@ -81,7 +81,7 @@ class DigitRewriter:
                 raise graph.error(node.source, str(error)) from None
 
     def output(self, value: LinearCombination, layout: Layout, basis: Basis | None) -> list[LinearCombination]:
-        """Its digits under the layout."""
+        """Returns a value's digits under an output's layout."""
         calls = [node for index, _ in value.terms if isinstance(node := self.e.nodes[index], Call)]
         self.e.source = calls[-1].source if calls else self.e.source
         if basis:
@@ -121,7 +121,7 @@ class DigitRewriter:
         return r.join(r.digits_by_lookups(leaf, count)) * scale + offset
 
     def _cleaned_once(self, value: LinearCombination) -> WideInteger:
-        """The value with its carries propagated. Later sums that hold it start from there."""
+        """Propagates a value's carries, and remembers the result for later sums that contain it."""
         number = self._radix.clean(self.exact(value))
         self._remember(value, number)
         return number
@@ -154,7 +154,7 @@ class DigitRewriter:
             self._numbers[index, ring] = WideInteger.of_terms(enumerate(own), ring.base)
 
     def _in_digits(self, entry: Entry) -> Entry:
-        """The same entry, at an index whose leaves are narrow."""
+        """Restates the index of a secret table on narrow leaves."""
         self.e.source, r, position, index = entry.source, self._radix, entry.position, []
         for stride, leaf in entry.index:
             number = self.exact(leaf)
@@ -165,7 +165,7 @@ class DigitRewriter:
         return replace(entry, position=position, index=tuple(index))
 
     def _hold(self, index: int, number: WideInteger) -> None:
-        """Keeps an exact value, and the residues of it that are needed and are not known yet."""
+        """Stores a node's exact value, and derives those of its residues that are needed and not yet known."""
         crowded = any(high - low >= self._radix.capacity for low, high in map(reach, number.columns))
         if crowded and self._demanded.readers[index] > 1 and number.span > self._choices.whole:
             number = self._radix.clean(number)
@@ -204,13 +204,13 @@ class DigitRewriter:
         )
 
     def _difference(self, comparison: Call) -> tuple[int, LinearCombination]:
-        """What it compares with 0, as a sign and a value that is the same for a - b and for b - a."""
+        """Returns what a comparison tests against 0, as a sign and a value that is the same for a - b and for b - a."""
         difference = comparison.operands[0]
         sign = 1 if difference.terms and difference.terms[0][1] > 0 else -1
         return sign, self.e.nodes.scaled(sign, difference)
 
     def _compared_together(self, comparison: Call) -> LinearCombination | None:
-        """Several comparisons of the same two values share one chain of lookups."""
+        """Computes a comparison by a chain of lookups that it shares with others of the same two values, if any."""
         sign, difference = self._difference(comparison)
         if self._choices.prefix or self._comparisons[difference] < 2:
             return None

@@ -1,4 +1,4 @@
-"""Lowers a graph under a representation: each digit becomes an input or output of its own, and is then put back."""
+"""Lowers a graph with its wide values, inputs and outputs in digits or residues."""
 
 from collections.abc import Sequence
 
@@ -25,8 +25,11 @@ def lower_in(
     packs: bool = True,
     fixed: Ports | None = None,
 ) -> Network:
-    """With `peers`, the network is for reuse: ports are in digits that depend only on their ranges, and an output
-    takes the digits of one of those inputs that holds it: that of its own name, or else the narrowest."""
+    """Lowers a graph under a representation. `packs` is as in `lower`, and `fixed` constrains the ports.
+
+    With `peers`, the secret inputs of the functions compiled together, the network is reusable. An output is then split
+    into digits like the input of the same name. If there is none, it follows the narrowest input that can hold it.
+    """
     source, values = unrolled(graph, keep_names=True, packs=packs and peers is None)
     reusable, fixed = peers is not None, fixed or Ports()
     demanded = DemandedModuli(source.nodes, choices, values, reusable, fixed.whole | fixed.linear)
@@ -52,10 +55,10 @@ def lower_in(
 
 
 def strategy_for(choices: Representation, reusable: bool) -> Strategy:
-    """Every lookup that the rewriter means for one ciphertext must fit in one."""
+    """Returns a strategy under which every lookup that the rewriting means for one ciphertext fits in one."""
     widest = max(choices.whole, 2 * choices.capacity, choices.base**2, 4 * choices.base)
     if choices.kind != "radix":
         widest = max(widest, NATIVE_CAPACITY if choices.kind == "native-crt" else 2 * LARGEST_RESIDUE)
-    # A digit that is a power of two can be encrypted as its bits, for a lookup on blocks, and still be a digit.
+    # A digit that is a power of two can be encrypted as its bits, for a multi-input lookup, and still be a digit.
     in_bits = choices.kind == "radix" and not reusable
     return Strategy(choices.capacity, widest, 2 if in_bits else 2 * widest, 2 * widest)

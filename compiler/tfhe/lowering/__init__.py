@@ -1,8 +1,11 @@
-"""From the plain graph to the lookup network, in three steps.
+"""Lowers a graph to a network of lookups, in three steps.
 
-1. `scalarizer` states each element as an affine value over nodes, with proven ranges. No strategy is involved.
-2. `cover` chooses how to compute each node: one lookup, perhaps fused with others, or one of `rules`.
-3. `emission` turns those choices into wires, digits and tables.
+First, `compiler.scalar` writes each element as a linear combination of nodes. Then `lut_cover` chooses how to compute
+each nonlinear node: by one lookup, perhaps fused with others, or by one of the `rewrite_rules`. Last, `legalize` turns
+those choices into wires, digits and tables.
+
+A *multi-input lookup* is one whose index is too wide for one ciphertext. The index stays in several, and the table is
+read by vertical packing or by a tree of bootstraps.
 """
 
 from lathe.compiler.tfhe.lowering.to_network import lower

@@ -1,4 +1,4 @@
-"""What a lookup costs under a strategy, in whole fractions of the cheapest one, so that ties are exact."""
+"""Estimates what a lookup costs under a strategy. Costs are integers, so that ties are exact."""
 
 from math import prod
 from typing import NamedTuple
@@ -23,7 +23,7 @@ _ENTRIES_PER_LOOKUP = 2**21
 class Price(NamedTuple):
     own: int
     inputs: tuple[LinearCombination, ...] = ()
-    """The secret leaves of a lookup on blocks. All lookups on the same ones pay the `shared` price once."""
+    """The secret leaves of a multi-input lookup. All lookups on the same ones pay the `shared` price once."""
 
     @property
     def shared(self) -> int:

@@ -1,4 +1,4 @@
-"""Splitting ranges and tables into digits."""
+"""Splits ranges and tables into digits."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -18,7 +18,7 @@ SPARE_BITS = 2
 
 @cache
 def radices(span: int, radix: int) -> Radices:
-    """The fewest digits that hold `span` values, least significant first. The last is no larger than it needs."""
+    """Returns the radices of the fewest digits that hold `span` values, lowest first. The last may be smaller."""
     found = []
     while span > radix:
         found.append(radix)
@@ -27,14 +27,14 @@ def radices(span: int, radix: int) -> Radices:
 
 
 def digit_tables(tables: LutPool, table: Lut, offset: int, digits: Radices) -> list[Lut]:
-    """The digits of table - offset, which must lie within what they hold."""
+    """Returns a table for each digit of table - offset. The digits must be enough to hold that."""
     low = table.bounds[0]
     rest = (table.exact() - low).astype(_holding(prod(digits)), copy=False) + (low - offset)
     return [tables.intern(digit) for digit in _split(rest, digits)]
 
 
 def _split(values: Values, digits: Radices) -> Iterator[Values]:
-    """Halves the digits at each step, so that most divisions are on machine words even when the values are not."""
+    """Yields the digits by halving their list, so that most divisions are on machine words even if values are not."""
     if len(digits) == 1:
         yield values
         return

@@ -18,12 +18,13 @@ from lathe.compiler.tfhe.lowering.digits import SPARE_BITS
 from lathe.optimizer.errors import InputError
 
 SHORT_INDEX = 12
-"""A table on this many bits costs a CMux or two for each."""
+"""A table may always be read on this many bits, since each costs only a CMux or two."""
 
 Weights = dict[InputDigit, int]
 
 
 def sent_as(network: Network, send: Mapping[str, Sending]) -> Network:
+    """Records how each input is sent, and restates the readers of those that are sent as GGSW bits."""
     names = [name for name, form in send.items() if form in IN_BITS]
     if tables := [name for name in names if name in network.sent]:
         raise InputError(f"input {tables[0]} is a table with a secret index, so it cannot be sent as GGSW bits")
@@ -33,7 +34,7 @@ def sent_as(network: Network, send: Mapping[str, Sending]) -> Network:
 
 
 def _bit_layout(name: str, layout: Layout) -> tuple[Layout, list[range]]:
-    """With the places of each old digit's bits."""
+    """Returns the layout in bits, and for each old digit the places of its bits."""
     if layout.moduli or any(radix & (radix - 1) for radix in layout.radices[:-1]):
         raise InputError(f"input {name} is sent as bits, so it cannot be held in residues")
     ends = np.cumsum([0, *((radix - 1).bit_length() for radix in layout.radices)]).tolist()
@@ -97,7 +98,10 @@ class _GgswInputs(Rewiring):
         )
 
     def _on_bits(self, forms: Sequence[Form], most: int) -> tuple[list[InputDigit], list[Weights]] | None:
-        """The bits that the forms read, highest first, and their weights in each, if they are few and all there is."""
+        """Finds the bits that some sums read, highest first, and their weights in each sum.
+
+        Returns None if the sums read anything else, or too many bits.
+        """
         if any(wire not in self._digits for form in forms for wire, _ in form.terms):
             return None
         sums = list(map(self._weights, forms))
@@ -115,7 +119,7 @@ class _GgswInputs(Rewiring):
         return weights
 
     def rounded(self, form: Form, source: str) -> Form:
-        """The form, with its bits as ciphertexts that can be added."""
+        """Copies a sum, and gets each bit in it from a lookup, whose result is an LWE ciphertext that can be added."""
         terms = [(self.numbers[wire], weight) for wire, weight in form.terms if wire not in self._digits]
         for bit, weight in self._weights(form).items():
             if "identity" not in self._made:

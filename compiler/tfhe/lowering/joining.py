@@ -13,7 +13,7 @@ from lathe.compiler.scalar.luts import SMALL, Lut
 
 
 class Collapse(NamedTuple):
-    """table[leaves] = values[offset + Σ weight * leaf]."""
+    """A table that depends only on one sum of its leaves: table[leaves] = values[offset + Σ weight * leaf]."""
 
     weights: tuple[int, ...]
     offset: int
@@ -22,7 +22,7 @@ class Collapse(NamedTuple):
 
 @lru_cache(maxsize=2**16)
 def collapse(table: Lut) -> Collapse | None:
-    """The narrowest small sum that a table depends on, if it beats a mixed radix: x ^ y on bits needs only x + y."""
+    """Finds the narrowest sum that a table depends on, if it beats a mixed radix: x ^ y on bits needs only x + y."""
     if table.size > SMALL or len(table.shape) < 2:
         return None
     grid, flat = np.indices(table.shape).reshape(len(table.shape), -1), table.values.ravel()
@@ -40,7 +40,7 @@ def collapse(table: Lut) -> Collapse | None:
 
 @cache
 def _candidates(shape: Shape) -> list[tuple[int, tuple[int, ...]]]:
-    """(span, weights), narrowest first. The more leaves there are, the fewer weights are tried."""
+    """Lists the (span, weights) to try, narrowest first. The more leaves there are, the fewer weights are tried."""
     choices = (0, 1, -1, 2, -2) if len(shape) <= 3 else (1, -1) if len(shape) <= 5 else (1,)
     return sorted(
         (1 + sum(abs(weight) * (length - 1) for weight, length in zip(weights, shape, strict=True)), weights)
@@ -50,7 +50,7 @@ def _candidates(shape: Shape) -> list[tuple[int, tuple[int, ...]]]:
 
 
 def significance(leaf: LinearCombination) -> float:
-    """Sorting by this, most significant first, gives the mixed radix with the least 2-norm.
+    """Returns the key that sorts leaves, most significant first, into the mixed radix with the least 2-norm.
 
     Putting a above b costs |a|² span(b)² + |b|², so a goes above when |a|² / (span(a)² - 1) is the smaller.
     """

@@ -1,4 +1,4 @@
-"""Carries out the chosen methods: decides what is split into digits, and restates each node as a sum of wires."""
+"""Turns a cover into wires: decides what is split into digits, and restates each node as a sum of wires."""
 
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -49,7 +49,8 @@ class Legalizer:
         """For each input and place: the new place of its lowest part, and the radices of the parts."""
         self._values: dict[int, LinearCombination] = {}
         self._units: dict[int, int] = {}
-        """For the node that stands for a merged sum, its weight in that sum."""
+        """Lookups that are only ever added are merged into one. This is the weight of the node that stands for their
+        sum."""
         self._merged = self._merge([value for method in everything for value in arguments(method)])
 
     def network(self, graph: Graph, inputs: Mapping[str, Layout], whole: Container[str]) -> Network:
@@ -60,12 +61,12 @@ class Legalizer:
         return self._list.network(graph, layouts, {name: self._output(name) for name in self._outputs})
 
     def _leaves_of_digits(self, method: Method) -> Iterator[LinearCombination]:
-        """The leaves of a lookup on blocks that are made of digits."""
+        """Yields the leaves of a multi-input lookup that can be replaced by the digits of their nodes."""
         if isinstance(method, Cut) and method.table.size > self._strategy.widest:
             yield from filter(self._is_made_of_digits, price(self._nodes, self._strategy, method, 2).inputs)
 
     def _is_made_of_digits(self, leaf: LinearCombination) -> bool:
-        """Whether its nodes' digits can stand for it, as for 256 x + y but not x + y."""
+        """Says whether the digits of a leaf's nodes can replace it, as they can for 256 x + y but not for x + y."""
         nodes = [(index, self._nodes[index]) for index, _ in leaf.terms]
         splittable = all(isinstance(a, Element) or isinstance(self._methods.get(i), Cut) for i, a in nodes)
         return splittable and prod(node.span for _, node in nodes) < 2 * leaf.span
@@ -153,6 +154,7 @@ class Legalizer:
         return enumerate(sizes, first)
 
     def _on_wires(self, cut: Cut) -> Cut:
+        """Restates a cut on wires, with a leaf of its own for each digit that indexes a multi-input lookup."""
         leaves = [self._substitute(leaf) for leaf in cut.leaves]
         if self._digit_leaves and (wide := list(self._leaves_of_digits(cut))):
             digits = {
@@ -215,7 +217,7 @@ def _direct_terms(elements: Sequence[Splittable]) -> list[int]:
 
 
 def _needed(methods: Mapping[int, Method], roots: Sequence[Method]) -> dict[int, Method]:
-    """The methods that the roots need, each after those of the nodes it reads."""
+    """Returns the methods that the roots need, each after those of the nodes that it reads."""
 
     def reads(method: Method) -> list[int]:
         return [index for value in arguments(method) for index, _ in value.terms if index in methods]

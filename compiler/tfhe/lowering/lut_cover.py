@@ -1,6 +1,6 @@
 """Chooses a method for each secret node, as technology mapping chooses gates.
 
-Every node starts as a lookup of its own. In order, each then tries fused cuts and rules. Reference counts keep
+Every node starts as a lookup of its own. In order, each then tries fused cuts and rewrite rules. Reference counts keep
 the exact cost of all that the outputs need, and a change stays only if that total does not rise.
 """
 
@@ -48,7 +48,7 @@ class LutCover:
         return {index: choice.method for index, choice in self._choices.items() if self._readers[index]}
 
     def first_failure(self) -> tuple[str, str] | None:
-        """The source of the first node that no method can compute, and why."""
+        """Returns the source of the first node that no method can compute, and the reason."""
         if self._total < IMPOSSIBLE:
             return None
         call = self._call(min(i for i, c in self._choices.items() if self._readers[i] and c.price.own >= IMPOSSIBLE))
@@ -80,7 +80,7 @@ class LutCover:
         return self._choice(call, call.cut)
 
     def _reads_a_product(self, call: Call) -> bool:
-        """The noise of a tensor product is too great for it to be a factor of another."""
+        """Says whether an operand holds a tensor product, whose noise is too great for it to be a factor of another."""
         inner = map(self._call, self._calls(call.operands))
         return any(self._nodes.secret_factors(each) for each in inner)
 
@@ -103,7 +103,7 @@ class LutCover:
                     pending.append(self._choices[index])
 
     def _swap(self, index: int, choice: _Choice) -> _Choice:
-        """Counting the new choice first stops the walk at what both share."""
+        """Changes a node's choice, and returns the old one. Counting the new one first skips all that both need."""
         old, self._choices[index] = self._choices[index], choice
         self._count(choice, 1)
         self._count(old, -1)
@@ -141,7 +141,8 @@ class LutCover:
             self._fusable[index] = best
 
     def _cuts(self, call: Call, direct: _Choice) -> list[tuple[Cut, bool]]:
-        """Other cuts for a node, each with whether it may be on blocks: only if it replaces a lookup that is."""
+        """Lists other cuts for a node, each with whether it may be multi-input: only if it replaces a lookup that
+        is."""
         stuck = direct.price.own >= IMPOSSIBLE
         wide = stuck or bool(direct.price.inputs)
         operands = [value for value in call.operands if len(value.terms) <= MAX_TERMS]
@@ -197,9 +198,10 @@ class LutCover:
         self._winners.setdefault(key, winner)
 
     def _rules(self, call: Call) -> tuple[RewriteRule, ...]:
-        """A rule gives one wide sum, which noise may not allow, where a lookup on blocks gives clean digits.
+        """Returns the rewrite rules that a node may try.
 
-        So a wide result leaves its lookup only for two squares that fit `widest`, and a smaller `widest` keeps it.
+        A rule gives one wide sum, which may be too noisy, where a multi-input lookup gives clean digits. So a wide
+        result is rewritten only as two squares that fit `widest`, or if its table is too large to exist.
         """
         rules = REWRITE_RULES[call.operation]
         widest, table = self._strategy.widest, call.cut.table

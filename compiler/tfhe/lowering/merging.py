@@ -9,7 +9,7 @@ from lathe.compiler.scalar.nodes import Cut
 
 
 def mergeable(cuts: Mapping[int, Cut], uses: Iterable[LinearCombination]) -> list[Terms]:
-    """Sums of nodes from `cuts`, such that each of `uses` holds a whole multiple of a sum or none of its nodes."""
+    """Finds sums of nodes from `cuts` such that each of `uses` holds a whole multiple of the sum, or none of it."""
     by_leaves: dict[Hashable, list[int]] = defaultdict(list)
     for index, cut in cuts.items():
         by_leaves[cut.leaves].append(index)

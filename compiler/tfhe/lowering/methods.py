@@ -1,4 +1,4 @@
-"""The ways to compute a secret node. The cover chooses one for each, and emission carries it out."""
+"""The ways to compute a secret node. The cover chooses one for each, and the legalizer carries it out."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ from lathe.compiler.scalar.nodes import Cut
 
 
 class Scaling(NamedTuple):
-    """A public value times a secret one, or by a tensor product, a secret one times another."""
+    """A product that needs no lookup: of a public value and a secret, or of two secrets by a tensor product."""
 
     factor: LinearCombination
     operand: LinearCombination
@@ -18,7 +18,7 @@ Method = Cut | Scaling | LinearCombination
 
 
 def arguments(method: Method) -> tuple[LinearCombination, ...]:
-    """The values that a method reads."""
+    """Returns the values that a method reads."""
     if isinstance(method, Cut):
         return method.leaves
     return (method,) if isinstance(method, LinearCombination) else method

@@ -1,4 +1,5 @@
-"""The graph that the evaluator runs in the clear: the program's public nodes, and the scalars that lowering adds."""
+"""Builds the graph that the evaluator runs in the clear: the public nodes, and the public scalars that lowering
+adds."""
 
 from itertools import count
 from math import prod
@@ -23,7 +24,7 @@ class PublicGraph:
         self._length = 0
 
     def position(self, value: LinearCombination) -> int:
-        """Where a public value lies among the outputs, flattened and joined."""
+        """Makes a public value an output, and returns its position among all the outputs, flattened and joined."""
         index = value.terms[0][0]
         node = self._nodes[index]
         if isinstance(node, Element) and (value.terms, value.constant) == (((index, 1),), 0):
@@ -51,7 +52,7 @@ class PublicGraph:
         return self._starts[name]
 
     def _unnamed(self, value: LinearCombination) -> list[int]:
-        """The nodes behind a value that have no node yet, each after those it reads."""
+        """Lists the scalar nodes behind a value that are not in the graph yet, each after those that it reads."""
         found: set[int] = set()
         pending = [value]
         while pending:

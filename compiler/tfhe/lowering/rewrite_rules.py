@@ -1,6 +1,6 @@
 """Other ways to compute an operation on two secrets than one lookup on both. The cover keeps the cheapest.
 
-A rule restates a node with narrower or simpler ones, or gives None if it does not apply.
+A rule restates a node with narrower or simpler ones, or returns None if it does not apply.
 """
 
 from collections.abc import Callable
@@ -16,14 +16,14 @@ RewriteRule = Callable[[Expressions, Call], LinearCombination | None]
 
 
 def two_squares(e: Expressions, product: Call) -> LinearCombination:
-    """uv = ⌊(u + v)² / 4⌋ - ⌊(u - v)² / 4⌋, since u + v and u - v have the same parity."""
+    """Multiplies by uv = ⌊(u + v)² / 4⌋ - ⌊(u - v)² / 4⌋, which is exact since u + v and u - v have one parity."""
     (s, p, u), (t, q, v) = map(_near_zero, product.operands)
     plus, minus = e.call("quarter_square", add(e, u, v)), e.call("quarter_square", subtract(e, u, v))
     return e.nodes.combine([(s * t, plus), (-s * t, minus), (s * q, u), (t * p, v)], p * q)
 
 
 def _near_zero(value: LinearCombination) -> tuple[int, int, LinearCombination]:
-    """(scale, offset, u) with value = scale * u + offset, where u has stride 1 and can be 0."""
+    """Returns (scale, offset, u) with value = scale * u + offset, where u has stride 1 and can be 0."""
     return (1, 0, value) if value.stride == 1 and value.low <= 0 <= value.high else value.normalised()
 
 
@@ -50,7 +50,7 @@ def split_bits(e: Expressions, call: Call) -> LinearCombination | None:
 
 
 def _halves(e: Expressions, value: LinearCombination, bits: int) -> tuple[LinearCombination, LinearCombination]:
-    """value >> bits by a lookup, and the low bits by subtracting it."""
+    """Splits a value into its high part, by a lookup, and its low `bits`, by subtracting that."""
     high = floor_divide(e, value, constant(1 << bits))
     return high, e.nodes.combine([(1, value), (-(1 << bits), high)]).narrowed(0, (1 << bits) - 1)
 

@@ -18,9 +18,9 @@ from lathe.optimizer.errors import InputError
 
 @rare_collections()
 def lower(graph: Graph, strategy: Strategy, packs: bool = True, ports: Ports | None = None) -> Network:
-    """The graph as affine forms and lookups. Lowering one graph under several strategies in a row unrolls it once.
+    """Lowers a graph to linear combinations and lookups, with each value in one ciphertext where it fits.
 
-    Unless it `packs`, a secret input is read at a secret index by comparisons and products, wherever it can be.
+    If `packs` is false, a secret table is read by comparisons and products wherever it can be.
     """
     if strategy.capacity < 1 or min(strategy.widest, strategy.index_radix, strategy.result_radix) < 2:
         raise InputError(f"a strategy needs a capacity of 1 or more, and other sizes of 2 or more: {strategy}")
@@ -40,7 +40,10 @@ def lower(graph: Graph, strategy: Strategy, packs: bool = True, ports: Ports | N
 def unrolled(
     graph: Graph, keep_names: bool = False, packs: bool = True
 ) -> tuple[Expressions, dict[str, list[LinearCombination]]]:
-    """The scalar values of the outputs. The expressions are shared, and must be forked before they grow."""
+    """Returns a graph's expressions, and the elements of each output.
+
+    The result is cached, since a graph is lowered under many strategies. Fork the expressions before adding to them.
+    """
     return _unroll(graph, tuple(graph.outputs), keep_names, packs)
 
 
@@ -68,7 +71,7 @@ def to_network(
 def _unroll(
     graph: Graph, order: tuple[str, ...], keep_names: bool, packs: bool
 ) -> tuple[Expressions, dict[str, list[LinearCombination]]]:
-    """`order` is part of the cache's key, since graphs that differ only in the order of their outputs are equal."""
+    """Scalarizes a graph. `order` is part of the key, since graphs with their outputs in another order are equal."""
     scalarizer = scalarize(graph, keep_names, packs)
     outputs = {output: scalarizer.elements(graph.outputs[output]) for output in order}
     return scalarizer.expressions, outputs

@@ -1,4 +1,4 @@
-"""Makes the nodes that will be wires: input digits, scalings and lookups in the shape that a bootstrap can run."""
+"""Makes wires: digits of inputs, products, and lookups in a shape that a bootstrap can run."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
@@ -21,7 +21,7 @@ from lathe.compiler.tfhe.lowering.wire_list import WireList
 
 
 class WireBuilder:
-    """Its arguments and results are sums of wires and public nodes. Equal wires are made once."""
+    """Takes and returns linear combinations of nodes that are public or stand for wires. Equal wires are made once."""
 
     def __init__(self, expressions: Expressions, strategy: Strategy, wires: WireList) -> None:
         self._e, self._nodes, self._strategy, self._wires = expressions, expressions.nodes, strategy, wires
@@ -53,7 +53,8 @@ class WireBuilder:
         return self._made[key]
 
     def _index_parts(self, value: LinearCombination) -> tuple[int, list[tuple[int, LinearCombination]]]:
-        """As an offset plus multiples of leaves: its wires, unless their bits would make a table far longer."""
+        """Writes an index as an offset plus multiples of its wires, or of one leaf if that makes a far shorter
+        table."""
         parts = [self._nodes.sum_of((term,)).normalised() for term in value.terms]
         most = min(value.high.bit_length() + SPARE_BITS, MAX_SECRET_TABLE_BITS)
         if sum(leaf.high.bit_length() for _, _, leaf in parts) > most:
@@ -62,7 +63,7 @@ class WireBuilder:
         return value.constant + sum(offset for _, offset, _ in parts), [(scale, leaf) for scale, _, leaf in parts]
 
     def join(self, digits: Sequence[LinearCombination], sizes: Radices) -> LinearCombination:
-        """The number with those digits, least significant first."""
+        """Adds up digits, least significant first, to the number that they spell."""
         if len(digits) == 1:
             return digits[0]
         return self._nodes.combine((prod(sizes[:place]), digit) for place, digit in enumerate(digits))
@@ -81,7 +82,8 @@ class WireBuilder:
         return self._made[factor, operand]
 
     def value(self, cut: Cut, low: int, high: int, indexes: bool) -> LinearCombination:
-        """A cut's value, known to lie in low..high. If it `indexes` a lookup on blocks, it is made of their digits."""
+        """Computes a cut whose value lies in low..high. It is made of digits if it is wide, or `indexes` a wide
+        table."""
         leaves, table = self._arrange(Cut(cut.leaves, self._clamped(cut.table, low, high)))
         if (linear := self._nodes.linear(table, leaves)) is not None:
             return linear
@@ -99,7 +101,7 @@ class WireBuilder:
         return self._nodes.scaled(scale, joined.narrowed(0, span - 1), offset)
 
     def digits(self, cut: Cut, sizes: Radices) -> list[LinearCombination]:
-        """The digits of a cut's value less `offset`, each from a table of its own."""
+        """Computes the digits of a cut's value, each from a table of its own."""
         return self._digits(self._arrange(cut), sizes)
 
     def _is_multi_input(self, leaves: Sequence[LinearCombination]) -> bool:
@@ -160,7 +162,7 @@ class WireBuilder:
         return self._e.tables.intern(moved.reshape([prod(table.shape[axis] for axis in group) for group in groups]))
 
     def _clamp(self, table: Lut, low: int, high: int) -> Lut:
-        """Entries outside the proven range are never read, and must not widen the result."""
+        """Clamps a table to a proven range. Entries outside it are never read, and must not widen the result."""
         if low <= table.bounds[0] and table.bounds[1] <= high:
             return table
         low, high = (min(max(end, table.bounds[0]), table.bounds[1]) for end in (low, high))

@@ -15,19 +15,19 @@ from lathe.compiler.tfhe.mapping.networks import complemented
 from lathe.optimizer.errors import LatheError
 
 Bits = NDArray[np.uint8]
-"""By bit, and then by case."""
+"""An array with a row for each bit, and a column for each test case."""
 
 HELD = 2**26
-"""Wires times cases, at one time."""
+"""The most values of wires that are held at once."""
 EXHAUSTIVE = 2**28
-"""Wires times cases, in all."""
+"""Every input is tried if that computes no more values of wires than this."""
 MOST_CASES = 2**14
 DENSITIES = (0.5, 0.5, 0.5, 0.5, 0.2, 0.8, 0.03, 0.97)
-"""Shares of ones. Long carries, zero bytes and wide ANDs hardly occur among uniform bits."""
+"""The shares of ones in random cases. Long carries, zero bytes and wide ANDs hardly occur among uniform bits."""
 
 
 def checked(circuit: Circuit, program: CompiledProgram, network: Network | None = None) -> CompiledProgram:
-    """The network that it was assembled from gets many cases at once, and the program itself a few."""
+    """Returns the program if it agrees with the circuit. Its network is tried on many cases, and it on a few."""
     if (network and not agrees(circuit, network)) or not all(_runs(circuit, program)):
         raise LatheError(f"Lathe mapped {circuit.name} wrongly, and has dropped the result; please report this")
     return program
@@ -64,7 +64,7 @@ def _source(circuit: Circuit, bits: Bits) -> Bits:
 
 
 def simulated(circuit: Circuit, network: Network, bits: Bits) -> tuple[list[NDArray[np.integer]], Bits]:
-    """The values of each wire, and the output bits."""
+    """Runs a network on many cases at once, and returns the values of each wire and the output bits."""
     digits, first = bits ^ np.array(complemented(circuit.inputs), np.uint8)[:, None], spans(circuit.inputs)
     values: list[NDArray[np.integer]] = []
 

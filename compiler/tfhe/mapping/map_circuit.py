@@ -1,4 +1,4 @@
-"""From a circuit to a program: has its mappings priced, and checks the cheapest."""
+"""Compiles a circuit: has its mappings priced, and checks the cheapest."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -36,7 +36,7 @@ _SHARING = (None, "multi-value", "multi-value-extract", "many-lut")
 
 
 class Mappings(Candidates):
-    """The graphs of one family of mappings. Each is built only while it might win."""
+    """Offers the autotuner the graphs of one family of mappings. Each is built only while it might win."""
 
     def __init__(self, circuit: Circuit, family: Family, pattern: str | None, options: Options, given: bool) -> None:
         ports = Graph(name=circuit.name, inputs=circuit.declared, outputs={}, returns=circuit.returns)
@@ -56,7 +56,7 @@ class Mappings(Candidates):
                 yield from self._built(Recipe(network, plan))
 
     def _refreshed(self, recipe: Recipe) -> Iterator[FheGraph]:
-        """The quieter versions of a mapping are in its family already."""
+        """Offers no refreshes, since the quieter versions of a mapping are in its family already."""
         yield from ()
 
 
@@ -69,7 +69,10 @@ def compile_circuit(
     progress: Progress | None = None,
     options: Options = Options(),  # noqa: B008  (it is frozen)
 ) -> CompiledProgram:
-    """As `compile_graph`. What only the integer lowering offers, such as reusable results, is left to it."""
+    """Compiles a circuit to the cheapest TFHE program that meets the goal.
+
+    Options that mapping does not offer, such as reusable results, send it through the integer lowering instead.
+    """
     check_request(goal, pattern)
 
     def lowered() -> CompiledProgram:
@@ -111,7 +114,7 @@ def compile_circuit(
 def _families(
     circuit: Circuit, goal: Goal, pattern: str | None, lut_size: int | None, progress: Progress | None
 ) -> Iterator[Family]:
-    """What a `lut_size` would force is among those that are tried without it."""
+    """Yields the families to try: one for each plaintext size or the forced one, and one by circuit bootstraps."""
     proposer = Proposer(circuit, goal)
     sizes = [] if pattern == "wop" else [min(2**lut_size, max(LOUDEST))] if lut_size else list(LOUDEST)
     if pattern == "wop" or (pattern is None and lut_size is None):

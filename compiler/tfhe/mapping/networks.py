@@ -1,4 +1,4 @@
-"""A mapping as a lookup network, between ports of one ciphertext a bit."""
+"""Restates a mapping as a network, whose ports have one ciphertext for each bit."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -37,7 +37,8 @@ def input_digits(circuit: Circuit) -> Iterator[InputDigit]:
 
 
 def complemented(ports: Mapping[str, Bus]) -> list[bool]:
-    """For each bit, whether its digit is its complement. A layout counts up from the least value, so a sign bit is."""
+    """Says for each bit whether it is encrypted complemented. A sign bit is, since layouts count from the least
+    value."""
     return [bus.signed and (bit + 1) % bus.width == 0 for bus in ports.values() for bit in range(bus.bits)]
 
 

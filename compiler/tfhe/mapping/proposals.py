@@ -1,4 +1,4 @@
-"""The mappings of a circuit that are worth pricing in full, with an estimate of what each costs."""
+"""Finds the mappings of a circuit that are worth pricing in full, and estimates what each costs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -24,13 +24,13 @@ LOUDEST = {4: 6000, 8: 3000, 16: 200}
 """For each plaintext size, the load past which a bootstrap needs a second level, at the default goal. It only guides
 the search: every price comes from the optimizer."""
 EFFORT_PER_GATE, MOST_EFFORT = 500_000, 500_000_000
-"""Of one annealing. It is counted work, roughly nanoseconds, so the same source always gives the same program."""
+"""The effort of one annealing. It is counted work, roughly nanoseconds, so one source always gives one program."""
 TRIAL = 10
 """The starting points are compared on this fraction of the effort."""
 MOST_QUIETING = 1.5
-"""Noise is never worth more than this factor in rotations."""
+"""A quieter version of a mapping may have at most this many times its rotations."""
 LARGE = 6000
-"""In gates."""
+"""A circuit of more gates than this gets a shorter search."""
 BLOATED = 4
 """A structure with this many times the gates of the smallest is left out."""
 
@@ -43,7 +43,7 @@ class Proposal:
 
 @dataclass(frozen=True)
 class Family:
-    """One mapping, as it is and with less and less noise, the likeliest to win first."""
+    """One mapping and its ever quieter versions, the likeliest to win first."""
 
     proposals: list[Proposal]
     large: bool
@@ -56,12 +56,12 @@ class Family:
 
     @property
     def doubt(self) -> float:
-        """How much of its estimate one of its proposals may have, and still win."""
+        """A proposal is priced only if its estimate is within this factor of the family's best."""
         return 1 if self.large else 1.25
 
     @property
     def rivalry(self) -> float:
-        """The same for another family. Estimates know nothing of the cheap parameters that shallow circuits get."""
+        """Another family is priced only within this factor. Estimates miss the cheap parameters of shallow circuits."""
         return 1.2 if self.large else inf
 
 
@@ -95,7 +95,10 @@ class Proposer:
         return Family([Proposal(mapping, count * found.cost / 256 if found else inf)], self.large, selects=True)
 
     def _starts(self) -> Iterator[tuple[Structure, list[int]]]:
-        """Counters beat the annealing on a sum of many numbers. A sum of two may do better with its neighbours."""
+        """Yields the starting points of the annealing: a structure, and which of its sums are built from counters.
+
+        Counters beat the annealing on a sum of many numbers. A sum of two may do better with its neighbours.
+        """
         for structure in self._structures:
             every = list(range(len(structure.tall_sums)))
             tall = [number for number, is_tall in enumerate(structure.tall_sums) if is_tall]
@@ -104,14 +107,14 @@ class Proposer:
 
     @staticmethod
     def _estimate(mapping: Mapping) -> int:
-        """For comparing mappings of one plaintext size."""
+        """Counts the rotations of a mapping once it is quiet enough, which compares mappings of one plaintext size."""
         return mapping.quieted(LOUDEST.get(mapping.boxes, inf)).rotations
 
     def _unit_price(self, mapping: Mapping) -> float:
         return self._price(mapping.boxes, ceil(2 * log2(max(mapping.load, 16))))
 
     def _rotation_price(self, boxes: int, half_bits: int) -> float:
-        """The load is 2 to the power of half of those bits."""
+        """Prices one rotation, whose argument has 2 ** (half_bits / 2) times the variance of a bootstrap's result."""
         rounding = Rounding(boxes)
         check = rounding.check("", 2 ** (half_bits / 2 - 0.25) * ROTATION + KEY_SWITCH, 16)
         work = Work.total([rounding.work(256, 32), key_switch_work(256, 32)])
