@@ -2,7 +2,7 @@
 
     python benchmarks/random_lowerings.py [--programs 100000] [--seed 0]
 
-Each is lowered, assembled, and simulated on three inputs against Python's own arithmetic. That is about thirty times as
+Each is lowered, emitted, and simulated on three inputs against Python's own arithmetic. That is about thirty times as
 fast as a whole compilation, which correctness.py does. Exits with status 1 at the first wrong result.
 """
 
@@ -14,7 +14,7 @@ from pathlib import Path
 
 from lathe.compiler.graph import check_inputs
 from lathe.compiler.program.simulator import simulate
-from lathe.compiler.tfhe.codegen import Plan, assemble
+from lathe.compiler.tfhe.codegen import Plan, generate_code
 from lathe.compiler.tfhe.integers import lower_in
 
 GENERATOR = Path(__file__).resolve().parents[1] / "tests" / "support" / "wide.py"
@@ -27,7 +27,7 @@ def main() -> int:
     arguments, generator, counts = parser.parse_args(), runpy.run_path(str(GENERATOR)), Counter[str]()
     for seed in range(arguments.seed, arguments.seed + arguments.programs):
         source, choices = generator["wide_program"](seed), generator["representation"](seed)
-        graph = assemble(lower_in(source.function.graph, choices), Plan())
+        graph = generate_code(lower_in(source.function.graph, choices), Plan())
         for values in source.samples(3, seed):
             found = tuple(array.item() for array in simulate(graph, check_inputs(source.inputs, values)).values())
             if found != source.reference(values):

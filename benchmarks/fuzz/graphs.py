@@ -22,7 +22,7 @@ from lathe.compiler.graph import Graph, check_inputs, evaluate
 from lathe.compiler.graph.arithmetic import ALONG_AXIS, ELEMENTWISE, REDUCTIONS
 from lathe.compiler.options import Options
 from lathe.compiler.program.simulator import simulate
-from lathe.compiler.tfhe.codegen import Plan, assemble
+from lathe.compiler.tfhe.codegen import Plan, generate_code
 from lathe.compiler.tfhe.codegen.plan import UnfitError
 
 LOWERING_SECONDS = 0.3
@@ -84,7 +84,7 @@ def _run(trial: Trial, graph: Graph) -> None:
     with trial.step("evaluate"):
         expected = evaluate(graph, values)
     with _for_at_most(LOWERING_SECONDS), suppress(UnfitError), trial.step("lower"):
-        lowered = assemble(trial.chance.choice(lowerings(graph, None, Options())).network(graph), Plan())
+        lowered = generate_code(trial.chance.choice(lowerings(graph, None, Options())).network(graph), Plan())
     if {"evaluate", "lower"} <= trial.passed:
         found = simulate(lowered, values)
         assert all(np.array_equal(found[name], expected[name]) for name in expected), "it was lowered wrongly"

@@ -13,7 +13,7 @@ from lathe.compiler.network import Lookup, Network, Read
 from lathe.compiler.options import Options
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.graph import FheGraph
-from lathe.compiler.tfhe.codegen import Plan, UnfitError, assemble
+from lathe.compiler.tfhe.codegen import Plan, UnfitError, generate_code
 from lathe.compiler.tfhe.lowering.ggsw_inputs import sent_as
 from lathe.optimizer.atomic_patterns import TREES
 from lathe.optimizer.errors import InputError, LatheError
@@ -139,7 +139,7 @@ class Candidates:
     def _built(self, recipe: Recipe) -> Iterator[FheGraph]:
         recipe = Recipe(recipe.network, replace(recipe.plan, public_key=self.options.public_key))
         try:
-            built, self._latest = assemble(*recipe), recipe
+            built, self._latest = generate_code(*recipe), recipe
         except UnfitError as error:
             self.refusal = self.refusal or error
         else:

@@ -17,7 +17,7 @@ from lathe.compiler.options import Options
 from lathe.compiler.program.compiled import CompiledProgram, Search
 from lathe.compiler.program.demands import Demands, Extender
 from lathe.compiler.program.interpreter import Progress
-from lathe.compiler.tfhe.codegen import UnfitError, assemble
+from lathe.compiler.tfhe.codegen import UnfitError, generate_code
 from lathe.optimizer.atomic_patterns import pattern_named
 from lathe.optimizer.demand import Demand
 from lathe.optimizer.errors import InputError
@@ -86,7 +86,7 @@ def _divided(candidates: Candidates, best: _Choice, goal: Goal, pattern: str | N
     division = divide(*candidates.best, busy(goal, best.slowdown), pattern, best.solution.cost)
     for rival in candidates.rivals() if division.complete else ():
         try:
-            idle = pricing.idleness(assemble(*rival)) if candidates.options.threads > 1 else 1.0
+            idle = pricing.idleness(generate_code(*rival)) if candidates.options.threads > 1 else 1.0
             other = divide(*rival, busy(goal, idle), pattern, best.solution.cost * best.slowdown / idle)
         except UnfitError:
             continue

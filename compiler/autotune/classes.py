@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from lathe.compiler.components import components
-from lathe.compiler.network import Form, InputDigit, Linked, Network, Scaled
+from lathe.compiler.linear import LinearCombination
+from lathe.compiler.network import InputDigit, Linked, Network, Scaled
 from lathe.compiler.tfhe.codegen import Partition, Plan
 from lathe.compiler.tfhe.codegen.groups import Group, grouped
 from lathe.compiler.tfhe.codegen.scales import Scales
@@ -66,7 +67,7 @@ def _makers(network: Network, groups: list[Group]) -> list[frozenset[int]]:
     return makers
 
 
-def _makers_of(form: Form, makers: list[frozenset[int]]) -> Iterator[int]:
+def _makers_of(form: LinearCombination, makers: list[frozenset[int]]) -> Iterator[int]:
     return (maker for wire, _ in form.terms for maker in makers[wire])
 
 

@@ -11,7 +11,7 @@ from lathe.compiler.options import Options
 from lathe.compiler.scalar.nodes import Call, Entry
 from lathe.compiler.tfhe.integers import Representation, low_bits_dropped, lower_in, strategy_for
 from lathe.compiler.tfhe.lowering import lower
-from lathe.compiler.tfhe.lowering.to_network import unrolled
+from lathe.compiler.tfhe.lowering.to_network import scalarized
 from lathe.optimizer.atomic_patterns import TREES
 
 WIDEST_ROTATION = 2**16
@@ -94,7 +94,7 @@ class Lowering:
 def lowerings(graph: Graph, pattern: str | None, options: Options) -> list[Lowering]:
     packs = pattern in (None, "wop")
     found = _lowerings(graph, pattern, options, packs)
-    if packs and (choices := unrolled(graph)[0].spared_choices):
+    if packs and (choices := scalarized(graph)[0].spared_choices):
         selecting = _lowerings(graph, pattern, options, False) if choices <= FEW_CHOICES else _fallbacks(found)
         return found + [replace(each, packs=False) for each in selecting]
     return [replace(each, packs=packs) for each in found]
@@ -113,14 +113,14 @@ def _lowerings(graph: Graph, pattern: str | None, options: Options, packs: bool)
         return _ranked([Lowering(each) for each in forced]) + _fallbacks(_by_lookups(graph, "ks-pbs", options, packs))
     found = _by_lookups(graph, "tree" if pattern in TREES else pattern, options, packs)
     if pattern is None and options.representation in (None, "single") and not options.digit_bits:
-        nodes = unrolled(graph, packs=packs)[0].nodes
+        nodes = scalarized(graph, packs=packs)[0].nodes
         if 0 < max((node.span for node in filter(nodes.secret_factors, nodes)), default=0) <= WIDEST_TENSOR_PRODUCT:
             found.insert(1, Lowering(Strategy(tensor=True), rank="first"))
     return found
 
 
 def _by_lookups(graph: Graph, pattern: str | None, options: Options, packs: bool) -> list[Lowering]:
-    nodes = unrolled(graph, packs=packs)[0].nodes
+    nodes = scalarized(graph, packs=packs)[0].nodes
     usual: Sequence[Strategy] = _USUAL
     if any(isinstance(node, Entry) and prod(leaf.span for _, leaf in node.index) >= LONG_TABLE for node in nodes):
         usual = sorted(_USUAL, key=lambda each: -each.result_radix)

@@ -18,7 +18,7 @@ from lathe.compiler.program import operations as ops
 from lathe.compiler.program.demands import Demands
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.secrets import named
-from lathe.compiler.tfhe.codegen import Partition, Plan, assemble
+from lathe.compiler.tfhe.codegen import Partition, Plan, generate_code
 from lathe.optimizer.demand import Demand
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.parameters import Parameters
@@ -67,7 +67,7 @@ def divide(network: Network, plan: Plan, goal: Goal, pattern: str | None, single
     by_class = classes(network, plan)
     if not any(by_class.groups):
         return Division(single_cost)
-    market = _Market(assemble(network, plan, by_class), goal, pattern, single_cost)
+    market = _Market(generate_code(network, plan, by_class), goal, pattern, single_cost)
     bound, priced = market.lower_bound(), list(market.offers())
     if not market.could_pay([each.offer for each in priced]):
         return Division(bound)
@@ -149,9 +149,9 @@ def _built(
     total = sum(each.offer.failure_share for each in chosen)
     shares = [each.offer.failure_share / total if total else 1.0 for each in chosen]
     terms = Terms([each.parameters for each in chosen], shares, FOREIGN_SHARES[chosen[0].offer.contract])
-    graphs = [assemble(network, plan, partition)]
+    graphs = [generate_code(network, plan, partition)]
     if pattern is None and (early := _fanning_out(graphs[0])):
-        graphs.append(assemble(network, plan, replace(partition, early=early)))
+        graphs.append(generate_code(network, plan, replace(partition, early=early)))
     found = filter(None, (Tuning(graph, goal, pattern).tuned(terms) for graph in graphs))
     return min(found, key=lambda each: each.cost, default=None)
 

@@ -12,7 +12,8 @@ from math import gcd, inf
 
 import numpy as np
 
-from lathe.compiler.network import Form, InputDigit, Linked, Lookup, Network, Public, Read, Scaled
+from lathe.compiler.linear import LinearCombination
+from lathe.compiler.network import InputDigit, Linked, Lookup, Network, Public, Read, Scaled
 from lathe.compiler.network.rewiring import Rewiring
 
 BINDING = 1 / 8
@@ -34,12 +35,12 @@ def refreshed(network: Network, widest: int) -> Network | None:
     return rewritten if len(rewritten.wires) > len(network.wires) else None
 
 
-def _rounded(network: Network) -> Iterator[Form]:
+def _rounded(network: Network) -> Iterator[LinearCombination]:
     yield from (form for wire in network.wires if isinstance(wire, Lookup | Read) for form in wire.arguments)
     yield from (digit for output in network.outputs.values() for digits in output.digits for digit in digits)
 
 
-def _load(form: Form, loads: list[float]) -> float:
+def _load(form: LinearCombination, loads: list[float]) -> float:
     return sum(min(weight**2, HOPELESS) * loads[wire] for wire, weight in form.terms) / form.divisor**2
 
 
@@ -47,7 +48,7 @@ def _loads(network: Network) -> list[float]:
     """Of each wire. Fresh inputs are quieter than any refresh, and have none."""
     wires, steps = network.wires, [inf] * len(network.wires)
 
-    def read(form: Form, step: float) -> None:
+    def read(form: LinearCombination, step: float) -> None:
         for wire, weight in form.terms:
             steps[wire] = min(steps[wire], min(abs(weight), HOPELESS) * step / form.divisor)
 
@@ -93,10 +94,10 @@ class _Rewriting(Rewiring):
     def __init__(self, network: Network, loads: list[float], widest: int, threshold: float) -> None:
         super().__init__(network)
         self._loads, self._widest, self._threshold, self._ranges = loads, widest, threshold, _ranges(network)
-        self._refreshes: dict[Form, int] = {}
+        self._refreshes: dict[LinearCombination, int] = {}
         self._identities: dict[int, int] = {}
 
-    def rounded(self, form: Form, source: str) -> Form:
+    def rounded(self, form: LinearCombination, source: str) -> LinearCombination:
         if _load(form, self._loads) <= self._threshold:
             return self.renumbered(form)
         kept, terms, constant = dict(form.terms), list[Term](), form.constant
@@ -105,7 +106,7 @@ class _Rewriting(Rewiring):
             low, high = self._range([(wire, weight // factor) for wire, weight in chunk])
             # Its result is read at the step factor / span, and so brings the load span².
             if low < high and _load(form._replace(terms=tuple(chunk)), self._loads) >= LEAST_GAIN * form.span**2:
-                partial = Form(
+                partial = LinearCombination(
                     tuple(sorted((self.numbers[wire], w // factor) for wire, w in chunk)), -low, 0, high - low
                 )
                 terms.append((self._refresh(partial, source), factor))
@@ -115,7 +116,7 @@ class _Rewriting(Rewiring):
         terms += [(self.numbers[wire], weight) for wire, weight in kept.items()]
         return form._replace(terms=tuple(sorted(terms)), constant=constant)
 
-    def _chunks(self, form: Form) -> Iterator[list[Term]]:
+    def _chunks(self, form: LinearCombination) -> Iterator[list[Term]]:
         """Noisy terms of like weight, as many at a time as a refresh holds."""
         chunk, factor, width = list[Term](), 0, 0
         for wire, weight in sorted(form.terms, key=lambda term: abs(term[1])):
@@ -134,7 +135,7 @@ class _Rewriting(Rewiring):
         ends = [sorted(weight * end for end in self._ranges[wire]) for wire, weight in terms]
         return sum(low for low, _ in ends), sum(high for _, high in ends)
 
-    def _refresh(self, partial: Form, source: str) -> int:
+    def _refresh(self, partial: LinearCombination, source: str) -> int:
         if partial not in self._refreshes:
             if partial.span not in self._identities:
                 self._identities[partial.span] = len(self.tables)

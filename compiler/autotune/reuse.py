@@ -25,7 +25,7 @@ from lathe.compiler.program.graph import FheGraph, Reuse
 from lathe.compiler.program.interpreter import Progress
 from lathe.compiler.program.noise import variances
 from lathe.compiler.storage import changed
-from lathe.compiler.tfhe.codegen import Plan, UnfitError, assemble
+from lathe.compiler.tfhe.codegen import Plan, UnfitError, generate_code
 from lathe.compiler.tfhe.integers import lower_in
 from lathe.optimizer.demand import SOURCES, Demand, Work, noise
 from lathe.optimizer.errors import InputError, LatheError
@@ -122,13 +122,13 @@ def _agreed(networks: Sequence[Network], plan: Plan, sources: Sequence[Graph]) -
     def modulus(graph: FheGraph) -> int:
         return next(iter(graph.inputs.values())).encodings[0].modulus
 
-    built = [assemble(network, replace(plan, port_modulus=1)) for network in networks]
+    built = [generate_code(network, replace(plan, port_modulus=1)) for network in networks]
     for graph, source in zip(built, sources, strict=True):
         if not any(isinstance(op, ops.Rotation | ops.CircuitBootstrap) for op in graph.operations):
             raise InputError(f"no output of {source.name} depends on a secret, so it has nothing to reuse")
     plan = replace(plan, port_modulus=max(map(modulus, built)))
     pairs = zip(networks, built, strict=True)
-    built = [graph if modulus(graph) == plan.port_modulus else assemble(network, plan) for network, graph in pairs]
+    built = [graph if modulus(graph) == plan.port_modulus else generate_code(network, plan) for network, graph in pairs]
     # No output depends on the noise of the inputs, but for those that are inputs.
     loudest = noise(large_input=1, public_input=plan.public_key)
     for graph in built:

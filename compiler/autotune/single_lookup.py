@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from lathe.compiler.autotune.finishing import finished
 from lathe.compiler.graph import Graph, Int
 from lathe.compiler.layout import Layout
-from lathe.compiler.network import Form, InputDigit, Lookup, Network, Output, Product, Wire
+from lathe.compiler.linear import LinearCombination
+from lathe.compiler.network import InputDigit, Lookup, Network, Output, Product, Wire
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.demands import extended
 from lathe.compiler.tfhe.bootstraps.wop import HIGHEST_ENTRY
-from lathe.compiler.tfhe.codegen import Plan, assemble
+from lathe.compiler.tfhe.codegen import Plan, generate_code
 from lathe.optimizer.atomic_patterns import TREES
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.goal import Goal
@@ -42,7 +43,7 @@ MOST_ENTRIES = 2**29
 def single_lookup(chosen: ParameterSet, batch: int) -> CompiledProgram:
     """`batch` lookups. Each block is an input, and each result comes in the same blocks."""
     network = _network(chosen, batch)
-    graph = assemble(network, _PLANS[chosen.pattern])
+    graph = generate_code(network, _PLANS[chosen.pattern])
     if chosen.pattern == "extended":
         graph = extended(graph, lambda plain: replace(plain, extension=chosen.extension, companion=chosen.companion))
     return finished(chosen.pattern, (network.inputs, "single"), graph, chosen.parameters, Goal())
@@ -63,9 +64,9 @@ def _network(chosen: ParameterSet, batch: int) -> Network:
     inputs = {f"block{place}": Int(0, radix - 1, batch) for place, radix in enumerate(blocks)}
     wires: list[Wire] = []
 
-    def made(wire: Wire, radix: int) -> Form:
+    def made(wire: Wire, radix: int) -> LinearCombination:
         wires.append(wire)
-        return Form(((len(wires) - 1, 1),), 0, 0, radix - 1)
+        return LinearCombination(((len(wires) - 1, 1),), 0, 0, radix - 1)
 
     digits = []
     for element in range(batch):

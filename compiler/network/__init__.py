@@ -1,7 +1,6 @@
 """The network: regions of table lookups and linear combinations on integers, with no cryptography yet."""
 
 from lathe.compiler.network.model import (
-    Form,
     InputDigit,
     Link,
     Linked,
@@ -22,7 +21,6 @@ from lathe.compiler.network.model import (
 )
 
 __all__ = [
-    "Form",
     "InputDigit",
     "Link",
     "Linked",

@@ -20,9 +20,6 @@ from lathe.compiler.program.views import Taps
 Table = NDArray[np.integer[Any]]
 
 
-Form = LinearCombination
-
-
 @dataclass(frozen=True, slots=True)
 class InputDigit:
     """Digit `place` of one element (in C order) of a secret input, under that input's layout."""
@@ -49,14 +46,14 @@ class Scaled:
     """A `Public` wire times a form. It costs noise, but no bootstrap."""
 
     factor: int
-    operand: Form
+    operand: LinearCombination
 
 
 @dataclass(frozen=True, slots=True)
 class Product:
     """One secret form times another, by a tensor product. It costs much noise, but no bootstrap."""
 
-    factors: tuple[Form, Form]
+    factors: tuple[LinearCombination, LinearCombination]
     source: str
 
 
@@ -68,7 +65,7 @@ class Lookup:
     indexed by that wire less its low end. Lookups with equal arguments share work.
     """
 
-    arguments: tuple[Form, ...]
+    arguments: tuple[LinearCombination, ...]
     table: int
     source: str
     selector: int | None = None
@@ -83,7 +80,7 @@ class Read:
     name: str
     place: int
     start: int
-    arguments: tuple[Form, ...]
+    arguments: tuple[LinearCombination, ...]
     strides: tuple[int, ...]
     source: str
 
@@ -114,24 +111,24 @@ class Link:
 
     origin: int
     region: int
-    operands: tuple[tuple[Form, ...], ...]
+    operands: tuple[tuple[LinearCombination, ...], ...]
     """What a lane of the origin holds of the array, by element and place."""
     source: str
     taps: Taps | None = None
     weights: Table | None = None
-    following: tuple[Form, ...] = ()
+    following: tuple[LinearCombination, ...] = ()
     """By place."""
 
-    def forms(self, place: int) -> list[Form]:
+    def forms(self, place: int) -> list[LinearCombination]:
         """All that one place of what it brings may be made of."""
         return [*(element[place] for element in self.operands), *self.following[place : place + 1]]
 
 
-def operands(wire: Scaled | Product) -> tuple[Form, ...]:
+def operands(wire: Scaled | Product) -> tuple[LinearCombination, ...]:
     return wire.factors if isinstance(wire, Product) else (wire.operand,)
 
 
-def forms_of(wire: Wire) -> tuple[Form, ...]:
+def forms_of(wire: Wire) -> tuple[LinearCombination, ...]:
     """Those that a wire reads in its own region."""
     if isinstance(wire, Lookup | Read):
         return wire.arguments
@@ -149,7 +146,7 @@ class Output:
     low: int
     high: int
     layout: Layout
-    digits: tuple[tuple[Form, ...], ...]
+    digits: tuple[tuple[LinearCombination, ...], ...]
     """Of the elements that one lane of its region holds."""
     source: str
     region: int = 0

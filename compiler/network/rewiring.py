@@ -3,7 +3,8 @@
 from collections.abc import Container
 from dataclasses import replace
 
-from lathe.compiler.network import Form, Link, Lookup, Network, Product, Read, Scaled, Wire
+from lathe.compiler.linear import LinearCombination
+from lathe.compiler.network import Link, Lookup, Network, Product, Read, Scaled, Wire
 
 
 class Rewiring:
@@ -33,10 +34,10 @@ class Rewiring:
         self.wires.append(wire)
         return len(self.wires) - 1
 
-    def renumbered(self, form: Form) -> Form:
+    def renumbered(self, form: LinearCombination) -> LinearCombination:
         return form._replace(terms=tuple((self.numbers[wire], weight) for wire, weight in form.terms))
 
-    def rounded(self, form: Form, source: str) -> Form:
+    def rounded(self, form: LinearCombination, source: str) -> LinearCombination:
         """The copy of an index or of an output's digit."""
         return self.renumbered(form)
 
@@ -44,7 +45,7 @@ class Rewiring:
         selector = None if wire.selector is None else self.numbers[wire.selector]
         return Lookup(self._all_rounded(wire.arguments, wire.source), wire.table, wire.source, selector)
 
-    def _all_rounded(self, forms: tuple[Form, ...], source: str) -> tuple[Form, ...]:
+    def _all_rounded(self, forms: tuple[LinearCombination, ...], source: str) -> tuple[LinearCombination, ...]:
         return tuple(self.rounded(form, source) for form in forms)
 
     def _copied(self, wire: Wire) -> Wire:

@@ -13,7 +13,7 @@ from lathe.backend.bgv.flooding import flooded
 from lathe.backend.machine import machine
 from lathe.compiler.autotune.finishing import finished
 from lathe.compiler.storage import changed
-from lathe.compiler.tfhe.codegen import Plan, assemble
+from lathe.compiler.tfhe.codegen import Plan, generate_code
 from lathe.compiler.tfhe.integers import Representation, lower_in
 from lathe.optimizer.goal import Goal
 
@@ -111,7 +111,7 @@ def test_a_flood_has_its_variance_down_to_its_lowest_bits(variance):
 def test_a_residue_that_the_torus_reduced_cannot_be_unreduced(monkeypatch):
     """The product makes the inputs' steps finer than those of the sum, which reads them at an odd weight."""
     source = lathe.function(x=lathe.Int(0, 30, shape=40), y=lathe.Int(0, 30, shape=40))(lambda x, y: (x + y, x * y))
-    built = assemble(lower_in(source.graph, Representation("native-crt")), Plan())
+    built = generate_code(lower_in(source.graph, Representation("native-crt")), Plan())
     signature = source.graph.inputs, source.graph.returns
     program = lathe.Program(finished("sum", signature, built, toy_parameters(built), Goal()))
     keys, (x, y) = program.keygen(allow_insecure=True), np.random.default_rng(0).integers(0, 31, (2, 40))

@@ -12,13 +12,13 @@ from lathe.compiler.graph import check_inputs, evaluate
 from lathe.compiler.network import Strategy
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.simulator import simulate
-from lathe.compiler.tfhe.codegen import Plan, UnfitError, assemble
+from lathe.compiler.tfhe.codegen import Plan, UnfitError, generate_code
 from lathe.compiler.tfhe.codegen.tables import short_lengths
 from lathe.compiler.tfhe.lowering import lower
 
 
 def built(function, strategy=Strategy(), plan=Plan()):  # noqa: B008  (both are frozen)
-    return assemble(lower(function.graph, strategy), plan)
+    return generate_code(lower(function.graph, strategy), plan)
 
 
 def of_kind(graph, kind):
@@ -34,7 +34,7 @@ def assert_simulates(function, graph, **values):
 @given(programs(), strategies(), plans())
 def test_random_programs_simulate_to_their_plain_results(program, strategy, plan):
     try:
-        graph = assemble(lower(program.graph, strategy), plan)
+        graph = generate_code(lower(program.graph, strategy), plan)
     except UnfitError:
         assume(False)
     for values in program.samples(6):

@@ -18,7 +18,7 @@ from lathe.compiler.network import Strategy
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.simulator import simulate
 from lathe.compiler.report import report
-from lathe.compiler.tfhe.codegen import Plan, assemble
+from lathe.compiler.tfhe.codegen import Plan, generate_code
 from lathe.compiler.tfhe.integers import KINDS, Representation, low_bits_dropped, lower_in
 from lathe.compiler.tfhe.lowering import lower
 from lathe.optimizer.goal import Goal
@@ -42,7 +42,7 @@ def test_random_programs_agree_with_python(kind):
     for seed in range(60):
         source = wide_program(f"{kind} {seed}")
         network = lower_in(source.function.graph, representation(seed, kind))
-        graph = assemble(network, Plan())
+        graph = generate_code(network, Plan())
         for values in source.samples(4):
             assert scalars(run_network(network, values)) == source.reference(values), seed
         assert scalars(simulate(graph, check_inputs(source.inputs, values))) == source.reference(values), seed
@@ -68,7 +68,7 @@ def test_random_programs_agree_encrypted(kind):
     ran = 0
     for seed in range(8):
         source = wide_program(f"encrypted {kind} {seed}", widths=(3, 6, 9), most_steps=2)
-        graph = assemble(lower_in(source.function.graph, Representation(kind)), Plan())
+        graph = generate_code(lower_in(source.function.graph, Representation(kind)), Plan())
         compiled = finished("wide", (source.inputs, "tuple"), graph, toy_parameters(graph, size=4096), Goal())
         if report(compiled).log2_p_fail < -40:
             program, [values] = lathe.Program(compiled), source.samples(1)
@@ -154,7 +154,7 @@ def test_native_residues_add_for_free_and_multiply_by_two_lookups_of_their_own_s
     assert lookups(total) == []
     assert total.outputs["out"].layout.moduli == (7, 9, 11, 13)
     times = binary(residue, lambda x, y: x * y % modulus)
-    graph = assemble(lower_in(times.graph, Representation("native-crt")), Plan())
+    graph = generate_code(lower_in(times.graph, Representation("native-crt")), Plan())
     assert sorted((op.boxes, len(op.rows)) for op in graph.operations if isinstance(op, ops.Rotate)) == [
         (size, 2) for size in (7, 9, 11, 13)
     ]
@@ -181,7 +181,7 @@ def test_digits_that_many_native_residues_share_leave_room_for_noise(secret):
 def test_low_bits_that_a_lookup_ignores_are_extracted(operation, rotations):
     function = binary(lathe.Int(-100, 155), operation)
     network = low_bits_dropped(lower(function.graph, Strategy(4096, 4096)))
-    graph = assemble(network, Plan())
+    graph = generate_code(network, Plan())
     assert len(lookups(network)) == rotations
     for x, y in [
         *np.random.default_rng(0).integers(-100, 156, (300, 2)).tolist(),

@@ -15,7 +15,7 @@ from lathe.compiler.frontends.circuits.plain_graphs import graph_on_bits
 from lathe.compiler.options import Options
 from lathe.compiler.program.simulator import simulate
 from lathe.compiler.report import report
-from lathe.compiler.tfhe.codegen import Plan, assemble
+from lathe.compiler.tfhe.codegen import Plan, generate_code
 from lathe.compiler.tfhe.mapping import compile_circuit
 from lathe.compiler.tfhe.mapping._mapper import Structure
 from lathe.compiler.tfhe.mapping.checking import agrees, checked
@@ -42,10 +42,10 @@ def cases(circuit, count):
 
 
 def check(circuit, mapping, plan, meaning=None):
-    """The network on every input if they are few, and the assembled graph on some."""
+    """The network on every input if they are few, and the generated graph on some."""
     network = network_of(circuit, mapping)
     assert agrees(circuit, network)
-    graph = assemble(network, plan)
+    graph = generate_code(network, plan)
     for case in cases(circuit, 3):
         found = simulate(graph, {name: np.array(value, dtype=object) for name, value in case.items()})["out"]
         assert found == (meaning(*case.values()) if meaning else circuit.evaluate(case)["out"])
@@ -224,7 +224,7 @@ def test_a_lut_size_that_cannot_hold_is_refused(pattern, reusable):
 def test_a_mapping_with_one_wrong_entry_is_dropped():
     circuit = circuit_of({"x": 12}, lambda builder, x: [builder.all(x)])
     network = network_of(circuit, structure_of(circuit).by_selectors([12])[1])
-    graph = assemble(network, SELECTED)
+    graph = generate_code(network, SELECTED)
     program = finished("test", (circuit.declared, "dict"), graph, toy_parameters(graph), Goal())
     assert checked(circuit, program, network) is program
     wrong = network.tables[-1].copy()

@@ -6,7 +6,7 @@ import pytest
 import lathe
 from lathe.compiler.network import Strategy
 from lathe.compiler.program.demands import Demands, extended
-from lathe.compiler.tfhe.codegen import Plan, assemble
+from lathe.compiler.tfhe.codegen import Plan, generate_code
 from lathe.compiler.tfhe.lowering import lower
 from lathe.optimizer.demand import SOURCES
 from lathe.optimizer.operators import Rounding
@@ -16,7 +16,7 @@ F, G = lathe.table([0, 3, 1, 2, 2, 0, 3, 1]), lathe.table([1, 0, 3, 3, 0, 2, 1, 
 
 
 def demands(function, **inputs):
-    return Demands(assemble(lower(lathe.function(**inputs)(function).graph, Strategy(4, 16)), Plan()))
+    return Demands(generate_code(lower(lathe.function(**inputs)(function).graph, Strategy(4, 16)), Plan()))
 
 
 def weight(source, function, **inputs):
@@ -30,7 +30,7 @@ def test_independent_noises_add_as_variances_and_one_noise_as_deviations():
 
 
 def test_an_input_that_a_stored_graph_reads_twice_is_one_noise():
-    graph = assemble(lower(lathe.function(x=DIGIT, y=DIGIT)(lambda x, y: x + y).graph, Strategy(4, 16)), Plan())
+    graph = generate_code(lower(lathe.function(x=DIGIT, y=DIGIT)(lambda x, y: x + y).graph, Strategy(4, 16)), Plan())
     operations = [op.model_copy(update={"name": "x"}) if op.op == "input" else op for op in graph.operations]
     twice = graph.model_copy(update={"operations": tuple(operations)})
     assert Demands(twice).output_noise["out"][0, SOURCES.index("large_input")] == 4
@@ -86,7 +86,7 @@ def test_vertical_packings_are_correlated_only_where_they_may_start_alike():
     def selector_weight(shape):
         inputs = {"a": lathe.Int(0, 63, shape=shape), "b": lathe.Int(0, 15, shape=5)}
         network = lower(lathe.function(**inputs)(lambda a, b: table[a, b].sum()).graph, Strategy(8, 8, 8, 8))
-        return Demands(assemble(network, Plan(widest=0))).output_noise["out"][0, SOURCES.index("selector")]
+        return Demands(generate_code(network, Plan(widest=0))).output_noise["out"][0, SOURCES.index("selector")]
 
     assert selector_weight(()) == pytest.approx(bits * 5**2)
     assert selector_weight(5) == pytest.approx(bits * 5)
@@ -95,7 +95,7 @@ def test_vertical_packings_are_correlated_only_where_they_may_start_alike():
 def test_tensor_products_are_correlated_through_the_factors_that_they_share():
     def traces(function):
         graph = lathe.function(x=lathe.Int(0, 3, shape=3))(function).graph
-        built = assemble(lower(graph, Strategy(tensor=True)), Plan())
+        built = generate_code(lower(graph, Strategy(tensor=True)), Plan())
         modulus = built.outputs["out"].port.encodings[0].modulus
         return Demands(built).output_noise["out"][0, SOURCES.index("tensor")] / (modulus**2 + 1)
 

@@ -13,7 +13,7 @@ from lathe.compiler.autotune import candidates, parameter_partition
 from lathe.compiler.autotune.classes import classes
 from lathe.compiler.autotune.finishing import finished
 from lathe.compiler.network import Strategy
-from lathe.compiler.tfhe.codegen import Partition, Plan, assemble
+from lathe.compiler.tfhe.codegen import Partition, Plan, generate_code
 from lathe.compiler.tfhe.codegen.groups import grouped
 from lathe.compiler.tfhe.lowering import lower
 from lathe.optimizer.security import Estimate
@@ -111,9 +111,9 @@ def test_results_that_many_sums_read_are_worth_switching_first():
 
     network = lower(spread.graph, Strategy(16, 32))
     partition = Partition([min(group.depth, 1) for group in grouped(network, Plan())])
-    late = assemble(network, Plan(), partition)
+    late = generate_code(network, Plan(), partition)
     assert parameter_partition._fanning_out(late) == {0}
-    early = assemble(network, Plan(), replace(partition, early=frozenset({0})))
+    early = generate_code(network, Plan(), replace(partition, early=frozenset({0})))
     assert (("large", "small1") in late.switches, ("small", "small1") in early.switches) == (True, True)
 
 
@@ -125,7 +125,7 @@ def test_all_that_an_output_adds_up_is_in_one_class():
     network = lower(outputs.graph, Strategy())
     found = classes(network, Plan())
     assert sorted(found.groups) == [0, 0, 1]
-    assert assemble(network, Plan(), found).output_secrets == {"out0": "large", "out1": "large1"}
+    assert generate_code(network, Plan(), found).output_secrets == {"out0": "large", "out1": "large1"}
 
 
 def test_the_report_names_each_search_that_was_cut_short(monkeypatch):

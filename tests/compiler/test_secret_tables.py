@@ -13,11 +13,11 @@ from lathe.compiler.options import Options
 from lathe.compiler.program.demands import Demands
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.simulator import simulate
-from lathe.compiler.tfhe.codegen import Plan, assemble
+from lathe.compiler.tfhe.codegen import Plan, generate_code
 from lathe.compiler.tfhe.integers import Representation, lower_in
 from lathe.compiler.tfhe.lowering import lower
 from lathe.compiler.tfhe.lowering.ggsw_inputs import sent_as
-from lathe.compiler.tfhe.lowering.to_network import unrolled
+from lathe.compiler.tfhe.lowering.to_network import scalarized
 from lathe.optimizer.demand import SOURCES
 
 SQUARES = lathe.table(np.arange(300) ** 2 % 251)
@@ -81,7 +81,7 @@ def samples(function, count=3):
 
 
 def assert_simulates(function, network, body):
-    built = assemble(network, Plan())
+    built = generate_code(network, Plan())
     for values in samples(function):
         assert_matches(function.graph, network, values)
         expected = body(**values)
@@ -125,13 +125,13 @@ def count(graph, op):
 
 def test_tables_and_columns_share_the_circuit_bootstraps_of_their_index():
     function = traced(lambda t, x, y: (t[x], y[x], plain(None, x)), Int(0, 3, (300, 3)), Int(0, 299), Int(0, 3, 300))
-    built = assemble(lower(function.graph, Strategy()), Plan())
+    built = generate_code(lower(function.graph, Strategy()), Plan())
     assert (count(built, "circuit_bootstrap"), count(built, "read_table")) == (9, 4)
 
 
 def test_indices_share_one_copy_of_a_table_even_if_their_ranges_differ():
     function = traced(lambda t, x, y: (t[x], t[y], t[0]), Int(0, 3, 2048), Int(0, 2047, 5), Int(0, 99))
-    assert assemble(lower(function.graph, Strategy()), Plan()).inputs["t"].rows == 2048
+    assert generate_code(lower(function.graph, Strategy()), Plan()).inputs["t"].rows == 2048
 
 
 @pytest.mark.parametrize(
@@ -144,9 +144,9 @@ def test_indices_share_one_copy_of_a_table_even_if_their_ranges_differ():
 )
 def test_the_largest_tables_stay_arrays(body, shape, index):
     function = traced(body, Int(0, 15, shape), index)
-    assert len(unrolled(function.graph)[0].nodes) < 20
+    assert len(scalarized(function.graph)[0].nodes) < 20
     values = {"t": np.random.default_rng(0).integers(0, 16, shape), "x": np.arange(index.size) * 409 + 1}
-    built = assemble(lower(function.graph, Strategy()), Plan())
+    built = generate_code(lower(function.graph, Strategy()), Plan())
     assert simulate(built, values)["out"].tolist() == body(**values).tolist()
 
 
@@ -162,7 +162,7 @@ def test_a_chain_of_reads_needs_no_deep_recursion():
 
 def test_reads_of_one_table_are_taken_to_be_correlated():
     function = traced(lambda t, x: t[x].sum(), Int(0, 1, 16), Int(0, 15, 5))
-    noise = Demands(assemble(lower(function.graph, Strategy()), Plan())).output_noise["out"]
+    noise = Demands(generate_code(lower(function.graph, Strategy()), Plan())).output_noise["out"]
     assert noise[0, SOURCES.index("cmux")] == pytest.approx(5**2 * 4)
 
 
@@ -208,7 +208,7 @@ def test_refusals(body, table, index, options, message):
 )
 def test_a_stored_graph_is_checked(op, change, message):
     function = traced(lambda t, x, y: t[x] + y, Int(0, 3, 1500), INDEX, Int(0, 3))
-    built = assemble(sent_as(lower(function.graph, Strategy()), {"x": "ggsw", "y": "glwe"}), Plan())
+    built = generate_code(sent_as(lower(function.graph, Strategy()), {"x": "ggsw", "y": "glwe"}), Plan())
     operations = tuple(each.model_copy(update=change) if each.op == op else each for each in built.operations)
     with pytest.raises(ValueError, match=message):
         FheGraph(**{name: getattr(built, name) for name in FheGraph.model_fields} | {"operations": operations})

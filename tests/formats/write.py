@@ -20,7 +20,7 @@ from lathe.compiler.program.compiled import Search
 from lathe.compiler.program.compression import Compression
 from lathe.compiler.program.demands import extended
 from lathe.compiler.storage import VERSION, changed
-from lathe.compiler.tfhe.codegen import Partition, Plan, assemble
+from lathe.compiler.tfhe.codegen import Partition, Plan, generate_code
 from lathe.compiler.tfhe.codegen.groups import grouped
 from lathe.compiler.tfhe.integers import Representation, lower_in
 from lathe.compiler.tfhe.lowering import lower
@@ -144,8 +144,8 @@ def samples():
     yield "netlist", counter()
     for kind in "crt", "native-crt":
         network = lower_in(residues.graph, Representation(kind))
-        yield kind, toy(residues, assemble(network, Plan()), **SMALL | {"size": 256})
-    rotations = assemble(lower(single.graph, Strategy(8, 8)), Plan())
+        yield kind, toy(residues, generate_code(network, Plan()), **SMALL | {"size": 256})
+    rotations = generate_code(lower(single.graph, Strategy(8, 8)), Plan())
     yield "extended", toy(single, extended(rotations, lambda plain: replace(plain, extension=2, companion=1)), **SMALL)
     yield "compressed-switched", compressing(toy(single, rotations, **SMALL), Compression(bits=14, switched=True))
     selecting = toy_program(single.graph, Strategy(8, 8), Plan(widest=0), **SMALL)

@@ -174,7 +174,7 @@ FULL_DOMAIN = ("fdfb-chain", "fdfb-pubmux", "fdfb-tensor")
 
 
 def plans():
-    """A Hypothesis strategy for assembly plans."""
+    """A Hypothesis strategy for code generation plans."""
     rotations = st.builds(Plan, st.sampled_from(["pbs-ks", "ks-free", "lmp", *FULL_DOMAIN]), blocks=st.none())
     return rotations | st.builds(
         Plan,

@@ -3,7 +3,7 @@
 from lathe.compiler.autotune.finishing import finished
 from lathe.compiler.network import Strategy
 from lathe.compiler.program.demands import Demands
-from lathe.compiler.tfhe.codegen import Plan, assemble
+from lathe.compiler.tfhe.codegen import Plan, generate_code
 from lathe.compiler.tfhe.lowering import lower
 from lathe.compiler.tfhe.lowering.ggsw_inputs import sent_as
 from lathe.optimizer.goal import Goal
@@ -34,13 +34,13 @@ def toy_parameters(graph, size=1024, circuit_bootstrap="refined", part=0, **chan
 
 
 def toy_program(graph, strategy=Strategy(), plan=Plan(), send=None, **changes):  # noqa: B008  (both are frozen)
-    built = assemble(sent_as(lower(graph, strategy), send or {}), plan)
+    built = generate_code(sent_as(lower(graph, strategy), send or {}), plan)
     return finished(graph.name, (graph.inputs, graph.returns), built, toy_parameters(built, **changes), Goal())
 
 
 def toy_program_in_parts(graph, network, plan, partition, *changes):
     """`changes` has a dict for each part."""
-    built = assemble(network, plan, partition)
+    built = generate_code(network, plan, partition)
     sets = [toy_parameters(built, part=part, **changes[part]) for part in range(len(built.parts))]
     return finished(graph.name, (graph.inputs, graph.returns), built, sets, Goal())
 

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lathe.compiler.graph.limits import MAX_TABLE_BITS
-from lathe.compiler.network import Form, InputDigit, Lookup
+from lathe.compiler.linear import LinearCombination
+from lathe.compiler.network import InputDigit, Lookup
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.torus import word
 from lathe.compiler.tfhe.bootstraps.rotations import emit_signs
@@ -46,18 +47,20 @@ class WopEmitter:
                 self._look_up(alike, ggsws, first)
                 self._read(alike, ggsws, first)
 
-    def _converted(self, arguments: dict[Form, str], labels: NDArray[np.uint32], part: int) -> ops.Operation:
+    def _converted(
+        self, arguments: dict[LinearCombination, str], labels: NDArray[np.uint32], part: int
+    ) -> ops.Operation:
         rows = [row for rows in self._extract(arguments, part).values() for row in rows]
         source = self._builder.switched(self._builder.shares(rows), part)
         return ops.CircuitBootstrap(source=source, part=part, labels=labels)
 
-    def _sent(self, arguments: dict[Form, str], labels: NDArray[np.uint32], part: int) -> ops.Operation:
+    def _sent(self, arguments: dict[LinearCombination, str], labels: NDArray[np.uint32], part: int) -> ops.Operation:
         bits = cast(list[InputDigit], [self._builder.network.wires[argument.terms[0][0]] for argument in arguments])
         names = list(dict.fromkeys(bit.name for bit in bits))
         inputs, positions = np.array([(names.index(bit.name), self._packings.position(bit)) for bit in bits]).T
         return ops.InputBits(part=part, names=tuple(names), inputs=inputs, positions=positions, labels=labels)
 
-    def _read(self, groups: Sequence[Group], ggsws: int, first: dict[Form, int]) -> None:
+    def _read(self, groups: Sequence[Group], ggsws: int, first: dict[LinearCombination, int]) -> None:
         """Emits the reads of secret tables. Those of one line are adjacent, so that the kernel passes over it once."""
         batches: dict[tuple[str, int], list[tuple[int, int, list[int]]]] = defaultdict(list)
         for wire, read in (each for group in groups for each in group.reads.items()):
@@ -70,7 +73,7 @@ class WopEmitter:
             )
             self._builder.hold(wires, self._builder.add(operation, len(batch)))
 
-    def _look_up(self, groups: Sequence[Group], ggsws: int, first: dict[Form, int]) -> None:
+    def _look_up(self, groups: Sequence[Group], ggsws: int, first: dict[LinearCombination, int]) -> None:
         builder, part = self._builder, groups[0].part
         batches: dict[int, list[tuple[int, Lookup, list[int]]]] = defaultdict(list)
         for group in (group for group in groups if group.lookups):
@@ -89,13 +92,13 @@ class WopEmitter:
             )
             builder.hold((wire for wire, _, _ in batch), builder.add(operation, len(batch)))
 
-    def _extract(self, arguments: dict[Form, str], part: int) -> dict[Form, list[Row]]:
+    def _extract(self, arguments: dict[LinearCombination, str], part: int) -> dict[LinearCombination, list[Row]]:
         """Extracts each bit of each argument at phase bit / 2: the argument less its lower bits, times a power of
         two."""
         builder = self._builder
         sums = rows_of(builder.form_shares([(argument, Unit(1, 2 ** _width(argument))) for argument in arguments]))
         terms = {argument: list(row.terms) for argument, row in zip(arguments, sums, strict=True)}
-        bits: dict[Form, list[Row]] = {argument: [] for argument in arguments}
+        bits: dict[LinearCombination, list[Row]] = {argument: [] for argument in arguments}
         for place in range(max(map(_width, arguments))):
             for argument in (argument for argument in arguments if _width(argument) > place):
                 bits[argument].append(
@@ -128,5 +131,5 @@ class WopEmitter:
         return self._numbers[key]
 
 
-def _width(argument: Form) -> int:
+def _width(argument: LinearCombination) -> int:
     return (argument.span - 1).bit_length()

@@ -5,7 +5,7 @@ First, `groups` gathers the lookups that read the same arguments, and gives each
 `tfhe.bootstraps`, which add their operations to a `builder`.
 """
 
-from lathe.compiler.tfhe.codegen.emit import assemble
+from lathe.compiler.tfhe.codegen.emit import generate_code
 from lathe.compiler.tfhe.codegen.plan import Partition, Plan, UnfitError
 
-__all__ = ["Partition", "Plan", "UnfitError", "assemble"]
+__all__ = ["Partition", "Plan", "UnfitError", "generate_code"]

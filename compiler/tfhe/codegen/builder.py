@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lathe.compiler.network import Form, InputDigit, Lookup, Network, Product, Public, Scaled, operands
+from lathe.compiler.linear import LinearCombination
+from lathe.compiler.network import InputDigit, Lookup, Network, Product, Public, Scaled, operands
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.secrets import Secret, named, part_of
 from lathe.compiler.program.torus import word
@@ -145,7 +146,7 @@ class Builder:
                 by_secret[secret][number] = Row(own, row.constant if secret == first else 0)
         return [Share(self.linear(list(own.values())), list(own)) for own in by_secret.values()]
 
-    def form_shares(self, forms: Sequence[tuple[Form, Unit]]) -> list[Share]:
+    def form_shares(self, forms: Sequence[tuple[LinearCombination, Unit]]) -> list[Share]:
         """Emits the shares of linear combinations of wires, each at its unit."""
         pending = self._pending([form for form, _ in forms])
         if len(pending) > MOST_PENDING and len(forms) > 1:
@@ -159,7 +160,7 @@ class Builder:
         shares = [Share(self.key_switch(value, part), sums) for value, sums in shares]
         return self.linear(rows_of(shares)) if len(shares) > 1 else shares[0].value
 
-    def forms(self, forms: Sequence[tuple[Form, Unit]]) -> int:
+    def forms(self, forms: Sequence[tuple[LinearCombination, Unit]]) -> int:
         """Emits a value with one row for each linear combination.
 
         It is under the secret of their terms. If those have several, it is under the small secret of their first part.
@@ -169,7 +170,7 @@ class Builder:
             return shares[0].value
         return self.switched(shares, min(self.part(share.value) for share in shares))
 
-    def under(self, secret: Secret, forms: Sequence[tuple[Form, Unit]], source: str) -> int:
+    def under(self, secret: Secret, forms: Sequence[tuple[LinearCombination, Unit]], source: str) -> int:
         """Emits a value with one row for each linear combination, all of whose terms must be under that secret."""
         self._make(self._pending([form for form, _ in forms]))
         rows = [self._row(form, unit) for form, unit in forms]
@@ -177,7 +178,7 @@ class Builder:
             raise UnfitError(source, "the state of a scan must stay under one key")
         return self.linear(rows, secret)
 
-    def summands(self, forms: Sequence[tuple[Form, Unit]]) -> list[int]:
+    def summands(self, forms: Sequence[tuple[LinearCombination, Unit]]) -> list[int]:
         """Emits values that add up to the linear combinations: one for each secret, with a row for every sum."""
         values = []
         for value, sums in self.form_shares(forms):
@@ -191,7 +192,7 @@ class Builder:
         assert secret is not None
         return secret
 
-    def _row(self, form: Form, unit: Unit) -> Row:
+    def _row(self, form: LinearCombination, unit: Unit) -> Row:
         terms, unit = [], Unit(unit.scale, unit.modulus * form.divisor)
         for wire, weight in form.terms:
             scale, modulus = self.units[wire]
@@ -200,7 +201,7 @@ class Builder:
             terms += [(place, factor) for place in self.places[wire]]
         return Row(terms, word(form.constant * unit.scale, unit.modulus))
 
-    def _pending(self, forms: list[Form]) -> list[int]:
+    def _pending(self, forms: list[LinearCombination]) -> list[int]:
         """Lists the public wires and products that the sums need and that have not been emitted, in order."""
         found: set[int] = set()
         while forms:
@@ -242,7 +243,7 @@ class Builder:
 
     def _multiply(self, layer: dict[int, Product]) -> None:
         """Emits a layer of tensor products. Those that share a factor share its trace."""
-        factors: dict[tuple[Form, Unit], int] = {}
+        factors: dict[tuple[LinearCombination, Unit], int] = {}
         pairs = [zip(wire.factors, factor_units(self.units[at]), strict=True) for at, wire in layer.items()]
         rows = [[factors.setdefault(factor, len(factors)) for factor in pair] for pair in pairs]
         (source, _), *others = self.shares([self._row(*factor) for factor in factors])

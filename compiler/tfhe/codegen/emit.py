@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from lathe.compiler.graph import Int
 from lathe.compiler.layout import Layout
-from lathe.compiler.network import Form, Network, Output
+from lathe.compiler.linear import LinearCombination
+from lathe.compiler.network import Network, Output
 from lathe.compiler.program.graph import FheGraph, Region, Result
 from lathe.compiler.program.port import Encoding, Packing, Port
 from lathe.compiler.program.secrets import named
@@ -24,7 +25,7 @@ BATCH = 256
 """The most arguments, or bits of them, that go through the kernels together. It bounds the memory in between."""
 
 
-def assemble(network: Network, plan: Plan, partition: Partition | None = None) -> FheGraph:
+def generate_code(network: Network, plan: Plan, partition: Partition | None = None) -> FheGraph:
     """Generates the operations of a network under a plan.
 
     Several parts, or inputs under the LWE key, need a plan whose rotation is `ks-pbs` or `pbs-ks`.
@@ -102,7 +103,7 @@ def _batches(groups: Sequence[Group]) -> Iterator[list[Group]]:
     for group in groups:
         ready[group.region, group.depth, group.method, group.part].append(group)
     for (_, _, method, _), found in sorted(ready.items()):
-        batch, arguments, size = [], set[Form](), 0
+        batch, arguments, size = [], set[LinearCombination](), 0
         for group in sorted(found, key=lambda group: group.moduli) if method == "rotation" else found:
             batch.append(group)
             if method == "wop":  # Its groups share the bits of an argument.

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import Literal
 
-from lathe.compiler.network import Form, InputDigit, Lookup, Network, Product, Read, Scaled, operands
+from lathe.compiler.linear import LinearCombination
+from lathe.compiler.network import InputDigit, Lookup, Network, Product, Read, Scaled, operands
 from lathe.compiler.program.port import IN_BITS
 from lathe.compiler.tfhe.codegen.plan import Plan, UnfitError
 
@@ -13,7 +14,7 @@ Method = Literal["rotation", "tree", "wop"]
 
 @dataclass(eq=False, slots=True)
 class Group:
-    arguments: tuple[Form, ...]
+    arguments: tuple[LinearCombination, ...]
     method: Method
     depth: int
     """How many lookups lie before it, on the longest path from an input."""
@@ -33,7 +34,7 @@ class Group:
 
 
 def grouped(network: Network, plan: Plan) -> list[Group]:
-    groups: dict[tuple[Form, ...], Group] = {}
+    groups: dict[tuple[LinearCombination, ...], Group] = {}
     depths, regions = [0] * len(network.wires), network.wire_regions()
     for index, wire in enumerate(network.wires):
         if isinstance(wire, Scaled | Product):

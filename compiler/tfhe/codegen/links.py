@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from lathe.compiler.network import Form, Link, Linked
+from lathe.compiler.linear import LinearCombination
+from lathe.compiler.network import Link, Linked
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.secrets import Secret
 from lathe.compiler.tfhe.codegen.builder import Builder, Place
@@ -50,7 +51,9 @@ class Links:
             else:
                 self._written[number] = list(map(self._unless_a_copy, builder.summands(forms)))
 
-    def _at_units(self, number: int, elements: Sequence[Sequence[Form]]) -> list[tuple[Form, Unit]]:
+    def _at_units(
+        self, number: int, elements: Sequence[Sequence[LinearCombination]]
+    ) -> list[tuple[LinearCombination, Unit]]:
         return [(form, self._units[number, place]) for element in elements for place, form in enumerate(element)]
 
     def _unless_a_copy(self, value: int) -> int:

@@ -12,7 +12,8 @@ from math import gcd, isqrt, lcm
 from typing import NamedTuple
 
 from lathe.compiler.components import components
-from lathe.compiler.network import Form, InputDigit, Linked, Lookup, Network, Product, Read, Scaled, operands
+from lathe.compiler.linear import LinearCombination
+from lathe.compiler.network import InputDigit, Linked, Lookup, Network, Product, Read, Scaled, operands
 from lathe.compiler.program.torus import LARGEST_MODULUS
 from lathe.compiler.tfhe.codegen.groups import Group
 from lathe.compiler.tfhe.codegen.plan import Plan, UnfitError
@@ -84,7 +85,7 @@ class Scales:
         widest = max([least, *(radix for layout in layouts for radix in layout.radices)])
         return _base(frozenset([(ModulusDemand(widest, False), 1), *counts.items()]), True)
 
-    def _family(self, form: Form) -> int:
+    def _family(self, form: LinearCombination) -> int:
         return self._families[form.terms[0][0]]
 
     def _needs(self, group: Group) -> list[ModulusDemand]:
@@ -125,7 +126,7 @@ class Scales:
         wires = self._network.wires
         units = [Unit(0, 1)] * len(wires)
 
-        def read(form: Form, unit: Unit) -> None:
+        def read(form: LinearCombination, unit: Unit) -> None:
             for wire, weight in form.terms:
                 units[wire] = _common(units[wire], weight * unit.scale, unit.modulus * form.divisor)
 

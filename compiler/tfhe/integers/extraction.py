@@ -9,7 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from lathe.compiler.network import Form, Lookup, Network, Table
+from lathe.compiler.linear import LinearCombination
+from lathe.compiler.network import Lookup, Network, Table
 from lathe.compiler.network.rewiring import Rewiring
 
 WORTH_NARROWING = range(48, 2**16 + 1)
@@ -18,7 +19,7 @@ MOST_AT_ONCE = 5
 
 
 def low_bits_dropped(network: Network) -> Network:
-    readers: dict[Form, list[int]] = defaultdict(list)
+    readers: dict[LinearCombination, list[int]] = defaultdict(list)
     for wire in network.wires:
         if isinstance(wire, Lookup) and len(wire.arguments) == 1 and wire.arguments[0].span in WORTH_NARROWING:
             readers[wire.arguments[0]].append(wire.table)
@@ -42,9 +43,13 @@ def _ignored_bits(tables: list[Table]) -> tuple[int, int]:
 
 
 class _Extraction(Rewiring):
-    def __init__(self, network: Network, plans: dict[Form, tuple[int, int]]) -> None:
+    def __init__(self, network: Network, plans: dict[LinearCombination, tuple[int, int]]) -> None:
         super().__init__(network)
-        self._plans, self._made, self._narrowings = plans, dict[object, int](), dict[Form, Form]()
+        self._plans, self._made, self._narrowings = (
+            plans,
+            dict[object, int](),
+            dict[LinearCombination, LinearCombination](),
+        )
 
     def lookup(self, wire: Lookup) -> Lookup:
         form, copy = wire.arguments[0], super().lookup(wire)
@@ -54,7 +59,7 @@ class _Extraction(Rewiring):
             self._narrowings[form] = self._narrowed(copy.arguments[0], *self._plans[form], wire.source)
         return replace(copy, arguments=(self._narrowings[form],), table=self._thinned(wire.table, *self._plans[form]))
 
-    def _narrowed(self, form: Form, bits: int, shift: int, source: str) -> Form:
+    def _narrowed(self, form: LinearCombination, bits: int, shift: int, source: str) -> LinearCombination:
         """Adds the lookups that compute (form + shift) >> bits."""
         form = form._replace(constant=form.constant + shift * form.divisor, high=form.high + shift)
         while bits:
@@ -67,7 +72,7 @@ class _Extraction(Rewiring):
             form, bits = form._replace(high=form.high >> count, divisor=form.divisor << count), bits - count
         return form
 
-    def _less(self, form: Form, weight: int, key: object, table: Table, source: str) -> Form:
+    def _less(self, form: LinearCombination, weight: int, key: object, table: Table, source: str) -> LinearCombination:
         wire = self.add(Lookup((form,), self._table(key, table), source))
         return form._replace(terms=(*form.terms, (wire, -weight * form.divisor)))
 

@@ -10,13 +10,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from lathe.compiler.network import Form, Lookup, Network, Table
+from lathe.compiler.linear import LinearCombination
+from lathe.compiler.network import Lookup, Network, Table
 from lathe.compiler.tfhe.integers.residues import LARGEST_RESIDUE
 
 
 def without_padding(network: Network) -> Network:
     periods = [_odd_periods(table) for table in network.tables]
-    readers: dict[tuple[Form, ...], dict[int, Lookup]] = defaultdict(dict)
+    readers: dict[tuple[LinearCombination, ...], dict[int, Lookup]] = defaultdict(dict)
     for index, wire in enumerate(network.wires):
         if isinstance(wire, Lookup) and len(wire.arguments) == 1:
             readers[wire.arguments][index] = wire
@@ -24,7 +25,7 @@ def without_padding(network: Network) -> Network:
     for [form], lookups in readers.items():
         if period := min(set.intersection(*(periods[lookup.table] for lookup in lookups.values())), default=0):
             terms = tuple((wire, 2 * weight) for wire, weight in form.terms)
-            doubled = Form(terms, 2 * form.constant, 2 * form.low, 2 * form.high, form.divisor)
+            doubled = LinearCombination(terms, 2 * form.constant, 2 * form.low, 2 * form.high, form.divisor)
             for index, lookup in lookups.items():
                 if (lookup.table, period) not in made:
                     made[lookup.table, period] = len(tables)

@@ -5,7 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from lathe.compiler.network import Form, InputDigit, Lookup, Network
+from lathe.compiler.linear import LinearCombination
+from lathe.compiler.network import InputDigit, Lookup, Network
 
 
 def with_refreshed_outputs(network: Network) -> Network:
@@ -23,7 +24,7 @@ def with_refreshed_outputs(network: Network) -> Network:
         return len(tables) - 1
 
     @cache
-    def refreshed(form: Form, source: str) -> Form:
+    def refreshed(form: LinearCombination, source: str) -> LinearCombination:
         if len(form.terms) == 1 and abs(form.terms[0][1]) == form.divisor == 1:
             wire = wires[form.terms[0][0]]
             if (isinstance(wire, Lookup) and len(wire.arguments) == 1) or (isinstance(wire, InputDigit) and may_pass):
@@ -32,7 +33,7 @@ def with_refreshed_outputs(network: Network) -> Network:
             return form
         argument = form.shifted(-form.low)
         wires.append(Lookup((argument,), identity(form.span), source))
-        return Form(((len(wires) - 1, 1),), form.low, form.low, form.high)
+        return LinearCombination(((len(wires) - 1, 1),), form.low, form.low, form.high)
 
     outputs = {
         name: replace(

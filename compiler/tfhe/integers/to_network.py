@@ -12,7 +12,7 @@ from lathe.compiler.tfhe.integers.native import without_padding
 from lathe.compiler.tfhe.integers.refresh_outputs import with_refreshed_outputs
 from lathe.compiler.tfhe.integers.residues import LARGEST_RESIDUE, NATIVE_CAPACITY
 from lathe.compiler.tfhe.integers.rewriting import DigitRewriter, radix_layout, residue_layout
-from lathe.compiler.tfhe.lowering.to_network import to_network, unrolled
+from lathe.compiler.tfhe.lowering.to_network import scalarized, to_network
 
 MOST_LOOKUPS = 2**21
 
@@ -30,7 +30,7 @@ def lower_in(
     With `peers`, the secret inputs of the functions compiled together, the network is reusable. An output is then split
     into digits like the input of the same name. If there is none, it follows the narrowest input that can hold it.
     """
-    source, values = unrolled(graph, keep_names=True, packs=packs and peers is None)
+    source, values = scalarized(graph, keep_names=True, packs=packs and peers is None)
     reusable, fixed = peers is not None, fixed or Ports()
     demanded = DemandedModuli(source.nodes, choices, values, reusable, fixed.whole | fixed.linear)
     count, heaviest = demanded.heaviest()

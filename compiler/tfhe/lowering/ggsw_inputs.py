@@ -11,7 +11,8 @@ import numpy as np
 
 from lathe.compiler.graph.limits import MAX_SECRET_TABLE_BITS, MAX_TABLE_BITS
 from lathe.compiler.layout import Layout
-from lathe.compiler.network import Form, InputDigit, Lookup, Network, Read, Wire
+from lathe.compiler.linear import LinearCombination
+from lathe.compiler.network import InputDigit, Lookup, Network, Read, Wire
 from lathe.compiler.network.rewiring import Rewiring
 from lathe.compiler.program.port import IN_BITS, Sending
 from lathe.compiler.tfhe.lowering.digits import SPARE_BITS
@@ -58,7 +59,7 @@ class _GgswInputs(Rewiring):
         network = self.network(set(range(len(self.old.wires))) - set(self._digits))
         return replace(network, layouts=network.layouts | {name: layout for name, (layout, _) in self._layouts.items()})
 
-    def renumbered(self, form: Form) -> Form:
+    def renumbered(self, form: LinearCombination) -> LinearCombination:
         return self.rounded(form, "a public factor")
 
     def _copied(self, wire: Wire) -> Wire:
@@ -97,7 +98,7 @@ class _GgswInputs(Rewiring):
             strides=tuple(sum(stride * weights.get(bit, 0) for stride, weights in pairs) for bit in bits),
         )
 
-    def _on_bits(self, forms: Sequence[Form], most: int) -> tuple[list[InputDigit], list[Weights]] | None:
+    def _on_bits(self, forms: Sequence[LinearCombination], most: int) -> tuple[list[InputDigit], list[Weights]] | None:
         """Finds the bits that some sums read, highest first, and their weights in each sum.
 
         Returns None if the sums read anything else, or too many bits.
@@ -110,7 +111,7 @@ class _GgswInputs(Rewiring):
         small = all(abs(form.constant) + sum(abs(weight) for _, weight in form.terms) < 2**32 for form in forms)
         return (bits, sums) if small and len(bits) <= min(most, max(SHORT_INDEX, own + SPARE_BITS)) else None
 
-    def _weights(self, form: Form) -> Weights:
+    def _weights(self, form: LinearCombination) -> Weights:
         weights = {}
         for number, weight in form.terms:
             if digit := self._digits.get(number):
@@ -118,7 +119,7 @@ class _GgswInputs(Rewiring):
                     weights[replace(digit, place=place)] = weight << power
         return weights
 
-    def rounded(self, form: Form, source: str) -> Form:
+    def rounded(self, form: LinearCombination, source: str) -> LinearCombination:
         """Copies a sum, and gets each bit in it from a lookup, whose result is an LWE ciphertext that can be added."""
         terms = [(self.numbers[wire], weight) for wire, weight in form.terms if wire not in self._digits]
         for bit, weight in self._weights(form).items():
@@ -129,8 +130,8 @@ class _GgswInputs(Rewiring):
             terms.append((self._wire(("copy", bit), copy), weight))
         return form._replace(terms=tuple(sorted(terms)))
 
-    def _argument(self, bit: InputDigit) -> Form:
-        return Form(((self._wire(bit, bit), 1),), 0, 0, 1)
+    def _argument(self, bit: InputDigit) -> LinearCombination:
+        return LinearCombination(((self._wire(bit, bit), 1),), 0, 0, 1)
 
     def _wire(self, key: object, wire: Wire) -> int:
         if key not in self._made:

@@ -24,7 +24,7 @@ def lower(graph: Graph, strategy: Strategy, packs: bool = True, ports: Ports | N
     """
     if strategy.capacity < 1 or min(strategy.widest, strategy.index_radix, strategy.result_radix) < 2:
         raise InputError(f"a strategy needs a capacity of 1 or more, and other sizes of 2 or more: {strategy}")
-    shared, values = unrolled(graph, packs=packs)
+    shared, values = scalarized(graph, packs=packs)
     inputs = {name: Layout(offset=each.low, radices=(each.span,)) for name, each in graph.inputs.items() if each.secret}
     outputs = {}
     for name, elements in values.items():
@@ -37,14 +37,14 @@ def lower(graph: Graph, strategy: Strategy, packs: bool = True, ports: Ports | N
     return to_network(graph, shared.fork(), strategy, inputs, outputs, ports.whole if ports else ())
 
 
-def unrolled(
+def scalarized(
     graph: Graph, keep_names: bool = False, packs: bool = True
 ) -> tuple[Expressions, dict[str, list[LinearCombination]]]:
     """Returns a graph's expressions, and the elements of each output.
 
     The result is cached, since a graph is lowered under many strategies. Fork the expressions before adding to them.
     """
-    return _unroll(graph, tuple(graph.outputs), keep_names, packs)
+    return _scalarized(graph, tuple(graph.outputs), keep_names, packs)
 
 
 def to_network(
@@ -68,7 +68,7 @@ def to_network(
 
 
 @lru_cache(maxsize=2)
-def _unroll(
+def _scalarized(
     graph: Graph, order: tuple[str, ...], keep_names: bool, packs: bool
 ) -> tuple[Expressions, dict[str, list[LinearCombination]]]:
     """Scalarizes a graph. `order` is part of the key, since graphs with their outputs in another order are equal."""

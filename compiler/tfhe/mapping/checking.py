@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from lathe.compiler.autotune.verification import samples, simulates_to
 from lathe.compiler.frontends.circuits import Circuit
 from lathe.compiler.frontends.circuits.model import spans
-from lathe.compiler.network import Form, InputDigit, Lookup, Network
+from lathe.compiler.linear import LinearCombination
+from lathe.compiler.network import InputDigit, Lookup, Network
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.tfhe.mapping.networks import complemented
 from lathe.optimizer.errors import LatheError
@@ -68,14 +69,14 @@ def simulated(circuit: Circuit, network: Network, bits: Bits) -> tuple[list[NDAr
     digits, first = bits ^ np.array(complemented(circuit.inputs), np.uint8)[:, None], spans(circuit.inputs)
     values: list[NDArray[np.integer]] = []
 
-    def index(form: Form) -> NDArray[np.int64]:
+    def index(form: LinearCombination) -> NDArray[np.int64]:
         total: NDArray[np.int64] = np.full(bits.shape[1], form.constant)
         for wire, weight in form.terms:
             total += values[wire] * np.int64(weight)
         total &= form.span - 1
         return total
 
-    arguments: tuple[Form, ...] = ()
+    arguments: tuple[LinearCombination, ...] = ()
     place: tuple[NDArray[np.int64], ...] = ()
     for wire in network.wires:
         if isinstance(wire, InputDigit):

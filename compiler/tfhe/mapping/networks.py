@@ -9,12 +9,16 @@ from lathe.compiler.frontends.circuits import Bus, Circuit
 from lathe.compiler.frontends.circuits.model import spans
 from lathe.compiler.graph import Graph
 from lathe.compiler.layout import Layout
-from lathe.compiler.network import Form, InputDigit, Lookup, Network, Output, Wire
+from lathe.compiler.linear import LinearCombination
+from lathe.compiler.network import InputDigit, Lookup, Network, Output, Wire
 from lathe.compiler.tfhe.mapping import _mapper
 
 
 def network_of(circuit: Circuit, mapping: _mapper.Mapping) -> Network:
-    forms = [Form(tuple(terms), constant, 0, span - 1, cyclic=True) for terms, constant, span in mapping.arguments()]
+    forms = [
+        LinearCombination(tuple(terms), constant, 0, span - 1, cyclic=True)
+        for terms, constant, span in mapping.arguments()
+    ]
     wires: list[Wire] = list(input_digits(circuit))
     flipped = {wire for wire, flip in enumerate(complemented(circuit.inputs)) if flip}
     forms = [_reading_complements(form, flipped) for form in forms] if flipped else forms
@@ -46,12 +50,12 @@ def _layout(bus: Bus) -> Layout:
     return Layout(offset=bus.declared.low, radices=(2,) * bus.width)
 
 
-def _reading_complements(form: Form, wires: set[int]) -> Form:
+def _reading_complements(form: LinearCombination, wires: set[int]) -> LinearCombination:
     terms = tuple((wire, -weight if wire in wires else weight) for wire, weight in form.terms)
     return form._replace(terms=terms, constant=form.constant + sum(weight for at, weight in form.terms if at in wires))
 
 
-def _outputs(circuit: Circuit, bits: Sequence[Form]) -> dict[str, Output]:
+def _outputs(circuit: Circuit, bits: Sequence[LinearCombination]) -> dict[str, Output]:
     pairs = zip(bits, complemented(circuit.outputs), strict=True)
     digits = [bit._replace(constant=bit.constant + 1) if flip else bit for bit, flip in pairs]
     outputs = {}

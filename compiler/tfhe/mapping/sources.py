@@ -6,7 +6,8 @@ import numpy as np
 
 from lathe.compiler.frontends.circuits import Circuit
 from lathe.compiler.frontends.circuits.provenance import CASES, sources_for
-from lathe.compiler.network import Form, Lookup, Network
+from lathe.compiler.linear import LinearCombination
+from lathe.compiler.network import Lookup, Network
 from lathe.compiler.tfhe.mapping.checking import simulated
 
 MOST_WIRES = 20_000
@@ -27,5 +28,5 @@ def with_sources(circuit: Circuit, network: Network) -> Network:
     return replace(network, wires=located)
 
 
-def _wires(*forms: Form) -> list[int]:
+def _wires(*forms: LinearCombination) -> list[int]:
     return [wire for form in forms for wire, _ in form.terms]
