@@ -1,5 +1,4 @@
-"""Makes the nodes of nonlinear operations. Each is made once, with a proven range, unless it folds to a linear
-value."""
+"""Makes the node of each nonlinear operation once, with a proven range, unless it folds to a linear value."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Self

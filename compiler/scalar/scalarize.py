@@ -265,7 +265,7 @@ def scalarize(graph: Graph, keep_names: bool = False, packs: bool = True) -> Sca
     _check_computed_tables(graph)
     scalarizer = Scalarizer(graph.inputs, graph.nodes, graph.tables, graph.lines, packs)
     scalarizer.expressions.keeps_names = keep_names
-    scalarizer.extend(_order(graph))
+    scalarizer.extend(graph.order)
     return scalarizer
 
 
@@ -290,13 +290,6 @@ def _check_computed_tables(graph: Graph) -> None:
                     _check_choices(elements)
                 except InputError as error:
                     raise graph.error(node.source or graph.name, str(error)) from None
-
-
-def _order(graph: Graph) -> list[str]:
-    """Orders the nodes for expansion, with the arguments of table lookups first."""
-    needed = set(graph.order)
-    lookups = (node for name, node in graph.nodes.items() if node.table is not None and name in needed)
-    return in_order(graph.nodes, [*(name for node in lookups for name in node.names), *graph.order])
 
 
 def _assumed(low: int, high: int, value: LinearCombination) -> LinearCombination:

@@ -93,8 +93,7 @@ class WopEmitter:
             builder.hold((wire for wire, _, _ in batch), builder.add(operation, len(batch)))
 
     def _extract(self, arguments: dict[LinearCombination, str], part: int) -> dict[LinearCombination, list[Row]]:
-        """Extracts each bit of each argument at phase bit / 2: the argument less its lower bits, times a power of
-        two."""
+        """Brings each bit of each argument to the phase bit / 2, by clearing the lower bits and shifting."""
         builder = self._builder
         sums = rows_of(builder.form_shares([(argument, Unit(1, 2 ** _width(argument))) for argument in arguments]))
         terms = {argument: list(row.terms) for argument, row in zip(arguments, sums, strict=True)}

@@ -130,8 +130,7 @@ class Builder:
         return self.add(operation, len(rows), secret)
 
     def shares(self, rows: Sequence[Row]) -> list[Share]:
-        """Emits a linear map for each secret among the terms. Constants and public terms go with a row's first
-        secret."""
+        """Emits a linear map for each secret among the terms. Public terms go with their row's first secret."""
         secrets = self._secrets
         found = sorted(filter(None, {secrets[place.value] for row in rows for place, _ in row.terms}))
         if len(found) < 2:

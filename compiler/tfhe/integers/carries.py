@@ -31,8 +31,7 @@ class Carries:
         self._depths: dict[int, int] = {}
 
     def split(self, number: WideInteger, count: int, fresh: bool = False) -> Split:
-        """Splits off the low `count` digits. With `fresh`, each comes from a lookup of its own, and so has little
-        noise."""
+        """Splits off the low `count` digits. With `fresh`, each is the result of a lookup, with little noise."""
         work = _CarryChain(self, number)
         digits = work.by_prefix(count, fresh) if self.prefix else [work.digit(at, fresh) for at in range(count)]
         return Split(digits, work.upper(count, number))

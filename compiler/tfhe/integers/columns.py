@@ -23,8 +23,7 @@ class Columns:
         """The products by a bit that have been made, by their leaf."""
 
     def tidied(self, number: WideInteger, count: int | None = None) -> tuple[list[Column], int]:
-        """Spreads large weights over higher columns, and returns those and the constant. A `count` keeps only so
-        many."""
+        """Spreads large weights over higher columns. Returns the columns, at most `count`, and the constant."""
         columns, constant, place = [dict(column) for column in number.columns[:count]], number.constant, 0
         while place < len(columns):
             constant += self._base**place * self._merge_gates(columns[place])

@@ -72,8 +72,7 @@ class DemandedModuli:
         return total, worst
 
     def input_bases(self) -> dict[str, Basis]:
-        """Finds the inputs that can be encrypted as residues: those used only in coprime rings that hold all of
-        them."""
+        """Finds the inputs to encrypt as residues: those used only in coprime rings that can hold them."""
         rings: dict[str, dict[Ring | None, None]] = defaultdict(dict)
         spans = {}
         for index, wanted in self.rings_of.items():

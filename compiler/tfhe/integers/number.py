@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from lathe.compiler.linear import LinearCombination
+from lathe.compiler.tfhe.lowering.digits import radices
 
 Column = dict[LinearCombination, int]
 """The terms at one power of the base: leaves, which start at 0, with their weights."""
@@ -92,7 +93,4 @@ def digit_count(span: int, base: int) -> int:
     >>> [digit_count(span, 4) for span in (1, 4, 5, 256)]
     [1, 1, 2, 4]
     """
-    count, held = 1, base
-    while held < span:
-        count, held = count + 1, held * base
-    return count
+    return len(radices(span, base))

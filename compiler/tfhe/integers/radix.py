@@ -84,8 +84,7 @@ class Radix(Carries):
     def _as_sum(
         self, digits: Sequence[LinearCombination], axis: int, low: int, high: int
     ) -> tuple[LutOperand, list[LinearCombination]]:
-        """Writes digits as one operand of a new table, whose axes for them start at `axis`. Also returns their
-        leaves."""
+        """Writes digits as one operand of a new table, on the axes from `axis` on. Also returns their leaves."""
         varying = [(self.base**place, digit) for place, digit in enumerate(digits) if digit.terms][::-1]
         offset = sum(self.base**place * digit.low for place, digit in enumerate(digits))
         parts = tuple((unit, None, ((axis + at, 0),)) for at, (unit, _) in enumerate(varying))

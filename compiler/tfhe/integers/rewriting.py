@@ -260,5 +260,4 @@ class DigitRewriter:
                 return division.remainder_by_constant(r, a, b.constant)
             case "floordiv" | "mod":
                 return self._divide(*operands)[operation == "mod"]
-        assert operation == "identity", operation
-        return a
+        raise AssertionError(operation)

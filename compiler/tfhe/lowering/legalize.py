@@ -49,8 +49,7 @@ class Legalizer:
         """For each input and place: the new place of its lowest part, and the radices of the parts."""
         self._values: dict[int, LinearCombination] = {}
         self._units: dict[int, int] = {}
-        """Lookups that are only ever added are merged into one. This is the weight of the node that stands for their
-        sum."""
+        """For the node that stands for a sum of merged lookups, its weight in that sum."""
         self._merged = self._merge([value for method in everything for value in arguments(method)])
 
     def network(self, graph: Graph, inputs: Mapping[str, Layout], whole: Container[str]) -> Network:

@@ -141,8 +141,7 @@ class LutCover:
             self._fusable[index] = best
 
     def _cuts(self, call: Call, direct: _Choice) -> list[tuple[Cut, bool]]:
-        """Lists other cuts for a node, each with whether it may be multi-input: only if it replaces a lookup that
-        is."""
+        """Lists other cuts for a node, each with whether it replaces a multi-input lookup and so may be one."""
         stuck = direct.price.own >= IMPOSSIBLE
         wide = stuck or bool(direct.price.inputs)
         operands = [value for value in call.operands if len(value.terms) <= MAX_TERMS]

@@ -1,5 +1,4 @@
-"""Builds the graph that the evaluator runs in the clear: the public nodes, and the public scalars that lowering
-adds."""
+"""Builds the graph that the evaluator runs in the clear: the public nodes, and the scalars that lowering adds."""
 
 from itertools import count
 from math import prod

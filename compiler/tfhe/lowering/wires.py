@@ -53,8 +53,7 @@ class WireBuilder:
         return self._made[key]
 
     def _index_parts(self, value: LinearCombination) -> tuple[int, list[tuple[int, LinearCombination]]]:
-        """Writes an index as an offset plus multiples of its wires, or of one leaf if that makes a far shorter
-        table."""
+        """Writes an index as an offset plus multiples of its wires, or of one leaf if that is far narrower."""
         parts = [self._nodes.sum_of((term,)).normalised() for term in value.terms]
         most = min(value.high.bit_length() + SPARE_BITS, MAX_SECRET_TABLE_BITS)
         if sum(leaf.high.bit_length() for _, _, leaf in parts) > most:
@@ -82,8 +81,7 @@ class WireBuilder:
         return self._made[factor, operand]
 
     def value(self, cut: Cut, low: int, high: int, indexes: bool) -> LinearCombination:
-        """Computes a cut whose value lies in low..high. It is made of digits if it is wide, or `indexes` a wide
-        table."""
+        """Computes a cut's value, which lies in low..high: in digits if it is wide, or `indexes` a wide table."""
         leaves, table = self._arrange(Cut(cut.leaves, self._clamped(cut.table, low, high)))
         if (linear := self._nodes.linear(table, leaves)) is not None:
             return linear

@@ -41,8 +41,7 @@ def input_digits(circuit: Circuit) -> Iterator[InputDigit]:
 
 
 def complemented(ports: Mapping[str, Bus]) -> list[bool]:
-    """Says for each bit whether it is encrypted complemented. A sign bit is, since layouts count from the least
-    value."""
+    """Says for each bit whether it is encrypted inverted, as sign bits are: layouts count from the least value."""
     return [bus.signed and (bit + 1) % bus.width == 0 for bus in ports.values() for bit in range(bus.bits)]
 
 
