@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lathe.compiler.bgv.effort import SLOTS_PER_BLOCK, Effort
-from lathe.compiler.bgv.graph import MOST_STEPS
+from lathe.compiler.bgv.graph import MOST_OPERATIONS
 from lathe.compiler.bgv.publics import ONE, ZERO, Cells, Publics
 from lathe.compiler.bgv.slots import rotated_from
 
@@ -123,9 +123,9 @@ class Blocks:
             self.effort.spend(1 + len(zeros) / SLOTS_PER_BLOCK)
             if depth > MOST_DEPTH:
                 raise UnfitError(f"it is too deep for BGV, with more than {MOST_DEPTH} products in a row")
-            if len(self.made) == MOST_STEPS // 4 or self._slots > MOST_SLOTS or self._plain_slots > MOST_PLAIN_SLOTS:
+            if len(self.made) == MOST_OPERATIONS or self._slots > MOST_SLOTS or self._plain_slots > MOST_PLAIN_SLOTS:
                 raise UnfitError(
-                    f"up to here it is past BGV's limits of {MOST_STEPS // 4:,} operations, {MOST_SLOTS:,} slots in "
+                    f"up to here it is past BGV's limits of {MOST_OPERATIONS:,} operations, {MOST_SLOTS:,} slots in "
                     f"their results and {MOST_PLAIN_SLOTS:,} in plaintexts. A reversal or a shuffle takes a rotation "
                     "and a mask for each distance that an element moves"
                 )

@@ -12,7 +12,7 @@ from lathe.compiler.analysis.ranges import ranges_of
 from lathe.compiler.bgv.adders import ADDERS
 from lathe.compiler.bgv.effort import AbandonedError, Effort, allowance
 from lathe.compiler.bgv.graph import LARGEST_RING, BgvGraph
-from lathe.compiler.bgv.lowering import MAX_ELEMENTS, Lowered, lower
+from lathe.compiler.bgv.lowering import MAX_ELEMENTS, Lowered, lower, within_limit
 from lathe.compiler.bgv.placement import placements
 from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.bgv.slot_layout import ORDERS, Order, positions
@@ -51,7 +51,10 @@ def cheapest_bgv(
         raise NoSolutionError(f"{graph.name} has an array of {size:,} elements, and BGV's limit is {MAX_ELEMENTS:,}")
     effort = allowance(graph, options.layout == "bits") if bounded else Effort()
     effort.spend(1)
-    search, adders = _Search(graph, goal, options, effort), [options.adder] if options.adder else list(ADDERS)
+    search, adders = (
+        _Search(within_limit(graph), goal, options, effort),
+        [options.adder] if options.adder else list(ADDERS),
+    )
     proposals = list(product(adders if options.layout == "bits" else [None], _orders(graph)))
     for number, (adder, order) in enumerate(proposals):
         if progress:

@@ -16,6 +16,8 @@ from lathe.optimizer.bgv.steps import Computation, State, Step, Variant, states
 from lathe.optimizer.errors import require
 
 MOST_STEPS = 2**17
+MOST_OPERATIONS = MOST_STEPS // 4
+"""Relinearizations and switches make the other steps."""
 LARGEST_RING = 2**16
 
 

@@ -15,6 +15,7 @@ from lathe.compiler.bgv.arrays import Arrays
 from lathe.compiler.bgv.bits import Bits
 from lathe.compiler.bgv.blocks import Blocks, UnfitError
 from lathe.compiler.bgv.effort import Effort
+from lathe.compiler.bgv.graph import MOST_OPERATIONS
 from lathe.compiler.bgv.integers import Integers, is_bit
 from lathe.compiler.bgv.ports import SlotPort
 from lathe.compiler.bgv.publics import Publics
@@ -22,8 +23,10 @@ from lathe.compiler.bgv.slot_layout import BitPlaces, Order, laid, read_off
 from lathe.compiler.bgv.whole import Whole
 from lathe.compiler.graph import Graph, Node, evaluate
 from lathe.compiler.graph.arithmetic import ELEMENTWISE, FOLDS, SCANS
+from lathe.compiler.graph.inlining import with_scans_unrolled
 from lathe.compiler.graph.model import in_order
 from lathe.compiler.graph.shapes import MOVES, move
+from lathe.compiler.rolling import rolled
 from lathe.optimizer.errors import NoSolutionError
 
 MAX_ELEMENTS = 2**24
@@ -48,6 +51,21 @@ def secret_nodes(graph: Graph) -> list[str]:
         if not secret.isdisjoint(graph.nodes[name].names):
             secret.add(name)
     return [name for name in needed if name in secret]
+
+
+def within_limit(graph: Graph) -> Graph:
+    """Counts the operations on secrets before any is lowered. Where they are too many, loops may roll into arrays."""
+    if len(_operations(graph)) > MOST_OPERATIONS:
+        graph = with_scans_unrolled(rolled(graph, annotated=False))
+    if len(names := _operations(graph)) > MOST_OPERATIONS:
+        problem = f"there are {len(names):,} operations on secrets, and BGV's limit is {MOST_OPERATIONS:,}"
+        advice = "One operation on a whole array counts once."
+        raise NoSolutionError(str(graph.error(graph.source(names[MOST_OPERATIONS]), f"{problem}\n{advice}")))
+    return graph
+
+
+def _operations(graph: Graph) -> list[str]:
+    return [name for name in secret_nodes(graph) if graph.nodes[name].op not in MOVES | {"assume"}]
 
 
 def lower(

@@ -172,15 +172,16 @@ def test_the_command_line_feeds_results_back(tmp_path, monkeypatch):
         "up = lathe.function(n=N, by=lathe.Int(0, 9, secret=False))(lambda n, by: ((n + by) % 64, n > 9))\n"
         "double = lathe.function(n=N)(lambda n: 2 * n % 64)\n"
     )
-    goal = "--reusable", "--security", "80", "--p-fail", "2^-40"
-    assert len(lathe_command("compile", "count.py:up", "count.py:double", *goal, "-o", "count", "--json").json) == 2
-    assert lathe_command("check", "count/up.lathe", "--json").json["ok"]
+    goal = "--security 80 --p-fail 2^-40"
+    compiling = f"compile count.py:up count.py:double --reusable {goal} -o count --json"
+    assert len(lathe_command(*compiling.split()).json) == 2
+    assert lathe_command("check", "count/up.lathe", *goal.split(), "--json").json["ok"]
     steps = [
-        "keygen count/double.lathe -o keys",
-        "encrypt count/up.lathe --key-path keys --input n=30 -o n.ct",
+        f"keygen count/double.lathe {goal} -o keys",
+        f"encrypt count/up.lathe {goal} --key-path keys --input n=30 -o n.ct",
         "evaluate count/up.lathe n.ct --input by=7 --key-path keys -o pair.ct",
-        "evaluate count/double.lathe --feed n=pair.ct:out0 --key-path keys -o n.ct",
-        "evaluate count/double.lathe --feed n=n.ct --key-path keys -o n.ct",
+        "evaluate count/double.lathe --feed n=pair.ct:out0 --key-path keys -o twice.ct",
+        "evaluate count/double.lathe --feed n=twice.ct --key-path keys -o n.ct",
     ]
     for step in steps:
         outcome = lathe_command(*step.split())

@@ -112,7 +112,7 @@ def test_one_key_set_serves_other_plaintext_primes_and_fewer_rotations():
     _, keys, _ = keyed(toy())
     other = toy([*SQUARE[:2], Step("switch", (3,), 1)], [4], modulus=97 * 193, copies=2)
     values = random_values(other.inputs)
-    results = other.evaluate(keys.evaluation, other.encrypt(keys, **values))
+    results = other.evaluate(keys.evaluation, other.encrypt(keys, allow_insecure=True, **values))
     assert listed(other.decrypt(keys, results)) == simulated(other, values)
 
 
@@ -130,13 +130,13 @@ def test_what_belongs_elsewhere_is_refused_by_name():
         return lathe.Ciphertexts(ciphertexts._bundle.model_copy(update={"key_id": keys.secret.id}))
 
     for cause, attempt in {
-        "this one needs BGV keys": lambda: program.encrypt(tfhe_keys, **values),
-        "this one needs TFHE keys": lambda: tfhe.encrypt(keys, x=1),
+        "this one needs BGV keys": lambda: program.encrypt(tfhe_keys, allow_insecure=True, **values),
+        "this one needs TFHE keys": lambda: tfhe.encrypt(keys, allow_insecure=True, x=1),
         "at5 is a BGV ciphertext": lambda: tfhe.decrypt(keys, results),
         "x is a TFHE ciphertext": lambda: program.evaluate(keys.evaluation, under(keys, tfhe.encrypt(tfhe_keys, x=1))),
         "wrong keys": lambda: program.decrypt(lenient_keys, results),
         "the rotation key for the distance 2": lambda: farther.evaluate(keys.evaluation, inputs),
-        r"other parameters \(digit_primes\)": lambda: toy(digit_primes=1).encrypt(keys, **values),
+        r"other parameters \(digit_primes\)": lambda: toy(digit_primes=1).encrypt(keys, allow_insecure=True, **values),
         "other plaintext primes": lambda: toy(modulus=193).evaluate(keys.evaluation, inputs),
         "at5 is a result": lambda: program.evaluate(keys.evaluation, results),
         "the ciphertexts hold x, y": lambda: program.decrypt(keys, inputs),
@@ -144,7 +144,10 @@ def test_what_belongs_elsewhere_is_refused_by_name():
             lenient_keys.evaluation, lenient.encrypt(lenient_keys.public, **values)
         ),
         "so its evaluation went wrong": lambda: (narrow := toy(modulus=7)).decrypt(
-            keys, narrow.evaluate(keys.evaluation, narrow.encrypt(keys, **values | {"x": [-5] * 16, "y": [6] * 8}))
+            keys,
+            narrow.evaluate(
+                keys.evaluation, narrow.encrypt(keys, allow_insecure=True, **values | {"x": [-5] * 16, "y": [6] * 8})
+            ),
         ),
     }.items():
         with pytest.raises(lathe.InputError, match=cause):

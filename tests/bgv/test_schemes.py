@@ -11,7 +11,7 @@ from support.workloads import workloads
 
 import lathe
 from lathe import InputError, Int, NoSolutionError
-from lathe.compiler.bgv import effort
+from lathe.compiler.bgv import effort, lowering
 from lathe.compiler.bgv.adders import ADDERS
 from lathe.compiler.bgv.blocks import Blocks
 from lathe.compiler.options import CHOICES
@@ -33,6 +33,17 @@ def test_the_packed_workloads_pick_bgv_and_decrypt_right(name, layout):
     assert (program.report.scheme, program.report.blind_rotations) == ("bgv", 0)
     assert program.report.security_bits >= 128 and program.report.log2_p_fail <= -128
     assert runs_right(function, program)
+
+
+def test_a_long_loop_is_rolled_into_arrays_or_refused_before_it_is_lowered(monkeypatch):
+    monkeypatch.setattr(lowering, "MOST_OPERATIONS", 2000)
+    total = lathe.function(x=Int(0, 3, 2100))(lambda x: sum(x[k] for k in range(2100)))
+    values = np.arange(2100) % 4
+    assert lathe.compile(total, scheme="bgv").simulate(x=values) == values.sum()
+    monkeypatch.setattr(lowering, "_Lowering", None)
+    shifted = lathe.function(x=Int(0, 3, 8))(lambda x: tuple(x + k for k in range(1, 2101)))
+    with pytest.raises(NoSolutionError, match="there are 2,100 operations on secrets, and BGV's limit is 2,000"):
+        lathe.compile(shifted, scheme="bgv")
 
 
 def test_wide_results_take_several_plaintext_primes():

@@ -27,7 +27,7 @@ def test_a_declaration_takes_numpy_integers_and_a_bare_length():
         ((3, 2), "3..2 is empty"),
         ((0, 2.5), "takes integers"),
         ((0, 1, (2, 0)), "1 or more"),
-        ((0, 1, (2**13, 2**13)), "over the limit"),
+        ((0, 1, (2**15, 2**14)), "over the limit"),
         ((0, 2**9000), "8192 bits"),
         ((0, 1, (), "no"), "True or False"),
     ],

@@ -96,7 +96,7 @@ BAD = {
     "input 'x', field 'secrte': unknown field": document(NEG, inputs={"x": {"low": 1, "high": 2, "secrte": False}}),
     "over the limit of 268,435,456 elements": document(NEG, inputs={"x": {"low": 0, "high": 1, "shape": [10**9]}}),
     "more than 8192 bits": document(NEG).replace('"high": 3', '"high": ' + "9" * 100_000),
-    "scalar steps": document(node("matmul", "x", "x"), inputs={"x": {"low": 0, "high": 1, "shape": [4096, 4096]}}),
+    "scalar steps": document(node("matmul", "x", "x"), inputs={"x": {"low": 0, "high": 1, "shape": [2**14, 2**14]}}),
     "the inputs and outputs have": document(
         NEG, inputs={"x": {"low": 0, "high": 1, "shape": [2**26]}}, outputs=dict.fromkeys("abcdefghijklmnopq", "x")
     ),

@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -138,6 +139,28 @@ def test_a_refusal_names_its_line_even_if_it_is_caught(text, form):
     with pytest.raises(InputError, match=rf"^<string>:{2 + form.count('try')}: .*{REFUSED[text]}"):
         declare(program(form.format(text)))(X)
     assert np.asarray is asarray
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "np.tile(x, 5 * 10**7)",
+        "np.repeat(x, 5 * 10**7)",
+        "np.pad(x, 10**8)",
+        "np.diag(np.tile(x, 4000))",
+        "np.tril(np.tile(x, 4000))",
+        "np.tile(x, (2, 4000)).take([0] * 16000, axis=0)",
+        "np.tile(x, (2, 4000))[[0] * 16000]",
+    ],
+)
+def test_too_large_a_move_is_refused_before_its_memory_is_spent(text):
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="is sliced or moved here, and the limit is 67,108,864"):
+            declare(program(f"return {text}"))(X)
+        assert tracemalloc.get_traced_memory()[1] < 10**7
+    finally:
+        tracemalloc.stop()
 
 
 def test_printing_shows_the_shape_unless_the_program_can_read_it(capsys):

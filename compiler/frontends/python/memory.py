@@ -21,6 +21,9 @@ from lathe.optimizer.errors import InputError
 Order = tuple[int, ...] | None
 """The axes of an array from the slowest in memory to the fastest, or None for C order."""
 
+NO_BYTES = np.dtype([])
+"""Elements of this type give the shape of a move before any memory is spent."""
+
 
 def order_of(array: Any) -> Order:
     if array.flags.c_contiguous:

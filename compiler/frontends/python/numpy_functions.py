@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from lathe.compiler.frontends.python import indexing
 from lathe.compiler.frontends.python.conversions import CONVERSION_HANDLERS
 from lathe.compiler.frontends.python.dtypes import BOOLEAN, COUNT, INTEGER, count_as_mask, promoted
-from lathe.compiler.frontends.python.memory import check_addressed, order_of
+from lathe.compiler.frontends.python.memory import NO_BYTES, check_addressed, order_of
 from lathe.compiler.frontends.python.numpy_sequences import SEQUENCE_HANDLERS
 from lathe.compiler.frontends.python.promotion import computed, shaped_like
 from lathe.compiler.frontends.python.recording import Recording
@@ -168,8 +168,8 @@ def _move(function: Handler, recording: Recording, value: Any, *args: Any, **opt
     x = lift(recording, value)
     if options.get("writeable") or (function.__name__.startswith("atleast") and args):
         raise InputError(f"np.{function.__name__} does not take these arguments on traced values")
-    if function.__name__ in ("tile", "repeat"):  # Elements of no bytes give the shape before any memory is spent.
-        check_addressed(prod(check_shape(function(np.empty(x.shape, dtype=[]), *args, **options).shape)))
+    if function.__name__ in ("tile", "repeat"):
+        check_addressed(prod(check_shape(function(np.empty(x.shape, NO_BYTES), *args, **options).shape)))
     return x.rearranged(lambda layout: function(layout, *args, **options))
 
 
@@ -210,6 +210,8 @@ def _masked(function: Handler, recording: Recording, x: Any, k: int = 0) -> Trac
     """For functions that move elements and fill the rest with zeros: the zero has position 0."""
     if function.__name__ == "diag" and np.ndim(x) == 2:
         return _move(function, recording, x, k)
+    if np.ndim(x) == 1:  # It becomes a square.
+        check_addressed((len(x) + abs(k) * (function.__name__ == "diag")) ** 2)
     return joined(recording, [False, x], lambda parts: function(parts[1], k))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from lathe.compiler.frontends.python.dtypes import INTEGER
+from lathe.compiler.frontends.python.memory import check_addressed
 from lathe.compiler.frontends.python.promotion import computed
 from lathe.compiler.frontends.python.recording import Recording
 from lathe.compiler.frontends.python.tracer import Tracer, find_recording, lift
@@ -34,6 +35,8 @@ def _accumulate(op: str, ufunc: np.ufunc, recording: Recording, x: Any, axis: in
 def _take(recording: Recording, x: Any, indices: Any, axis: int | None = None, *, mode: Any = "raise") -> Any:
     x = lift(recording, x)
     if find_recording(indices) is None:
+        length = x.size if axis is None or not x.ndim else x.shape[normalize_axis_index(axis, x.ndim)]
+        check_addressed(x.size // max(length, 1) * np.size(indices))
         return x.rearranged(lambda positions: np.take(positions, indices, axis, mode=mode))
     x, axis = (x.ravel(), 0) if axis is None else (x, normalize_axis_index(axis, x.ndim))
     indices = lift(recording, indices).converted(INTEGER)

@@ -19,7 +19,7 @@ from lathe.compiler.frontends.python.dtypes import (
     kind_of,
     promoted,
 )
-from lathe.compiler.frontends.python.memory import Memory, Order, check_addressed, numbered, order_of
+from lathe.compiler.frontends.python.memory import NO_BYTES, Memory, Order, check_addressed, numbered, order_of
 from lathe.compiler.frontends.python.recording import Recording
 from lathe.compiler.frontends.python.refusals import ConstantIndexError, StandIn, instead_of, remembering
 from lathe.compiler.graph import Array
@@ -162,6 +162,8 @@ class Tracer(StandIn):
 
     def _addressed(self, key: Any) -> Any:
         try:
+            if any(isinstance(part, np.ndarray | list) for part in (key if isinstance(key, tuple) else (key,))):
+                check_addressed(np.empty(self.shape, NO_BYTES)[key].size)
             return self.layout[key]
         except IndexError as error:
             raise ConstantIndexError(*error.args) from None
