@@ -61,7 +61,11 @@ OPERATIONS = {
     "splice": (2, lambda a, b: np.concatenate([a[1:], b[:1]]), lambda a, b: a[1:] + b[:1]),
     "sum": (1, lambda a: np.broadcast_to(a.sum(), a.shape), lambda a: [sum(a)] * len(a)),
     "max": (1, lambda a: np.broadcast_to(a.max(), a.shape), lambda a: [max(a)] * len(a)),
-    "dot": (2, lambda a, b: np.broadcast_to(a @ b, a.shape), lambda a, b: [sum(map(operator.mul, a, b))] * len(a)),
+    "dot": (
+        2,
+        lambda a, b: np.broadcast_to((a + 0) @ b, a.shape),
+        lambda a, b: [sum(map(operator.mul, a, b))] * len(a),
+    ),
 }
 
 
