@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from lathe.goals import overridden, readers_goal
-from lathe.optimizer.audit import Audit, audit, audit_jointly, best_parameters, best_set, overstatements
-from lathe.optimizer.bgv import audit as bgv
+from lathe.optimizer.audit import Audit, audit, best_set, judge, overstatements
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.lookup import Lookup, ParameterSet
@@ -23,7 +22,7 @@ from lathe.settings import CheckSettings, Settings, already_compiled, refuse_oth
 
 if TYPE_CHECKING:
     from lathe.compiler.frontends.circuits import Circuit, DesignOptions
-    from lathe.compiler.program.compiled import AnyProgram
+    from lathe.compiler.program.compiled import CompiledProgram
     from lathe.program import Program
 
 Progress = Callable[[float, float], None]
@@ -42,7 +41,7 @@ def check(
     jobs: int = 1,
     time_limit: float = 300,
     **settings: Unpack[CheckSettings],
-) -> Audit | bgv.BgvAudit:
+) -> Audit:
     """Judges a Program, a ParameterSet, a file of either, a netlist, or a published set's name.
 
     It is held to 128 bits and 2^-128, unless `settings` state a lower goal, or a Program was compiled or loaded with
@@ -98,7 +97,7 @@ def check_source(
     settings: Settings,
     estimator: Estimator | None = None,
     progress: Progress | None = None,
-) -> Audit | bgv.BgvAudit:
+) -> Audit:
     """A file is read as a program or a parameter set, and never run. `progress` follows a netlist's compilation."""
     if not isinstance(source, ParameterSet | str | PathLike):
         from lathe.building import build
@@ -142,23 +141,18 @@ def _also_with_lathes_noise(found: Audit, chosen: ParameterSet, goal: Goal) -> A
     return found.model_copy(update={"ok": False, "reasons": [reason]})
 
 
-def _check_program(program: "AnyProgram", goal: Goal, estimator: Estimator | None) -> Audit | bgv.BgvAudit:
-    from lathe.compiler.bgv.program import BgvProgram
+def _check_program(program: "CompiledProgram", goal: Goal, estimator: Estimator | None) -> Audit:
+    from lathe.compiler.schemes import scheme_of
 
-    found: Audit | bgv.BgvAudit
-    if isinstance(program, BgvProgram):
-        found = bgv.audit(program.parameters, program.graph.computation, goal, estimator)
-    else:
-        found = audit_jointly(program.parameter_sets, program.joint_demand, goal, estimator)
-        if len(program.parameter_sets) == 1:
-            found = found.offering(best_parameters(program.parameters, program.demand(), goal))
+    scheme = scheme_of(program)
+    found = judge(scheme.assess(program, goal), program.sets, goal, estimator).offering(scheme.solve(program, goal))
     return found.model_copy(update={"warnings": _advice(found)})
 
 
-def _advice(found: Audit | bgv.BgvAudit) -> tuple[str, ...]:
+def _advice(found: Audit) -> tuple[str, ...]:
     """Names the lower goal that is met, where the security level or the failure probability is missed."""
     goal = Goal(found.goal.security, found.goal.log2_p_fail, found.goal.per_bootstrap)
-    failure = found.goal_log2_p_fail if isinstance(found, Audit) else found.log2_p_fail
+    failure = found.goal_log2_p_fail
     met = (found.security_bits or 0) >= goal.security and failure <= goal.log2_p_fail
     if met or not (lowered := lower_goal(found.security_bits, failure, goal)):
         return ()

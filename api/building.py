@@ -5,12 +5,11 @@ from dataclasses import replace
 from os import PathLike, fspath
 
 from lathe.compiler import storage
-from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.frontends import Function, load_source
 from lathe.compiler.frontends.circuits import Circuit, DesignOptions
 from lathe.compiler.graph import Graph, Int
 from lathe.compiler.options import Options
-from lathe.compiler.program.compiled import AnyProgram, CompiledProgram, load_program, open_program
+from lathe.compiler.program.compiled import CompiledProgram, load_program, open_program
 from lathe.compiler.program.interpreter import Progress
 from lathe.goals import goal_from
 from lathe.optimizer.atomic_patterns import TREES
@@ -20,8 +19,8 @@ from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.spelling import setting
 from lathe.settings import FileName, Settings, already_compiled
 
-Source = Graph | Circuit | AnyProgram
-GivenParameters = ParameterSet | Parameters | AnyProgram | FileName | None
+Source = Graph | Circuit | CompiledProgram
+GivenParameters = ParameterSet | Parameters | CompiledProgram | FileName | None
 
 
 def read_source(source: object, design: DesignOptions = DesignOptions()) -> Source:  # noqa: B008  (it is frozen)
@@ -50,7 +49,7 @@ def build(
     settings: Settings,
     progress: Progress | None = None,
     options: Options = Options(),  # noqa: B008  (it is frozen)
-) -> AnyProgram:
+) -> CompiledProgram:
     return build_together([source], pattern, parameters, settings, progress, options)[0]
 
 
@@ -61,10 +60,10 @@ def build_together(
     settings: Settings,
     progress: Progress | None = None,
     options: Options = Options(),  # noqa: B008  (it is frozen)
-) -> Sequence[AnyProgram]:
+) -> Sequence[CompiledProgram]:
     graphs = [source for source in sources if isinstance(source, Graph)]
     circuit = sources[0] if len(sources) == 1 and isinstance(sources[0], Circuit) else None
-    if len(sources) == 1 and isinstance(program := sources[0], AnyProgram):
+    if len(sources) == 1 and isinstance(program := sources[0], CompiledProgram):
         return [_held_to(program, settings, _changes(program, pattern, parameters, settings, options))]
     if not circuit and (not graphs or len(graphs) < len(sources)):
         raise InputError("to compile functions together, give the source of each, and no compiled program or netlist")
@@ -74,8 +73,9 @@ def build_together(
         raise SettingError("send", "the ports of a netlist are LWE ciphertexts")
     if len(graphs) > 1 and not options.reusable:
         raise InputError(f"several functions are compiled together only with {setting('reusable', True)}")
-    from lathe.compiler.compile import Request, compile_graphs, compile_netlist
+    from lathe.compiler.compile import compile_graphs, compile_netlist
     from lathe.compiler.identity import identity_of
+    from lathe.compiler.request import Request
 
     goal, given = goal_from(**settings), None
     if parameters is not None:
@@ -97,7 +97,7 @@ def build_together(
     return [each.model_copy(update={"identity": own}) for each, own in zip(programs, identities, strict=True)]
 
 
-def weakness_warnings(program: AnyProgram) -> list[str]:
+def weakness_warnings(program: CompiledProgram) -> list[str]:
     """For a program whose parameters were given, and so may miss its security level."""
     advice = f"so keys will be made only with a lower {setting('security')}, or {setting('allow_insecure', True)}"
     return [f"{problem}, {advice}"] if (problem := program.insecurity()) else []
@@ -109,16 +109,16 @@ def _given_parameters(source: object) -> tuple[Parameters, str | None]:
 
     if isinstance(source, str | PathLike):
         source = (load_program if names_program(source) else load_parameter_set)(fspath(source))
-    if isinstance(source, BgvProgram):
-        raise InputError(f"{source.name} is in BGV, whose parameters are made for one program, and cannot be lent")
     if isinstance(program := source, CompiledProgram):
+        if program.ring_parameters:
+            raise InputError(f"{program.name} is in BGV, whose parameters are made for one program, and cannot be lent")
         if len(program.parameter_sets) > 1:
             advice = f"to lend its own, compile it with {setting('max_keys', 1)}"
             raise InputError(f"{program.name} has several parameter sets; {advice}")
         if program.graph.parts[0].has_small and not program.graph.switches:
             advice = f"to lend its set, compile it with {setting('pattern', 'ks-pbs')}"
             raise InputError(f"{program.name} has no key-switch key; {advice}")
-        return program.parameters, None
+        return program.parameter_sets[0], None
     if isinstance(source, Parameters):
         return source, None
     if not isinstance(source, ParameterSet):
@@ -127,23 +127,21 @@ def _given_parameters(source: object) -> tuple[Parameters, str | None]:
 
 
 def _changes(
-    program: AnyProgram, pattern: str | None, parameters: GivenParameters, settings: Settings, options: Options
+    program: CompiledProgram, pattern: str | None, parameters: GivenParameters, settings: Settings, options: Options
 ) -> list[str]:
     """The choices that only a new compilation could follow."""
     forced = {"pattern": pattern, "parameters": parameters, **vars(options), "threads": None}
     forced["public_key"] = options.public_key and not program.graph.public_key
-    if isinstance(program, BgvProgram):
-        forced["scheme"] = options.scheme == "tfhe"
-        forced["unproven_variant"] = options.unproven_variant not in (None, program.graph.variant)
+    forced["scheme"] = options.scheme not in (None, "auto", program.graph.scheme)
+    forced["unproven_variant"] = options.unproven_variant not in (None, program.graph.variant)
+    forced["reusable"] = options.reusable and not program.graph.reuse
+    forced["reproducible"] = settings.get("reproducible") and not all(each.reproducible for each in program.sets)
+    if not program.parameter_sets:
         forced |= {name: settings.get(name) for name in ("keys", "p_fail_per_bootstrap")}
-    else:
-        forced["scheme"] = options.scheme == "bgv"
-        forced["reusable"] = options.reusable and not program.graph.reuse
-        forced["reproducible"] = settings.get("reproducible") and not program.keys.reproducible
     return [name for name, value in forced.items() if value]
 
 
-def _held_to(program: AnyProgram, settings: Settings, forced: list[str]) -> AnyProgram:
+def _held_to(program: CompiledProgram, settings: Settings, forced: list[str]) -> CompiledProgram:
     """A compiled program cannot change. It may be priced for another machine, and held to limits that it meets."""
     goal, given = goal_from(**settings), {name for name, value in settings.items() if value is not None}
     if goal.cost_model == program.requirements.cost_model:
@@ -159,12 +157,10 @@ def _held_to(program: AnyProgram, settings: Settings, forced: list[str]) -> AnyP
             "p_fail": found.log2_p_fail <= goal.log2_p_fail,
             "max_key_size": found.evaluation_key_bytes <= (goal.max_key_bytes or 0),
             "max_ciphertext_size": found.ciphertext_bytes <= (goal.max_ciphertext_bytes or 0),
+            "p_fail_per_bootstrap": found.log2_p_fail_per_bootstrap <= goal.log2_p_fail,
+            "max_keys": len(program.sets) <= (goal.max_keys or 0),
+            "keys": all(each.key_distribution == goal.keys for each in program.parameter_sets if each.pbs_level),
         }
-        if found.scheme == "tfhe":
-            sets = [each.parameters for each in found.parameter_sets]
-            met["p_fail_per_bootstrap"] = found.log2_p_fail_per_bootstrap <= goal.log2_p_fail
-            met["max_keys"] = len(sets) <= (goal.max_keys or 0)
-            met["keys"] = all(each.key_distribution == goal.keys for each in sets if each.pbs_level)
         if missed := [name for name, holds in met.items() if name in given and not holds]:
             problem = f"{program.name} is already compiled, and does not meet that {setting(missed[0])}"
             raise NoSolutionError(f"{problem}; compile its source again")

@@ -21,19 +21,18 @@ from lathe.backend.keys import (
     load_public_keys,
     load_secret_keys,
 )
-from lathe.backend.vetting import require_goal
 from lathe.compiler import storage
 from lathe.compiler.graph import Int, check_inputs, present
-from lathe.compiler.program.compiled import AnyProgram, open_program
+from lathe.compiler.program.compiled import CompiledProgram, open_program
 from lathe.compiler.program.port import Sending
 from lathe.goals import overridden, readers_goal, safety_settings
 from lathe.optimizer.errors import InputError, SettingError
+from lathe.optimizer.goal import Goal
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.parameters import Parameters
 from lathe.settings import FileName, ProgramSettings, SafetySettings, Settings, refuse_others
 
 if TYPE_CHECKING:
-    from lathe.compiler.bgv.report import BgvReport
     from lathe.compiler.frontends import Function
     from lathe.compiler.report import Report
 
@@ -43,7 +42,7 @@ T = TypeVar("T")
 class Program:
     """A compiled program. `lathe.compile` and `lathe.load` make one."""
 
-    def __init__(self, compiled: AnyProgram, stated: Settings | None = None) -> None:
+    def __init__(self, compiled: CompiledProgram, stated: Settings | None = None) -> None:
         self._compiled, self._goal = compiled, readers_goal(compiled.goal, safety_settings(stated or {}))
         self._own_keys: set[str] = set()
 
@@ -55,7 +54,7 @@ class Program:
         return dict(self._compiled.inputs)
 
     @cached_property
-    def report(self) -> "Report | BgvReport":
+    def report(self) -> "Report":
         """What was chosen, what it costs, and where the noise goes."""
         from lathe.compiler.report import report
 
@@ -75,7 +74,7 @@ class Program:
         refuse_others(goal, SafetySettings)
         held_to = overridden(self._goal, goal)
         if not allow_insecure:
-            require_goal(self._compiled, held_to)
+            _require_goal(self._compiled, held_to)
         keys = evaluation.keys_for(self._compiled, threads)
         self._own_keys.add(keys.secret.id)
         return keys
@@ -93,7 +92,7 @@ class Program:
         options = {*SafetySettings.__annotations__, "allow_insecure"} - self.inputs.keys()
         goal = {name: values.pop(name) for name in options & values.keys()}
         if not goal.pop("allow_insecure", False) and (goal or under.id not in self._own_keys):
-            require_goal(self._compiled, overridden(self._goal, goal), under)
+            _require_goal(self._compiled, overridden(self._goal, goal), under)
         return client.encrypt(self._compiled, under, values)
 
     def evaluate(
@@ -236,6 +235,12 @@ def load(path: FileName, **goal: Unpack[SafetySettings]) -> Any:
         "ciphertexts": load_ciphertexts,
     }
     return readers[kind](path)
+
+
+def _require_goal(program: CompiledProgram, goal: Goal, keys: SecretKeys | PublicKeys | None = None) -> None:
+    from lathe.vetting import require_goal  # It needs the noise analysis, which evaluating and decrypting do not.
+
+    require_goal(program, goal, keys)
 
 
 def _secret(keys: object) -> SecretKeys:

@@ -14,7 +14,7 @@ from tenseal import sealapi as seal
 
 from lathe.backend.bgv.kernels import scheme_of
 from lathe.backend.machine import machine
-from lathe.compiler.bgv.slots import rotated_from
+from lathe.compiler.program.slots import rotated_from
 from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.bgv.steps import Variant
 

@@ -1,41 +1,30 @@
 """What a compiled program does and achieves, derived from its operations."""
 
 from collections import Counter
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
 
-from lathe.compiler.bgv.report import BgvReport, bgv_report
 from lathe.compiler.graph.assumptions import Assumption, list_assumptions
 from lathe.compiler.layout import Layout
 from lathe.compiler.program import operations as ops
-from lathe.compiler.program.compiled import AnyProgram, CompiledProgram
+from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.noise import columns, variances
-from lathe.compiler.program.port import Sending
-from lathe.compiler.result_sizes import result_bytes
-from lathe.optimizer.assessment import assess_jointly, failures_of
-from lathe.optimizer.noise_models.failure import NEVER
-from lathe.optimizer.parameters import Parameters
+from lathe.compiler.program.port import Port, Sending
+from lathe.compiler.schemes import scheme_of
+from lathe.compiler.schemes.protocol import SetReport
+from lathe.optimizer.assessment import Figures
+from lathe.optimizer.verdict import AnyParameters, Frozen
 
 
-class SetReport(BaseModel):
-    """One parameter set, and its share of the program."""
-
-    model_config = ConfigDict(frozen=True)
-
-    parameters: Parameters
-    blind_rotations: int
-    predicted_seconds: float
-    """With the key switches that lead to it."""
-    log2_p_fail: float
-    """Of all the roundings under its keys."""
+class SlotsReport(Frozen):
+    ciphertexts: int
+    """How many it has for each plaintext prime."""
+    bits: int | None
+    """The bits of each element, if it is held in bits."""
 
 
-class PackedInput(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class PackedInput(Frozen):
     form: Sending
     digits: int
     seeded_bytes: int
@@ -44,9 +33,7 @@ class PackedInput(BaseModel):
     """The vertical packings on it, which are one for each digit that is read at a secret index."""
 
 
-class SearchReport(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class SearchReport(Frozen):
     cost_model: str
     cost: float
     lower_bound: float
@@ -58,82 +45,97 @@ class SearchReport(BaseModel):
     """The searches that stopped at a limit on their effort."""
 
 
-class Report(BaseModel):
-    model_config = ConfigDict(frozen=True)
+class Report(Figures):
+    """A count is 0, and a mapping is empty, where the program has no value of that scheme."""
 
     name: str
-    scheme: Literal["tfhe"] = "tfhe"
+    scheme: Literal["tfhe", "bgv"]
     assumptions: list[Assumption]
     """What the results rest on that is not proven."""
     input_layouts: dict[str, Layout]
-    """The digits or residues of each secret input."""
+    """The digits or residues of each secret input that is not in slots."""
     output_layouts: dict[str, Layout]
     packed_inputs: dict[str, PackedInput]
-    """Those that are not sent as LWE ciphertexts."""
+    """The inputs whose digits are not sent as LWE ciphertexts."""
+    input_slots: dict[str, SlotsReport]
+    output_slots: dict[str, SlotsReport]
     patterns: list[str]
     blind_rotations: int
     plaintext_size: int | None
-    """The most boxes that any rotation has on half of the torus, or None if it has only circuit bootstraps, or none."""
+    """The largest number of distinct messages that one bootstrap tells apart, or None if it reads no table so."""
     key_switches: int
     circuit_bootstraps: int
-    security_bits: float
-    security_assumptions: tuple[str, ...]
-    """Beyond LWE with uniform binary or ternary secrets."""
-    log2_p_fail: float
-    """Of a whole run."""
-    log2_p_fail_per_bootstrap: float
-    binding: str | None
-    """The place in the source that adds most to the failure probability."""
-    noise_shares: dict[str, float]
-    predicted_seconds: float
-    """On one thread of the profiled machine."""
-    evaluation_key_bytes: int
-    """In memory, once expanded."""
+    ring_size: int
+    """The slots of each packed value."""
+    adder: str | None
+    products: int
+    """The products of two packed ciphertexts. This count and the next four are for each plaintext prime."""
+    plaintext_products: int
+    relinearizations: int
+    rotations: int
+    modulus_switches: int
     stored_key_bytes: int
-    ciphertext_bytes: int
     result_bytes: int
     compressed_result_bytes: int
     """The failure probability counts the noise that compressing them adds."""
     public_key: bool
-    parameters: Parameters
+    parameters: AnyParameters
     """The first of `parameter_sets`."""
     parameter_sets: list[SetReport]
     search: SearchReport | None
-    """None if the parameters were given."""
+    """None if the parameters were given, or are BGV's."""
 
 
-def report(program: AnyProgram) -> Report | BgvReport:
-    return tfhe_report(program) if isinstance(program, CompiledProgram) else bgv_report(program)
+_COUNTED = {
+    "key_switches": "key_switch",
+    "circuit_bootstraps": "circuit_bootstrap",
+    "products": "multiply",
+    "plaintext_products": "multiply_plain",
+    "relinearizations": "relinearize",
+    "rotations": "rotate_slots",
+    "modulus_switches": "switch_modulus",
+}
 
 
-def tfhe_report(program: CompiledProgram) -> Report:
-    graph, counts, sets = program.graph, Counter[str](), _set_reports(program)
+def report(program: CompiledProgram) -> Report:
+    graph, counts = program.graph, Counter[str]()
     for position, op in enumerate(graph.operations):
         counts[op.op] += graph.total_rows(position)
-    figures, search = assess_jointly(program.parameter_sets, program.joint_demand, program.goal), None
+    figures, search = scheme_of(program).assess(program, program.goal), None
     if found := program.search:
         gap = round(max(1 - found.lower_bound / figures.cost, 0), 9) if figures.cost else 0
         search = SearchReport(cost_model=program.goal.cost_model, cost=figures.cost, gap=gap, **dict(found))
+    outputs = {name: result.port for name, result in graph.outputs.items()}
     return Report(
         name=program.name,
+        scheme=graph.scheme,
         assumptions=list_assumptions(program.assumptions) if program.assumptions else [],
-        input_layouts={name: port.layout for name, port in graph.inputs.items()},
-        output_layouts={name: result.port.layout for name, result in graph.outputs.items()},
+        input_layouts=_layouts(graph.inputs),
+        output_layouts=_layouts(outputs),
         packed_inputs=_packed_inputs(program),
+        input_slots=_slots(graph.inputs),
+        output_slots=_slots(outputs),
         patterns=graph.patterns,
-        blind_rotations=sum(each.blind_rotations for each in sets),
+        blind_rotations=sum(each.blind_rotations for each in figures.parameter_sets),
         plaintext_size=max((op.boxes for op in graph.operations if isinstance(op, ops.Rotation)), default=None),
-        key_switches=counts["key_switch"],
-        circuit_bootstraps=counts["circuit_bootstrap"],
-        stored_key_bytes=program.keys.stored_bytes,
-        result_bytes=result_bytes(program, compressed=False),
-        compressed_result_bytes=result_bytes(program, compressed=True),
+        ring_size=graph.ring_size,
+        adder=program.adder,
+        compressed_result_bytes=program.result_bytes(compressed=True),
         public_key=graph.public_key,
         parameters=program.parameters,
-        parameter_sets=sets,
         search=search,
-        **figures.model_dump(include=set(Report.model_fields)),
+        **vars(figures) | {field: counts[op] for field, op in _COUNTED.items()},
     )
+
+
+def _layouts(ports: dict[str, Port]) -> dict[str, Layout]:
+    return {name: port.layout for name, port in ports.items() if not port.in_slots}
+
+
+def _slots(ports: dict[str, Port]) -> dict[str, SlotsReport]:
+    return {
+        name: SlotsReport(ciphertexts=len(port.blocks), bits=port.bits) for name, port in ports.items() if port.in_slots
+    }
 
 
 def _packed_inputs(program: CompiledProgram) -> dict[str, PackedInput]:
@@ -148,23 +150,6 @@ def _packed_inputs(program: CompiledProgram) -> dict[str, PackedInput]:
         for name, port in program.graph.inputs.items()
         if port.packing
     }
-
-
-def _set_reports(program: CompiledProgram) -> list[SetReport]:
-    sets, joint, goal = program.parameter_sets, program.joint_demand, program.goal
-    rotations = [0] * len(sets)
-    for position, op in enumerate(program.graph.operations):
-        if isinstance(op, ops.RingOp):
-            rotations[op.part] += op.blind_rotations(sets) * program.graph.times(position)
-    checks, failures = failures_of(sets, joint, goal)
-    by_part = np.split((failures + checks.log2_counts)[:, 0], np.cumsum([len(part.checks) for part in joint.parts]))
-    totals = [min(np.logaddexp2.reduce(each, initial=NEVER), 0) for each in by_part]
-    return [
-        SetReport(parameters=each, blind_rotations=count, predicted_seconds=seconds, log2_p_fail=total)
-        for each, count, seconds, total in zip(
-            sets, rotations, joint.costs(replace(goal, cost_model="time").costs, sets, goal), totals, strict=False
-        )
-    ]
 
 
 def predicted_variances(program: CompiledProgram, rotation: ops.Rotation | None) -> tuple[float, float | None]:

@@ -46,7 +46,6 @@ class Record(Checked):
 
 
 R = TypeVar("R", bound=Record)
-B = TypeVar("B", bound=Record)
 M = TypeVar("M", bound=BaseModel)
 
 
@@ -177,8 +176,8 @@ def kind_of(path: str | Path) -> Kind:
 
 
 @rare_collections()
-def load(path: str | Path, kind: Kind, model: type[R], bgv: type[B] | None = None) -> R | B:
-    """Content whose scheme is BGV is read as `bgv`."""
+def load(path: str | Path, kind: Kind, model: type[R]) -> R:
+    """Reads a file of that kind, in any format version, and validates all of it."""
     path = Path(path)
     with _open(path) as file:
         header = _read_header(file, path)
@@ -199,8 +198,6 @@ def load(path: str | Path, kind: Kind, model: type[R], bgv: type[B] | None = Non
             upgrade(kind, header.content, arrays)
         except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError):
             raise InputError(f"{path} is not valid: it does not hold what format version {OLD_VERSION} does") from None
-    if bgv and header.content.get("scheme") == "bgv":
-        return _validated(path, bgv, header.content, dict(enumerate(arrays)))
     return _validated(path, model, header.content, dict(enumerate(arrays)))
 
 

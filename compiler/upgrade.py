@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lathe.optimizer.bgv.steps import Step
 from lathe.optimizer.noise_models.failure import PRODUCT_DEPTH, PRODUCT_TAILS, refusal_score
 
 OLD_VERSION = 1
@@ -42,7 +43,7 @@ def _add_identity(program: Content, arrays: Arrays) -> None:
 
 def _add_noise_limits(program: Content, arrays: Arrays) -> None:
     """Only a deviation is stored, so where a tail may be heavy, it is taken to be the heaviest."""
-    if program.get("scheme") != "bgv":
+    if "parameter_sets" in program:
         kinds = {operation["op"] for operation in program["graph"]["operations"]}
         heavy = not kinds.isdisjoint(("vertical_packing", "read_table", "rotate_rgsw", "tensor_product"))
         score = refusal_score(program["requirements"]["log2_p_fail"], 2**28) * PRODUCT_TAILS.max() ** (heavy / 2)
@@ -102,12 +103,56 @@ def _add_result_limits(bundle: Content, arrays: Arrays) -> None:
             each["noise_limit"] = float(score * 2.0 ** each["log2_std"])
 
 
+_STEP_FIELDS = {"add_plain": "plaintext", "multiply_plain": "plaintext", "rotate": "distance", "switch": "level"}
+_STEP_NAMES = {"input": "slot_input", "rotate": "rotate_slots", "switch": "switch_modulus"}
+
+
+def _steps_to_operations(program: Content, arrays: Arrays) -> None:
+    """A BGV program was a record of its own, with steps for operations, and no key specification."""
+    if program.pop("scheme", None) != "bgv":
+        return
+    graph, parameters = program["graph"], program.pop("parameters")
+    steps, labels = [Step(*step) for step in graph.pop("steps")], arrays[graph.pop("step_labels")].tolist()
+    inputs = graph["inputs"].items()
+    blocks = dict(enumerate({"name": name, "block": at} for name, port in inputs for at in range(len(port["blocks"]))))
+    graph["operations"] = [
+        {"op": _STEP_NAMES.get(kind, kind), "sources": sources, "label": label}
+        | (blocks[operand] if kind == "input" else {_STEP_FIELDS[kind]: operand} if kind in _STEP_FIELDS else {})
+        | ({"weights": weights} if weights else {})
+        for (kind, sources, operand, weights), label in zip(steps, labels, strict=True)
+    ]
+    keys = {("rotation", step.operand) for step in steps if step.kind == "rotate"}
+    keys |= {("relinearization", 0) for step in steps if step.kind == "relinearize"}
+    keys |= {("equation", 0) for step in steps if (step.kind, graph.get("variant")) == ("multiply", "qe")}
+    shared = {name: value for name, value in parameters.items() if name not in ("plaintext_primes", "levels")}
+    ring = {"variant": "standard", **shared, "evaluation": sorted(keys)}
+    program |= {"ring_parameters": parameters, "keys": {"secrets": {}, "evaluation": [], "ring": ring}}
+
+
+def _name_the_ring(keys: Content, arrays: Arrays) -> None:
+    """BGV's key files were records of their own, in which the one secret had no name."""
+    if keys.pop("scheme", None) != "bgv":
+        return
+    ring = keys["specification"]
+    keys["specification"] = {"secrets": {}, "evaluation": [], "ring": ring}
+    if "values" in keys:
+        keys["bits"] = {"ring": keys.pop("values")}
+    elif ring["evaluation"] == [["public", 0]]:
+        ring["evaluation"], keys["keys"] = [], {"ring": keys["keys"][0]}
+
+
+def _name_the_ring_in_arrays(bundle: Content, arrays: Arrays) -> None:
+    for each in bundle["encrypted"].values():
+        if each.pop("scheme", None) == "bgv":
+            each |= {"secret": "ring", "evaluated": each.pop("is_result", False)}
+
+
 _CONVERSIONS: dict[str, list[Conversion]] = {
-    "program": [_add_identity, _add_noise_limits, _add_patterns],
-    "secret keys": [],
-    "evaluation keys": [],
-    "public keys": [],
-    "ciphertexts": [_add_result_limits],
+    "program": [_add_identity, _add_noise_limits, _add_patterns, _steps_to_operations],
+    "secret keys": [_name_the_ring],
+    "evaluation keys": [_name_the_ring],
+    "public keys": [_name_the_ring],
+    "ciphertexts": [_add_result_limits, _name_the_ring_in_arrays],
 }
 """By the kind of file, in the order in which they are made."""
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import Field
 
 from lathe.optimizer.cost_models import KeySize
 from lathe.optimizer.demand import SOURCES, Demand
@@ -14,27 +14,42 @@ from lathe.optimizer.method import BLOCK_ASSUMPTION
 from lathe.optimizer.noise_models.failure import Checks
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import Floats
-from lathe.optimizer.verdict import KeyRating, problems, rated
+from lathe.optimizer.verdict import Frozen, KeyRating, problems, rated
 
 
-class Assessment(BaseModel):
-    model_config = ConfigDict(frozen=True)
+class Figures(Frozen):
+    """What parameters achieve, in either scheme."""
 
-    security_bits: float
-    keys: dict[str, KeyRating]
+    security_bits: float | None
+    """None if no estimator covers them."""
     security_assumptions: tuple[str, ...]
-    """Beyond LWE with uniform binary or ternary secrets."""
+    """What its secrecy rests on beyond LWE with uniform binary or ternary secrets."""
     log2_p_fail: float
-    """Of a whole run."""
+    """The probability that a whole run fails."""
     log2_p_fail_per_bootstrap: float
-    binding: str | None
+    binding: str | None = None
     """The check that adds most to the failure probability."""
-    noise_shares: dict[str, float]
+    noise_shares: dict[str, float] = Field(default={})
     """Each source's share of the variance there."""
-    cost: float
     predicted_seconds: float
+    """The time on one thread of the profiled machine."""
     evaluation_key_bytes: int
+    """Their size in memory, once expanded."""
     ciphertext_bytes: int
+
+
+class Assessment(Figures):
+    keys: dict[str, KeyRating]
+    cost: float
+    """In the goal's cost model."""
+    stored_key_bytes: int | None = None
+    result_bytes: int | None = None
+    """These two are known only of a program."""
+
+
+def shares_of(variances: Floats) -> dict[str, float]:
+    """Returns each source's share of a variance."""
+    return {name: part / variances.sum() for name, part in zip(SOURCES, variances, strict=True) if part}
 
 
 def failures_of(sets: Sequence[Parameters], joint: JointDemand, goal: Goal) -> tuple[Checks, Floats]:
@@ -51,11 +66,10 @@ def assess(parameters: Parameters, demand: Demand, goal: Goal) -> Assessment:
 
 def assess_jointly(sets: Sequence[Parameters], joint: JointDemand, goal: Goal) -> Assessment:
     checks, failures = failures_of(sets, joint, goal)
-    binding, shares = None, {}
+    binding, shares = None, dict[str, float]()
     if labels := [check.label for part in joint.parts for check in part.checks]:
         worst = int((failures + checks.log2_counts).argmax())
-        binding, parts = labels[worst], checks.weights[worst]
-        shares = {name: part / parts.sum() for name, part in zip(SOURCES, parts, strict=True) if part}
+        binding, shares = labels[worst], shares_of(checks.weights[worst])
     keys, timed = rated(problems(*sets)), replace(goal, cost_model="time").costs
     costs = {model: sum(joint.costs(model, sets, goal)) for model in {goal.costs, timed, KeySize()}}
     return Assessment(

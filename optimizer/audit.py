@@ -4,10 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from lathe.optimizer.assessment import Assessment, assess, assess_jointly
+from lathe.optimizer.assessment import Assessment, assess
 from lathe.optimizer.demand import Demand
 from lathe.optimizer.goal import Goal
-from lathe.optimizer.joint import JointDemand
 from lathe.optimizer.lookup import Lookup, ParameterSet
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.quantities import format_probability, format_security
@@ -17,33 +16,29 @@ from lathe.optimizer.security import MARGIN_BITS
 from lathe.optimizer.spelling import setting
 from lathe.optimizer.verdict import (
     WORTHWHILE,
+    AnyParameters,
     Estimator,
-    Frozen,
     PassMark,
     Verdict,
     insecurities,
     oversizes,
     problems,
     rated_live,
+    unproven,
 )
 
 
-class Alternative(Frozen):
+class Alternative(Assessment):
     """Other parameters for the same program."""
 
-    parameters: Parameters
-    security_bits: float
-    log2_p_fail: float
-    cost: float
-    predicted_seconds: float
-    evaluation_key_bytes: int
+    parameters: AnyParameters
 
 
 class Audit(Assessment, Verdict):
-    scheme: Literal["tfhe"] = "tfhe"
-    parameters: Parameters
+    scheme: Literal["tfhe", "bgv"]
+    parameters: AnyParameters
     """The first of `parameter_sets`."""
-    parameter_sets: tuple[Parameters, ...]
+    parameter_sets: tuple[AnyParameters, ...]
     lookup: Lookup | None = None
     notes: tuple[str, ...] = ()
     cheaper: ParameterSet | Alternative | None = None
@@ -63,25 +58,24 @@ class Audit(Assessment, Verdict):
 
 
 def audit(parameters: Parameters, demand: Demand, goal: Goal, estimator: Estimator | None = None) -> Audit:
-    return audit_jointly([parameters], JointDemand((demand,)), goal, estimator)
+    return judge(assess(parameters, demand, goal), [parameters], goal, estimator)
 
 
-def audit_jointly(
-    sets: Sequence[Parameters], joint: JointDemand, goal: Goal, estimator: Estimator | None = None
-) -> Audit:
-    """Rates the keys from the security tables, or with `estimator`."""
-    figures, live = assess_jointly(sets, joint, goal), None
-    if estimator is not None:
+def judge(figures: Assessment, sets: Sequence[AnyParameters], goal: Goal, estimator: Estimator | None = None) -> Audit:
+    """Holds an assessment to a goal. The keys keep their ratings from the tables, unless there is an `estimator`."""
+    live = None
+    if estimator is not None and figures.keys:
         keys, live = rated_live(problems(*sets), estimator)
         weakest = min(key.security_bits for key in keys.values())
         figures = figures.model_copy(update={"keys": keys, "security_bits": weakest})
-    reasons = [*insecurities(figures.keys, goal.security), *_excesses(figures, goal)]
+    reasons = [*unproven(*sets), *insecurities(figures.keys, goal.security), *_excesses(figures, goal)]
     if goal.max_keys is not None and len(sets) > goal.max_keys:
         reasons.append(f"it has {len(sets)} parameter sets, over {goal.max_keys}")
     if goal.reproducible and not all(each.reproducible for each in sets):
         reasons.append(f"it is not reproducible; compile its source again with {setting('reproducible', True)}")
     return Audit(
-        **vars(figures),
+        **figures.model_dump(include=set(Assessment.model_fields)),
+        scheme="tfhe" if isinstance(sets[0], Parameters) else "bgv",
         ok=not reasons,
         reasons=reasons,
         goal=PassMark.of(goal),
@@ -94,18 +88,16 @@ def audit_jointly(
 def _excesses(figures: Assessment, goal: Goal) -> Iterator[str]:
     failure = figures.log2_p_fail_per_bootstrap if goal.per_bootstrap else figures.log2_p_fail
     if not failure <= goal.log2_p_fail:
-        source, share = max(figures.noise_shares.items(), key=lambda item: item[1])
-        yield (
-            f"the failure probability is {format_probability(failure)}, over 2^{goal.log2_p_fail:g}; "
-            f"{share:.0%} of the variance at {figures.binding} is {source.replace('_', ' ')} noise"
-        )
+        source, share = max(figures.noise_shares.items(), key=lambda item: item[1], default=("", 0))
+        cause = f"; {share:.0%} of the variance at {figures.binding} is {source.replace('_', ' ')} noise" * bool(source)
+        yield f"the failure probability is {format_probability(failure)}, over 2^{goal.log2_p_fail:g}{cause}"
     yield from oversizes(figures.evaluation_key_bytes, figures.ciphertext_bytes, goal)
 
 
 def overstatements(chosen: ParameterSet, found: Assessment) -> Iterator[str]:
     """The stated figures that are better than the derived ones by more than two models may differ."""
-    if chosen.security_bits is not None and chosen.security_bits > found.security_bits + MARGIN_BITS:
-        stated, derived = map(format_security, (chosen.security_bits, found.security_bits))
+    if chosen.security_bits is not None and chosen.security_bits > (found.security_bits or 0) + MARGIN_BITS:
+        stated, derived = map(format_security, (chosen.security_bits, found.security_bits or 0))
         yield f"the set states {stated} bits of security, but has {derived}"
     if chosen.log2_p_fail is not None and chosen.log2_p_fail < found.log2_p_fail - 1:
         stated, derived = map(format_probability, (chosen.log2_p_fail, found.log2_p_fail))

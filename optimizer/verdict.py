@@ -6,6 +6,7 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict
 
+from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.quantities import format_bytes, format_security
@@ -13,6 +14,7 @@ from lathe.optimizer.security import Cost, Estimate, Lwe, security_bits, why_unr
 from lathe.optimizer.security.oracle import LOWEST_LEVEL
 from lathe.optimizer.spelling import settings
 
+AnyParameters = Parameters | BgvParameters
 Estimator = Callable[[Sequence[Lwe]], Sequence[Estimate]]
 
 WORTHWHILE = 0.99
@@ -61,7 +63,13 @@ class Verdict(Frozen):
     warnings: tuple[str, ...] = ()
 
 
-def problems(*sets: Parameters) -> dict[str, Lwe]:
+def unproven(*sets: AnyParameters) -> list[str]:
+    """Returns a sentence for each set that no estimator covers."""
+    variants = [each.variant for each in sets if isinstance(each, BgvParameters) and each.variant != "standard"]
+    return [f"the {name} variant rests on an unproven assumption, and has no security rating" for name in variants]
+
+
+def problems(*sets: AnyParameters) -> dict[str, Lwe]:
     """The LWE problem that each secret key of each set rests on."""
     return {
         f"{name} of set {number}" if len(sets) > 1 else name: lwe

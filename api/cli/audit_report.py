@@ -1,42 +1,35 @@
 """An audit as people read it."""
 
-from collections.abc import Sequence
-
-from lathe.cli.bgv_reports import print_bgv_parameters
 from lathe.cli.output import print_table
 from lathe.cli.parameter_reports import print_noise_shares, print_parameters
 from lathe.optimizer.audit import Alternative, Audit
-from lathe.optimizer.bgv.audit import BgvAlternative, BgvAudit
-from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.lookup import Lookup, ParameterSet
-from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.quantities import format_bytes, format_probability, format_seconds, format_security
 
 
-def print_audit(source: str, found: Audit | BgvAudit) -> None:
+def print_audit(source: str, found: Audit) -> None:
     security = "UNPROVEN" if found.security_bits is None else f"{format_security(found.security_bits)} bits"
     goal, failure, counted = found.goal, found.log2_p_fail, "a run"
     if found.scheme == "tfhe" and goal.per_bootstrap:
         failure, counted = found.log2_p_fail_per_bootstrap, "a bootstrap"
-    elif found.scheme == "tfhe" and found.lookup:
+    elif found.lookup:
         counted = "a lookup"
     rows = [
-        *([("lookup", _lookup(found.lookup))] if found.scheme == "tfhe" and found.lookup else []),
+        *([("lookup", _lookup(found.lookup))] if found.lookup else []),
         ("target", goal.target),
         ("security", f"{security} (goal {goal.security:g})"),
         ("failure", f"{format_probability(failure)} {counted} (goal 2^{goal.log2_p_fail:g})"),
         ("predicted time", format_seconds(found.predicted_seconds)),
         ("evaluation keys", format_bytes(found.evaluation_key_bytes)),
-        *(("note", note) for note in (found.notes if found.scheme == "tfhe" else ())),
+        *(("note", note) for note in found.notes),
     ]
     print_table(source, rows)
-    sets: Sequence[Parameters | BgvParameters] = found.parameter_sets if found.scheme == "tfhe" else [found.parameters]
+    sets = found.parameter_sets
     for number, parameters in enumerate(sets):
-        _print_set(parameters, f"Parameter set {number}" if len(sets) > 1 else "Parameters")
+        print_parameters(parameters, f"Parameter set {number}" if len(sets) > 1 else "Parameters")
     if found.keys:
         _print_keys(found)
-    if found.scheme == "tfhe":
-        print_noise_shares(found.noise_shares, found.binding)
+    print_noise_shares(found.noise_shares, found.binding)
     if other := found.replacement or found.cheaper:
         _print_offer(found, other)
     print()
@@ -49,20 +42,13 @@ def print_audit(source: str, found: Audit | BgvAudit) -> None:
         print("OK, and the search found nothing cheaper by 1% or more for the same goals" if settled else "OK")
 
 
-def _print_set(parameters: Parameters | BgvParameters, title: str) -> None:
-    if isinstance(parameters, Parameters):
-        print_parameters(parameters, title)
-    else:
-        print_bgv_parameters(parameters, title)
-
-
 def _lookup(lookup: Lookup) -> str:
     options = lookup.model_dump(include=set(Lookup.model_fields) - {"pattern", "precision", "norm"})
     parts = [lookup.pattern, f"{lookup.precision} bit{'s' * (lookup.precision > 1)}", f"norm {lookup.norm:g}"]
     return ", ".join(parts + [f"{name.replace('_', ' ')} {value}" for name, value in options.items()])
 
 
-def _print_keys(found: Audit | BgvAudit) -> None:
+def _print_keys(found: Audit) -> None:
     ratings = {
         name: "unrated" if key.unrated else format_security(key.security_bits) for name, key in found.keys.items()
     }
@@ -78,7 +64,7 @@ def _print_keys(found: Audit | BgvAudit) -> None:
     print_table("Bits of security, from the estimator", rows, ("", "rating", *attacks, "tables"))
 
 
-def _print_offer(found: Audit | BgvAudit, other: ParameterSet | Alternative | BgvAlternative) -> None:
+def _print_offer(found: Audit, other: ParameterSet | Alternative) -> None:
     rows = [
         *([("lookup", _lookup(other))] if isinstance(other, ParameterSet) else []),
         ("security", f"{format_security(other.security_bits or 0)} bits"),
@@ -89,4 +75,4 @@ def _print_offer(found: Audit | BgvAudit, other: ParameterSet | Alternative | Bg
     change = f" ({found.goal.cost_model} {(other.cost or 0) / found.cost - 1:+.0%})" if found.cost else ""
     print()
     print_table(f"{'A cheaper set' if found.ok else 'A set'} that meets the goals{change}", rows)
-    _print_set(other.parameters, "Its parameters")
+    print_parameters(other.parameters, "Its parameters")

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from lathe import building
     from lathe.compiler.frontends.circuits import DesignOptions
     from lathe.compiler.options import Options
-    from lathe.compiler.program.compiled import AnyProgram
+    from lathe.compiler.program.compiled import CompiledProgram
 
 Source = Annotated[
     str, typer.Argument(metavar="SOURCE", help="file.py:name, a JSON graph, a netlist, or a compiled program.")
@@ -67,7 +67,7 @@ class Choices:
 
     def build(
         self, sources: Sequence["building.Source"], settings: Settings, threads: int | None, progress: Report
-    ) -> "Sequence[AnyProgram]":
+    ) -> "Sequence[CompiledProgram]":
         from lathe.building import build_together
 
         options = replace(self.options, threads=threads or 1)

@@ -38,7 +38,7 @@ def explain(
 ) -> None:
     """Show a program's time and noise by source line, and draw its graph."""
     from lathe.compiler import explanation
-    from lathe.compiler.program.stored import StoredProgram
+    from lathe.compiler.program.compiled import CompiledProgram
 
     if output is not None and output.suffix.lower() not in (".png", ".svg"):
         raise InputError(f"cannot write {output}: its name must end in .png or .svg")
@@ -48,7 +48,7 @@ def explain(
         check_destination(output, PICTURE, *opened)
     with progress("Compiling") as advance:
         [program] = choices.build([read], settings, threads, advance)
-    found = explanation.explain(program, {} if isinstance(read, StoredProgram) else read.lines)
+    found = explanation.explain(program, {} if isinstance(read, CompiledProgram) else read.lines)
     if output is not None:
         from lathe.drawing import program_figure
         from lathe.plots import render

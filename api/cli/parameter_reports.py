@@ -1,17 +1,27 @@
 """Prints a set's parameters, and where its noise goes."""
 
 from collections.abc import Mapping
+from math import log2, prod
 from typing import TYPE_CHECKING
 
 from lathe.cli.output import print_table
+from lathe.optimizer.quantities import format_count
 
 if TYPE_CHECKING:
+    from lathe.optimizer.bgv.parameters import BgvParameters
     from lathe.optimizer.parameters import Parameters
+    from lathe.optimizer.verdict import AnyParameters
 
 _GADGET_NAMES = {"pbs": "bootstrap", "ks": "key switch", "pack": "conversion key", "cbs": "circuit bootstrap"}
 
 
-def print_parameters(parameters: "Parameters", title: str = "Parameters") -> None:
+def print_parameters(parameters: "AnyParameters", title: str = "Parameters") -> None:
+    from lathe.optimizer.parameters import Parameters
+
+    print_table(title, _lwe_rows(parameters) if isinstance(parameters, Parameters) else _ring_rows(parameters))
+
+
+def _lwe_rows(parameters: "Parameters") -> list[tuple[str, str]]:
     rows = []
     if parameters.ks_level:
         rows.append(("LWE key", f"n = {parameters.lwe_dimension}, σ = 2^{parameters.lwe_log2_std:.2f}"))
@@ -25,7 +35,7 @@ def print_parameters(parameters: "Parameters", title: str = "Parameters") -> Non
     rows += _method_rows(parameters)
     rows += [("modulus switch", parameters.modulus_switch), ("noise", parameters.noise)]
     rows += [("products", "exact, so results are reproducible")] * parameters.reproducible
-    print_table(title, rows)
+    return rows
 
 
 def _method_rows(parameters: "Parameters") -> list[tuple[str, str]]:
@@ -49,3 +59,22 @@ def print_noise_shares(shares: Mapping[str, float], binding: str | None = None) 
         ordered = sorted(shares.items(), key=lambda item: -item[1])
         rows = [(name.replace("_", " "), f"{share:6.1%}", "#" * round(30 * share)) for name, share in ordered]
         print_table(f"Noise at {binding}" if binding else "Noise", rows)
+
+
+def _ring_rows(parameters: "BgvParameters") -> list[tuple[str, str]]:
+    special, digits = parameters.special_primes, parameters.digit_primes
+    levels = ", ".join(f"{log2(prod(parameters.primes[:kept])):.0f}" for kept in parameters.levels)
+    switch = f"digits of {format_count(digits, 'prime')}, and {_primes(special, 'special prime')}" if digits else "none"
+    return [
+        ("ring size", f"{parameters.ring_size:,}"),
+        ("plaintext modulus", " × ".join(map(str, parameters.plaintext_primes))),
+        ("modulus", _primes(parameters.primes, "prime")),
+        ("bits at each level", levels),
+        ("key switch", switch),
+        ("noise", f"Gaussian, σ = {parameters.noise_std:g}"),
+        *([("variant", parameters.variant.upper())] if parameters.variant != "standard" else []),
+    ]
+
+
+def _primes(primes: tuple[int, ...], noun: str) -> str:
+    return format_count(len(primes), noun) + f" of {log2(prod(primes)):.0f} bits in all" * bool(primes)

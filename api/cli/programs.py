@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from lathe.backend.ciphertexts import Ciphertexts
     from lathe.backend.keys import EvaluationKeys
     from lathe.compiler.graph.arrays import Values
-    from lathe.compiler.program.compiled import AnyProgram
+    from lathe.compiler.program.compiled import CompiledProgram
     from lathe.remote import Server
 
 
@@ -99,7 +99,7 @@ class _Clock:
 
 
 def _run_encrypted(
-    program: "AnyProgram",
+    program: "CompiledProgram",
     cases: list[dict[str, "Values"]],
     threads: int | None,
     scheduler: str | None,
@@ -126,7 +126,7 @@ def _run_encrypted(
 
 
 def _run_remotely(
-    server: "Server", program: "AnyProgram", keys: "EvaluationKeys", inputs: list["Ciphertexts"], clock: _Clock
+    server: "Server", program: "CompiledProgram", keys: "EvaluationKeys", inputs: list["Ciphertexts"], clock: _Clock
 ) -> list["Ciphertexts"]:
     """The keys serve this run alone, so they do not stay on the server."""
     from lathe import remote

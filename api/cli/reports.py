@@ -5,24 +5,29 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from lathe.cli import bgv_reports
 from lathe.cli.output import print_table
 from lathe.cli.parameter_reports import print_noise_shares, print_parameters
-from lathe.optimizer.quantities import format_bytes, format_cost, format_probability, format_seconds, format_security
+from lathe.optimizer.quantities import (
+    format_bytes,
+    format_cost,
+    format_count,
+    format_probability,
+    format_seconds,
+    format_security,
+)
 
 if TYPE_CHECKING:
-    from lathe.compiler.bgv.report import BgvReport
     from lathe.compiler.graph.arrays import Values
     from lathe.compiler.layout import Layout
-    from lathe.compiler.report import PackedInput, Report, SearchReport
+    from lathe.compiler.report import PackedInput, Report, SearchReport, SlotsReport
 
 
-def print_report(report: "Report | BgvReport") -> None:
+def print_report(report: "Report") -> None:
     keys = f"{format_bytes(report.evaluation_key_bytes)} in memory, {format_bytes(report.stored_key_bytes)} on disk"
     compressed = f", or {format_bytes(report.compressed_result_bytes)} compressed" if report.scheme == "tfhe" else ""
     security = f"UNPROVEN. It rests on {report.security_assumptions[0]}" if report.security_bits is None else ""
     rows = [
-        *(_work_rows(report) if report.scheme == "tfhe" else bgv_reports.work_rows(report)),
+        *_work_rows(report),
         ("security", security or f"{format_security(report.security_bits or 0)} bits"),
         ("failure probability", f"{format_probability(report.log2_p_fail)} for a whole run"),
         ("predicted time", f"{format_seconds(report.predicted_seconds)} on one thread"),
@@ -30,20 +35,26 @@ def print_report(report: "Report | BgvReport") -> None:
         ("ciphertext", format_bytes(report.ciphertext_bytes)),
         ("results", format_bytes(report.result_bytes) + compressed),
         *([("inputs", "under the secret key or the public key")] if report.public_key else []),
-        *(_search_rows(report.search) if report.scheme == "tfhe" and report.search else []),
+        *(_search_rows(report.search) if report.search else []),
     ]
     print_table(f"Program {report.name}", rows)
     if report.assumptions:
         print_table(
             "Assumed, and not proven", [(each.source, f"{each.low}..{each.high}") for each in report.assumptions]
         )
-    if report.scheme == "tfhe":
-        _print_details(report)
-    else:
-        bgv_reports.print_details(report)
+    _print_details(report)
 
 
 def _work_rows(report: "Report") -> list[tuple[str, str]]:
+    if report.scheme == "bgv":
+        return [
+            ("scheme", f"BGV, in {report.ring_size:,} slots"),
+            *([("adder", report.adder)] if report.adder else []),
+            ("products", f"{report.products:,}, and {report.plaintext_products:,} by plaintexts"),
+            ("relinearizations", f"{report.relinearizations:,}"),
+            ("rotations", f"{report.rotations:,}"),
+            ("modulus switches", f"{report.modulus_switches:,}"),
+        ]
     return [
         ("scheme", "TFHE"),
         ("patterns", ", ".join(report.patterns) or "none: it needs no bootstrap"),
@@ -58,6 +69,9 @@ def _print_details(report: "Report") -> None:
     ports = {"input": report.input_layouts, "output": report.output_layouts}
     if split := [row for role, layouts in ports.items() for row in _layout_rows(role, layouts)]:
         print_table("Held in several ciphertexts", split)
+    slots = {"input": report.input_slots, "output": report.output_slots}
+    if held := [(f"{role} {name}", _slots(port)) for role, named in slots.items() for name, port in named.items()]:
+        print_table("Held in slots", held)
     if report.packed_inputs:
         print_table("Sent in the ring", [_packed_row(*each) for each in report.packed_inputs.items()])
     for number, each in enumerate(report.parameter_sets):
@@ -74,6 +88,11 @@ def _layout_rows(role: str, layouts: Mapping[str, "Layout"]) -> list[tuple[str, 
             digits = f"{len(layout.radices)} digits of up to {max(layout.radices)} values"
             names[f"residues modulo {', '.join(map(str, layout.moduli))}" if layout.moduli else digits].append(name)
     return [(f"{role} {first}{f' and {len(rest)} more' * bool(rest)}", held) for held, (first, *rest) in names.items()]
+
+
+def _slots(port: "SlotsReport") -> str:
+    bits = f", {format_count(port.bits, 'bit')} an element" if port.bits else ""
+    return format_count(port.ciphertexts, "ciphertext") + bits
 
 
 def _packed_row(name: str, packed: "PackedInput") -> tuple[str, str]:

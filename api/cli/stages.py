@@ -19,7 +19,7 @@ from lathe.settings import SafetySettings, Settings
 if TYPE_CHECKING:
     from lathe.backend import keys as backend_keys
     from lathe.backend.ciphertexts import Ciphertexts
-    from lathe.compiler.program.compiled import AnyProgram
+    from lathe.compiler.program.compiled import CompiledProgram
     from lathe.remote import Server
 
 ProgramFile = Annotated[str, typer.Argument(metavar="PROGRAM", help="A program that `lathe compile` wrote.")]
@@ -46,7 +46,7 @@ def server_at(url: str | None, scheduler: str | None) -> "Server | None":
     return reached(url)
 
 
-def _open(file: str) -> "AnyProgram":
+def _open(file: str) -> "CompiledProgram":
     from lathe.compiler.program.compiled import open_program
     from lathe.compiler.storage import is_stored
 
@@ -84,14 +84,14 @@ def _report_written(output: Path, as_json: bool, seconds: dict[str, float]) -> N
 
 
 def hold_to_goal(
-    program: "AnyProgram",
+    program: "CompiledProgram",
     settings: Settings,
     allow_insecure: bool,
     keys: "backend_keys.SecretKeys | backend_keys.PublicKeys | None" = None,
 ) -> None:
     """Refuses a program, or keys, below the default goal or the one that the user stated."""
-    from lathe.backend.vetting import require_goal
     from lathe.goals import readers_goal, safety_settings
+    from lathe.vetting import require_goal
 
     goal = readers_goal(program.goal, safety_settings(settings))
     if not allow_insecure:

@@ -13,7 +13,7 @@ from lathe.service.tasks import Progress, reading
 
 if TYPE_CHECKING:
     from lathe.backend.keys import EvaluationKeys
-    from lathe.compiler.program.compiled import AnyProgram
+    from lathe.compiler.program.compiled import CompiledProgram
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,8 @@ class Assignment:
 
 def inspect(kind: FileKind, file: Path, _: Progress) -> Facts:
     """Reads a whole upload."""
-    from lathe.backend.footprint import result_bytes, working_bytes
+    from lathe.backend.footprint import working_bytes
     from lathe.backend.keys import load_evaluation_keys
-    from lathe.compiler.bgv.program import BgvProgram
     from lathe.compiler.program.compiled import load_program
 
     _warm.make_room(0)
@@ -59,9 +58,9 @@ def inspect(kind: FileKind, file: Path, _: Progress) -> Facts:
         if kind == "keys":
             return Facts(load_evaluation_keys(file).id, file.stat().st_size)
         program = load_program(file)
-        if isinstance(program, BgvProgram) and program.graph.variant != "standard":
+        if program.graph.variant != "standard":
             raise InputError(f"the service does not run this program: {program.insecurity()}")
-    return Facts(None, program.keys.expanded_bytes + working_bytes(program), result_bytes(program), _warnings(program))
+    return Facts(None, program.keys.expanded_bytes + working_bytes(program), program.result_bytes(), _warnings(program))
 
 
 def validate(program_file: Path, keys_file: Path, inputs_file: Path, _: Progress) -> tuple[str, ...]:
@@ -82,7 +81,7 @@ def validate(program_file: Path, keys_file: Path, inputs_file: Path, _: Progress
     return _warnings(program)
 
 
-def _warnings(program: "AnyProgram") -> tuple[str, ...]:
+def _warnings(program: "CompiledProgram") -> tuple[str, ...]:
     problem = program.insecurity()
     return (f"the program is not as secure as it was compiled to be: {problem}",) if problem else ()
 
@@ -105,7 +104,7 @@ def evaluate(job: Assignment, progress: Progress) -> dict[str, float]:
     return {"load": loaded - start, "evaluate": perf_counter() - loaded}
 
 
-def _opened(program: Path, keys: Path, spare: int) -> tuple["AnyProgram", "EvaluationKeys"]:
+def _opened(program: Path, keys: Path, spare: int) -> tuple["CompiledProgram", "EvaluationKeys"]:
     """Reads each unless this worker holds it already. Other files may keep `spare` bytes."""
     from lathe.backend.keys import load_evaluation_keys
     from lathe.compiler.program.compiled import load_program
@@ -129,11 +128,10 @@ def _without_paths(**files: Path) -> Iterator[None]:
         raise InputError(message) from None
 
 
-def _as_objects(program: "AnyProgram") -> int:
+def _as_objects(program: "CompiledProgram") -> int:
     """About what a program takes beyond its file."""
-    from lathe.compiler.bgv.program import BgvProgram
 
-    return 2000 * len(program.graph.steps if isinstance(program, BgvProgram) else program.graph.operations)
+    return 2000 * len(program.graph.operations)
 
 
 class _Warm:

@@ -10,7 +10,7 @@ from hashlib import sha256
 from lathe.backend.ciphertexts import Bundle, Ciphertexts, contents
 from lathe.compiler.graph import Array
 from lathe.compiler.graph.assumptions import inputs_of_assumptions
-from lathe.compiler.program.compiled import AnyProgram
+from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.storage import Record, fingerprint
 
 
@@ -18,7 +18,7 @@ class _Value(Record):
     value: Array
 
 
-def bound_contents(program: AnyProgram, ciphertexts: Ciphertexts, key_id: str) -> Bundle:
+def bound_contents(program: CompiledProgram, ciphertexts: Ciphertexts, key_id: str) -> Bundle:
     """Each fresh ciphertext that an assumption reads, unless it has digests, gets those of the inputs it came with."""
     bundle = contents(ciphertexts, key_id)
     if not program.assumptions:
@@ -34,7 +34,7 @@ def bound_contents(program: AnyProgram, ciphertexts: Ciphertexts, key_id: str) -
     return bundle.model_copy(update={"encrypted": {**bundle.encrypted, **bound}})
 
 
-def require_as_checked(program: AnyProgram, bundle: Bundle) -> None:
+def require_as_checked(program: CompiledProgram, bundle: Bundle) -> None:
     """Refuses inputs of which one was replaced after an assumption had been checked on them all."""
     if not (graph := program.assumptions):
         return

@@ -6,10 +6,10 @@ from math import prod
 import numpy as np
 
 from lathe.backend.assumptions import bound_contents, require_as_checked
-from lathe.backend.ciphertexts import AnyCiphertext, Bundle, Ciphertext, Ciphertexts, contents
+from lathe.backend.ciphertexts import Bundle, Ciphertext, Ciphertexts, contents
 from lathe.compiler.graph import Array, check_inputs
 from lathe.compiler.graph.arrays import Values
-from lathe.compiler.program.compiled import AnyProgram
+from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.port import Port
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.spelling import setting
@@ -23,7 +23,7 @@ def needs_public_key() -> str:
 
 
 def gathered(
-    program: AnyProgram, key_id: str, inputs: Sequence[Ciphertexts], named: Mapping[str, object]
+    program: CompiledProgram, key_id: str, inputs: Sequence[Ciphertexts], named: Mapping[str, object]
 ) -> Ciphertexts:
     """`named` goes before `inputs`, which may come from several parties. For a reusable program, `inputs` may be
     results: they go to the inputs of their names, or if there is one of them and one input is left, to that."""
@@ -50,7 +50,7 @@ def gathered(
     return Ciphertexts(Bundle(key_id=key_id, encrypted=encrypted, public=public))
 
 
-def require_all(program: AnyProgram, held: Container[str]) -> None:
+def require_all(program: CompiledProgram, held: Container[str]) -> None:
     """Of a program whose inputs may come apart."""
     graph = program.graph
     if graph.takes_inputs_apart and (missing := [name for name in graph.inputs if name not in held]):
@@ -59,7 +59,7 @@ def require_all(program: AnyProgram, held: Container[str]) -> None:
         raise InputError(f"no ciphertext for input {', '.join(missing)}; {advice}")
 
 
-def public_inputs(program: AnyProgram, bundle: Bundle) -> dict[str, Values]:
+def public_inputs(program: CompiledProgram, bundle: Bundle) -> dict[str, Values]:
     """Held to their declarations, and to the program's assumptions."""
     public = check_inputs(program.graph.public.inputs, {name: array.values for name, array in bundle.public.items()})
     program.check_assumptions(public)
@@ -67,8 +67,8 @@ def public_inputs(program: AnyProgram, bundle: Bundle) -> dict[str, Values]:
     return public
 
 
-def _joined(bundles: Sequence[Bundle]) -> tuple[dict[str, AnyCiphertext], dict[str, Array]]:
-    encrypted, public = dict[str, AnyCiphertext](), dict[str, Array]()
+def _joined(bundles: Sequence[Bundle]) -> tuple[dict[str, Ciphertext], dict[str, Array]]:
+    encrypted, public = dict[str, Ciphertext](), dict[str, Array]()
     for bundle in bundles:
         if twice := [name for name in bundle.encrypted if name in encrypted]:
             raise InputError(f"{twice[0]} is encrypted twice among the ciphertexts given; each input takes one")
@@ -79,10 +79,8 @@ def _joined(bundles: Sequence[Bundle]) -> tuple[dict[str, AnyCiphertext], dict[s
     return encrypted, public
 
 
-def _resized(ciphertext: AnyCiphertext, port: object) -> AnyCiphertext:
+def _resized(ciphertext: Ciphertext, port: Port) -> Ciphertext:
     """A result with as many digits as the port, if they differ only by leading zeros. Otherwise it is unchanged."""
-    if not isinstance(ciphertext, Ciphertext) or not isinstance(port, Port):
-        return ciphertext
     own, rows = ciphertext.port, ciphertext.rows
     have, want = own.layout, port.layout
     if rows is None or have == want or have.moduli or want.moduli or len({*own.encodings, *port.encodings}) > 1:

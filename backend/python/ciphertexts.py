@@ -1,25 +1,27 @@
 """What travels between the client and the evaluator: a program's inputs, or its results."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from operator import not_
 from pathlib import Path
-from typing import Annotated, Self, TypeVar
+from typing import Annotated, Any, Self
 
-from pydantic import Discriminator, Field, PositiveInt, Tag, model_validator
+import numpy as np
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from lathe.backend.bgv.ciphertexts import SlotCiphertext
-from lathe.backend.fit import misfit
+from lathe.backend.bgv.ciphertexts import Whole, limbs_of
 from lathe.backend.key_records import KeyId, Seeded
 from lathe.backend.public_keys import Coefficients
 from lathe.compiler import storage
 from lathe.compiler.graph import Array
-from lathe.compiler.program.compiled import CompiledProgram
+from lathe.compiler.graph.arithmetic import first_outside
+from lathe.compiler.graph.arrays import element_name
+from lathe.compiler.program.compiled import CompiledProgram, Origin
 from lathe.compiler.program.compression import Compression
 from lathe.compiler.program.interpreter import Rows
 from lathe.compiler.program.port import Port
-from lathe.compiler.program.secrets import Secret
-from lathe.compiler.program.stored import Origin, StoredProgram
+from lathe.compiler.program.secrets import RING, AnySecret
 from lathe.compiler.storage import Record, WordRows
-from lathe.optimizer.errors import InputError
+from lathe.optimizer.errors import InputError, require
 
 
 class Compressed(Compression):
@@ -29,13 +31,16 @@ class Compressed(Compression):
 
 
 class Ciphertext(Record):
-    """One encrypted array. A fresh one is `seeded`, or under a public key `coefficients`. A result is whole `rows`, or
-    `compressed`."""
+    """One encrypted array, in one of five forms.
+
+    Fresh digits are `seeded`, or under a public key `coefficients`. A result's are whole `rows`, or `compressed`. An
+    array in slots has `blocks`, which are seeded if they are fresh and under the secret key.
+    """
 
     port: Port
-    secret: Secret
-    log2_std: float | None
-    """A bound on its noise, or None if it has none or is compressed."""
+    secret: AnySecret
+    log2_std: float | None = None
+    """A bound on the noise of its digits, or None if they have none or are compressed."""
     origin: Origin | None = None
     """Of a result, if it is known."""
     noise_limit: Annotated[float, Field(ge=0)] | None = None
@@ -48,6 +53,10 @@ class Ciphertext(Record):
     gadget: tuple[int, int] | None = Field(default=None, exclude_if=lambda gadget: gadget is None)
     """The base and levels of GGSW bits."""
     compressed: Compressed | None = None
+    blocks: tuple[Seeded | Whole, ...] = Field(default=(), exclude_if=not_)
+    plaintext_primes: tuple[NonNegativeInt, ...] = Field(default=(), exclude_if=not_)
+    evaluated: bool = Field(default=False, exclude_if=not_)
+    """Whether its blocks are a result."""
     checked_with: dict[str, str] = Field(default={}, exclude_if=lambda digests: not digests)
     """A digest of each input that assumptions were checked with, when it was encrypted."""
 
@@ -57,51 +66,77 @@ class Ciphertext(Record):
         lengths = [len(self.rows)] if self.rows is not None else []
         lengths += [len(self.seeded.bodies)] if self.seeded and not self.port.packing else []
         forms = [form for form in (self.seeded, self.coefficients, self.rows, self.compressed) if form is not None]
-        if len(forms) != 1 or set(lengths) - {self.port.rows}:
-            raise InputError("a ciphertext does not have the rows of its layout")
+        fits = len(forms) == (not self.port.in_slots) and set(lengths) <= {self.port.rows}
+        require(
+            fits and self.port.in_slots == (self.secret == RING), "a ciphertext does not have the rows of its layout"
+        )
+        require(len(self.blocks) == len(self.port.blocks), "a ciphertext does not have the blocks of its layout")
+        require(
+            all(map(self._has_factors, self.blocks)), "a ciphertext does not have a factor for each plaintext prime"
+        )
         return self
+
+    def _has_factors(self, block: Seeded | Whole) -> bool:
+        if isinstance(block, Seeded):
+            return not self.evaluated
+        pairs = zip(block.factor, self.plaintext_primes, strict=False)
+        return len(block.factor) == len(self.plaintext_primes) and all(0 < factor < prime for factor, prime in pairs)
 
     @property
     def is_result(self) -> bool:
-        return not (self.seeded or self.coefficients)
+        return self.evaluated if self.port.in_slots else not (self.seeded or self.coefficients)
 
     @property
     def masks(self) -> list[object]:
-        """What tells it from any other fresh ciphertext."""
+        """What tells it, or each of its blocks, from any other fresh ciphertext."""
+        if self.port.in_slots:
+            return [each.seed if isinstance(each, Seeded) else each.words[:4].tobytes() for each in self.blocks]
         return [self.coefficients.glwes[:4].tobytes() if self.coefficients else self.seeded and self.seeded.seed]
 
-    def mismatch(self, port: Port, secret: Secret) -> str | None:
-        """Why it cannot stand where a program has that port."""
-        own = self.port
+    def mismatch(self, program: CompiledProgram, port: Port, secret: str) -> str | None:
+        """Says why it cannot stand where the program has that port."""
         advice = "; clip or wrap it in the function that makes it" * (self.reusable_noise is not None)
-        if problem := misfit(own, port, advice):
+        if problem := _other_values(self.port, port, advice) or _other_layout(self.port, port):
             return problem
-        if own.form != port.form:
-            return f"it is sent as {own.form}, not {port.form}"
-        if own.layout != port.layout:
-            return f"it has {_digits(own)}, not {_digits(port)}"
-        for found, wanted in zip(own.encodings, port.encodings, strict=True):
-            if found != wanted:
-                return f"it is encoded in steps of {found.scale}/{found.modulus}, not {wanted.scale}/{wanted.modulus}"
-        if own.packing != port.packing:
-            return "it is packed for other reads"
+        if port.in_slots and self.plaintext_primes != program.ring.plaintext_primes:
+            return "it has other plaintext primes"
+        if not all(limbs_of(block, program.ring) for block in self.blocks):
+            return "it has another modulus"
         return None if self.secret == secret else f"it is under the {self.secret} key, not the {secret} one"
+
+
+def _other_values(own: Port, port: Port, advice: str) -> str | None:
+    if own.shape != port.shape:
+        return f"it has the shape {own.shape}, not {port.shape}"
+    if not port.low <= own.low <= own.high <= port.high:
+        return f"its range {own.low}..{own.high} is not within {port.low}..{port.high}{advice}"
+    if port.lows or port.highs:
+        ends = [np.broadcast_to(end, port.shape) for end in (*own.declared.bounds, *port.declared.bounds)]
+        if found := first_outside(ends[0], *ends[2:]) or first_outside(ends[1], *ends[2:]):
+            place, value, low, high = found
+            return f"its {element_name('element ', port.shape, place)} can be {value}, outside {low}..{high}{advice}"
+    return None
+
+
+def _other_layout(own: Port, port: Port) -> str | None:
+    if own.form != port.form:
+        return f"it is sent as {own.form}, not {port.form}"
+    if own.layout != port.layout:
+        return f"it has {_digits(own)}, not {_digits(port)}"
+    for found, wanted in zip(own.encodings, port.encodings, strict=True):
+        if found != wanted:
+            return f"it is encoded in steps of {found.scale}/{found.modulus}, not {wanted.scale}/{wanted.modulus}"
+    if own.packing != port.packing:
+        return "it is packed for other reads"
+    slots: list[list[Any]] = [
+        [len(each.blocks), each.bits, each.bits and each.low < 0, each.holders, *each.blocks] for each in (own, port)
+    ]
+    return None if all(map(np.array_equal, *slots)) else "it lies in other slots"
 
 
 def _digits(port: Port) -> str:
     kind = "residues in digits" if port.layout.moduli else "digits"
     return f"{kind} {list(port.layout.radices)} counted from {port.layout.offset}"
-
-
-def _scheme(ciphertext: object) -> str:
-    in_slots = "scheme" in ciphertext if isinstance(ciphertext, dict) else isinstance(ciphertext, SlotCiphertext)
-    return "bgv" if in_slots else "tfhe"
-
-
-AnyCiphertext = Annotated[
-    Annotated[Ciphertext, Tag("tfhe")] | Annotated[SlotCiphertext, Tag("bgv")], Discriminator(_scheme)
-]
-C = TypeVar("C", Ciphertext, SlotCiphertext)
 
 
 class BatchPlace(Record):
@@ -116,16 +151,17 @@ class BatchPlace(Record):
 
 class Bundle(Record):
     key_id: KeyId
-    encrypted: Mapping[str, AnyCiphertext]
+    encrypted: Mapping[str, Ciphertext]
     public: dict[str, Array] = {}  # noqa: RUF012  (pydantic copies it)
     batch: BatchPlace | None = None
 
-    def of_kind(self, kind: type[C]) -> dict[str, C]:
-        held = {name: each for name, each in self.encrypted.items() if isinstance(each, kind)}
-        if others := [name for name in self.encrypted if name not in held]:
-            found = _scheme(self.encrypted[others[0]]).upper()
-            raise InputError(f"{others[0]} is a {found} ciphertext, and this program is compiled for the other scheme")
-        return held
+    def for_scheme_of(self, program: CompiledProgram) -> Mapping[str, Ciphertext]:
+        """Returns its ciphertexts, unless one is of a scheme that the program has no keys for."""
+        for name, each in self.encrypted.items():
+            if not (program.keys.ring if each.port.in_slots else program.keys.secrets):
+                found = "BGV" if each.port.in_slots else "TFHE"
+                raise InputError(f"{name} is a {found} ciphertext, and this program is compiled for the other scheme")
+        return self.encrypted
 
 
 class Ciphertexts:
@@ -166,7 +202,7 @@ def load_ciphertexts(path: str | Path) -> Ciphertexts:
 
 
 def contents(ciphertexts: Ciphertexts, key_id: str) -> Bundle:
-    """If they are under those keys."""
+    """Returns what the ciphertexts hold, if they are under those keys."""
     bundle = ciphertexts._bundle
     if bundle.key_id != key_id:
         raise InputError(f"wrong keys: the ciphertexts are under the key set {bundle.key_id}, and these are {key_id}")
@@ -174,7 +210,7 @@ def contents(ciphertexts: Ciphertexts, key_id: str) -> Bundle:
 
 
 def require_fit(
-    held: Mapping[str, AnyCiphertext], ports: Collection[str], mismatch: Callable[[str], str | None], role: str
+    held: Mapping[str, Ciphertext], ports: Collection[str], mismatch: Callable[[str], str | None], role: str
 ) -> None:
     """`role` is "input" or "output"."""
     if set(held) != set(ports):
@@ -201,7 +237,7 @@ def require_independent(masks: Mapping[str, Sequence[object]]) -> None:
         names[mask] = name
 
 
-def require_origin(program: StoredProgram, held: Mapping[str, AnyCiphertext]) -> None:
+def require_origin(program: CompiledProgram, held: Mapping[str, Ciphertext]) -> None:
     for name, each in held.items():
         if each.origin and each.origin.identity != program.identity:
             maker = each.origin.name if each.origin.name != program.name else f"another version of {program.name}"
@@ -221,12 +257,14 @@ def wanted_outputs(outputs: Collection[str], held: Collection[str]) -> list[str]
 
 
 def results_of(program: CompiledProgram, key_id: str, results: Ciphertexts) -> dict[str, Ciphertext]:
-    graph, held = program.graph, contents(results, key_id).of_kind(Ciphertext)
+    graph, held = program.graph, contents(results, key_id).for_scheme_of(program)
     require_origin(program, held)
     ports = {name: graph.outputs[name].port for name in wanted_outputs(graph.outputs, held)}
     compressed = {name: graph.compressed_secrets[name] for name in ports if name in held and held[name].compressed}
     secrets = graph.output_secrets | compressed
-    require_fit(held, ports, lambda name: held[name].mismatch(ports[name], secrets[name]), "output")
+    require_fit(held, ports, lambda name: held[name].mismatch(program, ports[name], secrets[name]), "output")
+    if fresh := [name for name in ports if not held[name].is_result]:
+        raise InputError(f"the ciphertext of {fresh[0]} is not the result of an evaluation under these keys")
     return {name: held[name] for name in ports}
 
 

@@ -8,17 +8,16 @@ from numpy.typing import NDArray
 
 from lathe.backend.bgv import client as bgv
 from lathe.backend.bind_inputs import gathered, needs_public_key
-from lathe.backend.ciphertexts import AnyCiphertext, Bundle, Ciphertext, Ciphertexts, results_of, too_noisy
+from lathe.backend.ciphertexts import Bundle, Ciphertext, Ciphertexts, results_of, too_noisy
 from lathe.backend.compression import decompressed
 from lathe.backend.glwe_inputs import packed_ciphertext
 from lathe.backend.key_records import Seeded
 from lathe.backend.keys import PublicKeys, SecretKeys, secrets_for
 from lathe.backend.machine import machine
 from lathe.backend.public_keys import coefficients
-from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.graph import Array, check_inputs
 from lathe.compiler.graph.arrays import Values
-from lathe.compiler.program.compiled import AnyProgram
+from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.port import Port
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.noise_models.model import public_key_factor
@@ -26,9 +25,9 @@ from lathe.optimizer.spelling import setting
 
 
 def encrypt(
-    program: AnyProgram, keys: SecretKeys | PublicKeys, values: Mapping[str, object], threads: int | None = None
+    program: CompiledProgram, keys: SecretKeys | PublicKeys, values: Mapping[str, object], threads: int | None = None
 ) -> Ciphertexts:
-    """Any of a reusable program's inputs may be ciphertexts already."""
+    """Encrypts the secret inputs. Any of a reusable program's inputs may be ciphertexts already."""
     graph = program.graph
     if isinstance(keys, PublicKeys) and not graph.public_key:
         raise InputError(needs_public_key())
@@ -47,9 +46,9 @@ def encrypt(
 
 
 def _encrypted(
-    program: AnyProgram, keys: SecretKeys | PublicKeys, name: str, values: Values, threads: int | None
-) -> AnyCiphertext:
-    if isinstance(program, BgvProgram):
+    program: CompiledProgram, keys: SecretKeys | PublicKeys, name: str, values: Values, threads: int | None
+) -> Ciphertext:
+    if program.graph.inputs[name].in_slots:
         return bgv.encrypted(program, keys, name, values, threads)
     port, under = program.graph.inputs[name], program.graph.input_secrets[name]
     phases, secret = port.phases(values), program.keys.secrets[under]
@@ -65,13 +64,14 @@ def _encrypted(
 
 
 def decrypt(
-    program: AnyProgram, keys: SecretKeys, results: Ciphertexts, threads: int | None = None
+    program: CompiledProgram, keys: SecretKeys, results: Ciphertexts, threads: int | None = None
 ) -> dict[str, Values]:
-    """`results` holds every output, or just one of them."""
-    if isinstance(program, BgvProgram):
-        return bgv.decrypt(program, keys, results, threads)
+    """Decrypts `results`, which holds every output, or just one of them."""
     held, secrets, values = results_of(program, keys.id, results), secrets_for(keys, program.keys), {}
     for name, result in held.items():
+        if result.port.in_slots:
+            values[name] = bgv.decrypted(program, keys, name, result, threads)
+            continue
         phases = secrets[result.secret].phases(machine(threads), decompressed(program, name, result, threads))
         port = program.graph.outputs[name].port
         values[name] = port.values(name, phases)

@@ -3,13 +3,11 @@
 import numpy as np
 
 from lathe.backend import _native
-from lathe.backend.bgv import client as bgv
 from lathe.backend.ciphertexts import Bundle, Ciphertext, Ciphertexts, Compressed, results_of, whole_rows
 from lathe.backend.keys import EvaluationKeys, expanded_for
 from lathe.backend.machine import machine
 from lathe.backend.public_keys import Coefficients
-from lathe.compiler.bgv.program import BgvProgram
-from lathe.compiler.program.compiled import AnyProgram, CompiledProgram
+from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.compression import RUN, glwe_words
 from lathe.compiler.program.interpreter import Rows
 from lathe.compiler.program.key_specification import SecretSpecification
@@ -17,12 +15,10 @@ from lathe.optimizer.errors import InputError
 
 
 def compress(
-    program: AnyProgram, keys: EvaluationKeys, results: Ciphertexts, threads: int | None = None
+    program: CompiledProgram, keys: EvaluationKeys, results: Ciphertexts, threads: int | None = None
 ) -> Ciphertexts:
     """The program's failure probability counts the noise that this adds. A result that has no room for any, or that
     may be fed back, stays whole, as BGV's do."""
-    if isinstance(program, BgvProgram):
-        return Ciphertexts(Bundle(key_id=keys.id, encrypted=bgv.results_of(program, keys.id, results)))
     secrets, on = program.graph.compressed_secrets, machine(threads)
 
     def compressed(name: str, result: Ciphertext) -> Ciphertext:
@@ -35,7 +31,7 @@ def compress(
         if form.switched or form.packed:
             needed = ("trace" if form.packed else "key_switch", result.secret, secret)
             only = tuple(key for key in program.keys.evaluation if (key.kind, key.source, key.target) == needed)
-            (key,) = expanded_for(keys, program.keys.model_copy(update={"evaluation": only}), threads).values()
+            (key,) = expanded_for(keys, program.keys.only(only), threads).values()
             if form.packed:
                 rows = _packed(on, key, rows, program.keys.secrets[secret])
             else:

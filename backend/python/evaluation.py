@@ -1,33 +1,30 @@
 """Runs a program on ciphertexts. Nothing here sees a secret."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from math import inf
 
 from lathe.backend.admission import admitted
-from lathe.backend.bgv import keys as bgv
-from lathe.backend.bgv.ciphertexts import SlotCiphertext
-from lathe.backend.ciphertexts import AnyCiphertext, Bundle, Ciphertext, Ciphertexts
+from lathe.backend.bgv.runs import blocks_of
+from lathe.backend.ciphertexts import Bundle, Ciphertext, Ciphertexts
 from lathe.backend.dithering import dithered
 from lathe.backend.footprint import working_bytes
 from lathe.backend.keys import EvaluationKeys, Keys, generate
 from lathe.backend.machine import require_memory
 from lathe.backend.runs import Case, threaded_runner
-from lathe.compiler.bgv.program import BgvProgram
-from lathe.compiler.program.compiled import AnyProgram
+from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.interpreter import Progress, Rows
 
 
-def keys_for(program: AnyProgram, threads: int | None, progress: Progress | None = None) -> Keys:
-    """Refuses at once what could be made but not used."""
+def keys_for(program: CompiledProgram, threads: int | None, progress: Progress | None = None) -> Keys:
+    """Makes a key set, but refuses at once what could be made but not used."""
     keys = program.keys
     require_memory("these keys and ciphertexts", keys.stored_bytes + keys.expanded_bytes + working_bytes(program))
-    if isinstance(program, BgvProgram):
-        return bgv.generate(program, threads, progress)
-    return generate(program.keys, threads, progress, program.graph.public_secrets)
+    return generate(program.keys, threads, progress, program.graph.public_secrets, program.ring_parameters)
 
 
 def evaluate(
-    program: AnyProgram,
+    program: CompiledProgram,
     keys: EvaluationKeys,
     inputs: Ciphertexts,
     threads: int | None = None,
@@ -38,7 +35,7 @@ def evaluate(
 
 
 def prepared(
-    program: AnyProgram,
+    program: CompiledProgram,
     keys: EvaluationKeys,
     inputs: Sequence[Ciphertexts],
     threads: int | None,
@@ -56,16 +53,15 @@ def prepared(
 
         runner = cluster_runner(program, keys, cases, scheduler, worker_memory)
 
-    def result(name: str, rows: Rows | SlotCiphertext, case: object) -> AnyCiphertext:
-        if isinstance(rows, SlotCiphertext):
-            return rows
-        assert not isinstance(program, BgvProgram) and isinstance(case, Case)
-        graph = program.graph
-        return Ciphertext(
-            port=graph.outputs[name].port,
-            secret=graph.output_secrets[name],
+    def result(name: str, rows: Rows, case: Case) -> Ciphertext:
+        graph, port = program.graph, program.graph.outputs[name].port
+        made = partial(Ciphertext, port=port, secret=graph.output_secrets[name], origin=program.origin)
+        if port.in_slots:
+            return made(
+                blocks=blocks_of(program, name, rows), plaintext_primes=program.ring.plaintext_primes, evaluated=True
+            )
+        return made(
             log2_std=program.output_log2_std[name],
-            origin=program.origin,
             noise_limit=program.noise_limits[name].whole,
             reusable_noise=graph.reuse.noise if graph.reuse else None,
             rows=dithered(graph, name, rows, case.encrypted),

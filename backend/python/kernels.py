@@ -139,4 +139,5 @@ class NativeKernels:
 
     def _ring_key(self, kind: KeyKind, op: ops.RingOp) -> _native.Key:
         large, rotated = named("large", op.part), self._graph.parts[op.part].rotated
-        return self._keys[kind, rotated if rotated and kind == "bootstrap" else large, large]
+        key: _native.Key = self._keys[kind, rotated if rotated and kind == "bootstrap" else large, large]
+        return key

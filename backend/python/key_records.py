@@ -4,9 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from lathe.compiler.bgv.keys import BgvKeySpecification
-from lathe.compiler.program.key_specification import KeySpecification
-from lathe.compiler.program.secrets import Secret
+from lathe.compiler.program.key_specification import KeyName, KeySpecification
+from lathe.compiler.program.secrets import RING, AnySecret
 from lathe.compiler.storage import Bytes, Record, Words
 from lathe.optimizer.errors import InputError
 
@@ -27,12 +26,11 @@ class _Stored(Record):
 
 
 class StoredSecrets(_Stored):
-    bits: dict[Secret, Bytes]
+    bits: dict[AnySecret, Bytes]
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        dimensions = {name: secret.dimension for name, secret in self.specification.secrets.items()}
-        if dimensions != {name: len(bits) for name, bits in self.bits.items()}:
+        if self.specification.dimensions != {name: len(bits) for name, bits in self.bits.items()}:
             raise InputError("its secrets are not those of its specification")
         for name, secret in self.specification.secrets.items():
             if secret.distribution != "ternary" and self.bits[name].max() > 1:
@@ -46,52 +44,25 @@ class StoredSecrets(_Stored):
 
 class StoredEvaluation(_Stored):
     keys: tuple[Seeded, ...]
+    """Those of the specification's `evaluation`, and then those of its ring."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         names = {name for key in self.specification.evaluation for name in (key.source, key.target)}
-        if len(self.keys) != len(self.specification.evaluation) or not names <= set(self.specification.secrets):
+        count, ring = len(self.specification.evaluation), self.specification.ring
+        fit = [len(key.bodies) for key in self.keys[count:]] == (list(map(ring.words, ring.evaluation)) if ring else [])
+        if len(self.keys) < count or not fit or not names <= set(self.specification.secrets):
             raise InputError("its keys are not those of its specification")
         return self
 
 
 class StoredPublic(_Stored):
-    keys: dict[Secret, Seeded]
+    keys: dict[AnySecret, Seeded]
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        dimensions = {name: each.dimension for name, each in self.specification.secrets.items()}
-        if any(len(key.bodies) != dimensions.get(name) for name, key in self.keys.items()):
-            raise InputError("its keys are not those of its specification")
-        return self
-
-
-class _StoredBgv(Record):
-    scheme: Literal["bgv"] = "bgv"
-    id: KeyId
-    specification: BgvKeySpecification
-
-
-class BgvSecret(_StoredBgv):
-    values: Bytes
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if len(self.values) != self.specification.ring_size:
-            raise InputError("its secret is not that of its specification")
-        return self
-
-    def wipe(self) -> None:
-        self.values.fill(0)
-
-
-class BgvRows(_StoredBgv):
-    """Evaluation keys, or a public key."""
-
-    keys: tuple[Seeded, ...]
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if [len(key.bodies) for key in self.keys] != list(map(self.specification.words, self.specification.evaluation)):
+        ring = self.specification.ring
+        words = self.specification.dimensions | ({RING: ring.words(KeyName("public"))} if ring else {})
+        if any(len(key.bodies) != words.get(name) for name, key in self.keys.items()):
             raise InputError("its keys are not those of its specification")
         return self

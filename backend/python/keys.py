@@ -10,50 +10,42 @@ from threading import Lock
 from typing import Any
 
 from lathe.backend import _native
-from lathe.backend.key_records import BgvRows, BgvSecret, Seeded, StoredEvaluation, StoredPublic, StoredSecrets
+from lathe.backend.bgv.kernels import scheme_of
+from lathe.backend.key_records import Seeded, StoredEvaluation, StoredPublic, StoredSecrets
 from lathe.backend.machine import instruction_set, machine, require_memory
 from lathe.compiler import storage
-from lathe.compiler.bgv.keys import BgvKeySpecification
 from lathe.compiler.program.interpreter import Progress
 from lathe.compiler.program.key_specification import (
     EvaluationKeySpecification,
-    KeyKind,
+    KeyName,
     KeySpecification,
     SecretSpecification,
 )
-from lathe.compiler.program.secrets import Secret
+from lathe.compiler.program.secrets import RING, Secret
 from lathe.compiler.storage import Record
 from lathe.optimizer.atomic_files import clear_unfinished, drafted, make_folder, publish_together
+from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.errors import InputError
 
 SECRET_FILE, EVALUATION_FILE, PUBLIC_FILE = "secret.key", "evaluation.key", "public.key"
 
-Specification = KeySpecification | BgvKeySpecification
-
 
 class _KeySet:
-    def __init__(self, id: str, specification: Specification) -> None:
+    def __init__(self, id: str, specification: KeySpecification) -> None:
         self.id, self._specification = id, specification
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.id}>"
 
-    def _require(self, needed: Specification) -> None:
-        own = self._specification
-        if isinstance(needed, KeySpecification):
-            problem = own.shortfall(needed) if isinstance(own, KeySpecification) else "this one needs TFHE keys"
-        else:
-            problem = own.shortfall(needed) if isinstance(own, BgvKeySpecification) else "this one needs BGV keys"
-        if problem:
+    def _require(self, needed: KeySpecification) -> None:
+        if problem := self._specification.shortfall(needed):
             raise InputError(f"the key set {self.id} was made for another program: {problem}")
 
 
 class SecretKeys(_KeySet):
     """What encrypts and decrypts. The secrets stay in the backend's memory, which is zeroed when they are dropped."""
 
-    def __init__(
-        self, id: str, specification: Specification, keys: Mapping[Secret, _native.SecretKey] | _native.BgvSecret
-    ) -> None:
+    def __init__(self, id: str, specification: KeySpecification, keys: Mapping[str, Any]) -> None:
         super().__init__(id, specification)
         self._keys = keys
 
@@ -65,12 +57,8 @@ class SecretKeys(_KeySet):
     @contextmanager
     def _record(self) -> Iterator[Record]:
         """A copy of the secrets, which is wiped afterwards."""
-        shared: dict[str, Any] = {"id": self.id, "specification": self._specification}
-        stored = (
-            BgvSecret(**shared, values=self._keys.bytes())
-            if isinstance(self._keys, _native.BgvSecret)
-            else StoredSecrets(**shared, bits={name: key.bits() for name, key in self._keys.items()})
-        )
+        bits = {name: key.bytes() if name == RING else key.bits() for name, key in self._keys.items()}
+        stored = StoredSecrets(id=self.id, specification=self._specification, bits=bits)
         try:
             yield stored
         finally:
@@ -80,7 +68,7 @@ class SecretKeys(_KeySet):
 class EvaluationKeys(_KeySet):
     """What evaluates. It holds no secret."""
 
-    def __init__(self, stored: StoredEvaluation | BgvRows) -> None:
+    def __init__(self, stored: StoredEvaluation) -> None:
         super().__init__(stored.id, stored.specification)
         self._stored, self._lock = stored, Lock()
         self._expanded: dict[Hashable, Any] = {}
@@ -92,9 +80,12 @@ class EvaluationKeys(_KeySet):
 class PublicKeys(_KeySet):
     """What lets others encrypt. It holds no secret."""
 
-    def __init__(self, stored: StoredPublic | BgvRows) -> None:
+    def __init__(self, stored: StoredPublic) -> None:
         super().__init__(stored.id, stored.specification)
         self._stored = stored
+
+    def _require(self, needed: KeySpecification) -> None:
+        super()._require(needed.only(needed.evaluation))  # Encryption does not depend on a ring's evaluation keys.
 
     def save(self, path: str | Path) -> None:
         storage.save(path, "public keys", self._stored)
@@ -140,21 +131,32 @@ def generate(
     threads: int | None = None,
     progress: Progress | None = None,
     public: Sequence[Secret] = (),
+    ring: BgvParameters | None = None,
 ) -> Keys:
-    """The secrets named in `public` get a public key."""
-    keys = _secrets(specification)
+    """Makes a key set. The secrets named in `public` get a public key. Packed values need their parameters, `ring`."""
+    keys: dict[str, Any] = _secrets(specification) | ({RING: scheme_of(ring).generate_secret()} if ring else {})
+
+    def made(key: EvaluationKeySpecification | KeyName) -> Seeded:
+        if isinstance(key, KeyName):
+            seed, bodies = scheme_of(ring).generate_key(machine(threads), keys[RING], key)
+        else:
+            target = specification.secrets[key.target]
+            seed, bodies = _native_specification(specification, key).generate(
+                machine(threads), keys[key.source], keys[key.target], target.noise, target.log2_std
+            )
+        return Seeded(seed=seed.hex(), bodies=bodies)
+
     seeded = []
-    for key in specification.evaluation:
-        target = specification.secrets[key.target]
-        seed, bodies = _native_specification(specification, key).generate(
-            machine(threads), keys[key.source], keys[key.target], target.noise, target.log2_std
-        )
-        seeded.append(Seeded(seed=seed.hex(), bodies=bodies))
+    for key in specification.all_keys:
+        seeded.append(made(key))
         if progress:
             progress(sum(each.bodies.nbytes for each in seeded), specification.stored_bytes)
     stored = StoredEvaluation(id=secrets.token_hex(16), specification=specification, keys=tuple(seeded))
-    made = {name: _public_key(specification.secrets[name], keys[name], threads) for name in public}
-    shared = PublicKeys(StoredPublic(id=stored.id, specification=specification, keys=made)) if made else None
+    rows = {
+        name: made(KeyName("public")) if name == RING else _public_key(specification.secrets[name], keys[name], threads)
+        for name in public
+    }
+    shared = PublicKeys(StoredPublic(id=stored.id, specification=specification, keys=rows)) if rows else None
     return Keys(SecretKeys(stored.id, specification, keys), EvaluationKeys(stored), shared)
 
 
@@ -186,28 +188,28 @@ def refusal_of(subject: str) -> Iterator[None]:
 
 
 def load_secret_keys(path: str | Path) -> SecretKeys:
-    stored = storage.load(path, "secret keys", StoredSecrets, BgvSecret)
+    stored = storage.load(path, "secret keys", StoredSecrets)
     try:
         with refusal_of(f"{path} is not valid"):
-            if isinstance(stored, BgvSecret):
-                return SecretKeys(stored.id, stored.specification, _native.BgvSecret.from_bytes(stored.values))
-            keys = {name: _native.SecretKey.from_bits(bits) for name, bits in stored.bits.items()}
+            keys = {
+                name: (_native.BgvSecret.from_bytes if name == RING else _native.SecretKey.from_bits)(bits)
+                for name, bits in stored.bits.items()
+            }
     finally:
         stored.wipe()
     return SecretKeys(stored.id, stored.specification, keys)
 
 
 def load_evaluation_keys(path: str | Path) -> EvaluationKeys:
-    return EvaluationKeys(storage.load(path, "evaluation keys", StoredEvaluation, BgvRows))
+    return EvaluationKeys(storage.load(path, "evaluation keys", StoredEvaluation))
 
 
 def load_public_keys(path: str | Path) -> PublicKeys:
-    return PublicKeys(storage.load(path, "public keys", StoredPublic, BgvRows))
+    return PublicKeys(storage.load(path, "public keys", StoredPublic))
 
 
 def public_key_for(keys: PublicKeys, needed: KeySpecification, secret: Secret) -> Seeded:
     keys._require(needed)
-    assert isinstance(keys._stored, StoredPublic)
     if secret not in keys._stored.keys:
         raise InputError(f"the key set {keys.id} was made for another program: its {secret} secret has no public key")
     return keys._stored.keys[secret]
@@ -215,34 +217,37 @@ def public_key_for(keys: PublicKeys, needed: KeySpecification, secret: Secret) -
 
 def secrets_for(keys: SecretKeys, needed: KeySpecification) -> Mapping[Secret, _native.SecretKey]:
     keys._require(needed)
-    assert isinstance(keys._keys, Mapping)
     return keys._keys
 
 
-def stored_for(keys: EvaluationKeys, needed: Specification) -> Record:
+def stored_for(keys: EvaluationKeys, needed: KeySpecification) -> Record:
     """The seeded form, which is what travels."""
     keys._require(needed)
     return keys._stored
 
 
 def expanded_for(
-    keys: EvaluationKeys, needed: KeySpecification, threads: int | None
-) -> dict[tuple[KeyKind, Secret, Secret], _native.Key]:
-    """The keys that a program needs, by kind, source and target, as this machine's kernels read them. They are
-    expanded once, on first use."""
+    keys: EvaluationKeys, needed: KeySpecification, threads: int | None, ring: BgvParameters | None = None
+) -> dict[Any, Any]:
+    """Returns the keys that a program needs, as this machine's kernels read them. Each is expanded once, on first use.
+
+    Those of a ring go by their names, and the others by kind, source and target.
+    """
     keys._require(needed)
-    assert isinstance(keys._stored, StoredEvaluation)
-    seeded = dict(zip(keys._stored.specification.evaluation, keys._stored.keys, strict=True))
-    kernels = instruction_set(), needed.reproducible
+    seeded = dict(zip(keys._specification.all_keys, keys._stored.keys, strict=True))
+    kernels, on = (instruction_set(), needed.reproducible), machine(threads, needed.reproducible)
     with keys._lock, refusal_of("these keys cannot be used"):
-        missing = tuple(key for key in needed.evaluation if (key, kernels) not in keys._expanded)
-        if missing:
-            require_memory("these keys", needed.model_copy(update={"evaluation": missing}).expanded_bytes)
+        if missing := [key for key in needed.all_keys if (key, kernels) not in keys._expanded]:
+            require_memory("these keys", needed.only(missing).expanded_bytes)
         for key in missing:
-            keys._expanded[key, kernels] = _native_specification(needed, key).expand(
-                machine(threads, needed.reproducible), bytes.fromhex(seeded[key].seed), seeded[key].bodies
+            stored = bytes.fromhex(seeded[key].seed), seeded[key].bodies
+            keys._expanded[key, kernels] = (
+                scheme_of(ring).expand_key(on, key, *stored)
+                if isinstance(key, KeyName)
+                else _native_specification(needed, key).expand(on, *stored)
             )
-    return {(key.kind, key.source, key.target): keys._expanded[key, kernels] for key in needed.evaluation}
+    found: dict[Any, Any] = {key: keys._expanded[key, kernels] for key in needed.ring_keys}
+    return found | {(key.kind, key.source, key.target): keys._expanded[key, kernels] for key in needed.evaluation}
 
 
 def _native_specification(specification: KeySpecification, key: EvaluationKeySpecification) -> _native.KeySpec:

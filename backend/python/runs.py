@@ -4,22 +4,19 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from functools import partial
 from threading import Event
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from lathe.backend.bgv import keys as bgv_keys
-from lathe.backend.bgv import runs as bgv
-from lathe.backend.bgv.ciphertexts import SlotCiphertext
-from lathe.backend.footprint import result_bytes, working_bytes
-from lathe.backend.kernels import Encrypted, NativeKernels
+from lathe.backend.bgv.runs import PackedKernels
+from lathe.backend.footprint import working_bytes
+from lathe.backend.kernels import NativeKernels
 from lathe.backend.keys import EvaluationKeys, expanded_for
 from lathe.backend.machine import require_memory, thread_count
-from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.program import executor
-from lathe.compiler.program.compiled import AnyProgram
+from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.interpreter import Progress, Rows
 
-Outputs = Mapping[str, Rows | SlotCiphertext]
+Outputs = Mapping[str, Rows]
 Runner = Callable[[Progress | None], list[Outputs]]
 """Does some runs, and gives the outputs of each."""
 
@@ -29,34 +26,29 @@ REPORT_SECONDS = 0.1
 class Case(NamedTuple):
     """The inputs of one run, which the program has admitted."""
 
-    encrypted: Mapping[str, Encrypted]
+    encrypted: Mapping[str, Any]
     public: Values
 
 
-def expand_keys(program: AnyProgram, keys: EvaluationKeys, threads: int | None) -> None:
-    """Otherwise the first run does."""
-    if isinstance(program, BgvProgram):
-        bgv_keys.expanded_for(keys, program, threads)
-    else:
-        expanded_for(keys, program.keys, threads)
+def expand_keys(program: CompiledProgram, keys: EvaluationKeys, threads: int | None) -> None:
+    """Expands the keys now, so that the first run need not."""
+    expanded_for(keys, program.keys, threads, program.ring_parameters)
 
 
 def run_whole(
-    program: AnyProgram, keys: EvaluationKeys, case: Case | bgv.SlotCase, threads: int | None, progress: Progress | None
+    program: CompiledProgram, keys: EvaluationKeys, case: Case, threads: int | None, progress: Progress | None
 ) -> Outputs:
-    if isinstance(program, BgvProgram):
-        assert isinstance(case, bgv.SlotCase)
-        return bgv.run(program, keys, case, threads, progress)
-    assert isinstance(case, Case)
+    if program.graph.ring_size:
+        return PackedKernels(program, keys, case.encrypted, threads).outputs(case.public, progress)
     return executor.run(program.graph, NativeKernels(program, keys, case.encrypted, threads), case.public, progress)
 
 
 def threaded_runner(
-    program: AnyProgram, keys: EvaluationKeys, cases: Sequence[Case | bgv.SlotCase], threads: int | None
+    program: CompiledProgram, keys: EvaluationKeys, cases: Sequence[Case], threads: int | None
 ) -> Runner:
     at_once = min(len(cases), thread_count(threads))
     expand_keys(program, keys, threads)
-    kept = (len(cases) - at_once) * result_bytes(program)
+    kept = (len(cases) - at_once) * program.result_bytes()
     require_memory("this program's ciphertexts", at_once * working_bytes(program) + kept)
 
     def run(number: int, progress: Progress | None) -> Outputs:

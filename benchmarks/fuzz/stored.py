@@ -12,13 +12,11 @@ from trial import MEMORY, MOST_ELEMENTS, Trial, random_inputs
 
 import lathe
 from lathe.backend.footprint import working_bytes
-from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.key_specification import specification
+from lathe.compiler.schemes import scheme_of
 from lathe.compiler.storage import is_stored
-from lathe.optimizer.audit import audit_jointly
-from lathe.optimizer.bgv.assessment import assess
-from lathe.optimizer.goal import Goal
+from lathe.optimizer.audit import judge
 from lathe.optimizer.parameters import Parameters
 
 SAMPLES = Path(__file__).resolve().parents[2] / "tests" / "formats"
@@ -79,14 +77,13 @@ class StoredTarget:
             return
         program = read if isinstance(read, lathe.Program) else sound.program
         compiled = program._compiled
-        if read is program and isinstance(compiled, BgvProgram):
-            with trial.step("check"):
-                assess(compiled.parameters, compiled.graph.computation, Goal()).model_dump_json()
-        elif read is program and sum(rows for _, rows in compiled.graph.batches) <= MOST_ROWS:
+        if read is program and sum(batch.rows for batch in compiled.graph.batches) <= MOST_ROWS:
             with trial.step("report"):
                 program.report.model_dump_json()
             with trial.step("check"):
-                audit_jointly(compiled.parameter_sets, compiled.joint_demand, compiled.goal, None).model_dump_json()
+                judge(
+                    scheme_of(compiled).assess(compiled, compiled.goal), compiled.sets, compiled.goal
+                ).model_dump_json()
         if read is program and not _worth_running(program):
             return
         with trial.step("keys"):

@@ -5,12 +5,11 @@ from math import log2, sqrt
 
 from lathe.compiler.autotune.compression import with_compression
 from lathe.compiler.graph import Int, Returns
-from lathe.compiler.program.compiled import CompiledProgram, NoiseLimits
+from lathe.compiler.program.compiled import CompiledProgram, NoiseLimits, requirements_of
 from lathe.compiler.program.demands import Demands, compression_noise
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.key_specification import specification
 from lathe.compiler.program.secrets import part_of
-from lathe.compiler.program.stored import requirements_of
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.noise_models.failure import PRODUCT_TAILS, refusal_score
 from lathe.optimizer.parameters import Parameters

@@ -159,7 +159,7 @@ def _built(
 def _fanning_out(graph: FheGraph) -> frozenset[int]:
     """The parts whose rotations give fewer results than there are sums of them to switch."""
     saved = dict.fromkeys((named("large", part) for part in range(len(graph.parts))), 0)
-    for position, (op, (kind, _)) in enumerate(zip(graph.operations, graph.batches, strict=True)):
+    for position, (op, kind) in enumerate(zip(graph.operations, (each.kind for each in graph.batches), strict=True)):
         if isinstance(op, ops.KeySwitch) and op.origin in saved:
             saved[op.origin] += graph.total_rows(position)
         elif isinstance(op, ops.Rotation):

@@ -8,7 +8,8 @@ from math import log2
 from lathe.compiler.autotune.extensions import extenders
 from lathe.compiler.program.demands import CircuitBootstrap, Demands, Extender
 from lathe.compiler.program.graph import FheGraph
-from lathe.optimizer.audit import audit_jointly
+from lathe.optimizer.assessment import assess_jointly
+from lathe.optimizer.audit import judge
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.joint import JointDemand
 from lathe.optimizer.parameters import Parameters
@@ -125,5 +126,5 @@ class Tuning:
 
     def _cost(self, state: _State) -> float | None:
         """None unless it meets the goal."""
-        found = audit_jointly(state.sets, self._joint(state), self._goal)
+        found = judge(assess_jointly(state.sets, self._joint(state), self._goal), state.sets, self._goal)
         return found.cost if found.ok else None

@@ -3,7 +3,6 @@
 import warnings
 from contextlib import suppress
 from random import Random
-from typing import TypeVar
 
 import numpy as np
 
@@ -12,17 +11,14 @@ from lathe.compiler.graph import Graph, evaluate
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.graph.model import graph_of, in_order
 from lathe.compiler.program.compiled import CompiledProgram
-from lathe.compiler.program.stored import StoredProgram
 from lathe.optimizer.errors import InputError, LatheError
 
 SAMPLES = 4
 ROWS_FOR_ALL_SAMPLES = 20_000
 """A larger program gets one sample."""
 
-P = TypeVar("P", bound=StoredProgram)
 
-
-def verified(source: Graph, program: P) -> P:
+def verified(source: Graph, program: CompiledProgram) -> CompiledProgram:
     """Each sample keeps the assumptions, since the program promises nothing on one that does not."""
     chance, count = Random(0), samples(program)
     draws = [{name: drawn(each, chance, at % 2 == 1) for name, each in source.inputs.items()} for at in range(count)]
@@ -38,7 +34,7 @@ def verified(source: Graph, program: P) -> P:
     return program
 
 
-def _right_where_nothing_is_assumed(source: Graph, program: StoredProgram, draws: list[Sample]) -> bool:
+def _right_where_nothing_is_assumed(source: Graph, program: CompiledProgram, draws: list[Sample]) -> bool:
     """Tests the outputs that share no input with an assumption, and warns of the others."""
     bound = set(inputs_behind(source, source.assumptions))
     free = {output: name for output, name in source.outputs.items() if bound.isdisjoint(inputs_behind(source, [name]))}
@@ -57,15 +53,15 @@ def _right_where_nothing_is_assumed(source: Graph, program: StoredProgram, draws
     return True
 
 
-def samples(program: StoredProgram) -> int:
-    if isinstance(program, CompiledProgram):
-        rows = sum(rows for _, rows in program.graph.batches)
+def samples(program: CompiledProgram) -> int:
+    if not program.graph.ring_size:
+        rows = sum(batch.rows for batch in program.graph.batches)
     else:
         rows = sum(declared.size for declared in program.inputs.values())
     return SAMPLES if rows <= ROWS_FOR_ALL_SAMPLES else 1
 
 
-def simulates_to(program: StoredProgram, values: dict[str, Values], expected: dict[str, Values]) -> bool:
+def simulates_to(program: CompiledProgram, values: dict[str, Values], expected: dict[str, Values]) -> bool:
     try:
         found = program.simulate(values)
     except InputError:

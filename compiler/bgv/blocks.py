@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lathe.compiler.bgv.effort import SLOTS_PER_BLOCK, Effort
-from lathe.compiler.bgv.graph import MOST_OPERATIONS
 from lathe.compiler.bgv.publics import ONE, ZERO, Cells, Publics
-from lathe.compiler.bgv.slots import rotated_from
+from lathe.compiler.program.operations.packed import MOST_OPERATIONS
+from lathe.compiler.program.slots import rotated_from
 
 Flags = NDArray[np.bool_]
 

@@ -4,23 +4,23 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 from math import inf, prod
-from typing import NamedTuple
 
 import numpy as np
 
 from lathe.compiler.analysis.ranges import ranges_of
 from lathe.compiler.bgv.adders import ADDERS
 from lathe.compiler.bgv.effort import AbandonedError, Effort, allowance
-from lathe.compiler.bgv.graph import LARGEST_RING, BgvGraph
 from lathe.compiler.bgv.lowering import MAX_ELEMENTS, Lowered, lower, within_limit
 from lathe.compiler.bgv.placement import placements
-from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.bgv.slot_layout import ORDERS, Order, positions
 from lathe.compiler.graph import Graph
 from lathe.compiler.graph.assumptions import assumed_part
 from lathe.compiler.options import Options
+from lathe.compiler.program.compiled import CompiledProgram, requirements_of
+from lathe.compiler.program.graph import LARGEST_RING, FheGraph
 from lathe.compiler.program.interpreter import Progress
-from lathe.compiler.program.stored import requirements_of
+from lathe.compiler.program.key_specification import specification
+from lathe.compiler.program.operations import PackedOp
 from lathe.compiler.scalar.scalarize import check_assumptions
 from lathe.optimizer.bgv.assessment import assess
 from lathe.optimizer.bgv.parameters import BgvParameters
@@ -31,18 +31,12 @@ from lathe.optimizer.goal import Goal
 SMALLEST_RING = 2**10
 
 
-class Choice(NamedTuple):
-    program: BgvProgram
-    cost: float
-    """In the goal's model."""
-
-
 def cheapest_bgv(
     graph: Graph, goal: Goal, options: Options, progress: Progress | None = None, bounded: bool = False
-) -> Choice:
-    """It is yet to be checked against its source. If there is none, the error is that of the likeliest proposal.
+) -> CompiledProgram | None:
+    """Returns the cheapest program, unverified. If there is none, it raises the error of the likeliest proposal.
 
-    If it is `bounded`, it is the best that an `allowance` of effort finds, and with none that is an `AbandonedError`.
+    A `bounded` search returns the best that an `allowance` of effort finds, or None if that runs out first.
     """
     check_assumptions(graph)
     if not any(declared.secret for declared in graph.inputs.values()):
@@ -50,6 +44,8 @@ def cheapest_bgv(
     if (size := max(map(prod, graph.shapes.values()))) > MAX_ELEMENTS:
         raise NoSolutionError(f"{graph.name} has an array of {size:,} elements, and BGV's limit is {MAX_ELEMENTS:,}")
     effort = allowance(graph, options.layout == "bits") if bounded else Effort()
+    if effort.left < 1:
+        return None
     effort.spend(1)
     search, adders = (
         _Search(within_limit(graph), goal, options, effort),
@@ -63,22 +59,22 @@ def cheapest_bgv(
             search.descend(order, adder)
         except AbandonedError:
             if search.best is None:
-                raise
+                return None
             break
     if search.best is None:
         raise search.errors[0]
     built, parameters, adder = search.best
-    program = BgvProgram(
+    return CompiledProgram(
         name=graph.name,
         inputs=graph.inputs,
         returns=graph.returns,
         requirements=requirements_of(goal),
         assumptions=assumed_part(graph),
         graph=built,
-        parameters=parameters,
+        ring_parameters=parameters,
+        keys=specification(built, ring=parameters),
         adder=adder,
     )
-    return Choice(program, search.cost)
 
 
 def _orders(graph: Graph) -> list[Order]:
@@ -97,7 +93,7 @@ class _Search:
         self._effort = effort
         self._graph, self._goal, self._options, self._ranges = graph, goal, options, ranges_of(graph)
         self._unlimited = replace(goal, max_key_bytes=None, max_ciphertext_bytes=None)
-        self.best: tuple[BgvGraph, BgvParameters, str | None] | None = None
+        self.best: tuple[FheGraph, BgvParameters, str | None] | None = None
         self.cost = inf
         self.errors: list[NoSolutionError] = []
 
@@ -130,7 +126,7 @@ class _Search:
             yield lowered, size
             size //= 2
 
-    def _offer(self, built: BgvGraph, adder: str | None) -> Infeasible | None:
+    def _offer(self, built: FheGraph, adder: str | None) -> Infeasible | None:
         computation, goal = built.computation, self._goal
         try:
             if found := cheapest(computation, goal, self.cost):
@@ -139,6 +135,8 @@ class _Search:
             return error
         return None
 
-    def _too_deep(self, built: BgvGraph, error: Infeasible) -> NoSolutionError:
-        source = built.labels[built.step_labels[error.step or 0]]
+    def _too_deep(self, built: FheGraph, error: Infeasible) -> NoSolutionError:
+        op = built.operations[error.step or 0]
+        assert isinstance(op, PackedOp)
+        source = built.labels[op.label]
         return NoSolutionError(str(self._graph.error(source, f"this is too deep for BGV\n{error}")))

@@ -15,9 +15,7 @@ from lathe.compiler.bgv.arrays import Arrays
 from lathe.compiler.bgv.bits import Bits
 from lathe.compiler.bgv.blocks import Blocks, UnfitError
 from lathe.compiler.bgv.effort import Effort
-from lathe.compiler.bgv.graph import MOST_OPERATIONS
 from lathe.compiler.bgv.integers import Integers, is_bit
-from lathe.compiler.bgv.ports import SlotPort
 from lathe.compiler.bgv.publics import Publics
 from lathe.compiler.bgv.slot_layout import BitPlaces, Order, laid, read_off
 from lathe.compiler.bgv.whole import Whole
@@ -26,6 +24,8 @@ from lathe.compiler.graph.arithmetic import ELEMENTWISE, FOLDS, SCANS
 from lathe.compiler.graph.inlining import with_scans_unrolled
 from lathe.compiler.graph.model import in_order
 from lathe.compiler.graph.shapes import MOVES, move
+from lathe.compiler.program.operations.packed import MOST_OPERATIONS
+from lathe.compiler.program.port import Port
 from lathe.compiler.rolling import rolled
 from lathe.optimizer.errors import NoSolutionError
 
@@ -37,8 +37,8 @@ _CHAINS = ("add", "mul", "and", "or", "xor", "min", "max")
 @dataclass(frozen=True)
 class Lowered:
     blocks: Blocks
-    inputs: dict[str, SlotPort]
-    outputs: dict[str, tuple[SlotPort, list[int]]]
+    inputs: dict[str, Port]
+    outputs: dict[str, tuple[Port, list[int]]]
     """With the blocks that hold each."""
     adder: str | None
     """If one was used."""

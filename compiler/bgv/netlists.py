@@ -2,12 +2,11 @@
 
 from dataclasses import replace
 
-from lathe.compiler.bgv.graph import BgvGraph
-from lathe.compiler.bgv.ports import SlotPort
-from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.frontends.circuits.model import Bus, Circuit
 from lathe.compiler.frontends.circuits.plain_graphs import graph_on_bits
 from lathe.compiler.graph import Graph
+from lathe.compiler.program.compiled import CompiledProgram
+from lathe.compiler.program.port import Port
 from lathe.compiler.storage import changed
 
 
@@ -19,9 +18,9 @@ def gates_of(circuit: Circuit) -> Graph:
     return graph_on_bits(replace(circuit, inputs=inputs, outputs=outputs, words=None))
 
 
-def with_ports_of(circuit: Circuit, program: BgvProgram) -> BgvProgram:
+def with_ports_of(circuit: Circuit, program: CompiledProgram) -> CompiledProgram:
     """No step changes: an array of bits and an integer in bits have the same items."""
-    graph: BgvGraph = program.graph
+    graph = program.graph
     inputs = {name: _joined(port, circuit.inputs[name]) for name, port in graph.inputs.items()}
     outputs = {
         name: changed(result, port=_joined(result.port, circuit.outputs[name]))
@@ -30,5 +29,5 @@ def with_ports_of(circuit: Circuit, program: BgvProgram) -> BgvProgram:
     return changed(program, inputs=circuit.declared, graph=changed(graph, inputs=inputs, outputs=outputs))
 
 
-def _joined(bits: SlotPort, bus: Bus) -> SlotPort:
+def _joined(bits: Port, bus: Bus) -> Port:
     return changed(bits, shape=bus.shape, low=bus.declared.low, high=bus.declared.high, bits=bus.width)

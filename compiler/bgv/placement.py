@@ -8,8 +8,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from lathe.compiler.bgv.graph import MOST_STEPS, BgvGraph, SlotResult
 from lathe.compiler.bgv.lowering import Lowered
+from lathe.compiler.program.graph import FheGraph, Result
+from lathe.compiler.program.operations.packed import MOST_STEPS, of_steps
 from lathe.optimizer.bgv.steps import State, Step, Variant, state_after
 from lathe.optimizer.errors import NoSolutionError
 
@@ -17,10 +18,10 @@ MOST_ROTATION_KEYS = 32
 """With more distances than this, each rotation is made of powers of two."""
 
 
-def placements(lowered: Lowered, ring_size: int, variant: Variant, public_key: bool) -> list[BgvGraph]:
+def placements(lowered: Lowered, ring_size: int, variant: Variant, public_key: bool) -> list[FheGraph]:
     """The ways that are worth pricing."""
     first = placed(lowered, ring_size, variant, public_key, settles=False)
-    last = max(first.states)._replace(quadratic=False)
+    last = State(*max(first.states)[:2])
     rotates = any(
         step.kind == "rotate" and state == last for step, state in zip(first.steps, first.states, strict=True)
     )
@@ -29,7 +30,7 @@ def placements(lowered: Lowered, ring_size: int, variant: Variant, public_key: b
     return [first]
 
 
-def placed(lowered: Lowered, ring_size: int, variant: Variant, public_key: bool, settles: bool) -> BgvGraph:
+def placed(lowered: Lowered, ring_size: int, variant: Variant, public_key: bool, settles: bool) -> FheGraph:
     """If it `settles`, the rotations that follow the last product come after one more switch."""
     blocks = lowered.blocks
     roots = [block for _, made in lowered.outputs.values() for block in made]
@@ -60,17 +61,16 @@ def placed(lowered: Lowered, ring_size: int, variant: Variant, public_key: bool,
             made[number] = steps.add(Step(kind, tuple(steps.at(each, ready) for each in read), operand, weights))
     results = {}
     for name, (port, held) in lowered.outputs.items():
-        results[name] = SlotResult(port=port, steps=tuple(steps.linear(made[block]) for block in held))
+        results[name] = Result(port=port, steps=tuple(steps.linear(made[block]) for block in held))
     public, positions = blocks.publics.finished([blocks.plaintexts[number] for number in plaintexts])
-    return BgvGraph(
+    return FheGraph(
         ring_size=ring_size,
         variant=variant,
         public_key=public_key,
         inputs=lowered.inputs,
         public=public,
         plaintexts=tuple(each.astype(np.uint32) for each in positions),
-        steps=tuple(steps.made),
-        step_labels=np.array(steps.labels, np.uint32),
+        operations=tuple(of_steps(steps.made, steps.labels, lowered.inputs)),
         labels=tuple(labels),
         outputs=results,
     )

@@ -7,11 +7,11 @@ import numpy as np
 from lathe.compiler.bgv.arrays import Arrays, groups
 from lathe.compiler.bgv.blocks import Blocks
 from lathe.compiler.bgv.integers import Integers
-from lathe.compiler.bgv.ports import SlotPort
 from lathe.compiler.bgv.publics import Cells
 from lathe.compiler.bgv.routing import ANY, SLOT, SLOT_BITS, cells_of, fetch
 from lathe.compiler.graph import Int
 from lathe.compiler.graph.declaration import bit_width
+from lathe.compiler.program.port import Port
 
 Order = Literal["padded", "longest-first", "dense"]
 """The first two pad each axis to a power of two, with the last axis or the longest in neighbouring slots."""
@@ -31,7 +31,7 @@ def positions(shape: tuple[int, ...], order: Order) -> Cells:
     return found
 
 
-def laid(blocks: Blocks, declared: Int, order: Order, bits: BitPlaces) -> tuple[SlotPort, Integers]:
+def laid(blocks: Blocks, declared: Int, order: Order, bits: BitPlaces) -> tuple[Port, Integers]:
     """An input that fills less than a ring is repeated, so that it rotates in a circle of its own."""
     width, size = bit_width(declared.low, declared.high) if bits else 1, blocks.ring_size
     places = positions(declared.shape, order)[..., None]
@@ -47,11 +47,11 @@ def laid(blocks: Blocks, declared: Int, order: Order, bits: BitPlaces) -> tuple[
         cells[items] = cells_of(blocks, blocks.input(len(blocks.made), contents == 0), slots)
         held.append(contents)
     fields = {**declared.ends, "bits": width if bits else None}
-    port = SlotPort.model_validate({"shape": declared.shape, "blocks": tuple(held), **fields})
+    port = Port.model_validate({"shape": declared.shape, "blocks": tuple(held), **fields})
     return port, Integers(cells.reshape(places.shape), (declared.low, declared.high))
 
 
-def read_off(arrays: Arrays, value: Integers, in_bits: bool) -> tuple[SlotPort, list[int]]:
+def read_off(arrays: Arrays, value: Integers, in_bits: bool) -> tuple[Port, list[int]]:
     """With the blocks that hold an output. Their other slots are cleared, so that they tell nothing else."""
     blocks, cells = arrays.blocks, arrays.isolated(value.cells).ravel()
     public, inverse = np.unique(cells[cells < 0], return_inverse=True)
@@ -67,7 +67,7 @@ def read_off(arrays: Arrays, value: Integers, in_bits: bool) -> tuple[SlotPort, 
         made.append(block)
         held.append(np.zeros(blocks.period(block), np.uint32))
         held[-1][distinct[members] & SLOT] = firsts[members] + 1
-    port = SlotPort(
+    port = Port(
         shape=value.shape,
         low=value.range[0],
         high=value.range[1],

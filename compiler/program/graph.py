@@ -1,28 +1,35 @@
 """The graph itself, and the check that its operations fit together."""
 
+from collections.abc import Mapping
 from functools import cached_property
+from itertools import accumulate
 from math import prod
+from operator import not_
 from typing import Annotated, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
 
-from lathe.compiler.graph import Graph
+from lathe.compiler.graph import Graph, evaluate
+from lathe.compiler.graph.arrays import Values
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.compression import Compression
+from lathe.compiler.program.operations.packed import MOST_STEPS
 from lathe.compiler.program.port import Port
-from lathe.compiler.program.secrets import Secret, kind_of, named, part_of
-from lathe.compiler.program.types import Batch, KeyDomain, KeyDomains, is_lwe
-from lathe.compiler.storage import Entries, Record
+from lathe.compiler.program.secrets import RING, Secret, kind_of, named, part_of
+from lathe.compiler.program.types import KeyDomain, KeyDomains, Packed, Type, is_lwe
+from lathe.compiler.storage import Entries, Indices, Record
+from lathe.optimizer.bgv.steps import Computation, Step, Variant
 from lathe.optimizer.demand import noise
 from lathe.optimizer.errors import InputError, require
 from lathe.optimizer.point import Floats
 
 MOST_ROWS = 2**28
-"""Of one lane of every region."""
+"""The most ciphertexts in one lane of every region together."""
 MOST_CIPHERTEXTS = 2**48
 MOST_LANES = 2**32
+LARGEST_RING = 2**16
 TILE = 256
 """About how many rows of one operation go through a kernel together."""
 REUSED_SOURCES = ("large_input", "public_input", "bootstrap_key", "bootstrap_rounding", "bootstrap_fft")
@@ -41,9 +48,15 @@ class Region(Record):
 
 class Result(Record):
     port: Port
-    value: NonNegativeInt
-    label: NonNegativeInt
+    value: NonNegativeInt = 0
+    label: NonNegativeInt = 0
     compression: Compression | None = None
+    steps: tuple[NonNegativeInt, ...] = Field(default=(), exclude_if=not_)
+    """For a port in slots, in place of `value`: the operation that makes each block."""
+
+    @property
+    def values(self) -> tuple[int, ...]:
+        return self.steps if self.port.in_slots else (self.value,)
 
 
 class Reuse(Record):
@@ -62,14 +75,22 @@ class Reuse(Record):
 
 
 class FheGraph(Record):
+    """The operations of a program, in SSA form, with its ports and what it computes in the clear."""
+
     inputs: dict[str, Port]
-    input_secrets: dict[str, Secret]
+    input_secrets: dict[str, Secret] = Field(default={})
+    """The secret of each input that is in digits."""
     public: Graph
     """What the evaluator computes in the clear. Its outputs, flattened and joined, are the public values of a case.
     Where an operation names public value i, its lane j reads value i + j."""
-    public_ranges: dict[NonNegativeInt, tuple[int, int]]
-    """Of the public values that operations use."""
-    tables: tuple[Entries, ...]
+    public_ranges: dict[NonNegativeInt, tuple[int, int]] = Field(default={})
+    """The range of each public value that an operation on LWE ciphertexts uses."""
+    tables: tuple[Entries, ...] = ()
+    ring_size: Annotated[int, Field(ge=0, le=LARGEST_RING)] = 0
+    """The slots of each packed value, or 0 if there is none."""
+    variant: Variant = "standard"
+    plaintexts: tuple[Indices, ...] = ()
+    """The public value in each slot, repeated to fill the ring."""
     operations: tuple[ops.Operation, ...]
     regions: tuple[Region, ...] = Field(default=(Region(),), min_length=1)
     cases: Annotated[int, Field(ge=1, le=MOST_LANES)] = 1
@@ -89,6 +110,31 @@ class FheGraph(Record):
         require(not any(size % self.cases for size in sizes), "its cases do not share the public values equally")
         reach = (index + self.public_lanes.get(index, 1) for index in self.public_ranges)
         require(max(reach, default=0) <= sum(sizes) // self.cases, "a public value is missing")
+        ports = [*self.inputs.values(), *(result.port for result in self.outputs.values())]
+        packed = {port.in_slots for port in ports} | {isinstance(op, ops.PackedOp) for op in self.operations}
+        require(packed <= {self.ring_size > 0}, "it has packed values and others, and no operation converts them")
+        if self.ring_size:
+            self._check_packed([block for port in ports for block in port.blocks], sum(sizes))
+        else:
+            self._check_lwe()
+        return self
+
+    def _check_packed(self, blocks: list[Indices], public_values: int) -> None:
+        require(self.ring_size >= 4 and self.ring_size.bit_count() == 1, "its ring size is not a power of two")
+        fit = all(len(each) and self.ring_size % len(each) == 0 for each in (*self.plaintexts, *blocks))
+        require(fit, "a vector does not fit the ring")
+        require(all(plaintext.max() < public_values for plaintext in self.plaintexts), "a public value is missing")
+        require(not any(declared.secret for declared in self.public.inputs.values()), "a public input is secret")
+        alone = self.regions == (Region(),) and self.cases == 1 and not (self.reuse or self.input_secrets)
+        require(alone, "packed values have one lane, one case and one secret, and are not reusable")
+        require(len(self.operations) <= MOST_STEPS, f"it has over {MOST_STEPS:,} operations on packed values")
+        states = self.states
+        for name, result in self.outputs.items():
+            made = all(step < len(states) and not states[step].quadratic for step in result.steps)
+            fits = made and len(result.steps) == len(result.port.blocks) and not result.compression
+            require(fits and result.label < len(self.labels), f"output {name} does not fit its values")
+
+    def _check_lwe(self) -> None:
         whole = self.regions == (Region(),)
         require(whole or not (self.reuse or self.parts[0].multiplies), "it cannot have several lanes")
         require(set(self.input_secrets) == set(self.inputs), "each input needs a secret")
@@ -96,7 +142,7 @@ class FheGraph(Record):
             alone = whole and self.cases == 1 and not self.reuse
             require(kind_of(self.input_secrets[name]) == "large" and alone, f"input {name} cannot be packed")
         batches = self.batches
-        count = sum(rows for _, rows in batches)
+        count = sum(batch.rows for batch in batches)
         require(count <= MOST_ROWS, f"its bodies make {count:,} ciphertexts, and the limit is {MOST_ROWS:,}")
         count = sum(map(self.total_rows, range(len(batches))))
         require(count <= MOST_CIPHERTEXTS, f"it makes {count:,} ciphertexts, and the limit is {MOST_CIPHERTEXTS:,}")
@@ -122,20 +168,24 @@ class FheGraph(Record):
                 reached and not (self.reuse and self.outputs[name].compression),
                 f"output {name} cannot be compressed so",
             )
-        return self
+
+    @property
+    def scheme(self) -> Literal["tfhe", "bgv"]:
+        """The scheme of its values."""
+        return "bgv" if self.ring_size else "tfhe"
 
     def positions(self, region: int) -> range:
-        """Of a region's operations."""
+        """Returns the positions of a region's operations."""
         later = self.regions[region + 1 : region + 2]
         return range(self.regions[region].start, later[0].start if later else len(self.operations))
 
     @cached_property
     def region_of(self) -> list[int]:
-        """By position."""
+        """The region of the operation at each position."""
         return [number for number in range(len(self.regions)) for _ in self.positions(number)]
 
     def lanes(self, position: int) -> int:
-        """Of an operation's region, in one case."""
+        """Returns the lanes of an operation's region, in one case."""
         return self.regions[self.region_of[position]].lanes
 
     def times(self, position: int) -> int:
@@ -179,12 +229,12 @@ class FheGraph(Record):
 
     @property
     def public_secrets(self) -> list[Secret]:
-        """Those that have a public key."""
-        return sorted(set(self.input_secrets.values())) if self.public_key else []
+        """The secrets that have a public key."""
+        return sorted({self.input_secrets.get(name, RING) for name in self.inputs}) if self.public_key else []
 
     @property
     def compressed_secrets(self) -> dict[str, Secret]:
-        """Of each output, once it is compressed."""
+        """The secret of each output, once it is compressed."""
         switched = {name for name, result in self.outputs.items() if result.compression and result.compression.switched}
         return {
             name: named("small", part_of(secret)) if name in switched else secret
@@ -193,12 +243,15 @@ class FheGraph(Record):
 
     @cached_property
     def output_secrets(self) -> dict[str, Secret]:
-        return {name: self.batches[result.value].kind for name, result in self.outputs.items()}
+        return {
+            name: RING if result.port.in_slots else self.batches[result.value].kind
+            for name, result in self.outputs.items()
+        }
 
     @cached_property
     def results(self) -> frozenset[int]:
         """The positions of the values that are outputs."""
-        return frozenset(result.value for result in self.outputs.values())
+        return frozenset(value for result in self.outputs.values() for value in result.values)
 
     @cached_property
     def switches(self) -> list[tuple[Secret, Secret]]:
@@ -215,7 +268,7 @@ class FheGraph(Record):
             op.claim_keys(self, domains)
         if self.reuse and self.reuse.selects:
             domains[0].selects = domains[0].converts = True
-        parts = [domains[number] for number in range(1 + max(domains, default=0))]
+        parts = [domains[number] for number in range(1 + max(domains, default=-1 if self.ring_size else 0))]
         for number, part in enumerate(parts):
             part.rotated = named("small" if part.has_small else "large", number) if part.rotates else None
         return parts
@@ -230,9 +283,9 @@ class FheGraph(Record):
         return any(part.selects for part in self.parts)
 
     @cached_property
-    def batches(self) -> list[Batch]:
+    def batches(self) -> list[Type]:
         """The type of what each operation makes."""
-        batches: list[Batch] = []
+        batches: list[Type] = []
         for position, operation in enumerate(self.operations):
             try:
                 sources, start = operation.reads, self.regions[self.region_of[position]].start
@@ -245,6 +298,39 @@ class FheGraph(Record):
             except InputError as error:
                 raise InputError(f"operation {position} ({operation.op}): {error}") from None
         return batches
+
+    @cached_property
+    def first_blocks(self) -> dict[str, int]:
+        """Where each input starts, when the blocks of all are numbered in one run."""
+        return dict(
+            zip(self.inputs, accumulate((len(port.blocks) for port in self.inputs.values()), initial=0), strict=False)
+        )
+
+    @cached_property
+    def states(self) -> list[Packed]:
+        """The type of each packed value."""
+        return [each for each in self.batches if isinstance(each, Packed)]
+
+    @cached_property
+    def steps(self) -> tuple[Step, ...]:
+        """The operations on packed values, as they are stated to the optimizer."""
+        return tuple(op.step(self) for op in self.operations if isinstance(op, ops.PackedOp))
+
+    @cached_property
+    def computation(self) -> Computation:
+        """What the packed values ask of their parameters."""
+        windows = [result.port.window for result in self.outputs.values()]
+        span = max((high - low + 1 for low, high in windows), default=1)
+        scalars = frozenset(number for number, plaintext in enumerate(self.plaintexts) if len(plaintext) == 1)
+        outputs = sorted(self.results)
+        return Computation(self.ring_size, self.steps, outputs, span, scalars, self.variant, self.public_key)
+
+    def public_values(self, public_inputs: Mapping[str, object]) -> Values:
+        """Evaluates the public graph, and returns the public values of each case in turn."""
+        arrays = [
+            array.reshape(self.cases, -1) for array in evaluate(self.public, public_inputs).values() if array.size
+        ]
+        return np.concatenate([np.zeros((self.cases, 0), np.int64), *arrays], axis=1).ravel()
 
     def selector_spans(self, selectors: NDArray[np.int64]) -> NDArray[np.int64]:
         """How many tables each selector chooses among."""

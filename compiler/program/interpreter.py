@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from lathe.compiler.graph import evaluate
 from lathe.compiler.graph.arrays import Values, ends
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.graph import FheGraph
@@ -84,8 +83,7 @@ class Kernels(Protocol):
 
 def public_values(graph: FheGraph, public_inputs: Mapping[str, object]) -> Values:
     """Evaluates the public graph, and returns a row of its values for each case."""
-    arrays = [array.reshape(graph.cases, -1) for array in evaluate(graph.public, public_inputs).values() if array.size]
-    public = np.concatenate([np.zeros((graph.cases, 0), np.int64), *arrays], axis=1)
+    public = graph.public_values(public_inputs).reshape(graph.cases, -1)
     for index, (low, high) in graph.public_ranges.items():
         for value in ends(public[:, index : index + graph.public_lanes.get(index, 1)]):
             if not low <= value <= high:

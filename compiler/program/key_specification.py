@@ -1,13 +1,15 @@
 """Which keys a program needs. A key set serves every program whose specification it contains."""
 
-from collections.abc import Iterator
-from typing import Annotated, Literal
+from collections.abc import Container, Iterator
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
 from lathe.compiler.program.graph import FheGraph
-from lathe.compiler.program.secrets import Secret, named
+from lathe.compiler.program.secrets import RING, Secret, named
 from lathe.compiler.storage import Record
+from lathe.optimizer.bgv.parameters import BgvParameters
+from lathe.optimizer.bgv.steps import Computation, Step, Variant
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.limbs import limb_count
 from lathe.optimizer.method import LONGEST_BLOCK, WIDEST_UNFOLDING, KeyDistribution, Method
@@ -16,6 +18,7 @@ from lathe.optimizer.point import Gadget, Point
 
 KeyKind = Literal["key_switch", "bootstrap", "packing", "functional", "trace"]
 Count = Annotated[int, Field(ge=1, le=2**21)]
+Number = Annotated[int, Field(ge=0, lt=2**63)]
 
 
 class SecretSpecification(Record):
@@ -50,11 +53,68 @@ class EvaluationKeySpecification(Record):
     """Whether it is expanded only as it is used."""
 
 
+class KeyName(NamedTuple):
+    kind: Literal["relinearization", "rotation", "equation", "public"]
+    """An equation is that of King's QE variant."""
+    distance: Number = 0
+
+
+class RingKeys(Record):
+    """The keys of packed values. They do not depend on the plaintext primes or the levels."""
+
+    ring_size: Number
+    primes: tuple[Number, ...]
+    special_primes: tuple[Number, ...]
+    digit_primes: Number
+    noise_std: float
+    variant: Variant
+    evaluation: tuple[KeyName, ...]
+
+    def shortfall(self, needed: "RingKeys") -> str | None:
+        """Why these keys do not serve a program that needs those."""
+        for field, wanted in needed:
+            if field != "evaluation" and getattr(self, field) != wanted:
+                return f"it has other parameters ({field})"
+        for kind, distance in sorted(set(needed.evaluation) - set(self.evaluation)):
+            return f"it needs the {kind} key" + f" for the distance {distance}" * (kind == "rotation")
+        return None
+
+    def words(self, key: KeyName) -> int:
+        """Counts the words of a key's bodies."""
+        if key.kind in ("equation", "public"):
+            return len(self.primes) * self.ring_size
+        digits = -(-len(self.primes) // max(self.digit_primes, 1))
+        return digits * len(self.primes + self.special_primes) * self.ring_size
+
+
 class KeySpecification(Record):
     secrets: dict[Secret, SecretSpecification]
     evaluation: tuple[EvaluationKeySpecification, ...]
     reproducible: bool = False
     """Whether they are expanded for exact products. Stored keys serve either way."""
+    ring: RingKeys | None = Field(default=None, exclude_if=lambda ring: ring is None)
+
+    @property
+    def ring_keys(self) -> tuple[KeyName, ...]:
+        return self.ring.evaluation if self.ring else ()
+
+    @property
+    def all_keys(self) -> list[EvaluationKeySpecification | KeyName]:
+        return [*self.evaluation, *self.ring_keys]
+
+    @property
+    def dimensions(self) -> dict[str, int]:
+        """The coefficients of each secret."""
+        return {name: each.dimension for name, each in self.secrets.items()} | (
+            {RING: self.ring.ring_size} if self.ring else {}
+        )
+
+    def only(self, keys: Container[object]) -> "KeySpecification":
+        """Returns the same secrets, with no other evaluation keys than those."""
+        ring = self.ring and self.ring.model_copy(
+            update={"evaluation": tuple(filter(keys.__contains__, self.ring_keys))}
+        )
+        return self.model_copy(update={"evaluation": tuple(filter(keys.__contains__, self.evaluation)), "ring": ring})
 
     def traces(self, secret: Secret) -> bool:
         """Whether that secret has a trace key."""
@@ -62,6 +122,10 @@ class KeySpecification(Record):
 
     def shortfall(self, needed: "KeySpecification") -> str | None:
         """Why these keys do not serve a program that needs those."""
+        if needed.secrets and not self.secrets:
+            return "this one needs TFHE keys"
+        if needed.ring and (problem := self.ring.shortfall(needed.ring) if self.ring else "this one needs BGV keys"):
+            return problem
         for name, wanted in needed.secrets.items():
             if self.secrets.get(name) != wanted:
                 shape = f"{wanted.rank} × {wanted.size} {wanted.distribution} coefficients"
@@ -74,7 +138,7 @@ class KeySpecification(Record):
         return None
 
     def method(self, secret: Secret, unfolding: int = 1) -> Method:
-        """Of the rotations by a secret."""
+        """Returns the method of the rotations by a secret."""
         return Method(self.secrets[secret].distribution, self.secrets[secret].block_length, unfolding)
 
     def is_compact(self, key: EvaluationKeySpecification) -> bool:
@@ -83,8 +147,12 @@ class KeySpecification(Record):
 
     @property
     def stored_bytes(self) -> int:
-        """Of the evaluation keys on disk, where a seed stands for the masks."""
-        return sum(8 * self._rows(key) * self.secrets[key.target].size for key in self.evaluation)
+        """The size of the evaluation keys on disk, where a seed stands for the masks."""
+        return 8 * (sum(self._rows(key) * self.secrets[key.target].size for key in self.evaluation) + self._ring_words)
+
+    @property
+    def _ring_words(self) -> int:
+        return sum(map(self.ring.words, self.ring_keys)) if self.ring else 0
 
     @property
     def expanded_bytes(self) -> int:
@@ -94,7 +162,7 @@ class KeySpecification(Record):
                 return 8 * target.size
             return (target.rank + 1) * target.size * key.word_bits // 8 * self._limbs(key)
 
-        return sum(self._rows(key) * row_bytes(key) for key in self.evaluation)
+        return sum(self._rows(key) * row_bytes(key) for key in self.evaluation) + 16 * self._ring_words
 
     def _limbs(self, key: EvaluationKeySpecification) -> int:
         target = self.secrets[key.target]
@@ -119,8 +187,10 @@ class KeySpecification(Record):
         return key.level * for_each_level[key.kind]
 
 
-def specification(graph: FheGraph, *sets: Parameters) -> KeySpecification:
-    """`sets` has the parameters of each part."""
+def specification(graph: FheGraph, *sets: Parameters, ring: BgvParameters | None = None) -> KeySpecification:
+    """Lists the keys of a graph, given the parameters of each part, and those of its packed values."""
+    if bool(ring) != bool(graph.ring_size):
+        raise InputError("it needs BGV parameters if it has packed values, and only then")
     if len(sets) != len(graph.parts):
         raise InputError(f"its operations need {len(graph.parts)} parameter sets, and it has {len(sets)}")
     if len({p.reproducible for p in sets}) > 1:
@@ -148,11 +218,26 @@ def specification(graph: FheGraph, *sets: Parameters) -> KeySpecification:
                 block_length=p.block_length,
             )
     keys = (key for number, p in enumerate(sets) for key in _evaluation_keys(graph, number, p))
-    return KeySpecification(secrets=secrets, evaluation=tuple(keys), reproducible=sets[0].reproducible)
+    exact, packed = any(p.reproducible for p in sets), ring_keys(graph.computation, ring) if ring else None
+    return KeySpecification(secrets=secrets, evaluation=tuple(keys), reproducible=exact, ring=packed)
+
+
+def key_for(step: Step, variant: Variant) -> KeyName | None:
+    if step.kind == "rotate":
+        return KeyName("rotation", step.operand)
+    if step.kind == "relinearize":
+        return KeyName("relinearization")
+    return KeyName("equation") if (step.kind, variant) == ("multiply", "qe") else None
+
+
+def ring_keys(computation: Computation, parameters: BgvParameters) -> RingKeys:
+    keys = {key for step in computation.steps if (key := key_for(step, computation.variant))}
+    shared = parameters.model_dump(exclude={"plaintext_primes", "levels"})
+    return RingKeys(**shared, evaluation=tuple(sorted(keys)))
 
 
 def _evaluation_keys(graph: FheGraph, number: int, p: Parameters) -> Iterator[EvaluationKeySpecification]:
-    """Those that are encrypted under the secrets of one part."""
+    """Yields the keys that are encrypted under the secrets of one part."""
     part, large = graph.parts[number], named("large", number)
 
     def key(kind: KeyKind, gadget: str, source: Secret, target: Secret, **fields: int) -> EvaluationKeySpecification:

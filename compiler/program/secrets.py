@@ -2,7 +2,7 @@
 
 A program has one or more parts, each with a parameter set and keys of its own. A part's `large` secret is its GLWE
 key, read as an LWE key, and its `small` secret is the LWE key that key switches lead to. Every part but the first
-adds its number to those names.
+adds its number to those names. Packed values are under the secret `ring`.
 """
 
 from functools import cache
@@ -12,6 +12,8 @@ from typing import Annotated
 from pydantic import Field
 
 Secret = Annotated[str, Field(pattern="^(large|small)([1-9][0-9]?)?$")]
+RING = "ring"
+AnySecret = Annotated[str, Field(pattern="^(ring|(large|small)([1-9][0-9]?)?)$")]
 PartNumber = Annotated[int, Field(ge=0, le=99)]
 
 

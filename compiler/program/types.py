@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from lathe.compiler.program.secrets import Secret, kind_of, part_of
+from lathe.compiler.program.secrets import RING, Secret, kind_of, part_of
+from lathe.optimizer.bgv.steps import State
 from lathe.optimizer.point import Conversion
 
 
@@ -20,6 +21,22 @@ class Batch(NamedTuple):
         lwe<small1>[4] ggsw[2]
         """
         return f"lwe<{self.kind}>[{self.rows}]" if is_lwe(self.kind) else f"{self.kind}[{self.rows}]"
+
+
+class Packed(State):
+    """The type of one BGV ciphertext, which holds a value in each slot."""
+
+    kind, rows = RING, 1
+
+    def __str__(self) -> str:
+        """
+        >>> print(Packed(2, raised=True))
+        packed<level 2, raised>
+        """
+        return f"packed<level {self.level}{', raised' * self.raised}{', quadratic' * self.quadratic}>"
+
+
+Type = Batch | Packed
 
 
 def is_lwe(kind: str) -> bool:

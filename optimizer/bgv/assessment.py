@@ -1,10 +1,11 @@
 """What given parameters achieve on a computation: the plain formulas, with no search."""
 
-from math import ceil, floor, isqrt, log, log2, prod
+from math import floor, isqrt, log, log2, prod
 from typing import NamedTuple
 
 import numpy as np
 
+from lathe.optimizer.assessment import Assessment
 from lathe.optimizer.bgv.costs import Costs, Shape, time_prices
 from lathe.optimizer.bgv.noise import DEVIATION, FIXED, FLOOD, NoiseModel, depth_for, log2_of, log2_spreads, log_events
 from lathe.optimizer.bgv.outline import Outline, outline_of
@@ -13,30 +14,17 @@ from lathe.optimizer.bgv.steps import Computation
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.point import Floats
-from lathe.optimizer.security import Lwe, security_bits
-from lathe.optimizer.verdict import Frozen
+from lathe.optimizer.verdict import rated
 
 DEPTHS = np.geomspace(1, 2**14, 128)
 """Failure probabilities are sought on this grid, and again between two of its points."""
+UNPROVEN = {
+    "ss": ("King's SS variant: that RLWE is hard when the secret is its own square",),
+    "qe": ("King's QE variant: that RLWE is hard when a quadratic equation of the secret is public",),
+}
 
 
-class BgvFigures(Frozen):
-    security_bits: float | None
-    """None for King's variants, which no estimator covers."""
-    log2_p_fail: float
-    """Of a whole run."""
-    cost: float
-    predicted_seconds: float
-    evaluation_key_bytes: int
-    stored_key_bytes: int
-    """With seeds for their masks."""
-    ciphertext_bytes: int
-    """Of an input, in memory, with its copy for each plaintext prime."""
-    result_bytes: int
-    """Of all the outputs."""
-
-
-class BgvAssessment(BgvFigures):
+class BgvAssessment(Assessment):
     step_seconds: tuple[float, ...]
     step_log2_std: tuple[float, ...]
     """The deviation of the noisiest coefficient of each step."""
@@ -51,18 +39,6 @@ class ResultNoise(NamedTuple):
     """What is added to each coefficient of its phase, m/t + e."""
     log2_limit: float
     """What no coefficient of m + t e then passes, but with the program's failure probability."""
-
-
-def problems_of(parameters: BgvParameters) -> dict[str, Lwe]:
-    """The LWE problem that the key rests on, with its modulus rounded up to a power of two. A variant has none."""
-    bits = ceil(parameters.log2_modulus)
-    problem = Lwe(parameters.ring_size, log2(parameters.noise_std) - bits, max(bits, 8), "ternary")
-    return {"ring key": problem} if parameters.variant == "standard" else {}
-
-
-def unproven(parameters: BgvParameters) -> list[str]:
-    sentence = f"the {parameters.variant} variant rests on an unproven assumption, and has no security rating"
-    return [sentence] * (parameters.variant != "standard")
 
 
 def check_fit(parameters: BgvParameters, computation: Computation) -> None:
@@ -100,9 +76,13 @@ def assess(parameters: BgvParameters, computation: Computation, goal: Goal) -> B
     def by_step(by_node: Floats) -> tuple[float, ...]:
         return tuple(by_node[outline.node_of].tolist())
 
+    keys, failure = rated(parameters.problems()), log2_p_fail_of(parameters, outline)
     return BgvAssessment(
-        security_bits=min(map(security_bits, problems_of(parameters).values()), default=None),
-        log2_p_fail=log2_p_fail_of(parameters, outline),
+        security_bits=min((key.security_bits for key in keys.values()), default=None),
+        keys=keys,
+        security_assumptions=UNPROVEN.get(parameters.variant, ()),
+        log2_p_fail=failure,
+        log2_p_fail_per_bootstrap=failure,
         cost=costs.of(shape, goal)[0],
         predicted_seconds=costs.priced(shape, prices)[0],
         evaluation_key_bytes=key_bytes,

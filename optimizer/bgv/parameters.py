@@ -1,14 +1,15 @@
 """The parameters of a BGV key set, as they are stored."""
 
 from itertools import pairwise
-from math import log2
+from math import ceil, log2
 from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from lathe.optimizer.bgv.primes import PRIME_BITS, UNSAFE, is_prime
-from lathe.optimizer.bgv.steps import Variant
+from lathe.optimizer.bgv.steps import State, Variant
 from lathe.optimizer.errors import InputError
+from lathe.optimizer.security import Lwe
 
 MOST_PRIMES = 128
 """With the special ones."""
@@ -71,3 +72,18 @@ class BgvParameters(BaseModel):
     def level_bits(self) -> list[float]:
         """log2 of each level's modulus."""
         return [sum(map(log2, self.primes[:kept])) for kept in self.levels]
+
+    @property
+    def reproducible(self) -> bool:
+        """It always is, since BGV has no floating point."""
+        return True
+
+    def problems(self) -> dict[str, Lwe]:
+        """Returns the LWE problem of the key, with its modulus rounded up to a power of two. A variant has none."""
+        bits = ceil(self.log2_modulus)
+        problem = Lwe(self.ring_size, log2(self.noise_std) - bits, max(bits, 8), "ternary")
+        return {"ring key": problem} if self.variant == "standard" else {}
+
+    def ciphertext_words(self, state: State) -> int:
+        """Counts the words of a ciphertext, with its copy for each plaintext prime."""
+        return len(self.plaintext_primes) * (2 + state.quadratic) * self.levels[state.level] * self.ring_size

@@ -20,18 +20,10 @@ Kind = Literal[
 
 
 class Step(NamedTuple):
-    """
-    | Kind | Makes | `operand` |
-    |---|---|---|
-    | input | a fresh encryption | which one |
-    | combine | the sum of its sources times their `weights`, which are integers of any size | |
-    | add_plain | its source plus a plaintext | which plaintext |
-    | multiply_plain | its source times a plaintext, raised | which plaintext |
-    | multiply | the product of two sources, raised | |
-    | raise | the same values, raised | |
-    | relinearize | the same values, in two polynomials | |
-    | rotate | its source's slots, as `rotated_from` moves them | the distance |
-    | switch | the same values, settled. A raised source goes one level down, and a settled one any number | the level |
+    """What the noise and the cost of one operation depend on.
+
+    The `operand` numbers an input or a plaintext, or is the distance of a rotation, or the level that a switch reaches.
+    A raised source is switched one level down, and a settled one any number.
     """
 
     kind: Kind

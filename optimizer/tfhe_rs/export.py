@@ -100,7 +100,7 @@ def export(chosen: ParameterSet, goal: Goal, message_bits: int | None = None, ks
         others = f"{setting('security')} and {setting('p_fail')} set other goals"
         raise NoSolutionError(f"not exported: in tfhe-rs {reasons}. {_advice()}; {others}")
     log2_p_fail = ceil(1000 * found.log2_p_fail) / 1000
-    return Exported(shortint.model_copy(update={"log2_p_fail": log2_p_fail}), found.security_bits)
+    return Exported(shortint.model_copy(update={"log2_p_fail": log2_p_fail}), found.security_bits or 0)
 
 
 def _advice() -> str:

@@ -9,7 +9,7 @@ import lathe
 from lathe.building import read_source
 from lathe.compiler.autotune import compile_graph
 from lathe.compiler.explanation import explain, outline
-from lathe.compiler.explanation.outline import MOST_LINES, MOST_PORTS
+from lathe.compiler.explanation.stages import MOST_LINES, MOST_PORTS
 from lathe.compiler.frontends import parse_graph
 from lathe.optimizer.goal import Goal
 from lathe.program import Program

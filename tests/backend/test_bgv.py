@@ -5,6 +5,7 @@ import signal
 import stat
 import threading
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,12 +16,12 @@ from support.toys import toy_program
 
 import lathe
 from lathe.backend import machine
-from lathe.backend.bgv.kernels import Kernels
 from lathe.backend.bgv.measurement import Trial
 from lathe.backend.evaluation import evaluate
 from lathe.backend.footprint import working_bytes
-from lathe.compiler.bgv.simulator import simulate
 from lathe.compiler.graph import check_inputs
+from lathe.compiler.program.interpreter import run_some
+from lathe.compiler.program.simulator import simulate
 from lathe.optimizer.bgv.primes import plaintext_primes
 from lathe.optimizer.bgv.steps import Step
 
@@ -171,7 +172,7 @@ def test_a_variant_is_never_secure(variant):
 def test_fresh_noise_and_secrets_have_their_distributions():
     program, keys, _ = keyed(toy([], [0], 4096, 65537))
     compiled = program._compiled
-    counts = np.bincount(keys.secret._keys.bytes().view(np.int8) + 1)
+    counts = np.bincount(keys.secret._keys["ring"].bytes().view(np.int8) + 1)
     assert np.abs(counts - 4096 / 3).max() < 200
     rounded = np.sqrt(3.2**2 + 2 / 12)
     assert Trial(compiled.parameters, compiled.graph.computation).noise()[0].log2_rms == pytest.approx(
@@ -179,7 +180,7 @@ def test_fresh_noise_and_secrets_have_their_distributions():
     )
 
 
-def test_dead_ciphertexts_are_freed_and_not_counted(monkeypatch):
+def test_dead_ciphertexts_are_freed_and_not_counted():
     def chain(length):
         return toy([Step("combine", (at,), 0, (3,)) for at in range(1, length)], [length])._compiled
 
@@ -187,10 +188,16 @@ def test_dead_ciphertexts_are_freed_and_not_counted(monkeypatch):
         pass
 
     alive, program = weakref.WeakSet(), chain(50)
-    monkeypatch.setattr(Kernels, "_apply", lambda *_: Made())
-    for _, made in Kernels(program.parameters, {}, 1).run(program.graph.computation, lambda _: Made(), None):
-        alive.add(made)
-        assert len(alive) <= 2
+    most = []
+
+    def run(*_):
+        alive.add(made := Made())
+        most.append(len(alive))
+        return made
+
+    kernels, graph = SimpleNamespace(run=run, inputs={}, threads=1), program.graph
+    run_some(graph, kernels, None, dict(enumerate(graph.operations)), {}, graph.results)
+    assert max(most) <= 3  # An input that nothing reads stays too.
     assert working_bytes(program) == working_bytes(chain(5))
 
 

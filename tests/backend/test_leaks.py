@@ -55,7 +55,9 @@ class Owner:
     def message(self, ciphertexts, name):
         """m + t e"""
         body, mask, modulus = self.polynomials(ciphertexts, name)
-        return centred(self.t * (body + product(mask, self.keys.secret._keys.bytes().view(np.int8).tolist())), modulus)
+        return centred(
+            self.t * (body + product(mask, self.keys.secret._keys["ring"].bytes().view(np.int8).tolist())), modulus
+        )
 
     def both_results(self, monkeypatch, *inputs):
         """As they are, and without the added noise."""

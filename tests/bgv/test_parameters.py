@@ -8,7 +8,7 @@ import pytest
 
 from lathe.backend.bgv.measurement import Trial
 from lathe.datasets.profiles import profile
-from lathe.optimizer.bgv.assessment import assess, problems_of
+from lathe.optimizer.bgv.assessment import assess
 from lathe.optimizer.bgv.audit import audit
 from lathe.optimizer.bgv.fitting import StepTimes, fit
 from lathe.optimizer.bgv.parameters import BgvParameters
@@ -102,7 +102,7 @@ def test_an_audit_derives_its_verdict_and_offers_what_meets_the_goal():
 def test_a_live_audit_believes_the_estimator():
     computation = squarings(8192, 1)
     parameters = cheapest(computation, Goal())
-    [lwe] = problems_of(parameters).values()
+    [lwe] = parameters.problems().values()
     attacks = dict.fromkeys(("usvp", "bdd", "dual", "dual_hybrid"), 100.0)
     found = audit(parameters, computation, Goal(), lambda _: [Estimate(lwe, lwe, attacks)])
     assert (found.ok, found.security_bits) == (False, 100) and found.live["ring key"].table_bits >= 128

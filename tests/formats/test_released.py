@@ -11,13 +11,12 @@ from support.commands import lathe_command
 from support.servers import serving
 
 import lathe
-from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.frontends.json_graph import parse_graph
 from lathe.compiler.graph import evaluate
 from lathe.compiler.graph.node import _SIGNATURES
 from lathe.compiler.layout import Layout
 from lathe.compiler.program.operations import Carry, Contract, Gather, Operation
-from lathe.optimizer.bgv.steps import Kind, Variant
+from lathe.optimizer.bgv.steps import Variant
 from lathe.optimizer.security.table import read_table
 
 HERE = Path(__file__).parent
@@ -57,17 +56,14 @@ def test_stored_programs_keys_and_ciphertexts_work_together(folder):
 def test_the_samples_hold_every_operation_and_every_kind_of_key():
     with pytest.warns(UserWarning, match="not as secure"):
         programs = [lathe.load(folder / "program")._compiled for folder in FOLDERS]
-    packed = [program for program in programs if isinstance(program, BgvProgram)]
-    assert {step.kind for program in packed for step in program.graph.steps} == set(get_args(Kind))
-    assert {program.graph.variant for program in packed} == set(get_args(Variant))
-    programs = [program for program in programs if not isinstance(program, BgvProgram)]
+    assert {program.graph.variant for program in programs} == set(get_args(Variant))
     of_version_1 = set(get_args(get_args(Operation)[0])) - {Gather, Contract, Carry}
     assert {type(op) for program in programs for op in program.graph.operations} == of_version_1
     assert len({key.kind for program in programs for key in program.keys.evaluation}) == 5
     assert any(len(program.parameter_sets) > 1 and program.joint_demand.crossings for program in programs)
     ports = [output.port for program in programs for output in program.graph.outputs.values()]
     assert {port.layout.kind for port in ports} == set(get_args(Layout.model_fields["kind"].annotation))
-    assert {bool(port.bits) for program in packed for port in program.graph.inputs.values()} == {False, True}
+    assert {bool(port.bits) for program in programs for port in program.graph.inputs.values()} == {False, True}
 
 
 def test_the_samples_hold_every_form_of_a_compressed_result():

@@ -5,11 +5,12 @@ from random import Random
 import numpy as np
 
 import lathe
-from lathe.compiler.bgv.graph import BgvGraph, SlotResult
-from lathe.compiler.bgv.ports import SlotPort
-from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.graph import Int
-from lathe.compiler.program.stored import Requirements
+from lathe.compiler.program.compiled import CompiledProgram, Requirements
+from lathe.compiler.program.graph import FheGraph, Result
+from lathe.compiler.program.key_specification import specification
+from lathe.compiler.program.operations.packed import of_steps
+from lathe.compiler.program.port import Port
 from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.bgv.primes import distinct_primes, plaintext_primes
 from lathe.optimizer.bgv.steps import Step, state_after
@@ -37,14 +38,16 @@ def toy_bgv_parameters(graph, copies=1, drops=2, last=4, special=2, digit_primes
 
 
 def toy_bgv_program(graph, returns="dict", **shape):
-    return BgvProgram(
+    ring = toy_bgv_parameters(graph, **shape)
+    return CompiledProgram(
         name="toy",
         inputs={name: Int(port.low, port.high, port.shape) for name, port in graph.inputs.items()}
         | graph.public.inputs,
         returns=returns,
         requirements=Requirements(security=128, log2_p_fail=-128, per_bootstrap=False, cost_model="time"),
         graph=graph,
-        parameters=toy_bgv_parameters(graph, **shape),
+        ring_parameters=ring,
+        keys=specification(graph, ring=ring),
     )
 
 
@@ -57,19 +60,20 @@ def graph_of(steps, ring_size, modulus, outputs, variant="standard", public_key=
         return w
 
     def port(length, low):
-        return SlotPort(shape=(length,), low=low, high=low + modulus - 1, blocks=(np.arange(1, length + 1),))
+        return Port(shape=(length,), low=low, high=low + modulus - 1, blocks=(np.arange(1, length + 1),))
 
-    return BgvGraph(
+    inputs = {"x": port(ring_size, -5), "y": port(ring_size // 2, 0)}
+    steps = Step("input", operand=0), Step("input", operand=1), *steps
+    return FheGraph(
         ring_size=ring_size,
         variant=variant,
         public_key=public_key,
-        inputs={"x": port(ring_size, -5), "y": port(ring_size // 2, 0)},
+        inputs=inputs,
         public=public.graph,
         plaintexts=tuple(np.arange(length) for length in (1, 4, ring_size)),
-        steps=(Step("input", operand=0), Step("input", operand=1), *steps),
-        step_labels=np.zeros(len(steps) + 2),
+        operations=tuple(of_steps(steps, [0] * len(steps), inputs)),
         labels=("here",),
-        outputs={f"at{step}": SlotResult(port=port(ring_size, -7), steps=(step,)) for step in outputs},
+        outputs={f"at{step}": Result(port=port(ring_size, -7), steps=(step,)) for step in outputs},
     )
 
 

@@ -5,8 +5,8 @@ import numpy as np
 from lathe.compiler.analysis.ranges import ranges_of
 from lathe.compiler.bgv.lowering import lower
 from lathe.compiler.bgv.placement import placed
-from lathe.compiler.bgv.simulator import simulate, simulated_slots
 from lathe.compiler.graph import check_inputs
+from lathe.compiler.program.simulator import simulate, simulated_slots
 
 
 def steps_of(function, ring_size=64, order="padded", adder=None, variant="standard", settles=False):

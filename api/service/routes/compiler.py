@@ -7,9 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel
 
-from lathe.compiler.bgv.report import BgvReport
 from lathe.compiler.report import Report
 from lathe.service import arguments, bodies, evaluator, openapi, tasks
 from lathe.service.arguments import CompileRequest
@@ -19,25 +17,19 @@ from lathe.service.state import Call
 router = APIRouter(tags=["compiler"])
 
 
-class _Beside(BaseModel):
+class Compiled(Report):
+    """The report of a program."""
+
     program: str | None = None
     """Its id, if it was stored."""
     warnings: tuple[str, ...] = ()
     """Those that `lathe compile` prints."""
 
 
-class Compiled(_Beside, Report):
-    """The report of a TFHE program."""
-
-
-class CompiledForBgv(_Beside, BgvReport):
-    """The report of a BGV program."""
-
-
 @router.post(
     "/v1/compile",
     name="compile",
-    response_model=Compiled | CompiledForBgv,
+    response_model=Compiled,
     openapi_extra=openapi.file_body("A JSON graph or a netlist", openapi.GRAPH, CompileRequest),
 )
 async def compile_(request: Request) -> Response:

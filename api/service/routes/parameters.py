@@ -11,7 +11,6 @@ from lathe.compiler.storage import is_stored
 from lathe.curves import Curves
 from lathe.exporting import Export
 from lathe.optimizer.audit import Audit
-from lathe.optimizer.bgv.audit import BgvAudit
 from lathe.optimizer.curves import CurvePoint
 from lathe.optimizer.lookup import ParameterSet
 from lathe.service import arguments, bodies, openapi, tasks
@@ -46,7 +45,7 @@ async def optimize(request: Request) -> Response:
 
 @router.post(
     "/v1/check",
-    response_model=Audit | BgvAudit,
+    response_model=Audit,
     openapi_extra=openapi.file_body(f"{_SET}, a compiled program, or a netlist", openapi.PARAMETER_SET, CheckRequest),
 )
 async def check(request: Request) -> Response:

@@ -2,29 +2,30 @@
 
 from math import log2, prod
 
-from lathe.backend.bgv.ciphertexts import SlotCiphertext, Whole, limbs_of
+from lathe.backend.bgv.ciphertexts import Whole, limbs_of
 from lathe.backend.bgv.kernels import Kernels, recombined, residues_of, scheme_of
-from lathe.backend.bgv.keys import public_key_for, secret_for
-from lathe.backend.bgv.runs import ciphertext_bytes
-from lathe.backend.ciphertexts import Ciphertexts, contents, require_fit, require_origin, too_noisy, wanted_outputs
+from lathe.backend.bgv.keys import expanded_public_key, secret_for
+from lathe.backend.ciphertexts import Ciphertext, too_noisy
 from lathe.backend.key_records import Seeded
 from lathe.backend.keys import PublicKeys, SecretKeys, refusal_of
 from lathe.backend.machine import machine, require_memory
-from lathe.compiler.bgv.ports import stray_slots
-from lathe.compiler.bgv.program import BgvProgram
 from lathe.compiler.graph.arrays import Values
+from lathe.compiler.program.compiled import CompiledProgram
+from lathe.compiler.program.port import stray_slots
+from lathe.compiler.program.secrets import RING
+from lathe.optimizer.bgv.steps import State
 from lathe.optimizer.errors import InputError
 
 
 def encrypted(
-    program: BgvProgram, keys: SecretKeys | PublicKeys, name: str, values: Values, threads: int | None
-) -> SlotCiphertext:
-    p, port, on = program.parameters, program.graph.inputs[name], machine(threads)
-    require_memory(f"the ciphertexts of {name}", len(port.blocks) * ciphertext_bytes(p))
+    program: CompiledProgram, keys: SecretKeys | PublicKeys, name: str, values: Values, threads: int | None
+) -> Ciphertext:
+    p, port, on = program.ring, program.graph.inputs[name], machine(threads)
+    require_memory(f"the ciphertexts of {name}", len(port.blocks) * 8 * p.ciphertext_words(State()))
     scheme, slots = scheme_of(p), (residues_of(block, p) for block in port.slots(values))
     blocks: list[Seeded | Whole]
     if isinstance(keys, PublicKeys):
-        key, one = public_key_for(keys, program, threads), (1,) * len(p.plaintext_primes)
+        key, one = expanded_public_key(keys, program, on), (1,) * len(p.plaintext_primes)
         blocks = [Whole(words=scheme.write(on, scheme.public_encrypt(on, key, each)), factor=one) for each in slots]
     else:
         secret = secret_for(keys, program)
@@ -32,26 +33,15 @@ def encrypted(
             Seeded(seed=seed.hex(), bodies=bodies)
             for seed, bodies in (scheme.encrypt(on, secret, each) for each in slots)
         ]
-    return SlotCiphertext(port=port, plaintext_primes=p.plaintext_primes, blocks=tuple(blocks))
+    return Ciphertext(port=port, secret=RING, plaintext_primes=p.plaintext_primes, blocks=tuple(blocks))
 
 
-def results_of(program: BgvProgram, key_id: str, results: Ciphertexts) -> dict[str, SlotCiphertext]:
-    held, outputs = contents(results, key_id).of_kind(SlotCiphertext), program.graph.outputs
-    require_origin(program, held)
-    names = wanted_outputs(outputs, held)
-    require_fit(held, names, lambda name: held[name].mismatch(outputs[name].port, program.parameters), "output")
-    if fresh := [name for name in names if not held[name].is_result]:
-        raise InputError(f"the ciphertext of {fresh[0]} is not the result of an evaluation under these keys")
-    return {name: held[name] for name in names}
+def decrypted(program: CompiledProgram, keys: SecretKeys, name: str, result: Ciphertext, threads: int | None) -> Values:
+    p, secret, kernels = program.ring, secret_for(keys, program), Kernels(program.ring, {}, threads)
+    scheme, on, output = kernels.scheme, kernels.on, program.graph.outputs[name]
 
-
-def decrypt(program: BgvProgram, keys: SecretKeys, results: Ciphertexts, threads: int | None) -> dict[str, Values]:
-    held, secret = results_of(program, keys.id, results), secret_for(keys, program)
-    p, kernels = program.parameters, Kernels(program.parameters, {}, threads)
-    scheme, on = kernels.scheme, kernels.on
-
-    def slots(name: str, block: Seeded | Whole, step: int, length: int) -> Values:
-        """One period of a block's slots."""
+    def slots(block: Seeded | Whole, step: int, length: int) -> Values:
+        """Decrypts one period of a block's slots."""
         assert isinstance(block, Whole)
         state = program.graph.states[step]
         if (limbs_of(block, p), list(block.factor)) != (p.levels[state.level], kernels.factor(state)):
@@ -66,9 +56,5 @@ def decrypt(program: BgvProgram, keys: SecretKeys, results: Ciphertexts, threads
             raise too_noisy(name)
         return recombined(periods[:, 0], p.plaintext_primes)
 
-    values = {}
-    for name, result in held.items():
-        port, steps = program.graph.outputs[name].port, program.graph.outputs[name].steps
-        blocks = [slots(name, *each) for each in zip(result.blocks, steps, map(len, port.blocks), strict=True)]
-        values[name] = port.values(name, blocks, prod(p.plaintext_primes))
-    return values
+    blocks = list(map(slots, result.blocks, output.steps, map(len, output.port.blocks)))
+    return output.port.from_slots(name, blocks, prod(p.plaintext_primes))

@@ -1,6 +1,6 @@
 """Does steps with the native kernels, and keeps track of the factors that levels bring."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from math import prod
 
@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from lathe.backend import _native
 from lathe.backend.machine import machine
-from lathe.compiler.bgv.keys import KeyName, key_for
 from lathe.compiler.graph.arrays import Values
+from lathe.compiler.program.key_specification import KeyName, key_for
 from lathe.optimizer.bgv.parameters import BgvParameters
-from lathe.optimizer.bgv.steps import Computation, State, Step, states
+from lathe.optimizer.bgv.steps import State, Step
 
 Residues = NDArray[np.uint64]
 """A row for each plaintext prime."""
@@ -49,18 +49,6 @@ def settled_factors(parameters: BgvParameters) -> list[Constant]:
     return factors
 
 
-def deaths(computation: Computation) -> list[list[int]]:
-    """For each step, the values that no later one reads. An output is among them: its reader keeps it."""
-    last = list(range(len(computation.steps)))
-    for position, step in enumerate(computation.steps):
-        for source in step.sources:
-            last[source] = position
-    dying: list[list[int]] = [[] for _ in last]
-    for value, position in enumerate(last):
-        dying[position].append(value)
-    return dying
-
-
 class Kernels:
     def __init__(self, parameters: BgvParameters, keys: Mapping[KeyName, _native.BgvKey], threads: int | None) -> None:
         self.scheme, self.on = scheme_of(parameters), machine(threads)
@@ -81,29 +69,10 @@ class Kernels:
         found = recombined(words.reshape(-1, len(primes), p.ring_size), primes)
         return np.asarray(np.minimum(found, prod(primes) - found))
 
-    def run(
-        self,
-        computation: Computation,
-        inputs: Callable[[int], _native.BgvCiphertext],
-        plaintexts: Callable[[int], Residues],
-    ) -> Iterator[tuple[State, _native.BgvCiphertext]]:
-        """What each step makes, in turn. It is kept only until its last reader is done."""
-        made, found = dict[int, _native.BgvCiphertext](), states(computation.steps, computation.variant)
-        for position, (step, dying) in enumerate(zip(computation.steps, deaths(computation), strict=True)):
-            if step.kind == "input":
-                made[position] = inputs(step.operand)
-            else:
-                made[position] = self._apply(
-                    step, found[step.sources[0]], [made[at] for at in step.sources], plaintexts
-                )
-            yield found[position], made[position]
-            for value in dying:
-                del made[value]
-
-    def _apply(
+    def apply(
         self, step: Step, state: State, sources: Sequence[_native.BgvCiphertext], plaintexts: Callable[[int], Residues]
     ) -> _native.BgvCiphertext:
-        """`state` is that of the first source."""
+        """Does one step. `state` is that of its first source."""
         scheme, on, p, source = self.scheme, self.on, self._parameters, sources[0]
         key = key_for(step, p.variant)
         match step.kind:

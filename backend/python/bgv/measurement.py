@@ -1,6 +1,6 @@
 """The noise and the time of each step, on random slots under new keys."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from math import log2
 from time import perf_counter
@@ -11,9 +11,9 @@ import numpy as np
 from lathe.backend import _native
 from lathe.backend.bgv.kernels import Kernels, Residues, scheme_of
 from lathe.backend.machine import machine
-from lathe.compiler.bgv.keys import KeyName, specification
+from lathe.compiler.program.key_specification import KeyName, ring_keys
 from lathe.optimizer.bgv.parameters import BgvParameters
-from lathe.optimizer.bgv.steps import Computation, State
+from lathe.optimizer.bgv.steps import Computation, State, states
 
 
 class Noise(NamedTuple):
@@ -35,15 +35,15 @@ class Trial:
             return np.array([random.integers(0, t, length) for t in parameters.plaintext_primes], np.uint64)
 
         size, scalars = parameters.ring_size, computation.scalar_plaintexts
-        self._kernels = Kernels(
-            parameters, {n: key(n) for n in specification(computation, parameters).evaluation}, threads
-        )
+        self._kernels = Kernels(parameters, {n: key(n) for n in ring_keys(computation, parameters).evaluation}, threads)
         self._plaintexts = cache(lambda number: slots(1 if number in scalars else size))
         numbers = {step.operand for step in computation.steps if step.kind == "input"}
         if computation.public_key:
             public = key(KeyName("public"))
             whole = {number: scheme.write(on, scheme.public_encrypt(on, public, slots(size))) for number in numbers}
-            self._inputs = lambda number: scheme.read(on, whole[number], len(parameters.primes))
+            self._inputs: Callable[[int], _native.BgvCiphertext] = lambda number: scheme.read(
+                on, whole[number], len(parameters.primes)
+            )
         else:
             seeded = {number: scheme.encrypt(on, self._secret, slots(size)) for number in numbers}
             self._inputs = lambda number: scheme.expand(on, *seeded[number])
@@ -52,7 +52,19 @@ class Trial:
                 self._plaintexts(step.operand)
 
     def _run(self) -> Iterator[tuple[State, _native.BgvCiphertext]]:
-        return self._kernels.run(self._computation, self._inputs, self._plaintexts)
+        """Yields what each step makes, in turn. It is kept only until its last reader is done."""
+        steps, made = self._computation.steps, dict[int, _native.BgvCiphertext]()
+        found = states(steps, self._computation.variant)
+        last = {source: position for position, step in enumerate(steps) for source in step.sources}
+        for position, step in enumerate(steps):
+            if step.kind == "input":
+                made[position] = self._inputs(step.operand)
+            else:
+                sources = [made[at] for at in step.sources]
+                made[position] = self._kernels.apply(step, found[step.sources[0]], sources, self._plaintexts)
+            yield found[position], made[position]
+            for value in {at for at in (position, *step.sources) if last.get(at, at) == position}:
+                del made[value]
 
     def seconds(self) -> list[float]:
         """Of each step in one run, by the wall clock. The CPU clock lags by up to a tick behind a kernel's thread."""

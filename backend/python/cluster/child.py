@@ -11,7 +11,7 @@ from time import sleep
 from dask import config
 
 from lathe.backend.cluster import coordinator
-from lathe.backend.cluster.isolation import STOP_SECONDS, Reply, Request, results_type
+from lathe.backend.cluster.isolation import STOP_SECONDS, Reply, Request, Results
 from lathe.compiler import storage
 from lathe.compiler.program.interpreter import Progress
 from lathe.optimizer.errors import InputError, LatheError
@@ -25,7 +25,7 @@ def _outcome(request: Request, progress: Progress) -> Reply:
     try:
         with speaking(request.interface), config.set(request.dask_config):
             runs = coordinator.run(program, request.keys, request.cases, address, request.memory, progress)
-        storage.save(request.results, "ciphertexts", results_type(program).model_validate({"runs": runs}))
+        storage.save(request.results, "ciphertexts", Results.model_validate({"runs": runs}))
     except MemoryError:
         return Reply(kind="memory error")
     except LatheError as error:

@@ -23,9 +23,7 @@ from lathe.backend.cluster import worker
 from lathe.backend.cluster.isolation import without_caches
 from lathe.backend.cluster.task_partition import divide, is_local
 from lathe.backend.runs import Outputs
-from lathe.compiler.bgv.graph import BgvGraph
-from lathe.compiler.bgv.program import BgvProgram
-from lathe.compiler.program.compiled import AnyProgram
+from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.interpreter import Progress, weight
 from lathe.compiler.storage import Record, fingerprint
@@ -38,7 +36,7 @@ POLL_SECONDS = 0.5
 
 
 def run(
-    program: AnyProgram,
+    program: CompiledProgram,
     keys: Record,
     cases: Sequence[object],
     address: str,
@@ -51,11 +49,7 @@ def run(
         crew = _Crew(client, order, program, keys)
         try:
             seats = [address for address, status in crew.supplied().items() for _ in range(status.threads)]
-            plan = (
-                _whole(graph, order, cases)
-                if isinstance(graph, BgvGraph)
-                else _divided(graph, order, cases, len(seats))
-            )
+            plan = _whole(graph, order, cases) if graph.ring_size else _divided(graph, order, cases, len(seats))
             names = [[_name(order, number, place) for place in plan.final] for number in range(len(cases))]
             # Left alone, Dask queues all the shares where their source is, and takes a second to spread them.
             places = defaultdict(list, zip(plan.shares, cycle([seat] for seat in seats)))
@@ -95,10 +89,10 @@ def _connected(address: str) -> Iterator[Any]:
 class _Crew:
     """The workers, as they come and go."""
 
-    def __init__(self, client: Any, order: worker.Order, program: AnyProgram, keys: Record) -> None:
+    def __init__(self, client: Any, order: worker.Order, program: CompiledProgram, keys: Record) -> None:
         self._client, self._order, self._items = client, order, {order.program: program, order.keys: keys}
         self._instruction_sets: set[str] = set()
-        self._reproducible = isinstance(program, BgvProgram) or program.keys.reproducible
+        self._reproducible = all(each.reproducible for each in program.sets)
 
     def supplied(self) -> dict[str, worker.Status]:
         """Sends each what it lacks. Waits a while if there is none."""
@@ -150,12 +144,12 @@ class _Plan(NamedTuple):
     """The names of the nodes that do some rows of a rotation."""
 
 
-def _whole(graph: BgvGraph, order: worker.Order, cases: Sequence[object]) -> _Plan:
+def _whole(graph: FheGraph, order: worker.Order, cases: Sequence[object]) -> _Plan:
     nodes = [
         task_spec.Task(_name(order, number, 0), worker.work_whole, order, number, pickle.dumps(case))
         for number, case in enumerate(cases)
     ]
-    return _Plan(nodes, [0], len(graph.steps), lambda run: run[0])
+    return _Plan(nodes, [0], len(graph.operations), lambda run: run[0])
 
 
 def _divided(graph: FheGraph, order: worker.Order, cases: Sequence[object], threads: int) -> _Plan:

@@ -18,12 +18,10 @@ from typing import IO, Any, Literal, NamedTuple, TypeVar, cast
 
 from pydantic import NonNegativeInt, ValidationError
 
-from lathe.backend.bgv.ciphertexts import SlotCiphertext
 from lathe.backend.keys import EvaluationKeys, stored_for
 from lathe.backend.runs import Outputs, Runner
 from lathe.compiler import storage
-from lathe.compiler.bgv.program import BgvProgram
-from lathe.compiler.program.compiled import AnyProgram
+from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.interpreter import Progress
 from lathe.compiler.storage import Record, WordRows
 from lathe.optimizer.errors import InputError, LatheError
@@ -39,7 +37,7 @@ LONGEST_LINE = 2**16
 class Request(NamedTuple):
     """All that the child is given."""
 
-    program: AnyProgram
+    program: CompiledProgram
     keys: Record
     cases: Sequence[object]
     address: str
@@ -58,16 +56,8 @@ class Reply(Record):
     message: str = ""
 
 
-class TfheResults(Record):
+class Results(Record):
     runs: Sequence[dict[str, WordRows]]
-
-
-class BgvResults(Record):
-    runs: Sequence[dict[str, SlotCiphertext]]
-
-
-def results_type(program: AnyProgram) -> type[TfheResults | BgvResults]:
-    return BgvResults if isinstance(program, BgvProgram) else TfheResults
 
 
 def without_caches(record: R) -> R:
@@ -76,14 +66,19 @@ def without_caches(record: R) -> R:
 
 
 def cluster_runner(
-    program: AnyProgram, keys: EvaluationKeys, cases: Sequence[object], address: str, memory: float
+    program: CompiledProgram, keys: EvaluationKeys, cases: Sequence[object], address: str, memory: float
 ) -> Runner:
     """It stops, with a MemoryError, once it has made any worker grow by more than `memory` bytes."""
     return partial(_run, program, stored_for(keys, program.keys), cases, address, memory)
 
 
 def _run(
-    program: AnyProgram, keys: Record, cases: Sequence[object], address: str, memory: float, progress: Progress | None
+    program: CompiledProgram,
+    keys: Record,
+    cases: Sequence[object],
+    address: str,
+    memory: float,
+    progress: Progress | None,
 ) -> list[Outputs]:
     from dask.config import config
 
@@ -97,7 +92,7 @@ def _run(
         if reply.kind != "finished":
             error = {"input error": InputError, "memory error": MemoryError}.get(reply.kind, LatheError)
             raise error(reply.message)
-        results: Any = storage.load(file, "ciphertexts", results_type(program))
+        results = storage.load(file, "ciphertexts", Results)
     if [run.keys() for run in results.runs] != [program.graph.outputs.keys()] * len(cases):
         raise LatheError(f"the Dask cluster at {address} gave other results than the program's outputs")
     return list(results.runs)

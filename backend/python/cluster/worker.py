@@ -20,7 +20,7 @@ from lathe.backend.kernels import NativeKernels
 from lathe.backend.keys import EvaluationKeys
 from lathe.backend.machine import instruction_set, require_memory
 from lathe.backend.runs import Case, Outputs, expand_keys, run_whole
-from lathe.compiler.program.compiled import AnyProgram, CompiledProgram
+from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.interpreter import Rows, run_some
 from lathe.optimizer.errors import InputError, LatheError
 
@@ -59,7 +59,7 @@ class _Item:
     def _unpacked(self) -> Any:
         packed, self._packed = self._packed, b""
         record = pickle.loads(packed)
-        return record if isinstance(record, AnyProgram) else EvaluationKeys(record)
+        return record if isinstance(record, CompiledProgram) else EvaluationKeys(record)
 
     def content(self) -> Any:
         with self._lock:
@@ -124,7 +124,6 @@ def _forget_the_idle(kept: int = IDLE_ITEMS) -> None:
 def work(order: Order, number: int, packed: bytes, task: Task, *earlier: Mapping[int, Rows]) -> dict[int, Rows]:
     """One task of the run with that number, whose inputs are `packed`."""
     program, keys, lease, threads = _ready(order)
-    assert isinstance(program, CompiledProgram)
     case: Case = pickle.loads(packed)
     graph, kernels = program.graph, NativeKernels(program, keys, case.encrypted, threads)
 
@@ -162,7 +161,7 @@ def _note(order: Order, lease: _Lease, task: Hashable, done: int) -> None:
         lease.done[task] = done
 
 
-def _ready(order: Order) -> tuple[AnyProgram, EvaluationKeys, _Lease, int]:
+def _ready(order: Order) -> tuple[CompiledProgram, EvaluationKeys, _Lease, int]:
     """With the worker's threads."""
     program, keys, lease = _awaited(order)
     threads = get_worker().state.nthreads
@@ -172,7 +171,7 @@ def _ready(order: Order) -> tuple[AnyProgram, EvaluationKeys, _Lease, int]:
     return program, keys, lease, threads
 
 
-def _make_room(program: AnyProgram, keys: EvaluationKeys, threads: int) -> None:
+def _make_room(program: CompiledProgram, keys: EvaluationKeys, threads: int) -> None:
     """What was kept for later runs gives way, before a run is refused for lack of memory."""
 
     def claim() -> None:
@@ -192,7 +191,7 @@ def joined(position: int, results: Sequence[Mapping[int, Rows]]) -> Rows:
     return np.concatenate([result[position] for result in results if position in result])
 
 
-def _awaited(order: Order) -> tuple[AnyProgram, EvaluationKeys, _Lease]:
+def _awaited(order: Order) -> tuple[CompiledProgram, EvaluationKeys, _Lease]:
     """A worker that joins during a run may be given a task before the coordinator has noticed it."""
     with _changed:
         if not _changed.wait_for(lambda: order in _leases and {*order[1:]} <= _items.keys(), LEASE_SECONDS):

@@ -4,9 +4,11 @@ from typing import Annotated
 
 from pydantic import Field
 
+from lathe.compiler.program.operations import packed
 from lathe.compiler.program.operations.base import NO_SELECTOR, Op, RingOp, Unary
 from lathe.compiler.program.operations.ggsw import CircuitBootstrap, InputBits, ReadTable, VerticalPacking
 from lathe.compiler.program.operations.linear import Halve, Input, KeySwitch, Linear, Plain, Rowwise, Scale, Unpack
+from lathe.compiler.program.operations.packed import PackedOp, SlotInput
 from lathe.compiler.program.operations.products import TensorProduct, can_be_factors
 from lathe.compiler.program.operations.regions import Carry, Contract, Gather, Link
 from lathe.compiler.program.operations.rotations import (
@@ -36,6 +38,7 @@ __all__ = [
     "Op",
     "Operation",
     "Pack",
+    "PackedOp",
     "Plain",
     "ReadTable",
     "RingOp",
@@ -45,6 +48,7 @@ __all__ = [
     "Rotation",
     "Rowwise",
     "Scale",
+    "SlotInput",
     "TensorProduct",
     "Unary",
     "Unpack",
@@ -72,7 +76,16 @@ Operation = Annotated[
     | RotateRgsw
     | TensorProduct
     | CircuitBootstrap
-    | VerticalPacking,
+    | VerticalPacking
+    | SlotInput
+    | packed.Combine
+    | packed.AddPlain
+    | packed.MultiplyPlain
+    | packed.Multiply
+    | packed.Raise
+    | packed.Relinearize
+    | packed.RotateSlots
+    | packed.SwitchModulus,
     Field(discriminator="op"),
 ]
 

@@ -11,7 +11,7 @@ from pydantic import Field, NonNegativeInt
 from lathe.compiler.graph.arrays import ends
 from lathe.compiler.program.secrets import PartNumber, named
 from lathe.compiler.program.torus import mix
-from lathe.compiler.program.types import Batch, KeyDomains
+from lathe.compiler.program.types import Batch, KeyDomains, Type
 from lathe.compiler.storage import Record
 from lathe.optimizer.demand import Work
 from lathe.optimizer.errors import require
@@ -72,7 +72,7 @@ class Op(Record):
         return ()
 
     @abstractmethod
-    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Batch]) -> Batch:
+    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
         """Returns the type of its result. It raises an `InputError` if it does not fit its sources or its graph."""
 
     def claim_keys(self, graph: "FheGraph", domains: KeyDomains) -> None:

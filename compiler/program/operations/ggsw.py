@@ -20,7 +20,7 @@ from lathe.compiler.program.operations.base import (
 from lathe.compiler.program.port import IN_BITS
 from lathe.compiler.program.secrets import PartNumber, named
 from lathe.compiler.program.torus import decode, mix
-from lathe.compiler.program.types import Batch, KeyDomains
+from lathe.compiler.program.types import Batch, KeyDomains, Type
 from lathe.compiler.storage import IndexRows, Indices, Integers, Words
 from lathe.optimizer import operators
 from lathe.optimizer.demand import Work
@@ -47,7 +47,7 @@ class InputBits(Op):
     positions: Indices
     labels: Indices
 
-    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Batch]) -> Batch:
+    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
         rows = common_length(self.inputs, self.positions, self.labels)
         require_below(self.inputs, len(self.names))
         require_below(self.labels, len(graph.labels))
@@ -87,7 +87,7 @@ class CircuitBootstrap(RingOp):
     adds_depth: ClassVar[bool] = True
     by_row: ClassVar[tuple[str, ...]] = ("labels",)
 
-    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Batch]) -> Batch:
+    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
         require(sources[0].kind == graph.parts[self.part].rotated, "a wrong key")
         require_below(self.labels, len(graph.labels))
         require(len(self.labels) == sources[0].rows, "each row needs a label")
@@ -120,7 +120,7 @@ class _Selection(RingOp):
     def patterns(self) -> tuple[str, ...]:
         return ("wop",)
 
-    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Batch]) -> Batch:
+    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
         require(sources[0].kind == named("ggsw", self.part), "a wrong key")
         require_below(self.bits, sources[0].rows)
         return self.result("large", len(self.bits))
@@ -161,7 +161,7 @@ class VerticalPacking(_Selection):
     def publics(self) -> list[int]:
         return used_selectors(self.selectors)
 
-    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Batch]) -> Batch:
+    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
         require_below(self.tables, len(graph.tables))
         common_length(self.bits, self.tables, self.selectors, self.units)
         shapes = [(span, 2 ** self.bits.shape[1]) for span in graph.selector_spans(self.selectors)]
@@ -189,7 +189,7 @@ class ReadTable(_Selection):
     starts: Indices
     reads_input: ClassVar[bool] = True
 
-    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Batch]) -> Batch:
+    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
         common_length(self.bits, self.starts)
         entries, length = 2 ** self.bits.shape[1], graph.input_port(self.name, "glwe", part=self.part).rows
         require(1 < entries <= length and not (self.starts % entries).any(), "it reads no line of its table")

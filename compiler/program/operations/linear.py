@@ -19,7 +19,7 @@ from lathe.compiler.program.operations.base import (
 )
 from lathe.compiler.program.secrets import Secret, kind_of
 from lathe.compiler.program.torus import mix, row_sums, word
-from lathe.compiler.program.types import Batch, KeyDomains, is_lwe
+from lathe.compiler.program.types import Batch, KeyDomains, Type, is_lwe
 from lathe.compiler.storage import Indices, Integers, Words
 from lathe.optimizer import operators
 from lathe.optimizer.demand import Work
@@ -52,7 +52,7 @@ class Input(_Fresh):
 
     op: Literal["input"] = "input"
 
-    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Batch]) -> Batch:
+    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
         rows, rest = divmod(graph.input_port(self.name, "lwe").rows, graph.times(position))
         require(not rest, "its lanes do not share the input equally")
         return Batch(graph.input_secrets[self.name], rows)
@@ -70,7 +70,7 @@ class Unpack(_Fresh):
     op: Literal["unpack"] = "unpack"
     positions: Indices
 
-    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Batch]) -> Batch:
+    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
         require_below(self.positions, graph.input_port(self.name, "glwe").rows)
         return Batch(graph.input_secrets[self.name], len(self.positions))
 
@@ -95,7 +95,7 @@ class Plain(_Cheap):
     def publics(self) -> list[int]:
         return list(self.values.tolist())
 
-    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Batch]) -> Batch:
+    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
         require(set(self.publics) <= set(graph.public_ranges) and (self.moduli > 0).all(), "a bad value")
         return Batch("plain", common_length(self.values, self.scales, self.moduli))
 
@@ -121,7 +121,7 @@ class Linear(Op):
     def reads(self) -> tuple[int, ...]:
         return self.sources
 
-    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Batch]) -> Batch:
+    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
         require(all(source.kind in (self.secret, "plain") for source in sources), "it reads the wrong kind of value")
         require(len(set(self.sources)) == len(sources), "it lists a value twice")
         require_below(self.columns, sum(source.rows for source in sources))
@@ -179,7 +179,7 @@ class Scale(Rowwise):
     def publics(self) -> list[int]:
         return list(self.factors.tolist())
 
-    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Batch]) -> Batch:
+    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
         require(is_lwe(sources[0].kind), "a wrong key")
         require(set(self.publics) <= set(graph.public_ranges), "a factor has no range")
         require(len(self.factors) == sources[0].rows, "each row needs a factor")
@@ -195,7 +195,7 @@ class Halve(Rowwise):
     op: Literal["halve"] = "halve"
     gain: ClassVar[float] = 0.5
 
-    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Batch]) -> Batch:
+    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
         require(kind_of(sources[0].kind) == "large", "a wrong key")
         return sources[0]
 
@@ -211,7 +211,7 @@ class KeySwitch(Rowwise):
     target: Secret = "small"
     adds_noise: ClassVar[bool] = True
 
-    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Batch]) -> Batch:
+    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
         require(sources[0].kind == self.origin != self.target and kind_of(self.target) == "small", "a wrong key")
         return Batch(self.target, sources[0].rows)
 

@@ -17,7 +17,7 @@ from lathe.compiler.program.operations.base import (
 from lathe.compiler.program.operations.linear import Input, Linear, Plain, Scale
 from lathe.compiler.program.operations.rotations import ClearRotation
 from lathe.compiler.program.torus import LARGEST_MODULUS, decode, encode, mix
-from lathe.compiler.program.types import Batch, KeyDomains
+from lathe.compiler.program.types import KeyDomains, Type
 from lathe.compiler.storage import IndexRows, Indices, Words
 from lathe.optimizer import operators
 from lathe.optimizer.demand import Work
@@ -47,7 +47,7 @@ class TensorProduct(RingOp):
     def patterns(self) -> tuple[str, ...]:
         return (self.pattern,) if self.pattern else ()
 
-    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Batch]) -> Batch:
+    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
         require(sources[0].kind == self.large, "a wrong key")
         require_below(self.rows, sources[0].rows)
         require_below(self.labels, len(graph.labels))

@@ -11,7 +11,7 @@ from lathe.compiler.program.operations.base import (
     RowReads,
     Unary,
 )
-from lathe.compiler.program.types import Batch, is_lwe
+from lathe.compiler.program.types import Batch, Type, is_lwe
 from lathe.compiler.program.views import Taps
 from lathe.compiler.storage import NarrowSets
 from lathe.optimizer import operators
@@ -29,7 +29,7 @@ class Link(Unary):
     taps: Taps
     adds_noise: ClassVar[bool] = False
 
-    def _require_fit(self, graph: "FheGraph", source: Batch) -> None:
+    def _require_fit(self, graph: "FheGraph", source: Type) -> None:
         require(is_lwe(source.kind), "a wrong key")
         elements, rest = divmod(source.rows, self.places)
         fits = not rest and self.taps.source_size == elements * graph.lanes(self.source)
@@ -46,7 +46,7 @@ class Gather(Link):
 
     op: Literal["gather"] = "gather"
 
-    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Batch]) -> Batch:
+    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
         self._require_fit(graph, sources[0])
         require(self.taps.lanes == graph.lanes(position), "it does not fit its region")
         return Batch(sources[0].kind, self.taps.count * self.places)
@@ -65,7 +65,7 @@ class Contract(Link):
     op: Literal["contract"] = "contract"
     weights: NarrowSets
 
-    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Batch]) -> Batch:
+    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
         self._require_fit(graph, sources[0])
         require(self.weights.size and self.weights.shape[1] in (1, self.taps.count), "its weights do not fit its taps")
         require(self.taps.lanes * self.weights.shape[2] == graph.lanes(position), "it does not fit its region")
@@ -81,7 +81,7 @@ class Carry(Unary):
     op: Literal["carry"] = "carry"
     following: NonNegativeInt
 
-    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Batch]) -> Batch:
+    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
         require(is_lwe(sources[0].kind), "a wrong key")
         in_scan = graph.regions[graph.region_of[position]].kind == "scan"
         require(in_scan and graph.lanes(self.source) == 1, "only a scan has a state")

@@ -20,7 +20,7 @@ from lathe.compiler.program.operations.base import (
     used_selectors,
 )
 from lathe.compiler.program.torus import decode, mix
-from lathe.compiler.program.types import Batch, KeyDomains
+from lathe.compiler.program.types import KeyDomains, Type
 from lathe.compiler.storage import IndexRows, Indices, Integers, IntegerSets, WordRows, WordSets
 from lathe.optimizer import operators
 from lathe.optimizer.demand import Work
@@ -73,7 +73,7 @@ class Rotation(RingOp):
     def patterns(self) -> tuple[str, ...]:
         return (self.pattern,) if self.pattern else ()
 
-    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Batch]) -> Batch:
+    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
         require(sources[0].kind == graph.parts[self.part].rotated, "a wrong key")
         require_below(self.rows, sources[0].rows)
         require_below(self.labels, len(graph.labels))
@@ -154,7 +154,7 @@ class Rotate(ClearRotation):
         refined = ("extended",) if self.extension > 1 else ("many-lut",) if self.results > 1 else ()
         return refined if refined and self.pattern == "ks-pbs" else (*super().patterns, *refined)
 
-    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Batch]) -> Batch:
+    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
         self._require_tables(graph, self.tables)
         return super().infer(graph, position, sources)
 
@@ -180,7 +180,7 @@ class MultiValue(ClearRotation):
             return Rounding(self.boxes)
         return Rounding(self.boxes, spread=max(1, int(self.steps.max()), -int(self.steps.min())))
 
-    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Batch]) -> Batch:
+    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
         self._require_tables(graph, self.steps)
         return super().infer(graph, position, sources)
 
@@ -215,7 +215,7 @@ class Pack(RingOp):
     slow: ClassVar[bool] = False
     source_rows: ClassVar[str | None] = "rows"
 
-    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Batch]) -> Batch:
+    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
         part = graph.parts[self.part]
         require(sources[0].kind == self.large, "a wrong key")
         require_below(self.rows, sources[0].rows)
@@ -250,7 +250,7 @@ class _OnEncryptedTables(Rotation):
     def reads(self) -> tuple[int, ...]:
         return self.source, self.tables
 
-    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Batch]) -> Batch:
+    def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
         made = super().infer(graph, position, sources)
         fits = sources[1] == self.result("glwe", made.rows)
         require(fits and graph.parts[self.part].packed_boxes % self.boxes == 0, "its tables do not fit its rows")

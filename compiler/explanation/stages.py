@@ -10,6 +10,8 @@ from scipy.sparse import csr_array
 from lathe.compiler.explanation.rows import NOBODY, Indices, Rows
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.compiled import CompiledProgram
+from lathe.compiler.program.operations.packed import Multiply
+from lathe.compiler.program.types import Packed
 
 MOST_STEPS, MOST_LINES, MOST_PORTS = 12, 24, 6
 
@@ -23,9 +25,9 @@ class Stage:
     blind_rotations: int
     seconds: float
     depths: tuple[int, int]
-    """The first and the last of the rounds of lookups that it takes part in."""
+    """The first and the last of the rounds of lookups, or of the levels, that it takes part in."""
     products: int | None = None
-    """In BGV."""
+    """The products of packed ciphertexts, if there are such values."""
 
 
 @dataclass(frozen=True)
@@ -36,16 +38,21 @@ class Outline:
     """For two stages, how many ciphertexts of the first the second reads."""
 
 
-def outline_tfhe(program: CompiledProgram) -> Outline:
+def outline(program: CompiledProgram) -> Outline:
     """A stage is a line's lookups at one depth. If that makes too many, depths merge, and then the cheapest lines."""
     graph, rows = program.graph, Rows(program)
-    depths = np.repeat(list(_depths(program)), np.diff(rows.first)).astype(np.intp)
-    inputs = {op.name: rows.of(place) for place, op in enumerate(graph.operations) if isinstance(op, ops.Input)}
-    outputs = {name: rows.of(result.value) for name, result in graph.outputs.items()}
+    depths, inputs = np.zeros(len(rows.labels), np.intp), dict[str, Indices]()
+    depths[: rows.first[-1]] = np.repeat(_depths(program), np.diff(rows.first))
+    for position, op in enumerate(graph.operations):
+        if isinstance(op, ops.Input | ops.SlotInput):
+            inputs[op.name] = np.append(inputs.get(op.name, np.zeros(0, np.intp)), rows.of(position))
+            rows.labels[rows.of(position)] = NOBODY
+    ends = rows.readers >= rows.first[-1]
+    depths[rows.readers[ends]] = depths[rows.read[ends]]
     members: list[tuple[Literal["input", "lookups", "output"], tuple[str, ...], Indices]] = [
         *(("input", *port) for port in _ports(inputs)),
         *(("lookups", *lookups) for lookups in _lookups(rows, depths)),
-        *(("output", *port) for port in _ports(outputs)),
+        *(("output", *port) for port in _ports(rows.outputs)),
     ]
     stage_of = np.full(len(depths), NOBODY)
     for number, (_, _, own) in enumerate(members):
@@ -59,18 +66,19 @@ def outline_tfhe(program: CompiledProgram) -> Outline:
             round(rows.rotations[own].sum()),
             float(rows.seconds[payers == number].sum()),
             (int(depths[own].min()), int(depths[own].max())) if len(own) else (0, 0),
+            rows.count(Multiply, own),
         )
         for number, (kind, names, own) in enumerate(members)
     ]
     return Outline(stages, _flows(rows, stage_of, len(stages)))
 
 
-def _depths(program: CompiledProgram) -> Iterator[int]:
+def _depths(program: CompiledProgram) -> list[int]:
     found: list[int] = []
-    for op in program.graph.operations:
+    for op, made in zip(program.graph.operations, program.graph.batches, strict=True):
         before = max((found[source] for source in op.reads), default=0)
-        found.append(before + op.adds_depth)
-        yield found[-1]
+        found.append(made.level if isinstance(made, Packed) else before + op.adds_depth)
+    return found
 
 
 def _ports(ports: dict[str, Indices]) -> Iterator[tuple[tuple[str, ...], Indices]]:

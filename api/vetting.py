@@ -5,29 +5,25 @@ counts.
 """
 
 from lathe.backend.keys import PublicKeys, SecretKeys
-from lathe.compiler.bgv.program import BgvProgram
-from lathe.compiler.program.compiled import AnyProgram
+from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.key_specification import KeySpecification
-from lathe.optimizer.assessment import failures_of
-from lathe.optimizer.bgv import assessment as bgv
+from lathe.compiler.schemes import scheme_of
 from lathe.optimizer.errors import NoSolutionError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.quantities import format_probability
 from lathe.optimizer.security import Lwe
 from lathe.optimizer.spelling import setting
-from lathe.optimizer.verdict import insecurities, lower_goal, problems, rated
+from lathe.optimizer.verdict import insecurities, lower_goal, rated, unproven
 
 
-def require_goal(program: AnyProgram, goal: Goal, keys: SecretKeys | PublicKeys | None = None) -> None:
+def require_goal(program: CompiledProgram, goal: Goal, keys: SecretKeys | PublicKeys | None = None) -> None:
     """Refuses to make keys for a program that misses the goal or, given `keys`, to encrypt under them."""
-    if isinstance(program, BgvProgram):
-        ratings, reasons = rated(bgv.problems_of(program.parameters)), bgv.unproven(program.parameters)
-        failure = bgv.assess(program.parameters, program.graph.computation, goal).log2_p_fail
-    else:
-        ratings, reasons = rated(problems(*program.parameter_sets) | _other_secrets(keys, program.keys)), []
-        checks, failures = failures_of(program.parameter_sets, program.joint_demand, goal)
-        failure = checks.log2_total(failures, goal.per_bootstrap)[0]
-    reasons += insecurities(ratings, goal.security)[:1]
+    others, figures = rated(_other_secrets(keys, program.keys)), scheme_of(program).assess(program, goal)
+    ratings, failure = (
+        figures.keys | others,
+        figures.log2_p_fail_per_bootstrap if goal.per_bootstrap else figures.log2_p_fail,
+    )
+    reasons = [*unproven(*program.sets), *insecurities(ratings, goal.security)[:1]]
     if not failure <= goal.log2_p_fail:
         reasons.append(f"the failure probability is {format_probability(failure)}, over 2^{goal.log2_p_fail:g}")
     if reasons:
@@ -39,8 +35,9 @@ def require_goal(program: AnyProgram, goal: Goal, keys: SecretKeys | PublicKeys 
 
 def _other_secrets(keys: SecretKeys | PublicKeys | None, needed: KeySpecification) -> dict[str, Lwe]:
     """The secrets of a key set that the program does not use. Its evaluation keys may encrypt the others under them."""
-    if keys is None or not isinstance(own := keys._specification, KeySpecification):
+    if keys is None:
         return {}
+    own = keys._specification
     keys._require(needed)
     return {
         f"{name} secret of these keys": Lwe(

@@ -1,0 +1,47 @@
+"""What a compilation is asked for, and the scheme that this forces."""
+
+from dataclasses import dataclass, replace
+
+from lathe.compiler.options import Options
+from lathe.compiler.program.interpreter import Progress
+from lathe.optimizer.errors import InputError, SettingError
+from lathe.optimizer.goal import Goal
+from lathe.optimizer.parameters import Parameters
+from lathe.optimizer.spelling import setting
+
+_OWN = {
+    "tfhe": (
+        *("pattern", "parameters", "bounds", "p_fail_per_bootstrap", "keys"),
+        *("representation", "digit_bits", "reusable", "lut_size", "send"),
+    ),
+    "bgv": ("adder", "unproven_variant"),
+}
+"""The settings that only one scheme has."""
+
+
+@dataclass(frozen=True)
+class Request:
+    goal: Goal
+    pattern: str | None
+    parameters: Parameters | None
+    options: Options
+    progress: Progress | None
+
+    def scheme(self) -> str:
+        """Returns "tfhe", "bgv" or "auto". A choice that only one scheme has forces that scheme."""
+        goal, options = self.goal, self.options
+        chosen = {"pattern": self.pattern, "parameters": self.parameters, "bounds": goal.bounds, **vars(options)}
+        chosen |= {"p_fail_per_bootstrap": goal.per_bootstrap, "keys": goal.keys != "binary"}
+        forcing = {scheme: [setting(name) for name in names if chosen[name]] for scheme, names in _OWN.items()}
+        if options.scheme in forcing:
+            forcing[options.scheme].insert(0, setting("scheme", options.scheme))
+        if all(forcing.values()):
+            raise InputError(f"{forcing['tfhe'][0]} is for TFHE, so it cannot be combined with {forcing['bgv'][0]}")
+        if options.adder and options.layout != "bits":
+            raise SettingError("adder", f"it works on bits, so it needs {setting('layout', 'bits')}")
+        if options.unproven_variant == "ss" and options.public_key:
+            raise SettingError("public_key", "the variant ss has no small secret, and so no public key")
+        return next((scheme for scheme, causes in forcing.items() if causes), "auto")
+
+    def without_layout(self) -> "Request":
+        return replace(self, options=replace(self.options, layout=None))

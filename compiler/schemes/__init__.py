@@ -1,0 +1,13 @@
+"""TFHE and BGV, behind one protocol. Each has its own lowering, noise model and search."""
+
+from lathe.compiler.program.compiled import CompiledProgram
+from lathe.compiler.schemes.bgv import Bgv
+from lathe.compiler.schemes.protocol import Scheme
+from lathe.compiler.schemes.tfhe import Tfhe
+
+SCHEMES: dict[str, Scheme] = {"tfhe": Tfhe(), "bgv": Bgv()}
+
+
+def scheme_of(program: CompiledProgram) -> Scheme:
+    """Returns the scheme of a program's values."""
+    return SCHEMES[program.graph.scheme]

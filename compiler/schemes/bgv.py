@@ -1,0 +1,54 @@
+"""Levelled BGV on packed ciphertexts. Only decryption can fail, so a line's risk is the room that its noise leaves."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from lathe.compiler.graph import Graph
+from lathe.compiler.program.compiled import CompiledProgram
+from lathe.compiler.program.operations import PackedOp
+from lathe.compiler.schemes.protocol import Offer, ProgramAssessment, SetReport
+from lathe.optimizer.audit import Alternative
+from lathe.optimizer.bgv.assessment import assess
+from lathe.optimizer.bgv.search import Infeasible, cheapest
+from lathe.optimizer.bgv.steps import Computation
+from lathe.optimizer.errors import InputError, NoSolutionError
+from lathe.optimizer.goal import Goal
+
+if TYPE_CHECKING:
+    from lathe.compiler.request import Request
+
+
+class Bgv:
+    def candidates(self, graphs: Sequence[Graph], request: "Request", bounded: bool = False) -> Offer:
+        from lathe.compiler.bgv.choice import cheapest_bgv  # Whoever only assesses programs needs no lowering.
+
+        try:
+            found = cheapest_bgv(graphs[0], request.goal, request.options, request.progress, bounded)
+        except (InputError, NoSolutionError) as error:
+            return Offer(refusal=error)
+        return Offer([found] if found else [])
+
+    def requirements(self, program: CompiledProgram) -> Computation:
+        return program.graph.computation
+
+    def solve(self, program: CompiledProgram, goal: Goal) -> Alternative | None:
+        """The ring stays the same, since the slots depend on it."""
+        computation = self.requirements(program)
+        with suppress(Infeasible):
+            if computation.variant == "standard" and (found := cheapest(computation, goal)):
+                return Alternative(parameters=found, **vars(assess(found, computation, goal)))
+        return None
+
+    def assess(self, program: CompiledProgram, goal: Goal, by_line: bool = False) -> ProgramAssessment:
+        graph, figures = program.graph, assess(program.ring, self.requirements(program), goal)
+        spare: dict[str, list[float]] = {}
+        for op, bits in zip(graph.operations, figures.step_spare_bits, strict=True) if by_line else ():
+            assert isinstance(op, PackedOp)
+            spare.setdefault(graph.labels[op.label], []).append(bits)
+        return ProgramAssessment(
+            **vars(figures),
+            parameter_sets=[SetReport(parameters=program.ring, blind_rotations=0, **vars(figures))],
+            operation_seconds=list(figures.step_seconds),
+            risks={source: {"spare_bits": min(bits)} for source, bits in spare.items()},
+        )

@@ -1,0 +1,59 @@
+"""What the rest of the compiler may ask of a scheme, and the forms of its answers."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from lathe.compiler.graph import Graph
+from lathe.compiler.program.compiled import CompiledProgram
+from lathe.optimizer.assessment import Assessment
+from lathe.optimizer.audit import Alternative
+from lathe.optimizer.errors import LatheError
+from lathe.optimizer.goal import Goal
+from lathe.optimizer.verdict import AnyParameters, Frozen
+
+if TYPE_CHECKING:
+    from lathe.compiler.request import Request
+
+
+class Offer(NamedTuple):
+    """The cheapest program that a scheme found for each source, or why it found none."""
+
+    programs: Sequence[CompiledProgram] = ()
+    refusal: LatheError | None = None
+    """None, with no program, if a bounded search gave up."""
+    verified: bool = False
+    """Whether the programs have been simulated against their sources."""
+
+
+class SetReport(Frozen):
+    """One parameter set, and its share of the program."""
+
+    parameters: AnyParameters
+    blind_rotations: int
+    predicted_seconds: float
+    """The time of its operations, and of the key switches that lead to it."""
+    log2_p_fail: float
+    """The probability that any rounding under its keys fails."""
+
+
+class ProgramAssessment(Assessment):
+    """What a program achieves, derived from its operations and its parameters."""
+
+    parameter_sets: list[SetReport]
+    operation_seconds: list[float] = []  # noqa: RUF012  (pydantic copies it)
+    risks: dict[str, dict[str, Any]] = {}  # noqa: RUF012
+    """For each place in the source, the fields of an explanation's `Line` that say how near it is to failing."""
+
+
+class Scheme(Protocol):
+    def candidates(self, graphs: Sequence[Graph], request: "Request", bounded: bool = False) -> Offer:
+        """Lowers the sources in each way that may win, and prices those. A `bounded` search may give up early."""
+
+    def requirements(self, program: CompiledProgram) -> Any:
+        """Returns what the program's operations ask of its parameters, in the terms of this scheme's optimizer."""
+
+    def solve(self, program: CompiledProgram, goal: Goal) -> Alternative | None:
+        """Searches for the cheapest parameters that meet those requirements and the goal."""
+
+    def assess(self, program: CompiledProgram, goal: Goal, by_line: bool = False) -> ProgramAssessment:
+        """Derives security, failure probability and cost. `by_line` adds `operation_seconds` and `risks`."""

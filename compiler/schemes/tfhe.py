@@ -1,0 +1,116 @@
+"""TFHE on LWE ciphertexts. Any rounding may fail, so a line's risk is that of the roundings which it causes."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lathe.compiler.graph import Graph
+from lathe.compiler.program import operations as ops
+from lathe.compiler.program.compiled import CompiledProgram
+from lathe.compiler.program.demands import Demands, other_work
+from lathe.compiler.schemes.protocol import Offer, ProgramAssessment, SetReport
+from lathe.optimizer.assessment import assess_jointly, failures_of, shares_of
+from lathe.optimizer.audit import Alternative, best_parameters
+from lathe.optimizer.demand import Work
+from lathe.optimizer.errors import InputError, NoSolutionError
+from lathe.optimizer.goal import Goal
+from lathe.optimizer.joint import JointDemand
+from lathe.optimizer.noise_models.failure import NEVER
+from lathe.optimizer.point import Floats
+
+if TYPE_CHECKING:
+    from lathe.compiler.request import Request
+
+
+class Tfhe:
+    def candidates(self, graphs: Sequence[Graph], request: "Request", bounded: bool = False) -> Offer:
+        try:
+            return Offer(_compiled(graphs, request), verified=True)
+        except (InputError, NoSolutionError) as error:
+            return Offer(refusal=error)
+
+    def requirements(self, program: CompiledProgram) -> JointDemand:
+        return program.joint_demand
+
+    def solve(self, program: CompiledProgram, goal: Goal) -> Alternative | None:
+        """It offers nothing for a program of several parts, whose division belongs to its compilation."""
+        demand, *others = self.requirements(program).parts
+        return None if others else best_parameters(program.parameter_sets[0], demand, goal)
+
+    def assess(self, program: CompiledProgram, goal: Goal, by_line: bool = False) -> ProgramAssessment:
+        joint, timed = self.requirements(program), replace(goal, cost_model="time")
+        sizes = {"stored_key_bytes": program.keys.stored_bytes, "result_bytes": program.result_bytes()}
+        return ProgramAssessment(
+            **vars(assess_jointly(program.parameter_sets, joint, goal)) | sizes,
+            parameter_sets=list(_set_reports(program, joint, timed)),
+            operation_seconds=list(_seconds(program, joint, timed)) if by_line else [],
+            risks=dict(_risks(program, goal)) if by_line else {},
+        )
+
+
+def _compiled(graphs: Sequence[Graph], request: "Request") -> list[CompiledProgram]:
+    from lathe.compiler.autotune import compile_graph, compile_reusable  # Whoever only assesses needs no lowering.
+    from lathe.compiler.tfhe.bit_layout import on_bits
+
+    if request.options.layout == "bits":
+        split = list(map(on_bits, graphs))
+        programs = _compiled([each.graph for each in split], request.without_layout())
+        return [each.joined(program) for each, program in zip(split, programs, strict=True)]
+    arguments = request.goal, request.pattern, request.parameters, request.progress, request.options
+    return compile_reusable(graphs, *arguments) if request.options.reusable else [compile_graph(graphs[0], *arguments)]
+
+
+def _set_reports(program: CompiledProgram, joint: JointDemand, goal: Goal) -> Iterator[SetReport]:
+    sets, graph = program.parameter_sets, program.graph
+    rotations = [0] * len(sets)
+    for position, op in enumerate(graph.operations):
+        if isinstance(op, ops.RingOp):
+            rotations[op.part] += op.blind_rotations(sets) * graph.times(position)
+    checks, failures = failures_of(sets, joint, goal)
+    by_part = np.split((failures + checks.log2_counts)[:, 0], np.cumsum([len(part.checks) for part in joint.parts]))
+    for each, count, seconds, own in zip(sets, rotations, joint.costs(goal.costs, sets, goal), by_part, strict=False):
+        yield SetReport(parameters=each, blind_rotations=count, predicted_seconds=seconds, log2_p_fail=_union(own))
+
+
+def _risks(program: CompiledProgram, goal: Goal) -> Iterator[tuple[str, dict[str, Any]]]:
+    sets = program.parameter_sets
+    joint = Demands(program.graph, by_label=True).joint([each.circuit_bootstrap for each in sets])
+    checks, failures = failures_of(sets, joint, goal)
+    totals, places = (failures + checks.log2_counts)[:, 0], defaultdict(list)
+    for place, check in enumerate(check for part in joint.parts for check in part.checks):
+        places[check.label].append(place)
+    for source, own in places.items():
+        shares = shares_of(checks.weights[own[totals[own].argmax()]])
+        loudest = max(shares, key=shares.__getitem__, default=None)
+        yield source, {"log2_p_fail": _union(totals[own]), "noise_source": loudest, "noise_shares": shares}
+
+
+def _union(log2_probabilities: Floats) -> float:
+    return min(float(np.logaddexp2.reduce(log2_probabilities, initial=NEVER)), 0.0)
+
+
+def _seconds(program: CompiledProgram, joint: JointDemand, goal: Goal) -> Iterator[float]:
+    """Yields each operation's time. Time is linear in work, so a unit's price is what one more would add."""
+
+    def total(demand: JointDemand) -> float:
+        return sum(demand.costs(goal.costs, program.parameter_sets, goal))
+
+    @cache
+    def price(payer: object, unit: str | int) -> float:
+        def more(work: Work, owner: object) -> Work:
+            extra = Work({unit: 1}) if isinstance(unit, str) else Work(selections={unit: 1})
+            return Work.total([work, extra]) if owner == payer else work
+
+        parts = tuple(replace(part, work=more(part.work, number)) for number, part in enumerate(joint.parts))
+        return total(JointDemand(parts, {key: more(work, key) for key, work in joint.crossings.items()})) - total(joint)
+
+    graph = program.graph
+    for position, (op, (payer, work)) in enumerate(zip(graph.operations, other_work(graph), strict=True)):
+        if isinstance(op, ops.Rotation) and not op.priced_apart:
+            times = graph.times(position)
+            work = Work.total([work, op.rounding.work(len(op.rows) * times, graph.calls(position), op.repeats * times)])
+        yield sum(count * price(payer, unit) for unit, count in (*work.operations.items(), *work.selections.items()))
