@@ -9,6 +9,7 @@ from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.operations import Op
 from lathe.compiler.program.port import Port
+from lathe.optimizer.quantities import format_count
 
 LONGEST_LIST = 8
 """A longer array is shown by its shape alone."""
@@ -44,7 +45,7 @@ def _operation(graph: FheGraph, op: Op) -> str:
 
 
 def _port(port: Port) -> str:
-    held = f"{len(port.blocks)} ciphertexts" if port.in_slots else f"radices {_value(port.layout.radices)}"
+    held = format_count(len(port.blocks), "ciphertext") if port.in_slots else f"radices {_value(port.layout.radices)}"
     return f"{port.low}..{port.high} {port.shape} as {port.form}, {held}"
 
 
