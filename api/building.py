@@ -12,7 +12,7 @@ from lathe.compiler.options import Options
 from lathe.compiler.program.compiled import CompiledProgram, load_program, open_program
 from lathe.compiler.program.interpreter import Progress
 from lathe.goals import goal_from
-from lathe.optimizer.atomic_patterns import TREES
+from lathe.optimizer.atomic_patterns import pattern_named
 from lathe.optimizer.errors import InputError, NoSolutionError, SettingError, blaming
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.parameters import Parameters
@@ -87,10 +87,7 @@ def build_together(
             raise InputError(f"the parameters given have {given.key_distribution} keys, and not {goal.keys} ones")
         goal = replace(goal, reproducible=goal.reproducible or given.reproducible)
         given = given.made_reproducible() if goal.reproducible else given
-        needs_its_keys = (
-            own in ("pbs-ks", "ks-free", "wop", "fdfb-pubmux", "fdfb-tensor", *TREES) and not options.reusable
-        )
-        pattern = pattern or (own if needs_its_keys else None)
+        pattern = pattern or (own if own and pattern_named(own).own_keys and not options.reusable else None)
     request = Request(goal, pattern, given, options, progress)
     programs = [compile_netlist(circuit, request)] if circuit else compile_graphs(graphs, request)
     identities = [identity_of(circuit)] if circuit else map(identity_of, graphs)

@@ -8,9 +8,10 @@ import os
 import re
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from lathe.cli import audits, calibration, curves, explain, measurements, parameters, programs, security, serving
 from lathe.optimizer.errors import LatheError, NoSolutionError
@@ -46,8 +47,20 @@ def _lathe(
     """
 
 
+class _Command(TyperCommand):
+    def format_epilog(self, ctx: Any, formatter: Any) -> None:
+        """Lists the patterns in the help of a command that takes one."""
+        if any("--pattern" in option.opts for option in self.params):
+            from lathe.optimizer.atomic_patterns import PATTERNS
+
+            formatter.write_paragraph()
+            formatter.write_text(f"The patterns are {', '.join(PATTERNS)}.")
+
+
 for _module in (programs, explain, parameters, curves, audits, security, measurements, calibration, serving):
     _module.register(app)
+for _command in app.registered_commands:
+    _command.cls = _Command
 
 
 @speaking("cli")

@@ -29,15 +29,7 @@ ServerUrl = Annotated[
 ]
 OneThread = Annotated[int | None, typer.Option("--threads", min=1, hidden=True)]
 """For a command that runs on one thread, and so is within any limit."""
-Pattern = Annotated[
-    str | None,
-    _text(
-        "--pattern",
-        "NAME",
-        "Force ks-pbs, pbs-ks, ks-free, extended, many-lut, multi-value, multi-value-extract, lmp, fdfb-chain, "
-        "fdfb-pubmux, fdfb-tensor, tensor, tree, tree-trace, rgsw or wop.  [default: the cheapest]",
-    ),
-]
+Pattern = Annotated[str | None, _text("--pattern", "NAME", "Force one of the patterns below.  [default: the cheapest]")]
 Chart = Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write a .png, .svg or .csv file.")]
 Security = Annotated[float | None, _text("--security", "BITS", "Security level, from 80 to 256.  [default: 128]")]
 PFail = Annotated[

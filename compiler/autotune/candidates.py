@@ -14,8 +14,8 @@ from lathe.compiler.options import Options
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.tfhe.codegen import Plan, UnfitError, generate_code
+from lathe.compiler.tfhe.codegen.plan import PLANS
 from lathe.compiler.tfhe.lowering.ggsw_inputs import sent_as
-from lathe.optimizer.atomic_patterns import TREES
 from lathe.optimizer.errors import InputError, LatheError
 
 EFFORT = 12_000
@@ -33,11 +33,6 @@ RESCUES = 2
 """How many networks are refreshed when no candidate has parameters."""
 VARIATION_EFFORT = 40_000
 """The wires of all the variations on the best candidate, and again of all its rivals."""
-SHARING = {
-    "many-lut": Plan(sharing="many-lut"),
-    "multi-value": Plan(sharing="multi-value"),
-    "multi-value-extract": Plan(sharing="multi-value", extract=True),
-}
 _WIDEST_SHARED = (
     *(("multi-value", 32), ("many-lut", 16), ("multi-value", 512), ("many-lut", 64)),
     ("multi-value-extract", 32),
@@ -183,26 +178,20 @@ class Candidates:
         sizes = [(len(each.arguments), prod(argument.span for argument in each.arguments)) for each in lookups]
         widest_single = max((values for blocks, values in sizes if blocks == 1), default=0)
         widest_blocks = max((values for blocks, values in sizes if blocks > 1), default=0)
-        match self.pattern:
-            case "wop":
-                yield Plan(widest=0)
-            case str(tree) if tree in TREES:
-                if widest_blocks <= LARGEST_TREE and (widest_blocks or lowering.rank == "fallback"):
-                    yield Plan(blocks="tree", packing=TREES[tree])
-            case "many-lut" | "multi-value" | "multi-value-extract":
-                yield from (replace(SHARING[self.pattern], blocks=None, widest_shared=most) for most in (2**12, 2**6))
-            case "tensor":
-                yield Plan(blocks="wop" if widest_blocks else None)
-            case "pbs-ks" | "ks-free" | "lmp" | "fdfb-chain" | "fdfb-pubmux" | "fdfb-tensor":
-                yield Plan(self.pattern, blocks=None)
-            case "ks-pbs" | "extended":
-                yield Plan(blocks=None)
-            case _:
-                repeats = Counter(each.arguments[0] for each in lookups if len(each.arguments) == 1)
-                shared = [argument.span for argument, count in repeats.items() if count > 1]
-                yield from _unforced_plans(lowering, widest_single, widest_blocks, min(shared, default=None))
-                if self._for_keys and 0 < widest_single <= WIDEST_HALVED and not widest_blocks:
-                    yield Plan("fdfb-pubmux", blocks=None)
+        if self.pattern is None:
+            repeats = Counter(each.arguments[0] for each in lookups if len(each.arguments) == 1)
+            shared = [argument.span for argument, count in repeats.items() if count > 1]
+            yield from _unforced_plans(lowering, widest_single, widest_blocks, min(shared, default=None))
+            if self._for_keys and 0 < widest_single <= WIDEST_HALVED and not widest_blocks:
+                yield PLANS["fdfb-pubmux"]
+        elif (plan := PLANS[self.pattern]).sharing:
+            yield from (replace(plan, widest_shared=most) for most in (2**12, 2**6))
+        elif self.pattern == "tensor" and widest_blocks:
+            yield Plan()
+        elif plan.blocks != "tree" or (
+            widest_blocks <= LARGEST_TREE and (widest_blocks or lowering.rank == "fallback")
+        ):
+            yield plan
 
 
 def _unforced_plans(lowering: Lowering, widest_single: int, widest_blocks: int, shared: int | None) -> Iterator[Plan]:
@@ -216,7 +205,9 @@ def _unforced_plans(lowering: Lowering, widest_single: int, widest_blocks: int, 
             plans.append(Plan(blocks="tree", packing="rgsw"))
     yield from plans
     if shared is not None:
-        yield from (replace(SHARING[name], widest_shared=most) for name, most in _WIDEST_SHARED if shared <= most)
+        yield from (
+            replace(PLANS[name], blocks="wop", widest_shared=most) for name, most in _WIDEST_SHARED if shared <= most
+        )
     if widest_single and not widest_blocks and lowering.rank == "first" and not strategy.tensor:
         yield from (Plan("pbs-ks", blocks=None), Plan("ks-free", blocks=None))
 

@@ -14,7 +14,7 @@ def slowdown(graph: FheGraph, threads: int) -> float:
     depths: list[int] = []
     widths: Counter[tuple[int, int]] = Counter()
     for position, (op, batch) in enumerate(zip(graph.operations, graph.batches, strict=True)):
-        depths.append(max((depths[source] for source in ops.reads(op)), default=0))
+        depths.append(max((depths[source] for source in op.reads), default=0))
         if isinstance(op, ops.Rotation | ops.CircuitBootstrap):
             depths[-1] += 1
             steps = graph.lanes(position) if graph.regions[graph.region_of[position]].kind == "scan" else 1

@@ -14,36 +14,22 @@ from lathe.compiler.network import InputDigit, Lookup, Network, Output, Product,
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.demands import extended
 from lathe.compiler.tfhe.bootstraps.wop import HIGHEST_ENTRY
-from lathe.compiler.tfhe.codegen import Plan, generate_code
-from lathe.optimizer.atomic_patterns import TREES
+from lathe.compiler.tfhe.codegen import generate_code
+from lathe.compiler.tfhe.codegen.plan import PLANS
+from lathe.optimizer.atomic_patterns import PATTERNS
 from lathe.optimizer.errors import InputError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.lookup import ParameterSet
 
-_WHOLE = Plan(blocks=None, widest=2**24, widest_shared=2**32, shorten=False)
-_PLANS = {
-    "ks-pbs": _WHOLE,
-    "extended": _WHOLE,
-    "pbs-ks": replace(_WHOLE, rotation="pbs-ks"),
-    "ks-free": replace(_WHOLE, rotation="ks-free"),
-    "lmp": replace(_WHOLE, rotation="lmp"),
-    "many-lut": replace(_WHOLE, sharing="many-lut"),
-    "multi-value": replace(_WHOLE, sharing="multi-value"),
-    "multi-value-extract": replace(_WHOLE, sharing="multi-value", extract=True),
-    "fdfb-chain": replace(_WHOLE, rotation="fdfb-chain"),
-    "fdfb-pubmux": replace(_WHOLE, rotation="fdfb-pubmux"),
-    "fdfb-tensor": replace(_WHOLE, rotation="fdfb-tensor"),
-    "tensor": _WHOLE,
-    **{name: Plan(blocks="tree", packing=packing) for name, packing in TREES.items()},
-    "wop": Plan(widest=0),
-}
 MOST_ENTRIES = 2**29
 
 
 def single_lookup(chosen: ParameterSet, batch: int) -> CompiledProgram:
     """`batch` lookups. Each block is an input, and each result comes in the same blocks."""
-    network = _network(chosen, batch)
-    graph = generate_code(network, _PLANS[chosen.pattern])
+    network, plan = _network(chosen, batch), PLANS[chosen.pattern]
+    if plan.blocks is None:  # Each table is read whole, as the set was priced.
+        plan = replace(plan, widest=2**24, widest_shared=2**32, shorten=False)
+    graph = generate_code(network, plan)
     if chosen.pattern == "extended":
         graph = extended(graph, lambda plain: replace(plain, extension=chosen.extension, companion=chosen.companion))
     return finished(chosen.pattern, (network.inputs, "single"), graph, chosen.parameters, Goal())
@@ -55,11 +41,7 @@ def _network(chosen: ParameterSet, batch: int) -> Network:
     if (entries := chosen.tables * len(blocks) * prod(blocks)) > MOST_ENTRIES:
         raise InputError(f"the set's tables would have {entries:,} entries, and the limit is {MOST_ENTRIES:,}")
     random = np.random.default_rng(0)
-    table = (
-        _swinging
-        if chosen.pattern in ("multi-value", "multi-value-extract", "fdfb-pubmux", "fdfb-tensor", *TREES)
-        else _uniform
-    )
+    table = _swinging if PATTERNS[chosen.pattern].multi_value else _uniform
     tables = [table(random, blocks, radix) for radix in results * chosen.tables]
     inputs = {f"block{place}": Int(0, radix - 1, batch) for place, radix in enumerate(blocks)}
     wires: list[Wire] = []

@@ -30,6 +30,7 @@ class PbsKs(Pattern):
     """Dot product, bootstrap, key switch (CGGI20). The dot product amplifies the key switch's noise too."""
 
     name = "pbs-ks"
+    own_keys = True
 
     def _demand(self, variant: Variant, share: float) -> Demand:
         lookup = variant.lookup
@@ -40,6 +41,7 @@ class KsFree(Pattern):
     """Dot product and bootstrap, under one key of dimension kN."""
 
     name = "ks-free"
+    own_keys = True
 
     def _demand(self, variant: Variant, share: float) -> Demand:
         lookup = variant.lookup

@@ -39,6 +39,7 @@ class FullDomainPubMux(Pattern):
     """The sign chooses one half of the table, box by box. That half is packed, and the same input reads it."""
 
     name = "fdfb-pubmux"
+    own_keys = multi_value = True
 
     def _demand(self, variant: Variant, share: float) -> Demand:
         lookup, tables = variant.lookup, variant.lookup.tables
@@ -55,6 +56,7 @@ class FullDomainTensor(Pattern):
     A tensor product multiplies the last by the sign."""
 
     name = "fdfb-tensor"
+    own_keys = multi_value = True
 
     def _demand(self, variant: Variant, share: float) -> Demand:
         lookup, tables, half = variant.lookup, variant.lookup.tables, -(-variant.lookup.values // 2)

@@ -29,6 +29,10 @@ class Pattern(ABC):
     """It is a candidate only for lookups of this many tables, and has as many when it is forced."""
     competes: ClassVar[bool] = True
     """False if another is always cheaper, so that it is searched only when it is forced."""
+    own_keys: ClassVar[bool] = False
+    """Whether its sets serve no other pattern, so that a program which is given one must use this."""
+    multi_value: ClassVar[bool] = False
+    """Whether it uses a multi-value bootstrap, whose noise depends on the table."""
 
     def variants(self, lookup: Lookup) -> Iterator[Variant]:
         """The ways to run the lookup. Radices that it already has are kept."""

@@ -25,6 +25,7 @@ class MultiValue(Pattern):
     """One square wave is rotated, then multiplied by the steps of each table (Guimarães §2.5.3)."""
 
     name = "multi-value"
+    multi_value = True
     least_tables = 2
 
     def _demand(self, variant: Variant, share: float) -> Demand:
@@ -38,6 +39,7 @@ class MultiValueExtract(Pattern):
     """`multi-value`, with a step of z taken as z neighbouring coefficients, and not z times one (Guimarães §3.3.2)."""
 
     name = "multi-value-extract"
+    multi_value = True
     least_tables = 2
 
     def _demand(self, variant: Variant, share: float) -> Demand:

@@ -27,6 +27,7 @@ class Tree(Pattern):
     encrypted tables, which the next block reads, and so on. The result comes in the same blocks as the input."""
 
     name = "tree"
+    own_keys = multi_value = True
     options = ("radices",)
     least_blocks = 2
     conversion: ClassVar[Literal["packing", "trace", "rgsw"]] = "packing"

@@ -25,6 +25,7 @@ class Wop(Pattern):
     bits become GGSW ciphertexts, which all the tables and all the blocks of the result share."""
 
     name = "wop"
+    own_keys = True
     options = ("radices", "circuit_bootstrap")
 
     def variants(self, lookup: Lookup) -> Iterator[Variant]:

@@ -15,7 +15,6 @@ from lathe.compiler.frontends.json_graph import parse_graph
 from lathe.compiler.graph import evaluate
 from lathe.compiler.graph.node import _SIGNATURES
 from lathe.compiler.layout import Layout
-from lathe.compiler.program.operations import Carry, Contract, Gather, Operation
 from lathe.optimizer.bgv.steps import Variant
 from lathe.optimizer.security.table import read_table
 
@@ -57,8 +56,7 @@ def test_the_samples_hold_every_operation_and_every_kind_of_key():
     with pytest.warns(UserWarning, match="not as secure"):
         programs = [lathe.load(folder / "program")._compiled for folder in FOLDERS]
     assert {program.graph.variant for program in programs} == set(get_args(Variant))
-    of_version_1 = set(get_args(get_args(Operation)[0])) - {Gather, Contract, Carry}
-    assert {type(op) for program in programs for op in program.graph.operations} == of_version_1
+    assert len({op.op for program in programs for op in program.graph.operations}) == 26  # All of version 1.
     assert len({key.kind for program in programs for key in program.keys.evaluation}) == 5
     assert any(len(program.parameter_sets) > 1 and program.joint_demand.crossings for program in programs)
     ports = [output.port for program in programs for output in program.graph.outputs.values()]

@@ -1,10 +1,12 @@
 """The operations of a program, one class each. `base.Op` says what a class must state."""
 
-from typing import Annotated
+from collections.abc import Iterator
+from functools import reduce
+from operator import or_
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from lathe.compiler.program.operations import packed
 from lathe.compiler.program.operations.base import NO_SELECTOR, Op, RingOp, Unary
 from lathe.compiler.program.operations.ggsw import CircuitBootstrap, InputBits, ReadTable, VerticalPacking
 from lathe.compiler.program.operations.linear import Halve, Input, KeySwitch, Linear, Plain, Rowwise, Scale, Unpack
@@ -20,6 +22,7 @@ from lathe.compiler.program.operations.rotations import (
     RotateRgsw,
     Rotation,
 )
+from lathe.compiler.storage import Record
 
 __all__ = [
     "NO_SELECTOR",
@@ -56,39 +59,18 @@ __all__ = [
     "can_be_factors",
 ]
 
-Operation = Annotated[
-    Input
-    | Unpack
-    | InputBits
-    | ReadTable
-    | Plain
-    | Linear
-    | Gather
-    | Contract
-    | Carry
-    | Scale
-    | Halve
-    | KeySwitch
-    | Rotate
-    | MultiValue
-    | Pack
-    | RotateEncrypted
-    | RotateRgsw
-    | TensorProduct
-    | CircuitBootstrap
-    | VerticalPacking
-    | SlotInput
-    | packed.Combine
-    | packed.AddPlain
-    | packed.MultiplyPlain
-    | packed.Multiply
-    | packed.Raise
-    | packed.Relinearize
-    | packed.RotateSlots
-    | packed.SwitchModulus,
-    Field(discriminator="op"),
-]
+
+def _subclasses(base: type) -> Iterator[type[Record]]:
+    for each in base.__subclasses__():
+        yield from (each, *_subclasses(each))
 
 
-def reads(operation: Op) -> tuple[int, ...]:
-    return operation.reads
+CLASSES = {
+    each.model_fields["op"].default: each for each in _subclasses(Op) if not each.model_fields["op"].is_required()
+}
+"""Every operation, by its name."""
+
+if TYPE_CHECKING:
+    Operation = Op
+else:
+    Operation = Annotated[reduce(or_, CLASSES.values()), Field(discriminator="op")]

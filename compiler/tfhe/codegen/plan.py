@@ -2,14 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
+from lathe.optimizer.atomic_patterns import TREES
 from lathe.optimizer.errors import NoSolutionError
+
+RotationName = Literal["ks-pbs", "pbs-ks", "ks-free", "lmp", "fdfb-chain", "fdfb-pubmux", "fdfb-tensor"]
+"""The patterns that read one table on one argument."""
 
 
 @dataclass(frozen=True)
 class Plan:
-    rotation: Literal["ks-pbs", "pbs-ks", "ks-free", "lmp", "fdfb-chain", "fdfb-pubmux", "fdfb-tensor"] = "ks-pbs"
+    rotation: RotationName = "ks-pbs"
     sharing: Literal["many-lut", "multi-value"] | None = None
     """How tables on one argument share a rotation."""
     widest_shared: int = 2**16
@@ -34,6 +38,19 @@ class Plan:
     @property
     def full_domain(self) -> bool:
         return self.rotation.startswith("fdfb")
+
+
+PLANS: dict[str, Plan] = {
+    **{name: Plan(name, blocks=None) for name in get_args(RotationName)},
+    **{name: Plan(blocks="tree", packing=packing) for name, packing in TREES.items()},
+    "extended": Plan(blocks=None),
+    "many-lut": Plan(sharing="many-lut", blocks=None),
+    "multi-value": Plan(sharing="multi-value", blocks=None),
+    "multi-value-extract": Plan(sharing="multi-value", blocks=None, extract=True),
+    "tensor": Plan(blocks=None),
+    "wop": Plan(widest=0),
+}
+"""The plan that forces each atomic pattern."""
 
 
 @dataclass(frozen=True)
