@@ -1,0 +1,104 @@
+"""Grows one network out of the networks of bodies, and the few lookups that lie between them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from math import lcm
+
+import numpy as np
+
+from lathe.compiler.network import Form, InputDigit, Linked, Lookup, Network, Public, Scaled, Table, Wire
+
+CLEARED_BITS = 4
+"""Two lookups take this many low bits off a wide value."""
+
+
+def total(parts: Iterable[tuple[int, Form]], constant: int, low: int, high: int, divisor: int = 1) -> Form:
+    """Returns (constant + Σ weight * form) / divisor, which is known to lie in low..high."""
+    parts = list(parts)
+    common, weights = lcm(*(form.divisor for _, form in parts)), defaultdict[int, int](int)
+    constant *= common
+    for weight, form in parts:
+        factor = weight * common // form.divisor
+        constant += factor * form.constant
+        for wire, own in form.terms:
+            weights[wire] += factor * own
+    return Form(tuple(sorted(term for term in weights.items() if term[1])), constant, low, high, divisor * common)
+
+
+def shifted(form: Form, amount: int) -> Form:
+    return form._replace(constant=form.constant + amount * form.divisor, low=form.low + amount, high=form.high + amount)
+
+
+class Splicer:
+    def __init__(self) -> None:
+        self.wires: list[Wire] = []
+        self.tables: list[Table] = []
+        self._numbers: dict[tuple[object, ...], int] = {}
+
+    def add(self, wire: Wire, low: int, high: int) -> Form:
+        self.wires.append(wire)
+        return Form(((len(self.wires) - 1, 1),), 0, low, high)
+
+    def splice(self, body: Network, digit: Callable[[InputDigit], Form], public: Callable[[Public], Public]) -> Callable[[Form], Form]:
+        """Copies the wires of a body, with its inputs replaced. Returns what translates its forms."""
+        made: list[Form] = []
+        tables = list(map(self._table, body.tables))
+
+        def translated(form: Form) -> Form:
+            parts = ((weight, made[wire]) for wire, weight in form.terms)
+            return total(parts, form.constant, form.low, form.high, form.divisor)._replace(cyclic=form.cyclic)
+
+        for wire in body.wires:
+            if isinstance(wire, InputDigit):
+                made.append(digit(wire))
+                continue
+            if isinstance(wire, Public):
+                wire = public(wire)
+            elif isinstance(wire, Scaled):
+                wire = Scaled(made[wire.factor].terms[0][0], translated(wire.operand))
+            else:
+                assert isinstance(wire, Lookup)
+                selector = None if wire.selector is None else made[wire.selector].terms[0][0]
+                arguments = tuple(map(translated, wire.arguments))
+                wire = replace(wire, arguments=arguments, table=tables[wire.table], selector=selector)
+            made.append(self.add(wire, 0, 0))
+        return translated
+
+    def _table(self, table: Table) -> int:
+        number = self._numbers.setdefault((table.shape, table.dtype, table.tobytes()), len(self.tables))
+        self.tables += [table] * (number == len(self.tables))
+        return number
+
+    def _lookup(self, argument: Form, table: Table, source: str) -> Form:
+        return self.add(Lookup((argument,), self._table(table), source), int(table.min()), int(table.max()))
+
+    def refreshed(self, form: Form, source: str) -> Form:
+        """Returns the same value as the result of an identity lookup, which has none of its noise."""
+        if form.span == 1:
+            return Form((), form.low, form.low, form.low)
+        return shifted(self._lookup(shifted(form, -form.low), np.arange(form.span), source), form.low)
+
+    def digits(self, form: Form, source: str) -> list[Form]:
+        """Splits a wide value that starts at 0 into digits of `CLEARED_BITS` bits, with no wide table.
+
+        The torus drops the high bits for free. The top one of the low bits is then a negacyclic function, and once it
+        is subtracted, so is the value of the others (Liu, Micciancio and Polyakov, 2022).
+        """
+        size, found = 2**CLEARED_BITS, []
+        half = np.arange(size // 2)
+        while form.span > size:
+            top = self._lookup(form._replace(high=size - 1, cyclic=True), np.repeat([0, 1], size // 2), source)
+            lower = total([(1, form), (-size // 2, top)], 0, 0, size - 1)._replace(cyclic=True)
+            rest = self._lookup(lower, np.concatenate([half, half[::-1]]), source)
+            found.append(total([(size // 2, top), (1, rest)], 0, 0, size - 1))
+            form = total([(1, form), (-1, found[-1])], 0, 0, form.high // size, size)
+        return [*found, self.refreshed(form, source)]
+
+    def reads_links(self, form: Form, links: set[int]) -> bool:
+        """Whether any noise of those links reaches a form, with no lookup in between."""
+        wires = (self.wires[index] for index, _ in form.terms)
+        return any(
+            wire.link in links if isinstance(wire, Linked) else isinstance(wire, Scaled) and self.reads_links(wire.operand, links)
+            for wire in wires
+        )
