@@ -95,6 +95,11 @@ class Ranges:
         inputs = {name: Int(*bounds, each.shape, name in secret) for (name, each), bounds in pairs}
         return graph_of(body, body.nodes, inputs, body.outputs, name=body.name)
 
+    def results(self, scan: str) -> list[Range]:
+        """The bounds of each result of a scan. Those of a stacked one are on a step's part of it."""
+        self.of(scan)
+        return list(self._scans[scan].results)
+
     def of(self, argument: str | int) -> Range:
         """The bounds of an argument, in the form that the analysis works on."""
         if isinstance(argument, int):

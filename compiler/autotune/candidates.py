@@ -6,7 +6,8 @@ from dataclasses import replace
 from math import inf, prod
 from typing import NamedTuple
 
-from lathe.compiler.autotune.lowerings import Lowering, last_resorts, lowerings
+from lathe.compiler.autotune.arrays import all_lowerings
+from lathe.compiler.autotune.lowerings import Lowering, last_resorts
 from lathe.compiler.autotune.refreshing import refreshed
 from lathe.compiler.graph import Graph
 from lathe.compiler.network import Lookup, Network, Read
@@ -53,7 +54,7 @@ class Candidates:
     ) -> None:
         self._for_keys = for_keys
         self.graph, self.pattern, self.options, self._given = graph, pattern, options, given
-        self._lowerings = lowerings(graph, pattern, options)
+        self._lowerings = all_lowerings(graph, pattern, options)
         self.best: Recipe | None = None
         self.cut_short = False
         """Whether a limit on effort left any candidate unbuilt."""
@@ -78,7 +79,7 @@ class Candidates:
         yield from self._lowered_and_varied()
         for options in last_resorts(self.options) if self._given else ():
             if not self.solved:
-                self._lowerings, self._firsts, self._varied = lowerings(self.graph, self.pattern, options), [], 0
+                self._lowerings, self._firsts, self._varied = all_lowerings(self.graph, self.pattern, options), [], 0
                 yield from self._lowered_and_varied()
 
     def _lowered_and_varied(self) -> Iterator[FheGraph]:
@@ -215,13 +216,19 @@ def _unforced_plans(lowering: Lowering, widest_single: int, widest_blocks: int, 
 def _weight(graph: FheGraph) -> float:
     """Roughly, the time of its bootstraps if each had its own best set, in that of the narrowest rotation."""
     total = 0.0
-    for op, batch in zip(graph.operations, graph.batches, strict=True):
+    for position, op in enumerate(graph.operations):
+        times = graph.times(position)
         if isinstance(op, ops.Rotation):
-            total += len(op.rows) * (1 + op.boxes * op.rounding.stride / 12) * (1 + isinstance(op, ops.MultiValue) / 2)
+            total += (
+                times
+                * len(op.rows)
+                * (1 + op.boxes * op.rounding.stride / 12)
+                * (1 + isinstance(op, ops.MultiValue) / 2)
+            )
         elif isinstance(op, ops.CircuitBootstrap) or (isinstance(op, ops.Pack) and not op.by_trace):
-            total += 2 * batch.rows
+            total += 2 * graph.total_rows(position)
         if isinstance(op, ops.RotateRgsw):
-            total += 8 * len(op.rows)
+            total += 8 * times * len(op.rows)
     return total
 
 
@@ -237,4 +244,5 @@ def _lookups(network: Network) -> int:
 
 def _fingerprint(network: Network) -> object:
     tables = tuple((table.shape, hash(table.tobytes())) for table in network.tables)
-    return tuple(network.layouts.values()), tuple(network.wires), tuple(network.outputs.values()), tables
+    links = tuple((link.operands, link.following, link.taps and link.taps.count) for link in network.links)
+    return tuple(network.layouts.values()), tuple(network.wires), tuple(network.outputs.values()), tables, links

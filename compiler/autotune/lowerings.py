@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import Literal
 
-from lathe.compiler.graph import Graph
-from lathe.compiler.network import Network, Strategy
+from lathe.compiler.graph import Graph, Int
+from lathe.compiler.layout import Layout
+from lathe.compiler.network import Network, Ports, Strategy
 from lathe.compiler.options import Options
 from lathe.compiler.scalar.nodes import Call, Entry
 from lathe.compiler.tfhe.integers import Representation, low_bits_dropped, lower_in, strategy_for
+from lathe.compiler.tfhe.integers.rewriting import radix_layout
 from lathe.compiler.tfhe.lowering import lower
 from lathe.compiler.tfhe.lowering.to_network import scalarized
 from lathe.optimizer.atomic_patterns import TREES
@@ -83,11 +85,17 @@ class Lowering:
     packs: bool = True
     """False reads a secret input at a narrow secret index by comparisons and products."""
 
-    def network(self, graph: Graph) -> Network:
+    def layout(self, values: Int) -> Layout:
+        """Returns the digits in which it holds such values."""
         if self.representation:
-            network = lower_in(graph, self.representation, packs=self.packs)
+            return radix_layout(values.low, values.high, self.representation)
+        return Layout(offset=values.low, radices=(values.span,))
+
+    def network(self, graph: Graph, ports: Ports | None = None) -> Network:
+        if self.representation:
+            network = lower_in(graph, self.representation, packs=self.packs, fixed=ports)
         else:
-            network = lower(graph, self.strategy, self.packs)
+            network = lower(graph, self.strategy, self.packs, ports)
         return low_bits_dropped(network) if self.extracts else network
 
 
@@ -95,7 +103,7 @@ def lowerings(graph: Graph, pattern: str | None, options: Options) -> list[Lower
     packs = pattern in (None, "wop")
     found = _lowerings(graph, pattern, options, packs)
     if packs and (choices := scalarized(graph)[0].spared_choices):
-        selecting = _lowerings(graph, pattern, options, False) if choices <= FEW_CHOICES else _fallbacks(found)
+        selecting = _lowerings(graph, pattern, options, False) if choices <= FEW_CHOICES else as_fallbacks(found)
         return found + [replace(each, packs=False) for each in selecting]
     return [replace(each, packs=packs) for each in found]
 
@@ -110,7 +118,7 @@ def last_resorts(options: Options) -> list[Options]:
 def _lowerings(graph: Graph, pattern: str | None, options: Options, packs: bool) -> list[Lowering]:
     if pattern == "tensor":
         forced = [replace(each, tensor=True) for each in (*_ROTATIONS[:1], *_USUAL[:3], *_ROTATIONS[1:])]
-        return _ranked([Lowering(each) for each in forced]) + _fallbacks(_by_lookups(graph, "ks-pbs", options, packs))
+        return _ranked([Lowering(each) for each in forced]) + as_fallbacks(_by_lookups(graph, "ks-pbs", options, packs))
     found = _by_lookups(graph, "tree" if pattern in TREES else pattern, options, packs)
     if pattern is None and options.representation in (None, "single") and not options.digit_bits:
         nodes = scalarized(graph, packs=packs)[0].nodes
@@ -119,34 +127,42 @@ def _lowerings(graph: Graph, pattern: str | None, options: Options, packs: bool)
     return found
 
 
+def whole_and_split(
+    pattern: str | None, options: Options, usual: Sequence[Strategy] = _USUAL
+) -> tuple[list[Lowering], list[Lowering]]:
+    """Returns the lowerings that keep each value in one ciphertext, and those that split it into digits or residues."""
+    pattern = "tree" if pattern in TREES else pattern
+    whole = _ranked([Lowering(each) for each in (usual if pattern is None else _FORCED.get(pattern, _ROTATIONS))])
+    if pattern is None:
+        whole[1:1] = [Lowering(Strategy(256, 4096), extracts=True), Lowering(Strategy(16, 256), extracts=True)]
+    found = representations(options)
+    if pattern == "tree":
+        whole[-1] = replace(whole[-1], rank="fallback")  # The program may have no lookup that blocks could split.
+        # A tree takes a rotation for each value of all of its blocks but one, so they must be few.
+        found = list(dict.fromkeys(replace(each, limb=min(each.limb, 2)) for each in found))
+    return whole, _ranked([Lowering(strategy_for(each, False), each) for each in found])
+
+
 def _by_lookups(graph: Graph, pattern: str | None, options: Options, packs: bool) -> list[Lowering]:
     nodes = scalarized(graph, packs=packs)[0].nodes
     usual: Sequence[Strategy] = _USUAL
     if any(isinstance(node, Entry) and prod(leaf.span for _, leaf in node.index) >= LONG_TABLE for node in nodes):
         usual = sorted(_USUAL, key=lambda each: -each.result_radix)
-    whole = _ranked([Lowering(each) for each in (usual if pattern is None else _FORCED.get(pattern, _ROTATIONS))])
-    if pattern is None:
-        whole[1:1] = [Lowering(Strategy(256, 4096), extracts=True), Lowering(Strategy(16, 256), extracts=True)]
-    if pattern == "tree":
-        whole[-1] = replace(whole[-1], rank="fallback")  # The program may have no lookup that blocks could split.
-    found = representations(options)
-    if pattern == "tree":  # It takes a rotation for each value of all of its blocks but one, so they must be few.
-        found = list(dict.fromkeys(replace(each, limb=min(each.limb, 2)) for each in found))
-    split = _ranked([Lowering(strategy_for(each, False), each) for each in found])
+    whole, split = whole_and_split(pattern, options, usual)
     if options.representation == "single":
         return whole
     if options.representation or options.digit_bits:
-        return split + _fallbacks(split[:1] if pattern == "tree" else [])
+        return split + as_fallbacks(split[:1] if pattern == "tree" else [])
     calls = [node for node in nodes if isinstance(node, Call) and node.secret]
     narrow = NARROW if len(calls) <= MANY_CALLS else NARROW_AMONG_MANY
     if pattern in _FORCED or all(call.cut.table.size <= narrow for call in calls):
-        return whole + _fallbacks(split)
+        return whole + as_fallbacks(split)
     widest = max((call.cut.table.size for call in calls if isinstance(call.operation, str)), default=0)
     if widest > SLOW_TO_TABULATE:
         once = widest <= 4 * SLOW_TO_TABULATE
-        return split + whole[:once] + _fallbacks(whole[once:])
+        return split + whole[:once] + as_fallbacks(whole[once:])
     if any(call.cut.table.size > SLOW_TO_TABULATE for call in calls):  # A table, which digits would only fill again.
-        return whole + _fallbacks(split)
+        return whole + as_fallbacks(split)
     paired = [each for pair in zip(whole, split, strict=False) for each in pair]
     return paired + whole[len(split) :] + split[len(whole) :]
 
@@ -170,5 +186,5 @@ def _ranked(found: list[Lowering]) -> list[Lowering]:
     return [replace(found[0], rank="first"), *found[1:]]
 
 
-def _fallbacks(found: list[Lowering]) -> list[Lowering]:
+def as_fallbacks(found: list[Lowering]) -> list[Lowering]:
     return [replace(each, rank="fallback") for each in found]

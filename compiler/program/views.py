@@ -70,6 +70,12 @@ class Listed(Record):
     step: Literal["listed"] = "listed"
     positions: Narrow
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Listed) and np.array_equal(self.positions, other.positions)
+
+    def __hash__(self) -> int:
+        return hash(self.positions.tobytes())
+
     @property
     def size(self) -> int:
         return len(self.positions)

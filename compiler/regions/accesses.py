@@ -24,7 +24,9 @@ class Access(NamedTuple):
     @property
     def is_invariant(self) -> bool:
         """Whether all lanes read the same elements."""
-        return not any(stride for length, stride in zip(self.shape[: self.lane_axes], self.strides, strict=False) if length > 1)
+        return not any(
+            stride for length, stride in zip(self.shape[: self.lane_axes], self.strides, strict=False) if length > 1
+        )
 
 
 class Step(NamedTuple):

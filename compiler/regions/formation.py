@@ -181,7 +181,9 @@ class _Formation:
         if (values := self._constants.get(name)) is None:
             return None
         lane_axes, share, own = values.ndim - len(access.share), access.share, squeezed(values)
-        trailing = lane_axes > 0 and access == accesses.elementwise([values.shape], access.shape, access.lane_axes)[1][0]
+        trailing = (
+            lane_axes > 0 and access == accesses.elementwise([values.shape], access.shape, access.lane_axes)[1][0]
+        )
         if access.is_invariant or own.size == 1 or (trailing and prod(own.shape[:lane_axes]) == 1):
             positions = view_positions(0, share, access.strides[access.lane_axes :])
             return np.asarray(values.flat[positions.ravel()]).reshape(share)
@@ -216,13 +218,18 @@ class _Formation:
         reads += [accesses.in_shares((loop.length, *declared.shape), 1) for (_, declared), _ in sliced]
         reads += [accesses.in_every_lane(declared.shape, loop.length) for (_, declared), _ in invariants]
         level = max(self._level(*pair, None) for pair in zip(node.args, reads, strict=True))
-        start, body = Body(self._graph, "map", 1, level, self._source), Body(graph, "scan", loop.length, level + 1, self._source)
+        start, body = (
+            Body(self._graph, "map", 1, level, self._source),
+            Body(graph, "scan", loop.length, level + 1, self._source),
+        )
         start.builder.source = self._source
         self._bodies += [start, body] if carries else [body]
         stacks = self._stacks[name] = [next(self._fresh) for _ in graph.outputs]
         values: dict[str | int, Argument] = {}
         bounds = self._ranges.results(name)
-        for number, (((own, declared), argument), access) in enumerate(zip([*carries, *sliced, *invariants], reads, strict=True)):
+        for number, (((own, declared), argument), access) in enumerate(
+            zip([*carries, *sliced, *invariants], reads, strict=True)
+        ):
             if number >= loop.carries:
                 values[own] = self._operand(body, argument, access)
                 continue

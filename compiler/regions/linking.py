@@ -12,13 +12,14 @@ import numpy as np
 from lathe.compiler import network as net
 from lathe.compiler.graph import Graph, Int
 from lathe.compiler.layout import Layout
-from lathe.compiler.network import Form, InputDigit, Link, Linked, Network, Output, Ports, Public
+from lathe.compiler.linear import LinearCombination
+from lathe.compiler.network import InputDigit, Link, Linked, Network, Output, Ports, Public
 from lathe.compiler.program.views import Taps, View, listed
 from lathe.compiler.regions.model import Contracted, Gathered, Operand, Part, Region, Regions, State, parts_of
 from lathe.compiler.regions.pieces import Piece, contracted, on_pieces, or_zero, piece_name, pieces_of
 from lathe.compiler.regions.pruning import pruned
 from lathe.compiler.regions.publics import Publics
-from lathe.compiler.regions.splicing import CLEARED_BITS, Splicer, shifted, total
+from lathe.compiler.regions.splicing import CLEARED_BITS, Splicer, total
 
 
 class Method(Protocol):
@@ -44,7 +45,7 @@ class _Array(NamedTuple):
 
     region: int
     pieces: list[Piece]
-    forms: list[list[Form]]
+    forms: list[list[LinearCombination]]
     """By element and piece."""
     offset: int = 0
 
@@ -85,25 +86,37 @@ class _Linker:
         method, own = self._method_of(region), self._own_inputs(region)
         for operand in (operand for name, operand in region.operands.items() if name not in own):
             for source in (source for source, _ in parts_of(operand) if source not in self._arrays):
-                self._send(source, (self._for_sums if source in self._summed else method).layout(self._graph.inputs[source]))
+                self._send(
+                    source, (self._for_sums if source in self._summed else method).layout(self._graph.inputs[source])
+                )
         indirect = [part for part in own.values() if not self._is_in_order(part)]
         origins = {part.source: self._source_region(part.source) for part in indirect}
         number = len(self._made)
         self._made.append(net.Region(region.kind, region.lanes))
-        states = {name: len(self._links) + at for at, name in enumerate(n for n, each in region.operands.items() if isinstance(each, State))}
+        states = {
+            name: len(self._links) + at
+            for at, name in enumerate(n for n, each in region.operands.items() if isinstance(each, State))
+        }
         read = {name: self._state(region, number, name) for name in states}
         read |= self._linked(region, number, {name: each for name, each in region.operands.items() if name not in own})
-        read = {name: self._narrow(each, region.body.inputs[name], method, region.source) for name, each in read.items()}
+        read = {
+            name: self._narrow(each, region.body.inputs[name], method, region.source) for name, each in read.items()
+        }
         body = self._lowered(region, method, read, own)
-        digits = {piece_name(name, place): (each, place) for name, each in read.items() for place in range(len(each.pieces))}
-        inputs = {name: self._own_digits(region, number, part, body.layouts[name], origins.get(part.source)) for name, part in own.items()}
+        digits = {
+            piece_name(name, place): (each, place) for name, each in read.items() for place in range(len(each.pieces))
+        }
+        inputs = {
+            name: self._own_digits(region, number, part, body.layouts[name], origins.get(part.source))
+            for name, part in own.items()
+        }
         start = self._publics.add(region, body.public)
 
-        def digit(wire: InputDigit) -> Form:
+        def digit(wire: InputDigit) -> LinearCombination:
             if wire.name in inputs:
                 return inputs[wire.name](wire)
             array, place = digits[wire.name]
-            return shifted(array.forms[wire.element][place], -body.layouts[wire.name].offset)
+            return array.forms[wire.element][place].shifted(-body.layouts[wire.name].offset)
 
         def public(wire: Public) -> Public:
             return Public(start + wire.index * region.lanes, wire.low, wire.high, number)
@@ -137,15 +150,21 @@ class _Linker:
         self._made.append(net.Region("map", self._graph.inputs[name].size))
         return len(self._made) - 1
 
-    def _input_digits(self, name: str, layout: Layout, region: int) -> list[Form]:
+    def _input_digits(self, name: str, layout: Layout, region: int) -> list[LinearCombination]:
         self._layouts[name] = layout
-        return [self._s.add(InputDigit(name, 0, place, region), 0, radix - 1) for place, radix in enumerate(layout.radices)]
+        return [
+            self._s.add(InputDigit(name, 0, place, region), 0, radix - 1) for place, radix in enumerate(layout.radices)
+        ]
 
     def _send(self, name: str, layout: Layout) -> None:
         digits, pieces = self._input_digits(name, layout, region := self._source_region(name)), pieces_of(layout)
-        self._arrays[name] = _Array(region, pieces, [[shifted(each, piece.low) for each, piece in zip(digits, pieces, strict=True)]])
+        self._arrays[name] = _Array(
+            region, pieces, [[each.shifted(piece.low) for each, piece in zip(digits, pieces, strict=True)]]
+        )
 
-    def _own_digits(self, region: Region, number: int, part: Part, layout: Layout, origin: int | None) -> Callable[[InputDigit], Form]:
+    def _own_digits(
+        self, region: Region, number: int, part: Part, layout: Layout, origin: int | None
+    ) -> Callable[[InputDigit], LinearCombination]:
         self._layouts[part.source] = layout
         if origin is None:
             return lambda wire: self._s.add(InputDigit(part.source, wire.element, wire.place, number), 0, 0)
@@ -154,10 +173,13 @@ class _Linker:
         self._links.append(Link(origin, number, operands, region.source, taps))
         return lambda wire: self._s.add(Linked(link, wire.element, wire.place, 0, layout.radices[wire.place] - 1), 0, 0)
 
-    def _link(self, link: Link, pieces: Sequence[Piece], taps: int) -> list[list[Form]]:
+    def _link(self, link: Link, pieces: Sequence[Piece], taps: int) -> list[list[LinearCombination]]:
         self._links.append(link)
         return [
-            [self._s.add(Linked(len(self._links) - 1, tap, place, low, high), low, high) for place, (_, low, high) in enumerate(pieces)]
+            [
+                self._s.add(Linked(len(self._links) - 1, tap, place, low, high), low, high)
+                for place, (_, low, high) in enumerate(pieces)
+            ]
             for tap in range(taps)
         ]
 
@@ -209,9 +231,12 @@ class _Linker:
     def _narrow(self, array: _Array, declared: Int, method: Method, source: str) -> _Array:
         """Narrows each piece by the range of their sum, splits the wide ones, and drops the constant ones."""
         least, most = (sum(piece.weight * piece[end] for piece in array.pieces) for end in (1, 2))
-        offset, pieces, columns = 0, list[Piece](), list[list[Form]]()
+        offset, pieces, columns = 0, list[Piece](), list[list[LinearCombination]]()
         for place, (weight, low, high) in enumerate(array.pieces):
-            low, high = max(low, high - (most - declared.low) // weight), min(high, low + (declared.high - least) // weight)
+            low, high = (
+                max(low, high - (most - declared.low) // weight),
+                min(high, low + (declared.high - least) // weight),
+            )
             forms = [element[place]._replace(low=low, high=high) for element in array.forms]
             if low >= high:
                 offset += weight * low
@@ -220,7 +245,7 @@ class _Linker:
                 columns.append(forms)
             else:
                 offset += weight * low
-                split = list(zip(*(self._s.digits(shifted(form, -low), source) for form in forms), strict=True))
+                split = list(zip(*(self._s.digits(form.shifted(-low), source) for form in forms), strict=True))
                 pieces += [Piece(weight << CLEARED_BITS * at, 0, each[0].high) for at, each in enumerate(split)]
                 columns += map(list, split)
         return _Array(array.region, pieces, [list(element) for element in zip(*columns, strict=True)], offset)
@@ -234,7 +259,15 @@ class _Linker:
         self._bodies[id(body)] = graph, body
         return body
 
-    def _result(self, region: Region, number: int, body: Network, output: str, translated: Callable[[Form], Form], states: set[int]) -> Output:
+    def _result(
+        self,
+        region: Region,
+        number: int,
+        body: Network,
+        output: str,
+        translated: Callable[[LinearCombination], LinearCombination],
+        states: set[int],
+    ) -> Output:
         if (layout := self._states.get(region.results[output])) is None:
             made = body.outputs[output]
             return replace(made, digits=tuple(tuple(map(translated, each)) for each in made.digits), region=number)
@@ -242,7 +275,9 @@ class _Linker:
         for place in range(len(layout.radices)):
             made = body.outputs[piece_name(output, place)]
             forms = [translated(form) for form in map(partial(_joined, made), made.digits)]
-            columns.append([self._s.refreshed(each, made.source) if self._s.reads_links(each, states) else each for each in forms])
+            columns.append(
+                [self._s.refreshed(each, made.source) if self._s.reads_links(each, states) else each for each in forms]
+            )
         high = layout.offset + layout.capacity - 1
         return Output((), layout.offset, high, layout, tuple(zip(*columns, strict=True)), region.source, number)
 
@@ -250,12 +285,20 @@ class _Linker:
         self._outputs[array] = output
         if output.layout.kind == "radix" and output.digits:
             pieces = pieces_of(output.layout)
-            forms = [[shifted(each, piece.low) for each, piece in zip(element, pieces, strict=True)] for element in output.digits]
-            ends = [(min(each.low for each in column), max(each.high for each in column)) for column in zip(*forms, strict=True)]
-            self._arrays[array] = _Array(output.region, [Piece(piece.weight, *each) for piece, each in zip(pieces, ends, strict=True)], forms)
+            forms = [
+                [each.shifted(piece.low) for each, piece in zip(element, pieces, strict=True)]
+                for element in output.digits
+            ]
+            ends = [
+                (min(each.low for each in column), max(each.high for each in column))
+                for column in zip(*forms, strict=True)
+            ]
+            self._arrays[array] = _Array(
+                output.region, [Piece(piece.weight, *each) for piece, each in zip(pieces, ends, strict=True)], forms
+            )
 
 
-def _joined(output: Output, digits: Sequence[Form]) -> Form:
+def _joined(output: Output, digits: Sequence[LinearCombination]) -> LinearCombination:
     """The value that the digits of one element spell."""
     parts = [(prod(output.layout.radices[:place]), digit) for place, digit in enumerate(digits)]
     return total(parts, output.layout.offset, output.low, output.high)
@@ -274,5 +317,7 @@ def _either(arrays: list[_Array]) -> _Array:
         own = [or_zero(array.pieces[place]) for array, place in found]
         pieces.append(piece := Piece(weight, min(each.low for each in own), max(each.high for each in own)))
         elements = range(len(arrays[0].forms))
-        columns.append([total([(1, array.forms[at][place]) for array, place in found], 0, *piece[1:]) for at in elements])
+        columns.append(
+            [total([(1, array.forms[at][place]) for array, place in found], 0, *piece[1:]) for at in elements]
+        )
     return _Array(arrays[0].region, pieces, [list(element) for element in zip(*columns, strict=True)])

@@ -17,7 +17,11 @@ def separated(b: Builder, loop: Loop, args: Sequence[Argument], secret: set[str]
     `secret` names the secret inputs of the body.
     """
     body = b.bodies[loop.body]
-    given, outputs, secrets = dict(zip(body.inputs, args, strict=True)), list(body.outputs.values()), Secrets(body, secret)
+    given, outputs, secrets = (
+        dict(zip(body.inputs, args, strict=True)),
+        list(body.outputs.values()),
+        Secrets(body, secret),
+    )
     carries, sliced, invariants = loop.split(body.inputs)
     following = dict(zip(carries, outputs, strict=False))
 

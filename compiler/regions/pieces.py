@@ -32,7 +32,10 @@ def pieces_of(layout: Layout) -> list[Piece]:
     """
     weights = list(accumulate(layout.radices[:-1], mul, initial=1))
     zeros = [*layout.split(0)[:-1], -layout.offset // weights[-1]]
-    return [Piece(weight, -zero, radix - 1 - zero) for weight, zero, radix in zip(weights, zeros, layout.radices, strict=True)]
+    return [
+        Piece(weight, -zero, radix - 1 - zero)
+        for weight, zero, radix in zip(weights, zeros, layout.radices, strict=True)
+    ]
 
 
 def or_zero(piece: Piece) -> Piece:
@@ -42,8 +45,12 @@ def or_zero(piece: Piece) -> Piece:
 def contracted(pieces: Iterable[Piece], weights: Values, taps: int) -> list[Piece]:
     """Returns the range that each piece has after a contraction over that many taps."""
     repeats = taps // weights.shape[1]
-    up, down = ((side(weights, 0).sum(axis=1, dtype=np.int64).astype(object) * repeats) for side in (np.maximum, np.minimum))
-    return [Piece(weight, (up * low + down * high).min(), (up * high + down * low).max()) for weight, low, high in pieces]
+    up, down = (
+        (side(weights, 0).sum(axis=1, dtype=np.int64).astype(object) * repeats) for side in (np.maximum, np.minimum)
+    )
+    return [
+        Piece(weight, (up * low + down * high).min(), (up * high + down * low).max()) for weight, low, high in pieces
+    ]
 
 
 def piece_name(name: str, place: int) -> str:
@@ -65,7 +72,9 @@ def on_pieces(body: Graph, inputs: Mapping[str, tuple[int, Sequence[Piece]]], st
             declared[piece_name(name, place)] = Int(low, high, whole.shape)
             total = add("add", total, add("mul", piece_name(name, place), weight))
         if not pieces:
-            nodes[total := f"/{len(nodes)}"] = Node.model_validate({"op": "constant", "value": np.full(whole.shape, offset, object)})
+            nodes[total := f"/{len(nodes)}"] = Node.model_validate(
+                {"op": "constant", "value": np.full(whole.shape, offset, object)}
+            )
         nodes[name] = Node(op="assume", args=(total,), **whole.ends)
     for name, layout in states.items():
         source = body.source(value := outputs.pop(name))

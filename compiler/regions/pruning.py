@@ -2,10 +2,9 @@
 
 from dataclasses import replace
 
-from lathe.compiler.network import Form, Link, Linked, Lookup, Network, Scaled, forms_of
+from lathe.compiler.linear import ZERO, LinearCombination
+from lathe.compiler.network import Link, Linked, Lookup, Network, Scaled, forms_of
 from lathe.compiler.network.rewiring import Rewiring
-
-_NOTHING = Form((), 0, 0, 0)
 
 
 def pruned(network: Network) -> Network:
@@ -25,8 +24,8 @@ def pruned(network: Network) -> Network:
         pending += [*(term for form in forms for term, _ in form.terms), *([] if public is None else [public])]
 
     def thinned(number: int, link: Link) -> Link:
-        def read(element: tuple[Form, ...]) -> tuple[Form, ...]:
-            return tuple(form if (number, place) in places else _NOTHING for place, form in enumerate(element))
+        def read(element: tuple[LinearCombination, ...]) -> tuple[LinearCombination, ...]:
+            return tuple(form if (number, place) in places else ZERO for place, form in enumerate(element))
 
         return replace(link, operands=tuple(map(read, link.operands)), following=read(link.following))
 

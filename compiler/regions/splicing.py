@@ -7,27 +7,28 @@ from math import lcm
 
 import numpy as np
 
-from lathe.compiler.network import Form, InputDigit, Linked, Lookup, Network, Public, Scaled, Table, Wire
+from lathe.compiler.linear import LinearCombination, constant
+from lathe.compiler.network import InputDigit, Linked, Lookup, Network, Public, Scaled, Table, Wire
 
 CLEARED_BITS = 4
 """Two lookups take this many low bits off a wide value."""
 
 
-def total(parts: Iterable[tuple[int, Form]], constant: int, low: int, high: int, divisor: int = 1) -> Form:
-    """Returns (constant + Σ weight * form) / divisor, which is known to lie in low..high."""
+def total(
+    parts: Iterable[tuple[int, LinearCombination]], offset: int, low: int, high: int, divisor: int = 1
+) -> LinearCombination:
+    """Returns (offset + Σ weight * form) / divisor, which is known to lie in low..high."""
     parts = list(parts)
     common, weights = lcm(*(form.divisor for _, form in parts)), defaultdict[int, int](int)
-    constant *= common
+    offset *= common
     for weight, form in parts:
         factor = weight * common // form.divisor
-        constant += factor * form.constant
+        offset += factor * form.constant
         for wire, own in form.terms:
             weights[wire] += factor * own
-    return Form(tuple(sorted(term for term in weights.items() if term[1])), constant, low, high, divisor * common)
-
-
-def shifted(form: Form, amount: int) -> Form:
-    return form._replace(constant=form.constant + amount * form.divisor, low=form.low + amount, high=form.high + amount)
+    return LinearCombination(
+        tuple(sorted(term for term in weights.items() if term[1])), offset, low, high, divisor * common
+    )
 
 
 class Splicer:
@@ -36,16 +37,18 @@ class Splicer:
         self.tables: list[Table] = []
         self._numbers: dict[tuple[object, ...], int] = {}
 
-    def add(self, wire: Wire, low: int, high: int) -> Form:
+    def add(self, wire: Wire, low: int, high: int) -> LinearCombination:
         self.wires.append(wire)
-        return Form(((len(self.wires) - 1, 1),), 0, low, high)
+        return LinearCombination(((len(self.wires) - 1, 1),), 0, low, high)
 
-    def splice(self, body: Network, digit: Callable[[InputDigit], Form], public: Callable[[Public], Public]) -> Callable[[Form], Form]:
+    def splice(
+        self, body: Network, digit: Callable[[InputDigit], LinearCombination], public: Callable[[Public], Public]
+    ) -> Callable[[LinearCombination], LinearCombination]:
         """Copies the wires of a body, with its inputs replaced. Returns what translates its forms."""
-        made: list[Form] = []
+        made: list[LinearCombination] = []
         tables = list(map(self._table, body.tables))
 
-        def translated(form: Form) -> Form:
+        def translated(form: LinearCombination) -> LinearCombination:
             parts = ((weight, made[wire]) for wire, weight in form.terms)
             return total(parts, form.constant, form.low, form.high, form.divisor)._replace(cyclic=form.cyclic)
 
@@ -70,16 +73,16 @@ class Splicer:
         self.tables += [table] * (number == len(self.tables))
         return number
 
-    def _lookup(self, argument: Form, table: Table, source: str) -> Form:
+    def _lookup(self, argument: LinearCombination, table: Table, source: str) -> LinearCombination:
         return self.add(Lookup((argument,), self._table(table), source), int(table.min()), int(table.max()))
 
-    def refreshed(self, form: Form, source: str) -> Form:
+    def refreshed(self, form: LinearCombination, source: str) -> LinearCombination:
         """Returns the same value as the result of an identity lookup, which has none of its noise."""
         if form.span == 1:
-            return Form((), form.low, form.low, form.low)
-        return shifted(self._lookup(shifted(form, -form.low), np.arange(form.span), source), form.low)
+            return constant(form.low)
+        return self._lookup(form.shifted(-form.low), np.arange(form.span), source).shifted(form.low)
 
-    def digits(self, form: Form, source: str) -> list[Form]:
+    def digits(self, form: LinearCombination, source: str) -> list[LinearCombination]:
         """Splits a wide value that starts at 0 into digits of `CLEARED_BITS` bits, with no wide table.
 
         The torus drops the high bits for free. The top one of the low bits is then a negacyclic function, and once it
@@ -95,10 +98,12 @@ class Splicer:
             form = total([(1, form), (-1, found[-1])], 0, 0, form.high // size, size)
         return [*found, self.refreshed(form, source)]
 
-    def reads_links(self, form: Form, links: set[int]) -> bool:
+    def reads_links(self, form: LinearCombination, links: set[int]) -> bool:
         """Whether any noise of those links reaches a form, with no lookup in between."""
         wires = (self.wires[index] for index, _ in form.terms)
         return any(
-            wire.link in links if isinstance(wire, Linked) else isinstance(wire, Scaled) and self.reads_links(wire.operand, links)
+            wire.link in links
+            if isinstance(wire, Linked)
+            else isinstance(wire, Scaled) and self.reads_links(wire.operand, links)
             for wire in wires
         )
