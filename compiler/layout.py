@@ -66,15 +66,17 @@ class Layout(Checked):
             return _digits(value - self.offset, self.radices)
         return [digit for run in self._runs for digit in _digits(value, run)]
 
-    def join(self, digits: list[int]) -> int:
+    def join(self, digits: list[Whole]) -> Whole:
         if self.kind == "radix":
             return self.offset + _number(digits, self.radices)
-        total, capacity = 0, self.capacity
+        capacity = self.capacity
+        total: Any = 0
         for run, modulus in zip(self._runs, self.moduli, strict=True):
             others = capacity // modulus
             total += _number(digits[: len(run)], run) * others * pow(others, -1, modulus)
             digits = digits[len(run) :]
-        return self.offset + (total - self.offset) % capacity
+        found: Whole = self.offset + (total - self.offset) % capacity
+        return found
 
 
 def _digits(value: Whole, radices: Sequence[int]) -> list[Whole]:
@@ -85,8 +87,8 @@ def _digits(value: Whole, radices: Sequence[int]) -> list[Whole]:
     return digits
 
 
-def _number(digits: Sequence[int], radices: Sequence[int]) -> int:
-    value = 0
+def _number(digits: Sequence[Whole], radices: Sequence[int]) -> Any:
+    value: Any = 0
     for radix, digit in zip(reversed(radices), reversed(digits), strict=True):
         value = value * radix + digit
     return value

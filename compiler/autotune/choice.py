@@ -9,7 +9,7 @@ from lathe.compiler.autotune.latency import busy
 from lathe.compiler.autotune.parameter_partition import Division, divide
 from lathe.compiler.autotune.pricing import Pricing
 from lathe.compiler.autotune.tuning import variants
-from lathe.compiler.autotune.verification import verified
+from lathe.compiler.autotune.verification import is_quick_to_simulate, verified, verify_bodies
 from lathe.compiler.collector import rare_collections
 from lathe.compiler.graph import Graph
 from lathe.compiler.graph.assumptions import assumed_part
@@ -48,7 +48,10 @@ def compile_graph(
     check_request(goal, pattern)
     options.check_sent(graph.inputs)
     candidates = Candidates(graph, pattern, options, parameters is not None, goal.cost_model == "key-size")
-    return verified(graph, cheapest_program(candidates, goal, parameters, progress))
+    program = cheapest_program(candidates, goal, parameters, progress)
+    assert candidates.best is not None
+    verify_bodies(graph.name, *candidates.best)
+    return verified(graph, program) if is_quick_to_simulate(program.graph) else program
 
 
 def cheapest_program(

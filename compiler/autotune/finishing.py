@@ -54,7 +54,7 @@ def finished(
 def _noise_limits(demands: Demands, sets: Sequence[Parameters], goal: Goal) -> dict[str, NoiseLimits]:
     graph, joint = demands.graph, demands.joint([each.circuit_bootstrap for each in sets])
     sources = joint.variances(sets, goal, for_tails=True) * PRODUCT_TAILS[joint.sources]
-    score, limits = refusal_score(goal.log2_p_fail, sum(map(len, demands.output_noise.values()))), {}
+    score, limits = refusal_score(goal.log2_p_fail, sum(each.port.rows for each in graph.outputs.values())), {}
     for name, result in graph.outputs.items():
         whole, form = (demands.output_noise[name] @ sources).max(initial=0), result.compression
         compressed = score * sqrt(whole + compression_noise(graph, name, form) @ sources) if form else None

@@ -16,6 +16,7 @@ from lathe.compiler.autotune.verification import verified
 from lathe.compiler.collector import rare_collections
 from lathe.compiler.graph import Graph
 from lathe.compiler.graph.assumptions import assumed_part
+from lathe.compiler.graph.inlining import with_scans_unrolled
 from lathe.compiler.network import Lookup, Network
 from lathe.compiler.options import Options
 from lathe.compiler.program import operations as ops
@@ -53,6 +54,7 @@ def compile_reusable(
 ) -> list[CompiledProgram]:
     """They have one parameter set, the cheapest for one run of each."""
     check_request(goal, pattern)
+    graphs = list(map(with_scans_unrolled, graphs))
     if pattern not in _PLANS:
         raise InputError(f"a reusable program cannot force {pattern}, only {', '.join(filter(None, _PLANS))}")
     if options.representation not in (None, "radix"):

@@ -70,7 +70,8 @@ def _runs(graph: Graph) -> int:
 class Repair:
     """A local search, which keeps each random move that takes the assumed values no further from their ranges."""
 
-    def __init__(self, graph: Graph, chance: Random) -> None:
+    def __init__(self, graph: Graph, chance: Random, wandering: int = WANDERING) -> None:
+        self._wandering = wandering
         self._chance, self._names = chance, inputs_behind(graph, graph.assumptions)
         inputs = {name: graph.inputs[name] for name in self._names}
         self._graph = _with_excesses(graph, inputs, {})
@@ -81,7 +82,7 @@ class Repair:
         """The sample, changed so that it keeps every assumption. None if the search fails."""
         values = {name: sample[name] for name in self._names}
         distance, excesses = self._distance(values)
-        wandering = WANDERING if distance else 0
+        wandering = self._wandering if distance else 0
         corners = [] if self._moves == MOST_MOVES else [self._corner(high) for high in (False, True)]
         for _ in range(self._moves):
             if not distance and (wandering := wandering - 1) < 0:

@@ -1,6 +1,14 @@
 """A last check on the compiler itself: the finished program, simulated, against its source."""
 
 import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from lathe.compiler.network import Network
+from lathe.compiler.program import operations as ops
+from lathe.compiler.program.graph import FheGraph, Region
+from lathe.compiler.program.simulator import simulate
+from lathe.compiler.tfhe.codegen import Plan, generate_code
 from contextlib import suppress
 from random import Random
 
@@ -16,6 +24,8 @@ from lathe.optimizer.errors import InputError, LatheError
 SAMPLES = 4
 ROWS_FOR_ALL_SAMPLES = 20_000
 """A larger program gets one sample."""
+MOST_ROWS, ROWS_IN_A_CALL = 2**21, 200
+"""A program of regions is simulated whole up to this many rows. An operation in a step of a scan counts as many."""
 
 
 def verified(source: Graph, program: CompiledProgram) -> CompiledProgram:
@@ -26,12 +36,34 @@ def verified(source: Graph, program: CompiledProgram) -> CompiledProgram:
     if source.assumptions:
         kept = [each for each in map(Repair(source, chance).kept, draws) if each is not None]
     if kept:
-        right = all(simulates_to(program, values, evaluate(source, values)) for values in kept)
+        right = all(simulates_to(program.simulate, values, evaluate(source, values)) for values in kept)
     else:
         right = _right_where_nothing_is_assumed(source, program, draws)
     if not right:
-        raise LatheError(f"Lathe compiled {source.name} wrongly, and has dropped the result; please report this")
+        raise _compiled_wrongly(source.name)
     return program
+
+
+def is_quick_to_simulate(graph: FheGraph) -> bool:
+    """Whether the whole of a program is checked unasked. One of a single lane always is."""
+    rows = sum(graph.total_rows(at) * (op.taps.count if isinstance(op, ops.Contract) else 1) for at, op in enumerate(graph.operations))
+    steps = sum(each.lanes * len(graph.positions(at)) for at, each in enumerate(graph.regions) if each.kind == "scan")
+    return rows + ROWS_IN_A_CALL * steps <= MOST_ROWS or (graph.regions == (Region(),) and graph.cases == 1)
+
+
+def verify_bodies(name: str, network: Network, plan: Plan) -> None:
+    """Builds the body of each region as a program of its own, and simulates it against the body's graph."""
+    chance = Random(0)
+    for source, body in network.bodies:
+        built, repair = generate_code(body, replace(plan, cases=1)), Repair(source, chance, wandering=0)
+        for at in range(SAMPLES):
+            values = repair.kept({name: drawn(each, chance, at % 2 == 1) for name, each in source.inputs.items()})
+            if values is not None and not simulates_to(partial(simulate, built), values, evaluate(source, values)):
+                raise _compiled_wrongly(name)
+
+
+def _compiled_wrongly(name: str) -> LatheError:
+    return LatheError(f"Lathe compiled {name} wrongly, and has dropped the result; please report this")
 
 
 def _right_where_nothing_is_assumed(source: Graph, program: CompiledProgram, draws: list[Sample]) -> bool:
@@ -55,15 +87,15 @@ def _right_where_nothing_is_assumed(source: Graph, program: CompiledProgram, dra
 
 def samples(program: CompiledProgram) -> int:
     if not program.graph.ring_size:
-        rows = sum(batch.rows for batch in program.graph.batches)
+        rows = sum(map(program.graph.total_rows, range(len(program.graph.operations))))
     else:
         rows = sum(declared.size for declared in program.inputs.values())
     return SAMPLES if rows <= ROWS_FOR_ALL_SAMPLES else 1
 
 
-def simulates_to(program: CompiledProgram, values: dict[str, Values], expected: dict[str, Values]) -> bool:
+def simulates_to(simulation: Callable[[Sample], Sample], values: dict[str, Values], expected: dict[str, Values]) -> bool:
     try:
-        found = program.simulate(values)
+        found = simulation(values)
     except InputError:
         return False
     return all(np.array_equal(found[name], array) for name, array in expected.items())

@@ -15,6 +15,7 @@ from lathe.compiler.bgv.placement import placements
 from lathe.compiler.bgv.slot_layout import ORDERS, Order, positions
 from lathe.compiler.graph import Graph
 from lathe.compiler.graph.assumptions import assumed_part
+from lathe.compiler.graph.inlining import unrolled_size, with_scans_unrolled
 from lathe.compiler.options import Options
 from lathe.compiler.program.compiled import CompiledProgram, requirements_of
 from lathe.compiler.program.graph import LARGEST_RING, FheGraph
@@ -29,6 +30,8 @@ from lathe.optimizer.errors import NoSolutionError
 from lathe.optimizer.goal import Goal
 
 SMALLEST_RING = 2**10
+LONGEST_UNROLLED = 2**14
+"""BGV unrolls scans. A bounded search gives up if that makes more nodes than this."""
 
 
 def cheapest_bgv(
@@ -38,7 +41,9 @@ def cheapest_bgv(
 
     A `bounded` search returns the best that an `allowance` of effort finds, or None if that runs out first.
     """
-    check_assumptions(graph)
+    if bounded and unrolled_size(graph) > LONGEST_UNROLLED:
+        return None
+    check_assumptions(graph := with_scans_unrolled(graph))
     if not any(declared.secret for declared in graph.inputs.values()):
         raise NoSolutionError(f"{graph.name} has no secret input, so BGV has nothing to compute on")
     if (size := max(map(prod, graph.shapes.values()))) > MAX_ELEMENTS:

@@ -41,6 +41,11 @@ def with_scans_unrolled(graph: Graph, names: Container[str] | None = None) -> Gr
     return with_scans_unrolled(flat) if names is None else flat
 
 
+def unrolled_size(graph: Graph) -> int:
+    """Counts the nodes that unrolling would make of a graph's scans."""
+    return sum(_unrolled_size(graph, node) for node in graph.nodes.values() if node.body)
+
+
 def _unrolled_size(graph: Graph, scan: Node) -> int:
     loop = scan.loop
     body = graph.bodies[loop.body]

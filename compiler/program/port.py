@@ -160,10 +160,10 @@ class Port(Record):
         digits = decode(
             phases.reshape(-1, len(self.encodings)), np.array([each.modulus for each in self.encodings], object)
         )
-        values = [self.layout.join(list(element)) for element in digits]
-        if (digits >= np.array(self.layout.radices)).any() or not all(self.low <= v <= self.high for v in values):
+        values = self.layout.join(list(digits.T))
+        if (digits >= np.array(self.layout.radices)).any() or ((values < self.low) | (values > self.high)).any():
             raise self._outside(name)
-        return np.array(values, dtype=object).reshape(self.shape)
+        return values.reshape(self.shape)
 
     @property
     def items(self) -> int:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lathe.compiler.graph import Graph
+from lathe.compiler.graph.inlining import with_scans_unrolled
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.demands import Demands, other_work
@@ -57,7 +58,7 @@ def _compiled(graphs: Sequence[Graph], request: "Request") -> list[CompiledProgr
     from lathe.compiler.tfhe.bit_layout import on_bits
 
     if request.options.layout == "bits":
-        split = list(map(on_bits, graphs))
+        split = [on_bits(with_scans_unrolled(graph)) for graph in graphs]
         programs = _compiled([each.graph for each in split], request.without_layout())
         return [each.joined(program) for each, program in zip(split, programs, strict=True)]
     arguments = request.goal, request.pattern, request.parameters, request.progress, request.options

@@ -30,6 +30,8 @@ class Plan:
     """Whether inputs come under the LWE key, which spares the lookups that read only them a key switch."""
     public_key: bool = False
     """Whether inputs may come under a public key, and so under the GLWE key, whatever the rest of the plan."""
+    cases: int = 1
+    """How many cases one run takes. With several, every port has a leading axis."""
     extract: bool = False
     """Whether `multi-value` sharing uses the multi-value extract."""
     packing: Literal["packing", "trace", "rgsw"] = "packing"

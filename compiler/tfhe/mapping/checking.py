@@ -43,7 +43,7 @@ def _runs(circuit: Circuit, program: CompiledProgram) -> Iterator[bool]:
     chance = Random(0)
     for _ in range(samples(program)):
         values = {name: bus.join(chance.choices((0, 1), k=bus.bits)) for name, bus in circuit.inputs.items()}
-        yield simulates_to(program, values, circuit.evaluate(values))
+        yield simulates_to(program.simulate, values, circuit.evaluate(values))
 
 
 def _cases(circuit: Circuit, network: Network) -> Iterator[Bits]:
