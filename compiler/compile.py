@@ -10,12 +10,12 @@ from lathe.compiler.bgv import netlists
 from lathe.compiler.bgv.lowering import secret_nodes
 from lathe.compiler.frontends.circuits import Circuit
 from lathe.compiler.graph import Graph
-from lathe.compiler.rolling import rolled
 from lathe.compiler.graph.inlining import with_scans_unrolled
 from lathe.compiler.graph.shapes import MOVES
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.operations.packed import Multiply
 from lathe.compiler.request import Request
+from lathe.compiler.rolling import rolled
 from lathe.compiler.schemes import SCHEMES, scheme_of
 from lathe.compiler.schemes.protocol import Offer
 from lathe.optimizer.errors import SettingError
@@ -60,7 +60,9 @@ def _cheapest(graphs: Sequence[Graph], request: Request, scheme: str) -> Sequenc
 def _offers(graphs: Sequence[Graph], request: Request) -> list[Offer]:
     """Asks BGV first, since its effort is bounded, and TFHE only if it may win. BGV gets more effort if TFHE fails."""
     packed = SCHEMES["bgv"].candidates(graphs, request, bounded=True)
-    if packed.programs and _price(packed, request) < _tfhe_floor(with_scans_unrolled(graphs[0]), packed.programs[0], request):
+    if packed.programs and _price(packed, request) < _tfhe_floor(
+        with_scans_unrolled(graphs[0]), packed.programs[0], request
+    ):
         return [packed]
     lookups = SCHEMES["tfhe"].candidates(graphs, request)
     if not (lookups.programs or packed.programs or packed.refusal):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from math import lcm, prod
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar, cast
 
 from numpy.typing import NDArray
 from pydantic import ConfigDict, Field, model_validator
@@ -75,8 +75,7 @@ class Layout(Checked):
             others = capacity // modulus
             total += _number(digits[: len(run)], run) * others * pow(others, -1, modulus)
             digits = digits[len(run) :]
-        found: Whole = self.offset + (total - self.offset) % capacity
-        return found
+        return cast(Whole, self.offset + (total - self.offset) % capacity)
 
 
 def _digits(value: Whole, radices: Sequence[int]) -> list[Whole]:
@@ -87,8 +86,8 @@ def _digits(value: Whole, radices: Sequence[int]) -> list[Whole]:
     return digits
 
 
-def _number(digits: Sequence[Whole], radices: Sequence[int]) -> Any:
+def _number(digits: Sequence[Whole], radices: Sequence[int]) -> Whole:
     value: Any = 0
     for radix, digit in zip(reversed(radices), reversed(digits), strict=True):
         value = value * radix + digit
-    return value
+    return cast(Whole, value)

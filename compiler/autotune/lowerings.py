@@ -186,5 +186,5 @@ def _ranked(found: list[Lowering]) -> list[Lowering]:
     return [replace(found[0], rank="first"), *found[1:]]
 
 
-def as_fallbacks(found: list[Lowering]) -> list[Lowering]:
+def as_fallbacks(found: Sequence[Lowering]) -> list[Lowering]:
     return [replace(each, rank="fallback") for each in found]

@@ -2,14 +2,9 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from lathe.compiler.network import Network
-from lathe.compiler.program import operations as ops
-from lathe.compiler.program.graph import FheGraph, Region
-from lathe.compiler.program.simulator import simulate
-from lathe.compiler.tfhe.codegen import Plan, generate_code
-from contextlib import suppress
 from random import Random
 
 import numpy as np
@@ -18,7 +13,12 @@ from lathe.compiler.autotune.sampling import Repair, Sample, drawn, inputs_behin
 from lathe.compiler.graph import Graph, evaluate
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.graph.model import graph_of, in_order
+from lathe.compiler.network import Network
+from lathe.compiler.program import operations as ops
 from lathe.compiler.program.compiled import CompiledProgram
+from lathe.compiler.program.graph import FheGraph, Region
+from lathe.compiler.program.simulator import simulate
+from lathe.compiler.tfhe.codegen import Plan, generate_code
 from lathe.optimizer.errors import InputError, LatheError
 
 SAMPLES = 4
@@ -46,7 +46,10 @@ def verified(source: Graph, program: CompiledProgram) -> CompiledProgram:
 
 def is_quick_to_simulate(graph: FheGraph) -> bool:
     """Whether the whole of a program is checked unasked. One of a single lane always is."""
-    rows = sum(graph.total_rows(at) * (op.taps.count if isinstance(op, ops.Contract) else 1) for at, op in enumerate(graph.operations))
+    rows = sum(
+        graph.total_rows(at) * (op.taps.count if isinstance(op, ops.Contract) else 1)
+        for at, op in enumerate(graph.operations)
+    )
     steps = sum(each.lanes * len(graph.positions(at)) for at, each in enumerate(graph.regions) if each.kind == "scan")
     return rows + ROWS_IN_A_CALL * steps <= MOST_ROWS or (graph.regions == (Region(),) and graph.cases == 1)
 
@@ -93,7 +96,9 @@ def samples(program: CompiledProgram) -> int:
     return SAMPLES if rows <= ROWS_FOR_ALL_SAMPLES else 1
 
 
-def simulates_to(simulation: Callable[[Sample], Sample], values: dict[str, Values], expected: dict[str, Values]) -> bool:
+def simulates_to(
+    simulation: Callable[[Sample], Sample], values: dict[str, Values], expected: dict[str, Values]
+) -> bool:
     try:
         found = simulation(values)
     except InputError:

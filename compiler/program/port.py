@@ -160,7 +160,7 @@ class Port(Record):
         digits = decode(
             phases.reshape(-1, len(self.encodings)), np.array([each.modulus for each in self.encodings], object)
         )
-        values = self.layout.join(list(digits.T))
+        values: Values = self.layout.join(list(digits.T))
         if (digits >= np.array(self.layout.radices)).any() or ((values < self.low) | (values > self.high)).any():
             raise self._outside(name)
         return values.reshape(self.shape)

@@ -169,12 +169,14 @@ class _Formation:
         in_order = access.strides[access.lane_axes :] == accesses.in_shares(share, 0).strides or 1 in share
         bounds = in_any_lane(self._ranges.of(argument), shape, share) if in_order else self._ranges.hull(argument)
         if not self._secrets.has(argument):
-            return body.read(Clear(argument, access.shape, access.strides), Int(*bounds, share, secret=False))
+            return body.read(
+                Clear(argument, access.shape, access.strides), Int(bounds[0], bounds[1], share, secret=False)
+            )
         parts = self._parts(argument, access)
         if self._own_share(parts, body.lanes) is body:
             return body.narrowed(body.builder.reshape(body.values[parts[0].source], share), bounds)
         self._export(*parts)
-        return body.narrowed(body.read(Gathered(parts), Int(*bounds, share)), bounds)
+        return body.narrowed(body.read(Gathered(parts), Int(bounds[0], bounds[1], share)), bounds)
 
     def _constant(self, name: str, access: Access) -> Values | None:
         """A lane's share of a constant, if it is the same in every lane."""

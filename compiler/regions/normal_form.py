@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lathe.compiler.analysis.bounds import dtype_for
 from lathe.compiler.analysis.secrecy import Secrets
 from lathe.compiler.graph import Array, Graph, Node
 from lathe.compiler.graph.arithmetic import ALONG_AXIS, REDUCTIONS, magnitude
@@ -145,9 +146,8 @@ class _Rewriter:
         if weights is None:
             return self._in_chunks(lines, matrices, rows.LONGEST_ROW)
         bits = (self._sums.weight // 8).bit_length()
-        sizes, signs, total = abs(weights.astype(object if weights.dtype == object else np.uint64)), weights < 0, None
-        if weights.dtype != object:
-            sizes = np.where(signs, -sizes, sizes)
+        sizes: Values = abs(weights.astype(dtype_for(magnitude(weights))))
+        signs, total = weights < 0, None
         for shift in range(0, max(magnitude(weights).bit_length(), 1), bits):
             limb: Values = ((sizes >> shift) % 2**bits).astype(np.int64) * np.where(signs, -1, 1)
             chunks = -(-int(abs(limb).sum(axis=1).max()) // self._sums.weight) or 1
