@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import reduce
 from operator import or_
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
@@ -22,7 +22,6 @@ from lathe.compiler.program.operations.rotations import (
     RotateRgsw,
     Rotation,
 )
-from lathe.compiler.storage import Record
 
 __all__ = [
     "NO_SELECTOR",
@@ -60,7 +59,7 @@ __all__ = [
 ]
 
 
-def _subclasses(base: type) -> Iterator[type[Record]]:
+def _subclasses(base: Any) -> Iterator[type[Op]]:
     for each in base.__subclasses__():
         yield from (each, *_subclasses(each))
 
