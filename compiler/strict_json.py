@@ -4,13 +4,15 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable
+from decimal import Decimal, InvalidOperation
 from typing import Any, TypeVar
 
-from lathe.compiler.numerals import read_decimal, read_digits
+from lathe.compiler.graph.limits import check_bits
 from lathe.optimizer.errors import InputError
 
 T = TypeVar("T")
 
+_EXACT_DIGITS = 15
 _SLIPS = {
     r"//|/\*|#": "JSON has no comments",
     r"```": "remove the code fence around it",
@@ -55,6 +57,29 @@ def without_repeats(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
         name = Counter(name for name, _ in pairs).most_common(1)[0][0][:60]
         raise InputError(f"{name if name.isidentifier() else repr(name)} is given twice")
     return members
+
+
+def read_digits(digits: str) -> int:
+    check_bits(3 * len(digits))  # Python itself refuses to read much longer ones.
+    return int(digits)
+
+
+def read_decimal(text: str) -> int:
+    """Reads an integer that has a point or an exponent. It must show its units digit, and be exact as a float."""
+    try:
+        number = Decimal(text)
+    except InvalidOperation:
+        raise InputError(f"the exponent of {text[:40]} is too long") from None
+    if not number:
+        return 0
+    if int(number.as_tuple().exponent) > 0 or number.copy_abs() >= 10**_EXACT_DIGITS:
+        raise InputError(
+            f"{text[:40].upper()} may have been rounded; write every digit, with no point or exponent "
+            "(in a spreadsheet, format the cell as text and enter it again)"
+        )
+    if number != number.to_integral_value():
+        raise InputError(f"{text[:40]!r} is not an integer")
+    return int(number)
 
 
 def _whole_if_it_is(text: str) -> int | float:

@@ -23,7 +23,7 @@ LutSize = Annotated[
 
 def design_options(top: str | None, params: list[str] | None, cycles: int | None) -> "DesignOptions":
     from lathe.compiler.frontends.circuits import DesignOptions
-    from lathe.compiler.numerals import is_numeral, read_integer
+    from lathe.input_files.numerals import is_numeral, read_integer
 
     texts = assignments("--param", "NAME=VALUE", params)
     values = {

@@ -7,7 +7,7 @@ the left. If every column is an input, the row is then too long or too short. Ot
 import re
 from collections.abc import Collection
 
-from lathe.compiler.numerals import is_numeral
+from lathe.input_files.numerals import is_numeral
 from lathe.input_files.rows import Row
 from lathe.optimizer.errors import InputError
 

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from lathe.compiler.graph import Int
-from lathe.compiler.numerals import read_integer
 from lathe.compiler.strict_json import parse_json
+from lathe.input_files.numerals import read_integer
 from lathe.optimizer.errors import InputError
 
 Named = dict[str, Any]

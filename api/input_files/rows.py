@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from lathe.compiler.numerals import is_numeral
+from lathe.input_files.numerals import is_numeral
 from lathe.optimizer.errors import InputError
 
 _SEPARATORS = "\t;,"

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import accumulate
 from math import gcd, prod
 
-from lathe.compiler.numerals import is_numeral
+from lathe.input_files.numerals import is_numeral
 from lathe.input_files.rows import Row
 from lathe.optimizer.errors import InputError
 

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from support.commands import lathe_command
 
 from lathe import InputError, Int
-from lathe.compiler.numerals import read_integer
 from lathe.input_files import read_assignment, read_cases
+from lathe.input_files.numerals import read_integer
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 HUGE = 2**200 + 1

@@ -2,12 +2,10 @@
 
 import re
 import unicodedata
-from decimal import Decimal, InvalidOperation
 
-from lathe.compiler.graph.limits import check_bits
+from lathe.compiler.strict_json import read_decimal, read_digits
 from lathe.optimizer.errors import InputError
 
-_SPREADSHEET_DIGITS = 15
 _TRUTHS = {"true": 1, "false": 0}
 _TYPOGRAPHY = str.maketrans("−–’\u00a0\u2009\u202f", "--''''")
 
@@ -40,29 +38,6 @@ def read_integer(text: str) -> int:
     if not _DECIMAL.fullmatch(plain):
         raise InputError(f"{text[:40]!r} is not an integer" if plain else "a value is missing")
     return read_digits(plain) if plain.lstrip("+-").isdigit() else read_decimal(plain.replace(",", "."))
-
-
-def read_digits(digits: str) -> int:
-    check_bits(3 * len(digits))  # Python itself refuses to read much longer ones.
-    return int(digits)
-
-
-def read_decimal(text: str) -> int:
-    """A number with a point or an exponent. It must show its units digit, and be short enough for a spreadsheet."""
-    try:
-        number = Decimal(text)
-    except InvalidOperation:
-        raise InputError(f"the exponent of {text[:40]} is too long") from None
-    if not number:
-        return 0
-    if int(number.as_tuple().exponent) > 0 or number.copy_abs() >= 10**_SPREADSHEET_DIGITS:
-        raise InputError(
-            f"{text[:40].upper()} may have been rounded; write every digit, with no point or exponent "
-            "(in a spreadsheet, format the cell as text and enter it again)"
-        )
-    if number != number.to_integral_value():
-        raise InputError(f"{text[:40]!r} is not an integer")
-    return int(number)
 
 
 def _plain(text: str) -> str:
