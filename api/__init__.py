@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     from lathe.compiler.frontends import apply, assume, function, scan, table
     from lathe.compiler.graph import Int
     from lathe.curves import curve
+    from lathe.errors import InputError, LatheError, NoSolutionError
     from lathe.exporting import export
     from lathe.optimization import optimize
-    from lathe.optimizer.errors import InputError, LatheError, NoSolutionError
     from lathe.optimizer.lookup import ParameterSet
     from lathe.program import Program, compile, load
     from lathe.remote import Server
@@ -53,7 +53,7 @@ _MODULES = {
     "lathe.curves": ("curve",),
     "lathe.exporting": ("export",),
     "lathe.optimization": ("optimize",),
-    "lathe.optimizer.errors": ("InputError", "LatheError", "NoSolutionError"),
+    "lathe.errors": ("InputError", "LatheError", "NoSolutionError"),
     "lathe.optimizer.lookup": ("ParameterSet",),
     "lathe.program": ("Program", "compile", "load"),
     "lathe.remote": ("Server",),

@@ -7,18 +7,18 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
+from lathe.errors import InputError
 from lathe.goals import overridden, readers_goal
 from lathe.optimizer.audit import Audit, audit, best_set, judge, overstatements
-from lathe.optimizer.errors import InputError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.lookup import Lookup, ParameterSet
 from lathe.optimizer.quantities import format_probability
 from lathe.optimizer.query import demand_of
-from lathe.optimizer.spelling import setting
 from lathe.optimizer.targets import LATHE
 from lathe.optimizer.verdict import Estimator, lower_goal
 from lathe.parameter_files import SetSource, load_claim, names_program, title_of
 from lathe.settings import CheckSettings, Settings, already_compiled, refuse_others
+from lathe.spelling import setting
 
 if TYPE_CHECKING:
     from lathe.compiler.frontends.circuits import Circuit, DesignOptions

@@ -10,14 +10,14 @@ from lathe.compiler.frontends.circuits import Circuit, DesignOptions
 from lathe.compiler.graph import Graph, Int
 from lathe.compiler.options import Options
 from lathe.compiler.program.compiled import CompiledProgram, load_program, open_program
-from lathe.compiler.program.interpreter import Progress
+from lathe.errors import InputError, NoSolutionError, SettingError, blaming
 from lathe.goals import goal_from
 from lathe.optimizer.atomic_patterns import pattern_named
-from lathe.optimizer.errors import InputError, NoSolutionError, SettingError, blaming
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.parameters import Parameters
-from lathe.optimizer.spelling import setting
+from lathe.progress import Progress
 from lathe.settings import FileName, Settings, already_compiled
+from lathe.spelling import setting
 
 Source = Graph | Circuit | CompiledProgram
 GivenParameters = ParameterSet | Parameters | CompiledProgram | FileName | None

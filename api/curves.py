@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, Unpack
 
+from lathe.errors import InputError, NoSolutionError, SettingError, blaming
 from lathe.goals import goal_from
 from lathe.optimization import query_from
 from lathe.optimizer.atomic_patterns import PATTERNS, pattern_named
 from lathe.optimizer.curves import CurvePoint, compare
-from lathe.optimizer.errors import InputError, NoSolutionError, SettingError, blaming
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.lookup import MOST_BITS, refuse_wide_table
 from lathe.optimizer.quantities import bound, log2_probability
 from lathe.optimizer.query import find
-from lathe.optimizer.spelling import command, setting
 from lathe.settings import LookupSettings, refuse_others
+from lathe.spelling import command, setting
 
 PRECISIONS, NORMS, SWEEP_NORMS = f"1..{MOST_BITS}", (1, 16, 256, 4096), (16,)
 MOST_VALUES = 9

@@ -6,15 +6,15 @@ from typing import Any, Unpack
 
 from pydantic import BaseModel
 
+from lathe.errors import InputError, blaming
 from lathe.goals import overridden
 from lathe.optimizer import tfhe_rs
-from lathe.optimizer.errors import InputError, blaming
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.lookup import ParameterSet
-from lathe.optimizer.spelling import command
 from lathe.parameter_files import load_claim, names_program, title_of
 from lathe.problems import as_input_error
 from lathe.settings import SafetySettings, refuse_others
+from lathe.spelling import command
 
 
 class Export(BaseModel):

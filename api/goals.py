@@ -6,16 +6,16 @@ from numbers import Real
 from os import PathLike
 from typing import Any, TypeVar, cast, get_args
 
-from lathe.optimizer.errors import InputError, SettingError, blaming, check_choice, check_count
+from lathe.errors import InputError, SettingError, blaming, check_choice, check_count
 from lathe.optimizer.goal import VARIANT_BOUNDS, CostName, Goal
 from lathe.optimizer.method import CLASSIC, METHOD_BOUNDS, KeyDistribution
 from lathe.optimizer.parameters import SEARCHED
 from lathe.optimizer.quantities import bound, byte_count, log2_probability
 from lathe.optimizer.security.oracle import HIGHEST_LEVEL, LOWEST_LEVEL
-from lathe.optimizer.spelling import setting
 from lathe.optimizer.targets import TARGETS
 from lathe.profile_files import load_profile
 from lathe.settings import Bound, SafetySettings, Settings
+from lathe.spelling import setting
 
 T = TypeVar("T")
 

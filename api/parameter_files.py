@@ -10,14 +10,14 @@ from pathlib import Path
 from lathe.compiler.binary_files import refuse_binary
 from lathe.compiler.strict_json import decoded, parse_json
 from lathe.datasets.published import PublishedSet, published_sets
+from lathe.errors import InputError
 from lathe.optimizer.claims import Claim
-from lathe.optimizer.errors import InputError
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.query import demand_of
-from lathe.optimizer.spelling import command
 from lathe.optimizer.targets import TARGETS
 from lathe.optimizer.tfhe_rs import Shortint, read_constant
 from lathe.problems import as_input_error
+from lathe.spelling import command
 
 LARGEST_FILE = 2**22
 SetSource = ParameterSet | str | PathLike[str]

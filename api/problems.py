@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from lathe.optimizer.errors import InputError, SettingError
+from lathe.errors import InputError, SettingError
 
 MOST_PROBLEMS = 3
 

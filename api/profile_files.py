@@ -4,7 +4,7 @@ from os import PathLike, fspath
 from pathlib import Path
 
 from lathe.datasets.profiles import Profile
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 from lathe.problems import as_input_error
 
 LARGEST_FILE = 2**16

@@ -25,8 +25,8 @@ from lathe.compiler import storage
 from lathe.compiler.graph import Int, check_inputs, present
 from lathe.compiler.program.compiled import CompiledProgram, open_program
 from lathe.compiler.program.port import Sending
+from lathe.errors import InputError, SettingError
 from lathe.goals import overridden, readers_goal, safety_settings
-from lathe.optimizer.errors import InputError, SettingError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.parameters import Parameters

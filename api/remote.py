@@ -16,9 +16,9 @@ from pydantic import BaseModel, ValidationError
 
 from lathe.backend.ciphertexts import Ciphertexts, load_ciphertexts
 from lathe.backend.keys import EvaluationKeys
-from lathe.compiler.program.interpreter import Progress
-from lathe.optimizer.errors import InputError, LatheError
+from lathe.errors import InputError, LatheError
 from lathe.program import Program
+from lathe.progress import Progress
 from lathe.service.records import UNFINISHED, Health, Job, Problem, StoredFile, address_of
 
 M = TypeVar("M", bound=BaseModel)

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any, TypedDict
 
-from lathe.optimizer.errors import InputError, SettingError
-from lathe.optimizer.spelling import setting
+from lathe.errors import InputError, SettingError
+from lathe.spelling import setting
 
 FileName = str | PathLike[str]
 Bound = int | str | Sequence[int | None]

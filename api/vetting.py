@@ -8,12 +8,12 @@ from lathe.backend.keys import PublicKeys, SecretKeys
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.key_specification import KeySpecification
 from lathe.compiler.schemes import scheme_of
-from lathe.optimizer.errors import NoSolutionError
+from lathe.errors import NoSolutionError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.quantities import format_probability
 from lathe.optimizer.security import Lwe
-from lathe.optimizer.spelling import setting
 from lathe.optimizer.verdict import insecurities, lower_goal, rated, unproven
+from lathe.spelling import setting
 
 
 def require_goal(program: CompiledProgram, goal: Goal, keys: SecretKeys | PublicKeys | None = None) -> None:

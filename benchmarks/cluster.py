@@ -19,8 +19,9 @@ from lathe.backend.cluster.task_partition import divide, is_local
 from lathe.backend.evaluation import evaluate
 from lathe.backend.machine import processor
 from lathe.compiler.program.compiled import CompiledProgram
-from lathe.compiler.program.interpreter import Progress, weight
+from lathe.compiler.program.interpreter import weight
 from lathe.optimizer.quantities import format_bytes, format_seconds
+from lathe.progress import Progress
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 from support.clusters import Cluster

@@ -14,10 +14,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from lathe.errors import NoSolutionError
 from lathe.goals import goal_from
 from lathe.optimization import optimize
 from lathe.optimizer.atomic_patterns import PATTERNS
-from lathe.optimizer.errors import NoSolutionError
 from lathe.optimizer.query import Query, find
 
 NORMS, BITS = (1, 16, 256, 4096), range(1, 25)

@@ -3,7 +3,7 @@
 import re
 
 from lathe.compiler.strict_json import decoded
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 _UNPACK = "unpack it first"
 _SIGNATURES = {

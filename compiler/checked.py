@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, ValidationError
 
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 
 class Checked(BaseModel):

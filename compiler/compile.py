@@ -18,7 +18,7 @@ from lathe.compiler.request import Request
 from lathe.compiler.rolling import rolled
 from lathe.compiler.schemes import SCHEMES, scheme_of
 from lathe.compiler.schemes.protocol import Offer
-from lathe.optimizer.errors import SettingError
+from lathe.errors import SettingError
 from lathe.optimizer.query import Query, find
 
 PRODUCTS_IN_A_LOOKUP, SUMS_IN_A_LOOKUP = 16, 100_000

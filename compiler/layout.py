@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from lathe.compiler.checked import Checked
 from lathe.compiler.graph.limits import MAX_BITS
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 MOST_BITS = 2 * MAX_BITS
 """Digits and residues may hold more than the values in them."""

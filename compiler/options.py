@@ -7,8 +7,8 @@ from typing import Literal, get_args
 from lathe.compiler.graph import Int
 from lathe.compiler.program.port import Sending
 from lathe.compiler.tfhe.integers import KINDS
-from lathe.optimizer.errors import SettingError, check_choice, check_count
-from lathe.optimizer.spelling import setting
+from lathe.errors import SettingError, check_choice, check_count
+from lathe.spelling import setting
 
 REPRESENTATIONS = ("single", *KINDS)
 CHOICES = {

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 
 from lathe.compiler.options import Options
-from lathe.compiler.program.interpreter import Progress
-from lathe.optimizer.errors import InputError, SettingError
+from lathe.errors import InputError, SettingError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.parameters import Parameters
-from lathe.optimizer.spelling import setting
+from lathe.progress import Progress
+from lathe.spelling import setting
 
 _OWN = {
     "tfhe": (

@@ -26,8 +26,8 @@ from pydantic import (
 from lathe.compiler.checked import Checked
 from lathe.compiler.collector import rare_collections
 from lathe.compiler.upgrade import OLD_VERSION, upgrade
+from lathe.errors import InputError
 from lathe.optimizer.atomic_files import Parts, is_vacant, write_atomically
-from lathe.optimizer.errors import InputError
 
 MAGIC = b"\x89LATHE\r\n"
 VERSION = 2

@@ -8,7 +8,7 @@ from decimal import Decimal, InvalidOperation
 from typing import Any, TypeVar
 
 from lathe.compiler.graph.limits import check_bits
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 T = TypeVar("T")
 

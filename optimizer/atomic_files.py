@@ -15,7 +15,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 Parts = Iterable[bytes | memoryview]
 

@@ -13,7 +13,6 @@ from lathe.optimizer.quantities import format_probability, format_security
 from lathe.optimizer.query import Query, demand_of, described, find
 from lathe.optimizer.search import cheapest
 from lathe.optimizer.security import MARGIN_BITS
-from lathe.optimizer.spelling import setting
 from lathe.optimizer.verdict import (
     WORTHWHILE,
     AnyParameters,
@@ -26,6 +25,7 @@ from lathe.optimizer.verdict import (
     rated_live,
     unproven,
 )
+from lathe.spelling import setting
 
 
 class Alternative(Assessment):

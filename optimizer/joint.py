@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lathe.errors import InputError
 from lathe.optimizer.cost_models import CostModel, total_cost
 from lathe.optimizer.cost_models.model import priced
 from lathe.optimizer.demand import SOURCES, Demand, Work
-from lathe.optimizer.errors import InputError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.method import CLASSIC
 from lathe.optimizer.noise_models.failure import SELECTOR, tail_inflation

@@ -15,7 +15,7 @@ from pydantic import (
 )
 from pydantic_core import CoreSchema
 
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.quantities import format_bytes
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, cast
 
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 from lathe.optimizer.security import Secret
 
 KeyDistribution = Literal["binary", "block-binary", "ternary"]

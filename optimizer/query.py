@@ -7,10 +7,10 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, ConfigDict, Field
 from pydantic.dataclasses import dataclass
 
+from lathe.errors import InputError, NoSolutionError
 from lathe.optimizer.assessment import assess
 from lathe.optimizer.atomic_patterns import PATTERNS, Pattern, Variant, pattern_named
 from lathe.optimizer.demand import Demand
-from lathe.optimizer.errors import InputError, NoSolutionError
 from lathe.optimizer.floors import cheapest_lookup
 from lathe.optimizer.goal import VARIANT_BOUNDS, Goal
 from lathe.optimizer.lookup import (
@@ -26,7 +26,7 @@ from lathe.optimizer.lookup import (
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.search import obstacle
 from lathe.optimizer.search.obstacles import bounds_advice
-from lathe.optimizer.spelling import setting
+from lathe.spelling import setting
 
 
 def _one_table(radices: tuple[int, ...]) -> tuple[int, ...]:

@@ -12,7 +12,7 @@ from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.quantities import format_bytes, format_security
 from lathe.optimizer.security import Cost, Estimate, Lwe, security_bits, why_unrated
 from lathe.optimizer.security.oracle import LOWEST_LEVEL
-from lathe.optimizer.spelling import settings
+from lathe.spelling import settings
 
 AnyParameters = Parameters | BgvParameters
 Estimator = Callable[[Sequence[Lwe]], Sequence[Estimate]]

@@ -14,9 +14,9 @@ import typer
 from typer.core import TyperCommand
 
 from lathe.cli import audits, calibration, curves, explain, measurements, parameters, programs, security, serving
-from lathe.optimizer.errors import LatheError, NoSolutionError
-from lathe.optimizer.spelling import speaking
+from lathe.errors import LatheError, NoSolutionError
 from lathe.problems import explain as explain_problems
+from lathe.spelling import speaking
 
 NO_SOLUTION, BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
 DEBUG_VARIABLE = "LATHE_TRACEBACK"

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lathe.cli.destinations import check_destination
+from lathe.errors import InputError
 from lathe.optimizer.atomic_files import Draft, clear_unfinished, drafted, make_folder, publish_together
-from lathe.optimizer.errors import InputError
 
 if TYPE_CHECKING:
     from lathe.backend.ciphertexts import BatchPlace, Ciphertexts

@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 
+from lathe.errors import InputError
 from lathe.optimizer.atomic_files import is_vacant, write_atomically
-from lathe.optimizer.errors import InputError
 
 GRAPH, PROFILE, PARAMETER_SET, EXPORT = "a plain graph", "a profile", "a parameter set", "an export for tfhe-rs"
 PICTURE, CURVES, FRONT = "a picture that Lathe drew", "a table of curves", "a table of a front"

@@ -10,7 +10,7 @@ from lathe.cli.compiling import Choices, Source, with_choices
 from lathe.cli.destinations import PICTURE, check_destination, opened_files, write_file
 from lathe.cli.options import Json, with_goal
 from lathe.cli.output import print_json, print_table, progress
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 from lathe.optimizer.quantities import format_probability, format_seconds
 from lathe.settings import ProgramSettings
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from lathe.cli.options import Pattern, expanding
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 Precision = Annotated[int, typer.Option(metavar="BITS", help="Message bits, without the padding bit: 1 to 24.")]
 Norm = Annotated[float, typer.Option(metavar="V", help="2-norm of the weights of the dot product before the lookup.")]

@@ -7,7 +7,7 @@ import typer
 
 from lathe.cli.options import Json, Pattern, Reproducible, Threads
 from lathe.cli.output import print_json, print_table, progress, warn
-from lathe.optimizer.errors import InputError, NoSolutionError
+from lathe.errors import InputError, NoSolutionError
 from lathe.optimizer.quantities import format_bytes, format_seconds
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 Command = Callable[..., None]
 

@@ -18,8 +18,8 @@ from lathe.cli.options import Json, Scheduler, ServerUrl, Threads, with_goal
 from lathe.cli.output import Report, print_json, print_table, progress, warn
 from lathe.cli.reports import plain, print_cases, print_outputs, print_report
 from lathe.cli.stages import AllowInsecure, hold_to_goal, server_at
+from lathe.errors import InputError
 from lathe.optimizer.atomic_files import make_folder
-from lathe.optimizer.errors import InputError
 from lathe.optimizer.quantities import format_seconds
 from lathe.settings import FileName, ProgramSettings
 

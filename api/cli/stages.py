@@ -12,7 +12,7 @@ from lathe.cli.inputs import Input, Inputs, read_assignments, read_inputs
 from lathe.cli.options import Json, Scheduler, ServerUrl, Threads, with_goal
 from lathe.cli.output import print_json, progress
 from lathe.cli.reports import plain, print_cases, print_outputs
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 from lathe.optimizer.quantities import format_bytes, format_seconds
 from lathe.settings import SafetySettings, Settings
 

@@ -7,9 +7,9 @@ the left. If every column is an input, the row is then too long or too short. Ot
 import re
 from collections.abc import Collection
 
+from lathe.errors import InputError
 from lathe.input_files.numerals import is_numeral
 from lathe.input_files.rows import Row
-from lathe.optimizer.errors import InputError
 
 _LEADING_GROUP = re.compile(r"[+-]?[1-9][0-9]{0,2}")
 _LATER_GROUP = re.compile(r"[0-9]{3}(\.[0-9]*)?")

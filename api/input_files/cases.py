@@ -11,11 +11,11 @@ from lathe.compiler.binary_files import refuse_binary
 from lathe.compiler.graph import Int, check_inputs
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.strict_json import decoded, parse_json, without_repeats
+from lathe.errors import InputError
 from lathe.input_files import npy
 from lathe.input_files.found import Found, Named, at, only_input, read_strings, read_value
 from lathe.input_files.numerals import is_numeral
 from lathe.input_files.tables import read_table
-from lathe.optimizer.errors import InputError
 
 LARGEST_FILE = 2**28
 

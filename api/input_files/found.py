@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from lathe.compiler.graph import Int
 from lathe.compiler.strict_json import parse_json
+from lathe.errors import InputError
 from lathe.input_files.numerals import read_integer
-from lathe.optimizer.errors import InputError
 
 Named = dict[str, Any]
 _PREFIXED_ITEM = re.compile(r"([\[,]\s*)([+-]?0[xob][0-9a-z_]+)(?=\s*[],])", re.IGNORECASE)

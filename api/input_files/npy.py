@@ -10,7 +10,7 @@ from numpy.lib import format as npy
 
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.graph.limits import check_shape
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 MAGIC = npy.MAGIC_PREFIX
 

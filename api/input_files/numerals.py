@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 from lathe.compiler.strict_json import read_decimal, read_digits
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 _TRUTHS = {"true": 1, "false": 0}
 _TYPOGRAPHY = str.maketrans("−–’\u00a0\u2009\u202f", "--''''")

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from lathe.errors import InputError
 from lathe.input_files.numerals import is_numeral
-from lathe.optimizer.errors import InputError
 
 _SEPARATORS = "\t;,"
 """In order of preference, since a comma may also be a decimal mark."""

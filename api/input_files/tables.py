@@ -10,12 +10,12 @@ import numpy as np
 from lathe.compiler.graph import Int
 from lathe.compiler.graph.arrays import element_name
 from lathe.compiler.strict_json import without_repeats
+from lathe.errors import InputError
 from lathe.input_files.alignment import refuse_long_rows, refuse_slid_rows
 from lathe.input_files.found import Found, Named, at, only_input, read_value
 from lathe.input_files.numerals import is_numeral
 from lathe.input_files.rows import Row, read_rows
 from lathe.input_files.totals import refuse_labelled_totals, refuse_summed_totals
-from lathe.optimizer.errors import InputError
 
 _DEEPEST_HEADER = 100
 _ELEMENT = re.compile(r"([^\[]+)((?:\[[0-9]{1,9}(?:, ?[0-9]{1,9})*\])+)")

@@ -10,9 +10,9 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import accumulate
 from math import gcd, prod
 
+from lathe.errors import InputError
 from lathe.input_files.numerals import is_numeral
 from lathe.input_files.rows import Row
-from lathe.optimizer.errors import InputError
 
 _TOTAL = (
     r"(?:(?:grand|gran|sub|sous|overall|running)[ -]?)?tota(?:l|ls|le|li|les|lt|al|ux|is)(?: g[eé]n[eé]ral[e]?| geral)?"

@@ -10,7 +10,7 @@ from starlette.datastructures import Headers
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 from lathe.service.errors import problem
 
 LOCAL_OWNER = "local"

@@ -13,10 +13,10 @@ from lathe.compiler.frontends.circuits import DesignOptions
 from lathe.compiler.frontends.circuits.reading import FORMATS
 from lathe.compiler.options import CHOICES, Options
 from lathe.compiler.strict_json import parse_json
+from lathe.errors import InputError, SettingError, blaming
 from lathe.exporting import export
 from lathe.goals import goal_from
 from lathe.optimizer.atomic_patterns import PATTERNS
-from lathe.optimizer.errors import InputError, SettingError, blaming
 from lathe.optimizer.goal import CostName
 from lathe.optimizer.lookup import MOST_BITS, Norm, ParameterSet
 from lathe.optimizer.method import KeyDistribution

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lathe.compiler.storage import MAGIC
-from lathe.optimizer.errors import SettingError
+from lathe.errors import SettingError
 from lathe.optimizer.quantities import format_bytes
 from lathe.service.refusals import LimitError
 from lathe.service.state import Call

@@ -3,7 +3,7 @@
 import sqlite3
 from pathlib import Path
 
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 FILE = "lathe.sqlite3"
 MIGRATIONS = (

@@ -15,7 +15,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from lathe.optimizer.errors import InputError, NoSolutionError, SettingError
+from lathe.errors import InputError, NoSolutionError, SettingError
 from lathe.problems import explain, field_problem
 from lathe.service.refusals import LimitError
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from lathe.optimizer.errors import InputError, blaming
+from lathe.errors import InputError, blaming
 from lathe.service.records import FileKind
 from lathe.service.tasks import Progress, reading
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import Self
 
 from lathe.backend.machine import total_memory
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 from lathe.optimizer.quantities import byte_count
 
 _UNITS_OF_BYTES = ("size", "memory", "storage")

@@ -1,6 +1,6 @@
 """Why the service turns a request down, where that is not an InputError or a NoSolutionError."""
 
-from lathe.optimizer.errors import LatheError
+from lathe.errors import LatheError
 
 
 class LimitError(LatheError):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from time import time
 
-from lathe.optimizer.errors import LatheError
+from lathe.errors import LatheError
 from lathe.service import evaluator
 from lathe.service.pool import Pool
 from lathe.service.records import UNFINISHED, Job

@@ -11,13 +11,13 @@ from tempfile import TemporaryDirectory
 import uvicorn
 from platformdirs import user_data_path
 
-from lathe.optimizer.errors import InputError
-from lathe.optimizer.spelling import speaking
+from lathe.errors import InputError
 from lathe.service.access import is_loopback
 from lathe.service.app import create_app
 from lathe.service.evaluator import Machines
 from lathe.service.limits import Limits
 from lathe.service.state import Service
+from lathe.spelling import speaking
 
 SHUTDOWN_SECONDS = 3
 KEEP_ALIVE_SECONDS = 75

@@ -9,7 +9,6 @@ from typing import TypeVar
 from starlette.requests import ClientDisconnect, Request
 
 from lathe.curves import Curves
-from lathe.optimizer.spelling import Interface
 from lathe.service import tasks
 from lathe.service.cache import Cache
 from lathe.service.evaluator import Machines
@@ -17,6 +16,7 @@ from lathe.service.limits import Limits
 from lathe.service.pool import Lane, Pool, Task
 from lathe.service.runner import Runner
 from lathe.service.store import Store
+from lathe.spelling import Interface
 
 T = TypeVar("T")
 

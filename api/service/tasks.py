@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from lathe import auditing, curves, exporting, optimization
 from lathe.compiler.storage import MAGIC
 from lathe.compiler.strict_json import decoded
-from lathe.optimizer.errors import InputError, LatheError, NoSolutionError, SettingError, blaming
-from lathe.optimizer.spelling import Interface, speaking
+from lathe.errors import InputError, LatheError, NoSolutionError, SettingError, blaming
+from lathe.spelling import Interface, speaking
 
 if TYPE_CHECKING:
     from lathe.compiler.frontends.circuits import Circuit

@@ -16,9 +16,9 @@ from typing import Any, BinaryIO
 
 import psutil
 
-from lathe.optimizer.errors import LatheError
+from lathe.errors import LatheError
 from lathe.optimizer.processes import kill_tree
-from lathe.optimizer.spelling import speaking
+from lathe.spelling import speaking
 
 LENGTH_BYTES = 8
 REPORT_SECONDS = 0.1

@@ -8,8 +8,8 @@ from lathe.backend.runs import Case
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.interpreter import public_values
 from lathe.compiler.program.secrets import RING
-from lathe.optimizer.errors import InputError
-from lathe.optimizer.spelling import setting
+from lathe.errors import InputError
+from lathe.spelling import setting
 
 
 def admitted(program: CompiledProgram, key_id: str, inputs: Ciphertexts) -> Case:

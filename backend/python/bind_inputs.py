@@ -11,8 +11,8 @@ from lathe.compiler.graph import Array, check_inputs
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.port import Port
-from lathe.optimizer.errors import InputError
-from lathe.optimizer.spelling import setting
+from lathe.errors import InputError
+from lathe.spelling import setting
 
 
 def needs_public_key() -> str:

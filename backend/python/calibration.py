@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from lathe.backend.kernel_cases import Case, Kernel, forget_keys
 from lathe.backend.machine import instruction_set, processor
-from lathe.compiler.program.interpreter import Progress
 from lathe.datasets.profiles import Profile
 from lathe.optimizer.cost_models.fitting import Timing, fit
+from lathe.progress import Progress
 
 REPEATS = 3
 

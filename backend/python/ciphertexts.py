@@ -21,7 +21,7 @@ from lathe.compiler.program.interpreter import Rows
 from lathe.compiler.program.port import Port
 from lathe.compiler.program.secrets import RING, AnySecret
 from lathe.compiler.storage import Record, WordRows
-from lathe.optimizer.errors import InputError, require
+from lathe.errors import InputError, require
 
 
 class Compressed(Compression):

@@ -19,9 +19,9 @@ from lathe.compiler.graph import Array, check_inputs
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.port import Port
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 from lathe.optimizer.noise_models.model import public_key_factor
-from lathe.optimizer.spelling import setting
+from lathe.spelling import setting
 
 
 def encrypt(

@@ -11,7 +11,7 @@ from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.compression import RUN, glwe_words
 from lathe.compiler.program.interpreter import Rows
 from lathe.compiler.program.key_specification import SecretSpecification
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 
 def compress(

@@ -13,7 +13,8 @@ from lathe.backend.keys import EvaluationKeys, Keys, generate
 from lathe.backend.machine import require_memory
 from lathe.backend.runs import Case, threaded_runner
 from lathe.compiler.program.compiled import CompiledProgram
-from lathe.compiler.program.interpreter import Progress, Rows
+from lathe.compiler.program.interpreter import Rows
+from lathe.progress import Progress
 
 
 def keys_for(program: CompiledProgram, threads: int | None, progress: Progress | None = None) -> Keys:

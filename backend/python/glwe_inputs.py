@@ -13,7 +13,7 @@ from lathe.backend.machine import machine, require_memory
 from lathe.backend.public_keys import Coefficients, whole_glwes
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.port import IN_BITS
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 
 def packed_ciphertext(

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from lathe.compiler.program.key_specification import KeyName, KeySpecification
 from lathe.compiler.program.secrets import RING, AnySecret
 from lathe.compiler.storage import Bytes, Record, Words
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 KeyId = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
 

@@ -14,7 +14,6 @@ from lathe.backend.bgv.kernels import scheme_of
 from lathe.backend.key_records import Seeded, StoredEvaluation, StoredPublic, StoredSecrets
 from lathe.backend.machine import instruction_set, machine, require_memory
 from lathe.compiler import storage
-from lathe.compiler.program.interpreter import Progress
 from lathe.compiler.program.key_specification import (
     EvaluationKeySpecification,
     KeyName,
@@ -23,9 +22,10 @@ from lathe.compiler.program.key_specification import (
 )
 from lathe.compiler.program.secrets import RING, Secret
 from lathe.compiler.storage import Record
+from lathe.errors import InputError
 from lathe.optimizer.atomic_files import clear_unfinished, drafted, make_folder, publish_together
 from lathe.optimizer.bgv.parameters import BgvParameters
-from lathe.optimizer.errors import InputError
+from lathe.progress import Progress
 
 SECRET_FILE, EVALUATION_FILE, PUBLIC_FILE = "secret.key", "evaluation.key", "public.key"
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import psutil
 
 from lathe.backend import _native, cgroups
-from lathe.optimizer.errors import InputError, check_count
+from lathe.errors import InputError, check_count
 from lathe.optimizer.quantities import format_bytes
-from lathe.optimizer.spelling import setting
+from lathe.spelling import setting
 
 INSTRUCTION_SET_VARIABLE = "LATHE_INSTRUCTION_SET"
 MOST_THREADS = 1024

@@ -21,9 +21,10 @@ from lathe.compiler.graph.arrays import Values
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.executor import run
-from lathe.compiler.program.interpreter import Frame, Progress
+from lathe.compiler.program.interpreter import Frame
 from lathe.compiler.program.simulator import Simulator, simulate
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
+from lathe.progress import Progress
 
 LEAST_SECONDS, LEAST_RUNS = 1.0, 3
 

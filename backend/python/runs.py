@@ -14,7 +14,8 @@ from lathe.backend.machine import require_memory, thread_count
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.program import executor
 from lathe.compiler.program.compiled import CompiledProgram
-from lathe.compiler.program.interpreter import Progress, Rows
+from lathe.compiler.program.interpreter import Rows
+from lathe.progress import Progress
 
 Outputs = Mapping[str, Rows]
 Runner = Callable[[Progress | None], list[Outputs]]

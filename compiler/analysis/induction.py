@@ -17,7 +17,7 @@ from lathe.compiler.graph.limits import MAX_BITS
 from lathe.compiler.graph.model import in_order
 from lathe.compiler.graph.node import Loop
 from lathe.compiler.graph.shapes import MOVES
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 FIRST_STEPS = 4
 NARROWINGS = 8

@@ -34,7 +34,7 @@ from lathe.compiler.graph.model import Draft, argument_shapes, graph_of, in_orde
 from lathe.compiler.graph.node import Loop
 from lathe.compiler.graph.quoting import LocatedError, quote
 from lathe.compiler.graph.shapes import MOVES
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 
 class Bounds(NamedTuple):

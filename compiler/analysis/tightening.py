@@ -17,7 +17,7 @@ from lathe.compiler.graph.model import Draft, work_in
 from lathe.compiler.graph.shapes import MOVES
 from lathe.compiler.linear import hull_of
 from lathe.compiler.scalar.scalarize import MAX_STEPS, Scalarizer
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 ALLOWANCE = 2**17
 """The elementwise steps that one graph may spend on expanding arrays, unless a refusal is at stake."""

@@ -18,7 +18,7 @@ from lathe.compiler.options import Options
 from lathe.compiler.regions import Region, Regions, Sums, linked, regions_of
 from lathe.compiler.scalar.nodes import Call
 from lathe.compiler.tfhe.lowering.to_network import scalarized
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 FEW_WIRES = 2**13
 """A program of about this many wires is expanded into scalars, which lets lookups fuse across elements."""

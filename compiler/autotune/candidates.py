@@ -17,7 +17,7 @@ from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.tfhe.codegen import Plan, UnfitError, generate_code
 from lathe.compiler.tfhe.codegen.plan import PLANS
 from lathe.compiler.tfhe.lowering.ggsw_inputs import sent_as
-from lathe.optimizer.errors import InputError, LatheError
+from lathe.errors import InputError, LatheError
 
 EFFORT = 12_000
 """Once there is a solution, no new candidate is built after this much work, counted in wires. It is not a time, so

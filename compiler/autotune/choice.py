@@ -16,15 +16,15 @@ from lathe.compiler.graph.assumptions import assumed_part
 from lathe.compiler.options import Options
 from lathe.compiler.program.compiled import CompiledProgram, Search
 from lathe.compiler.program.demands import Demands, Extender
-from lathe.compiler.program.interpreter import Progress
 from lathe.compiler.tfhe.codegen import UnfitError, generate_code
+from lathe.errors import InputError
 from lathe.optimizer.atomic_patterns import pattern_named
 from lathe.optimizer.demand import Demand
-from lathe.optimizer.errors import InputError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.search import Solution
 from lathe.optimizer.targets import LATHE
+from lathe.progress import Progress
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,15 @@ from lathe.compiler.autotune.latency import busy, slowdown
 from lathe.compiler.graph import Graph
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.tfhe.codegen import UnfitError
+from lathe.errors import InputError, LatheError, NoSolutionError
 from lathe.optimizer.assessment import assess
 from lathe.optimizer.demand import Demand
-from lathe.optimizer.errors import InputError, LatheError, NoSolutionError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.method import CLASSIC
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import MAKING_GGSWS
 from lathe.optimizer.search import Solution, cheapest, obstacle
-from lathe.optimizer.spelling import setting
+from lathe.spelling import setting
 
 
 class Pricing:

@@ -23,15 +23,15 @@ from lathe.compiler.program import operations as ops
 from lathe.compiler.program.compiled import CompiledProgram, Search
 from lathe.compiler.program.demands import CircuitBootstrap, Demands, Extender, extended
 from lathe.compiler.program.graph import FheGraph, Reuse
-from lathe.compiler.program.interpreter import Progress
 from lathe.compiler.program.noise import variances
 from lathe.compiler.storage import changed
 from lathe.compiler.tfhe.codegen import Plan, UnfitError, generate_code
 from lathe.compiler.tfhe.integers import lower_in
+from lathe.errors import InputError, LatheError
 from lathe.optimizer.demand import SOURCES, Demand, Work, noise
-from lathe.optimizer.errors import InputError, LatheError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.parameters import Parameters
+from lathe.progress import Progress
 
 _SHARED = [("many-lut", 16), ("multi-value", 32), ("many-lut", 64)]
 _PLANS: dict[str | None, list[Plan]] = {

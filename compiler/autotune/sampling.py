@@ -8,7 +8,7 @@ from lathe.compiler.graph import Graph, Int, evaluate
 from lathe.compiler.graph.arrays import Array, Values
 from lathe.compiler.graph.model import in_order
 from lathe.compiler.graph.node import Node
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 MOST_DRAWS = 2**14
 MOST_MOVES, LEAST_MOVES = 1500, 16

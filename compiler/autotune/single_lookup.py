@@ -16,8 +16,8 @@ from lathe.compiler.program.demands import extended
 from lathe.compiler.tfhe.bootstraps.wop import HIGHEST_ENTRY
 from lathe.compiler.tfhe.codegen import generate_code
 from lathe.compiler.tfhe.codegen.plan import PLANS
+from lathe.errors import InputError
 from lathe.optimizer.atomic_patterns import PATTERNS
-from lathe.optimizer.errors import InputError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.lookup import ParameterSet
 

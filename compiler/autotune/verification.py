@@ -19,7 +19,7 @@ from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.graph import FheGraph, Region
 from lathe.compiler.program.simulator import simulate
 from lathe.compiler.tfhe.codegen import Plan, generate_code
-from lathe.optimizer.errors import InputError, LatheError
+from lathe.errors import InputError, LatheError
 
 SAMPLES = 4
 ROWS_FOR_ALL_SAMPLES = 20_000

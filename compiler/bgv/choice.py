@@ -19,15 +19,15 @@ from lathe.compiler.graph.inlining import unrolled_size, with_scans_unrolled
 from lathe.compiler.options import Options
 from lathe.compiler.program.compiled import CompiledProgram, requirements_of
 from lathe.compiler.program.graph import LARGEST_RING, FheGraph
-from lathe.compiler.program.interpreter import Progress
 from lathe.compiler.program.key_specification import specification
 from lathe.compiler.program.operations import PackedOp
 from lathe.compiler.scalar.scalarize import check_assumptions
+from lathe.errors import NoSolutionError
 from lathe.optimizer.bgv.assessment import assess
 from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.bgv.search import Infeasible, cheapest, cost_floor
-from lathe.optimizer.errors import NoSolutionError
 from lathe.optimizer.goal import Goal
+from lathe.progress import Progress
 
 SMALLEST_RING = 2**10
 LONGEST_UNROLLED = 2**14

@@ -27,7 +27,7 @@ from lathe.compiler.graph.shapes import MOVES, move
 from lathe.compiler.program.operations.packed import MOST_OPERATIONS
 from lathe.compiler.program.port import Port
 from lathe.compiler.rolling import rolled
-from lathe.optimizer.errors import NoSolutionError
+from lathe.errors import NoSolutionError
 
 MAX_ELEMENTS = 2**24
 """Of an array, or products of one node: each is laid out."""

@@ -11,8 +11,8 @@ import numpy as np
 from lathe.compiler.bgv.lowering import Lowered
 from lathe.compiler.program.graph import FheGraph, Result
 from lathe.compiler.program.operations.packed import MOST_STEPS, of_steps
+from lathe.errors import NoSolutionError
 from lathe.optimizer.bgv.steps import State, Step, Variant, state_after
-from lathe.optimizer.errors import NoSolutionError
 
 MOST_ROTATION_KEYS = 32
 """With more distances than this, each rotation is made of powers of two."""

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from lathe.compiler.collector import rare_collections
 from lathe.compiler.graph import Graph
 from lathe.compiler.strict_json import parse_json
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 _SECTIONS = {"inputs": "input", "tables": "table", "bodies": "body", "nodes": "node", "outputs": "output"}
 _PLAIN_WORDS = {

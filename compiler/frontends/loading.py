@@ -15,7 +15,7 @@ from lathe.compiler.frontends.json_graph import parse_graph
 from lathe.compiler.frontends.python.decorator import Function
 from lathe.compiler.frontends.python.locations import Location, locate
 from lathe.compiler.graph import Graph
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 
 def load_graph(source: str | Path, design: DesignOptions = DesignOptions()) -> Graph:  # noqa: B008  (it is frozen)

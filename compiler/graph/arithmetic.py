@@ -8,7 +8,7 @@ import numpy as np
 
 from lathe.compiler.graph.arrays import Values, element_name, ends
 from lathe.compiler.graph.limits import check_bits
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 WORD_BITS = 62
 """Integers of up to this many bits are held in int64, where even a sum of two cannot wrap."""

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictInt
 from pydantic_core import core_schema
 
 from lathe.compiler.graph.limits import MAX_DIMENSIONS, Shape, check_bits, check_shape
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 Values = NDArray[Any]
 """Integers, in a NumPy integer type or as Python objects."""

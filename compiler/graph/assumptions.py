@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict
 
 from lathe.compiler.graph.model import Graph, graph_of, in_order
 from lathe.compiler.graph.node import Node
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 
 class Assumption(BaseModel):

@@ -15,7 +15,7 @@ from lathe.compiler.graph.model import Graph
 from lathe.compiler.graph.node import Loop, Node
 from lathe.compiler.graph.shapes import contiguous_strides
 from lathe.compiler.graph.strides import nested_strides
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 
 class Value(NamedTuple):

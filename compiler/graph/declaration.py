@@ -13,7 +13,7 @@ from pydantic import ConfigDict, Field, StrictBool, StrictInt
 from lathe.compiler.graph.arithmetic import WORD_BITS, first_outside, magnitude
 from lathe.compiler.graph.arrays import Array, Values, ends, integers, squeezed
 from lathe.compiler.graph.limits import Shape, check_bits, check_shape
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 
 def check_range(low: int, high: int) -> None:

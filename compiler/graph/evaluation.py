@@ -30,7 +30,7 @@ from lathe.compiler.graph.node import Loop, Node
 from lathe.compiler.graph.quoting import LocatedError
 from lathe.compiler.graph.shapes import MOVES, along_axis, move, reduced_rows
 from lathe.compiler.graph.values import read_inputs
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 _UFUNCS: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
 

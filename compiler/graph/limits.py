@@ -2,7 +2,7 @@
 
 from math import prod
 
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 Shape = tuple[int, ...]
 

@@ -16,7 +16,7 @@ from lathe.compiler.graph.limits import MAX_NESTING, MAX_PORT_ELEMENTS, MAX_WORK
 from lathe.compiler.graph.node import Node
 from lathe.compiler.graph.quoting import LocatedError, quote
 from lathe.compiler.graph.shapes import result_shape, work
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 Returns = Literal["single", "tuple", "dict"]
 Name = Annotated[str, Field(min_length=1)]

@@ -11,7 +11,7 @@ from lathe.compiler.graph.arithmetic import ALONG_AXIS, ELEMENTWISE, REDUCTIONS
 from lathe.compiler.graph.arrays import Array, Length
 from lathe.compiler.graph.declaration import Int, common_shape
 from lathe.compiler.graph.limits import check_bits
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 T = TypeVar("T")
 

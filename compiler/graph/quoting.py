@@ -1,6 +1,6 @@
 """Messages that point at a line of source."""
 
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 
 class LocatedError(InputError):

@@ -12,7 +12,7 @@ from lathe.compiler.graph.arrays import Values, ends
 from lathe.compiler.graph.declaration import check_spread
 from lathe.compiler.graph.limits import Shape, check_shape
 from lathe.compiler.graph.node import Node
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 MOVES = frozenset({"gather", "reshape", "transpose", "concatenate", "view"})
 

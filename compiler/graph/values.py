@@ -10,7 +10,7 @@ from lathe.compiler.graph.arrays import Values, element_name, integers
 from lathe.compiler.graph.declaration import Int
 from lathe.compiler.graph.limits import Shape
 from lathe.compiler.graph.model import Returns
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 
 def check_inputs(inputs: Mapping[str, Int], values: Mapping[str, object], some: bool = False) -> dict[str, Values]:

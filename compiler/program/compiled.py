@@ -21,10 +21,10 @@ from lathe.compiler.program.secrets import part_of
 from lathe.compiler.program.simulator import simulate
 from lathe.compiler.storage import Record
 from lathe.datasets.profiles import Profile
+from lathe.errors import require
 from lathe.optimizer.bgv.assessment import ResultNoise, check_fit, result_noises
 from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.demand import Demand
-from lathe.optimizer.errors import require
 from lathe.optimizer.goal import CostName, Goal
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.verdict import AnyParameters, insecurities, problems, rated, unproven

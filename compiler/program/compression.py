@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from lathe.compiler.storage import Record
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 RUN = 64
 """The words of packed GLWE ciphertexts are compressed this many at a time."""

@@ -14,10 +14,10 @@ from lathe.compiler.program.compression import Compression
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.noise import columns, crossings, variances
 from lathe.compiler.program.secrets import kind_of, part_of
+from lathe.errors import InputError
 from lathe.optimizer import operators
 from lathe.optimizer.demand import SOURCES, Check, Demand, Work
 from lathe.optimizer.demand import noise as weights_of
-from lathe.optimizer.errors import InputError
 from lathe.optimizer.joint import JointDemand
 from lathe.optimizer.operators import Rounding
 from lathe.optimizer.point import Floats

@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.graph import TILE, FheGraph
-from lathe.compiler.program.interpreter import Frame, Kernels, Progress, Rows, Tile, run_some, weight
+from lathe.compiler.program.interpreter import Frame, Kernels, Rows, Tile, run_some, weight
 from lathe.compiler.program.views import HOLE, Positions
+from lathe.progress import Progress
 
 MOST_TERMS = 2**22
 """Of the matrix products of one tile."""

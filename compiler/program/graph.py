@@ -20,9 +20,9 @@ from lathe.compiler.program.port import Port
 from lathe.compiler.program.secrets import RING, Secret, kind_of, named, part_of
 from lathe.compiler.program.types import KeyDomain, KeyDomains, Packed, Type, is_lwe
 from lathe.compiler.storage import Entries, Indices, Record
+from lathe.errors import InputError, require
 from lathe.optimizer.bgv.steps import Computation, Step, Variant
 from lathe.optimizer.demand import noise
-from lathe.optimizer.errors import InputError, require
 from lathe.optimizer.point import Floats
 
 MOST_ROWS = 2**28

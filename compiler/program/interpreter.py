@@ -1,6 +1,6 @@
 """Runs the operations of one tile on any kernels: the backend's, or the simulator's."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Protocol
 
@@ -11,10 +11,8 @@ from lathe.compiler.graph.arrays import Values, ends
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.operations.base import Rows as Rows
-from lathe.optimizer.errors import InputError
-
-Progress = Callable[[int, int], None]
-"""Told how much is done, and of how much."""
+from lathe.errors import InputError
+from lathe.progress import Progress
 
 SMALL_BATCH = 4
 """Rotations with fewer rows than this for each thread leave threads idle, so they run side by side."""

@@ -8,9 +8,9 @@ from pydantic import Field
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.secrets import RING, Secret, named
 from lathe.compiler.storage import Record
+from lathe.errors import InputError
 from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.bgv.steps import Computation, Step, Variant
-from lathe.optimizer.errors import InputError
 from lathe.optimizer.limbs import limb_count
 from lathe.optimizer.method import LONGEST_BLOCK, WIDEST_UNFOLDING, KeyDistribution, Method
 from lathe.optimizer.parameters import Parameters

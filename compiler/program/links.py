@@ -18,7 +18,7 @@ from scipy.sparse import csr_array
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.fingerprints import Numbers
 from lathe.compiler.program.graph import FheGraph
-from lathe.optimizer.errors import require
+from lathe.errors import require
 from lathe.optimizer.point import Floats
 
 LOUDEST = 2.0**400

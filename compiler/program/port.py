@@ -15,7 +15,7 @@ from lathe.compiler.graph.limits import MAX_BITS, check_shape
 from lathe.compiler.layout import Layout
 from lathe.compiler.program.torus import LARGEST_MODULUS, decode, encode
 from lathe.compiler.storage import Indices, Record
-from lathe.optimizer.errors import InputError, require
+from lathe.errors import InputError, require
 
 Sending = Literal["glwe", "ggsw", "packed-ggsw"]
 """The forms of an input, besides an LWE ciphertext for each digit."""

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from lathe.compiler.storage import Narrow, Record
-from lathe.optimizer.errors import require
+from lathe.errors import require
 
 Positions = NDArray[np.int64]
 HOLE = -1

@@ -22,7 +22,7 @@ from lathe.compiler.scalar.nodes import Element
 from lathe.compiler.scalar.operations import OPERATIONS, equal, multiply, remainder
 from lathe.compiler.scalar.sequences import REDUCERS, REWRITERS
 from lathe.compiler.scalar.views import View, Views, even_step, moved, within_own_range
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 MAX_STEPS = 2**25
 MAX_CHOICES = 1024

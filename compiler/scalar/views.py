@@ -15,7 +15,7 @@ from lathe.compiler.graph.limits import MAX_SECRET_TABLE_BITS, Shape
 from lathe.compiler.graph.shapes import move
 from lathe.compiler.linear import LinearCombination
 from lathe.compiler.scalar.nodes import Element, Entry, Index, ScalarGraph
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 LISTED_AT_ONCE = 4096
 """The nodes of an input of up to this many elements are made together, and so are numbered in its order."""

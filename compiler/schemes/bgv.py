@@ -8,11 +8,11 @@ from lathe.compiler.graph import Graph
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.operations import PackedOp
 from lathe.compiler.schemes.protocol import Offer, ProgramAssessment, SetReport
+from lathe.errors import InputError, NoSolutionError
 from lathe.optimizer.audit import Alternative
 from lathe.optimizer.bgv.assessment import assess
 from lathe.optimizer.bgv.search import Infeasible, cheapest
 from lathe.optimizer.bgv.steps import Computation
-from lathe.optimizer.errors import InputError, NoSolutionError
 from lathe.optimizer.goal import Goal
 
 if TYPE_CHECKING:

@@ -14,10 +14,10 @@ from lathe.compiler.program import operations as ops
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.demands import Demands, other_work
 from lathe.compiler.schemes.protocol import Offer, ProgramAssessment, SetReport
+from lathe.errors import InputError, NoSolutionError
 from lathe.optimizer.assessment import assess_jointly, failures_of, shares_of
 from lathe.optimizer.audit import Alternative, best_parameters
 from lathe.optimizer.demand import Work
-from lathe.optimizer.errors import InputError, NoSolutionError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.joint import JointDemand
 from lathe.optimizer.noise_models.failure import NEVER

@@ -1,5 +1,6 @@
 """The atomic patterns, by name. Where costs are equal, the earlier one wins."""
 
+from lathe.errors import InputError
 from lathe.optimizer.atomic_patterns.classic import KsFree, KsPbs, PbsKs
 from lathe.optimizer.atomic_patterns.extended import Extended
 from lathe.optimizer.atomic_patterns.full_domain import FullDomainChain, FullDomainPubMux, FullDomainTensor
@@ -9,7 +10,6 @@ from lathe.optimizer.atomic_patterns.shared import ManyLut, MultiValue, MultiVal
 from lathe.optimizer.atomic_patterns.tensor import Tensor
 from lathe.optimizer.atomic_patterns.tree import Rgsw, Tree, TreeTrace
 from lathe.optimizer.atomic_patterns.wop import Wop
-from lathe.optimizer.errors import InputError
 
 PATTERNS: dict[str, Pattern] = {
     pattern.name: pattern

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
+from lathe.errors import InputError
 from lathe.optimizer.demand import Demand
-from lathe.optimizer.errors import InputError
 from lathe.optimizer.lookup import Lookup
 
 _DEFAULTS = {option: Lookup.model_fields[option].default for option in ("radices", "extension", "companion")}

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from math import prod
 from typing import ClassVar, Literal
 
+from lathe.errors import InputError
 from lathe.optimizer.atomic_patterns.pattern import Pattern, Variant, even_radices
 from lathe.optimizer.atomic_patterns.shared import worst_table_noise
 from lathe.optimizer.demand import Demand, Work
-from lathe.optimizer.errors import InputError
 from lathe.optimizer.lookup import Lookup
 from lathe.optimizer.operators import (
     CMUX,

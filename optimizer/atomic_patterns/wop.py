@@ -5,9 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 
+from lathe.errors import InputError
 from lathe.optimizer.atomic_patterns.pattern import Pattern, Variant, even_radices
 from lathe.optimizer.demand import Check, Demand, Work
-from lathe.optimizer.errors import InputError
 from lathe.optimizer.lookup import Lookup
 from lathe.optimizer.operators import (
     CMUX,

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lathe.errors import InputError
 from lathe.optimizer.assessment import Assessment
 from lathe.optimizer.bgv.costs import Costs, Shape, time_prices
 from lathe.optimizer.bgv.noise import DEVIATION, FIXED, FLOOD, NoiseModel, depth_for, log2_of, log2_spreads, log_events
 from lathe.optimizer.bgv.outline import Outline, outline_of
 from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.bgv.steps import Computation
-from lathe.optimizer.errors import InputError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.point import Floats
 from lathe.optimizer.verdict import rated

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeVar
 
+from lathe.errors import InputError
 from lathe.optimizer.bgv.primes import PRIME_BITS
 from lathe.optimizer.bgv.steps import Computation, Kind, State, Step, state_after
-from lathe.optimizer.errors import InputError
 
 Terms = tuple[tuple[tuple[int, int], int], ...]
 """Pairs of a node and a weight's size, each with how often it occurs."""

@@ -6,9 +6,9 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from lathe.errors import InputError
 from lathe.optimizer.bgv.primes import PRIME_BITS, UNSAFE, is_prime
 from lathe.optimizer.bgv.steps import State, Variant
-from lathe.optimizer.errors import InputError
 from lathe.optimizer.security import Lwe
 
 MOST_PRIMES = 128

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lathe.errors import InputError, NoSolutionError
 from lathe.optimizer.bgv.chains import Chains, descend, least_prime_bits
 from lathe.optimizer.bgv.costs import Costs, Shape, time_prices
 from lathe.optimizer.bgv.floors import least_bits
@@ -16,7 +17,6 @@ from lathe.optimizer.bgv.outline import outline_of
 from lathe.optimizer.bgv.parameters import MOST_LEVELS, MOST_PLAINTEXT_PRIMES, MOST_PRIMES, BgvParameters
 from lathe.optimizer.bgv.primes import FULL_BITS, distinct_primes, plaintext_primes, primes_from
 from lathe.optimizer.bgv.steps import Computation
-from lathe.optimizer.errors import InputError, NoSolutionError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.point import Floats, Indices
 from lathe.optimizer.quantities import format_bytes
@@ -24,7 +24,7 @@ from lathe.optimizer.search.best_first import Agenda
 from lathe.optimizer.search.pareto import Mask
 from lathe.optimizer.security import minimum_log2_std
 from lathe.optimizer.security.lwe import LARGEST_LOG2_MODULUS
-from lathe.optimizer.spelling import setting
+from lathe.spelling import setting
 
 LOG2_SPREADS = (-5, -3, *range(0, 66, 3), 72, 84, 100, 123)
 """What a key switch may be allowed: from far under the noise of rounding, to two primes and no special one."""

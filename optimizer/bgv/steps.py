@@ -9,7 +9,7 @@ such as a product, has F(l)².
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from lathe.optimizer.errors import InputError, require
+from lathe.errors import InputError, require
 
 Variant = Literal["standard", "ss", "qe"]
 """King's variants, ss and qe, multiply without relinearization."""

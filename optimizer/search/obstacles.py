@@ -10,7 +10,7 @@ from lathe.optimizer.method import METHOD_BOUNDS
 from lathe.optimizer.parameters import SEARCHED
 from lathe.optimizer.quantities import format_bytes
 from lathe.optimizer.search.branch_and_bound import Solution, cheapest
-from lathe.optimizer.spelling import setting
+from lathe.spelling import setting
 
 _KEYS, _CIPHERTEXTS = "max_key_size", "max_ciphertext_size"
 

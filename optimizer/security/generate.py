@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 from lathe.optimizer.security.estimate import ATTACKS, Estimate
 from lathe.optimizer.security.lwe import (
     MINIMUM_DIMENSION,

@@ -8,7 +8,7 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 Secret = Literal["binary", "ternary", "block-2", "block-3", "block-4", "block-5", "block-6"]
 """Uniform, or block-binary: in blocks of that length, each with at most one 1."""

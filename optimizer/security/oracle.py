@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 from lathe.optimizer.security.lwe import (
     MINIMUM_DIMENSION,
     MINIMUM_LOG2_SIGMA,

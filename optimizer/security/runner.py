@@ -17,11 +17,11 @@ from typing import Any, Self
 
 import psutil
 
-from lathe.optimizer.errors import InputError, SettingError, check_count
+from lathe.errors import InputError, SettingError, check_count
 from lathe.optimizer.processes import kill_tree
 from lathe.optimizer.security.estimate import ATTACKS, Cost, Estimate
 from lathe.optimizer.security.lwe import Lwe, block_length, tuniform_bound_log2
-from lathe.optimizer.spelling import setting
+from lathe.spelling import setting
 
 START_SECONDS = 300.0
 _HOW_TO_GET = {

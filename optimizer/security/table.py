@@ -5,8 +5,8 @@ import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from lathe.errors import InputError
 from lathe.optimizer.atomic_files import write_atomically
-from lathe.optimizer.errors import InputError
 from lathe.optimizer.security.estimate import Cost, Estimate
 from lathe.optimizer.security.lwe import Lwe
 

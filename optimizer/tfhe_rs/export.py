@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 from math import ceil, floor
 from typing import Any
 
+from lathe.errors import InputError, NoSolutionError, check_count
 from lathe.optimizer.audit import audit
-from lathe.optimizer.errors import InputError, NoSolutionError, check_count
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.method import CLASSIC
 from lathe.optimizer.point import fits_32_bits
 from lathe.optimizer.query import demand_of
 from lathe.optimizer.security import tuniform_bound_log2, tuniform_log2_std
-from lathe.optimizer.spelling import command, setting
 from lathe.optimizer.targets import TFHE_RS
 from lathe.optimizer.tfhe_rs.shortint import Shortint
+from lathe.spelling import command, setting
 
 _SPELLINGS = {
     "lwe_dimension": "LweDimension({})",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from textwrap import shorten
 from typing import Any
 
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 from lathe.optimizer.tfhe_rs.shortint import Shortint
 
 _IGNORED = re.compile(r'//[^\r\n]*|/\*.*?\*/|"(?:[^"\\\n]|\\.)*"|#\[[^\]\n]*\]', re.DOTALL)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.noise_models.failure import log2_tail
 from lathe.optimizer.parameters import Parameters

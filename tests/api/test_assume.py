@@ -10,7 +10,7 @@ from lathe.compiler.frontends import dump_graph, parse_graph
 from lathe.compiler.network import Strategy
 from lathe.compiler.options import CHOICES
 from lathe.compiler.tfhe.lowering import lower
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 SOURCE = """import lathe
 @lathe.function(x=lathe.Int(0, 15, 3))

@@ -14,8 +14,8 @@ from typer.main import get_command
 import lathe
 from lathe.cli import app
 from lathe.goals import goal_from
-from lathe.optimizer.spelling import setting, speaking
 from lathe.service import arguments
+from lathe.spelling import setting, speaking
 
 ROOT = Path(__file__).resolve().parents[2]
 COMMANDS = get_command(app).commands

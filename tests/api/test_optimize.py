@@ -12,11 +12,11 @@ import pytest
 
 from lathe import optimization
 from lathe.cli import main
+from lathe.errors import InputError
 from lathe.goals import goal_from
 from lathe.optimization import optimize
 from lathe.optimizer.assessment import assess
 from lathe.optimizer.atomic_patterns import PATTERNS
-from lathe.optimizer.errors import InputError
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.query import demand_of
 

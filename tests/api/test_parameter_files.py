@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from lathe.datasets.published import published_sets
+from lathe.errors import InputError
 from lathe.optimizer.assessment import assess
-from lathe.optimizer.errors import InputError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.query import demand_of

@@ -9,7 +9,7 @@ import lathe
 from lathe import Int
 from lathe.backend.fit import misfit
 from lathe.compiler.frontends import dump_graph, parse_graph
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 MIXED = Int([-2, 5, 1], [0, 7, 1])
 

@@ -3,7 +3,7 @@ import pytest
 from pydantic import BaseModel
 
 from lathe.compiler.graph import Array, Graph, Int, Node, Table, check_inputs, evaluate, present
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 INPUTS = {"x": Int(0, 7, shape=(2, 2)), "big": Int(-(2**100), 2**100, secret=False)}
 GOOD = {"x": [[0, 1], [2, 7]], "big": -(2**100)}

@@ -7,7 +7,7 @@ import pytest
 from lathe.compiler.frontends import dump_graph, load_graph, parse_graph
 from lathe.compiler.graph import evaluate
 from lathe.compiler.graph.node import _SIGNATURES
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 MANUAL = Path(__file__).parents[2] / "docs" / "formats.md"
 

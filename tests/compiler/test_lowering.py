@@ -10,7 +10,7 @@ import lathe
 from lathe.compiler.graph import Array, Graph, Node, Table
 from lathe.compiler.network import InputDigit, Public, Scaled, Strategy
 from lathe.compiler.tfhe.lowering import lower
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 BIT, U2, U4, U8, U12 = (lathe.Int(0, 2**bits - 1) for bits in (1, 2, 4, 8, 12))
 I4, I8 = lathe.Int(-8, 7), lathe.Int(-128, 127)

@@ -7,7 +7,7 @@ from support.workloads import workloads
 
 from lathe.compiler.network import Strategy
 from lathe.compiler.tfhe.lowering import lower
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 STRATEGIES = [Strategy(), Strategy(64, 1024, 16), Strategy(4, 4, 2, 4)]
 

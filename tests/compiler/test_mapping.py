@@ -20,7 +20,7 @@ from lathe.compiler.tfhe.mapping import compile_circuit
 from lathe.compiler.tfhe.mapping._mapper import Structure
 from lathe.compiler.tfhe.mapping.checking import agrees, checked
 from lathe.compiler.tfhe.mapping.networks import network_of
-from lathe.optimizer.errors import InputError, LatheError
+from lathe.errors import InputError, LatheError
 from lathe.optimizer.goal import Goal
 
 SHARED, SELECTED = Plan(sharing="multi-value", blocks=None), Plan(widest=0)

@@ -13,7 +13,7 @@ from lathe.compiler.analysis.ranges import ranges_of
 from lathe.compiler.frontends import dump_graph, parse_graph
 from lathe.compiler.graph import evaluate
 from lathe.compiler.graph.inlining import with_scans_unrolled
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 MOVES = np.random.default_rng(3).integers(0, 8, (8, 4))
 MACHINE, HOPS = lathe.table(MOVES), lathe.table([1] * 10 + [0])

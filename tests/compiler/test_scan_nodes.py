@@ -10,7 +10,7 @@ from lathe.compiler.frontends import dump_graph, parse_graph
 from lathe.compiler.graph import Graph, Int, Node, evaluate
 from lathe.compiler.graph.assumptions import assumed_part, list_assumptions
 from lathe.compiler.graph.inlining import with_scans_unrolled
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 ROWS = np.array([[1, 2], [3, 0], [2, 2]])
 

@@ -14,7 +14,7 @@ from lathe.compiler.network import Strategy
 from lathe.compiler.scalar import operations
 from lathe.compiler.scalar.sequences import exchanges
 from lathe.compiler.tfhe.lowering import lower
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 MODES = ("valid", "same", "full")
 KERNEL = np.array([[1, -2], [0, 3]])

@@ -10,7 +10,7 @@ from lathe.compiler.frontends import dump_graph, parse_graph
 from lathe.compiler.network import Strategy
 from lathe.compiler.scalar.scalarize import scalarize
 from lathe.compiler.tfhe.lowering import lower
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 X = np.array([[3, -4, 0], [1, 2, -2]])
 V = np.array([2, 0, 1])

@@ -4,7 +4,7 @@ import pytest
 
 from lathe.compiler.frontends import load_graph
 from lathe.compiler.graph import evaluate
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 ONE = "import lathe\n@lathe.function(x=lathe.Int(0, 3))\ndef first(x):\n    return x + 1\n"
 TWO = ONE + "second = lathe.function(x=lathe.Int(0, 3))(lambda x: x + 2)\n"

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import lathe
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 SHAPES = {"a": (2, 3), "b": (3,), "c": (), "d": (2, 3, 2)}
 CONSTANTS = [

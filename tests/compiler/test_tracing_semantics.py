@@ -15,7 +15,7 @@ import lathe
 from lathe.compiler.frontends import dump_graph, parse_graph
 from lathe.compiler.network import Strategy
 from lathe.compiler.tfhe.lowering import lower
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 X = [1, 2, 7, 3]
 declare = lathe.function(x=lathe.Int(0, 7, 4))

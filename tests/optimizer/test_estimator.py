@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from lathe.cli import main
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 from lathe.optimizer.security import (
     TABLE_VARIABLE,
     Lwe,

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
+from lathe.errors import NoSolutionError
 from lathe.optimization import optimize
-from lathe.optimizer.errors import NoSolutionError
 
 
 def refusal(**request) -> str:

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 from lathe.optimizer.security import (
     ATTACKS,
     MARGIN_BITS,

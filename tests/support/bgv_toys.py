@@ -11,10 +11,10 @@ from lathe.compiler.program.graph import FheGraph, Result
 from lathe.compiler.program.key_specification import specification
 from lathe.compiler.program.operations.packed import of_steps
 from lathe.compiler.program.port import Port
+from lathe.errors import InputError
 from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.bgv.primes import distinct_primes, plaintext_primes
 from lathe.optimizer.bgv.steps import Step, state_after
-from lathe.optimizer.errors import InputError
 
 KINDS = ("combine", "add_plain", "multiply_plain", "multiply", "raise", "relinearize", "rotate", "switch")
 

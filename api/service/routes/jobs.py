@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.responses import FileResponse
 
-from lathe.optimizer.errors import SettingError
+from lathe.errors import SettingError
 from lathe.optimizer.quantities import format_bytes
 from lathe.service import bodies, evaluator, openapi
 from lathe.service.records import Job, Submission

@@ -3,12 +3,12 @@
 import numpy as np
 
 from lathe.backend.bgv.measurement import Trial
-from lathe.compiler.program.interpreter import Progress
 from lathe.optimizer.bgv.fitting import StepTimes
 from lathe.optimizer.bgv.noise import NOISE_STD
 from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.bgv.primes import distinct_primes, plaintext_primes
 from lathe.optimizer.bgv.steps import Computation, Step
+from lathe.progress import Progress
 
 SHAPES = (
     (2048, (2, 1), 1, 0),

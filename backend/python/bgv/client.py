@@ -13,8 +13,8 @@ from lathe.compiler.graph.arrays import Values
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.port import stray_slots
 from lathe.compiler.program.secrets import RING
+from lathe.errors import InputError
 from lathe.optimizer.bgv.steps import State
-from lathe.optimizer.errors import InputError
 
 
 def encrypted(

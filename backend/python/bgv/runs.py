@@ -14,7 +14,8 @@ from lathe.backend.keys import EvaluationKeys, expanded_for, refusal_of
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.compiled import CompiledProgram
-from lathe.compiler.program.interpreter import Frame, Progress, Rows, run_some
+from lathe.compiler.program.interpreter import Frame, Rows, run_some
+from lathe.progress import Progress
 
 
 class PackedKernels(Kernels):

@@ -13,9 +13,9 @@ from dask import config
 from lathe.backend.cluster import coordinator
 from lathe.backend.cluster.isolation import STOP_SECONDS, Reply, Request, Results
 from lathe.compiler import storage
-from lathe.compiler.program.interpreter import Progress
-from lathe.optimizer.errors import InputError, LatheError
-from lathe.optimizer.spelling import speaking
+from lathe.errors import InputError, LatheError
+from lathe.progress import Progress
+from lathe.spelling import speaking
 
 LONGEST_MESSAGE = 4000
 

@@ -25,10 +25,11 @@ from lathe.backend.cluster.task_partition import divide, is_local
 from lathe.backend.runs import Outputs
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.graph import FheGraph
-from lathe.compiler.program.interpreter import Progress, weight
+from lathe.compiler.program.interpreter import weight
 from lathe.compiler.storage import Record, fingerprint
-from lathe.optimizer.errors import InputError, LatheError
-from lathe.optimizer.spelling import setting
+from lathe.errors import InputError, LatheError
+from lathe.progress import Progress
+from lathe.spelling import setting
 
 CONNECT_SECONDS = 10
 WORKERLESS_SECONDS = 60

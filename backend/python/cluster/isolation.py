@@ -22,10 +22,10 @@ from lathe.backend.keys import EvaluationKeys, stored_for
 from lathe.backend.runs import Outputs, Runner
 from lathe.compiler import storage
 from lathe.compiler.program.compiled import CompiledProgram
-from lathe.compiler.program.interpreter import Progress
 from lathe.compiler.storage import Record, WordRows
-from lathe.optimizer.errors import InputError, LatheError
-from lathe.optimizer.spelling import Interface, interface
+from lathe.errors import InputError, LatheError
+from lathe.progress import Progress
+from lathe.spelling import Interface, interface
 
 R = TypeVar("R", bound=Record)
 

@@ -22,7 +22,7 @@ from lathe.backend.machine import instruction_set, require_memory
 from lathe.backend.runs import Case, Outputs, expand_keys, run_whole
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.interpreter import Rows, run_some
-from lathe.optimizer.errors import InputError, LatheError
+from lathe.errors import InputError, LatheError
 
 LEASE_SECONDS = 300
 """A run whose coordinator has been silent for this long is over."""

@@ -9,7 +9,7 @@ from lathe.compiler.frontends.circuits.builder import Builder
 from lathe.compiler.frontends.circuits.limits import MAX_GATES, MAX_PORT_BITS, check_count
 from lathe.compiler.frontends.circuits.model import FALSE, Bus, Circuit, Logic
 from lathe.compiler.frontends.circuits.netlist import Fault, Gate, Net, Netlist, Register, Undefined, Wires
-from lathe.optimizer.spelling import setting
+from lathe.spelling import setting
 
 TRIALS = 4096
 

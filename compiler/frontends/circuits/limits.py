@@ -1,6 +1,6 @@
 """How large a design may be. Each limit is checked before the work or memory that it guards is spent."""
 
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 MAX_GATES = 2**22
 MAX_PORT_BITS = 2**20

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from lathe.compiler.frontends.circuits.limits import MAX_CYCLES
 from lathe.compiler.graph.limits import check_bits
-from lathe.optimizer.errors import InputError, SettingError, blaming, check_count
+from lathe.errors import InputError, SettingError, blaming, check_count
 
 _NAME = re.compile(r"(?!.*(//|/\*))[!#-_a-~]{1,1024}")
 """Printable ASCII, with nothing that could end an escaped identifier, or begin a macro, a string or a comment."""

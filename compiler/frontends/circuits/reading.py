@@ -18,8 +18,8 @@ from lathe.compiler.frontends.circuits.netlist import Netlist
 from lathe.compiler.frontends.circuits.options import DesignOptions
 from lathe.compiler.frontends.circuits.text import Text
 from lathe.compiler.strict_json import decoded
-from lathe.optimizer.errors import InputError, check_choice
-from lathe.optimizer.spelling import setting
+from lathe.errors import InputError, check_choice
+from lathe.spelling import setting
 
 SUFFIXES = {
     "verilog": (".v",),

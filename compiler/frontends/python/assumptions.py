@@ -12,7 +12,7 @@ from lathe.compiler.frontends.python.tracer import find_recording, lift, record
 from lathe.compiler.graph.arithmetic import check_assumption
 from lathe.compiler.graph.arrays import integers
 from lathe.compiler.graph.declaration import Int, check_spread
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 
 def assume(x: Any, low: ArrayLike, high: ArrayLike) -> Any:

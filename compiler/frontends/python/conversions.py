@@ -17,7 +17,7 @@ import numpy as np
 from lathe.compiler.frontends.python.recording import Recording
 from lathe.compiler.frontends.python.refusals import StandIn, remembering
 from lathe.compiler.frontends.python.tracer import HANDLERS, Handler, TracedArray, Tracer, dispatch, lift, requested
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 
 def _array(

@@ -17,7 +17,7 @@ from lathe.compiler.frontends.python.refusals import ACTIVE
 from lathe.compiler.frontends.python.tracer import find_recording, holding, lift
 from lathe.compiler.graph import Graph, Int, Returns, present
 from lathe.compiler.graph.evaluation import evaluate_narrow
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 numpy_functions.register()
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 
 class Kind(NamedTuple):

@@ -22,7 +22,7 @@ from lathe.compiler.frontends.python.tracer import (
 from lathe.compiler.graph import Array
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.graph.limits import Shape, check_shape
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 MOST_CANDIDATES = 2**20
 """With more, a secret input is read by one index into all of its elements, which lists none."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lathe.compiler.graph.quoting import LocatedError, quote
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 
 class Location(NamedTuple):

@@ -15,7 +15,7 @@ from lathe.compiler.frontends.python.tracer import Tracer, find_recording, lift,
 from lathe.compiler.graph import Array, Table, present
 from lathe.compiler.graph.arrays import Values, exact_integer, integers
 from lathe.compiler.graph.limits import MAX_TABLE_BITS, Shape, check_table_size, describe_range, describe_table
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 _CHUNK = 2**16
 

@@ -14,7 +14,7 @@ from lathe.compiler.frontends.python.tracer import (
     lift,
     method,
 )
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 _NEUTRAL: dict[object, bool] = {np.sum: False, np.any: False, np.count_nonzero: False, np.prod: True, np.all: True}
 """The reductions of a selection, with the element that changes none of them."""

@@ -16,7 +16,7 @@ from lathe.compiler.frontends.python.recording import Recording
 from lathe.compiler.graph import Array
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.graph.limits import MAX_ADDRESSED, Shape, check_shape
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 Order = tuple[int, ...] | None
 """The axes of an array from the slowest in memory to the fastest, or None for C order."""

@@ -28,7 +28,7 @@ from lathe.compiler.frontends.python.tracer import (
 )
 from lathe.compiler.graph.arithmetic import check_count
 from lathe.compiler.graph.limits import MAX_BITS, check_shape
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 _DIRECT = {
     np.negative: "neg",

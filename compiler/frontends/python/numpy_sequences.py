@@ -13,7 +13,7 @@ from lathe.compiler.frontends.python.memory import check_addressed
 from lathe.compiler.frontends.python.promotion import computed
 from lathe.compiler.frontends.python.recording import Recording
 from lathe.compiler.frontends.python.tracer import Tracer, find_recording, lift
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 
 def _along(op: str, function: Callable[..., Any], recording: Recording, x: Any, axis: int | None = None) -> Tracer:

@@ -11,7 +11,7 @@ from lathe.compiler.frontends.python.locations import Location, current_location
 from lathe.compiler.graph import Graph, Int, Node, Returns, Table
 from lathe.compiler.graph.limits import MAX_WORK, Shape
 from lathe.compiler.graph.model import assumptions_in, graph_of, in_order, shape_in, work_in
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 
 class Recording:

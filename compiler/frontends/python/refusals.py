@@ -10,7 +10,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from lathe.compiler.frontends.python.locations import current_location, locate
 from lathe.compiler.frontends.python.printing import is_only_shown
 from lathe.compiler.frontends.python.recording import Recording
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 ACTIVE: ContextVar[Recording | None] = ContextVar("recording", default=None)
 """The recording of the function that is being traced."""

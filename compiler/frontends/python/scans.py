@@ -21,7 +21,7 @@ from lathe.compiler.frontends.python.tracer import Tracer, cast, find_recording,
 from lathe.compiler.graph import Int
 from lathe.compiler.graph.declaration import check_spread
 from lathe.compiler.graph.node import Loop
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 Step = Callable[[Any, Any], tuple[Any, Any]]
 

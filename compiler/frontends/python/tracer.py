@@ -25,7 +25,7 @@ from lathe.compiler.frontends.python.refusals import ConstantIndexError, StandIn
 from lathe.compiler.graph import Array
 from lathe.compiler.graph.arrays import Values, integers
 from lathe.compiler.graph.limits import Shape, check_bits, check_shape
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 Handler = Callable[..., Any]
 

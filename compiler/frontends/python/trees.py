@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 
 def _is_branch(tree: Any, arrays: bool) -> bool:

@@ -13,8 +13,8 @@ from lathe.compiler.program.secrets import PartNumber, named
 from lathe.compiler.program.torus import mix
 from lathe.compiler.program.types import Batch, KeyDomains, Type
 from lathe.compiler.storage import Record
+from lathe.errors import require
 from lathe.optimizer.demand import Work
-from lathe.optimizer.errors import require
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import Floats
 

@@ -22,9 +22,9 @@ from lathe.compiler.program.secrets import PartNumber, named
 from lathe.compiler.program.torus import decode, mix
 from lathe.compiler.program.types import Batch, KeyDomains, Type
 from lathe.compiler.storage import IndexRows, Indices, Integers, Words
+from lathe.errors import require
 from lathe.optimizer import operators
 from lathe.optimizer.demand import Work
-from lathe.optimizer.errors import require
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import Floats
 

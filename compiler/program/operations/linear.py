@@ -21,9 +21,9 @@ from lathe.compiler.program.secrets import Secret, kind_of
 from lathe.compiler.program.torus import mix, row_sums, word
 from lathe.compiler.program.types import Batch, KeyDomains, Type, is_lwe
 from lathe.compiler.storage import Indices, Integers, Words
+from lathe.errors import require
 from lathe.optimizer import operators
 from lathe.optimizer.demand import Work
-from lathe.optimizer.errors import require
 from lathe.optimizer.point import Floats
 
 if TYPE_CHECKING:

@@ -15,8 +15,8 @@ from lathe.compiler.program.operations.base import Numbers, Op, RowReads
 from lathe.compiler.program.port import Port
 from lathe.compiler.program.slots import rotated_from
 from lathe.compiler.program.types import Packed, Type
+from lathe.errors import require
 from lathe.optimizer.bgv.steps import Kind, Step, state_after
-from lathe.optimizer.errors import require
 
 if TYPE_CHECKING:
     from lathe.compiler.program.graph import FheGraph

@@ -19,9 +19,9 @@ from lathe.compiler.program.operations.rotations import ClearRotation
 from lathe.compiler.program.torus import LARGEST_MODULUS, decode, encode, mix
 from lathe.compiler.program.types import KeyDomains, Type
 from lathe.compiler.storage import IndexRows, Indices, Words
+from lathe.errors import require
 from lathe.optimizer import operators
 from lathe.optimizer.demand import Work
-from lathe.optimizer.errors import require
 
 if TYPE_CHECKING:
     from lathe.compiler.program.fingerprints import Masks

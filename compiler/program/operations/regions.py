@@ -14,9 +14,9 @@ from lathe.compiler.program.operations.base import (
 from lathe.compiler.program.types import Batch, Type, is_lwe
 from lathe.compiler.program.views import Taps
 from lathe.compiler.storage import NarrowSets
+from lathe.errors import require
 from lathe.optimizer import operators
 from lathe.optimizer.demand import Work
-from lathe.optimizer.errors import require
 
 if TYPE_CHECKING:
     from lathe.compiler.program.graph import FheGraph

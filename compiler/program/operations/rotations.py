@@ -22,9 +22,9 @@ from lathe.compiler.program.operations.base import (
 from lathe.compiler.program.torus import decode, mix
 from lathe.compiler.program.types import KeyDomains, Type
 from lathe.compiler.storage import IndexRows, Indices, Integers, IntegerSets, WordRows, WordSets
+from lathe.errors import require
 from lathe.optimizer import operators
 from lathe.optimizer.demand import Work
-from lathe.optimizer.errors import require
 from lathe.optimizer.operators import Rounding
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import Floats

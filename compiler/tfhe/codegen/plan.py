@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
+from lathe.errors import NoSolutionError
 from lathe.optimizer.atomic_patterns import TREES
-from lathe.optimizer.errors import NoSolutionError
 
 RotationName = Literal["ks-pbs", "pbs-ks", "ks-free", "lmp", "fdfb-chain", "fdfb-pubmux", "fdfb-tensor"]
 """The patterns that read one table on one argument."""

@@ -19,7 +19,7 @@ from lathe.compiler.tfhe.integers.number import WideInteger, digit_count, reach
 from lathe.compiler.tfhe.integers.radix import Radix, aligned
 from lathe.compiler.tfhe.integers.residues import Basis, Modular, Ring, rebased, recombined
 from lathe.compiler.tfhe.lowering.digits import radices
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 COMPARISONS = ("lt", "eq")
 REMEMBERED = 4

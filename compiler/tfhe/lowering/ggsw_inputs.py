@@ -16,7 +16,7 @@ from lathe.compiler.network import InputDigit, Lookup, Network, Read, Wire
 from lathe.compiler.network.rewiring import Rewiring
 from lathe.compiler.program.port import IN_BITS, Sending
 from lathe.compiler.tfhe.lowering.digits import SPARE_BITS
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 SHORT_INDEX = 12
 """A table may always be read on this many bits, since each costs only a CMux or two."""

@@ -13,7 +13,7 @@ from lathe.compiler.scalar.scalarize import scalarize
 from lathe.compiler.tfhe.lowering.legalize import Legalizer
 from lathe.compiler.tfhe.lowering.lut_cover import LutCover
 from lathe.compiler.tfhe.lowering.outputs import all_digits
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 
 @rare_collections()

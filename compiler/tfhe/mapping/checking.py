@@ -13,7 +13,7 @@ from lathe.compiler.linear import LinearCombination
 from lathe.compiler.network import InputDigit, Lookup, Network
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.tfhe.mapping.networks import complemented
-from lathe.optimizer.errors import LatheError
+from lathe.errors import LatheError
 
 Bits = NDArray[np.uint8]
 """An array with a row for each bit, and a column for each test case."""

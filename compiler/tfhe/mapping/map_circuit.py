@@ -18,17 +18,17 @@ from lathe.compiler.network import Strategy
 from lathe.compiler.options import Options
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.graph import FheGraph
-from lathe.compiler.program.interpreter import Progress
 from lathe.compiler.report import report
 from lathe.compiler.tfhe.codegen import Plan
 from lathe.compiler.tfhe.mapping.checking import checked
 from lathe.compiler.tfhe.mapping.networks import network_of
 from lathe.compiler.tfhe.mapping.proposals import LOUDEST, Family, Proposer
 from lathe.compiler.tfhe.mapping.sources import with_sources
+from lathe.errors import InputError, LatheError, NoSolutionError
 from lathe.optimizer.assessment import assess_jointly
-from lathe.optimizer.errors import InputError, LatheError, NoSolutionError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.parameters import Parameters
+from lathe.progress import Progress
 
 WORDS_FROM, WORDS_UP_TO = 12, 10_000
 """Word-level arithmetic is tried against a mapping of at least so many rotations, if it has at most so many nodes."""

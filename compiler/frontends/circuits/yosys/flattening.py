@@ -16,8 +16,8 @@ from lathe.compiler.frontends.circuits.yosys.memories import rightly_read
 from lathe.compiler.frontends.circuits.yosys.modules import Cell, Design, Module, Wire, plain, read_design
 from lathe.compiler.frontends.circuits.yosys.running import Yosys, YosysError
 from lathe.compiler.strict_json import parse_json
-from lathe.optimizer.errors import InputError
-from lathe.optimizer.spelling import setting
+from lathe.errors import InputError
+from lathe.spelling import setting
 
 _FLATTEN = [
     "proc -noopt",

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 Bit = int | Literal["0", "1", "x", "z"]
 """The number of a net, or a constant."""

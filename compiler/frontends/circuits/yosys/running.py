@@ -16,7 +16,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 CONFINED_SECONDS, CONFINED_MEMORY, CONFINED_FILE_BYTES = 60, 2**31, 2**28
 """For each start of a confined Yosys."""

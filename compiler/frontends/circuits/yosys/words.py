@@ -12,7 +12,7 @@ from lathe.compiler.frontends.circuits.plain_graphs import Value, Writer, as_dig
 from lathe.compiler.frontends.circuits.yosys.modules import Bit, Cell, Module
 from lathe.compiler.frontends.circuits.yosys.word_cells import NoWordsError, cell_value
 from lathe.compiler.graph import Graph, evaluate
-from lathe.optimizer.errors import InputError
+from lathe.errors import InputError
 
 MOST_CELLS = 4096
 """Over all cycles. A design of more is mostly gates already."""

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
-from lathe.optimizer.spelling import setting
+from lathe.spelling import setting
 
 
 class LatheError(Exception):

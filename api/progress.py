@@ -1,0 +1,6 @@
+"""How a long task tells its caller how far it is."""
+
+from collections.abc import Callable
+
+Progress = Callable[[int, int], None]
+"""It is called with how much is done, and of how much."""
