@@ -71,7 +71,7 @@ def check(
 def live_estimator(
     live: bool, checkout: str | PathLike[str] | None, jobs: int, time_limit: float, progress: Progress | None = None
 ) -> Estimator | None:
-    """None stands for the tables."""
+    """Returns the estimator that was asked for, or None for the tables."""
     if not live and checkout is None:
         return None
     from lathe.optimizer.security.live import estimate_live
@@ -98,7 +98,10 @@ def check_source(
     estimator: Estimator | None = None,
     progress: Progress | None = None,
 ) -> Audit:
-    """A file is read as a program or a parameter set, and never run. `progress` follows a netlist's compilation."""
+    """Audits a netlist, or a file, which is read as a program or a parameter set and never run.
+
+    `progress` follows a netlist's compilation.
+    """
     if not isinstance(source, ParameterSet | str | PathLike):
         from lathe.building import build
         from lathe.compiler.options import Options
@@ -130,7 +133,7 @@ def _check_set(source: SetSource, pattern: str | None, settings: Settings, estim
 
 
 def _also_with_lathes_noise(found: Audit, chosen: ParameterSet, goal: Goal) -> Audit:
-    """A set cannot pass by naming a target with a kinder noise model."""
+    """Judges a set by Lathe's noise model too, so that it cannot pass by naming a target with a kinder one."""
     own = audit(chosen.parameters, demand_of(chosen), replace(goal, target=replace(goal.target, noise=LATHE.noise)))
     if not found.ok or own.goal_log2_p_fail <= goal.log2_p_fail:
         return found

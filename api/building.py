@@ -95,13 +95,13 @@ def build_together(
 
 
 def weakness_warnings(program: CompiledProgram) -> list[str]:
-    """For a program whose parameters were given, and so may miss its security level."""
+    """Warns if a program misses its security level, as one whose parameters were given may."""
     advice = f"so keys will be made only with a lower {setting('security')}, or {setting('allow_insecure', True)}"
     return [f"{problem}, {advice}"] if (problem := program.insecurity()) else []
 
 
 def _given_parameters(source: object) -> tuple[Parameters, str | None]:
-    """With the pattern that they are for, if they name one."""
+    """Reads the parameters, and the pattern that they are for, if they name one."""
     from lathe.parameter_files import load_parameter_set, names_program
 
     if isinstance(source, str | PathLike):
@@ -139,7 +139,7 @@ def _changes(
 
 
 def _held_to(program: CompiledProgram, settings: Settings, forced: list[str]) -> CompiledProgram:
-    """A compiled program cannot change. It may be priced for another machine, and held to limits that it meets."""
+    """Holds a compiled program to the limits that are given, and prices it for the profile. Nothing else can change."""
     goal, given = goal_from(**settings), {name for name, value in settings.items() if value is not None}
     if goal.cost_model == program.requirements.cost_model:
         given.discard("cost_model")

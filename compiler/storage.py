@@ -50,7 +50,7 @@ M = TypeVar("M", bound=BaseModel)
 
 
 def changed(record: M, **fields: object) -> M:
-    """A copy with those fields, which is checked again."""
+    """Returns a copy with those fields, which is checked again."""
     return type(record)(**{name: getattr(record, name) for name in type(record).model_fields} | fields)
 
 
@@ -134,7 +134,7 @@ def serialized(kind: Kind, record: Record) -> Parts:
 
 
 def fingerprint(record: Record) -> str:
-    """The same for equal records, in any process."""
+    """Returns a digest that is the same for equal records, in any process."""
     arrays = list[NDArray[Any]]()
     header = json.dumps([record.model_dump(context=arrays), [array.shape for array in arrays]])
     return _digest([header.encode(), *map(_raw, arrays)]).hex()

@@ -23,7 +23,7 @@ Conversion = Callable[[Content, Arrays], None]
 
 
 def _add_identity(program: Content, arrays: Arrays) -> None:
-    """Its source is gone, so this is a digest of its operations as they were stored. It must come first.
+    """Gives a program a digest of its stored operations for an identity, since its source is gone. It must come first.
 
     It leaves out places in the source, and the fields that a file may either state or leave at their default.
     """
@@ -42,7 +42,7 @@ def _add_identity(program: Content, arrays: Arrays) -> None:
 
 
 def _add_noise_limits(program: Content, arrays: Arrays) -> None:
-    """Only a deviation is stored, so where a tail may be heavy, it is taken to be the heaviest."""
+    """Derives each limit from the stored deviation. Where a tail may be heavy, it is taken to be the heaviest."""
     if "parameter_sets" in program:
         kinds = {operation["op"] for operation in program["graph"]["operations"]}
         heavy = not kinds.isdisjoint(("vertical_packing", "read_table", "rotate_rgsw", "tensor_product"))
@@ -75,7 +75,7 @@ def _add_patterns(program: Content, arrays: Arrays) -> None:
 
 
 def _full_domain_pattern(made: list[Content], arrays: Arrays, selects: bool) -> str | None:
-    """A program has one of these for all of its lookups, or for none. Each is told by where a sign goes."""
+    """Tells a full-domain pattern by where a sign goes. A program has one for all of its lookups, or for none."""
     for op in made:
         if op["op"] == "rotate_encrypted":
             first = made[made[op["tables"]]["source"]]
@@ -96,7 +96,7 @@ def _full_domain_pattern(made: list[Content], arrays: Arrays, selects: bool) -> 
 
 
 def _add_result_limits(bundle: Content, arrays: Arrays) -> None:
-    """A whole result states its deviation, and not its program's goal or tails, so both are taken at their worst."""
+    """Derives a whole result's limit from its deviation. Its program's goal and tails are taken at their worst."""
     score = refusal_score(32 - PRODUCT_DEPTH, 2**28) * PRODUCT_TAILS.max() ** 0.5
     for each in bundle["encrypted"].values():
         if each.get("rows") is not None and each["log2_std"] is not None:
@@ -108,7 +108,7 @@ _STEP_NAMES = {"input": "slot_input", "rotate": "rotate_slots", "switch": "switc
 
 
 def _steps_to_operations(program: Content, arrays: Arrays) -> None:
-    """A BGV program was a record of its own, with steps for operations, and no key specification."""
+    """Turns the steps of a BGV program into operations, and lists the keys that they need."""
     if program.pop("scheme", None) != "bgv":
         return
     graph, parameters = program["graph"], program.pop("parameters")
@@ -130,7 +130,7 @@ def _steps_to_operations(program: Content, arrays: Arrays) -> None:
 
 
 def _name_the_ring(keys: Content, arrays: Arrays) -> None:
-    """BGV's key files were records of their own, in which the one secret had no name."""
+    """Puts BGV's keys in a key set, under the name of their secret."""
     if keys.pop("scheme", None) != "bgv":
         return
     ring = keys["specification"]

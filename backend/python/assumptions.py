@@ -19,7 +19,7 @@ class _Value(Record):
 
 
 def bound_contents(program: CompiledProgram, ciphertexts: Ciphertexts, key_id: str) -> Bundle:
-    """Each fresh ciphertext that an assumption reads, unless it has digests, gets those of the inputs it came with."""
+    """Gives each fresh ciphertext that an assumption reads the digests of the inputs it came with, if it has none."""
     bundle = contents(ciphertexts, key_id)
     if not program.assumptions:
         return bundle
@@ -51,7 +51,7 @@ def require_as_checked(program: CompiledProgram, bundle: Bundle) -> None:
 
 
 def _digests(bundle: Bundle, names: Collection[str]) -> dict[str, str]:
-    """A result has none: no assumption was ever checked on it."""
+    """Digests those inputs. A result has no digest, since no assumption was ever checked on it."""
     public = {name: fingerprint(_Value(value=array)) for name, array in bundle.public.items() if name in names}
     fresh = {name: each for name, each in bundle.encrypted.items() if name in names and not each.is_result}
     return public | {name: sha256(repr(each.masks).encode()).hexdigest() for name, each in fresh.items()}

@@ -25,8 +25,11 @@ def needs_public_key() -> str:
 def gathered(
     program: CompiledProgram, key_id: str, inputs: Sequence[Ciphertexts], named: Mapping[str, object]
 ) -> Ciphertexts:
-    """`named` goes before `inputs`, which may come from several parties. For a reusable program, `inputs` may be
-    results: they go to the inputs of their names, or if there is one of them and one input is left, to that."""
+    """Joins the shares in `inputs`, which may come from several parties, with the values that are `named`, which win.
+
+    For a reusable program, `inputs` may be results. Each goes to the input of its name, or if there is one of them and
+    one input is left, to that.
+    """
     ports, public_inputs = program.graph.inputs, program.graph.public.inputs
     encrypted, public = _joined([bound_contents(program, each, key_id) for each in inputs])
     if program.graph.reuse:
@@ -51,7 +54,7 @@ def gathered(
 
 
 def require_all(program: CompiledProgram, held: Container[str]) -> None:
-    """Of a program whose inputs may come apart."""
+    """Names the missing inputs of a program whose inputs may come apart."""
     graph = program.graph
     if graph.takes_inputs_apart and (missing := [name for name in graph.inputs if name not in held]):
         advice = "a result goes to the input of its own name, and any other is given by name"
@@ -60,7 +63,7 @@ def require_all(program: CompiledProgram, held: Container[str]) -> None:
 
 
 def public_inputs(program: CompiledProgram, bundle: Bundle) -> dict[str, Values]:
-    """Held to their declarations, and to the program's assumptions."""
+    """Returns the public inputs, once they are held to their declarations and to the program's assumptions."""
     public = check_inputs(program.graph.public.inputs, {name: array.values for name, array in bundle.public.items()})
     program.check_assumptions(public)
     require_as_checked(program, bundle)
@@ -80,7 +83,7 @@ def _joined(bundles: Sequence[Bundle]) -> tuple[dict[str, Ciphertext], dict[str,
 
 
 def _resized(ciphertext: Ciphertext, port: Port) -> Ciphertext:
-    """A result with as many digits as the port, if they differ only by leading zeros. Otherwise it is unchanged."""
+    """Gives a result as many digits as the port, if they differ only by leading zeros. Otherwise it is unchanged."""
     own, rows = ciphertext.port, ciphertext.rows
     have, want = own.layout, port.layout
     if rows is None or have == want or have.moduli or want.moduli or len({*own.encodings, *port.encodings}) > 1:

@@ -20,7 +20,7 @@ class Calibration(NamedTuple):
 
 
 def calibrate(cases: Sequence[Case], rounds: int, progress: Progress) -> Calibration:
-    """Each case keeps its least time. The rounds are far apart, so that one may fall outside a busy spell."""
+    """Fits a profile to each case's least time. The rounds are far apart, so that one may fall outside a busy spell."""
     least = [float("inf")] * len(cases)
     try:
         for done in range(rounds * len(cases)):

@@ -212,7 +212,7 @@ def contents(ciphertexts: Ciphertexts, key_id: str) -> Bundle:
 def require_fit(
     held: Mapping[str, Ciphertext], ports: Collection[str], mismatch: Callable[[str], str | None], role: str
 ) -> None:
-    """`role` is "input" or "output"."""
+    """Refuses ciphertexts that do not fit the ports, whose `role` is "input" or "output" in the message."""
     if set(held) != set(ports):
         found, wanted = (", ".join(names) or "none" for names in (held, ports))
         raise InputError(f"the ciphertexts hold {found}, but the program's encrypted {role}s are {wanted}")
@@ -227,7 +227,7 @@ def require_fit(
 
 
 def require_independent(masks: Mapping[str, Sequence[object]]) -> None:
-    """Ciphertexts with one mask have the same noise, and a sum of them has more than is counted."""
+    """Refuses ciphertexts that share a mask. They have the same noise, so their sum has more than is counted."""
     names: dict[object, str] = {}
     for name, mask in ((name, mask) for name, each in masks.items() for mask in each if mask):
         if mask in names:
@@ -252,7 +252,7 @@ def too_noisy(name: str) -> InputError:
 
 
 def wanted_outputs(outputs: Collection[str], held: Collection[str]) -> list[str]:
-    """Every output in its order, or just the one that is held."""
+    """Names every output in its order, or just the one that is held."""
     return list(held if len(held) == 1 and set(held) <= set(outputs) else outputs)
 
 

@@ -81,7 +81,7 @@ def decrypt(
 
 
 def _is_noisier(phases: NDArray[np.uint64], port: Port, limit: float) -> bool:
-    """A thousandth of the margin is allowed besides, for the rounding of constants and for dithering."""
+    """Whether any noise passes the limit by a thousandth of the margin, which allows for rounding and dithering."""
     moduli = np.array([each.modulus for each in port.encodings], np.uint64)
     margins = np.abs((phases.reshape(-1, len(moduli)) * moduli).view(np.int64) / 2.0**63)
     return bool((margins > 2 * limit * moduli + 2.0**-10).any())

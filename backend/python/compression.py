@@ -17,8 +17,10 @@ from lathe.errors import InputError
 def compress(
     program: CompiledProgram, keys: EvaluationKeys, results: Ciphertexts, threads: int | None = None
 ) -> Ciphertexts:
-    """The program's failure probability counts the noise that this adds. A result that has no room for any, or that
-    may be fed back, stays whole, as BGV's do."""
+    """Puts results in their compact form. The program's failure probability counts the noise that this adds.
+
+    A result stays whole if it has no room for more noise, may be fed back, or is in slots.
+    """
     secrets, on = program.graph.compressed_secrets, machine(threads)
 
     def compressed(name: str, result: Ciphertext) -> Ciphertext:

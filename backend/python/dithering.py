@@ -24,7 +24,7 @@ _MARGIN_SHARE = 2**19
 
 
 def dithered(graph: FheGraph, name: str, rows: Rows, inputs: Mapping[str, Encrypted]) -> Rows:
-    """Any other result is unchanged."""
+    """Adds the noise to a result that could be divided. Any other is unchanged."""
     if not _can_be_divided(graph, name):
         return rows
     seed = hashlib.shake_128(name.encode(errors="surrogatepass"))

@@ -37,7 +37,7 @@ class NativeKernels:
         return getattr(self, op.op)(op, frame, *sources)
 
     def plain(self, op: ops.Op, frame: Frame, *sources: Rows) -> Any:
-        """It does to each word of a ciphertext what it does to a bare phase."""
+        """Does to each word of a ciphertext what the simulator does to a bare phase."""
         return op.simulate(frame, *sources)
 
     scale = halve = plain

@@ -56,7 +56,7 @@ class SecretKeys(_KeySet):
 
     @contextmanager
     def _record(self) -> Iterator[Record]:
-        """A copy of the secrets, which is wiped afterwards."""
+        """Lends a copy of the secrets, which is wiped afterwards."""
         bits = {name: key.bytes() if name == RING else key.bits() for name, key in self._keys.items()}
         stored = StoredSecrets(id=self.id, specification=self._specification, bits=bits)
         try:
@@ -178,7 +178,7 @@ def _secrets(specification: KeySpecification) -> dict[Secret, _native.SecretKey]
 
 @contextmanager
 def refusal_of(subject: str) -> Iterator[None]:
-    """The kernels raise ValueError for what they do not take."""
+    """Turns the ValueError with which a kernel refuses something into an `InputError` about `subject`."""
     try:
         yield
     except InputError:
@@ -221,7 +221,7 @@ def secrets_for(keys: SecretKeys, needed: KeySpecification) -> Mapping[Secret, _
 
 
 def stored_for(keys: EvaluationKeys, needed: KeySpecification) -> Record:
-    """The seeded form, which is what travels."""
+    """Returns the keys in their seeded form, which is what travels."""
     keys._require(needed)
     return keys._stored
 

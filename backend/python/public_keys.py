@@ -22,7 +22,7 @@ class Coefficients(Record):
         return len(self.glwes) == glwe_words(count, secret.rank, secret.size)
 
     def extracted(self, secret: SecretSpecification, on: _native.Machine, step: int = 1) -> Rows:
-        """An LWE ciphertext for each coefficient. Those of a last, shortened body are `step` apart."""
+        """Extracts an LWE ciphertext for each coefficient. Those of a last, shortened body are `step` apart."""
         whole, rest = divmod(len(self.glwes), secret.dimension + secret.size)
         places = np.arange(max(rest - secret.dimension, 0)) * step
         glwes, body = self.glwes, np.zeros(secret.size, np.uint64)
@@ -37,7 +37,7 @@ class Coefficients(Record):
 def whole_glwes(
     keys: PublicKeys, needed: KeySpecification, name: Secret, words: NDArray[np.uint64], threads: int | None
 ) -> Rows:
-    """A row of (k + 1) N words for each N of `words`, under the secret `name`."""
+    """Encrypts each N of `words` as a row of (k + 1) N words, under the secret `name`."""
     key, secret = public_key_for(keys, needed, name), needed.secrets[name]
     ring, noise = (secret.rank, secret.size), (secret.noise, secret.log2_std)
     glwes = _native.public_encrypt(machine(threads), ring, (bytes.fromhex(key.seed), key.bodies), words, noise)

@@ -57,11 +57,11 @@ class Blocks:
         return self._add(Block("input", operand=number), zeros)
 
     def zero(self) -> int:
-        """Any input serves, at a weight of 0."""
+        """Makes a block of zeros. Any input serves, at a weight of 0."""
         return self._add(Block("combine", (0,), weights=(0,)), np.ones(1, bool))
 
     def combine(self, terms: Sequence[tuple[int, int]]) -> int:
-        """Each term is a block and its weight."""
+        """Adds up the terms, each a block and its weight."""
         totals: dict[int, int] = {}
         for block, weight in terms:
             totals[block] = totals.get(block, 0) + weight

@@ -83,7 +83,7 @@ def cheapest_bgv(
 
 
 def _orders(graph: Graph) -> list[Order]:
-    """Those that lay some input differently."""
+    """Lists the orders that lay out some input differently."""
     shapes = {declared.shape for declared in graph.inputs.values() if declared.secret}
     found: list[Order] = []
     for order in ORDERS:
@@ -103,7 +103,7 @@ class _Search:
         self.errors: list[NoSolutionError] = []
 
     def descend(self, order: Order, adder: str | None) -> None:
-        """From the largest ring, which takes the fewest steps to lower, until smaller ones are too small or dearer."""
+        """Tries rings from the largest, which takes the fewest steps to lower, until they are too small or dearer."""
         options, floors = self._options, list[float]()
         try:
             for lowered, size in self._lowerings(order, adder):

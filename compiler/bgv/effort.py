@@ -32,7 +32,7 @@ class Effort:
 
 
 def allowance(graph: Graph, in_bits: bool) -> Effort:
-    """It grows with what TFHE would have to compile: digits for a sum, and pairs of digits for a product."""
+    """Sets the effort by what TFHE would have to compile: digits for a sum, and pairs of digits for a product."""
     secret = {name for name, declared in graph.inputs.items() if declared.secret}
     spans, total = dict[str, int](), 0.0
     ranges = Ranges(graph)

@@ -45,7 +45,7 @@ class Lowered:
 
 
 def secret_nodes(graph: Graph) -> list[str]:
-    """Those that an output needs, each after those it reads."""
+    """Lists the secret nodes that an output needs, each after those it reads."""
     secret = {name for name, declared in graph.inputs.items() if declared.secret}
     for name in (needed := in_order(graph.nodes, graph.outputs.values())):
         if not secret.isdisjoint(graph.nodes[name].names):
@@ -76,7 +76,7 @@ def lower(
     adder: str | None,
     effort: Effort | None = None,
 ) -> Lowered:
-    """With an `adder`, integers are held in bits."""
+    """Lowers a graph for one ring and one order of its inputs. With an `adder`, integers are held in bits."""
     return _Lowering(graph, ranges, Blocks(ring_size, Publics(graph), effort or Effort()), adder).run(order)
 
 

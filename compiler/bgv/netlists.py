@@ -11,7 +11,7 @@ from lathe.compiler.storage import changed
 
 
 def gates_of(circuit: Circuit) -> Graph:
-    """Each port is an array of its bits, in two's complement."""
+    """Returns a circuit's gates as a graph, in which each port is an array of its bits in two's complement."""
     inputs, outputs = (
         {name: replace(bus, signed=False) for name, bus in ports.items()} for ports in (circuit.inputs, circuit.outputs)
     )
@@ -19,7 +19,7 @@ def gates_of(circuit: Circuit) -> Graph:
 
 
 def with_ports_of(circuit: Circuit, program: CompiledProgram) -> CompiledProgram:
-    """No step changes: an array of bits and an integer in bits have the same items."""
+    """Gives the program the circuit's integer ports. An array of bits and an integer in bits have the same items."""
     graph = program.graph
     inputs = {name: _joined(port, circuit.inputs[name]) for name, port in graph.inputs.items()}
     outputs = {

@@ -19,7 +19,7 @@ MOST_ROTATION_KEYS = 32
 
 
 def placements(lowered: Lowered, ring_size: int, variant: Variant, public_key: bool) -> list[FheGraph]:
-    """The ways that are worth pricing."""
+    """Returns the placements that are worth pricing."""
     first = placed(lowered, ring_size, variant, public_key, settles=False)
     last = State(*max(first.states)[:2])
     rotates = any(
@@ -31,7 +31,7 @@ def placements(lowered: Lowered, ring_size: int, variant: Variant, public_key: b
 
 
 def placed(lowered: Lowered, ring_size: int, variant: Variant, public_key: bool, settles: bool) -> FheGraph:
-    """If it `settles`, the rotations that follow the last product come after one more switch."""
+    """Emits the operations. If it `settles`, the rotations that follow the last product come after one more switch."""
     blocks = lowered.blocks
     roots = [block for _, made in lowered.outputs.values() for block in made]
     depth = max((blocks.depths[root] for root in roots), default=0)
@@ -116,7 +116,8 @@ class _Steps:
         return step
 
     def rotated(self, step: int, distance: int) -> int:
-        """With few keys, the signed digits of a distance go from the highest, so that near distances share most."""
+        """Rotates a value. With few keys it goes by signed digits, from the highest, so that near distances share
+        most."""
         digits = [distance]
         if self._few_keys:
             digits, rest = [], distance % self._row

@@ -20,7 +20,7 @@ BitPlaces = Literal["packed", "apart"] | None
 
 
 def positions(shape: tuple[int, ...], order: Order) -> Cells:
-    """Of each element, in the slots of all of an input's blocks."""
+    """Returns each element's position in the slots of all of an input's blocks."""
     axes = list(range(len(shape)))[::-1]
     if order == "longest-first":
         axes.sort(key=lambda axis: -shape[axis])
@@ -32,7 +32,7 @@ def positions(shape: tuple[int, ...], order: Order) -> Cells:
 
 
 def laid(blocks: Blocks, declared: Int, order: Order, bits: BitPlaces) -> tuple[Port, Integers]:
-    """An input that fills less than a ring is repeated, so that it rotates in a circle of its own."""
+    """Lays out an input. One that fills less than a ring is repeated, so that it rotates in a circle of its own."""
     width, size = bit_width(declared.low, declared.high) if bits else 1, blocks.ring_size
     places = positions(declared.shape, order)[..., None]
     if bits == "packed":
@@ -52,7 +52,7 @@ def laid(blocks: Blocks, declared: Int, order: Order, bits: BitPlaces) -> tuple[
 
 
 def read_off(arrays: Arrays, value: Integers, in_bits: bool) -> tuple[Port, list[int]]:
-    """With the blocks that hold an output. Their other slots are cleared, so that they tell nothing else."""
+    """Returns an output's port and its blocks. Their other slots are cleared, so that they tell nothing else."""
     blocks, cells = arrays.blocks, arrays.isolated(value.cells).ravel()
     public, inverse = np.unique(cells[cells < 0], return_inverse=True)
     encrypted = public.copy()

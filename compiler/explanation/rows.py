@@ -55,7 +55,7 @@ class Rows:
         return np.arange(self.first[value], self.first[value + 1])
 
     def inherited(self, owners: Indices) -> Indices:
-        """A row without an owner takes that of a reader, so a sum is charged to the lookup that it feeds."""
+        """Gives each row without an owner that of a reader, so that a sum is charged to the lookup that it feeds."""
         owners = owners.copy()
         while (known := (owners[self.read] == NOBODY) & (owners[self.readers] != NOBODY)).any():
             owners[self.read[known]] = owners[self.readers[known]]

@@ -39,7 +39,8 @@ class Outline:
 
 
 def outline(program: CompiledProgram) -> Outline:
-    """A stage is a line's lookups at one depth. If that makes too many, depths merge, and then the cheapest lines."""
+    """Makes a stage of each line's work at one depth. If that is too many, depths merge, and then the cheapest
+    lines."""
     graph, rows = program.graph, Rows(program)
     depths, inputs = np.zeros(len(rows.labels), np.intp), dict[str, Indices]()
     depths[: rows.first[-1]] = np.repeat(_depths(program), np.diff(rows.first))

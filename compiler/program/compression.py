@@ -26,12 +26,12 @@ class Compression(Record):
         return self
 
     def shape(self, rows: int, rank: int, size: int) -> tuple[int, int]:
-        """Of the 64-bit words that hold so many results, once they are under a secret of that shape."""
+        """Returns the shape of the 64-bit words that hold so many results, under a secret of that rank and size."""
         if self.packed:
             return -(-glwe_words(rows, rank, size) // RUN), self.bits
         return rows, -(-(rank * size + 1) * self.bits // 64)
 
 
 def glwe_words(count: int, rank: int, size: int) -> int:
-    """Of GLWE ciphertexts that hold `count` values, less the coefficients of a body that hold none."""
+    """Counts the words of GLWE ciphertexts that hold `count` values, less the coefficients of a body that hold none."""
     return -(-count // size) * rank * size + count

@@ -88,14 +88,14 @@ class Demands:
         self.crossings = {crossing: Work.total(work[crossing]) for crossing in crossings(graph).values()}
 
     def extending(self, *extends: Extender | None) -> "Demands":
-        """Of `extended(graph, *extends)`, whose noise is the same."""
+        """Returns the demands of `extended(graph, *extends)`, whose noise is the same."""
         changed = copy(self)
         changed.graph = extended(self.graph, *extends) if any(extends) else self.graph
         changed._rotations = [replace(each, rounding=each.extended(extends[each.part])) for each in self._rotations]
         return changed
 
     def compressing(self, compressions: Mapping[str, Compression | None]) -> "Demands":
-        """Of the same graph, with its outputs compressed in those ways."""
+        """Returns the demands of the same graph, with its outputs compressed in those ways."""
         changed, old = copy(self), self.graph.outputs
         outputs = {name: result.model_copy(update={"compression": compressions[name]}) for name, result in old.items()}
         changed.graph = self.graph.model_copy(update={"outputs": outputs})
@@ -103,7 +103,7 @@ class Demands:
         return changed
 
     def _decryption_checks(self) -> list[list[Check]]:
-        """By part. They are on the compressed results, and so hold for the whole ones too."""
+        """Lists each part's checks on the compressed results. They hold for the whole ones too."""
         graph, decrypted = self.graph, defaultdict[tuple[int, int], Noises](list)
         for name, result in graph.outputs.items():
             part, noise = part_of(graph.output_secrets[name]), self.output_noise[name]
@@ -130,7 +130,7 @@ class Demands:
     def demand(
         self, circuit_bootstrap: CircuitBootstrap | None, extend: Extender | None = None, part: int = 0
     ) -> Demand:
-        """Of one part. If there are others, it has a meaning only within a `JointDemand`."""
+        """Returns one part's demand. If there are others, it has a meaning only within a `JointDemand`."""
         own, checks, work = self.graph.parts[part], self._checks[part] + self._decryptions[part], [self._work[part]]
         sizes = [own.packed_boxes, 1]
         for each in self._rotations:
@@ -147,13 +147,13 @@ class Demands:
         return JointDemand(parts, self.crossings)
 
     def _hearing(self, alone: Check, part: int, incoming: list[tuple[str, Floats, int]]) -> list[Check]:
-        """A part's check on a noiseless ciphertext, made on each of those instead."""
+        """Repeats a part's check on a noiseless ciphertext for each of the `incoming` variances."""
         own = np.zeros(self._width)
         own[columns(part)] = alone.noise
         return [Check(label, alone.margin, noise + own, count, alone.slack) for label, noise, count in incoming]
 
     def _distinct(self, parts: Noises) -> list[tuple[str, Floats, int]]:
-        """Each distinct variance, with the label of its first row and the number of its rows."""
+        """Lists each distinct variance, with the label of its first row and the number of its rows."""
         if not parts:
             return []
         noises, labelled, times = zip(*parts, strict=True)

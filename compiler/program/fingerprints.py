@@ -114,7 +114,7 @@ class Fingerprints:
         return np.asarray(_product(terms, weights)[:, ranks, lanes % width])
 
     def _elements(self, op: ops.Link, elements: Positions) -> Prints:
-        """By place, and then as `elements` are."""
+        """Returns the fingerprints of those elements of a link's source, by place and then as `elements` are."""
         lanes, inner = np.divmod(elements.clip(min=0).ravel(), self.graph.batches[op.source].rows // op.places)
         if op.source in self.kept:
             source = self.kept[op.source]
@@ -136,8 +136,10 @@ class _Slices(dict[int, Prints]):
 
 
 def _product(terms: Prints, weights: NDArray[np.signedinteger]) -> Prints:
-    """Each line of terms times the weights, or times its own, modulo 2^64. Limbs that floats hold exactly let BLAS
-    do the work."""
+    """Multiplies each line of terms by the weights, or by its own, modulo 2^64.
+
+    Limbs that floats hold exactly let BLAS do the work.
+    """
     if weights.ndim > 2:
         return np.asarray((terms[..., None, :] @ weights.astype(np.uint64))[..., 0, :])
     if weights.dtype.itemsize * 8 + len(weights).bit_length() > 31:
@@ -160,7 +162,7 @@ def _follows_from_inputs(graph: FheGraph, first: Numbers) -> NDArray[np.bool_]:
 
 
 def _feeds_a_public_factor(graph: FheGraph, first: Numbers) -> NDArray[np.bool_]:
-    """A public factor may be anything, so whatever it multiplies cannot tell two masks apart."""
+    """Marks the rows that a public factor multiplies. It may be anything, so they cannot tell two masks apart."""
     feeds = np.zeros(first[-1], dtype=bool)
     if not any(isinstance(op, ops.Scale) for op in graph.operations):
         return feeds

@@ -129,7 +129,7 @@ def run_some(
 
 
 def last_reads(operations: Mapping[int, ops.Operation]) -> dict[int, int]:
-    """For each value that these operations read, the last that does."""
+    """Maps each value that these operations read to the last that does."""
     return {source: position for position, operation in operations.items() for source in operation.reads}
 
 

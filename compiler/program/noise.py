@@ -33,8 +33,10 @@ HOPELESS = 2.0**100
 
 
 def variances(graph: FheGraph) -> list[Floats]:
-    """For each value, by row and by the columns of a `JointDemand`. With one part, those are the sources. A row's is
-    a bound for all of its lanes."""
+    """Returns each value's variance, by row and by the columns of a `JointDemand`.
+
+    With one part, the columns are the sources. A row's variance is a bound for all of its lanes.
+    """
     first, (group, repeats) = first_rows(graph), correlation(graph)
     added = _added(graph, first)
     multiplied, linked = (

@@ -38,7 +38,7 @@ class Tfhe:
         return program.joint_demand
 
     def solve(self, program: CompiledProgram, goal: Goal) -> Alternative | None:
-        """It offers nothing for a program of several parts, whose division belongs to its compilation."""
+        """Searches for one set. A program of several parts gets none, since dividing it belongs to its compilation."""
         demand, *others = self.requirements(program).parts
         return None if others else best_parameters(program.parameter_sets[0], demand, goal)
 

@@ -42,7 +42,7 @@ STEPS = (
 
 
 def time_steps(rounds: int, progress: Progress) -> list[StepTimes]:
-    """Each step keeps its least time. The rounds are far apart, so that one may fall outside a busy spell."""
+    """Finds each step's least time. The rounds are far apart, so that one may fall outside a busy spell."""
     cases = [(_parameters(*shape), Computation(shape[0], STEPS, [10], 2, frozenset({1}))) for shape in SHAPES]
     least = np.full((len(cases), len(STEPS)), np.inf)
     for done in range(rounds * len(cases)):

@@ -20,7 +20,7 @@ _DIGIT_BITS = 32
 
 
 def flooded(words: NDArray[np.uint64], parameters: BgvParameters, variance: int) -> NDArray[np.uint64]:
-    """`words` are those of `Whole`. Each coefficient of their phase gains up to `variance`, half by each polynomial."""
+    """Adds up to `variance` to each coefficient of a `Whole` block's phase, half by each polynomial."""
     size, seed = parameters.ring_size, hashlib.sha256(words.astype("<u8", copy=False).data).digest()
     found = words.astype(np.int64).reshape(len(parameters.plaintext_primes), 2, -1, size)
     primes = np.array(parameters.primes[: found.shape[2]])[:, None]

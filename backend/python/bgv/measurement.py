@@ -67,7 +67,7 @@ class Trial:
                 del made[value]
 
     def seconds(self) -> list[float]:
-        """Of each step in one run, by the wall clock. The CPU clock lags by up to a tick behind a kernel's thread."""
+        """Times each step of one run by the wall clock. The CPU clock lags by up to a tick behind a kernel's thread."""
         seconds, start = [], perf_counter()
         for _ in self._run():
             seconds.append(perf_counter() - start)
@@ -75,7 +75,7 @@ class Trial:
         return seconds
 
     def noise(self, steps: set[int] | None = None) -> dict[int, Noise]:
-        """Of those steps, or of all. Noise that has passed half the modulus reads as about that."""
+        """Measures the noise of those steps, or of all. Noise that has passed half the modulus reads as about that."""
         run = enumerate(self._run())
         return {at: self._noise(state, made) for at, (state, made) in run if steps is None or at in steps}
 

@@ -68,7 +68,8 @@ def without_caches(record: R) -> R:
 def cluster_runner(
     program: CompiledProgram, keys: EvaluationKeys, cases: Sequence[object], address: str, memory: float
 ) -> Runner:
-    """It stops, with a MemoryError, once it has made any worker grow by more than `memory` bytes."""
+    """Returns a runner on the cluster. It raises a MemoryError once any worker has grown by more than `memory`
+    bytes."""
     return partial(_run, program, stored_for(keys, program.keys), cases, address, memory)
 
 

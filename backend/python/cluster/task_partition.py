@@ -48,7 +48,7 @@ def is_local(op: ops.Operation) -> bool:
 
 
 def divide(graph: FheGraph, threads: int) -> list[Task]:
-    """For that many threads. Tasks come after those that they read, and the shares of a rotation come in order."""
+    """Makes the tasks for that many threads. Each comes after those it reads, and a rotation's shares come in order."""
     readers: dict[int, set[int]] = defaultdict(set)
     for position, op in enumerate(graph.operations):
         for source in op.reads:
@@ -62,7 +62,7 @@ def divide(graph: FheGraph, threads: int) -> list[Task]:
             narrow.update(range(levels[position], last + 1))
 
     def shares(position: int) -> list[tuple[int, int]]:
-        """Empty if the operation is not split."""
+        """Splits a rotation into ranges of rows. It returns none for an operation that stays whole."""
         op, level = graph.operations[position], levels[position]
         if level in narrow or not isinstance(op, ops.Rotate | ops.MultiValue):
             return []

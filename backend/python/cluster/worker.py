@@ -162,7 +162,7 @@ def _note(order: Order, lease: _Lease, task: Hashable, done: int) -> None:
 
 
 def _ready(order: Order) -> tuple[CompiledProgram, EvaluationKeys, _Lease, int]:
-    """With the worker's threads."""
+    """Returns what a task needs, and the worker's threads, once there is memory for the run."""
     program, keys, lease = _awaited(order)
     threads = get_worker().state.nthreads
     if not lease.has_room:
@@ -187,12 +187,12 @@ def _make_room(program: CompiledProgram, keys: EvaluationKeys, threads: int) -> 
 
 
 def joined(position: int, results: Sequence[Mapping[int, Rows]]) -> Rows:
-    """A value, from the results of the tasks that made its shares. The copy also aligns what came over the network."""
+    """Joins the shares of a value that several tasks made. The copy also aligns what came over the network."""
     return np.concatenate([result[position] for result in results if position in result])
 
 
 def _awaited(order: Order) -> tuple[CompiledProgram, EvaluationKeys, _Lease]:
-    """A worker that joins during a run may be given a task before the coordinator has noticed it."""
+    """Waits for the program and its keys. A worker that joins a run may get a task before the coordinator notices."""
     with _changed:
         if not _changed.wait_for(lambda: order in _leases and {*order[1:]} <= _items.keys(), LEASE_SECONDS):
             raise LatheError(f"a worker waited {LEASE_SECONDS} s for the program and its keys")
