@@ -159,7 +159,21 @@ def writing(x):
     return lathe.scan(lambda s, v: (s, x.__setitem__(0, 1)), 0, x)[0]
 
 
+def test_a_reversed_scan_leaves_each_y_at_the_place_of_its_x():
+    function = lathe.function(x=Int(0, 3, 4))(lambda x: lathe.scan(lambda s, v: (2 * s + v, s), 0, x, reverse=True))
+    for run in function, function.__wrapped__:
+        state, ys = run(np.array([1, 0, 2, 3]))
+        assert (state, ys.tolist()) == (33, [16, 8, 3, 0])
+
+
+def counting(step):
+    calls = itertools.count(1)
+    return lambda x: lathe.scan(lambda s, v: (step(s, v, x[0], next(calls)) % 7, None), 0, x)[0]
+
+
 REFUSED = {
+    "something else each time": counting(lambda s, v, outer, call: s + v * call),
+    "each time that it is called": counting(lambda s, v, outer, call: s + outer * call),
     r"test_scan\.py:\d+: cannot prove a range(.|\n)*within=": folding(lambda s, x: 2 * s + x, 10**6),
     r"stays within 0\.\.9\n(.|\n)*gives 0\.\.12": folding(lambda s, x: s + x, 10**6, within=Int(0, 9)),
     r"stays within 0\.\.9\n(.|\n)*gives 0\.\.21": folding(lambda s, x: 2 * s + x, 10**6, within=Int(0, 9)),

@@ -1,11 +1,11 @@
 """Cuts the body of a scan out of the nodes that tracing its step has recorded."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from lathe.compiler.frontends.python.recording import Recording
 from lathe.compiler.graph import Graph, Int, Node
-from lathe.compiler.graph.model import graph_of, in_order, is_checked
+from lathe.compiler.graph.model import Draft, graph_of, in_order, is_checked
 from lathe.compiler.graph.shapes import MOVES
 
 
@@ -51,6 +51,36 @@ def body_of(
     }
     graph = graph_of(recording, nodes, inputs, named, name="step")
     return Body(graph, invariants, not through_tables.isdisjoint(outputs[: len(carries)]))
+
+
+class Numbering:
+    """Gives two values the same number if they are computed in the same way, whatever their nodes are called."""
+
+    def __init__(self, recording: Recording) -> None:
+        self._recording, self._first = recording, len(recording.nodes)
+        self._numbers: dict[Hashable, int] = {}
+
+    def of_body(self, body: Body) -> Hashable:
+        """Of its results, and of what it reads from outside. Nodes that are older than the numbering go by name."""
+        recording = self._recording
+        newer = {name: recording.nodes[name] for name in recording.names_from(self._first)}
+        return self._of_graph(body.graph), self._of(recording, newer, body.invariants, {})
+
+    def _of_graph(self, graph: Graph) -> Hashable:
+        places: dict[str | int, Hashable] = {name: ("input", place) for place, name in enumerate(graph.inputs)}
+        return self._of(graph, graph.nodes, list(graph.outputs.values()), places)
+
+    def _of(
+        self, draft: Draft, nodes: Mapping[str, Node], wanted: Sequence[str], found: dict[str | int, Hashable]
+    ) -> Hashable:
+        for name in in_order(nodes, wanted):
+            node = nodes[name]
+            arguments = tuple(found.get(each, each) for each in node.args)
+            fields = [value for field, value in vars(node).items() if field not in ("args", "source", "body")]
+            key = (*arguments, *fields, node.body and self._of_graph(draft.bodies[node.body]))
+            is_alias = node.op == "assume"
+            found[name] = arguments[0] if is_alias else ("node", self._numbers.setdefault(key, len(self._numbers)))
+        return tuple(found.get(name, name) for name in wanted)
 
 
 def _constant_part(recording: Recording, name: str) -> dict[str, Node]:

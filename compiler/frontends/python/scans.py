@@ -13,7 +13,7 @@ from lathe.compiler.analysis.induction import UNBOUNDED
 from lathe.compiler.analysis.ranges import scanned
 from lathe.compiler.analysis.reductions import across
 from lathe.compiler.frontends.python import trees
-from lathe.compiler.frontends.python.bodies import Body, body_of
+from lathe.compiler.frontends.python.bodies import Body, Numbering, body_of
 from lathe.compiler.frontends.python.dtypes import BOOLEAN, COUNT, INTEGER, WHOLE, Kind
 from lathe.compiler.frontends.python.recording import Recording
 from lathe.compiler.frontends.python.refusals import ACTIVE, remembering
@@ -33,21 +33,31 @@ MOST_TRACES = 36
 
 
 @remembering
-def scan(step: Step, state: Any, xs: Any = None, within: Any = None, length: int | None = None) -> tuple[Any, Any]:
+def scan(
+    step: Step, state: Any, xs: Any = None, within: Any = None, length: int | None = None, reverse: bool = False
+) -> tuple[Any, Any]:
     """Runs `state, y = step(state, x)` for each `x` along the first axis of `xs`, and gives the last state and the
     stacked `y`s, as `jax.lax.scan` does.
 
     Each of those may be nested tuples, lists and dicts of values, or None. Without `xs`, give the `length`.
+    With `reverse`, the steps run from the last `x` to the first, and each `y` stays at the place of its `x`.
     Lathe proves a range for the state. If it finds none, give one as `within`: an `Int`, or one for each part.
     """
     xs = trees.mapped(lambda each: each if isinstance(each, Tracer) else np.asarray(each), xs, arrays=True)
     length = _length(trees.leaves(xs), length)
+    if reverse:
+        state, ys = scan(step, state, trees.mapped(_reversed, xs), within, length)
+        return state, trees.mapped(_reversed, ys)
     recording = find_recording(trees.leaves([state, xs]))
     if recording is None and ACTIVE.get() is not None:  # The step may still read traced values from outside.
         recording = find_recording(trees.leaves(_looped(step, state, xs, 1)))
     if recording is None:
         return _looped(step, state, xs, length)
     return _Scan(recording, step, state, xs, within, length).recorded()
+
+
+def _reversed(array: Any) -> Any:
+    return array[::-1].copy()
 
 
 def _length(arrays: list[Any], length: Any) -> int:
@@ -95,7 +105,7 @@ class _Scan:
         self._recording, self._step, self._state, self._xs, self._length = recording, step, state, xs, length
         self._starts = [lift(recording, each).copy() for each in trees.leaves(state)]
         self._sliced = [lift(recording, each).copy() for each in trees.leaves(xs)]
-        self._kinds = [each.kind for each in self._starts]
+        self._kinds, self._numbering = [each.kind for each in self._starts], Numbering(recording)
         is_one = within is None or isinstance(within, Int)
         self._within = [within] * len(self._starts) if is_one else trees.matched(state, within, "within")
         for start, given in zip(self._starts, self._within, strict=True):
@@ -144,9 +154,20 @@ class _Scan:
                 raise
             if all(map(holds, carries, grown := self._grown(carries, proven))):
                 self._check_within(following, list(map(join, proven, finals)))
-                return traced
+                return self._repeatable(traced, carries)
             carries = grown if count < PATIENT_TRACES else list(map(_doubled, carries, grown))
         raise InputError(UNBOUNDED)
+
+    def _repeatable(self, traced: _Traced, carries: list[Range]) -> _Traced:
+        """One trace stands for every step, so two must agree. The first may differ, since it also narrows ranges."""
+        for _ in range(2):
+            earlier, traced = traced, self._traced(carries)
+            if self._numbering.of_body(earlier.body) == self._numbering.of_body(traced.body):
+                return earlier
+        raise InputError(
+            "the step of this scan computes something else each time that it is called\n"
+            "Carry what changes in the state, or give it in xs."
+        )
 
     def _first(self, start: Tracer, within: Int | None) -> Range:
         bounds = self._recording.ranges.of(start.node)
