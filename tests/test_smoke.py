@@ -11,6 +11,8 @@ from support.servers import serving
 
 import lathe
 from lathe.cli import app
+from lathe.compiler.graph import evaluate
+from lathe.compiler.rolling import rolled
 from lathe.optimizer.search.set_cover import Limits, Offer, allot
 
 pytestmark = pytest.mark.skipif("LATHE_LOWEST" not in os.environ, reason="tests/lowest runs it")
@@ -56,6 +58,11 @@ def test_bgv():
 def test_the_solver():
     offers = [Offer(frozenset(classes), cost, 0.25, 1) for classes, cost in (({0}, 2), ({1}, 3), ({0, 1}, 6))]
     assert allot(offers, 2, Limits(cost=10, sets=2)).chosen == (0, 1)
+
+
+def test_rolling_a_loop():
+    graph = rolled(lathe.function(x=lathe.Int(0, 49, 50))(lambda x: sum(each * each for each in x)).graph, 16)
+    assert (len(graph.nodes), evaluate(graph, {"x": list(range(50))})["out"]) == (2, 49 * 50 * 99 // 6)
 
 
 @needs_yosys
