@@ -11,6 +11,7 @@ from lathe.compiler.graph import Graph, Int
 from lathe.compiler.options import Options
 from lathe.compiler.program.compiled import CompiledProgram, load_program, open_program
 from lathe.errors import InputError, NoSolutionError, SettingError, blaming
+from lathe.compiler.program.printing import show
 from lathe.goals import goal_from
 from lathe.optimizer.atomic_patterns import pattern_named
 from lathe.optimizer.lookup import ParameterSet
@@ -64,7 +65,8 @@ def build_together(
     graphs = [source for source in sources if isinstance(source, Graph)]
     circuit = sources[0] if len(sources) == 1 and isinstance(sources[0], Circuit) else None
     if len(sources) == 1 and isinstance(program := sources[0], CompiledProgram):
-        return [_held_to(program, settings, _changes(program, pattern, parameters, settings, options))]
+        program = _held_to(program, settings, _changes(program, pattern, parameters, settings, options))
+        return [program.model_copy(update={"listing": show(program)}) if options.show else program]
     if not circuit and (not graphs or len(graphs) < len(sources)):
         raise InputError("to compile functions together, give the source of each, and no compiled program or netlist")
     if not circuit and options.lut_size:
@@ -73,7 +75,7 @@ def build_together(
         raise SettingError("send", "the ports of a netlist are LWE ciphertexts")
     if len(graphs) > 1 and not options.reusable:
         raise InputError(f"several functions are compiled together only with {setting('reusable', True)}")
-    from lathe.compiler.compile import compile_graphs, compile_netlist
+    from lathe.compiler.compile import compile_graphs, compile_netlist, shown
     from lathe.compiler.identity import identity_of
     from lathe.compiler.request import Request
 
@@ -90,8 +92,14 @@ def build_together(
         pattern = pattern or (own if own and pattern_named(own).own_keys and not options.reusable else None)
     request = Request(goal, pattern, given, options, progress)
     programs = [compile_netlist(circuit, request)] if circuit else compile_graphs(graphs, request)
-    identities = [identity_of(circuit)] if circuit else map(identity_of, graphs)
-    return [each.model_copy(update={"identity": own}) for each, own in zip(programs, identities, strict=True)]
+    originals: Sequence[Graph | Circuit] = [circuit] if circuit else graphs
+    finished = []
+    for source, program in zip(originals, programs, strict=True):
+        listing = shown(options.show, source, program) if options.show else None
+        finished.append(
+            program.model_copy(update={"identity": identity_of(source), "batch": options.batch, "listing": listing})
+        )
+    return finished
 
 
 def weakness_warnings(program: CompiledProgram) -> list[str]:
@@ -129,6 +137,7 @@ def _changes(
     """The choices that only a new compilation could follow."""
     forced = {"pattern": pattern, "parameters": parameters, **vars(options), "threads": None}
     forced["public_key"] = options.public_key and not program.graph.public_key
+    forced["batch"], forced["show"] = options.batch not in (1, program.batch), options.show not in (None, "program")
     forced["scheme"] = options.scheme not in (None, "auto", program.graph.scheme)
     forced["unproven_variant"] = options.unproven_variant not in (None, program.graph.variant)
     forced["reusable"] = options.reusable and not program.graph.reuse

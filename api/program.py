@@ -165,6 +165,9 @@ def compile(
     layout: str | None = None,
     adder: str | None = None,
     unproven_variant: Literal["ss", "qe"] | None = None,
+    batch: int = 1,
+    verify: bool = False,
+    show: Literal["graph", "network", "program"] | None = None,
     **settings: Unpack[ProgramSettings],
 ) -> Any:
     """The cheapest Program for `source` that meets the goal, which `settings` make.
@@ -180,6 +183,9 @@ def compile(
     The results of a `reusable` program can be its inputs. A list of sources then gives a list of programs, which share
     their keys and take each other's results. With `public_key`, the keys have a public part, so that others can
     supply inputs.
+
+    One run takes `batch` cases. `verify` simulates even a large program whole against its source, and `show` prints its
+    "graph", "network" or "program".
 
     For a netlist, `top` names the module, `params` sets its parameters, `cycles` says how long a sequential design
     runs, and `lut_size` limits the bits that a lookup reads.
@@ -201,11 +207,15 @@ def compile(
         layout,
         adder,
         unproven_variant,
+        batch,
+        verify,
+        show,
     )
     design, several = DesignOptions(top, cycles, params), isinstance(source, list | tuple)
     sources = [read_source(each, design) for each in (source if isinstance(source, list | tuple) else [source])]
     given = parameters._compiled if isinstance(parameters, Program) else parameters
     programs = [Program(each, settings) for each in build_together(sources, pattern, given, settings, options=options)]
+    print(*(each._compiled.listing for each in programs if show), sep="", end="")
     return programs if several else programs[0]
 
 

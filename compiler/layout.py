@@ -68,7 +68,7 @@ class Layout(Checked):
 
     def join(self, digits: list[Whole]) -> Whole:
         if self.kind == "radix":
-            return self.offset + _number(digits, self.radices)
+            return cast(Whole, self.offset + _number(digits, self.radices))
         capacity = self.capacity
         total: Any = 0
         for run, modulus in zip(self._runs, self.moduli, strict=True):
@@ -86,8 +86,8 @@ def _digits(value: Whole, radices: Sequence[int]) -> list[Whole]:
     return digits
 
 
-def _number(digits: Sequence[Whole], radices: Sequence[int]) -> Whole:
+def _number(digits: Sequence[Whole], radices: Sequence[int]) -> Any:
     value: Any = 0
     for radix, digit in zip(reversed(radices), reversed(digits), strict=True):
         value = value * radix + digit
-    return cast(Whole, value)
+    return value

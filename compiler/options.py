@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from lathe.compiler.graph import Int
+from lathe.compiler.graph.limits import MAX_ELEMENTS
 from lathe.compiler.program.port import Sending
 from lathe.compiler.tfhe.integers import KINDS
 from lathe.errors import SettingError, check_choice, check_count
@@ -15,6 +16,7 @@ CHOICES = {
     "representation": REPRESENTATIONS,
     "scheme": ("auto", "tfhe", "bgv"),
     "layout": ("bits",),
+    "show": ("graph", "network", "program"),
     "adder": ("ripple", "kogge-stone", "packed-ripple", "packed-kogge-stone", "packed-lookahead"),
     "unproven_variant": ("ss", "qe"),
 }
@@ -40,6 +42,12 @@ class Options:
     """For BGV on bits."""
     unproven_variant: Literal["ss", "qe"] | None = None
     """King's variants of BGV, whose security nobody has shown."""
+    batch: int = 1
+    """How many cases one run takes."""
+    verify: bool = False
+    """Whether a program is simulated whole against its source, however large it is."""
+    show: str | None = None
+    """The representation to print."""
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
@@ -49,6 +57,7 @@ class Options:
             if (chosen := getattr(self, name)) is not None:
                 check_count(name, chosen, least, most)
         check_count("threads", self.threads, 1)
+        check_count("batch", self.batch, 1, MAX_ELEMENTS)
         if self.digit_bits and self.representation == "single":
             raise SettingError("digit_bits", f"{setting('representation', 'single')} has no digits")
         if not isinstance(self.send, Mapping | None):

@@ -44,6 +44,10 @@ _OPTIONS = {
     "send": _named(
         "Have an input sent as glwe (packed), ggsw (bits) or packed-ggsw. Repeatable.", "NAME=FORM", list[str] | None
     ),
+    "batch": _named("Take this many cases in one run.  [default: 1]", "B", int | None),
+    "verify": Annotated[
+        bool | None, typer.Option("--verify", help="Simulate the whole program against its source, however large.")
+    ],
     "top": Top,
     "params": Params,
     "cycles": Cycles,

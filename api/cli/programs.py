@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Annotated
@@ -154,12 +155,17 @@ def compile_(
     threads: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Make it fastest on this many.  [default: 1]")
     ] = None,
+    show: Annotated[
+        str | None,
+        typer.Option(metavar="STAGE", help="Print its graph, network or program in place of the report."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Compile a program, and report what was chosen. Several reusable ones share their keys."""
     from lathe.building import weakness_warnings
     from lathe.program import Program
 
+    choices = replace(choices, options=replace(choices.options, show=show))
     with opened_files() as opened:
         read = list(map(choices.read, sources))
     files = [*opened, choices.parameters, settings.get("profile")]
@@ -171,12 +177,18 @@ def compile_(
     for program, path in zip(compiled, paths, strict=False):
         make_folder(path.parent)
         program.save(path)
-    reports = [Program(program).report for program in compiled]
     if as_json:
-        print_json([each.model_dump(mode="json") for each in reports] if reports[1:] else reports[0])
+        answers = [
+            Program(each).report.model_dump(mode="json") | ({"listing": each.listing} if show else {})
+            for each in compiled
+        ]
+        print_json(answers if answers[1:] else answers[0])
         return
-    for report in reports:
-        print_report(report)
+    for program in compiled:
+        if show:
+            print(program.listing, end="")
+        else:
+            print_report(Program(program).report)
 
 
 def _destinations(output: Path, names: list[str], sources: list[FileName | None]) -> list[Path]:

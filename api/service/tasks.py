@@ -79,7 +79,7 @@ def compile_source(asked: Fields, body: Path, work: Path, output: Path | None, p
     if output:
         program.save(output)
     report = Program(program).report.model_dump(mode="json")
-    return report | ({"warnings": noted} if noted else {})
+    return report | {name: each for name, each in (("warnings", noted), ("listing", program.listing)) if each}
 
 
 def spoken(interface: Interface, task: Callable[[Progress], T], progress: Progress) -> T:

@@ -133,7 +133,9 @@ class Candidates:
             yield from self._built(Recipe(network, plan))
 
     def _built(self, recipe: Recipe) -> Iterator[FheGraph]:
-        recipe = Recipe(recipe.network, replace(recipe.plan, public_key=self.options.public_key))
+        recipe = Recipe(
+            recipe.network, replace(recipe.plan, public_key=self.options.public_key, cases=self.options.batch)
+        )
         try:
             built, self._latest = generate_code(*recipe), recipe
         except UnfitError as error:

@@ -9,10 +9,12 @@ from lathe.compiler.autotune.latency import busy
 from lathe.compiler.autotune.parameter_partition import Division, divide
 from lathe.compiler.autotune.pricing import Pricing
 from lathe.compiler.autotune.tuning import variants
-from lathe.compiler.autotune.verification import is_quick_to_simulate, verified, verify_bodies
+from lathe.compiler.autotune.verification import verify_bodies
 from lathe.compiler.collector import rare_collections
 from lathe.compiler.graph import Graph
 from lathe.compiler.graph.assumptions import assumed_part
+from lathe.compiler.graph.batching import in_batch
+from lathe.compiler.network.printing import show
 from lathe.compiler.options import Options
 from lathe.compiler.program.compiled import CompiledProgram, Search
 from lathe.compiler.program.demands import Demands, Extender
@@ -44,14 +46,17 @@ def compile_graph(
     progress: Progress | None = None,
     options: Options = Options(),  # noqa: B008  (it is frozen)
 ) -> CompiledProgram:
-    """With `parameters`, only the graph is chosen. Their security is judged when keys are made, and not here."""
+    """Compiles a graph to the cheapest TFHE program, and checks the body of each region against its source.
+
+    With `parameters`, only the operations are chosen. Their security is judged when keys are made, and not here.
+    """
     check_request(goal, pattern)
     options.check_sent(graph.inputs)
     candidates = Candidates(graph, pattern, options, parameters is not None, goal.cost_model == "key-size")
     program = cheapest_program(candidates, goal, parameters, progress)
     assert candidates.best is not None
     verify_bodies(graph.name, *candidates.best)
-    return verified(graph, program) if is_quick_to_simulate(program.graph) else program
+    return program
 
 
 def cheapest_program(
@@ -80,8 +85,11 @@ def cheapest_program(
         search = Search(lower_bound=division.lower_bound, cut_short=tuple(name for name in stopped if stopped[name]))
         if division.found:
             chosen, sets = division.found.analysis, division.found.sets
+    assert candidates.best is not None
+    text = show(graph.name, candidates.best.network) if options.show == "network" else None
+    graph = in_batch(graph, options.batch)
     program = finished(graph.name, (graph.inputs, graph.returns), chosen, sets, goal)
-    return program.model_copy(update={"assumptions": assumed_part(graph), "search": search})
+    return program.model_copy(update={"assumptions": assumed_part(graph), "search": search, "listing": text})
 
 
 def _divided(candidates: Candidates, best: _Choice, goal: Goal, pattern: str | None, pricing: Pricing) -> Division:

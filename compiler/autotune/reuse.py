@@ -12,12 +12,12 @@ from lathe.compiler.autotune.extensions import extenders
 from lathe.compiler.autotune.finishing import finished
 from lathe.compiler.autotune.lowerings import last_resorts, representations
 from lathe.compiler.autotune.pricing import Pricing
-from lathe.compiler.autotune.verification import verified
 from lathe.compiler.collector import rare_collections
 from lathe.compiler.graph import Graph
 from lathe.compiler.graph.assumptions import assumed_part
 from lathe.compiler.graph.inlining import with_scans_unrolled
 from lathe.compiler.network import Lookup, Network
+from lathe.compiler.network.printing import show
 from lathe.compiler.options import Options
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.compiled import CompiledProgram, Search
@@ -68,23 +68,24 @@ def compile_reusable(
         for family in families:
             extends, demands = _demands(family, goal, pattern, parameters)
             if found := pricing.improvement(demands, pricing.idleness(*family)):
-                best, families.solved = (family, extends[found.index], found), True
+                best, families.solved = (family, families.networks, extends[found.index], found), True
         if best:
             break
     if best is None:
         quoting = graphs[0].model_copy(update={"lines": {k: v for graph in graphs for k, v in graph.lines.items()}})
         raise pricing.error(quoting, families.refusal)
-    family, extend, solution = best
+    family, networks, extend, solution = best
     # The set is the cheapest for all of them together, which bounds none of several alone.
     bound = solution.cost if len(graphs) == 1 else 0
     search = None if parameters else Search(lower_bound=bound, cut_short=("candidates",) * families.cut_short)
     programs = []
-    for graph, built in zip(graphs, family, strict=True):
+    for graph, network, built in zip(graphs, networks, family, strict=True):
+        listing = show(graph.name, network) if options.show == "network" else None
         program = finished(
             graph.name, (graph.inputs, graph.returns), extended(built, extend), solution.parameters, goal
         )
-        program = program.model_copy(update={"assumptions": assumed_part(graph), "search": search})
-        programs.append(verified(graph, program))
+        program = program.model_copy(update={"assumptions": assumed_part(graph), "search": search, "listing": listing})
+        programs.append(program)
     return programs
 
 
@@ -96,6 +97,8 @@ class _Families:
         self._plans = [replace(plan, public_key=options.public_key) for plan in plans]
         self._choices = [each for each in representations(options) if each.kind == "radix"]
         self.solved = self.cut_short = False
+        self.networks: list[Network] = []
+        """Those of the latest family."""
         self.refusal: LatheError | None = None
 
     def __iter__(self) -> Iterator[list[FheGraph]]:
@@ -105,7 +108,7 @@ class _Families:
                 self.cut_short = True
                 return
             try:
-                networks = [lower_in(graph, choices, peers) for graph in self._graphs]
+                networks = self.networks = [lower_in(graph, choices, peers) for graph in self._graphs]
                 for plan in self._plans if any(map(_shares, networks)) else self._plans[:1]:
                     spent += sum(len(network.wires) for network in networks)
                     yield _agreed(networks, plan, self._graphs)

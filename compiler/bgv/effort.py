@@ -14,6 +14,7 @@ from lathe.compiler.graph.shapes import MOVES
 LEAST_EFFORT = 4000
 SLOTS_PER_BLOCK = 2048
 """Working on this many slots takes as long as making one more block."""
+_NO_POLYNOMIALS = ("lookup", "lt", "le", "gt", "ge", "eq", "ne", "min", "max", "abs", "floordiv", "rshift")
 _PRODUCTS = ("mul", "pow", "matmul", "correlate", "product", "cumprod")
 
 
@@ -42,8 +43,9 @@ def allowance(graph: Graph, in_bits: bool) -> Effort:
         if not (node := graph.nodes.get(name)) or secret.isdisjoint(reads := node.names):
             continue
         secret.add(name)
-        if node.table is not None and spans[reads[0]] > 2 and not in_bits and not graph.assumptions:
-            return Effort(0)  # An output needs a lookup that is no polynomial.
+        is_wide = any(spans[each] > 2 for each in reads if each in secret)
+        if node.op in _NO_POLYNOMIALS and is_wide and spans[name] > 1 and not in_bits and not graph.assumptions:
+            return Effort(0)
         if node.op not in MOVES:
             bits = max(spans[each] - 1 for each in (name, *reads)).bit_length()
             multiplies = node.op in _PRODUCTS and (node.op != "mul" or len(reads) > 1)

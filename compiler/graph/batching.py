@@ -45,6 +45,11 @@ def batched(graph: Graph, size: int, names: Collection[str] | None = None) -> Gr
     return batch.builder.finish({output: batch.spread(values[name]) for output, name in graph.outputs.items()})
 
 
+def in_batch(graph: Graph, size: int) -> Graph:
+    """Returns what a program computes that takes that many cases in one run. A single case has no leading axis."""
+    return batched(graph, size) if size > 1 else graph
+
+
 class Batch:
     """Adds to a graph the nodes that carry out one operation on `size` cases."""
 

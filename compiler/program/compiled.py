@@ -8,7 +8,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from lathe.compiler import storage
 from lathe.compiler.graph import Graph, Int, Returns, evaluate
@@ -96,6 +96,10 @@ class CompiledProgram(Record):
     noise_limits: dict[str, NoiseLimits] = Field(default={})
     search: Search | None = None
     """None if the parameters were given."""
+    batch: PositiveInt = 1
+    """How many cases one run takes. If there are several, they lie along the first axis of every input and output."""
+    listing: str | None = Field(default=None, exclude=True, repr=False)
+    """The text of the representation that was asked to be shown. It is not stored."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -109,6 +113,9 @@ class CompiledProgram(Record):
         declared = self.inputs == ports | graph.public.inputs and ports.keys().isdisjoint(graph.public.inputs)
         require(declared, "its inputs are not those of its graph")
         check_returns(self.returns, graph.outputs)
+        shapes = [each.shape for each in self.inputs.values()] + [each.port.shape for each in graph.outputs.values()]
+        batched = self.batch == 1 or all(shape[:1] == (self.batch,) for shape in shapes)
+        require(batched, "its ports do not have an axis for its batch")
         in_digits = {name for name, result in graph.outputs.items() if not result.port.in_slots}
         require(
             set(self.output_log2_std) == set(self.noise_limits) == in_digits, "its outputs are not those of its graph"

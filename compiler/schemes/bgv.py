@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from lathe.compiler.graph import Graph
+from lathe.compiler.graph.batching import in_batch
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.operations import PackedOp
 from lathe.compiler.schemes.protocol import Offer, ProgramAssessment, SetReport
@@ -24,7 +25,8 @@ class Bgv:
         from lathe.compiler.bgv.choice import cheapest_bgv  # Whoever only assesses programs needs no lowering.
 
         try:
-            found = cheapest_bgv(graphs[0], request.goal, request.options, request.progress, bounded)
+            graph = in_batch(graphs[0], request.options.batch)
+            found = cheapest_bgv(graph, request.goal, request.options, request.progress, bounded)
         except (InputError, NoSolutionError) as error:
             return Offer(refusal=error)
         return Offer([found] if found else [])

@@ -21,8 +21,6 @@ class Offer(NamedTuple):
     programs: Sequence[CompiledProgram] = ()
     refusal: LatheError | None = None
     """None, with no program, if a bounded search gave up."""
-    verified: bool = False
-    """Whether the programs have been simulated against their sources."""
 
 
 class SetReport(Frozen):

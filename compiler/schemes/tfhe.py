@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lathe.compiler.graph import Graph
+from lathe.compiler.graph.batching import in_batch
 from lathe.compiler.graph.inlining import with_scans_unrolled
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.compiled import CompiledProgram
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 class Tfhe:
     def candidates(self, graphs: Sequence[Graph], request: "Request", bounded: bool = False) -> Offer:
         try:
-            return Offer(_compiled(graphs, request), verified=True)
+            return Offer(_compiled(graphs, request))
         except (InputError, NoSolutionError) as error:
             return Offer(refusal=error)
 
@@ -55,9 +56,16 @@ class Tfhe:
 
 def _compiled(graphs: Sequence[Graph], request: "Request") -> list[CompiledProgram]:
     from lathe.compiler.autotune import compile_graph, compile_reusable  # Whoever only assesses needs no lowering.
+    from lathe.compiler.autotune.arrays import size_of
     from lathe.compiler.tfhe.bit_layout import on_bits
 
-    if request.options.layout == "bits":
+    options = request.options
+    if options.batch > 1 and (
+        options.layout or options.reusable or options.send or size_of(graphs[0]).reads_a_secret_table
+    ):
+        graphs = [in_batch(graph, options.batch) for graph in graphs]  # Such ports cannot be shared out among cases.
+        return _compiled(graphs, replace(request, options=replace(options, batch=1)))
+    if options.layout == "bits":
         split = [on_bits(with_scans_unrolled(graph)) for graph in graphs]
         programs = _compiled([each.graph for each in split], request.without_layout())
         return [each.joined(program) for each, program in zip(split, programs, strict=True)]

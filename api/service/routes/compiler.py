@@ -24,6 +24,8 @@ class Compiled(Report):
     """Its id, if it was stored."""
     warnings: tuple[str, ...] = ()
     """Those that `lathe compile` prints."""
+    listing: str | None = None
+    """The representation that `show` names."""
 
 
 @router.post(

@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from lathe.compiler.graph import Int
+from lathe.compiler.graph.batching import batched
 from lathe.compiler.layout import Layout
 from lathe.compiler.linear import LinearCombination
 from lathe.compiler.network import Network, Output
@@ -30,6 +32,7 @@ def generate_code(network: Network, plan: Plan, partition: Partition | None = No
 
     Several parts, or inputs under the LWE key, need a plan whose rotation is `ks-pbs` or `pbs-ks`.
     """
+    network = _in_batch(network, plan.cases)
     groups, partition = grouped(network, plan), partition or Partition()
     for group, part in zip(groups, partition.groups, strict=False):
         group.part = part
@@ -89,6 +92,14 @@ def generate_code(network: Network, plan: Plan, partition: Partition | None = No
         labels=tuple(builder.labels),
         public_key=plan.public_key,
     )
+
+
+def _in_batch(network: Network, cases: int) -> Network:
+    if cases == 1:
+        return network
+    inputs = {name: replace(each, shape=(cases, *each.shape)) for name, each in network.inputs.items()}
+    outputs = {name: replace(each, shape=(cases, *each.shape)) for name, each in network.outputs.items()}
+    return replace(network, inputs=inputs, outputs=outputs, public=batched(network.public, cases), cases=cases)
 
 
 def _port(values: Int | Output, layout: Layout, units: Sequence[Unit], packing: Packing | None = None) -> Port:

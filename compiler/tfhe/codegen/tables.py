@@ -1,5 +1,6 @@
 """Converts tables to the form that a blind rotation holds: on half of the torus, with their negation on the other."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,13 @@ def short_lengths(table: Table) -> frozenset[int]:
     span = table.shape[-1]
     if span > LONGEST_SHORTENED:
         return frozenset()
-    steps = np.diff(table.reshape(-1, span).astype(np.int64))
+    return _short_lengths(np.diff(table.reshape(-1, span).astype(np.int64)).tobytes(), span)
+
+
+@lru_cache(maxsize=1024)
+def _short_lengths(differences: bytes, span: int) -> frozenset[int]:
+    """Each candidate of a program asks about the same tables."""
+    steps = np.frombuffer(differences, np.int64).reshape(-1 if span > 1 else 1, span - 1)
     lengths = np.arange(1, span - 1)
     likely = lengths[(steps[:, lengths] == -steps[:, :1]).all(axis=0)].tolist()
     return frozenset([span - 1, *(n for n in likely if np.array_equal(steps[:, n:], -steps[:, : span - 1 - n]))])

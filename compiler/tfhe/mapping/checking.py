@@ -1,14 +1,15 @@
 """Simulates a mapped circuit against its source: on every input if they are few, and otherwise on seeded ones."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from random import Random
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lathe.compiler.autotune.verification import samples, simulates_to
+from lathe.compiler.autotune.verification import is_quick_to_simulate, samples, simulates_to
 from lathe.compiler.frontends.circuits import Circuit
 from lathe.compiler.frontends.circuits.model import spans
+from lathe.compiler.graph.arrays import Values
 from lathe.compiler.linear import LinearCombination
 from lathe.compiler.network import InputDigit, Lookup, Network
 from lathe.compiler.program.compiled import CompiledProgram
@@ -41,9 +42,16 @@ def agrees(circuit: Circuit, network: Network) -> bool:
 
 def _runs(circuit: Circuit, program: CompiledProgram) -> Iterator[bool]:
     chance = Random(0)
-    for _ in range(samples(program)):
+    for _ in range(samples(program) if is_quick_to_simulate(program.graph) else 0):
         values = {name: bus.join(chance.choices((0, 1), k=bus.bits)) for name, bus in circuit.inputs.items()}
-        yield simulates_to(program.simulate, values, circuit.evaluate(values))
+        yield simulates_to(
+            program.simulate,
+            *(_in_every_case(each, program.graph.cases) for each in (values, circuit.evaluate(values))),
+        )
+
+
+def _in_every_case(values: Mapping[str, Values], cases: int) -> dict[str, Values]:
+    return {name: np.stack([each] * cases) if cases > 1 else each for name, each in values.items()}
 
 
 def _cases(circuit: Circuit, network: Network) -> Iterator[Bits]:

@@ -103,7 +103,9 @@ def compile_circuit(
     if best is None:
         raise errors[0]
     cost, program, network = best
-    has_words = circuit.words and len(circuit.words.nodes) <= WORDS_UP_TO and not options.lut_size
+    has_words = (
+        circuit.words and len(circuit.words.nodes) <= WORDS_UP_TO and not options.lut_size and options.batch == 1
+    )
     if has_words and report(program).blind_rotations >= WORDS_FROM:
         with suppress(LatheError):
             if _cost(rival := lowered(), goal, options.threads) < cost:

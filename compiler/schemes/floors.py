@@ -1,0 +1,43 @@
+"""Estimates the least that a program could cost in TFHE, without lowering it."""
+
+from collections import Counter
+from math import prod
+
+from lathe.compiler.bgv.lowering import secret_nodes
+from lathe.compiler.graph import Graph
+from lathe.compiler.graph.shapes import MOVES
+from lathe.compiler.program.compiled import CompiledProgram
+from lathe.compiler.program.operations.packed import Multiply
+from lathe.compiler.request import Request
+from lathe.optimizer.query import Query, find
+
+PRODUCTS_IN_A_LOOKUP, SUMS_IN_A_LOOKUP = 16, 100_000
+"""TFHE makes fewer tensor products, or sums of two ciphertexts, at the cost of its cheapest lookup."""
+BITS_IN_A_PRODUCT = 16
+"""No single ciphertext of TFHE holds a wider one."""
+
+
+def tfhe_floor(graph: Graph, packed: CompiledProgram, request: Request) -> float:
+    """Estimates the least that TFHE could cost. A wide program takes it minutes to compile, which this spares."""
+    if request.goal.cost_model == "key-size":
+        return 0
+    built, work = packed.graph, _needed_work(graph)
+    labels = {op.label for op in built.operations if isinstance(op, Multiply)}
+    sources, ports = {built.labels[label] for label in labels}, built.inputs.values()
+    widest = max((steps for name, steps in work.items() if graph.source(name) in sources), default=0)
+    products = min(widest * max(port.bits or 1 for port in ports), max(port.items for port in ports))
+    products *= max(built.computation.span.bit_length() // BITS_IN_A_PRODUCT, 1)
+    lookups = max(products / PRODUCTS_IN_A_LOOKUP, sum(work.values()) / SUMS_IN_A_LOOKUP)
+    lookup = find(Query(precision=1, batch=64), request.goal) if lookups >= 0.1 else None
+    return lookups * (lookup.cost or 0) if lookup else 0
+
+
+def _needed_work(graph: Graph) -> dict[str, int]:
+    """Counts the scalar steps of each secret node, on no more elements than its readers take."""
+    taken, found = Counter({name: prod(graph.shapes[name]) for name in graph.outputs.values()}), {}
+    for name in reversed(secret_nodes(graph)):
+        node, size = graph.nodes[name], prod(graph.shapes[name])
+        steps = graph.work([name]) * min(taken[name], size) // max(size, 1)
+        taken.update(dict.fromkeys(node.names, steps))
+        found[name] = 0 if node.op in MOVES else steps
+    return found
