@@ -10,8 +10,8 @@ from lathe.compiler.frontends.circuits import Circuit, DesignOptions
 from lathe.compiler.graph import Graph, Int
 from lathe.compiler.options import Options
 from lathe.compiler.program.compiled import CompiledProgram, load_program, open_program
-from lathe.errors import InputError, NoSolutionError, SettingError, blaming
 from lathe.compiler.program.printing import show
+from lathe.errors import InputError, NoSolutionError, SettingError, blaming
 from lathe.goals import goal_from
 from lathe.optimizer.atomic_patterns import pattern_named
 from lathe.optimizer.lookup import ParameterSet

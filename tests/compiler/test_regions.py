@@ -1,0 +1,186 @@
+"""Programs that are lowered by regions, against NumPy and against their own expansion."""
+
+from random import Random
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+from support.arrays import random_program, sample
+from support.expansion import expanded
+
+import lathe
+from lathe import Int
+from lathe.compiler.autotune.arrays import ByRegions, region_lowerings, size_of
+from lathe.compiler.options import Options
+from lathe.compiler.program.noise import variances
+from lathe.compiler.program.simulator import simulate
+from lathe.compiler.regions import Sums, regions_of
+from lathe.compiler.tfhe.codegen import Plan, generate_code
+
+PLANS = [
+    Plan(),
+    Plan(sharing="multi-value", widest_shared=32),
+    Plan(sharing="many-lut", widest_shared=64),
+    Plan("pbs-ks"),
+]
+BOX = np.array([12, 5, 6, 11, 9, 0, 10, 13, 3, 14, 15, 8, 4, 7, 1, 2])
+
+
+def built(function, inputs, chance=None):
+    graph = lathe.function(**inputs)(function).graph
+    ways = [each for each in region_lowerings(graph, size_of(graph), None, Options()) if isinstance(each, ByRegions)]
+    way, plan = (chance.choice(ways), chance.choice(PLANS[: 3 if graph.bodies else 4])) if chance else (ways[0], Plan())
+    return generate_code(way.network(graph), plan)
+
+
+def looseness(graph):
+    """For each value that has noise, the least and the greatest ratio of its bound to the noise of any lane."""
+    whole, places = expanded(graph)
+    exact = variances(whole)
+    for bound, own in zip(variances(graph), places, strict=True):
+        loudest = np.concatenate([exact[each] for each in own]).reshape(-1, *bound.shape).max(axis=0)
+        if loudest.any():
+            ratios = bound[loudest > 0] / loudest[loudest > 0]
+            yield ratios.min(), ratios.max()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_random_array_program_equals_numpy_and_bounds_the_noise_of_its_expansion(seed):
+    function, inputs = random_program(seed)
+    graph, values = built(function, inputs, Random(seed)), sample(inputs, seed)
+    for found, wanted in zip(simulate(graph, values).values(), function(**values), strict=True):
+        assert np.array_equal(found, wanted)
+    assert all(least >= 1 - 1e-9 for least, _ in looseness(graph))
+
+
+def _twice(x):
+    return np.concatenate([x, x])
+
+
+FILTER = np.arange(40) % 5 - 2
+CORRELATED = {
+    "equal filters": lambda x: ((x @ np.stack([FILTER] * 40, axis=1)) % 3).sum(),
+    "opposite filters": lambda x: ((x @ np.stack([FILTER, -FILTER] * 20, axis=1)) % 3).sum(),
+    "a broadcast": lambda x: (np.broadcast_to(x[0], 50) % 3).sum(),
+    "a copy": lambda x: (_twice(x) % 3).sum(),
+    "padding": lambda x: (sliding_window_view(np.pad(x[:1], 45), 3).sum(axis=1) % 3).sum(),
+    "bodies that differ in a constant": lambda x: ((x[0] + np.arange(60) % 2) % 3).sum(),
+}
+
+
+@pytest.mark.parametrize("name", CORRELATED)
+def test_lanes_with_equal_masks_add_their_deviations(name):
+    assert all(least >= 1 - 1e-9 for least, _ in looseness(built(CORRELATED[name], {"x": Int(0, 3, 40)})))
+
+
+def test_independent_lanes_add_their_variances():
+    weights = np.random.default_rng(0).integers(1, 4, (40, 50))
+    graph = built(lambda x: ((x % 3) @ weights % 3).sum(), {"x": Int(0, 7, 40)})
+    assert max(most for _, most in looseness(graph)) < 1.01
+
+
+def test_equal_layers_share_one_body():
+    def layers(x):
+        for _ in range(12):
+            x = lathe.table(BOX)[x + np.roll(x, 1)] // 2
+        return x
+
+    graph = lathe.function(x=Int(0, 7, 5000))(layers).graph
+    network = region_lowerings(graph, size_of(graph), None, Options())[0].network(graph)
+    assert len(regions_of(graph, Sums()).dag) == 12 and len(network.bodies) <= 3
+
+
+def test_a_table_on_ten_million_values_is_as_small_as_one_on_ten_thousand(tmp_path):
+    sizes = []
+    for count in (10**4, 10**7):
+        program = lathe.compile(lathe.function(x=Int(0, 15, count))(lambda x: lathe.table(BOX)[x]))
+        program.save(path := tmp_path / f"{count}.lathe")
+        sizes.append(path.stat().st_size)
+        assert lathe.load(path).report.blind_rotations == count
+    assert sizes[1] < 1.1 * sizes[0] < 10_000
+
+
+def test_the_failure_probability_counts_every_lane():
+    report = lathe.compile(lathe.function(x=Int(0, 15, 2**25))(lambda x: lathe.table(BOX)[x])).report
+    assert report.log2_p_fail_per_bootstrap + 25 - 1e-6 <= report.log2_p_fail <= -128
+
+
+def machine(symbols):
+    return lathe.scan(lambda state, symbol: (lathe.table(BOX // 2)[2 * state + symbol], None), 0, symbols)[0]
+
+
+def test_a_scan_of_a_million_steps_stays_rolled(tmp_path):
+    program = lathe.compile(lathe.function(symbols=Int(0, 1, 10**6))(machine))
+    program.save(path := tmp_path / "machine.lathe")
+    assert program.report.blind_rotations == 10**6 and path.stat().st_size < 10_000
+
+
+def test_a_python_loop_becomes_a_scan(monkeypatch):
+    monkeypatch.setattr("lathe.compiler.autotune.arrays.FEW_WIRES", 1000)
+
+    def last_state(symbols):
+        state = 0
+        for symbol in symbols:
+            state = lathe.table(BOX // 2)[2 * state + symbol]
+        return state
+
+    program = lathe.compile(lathe.function(symbols=Int(0, 1, 2500))(last_state))
+    symbols = np.random.default_rng(0).integers(0, 2, 2500)
+    assert "scan" in [region.kind for region in program._compiled.graph.regions]
+    assert program.simulate(symbols=symbols) == last_state(symbols)
+
+
+def network_like_lenet(x):
+    random = np.random.default_rng(5)
+    windows = sliding_window_view(x, (3, 3), axis=(0, 1))
+    x = np.clip(np.tensordot(windows, random.integers(-1, 2, (1, 3, 3, 2)), 3) >> 1, 0, 3)
+    x = x.reshape(3, 2, 3, 2, 2).max(axis=(1, 3)).ravel()
+    return np.clip(x @ random.integers(-1, 2, (18, 6)) >> 2, 0, 3) @ random.integers(-2, 3, (6, 3))
+
+
+def running_total(x, step):
+    return lathe.scan(lambda total, each: ((total + each * step) % 100, total > 50), 7, x)
+
+
+ENCRYPTED = {
+    "a small LeNet": (network_like_lenet, {"x": Int(0, 3, (8, 8, 1))}, {}),
+    "a scan in digits": (running_total, {"x": Int(0, 9, 6), "step": Int(1, 3, secret=False)}, {"digit_bits": 2}),
+    "a wide sum": (lambda x: x @ np.full((40, 2), 37) > 2000, {"x": Int(0, 3, 40)}, {"digit_bits": 2}),
+}
+
+
+@pytest.mark.parametrize("name", ENCRYPTED)
+def test_regions_run_encrypted(name, monkeypatch, tmp_path):
+    monkeypatch.setattr("lathe.compiler.autotune.arrays.goes_by_regions", lambda *_: True)
+    function, inputs, options = ENCRYPTED[name]
+    traced = lathe.function(**inputs)(function)
+    lathe.compile(traced, scheme="tfhe", p_fail="2^-40", **options).save(tmp_path / "program.lathe")
+    program, values = lathe.load(tmp_path / "program.lathe", p_fail="2^-40"), sample(inputs, 1)
+    keys = program.keygen()
+    results = program.evaluate(keys.evaluation, program.encrypt(keys, **values))
+    assert len(program._compiled.graph.regions) > 1
+    for each in (results, program.compress(keys.evaluation, results)):
+        np.testing.assert_equal(program.decrypt(keys, each), traced(**values))
+
+
+@pytest.mark.parametrize("scheme", ["tfhe", "bgv"])
+def test_a_batch_runs_many_cases_with_their_own_public_inputs(scheme):
+    function = lathe.function(x=Int(0, 3, 2), k=Int(1, 3, secret=False))(lambda x, k: x[0] * x[1] * k + x)
+    program, random = lathe.compile(function, batch=5, scheme=scheme), np.random.default_rng(0)
+    x, k, keys = random.integers(0, 4, (5, 2)), random.integers(1, 4, 5), program.keygen()
+    found = program.decrypt(keys, program.evaluate(keys.evaluation, program.encrypt(keys, x=x, k=k)))
+    assert np.array_equal(found, (x[:, 0] * x[:, 1] * k)[:, None] + x)
+
+
+@pytest.mark.parametrize(
+    ("stage", "words"),
+    [
+        ("graph", ["input symbols: secret int[20000] 0..1", "scan", "lookup"]),
+        ("network", ["scan 20000 {", "lut t0<16>", "next state of link"]),
+        ("program", ["scan 20000 {", "carry", "rotate"]),
+    ],
+)
+def test_each_representation_is_printed(stage, words, capsys):
+    lathe.compile(lathe.function(symbols=Int(0, 1, 20000))(machine), show=stage)
+    text = capsys.readouterr().out
+    assert text.startswith(f"{stage} machine") and all(word in text for word in words)
