@@ -17,6 +17,7 @@ from lathe.compiler.network import Network, Ports
 from lathe.compiler.options import Options
 from lathe.compiler.regions import Region, Regions, Sums, linked, regions_of
 from lathe.compiler.scalar.nodes import Call
+from lathe.compiler.scalar.scalarize import check_computed_tables
 from lathe.compiler.tfhe.lowering.to_network import scalarized
 from lathe.errors import InputError
 
@@ -172,5 +173,7 @@ def region_lowerings(graph: Graph, size: Size, pattern: str | None, options: Opt
 def all_lowerings(graph: Graph, pattern: str | None, options: Options) -> list[Lowering]:
     """Lists the ways to lower a graph, the likeliest to win first."""
     if goes_by_regions(size := size_of(graph), pattern, options):
+        if not graph.bodies:
+            check_computed_tables(graph)
         return region_lowerings(graph, size, pattern, options)
     return [Expanded(**vars(each)) for each in lowerings(_unrolled(graph), pattern, options)]

@@ -10,7 +10,7 @@ import numpy as np
 from lathe.compiler.analysis.ranges import ranges_of
 from lathe.compiler.bgv.adders import ADDERS
 from lathe.compiler.bgv.effort import AbandonedError, Effort, allowance
-from lathe.compiler.bgv.lowering import MAX_ELEMENTS, Lowered, lower, within_limit
+from lathe.compiler.bgv.lowering import MAX_ELEMENTS, Lowered, check_operations, lower
 from lathe.compiler.bgv.placement import placements
 from lathe.compiler.bgv.slot_layout import ORDERS, Order, positions
 from lathe.compiler.graph import Graph
@@ -48,14 +48,12 @@ def cheapest_bgv(
         raise NoSolutionError(f"{graph.name} has no secret input, so BGV has nothing to compute on")
     if (size := max(map(prod, graph.shapes.values()))) > MAX_ELEMENTS:
         raise NoSolutionError(f"{graph.name} has an array of {size:,} elements, and BGV's limit is {MAX_ELEMENTS:,}")
+    check_operations(graph)
     effort = allowance(graph, options.layout == "bits") if bounded else Effort()
     if effort.left < 1:
         return None
     effort.spend(1)
-    search, adders = (
-        _Search(within_limit(graph), goal, options, effort),
-        [options.adder] if options.adder else list(ADDERS),
-    )
+    search, adders = _Search(graph, goal, options, effort), [options.adder] if options.adder else list(ADDERS)
     proposals = list(product(adders if options.layout == "bits" else [None], _orders(graph)))
     for number, (adder, order) in enumerate(proposals):
         if progress:

@@ -21,16 +21,15 @@ from lathe.compiler.bgv.slot_layout import BitPlaces, Order, laid, read_off
 from lathe.compiler.bgv.whole import Whole
 from lathe.compiler.graph import Graph, Node, evaluate
 from lathe.compiler.graph.arithmetic import ELEMENTWISE, FOLDS, SCANS
-from lathe.compiler.graph.inlining import with_scans_unrolled
 from lathe.compiler.graph.model import in_order
 from lathe.compiler.graph.shapes import MOVES, move
 from lathe.compiler.program.operations.packed import MOST_OPERATIONS
 from lathe.compiler.program.port import Port
-from lathe.compiler.rolling import rolled
 from lathe.errors import NoSolutionError
 
 MAX_ELEMENTS = 2**24
 """Of an array, or products of one node: each is laid out."""
+_OPERATIONS = {*ELEMENTWISE, *SCANS, *FOLDS, "any", "all", "lookup", "matmul", "correlate"}
 _CHAINS = ("add", "mul", "and", "or", "xor", "min", "max")
 
 
@@ -53,19 +52,16 @@ def secret_nodes(graph: Graph) -> list[str]:
     return [name for name in needed if name in secret]
 
 
-def within_limit(graph: Graph) -> Graph:
-    """Counts the operations on secrets before any is lowered. Where they are too many, loops may roll into arrays."""
-    if len(_operations(graph)) > MOST_OPERATIONS:
-        graph = with_scans_unrolled(rolled(graph, annotated=False))
-    if len(names := _operations(graph)) > MOST_OPERATIONS:
+def check_operations(graph: Graph) -> None:
+    """Refuses an operation on secrets that BGV never has, or too many of them, before any is lowered."""
+    names = [name for name in secret_nodes(graph) if graph.nodes[name].op not in MOVES | {"assume"}]
+    for name in names:
+        if (op := graph.nodes[name].op) not in _OPERATIONS:
+            raise NoSolutionError(str(graph.error(graph.source(name), f"BGV cannot compute {op!r} on secret values")))
+    if len(names) > MOST_OPERATIONS:
         problem = f"there are {len(names):,} operations on secrets, and BGV's limit is {MOST_OPERATIONS:,}"
         advice = "One operation on a whole array counts once."
         raise NoSolutionError(str(graph.error(graph.source(names[MOST_OPERATIONS]), f"{problem}\n{advice}")))
-    return graph
-
-
-def _operations(graph: Graph) -> list[str]:
-    return [name for name in secret_nodes(graph) if graph.nodes[name].op not in MOVES | {"assume"}]
 
 
 def lower(
@@ -158,8 +154,6 @@ class _Lowering:
         if node.op in SCANS:
             axis = normalize_axis_index(-1 if node.axis is None else node.axis, rank)
             return reductions.scan(arithmetic, SCANS[node.op], first, axis)
-        if node.op not in (*FOLDS, "any", "all"):
-            raise UnfitError(f"BGV cannot compute {node.op!r} on secret values")
         axes = range(rank) if node.axes is None else normalize_axis_tuple(node.axes, rank)
         if node.op in FOLDS:
             return reductions.fold(arithmetic, FOLDS[node.op], first, axes)

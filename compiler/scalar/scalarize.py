@@ -262,7 +262,7 @@ def scalarize(graph: Graph, keep_names: bool = False, packs: bool = True) -> Sca
     if graph.steps > MAX_STEPS:
         check_steps(graph.work(name for name in graph.order if graph.nodes[name].op not in MOVES))
     check_steps(max(map(prod, graph.shapes.values()), default=0))
-    _check_computed_tables(graph)
+    check_computed_tables(graph)
     scalarizer = Scalarizer(graph.inputs, graph.nodes, graph.tables, graph.lines, packs)
     scalarizer.expressions.keeps_names = keep_names
     scalarizer.extend(graph.order)
@@ -275,7 +275,7 @@ def check_assumptions(graph: Graph) -> None:
         scalarize(part)
 
 
-def _check_computed_tables(graph: Graph) -> None:
+def check_computed_tables(graph: Graph) -> None:
     """Refuses a wide index into a long computed array before any element of that is made."""
     for node in map(graph.nodes.__getitem__, graph.order):
         if node.op in ("index", "choose") and len(node.names) == 2 and graph.shapes[node.names[0]][0] > LONG_ARRAY:

@@ -44,6 +44,8 @@ def test_a_long_loop_is_rolled_into_arrays_or_refused_before_it_is_lowered(monke
     shifted = lathe.function(x=Int(0, 3, 8))(lambda x: tuple(x + k for k in range(1, 2101)))
     with pytest.raises(NoSolutionError, match="there are 2,100 operations on secrets, and BGV's limit is 2,000"):
         lathe.compile(shifted, scheme="bgv")
+    with pytest.raises(NoSolutionError, match="BGV cannot compute 'sort' on secret values"):
+        lathe.compile(lathe.function(x=BYTES)(lambda x: np.sort(x + 1)), scheme="bgv")
 
 
 def test_wide_results_take_several_plaintext_primes():

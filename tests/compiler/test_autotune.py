@@ -177,8 +177,8 @@ def test_a_function_is_split_as_finely_as_the_parameters_given_need(tmp_path):
 
 
 def test_a_limit_that_a_model_checks_is_one_plain_sentence():
-    many = lathe.function(x=lathe.Int(0, 1, shape=2**24))(lambda x: (x,) * 16)
-    with pytest.raises(lathe.InputError, match=r"^test_autotune.py:\d+: the inputs and outputs have 285,212,672 "):
+    many = lathe.function(x=lathe.Int(0, 1, shape=2**24))(lambda x: (x,) * 64)
+    with pytest.raises(lathe.InputError, match=r"^test_autotune.py:\d+: the inputs and outputs have 1,090,519,040 "):
         lathe.compile(many)
     with pytest.raises(lathe.InputError, match=r"^Encoding.modulus: Input should be less than or equal to \d+$"):
         Encoding(scale=1, modulus=2**62)
