@@ -1,6 +1,6 @@
 """Audits of parameter sets, programs and netlists."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -17,6 +17,7 @@ from lathe.optimizer.query import demand_of
 from lathe.optimizer.targets import LATHE
 from lathe.optimizer.verdict import Estimator, lower_goal
 from lathe.parameter_files import SetSource, load_claim, names_program, title_of
+from lathe.progress import Progress
 from lathe.settings import CheckSettings, Settings, already_compiled, refuse_others
 from lathe.spelling import setting
 
@@ -24,8 +25,6 @@ if TYPE_CHECKING:
     from lathe.compiler.frontends.circuits import Circuit, DesignOptions
     from lathe.compiler.program.compiled import CompiledProgram
     from lathe.program import Program
-
-Progress = Callable[[float, float], None]
 
 
 def check(

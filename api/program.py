@@ -27,10 +27,10 @@ from lathe.compiler.program.compiled import CompiledProgram, open_program
 from lathe.compiler.program.port import Sending
 from lathe.errors import InputError, SettingError
 from lathe.goals import overridden, readers_goal, safety_settings
-from lathe.optimizer.goal import Goal
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.parameters import Parameters
 from lathe.settings import FileName, ProgramSettings, SafetySettings, Settings, refuse_others
+from lathe.vetting import require_goal
 
 if TYPE_CHECKING:
     from lathe.compiler.frontends import Function
@@ -74,7 +74,7 @@ class Program:
         refuse_others(goal, SafetySettings)
         held_to = overridden(self._goal, goal)
         if not allow_insecure:
-            _require_goal(self._compiled, held_to)
+            require_goal(self._compiled, held_to)
         keys = evaluation.keys_for(self._compiled, threads)
         self._own_keys.add(keys.secret.id)
         return keys
@@ -92,7 +92,7 @@ class Program:
         options = {*SafetySettings.__annotations__, "allow_insecure"} - self.inputs.keys()
         goal = {name: values.pop(name) for name in options & values.keys()}
         if not goal.pop("allow_insecure", False) and (goal or under.id not in self._own_keys):
-            _require_goal(self._compiled, overridden(self._goal, goal), under)
+            require_goal(self._compiled, overridden(self._goal, goal), under)
         return client.encrypt(self._compiled, under, values)
 
     def evaluate(
@@ -245,12 +245,6 @@ def load(path: FileName, **goal: Unpack[SafetySettings]) -> Any:
         "ciphertexts": load_ciphertexts,
     }
     return readers[kind](path)
-
-
-def _require_goal(program: CompiledProgram, goal: Goal, keys: SecretKeys | PublicKeys | None = None) -> None:
-    from lathe.vetting import require_goal  # It needs the noise analysis, which evaluating and decrypting do not.
-
-    require_goal(program, goal, keys)
 
 
 def _secret(keys: object) -> SecretKeys:

@@ -2,5 +2,5 @@
 
 from collections.abc import Callable
 
-Progress = Callable[[int, int], None]
+Progress = Callable[[float, float], None]
 """It is called with how much is done, and of how much."""

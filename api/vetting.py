@@ -7,7 +7,6 @@ counts.
 from lathe.backend.keys import PublicKeys, SecretKeys
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.key_specification import KeySpecification
-from lathe.compiler.schemes import scheme_of
 from lathe.errors import NoSolutionError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.quantities import format_probability
@@ -18,6 +17,8 @@ from lathe.spelling import setting
 
 def require_goal(program: CompiledProgram, goal: Goal, keys: SecretKeys | PublicKeys | None = None) -> None:
     """Refuses to make keys for a program that misses the goal or, given `keys`, to encrypt under them."""
+    from lathe.compiler.schemes import scheme_of  # Evaluating and decrypting need no noise analysis.
+
     others, figures = rated(_other_secrets(keys, program.keys)), scheme_of(program).assess(program, goal)
     ratings, failure = (
         figures.keys | others,

@@ -26,7 +26,7 @@ from lathe.optimizer.bgv.assessment import assess
 from lathe.optimizer.bgv.noise import DEVIATION, NoiseModel
 from lathe.optimizer.bgv.outline import outline_of
 from lathe.optimizer.bgv.search import cheapest
-from lathe.optimizer.bgv.steps import Computation, Step, states
+from lathe.optimizer.bgv.steps import Computation, Step
 from lathe.optimizer.goal import Goal
 
 SPARE_BITS = 3
@@ -71,7 +71,7 @@ def report_levels(keys: int, every_step: bool) -> bool:
         model, steps = assess(parameters, computation, Goal()), computation.steps
         runs = np.array([list(Trial(parameters, computation).noise().values()) for _ in range(keys)])
         bounds, largest = np.array(model.step_log2_bound), runs[:, :, 1].max(axis=0)
-        levels = np.array([state.level for state in states(steps, computation.variant)])
+        levels = np.array([state.level for state in outline_of(computation).states])
         begins = np.array([step.kind in ("input", "switch") for step in steps])
         groups = [*(begins & (levels == level) for level in range(levels.max() + 1)), list(computation.outputs)]
         *spare, last = (bounds[group].max() - largest[group].max() for group in groups)

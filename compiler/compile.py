@@ -9,6 +9,7 @@ from lathe.compiler.autotune.choice import check_request
 from lathe.compiler.autotune.verification import is_quick_to_simulate, verified
 from lathe.compiler.bgv import netlists
 from lathe.compiler.frontends.circuits import Circuit
+from lathe.compiler.frontends.circuits.bit_ports import with_ports_of
 from lathe.compiler.graph import Graph
 from lathe.compiler.graph.batching import in_batch
 from lathe.compiler.graph.inlining import with_scans_unrolled
@@ -100,7 +101,7 @@ def compile_netlist(circuit: Circuit, request: Request) -> CompiledProgram:
     if options.adder:
         raise SettingError("adder", "a netlist has adders of its own")
     [program] = compile_graphs([netlists.gates_of(circuit)], request.without_layout(), "bgv")
-    return netlists.with_ports_of(circuit, program)
+    return with_ports_of(circuit, program)
 
 
 def shown(stage: str, source: Graph | Circuit, program: CompiledProgram) -> str:

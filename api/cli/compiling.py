@@ -8,7 +8,7 @@ import typer
 
 from lathe.cli.designs import Cycles, LutSize, Params, Top, design_options
 from lathe.cli.options import Pattern, assignments, expanding
-from lathe.cli.output import Report
+from lathe.progress import Progress
 from lathe.settings import Settings
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ class Choices:
         return read_source(source, self.design)
 
     def build(
-        self, sources: Sequence["building.Source"], settings: Settings, threads: int | None, progress: Report
+        self, sources: Sequence["building.Source"], settings: Settings, threads: int | None, progress: Progress
     ) -> "Sequence[CompiledProgram]":
         from lathe.building import build_together
 

@@ -2,15 +2,16 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
+
+from lathe.progress import Progress
 
 if TYPE_CHECKING:
     from rich.console import Console
 
 
-Report = Callable[[float, float], None]
 """Takes how much is done, and of how much."""
 
 
@@ -55,14 +56,15 @@ def print_table(title: str, rows: Iterable[Sequence[object]], header: Sequence[s
 
 
 @contextmanager
-def progress(description: str) -> Iterator[Report]:
+def progress(description: str) -> Iterator[Progress]:
     """Shows a bar on standard error, if that is a terminal, while its block runs. It pulses until the first report."""
     if not sys.stderr.isatty():
         yield lambda done, total: None
         return
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+    from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
+    from rich.progress import Progress as Bar
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=_console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    with Bar(*columns, console=_console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(description, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -16,12 +16,13 @@ from lathe.cli.designs import Cycles, Params, Top, design_options
 from lathe.cli.destinations import GRAPH, check_destination, opened_files, write_file
 from lathe.cli.inputs import Input, Inputs, read_inputs
 from lathe.cli.options import Json, Scheduler, ServerUrl, Threads, with_goal
-from lathe.cli.output import Report, print_json, print_table, progress, warn
+from lathe.cli.output import print_json, print_table, progress, warn
 from lathe.cli.reports import plain, print_cases, print_outputs, print_report
 from lathe.cli.stages import AllowInsecure, hold_to_goal, server_at
 from lathe.errors import InputError
 from lathe.optimizer.atomic_files import make_folder
 from lathe.optimizer.quantities import format_seconds
+from lathe.progress import Progress
 from lathe.settings import FileName, ProgramSettings
 
 if TYPE_CHECKING:
@@ -92,7 +93,7 @@ class _Clock:
         self.seconds: dict[str, float] = {}
 
     @contextmanager
-    def stage(self, name: str, description: str) -> Iterator[Report]:
+    def stage(self, name: str, description: str) -> Iterator[Progress]:
         with progress(description) as advance:
             start = perf_counter()
             yield advance

@@ -8,8 +8,9 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lathe.errors import InputError, blaming
+from lathe.progress import Progress
 from lathe.service.records import FileKind
-from lathe.service.tasks import Progress, reading
+from lathe.service.tasks import reading
 
 if TYPE_CHECKING:
     from lathe.backend.keys import EvaluationKeys

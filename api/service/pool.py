@@ -17,12 +17,12 @@ import psutil
 
 from lathe.optimizer.processes import kill_tree
 from lathe.optimizer.quantities import format_bytes
+from lathe.progress import Progress
 from lathe.service import worker
 from lathe.service.limits import Limits
 from lathe.service.refusals import LimitError, WorkerDiedError
 
 T = TypeVar("T")
-Progress = Callable[[float, float], None]
 Task = Callable[[Progress], T]
 """It is pickled, so it is a function of a module, or a `partial` of one. It can be stopped when it reports progress."""
 

@@ -15,6 +15,7 @@ from lathe import auditing, curves, exporting, optimization
 from lathe.compiler.storage import MAGIC
 from lathe.compiler.strict_json import decoded
 from lathe.errors import InputError, LatheError, NoSolutionError, SettingError, blaming
+from lathe.progress import Progress
 from lathe.spelling import Interface, speaking
 
 if TYPE_CHECKING:
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Fields = dict[str, Any]
-Progress = Callable[[float, float], None]
 
 LONGEST_NAME = 100
 

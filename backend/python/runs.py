@@ -66,7 +66,7 @@ def _side_by_side(
     """The runs share one pool of kernel threads, so that narrow ones fill it together."""
     shares, stopped = [0.0] * count, Event()
 
-    def note(number: int, done: int, total: int) -> None:
+    def note(number: int, done: float, total: float) -> None:
         if stopped.is_set():
             raise CancelledError
         shares[number] = done / max(total, 1)

@@ -24,7 +24,6 @@ from lathe.datasets.profiles import Profile
 from lathe.errors import require
 from lathe.optimizer.bgv.assessment import ResultNoise, check_fit, result_noises
 from lathe.optimizer.bgv.parameters import BgvParameters
-from lathe.optimizer.demand import Demand
 from lathe.optimizer.goal import CostName, Goal
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.verdict import AnyParameters, insecurities, problems, rated, unproven
@@ -184,11 +183,6 @@ class CompiledProgram(Record):
     def joint_demand(self) -> "JointDemand":
         """Derived from the operations alone, so that nothing stored has to be believed."""
         return self.demands.joint([each.circuit_bootstrap for each in self.parameter_sets])
-
-    def demand(self) -> Demand:
-        """Returns the demand of a program that has one parameter set."""
-        (demand,) = self.joint_demand.parts
-        return demand
 
     @cached_property
     def result_noises(self) -> dict[int, ResultNoise]:

@@ -130,11 +130,12 @@ class FheGraph(Record):
         require(len(self.operations) <= MOST_STEPS, f"it has over {MOST_STEPS:,} operations on packed values")
         states = self.states
         for name, result in self.outputs.items():
-            made = all(step < len(states) and not states[step].quadratic for step in result.steps)
+            made = all(step < len(states) and not states[step].quadratic for step in (result.value, *result.steps))
             fits = made and len(result.steps) == len(result.port.blocks) and not result.compression
             require(fits and result.label < len(self.labels), f"output {name} does not fit its values")
 
     def _check_lwe(self) -> None:
+        require(self.variant == "standard" and not self.plaintexts, "it has what only packed values use")
         whole = self.regions == (Region(),)
         require(whole or not (self.reuse or self.parts[0].multiplies), "it cannot have several lanes")
         require(set(self.input_secrets) == set(self.inputs), "each input needs a secret")

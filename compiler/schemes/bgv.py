@@ -49,7 +49,7 @@ class Bgv:
             assert isinstance(op, PackedOp)
             spare.setdefault(graph.labels[op.label], []).append(bits)
         return ProgramAssessment(
-            **vars(figures),
+            **vars(figures) | {"stored_key_bytes": program.keys.stored_bytes, "result_bytes": program.result_bytes()},
             parameter_sets=[SetReport(parameters=program.ring, blind_rotations=0, **vars(figures))],
             operation_seconds=list(figures.step_seconds),
             risks={source: {"spare_bits": min(bits)} for source, bits in spare.items()},

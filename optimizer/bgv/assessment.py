@@ -63,10 +63,6 @@ def assess(parameters: BgvParameters, computation: Computation, goal: Goal) -> B
     costs, prices = Costs(outline), time_prices(goal)
     depth = depth_for(goal.log2_p_fail, outline, shape.plaintext_primes)
     log2_stds, needed, spare = (each[:, 0] for each in _noise(parameters, outline, np.array([depth])))
-    results = (
-        steps * costs.ciphertext_bytes(shape, outline.nodes[n].state.level) for n, steps in outline.outputs.items()
-    )
-    key_bytes = round(costs.key_bytes(shape)[0])
 
     seconds = np.array(costs.by_node(shape, prices))[outline.node_of]
     writing = costs.operations(shape, prices)["output"][:, 0] * shape.plaintext_primes
@@ -85,10 +81,8 @@ def assess(parameters: BgvParameters, computation: Computation, goal: Goal) -> B
         log2_p_fail_per_bootstrap=failure,
         cost=costs.of(shape, goal)[0],
         predicted_seconds=costs.priced(shape, prices)[0],
-        evaluation_key_bytes=key_bytes,
-        stored_key_bytes=key_bytes // 2,
+        evaluation_key_bytes=round(costs.key_bytes(shape)[0]),
         ciphertext_bytes=round(costs.ciphertext_bytes(shape)[0]),
-        result_bytes=round(sum(each[0] for each in results)),
         step_seconds=tuple(seconds.tolist()),
         step_log2_std=by_step(log2_stds),
         step_log2_bound=by_step(needed - 1),

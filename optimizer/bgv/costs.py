@@ -70,9 +70,9 @@ class Costs:
         hint = primes * (self.outline.computation.variant == "qe")
         return np.asarray(16 * self.size * (self.outline.switching_keys * key + hint))
 
-    def ciphertext_bytes(self, shape: Shape, level: int = 0) -> Floats:
+    def ciphertext_bytes(self, shape: Shape) -> Floats:
         """With its copy for each plaintext prime."""
-        return np.asarray(16 * self.size * shape.plaintext_primes * shape.levels[level])
+        return np.asarray(16 * self.size * shape.plaintext_primes * shape.levels[0])
 
     def operations(self, shape: Shape, prices: BgvPrices, at_least: bool = False) -> Mapping[str, Floats]:
         """The cost of each, by level and candidate. Sums, scalings and products count single polynomials."""

@@ -56,6 +56,11 @@ class Outline:
     """The nodes of each."""
     switching_keys: int
 
+    @property
+    def states(self) -> list[State]:
+        """The state of what each step makes."""
+        return [self.nodes[node].state for node in self.node_of]
+
     def sources(self, node: int) -> list[int]:
         form = self.nodes[node].form
         return [*form.sources, *(source for terms, _ in form.groups for (source, size), _ in terms if size)]

@@ -9,7 +9,7 @@ such as a product, has F(l)².
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from lathe.errors import InputError, require
+from lathe.errors import require
 
 Variant = Literal["standard", "ss", "qe"]
 """King's variants, ss and qe, multiply without relinearization."""
@@ -75,14 +75,3 @@ def state_after(step: Step, sources: Sequence[State], variant: Variant) -> State
     # At level 0 both factors are 1.
     require(not (level and any(source.raised for source in sources)), "a source is not settled")
     return State(level, raised=True, quadratic=step.kind == "multiply" and variant == "standard")
-
-
-def states(steps: Sequence[Step], variant: Variant) -> list[State]:
-    found: list[State] = []
-    for position, step in enumerate(steps):
-        try:
-            require(all(0 <= source < position for source in step.sources), "it reads a later value")
-            found.append(state_after(step, [found[source] for source in step.sources], variant))
-        except InputError as error:
-            raise InputError(f"step {position} ({step.kind}): {error}") from None
-    return found

@@ -6,10 +6,13 @@ from itertools import combinations_with_replacement, product
 import numpy as np
 import pytest
 
+import lathe
 from lathe.backend.bgv.measurement import Trial
+from lathe.compiler.program.key_specification import specification
+from lathe.compiler.storage import changed
 from lathe.datasets.profiles import profile
+from lathe.optimizer.audit import judge
 from lathe.optimizer.bgv.assessment import assess
-from lathe.optimizer.bgv.audit import audit
 from lathe.optimizer.bgv.fitting import StepTimes, fit
 from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.bgv.primes import UNSAFE, distinct_primes, plaintext_primes
@@ -88,15 +91,21 @@ def test_the_first_step_that_is_too_deep_is_named():
 
 
 def test_an_audit_derives_its_verdict_and_offers_what_meets_the_goal():
-    computation = squarings(8192, 2)
-    sound = cheapest(computation, Goal())
-    assert (audit(sound, computation, Goal(), None).ok, audit(sound, computation, Goal(), None).cheaper) == (True, None)
+    program = lathe.compile(lathe.function(x=lathe.Int(0, 9, 8))(lambda x: x**4), scheme="bgv")._compiled
+    sound = program.ring
+
+    def checked(ring, **goal):
+        other = changed(program, ring_parameters=ring, keys=specification(program.graph, ring=ring))
+        return lathe.check(lathe.Program(other), **goal)
+
+    found = checked(sound)
+    assert (found.scheme, found.ok, found.cheaper) == ("bgv", True, None)
     quiet = sound.model_copy(update={"noise_std": 1.0})
-    small = sound.model_copy(update={"primes": distinct_primes(8192, [25] * len(sound.primes), sound.plaintext_primes)})
-    for parameters, reason in ((quiet, "no security rating"), (small, "failure probability")):
-        found = audit(parameters, computation, Goal(), None)
+    primes = distinct_primes(sound.ring_size, [20] * len(sound.primes), sound.plaintext_primes + sound.special_primes)
+    for ring, reason in ((quiet, "security"), (sound.model_copy(update={"primes": primes}), "failure probability")):
+        found = checked(ring)
         assert not found.ok and reason in found.reasons[0] and found.replacement.parameters == sound
-    assert "keys take" in audit(sound, computation, Goal(max_key_bytes=1000), None).reasons[0]
+    assert "keys take" in checked(sound, max_key_size=1000).reasons[0]
 
 
 def test_a_live_audit_believes_the_estimator():
@@ -104,7 +113,9 @@ def test_a_live_audit_believes_the_estimator():
     parameters = cheapest(computation, Goal())
     [lwe] = parameters.problems().values()
     attacks = dict.fromkeys(("usvp", "bdd", "dual", "dual_hybrid"), 100.0)
-    found = audit(parameters, computation, Goal(), lambda _: [Estimate(lwe, lwe, attacks)])
+    found = judge(
+        assess(parameters, computation, Goal()), [parameters], Goal(), lambda _: [Estimate(lwe, lwe, attacks)]
+    )
     assert (found.ok, found.security_bits) == (False, 100) and found.live["ring key"].table_bits >= 128
 
 

@@ -12,8 +12,9 @@ from lathe.backend import _native
 from lathe.backend.bgv.kernels import Kernels, Residues, scheme_of
 from lathe.backend.machine import machine
 from lathe.compiler.program.key_specification import KeyName, ring_keys
+from lathe.optimizer.bgv.outline import outline_of
 from lathe.optimizer.bgv.parameters import BgvParameters
-from lathe.optimizer.bgv.steps import Computation, State, states
+from lathe.optimizer.bgv.steps import Computation, State
 
 
 class Noise(NamedTuple):
@@ -54,7 +55,7 @@ class Trial:
     def _run(self) -> Iterator[tuple[State, _native.BgvCiphertext]]:
         """Yields what each step makes, in turn. It is kept only until its last reader is done."""
         steps, made = self._computation.steps, dict[int, _native.BgvCiphertext]()
-        found = states(steps, self._computation.variant)
+        found = outline_of(self._computation).states
         last = {source: position for position, step in enumerate(steps) for source in step.sources}
         for position, step in enumerate(steps):
             if step.kind == "input":

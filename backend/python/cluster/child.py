@@ -57,10 +57,10 @@ def _main() -> None:
         with suppress(OSError):  # The parent is gone.
             os.write(replies, reply.model_dump_json().encode() + b"\n")
 
-    def progress(done: int, total: int) -> None:
+    def progress(done: float, total: float) -> None:
         if stopped.is_set():
             raise LatheError("the run was stopped")
-        send(Reply(kind="progress", done=done, total=total))
+        send(Reply(kind="progress", done=round(done), total=round(total)))
 
     try:
         request = pickle.load(sys.stdin.buffer)

@@ -139,7 +139,7 @@ def work(order: Order, number: int, packed: bytes, task: Task, *earlier: Mapping
                 lease.inputs[number, position] = value
         return value
 
-    def note(done: int, total: int) -> None:
+    def note(done: float, total: float) -> None:
         op = graph.operations[task.positions[0]]
         share = 1 if task.rows is None else (task.rows[1] - task.rows[0]) / len(getattr(op, "rows", ()))
         _note(order, lease, (number, task.positions[0], task.rows), round(done * share))
@@ -151,7 +151,9 @@ def work(order: Order, number: int, packed: bytes, task: Task, *earlier: Mapping
 def work_whole(order: Order, number: int, packed: bytes) -> Outputs:
     """All of a run that is not divided into tasks."""
     program, keys, lease, threads = _ready(order)
-    return run_whole(program, keys, pickle.loads(packed), threads, lambda done, _: _note(order, lease, number, done))
+    return run_whole(
+        program, keys, pickle.loads(packed), threads, lambda done, _: _note(order, lease, number, round(done))
+    )
 
 
 def _note(order: Order, lease: _Lease, task: Hashable, done: int) -> None:

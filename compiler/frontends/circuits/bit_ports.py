@@ -25,7 +25,9 @@ def with_ports(
 
 
 def _joined(bits: Port, bus: Bus) -> Port:
-    """If every bit is the same constant, its layout has that offset and the radix 1."""
+    """Makes the port of an integer from that of its bits. If those are all one constant, their radix is 1."""
+    if bits.in_slots:
+        return changed(bits, shape=bus.shape, low=bus.declared.low, high=bus.declared.high, bits=bus.width)
     assert (bits.layout.offset, *bits.layout.radices) in ((0, 2), (0, 1), (1, 1))
     low = bus.declared.low + bits.layout.offset * ((1 << bus.width) - 1)
     layout = Layout(offset=low, radices=bits.layout.radices * bus.width)
