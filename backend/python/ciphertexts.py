@@ -96,7 +96,7 @@ class Ciphertext(Record):
     def mismatch(self, program: CompiledProgram, port: Port, secret: str) -> str | None:
         """Says why it cannot stand where the program has that port."""
         advice = "; clip or wrap it in the function that makes it" * (self.reusable_noise is not None)
-        if problem := _other_values(self.port, port, advice) or _other_layout(self.port, port):
+        if problem := misfit(self.port, port, advice) or _other_layout(self.port, port):
             return problem
         if port.in_slots and self.plaintext_primes != program.ring.plaintext_primes:
             return "it has other plaintext primes"
@@ -105,7 +105,8 @@ class Ciphertext(Record):
         return None if self.secret == secret else f"it is under the {self.secret} key, not the {secret} one"
 
 
-def _other_values(own: Port, port: Port, advice: str) -> str | None:
+def misfit(own: Port, port: Port, advice: str = "") -> str | None:
+    """Says why the values of one port cannot stand at another, whatever their layout."""
     if own.shape != port.shape:
         return f"it has the shape {own.shape}, not {port.shape}"
     if not port.low <= own.low <= own.high <= port.high:

@@ -34,7 +34,7 @@ DIGESTS = {
 
 def digest(results):
     arrays = (
-        [block.words for block in each.blocks] if hasattr(each, "blocks") else each.rows
+        [block.words for block in each.blocks] if each.port.in_slots else each.rows
         for each in results._bundle.encrypted.values()
     )
     return hashlib.sha256(b"".join(np.array(each, "<u8").tobytes() for each in arrays)).hexdigest()[:16]

@@ -7,7 +7,7 @@ import pytest
 
 import lathe
 from lathe import Int
-from lathe.backend.fit import misfit
+from lathe.backend.ciphertexts import misfit
 from lathe.compiler.frontends import dump_graph, parse_graph
 from lathe.errors import InputError
 
