@@ -17,6 +17,7 @@ from lathe.compiler.graph.batching import in_batch
 from lathe.compiler.network.printing import show
 from lathe.compiler.options import Options
 from lathe.compiler.program.compiled import CompiledProgram, Search
+from lathe.compiler.program.correlation import is_slow_to_correlate
 from lathe.compiler.program.demands import Demands, Extender
 from lathe.compiler.tfhe.codegen import UnfitError, generate_code
 from lathe.errors import InputError
@@ -66,14 +67,18 @@ def cheapest_program(
     graph, pattern, options = candidates.graph, candidates.pattern, candidates.options
     best, pricing = None, Pricing(goal, parameters, options.threads)
     for built in candidates:
+        if progress:
+            progress(candidates.done, candidates.total)
+        idle = pricing.idleness(built)
+        if best and is_slow_to_correlate(built):
+            _, least = _demands(Demands(built, hopeful=True), goal, pattern, parameters)
+            if not pricing.cheaper(least, idle):
+                continue
         analysis = Demands(built)
         extends, demands = _demands(analysis, goal, pattern, parameters)
-        idle = pricing.idleness(built)
         if found := pricing.improvement(demands, idle):
             best = _Choice(analysis, extends[found.index], found, idle)
             candidates.keep()
-        if progress:
-            progress(candidates.done, candidates.total)
     if best is None:
         raise pricing.error(graph, candidates.refusal)
     chosen = best.analysis.extending(best.extend)

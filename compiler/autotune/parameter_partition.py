@@ -83,7 +83,7 @@ class _Market:
     """Prices runs of classes, on the graph that has each class as a part."""
 
     def __init__(self, graph: FheGraph, goal: Goal, pattern: str | None, single_cost: float) -> None:
-        self.count, self._analysis = len(graph.parts), Demands(graph)
+        self.count, self._analysis = len(graph.parts), Demands(graph, hopeful=True)
         self._joint = self._analysis.joint(["refined"] * self.count)
         self._goal, self._pattern, self._single_cost = goal, pattern, single_cost
 

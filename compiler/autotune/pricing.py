@@ -27,14 +27,16 @@ class Pricing:
         """The factor on their cost, for the threads that they leave idle."""
         return max(slowdown(each, self._threads) for each in graphs) if self._goal.cost_model == "time" else 1.0
 
-    def improvement(self, demands: Sequence[Demand], idleness: float) -> Solution | None:
-        """The cheapest way to meet one of the demands, if it beats all before it."""
+    def cheaper(self, demands: Sequence[Demand], idleness: float) -> Solution | None:
+        """Returns the cheapest way to meet one of the demands, if it beats the best so far."""
         ceiling = self._least / idleness * (1 - 1e-9)
         if self._parameters:
-            found = _fitting(demands, self._goal, self._parameters, ceiling)
-        else:
-            found = cheapest(demands, busy(self._goal, idleness), ceiling)
-        if found:
+            return _fitting(demands, self._goal, self._parameters, ceiling)
+        return cheapest(demands, busy(self._goal, idleness), ceiling)
+
+    def improvement(self, demands: Sequence[Demand], idleness: float) -> Solution | None:
+        """Does the same, and keeps what it finds as the best so far."""
+        if found := self.cheaper(demands, idleness):
             self._least = found.cost * idleness
         elif self._least == inf:
             self._unmet += demands

@@ -89,10 +89,8 @@ def _right_where_nothing_is_assumed(source: Graph, program: CompiledProgram, dra
 
 
 def samples(program: CompiledProgram) -> int:
-    if not program.graph.ring_size:
-        rows = sum(map(program.graph.total_rows, range(len(program.graph.operations))))
-    else:
-        rows = sum(declared.size for declared in program.inputs.values())
+    rows = sum(declared.size for declared in program.inputs.values())
+    rows += sum(map(program.graph.total_rows, range(len(program.graph.operations))))
     return SAMPLES if rows <= ROWS_FOR_ALL_SAMPLES else 1
 
 

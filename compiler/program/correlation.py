@@ -22,6 +22,7 @@ from lathe.compiler.program.graph import FheGraph
 
 MOST_FINGERPRINTS = 2**26
 """Of all regions together. About a second computes so many."""
+FEW_FINGERPRINTS = 2**19
 AT_ONCE = 2**20
 
 
@@ -33,7 +34,8 @@ class Correlation(NamedTuple):
     """For each row whose noise may leave its region, the most lanes in which that noise may be the same."""
 
 
-def correlation(graph: FheGraph) -> Correlation:
+def correlation(graph: FheGraph, hopeful: bool = False) -> Correlation:
+    """A `hopeful` analysis skips the second way, and supposes that it would find nothing. It is quick but not sound."""
     prints = Fingerprints(graph)
     first = prints.first
     count = first[-1] + factor_rows(graph, first).size
@@ -41,14 +43,28 @@ def correlation(graph: FheGraph) -> Correlation:
     if graph.reuse:  # An input may be any earlier result, even one that this run makes again.
         return Correlation(np.zeros(count, np.intp), repeats)
     links, leaving = list[Numbers](), np.repeat(np.array(_leaves_its_region(graph), bool), np.diff(first))
+    hopeful = hopeful and is_slow_to_correlate(graph)
     for region, lanes in enumerate(_lanes_to_compute(graph)):
         positions = graph.positions(region)
         rows = np.arange(first[positions.start], first[positions.stop])
-        if lanes:
+        if hopeful and lanes:
+            found, repeats[rows] = _within_lanes(prints.of(region, np.zeros(1, np.int64), follows_links=False)[1]), 1
+        elif lanes:
             found, most = _coincidences(prints, region, lanes, rows[leaving[rows]])
             repeats[rows] = np.where((most > 1) & (lanes < graph.regions[region].lanes), repeats[rows], most)
         links += found if lanes else [np.column_stack([rows[1:], rows[:-1]])]
     return Correlation(components(count, np.concatenate(links)), repeats)
+
+
+def is_slow_to_correlate(graph: FheGraph) -> bool:
+    lanes = _lanes_to_compute(graph) if len(graph.regions) > 1 else ()
+    return sum(_work(graph, region) for region, count in enumerate(lanes) if count > 2) > FEW_FINGERPRINTS
+
+
+def _work(graph: FheGraph, region: int) -> int:
+    """Counts the fingerprints of all lanes of a region."""
+    rows = graph.regions[region].lanes * sum(graph.batches[at].rows for at in graph.positions(region))
+    return rows + sum(op.taps.lanes * op.taps.count * op.places for op in _links(graph, region))
 
 
 def _links(graph: FheGraph, region: int) -> list[ops.Link]:
@@ -68,8 +84,7 @@ def _lanes_to_compute(graph: FheGraph) -> list[int]:
     found: list[int] = []
     left, known = MOST_FINGERPRINTS, set(filter(graph.is_source, regions))
     for region, each in enumerate(graph.regions):
-        work = each.lanes * sum(graph.batches[at].rows for at in graph.positions(region))
-        work += sum(op.taps.lanes * op.taps.count * op.places for op in _links(graph, region))
+        work = _work(graph, region)
         if region in needed - known and each.kind == "map" and origins[region] <= known and work <= left:
             left, known = left - work, known | {region}
             found.append(each.lanes)

@@ -54,9 +54,12 @@ class _Rotations:
 class Demands:
     """A graph's noise, analysed once, for any choice of extensions and of circuit bootstrap."""
 
-    def __init__(self, graph: FheGraph, by_label: bool = False) -> None:
-        """`by_label` keeps the checks of different places in the source apart, which the search has no use for."""
-        self.graph, self._by_label, noise = graph, by_label, variances(graph)
+    def __init__(self, graph: FheGraph, by_label: bool = False, hopeful: bool = False) -> None:
+        """`by_label` keeps the checks of different places in the source apart, which the search has no use for.
+
+        A `hopeful` analysis supposes that no two lanes have equal masks. It only bounds costs from below.
+        """
+        self.graph, self._by_label, noise = graph, by_label, variances(graph, hopeful)
         self.output_noise = {name: noise[result.value].copy() for name, result in graph.outputs.items()}
         if graph.reuse:
             admitted = weights_of(**graph.reuse.noise) * (1 + 1e-9)

@@ -67,8 +67,11 @@ class Fingerprints:
         self._unknown = _feeds_a_public_factor(graph, self.first)
         self._shared = _follows_from_inputs(graph, self.first) if graph.public_key else None
 
-    def of(self, region: int, lanes: Positions) -> tuple[Mapping[int, Prints], Keys]:
-        """The fingerprints of each value of a region in those lanes, and the keys of its noises."""
+    def of(self, region: int, lanes: Positions, follows_links: bool = True) -> tuple[Mapping[int, Prints], Keys]:
+        """Returns the fingerprints of each value of a region in those lanes, and the keys of its noises.
+
+        Unless it `follows_links`, it supposes that every row which a link brings has a mask of its own.
+        """
         graph, positions = self.graph, self.graph.positions(region)
         whole = slice(self.first[positions.start], self.first[positions.stop])
         first, unknown = self.first - whole.start, self._unknown[whole]
@@ -82,7 +85,8 @@ class Fingerprints:
                 prints[rows] = row_sums(prints[columns_of(op, first)] * op.weights.view(np.uint64)[:, None], op.starts)
                 continue
             if isinstance(op, ops.Link):
-                prints[rows] = self._linked(op, lanes)
+                numbers = np.arange(rows.start, rows.stop, dtype=np.uint64)[:, None]
+                prints[rows] = self._linked(op, lanes) if follows_links else mix(numbers, 6)
                 continue
             found[rows] = op.noise_keys(masks, rows.stop - rows.start)
             if isinstance(op, ops.KeySwitch):
@@ -110,8 +114,9 @@ class Fingerprints:
         lines, ranks = np.unique(lanes // width, return_inverse=True)
         terms = self._elements(op, op.taps.at(lines))
         terms = terms.sum(axis=-1, keepdims=True) if op.weights.shape[1] == 1 else terms
-        weights = op.weights[0] if groups == 1 else op.weights[lines % groups]
-        return np.asarray(_product(terms, weights)[:, ranks, lanes % width])
+        columns = lanes % width
+        weights = op.weights[0 if groups == 1 else lines % groups, :, columns.min() : columns.max() + 1]
+        return np.asarray(_product(terms, weights)[:, ranks, columns - columns.min()])
 
     def _elements(self, op: ops.Link, elements: Positions) -> Prints:
         """Returns the fingerprints of those elements of a link's source, by place and then as `elements` are."""

@@ -32,12 +32,12 @@ HOPELESS = 2.0**100
 """A factor that drowns any message. Larger ones are cut to it, so that nothing overflows."""
 
 
-def variances(graph: FheGraph) -> list[Floats]:
+def variances(graph: FheGraph, hopeful: bool = False) -> list[Floats]:
     """Returns each value's variance, by row and by the columns of a `JointDemand`.
 
     With one part, the columns are the sources. A row's variance is a bound for all of its lanes.
     """
-    first, (group, repeats) = first_rows(graph), correlation(graph)
+    first, (group, repeats) = first_rows(graph), correlation(graph, hopeful)
     added = _added(graph, first)
     multiplied, linked = (
         np.repeat([isinstance(op, kind) for op in graph.operations], np.diff(first)).astype(bool)

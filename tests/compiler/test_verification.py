@@ -1,6 +1,7 @@
 """The last check of a program against its source, when the source has assumptions."""
 
 from random import Random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -69,7 +70,7 @@ def test_where_no_input_keeps_the_assumptions_the_other_outputs_are_still_tested
         return lathe.function(x=Int(0, 2**40), y=Int(0, 7))(never)
 
     class Program:
-        inputs = function(1).graph.inputs
+        inputs, graph = function(1).graph.inputs, SimpleNamespace(operations=(), total_rows=len)
 
         def simulate(self, values):
             return {"bound": np.array(0), "free": values["y"] + 1}
