@@ -130,7 +130,7 @@ PORTS, BLIF = "INPUT(a)\nOUTPUT(y)\n", ".model m\n.inputs a b\n.outputs y\n"
         ("x.txt", "2 2\n1 1\n1 1\n1 1 0 1 INV", "x.txt:1: the header announces 2 gates, and the file has 1"),
         ("x.txt", "1 2\n1 1\n1 1\n2 1 0 1 AND", "x.txt:4: this AND should be '2 1', and then 3 wires"),
         ("x.txt", "0 99999999999\n1 99999999999\n1 1", "x.txt:2: in0 has 99,999,999,999 bits"),
-        ("x.blif.gz", gzip.compress(BLIF.encode())[:-9], "x.blif.gz: this gzip file is damaged"),
+        ("x.blif.gz", gzip.compress(BLIF.encode(), mtime=0)[:-9], "x.blif.gz: this gzip file is damaged"),
     ],
 )
 def test_a_fault_is_reported_where_it_is(file, text, message):
