@@ -1,9 +1,10 @@
-"""Times `lathe compile` on large programs of several shapes, each in a process of its own.
+"""Times `lathe compile` on large programs, each in a process of its own, in lookups of tfhe-rs on the same machine.
 
-    python benchmarks/compile_time.py                      # 100,000 lookups: several minutes
-    python benchmarks/compile_time.py --lookups 100000 1000000 --shapes wide
+    python benchmarks/compile_time.py                 # all of them: about four minutes
+    python benchmarks/compile_time.py lenet scan      # only these
 
-Exits with status 1 if any takes more than 30 s of CPU or 2 GB for each 100,000 lookups.
+Exits with status 1 if one takes more than its allowance of CPU time, or 2 GB. The workloads lie in ../shared, and are
+skipped if that is absent.
 """
 
 import argparse
@@ -14,84 +15,71 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-HEADER = """import numpy as np
+from tfhe_rs_peer import add_peer_options, peer_from
+
+WORKLOADS = Path(__file__).resolve().parents[2] / "shared" / "workloads"
+SHARED = {
+    "applications.py": (
+        *("lut4_ten_million", "lut8_65536", "q6_100000", "group_100000", "similar_50000", "matmul_64"),
+        *("sum_100000", "filled_200", "machine_100000"),
+    ),
+    "networks.py": ("labels_1000", "mlp4", "deep20", "lenet", "vgg9"),
+}
+OWN = """import numpy as np
 import lathe
 
 box = lathe.table([12, 5, 6, 11, 9, 0, 10, 13, 3, 14, 15, 8, 4, 7, 1, 2])
-next_state = lathe.table([box[v] // 2 for v in range(16)])
+table_1000 = lathe.function(x=lathe.Int(0, 15, 1000))(lambda x: box[x])
+
+
+@lathe.function(x=lathe.Int(0, 1, 10**6))
+def scan(x):
+    return lathe.scan(lambda state, bit: (box[2 * state + bit] // 2, None), 0, x)[0]
+
+
+@lathe.function(x=lathe.Int(0, 3, (2**12, 2**12)))
+def automaton(x):
+    for _ in range(64):
+        x = box[2 * x + x[::-1] + x.T] % 4
+    return x
 """
-SHAPES = {
-    "wide": """
-@lathe.function(x=lathe.Int(0, 15, {lookups}))
-def wide(x):
-    return box[x]
-""",
-    "layers": """
-@lathe.function(x=lathe.Int(0, 3, {lookups} // 100))
-def layers(x):
-    for _ in range(100):
-        x = lathe.apply(lambda v: box[v] % 4, 2 * x + np.roll(x, 1) + np.roll(x, -1))
-    return x
-""",
-    "deep": """
-@lathe.function(x=lathe.Int(0, 1, ({lookups} // 4, 4)))
-def deep(x):
-    state = 0
-    for row in x:
-        state = next_state[2 * state + row]
-    return state
-""",
-    "chain": """
-@lathe.function(x=lathe.Int(0, 1, {lookups}))
-def chain(x):
-    state = 0
-    for bit in x:
-        state = next_state[2 * state + bit]
-    return state
-""",
-    "sort": """
-@lathe.function(x=lathe.Int(0, 15, ({lookups} // 543, 64)))
-def sort(x):
-    return np.sort(x)
-""",
-    "dense": """
-@lathe.function(x=lathe.Int(0, 1, ({lookups} // 64, 32)))
-def dense(x):
-    for weights in np.random.default_rng(0).choice([-1, 1], (2, 32, 32)):
-        x = x @ weights > 0
-    return x
-""",
-}
-SECONDS, BYTES, LOOKUPS = 30, 2e9, 100_000
+LOOKUPS, BYTES = 1500, 2e9
+LONGER = {"vgg9": 5000, "machine_100000": 5000}
 
 
-def measure(source: Path) -> tuple[int, float, int]:
-    """Blind rotations, CPU seconds and peak bytes."""
-    command = [sys.executable, "-m", "lathe", "compile", source, "-o", source.with_suffix(".lathe"), "--json"]
+def measure(source: str, output: Path) -> tuple[dict, float, int]:
+    """Returns the report, the CPU seconds and the peak bytes."""
+    command = [sys.executable, "-m", "lathe", "compile", source, "-o", output, "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
         assert child.stdout is not None
         report = json.load(child.stdout)
         _, _, usage = os.wait4(child.pid, 0)
     if "error" in report:
         sys.exit(1)
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return report["blind_rotations"], usage.ru_utime + usage.ru_stime, peak
+    return report, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--lookups", type=int, nargs="+", default=[LOOKUPS])
-    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    parser.add_argument("names", nargs="*", metavar="NAME")
+    add_peer_options(parser)
     options, within = parser.parse_args(), True
-    print("| Shape | Blind rotations | CPU, s | Memory, MB |\n" + "|---" * 4 + "|")
+    unit = peer_from(parser, options).lookup_seconds()
+    print(f"One lookup of the peer takes {unit * 1e3:.1f} ms.\n")
+    print("| Program | Blind rotations | CPU, s | Peer lookups | Memory, MB | File, kB |\n" + "|---" * 6 + "|")
     with TemporaryDirectory() as folder:
-        for shape in options.shapes:
-            for lookups in options.lookups:
-                source = Path(folder, f"{shape}.py")
-                source.write_text(HEADER + SHAPES[shape].format(lookups=lookups), encoding="utf-8")
-                rotations, seconds, peak = measure(source)
-                print(f"| {shape} | {rotations:,} | {seconds:.1f} | {peak / 1e6:,.0f} |", flush=True)
-                within &= max(seconds / SECONDS, peak / BYTES) <= max(lookups / LOOKUPS, 1)
+        (own := Path(folder, "own.py")).write_text(OWN, encoding="utf-8")
+        files = dict.fromkeys(("table_1000", "scan", "automaton"), own)
+        files |= {name: WORKLOADS / file for file, names in SHARED.items() if WORKLOADS.exists() for name in names}
+        if unknown := set(options.names) - set(files):
+            parser.error(f"no program is named {min(unknown)}")
+        for name in options.names or files:
+            report, seconds, peak = measure(f"{files[name]}:{name}", output := Path(folder, f"{name}.lathe"))
+            cells = report["blind_rotations"], round(seconds, 1), round(seconds / unit), round(peak / 1e6)
+            print(
+                f"| `{name}` |", *(f"{cell:,} |" for cell in (*cells, round(output.stat().st_size / 1e3))), flush=True
+            )
+            within &= seconds / unit <= LONGER.get(name, LOOKUPS) and peak <= BYTES
     return int(not within)
 
 

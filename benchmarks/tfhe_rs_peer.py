@@ -53,6 +53,10 @@ class Peer:
             sys.exit(f"the peer gave a wrong result for {arguments}")
         return record
 
+    def lookup_seconds(self) -> float:
+        """Times one key switch and bootstrap at the peer's default 4-bit set, which is the unit of several goals."""
+        return float(self.run("shortint", "2_2")["lut_ms_min"]) / 1000
+
     def core(self, name: str, *options: object) -> Record:
         return self.run("core", *self.shape(name).values(), *options)
 

@@ -9,6 +9,7 @@ from lathe.compiler.network.model import InputDigit, Link, Linked, Lookup, Netwo
 
 MOST_TERMS = 8
 """Further terms of a sum, or entries of a table, are only counted."""
+_SIGNS = {1: "", -1: "-"}
 
 
 def show(name: str, network: Network) -> str:
@@ -66,7 +67,7 @@ def _elements(elements: tuple[tuple[LinearCombination, ...], ...]) -> str:
 
 
 def _sum(value: LinearCombination) -> str:
-    terms = [f"{'' if weight == 1 else weight}w{wire}" for wire, weight in value.terms[: MOST_TERMS + 1]]
+    terms = [f"{_SIGNS.get(weight, weight)}w{wire}" for wire, weight in value.terms[: MOST_TERMS + 1]]
     parts = [*_few(terms, len(value.terms)), *[str(value.constant)] * bool(value.constant or not terms)]
     text = " + ".join(parts).replace("+ -", "- ")
     text = f"({text}) / {value.divisor}" if value.divisor > 1 else text
