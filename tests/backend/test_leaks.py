@@ -1,6 +1,7 @@
 """What the key's owner can read from a result. Each attack must work without the added noise, and fail with it."""
 
 from math import prod
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -98,6 +99,19 @@ def test_the_owners_own_factor_cannot_be_divided_out(monkeypatch):
     )
     assert np.abs(bare).max() < 0.5
     assert np.std(sent) > owner.t
+
+
+@pytest.mark.parametrize("sample", ["bgv-standard", "bgv-bits"])
+def test_a_stored_program_of_version_1_gets_the_noise_too(sample, monkeypatch):
+    folder = Path(__file__).parents[1] / "formats" / "version-1" / sample
+    with pytest.warns(UserWarning, match="not as secure"):
+        program, keys, inputs = lathe.load(folder / "program"), lathe.load(folder), lathe.load(folder / "inputs")
+    sent = program.evaluate(keys.evaluation, inputs)._bundle.encrypted
+    monkeypatch.setattr("lathe.backend.bgv.runs.flooded", lambda words, *_: words)
+    bare = program.evaluate(keys.evaluation, inputs)._bundle.encrypted
+    for name in sent:
+        for new, old in zip(sent[name].blocks, bare[name].blocks, strict=True):
+            assert (new.words != old.words).mean() > 0.25
 
 
 @pytest.mark.parametrize("variance", [1, 40, 3000, 2**63, 2**71, 2**150, 2**300])

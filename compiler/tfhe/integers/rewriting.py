@@ -12,9 +12,9 @@ from lathe.compiler.linear import LinearCombination, Terms, constant
 from lathe.compiler.scalar.expressions import Expressions
 from lathe.compiler.scalar.luts import Lut
 from lathe.compiler.scalar.nodes import Call, Element, Entry
-from lathe.compiler.tfhe.integers import divmod as division
 from lathe.compiler.tfhe.integers.choices import Representation
 from lathe.compiler.tfhe.integers.demanded_moduli import EXACT, DemandedModuli
+from lathe.compiler.tfhe.integers.divmod import divide, divide_by_constant, power, remainder_by_constant, shift
 from lathe.compiler.tfhe.integers.number import WideInteger, digit_count, reach
 from lathe.compiler.tfhe.integers.radix import Radix, aligned
 from lathe.compiler.tfhe.integers.residues import Basis, Modular, Ring, rebased, recombined
@@ -52,7 +52,7 @@ class DigitRewriter:
         self.e = source.fork()
         self._choices, self._demanded, self._radix = choices, demanded, Radix(self.e, choices)
         self.ring = cache(lambda ring: Modular(self.e, ring, choices, self._radix))
-        self._divide = cache(lambda a, b: division.divide(self._radix, self.exact(a), self.exact(b)))
+        self._divide = cache(lambda a, b: divide(self._radix, self.exact(a), self.exact(b)))
         self._numbers: dict[tuple[int, Ring | None], WideInteger] = {}
         self._cleaned: dict[int, list[tuple[Terms, WideInteger]]] = defaultdict(list)
         self._owners: dict[int, int] = {}
@@ -251,13 +251,13 @@ class DigitRewriter:
             case "and" | "or" | "xor":
                 return r.bitwise(operation, a, b)
             case "lshift" | "rshift":
-                return division.shift(r, operation, a, b)
+                return shift(r, operation, a, b)
             case "pow":
-                return division.power(r, a, b)
+                return power(r, a, b)
             case "floordiv" if not operands[1].terms:
-                return division.divide_by_constant(r, a, b.constant)
+                return divide_by_constant(r, a, b.constant)
             case "mod" if not operands[1].terms:
-                return division.remainder_by_constant(r, a, b.constant)
+                return remainder_by_constant(r, a, b.constant)
             case "floordiv" | "mod":
                 return self._divide(*operands)[operation == "mod"]
         raise AssertionError(operation)
