@@ -1,7 +1,8 @@
 """Weighted sums of integer variables, each with a proven range."""
 
-from collections.abc import Sequence
-from math import gcd
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from math import gcd, lcm
 from typing import NamedTuple
 
 Terms = tuple[tuple[int, int], ...]
@@ -22,7 +23,7 @@ class LinearCombination(NamedTuple):
     high: int
     divisor: int = 1
     cyclic: bool = False
-    """Whether it is reduced modulo its span, a power of two, as the torus does for free. Its low end is then 0, and a
+    """Whether it is reduced modulo its span, which is even, as the torus does for free. Its low end is then 0, and a
     table that a rotation reads at it must be negacyclic: T[i] + T[i + span / 2] is a constant."""
 
     @property
@@ -76,6 +77,23 @@ class LinearCombination(NamedTuple):
         scale = self.stride
         offset = low if scale > 0 else high
         return scale, offset, self.shifted(-offset).divided(scale)
+
+
+def total(
+    parts: Iterable[tuple[int, LinearCombination]], offset: int, low: int, high: int, divisor: int = 1
+) -> LinearCombination:
+    """Returns (offset + Σ weight * form) / divisor, which is known to lie in low..high."""
+    parts = list(parts)
+    common, weights = lcm(*(form.divisor for _, form in parts)), defaultdict[int, int](int)
+    offset *= common
+    for weight, form in parts:
+        factor = weight * common // form.divisor
+        offset += factor * form.constant
+        for wire, own in form.terms:
+            weights[wire] += factor * own
+    return LinearCombination(
+        tuple(sorted(term for term in weights.items() if term[1])), offset, low, high, divisor * common
+    )
 
 
 def hull_of(values: Sequence[LinearCombination]) -> tuple[int, int]:

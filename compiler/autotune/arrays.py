@@ -1,13 +1,23 @@
 """Decides whether a program is lowered element by element or by regions, and lists the ways to lower its regions."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache, partial
 from math import prod
 from typing import NamedTuple
 
 from lathe.compiler.analysis.ranges import Ranges
-from lathe.compiler.autotune.lowerings import NARROW, Lowering, as_fallbacks, lowerings, whole_and_split
+from lathe.compiler.autotune.lowerings import (
+    CLEARING_PATTERNS,
+    NARROW,
+    Lowering,
+    as_fallbacks,
+    clearings,
+    lowerings,
+    whole_and_split,
+    widest_left,
+)
 from lathe.compiler.graph import Graph, Int
 from lathe.compiler.graph.inlining import with_scans_unrolled
 from lathe.compiler.graph.model import in_order
@@ -32,8 +42,6 @@ WIDEST_TABLE = 2**18
 
 _IN_DIGITS = (Sums(2**14, 2**8), Sums(2**14, 0), Sums(2**6, 0))
 _WHOLE_PROGRAM_PATTERNS = ("tensor", "fdfb-tensor")
-_CLEARING_PATTERNS = (None, "ks-pbs", "pbs-ks", "ks-free", "extended", "many-lut", "multi-value", "multi-value-extract")
-"""Those that read a negacyclic table with no padding bit, as clearing low bits needs."""
 
 
 _unrolled = lru_cache(maxsize=1)(with_scans_unrolled)
@@ -86,6 +94,7 @@ class _Shared:
         self.regions: Callable[[Sums], Regions] = cache(partial(regions_of, graph))
         self.network = cache(Lowering.network)
         self.widest_table = cache(_widest_table)
+        self.widest_left = cache(partial(widest_left, packs=False))
 
 
 def _widest_table(body: Graph) -> int:
@@ -127,7 +136,8 @@ class ByRegions(Lowering):
         method = partial(_Method, clears=self.clears, shared=self.shared)
 
         def method_of(region: Region) -> _Method:
-            if self.wide and self.shared.widest_table(region.body) > WIDEST_TABLE:
+            left = self.shared.widest_left(region.body) if self.strategy.clearing_radix else None
+            if self.wide and (self.shared.widest_table(region.body) if left is None else left) > WIDEST_TABLE:
                 return method(replace(self.wide, rank="other", packs=False))
             return method(usual)
 
@@ -146,8 +156,11 @@ def region_lowerings(graph: Graph, size: Size, pattern: str | None, options: Opt
     shared, (whole, split) = _Shared(graph), whole_and_split(pattern, options)
 
     def by_regions(lowering: Lowering, sums: Sums, wide: Lowering | None = None) -> Lowering:
-        return ByRegions(**vars(lowering), sums=sums, wide=wide, clears=pattern in _CLEARING_PATTERNS, shared=shared)
+        return ByRegions(**vars(lowering), sums=sums, wide=wide, clears=pattern in CLEARING_PATTERNS, shared=shared)
 
+    with suppress(InputError):
+        if any(shared.widest_left(region.body) is not None for region in shared.regions(Sums())):
+            whole = clearings(pattern, options) + whole
     singles = [by_regions(each, Sums(), None if options.representation else split[0]) for each in whole]
     digits = [by_regions(each, _IN_DIGITS[0]) for each in split]
     digits[1:1] = [by_regions(split[0], _IN_DIGITS[1])]

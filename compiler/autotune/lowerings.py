@@ -9,10 +9,13 @@ from lathe.compiler.graph import Graph, Int
 from lathe.compiler.layout import Layout
 from lathe.compiler.network import Network, Ports, Strategy
 from lathe.compiler.options import Options
+from lathe.compiler.program.port import IN_BITS
 from lathe.compiler.scalar.nodes import Call, Entry
+from lathe.compiler.tfhe.clearing import cleared_nodes
 from lathe.compiler.tfhe.integers import Representation, low_bits_dropped, lower_in, strategy_for
 from lathe.compiler.tfhe.integers.rewriting import radix_layout
 from lathe.compiler.tfhe.lowering import lower
+from lathe.compiler.tfhe.lowering.costs import LARGEST_TABLE
 from lathe.compiler.tfhe.lowering.to_network import scalarized
 from lathe.optimizer.atomic_patterns import TREES
 
@@ -54,6 +57,9 @@ _FORCED = {
     "wop": tuple(Strategy(2, widest, result_radix=radix) for widest in (2, 16, 256) for radix in (16, 256, 2)),
     "tree": tuple(Strategy(radix, radix, radix, radix) for radix in (16, 8, 4, 32, 64, 128, 256, 2)),
 }
+_CLEARING = tuple(Strategy(clearing_radix=radix) for radix in (15, 32, 7, 31))
+CLEARING_PATTERNS = (None, "ks-pbs", "pbs-ks", "ks-free", "extended", "many-lut", "multi-value", "multi-value-extract")
+"""Those that read a negacyclic table with no padding bit, as clearing low bits needs."""
 _DIGITS = (
     Representation(),
     Representation(whole=256),
@@ -120,11 +126,38 @@ def _lowerings(graph: Graph, pattern: str | None, options: Options, packs: bool)
         forced = [replace(each, tensor=True) for each in (*_ROTATIONS[:1], *_USUAL[:3], *_ROTATIONS[1:])]
         return _ranked([Lowering(each) for each in forced]) + as_fallbacks(_by_lookups(graph, "ks-pbs", options, packs))
     found = _by_lookups(graph, "tree" if pattern in TREES else pattern, options, packs)
+    if (clearing := clearings(pattern, options)) and (left := widest_left(graph, packs)) is not None:
+        found = clearing + found if left <= SLOW_TO_TABULATE else found + as_fallbacks(clearing)
     if pattern is None and options.representation in (None, "single") and not options.digit_bits:
         nodes = scalarized(graph, packs=packs)[0].nodes
         if 0 < max((node.span for node in filter(nodes.secret_factors, nodes)), default=0) <= WIDEST_TENSOR_PRODUCT:
             found.insert(1, Lowering(Strategy(tensor=True), rank="first"))
     return found
+
+
+def clearings(pattern: str | None, options: Options) -> list[Lowering]:
+    """Lists the lowerings that keep each value in one ciphertext, and clear the low digits of wide sums."""
+    whole = options.representation in (None, "single") and not options.digit_bits
+    if not whole or pattern not in CLEARING_PATTERNS or set((options.send or {}).values()) & set(IN_BITS):
+        return []
+    return _ranked([Lowering(each) for each in _CLEARING])
+
+
+def widest_left(graph: Graph, packs: bool) -> int | None:
+    """Returns the size of the largest table of an operation that clearing leaves, or None if it clears nothing."""
+    expressions, outputs = scalarized(graph, packs=packs)
+    nodes, roots = expressions.nodes, [each for elements in outputs.values() for each in elements]
+    roots += [leaf for entry in nodes.entries(roots).values() for _, leaf in entry.index]
+    if not (cleared := cleared_nodes(nodes, roots, _CLEARING[0].clearing_radix)):
+        return None
+    needed, widest = {index for root in roots for index, _ in root.terms}, 0
+    for index in reversed(range(len(nodes))):
+        if index in needed and isinstance(call := nodes[index], Call) and call.secret:
+            operands = (cleared[index].sum,) if index in cleared else call.operands
+            needed.update(term for operand in operands for term, _ in operand.terms)
+            if index not in cleared and isinstance(call.operation, str):
+                widest = max(widest, call.cut.table.size)
+    return widest
 
 
 def whole_and_split(
@@ -159,8 +192,8 @@ def _by_lookups(graph: Graph, pattern: str | None, options: Options, packs: bool
         return whole + as_fallbacks(split)
     widest = max((call.cut.table.size for call in calls if isinstance(call.operation, str)), default=0)
     if widest > SLOW_TO_TABULATE:
-        once = widest <= 4 * SLOW_TO_TABULATE
-        return split + whole[:once] + as_fallbacks(whole[once:])
+        bounded = replace(whole[0], strategy=replace(whole[0].strategy, most_entries=LARGEST_TABLE))
+        return [*split, bounded, *as_fallbacks(whole)]
     if any(call.cut.table.size > SLOW_TO_TABULATE for call in calls):  # A table, which digits would only fill again.
         return whole + as_fallbacks(split)
     paired = [each for pair in zip(whole, split, strict=False) for each in pair]

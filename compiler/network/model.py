@@ -6,6 +6,7 @@ cross from one region to another.
 """
 
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -218,3 +219,7 @@ class Strategy:
     """Whether a wide result is split into digits even where it is only a term of a sum, which joins them again."""
     tensor: bool = False
     """Whether products of two secrets are tensor products."""
+    most_entries: float = inf
+    """The most entries in all tables together. It bounds the time and the memory that filling them takes."""
+    clearing_radix: int = 0
+    """If set, step functions of wide sums are computed by clearing digits of this radix: odd, or a power of two."""

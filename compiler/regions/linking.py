@@ -12,14 +12,14 @@ import numpy as np
 from lathe.compiler import network as net
 from lathe.compiler.graph import Graph, Int
 from lathe.compiler.layout import Layout
-from lathe.compiler.linear import LinearCombination
+from lathe.compiler.linear import LinearCombination, total
 from lathe.compiler.network import InputDigit, Link, Linked, Network, Output, Ports, Public
 from lathe.compiler.program.views import Taps, View, listed
 from lathe.compiler.regions.model import Contracted, Gathered, Operand, Part, Region, Regions, State, parts_of
 from lathe.compiler.regions.pieces import Piece, contracted, on_pieces, or_zero, piece_name, pieces_of
 from lathe.compiler.regions.pruning import pruned
 from lathe.compiler.regions.publics import Publics
-from lathe.compiler.regions.splicing import CLEARED_BITS, Splicer, total
+from lathe.compiler.regions.splicing import CLEARED_BITS, Splicer
 
 
 class Method(Protocol):

@@ -1,34 +1,15 @@
 """Grows one network out of the networks of bodies, and the few lookups that lie between them."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
-from math import lcm
 
 import numpy as np
 
-from lathe.compiler.linear import LinearCombination, constant
+from lathe.compiler.linear import LinearCombination, constant, total
 from lathe.compiler.network import InputDigit, Linked, Lookup, Network, Public, Scaled, Table, Wire
 
 CLEARED_BITS = 4
 """Two lookups take this many low bits off a wide value."""
-
-
-def total(
-    parts: Iterable[tuple[int, LinearCombination]], offset: int, low: int, high: int, divisor: int = 1
-) -> LinearCombination:
-    """Returns (offset + Σ weight * form) / divisor, which is known to lie in low..high."""
-    parts = list(parts)
-    common, weights = lcm(*(form.divisor for _, form in parts)), defaultdict[int, int](int)
-    offset *= common
-    for weight, form in parts:
-        factor = weight * common // form.divisor
-        offset += factor * form.constant
-        for wire, own in form.terms:
-            weights[wire] += factor * own
-    return LinearCombination(
-        tuple(sorted(term for term in weights.items() if term[1])), offset, low, high, divisor * common
-    )
 
 
 class Splicer:

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
-from support.networks import assert_matches, check_structure, spans
+from support.networks import assert_matches, check_structure, run_network, spans
 
 import lathe
 from lathe.compiler.frontends import dump_graph, parse_graph
@@ -134,3 +134,13 @@ def test_a_modular_power_may_have_a_large_exponent():
         assert powers(x, n) == powers.__wrapped__(x, n)
     fixed = lathe.function(x=lathe.Int(0, 100))(lambda x: pow(x, 65537, 101))
     assert spans(lower(fixed.graph, Strategy())) == [(101,)]
+
+
+@pytest.mark.parametrize("exponent", [lathe.Int(0, 7), lathe.Int(0, 255), lathe.Int(17, 17)])
+def test_a_modular_power_takes_no_more_lookups_than_a_power_and_a_remainder(exponent):
+    declare = lathe.function(a=lathe.Int(-3, 200), e=exponent)
+    joined, apart = declare(lambda a, e: pow(a, e, 251)), declare(lambda a, e: a**e % 251)
+    network = lower(joined.graph, Strategy())
+    assert spans(network) == spans(lower(apart.graph, Strategy()))
+    for a in (-3, 0, 2, 200):
+        assert run_network(network, {"a": a, "e": exponent.high})["out"] == pow(a, exponent.high, 251)

@@ -27,6 +27,7 @@ def run_network(network, values):
     def value(form):
         total, rest = divmod(form.constant + sum(weight * wires[wire] for wire, weight in form.terms), form.divisor)
         assert rest == 0
+        total = total % form.span if form.cyclic else total
         assert form.low <= total <= form.high
         return total
 
@@ -48,6 +49,8 @@ def run_network(network, values):
             case Product(factors):
                 return value(factors[0]) * value(factors[1])
         index = [value(argument) - argument.low for argument in wire.arguments]
+        if wire.arguments[0].cyclic and len(index) == 1:
+            assert len(set(network.tables[wire.table].reshape(2, -1).sum(axis=0).tolist())) == 1
         if wire.selector is not None:
             index.insert(0, wires[wire.selector] - network.wires[wire.selector].low)
         return int(network.tables[wire.table][tuple(index)])

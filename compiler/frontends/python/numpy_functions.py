@@ -27,7 +27,9 @@ from lathe.compiler.frontends.python.tracer import (
     requested,
 )
 from lathe.compiler.graph.arithmetic import check_count
+from lathe.compiler.graph.intervals import width
 from lathe.compiler.graph.limits import MAX_BITS, check_shape
+from lathe.compiler.scalar.operations import LISTED_POWERS
 from lathe.errors import InputError
 
 _DIRECT = {
@@ -89,10 +91,14 @@ def _division(op: str, function: Handler, recording: Recording, a: Any, b: Any) 
 
 
 def _modular_power(recording: Recording, base: Any, exponent: Any, modulus: Any) -> Any:
-    """Reduces after every product, so that the exponent may be large."""
+    """Records `base**exponent % modulus` if that is one table or a square. Otherwise it reduces every product."""
     base, exponent = (lift(recording, each).converted(INTEGER) for each in (base, exponent))
     low, high = recording.proven_range(exponent.node, needed=(0, 2**MAX_BITS))
     check_count(low, "exponent")
+    ranges = [recording.proven_range(each.node) for each in (base, exponent, modulus) if isinstance(each, Tracer)]
+    is_simple = high <= 2 or prod(most - least + 1 for least, most in ranges) <= LISTED_POWERS
+    if is_simple and high * width(ranges[0]) <= MAX_BITS:
+        return base**exponent % modulus
     result, square = base ** (exponent & 1) % modulus, base % modulus
     for place in range(1, high.bit_length()):
         square = square * square % modulus

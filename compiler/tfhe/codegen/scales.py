@@ -21,6 +21,8 @@ from lathe.compiler.tfhe.codegen.tables import short_lengths
 
 LARGEST_INEXACT = 2**20
 """Moduli above this are powers of two, where rounding to a word cannot matter beside the noise."""
+LARGEST_CLEARED = 2**36
+"""Only the clearing of odd digits, which bounds that rounding itself, may multiply them up to this."""
 
 
 class Unit(NamedTuple):
@@ -59,7 +61,8 @@ class Scales:
         counts: dict[int, Counter[ModulusDemand]] = defaultdict(Counter)
         for group, found in zip(groups, needs, strict=True):
             for argument, need in zip(group.arguments, found, strict=True):
-                counts[self._family(argument)][need] += len(group.lookups) * group.times
+                if not argument.cyclic:
+                    counts[self._family(argument)][need] += len(group.lookups) * group.times
         spans = {
             (name, place): radix
             for name, output in network.outputs.items()
@@ -67,13 +70,17 @@ class Scales:
         }
         families = dict(zip(spans, self._families[len(network.wires) :], strict=True))
         exact = {families[digit] for digit, span in spans.items() if span > LARGEST_INEXACT}
+        exact.update(self._family(each) for group in groups for each in group.arguments if _is_long_and_binary(each))
         bases = {family: _base(frozenset(found.items()), family in exact) for family, found in counts.items()}
         shared = plan.port_modulus and self._port_modulus(plan.port_modulus, sum(counts.values(), Counter()))
         if shared:
             bases = dict.fromkeys(bases, shared)
         for group, found in zip(groups, needs, strict=True):
             pairs = zip(group.arguments, found, strict=True)
-            group.moduli = tuple(_modulus(bases[self._family(argument)], need) for argument, need in pairs)
+            group.moduli = tuple(
+                argument.span if argument.cyclic else _modulus(bases[self._family(argument)], need)
+                for argument, need in pairs
+            )
         self.outputs = {digit: shared or self._output_modulus(*digit, bases.get(families[digit], 1)) for digit in spans}
         """The modulus of each output digit, by name and place."""
         self.links: dict[tuple[int, int], Unit] = defaultdict(lambda: Unit(0, 1))
@@ -99,9 +106,7 @@ class Scales:
             ]
         if self._plan.full_domain:  # The modulus is even, and each half of the torus has half of the values.
             return [ModulusDemand(-(-group.arguments[0].span // 2), True, self._plan.rotation == "fdfb-pubmux")]
-        if group.arguments[0].cyclic:
-            return [ModulusDemand(group.arguments[0].span, False, True)]
-        if self._plan.rotation == "lmp" or not self._plan.shorten:
+        if self._plan.rotation == "lmp" or not self._plan.shorten or group.arguments[0].cyclic:
             return [ModulusDemand(group.arguments[0].span, self._plan.rotation != "lmp")]
         shorter = [self._short_lengths(lookup.table) for lookup in group.lookups.values()]
         return [
@@ -113,7 +118,7 @@ class Scales:
     def _output_modulus(self, name: str, place: int, base: int) -> int:
         output = self._network.outputs[name]
         span = output.layout.radices[place]
-        if any(digits[place].low < 0 or digits[place].high >= span for digits in output.digits):
+        if any(each.cyclic or each.low < 0 or each.high >= span for each in (row[place] for row in output.digits)):
             return span  # A residue that the torus reduces.
         while base < span:
             base *= 2
@@ -169,10 +174,16 @@ class Scales:
                 units[index] = inputs[wire.name, wire.place]
             elif isinstance(wire, Linked):
                 units[index] = self.links[wire.link, wire.place]
-        if (finest := max((unit.modulus for unit in units), default=1)) > LARGEST_MODULUS:
+        too_fine = (each for _, each in set(units) if each > (LARGEST_CLEARED if each & each - 1 else LARGEST_MODULUS))
+        if finest := max(too_fine, default=0):
             problem = f"the readers of one value need a modulus of {finest.bit_length()} bits, which no ciphertext has"
             raise UnfitError(next(iter(self._network.outputs.values())).source, problem)
         return units, inputs
+
+
+def _is_long_and_binary(argument: LinearCombination) -> bool:
+    """Says whether an argument is what is left of a wide sum once many bits are cleared."""
+    return argument.divisor.bit_count() == 1 < argument.divisor and argument.divisor * argument.span > LARGEST_INEXACT
 
 
 def factor_units(product: Unit) -> tuple[Unit, Unit]:

@@ -12,6 +12,7 @@ from lathe.compiler.scalar.expressions import Expressions
 from lathe.compiler.scalar.luts import SMALL
 from lathe.compiler.scalar.nodes import Call, Cut, Element, Entry
 from lathe.compiler.scalar.operations import floor_divide, remainder
+from lathe.compiler.tfhe.clearing import Cleared
 from lathe.compiler.tfhe.lowering.costs import LARGEST_TABLE, price
 from lathe.compiler.tfhe.lowering.digits import Radices, radices
 from lathe.compiler.tfhe.lowering.merging import mergeable
@@ -112,6 +113,8 @@ class Legalizer:
             value = self._wires.value(self._on_wires(cut), total.low, total.high, indexes=False)
         elif isinstance(method, Cut):
             value = self._wires.value(self._on_wires(method), call.low, call.high, index in self._indexing)
+        elif isinstance(method, Cleared):
+            value = self._wires.cleared(self._substitute(method.sum), method).narrowed(call.low, call.high)
         elif isinstance(method, Scaling):
             value = self._wires.scaled(*sorted(map(self._substitute, method), key=self._nodes.is_secret))
         else:

@@ -5,7 +5,7 @@ the exact cost of all that the outputs need, and a change stays only if that tot
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from lathe.compiler.graph.limits import describe_range, describe_table
@@ -13,6 +13,7 @@ from lathe.compiler.linear import ZERO, LinearCombination
 from lathe.compiler.network import Strategy
 from lathe.compiler.scalar.expressions import MAX_TERMS, Expressions
 from lathe.compiler.scalar.nodes import Call, Cut
+from lathe.compiler.tfhe.clearing import Cleared
 from lathe.compiler.tfhe.lowering.costs import FREE, IMPOSSIBLE, LARGEST_TABLE, LOOKUP, Price, price
 from lathe.compiler.tfhe.lowering.methods import Method, Scaling, arguments
 from lathe.compiler.tfhe.lowering.rewrite_rules import REWRITE_RULES, RewriteRule, two_squares
@@ -28,7 +29,14 @@ class _Choice(NamedTuple):
 
 
 class LutCover:
-    def __init__(self, expressions: Expressions, strategy: Strategy, roots: Sequence[LinearCombination]) -> None:
+    def __init__(
+        self,
+        expressions: Expressions,
+        strategy: Strategy,
+        roots: Sequence[LinearCombination],
+        cleared: Mapping[int, Cleared],
+    ) -> None:
+        self._cleared = cleared
         self._e, self._nodes, self._strategy = expressions, expressions.nodes, strategy
         self._choices: dict[int, _Choice] = {}
         self._readers: dict[int, int] = defaultdict(int)
@@ -70,7 +78,10 @@ class LutCover:
         cost = price(self._nodes, self._strategy, method, call.span) if isinstance(method, Cut) else FREE
         return _Choice(method, cost, self._calls(arguments(method)))
 
-    def _first_choice(self, call: Call) -> _Choice:
+    def _first_choice(self, index: int) -> _Choice:
+        if plan := self._cleared.get(index):
+            return _Choice(plan, Price(plan.rotations * LOOKUP), self._calls([plan.sum]))
+        call = self._call(index)
         if call.operation == "mul":
             factor, operand = sorted(call.operands, key=self._nodes.is_secret)
             if not self._nodes.is_secret(factor):
@@ -99,7 +110,7 @@ class LutCover:
                 readers[index] = count = readers[index] + step
                 if count == edge:
                     if index not in self._choices:
-                        self._choices[index] = self._first_choice(self._call(index))
+                        self._choices[index] = self._first_choice(index)
                     pending.append(self._choices[index])
 
     def _swap(self, index: int, choice: _Choice) -> _Choice:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from lathe.compiler.linear import LinearCombination
 from lathe.compiler.scalar.nodes import Cut
+from lathe.compiler.tfhe.clearing import Cleared
 
 
 class Scaling(NamedTuple):
@@ -13,12 +14,14 @@ class Scaling(NamedTuple):
     operand: LinearCombination
 
 
-Method = Cut | Scaling | LinearCombination
-"""One lookup, a scaling, or a sum of other nodes."""
+Method = Cut | Scaling | Cleared | LinearCombination
+"""One lookup, a scaling, a chain of lookups that clears the digits of a sum, or a sum of other nodes."""
 
 
 def arguments(method: Method) -> tuple[LinearCombination, ...]:
     """Returns the values that a method reads."""
     if isinstance(method, Cut):
         return method.leaves
+    if isinstance(method, Cleared):
+        return (method.sum,)
     return (method,) if isinstance(method, LinearCombination) else method

@@ -9,7 +9,9 @@ from lathe.compiler.layout import Layout
 from lathe.compiler.linear import LinearCombination, hull_of
 from lathe.compiler.network import Network, Output, Ports, Strategy
 from lathe.compiler.scalar.expressions import Expressions
+from lathe.compiler.scalar.nodes import Cut
 from lathe.compiler.scalar.scalarize import scalarize
+from lathe.compiler.tfhe.clearing import cleared_nodes
 from lathe.compiler.tfhe.lowering.legalize import Legalizer
 from lathe.compiler.tfhe.lowering.lut_cover import LutCover
 from lathe.compiler.tfhe.lowering.outputs import all_digits
@@ -61,9 +63,16 @@ def to_network(
     """
     roots = [digit for output in outputs.values() for digit in all_digits(output)]
     entries = expressions.nodes.entries(roots)
-    cover = LutCover(expressions, strategy, [*(leaf for each in entries.values() for _, leaf in each.index), *roots])
+    roots = [*(leaf for each in entries.values() for _, leaf in each.index), *roots]
+    radix = strategy.clearing_radix
+    cover = LutCover(
+        expressions, strategy, roots, cleared_nodes(expressions.nodes, roots, radix, whole) if radix else {}
+    )
     if (failure := cover.first_failure()) is not None:
         raise graph.error(*failure)
+    tables = {method.table for method in cover.methods.values() if isinstance(method, Cut)}
+    if (size := sum(table.size for table in tables)) > strategy.most_entries:
+        raise InputError(f"{graph.name}: its tables would have {size:,} entries in all")
     return Legalizer(expressions, strategy, cover.methods, outputs, entries).network(graph, inputs, whole)
 
 

@@ -24,12 +24,13 @@ class WireList:
     def __init__(self, nodes: ScalarGraph) -> None:
         self._nodes, self._wires, self._tables = nodes, list[Wire](), list[Table]()
         self._by_node: dict[int, int] = {}
+        self._by_wire: dict[int, int] = {}
         self._by_public_value: dict[LinearCombination, int] = {}
         self._by_lut: dict[tuple[Lut, int], int] = {}
 
     def add(self, wire: Wire, low: int, high: int) -> LinearCombination:
         """Adds a secret wire whose value lies in low..high, and returns that value."""
-        self._by_node[len(self._nodes)] = len(self._wires)
+        self._by_node[len(self._nodes)], self._by_wire[len(self._wires)] = len(self._wires), len(self._nodes)
         self._wires.append(wire)
         return self._nodes.new(ScalarNode(low, high, secret=True))
 
@@ -45,6 +46,10 @@ class WireList:
         numbers, public = self._by_node, self._nodes.value
         terms = [(numbers[i] if i in numbers else self.public(public(i)), weight) for i, weight in value.terms]
         return LinearCombination(tuple(sorted(terms)), value.constant, value.low, value.high)
+
+    def over_nodes(self, value: LinearCombination) -> LinearCombination:
+        """Restates a combination of secret wires by the nodes that stand for them."""
+        return value._replace(terms=tuple((self._by_wire[wire], weight) for wire, weight in value.terms))
 
     def table(self, lut: Lut, front: int) -> int:
         """Returns the number of the table that holds a LUT with the axis `front` moved first."""
