@@ -14,7 +14,7 @@ from lathe.optimizer.method import BLOCK_ASSUMPTION
 from lathe.optimizer.noise_models.failure import Checks
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import Floats
-from lathe.optimizer.verdict import Frozen, KeyRating, problems, rated
+from lathe.optimizer.verdict import AnyParameters, Frozen, KeyRating, problems, rated
 
 
 class Figures(Frozen):
@@ -45,6 +45,12 @@ class Assessment(Figures):
     stored_key_bytes: int | None = None
     result_bytes: int | None = None
     """These two are known only of a program."""
+
+
+class Alternative(Assessment):
+    """Other parameters for the same program."""
+
+    parameters: AnyParameters
 
 
 def shares_of(variances: Floats) -> dict[str, float]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from lathe.optimizer.assessment import Assessment, assess
+from lathe.optimizer.assessment import Alternative, Assessment, assess
 from lathe.optimizer.demand import Demand
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.lookup import Lookup, ParameterSet
@@ -26,12 +26,6 @@ from lathe.optimizer.verdict import (
     unproven,
 )
 from lathe.spelling import setting
-
-
-class Alternative(Assessment):
-    """Other parameters for the same program."""
-
-    parameters: AnyParameters
 
 
 class Audit(Assessment, Verdict):

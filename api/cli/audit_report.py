@@ -2,7 +2,8 @@
 
 from lathe.cli.output import print_table
 from lathe.cli.parameter_reports import print_noise_shares, print_parameters
-from lathe.optimizer.audit import Alternative, Audit
+from lathe.optimizer.assessment import Alternative
+from lathe.optimizer.audit import Audit
 from lathe.optimizer.lookup import Lookup, ParameterSet
 from lathe.optimizer.quantities import format_bytes, format_probability, format_seconds, format_security
 

@@ -1,4 +1,7 @@
-"""TFHE and BGV, behind one protocol. Each has its own lowering, noise model and search."""
+"""TFHE and BGV, behind one protocol. Each has its own lowering, noise model and search.
+
+A scheme imports its lowering and its search when they are called, since a client only assesses programs.
+"""
 
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.schemes.bgv import Bgv

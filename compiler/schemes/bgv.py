@@ -10,9 +10,8 @@ from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.operations import PackedOp
 from lathe.compiler.schemes.protocol import Offer, ProgramAssessment, SetReport
 from lathe.errors import InputError, NoSolutionError
-from lathe.optimizer.audit import Alternative
+from lathe.optimizer.assessment import Alternative
 from lathe.optimizer.bgv.assessment import assess
-from lathe.optimizer.bgv.search import Infeasible, cheapest
 from lathe.optimizer.bgv.steps import Computation
 from lathe.optimizer.goal import Goal
 
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 
 class Bgv:
     def candidates(self, graphs: Sequence[Graph], request: "Request", bounded: bool = False) -> Offer:
-        from lathe.compiler.bgv.choice import cheapest_bgv  # Whoever only assesses programs needs no lowering.
+        from lathe.compiler.bgv.choice import cheapest_bgv
 
         try:
             graph = in_batch(graphs[0], request.options.batch)
@@ -36,6 +35,8 @@ class Bgv:
 
     def solve(self, program: CompiledProgram, goal: Goal) -> Alternative | None:
         """The ring stays the same, since the slots depend on it."""
+        from lathe.optimizer.bgv.search import Infeasible, cheapest
+
         computation = self.requirements(program)
         with suppress(Infeasible):
             if computation.variant == "standard" and (found := cheapest(computation, goal)):

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from lathe.compiler.graph import Graph
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.errors import LatheError
-from lathe.optimizer.assessment import Assessment
-from lathe.optimizer.audit import Alternative
+from lathe.optimizer.assessment import Alternative, Assessment
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.verdict import AnyParameters, Frozen
 

@@ -16,8 +16,7 @@ from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.demands import Demands, other_work
 from lathe.compiler.schemes.protocol import Offer, ProgramAssessment, SetReport
 from lathe.errors import InputError, NoSolutionError
-from lathe.optimizer.assessment import assess_jointly, failures_of, shares_of
-from lathe.optimizer.audit import Alternative, best_parameters
+from lathe.optimizer.assessment import Alternative, assess_jointly, failures_of, shares_of
 from lathe.optimizer.demand import Work
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.joint import JointDemand
@@ -40,6 +39,8 @@ class Tfhe:
 
     def solve(self, program: CompiledProgram, goal: Goal) -> Alternative | None:
         """Searches for one set. A program of several parts gets none, since dividing it belongs to its compilation."""
+        from lathe.optimizer.audit import best_parameters
+
         demand, *others = self.requirements(program).parts
         return None if others else best_parameters(program.parameter_sets[0], demand, goal)
 
@@ -55,7 +56,7 @@ class Tfhe:
 
 
 def _compiled(graphs: Sequence[Graph], request: "Request") -> list[CompiledProgram]:
-    from lathe.compiler.autotune import compile_graph, compile_reusable  # Whoever only assesses needs no lowering.
+    from lathe.compiler.autotune import compile_graph, compile_reusable
     from lathe.compiler.autotune.arrays import size_of
     from lathe.compiler.tfhe.bit_layout import on_bits
 
