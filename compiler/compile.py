@@ -95,7 +95,7 @@ def compile_netlist(circuit: Circuit, request: Request) -> CompiledProgram:
     ):
         raise SettingError("batch", "a netlist is batched only as mapped lookups, so leave out what forces another way")
     if request.scheme() != "bgv":
-        from lathe.compiler.tfhe.mapping import compile_circuit
+        from lathe.compiler.autotune.circuits import compile_circuit
 
         return compile_circuit(circuit, request.goal, request.pattern, request.parameters, request.progress, options)
     if options.adder:

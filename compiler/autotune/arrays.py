@@ -15,6 +15,7 @@ from lathe.compiler.autotune.lowerings import (
     as_fallbacks,
     clearings,
     lowerings,
+    mappings,
     whole_and_split,
     widest_left,
 )
@@ -28,6 +29,7 @@ from lathe.compiler.options import Options
 from lathe.compiler.regions import Region, Regions, Sums, linked, regions_of
 from lathe.compiler.scalar.nodes import Call
 from lathe.compiler.scalar.scalarize import check_computed_tables
+from lathe.compiler.tfhe.bits.blasting import MOST_STEPS, has_bit_operations
 from lathe.compiler.tfhe.lowering.to_network import scalarized
 from lathe.errors import InputError
 
@@ -132,7 +134,7 @@ class ByRegions(Lowering):
     shared: _Shared
 
     def network(self, graph: Graph, ports: Ports | None = None) -> Network:
-        usual = Lowering(self.strategy, self.representation, extracts=self.extracts, packs=False)
+        usual = Lowering(self.strategy, self.representation, extracts=self.extracts, packs=False, mapped=self.mapped)
         method = partial(_Method, clears=self.clears, shared=self.shared)
 
         def method_of(region: Region) -> _Method:
@@ -152,16 +154,20 @@ class Expanded(Lowering):
         return super().network(_unrolled(graph), ports)
 
 
-def region_lowerings(graph: Graph, size: Size, pattern: str | None, options: Options) -> list[Lowering]:
+def region_lowerings(graph: Graph, size: Size, pattern: str | None, options: Options, maps: bool) -> list[Lowering]:
+    """`maps` offers to map each body as a circuit."""
     shared, (whole, split) = _Shared(graph), whole_and_split(pattern, options)
 
     def by_regions(lowering: Lowering, sums: Sums, wide: Lowering | None = None) -> Lowering:
         return ByRegions(**vars(lowering), sums=sums, wide=wide, clears=pattern in CLEARING_PATTERNS, shared=shared)
 
+    mapped: list[Lowering] = []
     with suppress(InputError):
-        if any(shared.widest_left(region.body) is not None for region in shared.regions(Sums())):
+        bodies = [region.body for region in shared.regions(Sums())]
+        mapped = [by_regions(each, Sums()) for each in mappings(bodies, pattern, options)] if maps else []
+        if any(shared.widest_left(body) is not None for body in bodies):
             whole = clearings(pattern, options) + whole
-    singles = [by_regions(each, Sums(), None if options.representation else split[0]) for each in whole]
+    singles = mapped + [by_regions(each, Sums(), None if options.representation else split[0]) for each in whole]
     digits = [by_regions(each, _IN_DIGITS[0]) for each in split]
     digits[1:1] = [by_regions(split[0], _IN_DIGITS[1])]
     digits += [by_regions(each, _IN_DIGITS[1]) for each in split[1:4]] + as_fallbacks(
@@ -185,8 +191,13 @@ def region_lowerings(graph: Graph, size: Size, pattern: str | None, options: Opt
 
 def all_lowerings(graph: Graph, pattern: str | None, options: Options) -> list[Lowering]:
     """Lists the ways to lower a graph, the likeliest to win first."""
+    bitwise = has_bit_operations(graph)
+    is_short = bitwise and graph.steps <= MOST_STEPS
+    mapped: list[Lowering] = (
+        [Expanded(**vars(each)) for each in mappings([_unrolled(graph)], pattern, options)] if is_short else []
+    )
     if goes_by_regions(size := size_of(graph), pattern, options):
         if not graph.bodies:
             check_computed_tables(graph)
-        return region_lowerings(graph, size, pattern, options)
-    return [Expanded(**vars(each)) for each in lowerings(_unrolled(graph), pattern, options)]
+        return mapped + region_lowerings(graph, size, pattern, options, maps=bitwise and not mapped)
+    return mapped + [Expanded(**vars(each)) for each in lowerings(_unrolled(graph), pattern, options)]

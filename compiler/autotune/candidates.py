@@ -14,6 +14,7 @@ from lathe.compiler.network import Lookup, Network, Read
 from lathe.compiler.options import Options
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.graph import FheGraph
+from lathe.compiler.tfhe.bits import SELECTORS
 from lathe.compiler.tfhe.codegen import Plan, UnfitError, generate_code
 from lathe.compiler.tfhe.codegen.plan import PLANS
 from lathe.compiler.tfhe.lowering.ggsw_inputs import sent_as
@@ -181,7 +182,9 @@ class Candidates:
         sizes = [(len(each.arguments), prod(argument.span for argument in each.arguments)) for each in lookups]
         widest_single = max((values for blocks, values in sizes if blocks == 1), default=0)
         widest_blocks = max((values for blocks, values in sizes if blocks > 1), default=0)
-        if self.pattern is None:
+        if lowering.mapped:
+            yield Plan(widest=0) if lowering.mapped == SELECTORS else Plan(sharing="multi-value")
+        elif self.pattern is None:
             repeats = Counter(each.arguments[0] for each in lookups if len(each.arguments) == 1)
             shared = [argument.span for argument, count in repeats.items() if count > 1]
             yield from _unforced_plans(lowering, widest_single, widest_blocks, min(shared, default=None))

@@ -1,6 +1,6 @@
 """The ways to lower a program that are worth trying, the likeliest to win first."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Literal
@@ -11,12 +11,14 @@ from lathe.compiler.network import Network, Ports, Strategy
 from lathe.compiler.options import Options
 from lathe.compiler.program.port import IN_BITS
 from lathe.compiler.scalar.nodes import Call, Entry
+from lathe.compiler.tfhe.bits import SELECTORS, bit_layout, blasted, lower_on_bits
 from lathe.compiler.tfhe.clearing import cleared_nodes
 from lathe.compiler.tfhe.integers import Representation, low_bits_dropped, lower_in, strategy_for
 from lathe.compiler.tfhe.integers.rewriting import radix_layout
 from lathe.compiler.tfhe.lowering import lower
 from lathe.compiler.tfhe.lowering.costs import LARGEST_TABLE
 from lathe.compiler.tfhe.lowering.to_network import scalarized
+from lathe.errors import InputError
 from lathe.optimizer.atomic_patterns import TREES
 
 WIDEST_ROTATION = 2**16
@@ -31,6 +33,8 @@ FEW_CHOICES = 256
 """More products by a comparison than this cannot beat the circuit bootstraps of their indices."""
 LONG_TABLE = 2**18
 """From this many entries, a secret table takes most of the time, and so has as few digits as can be."""
+FEWEST_BITWISE, ANDS_PER_BITWISE = 16, 8
+"""A program is mapped as a circuit if its AND, OR and XOR make so many bits, and one for so many of all its ANDs."""
 
 _USUAL = (
     Strategy(16, 256),
@@ -90,14 +94,20 @@ class Lowering:
     """Whether low bits that a lookup ignores are extracted before it."""
     packs: bool = True
     """False reads a secret input at a narrow secret index by comparisons and products."""
+    mapped: int = 0
+    """If set, it is mapped as a circuit: to rotations of that many boxes, or to `SELECTORS`."""
 
     def layout(self, values: Int) -> Layout:
         """Returns the digits in which it holds such values."""
+        if self.mapped:
+            return bit_layout(values.low, values.high)
         if self.representation:
             return radix_layout(values.low, values.high, self.representation)
         return Layout(offset=values.low, radices=(values.span,))
 
     def network(self, graph: Graph, ports: Ports | None = None) -> Network:
+        if self.mapped:
+            return lower_on_bits(graph, self.mapped, ports)
         if self.representation:
             network = lower_in(graph, self.representation, packs=self.packs, fixed=ports)
         else:
@@ -133,6 +143,21 @@ def _lowerings(graph: Graph, pattern: str | None, options: Options, packs: bool)
         if 0 < max((node.span for node in filter(nodes.secret_factors, nodes)), default=0) <= WIDEST_TENSOR_PRODUCT:
             found.insert(1, Lowering(Strategy(tensor=True), rank="first"))
     return found
+
+
+def mappings(bodies: Iterable[Graph], pattern: str | None, options: Options) -> list[Lowering]:
+    """Lists the ways to map some graphs as circuits, if they all can be, and bit operations are much of their work."""
+    if pattern is not None or options.representation or options.digit_bits or options.send:
+        return []
+    try:
+        circuits = list(map(blasted, bodies))
+    except InputError:
+        return []
+    ands = sum(each.gates.ands for each in circuits)
+    if sum(each.bitwise_gates for each in circuits) < max(FEWEST_BITWISE, ands / ANDS_PER_BITWISE):
+        return []
+    by_rotations = _ranked([Lowering(Strategy(), mapped=boxes) for boxes in (8, 4, 16)]) if ands else []
+    return [Lowering(Strategy(), rank="first", mapped=SELECTORS), *by_rotations]
 
 
 def clearings(pattern: str | None, options: Options) -> list[Lowering]:

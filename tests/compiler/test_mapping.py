@@ -9,6 +9,7 @@ from support.logic import added, circuit_of, multiplied, random_circuit, subtrac
 from support.toys import toy_parameters
 
 from lathe import Program
+from lathe.compiler.autotune.circuits import checked, compile_circuit
 from lathe.compiler.autotune.finishing import finished
 from lathe.compiler.frontends.circuits import FALSE, TRUE
 from lathe.compiler.frontends.circuits.plain_graphs import graph_on_bits
@@ -16,9 +17,8 @@ from lathe.compiler.options import Options
 from lathe.compiler.program.simulator import simulate
 from lathe.compiler.report import report
 from lathe.compiler.tfhe.codegen import Plan, generate_code
-from lathe.compiler.tfhe.mapping import compile_circuit
 from lathe.compiler.tfhe.mapping._mapper import Structure
-from lathe.compiler.tfhe.mapping.checking import agrees, checked
+from lathe.compiler.tfhe.mapping.checking import agrees
 from lathe.compiler.tfhe.mapping.networks import network_of
 from lathe.errors import InputError, LatheError
 from lathe.optimizer.goal import Goal

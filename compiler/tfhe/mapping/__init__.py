@@ -1,9 +1,5 @@
 """Maps Boolean circuits to the fewest bootstraps (docs/reference/compiler.md).
 
-The search itself is the Rust crate in compiler/mapper. `proposals` runs it, and `networks` restates its results as
-networks. `map_circuit` has them priced like any program's, and `checking` simulates the winner against its source.
+The search itself is the Rust crate in compiler/mapper. `proposals` runs it, `networks` restates its results as
+networks, and `checking` simulates one against its source. `autotune.circuits` has them priced.
 """
-
-from lathe.compiler.tfhe.mapping.map_circuit import compile_circuit
-
-__all__ = ["compile_circuit"]

@@ -1,20 +1,15 @@
 """Simulates a mapped circuit against its source: on every input if they are few, and otherwise on seeded ones."""
 
-from collections.abc import Iterator, Mapping
-from random import Random
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lathe.compiler.autotune.verification import is_quick_to_simulate, samples, simulates_to
 from lathe.compiler.frontends.circuits import Circuit
 from lathe.compiler.frontends.circuits.model import spans
-from lathe.compiler.graph.arrays import Values
 from lathe.compiler.linear import LinearCombination
 from lathe.compiler.network import InputDigit, Lookup, Network
-from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.tfhe.mapping.networks import complemented
-from lathe.errors import LatheError
 
 Bits = NDArray[np.uint8]
 """An array with a row for each bit, and a column for each test case."""
@@ -28,30 +23,9 @@ DENSITIES = (0.5, 0.5, 0.5, 0.5, 0.2, 0.8, 0.03, 0.97)
 """The shares of ones in random cases. Long carries, zero bytes and wide ANDs hardly occur among uniform bits."""
 
 
-def checked(circuit: Circuit, program: CompiledProgram, network: Network | None = None) -> CompiledProgram:
-    """Returns the program if it agrees with the circuit. Its network is tried on many cases, and it on a few."""
-    if (network and not agrees(circuit, network)) or not all(_runs(circuit, program)):
-        raise LatheError(f"Lathe mapped {circuit.name} wrongly, and has dropped the result; please report this")
-    return program
-
-
 def agrees(circuit: Circuit, network: Network) -> bool:
     cases = _cases(circuit, network)
     return all(np.array_equal(simulated(circuit, network, bits)[1], _source(circuit, bits)) for bits in cases)
-
-
-def _runs(circuit: Circuit, program: CompiledProgram) -> Iterator[bool]:
-    chance = Random(0)
-    for _ in range(samples(program) if is_quick_to_simulate(program.graph) else 0):
-        values = {name: bus.join(chance.choices((0, 1), k=bus.bits)) for name, bus in circuit.inputs.items()}
-        yield simulates_to(
-            program.simulate,
-            *(_in_every_case(each, program.graph.cases) for each in (values, circuit.evaluate(values))),
-        )
-
-
-def _in_every_case(values: Mapping[str, Values], cases: int) -> dict[str, Values]:
-    return {name: np.stack([each] * cases) if cases > 1 else each for name, each in values.items()}
 
 
 def _cases(circuit: Circuit, network: Network) -> Iterator[Bits]:

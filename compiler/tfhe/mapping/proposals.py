@@ -1,11 +1,11 @@
 """Finds the mappings of a circuit that are worth pricing in full, and estimates what each costs."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cache
 from math import ceil, inf, log2
 
-from lathe.compiler.frontends.circuits import Circuit, Logic
+from lathe.compiler.frontends.circuits import Logic
 from lathe.compiler.tfhe.mapping._mapper import Mapping, Structure
 from lathe.optimizer.demand import Demand, Work
 from lathe.optimizer.goal import Goal
@@ -66,9 +66,10 @@ class Family:
 
 
 class Proposer:
-    def __init__(self, circuit: Circuit, goal: Goal) -> None:
-        fewest = min(map(len, circuit.structures.values()))
-        logics = [logic for logic in circuit.structures.values() if len(logic) <= BLOATED * fewest]
+    def __init__(self, structures: Collection[Logic], goal: Goal) -> None:
+        """The structures are equivalent graphs."""
+        fewest = min(map(len, structures))
+        logics = [logic for logic in structures if len(logic) <= BLOATED * fewest]
         self._structures, self._goal = list(map(_structure, logics)), goal
         self._effort, self.large = min(EFFORT_PER_GATE * (fewest + 1), MOST_EFFORT), fewest > LARGE
         self._widths = [8, 12] if self.large else [8, 11, 14, 16]

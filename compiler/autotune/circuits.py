@@ -1,26 +1,31 @@
 """Compiles a circuit: has its mappings priced, and checks the cheapest."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from math import inf
+from random import Random
 
-from lathe.compiler.autotune import compile_graph, compile_reusable
+import numpy as np
+
 from lathe.compiler.autotune.candidates import Candidates, Recipe
-from lathe.compiler.autotune.choice import cheapest_program, check_request
+from lathe.compiler.autotune.choice import cheapest_program, check_request, compile_graph
 from lathe.compiler.autotune.latency import slowdown
 from lathe.compiler.autotune.lowerings import Lowering
+from lathe.compiler.autotune.reuse import compile_reusable
+from lathe.compiler.autotune.verification import is_quick_to_simulate, samples, simulates_to
 from lathe.compiler.collector import rare_collections
 from lathe.compiler.frontends.circuits import Circuit
 from lathe.compiler.frontends.circuits.bit_ports import with_ports_of
 from lathe.compiler.frontends.circuits.plain_graphs import graph_on_bits
 from lathe.compiler.graph import Graph
-from lathe.compiler.network import Strategy
+from lathe.compiler.graph.arrays import Values
+from lathe.compiler.network import Network, Strategy
 from lathe.compiler.options import Options
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.report import report
 from lathe.compiler.tfhe.codegen import Plan
-from lathe.compiler.tfhe.mapping.checking import checked
+from lathe.compiler.tfhe.mapping.checking import agrees
 from lathe.compiler.tfhe.mapping.networks import network_of
 from lathe.compiler.tfhe.mapping.proposals import LOUDEST, Family, Proposer
 from lathe.compiler.tfhe.mapping.sources import with_sources
@@ -117,7 +122,7 @@ def _families(
     circuit: Circuit, goal: Goal, pattern: str | None, lut_size: int | None, progress: Progress | None
 ) -> Iterator[Family]:
     """Yields the families to try: one for each plaintext size or the forced one, and one by circuit bootstraps."""
-    proposer = Proposer(circuit, goal)
+    proposer = Proposer(circuit.structures.values(), goal)
     sizes = [] if pattern == "wop" else [min(2**lut_size, max(LOUDEST))] if lut_size else list(LOUDEST)
     if pattern == "wop" or (pattern is None and lut_size is None):
         yield proposer.by_selectors()
@@ -130,3 +135,24 @@ def _families(
 def _cost(program: CompiledProgram, goal: Goal, threads: int) -> float:
     cost = assess_jointly(program.parameter_sets, program.joint_demand, goal).cost
     return cost * slowdown(program.graph, threads) if goal.cost_model == "time" else cost
+
+
+def checked(circuit: Circuit, program: CompiledProgram, network: Network | None = None) -> CompiledProgram:
+    """Returns the program if it agrees with the circuit. Its network is tried on many cases, and it on a few."""
+    if (network and not agrees(circuit, network)) or not all(_runs(circuit, program)):
+        raise LatheError(f"Lathe mapped {circuit.name} wrongly, and has dropped the result; please report this")
+    return program
+
+
+def _runs(circuit: Circuit, program: CompiledProgram) -> Iterator[bool]:
+    chance = Random(0)
+    for _ in range(samples(program) if is_quick_to_simulate(program.graph) else 0):
+        values = {name: bus.join(chance.choices((0, 1), k=bus.bits)) for name, bus in circuit.inputs.items()}
+        yield simulates_to(
+            program.simulate,
+            *(_in_every_case(each, program.graph.cases) for each in (values, circuit.evaluate(values))),
+        )
+
+
+def _in_every_case(values: Mapping[str, Values], cases: int) -> dict[str, Values]:
+    return {name: np.stack([each] * cases) if cases > 1 else each for name, each in values.items()}
