@@ -1,4 +1,4 @@
-"""`table` and `apply`: any function of small integers, as a table in the graph."""
+"""`table` of a list or an array, and `apply`: any function of small integers, as a table in the graph."""
 
 import reprlib
 from collections.abc import Callable, Sized
@@ -86,11 +86,6 @@ class LookupTable:
 
 def _holds_booleans(values: Any) -> bool:
     return bool(np.asarray(values if isinstance(values, np.ndarray | list | tuple) else 0).dtype == bool)
-
-
-def table(values: Any) -> LookupTable:
-    """`table(values)[x]` is `values[x]`, for a traced or a plain `x`."""
-    return LookupTable(values)
 
 
 def apply(function: Callable[[int], Any], x: Any) -> Any:
