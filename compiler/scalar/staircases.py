@@ -13,8 +13,8 @@ from lathe.compiler.linear import LinearCombination
 from lathe.compiler.scalar.luts import Lut
 from lathe.compiler.scalar.nodes import Call, ScalarGraph
 
-WIDEST_SUM = 2**40
-"""No ciphertext holds a sum of more values than this with its lowest bit clear of the noise."""
+WIDEST_RANGE = 2**62
+"""Python takes the length of a `range` only up to a machine word."""
 MOST_LISTED = 2**16
 """A table of more entries is not searched for steps."""
 
@@ -89,7 +89,7 @@ def readers_of(nodes: ScalarGraph, roots: Iterable[LinearCombination]) -> Counte
 
 def _alone(nodes: ScalarGraph, call: Call) -> Steps | None:
     """Restates one operation as a staircase of its operand."""
-    if len(call.cut.leaves) > 1 or max(call.cut.table.size, call.span) > WIDEST_SUM:
+    if len(call.cut.leaves) > 1 or max(call.cut.table.size, call.span) > WIDEST_RANGE:
         return None
     if isinstance(call.operation, str) and call.operands[0].terms and not call.operands[-1].terms:
         scale, offset, leaf = call.operands[0].normalised()

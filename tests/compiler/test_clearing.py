@@ -79,6 +79,17 @@ def test_a_scaled_sum_of_23_bits_needs_no_wide_table(radix):
         assert simulate(program, {"s": np.array(s, dtype=object)})["out"] == requantized(s)
 
 
+@pytest.mark.parametrize("radix", RADICES)
+def test_a_long_multiplier_of_a_wide_sum_is_applied_in_columns(radix):
+    def requantized(s):
+        return np.clip((s * 1234567891 // 1000 + 2**35 >> 36) - 7, -128, 127)
+
+    network = lower(lathe.function(s=Int(-(2**24), 2**24))(requantized).graph, Strategy(clearing_radix=radix))
+    thresholds = [-(-((step << 36) - 2**35) * 1000 // 1234567891) for step in range(-122, 137, 3)]
+    for s in (-(2**24), 2**24, *thresholds, *(each - 1 for each in thresholds)):
+        assert run_network(network, {"s": s})["out"] == requantized(s)
+
+
 def test_the_sign_of_a_sum_takes_a_rotation_for_four_bits():
     network = lower(lathe.function(s=Int(-(10**7), 10**7))(lambda s: s > 1234).graph, Strategy(clearing_radix=15))
     assert len(lookups(network)) == 6

@@ -11,7 +11,7 @@ LookUp = Callable[[LinearCombination, Sequence[int]], LinearCombination]
 
 WIDEST_LAST = (1, 2, 3)
 """For one step, two steps and more: how many times a digit's boxes the last lookup may have before it is split."""
-WIDEST_PRODUCT = 2**26
+WIDEST_PRODUCT, WIDEST_COLUMN = 2**26, 2**21
 """The lowest digit of a value must be cleared to the precision of the whole, and little past this no rotation can."""
 
 
@@ -33,18 +33,23 @@ class Chain:
         low, high = slope * x.low + start, slope * x.high + start
         if not is_scaled_by_digits(x, division):
             return self._clamped(self._quotient(total([(slope, x)], start, low, high), radices), heights)
-        divisor = prod(radices)
-        wholes, fractions = zip(*self._scaled_digits(x.shifted(-x.low), slope, divisor), strict=True)
-        carry = self._quotient(_sum(fractions).shifted(low % divisor), radices)
-        index = _sum([*wholes, self._clamped(carry, range(carry.high + 1))]).shifted(low // divisor)
-        return self._clamped(index._replace(low=low // divisor, high=high // divisor), heights)
+        runs = _runs(radices)
+        sizes = list(map(prod, runs))
+        *columns, wholes = zip(*self._scaled_digits(x.shifted(-x.low), slope, sizes), strict=True)
+        *offsets, whole = _split(low, sizes)
+        carry = constant(0)
+        for run, column, offset in zip(runs, columns, offsets, strict=True):
+            carry = self._quotient(_sum([*column, carry]).shifted(offset), run)
+            carry = self._clamped(carry, range(carry.high + 1))
+        index = _sum([*wholes, carry]).shifted(whole)
+        return self._clamped(index._replace(low=whole, high=high // prod(sizes)), heights)
 
-    def _scaled_digits(self, x: LinearCombination, slope: int, divisor: int) -> Iterator[list[LinearCombination]]:
-        """Yields the quotient and the remainder of each digit's share of slope * x, each from a table of its own."""
+    def _scaled_digits(self, x: LinearCombination, slope: int, sizes: list[int]) -> Iterator[list[LinearCombination]]:
+        """Yields each digit's share of slope * x, split into columns of those sizes. Each has a table of its own."""
         radix = self._radix if self._radix % 2 else self.boxes
         while x.terms:
             above, digit = self._divided(x, radix)
-            tables = zip(*(divmod(slope * at, divisor) for at in range(digit.span)), strict=True)
+            tables = zip(*(_split(slope * at, sizes) for at in range(digit.span)), strict=True)
             periodic = above.terms and radix % 2
             yield [self._periodic(x, table) if periodic else self._look_up(digit, table) for table in tables]
             x, slope = above, slope * radix
@@ -143,6 +148,24 @@ class Chain:
 def is_scaled_by_digits(x: LinearCombination, division: Division) -> bool:
     """Says whether a sum is split into digits before it is multiplied, because the product would be too wide."""
     return division.slope > 1 and division.slope * x.span > WIDEST_PRODUCT
+
+
+def _runs(radices: Sequence[int]) -> list[list[int]]:
+    """Groups radices into the columns of a product, each of which is cleared on its own."""
+    runs: list[list[int]] = [[]]
+    for radix in radices:
+        runs += [[]] * (prod(runs[-1]) * radix > WIDEST_COLUMN)
+        runs[-1].append(radix)
+    return runs
+
+
+def _split(value: int, sizes: Sequence[int]) -> list[int]:
+    """Returns a value's digits under those radices, and then what is left above them."""
+    digits = []
+    for size in sizes:
+        value, digit = divmod(value, size)
+        digits.append(digit)
+    return [*digits, value]
 
 
 def _sum(parts: Sequence[LinearCombination]) -> LinearCombination:

@@ -10,6 +10,8 @@ from lathe.compiler.scalar.staircases import Steps, staircases
 from lathe.compiler.tfhe.clearing.chain import Chain, TooManyStepsError, is_scaled_by_digits
 from lathe.compiler.tfhe.clearing.divisors import Division, division_for
 
+WIDEST_SUM = 2**34
+"""No ciphertext holds more values than this with its lowest bit clear of the noise."""
 MOST_AMPLIFIED = 2**46
 """With an odd radix, each term of a sum is rounded to a word, by up to 2^-65. This bounds the sum's weights times its
 modulus, which keeps that error below 2^-14 of a box. Past it, the radix is a power of two."""
@@ -32,7 +34,7 @@ def cleared_nodes(
     """Plans the nodes that clearing digits of that radix suits. The inputs named in `sums` may be sums themselves."""
     found = {}
     for index, steps in staircases(nodes, roots).items():
-        plan = _planned(steps, radix)
+        plan = _planned(steps, radix) if max(steps.sum.span, nodes[index].span) <= WIDEST_SUM else None
         if plan and radix % 2:
             modulus = 2 * steps.sum.span * (1 if is_scaled_by_digits(steps.sum, plan.division) else plan.division.slope)
             if _weight(nodes, steps.sum, sums) * modulus > MOST_AMPLIFIED:

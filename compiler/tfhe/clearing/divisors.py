@@ -1,7 +1,7 @@
 """Restates the division in a staircase as one by a product of small radices.
 
 On a bounded range, many fractions have the same steps. So `x * 250 >> 15`, which would take six rotations to clear 14
-bits, can be a division by three odd radices if only its first 15 steps matter.
+bits, can be a division by four odd radices if only its first 15 steps matter.
 """
 
 from functools import cache, lru_cache
@@ -14,8 +14,8 @@ from lathe.compiler.scalar.staircases import Staircase
 
 MOST_COMPARED = 2**12
 """With more steps than this, only the staircase's own fraction is used."""
-LARGEST_ODD, LARGEST = 2**24, 2**36
-"""The bounds on a divisor's odd part, and on all of it."""
+LARGEST_ODD, LARGEST = 2**24, 2**48
+"""The bounds on a divisor with an odd radix, and on a power of two."""
 FREE_BITS = 10
 """A rotation costs about this many units, and one more for each bit of the divisor, whose precision it needs."""
 
@@ -34,7 +34,7 @@ def division_for(staircase: Staircase, radix: int) -> Division | None:
     Its radices are at most `radix` and powers of two, or if that is odd, odd or powers of two up to 2 (radix + 1).
 
     >>> division_for(Staircase(125, 0, 2**14, range(16)), 15).radices
-    (15, 13, 11)
+    (15, 11, 9, 3)
     """
     origin = staircase.threshold(1)
     relative = staircase.of(1, origin)
@@ -53,10 +53,10 @@ def _division(slope: int, start: int, divisor: int, steps: int, radix: int) -> D
     for product, radices in _products(radix):
         if product % divisor == 0:
             return Division(slope * product // divisor, start * product // divisor, radices)
-        if steps > MOST_COMPARED or not last:
+        if steps > MOST_COMPARED:
             continue
         # Each threshold must reach its multiple of the product, and the integer before it must not.
-        least = (steps - 1) * product // last
+        least = slope * product // divisor
         for factor in (least, least + 1):
             if abs((steps - 1) * product - factor * last) < factor:
                 starts = indices * product - factor * thresholds
