@@ -21,6 +21,7 @@ from lathe.compiler.program.secrets import RING, Secret, kind_of, named, part_of
 from lathe.compiler.program.types import KeyDomain, KeyDomains, Packed, Type, is_lwe
 from lathe.compiler.storage import Entries, Indices, Record
 from lathe.errors import InputError, require
+from lathe.optimizer.bgv.parameters import MOST_PLAINTEXT_PRIMES, Prime
 from lathe.optimizer.bgv.steps import Computation, Step, Variant
 from lathe.optimizer.demand import noise
 from lathe.optimizer.point import Floats
@@ -89,6 +90,8 @@ class FheGraph(Record):
     ring_size: Annotated[int, Field(ge=0, le=LARGEST_RING)] = 0
     """The slots of each packed value, or 0 if there is none."""
     variant: Variant = "standard"
+    plaintext_primes: tuple[Prime, ...] = Field(default=(), max_length=MOST_PLAINTEXT_PRIMES, exclude_if=not_)
+    """The plaintext primes that its operations were made for. If there are none, any that hold its results serve."""
     plaintexts: tuple[Indices, ...] = ()
     """The public value in each slot, repeated to fill the ring."""
     operations: tuple[ops.Operation, ...]
@@ -135,7 +138,8 @@ class FheGraph(Record):
             require(fits and result.label < len(self.labels), f"output {name} does not fit its values")
 
     def _check_lwe(self) -> None:
-        require(self.variant == "standard" and not self.plaintexts, "it has what only packed values use")
+        packs = self.variant != "standard" or self.plaintexts or self.plaintext_primes
+        require(not packs, "it has what only packed values use")
         whole = self.regions == (Region(),)
         require(whole or not (self.reuse or self.parts[0].multiplies), "it cannot have several lanes")
         require(set(self.input_secrets) == set(self.inputs), "each input needs a secret")
@@ -324,7 +328,9 @@ class FheGraph(Record):
         span = max((high - low + 1 for low, high in windows), default=1)
         scalars = frozenset(number for number, plaintext in enumerate(self.plaintexts) if len(plaintext) == 1)
         outputs = sorted(self.results)
-        return Computation(self.ring_size, self.steps, outputs, span, scalars, self.variant, self.public_key)
+        return Computation(
+            self.ring_size, self.steps, outputs, span, scalars, self.variant, self.public_key, self.plaintext_primes
+        )
 
     def public_values(self, public_inputs: Mapping[str, object]) -> Values:
         """Evaluates the public graph, and returns the public values of each case in turn."""

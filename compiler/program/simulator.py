@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from lathe.compiler.program.operations.packed import Residues
 def simulate(graph: FheGraph, values: Mapping[str, Values]) -> dict[str, Values]:
     """Computes the outputs from `values`, which holds every input, already checked."""
     if graph.ring_size:
-        slots = simulated_slots(graph, values, modulus := graph.computation.span | 1)
+        modulus = prod(graph.plaintext_primes) if graph.plaintext_primes else graph.computation.span | 1
+        slots = simulated_slots(graph, values, modulus)
         return {name: result.port.from_slots(name, slots[name], modulus) for name, result in graph.outputs.items()}
     phases = {name: port.phases(values[name]) for name, port in graph.inputs.items()}
     results = run(graph, Simulator(phases), public_values(graph, {name: values[name] for name in graph.public.inputs}))

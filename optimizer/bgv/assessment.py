@@ -48,6 +48,7 @@ def check_fit(parameters: BgvParameters, computation: Computation) -> None:
         "they are for another ring size": parameters.ring_size != computation.ring_size,
         "they are for another variant": parameters.variant != computation.variant,
         "their plaintext primes do not hold its results": prod(parameters.plaintext_primes) < computation.span,
+        "it needs other plaintext primes": computation.plaintext_primes not in ((), parameters.plaintext_primes),
         "they have another number of levels": len(parameters.levels) != len(outline.levels),
         "they have no key switch": outline.switching_keys and not parameters.digit_primes,
         "the ss variant has no public key": computation.variant == "ss" and computation.public_key,

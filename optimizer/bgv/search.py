@@ -100,10 +100,11 @@ class _Search:
         """An empty chain for each number of plaintext primes, from the fewest until they can get no smaller."""
         size, span = self.computation.ring_size, self.computation.span
         smallest, largest = next(primes_from(size, 0)), dict[int, int]()
-        for number in range(max(ceil(log2(span) / FULL_BITS), 1), MOST_PLAINTEXT_PRIMES + 1):
-            primes = plaintext_primes(size, span, number)
-            if primes[-1] < min(largest.values(), default=inf):
-                largest[number] = primes[-1]
+        fixed, fewest = self.computation.plaintext_primes, max(ceil(log2(span) / FULL_BITS), 1)
+        for number in [len(fixed)] if fixed else range(fewest, MOST_PLAINTEXT_PRIMES + 1):
+            primes = fixed or plaintext_primes(size, span, number)
+            if max(primes) < min(largest.values(), default=inf):
+                largest[number] = max(primes)
             if primes[0] == smallest:
                 break
         numbers, t = np.array(list(largest), float), np.array(list(largest.values()), float)
@@ -176,8 +177,8 @@ class _Search:
 
     def _with_primes(self, chain: Chains, digit: int, special: int) -> BgvParameters | None:
         """Primes are a little larger than their planned sizes, which now and then spoils the plan."""
-        size = self.computation.ring_size
-        plain = plaintext_primes(size, self.computation.span, int(chain.plaintext_primes[0]))
+        size, number = self.computation.ring_size, int(chain.plaintext_primes[0])
+        plain = self.computation.plaintext_primes or plaintext_primes(size, self.computation.span, number)
         primes = distinct_primes(size, chain.prime_sizes()[0].tolist(), plain)
         counts, bits = self._special(log2_spreads(np.log2([primes]), digit) - chain.log2_spread)
         if counts[0] != special:

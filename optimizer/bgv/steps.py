@@ -51,6 +51,8 @@ class Computation(NamedTuple):
     """Those that have one value in every slot, and so are constant polynomials."""
     variant: Variant = "standard"
     public_key: bool = False
+    plaintext_primes: tuple[int, ...] = ()
+    """The only plaintext primes that give the right results, or none if any do."""
 
 
 def state_after(step: Step, sources: Sequence[State], variant: Variant) -> State:
