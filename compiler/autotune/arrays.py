@@ -154,7 +154,9 @@ class Expanded(Lowering):
         return super().network(_unrolled(graph), ports)
 
 
-def region_lowerings(graph: Graph, size: Size, pattern: str | None, options: Options, maps: bool) -> list[Lowering]:
+def region_lowerings(
+    graph: Graph, size: Size, pattern: str | None, options: Options, maps: bool = True
+) -> list[Lowering]:
     """`maps` offers to map each body as a circuit."""
     shared, (whole, split) = _Shared(graph), whole_and_split(pattern, options)
 
