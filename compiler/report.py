@@ -43,6 +43,8 @@ class SearchReport(Frozen):
     """The share of the cost that lies above the bound."""
     cut_short: tuple[str, ...]
     """The searches that stopped at a limit on their effort."""
+    left_out: tuple[str, ...] = ()
+    """The kinds of candidate that such a limit left unpriced."""
 
 
 class Report(Figures):

@@ -39,12 +39,12 @@ def _could_cost_less(demand: Demand, goal: Goal, ceiling: float) -> bool:
     # An RGSW bootstrap turns two accumulators or more. Keys are paid for once, however often they are used.
     count = 1 if goal.cost_model == "key-size" else demand.work["rotation"] + 2 * demand.work["circuit_bootstrap"]
     boxes = 1 << min(round(1 / (4 * check.margin)), MOST_BOXES).bit_length() - 1
-    return all(count * _least_rotation(goal, each) < ceiling for each in (1, boxes))
+    return all(count * least_rotation(goal, each) < ceiling for each in (1, boxes))
 
 
 @lru_cache(maxsize=256)
-def _least_rotation(goal: Goal, boxes: int) -> float:
-    """In a batch of any size, and with a free key switch."""
+def least_rotation(goal: Goal, boxes: int) -> float:
+    """Returns the least cost of a blind rotation of that many boxes, in a batch of any size, with a free key switch."""
     rounding = Rounding(boxes)
     demand = Demand((rounding.check("", ROTATION + KEY_SWITCH),), rounding.work(1, batches=0), small_key=True)
     found = cheapest([demand], goal)

@@ -103,7 +103,8 @@ def _packed_row(name: str, packed: "PackedInput") -> tuple[str, str]:
 def _search_rows(search: "SearchReport") -> list[tuple[str, str]]:
     bound = f"{format_cost(search.lower_bound, search.cost_model)} for these lookups, a gap of {search.gap:.0%}"
     effort = f"cut short: {', '.join(search.cut_short)}" if search.cut_short else "not cut short"
-    return [*([("lower bound", bound)] if search.lower_bound else []), ("search", effort)]
+    rows = ("lower bound", search.lower_bound and bound), ("search", effort), ("left out", "; ".join(search.left_out))
+    return [(label, text) for label, text in rows if text]
 
 
 def plain(outputs: Mapping[str, "Values"]) -> dict[str, Any]:

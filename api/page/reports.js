@@ -93,6 +93,7 @@ function tfheBlocks(report) {
     ["Keys on disk", bytes(report.stored_key_bytes)],
     report.search?.lower_bound && ["Gap to the lower bound", `${Math.round(100 * report.search.gap)}%`],
     report.search?.cut_short.length && ["Searches cut short", report.search.cut_short.join(", ")],
+    report.search?.left_out.length && ["Left out", report.search.left_out.join("; ")],
   ]);
   const title = (set, number) =>
     sets.length > 1 ? `Parameter set ${number}, for ${plural(set.blind_rotations, "rotation")}` : "Parameters";

@@ -16,6 +16,7 @@ from lathe.compiler.autotune.lowerings import (
     clearings,
     lowerings,
     mappings,
+    unlikely,
     whole_and_split,
     widest_left,
 )
@@ -176,7 +177,11 @@ def region_lowerings(
         [by_regions(split[0], _IN_DIGITS[2])]
     )
     expanded = [Expanded(**vars(each)) for each in (whole[:1] if options.representation == "single" else split[:1])]
-    last = as_fallbacks(expanded) if size.expanded <= MOST_WIRES else []
+    last = [
+        by_regions(each, _IN_DIGITS[0]) if each.representation else by_regions(each, Sums(), split[0])
+        for each in unlikely(pattern, options)
+    ]
+    last += as_fallbacks(expanded) if size.expanded <= MOST_WIRES else []
     if options.representation == "single":
         return singles + last
     if options.representation or options.digit_bits:

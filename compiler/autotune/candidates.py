@@ -57,8 +57,9 @@ class Candidates:
         self.graph, self.pattern, self.options, self._given = graph, pattern, options, given
         self._lowerings = all_lowerings(graph, pattern, options)
         self.best: Recipe | None = None
-        self.cut_short = False
-        """Whether a limit on effort left any candidate unbuilt."""
+        self.left_out: dict[str, None] = {}
+        """The kinds of candidate that a limit on effort left unbuilt."""
+        self._most_rotations = inf
         self._latest: Recipe | None = None
         self._lightest: Recipe | None = None
         self._split: Recipe | None = None
@@ -72,9 +73,9 @@ class Candidates:
     def solved(self) -> bool:
         return self.best is not None
 
-    def keep(self) -> None:
-        """Whoever prices the graphs says that the latest is the best so far."""
-        self.best = self._latest
+    def keep(self, most_rotations: float) -> None:
+        """Notes that the latest graph is the best so far, and that one with more blind rotations must lose."""
+        self.best, self._most_rotations = self._latest, most_rotations
 
     def __iter__(self) -> Iterator[FheGraph]:
         yield from self._lowered_and_varied()
@@ -102,7 +103,7 @@ class Candidates:
         found = {id(each.network): each for each in (self._split, self._lightest) if each}
         found.pop(id(self.best.network), None)
         if sum(_effort(each.network) for each in found.values()) > VARIATION_EFFORT:
-            self.cut_short = True
+            self.left_out["other networks on several parameter sets"] = None
             return []
         return [
             Recipe(network, replace(plan, small_inputs=self.best.plan.small_inputs)) for network, plan in found.values()
@@ -125,7 +126,8 @@ class Candidates:
 
     def _affords(self, network: Network) -> bool:
         affords = self._varied + _effort(network) <= (1 if self.solved else 20) * VARIATION_EFFORT
-        self.cut_short |= not affords
+        if not affords:
+            self.left_out["refreshes and moved key switches"] = None
         return affords
 
     def _variation(self, network: Network, plan: Plan) -> Iterator[FheGraph]:
@@ -156,8 +158,10 @@ class Candidates:
             self.done, self.total = done, len(self._lowerings)
             if self.solved and lowering.rank == "fallback":
                 continue
+            if lowering.rank == "unlikely" and not (self._most_rotations >= 1 and spent <= EFFORT):
+                continue
             if spent > (EFFORT if self.solved else 20 * EFFORT) and lowering.rank != "first":
-                self.cut_short = True
+                self.left_out[lowering.kind] = None
                 continue
             try:
                 network = sent_as(lowering.network(self.graph), self.options.send or {})
@@ -170,9 +174,11 @@ class Candidates:
             if (print_ := (_fingerprint(network), lowering.rank == "fallback")) in seen:
                 continue
             seen.add(print_)
+            if _least_rotations(network) * self.options.batch > self._most_rotations:
+                continue
             for number, plan in enumerate(self._plans(network, lowering)):
                 if number and self.solved and spent > EFFORT:
-                    self.cut_short = True
+                    self.left_out[f"other patterns on {lowering.kind}"] = None
                     break
                 spent += size // 2
                 yield from self._built(Recipe(network, plan))
@@ -205,6 +211,8 @@ def _unforced_plans(lowering: Lowering, widest_single: int, widest_blocks: int, 
     plans, strategy = [Plan()], lowering.strategy
     if widest_single > strategy.widest:
         plans.append(Plan(widest=strategy.widest))
+    if widest_single and lowering.rank == "unlikely" and strategy.capacity == 2:
+        plans.append(PLANS["wop"])
     if strategy.index_radix > 2 and 0 < widest_blocks <= LARGEST_UNFORCED_TREE:
         plans.append(Plan(blocks="tree", packing="trace"))
         if widest_blocks > strategy.index_radix**2:  # Two blocks leave too few tables to pay for a GGSW ciphertext.
@@ -241,6 +249,13 @@ def _effort(network: Network) -> int:
     """Of building a graph from it, in wires."""
     forms = (form for wire in network.wires if isinstance(wire, Lookup | Read) for form in wire.arguments)
     return len(network.wires) + sum(len(form.terms) for form in forms) // TERMS_PER_WIRE
+
+
+def _least_rotations(network: Network) -> int:
+    """Counts the distinct arguments of lookups in all lanes. Each takes a blind rotation, unless it is sent as bits."""
+    regions, wires = network.wire_regions(), () if network.sent else network.wires
+    arguments = {each for wire in wires if isinstance(wire, Lookup) for each in wire.arguments}
+    return sum(network.regions[regions[each.terms[0][0]]].lanes for each in arguments)
 
 
 def _lookups(network: Network) -> int:

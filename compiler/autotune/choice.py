@@ -78,7 +78,7 @@ def cheapest_program(
         extends, demands = _demands(analysis, goal, pattern, parameters)
         if found := pricing.improvement(demands, idle):
             best = _Choice(analysis, extends[found.index], found, idle)
-            candidates.keep()
+            candidates.keep(pricing.most_rotations())
     if best is None:
         raise pricing.error(graph, candidates.refusal)
     chosen = best.analysis.extending(best.extend)
@@ -86,8 +86,8 @@ def cheapest_program(
     search = None
     if parameters is None:
         division = _divided(candidates, best, goal, pattern, pricing)
-        stopped = {"candidates": candidates.cut_short, "parameter sets": not division.complete}
-        search = Search(lower_bound=division.lower_bound, cut_short=tuple(name for name in stopped if stopped[name]))
+        stopped = ("candidates",) * bool(candidates.left_out) + ("parameter sets",) * (not division.complete)
+        search = Search(lower_bound=division.lower_bound, cut_short=stopped, left_out=tuple(candidates.left_out))
         if division.found:
             chosen, sets = division.found.analysis, division.found.sets
     assert candidates.best is not None

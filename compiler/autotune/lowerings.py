@@ -88,14 +88,24 @@ class Lowering:
     strategy: Strategy
     representation: Representation | None = None
     """None keeps each value in one ciphertext, and splits it only to index a table."""
-    rank: Literal["first", "other", "fallback"] = "other"
-    """The first of a kind is tried whatever it takes, and a fallback only while there is no solution."""
+    rank: Literal["first", "other", "unlikely", "fallback"] = "other"
+    """The first of a kind is tried whatever it takes, an unlikely one only with effort that is left over, and a
+    fallback only while there is no solution."""
     extracts: bool = False
     """Whether low bits that a lookup ignores are extracted before it."""
     packs: bool = True
     """False reads a secret input at a narrow secret index by comparisons and products."""
     mapped: int = 0
     """If set, it is mapped as a circuit: to rotations of that many boxes, or to `SELECTORS`."""
+
+    @property
+    def kind(self) -> str:
+        """How a report names it."""
+        if choices := self.representation:
+            return (
+                f"{choices.base.bit_length() - 1}-bit digits" if choices.kind == "radix" else f"{choices.kind} residues"
+            )
+        return "bits" if self.mapped else "whole values"
 
     def layout(self, values: Int) -> Layout:
         """Returns the digits in which it holds such values."""
@@ -142,7 +152,17 @@ def _lowerings(graph: Graph, pattern: str | None, options: Options, packs: bool)
         nodes = scalarized(graph, packs=packs)[0].nodes
         if 0 < max((node.span for node in filter(nodes.secret_factors, nodes)), default=0) <= WIDEST_TENSOR_PRODUCT:
             found.insert(1, Lowering(Strategy(tensor=True), rank="first"))
-    return found
+    return found + unlikely(pattern, options)
+
+
+def unlikely(pattern: str | None, options: Options) -> list[Lowering]:
+    """Lists what forcing a digit size or a pattern would try first. Even narrow values may gain from digits."""
+    if pattern is not None or options.representation or options.digit_bits:
+        return []
+    digits = [representations(replace(options, digit_bits=bits))[0] for bits in (1, 2, 3, 4)]
+    found = [Lowering(strategy_for(each, False), each) for each in (*digits, Representation("native-crt", whole=4))]
+    found += map(Lowering, (_ROTATIONS[0], _FORCED["wop"][0], _FORCED["wop"][2], *_FORCED["tree"][2:4]))
+    return [replace(each, rank="unlikely") for each in found]
 
 
 def mappings(bodies: Iterable[Graph], pattern: str | None, options: Options) -> list[Lowering]:

@@ -1,6 +1,7 @@
 """Prices one candidate after another against the best so far, and says why if none meets the goal."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import floor, inf
 
 from lathe.compiler.autotune.latency import busy, slowdown
@@ -10,6 +11,7 @@ from lathe.compiler.tfhe.codegen import UnfitError
 from lathe.errors import InputError, LatheError, NoSolutionError
 from lathe.optimizer.assessment import assess
 from lathe.optimizer.demand import Demand
+from lathe.optimizer.floors import least_rotation
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.method import CLASSIC
 from lathe.optimizer.parameters import Parameters
@@ -41,6 +43,12 @@ class Pricing:
         elif self._least == inf:
             self._unmet += demands
         return found
+
+    def most_rotations(self) -> float:
+        """Returns how many blind rotations a candidate can have, under any parameters, and still be the cheapest."""
+        if self._parameters or self._goal.cost_model == "key-size":
+            return inf
+        return self._least / least_rotation(replace(self._goal, bounds=()), 1)
 
     def error(self, graph: Graph, refusal: LatheError | None) -> LatheError:
         """If nothing was priced, the cause is the first `refusal` to build a candidate."""

@@ -63,6 +63,8 @@ class Search(Record):
     """In its cost model. However the classes of its lookups share parameter sets, they cost no less. 0 if unknown."""
     cut_short: tuple[str, ...]
     """The searches that stopped at a limit on their effort."""
+    left_out: tuple[str, ...] = ()
+    """The kinds of candidate that such a limit left unpriced."""
 
 
 class NoiseLimits(Record):
