@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from math import inf, prod
+from operator import itemgetter
 from typing import NamedTuple
 
 from lathe.compiler.autotune.arrays import all_lowerings
-from lathe.compiler.autotune.lowerings import Lowering, last_resorts
+from lathe.compiler.autotune.lowerings import WIDEST_ROTATION, Lowering, last_resorts
 from lathe.compiler.autotune.refreshing import refreshed
 from lathe.compiler.graph import Graph
+from lathe.compiler.linear import LinearCombination
 from lathe.compiler.network import Lookup, Network, Read
 from lathe.compiler.options import Options
 from lathe.compiler.program import operations as ops
@@ -20,9 +22,11 @@ from lathe.compiler.tfhe.codegen.plan import PLANS
 from lathe.compiler.tfhe.lowering.ggsw_inputs import sent_as
 from lathe.errors import InputError, LatheError
 
-EFFORT = 12_000
+EFFORT = 20_000
 """Once there is a solution, no new candidate is built after this much work, counted in wires. It is not a time, so
 that the same source gives the same program on every machine."""
+PLAN_EFFORT = 6000
+"""The same, for the further plans of networks that were priced once."""
 ENTRIES_PER_WIRE, TERMS_PER_WIRE = 512, 4
 LARGEST_TREE = 2**22
 LARGEST_UNFORCED_TREE = 2**10
@@ -59,7 +63,7 @@ class Candidates:
         self.best: Recipe | None = None
         self.left_out: dict[str, None] = {}
         """The kinds of candidate that a limit on effort left unbuilt."""
-        self._most_rotations = inf
+        self._most_rotations, self._spent = inf, 0
         self._latest: Recipe | None = None
         self._lightest: Recipe | None = None
         self._split: Recipe | None = None
@@ -153,35 +157,51 @@ class Candidates:
             yield built
 
     def _lowered(self) -> Iterator[FheGraph]:
-        seen, spent = set(), 0
+        """Prices each network under its likeliest plan, and then the lightest networks under their other plans."""
+        waiting, spent = list[tuple[float, Lowering, Recipe]](), 0
+        for lowering, network in self._networks():
+            for number, plan in enumerate(self._plans(network, lowering)):
+                if number and self.solved and lowering.rank != "first":
+                    waiting.append((_network_weight(network, plan), lowering, Recipe(network, plan)))
+                elif number and self.solved and self._spent > EFFORT:
+                    self.left_out[f"other patterns on {lowering.kind}"] = None
+                else:
+                    self._spent += _size(network) // 2
+                    yield from self._built(Recipe(network, plan))
+        for _, lowering, recipe in sorted(waiting, key=itemgetter(0)):
+            if not self._may_win(recipe.network):
+                continue
+            if spent > PLAN_EFFORT:
+                self.left_out[f"other patterns on {lowering.kind}"] = None
+                continue
+            spent += _size(recipe.network) // 2
+            yield from self._built(recipe)
+
+    def _networks(self) -> Iterator[tuple[Lowering, Network]]:
+        """Yields each distinct network that may win, while there is effort left."""
+        seen, self._spent = set(), 0
         for done, lowering in enumerate(self._lowerings):
             self.done, self.total = done, len(self._lowerings)
-            if self.solved and lowering.rank == "fallback":
+            if self.solved if lowering.rank == "fallback" else lowering.rank == "unlikely" and self._most_rotations < 1:
                 continue
-            if lowering.rank == "unlikely" and not (self._most_rotations >= 1 and spent <= EFFORT):
-                continue
-            if spent > (EFFORT if self.solved else 20 * EFFORT) and lowering.rank != "first":
-                self.left_out[lowering.kind] = None
+            if self._spent > (EFFORT if self.solved else 10 * EFFORT) and lowering.rank != "first":
+                self.left_out |= {} if lowering.rank == "unlikely" else {lowering.kind: None}
                 continue
             try:
                 network = sent_as(lowering.network(self.graph), self.options.send or {})
             except InputError as error:
                 self.refusal = self.refusal or error
                 continue
-            size = len(network.wires) + sum(table.size for table in network.tables) // ENTRIES_PER_WIRE
-            spent += size
+            self._spent += _size(network)
             # As a fallback, the same network may have plans that it did not have before.
-            if (print_ := (_fingerprint(network), lowering.rank == "fallback")) in seen:
-                continue
-            seen.add(print_)
-            if _least_rotations(network) * self.options.batch > self._most_rotations:
-                continue
-            for number, plan in enumerate(self._plans(network, lowering)):
-                if number and self.solved and spent > EFFORT:
-                    self.left_out[f"other patterns on {lowering.kind}"] = None
-                    break
-                spent += size // 2
-                yield from self._built(Recipe(network, plan))
+            if (print_ := (_fingerprint(network), lowering.rank == "fallback")) not in seen and self._may_win(network):
+                seen.add(print_)
+                yield lowering, network
+
+    def _may_win(self, network: Network) -> bool:
+        """Each distinct argument of a lookup takes a blind rotation, unless it is sent as bits."""
+        rotations = 0 if network.sent else sum(lanes for lanes, _ in _arguments(network).values())
+        return rotations * self.options.batch <= self._most_rotations
 
     def _plans(self, network: Network, lowering: Lowering) -> Iterator[Plan]:
         lookups = [wire for wire in network.wires if isinstance(wire, Lookup)]
@@ -251,11 +271,26 @@ def _effort(network: Network) -> int:
     return len(network.wires) + sum(len(form.terms) for form in forms) // TERMS_PER_WIRE
 
 
-def _least_rotations(network: Network) -> int:
-    """Counts the distinct arguments of lookups in all lanes. Each takes a blind rotation, unless it is sent as bits."""
-    regions, wires = network.wire_regions(), () if network.sent else network.wires
-    arguments = {each for wire in wires if isinstance(wire, Lookup) for each in wire.arguments}
-    return sum(network.regions[regions[each.terms[0][0]]].lanes for each in arguments)
+def _size(network: Network) -> int:
+    """Returns the work of lowering a network, in wires."""
+    return len(network.wires) + sum(table.size for table in network.tables) // ENTRIES_PER_WIRE
+
+
+def _arguments(network: Network) -> dict[LinearCombination, tuple[int, int]]:
+    """Returns the lanes of each distinct argument of a lookup, and the number of lookups that read it."""
+    regions = network.wire_regions()
+    readers = Counter(each for wire in network.wires if isinstance(wire, Lookup) for each in wire.arguments)
+    return {each: (network.regions[regions[each.terms[0][0]]].lanes, count) for each, count in readers.items()}
+
+
+def _network_weight(network: Network, plan: Plan) -> float:
+    """Estimates `_weight` without generating any code."""
+    total = 0.0
+    for argument, (lanes, tables) in _arguments(network).items():
+        by_bits, shared = argument.span > plan.widest, plan.sharing and argument.span <= plan.widest_shared
+        rotation = (1 + min(argument.span, WIDEST_ROTATION) / 12) * (min(tables, 1.5) if shared else tables)
+        total += lanes * (3 * argument.span.bit_length() if by_bits else rotation)
+    return total
 
 
 def _lookups(network: Network) -> int:

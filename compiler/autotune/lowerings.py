@@ -160,7 +160,10 @@ def unlikely(pattern: str | None, options: Options) -> list[Lowering]:
     if pattern is not None or options.representation or options.digit_bits:
         return []
     digits = [representations(replace(options, digit_bits=bits))[0] for bits in (1, 2, 3, 4)]
-    found = [Lowering(strategy_for(each, False), each) for each in (*digits, Representation("native-crt", whole=4))]
+    found = [
+        Lowering(strategy_for(each, False), each)
+        for each in (*digits, Representation("native-crt", whole=4, by_cost=True))
+    ]
     found += map(Lowering, (_ROTATIONS[0], _FORCED["wop"][0], _FORCED["wop"][2], *_FORCED["tree"][2:4]))
     return [replace(each, rank="unlikely") for each in found]
 

@@ -104,7 +104,7 @@ class _Families:
     def __iter__(self) -> Iterator[list[FheGraph]]:
         peers, spent = [each for graph in self._graphs for each in graph.inputs.items() if each[1].secret], 0
         for done, choices in enumerate(self._choices):
-            if spent > (EFFORT if self.solved else 20 * EFFORT):
+            if spent > (EFFORT if self.solved else 10 * EFFORT):
                 self.cut_short = True
                 return
             try:
