@@ -14,11 +14,12 @@ if TYPE_CHECKING:
     from lathe.exporting import export
     from lathe.optimization import optimize
     from lathe.optimizer.lookup import ParameterSet
-    from lathe.program import Program, compile, load
+    from lathe.program import Client, Program, compile, load
     from lathe.remote import Server
 
 __all__ = [
     "Ciphertexts",
+    "Client",
     "EvaluationKeys",
     "InputError",
     "Int",
@@ -55,7 +56,7 @@ _MODULES = {
     "lathe.optimization": ("optimize",),
     "lathe.errors": ("InputError", "LatheError", "NoSolutionError"),
     "lathe.optimizer.lookup": ("ParameterSet",),
-    "lathe.program": ("Program", "compile", "load"),
+    "lathe.program": ("Client", "Program", "compile", "load"),
     "lathe.remote": ("Server",),
 }
 

@@ -22,13 +22,14 @@ from lathe.settings import CheckSettings, Settings, already_compiled, refuse_oth
 from lathe.spelling import setting
 
 if TYPE_CHECKING:
+    from lathe.clients import ClientAudit
     from lathe.compiler.frontends.circuits import Circuit, DesignOptions
-    from lathe.compiler.program.compiled import CompiledProgram
-    from lathe.program import Program
+    from lathe.compiler.program.compiled import EitherProgram
+    from lathe.program import Client
 
 
 def check(
-    source: "Program | SetSource",
+    source: "Client | SetSource",
     *,
     pattern: str | None = None,
     top: str | None = None,
@@ -40,8 +41,8 @@ def check(
     jobs: int = 1,
     time_limit: float = 300,
     **settings: Unpack[CheckSettings],
-) -> Audit:
-    """Judges a Program, a ParameterSet, a file of either, a netlist, or a published set's name.
+) -> "Audit | ClientAudit":
+    """Judges a Program, a Client, a ParameterSet, a file of any of them, a netlist, or a published set's name.
 
     It is held to 128 bits and 2^-128, unless `settings` state a lower goal, or a Program was compiled or loaded with
     one. `pattern` replaces a set's own. A netlist is compiled first, as by `lathe.compile`.
@@ -55,9 +56,9 @@ def check(
     design = DesignOptions(top, cycles, params)
     if isinstance(source, ParameterSet | str | PathLike):
         return check_source(netlist_or_set(source, design, lut_size), pattern, lut_size, settings, attack)
-    from lathe.program import Program
+    from lathe.program import Client
 
-    if not isinstance(source, Program):
+    if not isinstance(source, Client):
         raise InputError(
             f"check takes a Program, a ParameterSet, a file's name or a published set's, not {type(source).__name__}"
         )
@@ -96,7 +97,7 @@ def check_source(
     settings: Settings,
     estimator: Estimator | None = None,
     progress: Progress | None = None,
-) -> Audit:
+) -> "Audit | ClientAudit":
     """Audits a netlist, or a file, which is read as a program or a parameter set and never run.
 
     `progress` follows a netlist's compilation.
@@ -109,11 +110,11 @@ def check_source(
         return _check_program(program, readers_goal(program.goal, settings), estimator)
     if not names_program(source):
         return _check_set(source, pattern, settings, estimator)
-    from lathe.compiler.program.compiled import load_program
+    from lathe.compiler.program.compiled import load_either
 
     if pattern is not None:
         raise already_compiled(title_of(source), "pattern")
-    program = load_program(title_of(source))
+    program = load_either(title_of(source))
     return _check_program(program, readers_goal(program.goal, settings), estimator)
 
 
@@ -121,7 +122,7 @@ def _check_set(source: SetSource, pattern: str | None, settings: Settings, estim
     claim = load_claim(source, pattern, bool(settings.get("reproducible")))
     chosen, goal = claim.parameter_set, overridden(claim.pass_mark(), settings)
     found = audit(chosen.parameters, demand_of(chosen), goal, estimator)
-    warnings = [*overstatements(chosen, found), *_advice(found)]
+    warnings = [*overstatements(chosen, found), *_advice(found, found.goal_log2_p_fail)]
     # Another target's noise is believed only for a pattern that its library runs, or if the user names it.
     if goal.target is not LATHE and chosen.pattern not in (goal.target.patterns or ()) and "target" not in settings:
         found, goal = _also_with_lathes_noise(found, chosen, goal), replace(goal, target=LATHE)
@@ -143,18 +144,23 @@ def _also_with_lathes_noise(found: Audit, chosen: ParameterSet, goal: Goal) -> A
     return found.model_copy(update={"ok": False, "reasons": [reason]})
 
 
-def _check_program(program: "CompiledProgram", goal: Goal, estimator: Estimator | None) -> Audit:
+def _check_program(program: "EitherProgram", goal: Goal, estimator: Estimator | None) -> "Audit | ClientAudit":
+    from lathe.clients import audit_client
+    from lathe.compiler.program.client import ClientProgram
     from lathe.compiler.schemes import scheme_of
 
+    if isinstance(program, ClientProgram):
+        audited = audit_client(program, goal, estimator)
+        advice = _advice(audited, audited.stated_log2_p_fail)
+        return audited.model_copy(update={"warnings": (*audited.warnings, *advice)})
     scheme = scheme_of(program)
     found = judge(scheme.assess(program, goal), program.sets, goal, estimator).offering(scheme.solve(program, goal))
-    return found.model_copy(update={"warnings": _advice(found)})
+    return found.model_copy(update={"warnings": _advice(found, found.goal_log2_p_fail)})
 
 
-def _advice(found: Audit) -> tuple[str, ...]:
+def _advice(found: "Audit | ClientAudit", failure: float) -> tuple[str, ...]:
     """Names the lower goal that is met, where the security level or the failure probability is missed."""
     goal = Goal(found.goal.security, found.goal.log2_p_fail, found.goal.per_bootstrap)
-    failure = found.goal_log2_p_fail
     met = (found.security_bits or 0) >= goal.security and failure <= goal.log2_p_fail
     if met or not (lowered := lower_goal(found.security_bits, failure, goal)):
         return ()

@@ -40,6 +40,9 @@ def read_source(source: object, design: DesignOptions = DesignOptions()) -> Sour
 
 
 def declared_inputs(source: Source) -> dict[str, Int]:
+    """The inputs of one case."""
+    if isinstance(source, CompiledProgram):
+        return source.case_inputs
     return source.declared if isinstance(source, Circuit) else source.inputs
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
 
 from lathe.backend import client, compression, evaluation
 from lathe.backend.bind_inputs import gathered, needs_public_key
+from lathe.backend.cases import Cases, given_cases, simulated_cases
 from lathe.backend.ciphertexts import Ciphertexts, load_ciphertexts
 from lathe.backend.keys import (
     EVALUATION_FILE,
@@ -21,14 +22,17 @@ from lathe.backend.keys import (
     load_public_keys,
     load_secret_keys,
 )
+from lathe.bars import reporting
+from lathe.clients import client_of
 from lathe.compiler import storage
-from lathe.compiler.graph import Int, check_inputs, present
-from lathe.compiler.program.compiled import CompiledProgram, open_program
+from lathe.compiler.graph import Int, present
+from lathe.compiler.program.compiled import CompiledProgram, EitherProgram, open_either, open_program
 from lathe.compiler.program.port import Sending
 from lathe.errors import InputError, SettingError
 from lathe.goals import overridden, readers_goal, safety_settings
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.parameters import Parameters
+from lathe.progress import Progress, tracing_reported
 from lathe.settings import FileName, ProgramSettings, SafetySettings, Settings, refuse_others
 from lathe.vetting import require_goal
 
@@ -39,26 +43,28 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Program:
-    """A compiled program. `lathe.compile` and `lathe.load` make one."""
+class Client:
+    """What makes keys, encrypts and decrypts for a program: its ports and its parameters, and none of its operations.
 
-    def __init__(self, compiled: CompiledProgram, stated: Settings | None = None) -> None:
-        self._compiled, self._goal = compiled, readers_goal(compiled.goal, safety_settings(stated or {}))
-        self._own_keys: set[str] = set()
+    `program.client` and `lathe.load` make one.
+    """
+
+    def __init__(self, compiled: EitherProgram, stated: Settings | None = None) -> None:
+        self._compiled, self._stated = compiled, safety_settings(stated or {})
+        self._goal, self._own_keys = readers_goal(compiled.goal, self._stated), set[str]()
 
     def __repr__(self) -> str:
-        return f"<Program {self._compiled.name}({', '.join(self.inputs)})>"
+        return f"<{type(self).__name__} {self._compiled.name}({', '.join(self.inputs)})>"
 
     @property
     def inputs(self) -> Mapping[str, Int]:
-        return dict(self._compiled.inputs)
+        """The declarations of one case."""
+        return self._compiled.case_inputs
 
-    @cached_property
-    def report(self) -> "Report":
-        """What was chosen, what it costs, and where the noise goes."""
-        from lathe.compiler.report import report
-
-        return report(self._compiled)
+    @property
+    def batch(self) -> int:
+        """How many cases one run takes."""
+        return self._compiled.batch
 
     def save(self, path: FileName) -> None:
         self._compiled.save(fspath(path))
@@ -79,21 +85,62 @@ class Program:
         self._own_keys.add(keys.secret.id)
         return keys
 
-    def encrypt(self, keys: Keys | SecretKeys | PublicKeys | None, /, **values: object) -> Ciphertexts:
-        """Takes the inputs by name. The public ones travel beside the ciphertexts, in the clear.
+    def encrypt(
+        self, keys: Keys | SecretKeys | PublicKeys | None, cases: Cases | None = None, /, **values: object
+    ) -> Any:
+        """Takes the inputs by name, and returns Ciphertexts. The public ones travel beside them, in the clear.
 
+        A list of `cases`, each completed by the named values, gives a list with the Ciphertexts of each run. So do
+        values with one more leading axis, for a program that was compiled with a `batch`.
         A program that was compiled with `public_key=True` also takes `keys.public`, and any share of the inputs.
         Keys that this object did not make are held to a goal, with the program, as in `keygen`. Its keywords and
         `allow_insecure` may be given here too, unless they name inputs.
         """
-        if isinstance(keys, PublicKeys | None) and not self._compiled.graph.public_key:  # None is `keys.public`.
+        program = self._compiled
+        if isinstance(keys, PublicKeys | None) and not program.ports.public_key:  # None is `keys.public`.
             raise InputError(needs_public_key())
         under = keys if isinstance(keys, PublicKeys) else _secret(keys)
         options = {*SafetySettings.__annotations__, "allow_insecure"} - self.inputs.keys()
         goal = {name: values.pop(name) for name in options & values.keys()}
         if not goal.pop("allow_insecure", False) and (goal or under.id not in self._own_keys):
-            require_goal(self._compiled, overridden(self._goal, goal), under)
-        return client.encrypt(self._compiled, under, values)
+            require_goal(program, overridden(self._goal, goal), under)
+        ready = client.ready_inputs(program, values)
+        plain = {name: value for name, value in values.items() if name not in ready}
+        if ready and not plain and cases is None:
+            return client.encrypt(program, under, ready)
+        checked, many = given_cases(program, cases, plain, program.ports.takes_inputs_apart)
+        runs = client.encrypt_cases(program, under, checked, many, ready=ready)
+        return runs if many else runs[0]
+
+    def decrypt(self, keys: Keys | SecretKeys, results: Ciphertexts | list[Ciphertexts]) -> Any:
+        """What the source function returns: an integer, an array, or a tuple or dict of them. Given one of several
+        results, it returns just that value. A list of results, or a run of listed cases, gives a list by case."""
+        program, found = self._compiled, []
+        for each in results if isinstance(results, list) else [results]:
+            each = _expect(each, Ciphertexts, "decrypt takes what evaluate returns")
+            for values in client.decrypt_cases(program, _secret(keys), each):
+                found.append(
+                    present(program.returns if len(values) == len(program.ports.outputs) else "single", values)
+                )
+        return found if isinstance(results, list) or results._bundle.cases else found[0]
+
+
+class Program(Client):
+    """A compiled program. `lathe.compile` and `lathe.load` make one."""
+
+    _compiled: CompiledProgram
+
+    @cached_property
+    def report(self) -> "Report":
+        """What was chosen, what it costs, and where the noise goes."""
+        from lathe.compiler.report import report
+
+        return report(self._compiled)
+
+    @cached_property
+    def client(self) -> Client:
+        """What its clients need, with no operation, weight or table. `program.client.save(path)` writes their file."""
+        return Client(client_of(self._compiled), self._stated)
 
     def evaluate(
         self,
@@ -133,17 +180,12 @@ class Program:
         results = _expect(results, Ciphertexts, "compress takes what evaluate returns")
         return compression.compress(self._compiled, keys, results, threads)
 
-    def decrypt(self, keys: Keys | SecretKeys, results: Ciphertexts) -> Any:
-        """What the source function returns: an integer, an array, or a tuple or dict of them. Given one of several
-        results, it returns just that value."""
-        results = _expect(results, Ciphertexts, "decrypt takes what evaluate returns")
-        values = client.decrypt(self._compiled, _secret(keys), results)
-        return present(self._compiled.returns if len(values) == len(self._compiled.graph.outputs) else "single", values)
-
-    def simulate(self, /, **values: object) -> Any:
-        """Runs the compiled operations without cryptography or noise, and checks the program's assumptions."""
-        self._compiled.check_assumptions(values)
-        return present(self._compiled.returns, self._compiled.simulate(check_inputs(self.inputs, values)))
+    def simulate(self, cases: Cases | None = None, /, **values: object) -> Any:
+        """Runs the compiled operations without cryptography or noise, and checks the program's assumptions. It takes
+        many cases as `encrypt` does, and then gives a list."""
+        checked, many = given_cases(self._compiled, cases, values)
+        found = [present(self._compiled.returns, each) for each in simulated_cases(self._compiled, checked)]
+        return found if many else found[0]
 
 
 def compile(
@@ -168,6 +210,7 @@ def compile(
     batch: int = 1,
     verify: bool = False,
     show: Literal["graph", "network", "program"] | None = None,
+    progress: Progress | bool = True,
     **settings: Unpack[ProgramSettings],
 ) -> Any:
     """The cheapest Program for `source` that meets the goal, which `settings` make.
@@ -185,7 +228,8 @@ def compile(
     supply inputs.
 
     One run takes `batch` cases. `verify` simulates even a large program whole against its source, and `show` prints its
-    "graph", "network" or "program".
+    "graph", "network" or "program". A long compilation shows a bar on a terminal or in a notebook, unless `progress` is
+    False, or a function that is called with how much is done and of how much.
 
     For a netlist, `top` names the module, `params` sets its parameters, `cycles` says how long a sequential design
     runs, and `lut_size` limits the bits that a lookup reads.
@@ -212,21 +256,25 @@ def compile(
         show,
     )
     design, several = DesignOptions(top, cycles, params), isinstance(source, list | tuple)
-    sources = [read_source(each, design) for each in (source if isinstance(source, list | tuple) else [source])]
     given = parameters._compiled if isinstance(parameters, Program) else parameters
-    programs = [Program(each, settings) for each in build_together(sources, pattern, given, settings, options=options)]
+    with reporting("Compiling", progress) as advance, tracing_reported(advance):
+        sources = [read_source(each, design) for each in (source if isinstance(source, list | tuple) else [source])]
+        built = build_together(sources, pattern, given, settings, advance, options)
+        if advance:
+            advance(1, 1)
+    programs = [Program(each, settings) for each in built]
     print(*(each._compiled.listing for each in programs if show), sep="", end="")
     return programs if several else programs[0]
 
 
 def load(path: FileName, **goal: Unpack[SafetySettings]) -> Any:
-    """The Program, SecretKeys, EvaluationKeys, PublicKeys or Ciphertexts in a file, or the Keys in a folder.
+    """The Program, Client, SecretKeys, EvaluationKeys, PublicKeys or Ciphertexts in a file, or the Keys in a folder.
 
     A program's `keygen`, `encrypt` and `lathe.check` hold it to `goal`, by default 128 bits and 2^-128.
     """
     refuse_others(goal, SafetySettings)
     path = Path(path)
-    if goal and (path.is_dir() or storage.kind_of(path) != "program"):
+    if goal and (path.is_dir() or storage.kind_of(path) not in ("program", "client")):
         raise SettingError(next(iter(goal)), f"it applies only to a program, and {path} is not one")
     if path.is_dir():
         public = load_public_keys(path / PUBLIC_FILE) if (path / PUBLIC_FILE).exists() else None
@@ -238,6 +286,8 @@ def load(path: FileName, **goal: Unpack[SafetySettings]) -> Any:
     kind = storage.kind_of(path)
     if kind == "program":
         return Program(open_program(path), goal)
+    if kind == "client":
+        return Client(open_either(path), goal)
     readers = {
         "secret keys": load_secret_keys,
         "evaluation keys": load_evaluation_keys,

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import monotonic, sleep
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, Unpack
 from weakref import WeakKeyDictionary
 
 import httpx
@@ -17,9 +17,10 @@ from pydantic import BaseModel, ValidationError
 from lathe.backend.ciphertexts import Ciphertexts, load_ciphertexts
 from lathe.backend.keys import EvaluationKeys
 from lathe.errors import InputError, LatheError
-from lathe.program import Program
+from lathe.program import Client, Program, load
 from lathe.progress import Progress
 from lathe.service.records import UNFINISHED, Health, Job, Problem, StoredFile, address_of
+from lathe.settings import SafetySettings
 
 M = TypeVar("M", bound=BaseModel)
 D = TypeVar("D", Job, EvaluationKeys)
@@ -85,6 +86,14 @@ class Server:
             if not self._has(f"{folder}/{id}") and self._send(StoredFile, folder, path).id != id:
                 raise LatheError(f"the server at {self.url} received other bytes than were sent")
         return id
+
+    def client(self, program: str, **goal: Unpack[SafetySettings]) -> Client:
+        """Fetches the client's file of a program on the server, by its id. It is held to `goal`, as by `lathe.load`."""
+        with _scratch() as path:
+            path.write_bytes(self._ask("GET", f"/v1/programs/{_file_id(program)}/client").content)
+            if not isinstance(found := load(path, **goal), Client):
+                raise InputError(f"{self.url} does not answer as Lathe does: it gave no client's file")
+        return found
 
     def submit(self, program: Program | str, keys: EvaluationKeys | str, inputs: Ciphertexts) -> Job:
         """Queues a job, after waiting for room if the queue is full. The program and the keys may be ids."""
@@ -216,6 +225,12 @@ def _folder_of(item: object) -> str:
         need = "a server takes a program, or evaluation keys such as keys.evaluation"
         raise InputError(f"{need}, not {type(item).__name__}")
     return "/v1/programs" if isinstance(item, Program) else "/v1/keys"
+
+
+def _file_id(id: str) -> str:
+    if not isinstance(id, str) or not re.fullmatch("[0-9a-f]{64}", id):
+        raise InputError(f"{id!r} is not the id of a program or of keys")
+    return id
 
 
 def _place_of(job: Job | str) -> str:

@@ -1,29 +1,24 @@
 """Holds a program and its keys to their user's goal, before keys are made or anything is encrypted.
 
 Security is rated from the parameters, and the failure probability is derived from the operations. No stated figure
-counts.
+counts, but that a client's file has no operations, and so can only state its failure probability.
 """
 
 from lathe.backend.keys import PublicKeys, SecretKeys
-from lathe.compiler.program.compiled import CompiledProgram
+from lathe.clients import stated_failure
+from lathe.compiler.program.compiled import CompiledProgram, EitherProgram
 from lathe.compiler.program.key_specification import KeySpecification
 from lathe.errors import NoSolutionError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.quantities import format_probability
 from lathe.optimizer.security import Lwe
-from lathe.optimizer.verdict import insecurities, lower_goal, rated, unproven
+from lathe.optimizer.verdict import insecurities, lower_goal, problems, rated, unproven
 from lathe.spelling import setting
 
 
-def require_goal(program: CompiledProgram, goal: Goal, keys: SecretKeys | PublicKeys | None = None) -> None:
+def require_goal(program: EitherProgram, goal: Goal, keys: SecretKeys | PublicKeys | None = None) -> None:
     """Refuses to make keys for a program that misses the goal or, given `keys`, to encrypt under them."""
-    from lathe.compiler.schemes import scheme_of  # Evaluating and decrypting need no noise analysis.
-
-    others, figures = rated(_other_secrets(keys, program.keys)), scheme_of(program).assess(program, goal)
-    ratings, failure = (
-        figures.keys | others,
-        figures.log2_p_fail_per_bootstrap if goal.per_bootstrap else figures.log2_p_fail,
-    )
+    ratings, failure = rated(problems(*program.sets) | _other_secrets(keys, program.keys)), _failure(program, goal)
     reasons = [*unproven(*program.sets), *insecurities(ratings, goal.security)[:1]]
     if not failure <= goal.log2_p_fail:
         reasons.append(f"the failure probability is {format_probability(failure)}, over 2^{goal.log2_p_fail:g}")
@@ -32,6 +27,15 @@ def require_goal(program: CompiledProgram, goal: Goal, keys: SecretKeys | Public
         advice = lower_goal(security, failure, goal) or setting("allow_insecure", True)
         refusal = "nothing was encrypted" if keys else "no keys were made"
         raise NoSolutionError(f"{refusal}, because {', and '.join(reasons)}; to accept that, give {advice}")
+
+
+def _failure(program: EitherProgram, goal: Goal) -> float:
+    if not isinstance(program, CompiledProgram):
+        return stated_failure(program, goal)
+    from lathe.compiler.schemes import scheme_of  # Evaluating and decrypting need no noise analysis.
+
+    figures = scheme_of(program).assess(program, goal)
+    return figures.log2_p_fail_per_bootstrap if goal.per_bootstrap else figures.log2_p_fail
 
 
 def _other_secrets(keys: SecretKeys | PublicKeys | None, needed: KeySpecification) -> dict[str, Lwe]:

@@ -47,11 +47,23 @@ class SearchReport(Frozen):
     """The kinds of candidate that such a limit left unpriced."""
 
 
+class CaseReport(Frozen):
+    """The costs of a run, divided by its cases."""
+
+    predicted_seconds: float
+    blind_rotations: float
+    result_bytes: float
+    compressed_result_bytes: float
+
+
 class Report(Figures):
     """A count is 0, and a mapping is empty, where the program has no value of that scheme."""
 
     name: str
     scheme: Literal["tfhe", "bgv"]
+    batch: int
+    """How many cases one run takes. Every other figure is for a whole run, but for those of `per_case`."""
+    per_case: CaseReport
     assumptions: list[Assumption]
     """What the results rest on that is not proven."""
     input_layouts: dict[str, Layout]
@@ -108,9 +120,16 @@ def report(program: CompiledProgram) -> Report:
         gap = round(max(1 - found.lower_bound / figures.cost, 0), 9) if figures.cost else 0
         search = SearchReport(cost_model=program.goal.cost_model, cost=figures.cost, gap=gap, **dict(found))
     outputs = {name: result.port for name, result in graph.outputs.items()}
+    totals = {
+        "blind_rotations": sum(each.blind_rotations for each in figures.parameter_sets),
+        "compressed_result_bytes": program.result_bytes(compressed=True),
+        **vars(figures),
+    }
     return Report(
         name=program.name,
         scheme=graph.scheme,
+        batch=program.batch,
+        per_case=CaseReport(**{name: totals[name] / program.batch for name in CaseReport.model_fields}),
         assumptions=list_assumptions(program.assumptions) if program.assumptions else [],
         input_layouts=_layouts(graph.inputs),
         output_layouts=_layouts(outputs),
@@ -118,15 +137,13 @@ def report(program: CompiledProgram) -> Report:
         input_slots=_slots(graph.inputs),
         output_slots=_slots(outputs),
         patterns=graph.patterns,
-        blind_rotations=sum(each.blind_rotations for each in figures.parameter_sets),
         plaintext_size=max((op.boxes for op in graph.operations if isinstance(op, ops.Rotation)), default=None),
         ring_size=graph.ring_size,
         adder=program.adder,
-        compressed_result_bytes=program.result_bytes(compressed=True),
         public_key=graph.public_key,
         parameters=program.parameters,
         search=search,
-        **vars(figures) | {field: counts[op] for field, op in _COUNTED.items()},
+        **totals | {field: counts[op] for field, op in _COUNTED.items()},
     )
 
 

@@ -34,7 +34,7 @@ VERSION = 2
 _DIGEST_BYTES = 32
 _LONGEST_EMPTY = 2**24
 
-Kind = Literal["program", "secret keys", "evaluation keys", "public keys", "ciphertexts"]
+Kind = Literal["program", "client", "secret keys", "evaluation keys", "public keys", "ciphertexts"]
 
 
 class Record(Checked):
@@ -158,7 +158,7 @@ def check_replaceable(path: Path, kind: str) -> None:
 
 
 def _with_article(kind: str) -> str:
-    return "a program" if kind == "program" else kind
+    return {"program": "a program", "client": "a client's file"}.get(kind, kind)
 
 
 def is_stored(path: str | Path) -> bool:

@@ -1,5 +1,7 @@
 """An audit as people read it."""
 
+from typing import TYPE_CHECKING
+
 from lathe.cli.output import print_table
 from lathe.cli.parameter_reports import print_noise_shares, print_parameters
 from lathe.optimizer.assessment import Alternative
@@ -7,9 +9,34 @@ from lathe.optimizer.audit import Audit
 from lathe.optimizer.lookup import Lookup, ParameterSet
 from lathe.optimizer.quantities import format_bytes, format_probability, format_seconds, format_security
 
+if TYPE_CHECKING:
+    from lathe.clients import ClientAudit
 
-def print_audit(source: str, found: Audit) -> None:
+
+def print_audit(source: str, found: "Audit | ClientAudit") -> None:
+    if isinstance(found, Audit):
+        _print_figures(source, found)
+    else:
+        stated = f"{format_probability(found.stated_log2_p_fail)}, stated and not verified"
+        failure, keys = f"{stated} (goal 2^{found.goal.log2_p_fail:g})", format_bytes(found.evaluation_key_bytes)
+        print_table(source, [("security", _security(found)), ("failure", failure), ("evaluation keys", keys)])
+        _print_sets(found)
+    print()
+    for warning in found.warnings:
+        print(f"warning: {warning}")
+    for reason in found.reasons:
+        print(f"FAILED: {reason}")
+    if found.ok:
+        settled = isinstance(found, Audit) and len(found.parameter_sets) == 1 and not found.cheaper
+        print("OK, and the search found nothing cheaper by 1% or more for the same goals" if settled else "OK")
+
+
+def _security(found: "Audit | ClientAudit") -> str:
     security = "UNPROVEN" if found.security_bits is None else f"{format_security(found.security_bits)} bits"
+    return f"{security} (goal {found.goal.security:g})"
+
+
+def _print_figures(source: str, found: Audit) -> None:
     goal, failure, counted = found.goal, found.log2_p_fail, "a run"
     if found.scheme == "tfhe" and goal.per_bootstrap:
         failure, counted = found.log2_p_fail_per_bootstrap, "a bootstrap"
@@ -18,29 +45,25 @@ def print_audit(source: str, found: Audit) -> None:
     rows = [
         *([("lookup", _lookup(found.lookup))] if found.lookup else []),
         ("target", goal.target),
-        ("security", f"{security} (goal {goal.security:g})"),
+        ("security", _security(found)),
         ("failure", f"{format_probability(failure)} {counted} (goal 2^{goal.log2_p_fail:g})"),
         ("predicted time", format_seconds(found.predicted_seconds)),
         ("evaluation keys", format_bytes(found.evaluation_key_bytes)),
         *(("note", note) for note in found.notes),
     ]
     print_table(source, rows)
+    _print_sets(found)
+    print_noise_shares(found.noise_shares, found.binding)
+    if other := found.replacement or found.cheaper:
+        _print_offer(found, other)
+
+
+def _print_sets(found: "Audit | ClientAudit") -> None:
     sets = found.parameter_sets
     for number, parameters in enumerate(sets):
         print_parameters(parameters, f"Parameter set {number}" if len(sets) > 1 else "Parameters")
     if found.keys:
         _print_keys(found)
-    print_noise_shares(found.noise_shares, found.binding)
-    if other := found.replacement or found.cheaper:
-        _print_offer(found, other)
-    print()
-    for warning in found.warnings:
-        print(f"warning: {warning}")
-    for reason in found.reasons:
-        print(f"FAILED: {reason}")
-    if found.ok:
-        settled = len(sets) == 1 and not found.cheaper
-        print("OK, and the search found nothing cheaper by 1% or more for the same goals" if settled else "OK")
 
 
 def _lookup(lookup: Lookup) -> str:
@@ -49,7 +72,7 @@ def _lookup(lookup: Lookup) -> str:
     return ", ".join(parts + [f"{name.replace('_', ' ')} {value}" for name, value in options.items()])
 
 
-def _print_keys(found: Audit) -> None:
+def _print_keys(found: "Audit | ClientAudit") -> None:
     ratings = {
         name: "unrated" if key.unrated else format_security(key.security_bits) for name, key in found.keys.items()
     }

@@ -6,10 +6,11 @@ from typing import Annotated
 
 import typer
 
+from lathe.bars import bar
 from lathe.cli.designs import Cycles, LutSize, Params, Top, design_options
 from lathe.cli.destinations import EXPORT, check_destination, write_file
 from lathe.cli.options import Json, OneThread, with_goal
-from lathe.cli.output import print_json, progress
+from lathe.cli.output import print_json
 from lathe.cli.security import Estimator, Jobs, TimeLimit
 from lathe.settings import CheckSettings, SafetySettings
 
@@ -18,7 +19,9 @@ _SETS = "a parameter set as JSON or Rust source, FILE.rs:CONSTANT, a published s
 
 @with_goal
 def check(
-    file: Annotated[str, typer.Argument(metavar="FILE", help=f"A compiled program, a netlist, {_SETS}.")],
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help=f"A compiled program, a client's file, a netlist, {_SETS}.")
+    ],
     settings: CheckSettings,
     pattern: Annotated[str | None, typer.Option(metavar="NAME", help="Judge a set with this pattern instead.")] = None,
     top: Top = None,
@@ -41,7 +44,7 @@ def check(
     from lathe.cli.audit_report import print_audit
 
     source = auditing.netlist_or_set(file, design_options(top, params, cycles), lut_size)
-    with progress("Checking") as report:
+    with bar("Checking") as report:
         attack = auditing.live_estimator(live, estimator, jobs, time_limit, report)
         found = auditing.check_source(source, pattern, lut_size, settings, attack, report)
     if json:

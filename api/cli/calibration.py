@@ -6,9 +6,10 @@ from typing import Annotated
 
 import typer
 
+from lathe.bars import bar
 from lathe.cli.destinations import PROFILE, check_destination, write_file
 from lathe.cli.options import Json
-from lathe.cli.output import print_json, print_table, progress, warn
+from lathe.cli.output import print_json, print_table, warn
 
 TOLERANCE = 0.3
 
@@ -35,9 +36,9 @@ def calibrate(
     if output is not None:
         check_destination(output, PROFILE)
     cases = kernel_cases.all_cases()
-    with progress("Timing the kernels") as advance:
+    with bar("Timing the kernels") as advance:
         fitted, timings = calibration.calibrate(cases, rounds, advance)
-    with progress("Timing BGV's steps") as advance:
+    with bar("Timing BGV's steps") as advance:
         fitted = fitted.model_copy(update={"bgv": fit(time_steps(rounds, advance))})
     if output is not None:
         write_file(output, PROFILE, fitted.as_text().encode())

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from lathe.bars import PATIENCE_SECONDS, bar
 from lathe.cli.designs import Cycles, LutSize, Params, Top, design_options
 from lathe.cli.options import Pattern, assignments, expanding
 from lathe.progress import Progress
@@ -67,7 +68,8 @@ class Choices:
     def read(self, source: str) -> "building.Source":
         from lathe.building import read_source
 
-        return read_source(source, self.design)
+        with bar("Reading", PATIENCE_SECONDS):
+            return read_source(source, self.design)
 
     def build(
         self, sources: Sequence["building.Source"], settings: Settings, threads: int | None, progress: Progress

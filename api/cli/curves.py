@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from lathe.bars import bar
 from lathe.cli import destinations, options, output
 from lathe.cli.lookups import Batch, Tables
 from lathe.settings import LookupSettings
@@ -44,7 +45,7 @@ def curve(
     from lathe import curves
 
     kind = destinations.chart_format(file, destinations.CURVES)
-    with output.progress("Optimizing") as report:
+    with bar("Optimizing") as report:
         lists = _items(norm), _items(pattern), _items(sweep)
         found = curves.trace(precision, *lists, tables, batch, progress=report, **settings)
     if file is not None and kind == "csv":

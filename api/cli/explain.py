@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from lathe.bars import bar
 from lathe.cli.compiling import Choices, Source, with_choices
 from lathe.cli.destinations import PICTURE, check_destination, opened_files, write_file
 from lathe.cli.options import Json, with_goal
-from lathe.cli.output import print_json, print_table, progress
+from lathe.cli.output import print_json, print_table
 from lathe.errors import InputError
 from lathe.optimizer.quantities import format_probability, format_seconds
 from lathe.settings import ProgramSettings
@@ -46,7 +47,7 @@ def explain(
         read = choices.read(source)
     if output is not None:
         check_destination(output, PICTURE, *opened)
-    with progress("Compiling") as advance:
+    with bar("Compiling") as advance:
         [program] = choices.build([read], settings, threads, advance)
     found = explanation.explain(program, {} if isinstance(read, CompiledProgram) else read.lines)
     if output is not None:

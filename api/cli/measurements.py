@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from lathe.bars import bar
 from lathe.cli.options import Json, Pattern, Reproducible, Threads
-from lathe.cli.output import print_json, print_table, progress, warn
+from lathe.cli.output import print_json, print_table, warn
 from lathe.errors import InputError, NoSolutionError
 from lathe.optimizer.quantities import format_bytes, format_seconds
 
@@ -50,9 +51,9 @@ def bench(
 
     chosen = _load(file, pattern, bool(reproducible))
     program = single_lookup(chosen, batch)
-    with progress("Making keys") as advance:
+    with bar("Making keys") as advance:
         keys = keys_for(program, threads, advance)
-    with progress("Timing"):
+    with bar("Timing"):
         seconds, right = time_evaluation(program, keys, threads)
     if not right:
         warn("a lookup gave a wrong result; `lathe check` shows how likely that is with these parameters")
@@ -94,7 +95,7 @@ def noise(
     runs = ceil(samples / keys / NOISE_BATCH)
     batch = ceil(samples / keys / runs)
     program = single_lookup(chosen, batch)
-    with progress("Measuring") as advance:
+    with bar("Measuring") as advance:
         errors = sample_errors(program, keys, runs, threads, advance)
     output, rounding = predicted_variances(program, first_rotation(program))
     # A lookup that reads the wrong entry is off by whole steps, which would drown the noise of all the others.

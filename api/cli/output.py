@@ -2,25 +2,19 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
-
-from lathe.progress import Progress
 
 if TYPE_CHECKING:
     from rich.console import Console
 
 
-"""Takes how much is done, and of how much."""
-
-
-def _console(stderr: bool = False) -> "Console":
+def _console() -> "Console":
     """Text is never markup, and output that is not for a terminal is not folded to fit one."""
     from rich.console import Console
 
-    width = None if (sys.stderr if stderr else sys.stdout).isatty() else 400
-    return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+    width = None if sys.stdout.isatty() else 400
+    return Console(width=width, markup=False, emoji=False, highlight=False)
 
 
 def print_json(value: Any) -> None:
@@ -53,18 +47,3 @@ def print_table(title: str, rows: Iterable[Sequence[object]], header: Sequence[s
             console.print(Text(title, style="bold"))
         console.print(Padding(table, (0, 0, 0, 2 if title else 0), expand=False))
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
-
-
-@contextmanager
-def progress(description: str) -> Iterator[Progress]:
-    """Shows a bar on standard error, if that is a terminal, while its block runs. It pulses until the first report."""
-    if not sys.stderr.isatty():
-        yield lambda done, total: None
-        return
-    from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
-    from rich.progress import Progress as Bar
-
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    with Bar(*columns, console=_console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(description, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from lathe.bars import bar
 from lathe.cli import destinations, options, output
 from lathe.cli.lookups import with_lookup
 from lathe.cli.parameter_reports import print_noise_shares, print_parameters
@@ -65,7 +66,7 @@ def front(
 
     kind = destinations.chart_format(file, destinations.FRONT)
     goal, query = goal_from(**settings), query_from(**lookup)
-    with output.progress("Tracing the front"):
+    with bar("Tracing the front"):
         sets = curves.front(query, goal)
     if file is not None and kind == "csv":
         destinations.write_csv(file, destinations.FRONT, [_flat(each) for each in sets])

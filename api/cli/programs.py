@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from lathe.bars import bar
 from lathe.cli import stages
 from lathe.cli.compiling import Choices, Source, with_choices
 from lathe.cli.designs import Cycles, Params, Top, design_options
 from lathe.cli.destinations import GRAPH, check_destination, opened_files, write_file
 from lathe.cli.inputs import Input, Inputs, read_inputs
 from lathe.cli.options import Json, Scheduler, ServerUrl, Threads, with_goal
-from lathe.cli.output import print_json, print_table, progress, warn
-from lathe.cli.reports import plain, print_cases, print_outputs, print_report
+from lathe.cli.output import print_json, print_table, warn
+from lathe.cli.reports import numbered, plain, print_cases, print_outputs, print_report
 from lathe.cli.stages import AllowInsecure, hold_to_goal, server_at
 from lathe.errors import InputError
 from lathe.optimizer.atomic_files import make_folder
@@ -57,6 +58,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Compile a program, make keys, encrypt, evaluate and decrypt."""
+    from lathe.backend.cases import runs_of, simulated_cases
     from lathe.building import declared_inputs
     from lathe.program import Program
 
@@ -67,12 +69,12 @@ def run(
     cases = read_inputs(declared_inputs(read), assignments, file)
     with clock.stage("compile", "Compiling") as advance:
         [program] = choices.build([read], settings, threads, advance)
-    for values in cases.values:
-        program.check_assumptions(values)
     if simulate:
         with clock.stage("evaluate", "Simulating"):
-            outputs = list(map(program.simulate, cases.values))
+            outputs = simulated_cases(program, cases.values)
     else:
+        for each in runs_of(program, cases.values):
+            program.check_assumptions(each.values)
         hold_to_goal(program, settings, allow_insecure or bool(choices.options.unproven_variant))
         outputs = _run_encrypted(program, cases.values, threads, scheduler, server, clock)
     report = Program(program).report
@@ -83,7 +85,7 @@ def run(
     print_report(report)
     print_table("Time, simulated" if simulate else "Time", [(k, format_seconds(v)) for k, v in clock.seconds.items()])
     if cases.many:
-        print_cases({f"case {number}": each for number, each in enumerate(outputs, 1)})
+        print_cases(numbered(outputs))
     else:
         print_outputs(outputs[0])
 
@@ -94,7 +96,7 @@ class _Clock:
 
     @contextmanager
     def stage(self, name: str, description: str) -> Iterator[Progress]:
-        with progress(description) as advance:
+        with bar(description) as advance:
             start = perf_counter()
             yield advance
             self.seconds[name] = perf_counter() - start
@@ -108,7 +110,7 @@ def _run_encrypted(
     server: "Server | None",
     clock: _Clock,
 ) -> list[dict[str, "Values"]]:
-    from lathe.backend.client import decrypt, encrypt
+    from lathe.backend.client import decrypt_cases, encrypt_cases
     from lathe.backend.evaluation import keys_for, prepared
     from lathe.backend.runs import expand_keys
 
@@ -117,14 +119,14 @@ def _run_encrypted(
         if scheduler is None and server is None:
             expand_keys(program, keys.evaluation, threads)
     with clock.stage("encrypt", "Encrypting"):
-        inputs = [encrypt(program, keys.public or keys.secret, values, threads) for values in cases]
+        inputs = encrypt_cases(program, keys.public or keys.secret, cases, True, threads)
     if server:
         results = _run_remotely(server, program, keys.evaluation, inputs, clock)
     else:
         with clock.stage("evaluate", "Evaluating") as advance:
             results = prepared(program, keys.evaluation, inputs, threads, scheduler)(advance)
     with clock.stage("decrypt", "Decrypting"):
-        return [decrypt(program, keys.secret, each, threads) for each in results]
+        return [case for each in results for case in decrypt_cases(program, keys.secret, each, threads)]
 
 
 def _run_remotely(
@@ -153,6 +155,10 @@ def compile_(
         Path | None,
         typer.Option("-o", "--output", metavar="FILE", help="Write the program here, or several in this folder."),
     ] = None,
+    client: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Also write the client's file here, or several in this folder."),
+    ] = None,
     threads: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Make it fastest on this many.  [default: 1]")
     ] = None,
@@ -164,20 +170,26 @@ def compile_(
 ) -> None:
     """Compile a program, and report what was chosen. Several reusable ones share their keys."""
     from lathe.building import weakness_warnings
+    from lathe.clients import client_of
     from lathe.program import Program
 
     choices = replace(choices, options=replace(choices.options, show=show))
     with opened_files() as opened:
         read = list(map(choices.read, sources))
     files = [*opened, choices.parameters, settings.get("profile")]
-    paths = [] if output is None else _destinations(output, [each.name for each in read], files)
-    with progress("Compiling") as advance:
+    names = [each.name for each in read]
+    paths = _destinations(output, "program", names, files) if output else []
+    client_paths = _destinations(client, "client", names, files) if client else []
+    if {path.resolve() for path in paths} & {path.resolve() for path in client_paths}:
+        raise InputError(f"cannot write both the program and its client's file to {client}")
+    with bar("Compiling") as advance:
         compiled = choices.build(read, settings, threads, advance)
     for warning in weakness_warnings(compiled[0]) if choices.parameters else ():
         warn(warning)
-    for program, path in zip(compiled, paths, strict=False):
+    clients = list(map(client_of, compiled)) if client else []
+    for made, path in (*zip(compiled, paths, strict=False), *zip(clients, client_paths, strict=True)):
         make_folder(path.parent)
-        program.save(path)
+        made.save(path)
     if as_json:
         answers = [
             Program(each).report.model_dump(mode="json") | ({"listing": each.listing} if show else {})
@@ -192,18 +204,18 @@ def compile_(
             print_report(Program(program).report)
 
 
-def _destinations(output: Path, names: list[str], sources: list[FileName | None]) -> list[Path]:
+def _destinations(output: Path, kind: str, names: list[str], sources: list[FileName | None]) -> list[Path]:
     """The file for one program, or a file in that folder for each of several."""
     if len(names) == 1:
-        check_destination(output, "program", *sources)
+        check_destination(output, kind, *sources)
         return [output]
     if len(set(names)) < len(names) or not all(name.isidentifier() for name in names):
         raise InputError(f"each program is written under its name, so those must be distinct identifiers: {names}")
     if output.is_file():
         raise InputError(f"cannot write several programs to {output}: it is a file, and not a folder")
-    paths = [output / f"{name}.lathe" for name in names]
+    paths = [output / f"{name}.{'lathe' if kind == 'program' else kind}" for name in names]
     for path in paths if output.exists() else [output]:
-        check_destination(path, "program", *sources)
+        check_destination(path, kind, *sources)
     return paths
 
 

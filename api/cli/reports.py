@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from lathe.cli.output import print_table
@@ -31,6 +31,7 @@ def print_report(report: "Report") -> None:
         ("security", security or f"{format_security(report.security_bits or 0)} bits"),
         ("failure probability", f"{format_probability(report.log2_p_fail)} for a whole run"),
         ("predicted time", f"{format_seconds(report.predicted_seconds)} on one thread"),
+        *([("each case", _each_case(report))] if report.batch > 1 else []),
         ("evaluation keys", keys),
         ("ciphertext", format_bytes(report.ciphertext_bytes)),
         ("results", format_bytes(report.result_bytes) + compressed),
@@ -43,6 +44,13 @@ def print_report(report: "Report") -> None:
             "Assumed, and not proven", [(each.source, f"{each.low}..{each.high}") for each in report.assumptions]
         )
     _print_details(report)
+
+
+def _each_case(report: "Report") -> str:
+    each = report.per_case
+    rotations = f"{each.blind_rotations:,.10g} blind rotations, " * (report.scheme == "tfhe")
+    results = f"{format_bytes(round(each.compressed_result_bytes))} of results"
+    return f"{rotations}{format_seconds(each.predicted_seconds)} and {results}, with {report.batch:,} cases in a run"
 
 
 def _work_rows(report: "Report") -> list[tuple[str, str]]:
@@ -109,6 +117,10 @@ def _search_rows(search: "SearchReport") -> list[tuple[str, str]]:
 
 def plain(outputs: Mapping[str, "Values"]) -> dict[str, Any]:
     return {name: array.tolist() for name, array in outputs.items()}
+
+
+def numbered(cases: Iterable[Mapping[str, "Values"]]) -> dict[str, Mapping[str, "Values"]]:
+    return {f"case {number}": each for number, each in enumerate(cases, 1)}
 
 
 def print_cases(cases: Mapping[str, Mapping[str, "Values"]]) -> None:

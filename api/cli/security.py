@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
+from lathe.bars import bar
 from lathe.cli.options import Json
-from lathe.cli.output import print_json, print_table, progress, warn
+from lathe.cli.output import print_json, print_table, warn
 
 Estimator = Annotated[
     Path | None,
@@ -36,10 +37,10 @@ def table(
     from lathe.optimizer.security import TABLE_VARIABLE
     from lathe.optimizer.security.generate import generate_tables
 
-    with progress("Estimating") as bar:
+    with bar("Estimating") as advance:
 
         def report(done: int, total: int) -> None:
-            bar(done, total)
+            advance(done, total)
             if not sys.stderr.isatty():
                 print(f"{done} of {total} points", file=sys.stderr)
 

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from lathe.bars import bar
 from lathe.cli.case_files import case_names, check_case_folder, joined_cases, load_cases, save_cases
 from lathe.cli.destinations import check_destination
 from lathe.cli.inputs import Input, Inputs, read_assignments, read_inputs
 from lathe.cli.options import Json, Scheduler, ServerUrl, Threads, with_goal
-from lathe.cli.output import print_json, progress
-from lathe.cli.reports import plain, print_cases, print_outputs
+from lathe.cli.output import print_json
+from lathe.cli.reports import numbered, plain, print_cases, print_outputs
 from lathe.errors import InputError
 from lathe.optimizer.quantities import format_bytes, format_seconds
 from lathe.settings import SafetySettings, Settings
@@ -19,10 +20,11 @@ from lathe.settings import SafetySettings, Settings
 if TYPE_CHECKING:
     from lathe.backend import keys as backend_keys
     from lathe.backend.ciphertexts import Ciphertexts
-    from lathe.compiler.program.compiled import CompiledProgram
+    from lathe.compiler.program.compiled import CompiledProgram, EitherProgram
     from lathe.remote import Server
 
 ProgramFile = Annotated[str, typer.Argument(metavar="PROGRAM", help="A program that `lathe compile` wrote.")]
+ClientFile = Annotated[str, typer.Argument(metavar="PROGRAM", help="A compiled program, or its client's file.")]
 CiphertextFile = Annotated[Path, typer.Argument(metavar="CIPHERTEXTS")]
 Output = Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="Write here; a folder, for many cases.")]
 SecretKeys = Annotated[Path, typer.Option("--key-path", metavar="PATH", help="secret.key, or its folder.")]
@@ -48,6 +50,18 @@ def server_at(url: str | None, scheduler: str | None) -> "Server | None":
 
 def _open(file: str) -> "CompiledProgram":
     from lathe.compiler.program.compiled import open_program
+
+    return open_program(_compiled(file))
+
+
+def open_client(file: str) -> "EitherProgram":
+    from lathe.compiler.program.compiled import open_either
+
+    return open_either(_compiled(file))
+
+
+def _compiled(file: str) -> str:
+    """Refuses a source."""
     from lathe.compiler.storage import is_stored
 
     if not is_stored(file):
@@ -57,7 +71,7 @@ def _open(file: str) -> "CompiledProgram":
             raise InputError(
                 f"the stages share one compiled program: run `lathe compile {file} -o FILE`, and give FILE"
             )
-    return open_program(file)
+    return file
 
 
 def _in_folder(path: Path, name: str) -> Path:
@@ -84,7 +98,7 @@ def _report_written(output: Path, as_json: bool, seconds: dict[str, float]) -> N
 
 
 def hold_to_goal(
-    program: "CompiledProgram",
+    program: "EitherProgram",
     settings: Settings,
     allow_insecure: bool,
     keys: "backend_keys.SecretKeys | backend_keys.PublicKeys | None" = None,
@@ -100,7 +114,7 @@ def hold_to_goal(
 
 @with_goal
 def keygen(
-    file: ProgramFile,
+    file: ClientFile,
     folder: Annotated[
         Path,
         typer.Option(
@@ -116,10 +130,10 @@ def keygen(
     from lathe.backend.evaluation import keys_for
     from lathe.backend.keys import EVALUATION_FILE, PUBLIC_FILE, SECRET_FILE, check_folder
 
-    program = _open(file)
+    program = open_client(file)
     check_folder(folder)
     hold_to_goal(program, settings, allow_insecure)
-    with progress("Making keys") as advance:
+    with bar("Making keys") as advance:
         keys = keys_for(program, threads, advance)
         keys.save(folder)
     secret, evaluation, public = (folder / name for name in (SECRET_FILE, EVALUATION_FILE, PUBLIC_FILE))
@@ -138,7 +152,7 @@ def keygen(
 
 @with_goal
 def encrypt(
-    file: ProgramFile,
+    file: ClientFile,
     keys: Annotated[Path, typer.Option("--key-path", metavar="PATH", help="secret.key or public.key, or its folder.")],
     output: Output,
     settings: SafetySettings,
@@ -151,15 +165,16 @@ def encrypt(
     """Encrypt a program's inputs. The public ones are written beside them, in the clear."""
     from lathe.backend import client
 
-    program = _open(file)
-    cases, start = read_inputs(program.inputs, assignments, inputs, program.graph.takes_inputs_apart), perf_counter()
+    program = open_client(file)
+    cases = read_inputs(program.case_inputs, assignments, inputs, program.ports.takes_inputs_apart)
+    start = perf_counter()
     if cases.many:
         check_case_folder(output)
     else:
         check_destination(output, "ciphertexts", file, inputs, *_files_in(assignments))
     loaded = _encryption_keys(keys)
     hold_to_goal(program, settings, allow_insecure, loaded)
-    encrypted = [client.encrypt(program, loaded, values, threads) for values in cases.values]
+    encrypted = client.encrypt_cases(program, loaded, cases.values, cases.many, threads)
     _save(output, case_names(len(encrypted)) if cases.many else None, encrypted)
     _report_written(output, as_json, {"encrypt": perf_counter() - start})
 
@@ -197,7 +212,7 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Run a program on encrypted inputs, or on each case in a folder of them. It needs no secret."""
-    from lathe.backend import compression, evaluation
+    from lathe.backend import evaluation
     from lathe.backend.bind_inputs import gathered
     from lathe.backend.keys import EVALUATION_FILE, load_evaluation_keys
 
@@ -207,8 +222,8 @@ def evaluate(
         check_destination(output, "ciphertexts", file, *ciphertexts or (), *_files_in(feeds), *_files_in(assignments))
     program, server, start = _open(file), server_at(url, scheduler), perf_counter()
     cases = joined_cases(ciphertexts or ())
-    named = read_assignments(program.inputs, assignments, map(_feed, feeds or ()))
-    with progress("Loading keys"):
+    named = read_assignments(program.case_inputs, assignments, map(_feed, feeds or ()))
+    with bar("Loading keys"):
         loaded_keys = load_evaluation_keys(_in_folder(keys, EVALUATION_FILE))
         inputs = [gathered(program, loaded_keys.id, each, named) for each in cases.values()]
         if server:
@@ -217,12 +232,10 @@ def evaluate(
 
             run = remote.prepared(server, Program(program), loaded_keys, inputs)
         else:
-            run = evaluation.prepared(program, loaded_keys, inputs, threads, scheduler)
+            run = evaluation.prepared(program, loaded_keys, inputs, threads, scheduler, compress=compress)
     loaded = perf_counter()
-    with progress("Evaluating") as advance:
+    with bar("Evaluating") as advance:
         results = run(advance)
-        if compress:
-            results = [compression.compress(program, loaded_keys, each, threads) for each in results]
         _save(output, [*cases] if many else None, results)
     _report_written(output, as_json, {"load": loaded - start, "evaluate": perf_counter() - loaded})
 
@@ -238,23 +251,21 @@ def _feed(text: str) -> tuple[str, object]:
 
 
 def decrypt(
-    file: ProgramFile, ciphertexts: CiphertextFile, keys: SecretKeys, threads: Threads = None, as_json: Json = False
+    file: ClientFile, ciphertexts: CiphertextFile, keys: SecretKeys, threads: Threads = None, as_json: Json = False
 ) -> None:
     """Decrypt a program's results, or each case in a folder of them."""
     from lathe.backend import client
     from lathe.backend.ciphertexts import load_ciphertexts
     from lathe.backend.keys import SECRET_FILE, load_secret_keys
 
-    program, secret = _open(file), load_secret_keys(_in_folder(keys, SECRET_FILE))
-    if ciphertexts.is_dir():
-        cases = {name: client.decrypt(program, secret, each, threads) for name, each in load_cases(ciphertexts).items()}
-        if as_json:
-            print_json({"outputs": list(map(plain, cases.values())), "files": list(cases)})
-        else:
-            print_cases(cases)
-        return
-    outputs = client.decrypt(program, secret, load_ciphertexts(ciphertexts), threads)
+    program, secret = open_client(file), load_secret_keys(_in_folder(keys, SECRET_FILE))
+    runs = load_cases(ciphertexts) if ciphertexts.is_dir() else {ciphertexts.name: load_ciphertexts(ciphertexts)}
+    cases = [(name, each) for name, run in runs.items() for each in client.decrypt_cases(program, secret, run, threads)]
+    files, outputs = zip(*cases, strict=True)
+    many = ciphertexts.is_dir() or runs[ciphertexts.name]._bundle.cases
     if as_json:
-        print_json({"outputs": plain(outputs)})
+        print_json({"outputs": list(map(plain, outputs)), "files": files} if many else {"outputs": plain(outputs[0])})
+    elif many:
+        print_cases(dict(cases) if program.batch == 1 else numbered(outputs))
     else:
-        print_outputs(outputs)
+        print_outputs(outputs[0])

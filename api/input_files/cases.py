@@ -8,8 +8,9 @@ from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 from lathe.compiler.binary_files import refuse_binary
-from lathe.compiler.graph import Int, check_inputs
+from lathe.compiler.graph import Int
 from lathe.compiler.graph.arrays import Values
+from lathe.compiler.graph.values import read_inputs
 from lathe.compiler.strict_json import decoded, parse_json, without_repeats
 from lathe.errors import InputError
 from lathe.input_files import npy
@@ -32,12 +33,12 @@ def read_cases(declared: Mapping[str, Int], file: str | None, shared: Mapping[st
     """The cases in a file, or in standard input for `-`. `shared` inputs belong to every case. With `some`, a case
     need not have every input."""
     if file is None:
-        return Cases([check_inputs(declared, shared, some)], many=False)
+        return Cases([read_inputs(declared, shared, some)], many=False)
     found = _read(file, declared, {name: each for name, each in declared.items() if name not in shared})
     checked = []
     for place, values in found.cases.items():
         with at(f"{_title(file)}: {place}".removesuffix(": ")):
-            checked.append(check_inputs(declared, without_repeats([*values.items(), *shared.items()]), some))
+            checked.append(read_inputs(declared, without_repeats([*values.items(), *shared.items()]), some))
     return Cases(checked, found.many)
 
 
@@ -80,13 +81,22 @@ def _parse(content: bytes, suffix: str, declared: Mapping[str, Int], wanted: Map
     if not content.startswith(npy.MAGIC):
         refuse_binary(content, "save the inputs as CSV, JSON or .npy")
     if content.startswith(npy.MAGIC) or (content and suffix == ".npy"):
-        return Found({"": {only_input(wanted): npy.read_npy(content)}})
+        return _from_array(npy.read_npy(content), only_input(wanted), declared)
     text = decoded(content)
     if not text.strip():
         raise InputError("it is empty")
     if suffix == ".json" or (suffix not in (".csv", ".tsv") and text.lstrip().startswith(("{", "["))):
         return _from_json(parse_json(content, integers=True), wanted)
     return read_table(text, declared, wanted)
+
+
+def _from_array(array: Values, name: str, declared: Mapping[str, Int]) -> Found:
+    """An array with one more leading axis than its input has is many cases."""
+    if not array.ndim or array.shape[1:] != declared[name].shape:
+        return Found({"": {name: array}})
+    if not len(array):
+        raise InputError("it is an empty array, with no cases")
+    return Found({f"case {number}": {name: each} for number, each in enumerate(array, 1)}, many=True)
 
 
 def _from_json(data: Any, wanted: Mapping[str, Int]) -> Found:

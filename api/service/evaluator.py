@@ -64,6 +64,16 @@ def inspect(kind: FileKind, file: Path, _: Progress) -> Facts:
     return Facts(None, program.keys.expanded_bytes + working_bytes(program), program.result_bytes(), _warnings(program))
 
 
+def client_file(program_file: Path, _: Progress) -> bytes:
+    """Returns the client's file of a stored program."""
+    from lathe.clients import client_of
+    from lathe.compiler.program.compiled import load_program
+    from lathe.compiler.storage import serialized
+
+    with _without_paths(program=program_file):
+        return b"".join(serialized("client", client_of(load_program(program_file))))
+
+
 def validate(program_file: Path, keys_file: Path, inputs_file: Path, _: Progress) -> tuple[str, ...]:
     """Makes every check that precedes an evaluation, without expanding the keys. Gives the program's warnings."""
     from lathe.backend.admission import admitted
@@ -92,16 +102,15 @@ def evaluate(job: Assignment, progress: Progress) -> dict[str, float]:
     from lathe.backend import evaluation
     from lathe.backend.bind_inputs import gathered
     from lathe.backend.ciphertexts import load_ciphertexts
-    from lathe.backend.compression import compress
 
     start = perf_counter()
     with _without_paths(program=job.program, keys=job.keys, inputs=job.inputs, result=job.result):
         program, keys = _opened(job.program, job.keys, job.spare_memory)
         inputs = gathered(program, keys.id, [load_ciphertexts(job.inputs)], {})
-        run = evaluation.prepared(program, keys, [inputs], *job.machines, job.memory)
+        run = evaluation.prepared(program, keys, [inputs], *job.machines, job.memory, compress=True)
         loaded = perf_counter()
         progress(0, 1)
-        compress(program, keys, run(progress)[0], job.machines.threads).save(job.result)
+        run(progress)[0].save(job.result)
     return {"load": loaded - start, "evaluate": perf_counter() - loaded}
 
 

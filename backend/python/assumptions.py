@@ -10,7 +10,7 @@ from hashlib import sha256
 from lathe.backend.ciphertexts import Bundle, Ciphertexts, contents
 from lathe.compiler.graph import Array
 from lathe.compiler.graph.assumptions import inputs_of_assumptions
-from lathe.compiler.program.compiled import CompiledProgram
+from lathe.compiler.program.compiled import CompiledProgram, EitherProgram
 from lathe.compiler.storage import Record, fingerprint
 
 
@@ -18,7 +18,7 @@ class _Value(Record):
     value: Array
 
 
-def bound_contents(program: CompiledProgram, ciphertexts: Ciphertexts, key_id: str) -> Bundle:
+def bound_contents(program: EitherProgram, ciphertexts: Ciphertexts, key_id: str) -> Bundle:
     """Gives each fresh ciphertext that an assumption reads the digests of the inputs it came with, if it has none."""
     bundle = contents(ciphertexts, key_id)
     if not program.assumptions:

@@ -9,7 +9,7 @@ from lathe.backend.assumptions import bound_contents, require_as_checked
 from lathe.backend.ciphertexts import Bundle, Ciphertext, Ciphertexts, contents
 from lathe.compiler.graph import Array, check_inputs
 from lathe.compiler.graph.arrays import Values
-from lathe.compiler.program.compiled import CompiledProgram
+from lathe.compiler.program.compiled import CompiledProgram, EitherProgram
 from lathe.compiler.program.port import Port
 from lathe.errors import InputError
 from lathe.spelling import setting
@@ -23,23 +23,23 @@ def needs_public_key() -> str:
 
 
 def gathered(
-    program: CompiledProgram, key_id: str, inputs: Sequence[Ciphertexts], named: Mapping[str, object]
+    program: EitherProgram, key_id: str, inputs: Sequence[Ciphertexts], named: Mapping[str, object]
 ) -> Ciphertexts:
     """Joins the shares in `inputs`, which may come from several parties, with the values that are `named`, which win.
 
     For a reusable program, `inputs` may be results. Each goes to the input of its name, or if there is one of them and
-    one input is left, to that.
+    one input is left, to that. A plain value is that of every case in the run.
     """
-    ports, public_inputs = program.graph.inputs, program.graph.public.inputs
+    ports, reuse, public_inputs = program.ports.inputs, program.ports.reuse, program.public_inputs
     encrypted, public = _joined([bound_contents(program, each, key_id) for each in inputs])
-    if program.graph.reuse:
+    if reuse:
         left = [name for name in ports if name not in named]
         if len(encrypted) == len(left) == 1 and not set(encrypted) & set(ports):
             encrypted = dict(zip(left, encrypted.values(), strict=True))
         encrypted = {name: ciphertext for name, ciphertext in encrypted.items() if name in ports}
     for name, value in named.items():
         if name in public_inputs and not isinstance(value, Ciphertexts):
-            public[name] = Array(value, f"input {name}")
+            public[name] = _in_every_case(program, name, value)
         elif name in ports and isinstance(value, Ciphertexts):
             one = value if len(contents(value, key_id).encrypted) == 1 else value[name]
             [encrypted[name]] = bound_contents(program, one, key_id).encrypted.values()
@@ -48,15 +48,33 @@ def gathered(
             raise InputError(f"input {name} is {kind} here")
         else:
             raise InputError(f"unknown input {name!r}: the inputs are {', '.join(program.inputs)}")
-    if program.graph.reuse:
+    if reuse:
         encrypted = {name: _resized(ciphertext, ports[name]) for name, ciphertext in encrypted.items()}
-    return Ciphertexts(Bundle(key_id=key_id, encrypted=encrypted, public=public))
+    cases = _real_cases(program, [each for each in (*inputs, *named.values()) if isinstance(each, Ciphertexts)])
+    return Ciphertexts(Bundle(key_id=key_id, encrypted=encrypted, public=public, cases=cases))
+
+
+def _in_every_case(program: EitherProgram, name: str, value: object) -> Array:
+    if program.batch == 1:
+        return Array(value, f"input {name}")
+    one = check_inputs({name: program.case_inputs[name]}, {name: value})[name]
+    return Array(np.broadcast_to(one, program.inputs[name].shape))
+
+
+def _real_cases(program: EitherProgram, shares: Sequence[Ciphertexts]) -> int | None:
+    """Counts the cases of a run. A share that holds one case alone fills the run, and so goes with any number."""
+    counts = sorted({count for share in shares if (count := share._bundle.cases)})
+    if counts[1:]:
+        raise InputError(f"the ciphertexts given hold different numbers of cases: {counts[0]:,} and {counts[-1]:,}")
+    if counts and counts[0] > program.batch:
+        raise InputError(f"the ciphertexts hold {counts[0]:,} cases, and a run of this program has {program.batch:,}")
+    return counts[0] if counts and program.batch > 1 else None
 
 
 def require_all(program: CompiledProgram, held: Container[str]) -> None:
     """Names the missing inputs of a program whose inputs may come apart."""
     graph = program.graph
-    if graph.takes_inputs_apart and (missing := [name for name in graph.inputs if name not in held]):
+    if graph.ports.takes_inputs_apart and (missing := [name for name in graph.inputs if name not in held]):
         advice = "a result goes to the input of its own name, and any other is given by name"
         advice = advice if graph.reuse else "give the ciphertexts of every party together"
         raise InputError(f"no ciphertext for input {', '.join(missing)}; {advice}")

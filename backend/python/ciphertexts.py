@@ -15,11 +15,12 @@ from lathe.compiler import storage
 from lathe.compiler.graph import Array
 from lathe.compiler.graph.arithmetic import first_outside
 from lathe.compiler.graph.arrays import element_name
-from lathe.compiler.program.compiled import CompiledProgram, Origin
+from lathe.compiler.program.client import Origin
+from lathe.compiler.program.compiled import EitherProgram
 from lathe.compiler.program.compression import Compression
 from lathe.compiler.program.interpreter import Rows
 from lathe.compiler.program.port import Port
-from lathe.compiler.program.secrets import RING, AnySecret
+from lathe.compiler.program.secrets import RING, AnySecret, named, part_of
 from lathe.compiler.storage import Record, WordRows
 from lathe.errors import InputError, require
 
@@ -93,7 +94,7 @@ class Ciphertext(Record):
             return [each.seed if isinstance(each, Seeded) else each.words[:4].tobytes() for each in self.blocks]
         return [self.coefficients.glwes[:4].tobytes() if self.coefficients else self.seeded and self.seeded.seed]
 
-    def mismatch(self, program: CompiledProgram, port: Port, secret: str) -> str | None:
+    def mismatch(self, program: EitherProgram, port: Port, secret: str) -> str | None:
         """Says why it cannot stand where the program has that port."""
         advice = "; clip or wrap it in the function that makes it" * (self.reusable_noise is not None)
         if problem := misfit(self.port, port, advice) or _other_layout(self.port, port):
@@ -155,8 +156,11 @@ class Bundle(Record):
     encrypted: Mapping[str, Ciphertext]
     public: dict[str, Array] = {}  # noqa: RUF012  (pydantic copies it)
     batch: BatchPlace | None = None
+    cases: PositiveInt | None = Field(default=None, exclude_if=not_)
+    """For a program that takes several cases in one run: how many are real. The others repeat the last of them.
+    None for one case that was given alone, and fills the run."""
 
-    def for_scheme_of(self, program: CompiledProgram) -> Mapping[str, Ciphertext]:
+    def for_scheme_of(self, program: EitherProgram) -> Mapping[str, Ciphertext]:
         """Returns its ciphertexts, unless one is of a scheme that the program has no keys for."""
         for name, each in self.encrypted.items():
             if not (program.keys.ring if each.port.in_slots else program.keys.secrets):
@@ -192,7 +196,8 @@ class Ciphertexts:
             name = f"out{name + len(held) if -len(held) <= name < 0 else name}"
         if name not in held:
             raise InputError(f"the ciphertexts hold {', '.join(held) or 'nothing'}, and no {name!r}")
-        return Ciphertexts(Bundle(key_id=self._bundle.key_id, encrypted={name: held[name]}), self._whole)
+        one = Bundle(key_id=self._bundle.key_id, encrypted={name: held[name]}, cases=self._bundle.cases)
+        return Ciphertexts(one, self._whole)
 
     def save(self, path: str | Path) -> None:
         storage.save(path, "ciphertexts", self._bundle)
@@ -238,7 +243,7 @@ def require_independent(masks: Mapping[str, Sequence[object]]) -> None:
         names[mask] = name
 
 
-def require_origin(program: CompiledProgram, held: Mapping[str, Ciphertext]) -> None:
+def require_origin(program: EitherProgram, held: Mapping[str, Ciphertext]) -> None:
     for name, each in held.items():
         if each.origin and each.origin.identity != program.identity:
             maker = each.origin.name if each.origin.name != program.name else f"another version of {program.name}"
@@ -257,19 +262,22 @@ def wanted_outputs(outputs: Collection[str], held: Collection[str]) -> list[str]
     return list(held if len(held) == 1 and set(held) <= set(outputs) else outputs)
 
 
-def results_of(program: CompiledProgram, key_id: str, results: Ciphertexts) -> dict[str, Ciphertext]:
-    graph, held = program.graph, contents(results, key_id).for_scheme_of(program)
+def results_of(program: EitherProgram, key_id: str, results: Ciphertexts) -> dict[str, Ciphertext]:
+    """Returns every output in its order, or just the one that is held, once they fit the program."""
+    own, held = program.ports, contents(results, key_id).for_scheme_of(program)
     require_origin(program, held)
-    ports = {name: graph.outputs[name].port for name in wanted_outputs(graph.outputs, held)}
-    compressed = {name: graph.compressed_secrets[name] for name in ports if name in held and held[name].compressed}
-    secrets = graph.output_secrets | compressed
+    ports, secrets = {name: own.outputs[name] for name in wanted_outputs(own.outputs, held)}, dict(own.output_secrets)
+    for name in ports.keys() & held.keys():
+        if (form := held[name].compressed) and form.switched and not ports[name].in_slots:
+            secrets[name] = named("small", part_of(secrets[name]))
+            require(secrets[name] in program.keys.secrets, f"{name} is not a compressed result of this program")
     require_fit(held, ports, lambda name: held[name].mismatch(program, ports[name], secrets[name]), "output")
     if fresh := [name for name in ports if not held[name].is_result]:
         raise InputError(f"the ciphertext of {fresh[0]} is not the result of an evaluation under these keys")
     return {name: held[name] for name in ports}
 
 
-def whole_rows(program: CompiledProgram, name: str, result: Ciphertext) -> Rows:
+def whole_rows(program: EitherProgram, name: str, result: Ciphertext) -> Rows:
     if result.rows is None or result.rows.shape[1] != program.keys.secrets[result.secret].dimension + 1:
         raise InputError(f"the ciphertext of {name} is not the result of an evaluation under these keys")
     return result.rows

@@ -1,5 +1,7 @@
 """Results in the compact form that their program was compiled to allow."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from lathe.backend import _native
@@ -7,11 +9,15 @@ from lathe.backend.ciphertexts import Bundle, Ciphertext, Ciphertexts, Compresse
 from lathe.backend.keys import EvaluationKeys, expanded_for
 from lathe.backend.machine import machine
 from lathe.backend.public_keys import Coefficients
-from lathe.compiler.program.compiled import CompiledProgram
+from lathe.compiler.program.compiled import CompiledProgram, EitherProgram
 from lathe.compiler.program.compression import RUN, glwe_words
 from lathe.compiler.program.interpreter import Rows
 from lathe.compiler.program.key_specification import SecretSpecification
+from lathe.compiler.program.views import Positions
 from lathe.errors import InputError
+
+TILE_WORDS = 2**21
+"""About how many words of whole ciphertexts exist at a time."""
 
 
 def compress(
@@ -21,49 +27,97 @@ def compress(
 
     A result stays whole if it has no room for more noise, may be fed back, or is in slots.
     """
-    secrets, on = program.graph.compressed_secrets, machine(threads)
 
     def compressed(name: str, result: Ciphertext) -> Ciphertext:
-        form, secret = program.graph.outputs[name].compression, secrets[name]
-        if form is None or result.compressed:
+        if program.graph.outputs[name].compression is None or result.compressed:
             return result
         rows = whole_rows(program, name, result)
         if result.log2_std != program.output_log2_std[name]:
             raise InputError(f"{name} is a result of another program, whose noise this one does not allow for")
+        compressor = Compressor(program, keys, name, threads)
+        for tile in _tiles(len(rows), rows.shape[1]):
+            compressor.add(tile, rows[tile])
+        return compressed_result(program, name, compressor.finish())
+
+    held = {name: compressed(name, each) for name, each in results_of(program, keys.id, results).items()}
+    return Ciphertexts(Bundle(key_id=keys.id, encrypted=held, cases=results._bundle.cases))
+
+
+class Compressor:
+    """Compresses an output whose rows come a tile at a time, in any order."""
+
+    def __init__(self, program: CompiledProgram, keys: EvaluationKeys, name: str, threads: int | None) -> None:
+        graph, self._on = program.graph, machine(threads)
+        form, secret = graph.outputs[name].compression, graph.compressed_secrets[name]
+        assert form
+        self._form, self._secret, self._count = form, program.keys.secrets[secret], graph.outputs[name].port.rows
+        self._words = np.zeros(form.shape(self._count, self._secret.rank, self._secret.size), np.uint64)
+        self._waiting: dict[int, list[tuple[Positions, Rows]]] = {}
+        """For each GLWE ciphertext that is not yet full, the rows that it has."""
         if form.switched or form.packed:
-            needed = ("trace" if form.packed else "key_switch", result.secret, secret)
+            needed = ("trace" if form.packed else "key_switch", graph.output_secrets[name], secret)
             only = tuple(key for key in program.keys.evaluation if (key.kind, key.source, key.target) == needed)
-            (key,) = expanded_for(keys, program.keys.only(only), threads).values()
-            if form.packed:
-                rows = _packed(on, key, rows, program.keys.secrets[secret])
-            else:
-                rows = _native.key_switch(on, key, rows).reshape(len(rows), -1)
-        words = _native.compress(on, rows, form.bits, not form.packed).reshape(len(rows), -1)
-        return Ciphertext(
-            port=result.port,
-            secret=secret,
-            log2_std=None,
-            origin=result.origin,
-            noise_limit=program.noise_limits[name].compressed,
-            compressed=Compressed(**dict(form), words=words),
-        )
+            (self._key,) = expanded_for(keys, program.keys.only(only), threads).values()
 
-    held = results_of(program, keys.id, results)
-    return Ciphertexts(Bundle(key_id=keys.id, encrypted={name: compressed(name, each) for name, each in held.items()}))
+    def add(self, positions: Positions, rows: Rows) -> None:
+        if self._form.packed:
+            numbers = positions // self._secret.size
+            for number in np.unique(numbers).tolist():
+                self._pack(number, positions[numbers == number], rows[numbers == number])
+            return
+        if self._form.switched:
+            rows = _native.key_switch(self._on, self._key, rows).reshape(len(rows), -1)
+        self._words[positions] = _native.compress(self._on, rows, self._form.bits, True).reshape(len(rows), -1)
+
+    def finish(self) -> Rows:
+        assert not self._waiting
+        return self._words
+
+    def _pack(self, number: int, positions: Positions, rows: Rows) -> None:
+        """Packs a GLWE ciphertext once it has all its rows. It starts a run of words, since RUN divides N."""
+        secret, parts = self._secret, self._waiting.setdefault(number, [])
+        parts.append((positions, rows))
+        if sum(len(each) for each, _ in parts) == min(secret.size, self._count - number * secret.size):
+            positions, rows = map(np.concatenate, zip(*self._waiting.pop(number), strict=True))
+            runs = _packed(self._on, self._key, rows[np.argsort(positions)], secret)
+            words = _native.compress(self._on, runs, self._form.bits, False).reshape(len(runs), -1)
+            self._words[number * (secret.dimension + secret.size) // RUN :][: len(runs)] = words
 
 
-def decompressed(program: CompiledProgram, name: str, result: Ciphertext, threads: int | None) -> Rows:
-    """Whole LWE ciphertexts, whichever form a result is in."""
+def compressed_result(program: CompiledProgram, name: str, words: Rows) -> Ciphertext:
+    """Labels what a `Compressor` made."""
+    result = program.graph.outputs[name]
+    assert result.compression
+    return Ciphertext(
+        port=result.port,
+        secret=program.graph.compressed_secrets[name],
+        origin=program.origin,
+        noise_limit=program.noise_limits[name].compressed,
+        compressed=Compressed(**dict(result.compression), words=words),
+    )
+
+
+def decompressed(program: EitherProgram, name: str, result: Ciphertext, threads: int | None) -> Iterator[Rows]:
+    """Yields whole LWE ciphertexts a tile at a time, whichever form a result is in."""
     if not (form := result.compressed):
-        return whole_rows(program, name, result)
+        yield whole_rows(program, name, result)
+        return
     secret, count, on = program.keys.secrets[result.secret], result.port.rows, machine(threads)
-    planned = program.graph.outputs[name].compression
-    if not planned or form.packed != planned.packed or form.words.shape != form.shape(count, secret.rank, secret.size):
+    if (form.packed and secret.size < RUN) or form.words.shape != form.shape(count, secret.rank, secret.size):
         raise InputError(f"the ciphertext of {name} is not a compressed result of this program")
-    if not form.packed:
-        return _native.decompress(on, form.words, secret.dimension, form.bits).reshape(-1, secret.dimension + 1)
-    words = _native.decompress(on, form.words, RUN - 1, form.bits)[: glwe_words(count, secret.rank, secret.size)]
-    return Coefficients(glwes=words).extracted(secret, on, secret.size // _boxes(count % secret.size))
+    if form.packed:
+        words = _native.decompress(on, form.words, RUN - 1, form.bits)[: glwe_words(count, secret.rank, secret.size)]
+        glwes, step = Coefficients(glwes=words), secret.size // _boxes(count % secret.size)
+    for tile in _tiles(count, secret.dimension + 1):
+        if form.packed:
+            yield glwes.extracted(secret, on, tile, step)
+        else:
+            yield _native.decompress(on, form.words[tile], secret.dimension, form.bits).reshape(len(tile), -1)
+
+
+def _tiles(count: int, width: int) -> Iterator[Positions]:
+    size = max(TILE_WORDS // width, 1)
+    return (np.arange(start, min(start + size, count)) for start in range(0, count, size))
 
 
 def _packed(on: _native.Machine, key: _native.Key, rows: Rows, secret: SecretSpecification) -> Rows:

@@ -18,24 +18,39 @@ from lathe.backend.public_keys import Coefficients
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.interpreter import Rows
+from lathe.compiler.program.views import Positions
 
 _MARGIN_SHARE = 2**19
 """The noise's deviation is under the margin over this. A failure probability moves by under 10^-6 bit."""
 
 
-def dithered(graph: FheGraph, name: str, rows: Rows, inputs: Mapping[str, Encrypted]) -> Rows:
-    """Adds the noise to a result that could be divided. Any other is unchanged."""
-    if not _can_be_divided(graph, name):
-        return rows
-    seed = hashlib.shake_128(name.encode(errors="surrogatepass"))
-    for each in map(inputs.__getitem__, graph.inputs):
-        words = each.bodies if isinstance(each, Seeded) else each.glwes if isinstance(each, Coefficients) else each
-        seed.update(words.astype("<u8").tobytes())
-    share = _MARGIN_SHARE * (isqrt(rows.shape[1]) + 1)
-    bounds = np.array([2**63 // (share * each.modulus) for each in graph.outputs[name].port.encodings], np.uint64)
-    bounds = np.resize(bounds, len(rows))[:, None]
-    draws = np.frombuffer(seed.digest(8 * rows.size), "<u8").reshape(rows.shape)
-    return np.asarray(rows + draws % (2 * bounds + 1) - bounds)
+class Dither:
+    """The noise of one output in one run. A row's noise does not depend on the tile that it comes in."""
+
+    def __init__(self, graph: FheGraph, name: str, inputs: Mapping[str, Encrypted]) -> None:
+        self._port, self._seed = graph.outputs[name].port, hashlib.shake_128(name.encode(errors="surrogatepass"))
+        self._needed, self._at_once = _can_be_divided(graph, name), graph.times(graph.outputs[name].value) == 1
+        for each in map(inputs.__getitem__, graph.inputs if self._needed else ()):
+            words = each.bodies if isinstance(each, Seeded) else each.glwes if isinstance(each, Coefficients) else each
+            self._seed.update(words.astype("<u8").tobytes())
+
+    def added(self, positions: Positions, rows: Rows) -> Rows:
+        """Adds the noise to those rows of a result that could be divided. Any other is unchanged."""
+        if not self._needed:
+            return rows
+        share = _MARGIN_SHARE * (isqrt(rows.shape[1]) + 1)
+        bounds = np.array([2**63 // (share * each.modulus) for each in self._port.encodings], np.uint64)
+        bounds = bounds[positions % len(bounds), None]
+        if self._at_once:
+            stream = self._seed.digest(8 * rows.size)
+        else:
+            stream = b"".join(self._draws(position, 8 * rows.shape[1]) for position in positions.tolist())
+        return np.asarray(rows + np.frombuffer(stream, "<u8").reshape(rows.shape) % (2 * bounds + 1) - bounds)
+
+    def _draws(self, position: int, size: int) -> bytes:
+        seed = self._seed.copy()
+        seed.update(position.to_bytes(8, "little"))
+        return seed.digest(size)
 
 
 def _can_be_divided(graph: FheGraph, name: str) -> bool:
@@ -49,11 +64,11 @@ def _can_be_divided(graph: FheGraph, name: str) -> bool:
     seen = set(pending)
     while pending:
         operation = graph.operations[pending.pop()]
-        if isinstance(operation, ops.Scale):
+        if isinstance(operation, ops.Scale | ops.Contract | ops.Carry):  # The last two may add one value many times.
             return True
-        if isinstance(operation, ops.Linear):
-            if ((sizes := np.abs(operation.weights)) & sizes - 1).any():
-                return True
-            pending += set(operation.sources) - seen
-            seen.update(operation.sources)
+        if isinstance(operation, ops.Linear) and ((sizes := np.abs(operation.weights)) & sizes - 1).any():
+            return True
+        if isinstance(operation, ops.Linear | ops.Gather):
+            pending += set(operation.reads) - seen
+            seen.update(operation.reads)
     return False

@@ -11,27 +11,32 @@ from lathe.backend.key_records import Seeded
 from lathe.backend.keys import PublicKeys, SecretKeys, secrets_for
 from lathe.backend.machine import machine, require_memory
 from lathe.backend.public_keys import Coefficients, whole_glwes
-from lathe.compiler.program.compiled import CompiledProgram
+from lathe.compiler.program.compiled import EitherProgram
 from lathe.compiler.program.port import IN_BITS
+from lathe.compiler.program.secrets import part_of
 from lathe.errors import InputError
+from lathe.optimizer.parameters import Parameters
 
 
 def packed_ciphertext(
-    program: CompiledProgram,
+    program: EitherProgram,
     keys: SecretKeys | PublicKeys,
     name: str,
     phases: NDArray[np.uint64],
     log2_std: float,
     threads: int | None,
 ) -> Ciphertext:
-    port, under, p = program.graph.inputs[name], program.graph.input_secrets[name], program.set_of(name)
+    port, under, p = program.ports.inputs[name], program.ports.input_secrets[name], _set_of(program, name)
     made = partial(Ciphertext, port=port, secret=under, log2_std=log2_std, gadget=_gadget(program, name))
     if isinstance(keys, PublicKeys):
         if port.form in IN_BITS:
             raise InputError(f"input {name} is sent as GGSW bits, which only the secret key can encrypt")
-        require_memory(f"the ciphertexts of {name}", 8 * (p.glwe_dimension + 2) * program.sent_words(name))
+        require_memory(
+            f"the ciphertexts of {name}",
+            8 * (p.glwe_dimension + 2) * program.ports.sent_words(name, program.parameter_sets),
+        )
         return made(coefficients=Coefficients(glwes=whole_glwes(keys, program.keys, under, phases, threads).ravel()))
-    require_memory(f"the ciphertexts of {name}", 8 * 2 * program.sent_words(name))
+    require_memory(f"the ciphertexts of {name}", 8 * 2 * program.ports.sent_words(name, program.parameter_sets))
     if port.form in IN_BITS:
         phases = phases >> np.uint64(63)
     if port.form == "packed-ggsw":
@@ -44,23 +49,31 @@ def packed_ciphertext(
     return made(seeded=Seeded(seed=seed.hex(), bodies=bodies))
 
 
-def check_packed(program: CompiledProgram, name: str, ciphertext: Ciphertext) -> None:
+def check_packed(program: EitherProgram, name: str, ciphertext: Ciphertext) -> None:
     """What its port does not say, since that depends on the parameters."""
     if ciphertext.gadget != _gadget(program, name):
         raise InputError(f"the ciphertext of input {name} was made for another program: its bits have other digits")
     seeded = ciphertext.seeded
-    if len(seeded.bodies) != program.sent_words(name) if seeded else ciphertext.port.form in IN_BITS:
+    if (
+        len(seeded.bodies) != program.ports.sent_words(name, program.parameter_sets)
+        if seeded
+        else ciphertext.port.form in IN_BITS
+    ):
         raise InputError(f"the ciphertext of input {name} does not have the polynomials of its layout")
 
 
-def native_packed(program: CompiledProgram, name: str, held: object) -> "_native.Packed":
-    p = program.set_of(name)
+def native_packed(program: EitherProgram, name: str, held: object) -> "_native.Packed":
+    p = _set_of(program, name)
     if isinstance(held, Seeded):
         return (p.glwe_dimension, p.polynomial_size), bytes.fromhex(held.seed), held.bodies
     assert isinstance(held, Coefficients)
     return (p.glwe_dimension, p.polynomial_size), None, held.glwes
 
 
-def _gadget(program: CompiledProgram, name: str) -> tuple[int, int] | None:
-    p = program.set_of(name)
-    return (p.cbs_base_log, p.cbs_level) if program.graph.inputs[name].form in IN_BITS else None
+def _gadget(program: EitherProgram, name: str) -> tuple[int, int] | None:
+    p = _set_of(program, name)
+    return (p.cbs_base_log, p.cbs_level) if program.ports.inputs[name].form in IN_BITS else None
+
+
+def _set_of(program: EitherProgram, name: str) -> Parameters:
+    return program.parameter_sets[part_of(program.ports.input_secrets[name])]

@@ -15,11 +15,21 @@ from lathe.backend.public_keys import Coefficients
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.interpreter import Frame, Rows
-from lathe.compiler.program.key_specification import KeyKind
+from lathe.compiler.program.key_specification import KeyKind, SecretSpecification
 from lathe.compiler.program.secrets import named
 
 Encrypted = Seeded | Coefficients | Rows
 """The forms of an input."""
+
+
+def expanded(held: Encrypted, secret: SecretSpecification, rows: NDArray[np.int64], on: _native.Machine) -> Rows:
+    """Returns some rows of an input as whole LWE ciphertexts."""
+    if isinstance(held, Coefficients):
+        return held.extracted(secret, on, rows)
+    if not isinstance(held, Seeded):
+        return held[rows]
+    words = _native.expand_rows(on, bytes.fromhex(held.seed), held.bodies, secret.dimension, rows.astype(np.uint32))
+    return words.reshape(-1, secret.dimension + 1)
 
 
 class NativeKernels:
@@ -29,7 +39,7 @@ class NativeKernels:
         self.threads, self._machine = thread_count(threads), machine(threads, program.keys.reproducible)
         self._keys, self.inputs = expanded_for(keys, program.keys, threads), inputs
         self._graph, self._sets, self._secrets = program.graph, program.parameter_sets, program.keys.secrets
-        self._program, self._expanded, self.tile_scale = program, dict[str, Rows](), 1
+        self._program, self.tile_scale = program, 1
         self._dimensions = {name: secret.dimension for name, secret in program.keys.secrets.items()}
 
     def run(self, op: ops.Op, frame: Frame, sources: Sequence[Any]) -> Any:
@@ -43,21 +53,9 @@ class NativeKernels:
     scale = halve = plain
 
     def input(self, op: ops.Input, frame: Frame) -> Rows:
-        name, rows = op.name, frame.port_rows
-        if np.array_equal(rows, np.arange(self._graph.inputs[name].rows)):
-            return self._whole(name)
-        if name not in self._expanded:
-            self._expanded[name] = self._whole(name)
-        return self._expanded[name][rows]
-
-    def _whole(self, name: str) -> Rows:
-        seeded, dimension = self.inputs[name], self._dimensions[self._graph.input_secrets[name]]
-        if isinstance(seeded, Coefficients):
-            return seeded.extracted(self._secrets[self._graph.input_secrets[name]], self._machine)
-        if not isinstance(seeded, Seeded):
-            return seeded
-        words = _native.expand(self._machine, bytes.fromhex(seeded.seed), seeded.bodies, dimension)
-        return words.reshape(-1, dimension + 1)
+        """Expands only the rows of this tile."""
+        secret = self._secrets[self._graph.input_secrets[op.name]]
+        return expanded(self.inputs[op.name], secret, frame.port_rows, self._machine)
 
     def unpack(self, op: ops.Unpack, frame: Frame) -> Rows:
         words = _native.extract_packed(self._machine, self._packed(op.name), op.positions)

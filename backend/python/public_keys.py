@@ -21,16 +21,20 @@ class Coefficients(Record):
     def holds(self, count: int, secret: SecretSpecification) -> bool:
         return len(self.glwes) == glwe_words(count, secret.rank, secret.size)
 
-    def extracted(self, secret: SecretSpecification, on: _native.Machine, step: int = 1) -> Rows:
-        """Extracts an LWE ciphertext for each coefficient. Those of a last, shortened body are `step` apart."""
-        whole, rest = divmod(len(self.glwes), secret.dimension + secret.size)
-        places = np.arange(max(rest - secret.dimension, 0)) * step
-        glwes, body = self.glwes, np.zeros(secret.size, np.uint64)
-        if places.size:
-            body[places] = glwes[-places.size :]
-            glwes = np.concatenate([glwes[: -places.size], body])
-        positions = np.concatenate([np.arange(whole * secret.size), whole * secret.size + places]).astype(np.uint32)
-        words = _native.extract_packed(on, ((secret.rank, secret.size), None, glwes), positions)
+    def extracted(
+        self, secret: SecretSpecification, on: _native.Machine, rows: NDArray[np.int64], step: int = 1
+    ) -> Rows:
+        """Extracts an LWE ciphertext for each of those values. Those of a last, shortened body are `step` apart."""
+        width, (numbers, places) = secret.dimension + secret.size, np.divmod(rows, secret.size)
+        read, ranks = np.unique(numbers, return_inverse=True)
+        glwes = np.zeros((len(read), width), np.uint64)
+        for glwe, number in zip(glwes, read.tolist(), strict=True):
+            mask, body = np.split(self.glwes[number * width : (number + 1) * width], [secret.dimension])
+            apart = step if len(body) < secret.size else 1
+            glwe[: secret.dimension], glwe[secret.dimension :: apart][: len(body)] = mask, body
+            places[numbers == number] *= apart
+        positions = (ranks * secret.size + places).astype(np.uint32)
+        words = _native.extract_packed(on, ((secret.rank, secret.size), None, glwes.ravel()), positions)
         return words.reshape(-1, secret.dimension + 1)
 
 

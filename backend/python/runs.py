@@ -6,8 +6,12 @@ from functools import partial
 from threading import Event
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from lathe.backend.bgv.runs import PackedKernels
-from lathe.backend.footprint import working_bytes
+from lathe.backend.compression import Compressor
+from lathe.backend.dithering import Dither
+from lathe.backend.footprint import run_bytes
 from lathe.backend.kernels import NativeKernels
 from lathe.backend.keys import EvaluationKeys, expanded_for
 from lathe.backend.machine import require_memory, thread_count
@@ -37,23 +41,47 @@ def expand_keys(program: CompiledProgram, keys: EvaluationKeys, threads: int | N
 
 
 def run_whole(
-    program: CompiledProgram, keys: EvaluationKeys, case: Case, threads: int | None, progress: Progress | None
+    program: CompiledProgram,
+    keys: EvaluationKeys,
+    case: Case,
+    threads: int | None,
+    progress: Progress | None,
+    compress: bool = False,
 ) -> Outputs:
-    if program.graph.ring_size:
+    """Does one run. Each tile of an output is dithered as it is made, and compressed if that is asked and allowed."""
+    graph = program.graph
+    if graph.ring_size:
         return PackedKernels(program, keys, case.encrypted, threads).outputs(case.public, progress)
-    return executor.run(program.graph, NativeKernels(program, keys, case.encrypted, threads), case.public, progress)
+    dithers = {name: Dither(graph, name, case.encrypted) for name in graph.outputs}
+    compressors = {
+        name: Compressor(program, keys, name, threads)
+        for name, result in graph.outputs.items()
+        if compress and result.compression
+    }
+    whole = {
+        name: np.empty((graph.outputs[name].port.rows, program.keys.secrets[secret].dimension + 1), np.uint64)
+        for name, secret in graph.output_secrets.items()
+        if name not in compressors
+    }
+    kernels = NativeKernels(program, keys, case.encrypted, threads)
+    for name, positions, rows in executor.pieces(graph, kernels, case.public, progress):
+        if name in whole:
+            whole[name][positions] = dithers[name].added(positions, rows)
+        else:
+            compressors[name].add(positions, dithers[name].added(positions, rows))
+    return {name: whole[name] if name in whole else compressors[name].finish() for name in graph.outputs}
 
 
 def threaded_runner(
-    program: CompiledProgram, keys: EvaluationKeys, cases: Sequence[Case], threads: int | None
+    program: CompiledProgram, keys: EvaluationKeys, cases: Sequence[Case], threads: int | None, compress: bool = False
 ) -> Runner:
     at_once = min(len(cases), thread_count(threads))
     expand_keys(program, keys, threads)
-    kept = (len(cases) - at_once) * program.result_bytes()
-    require_memory("this program's ciphertexts", at_once * working_bytes(program) + kept)
+    kept = (len(cases) - at_once) * program.result_bytes(compress)
+    require_memory("this program's ciphertexts", at_once * run_bytes(program, compress) + kept)
 
     def run(number: int, progress: Progress | None) -> Outputs:
-        return run_whole(program, keys, cases[number], threads, progress)
+        return run_whole(program, keys, cases[number], threads, progress, compress)
 
     if len(cases) == 1:
         return lambda progress: [run(0, progress)]

@@ -22,8 +22,9 @@ from lathe.compiler.options import Options
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.compiled import CompiledProgram, Search
 from lathe.compiler.program.demands import CircuitBootstrap, Demands, Extender, extended
-from lathe.compiler.program.graph import FheGraph, Reuse
+from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.noise import variances
+from lathe.compiler.program.ports import Reuse
 from lathe.compiler.storage import changed
 from lathe.compiler.tfhe.codegen import Plan, UnfitError, generate_code
 from lathe.compiler.tfhe.integers import lower_in

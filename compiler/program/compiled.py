@@ -8,25 +8,25 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, model_validator
 
 from lathe.compiler import storage
-from lathe.compiler.graph import Graph, Int, Returns, evaluate
+from lathe.compiler.graph import Graph, evaluate
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.graph.assumptions import assumed_of
-from lathe.compiler.graph.model import check_returns
+from lathe.compiler.program.client import ClientProgram, Signature
 from lathe.compiler.program.graph import FheGraph
-from lathe.compiler.program.key_specification import KeySpecification, specification
+from lathe.compiler.program.key_specification import specification
+from lathe.compiler.program.ports import ProgramPorts
 from lathe.compiler.program.secrets import part_of
 from lathe.compiler.program.simulator import simulate
 from lathe.compiler.storage import Record
 from lathe.datasets.profiles import Profile
 from lathe.errors import require
 from lathe.optimizer.bgv.assessment import ResultNoise, check_fit, result_noises
-from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.goal import CostName, Goal
 from lathe.optimizer.parameters import Parameters
-from lathe.optimizer.verdict import AnyParameters, insecurities, problems, rated, unproven
+from lathe.optimizer.verdict import insecurities, problems, rated, unproven
 
 if TYPE_CHECKING:
     from lathe.compiler.program.demands import Demands
@@ -44,16 +44,6 @@ class Requirements(Record):
 
 def requirements_of(goal: Goal) -> Requirements:
     return Requirements(**{field: getattr(goal, field) for field in Requirements.model_fields})
-
-
-Identity = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
-
-
-class Origin(Record):
-    """The program that made a result."""
-
-    name: str
-    identity: Identity
 
 
 class Search(Record):
@@ -74,49 +64,32 @@ class NoiseLimits(Record):
     compressed: Annotated[float, Field(ge=0)] | None = None
 
 
-class CompiledProgram(Record):
-    name: str
-    identity: Identity | None = None
-    """The same for every compilation of one source. None if it was built from no source."""
-    inputs: dict[str, Int]
-    """Secret and public, as declared."""
-    returns: Returns
+class CompiledProgram(Signature):
     requirements: Requirements
     assumptions: Graph | None = None
     """The part of the plain graph that checks what its author assumed."""
     graph: FheGraph
-    parameter_sets: tuple[Parameters, ...] = ()
-    """One for each part of the graph."""
-    ring_parameters: BgvParameters | None = None
-    """Those of its packed values, if it has any."""
     adder: str | None = None
     """How it adds packed integers that are held in bits, if it does."""
-    keys: KeySpecification
     output_log2_std: dict[str, float | None] = Field(default={})
     """A bound on the noise of each output's LWE ciphertexts, or None if they have none."""
     noise_limits: dict[str, NoiseLimits] = Field(default={})
     search: Search | None = None
     """None if the parameters were given."""
-    batch: PositiveInt = 1
-    """How many cases one run takes. If there are several, they lie along the first axis of every input and output."""
     listing: str | None = Field(default=None, exclude=True, repr=False)
     """The text of the representation that was asked to be shown. It is not stored."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        graph, ports = self.graph, {name: port.declared for name, port in self.graph.inputs.items()}
+        graph = self.graph
         if self.assumptions:
             require(self.assumptions.inputs == self.inputs, "its assumptions are about other inputs than its own")
         if self.ring_parameters and graph.ring_size:
             check_fit(self.ring_parameters, graph.computation)
         needed = specification(graph, *self.parameter_sets, ring=self.ring_parameters)
         require(self.keys == needed, "its keys are not those of its parameters")
-        declared = self.inputs == ports | graph.public.inputs and ports.keys().isdisjoint(graph.public.inputs)
-        require(declared, "its inputs are not those of its graph")
-        check_returns(self.returns, graph.outputs)
-        shapes = [each.shape for each in self.inputs.values()] + [each.port.shape for each in graph.outputs.values()]
-        batched = self.batch == 1 or all(shape[:1] == (self.batch,) for shape in shapes)
-        require(batched, "its ports do not have an axis for its batch")
+        require(self.public_inputs == graph.public.inputs, "its inputs are not those of its graph")
+        self._check_ports(graph.ports)
         in_digits = {name for name, result in graph.outputs.items() if not result.port.in_slots}
         require(
             set(self.output_log2_std) == set(self.noise_limits) == in_digits, "its outputs are not those of its graph"
@@ -129,33 +102,15 @@ class CompiledProgram(Record):
         return self
 
     @property
-    def ring(self) -> BgvParameters:
-        """The parameters of its packed values, for whoever has one in hand."""
-        assert self.ring_parameters
-        return self.ring_parameters
-
-    @property
-    def sets(self) -> tuple[AnyParameters, ...]:
-        """The parameters of every key domain."""
-        return (*self.parameter_sets, *filter(None, [self.ring_parameters]))
-
-    @property
-    def parameters(self) -> AnyParameters:
-        """The first set."""
-        return self.sets[0]
+    def ports(self) -> ProgramPorts:
+        return self.graph.ports
 
     def set_of(self, name: str) -> Parameters:
         """The set that an input is encrypted under."""
         return self.parameter_sets[part_of(self.graph.input_secrets[name])]
 
     def sent_words(self, name: str) -> int:
-        """Counts the words of an input under the secret key, where a seed stands for the masks."""
-        port, p = self.graph.inputs[name], self.set_of(name)
-        padded = -(-port.rows // p.polynomial_size) * p.polynomial_size
-        ggsw = (p.glwe_dimension + 1) * p.cbs_level * p.polynomial_size
-        return {"lwe": port.rows, "glwe": padded, "packed-ggsw": padded * p.cbs_level, "ggsw": port.rows * ggsw}[
-            port.form
-        ]
+        return self.ports.sent_words(name, self.parameter_sets)
 
     def result_bytes(self, compressed: bool = False) -> int:
         graph, words = self.graph, 0
@@ -191,11 +146,6 @@ class CompiledProgram(Record):
         """The noise of each packed value that is an output."""
         return result_noises(self.ring, self.graph.computation, self.requirements.log2_p_fail)
 
-    @property
-    def origin(self) -> Origin | None:
-        """What its results call it."""
-        return Origin(name=self.name, identity=self.identity) if self.identity else None
-
     def insecurity(self) -> str | None:
         """Says how its keys fall furthest short, under today's tables, of the level that it was compiled for."""
         short = insecurities(rated(problems(*self.sets)), self.requirements.security)
@@ -214,6 +164,10 @@ class CompiledProgram(Record):
         storage.save(path, "program", self)
 
 
+EitherProgram = CompiledProgram | ClientProgram
+"""What makes keys, encrypts and decrypts."""
+
+
 def load_program(path: str | Path) -> CompiledProgram:
     return storage.load(path, "program", CompiledProgram)
 
@@ -224,3 +178,13 @@ def open_program(path: str | PathLike[str]) -> CompiledProgram:
     if problem := program.insecurity():
         warnings.warn(f"{fspath(path)} is not as secure as it was compiled to be: {problem}", stacklevel=3)
     return program
+
+
+def load_either(path: str | Path) -> EitherProgram:
+    """Loads a client's file, or a whole program in its place."""
+    return storage.load(path, "client", ClientProgram) if storage.kind_of(path) == "client" else load_program(path)
+
+
+def open_either(path: str | PathLike[str]) -> EitherProgram:
+    """Does the same for a user, who is warned as by `open_program`."""
+    return load_either(fspath(path)) if storage.kind_of(fspath(path)) == "client" else open_program(path)

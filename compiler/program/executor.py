@@ -133,6 +133,19 @@ class Tiling:
         """In each lane of its source."""
         return self.graph.batches[op.source].rows // op.places
 
+    def lifetimes(self) -> Iterator[tuple[int, int]]:
+        """Follows a run without doing it. Yields a tile's region with 1 as it is begun, and -1 as it is dropped."""
+        readers, begun = self.readers.copy(), set[TileNumber]()
+        stack: list[tuple[TileNumber | None, Iterator[TileNumber]]] = [(None, self.results())]
+        while stack:
+            if (tile := next(stack[-1][1], None)) and tile not in begun:
+                begun.add(tile)
+                stack.append((tile, self.reads(tile)))
+                yield tile.region, 1
+            elif tile := tile or stack.pop()[0]:
+                readers[tile] -= 1
+                yield from [(tile.region, -1)] * (not readers[tile])
+
     def _readers(self) -> Counter[TileNumber]:
         readers = Counter(pending := list(self.results()))
         while pending:

@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 
 from lathe.compiler.graph import Graph, evaluate
 from lathe.compiler.graph.arrays import Values
@@ -17,6 +17,7 @@ from lathe.compiler.program import operations as ops
 from lathe.compiler.program.compression import Compression
 from lathe.compiler.program.operations.packed import MOST_STEPS
 from lathe.compiler.program.port import Port
+from lathe.compiler.program.ports import ProgramPorts, Reuse
 from lathe.compiler.program.secrets import RING, Secret, kind_of, named, part_of
 from lathe.compiler.program.types import KeyDomain, KeyDomains, Packed, Type, is_lwe
 from lathe.compiler.storage import Entries, Indices, Record
@@ -33,7 +34,6 @@ MOST_LANES = 2**32
 LARGEST_RING = 2**16
 TILE = 256
 """About how many rows of one operation go through a kernel together."""
-REUSED_SOURCES = ("large_input", "public_input", "bootstrap_key", "bootstrap_rounding", "bootstrap_fft")
 
 
 class Region(Record):
@@ -58,21 +58,6 @@ class Result(Record):
     @property
     def values(self) -> tuple[int, ...]:
         return self.steps if self.port.in_slots else (self.value,)
-
-
-class Reuse(Record):
-    """Says that a graph's inputs may be results, of its own or of the graphs that it was compiled with."""
-
-    noise: dict[str, NonNegativeFloat]
-    """The weight of each noise source in an input, at most."""
-    selects: bool
-    """Whether any of those graphs has circuit bootstraps. They all have the same keys."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        require(set(self.noise) <= set(REUSED_SOURCES), "an input has a kind of noise that cannot be reused")
-        require(self.noise.get("large_input", 0) >= 1, "its inputs must admit fresh encryptions")
-        return self
 
 
 class FheGraph(Record):
@@ -162,9 +147,8 @@ class FheGraph(Record):
             require(made and holds and result.label < len(self.labels), f"output {name} does not fit its value")
         secrets = {*self.input_secrets.values(), *self.output_secrets.values()} if self.reuse else {"large"}
         require(secrets == {"large"}, "a reusable graph has its ports under its one large key")
-        require(
-            all(kind_of(secret) == "large" for secret in self.public_secrets), "only a large secret has a public key"
-        )
+        large = all(kind_of(secret) == "large" for secret in self.input_secrets.values())
+        require(large or not self.public_key, "only a large secret has a public key")
         unheard = self.public_key and self.reuse and self.reuse.noise.get("public_input", 0) < 1
         require(not unheard, "its inputs must admit the noise of a public key")
         for name, secret in self.compressed_secrets.items():
@@ -228,14 +212,16 @@ class FheGraph(Record):
         return found
 
     @property
-    def takes_inputs_apart(self) -> bool:
-        """Whether some inputs may be encrypted without the others."""
-        return self.public_key or self.reuse is not None
-
-    @property
-    def public_secrets(self) -> list[Secret]:
-        """The secrets that have a public key."""
-        return sorted({self.input_secrets.get(name, RING) for name in self.inputs}) if self.public_key else []
+    def ports(self) -> ProgramPorts:
+        """All that a client sees of it."""
+        return ProgramPorts.model_construct(
+            inputs=self.inputs,
+            input_secrets=dict.fromkeys(self.inputs, RING) if self.ring_size else self.input_secrets,
+            outputs={name: result.port for name, result in self.outputs.items()},
+            output_secrets=self.output_secrets,
+            public_key=self.public_key,
+            reuse=self.reuse,
+        )
 
     @property
     def compressed_secrets(self) -> dict[str, Secret]:

@@ -1,14 +1,14 @@
 """Which keys a program needs. A key set serves every program whose specification it contains."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
 from lathe.compiler.program.graph import FheGraph
-from lathe.compiler.program.secrets import RING, Secret, named
+from lathe.compiler.program.secrets import RING, Secret, named, part_of
 from lathe.compiler.storage import Record
-from lathe.errors import InputError
+from lathe.errors import InputError, require
 from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.bgv.steps import Computation, Step, Variant
 from lathe.optimizer.limbs import limb_count
@@ -193,33 +193,68 @@ def specification(graph: FheGraph, *sets: Parameters, ring: BgvParameters | None
         raise InputError("it needs BGV parameters if it has packed values, and only then")
     if len(sets) != len(graph.parts):
         raise InputError(f"its operations need {len(graph.parts)} parameter sets, and it has {len(sets)}")
-    if len({p.reproducible for p in sets}) > 1:
-        raise InputError("either all of its parameter sets are reproducible, or none")
     secrets: dict[Secret, SecretSpecification] = {}
     for number, (part, p) in enumerate(zip(graph.parts, sets, strict=True)):
-        secrets[named("large", number)] = SecretSpecification(
+        secrets |= _secrets(number, p, part.has_small, part.rotated)
+    keys = (key for number, p in enumerate(sets) for key in _evaluation_keys(graph, number, p))
+    packed = ring_keys(graph.computation, ring) if ring else None
+    return KeySpecification(secrets=secrets, evaluation=tuple(keys), reproducible=_reproducible(sets), ring=packed)
+
+
+def check_specification(keys: KeySpecification, sets: Sequence[Parameters], ring: BgvParameters | None) -> None:
+    """Refuses a secret or a key that no graph could ask of those parameters, so that rating them rates the keys."""
+    fault, secrets = "its keys are not those of its parameters", dict[Secret, SecretSpecification]()
+    rotated = {key.target: key.source for key in keys.evaluation if key.kind == "bootstrap"}
+    for number, p in enumerate(sets):
+        secrets |= _secrets(number, p, named("small", number) in keys.secrets, rotated.get(named("large", number)))
+    require(keys.secrets == secrets and keys.reproducible == _reproducible(sets), fault)
+    for key in keys.evaluation:
+        require({key.source, key.target} <= secrets.keys(), fault)
+        large, small = (named(kind, part_of(key.target)) for kind in ("large", "small"))
+        sources = {"key_switch": secrets.keys() - {small}, "bootstrap": {large, small}}.get(key.kind, {large})
+        require(key.source in sources and key.target == (small if key.kind == "key_switch" else large), fault)
+        require(key == _key(sets[part_of(key.target)], key.kind, key.source, key.target, key.boxes), fault)
+    require(len({(key.kind, key.source, key.target) for key in keys.evaluation}) == len(keys.evaluation), fault)
+    names = set(keys.ring_keys)
+    require(keys.ring == (ring and _ring_keys(names, ring)), fault)
+    if ring:
+        kinds = {"rotation", "relinearization"} if ring.digit_primes else set()
+        require({name.kind for name in names} <= kinds | ({"equation"} if ring.variant == "qe" else set()), fault)
+        require(all(name.distance < ring.ring_size for name in names), fault)
+
+
+def _reproducible(sets: Sequence[Parameters]) -> bool:
+    if len({p.reproducible for p in sets}) > 1:
+        raise InputError("either all of its parameter sets are reproducible, or none")
+    return any(p.reproducible for p in sets)
+
+
+def _secrets(number: int, p: Parameters, has_small: bool, rotated: Secret | None) -> dict[Secret, SecretSpecification]:
+    """Returns the secrets of one part, whose bootstraps read ciphertexts under `rotated`."""
+    large, small = named("large", number), named("small", number)
+    if p.key_distribution != "binary" and not (has_small and rotated == small):
+        raise InputError(f"{p.key_distribution} keys are for rotations by an LWE key, and the program has none")
+    if has_small and not p.ks_level:  # A set without them has no LWE key, and none would be rated.
+        raise InputError("the program needs ks_base_log and ks_level")
+    secrets = {
+        large: SecretSpecification(
             rank=p.glwe_dimension,
             size=p.polynomial_size,
             noise=p.noise,
             log2_std=p.glwe_log2_std,
-            prefix=named("small", number) if p.method.shared else None,
+            prefix=small if p.method.shared else None,
         )
-        if p.key_distribution != "binary" and part.rotated != named("small", number):
-            raise InputError(f"{p.key_distribution} keys are for rotations by an LWE key, and the program has none")
-        if part.has_small:
-            if not p.ks_level:  # A set without them has no LWE key, and none would be rated.
-                raise InputError("the program needs ks_base_log and ks_level")
-            secrets[named("small", number)] = SecretSpecification(
-                rank=p.lwe_dimension,
-                size=1,
-                noise=p.noise,
-                log2_std=p.lwe_log2_std,
-                distribution=p.key_distribution,
-                block_length=p.block_length,
-            )
-    keys = (key for number, p in enumerate(sets) for key in _evaluation_keys(graph, number, p))
-    exact, packed = any(p.reproducible for p in sets), ring_keys(graph.computation, ring) if ring else None
-    return KeySpecification(secrets=secrets, evaluation=tuple(keys), reproducible=exact, ring=packed)
+    }
+    if has_small:
+        secrets[small] = SecretSpecification(
+            rank=p.lwe_dimension,
+            size=1,
+            noise=p.noise,
+            log2_std=p.lwe_log2_std,
+            distribution=p.key_distribution,
+            block_length=p.block_length,
+        )
+    return secrets
 
 
 def key_for(step: Step, variant: Variant) -> KeyName | None:
@@ -231,27 +266,36 @@ def key_for(step: Step, variant: Variant) -> KeyName | None:
 
 
 def ring_keys(computation: Computation, parameters: BgvParameters) -> RingKeys:
-    keys = {key for step in computation.steps if (key := key_for(step, computation.variant))}
+    return _ring_keys({key for step in computation.steps if (key := key_for(step, computation.variant))}, parameters)
+
+
+def _ring_keys(keys: set[KeyName], parameters: BgvParameters) -> RingKeys:
     shared = parameters.model_dump(exclude={"plaintext_primes", "levels"})
     return RingKeys(**shared, evaluation=tuple(sorted(keys)))
+
+
+def _key(p: Parameters, kind: KeyKind, source: Secret, target: Secret, boxes: int = 1) -> EvaluationKeySpecification:
+    """Returns a key of that kind under a secret of the set `p`."""
+    name = {"key_switch": "ks", "bootstrap": "pbs"}.get(kind, "pack")
+    if not (gadget := p.gadget(name)).level:
+        raise InputError(f"the program needs {name}_base_log and {name}_level")
+    fields = {
+        "key_switch": {"word_bits": 32 if kind == "key_switch" and p.narrow() else 64, "seeded": p.seeded_keys > 0},
+        "bootstrap": {"unfolding": p.unfolding, "seeded": p.seeded_keys > 1},
+        "packing": {"boxes": boxes},
+    }
+    given = {"kind": kind, "source": source, "target": target, "base_log": gadget.base_log, "level": gadget.level}
+    return EvaluationKeySpecification.model_validate(given | fields.get(kind, {}))
 
 
 def _evaluation_keys(graph: FheGraph, number: int, p: Parameters) -> Iterator[EvaluationKeySpecification]:
     """Yields the keys that are encrypted under the secrets of one part."""
     part, large = graph.parts[number], named("large", number)
-
-    def key(kind: KeyKind, gadget: str, source: Secret, target: Secret, **fields: int) -> EvaluationKeySpecification:
-        found = p.gadget(gadget)
-        if not found.level:
-            raise InputError(f"the program needs {gadget}_base_log and {gadget}_level")
-        given = {"kind": kind, "source": source, "target": target, "base_log": found.base_log, "level": found.level}
-        return EvaluationKeySpecification.model_validate(given | fields)
-
     for origin, target in graph.switches:
         if target == named("small", number):
-            yield key("key_switch", "ks", origin, target, word_bits=32 if p.narrow() else 64, seeded=p.seeded_keys > 0)
+            yield _key(p, "key_switch", origin, target)
     if part.rotated:
-        yield key("bootstrap", "pbs", part.rotated, large, unfolding=p.unfolding, seeded=p.seeded_keys > 1)
+        yield _key(p, "bootstrap", part.rotated, large)
     conversion = part.conversion(p.circuit_bootstrap)
     if part.selects and not (conversion and p.cbs_level):
         raise InputError("the program needs circuit_bootstrap, cbs_base_log and cbs_level")
@@ -260,6 +304,6 @@ def _evaluation_keys(graph: FheGraph, number: int, p: Parameters) -> Iterator[Ev
     if part.multiplies and part.selects and p.circuit_bootstrap != "refined":
         raise InputError("beside a tensor product, circuit_bootstrap must be refined")
     if part.packing == "packing":
-        yield key("packing", "pack", large, large, boxes=part.packed_boxes)
+        yield _key(p, "packing", large, large, part.packed_boxes)
     elif conversion not in (None, "sent"):
-        yield key("functional" if conversion == "classic" else "trace", "pack", large, large)
+        yield _key(p, "functional" if conversion == "classic" else "trace", large, large)

@@ -160,7 +160,8 @@ class Port(Record):
         digits = decode(
             phases.reshape(-1, len(self.encodings)), np.array([each.modulus for each in self.encodings], object)
         )
-        values: Values = self.layout.join(list(digits.T))
+        narrow = self.layout.kind == "radix" and max(self.layout.capacity, abs(self.layout.offset)) < 2**30
+        values: Values = self.layout.join(list((digits if narrow else digits.astype(object)).T))
         if (digits >= np.array(self.layout.radices)).any() or ((values < self.low) | (values > self.high)).any():
             raise self._outside(name)
         return values.reshape(self.shape)

@@ -25,8 +25,12 @@ def encode(values: NDArray[Any], scale: Any, modulus: Any) -> NDArray[np.uint64]
     return np.asarray(word(values.astype(object) * scale, modulus), dtype=np.uint64)
 
 
-def decode(phases: NDArray[np.uint64], modulus: Any) -> NDArray[np.object_]:
+def decode(phases: NDArray[np.uint64], modulus: Any) -> NDArray[Any]:
     """The nearest multiple of 1 / modulus, in 0..modulus - 1."""
+    if np.max(modulus, initial=1) < 2**31:  # The product is then exact in two words.
+        small, half = np.asarray(modulus, np.uint64), np.uint64(32)
+        high = (phases >> half) * small + ((phases & np.uint64(2**32 - 1)) * small >> half)
+        return np.asarray((high + np.uint64(2**31) >> half) % small, np.int64)
     return np.asarray((phases.astype(object) * modulus + 2**63 >> 64) % modulus, dtype=object)
 
 

@@ -100,6 +100,22 @@ def test_a_narrow_stretch_is_one_task():
     assert len(divide(toy_program(chain.graph, Strategy(4, 16)).graph, 64)) == 1
 
 
+@pytest.mark.parametrize("batch", [1, 2])
+def test_workers_run_lanes_scans_and_batches(cluster, batch):
+    @lathe.function(x=lathe.Int(0, 3, shape=(5000, 2)))
+    def rolled(x):
+        return lathe.scan(lambda state, each: ((state + each) % 3, state), 0, (x * x % 3).sum(axis=1) % 2)
+
+    parameters = toy_program(mixed.graph, Strategy(8, 8, 8, 8), size=256, lwe_dimension=2).parameters
+    program = lathe.compile(rolled, parameters=parameters, pattern="ks-pbs", batch=batch)
+    assert {region.kind for region in program._compiled.graph.regions} == {"map", "scan"}
+    keys, x = program.keygen(allow_insecure=True), np.random.default_rng(0).integers(0, 4, (batch, 5000, 2))
+    inputs = program.encrypt(keys, [{"x": each} for each in x])
+    found = program.decrypt(keys, program.evaluate(keys.evaluation, inputs, scheduler=cluster.address))
+    for (last, states), each in zip(found, x, strict=True):
+        assert [*states, last] == [0, *np.cumsum((each * each % 3).sum(axis=1) % 2) % 3]
+
+
 @pytest.mark.parametrize("plan", [Plan(), Plan(blocks="tree", sharing="multi-value")])
 def test_workers_give_the_bits_that_threads_give(cluster, plan):
     program, keys = ready(plan, size=512)

@@ -63,7 +63,7 @@ def test_the_added_noise_is_as_predicted(chosen, changes, least):
         phases = []
         for results in (whole, compression.compress(program, keys.evaluation, whole, 1)):
             result = results._bundle.encrypted["table"]
-            rows = compression.decompressed(program, "table", result, 1)
+            rows = np.concatenate(list(compression.decompressed(program, "table", result, 1)))
             phases.append(secrets_for(keys.secret, program.keys)[result.secret].phases(machine(1), rows))
         errors.append((phases[1] - phases[0]).view(np.int64) / 2.0**64)
     sources = program.joint_demand.variances(program.parameter_sets, program.goal)

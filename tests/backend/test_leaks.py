@@ -140,7 +140,7 @@ def test_a_residue_that_the_torus_reduced_cannot_be_unreduced(monkeypatch):
         return keys.secret._keys["large"].phases(machine(1), rows) / 2.0**64 * steps
 
     sent, again = (program.evaluate(keys.evaluation, inputs, threads=threads) for threads in (1, 2))
-    monkeypatch.setattr("lathe.backend.evaluation.dithered", lambda graph, name, rows, inputs: rows)
+    monkeypatch.setattr("lathe.backend.dithering.Dither.added", lambda self, positions, rows: rows)
     bare = unreduced(program.evaluate(keys.evaluation, inputs))
     assert len(set(np.rint(bare))) > 3 and np.abs(bare - np.rint(bare)).max() < 0.01
     assert (np.rint(unreduced(sent)) == np.rint(bare)).sum() < 8

@@ -34,6 +34,21 @@ def test_a_remote_result_decrypts_to_the_plain_one(client, http, work):
     assert http.get("/v1/jobs").json() == []
 
 
+def test_a_client_needs_only_its_file_and_may_send_any_number_of_cases(client, http):
+    square = lathe.function(x=lathe.Int(0, 3))(lambda x: x * x % 3)
+    program = client.upload(whole := lathe.compile(square, batch=2, security=80))
+    light = client.client(program, security=80)
+    keys = light.keygen()
+    jobs = [client.submit(program, keys.evaluation, run) for run in light.encrypt(keys, x=[1, 2, 3])]
+    assert light.decrypt(keys, list(map(client.result, jobs))) == [1, 1, 0]
+    content = http.get(f"/v1/programs/{program}/client").content
+    assert http.post("/v1/check?security=80", content=content).json()["stated_log2_p_fail"] == -128
+    assert "holds a client's file" in problem(http.post("/v1/programs", content=content), 422)["detail"]
+    for each in (*jobs, whole, keys.evaluation):
+        client.delete(each)
+    problem(http.get(f"/v1/programs/{program}/client"), 404)
+
+
 def test_a_remote_result_names_its_program(client, work):
     own, other = (lathe.Program(work.program._compiled.model_copy(update={"identity": 32 * each})) for each in "ab")
     result = client.evaluate(own, work.keys.evaluation, work.inputs)

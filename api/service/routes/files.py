@@ -59,3 +59,14 @@ def router_of(kind: FileKind, noun: str, what: str) -> APIRouter:
 
 programs = router_of("programs", "program", "A file that `lathe compile` wrote")
 keys = router_of("keys", "keys", "The evaluation.key that `lathe keygen` wrote")
+
+
+@programs.get("/v1/programs/{id}/client", response_class=Response, responses=openapi.answers_with(openapi.FILE))
+async def download_client(request: Request, id: str) -> Response:
+    """The client's file: the program's ports and parameters, with no operation, weight or table."""
+    call = Call(request)
+    if not call.store.file(call.owner, "programs", id):
+        raise HTTPException(404, "nothing in /v1/programs has that id")
+    with call.queued("uploads"):
+        content = await call.run("uploads", partial(evaluator.client_file, call.store.path(call.owner, "programs", id)))
+    return Response(content, media_type=openapi.FILE)

@@ -49,6 +49,19 @@ pub fn expand<'py>(
 }
 
 #[pyfunction]
+pub fn expand_rows<'py>(
+    py: Python<'py>,
+    machine: &Machine,
+    seed: [u8; 32],
+    bodies: PyReadonlyArray1<u64>,
+    dimension: usize,
+    rows: PyReadonlyArray1<u32>,
+) -> PyResult<Words<'py>> {
+    let (seeded, rows) = (seeded(seed, &bodies)?, rows.as_slice()?);
+    Ok(machine.run(py, |context| seeded.expand_rows(context, dimension, rows))?.into_pyarray(py))
+}
+
+#[pyfunction]
 pub fn linear_map<'py>(
     py: Python<'py>,
     machine: &Machine,

@@ -52,6 +52,16 @@ impl Seeded<'_> {
         Ok(words)
     }
 
+    /// The whole LWE ciphertexts at some `rows`, so that a long array can be read a tile at a time.
+    pub fn expand_rows(&self, context: &Context, dimension: usize, rows: &[u32]) -> Result<Vec<u64>> {
+        ensure!(rows.iter().all(|&row| (row as usize) < self.bodies.len()), "a row is past its input");
+        let mut words = memory::zeros(&[rows.len(), dimension.saturating_add(1)])?;
+        context.pool().install(|| {
+            words.par_chunks_mut(dimension + 1).zip(rows).for_each(|(lwe, &row)| self.expand_row(row as usize, lwe));
+        });
+        Ok(words)
+    }
+
     /// A copy, for a key that is expanded as it is used.
     pub(crate) fn to_owned(&self) -> Result<Seeded<'static>> {
         let mut bodies = memory::zeros(&[self.bodies.len()])?;

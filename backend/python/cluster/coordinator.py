@@ -10,21 +10,24 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib.metadata import version
 from itertools import cycle
 from time import monotonic, sleep
 from typing import Any, NamedTuple
 
 import distributed
+import numpy as np
 from dask import task_spec
 from dask.base import annotate
 
 from lathe.backend.cluster import worker
 from lathe.backend.cluster.isolation import without_caches
 from lathe.backend.cluster.task_partition import divide, is_local
-from lathe.backend.runs import Outputs
+from lathe.backend.dithering import Dither
+from lathe.backend.runs import Case, Outputs
 from lathe.compiler.program.compiled import CompiledProgram
-from lathe.compiler.program.graph import FheGraph
+from lathe.compiler.program.graph import FheGraph, Region
 from lathe.compiler.program.interpreter import weight
 from lathe.compiler.storage import Record, fingerprint
 from lathe.errors import InputError, LatheError
@@ -50,7 +53,8 @@ def run(
         crew = _Crew(client, order, program, keys)
         try:
             seats = [address for address, status in crew.supplied().items() for _ in range(status.threads)]
-            plan = _whole(graph, order, cases) if graph.ring_size else _divided(graph, order, cases, len(seats))
+            one_tile = not graph.ring_size and graph.regions == (Region(),) and graph.cases == 1
+            plan = _divided(graph, order, cases, len(seats)) if one_tile else _whole(order, cases)
             names = [[_name(order, number, place) for place in plan.final] for number in range(len(cases))]
             # Left alone, Dask queues all the shares where their source is, and takes a second to spread them.
             places = defaultdict(list, zip(plan.shares, cycle([seat] for seat in seats)))
@@ -68,7 +72,7 @@ def run(
         finally:
             with suppress(OSError):
                 client.run(worker.end, order, on_error="ignore")
-    return list(map(plan.outputs, results))
+    return list(map(plan.outputs, results, cases))
 
 
 @contextmanager
@@ -139,18 +143,18 @@ class _Plan(NamedTuple):
     """The tasks of a run that give its outputs."""
     weight: int
     """Of a run."""
-    outputs: Callable[[list[Any]], Outputs]
-    """From what those tasks give."""
+    outputs: Callable[[list[Any], Any], Outputs]
+    """From what those tasks give, and the inputs of their run."""
     shares: Sequence[Hashable] = ()
     """The names of the nodes that do some rows of a rotation."""
 
 
-def _whole(graph: FheGraph, order: worker.Order, cases: Sequence[object]) -> _Plan:
+def _whole(order: worker.Order, cases: Sequence[object]) -> _Plan:
     nodes = [
         task_spec.Task(_name(order, number, 0), worker.work_whole, order, number, pickle.dumps(case))
         for number, case in enumerate(cases)
     ]
-    return _Plan(nodes, [0], len(graph.operations), lambda run: run[0])
+    return _Plan(nodes, [0], worker.WHOLE_WEIGHT, lambda run, _: run[0])
 
 
 def _divided(graph: FheGraph, order: worker.Order, cases: Sequence[object], threads: int) -> _Plan:
@@ -175,9 +179,14 @@ def _divided(graph: FheGraph, order: worker.Order, cases: Sequence[object], thre
         nodes,
         [place for place, task in enumerate(tasks) if graph.results & {*task.gives}],
         sum(weight(graph, at) for at in {at for task in tasks for at in task.positions}),
-        lambda run: {name: worker.joined(result.value, run) for name, result in graph.outputs.items()},
+        partial(_joined, graph),
         [_name(order, number, place) for number in range(len(cases)) for place, task in enumerate(tasks) if task.rows],
     )
+
+
+def _joined(graph: FheGraph, run: list[Any], case: Case) -> Outputs:
+    rows = {name: worker.joined(result.value, run) for name, result in graph.outputs.items()}
+    return {name: Dither(graph, name, case.encrypted).added(np.arange(len(each)), each) for name, each in rows.items()}
 
 
 def _finished(futures: list[Any]) -> bool:

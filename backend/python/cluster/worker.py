@@ -15,7 +15,7 @@ import psutil
 from distributed import get_worker
 
 from lathe.backend.cluster.task_partition import Task, is_local
-from lathe.backend.footprint import working_bytes
+from lathe.backend.footprint import run_bytes
 from lathe.backend.kernels import NativeKernels
 from lathe.backend.keys import EvaluationKeys
 from lathe.backend.machine import instruction_set, require_memory
@@ -26,6 +26,8 @@ from lathe.errors import InputError, LatheError
 
 LEASE_SECONDS = 300
 """A run whose coordinator has been silent for this long is over."""
+WHOLE_WEIGHT = 1000
+"""The share of a progress bar that a run has, if it is one task."""
 IDLE_ITEMS = 4
 """The programs and key sets that stay for a later run."""
 
@@ -151,9 +153,11 @@ def work(order: Order, number: int, packed: bytes, task: Task, *earlier: Mapping
 def work_whole(order: Order, number: int, packed: bytes) -> Outputs:
     """All of a run that is not divided into tasks."""
     program, keys, lease, threads = _ready(order)
-    return run_whole(
-        program, keys, pickle.loads(packed), threads, lambda done, _: _note(order, lease, number, round(done))
-    )
+
+    def note(done: float, total: float) -> None:
+        _note(order, lease, number, round(WHOLE_WEIGHT * done / max(total, 1)))
+
+    return run_whole(program, keys, pickle.loads(packed), threads, note)
 
 
 def _note(order: Order, lease: _Lease, task: Hashable, done: int) -> None:
@@ -178,7 +182,7 @@ def _make_room(program: CompiledProgram, keys: EvaluationKeys, threads: int) -> 
 
     def claim() -> None:
         expand_keys(program, keys, threads)
-        require_memory("this program's ciphertexts, on a worker,", working_bytes(program))
+        require_memory("this program's ciphertexts, on a worker,", run_bytes(program))
 
     try:
         claim()

@@ -12,6 +12,9 @@ from lathe.compiler.graph import Graph, Int, Node, Returns, Table
 from lathe.compiler.graph.limits import MAX_WORK, Shape
 from lathe.compiler.graph.model import assumptions_in, graph_of, in_order, shape_in, work_in
 from lathe.errors import InputError
+from lathe.progress import TRACING
+
+NODES_BETWEEN_REPORTS = 1000
 
 
 class Recording:
@@ -49,6 +52,8 @@ class Recording:
         self.check_current(args)
         name, shape = f"%{len(self.nodes)}", shape_in(self, node, self.shapes)
         self.nodes[name], self.shapes[name] = node, shape
+        if len(self.nodes) % NODES_BETWEEN_REPORTS == 1 and (progress := TRACING.get()):
+            progress(0, 1)
         self._work += work_in(self, name)
         if self._work > MAX_WORK:
             raise InputError(f"the function takes more than {MAX_WORK:,} scalar steps, which is the limit")

@@ -1,0 +1,117 @@
+"""Makes a client's file from a program, and judges one.
+
+The security of a client's keys follows from its parameters, so it is derived as a program's is. The failure probability
+follows from the operations, which the file does not have, so the file can only state it.
+"""
+
+from math import ceil
+from typing import Literal
+
+from lathe.compiler.graph.assumptions import inputs_of_assumptions
+from lathe.compiler.program.client import ClientProgram, Signature, Stated
+from lathe.compiler.program.compiled import CompiledProgram
+from lathe.optimizer.goal import Goal
+from lathe.optimizer.method import BLOCK_ASSUMPTION
+from lathe.optimizer.quantities import format_probability
+from lathe.optimizer.verdict import (
+    AnyParameters,
+    Estimator,
+    KeyRating,
+    PassMark,
+    Verdict,
+    insecurities,
+    oversizes,
+    problems,
+    rated,
+    rated_live,
+    unproven,
+)
+from lathe.spelling import setting
+
+
+def client_of(program: CompiledProgram) -> ClientProgram:
+    """Returns the ports and parameters of a program. It states the goal in place of the exact failure probability,
+    which depends on the weights."""
+    from lathe.compiler.schemes import scheme_of
+
+    _refuse_assumptions(program)
+    goal = program.requirements
+    figures = scheme_of(program).assess(program, program.goal)
+
+    def stated(derived: float) -> float:
+        return goal.log2_p_fail if derived <= goal.log2_p_fail else ceil(derived)
+
+    return ClientProgram(
+        **{name: getattr(program, name) for name in Signature.model_fields},
+        ports=program.ports,
+        stated=Stated(
+            security=goal.security,
+            log2_p_fail=stated(figures.log2_p_fail),
+            log2_p_fail_per_bootstrap=stated(figures.log2_p_fail_per_bootstrap),
+        ),
+    )
+
+
+def _refuse_assumptions(program: CompiledProgram) -> None:
+    """Only the client could check an assumption about a secret, and to do so it would need the operations."""
+    if graph := program.assumptions:
+        for assumption, names in inputs_of_assumptions(graph).items():
+            if secret := sorted(name for name in names if program.inputs[name].secret):
+                raise graph.error(
+                    graph.source(assumption),
+                    f"a client's file has no operations, so it cannot check this assumption about {secret[0]}\n"
+                    "Declare narrower inputs, or use np.clip, or give clients the whole program.",
+                )
+
+
+class ClientAudit(Verdict):
+    """What can be judged of a client's file."""
+
+    scheme: Literal["tfhe", "bgv"]
+    security_bits: float | None
+    security_assumptions: tuple[str, ...]
+    keys: dict[str, KeyRating]
+    log2_p_fail: None = None
+    """It cannot be derived."""
+    stated_log2_p_fail: float
+    """Of a run or of one bootstrap, as the goal counts. It is held to the goal, and is not verified."""
+    evaluation_key_bytes: int
+    stored_key_bytes: int
+    parameters: AnyParameters
+    parameter_sets: tuple[AnyParameters, ...]
+
+
+def stated_failure(client: ClientProgram, goal: Goal) -> float:
+    return client.stated.log2_p_fail_per_bootstrap if goal.per_bootstrap else client.stated.log2_p_fail
+
+
+def audit_client(client: ClientProgram, goal: Goal, estimator: Estimator | None = None) -> ClientAudit:
+    sets, failure = client.sets, stated_failure(client, goal)
+    keys, live = rated_live(problems(*sets), estimator) if estimator else (rated(problems(*sets)), None)
+    largest = max(8 * (dimension + 1) for dimension in client.keys.dimensions.values())
+    if ring := client.ring_parameters:
+        largest = 16 * len(ring.plaintext_primes) * len(ring.primes) * ring.ring_size
+    reasons = [*unproven(*sets), *insecurities(keys, goal.security)]
+    reasons += oversizes(client.keys.expanded_bytes, largest, goal)
+    if failure > goal.log2_p_fail:
+        reasons.append(f"it states a failure probability of {format_probability(failure)}, over 2^{goal.log2_p_fail:g}")
+    if goal.max_keys is not None and len(sets) > goal.max_keys:
+        reasons.append(f"it has {len(sets)} parameter sets, over {goal.max_keys}")
+    if goal.reproducible and not all(each.reproducible for each in sets):
+        reasons.append(f"it is not reproducible; compile its source again with {setting('reproducible', True)}")
+    return ClientAudit(
+        ok=not reasons,
+        reasons=reasons,
+        goal=PassMark.of(goal),
+        live=live,
+        warnings=("the failure probability is only stated, since a client's file has no operations to derive it from",),
+        scheme="bgv" if ring else "tfhe",
+        security_bits=min((key.security_bits for key in keys.values()), default=None),
+        security_assumptions=(BLOCK_ASSUMPTION,) * any(each.method.shared for each in client.parameter_sets),
+        keys=keys,
+        stated_log2_p_fail=failure,
+        evaluation_key_bytes=client.keys.expanded_bytes,
+        stored_key_bytes=client.keys.stored_bytes,
+        parameters=sets[0],
+        parameter_sets=sets,
+    )

@@ -1,0 +1,128 @@
+"""What a client needs of a program: its ports and its parameters, with no operation, weight or table."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, ClassVar, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from lathe.compiler import storage
+from lathe.compiler.graph import Int, Returns
+from lathe.compiler.graph.model import check_returns
+from lathe.compiler.program.key_specification import KeySpecification, check_specification
+from lathe.compiler.program.port import IN_BITS
+from lathe.compiler.program.ports import ProgramPorts
+from lathe.compiler.program.secrets import part_of
+from lathe.compiler.storage import Record
+from lathe.errors import require
+from lathe.optimizer.bgv.parameters import BgvParameters
+from lathe.optimizer.goal import Goal
+from lathe.optimizer.parameters import Parameters
+from lathe.optimizer.verdict import AnyParameters
+
+Identity = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
+
+
+class Origin(Record):
+    """The program that made a result."""
+
+    name: str
+    identity: Identity
+
+
+class Signature(Record):
+    """What a whole program and its client's file both state."""
+
+    name: str
+    identity: Identity | None = None
+    """The same for every compilation of one source. None if it was built from no source."""
+    inputs: dict[str, Int]
+    """Secret and public, as one run takes them."""
+    returns: Returns
+    batch: PositiveInt = 1
+    """How many cases one run takes. If there are several, they lie along the first axis of every input and output."""
+    parameter_sets: tuple[Parameters, ...] = ()
+    """One for each part of the graph."""
+    ring_parameters: BgvParameters | None = None
+    """Those of its packed values, if it has any."""
+    keys: KeySpecification
+
+    def _check_ports(self, ports: ProgramPorts) -> None:
+        secret = {name: each for name, each in self.inputs.items() if each.secret}
+        declared = {name: port.declared for name, port in ports.inputs.items()}
+        require(secret == declared, "its inputs are not those of its graph")
+        check_returns(self.returns, ports.outputs)
+        shapes = [each.shape for each in self.inputs.values()] + [each.shape for each in ports.outputs.values()]
+        batched = self.batch == 1 or all(shape[:1] == (self.batch,) for shape in shapes)
+        require(batched, "its ports do not have an axis for its batch")
+
+    @property
+    def case_inputs(self) -> dict[str, Int]:
+        """The inputs of one case."""
+        if self.batch == 1:
+            return dict(self.inputs)
+        return {name: replace(each, shape=each.shape[1:]) for name, each in self.inputs.items()}
+
+    @property
+    def public_inputs(self) -> dict[str, Int]:
+        return {name: each for name, each in self.inputs.items() if not each.secret}
+
+    @property
+    def ring(self) -> BgvParameters:
+        """The parameters of its packed values, for whoever has one in hand."""
+        assert self.ring_parameters
+        return self.ring_parameters
+
+    @property
+    def sets(self) -> tuple[AnyParameters, ...]:
+        """The parameters of every key domain."""
+        return (*self.parameter_sets, *filter(None, [self.ring_parameters]))
+
+    @property
+    def parameters(self) -> AnyParameters:
+        """The first set."""
+        return self.sets[0]
+
+    @property
+    def origin(self) -> Origin | None:
+        """What its results call it."""
+        return Origin(name=self.name, identity=self.identity) if self.identity else None
+
+
+class Stated(Record):
+    """What the author of a client's file says of the program. The file cannot prove the failure probability."""
+
+    security: Annotated[float, Field(ge=80)]
+    log2_p_fail: Annotated[float, Field(le=0)]
+    """Of a whole run."""
+    log2_p_fail_per_bootstrap: Annotated[float, Field(le=0)]
+
+
+class ClientProgram(Signature):
+    """The content of a client's file."""
+
+    ports: ProgramPorts
+    stated: Stated
+    assumptions: ClassVar[None] = None
+    """It has none, since they are operations."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        ports, ring = self.ports, self.ring_parameters
+        require(bool(ring) != bool(self.parameter_sets), "it needs the parameters of one scheme")
+        check_specification(self.keys, self.parameter_sets, ring)
+        self._check_ports(ports)
+        ports.check(self.keys.dimensions, ring.ring_size if ring else 0)
+        for name, port in ports.inputs.items():
+            if port.form in IN_BITS:
+                has_gadget = self.parameter_sets[part_of(ports.input_secrets[name])].cbs_level
+                require(has_gadget, f"input {name} needs cbs_base_log and cbs_level")
+        require(not (ring and ring.variant == "ss" and ports.public_key), "the ss variant has no public key")
+        return self
+
+    @property
+    def goal(self) -> Goal:
+        return Goal(self.stated.security, min(self.stated.log2_p_fail, -1), reproducible=self.keys.reproducible)
+
+    def save(self, path: str | Path) -> None:
+        storage.save(path, "client", self)
