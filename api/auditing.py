@@ -114,8 +114,8 @@ def check_source(
 
     if pattern is not None:
         raise already_compiled(title_of(source), "pattern")
-    program = load_either(title_of(source))
-    return _check_program(program, readers_goal(program.goal, settings), estimator)
+    stored = load_either(title_of(source))
+    return _check_program(stored, readers_goal(stored.goal, settings), estimator)
 
 
 def _check_set(source: SetSource, pattern: str | None, settings: Settings, estimator: Estimator | None) -> Audit:

@@ -186,10 +186,10 @@ def compile_(
         compiled = choices.build(read, settings, threads, advance)
     for warning in weakness_warnings(compiled[0]) if choices.parameters else ():
         warn(warning)
-    clients = list(map(client_of, compiled)) if client else []
-    for made, path in (*zip(compiled, paths, strict=False), *zip(clients, client_paths, strict=True)):
+    savers = [each.save for each in compiled if output] + [client_of(each).save for each in compiled if client]
+    for save, path in zip(savers, paths + client_paths, strict=True):
         make_folder(path.parent)
-        made.save(path)
+        save(path)
     if as_json:
         answers = [
             Program(each).report.model_dump(mode="json") | ({"listing": each.listing} if show else {})

@@ -268,9 +268,9 @@ def results_of(program: EitherProgram, key_id: str, results: Ciphertexts) -> dic
     require_origin(program, held)
     ports, secrets = {name: own.outputs[name] for name in wanted_outputs(own.outputs, held)}, dict(own.output_secrets)
     for name in ports.keys() & held.keys():
-        if (form := held[name].compressed) and form.switched and not ports[name].in_slots:
-            secrets[name] = named("small", part_of(secrets[name]))
-            require(secrets[name] in program.keys.secrets, f"{name} is not a compressed result of this program")
+        if held[name].compressed and held[name].secret in program.keys.secrets and not ports[name].in_slots:
+            switched = named("small", part_of(secrets[name]))
+            secrets[name] = switched if held[name].secret == switched else secrets[name]
     require_fit(held, ports, lambda name: held[name].mismatch(program, ports[name], secrets[name]), "output")
     if fresh := [name for name in ports if not held[name].is_result]:
         raise InputError(f"the ciphertext of {fresh[0]} is not the result of an evaluation under these keys")

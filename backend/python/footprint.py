@@ -37,12 +37,13 @@ def _lane_bytes(program: CompiledProgram) -> Floats:
         glwe = words[named("glwe", part)] = (p.glwe_dimension + 1) * p.polynomial_size
         # A GGSW ciphertext exists twice while it is transformed.
         words[named("ggsw", part)] = 2 * glwe * (p.glwe_dimension + 1) * p.cbs_level
-    return 8.0 * np.array(
+    sizes: Floats = 8.0 * np.array(
         [
             program.ring.ciphertext_words(each) if isinstance(each, Packed) else words[each.kind] * each.rows
             for each in program.graph.batches
         ]
     )
+    return sizes
 
 
 def working_bytes(program: CompiledProgram) -> int:

@@ -26,7 +26,7 @@ REQUESTS = {
     "export": arguments.ExportRequest,
     "compile": arguments.CompileRequest,
 }
-ONLY_FLAGS = {"--json", "--output"}
+ONLY_FLAGS = {"--json", "--output", "--client"}
 ONLY_FIELDS = {"format", "filename", "constant", "store"}
 """They say what a file's name does elsewhere."""
 NOT_SERVED = {"profile", "live", "estimator", "jobs", "time_limit", "unproven_variant"}
@@ -37,7 +37,7 @@ def keywords(operation):
     """With their defaults."""
     own = dict(signature(getattr(lathe, operation)).parameters)
     [goal] = get_args(own.pop("settings").annotation)
-    own.pop("source", None)
+    own.pop("source", None), own.pop("progress", None)
     own |= {name: signature(goal_from).parameters[name] for name in goal.__annotations__}
     return {name: each.default for name, each in own.items()}
 
@@ -76,7 +76,7 @@ def test_each_keyword_is_a_field_with_the_same_default(operation):
 
 def test_run_and_explain_take_every_flag_of_compile():
     for name in ("run", "explain"):
-        assert set(options(COMMANDS["compile"])) - {"--output"} <= set(options(COMMANDS[name]))
+        assert set(options(COMMANDS["compile"])) - {"--output", "--client", "--show"} <= set(options(COMMANDS[name]))
 
 
 def test_a_flag_takes_the_same_kind_of_value_in_every_command():

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from fastapi import APIRouter, Request, Response
 from pydantic_core import to_json
 
+from lathe.clients import ClientAudit
 from lathe.compiler.storage import is_stored
 from lathe.curves import Curves
 from lathe.exporting import Export
@@ -45,8 +46,10 @@ async def optimize(request: Request) -> Response:
 
 @router.post(
     "/v1/check",
-    response_model=Audit,
-    openapi_extra=openapi.file_body(f"{_SET}, a compiled program, or a netlist", openapi.PARAMETER_SET, CheckRequest),
+    response_model=Audit | ClientAudit,
+    openapi_extra=openapi.file_body(
+        f"{_SET}, a program, its client's file, or a netlist", openapi.PARAMETER_SET, CheckRequest
+    ),
 )
 async def check(request: Request) -> Response:
     """Judges security and failure probability. A set that falls short has `ok` false, and its `reasons`."""
