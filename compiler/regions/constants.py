@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lathe.compiler.graph.arrays import Values
+from lathe.compiler.graph.arrays import Values, squeezed
 from lathe.compiler.graph.model import Draft, in_order
 from lathe.compiler.graph.shapes import MOVES, move
 
@@ -23,3 +23,6 @@ class Constants:
             else:
                 self._found[name] = move(node, known) if len(known) == len(node.args) else None
         return self._found.get(argument)
+
+    def is_zero(self, argument: str | int) -> bool:
+        return (values := self.get(argument)) is not None and not squeezed(values).any()

@@ -74,6 +74,7 @@ class _Formation:
             stack, size = self._stacks[node.names[0]][node.index], prod(shape)
             self._moves.alias(name, Part(stack, strided(self._moves.sizes[stack] - size, (size,), (1,))))
         elif node.op in MOVES and not self._moves_in_one_lane(node, prod(shape)):
+            assert all(self._secrets.has(each) or self._constants.is_zero(each) for each in node.args)
             self._moves.add(name, node)
         elif node.op in MOVES or self._is_small(name, node):
             self._place(name, node, accesses.in_one_lane(shapes))

@@ -14,7 +14,7 @@ from lathe.compiler.analysis.bounds import dtype_for
 from lathe.compiler.analysis.secrecy import Secrets
 from lathe.compiler.graph import Array, Graph, Node
 from lathe.compiler.graph.arithmetic import ALONG_AXIS, REDUCTIONS, magnitude
-from lathe.compiler.graph.arrays import Values, squeezed
+from lathe.compiler.graph.arrays import Values
 from lathe.compiler.graph.building import Argument, Builder
 from lathe.compiler.graph.inlining import with_scans_unrolled
 from lathe.compiler.graph.limits import Shape
@@ -112,8 +112,7 @@ class _Rewriter:
     def _moved(self, node: Node, args: list[Argument]) -> Argument:
         """Moves the secret arguments and the public ones apart, and adds the two results."""
         b, hidden = self._b, list(map(self._secrets.has, args))
-        values = [self._constants.get(each) for each, secret in zip(args, hidden, strict=True) if not secret]
-        if all(each is not None and not squeezed(each).any() for each in values):
+        if all(secret or self._constants.is_zero(each) for each, secret in zip(args, hidden, strict=True)):
             return b.like(node, *args)
         pairs = [(each, rows.filled(b, 0, b.shape(each))) for each in args]
         sides = zip(*(pair if secret else pair[::-1] for pair, secret in zip(pairs, hidden, strict=True)), strict=True)

@@ -25,6 +25,23 @@ def filled(b: Builder, value: int, shape: tuple[int, ...]) -> Argument:
     return b.view(b.add("constant", value=value), 0, shape, (0,) * len(shape))
 
 
+def _padded(b: Builder, array: Argument, before: int, after: int, value: int | None) -> Argument:
+    """Lengthens the last axis at one end, by that value or else by copies of the first elements.
+
+    A view can pad only with zeros, so any other value is added afterwards.
+    """
+    *leading, length = b.shape(array)
+    shape = (*leading, before + after)
+
+    def joined(own: Argument, padding: Argument) -> Argument:
+        return b.add("concatenate", *((padding, own) if before else (own, padding)), axis=len(leading))
+
+    if value is None:
+        return joined(array, columns(b, array, 0, before + after))
+    spaced = joined(array, filled(b, 0, shape))
+    return b.add("add", spaced, joined(filled(b, 0, (*leading, length)), filled(b, value, shape))) if value else spaced
+
+
 def grouped(b: Builder, array: Argument, most: int, neutral: int | None) -> Argument:
     """Cuts the last axis into equal groups of `most` elements or fewer, along a new last axis.
 
@@ -34,8 +51,7 @@ def grouped(b: Builder, array: Argument, most: int, neutral: int | None) -> Argu
     count = -(-length // most)
     size = -(-length // count)
     if missing := count * size - length:
-        padding = columns(b, array, 0, missing) if neutral is None else filled(b, neutral, (*leading, missing))
-        array = b.add("concatenate", array, padding, axis=len(leading))
+        array = _padded(b, array, 0, missing, neutral)
     return b.reshape(array, (*leading, count, size))
 
 
@@ -79,6 +95,10 @@ def accumulated(b: Builder, op: str, rows: Argument) -> Argument:
     _, many, size = shape = b.shape(groups)
     local = b.reshape(b.add(op, _as_matrix(b, groups), axis=1), shape)
     totals = accumulated(b, op, b.view(local, size - 1, (count, many - 1), (many * size, size)))
-    first = filled(b, _NEUTRAL[op], (count, 1)) if op in _NEUTRAL else columns(b, rows, 0, 1)
-    before = b.reshape(b.add("concatenate", first, totals, axis=1), (count, many, 1))
-    return columns(b, b.reshape(b.add(SCANS[op], before, local), (count, many * size)), 0, length)
+    if op in _NEUTRAL:
+        before = _padded(b, totals, 1, 0, _NEUTRAL[op])
+    else:
+        before = b.add("concatenate", columns(b, rows, 0, 1), totals, axis=1)
+    return columns(
+        b, b.reshape(b.add(SCANS[op], b.reshape(before, (count, many, 1)), local), (count, many * size)), 0, length
+    )

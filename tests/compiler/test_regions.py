@@ -11,6 +11,8 @@ from support.expansion import expanded
 import lathe
 from lathe import Int
 from lathe.compiler.autotune.arrays import ByRegions, region_lowerings, size_of
+from lathe.compiler.autotune.sampling import Repair, drawn
+from lathe.compiler.graph import evaluate
 from lathe.compiler.options import Options
 from lathe.compiler.program.noise import variances
 from lathe.compiler.program.simulator import simulate
@@ -51,6 +53,81 @@ def test_a_random_array_program_equals_numpy_and_bounds_the_noise_of_its_expansi
     for found, wanted in zip(simulate(graph, values).values(), function(**values), strict=True):
         assert np.array_equal(found, wanted)
     assert all(least >= 1 - 1e-9 for least, _ in looseness(graph))
+
+
+X, M, P = Int(0, 7, 100), Int(-3, 4, (10, 40)), Int(1, 3, 100, secret=False)
+W = np.arange(120).reshape(40, 3) % 7 - 3
+SPECIAL = {
+    "public output": (lambda x, p: (p * 2, x + 1, 5, np.ones(50, int)), {"x": X, "p": P}),
+    "empty": (lambda x: (x[:0].sum() + x, np.concatenate([x[:0], x])), {"x": X}),
+    "same twice": (lambda x: (x, x, x * x, x * x), {"x": X}),
+    "unused": (lambda x, y: x > 3, {"x": X, "y": X}),
+    "constant range": (lambda x, y: x * y + y, {"x": X, "y": Int(3, 3, 100)}),
+    "huge weights": (lambda m: m @ (W.astype(object) * 2**70 + 1), {"m": M}),
+    "zero weights": (lambda m: m @ (W * 0) + m[:, :3], {"m": M}),
+    "int8 min": (lambda m: m @ np.full((40, 2), -128) > 5, {"m": M}),
+    "public matrix": (lambda m, w: (m @ w) % 7, {"m": M, "w": Int(-2, 2, (40, 3), secret=False)}),
+    "public left": (lambda m, w: (w @ m) // 3, {"m": M, "w": Int(-2, 2, (3, 10), secret=False)}),
+    "array bounds": (lambda t: t[:, 0] * t[:, 1] + t[:, 2] // 100, {"t": Int([0, -2, 1000], [3, 2, 5000], (60, 3))}),
+    "array bounds 2": (lambda t: (t % 3, t.T[1] > 0), {"t": Int([0, -2, 1000], [3, 2, 5000], (60, 3))}),
+    "bounds by row": (
+        lambda t: lathe.table(np.arange(9) ** 2)[t - np.arange(50)],
+        {"t": Int(np.arange(50), np.arange(50) + 8)},
+    ),
+    "assume": (lambda x: lathe.table([3, 1, 4, 1])[lathe.assume(x, 0, 3)], {"x": X}),
+    "guard": (lambda x, y: lathe.table(np.arange(8) * 3 % 5)[np.where(x >= y, x - y, x)], {"x": X, "y": X}),
+    "secret index": (lambda x, i: (x[:8] + 1)[i], {"x": X, "i": X}),
+    "public index": (lambda x, p: (x * x)[:5][p], {"x": X, "p": P}),
+    "public array": (lambda x, p: p[:8][x], {"x": X, "p": P}),
+    "rows of table": (lambda x: lathe.table(np.arange(24).reshape(8, 3) % 5)[x], {"x": X}),
+    "take along": (lambda m, i: np.take_along_axis(m[:4], i[None], axis=0), {"m": M, "i": Int(0, 3, 40)}),
+    "prod": (lambda x: (x % 2 * 2 - 1).prod(), {"x": X}),
+    "cumprod": (lambda x: np.cumprod(x % 2 * 2 - 1), {"x": X}),
+    "long argmax": (lambda x: x.argmax(), {"x": Int(0, 7, 600)}),
+    "long cumsum": (lambda x: x.cumsum(), {"x": Int(-1, 1, 1100)}),
+    "stack scalars": (lambda x: np.stack([x[i] * x[i + 1] % 3 for i in range(45)]) + x[:45], {"x": X}),
+    "wide": (lambda a, b: np.maximum(a, b).sum() - a[3], {"a": Int(-(2**63), 2**63 - 1, 40), "b": Int(0, 2**70, 40)}),
+    "shift": (lambda x, y: x << (y - x + 7) // 4, {"x": X, "y": X}),
+    "scan counter": (lambda x: lathe.scan(lambda s, v: (s + v, s), 0, x), {"x": X}),
+    "scan passthrough": (lambda x: lathe.scan(lambda s, v: ((v, s[0]), s[1]), (1, 2), x), {"x": X}),
+    "scan no state": (lambda x: lathe.scan(lambda s, v: (s, v * v), None, x)[1], {"x": X}),
+    "scan no xs": (lambda x: lathe.scan(lambda s, v: ((s * 3 + 1) % 8, s), x[:3], None, length=50), {"x": X}),
+    "scan public": (lambda x, p: lathe.scan(lambda s, v: ((s + v) % 4, s), 0, p)[1] * x, {"x": X, "p": P}),
+    "scan to public": (lambda x, p: lathe.scan(lambda s, v: (v, s * 2), x[0], p), {"x": X, "p": P}),
+    "scan reverse": (lambda x: lathe.scan(lambda s, v: (np.maximum(s, v), s), 0, x, reverse=True), {"x": X}),
+    "scan nested": (
+        lambda m: lathe.scan(lambda s, r: (lathe.scan(lambda t, v: ((t + v) % 5, None), s, r[:4])[0], s), 0, m),
+        {"m": M},
+    ),
+    "scan invariant": (
+        lambda m, x: lathe.scan(
+            lambda s, r: ((s + r[:3] * x[:3] + np.array([1, 2, 3])) % 4, r[0]), np.zeros(3, int), m
+        ),
+        {"m": M, "x": X},
+    ),
+    "scan one step": (lambda x: lathe.scan(lambda s, v: ((s + v) % 4, s), x[5], x[:1]), {"x": X}),
+    "two scans": (
+        lambda x: lathe.scan(lambda s, v: ((s + v) % 3, s), *lathe.scan(lambda s, v: ((s * v + 1) % 4, s), 0, x)),
+        {"x": X},
+    ),
+    "scan bool": (lambda x: lathe.scan(lambda s, v: (s ^ (v > 3), ~s), x[0] > 2, x), {"x": X}),
+    "scan wide": (lambda x: lathe.scan(lambda s, v: ((s * 31 + v) % 2**20, None), 7, x)[0], {"x": X}),
+    "scan big step": (
+        lambda x: lathe.scan(lambda s, v: ((s + np.roll(s, 1)) % 4, None), x, None, length=3)[0],
+        {"x": Int(0, 3, 2100)},
+    ),
+    "scan swap": (lambda x: lathe.scan(lambda s, v: ((s[1], s[0]), None), (x[0], x[1]), x)[0], {"x": X}),
+}
+
+
+@pytest.mark.parametrize("name", SPECIAL)
+def test_a_special_form_equals_its_graph_whole_and_in_digits(name):
+    function, inputs = SPECIAL[name]
+    graph, chance = lathe.function(**inputs)(function).graph, Random(0)
+    values = Repair(graph, chance).kept({each: drawn(inputs[each], chance, False) for each in inputs})
+    for options in (Options(digit_bits=2), Options())[: 1 if name in ("wide", "huge weights") else 2]:
+        network = region_lowerings(graph, size_of(graph), None, options)[0].network(graph)
+        np.testing.assert_equal(simulate(generate_code(network, Plan()), values), evaluate(graph, values))
 
 
 def _twice(x):

@@ -1,5 +1,6 @@
 """Seeded random array programs. Each is one Python function, which runs on NumPy's arrays as well as on traced ones."""
 
+from functools import partial
 from random import Random
 
 import numpy as np
@@ -83,6 +84,7 @@ STEPS = [
     lambda r, a, b: _like(a, (3, 2))[_like(b, (40,)) % 3],
     _machine,
     _running,
+    lambda r, a, b: r.choice([np.cumprod, partial(np.prod, keepdims=True)])(a % 2 * 2 - 1, axis=_axis(r, a)),
 ]
 
 
