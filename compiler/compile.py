@@ -11,6 +11,7 @@ from lathe.compiler.bgv import netlists
 from lathe.compiler.frontends.circuits import Circuit
 from lathe.compiler.frontends.circuits.bit_ports import with_ports_of
 from lathe.compiler.graph import Graph
+from lathe.compiler.graph.assumptions import assumed_part
 from lathe.compiler.graph.batching import in_batch
 from lathe.compiler.graph.inlining import with_scans_unrolled
 from lathe.compiler.program.compiled import CompiledProgram
@@ -29,14 +30,15 @@ class Compilation:
 
     request: Request
     scheme: str
-    graphs: Sequence[Graph]
+    sources: Sequence[Graph]
+    graphs: Sequence[Graph] = ()
     offers: Sequence[Offer] = ()
     programs: Sequence[CompiledProgram] = ()
 
 
 def roll_loops(state: Compilation) -> Compilation:
     """Turns the nodes that a Python loop repeated into array nodes and scans."""
-    return replace(state, graphs=list(map(rolled, state.graphs)))
+    return replace(state, graphs=list(map(rolled, state.sources)))
 
 
 def price_candidates(state: Compilation) -> Compilation:
@@ -68,16 +70,32 @@ def choose_cheapest(state: Compilation) -> Compilation:
     return replace(state, programs=best.programs)
 
 
+def keep_assumptions(state: Compilation) -> Compilation:
+    """Gives each program the checks of what its author assumed. What rolling proved of a loop needs no check."""
+    assumed = (
+        assumed_part(in_batch(source, state.request.options.batch)) if source.assumptions else None
+        for source in state.sources
+    )
+    pairs = zip(state.programs, assumed, strict=True)
+    return replace(state, programs=[program.model_copy(update={"assumptions": each}) for program, each in pairs])
+
+
 def verify(state: Compilation) -> Compilation:
     """Simulates each program against its source, if that is quick or is asked for. Its bodies were checked already."""
     options = state.request.options
-    for graph, program in zip(state.graphs, state.programs, strict=True):
+    for graph, program in zip(state.sources, state.programs, strict=True):
         if options.verify or is_quick_to_simulate(program.graph):
             verified(in_batch(graph, options.batch), program)
     return state
 
 
-PASSES: tuple[Callable[[Compilation], Compilation], ...] = (roll_loops, price_candidates, choose_cheapest, verify)
+PASSES: tuple[Callable[[Compilation], Compilation], ...] = (
+    roll_loops,
+    price_candidates,
+    choose_cheapest,
+    keep_assumptions,
+    verify,
+)
 
 
 def compile_graphs(graphs: Sequence[Graph], request: Request, scheme: str | None = None) -> Sequence[CompiledProgram]:

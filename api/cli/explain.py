@@ -71,6 +71,8 @@ def _print_explanation(found: "Explanation") -> None:
     print_table(title, [_cells(line)[: len(header)] for line in found.lines[:MOST_LINES]], header)
     if rest := found.lines[MOST_LINES:]:
         print(f"  and {len(rest):,} more, with {sum(line.time_share for line in rest):.1%} of the time; --json has all")
+    if found.forced_by:
+        print(f"The parameters are forced by {found.forced_by}, whose noise comes nearest to what they allow.")
 
 
 def _cells(line: "Line") -> list[str]:

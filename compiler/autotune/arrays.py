@@ -20,24 +20,29 @@ from lathe.compiler.autotune.lowerings import (
     whole_and_split,
     widest_left,
 )
-from lathe.compiler.graph import Graph, Int
+from lathe.compiler.graph import Graph, Int, Node
 from lathe.compiler.graph.inlining import with_scans_unrolled
+from lathe.compiler.graph.limits import Shape
 from lathe.compiler.graph.model import in_order
-from lathe.compiler.graph.shapes import MOVES
+from lathe.compiler.graph.shapes import MOVES, row_axis
 from lathe.compiler.layout import Layout
 from lathe.compiler.network import Network, Ports
 from lathe.compiler.options import Options
 from lathe.compiler.regions import Region, Regions, Sums, linked, regions_of
+from lathe.compiler.regions.normal_form import LONGEST_SORTED
 from lathe.compiler.scalar.nodes import Call
 from lathe.compiler.scalar.scalarize import check_computed_tables
 from lathe.compiler.tfhe.bits.blasting import MOST_STEPS, has_bit_operations
 from lathe.compiler.tfhe.lowering.to_network import scalarized
 from lathe.errors import InputError
+from lathe.spelling import setting
 
 FEW_WIRES = 2**13
 """A program of about this many wires is expanded into scalars, which lets lookups fuse across elements."""
 MOST_WIRES = 2**21
 """Up to here, a program is still expanded if regions cannot serve it."""
+MOST_EXPANDED = 2**22
+"""Past this many, expanding a program would take tens of gigabytes."""
 LEAST_SHARING = 4
 """Regions must make the program this many times smaller."""
 WIDEST_TABLE = 2**18
@@ -72,9 +77,17 @@ def size_of(graph: Graph) -> Size:
             multiplies = node.op in ("mul", "matmul", "correlate")
             is_linear = node.op in ("add", "sub", "neg", "sum", "cumsum") or (multiplies and len(hidden) == 1)
             each = 1 / 4 if is_linear else 4 * prod(digits) if multiplies else max(digits)
-            expanded, shared = expanded + steps * each, shared + each * (steps if node.op == "sort" else 1)
+            expanded, shared = (
+                expanded + steps * each,
+                shared + each * _steps_of_a_lane(node, graph.shapes[name], steps),
+            )
             tables |= node.op in ("index", "choose") and len(hidden) == 2 and _is_an_input(graph, node.names[0])
     return Size(expanded + sum(prod(graph.shapes[name]) for name in graph.outputs.values()) / 4, shared, tables)
+
+
+def _steps_of_a_lane(node: Node, shape: Shape, steps: int) -> int:
+    length = shape[row_axis(node, shape)] if node.op == "sort" else 0
+    return steps * length // prod(shape) if 0 < length <= LONGEST_SORTED else 1
 
 
 def _is_an_input(graph: Graph, name: str) -> bool:
@@ -82,6 +95,15 @@ def _is_an_input(graph: Graph, name: str) -> bool:
     while name in graph.nodes and graph.nodes[name].op in (*MOVES, "index", "choose") and graph.nodes[name].names:
         name = graph.nodes[name].names[0]
     return name in graph.inputs
+
+
+def check_expansion(graph: Graph, size: Size, cause: str) -> None:
+    """Refuses at once a program that has to be expanded into scalars, and is too large for that."""
+    if size.expanded > MOST_EXPANDED:
+        raise InputError(
+            f"{graph.name} is too large to compile {cause}\n"
+            f"It would expand to about {size.expanded:,.0f} scalar operations, and the limit is {MOST_EXPANDED:,}."
+        )
 
 
 def goes_by_regions(size: Size, pattern: str | None, options: Options) -> bool:
@@ -207,4 +229,6 @@ def all_lowerings(graph: Graph, pattern: str | None, options: Options) -> list[L
         if not graph.bodies:
             check_computed_tables(graph)
         return mapped + region_lowerings(graph, size, pattern, options, maps=bitwise and not mapped)
+    forced = setting("send") if options.send else pattern in _WHOLE_PROGRAM_PATTERNS and setting("pattern", pattern)
+    check_expansion(graph, size, f"with {forced}" if forced else "since too little of it repeats")
     return mapped + [Expanded(**vars(each)) for each in lowerings(_unrolled(graph), pattern, options)]

@@ -45,6 +45,8 @@ class Explanation(BaseModel):
     log2_p_fail: float
     lines: list[Line]
     """The dearest first."""
+    forced_by: str | None = None
+    """The line that forces the parameters: the one nearest to failing, or in BGV with the least room for noise."""
 
     @property
     def work(self) -> str:
@@ -76,11 +78,13 @@ def explain(program: CompiledProgram, texts: Mapping[str, str]) -> Explanation:
         )
         for label, source in enumerate(graph.labels)
     ]
+    risky = [line for line in lines if line.noise_source or line.spare_bits is not None]
     return Explanation(
         name=program.name,
         scheme=graph.scheme,
         blind_rotations=round(rotations.sum()),
         predicted_seconds=seconds.sum(),
         log2_p_fail=rows.assessment.log2_p_fail,
+        forced_by=min(risky, key=lambda line: (line.spare_bits or 0, -line.log2_p_fail)).source if risky else None,
         lines=sorted(lines, key=lambda line: -line.predicted_seconds),
     )

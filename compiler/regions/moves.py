@@ -13,6 +13,8 @@ from lathe.compiler.regions.model import Part
 
 MOST_LISTED = 2**20
 """Up to this size, views of one array are joined by listing their positions, and long chains are shortened so."""
+FEW_LISTED = 2**10
+"""Up to this size, listing also finds the views of several arrays that read nothing."""
 LONGEST_CHAIN = 6
 
 
@@ -42,8 +44,9 @@ class Moves:
 
     def simplified(self, parts: list[Part]) -> tuple[Part, ...]:
         """Leaves one short view of each array that is really read, if the views are small enough to list."""
-        size = parts[0].view.size
-        if size > MOST_LISTED or (len(parts) == 1 and len(parts[0].view.steps) <= LONGEST_CHAIN):
+        size, distinct = parts[0].view.size, len({source for source, _ in parts}) == len(parts)
+        is_short = max(len(view.steps) for _, view in parts) <= LONGEST_CHAIN
+        if size > MOST_LISTED or (is_short and distinct and (len(parts) == 1 or size > FEW_LISTED)):
             return tuple(parts)
         positions = {source: np.full(size, HOLE) for source, _ in parts}
         for source, view in parts:

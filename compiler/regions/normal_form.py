@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lathe.compiler.analysis.bounds import dtype_for
+from lathe.compiler.analysis.ranges import Ranges
 from lathe.compiler.analysis.secrecy import Secrets
 from lathe.compiler.graph import Array, Graph, Node
 from lathe.compiler.graph.arithmetic import ALONG_AXIS, REDUCTIONS, magnitude
@@ -26,6 +27,8 @@ from lathe.compiler.regions.loops import separated
 
 SMALL = 32
 """A node that takes no more scalar steps than this stays as it is, in a region of one lane."""
+LONGEST_SORTED = 256
+"""A row of up to this many elements is sorted in one lane, which takes fewer exchanges than padding it would."""
 LARGE_STEP, FEW_STEPS = 2**12, 256
 """A scan of few steps that are this large is unrolled, so that each step keeps its arrays."""
 
@@ -62,6 +65,7 @@ def spread_strides(shape: Shape, whole: Shape) -> tuple[int, ...]:
 class _Rewriter:
     def __init__(self, graph: Graph, sums: Sums) -> None:
         self._old, self._sums, self._b = graph, sums, Builder(graph, graph.inputs)
+        self._ranges = Ranges(graph)
         self._was_secret, self._secrets, self._constants = Secrets(graph), Secrets(self._b), Constants(self._b)
 
     def graph(self) -> Graph:
@@ -95,7 +99,11 @@ class _Rewriter:
         if node.op in ALONG_AXIS:
             axis = row_axis(node, first)
             moved = b.move_axis(args[0], axis, -1)
-            result = rows.accumulated(b, node.op, b.reshape(moved, (prod(first) // first[axis], first[axis])))
+            matrix = b.reshape(moved, (prod(first) // first[axis], first[axis]))
+            if node.op == "sort" and first[axis] > LONGEST_SORTED:
+                result = rows.sorted_rows(b, matrix, self._ranges.hull(node.names[0])[1])
+            else:
+                result = rows.accumulated(b, node.op, matrix)
             return b.move_axis(b.reshape(result, b.shape(moved)), -1, axis)
         if node.op == "correlate":
             window = b.shape(args[1])

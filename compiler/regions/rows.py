@@ -86,10 +86,24 @@ def place_of(b: Builder, op: str, rows: Argument) -> Argument:
         stride *= b.shape(groups)[1]
 
 
+def sorted_rows(b: Builder, rows: Argument, highest: int) -> Argument:
+    """Sorts by a bitonic network, each of whose stages is one exchange on two views. `highest` bounds the elements."""
+    count, length = b.shape(rows)
+    size = 1 << (length - 1).bit_length()
+    array = _padded(b, rows, 0, size - length, highest) if size > length else rows
+    for merged in range(size.bit_length() - 1):
+        for half in (1 << bits for bits in range(merged, -1, -1)):
+            shape, mirrors = (count * size // (2 * half), half), half == 1 << merged
+            first = b.view(array, 0, shape, (2 * half, 1))
+            second = b.view(array, 2 * half - 1 if mirrors else half, shape, (2 * half, -1 if mirrors else 1))
+            array = b.add("concatenate", b.add("min", first, second), b.add("max", first, second), axis=1)
+    return columns(b, b.reshape(array, (count, size)), 0, length)
+
+
 def accumulated(b: Builder, op: str, rows: Argument) -> Argument:
     """Computes running totals within each group, and then joins each group with the total of all before it."""
     count, length = b.shape(rows)
-    if length <= LONGEST_ROW or op not in SCANS:
+    if length <= LONGEST_ROW or op == "sort":
         return b.add(op, rows, axis=1)
     groups = grouped(b, rows, FAN_IN, _NEUTRAL.get(op))
     _, many, size = shape = b.shape(groups)

@@ -22,6 +22,7 @@ from lathe.optimizer.goal import Goal
 from lathe.optimizer.joint import JointDemand
 from lathe.optimizer.noise_models.failure import NEVER
 from lathe.optimizer.point import Floats
+from lathe.spelling import setting
 
 if TYPE_CHECKING:
     from lathe.compiler.request import Request
@@ -57,7 +58,7 @@ class Tfhe:
 
 def _compiled(graphs: Sequence[Graph], request: "Request") -> list[CompiledProgram]:
     from lathe.compiler.autotune import compile_graph, compile_reusable
-    from lathe.compiler.autotune.arrays import size_of
+    from lathe.compiler.autotune.arrays import check_expansion, size_of
     from lathe.compiler.tfhe.bit_layout import on_bits
 
     options = request.options
@@ -66,6 +67,12 @@ def _compiled(graphs: Sequence[Graph], request: "Request") -> list[CompiledProgr
     ):
         graphs = [in_batch(graph, options.batch) for graph in graphs]  # Such ports cannot be shared out among cases.
         return _compiled(graphs, replace(request, options=replace(options, batch=1)))
+    for graph in graphs if options.layout or options.reusable else ():
+        check_expansion(
+            graph,
+            size_of(graph),
+            f"with {setting('reusable', True) if options.reusable else setting('layout', 'bits')}",
+        )
     if options.layout == "bits":
         split = [on_bits(with_scans_unrolled(graph)) for graph in graphs]
         programs = _compiled([each.graph for each in split], request.without_layout())

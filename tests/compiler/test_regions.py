@@ -84,6 +84,7 @@ SPECIAL = {
     "prod": (lambda x: (x % 2 * 2 - 1).prod(), {"x": X}),
     "cumprod": (lambda x: np.cumprod(x % 2 * 2 - 1), {"x": X}),
     "long argmax": (lambda x: x.argmax(), {"x": Int(0, 7, 600)}),
+    "long sort": (lambda x: np.sort(x), {"x": Int(-1, 2, 300)}),
     "long cumsum": (lambda x: x.cumsum(), {"x": Int(-1, 1, 1100)}),
     "stack scalars": (lambda x: np.stack([x[i] * x[i + 1] % 3 for i in range(45)]) + x[:45], {"x": X}),
     "wide": (lambda a, b: np.maximum(a, b).sum() - a[3], {"a": Int(-(2**63), 2**63 - 1, 40), "b": Int(0, 2**70, 40)}),
@@ -204,7 +205,20 @@ def test_a_python_loop_becomes_a_scan(monkeypatch):
     program = lathe.compile(lathe.function(symbols=Int(0, 1, 2500))(last_state))
     symbols = np.random.default_rng(0).integers(0, 2, 2500)
     assert "scan" in [region.kind for region in program._compiled.graph.regions]
+    assert program._compiled.assumptions is None
     assert program.simulate(symbols=symbols) == last_state(symbols)
+
+
+@pytest.mark.parametrize("options", [{"pattern": "tensor"}, {"reusable": True}, {"send": {"x": "glwe"}}], ids=str)
+def test_what_must_be_expanded_is_refused_first_if_it_is_too_large(options):
+    with pytest.raises(lathe.InputError, match=f"too large to compile with {next(iter(options))}"):
+        lathe.compile(lathe.function(x=Int(0, 3, 10**7))(lambda x: x * x[::-1]), **options)
+
+
+def test_a_secret_table_of_too_many_digits_is_refused():
+    function = lathe.function(table=Int(0, 2**600, 2**22), i=Int(0, 2**22 - 1))(lambda table, i: table[i])
+    with pytest.raises(lathe.LatheError, match="digits, and the limit is 134,217,728"):
+        lathe.compile(function)
 
 
 def network_like_lenet(x):
