@@ -1,5 +1,6 @@
 //! Where a kernel runs, and how it is watched and stopped.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -23,6 +24,18 @@ impl Context {
         ensure!((1..=1024).contains(&threads), "the number of threads must be 1 to 1024, not {threads}");
         let pool = ThreadPoolBuilder::new().num_threads(threads).build()?;
         Ok(Self { pool: Arc::new(pool), isa, exact: false, cancelled: Arc::default() })
+    }
+
+    /// Starts no thread, and works on the calling one, which must also make every call.
+    pub fn on_this_thread(isa: Isa) -> Result<Self> {
+        // A thread can join only one pool, and only once.
+        thread_local!(static POOL: OnceCell<Arc<ThreadPool>> = const { OnceCell::new() });
+        let pool = match POOL.with(|pool| pool.get().cloned()) {
+            Some(pool) => pool,
+            None => Arc::new(ThreadPoolBuilder::new().num_threads(1).use_current_thread().build()?),
+        };
+        POOL.with(|kept| drop(kept.set(pool.clone())));
+        Ok(Self { pool, isa, exact: false, cancelled: Arc::default() })
     }
 
     /// The same threads, for a job that can be cancelled alone.

@@ -52,7 +52,7 @@ impl KeySpec {
     }
 
     pub fn expand(self, context: &Context, seeded: &Seeded) -> Result<Key> {
-        let (found, (_, wanted)) = (seeded.bodies.len(), self.checked_sizes()?);
+        let (found, (_, wanted)) = (seeded.bodies.len() as u64, self.checked_sizes()?);
         ensure!(found == wanted, "a key has {found} words, where its parameters need {wanted}");
         Ok(match self {
             Self::KeySwitch { from, to, gadget, narrow, seeded: stays, .. } => {
@@ -69,23 +69,29 @@ impl KeySpec {
         })
     }
 
+    /// The words of its seeded bodies.
+    pub fn stored_words(self) -> Result<u64> {
+        Ok(self.checked_sizes()?.1)
+    }
+
     /// The dimensions of the two secrets, and the words of the seeded bodies.
-    fn checked_sizes(self) -> Result<((usize, usize), usize)> {
+    fn checked_sizes(self) -> Result<((usize, usize), u64)> {
         let dimension = |n: usize| {
             ensure!((1..=1 << 21).contains(&n), "a key's dimension must be 1 to 2^21, not {n}");
             Ok(n)
         };
-        let own = |ring: Ring, rows: usize| ((ring.dimension(), ring.dimension()), rows * ring.size);
+        let own = |ring: Ring, rows: usize| ((ring.dimension(), ring.dimension()), rows as u64 * ring.size as u64);
         Ok(match self {
             Self::KeySwitch { from, to, gadget, narrow, shared, .. } => {
                 ensure!(!shared || from > to, "a shared secret must be shorter than the one that holds it");
                 ensure!(!narrow || gadget.base_log * gadget.levels <= 32, "{gadget:?} does not fit in 32 bits");
-                ((dimension(from)?, dimension(to)?), (from - usize::from(shared) * to) * gadget.levels)
+                ((dimension(from)?, dimension(to)?), ((from - usize::from(shared) * to) * gadget.levels) as u64)
             }
             Self::Bootstrap { from, ring, gadget, method, seeded } => {
                 method.check(from)?;
                 ensure!(!seeded || method == Method::Classic, "only a classic bootstrap key stays seeded");
-                ((dimension(from)?, ring.dimension()), BootstrapKey::rows(from, ring, gadget, method) * ring.size)
+                let dimensions = (dimension(from)?, ring.dimension());
+                (dimensions, BootstrapKey::rows(from, ring, gadget, method) as u64 * ring.size as u64)
             }
             Self::Packing { ring, gadget, boxes } => {
                 ensure!(boxes.is_power_of_two() && boxes <= ring.size, "a packing key's boxes must divide N");

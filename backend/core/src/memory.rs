@@ -41,7 +41,7 @@ impl<T: Pod> Buffer<T> {
     pub fn zeroed(sizes: &[usize]) -> Result<Self> {
         let wanted = bytes::<T>(sizes);
         let bytes = usize::try_from(wanted).map_err(|_| Error::OutOfMemory(wanted))?;
-        let storage = if bytes < HUGE_PAGE {
+        let storage = if bytes < HUGE_PAGE || cfg!(target_family = "wasm") {
             let mut heap = vec![0; bytes + CACHE_LINE];
             let offset = heap.as_ptr().addr().wrapping_neg() % CACHE_LINE;
             heap.truncate(offset + bytes);

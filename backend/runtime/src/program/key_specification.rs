@@ -1,0 +1,424 @@
+//! Which keys a program needs. A key set serves every program whose specification it contains.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fmt;
+
+use indexmap::IndexMap;
+use lathe_core::{Gadget, Method, Noise, NoiseShape, Ring};
+use serde::{Deserialize, Serialize};
+
+use super::inference::Packing;
+use super::parameters::{LARGEST_DIMENSION, whole_word};
+use super::{CircuitBootstrap, Distribution, FheGraph, NoiseKind, Parameters, RingParameters, Secret, Variant, one};
+use crate::machine::{product, sum};
+use crate::{Result, require};
+
+const MISFIT: &str = "its keys are not those of its parameters";
+
+/// A secret of `rank` polynomials with `size` coefficients, and the noise of whatever is encrypted under it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SecretSpec {
+    pub rank: usize,
+    pub size: usize,
+    #[serde(default)]
+    pub distribution: Distribution,
+    #[serde(default = "one")]
+    pub block_length: usize,
+    /// The secret that it starts with.
+    pub prefix: Option<Secret>,
+    pub noise: NoiseKind,
+    pub log2_std: f64,
+}
+
+impl SecretSpec {
+    pub fn dimension(&self) -> usize {
+        self.rank * self.size
+    }
+
+    /// The ring of a GLWE secret.
+    pub fn ring(&self) -> Result<Ring> {
+        Ok(Ring::new(self.rank, self.size)?)
+    }
+
+    pub(crate) fn sampler(&self) -> Result<Noise> {
+        let shape = if self.noise == NoiseKind::Gaussian { NoiseShape::Gaussian } else { NoiseShape::TUniform };
+        Ok(Noise::new(shape, self.log2_std)?)
+    }
+
+    /// The method of the rotations by it.
+    pub fn method(&self, unfolding: usize) -> Method {
+        match self.distribution {
+            Distribution::Binary if unfolding == 1 => Method::Classic,
+            Distribution::Binary => Method::Unfolded(unfolding),
+            Distribution::BlockBinary => Method::Blocks(self.block_length),
+            Distribution::Ternary => Method::Automorphisms,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum KeyKind {
+    KeySwitch,
+    Bootstrap,
+    Packing,
+    Functional,
+    Trace,
+}
+
+/// An evaluation key: an encryption of the secret `source` under the secret `target`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct KeySpec {
+    pub kind: KeyKind,
+    pub source: Secret,
+    pub target: Secret,
+    pub base_log: usize,
+    pub level: usize,
+    #[serde(default = "whole_word")]
+    pub word_bits: usize,
+    #[serde(default = "one")]
+    pub boxes: usize,
+    #[serde(default = "one")]
+    pub unfolding: usize,
+    /// Whether it is expanded only as it is used.
+    #[serde(default)]
+    pub seeded: bool,
+}
+
+/// They are listed in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RingKeyKind {
+    /// That of King's QE variant.
+    Equation,
+    Public,
+    Relinearization,
+    Rotation,
+}
+
+/// A key of packed values, with the distance of a rotation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct RingKey(pub RingKeyKind, pub usize);
+
+impl RingKey {
+    pub const PUBLIC: Self = Self(RingKeyKind::Public, 0);
+
+    pub fn kernel(self) -> lathe_bgv::KeyKind {
+        match self.0 {
+            RingKeyKind::Equation => lathe_bgv::KeyKind::Equation,
+            RingKeyKind::Public => lathe_bgv::KeyKind::Public,
+            RingKeyKind::Relinearization => lathe_bgv::KeyKind::Relinearization,
+            RingKeyKind::Rotation => lathe_bgv::KeyKind::Rotation(self.1),
+        }
+    }
+}
+
+/// The keys of packed values. They do not depend on the plaintext primes or the levels.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RingKeys {
+    pub ring_size: usize,
+    pub primes: Vec<u64>,
+    pub special_primes: Vec<u64>,
+    pub digit_primes: usize,
+    pub noise_std: f64,
+    pub variant: Variant,
+    pub evaluation: Vec<RingKey>,
+}
+
+impl RingKeys {
+    fn of(p: &RingParameters, keys: impl IntoIterator<Item = RingKey>) -> Self {
+        let RingParameters { ring_size, primes, special_primes, digit_primes, noise_std, variant, .. } = p.clone();
+        let evaluation = BTreeSet::from_iter(keys).into_iter().collect();
+        Self { ring_size, primes, special_primes, digit_primes, noise_std, variant, evaluation }
+    }
+
+    /// Counts the words of a key's bodies.
+    pub fn words(&self, key: RingKey) -> u64 {
+        let (primes, special) = (self.primes.len(), self.special_primes.len());
+        match key.0 {
+            RingKeyKind::Equation | RingKeyKind::Public => product([primes, self.ring_size]),
+            _ => product([primes.div_ceil(self.digit_primes.max(1)), primes + special, self.ring_size]),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct KeySpecification {
+    pub secrets: IndexMap<Secret, SecretSpec>,
+    pub evaluation: Vec<KeySpec>,
+    /// Whether they are expanded for exact products. Stored keys serve either way.
+    #[serde(default)]
+    pub reproducible: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ring: Option<RingKeys>,
+}
+
+impl KeySpecification {
+    /// Checks the ranges of its numbers, and that it has the secrets that it names.
+    pub(crate) fn check(&self) -> Result<()> {
+        let has = |secret: Secret| self.secrets.contains_key(&secret);
+        for (&name, secret) in &self.secrets {
+            let sized = (1..=LARGEST_DIMENSION as u64).contains(&product([secret.rank, secret.size]));
+            let known =
+                (1..=6).contains(&secret.block_length) && secret.prefix.is_none_or(has) && secret.log2_std < 0.0;
+            require!(name != Secret::Ring && sized && known, "its {name} secret cannot be");
+        }
+        for key in &self.evaluation {
+            Gadget::new(key.base_log, key.level)?;
+            let known = [32, 64].contains(&key.word_bits) && (1..=4).contains(&key.unfolding);
+            require!(known && has(key.source) && has(key.target), "its keys are not those of its specification");
+        }
+        Ok(())
+    }
+
+    pub fn ring_keys(&self) -> &[RingKey] {
+        self.ring.as_ref().map_or(&[], |ring| &ring.evaluation)
+    }
+
+    /// The coefficients of a secret, if it has that one.
+    pub fn dimension(&self, secret: Secret) -> Option<usize> {
+        match secret {
+            Secret::Ring => self.ring.as_ref().map(|ring| ring.ring_size),
+            _ => self.secrets.get(&secret).map(SecretSpec::dimension),
+        }
+    }
+
+    /// The place of a key in `evaluation`.
+    pub fn position(&self, kind: KeyKind, source: Secret, target: Secret) -> Option<usize> {
+        self.evaluation.iter().position(|key| (key.kind, key.source, key.target) == (kind, source, target))
+    }
+
+    /// Says why these keys do not serve a program that needs those. Encryption needs no evaluation key of a ring.
+    pub(crate) fn shortfall(&self, needed: &Self, with_ring_keys: bool) -> Option<String> {
+        if let Some(wanted) = &needed.ring {
+            let Some(own) = &self.ring else { return Some("this one needs BGV keys".into()) };
+            if (RingKeys { evaluation: wanted.evaluation.clone(), ..own.clone() }) != *wanted {
+                return Some("it has other parameters".into());
+            }
+            let held: BTreeSet<_> = own.evaluation.iter().collect();
+            if let Some(key) = wanted.evaluation.iter().find(|key| with_ring_keys && !held.contains(key)) {
+                return Some(format!("it needs {key}"));
+            }
+        } else if self.secrets.is_empty() {
+            return Some("this one needs TFHE keys".into());
+        }
+        if let Some((name, secret)) =
+            needed.secrets.iter().find(|(name, secret)| self.secrets.get(*name) != Some(secret))
+        {
+            let SecretSpec { rank, size, log2_std, .. } = secret;
+            return Some(format!("it needs a {name} secret of {rank} × {size} coefficients and σ = 2^{log2_std:.2}"));
+        }
+        needed.evaluation.iter().find(|key| !self.evaluation.contains(key)).map(|key| format!("it needs {key}"))
+    }
+
+    /// One of its keys, as the kernels describe it.
+    pub fn kernel(&self, key: &KeySpec) -> Result<lathe_core::KeySpec> {
+        use lathe_core::KeySpec::*;
+        let (source, target, seeded) = (&self.secrets[&key.source], &self.secrets[&key.target], key.seeded);
+        let (from, gadget) = (source.dimension(), Gadget::new(key.base_log, key.level)?);
+        Ok(match key.kind {
+            KeyKind::KeySwitch => {
+                let (narrow, shared) = (key.word_bits == 32, source.prefix == Some(key.target));
+                KeySwitch { from, to: target.dimension(), gadget, narrow, shared, seeded }
+            }
+            KeyKind::Bootstrap => {
+                Bootstrap { from, ring: target.ring()?, gadget, method: source.method(key.unfolding), seeded }
+            }
+            KeyKind::Packing => Packing { ring: target.ring()?, gadget, boxes: key.boxes },
+            KeyKind::Functional => Functional { ring: target.ring()?, gadget },
+            KeyKind::Trace => Trace { ring: target.ring()?, gadget },
+        })
+    }
+
+    /// The size of the evaluation keys on disk, where a seed stands for the masks.
+    pub fn stored_bytes(&self) -> Result<u64> {
+        let words = self.evaluation.iter().map(|key| Ok(self.kernel(key)?.stored_words()?));
+        Ok(product([8, sum([sum(words.collect::<Result<Vec<_>>>()?), self.ring_words()])]))
+    }
+
+    /// The size of the evaluation keys in memory.
+    pub fn expanded_bytes(&self) -> Result<u64> {
+        let bytes = |key: &KeySpec| {
+            let (words, target) = (self.kernel(key)?.stored_words()?, &self.secrets[&key.target]);
+            let each = if key.seeded { 8 } else { (target.rank + 1) * key.word_bits / 8 * self.limbs(key) };
+            Ok(product([words, each as u64]))
+        };
+        Ok(sum(self
+            .evaluation
+            .iter()
+            .map(bytes)
+            .chain([Ok(product([16, self.ring_words()]))])
+            .collect::<Result<Vec<_>>>()?))
+    }
+
+    fn ring_words(&self) -> u64 {
+        sum(self.ring.iter().flat_map(|ring| ring.evaluation.iter().map(|&key| ring.words(key))))
+    }
+
+    /// How many times a key is held for exact products. `lathe_core`'s `fourier::limbs` proves the rule.
+    fn limbs(&self, key: &KeySpec) -> usize {
+        let SecretSpec { rank, size, .. } = self.secrets[&key.target];
+        let polynomials = match key.kind {
+            KeyKind::Bootstrap if self.reproducible => rank + 1,
+            KeyKind::Packing if self.reproducible => 4,
+            KeyKind::Trace if self.reproducible => rank,
+            _ => return 1,
+        };
+        let (rows, size, base_log) = ((polynomials * key.level) as f64, size as f64, key.base_log as f64);
+        let bits = 54.0 - base_log - (rows * size * (21.0 * size.log2() + 6.0 * rows)).log2().floor();
+        let needed = base_log * (key.level + 1) as f64 + ((rows * size).log2() / 2.0).ceil() + 1.0;
+        (needed.min(64.0) / bits.max(2.0)).ceil() as usize
+    }
+}
+
+impl fmt::Display for KeySpec {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let kind = ["key-switch", "bootstrap", "packing", "functional", "trace"][self.kind as usize];
+        write!(
+            out,
+            "a {kind} key with {} × {} bits of digits{}",
+            self.level,
+            self.base_log,
+            if self.seeded { ", seeded" } else { "" }
+        )?;
+        if self.unfolding > 1 { write!(out, ", unfolded by {}", self.unfolding) } else { Ok(()) }
+    }
+}
+
+impl fmt::Display for RingKey {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "the {} key", format!("{:?}", self.0).to_lowercase())?;
+        if self.0 == RingKeyKind::Rotation { write!(out, " for the distance {}", self.1) } else { Ok(()) }
+    }
+}
+
+/// A key of that kind, under a secret of the set `p`.
+fn key(p: &Parameters, kind: KeyKind, source: Secret, target: Secret, boxes: usize) -> KeySpec {
+    let (base_log, level) = (p.pack_base_log, p.pack_level);
+    let key = KeySpec { kind, source, target, base_log, level, word_bits: 64, boxes: 1, unfolding: 1, seeded: false };
+    // A key switch loses nothing modulo 2^32 if σ is still 4 or more, and the digits fit.
+    let narrow = p.lwe_log2_modulus == 32 || p.lwe_log2_std >= -30.0 && p.ks_base_log * p.ks_level <= 32;
+    match kind {
+        KeyKind::KeySwitch => {
+            let word_bits = if narrow { 32 } else { 64 };
+            KeySpec { base_log: p.ks_base_log, level: p.ks_level, word_bits, seeded: p.seeded_keys > 0, ..key }
+        }
+        KeyKind::Bootstrap => KeySpec {
+            base_log: p.pbs_base_log,
+            level: p.pbs_level,
+            unfolding: p.unfolding,
+            seeded: p.seeded_keys > 1,
+            ..key
+        },
+        KeyKind::Packing => KeySpec { boxes, ..key },
+        _ => key,
+    }
+}
+
+/// Refuses a secret or a key that no graph could ask of those parameters, so that rating them rates the keys.
+pub fn check_against_parameters(
+    keys: &KeySpecification,
+    sets: &[Parameters],
+    ring: Option<&RingParameters>,
+) -> Result<()> {
+    keys.check()?;
+    let mut secrets = IndexMap::new();
+    for (p, part) in sets.iter().zip(0..100) {
+        let (large, small, noise) = (Secret::Large(part), Secret::Small(part), p.noise);
+        let by_small = keys.position(KeyKind::Bootstrap, small, large).is_some();
+        require!(by_small || p.key_distribution == Distribution::Binary, "such keys are for rotations by an LWE key");
+        let (rank, size, log2_std, prefix) =
+            (p.glwe_dimension, p.polynomial_size, p.glwe_log2_std, p.is_shared().then_some(small));
+        secrets.insert(
+            large,
+            SecretSpec { rank, size, distribution: Distribution::Binary, block_length: 1, prefix, noise, log2_std },
+        );
+        if keys.secrets.contains_key(&small) {
+            // A set without them has no LWE key, and none would be rated.
+            require!(p.ks_level > 0, "the program needs ks_base_log and ks_level");
+            let Parameters {
+                lwe_dimension: rank,
+                lwe_log2_std: log2_std,
+                key_distribution: distribution,
+                block_length,
+                ..
+            } = *p;
+            secrets
+                .insert(small, SecretSpec { rank, size: 1, distribution, block_length, prefix: None, noise, log2_std });
+        }
+    }
+    require!(
+        keys.secrets == secrets && sets.len() <= 100 && sets.iter().all(|p| p.reproducible == keys.reproducible),
+        "{MISFIT}"
+    );
+    let mut seen = HashSet::new();
+    for found @ &KeySpec { kind, source, target, boxes, .. } in &keys.evaluation {
+        let between = match kind {
+            KeyKind::KeySwitch => !target.is_large() && source != target,
+            KeyKind::Bootstrap => target.is_large() && source.part() == target.part(),
+            _ => target.is_large() && source == target,
+        };
+        let fits = between && *found == key(&sets[usize::from(target.part())], kind, source, target, boxes);
+        require!(fits && seen.insert((kind, source, target)), "{MISFIT}");
+    }
+    require!(keys.ring == ring.map(|p| RingKeys::of(p, keys.ring_keys().iter().copied())), "{MISFIT}");
+    let is_possible = |p: &RingParameters, &RingKey(kind, distance): &RingKey| match kind {
+        RingKeyKind::Equation => p.variant == Variant::Qe,
+        RingKeyKind::Public => false,
+        _ => p.digit_primes > 0 && distance < p.ring_size,
+    };
+    require!(ring.is_none_or(|p| keys.ring_keys().iter().all(|key| is_possible(p, key))), "{MISFIT}");
+    Ok(())
+}
+
+/// Requires keys that fit their parameters to be just those that a graph needs.
+pub fn check_for(
+    keys: &KeySpecification,
+    graph: &FheGraph,
+    sets: &[Parameters],
+    ring: Option<&RingParameters>,
+) -> Result<()> {
+    require!(ring.is_some() == (graph.ring_size > 0), "it needs BGV parameters if it has packed values, and only then");
+    require!(
+        sets.len() == graph.parts.len(),
+        "its operations need {} parameter sets, and it has {}",
+        graph.parts.len(),
+        sets.len()
+    );
+    let mut needed = Vec::new();
+    for ((part, p), number) in graph.parts.iter().zip(sets).zip(0..) {
+        let large = Secret::Large(number);
+        require!(part.has_small == keys.secrets.contains_key(&Secret::Small(number)), "{MISFIT}");
+        needed.extend(part.switches.iter().map(|&(origin, target)| key(p, KeyKind::KeySwitch, origin, target, 1)));
+        needed.extend(graph.rotated(number).map(|rotated| key(p, KeyKind::Bootstrap, rotated, large, 1)));
+        let has_gadget = p.cbs_level > 0 && (!part.converts || p.circuit_bootstrap.is_some());
+        require!(has_gadget || !part.selects, "the program needs circuit_bootstrap, cbs_base_log and cbs_level");
+        let refined = p.circuit_bootstrap == Some(CircuitBootstrap::Refined);
+        require!(
+            refined || !(part.multiplies && part.selects),
+            "beside a tensor product, circuit_bootstrap must be refined"
+        );
+        require!(
+            refined || !(part.traces && part.converts),
+            "packed GGSW bits need the trace key of the refined circuit bootstrap"
+        );
+        let back_into_the_ring = match part.packing {
+            Some(Packing::ByKey) => Some(KeyKind::Packing),
+            Some(_) => Some(KeyKind::Trace),
+            None if part.converts && !refined => Some(KeyKind::Functional),
+            None => (part.converts || part.traces || part.multiplies).then_some(KeyKind::Trace),
+        };
+        needed.extend(back_into_the_ring.map(|kind| key(p, kind, large, large, part.packed_boxes)));
+    }
+    require!(
+        needed.len() == keys.evaluation.len() && needed.iter().all(|key| keys.evaluation.contains(key)),
+        "{MISFIT}"
+    );
+    let needed = graph.operations.iter().filter_map(|op| op.ring_key(graph.variant));
+    require!(keys.ring == ring.map(|p| RingKeys::of(p, needed)), "{MISFIT}");
+    Ok(())
+}

@@ -1,0 +1,64 @@
+//! The files that the first release wrote, which are in tests/formats. Their keys are toys.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use lathe_runtime::{Ciphertexts, Error, EvaluationKeys, Goal, Machine, Program, Stored, files};
+
+fn samples() -> Vec<PathBuf> {
+    let folders = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/formats/version-1")).unwrap();
+    folders.map(|entry| entry.unwrap().path()).collect()
+}
+
+/// The outputs, and the inputs that gave them.
+fn known(program: &Program) -> (&'static str, String) {
+    let values = [("x", "[3, -2]"), ("y", "2"), ("p", "-1"), ("enable", "[1, 1, 0, 1]"), ("invert", "0")];
+    let given = values.iter().filter(|(name, _)| program.client().inputs().contains_key(*name));
+    let members: Vec<_> = given.map(|(name, value)| format!("\"{name}\": {value}")).collect();
+    let outputs = match program.client().name() {
+        "again" => r#"{"x":[3,-1],"y":1}"#,
+        "bits" => r#"{"out0":[5,0],"out1":[2,2]}"#,
+        "counter" => r#"{"count":[0,1,2,2]}"#,
+        "residues" => r#"{"out":-17}"#,
+        "blocks" => r#"{"product":2,"scaled":[-4,1],"tables":-5,"odd":0}"#,
+        "packed" => r#"{"product":[-52,-6],"total":0}"#,
+        "single" => r#"{"out0":[1,-1],"out1":3,"out2":1}"#,
+        _ => r#"{"out0":3,"out1":-1}"#,
+    };
+    (outputs, format!("{{{}}}", members.join(", ")))
+}
+
+#[test]
+fn a_client_without_threads_serves_every_sample() {
+    let (machine, goal) =
+        (Machine::without_threads(1 << 30).unwrap(), Goal { allow_insecure: true, ..Goal::default() });
+    for folder in samples() {
+        let [program, secret, results] =
+            ["program", "secret.key", "results"].map(|it| fs::read(folder.join(it)).unwrap());
+        let (outputs, inputs) = known(&Program::from_bytes(&program).unwrap());
+        assert_eq!(files::decrypt(&machine, &program, &secret, &results).unwrap(), outputs, "{folder:?}");
+
+        assert!(matches!(files::keygen(&machine, &Goal::default(), &program), Err(Error::Unsafe(_))));
+        assert!(matches!(
+            files::encrypt(&machine, &Goal::default(), &program, &secret, &inputs),
+            Err(Error::Unsafe(_))
+        ));
+        let keys = files::keygen(&machine, &goal, &program).unwrap();
+        let runs =
+            files::encrypt(&machine, &goal, &program, keys.public.as_ref().unwrap_or(&keys.secret), &inputs).unwrap();
+        let (keys, inputs) =
+            (EvaluationKeys::from_bytes(&keys.evaluation).unwrap(), Ciphertexts::from_bytes(&runs[0]).unwrap());
+        assert_eq!(keys.id(), inputs.key_id());
+    }
+}
+
+#[test]
+fn every_cut_and_every_changed_byte_of_a_file_is_refused() {
+    let bytes = fs::read(samples()[0].with_file_name("pbs-ks").join("results")).unwrap();
+    assert!(Ciphertexts::from_bytes(&bytes).is_ok());
+    for at in 0..bytes.len() {
+        let mut changed = bytes.clone();
+        changed[at] ^= 0x40;
+        assert!(Ciphertexts::from_bytes(&bytes[..at]).is_err() && Ciphertexts::from_bytes(&changed).is_err());
+    }
+}
