@@ -50,9 +50,10 @@ impl Client {
         }
         let just_one = held.len() == 1 && held.keys().all(|name| outputs.contains_key(name));
         let ports = outputs.iter().filter(|(name, _)| !just_one || held.contains_key(*name)).map(|(name, port)| {
-            let is_switched = held.get(name).and_then(|it| it.compressed.as_ref()).is_some_and(|it| it.switched);
             let secret = self.ports.output_secrets[name];
-            (name, port, if is_switched { Secret::Small(secret.part()) } else { secret })
+            let switched =
+                held.get(name).filter(|it| it.compressed.is_some() && it.secret == Secret::Small(secret.part()));
+            (name, port, switched.map_or(secret, |it| it.secret))
         });
         let ports: Vec<_> = ports.collect();
         results.require_fit(self, &ports, "output")?;

@@ -67,9 +67,9 @@ impl Ports {
             let in_the_ring = port.packing.is_some() || self.public_key;
             require!(!in_the_ring || self.input_secrets[name].is_large(), "input {name} must be under a large secret");
         }
-        self.outputs
-            .iter()
-            .try_for_each(|(name, port)| Ok(require!(port.is_decodable(), "output {name} cannot be decoded")))?;
+        for (name, port) in &self.outputs {
+            require!(port.is_decodable(), "output {name} cannot be decoded");
+        }
         self.reuse.iter().try_for_each(|reuse| reuse.check(self.public_key))
     }
 }

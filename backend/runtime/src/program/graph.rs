@@ -116,6 +116,9 @@ pub struct FheGraph {
     pub ring_size: usize,
     #[serde(default)]
     pub variant: Variant,
+    /// The primes that it must run modulo, if it is right for no others.
+    #[serde(default)]
+    pub plaintext_primes: Vec<u64>,
     /// The public value in each slot, repeated to fill the ring.
     #[serde(default)]
     pub plaintexts: Vec<Tensor<u32>>,

@@ -105,6 +105,10 @@ impl RingParameters {
                 self.ring_size == graph.ring_size && self.variant == graph.variant,
                 "they are for another ring or variant",
             ),
+            (
+                graph.plaintext_primes.is_empty() || graph.plaintext_primes == self.plaintext_primes,
+                "it needs other plaintext primes",
+            ),
             (holds, "their plaintext primes do not hold its results"),
             (self.levels.len() == levels, "they have another number of levels"),
             (self.digit_primes > 0 || !switches, "they have no key switch"),
