@@ -1,13 +1,10 @@
-"""Decides whether a program is lowered element by element or by regions, and lists the ways to lower its regions."""
+"""Lists the ways to lower a program: as one scalar body, or by regions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache, partial
-from math import prod
-from typing import NamedTuple
 
-from lathe.compiler.analysis.ranges import Ranges
 from lathe.compiler.autotune.lowerings import (
     CLEARING_PATTERNS,
     NARROW,
@@ -20,16 +17,21 @@ from lathe.compiler.autotune.lowerings import (
     whole_and_split,
     widest_left,
 )
-from lathe.compiler.graph import Graph, Int, Node
+from lathe.compiler.autotune.mixing import Estimates
+from lathe.compiler.autotune.sizes import (
+    MOST_WIRES,
+    WHOLE_PROGRAM_PATTERNS,
+    Size,
+    check_expansion,
+    goes_by_regions,
+    size_of,
+)
+from lathe.compiler.graph import Graph, Int
 from lathe.compiler.graph.inlining import with_scans_unrolled
-from lathe.compiler.graph.limits import Shape
-from lathe.compiler.graph.model import in_order
-from lathe.compiler.graph.shapes import MOVES, row_axis
 from lathe.compiler.layout import Layout
-from lathe.compiler.network import Network, Ports
+from lathe.compiler.network import Network, Ports, Strategy, Wire
 from lathe.compiler.options import Options
 from lathe.compiler.regions import Region, Regions, Sums, linked, regions_of
-from lathe.compiler.regions.normal_form import LONGEST_SORTED
 from lathe.compiler.scalar.nodes import Call
 from lathe.compiler.scalar.scalarize import check_computed_tables
 from lathe.compiler.tfhe.bits.blasting import MOST_STEPS, has_bit_operations
@@ -37,79 +39,13 @@ from lathe.compiler.tfhe.lowering.to_network import scalarized
 from lathe.errors import InputError
 from lathe.spelling import setting
 
-FEW_WIRES = 2**13
-"""A program of about this many wires is expanded into scalars, which lets lookups fuse across elements."""
-MOST_WIRES = 2**21
-"""Up to here, a program is still expanded if regions cannot serve it."""
-MOST_EXPANDED = 2**22
-"""Past this many, expanding a program would take tens of gigabytes."""
-LEAST_SHARING = 4
-"""Regions must make the program this many times smaller."""
 WIDEST_TABLE = 2**18
 """A body that would need a larger table is lowered in digits, whatever the other bodies do."""
 
 _IN_DIGITS = (Sums(2**14, 2**8), Sums(2**14, 0), Sums(2**6, 0))
-_WHOLE_PROGRAM_PATTERNS = ("tensor", "fdfb-tensor")
 
 
 _unrolled = lru_cache(maxsize=1)(with_scans_unrolled)
-
-
-class Size(NamedTuple):
-    """Rough counts of the wires that a graph's secret nodes take."""
-
-    expanded: float
-    shared: float
-    """If each array is computed by one body."""
-    reads_a_secret_table: bool
-
-
-def size_of(graph: Graph) -> Size:
-    ranges, expanded, shared, tables = Ranges(graph), 0.0, 0.0, False
-    for name in filter(ranges.is_secret, in_order(graph.nodes, graph.outputs.values())):
-        node, steps = graph.nodes[name], graph.work([name])
-        if node.body is not None:
-            body = size_of(ranges.body(name))
-            expanded, shared = expanded + node.loop.length * body.expanded, shared + body.expanded
-        elif node.op not in (*MOVES, "result", "assume"):
-            hidden = [ranges.hull(each) for each in node.names if ranges.is_secret(each)]
-            digits = [max((high - low).bit_length() / 4, 1) for low, high in hidden]
-            multiplies = node.op in ("mul", "matmul", "correlate")
-            is_linear = node.op in ("add", "sub", "neg", "sum", "cumsum") or (multiplies and len(hidden) == 1)
-            each = 1 / 4 if is_linear else 4 * prod(digits) if multiplies else max(digits)
-            expanded, shared = (
-                expanded + steps * each,
-                shared + each * _steps_of_a_lane(node, graph.shapes[name], steps),
-            )
-            tables |= node.op in ("index", "choose") and len(hidden) == 2 and _is_an_input(graph, node.names[0])
-    return Size(expanded + sum(prod(graph.shapes[name]) for name in graph.outputs.values()) / 4, shared, tables)
-
-
-def _steps_of_a_lane(node: Node, shape: Shape, steps: int) -> int:
-    length = shape[row_axis(node, shape)] if node.op == "sort" else 0
-    return steps * length // prod(shape) if 0 < length <= LONGEST_SORTED else 1
-
-
-def _is_an_input(graph: Graph, name: str) -> bool:
-    """Whether a node only moves or indexes an input."""
-    while name in graph.nodes and graph.nodes[name].op in (*MOVES, "index", "choose") and graph.nodes[name].names:
-        name = graph.nodes[name].names[0]
-    return name in graph.inputs
-
-
-def check_expansion(graph: Graph, size: Size, cause: str) -> None:
-    """Refuses at once a program that has to be expanded into scalars, and is too large for that."""
-    if size.expanded > MOST_EXPANDED:
-        raise InputError(
-            f"{graph.name} is too large to compile {cause}\n"
-            f"It would expand to about {size.expanded:,.0f} scalar operations, and the limit is {MOST_EXPANDED:,}."
-        )
-
-
-def goes_by_regions(size: Size, pattern: str | None, options: Options) -> bool:
-    if options.send or options.reusable or pattern in _WHOLE_PROGRAM_PATTERNS:
-        return False
-    return size.expanded > max(MOST_WIRES if size.reads_a_secret_table else FEW_WIRES, LEAST_SHARING * size.shared)
 
 
 class _Shared:
@@ -117,6 +53,8 @@ class _Shared:
 
     def __init__(self, graph: Graph) -> None:
         self.regions: Callable[[Sums], Regions] = cache(partial(regions_of, graph))
+        self.estimates: dict[Regions, Estimates[_Method]] = {}
+        self.maps = cache(lambda body: bool(mappings([body], None, Options())))
         self.network = cache(Lowering.network)
         self.widest_table = cache(_widest_table)
         self.widest_left = cache(partial(widest_left, packs=False))
@@ -133,6 +71,7 @@ class _Method:
     lowering: Lowering
     clears: bool
     shared: _Shared = field(compare=False)
+    estimates: "Estimates[_Method]" = field(compare=False)
 
     @property
     def widest_piece(self) -> float:
@@ -145,10 +84,13 @@ class _Method:
     def network(self, body: Graph, ports: Ports) -> Network:
         return self.shared.network(self.lowering, body, ports)
 
+    def note(self, region: Region, wires: Sequence[Wire]) -> None:
+        self.estimates.note(region, self, wires)
+
 
 @dataclass(frozen=True, kw_only=True)
 class ByRegions(Lowering):
-    """Lowers every body in one way, but those whose tables would be too wide for that."""
+    """Lowers every body in one way, but those that cannot be mapped, or whose tables would be too wide."""
 
     sums: Sums
     wide: Lowering | None
@@ -158,15 +100,37 @@ class ByRegions(Lowering):
 
     def network(self, graph: Graph, ports: Ports | None = None) -> Network:
         usual = Lowering(self.strategy, self.representation, extracts=self.extracts, packs=False, mapped=self.mapped)
-        method = partial(_Method, clears=self.clears, shared=self.shared)
+        regions = self.shared.regions(self.sums)
+        estimates = self.shared.estimates.setdefault(regions, Estimates(regions))
+        method = partial(_Method, clears=self.clears, shared=self.shared, estimates=estimates)
 
         def method_of(region: Region) -> _Method:
+            if self.mapped:
+                return method(usual if self.shared.maps(region.body) else replace(self.wide or usual, packs=False))
             left = self.shared.widest_left(region.body) if self.strategy.clearing_radix else None
             if self.wide and (self.shared.widest_table(region.body) if left is None else left) > WIDEST_TABLE:
                 return method(replace(self.wide, rank="other", packs=False))
             return method(usual)
 
-        return linked(self.shared.regions(self.sums), method_of, method(usual))
+        return linked(regions, method_of, method(usual))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mixed(Lowering):
+    """Lowers each body in the way that was lightest for it, among those of the lowerings that came before."""
+
+    sums: Sums
+    shared: _Shared
+
+    @property
+    def kind(self) -> str:
+        return "a choice for each region"
+
+    def network(self, graph: Graph, ports: Ports | None = None) -> Network:
+        estimates = self.shared.estimates.get(regions := self.shared.regions(self.sums))
+        if not (estimates and (methods := estimates.lightest())):
+            raise InputError("no region gains from a way of its own")
+        return linked(regions, methods.__getitem__, methods[next(iter(regions))])
 
 
 @dataclass(frozen=True)
@@ -189,7 +153,8 @@ def region_lowerings(
     mapped: list[Lowering] = []
     with suppress(InputError):
         bodies = [region.body for region in shared.regions(Sums())]
-        mapped = [by_regions(each, Sums()) for each in mappings(bodies, pattern, options)] if maps else []
+        circuits = mappings(filter(shared.maps, bodies), pattern, options) if maps else []
+        mapped = [by_regions(each, Sums(), split[0]) for each in circuits]
         if any(shared.widest_left(body) is not None for body in bodies):
             whole = clearings(pattern, options) + whole
     singles = mapped + [by_regions(each, Sums(), None if options.representation else split[0]) for each in whole]
@@ -202,6 +167,9 @@ def region_lowerings(
     last = [
         by_regions(each, _IN_DIGITS[0]) if each.representation else by_regions(each, Sums(), split[0])
         for each in unlikely(pattern, options)
+    ]
+    last += [
+        Mixed(Strategy(index_radix=16), rank="last", sums=sums, shared=shared) for sums in (Sums(), *_IN_DIGITS[:2])
     ]
     last += as_fallbacks(expanded) if size.expanded <= MOST_WIRES else []
     if options.representation == "single":
@@ -229,6 +197,18 @@ def all_lowerings(graph: Graph, pattern: str | None, options: Options) -> list[L
         if not graph.bodies:
             check_computed_tables(graph)
         return mapped + region_lowerings(graph, size, pattern, options, maps=bitwise and not mapped)
-    forced = setting("send") if options.send else pattern in _WHOLE_PROGRAM_PATTERNS and setting("pattern", pattern)
+    forced = setting("send") if options.send else pattern in WHOLE_PROGRAM_PATTERNS and setting("pattern", pattern)
     check_expansion(graph, size, f"with {forced}" if forced else "since too little of it repeats")
-    return mapped + [Expanded(**vars(each)) for each in lowerings(_unrolled(graph), pattern, options)]
+    found: list[Lowering] = [Expanded(**vars(each)) for each in lowerings(_unrolled(graph), pattern, options)]
+    if size.has_a_wide_sum and not forced and options.representation != "single":  # A contraction takes digits apart.
+        digits = whole_and_split(pattern, options)[1][0]
+        found.append(
+            ByRegions(
+                **vars(digits),
+                sums=_IN_DIGITS[0],
+                wide=None,
+                clears=pattern in CLEARING_PATTERNS,
+                shared=_Shared(graph),
+            )
+        )
+    return mapped + found

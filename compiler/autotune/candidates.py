@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from lathe.compiler.autotune.arrays import all_lowerings
 from lathe.compiler.autotune.lowerings import WIDEST_ROTATION, Lowering, last_resorts
+from lathe.compiler.autotune.mixing import rotation_weight, selection_weight
 from lathe.compiler.autotune.refreshing import refreshed
 from lathe.compiler.graph import Graph
 from lathe.compiler.linear import LinearCombination
@@ -182,9 +183,10 @@ class Candidates:
         seen, self._spent = set(), 0
         for done, lowering in enumerate(self._lowerings):
             self.done, self.total = done, len(self._lowerings)
-            if self.solved if lowering.rank == "fallback" else lowering.rank == "unlikely" and self._most_rotations < 1:
+            useless = {"fallback": self.solved, "unlikely": self._most_rotations < 1, "last": not self.solved}
+            if useless.get(lowering.rank):
                 continue
-            if self._spent > (EFFORT if self.solved else 10 * EFFORT) and lowering.rank != "first":
+            if self._spent > (EFFORT if self.solved else 10 * EFFORT) and lowering.rank not in ("first", "last"):
                 self.left_out |= {} if lowering.rank == "unlikely" else {lowering.kind: None}
                 continue
             try:
@@ -255,7 +257,7 @@ def _weight(graph: FheGraph) -> float:
             total += (
                 times
                 * len(op.rows)
-                * (1 + op.boxes * op.rounding.stride / 12)
+                * rotation_weight(op.boxes * op.rounding.stride)
                 * (1 + isinstance(op, ops.MultiValue) / 2)
             )
         elif isinstance(op, ops.CircuitBootstrap) or (isinstance(op, ops.Pack) and not op.by_trace):
@@ -288,8 +290,8 @@ def _network_weight(network: Network, plan: Plan) -> float:
     total = 0.0
     for argument, (lanes, tables) in _arguments(network).items():
         by_bits, shared = argument.span > plan.widest, plan.sharing and argument.span <= plan.widest_shared
-        rotation = (1 + min(argument.span, WIDEST_ROTATION) / 12) * (min(tables, 1.5) if shared else tables)
-        total += lanes * (3 * argument.span.bit_length() if by_bits else rotation)
+        rotation = rotation_weight(min(argument.span, WIDEST_ROTATION)) * (min(tables, 1.5) if shared else tables)
+        total += lanes * (selection_weight(argument.span) if by_bits else rotation)
     return total
 
 

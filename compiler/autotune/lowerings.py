@@ -88,9 +88,9 @@ class Lowering:
     strategy: Strategy
     representation: Representation | None = None
     """None keeps each value in one ciphertext, and splits it only to index a table."""
-    rank: Literal["first", "other", "unlikely", "fallback"] = "other"
+    rank: Literal["first", "other", "unlikely", "last", "fallback"] = "other"
     """The first of a kind is tried whatever it takes, an unlikely one only with effort that is left over, and a
-    fallback only while there is no solution."""
+    fallback only while there is no solution. The last improves on a solution with what was learnt from the others."""
     extracts: bool = False
     """Whether low bits that a lookup ignores are extracted before it."""
     packs: bool = True

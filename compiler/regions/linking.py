@@ -13,7 +13,7 @@ from lathe.compiler import network as net
 from lathe.compiler.graph import Graph, Int
 from lathe.compiler.layout import Layout
 from lathe.compiler.linear import LinearCombination, total
-from lathe.compiler.network import InputDigit, Link, Linked, Network, Output, Ports, Public
+from lathe.compiler.network import InputDigit, Link, Linked, Network, Output, Ports, Public, Wire
 from lathe.compiler.program.views import Taps, View, listed
 from lathe.compiler.regions.model import Contracted, Gathered, Operand, Part, Region, Regions, State, parts_of
 from lathe.compiler.regions.pieces import Piece, contracted, on_pieces, or_zero, piece_name, pieces_of
@@ -33,6 +33,9 @@ class Method(Protocol):
         """Returns the digits in which the body would take such values."""
 
     def network(self, body: Graph, ports: Ports) -> Network: ...
+
+    def note(self, region: Region, wires: Sequence[Wire]) -> None:
+        """Is told which wires a lane of a region took."""
 
 
 def linked(regions: Regions, method_of: Callable[[Region], Method], for_sums: Method) -> Network:
@@ -83,7 +86,7 @@ class _Linker:
         return pruned(replace(network, regions=tuple(self._made), links=tuple(self._links), bodies=bodies))
 
     def _add(self, region: Region) -> None:
-        method, own = self._method_of(region), self._own_inputs(region)
+        method, own, first = self._method_of(region), self._own_inputs(region), len(self._s.wires)
         for operand in (operand for name, operand in region.operands.items() if name not in own):
             for source in (source for source, _ in parts_of(operand) if source not in self._arrays):
                 self._send(
@@ -129,6 +132,7 @@ class _Linker:
             assert isinstance(state, State)
             following = tuple(form for element in self._arrays[state.following].forms for form in element)
             self._links[link] = replace(self._links[link], following=following)
+        method.note(region, self._s.wires[first:])
 
     def _own_inputs(self, region: Region) -> dict[str, Part]:
         """The operands that are the only readers of an input of the program, whose digits the body may so choose."""

@@ -58,7 +58,7 @@ class Tfhe:
 
 def _compiled(graphs: Sequence[Graph], request: "Request") -> list[CompiledProgram]:
     from lathe.compiler.autotune import compile_graph, compile_reusable
-    from lathe.compiler.autotune.arrays import check_expansion, size_of
+    from lathe.compiler.autotune.sizes import check_expansion, size_of
     from lathe.compiler.tfhe.bit_layout import on_bits
 
     options = request.options

@@ -10,8 +10,9 @@ from support.expansion import expanded
 
 import lathe
 from lathe import Int
-from lathe.compiler.autotune.arrays import ByRegions, region_lowerings, size_of
+from lathe.compiler.autotune.arrays import ByRegions, region_lowerings
 from lathe.compiler.autotune.sampling import Repair, drawn
+from lathe.compiler.autotune.sizes import size_of
 from lathe.compiler.graph import evaluate
 from lathe.compiler.options import Options
 from lathe.compiler.program.noise import variances
@@ -194,7 +195,7 @@ def test_a_scan_of_a_million_steps_stays_rolled(tmp_path):
 
 
 def test_a_python_loop_becomes_a_scan(monkeypatch):
-    monkeypatch.setattr("lathe.compiler.autotune.arrays.FEW_WIRES", 1000)
+    monkeypatch.setattr("lathe.compiler.autotune.sizes.FEW_WIRES", 1000)
 
     def last_state(symbols):
         state = 0
@@ -219,6 +220,14 @@ def test_a_secret_table_of_too_many_digits_is_refused():
     function = lathe.function(table=Int(0, 2**600, 2**22), i=Int(0, 2**22 - 1))(lambda table, i: table[i])
     with pytest.raises(lathe.LatheError, match="digits, and the limit is 134,217,728"):
         lathe.compile(function)
+
+
+def test_a_way_for_each_region_beats_one_way_for_all(monkeypatch):
+    inputs = {"x": Int(0, 31, 20000), "a": Int(0, 255, 9000), "b": Int(0, 255, 9000)}
+    function = lathe.function(**inputs)(lambda x, a, b: (x * x % 13, a < b))
+    mixed = lathe.compile(function, scheme="tfhe", max_keys=1).report.predicted_seconds
+    monkeypatch.setattr("lathe.compiler.autotune.mixing.Estimates.lightest", lambda _: None)
+    assert mixed < lathe.compile(function, scheme="tfhe", max_keys=1).report.predicted_seconds
 
 
 def network_like_lenet(x):
