@@ -44,7 +44,7 @@ impl From<lathe_core::Seeded<'_>> for Seeded {
 }
 
 /// What encrypts and decrypts. Its memory is wiped when it is dropped, and its file must be kept from others.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SecretKeys {
     pub(crate) id: KeyId,

@@ -50,7 +50,8 @@ pub fn format_bytes(bytes: u64) -> String {
     let step = bytes.max(1).ilog(1000).min(5) as usize;
     let size = bytes as f64 / 1000f64.powi(step as i32);
     let decimals = if step == 0 { 0 } else { usize::from(size < 100.0) + usize::from(size < 10.0) };
-    format!("{size:.decimals$} {}", ["B", "kB", "MB", "GB", "TB", "PB"][step])
+    let rounded: f64 = format!("{size:.decimals$}").parse().expect("it is a number");
+    format!("{rounded} {}", ["B", "kB", "MB", "GB", "TB", "PB"][step])
 }
 
 /// Multiplies sizes from an untrusted file. A product that overflows is over every limit.

@@ -53,6 +53,27 @@ fn a_client_without_threads_serves_every_sample() {
 }
 
 #[test]
+#[cfg(feature = "evaluation")]
+fn every_sample_evaluates_whole_and_compressed() {
+    let machine = Machine::new(2, 1 << 30).unwrap();
+    for (folder, compress) in samples().iter().flat_map(|folder| [(folder, false), (folder, true)]) {
+        let [stored, secret, keys, inputs] =
+            ["program", "secret.key", "evaluation.key", "inputs"].map(|it| fs::read(folder.join(it)).unwrap());
+        let (program, keys) = (Program::from_bytes(&stored).unwrap(), EvaluationKeys::from_bytes(&keys).unwrap());
+        let inputs = vec![Ciphertexts::from_bytes(&inputs).unwrap(); 3];
+        let refused = program.evaluate(&machine.less(machine.memory - 100), &keys, inputs.clone(), compress);
+        assert!(refused.is_err_and(|error| error.to_string().contains("of memory")));
+        for results in program.evaluate(&machine, &keys, inputs, compress).unwrap() {
+            assert_eq!(
+                files::decrypt(&machine, &stored, &secret, &results.to_bytes()).unwrap(),
+                known(&program).0,
+                "{folder:?}"
+            );
+        }
+    }
+}
+
+#[test]
 fn every_cut_and_every_changed_byte_of_a_file_is_refused() {
     let bytes = fs::read(samples()[0].with_file_name("pbs-ks").join("results")).unwrap();
     assert!(Ciphertexts::from_bytes(&bytes).is_ok());

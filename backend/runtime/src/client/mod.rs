@@ -10,6 +10,7 @@ use std::io::Read;
 
 pub use cases::Cases;
 pub use encryption::EncryptionKeys;
+pub(crate) use encryption::NEEDS_PUBLIC_KEY;
 pub use goal::{Failure, Goal};
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -120,7 +121,7 @@ impl Stored for Client {
         require!(ring.is_some() == sets.is_empty(), "it needs the parameters of one scheme");
         sets.iter().try_for_each(Parameters::check)?;
         ring.iter().try_for_each(RingParameters::check)?;
-        program::check_against_parameters(&self.keys, sets, ring.as_ref())?;
+        program::check_against_parameters(&self.keys, sets, ring.as_ref(), ports.reuse.as_ref())?;
         ports.check(&self.keys)?;
         inputs.values().try_for_each(Declared::check)?;
         let secret = inputs.iter().filter(|(_, declared)| declared.secret);

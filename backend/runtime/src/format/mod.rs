@@ -38,6 +38,8 @@ pub enum Kind {
     EvaluationKeys,
     #[serde(rename = "public keys")]
     PublicKeys,
+    #[serde(rename = "rekeying keys")]
+    RekeyingKeys,
     #[serde(rename = "ciphertexts")]
     Ciphertexts,
 }
@@ -50,6 +52,7 @@ impl std::fmt::Display for Kind {
             Self::SecretKeys => "secret keys",
             Self::EvaluationKeys => "evaluation keys",
             Self::PublicKeys => "public keys",
+            Self::RekeyingKeys => "rekeying keys",
             Self::Ciphertexts => "ciphertexts",
         })
     }
@@ -94,6 +97,18 @@ fn parts<T: Stored + Serialize>(content: &T) -> (String, Vec<Arc<Raw>>) {
     let (content, arrays) = tensor::setting_aside(|| RawValue::from_string(json::dumps(content)).expect("it is JSON"));
     let shapes = arrays.iter().map(|array| (array.element, array.shape.iter().map(|&length| length as u64).collect()));
     (json::dumps(&Header { kind: T::KIND, version: VERSION, arrays: shapes.collect(), content }), arrays)
+}
+
+/// An array that a record names: the type of its elements, its shape, and the words that hold them.
+pub type Part = (String, Vec<usize>, Vec<u64>);
+
+/// Takes a record apart into its JSON and its arrays, and copies none that it alone holds.
+pub fn into_parts(content: impl Serialize) -> (String, Vec<Part>) {
+    let (text, arrays) = tensor::setting_aside(|| json::dumps(&content));
+    drop(content);
+    let parts =
+        |array: Arc<Raw>| (format!("{:?}", array.element).to_lowercase(), array.shape.clone(), Raw::into_words(array));
+    (text, arrays.into_iter().map(parts).collect())
 }
 
 fn write_parts(header: &str, arrays: &[Arc<Raw>], out: &mut dyn Write) -> io::Result<()> {

@@ -57,6 +57,10 @@ impl Raw {
         Ok(Self { words: lathe_core::zeros(&[length.div_ceil(8)])?, element, shape, length })
     }
 
+    pub fn into_words(array: Arc<Self>) -> Vec<u64> {
+        Arc::try_unwrap(array).map_or_else(|shared| shared.words.clone(), |mut own| std::mem::take(&mut own.words))
+    }
+
     pub fn bytes(&self) -> &[u8] {
         &cast_slice(&self.words)[..self.length]
     }

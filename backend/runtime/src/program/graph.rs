@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 
 use super::inference::{self, KeyDomain};
-use super::{Compression, Operation, Port, Secret, Type, Variant, one};
+use super::{Compression, Operation, Port, Reuse, Secret, Type, Variant, one};
 use crate::client::Ports;
 use crate::error::About;
 use crate::format::Tensor;
@@ -20,8 +20,6 @@ const MOST_ROWS: u64 = 1 << 28;
 const MOST_CIPHERTEXTS: u64 = 1 << 48;
 const MOST_LANES: u64 = 1 << 32;
 const MOST_STEPS: usize = 1 << 17;
-const REUSED_SOURCES: [&str; 5] =
-    ["large_input", "public_input", "bootstrap_key", "bootstrap_rounding", "bootstrap_fft"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -68,30 +66,6 @@ impl Output {
     /// The operation that makes its digits, or those that make its blocks.
     pub fn values(&self) -> &[usize] {
         if self.port.in_slots() { &self.steps } else { std::slice::from_ref(&self.value) }
-    }
-}
-
-/// Says that a graph's inputs may be results, of its own or of the graphs that it was compiled with.
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Reuse {
-    /// The weight of each noise source in an input, at most.
-    pub noise: IndexMap<String, f64>,
-    /// Whether any of those graphs has circuit bootstraps. They all have the same keys.
-    pub selects: bool,
-}
-
-impl Reuse {
-    pub fn weight(&self, source: &str) -> f64 {
-        self.noise.get(source).copied().unwrap_or(0.0)
-    }
-
-    pub(crate) fn check(&self, public_key: bool) -> Result<()> {
-        let known = self.noise.iter().all(|(source, &weight)| REUSED_SOURCES.contains(&&**source) && weight >= 0.0);
-        require!(known, "an input has a kind of noise that cannot be reused");
-        require!(self.weight("large_input") >= 1.0, "its inputs must admit fresh encryptions");
-        require!(!public_key || self.weight("public_input") >= 1.0, "its inputs must admit the noise of a public key");
-        Ok(())
     }
 }
 
@@ -282,6 +256,16 @@ impl FheGraph {
     /// The ciphertexts that an operation makes in a run.
     pub fn total_rows(&self, position: usize) -> u64 {
         product([self.types[position].rows as u64, self.lanes(position), self.cases])
+    }
+
+    /// Yields a value's operation, and every one that it depends on by way of operations that pass the test.
+    pub(crate) fn ancestors(&self, value: usize, through: fn(&Operation) -> bool) -> impl Iterator<Item = &Operation> {
+        let (mut pending, mut seen) = (vec![value], HashSet::new());
+        std::iter::from_fn(move || {
+            let op = &self.operations[pending.pop()?];
+            pending.extend(op.reads().filter(|&source| through(op) && seen.insert(source)));
+            Some(op)
+        })
     }
 
     /// The secret of what the bootstraps of a part read, if it has any.

@@ -9,7 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::inference::Packing;
 use super::parameters::{LARGEST_DIMENSION, whole_word};
-use super::{CircuitBootstrap, Distribution, FheGraph, NoiseKind, Parameters, RingParameters, Secret, Variant, one};
+use super::{
+    CircuitBootstrap, Distribution, FheGraph, NoiseKind, Parameters, Reuse, RingParameters, Secret, StoredForm,
+    Variant, one,
+};
 use crate::machine::{product, sum};
 use crate::{Result, require};
 
@@ -324,8 +327,11 @@ pub fn check_against_parameters(
     keys: &KeySpecification,
     sets: &[Parameters],
     ring: Option<&RingParameters>,
+    reuse: Option<&Reuse>,
 ) -> Result<()> {
     keys.check()?;
+    let storing = reuse.and_then(|reuse| reuse.stored).map(StoredForm::key);
+    require!(storing.is_none_or(|key| keys.evaluation.contains(&key)), "{MISFIT}");
     let mut secrets = IndexMap::new();
     for (p, part) in sets.iter().zip(0..100) {
         let (large, small, noise) = (Secret::Large(part), Secret::Small(part), p.noise);
@@ -362,7 +368,9 @@ pub fn check_against_parameters(
             KeyKind::Bootstrap => target.is_large() && source.part() == target.part(),
             _ => target.is_large() && source == target,
         };
-        let fits = between && *found == key(&sets[usize::from(target.part())], kind, source, target, boxes);
+        let fits = between
+            && [storing, Some(key(&sets[usize::from(target.part())], kind, source, target, boxes))]
+                .contains(&Some(*found));
         require!(fits && seen.insert((kind, source, target)), "{MISFIT}");
     }
     require!(keys.ring == ring.map(|p| RingKeys::of(p, keys.ring_keys().iter().copied())), "{MISFIT}");
@@ -414,6 +422,8 @@ pub fn check_for(
         };
         needed.extend(back_into_the_ring.map(|kind| key(p, kind, large, large, part.packed_boxes)));
     }
+    let storing = graph.reuse.as_ref().and_then(|reuse| reuse.stored).map(StoredForm::key);
+    needed.extend(storing.filter(|key| !needed.contains(key)));
     require!(
         needed.len() == keys.evaluation.len() && needed.iter().all(|key| keys.evaluation.contains(key)),
         "{MISFIT}"

@@ -1,5 +1,8 @@
 //! The parameters of packed values, and the factors that their levels bring.
 
+use std::sync::{Arc, OnceLock};
+
+use lathe_bgv::Scheme;
 use serde::{Deserialize, Serialize};
 
 use super::layout::{capacity, crt_unit};
@@ -23,7 +26,7 @@ pub enum Variant {
 }
 
 /// The parameters of a BGV key set. Every prime is 1 modulo twice the ring's size.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RingParameters {
     pub ring_size: usize,
@@ -40,6 +43,8 @@ pub struct RingParameters {
     pub noise_std: f64,
     #[serde(default)]
     pub variant: Variant,
+    #[serde(skip)]
+    scheme: OnceLock<Arc<Scheme>>,
 }
 
 pub(crate) fn times(a: u64, b: u64, modulus: u64) -> u64 {
@@ -118,14 +123,18 @@ impl RingParameters {
         Ok(())
     }
 
-    /// Makes the tables of its kernels.
-    pub fn scheme(&self, machine: &Machine) -> Result<lathe_bgv::Scheme> {
+    /// The tables of its kernels, which are made once.
+    pub fn scheme(&self, machine: &Machine) -> Result<&Scheme> {
+        if let Some(scheme) = self.scheme.get() {
+            return Ok(scheme);
+        }
         let Self { ring_size, digit_primes, noise_std, .. } = *self;
         let (primes, special_primes, idempotent) =
             (self.primes.clone(), self.special_primes.clone(), self.variant == Variant::Ss);
         let parameters =
             lathe_bgv::Parameters { ring_size, primes, special_primes, digit_primes, noise_std, idempotent };
-        Ok(lathe_bgv::Scheme::new(&machine.context, parameters, &self.plaintext_primes)?)
+        let scheme = Scheme::new(&machine.context, parameters, &self.plaintext_primes)?;
+        Ok(self.scheme.get_or_init(|| Arc::new(scheme)))
     }
 
     pub(crate) fn plaintext_modulus(&self) -> Integer {

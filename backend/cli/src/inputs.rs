@@ -1,0 +1,107 @@
+//! Reads the plain inputs that `--input` and `--inputs` give.
+
+use std::io::Read;
+use std::path::Path;
+
+use indexmap::IndexMap;
+use lathe_runtime::plain::{Array, Declared, Integer, Values};
+use lathe_runtime::{About, Cases, Result, invalid, require};
+use serde_json::Value;
+
+use crate::npy;
+use crate::storage::unreadable;
+
+const LARGEST_FILE: u64 = 1 << 28;
+
+type Declarations = IndexMap<String, Declared>;
+
+/// The cases in a file, each completed by the assignments.
+pub fn read_cases(declared: &Declarations, assignments: &[String], file: Option<&str>) -> Result<Cases> {
+    let shared = read_assignments(declared, assignments)?;
+    let Some(file) = file else { return Ok(Cases::One(shared)) };
+    let wanted: Vec<_> = declared.iter().filter(|(name, _)| !shared.contains_key(*name)).collect();
+    let completed = |mut values: Values| {
+        shared.iter().try_for_each(|(name, it)| give(&mut values, name, it.clone())).map(|()| values)
+    };
+    match read_file(file, &wanted)? {
+        Cases::One(values) => completed(values).map(Cases::One),
+        Cases::Many(cases) => cases.into_iter().map(completed).collect::<Result<_>>().map(Cases::Many),
+    }
+}
+
+pub fn give<T>(values: &mut IndexMap<String, T>, name: &str, value: T) -> Result<()> {
+    require!(values.insert(name.into(), value).is_none(), "'{name}' is given twice");
+    Ok(())
+}
+
+/// Reads each NAME=VALUE, where the value is an integer, a JSON list, or a file that holds it.
+pub fn read_assignments(declared: &Declarations, assignments: &[String]) -> Result<Values> {
+    let mut values = Values::new();
+    for text in assignments {
+        // A name may itself hold the sign.
+        let splits = || text.match_indices('=').map(|(at, _)| (text[..at].trim(), text[at + 1..].trim()));
+        let found = splits().filter(|(name, _)| declared.contains_key(*name)).last().or_else(|| splits().next());
+        let (name, value) = found.ok_or_else(|| invalid!("--input takes NAME=VALUE, not '{text}'"))?;
+        give(&mut values, name, read_value(declared, name, value)?)?;
+    }
+    Ok(values)
+}
+
+fn read_value(declared: &Declarations, name: &str, value: &str) -> Result<Array> {
+    if value.starts_with('[') {
+        return bare_value(value.as_bytes()).about(format_args!("input {name}"));
+    }
+    if let Ok(integer) = value.parse::<Integer>() {
+        return Ok(integer.into());
+    }
+    let Some(input) = declared.get_key_value(name).filter(|_| value == "-" || Path::new(value).exists()) else {
+        return Err(invalid!("input {name} must be an integer, a JSON list like [1,2,3] or a file, not '{value:.60}'"));
+    };
+    let one = if let Cases::One(mut values) = read_file(value, &[input])? { values.shift_remove(name) } else { None };
+    one.ok_or_else(|| invalid!("{value} must hold one value of {name}; several cases go in --inputs"))
+}
+
+fn bare_value(text: &[u8]) -> Result<Array> {
+    serde_json::from_slice::<Value>(text).map_err(|error| invalid!("{error}"))?.try_into()
+}
+
+fn read_file(file: &str, wanted: &[(&String, &Declared)]) -> Result<Cases> {
+    let (mut content, path) = (Vec::new(), Path::new(file));
+    let source: Box<dyn Read> = if file == "-" {
+        Box::new(std::io::stdin())
+    } else {
+        Box::new(std::fs::File::open(path).map_err(unreadable(path))?)
+    };
+    source.take(LARGEST_FILE + 1).read_to_end(&mut content).map_err(unreadable(path))?;
+    parse(&content, wanted).about(if file == "-" { "standard input" } else { file })
+}
+
+fn parse(content: &[u8], wanted: &[(&String, &Declared)]) -> Result<Cases> {
+    require!(content.len() as u64 <= LARGEST_FILE, "it is over the limit of {} MiB", LARGEST_FILE >> 20);
+    let is_npy = content.starts_with(npy::MAGIC);
+    let text = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content).trim_ascii();
+    let is_json = matches!(text.first(), Some(b'{' | b'[' | b'-' | b'0'..=b'9'));
+    require!(is_npy || is_json, "it is neither JSON nor .npy; `lathe encrypt` also reads CSV");
+    if text.strip_prefix(b"[").unwrap_or(text).trim_ascii().starts_with(b"{") {
+        return Cases::from_json(text);
+    }
+    let array = if is_npy { npy::read(content)? } else { bare_value(text)? };
+    let [(name, declared)] = *wanted else {
+        return Err(invalid!(
+            "it holds one array with no name, and {} inputs are left; use --input NAME=FILE",
+            wanted.len()
+        ));
+    };
+    let case = |array: Array| Values::from([(name.clone(), array)]);
+    // With one more leading axis than its input has, a .npy file is many cases.
+    match array.shape() {
+        [count, shape @ ..] if is_npy && *count > 0 && *shape == declared.shape => {
+            let cases = array
+                .items()
+                .chunks(shape.iter().product())
+                .map(|items| Array::new(shape.into(), items.into()).map(case));
+            cases.collect::<Result<_>>().map(Cases::Many)
+        }
+        _ => Ok(Cases::One(case(array))),
+    }
+}

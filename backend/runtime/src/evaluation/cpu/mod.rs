@@ -1,0 +1,101 @@
+//! The device that runs each operation on the kernels of `lathe_core` and `lathe_bgv`.
+
+mod lwe;
+mod packed;
+
+use std::borrow::Cow;
+
+use lathe_core::{GgswBatch, Lwes, SparseMatrix};
+
+use super::{Call, Device, ExpandedKeys, Term};
+use crate::program::Kind;
+use crate::{Machine, Program, Result, invalid};
+
+/// The machine's own threads, with the keys of one program.
+pub struct Cpu<'a> {
+    machine: Machine,
+    program: &'a Program,
+    keys: &'a ExpandedKeys,
+    scheme: Option<&'a lathe_bgv::Scheme>,
+}
+
+/// A value of one tile, on the CPU.
+pub enum CpuBuffer {
+    /// Plain values, or LWE or GLWE ciphertexts, one after another.
+    Words(Vec<u64>),
+    Ggsw(Box<GgswBatch>),
+    Packed(lathe_bgv::Ciphertext),
+}
+
+impl CpuBuffer {
+    fn words(&self) -> &[u64] {
+        if let Self::Words(words) = self { words } else { &[] }
+    }
+}
+
+impl<'a> Cpu<'a> {
+    pub fn new(machine: &Machine, program: &'a Program, keys: &'a ExpandedKeys) -> Result<Self> {
+        let context = machine.context.with_exact_products(program.client().keys().reproducible);
+        let scheme = program.client().ring_parameters().map(|p| p.scheme(machine)).transpose()?;
+        Ok(Self { machine: Machine { context, ..*machine }, program, keys, scheme })
+    }
+
+    fn width(&self, kind: Kind) -> usize {
+        self.program.row_words(kind) as usize
+    }
+}
+
+impl Device for Cpu<'_> {
+    type Buffer = CpuBuffer;
+
+    fn run(&self, call: &Call, sources: &[&CpuBuffer]) -> Result<CpuBuffer> {
+        match (self.scheme, call.operation().part()) {
+            (Some(scheme), _) => self.on_packed(scheme, call, sources).map(CpuBuffer::Packed),
+            (None, Some(part)) => self.in_ring(part, call, sources),
+            (None, None) => self.on_lwes(call, sources).map(CpuBuffer::Words),
+        }
+    }
+
+    fn zeros(&self, kind: Kind, rows: usize) -> Result<CpuBuffer> {
+        Ok(CpuBuffer::Words(lathe_core::zeros(&[rows, self.width(kind)])?))
+    }
+
+    fn accumulate(&self, kind: Kind, total: &mut CpuBuffer, source: &CpuBuffer, terms: &[Term]) -> Result<()> {
+        let (CpuBuffer::Words(total), width) = (total, self.width(kind)) else {
+            return Err(invalid!("only LWE ciphertexts are added up"));
+        };
+        let rows = || terms.chunk_by(|a, b| a.to == b.to);
+        let ends = rows().scan(0, |end, row| Some(*end + row.len() as u32).inspect(|it| *end = *it));
+        let starts: Vec<_> = [0].into_iter().chain(ends).collect();
+        let (columns, weights): (Vec<_>, Vec<_>) = terms.iter().map(|term| (term.from, term.weight)).unzip();
+        let matrix = SparseMatrix {
+            starts: &starts,
+            columns: &columns,
+            weights: &weights,
+            constants: &vec![0; starts.len() - 1],
+        };
+        let sums = lathe_core::linear_map(&self.machine.context, &matrix, &Lwes::new(width - 1, &[source.words()])?)?;
+        for (row, sum) in rows().zip(sums.chunks(width)) {
+            let target = &mut total[row[0].to as usize * width..][..width];
+            target.iter_mut().zip(sum).for_each(|(word, added)| *word = word.wrapping_add(*added));
+        }
+        Ok(())
+    }
+
+    fn upload(&self, kind: Kind, words: Vec<u64>) -> Result<CpuBuffer> {
+        match kind {
+            Kind::Ggsw(_) | Kind::Packed(_) => Err(invalid!("GGSW and packed ciphertexts stay where they are made")),
+            _ => Ok(CpuBuffer::Words(words)),
+        }
+    }
+
+    fn download<'a>(&self, buffer: &'a CpuBuffer) -> Result<Cow<'a, [u64]>> {
+        match (buffer, self.scheme) {
+            (CpuBuffer::Words(words), _) => Ok(words.into()),
+            (CpuBuffer::Packed(ciphertext), Some(scheme)) => {
+                Ok(scheme.write(&self.machine.context, ciphertext)?.into())
+            }
+            _ => Err(invalid!("GGSW ciphertexts stay where they are made")),
+        }
+    }
+}

@@ -1,0 +1,419 @@
+//! Runs a whole graph a tile at a time, so that memory follows the tile and not the array.
+//!
+//! The outputs ask for their tiles in order, and a tile asks for the tiles that it reads, one after another. A tile is
+//! made once, and dropped when its last reader has it. So a sum of a million lookups never holds more than a few
+//! hundred of them. Inputs are not kept at all: each reader expands the ones that it needs.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::body::{Body, Made};
+use super::results::Results;
+use super::tiling::Tap;
+use super::{Device, ExpandedKeys, Progress, Run, Term, Tile, TileId, Tiling};
+use crate::machine::{product, sum};
+use crate::program::{Operation, RegionKind};
+use crate::{Ciphertexts, Error, Machine, Program, Result, require};
+
+/// The most terms that are listed for one call of [`Device::accumulate`].
+const TERMS_AT_ONCE: usize = 1 << 20;
+
+/// Values outside any device, by position. The last state of a scan's tile is at its carry's position plus the number
+/// of operations.
+pub type Words = HashMap<usize, Vec<u64>>;
+
+/// Runs a program on a device. It owns the tiles, the scans, the cases, the life of each value, and the threads.
+///
+/// Cancelling the machine's context stops it between two operations, and the CPU device within one.
+pub struct Executor<'a, D> {
+    pub(super) machine: &'a Machine,
+    pub(super) program: &'a Program,
+    tiling: &'a Tiling,
+    pub(super) device: &'a D,
+}
+
+impl<'a, D: Device> Executor<'a, D> {
+    /// The tiling and the device must be those of the program, which must have admitted every run that is given.
+    pub fn new(machine: &'a Machine, program: &'a Program, tiling: &'a Tiling, device: &'a D) -> Self {
+        Self { machine, program, tiling, device }
+    }
+
+    /// Does several runs side by side, so that narrow ones fill the threads together.
+    ///
+    /// Given keys to `compress` with, it compresses each tile of the results as it is made.
+    pub fn evaluate(
+        &self,
+        runs: &[Run],
+        compress: Option<&ExpandedKeys>,
+        progress: Progress,
+    ) -> Result<Vec<Ciphertexts>> {
+        self.program.require_room(self.machine, self.tiling, runs.len(), compress.is_some())?;
+        let evaluate = |run| {
+            let mut results = Results::new(self.machine, self.program, run, compress)?;
+            self.each_piece(run, progress, |name, positions, words| results.add(name, positions, words))?;
+            results.finish()
+        };
+        let (next, at_once) = (AtomicUsize::new(0), runs.len().min(self.machine.context.threads()));
+        if at_once <= 1 {
+            return runs.iter().map(evaluate).collect();
+        }
+        let work = || {
+            let numbered =
+                std::iter::from_fn(|| Some(next.fetch_add(1, Relaxed)).filter(|&number| number < runs.len()));
+            let done = numbered.map(|number| Ok((number, evaluate(&runs[number])?))).collect::<Result<Vec<_>>>();
+            done.inspect_err(|_| next.store(runs.len(), Relaxed))
+        };
+        std::thread::scope(|scope| {
+            let workers: std::io::Result<Vec<_>> =
+                (0..at_once).map(|_| std::thread::Builder::new().spawn_scoped(scope, work)).collect();
+            let mut results = BTreeMap::new();
+            for worker in workers.map_err(|error| Error::System(format!("cannot start threads: {error}")))? {
+                results.extend(worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+            }
+            Ok(results.into_values().collect())
+        })
+    }
+
+    /// Does one run, and gives `sink` each piece of each output: its name, the places of its rows in the port or of
+    /// its block among the port's, and their words. They have not had the noise added that hides how they were made.
+    pub fn each_piece(
+        &self,
+        run: &Run,
+        progress: Progress,
+        mut sink: impl FnMut(&str, &[u64], &[u64]) -> Result<()>,
+    ) -> Result<()> {
+        let (graph, readers) = (self.program.graph(), self.tiling.readers(self.program.graph()));
+        for cases in self.tiling.case_groups(graph) {
+            let mut walk =
+                Walk { executor: self, run, cases, progress, readers: readers.clone(), made: HashMap::new() };
+            for wanted in self.tiling.result_tiles(graph) {
+                let (made, tile) = (walk.take(wanted)?, walk.tile(wanted));
+                for (name, output) in &graph.outputs {
+                    for (block, &value) in (0..).zip(output.values()).filter(|(_, value)| made.contains_key(value)) {
+                        let places: Vec<_> = tile.port_rows(self.program, value).map(|row| row + block).collect();
+                        sink(name, &places, &self.device.download(&made[&value])?)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Does some operations of a program that has one lane and one case, for a scheduler that divides its runs.
+    ///
+    /// `given` holds what they read and do not make. With a `share`, the one operation does only those rotations.
+    pub fn run_operations(
+        &self,
+        run: &Run,
+        positions: &[usize],
+        share: Option<Range<usize>>,
+        given: Words,
+        wanted: &[usize],
+        progress: Progress,
+    ) -> Result<Words> {
+        let (graph, mut known) = (self.program.graph(), given.keys().copied().collect::<HashSet<_>>());
+        let mut is_ready = |at: usize| {
+            graph.operations.get(at).is_some_and(|op| op.reads().all(|it| known.contains(&it))) && known.insert(at)
+        };
+        let fits = graph.is_one_tile() && positions.is_sorted() && positions.iter().all(|&at| is_ready(at));
+        require!(fits && wanted.iter().all(|at| known.contains(at)), "a task does not fit its program");
+        let body = Body { positions, wanted, tile: &Tile::first(), share };
+        self.downloaded(&self.run_body(run, body, self.uploaded(given, 1)?, progress)?)
+    }
+
+    /// Makes one tile in some cases, for such a scheduler. `given` holds the tiles that it reads, in the same cases.
+    pub fn run_tile(
+        &self,
+        run: &Run,
+        wanted: TileId,
+        cases: Range<u64>,
+        given: Vec<(TileId, Words)>,
+        progress: Progress,
+    ) -> Result<Words> {
+        let graph = self.program.graph();
+        let fits =
+            self.tiling.reads().contains_key(&wanted) && self.tiling.case_groups(graph).any(|group| group == cases);
+        require!(
+            fits && given.iter().all(|(tile, _)| self.tiling.reads().contains_key(tile)),
+            "a task does not fit its program"
+        );
+        let mut walk = Walk { executor: self, run, cases, progress, readers: BTreeMap::new(), made: HashMap::new() };
+        for (tile, words) in given {
+            let values = self.uploaded(words, walk.tile(tile).size())?;
+            require!(
+                self.tiling.regions[tile.region].exported.iter().all(|at| values.contains_key(at)),
+                "a task lacks a value"
+            );
+            walk.made.insert(tile, values);
+        }
+        self.downloaded(&walk.take(wanted)?)
+    }
+
+    fn uploaded(&self, given: Words, copies: usize) -> Result<Made<D>> {
+        let types = &self.program.graph().types;
+        let upload = |(at, words): (usize, Vec<u64>)| {
+            let made = types[at % types.len()];
+            let expected = product([self.program.row_words(made.kind), made.rows as u64, copies as u64]);
+            require!(at >= types.len() || words.len() as u64 == expected, "a task is given a value of the wrong size");
+            Ok((at, Arc::new(self.device.upload(made.kind, words)?)))
+        };
+        given.into_iter().map(upload).collect()
+    }
+
+    fn downloaded(&self, made: &Made<D>) -> Result<Words> {
+        made.iter().map(|(&at, buffer)| Ok((at, self.device.download(buffer)?.into_owned()))).collect()
+    }
+}
+
+impl Program {
+    /// Refuses so many runs unless they fit the machine's memory, as many at once as it has threads.
+    pub fn require_room(&self, machine: &Machine, tiling: &Tiling, runs: usize, compress: bool) -> Result<()> {
+        let (graph, threads) = (self.graph(), machine.context.threads());
+        let rows = |at: usize| product([graph.types[at].rows as u64, tiling.most_copies(graph, graph.region_of(at))]);
+        require!(
+            (0..graph.types.len()).all(|at| rows(at) <= u32::MAX.into()),
+            "a tile of this program has too many rows"
+        );
+        let running = product([runs.min(threads) as u64, self.run_bytes(tiling, threads, compress)]);
+        let kept = product([runs.saturating_sub(threads) as u64, self.result_bytes(compress)]);
+        machine.require_memory("this program's ciphertexts", sum([running, kept]))
+    }
+}
+
+/// What a tile asks of another.
+enum Need {
+    /// The last state of a scan's tile before it.
+    Previous,
+    /// The first state of the carry at that position.
+    Initial(usize),
+    /// Some taps of the link at that position.
+    Taps(usize, Vec<Tap>),
+}
+
+/// A tile that is waiting for those that it reads.
+struct Waiting<D: Device> {
+    id: TileId,
+    /// How many of its region's links it has begun.
+    links: usize,
+    /// What the last of them has still to read, the next one last.
+    needs: Vec<(TileId, Need)>,
+    sums: HashMap<usize, D::Buffer>,
+    state: Made<D>,
+}
+
+/// The tiles of some cases.
+struct Walk<'a, D: Device> {
+    executor: &'a Executor<'a, D>,
+    run: &'a Run,
+    cases: Range<u64>,
+    progress: Progress<'a>,
+    /// How often each tile is still to be asked for. One that is not listed is kept.
+    readers: BTreeMap<TileId, usize>,
+    made: HashMap<TileId, Made<D>>,
+}
+
+impl<D: Device> Walk<'_, D> {
+    fn tile(&self, id: TileId) -> Tile {
+        Tile {
+            lanes: self.executor.tiling.lanes(self.executor.program.graph(), id).collect(),
+            cases: self.cases.clone(),
+        }
+    }
+
+    /// Returns a tile if it has been made, and forgets it if this is its last reader.
+    fn read(&mut self, id: TileId) -> Option<Made<D>> {
+        let made = self.made.get(&id)?.clone();
+        if let Some(left) = self.readers.get_mut(&id) {
+            *left -= 1;
+            if *left == 0 {
+                self.made.remove(&id);
+            }
+        }
+        Some(made)
+    }
+
+    /// A chain of tiles may be far deeper than a thread's stack, so this keeps its own.
+    fn take(&mut self, wanted: TileId) -> Result<Made<D>> {
+        let (&Executor { program, tiling, .. }, mut stack) = (self.executor, Vec::new());
+        let begin = |id| {
+            let needs = Vec::from_iter(tiling.previous(program.graph(), id).map(|previous| (previous, Need::Previous)));
+            Waiting { id, links: 0, needs, sums: HashMap::new(), state: HashMap::new() }
+        };
+        stack.extend((!self.made.contains_key(&wanted)).then(|| begin(wanted)));
+        while let Some(mut top) = stack.pop() {
+            if let Some(&(source, _)) = top.needs.last() {
+                let Some(made) = self.read(source) else {
+                    stack.extend([top, begin(source)]);
+                    continue;
+                };
+                self.absorb(&mut top, made)?;
+            } else if let Some(&link) = tiling.regions[top.id.region].links.get(top.links) {
+                top.links += 1;
+                self.begin_link(&mut top, link)?;
+            } else {
+                self.made.insert(top.id, self.finish(top)?);
+                continue;
+            }
+            stack.push(top);
+        }
+        Ok(self.read(wanted).expect("it has been made"))
+    }
+
+    /// Lists what a link needs. What it reads of a source is made at once.
+    fn begin_link(&self, waiting: &mut Waiting<D>, link: usize) -> Result<()> {
+        let Executor { machine, program, tiling, .. } = *self.executor;
+        let graph = program.graph();
+        let source = graph.operations[link].reads().next().expect("a link has a source");
+        let (region, taps) = (graph.region_of(source), tiling.taps(machine, graph, waiting.id, link)?);
+        let (origin, size) = (&tiling.regions[region], tiling.regions[region].size);
+        if let Operation::Carry { .. } = graph.operations[link] {
+            waiting
+                .needs
+                .extend((waiting.id.number == 0).then_some((TileId { region, number: 0 }, Need::Initial(link))));
+        } else if origin.is_source {
+            let by_lane: Vec<_> = taps.chunk_by(|a, b| a.lane == b.lane).collect();
+            for some in by_lane.chunks(size as usize) {
+                let tile = Tile { lanes: some.iter().map(|taps| taps[0].lane).collect(), cases: self.cases.clone() };
+                let body = Body { positions: &origin.body, wanted: &[source], tile: &tile, share: None };
+                let made = self.executor.run_body(self.run, body, HashMap::new(), &|_| ())?;
+                let taps = (0..).zip(some).flat_map(|(lane, taps)| taps.iter().map(move |&tap| Tap { lane, ..tap }));
+                self.add_taps(waiting, link, &made[&source], taps)?;
+            }
+        } else {
+            let by_tile = taps.chunk_by(|a, b| a.lane / size == b.lane / size).rev();
+            waiting.needs.extend(
+                by_tile.map(|taps| (TileId { region, number: taps[0].lane / size }, Need::Taps(link, taps.to_vec()))),
+            );
+        }
+        Ok(())
+    }
+
+    /// Takes what a tile needs next from the tile that has it, so that only one of its sources has to exist.
+    fn absorb(&self, waiting: &mut Waiting<D>, made: Made<D>) -> Result<()> {
+        let (operations, (from, need)) =
+            (&self.executor.program.graph().operations, waiting.needs.pop().expect("it needs one"));
+        let source = |link: usize| &made[&operations[link].reads().next().expect("a link has a source")];
+        match need {
+            Need::Previous => {
+                let state =
+                    made.iter().filter_map(|(at, value)| Some((at.checked_sub(operations.len())?, value.clone())));
+                waiting.state.extend(state);
+            }
+            Need::Initial(carry) => drop(waiting.state.insert(carry, source(carry).clone())),
+            Need::Taps(link, taps) => {
+                let size = self.executor.tiling.regions[from.region].size;
+                self.add_taps(
+                    waiting,
+                    link,
+                    source(link),
+                    taps.into_iter().map(|tap| Tap { lane: tap.lane % size, ..tap }),
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds taps, whose lanes are counted within `source`, to the value of a link.
+    fn add_taps(
+        &self,
+        waiting: &mut Waiting<D>,
+        link: usize,
+        source: &D::Buffer,
+        taps: impl Iterator<Item = Tap>,
+    ) -> Result<()> {
+        let Executor { program, tiling, device, machine } = *self.executor;
+        let (graph, cases) = (program.graph(), self.cases.end - self.cases.start);
+        let (origin, places, weights) = match &graph.operations[link] {
+            Operation::Gather { source, places, .. } => (*source, *places as u64, None),
+            Operation::Contract { source, places, weights, .. } => (*source, *places as u64, Some(weights)),
+            _ => unreachable!("only they have taps"),
+        };
+        let (lanes, rows, source_rows) =
+            (tiling.lanes(graph, waiting.id), graph.types[link].rows as u64, graph.types[origin].rows as u64);
+        let [groups, count, columns] = weights.map_or([1; 3], |weights| weights.shape().map(|length| length as u64));
+        let (mut total, mut terms, mut taps) = (self.sum_of(waiting, link)?, Vec::new(), taps.peekable());
+        while let Some(Tap { lane: read, element, line, tap }) = taps.next() {
+            let [element, line, tap] = [element, line, tap].map(u64::from);
+            for lane in lanes.start.max(line * columns)..lanes.end.min((line + 1) * columns) {
+                let at = (line % groups * count + tap % count) * columns + lane % columns;
+                let (weight, first) = weights.map_or((1, tap * places), |weights| (weights.at(at as usize) as u64, 0));
+                let copies = (0..cases).flat_map(|case| (0..places).map(move |place| (case, place)));
+                terms.extend(copies.filter(|_| weight != 0).map(|(case, place)| Term {
+                    to: (((lane - lanes.start) * cases + case) * rows + first + place) as u32,
+                    from: ((read * cases + case) * source_rows + element * places + place) as u32,
+                    weight,
+                }));
+            }
+            if terms.len() >= TERMS_AT_ONCE || taps.peek().is_none() {
+                machine.context.proceed()?;
+                terms.sort_unstable_by_key(|term| (term.to, term.from));
+                device.accumulate(graph.types[link].kind, &mut total, source, &terms)?;
+                terms.clear();
+            }
+        }
+        waiting.sums.insert(link, total);
+        Ok(())
+    }
+
+    /// Takes what a link has added up so far.
+    fn sum_of(&self, waiting: &mut Waiting<D>, link: usize) -> Result<D::Buffer> {
+        let made = self.executor.program.graph().types[link];
+        waiting
+            .sums
+            .remove(&link)
+            .map_or_else(|| self.executor.device.zeros(made.kind, made.rows * self.tile(waiting.id).size()), Ok)
+    }
+
+    /// Runs the body of a tile that has read all it needs.
+    fn finish(&self, mut waiting: Waiting<D>) -> Result<Made<D>> {
+        let (graph, tile) = (self.executor.program.graph(), self.tile(waiting.id));
+        let (region, mut given, mut carries) =
+            (&self.executor.tiling.regions[waiting.id.region], HashMap::new(), Vec::new());
+        for &link in &region.links {
+            match graph.operations[link] {
+                Operation::Carry { following, .. } => carries.push((link, following)),
+                _ => drop(given.insert(link, Arc::new(self.sum_of(&mut waiting, link)?))),
+            }
+        }
+        if graph.regions[waiting.id.region].kind == RegionKind::Scan {
+            require!(carries.iter().all(|(carry, _)| waiting.state.contains_key(carry)), "a task lacks a scan's state");
+            return self.scan(waiting, &given, &carries);
+        }
+        let body = Body { positions: &region.body, wanted: &region.exported, tile: &tile, share: None };
+        self.executor.run_body(self.run, body, given, self.progress)
+    }
+
+    /// Does the steps of a scan's tile. Each of `carries` comes with the value that is its next state.
+    fn scan(&self, waiting: Waiting<D>, given: &Made<D>, carries: &[(usize, usize)]) -> Result<Made<D>> {
+        let Executor { program, tiling, device, .. } = *self.executor;
+        let (types, region, whole) =
+            (&program.graph().types, &tiling.regions[waiting.id.region], self.tile(waiting.id));
+        let wanted: Vec<_> = region.exported.iter().copied().chain(carries.iter().map(|carry| carry.1)).collect();
+        let step_rows = |at: usize| types[at].rows * whole.size() / whole.lanes.len();
+        let copy = |at: usize, total: &mut D::Buffer, to: usize, source: &D::Buffer, from: usize| {
+            let rows = step_rows(at);
+            let terms =
+                (0..rows).map(|row| Term { to: (to * rows + row) as u32, from: (from * rows + row) as u32, weight: 1 });
+            device.accumulate(types[at].kind, total, source, &terms.collect::<Vec<_>>())
+        };
+        let stacks =
+            region.exported.iter().map(|&at| Ok((at, device.zeros(types[at].kind, types[at].rows * whole.size())?)));
+        let (mut stacks, mut state) = (stacks.collect::<Result<Vec<_>>>()?, waiting.state);
+        for (step, &lane) in whole.lanes.iter().enumerate() {
+            for (&at, linked) in given {
+                let mut own = device.zeros(types[at].kind, step_rows(at))?;
+                copy(at, &mut own, 0, linked, step)?;
+                state.insert(at, Arc::new(own));
+            }
+            let tile = Tile { lanes: vec![lane], cases: self.cases.clone() };
+            let body = Body { positions: &region.body, wanted: &wanted, tile: &tile, share: None };
+            let made = self.executor.run_body(self.run, body, state, self.progress)?;
+            stacks.iter_mut().try_for_each(|(at, stack)| copy(*at, stack, step, &made[at], 0))?;
+            state = carries.iter().map(|&(carry, following)| (carry, made[&following].clone())).collect();
+        }
+        let last = state.into_iter().map(|(carry, value)| (types.len() + carry, value));
+        Ok(stacks.into_iter().map(|(at, stack)| (at, Arc::new(stack))).chain(last).collect())
+    }
+}

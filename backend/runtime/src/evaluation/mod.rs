@@ -1,0 +1,48 @@
+//! Runs a program on ciphertexts. Nothing here sees a secret.
+//!
+//! [`Program::evaluate`] does it all on the CPU. Its steps are public too: [`Program::gather`] joins the shares of the
+//! inputs, [`Program::admit`] checks them and makes a [`Run`], and an [`Executor`] does runs on any [`Device`].
+
+mod admission;
+mod body;
+mod compression;
+mod cpu;
+mod device;
+mod dithering;
+mod executor;
+mod flooding;
+mod footprint;
+mod gathering;
+mod keys;
+mod results;
+mod tiling;
+
+pub use admission::Run;
+pub use cpu::{Cpu, CpuBuffer};
+pub use device::{Call, Device, Term, Tile};
+pub use executor::{Executor, Words};
+pub use gathering::Named;
+pub use keys::ExpandedKeys;
+pub use tiling::{TileId, Tiling};
+
+use crate::{Ciphertexts, EvaluationKeys, Machine, Program, Result};
+
+/// Is told of each piece of work that is done, in the units of [`Tiling::weight`]. Any thread may call it.
+pub type Progress<'a> = &'a (dyn Fn(u64) + Sync);
+
+impl Program {
+    /// Does a run on the CPU for each of `inputs`, and returns their results, in their compact form if `compress`.
+    pub fn evaluate(
+        &self,
+        machine: &Machine,
+        keys: &EvaluationKeys,
+        inputs: Vec<Ciphertexts>,
+        compress: bool,
+    ) -> Result<Vec<Ciphertexts>> {
+        let runs = inputs.into_iter().map(|each| self.admit(machine, keys.id(), each)).collect::<Result<Vec<_>>>()?;
+        let keys = ExpandedKeys::new(machine, self, keys)?;
+        let machine = &machine.less(self.client().keys().expanded_bytes()?);
+        let (device, tiling) = (Cpu::new(machine, self, &keys)?, Tiling::new(machine, self, None)?);
+        Executor::new(machine, self, &tiling, &device).evaluate(&runs, compress.then_some(&keys), &|_| ())
+    }
+}

@@ -1,0 +1,138 @@
+//! Turns the pieces of a run's outputs into results: it hides how they were made, compresses them and labels them.
+
+use indexmap::IndexMap;
+
+use super::compression::Compressor;
+use super::dithering::Dither;
+use super::flooding::flooded;
+use super::{ExpandedKeys, Run};
+use crate::ciphertexts::{Block, Ciphertext};
+use crate::format::Tensor;
+use crate::plain::Values;
+use crate::program::{FheGraph, Kind, Operation, Output, Weights};
+use crate::{Ciphertexts, Machine, Program, Result, invalid, require};
+
+/// Where the pieces of one output go.
+enum Sink<'a> {
+    Whole(Vec<u64>),
+    Compressed(Box<Compressor<'a>>),
+    /// They come in order.
+    Blocks,
+}
+
+struct Pending<'a> {
+    /// All but its words.
+    result: Ciphertext,
+    dither: Option<Dither>,
+    sink: Sink<'a>,
+}
+
+pub(super) struct Results<'a> {
+    program: &'a Program,
+    run: &'a Run,
+    outputs: IndexMap<&'a str, Pending<'a>>,
+}
+
+impl<'a> Results<'a> {
+    pub fn new(
+        machine: &'a Machine,
+        program: &'a Program,
+        run: &'a Run,
+        compress: Option<&'a ExpandedKeys>,
+    ) -> Result<Self> {
+        let (graph, client) = (program.graph(), program.client());
+        let outputs = graph.outputs.iter().map(|(name, output)| {
+            let mut result =
+                Ciphertext { origin: client.origin(), ..Ciphertext::empty(&output.port, graph.output_secret(output)) };
+            let Some((log2_std, limits)) = program.output_noise(name) else {
+                let plaintext_primes =
+                    client.ring_parameters().iter().flat_map(|p| &p.plaintext_primes).copied().collect();
+                let result = Ciphertext { plaintext_primes, evaluated: true, ..result };
+                return Ok((&**name, Pending { result, dither: None, sink: Sink::Blocks }));
+            };
+            (result.log2_std, result.noise_limit, result.reusable_noise) =
+                (log2_std, Some(limits.whole), weights(graph, output, run));
+            let sink = match compress
+                .map(|keys| Compressor::new(machine, program, keys, name, &result))
+                .transpose()?
+                .flatten()
+            {
+                Some(compressor) => Sink::Compressed(Box::new(compressor)),
+                None => Sink::Whole(lathe_core::zeros(&[
+                    output.port.rows() as usize,
+                    program.row_words(Kind::Lwe(result.secret)) as usize,
+                ])?),
+            };
+            Ok((&**name, Pending { result, dither: Dither::new(graph, name, run), sink }))
+        });
+        Ok(Self { program, run, outputs: outputs.collect::<Result<_>>()? })
+    }
+
+    /// Takes the rows of an output at those places, or one of its blocks.
+    pub fn add(&mut self, name: &str, places: &[u64], words: &[u64]) -> Result<()> {
+        let (Pending { result, dither, sink }, client) = (&mut self.outputs[name], self.program.client());
+        if let Some((p, blocks)) = client.ring_parameters().zip(client.blocks(name)) {
+            let block = &blocks[places[0] as usize];
+            result.blocks.push(Block::Whole {
+                words: flooded(words, p, &block.flood_variance).into(),
+                factor: p.factor(block.state),
+            });
+        } else if let Some(width) = words.len().checked_div(places.len()) {
+            let dithered = dither.as_ref().map(|dither| dither.added(&result.port, places, words));
+            let words = dithered.as_deref().unwrap_or(words);
+            match sink {
+                Sink::Whole(all) => places
+                    .iter()
+                    .zip(words.chunks(width))
+                    .for_each(|(&at, row)| all[at as usize * width..][..width].copy_from_slice(row)),
+                Sink::Compressed(compressor) => compressor.add(places, words)?,
+                Sink::Blocks => unreachable!("it has digits"),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<Ciphertexts> {
+        let results = self.outputs.into_iter().map(|(name, Pending { result, sink, .. })| {
+            let width = || self.program.row_words(Kind::Lwe(result.secret)) as usize;
+            let result = match sink {
+                Sink::Whole(words) => Ciphertext { rows: Some(Tensor::from_rows(words, width())), ..result },
+                Sink::Compressed(compressor) => compressor.finish(),
+                Sink::Blocks => result,
+            };
+            (name.into(), result)
+        });
+        Ok(Ciphertexts::new(self.run.inputs.key_id, results.collect(), Values::new(), self.run.inputs.cases))
+    }
+}
+
+impl Program {
+    /// Makes the results of a run whose operations a scheduler has done. It takes all the words of each output, by
+    /// row or by block.
+    pub fn results(&self, machine: &Machine, run: &Run, outputs: &IndexMap<String, &[u64]>) -> Result<Ciphertexts> {
+        let (graph, mut results) = (self.graph(), Results::new(machine, self, run, None)?);
+        for (name, output) in &graph.outputs {
+            let fault = || invalid!("output {name} is missing, or has the wrong size");
+            let mut words = *outputs.get(name).ok_or_else(fault)?;
+            for (block, &value) in (0..).zip(output.values()) {
+                let rows = graph.total_rows(value);
+                let own =
+                    words.split_off(..(rows * self.row_words(graph.types[value].kind)) as usize).ok_or_else(fault)?;
+                results.add(name, &(block..block + rows).collect::<Vec<_>>(), own)?;
+            }
+            require!(words.is_empty(), "{}", fault());
+        }
+        results.finish()
+    }
+}
+
+/// Bounds the noise of a reusable output. A digit that is an input keeps its noise, and any other has a result's.
+fn weights(graph: &FheGraph, output: &Output, run: &Run) -> Option<Weights> {
+    let mut weights = graph.reuse.as_ref()?.made();
+    if graph.ancestors(output.values()[0], |op| op.part().is_none()).any(|op| matches!(op, Operation::Input { .. })) {
+        for (source, given) in run.inputs().values().flat_map(|each| each.reusable_noise.iter().flatten()) {
+            weights.get_mut(source).into_iter().for_each(|weight| *weight = given.max(*weight));
+        }
+    }
+    Some(weights)
+}
