@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from lathe.auditing import check
     from lathe.backend.ciphertexts import Ciphertexts
     from lathe.backend.keys import EvaluationKeys, Keys, PublicKeys, SecretKeys
+    from lathe.backend.rekeying import RekeyingKeys
     from lathe.compiler.frontends import apply, assume, function, scan, table
     from lathe.compiler.graph import Int
     from lathe.curves import curve
@@ -29,6 +30,7 @@ __all__ = [
     "ParameterSet",
     "Program",
     "PublicKeys",
+    "RekeyingKeys",
     "SecretKeys",
     "Server",
     "apply",
@@ -49,6 +51,7 @@ _MODULES = {
     "lathe.auditing": ("check",),
     "lathe.backend.ciphertexts": ("Ciphertexts",),
     "lathe.backend.keys": ("EvaluationKeys", "Keys", "PublicKeys", "SecretKeys"),
+    "lathe.backend.rekeying": ("RekeyingKeys",),
     "lathe.compiler.frontends": ("apply", "assume", "function", "scan", "table"),
     "lathe.compiler.graph": ("Int",),
     "lathe.curves": ("curve",),

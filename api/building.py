@@ -9,7 +9,7 @@ from lathe.compiler.frontends import Function, load_source
 from lathe.compiler.frontends.circuits import Circuit, DesignOptions
 from lathe.compiler.graph import Graph, Int
 from lathe.compiler.options import Options
-from lathe.compiler.program.compiled import CompiledProgram, load_program, open_program
+from lathe.compiler.program.compiled import CompiledProgram, EitherProgram, load_program, open_program
 from lathe.compiler.program.printing import show
 from lathe.errors import InputError, NoSolutionError, SettingError, blaming
 from lathe.goals import goal_from
@@ -53,8 +53,9 @@ def build(
     settings: Settings,
     progress: Progress | None = None,
     options: Options = Options(),  # noqa: B008  (it is frozen)
+    compatible_with: EitherProgram | FileName | None = None,
 ) -> CompiledProgram:
-    return build_together([source], pattern, parameters, settings, progress, options)[0]
+    return build_together([source], pattern, parameters, settings, progress, options, compatible_with)[0]
 
 
 def build_together(
@@ -64,10 +65,13 @@ def build_together(
     settings: Settings,
     progress: Progress | None = None,
     options: Options = Options(),  # noqa: B008  (it is frozen)
+    compatible_with: EitherProgram | FileName | None = None,
 ) -> Sequence[CompiledProgram]:
     graphs = [source for source in sources if isinstance(source, Graph)]
     circuit = sources[0] if len(sources) == 1 and isinstance(sources[0], Circuit) else None
     if len(sources) == 1 and isinstance(program := sources[0], CompiledProgram):
+        if compatible_with is not None:
+            raise already_compiled(program.name, "compatible_with")
         program = _held_to(program, settings, _changes(program, pattern, parameters, settings, options))
         return [program.model_copy(update={"listing": show(program)}) if options.show else program]
     if not circuit and (not graphs or len(graphs) < len(sources)):
@@ -76,16 +80,20 @@ def build_together(
         raise SettingError("lut_size", "it applies only to a netlist")
     if circuit and options.send:
         raise SettingError("send", "the ports of a netlist are LWE ciphertexts")
-    if len(graphs) > 1 and not options.reusable:
+    from lathe import compatibility
+
+    old = None if compatible_with is None else compatibility.read_old(compatible_with)
+    if len(graphs) > 1 and not (options.reusable or (old and old.ports.reuse)):
         raise InputError(f"several functions are compiled together only with {setting('reusable', True)}")
-    from lathe.compiler.compile import compile_graphs, compile_netlist, shown
+    from lathe.compiler.compile import compile_graphs, compile_lasting, compile_netlist, shown
     from lathe.compiler.identity import identity_of
     from lathe.compiler.request import Request
 
     goal, given = goal_from(**settings), None
+    fixed = [name for name in ("max_key_size", "max_ciphertext_size", "bounds") if settings.get(name)]
+    if fixed and (old or parameters is not None):
+        raise SettingError(fixed[0], "the parameters are given, so it has nothing to limit")
     if parameters is not None:
-        if fixed := [name for name in ("max_key_size", "max_ciphertext_size", "bounds") if settings.get(name)]:
-            raise SettingError(fixed[0], "the parameters are given, so it has nothing to limit")
         with blaming("parameters"):
             given, own = _given_parameters(parameters)
         if "keys" in settings and goal.keys != given.key_distribution:
@@ -93,15 +101,19 @@ def build_together(
         goal = replace(goal, reproducible=goal.reproducible or given.reproducible)
         given = given.made_reproducible() if goal.reproducible else given
         pattern = pattern or (own if own and pattern_named(own).own_keys and not options.reusable else None)
-    request = Request(goal, pattern, given, options, progress)
-    programs = [compile_netlist(circuit, request)] if circuit else compile_graphs(graphs, request)
     originals: Sequence[Graph | Circuit] = [circuit] if circuit else graphs
+    asked = replace(options, reusable=options.reusable or bool(old and old.ports.reuse))
+    request = compatibility.with_declared_ranges(Request(goal, pattern, given, asked, progress), originals)
+    request = compatibility.compatible_request(request, originals, old) if old else request
+    compile_ = compile_lasting if options.output_ranges and not (old or given) else compile_graphs
+    with compatibility.explained(old):
+        programs = [compile_netlist(circuit, request)] if circuit else compile_(graphs, request)
     finished = []
     for source, program in zip(originals, programs, strict=True):
         listing = shown(options.show, source, program) if options.show else None
-        finished.append(
-            program.model_copy(update={"identity": identity_of(source), "batch": options.batch, "listing": listing})
-        )
+        identity = identity_of(source, options.declared_ranges)
+        program = program.model_copy(update={"identity": identity, "batch": request.options.batch, "listing": listing})
+        finished.append(compatibility.compatible(program, source, request, old) if old else program)
     return finished
 
 

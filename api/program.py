@@ -6,7 +6,7 @@ from os import fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
 
-from lathe.backend import client, compression, evaluation
+from lathe.backend import client, compression, evaluation, rekeying
 from lathe.backend.bind_inputs import gathered, needs_public_key
 from lathe.backend.cases import Cases, given_cases, simulated_cases
 from lathe.backend.ciphertexts import Ciphertexts, load_ciphertexts
@@ -22,6 +22,7 @@ from lathe.backend.keys import (
     load_public_keys,
     load_secret_keys,
 )
+from lathe.backend.rekeying import RekeyingKeys
 from lathe.bars import reporting
 from lathe.clients import client_of
 from lathe.compiler import storage
@@ -124,6 +125,30 @@ class Client:
                 )
         return found if isinstance(results, list) or results._bundle.cases else found[0]
 
+    def rekey(
+        self,
+        old: Keys | SecretKeys,
+        new: Keys | SecretKeys,
+        *,
+        threads: int | None = None,
+        allow_insecure: bool = False,
+        **goal: Unpack[SafetySettings],
+    ) -> RekeyingKeys:
+        """Makes the keys with which `move` takes a reusable program's ciphertexts from the old secret to the new one.
+
+        They hold the old secret under the new one, so the new keys are held to a goal as in `keygen`.
+        """
+        refuse_others(goal, SafetySettings)
+        rekeying.reuse_of(self._compiled)
+        if not allow_insecure:
+            require_goal(self._compiled, overridden(self._goal, goal), _secret(new))
+        return rekeying.rekeying_keys(self._compiled, _secret(old), _secret(new), threads)
+
+    def move(self, keys: RekeyingKeys, stored: Ciphertexts, *, threads: int | None = None) -> Ciphertexts:
+        """The same values under the new keys. It needs no secret."""
+        keys = _expect(keys, RekeyingKeys, "move takes what rekey returns")
+        return rekeying.moved(self._compiled, keys, _expect(stored, Ciphertexts, "move takes ciphertexts"), threads)
+
 
 class Program(Client):
     """A compiled program. `lathe.compile` and `lathe.load` make one."""
@@ -175,7 +200,7 @@ class Program(Client):
         return cases
 
     def compress(self, keys: EvaluationKeys, results: Ciphertexts, *, threads: int | None = None) -> Ciphertexts:
-        """The same results in their smallest form, which `decrypt` takes as it does the whole ones."""
+        """The same results in their smallest form, which `decrypt` and reusable programs take as they do whole ones."""
         keys = _expect(keys, EvaluationKeys, "compress takes evaluation keys, such as keys.evaluation")
         results = _expect(results, Ciphertexts, "compress takes what evaluate returns")
         return compression.compress(self._compiled, keys, results, threads)
@@ -208,6 +233,8 @@ def compile(
     adder: str | None = None,
     unproven_variant: Literal["ss", "qe"] | None = None,
     batch: int = 1,
+    output_ranges: dict[str, tuple[int, int] | str] | None = None,
+    compatible_with: Client | FileName | None = None,
     verify: bool = False,
     show: Literal["graph", "network", "program"] | None = None,
     progress: Progress | bool = True,
@@ -226,6 +253,10 @@ def compile(
     The results of a `reusable` program can be its inputs. A list of sources then gives a list of programs, which share
     their keys and take each other's results. With `public_key`, the keys have a public part, so that others can
     supply inputs.
+
+    `output_ranges` declares the range of outputs by name, which is proven. `compatible_with` is an older program or its
+    client. The new one takes its keys, its inputs and its stored results, and if it has the same inputs and outputs,
+    gives results that the old one decrypts.
 
     One run takes `batch` cases. `verify` simulates even a large program whole against its source, and `show` prints its
     "graph", "network" or "program". A long compilation shows a bar on a terminal or in a notebook, unless `progress` is
@@ -254,12 +285,14 @@ def compile(
         batch,
         verify,
         show,
+        output_ranges,
     )
     design, several = DesignOptions(top, cycles, params), isinstance(source, list | tuple)
     given = parameters._compiled if isinstance(parameters, Program) else parameters
+    old = compatible_with._compiled if isinstance(compatible_with, Client) else compatible_with
     with reporting("Compiling", progress) as advance, tracing_reported(advance):
         sources = [read_source(each, design) for each in (source if isinstance(source, list | tuple) else [source])]
-        built = build_together(sources, pattern, given, settings, advance, options)
+        built = build_together(sources, pattern, given, settings, advance, options, old)
         if advance:
             advance(1, 1)
     programs = [Program(each, settings) for each in built]
@@ -268,7 +301,7 @@ def compile(
 
 
 def load(path: FileName, **goal: Unpack[SafetySettings]) -> Any:
-    """The Program, Client, SecretKeys, EvaluationKeys, PublicKeys or Ciphertexts in a file, or the Keys in a folder.
+    """The Program, Client, Ciphertexts or keys of any kind in a file, or the Keys in a folder.
 
     A program's `keygen`, `encrypt` and `lathe.check` hold it to `goal`, by default 128 bits and 2^-128.
     """
@@ -292,6 +325,7 @@ def load(path: FileName, **goal: Unpack[SafetySettings]) -> Any:
         "secret keys": load_secret_keys,
         "evaluation keys": load_evaluation_keys,
         "public keys": load_public_keys,
+        "rekeying keys": rekeying.load_rekeying_keys,
         "ciphertexts": load_ciphertexts,
     }
     return readers[kind](path)

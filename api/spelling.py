@@ -9,7 +9,7 @@ from typing import Literal
 Interface = Literal["python", "cli", "http"]
 
 _INTERFACE = ContextVar[Interface]("interface", default="python")
-_REPEATED_FLAGS = {"bounds": "bound", "params": "param"}
+_REPEATED_FLAGS = {"bounds": "bound", "params": "param", "output_ranges": "output_range"}
 """Such a flag gives one entry of its mapping, so it is singular."""
 
 

@@ -14,14 +14,17 @@ from lathe.compiler.graph import Graph
 from lathe.compiler.graph.assumptions import assumed_part
 from lathe.compiler.graph.batching import in_batch
 from lathe.compiler.graph.inlining import with_scans_unrolled
-from lathe.compiler.program.compiled import CompiledProgram
+from lathe.compiler.program.compiled import CompiledProgram, requirements_of
 from lathe.compiler.program.printing import show as show_program
 from lathe.compiler.request import Request
 from lathe.compiler.rolling import rolled
 from lathe.compiler.schemes import SCHEMES, scheme_of
 from lathe.compiler.schemes.floors import tfhe_floor
 from lathe.compiler.schemes.protocol import Offer
-from lathe.errors import SettingError
+from lathe.errors import NoSolutionError, SettingError
+
+NOISE_ROOM = 1.5
+"""About how many times its own variance a successor of a lasting program may have."""
 
 
 @dataclass(frozen=True)
@@ -105,9 +108,22 @@ def compile_graphs(graphs: Sequence[Graph], request: Request, scheme: str | None
     return reduce(lambda state, step: step(state), PASSES, start).programs
 
 
+def compile_lasting(graphs: Sequence[Graph], request: Request) -> Sequence[CompiledProgram]:
+    """Compiles a program that is meant to have successors, on parameters that leave room for noisier weights.
+
+    It has one parameter set unless more are allowed, since a successor can take over only one.
+    """
+    goal = replace(request.goal, max_keys=request.goal.max_keys or 1)
+    try:
+        programs = compile_graphs(graphs, replace(request, goal=replace(goal, log2_p_fail=NOISE_ROOM * goal.log2_p_fail)))
+    except NoSolutionError:
+        return compile_graphs(graphs, replace(request, goal=goal))
+    return [each.model_copy(update={"requirements": requirements_of(goal)}) for each in programs]
+
+
 def compile_netlist(circuit: Circuit, request: Request) -> CompiledProgram:
     """Compiles a circuit. It goes to BGV only on request, since its bits fill no slots."""
-    options = request.options
+    options = replace(request.options, pins=request.options.pins and request.options.pins.keys_only())
     if options.batch > 1 and (
         request.scheme() == "bgv" or options.reusable or options.representation or options.digit_bits
     ):

@@ -2,14 +2,22 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 
 from lathe.compiler.frontends.circuits import Circuit
 from lathe.compiler.graph import Graph
 
 
-def identity_of(source: Graph | Circuit) -> str:
-    """It does not depend on the source's name, file or line numbers, nor on how it is compiled."""
-    if isinstance(source, Graph):
+def identity_of(source: Graph | Circuit, declared: Mapping[str, tuple[int, int]] | None = None) -> str:
+    """It does not depend on the source's name, file or line numbers, nor on how it is compiled.
+
+    If the range of every output is `declared`, it digests only the name, the inputs and those ranges. It then cannot
+    confirm a guess at the weights.
+    """
+    described: dict[str, object]
+    if isinstance(source, Graph) and declared and declared.keys() == source.outputs.keys():
+        described = source.model_dump(include={"name", "inputs"}) | {"outputs": sorted(declared.items())}
+    elif isinstance(source, Graph):
         described = _described(source)
     else:
         logic = source.logic

@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from operator import index
 from typing import Literal, get_args
 
 from lathe.compiler.graph import Int
+from lathe.compiler.graph.declaration import check_range
 from lathe.compiler.graph.limits import MAX_ELEMENTS
+from lathe.compiler.pins import Pins, Range
 from lathe.compiler.program.port import Sending
 from lathe.compiler.tfhe.integers import KINDS
-from lathe.errors import SettingError, check_choice, check_count
+from lathe.errors import SettingError, blaming, check_choice, check_count
 from lathe.spelling import setting
 
 REPRESENTATIONS = ("single", *KINDS)
@@ -48,6 +51,10 @@ class Options:
     """Whether a program is simulated whole against its source, however large it is."""
     show: str | None = None
     """The representation to print."""
+    output_ranges: dict[str, tuple[int, int] | str] | None = None
+    """The range that is declared for an output: its ends, or text such as "0..255"."""
+    pins: Pins | None = None
+    """What follows from those, and from an older program. Users do not give it."""
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
@@ -65,10 +72,17 @@ class Options:
         for name, form in (self.send or {}).items():
             if form not in get_args(Sending):
                 raise SettingError("send", f"input {name} can be sent as {', '.join(get_args(Sending))}, not {form!r}")
+        _ = self.declared_ranges
         if self.send and self.layout:
             raise SettingError("send", f"{setting('layout', 'bits')} has a ciphertext or a slot for each bit")
         if self.send and self.reusable:
             raise SettingError("send", "a reusable program takes LWE ciphertexts, as its results are")
+
+    @property
+    def declared_ranges(self) -> dict[str, Range]:
+        if not isinstance(self.output_ranges, Mapping | None):
+            raise SettingError("output_ranges", "must give ranges by output, as in {'out': (0, 255)}")
+        return {name: _range(name, given) for name, given in (self.output_ranges or {}).items()}
 
     def check_sent(self, inputs: Mapping[str, Int]) -> None:
         secret = [name for name, declared in inputs.items() if declared.secret]
@@ -76,3 +90,13 @@ class Options:
             raise SettingError(
                 "send", f"it names {unknown[0]!r}, but the secret inputs are {', '.join(secret) or 'none'}"
             )
+
+
+def _range(name: str, given: object) -> Range:
+    try:
+        low, high = map(int, given.split("..")) if isinstance(given, str) else map(index, given)  # type: ignore[call-overload]
+    except (TypeError, ValueError):
+        raise SettingError("output_ranges", f"{name} needs two integers, as in 0..255, not {given!r:.60}") from None
+    with blaming("output_ranges"):
+        check_range(low, high)
+    return low, high

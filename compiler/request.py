@@ -44,4 +44,6 @@ class Request:
         return next((scheme for scheme, causes in forcing.items() if causes), "auto")
 
     def without_layout(self) -> "Request":
-        return replace(self, options=replace(self.options, layout=None))
+        return replace(
+            self, options=replace(self.options, layout=None, pins=self.options.pins and self.options.pins.keys_only())
+        )

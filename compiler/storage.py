@@ -34,7 +34,7 @@ VERSION = 2
 _DIGEST_BYTES = 32
 _LONGEST_EMPTY = 2**24
 
-Kind = Literal["program", "client", "secret keys", "evaluation keys", "public keys", "ciphertexts"]
+Kind = Literal["program", "client", "secret keys", "evaluation keys", "public keys", "rekeying keys", "ciphertexts"]
 
 
 class Record(Checked):

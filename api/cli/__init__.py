@@ -13,7 +13,18 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from lathe.cli import audits, calibration, curves, explain, measurements, parameters, programs, security, serving
+from lathe.cli import (
+    audits,
+    calibration,
+    curves,
+    explain,
+    measurements,
+    parameters,
+    programs,
+    rekeying,
+    security,
+    serving,
+)
 from lathe.errors import LatheError, NoSolutionError
 from lathe.problems import explain as explain_problems
 from lathe.spelling import speaking
@@ -57,7 +68,7 @@ class _Command(TyperCommand):
             formatter.write_text(f"The patterns are {', '.join(PATTERNS)}.")
 
 
-for _module in (programs, explain, parameters, curves, audits, security, measurements, calibration, serving):
+for _module in (programs, rekeying, explain, parameters, curves, audits, security, measurements, calibration, serving):
     _module.register(app)
 for _command in app.registered_commands:
     _command.cls = _Command

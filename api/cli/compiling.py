@@ -46,6 +46,10 @@ _OPTIONS = {
         "Have an input sent as glwe (packed), ggsw (bits) or packed-ggsw. Repeatable.", "NAME=FORM", list[str] | None
     ),
     "batch": _named("Take this many cases in one run.  [default: 1]", "B", int | None),
+    "output_range": _named(
+        "Declare an output's range, which is proven. Repeatable.", "NAME=LOW..HIGH", list[str] | None
+    ),
+    "compatible_with": _named("Take the keys, inputs and stored results of this program or client's file.", "OLD"),
     "verify": Annotated[
         bool | None, typer.Option("--verify", help="Simulate the whole program against its source, however large.")
     ],
@@ -64,6 +68,7 @@ class Choices:
     parameters: str | None
     design: "DesignOptions"
     options: "Options"
+    compatible_with: str | None
 
     def read(self, source: str) -> "building.Source":
         from lathe.building import read_source
@@ -77,7 +82,7 @@ class Choices:
         from lathe.building import build_together
 
         options = replace(self.options, threads=threads or 1)
-        return build_together(sources, self.pattern, self.parameters, settings, progress, options)
+        return build_together(sources, self.pattern, self.parameters, settings, progress, options, self.compatible_with)
 
 
 def _choices(given: dict[str, Any]) -> Choices:
@@ -87,7 +92,9 @@ def _choices(given: dict[str, Any]) -> Choices:
         given.pop(name, None) for name in ("pattern", "parameters", "top", "params", "cycles", "send")
     )
     given["send"] = assignments("--send", "NAME=FORM, as in x=ggsw", send)
-    return Choices(pattern, parameters, design_options(top, params, cycles), Options(**given))
+    ranges, old = given.pop("output_range", None), given.pop("compatible_with", None)
+    given["output_ranges"] = assignments("--output-range", "NAME=LOW..HIGH, as in out=0..255", ranges)
+    return Choices(pattern, parameters, design_options(top, params, cycles), Options(**given), old)
 
 
 with_choices = expanding("choices", _OPTIONS, _choices)

@@ -176,7 +176,7 @@ def compile_(
     choices = replace(choices, options=replace(choices.options, show=show))
     with opened_files() as opened:
         read = list(map(choices.read, sources))
-    files = [*opened, choices.parameters, settings.get("profile")]
+    files = [*opened, choices.parameters, choices.compatible_with, settings.get("profile")]
     names = [each.name for each in read]
     paths = _destinations(output, "program", names, files) if output else []
     client_paths = _destinations(client, "client", names, files) if client else []
@@ -184,7 +184,7 @@ def compile_(
         raise InputError(f"cannot write both the program and its client's file to {client}")
     with bar("Compiling") as advance:
         compiled = choices.build(read, settings, threads, advance)
-    for warning in weakness_warnings(compiled[0]) if choices.parameters else ():
+    for warning in weakness_warnings(compiled[0]) if choices.parameters or choices.compatible_with else ():
         warn(warning)
     savers = [each.save for each in compiled if output] + [client_of(each).save for each in compiled if client]
     for save, path in zip(savers, paths + client_paths, strict=True):

@@ -74,7 +74,7 @@ def _compiled(file: str) -> str:
     return file
 
 
-def _in_folder(path: Path, name: str) -> Path:
+def in_folder(path: Path, name: str) -> Path:
     return path / name if path.is_dir() else path
 
 
@@ -82,14 +82,14 @@ def _files_in(assignments: list[str] | None) -> list[str]:
     return [text.partition("=")[2] for text in assignments or ()]
 
 
-def _save(output: Path, names: list[str] | None, cases: "list[Ciphertexts]") -> None:
+def save_runs(output: Path, names: list[str] | None, cases: "list[Ciphertexts]") -> None:
     if names:
         save_cases(output, dict(zip(names, cases, strict=True)))
     else:
         cases[0].save(output)
 
 
-def _report_written(output: Path, as_json: bool, seconds: dict[str, float]) -> None:
+def report_written(output: Path, as_json: bool, seconds: dict[str, float]) -> None:
     size = sum(path.stat().st_size for path in (output.glob("*.ct") if output.is_dir() else [output]))
     if as_json:
         print_json({"output": str(output), "bytes": size, "seconds": seconds})
@@ -175,8 +175,8 @@ def encrypt(
     loaded = _encryption_keys(keys)
     hold_to_goal(program, settings, allow_insecure, loaded)
     encrypted = client.encrypt_cases(program, loaded, cases.values, cases.many, threads)
-    _save(output, case_names(len(encrypted)) if cases.many else None, encrypted)
-    _report_written(output, as_json, {"encrypt": perf_counter() - start})
+    save_runs(output, case_names(len(encrypted)) if cases.many else None, encrypted)
+    report_written(output, as_json, {"encrypt": perf_counter() - start})
 
 
 def _encryption_keys(path: Path) -> "backend_keys.SecretKeys | backend_keys.PublicKeys":
@@ -185,7 +185,7 @@ def _encryption_keys(path: Path) -> "backend_keys.SecretKeys | backend_keys.Publ
     from lathe.compiler.storage import kind_of
 
     only_public = (path / PUBLIC_FILE).exists() and not (path / SECRET_FILE).exists()
-    file = _in_folder(path, PUBLIC_FILE if only_public else SECRET_FILE)
+    file = in_folder(path, PUBLIC_FILE if only_public else SECRET_FILE)
     return load_public_keys(file) if kind_of(file) == "public keys" else load_secret_keys(file)
 
 
@@ -224,7 +224,7 @@ def evaluate(
     cases = joined_cases(ciphertexts or ())
     named = read_assignments(program.case_inputs, assignments, map(_feed, feeds or ()))
     with bar("Loading keys"):
-        loaded_keys = load_evaluation_keys(_in_folder(keys, EVALUATION_FILE))
+        loaded_keys = load_evaluation_keys(in_folder(keys, EVALUATION_FILE))
         inputs = [gathered(program, loaded_keys.id, each, named) for each in cases.values()]
         if server:
             from lathe import remote
@@ -236,8 +236,8 @@ def evaluate(
     loaded = perf_counter()
     with bar("Evaluating") as advance:
         results = run(advance)
-        _save(output, [*cases] if many else None, results)
-    _report_written(output, as_json, {"load": loaded - start, "evaluate": perf_counter() - loaded})
+        save_runs(output, [*cases] if many else None, results)
+    report_written(output, as_json, {"load": loaded - start, "evaluate": perf_counter() - loaded})
 
 
 def _feed(text: str) -> tuple[str, object]:
@@ -258,7 +258,7 @@ def decrypt(
     from lathe.backend.ciphertexts import load_ciphertexts
     from lathe.backend.keys import SECRET_FILE, load_secret_keys
 
-    program, secret = open_client(file), load_secret_keys(_in_folder(keys, SECRET_FILE))
+    program, secret = open_client(file), load_secret_keys(in_folder(keys, SECRET_FILE))
     runs = load_cases(ciphertexts) if ciphertexts.is_dir() else {ciphertexts.name: load_ciphertexts(ciphertexts)}
     cases = [(name, each) for name, run in runs.items() for each in client.decrypt_cases(program, secret, run, threads)]
     files, outputs = zip(*cases, strict=True)

@@ -27,7 +27,7 @@ from lathe.settings import CheckSettings, LookupSettings, ProgramSettings, Safet
 
 Fields = dict[str, Any]
 
-_WRITTEN_AS_JSON = ("bounds", "parameters", "params", "send")
+_WRITTEN_AS_JSON = ("bounds", "parameters", "params", "send", "output_ranges")
 _CHOICES = {
     "pattern": [*PATTERNS],
     "cost_model": [*get_args(CostName)],
@@ -61,6 +61,8 @@ _NOTES: dict[str, dict[str, Any]] = {
     "filename": {"description": "The name of the file in the body, which messages use. Its ending gives the format"},
     "params": {"description": 'Parameters of a design\'s top module, as JSON: {"WIDTH": 8}'},
     "send": {"description": 'The form of each named input, as JSON: {"x": "ggsw"}'},
+    "output_ranges": {"description": 'The declared range of each named output, as JSON: {"out": [0, 255]}'},
+    "compatible_with": {"description": "The id of a stored program, whose keys, inputs and results this one takes"},
     "store": {"description": "Keep the program under /v1/programs, and give its id as `program`"},
 }
 
@@ -102,7 +104,7 @@ _RADICES = {"radices": (Annotated[TableRadices, Strict(False)], ())}
 """JSON has a list for the tuple."""
 _LOOKUP = _declared(Query) | _RADICES
 _NETLIST = {"format": (str | None, None), "filename": (str | None, None), **_declared(DesignOptions)}
-_OPTIONS = _declared(Options, without=("unproven_variant",))
+_OPTIONS = _declared(Options, without=("unproven_variant", "pins"))
 
 OptimizeRequest = _model("OptimizeRequest", _LOOKUP | _goal(LookupSettings), strict=True)
 CurvesRequest = _model(
@@ -128,6 +130,7 @@ CompileRequest = _model(
         **_OPTIONS,
         **_NETLIST,
         **_goal(ProgramSettings),
+        "compatible_with": (str | None, None),
         "store": (bool, False),
     },
 )

@@ -66,15 +66,17 @@ def compile_source(asked: Fields, body: Path, work: Path, output: Path | None, p
     """The body goes to readers of data alone, and never to `read_source`, which runs Python."""
     from lathe.building import build, weakness_warnings
     from lathe.compiler.options import Options
+    from lathe.compiler.program.compiled import load_program
     from lathe.program import Program
 
     pattern, parameters = asked.pop("pattern", None), asked.pop("parameters", None)
     options = Options(**{each.name: asked.pop(each.name) for each in fields(Options) if each.name in asked})
-    filename = asked.get("filename") or ""
+    filename, old = asked.get("filename") or "", asked.pop("compatible_with", None)
+    old = old and load_program(old)
     with noting() as noted:
         source = _netlist(asked, body, work, options.lut_size) or _graph(body.read_bytes(), filename)
-        program = build(source, pattern, parameters, asked, progress, options)
-    if parameters:
+        program = build(source, pattern, parameters, asked, progress, options, old)
+    if parameters or old:
         noted += weakness_warnings(program)
     if output:
         program.save(output)

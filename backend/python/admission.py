@@ -2,8 +2,9 @@
 
 from lathe.backend.bgv.ciphertexts import Whole, limbs_of
 from lathe.backend.bind_inputs import needs_public_key, public_inputs, require_all
-from lathe.backend.ciphertexts import Ciphertext, Ciphertexts, contents, require_fit, require_independent, whole_rows
+from lathe.backend.ciphertexts import Ciphertext, Ciphertexts, contents, require_fit, require_independent
 from lathe.backend.glwe_inputs import check_packed
+from lathe.backend.reused_inputs import reused_rows
 from lathe.backend.runs import Case
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.interpreter import public_values
@@ -54,6 +55,7 @@ def _admitted(program: CompiledProgram, name: str, each: Ciphertext) -> object:
             raise InputError(f"the ciphertext of {name} was not made with the public key of these keys")
         return each.coefficients
     assert program.graph.reuse and each.reusable_noise is not None
-    if any(weight > program.graph.reuse.noise.get(source, 0) for source, weight in each.reusable_noise.items()):
-        raise InputError(f"input {name} has more noise than this program admits; compile both programs together")
-    return whole_rows(program, name, each)
+    if not program.graph.reuse.admits(each.reusable_noise):
+        advice = f"compile both programs together, or this one with {setting('compatible_with')}"
+        raise InputError(f"input {name} has more noise than this program admits; {advice}")
+    return reused_rows(program, name, each)

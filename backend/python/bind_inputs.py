@@ -7,10 +7,10 @@ import numpy as np
 
 from lathe.backend.assumptions import bound_contents, require_as_checked
 from lathe.backend.ciphertexts import Bundle, Ciphertext, Ciphertexts, contents
+from lathe.backend.reused_inputs import reused_rows
 from lathe.compiler.graph import Array, check_inputs
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.program.compiled import CompiledProgram, EitherProgram
-from lathe.compiler.program.port import Port
 from lathe.errors import InputError
 from lathe.spelling import setting
 
@@ -49,7 +49,7 @@ def gathered(
         else:
             raise InputError(f"unknown input {name!r}: the inputs are {', '.join(program.inputs)}")
     if reuse:
-        encrypted = {name: _resized(ciphertext, ports[name]) for name, ciphertext in encrypted.items()}
+        encrypted = {name: _resized(program, name, ciphertext) for name, ciphertext in encrypted.items()}
     cases = _real_cases(program, [each for each in (*inputs, *named.values()) if isinstance(each, Ciphertexts)])
     return Ciphertexts(Bundle(key_id=key_id, encrypted=encrypted, public=public, cases=cases))
 
@@ -100,17 +100,20 @@ def _joined(bundles: Sequence[Bundle]) -> tuple[dict[str, Ciphertext], dict[str,
     return encrypted, public
 
 
-def _resized(ciphertext: Ciphertext, port: Port) -> Ciphertext:
+def _resized(program: EitherProgram, name: str, ciphertext: Ciphertext) -> Ciphertext:
     """Gives a result as many digits as the port, if they differ only by leading zeros. Otherwise it is unchanged."""
-    own, rows = ciphertext.port, ciphertext.rows
+    own, port = ciphertext.port, program.ports.inputs[name]
     have, want = own.layout, port.layout
-    if rows is None or have == want or have.moduli or want.moduli or len({*own.encodings, *port.encodings}) > 1:
+    if ciphertext.reusable_noise is None or not ciphertext.is_result or ciphertext.secret != "large" or have == want:
+        return ciphertext
+    if have.moduli or want.moduli or len({*own.encodings, *port.encodings}) > 1:
         return ciphertext
     top = min(len(have.radices), len(want.radices)) - 1
     room = prod(have.radices[:top]) * min(have.radices[top], want.radices[top])
     if (have.offset, have.radices[:top]) != (want.offset, want.radices[:top]) or own.high - have.offset >= room:
         return ciphertext
+    rows = reused_rows(program, name, ciphertext)
     digits = np.zeros((prod(own.shape), len(want.radices), rows.shape[1]), np.uint64)
     digits[:, : top + 1] = rows.reshape(len(digits), len(have.radices), rows.shape[1])[:, : top + 1]
     resized = own.model_copy(update={"layout": want, "encodings": port.encodings})
-    return ciphertext.model_copy(update={"port": resized, "rows": digits.reshape(resized.rows, rows.shape[1])})
+    return ciphertext.model_copy(update={"port": resized, "rows": digits.reshape(resized.rows, -1), "compressed": None})

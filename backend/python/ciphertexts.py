@@ -3,9 +3,8 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from operator import not_
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
-import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from lathe.backend.bgv.ciphertexts import Whole, limbs_of
@@ -13,13 +12,12 @@ from lathe.backend.key_records import KeyId, Seeded
 from lathe.backend.public_keys import Coefficients
 from lathe.compiler import storage
 from lathe.compiler.graph import Array
-from lathe.compiler.graph.arithmetic import first_outside
-from lathe.compiler.graph.arrays import element_name
 from lathe.compiler.program.client import Origin
 from lathe.compiler.program.compiled import EitherProgram
 from lathe.compiler.program.compression import Compression
 from lathe.compiler.program.interpreter import Rows
 from lathe.compiler.program.port import Port
+from lathe.compiler.program.ports import misfit, other_layout
 from lathe.compiler.program.secrets import RING, AnySecret, named, part_of
 from lathe.compiler.storage import Record, WordRows
 from lathe.errors import InputError, require
@@ -97,48 +95,13 @@ class Ciphertext(Record):
     def mismatch(self, program: EitherProgram, port: Port, secret: str) -> str | None:
         """Says why it cannot stand where the program has that port."""
         advice = "; clip or wrap it in the function that makes it" * (self.reusable_noise is not None)
-        if problem := misfit(self.port, port, advice) or _other_layout(self.port, port):
+        if problem := misfit(self.port, port, advice) or other_layout(self.port, port):
             return problem
         if port.in_slots and self.plaintext_primes != program.ring.plaintext_primes:
             return "it has other plaintext primes"
         if not all(limbs_of(block, program.ring) for block in self.blocks):
             return "it has another modulus"
         return None if self.secret == secret else f"it is under the {self.secret} key, not the {secret} one"
-
-
-def misfit(own: Port, port: Port, advice: str = "") -> str | None:
-    """Says why the values of one port cannot stand at another, whatever their layout."""
-    if own.shape != port.shape:
-        return f"it has the shape {own.shape}, not {port.shape}"
-    if not port.low <= own.low <= own.high <= port.high:
-        return f"its range {own.low}..{own.high} is not within {port.low}..{port.high}{advice}"
-    if port.lows or port.highs:
-        ends = [np.broadcast_to(end, port.shape) for end in (*own.declared.bounds, *port.declared.bounds)]
-        if found := first_outside(ends[0], *ends[2:]) or first_outside(ends[1], *ends[2:]):
-            place, value, low, high = found
-            return f"its {element_name('element ', port.shape, place)} can be {value}, outside {low}..{high}{advice}"
-    return None
-
-
-def _other_layout(own: Port, port: Port) -> str | None:
-    if own.form != port.form:
-        return f"it is sent as {own.form}, not {port.form}"
-    if own.layout != port.layout:
-        return f"it has {_digits(own)}, not {_digits(port)}"
-    for found, wanted in zip(own.encodings, port.encodings, strict=True):
-        if found != wanted:
-            return f"it is encoded in steps of {found.scale}/{found.modulus}, not {wanted.scale}/{wanted.modulus}"
-    if own.packing != port.packing:
-        return "it is packed for other reads"
-    slots: list[list[Any]] = [
-        [len(each.blocks), each.bits, each.bits and each.low < 0, each.holders, *each.blocks] for each in (own, port)
-    ]
-    return None if all(map(np.array_equal, *slots)) else "it lies in other slots"
-
-
-def _digits(port: Port) -> str:
-    kind = "residues in digits" if port.layout.moduli else "digits"
-    return f"{kind} {list(port.layout.radices)} counted from {port.layout.offset}"
 
 
 class BatchPlace(Record):

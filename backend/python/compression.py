@@ -12,8 +12,9 @@ from lathe.backend.public_keys import Coefficients
 from lathe.compiler.program.compiled import CompiledProgram, EitherProgram
 from lathe.compiler.program.compression import RUN, glwe_words
 from lathe.compiler.program.interpreter import Rows
-from lathe.compiler.program.key_specification import SecretSpecification
+from lathe.compiler.program.key_specification import SecretSpecification, storage_key
 from lathe.compiler.program.views import Positions
+from lathe.compiler.storage import changed
 from lathe.errors import InputError
 
 TILE_WORDS = 2**21
@@ -25,10 +26,12 @@ def compress(
 ) -> Ciphertexts:
     """Puts results in their compact form. The program's failure probability counts the noise that this adds.
 
-    A result stays whole if it has no room for more noise, may be fed back, or is in slots.
+    A result stays whole if it has no room for more noise, or is in slots.
     """
 
     def compressed(name: str, result: Ciphertext) -> Ciphertext:
+        if program.graph.reuse:
+            return stored(program, keys, name, result, threads)
         if program.graph.outputs[name].compression is None or result.compressed:
             return result
         rows = whole_rows(program, name, result)
@@ -41,6 +44,24 @@ def compress(
 
     held = {name: compressed(name, each) for name, each in results_of(program, keys.id, results).items()}
     return Ciphertexts(Bundle(key_id=keys.id, encrypted=held, cases=results._bundle.cases))
+
+
+def stored(
+    program: EitherProgram, keys: EvaluationKeys, name: str, result: Ciphertext, threads: int | None
+) -> Ciphertext:
+    """Puts a reusable result in the form that programs read back, if they will still admit its noise."""
+    reuse = program.ports.reuse
+    if not (reuse and reuse.stored) or result.compressed or result.reusable_noise is None:
+        return result
+    if not reuse.admits(weights := reuse.louder(result.reusable_noise, reuse.stored.share)):
+        return result
+    secret, on, form = program.keys.secrets["large"], machine(threads), reuse.stored.compression
+    needed = program.keys.model_copy(update={"secrets": {"large": secret}, "evaluation": (storage_key(reuse.stored),)})
+    (key,) = expanded_for(keys, needed, threads).values()
+    runs = _packed(on, key, whole_rows(program, name, result), secret)
+    words = _native.compress(on, runs, form.bits, False).reshape(len(runs), -1)
+    compressed = Compressed(**dict(form), words=words)
+    return changed(result, rows=None, log2_std=None, compressed=compressed, reusable_noise=weights)
 
 
 class Compressor:

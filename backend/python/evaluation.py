@@ -11,6 +11,7 @@ from lathe.backend.ciphertexts import Bundle, Ciphertext, Ciphertexts
 from lathe.backend.footprint import working_bytes
 from lathe.backend.keys import EvaluationKeys, Keys, generate
 from lathe.backend.machine import require_memory
+from lathe.backend.reused_inputs import result_weights
 from lathe.backend.runs import Outputs, threaded_runner
 from lathe.compiler.program.compiled import CompiledProgram, EitherProgram
 from lathe.compiler.program.interpreter import Rows
@@ -56,7 +57,7 @@ def prepared(
 
         runner = cluster_runner(program, keys, cases, scheduler, worker_memory)
 
-    def result(name: str, rows: Rows) -> Ciphertext:
+    def result(name: str, rows: Rows, given: Ciphertexts) -> Ciphertext:
         port = graph.outputs[name].port
         made = partial(Ciphertext, port=port, secret=graph.output_secrets[name], origin=program.origin)
         if port.in_slots:
@@ -68,12 +69,12 @@ def prepared(
         return made(
             log2_std=program.output_log2_std[name],
             noise_limit=program.noise_limits[name].whole,
-            reusable_noise=graph.reuse.noise if graph.reuse else None,
+            reusable_noise=result_weights(graph, name, given._bundle.encrypted.values()),
             rows=rows,
         )
 
     def results(made: Outputs, given: Ciphertexts) -> Ciphertexts:
-        held = {name: result(name, rows) for name, rows in made.items()}
+        held = {name: result(name, rows, given) for name, rows in made.items()}
         found = Ciphertexts(Bundle(key_id=keys.id, encrypted=held, cases=given._bundle.cases))
         return compression.compress(program, keys, found, threads) if compress else found
 

@@ -137,13 +137,9 @@ def generate(
     keys: dict[str, Any] = _secrets(specification) | ({RING: scheme_of(ring).generate_secret()} if ring else {})
 
     def made(key: EvaluationKeySpecification | KeyName) -> Seeded:
-        if isinstance(key, KeyName):
-            seed, bodies = scheme_of(ring).generate_key(machine(threads), keys[RING], key)
-        else:
-            target = specification.secrets[key.target]
-            seed, bodies = _native_specification(specification, key).generate(
-                machine(threads), keys[key.source], keys[key.target], target.noise, target.log2_std
-            )
+        if not isinstance(key, KeyName):
+            return evaluation_key(specification, key, keys, threads)
+        seed, bodies = scheme_of(ring).generate_key(machine(threads), keys[RING], key)
         return Seeded(seed=seed.hex(), bodies=bodies)
 
     seeded = []
@@ -158,6 +154,20 @@ def generate(
     }
     shared = PublicKeys(StoredPublic(id=stored.id, specification=specification, keys=rows)) if rows else None
     return Keys(SecretKeys(stored.id, specification, keys), EvaluationKeys(stored), shared)
+
+
+def evaluation_key(
+    specification: KeySpecification,
+    key: EvaluationKeySpecification,
+    keys: Mapping[Secret, _native.SecretKey],
+    threads: int | None,
+) -> Seeded:
+    """Makes one key of a specification from its secrets."""
+    target = specification.secrets[key.target]
+    seed, bodies = _native_specification(specification, key).generate(
+        machine(threads), keys[key.source], keys[key.target], target.noise, target.log2_std
+    )
+    return Seeded(seed=seed.hex(), bodies=bodies)
 
 
 def _public_key(secret: SecretSpecification, key: _native.SecretKey, threads: int | None) -> Seeded:

@@ -7,6 +7,7 @@ from lathe.compiler.autotune.candidates import Candidates
 from lathe.compiler.autotune.finishing import finished
 from lathe.compiler.autotune.latency import busy
 from lathe.compiler.autotune.parameter_partition import Division, divide
+from lathe.compiler.autotune.pinning import PinnedCandidates
 from lathe.compiler.autotune.pricing import Pricing
 from lathe.compiler.autotune.tuning import variants
 from lathe.compiler.autotune.verification import verify_bodies
@@ -53,7 +54,8 @@ def compile_graph(
     """
     check_request(goal, pattern)
     options.check_sent(graph.inputs)
-    candidates = Candidates(graph, pattern, options, parameters is not None, goal.cost_model == "key-size")
+    kind = PinnedCandidates if options.pins else Candidates
+    candidates = kind(graph, pattern, options, parameters is not None, goal.cost_model == "key-size")
     program = cheapest_program(candidates, goal, parameters, progress)
     assert candidates.best is not None
     verify_bodies(graph.name, *candidates.best)
@@ -80,7 +82,7 @@ def cheapest_program(
             best = _Choice(analysis, extends[found.index], found, idle)
             candidates.keep(pricing.most_rotations())
     if best is None:
-        raise pricing.error(graph, candidates.refusal)
+        raise pricing.error(graph, candidates.refusal, options)
     chosen = best.analysis.extending(best.extend)
     sets: Sequence[Parameters] = [best.solution.parameters]
     search = None

@@ -6,6 +6,7 @@ from math import floor, inf
 
 from lathe.compiler.autotune.latency import busy, slowdown
 from lathe.compiler.graph import Graph
+from lathe.compiler.options import Options
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.tfhe.codegen import UnfitError
 from lathe.errors import InputError, LatheError, NoSolutionError
@@ -50,9 +51,12 @@ class Pricing:
             return inf
         return self._least / least_rotation(replace(self._goal, bounds=()), 1)
 
-    def error(self, graph: Graph, refusal: LatheError | None) -> LatheError:
+    def error(self, graph: Graph, refusal: LatheError | None, options: Options) -> LatheError:
         """If nothing was priced, the cause is the first `refusal` to build a candidate."""
-        return _failure(graph, self._unmet, self._goal, self._parameters) if self._unmet else _refusal(graph, refusal)
+        if not self._unmet:
+            return _refusal(graph, refusal)
+        given_by = "compatible_with" if options.pins and options.pins.old else "parameters"
+        return _failure(graph, self._unmet, self._goal, self._parameters, given_by)
 
 
 def _trimmed(parameters: Parameters, demand: Demand) -> Parameters | None:
@@ -92,7 +96,9 @@ def _fitting(demands: Sequence[Demand], goal: Goal, parameters: Parameters, ceil
     return min((found for found in safe if found.cost < ceiling), key=lambda found: found.cost, default=None)
 
 
-def _failure(graph: Graph, demands: Sequence[Demand], goal: Goal, parameters: Parameters | None) -> NoSolutionError:
+def _failure(
+    graph: Graph, demands: Sequence[Demand], goal: Goal, parameters: Parameters | None, given_by: str
+) -> NoSolutionError:
     tightest = min(demands[0].checks, key=lambda check: check.margin**2 / check.noise.sum(), default=None)
     source = tightest.label if tightest else graph.name
     if parameters is None:
@@ -101,7 +107,7 @@ def _failure(graph: Graph, demands: Sequence[Demand], goal: Goal, parameters: Pa
         return _located(graph, source, "the parameters given lack a key that this needs, or have too small an N")
     least = min(chance for chance, _ in failures)
     reached = f"fail with probability 2^-{floor(-least)}" if least <= -1 else "fail more often than not"
-    advice = f"At best it would {reached}. Leave out {setting('parameters')}, or any choice that you have forced."
+    advice = f"At best it would {reached}. Leave out {setting(given_by)}, or any choice that you have forced."
     return _located(graph, source, f"the parameters given do not reach 2^{goal.log2_p_fail:g} here\n{advice}")
 
 

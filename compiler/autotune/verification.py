@@ -58,7 +58,7 @@ def verify_bodies(name: str, network: Network, plan: Plan) -> None:
     """Builds the body of each region as a program of its own, and simulates it against the body's graph."""
     chance = Random(0)
     for source, body in network.bodies:
-        built, repair = generate_code(body, replace(plan, cases=1)), Repair(source, chance, wandering=0)
+        built, repair = generate_code(body, replace(plan, cases=1, pinned=None)), Repair(source, chance, wandering=0)
         for at in range(SAMPLES):
             values = repair.kept({name: drawn(each, chance, at % 2 == 1) for name, each in source.inputs.items()})
             if values is not None and not simulates_to(partial(simulate, built), values, evaluate(source, values)):

@@ -1,6 +1,6 @@
 """Proposes rings, layouts and adders, and keeps the one that the optimizer prices lowest."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import product
 from math import inf, prod
@@ -17,12 +17,14 @@ from lathe.compiler.graph import Graph
 from lathe.compiler.graph.assumptions import assumed_part
 from lathe.compiler.graph.inlining import unrolled_size, with_scans_unrolled
 from lathe.compiler.options import Options
+from lathe.compiler.pins import Pins, Range
 from lathe.compiler.program.compiled import CompiledProgram, requirements_of
 from lathe.compiler.program.graph import LARGEST_RING, FheGraph
 from lathe.compiler.program.key_specification import specification
 from lathe.compiler.program.operations import PackedOp
 from lathe.compiler.scalar.scalarize import check_assumptions
-from lathe.errors import NoSolutionError
+from lathe.compiler.storage import changed
+from lathe.errors import InputError, NoSolutionError
 from lathe.optimizer.bgv.assessment import assess
 from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.bgv.search import Infeasible, cheapest, cost_floor
@@ -91,12 +93,27 @@ def _orders(graph: Graph) -> list[Order]:
     return found
 
 
+def _with_ranges(built: FheGraph, ranges: Mapping[str, Range]) -> FheGraph:
+    """Gives outputs their declared ranges, which the plaintext primes must then hold."""
+    if not ranges:
+        return built
+    ports = {
+        name: changed(built.outputs[name].port, low=low, high=high)
+        for name, (low, high) in ranges.items()
+        if not built.outputs[name].port.bits
+    }
+    outputs = {name: changed(built.outputs[name], port=port) for name, port in ports.items()}
+    return changed(built, outputs=built.outputs | outputs)
+
+
 class _Search:
     def __init__(self, graph: Graph, goal: Goal, options: Options, effort: Effort) -> None:
         self._effort = effort
         self._graph, self._goal, self._options, self._ranges = graph, goal, options, ranges_of(graph)
         self._unlimited = replace(goal, max_key_bytes=None, max_ciphertext_bytes=None)
         self.best: tuple[FheGraph, BgvParameters, str | None] | None = None
+        self._pins = options.pins or Pins()
+        self._old = self._pins.old.ring if self._pins.old else None
         self.cost = inf
         self.errors: list[NoSolutionError] = []
 
@@ -106,6 +123,7 @@ class _Search:
         try:
             for lowered, size in self._lowerings(order, adder):
                 built = placements(lowered, size, options.unproven_variant or "standard", options.public_key)
+                built = [_with_ranges(each, self._pins.ranges) for each in built]
                 floors.append(min(cost_floor(each.computation, self._unlimited) for each in built))
                 self._effort.left -= sum(len(each.steps) for each in built) / 2
                 if self.best and (floors[-1] == inf or (len(floors) > 1 and floors[-1] > max(floors[-2], self.cost))):
@@ -122,8 +140,8 @@ class _Search:
     def _lowerings(self, order: Order, adder: str | None) -> Iterator[tuple[Lowered, int]]:
         """A lowering serves every ring in which its blocks fit one row. Once there is one, effort stops no smaller
         ring, since the largest is seldom the cheapest."""
-        size, lowered = LARGEST_RING, None
-        while size >= SMALLEST_RING:
+        size, lowered = self._old.ring_size if self._old else LARGEST_RING, None
+        while size >= (self._old.ring_size if self._old else SMALLEST_RING):
             if lowered is None or max(map(len, lowered.blocks.zeros)) > size // 2:
                 lowered = lower(self._graph, self._ranges, size, order, adder, None if lowered else self._effort)
             yield lowered, size
@@ -131,11 +149,27 @@ class _Search:
 
     def _offer(self, built: FheGraph, adder: str | None) -> Infeasible | None:
         computation, goal = built.computation, self._goal
+        if self._old:
+            return self._offer_on(self._old, built, adder)
         try:
             if found := cheapest(computation, goal, self.cost):
                 self.best, self.cost = (built, found, adder), assess(found, computation, goal).cost
         except Infeasible as error:
             return error
+        return None
+
+    def _offer_on(self, old: BgvParameters, built: FheGraph, adder: str | None) -> Infeasible | None:
+        """Prices a graph on an older program's parameters, if it fits them and has that program's ports."""
+        try:
+            figures = assess(old, built.computation, self._goal)
+        except InputError as error:
+            return Infeasible(str(error))
+        if fault := self._pins.fault(built):
+            return Infeasible(fault)
+        if not figures.log2_p_fail <= self._goal.log2_p_fail:
+            return Infeasible(f"its noise is too large for the old modulus to reach 2^{self._goal.log2_p_fail:g}")
+        if figures.cost < self.cost:
+            self.best, self.cost = (built, old, adder), figures.cost
         return None
 
     def _too_deep(self, built: FheGraph, error: Infeasible) -> NoSolutionError:

@@ -110,7 +110,7 @@ class ClientProgram(Signature):
     def _check(self) -> Self:
         ports, ring = self.ports, self.ring_parameters
         require(bool(ring) != bool(self.parameter_sets), "it needs the parameters of one scheme")
-        check_specification(self.keys, self.parameter_sets, ring)
+        check_specification(self.keys, self.parameter_sets, ring, ports.reuse)
         self._check_ports(ports)
         ports.check(self.keys.dimensions, ring.ring_size if ring else 0)
         for name, port in ports.inputs.items():

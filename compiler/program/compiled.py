@@ -118,7 +118,7 @@ class CompiledProgram(Signature):
             if (result := graph.outputs[name]).port.in_slots:
                 words += sum(self.ring.ciphertext_words(graph.states[step]) for step in result.steps)
                 continue
-            key, rows, form = self.keys.secrets[secret], result.port.rows, compressed and result.compression
+            key, rows, form = self.keys.secrets[secret], result.port.rows, compressed and graph.compact_form(name)
             words += prod(form.shape(rows, key.rank, key.size)) if form else rows * (key.dimension + 1)
         return 8 * words
 
@@ -139,6 +139,9 @@ class CompiledProgram(Signature):
     @property
     def joint_demand(self) -> "JointDemand":
         """Derived from the operations alone, so that nothing stored has to be believed."""
+        if (reuse := self.graph.reuse) and (stored := reuse.stored):
+            added = stored.variance(p := self.parameter_sets[0]) / reuse.result_variance(p)
+            require(added <= stored.share * (1 + 1e-9), "storing its results adds more noise than it states")
         return self.demands.joint([each.circuit_bootstrap for each in self.parameter_sets])
 
     @cached_property

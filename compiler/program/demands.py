@@ -13,6 +13,7 @@ from lathe.compiler.program import operations as ops
 from lathe.compiler.program.compression import Compression
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.noise import columns, crossings, variances
+from lathe.compiler.program.reuse import Reuse
 from lathe.compiler.program.secrets import kind_of, part_of
 from lathe.errors import InputError
 from lathe.optimizer import operators
@@ -62,9 +63,7 @@ class Demands:
         self.graph, self._by_label, noise = graph, by_label, variances(graph, hopeful)
         self.output_noise = {name: noise[result.value].copy() for name, result in graph.outputs.items()}
         if graph.reuse:
-            admitted = weights_of(**graph.reuse.noise) * (1 + 1e-9)
-            if len(graph.parts) > 1 or any((rows > admitted).any() for rows in self.output_noise.values()):
-                raise InputError("its results are noisier than its inputs may be, so it is not reusable")
+            self._hold_to_reuse(graph.reuse)
         self._width = len(graph.parts) * len(SOURCES) + len(crossings(graph))
         rotated: dict[tuple[int, Rounding, bool, bool], Noises] = defaultdict(list)
         amounts: dict[tuple[int, Rounding, bool, bool], list[tuple[int, float, int]]] = defaultdict(list)
@@ -89,6 +88,19 @@ class Demands:
             work[payer].append(amount)
         self._work = [Work.total(work[part]) for part in range(len(graph.parts))]
         self.crossings = {crossing: Work.total(work[crossing]) for crossing in crossings(graph).values()}
+
+    def _hold_to_reuse(self, reuse: Reuse) -> None:
+        """Refuses results that could not be inputs. Only a digit that is an input may have used up the headroom.
+
+        A result is decrypted after it has been stored or moved, so it then counts with all the noise that is admitted.
+        """
+        admitted, made = weights_of(**reuse.noise), weights_of(**reuse.made)
+        for rows in self.output_noise.values():
+            limits = np.where(rows[:, [SOURCES.index("large_input")]] > 0, admitted, made)
+            if len(self.graph.parts) > 1 or (rows > limits * (1 + 1e-9)).any():
+                raise InputError("its results are noisier than its inputs may be, so it is not reusable")
+            if reuse.headroom:
+                rows[:] = admitted
 
     def extending(self, *extends: Extender | None) -> "Demands":
         """Returns the demands of `extended(graph, *extends)`, whose noise is the same."""

@@ -17,7 +17,8 @@ from lathe.compiler.program import operations as ops
 from lathe.compiler.program.compression import Compression
 from lathe.compiler.program.operations.packed import MOST_STEPS
 from lathe.compiler.program.port import Port
-from lathe.compiler.program.ports import ProgramPorts, Reuse
+from lathe.compiler.program.ports import ProgramPorts
+from lathe.compiler.program.reuse import Reuse
 from lathe.compiler.program.secrets import RING, Secret, kind_of, named, part_of
 from lathe.compiler.program.types import KeyDomain, KeyDomains, Packed, Type, is_lwe
 from lathe.compiler.storage import Entries, Indices, Record
@@ -222,6 +223,10 @@ class FheGraph(Record):
             public_key=self.public_key,
             reuse=self.reuse,
         )
+
+    def compact_form(self, name: str) -> Compression | None:
+        """Returns the form that an output travels or is stored in, or None if it stays whole."""
+        return self.reuse.stored.compression if self.reuse and self.reuse.stored else self.outputs[name].compression
 
     @property
     def compressed_secrets(self) -> dict[str, Secret]:

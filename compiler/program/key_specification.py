@@ -6,6 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import Field
 
 from lathe.compiler.program.graph import FheGraph
+from lathe.compiler.program.reuse import Reuse, StoredForm
 from lathe.compiler.program.secrets import RING, Secret, named, part_of
 from lathe.compiler.storage import Record
 from lathe.errors import InputError, require
@@ -196,19 +197,33 @@ def specification(graph: FheGraph, *sets: Parameters, ring: BgvParameters | None
     secrets: dict[Secret, SecretSpecification] = {}
     for number, (part, p) in enumerate(zip(graph.parts, sets, strict=True)):
         secrets |= _secrets(number, p, part.has_small, part.rotated)
-    keys = (key for number, p in enumerate(sets) for key in _evaluation_keys(graph, number, p))
+    keys = [key for number, p in enumerate(sets) for key in _evaluation_keys(graph, number, p)]
+    if graph.reuse and graph.reuse.stored and (trace := storage_key(graph.reuse.stored)) not in keys:
+        require(all(key.kind != "trace" for key in keys), "its results are stored by another trace key than it has")
+        keys.append(trace)
     packed = ring_keys(graph.computation, ring) if ring else None
     return KeySpecification(secrets=secrets, evaluation=tuple(keys), reproducible=_reproducible(sets), ring=packed)
 
 
-def check_specification(keys: KeySpecification, sets: Sequence[Parameters], ring: BgvParameters | None) -> None:
+def storage_key(form: StoredForm) -> EvaluationKeySpecification:
+    """Returns the trace key that packs a reusable program's results."""
+    return EvaluationKeySpecification(
+        kind="trace", source="large", target="large", base_log=form.base_log, level=form.level
+    )
+
+
+def check_specification(
+    keys: KeySpecification, sets: Sequence[Parameters], ring: BgvParameters | None, reuse: Reuse | None
+) -> None:
     """Refuses a secret or a key that no graph could ask of those parameters, so that rating them rates the keys."""
     fault, secrets = "its keys are not those of its parameters", dict[Secret, SecretSpecification]()
     rotated = {key.target: key.source for key in keys.evaluation if key.kind == "bootstrap"}
     for number, p in enumerate(sets):
         secrets |= _secrets(number, p, named("small", number) in keys.secrets, rotated.get(named("large", number)))
     require(keys.secrets == secrets and keys.reproducible == _reproducible(sets), fault)
-    for key in keys.evaluation:
+    storing = [storage_key(reuse.stored)] if reuse and reuse.stored else []
+    require(set(storing) <= set(keys.evaluation), fault)
+    for key in set(keys.evaluation) - set(storing):
         require({key.source, key.target} <= secrets.keys(), fault)
         large, small = (named(kind, part_of(key.target)) for kind in ("large", "small"))
         sources = {"key_switch": secrets.keys() - {small}, "bootstrap": {large, small}}.get(key.kind, {large})

@@ -1,32 +1,18 @@
 """The encrypted inputs and outputs of a program, apart from the operations between them."""
 
 from collections.abc import Collection, Sequence
-from typing import Self
+from typing import Any
 
-from pydantic import NonNegativeFloat, model_validator
+import numpy as np
 
+from lathe.compiler.graph.arithmetic import first_outside
+from lathe.compiler.graph.arrays import element_name
 from lathe.compiler.program.port import Port
+from lathe.compiler.program.reuse import Reuse
 from lathe.compiler.program.secrets import RING, AnySecret, kind_of, part_of
 from lathe.compiler.storage import Record
 from lathe.errors import require
 from lathe.optimizer.parameters import Parameters
-
-REUSED_SOURCES = ("large_input", "public_input", "bootstrap_key", "bootstrap_rounding", "bootstrap_fft")
-
-
-class Reuse(Record):
-    """Says that a graph's inputs may be results, of its own or of the graphs that it was compiled with."""
-
-    noise: dict[str, NonNegativeFloat]
-    """The weight of each noise source in an input, at most."""
-    selects: bool
-    """Whether any of those graphs has circuit bootstraps. They all have the same keys."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        require(set(self.noise) <= set(REUSED_SOURCES), "an input has a kind of noise that cannot be reused")
-        require(self.noise.get("large_input", 0) >= 1, "its inputs must admit fresh encryptions")
-        return self
 
 
 class ProgramPorts(Record):
@@ -70,3 +56,39 @@ class ProgramPorts(Record):
             require(port.in_slots or port.decodable, f"output {name} cannot be decoded")
         under = {*self.input_secrets.values(), *self.output_secrets.values()}
         require(not self.reuse or under == {"large"}, "a reusable program has its ports under its one large key")
+
+
+def misfit(own: Port, port: Port, advice: str = "") -> str | None:
+    """Says why the values of one port cannot stand at another, whatever their layout."""
+    if own.shape != port.shape:
+        return f"it has the shape {own.shape}, not {port.shape}"
+    if not port.low <= own.low <= own.high <= port.high:
+        return f"its range {own.low}..{own.high} is not within {port.low}..{port.high}{advice}"
+    if port.lows or port.highs:
+        ends = [np.broadcast_to(end, port.shape) for end in (*own.declared.bounds, *port.declared.bounds)]
+        if found := first_outside(ends[0], *ends[2:]) or first_outside(ends[1], *ends[2:]):
+            place, value, low, high = found
+            return f"its {element_name('element ', port.shape, place)} can be {value}, outside {low}..{high}{advice}"
+    return None
+
+
+def other_layout(own: Port, port: Port) -> str | None:
+    """Says how the ciphertexts of one port differ from those of another."""
+    if own.form != port.form:
+        return f"it is sent as {own.form}, not {port.form}"
+    if own.layout != port.layout:
+        return f"it has {_digits(own)}, not {_digits(port)}"
+    for found, wanted in zip(own.encodings, port.encodings, strict=True):
+        if found != wanted:
+            return f"it is encoded in steps of {found.scale}/{found.modulus}, not {wanted.scale}/{wanted.modulus}"
+    if own.packing != port.packing:
+        return "it is packed for other reads"
+    slots: list[list[Any]] = [
+        [len(each.blocks), each.bits, each.bits and each.low < 0, each.holders, *each.blocks] for each in (own, port)
+    ]
+    return None if all(map(np.array_equal, *slots)) else "it lies in other slots"
+
+
+def _digits(port: Port) -> str:
+    kind = "residues in digits" if port.layout.moduli else "digits"
+    return f"{kind} {list(port.layout.radices)} counted from {port.layout.offset}"

@@ -48,8 +48,11 @@ class Tfhe:
     def assess(self, program: CompiledProgram, goal: Goal, by_line: bool = False) -> ProgramAssessment:
         joint, timed = self.requirements(program), replace(goal, cost_model="time")
         sizes = {"stored_key_bytes": program.keys.stored_bytes, "result_bytes": program.result_bytes()}
+        figures = assess_jointly(program.parameter_sets, joint, goal)
+        if (reuse := program.graph.reuse) and reuse.stored:  # The optimizer does not know of the key that stores.
+            sizes["evaluation_key_bytes"] = program.keys.expanded_bytes
         return ProgramAssessment(
-            **vars(assess_jointly(program.parameter_sets, joint, goal)) | sizes,
+            **vars(figures) | sizes,
             parameter_sets=list(_set_reports(program, joint, timed)),
             operation_seconds=list(_seconds(program, joint, timed)) if by_line else [],
             risks=dict(_risks(program, goal)) if by_line else {},

@@ -49,7 +49,7 @@ def options(command):
 
 
 def test_each_command_is_in_every_interface_or_is_known_not_to_be():
-    stages = {"keygen", "encrypt", "evaluate", "decrypt"}
+    stages = {"keygen", "encrypt", "evaluate", "decrypt", "rekey"}
     own = {"run", "trace", "explain", "front", "bench", "noise", "calibrate", "security", "serve"}
     assert set(COMMANDS) == set(REQUESTS) | stages | own
     assert set(REQUESTS) <= set(lathe.__all__) and stages <= set(dir(lathe.Program))

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from fastapi import APIRouter, Request, Response
 
 from lathe.compiler.report import Report
+from lathe.errors import SettingError
 from lathe.service import arguments, bodies, evaluator, openapi, tasks
 from lathe.service.arguments import CompileRequest
 from lathe.service.records import address_of
@@ -38,6 +39,10 @@ async def compile_(request: Request) -> Response:
     """Compiles a program, and reports what was chosen. It runs no Python of the caller's."""
     call, asked = Call(request), arguments.from_query(CompileRequest, request)
     store = asked.pop("store", False)
+    if (old := asked.get("compatible_with")) is not None:
+        if not call.store.file(call.owner, "programs", old):
+            raise SettingError("compatible_with", "nothing in /v1/programs has that id")
+        asked["compatible_with"] = call.store.path(call.owner, "programs", old)
     with call.queued("compile"), call.store.scratch() as output, TemporaryDirectory(prefix="lathe-") as work:
         async with bodies.on_disk(call, "source_size", kept=False) as body:
             task = partial(tasks.compile_source, asked, body.path, Path(work), output if store else None)

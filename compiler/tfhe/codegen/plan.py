@@ -2,13 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from lathe.errors import NoSolutionError
 from lathe.optimizer.atomic_patterns import TREES
 
 RotationName = Literal["ks-pbs", "pbs-ks", "ks-free", "lmp", "fdfb-chain", "fdfb-pubmux", "fdfb-tensor"]
 """The patterns that read one table on one argument."""
+
+
+class PinnedUnits(NamedTuple):
+    """The encodings that some ports must have, by name and place."""
+
+    inputs: Mapping[tuple[str, int], tuple[int, int]]
+    """The scale and the modulus of each digit."""
+    outputs: Mapping[tuple[str, int], int]
+    """The modulus of each digit."""
+    spare: bool = False
+    """Whether the other inputs are encoded more finely than this program needs, so that a later one can read them."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +37,7 @@ class Plan:
     """Whether a table that is negacyclic, up to a constant, may use both halves of the torus and so fewer boxes."""
     port_modulus: int | None = None
     """If set, every digit of every port has scale 1 and one modulus, a power of two that is at least this."""
+    pinned: PinnedUnits | None = field(default=None, compare=False)
     small_inputs: bool = False
     """Whether inputs come under the LWE key, which spares the lookups that read only them a key switch."""
     public_key: bool = False

@@ -16,13 +16,15 @@ from lathe.compiler.linear import LinearCombination
 from lathe.compiler.network import InputDigit, Linked, Lookup, Network, Product, Read, Scaled, operands
 from lathe.compiler.program.torus import LARGEST_MODULUS
 from lathe.compiler.tfhe.codegen.groups import Group
-from lathe.compiler.tfhe.codegen.plan import Plan, UnfitError
+from lathe.compiler.tfhe.codegen.plan import PinnedUnits, Plan, UnfitError
 from lathe.compiler.tfhe.codegen.tables import short_lengths
 
 LARGEST_INEXACT = 2**20
 """Moduli above this are powers of two, where rounding to a word cannot matter beside the noise."""
 LARGEST_CLEARED = 2**36
 """Only the clearing of odd digits, which bounds that rounding itself, may multiply them up to this."""
+MOST_FINER = 2**13
+"""An input is encoded at most this much more finely than it is read, which amplifies its fresh noise as much."""
 
 
 class Unit(NamedTuple):
@@ -75,12 +77,21 @@ class Scales:
         shared = plan.port_modulus and self._port_modulus(plan.port_modulus, sum(counts.values(), Counter()))
         if shared:
             bases = dict.fromkeys(bases, shared)
+        self._pinned = plan.pinned or PinnedUnits({}, {})
+        rooms = {
+            family: unit[1]
+            for wire, family in zip(network.wires if plan.pinned else (), self._families, strict=False)
+            if isinstance(wire, InputDigit | Read) and (unit := self._pinned.inputs.get((wire.name, wire.place)))
+        }
+
+        def modulus_of(argument: LinearCombination, need: ModulusDemand) -> int:
+            family = self._family(argument)
+            fitting = family in rooms and _within(rooms[family], argument.divisor, need)
+            return fitting or _modulus(bases[family], need)
+
         for group, found in zip(groups, needs, strict=True):
             pairs = zip(group.arguments, found, strict=True)
-            group.moduli = tuple(
-                argument.span if argument.cyclic else _modulus(bases[self._family(argument)], need)
-                for argument, need in pairs
-            )
+            group.moduli = tuple(each.span if each.cyclic else modulus_of(each, need) for each, need in pairs)
         self.outputs = {digit: shared or self._output_modulus(*digit, bases.get(families[digit], 1)) for digit in spans}
         """The modulus of each output digit, by name and place."""
         self.links: dict[tuple[int, int], Unit] = defaultdict(lambda: Unit(0, 1))
@@ -120,6 +131,8 @@ class Scales:
         span = output.layout.radices[place]
         if any(each.cyclic or each.low < 0 or each.high >= span for each in (row[place] for row in output.digits)):
             return span  # A residue that the torus reduces.
+        if pinned := self._pinned.outputs.get((name, place)):
+            return pinned
         while base < span:
             base *= 2
         if base > LARGEST_MODULUS:
@@ -169,6 +182,16 @@ class Scales:
             for member in shared:
                 units[member] = unit
         pass_back()
+        if self._pinned.spare:
+            lwe = [(name, len(each.radices)) for name, each in self._network.layouts.items() if name not in self._network.sent]
+            for name, place in ((name, place) for name, digits in lwe for place in range(digits)):
+                inputs[name, place] = Unit(1, _finer(inputs[name, place].modulus))
+        for (name, place), (scale, modulus) in self._pinned.inputs.items():
+            if (needed := inputs[name, place]).scale * modulus % (needed.modulus * scale):
+                problem = f"this needs input {name} in steps of {needed.scale}/{needed.modulus}"
+                source = next(iter(self._network.outputs.values())).source
+                raise UnfitError(source, f"{problem}, and it is encoded in steps of {scale}/{modulus}")
+            inputs[name, place] = Unit(scale, modulus)
         for index, wire in enumerate(wires):
             if isinstance(wire, InputDigit | Read):
                 units[index] = inputs[wire.name, wire.place]
@@ -258,6 +281,30 @@ def _base(counts: frozenset[tuple[ModulusDemand, int]], exact: bool) -> int:
 @lru_cache(maxsize=4096)
 def _modulus(base: int, need: ModulusDemand) -> int:
     return next(filter(need.admits, _divisors(base)))
+
+
+@lru_cache(maxsize=4096)
+def _within(finest: int, divisor: int, need: ModulusDemand) -> int | None:
+    """Returns the least modulus of an argument that an input at the modulus `finest` can reach, if there is one."""
+    room = finest // gcd(finest, divisor)
+    while room > LARGEST_INEXACT and room % 2 == 0:
+        room //= 2
+    admitted = (each for each in _divisors(room if room <= LARGEST_CLEARED else 1) if need.admits(each))
+    return next((each for each in admitted if not need.power_of_two or each.bit_count() == 1), None)
+
+
+def _finer(modulus: int) -> int:
+    """Returns a multiple of a modulus that has more divisors: larger powers of two first, and then small odd factors.
+
+    >>> _finer(12) // 12, _finer(2**20) // 2**20
+    (6720, 6300)
+    """
+    finer, most = modulus, min(modulus * MOST_FINER, LARGEST_CLEARED)
+    while finer & -finer < max(4 * modulus, 256) and 2 * finer <= (most if modulus & modulus - 1 else LARGEST_MODULUS):
+        finer *= 2
+    for factor in (15, 7, 15):
+        finer *= factor if finer * factor <= most else 1
+    return finer
 
 
 def _least_half(base: int, span: int) -> int:

@@ -1,0 +1,59 @@
+"""The noise that a reusable result gains between runs: by being packed for storage, or moved to another secret.
+
+Both keys are apart from the search. A program admits a little more noise than its results have, and these functions
+find the smallest keys that take only a part of that room.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from lathe.optimizer.noise_models import LatheNoise
+from lathe.optimizer.noise_models.model import compression
+from lathe.optimizer.parameters import GADGETS, Parameters
+from lathe.optimizer.point import Gadget, Point
+
+MOST_LEVELS = 12
+WIDEST_DIGIT = 30
+
+
+def _point(p: Parameters) -> Point:
+    return Point(
+        n=p.lwe_dimension,
+        k=p.glwe_dimension,
+        N=float(p.polynomial_size),
+        lwe_variance=4.0**p.lwe_log2_std,
+        glwe_variance=4.0**p.glwe_log2_std,
+        exact=p.reproducible,
+        method=p.method,
+        **{name: p.gadget(name) for name in GADGETS},
+    )
+
+
+def weighted_variance(p: Parameters, weights: Mapping[str, float]) -> float:
+    """The variance of a ciphertext that has each source of noise with that weight."""
+    sources = LatheNoise().variances(_point(p))
+    return float(sum(weight * sources[source] for source, weight in weights.items()))
+
+
+def packing_variance(p: Parameters, gadget: Gadget) -> float:
+    """What packing results into GLWE ciphertexts by traces adds to each."""
+    return float(LatheNoise().trace_packing(replace(_point(p), pack=gadget, boxes=p.polynomial_size)))
+
+
+def rounding_variance(p: Parameters, bits: int) -> float:
+    """What keeping the top `bits` of their words adds. That rounding is not centred, so errors meet 1 and not 1/2."""
+    return float(4 * 0.25**bits * compression(p.dimension))
+
+
+def rekeying_variance(p: Parameters, gadget: Gadget) -> float:
+    """What a key switch from one GLWE secret to another of the same size adds. No coefficient is shared."""
+    return float(LatheNoise().key_switch(Point(N=p.dimension, lwe_variance=4.0**p.glwe_log2_std, ks=gadget)))
+
+
+def smallest_gadget(variance: Callable[[Gadget], float], allowed: float) -> Gadget:
+    """Returns the quietest gadget of the fewest levels that stays within `allowed`, or else the quietest of all."""
+    quietest = [
+        min((Gadget(bits, level) for bits in range(1, min(64 // level, WIDEST_DIGIT) + 1)), key=variance)
+        for level in range(1, MOST_LEVELS + 1)
+    ]
+    return next((each for each in quietest if variance(each) <= allowed), min(quietest, key=variance))
