@@ -17,7 +17,6 @@ from lathe.compiler.program.client import ClientProgram
 from lathe.compiler.program.compiled import CompiledProgram, EitherProgram, open_either
 from lathe.compiler.program.port import Port
 from lathe.compiler.program.ports import misfit, other_layout
-from lathe.compiler.program.secrets import RING, part_of
 from lathe.compiler.request import Request
 from lathe.errors import InputError, LatheError, NoSolutionError, SettingError, blaming
 from lathe.optimizer.goal import Goal
@@ -67,9 +66,6 @@ def compatible_request(request: Request, sources: Sequence[Source], old: EitherP
     }
     if conflict := next((name for name, found in conflicts.items() if found), None):
         raise SettingError(conflict, f"{old.name} was not compiled so, and {setting('compatible_with')} keeps its keys")
-    if any(part_of(secret) for secret in {*ports.input_secrets.values(), *ports.output_secrets.values()} - {RING}):
-        advice = f"compile a program that will have successors with {setting('max_keys', 1)}"
-        raise _refusal(old, f"the old ports are under several parameter sets, and only the first can be lent; {advice}")
     source, ranges = sources[0], dict(options.pins.ranges if options.pins else {})
     inputs = {} if ports.reuse else _shared_inputs(source, old)
     outputs = {}

@@ -109,16 +109,13 @@ def compile_graphs(graphs: Sequence[Graph], request: Request, scheme: str | None
 
 
 def compile_lasting(graphs: Sequence[Graph], request: Request) -> Sequence[CompiledProgram]:
-    """Compiles a program that is meant to have successors, on parameters that leave room for noisier weights.
-
-    It has one parameter set unless more are allowed, since a successor can take over only one.
-    """
-    goal = replace(request.goal, max_keys=request.goal.max_keys or 1)
+    """Compiles a program that is meant to have successors, on parameters that leave room for noisier weights."""
+    roomy = replace(request.goal, log2_p_fail=NOISE_ROOM * request.goal.log2_p_fail)
     try:
-        programs = compile_graphs(graphs, replace(request, goal=replace(goal, log2_p_fail=NOISE_ROOM * goal.log2_p_fail)))
+        programs = compile_graphs(graphs, replace(request, goal=roomy))
     except NoSolutionError:
-        return compile_graphs(graphs, replace(request, goal=goal))
-    return [each.model_copy(update={"requirements": requirements_of(goal)}) for each in programs]
+        return compile_graphs(graphs, request)
+    return [each.model_copy(update={"requirements": requirements_of(request.goal)}) for each in programs]
 
 
 def compile_netlist(circuit: Circuit, request: Request) -> CompiledProgram:

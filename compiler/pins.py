@@ -27,6 +27,10 @@ class Pins:
     outputs: Mapping[str, Port] = field(default_factory=dict)
     """Those of its ports that the new program must have too."""
 
+    @property
+    def has_several_sets(self) -> bool:
+        return bool(self.old and self.old.parameter_sets[1:])
+
     def keys_only(self) -> "Pins":
         """Leaves out the ports, for a graph on bits, whose ports are joined into integers only afterwards."""
         return Pins(old=self.old, old_ports=self.old_ports)
@@ -47,7 +51,7 @@ class Pins:
                 if own_secrets[name] != secrets[name]:
                     return f"{role} {name} would be under the {own_secrets[name]} key, not the {secrets[name]} one"
         try:
-            needed = specification(graph, *self.old.parameter_sets[:1], ring=self.old.ring_parameters)
+            needed = specification(graph, *self.old.parameter_sets[: len(graph.parts)], ring=self.old.ring_parameters)
         except InputError as error:
             return f"the old keys do not serve it: {error}"
         problem = self.old.keys.shortfall(needed)

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from lathe.optimizer.noise_models import LatheNoise
 from lathe.optimizer.noise_models.model import compression
-from lathe.optimizer.parameters import GADGETS, Parameters
+from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import Gadget, Point
 
 MOST_LEVELS = 12
@@ -25,7 +25,7 @@ def _point(p: Parameters) -> Point:
         glwe_variance=4.0**p.glwe_log2_std,
         exact=p.reproducible,
         method=p.method,
-        **{name: p.gadget(name) for name in GADGETS},
+        pbs=p.gadget("pbs"),
     )
 
 

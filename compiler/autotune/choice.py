@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from lathe.compiler.autotune.candidates import Candidates
 from lathe.compiler.autotune.finishing import finished
 from lathe.compiler.autotune.latency import busy
+from lathe.compiler.autotune.old_sets import cheapest_on_old_sets
 from lathe.compiler.autotune.parameter_partition import Division, divide
 from lathe.compiler.autotune.pinning import PinnedCandidates
 from lathe.compiler.autotune.pricing import Pricing
@@ -56,7 +57,10 @@ def compile_graph(
     options.check_sent(graph.inputs)
     kind = PinnedCandidates if options.pins else Candidates
     candidates = kind(graph, pattern, options, parameters is not None, goal.cost_model == "key-size")
-    program = cheapest_program(candidates, goal, parameters, progress)
+    if isinstance(candidates, PinnedCandidates) and options.pins and options.pins.has_several_sets:
+        program = cheapest_on_old_sets(candidates, goal, progress)
+    else:
+        program = cheapest_program(candidates, goal, parameters, progress)
     assert candidates.best is not None
     verify_bodies(graph.name, *candidates.best)
     return program

@@ -150,13 +150,13 @@ def _built(
     shares = [each.offer.failure_share / total if total else 1.0 for each in chosen]
     terms = Terms([each.parameters for each in chosen], shares, FOREIGN_SHARES[chosen[0].offer.contract])
     graphs = [generate_code(network, plan, partition)]
-    if pattern is None and (early := _fanning_out(graphs[0])):
+    if pattern is None and (early := fanning_out(graphs[0])):
         graphs.append(generate_code(network, plan, replace(partition, early=early)))
     found = filter(None, (Tuning(graph, goal, pattern).tuned(terms) for graph in graphs))
     return min(found, key=lambda each: each.cost, default=None)
 
 
-def _fanning_out(graph: FheGraph) -> frozenset[int]:
+def fanning_out(graph: FheGraph) -> frozenset[int]:
     """The parts whose rotations give fewer results than there are sums of them to switch."""
     saved = dict.fromkeys((named("large", part) for part in range(len(graph.parts))), 0)
     for position, (op, kind) in enumerate(zip(graph.operations, (each.kind for each in graph.batches), strict=True)):

@@ -21,6 +21,7 @@ from lathe.compiler.options import Options
 from lathe.compiler.pins import Pins, Range
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.port import Encoding, Port
+from lathe.compiler.program.secrets import kind_of
 from lathe.compiler.regions.pieces import on_pieces, piece_name
 from lathe.compiler.tfhe.codegen.plan import PinnedUnits
 from lathe.errors import InputError
@@ -33,6 +34,10 @@ class PinnedCandidates(Candidates):
         super().__init__(graph, pattern, options, given, for_keys)
         assert options.pins
         self._pins, self._misfits = options.pins, list[str]()
+
+    def recipes(self) -> Iterator[Recipe]:
+        """Yields the candidates unbuilt, for whoever divides them into parts."""
+        return (self._latest for _ in self if self._latest)
 
     def _lowered(self) -> Iterator[FheGraph]:
         natural, pins = self._lowerings, self._pins
@@ -62,14 +67,14 @@ class PinnedCandidates(Candidates):
                 {key: (each.scale, each.modulus) for key, each in _encodings(pins.inputs)},
                 {key: each.modulus for key, each in _encodings(pins.outputs)},
             )
-            small = any(pins.old_ports.input_secrets[name] == "small" for name in pins.inputs)
+            small = any(kind_of(pins.old_ports.input_secrets[name]) == "small" for name in pins.inputs)
             plan = replace(plan, pinned=units, small_inputs=small and plan.rotation == "ks-pbs")
         elif not self._given:
             if self.pattern is None and (plan.small_inputs or plan.rotation != "ks-pbs"):
                 return  # Noisy inputs, or no key switch, would leave a successor few ways to compute.
             plan = replace(plan, pinned=PinnedUnits({}, {}, spare=not plan.small_inputs and plan.rotation != "pbs-ks"))
         for built in super()._built(Recipe(recipe.network, plan)):
-            if fault := pins.fault(built):
+            if not pins.has_several_sets and (fault := pins.fault(built)):
                 self.refusal = self.refusal or InputError(fault)
             else:
                 yield built
@@ -92,9 +97,6 @@ class _Fitting(Lowering):
 
     def network(self, graph: Graph, ports: Ports | None = None) -> Network:
         network, pins, outputs = self.inner.network(self.source, ports), self.pins, {}
-        for name, port in pins.inputs.items():
-            if not port.packing and network.layouts[name] != port.layout:
-                raise InputError(f"input {name} cannot be read in the digits {list(port.layout.radices)} that it had")
         for name in graph.outputs:
             made: Output | None
             if name in self.split:
@@ -108,6 +110,9 @@ class _Fitting(Lowering):
                 self.misfits.append(name)
                 raise InputError(f"output {name} cannot be held in digits for {'..'.join(map(str, pins.ranges[name]))}")
             outputs[name] = made
+        for name, port in pins.inputs.items():
+            if not port.packing and network.layouts[name] != port.layout:
+                raise InputError(f"input {name} cannot be read in the digits {list(port.layout.radices)} that it had")
         return replace(network, outputs=outputs)
 
 

@@ -182,7 +182,7 @@ def _in_old_digits(options: Options, old: ProgramPorts) -> list[Representation]:
     """Lists the representations that split the old inputs as they were, with carries that their encoding holds."""
     sizes = [options.digit_bits] if options.digit_bits else [None, *range(1, 7)]
     found = [each for bits in sizes for each in representations(replace(options, digit_bits=bits))]
-    found += [replace(each, capacity=max(_modulus(old) // 2, 2 * each.base)) for each in found]
+    found += [replace(each, capacity=max(most, 2 * each.base)) for most in (_modulus(old) // 2, 0) for each in found]
     alike = [
         each
         for each in dict.fromkeys(found)

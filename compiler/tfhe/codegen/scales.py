@@ -183,14 +183,22 @@ class Scales:
                 units[member] = unit
         pass_back()
         if self._pinned.spare:
-            lwe = [(name, len(each.radices)) for name, each in self._network.layouts.items() if name not in self._network.sent]
+            lwe = [
+                (name, len(each.radices))
+                for name, each in self._network.layouts.items()
+                if name not in self._network.sent
+            ]
             for name, place in ((name, place) for name, digits in lwe for place in range(digits)):
                 inputs[name, place] = Unit(1, _finer(inputs[name, place].modulus))
         for (name, place), (scale, modulus) in self._pinned.inputs.items():
-            if (needed := inputs[name, place]).scale * modulus % (needed.modulus * scale):
+            needed = inputs[name, place]
+            if needed.scale and (not scale or needed.scale * modulus % (needed.modulus * scale)):
                 problem = f"this needs input {name} in steps of {needed.scale}/{needed.modulus}"
                 source = next(iter(self._network.outputs.values())).source
-                raise UnfitError(source, f"{problem}, and it is encoded in steps of {scale}/{modulus}")
+                held = (
+                    f"it is encoded in steps of {scale}/{modulus}" if scale else "the old program never read that digit"
+                )
+                raise UnfitError(source, f"{problem}, and {held}")
             inputs[name, place] = Unit(scale, modulus)
         for index, wire in enumerate(wires):
             if isinstance(wire, InputDigit | Read):
