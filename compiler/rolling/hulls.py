@@ -6,7 +6,7 @@ from math import prod
 from lathe.compiler.analysis.ranges import Ranges, ranges_of
 from lathe.compiler.graph import Graph, Int
 from lathe.compiler.graph.arrays import Values
-from lathe.compiler.rolling.dataflow import POSITION_BITS, Dataflow, listed, owners
+from lathe.compiler.rolling.dataflow import POSITION_BITS, Dataflow, expanded, listed, owners
 
 
 class Hulls:
@@ -14,10 +14,11 @@ class Hulls:
         self.flow, self._ranges = flow, Ranges(flow.graph)
         self._added: dict[Hashable, tuple[int, int]] = {}
 
-    def of(self, addresses: Values) -> tuple[int, int]:
-        """A range that holds all of those elements."""
+    def of(self, addresses: Values, run: int = 1) -> tuple[int, int]:
+        """A range that holds the `run` consecutive elements from each address."""
         hulls = [self._of_operation(owner) for owner in owners(addresses.ravel()) if owner]
-        if constants := [self.flow.pool[each] for each in addresses[addresses >> POSITION_BITS == 0].tolist()]:
+        pooled = expanded(addresses[addresses >> POSITION_BITS == 0], run)
+        if constants := [self.flow.pool[each] for each in pooled.tolist()]:
             hulls.append((min(constants), max(constants)))
         return min((low for low, _ in hulls), default=0), max((high for _, high in hulls), default=0)
 

@@ -95,6 +95,7 @@ class ScanWriter:
             )
             value = self.outer.collect(self.placement.places(taken), read.run, (*steps, *own))
             if value not in inputs:
-                inputs[value] = self.body.builder.declare(Int(*self.hulls.of(taken), own, self.flow.is_secret(taken)))
+                low, high = self.hulls.of(taken, read.run)
+                inputs[value] = self.body.builder.declare(Int(low, high, own, self.flow.is_secret(taken)))
             places[chosen] = self.placement.register(inputs[value]) + read.run * np.arange(count)
         return places

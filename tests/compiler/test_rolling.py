@@ -182,6 +182,22 @@ def test_a_wavefront_takes_nodes_for_each_diagonal():
     assert len(checked(edit_distance, 48).nodes) < len(traced(edit_distance, 48).nodes) / 5
 
 
+def test_an_inner_loop_knows_every_constant_of_a_row():
+    """If it took the first column for all, it would assume too narrow a range of its state."""
+    masks = np.column_stack([np.ones(40, int), np.random.default_rng(2).integers(0, 8, (40, 23))])
+
+    def nested(x, m):
+        state = x[0]
+        for row in masks:
+            masked, inner = np.minimum(row, state + 2), 0
+            for each in masked:
+                inner = np.maximum(inner - 1, each)
+            state = (inner + x[1]) % 7
+        return state
+
+    assert any(body.bodies for body in checked(nested, 8).bodies.values())
+
+
 def test_a_small_graph_is_kept():
     graph = traced(python_sum, 50)
     assert rolled(graph) is graph
