@@ -4,7 +4,9 @@ Arrays are flat here, in C order. A view is a chain of steps, each of which maps
 index that falls outside a step, or at last outside the source, is a *hole*, and reads 0. So padding needs no list.
 """
 
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import pairwise
 from math import prod
 from typing import Annotated, Literal, NamedTuple, Self
 
@@ -12,6 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
+from lathe.compiler.graph.shapes import contiguous_strides
+from lathe.compiler.graph.strides import nested_strides
 from lathe.compiler.storage import Narrow, Record
 from lathe.errors import require
 
@@ -20,6 +24,9 @@ HOLE = -1
 MOST_INDICES = 2**40
 MOST_LISTED = 2**25
 """The most positions that are listed to learn how often an element is read."""
+SHORT_LIST = 2**10
+"""Up to this many positions are listed, unless plain strides give them."""
+_MOST_LAPS = 2**8
 
 Count = Annotated[int, Field(ge=1, le=MOST_INDICES)]
 
@@ -140,19 +147,89 @@ def strided(offset: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> Vi
 
 
 def listed(positions: Positions) -> View:
-    """The view that reads those positions. It keeps the list only if no strides give it.
+    """The view that reads those positions. It keeps the list only if no strides, cyclic shifts or padding give it.
 
     >>> listed(np.array([1, 4, 2, 5])).steps
     (Strided(step='strided', offset=1, shape=(2, 2), strides=(1, 3)),)
     """
-    rest, shape, strides = positions.ravel().astype(np.int64), list[int](), list[int]()
-    while len(rest) > 1:
-        moves = np.diff(rest)
-        length = int(np.argmax(moves != moves[0])) + 1 if (moves != moves[0]).any() else len(rest)
-        if len(rest) % length or (np.append(moves, 0).reshape(-1, length)[:, :-1] != moves[0]).any():
-            return View(size=positions.size, steps=(Listed(positions=positions.ravel()),))
-        rest, shape, strides = rest[::length], [length, *shape], [int(moves[0]), *strides]
-    return strided(int(rest[0]), tuple(shape), tuple(strides))
+    positions = positions.ravel().astype(np.int64)
+    if loops := nested_strides(positions):
+        return strided(int(positions[0]), *loops)
+    if positions.size > SHORT_LIST and len(filled := np.flatnonzero(positions != HOLE)):
+        outer, inner = _padding(filled, positions.size), _cycles(positions[filled])
+        if outer and inner:
+            return outer.of(inner)
+    return View(size=positions.size, steps=(Listed(positions=positions),))
+
+
+def _padding(filled: Positions, size: int) -> View | None:
+    """The view that numbers those indices and has holes at the others, if they form a box in some array.
+
+    A step can cut only its first axis short, so each axis comes to the front in turn.
+    """
+    if len(filled) == size:
+        return View(size=size)
+    if not (loops := nested_strides(filled)) or any(outer % inner for outer, inner in pairwise(loops[1])):
+        return None
+    counts, spacings = (loops[0], loops[1]) if loops[1][-1:] == (1,) else ((*loops[0], 1), (*loops[1], 1))
+    radices = [outer // inner for outer, inner in pairwise(spacings)]
+    steps = [Strided(offset=-int(filled[0]), shape=(size,), strides=(1,))]
+    for count in counts:
+        turned = [*radices, count]
+        steps.append(Strided(shape=(count, *radices), strides=(1, *contiguous_strides(tuple(turned))[:-1])))
+        radices = turned[1:]
+    return View(size=size, steps=tuple(steps))
+
+
+def _cycles(positions: Positions) -> View | None:
+    """The view that reads those positions, if along each axis they move by a stride, perhaps around a cycle."""
+    size, axes = len(positions), list[_Axis]()
+    while len(positions) > 1:
+        if not (axis := next((each for each in _axes(positions) if each.fits(positions)), None)):
+            return None
+        axes.insert(0, axis)
+        positions = positions[:: axis.length] - axis.stride * axis.start
+    laps = [-(-(axis.start + axis.length) // axis.period) for axis in axes]
+    spacings = contiguous_strides(tuple(each * axis.period for each, axis in zip(laps, axes, strict=True)))
+    start = sum(spacing * axis.start for spacing, axis in zip(spacings, axes, strict=True))
+    shape = tuple(length for each, axis in zip(laps, axes, strict=True) for length in (each, axis.period))
+    if prod(shape) > _MOST_LAPS * size:
+        return None
+    wrapped = strided(int(positions[0]), shape, tuple(stride for axis in axes for stride in (0, axis.stride)))
+    return strided(start, tuple(axis.length for axis in axes), spacings).of(wrapped)
+
+
+class _Axis(NamedTuple):
+    """Its index i lies at `stride * ((start + i) % period)`."""
+
+    length: int
+    stride: int
+    period: int
+    start: int
+
+    def moves(self) -> Positions:
+        """From its first position to each."""
+        return self.stride * ((self.start + np.arange(self.length)) % self.period - self.start)
+
+    def fits(self, positions: Positions) -> bool:
+        rows = positions[: len(positions) // self.length * self.length].reshape(-1, self.length)
+        return rows.size == positions.size and bool((rows - rows[:, :1] == self.moves()).all())
+
+
+def _axes(positions: Positions) -> Iterator[_Axis]:
+    """Proposes innermost axes: the first run, and the cycles that wrap after that run or after one element."""
+    moves = np.diff(positions)
+    run = _leading(moves == moves[0]) + 1
+    yield _Axis(run, int(moves[0]), run, 0)
+    for before, stride in ((run, int(moves[0])), (1, int(moves[1]))) if run < len(positions) else ():
+        if stride and (period := 1 - int(moves[before - 1]) // stride) >= before:
+            axis = _Axis(len(positions), stride, period, period - before)
+            yield axis._replace(length=max(_leading(positions - positions[0] == axis.moves()), 2))
+
+
+def _leading(marks: NDArray[np.bool_]) -> int:
+    """Counts the true marks before the first false one."""
+    return len(marks) if marks.all() else int(marks.argmin())
 
 
 class Reuse(NamedTuple):

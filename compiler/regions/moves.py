@@ -15,7 +15,7 @@ MOST_LISTED = 2**20
 """Up to this size, views of one array are joined by listing their positions, and long chains are shortened so."""
 FEW_LISTED = 2**10
 """Up to this size, listing also finds the views of several arrays that read nothing."""
-LONGEST_CHAIN = 6
+LONGEST_CHAIN = 12
 
 
 class Moves:

@@ -17,6 +17,7 @@ from lathe.compiler.graph import evaluate
 from lathe.compiler.options import Options
 from lathe.compiler.program.noise import variances
 from lathe.compiler.program.simulator import simulate
+from lathe.compiler.program.views import HOLE, Listed, listed
 from lathe.compiler.regions import Sums, regions_of
 from lathe.compiler.tfhe.codegen import Plan, generate_code
 
@@ -130,6 +131,28 @@ def test_a_special_form_equals_its_graph_whole_and_in_digits(name):
     for options in (Options(digit_bits=2), Options())[: 1 if name in ("wide", "huge weights") else 2]:
         network = region_lowerings(graph, size_of(graph), None, options)[0].network(graph)
         np.testing.assert_equal(simulate(generate_code(network, Plan()), values), evaluate(graph, values))
+
+
+def _moved(chance, array):
+    widths = [(chance.choice([0, 1, 3]), chance.choice([0, 2])) for _ in array.shape]
+    shifts = [chance.choice([0, 1, -1, length // 2, chance.randrange(length)]) for length in array.shape]
+    return {
+        "rolled": np.roll(array, shifts, range(array.ndim)),
+        "padded": np.pad(array, widths, constant_values=HOLE),
+        "wrapped": np.pad(array[::-1], widths, "wrap"),
+        "rolled and padded": np.pad(np.roll(array.T, 1, 0), widths, constant_values=HOLE),
+        "stacked": np.stack([np.full_like(array, HOLE), array], axis=chance.randrange(array.ndim + 1)),
+        "reflected": np.pad(array, 2, "reflect"),
+    }
+
+
+@pytest.mark.parametrize("shape", [(2000,), (40, 50), (3, 20, 24), (30, 25, 2)], ids=str)
+def test_a_shift_or_a_padding_is_stored_as_a_formula(shape):
+    array, chance = np.arange(np.prod(shape)).reshape(shape), Random(0)
+    for name, positions in (each for _ in range(25) for each in _moved(chance, array).items()):
+        view = listed(positions)
+        assert np.array_equal(view.at(np.arange(view.size), array.size), positions.ravel()), name
+        assert name == "reflected" or not any(isinstance(step, Listed) for step in view.steps), name
 
 
 def _twice(x):

@@ -37,6 +37,13 @@ BODIES = {
     "convolve": lambda x, v, i: tuple(np.convolve(*p, m) for p in ((v, i), (i, v), ([1, -2, 3], v)) for m in MODES),
     "correlate": lambda x, v, i: tuple(np.correlate(*p, m) for p in ((v, i), (i, v), (x[0], v)) for m in MODES),
     "windows": lambda x, v, i: (np.tensordot(sliding_window_view(x, (2, 2)), KERNEL), np.tensordot(i, x, (0, 0))),
+    "einsum": lambda x, v, i: (
+        np.einsum("ab,a->ba", x, i),
+        np.einsum("ba,c", x, i),
+        np.einsum("a, ab, c ->", i, x, v[:2], optimize=True),
+        np.einsum("hwij,ij->wh", sliding_window_view(x, (2, 2)), KERNEL),
+        np.einsum("ab,ab->a", x > 0, x < 2),
+    ),
     "indices": lambda x, v, i: (x[:, i[0]], x[..., i], x[i[0], i[1]], x[i, i[::-1]], x[None, 1:, -i], x[[0, 1], i]),
     "indices apart": lambda x, v, i: (np.stack([x, -x])[i, :, i[0]], x[np.array([True, False]), i[1]], v[[i[0], 3]]),
     "take": lambda x, v, i: (np.take(x, i), x.take(i, 1), np.take(v, 5 * i, mode="wrap"), v.take(9 * i, mode="clip")),

@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from lathe.compiler.frontends.python.dtypes import INTEGER
 from lathe.compiler.frontends.python.memory import check_addressed
-from lathe.compiler.frontends.python.promotion import computed
+from lathe.compiler.frontends.python.promotion import computed, shaped_like
 from lathe.compiler.frontends.python.recording import Recording
 from lathe.compiler.frontends.python.tracer import Tracer, find_recording, lift
 from lathe.errors import InputError
@@ -100,6 +100,44 @@ def _tensordot(recording: Recording, a: Any, b: Any, axes: Any = 2) -> Tracer:
     return computed("matmul", np.matmul, recording, *matrices).reshape(rows + columns)
 
 
+def _einsum(recording: Recording, subscripts: Any, *operands: Any, optimize: Any = False) -> Tracer:
+    """Multiplies the operands from left to right, each by one stack of matrix products."""
+    given, arrow, wanted = str(subscripts).replace(" ", "").partition("->")
+    terms, values = given.split(","), [lift(recording, each).converted(INTEGER) for each in operands]
+    if len(terms) < 2 or not all(len(set(term)) == len(term) == sum(map(str.isalpha, term)) for term in terms):
+        raise InputError("on traced values, np.einsum takes two operands or more, and a different letter for each axis")
+    lengths: dict[str, int] = {}
+    if list(map(len, terms)) != [each.ndim for each in values] or any(
+        lengths.setdefault(letter, length) != length
+        for term, each in zip(terms, values, strict=True)
+        for letter, length in zip(term, each.shape, strict=True)
+    ):
+        raise InputError(f"np.einsum cannot read shapes {', '.join(str(each.shape) for each in values)} as {given}")
+    wanted = wanted if arrow else "".join(sorted(letter for letter in lengths if given.count(letter) == 1))
+    if len(set(wanted) & set(lengths)) < len(wanted):
+        raise InputError(f"np.einsum cannot make the axes {wanted} from {given}")
+
+    def grouped(x: Any, letters: str, *groups: str) -> Any:
+        """Gives it one axis for each group of letters, and sums over the other letters."""
+        kept = "".join(groups)
+        x = np.transpose(x, [letters.index(each) for each in (*kept, *sorted(set(letters) - set(kept)))])
+        x = x.sum(axis=tuple(range(len(kept), len(letters)))) if len(kept) < len(letters) else x
+        return x.reshape([prod(lengths[each] for each in group) for group in groups])
+
+    result, left = values[0], terms[0]
+    for number, (value, right) in enumerate(zip(values[1:], terms[1:], strict=True), 2):
+        later = wanted + "".join(terms[number:])
+        stack, summed, rows = (
+            "".join(each for each in left if (each in right, each in later) == role)
+            for role in ((True, True), (True, False), (False, True))
+        )
+        columns = "".join(each for each in right if each not in left and each in later)
+        product = grouped(result, left, stack, rows, summed) @ grouped(value, right, stack, summed, columns)
+        left = stack + rows + columns
+        result = product.reshape([lengths[each] for each in left])
+    return shaped_like(grouped(result, left, *wanted), partial(np.einsum, subscripts, optimize=optimize), *operands)
+
+
 SEQUENCE_HANDLERS: dict[object, Callable[..., Any]] = {
     np.sort: _sort,
     np.cumsum: partial(_along, "cumsum", np.cumsum),
@@ -113,4 +151,5 @@ SEQUENCE_HANDLERS: dict[object, Callable[..., Any]] = {
     np.correlate: _correlate,
     np.convolve: _convolve,
     np.tensordot: _tensordot,
+    np.einsum: _einsum,
 }
