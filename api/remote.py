@@ -1,5 +1,6 @@
 """The client of `lathe serve`. It has no way to send a secret key."""
 
+import json
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -9,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import monotonic, sleep
 from typing import Any, Self, TypeVar, Unpack
+from urllib.parse import quote
 from weakref import WeakKeyDictionary
 
 import httpx
@@ -16,14 +18,17 @@ from pydantic import BaseModel, ValidationError
 
 from lathe.backend.ciphertexts import Ciphertexts, load_ciphertexts
 from lathe.backend.keys import EvaluationKeys
+from lathe.compiler.graph.arrays import integers
 from lathe.errors import InputError, LatheError
 from lathe.program import Client, Program, load
 from lathe.progress import Progress
-from lathe.service.records import UNFINISHED, Health, Job, Problem, StoredFile, address_of
+from lathe.service.records import UNFINISHED, GuestToken, Health, Job, NewGuestToken, Problem, StoredFile, address_of
 from lathe.settings import SafetySettings
 
 M = TypeVar("M", bound=BaseModel)
-D = TypeVar("D", Job, EvaluationKeys)
+Held = Ciphertexts | Job | str
+Stored = Program | EvaluationKeys | Ciphertexts
+D = TypeVar("D", Job, EvaluationKeys, Ciphertexts)
 T = TypeVar("T")
 
 TOKEN_VARIABLE = "LATHE_TOKEN"
@@ -52,7 +57,7 @@ class Server:
             self._http = httpx.Client(base_url=url, headers=headers, timeout=_TIMEOUT, mounts=unproxied)
         except httpx.InvalidURL as error:
             raise InputError(f"{url!r} is not a URL: {error}") from None
-        self.url, self._ids = url, WeakKeyDictionary[Program | EvaluationKeys, str]()
+        self.url, self._ids = url, WeakKeyDictionary[Stored, str]()
 
     def __enter__(self) -> Self:
         return self
@@ -75,8 +80,8 @@ class Server:
         results = prepared(self, program, keys, program._cases(keys, inputs, others, named))(None)
         return results if isinstance(inputs, list) else results[0]
 
-    def upload(self, item: Program | EvaluationKeys) -> str:
-        """Sends it unless the server has it, and gives its id."""
+    def upload(self, item: Stored) -> str:
+        """Sends a program, evaluation keys or ciphertexts, unless the server has them, and gives their id."""
         folder = _folder_of(item)
         if item in self._ids and self._has(f"{folder}/{self._ids[item]}"):
             return self._ids[item]
@@ -95,14 +100,48 @@ class Server:
                 raise InputError(f"{self.url} does not answer as Lathe does: it gave no client's file")
         return found
 
-    def submit(self, program: Program | str, keys: EvaluationKeys | str, inputs: Ciphertexts) -> Job:
-        """Queues a job, after waiting for room if the queue is full. The program and the keys may be ids."""
-        if not isinstance(inputs, Ciphertexts):
-            raise InputError(f"a job takes what encrypt returns, not {type(inputs).__name__}")
+    def submit(
+        self,
+        program: Program | str,
+        keys: EvaluationKeys | str,
+        inputs: Held | None = None,
+        *others: Held,
+        **named: object,
+    ) -> Job:
+        """Queues a job, after waiting for room if the queue is full. The program and the keys may be ids.
+
+        It takes inputs as `program.evaluate` does. Ciphertexts may also be a job that is done, one output of it as
+        `job["name"]`, or the id of an upload.
+        """
+        shares = [*([] if inputs is None else [inputs]), *others]
+        if odd := [each for each in shares if not isinstance(each, Ciphertexts | Job | str)]:
+            raise InputError(f"a job takes what encrypt returns, a job or an id, not {type(odd[0]).__name__}")
         ids = [each if isinstance(each, str) else self.upload(each) for each in (program, keys)]
-        with _scratch() as path:
-            inputs.save(path)
-            return self._send(Job, "/v1/jobs", path, program=ids[0], keys=ids[1])
+        body = inputs if isinstance(inputs, Ciphertexts) else None
+        held = {name: each for name, each in named.items() if isinstance(each, Ciphertexts | Job | str)}
+        plain = {name: integers(each, f"input {name}").tolist() for name, each in named.items() if name not in held}
+        with ExitStack() as stack, _scratch() as path:
+            body.save(path) if body else path.touch()
+            sources = {
+                "ciphertexts": [self._source(each, stack) for each in (others if body else shares)],
+                "feed": [f"{name}={self._source(each, stack)}" for name, each in held.items()],
+                "input": [f"{name}={json.dumps(each, separators=(',', ':'))}" for name, each in plain.items()],
+            }
+            return self._send(Job, "/v1/jobs", path, program=ids[0], keys=ids[1], **sources)
+
+    def _source(self, held: Held, stack: ExitStack) -> str:
+        """Names ciphertexts to the server. Those that it lacks are uploaded, and stay only until the job has a copy."""
+        if not isinstance(held, Ciphertexts):
+            return held if isinstance(held, str) else held.id
+        if not self._has(f"/v1/inputs/{self._id_of(held)}"):
+            stack.enter_context(deleting(self, held))
+        return self.upload(held)
+
+    def guest_token(self, program: Program | str, keys: EvaluationKeys | str | None = None) -> NewGuestToken:
+        """Makes a token with which others can only submit jobs to that program, under those keys or else their own."""
+        given = {name: each for name, each in (("program", program), ("keys", keys)) if each is not None}
+        ids = {name: each if isinstance(each, str) else self.upload(each) for name, each in given.items()}
+        return self._read(NewGuestToken, self._ask("POST", "/v1/tokens", params=ids))
 
     def job(self, job: Job | str) -> Job:
         """Its present state."""
@@ -124,17 +163,22 @@ class Server:
     def cancel(self, job: Job | str) -> Job:
         return self._read(Job, self._ask("POST", f"{_place_of(job)}/cancel"))
 
-    def delete(self, item: Job | str | Program | EvaluationKeys) -> None:
-        """A job, which may be given by its id, or a program or keys."""
-        if isinstance(item, Job | str):
-            self._ask("DELETE", _place_of(item))
-            return
-        folder = _folder_of(item)
+    def delete(self, item: Job | GuestToken | Stored | str) -> None:
+        """Deletes a job, a program, keys or ciphertexts, or revokes a guest token. An id is a job's or an upload's."""
+        if isinstance(item, GuestToken):
+            place = f"/v1/tokens/{quote(item.id, safe='')}"
+        elif isinstance(item, str) and len(item) == 64:
+            place = f"/v1/inputs/{_file_id(item)}"
+        else:
+            place = _place_of(item) if isinstance(item, Job | str) else f"{_folder_of(item)}/{self._id_of(item)}"
+        self._ask("DELETE", place)
+
+    def _id_of(self, item: Stored) -> str:
         if item not in self._ids:
             with _scratch() as path:
                 item.save(path)
                 self._ids[item] = address_of(path)
-        self._ask("DELETE", f"{folder}/{self._ids[item]}")
+        return self._ids[item]
 
     def _has(self, place: str) -> bool:
         """A refusal of HEAD has no body, so GET is asked for its cause."""
@@ -142,7 +186,7 @@ class Server:
             self._ask("GET", place)
         return answer.is_success
 
-    def _send(self, model: type[M], place: str, path: Path, **query: str) -> M:
+    def _send(self, model: type[M], place: str, path: Path, **query: str | list[str]) -> M:
         while True:
             with path.open("rb") as file:
                 answer = self._ask("POST", place, checked=False, content=file, params=query)
@@ -221,15 +265,16 @@ def deleting(server: Server, item: D) -> Iterator[D]:
 
 
 def _folder_of(item: object) -> str:
-    if not isinstance(item, Program | EvaluationKeys):
-        need = "a server takes a program, or evaluation keys such as keys.evaluation"
+    folders = {Program: "/v1/programs", EvaluationKeys: "/v1/keys", Ciphertexts: "/v1/inputs"}
+    if not (found := [folder for kind, folder in folders.items() if isinstance(item, kind)]):
+        need = "a server takes a program, or evaluation keys such as keys.evaluation, or ciphertexts"
         raise InputError(f"{need}, not {type(item).__name__}")
-    return "/v1/programs" if isinstance(item, Program) else "/v1/keys"
+    return found[0]
 
 
 def _file_id(id: str) -> str:
     if not isinstance(id, str) or not re.fullmatch("[0-9a-f]{64}", id):
-        raise InputError(f"{id!r} is not the id of a program or of keys")
+        raise InputError(f"{id!r} is not the id of a file")
     return id
 
 

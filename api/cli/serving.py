@@ -20,6 +20,10 @@ def serve(
     tokens: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Bearer tokens, one on each line. Each sees only its own data.")
     ] = None,
+    origins: Annotated[
+        list[str] | None,
+        typer.Option("--allow-origin", metavar="ORIGIN", help="Let the pages of this origin call it. Repeatable."),
+    ] = None,
     data: Annotated[
         Path | None,
         typer.Option(
@@ -48,4 +52,5 @@ def serve(
 
     known = access.read_tokens(tokens) if tokens else []
     machines = Machines(threads, scheduler)
-    server.serve(host, port, announce, data=data, tokens=known, limits=Limits.parse(limits or ()), machines=machines)
+    allowed, bounds = list(map(access.read_origin, origins or ())), Limits.parse(limits or ())
+    server.serve(host, port, announce, data=data, tokens=known, origins=allowed, limits=bounds, machines=machines)

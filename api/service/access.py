@@ -1,10 +1,11 @@
-"""Who may ask: the holders of tokens, or without any, the programs of this machine."""
+"""Who may ask: the holders of tokens and their guests, or without any tokens, the programs of this machine."""
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from ipaddress import ip_address
 from pathlib import Path
+from sqlite3 import Row
 
 from starlette.datastructures import Headers
 from starlette.responses import Response
@@ -17,6 +18,9 @@ LOCAL_OWNER = "local"
 SHORTEST_TOKEN = 16
 _TOKEN = re.compile(rf"[A-Za-z0-9._~+/=-]{{{SHORTEST_TOKEN},}}")
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:\[\]]+))(?::\d*)?")
+_ORIGIN = re.compile(r"(https?)://(\[[0-9a-f:.]+\]|[a-z0-9._-]+)(?::(\d{1,5}))?/?")
+_FOR_GUESTS = re.compile(r"[A-Z]+ /v1/(jobs|keys|inputs)(/.*)?|GET /v1/programs/[0-9a-f]{64}/client")
+"""All that a guest may ask, by method and path. Those routes show it only what is its own."""
 _POLICY = "default-src 'self'; img-src 'self' data: blob:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'"
 _POLICY_OF_DOCS = f"{_POLICY}; script-src 'self' 'unsafe-inline'"
 
@@ -37,6 +41,18 @@ def read_tokens(file: Path) -> list[str]:
     return list(tokens.values())
 
 
+def read_origin(text: str) -> str:
+    """Writes an origin as browsers send it.
+
+    >>> read_origin("https://App.example:443/")
+    'https://app.example'
+    """
+    if not (found := _ORIGIN.fullmatch(text.lower())):
+        raise InputError(f"--allow-origin takes one origin, such as https://app.example:8443, and not {text!r}")
+    scheme, host, port = found.groups()
+    return f"{scheme}://{host}" + ("" if port in (None, {"http": "80", "https": "443"}[scheme]) else f":{port}")
+
+
 def is_loopback(host: str) -> bool:
     try:
         return ip_address(host).is_loopback
@@ -44,16 +60,19 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _owner(token: str) -> str:
+def digest_of(token: str) -> str:
     """Only this is stored or compared, so neither the data folder nor a timing gives a token away."""
     return hashlib.sha256(token.encode()).hexdigest()[:32]
 
 
 class Guard:
-    """Sets the `user` of each request that it lets through. The page, the docs and health need no token."""
+    """Sets the `user` of each request that it lets through, and any `guest`. The page, the docs and health are open."""
 
-    def __init__(self, app: ASGIApp, tokens: Iterable[str]) -> None:
-        self._app, self._owners = app, frozenset(map(_owner, tokens))
+    def __init__(
+        self, app: ASGIApp, tokens: Iterable[str], origins: Collection[str], guest: Callable[[str], Row | None]
+    ) -> None:
+        self._origins, self._guest = origins, guest
+        self._app, self._owners = app, frozenset(map(digest_of, tokens))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -73,10 +92,15 @@ class Guard:
         private = scope["path"].startswith(("/v1/", "/metrics")) and scope["path"] != "/v1/health"
         if not self._owners:
             scope["user"] = LOCAL_OWNER
-            return _from_elsewhere(headers, private)
+            return _from_elsewhere(headers, private and headers.get("origin") not in self._origins)
         scheme, _, token = headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and (owner := _owner(token.strip())) in self._owners:
-            scope["user"] = owner
+        digest = digest_of(token.strip()) if scheme.lower() == "bearer" else ""
+        if digest in self._owners:
+            scope["user"] = digest
+        elif private and (guest := self._guest(digest)) and guest["owner"] in self._owners:
+            if not _FOR_GUESTS.fullmatch(f"{scope['method']} {scope['path']}"):
+                return problem(403, f"this token only submits jobs to the program {guest['program']}")
+            scope["user"], scope["guest"] = guest["owner"], guest
         elif private:
             detail = "the token is not known" if token else "this needs a token: send Authorization: Bearer TOKEN"
             return problem(401, detail, {"WWW-Authenticate": "Bearer"})
@@ -91,5 +115,5 @@ def _from_elsewhere(headers: Headers, private: bool) -> Response | None:
         return problem(403, "without --tokens, the service answers only to localhost and loopback addresses")
     own = headers.get("origin", f"http://{host}").partition("://")[2] == host
     if private and not (own and headers.get("sec-fetch-site", "none") in ("none", "same-origin")):
-        return problem(403, "without --tokens, the service takes no request from the pages of another site")
+        return problem(403, "without --tokens, the service takes no request from another site but by --allow-origin")
     return None

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
+from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
@@ -17,12 +18,13 @@ from lathe.service import errors, metrics, openapi
 from lathe.service.access import Guard
 from lathe.service.records import Health
 from lathe.service.routes import compiler, files, jobs, parameters
+from lathe.service.routes import tokens as guests
 from lathe.service.state import Service
 
 PAGE = Path(__file__).parent.parent / "page"
 
 
-def create_app(service: Service, tokens: Sequence[str]) -> FastAPI:
+def create_app(service: Service, tokens: Sequence[str], origins: Sequence[str]) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         service.start()
@@ -41,7 +43,15 @@ def create_app(service: Service, tokens: Sequence[str]) -> FastAPI:
     )
     app.state.service, registry = service, metrics.registry_of(service)
     page = StaticFiles(directory=PAGE, check_dir=False)
-    for router in (parameters.router, compiler.router, files.programs, files.keys, jobs.router):
+    for router in (
+        parameters.router,
+        compiler.router,
+        files.programs,
+        files.keys,
+        files.inputs,
+        jobs.router,
+        guests.router,
+    ):
         app.include_router(router)
 
     @app.get("/v1/health", tags=["server"])
@@ -62,7 +72,15 @@ def create_app(service: Service, tokens: Sequence[str]) -> FastAPI:
     for kind in (*errors.EXPECTED, Exception):
         app.add_exception_handler(kind, errors.respond)
     app.add_middleware(errors.Farewell)
-    app.add_middleware(Guard, tokens=tokens)
+    app.add_middleware(Guard, tokens=tokens, origins=origins, guest=service.store.guest)
+    if origins:  # It is outside the guard, since a browser's preflight has no token, and a refusal must be readable.
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=origins,
+            allow_methods=("GET", "HEAD", "POST", "DELETE"),
+            allow_headers=("Authorization", "Lathe-Spelling"),
+            expose_headers=("Location", "Retry-After"),
+        )
     app.add_middleware(metrics.Meter, registry=registry)
     described = app.openapi
 

@@ -22,6 +22,18 @@ MIGRATIONS = (
     CREATE INDEX jobs_by_owner ON jobs (owner, bytes);
     CREATE INDEX jobs_by_state ON jobs (state, owner);
     """,
+    """
+    CREATE TABLE guests (
+        id TEXT PRIMARY KEY, owner TEXT NOT NULL, program TEXT NOT NULL, keys TEXT, created REAL NOT NULL
+    );
+    CREATE TABLE guest_files (
+        guest TEXT NOT NULL, owner TEXT NOT NULL, kind TEXT NOT NULL, id TEXT NOT NULL, created REAL NOT NULL,
+        PRIMARY KEY (guest, kind, id)
+    );
+    CREATE INDEX guest_files_by_file ON guest_files (owner, kind, id);
+    ALTER TABLE files ADD COLUMN kept INTEGER NOT NULL DEFAULT 1;
+    ALTER TABLE jobs ADD COLUMN guest TEXT;
+    """,
 )
 """Each takes the schema to the next version, which `user_version` holds. Released ones never change."""
 

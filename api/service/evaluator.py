@@ -13,6 +13,7 @@ from lathe.service.records import FileKind
 from lathe.service.tasks import reading
 
 if TYPE_CHECKING:
+    from lathe.backend.ciphertexts import Ciphertexts
     from lathe.backend.keys import EvaluationKeys
     from lathe.compiler.program.compiled import CompiledProgram
 
@@ -35,6 +36,23 @@ class Machines(NamedTuple):
     scheduler: str | None
 
 
+class Source(NamedTuple):
+    """Ciphertexts that are on the server already: all of a file, or just its `output`."""
+
+    id: str
+    file: Path
+    output: str
+
+
+class OtherInputs(NamedTuple):
+    """What a job takes besides its body, and where all its inputs are then written."""
+
+    shares: list[Source]
+    feeds: list[tuple[str, Source]]
+    values: list[tuple[str, str]]
+    joined: Path
+
+
 @dataclass(frozen=True)
 class Assignment:
     program: Path
@@ -50,6 +68,7 @@ class Assignment:
 
 def inspect(kind: FileKind, file: Path, _: Progress) -> Facts:
     """Reads a whole upload."""
+    from lathe.backend.ciphertexts import load_ciphertexts
     from lathe.backend.footprint import working_bytes
     from lathe.backend.keys import load_evaluation_keys
     from lathe.compiler.program.compiled import load_program
@@ -58,6 +77,8 @@ def inspect(kind: FileKind, file: Path, _: Progress) -> Facts:
     with reading(file):
         if kind == "keys":
             return Facts(load_evaluation_keys(file).id, file.stat().st_size)
+        if kind == "inputs":
+            return Facts(load_ciphertexts(file)._bundle.key_id)
         program = load_program(file)
         if program.graph.variant != "standard":
             raise InputError(f"the service does not run this program: {program.insecurity()}")
@@ -74,22 +95,54 @@ def client_file(program_file: Path, _: Progress) -> bytes:
         return b"".join(serialized("client", client_of(load_program(program_file))))
 
 
-def validate(program_file: Path, keys_file: Path, inputs_file: Path, _: Progress) -> tuple[str, ...]:
+def validate(
+    program_file: Path, keys_file: Path, body: Path, others: OtherInputs | None, _: Progress
+) -> tuple[str, ...]:
     """Makes every check that precedes an evaluation, without expanding the keys. Gives the program's warnings."""
     from lathe.backend.admission import admitted
     from lathe.backend.bind_inputs import gathered
     from lathe.backend.ciphertexts import contents, load_ciphertexts
 
-    with reading(inputs_file):
-        inputs = load_ciphertexts(inputs_file)
+    with reading(body):
+        shares = [load_ciphertexts(body)] if body.stat().st_size or not others else []
     with _without_paths(program=program_file, keys=keys_file):
         program, keys = _opened(program_file, keys_file, spare=0)
     with blaming("keys"):
-        contents(inputs, keys.id)
+        for share in shares:
+            contents(share, keys.id)
         keys._require(program.keys)
-    with blaming("body"):
-        admitted(program, keys.id, gathered(program, keys.id, [inputs], {}))
+    if not others:
+        with blaming("body"):
+            admitted(program, keys.id, gathered(program, keys.id, shares, {}))
+        return _warnings(program)
+    with blaming("ciphertexts"):
+        shares += [_loaded(each, keys.id) for each in others.shares]
+    admitted(program, keys.id, inputs := gathered(program, keys.id, shares, _named(others, keys.id)))
+    with _without_paths(inputs=others.joined):
+        inputs.save(others.joined)
     return _warnings(program)
+
+
+def _loaded(source: Source, key_id: str) -> "Ciphertexts":
+    from lathe.backend.ciphertexts import contents, load_ciphertexts
+
+    try:
+        with _without_paths(ciphertexts=source.file):
+            contents(held := load_ciphertexts(source.file), key_id)
+            return held[source.output] if source.output else held
+    except InputError as error:
+        raise InputError(f"{source.id}: {error}") from None
+
+
+def _named(others: OtherInputs, key_id: str) -> dict[str, object]:
+    """Reads the inputs that are given by name. A value is only ever a number or a list, and never a file's name."""
+    from lathe.compiler.strict_json import without_repeats
+    from lathe.input_files.found import read_value
+
+    with blaming("feed"):
+        feeds: list[tuple[str, object]] = [(name, _loaded(source, key_id)) for name, source in others.feeds]
+    with blaming("input"):
+        return without_repeats([*feeds, *((name, read_value(text.strip())) for name, text in others.values)])
 
 
 def _warnings(program: "CompiledProgram") -> tuple[str, ...]:

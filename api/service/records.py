@@ -5,9 +5,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-FileKind = Literal["programs", "keys"]
+FileKind = Literal["programs", "keys", "inputs"]
 JobState = Literal["queued", "running", "done", "failed", "cancelled"]
 UNFINISHED = ("queued", "running")
 
@@ -41,7 +41,7 @@ class Health(BaseModel):
 
 
 class StoredFile(BaseModel):
-    """A program, or a set of evaluation keys. Its id is the SHA-256 of its file."""
+    """A program, a set of evaluation keys, or ciphertexts. Its id is the SHA-256 of its file."""
 
     id: str
     bytes: int
@@ -68,9 +68,30 @@ class Job(BaseModel):
     started: datetime | None
     finished: datetime | None
     seconds: dict[str, float]
+    guest: str | None = None
+    """The id of the guest token that submitted it, if one did."""
+
+    def __getitem__(self, output: str | int) -> str:
+        """Names one of its results, by its name or its place in a tuple, as an input of a later job."""
+        return f"{self.id}:{output if isinstance(output, str) else f'out{output}'}"
 
 
 class Submission(Job):
     """A job that has just been queued, with any warnings about its program."""
 
     warnings: tuple[str, ...]
+
+
+class GuestToken(BaseModel):
+    """A token that only submits jobs to one program, under `keys` or else under keys of its own."""
+
+    id: str
+    program: str
+    keys: str | None
+    created: datetime
+
+
+class NewGuestToken(GuestToken):
+    """A guest token that has just been made. The service keeps only a digest of `token`."""
+
+    token: str = Field(repr=False)

@@ -31,12 +31,13 @@ def serve(
     *,
     data: Path | None,
     tokens: Sequence[str],
+    origins: Sequence[str],
     limits: Limits,
     machines: Machines,
 ) -> None:
     """Serves until interrupted. `announce` gets the URL and the data folder once the port is open."""
     with _listen(host, port, bool(tokens)) as listener, _data_folder(data, port) as folder:
-        app = create_app(Service(folder, limits, len(set(tokens)) > 1, machines), tokens)
+        app = create_app(Service(folder, limits, len(set(tokens)) > 1, machines), tokens, origins)
         config = uvicorn.Config(
             app,
             log_level="warning",

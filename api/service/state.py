@@ -4,7 +4,7 @@ import asyncio
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from starlette.requests import ClientDisconnect, Request
 
@@ -14,8 +14,9 @@ from lathe.service.cache import Cache
 from lathe.service.evaluator import Machines
 from lathe.service.limits import Limits
 from lathe.service.pool import Lane, Pool, Task
+from lathe.service.records import FileKind
 from lathe.service.runner import Runner
-from lathe.service.store import Store
+from lathe.service.store import Row, Store
 from lathe.spelling import Interface
 
 T = TypeVar("T")
@@ -55,6 +56,28 @@ class Call:
         self.owner: str = request.scope["user"]
         self.store: Store = self.service.store
         self.limits: Limits = self.service.limits
+        self.guest: Row | None = request.scope.get("guest")
+        """The guest token that it came with, if any. It then acts for `owner`, and sees only what is the guest's."""
+        self.guest_id: str | None = self.guest and self.guest["id"]
+
+    def file(self, kind: FileKind, id: str) -> Row | None:
+        """Finds a file that the caller may read and delete."""
+        if self.guest_id:
+            return next(iter(self.store.guest_files(self.guest_id, kind, id)), None)
+        return self.store.file(self.owner, kind, id)
+
+    def files(self, kind: FileKind) -> list[Row]:
+        return self.store.guest_files(self.guest_id, kind) if self.guest_id else self.store.files(self.owner, kind)
+
+    def usable(self, kind: Literal["programs", "keys"], id: str) -> Row | None:
+        """Finds a file that the caller may run jobs with. A guest token names its program, and perhaps its keys."""
+        if self.guest and (lent := self.guest["program" if kind == "programs" else "keys"]):
+            return self.store.file(self.owner, kind, id) if id == lent else None
+        return self.file(kind, id)
+
+    def job(self, id: str) -> Row | None:
+        found = self.store.job(self.owner, id)
+        return found if found and self.guest_id in (None, found["guest"]) else None
 
     async def run(self, lane: str, task: Task[T]) -> T:
         """Stops the task if the client leaves. The body must have been read."""

@@ -1,4 +1,4 @@
-"""Programs and evaluation keys, which are uploaded once and addressed by their content."""
+"""Programs, evaluation keys and ciphertexts, which are uploaded once and addressed by their content."""
 
 from functools import partial
 
@@ -15,7 +15,7 @@ def router_of(kind: FileKind, noun: str, what: str) -> APIRouter:
     router, folder = APIRouter(tags=[kind]), f"/v1/{kind}"
 
     def find(call: Call, id: str) -> Row:
-        if not (found := call.store.file(call.owner, kind, id)):
+        if not (found := call.file(kind, id)):
             raise HTTPException(404, f"nothing in {folder} has that id")
         return found
 
@@ -23,19 +23,20 @@ def router_of(kind: FileKind, noun: str, what: str) -> APIRouter:
     async def upload(request: Request, response: Response) -> Upload:
         """Stores the file, once it has been read and found sound. To send it again changes nothing."""
         call = Call(request)
+        if kind == "keys" and call.guest and call.guest["keys"]:
+            raise HTTPException(403, f"this token runs jobs only under the keys {call.guest['keys']}")
         with call.queued("uploads"):
             async with bodies.on_disk(call, "upload_size", kept=True) as body:
                 facts = await call.run("uploads", partial(evaluator.inspect, kind, body.path))
-                if not (row := call.store.file(call.owner, kind, body.digest)):
-                    row = call.store.add_file(call.owner, kind, body.digest, body.path, facts)
+                call.store.add_file(call.owner, kind, body.digest, body.path, facts, call.guest_id)
         response.headers["Location"] = f"{folder}/{body.digest}"
-        return Upload(**row, warnings=facts.warnings)
+        return Upload(**find(call, body.digest), warnings=facts.warnings)
 
     @router.get(folder, name=f"list_{kind}")
     async def list_(request: Request) -> list[StoredFile]:
         """Those of this token, the oldest first."""
         call = Call(request)
-        return [StoredFile(**row) for row in call.store.files(call.owner, kind)]
+        return [StoredFile(**row) for row in call.files(kind)]
 
     @router.head(folder + "/{id}", name=f"has_{noun}", response_class=Response)
     @router.get(
@@ -52,20 +53,24 @@ def router_of(kind: FileKind, noun: str, what: str) -> APIRouter:
         call = Call(request)
         if call.store.is_needed(call.owner, find(call, id)["id"]):
             raise HTTPException(409, "a job that has not finished needs it; cancel that first")
-        call.store.delete_file(call.owner, kind, id)
+        if call.guest_id:
+            call.store.release_file(call.guest_id, call.owner, kind, id)
+        else:
+            call.store.delete_file(call.owner, kind, id)
 
     return router
 
 
 programs = router_of("programs", "program", "A file that `lathe compile` wrote")
 keys = router_of("keys", "keys", "The evaluation.key that `lathe keygen` wrote")
+inputs = router_of("inputs", "ciphertexts", "A share of a job's inputs, or stored results")
 
 
 @programs.get("/v1/programs/{id}/client", response_class=Response, responses=openapi.answers_with(openapi.FILE))
 async def download_client(request: Request, id: str) -> Response:
     """The client's file: the program's ports and parameters, with no operation, weight or table."""
     call = Call(request)
-    if not call.store.file(call.owner, "programs", id):
+    if not call.usable("programs", id):
         raise HTTPException(404, "nothing in /v1/programs has that id")
     with call.queued("uploads"):
         content = await call.run("uploads", partial(evaluator.client_file, call.store.path(call.owner, "programs", id)))

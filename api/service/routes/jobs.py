@@ -1,7 +1,7 @@
 """Evaluations, as jobs."""
 
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.responses import FileResponse
@@ -17,34 +17,73 @@ from lathe.service.store import Row
 router = APIRouter(tags=["jobs"])
 
 PAGE_OF_JOBS = 500
+MOST_SOURCES = 1000
 
 
-@router.post("/v1/jobs", status_code=202, openapi_extra=openapi.file_body("The ciphertexts that `lathe encrypt` wrote"))
+_BODY = openapi.file_body("The ciphertexts that `lathe encrypt` wrote, unless the query names all the inputs")
+_BODY["requestBody"]["required"] = False
+
+
+def _several(description: str) -> Any:
+    return Query(description=description, max_length=MOST_SOURCES, default_factory=list)
+
+
+@router.post("/v1/jobs", status_code=202, openapi_extra=_BODY)
 async def submit_job(
     request: Request,
     response: Response,
     program: Annotated[str, Query(description="An id from /v1/programs")],
     keys: Annotated[str, Query(description="An id from /v1/keys")],
+    ciphertexts: Annotated[list[str], _several("More shares: ids from /v1/inputs, or of jobs that are done")],
+    feed: Annotated[list[str], _several("A secret input, as NAME=ID or NAME=ID:OUTPUT")],
+    input: Annotated[list[str], _several("A public input, as NAME=VALUE")],
 ) -> Submission:
-    """Queues an evaluation of a stored program on these inputs, if they and the keys fit it."""
+    """Queues an evaluation of a stored program, if the inputs and the keys fit it. It keeps a copy of its inputs."""
     call = Call(request)
     _admit(call, program, keys)
     stored = call.store.path(call.owner, "programs", program), call.store.path(call.owner, "keys", keys)
-    with call.queued("uploads"):
+    shares = [_source(call, "ciphertexts", each) for each in ciphertexts]
+    feeds = [(name, _source(call, "feed", source)) for name, source in _assignments("feed", feed)]
+    values = _assignments("input", input)
+    with call.queued("uploads"), call.store.scratch() as joined:
         async with bodies.on_disk(call, "upload_size", kept=True) as body:
-            warnings = await call.run("uploads", partial(evaluator.validate, *stored, body.path))
+            others = evaluator.OtherInputs(shares, feeds, values, joined) if shares or feeds or values else None
+            warnings = await call.run("uploads", partial(evaluator.validate, *stored, body.path, others))
             program_row = _admit(call, program, keys)  # Again, since other requests have run meanwhile.
-            with call.store.reserving(call.owner, program_row["result_bytes"]):
-                job = call.store.add_job(call.owner, program, keys, body.path, program_row["result_bytes"])
+            inputs, result_bytes = joined if others else body.path, program_row["result_bytes"]
+            with call.store.reserving(call.owner, result_bytes + (inputs.stat().st_size if others else 0)):
+                job = call.store.add_job(call.owner, program, keys, inputs, result_bytes, call.guest_id)
     call.service.runner.advance()
     response.headers["Location"] = f"/v1/jobs/{job['id']}"
     return Submission(**call.service.runner.describe(job).model_dump(), warnings=warnings)
 
 
+def _assignments(field: str, texts: list[str]) -> list[tuple[str, str]]:
+    if odd := next((text for text in texts if "=" not in text), None):
+        raise SettingError(field, f"it takes NAME={'ID' if field == 'feed' else 'VALUE'}, not {odd[:80]!r}")
+    return [(name, value) for name, _, value in (text.partition("=") for text in texts)]
+
+
+def _source(call: Call, field: str, text: str) -> evaluator.Source:
+    """Finds the ciphertexts that ID or ID:OUTPUT names."""
+    id, _, output = text.partition(":")
+    if call.file("inputs", id):
+        return evaluator.Source(id, call.store.path(call.owner, "inputs", id), output)
+    if not (job := call.job(id)):
+        raise SettingError(field, f"no job, and nothing in /v1/inputs, has the id {id[:80]!r}")
+    if job["state"] != "done":
+        raise HTTPException(409, f"the job {id} has no result: its state is {job['state']}")
+    return evaluator.Source(id, call.store.result(id), output)
+
+
 def _admit(call: Call, program: str, keys: str) -> Row:
-    if not (program_row := call.store.file(call.owner, "programs", program)):
+    if call.guest and not call.store.guest(call.guest["id"]):
+        raise HTTPException(401, "the token has been revoked", {"WWW-Authenticate": "Bearer"})
+    if call.guest and program != call.guest["program"]:
+        raise HTTPException(403, f"this token only submits jobs to the program {call.guest['program']}")
+    if not (program_row := call.usable("programs", program)):
         raise SettingError("program", "nothing in /v1/programs has that id")
-    if not (keys_row := call.store.file(call.owner, "keys", keys)):
+    if not (keys_row := call.usable("keys", keys)):
         raise SettingError("keys", "nothing in /v1/keys has that id")
     needed = keys_row["memory"] + program_row["memory"]
     if needed > (most := call.limits.job_memory):
@@ -55,7 +94,7 @@ def _admit(call: Call, program: str, keys: str) -> Row:
 
 
 def _find(call: Call, id: str) -> Row:
-    if not (found := call.store.job(call.owner, id)):
+    if not (found := call.job(id)):
         raise HTTPException(404, "no job has that id")
     return found
 
@@ -66,7 +105,9 @@ async def list_jobs(
 ) -> list[Job]:
     """Those of this token, the newest first, up to 500 at a time."""
     call = Call(request)
-    rows = call.store.latest_jobs(call.owner, PAGE_OF_JOBS, _find(call, before)["number"] if before else None)
+    rows = call.store.latest_jobs(
+        call.owner, PAGE_OF_JOBS, _find(call, before)["number"] if before else None, call.guest_id
+    )
     return list(map(call.service.runner.describe, rows))
 
 
