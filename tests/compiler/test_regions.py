@@ -246,11 +246,11 @@ def test_a_secret_table_of_too_many_digits_is_refused():
 
 
 def test_a_way_for_each_region_beats_one_way_for_all(monkeypatch):
-    inputs = {"x": Int(0, 31, 20000), "a": Int(0, 255, 9000), "b": Int(0, 255, 9000)}
-    function = lathe.function(**inputs)(lambda x, a, b: (x * x % 13, a < b))
-    mixed = lathe.compile(function, scheme="tfhe", max_keys=1).report.predicted_seconds
+    inputs = {"x": Int(0, 255, 20000), "a": Int(0, 2**16 - 1, 9000), "b": Int(0, 2**16 - 1, 9000)}
+    function = lathe.function(**inputs)(lambda x, a, b: (x % 3 + (x > 200), (a + b) % 2**16))
+    mixed = lathe.compile(function, scheme="tfhe").report.predicted_seconds
     monkeypatch.setattr("lathe.compiler.autotune.mixing.Estimates.lightest", lambda _: None)
-    assert mixed < lathe.compile(function, scheme="tfhe", max_keys=1).report.predicted_seconds
+    assert mixed < 0.95 * lathe.compile(function, scheme="tfhe").report.predicted_seconds
 
 
 def network_like_lenet(x):
