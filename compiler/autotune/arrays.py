@@ -22,6 +22,7 @@ from lathe.compiler.autotune.sizes import (
     MOST_WIRES,
     WHOLE_PROGRAM_PATTERNS,
     Size,
+    check_bodies,
     check_expansion,
     goes_by_regions,
     size_of,
@@ -194,6 +195,7 @@ def all_lowerings(graph: Graph, pattern: str | None, options: Options) -> list[L
         [Expanded(**vars(each)) for each in mappings([_unrolled(graph)], pattern, options)] if is_short else []
     )
     if goes_by_regions(size := size_of(graph), pattern, options):
+        check_bodies(graph, size)
         if not graph.bodies:
             check_computed_tables(graph)
         return mapped + region_lowerings(graph, size, pattern, options, maps=bitwise and not mapped)

@@ -10,7 +10,7 @@ from lathe.compiler.graph.limits import Shape
 from lathe.compiler.graph.model import in_order
 from lathe.compiler.graph.shapes import MOVES, row_axis
 from lathe.compiler.options import Options
-from lathe.compiler.regions.normal_form import LONGEST_SORTED
+from lathe.compiler.regions.normal_form import FEW_STEPS, LONGEST_SORTED, is_better_unrolled
 from lathe.compiler.regions.rows import LONGEST_ROW
 from lathe.errors import InputError
 
@@ -44,7 +44,8 @@ def size_of(graph: Graph) -> Size:
         node, steps = graph.nodes[name], graph.work([name])
         if node.body is not None:
             body = size_of(ranges.body(name))
-            expanded, shared = expanded + node.loop.length * body.expanded, shared + body.expanded
+            expanded += node.loop.length * body.expanded
+            shared += node.loop.length * body.shared if is_better_unrolled(graph, node) else body.expanded
         elif node.op not in (*MOVES, "result", "assume"):
             hidden = [ranges.hull(each) for each in node.names if ranges.is_secret(each)]
             digits = [max((high - low).bit_length() / 4, 1) for low, high in hidden]
@@ -82,6 +83,16 @@ def check_expansion(graph: Graph, size: Size, cause: str) -> None:
         raise InputError(
             f"{graph.name} is too large to compile {cause}\n"
             f"It would expand to about {size.expanded:,.0f} scalar operations, and the limit is {MOST_EXPANDED:,}."
+        )
+
+
+def check_bodies(graph: Graph, size: Size) -> None:
+    """Refuses at once a program whose bodies are too large, as when a long scan has a large step."""
+    if graph.bodies and size.shared > MOST_WIRES:
+        raise InputError(
+            f"{graph.name} is too large to compile, since a step of a long scan is expanded into scalars\n"
+            f"That would take about {size.shared:,.0f} operations, and the limit is {MOST_WIRES:,}. "
+            f"A scan of up to {FEW_STEPS} steps keeps its arrays."
         )
 
 

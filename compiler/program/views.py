@@ -5,7 +5,7 @@ index that falls outside a step, or at last outside the source, is a *hole*, and
 """
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from math import prod
 from typing import Annotated, Literal, NamedTuple, Self
@@ -65,12 +65,12 @@ class Strided(Record):
         return True
 
     def at(self, indices: Positions) -> Positions:
-        found = np.full(indices.shape, self.offset)
-        for length, stride in zip(self.shape[:0:-1], self.strides[:0:-1], strict=True):
-            quotient = indices // length
-            found += (indices - quotient * length) * stride
-            indices = quotient
-        return found + indices * self.strides[0] if self.shape else found
+        """Moves by the last stride for every index, and corrects that at each carry into an earlier axis."""
+        found = indices * (self.strides[-1] if self.shape else 0) + self.offset
+        for axis in range(len(self.shape) - 1, 0, -1):
+            indices = indices // self.shape[axis]
+            found += indices * (self.strides[axis - 1] - self.shape[axis] * self.strides[axis])
+        return found
 
 
 class Listed(Record):
@@ -96,7 +96,7 @@ class Listed(Record):
         return False
 
     def at(self, indices: Positions) -> Positions:
-        return self.positions[indices].astype(np.int64)
+        return self.positions.take(indices, mode="clip").astype(np.int64)
 
 
 class View(Record):
@@ -121,11 +121,15 @@ class View(Record):
 
     def at(self, indices: Positions, source_size: int) -> Positions:
         """The position that each index reads, or `HOLE`."""
-        complete = self.is_complete(source_size)
-        for step in self.steps:
-            inside = complete or (indices >= 0) & (indices < step.size)
-            indices = step.at(indices) if complete else np.where(inside, step.at(indices * inside), HOLE)
-        return indices if complete else np.where((indices >= 0) & (indices < source_size), indices, HOLE)
+        holes, (low, high) = None, (0, self.size - 1)
+        for step in (*self.steps, None):
+            size = step.size if step else source_size
+            if low < 0 or high >= size:
+                outside = (indices < 0) | (indices >= size)
+                holes = outside if holes is None else holes | outside
+            if step:
+                indices, (low, high) = step.at(indices), step.ends
+        return indices if holes is None else np.where(holes, HOLE, indices)
 
 
 def strided(offset: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> View:
@@ -269,10 +273,16 @@ class Taps(Record):
 
     @cached_property
     def reuse(self) -> Reuse:
-        if len(self.views) == 1 and all(step.injective for step in self.views[0].steps):
-            return Reuse(1, 1)
-        if max(self.lanes * self.count, self.source_size // 8) > MOST_LISTED:
-            return Reuse(self.lanes * self.count, self.count)
-        positions = np.sort(self.at(np.arange(self.lanes)), axis=1)
-        repeated = (positions[:, 1:] == positions[:, :-1]) & (positions[:, 1:] != HOLE)
-        return Reuse(int(np.bincount(positions[positions != HOLE]).max(initial=1)), 1 + int(repeated.sum(axis=1).max()))
+        return _reuse(self)
+
+
+@lru_cache(maxsize=64)
+def _reuse(taps: Taps) -> Reuse:
+    """It is remembered, since equal layers and the candidates of one program have equal taps."""
+    if len(taps.views) == 1 and all(step.injective for step in taps.views[0].steps):
+        return Reuse(1, 1)
+    if max(taps.lanes * taps.count, taps.source_size // 8) > MOST_LISTED:
+        return Reuse(taps.lanes * taps.count, taps.count)
+    positions = np.sort(taps.at(np.arange(taps.lanes)), axis=1)
+    repeated = (positions[:, 1:] == positions[:, :-1]) & (positions[:, 1:] != HOLE)
+    return Reuse(int(np.bincount(positions[positions != HOLE]).max(initial=1)), 1 + int(repeated.sum(axis=1).max()))

@@ -77,8 +77,10 @@ class _Linker:
             self._add(region)
         graph, secret = self._graph, [name for name, declared in self._graph.inputs.items() if declared.secret]
         outputs = {
-            name: replace(self._outputs[array], shape=graph.shapes[graph.outputs[name]])
-            for name, array in self._regions.outputs.items()
+            name: replace(
+                self._outputs[self._regions.outputs[name]], shape=graph.shapes[node], source=graph.source(node)
+            )
+            for name, node in graph.outputs.items()
         }
         layouts = {name: self._layouts.get(name) or self._for_sums.layout(graph.inputs[name]) for name in secret}
         network = Network(graph.inputs, layouts, self._publics.graph(), self._s.wires, self._s.tables, outputs)

@@ -43,12 +43,12 @@ class Sums(NamedTuple):
 
 
 def normal_form(graph: Graph, sums: Sums) -> Graph:
-    while large := [name for name, node in graph.nodes.items() if node.body and _is_better_unrolled(graph, node)]:
+    while large := [name for name, node in graph.nodes.items() if node.body and is_better_unrolled(graph, node)]:
         graph = with_scans_unrolled(graph, large)
     return _Rewriter(graph, sums).graph()
 
 
-def _is_better_unrolled(graph: Graph, scan: Node) -> bool:
+def is_better_unrolled(graph: Graph, scan: Node) -> bool:
     return scan.loop.length <= FEW_STEPS and graph.bodies[scan.loop.body].steps > LARGE_STEP
 
 

@@ -1,5 +1,6 @@
 """Programs that are lowered by regions, against NumPy and against their own expansion."""
 
+from math import sqrt
 from random import Random
 
 import numpy as np
@@ -7,19 +8,24 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from support.arrays import random_program, sample
 from support.expansion import expanded
+from support.toys import toy_parameters
 
 import lathe
 from lathe import Int
+from lathe.backend.measurement import mean_square, sample_errors
 from lathe.compiler.autotune.arrays import ByRegions, region_lowerings
+from lathe.compiler.autotune.finishing import finished
 from lathe.compiler.autotune.sampling import Repair, drawn
-from lathe.compiler.autotune.sizes import size_of
+from lathe.compiler.autotune.sizes import goes_by_regions, size_of
 from lathe.compiler.graph import evaluate
 from lathe.compiler.options import Options
 from lathe.compiler.program.noise import variances
 from lathe.compiler.program.simulator import simulate
 from lathe.compiler.program.views import HOLE, Listed, listed
 from lathe.compiler.regions import Sums, regions_of
+from lathe.compiler.report import predicted_variances
 from lathe.compiler.tfhe.codegen import Plan, generate_code
+from lathe.optimizer.goal import Goal
 
 PLANS = [
     Plan(),
@@ -239,6 +245,27 @@ def test_what_must_be_expanded_is_refused_first_if_it_is_too_large(options):
         lathe.compile(lathe.function(x=Int(0, 3, 10**7))(lambda x: x * x[::-1]), **options)
 
 
+def _automaton(cells, steps):
+    def step(state, _):
+        return lathe.table(BOX)[state + state[::-1]] // 2, None
+
+    return lathe.function(x=Int(0, 7, cells))(lambda x: lathe.scan(step, x, None, length=steps)[0])
+
+
+def test_a_short_scan_keeps_the_arrays_of_its_step():
+    assert goes_by_regions(size_of(_automaton(10**7, 3).graph), None, Options())
+
+
+def test_a_long_scan_of_a_huge_step_is_refused_first():
+    with pytest.raises(lathe.InputError, match="a step of a long scan is expanded"):
+        lathe.compile(_automaton(10**7, 1000), scheme="tfhe")
+
+
+def test_a_result_of_a_contraction_is_named_by_its_line():
+    graph = built(lambda x: (x % 3).sum(), {"x": X})
+    assert all(label.startswith("test_regions.py:") for label in graph.labels)
+
+
 def test_a_secret_table_of_too_many_digits_is_refused():
     function = lathe.function(table=Int(0, 2**600, 2**22), i=Int(0, 2**22 - 1))(lambda table, i: table[i])
     with pytest.raises(lathe.LatheError, match="digits, and the limit is 134,217,728"):
@@ -286,6 +313,22 @@ def test_regions_run_encrypted(name, monkeypatch, tmp_path):
         np.testing.assert_equal(program.decrypt(keys, each), traced(**values))
 
 
+@pytest.mark.parametrize("distinct", [True, False], ids=["independent", "equal"])
+def test_the_measured_noise_of_sums_across_lanes_is_near_the_model(distinct):
+    """Each result adds up 36 bootstraps, whose masks either all differ or are all the same."""
+
+    def sums(x):
+        return lathe.table([1, 0, 2, 1])[x if distinct else np.broadcast_to(x[:, :1], x.shape)].sum(axis=1)
+
+    inputs = {"x": Int(0, 3, (24, 36))}
+    graph = built(sums, inputs)
+    parameters = toy_parameters(graph, 256, pbs_base_log=12, pbs_level=3, glwe_log2_std=-42)
+    program = finished("sums", (inputs, lathe.function(**inputs)(sums).graph.returns), graph, parameters, Goal())
+    ratio = mean_square(sample_errors(program, 12, 1, 1).outputs) / predicted_variances(program, None)[0]
+    spread = 1 + 5 * sqrt(2 / (12 * 24))
+    assert len(graph.regions) > 1 and 0.75 / spread < ratio < spread
+
+
 @pytest.mark.parametrize("scheme", ["tfhe", "bgv"])
 def test_a_batch_runs_many_cases_with_their_own_public_inputs(scheme):
     function = lathe.function(x=Int(0, 3, 2), k=Int(1, 3, secret=False))(lambda x, k: x[0] * x[1] * k + x)
@@ -293,6 +336,21 @@ def test_a_batch_runs_many_cases_with_their_own_public_inputs(scheme):
     x, k, keys = random.integers(0, 4, (5, 2)), random.integers(1, 4, 5), program.keygen()
     found = program.decrypt(keys, program.evaluate(keys.evaluation, program.encrypt(keys, x=x, k=k)))
     assert np.array_equal(found, (x[:, 0] * x[:, 1] * k)[:, None] + x)
+
+
+def test_each_case_of_a_batch_has_its_own_public_values_in_every_region():
+    inputs = {"x": Int(0, 3, 40), "p": Int(1, 3, 40, secret=False)}
+
+    def function(x, p):
+        scaled = np.roll(x * p % 4, 1)
+        return lathe.scan(lambda s, v: ((s + v[0] + v[1]) % 3, s), 0, (scaled, p))[1] + (scaled * p).sum()
+
+    traced = lathe.function(**inputs)(function)
+    network = region_lowerings(traced.graph, size_of(traced.graph), None, Options())[0].network(traced.graph)
+    cases = [sample(inputs, seed) for seed in range(3)]
+    values = {name: np.stack([case[name] for case in cases]) for name in inputs}
+    [found] = simulate(generate_code(network, Plan(cases=3)), values).values()
+    assert np.array_equal(found, [traced(**case) for case in cases])
 
 
 @pytest.mark.parametrize(
