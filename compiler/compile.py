@@ -6,7 +6,7 @@ from functools import reduce
 
 from lathe.compiler.analysis.printing import show as show_graph
 from lathe.compiler.autotune.choice import check_request
-from lathe.compiler.autotune.verification import is_quick_to_simulate, verified
+from lathe.compiler.autotune.verification import is_quick_to_simulate, verified, verify_rewriting
 from lathe.compiler.bgv import netlists
 from lathe.compiler.frontends.circuits import Circuit
 from lathe.compiler.frontends.circuits.bit_ports import with_ports_of
@@ -41,7 +41,10 @@ class Compilation:
 
 def roll_loops(state: Compilation) -> Compilation:
     """Turns the nodes that a Python loop repeated into array nodes and scans."""
-    return replace(state, graphs=list(map(rolled, state.sources)))
+    graphs = list(map(rolled, state.sources))
+    for source, graph in zip(state.sources, graphs, strict=True):
+        verify_rewriting(source, graph)
+    return replace(state, graphs=graphs)
 
 
 def price_candidates(state: Compilation) -> Compilation:

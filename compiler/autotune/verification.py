@@ -24,6 +24,7 @@ from lathe.errors import InputError, LatheError
 SAMPLES = 4
 ROWS_FOR_ALL_SAMPLES = 20_000
 """A larger program gets one sample."""
+MOST_PLAIN_STEPS = 2**26
 MOST_ROWS, ROWS_IN_A_CALL = 2**21, 200
 """A program of regions is simulated whole up to this many rows. An operation in a step of a scan counts as many."""
 
@@ -63,6 +64,19 @@ def verify_bodies(name: str, network: Network, plan: Plan) -> None:
             values = repair.kept({name: drawn(each, chance, at % 2 == 1) for name, each in source.inputs.items()})
             if values is not None and not simulates_to(partial(simulate, built), values, evaluate(source, values)):
                 raise _compiled_wrongly(name)
+
+
+def verify_rewriting(source: Graph, rewritten: Graph) -> None:
+    """Evaluates both graphs in the clear on one input, unless that is slow or breaks the source's assumptions."""
+    if rewritten is source or source.steps > MOST_PLAIN_STEPS:
+        return
+    values = {name: drawn(each, Random(name), ends=False) for name, each in source.inputs.items()}
+    try:
+        expected = evaluate(source, values)
+    except InputError:
+        return
+    if not simulates_to(partial(evaluate, rewritten), values, expected):
+        raise _compiled_wrongly(source.name)
 
 
 def _compiled_wrongly(name: str) -> LatheError:

@@ -79,3 +79,13 @@ def test_where_no_input_keeps_the_assumptions_the_other_outputs_are_still_tested
         verified(function(1).graph, Program())
     with pytest.raises(lathe.LatheError, match="wrongly"):
         verified(function(2).graph, Program())
+
+
+def test_a_graph_that_is_rolled_wrongly_is_caught(monkeypatch):
+    def sum_of(count):
+        return lathe.function(x=Int(1, 3, 20000))(lambda x: x[:count].sum())
+
+    monkeypatch.setattr("lathe.compiler.compile.rolled", lambda _: sum_of(19999).graph)
+    monkeypatch.setattr("lathe.compiler.compile.is_quick_to_simulate", lambda _: False)
+    with pytest.raises(lathe.LatheError, match="wrongly"):
+        lathe.compile(sum_of(20000))
