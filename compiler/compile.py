@@ -3,28 +3,36 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from math import inf
 
 from lathe.compiler.analysis.printing import show as show_graph
 from lathe.compiler.autotune.choice import check_request
 from lathe.compiler.autotune.verification import is_quick_to_simulate, verified, verify_rewriting
 from lathe.compiler.bgv import netlists
+from lathe.compiler.bgv.effort import Rival
 from lathe.compiler.frontends.circuits import Circuit
 from lathe.compiler.frontends.circuits.bit_ports import with_ports_of
 from lathe.compiler.graph import Graph
 from lathe.compiler.graph.assumptions import assumed_part
 from lathe.compiler.graph.batching import in_batch
-from lathe.compiler.graph.inlining import with_scans_unrolled
 from lathe.compiler.program.compiled import CompiledProgram, requirements_of
 from lathe.compiler.program.printing import show as show_program
 from lathe.compiler.request import Request
 from lathe.compiler.rolling import rolled
 from lathe.compiler.schemes import SCHEMES, scheme_of
-from lathe.compiler.schemes.floors import tfhe_floor
+from lathe.compiler.schemes.floors import least_lookups, tfhe_floor
 from lathe.compiler.schemes.protocol import Offer
 from lathe.errors import NoSolutionError, SettingError
 
 NOISE_ROOM = 1.5
 """About how many times its own variance a successor of a lasting program may have."""
+
+MANY_LOOKUPS = 256
+"""From this many, by `least_lookups`, BGV is tried before TFHE, which may take long to compile."""
+SECONDS_PER_LOOKUP = 0.02
+"""About what TFHE takes for each of those. It only sets how much effort BGV gets."""
+LEAST_SECONDS = 0.02
+"""A program with tables that TFHE runs faster than this is not worth the time of compiling for BGV."""
 
 
 @dataclass(frozen=True)
@@ -51,20 +59,24 @@ def price_candidates(state: Compilation) -> Compilation:
     """Asks each scheme for its cheapest program.
 
     A scheme infers ranges, and then for each of its candidates forms regions, lowers the bodies, emits operations,
-    analyses their noise and searches for parameters. BGV goes first, since its effort is bounded, and TFHE follows only
-    if it may win. BGV gets more effort if TFHE fails.
+    analyses their noise and searches for parameters. BGV's effort is bounded. It goes first if the program needs no
+    lookups or very many, and TFHE then follows only if it may win. Otherwise TFHE's price is what BGV has to beat.
     """
-    graphs, request = state.graphs, state.request
+    graphs, request, bgv = state.graphs, state.request, SCHEMES["bgv"]
     if state.scheme != "auto":
         return replace(state, offers=[SCHEMES[state.scheme].candidates(graphs, request)])
-    packed = SCHEMES["bgv"].candidates(graphs, request, bounded=True)
-    if packed.programs:
-        whole = with_scans_unrolled(in_batch(graphs[0], request.options.batch))
-        if _price(packed, request) < tfhe_floor(whole, packed.programs[0], request):
+    count, packed = least_lookups(graphs[0]) * request.options.batch, Offer()
+    if goes_first := not 0 < count < MANY_LOOKUPS or request.options.layout == "bits":
+        packed = bgv.candidates(graphs, request, Rival(count * SECONDS_PER_LOOKUP))
+        if packed.programs and _price(packed, request) < tfhe_floor(graphs[0], packed.programs[0], count, request):
             return replace(state, offers=[packed])
     lookups = SCHEMES["tfhe"].candidates(graphs, request)
     if not (lookups.programs or packed.programs or packed.refusal):
-        packed = SCHEMES["bgv"].candidates(graphs, request)
+        packed = bgv.candidates(graphs, request, Rival(inf) if count else None)
+    elif lookups.programs and not goes_first:
+        figures = SCHEMES["tfhe"].assess(lookups.programs[0], request.goal)
+        if figures.predicted_seconds > LEAST_SECONDS:
+            packed = bgv.candidates(graphs, request, Rival(figures.predicted_seconds, figures.cost))
     return replace(state, offers=[lookups, packed])
 
 

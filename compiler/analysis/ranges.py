@@ -74,11 +74,11 @@ class Ranges:
     def __getitem__(self, name: str) -> Bounds:
         return Bounds(*as_arrays(self.of(name), 0))
 
-    def hull(self, name: str) -> Interval:
+    def hull(self, name: str | int) -> Interval:
         """One range that holds every element."""
         return hull(self.of(name))
 
-    def is_secret(self, name: str) -> bool:
+    def is_secret(self, name: str | int) -> bool:
         """Whether it depends on a secret input."""
         return self._secrets.has(name)
 

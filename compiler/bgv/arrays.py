@@ -5,10 +5,13 @@ the host, stays where it lies, and the other is brought to it.
 """
 
 from collections.abc import Callable, Iterator
+from math import prod
 
 import numpy as np
 
 from lathe.compiler.bgv.blocks import Blocks
+from lathe.compiler.bgv.effort import SLOTS_PER_BLOCK
+from lathe.compiler.bgv.formulas import Formula
 from lathe.compiler.bgv.publics import ZERO, Cells
 from lathe.compiler.bgv.routing import ANY, SLOT, SLOT_BITS, cells_of, fetch, plaintext
 
@@ -18,7 +21,7 @@ class Arrays:
         self.blocks, self.publics = blocks, blocks.publics
 
     def add(self, left: Cells | int, right: Cells | int, weight: int = 1) -> Cells:
-        """`left` plus `weight` times `right`. An operand that is no array is a cell."""
+        """Returns `left` plus `weight` times `right`. An operand that is no array is a cell."""
 
         def public(first: Cells, second: Cells) -> Cells:
             return self.publics.apply("add", first, self._scaled(second, weight))
@@ -52,8 +55,20 @@ class Arrays:
             return np.where(zero, ZERO, made)
         return made
 
+    def evaluate(self, formula: Formula, operands: Cells) -> Cells:
+        """Applies a formula to each element. The last axis holds its operands, and that of the result its results."""
+        blocks, rows = self.blocks, operands.reshape(-1, operands.shape[-1])
+        hosts = rows[np.arange(len(rows)), (rows >= 0).argmax(axis=1)]
+        if (hosts < 0).any():
+            hosts = np.where(hosts < 0, blocks.zero() << SLOT_BITS, hosts)
+        made = np.empty((len(rows), len(formula.results)), np.int64)
+        for elements, targets, wanted in self._meetings(rows.T, hosts):
+            results = blocks.evaluate(formula, [fetch(blocks, each) for each in wanted])
+            made[elements] = np.stack([self._cells(result, targets) for result in results], -1)
+        return made.reshape(*operands.shape[:-1], len(formula.results))
+
     def isolated(self, cells: Cells) -> Cells:
-        """The same values, in blocks that hold nothing else."""
+        """Returns the same values, in blocks that hold nothing else."""
         flat = cells.ravel().copy()
         for block, members in groups(np.where(flat >= 0, flat >> SLOT_BITS, -1)):
             kept, slots = np.zeros(self.blocks.period(block), bool), flat[members] & SLOT
@@ -74,29 +89,40 @@ class Arrays:
         public: Callable[[Cells, Cells], Cells],
         secret: Callable[[Cells, Cells], int],
     ) -> Cells:
-        """`secret` takes the cells that each operand must have in the slots of one block."""
+        """Applies `public` to pairs of public cells. `secret` makes one block from the cells wanted in its slots."""
         shape = np.broadcast_shapes(np.shape(left), np.shape(right))
-        first, second = (np.broadcast_to(each, shape).ravel() for each in (left, right))
-        made, blocks = np.empty(len(first), np.int64), self.blocks
+        self.blocks.effort.spend(prod(shape) / SLOTS_PER_BLOCK)
+        first, second = operands = np.stack([np.broadcast_to(each, shape).ravel() for each in (left, right)])
+        made = np.empty(len(first), np.int64)
         if (plain := (first < 0) & (second < 0)).any():
             made[plain] = public(first[plain], second[plain])
-        host, guest = sorted((first, second), key=lambda each: -len(np.unique(each[each >= 0])))
-        hosts = np.where(host >= 0, host, guest)
-        for block, members in groups(np.where(plain, -1, hosts >> SLOT_BITS)):
+        host, guest = sorted((first, second), key=lambda each: -_distinct(each[each >= 0]))
+        for elements, targets, wanted in self._meetings(operands, np.where(host >= 0, host, guest)):
+            made[elements] = self._cells(secret(*wanted), targets)
+        return made.reshape(shape)
+
+    def _meetings(self, operands: Cells, hosts: Cells) -> Iterator[tuple[Cells, Cells, Cells]]:
+        """Groups elements by the block of their host, leaving out those whose host is public.
+
+        It yields the elements of a group, their slots, and the cells that each operand must have in all the slots.
+        """
+        blocks = self.blocks
+        for block, members in groups(np.where(hosts < 0, -1, hosts >> SLOT_BITS)):
             # A cell that hosts several elements gives each another of its periodic copies.
             period, slots = blocks.period(block), hosts[members] & SLOT
             places = slots + period * _ranks(slots)
             for _, part in groups(places // blocks.ring_size):
                 elements, targets = members[part], places[part] % blocks.ring_size
-                wanted = np.full((2, max(period, 1 << int(targets.max()).bit_length())), ANY)
-                wanted[:, targets] = first[elements], second[elements]
-                result = secret(*wanted)
-                made[elements] = ZERO if blocks.zeros[result].all() else cells_of(blocks, result, targets)
-        return made.reshape(shape)
+                wanted = np.full((len(operands), max(period, 1 << int(targets.max()).bit_length())), ANY)
+                wanted[:, targets] = operands[:, elements]
+                yield elements, targets, wanted
+
+    def _cells(self, block: int, slots: Cells) -> Cells:
+        return np.full(len(slots), ZERO) if self.blocks.zeros[block].all() else cells_of(self.blocks, block, slots)
 
 
 def groups(keys: Cells) -> Iterator[tuple[int, Cells]]:
-    """Each key that is not negative, with its positions in order."""
+    """Yields each key that is not negative, with its positions in order."""
     order = np.argsort(keys, kind="stable")
     for members in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
         if len(members) and keys[members[0]] >= 0:
@@ -104,8 +130,12 @@ def groups(keys: Cells) -> Iterator[tuple[int, Cells]]:
 
 
 def _ranks(values: Cells) -> Cells:
-    """How many equal values come before each."""
+    """Counts, for each value, the equal values that come before it."""
     order = np.argsort(values, kind="stable")
     ranks = np.empty_like(values)
     ranks[order] = np.arange(len(values)) - np.searchsorted(values[order], values[order])
     return ranks
+
+
+def _distinct(values: Cells) -> int:
+    return int(np.count_nonzero(np.diff(np.sort(values)))) + bool(len(values))

@@ -5,14 +5,23 @@ from collections.abc import Sequence
 import numpy as np
 
 from lathe.compiler.analysis.bounds import interval, union
+from lathe.compiler.analysis.ranges import Ranges
 from lathe.compiler.bgv.adders import Adder, shifted
 from lathe.compiler.bgv.arrays import Arrays
 from lathe.compiler.bgv.blocks import UnfitError
 from lathe.compiler.bgv.integers import Arithmetic, Integers, fixed
 from lathe.compiler.bgv.publics import ONE, ZERO, Cells
-from lathe.compiler.graph import Node, Table
+from lathe.compiler.graph import Node
 from lathe.compiler.graph.declaration import bit_width
 from lathe.compiler.graph.intervals import Interval
+
+
+def has_circuit(node: Node, ranges: Ranges) -> bool:
+    """Whether `Bits` can compute a node."""
+    if node.op not in ("pow", "floordiv", "mod"):
+        return node.op != "lookup"
+    low, high = ranges.hull(node.args[1])
+    return low == high and (node.op == "pow" or (low > 0 and low.bit_count() == 1))
 
 
 class Bits(Arithmetic):
@@ -28,9 +37,6 @@ class Bits(Arithmetic):
 
     def fitted(self, value: Integers, range: Interval) -> Integers:
         return Integers(_widened(value, bit_width(*range)), range)
-
-    def look_up(self, node: Node, table: Table, index: Integers) -> Integers:
-        raise UnfitError("BGV cannot compute a table lookup on bits")
 
     def apply(self, op: str, *operands: Integers) -> Integers:
         range, shape = interval(op, *(each.range for each in operands)), _shape(operands)
@@ -58,7 +64,7 @@ class Bits(Arithmetic):
                     return arrays.add(left, arrays.multiply(right, self._not(left)))
                 return arrays.multiply(left, right) if op == "and" else self._xor(left, right)
             case "lt" | "gt" | "le" | "ge":
-                less = self._sum(*((first, last) if op in ("lt", "ge") else (last, first)), True).cells[..., -1:]
+                less = self._less(*((first, last) if op in ("lt", "ge") else (last, first)))
                 return less if op in ("lt", "gt") else self._not(less)
             case "eq" | "ne":
                 common = bit_width(*union(first.range, last.range))
@@ -111,6 +117,22 @@ class Bits(Arithmetic):
         """`right` enters only the product, so it should be the deeper."""
         return self.arrays.add(left, self.arrays.multiply(self.arrays.add(ONE, left, -2), right))
 
+    def _less(self, left: Integers, right: Integers) -> Cells:
+        """Compares by a tree. Two neighbouring runs of bits are less if the upper is, or is equal and the lower is."""
+        arrays, (low, high) = self.arrays, union(left.range, right.range)
+        first, second = np.broadcast_arrays(*(_widened(each, bit_width(low, high)) for each in (left, right)))
+        differ, both = self._half_added(first, second)
+        if low < 0:  # A sign bit counts negatively.
+            second = np.concatenate([second[..., :-1], first[..., -1:]], -1)
+        less, same = arrays.add(second, both, -1), self._not(differ)
+        while (width := less.shape[-1]) > 1:
+            if width % 2:
+                less = np.concatenate([less, np.full((*less.shape[:-1], 1), ZERO)], -1)
+                same = np.concatenate([same, np.full((*same.shape[:-1], 1), ONE)], -1)
+            less = arrays.add(arrays.multiply(less[..., ::2], same[..., 1::2]), less[..., 1::2])
+            same = arrays.multiply(same[..., ::2], same[..., 1::2]) if width > 2 else same
+        return less
+
     def _all(self, bits: Cells) -> Cells:
         while (width := bits.shape[-1]) > 1:
             half = 1 << (width - 1).bit_length() - 1
@@ -119,19 +141,19 @@ class Bits(Arithmetic):
         return bits
 
     def _half_added(self, left: Cells, right: Cells) -> tuple[Cells, Cells]:
-        """XOR and AND, from one product."""
+        """Returns XOR and AND, from one product."""
         both = self.arrays.multiply(left, right)
         return self.arrays.add(self.arrays.add(left, right), both, -2), both
 
     def _added(self, left: Cells, right: Cells) -> tuple[Cells, Cells, Cells]:
-        """The sum in the same width, the carry out of it, and the XOR of the top bits."""
+        """Returns the sum in the same width, the carry out of it, and the XOR of the top bits."""
         self.adds = True
         propagate, generate = self._half_added(left, right)
         carries = self._adder.carries(self.arrays, propagate, generate)
         return self._xor(propagate, shifted(carries, 1)), carries[..., -1:], propagate[..., -1:]
 
     def _sum(self, left: Integers, right: Integers, subtract: bool) -> Integers:
-        """One bit wider than its operands. A difference is ~(~left + right), and its top bit is its sign."""
+        """Adds or subtracts, into one more bit than the operands have. A difference is ~(~left + right)."""
         low, high = union(left.range, right.range)
         width = bit_width(low, high)
         first = _widened(left, width)
@@ -142,7 +164,7 @@ class Bits(Arithmetic):
         return Integers(cells, (-(1 << width), (1 << width) - 1) if subtract or low < 0 else (0, (2 << width) - 1))
 
     def _total(self, rows: list[Cells]) -> Cells:
-        """Their sum in the same width. Carry-save steps take three rows to two, so that one adder serves all."""
+        """Adds up rows of one width. Carry-save steps take three rows to two, so that one adder serves all."""
         while len(rows) > 2:
             partial, carry = self._half_added(rows[0], rows[1])
             bits, more = self._half_added(partial, rows[2])
@@ -150,7 +172,7 @@ class Bits(Arithmetic):
         return self._added(*rows)[0] if len(rows) == 2 else rows[0]
 
     def _product(self, width: int, wide: Integers, narrow: Integers) -> Cells:
-        """A signed factor's top bit counts negatively: -x = ~x + 1."""
+        """Adds a shifted copy of `wide` for each bit of `narrow`. A sign bit counts negatively: -x = ~x + 1."""
         bits, rows = _widened(wide, width), []
         for place in range(min(narrow.cells.shape[-1], width)):
             factor = narrow.cells[..., place : place + 1]
@@ -163,7 +185,7 @@ class Bits(Arithmetic):
 
 
 def _widened(value: Integers, width: int) -> Cells:
-    """Its lowest bits, with its sign repeated as far as needed."""
+    """Returns the lowest bits of a value, with its sign repeated as far as needed."""
     sign = value.cells[..., -1:] if value.range[0] < 0 else np.array(ZERO)
     more = np.broadcast_to(sign, (*value.shape, max(width - value.cells.shape[-1], 0)))
     return np.concatenate([value.cells[..., :width], more], -1)

@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lathe.compiler.bgv.effort import SLOTS_PER_BLOCK, Effort
+from lathe.compiler.bgv.effort import SLOTS_PER_BLOCK, TERMS_PER_BLOCK, Effort
+from lathe.compiler.bgv.formulas import Formula, Product, Weight
 from lathe.compiler.bgv.publics import ONE, ZERO, Cells, Publics
 from lathe.compiler.program.operations.packed import MOST_OPERATIONS
 from lathe.compiler.program.slots import rotated_from
@@ -31,7 +32,7 @@ class Block(NamedTuple):
     kind: Literal["input", "combine", "add_plain", "multiply_plain", "multiply", "rotate"]
     sources: tuple[int, ...] = ()
     operand: int = 0
-    weights: tuple[int, ...] = ()
+    weights: tuple[Weight, ...] = ()
 
 
 class Blocks:
@@ -46,9 +47,15 @@ class Blocks:
         self.depths: list[int] = []
         self.zeros: list[Flags] = []
         self.plaintexts: list[Cells] = []
+        self.monomials: set[int] = set()
+        """The products that formulas made."""
         self._numbers: dict[Block, int] = {}
         self._plaintext_numbers: dict[bytes, int] = {}
         self._slots = self._plain_slots = 0
+
+    @property
+    def has_fractions(self) -> bool:
+        return any(weight.denominator > 1 for block in self.made for weight in block.weights)
 
     def period(self, block: int) -> int:
         return len(self.zeros[block])
@@ -60,12 +67,13 @@ class Blocks:
         """Makes a block of zeros. Any input serves, at a weight of 0."""
         return self._add(Block("combine", (0,), weights=(0,)), np.ones(1, bool))
 
-    def combine(self, terms: Sequence[tuple[int, int]]) -> int:
+    def combine(self, terms: Sequence[tuple[int, Weight]]) -> int:
         """Adds up the terms, each a block and its weight."""
-        totals: dict[int, int] = {}
+        totals: dict[int, Weight] = {}
         for block, weight in terms:
             totals[block] = totals.get(block, 0) + weight
         kept = sorted((block, weight) for block, weight in totals.items() if weight and not self.zeros[block].all())
+        self.effort.spend(len(kept) // TERMS_PER_BLOCK)
         if not kept:
             return self.zero()
         sources, weights = zip(*kept, strict=True)
@@ -100,6 +108,17 @@ class Blocks:
         zeros = np.logical_or(*_tiled(self.zeros[left], self.zeros[right]))
         return self._add(Block("multiply", (min(left, right), max(left, right))), zeros)
 
+    def evaluate(self, formula: Formula, operands: Sequence[int]) -> list[int]:
+        """Applies a formula to blocks, slot by slot."""
+        values = list(operands)
+        for step in formula.steps:
+            if isinstance(step, Product):
+                values.append(self.multiply(values[step.left], values[step.right]))
+                self.monomials.add(values[-1])
+            else:
+                values.append(self.combine([(values[value], weight) for value, weight in step]))
+        return [values[result] for result in formula.results]
+
     def rotate(self, block: int, distance: int) -> int:
         period = self.period(block)
         if not (distance := distance % period):
@@ -109,7 +128,7 @@ class Blocks:
         return self._add(Block("rotate", (block,), distance), zeros)
 
     def masked(self, block: int, kept: Flags, early: bool = False) -> int:
-        """The block with 0 in its other slots. If `early`, a product masks its shallower factor, at no depth."""
+        """Clears the slots that are not `kept`. If `early`, a product masks its shallower factor, at no depth."""
         if early and (made := self.made[block]).kind == "multiply":
             shallow, deep = sorted(made.sources, key=self.depths.__getitem__)
             if self.depths[shallow] < self.depths[deep]:
@@ -145,9 +164,9 @@ class Blocks:
 
 
 def _tiled(*vectors: NDArray[np.generic]) -> list[NDArray[np.generic]]:
-    """At their common period."""
+    """Repeats the vectors up to the length of the longest."""
     period = max(map(len, vectors))
-    return [np.tile(vector, period // len(vector)) for vector in vectors]
+    return [vector if len(vector) == period else np.tile(vector, period // len(vector)) for vector in vectors]
 
 
 def _shortest(cells: Cells) -> Cells:

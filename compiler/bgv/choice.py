@@ -1,179 +1,249 @@
-"""Proposes rings, layouts and adders, and keeps the one that the optimizer prices lowest."""
+"""Proposes forms, slot layouts, adders and rings, and keeps the proposal that the optimizer prices lowest."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import product
 from math import inf, prod
+from sys import float_info
+from typing import NamedTuple
 
 import numpy as np
 
 from lathe.compiler.analysis.ranges import ranges_of
 from lathe.compiler.bgv.adders import ADDERS
-from lathe.compiler.bgv.effort import AbandonedError, Effort, allowance
+from lathe.compiler.bgv.effort import STEPS_PER_BLOCK, AbandonedError, Effort, Rival
+from lathe.compiler.bgv.estimates import estimate, least_cost, polynomial_allowance, table_allowance
+from lathe.compiler.bgv.forms import POLICIES, SMALLEST_RING, Forms, proposed_forms, secret_nodes
 from lathe.compiler.bgv.lowering import MAX_ELEMENTS, Lowered, check_operations, lower
-from lathe.compiler.bgv.placement import placements
-from lathe.compiler.bgv.slot_layout import ORDERS, Order, positions
+from lathe.compiler.bgv.placement import Placement, placements
+from lathe.compiler.bgv.slot_layout import ORDERS, Order, positions, right_factors
+from lathe.compiler.bgv.whole import is_polynomial
 from lathe.compiler.graph import Graph
 from lathe.compiler.graph.assumptions import assumed_part
 from lathe.compiler.graph.inlining import unrolled_size, with_scans_unrolled
 from lathe.compiler.options import Options
 from lathe.compiler.pins import Pins, Range
 from lathe.compiler.program.compiled import CompiledProgram, requirements_of
-from lathe.compiler.program.graph import LARGEST_RING, FheGraph
+from lathe.compiler.program.graph import LARGEST_RING
 from lathe.compiler.program.key_specification import specification
-from lathe.compiler.program.operations import PackedOp
 from lathe.compiler.scalar.scalarize import check_assumptions
 from lathe.compiler.storage import changed
 from lathe.errors import InputError, NoSolutionError
 from lathe.optimizer.bgv.assessment import assess
 from lathe.optimizer.bgv.parameters import BgvParameters
-from lathe.optimizer.bgv.search import Infeasible, cheapest, cost_floor
+from lathe.optimizer.bgv.search import cheapest, cost_floor, obstacle
 from lathe.optimizer.goal import Goal
 from lathe.progress import Progress
 
-SMALLEST_RING = 2**10
-LONGEST_UNROLLED = 2**14
-"""BGV unrolls scans. A bounded search gives up if that makes more nodes than this."""
+LONGEST_UNROLLED, LONGEST_WITH_TABLES = 2**14, 2**10
+"""BGV unrolls scans. A bounded search gives up if that makes more nodes than this, and sooner if there are tables."""
+MOST_PACKED = 2**13
+"""The bits of a longer array fill a ring each, so nothing is gained by packing them side by side."""
+
+
+class _Proposal(NamedTuple):
+    forms: Forms
+    order: Order
+    adder: str
+
+
+class _Candidate(NamedTuple):
+    """A lowering in one ring, with a bound on its cost."""
+
+    floor: float
+    ring_size: int
+    placements: list[Placement]
 
 
 def cheapest_bgv(
-    graph: Graph, goal: Goal, options: Options, progress: Progress | None = None, bounded: bool = False
+    graph: Graph, goal: Goal, options: Options, progress: Progress | None = None, rival: Rival | None = None
 ) -> CompiledProgram | None:
     """Returns the cheapest program, unverified. If there is none, it raises the error of the likeliest proposal.
 
-    A `bounded` search returns the best that an `allowance` of effort finds, or None if that runs out first.
+    With a `rival` the effort is bounded, and None means that nothing cheaper was found before it ran out.
     """
-    if bounded and unrolled_size(graph) > LONGEST_UNROLLED:
+    if rival and unrolled_size(graph) > (LONGEST_WITH_TABLES if rival.seconds else LONGEST_UNROLLED):
         return None
-    check_assumptions(graph := with_scans_unrolled(graph))
+    graph = with_scans_unrolled(graph)
     if not any(declared.secret for declared in graph.inputs.values()):
         raise NoSolutionError(f"{graph.name} has no secret input, so BGV has nothing to compute on")
     if (size := max(map(prod, graph.shapes.values()))) > MAX_ELEMENTS:
         raise NoSolutionError(f"{graph.name} has an array of {size:,} elements, and BGV's limit is {MAX_ELEMENTS:,}")
     check_operations(graph)
-    effort = allowance(graph, options.layout == "bits") if bounded else Effort()
-    if effort.left < 1:
-        return None
-    effort.spend(1)
-    search, adders = _Search(graph, goal, options, effort), [options.adder] if options.adder else list(ADDERS)
-    proposals = list(product(adders if options.layout == "bits" else [None], _orders(graph)))
-    for number, (adder, order) in enumerate(proposals):
-        if progress:
-            progress(number, len(proposals))
-        try:
-            search.descend(order, adder)
-        except AbandonedError:
-            if search.best is None:
-                return None
-            break
-    if search.best is None:
-        raise search.errors[0]
-    built, parameters, adder = search.best
-    return CompiledProgram(
-        name=graph.name,
-        inputs=graph.inputs,
-        returns=graph.returns,
-        requirements=requirements_of(goal),
-        assumptions=assumed_part(graph),
-        graph=built,
-        ring_parameters=parameters,
-        keys=specification(built, ring=parameters),
-        adder=adder,
-    )
+    return _Search(graph, goal, options, rival).run(progress)
 
 
 def _orders(graph: Graph) -> list[Order]:
     """Lists the orders that lay out some input differently."""
     shapes = {declared.shape for declared in graph.inputs.values() if declared.secret}
     found: list[Order] = []
-    for order in ORDERS:
+    for order in ORDERS[1:]:
         same = (all(np.array_equal(positions(each, order), positions(each, seen)) for each in shapes) for seen in found)
         if not any(same):
             found.append(order)
-    return found
+    return ["by-columns", *found] if right_factors(graph) else found
 
 
-def _with_ranges(built: FheGraph, ranges: Mapping[str, Range]) -> FheGraph:
+def _with_ranges(lowered: Lowered, ranges: Mapping[str, Range]) -> Lowered:
     """Gives outputs their declared ranges, which the plaintext primes must then hold."""
-    if not ranges:
-        return built
-    ports = {
-        name: changed(built.outputs[name].port, low=low, high=high)
-        for name, (low, high) in ranges.items()
-        if not built.outputs[name].port.bits
-    }
-    outputs = {name: changed(built.outputs[name], port=port) for name, port in ports.items()}
-    return changed(built, outputs=built.outputs | outputs)
+    outputs = dict(lowered.outputs)
+    for name, (low, high) in ranges.items():
+        port, blocks = outputs[name]
+        if lowered.modulus and not port.bits and high - low >= lowered.modulus:
+            raise NoSolutionError(f"output {name} is declared wider than {lowered.modulus}, the modulus of the program")
+        outputs[name] = port if port.bits else changed(port, low=low, high=high), blocks
+    return replace(lowered, outputs=outputs)
 
 
 class _Search:
-    def __init__(self, graph: Graph, goal: Goal, options: Options, effort: Effort) -> None:
-        self._effort = effort
+    def __init__(self, graph: Graph, goal: Goal, options: Options, rival: Rival | None) -> None:
         self._graph, self._goal, self._options, self._ranges = graph, goal, options, ranges_of(graph)
         self._unlimited = replace(goal, max_key_bytes=None, max_ciphertext_bytes=None)
-        self.best: tuple[FheGraph, BgvParameters, str | None] | None = None
+        self._rival, self._effort, names = rival, Effort(), secret_nodes(graph)
+        self._has_tables = not all(is_polynomial(graph.nodes[name], self._ranges) for name in names)
+        if rival and self._has_tables and not options.layout:
+            self._effort = Effort(table_allowance(rival.seconds))
+        elif rival:
+            self._effort = Effort(polynomial_allowance(graph, self._ranges, names, options.layout == "bits"))
+        self._best: tuple[Placement, BgvParameters] | None = None
+        self._cost = min(rival.cost if rival else inf, float_info.max)
         self._pins = options.pins or Pins()
         self._old = self._pins.old.ring if self._pins.old else None
-        self.cost = inf
-        self.errors: list[NoSolutionError] = []
+        self._tried: list[list[_Candidate] | NoSolutionError] = []
 
-    def descend(self, order: Order, adder: str | None) -> None:
-        """Tries rings from the largest, which takes the fewest steps to lower, until they are too small or dearer."""
-        options, floors = self._options, list[float]()
+    def run(self, progress: Progress | None) -> CompiledProgram | None:
+        graph, policies = self._graph, ("all-bits",) if self._options.layout == "bits" else POLICIES
+        pinned = {name for name, port in self._pins.inputs.items() if port.bits}
+        forms = (replace(each, in_bits=each.in_bits | pinned) for each in proposed_forms(graph, self._ranges, policies))
+        if not (hopeful := list(filter(self._is_hopeful, forms))):
+            return None
+        check_assumptions(graph)
+        orders, needless = _orders(graph), set[tuple[int, Order, bool]]()
+        proposals = [
+            _Proposal(each, order, adder) for each in hopeful for adder in self._adders(each) for order in orders
+        ]
         try:
-            for lowered, size in self._lowerings(order, adder):
-                built = placements(lowered, size, options.unproven_variant or "standard", options.public_key)
-                built = [_with_ranges(each, self._pins.ranges) for each in built]
-                floors.append(min(cost_floor(each.computation, self._unlimited) for each in built))
-                self._effort.left -= sum(len(each.steps) for each in built) / 2
-                if self.best and (floors[-1] == inf or (len(floors) > 1 and floors[-1] > max(floors[-2], self.cost))):
-                    return
-                failures = [(each, failure) for each in built if (failure := self._offer(each, lowered.adder))]
-                if len(failures) == len(built):
-                    if failures[0][1].step is not None:
-                        raise self._too_deep(*failures[0])
-                    # A limit on sizes binds, which a smaller ring may meet. The last to say so is the nearest.
-                    self.errors[:0] = [NoSolutionError(f"no BGV parameters for {self._graph.name}: {failures[0][1]}")]
-        except NoSolutionError as error:
-            self.errors.append(error)
+            for number, proposal in enumerate(proposals):
+                if progress:
+                    progress(number, len(proposals))
+                layout = id(proposal.forms), proposal.order, ADDERS[proposal.adder].packed
+                if layout not in needless and self._is_hopeful(proposal.forms) and not self._descend(proposal):
+                    needless.add(layout)
+        except AbandonedError:
+            pass
+        if not (self._best or self._rival):
+            raise self._obstacle()
+        return self._program(*self._best) if self._best else None
 
-    def _lowerings(self, order: Order, adder: str | None) -> Iterator[tuple[Lowered, int]]:
-        """A lowering serves every ring in which its blocks fit one row. Once there is one, effort stops no smaller
-        ring, since the largest is seldom the cheapest."""
-        size, lowered = self._old.ring_size if self._old else LARGEST_RING, None
-        while size >= (self._old.ring_size if self._old else SMALLEST_RING):
-            if lowered is None or max(map(len, lowered.blocks.zeros)) > size // 2:
-                lowered = lower(self._graph, self._ranges, size, order, adder, None if lowered else self._effort)
-            yield lowered, size
+    def _is_hopeful(self, forms: Forms) -> bool:
+        """Whether the estimates leave those forms a chance to fit, to win, and to be lowered with the effort left."""
+        if not (self._has_tables and (self._rival or self._best)) or self._options.unproven_variant:
+            return True
+        depth, effort = estimate(self._graph, self._ranges, forms)
+        return effort <= self._effort.left and least_cost(depth, self._unlimited) <= self._cost
+
+    def _adders(self, forms: Forms) -> list[str]:
+        """Lists the adders to try. Each also says whether a number's bits lie side by side."""
+        if self._options.adder:
+            return [self._options.adder]
+        longest = max((each.size for name, each in self._graph.inputs.items() if name in forms.in_bits), default=inf)
+        return [name for name, adder in ADDERS.items() if not adder.packed or longest <= MOST_PACKED]
+
+    def _descend(self, proposal: _Proposal) -> bool:
+        """Prices a proposal in the rings that may suit it. Returns whether another adder could change the result."""
+        found: list[_Candidate] = []
+        self._tried.append(found)
+        priced = 0
+        try:
+            for candidate in self._candidates(proposal):
+                found.append(candidate)
+                if len(found) > 1 and candidate.floor > found[-2].floor:
+                    self._price(found[priced:])
+                    priced = len(found)
+                    if candidate.floor > self._cost:
+                        break
+        except NoSolutionError as error:
+            self._tried.append(error)
+        finally:
+            self._price(found[priced:])
+        return found[0].placements[0].lowered.adder is not None if found else bool(proposal.forms.in_bits)
+
+    def _candidates(self, proposal: _Proposal) -> Iterator[_Candidate]:
+        """Goes down from the largest ring, which takes the fewest steps to lower, until the rings are too small.
+
+        A lowering serves every ring in which its blocks fit one row. The largest ring is seldom the cheapest, so once
+        it is lowered, effort stops the smaller ones only in a program with tables.
+        """
+        (forms, order, adder), options, made = proposal, self._options, list[Placement]()
+        size = min(LARGEST_RING, (forms.modulus - 1 & 1 - forms.modulus) // 2) if forms.modulus else LARGEST_RING
+        size, smallest = (self._old.ring_size,) * 2 if self._old else (size, SMALLEST_RING)
+        while size >= smallest:
+            floor = self._floor(made, size)
+            if made and floor == inf:
+                return
+            if not made or max(map(len, made[0].lowered.blocks.zeros)) > size // 2:
+                effort = Effort() if made and not self._has_tables else self._effort
+                lowered = lower(self._graph, self._ranges, forms, size, order, adder, effort)
+                lowered = _with_ranges(lowered, self._pins.ranges)
+                made = placements(lowered, size, options.unproven_variant or "standard", options.public_key)
+                self._effort.left -= sum(len(each.states) for each in made) / STEPS_PER_BLOCK
+                floor = self._floor(made, size)
+            yield _Candidate(floor, size, made)
+            # Once every input fills the ring, half the ring takes twice the operations, and saves little.
+            if floor > 2 * self._cost and all(prod(port.shape) >= size for port in made[0].lowered.inputs.values()):
+                return
             size //= 2
 
-    def _offer(self, built: FheGraph, adder: str | None) -> Infeasible | None:
-        computation, goal = built.computation, self._goal
-        if self._old:
-            return self._offer_on(self._old, built, adder)
-        try:
-            if found := cheapest(computation, goal, self.cost):
-                self.best, self.cost = (built, found, adder), assess(found, computation, goal).cost
-        except Infeasible as error:
-            return error
-        return None
+    def _floor(self, made: Sequence[Placement], ring_size: int) -> float:
+        floors = (cost_floor(each.computation._replace(ring_size=ring_size), self._unlimited) for each in made)
+        return min(floors, default=inf)
 
-    def _offer_on(self, old: BgvParameters, built: FheGraph, adder: str | None) -> Infeasible | None:
-        """Prices a graph on an older program's parameters, if it fits them and has that program's ports."""
+    def _price(self, candidates: Sequence[_Candidate]) -> None:
+        """Searches for parameters, the likeliest ring first, so that its cost rules out the others."""
+        for floor, size, made in sorted(candidates, key=lambda candidate: candidate.floor):
+            for placement in [each.in_ring(size) for each in made if floor <= self._cost]:
+                self._effort.left -= len(placement.states) / STEPS_PER_BLOCK
+                if self._old:
+                    self._price_on(self._old, placement)
+                elif found := cheapest(placement.computation, self._goal, self._cost):
+                    self._best, self._cost = (placement, found), assess(found, placement.computation, self._goal).cost
+
+    def _price_on(self, old: BgvParameters, placement: Placement) -> None:
+        """Prices a placement on an older program's parameters, if it fits them and has that program's ports."""
+        built, goal = placement.graph(old.plaintext_primes), self._goal
         try:
-            figures = assess(old, built.computation, self._goal)
+            figures = assess(old, built.computation, goal)
+            if not (fault := self._pins.fault(built)) and not figures.log2_p_fail <= goal.log2_p_fail:
+                fault = f"its noise is too large for the old modulus to reach 2^{goal.log2_p_fail:g}"
         except InputError as error:
-            return Infeasible(str(error))
-        if fault := self._pins.fault(built):
-            return Infeasible(fault)
-        if not figures.log2_p_fail <= self._goal.log2_p_fail:
-            return Infeasible(f"its noise is too large for the old modulus to reach 2^{self._goal.log2_p_fail:g}")
-        if figures.cost < self.cost:
-            self.best, self.cost = (built, old, adder), figures.cost
-        return None
+            fault = str(error)
+        if fault:
+            self._tried.insert(0, NoSolutionError(f"no BGV parameters for {self._graph.name}: {fault}"))
+        elif figures.cost < self._cost:
+            self._best, self._cost = (placement, old), figures.cost
 
-    def _too_deep(self, built: FheGraph, error: Infeasible) -> NoSolutionError:
-        op = built.operations[error.step or 0]
-        assert isinstance(op, PackedOp)
-        source = built.labels[op.label]
-        return NoSolutionError(str(self._graph.error(source, f"this is too deep for BGV\n{error}")))
+    def _program(self, placement: Placement, parameters: BgvParameters) -> CompiledProgram:
+        built = placement.graph(parameters.plaintext_primes)
+        return CompiledProgram(
+            name=self._graph.name,
+            inputs=self._graph.inputs,
+            returns=self._graph.returns,
+            requirements=requirements_of(self._goal),
+            assumptions=assumed_part(self._graph),
+            graph=built,
+            ring_parameters=parameters,
+            keys=specification(built, ring=parameters),
+            adder=placement.lowered.adder,
+        )
+
+    def _obstacle(self) -> NoSolutionError:
+        """Explains why nothing was found: by the nearest miss of a limit on sizes, or else by the first proposal."""
+        for tried in self._tried if self._goal != self._unlimited and not self._old else ():
+            for _, size, made in reversed(tried) if isinstance(tried, list) else ():
+                if (failure := obstacle(made[0].in_ring(size).computation, self._goal)).step is None:
+                    return NoSolutionError(f"no BGV parameters for {self._graph.name}: {failure}")
+        if isinstance(first := next(filter(None, self._tried)), NoSolutionError):
+            return first
+        placement = first[0].placements[0]
+        failure = obstacle(placement.computation, self._goal)
+        source = placement.labels[failure.step or 0]
+        return NoSolutionError(str(self._graph.error(source, f"this is too deep for BGV\n{failure}")))

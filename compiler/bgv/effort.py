@@ -6,20 +6,26 @@ source gives the same program on every machine.
 
 from dataclasses import dataclass
 from math import inf
+from typing import NamedTuple
 
-from lathe.compiler.analysis.ranges import Ranges
-from lathe.compiler.graph import Graph
-from lathe.compiler.graph.shapes import MOVES
-
-LEAST_EFFORT = 4000
 SLOTS_PER_BLOCK = 2048
 """Working on this many slots takes as long as making one more block."""
-_NO_POLYNOMIALS = ("lookup", "lt", "le", "gt", "ge", "eq", "ne", "min", "max", "abs", "floordiv", "rshift")
-_PRODUCTS = ("mul", "pow", "matmul", "correlate", "product", "cumprod")
+TERMS_PER_BLOCK = 8
+STEPS_PER_BLOCK = 4
+"""So does adding up this many blocks, or placing or pricing this many steps."""
 
 
 class AbandonedError(Exception):
     """BGV was not found within its allowance, which does not show that it cannot serve."""
+
+
+class Rival(NamedTuple):
+    """What is known of TFHE's program for the same graph."""
+
+    seconds: float
+    """About how long it runs, which sets the effort that BGV is worth. It is 0 if the program needs no lookups."""
+    cost: float = inf
+    """Its price, if it has been compiled."""
 
 
 @dataclass
@@ -30,24 +36,3 @@ class Effort:
         self.left -= amount
         if self.left < 0:
             raise AbandonedError
-
-
-def allowance(graph: Graph, in_bits: bool) -> Effort:
-    """Sets the effort by what TFHE would have to compile: digits for a sum, and pairs of digits for a product."""
-    secret = {name for name, declared in graph.inputs.items() if declared.secret}
-    spans, total = dict[str, int](), 0.0
-    ranges = Ranges(graph)
-    for name in (*graph.inputs, *graph.order):
-        low, high = ranges.hull(name)
-        spans[name] = high - low + 1
-        if not (node := graph.nodes.get(name)) or secret.isdisjoint(reads := node.names):
-            continue
-        secret.add(name)
-        is_wide = any(spans[each] > 2 for each in reads if each in secret)
-        if node.op in _NO_POLYNOMIALS and is_wide and spans[name] > 1 and not in_bits and not graph.assumptions:
-            return Effort(0)
-        if node.op not in MOVES:
-            bits = max(spans[each] - 1 for each in (name, *reads)).bit_length()
-            multiplies = node.op in _PRODUCTS and (node.op != "mul" or len(reads) > 1)
-            total += graph.work([name]) * bits * (bits if multiplies else 1)
-    return Effort(LEAST_EFFORT + total / (1 if in_bits else 16))

@@ -9,9 +9,11 @@ import numpy as np
 from lathe.compiler.bgv.arrays import Arrays
 from lathe.compiler.bgv.publics import Cells
 from lathe.compiler.bgv.routing import SLOT_BITS
-from lathe.compiler.graph import Node, Table
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.graph.intervals import Interval
+
+CHAINS = ("add", "mul", "and", "or", "xor", "min", "max")
+"""The associative operations, whose operands may be taken in any order."""
 
 
 class Integers(NamedTuple):
@@ -28,7 +30,7 @@ class Integers(NamedTuple):
         return bool((self.cells >= 0).any())
 
     def viewed(self, view: Callable[[Values], Values]) -> "Integers":
-        """Its elements, as a function that only moves the elements of an array would leave them."""
+        """Rearranges the elements by `view`, a function that only moves the elements of an array."""
         places = view(np.arange(self.cells[..., 0].size).reshape(self.shape))
         return Integers(self.cells.reshape(-1, self.cells.shape[-1])[places], self.range)
 
@@ -39,29 +41,26 @@ class Arithmetic(ABC):
 
     @abstractmethod
     def public(self, cells: Cells, range: Interval) -> Integers:
-        """From a public cell for each element."""
+        """Makes an array from a public cell for each element."""
 
     @abstractmethod
     def fitted(self, value: Integers, range: Interval) -> Integers:
-        """The same values, which lie in that range."""
+        """Returns the same values, now known to lie in that range."""
 
     @abstractmethod
     def apply(self, op: str, *operands: Integers) -> Integers:
-        """An elementwise operation of the plain graph."""
-
-    @abstractmethod
-    def look_up(self, node: Node, table: Table, index: Integers) -> Integers: ...
+        """Computes an elementwise operation of the plain graph."""
 
     def constant(self, value: int, shape: tuple[int, ...] = ()) -> Integers:
         return self.public(np.broadcast_to(self.publics.constant(value), shape), (value, value))
 
     def depth(self, value: Integers) -> int:
-        """The products that lead to it, or -1 if it is public."""
+        """Counts the products in a row that lead to a value. It is -1 if the value is public."""
         blocks = np.unique(value.cells[value.cells >= 0] >> SLOT_BITS).tolist()
         return max((self.arrays.blocks.depths[block] for block in blocks), default=-1)
 
     def chain(self, op: str, operands: Sequence[Integers]) -> Integers:
-        """An associative operation on them all. The two shallowest always meet first, which keeps the depth least."""
+        """Joins all the operands by an associative operation. The two shallowest meet first, for the least depth."""
         waiting = [(self.depth(each), each) for each in operands]
         while len(waiting) > 1:
             waiting.sort(key=lambda pair: pair[0])
@@ -78,9 +77,19 @@ class Arithmetic(ABC):
 
 
 def fixed(value: Integers) -> int | None:
-    """The one value that all of its elements have, if its range says so."""
+    """Returns the one integer in a value's range, or None if there are several."""
     return value.range[0] if value.range[0] == value.range[1] else None
 
 
-def is_bit(value: Integers) -> bool:
-    return 0 <= value.range[0] <= value.range[1] <= 1
+def span(range: Interval) -> int:
+    """Counts the integers in a range."""
+    return range[1] - range[0] + 1
+
+
+def every_value(ends: Interval) -> Values:
+    return np.array(range(ends[0], ends[1] + 1), object)
+
+
+def is_flag(range: Interval) -> bool:
+    """Whether a value is only ever 0 or 1, and so is the same whole as in bits."""
+    return 0 <= range[0] <= range[1] <= 1

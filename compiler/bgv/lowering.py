@@ -6,21 +6,25 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from lathe.compiler.analysis.ranges import Ranges
-from lathe.compiler.bgv import reductions
+from lathe.compiler.bgv import reductions, tables
 from lathe.compiler.bgv.adders import ADDERS
 from lathe.compiler.bgv.arrays import Arrays
 from lathe.compiler.bgv.bits import Bits
 from lathe.compiler.bgv.blocks import Blocks, UnfitError
 from lathe.compiler.bgv.effort import Effort
-from lathe.compiler.bgv.integers import Integers, is_bit
-from lathe.compiler.bgv.publics import Publics
-from lathe.compiler.bgv.slot_layout import BitPlaces, Order, laid, read_off
-from lathe.compiler.bgv.whole import Whole
+from lathe.compiler.bgv.forms import COPIES, Forms, secret_nodes
+from lathe.compiler.bgv.fusion import LONGEST_TABLE
+from lathe.compiler.bgv.integers import CHAINS, Arithmetic, Integers, is_flag, span
+from lathe.compiler.bgv.publics import Cells, Publics
+from lathe.compiler.bgv.slot_layout import BitPlaces, Order, laid, read_off, right_factors
+from lathe.compiler.bgv.whole import Whole, is_polynomial
 from lathe.compiler.graph import Graph, Node, evaluate
 from lathe.compiler.graph.arithmetic import ELEMENTWISE, FOLDS, SCANS
+from lathe.compiler.graph.declaration import bit_width
 from lathe.compiler.graph.model import in_order
 from lathe.compiler.graph.shapes import MOVES, move
 from lathe.compiler.program.operations.packed import MOST_OPERATIONS
@@ -28,9 +32,9 @@ from lathe.compiler.program.port import Port
 from lathe.errors import NoSolutionError
 
 MAX_ELEMENTS = 2**24
-"""Of an array, or products of one node: each is laid out."""
-_OPERATIONS = {*ELEMENTWISE, *SCANS, *FOLDS, "any", "all", "lookup", "matmul", "correlate"}
-_CHAINS = ("add", "mul", "and", "or", "xor", "min", "max")
+"""The most elements in an array, or products in a node, since each is laid out."""
+_PICKS = ("index", "choose")
+_OPERATIONS = {*ELEMENTWISE, *SCANS, *FOLDS, "any", "all", "lookup", "matmul", "correlate", *_PICKS}
 
 
 @dataclass(frozen=True)
@@ -38,26 +42,22 @@ class Lowered:
     blocks: Blocks
     inputs: dict[str, Port]
     outputs: dict[str, tuple[Port, list[int]]]
-    """With the blocks that hold each."""
+    """The port of each output, and the blocks that hold it."""
     adder: str | None
-    """If one was used."""
-
-
-def secret_nodes(graph: Graph) -> list[str]:
-    """Lists the secret nodes that an output needs, each after those it reads."""
-    secret = {name for name, declared in graph.inputs.items() if declared.secret}
-    for name in (needed := in_order(graph.nodes, graph.outputs.values())):
-        if not secret.isdisjoint(graph.nodes[name].names):
-            secret.add(name)
-    return [name for name in needed if name in secret]
+    """The adder, if any sum needed one."""
+    modulus: int | None
+    """The plaintext prime, if the blocks are right only modulo that."""
 
 
 def check_operations(graph: Graph) -> None:
     """Refuses an operation on secrets that BGV never has, or too many of them, before any is lowered."""
-    names = [name for name in secret_nodes(graph) if graph.nodes[name].op not in MOVES | {"assume"}]
+    secret = dict.fromkeys([*(name for name, each in graph.inputs.items() if each.secret), *secret_nodes(graph)])
+    names = [name for name in secret if name in graph.nodes and graph.nodes[name].op not in COPIES]
     for name in names:
         if (op := graph.nodes[name].op) not in _OPERATIONS:
             raise NoSolutionError(str(graph.error(graph.source(name), f"BGV cannot compute {op!r} on secret values")))
+        if op in _PICKS and graph.nodes[name].args[1] in secret:
+            raise NoSolutionError(str(graph.error(graph.source(name), "BGV cannot index an array by a secret")))
     if len(names) > MOST_OPERATIONS:
         problem = f"there are {len(names):,} operations on secrets, and BGV's limit is {MOST_OPERATIONS:,}"
         advice = "One operation on a whole array counts once."
@@ -67,42 +67,57 @@ def check_operations(graph: Graph) -> None:
 def lower(
     graph: Graph,
     ranges: Ranges,
+    forms: Forms,
     ring_size: int,
     order: Order,
-    adder: str | None,
-    effort: Effort | None = None,
+    adder: str,
+    effort: Effort,
 ) -> Lowered:
-    """Lowers a graph for one ring and one order of its inputs. With an `adder`, integers are held in bits."""
-    return _Lowering(graph, ranges, Blocks(ring_size, Publics(graph), effort or Effort()), adder).run(order)
+    """Lowers a graph for one ring and one order of its inputs. The adder also says where an input's bits lie."""
+    return _Lowering(graph, ranges, forms, Blocks(ring_size, Publics(graph), effort), adder).run(order)
 
 
 class _Lowering:
-    def __init__(self, graph: Graph, ranges: Ranges, blocks: Blocks, adder: str | None) -> None:
-        self._graph, self._ranges, self._blocks, self._adder = graph, ranges, blocks, adder
+    def __init__(self, graph: Graph, ranges: Ranges, forms: Forms, blocks: Blocks, adder: str) -> None:
+        self._graph, self._ranges, self._forms, self._blocks, self._adder = graph, ranges, forms, blocks, adder
         self._arrays = Arrays(self._blocks)
-        self._arithmetic = Bits(self._arrays, ADDERS[adder]) if adder else Whole(self._arrays)
-        self._values: dict[str, Integers] = {}
+        self._whole, self._bits = Whole(self._arrays, forms.modulus), Bits(self._arrays, ADDERS[adder])
+        self._values: dict[tuple[str, bool], Integers] = {}
+        """By name, and by whether it is in bits."""
         self._links: dict[str | int, list[Integers]] = {}
         """The operands of each node that waits to be part of a longer chain of its operation."""
 
     def run(self, order: Order) -> Lowered:
-        graph, inputs, outputs = self._graph, {}, {}
-        bits: BitPlaces = None if not self._adder else "packed" if ADDERS[self._adder].packed else "apart"
-        for name, declared in graph.inputs.items():
-            if declared.secret:
-                with self._at(name):
-                    inputs[name], self._values[name] = laid(self._blocks, declared, order, bits)
-        nodes = secret_nodes(graph)
-        reads = Counter([*graph.outputs.values(), *(read for name in nodes for read in graph.nodes[name].names)])
-        readers = {read: graph.nodes[name].op for name in nodes for read in graph.nodes[name].names}
-        for name in nodes:
+        graph, forms, outputs = self._graph, self._forms, {}
+        inputs = {name: self._input(name, order) for name, declared in graph.inputs.items() if declared.secret}
+        counts = Counter([*graph.outputs.values(), *(read for reads in forms.reads.values() for read in reads)])
+        readers = {read: name for name, reads in forms.reads.items() for read in reads}
+        for name in forms.reads:
             with self._at(name):
-                self._node(name, linked=reads[name] == 1 and readers.get(name) == graph.nodes[name].op)
+                self._node(name, readers.get(name) if counts[name] == 1 else None)
         for output, name in graph.outputs.items():
             with self._at(name):
-                outputs[output] = read_off(self._arrays, self._value(name), bits is not None)
-        adds = isinstance(self._arithmetic, Bits) and self._arithmetic.adds
-        return Lowered(self._blocks, inputs, outputs, self._adder if adds else None)
+                in_bits = forms.all_bits or (name in forms.in_bits and not is_flag(self._ranges.hull(name)))
+                value = self._value(name, in_bits)
+                if forms.modulus and not in_bits and span(value.range) > forms.modulus:
+                    raise UnfitError(
+                        f"this result spans {span(value.range):,} integers, but BGV takes a remainder by "
+                        f"{forms.modulus} only if it can compute all results modulo that"
+                    )
+                outputs[output] = read_off(self._arrays, value, in_bits)
+        return Lowered(self._blocks, inputs, outputs, self._adder if self._bits.adds else None, forms.modulus)
+
+    def _input(self, name: str, order: Order) -> Port:
+        """Lays out an input. If bits are packed, the inputs of one shape are spaced alike, so that they line up."""
+        inputs, in_bits, packed = self._graph.inputs, self._forms.in_bits, ADDERS[self._adder].packed
+        alike = (each for other, each in inputs.items() if other in in_bits and each.shape == inputs[name].shape)
+        spacing = max((bit_width(each.low, each.high) for each in alike), default=1) if packed else 1
+        bits: BitPlaces = None if name not in in_bits else "packed" if packed else "apart"
+        if order == "by-columns" and name not in right_factors(self._graph):
+            order = "padded"
+        with self._at(name):
+            port, self._values[name, name in in_bits] = laid(self._blocks, inputs[name], order, bits, spacing)
+        return port
 
     @contextmanager
     def _at(self, name: str) -> Iterator[None]:
@@ -112,42 +127,91 @@ class _Lowering:
         except UnfitError as error:
             raise NoSolutionError(str(self._graph.error(self._blocks.source, str(error)))) from None
 
-    def _value(self, argument: str | int) -> Integers:
-        if isinstance(argument, int):
-            return self._arithmetic.constant(argument)
-        if argument not in self._values:
-            self._values[argument] = self._public(argument)
-        return self._values[argument]
+    def _arithmetic(self, in_bits: bool) -> Arithmetic:
+        return self._bits if in_bits else self._whole
 
-    def _public(self, name: str) -> Integers:
+    def _value(self, argument: str | int, in_bits: bool) -> Integers:
+        """Returns an argument in that form, converting it if it was made in the other."""
+        if isinstance(argument, int):
+            return self._arithmetic(in_bits).constant(argument)
+        if (argument, in_bits) not in self._values:
+            if not self._ranges.is_secret(argument):
+                value = self._arithmetic(in_bits).public(self._public(argument), self._ranges.hull(argument))
+            elif not is_flag((value := self._values[argument, not in_bits]).range):
+                value = (tables.split if in_bits else tables.joined)(self._arrays, value)
+            self._values[argument, in_bits] = value
+        return self._values[argument, in_bits]
+
+    def _public(self, name: str) -> Cells:
         graph, publics = self._graph, self._blocks.publics
         nodes = {each: graph.nodes[each] for each in in_order(graph.nodes, [name])}
         if not nodes or any(read in graph.inputs for node in nodes.values() for read in node.names):
-            return self._arithmetic.public(publics.named(name, graph.shapes[name]), self._ranges.hull(name))
+            return publics.named(name, graph.shapes[name])
         part = Graph(inputs={}, tables=graph.tables, nodes=nodes, outputs={name: name}, lines=graph.lines)
-        return self._arithmetic.public(publics.constant(evaluate(part, {})[name]), self._ranges.hull(name))
+        return publics.constant(evaluate(part, {})[name])
 
-    def _node(self, name: str, linked: bool) -> None:
-        node = self._graph.nodes[name]
+    def _node(self, name: str, only_reader: str | None) -> None:
+        node, in_bits = self._simplified(name), name in self._forms.in_bits
         self._blocks.effort.spend(1)
-        if self._graph.work([name]) > MAX_ELEMENTS and node.op in ("matmul", "correlate"):
-            raise UnfitError(f"BGV lays out every product of a {node.op}, and the limit is {MAX_ELEMENTS:,}")
-        operands = [part for each in node.args for part in self._links.pop(each, None) or [self._value(each)]]
-        if linked and node.op in _CHAINS:
-            self._links[name] = operands
+        if name in self._forms.tables:
+            self._values[name, in_bits] = self._looked_up(name, in_bits)
+            return
+        if node.op in ("matmul", "correlate", *_PICKS) and self._products(name) > MAX_ELEMENTS:
+            raise UnfitError(f"BGV lays out every product of {node.op!r}, and the limit is {MAX_ELEMENTS:,}")
+        if node.op in _PICKS:
+            value = reductions.picked(
+                self._whole, node.op, self._value(node.args[0], in_bits), self._value(node.args[1], False)
+            )
         else:
-            self._values[name] = self._arithmetic.fitted(self._computed(node, operands), self._ranges.hull(name))
+            operands = [
+                part for each in node.args for part in self._links.pop(each, ()) or [self._value(each, in_bits)]
+            ]
+            if only_reader and self._chain(name) and self._chain(name) == self._chain(only_reader):
+                self._links[name] = operands
+                return
+            value = self._computed(self._arithmetic(in_bits), node, operands)
+        self._values[name, in_bits] = self._arithmetic(in_bits).fitted(value, self._ranges.hull(name))
 
-    def _computed(self, node: Node, operands: list[Integers]) -> Integers:
-        arithmetic, first = self._arithmetic, operands[0]
+    def _simplified(self, name: str) -> Node:
+        """Returns a node, as a product if it is one on whole integers, so that it can join a chain of products."""
+        node, hull = self._graph.nodes[name], self._ranges.hull
+        is_conjunction = node.op == "and" and all(is_flag(hull(each)) for each in node.args)
+        is_filter = node.op == "where" and is_flag(hull(node.args[0])) and node.args[2] == 0
+        is_product = (is_conjunction or is_filter) and name not in self._forms.in_bits
+        return Node(op="mul", args=node.args[:2]) if is_product else node
+
+    def _products(self, name: str) -> int:
+        node = self._graph.nodes[name]
+        return self._graph.work([name]) * (span(self._ranges.hull(node.args[1])) if node.op in _PICKS else 1)
+
+    def _chain(self, name: str) -> tuple[str, bool] | None:
+        """Returns a node's operation and form, if it may join a chain of nodes that have the same."""
+        node, in_bits = self._simplified(name), name in self._forms.in_bits
+        joins = node.op in CHAINS and name not in self._forms.tables and (in_bits or is_polynomial(node, self._ranges))
+        return (node.op, in_bits) if joins else None
+
+    def _looked_up(self, name: str, in_bits: bool) -> Integers:
+        (root, entries), range = self._forms.tables[name], self._ranges.hull(name)
+        by_bits = root in self._forms.in_bits
+        cells = (tables.read_by_bits if by_bits else tables.read_by_polynomial)(
+            self._arrays,
+            self._value(root, by_bits),
+            tables.bits_of(entries, range) if in_bits else entries[..., None, :],
+        )
+        return Integers(np.broadcast_to(cells, (*self._graph.shapes[name], cells.shape[-1])), range)
+
+    def _computed(self, arithmetic: Arithmetic, node: Node, operands: list[Integers]) -> Integers:
+        first = operands[0]
         if node.op == "assume":
             return first
         if node.op in MOVES:
             return reductions.moved(arithmetic, operands, partial(move, node))
         if node.op in ELEMENTWISE:
-            return arithmetic.chain(node.op, operands) if node.op in _CHAINS else arithmetic.apply(node.op, *operands)
-        if node.table is not None:
-            return arithmetic.look_up(node, self._graph.tables[node.table], first)
+            return arithmetic.chain(node.op, operands) if node.op in CHAINS else arithmetic.apply(node.op, *operands)
+        if node.op == "lookup":
+            raise UnfitError(
+                f"this table's index spans {span(first.range):,} integers, and BGV's limit is {LONGEST_TABLE:,}"
+            )
         if node.op in ("matmul", "correlate"):
             return (reductions.matmul if node.op == "matmul" else reductions.correlate)(arithmetic, *operands)
         rank = len(first.shape)
@@ -157,5 +221,5 @@ class _Lowering:
         axes = range(rank) if node.axes is None else normalize_axis_tuple(node.axes, rank)
         if node.op in FOLDS:
             return reductions.fold(arithmetic, FOLDS[node.op], first, axes)
-        truths = first if is_bit(first) else arithmetic.apply("ne", first, arithmetic.constant(0))
+        truths = first if is_flag(first.range) else arithmetic.apply("ne", first, arithmetic.constant(0))
         return reductions.fold(arithmetic, "or" if node.op == "any" else "and", truths, axes)

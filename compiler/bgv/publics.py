@@ -4,6 +4,7 @@ Each is a negative *cell*: the complement of its array's number, shifted, and it
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import count
 from math import prod
 
@@ -32,6 +33,8 @@ class Publics:
 
     def constant(self, values: Values | int) -> Cells:
         array = np.asarray(values, object if isinstance(values, int) else None)
+        with suppress(OverflowError):  # Words sort many times faster than Python's integers.
+            array = array.astype(np.int64)
         distinct, inverse = np.unique(array.ravel(), return_inverse=True)
         for value in distinct.tolist():
             if self._positions.setdefault(value, len(self._constants)) == len(self._constants):
@@ -41,20 +44,21 @@ class Publics:
         )
 
     def named(self, name: str, shape: tuple[int, ...]) -> Cells:
-        """The elements of a public input or node."""
+        """Returns cells for the elements of a public input or node."""
         self._names.append(name)
         self._sizes.append(prod(shape))
         return ~(len(self._names) - 1 << _SHIFT | np.arange(prod(shape)).reshape(shape))
 
     def known(self, cells: Cells) -> Values | None:
-        """Their values, if all are constants."""
+        """Returns the values of the cells, or None unless all are constants."""
         if (~cells >> _SHIFT).any():
             return None
-        distinct, inverse = np.unique(~cells.ravel(), return_inverse=True)
-        return np.array([self._constants[each] for each in distinct.tolist()], object)[inverse].reshape(cells.shape)
+        if cells.size > len(self._constants):
+            return np.asarray(np.array(self._constants, object)[~cells])
+        return np.array([self._constants[each] for each in (~cells).ravel().tolist()], object).reshape(cells.shape)
 
     def apply(self, op: str, *operands: Cells | int) -> Cells:
-        """An elementwise operation. An operand that is no array is a cell."""
+        """Computes an elementwise operation. An operand that is no array is a cell."""
         arrays = [np.asarray(each) for each in operands]
         shape, known = np.broadcast_shapes(*(each.shape for each in arrays)), list(map(self.known, arrays))
         if all(each is not None for each in known):
@@ -63,7 +67,7 @@ class Publics:
         return self.named(self._add(Node(op=op, args=tuple(map(self._gathered, arrays)))), shape)
 
     def finished(self, plaintexts: Sequence[Cells]) -> tuple[Graph, list[Cells]]:
-        """The graph that computes what those read, and their positions among its outputs."""
+        """Returns the graph that computes what the plaintexts read, and their positions among its outputs."""
         used = self._arrays(plaintexts)
         nodes = self._nodes | {self._names[0]: Node(op="constant", value=Array(np.array(self._constants, object)))}
         nodes = {name: nodes[name] for name in in_order(nodes, [self._names[number] for number in used])}
@@ -84,7 +88,7 @@ class Publics:
         return self._add(Node(op="gather", args=names, indices=Array(self._joined(used, cells))))
 
     def _arrays(self, cells: Sequence[Cells]) -> list[int]:
-        """Those that the cells lie in. The constants come last, since they still grow."""
+        """Lists the arrays that the cells lie in. The constants come last, since they still grow."""
         return sorted({number for each in cells for number in np.unique(~each >> _SHIFT).tolist()}, reverse=True)
 
     def _joined(self, used: list[int], cells: Cells) -> Cells:

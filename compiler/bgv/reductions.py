@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from lathe.compiler.analysis.bounds import union
+from lathe.compiler.bgv.blocks import UnfitError
 from lathe.compiler.bgv.integers import Arithmetic, Integers
 from lathe.compiler.graph.arrays import Values
 
 
 def moved(arithmetic: Arithmetic, parts: Sequence[Integers], move: Callable[[list[Values]], Values]) -> Integers:
-    """Their elements, as a function that only moves the elements of some arrays would leave them."""
+    """Rearranges the elements of some arrays by `move`, a function that only moves elements."""
     range = union(*(part.range for part in parts))
     cells = [arithmetic.fitted(part, range).cells for part in parts]
     rows = [each.reshape(-1, each.shape[-1]) for each in cells]
@@ -20,7 +21,7 @@ def moved(arithmetic: Arithmetic, parts: Sequence[Integers], move: Callable[[lis
 
 
 def fold(arithmetic: Arithmetic, op: str, value: Integers, axes: Sequence[int]) -> Integers:
-    """Axes that lie across ciphertexts go first, since they need no rotation."""
+    """Reduces along the axes by halving. Those that lie across ciphertexts go first, since they need no rotation."""
     kept = tuple(length for axis, length in enumerate(value.shape) if axis not in axes)
     if not value.cells.size:
         return arithmetic.constant(int(op in ("mul", "and")), kept)
@@ -47,6 +48,23 @@ def matmul(arithmetic: Arithmetic, left: Integers, right: Integers) -> Integers:
     return fold(arithmetic, "add", products, [len(products.shape) - min(len(right.shape), 2)])
 
 
+def picked(whole: Arithmetic, op: str, array: Integers, index: Integers) -> Integers:
+    """Computes `index` or `choose` at a public index: each row is multiplied by whether it is the one, and all are
+    added. That treats every bit alike, so it serves an array in either form."""
+    length, (low, high) = array.shape[0], index.range
+    if not -length <= low <= high < length:
+        raise UnfitError(f"this index spans {low}..{high}, and must lie in {-length}..{length - 1}")
+    rows = np.arange(low, high + 1) if low >= 0 else np.arange(length)
+    places = whole.apply("mod", index, whole.constant(length)).cells
+    cells = array.cells[rows]
+    if op == "index":
+        places = places.reshape(*index.shape, *[1] * (cells.ndim - 1))
+        cells = cells.reshape(len(rows), *[1] * len(index.shape), *cells.shape[1:])
+    chosen = whole.publics.apply("eq", places, whole.publics.constant(rows.reshape(-1, *[1] * (cells.ndim - 1))))
+    products = Integers(whole.arrays.multiply(cells, chosen)[..., None], array.range)
+    return Integers(fold(whole, "add", products, [0]).cells[..., 0], array.range)
+
+
 def correlate(arithmetic: Arithmetic, array: Integers, kernel: Integers) -> Integers:
     """Each entry of the kernel multiplies a shifted copy, unless the results are fewer than those."""
     shape = tuple(length - size + 1 for length, size in zip(array.shape, kernel.shape, strict=True))
@@ -64,7 +82,7 @@ def correlate(arithmetic: Arithmetic, array: Integers, kernel: Integers) -> Inte
 
 
 def _stride(value: Integers, axis: int) -> int:
-    """How far apart its cells lie along an axis."""
+    """Measures how far apart the cells of a value lie along an axis."""
     line = np.moveaxis(value.cells, axis, 0)
     return int(np.ptp(line.reshape(len(line), -1)[:, 0]))
 

@@ -20,12 +20,16 @@ def cells_of(blocks: Blocks, block: int, slots: Cells) -> Cells:
 
 
 def plaintext(wanted: Cells) -> Cells:
-    """The public cells, with 0 in every other slot."""
+    """Keeps the public cells, and puts 0 in every other slot."""
     return np.where((wanted < 0) & (wanted != ANY), wanted, ZERO)
 
 
 def fetch(blocks: Blocks, wanted: Cells) -> int:
-    """A block that holds those cells. Their number is a power of two."""
+    """Returns a block that holds those cells, in that order. Their number is a power of two."""
+    if (block := int(wanted.max()) >> SLOT_BITS) >= 0 and not blocks.zeros[block].all():
+        in_place = (wanted == cells_of(blocks, block, np.arange(len(wanted)))) | (wanted == ANY)
+        if in_place.all():
+            return block
     sources = np.unique(wanted[wanted >= 0] >> SLOT_BITS).tolist()
     period = max([len(wanted), *map(blocks.period, sources)])
     wanted = np.concatenate([wanted, np.full(period - len(wanted), ANY)])
@@ -48,7 +52,7 @@ def fetch(blocks: Blocks, wanted: Cells) -> int:
 
 
 def _routes(blocks: Blocks, wanted: Cells) -> Cells:
-    """For each secret cell, its block and the rotation that brings it, joined as in a cell."""
+    """Returns the block of each secret cell and the rotation that brings it, packed into one number as a cell is."""
     targets = np.flatnonzero(wanted >= 0)
     cells = wanted[targets]
     sources, inverse = np.unique(cells >> SLOT_BITS, return_inverse=True)

@@ -9,19 +9,31 @@ from lathe.compiler.bgv.blocks import Blocks
 from lathe.compiler.bgv.integers import Integers
 from lathe.compiler.bgv.publics import Cells
 from lathe.compiler.bgv.routing import ANY, SLOT, SLOT_BITS, cells_of, fetch
-from lathe.compiler.graph import Int
+from lathe.compiler.graph import Graph, Int
 from lathe.compiler.graph.declaration import bit_width
 from lathe.compiler.program.port import Port
 
-Order = Literal["padded", "longest-first", "dense"]
-"""The first two pad each axis to a power of two, with the last axis or the longest in neighbouring slots."""
+Order = Literal["by-columns", "padded", "longest-first", "dense"]
+"""How an input's elements lie in slots. All but `dense` pad each axis to a power of two. `padded` has the last axis in
+neighbouring slots, and `longest-first` the longest. `by-columns` is `padded`, but it transposes the right factor of a
+matrix product, whose columns then line up with the rows of the left factor."""
 ORDERS: tuple[Order, ...] = get_args(Order)
 BitPlaces = Literal["packed", "apart"] | None
+"""An element's bits lie in neighbouring slots, or each in a block of its own. None holds it whole."""
+
+
+def right_factors(graph: Graph) -> set[str]:
+    """Finds the secret inputs that are the right factor of a product of two matrices."""
+    products = (node.names for node in graph.nodes.values() if node.op == "matmul")
+    matrices = (names[-1] for names in products if all(len(graph.shapes[name]) > 1 for name in names))
+    return {name for name in matrices if name in graph.inputs and graph.inputs[name].secret}
 
 
 def positions(shape: tuple[int, ...], order: Order) -> Cells:
     """Returns each element's position in the slots of all of an input's blocks."""
     axes = list(range(len(shape)))[::-1]
+    if order == "by-columns":
+        axes[:2] = axes[1::-1]
     if order == "longest-first":
         axes.sort(key=lambda axis: -shape[axis])
     found, stride = np.zeros(shape, np.int64), 1
@@ -31,12 +43,15 @@ def positions(shape: tuple[int, ...], order: Order) -> Cells:
     return found
 
 
-def laid(blocks: Blocks, declared: Int, order: Order, bits: BitPlaces) -> tuple[Port, Integers]:
-    """Lays out an input. One that fills less than a ring is repeated, so that it rotates in a circle of its own."""
+def laid(blocks: Blocks, declared: Int, order: Order, bits: BitPlaces, spacing: int) -> tuple[Port, Integers]:
+    """Lays out an input, with room for `spacing` slots to each element.
+
+    An input that fills less than a ring is repeated, so that it rotates in a circle of its own.
+    """
     width, size = bit_width(declared.low, declared.high) if bits else 1, blocks.ring_size
-    places = positions(declared.shape, order)[..., None]
+    places = positions(declared.shape, order)[..., None] * _room(spacing)
     if bits == "packed":
-        places = places * _room(width) + np.arange(width)
+        places = places + np.arange(width)
     period = min(_room(int(places.max()) + 1), size)
     if bits == "apart":
         places = places + np.arange(width) * (int(places.max()) // period + 1) * period

@@ -115,7 +115,8 @@ class Port(Record):
         holds = self.low <= self.high and bit_width(self.low, self.high) <= (self.bits or MAX_BITS + 1)
         require(holds, "it does not hold its range")
         require(all(len(block).bit_count() == 1 for block in self.blocks), "a block's length is not a power of two")
-        held = np.setdiff1d(np.concatenate([np.zeros(1, np.uint32), *self.blocks]), 0) - 1
+        contents = np.sort(np.concatenate([np.zeros(1, np.uint32), *self.blocks]))
+        held = contents[1:][contents[1:] != contents[:-1]] - 1
         if self.holders is None:
             whole = len(held) == self.items
         else:

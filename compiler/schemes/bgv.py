@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from lathe.compiler.bgv.effort import Rival
 from lathe.compiler.graph import Graph
 from lathe.compiler.graph.batching import in_batch
 from lathe.compiler.program.compiled import CompiledProgram
@@ -20,12 +21,12 @@ if TYPE_CHECKING:
 
 
 class Bgv:
-    def candidates(self, graphs: Sequence[Graph], request: "Request", bounded: bool = False) -> Offer:
+    def candidates(self, graphs: Sequence[Graph], request: "Request", rival: Rival | None = None) -> Offer:
         from lathe.compiler.bgv.choice import cheapest_bgv
 
         try:
             graph = in_batch(graphs[0], request.options.batch)
-            found = cheapest_bgv(graph, request.goal, request.options, request.progress, bounded)
+            found = cheapest_bgv(graph, request.goal, request.options, request.progress, rival)
         except (InputError, NoSolutionError) as error:
             return Offer(refusal=error)
         return Offer([found] if found else [])

@@ -3,8 +3,14 @@
 from collections import Counter
 from math import prod
 
-from lathe.compiler.bgv.lowering import secret_nodes
+from lathe.compiler.analysis.ranges import Ranges
+from lathe.compiler.bgv.bits import has_circuit
+from lathe.compiler.bgv.forms import secret_nodes
+from lathe.compiler.bgv.integers import span
+from lathe.compiler.bgv.whole import is_polynomial
 from lathe.compiler.graph import Graph
+from lathe.compiler.graph.batching import in_batch
+from lathe.compiler.graph.inlining import with_scans_unrolled
 from lathe.compiler.graph.shapes import MOVES
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.operations.packed import Multiply
@@ -15,19 +21,45 @@ PRODUCTS_IN_A_LOOKUP, SUMS_IN_A_LOOKUP = 16, 100_000
 """TFHE makes fewer tensor products, or sums of two ciphertexts, at the cost of its cheapest lookup."""
 BITS_IN_A_PRODUCT = 16
 """No single ciphertext of TFHE holds a wider one."""
+BITS_IN_A_LOOKUP = 16
+"""TFHE's tables and comparisons read fewer bits at the cost of its cheapest lookup."""
+_COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne", "min", "max", "smallest", "largest")
+"""Like tables and divisions, and unlike shifts and masks, these are not free on an input that is sent in digits."""
 
 
-def tfhe_floor(graph: Graph, packed: CompiledProgram, request: Request) -> float:
+def least_lookups(graph: Graph) -> float:
+    """Estimates from below the lookups that TFHE needs for the widest table or comparison of a graph.
+
+    It is 0 only if the graph has nothing but polynomials. The bodies of scans are not counted.
+    """
+    names, ranges = secret_nodes(graph), Ranges(graph)
+    distinct = {name: each.size for name, each in graph.inputs.items() if each.secret}
+    work, most = _needed_work(graph), 0.0
+    for name in names:
+        node, size = graph.nodes[name], prod(graph.shapes[name])
+        reads = [each for each in node.names if each in distinct]
+        distinct[name] = min(size, sum(map(distinct.__getitem__, reads))) if node.op in MOVES else size
+        if node.body:
+            most = max(most, min(least_lookups(ranges.body(name)), 1))
+        elif not is_polynomial(node, ranges):
+            bits = max(min(distinct[each], work[name]) * (span(ranges.hull(each)) - 1).bit_length() for each in reads)
+            reads_all = (node.op in _COMPARISONS or not has_circuit(node, ranges)) and span(ranges.hull(name)) > 1
+            most = max(most, bits * reads_all / BITS_IN_A_LOOKUP, 1 / BITS_IN_A_LOOKUP)
+    return most
+
+
+def tfhe_floor(graph: Graph, packed: CompiledProgram, table_lookups: float, request: Request) -> float:
     """Estimates the least that TFHE could cost. A wide program takes it minutes to compile, which this spares."""
     if request.goal.cost_model == "key-size":
         return 0
+    graph = with_scans_unrolled(in_batch(graph, request.options.batch))
     built, work = packed.graph, _needed_work(graph)
     labels = {op.label for op in built.operations if isinstance(op, Multiply)}
     sources, ports = {built.labels[label] for label in labels}, built.inputs.values()
     widest = max((steps for name, steps in work.items() if graph.source(name) in sources), default=0)
     products = min(widest * max(port.bits or 1 for port in ports), max(port.items for port in ports))
     products *= max(built.computation.span.bit_length() // BITS_IN_A_PRODUCT, 1)
-    lookups = max(products / PRODUCTS_IN_A_LOOKUP, sum(work.values()) / SUMS_IN_A_LOOKUP)
+    lookups = max(table_lookups, products / PRODUCTS_IN_A_LOOKUP, sum(work.values()) / SUMS_IN_A_LOOKUP)
     lookup = find(Query(precision=1, batch=64), request.goal) if lookups >= 0.1 else None
     return lookups * (lookup.cost or 0) if lookup else 0
 

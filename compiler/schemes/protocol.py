@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from lathe.compiler.bgv.effort import Rival
 from lathe.compiler.graph import Graph
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.errors import LatheError
@@ -43,8 +44,8 @@ class ProgramAssessment(Assessment):
 
 
 class Scheme(Protocol):
-    def candidates(self, graphs: Sequence[Graph], request: "Request", bounded: bool = False) -> Offer:
-        """Lowers the sources in each way that may win, and prices those. A `bounded` search may give up early."""
+    def candidates(self, graphs: Sequence[Graph], request: "Request", rival: Rival | None = None) -> Offer:
+        """Lowers the sources in each way that may win, and prices those. With a `rival`, it may give up early."""
 
     def requirements(self, program: CompiledProgram) -> Any:
         """Returns what the program's operations ask of its parameters, in the terms of this scheme's optimizer."""

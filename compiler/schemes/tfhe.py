@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lathe.compiler.bgv.effort import Rival
 from lathe.compiler.graph import Graph
 from lathe.compiler.graph.batching import in_batch
 from lathe.compiler.graph.inlining import with_scans_unrolled
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 
 class Tfhe:
-    def candidates(self, graphs: Sequence[Graph], request: "Request", bounded: bool = False) -> Offer:
+    def candidates(self, graphs: Sequence[Graph], request: "Request", rival: Rival | None = None) -> Offer:
         try:
             return Offer(_compiled(graphs, request))
         except (InputError, NoSolutionError) as error:

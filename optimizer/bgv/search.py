@@ -59,6 +59,11 @@ def cheapest(computation: Computation, goal: Goal, cost_to_beat: float = inf) ->
     return found
 
 
+def obstacle(computation: Computation, goal: Goal) -> Infeasible:
+    """Explains why a computation has no parameters."""
+    return _Search(computation, goal).obstacle()
+
+
 class _Leaves(NamedTuple):
     """Finished chains with a key switch, by the last axis."""
 

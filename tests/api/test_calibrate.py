@@ -47,7 +47,7 @@ def test_a_profile_prices_lookups_and_stays_with_a_program(slower, tmp_path):
     assert found["cost"] == found["predicted_seconds"] == pytest.approx(2 * usual.cost)
     program = lathe.compile(square, p_fail="2^-40")
     program.save(tmp_path / "usual")
-    lathe.compile(square, p_fail="2^-40", profile=slower).save(tmp_path / "slower")
+    lathe.compile(square, p_fail="2^-40", profile=slower, scheme="tfhe").save(tmp_path / "slower")
     for other in (lathe.load(tmp_path / "slower"), lathe.compile(tmp_path / "usual", profile=slower)):
         assert other.report.predicted_seconds == pytest.approx(2 * program.report.predicted_seconds)
 

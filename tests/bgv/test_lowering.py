@@ -137,6 +137,12 @@ def test_long_columns_need_no_rotation_for_row_sums():
     assert {step.kind for step in agrees(function, order="longest-first").steps} == {"input", "combine"}
 
 
+def test_a_matrix_product_takes_a_mask_for_each_column_of_a_transposed_factor():
+    square = Int(0, 15, (16, 16))
+    graph = agrees(lathe.function(x=square, y=square)(lambda x, y: x @ y), ring_size=4096, order="by-columns")
+    assert count(graph, "multiply") == 1 and count(graph, "multiply_plain") <= 16 + 1
+
+
 def test_a_shuffle_takes_few_rotation_keys():
     order = np.random.default_rng(0).permutation(256)
     graph = agrees(lathe.function(x=Int(0, 7, 256))(lambda x: x * x[order]), ring_size=256)

@@ -6,24 +6,21 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.commands import lathe_command
-from support.packed import random_values
+from support.packed import random_values, runs_right
 from support.workloads import workloads
 
 import lathe
 from lathe import InputError, Int, NoSolutionError
-from lathe.compiler.bgv import effort, lowering
+from lathe.compiler.bgv import estimates, lowering
 from lathe.compiler.bgv.adders import ADDERS
 from lathe.compiler.bgv.blocks import Blocks
-from lathe.compiler.options import CHOICES
+from lathe.compiler.bgv.choice import cheapest_bgv
+from lathe.compiler.bgv.effort import Rival
+from lathe.compiler.options import CHOICES, Options
+from lathe.optimizer.goal import Goal
 
 VARIANCE = Path(__file__).resolve().parents[2] / "examples" / "variance.py"
 BYTES = Int(0, 255, 40)
-
-
-def runs_right(function, program, **keygen):
-    values, keys = random_values(program.inputs), program.keygen(**keygen)
-    found = program.decrypt(keys, program.evaluate(keys.evaluation, program.encrypt(keys, **values)))
-    return np.array_equal(found, function(**values)) and np.array_equal(program.simulate(**values), found)
 
 
 @pytest.mark.parametrize(("name", "layout"), [("packed_distance", None), ("packed_add32", "bits")])
@@ -76,11 +73,38 @@ def test_auto_gives_up_on_bgv_before_it_lowers_much(monkeypatch):
     shuffled = np.random.default_rng(0).permutation(2**12)
     function = lathe.function(x=Int(0, 3, 2**12))(lambda x: x[shuffled] + x)
     assert lathe.compile(function).report.scheme == "tfhe"
-    assert 0 < len(made) < effort.LEAST_EFFORT
+    assert 0 < len(made) < estimates.LEAST_EFFORT
+
+
+@pytest.mark.parametrize(("size", "scheme"), [(1, "tfhe"), (16, "bgv"), (5000, "bgv")])
+def test_a_table_goes_to_bgv_where_that_is_cheaper(size, scheme):
+    table = lathe.table(np.random.default_rng(4).permutation(16))
+    function = lathe.function(x=Int(0, 15, size))(lambda x: table[x])
+    auto, *forced = (lathe.compile(function, scheme=each).report for each in CHOICES["scheme"])
+    assert (auto.scheme, auto.predicted_seconds) == (scheme, min(each.predicted_seconds for each in forced))
+
+
+def test_the_default_is_no_dearer_than_the_layout_bits_and_keeps_a_limit_on_keys():
+    function = lathe.function(x=Int(0, 2556, 1000), y=Int(1, 50, 1000))(lambda x, y: (x >= 731) & (y < 24))
+    usual = lathe.compile(function).report
+    assert usual.predicted_seconds <= lathe.compile(function, layout="bits").report.predicted_seconds
+    limit = usual.evaluation_key_bytes - 1
+    assert lathe.compile(function, max_key_size=limit).report.evaluation_key_bytes <= limit
+
+
+@pytest.mark.parametrize(
+    ("shape", "body"),
+    [(10**7, lambda x: x > 5), ((1000, 128), lambda x: x @ np.arange(128) > 5000)],
+    ids=["too-large", "too-deep"],
+)
+def test_a_hopeless_program_is_never_lowered_for_bgv(shape, body, monkeypatch):
+    monkeypatch.setattr(lowering, "_Lowering", None)
+    graph = lathe.function(x=Int(0, 15, shape))(body).graph
+    assert cheapest_bgv(graph, Goal(), Options(), rival=Rival(seconds=1e6)) is None
 
 
 def test_what_tfhe_cannot_hold_gets_all_of_bgvs_effort(monkeypatch):
-    monkeypatch.setattr(effort, "LEAST_EFFORT", -1e9)
+    monkeypatch.setattr(estimates, "LEAST_EFFORT", -1e9)
     function = lathe.function(x=Int(0, 255), y=Int(0, 255))(lambda x, y: x * y)
     assert lathe.compile(function).report.scheme == "tfhe"
     assert lathe.compile(function, max_key_size="1MB").report.scheme == "bgv"
@@ -94,14 +118,13 @@ def test_the_layout_bits_keeps_tfhes_tight_ranges():
 
 
 def test_what_bgv_cannot_express_goes_to_tfhe_or_names_its_line():
-    @lathe.function(x=Int(0, 7, 4))
-    def clipped(x):
-        squares = x * x
-        return np.minimum(squares, 9) + 1
+    @lathe.function(x=Int(0, 63), y=Int(1, 15))
+    def ratio(x, y):
+        return x // y + 1
 
-    assert lathe.compile(clipped).report.scheme == "tfhe"
-    with pytest.raises(NoSolutionError, match=r"(?s)test_schemes.py:\d+: BGV only adds.*'min'.*np.minimum\(squares"):
-        lathe.compile(clipped, scheme="bgv")
+    assert lathe.compile(ratio).report.scheme == "tfhe"
+    with pytest.raises(NoSolutionError, match=r"(?s)test_schemes.py:\d+: BGV cannot compute 'floordiv'.*960.*x // y"):
+        lathe.compile(ratio, scheme="bgv")
 
 
 @pytest.mark.parametrize("rounds", [80, 200])

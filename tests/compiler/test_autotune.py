@@ -88,9 +88,9 @@ def test_a_wide_lookup_takes_its_input_and_gives_its_result_in_blocks():
 
 def test_a_key_limit_that_binds_is_named_with_the_line_and_a_size_that_works():
     with pytest.raises(lathe.NoSolutionError, match=r"test_autotune.py:\d+: no parameters") as refusal:
-        lathe.compile(lookup(6), max_key_size="2MB")
+        lathe.compile(lookup(6), max_key_size="2MB", scheme="tfhe")
     size = re.search(r'take (.*), over max_key_size="2 MB"', str(refusal.value))[1]
-    assert lathe.compile(lookup(6), max_key_size=size).report.evaluation_key_bytes < 200e6
+    assert lathe.compile(lookup(6), max_key_size=size, scheme="tfhe").report.evaluation_key_bytes < 200e6
 
 
 def test_a_pattern_that_cannot_reach_the_precision_says_so():

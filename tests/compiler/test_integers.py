@@ -211,7 +211,7 @@ def test_a_crt_layout_splits_and_joins_every_value():
 
 def test_many_threads_choose_prefix_carries_and_one_thread_ripples():
     add = binary(unsigned(64), lambda x, y: (x + y) % 2**64)
-    one, many = (lathe.compile(add, threads=threads) for threads in (1, 64))
+    one, many = (lathe.compile(add, threads=threads, scheme="tfhe") for threads in (1, 64))
     assert one.report.blind_rotations < many.report.blind_rotations
 
     def steps(program):

@@ -201,7 +201,7 @@ def test_equal_layers_share_one_body():
 def test_a_table_on_ten_million_values_is_as_small_as_one_on_ten_thousand(tmp_path):
     sizes = []
     for count in (10**4, 10**7):
-        program = lathe.compile(lathe.function(x=Int(0, 15, count))(lambda x: lathe.table(BOX)[x]))
+        program = lathe.compile(lathe.function(x=Int(0, 15, count))(lambda x: lathe.table(BOX)[x]), scheme="tfhe")
         program.save(path := tmp_path / f"{count}.lathe")
         sizes.append(path.stat().st_size)
         assert lathe.load(path).report.blind_rotations == count
