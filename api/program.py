@@ -182,9 +182,11 @@ class Program(Client):
         `others` are the shares of the inputs that other parties encrypted, and belong to every run.
         Inputs may also be `named` one by one: ciphertexts for a secret one, and a plain value for a public one.
         `scheduler` is the address of a Dask scheduler, whose workers then do the work.
+        Unless it names an input, `compress=True` compresses results as they are made, so that none is ever whole.
         """
+        compress = "compress" not in self.inputs and bool(named.pop("compress", False))
         cases = self._cases(keys, inputs, others, named)
-        results = evaluation.prepared(self._compiled, keys, cases, threads, scheduler)(None)
+        results = evaluation.prepared(self._compiled, keys, cases, threads, scheduler, compress=compress)(None)
         return results if isinstance(inputs, list) else results[0]
 
     def _cases(

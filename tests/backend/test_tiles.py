@@ -37,9 +37,8 @@ def peak_of(monkeypatch, program, x, public_key=False):
         watched = lambda *given, kernel=kernel: widest.append((words := kernel(*given)).nbytes) or words  # noqa: E731
         monkeypatch.setattr(compression._native, name, watched)
     inputs = program.encrypt(keys.public if public_key else keys, x=x)
-    run = evaluation.prepared(program._compiled, keys.evaluation, [inputs], 1, compress=True)
     tracemalloc.start()
-    [result] = run(None)
+    result = program.evaluate(keys.evaluation, inputs, threads=1, compress=True)
     found = program.decrypt(keys, result)
     held = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
