@@ -1,6 +1,7 @@
 // Keeps each section of the page in step with the settings.
 
 import { Chart } from "./chart.js";
+import * as demonstration from "./demonstration.js";
 import { announce, find } from "./dom.js";
 import { COSTS, plural } from "./format.js";
 import { Panel } from "./panel.js";
@@ -26,6 +27,7 @@ function update() {
   curves.ask(query, (signal) => showCurves(query, widest, signal));
   selectInChart();
   compile();
+  demonstration.follow();
 }
 
 async function showSet(asked, signal) {

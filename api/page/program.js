@@ -17,12 +17,20 @@ let filesTaken = 0;
 let optionsOwner = "";
 /** The last result that was scrolled to. One that only follows a new goal is not. */
 let revealed = "";
+let choiceListener = () => {};
+
+/** The file, if there is one, and a text that changes whenever it or its netlist options do. */
+export const chosen = () => ({ file, subject: JSON.stringify([filesTaken, current(NETLIST)]) });
+
+/** Calls `listener` whenever a file is taken or forgotten. */
+export function onChoice(listener) {
+  choiceListener = listener;
+}
 
 /** Shows the report of the file, if there is one, for the present settings. */
 export async function compile() {
-  const source = file;
+  const { file: source, subject } = chosen();
   if (!source) return;
-  const subject = JSON.stringify([filesTaken, current(NETLIST)]);
   const shown = await panel.ask([subject, current(GOAL)], (signal) => showReport(source, signal));
   if (!shown || subject === revealed || !find("access").hidden) return;
   revealed = subject;
@@ -51,9 +59,9 @@ async function showReport(source, signal) {
 const isNetlistOption = (name) => NETLIST.includes(name);
 
 /** Only the service can tell a graph from a netlist. A graph is sent again, without the netlist options. */
-async function reportOf(source, signal) {
-  const send = (fields) =>
-    request("v1/compile", { body: source, query: { ...current(fields), filename: source.name }, fields, signal });
+export async function reportOf(source, signal, more = {}) {
+  const query = (fields) => ({ ...current(fields), filename: source.name, ...more });
+  const send = (fields) => request("v1/compile", { body: source, query: query(fields), fields, signal });
   optionsOwner = Object.keys(current(NETLIST)).length ? source.name : "";
   return send([...GOAL, ...NETLIST]).catch((problem) => {
     if (!problem.errors?.some((error) => error.detail === "it applies only to a netlist")) throw problem;
@@ -78,12 +86,14 @@ function take(files) {
   filesTaken += 1;
   input.value = ""; // The same file can then be chosen again, once it is mended.
   compile();
+  choiceListener();
 }
 
 function forget(reason) {
   file = null;
   showWork("");
   panel.stop(reason);
+  choiceListener();
 }
 
 input.addEventListener("change", () => take([...(input.files ?? [])]));

@@ -24,7 +24,8 @@ export class Problem extends Error {
   }
 }
 
-export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;
+export const storedToken = () => sessionStorage.getItem(TOKEN);
+export const hasToken = () => storedToken() !== null;
 
 /** The token lasts as long as the tab, and is never in the URL. */
 export function onToken(listener) {
@@ -64,7 +65,7 @@ function askForToken() {
 export async function request(path, details = {}) {
   const { query = {}, body, fields = [], signal } = details;
   const isFile = body instanceof File;
-  const token = sessionStorage.getItem(TOKEN);
+  const token = storedToken();
   const headers = {
     "Lathe-Spelling": "cli",
     ...(body && { "Content-Type": isFile ? "application/octet-stream" : "application/json" }),
@@ -78,7 +79,7 @@ export async function request(path, details = {}) {
   if (response.ok) return parse(await response.text());
   if (response.status === 401) {
     // A token may have been entered while this request was under way.
-    if (hasToken() && token !== sessionStorage.getItem(TOKEN)) return request(path, details);
+    if (hasToken() && token !== storedToken()) return request(path, details);
     throw new Problem(askForToken());
   }
   const members = await response.json().catch(() => ({}));

@@ -22,7 +22,10 @@ _ORIGIN = re.compile(r"(https?)://(\[[0-9a-f:.]+\]|[a-z0-9._-]+)(?::(\d{1,5}))?/
 _FOR_GUESTS = re.compile(r"[A-Z]+ /v1/(jobs|keys|inputs)(/.*)?|GET /v1/programs/[0-9a-f]{64}/client")
 """All that a guest may ask, by method and path. Those routes show it only what is its own."""
 _POLICY = "default-src 'self'; img-src 'self' data: blob:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'"
-_POLICY_OF_DOCS = f"{_POLICY}; script-src 'self' 'unsafe-inline'"
+_WIDER_POLICIES = {
+    "/docs": f"{_POLICY}; script-src 'self' 'unsafe-inline'",
+    "/page/worker.js": f"{_POLICY}; script-src 'self' 'wasm-unsafe-eval'",
+}
 
 
 def read_tokens(file: Path) -> list[str]:
@@ -77,7 +80,7 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        policy = _POLICY_OF_DOCS if scope["path"] == "/docs" else _POLICY
+        policy = _WIDER_POLICIES.get(scope["path"], _POLICY)
         added = [(b"content-security-policy", policy.encode()), (b"x-content-type-options", b"nosniff")]
 
         async def send_guarded(message: Message) -> None:

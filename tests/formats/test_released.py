@@ -8,6 +8,7 @@ from typing import get_args
 import numpy as np
 import pytest
 from support.commands import lathe_command
+from support.samples import ANSWERS, FOLDERS, VALUES
 from support.servers import serving
 
 import lathe
@@ -20,18 +21,6 @@ from lathe.optimizer.security.table import read_table
 
 HERE = Path(__file__).parent
 TEXTS = HERE / "json-1"
-FOLDERS = sorted(HERE.glob("version-*/*"))
-ANSWERS = {
-    "again": {"x": [3, -1], "y": 1},
-    "bits": {0: [5, 0], 1: [2, 2]},
-    "counter": {"count": [0, 1, 2, 2]},
-    "residues": -17,
-    "blocks": {"product": 2, "scaled": [-4, 1], "tables": -5, "odd": 0},
-    "packed": {"product": [-52, -6], "total": 0},
-    "single": {0: [1, -1], 1: 3, 2: 1},
-    "table": {0: 3, 1: -1},
-}
-VALUES = {"x": [3, -2], "y": 2, "p": -1, "enable": [1, 1, 0, 1], "invert": 0}
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: f"{folder.parent.name}-{folder.name}")

@@ -5,10 +5,14 @@ import re
 import shlex
 import shutil
 from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from threading import Thread
 
 import pytest
 from support.designs import needs_yowasp
+from support.javascript import PACKAGE, needs_client
 from support.servers import serving
 
 import lathe
@@ -336,3 +340,98 @@ def test_it_asks_for_a_token_when_the_server_does(browser, tmp_path):
         page.reload()
         expect_set(page, 4, 5)
         expect(page.locator("#access")).to_be_hidden()
+
+
+def step(page, name):
+    """Presses a button of the demonstration, and returns what is said beside it."""
+    (button := page.locator("#demonstration").get_by_role("button", name=name)).click()
+    expect(page.locator("#demonstration")).to_have_attribute("aria-busy", "false")
+    return button.locator("+ .outcome").inner_text()
+
+
+@needs_client
+def test_the_demonstration_runs_encrypted_and_sends_no_secret(browser, tmp_path):
+    (tokens := tmp_path / "tokens").write_text(TOKEN)
+    with serving("--tokens", tokens) as server, opened(browser, server, **PHONE) as page:
+        page.get_by_label("Token").fill(TOKEN)
+        page.keyboard.press("Enter")
+        expect_set(page, 4, 5)
+        sent = []
+        page.on("request", lambda request: request.method == "POST" and sent.append(request.url.split("?")[0]))
+        assert "of evaluation keys" in step(page, "Make keys")
+        page.get_by_label("x", exact=True).fill("[1, 0, 8, 3]")
+        assert step(page, "Encrypt") == "input x[2] is 8, outside its range 0..7"
+        for x, bias in ([1, 0, 7, 3], 2), ([7, 1, 7, 7], -3):
+            page.get_by_label("x", exact=True).fill(str(x))
+            page.get_by_label("bias").fill(str(bias))
+            expect(page.get_by_role("button", name="Decrypt")).to_be_disabled()
+            assert "of ciphertexts" in step(page, "Encrypt")
+            assert "of encrypted results" in step(page, "Evaluate")
+            assert step(page, "Decrypt").split() == ["out", str(max(x[0] - 2 * x[1] + x[2] + x[3] + bias, 0) >> 1)]
+        assert page.evaluate("document.documentElement.scrollWidth") == PHONE["viewport"]["width"]
+        # The last two routes refuse a file that holds a secret.
+        assert sent == [f"{server.url}/v1/{route}" for route in ("compile", "keys", "jobs", "keys", "jobs")]
+        for kind in "jobs", "keys":
+            assert server.http.get(f"/v1/{kind}", headers={"Authorization": f"Bearer {TOKEN}"}).json() == []
+
+
+@needs_client
+def test_the_demonstration_follows_the_file_and_the_goal(browser, server):
+    with opened(browser, server, "?security=100&p_fail=2^-40") as page:
+        page.locator("#file").set_input_files({"name": "adder.blif", "mimeType": "", "buffer": FULL_ADDER.encode()})
+        expect(page.locator("#demonstration")).to_contain_text("The program is adder.blif.")
+        step(page, "Make keys")
+        for name, bit in zip("abc", "101", strict=True):
+            page.get_by_label(name, exact=True).fill(bit)
+        step(page, "Encrypt")
+        step(page, "Evaluate")
+        assert step(page, "Decrypt").split() == ["s", "0", "carry", "1"]
+        page.get_by_label("Security").fill("128")
+        expect(page.locator(".outputs, #inputs input")).to_have_count(0)
+
+        weak = server.http.get("/v1/programs").json()[-1]["id"]
+        page.route("**/client", lambda route: route.continue_(url=f"{server.url}/v1/programs/{weak}/client"))
+        assert re.match("no keys were made, because .* bits of security, under 128", step(page, "Make keys"))
+
+        graph = dump_graph(relu.graph).encode()
+        page.locator("#file").set_input_files({"name": "relu.json", "mimeType": "", "buffer": graph})
+        step(page, "Make keys")
+        page.get_by_label("x", exact=True).fill("-8")
+        assert "assum" in step(page, "Encrypt")
+
+
+@needs_client
+def test_a_page_of_a_listed_origin_runs_a_program_as_a_guest(browser, work, tmp_path):
+    run = """async ([url, token, program]) => {
+      const { Client, Server } = await import("/index.js");
+      const server = new Server(url, { token });
+      const client = await Client.load(await server.clientFile(program), { allowInsecure: true });
+      const keys = client.keygen();
+      const inputs = client.encrypt(keys.secret, { x: [2, 3, 7], bias: 1 });
+      const id = await server.uploadKeys(keys.evaluation);
+      return client.decrypt(keys.secret, await server.evaluate(program, id, inputs));
+    }"""
+    (tokens := tmp_path / "tokens").write_text(TOKEN)
+    with (
+        ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=PACKAGE)) as site,
+        serving("--tokens", tokens, "--allow-origin", f"http://127.0.0.1:{site.server_port}") as server,
+        lathe.Server(server.url, TOKEN) as owner,
+        browser.new_page() as page,
+    ):
+        Thread(target=site.serve_forever, daemon=True).start()
+        given = [server.url, owner.guest_token(work.program).token, owner.upload(work.program)]
+        page.goto(f"http://127.0.0.1:{site.server_port}/")
+        assert page.evaluate(run, given) == {"out": work.expected}
+        page.goto(f"http://localhost:{site.server_port}/")
+        with pytest.raises(playwright.Error, match="does not allow this page's origin"):
+            page.evaluate(run, given)
+        site.shutdown()
+
+
+def test_without_the_client_the_page_says_how_to_build_it(browser, server):
+    with opened(browser, server) as page:
+        page.route("**/page/client/*", lambda route: route.fulfill(status=404))
+        page.reload()
+        expect(page.get_by_text("bash backend/wasm/build")).to_be_visible()
+        expect(page.get_by_role("button", name="Make keys")).to_be_hidden()
+        expect_set(page, 4, 5)

@@ -1,0 +1,3 @@
+export { Client } from "./client.js";
+export { LatheError } from "./errors.js";
+export { Server } from "./server.js";
