@@ -24,7 +24,7 @@ class Adder(NamedTuple):
 
 
 def shifted(bits: Cells, places: int) -> Cells:
-    """Up, within the same width."""
+    """Shifts bits towards the top, within the same width."""
     return np.concatenate([np.full((*bits.shape[:-1], places), ZERO), bits], -1)[..., : bits.shape[-1]]
 
 
@@ -35,21 +35,21 @@ def _ripple(arrays: Arrays, propagate: Cells, generate: Cells) -> Cells:
     return np.stack(carries, -1)
 
 
-def _from_second(arrays: Arrays, propagate: Cells, packed: bool = True) -> Cells:
-    """With a zero in the lowest place. Once packed, it stops every carry from the next number with no further mask."""
+def _without_lowest(arrays: Arrays, propagate: Cells, packed: bool = True) -> Cells:
+    """Clears the lowest propagate bit. Where bits are packed, that zero stops a carry from the neighbouring number."""
     cleared = np.where(np.arange(propagate.shape[-1]) == 0, ZERO, propagate)
     return arrays.isolated(cleared) if packed else cleared
 
 
 def _packed_ripple(arrays: Arrays, propagate: Cells, generate: Cells) -> Cells:
-    passes, carries = _from_second(arrays, propagate), generate
+    passes, carries = _without_lowest(arrays, propagate), generate
     for _ in range(1, generate.shape[-1]):
         carries = arrays.add(generate, arrays.multiply(passes, shifted(carries, 1)))
     return carries
 
 
 def _kogge_stone(arrays: Arrays, propagate: Cells, generate: Cells, packed: bool) -> Cells:
-    passes = _from_second(arrays, propagate, packed)
+    passes = _without_lowest(arrays, propagate, packed)
     for level in range((generate.shape[-1] - 1).bit_length()):
         generate = arrays.add(generate, arrays.multiply(passes, shifted(generate, 1 << level)))
         passes = arrays.multiply(passes, shifted(passes, 1 << level))

@@ -1,5 +1,7 @@
 """Sums and products of arrays of cells, element by element.
 
+A *cell* says where a value is: in a slot of a block, or among the public values.
+
 Taking, moving and repeating elements only rearranges cells, and costs nothing until they meet others. Then one operand,
 the host, stays where it lies, and the other is brought to it.
 """

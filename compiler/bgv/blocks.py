@@ -1,4 +1,4 @@
-"""Arithmetic on whole ciphertexts, before levels are given out. Each distinct block is made once.
+"""Arithmetic on blocks, which are BGV ciphertexts that have no level yet. Each distinct block is made once.
 
 A block's slots repeat with a period that is a power of two, and some of them are known to hold 0.
 """
@@ -36,7 +36,7 @@ class Block(NamedTuple):
 
 
 class Blocks:
-    """Blocks are known by their numbers."""
+    """The blocks made so far. Each is known by its number, which indexes the lists here."""
 
     def __init__(self, ring_size: int, publics: Publics, effort: Effort) -> None:
         self.ring_size, self.publics, self.effort = ring_size, publics, effort

@@ -108,6 +108,7 @@ class _Search:
         self._cost = min(rival.cost if rival else inf, float_info.max)
         self._pins = options.pins or Pins()
         self._old = self._pins.old.ring if self._pins.old else None
+        self._too_deep: list[NoSolutionError] = []
         self._tried: list[list[_Candidate] | NoSolutionError] = []
 
     def run(self, progress: Progress | None) -> CompiledProgram | None:
@@ -115,7 +116,9 @@ class _Search:
         pinned = {name for name, port in self._pins.inputs.items() if port.bits}
         forms = (replace(each, in_bits=each.in_bits | pinned) for each in proposed_forms(graph, self._ranges, policies))
         if not (hopeful := list(filter(self._is_hopeful, forms))):
-            return None
+            if self._rival:
+                return None
+            raise self._too_deep[0]
         check_assumptions(graph)
         orders, needless = _orders(graph), set[tuple[int, Order, bool]]()
         proposals = [
@@ -136,9 +139,15 @@ class _Search:
 
     def _is_hopeful(self, forms: Forms) -> bool:
         """Whether the estimates leave those forms a chance to fit, to win, and to be lowered with the effort left."""
-        if not (self._has_tables and (self._rival or self._best)) or self._options.unproven_variant:
+        if not self._has_tables or self._options.layout or self._options.unproven_variant:
             return True
-        depth, effort = estimate(self._graph, self._ranges, forms)
+        depth, effort, too_deep = estimate(self._graph, self._ranges, forms)
+        if too_deep:
+            problem = f"this is too deep for BGV\nThe whole program takes about {depth} products in a row."
+            self._too_deep.append(NoSolutionError(str(self._graph.error(self._graph.source(too_deep), problem))))
+            return False
+        if not (self._rival or self._best):
+            return True
         return effort <= self._effort.left and least_cost(depth, self._unlimited) <= self._cost
 
     def _adders(self, forms: Forms) -> list[str]:

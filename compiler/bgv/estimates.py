@@ -28,6 +28,8 @@ MOST_LEVELS = 32
 """No secure modulus has room for more products in a row."""
 _PRODUCTS = ("mul", "pow", "matmul", "correlate", "product", "cumprod")
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne", "any", "all")
+_WIRINGS = ("lshift", "rshift", "floordiv", "mod", "and", "or", "xor")
+"""With a constant, these may only select bits."""
 _CARRIED = ("add", "sub", "neg", "abs", "min", "max", "matmul", "correlate")
 
 
@@ -36,6 +38,8 @@ class Estimate(NamedTuple):
     """The products in a row. It errs low."""
     effort: float
     """The effort of one lowering."""
+    too_deep: str | None
+    """The first node whose depth no modulus can hold."""
 
 
 def polynomial_allowance(graph: Graph, ranges: Ranges, names: list[str], in_bits: bool) -> float:
@@ -63,7 +67,8 @@ def estimate(graph: Graph, ranges: Ranges, forms: Forms) -> Estimate:
         op, size = graph.nodes[name].op, prod(graph.shapes[name])
         if name in forms.tables:
             bits = _log2(span(ranges.hull(reads[0])))
-            depth, work = _log2(bits) if reads[0] in forms.in_bits else bits, 4 * bits * prod(graph.shapes[reads[0]])
+            depth = bits if reads[0] not in forms.in_bits else 0 if op in _WIRINGS else _log2(bits)
+            work = 4 * bits * prod(graph.shapes[reads[0]])
         elif op in COPIES or (op == "mod" and forms.modulus):
             depth = work = 0
         else:
@@ -76,7 +81,8 @@ def estimate(graph: Graph, ranges: Ranges, forms: Forms) -> Estimate:
         links = {each for each in reads if op in CHAINS and each in graph.nodes and graph.nodes[each].op == op}
         depths[name] = max(depths[each] + depth * (each not in links) for each in reads)
         slots += work + size
-    return Estimate(max(depths.values()), slots / SLOTS_PER_BLOCK + len(forms.reads))
+    too_deep = next((name for name, depth in depths.items() if depth > MOST_LEVELS), None)
+    return Estimate(max(depths.values()), slots / SLOTS_PER_BLOCK + len(forms.reads), too_deep)
 
 
 @lru_cache(maxsize=256)

@@ -18,7 +18,7 @@ CHAINS = ("add", "mul", "and", "or", "xor", "min", "max")
 
 class Integers(NamedTuple):
     cells: Cells
-    """Their last axis holds each integer's bits, or the integer alone."""
+    """The last axis holds the bits of each integer, the lowest first. It has length 1 if the integers are whole."""
     range: Interval
 
     @property

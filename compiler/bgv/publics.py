@@ -23,7 +23,7 @@ _SHIFT = 32
 
 
 class Publics:
-    """Array 0 holds the constants."""
+    """The numbered arrays that public cells point into. Array 0 holds the constants."""
 
     def __init__(self, graph: Graph) -> None:
         self._graph, self._nodes = graph, dict(graph.nodes)

@@ -103,6 +103,13 @@ def test_a_hopeless_program_is_never_lowered_for_bgv(shape, body, monkeypatch):
     assert cheapest_bgv(graph, Goal(), Options(), rival=Rival(seconds=1e6)) is None
 
 
+def test_a_forced_program_that_is_far_too_deep_is_refused_before_it_is_lowered(monkeypatch):
+    monkeypatch.setattr(lowering, "_Lowering", None)
+    function = lathe.function(x=Int(0, 2**20, (1000, 128)))(lambda x: x @ np.arange(128) > 5000)
+    with pytest.raises(NoSolutionError, match=r"(?s)test_schemes.py:\d+: this is too deep for BGV.*products in a row"):
+        lathe.compile(function, scheme="bgv")
+
+
 def test_what_tfhe_cannot_hold_gets_all_of_bgvs_effort(monkeypatch):
     monkeypatch.setattr(estimates, "LEAST_EFFORT", -1e9)
     function = lathe.function(x=Int(0, 255), y=Int(0, 255))(lambda x, y: x * y)
