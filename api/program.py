@@ -6,7 +6,7 @@ from os import fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
 
-from lathe.backend import client, compression, evaluation, rekeying
+from lathe.backend import client, evaluation, rekeying
 from lathe.backend.bind_inputs import gathered, needs_public_key
 from lathe.backend.cases import Cases, given_cases, simulated_cases
 from lathe.backend.ciphertexts import Ciphertexts, load_ciphertexts
@@ -205,7 +205,7 @@ class Program(Client):
         """The same results in their smallest form, which `decrypt` and reusable programs take as they do whole ones."""
         keys = _expect(keys, EvaluationKeys, "compress takes evaluation keys, such as keys.evaluation")
         results = _expect(results, Ciphertexts, "compress takes what evaluate returns")
-        return compression.compress(self._compiled, keys, results, threads)
+        return evaluation.compressed(self._compiled, keys, results, threads)
 
     def simulate(self, cases: Cases | None = None, /, **values: object) -> Any:
         """Runs the compiled operations without cryptography or noise, and checks the program's assumptions. It takes

@@ -11,7 +11,7 @@ from tfhe_rs_peer import SHAPE, Peer, Record, output
 from trials import cpu_time
 
 from lathe.backend.evaluation import keys_for
-from lathe.backend.runs import expand_keys
+from lathe.backend.runtime import expanded_keys
 from lathe.compiler.autotune import single_lookup
 from lathe.parameter_files import load_parameter_set
 
@@ -61,7 +61,7 @@ def equal_parameters(peer: Peer, name: str) -> dict[str, Pair]:
 def default_set(peer: Peer) -> dict[str, Pair]:
     """Against the crate's shortint API as it comes, in ms. Both sides' keys are ready to use when the clock stops."""
     theirs, program, start = peer.run("shortint", "2_2"), single_lookup(load_parameter_set(DEFAULT), 1), cpu_time()
-    expand_keys(program, keys_for(program, 1).evaluation, 1)
+    expanded_keys(program, keys_for(program, 1).evaluation, 1)
     keygen, usual = 1e3 * (cpu_time() - start), theirs["lut_ms_median"]
     core = peer.core("2_2")
     one, batch, both = bench(DEFAULT), bench(DEFAULT, 64), bench(DEFAULT, 64, threads=2)

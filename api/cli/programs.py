@@ -112,12 +112,12 @@ def _run_encrypted(
 ) -> list[dict[str, "Values"]]:
     from lathe.backend.client import decrypt_cases, encrypt_cases
     from lathe.backend.evaluation import keys_for, prepared
-    from lathe.backend.runs import expand_keys
+    from lathe.backend.runtime import expanded_keys
 
     with clock.stage("keygen", "Making keys") as advance:
         keys = keys_for(program, threads, advance)
         if scheduler is None and server is None:
-            expand_keys(program, keys.evaluation, threads)
+            expanded_keys(program, keys.evaluation, threads)
     with clock.stage("encrypt", "Encrypting"):
         inputs = encrypt_cases(program, keys.public or keys.secret, cases, True, threads)
     if server:

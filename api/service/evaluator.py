@@ -69,7 +69,7 @@ class Assignment:
 def inspect(kind: FileKind, file: Path, _: Progress) -> Facts:
     """Reads a whole upload."""
     from lathe.backend.ciphertexts import load_ciphertexts
-    from lathe.backend.footprint import working_bytes
+    from lathe.backend.evaluation import working_bytes
     from lathe.backend.keys import load_evaluation_keys
     from lathe.compiler.program.compiled import load_program
 
@@ -99,9 +99,9 @@ def validate(
     program_file: Path, keys_file: Path, body: Path, others: OtherInputs | None, _: Progress
 ) -> tuple[str, ...]:
     """Makes every check that precedes an evaluation, without expanding the keys. Gives the program's warnings."""
-    from lathe.backend.admission import admitted
     from lathe.backend.bind_inputs import gathered
     from lathe.backend.ciphertexts import contents, load_ciphertexts
+    from lathe.backend.evaluation import admitted
 
     with reading(body):
         shares = [load_ciphertexts(body)] if body.stat().st_size or not others else []

@@ -1,6 +1,6 @@
-"""The Rust kernels. Ciphertexts go in as rows of 64-bit words, and come out as one flat array of them."""
+"""The Rust kernels and runtime. Ciphertexts go in as rows of 64-bit words, and come out as one flat array of them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, final
 
 import numpy as np
@@ -112,6 +112,61 @@ def vertical_packing(
     units: Sequence[int],
 ) -> Words: ...
 def rounded_phases(key: SecretKey, inputs: Words, size: int, rounding: Rounding, method: Method) -> Words: ...
+
+Host: TypeAlias = tuple[Machine, int]  # with the bytes that are free
+Parts: TypeAlias = tuple[str, list[tuple[str, list[int], Words]]]  # a record's JSON; each array's type, shape and words
+Span: TypeAlias = tuple[int, int]  # its first, and its end
+TileName: TypeAlias = tuple[int, int]  # a region, and the number of one of its tiles
+Values: TypeAlias = Mapping[int, Words]  # by position
+Progress: TypeAlias = Callable[[int, int], object]
+
+@final
+class Keys:
+    def __init__(
+        self, lwe: Sequence[tuple[tuple[str, str, str], Key]], ring: Sequence[tuple[KeyName, BgvKey]]
+    ) -> None: ...
+
+@final
+class Program:
+    def __init__(self, file: bytes) -> None: ...
+    def working_bytes(self, threads: int) -> int: ...
+    def run_bytes(self, host: Host, compress: bool) -> int: ...
+    def require_room(self, host: Host, runs: int, compress: bool) -> None: ...
+    def admit(self, host: Host, key_id: str, inputs: bytes) -> Run: ...
+    def evaluate(
+        self, host: Host, keys: Keys, runs: Sequence[Run], compress: bool, progress: Progress | None
+    ) -> list[Parts]: ...
+    def compress(self, host: Host, key_id: str, keys: Keys, results: bytes) -> Parts: ...
+    def tiles(self, host: Host, most_cases: int) -> tuple[int, list[Span], list[tuple[TileName, Span, list[TileName]]]]:
+        """The weight of a run, the cases that run together, and each tile with its lanes and those that it reads."""
+
+@final
+class Run:
+    def operations(
+        self,
+        host: Host,
+        keys: Keys,
+        task: tuple[Sequence[int], Span | None, Sequence[int]],
+        given: Values,
+        progress: Progress,
+    ) -> dict[int, Words]:
+        """Does the operations at some positions, or a share of one's rotations, and returns the wanted values."""
+
+    def tile(
+        self,
+        host: Host,
+        keys: Keys,
+        task: tuple[int, TileName, Span],
+        given: Sequence[tuple[TileName, Values]],
+        progress: Progress,
+    ) -> dict[int, Words]:
+        """Makes a tile in some cases. The task starts with the `most_cases` that the tiles were listed for."""
+
+    def results(self, host: Host, outputs: Mapping[str, Words]) -> Parts:
+        """Turns the words of each output into a result."""
+
+    def watched(self, host: Host, keys: Keys, rotations: Sequence[int]) -> tuple[dict[str, Words], dict[int, Words]]:
+        """Does the run, and returns its outputs without added noise, and the ciphertexts that those rotations read."""
 
 Constant = Sequence[int]
 KeyName = tuple[str, int]

@@ -1,4 +1,4 @@
-"""Holds a run to the inputs on which its assumptions were checked.
+"""Binds ciphertexts to the inputs on which their assumptions were checked. The runtime holds a run to those.
 
 Only the client can check an assumption about a secret. So its ciphertext keeps a digest of each input that it was
 checked with: of the value for a public one, and of the mask for a secret one. Neither says anything about a secret.
@@ -10,7 +10,7 @@ from hashlib import sha256
 from lathe.backend.ciphertexts import Bundle, Ciphertexts, contents
 from lathe.compiler.graph import Array
 from lathe.compiler.graph.assumptions import inputs_of_assumptions
-from lathe.compiler.program.compiled import CompiledProgram, EitherProgram
+from lathe.compiler.program.compiled import EitherProgram
 from lathe.compiler.storage import Record, fingerprint
 
 
@@ -32,22 +32,6 @@ def bound_contents(program: EitherProgram, ciphertexts: Ciphertexts, key_id: str
         if name in digests and not each.checked_with
     }
     return bundle.model_copy(update={"encrypted": {**bundle.encrypted, **bound}})
-
-
-def require_as_checked(program: CompiledProgram, bundle: Bundle) -> None:
-    """Refuses inputs of which one was replaced after an assumption had been checked on them all."""
-    if not (graph := program.assumptions):
-        return
-    digests = _digests(bundle, {name for each in bundle.encrypted.values() for name in each.checked_with})
-    for assumption, names in inputs_of_assumptions(graph).items():
-        for name in sorted(names & bundle.encrypted.keys()):
-            checked = bundle.encrypted[name].checked_with
-            if names <= checked.keys() and (other := [n for n in names & digests.keys() if digests[n] != checked[n]]):
-                raise graph.error(
-                    graph.source(assumption),
-                    f"this assumption was checked with another {min(other)} when {name} was encrypted\n"
-                    f"Encrypt {', '.join(sorted(names))} together, with the values of this run.",
-                )
 
 
 def _digests(bundle: Bundle, names: Collection[str]) -> dict[str, str]:

@@ -1,16 +1,15 @@
 """Gathers a program's inputs from earlier results, fresh ciphertexts and plain values."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from math import prod
 
 import numpy as np
 
-from lathe.backend.assumptions import bound_contents, require_as_checked
+from lathe.backend.assumptions import bound_contents
 from lathe.backend.ciphertexts import Bundle, Ciphertext, Ciphertexts, contents
 from lathe.backend.reused_inputs import reused_rows
 from lathe.compiler.graph import Array, check_inputs
-from lathe.compiler.graph.arrays import Values
-from lathe.compiler.program.compiled import CompiledProgram, EitherProgram
+from lathe.compiler.program.compiled import EitherProgram
 from lathe.errors import InputError
 from lathe.spelling import setting
 
@@ -69,23 +68,6 @@ def _real_cases(program: EitherProgram, shares: Sequence[Ciphertexts]) -> int | 
     if counts and counts[0] > program.batch:
         raise InputError(f"the ciphertexts hold {counts[0]:,} cases, and a run of this program has {program.batch:,}")
     return counts[0] if counts and program.batch > 1 else None
-
-
-def require_all(program: CompiledProgram, held: Container[str]) -> None:
-    """Names the missing inputs of a program whose inputs may come apart."""
-    graph = program.graph
-    if graph.ports.takes_inputs_apart and (missing := [name for name in graph.inputs if name not in held]):
-        advice = "a result goes to the input of its own name, and any other is given by name"
-        advice = advice if graph.reuse else "give the ciphertexts of every party together"
-        raise InputError(f"no ciphertext for input {', '.join(missing)}; {advice}")
-
-
-def public_inputs(program: CompiledProgram, bundle: Bundle) -> dict[str, Values]:
-    """Returns the public inputs, once they are held to their declarations and to the program's assumptions."""
-    public = check_inputs(program.graph.public.inputs, {name: array.values for name, array in bundle.public.items()})
-    program.check_assumptions(public)
-    require_as_checked(program, bundle)
-    return public
 
 
 def _joined(bundles: Sequence[Bundle]) -> tuple[dict[str, Ciphertext], dict[str, Array]]:

@@ -1,6 +1,6 @@
 """What travels between the client and the evaluator: a program's inputs, or its results."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from operator import not_
 from pathlib import Path
 from typing import Annotated, Self
@@ -193,17 +193,6 @@ def require_fit(
                 else "was made for another program"
             )
             raise InputError(f"the ciphertext of {role} {name} {fault}: {problem}")
-
-
-def require_independent(masks: Mapping[str, Sequence[object]]) -> None:
-    """Refuses ciphertexts that share a mask. They have the same noise, so their sum has more than is counted."""
-    names: dict[object, str] = {}
-    for name, mask in ((name, mask) for name, each in masks.items() for mask in each if mask):
-        if mask in names:
-            raise InputError(
-                f"inputs {names[mask]} and {name} are one ciphertext, which only a reusable program admits"
-            )
-        names[mask] = name
 
 
 def require_origin(program: EitherProgram, held: Mapping[str, Ciphertext]) -> None:

@@ -1,15 +1,15 @@
-"""Results in the compact form that their program was compiled to allow."""
+"""Reads results in their compact form, and puts a moved one back in it."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from lathe.backend import _native
-from lathe.backend.ciphertexts import Bundle, Ciphertext, Ciphertexts, Compressed, results_of, whole_rows
+from lathe.backend.ciphertexts import Ciphertext, Compressed, whole_rows
 from lathe.backend.keys import EvaluationKeys, expanded_for
 from lathe.backend.machine import machine
 from lathe.backend.public_keys import Coefficients
-from lathe.compiler.program.compiled import CompiledProgram, EitherProgram
+from lathe.compiler.program.compiled import EitherProgram
 from lathe.compiler.program.compression import RUN, glwe_words
 from lathe.compiler.program.interpreter import Rows
 from lathe.compiler.program.key_specification import SecretSpecification, storage_key
@@ -19,31 +19,6 @@ from lathe.errors import InputError
 
 TILE_WORDS = 2**21
 """About how many words of whole ciphertexts exist at a time."""
-
-
-def compress(
-    program: CompiledProgram, keys: EvaluationKeys, results: Ciphertexts, threads: int | None = None
-) -> Ciphertexts:
-    """Puts results in their compact form. The program's failure probability counts the noise that this adds.
-
-    A result stays whole if it has no room for more noise, or is in slots.
-    """
-
-    def compressed(name: str, result: Ciphertext) -> Ciphertext:
-        if program.graph.reuse:
-            return stored(program, keys, name, result, threads)
-        if program.graph.outputs[name].compression is None or result.compressed:
-            return result
-        rows = whole_rows(program, name, result)
-        if result.log2_std != program.output_log2_std[name]:
-            raise InputError(f"{name} is a result of another program, whose noise this one does not allow for")
-        compressor = Compressor(program, keys, name, threads)
-        for tile in _tiles(len(rows), rows.shape[1]):
-            compressor.add(tile, rows[tile])
-        return compressed_result(program, name, compressor.finish())
-
-    held = {name: compressed(name, each) for name, each in results_of(program, keys.id, results).items()}
-    return Ciphertexts(Bundle(key_id=keys.id, encrypted=held, cases=results._bundle.cases))
 
 
 def stored(
@@ -62,60 +37,6 @@ def stored(
     words = _native.compress(on, runs, form.bits, False).reshape(len(runs), -1)
     compressed = Compressed(**dict(form), words=words)
     return changed(result, rows=None, log2_std=None, compressed=compressed, reusable_noise=weights)
-
-
-class Compressor:
-    """Compresses an output whose rows come a tile at a time, in any order."""
-
-    def __init__(self, program: CompiledProgram, keys: EvaluationKeys, name: str, threads: int | None) -> None:
-        graph, self._on = program.graph, machine(threads)
-        form, secret = graph.outputs[name].compression, graph.compressed_secrets[name]
-        assert form
-        self._form, self._secret, self._count = form, program.keys.secrets[secret], graph.outputs[name].port.rows
-        self._words = np.zeros(form.shape(self._count, self._secret.rank, self._secret.size), np.uint64)
-        self._waiting: dict[int, list[tuple[Positions, Rows]]] = {}
-        """For each GLWE ciphertext that is not yet full, the rows that it has."""
-        if form.switched or form.packed:
-            needed = ("trace" if form.packed else "key_switch", graph.output_secrets[name], secret)
-            only = tuple(key for key in program.keys.evaluation if (key.kind, key.source, key.target) == needed)
-            (self._key,) = expanded_for(keys, program.keys.only(only), threads).values()
-
-    def add(self, positions: Positions, rows: Rows) -> None:
-        if self._form.packed:
-            numbers = positions // self._secret.size
-            for number in np.unique(numbers).tolist():
-                self._pack(number, positions[numbers == number], rows[numbers == number])
-            return
-        if self._form.switched:
-            rows = _native.key_switch(self._on, self._key, rows).reshape(len(rows), -1)
-        self._words[positions] = _native.compress(self._on, rows, self._form.bits, True).reshape(len(rows), -1)
-
-    def finish(self) -> Rows:
-        assert not self._waiting
-        return self._words
-
-    def _pack(self, number: int, positions: Positions, rows: Rows) -> None:
-        """Packs a GLWE ciphertext once it has all its rows. It starts a run of words, since RUN divides N."""
-        secret, parts = self._secret, self._waiting.setdefault(number, [])
-        parts.append((positions, rows))
-        if sum(len(each) for each, _ in parts) == min(secret.size, self._count - number * secret.size):
-            positions, rows = map(np.concatenate, zip(*self._waiting.pop(number), strict=True))
-            runs = _packed(self._on, self._key, rows[np.argsort(positions)], secret)
-            words = _native.compress(self._on, runs, self._form.bits, False).reshape(len(runs), -1)
-            self._words[number * (secret.dimension + secret.size) // RUN :][: len(runs)] = words
-
-
-def compressed_result(program: CompiledProgram, name: str, words: Rows) -> Ciphertext:
-    """Labels what a `Compressor` made."""
-    result = program.graph.outputs[name]
-    assert result.compression
-    return Ciphertext(
-        port=result.port,
-        secret=program.graph.compressed_secrets[name],
-        origin=program.origin,
-        noise_limit=program.noise_limits[name].compressed,
-        compressed=Compressed(**dict(result.compression), words=words),
-    )
 
 
 def decompressed(program: EitherProgram, name: str, result: Ciphertext, threads: int | None) -> Iterator[Rows]:

@@ -1,21 +1,26 @@
-"""Runs a program on ciphertexts. Nothing here sees a secret."""
+"""Runs a program on ciphertexts, in the Rust runtime. Nothing here sees a secret."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from math import inf
 
-from lathe.backend import compression
-from lathe.backend.admission import admitted
-from lathe.backend.bgv.runs import blocks_of
-from lathe.backend.ciphertexts import Bundle, Ciphertext, Ciphertexts
-from lathe.backend.footprint import working_bytes
+from lathe.backend import _native
+from lathe.backend.ciphertexts import Ciphertexts
 from lathe.backend.keys import EvaluationKeys, Keys, generate
-from lathe.backend.machine import require_memory
-from lathe.backend.reused_inputs import result_weights
-from lathe.backend.runs import Outputs, threaded_runner
+from lathe.backend.machine import require_memory, thread_count
+from lathe.backend.runtime import ciphertexts_of, expanded_keys, file_of, host, loaded, refusals
 from lathe.compiler.program.compiled import CompiledProgram, EitherProgram
-from lathe.compiler.program.interpreter import Rows
 from lathe.progress import Progress
+
+
+def working_bytes(program: CompiledProgram) -> int:
+    """The most that the ciphertexts of one tile take while it is made. A run takes at least this much."""
+    return loaded(program).working_bytes(thread_count(None))
+
+
+@refusals()
+def run_bytes(program: CompiledProgram, compress: bool = False) -> int:
+    """The most that the ciphertexts of a run take, with its results and the tiles that wait for a reader."""
+    return loaded(program).run_bytes(host(None), compress)
 
 
 def keys_for(program: EitherProgram, threads: int | None, progress: Progress | None = None) -> Keys:
@@ -24,6 +29,12 @@ def keys_for(program: EitherProgram, threads: int | None, progress: Progress | N
     use = keys.expanded_bytes + working_bytes(program) if isinstance(program, CompiledProgram) else 0
     require_memory("these keys and ciphertexts", keys.stored_bytes + use)
     return generate(keys, threads, progress, program.ports.public_secrets, program.ring_parameters)
+
+
+@refusals()
+def admitted(program: CompiledProgram, key_id: str, inputs: Ciphertexts, threads: int | None = None) -> _native.Run:
+    """Refuses inputs that do not fit the program, or whose noise its failure probability does not count."""
+    return loaded(program).admit(host(threads), key_id, file_of(inputs))
 
 
 def evaluate(
@@ -37,6 +48,7 @@ def evaluate(
     return prepared(program, keys, [inputs], threads, scheduler)(progress)[0]
 
 
+@refusals()
 def prepared(
     program: CompiledProgram,
     keys: EvaluationKeys,
@@ -49,33 +61,42 @@ def prepared(
     """Checks that the three belong together, expands the keys, and returns what is left to do: a run for each of
     `inputs`. With the address of a Dask `scheduler`, its workers expand the keys and do the runs, each
     within `worker_memory` bytes. With `compress`, results are compressed as they are made."""
-    cases, graph = [admitted(program, keys.id, each) for each in inputs], program.graph
+    runs = [admitted(program, keys.id, each, threads) for each in inputs]
     if scheduler is None:
-        runner = threaded_runner(program, keys, cases, threads, compress)
-    else:
-        from lathe.backend.cluster import cluster_runner
+        expanded = expanded_keys(program, keys, threads)
+        loaded(program).require_room(on := host(threads), len(runs), compress)
 
-        runner = cluster_runner(program, keys, cases, scheduler, worker_memory)
+        @refusals()
+        def here(progress: Progress | None) -> list[Ciphertexts]:
+            return list(map(ciphertexts_of, loaded(program).evaluate(on, expanded, runs, compress, progress)))
 
-    def result(name: str, rows: Rows, given: Ciphertexts) -> Ciphertext:
-        port = graph.outputs[name].port
-        made = partial(Ciphertext, port=port, secret=graph.output_secrets[name], origin=program.origin)
-        if port.in_slots:
-            return made(
-                blocks=blocks_of(program, name, rows), plaintext_primes=program.ring.plaintext_primes, evaluated=True
-            )
-        if compress and scheduler is None and graph.outputs[name].compression:
-            return compression.compressed_result(program, name, rows)
-        return made(
-            log2_std=program.output_log2_std[name],
-            noise_limit=program.noise_limits[name].whole,
-            reusable_noise=result_weights(graph, name, given._bundle.encrypted.values()),
-            rows=rows,
-        )
+        return here
 
-    def results(made: Outputs, given: Ciphertexts) -> Ciphertexts:
-        held = {name: result(name, rows, given) for name, rows in made.items()}
-        found = Ciphertexts(Bundle(key_id=keys.id, encrypted=held, cases=given._bundle.cases))
-        return compression.compress(program, keys, found, threads) if compress else found
+    from lathe.backend.cluster import cluster_runner
 
-    return lambda progress: list(map(results, runner(progress), inputs))
+    runner = cluster_runner(program, keys, list(map(file_of, inputs)), scheduler, worker_memory)
+
+    def on_the_cluster(progress: Progress | None) -> list[Ciphertexts]:
+        outputs = runner(progress)
+        with refusals():
+            made = [ciphertexts_of(run.results(host(threads), each)) for run, each in zip(runs, outputs, strict=True)]
+        return [compressed(program, keys, each, threads) for each in made] if compress else made
+
+    return on_the_cluster
+
+
+@refusals()
+def compressed(
+    program: CompiledProgram, keys: EvaluationKeys, results: Ciphertexts, threads: int | None = None
+) -> Ciphertexts:
+    """Puts results in their compact form. The program's failure probability counts the noise that this adds.
+
+    A result stays whole if it has no room for more noise, or is in slots.
+    """
+    graph, needed = program.graph, set[tuple[str, str, str]]()
+    for name, secret in graph.compressed_secrets.items():
+        if (form := graph.compact_form(name)) and (form.packed or form.switched):
+            needed.add(("trace" if form.packed else "key_switch", graph.output_secrets[name], secret))
+    only = program.keys.only([key for key in program.keys.evaluation if (key.kind, key.source, key.target) in needed])
+    expanded = expanded_keys(program, keys, threads, only)
+    return ciphertexts_of(loaded(program).compress(host(threads), keys.id, expanded, file_of(results)))

@@ -49,27 +49,6 @@ def packed_ciphertext(
     return made(seeded=Seeded(seed=seed.hex(), bodies=bodies))
 
 
-def check_packed(program: EitherProgram, name: str, ciphertext: Ciphertext) -> None:
-    """What its port does not say, since that depends on the parameters."""
-    if ciphertext.gadget != _gadget(program, name):
-        raise InputError(f"the ciphertext of input {name} was made for another program: its bits have other digits")
-    seeded = ciphertext.seeded
-    if (
-        len(seeded.bodies) != program.ports.sent_words(name, program.parameter_sets)
-        if seeded
-        else ciphertext.port.form in IN_BITS
-    ):
-        raise InputError(f"the ciphertext of input {name} does not have the polynomials of its layout")
-
-
-def native_packed(program: EitherProgram, name: str, held: object) -> "_native.Packed":
-    p = _set_of(program, name)
-    if isinstance(held, Seeded):
-        return (p.glwe_dimension, p.polynomial_size), bytes.fromhex(held.seed), held.bodies
-    assert isinstance(held, Coefficients)
-    return (p.glwe_dimension, p.polynomial_size), None, held.glwes
-
-
 def _gadget(program: EitherProgram, name: str) -> tuple[int, int] | None:
     p = _set_of(program, name)
     return (p.cbs_base_log, p.cbs_level) if program.ports.inputs[name].form in IN_BITS else None

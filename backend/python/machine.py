@@ -68,7 +68,7 @@ def total_memory() -> int:
     return min(total, cgroups.memory_limit() or total)
 
 
-def _free_memory() -> int:
+def free_memory() -> int:
     """The machine's, or what this process leaves of a container's limit or of `ulimit -v`."""
     process, free = psutil.Process(), [psutil.virtual_memory().available]
     if (limit := cgroups.memory_limit()) is not None:
@@ -79,7 +79,7 @@ def _free_memory() -> int:
 
 
 def require_memory(purpose: str, size: int) -> None:
-    if size > NEGLIGIBLE_BYTES and size > (available := _free_memory()):
+    if size > NEGLIGIBLE_BYTES and size > (available := free_memory()):
         raise InputError(
             f"{purpose} would take {format_bytes(size)} of memory, and {format_bytes(available)} is free; "
             f"{setting('max_key_size')} makes the optimizer keep keys smaller"

@@ -1,28 +1,25 @@
 """Times a program, and measures its noise against the simulator's exact phases, on throw-away keys."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from statistics import median
 from time import perf_counter
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lathe.backend import _native
-from lathe.backend.admission import admitted
 from lathe.backend.client import decrypt, encrypt
-from lathe.backend.evaluation import keys_for, prepared
-from lathe.backend.kernels import NativeKernels
+from lathe.backend.evaluation import admitted, keys_for, prepared
 from lathe.backend.keys import Keys, secrets_for
 from lathe.backend.machine import machine
-from lathe.backend.runs import Case
+from lathe.backend.runtime import expanded_keys, host, refusals
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.executor import run
-from lathe.compiler.program.interpreter import Frame
-from lathe.compiler.program.simulator import Simulator, simulate
+from lathe.compiler.program.interpreter import public_values
+from lathe.compiler.program.simulator import simulate
 from lathe.errors import InputError
 from lathe.progress import Progress
 
@@ -104,21 +101,22 @@ def measure_errors(
     """Runs the program once, and adds what it finds to `errors`. It watches the first rotations, unless told which."""
     graph, secrets, watched = program.graph, secrets_for(keys.secret, program.keys), watched or first_rotation(program)
 
-    class Watching(NativeKernels):
-        def run(self, op: ops.Op, frame: Frame, sources: Sequence[Any]) -> Any:
-            if watched and isinstance(op, type(watched)) and op.source == watched.source:
-                key, p = secrets[graph.batches[op.source].kind], program.parameter_sets[op.part]
-                rotation = p.polynomial_size, self.rounding(op), p.method.kernel
-                phases = _native.rounded_phases(key, sources[0][op.rows], *rotation) / 2.0**64
-                errors.roundings.append(phases - np.rint(phases * 2 * op.boxes) / (2 * op.boxes))
-            return super().run(op, frame, sources)
-
-    inputs = admitted(program, keys.secret.id, encrypt(program, keys.public or keys.secret, values))
-    assert isinstance(inputs, Case)
-    results = run(graph, Watching(program, keys.evaluation, inputs.encrypted, threads), inputs.public)
-    exact = run(
-        graph, Simulator({name: port.phases(values[name]) for name, port in graph.inputs.items()}), inputs.public
-    )
-    for name, rows in results.items():
-        phases = secrets[graph.output_secrets[name]].phases(machine(threads), rows)
-        errors.outputs.append((phases - exact[name][:, 0]).view(np.int64) / 2.0**64)
+    alike = {
+        position: op
+        for position, op in enumerate(graph.operations)
+        if watched and isinstance(op, type(watched)) and op.source == watched.source
+    }
+    inputs = admitted(program, keys.secret.id, encrypt(program, keys.public or keys.secret, values), threads)
+    with refusals():
+        results, read = inputs.watched(host(threads), expanded_keys(program, keys.evaluation, threads), list(alike))
+    for position, op in alike.items():
+        name, p, how = graph.batches[op.source].kind, program.parameter_sets[op.part], op.rounding
+        rounding = how.boxes, p.modulus_switch == "centered", how.extension, how.companion, how.stride
+        rows = read[position].reshape(-1, program.keys.dimensions[name] + 1)
+        phases = _native.rounded_phases(secrets[name], rows, p.polynomial_size, rounding, p.method.kernel) / 2.0**64
+        errors.roundings.append(phases - np.rint(phases * 2 * op.boxes) / (2 * op.boxes))
+    public = public_values(graph, {name: values[name] for name in graph.public.inputs})
+    exact = run(graph, {name: port.phases(values[name]) for name, port in graph.inputs.items()}, public)
+    for name, words in exact.items():
+        phases = secrets[graph.output_secrets[name]].phases(machine(threads), results[name].reshape(len(words), -1))
+        errors.outputs.append((phases - words[:, 0]).view(np.int64) / 2.0**64)

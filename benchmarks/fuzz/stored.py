@@ -11,7 +11,7 @@ from mutations import Mutator, Stored, donors_among
 from trial import MEMORY, MOST_ELEMENTS, Trial, random_inputs
 
 import lathe
-from lathe.backend.footprint import working_bytes
+from lathe.backend.evaluation import working_bytes
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.key_specification import specification
 from lathe.compiler.schemes import scheme_of

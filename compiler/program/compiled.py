@@ -23,7 +23,7 @@ from lathe.compiler.program.simulator import simulate
 from lathe.compiler.storage import Record
 from lathe.datasets.profiles import Profile
 from lathe.errors import require
-from lathe.optimizer.bgv.assessment import ResultNoise, check_fit, result_noises
+from lathe.optimizer.bgv.assessment import check_fit, result_limits
 from lathe.optimizer.goal import CostName, Goal
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.verdict import insecurities, problems, rated, unproven
@@ -145,9 +145,9 @@ class CompiledProgram(Signature):
         return self.demands.joint([each.circuit_bootstrap for each in self.parameter_sets])
 
     @cached_property
-    def result_noises(self) -> dict[int, ResultNoise]:
-        """The noise of each packed value that is an output."""
-        return result_noises(self.ring, self.graph.computation, self.requirements.log2_p_fail)
+    def result_limits(self) -> dict[int, float]:
+        """log2 of the most noise in each packed value that is an output."""
+        return result_limits(self.ring, self.graph.computation, self.requirements.log2_p_fail)
 
     def insecurity(self) -> str | None:
         """Says how its keys fall furthest short, under today's tables, of the level that it was compiled for."""

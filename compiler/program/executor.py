@@ -1,12 +1,13 @@
-"""Runs a whole graph a tile at a time, so that memory follows the tile and not the array.
+"""Simulates a whole graph a tile at a time, so that memory follows the tile and not the array.
 
 The outputs ask for their tiles in order, and a tile asks for the tiles that it reads, one after another. A tile is made
 once, and dropped when its last reader has it. So a sum of a million lookups never holds more than a few hundred of
-them. Inputs are not kept at all: each reader expands the ones that it needs.
+them. Inputs are not kept at all: each reader takes the ones that it needs. The runtime does the same on ciphertexts,
+and shares no code with this.
 """
 
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,12 +16,13 @@ from numpy.typing import NDArray
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.graph import TILE, FheGraph
-from lathe.compiler.program.interpreter import Frame, Kernels, Rows, Tile, run_some, weight
+from lathe.compiler.program.interpreter import Frame, Rows, Tile, run_some
 from lathe.compiler.program.views import HOLE, Positions
-from lathe.progress import Progress
 
 MOST_TERMS = 2**22
 """Of the matrix products of one tile."""
+SCALE = 64
+"""A tile has this many times the lanes of the runtime's, since a phase is one word."""
 BUSY = 64
 """Cases run side by side until the kernels get about this many rows at a time."""
 
@@ -41,23 +43,22 @@ class Piece(NamedTuple):
     rows: Rows
 
 
-def run(graph: FheGraph, kernels: Kernels, public: Values, progress: Progress | None = None) -> dict[str, Rows]:
-    """The ciphertexts of each output."""
+def run(graph: FheGraph, inputs: Mapping[str, Rows], public: Values) -> dict[str, Rows]:
+    """The phases of each output, from those of each secret input."""
     found: dict[str, Rows] = {}
-    for name, positions, rows in pieces(graph, kernels, public, progress):
+    for name, positions, rows in pieces(graph, inputs, public):
         if name not in found:
             found[name] = np.empty((graph.outputs[name].port.rows, rows.shape[1]), np.uint64)
         found[name][positions] = rows
     return {name: found[name] for name in graph.outputs}
 
 
-def pieces(graph: FheGraph, kernels: Kernels, public: Values, progress: Progress | None = None) -> Iterator[Piece]:
+def pieces(graph: FheGraph, inputs: Mapping[str, Rows], public: Values) -> Iterator[Piece]:
     """The outputs, as each tile of them is made."""
-    tiling = Tiling(graph, kernels.tile_scale)
-    meter = _Meter(tiling, progress)
+    tiling = Tiling(graph, SCALE)
     for first in range(0, graph.cases, tiling.cases):
         cases = np.arange(first, min(first + tiling.cases, graph.cases))
-        state = _Run(tiling, kernels, public, cases, meter)
+        state = _Run(tiling, inputs, public, cases)
         for wanted in tiling.results():
             made, tile = state.take(wanted), Tile(tiling.lanes(wanted), cases)
             for name, result in graph.outputs.items():
@@ -69,7 +70,7 @@ def pieces(graph: FheGraph, kernels: Kernels, public: Values, progress: Progress
 class Tiling:
     """Cuts each region into tiles, and knows which read which."""
 
-    def __init__(self, graph: FheGraph, scale: int = 1) -> None:
+    def __init__(self, graph: FheGraph, scale: int) -> None:
         self.graph, regions = graph, range(len(graph.regions))
         self.links = [
             {at: op for at in graph.positions(region) if isinstance(op := graph.operations[at], ops.Link | ops.Carry)}
@@ -133,19 +134,6 @@ class Tiling:
         """In each lane of its source."""
         return self.graph.batches[op.source].rows // op.places
 
-    def lifetimes(self) -> Iterator[tuple[int, int]]:
-        """Follows a run without doing it. Yields a tile's region with 1 as it is begun, and -1 as it is dropped."""
-        readers, begun = self.readers.copy(), set[TileNumber]()
-        stack: list[tuple[TileNumber | None, Iterator[TileNumber]]] = [(None, self.results())]
-        while stack:
-            if (tile := next(stack[-1][1], None)) and tile not in begun:
-                begun.add(tile)
-                stack.append((tile, self.reads(tile)))
-                yield tile.region, 1
-            elif tile := tile or stack.pop()[0]:
-                readers[tile] -= 1
-                yield from [(tile.region, -1)] * (not readers[tile])
-
     def _readers(self) -> Counter[TileNumber]:
         readers = Counter(pending := list(self.results()))
         while pending:
@@ -153,22 +141,6 @@ class Tiling:
                 pending += [tile] * (tile not in readers)
                 readers[tile] += 1
         return readers
-
-
-class _Meter:
-    def __init__(self, tiling: Tiling, progress: Progress | None) -> None:
-        graph, self._progress, self._done = tiling.graph, progress, 0
-        self._weights = [
-            sum(weight(graph, at) for at in graph.positions(region) if at not in links) if progress else 0
-            for region, links in enumerate(tiling.links)
-        ]
-        self._total = graph.cases * sum(self._weights[tile.region] * len(tiling.lanes(tile)) for tile in tiling.readers)
-
-    def during(self, region: int, tile: Tile) -> Progress | None:
-        """What to tell while a tile is made."""
-        before, progress = self._done, self._progress
-        self._done += self._weights[region] * tile.size
-        return progress and (lambda done, _: progress(before + done * tile.size, self._total))
 
 
 class _Terms(NamedTuple):
@@ -199,9 +171,9 @@ def _terms(op: ops.Link, lanes: Positions) -> _Terms:
 class _Run:
     """Of some cases. A tile is made by a generator, which yields each tile that it needs, and is sent its values."""
 
-    def __init__(self, tiling: Tiling, kernels: Kernels, public: Values, cases: Positions, meter: _Meter) -> None:
-        self._tiling, self._graph, self._kernels = tiling, tiling.graph, kernels
-        self._public, self._cases, self._meter = public, cases, meter
+    def __init__(self, tiling: Tiling, inputs: Mapping[str, Rows], public: Values, cases: Positions) -> None:
+        self._tiling, self._graph, self._inputs = tiling, tiling.graph, inputs
+        self._public, self._cases = public, cases
         self._readers, self._made = tiling.readers.copy(), dict[TileNumber, Made]()
 
     def take(self, wanted: TileNumber) -> Made:
@@ -236,12 +208,12 @@ class _Run:
                 state[at] = (yield TileNumber(self._graph.region_of[op.source], 0))[op.source]
         if is_scan:
             return self._scanned(region, tile, given, state)
-        return self._body(region, tile, given, tiling.exported[region], self._meter.during(region, tile))
+        return self._body(region, tile, given, tiling.exported[region])
 
-    def _body(self, region: int, tile: Tile, given: Made, wanted: list[int], progress: Progress | None) -> Made:
+    def _body(self, region: int, tile: Tile, given: Made, wanted: list[int]) -> Made:
         graph = self._graph
         operations = {at: graph.operations[at] for at in graph.positions(region) if at not in given}
-        return run_some(graph, self._kernels, self._public, operations, given, wanted, progress, tile)
+        return run_some(graph, self._inputs, self._public, operations, given, wanted, tile)
 
     def _scanned(self, region: int, tile: Tile, given: Made, state: Made) -> Made:
         """The next tile finds the last state under the complements of the carries' positions."""
@@ -251,7 +223,7 @@ class _Run:
             one = Tile(tile.lanes[step : step + 1], tile.cases)
             own = {at: rows.reshape(len(tile.lanes), -1, rows.shape[1])[step] for at, rows in given.items()}
             wanted = [*exported, *following.values()]
-            steps.append(self._body(region, one, own | state, wanted, self._meter.during(region, one)))
+            steps.append(self._body(region, one, own | state, wanted))
             state = {at: steps[-1][value] for at, value in following.items()}
         last = {~at: rows for at, rows in state.items()}
         return {at: np.concatenate([step[at] for step in steps]) for at in exported} | last
@@ -269,7 +241,7 @@ class _Run:
             number = int(numbers[part.start])
             if is_source:
                 some = Tile(distinct[number * size : (number + 1) * size], tile.cases)
-                source = self._body(origin, some, {}, [op.source], None)[op.source]
+                source = self._body(origin, some, {}, [op.source])[op.source]
             else:
                 source = (yield TileNumber(origin, number))[op.source]
             if result is None:
@@ -300,7 +272,7 @@ class _Run:
         total[targets] += self._linear(sums, source)
 
     def _linear(self, op: ops.Linear, *sources: Rows) -> Rows:
-        return np.asarray(self._kernels.run(op, Frame(self._graph, {}, self._public), sources))
+        return op.simulate(Frame(self._graph, {}, self._public), *sources)
 
 
 def _sums(secret: str, starts: NDArray[Any], columns: Any = (), weights: Any = ()) -> ops.Linear:

@@ -1,8 +1,7 @@
-"""Runs the operations of one tile on any kernels: the backend's, or the simulator's."""
+"""Simulates the operations of one tile."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +11,6 @@ from lathe.compiler.program import operations as ops
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.operations.base import Rows as Rows
 from lathe.errors import InputError
-from lathe.progress import Progress
-
-SMALL_BATCH = 4
-"""Rotations with fewer rows than this for each thread leave threads idle, so they run side by side."""
 
 
 class Tile(NamedTuple):
@@ -41,7 +36,7 @@ class Frame(NamedTuple):
 
     graph: FheGraph
     inputs: Mapping[str, Any]
-    """The secret inputs, as the kernels hold them."""
+    """The secret inputs, as phases or as slots."""
     public: Values
     tile: Tile = FIRST_LANE
     position: int = 0
@@ -65,20 +60,6 @@ class Frame(NamedTuple):
         return chosen.ravel()
 
 
-class Kernels(Protocol):
-    @property
-    def inputs(self) -> Mapping[str, Any]: ...
-
-    @property
-    def threads(self) -> int: ...
-
-    @property
-    def tile_scale(self) -> int:
-        """How many times the usual lanes a tile should have."""
-
-    def run(self, op: ops.Op, frame: Frame, sources: Sequence[Any]) -> Any: ...
-
-
 def public_values(graph: FheGraph, public_inputs: Mapping[str, object]) -> Values:
     """Evaluates the public graph, and returns a row of its values for each case."""
     public = graph.public_values(public_inputs).reshape(graph.cases, -1)
@@ -91,64 +72,26 @@ def public_values(graph: FheGraph, public_inputs: Mapping[str, object]) -> Value
 
 def run_some(
     graph: FheGraph,
-    kernels: Kernels,
+    inputs: Mapping[str, Any],
     public: Values,
     operations: Mapping[int, ops.Operation],
     given: Mapping[int, Any],
     wanted: Collection[int],
-    progress: Progress | None = None,
     tile: Tile = FIRST_LANE,
 ) -> dict[int, Any]:
-    """Runs operations, by position, on the values `given`. A value is dropped as soon as nothing is left to read it."""
-    values, deaths = dict(given), last_reads(operations)
-
-    def step(position: int, op: ops.Op) -> Any:
-        if tile.size > 1:
-            op = op.tiled(tile.size, [graph.batches[source].rows for source in op.reads])
-        try:
-            frame = Frame(graph, kernels.inputs, public, tile, position)
-            return kernels.run(op, frame, [values[source] for source in op.reads])
-        except InputError:
-            raise
-        except ValueError as error:  # How a kernel refuses sizes that do not suit its keys.
-            raise InputError(f"the program has a {op.op} operation that cannot be run: {error}") from error
-
-    done, total = 0, sum(weight(graph, position) for position in operations) if progress else 0
-    with ThreadPoolExecutor(kernels.threads) as pool:
-        for wave in _waves(operations, kernels.threads, tile.size):
-            steps = [operations[position] for position in wave]
-            # Alone, a kernel runs on this thread, where it sees Ctrl-C.
-            values.update(zip(wave, (pool.map if len(wave) > 1 else map)(step, wave, steps), strict=True))
-            for source in {source for operation in steps for source in operation.reads}:
-                if deaths[source] <= wave[-1] and source not in wanted:
-                    del values[source]
-            if progress:
-                done += sum(weight(graph, position) for position in wave)
-                progress(done, total)
+    """Simulates operations, by position, on the values `given`. A value is dropped after its last reader."""
+    values = dict(given)
+    last_reads = {source: position for position, op in operations.items() for source in op.reads}
+    for position, op in operations.items():
+        tiled = op.tiled(tile.size, [graph.batches[source].rows for source in op.reads]) if tile.size > 1 else op
+        frame = Frame(graph, inputs, public, tile, position)
+        values[position] = tiled.simulate(frame, *(values[source] for source in op.reads))
+        for source in set(op.reads):
+            if last_reads[source] == position and source not in wanted:
+                del values[source]
     return {position: values[position] for position in wanted}
-
-
-def last_reads(operations: Mapping[int, ops.Operation]) -> dict[int, int]:
-    """Maps each value that these operations read to the last that does."""
-    return {source: position for position, operation in operations.items() for source in operation.reads}
 
 
 def weight(graph: FheGraph, position: int) -> int:
     """The share of a progress bar that an operation has in one lane."""
     return graph.batches[position].rows * (100 if graph.operations[position].slow else 1)
-
-
-def _waves(operations: Mapping[int, ops.Operation], threads: int, lanes: int) -> Iterator[list[int]]:
-    """Runs of operations that may go at once."""
-
-    def is_small(op: ops.Operation) -> bool:
-        return threads > 1 and isinstance(op, ops.Rotation) and len(op.rows) * lanes < SMALL_BATCH * threads
-
-    wave: list[int] = []
-    for position, operation in operations.items():
-        if wave and not (is_small(operation) and is_small(operations[wave[0]]) and max(operation.reads) < wave[0]):
-            yield wave
-            wave = []
-        wave.append(position)
-    if wave:
-        yield wave

@@ -1,17 +1,14 @@
 """Runs a graph without cryptography: each ciphertext is its phase or its slots alone, with no mask and no noise."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from math import prod
-from typing import Any
 
 import numpy as np
 
 from lathe.compiler.graph.arrays import Values
-from lathe.compiler.program import operations as ops
 from lathe.compiler.program.executor import run
 from lathe.compiler.program.graph import FheGraph
-from lathe.compiler.program.interpreter import Frame, public_values, run_some
+from lathe.compiler.program.interpreter import public_values, run_some
 from lathe.compiler.program.operations.packed import Residues
 
 
@@ -22,7 +19,7 @@ def simulate(graph: FheGraph, values: Mapping[str, Values]) -> dict[str, Values]
         slots = simulated_slots(graph, values, modulus)
         return {name: result.port.from_slots(name, slots[name], modulus) for name, result in graph.outputs.items()}
     phases = {name: port.phases(values[name]) for name, port in graph.inputs.items()}
-    results = run(graph, Simulator(phases), public_values(graph, {name: values[name] for name in graph.public.inputs}))
+    results = run(graph, phases, public_values(graph, {name: values[name] for name in graph.public.inputs}))
     return {name: graph.outputs[name].port.values(name, rows[:, 0]) for name, rows in results.items()}
 
 
@@ -37,17 +34,5 @@ def simulated_slots(graph: FheGraph, values: Mapping[str, Values], modulus: int)
         for name, port in graph.inputs.items()
     }
     public = residues(public_values(graph, {name: values[name] for name in graph.public.inputs}))
-    made = run_some(graph, Simulator(inputs), public, dict(enumerate(graph.operations)), {}, graph.results)
+    made = run_some(graph, inputs, public, dict(enumerate(graph.operations)), {}, graph.results)
     return {name: [made[value].slots for value in result.values] for name, result in graph.outputs.items()}
-
-
-@dataclass(frozen=True)
-class Simulator:
-    """Kernels that let each operation simulate itself."""
-
-    inputs: Mapping[str, Any]
-    threads: int = 1
-    tile_scale: int = 64
-
-    def run(self, op: ops.Op, frame: Frame, sources: Sequence[Any]) -> Any:
-        return op.simulate(frame, *sources)

@@ -1,14 +1,13 @@
 """What given parameters achieve on a computation: the plain formulas, with no search."""
 
-from math import floor, isqrt, log, log2, prod
-from typing import NamedTuple
+from math import log, prod
 
 import numpy as np
 
 from lathe.errors import InputError
 from lathe.optimizer.assessment import Assessment
 from lathe.optimizer.bgv.costs import Costs, Shape, time_prices
-from lathe.optimizer.bgv.noise import DEVIATION, FIXED, FLOOD, NoiseModel, depth_for, log2_of, log2_spreads, log_events
+from lathe.optimizer.bgv.noise import DEVIATION, FIXED, NoiseModel, depth_for, log2_of, log2_spreads, log_events
 from lathe.optimizer.bgv.outline import Outline, outline_of
 from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.bgv.steps import Computation
@@ -32,13 +31,6 @@ class BgvAssessment(Assessment):
     """What no coefficient passes, but with the goal's probability."""
     step_spare_bits: tuple[float, ...]
     """From that bound up to half the step's modulus."""
-
-
-class ResultNoise(NamedTuple):
-    flood_variance: int
-    """What is added to each coefficient of its phase, m/t + e."""
-    log2_limit: float
-    """What no coefficient of m + t e then passes, but with the program's failure probability."""
 
 
 def check_fit(parameters: BgvParameters, computation: Computation) -> None:
@@ -91,19 +83,12 @@ def assess(parameters: BgvParameters, computation: Computation, goal: Goal) -> B
     )
 
 
-def result_noises(parameters: BgvParameters, computation: Computation, log2_p_fail: float) -> dict[int, ResultNoise]:
-    """By the step of each output. A variance is rounded down to a power of √2, so that processors agree on it. The
-    flood stays under 1/256 of the modulus, even where the model has the noise pass it."""
-    outline, primes = outline_of(computation), parameters.plaintext_primes
-    depths = np.array([depth_for(log2_p_fail, outline, len(primes))])
-    log2_stds, needed, _ = (each[:, 0] for each in _noise(parameters, outline, depths))
-    found, bits = {}, parameters.level_bits
-    for step in computation.outputs:
-        node = outline.node_of[step]
-        log2_flood = min(log2_stds[node], bits[outline.nodes[node].state.level] - 5) + log2(FLOOD / max(primes))
-        variance = isqrt(2 ** floor(4 * log2_flood)) if log2_flood >= 0 else 0
-        found[step] = ResultNoise(variance, max(float(needed[node]) - 1, 0))
-    return found
+def result_limits(parameters: BgvParameters, computation: Computation, log2_p_fail: float) -> dict[int, float]:
+    """By the step of each output: log2 of what no coefficient of m + t e passes, but with that probability."""
+    outline = outline_of(computation)
+    depths = np.array([depth_for(log2_p_fail, outline, len(parameters.plaintext_primes))])
+    needed = _noise(parameters, outline, depths)[1][:, 0]
+    return {step: max(float(needed[outline.node_of[step]]) - 1, 0) for step in computation.outputs}
 
 
 def log2_p_fail_of(parameters: BgvParameters, outline: Outline) -> float:

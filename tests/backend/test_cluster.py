@@ -27,6 +27,7 @@ import lathe
 from lathe.backend import _native, machine
 from lathe.backend.client import decrypt, encrypt
 from lathe.backend.cluster import coordinator, isolation, task_partition, worker
+from lathe.backend.cluster.plans import plan_for
 from lathe.backend.cluster.task_partition import divide, is_local
 from lathe.backend.evaluation import evaluate, keys_for, prepared
 from lathe.compiler.network import Strategy
@@ -82,8 +83,8 @@ def test_tasks_do_every_row_once_and_after_what_they_read(source, strategy, plan
     for task in tasks:
         for source in task.reads(graph):
             assert is_local(graph.operations[source]) or (source in given and done[source] == given_rows[source])
-        for at, op in task.operations(graph).items():
-            done[at] += len(op.rows) if hasattr(op, "choices") else 1
+        for at in task.positions:
+            done[at] += len(range(*task.rows)) if task.rows else given_rows[at]
         given.update(task.gives)
     assert all(done[at] == rows for at, rows in given_rows.items() if not is_local(graph.operations[at]))
     assert graph.results <= given
@@ -111,6 +112,7 @@ def test_workers_run_lanes_scans_and_batches(cluster, batch):
     assert {region.kind for region in program._compiled.graph.regions} == {"map", "scan"}
     keys, x = program.keygen(allow_insecure=True), np.random.default_rng(0).integers(0, 4, (batch, 5000, 2))
     inputs = program.encrypt(keys, [{"x": each} for each in x])
+    assert len(plan_for(program._compiled, 2).tasks) > 20
     found = program.decrypt(keys, program.evaluate(keys.evaluation, inputs, scheduler=cluster.address))
     for (last, states), each in zip(found, x, strict=True):
         assert [*states, last] == [0, *np.cumsum((each * each % 3).sum(axis=1) % 2) % 3]
@@ -173,10 +175,10 @@ def test_a_worker_drops_idle_keys_before_it_refuses_a_run(monkeypatch):
     program, keys = ready()
     monkeypatch.setattr(worker, "_items", {"idle": worker._Item(b"")})
     monkeypatch.setattr(machine, "NEGLIGIBLE_BYTES", 0)
-    monkeypatch.setattr(machine, "_free_memory", lambda: 0 if worker._items else 10**9)
+    monkeypatch.setattr(machine, "free_memory", lambda: 0 if worker._items else 10**9)
     worker._make_room(program, keys.evaluation, 1)
     assert worker._items == {}
-    monkeypatch.setattr(machine, "_free_memory", lambda: 0)
+    monkeypatch.setattr(machine, "free_memory", lambda: 0)
     with pytest.raises(lathe.InputError, match="ciphertexts, on a worker, would take"):
         worker._make_room(program, keys.evaluation, 1)
 
@@ -193,11 +195,18 @@ def test_what_a_cluster_pickles_is_not_opened_in_this_process(cluster, tmp_path,
         def answer(*arguments):
             if place == "exception":
                 raise RuntimeError(Marker())
-            return dict.fromkeys(arguments[5], Marker()) if place == "result" else Marker()
+            return Runtime() if place == "result" else Marker()
+
+        class Runtime:
+            def admit(self, *arguments):
+                return self
+
+            def operations(self, host, keys, task, *others):
+                return dict.fromkeys(task[2], Marker())
 
         from lathe.backend.cluster import worker
 
-        name = "instruction_set" if place == "status" else "run_some"
+        name = "instruction_set" if place == "status" else "loaded"
         worker.kept = name, getattr(worker, name)
         setattr(worker, name, answer)
 

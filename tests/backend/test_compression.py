@@ -61,7 +61,7 @@ def test_the_added_noise_is_as_predicted(chosen, changes, least):
             "table"
         ]
         phases = []
-        for results in (whole, compression.compress(program, keys.evaluation, whole, 1)):
+        for results in (whole, evaluation.compressed(program, keys.evaluation, whole, 1)):
             result = results._bundle.encrypted["table"]
             rows = np.concatenate(list(compression.decompressed(program, "table", result, 1)))
             phases.append(secrets_for(keys.secret, program.keys)[result.secret].phases(machine(1), rows))

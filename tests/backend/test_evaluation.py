@@ -15,8 +15,7 @@ from support.toys import bits, toy_program
 import lathe
 from lathe.backend import _native
 from lathe.backend.client import decrypt, encrypt
-from lathe.backend.evaluation import evaluate, keys_for
-from lathe.backend.footprint import working_bytes
+from lathe.backend.evaluation import evaluate, keys_for, working_bytes
 from lathe.backend.machine import INSTRUCTION_SET_VARIABLE
 from lathe.compiler.network import Strategy
 from lathe.compiler.program.demands import extended
@@ -109,12 +108,12 @@ def test_ctrl_c_stops_a_kernel_from_another_python_thread():
 
     def interrupt_once_rotating(done, total):
         finished.append(done / total)
-        if len(finished) == 3:
+        if len(finished) == 1:
             threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
 
     with pytest.raises(KeyboardInterrupt):
         evaluate(program, keys.evaluation, inputs, 1, interrupt_once_rotating)
-    assert len(finished) == 3
+    assert 0 < finished[-1] < 0.1
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from support.commands import Outcome, lathe_command
 from support.toys import toy_program
+from support.workloads import workloads
 
 import lathe
 from lathe.compiler.frontends.json_graph import parse_graph
@@ -75,7 +76,7 @@ def test_a_sample_gives_the_same_whichever_does_each_stage(folder):
 
 def toy(source, **options):
     small = lathe.function(x=lathe.Int(0, 7))(lambda x: x * x % 7)
-    parameters = toy_program(small.graph, size=512, lwe_dimension=2, reproducible=True).parameters
+    parameters = toy_program(small.graph, size=256, lwe_dimension=2).parameters
     return lathe.compile(source, parameters=parameters, pattern="ks-pbs", **options)
 
 
@@ -95,8 +96,16 @@ def test_regions_scans_and_a_short_batch_through_a_clients_file():
     for case, outputs in zip(cases, found, strict=True):
         states = np.cumsum(((np.array(case["x"]) > 1) @ weights + case["p"]) % 2) % 3
         assert [*outputs["out1"], outputs["out0"]] == [0, *states]
-    assert lathe_command("evaluate", "program", "lathe_run/in", "--key-path", "lathe_run", "-o", "twin", "--compress")
-    assert words("twin/2.ct") == words("lathe_run/out/2.ct")
+
+
+@pytest.mark.parametrize("name", ["addwrap16", "tree", "secret_table", "packed_distance"])
+def test_a_small_workload_gives_the_same_bits_in_both(name):
+    program, random = lathe.compile(workloads()[name], reproducible=True), np.random.default_rng(0)
+    values = {name: random.integers(it.low, it.high + 1, it.shape).tolist() for name, it in program.inputs.items()}
+    program.save("program")
+    assert staged("program", values, *BOTH, goal=()) == {"out": np.array(workloads()[name](**values)).tolist()}
+    assert lathe_command("evaluate", "program", "lathe_run/in", "--key-path", "lathe_run", "-o", "twin").status == 0
+    assert words("twin") == words("lathe_run/out")
 
 
 def test_every_operation_of_a_public_graph_means_what_it_does_in_python():

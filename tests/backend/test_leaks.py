@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.bare import bare_results
 from support.bgv_toys import toy_bgv_program
 from support.packed import steps_of
 from support.toys import bits, toy_parameters
 
 import lathe
-from lathe.backend.bgv.flooding import flooded
 from lathe.backend.machine import machine
 from lathe.compiler.autotune.finishing import finished
 from lathe.compiler.storage import changed
@@ -60,11 +60,9 @@ class Owner:
             self.t * (body + product(mask, self.keys.secret._keys["ring"].bytes().view(np.int8).tolist())), modulus
         )
 
-    def both_results(self, monkeypatch, *inputs):
+    def both_results(self, *inputs):
         """As they are, and without the added noise."""
-        sent = self.program.evaluate(self.keys.evaluation, *inputs)
-        monkeypatch.setattr("lathe.backend.bgv.runs.flooded", lambda words, *_: words)
-        return sent, self.program.evaluate(self.keys.evaluation, *inputs)
+        return self.program.evaluate(self.keys.evaluation, *inputs), bare_results(self.program, self.keys, *inputs)
 
 
 WIDE = lathe.Int(0, 1000, shape=N)
@@ -72,10 +70,10 @@ WEIGHTS = np.arange(N) % 3 * 5
 
 
 @pytest.mark.parametrize("body", [lambda w: w[:5], lambda w: w * WEIGHTS], ids=["mask", "weights"])
-def test_a_public_factor_cannot_be_divided_out(body, monkeypatch):
+def test_a_public_factor_cannot_be_divided_out(body):
     owner = Owner(lathe.function(w=WIDE)(body))
     other = owner.program.encrypt(owner.keys.public, w=np.arange(N))
-    sent, bare = owner.both_results(monkeypatch, other)
+    sent, bare = owner.both_results(other)
     hidden = owner.message(other, "w")
     factor = np.rint(quotient(owner.message(bare, "out"), hidden)).astype(int).tolist()
     assert (product(factor, hidden) == owner.message(bare, "out")).all()
@@ -88,43 +86,32 @@ def test_a_public_factor_cannot_be_divided_out(body, monkeypatch):
     assert owner.program.decrypt(owner.keys, sent)["out"].tolist() == body(np.arange(N)).tolist()
 
 
-def test_the_owners_own_factor_cannot_be_divided_out(monkeypatch):
+def test_the_owners_own_factor_cannot_be_divided_out():
     """Where x is 0, the product must not tell w."""
     owner = Owner(lathe.function(x=lathe.Int(0, 1, shape=N), w=WIDE)(lambda x, w: x * w))
     own, other = (owner.program.encrypt(owner.keys.public, **each) for each in ({"x": [0] * N}, {"w": np.arange(N)}))
     hidden = owner.message(other, "w").astype(float)
     sent, bare = (
         quotient(owner.message(result, "out"), owner.message(own, "x")) - hidden
-        for result in owner.both_results(monkeypatch, own, other)
+        for result in owner.both_results(own, other)
     )
     assert np.abs(bare).max() < 0.5
     assert np.std(sent) > owner.t
 
 
 @pytest.mark.parametrize("sample", ["bgv-standard", "bgv-bits"])
-def test_a_stored_program_of_version_1_gets_the_noise_too(sample, monkeypatch):
+def test_a_stored_program_of_version_1_gets_the_noise_too(sample):
     folder = Path(__file__).parents[1] / "formats" / "version-1" / sample
     with pytest.warns(UserWarning, match="not as secure"):
         program, keys, inputs = lathe.load(folder / "program"), lathe.load(folder), lathe.load(folder / "inputs")
     sent = program.evaluate(keys.evaluation, inputs)._bundle.encrypted
-    monkeypatch.setattr("lathe.backend.bgv.runs.flooded", lambda words, *_: words)
-    bare = program.evaluate(keys.evaluation, inputs)._bundle.encrypted
+    bare = bare_results(program, keys, inputs)._bundle.encrypted
     for name in sent:
         for new, old in zip(sent[name].blocks, bare[name].blocks, strict=True):
             assert (new.words != old.words).mean() > 0.25
 
 
-@pytest.mark.parametrize("variance", [1, 40, 3000, 2**63, 2**71, 2**150, 2**300])
-def test_a_flood_has_its_variance_down_to_its_lowest_bits(variance):
-    parameters = toy_bgv_program(steps_of(lathe.function(w=WIDE)(lambda w: w), 1024), last=4).parameters
-    modulus, zeros = prod(parameters.primes), np.zeros(2 * 4 * 1024, np.uint64)
-    units = np.array([modulus // q * pow(modulus // q, -1, q) for q in parameters.primes], object)
-    body, mask = centred(units @ flooded(zeros, parameters, variance).reshape(2, 4, -1).astype(object), modulus)
-    assert 0.55 < ((body**2).mean() + (mask**2).sum()) / variance < 1.1
-    assert variance < 2**20 or np.bincount((body % 16).astype(int)).min() > 30
-
-
-def test_a_residue_that_the_torus_reduced_cannot_be_unreduced(monkeypatch):
+def test_a_residue_that_the_torus_reduced_cannot_be_unreduced():
     """The product makes the inputs' steps finer than those of the sum, which reads them at an odd weight."""
     source = lathe.function(x=lathe.Int(0, 30, shape=40), y=lathe.Int(0, 30, shape=40))(lambda x, y: (x + y, x * y))
     built = generate_code(lower_in(source.graph, Representation("native-crt")), Plan())
@@ -140,8 +127,7 @@ def test_a_residue_that_the_torus_reduced_cannot_be_unreduced(monkeypatch):
         return keys.secret._keys["large"].phases(machine(1), rows) / 2.0**64 * steps
 
     sent, again = (program.evaluate(keys.evaluation, inputs, threads=threads) for threads in (1, 2))
-    monkeypatch.setattr("lathe.backend.dithering.Dither.added", lambda self, positions, rows: rows)
-    bare = unreduced(program.evaluate(keys.evaluation, inputs))
+    bare = unreduced(bare_results(program, keys, inputs))
     assert len(set(np.rint(bare))) > 3 and np.abs(bare - np.rint(bare)).max() < 0.01
     assert (np.rint(unreduced(sent)) == np.rint(bare)).sum() < 8
     assert bits(sent) == bits(again)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.bare import bare_results
 from support.commands import lathe_command
 from support.toys import toy_program
 
@@ -57,8 +58,7 @@ def test_every_stored_operation_gives_the_same_bits_everywhere(folder, monkeypat
     compiled, keys, inputs = stored._compiled, lathe.load(folder), lathe.load(folder / "inputs")
     if stored.report.scheme == "bgv":  # It has no floating point.
         assert digests(stored, keys, inputs, monkeypatch) == {DIGESTS[folder.name]}
-        monkeypatch.setattr("lathe.backend.bgv.runs.flooded", lambda words, *_: words)
-        assert digests(stored, keys, inputs, monkeypatch) == {digest(lathe.load(folder / "results"))}
+        assert digest(bare_results(stored, keys, inputs)) == digest(lathe.load(folder / "results"))
         return
     try:
         sets = [each.made_reproducible() for each in compiled.parameter_sets]

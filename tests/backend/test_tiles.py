@@ -3,12 +3,15 @@
 import tracemalloc
 
 import numpy as np
+import psutil
 import pytest
+from support.bare import bare_results
 from support.toys import toy_parameters, toy_program
 
 import lathe
-from lathe.backend import client, compression, dithering, evaluation
-from lathe.backend.footprint import run_bytes, working_bytes
+from lathe.backend import client, compression, evaluation
+from lathe.backend.evaluation import run_bytes, working_bytes
+from lathe.backend.runtime import ciphertexts_of, host
 from lathe.compiler.explanation import explain, outline
 from lathe.compiler.program.compression import Compression
 from lathe.compiler.storage import changed
@@ -29,21 +32,11 @@ def toy(function, **options):
     return lathe.compile(function, parameters=parameters, pattern="ks-pbs", **options)
 
 
-def peak_of(monkeypatch, program, x, public_key=False):
-    """The most bytes of ciphertexts that a kernel gives at once, and the most that NumPy holds."""
-    keys, widest = program.keygen(allow_insecure=True), [0]
-    for name in ("expand_rows", "extract_packed", "decompress", "bootstrap"):
-        kernel = getattr(compression._native, name)
-        watched = lambda *given, kernel=kernel: widest.append((words := kernel(*given)).nbytes) or words  # noqa: E731
-        monkeypatch.setattr(compression._native, name, watched)
-    inputs = program.encrypt(keys.public if public_key else keys, x=x)
-    tracemalloc.start()
-    result = program.evaluate(keys.evaluation, inputs, threads=1, compress=True)
-    found = program.decrypt(keys, result)
-    held = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert np.array_equal(found, TABLE[x])
-    return max(widest), held
+def growth_of(work):
+    """Returns its result, and the most memory that this process gained while it ran."""
+    samples = [psutil.Process().memory_info().rss]
+    result = work(lambda *_: samples.append(psutil.Process().memory_info().rss))
+    return result, max(samples) - samples[0]
 
 
 @pytest.mark.parametrize("public_key", [False, True])
@@ -52,7 +45,14 @@ def test_no_array_is_ever_whole(monkeypatch, public_key):
     x = np.random.default_rng(1).integers(0, 4, 8000)
     program = toy(lookups(len(x)), public_key=public_key)
     whole = program.report.result_bytes
-    assert max(peak_of(monkeypatch, program, x, public_key)) < whole / 4
+    keys = program.keygen(allow_insecure=True)
+    inputs = program.encrypt(keys.public if public_key else keys, x=x)
+    [result], growth = growth_of(evaluation.prepared(program._compiled, keys.evaluation, [inputs], 1, compress=True))
+    tracemalloc.start()
+    assert np.array_equal(program.decrypt(keys, result), TABLE[x])
+    held = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert max(growth, held) < whole / 4
     assert run_bytes(program._compiled, compress=True) < whole / 4 < whole < run_bytes(program._compiled)
 
 
@@ -68,29 +68,36 @@ def test_the_guard_counts_tiles_that_wait_for_a_later_reader():
 
 
 @pytest.mark.parametrize("form", [Compression(bits=20), Compression(bits=20, packed=True)])
-def test_tiles_in_any_order_compress_to_the_same_words(form):
+def test_a_result_compresses_to_the_same_words_as_it_is_made_and_afterwards(form):
     wide = lathe.function(x=lathe.Int(0, 3, shape=2), y=lathe.Int(0, 3, shape=600))(lambda x, y: (x[0] * x[1] % 3, y))
     program = toy_program(wide.graph, plan=Plan(widest=0), size=256)
     outputs = program.graph.outputs | {"out1": changed(program.graph.outputs["out1"], compression=form)}
     limits = {name: changed(each, compressed=1) for name, each in program.noise_limits.items()}
     program = changed(program, graph=changed(program.graph, outputs=outputs), noise_limits=limits)
     keys, y = evaluation.keys_for(program, 1), np.arange(600) % 4
-    whole = evaluation.evaluate(program, keys.evaluation, client.encrypt(program, keys.secret, {"x": [1, 2], "y": y}))
-    small = compression.compress(program, keys.evaluation, whole)
-    compressor = compression.Compressor(program, keys.evaluation, "out1", 1)
-    for tile in np.array_split(np.random.default_rng(0).permutation(600), 7):
-        compressor.add(tile, whole._bundle.encrypted["out1"].rows[tile])
-    assert np.array_equal(compressor.finish(), small._bundle.encrypted["out1"].compressed.words)
+    inputs = client.encrypt(program, keys.secret, {"x": [1, 2], "y": y})
+    whole = evaluation.evaluate(program, keys.evaluation, inputs)
+    small = evaluation.compressed(program, keys.evaluation, whole)
+    [at_once] = evaluation.prepared(program, keys.evaluation, [inputs], 1, compress=True)(None)
+    assert np.array_equal(*(each._bundle.encrypted["out1"].compressed.words for each in (small, at_once)))
     assert np.array_equal(client.decrypt(program, keys.secret, small)["out1"], y)
 
 
-def test_the_dither_of_a_row_does_not_depend_on_its_tile(monkeypatch):
-    monkeypatch.setattr(dithering, "_can_be_divided", lambda graph, name: True)
-    graph, zeros = toy(lookups(10**5))._compiled.graph, np.zeros((6, 9), np.uint64)
-    dither = dithering.Dither(graph, "out", {"x": zeros})
-    whole = dither.added(np.arange(6), zeros)
-    assert len(np.unique(whole)) == whole.size
-    assert np.array_equal(dither.added(np.array([4, 1]), zeros[:2]), whole[[4, 1]])
+def test_the_dither_of_a_row_does_not_depend_on_its_tile():
+    """The digit is made to fill its modulus, and has met a weight of 3."""
+    program = toy(lathe.function(x=lathe.Int(0, 1, shape=(5000, 2)))(lambda x: x @ np.array([1, 3])))
+    port = (output := program._compiled.graph.outputs["out"]).port
+    port = changed(port, encodings=tuple(changed(each, modulus=5) for each in port.encodings))
+    graph = changed(program._compiled.graph, outputs={"out": changed(output, port=port)})
+    program = lathe.Program(changed(program._compiled, graph=graph))
+    keys = program.keygen(allow_insecure=True)
+    inputs = program.encrypt(keys, x=np.zeros((5000, 2), int))
+    by_tiles, bare = program.evaluate(keys.evaluation, inputs), bare_results(program, keys, inputs)
+    [rows, bare_rows] = (each._bundle.encrypted["out"].rows for each in (by_tiles, bare))
+    run = evaluation.admitted(program._compiled, keys.evaluation.id, inputs)
+    at_once = ciphertexts_of(run.results(host(1), {"out": bare_rows.ravel()}))
+    assert np.array_equal(at_once._bundle.encrypted["out"].rows, rows)
+    assert len(np.unique((rows - bare_rows)[:, :4], axis=0)) == len(rows)
 
 
 def test_reports_and_outlines_count_every_lane_and_step():

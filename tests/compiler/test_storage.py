@@ -129,7 +129,7 @@ def test_what_a_kernel_refuses_is_bad_input(path):
 
 def test_a_rotation_too_extended_for_the_memory_is_refused_before_it_starts(path, monkeypatch):
     rewrite(path, lambda header: operation(header, "rotate").update(extension=4096))
-    monkeypatch.setattr("lathe.backend.machine._free_memory", lambda: 50 * 10**6)
+    monkeypatch.setattr("lathe.backend.machine.free_memory", lambda: 50 * 10**6)
     with pytest.raises(lathe.InputError, match="of memory"):
         lathe.Program(load_program(path)).keygen(allow_insecure=True)
 

@@ -1,5 +1,7 @@
 //! BGV's kernels. A constant is a list with its residue modulo each plaintext prime.
 
+use std::sync::Arc;
+
 use lathe_bgv as bgv;
 use lathe_bgv::{KeyKind, Parameters};
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2};
@@ -25,7 +27,7 @@ impl BgvSecret {
 }
 
 #[pyclass(frozen)]
-pub struct BgvKey(bgv::Key);
+pub struct BgvKey(pub Arc<bgv::Key>);
 
 #[pyclass(frozen)]
 pub struct BgvCiphertext(bgv::Ciphertext);
@@ -89,7 +91,7 @@ impl BgvScheme {
         bodies: PyReadonlyArray1<u64>,
     ) -> PyResult<BgvKey> {
         let (kind, seeded) = (key_kind(kind)?, seeded(seed, &bodies)?);
-        on.run(py, |context| self.0.expand_key(context, kind, &seeded)).map(BgvKey)
+        on.run(py, |context| self.0.expand_key(context, kind, &seeded)).map(|key| BgvKey(key.into()))
     }
 
     fn encrypt<'py>(
@@ -192,7 +194,7 @@ impl BgvScheme {
         b: &BgvCiphertext,
         equation: Option<&BgvKey>,
     ) -> PyResult<BgvCiphertext> {
-        on.run(py, |context| self.0.multiply(context, [&a.0, &b.0], equation.map(|key| &key.0))).map(BgvCiphertext)
+        on.run(py, |context| self.0.multiply(context, [&a.0, &b.0], equation.map(|key| &*key.0))).map(BgvCiphertext)
     }
 
     fn relinearize(&self, py: Python, on: &Machine, source: &BgvCiphertext, key: &BgvKey) -> PyResult<BgvCiphertext> {

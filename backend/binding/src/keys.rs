@@ -1,5 +1,7 @@
 //! Secret and evaluation keys.
 
+use std::sync::Arc;
+
 use lathe_core as core;
 use lathe_core::{Gadget, Lwes, Method, Noise, NoiseShape, Ring, Seeded};
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
@@ -94,7 +96,7 @@ impl SecretKey {
 }
 
 #[pyclass(frozen)]
-pub struct Key(pub core::Key);
+pub struct Key(pub Arc<core::Key>);
 
 #[pyclass(frozen)]
 pub struct KeySpec(core::KeySpec);
@@ -158,6 +160,6 @@ impl KeySpec {
 
     fn expand(&self, py: Python, machine: &Machine, seed: [u8; 32], bodies: PyReadonlyArray1<u64>) -> PyResult<Key> {
         let seeded = seeded(seed, &bodies)?;
-        machine.run(py, |context| self.0.expand(context, &seeded)).map(Key)
+        machine.run(py, |context| self.0.expand(context, &seeded)).map(|key| Key(key.into()))
     }
 }

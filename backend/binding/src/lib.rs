@@ -1,6 +1,7 @@
 //! `lathe.backend._native`: arrays in, arrays out. `_native.pyi` describes it.
 
 mod bgv;
+mod evaluation;
 mod keys;
 mod machine;
 mod operations;
@@ -13,6 +14,8 @@ use pyo3::prelude::*;
 mod _native {
     #[pymodule_export]
     use crate::bgv::{BgvCiphertext, BgvKey, BgvScheme, BgvSecret};
+    #[pymodule_export]
+    use crate::evaluation::{Keys, Program, Run};
     #[pymodule_export]
     use crate::keys::{Key, KeySpec, SecretKey};
     #[pymodule_export]

@@ -68,3 +68,55 @@ impl Machine {
         outcome.expect("a kernel that sends nothing has panicked, and its scope passes that on")
     }
 }
+
+pub fn raise_runtime(error: lathe_runtime::Error) -> PyErr {
+    match error {
+        lathe_runtime::Error::System(message) if message.contains("alloc") => PyMemoryError::new_err(message),
+        lathe_runtime::Error::System(message) => PyOSError::new_err(message),
+        other => PyValueError::new_err(other.to_string()),
+    }
+}
+
+/// Where the runtime works: a machine, and the bytes that are free on it.
+#[derive(FromPyObject)]
+pub struct Host(Py<Machine>, u64);
+
+impl Host {
+    /// Another thread does the work, while this one looks for signals and calls `tell`, either of which may stop it.
+    pub fn run<T: Send>(
+        &self,
+        py: Python,
+        mut tell: impl FnMut(Python) -> PyResult<()> + Send,
+        work: impl FnOnce(&lathe_runtime::Machine) -> lathe_runtime::Result<T> + Send,
+    ) -> PyResult<T> {
+        let machine = &lathe_runtime::Machine { context: self.0.get().0.job(), memory: self.1 };
+        let outcome = py.detach(|| {
+            std::thread::scope(|scope| {
+                let (sender, receiver) = mpsc::channel();
+                let worker =
+                    std::thread::Builder::new().spawn_scoped(scope, move || drop(sender.send(work(machine))))?;
+                loop {
+                    match receiver.recv_timeout(SIGNAL_INTERVAL) {
+                        Ok(result) => return result.map_err(raise_runtime),
+                        Err(RecvTimeoutError::Disconnected) => {
+                            std::panic::resume_unwind(worker.join().expect_err("it sent nothing"))
+                        }
+                        Err(RecvTimeoutError::Timeout) => {
+                            Python::attach(|py| py.check_signals().and_then(|()| tell(py)))
+                                .inspect_err(|_| machine.context.cancel())?;
+                        }
+                    }
+                }
+            })
+        })?;
+        tell(py).map(|()| outcome)
+    }
+
+    pub fn call<T: Send>(
+        &self,
+        py: Python,
+        work: impl FnOnce(&lathe_runtime::Machine) -> lathe_runtime::Result<T> + Send,
+    ) -> PyResult<T> {
+        self.run(py, |_| Ok(()), work)
+    }
+}

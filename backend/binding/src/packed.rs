@@ -70,9 +70,9 @@ pub fn input_bits(
     gadget: (usize, usize),
 ) -> PyResult<GgswBatch> {
     let (ring, gadget) = (self::ring(ring)?, Gadget::new(gadget.0, gadget.1).map_err(raise)?);
-    let inputs = inputs.iter().map(|(rows, key)| match key.as_deref() {
+    let inputs = inputs.iter().map(|(rows, key)| match key.as_deref().map(|key| &*key.0) {
         None => Ok(SentBits::Single(rows.open()?)),
-        Some(Key(core::Key::Trace(key))) => Ok(SentBits::Packed(rows.open()?, key)),
+        Some(core::Key::Trace(key)) => Ok(SentBits::Packed(rows.open()?, key)),
         Some(_) => Err(PyValueError::new_err("packed bits need a trace key")),
     });
     let inputs = inputs.collect::<PyResult<Vec<_>>>()?;

@@ -56,10 +56,7 @@ def decrypted(program: EitherProgram, keys: SecretKeys, name: str, result: Ciphe
         periods = scheme.decrypt(on, secret, ciphertext, inverse).reshape(len(inverse), -1, len(port.blocks[number]))
         if (periods != periods[:, :1]).any():
             raise stray_slots(name)
-        if (
-            whole
-            and log2(max(kernels.noise(secret, ciphertext, state).max(), 1)) > whole.result_noises[step].log2_limit
-        ):
+        if whole and log2(max(kernels.noise(secret, ciphertext, state).max(), 1)) > whole.result_limits[step]:
             raise too_noisy(name)
         return recombined(periods[:, 0], p.plaintext_primes)
 

@@ -8,27 +8,21 @@ import pickle
 import secrets
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 from importlib.metadata import version
 from itertools import cycle
 from time import monotonic, sleep
-from typing import Any, NamedTuple
+from typing import Any
 
 import distributed
-import numpy as np
 from dask import task_spec
 from dask.base import annotate
 
 from lathe.backend.cluster import worker
-from lathe.backend.cluster.isolation import without_caches
-from lathe.backend.cluster.task_partition import divide, is_local
-from lathe.backend.dithering import Dither
-from lathe.backend.runs import Case, Outputs
+from lathe.backend.cluster.isolation import Outputs, without_caches
+from lathe.backend.cluster.plans import Plan, plan_for
 from lathe.compiler.program.compiled import CompiledProgram
-from lathe.compiler.program.graph import FheGraph, Region
-from lathe.compiler.program.interpreter import weight
 from lathe.compiler.storage import Record, fingerprint
 from lathe.errors import InputError, LatheError
 from lathe.progress import Progress
@@ -42,25 +36,27 @@ POLL_SECONDS = 0.5
 def run(
     program: CompiledProgram,
     keys: Record,
-    cases: Sequence[object],
+    cases: Sequence[bytes],
     address: str,
     memory: float,
     progress: Progress | None,
 ) -> list[Outputs]:
     """Does the runs. It unpickles what the cluster sends, so only `child.py` calls it."""
-    graph, order = program.graph, worker.Order(secrets.token_hex(8), fingerprint(program), fingerprint(keys))
+    order = worker.Order(secrets.token_hex(8), fingerprint(program), fingerprint(keys))
     with _connected(address) as client:
         crew = _Crew(client, order, program, keys)
         try:
             seats = [address for address, status in crew.supplied().items() for _ in range(status.threads)]
-            one_tile = not graph.ring_size and graph.regions == (Region(),) and graph.cases == 1
-            plan = _divided(graph, order, cases, len(seats)) if one_tile else _whole(order, cases)
+            # Many runs keep every thread busy without being divided.
+            plan = plan_for(program, 1 if len(cases) >= 4 * len(seats) else len(seats))
+            nodes = [node for number, case in enumerate(cases) for node in _nodes(plan, order, number, case)]
             names = [[_name(order, number, place) for place in plan.final] for number in range(len(cases))]
+            shares = [_name(order, number, place) for number in range(len(cases)) for place in plan.shares]
             # Left alone, Dask queues all the shares where their source is, and takes a second to spread them.
-            places = defaultdict(list, zip(plan.shares, cycle([seat] for seat in seats)))
+            places = defaultdict(list, zip(shares, cycle([seat] for seat in seats)))
             with warnings.catch_warnings(), annotate(workers=places.__getitem__, allow_other_workers=True):
                 warnings.filterwarnings("ignore", "Sending large graph")
-                futures = client.get({node.key: node for node in plan.nodes}, names, sync=False)
+                futures = client.get({node.key: node for node in nodes}, names, sync=False)
             total = len(cases) * plan.weight
             while not _finished([future for run in futures for future in run]):
                 statuses = crew.supplied().values()
@@ -72,7 +68,7 @@ def run(
         finally:
             with suppress(OSError):
                 client.run(worker.end, order, on_error="ignore")
-    return list(map(plan.outputs, results, cases))
+    return list(map(plan.outputs, results))
 
 
 @contextmanager
@@ -136,57 +132,13 @@ def _name(order: worker.Order, number: int, place: int | str) -> tuple[str, int,
     return f"lathe-{order.id}", number, place
 
 
-class _Plan(NamedTuple):
-    nodes: list[Any]
-    """Of Dask's graph."""
-    final: list[int]
-    """The tasks of a run that give its outputs."""
-    weight: int
-    """Of a run."""
-    outputs: Callable[[list[Any], Any], Outputs]
-    """From what those tasks give, and the inputs of their run."""
-    shares: Sequence[Hashable] = ()
-    """The names of the nodes that do some rows of a rotation."""
-
-
-def _whole(order: worker.Order, cases: Sequence[object]) -> _Plan:
-    nodes = [
-        task_spec.Task(_name(order, number, 0), worker.work_whole, order, number, pickle.dumps(case))
-        for number, case in enumerate(cases)
-    ]
-    return _Plan(nodes, [0], worker.WHOLE_WEIGHT, lambda run, _: run[0])
-
-
-def _divided(graph: FheGraph, order: worker.Order, cases: Sequence[object], threads: int) -> _Plan:
-    # Many runs keep every thread busy without being divided.
-    tasks = divide(graph, 1 if len(cases) >= 4 * threads else threads)
-    makers = defaultdict[int, list[int]](list)
-    for place, task in enumerate(tasks):
-        for position in task.gives:
-            makers[position].append(place)
-    needs = [
-        sorted({place for at in task.reads(graph) if not is_local(graph.operations[at]) for place in makers[at]})
-        for task in tasks
-    ]
-    nodes: list[Any] = []
-    for number, case in enumerate(cases):
-        nodes.append(inputs := task_spec.DataNode(_name(order, number, "inputs"), pickle.dumps(case)))
-        for place, task in enumerate(tasks):
-            earlier = [task_spec.TaskRef(_name(order, number, need)) for need in needs[place]]
-            arguments = order, number, task_spec.TaskRef(inputs.key), task, *earlier
-            nodes.append(task_spec.Task(_name(order, number, place), worker.work, *arguments))
-    return _Plan(
-        nodes,
-        [place for place, task in enumerate(tasks) if graph.results & {*task.gives}],
-        sum(weight(graph, at) for at in {at for task in tasks for at in task.positions}),
-        partial(_joined, graph),
-        [_name(order, number, place) for number in range(len(cases)) for place, task in enumerate(tasks) if task.rows],
-    )
-
-
-def _joined(graph: FheGraph, run: list[Any], case: Case) -> Outputs:
-    rows = {name: worker.joined(result.value, run) for name, result in graph.outputs.items()}
-    return {name: Dither(graph, name, case.encrypted).added(np.arange(len(each)), each) for name, each in rows.items()}
+def _nodes(plan: Plan, order: worker.Order, number: int, inputs: bytes) -> Iterator[Any]:
+    """Yields the part of Dask's graph that does one run."""
+    yield (data := task_spec.DataNode(_name(order, number, "inputs"), inputs))
+    for place, (task, needs) in enumerate(zip(plan.tasks, plan.needs, strict=True)):
+        earlier = [task_spec.TaskRef(_name(order, number, need)) for need in needs]
+        arguments = order, number, task_spec.TaskRef(data.key), task, *earlier
+        yield task_spec.Task(_name(order, number, place), worker.work, *arguments)
 
 
 def _finished(futures: list[Any]) -> bool:

@@ -9,7 +9,7 @@ import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -19,10 +19,9 @@ from typing import IO, Any, Literal, NamedTuple, TypeVar, cast
 from pydantic import NonNegativeInt, ValidationError
 
 from lathe.backend.keys import EvaluationKeys, stored_for
-from lathe.backend.runs import Outputs, Runner
 from lathe.compiler import storage
 from lathe.compiler.program.compiled import CompiledProgram
-from lathe.compiler.storage import Record, WordRows
+from lathe.compiler.storage import Record, Words
 from lathe.errors import InputError, LatheError
 from lathe.progress import Progress
 from lathe.spelling import Interface, interface
@@ -34,12 +33,17 @@ STOP_SECONDS = 3
 LONGEST_LINE = 2**16
 
 
+Outputs = Mapping[str, Words]
+"""All the words of each output of a run, before noise is added to them."""
+
+
 class Request(NamedTuple):
     """All that the child is given."""
 
     program: CompiledProgram
     keys: Record
-    cases: Sequence[object]
+    cases: Sequence[bytes]
+    """The file of each run's inputs."""
     address: str
     memory: float
     dask_config: dict[str, Any]
@@ -57,7 +61,7 @@ class Reply(Record):
 
 
 class Results(Record):
-    runs: Sequence[dict[str, WordRows]]
+    runs: Sequence[dict[str, Words]]
 
 
 def without_caches(record: R) -> R:
@@ -66,8 +70,8 @@ def without_caches(record: R) -> R:
 
 
 def cluster_runner(
-    program: CompiledProgram, keys: EvaluationKeys, cases: Sequence[object], address: str, memory: float
-) -> Runner:
+    program: CompiledProgram, keys: EvaluationKeys, cases: Sequence[bytes], address: str, memory: float
+) -> Callable[[Progress | None], list[Outputs]]:
     """Returns a runner on the cluster. It raises a MemoryError once any worker has grown by more than `memory`
     bytes."""
     return partial(_run, program, stored_for(keys, program.keys), cases, address, memory)
@@ -76,7 +80,7 @@ def cluster_runner(
 def _run(
     program: CompiledProgram,
     keys: Record,
-    cases: Sequence[object],
+    cases: Sequence[bytes],
     address: str,
     memory: float,
     progress: Progress | None,

@@ -1,4 +1,4 @@
-"""Divides a graph into tasks.
+"""Divides a graph of one lane and one case into tasks.
 
 An operation's level is the number of bootstraps on the longest path to it. A level with few bootstraps is narrow, and
 consecutive narrow levels are one task. In a wide level each batch is a task, and a long rotation several.
@@ -29,13 +29,9 @@ class Task:
     rows: tuple[int, int] | None = None
     """Set if it does only these rows of its one operation."""
 
-    def operations(self, graph: FheGraph) -> dict[int, ops.Operation]:
-        whole = {position: graph.operations[position] for position in self.positions}
-        if self.rows is None:
-            return whole
-        ((position, op),) = whole.items()
-        fields = {name: getattr(op, name)[slice(*self.rows)] for name in ("rows", "labels", "choices", "selectors")}
-        return {position: op.model_copy(update=fields)}
+    def share(self, graph: FheGraph) -> float:
+        """The part of its operations' work that it does."""
+        return (self.rows[1] - self.rows[0]) / _bootstraps(graph, self.positions[0]) if self.rows else 1
 
     def reads(self, graph: FheGraph) -> set[int]:
         sources = {source for position in self.positions for source in graph.operations[position].reads}

@@ -2,7 +2,7 @@
 
 import pickle
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
@@ -10,24 +10,21 @@ from threading import Condition, Lock
 from time import monotonic
 from typing import Any, NamedTuple
 
-import numpy as np
 import psutil
 from distributed import get_worker
 
+from lathe.backend import _native
+from lathe.backend.cluster.plans import TileTask, Values, joined
 from lathe.backend.cluster.task_partition import Task, is_local
-from lathe.backend.footprint import run_bytes
-from lathe.backend.kernels import NativeKernels
+from lathe.backend.evaluation import run_bytes
 from lathe.backend.keys import EvaluationKeys
 from lathe.backend.machine import instruction_set, require_memory
-from lathe.backend.runs import Case, Outputs, expand_keys, run_whole
+from lathe.backend.runtime import expanded_keys, host, loaded, refusals
 from lathe.compiler.program.compiled import CompiledProgram
-from lathe.compiler.program.interpreter import Rows, run_some
 from lathe.errors import InputError, LatheError
 
 LEASE_SECONDS = 300
 """A run whose coordinator has been silent for this long is over."""
-WHOLE_WEIGHT = 1000
-"""The share of a progress bar that a run has, if it is one task."""
 IDLE_ITEMS = 4
 """The programs and key sets that stay for a later run."""
 
@@ -79,8 +76,8 @@ class _Lease:
     """When it began."""
     has_room: bool = False
     done: Counter[Hashable] = field(default_factory=Counter)
-    inputs: dict[tuple[int, int], Any] = field(default_factory=dict)
-    """Expanded inputs, by run and position."""
+    inputs: dict[tuple[int, int | str], Any] = field(default_factory=dict)
+    """The admitted run, and its expanded inputs, by its number and their position."""
 
     @property
     def expired(self) -> bool:
@@ -123,41 +120,38 @@ def _forget_the_idle(kept: int = IDLE_ITEMS) -> None:
         del _items[name]
 
 
-def work(order: Order, number: int, packed: bytes, task: Task, *earlier: Mapping[int, Rows]) -> dict[int, Rows]:
-    """One task of the run with that number, whose inputs are `packed`."""
+def work(order: Order, number: int, inputs: bytes, task: Task | TileTask, *earlier: Values) -> Values:
+    """One task of the run with that number, given the file of its inputs and the results of the tasks that it needs."""
     program, keys, lease, threads = _ready(order)
-    case: Case = pickle.loads(packed)
-    graph, kernels = program.graph, NativeKernels(program, keys, case.encrypted, threads)
+    graph, on, expanded = program.graph, host(threads), expanded_keys(program, keys, threads)
 
-    def local(position: int) -> Any:
+    def kept(name: int | str, make: Callable[[], Any]) -> Any:
         """The tasks of a wide run all read its inputs."""
         with _changed:
-            value = lease.inputs.get((number, position))
+            value = lease.inputs.get((number, name))
         if value is None:
-            operations = {position: graph.operations[position]}
-            value = run_some(graph, kernels, case.public, operations, {}, [position])[position]
+            value = make()
             with _changed:
-                lease.inputs = {key: kept for key, kept in lease.inputs.items() if key[0] == number}
-                lease.inputs[number, position] = value
+                lease.inputs = {key: other for key, other in lease.inputs.items() if key[0] == number}
+                lease.inputs[number, name] = value
         return value
 
-    def note(done: float, total: float) -> None:
-        op = graph.operations[task.positions[0]]
-        share = 1 if task.rows is None else (task.rows[1] - task.rows[0]) / len(getattr(op, "rows", ()))
-        _note(order, lease, (number, task.positions[0], task.rows), round(done * share))
+    def local(position: int) -> Any:
+        alone = [position], None, [position]
+        return kept(position, lambda: run.operations(on, expanded, alone, {}, lambda *_: None)[position])
 
-    given = {at: local(at) if is_local(graph.operations[at]) else joined(at, earlier) for at in task.reads(graph)}
-    return run_some(graph, kernels, case.public, task.operations(graph), given, task.gives, note)
+    def note(done: int, total: int) -> None:
+        _note(order, lease, (number, task), round(done * (task.share(graph) if isinstance(task, Task) else 1)))
 
-
-def work_whole(order: Order, number: int, packed: bytes) -> Outputs:
-    """All of a run that is not divided into tasks."""
-    program, keys, lease, threads = _ready(order)
-
-    def note(done: float, total: float) -> None:
-        _note(order, lease, number, round(WHOLE_WEIGHT * done / max(total, 1)))
-
-    return run_whole(program, keys, pickle.loads(packed), threads, note)
+    with refusals():
+        run: _native.Run = kept("run", lambda: loaded(program).admit(on, keys.id, inputs))
+        if isinstance(task, TileTask):
+            tiles = [
+                (name, {at: joined(at, [each]) for at in each}) for name, each in zip(task.reads, earlier, strict=True)
+            ]
+            return run.tile(on, expanded, (task.most_cases, task.tile, task.cases), tiles, note)
+        given = {at: local(at) if is_local(graph.operations[at]) else joined(at, earlier) for at in task.reads(graph)}
+        return run.operations(on, expanded, (task.positions, task.rows, task.gives), given, note)
 
 
 def _note(order: Order, lease: _Lease, task: Hashable, done: int) -> None:
@@ -181,7 +175,7 @@ def _make_room(program: CompiledProgram, keys: EvaluationKeys, threads: int) -> 
     """What was kept for later runs gives way, before a run is refused for lack of memory."""
 
     def claim() -> None:
-        expand_keys(program, keys, threads)
+        expanded_keys(program, keys, threads)
         require_memory("this program's ciphertexts, on a worker,", run_bytes(program))
 
     try:
@@ -190,11 +184,6 @@ def _make_room(program: CompiledProgram, keys: EvaluationKeys, threads: int) -> 
         with _changed:
             _forget_the_idle(kept=0)
         claim()
-
-
-def joined(position: int, results: Sequence[Mapping[int, Rows]]) -> Rows:
-    """Joins the shares of a value that several tasks made. The copy also aligns what came over the network."""
-    return np.concatenate([result[position] for result in results if position in result])
 
 
 def _awaited(order: Order) -> tuple[CompiledProgram, EvaluationKeys, _Lease]:

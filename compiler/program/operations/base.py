@@ -41,7 +41,7 @@ class Op(Record):
     """Makes one value from earlier ones, which it names by their position. It states what one lane does."""
 
     op: str
-    """Its name in a file, and that of its kernel in the backend."""
+    """Its name in a file, and that of its variant of the runtime's `Operation`."""
 
     slow: ClassVar[bool] = False
     """Whether a row takes about as long as a bootstrap."""

@@ -4,6 +4,7 @@
 //! made once, and dropped when its last reader has it. So a sum of a million lookups never holds more than a few
 //! hundred of them. Inputs are not kept at all: each reader expands the ones that it needs.
 
+use std::borrow::Borrow;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
@@ -45,24 +46,25 @@ impl<'a, D: Device> Executor<'a, D> {
     /// Given keys to `compress` with, it compresses each tile of the results as it is made.
     pub fn evaluate(
         &self,
-        runs: &[Run],
+        runs: &[impl Borrow<Run> + Sync],
         compress: Option<&ExpandedKeys>,
         progress: Progress,
     ) -> Result<Vec<Ciphertexts>> {
         self.program.require_room(self.machine, self.tiling, runs.len(), compress.is_some())?;
-        let evaluate = |run| {
+        let evaluate = |run: &Run| {
             let mut results = Results::new(self.machine, self.program, run, compress)?;
             self.each_piece(run, progress, |name, positions, words| results.add(name, positions, words))?;
             results.finish()
         };
         let (next, at_once) = (AtomicUsize::new(0), runs.len().min(self.machine.context.threads()));
         if at_once <= 1 {
-            return runs.iter().map(evaluate).collect();
+            return runs.iter().map(|run| evaluate(run.borrow())).collect();
         }
         let work = || {
             let numbered =
                 std::iter::from_fn(|| Some(next.fetch_add(1, Relaxed)).filter(|&number| number < runs.len()));
-            let done = numbered.map(|number| Ok((number, evaluate(&runs[number])?))).collect::<Result<Vec<_>>>();
+            let done =
+                numbered.map(|number| Ok((number, evaluate(runs[number].borrow())?))).collect::<Result<Vec<_>>>();
             done.inspect_err(|_| next.store(runs.len(), Relaxed))
         };
         std::thread::scope(|scope| {

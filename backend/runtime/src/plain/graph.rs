@@ -80,6 +80,10 @@ impl Graph {
         graph.check().map(|()| graph)
     }
 
+    pub fn inputs(&self) -> &IndexMap<String, Declared> {
+        &self.inputs
+    }
+
     pub(crate) fn check(&mut self) -> Result<()> {
         self.check_within(MAX_NESTING)
     }

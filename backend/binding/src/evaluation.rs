@@ -1,0 +1,292 @@
+//! The runtime's evaluation. Programs and ciphertexts come in as the bytes of their files.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use indexmap::IndexMap;
+use lathe_runtime::evaluation::{
+    self, Call, Cpu, CpuBuffer, Device, Executor, ExpandedKeys, Progress, Term, TileId, Tiling, Words,
+};
+use lathe_runtime::format::{File, into_parts};
+use lathe_runtime::program::Kind;
+use lathe_runtime::{Ciphertexts, Result};
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use serde_json::json;
+
+use crate::bgv::BgvKey;
+use crate::keys::Key;
+use crate::machine::{Host, raise_runtime};
+
+type Array = Py<PyArray1<u64>>;
+/// A record's JSON, and the type, the shape and the words of each array that it names.
+type Parts = (String, Vec<(String, Vec<usize>, Array)>);
+/// A region, and the number of one of its tiles.
+type TileName = (usize, u64);
+type Given<'py> = HashMap<usize, PyReadonlyArray1<'py, u64>>;
+
+fn parts(py: Python, results: Ciphertexts) -> Parts {
+    let (text, arrays) = into_parts(results);
+    (
+        text,
+        arrays.into_iter().map(|(element, shape, words)| (element, shape, words.into_pyarray(py).unbind())).collect(),
+    )
+}
+
+fn taken(given: &Given) -> PyResult<Words> {
+    given.iter().map(|(&position, words)| Ok((position, words.as_slice()?.to_vec()))).collect()
+}
+
+fn returned<K: Eq + std::hash::Hash>(py: Python, values: impl IntoIterator<Item = (K, Vec<u64>)>) -> HashMap<K, Array> {
+    values.into_iter().map(|(name, words)| (name, words.into_pyarray(py).unbind())).collect()
+}
+
+/// Reads a name, or a tuple of them, as a file spells it.
+macro_rules! named {
+    ($name:expr) => {
+        serde_json::from_value(json!($name)).map_err(|error| PyValueError::new_err(error.to_string()))?
+    };
+}
+
+/// Expanded keys, which it shares with their owners.
+#[pyclass(frozen)]
+pub struct Keys(ExpandedKeys);
+
+#[pymethods]
+impl Keys {
+    #[new]
+    fn new(
+        lwe: Vec<((String, String, String), PyRef<Key>)>,
+        ring: Vec<((String, usize), PyRef<BgvKey>)>,
+    ) -> PyResult<Self> {
+        let lwe = lwe.iter().map(|(name, key)| Ok((named!(name), key.0.clone()))).collect::<PyResult<_>>()?;
+        let ring = ring.iter().map(|(name, key)| Ok((named!(name), key.0.clone()))).collect::<PyResult<_>>()?;
+        Ok(Self(ExpandedKeys { lwe, ring }))
+    }
+}
+
+/// The inputs of one run, with the program that has admitted them.
+#[pyclass(frozen)]
+pub struct Run(Py<Program>, evaluation::Run);
+
+#[pyclass(frozen)]
+pub struct Program {
+    program: lathe_runtime::Program,
+    /// By the most cases that a tile may have.
+    tilings: Mutex<HashMap<Option<u64>, Arc<Tiling>>>,
+}
+
+impl Program {
+    fn tiling(&self, machine: &lathe_runtime::Machine, most_cases: Option<u64>) -> Result<Arc<Tiling>> {
+        let tilings = || self.tilings.lock().expect("nothing panics while it is held");
+        if let Some(tiling) = tilings().get(&most_cases) {
+            return Ok(tiling.clone());
+        }
+        let tiling = Arc::new(Tiling::new(machine, &self.program, most_cases)?);
+        Ok(tilings().entry(most_cases).or_insert(tiling).clone())
+    }
+
+    /// Gives `work` an executor on the CPU, and tells `progress` how much of so many runs it has done.
+    fn execute<T: Send>(
+        &self,
+        py: Python,
+        (host, keys): (&Host, &Keys),
+        (most_cases, runs, progress): (Option<u64>, usize, Option<Bound<PyAny>>),
+        work: impl FnOnce(Executor<Cpu>, Progress) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        let (program, done, total) = (&self.program, AtomicU64::new(0), AtomicU64::new(0));
+        let (progress, mut told) = (progress.map(Bound::unbind), 0);
+        let tell = |py: Python| {
+            let done = done.load(Relaxed);
+            let listener = progress.as_ref().filter(|_| std::mem::replace(&mut told, done) != done);
+            listener.map_or(Ok(()), |listener| listener.call1(py, (done, total.load(Relaxed))).map(drop))
+        };
+        host.run(py, tell, |machine| {
+            let (tiling, device) = (self.tiling(machine, most_cases)?, Cpu::new(machine, program, &keys.0)?);
+            total.store(tiling.weight(program.graph()).saturating_mul(runs as u64), Relaxed);
+            work(Executor::new(machine, program, &tiling, &device), &|weight| _ = done.fetch_add(weight, Relaxed))
+        })
+    }
+}
+
+#[pymethods]
+impl Program {
+    #[new]
+    fn new(py: Python, file: &[u8]) -> PyResult<Self> {
+        let program = py.detach(|| File::from_bytes(file, "the program")?.content()).map_err(raise_runtime)?;
+        Ok(Self { program, tilings: Mutex::default() })
+    }
+
+    fn working_bytes(&self, threads: usize) -> u64 {
+        self.program.working_bytes(threads)
+    }
+
+    fn run_bytes(&self, py: Python, host: Host, compress: bool) -> PyResult<u64> {
+        host.call(py, |on| Ok(self.program.run_bytes(&*self.tiling(on, None)?, on.context.threads(), compress)))
+    }
+
+    fn require_room(&self, py: Python, host: Host, runs: usize, compress: bool) -> PyResult<()> {
+        host.call(py, |machine| self.program.require_room(machine, &*self.tiling(machine, None)?, runs, compress))
+    }
+
+    fn admit(own: Bound<Self>, host: Host, key_id: &str, inputs: &[u8]) -> PyResult<Run> {
+        let (program, key_id) = (&own.get().program, named!(key_id));
+        let run =
+            host.call(own.py(), |on| program.admit(on, key_id, File::from_bytes(inputs, "the inputs")?.content()?))?;
+        Ok(Run(own.unbind(), run))
+    }
+
+    fn evaluate(
+        own: Bound<Self>,
+        host: Host,
+        keys: &Keys,
+        runs: Vec<Py<Run>>,
+        compress: bool,
+        progress: Option<Bound<PyAny>>,
+    ) -> PyResult<Vec<Parts>> {
+        if !runs.iter().all(|run| run.get().0.is(&own)) {
+            return Err(PyValueError::new_err("another program admitted these inputs"));
+        }
+        let runs: Vec<_> = runs.iter().map(|run| &run.get().1).collect();
+        let results =
+            own.get().execute(own.py(), (&host, keys), (None, runs.len(), progress), |executor, progress| {
+                executor.evaluate(&runs, compress.then_some(&keys.0), progress)
+            })?;
+        Ok(results.into_iter().map(|each| parts(own.py(), each)).collect())
+    }
+
+    fn compress(&self, py: Python, host: Host, key_id: &str, keys: &Keys, results: &[u8]) -> PyResult<Parts> {
+        let (key_id, read) = (named!(key_id), || File::from_bytes(results, "the results")?.content());
+        Ok(parts(py, host.call(py, |machine| self.program.compress(machine, key_id, &keys.0, &read()?))?))
+    }
+
+    #[allow(clippy::type_complexity, reason = "`_native.pyi` names each part")]
+    fn tiles(
+        &self,
+        py: Python,
+        host: Host,
+        most_cases: u64,
+    ) -> PyResult<(u64, Vec<(u64, u64)>, Vec<(TileName, (u64, u64), Vec<TileName>)>)> {
+        let (graph, tiling) = (self.program.graph(), host.call(py, |machine| self.tiling(machine, Some(most_cases)))?);
+        let (name, ends) =
+            (|tile: &TileId| (tile.region, tile.number), |range: std::ops::Range<u64>| (range.start, range.end));
+        let tiles = tiling
+            .reads()
+            .iter()
+            .map(|(tile, reads)| (name(tile), ends(tiling.lanes(graph, *tile)), reads.iter().map(name).collect()));
+        Ok((tiling.weight(graph), tiling.case_groups(graph).map(ends).collect(), tiles.collect()))
+    }
+}
+
+#[pymethods]
+impl Run {
+    fn operations(
+        &self,
+        host: Host,
+        keys: &Keys,
+        task: (Vec<usize>, Option<(usize, usize)>, Vec<usize>),
+        given: Given,
+        progress: Bound<PyAny>,
+    ) -> PyResult<HashMap<usize, Array>> {
+        let (positions, share, wanted) = task;
+        let (py, given, share) = (progress.py(), taken(&given)?, share.map(|(start, end)| start..end));
+        let made = self.0.get().execute(py, (&host, keys), (None, 1, Some(progress)), |executor, progress| {
+            executor.run_operations(&self.1, &positions, share, given, &wanted, progress)
+        })?;
+        Ok(returned(py, made))
+    }
+
+    fn tile(
+        &self,
+        host: Host,
+        keys: &Keys,
+        task: (u64, TileName, (u64, u64)),
+        given: Vec<(TileName, Given)>,
+        progress: Bound<PyAny>,
+    ) -> PyResult<HashMap<usize, Array>> {
+        let (most_cases, (region, number), (first, end)) = task;
+        let given = given.iter().map(|&((region, number), ref values)| Ok((TileId { region, number }, taken(values)?)));
+        let (py, given) = (progress.py(), given.collect::<PyResult<_>>()?);
+        let made =
+            self.0.get().execute(py, (&host, keys), (Some(most_cases), 1, Some(progress)), |executor, progress| {
+                executor.run_tile(&self.1, TileId { region, number }, first..end, given, progress)
+            })?;
+        Ok(returned(py, made))
+    }
+
+    fn results(&self, py: Python, host: Host, outputs: HashMap<String, PyReadonlyArray1<u64>>) -> PyResult<Parts> {
+        let outputs = outputs
+            .iter()
+            .map(|(name, words)| Ok((name.clone(), words.as_slice()?)))
+            .collect::<PyResult<IndexMap<_, _>>>()?;
+        Ok(parts(py, host.call(py, |machine| self.0.get().program.results(machine, &self.1, &outputs))?))
+    }
+
+    fn watched(
+        &self,
+        py: Python,
+        host: Host,
+        keys: &Keys,
+        rotations: Vec<usize>,
+    ) -> PyResult<(HashMap<String, Array>, HashMap<usize, Array>)> {
+        let (owner, program) = (self.0.get(), &self.0.get().program);
+        let (outputs, read) = host.call(py, |machine| {
+            let read = Mutex::new(rotations.iter().map(|&position| (position, Vec::new())).collect());
+            let (tiling, device) =
+                (owner.tiling(machine, None)?, Watching { cpu: Cpu::new(machine, program, &keys.0)?, read });
+            program.require_room(machine, &tiling, 2, false)?;
+            let mut rows = HashMap::<_, std::collections::BTreeMap<_, _>>::new();
+            Executor::new(machine, program, &tiling, &device).each_piece(&self.1, &|_| (), |name, places, words| {
+                let own =
+                    places.iter().copied().zip(words.chunks(words.len() / places.len().max(1)).map(<[u64]>::to_vec));
+                rows.entry(name.to_string()).or_default().extend(own);
+                Ok(())
+            })?;
+            let outputs = rows.into_iter().map(|(name, rows)| (name, rows.into_values().flatten().collect()));
+            Ok((outputs.collect::<Vec<_>>(), device.read.into_inner().expect("nothing panics while it is held")))
+        })?;
+        Ok((returned(py, outputs), returned(py, read)))
+    }
+}
+
+/// The CPU, which also keeps the ciphertexts that some rotations read, for measuring their noise.
+struct Watching<'a> {
+    cpu: Cpu<'a>,
+    read: Mutex<Words>,
+}
+
+impl Device for Watching<'_> {
+    type Buffer = CpuBuffer;
+
+    fn run(&self, call: &Call, sources: &[&CpuBuffer]) -> Result<CpuBuffer> {
+        if let Some((rotation, source)) = call.operation().rotation().zip(call.operation().reads().next())
+            && let Some(kept) = self.read.lock().expect("nothing panics while it is held").get_mut(&call.position)
+        {
+            let (words, width) =
+                (self.download(sources[0])?, call.program.row_words(call.program.graph().types[source].kind) as usize);
+            call.source_rows(rotation.rows)
+                .into_iter()
+                .for_each(|row| kept.extend(&words[row as usize * width..][..width]));
+        }
+        self.cpu.run(call, sources)
+    }
+
+    fn zeros(&self, kind: Kind, rows: usize) -> Result<CpuBuffer> {
+        self.cpu.zeros(kind, rows)
+    }
+
+    fn accumulate(&self, kind: Kind, total: &mut CpuBuffer, source: &CpuBuffer, terms: &[Term]) -> Result<()> {
+        self.cpu.accumulate(kind, total, source, terms)
+    }
+
+    fn upload(&self, kind: Kind, words: Vec<u64>) -> Result<CpuBuffer> {
+        self.cpu.upload(kind, words)
+    }
+
+    fn download<'a>(&self, buffer: &'a CpuBuffer) -> Result<Cow<'a, [u64]>> {
+        self.cpu.download(buffer)
+    }
+}
