@@ -165,6 +165,13 @@ def test_keys_are_rated_as_python_rates_them_and_held_to_the_goal(options):
     assert staged("program", {"x": [2, 3]}, *BOTH, goal=goal) == {"out": [4, 9]}
 
 
+def test_a_packed_program_that_overstates_its_goal_is_refused():
+    source = lathe.function(x=lathe.Int(0, 3, shape=2))(lambda x: x * x * x * x)
+    program = lathe.compile(source, scheme="bgv", p_fail="2^-10")._compiled
+    changed(program, requirements=changed(program.requirements, log2_p_fail=-500)).save("program")
+    assert "fails more often than the file states" in lathe_run("keygen", "program", "-o", "keys").err
+
+
 def test_results_are_fed_back_and_nothing_is_overwritten():
     folder = FORMATS / "version-1" / "reusable"
     program, keys = folder / "program", ("--key-path", folder)

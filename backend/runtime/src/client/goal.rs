@@ -1,12 +1,12 @@
 //! Holds a program and its keys to their user's goal, before keys are made or anything is encrypted.
 //!
 //! Security is rated from the parameters, and no stated level counts. The failure probability is the one that the
-//! file states: deriving it takes the compiler's noise analysis, which `lathe check` runs.
+//! file states: deriving it for TFHE takes the compiler's noise analysis, which `lathe check` runs.
 
 use std::sync::Arc;
 
 use super::Client;
-use crate::program::{KeySpecification, Variant};
+use crate::program::{KeySpecification, RingParameters, Variant};
 use crate::security::{Lwe, SecretKind, Tables};
 use crate::{Error, Result, require};
 
@@ -91,6 +91,13 @@ impl Client {
         if stated > wanted {
             reasons
                 .push(format!("the file states no failure probability under 2^{stated:.1}, which is over 2^{wanted}"));
+        }
+        // The noise of a whole BGV program is bounded here too, at the probability that it states.
+        let overflows = |p: &RingParameters| {
+            self.blocks.values().flatten().any(|block| block.log2_limit + 1.0 > p.level_bits(block.state.level) + 1e-6)
+        };
+        if self.ring_parameters.as_ref().is_some_and(overflows) {
+            reasons.push("its noise shows that it fails more often than the file states".into());
         }
         let refusal = if keys.is_some() { "nothing was encrypted" } else { "no keys were made" };
         let advice = "to accept that, give a lower --security, a higher --p-fail, or --p-fail-per-bootstrap";

@@ -82,10 +82,6 @@ impl<'a> Model<'a> {
         Self { p, graph, size, t, single, double, plaintext, noises: Vec::new(), ancestries: Vec::new() }
     }
 
-    fn level_bits(&self, level: usize) -> f64 {
-        log2_product(&self.p.primes[..self.p.levels[level]])
-    }
-
     /// The Gaussian is rounded.
     fn error_std(&self) -> f64 {
         (self.p.noise_std.powi(2) + 1.0 / 12.0).sqrt()
@@ -160,7 +156,7 @@ impl<'a> Model<'a> {
             }
             Raise { .. } => times_a_constant(level > 0),
             SwitchModulus { .. } => {
-                let dropped = self.level_bits(level - 1) - self.level_bits(level);
+                let dropped = self.p.level_bits(level - 1) - self.p.level_bits(level);
                 let divided =
                     scaled(times_a_constant(level > 1 && !self.graph.types[first].state().raised), (-dropped).exp2());
                 independent_sum(divided, scaled(self.rounding(), f64::from(dropped > 0.0)))
@@ -204,7 +200,7 @@ pub fn output_blocks(p: &RingParameters, graph: &FheGraph, log2_p_fail: f64) -> 
     let block = |&step: &usize| {
         let (noise, state) = (model.noises[step], graph.types[step].state());
         // The flood stays under 1/256 of the modulus, even where the model has the noise pass it.
-        let log2_flood = log2_of(noise[DEVIATION]).min(model.level_bits(state.level) - 5.0) + (FLOOD / model.t).log2();
+        let log2_flood = log2_of(noise[DEVIATION]).min(p.level_bits(state.level) - 5.0) + (FLOOD / model.t).log2();
         let square = BigUint::from(u8::from(log2_flood >= 0.0)) << (4.0 * log2_flood) as u64;
         let bound = score * noise[DEVIATION] + 2.0 / model.size.sqrt() * noise[PEAK];
         BlockNoise { state, flood_variance: square.sqrt(), log2_limit: log2_of(bound) }

@@ -141,6 +141,11 @@ impl RingParameters {
         capacity(&self.plaintext_primes)
     }
 
+    /// log2 of a level's modulus.
+    pub(crate) fn level_bits(&self, level: usize) -> f64 {
+        log2_product(&self.primes[..self.levels[level]])
+    }
+
     /// Counts the words of a ciphertext, with its copy for each plaintext prime.
     pub fn ciphertext_words(&self, state: State) -> u64 {
         (self.plaintext_primes.len() * (2 + usize::from(state.quadratic)) * self.levels[state.level] * self.ring_size)
