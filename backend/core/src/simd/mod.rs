@@ -1,6 +1,8 @@
 //! Vectors of `f64`. A kernel is written once, over [`Simd`], and [`dispatch`] compiles it for each instruction set.
 
 mod portable;
+#[cfg(target_feature = "simd128")]
+mod wasm;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
@@ -45,6 +47,11 @@ pub trait Simd<const W: usize>: Copy {
     }
 }
 
+#[cfg(not(target_feature = "simd128"))]
+type TwoLanes = Portable<2>;
+#[cfg(target_feature = "simd128")]
+type TwoLanes = wasm::Simd128;
+
 /// An instruction set that this processor has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Isa {
@@ -52,8 +59,8 @@ pub enum Isa {
     Avx512(Avx512),
     #[cfg(target_arch = "x86_64")]
     Avx2(Avx2),
-    /// Two lanes, as SSE2 and NEON have. With four, a butterfly outgrows the registers.
-    Portable(Portable<2>),
+    /// Two lanes, as SSE2, NEON and WebAssembly have. With four, a butterfly outgrows the registers.
+    Portable(TwoLanes),
     /// Tests the kernels at AVX-512's width on any processor.
     #[cfg(test)]
     EightLanes(Portable<8>),
@@ -69,7 +76,7 @@ impl Isa {
             Avx2::detect().map(Isa::Avx2),
             #[cfg(test)]
             Some(Isa::EightLanes(Portable)),
-            Some(Isa::Portable(Portable)),
+            Some(Isa::Portable(TwoLanes {})),
         ];
         found.into_iter().flatten().collect()
     }
