@@ -143,3 +143,18 @@ def test_the_command_makes_a_key_and_moves_a_folder(stepping, tmp_path, monkeypa
     assert run("rekey step.lathe state --key-path rekey.key -o moved").json
     assert run("evaluate step.lathe moved --key-path new -o later").json
     assert run("decrypt step.client later --key-path new").json["outputs"] == [{"x": 5, "y": 2}, {"x": 11, "y": 4}]
+
+
+@pytest.mark.filterwarnings("ignore:.*not as secure")
+def test_a_function_is_added_to_a_released_program_and_moves_its_results():
+    folder = Path(__file__).resolve().parents[1] / "formats" / "version-1" / "reusable"
+    old, keys, results = (lathe.load(path) for path in (folder / "program", folder, folder / "results"))
+    name, port = next(iter(old._compiled.ports.outputs.items()))
+    later = lathe.function(held=port.declared)(lambda held: held % 3)
+    program, new = lathe.compile(later, compatible_with=old), old.keygen(allow_insecure=True)
+    with pytest.raises(lathe.InputError, match="admits no more noise than its results have"):
+        old.rekey(keys, new, allow_insecure=True)
+    moved = program.move(program.rekey(keys, new, allow_insecure=True), results[name])
+    for held, under in ((results[name], keys), (moved, new)):
+        found = program.decrypt(under, program.evaluate(under.evaluation, held=held))
+        assert np.array_equal(found, old.decrypt(keys, results[name]) % 3)

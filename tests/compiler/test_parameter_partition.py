@@ -112,7 +112,7 @@ def test_results_that_many_sums_read_are_worth_switching_first():
     network = lower(spread.graph, Strategy(16, 32))
     partition = Partition([min(group.depth, 1) for group in grouped(network, Plan())])
     late = generate_code(network, Plan(), partition)
-    assert parameter_partition._fanning_out(late) == {0}
+    assert parameter_partition.fanning_out(late) == {0}
     early = generate_code(network, Plan(), replace(partition, early=frozenset({0})))
     assert (("large", "small1") in late.switches, ("small", "small1") in early.switches) == (True, True)
 
