@@ -8,7 +8,6 @@ from lathe.compiler.analysis.bounds import interval, union
 from lathe.compiler.analysis.ranges import Ranges
 from lathe.compiler.bgv.adders import Adder, shifted
 from lathe.compiler.bgv.arrays import Arrays
-from lathe.compiler.bgv.blocks import UnfitError
 from lathe.compiler.bgv.integers import Arithmetic, Integers, fixed
 from lathe.compiler.bgv.publics import ONE, ZERO, Cells
 from lathe.compiler.graph import Node
@@ -97,12 +96,10 @@ class Bits(Arithmetic):
         return cells[..., :width]
 
     def _by_constant(self, op: str, width: int, value: Integers, constant: int | None) -> Cells:
-        if constant is None:
-            raise UnfitError(f"BGV computes {op!r} on bits only by one constant")
+        """Computes a power or a shift, or divides by a power of two."""
+        assert constant is not None
         if op == "pow":
             return _widened(self.power(value, constant), width)
-        if op in ("floordiv", "mod") and (constant < 1 or constant.bit_count() > 1):
-            raise UnfitError("BGV divides bits only by a power of two")
         if op == "mod":
             return _widened(Integers(_widened(value, constant.bit_length() - 1), (0, constant - 1)), width)
         if op == "lshift":

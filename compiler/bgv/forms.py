@@ -78,7 +78,8 @@ def proposed_forms(graph: Graph, ranges: Ranges, policies: tuple[Policy, ...] = 
             wide = {name for name in graph.outputs.values() if not is_flag(ranges.hull(name))}
             if not seen or (any(seen) and not whole.modulus and not any(map(wide.issubset, seen))):
                 inputs = [name for name, declared in graph.inputs.items() if declared.secret]
-                yield Forms(reads, tables, None, frozenset([*inputs, *reads]), all_bits=True)
+                nodes = [name for name in reads if name in tables or has_circuit(graph.nodes[name], ranges)]
+                yield Forms(reads, tables, None, frozenset([*inputs, *nodes]), all_bits=True)
         elif (in_bits := _in_bits(graph, ranges, whole, policy)) not in seen:
             seen.add(in_bits)
             yield Forms(reads, tables, whole.modulus, in_bits)

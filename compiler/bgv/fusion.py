@@ -40,6 +40,7 @@ def tabulations(graph: Graph, ranges: Ranges, names: Sequence[str]) -> dict[str,
     for name in names:
         node = graph.nodes[name]
         varying = list(dict.fromkeys(each for each in node.names if not is_constant(ranges.of(each))))
+        varying = node.names if node.table is not None else varying
         if node.op == "view":  # Equal views of one array, as two `x[:, None]` are, make one root.
             first = views.setdefault((node.args, node.offset, node.shape, node.strides), name)
             if first != name and span(hull := ranges.hull(first)) <= LONGEST_TABLE:
@@ -61,7 +62,7 @@ def _entries(graph: Graph, ranges: Ranges, name: str, root: str, known: dict[str
     node, (low, high) = graph.nodes[name], ranges.hull(root)
 
     def operand(argument: str | int) -> Values:
-        if is_constant(bounds := ranges.of(argument)):
+        if is_constant(bounds := ranges.of(argument)) and node.table is None:
             return np.asarray(bounds[0], object if isinstance(bounds[0], int) else None)[..., None]
         return known[str(argument)].entries if argument != root else every_value((low, high))
 

@@ -40,7 +40,9 @@ def test_random_programs_in_every_form(program, ring_size, policy, adder, data):
 
 
 @pytest.mark.parametrize("policy", POLICIES)
-@pytest.mark.parametrize("ends", [(0, 2), (-1, 1), (0, 15), (1, 50), (-9, 20), (-7, -3), (1000, 1010), (-128, 127)])
+@pytest.mark.parametrize(
+    "ends", [(5, 5), (0, 1), (0, 2), (-1, 1), (0, 15), (1, 50), (-9, 20), (-7, -3), (1000, 1010), (-128, 127)]
+)
 def test_random_tables_on_every_value(ends, policy):
     x = np.arange(ends[0], ends[1] + 1)
     entries = np.random.default_rng(len(x)).integers(-1000, 1000, len(x))
