@@ -20,8 +20,10 @@ from scipy.stats import norm
 import lathe
 from lathe.backend.bgv.measurement import Trial
 from lathe.compiler.analysis.ranges import ranges_of
+from lathe.compiler.bgv.effort import Effort
+from lathe.compiler.bgv.forms import proposed_forms
 from lathe.compiler.bgv.lowering import lower
-from lathe.compiler.bgv.placement import placed
+from lathe.compiler.bgv.placement import Timing, placed
 from lathe.optimizer.bgv.assessment import assess
 from lathe.optimizer.bgv.noise import DEVIATION, NoiseModel
 from lathe.optimizer.bgv.outline import outline_of
@@ -41,8 +43,10 @@ def squarings(ring_size: int, depth: int, span: int = 2, public_key: bool = Fals
 
 
 def compiled(function: Any, ring_size: int, adder: str | None = None) -> Computation:
-    lowered = lower(function.graph, ranges_of(function.graph), ring_size, "padded", adder)
-    return placed(lowered, ring_size, "standard", False, False).computation
+    graph, ranges = function.graph, ranges_of(function.graph)
+    [forms] = proposed_forms(graph, ranges, ("all-bits" if adder else "polynomials",))
+    lowered = lower(graph, ranges, forms, ring_size, "padded", adder or "kogge-stone", Effort())
+    return placed(lowered, ring_size, "standard", False, Timing()).computation
 
 
 def programs() -> Iterator[tuple[str, Computation]]:

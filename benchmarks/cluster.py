@@ -34,7 +34,7 @@ def wide(size: int) -> lathe.Program:
     def mix(x):
         return TABLE[(TABLE[x] >> 1) + (np.roll(x, 1) >> 1)]
 
-    return lathe.compile(lathe.function(x=lathe.Int(0, 15, size))(mix))
+    return lathe.compile(lathe.function(x=lathe.Int(0, 15, size))(mix), scheme="tfhe")
 
 
 def project(program: CompiledProgram, seconds: float, scheduler_seconds: float) -> tuple[float, int, int]:

@@ -70,7 +70,7 @@ def staged(command: list[object], source: object, values: object, folder: Path) 
     folder.mkdir()
     (folder / "values.json").write_text(json.dumps(values))
     program, keys = folder / "program", ("--key-path", folder)
-    process(*command, "compile", source, "-o", program)
+    process(*command, "compile", source, "--scheme", "tfhe", "-o", program)
     process(*command, "keygen", program, "-o", folder)
     process(*command, "encrypt", program, *keys, "--inputs", folder / "values.json", "-o", folder / "inputs")
     return ["evaluate", program, folder / "inputs", *keys, "-o", folder / "results"]

@@ -29,7 +29,9 @@ def main() -> int:
     for form in FORMS:
         send = None if form == "lwe" else {"x": form}
         functions = programs["secret_table"], programs["lut16"]
-        secret, clear = trials = [Trial(lathe.compile(function, send=send), function) for function in functions]
+        secret, clear = trials = [
+            Trial(lathe.compile(function, send=send, scheme="tfhe"), function) for function in functions
+        ]
         for trial in trials * RUNS:
             trial.run()
         report, ratio = secret.program.report, secret.seconds / clear.seconds

@@ -44,7 +44,7 @@ def in_process(queries: list[tuple[int, float]]) -> Iterator[float]:
 
 def long_job(threads: int) -> tuple[lathe.Program, lathe.EvaluationKeys, lathe.Ciphertexts]:
     size, table = 4000 * threads, lathe.table(np.random.default_rng(0).permutation(16))
-    program = lathe.compile(lathe.function(x=lathe.Int(0, 15, size))(lambda x: table[x]))
+    program = lathe.compile(lathe.function(x=lathe.Int(0, 15, size))(lambda x: table[x]), scheme="tfhe")
     keys = program.keygen()
     return program, keys.evaluation, program.encrypt(keys, x=np.arange(size) % 16)
 
