@@ -118,5 +118,5 @@ def measure_errors(
     public = public_values(graph, {name: values[name] for name in graph.public.inputs})
     exact = run(graph, {name: port.phases(values[name]) for name, port in graph.inputs.items()}, public)
     for name, words in exact.items():
-        phases = secrets[graph.output_secrets[name]].phases(machine(threads), results[name].reshape(len(words), -1))
-        errors.outputs.append((phases - words[:, 0]).view(np.int64) / 2.0**64)
+        noisy = secrets[graph.output_secrets[name]].phases(machine(threads), results[name].reshape(len(words), -1))
+        errors.outputs.append((noisy - words[:, 0]).view(np.int64) / 2.0**64)

@@ -200,9 +200,9 @@ def test_ctrl_c_stops_a_run():
 
     def interrupt(steps, _):
         done.append(steps)
-        if steps == 3:
+        if len(done) == 1:
             threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
 
     with pytest.raises(KeyboardInterrupt):
         evaluate(program._compiled, keys.evaluation, inputs, 1, interrupt)
-    assert len(done) < 1500
+    assert done[-1] < 1500

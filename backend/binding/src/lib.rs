@@ -22,11 +22,11 @@ mod _native {
     use crate::machine::{Machine, instruction_sets};
     #[pymodule_export]
     use crate::operations::{
-        GgswBatch, bootstrap, circuit_bootstrap, expand, expand_rows, key_switch, linear_map, pack, pack_by_traces,
-        rgsw_bootstrap, rounded_phases, tensor_products, vertical_packing,
+        GgswBatch, bootstrap, circuit_bootstrap, expand, key_switch, linear_map, pack, pack_by_traces, rounded_phases,
+        vertical_packing,
     };
     #[pymodule_export]
-    use crate::packed::{encrypt_packed, extract_packed, input_bits, read_table};
+    use crate::packed::{encrypt_packed, extract_packed};
     #[pymodule_export]
     use crate::travel::{compress, decompress, public_encrypt, public_key};
 }

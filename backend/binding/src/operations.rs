@@ -49,19 +49,6 @@ pub fn expand<'py>(
 }
 
 #[pyfunction]
-pub fn expand_rows<'py>(
-    py: Python<'py>,
-    machine: &Machine,
-    seed: [u8; 32],
-    bodies: PyReadonlyArray1<u64>,
-    dimension: usize,
-    rows: PyReadonlyArray1<u32>,
-) -> PyResult<Words<'py>> {
-    let (seeded, rows) = (seeded(seed, &bodies)?, rows.as_slice()?);
-    Ok(machine.run(py, |context| seeded.expand_rows(context, dimension, rows))?.into_pyarray(py))
-}
-
-#[pyfunction]
 pub fn linear_map<'py>(
     py: Python<'py>,
     machine: &Machine,
@@ -134,35 +121,6 @@ pub fn pack_by_traces<'py>(
     let (key, inputs) = (key!(key, Trace), lwes(&inputs)?.select(rows.as_slice()?).map_err(raise)?);
     let boxes = rows.shape()[1];
     Ok(machine.run(py, |context| key.pack(context, &inputs, boxes, fill))?.into_pyarray(py))
-}
-
-#[pyfunction]
-pub fn tensor_products<'py>(
-    py: Python<'py>,
-    machine: &Machine,
-    key: &Key,
-    inputs: PyReadonlyArray2<u64>,
-    pairs: PyReadonlyArray2<u32>,
-    moduli: PyReadonlyArray1<u64>,
-) -> PyResult<Words<'py>> {
-    let (key, inputs, pairs, moduli) = (key!(key, Trace), lwes(&inputs)?, pairs.as_slice()?, moduli.as_slice()?);
-    Ok(machine.run(py, |context| key.tensor_products(context, &inputs, pairs, moduli))?.into_pyarray(py))
-}
-
-#[pyfunction]
-pub fn rgsw_bootstrap<'py>(
-    py: Python<'py>,
-    machine: &Machine,
-    key: &Key,
-    inputs: (PyReadonlyArray2<u64>, PyReadonlyArray1<u32>),
-    rounding: Rounding,
-    gadget: (usize, usize),
-    tables: PyReadonlyArray2<u64>,
-) -> PyResult<Words<'py>> {
-    let (key, rounding, tables) = (key!(key, Bootstrap), self::rounding(rounding), tables.as_slice()?);
-    let inputs = lwes(&inputs.0)?.select(inputs.1.as_slice()?).map_err(raise)?;
-    let gadget = Gadget::new(gadget.0, gadget.1).map_err(raise)?;
-    Ok(machine.run(py, |context| key.rgsw_bootstrap(context, &inputs, rounding, gadget, tables))?.into_pyarray(py))
 }
 
 #[pyfunction]

@@ -57,6 +57,6 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     })
 });
 
-libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| lathe_fuzz::mutate(
-    data, size, most, seed
-));
+libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {
+    lathe_fuzz::mutate(data, size, most, seed)
+});

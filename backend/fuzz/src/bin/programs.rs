@@ -15,6 +15,6 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| limited(|machine| {
     client.decrypt(machine, &keys.secret, &results[0]).map(drop)
 }));
 
-libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| lathe_fuzz::mutate(
-    data, size, most, seed
-));
+libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {
+    lathe_fuzz::mutate(data, size, most, seed)
+});
