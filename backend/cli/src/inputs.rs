@@ -40,7 +40,7 @@ pub fn read_assignments(declared: &Declarations, assignments: &[String]) -> Resu
     for text in assignments {
         // A name may itself hold the sign.
         let splits = || text.match_indices('=').map(|(at, _)| (text[..at].trim(), text[at + 1..].trim()));
-        let found = splits().filter(|(name, _)| declared.contains_key(*name)).last().or_else(|| splits().next());
+        let found = splits().rfind(|(name, _)| declared.contains_key(*name)).or_else(|| splits().next());
         let (name, value) = found.ok_or_else(|| invalid!("--input takes NAME=VALUE, not '{text}'"))?;
         give(&mut values, name, read_value(declared, name, value)?)?;
     }
