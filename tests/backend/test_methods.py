@@ -13,7 +13,7 @@ import lathe
 
 @lathe.function(x=lathe.Int(0, 3), y=lathe.Int(0, 1))
 def f(x, y):
-    return lathe.table([1, 0, 3, 2])[lathe.table([2, 3, 1, 0])[x] // 2 + 2 * y]
+    return lathe.table([1, 0, 3, 2])[lathe.table([2, 1, 1, 1])[x] // 2 + 2 * y]
 """
 GOAL = ("--security", "80", "--p-fail", "2^-40")
 FORCED = {
@@ -54,7 +54,7 @@ def test_the_compiler_unfolds_for_idle_threads_and_seeds_keys_for_a_limit():
     assert (alone.parameters.unfolding, alone.parameters.seeded_keys) == (1, 0)
     assert lathe.compile(square, threads=8).report.parameters.unfolding > 1
     assert lathe.compile(square, max_key_size="1GB").report.parameters == alone.parameters
-    limited = lathe.compile(square, max_key_size="30MB").report
+    limited = lathe.compile(square, max_key_size="30MB", scheme="tfhe").report
     assert limited.parameters.seeded_keys and limited.evaluation_key_bytes <= 30e6
 
 

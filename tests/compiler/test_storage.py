@@ -123,7 +123,7 @@ def test_what_a_kernel_refuses_is_bad_input(path):
     rewrite(path, lambda header: operation(header, "rotate").update(extension=3))
     program = lathe.Program(load_program(path))
     keys = program.keygen(allow_insecure=True)
-    with pytest.raises(lathe.InputError, match="rotate operation that cannot be run: an extension must be a power"):
+    with pytest.raises(lathe.InputError, match="operation, number 3, that cannot be run: an extension must be a power"):
         program.evaluate(keys.evaluation, program.encrypt(keys, x=1, p=2**70))
 
 
