@@ -199,8 +199,6 @@ class Ports:
     """The inputs that come in one ciphertext, however wide they are."""
     linear: frozenset[str] = frozenset()
     """The inputs and outputs that must be weighted sums of their digits, which residues are not."""
-    states: tuple[tuple[str, Int], ...] = ()
-    """The outputs that are states of a scan, which must have the digits of those inputs."""
 
 
 @dataclass(frozen=True, slots=True)
