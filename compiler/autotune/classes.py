@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from lathe.compiler.components import components
 from lathe.compiler.linear import LinearCombination
@@ -18,49 +19,74 @@ Difficulty = tuple[bool, int, int]
 """Whether a lookup is on blocks, the bits of its rounding, and how finely its results are read."""
 
 
+class _Nodes(NamedTuple):
+    """The numbers of the makers of ciphertexts that are not groups of lookups. The groups come first."""
+
+    inputs: dict[str, int]
+    states: dict[int, int]
+
+
 def classes(network: Network, plan: Plan) -> Partition:
-    """All that one output adds up is in one class, so that it lies under one key with no key switch. An input is in
-    the hardest class that reads it."""
+    """All that one output or one state of a scan adds up is in one class, so that it lies under one key with no key
+    switch. An input is in the hardest class that reads it. Inputs that are sent in the ring are in the first class,
+    with all that selects by their bits or from their tables."""
     groups = grouped(network, plan)
     units = Scales(network, groups, plan).wires
-    makers = _makers(network, groups)
+    states = [number for number, link in enumerate(network.links) if link.taps is None]
+    nodes = _Nodes(
+        {name: number for number, name in enumerate(network.layouts, len(groups))},
+        {link: number for number, link in enumerate(states, len(groups) + len(network.layouts))},
+    )
+    makers = _makers(network, groups, nodes)
     difficulties: list[Difficulty] = [
         (
             group.method != "rotation",
             (max(group.moduli) - 1).bit_length() * (group.method != "wop"),
-            max(units[wire].modulus for wire in group.lookups).bit_length() // FINENESS_STEP,
+            max(units[wire].modulus for wire in (*group.lookups, *group.reads)).bit_length() // FINENESS_STEP,
         )
         for group in groups
     ]
-    families = _families(network, makers, len(groups) + len(network.layouts))
+    in_ring = [nodes.inputs[name] for name in network.sent]
+    in_ring += [number for number, group in enumerate(groups) if group.sent or group.reads]
+    count = len(groups) + len(nodes.inputs) + len(nodes.states)
+    families = _families([in_ring, *_sums(network, makers, nodes)], count)
     hardest: dict[int, Difficulty] = {}
     for family, difficulty in zip(families, difficulties, strict=False):
         hardest[family] = max(hardest.get(family, difficulty), difficulty)
+    if in_ring and families[in_ring[0]] in hardest:
+        hardest[families[in_ring[0]]] = max(hardest.values())
     counts = Counter[Difficulty]()
     for family, group in zip(families, groups, strict=False):
-        counts[hardest[family]] += len(group.lookups) * group.times
+        counts[hardest[family]] += (len(group.lookups) + len(group.reads)) * group.times
     numbers = _numbered(counts)
     found = {family: numbers[difficulty] for family, difficulty in hardest.items()}
     for family, group in zip(families, groups, strict=False):
         for read in {families[maker] for form in group.arguments for maker in _makers_of(form, makers)}:
             if read not in hardest:
                 found[read] = min(found.get(read, MOST_CLASSES), found[family])
+    found |= {families[node]: 0 for node in in_ring}
     parts = [found.get(family, 0) for family in families]
-    return Partition(parts[: len(groups)], dict(zip(network.layouts, parts[len(groups) :], strict=True)))
+    return Partition(
+        groups=parts[: len(groups)],
+        inputs={name: parts[node] for name, node in nodes.inputs.items()},
+        states={link: parts[node] for link, node in nodes.states.items()},
+    )
 
 
-def _makers(network: Network, groups: list[Group]) -> list[frozenset[int]]:
-    """For each wire, the groups, and numbered after them the inputs, whose ciphertexts it is made of."""
+def _makers(network: Network, groups: list[Group], nodes: _Nodes) -> list[frozenset[int]]:
+    """Returns, for each wire, the groups, inputs and states whose ciphertexts it is made of."""
     makers = [frozenset[int]()] * len(network.wires)
-    inputs = {name: frozenset([number]) for number, name in enumerate(network.layouts, len(groups))}
+    inputs = {name: frozenset([node]) for name, node in nodes.inputs.items()}
     for number, group in enumerate(groups):
-        for index in group.lookups:
+        for index in (*group.lookups, *group.reads):
             makers[index] = frozenset([number])
     for index, wire in enumerate(network.wires):
         if isinstance(wire, InputDigit):
             makers[index] = inputs[wire.name]
         elif isinstance(wire, Scaled):
             makers[index] = frozenset(_makers_of(wire.operand, makers))
+        elif isinstance(wire, Linked) and wire.link in nodes.states:
+            makers[index] = frozenset([nodes.states[wire.link]])
         elif isinstance(wire, Linked):
             forms = network.links[wire.link].forms(wire.place)
             makers[index] = frozenset(maker for form in forms for maker in _makers_of(form, makers))
@@ -71,16 +97,19 @@ def _makers_of(form: LinearCombination, makers: list[frozenset[int]]) -> Iterato
     return (maker for wire, _ in form.terms for maker in makers[wire])
 
 
-def _families(network: Network, makers: list[frozenset[int]], count: int) -> list[int]:
-    """For each maker, a number that it shares with those that an output links it to."""
-    links = [
-        (node, maker)
-        for node, output in enumerate(network.outputs.values(), count)
-        for digits in output.digits
-        for digit in digits
-        for maker in _makers_of(digit, makers)
-    ]
-    return list(components(count + len(network.outputs), links)[:count].tolist())
+def _sums(network: Network, makers: list[frozenset[int]], nodes: _Nodes) -> Iterator[list[int]]:
+    """Yields the makers that each output adds up, and those of each state with the state itself."""
+    for output in network.outputs.values():
+        yield [maker for digits in output.digits for digit in digits for maker in _makers_of(digit, makers)]
+    for number, node in nodes.states.items():
+        link = network.links[number]
+        forms = (form for element in (*link.operands, link.following) for form in element)
+        yield [node, *(maker for form in forms for maker in _makers_of(form, makers))]
+
+
+def _families(together: list[list[int]], count: int) -> list[int]:
+    """Returns a number for each maker, such that those in one list of `together` have the same."""
+    return list(components(count, [(each[0], other) for each in together for other in each[1:]]).tolist())
 
 
 def _numbered(counts: Counter[Difficulty]) -> dict[Difficulty, int]:

@@ -23,7 +23,7 @@ from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.demands import Demands
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.secrets import part_of
-from lathe.compiler.tfhe.codegen import Partition, generate_code
+from lathe.compiler.tfhe.codegen import UnfitError, generate_code
 from lathe.errors import InputError, NoSolutionError
 from lathe.optimizer.assessment import assess_jointly
 from lathe.optimizer.goal import Goal
@@ -62,15 +62,15 @@ def _divisions(recipe: Recipe, pins: Pins) -> Iterator[FheGraph]:
     assert pins.old and pins.old_ports
     network, plan = recipe
     pinned = {name: part_of(pins.old_ports.input_secrets[name]) for name in pins.inputs}
-    if plan.rotation != "ks-pbs" or network.multiplies or network.sent or any(link.following for link in network.links):
+    if plan.rotation != "ks-pbs" or network.multiplies or network.sent:
         yield generate_code(network, plan)
         return
     by_class = classes(network, plan)
     count = 1 + max([0, *by_class.groups, *by_class.inputs.values()])
     for parts in combinations_with_replacement(range(len(pins.old.parameter_sets)), count):
-        inputs = {name: parts[number] for name, number in by_class.inputs.items()} | pinned
-        partition = Partition([parts[number] for number in by_class.groups], inputs)
-        with suppress(InputError):  # An output may add up what the pinned inputs put under several secrets.
+        partition = by_class.renumbered(parts)
+        partition = replace(partition, inputs={**partition.inputs, **pinned})
+        with suppress(InputError, UnfitError):  # An output may add up what the pinned inputs put under several secrets.
             yield (built := generate_code(network, plan, partition))
             if early := fanning_out(built):
                 yield generate_code(network, plan, replace(partition, early=early))

@@ -7,18 +7,19 @@
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import combinations, product
 from math import inf, log2
 
 from lathe.compiler.autotune.classes import classes
 from lathe.compiler.autotune.tuning import Terms, Tuned, Tuning, variants
-from lathe.compiler.network import Lookup, Network
+from lathe.compiler.network import Network
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.demands import Demands
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.secrets import named
-from lathe.compiler.tfhe.codegen import Partition, Plan, generate_code
+from lathe.compiler.tfhe.codegen import Partition, Plan, UnfitError, generate_code
 from lathe.optimizer.demand import Demand
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.parameters import Parameters
@@ -57,13 +58,10 @@ def divide(network: Network, plan: Plan, goal: Goal, pattern: str | None, single
     undivided = plan.rotation not in ("ks-pbs", "pbs-ks") or pattern == "pbs-ks" or goal.cost_model == "key-size"
     if undivided or network.multiplies or goal.max_keys == 1 or not single_cost:
         return Division(single_cost)
-    # A packed input and all that selects from it lie in one ring, and a scan's state stays under one key.
-    if network.sent or any(link.following for link in network.links):
-        return Division(0 if any(isinstance(wire, Lookup) for wire in network.wires) else single_cost)
     if len(network.wires) > MOST_WIRES:
         return Division(0, complete=False)
-    if plan.rotation == "pbs-ks":
-        plan = replace(plan, rotation="ks-pbs", small_inputs=True)
+    if plan.rotation == "pbs-ks":  # A scan's state, which may start as an input, is now under the GLWE key.
+        plan = replace(plan, rotation="ks-pbs", small_inputs=all(link.taps for link in network.links))
     by_class = classes(network, plan)
     if not any(by_class.groups):
         return Division(single_cost)
@@ -138,8 +136,7 @@ class _Market:
 
 
 def _merged(by_class: Partition, chosen: Sequence[_Priced]) -> Partition:
-    parts = {number: part for part, each in enumerate(chosen) for number in each.offer.classes}
-    return Partition([parts[number] for number in by_class.groups], {k: parts[v] for k, v in by_class.inputs.items()})
+    return by_class.renumbered({number: part for part, each in enumerate(chosen) for number in each.offer.classes})
 
 
 def _built(
@@ -151,7 +148,8 @@ def _built(
     terms = Terms([each.parameters for each in chosen], shares, FOREIGN_SHARES[chosen[0].offer.contract])
     graphs = [generate_code(network, plan, partition)]
     if pattern is None and (early := fanning_out(graphs[0])):
-        graphs.append(generate_code(network, plan, replace(partition, early=early)))
+        with suppress(UnfitError):  # A scan's state may start as an input, which is under the GLWE key.
+            graphs.append(generate_code(network, plan, replace(partition, early=early)))
     found = filter(None, (Tuning(graph, goal, pattern).tuned(terms) for graph in graphs))
     return min(found, key=lambda each: each.cost, default=None)
 

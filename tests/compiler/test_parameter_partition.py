@@ -142,3 +142,24 @@ def test_the_report_names_each_search_that_was_cut_short(monkeypatch):
 def test_a_reusable_program_has_one_set_and_no_gap():
     report = lathe.compile(lathe.function(x=lathe.Int(0, 3))(lambda x: x * x % 4), reusable=True).report
     assert (len(report.parameter_sets), report.search.gap) == (1, 0)
+
+
+@lathe.function(x=lathe.Int(0, 1, shape=300), y=lathe.Int(0, 31))
+def narrow_scan_and_wide_table(x, y):
+    state, _ = lathe.scan(lambda state, bit: (lathe.table([1, 0, 1, 1])[2 * state + bit], None), 0, x)
+    return TABLE[2 * y + state], state
+
+
+@lathe.function(t=lathe.Int(0, 1, shape=2048), y=lathe.Int(0, 2047), x=lathe.Int(0, 1, shape=300))
+def secret_table_and_narrow_gates(t, y, x):
+    return t[y], x[:150] & x[150:]
+
+
+@pytest.mark.parametrize("function", [narrow_scan_and_wide_table, secret_table_and_narrow_gates])
+def test_a_scan_or_a_secret_table_may_have_a_set_beside_another(function):
+    program, chance = lathe.compile(function, scheme="tfhe", representation="single"), np.random.default_rng(0)
+    assert len(program.report.parameter_sets) == 2
+    values = {name: chance.integers(0, each.high + 1, each.shape) for name, each in program.inputs.items()}
+    keys = program.keygen()
+    found = program.decrypt(keys, program.evaluate(keys.evaluation, program.encrypt(keys, **values)))
+    assert all(map(np.array_equal, found, function(**values)))

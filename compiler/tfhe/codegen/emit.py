@@ -11,7 +11,7 @@ from lathe.compiler.linear import LinearCombination
 from lathe.compiler.network import Network, Output
 from lathe.compiler.program.graph import FheGraph, Region, Result
 from lathe.compiler.program.port import Encoding, Packing, Port
-from lathe.compiler.program.secrets import named
+from lathe.compiler.program.secrets import Secret, named
 from lathe.compiler.tfhe.bootstraps.full_domain import emit_full_domain
 from lathe.compiler.tfhe.bootstraps.rotations import emit_rotations
 from lathe.compiler.tfhe.bootstraps.trees import emit_trees, packed_boxes
@@ -46,7 +46,7 @@ def generate_code(network: Network, plan: Plan, partition: Partition | None = No
     builder, packings = Builder(network, scales, secrets), PackedInputs(network)
     wop, packed = WopEmitter(builder, packings), packed_boxes(groups)
     widest = max((group.moduli[0] for group in groups), default=0)
-    links, outputs, regions = Links(builder, scales, "small" if plan.rotation == "pbs-ks" else "large"), {}, []
+    links, outputs, regions = Links(builder, scales, _state_secrets(network, plan, partition)), {}, []
     wires, batches = defaultdict(list), defaultdict(list)
     for index, number in enumerate(network.wire_regions()):
         wires[number].append(index)
@@ -92,6 +92,15 @@ def generate_code(network: Network, plan: Plan, partition: Partition | None = No
         labels=tuple(builder.labels),
         public_key=plan.public_key,
     )
+
+
+def _state_secrets(network: Network, plan: Plan, partition: Partition) -> dict[int, Secret]:
+    """A scan's state lies under the secret that the bootstraps of its part give their results."""
+    parts = {number: partition.states.get(number, 0) for number, link in enumerate(network.links) if link.taps is None}
+    return {
+        number: named("small" if plan.rotation == "pbs-ks" or part in partition.early else "large", part)
+        for number, part in parts.items()
+    }
 
 
 def _in_batch(network: Network, cases: int) -> Network:

@@ -1,7 +1,7 @@
 """Emits the operations that carry values from one region to another."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -14,8 +14,10 @@ from lathe.compiler.tfhe.codegen.scales import Scales, Unit
 
 
 class Links:
-    def __init__(self, builder: Builder, scales: Scales, state_secret: Secret) -> None:
-        self._builder, self._units, self._state_secret = builder, scales.links, state_secret
+    """`state_secrets` has the secret of each scan's state, by the number of its link."""
+
+    def __init__(self, builder: Builder, scales: Scales, state_secrets: Mapping[int, Secret]) -> None:
+        self._builder, self._units, self._state_secrets = builder, scales.links, state_secrets
         self._links = builder.network.links
         self._leaving: dict[int, list[int]] = defaultdict(list)
         for number in sorted({wire.link for wire in builder.network.wires if isinstance(wire, Linked)}):
@@ -40,14 +42,16 @@ class Links:
         builder, operations = self._builder, self._builder.operations
         for number, position in self._states.items():
             link = self._links[number]
-            following = builder.under(self._state_secret, self._at_units(number, [link.following]), link.source)
+            following = builder.under(
+                self._state_secrets[number], self._at_units(number, [link.following]), link.source
+            )
             operations[position] = operations[position].model_copy(update={"following": following})
         self._states.clear()
         for number in self._leaving[region]:
             link = self._links[number]
             forms = self._at_units(number, link.operands)
             if link.taps is None:
-                self._written[number] = [builder.under(self._state_secret, forms, link.source)]
+                self._written[number] = [builder.under(self._state_secrets[number], forms, link.source)]
             else:
                 self._written[number] = list(map(self._unless_a_copy, builder.summands(forms)))
 

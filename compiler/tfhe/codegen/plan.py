@@ -76,6 +76,16 @@ class Partition:
     inputs: Mapping[str, int] = field(default_factory=dict)
     early: frozenset[int] = frozenset()
     """The parts that switch each result of a rotation to their LWE key at once, before it is added to anything."""
+    states: Mapping[int, int] = field(default_factory=dict)
+    """The part of each scan's state, by the number of its link."""
+
+    def renumbered(self, parts: Sequence[int] | Mapping[int, int]) -> "Partition":
+        """Returns the partition that has `parts[number]` wherever this has `number`."""
+        return Partition(
+            groups=[parts[number] for number in self.groups],
+            inputs={name: parts[number] for name, number in self.inputs.items()},
+            states={link: parts[number] for link, number in self.states.items()},
+        )
 
 
 class UnfitError(NoSolutionError):
