@@ -12,6 +12,7 @@ from lathe.optimizer.security.lwe import (
 from lathe.optimizer.security.oracle import (
     MARGIN_BITS,
     TABLE_VARIABLE,
+    largest_log2_modulus,
     minimum_log2_std,
     security_bits,
     tables_stamp,
@@ -31,6 +32,7 @@ __all__ = [
     "Secret",
     "Stamp",
     "Table",
+    "largest_log2_modulus",
     "minimum_log2_std",
     "security_bits",
     "tables_stamp",

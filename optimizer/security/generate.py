@@ -7,8 +7,8 @@ from pathlib import Path
 from lathe.errors import InputError
 from lathe.optimizer.security.estimate import ATTACKS, Estimate
 from lathe.optimizer.security.lwe import (
+    CHOSEN_LOG2_SIGMA,
     MINIMUM_DIMENSION,
-    MINIMUM_LOG2_SIGMA,
     SECRETS,
     Lwe,
     Secret,
@@ -25,8 +25,9 @@ RATIOS = (15, 19, 23, 27, 31, 35, 39, 43, 48, 54, 61, 69, 78, 90)
 # Block-binary secrets stretch the surface of binary ones, and need fewer points.
 BLOCK_LOG2_STDS, BLOCK_RATIOS = (-11.5, -20.0, -62.0), (29, 45, 70)
 CROSS_CHECK_TOLERANCE = 0.01
-# The rows of ternary secrets go on to the moduli of BGV, with the least noise. An estimate's time grows with n.
-LARGE_LOG2_MODULI, LARGE_RATIOS = (128, 384, 1024), (23, 30, 38, 47, 59, 74)
+# The rows go on to the moduli of BGV, with little noise. Those of block-binary secrets stop at the first.
+LARGE_LOG2_MODULI = (128, 384, 1024, 2048, 4096)
+LARGE_RATIOS = {"ternary": (23, 30, 38, 47, 59, 74), "binary": (23, 30, 38, 47, 59, 76)}
 LARGE_EQUIVALENCE = (
     "Costs depend on the noise and the modulus only through their ratio. The points are Gaussian, with a deviation "
     "of 4; the cross-check repeats a problem with another modulus."
@@ -61,11 +62,12 @@ def _ratios(quieter: float) -> list[int]:
 
 
 def large_grid() -> list[Lwe]:
-    rows = ((MINIMUM_LOG2_SIGMA - log2_modulus, log2_modulus) for log2_modulus in LARGE_LOG2_MODULI)
+    rows = [(float(CHOSEN_LOG2_SIGMA - log2_modulus), log2_modulus) for log2_modulus in LARGE_LOG2_MODULI]
     return [
-        Lwe(round(ratio * (2.5 - log2_std)), float(log2_std), log2_modulus, "ternary")
-        for log2_std, log2_modulus in rows
-        for ratio in LARGE_RATIOS
+        Lwe(round(ratio * (2.5 - log2_std)), log2_std, log2_modulus, secret)
+        for secret in SECRETS
+        for log2_std, log2_modulus in (rows if secret in LARGE_RATIOS else rows[:1])
+        for ratio in LARGE_RATIOS.get(secret, BLOCK_RATIOS)
     ]
 
 

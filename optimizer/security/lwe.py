@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lathe.errors import InputError
 
-Secret = Literal["binary", "ternary", "block-2", "block-3", "block-4", "block-5", "block-6"]
+Secret = Literal["binary", "ternary", "block-2", "block-3", "block-4", "block-5", "block-6", "block-7", "block-8"]
 """Uniform, or block-binary: in blocks of that length, each with at most one 1."""
 Noise = Literal["gaussian", "tuniform"]
 SECRETS: tuple[Secret, ...] = get_args(Secret)
@@ -18,7 +18,9 @@ NOISES: tuple[Noise, ...] = get_args(Noise)
 
 # Below these floors, combinatorial and algebraic attacks matter and the lattice estimates do not hold.
 MINIMUM_DIMENSION = 450
-MINIMUM_LOG2_SIGMA = 2
+MINIMUM_SIGMA = 3.19
+# Lathe's own TFHE keys keep to the floor of tfhe-rs and Concrete, a deviation of 4.
+CHOSEN_LOG2_SIGMA = 2
 LARGEST_LOG2_MODULUS = 8192
 
 
@@ -26,12 +28,13 @@ LARGEST_LOG2_MODULUS = 8192
 class Lwe:
     """LWE with unlimited samples. GLWE is LWE of dimension kN.
 
-    `log2_std` is the noise's standard deviation as a fraction of the modulus, for either kind of noise.
+    `log2_std` is the noise's standard deviation as a fraction of the modulus, for either kind of noise. The modulus
+    need not be a power of two.
     """
 
     dimension: int
     log2_std: float
-    log2_modulus: int = 64
+    log2_modulus: float = 64
     secret: Secret = "binary"
     noise: Noise = "gaussian"
 
@@ -43,10 +46,10 @@ class Lwe:
         check_family(self.log2_modulus, self.secret, self.noise)
 
 
-def check_family(log2_modulus: int, secret: str, noise: str) -> None:
+def check_family(log2_modulus: float, secret: str, noise: str) -> None:
     """Refuses a modulus or a distribution that Lathe does not know."""
-    if not isinstance(log2_modulus, Integral) or not 8 <= log2_modulus <= LARGEST_LOG2_MODULUS:
-        raise InputError(f"log2 of the modulus is an integer from 8 to {LARGEST_LOG2_MODULUS}, not {log2_modulus!r}")
+    if not isinstance(log2_modulus, Real) or not 8 <= log2_modulus <= LARGEST_LOG2_MODULUS:
+        raise InputError(f"log2 of the modulus is a number from 8 to {LARGEST_LOG2_MODULUS}, not {log2_modulus!r}")
     if secret not in SECRETS:
         raise InputError(f"a secret is one of {', '.join(SECRETS)}, not {secret!r}")
     if noise not in NOISES:
@@ -74,15 +77,15 @@ def why_below_floor(lwe: Lwe) -> str | None:
     """Why no estimate of this problem can be trusted, or None if it is above the floors."""
     if lwe.dimension < MINIMUM_DIMENSION:
         return f"dimension {lwe.dimension} is below {MINIMUM_DIMENSION}, where lattice estimates do not hold"
-    if lwe.log2_std < MINIMUM_LOG2_SIGMA - lwe.log2_modulus:
+    if lwe.log2_std + lwe.log2_modulus < math.log2(MINIMUM_SIGMA) - 1e-9:
         return (
-            f"the noise's deviation, 2^{lwe.log2_std + lwe.log2_modulus:.4g}, is below {2**MINIMUM_LOG2_SIGMA}, "
+            f"the noise's deviation, {2 ** (lwe.log2_std + lwe.log2_modulus):.4g}, is below {MINIMUM_SIGMA}, "
             "where lattice estimates do not hold"
         )
     return None
 
 
-def tuniform_log2_std(bound_log2: int, log2_modulus: int = 64) -> float:
+def tuniform_log2_std(bound_log2: int, log2_modulus: float = 64) -> float:
     """The deviation of noise that is uniform on [-2^b, 2^b], with half weight at both ends.
 
     Its variance is (4^b + 1/2) / 3.
@@ -93,13 +96,14 @@ def tuniform_log2_std(bound_log2: int, log2_modulus: int = 64) -> float:
     return math.log2((4.0**bound_log2 + 0.5) / 3) / 2 - log2_modulus
 
 
-def tuniform_bound_log2(log2_std: float, log2_modulus: int = 64) -> int:
+def tuniform_bound_log2(log2_std: float, log2_modulus: float = 64) -> int:
     """The inverse of `tuniform_log2_std`. It allows for rounding to two decimals, and refuses other deviations.
 
     >>> tuniform_bound_log2(-19.7925, 64)
     45
     """
-    nearest = min(range(log2_modulus), key=lambda bound: abs(tuniform_log2_std(bound, log2_modulus) - log2_std))
+    bounds = range(min(math.ceil(log2_modulus), 500))  # Larger variances overflow a float.
+    nearest = min(bounds, key=lambda bound: abs(tuniform_log2_std(bound, log2_modulus) - log2_std))
     exact = tuniform_log2_std(nearest, log2_modulus)
     if not abs(exact - log2_std) <= 0.005:
         raise InputError(

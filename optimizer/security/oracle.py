@@ -1,6 +1,7 @@
 """Rates LWE problems from the security tables, and finds the least noise that is safe."""
 
 import functools
+import math
 import os
 from dataclasses import replace
 from importlib import resources
@@ -11,8 +12,10 @@ from numpy.typing import ArrayLike
 
 from lathe.errors import InputError
 from lathe.optimizer.security.lwe import (
+    CHOSEN_LOG2_SIGMA,
+    LARGEST_LOG2_MODULUS,
     MINIMUM_DIMENSION,
-    MINIMUM_LOG2_SIGMA,
+    MINIMUM_SIGMA,
     Lwe,
     Noise,
     Secret,
@@ -103,10 +106,24 @@ def minimum_log2_std(
         return np.full(np.shape(dimensions), np.inf)
     # Asking for a hair more keeps rounding errors from leaving the rating just under the level.
     least = surface.log2_std(dimensions, security + MARGIN_BITS + 1e-6)
-    least = np.maximum(np.ceil(least * 1e4) / 1e4, MINIMUM_LOG2_SIGMA - log2_modulus)
+    least = np.maximum(np.ceil(least * 1e4) / 1e4, CHOSEN_LOG2_SIGMA - log2_modulus)
     least = np.where(np.asarray(dimensions) < MINIMUM_DIMENSION, np.inf, least)
     least = np.where(combinatorial_bits(dimensions, secret) - MARGIN_BITS < security, np.inf, least)
     if noise == "gaussian":
         return least
     deviations = np.array([*(tuniform_log2_std(bound, log2_modulus) for bound in range(log2_modulus - 1)), np.inf])
     return np.asarray(deviations[np.searchsorted(deviations, least)])
+
+
+def largest_log2_modulus(
+    dimension: int, security: float = 128, secret: Secret = "ternary", sigma: float = MINIMUM_SIGMA
+) -> float:
+    """log2 of the largest modulus at which a key with noise of deviation `sigma` has `security` bits, or 0.0 if none.
+
+    >>> int(largest_log2_modulus(8192))
+    213
+    """
+    if not MINIMUM_SIGMA <= sigma < math.inf:
+        raise InputError(f"the noise's deviation is {MINIMUM_SIGMA} or more, not {sigma:g}")
+    least = float(minimum_log2_std(dimension, security, LARGEST_LOG2_MODULUS, secret))
+    return max(math.log2(sigma) - least, 0.0)

@@ -46,6 +46,36 @@ def speed_up(sage: Any, estimator: Any) -> None:
         for owner, name in ((estimator.reduction.ReductionCost, "_delta"), (estimator.reduction.Kyber, "d4f")):
             setattr(owner, name, staticmethod(functools.cache(getattr(owner, name))))
         estimator.cost.Cost.__repr__ = object.__repr__
+        shorten_babai(estimator.lwe_primal)
+
+
+def shorten_babai(primal: Any) -> None:
+    """Makes the time of the `bdd` attack nearly independent of the dimension.
+
+    Babai's rounding surely succeeds along a Gram-Schmidt vector that is over twice as long as the error. The norms of
+    the GSA shape fall, so only the last few count, and the others need not be computed.
+    """
+    import numpy as np  # Sage brings it.
+
+    slow_shape, slow_babai, normalize = primal.GSA, primal.prob_babai, primal.simulator_normalize
+
+    def shape(d: int, n: int, q: Any, beta: int, xi: Any = 1, tau: Any = 1, dual: bool = False) -> Any:
+        if tau or d <= 4096:
+            return slow_shape(d, n, q, beta, xi, tau, dual)
+        log2_volume = float(primal.log(q, 2)) * int(d - n) + math.log2(xi) * int(n)
+        log2_norms = (int(d) - 1 - 2 * np.arange(int(d))) * math.log2(primal.deltaf(beta)) + log2_volume / int(d)
+        return np.exp2(np.minimum(2 * log2_norms, 1000))
+
+    def babai(squares: Any, norm: Any) -> Any:
+        if not isinstance(squares, np.ndarray):
+            return slow_babai(squares, norm)
+        from scipy.special import betainc
+
+        short = squares[squares < float(2 * norm) ** 2] / float(2 * norm) ** 2
+        return primal.RR(np.prod(1 - betainc((len(squares) - 1) / 2, 0.5, 1 - short)))
+
+    primal.GSA, primal.prob_babai = shape, babai
+    primal.simulator_normalize = lambda name: shape if normalize(name) is slow_shape else normalize(name)
 
 
 def describe(estimator: Any) -> dict[str, str]:
@@ -77,9 +107,9 @@ def guessing_blocks(estimator: Any, length: int) -> Any:
     return type("BlockHybrid", (plain,), {"cost": cost})()
 
 
-def modulus(bits: int) -> Any:
+def modulus(bits: float) -> Any:
     """Past 2^64 it is a real number, which is exact too: passagemath cannot compare logarithms of larger integers."""
-    return 2**bits if bits <= 64 else import_sage().RR(2) ** bits
+    return round(2**bits) if bits <= 64 else import_sage().RR(2) ** bits
 
 
 def cost(estimator: Any, request: dict[str, Any]) -> float | str:

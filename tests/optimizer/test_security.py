@@ -15,6 +15,7 @@ from lathe.optimizer.security import (
     ATTACKS,
     MARGIN_BITS,
     Lwe,
+    largest_log2_modulus,
     minimum_log2_std,
     security_bits,
     tables_stamp,
@@ -103,7 +104,7 @@ def test_least_noise_is_enough_and_one_step_less_is_not(n, level, log2_modulus, 
     assert rating(least) >= level
     if noise == "gaussian":
         assert least == round(least, 4)
-        assert rating(least - 2e-4) < level
+        assert least == 2 - log2_modulus or rating(least - 2e-4) < level
     else:
         assert rating(tuniform_log2_std(tuniform_bound_log2(least, log2_modulus) - 1, log2_modulus)) < level
 
@@ -115,6 +116,23 @@ def test_least_noise_falls_with_the_dimension_to_its_floor(level, log2_modulus, 
     assert np.all(least[1:] <= least[:-1])
     assert np.all(least[:449] == np.inf)
     assert least[-1] == (2 - log2_modulus if noise == "gaussian" else tuniform_log2_std(3, log2_modulus))
+
+
+@pytest.mark.parametrize("secret", ["binary", "ternary"])
+@pytest.mark.parametrize("n", [1024, 4096, 8192, 65536, 131072])
+def test_the_largest_modulus_is_safe_and_a_larger_one_is_rated_lower(n, secret):
+    def rating(log2_modulus):
+        return security_bits(Lwe(n, math.log2(3.19) - log2_modulus, log2_modulus, secret))
+
+    largest = largest_log2_modulus(n, 128, secret)
+    assert 100 < rating(1.1 * largest) < rating(largest + 0.01) < 128 <= rating(largest)
+
+
+def test_the_largest_moduli_are_just_under_those_of_the_security_guidelines():
+    # Bossuat et al., Security Guidelines for Implementing Homomorphic Encryption: ternary, 128 bits.
+    for n, theirs in {4096: 106, 8192: 214, 16384: 430, 32768: 868, 65536: 1747, 131072: 3523}.items():
+        assert 0.985 * theirs <= largest_log2_modulus(n) < theirs + 1
+    assert largest_log2_modulus(256) == 0
 
 
 def test_nothing_is_extrapolated():
@@ -130,10 +148,11 @@ def test_ternary_secrets_are_rated_above_binary_ones():
     ("lwe", "reason"),
     [
         (Lwe(449, -4.0), "below 450"),
-        (Lwe(4096, -62.01), "below 4"),
-        (Lwe(2048, -30.01, 32), "below 4"),
+        (Lwe(4096, -62.33), "below 3.19"),
+        (Lwe(2048, -30.33, 32), "below 3.19"),
         (Lwe(512, -62.0), "weaker than anything"),
-        (Lwe(8192, -100.0, 128), "end at -62"),
+        (Lwe(2**18, -4095.0, 4097), "end at -4094"),
+        (Lwe(8192, -127.0, 129, "block-8"), "end at -126"),
     ],
 )
 def test_unrated_problems_get_zero_and_a_reason(lwe, reason):

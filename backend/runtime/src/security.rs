@@ -12,7 +12,7 @@ const SHIPPED: [&str; 2] =
 const MARGIN_BITS: f64 = 1.0;
 /// Below these floors, other attacks matter and the lattice estimates do not hold.
 const MINIMUM_DIMENSION: usize = 450;
-const MINIMUM_LOG2_SIGMA: f64 = 2.0;
+const MINIMUM_SIGMA: f64 = 3.19;
 /// Ties are tilted by this much, toward larger dimensions.
 const TILT: f64 = 1e-7;
 /// The surface of a block-binary secret rests on few points, and takes this much more of each dimension.
@@ -115,7 +115,7 @@ impl Tables {
             ),
             _ => (Surface::through(self.rows(secret)), f64::INFINITY),
         };
-        let is_rated = dimension >= MINIMUM_DIMENSION && log2_std >= MINIMUM_LOG2_SIGMA - log2_modulus as f64;
+        let is_rated = dimension >= MINIMUM_DIMENSION && log2_std + log2_modulus as f64 >= MINIMUM_SIGMA.log2() - 1e-9;
         let bits = surface.filter(|_| is_rated).and_then(|surface| surface.bits(dimension as f64, log2_std));
         bits.map_or(0.0, |bits| (bits.min(bound) - MARGIN_BITS).max(0.0))
     }
