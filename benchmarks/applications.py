@@ -3,8 +3,9 @@
     python benchmarks/applications.py                 # all of them: about three minutes
     python benchmarks/applications.py mlp4 rows       # only these
 
-`by_key` compares a table on sparse keys with a table by position. `rows` compares the predicted time of a row at several
-sizes, and runs nothing. Exits with status 1 if a result is wrong or a goal is missed. The workloads lie in ../shared.
+`by_key` compares a table on sparse keys with a table by position. `rows` compares the predicted time of a row at
+several sizes, and runs nothing. Exits with status 1 if a result is wrong or a goal is missed. The workloads lie in
+../shared.
 """
 
 import argparse

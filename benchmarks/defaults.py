@@ -15,6 +15,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from random import Random
+
+import numpy as np
 
 import lathe
 from lathe.compiler.frontends import Function
@@ -30,6 +33,13 @@ FORCED = [
     *({"pattern": each} for each in PATTERNS),
 ]
 TOLERANCE = 1.1
+OPERATIONS = (
+    *(f"({{0}} {symbol} {{1}})" for symbol in ("+", "-", "*", "&", "^", "<", "==")),
+    *("({0} // ({1} % 7 + 2))", "({0} % ({1} % 7 + 2))", "({0} >> {1} % 3)", "abs({0} - {1})", "box[({0} + {1}) % 16]"),
+    *("np.maximum({0}, {1})", "np.where({0} > 1, {1}, 1)", "np.clip({0} + {1}, 0, 7)"),
+)
+REDUCTIONS = ("{}", "{}", "{}", "np.sum({})", "np.sum({})", "np.max({})")
+SHAPES, WIDTHS = ((), (), (), (), (3,), (8,), (100,), (5000,)), (1, 2, 3, 3, 4, 4, 5, 6, 8)
 
 
 def programs(names: list[str], count: int, first: int) -> Iterator[tuple[str, Function]]:
@@ -37,11 +47,24 @@ def programs(names: list[str], count: int, first: int) -> Iterator[tuple[str, Fu
     for path in filter(Path.exists, WORKLOADS if names or not count else ()):
         found = runpy.run_path(str(path)).items()
         yield from (each for each in found if isinstance(each[1], Function) and (each[0] in names or not names))
-    wide = runpy.run_path(str(ROOT / "tests" / "support" / "wide.py"))["wide_program"]
-    arrays = runpy.run_path(str(ROOT / "tests" / "support" / "arrays.py"))["random_program"]
-    for seed in range(first, first + count):
-        function, inputs = arrays(seed, steps=2)
-        yield f"random {seed}", wide(seed).function if seed % 2 else lathe.function(**inputs)(function)
+    yield from map(random_program, range(first, first + count))
+
+
+def random_program(seed: int) -> tuple[str, Function]:
+    """Returns the text and the function of an expression of one or two operations, on scalars or arrays."""
+    chance = Random(seed)
+    shape, text = chance.choice(SHAPES), "x"
+    for operand in chance.sample(["y", str(chance.randint(2, 30))], 2)[: chance.randint(1, 2)]:
+        text = chance.choice(OPERATIONS).format(text, operand)
+    text = chance.choice(REDUCTIONS).format(text) if shape else text
+    inputs = {}
+    for name in ("x", "y") if "y" in text else ("x",):
+        span = 2 ** chance.choice(WIDTHS)
+        inputs[name] = lathe.Int(low := chance.choice((0, 0, -span // 2)), low + span - 1, shape)
+    names = {"np": np, "box": lathe.table(np.random.default_rng(seed).permutation(16))}
+    ranges = ", ".join(f"{name} in {each.low}..{each.high}" for name, each in inputs.items())
+    function = lathe.function(**inputs)(eval(f"lambda {', '.join(inputs)}: {text}", names))
+    return f"{seed}: `{text}`, {ranges}, shape {shape}", function
 
 
 def cost(function: Function, **options: object) -> float:
