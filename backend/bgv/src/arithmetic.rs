@@ -2,12 +2,7 @@
 
 use lathe_core::{Context, Result, ensure};
 
-use crate::basis::divide;
-use crate::ciphertext::transposed;
-use crate::limb::Limb;
-use crate::modulus::Weight;
-use crate::parallel::each;
-use crate::prime::Prime;
+use crate::rns::{Limb, Prime, Weight, divide, each, transposed};
 use crate::{Ciphertext, Key, KeyKind, Scheme};
 
 impl Scheme {

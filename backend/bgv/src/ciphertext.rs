@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use lathe_core::{Context, Result, Seed, Seeded, ensure};
+use lathe_core::{Context, Result, Seeded, ensure};
 
-use crate::limb::{Limb, Polynomial, joined};
-use crate::parallel::each;
-use crate::prime::Prime;
+use crate::rns::{Limb, Polynomial, Prime, each, expand_row, joined, transposed};
 use crate::{Parameters, Scheme};
 
 /// For each plaintext prime, two or three polynomials modulo the first few primes.
@@ -23,21 +21,6 @@ impl Ciphertext {
     pub(crate) fn polynomials(&self) -> usize {
         self.residues[0].len()
     }
-}
-
-/// A limb of the mask of one row of a key or of a ciphertext. Stored masks depend on this definition.
-pub fn mask(seed: &Seed, row: usize, limb: usize, prime: &Prime) -> Result<Limb> {
-    Ok(prime.values(prime.uniform(seed.stream(row << 8 | limb))?))
-}
-
-/// The body and the mask of one row.
-pub fn expand_row(context: &Context, primes: &[&Prime], seeded: &Seeded, row: usize) -> Result<Vec<Polynomial>> {
-    let size = primes[0].size();
-    let body = |i| &seeded.bodies[(row * primes.len() + i) * size..][..size];
-    Ok(vec![
-        each(context, primes.len(), |i| Ok(primes[i].values(Limb::copy(primes[i].checked(body(i))?)?)))?,
-        each(context, primes.len(), |i| mask(&seeded.seed, row, i, primes[i]))?,
-    ])
 }
 
 impl Scheme {
@@ -101,13 +84,4 @@ impl Scheme {
     ) -> Result<Vec<Polynomial>> {
         Ok(transposed(each(context, limbs, |i| (0..count).map(|part| make(part, i, &self.primes[i])).collect())?))
     }
-}
-
-/// From the limbs of each prime to those of each polynomial.
-pub fn transposed(by_prime: Vec<Vec<Limb>>) -> Vec<Polynomial> {
-    let mut polynomials = Vec::from_iter(by_prime[0].iter().map(|_| Vec::new()));
-    for limbs in by_prime {
-        polynomials.iter_mut().zip(limbs).for_each(|(polynomial, limb)| polynomial.push(limb));
-    }
-    polynomials
 }

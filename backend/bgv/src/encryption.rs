@@ -3,13 +3,7 @@
 use lathe_core::{Context, Result, Seed, Seeded, ensure};
 use zeroize::Zeroizing;
 
-use crate::basis::Lifted;
-use crate::ciphertext::mask;
-use crate::keys::body;
-use crate::limb::{Limb, Polynomial, joined};
-use crate::modulus::Weight;
-use crate::parallel::each;
-use crate::prime::Prime;
+use crate::rns::{Lifted, Limb, Polynomial, Prime, Weight, body, each, joined, mask};
 use crate::{Ciphertext, Key, KeyKind, Scheme, SecretKey};
 
 impl Scheme {

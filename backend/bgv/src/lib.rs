@@ -8,15 +8,11 @@
 //! or the noise small enough, is the caller's concern. Results depend on neither the threads nor the processor.
 
 mod arithmetic;
-mod basis;
 mod ciphertext;
 mod encryption;
 mod key_switch;
 mod keys;
-mod limb;
-mod modulus;
-mod parallel;
-mod prime;
+pub mod rns;
 mod scheme;
 mod secret;
 mod slots;

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use lathe_core::{Context, Noise, NoiseShape, Result, ensure};
 
-use crate::parallel::each;
-use crate::prime::Prime;
+use crate::rns::{Prime, Rns, each};
 use crate::slots::Encoder;
 
 const SMALLEST_RING: usize = 16;
@@ -60,7 +59,7 @@ impl Scheme {
             primes.iter().chain(special_primes).chain(plaintext_primes).all(|prime| seen.insert(prime)),
             "a prime is used twice"
         );
-        let tables = |primes: &[u64]| each(context, primes.len(), |i| Prime::new(size, primes[i]));
+        let tables = |primes: &[u64]| each(context, primes.len(), |i| Prime::new(context.isa(), size, primes[i]));
         Ok(Self {
             primes: tables(primes)?,
             special: tables(special_primes)?,
@@ -78,9 +77,8 @@ impl Scheme {
         self.primes[..count].iter().collect()
     }
 
-    /// The first `count` primes, and then the special ones.
-    pub(crate) fn extended(&self, count: usize) -> Vec<&Prime> {
-        self.primes[..count].iter().chain(&self.special).collect()
+    pub(crate) fn rns(&self) -> Rns<'_> {
+        Rns { primes: &self.primes, special: &self.special, digit_primes: self.parameters.digit_primes }
     }
 
     pub(crate) fn plaintext_prime(&self, residue: usize) -> u64 {

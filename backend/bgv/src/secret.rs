@@ -4,10 +4,7 @@ use lathe_core::{Context, Result, Seed, ensure};
 use zeroize::Zeroizing;
 
 use crate::Scheme;
-use crate::limb::Polynomial;
-use crate::parallel::each;
-use crate::prime::Prime;
-use crate::slots::Permutation;
+use crate::rns::{Permutation, Polynomial, Prime, each, sample_noise};
 
 pub type Small = Zeroizing<Vec<i64>>;
 
@@ -39,9 +36,7 @@ impl Scheme {
     }
 
     pub(crate) fn sample_noise(&self) -> Result<Small> {
-        let mut words = Zeroizing::new(vec![0u64; self.size()]);
-        Seed::fresh()?.stream(0).add_noise(self.noise, &mut words);
-        Ok(Zeroizing::new(words.iter().map(|&word| word as i64).collect()))
+        sample_noise(self.size(), self.noise)
     }
 
     /// The secret as weights.

@@ -5,21 +5,7 @@
 
 use lathe_core::{Result, ensure};
 
-use crate::limb::Limb;
-use crate::prime::Prime;
-
-/// Place p of a transform holds the value at its own root to this power.
-fn exponent(size: usize, place: usize) -> usize {
-    2 * reversed(size, place) + 1
-}
-
-fn place(size: usize, exponent: usize) -> usize {
-    reversed(size, (exponent & (2 * size - 1)) / 2)
-}
-
-fn reversed(size: usize, number: usize) -> usize {
-    number.reverse_bits() >> (usize::BITS - size.ilog2())
-}
+use crate::rns::{Limb, Permutation, Prime};
 
 /// For each slot, ±5^i modulo 2N.
 fn powers(size: usize) -> impl Iterator<Item = usize> {
@@ -27,15 +13,12 @@ fn powers(size: usize) -> impl Iterator<Item = usize> {
     row(1).take(size / 2).chain(row(2 * size - 1).take(size / 2))
 }
 
-/// For each place of a limb, the place that it takes its value from.
-pub struct Permutation(Vec<u32>);
-
 impl Permutation {
     /// Each slot takes the value that is `distance` further along its row. N/2 or more also swaps the rows.
     pub fn rotation(size: usize, distance: usize) -> Result<Self> {
         ensure!((1..size).contains(&distance), "a rotation's distance must be 1 to {}, not {distance}", size - 1);
         let power = powers(size).nth(distance).unwrap_or(1);
-        Ok(Self((0..size).map(|to| place(size, exponent(size, to) * power) as u32).collect()))
+        Ok(Self::automorphism(size, power))
     }
 
     /// Takes a transform to its slots.
@@ -43,19 +26,8 @@ impl Permutation {
         let (size, mut x) = (prime.size(), prime.constant(0)?);
         x[1] = 1;
         let roots = prime.values(x);
-        let least = exponent(size, (0..size).min_by_key(|&place| roots[place]).unwrap_or(0));
-        Ok(Self(powers(size).map(|power| place(size, least * power) as u32).collect()))
-    }
-
-    pub fn apply(&self, limb: &[u64]) -> Result<Limb> {
-        Limb::collect(self.0.iter().map(|&from| limb[from as usize]))
-    }
-
-    /// Repeats `values` to fill the ring.
-    pub fn undo(&self, values: &[u64]) -> Result<Limb> {
-        let mut limb = Limb::unfilled(self.0.len())?;
-        self.0.iter().zip(values.iter().cycle()).for_each(|(&to, &value)| limb[to as usize] = value);
-        Ok(limb)
+        let least = Self::exponent(size, (0..size).min_by_key(|&place| roots[place]).unwrap_or(0));
+        Ok(Self::of_exponents(size, powers(size).map(|power| least * power)))
     }
 }
 

@@ -4,9 +4,10 @@
 use lathe_core::{Context, Result};
 use zeroize::Zeroize;
 
-use crate::limb::{Limb, Polynomial};
-use crate::parallel::each;
-use crate::prime::Prime;
+use super::limb::{Limb, Polynomial};
+use super::modulus::Modulus;
+use super::parallel::each;
+use super::prime::Prime;
 
 /// A polynomial modulo Q, as the one with coefficients in ±Q/2. Each is Σ y_i Q/q_i - v Q.
 pub struct Lifted {
@@ -42,7 +43,8 @@ impl Lifted {
         let cofactor = |i| modulus.weight(modulus.product(others(&self.primes, i)));
         let mut terms: Vec<_> = self.shares.iter().enumerate().map(|(i, share)| (&share[..], cofactor(i))).collect();
         terms.push((wraps, modulus.weight(modulus.value - modulus.product(self.primes.iter().copied()))));
-        prime.sum(&terms)
+        let narrow = self.primes.iter().all(|&value| Modulus::new(value).is_narrow());
+        if narrow { prime.sum(&terms) } else { prime.wide_sum(&terms) }
     }
 
     pub fn wipe(&mut self) {
@@ -106,7 +108,7 @@ mod tests {
     fn division_rounds_as_integers_do() -> Result<()> {
         let context = Context::new(2, Isa::available()[0])?;
         for values in [[97, 193, 257, 1_152_921_504_606_845_473], [1_152_921_504_606_845_473, 65537, 12289, 97]] {
-            let primes = values.map(|value| Prime::new(16, value).unwrap());
+            let primes = values.map(|value| Prime::new(context.isa(), 16, value).unwrap());
             let (primes, mut stream) = (primes.each_ref(), Seed::from([1; 32]).stream(0));
             let whole: u128 = values.map(u128::from).iter().product();
             for kept in (1..=4).cycle().take(400) {

@@ -6,15 +6,30 @@ pub const MOST_BITS: u32 = 60;
 /// The products that are added before a reduction. More would not fit in registers.
 const MOST_TERMS: usize = 5;
 const BLOCK: usize = 128;
+/// A prime of at most so many bits is narrow: doubles can hold its products exactly.
+const NARROW_BITS: u32 = 50;
+/// A run of equal weights fills the widest vector.
+pub const SHORTEST_RUN: usize = 8;
 
 /// What multiplies a vector, in Montgomery's form.
 #[derive(Clone, Copy)]
 pub enum Weight<'a> {
     All(u64),
+    /// One for each place, or for each of equal runs of `SHORTEST_RUN` or more places that fill the ring.
     Each(&'a [u64]),
 }
 
-/// Words below 2^60, and their weight.
+impl Weight<'_> {
+    #[inline(always)]
+    pub(super) fn words(&self) -> &[u64] {
+        match self {
+            Self::All(weight) => std::slice::from_ref(weight),
+            Self::Each(weights) => weights,
+        }
+    }
+}
+
+/// Words and their weight.
 pub type Term<'a> = (&'a [u64], Weight<'a>);
 
 #[derive(Clone, Copy)]
@@ -22,13 +37,19 @@ pub struct Modulus {
     pub value: u64,
     /// Modulo 2^64.
     inverse: u64,
+    /// 2^128, modulo the value.
+    square: u64,
 }
 
 impl Modulus {
     pub fn new(value: u64) -> Self {
         // Each of Newton's steps doubles the three bits that are right at first.
         let inverse = (0..5).fold(value, |x, _| x.wrapping_mul(2u64.wrapping_sub(value.wrapping_mul(x))));
-        Self { value, inverse }
+        Self { value, inverse, square: ((u128::MAX % u128::from(value)) as u64 + 1) % value }
+    }
+
+    pub fn is_narrow(self) -> bool {
+        self.value >> NARROW_BITS == 0
     }
 
     /// Slow, and meant for constants.
@@ -49,8 +70,19 @@ impl Modulus {
     }
 
     /// a × 2^64
+    pub(super) fn shifted(self, a: u64) -> u64 {
+        self.reduce(u128::from(a) * u128::from(self.square))
+    }
+
+    /// a times the radix that a sum is divided by. That is 2^64, or 1 for a narrow prime.
     pub fn montgomery(self, a: u64) -> u64 {
-        ((u128::from(a) << 64) % u128::from(self.value)) as u64
+        if self.is_narrow() { a % self.value } else { self.shifted(a) }
+    }
+
+    pub fn make_weights(self, residues: &mut [u64]) {
+        if !self.is_narrow() {
+            residues.iter_mut().for_each(|word| *word = self.shifted(*word));
+        }
     }
 
     pub fn weight(self, a: u64) -> Weight<'static> {
@@ -74,19 +106,18 @@ impl Modulus {
 
     /// a / 2^64, for a high word below the modulus.
     #[inline(always)]
-    pub fn reduce(self, a: u128) -> u64 {
+    pub(super) fn reduce(self, a: u128) -> u64 {
         let multiple = u128::from((a as u64).wrapping_mul(self.inverse)) * u128::from(self.value);
         self.residue(((a >> 64) as u64).wrapping_sub((multiple >> 64) as u64))
     }
 
     pub fn scale(self, words: &mut [u64], factor: u64) {
-        let factor = u128::from(self.montgomery(factor));
+        let factor = u128::from(self.shifted(factor));
         words.iter_mut().for_each(|word| *word = self.reduce(u128::from(*word) * factor));
     }
 
-    /// Fills `out` with the sum of one or more terms.
-    pub fn sum(self, terms: &[Term], out: &mut [u64]) {
-        let mut constants = [[0; BLOCK]; MOST_TERMS];
+    /// Fills `out` with the sum of one or more terms, whose words are below 2^60 and begin at place `start` of `size`.
+    pub(super) fn sum(self, terms: &[Term], (start, size): (usize, usize), out: &mut [u64]) {
         for (group, terms) in terms.chunks(terms.len().div_ceil(terms.len().div_ceil(MOST_TERMS))).enumerate() {
             let pass = match terms.len() {
                 1 => Self::pass::<1>,
@@ -95,26 +126,27 @@ impl Modulus {
                 4 => Self::pass::<4>,
                 _ => Self::pass::<MOST_TERMS>,
             };
-            for (constant, term) in constants.iter_mut().zip(terms) {
-                if let Weight::All(weight) = term.1 {
-                    constant.fill(weight);
-                }
-            }
-            pass(self, terms, &constants, group > 0, out);
+            pass(self, terms, (start, size), group > 0, out);
+        }
+        if self.is_narrow() {
+            out.iter_mut().for_each(|word| *word = self.shifted(*word));
         }
     }
 
-    /// A constant weight is read from its row of `constants`, so that one loop serves both kinds.
-    fn pass<const TERMS: usize>(self, terms: &[Term], constants: &[[u64; BLOCK]], adds: bool, out: &mut [u64]) {
-        for (number, block) in out.chunks_mut(BLOCK).enumerate() {
-            let (start, length) = (number * BLOCK, block.len());
+    /// Runs of weights are written out in `repeated`, so that one loop serves every kind.
+    fn pass<const TERMS: usize>(self, terms: &[Term], (start, size): (usize, usize), adds: bool, out: &mut [u64]) {
+        let mut repeated = [[0; BLOCK]; TERMS];
+        for (block, done) in out.chunks_mut(BLOCK).zip((0..).step_by(BLOCK)) {
+            let (place, length) = (start + done, block.len());
             let mut factors = [(&[][..], &[][..]); TERMS];
-            for term in 0..TERMS {
-                let weights = match terms[term].1 {
-                    Weight::All(_) => &constants[term][..],
-                    Weight::Each(weights) => &weights[start..],
-                };
-                factors[term] = (&terms[term].0[start..][..length], &weights[..length]);
+            for (term, repeated) in repeated.iter_mut().enumerate() {
+                let weights = terms[term].1.words();
+                let shift = size.ilog2() - weights.len().ilog2();
+                if shift > 0 && (done == 0 || place.trailing_zeros() >= shift) {
+                    repeated.chunks_mut(1 << shift).zip(&weights[place >> shift..]).for_each(|(run, &x)| run.fill(x));
+                }
+                let weights = if shift > 0 { &repeated[..] } else { &weights[place..] };
+                factors[term] = (&terms[term].0[done..][..length], &weights[..length]);
             }
             for i in 0..length {
                 let mut sum = 0;
@@ -139,7 +171,7 @@ mod tests {
             let (modulus, weights) = (Modulus::new(value), [value - 1; BLOCK]);
             for count in [1, 2, 3, 4, 5, 6, 11, 500] {
                 let mut out = [0; BLOCK];
-                modulus.sum(&vec![(&words[..], Weight::Each(&weights)); count], &mut out);
+                modulus.sum(&vec![(&words[..], Weight::Each(&weights)); count], (0, BLOCK), &mut out);
                 assert_eq!(modulus.montgomery(out[3]), modulus.product([words[0], value - 1, count as u64]));
             }
         }

@@ -2,27 +2,39 @@
 
 use std::ops::Range;
 
-use lathe_core::{Error, Result, Seed, Stream, ensure};
+use lathe_core::{Error, Isa, Result, Seed, Stream, ensure};
 use tfhe_ntt::prime64::Plan;
 
-use crate::limb::Limb;
-use crate::modulus::{MOST_BITS, Modulus, Term};
+use super::limb::Limb;
+use super::modulus::{MOST_BITS, Modulus, Term};
+use super::vectors::{Kernels, kernels};
 
 /// With AVX-512 IFMA, tfhe-ntt 0.7.1 gives some of these primes twiddles for 64 bits and a kernel for 52.
 const UNSAFE: Range<u64> = (1 << 52) / 3..1 << 51;
 
 pub struct Prime {
     pub modulus: Modulus,
-    plan: Plan,
+    size: usize,
+    transform: Transform,
+}
+
+/// Both give the same words.
+enum Transform {
+    Integers(Plan),
+    Vectors(Box<dyn Kernels>),
 }
 
 impl Prime {
-    pub fn new(size: usize, value: u64) -> Result<Self> {
+    pub fn new(isa: Isa, size: usize, value: u64) -> Result<Self> {
         ensure!(value >> MOST_BITS == 0, "the prime {value} has more than {MOST_BITS} bits");
         ensure!(value > 1 && value % (2 * size as u64) == 1, "{value} is not 1 more than a multiple of {}", 2 * size);
         ensure!(!UNSAFE.contains(&value), "the prime {value} lies between 2^52/3 and 2^51, where none is used");
         let plan = Plan::try_new(size, value).ok_or_else(|| Error::Invalid(format!("{value} is not a prime")))?;
-        let prime = Self { modulus: Modulus::new(value), plan };
+        let (modulus, mut roots) = (Modulus::new(value), vec![0; size]);
+        roots[1] = 1;
+        plan.fwd(&mut roots);
+        let transform = kernels(isa, modulus, &roots).map_or(Transform::Integers(plan), Transform::Vectors);
+        let prime = Self { modulus, size, transform };
         // The library picks a kernel by processor and by prime, so each pair is tried before it is trusted.
         let probe = prime.uniform(Seed::from([0; 32]).stream(0))?;
         let back = prime.coefficients(prime.values(Limb::copy(&probe)?), 1);
@@ -31,16 +43,32 @@ impl Prime {
     }
 
     pub fn size(&self) -> usize {
-        self.plan.ntt_size()
+        self.size
     }
 
     pub fn constant(&self, word: u64) -> Result<Limb> {
         Limb::collect(std::iter::repeat_n(word, self.size()))
     }
 
+    /// The sum of one or more terms. If this prime is narrow, their words must be residues of narrow primes.
     pub fn sum(&self, terms: &[Term]) -> Result<Limb> {
-        let mut limb = Limb::unfilled(self.size())?;
-        self.modulus.sum(terms, &mut limb);
+        let mut limb = Limb::unfilled(self.size)?;
+        self.sum_into(terms, 0, &mut limb);
+        Ok(limb)
+    }
+
+    /// An aligned block of such a sum. The terms' words begin at place `start`, and their weights at place 0.
+    pub fn sum_into(&self, terms: &[Term], start: usize, out: &mut [u64]) {
+        match &self.transform {
+            Transform::Vectors(kernels) => kernels.sum(terms, start, out),
+            Transform::Integers(_) => self.modulus.sum(terms, (start, self.size), out),
+        }
+    }
+
+    /// The sum of terms whose words are residues of any primes.
+    pub fn wide_sum(&self, terms: &[Term]) -> Result<Limb> {
+        let mut limb = Limb::unfilled(self.size)?;
+        self.modulus.sum(terms, (0, self.size), &mut limb);
         Ok(limb)
     }
 
@@ -58,7 +86,7 @@ impl Prime {
     /// The residues of integers, times `factor`, and then zeros.
     pub fn residues(&self, integers: &[i64], factor: u64) -> Result<Limb> {
         let (modulus, mut limb) = (self.modulus, Limb::unfilled(self.size())?);
-        let weight = modulus.montgomery(factor);
+        let weight = modulus.shifted(factor);
         let weights = [weight, modulus.value - weight];
         for (word, &integer) in limb.iter_mut().zip(integers) {
             *word = modulus.reduce(u128::from(integer.unsigned_abs()) * u128::from(weights[usize::from(integer < 0)]));
@@ -83,15 +111,24 @@ impl Prime {
     }
 
     pub fn values(&self, mut coefficients: Limb) -> Limb {
-        self.plan.fwd(&mut coefficients);
+        match &self.transform {
+            Transform::Vectors(kernels) => kernels.forward(&mut coefficients),
+            Transform::Integers(plan) => plan.fwd(&mut coefficients),
+        }
         coefficients
     }
 
     /// The coefficients, times `factor`.
     pub fn coefficients(&self, mut values: Limb, factor: u64) -> Limb {
         let (modulus, size) = (self.modulus, self.size() as u64);
-        self.plan.inv(&mut values);
-        modulus.scale(&mut values, modulus.mul(factor, modulus.value - (modulus.value - 1) / size));
+        let factor = modulus.mul(factor, modulus.value - (modulus.value - 1) / size);
+        match &self.transform {
+            Transform::Vectors(kernels) => kernels.inverse(&mut values, factor),
+            Transform::Integers(plan) => {
+                plan.inv(&mut values);
+                modulus.scale(&mut values, factor);
+            }
+        }
         values
     }
 }
@@ -105,7 +142,7 @@ mod tests {
         for sixteenths in 14 * 16..60 * 16 {
             let start = (f64::from(sixteenths) / 16.0).exp2() as u64 / 128 * 128 + 1;
             let value = (start..).step_by(128).find(|&value| tfhe_ntt::prime::is_prime64(value)).unwrap();
-            assert_eq!(Prime::new(64, value).is_err(), UNSAFE.contains(&value), "{value}");
+            assert_eq!(Prime::new(Isa::available()[0], 64, value).is_err(), UNSAFE.contains(&value), "{value}");
         }
     }
 }

@@ -1,0 +1,185 @@
+//! Automorphisms that share their digits (Halevi and Shoup, "Faster homomorphic linear transformations in HElib"), and
+//! products with a matrix by baby steps and giant steps, which keep the special primes between the two (Bossuat,
+//! Mouchet, Troncoso-Pastoriza and Hubaux, ePrint 2020/1203).
+
+use lathe_core::{Context, Result};
+
+use super::modulus::SHORTEST_RUN;
+use super::{Limb, Permutation, Polynomial, Prime, Rns, Row, Term, Weight, divide, each, transposed};
+
+/// The places of a limb that go through all baby steps together, in the second-level cache.
+const BLOCK: usize = 1024;
+
+/// An automorphism, and the key that holds its image of the secret.
+#[derive(Clone, Copy)]
+pub struct Rotation<'a> {
+    pub permutation: &'a Permutation,
+    pub key: &'a [Row],
+}
+
+/// Weights for every prime of an [`Rns`], the special ones too. One that lies in a subring has runs of equal values,
+/// and holds each run once.
+pub struct Plaintext(Vec<Vec<u64>>);
+
+/// Adds some baby steps, each times a plaintext, to the sum so far. Then it rotates the whole sum, so that equal giant
+/// steps need one key.
+pub struct GiantStep<'a> {
+    pub diagonals: Vec<(usize, &'a Plaintext)>,
+    pub rotation: Option<Rotation<'a>>,
+}
+
+impl Rns<'_> {
+    /// The polynomial in X^(N/n) that has these n coefficients. n is a power of two.
+    pub fn plaintext(self, context: &Context, coefficients: &[i64]) -> Result<Plaintext> {
+        let primes = self.extended(self.primes.len());
+        let stride = primes[0].size() / coefficients.len();
+        let mut spaced = vec![0; primes[0].size()];
+        spaced.iter_mut().step_by(stride).zip(coefficients).for_each(|(to, &coefficient)| *to = coefficient);
+        let limbs = each(context, primes.len(), |i| {
+            let values = primes[i].values(primes[i].residues(&spaced, primes[i].modulus.montgomery(1))?);
+            Ok(values.iter().copied().step_by(if stride < SHORTEST_RUN { 1 } else { stride }).collect())
+        });
+        limbs.map(Plaintext)
+    }
+
+    /// The image of a ciphertext under each automorphism.
+    pub fn rotations(
+        self,
+        context: &Context,
+        ciphertext: &[Polynomial],
+        rotations: &[Rotation],
+    ) -> Result<Vec<Vec<Polynomial>>> {
+        let (count, primes) = (ciphertext[0].len(), self.extended(ciphertext[0].len()));
+        let digits = self.digits(context, &ciphertext[1])?;
+        let spread = each(context, primes.len(), |i| self.spread(&digits, i))?;
+        each(context, rotations.len(), |number| {
+            let sums = transposed(each(context, primes.len(), |i| {
+                let (prime, limbs) = (primes[i], digits.limbs(&spread[i], i).collect::<Vec<_>>());
+                let body = ciphertext[0].get(i).map(|body| (&body[..], self.extension(prime)));
+                self.rotated(prime, rotations[number], (count, i), &limbs, body)
+            })?);
+            each(context, 2, |part| divide(context, &primes, &sums[part], count))
+        })
+    }
+
+    /// Takes the giant steps in turn, and divides by the primes after the first `kept`. A baby step without a rotation
+    /// is the ciphertext itself.
+    pub fn diagonal_product(
+        self,
+        context: &Context,
+        ciphertext: &[Polynomial],
+        (babies, giants): (&[Option<Rotation>], &[GiantStep]),
+        kept: usize,
+    ) -> Result<Vec<Polynomial>> {
+        let (count, primes) = (ciphertext[0].len(), self.extended(ciphertext[0].len()));
+        let digits = self.digits(context, &ciphertext[1])?;
+        let products = each(context, primes.len(), |i| {
+            let spread = self.spread(&digits, i)?;
+            let limbs: Vec<_> = digits.limbs(&spread, i).collect();
+            self.baby_products(primes[i], ciphertext, &limbs, (babies, giants), i)
+        })?;
+        drop(digits);
+        let mut products = transposed(products).into_iter();
+        let mut sum: Option<Vec<Polynomial>> = None;
+        for giant in giants {
+            let product: Vec<_> = products.by_ref().take(2).collect();
+            let mut total = match sum {
+                None => product,
+                Some(sum) => transposed(each(context, primes.len(), |i| {
+                    let one = primes[i].modulus.weight(1);
+                    (0..2).map(|part| primes[i].sum(&[(&sum[part][i], one), (&product[part][i], one)])).collect()
+                })?),
+            };
+            if let Some(rotation) = giant.rotation {
+                // Only the mask has to leave the special primes.
+                let mask = divide(context, &primes, &total[1], count)?;
+                let digits = self.digits(context, &mask)?;
+                total = transposed(each(context, primes.len(), |i| {
+                    let spread = self.spread(&digits, i)?;
+                    let limbs: Vec<_> = digits.limbs(&spread, i).collect();
+                    self.rotated(primes[i], rotation, (count, i), &limbs, Some((&total[0][i], 1)))
+                })?);
+            }
+            sum = Some(total);
+        }
+        let sum = sum.expect("a product has a giant step");
+        each(context, 2, |part| divide(context, &primes, &sum[part], kept))
+    }
+
+    /// Limb i of the body and the mask of each giant step's sum of products, times P.
+    fn baby_products(
+        self,
+        prime: &Prime,
+        ciphertext: &[Polynomial],
+        digits: &[&[u64]],
+        (babies, giants): (&[Option<Rotation>], &[GiantStep]),
+        i: usize,
+    ) -> Result<Vec<Limb>> {
+        let (count, extension, block) = (ciphertext[0].len(), self.extension(prime), BLOCK.min(prime.size()));
+        let (in_key, body) = (self.in_key(count, i), ciphertext[0].get(i).map(|body| (&body[..], extension)));
+        let mut products = (0..2 * giants.len()).map(|_| Limb::unfilled(prime.size())).collect::<Result<Vec<_>>>()?;
+        let (mut moved, mut steps) = (vec![0; (digits.len() + 1) * block], vec![0; 2 * babies.len() * block]);
+        for start in (0..prime.size()).step_by(block) {
+            for (baby, step) in babies.iter().zip(steps.chunks_mut(2 * block)) {
+                let (step_body, step_mask) = step.split_at_mut(block);
+                if let Some(rotation) = *baby {
+                    let place = (count, i, start);
+                    self.rotate_block(prime, rotation, place, (digits, body), &mut moved, [step_body, step_mask]);
+                } else if i < count {
+                    for (polynomial, out) in ciphertext.iter().zip([step_body, step_mask]) {
+                        prime.sum_into(&[(&polynomial[i][start..], prime.modulus.weight(extension))], start, out);
+                    }
+                }
+            }
+            for (number, product) in products.iter_mut().enumerate() {
+                let terms = giants[number / 2].diagonals.iter().map(|&(baby, plaintext)| {
+                    (&steps[(2 * baby + number % 2) * block..], Weight::Each(&plaintext.0[in_key]))
+                });
+                prime.sum_into(&terms.collect::<Vec<_>>(), start, &mut product[start..][..block]);
+            }
+        }
+        Ok(products)
+    }
+
+    /// Limb i of a rotated ciphertext times P, from that limb of its mask's digits, and of its body with a factor.
+    fn rotated(
+        self,
+        prime: &Prime,
+        rotation: Rotation,
+        (count, i): (usize, usize),
+        digits: &[&[u64]],
+        body: Option<(&[u64], u64)>,
+    ) -> Result<Vec<Limb>> {
+        let (size, block) = (prime.size(), BLOCK.min(prime.size()));
+        let (mut limbs, mut moved) =
+            ([Limb::unfilled(size)?, Limb::unfilled(size)?], vec![0; (digits.len() + 1) * block]);
+        for start in (0..size).step_by(block) {
+            let out = limbs.each_mut().map(|limb| &mut limb[start..][..block]);
+            self.rotate_block(prime, rotation, (count, i, start), (digits, body), &mut moved, out);
+        }
+        Ok(limbs.into())
+    }
+
+    /// One block of that. `moved` is scratch space.
+    fn rotate_block(
+        self,
+        prime: &Prime,
+        rotation: Rotation,
+        (count, i, start): (usize, usize, usize),
+        (digits, body): (&[&[u64]], Option<(&[u64], u64)>),
+        moved: &mut [u64],
+        out: [&mut [u64]; 2],
+    ) {
+        let block = out[0].len();
+        for (limb, moved) in digits.iter().copied().chain(body.map(|body| body.0)).zip(moved.chunks_mut(block)) {
+            rotation.permutation.gather(limb, start, moved);
+        }
+        let (moved_digits, moved_body) = moved.split_at(digits.len() * block);
+        for (part, out) in out.into_iter().enumerate() {
+            let mut terms: Vec<Term> =
+                moved_digits.chunks(block).zip(self.weights(rotation.key, part, count, i)).collect();
+            terms.extend(body.filter(|_| part == 0).map(|(_, factor)| (moved_body, prime.modulus.weight(factor))));
+            prime.sum_into(&terms, start, out);
+        }
+    }
+}
