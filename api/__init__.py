@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from lathe.compiler.frontends import apply, assume, function, scan, table
     from lathe.compiler.graph import Int
     from lathe.curves import curve
-    from lathe.errors import InputError, LatheError, NoSolutionError
+    from lathe.errors import InputError, LatheError, NoSolutionError, SaturationWarning
     from lathe.exporting import export
     from lathe.optimization import optimize
     from lathe.optimizer.lookup import ParameterSet
@@ -31,6 +31,7 @@ __all__ = [
     "Program",
     "PublicKeys",
     "RekeyingKeys",
+    "SaturationWarning",
     "SecretKeys",
     "Server",
     "apply",
@@ -57,7 +58,7 @@ _MODULES = {
     "lathe.curves": ("curve",),
     "lathe.exporting": ("export",),
     "lathe.optimization": ("optimize",),
-    "lathe.errors": ("InputError", "LatheError", "NoSolutionError"),
+    "lathe.errors": ("InputError", "LatheError", "NoSolutionError", "SaturationWarning"),
     "lathe.optimizer.lookup": ("ParameterSet",),
     "lathe.program": ("Client", "Program", "compile", "load"),
     "lathe.remote": ("Server",),

@@ -41,9 +41,7 @@ def read_source(source: object, design: DesignOptions = DesignOptions()) -> Sour
 
 def declared_inputs(source: Source) -> dict[str, Int]:
     """The inputs of one case."""
-    if isinstance(source, CompiledProgram):
-        return source.case_inputs
-    return source.declared if isinstance(source, Circuit) else source.inputs
+    return source.case_inputs if isinstance(source, CompiledProgram) else source.declared
 
 
 def build(
@@ -103,18 +101,33 @@ def build_together(
         pattern = pattern or (own if own and pattern_named(own).own_keys and not options.reusable else None)
     originals: Sequence[Graph | Circuit] = [circuit] if circuit else graphs
     asked = replace(options, reusable=options.reusable or bool(old and old.ports.reuse))
+    if asked.reusable and any(graph.input_scalings or graph.output_scalings for graph in graphs):
+        raise SettingError(
+            "reusable", "results carry no scale, so a program that takes or gives floats cannot reuse them"
+        )
     request = compatibility.with_declared_ranges(Request(goal, pattern, given, asked, progress), originals)
     request = compatibility.compatible_request(request, originals, old) if old else request
     compile_ = compile_lasting if options.output_ranges and not (old or given) else compile_graphs
     with compatibility.explained(old):
-        programs = [compile_netlist(circuit, request)] if circuit else compile_(graphs, request)
+        programs = (
+            [compile_netlist(circuit, request)] if circuit else compile_([each.unscaled for each in graphs], request)
+        )
     finished = []
     for source, program in zip(originals, programs, strict=True):
         listing = shown(options.show, source, program) if options.show else None
         identity = identity_of(source, options.declared_ranges)
         program = program.model_copy(update={"identity": identity, "batch": request.options.batch, "listing": listing})
+        if isinstance(source, Graph):
+            program = _with_scalings(program, source)
         finished.append(compatibility.compatible(program, source, request, old) if old else program)
     return finished
+
+
+def _with_scalings(program: CompiledProgram, source: Graph) -> CompiledProgram:
+    scalings = {"input_scalings": source.input_scalings, "output_scalings": source.output_scalings}
+    program = program.model_copy(update=scalings)
+    program.check_scalings(program.ports)
+    return program
 
 
 def weakness_warnings(program: CompiledProgram) -> list[str]:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from os import PathLike
 
 from lathe.compiler.frontends.circuits import Circuit
-from lathe.compiler.graph import Graph, Int
+from lathe.compiler.graph import Graph
 from lathe.compiler.pins import Pins, Range, range_outside
 from lathe.compiler.program.client import ClientProgram
 from lathe.compiler.program.compiled import CompiledProgram, EitherProgram, open_either
@@ -89,14 +89,12 @@ def compatible_request(request: Request, sources: Sequence[Source], old: EitherP
     return replace(request, goal=goal, parameters=given, options=options)
 
 
-def _declared(source: Source) -> Mapping[str, Int]:
-    return source.declared if isinstance(source, Circuit) else source.inputs
-
-
 def _shared_inputs(source: Source, old: EitherProgram) -> dict[str, Port]:
-    declared, before = _declared(source), old.case_inputs
+    declared, before = source.declared, old.case_inputs
     shared = {name: port for name, port in old.ports.inputs.items() if name in declared}
     if changed := next((name for name in shared if declared[name] != before[name]), None):
+        if getattr(declared[changed], "scaling", None) != old.input_scalings.get(changed):
+            raise _refusal(old, f"input {changed} has another scale than it had, so old clients would round it wrongly")
         now, then = (
             f"{'secret' if each.secret else 'public'} {_text((each.low, each.high))} of shape {each.shape}"
             for each in (declared[changed], before[changed])
@@ -107,13 +105,16 @@ def _shared_inputs(source: Source, old: EitherProgram) -> dict[str, Port]:
 
 
 def _succeeds(source: Source, old: EitherProgram) -> bool:
-    """Whether a source has the inputs of the old program, and outputs of the same names and shapes."""
+    """Whether a source has the inputs of the old program, and outputs of the same names, shapes and scales."""
     if isinstance(source, Circuit):
         shapes = {name: bus.shape for name, bus in source.outputs.items()}
     else:
         shapes = {name: source.shapes[node] for name, node in source.outputs.items()}
     before = {name: port.shape[old.batch > 1 :] for name, port in old.ports.outputs.items()}
-    return _declared(source) == old.case_inputs and shapes == before and source.returns == old.returns
+    scalings = source.output_scalings if isinstance(source, Graph) else {}
+    if scalings != old.output_scalings:
+        return False
+    return source.declared == old.case_inputs and shapes == before and source.returns == old.returns
 
 
 def _prove(source: Source, old: EitherProgram, ranges: Mapping[str, Range]) -> None:

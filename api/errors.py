@@ -25,6 +25,10 @@ class SettingError(InputError):
         return f"{setting(self.name)}: {self.detail}"
 
 
+class SaturationWarning(UserWarning):
+    """A model's input lies outside its calibrated range, and is taken as the nearest end."""
+
+
 class NoSolutionError(LatheError):
     """A well-formed request that no parameters can meet."""
 

@@ -114,15 +114,14 @@ class Client:
         return runs if many else runs[0]
 
     def decrypt(self, keys: Keys | SecretKeys, results: Ciphertexts | list[Ciphertexts]) -> Any:
-        """What the source function returns: an integer, an array, or a tuple or dict of them. Given one of several
+        """What the source function returns: a number, an array, or a tuple or dict of them. Given one of several
         results, it returns just that value. A list of results, or a run of listed cases, gives a list by case."""
         program, found = self._compiled, []
         for each in results if isinstance(results, list) else [results]:
             each = _expect(each, Ciphertexts, "decrypt takes what evaluate returns")
             for values in client.decrypt_cases(program, _secret(keys), each):
-                found.append(
-                    present(program.returns if len(values) == len(program.ports.outputs) else "single", values)
-                )
+                returns = program.returns if len(values) == len(program.ports.outputs) else "single"
+                found.append(present(returns, values, program.output_scalings))
         return found if isinstance(results, list) or results._bundle.cases else found[0]
 
     def rekey(
@@ -210,8 +209,9 @@ class Program(Client):
     def simulate(self, cases: Cases | None = None, /, **values: object) -> Any:
         """Runs the compiled operations without cryptography or noise, and checks the program's assumptions. It takes
         many cases as `encrypt` does, and then gives a list."""
-        checked, many = given_cases(self._compiled, cases, values)
-        found = [present(self._compiled.returns, each) for each in simulated_cases(self._compiled, checked)]
+        program = self._compiled
+        checked, many = given_cases(program, cases, values)
+        found = [present(program.returns, each, program.output_scalings) for each in simulated_cases(program, checked)]
         return found if many else found[0]
 
 

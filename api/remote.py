@@ -19,6 +19,7 @@ from pydantic import BaseModel, ValidationError
 from lathe.backend.ciphertexts import Ciphertexts, load_ciphertexts
 from lathe.backend.keys import EvaluationKeys
 from lathe.compiler.graph.arrays import integers
+from lathe.compiler.graph.floats import floats
 from lathe.errors import InputError, LatheError
 from lathe.program import Client, Program, load
 from lathe.progress import Progress
@@ -119,7 +120,7 @@ class Server:
         ids = [each if isinstance(each, str) else self.upload(each) for each in (program, keys)]
         body = inputs if isinstance(inputs, Ciphertexts) else None
         held = {name: each for name, each in named.items() if isinstance(each, Ciphertexts | Job | str)}
-        plain = {name: integers(each, f"input {name}").tolist() for name, each in named.items() if name not in held}
+        plain = {name: _listed(each, f"input {name}") for name, each in named.items() if name not in held}
         with ExitStack() as stack, _scratch() as path:
             body.save(path) if body else path.touch()
             sources = {
@@ -288,3 +289,11 @@ def _place_of(job: Job | str) -> str:
 def _scratch() -> Iterator[Path]:
     with TemporaryDirectory(prefix="lathe-") as folder:
         yield Path(folder) / "file"
+
+
+def _listed(value: object, name: str) -> object:
+    """Exact integers if every element is one, and otherwise floats. The server knows which the input takes."""
+    try:
+        return integers(value, name).tolist()
+    except InputError:
+        return floats(value, name).tolist()

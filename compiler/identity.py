@@ -16,7 +16,9 @@ def identity_of(source: Graph | Circuit, declared: Mapping[str, tuple[int, int]]
     """
     described: dict[str, object]
     if isinstance(source, Graph) and declared and declared.keys() == source.outputs.keys():
-        described = source.model_dump(include={"name", "inputs"}) | {"outputs": sorted(declared.items())}
+        described = source.model_dump(include={"name", "inputs", "input_scalings", "output_scalings"}) | {
+            "outputs": sorted(declared.items())
+        }
     elif isinstance(source, Graph):
         described = _described(source)
     else:

@@ -66,6 +66,10 @@ class Report(Figures):
     per_case: CaseReport
     assumptions: list[Assumption]
     """What the results rest on that is not proven."""
+    error_bound: float | None
+    """The largest of `error_bounds`, or None if there is none."""
+    error_bounds: dict[str, float]
+    """How far each real output can be from the result on real numbers. It is proven, and counts every rounding."""
     input_layouts: dict[str, Layout]
     """The digits or residues of each secret input that is not in slots."""
     output_layouts: dict[str, Layout]
@@ -125,12 +129,15 @@ def report(program: CompiledProgram) -> Report:
         "compressed_result_bytes": program.result_bytes(compressed=True),
         **vars(figures),
     }
+    bounds = {name: each.error_bound for name, each in program.output_scalings.items() if each.error_bound is not None}
     return Report(
         name=program.name,
         scheme=graph.scheme,
         batch=program.batch,
         per_case=CaseReport(**{name: totals[name] / program.batch for name in CaseReport.model_fields}),
         assumptions=list_assumptions(program.assumptions) if program.assumptions else [],
+        error_bound=max(bounds.values(), default=None),
+        error_bounds=bounds,
         input_layouts=_layouts(graph.inputs),
         output_layouts=_layouts(outputs),
         packed_inputs=_packed_inputs(program),

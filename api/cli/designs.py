@@ -23,10 +23,10 @@ LutSize = Annotated[
 
 def design_options(top: str | None, params: list[str] | None, cycles: int | None) -> "DesignOptions":
     from lathe.compiler.frontends.circuits import DesignOptions
-    from lathe.input_files.numerals import is_numeral, read_integer
+    from lathe.input_files.numerals import is_numeral, read_number
 
     texts = assignments("--param", "NAME=VALUE", params)
     values = {
-        name: read_integer(text) if is_numeral(text) and "'" not in text else text for name, text in texts.items()
+        name: int(read_number(text)) if is_numeral(text) and "'" not in text else text for name, text in texts.items()
     }
     return DesignOptions(top, cycles, values)

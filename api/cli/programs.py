@@ -60,6 +60,7 @@ def run(
     """Compile a program, make keys, encrypt, evaluate and decrypt."""
     from lathe.backend.cases import runs_of, simulated_cases
     from lathe.building import declared_inputs
+    from lathe.compiler.graph.scaling import presented
     from lathe.program import Program
 
     read, clock = choices.read(source), _Clock()
@@ -77,6 +78,7 @@ def run(
             program.check_assumptions(each.values)
         hold_to_goal(program, settings, allow_insecure or bool(choices.options.unproven_variant))
         outputs = _run_encrypted(program, cases.values, threads, scheduler, server, clock)
+    outputs = [presented(each, program.output_scalings) for each in outputs]
     report = Program(program).report
     if as_json:
         found = list(map(plain, outputs)) if cases.many else plain(outputs[0])

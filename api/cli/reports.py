@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from decimal import ROUND_UP, Context
 from typing import TYPE_CHECKING, Any
 
 from lathe.cli.output import print_table
@@ -30,6 +31,7 @@ def print_report(report: "Report") -> None:
         *_work_rows(report),
         ("security", security or f"{format_security(report.security_bits or 0)} bits"),
         ("failure probability", f"{format_probability(report.log2_p_fail)} for a whole run"),
+        *[(f"error in {name}", f"at most {_rounded_up(bound)}") for name, bound in report.error_bounds.items()],
         ("predicted time", f"{format_seconds(report.predicted_seconds)} on one thread"),
         *([("each case", _each_case(report))] if report.batch > 1 else []),
         ("evaluation keys", keys),
@@ -44,6 +46,14 @@ def print_report(report: "Report") -> None:
             "Assumed, and not proven", [(each.source, f"{each.low}..{each.high}") for each in report.assumptions]
         )
     _print_details(report)
+
+
+def _rounded_up(bound: float) -> str:
+    """
+    >>> _rounded_up(0.0012301), _rounded_up(0.25)
+    ('0.00124', '0.25')
+    """
+    return f"{float(Context(prec=3, rounding=ROUND_UP).create_decimal(repr(bound))):g}"
 
 
 def _each_case(report: "Report") -> str:

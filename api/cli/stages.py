@@ -257,10 +257,15 @@ def decrypt(
     from lathe.backend import client
     from lathe.backend.ciphertexts import load_ciphertexts
     from lathe.backend.keys import SECRET_FILE, load_secret_keys
+    from lathe.compiler.graph.scaling import presented
 
     program, secret = open_client(file), load_secret_keys(in_folder(keys, SECRET_FILE))
     runs = load_cases(ciphertexts) if ciphertexts.is_dir() else {ciphertexts.name: load_ciphertexts(ciphertexts)}
-    cases = [(name, each) for name, run in runs.items() for each in client.decrypt_cases(program, secret, run, threads)]
+    cases = [
+        (name, presented(each, program.output_scalings))
+        for name, run in runs.items()
+        for each in client.decrypt_cases(program, secret, run, threads)
+    ]
     files, outputs = zip(*cases, strict=True)
     many = ciphertexts.is_dir() or runs[ciphertexts.name]._bundle.cases
     if as_json:

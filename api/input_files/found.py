@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from lathe.compiler.graph import Int
+from lathe.compiler.graph import Int, Scaled
 from lathe.compiler.strict_json import parse_json
 from lathe.errors import InputError
-from lathe.input_files.numerals import read_integer
+from lathe.input_files.numerals import read_number
 
 Named = dict[str, Any]
 _PREFIXED_ITEM = re.compile(r"([\[,]\s*)([+-]?0[xob][0-9a-z_]+)(?=\s*[],])", re.IGNORECASE)
@@ -29,18 +29,19 @@ def at(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}" if place else str(error)) from None
 
 
-def read_value(text: str) -> Any:
-    """An integer, or a JSON list of them, in which they may be hexadecimal, octal or binary too."""
+def read_value(text: str, declared: Int | None) -> Any:
+    """A number, or a JSON list of them, in which they may be hexadecimal, octal or binary too."""
+    real = isinstance(declared, Scaled)
     if not text.startswith("["):
-        return read_integer(text)
-    return read_strings(parse_json(_PREFIXED_ITEM.sub(r'\1"\2"', text), integers=True))
+        return read_number(text, real)
+    return read_strings(parse_json(_PREFIXED_ITEM.sub(r'\1"\2"', text), integers=not real), declared)
 
 
-def read_strings(value: Any, depth: int = 64) -> Any:
+def read_strings(value: Any, declared: Int | None, depth: int = 64) -> Any:
     """JSON from JavaScript holds large integers as strings. No array has as many axes as `depth`."""
     if isinstance(value, list) and depth:
-        return [read_strings(item, depth - 1) for item in value]
-    return read_integer(value) if isinstance(value, str) else value
+        return [read_strings(item, declared, depth - 1) for item in value]
+    return read_number(value, isinstance(declared, Scaled)) if isinstance(value, str) else value
 
 
 def only_input(wanted: Mapping[str, Int]) -> str:

@@ -27,7 +27,7 @@ def read_npy(content: bytes) -> Values:
     if dtype.hasobject:
         raise InputError("it holds pickled objects, which Lathe never loads; put integers past 64 bits in JSON or CSV")
     if dtype.kind not in "biuf":
-        raise InputError(f"it holds values of type {dtype}, and not integers")
+        raise InputError(f"it holds values of type {dtype}, and not real numbers")
     expected = stream.tell() + prod(check_shape(shape)) * dtype.itemsize
     if len(content) != expected or min(shape, default=0) < 0:
         raise InputError(f"it has {len(content):,} bytes, and one array of shape {shape} takes {expected:,}")

@@ -1,4 +1,4 @@
-"""Reads integers as people and spreadsheets write them. One that may have been rounded, or is in doubt, is refused."""
+"""Reads numbers as people and spreadsheets write them. One in doubt is refused, and so is a rounded integer."""
 
 import re
 import unicodedata
@@ -10,7 +10,7 @@ _TRUTHS = {"true": 1, "false": 0}
 _TYPOGRAPHY = str.maketrans("−–’\u00a0\u2009\u202f", "--''''")
 
 _PREFIXED = re.compile(r"[+-]?0(x[0-9a-f]+|o[0-7]+|b[01]+)")
-_DECIMAL = re.compile(r"[+-]?[0-9]+(\.[0-9]*|,[0-9]+)?(e[+-]?[0-9]+)?")
+_DECIMAL = re.compile(r"[+-]?([0-9]+(\.[0-9]*|,[0-9]+)?|\.[0-9]+)(e[+-]?[0-9]+)?")
 _GROUPED = re.compile(r"([+-]?[1-9][0-9]{0,2}([.,'])[0-9]{3}(?:\2[0-9]{3})*)((?!\2)[.,][0-9]+)?")
 _THOUSANDS_OR_DECIMALS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
@@ -21,9 +21,12 @@ def is_numeral(text: str) -> bool:
     return text in _TRUTHS or any(form.fullmatch(text) for form in (_DECIMAL, _PREFIXED, _GROUPED))
 
 
-def read_integer(text: str) -> int:
-    """
-    >>> [read_integer(text) for text in ("0xff", "−12,0", "1,234,567", "1.25E+02", "TRUE")]
+def read_number(text: str, real: bool = False) -> int | float:
+    """Reads an integer, or for a `real` input any number. There a lone point is a decimal mark.
+
+    >>> [read_number(text, real=True) for text in ("1.250", "-.5e1", "0,25", "1.234,5")]
+    [1.25, -5.0, 0.25, 1234.5]
+    >>> [read_number(text) for text in ("0xff", "−12,0", "1,234,567", "1.25E+02", "TRUE")]
     [255, -12, 1234567, 125, 1]
     """
     plain = _plain(text)
@@ -31,13 +34,19 @@ def read_integer(text: str) -> int:
         return _TRUTHS[plain]
     if _PREFIXED.fullmatch(plain):
         return int(plain, 0)
+    if real and "," not in plain and _DECIMAL.fullmatch(plain) and not plain.lstrip("+-").isdigit():
+        return float(plain)
     if _THOUSANDS_OR_DECIMALS.fullmatch(plain):
         raise InputError(f"{text!r} may hold a thousands separator or a decimal mark; write it in plain digits")
     if grouped := _GROUPED.fullmatch(plain):
         plain = grouped[1].replace(grouped[2], "") + (grouped[3] or "")
     if not _DECIMAL.fullmatch(plain):
-        raise InputError(f"{text[:40]!r} is not an integer" if plain else "a value is missing")
-    return read_digits(plain) if plain.lstrip("+-").isdigit() else read_decimal(plain.replace(",", "."))
+        raise InputError(
+            f"{text[:40]!r} is not {'a number' if real else 'an integer'}" if plain else "a value is missing"
+        )
+    if plain.lstrip("+-").isdigit():
+        return read_digits(plain)
+    return (float if real else read_decimal)(plain.replace(",", "."))
 
 
 def _plain(text: str) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 
 from lathe.compiler.graph import Int
 from lathe.compiler.graph.arrays import element_name
+from lathe.compiler.graph.values import noun
 from lathe.compiler.strict_json import without_repeats
 from lathe.errors import InputError
 from lathe.input_files.alignment import refuse_long_rows, refuse_slid_rows
@@ -80,15 +81,15 @@ def _holds_values(row: Row) -> bool:
     return all(map(_is_value, filter(None, row.cells)))
 
 
-def _value(row: Row, column: int) -> Any:
+def _value(row: Row, column: int, declared: Int) -> Any:
     try:
-        return read_value(row.cell(column))
+        return read_value(row.cell(column), declared)
     except InputError as error:
         raise InputError(f"{row.place(column)}: {error}") from None
 
 
-def _values(row: Row, start: int) -> list[Any]:
-    return [_value(row, column) for column in range(start, len(row.cells))]
+def _values(row: Row, start: int, declared: Int) -> list[Any]:
+    return [_value(row, column, declared) for column in range(start, len(row.cells))]
 
 
 def _shaped(values: Sequence[Any], declared: Int) -> Any:
@@ -112,12 +113,16 @@ def _bare_array(rows: list[Row], declared: Int) -> Any:
         raise InputError(f"line {titles[-1].line} ({titles[-1].text!r}) is not a header that names the input")
     margin = min(next(column for column, cell in enumerate(row.cells) if cell) for row in block)
     width = max(len(row.cells) for row in block)
-    values = [_value(row, column) for row in block for column in range(margin, width)]
+    values = [_value(row, column, declared) for row in block for column in range(margin, width)]
     height, width = len(block), width - margin
     fits = len(values) == declared.size and (1 in (height, width) or declared.shape[-1] == width)
     if fits or isinstance(values[0], list):
         return _shaped(values, declared)
-    need = f"an array of shape {declared.shape}" if declared.shape else "one integer (several cases need a header)"
+    need = (
+        f"an array of shape {declared.shape}"
+        if declared.shape
+        else f"one {noun(declared)} (several cases need a header)"
+    )
     above = f"; line {titles[-1].line} ({titles[-1].text!r}) is not all numbers" if titles else ""
     raise InputError(f"it has {height} × {width} numbers from line {block[0].line}, and the input is {need}{above}")
 
@@ -142,7 +147,7 @@ def _beside_names(rows: list[Row], label: _Labels, declared: Mapping[str, Int]) 
             if (named := label(row.cells[0])) is None:
                 raise InputError(f"{row.place(0)}: {row.cells[0][:40]!r} is none of the inputs ({', '.join(declared)})")
             given.append((named, []))
-        given[-1][1].extend(_values(row, 1))
+        given[-1][1].extend(_values(row, 1, declared[given[-1][0].name]))
     places = _places([named for named, _ in given], declared)
     return {
         name: _shaped([value for place in order for value in given[place][1]], declared[name])
@@ -156,7 +161,7 @@ def _under_header(header: Row, rows: list[Row], label: _Labels, declared: Mappin
         raise InputError(f"it has no values below its header, on line {header.line}")
     with at(f"line {header.line}"):
         columns = _places([label(cell) for cell in header.cells], declared)
-    inputs = {column for order in columns.values() for column in order}
+    inputs = {column: declared[name] for name, order in columns.items() for column in order}
     refuse_long_rows(header, rows)
     refuse_labelled_totals(rows, inputs)
     if any(
@@ -165,7 +170,7 @@ def _under_header(header: Row, rows: list[Row], label: _Labels, declared: Mappin
     ):
         return Found({"": {name: _down_columns(rows, order, declared[name]) for name, order in columns.items()}})
     refuse_slid_rows(header, rows, inputs)
-    values = [{column: _value(row, column) for column in sorted(inputs)} for row in rows]
+    values = [{column: _value(row, column, inputs[column]) for column in sorted(inputs)} for row in rows]
     by_column = ([each[column] for each in values] for column in inputs)
     refuse_summed_totals(rows, inputs, [each for each in by_column if all(isinstance(value, int) for value in each)])
     cases = {
@@ -180,7 +185,7 @@ def _under_header(header: Row, rows: list[Row], label: _Labels, declared: Mappin
 def _down_columns(rows: list[Row], columns: list[int], declared: Int) -> Any:
     """Inputs differ in length, so a column may end early. A spreadsheet may also repeat a lone value all the way."""
     used = max((number for number, row in enumerate(rows) if row.cell(columns[0])), default=0) + 1
-    values = [_value(row, column) for row in rows[:used] for column in columns]
+    values = [_value(row, column, declared) for row in rows[:used] for column in columns]
     repeated = declared.size == 1 and all(value == values[0] for value in values)
     return _shaped(values[:1] if repeated else values, declared)
 

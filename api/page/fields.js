@@ -4,7 +4,8 @@ import { html } from "./dom.js";
 import { parse, stringify } from "./json.js";
 
 /** A value of a port to start from. The elements differ, and lie near zero. */
-function sample({ low, high, shape }) {
+function sample({ kind, low, high, shape }) {
+  if (kind === "real") return shape.reduceRight((row, length) => Array(length).fill(row), (low + high) / 2);
   const [least, most] = [BigInt(low), BigInt(high)];
   const first = least > 0n ? least : most < 0n ? most : 0n;
   let place = 0n;
@@ -20,7 +21,8 @@ export const written = (value) => stringify(value).replaceAll(",", ", ");
 export function fieldsOf(ports) {
   return Object.entries(ports).map(([name, port], number) => {
     const id = `input-${number}`;
-    const shape = port.shape.length ? `${port.shape.join(" × ")} integers` : "An integer";
+    const [one, many] = port.kind === "real" ? ["A number", "numbers"] : ["An integer", "integers"];
+    const shape = port.shape.length ? `${port.shape.join(" × ")} ${many}` : one;
     const seen = port.secret ? "Encrypted." : "Public: the server sees it.";
     const control = { id, name, spellcheck: "false", autocapitalize: "off", "aria-describedby": `${id}-note` };
     return html(
@@ -38,7 +40,7 @@ export function valuesIn(parent) {
     try {
       return [name, parse(value)];
     } catch {
-      throw new Error(`input ${name}: write an integer, or a list like [1, 2, 3]`);
+      throw new Error(`input ${name}: write a number, or a list like [1, 2, 3]`);
     }
   };
   return Object.fromEntries([...parent.querySelectorAll("input")].map(entry));

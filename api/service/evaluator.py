@@ -117,7 +117,7 @@ def validate(
         return _warnings(program)
     with blaming("ciphertexts"):
         shares += [_loaded(each, keys.id) for each in others.shares]
-    admitted(program, keys.id, inputs := gathered(program, keys.id, shares, _named(others, keys.id)))
+    admitted(program, keys.id, inputs := gathered(program, keys.id, shares, _named(program, others, keys.id)))
     with _without_paths(inputs=others.joined):
         inputs.save(others.joined)
     return _warnings(program)
@@ -134,7 +134,7 @@ def _loaded(source: Source, key_id: str) -> "Ciphertexts":
         raise InputError(f"{source.id}: {error}") from None
 
 
-def _named(others: OtherInputs, key_id: str) -> dict[str, object]:
+def _named(program: "CompiledProgram", others: OtherInputs, key_id: str) -> dict[str, object]:
     """Reads the inputs that are given by name. A value is only ever a number or a list, and never a file's name."""
     from lathe.compiler.strict_json import without_repeats
     from lathe.input_files.found import read_value
@@ -142,7 +142,8 @@ def _named(others: OtherInputs, key_id: str) -> dict[str, object]:
     with blaming("feed"):
         feeds: list[tuple[str, object]] = [(name, _loaded(source, key_id)) for name, source in others.feeds]
     with blaming("input"):
-        return without_repeats([*feeds, *((name, read_value(text.strip())) for name, text in others.values)])
+        values = [(name, read_value(text.strip(), program.case_inputs.get(name))) for name, text in others.values]
+        return without_repeats([*feeds, *values])
 
 
 def _warnings(program: "CompiledProgram") -> tuple[str, ...]:

@@ -54,7 +54,7 @@ def gathered(
 
 
 def _in_every_case(program: EitherProgram, name: str, value: object) -> Array:
-    if program.batch == 1:
+    if program.batch == 1 and name not in program.input_scalings:
         return Array(value, f"input {name}")
     one = check_inputs({name: program.case_inputs[name]}, {name: value})[name]
     return Array(np.broadcast_to(one, program.inputs[name].shape))

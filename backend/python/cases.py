@@ -1,12 +1,13 @@
 """Groups cases into the runs of a program that takes several at once, and takes its results apart again."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from lathe.compiler.graph.arrays import Values, integers
-from lathe.compiler.graph.values import read_inputs
+from lathe.compiler.graph.arrays import Values
+from lathe.compiler.graph.values import numbers, read_inputs, warn_of_saturation
 from lathe.compiler.program.client import Signature
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.strict_json import without_repeats
@@ -31,7 +32,9 @@ def given_cases(
     values belong to each case. For a program with a batch, one with an axis more than its input has lists the cases."""
     declared = program.case_inputs
     if cases is None and program.batch > 1:
-        arrays = {name: integers(value, f"input {name}") for name, value in shared.items() if name in declared}
+        arrays = {
+            name: numbers(each, shared[name], f"input {name}") for name, each in declared.items() if name in shared
+        }
         if listed := {name: each for name, each in arrays.items() if each.ndim == len(declared[name].shape) + 1}:
             if len(counts := {len(each) for each in listed.values()}) > 1:
                 raise InputError(f"the inputs have different numbers of cases: {min(counts):,} and {max(counts):,}")
@@ -41,12 +44,13 @@ def given_cases(
         return [read_inputs(declared, shared, some)], False
     if not isinstance(cases, Sequence) or not all(isinstance(case, Mapping) for case in cases):
         raise InputError("inputs are given by name, and many cases as a list with a dict for each")
-    checked = []
+    checked, saturated = [], Counter[str]()
     for number, case in enumerate(cases, 1):
         try:
-            checked.append(read_inputs(declared, without_repeats([*case.items(), *shared.items()]), some))
+            checked.append(read_inputs(declared, without_repeats([*case.items(), *shared.items()]), some, saturated))
         except InputError as error:
             raise InputError(f"case {number}: {error}") from None
+    warn_of_saturation(saturated, len(checked))
     return checked, True
 
 

@@ -15,6 +15,7 @@ from lathe.compiler.graph.kinds import gives_boolean
 from lathe.compiler.graph.limits import MAX_NESTING, MAX_PORT_ELEMENTS, MAX_WORK, Shape, check_bits, check_shape
 from lathe.compiler.graph.node import Node
 from lathe.compiler.graph.quoting import LocatedError, quote
+from lathe.compiler.graph.scaling import Scalings, check_scalings, with_scalings
 from lathe.compiler.graph.shapes import result_shape, work
 from lathe.errors import InputError
 
@@ -59,6 +60,9 @@ class Graph(Checked):
     outputs: dict[Name, str]
     """The input or node that each output is."""
     returns: Returns = "dict"
+    input_scalings: Scalings = {}  # noqa: RUF012  (pydantic copies it)
+    output_scalings: Scalings = {}  # noqa: RUF012  (pydantic copies it)
+    """What the integers of some ports stand for. No pass reads them: they go from the source to its program."""
     lines: dict[str, str] = {}  # noqa: RUF012  (pydantic copies it)
     """The text of each source line, by `file:line`."""
 
@@ -92,6 +96,10 @@ class Graph(Checked):
             size := sum(prod(self.shapes[name]) for name in (*self.inputs, *self.outputs.values()))
         ) > MAX_PORT_ELEMENTS:
             raise InputError(f"the inputs and outputs have {size:,} elements, and the limit is {MAX_PORT_ELEMENTS:,}")
+        check_scalings("input", self.input_scalings, {name: each.shape for name, each in self.inputs.items()})
+        check_scalings("output", self.output_scalings, {name: self.shapes[node] for name, node in self.outputs.items()})
+        for name, scaling in self.input_scalings.items():
+            scaling.check_range(f"input {name}", self.inputs[name].low, self.inputs[name].high)
         return self
 
     def _check_known(self, reader: str, names: Iterable[str | int], scans: bool = False) -> None:
@@ -105,6 +113,16 @@ class Graph(Checked):
 
     def __hash__(self) -> int:
         return hash((self.name, len(self.nodes), *self.inputs.items()))
+
+    @property
+    def declared(self) -> dict[str, Int]:
+        """The inputs as users give them, which is as floats where they are scaled."""
+        return with_scalings(self.inputs, self.input_scalings)
+
+    @property
+    def unscaled(self) -> Self:
+        """The same graph on bare integers, as the passes take it."""
+        return self.model_copy(update={"input_scalings": {}, "output_scalings": {}})
 
     @cached_property
     def shapes(self) -> dict[str, Shape]:

@@ -1,5 +1,7 @@
 """Values at the edge of a program: checking what users give, and shaping what they get back."""
 
+import warnings
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,9 +10,11 @@ import numpy as np
 from lathe.compiler.graph.arithmetic import first_outside
 from lathe.compiler.graph.arrays import Values, element_name, integers
 from lathe.compiler.graph.declaration import Int
+from lathe.compiler.graph.floats import floats
 from lathe.compiler.graph.limits import Shape
 from lathe.compiler.graph.model import Returns
-from lathe.errors import InputError
+from lathe.compiler.graph.scaling import Scaled, Scaling, presented
+from lathe.errors import InputError, SaturationWarning
 
 
 def check_inputs(inputs: Mapping[str, Int], values: Mapping[str, object], some: bool = False) -> dict[str, Values]:
@@ -19,8 +23,11 @@ def check_inputs(inputs: Mapping[str, Int], values: Mapping[str, object], some: 
     return {name: array.astype(object) for name, array in read_inputs(inputs, values, some).items()}
 
 
-def read_inputs(inputs: Mapping[str, Int], values: Mapping[str, object], some: bool = False) -> dict[str, Values]:
-    """As `check_inputs`, but in int64 where the values fit."""
+def read_inputs(
+    inputs: Mapping[str, Int], values: Mapping[str, object], some: bool = False, saturated: Counter[str] | None = None
+) -> dict[str, Values]:
+    """As `check_inputs`, but in int64 where the values fit. A scaled input that saturates gets a warning, unless the
+    caller counts such cases in `saturated`."""
     if unknown := [name for name in values if name not in inputs]:
         known = f"the inputs are {', '.join(inputs)}" if inputs else "the program has none"
         raise InputError(f"unknown input {unknown[0]!r}: {known}")
@@ -28,36 +35,63 @@ def read_inputs(inputs: Mapping[str, Int], values: Mapping[str, object], some: b
         inputs = {name: declared for name, declared in inputs.items() if name in values}
     if missing := [name for name in inputs if name not in values]:
         raise InputError(f"no value for input{'s' if len(missing) > 1 else ''} {', '.join(missing)}")
-    return {name: _check_input(f"input {name}", declared, values[name]) for name, declared in inputs.items()}
+    checked = {name: _check_input(f"input {name}", declared, values[name]) for name, declared in inputs.items()}
+    clipped = Counter(name for name, (_, saturates) in checked.items() if saturates)
+    (warn_of_saturation if saturated is None else saturated.update)(clipped)
+    return {name: array for name, (array, _) in checked.items()}
 
 
-def _check_input(name: str, declared: Int, value: object) -> Values:
-    array = integers(value, name)
+def warn_of_saturation(saturated: Mapping[str, int], cases: int = 1) -> None:
+    """Warns every time, where Python would show the same warning only once."""
+    for name, count in saturated.items():
+        among = f" in {count:,} of {cases:,} cases" * (cases > 1)
+        message = f"input {name} saturates{among}: a value outside its calibrated range is taken as the nearest end"
+        warnings.warn_explicit(message, SaturationWarning, "lathe", 0)
+
+
+def numbers(declared: Int, value: object, name: str) -> Values:
+    """Reads a value as floats for a scaled input, and as integers for any other."""
+    return floats(value, name) if isinstance(declared, Scaled) else integers(value, name)
+
+
+def _check_input(name: str, declared: Int, value: object) -> tuple[Values, bool]:
+    array = numbers(declared, value, name)
     if declared.broadcast and not array.shape:
         array = np.broadcast_to(array, declared.shape)
     if array.shape != declared.shape:
-        raise InputError(f"{name} must be {_describe(declared.shape)}, but is {_describe(array.shape)}")
+        wanted, given = (_describe(declared, shape) for shape in (declared.shape, array.shape))
+        raise InputError(f"{name} must be {wanted}, but is {given}")
+    if isinstance(declared, Scaled):
+        return declared.rounded(name, array)
     if found := first_outside(array, *declared.bounds):
         place, outside, low, high = found
         raise InputError(f"{element_name(name, array.shape, place)} is {outside}, outside its range {low}..{high}")
-    return array
+    return array, False
 
 
-def _describe(shape: Shape) -> str:
-    return f"an array of shape {shape}" if shape else "a single integer"
+def noun(declared: Int | None) -> str:
+    """What messages call one of its elements."""
+    return "number" if isinstance(declared, Scaled) else "integer"
 
 
-def present(returns: Returns, outputs: Mapping[str, Values]) -> Any:
-    """Outputs as the source returned them: an int for a scalar, and int64 arrays where the values fit."""
-    values = {name: _present(array) for name, array in outputs.items()}
+def _describe(declared: Int, shape: Shape) -> str:
+    return f"an array of shape {shape}" if shape else f"a single {noun(declared)}"
+
+
+def present(returns: Returns, outputs: Mapping[str, Values], scalings: Mapping[str, Scaling] | None = None) -> Any:
+    """Outputs as the source returned them: an int for a scalar, and int64 arrays where the values fit. Those with
+    `scalings` are floats or labels."""
+    values = {name: _present(array) for name, array in presented(outputs, scalings or {}).items()}
     if returns == "dict":
         return values
     return tuple(values.values()) if returns == "tuple" else next(iter(values.values()))
 
 
-def _present(array: Values) -> int | Values:
-    if getattr(array, "dtype", None) != np.int64:
+def _present(array: Values) -> Any:
+    if getattr(array, "dtype", None) not in (np.int64, np.float64):
         array = np.asarray(array, dtype=object)
+    if array.dtype == np.float64 or (array.size and isinstance(array.flat[0], str)):
+        return array if array.ndim else array.item()
     if array.ndim == 0:
         return int(array.item())
     try:

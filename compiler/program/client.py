@@ -9,6 +9,7 @@ from pydantic import Field, PositiveInt, model_validator
 from lathe.compiler import storage
 from lathe.compiler.graph import Int, Returns
 from lathe.compiler.graph.model import check_returns
+from lathe.compiler.graph.scaling import Scalings, check_scalings, with_scalings
 from lathe.compiler.program.key_specification import KeySpecification, check_specification
 from lathe.compiler.program.port import IN_BITS
 from lathe.compiler.program.ports import ProgramPorts
@@ -39,6 +40,9 @@ class Signature(Record):
     inputs: dict[str, Int]
     """Secret and public, as one run takes them."""
     returns: Returns
+    input_scalings: Scalings = Field(default={})
+    output_scalings: Scalings = Field(default={})
+    """What the integers of one case stand for, where they are not themselves."""
     batch: PositiveInt = 1
     """How many cases one run takes. If there are several, they lie along the first axis of every input and output."""
     parameter_sets: tuple[Parameters, ...] = ()
@@ -55,13 +59,25 @@ class Signature(Record):
         shapes = [each.shape for each in self.inputs.values()] + [each.shape for each in ports.outputs.values()]
         batched = self.batch == 1 or all(shape[:1] == (self.batch,) for shape in shapes)
         require(batched, "its ports do not have an axis for its batch")
+        self.check_scalings(ports)
+
+    def check_scalings(self, ports: ProgramPorts) -> None:
+        for role, scalings, held in (
+            ("input", self.input_scalings, self.inputs),
+            ("output", self.output_scalings, ports.outputs),
+        ):
+            require(not (scalings and ports.reuse), "a reusable program has no scaled ports")
+            check_scalings(role, scalings, {name: each.shape[self.batch > 1 :] for name, each in held.items()})
+            for name, scaling in scalings.items():
+                scaling.check_range(f"{role} {name}", held[name].low, held[name].high)
 
     @property
     def case_inputs(self) -> dict[str, Int]:
-        """The inputs of one case."""
-        if self.batch == 1:
-            return dict(self.inputs)
-        return {name: replace(each, shape=each.shape[1:]) for name, each in self.inputs.items()}
+        """The inputs of one case, as users give them."""
+        inputs = self.inputs
+        if self.batch > 1:
+            inputs = {name: replace(each, shape=each.shape[1:]) for name, each in inputs.items()}
+        return with_scalings(inputs, self.input_scalings)
 
     @property
     def public_inputs(self) -> dict[str, Int]:

@@ -16,7 +16,7 @@ from support.commands import lathe_command
 
 from lathe import InputError, Int
 from lathe.input_files import read_assignment, read_cases
-from lathe.input_files.numerals import read_integer
+from lathe.input_files.numerals import read_number
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 HUGE = 2**200 + 1
@@ -178,7 +178,7 @@ def test_names_that_differ_only_in_case_are_not_guessed():
         (MATRIX, "1,2,3\n4,5", "line 2, column 3: a value is missing"),
         (VECTOR, npy(np.array([1, 0, 7, 3], object), allow_pickle=True), "pickled objects, which Lathe never loads"),
         (VECTOR, npy([1, 0, 7, 3.5]), "x[3] is 3.5, which is not an integer"),
-        (VECTOR, npy(["1", "0", "7", "3"]), "not integers"),
+        (VECTOR, npy(["1", "0", "7", "3"]), "not real numbers"),
         (VECTOR, npy([1, 0, 7, 3])[:-1], "one array of shape (4,) takes"),
         (VECTOR, npy([1, 0, 7, 3]).replace(b"(4,), }" + b" " * 12, b"(4000000000000,), }"), "over the limit"),
         (VECTOR, npy([1, 0, 7, 3])[:20], "header is damaged"),
@@ -196,7 +196,7 @@ def test_what_is_wrong_or_in_doubt_is_named(declared, content, message):
 def test_no_spelling_of_a_float_changes_an_integer(number, places):
     for text in (f"{float(number):.{places}E}", f"{float(number):,.{places}f}", repr(float(number))):
         with suppress(InputError):
-            assert read_integer(text) == number
+            assert read_number(text) == number
 
 
 PIECES = [

@@ -136,7 +136,7 @@ def test_bad_input_gets_an_error_that_names_the_cause(tmp_path):
         "invalid: a client's file must be the bytes of a file",
         r"invalid: input x\[1\] is 99, outside its range",
         "invalid: input x: 0.5 is not an integer",
-        "invalid: input x: undefined is not an integer",
+        "invalid: input x: undefined is not a finite number",
         "invalid: unknown input 'z'",
         "invalid: .*key",
         "invalid: the key holds ciphertexts, not secret keys",

@@ -4,8 +4,8 @@ use std::io::Read;
 use std::path::Path;
 
 use indexmap::IndexMap;
-use lathe_runtime::plain::{Array, Declared, Integer, Values};
-use lathe_runtime::{About, Cases, Result, invalid, require};
+use lathe_runtime::plain::{Declared, Plain};
+use lathe_runtime::{About, Case, Cases, Result, invalid, require};
 use serde_json::Value;
 
 use crate::npy;
@@ -20,7 +20,7 @@ pub fn read_cases(declared: &Declarations, assignments: &[String], file: Option<
     let shared = read_assignments(declared, assignments)?;
     let Some(file) = file else { return Ok(Cases::One(shared)) };
     let wanted: Vec<_> = declared.iter().filter(|(name, _)| !shared.contains_key(*name)).collect();
-    let completed = |mut values: Values| {
+    let completed = |mut values: Case| {
         shared.iter().try_for_each(|(name, it)| give(&mut values, name, it.clone())).map(|()| values)
     };
     match read_file(file, &wanted)? {
@@ -34,9 +34,9 @@ pub fn give<T>(values: &mut IndexMap<String, T>, name: &str, value: T) -> Result
     Ok(())
 }
 
-/// Reads each NAME=VALUE, where the value is an integer, a JSON list, or a file that holds it.
-pub fn read_assignments(declared: &Declarations, assignments: &[String]) -> Result<Values> {
-    let mut values = Values::new();
+/// Reads each NAME=VALUE, where the value is a number, a JSON list, or a file that holds it.
+pub fn read_assignments(declared: &Declarations, assignments: &[String]) -> Result<Case> {
+    let mut values = Case::new();
     for text in assignments {
         // A name may itself hold the sign.
         let splits = || text.match_indices('=').map(|(at, _)| (text[..at].trim(), text[at + 1..].trim()));
@@ -47,21 +47,21 @@ pub fn read_assignments(declared: &Declarations, assignments: &[String]) -> Resu
     Ok(values)
 }
 
-fn read_value(declared: &Declarations, name: &str, value: &str) -> Result<Array> {
+fn read_value(declared: &Declarations, name: &str, value: &str) -> Result<Plain> {
     if value.starts_with('[') {
         return bare_value(value.as_bytes()).about(format_args!("input {name}"));
     }
-    if let Ok(integer) = value.parse::<Integer>() {
-        return Ok(integer.into());
+    if let Ok(number) = Value::from(value).try_into() {
+        return Ok(number);
     }
     let Some(input) = declared.get_key_value(name).filter(|_| value == "-" || Path::new(value).exists()) else {
-        return Err(invalid!("input {name} must be an integer, a JSON list like [1,2,3] or a file, not '{value:.60}'"));
+        return Err(invalid!("input {name} must be a number, a JSON list like [1,2,3] or a file, not '{value:.60}'"));
     };
     let one = if let Cases::One(mut values) = read_file(value, &[input])? { values.shift_remove(name) } else { None };
     one.ok_or_else(|| invalid!("{value} must hold one value of {name}; several cases go in --inputs"))
 }
 
-fn bare_value(text: &[u8]) -> Result<Array> {
+fn bare_value(text: &[u8]) -> Result<Plain> {
     serde_json::from_slice::<Value>(text).map_err(|error| invalid!("{error}"))?.try_into()
 }
 
@@ -92,15 +92,11 @@ fn parse(content: &[u8], wanted: &[(&String, &Declared)]) -> Result<Cases> {
             wanted.len()
         ));
     };
-    let case = |array: Array| Values::from([(name.clone(), array)]);
+    let case = |array: Plain| Case::from([(name.clone(), array)]);
     // With one more leading axis than its input has, a .npy file is many cases.
     match array.shape() {
         [count, shape @ ..] if is_npy && *count > 0 && *shape == declared.shape => {
-            let cases = array
-                .items()
-                .chunks(shape.iter().product())
-                .map(|items| Array::new(shape.into(), items.into()).map(case));
-            cases.collect::<Result<_>>().map(Cases::Many)
+            Ok(Cases::Many((0..*count).map(|at| case(array.row(at))).collect()))
         }
         _ => Ok(Cases::One(case(array))),
     }

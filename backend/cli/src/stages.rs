@@ -6,10 +6,10 @@ use std::time::Instant;
 
 use indexmap::IndexMap;
 use lathe_runtime::evaluation::{Cpu, Executor, ExpandedKeys, Named, Tiling};
-use lathe_runtime::plain::Values;
+use lathe_runtime::plain::Plain;
 use lathe_runtime::{
-    Cases, Ciphertexts, Client, EncryptionKeys, EvaluationKeys, Goal, Machine, Program, Result, SecretKeys, Stored,
-    format_bytes, invalid, require,
+    Case, Cases, Ciphertexts, Client, EncryptionKeys, EvaluationKeys, Goal, Machine, Program, Result, SecretKeys,
+    Stored, format_bytes, invalid, require,
 };
 use serde_json::{Value, json};
 
@@ -31,6 +31,10 @@ fn warn_of_shortfall(path: &Path, client: &Client) -> Result<()> {
         eprintln!("warning: {} is not as secure as it was compiled to be: {problem}", path.display());
     }
     Ok(())
+}
+
+fn warn_of_saturation(client: &Client, cases: &[Case]) {
+    client.saturation_warnings(cases).iter().for_each(|warning| eprintln!("warning: {warning}"));
 }
 
 fn open_client(path: &Path) -> Result<Client> {
@@ -106,6 +110,7 @@ pub fn encrypt(machine: &Machine, stage: &Encrypt) -> Result<Report> {
     let keys =
         EncryptionKeys::read(open(&in_folder(key_path, if only_public { PUBLIC_FILE } else { SECRET_FILE }), true)?)?;
     let runs = client.encrypt(machine, &host::goal(safety)?, &keys, &cases)?;
+    warn_of_saturation(&client, cases.as_slice());
     save(output, many, folders::names(runs.len()).zip(runs).collect(), &[("encrypt", start)])
 }
 
@@ -125,6 +130,7 @@ pub fn evaluate(machine: &Machine, stage: &Evaluate) -> Result<Report> {
     let (program, start) = (load::<Program>(path)?, Instant::now());
     warn_of_shortfall(path, program.client())?;
     let plain = inputs::read_assignments(&program.client().case_inputs(), input)?;
+    warn_of_saturation(program.client(), std::slice::from_ref(&plain));
     let mut named: IndexMap<_, _> = plain.into_iter().map(|(name, array)| (name, Named::Plain(array))).collect();
     feeds.iter().try_for_each(|text| feed(text).and_then(|(name, value)| inputs::give(&mut named, name, value)))?;
     let (names, shares): (Vec<_>, Vec<_>) = folders::joined_runs(ciphertexts)?.into_iter().unzip();
@@ -142,10 +148,10 @@ pub fn evaluate(machine: &Machine, stage: &Evaluate) -> Result<Report> {
 }
 
 /// One line for each output, which is never folded, so that it can be copied.
-fn lines(prefix: &str, outputs: &Values) -> String {
+fn lines(prefix: &str, outputs: &Case) -> String {
     let shown = |name: &str| if name.contains(char::is_control) { format!("{name:?}") } else { name.into() };
-    let line = |(name, array): (&String, &lathe_runtime::plain::Array)| {
-        format!("{}{} = {}\n", shown(prefix), shown(name), array.to_lists().to_string().replace(',', ", "))
+    let line = |(name, array): (&String, &Plain)| {
+        format!("{}{} = {}\n", shown(prefix), shown(name), lathe_runtime::format::json::dumps(&array.to_lists()))
     };
     outputs.iter().map(line).collect()
 }

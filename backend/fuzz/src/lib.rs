@@ -82,5 +82,6 @@ pub fn waived() -> Goal {
 }
 
 pub fn encrypt(machine: &Machine, client: &Client, keys: &EncryptionKeys) -> Result<Vec<Ciphertexts>> {
-    client.encrypt(machine, &waived(), keys, &Cases::One(highest(&client.case_inputs())))
+    let case = highest(&client.case_inputs()).into_iter().map(|(name, array)| (name, array.into()));
+    client.encrypt(machine, &waived(), keys, &Cases::One(case.collect()))
 }

@@ -1,6 +1,6 @@
 //! The client's stages on the bytes of files, for a host that has no other use for Lathe's types.
 //!
-//! `program` is a client's file, or a whole program in its place. Plain values are JSON text: an object of integers or
+//! `program` is a client's file, or a whole program in its place. Plain values are JSON text: an object of numbers or
 //! nested lists by name, or for several cases, a list of such objects. An integer may also be a numeral in a string.
 
 use zeroize::Zeroizing;
@@ -34,6 +34,11 @@ pub fn encrypt(machine: &Machine, goal: &Goal, program: &[u8], key: &[u8], input
     let (keys, cases) =
         (EncryptionKeys::read(File::from_bytes(key, "the key")?)?, Cases::from_json(inputs.as_bytes())?);
     Ok(client(program)?.encrypt(machine, goal, &keys, &cases)?.iter().map(Stored::to_bytes).collect())
+}
+
+/// Returns a warning for each of a model's inputs that saturates.
+pub fn saturation_warnings(program: &[u8], inputs: &str) -> Result<Vec<String>> {
+    Ok(client(program)?.saturation_warnings(Cases::from_json(inputs.as_bytes())?.as_slice()))
 }
 
 /// Decrypts the results of one run, and returns its outputs.

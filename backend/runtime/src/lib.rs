@@ -51,7 +51,7 @@ pub mod program;
 pub mod security;
 
 pub use ciphertexts::Ciphertexts;
-pub use client::{Cases, Client, EncryptionKeys, Failure, Goal, Ports};
+pub use client::{Case, Cases, Client, EncryptionKeys, Failure, Goal, Ports};
 pub use error::{About, Error, Result};
 pub use format::Stored;
 pub use keys::{EvaluationKeys, KeyId, Keys, PublicKeys, SecretKeys, Seeded};

@@ -58,12 +58,16 @@ export class Client {
   }
 
   encrypt(key, inputs) {
-    return this.#encrypt(key, written(inputs))[0];
+    return this.#encrypt(key, written(inputs, this.inputs))[0];
   }
 
   encryptCases(key, cases) {
     if (!Array.isArray(cases)) throw invalid("the cases must be a list");
-    return cases.length ? this.#encrypt(key, cases.map(written)) : [];
+    return cases.length ? this.#encrypt(key, cases.map((each) => written(each, this.inputs))) : [];
+  }
+
+  saturation(inputs) {
+    return this.#saturation(written(inputs, this.inputs));
   }
 
   decrypt(secretKey, results) {
@@ -80,6 +84,13 @@ export class Client {
   }
 
   #encrypt(key, cases) {
-    return call(runtime.encrypt, this.#file, this.#goal, bytesOf(key, "the key"), JSON.stringify(cases));
+    const runs = call(runtime.encrypt, this.#file, this.#goal, bytesOf(key, "the key"), JSON.stringify(cases));
+    for (const warning of this.#saturation(cases)) console.warn(warning);
+    return runs;
+  }
+
+  #saturation(cases) {
+    const isScaled = Object.values(this.inputs).some((port) => port.kind);
+    return isScaled ? call(runtime.saturation, this.#file, JSON.stringify(cases)) : [];
   }
 }

@@ -1,17 +1,22 @@
 /** A file that Lathe wrote: a program, keys or ciphertexts. */
 export type Bytes = Uint8Array | ArrayBuffer;
 
-/** An integer, or nested lists of them. A string is a numeral. */
+/** A number, or nested lists of them. A string is a numeral. */
 export type Input = number | bigint | boolean | string | ArrayLike<Input>;
 
-/** Numbers, or BigInts throughout if the output's range passes 2^53 - 1. */
-export type Output = number | bigint | Output[];
+/** Numbers, or BigInts throughout if the output's range passes 2^53 - 1. A label may be a string. */
+export type Output = number | bigint | string | Output[];
 
 export type Inputs = Record<string, Input>;
 export type Outputs = Record<string, Output>;
 
 /** The range and the shape of an input or an output, in one case. */
 export interface Port {
+  /** It is absent for integers. The ends of a real port are real, and those of a label count the labels. */
+  kind?: "real" | "label";
+  labels?: (string | number)[];
+  /** How far a real output can be from the result on real numbers, if that is proven. */
+  errorBound?: number;
   low: number | bigint;
   high: number | bigint;
   shape: number[];
@@ -57,6 +62,8 @@ export class Client {
   encrypt(key: Bytes, inputs: Inputs): Uint8Array<ArrayBuffer>;
   /** Encrypts several cases, and returns the ciphertexts of each run. */
   encryptCases(key: Bytes, cases: Inputs[]): Uint8Array<ArrayBuffer>[];
+  /** Returns a warning for each input of a model that lies outside its calibrated range. `encrypt` logs them. */
+  saturation(inputs: Inputs): string[];
   /** Decrypts the results of one case. */
   decrypt(secretKey: Bytes, results: Bytes): Outputs;
   /** Decrypts the results of several runs, and returns the outputs of each case. */

@@ -14,4 +14,5 @@ export function initSync(source: { module: BufferSource }): unknown;
 export function describe(program: Uint8Array): string;
 export function keygen(program: Uint8Array, goal: Asked): File[];
 export function encrypt(program: Uint8Array, goal: Asked, key: Uint8Array, inputs: string): File[];
+export function saturation(program: Uint8Array, inputs: string): string[];
 export function decrypt(program: Uint8Array, key: Uint8Array, results: Uint8Array): string;

@@ -3,7 +3,7 @@
 //! Files cross as bytes, and plain values as JSON text. Nothing is kept between calls, so JavaScript frees nothing.
 
 use js_sys::{Array, Uint8Array};
-use lathe_runtime::plain::Declared;
+use lathe_runtime::plain::{Declared, Scaling};
 use lathe_runtime::{Client, Error, Failure, Goal, Machine, Stored, files};
 use serde_json::{Value, json};
 use wasm_bindgen::prelude::*;
@@ -46,18 +46,21 @@ fn run<T>(stage: impl FnOnce(&Machine) -> lathe_runtime::Result<T>) -> Result<T,
     })
 }
 
+fn port(declared: &Declared, scaling: Option<&Scaling>) -> Value {
+    let Declared { low, high, shape, secret, .. } = declared;
+    let mut port = json!({"low": low, "high": high, "shape": shape, "secret": secret});
+    if let Some(Value::Object(fields)) = scaling.map(|it| it.describe(declared)) {
+        fields.into_iter().filter(|(_, value)| !value.is_null()).for_each(|(name, value)| port[name] = value);
+    }
+    port
+}
+
 /// Validates a client's file or a program, and returns its name and the ports of one case, as JSON.
 #[wasm_bindgen]
 pub fn describe(program: &[u8]) -> Result<String, js_sys::Error> {
     let client = run(|_| Client::from_bytes(program))?;
-    let port =
-        |it: &Declared, shape: &[usize]| json!({"low": it.low, "high": it.high, "shape": shape, "secret": it.secret});
-    let inputs: Value = client.case_inputs().iter().map(|(name, it)| (name, port(it, &it.shape))).collect();
-    let outputs = client.ports().outputs.iter().map(|(name, it)| {
-        let declared = it.declared();
-        (name, port(&declared, &declared.shape[usize::from(client.batch() > 1)..]))
-    });
-    let outputs: Value = outputs.collect();
+    let inputs: Value = client.case_inputs().iter().map(|(name, it)| (name, port(it, client.input_scaling(name)))).collect();
+    let outputs: Value = client.case_outputs().iter().map(|(name, it)| (name, port(it, client.output_scaling(name)))).collect();
     Ok(json!({"name": client.name(), "batch": client.batch(), "inputs": inputs, "outputs": outputs}).to_string())
 }
 
@@ -74,6 +77,13 @@ pub fn encrypt(program: &[u8], goal: &Asked, key: Vec<u8>, inputs: String) -> Re
     let (key, inputs) = (Zeroizing::new(key), Zeroizing::new(inputs));
     let runs = run(|machine| files::encrypt(machine, &goal.into(), program, &key, &inputs))?;
     Ok(runs.iter().map(|it| Uint8Array::from(&it[..])).collect())
+}
+
+/// Returns a warning for each of a model's inputs that saturates.
+#[wasm_bindgen]
+pub fn saturation(program: &[u8], inputs: String) -> Result<Vec<String>, js_sys::Error> {
+    let inputs = Zeroizing::new(inputs);
+    run(|_| files::saturation_warnings(program, &inputs))
 }
 
 /// Returns the outputs of one run, as JSON.

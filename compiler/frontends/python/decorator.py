@@ -17,6 +17,7 @@ from lathe.compiler.frontends.python.refusals import ACTIVE
 from lathe.compiler.frontends.python.tracer import find_recording, holding, lift
 from lathe.compiler.graph import Graph, Int, Returns, present
 from lathe.compiler.graph.evaluation import evaluate_narrow
+from lathe.compiler.graph.values import read_inputs
 from lathe.errors import InputError
 
 numpy_functions.register()
@@ -76,7 +77,8 @@ class Function:
         if twice := [name for name in keywords if name in values]:
             raise InputError(f"two values for input {twice[0]}")
         graph = self.graph
-        return present(graph.returns, evaluate_narrow(graph, values | keywords))
+        outputs = evaluate_narrow(graph, read_inputs(graph.declared, values | keywords))
+        return present(graph.returns, outputs, graph.output_scalings)
 
     def __repr__(self) -> str:
         return f"<lathe function {self.__name__}({', '.join(self.inputs)})>"

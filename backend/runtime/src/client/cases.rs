@@ -7,19 +7,22 @@ use super::Client;
 use crate::error::About;
 use crate::format::json;
 use crate::machine::product;
-use crate::plain::{Array, Declared, Values, checked_inputs};
+use crate::plain::{Array, Declared, Plain, Scaling, Values, checked_inputs};
 use crate::{Machine, Result, invalid, require};
+
+/// Inputs or outputs by name, as users meet them.
+pub type Case = IndexMap<String, Plain>;
 
 /// Separate sets of plain inputs, or of outputs.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Cases {
     /// One that is given alone. It fills the run of a program that takes several.
-    One(Values),
-    Many(Vec<Values>),
+    One(Case),
+    Many(Vec<Case>),
 }
 
 impl Cases {
-    /// Reads an object of integers or nested lists by name, or a list of such objects.
+    /// Reads an object of numbers or nested lists by name, or a list of such objects.
     pub fn from_json(text: &[u8]) -> Result<Self> {
         let case = |value: Value| {
             let Value::Object(members) = value else {
@@ -27,7 +30,7 @@ impl Cases {
             };
             members
                 .into_iter()
-                .map(|(name, it)| Array::try_from(it).about(format_args!("input {name:.60}")).map(|it| (name, it)))
+                .map(|(name, it)| Plain::try_from(it).about(format_args!("input {name:.60}")).map(|it| (name, it)))
                 .collect()
         };
         match json::loads_without_repeats(text)? {
@@ -42,14 +45,14 @@ impl Cases {
 
     /// The inverse of [`Cases::from_json`].
     pub fn to_json(&self) -> Value {
-        let case = |values: &Values| values.iter().map(|(name, array)| (name.clone(), array.to_lists())).collect();
+        let case = |values: &Case| values.iter().map(|(name, array)| (name.clone(), array.to_lists())).collect();
         match self {
             Self::One(values) => case(values),
             Self::Many(cases) => cases.iter().map(case).collect::<Vec<Value>>().into(),
         }
     }
 
-    pub fn as_slice(&self) -> &[Values] {
+    pub fn as_slice(&self) -> &[Case] {
         match self {
             Self::One(values) => std::slice::from_ref(values),
             Self::Many(cases) => cases,
@@ -58,29 +61,55 @@ impl Cases {
 }
 
 impl Client {
-    /// The inputs of one case.
-    pub fn case_inputs(&self) -> IndexMap<String, Declared> {
-        let mut inputs = self.inputs.clone();
-        for declared in inputs.values_mut().filter(|_| self.batch > 1) {
-            let axes = declared.shape.len() - 1;
-            declared.shape.remove(0);
-            // Each run is checked again as a whole, against any bounds that have an axis for the cases.
-            declared.lows.take_if(|ends| ends.shape.len() > axes);
-            declared.highs.take_if(|ends| ends.shape.len() > axes);
-        }
-        inputs
+    fn of_one_case(&self, declared: Declared) -> Declared {
+        if self.batch > 1 { declared.of_one_case() } else { declared }
     }
 
-    /// Holds each case to the declarations.
+    /// The integers of the inputs of one case.
+    pub fn case_inputs(&self) -> IndexMap<String, Declared> {
+        self.inputs.iter().map(|(name, it)| (name.clone(), self.of_one_case(it.clone()))).collect()
+    }
+
+    /// The integers of the outputs of one case.
+    pub fn case_outputs(&self) -> IndexMap<String, Declared> {
+        self.ports.outputs.iter().map(|(name, it)| (name.clone(), self.of_one_case(it.declared()))).collect()
+    }
+
+    /// Returns the integers of a case, once they fit the declarations. With `some`, one input is enough.
+    pub(crate) fn checked_case(&self, machine: &Machine, case: &Case, some: bool) -> Result<Values> {
+        let declared = self.case_inputs();
+        let integers = case.iter().map(|(name, value)| {
+            let (title, scaling) = (format!("input {name:.60}"), self.input_scalings.get(name));
+            let array = match scaling {
+                Some(scaling) => scaling.rounded(&title, &declared[name], value)?.0,
+                None => value.integers().about(&title)?,
+            };
+            Ok((name.clone(), array))
+        });
+        checked_inputs(machine, &declared, &integers.collect::<Result<_>>()?, some)
+    }
+
     pub(crate) fn checked_cases(&self, machine: &Machine, cases: &Cases) -> Result<Vec<Values>> {
-        let (declared, some) = (self.case_inputs(), self.ports.takes_inputs_apart());
-        let checked = |values| checked_inputs(machine, &declared, values, some);
+        let checked = |case| self.checked_case(machine, case, self.ports.takes_inputs_apart());
         match cases {
-            Cases::One(values) => Ok(vec![checked(values)?]),
+            Cases::One(case) => Ok(vec![checked(case)?]),
             Cases::Many(cases) => {
                 (1..).zip(cases).map(|(number, it)| checked(it).about(format_args!("case {number}"))).collect()
             }
         }
+    }
+
+    /// Returns a warning for each input of a model that lies outside its calibrated range in some case.
+    pub fn saturation_warnings(&self, cases: &[Case]) -> Vec<String> {
+        let declared = self.case_inputs();
+        let warning = |(name, scaling): (&String, &Scaling)| {
+            let rounded = cases.iter().filter_map(|case| scaling.rounded(name, &declared[name], case.get(name)?).ok());
+            let count = rounded.filter(|(_, saturates)| *saturates).count();
+            let among = if cases.len() > 1 { format!(" in {count} of {} cases", cases.len()) } else { String::new() };
+            let effect = "a value outside its calibrated range is taken as the nearest end";
+            (count > 0).then(|| format!("input {name} saturates{among}: {effect}"))
+        };
+        self.input_scalings.iter().filter_map(warning).collect()
     }
 
     /// Joins checked cases into one run. It is filled up with copies of the last, which keep every range and assumption.
@@ -101,22 +130,25 @@ impl Client {
 
     /// Takes the outputs of a run apart into those of its real cases.
     pub(crate) fn cases_of(&self, outputs: Values, count: Option<usize>) -> Result<Cases> {
-        if self.batch == 1 {
-            return Ok(Cases::One(outputs));
-        }
         let case = |case: usize| {
-            let own = |array: &Array| {
+            let own = outputs.iter().map(|(name, array)| {
                 let size = array.items.len() / self.batch;
-                Array { shape: array.shape[1..].to_vec(), items: array.items[case * size..][..size].to_vec() }
-            };
-            outputs.iter().map(|(name, array)| (name.clone(), own(array))).collect()
+                let shape = array.shape[usize::from(self.batch > 1)..].to_vec();
+                let array = Array { shape, items: array.items[case * size..][..size].to_vec() };
+                let value = match self.output_scalings.get(name) {
+                    Some(scaling) => scaling.presented(array).about(format_args!("output {name}"))?,
+                    None => array.into(),
+                };
+                Ok((name.clone(), value))
+            });
+            own.collect::<Result<Case>>()
         };
-        let Some(count) = count else { return Ok(Cases::One(case(0))) };
+        let Some(count) = count.filter(|_| self.batch > 1) else { return case(0).map(Cases::One) };
         require!(
             count <= self.batch,
             "the ciphertexts state {count} cases, and a run of this program has {}",
             self.batch
         );
-        Ok(Cases::Many((0..count).map(case).collect()))
+        (0..count).map(case).collect::<Result<_>>().map(Cases::Many)
     }
 }

@@ -1,4 +1,4 @@
-//! The client's stages. They split values into digits or slots and join them again, and compute nothing else.
+//! The client's stages. They round values, split them into digits or slots and join them again, and compute nothing else.
 
 pub(crate) mod assumptions;
 mod cases;
@@ -8,7 +8,7 @@ mod goal;
 
 use std::io::Read;
 
-pub use cases::Cases;
+pub use cases::{Case, Cases};
 pub use encryption::EncryptionKeys;
 pub(crate) use encryption::NEEDS_PUBLIC_KEY;
 pub use goal::{Failure, Goal};
@@ -16,10 +16,11 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 
 use crate::ciphertexts::Origin;
+use crate::error::About;
 use crate::format::{File, Hex, Kind, Stored};
 use crate::keys::{self, Keys};
 use crate::machine::product;
-use crate::plain::{Declared, Graph, Returns};
+use crate::plain::{Declared, Graph, Returns, Scaling};
 use crate::program::{
     self, BlockNoise, Form, KeySpecification, Parameters, Port, Reuse, RingParameters, Secret, Variant, one,
 };
@@ -93,6 +94,11 @@ pub struct Client {
     pub(crate) identity: Option<Hex<16>>,
     pub(crate) inputs: IndexMap<String, Declared>,
     pub(crate) returns: Returns,
+    /// With `output_scalings`, what the integers of one case stand for, where they are not themselves.
+    #[serde(default)]
+    pub(crate) input_scalings: IndexMap<String, Scaling>,
+    #[serde(default)]
+    pub(crate) output_scalings: IndexMap<String, Scaling>,
     #[serde(default = "one")]
     pub(crate) batch: usize,
     #[serde(default)]
@@ -152,11 +158,25 @@ impl Stored for Client {
             stated.security >= 80.0 && stated.log2_p_fail.max(stated.log2_p_fail_per_bootstrap) <= 0.0,
             "its goal is out of range"
         );
-        Ok(())
+        self.check_scalings("input", &self.input_scalings, &self.case_inputs())?;
+        self.check_scalings("output", &self.output_scalings, &self.case_outputs())
     }
 }
 
 impl Client {
+    fn check_scalings(
+        &self,
+        role: &str,
+        scalings: &IndexMap<String, Scaling>,
+        ports: &IndexMap<String, Declared>,
+    ) -> Result<()> {
+        scalings.iter().try_for_each(|(name, scaling)| {
+            require!(self.ports.reuse.is_none(), "a reusable program has no scaled ports");
+            require!(ports.contains_key(name), "there is a scaling for '{name}', which is not an {role}");
+            scaling.check(&ports[name], role == "input").about(format_args!("{role} {name}"))
+        })
+    }
+
     /// Reads a client's file, or a whole program in its place.
     pub fn read(file: File<impl Read>) -> Result<Self> {
         if file.kind() == Kind::Client { file.content() } else { file.content().map(Program::into_client) }
@@ -175,6 +195,14 @@ impl Client {
     /// Secret and public, as one run takes them.
     pub fn inputs(&self) -> &IndexMap<String, Declared> {
         &self.inputs
+    }
+
+    pub fn input_scaling(&self, name: &str) -> Option<&Scaling> {
+        self.input_scalings.get(name)
+    }
+
+    pub fn output_scaling(&self, name: &str) -> Option<&Scaling> {
+        self.output_scalings.get(name)
     }
 
     pub fn ports(&self) -> &Ports {

@@ -7,7 +7,7 @@ use crate::client::assumptions;
 use crate::error::listed;
 use crate::format::Tensor;
 use crate::machine::product;
-use crate::plain::{Array, Values, checked_inputs};
+use crate::plain::{Plain, Values};
 use crate::program::{Port, Secret, capacity};
 use crate::{Ciphertexts, KeyId, Machine, Program, Result, invalid, require};
 
@@ -15,7 +15,7 @@ use crate::{Ciphertexts, KeyId, Machine, Program, Result, invalid, require};
 #[derive(Clone)]
 pub enum Named {
     /// The value of a public input, in every case of the run.
-    Plain(Array),
+    Plain(Plain),
     /// A secret input: the ciphertext of that name, or else the only one, or the one that has the input's name.
     Encrypted(Box<Ciphertexts>, Option<String>),
 }
@@ -63,13 +63,8 @@ impl Program {
                 return Err(invalid!("unknown input '{name}': the inputs are {}", listed(client.inputs().keys())));
             };
             match (value, declared.secret) {
-                (Named::Plain(array), false) => {
-                    let case = checked_inputs(
-                        machine,
-                        &client.case_inputs(),
-                        &Values::from([(name.clone(), array.clone())]),
-                        true,
-                    )?;
+                (Named::Plain(value), false) => {
+                    let case = client.checked_case(machine, &[(name.clone(), value.clone())].into(), true)?;
                     all.public.extend(client.run_of(machine, &[case])?);
                 }
                 (Named::Encrypted(share, chosen), true) => {

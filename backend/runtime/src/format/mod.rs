@@ -1,7 +1,7 @@
 //! The container that programs, keys and ciphertexts are stored in. docs/reference/files.md describes it.
 
 mod hex;
-pub(crate) mod json;
+pub mod json;
 mod tensor;
 mod upgrade;
 

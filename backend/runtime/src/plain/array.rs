@@ -43,11 +43,6 @@ impl Array {
 
     /// Returns it as nested lists, however long it is.
     pub fn to_lists(&self) -> Value {
-        fn nested(shape: &[usize], items: &[Integer]) -> Value {
-            let [length, rest @ ..] = shape else { return json!(items[0]) };
-            let size = items.len() / length.max(&1);
-            (0..*length).map(|at| nested(rest, &items[at * size..][..size])).collect()
-        }
         nested(&self.shape, &self.items)
     }
 
@@ -87,29 +82,46 @@ impl TryFrom<Value> for Array {
         if value.is_object() {
             return Self::from_packed(value);
         }
-        let firsts = std::iter::successors(value.as_array(), |row| row.first()?.as_array());
-        let (shape, mut items) = (firsts.map(Vec::len).collect::<Vec<_>>(), Vec::new());
-        flatten(&value, &shape, &mut items)?;
+        let (shape, items) = flattened(&value, integer)?;
         Self::new(shape, items)
     }
 }
 
-fn flatten(value: &Value, shape: &[usize], items: &mut Vec<Integer>) -> Result<()> {
-    let item = match (value, shape) {
-        (Value::Array(row), [length, rest @ ..]) if row.len() == *length => {
-            return row.iter().try_for_each(|item| flatten(item, rest, items));
-        }
-        (Value::Array(_), _) | (_, [_, ..]) => return Err(invalid!("it has rows of different lengths")),
-        (Value::Bool(bit), _) => (*bit).into(),
-        (Value::String(numeral), _) => numeral.parse()?,
-        (Value::Number(number), _) => number.as_str().parse().or_else(|error| {
+fn integer(value: &Value) -> Result<Integer> {
+    match value {
+        Value::Bool(bit) => Ok((*bit).into()),
+        Value::String(numeral) => numeral.parse(),
+        Value::Number(number) => number.as_str().parse().or_else(|error| {
             let whole = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < 2f64.powi(53));
             whole.map(|float| Integer::from(float as i64)).ok_or(error)
-        })?,
-        _ => return Err(invalid!("{:.60} is not an integer", value.to_string())),
-    };
-    items.push(item);
-    Ok(())
+        }),
+        _ => Err(invalid!("{:.60} is not an integer", value.to_string())),
+    }
+}
+
+/// Returns the shape of nested lists, and their items in C order.
+pub(super) fn flattened<T>(value: &Value, read: fn(&Value) -> Result<T>) -> Result<(Vec<usize>, Vec<T>)> {
+    fn visit(value: &Value, shape: &[usize], each: &mut impl FnMut(&Value) -> Result<()>) -> Result<()> {
+        match (value, shape) {
+            (Value::Array(row), [length, rest @ ..]) if row.len() == *length => {
+                row.iter().try_for_each(|item| visit(item, rest, each))
+            }
+            (Value::Array(_), _) | (_, [_, ..]) => Err(invalid!("it has rows of different lengths")),
+            _ => each(value),
+        }
+    }
+
+    let firsts = std::iter::successors(value.as_array(), |row| row.first()?.as_array());
+    let (shape, mut items) = (firsts.map(Vec::len).collect::<Vec<_>>(), Vec::new());
+    visit(value, &shape, &mut |item| read(item).map(|item| items.push(item)))?;
+    Ok((shape, items))
+}
+
+/// The inverse of `flattened`.
+pub(super) fn nested(shape: &[usize], items: &[impl Serialize]) -> Value {
+    let [length, rest @ ..] = shape else { return json!(items[0]) };
+    let size = items.len() / length.max(&1);
+    (0..*length).map(|at| nested(rest, &items[at * size..][..size])).collect()
 }
 
 impl Serialize for Array {

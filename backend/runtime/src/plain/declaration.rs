@@ -76,11 +76,26 @@ impl Declared {
         items.enumerate().find(|(_, [value, low, high])| value < low || value > high)
     }
 
-    fn checked(&self, machine: &Machine, name: &str, value: &Array) -> Result<Array> {
+    /// Holds a value to its shape. The message calls an element by `noun`.
+    pub(super) fn check_shape_of(&self, name: &str, shape: &[usize], noun: &str) -> Result<()> {
         let describe = |shape: &[usize]| match shape {
-            [] => "a single integer".into(),
+            [] => format!("a single {noun}"),
             _ => format!("an array of shape {}", Shape(shape)),
         };
+        require!(shape == self.shape, "{name} must be {}, but is {}", describe(&self.shape), describe(shape));
+        Ok(())
+    }
+
+    /// Drops the first axis, which counts the cases of a batch.
+    pub(crate) fn of_one_case(mut self) -> Self {
+        self.shape.remove(0);
+        // Each run is checked again as a whole, against any bounds that have an axis for the cases.
+        self.lows.take_if(|ends| ends.shape.len() > self.shape.len());
+        self.highs.take_if(|ends| ends.shape.len() > self.shape.len());
+        self
+    }
+
+    fn checked(&self, machine: &Machine, name: &str, value: &Array) -> Result<Array> {
         let array = if self.broadcast && value.shape.is_empty() {
             let size = self.shape.iter().product();
             machine.require_memory(name, size as u64 * value.items[0].bytes())?;
@@ -88,12 +103,7 @@ impl Declared {
         } else {
             value.clone()
         };
-        require!(
-            array.shape == self.shape,
-            "{name} must be {}, but is {}",
-            describe(&self.shape),
-            describe(&array.shape)
-        );
+        self.check_shape_of(name, &array.shape, "integer")?;
         if let Some((place, [value, low, high])) = self.first_outside(&array) {
             return Err(invalid!(
                 "{} is {value}, outside its range {low}..{high}",

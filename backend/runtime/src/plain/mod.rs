@@ -6,6 +6,7 @@ mod evaluation;
 mod graph;
 mod integer;
 mod node;
+mod scaling;
 mod shapes;
 
 pub use array::Array;
@@ -14,3 +15,4 @@ pub(crate) use declaration::checked_inputs;
 pub use declaration::{Declared, Values};
 pub use graph::{Graph, Returns};
 pub use integer::Integer;
+pub use scaling::{Floats, Label, Plain, Scaling};

@@ -34,7 +34,7 @@ pub use views::Taps;
 
 use crate::client::{Client, Ports, Stated};
 use crate::format::{self, Hex, Stored};
-use crate::plain::{Declared, Graph, Returns};
+use crate::plain::{Declared, Graph, Returns, Scaling};
 use crate::{Error, Result, require};
 
 /// A whole program, which evaluates. [`Program::client`] makes its keys, encrypts and decrypts.
@@ -131,6 +131,10 @@ struct Content {
     identity: Option<Hex<16>>,
     inputs: IndexMap<String, Declared>,
     returns: Returns,
+    #[serde(default)]
+    input_scalings: IndexMap<String, Scaling>,
+    #[serde(default)]
+    output_scalings: IndexMap<String, Scaling>,
     requirements: Requirements,
     assumptions: Option<Graph>,
     graph: FheGraph,
@@ -172,6 +176,8 @@ impl TryFrom<Content> for Program {
             identity,
             inputs,
             returns,
+            input_scalings: content.input_scalings,
+            output_scalings: content.output_scalings,
             batch,
             parameter_sets,
             ring_parameters,
