@@ -5,18 +5,21 @@ from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
-from lathe.errors import InputError
-from lathe.goals import overridden, readers_goal
+from lathe.errors import InputError, SettingError
+from lathe.goals import goal_from, overridden, readers_goal
 from lathe.optimizer.audit import Audit, audit, best_set, judge, overstatements
+from lathe.optimizer.claims import Claim
 from lathe.optimizer.goal import Goal
+from lathe.optimizer.key_audit import KeyAudit, LweKey, audit_key
 from lathe.optimizer.lookup import Lookup, ParameterSet
 from lathe.optimizer.quantities import format_probability
 from lathe.optimizer.query import demand_of
 from lathe.optimizer.targets import LATHE
 from lathe.optimizer.verdict import Estimator, lower_goal
-from lathe.parameter_files import SetSource, load_claim, names_program, title_of
+from lathe.parameter_files import SetSource, load_claim_or_key, names_program, title_of
+from lathe.problems import as_setting_error
 from lathe.progress import Progress
 from lathe.settings import CheckSettings, Settings, already_compiled, refuse_others
 from lathe.spelling import setting
@@ -27,10 +30,16 @@ if TYPE_CHECKING:
     from lathe.compiler.program.compiled import EitherProgram
     from lathe.program import Client
 
+T = TypeVar("T")
+
 
 def check(
-    source: "Client | SetSource",
+    source: "Client | SetSource | None" = None,
     *,
+    dimension: int | None = None,
+    modulus: int | str | None = None,
+    deviation: float | None = None,
+    secret: str | None = None,
     pattern: str | None = None,
     top: str | None = None,
     params: Mapping[str, int | str] | None = None,
@@ -41,8 +50,11 @@ def check(
     jobs: int = 1,
     time_limit: float = 300,
     **settings: Unpack[CheckSettings],
-) -> "Audit | ClientAudit":
+) -> "Audit | ClientAudit | KeyAudit":
     """Judges a Program, a Client, a ParameterSet, a file of any of them, a netlist, or a published set's name.
+
+    In place of a `source`, it rates one LWE key from its `dimension`, its `modulus` (a number, or text such as
+    "2^109"), the `deviation` of its noise in units of 1, and the kind of its `secret`, such as "binary" or "ternary".
 
     It is held to 128 bits and 2^-128, unless `settings` state a lower goal, or a Program was compiled or loaded with
     one. `pattern` replaces a set's own. A netlist is compiled first, as by `lathe.compile`.
@@ -54,8 +66,9 @@ def check(
     refuse_others(settings, CheckSettings)
     attack = live_estimator(live, estimator, jobs, time_limit)
     design = DesignOptions(top, cycles, params)
-    if isinstance(source, ParameterSet | str | PathLike):
-        return check_source(netlist_or_set(source, design, lut_size), pattern, lut_size, settings, attack)
+    key = {"dimension": dimension, "modulus": modulus, "deviation": deviation, "secret": secret}
+    if isinstance(given := source_or_key(source, key), LweKey | ParameterSet | str | PathLike):
+        return check_source(netlist_or_set(given, design, lut_size), pattern, lut_size, settings, attack)
     from lathe.program import Client
 
     if not isinstance(source, Client):
@@ -66,6 +79,20 @@ def check(
     if pattern is not None:
         raise already_compiled(source._compiled.name, "pattern")
     return _check_program(source._compiled, overridden(source._goal, settings), attack)
+
+
+def source_or_key(source: T | None, key: Mapping[str, Any]) -> T | LweKey:
+    """Returns the source or, if there is none, the key that those settings describe."""
+    given = {name: value for name, value in key.items() if value is not None}
+    if source is not None and given:
+        raise SettingError(next(iter(given)), "it describes a key to rate, so there can be nothing else to check")
+    if source is not None:
+        return source
+    if missing := [setting(name) for name in key if name not in given]:
+        subject = "a key also needs" if given else "give something to check, or describe a key with"
+        raise InputError(f"{subject} {', '.join(missing)}")
+    with as_setting_error():
+        return LweKey(**given)
 
 
 def live_estimator(
@@ -80,28 +107,32 @@ def live_estimator(
     return partial(estimate_live, estimator=folder, time_limit=time_limit, jobs=jobs, progress=progress)
 
 
-def netlist_or_set(source: SetSource, design: "DesignOptions", lut_size: int | None) -> "Circuit | SetSource":
+def netlist_or_set(
+    source: SetSource | LweKey, design: "DesignOptions", lut_size: int | None
+) -> "Circuit | SetSource | LweKey":
     """Reads a netlist, which may read other files of its user's. Anything else is left as it is."""
     from lathe.compiler.frontends.circuits.reading import format_of_file, read_circuit
 
-    if not isinstance(source, ParameterSet) and (format := format_of_file(path := Path(source))):
+    if isinstance(source, str | PathLike) and (format := format_of_file(path := Path(source))):
         return read_circuit(path, path.read_bytes(), format, design)
     design.refuse(lut_size)
     return source
 
 
 def check_source(
-    source: "Circuit | SetSource",
+    source: "Circuit | SetSource | LweKey",
     pattern: str | None,
     lut_size: int | None,
     settings: Settings,
     estimator: Estimator | None = None,
     progress: Progress | None = None,
-) -> "Audit | ClientAudit":
-    """Audits a netlist, or a file, which is read as a program or a parameter set and never run.
+) -> "Audit | ClientAudit | KeyAudit":
+    """Audits a netlist, a key, or a file, which is read as a program, a parameter set or a key, and never run.
 
     `progress` follows a netlist's compilation.
     """
+    if isinstance(source, LweKey):
+        return _check_key(source, pattern, settings, estimator)
     if not isinstance(source, ParameterSet | str | PathLike):
         from lathe.building import build
         from lathe.compiler.options import Options
@@ -109,7 +140,9 @@ def check_source(
         program = build(source, pattern, None, settings, progress, Options(lut_size=lut_size))
         return _check_program(program, readers_goal(program.goal, settings), estimator)
     if not names_program(source):
-        return _check_set(source, pattern, settings, estimator)
+        if isinstance(read := load_claim_or_key(source, pattern, bool(settings.get("reproducible"))), LweKey):
+            return _check_key(read, pattern, settings, estimator)
+        return _check_set(read, settings, estimator)
     from lathe.compiler.program.compiled import load_either
 
     if pattern is not None:
@@ -118,8 +151,14 @@ def check_source(
     return _check_program(stored, readers_goal(stored.goal, settings), estimator)
 
 
-def _check_set(source: SetSource, pattern: str | None, settings: Settings, estimator: Estimator | None) -> Audit:
-    claim = load_claim(source, pattern, bool(settings.get("reproducible")))
+def _check_key(key: LweKey, pattern: str | None, settings: Settings, estimator: Estimator | None) -> KeyAudit:
+    for name, value in {**settings, "pattern": pattern}.items():
+        if name != "security" and value is not None and value is not False:
+            raise SettingError(name, f"a key alone is judged only by {setting('security')}")
+    return audit_key(key, goal_from(**settings).security, estimator)
+
+
+def _check_set(claim: Claim, settings: Settings, estimator: Estimator | None) -> Audit:
     chosen, goal = claim.parameter_set, overridden(claim.pass_mark(), settings)
     found = audit(chosen.parameters, demand_of(chosen), goal, estimator)
     warnings = [*overstatements(chosen, found), *_advice(found, found.goal_log2_p_fail)]

@@ -12,10 +12,11 @@ from lathe.compiler.strict_json import decoded, parse_json
 from lathe.datasets.published import PublishedSet, published_sets
 from lathe.errors import InputError
 from lathe.optimizer.claims import Claim
+from lathe.optimizer.key_audit import LweKey
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.query import demand_of
 from lathe.optimizer.targets import TARGETS
-from lathe.optimizer.tfhe_rs import Shortint, read_constant
+from lathe.optimizer.tfhe_rs import Boolean, Shortint, read_constant
 from lathe.problems import as_input_error
 from lathe.spelling import command
 
@@ -34,9 +35,18 @@ def load_parameter_set(source: str) -> ParameterSet:
 def load_claim(source: SetSource, pattern: str | None = None, reproducible: bool = False) -> Claim:
     """Like `load_parameter_set`, with what else the source says about the set. `pattern` replaces its own, and
     `reproducible` puts it on Lathe's exact products."""
+    if isinstance(found := load_claim_or_key(source, pattern, reproducible), LweKey):
+        raise InputError(f"{title_of(source)}: it describes one key, which only {command('check')} takes")
+    return found
+
+
+def load_claim_or_key(source: SetSource, pattern: str | None = None, reproducible: bool = False) -> Claim | LweKey:
+    """Like `load_claim`, for a file that may describe one key in place of a set."""
     try:
         with as_input_error():
             claim = Claim(source) if isinstance(source, ParameterSet) else _load(fspath(source))
+            if isinstance(claim, LweKey):
+                return claim
             changes: dict[str, object] = {} if pattern is None else {"pattern": pattern}
             if reproducible:
                 changes |= {"target": "lathe", "parameters": claim.parameter_set.parameters.made_reproducible()}
@@ -62,7 +72,7 @@ def names_program(source: SetSource) -> bool:
     return is_stored(fspath(source))
 
 
-def _load(source: str) -> Claim:
+def _load(source: str) -> Claim | LweKey:
     if source == "-":
         return _parse(sys.stdin.buffer.read(LARGEST_FILE + 1), None)
     file, _, name = source.rpartition(":")
@@ -91,7 +101,7 @@ def _published(name: str) -> Claim:
     return Claim(ParameterSet.model_validate(published.parameter_set | claims), notes)
 
 
-def _parse(content: bytes, constant: str | None) -> Claim:
+def _parse(content: bytes, constant: str | None) -> Claim | LweKey:
     refuse_binary(content, "a parameter set is JSON or Rust source")
     if len(content) > LARGEST_FILE:
         raise InputError("it is too large to be a parameter set")
@@ -108,12 +118,16 @@ def _parse(content: bytes, constant: str | None) -> Claim:
     if record.get("format") == "lathe-graph":
         raise InputError(f"it is a plain graph, which has no parameters until {command('compile')} chooses them")
     if "lwe_noise_distribution" in record:
-        return _from_tfhe_rs(Shortint.model_validate(record))
+        shortint = record.keys() - Boolean.model_fields.keys()
+        return _from_tfhe_rs((Shortint if shortint else Boolean).model_validate(record))
+    if "parameters" not in record and record.keys() & LweKey.model_fields.keys():
+        return LweKey.model_validate(record)
     return Claim(ParameterSet.model_validate(record))
 
 
-def _from_tfhe_rs(shortint: Shortint) -> Claim:
-    return Claim(shortint.parameter_set(), shortint.notes, shortint.message_modulus.bit_length() - 1)
+def _from_tfhe_rs(struct: Shortint | Boolean) -> Claim:
+    message_bits = struct.message_modulus.bit_length() - 1 if isinstance(struct, Shortint) else None
+    return Claim(struct.parameter_set(), struct.notes, message_bits)
 
 
 def _check_consistency(chosen: ParameterSet) -> None:

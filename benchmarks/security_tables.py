@@ -2,10 +2,12 @@
 
     python benchmarks/security_tables.py --estimator DIR              # random points off the grid
     python benchmarks/security_tables.py --estimator DIR --blocks     # the same for block-binary secrets
+    python benchmarks/security_tables.py --estimator DIR --keys       # keys of other libraries, from σ = 3.19
     python benchmarks/security_tables.py --estimator DIR --published  # the table in docs/reference/security.md
 
 Exits with status 1 if a random point is rated more than 0.5 bit above the estimator, or more than 2.5 below. The
-coarser tables of block-binary secrets may be 6 below.
+coarser tables of block-binary secrets may be 6 below. With --keys only the first counts, since a key may be past the
+top of its table.
 """
 
 import argparse
@@ -40,6 +42,24 @@ def random_problems(count: int, seed: int, secrets: list[Secret]) -> list[Lwe]:
                 continue
             lwe = Lwe(dimension, log2_std, log2_modulus, secret, noise)
             if security_bits(lwe) <= 192:
+                problems.append(lwe)
+                break
+    return problems
+
+
+def random_keys(count: int, seed: int) -> list[Lwe]:
+    """Keys rated 100 to 192 bits. Their moduli run from 2^14 to 2^4000, and every other one has σ = 3.19."""
+    rng = random.Random(seed)
+    problems = []
+    for place in range(count):
+        log2_modulus = round(14 * (4000 / 14) ** ((place / max(count - 1, 1)) ** 1.5), 2)
+        sigma = 3.19 if place % 2 == 0 else rng.uniform(3.19, 20)
+        secrets = ("ternary", "binary", "block-7", "ternary", "binary", "ternary", "block-8")
+        secret = secrets[place % (len(secrets) if log2_modulus < 128 else 2)]
+        while True:
+            dimension = round(rng.uniform(25, 90) * log2_modulus)
+            lwe = Lwe(dimension, math.log2(sigma) - log2_modulus, log2_modulus, secret)
+            if 100 <= security_bits(lwe) <= 192:
                 problems.append(lwe)
                 break
     return problems
@@ -86,12 +106,15 @@ def main() -> int:
     parser.add_argument("--estimator", type=Path, help="a checkout of malb/lattice-estimator")
     parser.add_argument("--published", action="store_true", help="estimate the published sets")
     parser.add_argument("--blocks", action="store_true", help="draw block-binary secrets, and not uniform ones")
+    parser.add_argument("--keys", action="store_true", help="draw any modulus, little noise, and every kind of secret")
     parser.add_argument("--points", type=int, default=30)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=1)
     options = parser.parse_args()
     if options.published:
         problems = [lwe for keys in published_problems().values() for lwe in keys]
+    elif options.keys:
+        problems = random_keys(options.points, options.seed)
     else:
         secrets = [secret for secret in SECRETS if (block_length(secret) > 1) == options.blocks]
         problems = random_problems(options.points, options.seed, secrets)
@@ -104,7 +127,8 @@ def main() -> int:
     if options.published:
         report_published(estimates)
         return 0
-    return 0 if report_random(estimates, BLOCKS_BELOW if options.blocks else BELOW) else 1
+    below = math.inf if options.keys else BLOCKS_BELOW if options.blocks else BELOW
+    return 0 if report_random(estimates, below) else 1
 
 
 if __name__ == "__main__":

@@ -91,8 +91,8 @@ def _excesses(figures: Assessment, goal: Goal) -> Iterator[str]:
 def overstatements(chosen: ParameterSet, found: Assessment) -> Iterator[str]:
     """The stated figures that are better than the derived ones by more than two models may differ."""
     if chosen.security_bits is not None and chosen.security_bits > (found.security_bits or 0) + MARGIN_BITS:
-        stated, derived = map(format_security, (chosen.security_bits, found.security_bits or 0))
-        yield f"the set states {stated} bits of security, but has {derived}"
+        derived = f"has {format_security(found.security_bits)}" if found.security_bits else "is not rated"
+        yield f"the set states {format_security(chosen.security_bits)} bits of security, but {derived}"
     if chosen.log2_p_fail is not None and chosen.log2_p_fail < found.log2_p_fail - 1:
         stated, derived = map(format_probability, (chosen.log2_p_fail, found.log2_p_fail))
         yield f"the set states a failure probability of {stated}, but has {derived}"

@@ -10,12 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lathe.errors import InputError
 from lathe.optimizer.cost_models import CostModel, total_cost
 from lathe.optimizer.cost_models.model import priced
 from lathe.optimizer.demand import SOURCES, Demand, Work
 from lathe.optimizer.goal import Goal
-from lathe.optimizer.method import CLASSIC
 from lathe.optimizer.noise_models.failure import SELECTOR, tail_inflation
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import Floats, Point
@@ -55,8 +53,8 @@ class JointDemand:
         return [*range(len(SOURCES))] * len(self.parts) + [KEY_SWITCH] * len(self.crossings)
 
     def points(self, sets: Sequence[Parameters], goal: Goal) -> list[Point]:
-        if not goal.target.all_methods and any(each.method != CLASSIC for each in sets):
-            raise InputError(f"the target {goal.target.name} has only binary keys, expanded, and no unfolding")
+        for each in sets:
+            goal.target.check_method(each.method)
         return [each.point(part, goal.target.narrow_switch) for each, part in zip(sets, self.parts, strict=True)]
 
     def variances(self, sets: Sequence[Parameters], goal: Goal, for_tails: bool = False) -> Floats:

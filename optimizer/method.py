@@ -10,6 +10,8 @@ KeyDistribution = Literal["binary", "block-binary", "ternary"]
 METHOD_BOUNDS = ("block_length", "unfolding", "seeded_keys")
 """The fields that the search chooses, and users may bound."""
 LONGEST_BLOCK, WIDEST_UNFOLDING = 6, 4
+LONGEST_RATED_BLOCK = 8
+"""A set with blocks this long can be judged, though Lathe neither chooses nor runs it."""
 SPARE_HOPS = 65
 """A rotation by automorphisms takes at most n and this many."""
 

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler
 
 from lathe.errors import InputError
 from lathe.optimizer.demand import Demand
-from lathe.optimizer.method import LONGEST_BLOCK, WIDEST_UNFOLDING, KeyDistribution, Method
+from lathe.optimizer.method import LONGEST_RATED_BLOCK, WIDEST_UNFOLDING, KeyDistribution, Method
 from lathe.optimizer.point import MAKING_GGSWS, Gadget, Point, fits_32_bits
 from lathe.optimizer.security import Lwe, tuniform_bound_log2
 
@@ -50,7 +50,7 @@ class Parameters(BaseModel):
     """Whether products are exact, so that every machine gives the same ciphertexts."""
     key_distribution: KeyDistribution = "binary"
     """With the next three, the fields of a `Method`."""
-    block_length: Annotated[int, Field(ge=1, le=LONGEST_BLOCK)] = 1
+    block_length: Annotated[int, Field(ge=1, le=LONGEST_RATED_BLOCK)] = 1
     unfolding: Annotated[int, Field(ge=1, le=WIDEST_UNFOLDING)] = 1
     seeded_keys: Annotated[int, Field(ge=0, le=2)] = 0
 

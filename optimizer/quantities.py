@@ -91,6 +91,15 @@ def format_security(bits: float) -> str:
         return f"{Decimal(str(bits)):.1f}"
 
 
+def format_rating(bits: float | None) -> str:
+    """A rating of 0 stands for none.
+
+    >>> format_rating(127.96), format_rating(0)
+    ('127.9 bits', 'not rated')
+    """
+    return f"{format_security(bits)} bits" if bits else "not rated"
+
+
 def failure_exponent(log2_probability: float) -> float:
     """A failure probability's exponent to two places, rounded up so that it hides no risk.
 

@@ -7,6 +7,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lathe.errors import InputError
+from lathe.optimizer.method import Method
 from lathe.optimizer.noise_models import BergeratNoise, LatheNoise, NoiseModel, TfheRsNoise
 from lathe.optimizer.point import Floats
 from lathe.optimizer.security import Noise, Secret, minimum_log2_std
@@ -32,6 +34,14 @@ class Target:
     """Replaces the security tables, to compare with a publication on its own terms."""
     all_methods: bool = False
     """Whether it has more than the classic rotation."""
+    judges_unfolding: bool = False
+    """Whether its noise model covers an unfolded rotation, though none is searched for."""
+
+    def check_method(self, method: Method) -> None:
+        """Refuses a method of rotation that the noise model does not cover."""
+        if not self.all_methods and method != Method(unfolding=method.unfolding if self.judges_unfolding else 1):
+            unfolding = "" if self.judges_unfolding else ", and no unfolding"
+            raise InputError(f"the target {self.name} has only binary keys, expanded{unfolding}")
 
     def log2_stds(self, dimensions: ArrayLike, security: float, secret: Secret = "binary") -> Floats:
         """The least secure noise for each dimension, or +inf."""
@@ -46,7 +56,15 @@ def _bergerat_line(dimensions: Floats) -> Floats:
 
 
 LATHE = Target("lathe", LatheNoise(), all_methods=True)
-TFHE_RS = Target("tfhe-rs", TfheRsNoise(), "tfhe-rs", "tuniform", narrow_switch=False, patterns=("ks-pbs", "pbs-ks"))
+TFHE_RS = Target(
+    "tfhe-rs",
+    TfheRsNoise(),
+    "tfhe-rs",
+    "tuniform",
+    narrow_switch=False,
+    patterns=("ks-pbs", "pbs-ks"),
+    judges_unfolding=True,
+)
 PAPER = Target(
     "paper",
     BergeratNoise(),

@@ -101,7 +101,7 @@ def _rating(lwe: Lwe, bits: float, unrated: str | None) -> KeyRating:
 def insecurities(keys: Mapping[str, KeyRating], security: float) -> list[str]:
     """One sentence for each key below the level, the weakest first."""
     return [
-        f"the {name} has no security rating: {key.unrated}"
+        f"the {name} is not rated: {key.unrated}"
         if key.unrated
         else f"the {name} has {format_security(key.security_bits)} bits of security, under {security:g}"
         for name, key in sorted(keys.items(), key=lambda item: item[1].security_bits)

@@ -6,16 +6,19 @@ from lathe.cli.output import print_table
 from lathe.cli.parameter_reports import print_noise_shares, print_parameters
 from lathe.optimizer.assessment import Alternative
 from lathe.optimizer.audit import Audit
+from lathe.optimizer.key_audit import KeyAudit
 from lathe.optimizer.lookup import Lookup, ParameterSet
-from lathe.optimizer.quantities import format_bytes, format_probability, format_seconds, format_security
+from lathe.optimizer.quantities import format_bytes, format_probability, format_rating, format_seconds, format_security
 
 if TYPE_CHECKING:
     from lathe.clients import ClientAudit
 
 
-def print_audit(source: str, found: "Audit | ClientAudit") -> None:
+def print_audit(source: str, found: "Audit | ClientAudit | KeyAudit") -> None:
     if isinstance(found, Audit):
         _print_figures(source, found)
+    elif isinstance(found, KeyAudit):
+        _print_key(source, found)
     else:
         stated = f"{format_probability(found.stated_log2_p_fail)}, stated and not verified"
         failure, keys = f"{stated} (goal 2^{found.goal.log2_p_fail:g})", format_bytes(found.evaluation_key_bytes)
@@ -32,8 +35,26 @@ def print_audit(source: str, found: "Audit | ClientAudit") -> None:
 
 
 def _security(found: "Audit | ClientAudit") -> str:
-    security = "UNPROVEN" if found.security_bits is None else f"{format_security(found.security_bits)} bits"
+    security = "UNPROVEN" if found.security_bits is None else format_rating(found.security_bits)
     return f"{security} (goal {found.goal.security:g})"
+
+
+def _print_key(source: str, found: KeyAudit) -> None:
+    key, rating = found.key, format_rating(found.security_bits)
+    bounded = "≥ " * bool(found.live and found.security_bits and found.live.attacked_dimension < key.dimension)
+    rows = [
+        ("key", f"n = {key.dimension}, q = 2^{key.log2_modulus:.6g}, σ = {key.deviation:g}, {key.secret} secret"),
+        (
+            "security",
+            f"{bounded}{rating} (goal {found.security:g}), from the {'estimator' if found.live else 'tables'}",
+        ),
+    ]
+    for attack, cost in found.live.attacks.items() if found.live else ():
+        rows.append((attack, cost if isinstance(cost, str) else format_security(cost)))
+    if found.largest_log2_modulus:
+        rows.append(("largest modulus", f"2^{format_security(found.largest_log2_modulus)}, for the goal"))
+    rows += [("assumed", each) for each in found.security_assumptions]
+    print_table(source, rows + [("note", note) for note in found.notes])
 
 
 def _print_figures(source: str, found: Audit) -> None:
@@ -74,7 +95,7 @@ def _lookup(lookup: Lookup) -> str:
 
 def _print_keys(found: "Audit | ClientAudit") -> None:
     ratings = {
-        name: "unrated" if key.unrated else format_security(key.security_bits) for name, key in found.keys.items()
+        name: "not rated" if key.unrated else format_security(key.security_bits) for name, key in found.keys.items()
     }
     if found.live is None:
         print_table("Bits of security, from the tables", ratings.items())

@@ -19,9 +19,20 @@ _SETS = "a parameter set as JSON or Rust source, FILE.rs:CONSTANT, a published s
 
 @with_goal
 def check(
+    *,
     file: Annotated[
-        str, typer.Argument(metavar="FILE", help=f"A compiled program, a client's file, a netlist, {_SETS}.")
-    ],
+        str | None,
+        typer.Argument(metavar="FILE", help=f"A compiled program, a client's file, a netlist, a key as JSON, {_SETS}."),
+    ] = None,
+    dimension: Annotated[
+        int | None, typer.Option(metavar="N", help="In place of a file, rate one key of this dimension (k × N).")
+    ] = None,
+    modulus: Annotated[str | None, typer.Option(metavar="Q", help="That key's modulus: 12289, 2^109.")] = None,
+    deviation: Annotated[float | None, typer.Option(metavar="SIGMA", help="Of its noise, in units of 1: 3.19.")] = None,
+    secret: Annotated[
+        str | None,
+        typer.Option(metavar="KIND", help="binary, ternary, block-2 to block-8, gaussian, uniform or sparse."),
+    ] = None,
     settings: CheckSettings,
     pattern: Annotated[str | None, typer.Option(metavar="NAME", help="Judge a set with this pattern instead.")] = None,
     top: Top = None,
@@ -35,7 +46,7 @@ def check(
     threads: OneThread = None,
     json: Json = False,
 ) -> None:
-    """Judge the security and the failure probability of a parameter set or a program.
+    """Judge the security and the failure probability of a parameter set or a program, or rate one LWE key.
 
     Whatever a file states, it is held to 128 bits and 2^-128, unless --security or --p-fail states a lower goal.
     A netlist is compiled first.
@@ -43,14 +54,15 @@ def check(
     from lathe import auditing
     from lathe.cli.audit_report import print_audit
 
-    source = auditing.netlist_or_set(file, design_options(top, params, cycles), lut_size)
+    key = {"dimension": dimension, "modulus": modulus, "deviation": deviation, "secret": secret}
+    source = auditing.netlist_or_set(auditing.source_or_key(file, key), design_options(top, params, cycles), lut_size)
     with bar("Checking") as report:
         attack = auditing.live_estimator(live, estimator, jobs, time_limit, report)
         found = auditing.check_source(source, pattern, lut_size, settings, attack, report)
     if json:
         print_json(found)
     else:
-        print_audit(file, found)
+        print_audit(file or "An LWE key", found)
     raise typer.Exit(0 if found.ok else 1)
 
 

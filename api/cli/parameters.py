@@ -133,8 +133,8 @@ def _print_figures(found: "ParameterSet", batch: int) -> None:
         format_bytes,
         format_cost,
         format_probability,
+        format_rating,
         format_seconds,
-        format_security,
     )
 
     failure, each = (format_probability(p or 0) for p in (found.log2_p_fail, found.log2_p_fail_per_bootstrap))
@@ -143,7 +143,7 @@ def _print_figures(found: "ParameterSet", batch: int) -> None:
     if found.cost_model == "operations":
         rows.append(("operations", format_cost(found.cost or 0, "operations")))
     rows += [
-        ("security", f"{format_security(found.security_bits or 0)} bits"),
+        ("security", format_rating(found.security_bits)),
         ("failure", failure + (f"; at most {each} per bootstrap" if each != failure else "")),
         ("evaluation keys", f"{format_bytes(found.evaluation_key_bytes or 0)} in memory"),
         ("ciphertext", format_bytes(found.ciphertext_bytes or 0)),

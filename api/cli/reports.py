@@ -13,8 +13,8 @@ from lathe.optimizer.quantities import (
     format_cost,
     format_count,
     format_probability,
+    format_rating,
     format_seconds,
-    format_security,
 )
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def print_report(report: "Report") -> None:
     security = f"UNPROVEN. It rests on {report.security_assumptions[0]}" if report.security_bits is None else ""
     rows = [
         *_work_rows(report),
-        ("security", security or f"{format_security(report.security_bits or 0)} bits"),
+        ("security", security or format_rating(report.security_bits)),
         ("failure probability", f"{format_probability(report.log2_p_fail)} for a whole run"),
         *[(f"error in {name}", f"at most {_rounded_up(bound)}") for name, bound in report.error_bounds.items()],
         ("predicted time", f"{format_seconds(report.predicted_seconds)} on one thread"),

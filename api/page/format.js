@@ -30,6 +30,7 @@ export const power = (exponent, places = 0) => [
 ];
 
 // Security rounds down and failure probability up, so that neither claims more than it has.
-export const security = (bits) => (bits === null ? "unproven" : `${(Math.floor(bits * 10) / 10).toFixed(1)} bits`);
+export const security = (bits) =>
+  bits === null ? "unproven" : bits === 0 ? "not rated" : `${(Math.floor(bits * 10) / 10).toFixed(1)} bits`;
 
 export const probability = (log2) => (log2 < -10000 ? ["under ", power(-10000)] : power(Math.ceil(log2 * 10) / 10, 1));

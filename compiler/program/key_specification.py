@@ -260,6 +260,10 @@ def _secrets(number: int, p: Parameters, has_small: bool, rotated: Secret | None
             prefix=small if p.method.shared else None,
         )
     }
+    if p.block_length > LONGEST_BLOCK:
+        raise InputError(
+            f"Lathe runs blocks of up to {LONGEST_BLOCK} bits; a block_length of {p.block_length} can only be checked"
+        )
     if has_small:
         secrets[small] = SecretSpecification(
             rank=p.lwe_dimension,

@@ -77,7 +77,7 @@ def why_below_floor(lwe: Lwe) -> str | None:
     """Why no estimate of this problem can be trusted, or None if it is above the floors."""
     if lwe.dimension < MINIMUM_DIMENSION:
         return f"dimension {lwe.dimension} is below {MINIMUM_DIMENSION}, where lattice estimates do not hold"
-    if lwe.log2_std + lwe.log2_modulus < math.log2(MINIMUM_SIGMA) - 1e-9:
+    if lwe.log2_std + lwe.log2_modulus < math.log2(MINIMUM_SIGMA) - 0.005:  # It may be rounded to two decimals.
         return (
             f"the noise's deviation, {2 ** (lwe.log2_std + lwe.log2_modulus):.4g}, is below {MINIMUM_SIGMA}, "
             "where lattice estimates do not hold"

@@ -1,4 +1,4 @@
-"""Reads the struct literals of shortint parameters out of Rust source, from any version of tfhe-rs."""
+"""Reads the struct literals of shortint and Boolean parameters out of Rust source, from any version of tfhe-rs."""
 
 import re
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from textwrap import shorten
 from typing import Any
 
 from lathe.errors import InputError
+from lathe.optimizer.tfhe_rs.boolean import Boolean
 from lathe.optimizer.tfhe_rs.shortint import Shortint
 
 _IGNORED = re.compile(r'//[^\r\n]*|/\*.*?\*/|"(?:[^"\\\n]|\\.)*"|#\[[^\]\n]*\]', re.DOTALL)
@@ -19,10 +20,6 @@ _ALIAS = re.compile(r"\b(?:const|static)\s+(\w+)\s*:[^=;]*=\s*(?:::)?((?:\w+::)*
 _NUMBER = r"-?\d[\d_]*(?:\.[\d_]*)?(?:[eE][+-]?\d+)?"
 _SUFFIX = r"(?:_?(?:[ui](?:32|64|128|size)|f64))?"
 
-_UNSUPPORTED = {
-    "MultiBitPBSParameters": "a multi-bit set, and Lathe has no noise model for the multi-bit bootstrap",
-    "BooleanParameters": "a set of the Boolean API, which states no precision; `tfhe-rs-boolean` names its default",
-}
 _OLD_NAMES = {"lwe_modular_std_dev": "lwe_noise_distribution", "glwe_modular_std_dev": "glwe_noise_distribution"}
 
 
@@ -39,17 +36,19 @@ def constant_names(source: str) -> list[str]:
     return [literal.name for literal in _literals(source)]
 
 
-def read_constant(source: str, name: str | None = None) -> Shortint:
+def read_constant(source: str, name: str | None = None) -> Shortint | Boolean:
     """The set of that name, or the only one."""
     asked, name = name, name and _resolved(source, name)
     found = [literal for literal in _literals(source) if name in (None, literal.name)]
     if len(found) != 1:
         raise InputError(_why_not_one(source, asked))
-    if found[0].type in _UNSUPPORTED:
-        raise InputError(f"it is {_UNSUPPORTED[found[0].type]}")
     # Once module paths, spaces around punctuation and trailing commas are gone, each value has few spellings.
     body = re.sub(r"(?<![\w\s])\s+|\s+(?![\w\s])|\b[a-z_][a-z0-9_]*::(?=\w)", "", found[0].rest)
     fields = {_OLD_NAMES.get(field, field): _value(field, text) for field, text in _fields(body).items()}
+    if found[0].type == "BooleanParameters":
+        return Boolean.model_validate(fields)
+    if found[0].type == "MultiBitPBSParameters" and "grouping_factor" not in fields:
+        raise InputError("it is a multi-bit set without a grouping_factor")
     if "max_noise_level" not in fields and all(
         isinstance(fields.get(f"{x}_modulus"), int) for x in ("message", "carry")
     ):
@@ -98,7 +97,7 @@ def _why_not_one(source: str, name: str | None) -> str:
     if aliases:
         listed = shorten(", ".join(f"{each} for {target}" for each, target in aliases.items()), 400, placeholder=" ...")
         return f"it {f'has no {name}, and ' if name else ''}only gives other names to sets that are elsewhere: {listed}"
-    return "it is neither JSON nor Rust source with a ClassicPBSParameters or KeySwitch32PBSParameters literal"
+    return "it is neither JSON nor Rust source with a literal of ClassicPBSParameters or a struct like it"
 
 
 def _fields(body: str) -> dict[str, str]:
@@ -123,6 +122,8 @@ def _fields(body: str) -> dict[str, str]:
 
 def _value(field: str, text: str) -> Any:
     """A field's expression, as serde would write its value."""
+    if text in ("true", "false") and field == "deterministic_execution":
+        return text == "true"
     if field.endswith("ciphertext_modulus"):
         word = 32 if field.startswith("post_keyswitch") else 64
         if text.endswith("::new_native()"):

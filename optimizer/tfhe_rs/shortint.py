@@ -73,11 +73,8 @@ class Drift(_Struct):
     DriftTechniqueNoiseReduction: _DriftParameters
 
 
-class Shortint(_Struct):
-    """`KeySwitch32PBSParameters` if it has a `post_keyswitch_ciphertext_modulus`, else `ClassicPBSParameters`.
-
-    Fields with defaults are missing from older versions of the crate.
-    """
+class Common(_Struct):
+    """The fields that all of the crate's parameter structs start with."""
 
     lwe_dimension: Positive
     glwe_dimension: Positive
@@ -88,6 +85,27 @@ class Shortint(_Struct):
     pbs_level: Positive
     ks_base_log: Positive
     ks_level: Positive
+
+    def _parameters(self, lwe_word: Literal[32, 64], glwe_word: Literal[32, 64], **others: Any) -> Parameters:
+        noises = self.lwe_noise_distribution, self.glwe_noise_distribution
+        return Parameters(
+            **{name: getattr(self, name) for name in _SHARED},
+            lwe_log2_std=noises[0].log2_std(lwe_word),
+            glwe_log2_std=noises[1].log2_std(glwe_word),
+            noise="tuniform" if all(isinstance(noise, TUniform) for noise in noises) else "gaussian",
+            lwe_log2_modulus=lwe_word,
+            glwe_log2_modulus=glwe_word,
+            **others,
+        )
+
+
+class Shortint(Common):
+    """`KeySwitch32PBSParameters` if it has a `post_keyswitch_ciphertext_modulus`, `MultiBitPBSParameters` if it has a
+    `grouping_factor`, and else `ClassicPBSParameters`.
+
+    Fields with defaults are missing from older versions of the crate.
+    """
+
     message_modulus: Annotated[int, Field(ge=2, le=2**32)]
     carry_modulus: Positive
     max_noise_level: Annotated[int, Field(ge=1, le=2**60)]
@@ -96,6 +114,8 @@ class Shortint(_Struct):
     ciphertext_modulus: Modulus
     encryption_key_choice: Literal["Big", "Small"] | None = None
     modulus_switch_noise_reduction_params: Literal["Standard", "CenteredMeanNoiseReduction"] | Drift = "Standard"
+    grouping_factor: Annotated[int, Field(ge=2, le=4)] | None = None
+    deterministic_execution: bool | None = None
 
     @classmethod
     def of(cls, chosen: ParameterSet, message_bits: int) -> Self:
@@ -126,7 +146,6 @@ class Shortint(_Struct):
         if (self.post_keyswitch_ciphertext_modulus is None) == (self.encryption_key_choice is None):
             raise InputError("a set has either an encryption_key_choice or a post_keyswitch_ciphertext_modulus")
         lwe_word = (self.post_keyswitch_ciphertext_modulus or self.ciphertext_modulus).word
-        noises = self.lwe_noise_distribution, self.glwe_noise_distribution
         centered = self.modulus_switch_noise_reduction_params == "CenteredMeanNoiseReduction" or self.drifts_to_claim
         precision = (self._values - 1).bit_length()
         return ParameterSet(
@@ -134,14 +153,11 @@ class Shortint(_Struct):
             precision=precision,
             norm=self.max_noise_level,
             message_modulus=self._values if self._values < 2**precision else None,
-            parameters=Parameters(
-                **{name: getattr(self, name) for name in _SHARED},
-                lwe_log2_std=noises[0].log2_std(lwe_word),
-                glwe_log2_std=noises[1].log2_std(self.ciphertext_modulus.word),
+            parameters=self._parameters(
+                lwe_word,
+                self.ciphertext_modulus.word,
                 modulus_switch="centered" if centered else "plain",
-                noise="tuniform" if all(isinstance(noise, TUniform) for noise in noises) else "gaussian",
-                lwe_log2_modulus=lwe_word,
-                glwe_log2_modulus=self.ciphertext_modulus.word,
+                unfolding=self.grouping_factor or 1,
             ),
             target=TFHE_RS.name,
             log2_p_fail=self.log2_p_fail,
@@ -150,6 +166,8 @@ class Shortint(_Struct):
     @property
     def notes(self) -> tuple[str, ...]:
         """Where `parameter_set` is not quite this set."""
+        if self.grouping_factor:
+            return ("a multi-bit bootstrap has the crate's noise, but its time is that of Lathe's unfolded rotation",)
         if not isinstance(self.modulus_switch_noise_reduction_params, Drift):
             return ()
         if self.drifts_to_claim:

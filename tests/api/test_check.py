@@ -49,7 +49,7 @@ def test_a_sound_set_passes_with_its_figures(lathe, saved):
     ("parameters", "reason"),
     [
         ({"lwe_dimension": 700}, "the LWE key has 10"),
-        ({"lwe_dimension": 300}, "the LWE key has no security rating"),
+        ({"lwe_dimension": 300}, "the LWE key is not rated"),
         ({"glwe_log2_std": -58, "noise": "gaussian"}, "the GLWE key has 1"),
         ({"modulus_switch": "plain"}, "the failure probability is 2^-72.75"),
         ({"ks_level": 1}, "is key switch noise"),

@@ -301,7 +301,7 @@ def test_a_live_check_rests_on_the_estimator_alone(checkout, capsys):
     report = json.loads(capsys.readouterr().out)
     assert report["keys"]["LWE key"]["security_bits"] == pytest.approx(fake_bits(Lwe(918, -19.7925)))
     assert report["live"]["LWE key"]["table_bits"] == security_bits(Lwe(918, -19.7925))
-    for fault, reason in ((-30, "has 109.8 bits of security"), ("raise", "has no security rating")):
+    for fault, reason in ((-30, "has 109.8 bits of security"), ("raise", "is not rated")):
         set_faults(checkout, {"bdd 918": fault})
         assert main(command) == 1
         assert f"FAILED: the LWE key {reason}" in capsys.readouterr().out

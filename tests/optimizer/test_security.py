@@ -148,8 +148,8 @@ def test_ternary_secrets_are_rated_above_binary_ones():
     ("lwe", "reason"),
     [
         (Lwe(449, -4.0), "below 450"),
-        (Lwe(4096, -62.33), "below 3.19"),
-        (Lwe(2048, -30.33, 32), "below 3.19"),
+        (Lwe(4096, -62.34), "below 3.19"),
+        (Lwe(2048, -30.34, 32), "below 3.19"),
         (Lwe(512, -62.0), "weaker than anything"),
         (Lwe(2**18, -4095.0, 4097), "end at -4094"),
         (Lwe(8192, -127.0, 129, "block-8"), "end at -126"),

@@ -31,6 +31,13 @@ def test_the_answer_is_that_of_the_python_function(http, asked):
     assert http.post(PATH, json=asked).json() == optimize(**asked).model_dump(mode="json")
 
 
+def test_one_key_is_rated(http):
+    key = {"dimension": 2048, "modulus": 2**54 - 33, "deviation": 3.19, "secret": "ternary"}
+    answer = http.post("/v1/check?security=120", json=key).json()
+    assert answer["ok"] and answer == lathe.check(**key, security=120).model_dump(mode="json")
+    assert "secret: this field is required" in http.post("/v1/check", json={"dimension": 1024, "modulus": 12289}).text
+
+
 @pytest.mark.parametrize(
     ("field", "value"),
     [

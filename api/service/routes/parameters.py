@@ -13,6 +13,7 @@ from lathe.curves import Curves
 from lathe.exporting import Export
 from lathe.optimizer.audit import Audit
 from lathe.optimizer.curves import CurvePoint
+from lathe.optimizer.key_audit import KeyAudit
 from lathe.optimizer.lookup import ParameterSet
 from lathe.service import arguments, bodies, openapi, tasks
 from lathe.service.arguments import CheckRequest, CurvesRequest, ExportRequest, OptimizeRequest
@@ -46,9 +47,12 @@ async def optimize(request: Request) -> Response:
 
 @router.post(
     "/v1/check",
-    response_model=Audit | ClientAudit,
+    response_model=Audit | ClientAudit | KeyAudit,
     openapi_extra=openapi.file_body(
-        f"{_SET}, a program, its client's file, or a netlist", openapi.PARAMETER_SET, CheckRequest
+        f"{_SET}, a program, its client's file, a netlist, "
+        "or one key as JSON of its dimension, modulus, deviation and secret",
+        openapi.PARAMETER_SET,
+        CheckRequest,
     ),
 )
 async def check(request: Request) -> Response:

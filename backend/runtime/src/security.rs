@@ -115,7 +115,7 @@ impl Tables {
             ),
             _ => (Surface::through(self.rows(secret)), f64::INFINITY),
         };
-        let is_rated = dimension >= MINIMUM_DIMENSION && log2_std + log2_modulus as f64 >= MINIMUM_SIGMA.log2() - 1e-9;
+        let is_rated = dimension >= MINIMUM_DIMENSION && log2_std + log2_modulus as f64 >= MINIMUM_SIGMA.log2() - 0.005;
         let bits = surface.filter(|_| is_rated).and_then(|surface| surface.bits(dimension as f64, log2_std));
         bits.map_or(0.0, |bits| (bits.min(bound) - MARGIN_BITS).max(0.0))
     }
