@@ -76,3 +76,17 @@ class JointDemand:
             prices = model.switch_prices(points[crossing.target])
             costs[crossing.target] += crossing.dimension(sets) * float(priced(prices, {"keys": 1, **work.operations}))
         return costs
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A parameter set for each part."""
+
+    sets: tuple[Parameters, ...]
+    choices: tuple[int, ...]
+    """The variant of each part."""
+
+    def changed(self, part: int, parameters: Parameters, choice: int) -> "Fit":
+        sets, choices = list(self.sets), list(self.choices)
+        sets[part], choices[part] = parameters, choice
+        return Fit(tuple(sets), tuple(choices))

@@ -20,11 +20,12 @@ from lathe.compiler.network.printing import show
 from lathe.compiler.options import Options
 from lathe.compiler.program.compiled import CompiledProgram, Search
 from lathe.compiler.program.correlation import is_slow_to_correlate
-from lathe.compiler.program.demands import Demands, Extender
+from lathe.compiler.program.demands import Demands
 from lathe.compiler.tfhe.codegen import UnfitError, generate_code
 from lathe.errors import InputError
 from lathe.optimizer.atomic_patterns import pattern_named
 from lathe.optimizer.demand import Demand
+from lathe.optimizer.extensions import Extender
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.search import Solution

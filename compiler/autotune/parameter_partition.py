@@ -13,7 +13,7 @@ from itertools import combinations, product
 from math import inf, log2
 
 from lathe.compiler.autotune.classes import classes
-from lathe.compiler.autotune.tuning import Terms, Tuned, Tuning, variants
+from lathe.compiler.autotune.tuning import Tuned, tuned, variants
 from lathe.compiler.network import Network
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.demands import Demands
@@ -26,12 +26,11 @@ from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.search import cheapest
 from lathe.optimizer.search.separation import Block, relaxed
 from lathe.optimizer.search.set_cover import Limits, Offer, allot
+from lathe.optimizer.tuning import FOREIGN_SHARES
 
 DEFAULT_SETS = 3
 SET_PRICE = 0.05
 """A further set adds keys, so it must save this share of the cost."""
-FOREIGN_SHARES = (0.04, 0.3)
-"""The contracts: how much of its variance a rounding leaves to other parts."""
 FAILURE_SHARES = (7 / 8, 1 / 16)
 MOST_WIRES = 40_000
 
@@ -145,12 +144,12 @@ def _built(
     """The cheaper of two placings of the key switches (§5.4): all before the rotations, or some right after them."""
     total = sum(each.offer.failure_share for each in chosen)
     shares = [each.offer.failure_share / total if total else 1.0 for each in chosen]
-    terms = Terms([each.parameters for each in chosen], shares, FOREIGN_SHARES[chosen[0].offer.contract])
+    guess, foreign = [each.parameters for each in chosen], FOREIGN_SHARES[chosen[0].offer.contract]
     graphs = [generate_code(network, plan, partition)]
     if pattern is None and (early := fanning_out(graphs[0])):
         with suppress(UnfitError):  # A scan's state may start as an input, which is under the GLWE key.
             graphs.append(generate_code(network, plan, replace(partition, early=early)))
-    found = filter(None, (Tuning(graph, goal, pattern).tuned(terms) for graph in graphs))
+    found = filter(None, (tuned(graph, goal, pattern, guess, shares, foreign) for graph in graphs))
     return min(found, key=lambda each: each.cost, default=None)
 
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from lathe.compiler.autotune.candidates import EFFORT
 from lathe.compiler.autotune.choice import check_request
-from lathe.compiler.autotune.extensions import extenders
 from lathe.compiler.autotune.finishing import finished
 from lathe.compiler.autotune.lowerings import last_resorts, representations
 from lathe.compiler.autotune.pricing import Pricing
@@ -23,7 +22,7 @@ from lathe.compiler.options import Options
 from lathe.compiler.pins import Pins
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.compiled import CompiledProgram, Search
-from lathe.compiler.program.demands import CircuitBootstrap, Demands, Extender, extended
+from lathe.compiler.program.demands import CircuitBootstrap, Demands, extended
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.key_specification import specification
 from lathe.compiler.program.noise import variances
@@ -35,6 +34,7 @@ from lathe.compiler.tfhe.integers import Representation, lower_in
 from lathe.compiler.tfhe.integers.rewriting import radix_layout
 from lathe.errors import InputError, LatheError
 from lathe.optimizer.demand import SOURCES, Demand, Work, noise
+from lathe.optimizer.extensions import Extender, extenders
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.parameters import Parameters
 from lathe.progress import Progress

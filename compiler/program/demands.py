@@ -1,7 +1,7 @@
 """What a graph asks of its parameters: every rounding that can fail, and every operation that costs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -19,12 +19,12 @@ from lathe.errors import InputError
 from lathe.optimizer import operators
 from lathe.optimizer.demand import SOURCES, Check, Demand, Work
 from lathe.optimizer.demand import noise as weights_of
+from lathe.optimizer.extensions import Extender
 from lathe.optimizer.joint import JointDemand
 from lathe.optimizer.operators import Rounding
 from lathe.optimizer.point import Floats
 
 CircuitBootstrap = Literal["classic", "refined"]
-Extender = Callable[[Rounding], Rounding]
 
 MOST_CHECKS = 24
 """Of one kind. Beyond it, variances are rounded up to fractions of the largest, which are the ones that matter."""

@@ -1,18 +1,19 @@
-"""How far to extend each rotation of a program.
+"""How far to extend each rotation of a parameter set.
 
 All rotations share one N. So there is one thing to choose, the *reach*: how many boxes a rotation may have before it
 is extended. Each rotation then takes the cheapest rounding that is as safe as a classic one on that many boxes.
 """
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from math import inf, sqrt
 
-from lathe.compiler.program.demands import Extender
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.operators import Rounding
 
+Extender = Callable[[Rounding], Rounding]
 LEAST_REACH, MOST_REACH = 3, 300
 
 _SHAPES = [(1, 0), *((2**power, companion) for power in range(1, 13) for companion in range(4))]
