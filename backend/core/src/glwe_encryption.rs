@@ -48,7 +48,8 @@ pub fn encrypt(
 }
 
 impl Seeded<'_> {
-    pub(crate) fn expand_glwe(&self, ring: Ring, row: usize, words: &mut [u64]) {
+    /// Writes one of the ciphertexts that [`encrypt`] made.
+    pub fn expand_glwe(&self, ring: Ring, row: usize, words: &mut [u64]) {
         let (mask, body) = words.split_at_mut(ring.dimension());
         self.seed.stream(row).fill(mask);
         body.copy_from_slice(&self.bodies[row * ring.size..][..ring.size]);

@@ -44,6 +44,7 @@ pub use circuit_bootstrap::{Conversion, FunctionalKey};
 pub use compression::{compress, decompress};
 pub use context::Context;
 pub use error::{Error, Result};
+pub use glwe_encryption::encrypt as encrypt_glwes;
 pub use key_switch::KeySwitchKey;
 pub use keys::{Key, KeySpec};
 pub use linear::{SparseMatrix, linear_map};

@@ -30,7 +30,11 @@ impl<'a> Lwes<'a> {
         Ok(Self { dimension: self.dimension, rows: indices.iter().map(|&index| self.rows[index as usize]).collect() })
     }
 
-    pub(crate) fn expect_dimension(&self, dimension: usize) -> Result<()> {
+    pub fn rows(&self) -> &[&'a [u64]] {
+        &self.rows
+    }
+
+    pub fn expect_dimension(&self, dimension: usize) -> Result<()> {
         ensure!(self.dimension == dimension, "ciphertexts of dimension {} meet a key of {dimension}", self.dimension);
         Ok(())
     }

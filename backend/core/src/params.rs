@@ -21,6 +21,14 @@ impl Ring {
         Ok(Self { rank, size })
     }
 
+    pub fn rank(self) -> usize {
+        self.rank
+    }
+
+    pub fn size(self) -> usize {
+        self.size
+    }
+
     /// The dimension of an LWE ciphertext extracted from this ring.
     pub fn dimension(self) -> usize {
         self.rank * self.size
@@ -49,7 +57,7 @@ impl Gadget {
     }
 
     /// What a digit of `level` (from 0) is worth on the torus.
-    pub(crate) fn weight(self, level: usize) -> u64 {
+    pub fn weight(self, level: usize) -> u64 {
         1 << (64 - self.base_log * (level + 1))
     }
 
@@ -58,7 +66,7 @@ impl Gadget {
     /// Digits in -B/2..B/2 have a mean of -1/2, which would put a bias fixed by the key into every key switch. So a
     /// hash of x picks half of the words to be negated before, and their digits after.
     #[inline(always)]
-    pub(crate) fn decompose(self, x: u64, mut emit: impl FnMut(usize, u64)) {
+    pub fn decompose(self, x: u64, mut emit: impl FnMut(usize, u64)) {
         let sign = (x.wrapping_mul(0x9e37_79b9_7f4a_7c15) as i64 >> 63) as u64;
         let flip = |x: u64| (x ^ sign).wrapping_sub(sign);
         let (dropped, spare) = (64 - self.base_log * self.levels, 64 - self.base_log);

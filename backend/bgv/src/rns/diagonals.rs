@@ -21,6 +21,13 @@ pub struct Rotation<'a> {
 /// and holds each run once.
 pub struct Plaintext(Vec<Vec<u64>>);
 
+impl Plaintext {
+    /// The words in each limb of one that has so many coefficients.
+    pub fn words(size: usize, coefficients: usize) -> usize {
+        if size / coefficients < SHORTEST_RUN { size } else { coefficients }
+    }
+}
+
 /// Adds some baby steps, each times a plaintext, to the sum so far. Then it rotates the whole sum, so that equal giant
 /// steps need one key.
 pub struct GiantStep<'a> {
@@ -37,7 +44,11 @@ impl Rns<'_> {
         spaced.iter_mut().step_by(stride).zip(coefficients).for_each(|(to, &coefficient)| *to = coefficient);
         let limbs = each(context, primes.len(), |i| {
             let values = primes[i].values(primes[i].residues(&spaced, primes[i].modulus.montgomery(1))?);
-            Ok(values.iter().copied().step_by(if stride < SHORTEST_RUN { 1 } else { stride }).collect())
+            Ok(values
+                .iter()
+                .copied()
+                .step_by(values.len() / Plaintext::words(values.len(), coefficients.len()))
+                .collect())
         });
         limbs.map(Plaintext)
     }

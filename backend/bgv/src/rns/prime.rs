@@ -12,6 +12,8 @@ use super::vectors::{Kernels, kernels};
 /// With AVX-512 IFMA, tfhe-ntt 0.7.1 gives some of these primes twiddles for 64 bits and a kernel for 52.
 const UNSAFE: Range<u64> = (1 << 52) / 3..1 << 51;
 
+const SHARED_BLOCK: usize = 2048;
+
 pub struct Prime {
     pub modulus: Modulus,
     size: usize,
@@ -55,6 +57,20 @@ impl Prime {
         let mut limb = Limb::unfilled(self.size)?;
         self.sum_into(terms, 0, &mut limb);
         Ok(limb)
+    }
+
+    /// Several sums, block by block, so that the words that they share are read from memory once.
+    pub fn sums(&self, sums: &[Vec<Term>]) -> Result<Vec<Limb>> {
+        let mut limbs = sums.iter().map(|_| Limb::unfilled(self.size)).collect::<Result<Vec<_>>>()?;
+        let (block, mut shifted) = (SHARED_BLOCK.min(self.size), Vec::new());
+        for start in (0..self.size).step_by(block) {
+            for (terms, limb) in sums.iter().zip(&mut limbs) {
+                shifted.clear();
+                shifted.extend(terms.iter().map(|&(words, weight)| (&words[start..], weight)));
+                self.sum_into(&shifted, start, &mut limb[start..][..block]);
+            }
+        }
+        Ok(limbs)
     }
 
     /// An aligned block of such a sum. The terms' words begin at place `start`, and their weights at place 0.
