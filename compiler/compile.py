@@ -7,6 +7,7 @@ from math import inf
 
 from lathe.compiler.analysis.printing import show as show_graph
 from lathe.compiler.autotune.choice import check_request
+from lathe.compiler.autotune.forests import has_large_trees
 from lathe.compiler.autotune.verification import is_quick_to_simulate, verified, verify_rewriting
 from lathe.compiler.bgv import netlists
 from lathe.compiler.bgv.effort import Rival
@@ -48,8 +49,8 @@ class Compilation:
 
 
 def roll_loops(state: Compilation) -> Compilation:
-    """Turns the nodes that a Python loop repeated into array nodes and scans."""
-    graphs = list(map(rolled, state.sources))
+    """Turns the nodes that a Python loop repeated into array nodes and scans. That would hide decision trees."""
+    graphs = [each if has_large_trees(each) else rolled(each) for each in state.sources]
     for source, graph in zip(state.sources, graphs, strict=True):
         verify_rewriting(source, graph)
     return replace(state, graphs=graphs)

@@ -22,6 +22,10 @@ KEY_SWITCH_BATCH = 64
 """The ciphertexts that share a pass over a key-switch key."""
 TABLE_BATCH = 16
 """The reads that share a pass over a secret table."""
+WIDEST_SPREAD = 256
+"""Noise that is spread over more selectors than this is given the tail of this many, which is nearly Gaussian."""
+LEAST_DIMENSION = 512
+"""No secure ring has a smaller kN."""
 
 
 @dataclass(frozen=True)
@@ -140,6 +144,23 @@ def table_read_work(bits: int, count: float, lines: float) -> Work:
     """Vertical packings on that many lines of secret tables. Reads of one line share the making of its masks."""
     passes = lines * ceil(count / max(lines, 1) / TABLE_BATCH)
     return Work({"table_entry": count * 2.0**bits, "unseeded_entry": passes * 2.0**bits}, {bits: count})
+
+
+def diagram_work(cmuxes: float, spread: int) -> Work:
+    """The nodes of decision diagrams. Their tails are no heavier than those of a table on `spread` bits."""
+    return Work({"diagram_node": cmuxes}, {min(spread, WIDEST_SPREAD): 0})
+
+
+def coherent_cmuxes(width: Number, diagrams: int) -> Number:
+    """Bounds, in CMuxes, a diagram's share of the noise that may be the same in all of so many diagrams.
+
+    That is what a CMux between two leaves takes from their `width` values, which no filler hides. Each value's digits
+    have at most 3 times the mean square of uniform ones, and are one of the kN/2 or more that a CMux is charged for.
+
+    >>> coherent_cmuxes(1, 128)
+    1.5
+    """
+    return diagrams * width * 3 / (LEAST_DIMENSION / 2)
 
 
 def addition_work(count: float) -> Work:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache, partial
 
+from lathe.compiler.autotune.forests import diagram_lowerings
 from lathe.compiler.autotune.lowerings import (
     CLEARING_PATTERNS,
     NARROW,
@@ -189,6 +190,14 @@ def region_lowerings(
 
 def all_lowerings(graph: Graph, pattern: str | None, options: Options) -> list[Lowering]:
     """Lists the ways to lower a graph, the likeliest to win first."""
+    diagrams, alone = diagram_lowerings(graph, pattern, options)
+    if not alone:
+        return _by_lookups(graph, pattern, options) + diagrams
+    digits = Expanded(**vars(whole_and_split(pattern, options)[1][0]))
+    return diagrams + as_fallbacks([digits] if graph.steps <= MOST_STEPS else [])
+
+
+def _by_lookups(graph: Graph, pattern: str | None, options: Options) -> list[Lowering]:
     bitwise = has_bit_operations(graph)
     is_short = bitwise and graph.steps <= MOST_STEPS
     mapped: list[Lowering] = (

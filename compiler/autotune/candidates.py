@@ -13,7 +13,7 @@ from lathe.compiler.autotune.mixing import rotation_weight, selection_weight
 from lathe.compiler.autotune.refreshing import refreshed
 from lathe.compiler.graph import Graph
 from lathe.compiler.linear import LinearCombination
-from lathe.compiler.network import Lookup, Network, Read
+from lathe.compiler.network import Lookup, Network, Read, Selectors
 from lathe.compiler.options import Options
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.graph import FheGraph
@@ -296,7 +296,7 @@ def _network_weight(network: Network, plan: Plan) -> float:
 
 
 def _lookups(network: Network) -> int:
-    return sum(isinstance(wire, Lookup | Read) for wire in network.wires)
+    return sum(isinstance(wire, Lookup | Read | Selectors) for wire in network.wires)
 
 
 def _fingerprint(network: Network) -> object:

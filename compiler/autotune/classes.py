@@ -42,7 +42,8 @@ def classes(network: Network, plan: Plan) -> Partition:
         (
             group.method != "rotation",
             (max(group.moduli) - 1).bit_length() * (group.method != "wop"),
-            max(units[wire].modulus for wire in (*group.lookups, *group.reads)).bit_length() // FINENESS_STEP,
+            max(units[wire].modulus for wire in (*group.lookups, *group.reads, *group.choices)).bit_length()
+            // FINENESS_STEP,
         )
         for group in groups
     ]
@@ -57,7 +58,7 @@ def classes(network: Network, plan: Plan) -> Partition:
         hardest[families[in_ring[0]]] = max(hardest.values())
     counts = Counter[Difficulty]()
     for family, group in zip(families, groups, strict=False):
-        counts[hardest[family]] += (len(group.lookups) + len(group.reads)) * group.times
+        counts[hardest[family]] += (len(group.lookups) + len(group.reads) + len(group.choices)) * group.times
     numbers = _numbered(counts)
     found = {family: numbers[difficulty] for family, difficulty in hardest.items()}
     for family, group in zip(families, groups, strict=False):
@@ -78,7 +79,7 @@ def _makers(network: Network, groups: list[Group], nodes: _Nodes) -> list[frozen
     makers = [frozenset[int]()] * len(network.wires)
     inputs = {name: frozenset([node]) for name, node in nodes.inputs.items()}
     for number, group in enumerate(groups):
-        for index in (*group.lookups, *group.reads):
+        for index in (*group.lookups, *group.reads, *group.choices):
             makers[index] = frozenset([number])
     for index, wire in enumerate(network.wires):
         if isinstance(wire, InputDigit):

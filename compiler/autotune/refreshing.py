@@ -13,7 +13,7 @@ from math import gcd, inf
 import numpy as np
 
 from lathe.compiler.linear import LinearCombination
-from lathe.compiler.network import InputDigit, Linked, Lookup, Network, Public, Read, Scaled
+from lathe.compiler.network import Choice, InputDigit, Linked, Lookup, Network, Public, Read, Scaled, Selectors
 from lathe.compiler.network.rewiring import Rewiring
 
 BINDING = 1 / 8
@@ -36,7 +36,8 @@ def refreshed(network: Network, widest: int) -> Network | None:
 
 
 def _rounded(network: Network) -> Iterator[LinearCombination]:
-    yield from (form for wire in network.wires if isinstance(wire, Lookup | Read) for form in wire.arguments)
+    readers = (wire for wire in network.wires if isinstance(wire, Lookup | Read | Selectors))
+    yield from (form for wire in readers for form in wire.arguments)
     yield from (digit for output in network.outputs.values() for digits in output.digits for digit in digits)
 
 
@@ -62,7 +63,7 @@ def _loads(network: Network) -> list[float]:
                 read(form, steps[index])
     loads = [0.0] * len(wires)
     for index, wire in enumerate(wires):
-        if isinstance(wire, Lookup | Read):
+        if isinstance(wire, Lookup | Read | Choice):
             loads[index] = min(steps[index] ** -2, HOPELESS)
         elif isinstance(wire, Scaled) and isinstance(factor := wires[wire.factor], Public):
             loads[index] = min(min(max(factor.low**2, factor.high**2), HOPELESS) * _load(wire.operand, loads), HOPELESS)
@@ -85,7 +86,9 @@ def _ranges(network: Network) -> list[tuple[int, int]]:
             case Scaled():
                 corners = [a * b for a in found[wire.factor] for b in (wire.operand.low, wire.operand.high)]
                 found.append((min(corners), max(corners)))
-            case Lookup():
+            case Selectors():
+                found.append((0, 0))
+            case Lookup() | Choice():
                 found.append(entries[wire.table])
     return found
 

@@ -1,6 +1,8 @@
 """The network: regions of table lookups and linear combinations on integers, with no cryptography yet."""
 
 from lathe.compiler.network.model import (
+    Choice,
+    Diagram,
     InputDigit,
     Link,
     Linked,
@@ -13,6 +15,7 @@ from lathe.compiler.network.model import (
     Read,
     Region,
     Scaled,
+    Selectors,
     Strategy,
     Table,
     Wire,
@@ -21,6 +24,8 @@ from lathe.compiler.network.model import (
 )
 
 __all__ = [
+    "Choice",
+    "Diagram",
     "InputDigit",
     "Link",
     "Linked",
@@ -33,6 +38,7 @@ __all__ = [
     "Read",
     "Region",
     "Scaled",
+    "Selectors",
     "Strategy",
     "Table",
     "Wire",

@@ -97,7 +97,36 @@ class Linked:
     high: int
 
 
-Wire = InputDigit | Public | Scaled | Product | Lookup | Read | Linked
+@dataclass(frozen=True, slots=True)
+class Selectors:
+    """The bits of some arguments, each of which starts at 0, for decision diagrams to read. It has no value itself."""
+
+    arguments: tuple[LinearCombination, ...]
+    firsts: tuple[int, ...]
+    """The number by which diagrams name the lowest bit of each argument. Its other bits follow."""
+    source: str
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Diagram:
+    """Each node is a bit and its choices for 0 and 1: a leaf, or an earlier node counted from `leaves`. The last is the
+    root."""
+
+    nodes: NDArray[np.uint32]
+    leaves: int
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """tables[table][leaf], for the leaf that a diagram reaches on a `Selectors` wire."""
+
+    selectors: int
+    diagram: Diagram
+    table: int
+    source: str
+
+
+Wire = InputDigit | Public | Scaled | Product | Lookup | Read | Linked | Selectors | Choice
 
 
 class Region(NamedTuple):
@@ -131,7 +160,7 @@ def operands(wire: Scaled | Product) -> tuple[LinearCombination, ...]:
 
 def forms_of(wire: Wire) -> tuple[LinearCombination, ...]:
     """Those that a wire reads in its own region."""
-    if isinstance(wire, Lookup | Read):
+    if isinstance(wire, Lookup | Read | Selectors):
         return wire.arguments
     return operands(wire) if isinstance(wire, Scaled | Product) else ()
 

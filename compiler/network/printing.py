@@ -5,7 +5,20 @@ from collections.abc import Iterator
 
 from lathe.compiler.layout import Layout
 from lathe.compiler.linear import LinearCombination
-from lathe.compiler.network.model import InputDigit, Link, Linked, Lookup, Network, Product, Public, Read, Scaled, Wire
+from lathe.compiler.network.model import (
+    Choice,
+    InputDigit,
+    Link,
+    Linked,
+    Lookup,
+    Network,
+    Product,
+    Public,
+    Read,
+    Scaled,
+    Selectors,
+    Wire,
+)
 
 MOST_TERMS = 8
 """Further terms of a sum, or entries of a table, are only counted."""
@@ -56,6 +69,11 @@ def _wire(network: Network, wire: Wire) -> str:
             return f"product {' '.join(map(_sum, wire.factors))}  # {wire.source}"
         case Read():
             return f"read {wire.name} digit {wire.place} at {' '.join(map(_sum, wire.arguments))}  # {wire.source}"
+        case Selectors():
+            return f"bits of {_elements(tuple((each,) for each in wire.arguments))}  # {wire.source}"
+        case Choice():
+            size = f"{len(wire.diagram.nodes)} nodes, t{wire.table}<{wire.diagram.leaves}>"
+            return f"diagram on w{wire.selectors}: {size}  # {wire.source}"
         case Lookup():
             table, selector = network.tables[wire.table], "" if wire.selector is None else f" w{wire.selector}"
             shown = f"t{wire.table}<{'×'.join(map(str, table.shape))}>" if table.size > MOST_TERMS else table.tolist()

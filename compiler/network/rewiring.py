@@ -4,7 +4,7 @@ from collections.abc import Container
 from dataclasses import replace
 
 from lathe.compiler.linear import LinearCombination
-from lathe.compiler.network import Link, Lookup, Network, Product, Read, Scaled, Wire
+from lathe.compiler.network import Choice, Link, Lookup, Network, Product, Read, Scaled, Selectors, Wire
 
 
 class Rewiring:
@@ -54,7 +54,9 @@ class Rewiring:
                 return Scaled(self.numbers[wire.factor], self.renumbered(wire.operand))
             case Product(factors=(left, right)):
                 return replace(wire, factors=(self.renumbered(left), self.renumbered(right)))
-            case Read():
+            case Choice():
+                return replace(wire, selectors=self.numbers[wire.selectors])
+            case Read() | Selectors():
                 return replace(wire, arguments=self._all_rounded(wire.arguments, wire.source))
             case Lookup():
                 return self.lookup(wire)

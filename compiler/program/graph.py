@@ -129,8 +129,9 @@ class FheGraph(Record):
         whole = self.regions == (Region(),)
         require(whole or not (self.reuse or self.parts[0].multiplies), "it cannot have several lanes")
         require(set(self.input_secrets) == set(self.inputs), "each input needs a secret")
-        for name in (name for name, port in self.inputs.items() if port.packing):
-            alone = whole and self.cases == 1 and not self.reuse
+        for name, port in ((name, port) for name, port in self.inputs.items() if port.packing):
+            shared = self.cases == 1 or (port.form != "glwe" and port.rows % self.cases == 0)
+            alone = whole and shared and not self.reuse
             require(kind_of(self.input_secrets[name]) == "large" and alone, f"input {name} cannot be packed")
         batches = self.batches
         count = sum(batch.rows for batch in batches)

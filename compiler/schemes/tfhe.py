@@ -66,8 +66,9 @@ def _compiled(graphs: Sequence[Graph], request: "Request") -> list[CompiledProgr
     from lathe.compiler.tfhe.bit_layout import on_bits
 
     options = request.options
+    in_the_ring = "glwe" in (options.send or {}).values()
     if options.batch > 1 and (
-        options.layout or options.reusable or options.send or size_of(graphs[0]).reads_a_secret_table
+        options.layout or options.reusable or in_the_ring or size_of(graphs[0]).reads_a_secret_table
     ):
         graphs = [in_batch(graph, options.batch) for graph in graphs]  # Such ports cannot be shared out among cases.
         return _compiled(graphs, replace(request, options=replace(options, batch=1)))

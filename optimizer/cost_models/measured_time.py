@@ -84,6 +84,8 @@ class MeasuredTime(CostModel):
             # CMuxes matter in wide tables. There, half of them start from two leaves, which have no mask to decompose.
             leaves = x.k + 1 if x.conversion == "rgsw" else 1
             prices["cmux"] = (product(x.cbs, x.k + 1) + product(x.cbs, leaves)) / 2 + x.N * transform
+            # Successive nodes of a diagram have different selectors, which do not stay in cache.
+            prices["diagram_node"] = product(x.cbs, x.k + 1) + matrix_words(x, x.cbs, x.k + 1) * stream
             # The leaves of a secret table do have masks, which are made from their seed.
             prices["table_entry"] = (product(x.cbs, x.k + 1) - product(x.cbs, 1)) / 2 / x.N + x.k * transform / 2
             prices["unseeded_entry"] = x.k * UNSEEDING * transform

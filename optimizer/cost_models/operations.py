@@ -47,7 +47,7 @@ class OperationCount(CostModel):
             prices["circuit_bootstrap"] = rows + matrix_words(x, x.cbs, x.k + 1) / x.N * transform(x)
             prices["sent_bit"] = matrix_words(x, x.cbs, x.k + 1) / x.N * transform(x)
             prices["traced_bit"] = x.cbs.level * trace_products(x) * product(x, x.pack, x.k)
-            prices["cmux"] = product(x, x.cbs, x.k + 1)
+            prices["cmux"] = prices["diagram_node"] = product(x, x.cbs, x.k + 1)
         return prices
 
     def switch_prices(self, x: Point) -> dict[str, Number]:

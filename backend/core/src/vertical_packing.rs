@@ -18,8 +18,8 @@ const TILE: usize = 16;
 
 /// GGSW ciphertexts of bits.
 pub struct GgswBatch {
-    ring: Ring,
-    ggsws: Matrices,
+    pub(crate) ring: Ring,
+    pub(crate) ggsws: Matrices,
 }
 
 #[derive(Clone, Copy)]

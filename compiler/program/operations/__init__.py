@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import Field
 
 from lathe.compiler.program.operations.base import NO_SELECTOR, Op, RingOp, Unary
+from lathe.compiler.program.operations.diagrams import CmuxDiagrams
 from lathe.compiler.program.operations.ggsw import CircuitBootstrap, InputBits, ReadTable, VerticalPacking
 from lathe.compiler.program.operations.linear import Halve, Input, KeySwitch, Linear, Plain, Rowwise, Scale, Unpack
 from lathe.compiler.program.operations.packed import PackedOp, SlotInput
@@ -28,6 +29,7 @@ __all__ = [
     "Carry",
     "CircuitBootstrap",
     "ClearRotation",
+    "CmuxDiagrams",
     "Contract",
     "Gather",
     "Halve",

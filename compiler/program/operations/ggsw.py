@@ -38,7 +38,7 @@ LEAST_LOG2_SIZE = 6
 
 
 class InputBits(Op):
-    """GGSW ciphertexts of bits that were sent in that form. Each is a position in the input that it numbers."""
+    """GGSW ciphertexts of bits that were sent in that form. Each is a position in one case of an input."""
 
     op: Literal["input_bits"] = "input_bits"
     part: PartNumber = 0
@@ -53,7 +53,8 @@ class InputBits(Op):
         require_below(self.labels, len(graph.labels))
         require(self.names, "it names no input")
         for number, name in enumerate(self.names):
-            require_below(self.positions[self.inputs == number], graph.input_port(name, *IN_BITS, part=self.part).rows)
+            bits = graph.input_port(name, *IN_BITS, part=self.part).rows // graph.cases
+            require_below(self.positions[self.inputs == number], bits)
         return Batch(named("ggsw", self.part), rows)
 
     def traced(self, graph: "FheGraph") -> list[bool]:
@@ -65,15 +66,17 @@ class InputBits(Op):
         domains[self.part].traces |= any(self.traced(graph))
 
     def simulate(self, frame: "Frame", /, *sources: Rows) -> Numbers:
-        pairs = zip(self.inputs, self.positions, strict=True)
-        return np.array([frame.inputs[self.names[number]][at] >> np.uint64(63) for number, at in pairs], dtype=np.intp)
+        sent = [frame.inputs[name].reshape(frame.graph.cases, -1)[frame.tile.cases] for name in self.names]
+        starts = np.cumsum([0, *(each.shape[1] for each in sent)])
+        return (np.hstack(sent)[:, starts[self.inputs] + self.positions].ravel() >> np.uint64(63)).astype(np.intp)
 
     def noise_keys(self, masks: "Masks", rows: int) -> Prints:
         origins = np.array([masks.origins[name] for name in self.names])
         return mix(origins[self.inputs] + self.positions, 1)[:, None]
 
     def work(self, graph: "FheGraph", position: int) -> Work:
-        return operators.sent_bit_work(graph.total_rows(position), int(np.array(self.traced(graph))[self.inputs].sum()))
+        traced = int(np.array(self.traced(graph))[self.inputs].sum())
+        return operators.sent_bit_work(graph.total_rows(position), traced * graph.cases)
 
     def row_labels(self, graph: "FheGraph") -> NDArray[Any]:
         return self.labels

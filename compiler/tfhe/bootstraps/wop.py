@@ -12,6 +12,7 @@ from lathe.compiler.linear import LinearCombination
 from lathe.compiler.network import InputDigit, Lookup
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.torus import word
+from lathe.compiler.tfhe.bootstraps.diagrams import emit_diagrams
 from lathe.compiler.tfhe.bootstraps.rotations import emit_signs
 from lathe.compiler.tfhe.codegen.builder import Builder, Place, Row, rows_of
 from lathe.compiler.tfhe.codegen.glwe_inputs import PackedInputs, index_bits
@@ -46,6 +47,8 @@ class WopEmitter:
                 first = dict(zip(arguments, np.cumsum([0, *map(_width, arguments)]).tolist(), strict=False))
                 self._look_up(alike, ggsws, first)
                 self._read(alike, ggsws, first)
+                for group in (group for group in alike if group.choices):
+                    emit_diagrams(self._builder, group, ggsws, first)
 
     def _converted(
         self, arguments: dict[LinearCombination, str], labels: NDArray[np.uint32], part: int

@@ -5,7 +5,7 @@ from math import prod
 from typing import Literal
 
 from lathe.compiler.linear import LinearCombination
-from lathe.compiler.network import InputDigit, Lookup, Network, Product, Read, Scaled, operands
+from lathe.compiler.network import Choice, InputDigit, Lookup, Network, Product, Read, Scaled, Selectors, operands
 from lathe.compiler.program.port import IN_BITS
 from lathe.compiler.tfhe.codegen.plan import Plan, UnfitError
 
@@ -29,37 +29,44 @@ class Group:
     """How often it runs for one case, which is the number of lanes in its region."""
     reads: dict[int, Read] = field(default_factory=dict)
     """Its reads of secret tables, by the number of their wire."""
+    choices: dict[int, Choice] = field(default_factory=dict)
+    """What its decision diagrams give, by the number of the wire."""
     sent: bool = False
     """Whether its arguments are bits that the client sends as GGSW ciphertexts."""
 
 
 def grouped(network: Network, plan: Plan) -> list[Group]:
     groups: dict[tuple[LinearCombination, ...], Group] = {}
+    selecting: dict[int, Group] = {}
     depths, regions = [0] * len(network.wires), network.wire_regions()
     for index, wire in enumerate(network.wires):
         if isinstance(wire, Scaled | Product):
             depths[index] = max(depths[term] for form in operands(wire) for term, _ in form.terms)
-        elif isinstance(wire, Lookup | Read):
+        elif isinstance(wire, Choice):
+            selecting[wire.selectors].choices[index], depths[index] = wire, depths[wire.selectors]
+        elif isinstance(wire, Lookup | Read | Selectors):
             if (group := groups.get(wire.arguments)) is None:
                 depth = max(depths[term] for argument in wire.arguments for term, _ in argument.terms)
                 group = groups[wire.arguments] = _group(network, wire, plan, depth)
                 group.region, group.times = regions[index], network.regions[regions[index]].lanes
             if isinstance(wire, Read):
                 group.method, group.reads[index] = _by_bits(wire, plan), wire
+            elif isinstance(wire, Selectors):
+                group.method, selecting[index] = _by_bits(wire, plan), group
             else:
                 group.lookups[index] = wire
             depths[index] = group.depth + 1
     return list(groups.values())
 
 
-def _group(network: Network, wire: Lookup | Read, plan: Plan, depth: int) -> Group:
+def _group(network: Network, wire: Lookup | Read | Selectors, plan: Plan, depth: int) -> Group:
     first = network.wires[wire.arguments[0].terms[0][0]]
     sent = isinstance(first, InputDigit) and network.sent.get(first.name) in IN_BITS
-    method = _by_bits(wire, plan) if sent or isinstance(wire, Read) else _method(wire, plan)
+    method = _by_bits(wire, plan) if sent or not isinstance(wire, Lookup) else _method(wire, plan)
     return Group(wire.arguments, method, depth, wire.source, sent=sent)
 
 
-def _by_bits(wire: Lookup | Read, plan: Plan) -> Method:
+def _by_bits(wire: Lookup | Read | Selectors, plan: Plan) -> Method:
     if plan.port_modulus:
         raise UnfitError(wire.source, "a reusable program cannot read a secret table at so wide an index")
     if plan.rotation not in ("ks-pbs", "pbs-ks") or plan.blocks == "tree" or plan.full_domain:

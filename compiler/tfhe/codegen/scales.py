@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from lathe.compiler.components import components
 from lathe.compiler.linear import LinearCombination
-from lathe.compiler.network import InputDigit, Linked, Lookup, Network, Product, Read, Scaled, operands
+from lathe.compiler.network import InputDigit, Linked, Lookup, Network, Product, Read, Scaled, Selectors, operands
 from lathe.compiler.program.torus import LARGEST_MODULUS
 from lathe.compiler.tfhe.codegen.groups import Group
 from lathe.compiler.tfhe.codegen.plan import PinnedUnits, Plan, UnfitError
@@ -259,7 +259,7 @@ def _families(network: Network) -> list[int]:
                 yield index, (first := first_digits.setdefault((wire.link, wire.place), index))
                 forms = network.links[wire.link].forms(wire.place) if first == index else ()
                 yield from ((index, term) for form in forms for term, _ in form.terms)
-            if isinstance(wire, Lookup | Read):
+            if isinstance(wire, Lookup | Read | Selectors):
                 yield from ((form.terms[0][0], term) for form in wire.arguments for term, _ in form.terms[1:])
         for index, (output, place) in enumerate(places, len(network.wires)):
             yield from ((index, term) for digits in output.digits for term, _ in digits[place].terms)

@@ -26,7 +26,7 @@ Weights = dict[InputDigit, int]
 
 def sent_as(network: Network, send: Mapping[str, Sending]) -> Network:
     """Records how each input is sent, and restates the readers of those that are sent as GGSW bits."""
-    names = [name for name, form in send.items() if form in IN_BITS]
+    names = [name for name, form in send.items() if form in IN_BITS and network.sent.get(name) != form]
     if tables := [name for name in names if name in network.sent]:
         raise InputError(f"input {tables[0]} is a table with a secret index, so it cannot be sent as GGSW bits")
     if names and network.multiplies:

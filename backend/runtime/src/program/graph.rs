@@ -189,8 +189,9 @@ impl FheGraph {
         require!(self.variant == Variant::Standard && self.plaintexts.is_empty(), "it has what only packed values use");
         let whole = self.regions == [Region::default()];
         require!(whole || self.reuse.is_none() && !self.parts[0].multiplies, "it cannot have several lanes");
-        for (name, _) in self.inputs.iter().filter(|(_, port)| port.packing.is_some()) {
-            require!(self.is_one_tile() && self.reuse.is_none(), "input {name} cannot be packed");
+        for (name, port) in self.inputs.iter().filter(|(_, port)| port.packing.is_some()) {
+            let shared = self.cases == 1 || port.form() != super::Form::Glwe && port.rows().is_multiple_of(self.cases);
+            require!(whole && shared && self.reuse.is_none(), "input {name} cannot be packed");
         }
         let count = sum(self.types.iter().map(|made| made.rows));
         require!(count <= MOST_ROWS, "its bodies make {count} ciphertexts, and the limit is {MOST_ROWS}");

@@ -227,8 +227,9 @@ impl Inference<'_> {
             InputBits { names, inputs, positions, labels, .. } => {
                 below(inputs, names.len()).and(below(labels, graph.labels.len()))?;
                 let ports = names.iter().map(|name| self.input(name, &[Form::Ggsw, Form::PackedGgsw]));
-                let ports =
-                    ports.map(|found| found.map(|(port, secret)| (port.rows(), secret))).collect::<Result<Vec<_>>>()?;
+                let ports = ports
+                    .map(|found| found.map(|(port, secret)| (port.rows() / graph.cases, secret)))
+                    .collect::<Result<Vec<_>>>()?;
                 require!(!ports.is_empty() && ports.iter().all(|port| port.1 == large), "a wrong key");
                 inputs
                     .iter()
@@ -256,6 +257,12 @@ impl Inference<'_> {
                     |&start: &u32| u64::from(start) % entries == 0 && u64::from(start) + entries <= port.rows();
                 require!(secret == large && entries > 1 && starts.iter().all(inside), "it reads no line of its table");
                 (lwe, common(&[bits.shape()[0], starts.len()])?)
+            }
+            CmuxDiagrams { source, ends, labels, .. } => {
+                reads(Some(ggsw), &[], labels).and(common(&[ends.len(), labels.len()]))?;
+                require!(graph.lanes(*source) == 1, "it cannot have several lanes");
+                let diagrams = op.diagrams().ok_or_else(|| invalid!("a node needs a selector and two choices"))?;
+                (lwe, diagrams.rows(sources[0].rows)?)
             }
             TensorProduct { source, rows, moduli, labels, .. } => {
                 reads(Some(lwe), rows, labels)?;

@@ -3,6 +3,7 @@
 
 use std::slice::from_ref;
 
+use lathe_core::Diagrams;
 use serde::Deserialize;
 
 use super::{RingKey, RingKeyKind, Secret, Taps, Variant, one};
@@ -89,6 +90,11 @@ pub enum Operation {
     },
     /// The digit of a packed input at each start, plus that index.
     ReadTable { source: usize, #[serde(default)] part: u8, bits: Tensor<u32, 2>, name: String, starts: Tensor<u32> },
+    /// The values of the leaf that each decision diagram reaches. [`Diagrams`] describes the arrays.
+    CmuxDiagrams {
+        source: usize, #[serde(default)] part: u8, nodes: Tensor<u32, 2>, ends: Tensor<u32>, widths: Tensor<u32>,
+        leaves: Tensor<u64>, labels: Tensor<u32>,
+    },
 
     /// One of the packed ciphertexts of a secret input.
     SlotInput { #[serde(default)] sources: [usize; 0], #[serde(default)] label: usize, name: String, block: usize },
@@ -148,6 +154,7 @@ impl Operation {
             | TensorProduct { source, .. }
             | CircuitBootstrap { source, .. }
             | VerticalPacking { source, .. }
+            | CmuxDiagrams { source, .. }
             | ReadTable { source, .. } => from_ref(source),
         };
         let tables =
@@ -188,6 +195,16 @@ impl Operation {
         Some(Rotation { part: *part, rows, boxes: *boxes, labels, results })
     }
 
+    /// Its decision diagrams, if it has any, and each of their nodes has three numbers.
+    pub fn diagrams(&self) -> Option<Diagrams<'_>> {
+        match self {
+            Self::CmuxDiagrams { nodes, ends, widths, leaves, .. } if nodes.shape()[1] == 3 => {
+                Some(Diagrams { nodes: nodes.as_chunks().0, ends, widths, leaves })
+            }
+            _ => None,
+        }
+    }
+
     /// The part in whose ring it works, if it is one of TFHE's that does.
     pub fn part(&self) -> Option<u8> {
         use Operation::*;
@@ -197,6 +214,7 @@ impl Operation {
             | TensorProduct { part, .. }
             | CircuitBootstrap { part, .. }
             | VerticalPacking { part, .. }
+            | CmuxDiagrams { part, .. }
             | ReadTable { part, .. } => Some(*part),
             _ => self.rotation().map(|rotation| rotation.part),
         }

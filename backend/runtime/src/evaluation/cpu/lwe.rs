@@ -115,11 +115,13 @@ impl Cpu<'_> {
                     _ => self.packed_input(call, name).map(SentBits::Single),
                 });
                 let sent = sent.collect::<Result<Vec<_>>>()?;
-                let bits: Vec<_> = inputs
-                    .iter()
-                    .zip(positions.iter())
-                    .map(|(&input, &at)| (&sent[input as usize], at as usize))
-                    .collect();
+                let cases = self.program.graph().cases;
+                let in_a_case: Vec<_> = names.iter().map(|name| call.run.inputs()[name].port.rows() / cases).collect();
+                let bit =
+                    |case: u64, input: usize, at: u32| (&sent[input], (case * in_a_case[input]) as usize + at as usize);
+                let pairs = || inputs.iter().zip(positions.iter());
+                let of_a_case = |case| pairs().map(move |(&input, &at)| bit(case, input as usize, at));
+                let bits: Vec<_> = call.tile.cases.clone().flat_map(of_a_case).collect();
                 let ring = self.program.client().keys().secrets[&large].ring()?;
                 return Ok(CpuBuffer::Ggsw(Box::new(GgswBatch::sent(context, ring, gadget()?, &bits)?)));
             }
@@ -142,6 +144,9 @@ impl Cpu<'_> {
             }
             (Operation::ReadTable { bits, name, starts, .. }, [CpuBuffer::Ggsw(ggsws)]) => {
                 ggsws.read(context, &split(bits, starts.len()), &self.packed_input(call, name)?, starts)?
+            }
+            (op, [CpuBuffer::Ggsw(ggsws)]) if op.diagrams().is_some() => {
+                ggsws.decide(context, op.diagrams().expect("it has them"), copies, call.position as u64)?
             }
             (Operation::TensorProduct { rows, moduli, .. }, _) => {
                 let (inputs, pairs) = (self.lwes(call, sources)?, call.source_rows(rows));

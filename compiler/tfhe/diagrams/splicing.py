@@ -1,0 +1,173 @@
+"""Joins the network of the rest of a graph to the diagrams of its trees.
+
+Whatever digits or residues the rest wants of a tree's value, the leaves can hold them, so they cost no lookup.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import accumulate
+
+import numpy as np
+
+from lathe.compiler.collector import rare_collections
+from lathe.compiler.graph.arrays import Values
+from lathe.compiler.layout import Layout
+from lathe.compiler.linear import LinearCombination
+from lathe.compiler.network import Choice, Diagram, InputDigit, Lookup, Network, Output, Scaled, Selectors, forms_of
+from lathe.compiler.network.rewiring import Rewiring
+from lathe.compiler.program.operations.diagrams import MOST_NODES
+from lathe.compiler.program.port import IN_BITS
+from lathe.compiler.tfhe.diagrams.building import Feature, diagram_of
+from lathe.compiler.tfhe.diagrams.cutting import Cut
+from lathe.errors import InputError
+
+MOST_SELECTORS = 2**15
+WIDEST_FEATURE = 128
+"""In bits."""
+
+Digit = InputDigit | LinearCombination
+Leaves = dict[tuple[str, int], tuple[Diagram | None, Values]]
+"""The diagram of each element of an array of trees, and its value at each leaf."""
+
+
+@rare_collections()
+def with_diagrams(cut: Cut, rest: Network) -> Network:
+    """Returns the network of the whole graph, given one of the rest whose GGSW inputs are in bits already."""
+    layouts = {name: rest.layouts[name] for name in cut.source.inputs if name in rest.layouts}
+    for name in (name for name in cut.direct if rest.sent.get(name) not in IN_BITS):
+        declared = cut.source.inputs[name]
+        layouts[name] = Layout(offset=declared.low, radices=(2,) * max((declared.span - 1).bit_length(), 1))
+    features, digits = list[Feature](), dict[int, Digit]()
+    for name, element in cut.features:
+        first = features[-1].first + len(features[-1].known) if features else 0
+        if name in cut.direct:
+            feature, own = _of_an_input(cut, name, element, layouts[name], first)
+        else:
+            feature, own = _of_an_output(rest.outputs[name], element, first)
+        if len(feature.known) > WIDEST_FEATURE:
+            raise InputError(f"a decision tree may compare values of up to {WIDEST_FEATURE} bits")
+        features.append(feature)
+        digits |= dict(zip(accumulate(map(_bits, feature.layout.radices), initial=first), own, strict=False))
+    if (key := tuple(features)) not in cut.diagrams:
+        cut.diagrams[key] = dict(_diagrams(cut, features))
+    outputs = {name: rest.outputs[name] for name in cut.source.outputs}
+    spliced = _Splicing(replace(rest, outputs=outputs), cut, cut.diagrams[key], digits).spliced()
+    return replace(spliced, inputs=cut.source.inputs, layouts=layouts)
+
+
+def _bits(radix: int) -> int:
+    return (radix - 1).bit_length()
+
+
+def _of_an_input(cut: Cut, name: str, element: int, layout: Layout, first: int) -> tuple[Feature, list[Digit]]:
+    declared = cut.source.inputs[name]
+    low, high = (int(np.broadcast_to(end, declared.shape).flat[element]) for end in declared.bounds)
+    bits = len(layout.radices)
+    return Feature(layout, low, high, first, (None,) * bits), [InputDigit(name, element, at) for at in range(bits)]
+
+
+def _of_an_output(output: Output, element: int, first: int) -> tuple[Feature, list[Digit]]:
+    known, forms = list[int | None](), list[Digit]()
+    for digit, radix in zip(output.digits[element], output.layout.radices, strict=True):
+        if output.layout.moduli or digit.cyclic or digit.low < 0 or digit.high >= radix:
+            raise InputError("a decision tree cannot compare residues")
+        width = digit.high.bit_length() if digit.terms else 0
+        known += [None] * width + [digit.low >> place & 1 for place in range(width, _bits(radix))]
+        forms.append(digit._replace(low=0))
+    return Feature(output.layout, output.low, output.high, first, tuple(known)), forms
+
+
+def _diagrams(cut: Cut, features: list[Feature]) -> Iterator[tuple[tuple[str, int], tuple[Diagram | None, Values]]]:
+    trees, by_shape = cut.forest.trees, defaultdict[int, dict[tuple[str, int], int]](dict)
+    for name, roots in cut.forest.roots.items():
+        for element, root in enumerate(roots.ravel().tolist()):
+            by_shape[trees.shapes[root]][name, element] = root
+    for members in by_shape.values():
+        diagram, leaves = diagram_of(trees, tuple(members.values()), features)
+        if diagram and len(diagram.nodes) > MOST_NODES:
+            raise InputError(f"a decision tree takes {len(diagram.nodes):,} CMuxes, and the limit is {MOST_NODES:,}")
+        yield from ((member, (diagram, column)) for member, column in zip(members, leaves.T, strict=True))
+
+
+class _Splicing(Rewiring):
+    """Copies the wires that the features need, then adds the selectors, and then copies those that the outputs need."""
+
+    def __init__(self, rest: Network, cut: Cut, leaves: Leaves, digits: dict[int, Digit]) -> None:
+        super().__init__(rest)
+        self._cut, self._leaves, self._digits = cut, leaves, digits
+        self.numbers = [-1] * len(rest.wires)
+        self._constants: dict[int, int] = {}
+        """The value of each old wire that stood for a digit of a tree, and turned out to have only one."""
+        self._inputs: dict[InputDigit, int] = {}
+
+    def spliced(self) -> Network:
+        old, roots = self.old, self._cut.forest.roots
+        needed = self._needed([digit for output in old.outputs.values() for row in output.digits for digit in row])
+        chosen = {at: wire for at in needed if isinstance(wire := old.wires[at], InputDigit) and wire.name in roots}
+        if not (diagrams := {each for wire in chosen.values() if (each := self._leaves[wire.name, wire.element][0])}):
+            raise InputError("no decision tree depends on its features")
+        selectors = self._add_selectors(diagrams, self._cut.source.source(next(iter(chosen.values())).name))
+        for index, wire in chosen.items():
+            diagram, values = self._leaves[wire.name, wire.element]
+            table = old.layouts[wire.name].split(values)[wire.place]
+            if diagram is None:
+                self._constants[index] = int(table[0])
+            elif table.max() >> 62:
+                raise InputError("the leaves of a decision tree are too wide for one ciphertext")
+            else:
+                self.tables.append(table.astype(np.int64))
+                choice = Choice(selectors, diagram, len(self.tables) - 1, self._cut.source.source(wire.name))
+                self.numbers[index] = self.add(choice)
+        self._copy([index for index in needed if index not in chosen])
+        outputs = {
+            name: replace(output, digits=tuple(tuple(map(self.renumbered, row)) for row in output.digits))
+            for name, output in old.outputs.items()
+        }
+        return replace(old, wires=self.wires, tables=self.tables, outputs=outputs)
+
+    def _add_selectors(self, diagrams: set[Diagram], source: str) -> int:
+        """Adds the wire that has the digits which those diagrams read, and returns its number."""
+        used, starts = np.unique(np.concatenate([each.nodes[:, 0] for each in diagrams])), np.array(list(self._digits))
+        if len(used) > MOST_SELECTORS:
+            raise InputError(f"the decision trees read {len(used):,} bits, and the limit is {MOST_SELECTORS:,}")
+        firsts = np.unique(starts[starts.searchsorted(used, side="right") - 1]).tolist()
+        digits = [self._digits[first] for first in firsts]
+        self._copy(self._needed([digit for digit in digits if isinstance(digit, LinearCombination)]))
+        return self.add(Selectors(tuple(map(self._argument, digits)), tuple(firsts), source))
+
+    def _argument(self, digit: Digit) -> LinearCombination:
+        if isinstance(digit, InputDigit):
+            return LinearCombination(((self._input(digit), 1),), 0, 0, 1)
+        return self.renumbered(digit)
+
+    def _needed(self, forms: list[LinearCombination]) -> list[int]:
+        """Lists the old wires behind some forms, in order."""
+        needed = {index for form in forms for index, _ in form.terms}
+        for index, wire in reversed(list(enumerate(self.old.wires))):
+            if index in needed:
+                needed.update(term for form in forms_of(wire) for term, _ in form.terms)
+                if isinstance(wire, Scaled):
+                    needed.add(wire.factor)
+                elif isinstance(wire, Lookup) and wire.selector is not None:
+                    needed.add(wire.selector)
+        return sorted(needed)
+
+    def _copy(self, indices: list[int]) -> None:
+        for index in indices:
+            if isinstance(wire := self.old.wires[index], InputDigit):
+                self.numbers[index] = self._input(wire)
+            elif self.numbers[index] < 0:
+                self.numbers[index] = self.add(copied := self._copied(wire))
+                if not all(form.terms for form in forms_of(copied)):
+                    raise InputError("a lookup reads only decision trees that are constant")
+
+    def _input(self, digit: InputDigit) -> int:
+        if digit not in self._inputs:
+            self._inputs[digit] = self.add(digit)
+        return self._inputs[digit]
+
+    def renumbered(self, form: LinearCombination) -> LinearCombination:
+        terms = sorted((self.numbers[wire], weight) for wire, weight in form.terms if wire not in self._constants)
+        known = sum(weight * self._constants.get(wire, 0) for wire, weight in form.terms)
+        return form._replace(terms=tuple(terms), constant=form.constant + known)
