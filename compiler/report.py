@@ -83,6 +83,8 @@ class Report(Figures):
     """The largest number of distinct messages that one bootstrap tells apart, or None if it reads no table so."""
     key_switches: int
     circuit_bootstraps: int
+    diagram_nodes: int
+    """The CMuxes of decision diagrams."""
     ring_size: int
     """The slots of each packed value."""
     adder: str | None
@@ -145,6 +147,7 @@ def report(program: CompiledProgram) -> Report:
         output_slots=_slots(outputs),
         patterns=graph.patterns,
         plaintext_size=max((op.boxes for op in graph.operations if isinstance(op, ops.Rotation)), default=None),
+        diagram_nodes=graph.cases * sum(len(op.nodes) for op in graph.operations if isinstance(op, ops.CmuxDiagrams)),
         ring_size=graph.ring_size,
         adder=program.adder,
         public_key=graph.public_key,

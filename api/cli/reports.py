@@ -80,6 +80,7 @@ def _work_rows(report: "Report") -> list[tuple[str, str]]:
         *([("plaintext size", f"{report.plaintext_size:,}")] if report.plaintext_size else []),
         ("key switches", f"{report.key_switches:,}"),
         *([("circuit bootstraps", f"{report.circuit_bootstraps:,}")] if report.circuit_bootstraps else []),
+        *([("CMuxes", f"{report.diagram_nodes:,} in decision diagrams")] if report.diagram_nodes else []),
     ]
 
 

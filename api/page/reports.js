@@ -90,6 +90,7 @@ function tfheBlocks(report) {
     ["Blind rotations", count(report.blind_rotations)],
     ["Key switches", count(report.key_switches)],
     report.circuit_bootstraps && ["Circuit bootstraps", count(report.circuit_bootstraps)],
+    report.diagram_nodes && ["CMuxes in decision diagrams", count(report.diagram_nodes)],
     ["Keys on disk", bytes(report.stored_key_bytes)],
     report.search?.lower_bound && ["Gap to the lower bound", `${Math.round(100 * report.search.gap)}%`],
     report.search?.cut_short.length && ["Searches cut short", report.search.cut_short.join(", ")],

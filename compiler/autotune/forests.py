@@ -92,7 +92,8 @@ def _lowerings(
 
 
 def _few(found: list[Lowering]) -> list[Lowering]:
-    return [each for each in found if each.rank == "first"] + [each for each in found if each.rank == "other"][:RIVALS]
+    by_rank = {rank: [each for each in found if each.rank == rank] for rank in ("first", "other", "fallback")}
+    return by_rank["first"] + by_rank["other"][:RIVALS] + by_rank["fallback"][:1]
 
 
 def _inner_splits(forest: Forest) -> int:

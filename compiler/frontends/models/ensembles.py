@@ -1,7 +1,7 @@
 """A trained ensemble of decision trees: its scores on real features, and their approximation on integers."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -21,7 +21,7 @@ MOST_VALUES = 2**21
 MOST_DEPTH = 128
 WIDEST_MOVE = 1 / 64
 """A threshold moves by at most this share of its feature's range, to a number with fewer bits."""
-_REDUCTIONS = {"sum": np.sum, "min": np.min, "max": np.max}
+_REDUCTIONS: dict[Aggregate, Callable[[Any], Any]] = {"sum": np.sum, "min": np.min, "max": np.max}
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,8 +88,8 @@ class Ensemble:
             near = np.concatenate([cuts, np.nextafter(cuts, -np.inf)])
             whole = np.unique(near[(near == np.floor(near)) & (low[feature] <= near) & (near <= high[feature])])
             values = np.sort(np.concatenate([rounded[:, feature], whole]))
-            places = ((each - low[feature]) / step[feature] for each in (values, cuts))
-            thresholds[own] = _thresholds(*places, values.searchsorted(cuts), top)
+            cells, places = ((each - low[feature]) / step[feature] for each in (values, cuts))
+            thresholds[own] = _thresholds(cells, places, values.searchsorted(cuts), top)
         return Grid(low, step, np.full(len(low), top), thresholds)
 
     def integer_scores(self, q: Any, grid: Grid, unit: Floats) -> Any:
@@ -99,8 +99,8 @@ class Ensemble:
             return self._walked(q, grid.thresholds, leaves).astype(np.int64)
         parts, leaves = defaultdict(list), np.nan_to_num(leaves).astype(np.int64)
         by_width: dict[int, list[int]] = defaultdict(list)
-        for tree, targets in enumerate(self._targets):
-            by_width[len(targets)] += [tree] * bool(targets)
+        for tree, own in enumerate(self._targets):
+            by_width[len(own)] += [tree] * bool(own)
         for trees in filter(None, by_width.values()):
             targets = np.array([self._targets[tree] for tree in trees])
             values = self._chosen(q[0], grid.thresholds, leaves, self.roots[trees], targets)
@@ -131,7 +131,7 @@ class Ensemble:
             total, leaves = np.zeros_like(total), np.nan_to_num(leaves)
         for column in reached.T:
             combine(total, leaves[column - splits], out=total)
-        return np.nan_to_num(total)
+        return np.asarray(np.nan_to_num(total))
 
     def _layers(self, roots: Integers) -> Iterator[tuple[Integers, Integers]]:
         """Yields the nodes at each depth below some roots, each after the place of its root among them."""

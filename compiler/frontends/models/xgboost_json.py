@@ -172,7 +172,7 @@ def _nodes(tree: _Tree) -> Iterator[tuple[int, str, int, float, int, int]]:
         raise InputError(
             "trees with vectors as leaves are not supported: train with multi_strategy='one_output_per_tree'"
         )
-    columns = tree.left_children, tree.right_children, tree.split_indices, tree.split_conditions
+    columns: tuple[list[Any], ...] = tree.left_children, tree.right_children, tree.split_indices, tree.split_conditions
     lists = tree.categories_nodes, tree.categories_segments, tree.categories_sizes
     if len(set(map(len, columns))) > 1 or len(set(map(len, lists))) > 1:
         raise InputError("the lists of a tree differ in length")

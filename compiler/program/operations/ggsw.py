@@ -68,7 +68,7 @@ class InputBits(Op):
     def simulate(self, frame: "Frame", /, *sources: Rows) -> Numbers:
         sent = [frame.inputs[name].reshape(frame.graph.cases, -1)[frame.tile.cases] for name in self.names]
         starts = np.cumsum([0, *(each.shape[1] for each in sent)])
-        return (np.hstack(sent)[:, starts[self.inputs] + self.positions].ravel() >> np.uint64(63)).astype(np.intp)
+        return np.array(np.hstack(sent)[:, starts[self.inputs] + self.positions].ravel() >> np.uint64(63), np.intp)
 
     def noise_keys(self, masks: "Masks", rows: int) -> Prints:
         origins = np.array([masks.origins[name] for name in self.names])

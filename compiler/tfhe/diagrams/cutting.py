@@ -43,13 +43,14 @@ def cut_at_trees(graph: Graph, forest: Forest, send: Mapping[str, Sending]) -> C
     # One operation makes all the selectors, so GGSW bits serve as they are only if there are no others.
     direct = in_bits if in_bits == set(positions) else (positions.keys() & graph.inputs) - in_bits - read
     fresh = filterfalse({*graph.shapes, *graph.outputs}.__contains__, map("${}".format, count()))
-    outputs, places = dict(graph.outputs), {}
+    outputs, places = dict(graph.outputs), dict[tuple[str, int], tuple[str, int]]()
     for name in (name for name in positions if name not in direct):
-        output = outputs[output] = next(fresh)
+        output = next(fresh)
+        outputs[output] = output
         nodes[output] = Node(op="gather", args=(name,), indices=Array(positions[name]), source=graph.source(name))
         places |= {(name, position): (output, element) for element, position in enumerate(positions[name])}
-    ends = [np.array(each, object) for each in (forest.trees.lows, forest.trees.highs)]
-    values = {name: Int(*(np.asarray(end[roots]) for end in ends), roots.shape) for name, roots in forest.roots.items()}
+    lows, highs = (np.array(each, object) for each in (forest.trees.lows, forest.trees.highs))
+    values = {name: Int(lows[roots], highs[roots], roots.shape) for name, roots in forest.roots.items()}
     kept = {name: _unmarked(nodes[name]) for name in in_order(nodes, outputs.values())}
     rest = graph_of(graph, kept, graph.inputs | values, outputs, name=graph.name)
     return Cut(graph, forest, rest, send, frozenset(direct), [places.get(each, each) for each in forest.features])

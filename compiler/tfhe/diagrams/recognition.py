@@ -37,6 +37,8 @@ class Forest:
     """The tree of each element, for the arrays of trees that the rest of the graph reads."""
     features: list[tuple[str, int]]
     """The input or node that holds each feature, and its position there."""
+    sources: dict[str, str]
+    """The line of the last choice in each of those arrays."""
     nested: bool
     """Whether any choice is among the results of others."""
 
@@ -130,8 +132,11 @@ class _Builder:
             self._arrays[name] = self._built(graph.nodes[name])
         origins = {place: bisect_right(self._starts, place) - 1 for place in self._features}
         features = [(self._origins[at], place - self._starts[at]) for place, at in origins.items()]
-        roots = {name: self._arrays[name] for name in cuts}
-        return Forest(self._trees, roots, features, nested=any(levels[name] > 1 for name in cuts))
+        roots, sources = {name: self._arrays[name] for name in cuts}, dict[str, str]()
+        for name in filter(levels.get, names):
+            earlier = next((sources[each] for each in graph.nodes[name].names if each in sources), "")
+            sources[name] = graph.source(name) if graph.nodes[name].op == "where" else earlier
+        return Forest(self._trees, roots, features, sources, nested=any(levels[name] > 1 for name in cuts))
 
     def _built(self, node: Node) -> Numbers:
         if node.op in MOVES:

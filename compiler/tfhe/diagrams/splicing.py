@@ -107,7 +107,7 @@ class _Splicing(Rewiring):
         chosen = {at: wire for at in needed if isinstance(wire := old.wires[at], InputDigit) and wire.name in roots}
         if not (diagrams := {each for wire in chosen.values() if (each := self._leaves[wire.name, wire.element][0])}):
             raise InputError("no decision tree depends on its features")
-        selectors = self._add_selectors(diagrams, self._cut.source.source(next(iter(chosen.values())).name))
+        selectors = self._add_selectors(diagrams, self._cut.forest.sources[next(iter(chosen.values())).name])
         for index, wire in chosen.items():
             diagram, values = self._leaves[wire.name, wire.element]
             table = old.layouts[wire.name].split(values)[wire.place]
@@ -117,7 +117,7 @@ class _Splicing(Rewiring):
                 raise InputError("the leaves of a decision tree are too wide for one ciphertext")
             else:
                 self.tables.append(table.astype(np.int64))
-                choice = Choice(selectors, diagram, len(self.tables) - 1, self._cut.source.source(wire.name))
+                choice = Choice(selectors, diagram, len(self.tables) - 1, self._cut.forest.sources[wire.name])
                 self.numbers[index] = self.add(choice)
         self._copy([index for index in needed if index not in chosen])
         outputs = {
