@@ -1,0 +1,1 @@
+"""Reads trained models, and quantizes them to graphs of integers."""
