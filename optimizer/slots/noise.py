@@ -1,0 +1,216 @@
+"""The noise of the lookup on slots: first what each step adds, and then what a lookup's digits make of that.
+
+An error in a slot is a rounding error, or a digit, times a slot of a fixed key. Over keys, such a product has an
+exponential tail. So every variance here is that of the worst slot of the worst key, given which the error is a sum of
+thousands of bounded terms, and sub-Gaussian. The same variance bounds every direction of the errors' covariance, so
+that variances add under any weights. As usual, rounding errors and masks are taken to be uniform and independent.
+
+A table turns an error along the circle into its square, which is neither Gaussian nor centred. That part is bounded
+outright, on the event that no sub-Gaussian error passes `score` deviations.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from math import log, log2, pi, prod, sqrt
+from typing import NamedTuple
+
+from lathe.optimizer.noise_models import LatheNoise
+from lathe.optimizer.point import Gadget, Point
+from lathe.optimizer.slots.circuits import Level, circuit, levels
+from lathe.optimizer.slots.lookups import Digit, Lookup, OutputNoise
+from lathe.optimizer.slots.parameters import Glwe, Keyed, SlotsParameters
+from lathe.optimizer.slots.series import exponential_error, sensitivity, series_gain
+
+LOST = OutputNoise(1.0, 1.0)
+"""Of a value that may lie nearer to another message."""
+
+
+class Errors(NamedTuple):
+    """What the steps add, as deviations or as bounds."""
+
+    packing: float = 0.0
+    phase: float = 0.0
+    """In turns, once the phases are in the slots."""
+    point: float = 0.0
+    """In exp(2πi phase), besides what comes from the real part of the phase."""
+    approximation: float = 0.0
+    """A bound on the part of that which is not random."""
+    power: float = 0.0
+    """What each power of the exponential adds."""
+    entry: float = 0.0
+    """What each sum in a table's polynomial, and each later step on the slots, adds to an entry."""
+    diagonals: float = 0.0
+    """From the rounded matrices that go back to coefficients, for a table of span 1."""
+    lowering: float = 0.0
+    """From the switch back to the GLWE key."""
+    constants: float = 0.0
+    """A bound on what each rounded coefficient of a table adds."""
+
+
+def key_peak(ring_size: int) -> float:
+    """No slot of the main key has a square of more than this times their mean. Other keys are drawn again."""
+    return log(ring_size / 2) + 3
+
+
+def rounding(ring_size: int) -> float:
+    """The variance of a slot, from rounding the body and the mask of a ciphertext to integers.
+
+    >>> round(log2(rounding(65536)) / 2, 1)
+    15.8
+    """
+    return ring_size / 12 * (1 + key_peak(ring_size) * 2 * ring_size / 3)
+
+
+def switching(ring_size: int, noise_std: float, score: float) -> float:
+    """The variance of a slot, from one digit of a key switch that is as large as the special primes.
+
+    The square of a slot of the key's noise is exponential, and passes score²/2 times its mean as rarely as a Gaussian
+    passes `score` deviations."""
+    return ring_size**2 / 12 * (noise_std**2 + 1 / 12) * score**2 / 2
+
+
+def overflow_deviation(glwe: Glwe) -> float:
+    """A raised phase is at most 1/2, plus a uniform fraction times s - 1/2 for each bit s of the GLWE key."""
+    return sqrt(glwe.dimension / 48)
+
+
+def diagonal_gain(level: Level) -> float:
+    """The variance in the worst row, from rounding the coefficients of a level's diagonals at scale 1, for slots of
+    variance 1. The sum of that row's squared errors is bounded as the largest of `period` χ² variables."""
+    return (sqrt(level.diagonals) + sqrt(log(2 * level.period))) ** 2 * level.period / 6
+
+
+@cache
+def packing_deviation(glwe: Glwe, gadget: Gadget) -> float:
+    x = Point(k=glwe.rank, N=glwe.size, glwe_variance=4.0**glwe.log2_std, pack=gadget, boxes=glwe.size)
+    return sqrt(LatheNoise().trace_packing(x))
+
+
+def lowering_deviation(ring_size: int, glwe: Glwe, gadget: Gadget) -> float:
+    """The digits meet the noise of the key, and what they drop meets the main secret."""
+    key = gadget.digits * (4.0**glwe.log2_std + 2.0**-128 / 12)
+    return sqrt(key_peak(ring_size) * ring_size * (key + 2 / 3 * (gadget.dropped + 2.0**-128)))
+
+
+def series_sums(degree: int) -> float:
+    """The variance that the sums of the exponential's series add, in roundings at the scale of its result. A quotient
+    has half the scale of the sum that it is in."""
+    return sum(4.0 ** (degree.bit_length() - 1 - node.spent) for node in circuit(degree).sums)
+
+
+def step_errors(parameters: SlotsParameters, glwe: Glwe, score: float) -> Errors:
+    size, slots, chain = parameters.ring_size, parameters.slots, parameters.chain
+    rounded, switched = rounding(size), switching(size, parameters.noise_std, score)
+
+    def switch(key: Keyed) -> float:
+        digits = (
+            prod(chain[: key.primes][at : at + key.digit_primes]) for at in range(0, key.primes, key.digit_primes)
+        )
+        special = prod(parameters.special_primes[: key.special_primes])
+        return switched * sum(4.0 ** min(log2(digit) - log2(special), 200) for digit in digits)
+
+    def diagonals(primes: Sequence[int]) -> float:
+        return sum(map(diagonal_gain, levels(size, slots, len(primes), 1))) / min(primes) ** 2
+
+    in_coefficients, in_table, in_exponential, in_slots = map(switch, parameters.keys)
+    table, (squarings, series) = parameters.table.primes, _split(parameters)
+    product = rounded + in_exponential / min(parameters.exponential.primes) ** 2
+    x, z = 2 * _least_scale(series), min(table)
+    # A phase is twice a real part, at the scale x / overflow. Its coefficients had that scale over 2 sqrt(slots / 2).
+    unit = (parameters.overflow / x) ** 2
+    raised = 2 * slots * unit
+    special = prod(parameters.special_primes[: parameters.shape.raising.special_primes])
+    raising = glwe.rank * (
+        rounded + switched * (2 * max(series)) ** 2 / (2 * slots) / (parameters.overflow * special) ** 2
+    )
+    conjugation = (rounded + in_slots) / 2 * unit
+    phase = (
+        2 * (raising + len(parameters.to_slots.primes) * (rounded + in_slots)) * unit
+        + conjugation
+        + (1 + glwe.dimension) / 12 * raised
+        + diagonals(parameters.to_slots.primes) * (overflow_deviation(glwe) ** 2 + 1 / 4)
+    )
+    point, scale = (2 * pi) ** 2 * conjugation, float(z)
+    for doublings, prime in enumerate(squarings):
+        point += 4**doublings * product / scale**2
+        scale = sqrt(scale * prime)
+    scale *= (_least_scale(series) / min(series)) ** 2
+    gains = series_gain(parameters.overflow, len(squarings)) ** 2 / x**2 + series_sums(parameters.degree) / scale**2
+    constants = (parameters.degree + 1) * 2 ** len(series) / scale
+    drift = (z / _least_scale(table)) ** 2
+    entry = parameters.base_prime * sqrt(slots / 2) / drift * (1 if slots == size else 2)
+    in_tables = rounded + in_table / z**2
+    return Errors(
+        packing=packing_deviation(glwe, Gadget(parameters.pack_base_log, parameters.pack_level)),
+        phase=sqrt(phase),
+        point=sqrt(point + 4 ** len(squarings) * product * gains),
+        approximation=exponential_error(parameters.overflow, parameters.degree, len(squarings))
+        + 2 ** len(squarings) * constants,
+        power=sqrt(in_tables) / _least_scale(table),
+        entry=sqrt(max(in_tables, rounded + in_coefficients)) / entry,
+        diagonals=sqrt(diagonals(parameters.to_coefficients.primes) / 2),
+        lowering=lowering_deviation(size, glwe, Gadget(parameters.return_base_log, parameters.return_level)),
+        constants=sqrt(2) / entry,
+    )
+
+
+def _split(parameters: SlotsParameters) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    primes = parameters.exponential.primes
+    return primes[: parameters.squarings], primes[parameters.squarings :]
+
+
+def _least_scale(primes: Sequence[int]) -> float:
+    """Of the powers that use up these primes. Each product can drift from them by the ratio between two."""
+    return float(min(primes) * (min(primes) / max(primes)) ** (len(primes) - 1))
+
+
+class Layout(NamedTuple):
+    """The levels of the transform back, and the copies of each value in the slots, whose errors it averages."""
+
+    levels: int
+    copies: int
+
+    @staticmethod
+    def of(parameters: SlotsParameters) -> "Layout":
+        return Layout(len(parameters.to_coefficients.primes), max(parameters.ring_size // (2 * parameters.slots), 1))
+
+
+def entry_variance(errors: Errors, digit: Digit, tables: int, span: float, offset: float) -> float:
+    """Of an entry in its slot, `offset` messages from its own.
+
+    An error in z^g meets about 1/g of the slope that one in z does. By Parseval's theorem, what that leaves out adds at
+    most p/4 times the square of the span for each level."""
+    slope = sensitivity(digit.bits, digit.order).slope(offset)
+    powers = errors.power**2 * (2 / 3 * slope**2 + digit.depth * (digit.degree + 1) / 4)
+    sums = len(circuit(digit.degree, tables).sums)
+    return span**2 * ((slope * errors.point) ** 2 + powers) / 2 + 2 * sums * errors.entry**2
+
+
+def output_noises(errors: Errors, layout: Layout, lookup: Lookup, score: float) -> list[OutputNoise]:
+    """Of each table of each digit. The error of a digit that is subtracted joins the input's noise."""
+    outputs, unread = [], lookup.bits
+    bound, variance = lookup.margin, errors.packing**2
+    in_slots = errors.phase**2 + (errors.point**2 + errors.power**2) / (2 * pi) ** 2
+    for number, digit in enumerate(lookup.digits):
+        own = 2.0 ** (digit.bits - unread)
+        unread -= digit.bits
+        turns = bound * 2**unread + score * sqrt(variance * 4**unread + in_slots) + errors.approximation / (2 * pi)
+        offset, tables, gains = turns * 2**digit.bits, lookup.tables(number), sensitivity(digit.bits, digit.order)
+        if not offset <= 1 / 2:
+            return outputs + [LOST] * sum(len(later.spans) for later in lookup.digits[number:])
+        relative = (
+            gains.curvature * offset ** (digit.order + 1)
+            + gains.slope(offset) * errors.approximation
+            + score * errors.diagonals
+        )
+        later = (layout.levels + 1) * errors.entry**2
+        noises = [
+            OutputNoise(
+                span * relative + (digit.degree + 1) * errors.constants + span * 2.0**-48,
+                (entry_variance(errors, digit, tables, span, offset) + later) / layout.copies + errors.lowering**2,
+            )
+            for span in (*digit.spans, own)[:tables]
+        ]
+        outputs += noises[: len(digit.spans)]
+        bound, variance = bound + noises[-1].bias, variance + noises[-1].variance
+    return outputs
