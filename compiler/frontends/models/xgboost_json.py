@@ -115,17 +115,18 @@ def _model(learner: _Learner) -> "onnx.ModelProto":
     classes = targets if link == "softmax" else 2 if objective == "binary:logistic" and targets == 1 else 0
     attributes: dict[str, Any] = dict(_trees(learner, targets, "class" if classes else "target"))
     attributes["base_values"] = _base_values(sizes.base_score, link, targets)
-    attributes["post_transform"] = {"logit": "LOGISTIC", "softmax": "SOFTMAX"}.get(link, "NONE")
     port = helper.make_tensor_value_info
     if classes:
         outputs = [port("label", TensorProto.INT64, [None]), port("probabilities", TensorProto.FLOAT, [None, classes])]
         kind, attributes["classlabels_int64s"] = "TreeEnsembleClassifier", list(range(classes))
+        attributes["post_transform"] = "SOFTMAX" if link == "softmax" else "LOGISTIC"
     else:
         outputs = [port("prediction", TensorProto.FLOAT, [None, targets])]
         kind, attributes["n_targets"] = "TreeEnsembleRegressor", targets
-    results = ["margin"] if link == "log" else [each.name for each in outputs]
+    inverse = None if classes else {"logit": "Sigmoid", "log": "Exp"}.get(link)
+    results = ["margin"] if inverse else [each.name for each in outputs]
     nodes = [helper.make_node(kind, ["features"], results, "trees", domain="ai.onnx.ml", **attributes)]
-    nodes += [helper.make_node("Exp", results, ["prediction"], "link")] * (link == "log")
+    nodes += [helper.make_node(inverse, results, ["prediction"], "link")] if inverse else []
     graph = helper.make_graph(
         nodes, "xgboost", [port("features", TensorProto.FLOAT, [None, sizes.num_feature])], outputs
     )

@@ -10,7 +10,6 @@ from lathe.compiler.linear import LinearCombination
 from lathe.compiler.network import Diagram, Selectors
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.operations.diagrams import WIDEST_LEAF
-from lathe.compiler.program.torus import encode
 from lathe.compiler.tfhe.codegen.builder import Builder
 from lathe.compiler.tfhe.codegen.groups import Group
 
@@ -50,5 +49,8 @@ def emit_diagrams(builder: Builder, group: Group, ggsws: int, first: Mapping[Lin
 
 
 def _words(builder: Builder, group: Group, wire: int) -> NDArray[np.uint64]:
-    values, places = np.unique(builder.network.tables[group.choices[wire].table], return_inverse=True)
-    return encode(values, *builder.units[wire])[places]
+    """Encodes a choice's leaves. The fraction of a word in its unit is multiplied apart, so as not to be lost."""
+    values, (scale, modulus) = builder.network.tables[group.choices[wire].table], builder.units[wire]
+    whole, rest = divmod(scale << 64, modulus)
+    fractions = np.rint(values * (rest / modulus)).astype(np.uint64)
+    return np.asarray(values.astype(np.uint64) * np.uint64(whole % 2**64) + fractions)
