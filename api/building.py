@@ -3,16 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike, fspath
+from pathlib import Path
 
 from lathe.compiler import storage
 from lathe.compiler.frontends import Function, load_source
 from lathe.compiler.frontends.circuits import Circuit, DesignOptions
+from lathe.compiler.frontends.models import ModelOptions, convert_model, is_model
 from lathe.compiler.graph import Graph, Int
 from lathe.compiler.options import Options
 from lathe.compiler.program.compiled import CompiledProgram, EitherProgram, load_program, open_program
 from lathe.compiler.program.printing import show
 from lathe.errors import InputError, NoSolutionError, SettingError, blaming
 from lathe.goals import goal_from
+from lathe.input_files.calibration import read_calibration
 from lathe.optimizer.atomic_patterns import pattern_named
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.parameters import Parameters
@@ -24,19 +27,36 @@ Source = Graph | Circuit | CompiledProgram
 GivenParameters = ParameterSet | Parameters | CompiledProgram | FileName | None
 
 
-def read_source(source: object, design: DesignOptions = DesignOptions()) -> Source:  # noqa: B008  (it is frozen)
+def read_source(
+    source: object,
+    design: DesignOptions = DesignOptions(),  # noqa: B008  (it is frozen)
+    model: ModelOptions = ModelOptions(),  # noqa: B008
+) -> Source:
+    model = with_calibration_read(model)
+    if is_model(source):
+        design.refuse()
+        return convert_model(source, model)
     if not isinstance(source, Function | str | PathLike):
         raise InputError(
-            f"compile takes a function decorated with @lathe.function(...) or a file's name, not {source!r}"
+            "compile takes a function decorated with @lathe.function(...) or a file's name, or a fitted model, "
+            f"not {source!r}"
         )
     if not isinstance(source, Function) and not storage.is_stored(fspath(source)):
-        return load_source(fspath(source), design)
+        return load_source(fspath(source), design, model)
     if isinstance(source, Function):
         design.refuse()
+        model.refuse()
         return source.graph
-    if design.given:
-        raise already_compiled(fspath(source), design.given[0])
+    if given := design.given + model.given:
+        raise already_compiled(fspath(source), given[0])
     return open_program(source)
+
+
+def with_calibration_read(model: ModelOptions) -> ModelOptions:
+    """Puts the arrays of a calibration file in place of its name."""
+    if not isinstance(model.calibration, str | PathLike):
+        return model
+    return replace(model, calibration=read_calibration(Path(model.calibration)))
 
 
 def declared_inputs(source: Source) -> dict[str, Int]:
@@ -125,7 +145,7 @@ def build_together(
 
 def _with_scalings(program: CompiledProgram, source: Graph) -> CompiledProgram:
     scalings = {"input_scalings": source.input_scalings, "output_scalings": source.output_scalings}
-    program = program.model_copy(update=scalings)
+    program = program.model_copy(update={**scalings, "model": source.model})
     program.check_scalings(program.ports)
     return program
 

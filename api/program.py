@@ -38,6 +38,8 @@ from lathe.settings import FileName, ProgramSettings, SafetySettings, Settings, 
 from lathe.vetting import require_goal
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
     from lathe.compiler.frontends import Function
     from lathe.compiler.report import Report
 
@@ -216,8 +218,11 @@ class Program(Client):
 
 
 def compile(
-    source: "Function | FileName | Sequence[Function | FileName]",
+    source: "Function | FileName | Sequence[Function | FileName] | object",
     *,
+    calibration: "ArrayLike | Mapping[str, ArrayLike] | FileName | None" = None,
+    bits: int | None = None,
+    keep: Sequence[str] | None = None,
     pattern: str | None = None,
     parameters: ParameterSet | Parameters | Program | FileName | None = None,
     representation: str | None = None,
@@ -266,9 +271,14 @@ def compile(
 
     For a netlist, `top` names the module, `params` sets its parameters, `cycles` says how long a sequential design
     runs, and `lut_size` limits the bits that a lookup reads.
+
+    `source` may also be a trained model: an .onnx file, XGBoost's .json, or a fitted model of scikit-learn, XGBoost or
+    LightGBM. `calibration` then holds typical inputs, by name if there are several. `bits` forces the bits of its
+    layers, and `keep` lists the outputs to compute.
     """
     from lathe.building import build_together, read_source  # Whoever only loads programs needs no compiler.
     from lathe.compiler.frontends.circuits import DesignOptions
+    from lathe.compiler.frontends.models import ModelOptions
     from lathe.compiler.options import Options
 
     refuse_others(settings, ProgramSettings)
@@ -293,7 +303,8 @@ def compile(
     given = parameters._compiled if isinstance(parameters, Program) else parameters
     old = compatible_with._compiled if isinstance(compatible_with, Client) else compatible_with
     with reporting("Compiling", progress) as advance, tracing_reported(advance):
-        sources = [read_source(each, design) for each in (source if isinstance(source, list | tuple) else [source])]
+        listed = source if isinstance(source, list | tuple) else [source]
+        sources = [read_source(each, design, ModelOptions(calibration, bits, keep)) for each in listed]
         built = build_together(sources, pattern, given, settings, advance, options, old)
         if advance:
             advance(1, 1)

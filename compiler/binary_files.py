@@ -5,6 +5,7 @@ import re
 from lathe.compiler.strict_json import decoded
 from lathe.errors import InputError
 
+ONNX_START = rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a]"
 _UNPACK = "unpack it first"
 _SIGNATURES = {
     rb"\x1f\x8b": ("compressed with gzip", _UNPACK),
@@ -29,7 +30,7 @@ _SIGNATURES = {
     rb"SQLite format 3\0": ("an SQLite database", None),
     rb"\x93NUMPY": ("a NumPy array", None),
     rb"\x80[\x02-\x05]": ("a pickle, which Lathe never loads", None),
-    rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a]": ("an ONNX model", None),
+    ONNX_START: ("an ONNX model", None),
     rb"....TFL3": ("a TensorFlow Lite model", None),
     rb'...\0{5}\{"': ("a safetensors file", None),
     rb"%PDF-": ("a PDF document", None),
@@ -39,7 +40,9 @@ _SIGNATURES = {
 }
 """What a file that starts so is, with any advice of its own."""
 
-SOURCE_ADVICE = "a source is a Python function, a JSON graph or a netlist, so write its computation as one of those"
+SOURCE_ADVICE = (
+    "a source is a Python function, a JSON graph, a netlist or an ONNX model, so write its computation as one of those"
+)
 
 
 def refuse_binary(content: bytes, advice: str) -> None:

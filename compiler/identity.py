@@ -32,5 +32,7 @@ def identity_of(source: Graph | Circuit, declared: Mapping[str, tuple[int, int]]
 
 
 def _described(graph: Graph) -> dict[str, object]:
-    own = graph.model_dump(exclude={"name": True, "lines": True, "bodies": True, "nodes": {"__all__": {"source"}}})
+    own = graph.model_dump(
+        exclude={"name": True, "lines": True, "model": True, "bodies": True, "nodes": {"__all__": {"source"}}}
+    )
     return own | {"bodies": {name: _described(body) for name, body in graph.bodies.items()}}

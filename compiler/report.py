@@ -5,7 +5,9 @@ from typing import Literal
 
 import numpy as np
 
+from lathe.compiler.explanation import explain
 from lathe.compiler.graph.assumptions import Assumption, list_assumptions
+from lathe.compiler.graph.model_facts import ModelFacts
 from lathe.compiler.layout import Layout
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.compiled import CompiledProgram
@@ -56,6 +58,16 @@ class CaseReport(Frozen):
     compressed_result_bytes: float
 
 
+class LayerReport(Frozen):
+    """A layer of a model that rounds, with the sums that it reads."""
+
+    name: str
+    bits: int | None
+    weight_bits: int | None
+    blind_rotations: int
+    predicted_seconds: float
+
+
 class Report(Figures):
     """A count is 0, and a mapping is empty, where the program has no value of that scheme."""
 
@@ -70,6 +82,9 @@ class Report(Figures):
     """The largest of `error_bounds`, or None if there is none."""
     error_bounds: dict[str, float]
     """How far each real output can be from the result on real numbers. It is proven, and counts every rounding."""
+    agreement: float | None
+    """For a trained model, the share of the calibration data on which it agrees with the float model."""
+    layers: list[LayerReport]
     input_layouts: dict[str, Layout]
     """The digits or residues of each secret input that is not in slots."""
     output_layouts: dict[str, Layout]
@@ -95,6 +110,8 @@ class Report(Figures):
     rotations: int
     modulus_switches: int
     stored_key_bytes: int
+    request_bytes: int
+    """The secret inputs of a run, under the secret key."""
     result_bytes: int
     compressed_result_bytes: int
     """The failure probability counts the noise that compressing them adds."""
@@ -140,6 +157,9 @@ def report(program: CompiledProgram) -> Report:
         assumptions=list_assumptions(program.assumptions) if program.assumptions else [],
         error_bound=max(bounds.values(), default=None),
         error_bounds=bounds,
+        agreement=program.model and program.model.agreement,
+        layers=_layers(program, program.model) if program.model else [],
+        request_bytes=program.request_bytes,
         input_layouts=_layouts(graph.inputs),
         output_layouts=_layouts(outputs),
         packed_inputs=_packed_inputs(program),
@@ -155,6 +175,19 @@ def report(program: CompiledProgram) -> Report:
         search=search,
         **totals | {field: counts[op] for field, op in _COUNTED.items()},
     )
+
+
+def _layers(program: CompiledProgram, model: ModelFacts) -> list[LayerReport]:
+    lines = {line.source: line for line in explain(program, {}).lines}
+    return [
+        LayerReport(
+            **each.model_dump(exclude={"source"}),
+            blind_rotations=line.blind_rotations if line else 0,
+            predicted_seconds=line.predicted_seconds if line else 0,
+        )
+        for each in model.layers
+        for line in [lines.get(each.source)]
+    ]
 
 
 def _layouts(ports: dict[str, Port]) -> dict[str, Layout]:

@@ -8,6 +8,7 @@ import typer
 
 from lathe.bars import PATIENCE_SECONDS, bar
 from lathe.cli.designs import Cycles, LutSize, Params, Top, design_options
+from lathe.cli.models import Bits, Calibration, Keep
 from lathe.cli.options import Pattern, assignments, expanding
 from lathe.progress import Progress
 from lathe.settings import Settings
@@ -15,11 +16,12 @@ from lathe.settings import Settings
 if TYPE_CHECKING:
     from lathe import building
     from lathe.compiler.frontends.circuits import DesignOptions
+    from lathe.compiler.frontends.models import ModelOptions
     from lathe.compiler.options import Options
     from lathe.compiler.program.compiled import CompiledProgram
 
 Source = Annotated[
-    str, typer.Argument(metavar="SOURCE", help="file.py:name, a JSON graph, a netlist, or a compiled program.")
+    str, typer.Argument(metavar="SOURCE", help="file.py:name, a JSON graph, a netlist, a model, or a compiled program.")
 ]
 
 
@@ -53,6 +55,9 @@ _OPTIONS = {
     "verify": Annotated[
         bool | None, typer.Option("--verify", help="Simulate the whole program against its source, however large.")
     ],
+    "calibration": Calibration,
+    "bits": Bits,
+    "keep": Keep,
     "top": Top,
     "params": Params,
     "cycles": Cycles,
@@ -67,6 +72,7 @@ class Choices:
     pattern: str | None
     parameters: str | None
     design: "DesignOptions"
+    model: "ModelOptions"
     options: "Options"
     compatible_with: str | None
 
@@ -74,7 +80,7 @@ class Choices:
         from lathe.building import read_source
 
         with bar("Reading", PATIENCE_SECONDS):
-            return read_source(source, self.design)
+            return read_source(source, self.design, self.model)
 
     def build(
         self, sources: Sequence["building.Source"], settings: Settings, threads: int | None, progress: Progress
@@ -86,15 +92,17 @@ class Choices:
 
 
 def _choices(given: dict[str, Any]) -> Choices:
+    from lathe.compiler.frontends.models import ModelOptions
     from lathe.compiler.options import Options
 
+    model = ModelOptions(*(given.pop(name, None) for name in ("calibration", "bits", "keep")))
     pattern, parameters, top, params, cycles, send = (
         given.pop(name, None) for name in ("pattern", "parameters", "top", "params", "cycles", "send")
     )
     given["send"] = assignments("--send", "NAME=FORM, as in x=ggsw", send)
     ranges, old = given.pop("output_range", None), given.pop("compatible_with", None)
     given["output_ranges"] = assignments("--output-range", "NAME=LOW..HIGH, as in out=0..255", ranges)
-    return Choices(pattern, parameters, design_options(top, params, cycles), Options(**given), old)
+    return Choices(pattern, parameters, design_options(top, params, cycles), model, Options(**given), old)
 
 
 with_choices = expanding("choices", _OPTIONS, _choices)

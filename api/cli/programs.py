@@ -16,6 +16,7 @@ from lathe.cli.compiling import Choices, Source, with_choices
 from lathe.cli.designs import Cycles, Params, Top, design_options
 from lathe.cli.destinations import GRAPH, check_destination, opened_files, write_file
 from lathe.cli.inputs import Input, Inputs, read_inputs
+from lathe.cli.models import Bits, Calibration, Keep
 from lathe.cli.options import Json, Scheduler, ServerUrl, Threads, with_goal
 from lathe.cli.output import print_json, print_table, warn
 from lathe.cli.reports import numbered, plain, print_cases, print_outputs, print_report
@@ -149,7 +150,7 @@ def _run_remotely(
 @with_goal
 def compile_(
     sources: Annotated[
-        list[str], typer.Argument(metavar="SOURCE...", help="file.py:name, a JSON graph, or a netlist.")
+        list[str], typer.Argument(metavar="SOURCE...", help="file.py:name, a JSON graph, a netlist, or a model.")
     ],
     settings: ProgramSettings,
     choices: Choices,
@@ -222,23 +223,29 @@ def _destinations(output: Path, kind: str, names: list[str], sources: list[FileN
 
 
 def trace(
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help="file.py:name, a JSON graph, or a netlist.")],
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="file.py:name, a JSON graph, a netlist, or a model.")],
     output: Annotated[
         Path | None, typer.Option("-o", "--output", metavar="FILE", help="Where to.  [default: standard output]")
     ] = None,
     top: Top = None,
     params: Params = None,
     cycles: Cycles = None,
+    calibration: Calibration = None,
+    bits: Bits = None,
+    keep: Keep = None,
     as_json: Json = False,
 ) -> None:
     """Write a program's plain graph, as JSON."""
+    from lathe.building import with_calibration_read
     from lathe.compiler.frontends import dump_graph, load_graph
+    from lathe.compiler.frontends.models import ModelOptions
     from lathe.compiler.storage import is_stored
 
     if is_stored(source):
         raise InputError(f"{source} is already compiled, and holds no plain graph; trace its source")
     with opened_files() as opened:
-        graph = load_graph(source, design_options(top, params, cycles))
+        model = with_calibration_read(ModelOptions(calibration, bits, keep))
+        graph = load_graph(source, design_options(top, params, cycles), model)
     if output is None:
         print(dump_graph(graph), end="")
         return

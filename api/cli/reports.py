@@ -20,7 +20,7 @@ from lathe.optimizer.quantities import (
 if TYPE_CHECKING:
     from lathe.compiler.graph.arrays import Values
     from lathe.compiler.layout import Layout
-    from lathe.compiler.report import PackedInput, Report, SearchReport, SlotsReport
+    from lathe.compiler.report import LayerReport, PackedInput, Report, SearchReport, SlotsReport
 
 
 def print_report(report: "Report") -> None:
@@ -32,20 +32,29 @@ def print_report(report: "Report") -> None:
         ("security", security or format_rating(report.security_bits)),
         ("failure probability", f"{format_probability(report.log2_p_fail)} for a whole run"),
         *[(f"error in {name}", f"at most {_rounded_up(bound)}") for name, bound in report.error_bounds.items()],
+        *([] if report.agreement is None else [("agreement", f"{report.agreement:.1%} of the calibration data")]),
         ("predicted time", f"{format_seconds(report.predicted_seconds)} on one thread"),
         *([("each case", _each_case(report))] if report.batch > 1 else []),
         ("evaluation keys", keys),
         ("ciphertext", format_bytes(report.ciphertext_bytes)),
+        *([("request", format_bytes(report.request_bytes))] if report.layers else []),
         ("results", format_bytes(report.result_bytes) + compressed),
         *([("inputs", "under the secret key or the public key")] if report.public_key else []),
         *(_search_rows(report.search) if report.search else []),
     ]
     print_table(f"Program {report.name}", rows)
+    if report.layers:
+        print_table("Layers", list(map(_layer_row, report.layers)), ["node", "bits", "weights", "rotations", "time"])
     if report.assumptions:
         print_table(
             "Assumed, and not proven", [(each.source, f"{each.low}..{each.high}") for each in report.assumptions]
         )
     _print_details(report)
+
+
+def _layer_row(layer: "LayerReport") -> list[str]:
+    bits = [str(each or "-") for each in (layer.bits, layer.weight_bits)]
+    return [_shown(layer.name), *bits, f"{layer.blind_rotations:,}", format_seconds(layer.predicted_seconds)]
 
 
 def _rounded_up(bound: float) -> str:

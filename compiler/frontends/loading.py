@@ -8,29 +8,39 @@ from pathlib import Path
 from types import ModuleType
 
 from lathe.compiler.binary_files import SOURCE_ADVICE, refuse_binary
+from lathe.compiler.frontends import models
 from lathe.compiler.frontends.circuits import Circuit, DesignOptions
 from lathe.compiler.frontends.circuits.plain_graphs import plain_graph
 from lathe.compiler.frontends.circuits.reading import format_of, read_circuit
 from lathe.compiler.frontends.json_graph import parse_graph
+from lathe.compiler.frontends.models import ModelOptions
 from lathe.compiler.frontends.python.decorator import Function
 from lathe.compiler.frontends.python.locations import Location, locate
 from lathe.compiler.graph import Graph
 from lathe.errors import InputError
 
 
-def load_graph(source: str | Path, design: DesignOptions = DesignOptions()) -> Graph:  # noqa: B008  (it is frozen)
-    loaded = load_source(source, design)
+def load_graph(
+    source: str | Path,
+    design: DesignOptions = DesignOptions(),  # noqa: B008  (it is frozen)
+    model: ModelOptions = ModelOptions(),  # noqa: B008
+) -> Graph:
+    loaded = load_source(source, design, model)
     return plain_graph(loaded) if isinstance(loaded, Circuit) else loaded
 
 
-def load_source(source: str | Path, design: DesignOptions) -> Graph | Circuit:
-    """Reads `file.py:name`, `file.py` if it defines one function, a JSON graph, or a netlist."""
+def load_source(source: str | Path, design: DesignOptions, model: ModelOptions) -> Graph | Circuit:
+    """Reads `file.py:name`, `file.py` if it defines one function, a JSON graph, a netlist, or a model."""
     file, _, name = str(source).rpartition(":")
     path, name = (Path(file), name) if file.endswith(".py") else (Path(source), "")
     try:
         content = path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if format := models.format_of(path.name, content):
+        design.refuse()
+        return models.read_model(path.name, content, format, model, path.parent)
+    model.refuse()
     if format := format_of(path.name, content):
         return read_circuit(path, content, format, design)
     design.refuse()

@@ -13,6 +13,7 @@ from lathe.compiler.graph.arrays import Array
 from lathe.compiler.graph.declaration import Int
 from lathe.compiler.graph.kinds import gives_boolean
 from lathe.compiler.graph.limits import MAX_NESTING, MAX_PORT_ELEMENTS, MAX_WORK, Shape, check_bits, check_shape
+from lathe.compiler.graph.model_facts import ModelFacts
 from lathe.compiler.graph.node import Node
 from lathe.compiler.graph.quoting import LocatedError, quote
 from lathe.compiler.graph.scaling import Scalings, check_scalings, with_scalings
@@ -65,6 +66,8 @@ class Graph(Checked):
     """What the integers of some ports stand for. No pass reads them: they go from the source to its program."""
     lines: dict[str, str] = {}  # noqa: RUF012  (pydantic copies it)
     """The text of each source line, by `file:line`."""
+    model: ModelFacts | None = Field(default=None, exclude_if=not_)
+    """Set if it was quantized from a trained model."""
 
     @field_validator("version")
     @classmethod

@@ -6,6 +6,7 @@ from functools import cached_property
 from math import prod
 from os import PathLike, fspath
 from pathlib import Path
+from operator import not_
 from typing import TYPE_CHECKING, Annotated, Self
 
 from pydantic import Field, model_validator
@@ -22,8 +23,10 @@ from lathe.compiler.program.secrets import part_of
 from lathe.compiler.program.simulator import simulate
 from lathe.compiler.storage import Record
 from lathe.datasets.profiles import Profile
+from lathe.compiler.graph.model_facts import ModelFacts
 from lathe.errors import require
 from lathe.optimizer.bgv.assessment import check_fit, result_limits
+from lathe.optimizer.bgv.steps import State
 from lathe.optimizer.goal import CostName, Goal
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.verdict import insecurities, problems, rated, unproven
@@ -76,6 +79,8 @@ class CompiledProgram(Signature):
     noise_limits: dict[str, NoiseLimits] = Field(default={})
     search: Search | None = None
     """None if the parameters were given."""
+    model: ModelFacts | None = Field(default=None, exclude_if=not_)
+    """Set if it was quantized from a trained model."""
     listing: str | None = Field(default=None, exclude=True, repr=False)
     """The text of the representation that was asked to be shown. It is not stored."""
 
@@ -111,6 +116,15 @@ class CompiledProgram(Signature):
 
     def sent_words(self, name: str) -> int:
         return self.ports.sent_words(name, self.parameter_sets)
+
+    @property
+    def request_bytes(self) -> int:
+        """The size of one run's secret inputs under the secret key, where a seed stands for the masks."""
+        words = (
+            len(port.blocks) * self.ring.ciphertext_words(State()) // 2 if port.in_slots else self.sent_words(name)
+            for name, port in self.graph.inputs.items()
+        )
+        return 8 * sum(words)
 
     def result_bytes(self, compressed: bool = False) -> int:
         graph, words = self.graph, 0

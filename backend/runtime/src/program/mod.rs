@@ -152,6 +152,8 @@ struct Content {
     _adder: Option<String>,
     #[serde(rename = "search")]
     _search: Option<IgnoredAny>,
+    #[serde(rename = "model")]
+    _model: Option<IgnoredAny>,
 }
 
 /// The default of a count.

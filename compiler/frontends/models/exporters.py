@@ -1,0 +1,89 @@
+"""Converts a fitted model to ONNX, by the exporter that its library has."""
+
+import warnings
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import onnx
+
+from lathe.compiler.frontends.models.sources import prepared
+from lathe.compiler.frontends.models.trees import read_xgboost
+from lathe.errors import InputError, SettingError
+
+INPUT = "X"
+OPSETS = {"": 15, "ai.onnx.ml": 3}
+_BOOSTERS = {
+    "xgboost": ("XGBClassifier", "XGBRegressor", "XGBRFClassifier", "XGBRFRegressor"),
+    "lightgbm": ("LGBMClassifier", "LGBMRegressor"),
+}
+
+
+def exported(model: Any, calibration: Any) -> onnx.ModelProto:
+    if isinstance(model, onnx.ModelProto):
+        return prepared(model)
+    kind = type(model).__name__
+    if len(shape := np.shape(calibration)) != 2:
+        raise SettingError("calibration", f"{kind} needs a matrix, with a row for each case")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return _converted(model, shape[1])
+    except ImportError:
+        raise
+    except InputError as error:
+        raise InputError(f"{kind}: {error}") from None
+    except Exception as error:
+        raise InputError(f"{kind} cannot be converted to ONNX: {error!s:.400}") from error
+
+
+def _converted(model: Any, width: int) -> onnx.ModelProto:
+    library = type(model).__module__.partition(".")[0]
+    if (known := getattr(model, "n_features_in_", width)) != width:
+        raise SettingError("calibration", f"it has {width} features, and the model takes {known}")
+    if library == "xgboost":
+        return read_xgboost(bytes(_booster(model).save_raw("json")))
+    if library == "lightgbm" and not hasattr(model, "fit"):
+        types = [(INPUT, import_module("onnxmltools.convert.common.data_types").FloatTensorType([None, width]))]
+        converted: onnx.ModelProto = import_module("onnxmltools").convert_lightgbm(model, None, types, zipmap=False)
+        return converted
+    return _by_skl2onnx(model, width)
+
+
+def _booster(model: Any) -> Any:
+    """Returns the trees with which an XGBoost model predicts, which after early stopping are not all of them."""
+    if not hasattr(model, "get_booster"):
+        return model
+    booster = model.get_booster()
+    return booster[: model.best_iteration + 1] if hasattr(model, "best_iteration") else booster
+
+
+def _by_skl2onnx(model: Any, width: int) -> onnx.ModelProto:
+    import skl2onnx
+    from skl2onnx.common.data_types import FloatTensorType
+    from sklearn.base import is_classifier
+    from sklearn.utils.validation import check_is_fitted
+
+    check_is_fitted(model)
+    parts = [model, *model.get_params().values()]
+    for part in parts:
+        if type(part).__name__ in _BOOSTERS.get(type(part).__module__.partition(".")[0], ()):
+            _register(type(part))
+    options = {id(model): {"zipmap": False}} if is_classifier(model) else None
+    types = [(INPUT, FloatTensorType([None, width]))]
+    converted: onnx.ModelProto = skl2onnx.convert_sklearn(model, None, types, target_opset=OPSETS, options=options)
+    return converted
+
+
+def _register(kind: type) -> None:
+    """Tells skl2onnx to use onnxmltools for a booster."""
+    from skl2onnx import update_registered_converter
+    from skl2onnx.common import shape_calculator
+
+    library, classifies = kind.__module__.partition(".")[0], kind.__name__.endswith("Classifier")
+    module = {"xgboost": "XGBoost", "lightgbm": "LightGbm"}[library]
+    converter = getattr(
+        import_module(f"onnxmltools.convert.{library}.operator_converters.{module}"), f"convert_{library}"
+    )
+    shapes = getattr(shape_calculator, f"calculate_linear_{'classifier' if classifies else 'regressor'}_output_shapes")
+    options = {"nocl": [True, False], "zipmap": [True, False, "columns"]} if classifies else {"split": None}
+    update_registered_converter(kind, f"Lathe{kind.__name__}", shapes, converter, options=options)

@@ -1,0 +1,62 @@
+"""Reductions along axes, the place of a maximum, and softmax."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from lathe.compiler.frontends.models import algebra, tensors
+from lathe.compiler.frontends.models.operators.call import Call, operator
+from lathe.compiler.frontends.models.tensors import Tensor
+
+Reduce = Callable[..., Tensor]
+
+
+def _log_sum_exp(x: Tensor, axes: list[int], keepdims: bool) -> Tensor:
+    top = x.reduced(algebra.maximum, axes)
+    result = (x - top).mapped(np.exp).reduced(algebra.total, axes).mapped(np.log) + top
+    return result if keepdims else result.moved(partial(np.squeeze, axis=tuple(axes)))
+
+
+def _mean(x: Tensor, axes: list[int], keepdims: bool) -> Tensor:
+    sums = x.reduced(algebra.total, axes, keepdims)
+    return sums * (sums.layer.size / x.layer.size)
+
+
+_REDUCTIONS: dict[str, Reduce] = {
+    "ReduceSum": lambda x, *along: x.reduced(algebra.total, *along),
+    "ReduceMean": _mean,
+    "ReduceMax": lambda x, *along: x.reduced(algebra.maximum, *along),
+    "ReduceMin": lambda x, *along: -(-x).reduced(algebra.maximum, *along),
+    "ReduceL1": lambda x, *along: x.mapped(np.abs).reduced(algebra.total, *along),
+    "ReduceL2": lambda x, *along: (x * x).reduced(algebra.total, *along).mapped(np.sqrt),
+    "ReduceSumSquare": lambda x, *along: (x * x).reduced(algebra.total, *along),
+    "ReduceLogSum": lambda x, *along: x.reduced(algebra.total, *along).mapped(np.log),
+    "ReduceLogSumExp": _log_sum_exp,
+}
+
+
+@operator(*_REDUCTIONS)
+def reduction(call: Call) -> Tensor:
+    axes = np.ravel(call.constant(1, call.get("axes", []))).tolist()
+    if not axes and not call.get("noop_with_empty_axes"):
+        axes = list(range(call.x.ndim))
+    return _REDUCTIONS[call.node.op_type](call.x, axes, bool(call.get("keepdims", 1)))
+
+
+@operator("ArgMax", "ArgMin")
+def place_of_extreme(call: Call) -> Tensor:
+    x, axis, keepdims = call.x, call.get("axis", 0), bool(call.get("keepdims", 1))
+    x = x if call.node.op_type == "ArgMax" else -x
+    if call.get("select_last_index"):
+        return x.shape[axis] - 1 - tensors.argmax(x.moved(partial(np.flip, axis=axis)), axis, keepdims)
+    return tensors.argmax(x, axis, keepdims)
+
+
+@operator("Softmax", "LogSoftmax")
+def softmax(call: Call) -> Tensor:
+    x, axis = call.x, call.get("axis", -1)
+    if call.opsets[""] < 13:  # It then works on all axes from `axis` on.
+        x, axis = x.moved(lambda each: each.reshape(*each.shape[: call.get("axis", 1)], -1)), -1
+    result = (tensors.softmax if call.node.op_type == "Softmax" else tensors.log_softmax)(x, axis)
+    return Tensor(result.layer, call.x.shape, ranking=(x, axis % x.ndim) if x.shape == call.x.shape else None)

@@ -1,0 +1,33 @@
+"""What users may say about how a model is read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lathe.errors import SettingError, check_count
+
+FEWEST_BITS, MOST_BITS = 2, 12
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    calibration: Any = None
+    """Cases along the first axis of an array, or such an array for each input by name."""
+    bits: int | None = None
+    keep: Sequence[str] | None = None
+    """The outputs to compute, by name."""
+
+    def __post_init__(self) -> None:
+        if self.bits is not None:
+            check_count("bits", self.bits, FEWEST_BITS, MOST_BITS)
+        if self.keep is not None and not (isinstance(self.keep, list | tuple) and self.keep):
+            raise SettingError("keep", f"must list one name or more, as in ['label'], not {self.keep!r:.60}")
+
+    @property
+    def given(self) -> list[str]:
+        return [name for name, value in vars(self).items() if value is not None]
+
+    def refuse(self) -> None:
+        """For a source that is no model."""
+        if self.given:
+            raise SettingError(self.given[0], "it applies only to a trained model")
