@@ -11,6 +11,7 @@ from starlette.requests import Request
 from lathe import curves
 from lathe.compiler.frontends.circuits import DesignOptions
 from lathe.compiler.frontends.circuits.reading import FORMATS
+from lathe.compiler.frontends.models import ModelOptions
 from lathe.compiler.options import CHOICES, Options
 from lathe.compiler.strict_json import parse_json
 from lathe.errors import InputError, SettingError, blaming
@@ -51,6 +52,8 @@ _NOTES: dict[str, dict[str, Any]] = {
     "scheme": {"description": "By default auto, which takes the cheaper"},
     "layout": {"description": "bits makes the inputs and outputs bits"},
     "batch": {"description": "How many cases one run takes"},
+    "bits": {"description": "Forces the bits of a model's layers"},
+    "keep": {"description": "The outputs of a model to compute. By default all are"},
     "verify": {"description": "Simulate the whole program against its source, however large it is"},
     "show": {"description": "Give the text of that representation as `listing`"},
     "adder": {"description": "Forces how BGV adds integers that are held in bits"},
@@ -129,12 +132,14 @@ CompileRequest = _model(
         "parameters": (Annotated[ParameterSet | None, WithJsonSchema({"type": "object"})], None),
         **_OPTIONS,
         **_NETLIST,
+        "bits": (int | None, None),
+        "keep": (list[str], None),
         **_goal(ProgramSettings),
         "compatible_with": (str | None, None),
         "store": (bool, False),
     },
 )
-_JUDGES = {judge: set(signature(judge).parameters) for judge in (goal_from, Options, DesignOptions)}
+_JUDGES = {judge: set(signature(judge).parameters) for judge in (goal_from, Options, DesignOptions, ModelOptions)}
 
 
 def from_body(model: type[BaseModel], body: bytes) -> Fields:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from lathe import auditing, curves, exporting, optimization
 from lathe.compiler.storage import MAGIC
 from lathe.compiler.strict_json import decoded
-from lathe.errors import InputError, LatheError, NoSolutionError, SettingError, blaming
+from lathe.errors import InputError, LatheError, NoSolutionError, SettingError, blaming, require
 from lathe.progress import Progress
 from lathe.spelling import Interface, speaking
 
@@ -74,7 +74,9 @@ def compile_source(asked: Fields, body: Path, work: Path, output: Path | None, p
     filename, old = asked.get("filename") or "", asked.pop("compatible_with", None)
     old = old and load_program(old)
     with noting() as noted:
-        source = _netlist(asked, body, work, options.lut_size) or _graph(body.read_bytes(), filename)
+        source = (
+            _model(asked, body) or _netlist(asked, body, work, options.lut_size) or _graph(body.read_bytes(), filename)
+        )
         program = build(source, pattern, parameters, asked, progress, options, old)
     if parameters or old:
         noted += weakness_warnings(program)
@@ -114,6 +116,27 @@ def _name_of(asked: Fields) -> str:
     """What messages call the body: the end of `filename`, with no folder, and nothing that splits a line or a place."""
     name = re.split(r"[/\\]", asked.get("filename") or "")[-1][-LONGEST_NAME:]
     return "".join(each if each.isprintable() and each not in ":|" else "_" for each in name)
+
+
+@blaming("body")
+def _model(asked: Fields, body: Path) -> "Graph | None":
+    """Reads calibration data and then a model, with no folder for external data. It takes its fields out of `asked`."""
+    from lathe.compiler.frontends import models
+    from lathe.compiler.frontends.circuits import DesignOptions
+    from lathe.input_files.npy import split_npy
+
+    (arrays, content), name = split_npy(body.read_bytes()), _name_of(asked) or "model"
+    options = models.ModelOptions(dict(enumerate(arrays)) or None, asked.pop("bits", None), asked.pop("keep", None))
+    if not (format := models.format_of(name, content)):
+        require(not arrays, "it starts with calibration data, and no model follows that")
+        options.refuse()
+        return None
+    require(arrays, "a model needs its calibration data before it, as `cat calibration.npy model.onnx` gives")
+    DesignOptions(**{each.name: asked.pop(each.name, None) for each in fields(DesignOptions)}).refuse()
+    asked.pop("filename", None)
+    if asked.pop("format", None):
+        raise SettingError("format", "it applies only to a netlist")
+    return models.read_model(name, content, format, options)
 
 
 @blaming("body")

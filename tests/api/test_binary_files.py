@@ -29,7 +29,6 @@ FILES = {
     "a.zip": (zipped("a.csv"), "a zip archive; unpack it"),
     "a.xlsx": (zipped("xl/workbook.xml"), "an Excel workbook"),
     "a.npz": (zipped("x.npy"), "a NumPy .npz archive"),
-    "a.onnx": (b"\x08\x08\x12\x07pytorch\x1a\x052.1.0:\xd5\x01", "an ONNX model"),
     "a.py": (bytes(range(1, 256)) + b"\0", "a binary file"),
 }
 

@@ -31,7 +31,7 @@ ONLY_FIELDS = {"format", "filename", "constant", "store"}
 """They say what a file's name does elsewhere."""
 NOT_SERVED = {"profile", "live", "estimator", "jobs", "time_limit", "unproven_variant"}
 """They would read the server's files, start its estimator, or give up security."""
-NOT_SERVED |= {"dimension", "modulus", "deviation", "secret"}
+NOT_SERVED |= {"dimension", "modulus", "deviation", "secret", "calibration"}
 """These are the body."""
 
 

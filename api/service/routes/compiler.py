@@ -33,7 +33,11 @@ class Compiled(Report):
     "/v1/compile",
     name="compile",
     response_model=Compiled,
-    openapi_extra=openapi.file_body("A JSON graph or a netlist", openapi.GRAPH, CompileRequest),
+    openapi_extra=openapi.file_body(
+        "A JSON graph, a netlist, or a .npy file of calibration data for each input and then a model",
+        openapi.GRAPH,
+        CompileRequest,
+    ),
 )
 async def compile_(request: Request) -> Response:
     """Compiles a program, and reports what was chosen. It runs no Python of the caller's."""
