@@ -32,8 +32,6 @@ MANY_LOOKUPS = 256
 """From this many, by `least_lookups`, BGV is tried before TFHE, which may take long to compile."""
 SECONDS_PER_LOOKUP = 0.02
 """About what TFHE takes for each of those. It only sets how much effort BGV gets."""
-LEAST_SECONDS = 0.02
-"""A program with tables that TFHE runs faster than this is not worth the time of compiling for BGV."""
 
 
 @dataclass(frozen=True)
@@ -76,8 +74,7 @@ def price_candidates(state: Compilation) -> Compilation:
         packed = bgv.candidates(graphs, request, Rival(inf) if count else None)
     elif lookups.programs and not goes_first:
         figures = SCHEMES["tfhe"].assess(lookups.programs[0], request.goal)
-        if figures.predicted_seconds > LEAST_SECONDS:
-            packed = bgv.candidates(graphs, request, Rival(figures.predicted_seconds, figures.cost))
+        packed = bgv.candidates(graphs, request, Rival(figures.predicted_seconds, figures.cost))
     return replace(state, offers=[lookups, packed])
 
 

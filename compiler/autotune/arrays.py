@@ -26,6 +26,7 @@ from lathe.compiler.autotune.sizes import (
     check_bodies,
     check_expansion,
     goes_by_regions,
+    may_go_by_regions,
     size_of,
 )
 from lathe.compiler.graph import Graph, Int
@@ -186,6 +187,14 @@ def region_lowerings(
         return singles + as_fallbacks(digits) + last
     paired = [each for pair in zip(singles, digits, strict=False) for each in pair]
     return paired + singles[len(digits) :] + digits[len(singles) :] + last
+
+
+def second_chances(graph: Graph, pattern: str | None, options: Options) -> list[Lowering]:
+    """Lists lowerings by regions for a graph that is expanded at first, if they take far less effort to price."""
+    size = size_of(graph)
+    if options.pins or goes_by_regions(size, pattern, options) or not may_go_by_regions(size, pattern, options):
+        return []
+    return [each for each in region_lowerings(graph, size, pattern, options) if not isinstance(each, Expanded)]
 
 
 def all_lowerings(graph: Graph, pattern: str | None, options: Options) -> list[Lowering]:

@@ -7,7 +7,7 @@ from math import inf, prod
 from operator import itemgetter
 from typing import NamedTuple
 
-from lathe.compiler.autotune.arrays import all_lowerings
+from lathe.compiler.autotune.arrays import all_lowerings, second_chances
 from lathe.compiler.autotune.lowerings import WIDEST_ROTATION, Lowering, last_resorts
 from lathe.compiler.autotune.mixing import rotation_weight, selection_weight
 from lathe.compiler.autotune.refreshing import refreshed
@@ -91,6 +91,9 @@ class Candidates:
 
     def _lowered_and_varied(self) -> Iterator[FheGraph]:
         yield from self._lowered()
+        if self.left_out and self.solved and (cheap := second_chances(self.graph, self.pattern, self.options)):
+            self._lowerings, self.left_out = cheap, {}
+            yield from self._lowered()
         if self.pattern is None and not self._given and not self.options.public_key:
             yield from self._with_small_inputs()
         for recipe in [self.best] if self.best else self._firsts:

@@ -96,7 +96,13 @@ def check_bodies(graph: Graph, size: Size) -> None:
         )
 
 
-def goes_by_regions(size: Size, pattern: str | None, options: Options) -> bool:
+def may_go_by_regions(size: Size, pattern: str | None, options: Options) -> bool:
+    """Whether regions can serve a program, and make it much smaller."""
     if options.send or options.reusable or pattern in WHOLE_PROGRAM_PATTERNS:
         return False
-    return size.expanded > max(MOST_WIRES if size.reads_a_secret_table else FEW_WIRES, LEAST_SHARING * size.shared)
+    return size.expanded > max(MOST_WIRES * size.reads_a_secret_table, LEAST_SHARING * size.shared)
+
+
+def goes_by_regions(size: Size, pattern: str | None, options: Options) -> bool:
+    """Whether a program is divided into regions from the start."""
+    return size.expanded > FEW_WIRES and may_go_by_regions(size, pattern, options)

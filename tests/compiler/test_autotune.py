@@ -182,3 +182,20 @@ def test_a_limit_that_a_model_checks_is_one_plain_sentence():
         lathe.compile(many)
     with pytest.raises(lathe.InputError, match=r"^Encoding.modulus: Input should be less than or equal to \d+$"):
         Encoding(scale=1, modulus=2**62)
+
+
+def test_what_effort_leaves_out_of_an_expanded_program_is_priced_by_regions(monkeypatch):
+    monkeypatch.setattr("lathe.compiler.autotune.candidates.EFFORT", 2500)
+    declare = lathe.function(x=lathe.Int(0, 63, 60), y=lathe.Int(0, 31, 60))
+    function = declare(lambda x, y: x // (y % 7 + 2))
+    found = lathe.compile(function, scheme="tfhe", max_keys=1).report
+    monkeypatch.setattr("lathe.compiler.autotune.candidates.second_chances", lambda *_: [])
+    expanded = lathe.compile(function, scheme="tfhe", max_keys=1).report
+    assert len(found.search.left_out) < len(expanded.search.left_out)
+    assert found.predicted_seconds < expanded.predicted_seconds
+
+
+def test_a_narrow_table_goes_to_bgv_where_that_is_cheaper():
+    function = lathe.function(x=lathe.Int(0, 3, 5))(lambda x: lathe.table([3, 0, 2, 1])[x])
+    costs = {scheme: lathe.compile(function, scheme=scheme).report.predicted_seconds for scheme in ("tfhe", "bgv")}
+    assert lathe.compile(function).report.predicted_seconds == costs["bgv"] < costs["tfhe"]
