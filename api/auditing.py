@@ -18,7 +18,7 @@ from lathe.optimizer.quantities import format_probability
 from lathe.optimizer.query import demand_of
 from lathe.optimizer.targets import LATHE
 from lathe.optimizer.verdict import Estimator, lower_goal
-from lathe.parameter_files import SetSource, load_claim_or_key, names_program, title_of
+from lathe.parameter_files import SetSource, as_claim, load_any, names_program, title_of
 from lathe.problems import as_setting_error
 from lathe.progress import Progress
 from lathe.settings import CheckSettings, Settings, already_compiled, refuse_others
@@ -140,9 +140,10 @@ def check_source(
         program = build(source, pattern, None, settings, progress, Options(lut_size=lut_size))
         return _check_program(program, readers_goal(program.goal, settings), estimator)
     if not names_program(source):
-        if isinstance(read := load_claim_or_key(source, pattern, bool(settings.get("reproducible"))), LweKey):
+        own = None if isinstance(settings.get("target", ""), str) else goal_from(**settings).target
+        if isinstance(read := load_any(source, pattern, bool(settings.get("reproducible")), own), LweKey):
             return _check_key(read, pattern, settings, estimator)
-        return _check_set(read, settings, estimator)
+        return _check_set(as_claim(read, source), settings, estimator)
     from lathe.compiler.program.compiled import load_either
 
     if pattern is not None:
@@ -160,7 +161,7 @@ def _check_key(key: LweKey, pattern: str | None, settings: Settings, estimator: 
 
 def _check_set(claim: Claim, settings: Settings, estimator: Estimator | None) -> Audit:
     chosen, goal = claim.parameter_set, overridden(claim.pass_mark(), settings)
-    found = audit(chosen.parameters, demand_of(chosen), goal, estimator)
+    found = audit(chosen.parameters, demand_of(chosen, target=goal.target), goal, estimator)
     warnings = [*overstatements(chosen, found), *_advice(found, found.goal_log2_p_fail)]
     # Another target's noise is believed only for a pattern that its library runs, or if the user names it.
     if goal.target is not LATHE and chosen.pattern not in (goal.target.patterns or ()) and "target" not in settings:

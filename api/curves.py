@@ -8,7 +8,7 @@ from typing import Any, Unpack
 from lathe.errors import InputError, NoSolutionError, SettingError, blaming
 from lathe.goals import goal_from
 from lathe.optimization import query_from
-from lathe.optimizer.atomic_patterns import PATTERNS, pattern_named
+from lathe.optimizer.atomic_patterns import offered_for, pattern_named
 from lathe.optimizer.curves import CurvePoint, compare
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.lookup import MOST_BITS, refuse_wide_table
@@ -82,9 +82,9 @@ def trace(
         if sweep_p_fail and (fixed := [name for name in ("p_fail", "p_fail_per_bootstrap") if settings.get(name)]):
             raise InputError(f"it sets the failure probability; leave out {setting(fixed[0])}")
         goals = [replace(goal, log2_p_fail=p) for p in dict.fromkeys(map(log2_probability, sweep_p_fail))] or [goal]
-    offered = [name for name in goal.target.patterns or PATTERNS if PATTERNS[name].least_tables <= max(tables or 1, 1)]
+    offered = [name for name, each in offered_for(goal).items() if each.least_tables <= max(tables or 1, 1)]
     with blaming("pattern"):
-        patterns = list(dict.fromkeys(pattern_named(name).name for name in pattern)) or offered
+        patterns = list(dict.fromkeys(pattern_named(name, goal.target).name for name in pattern)) or offered
     asked = (
         query_from(precision=bits, norm=v, tables=tables, batch=batch)
         for v in norm or (SWEEP_NORMS if sweep_p_fail else NORMS)

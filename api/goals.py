@@ -7,12 +7,14 @@ from os import PathLike
 from typing import Any, TypeVar, cast, get_args
 
 from lathe.errors import InputError, SettingError, blaming, check_choice, check_count
+from lathe.optimizer import custom
+from lathe.optimizer.cost_models import CostModel
 from lathe.optimizer.goal import VARIANT_BOUNDS, CostName, Goal
 from lathe.optimizer.method import CLASSIC, METHOD_BOUNDS, KeyDistribution
 from lathe.optimizer.parameters import SEARCHED
 from lathe.optimizer.quantities import bound, byte_count, log2_probability
 from lathe.optimizer.security.oracle import HIGHEST_LEVEL, LOWEST_LEVEL
-from lathe.optimizer.targets import TARGETS
+from lathe.optimizer.targets import TARGETS, Target
 from lathe.profile_files import load_profile
 from lathe.settings import Bound, SafetySettings, Settings
 from lathe.spelling import setting
@@ -23,6 +25,7 @@ BOUNDABLE = (*SEARCHED, *METHOD_BOUNDS, *VARIANT_BOUNDS)
 _FIELDS = {
     "p_fail": ("log2_p_fail", "per_bootstrap"),
     "p_fail_per_bootstrap": ("log2_p_fail", "per_bootstrap"),
+    "cost_model": ("cost_model", "own_costs"),
     "max_key_size": ("max_key_bytes",),
     "max_ciphertext_size": ("max_ciphertext_bytes",),
 }
@@ -34,14 +37,14 @@ def goal_from(
     security: float = 128,
     p_fail: float | str | None = None,
     p_fail_per_bootstrap: float | str | None = None,
-    cost_model: str = "time",
+    cost_model: str | custom.CostModel = "time",
     profile: str | PathLike[str] | None = None,
     max_key_size: float | str | None = None,
     max_ciphertext_size: float | str | None = None,
     max_keys: int | None = None,
     keys: str = "binary",
     bounds: Mapping[str, Bound] | None = None,
-    target: str = "lathe",
+    target: str | custom.Target = "lathe",
     reproducible: bool = False,
 ) -> Goal:
     """Checks the settings of a goal. Probabilities and sizes are numbers, or text such as "2^-40" and "200MB".
@@ -58,26 +61,26 @@ def goal_from(
         raise InputError(f"give {whole}, for a whole run, or {each}, but not both")
     if max_keys is not None:
         check_count("max_keys", max_keys, 1)
-    check_choice("cost_model", cost_model, get_args(CostName))
-    check_choice("target", target, TARGETS)
+    chosen, own_costs = _models(target, cost_model)
     check_choice("keys", keys, get_args(KeyDistribution))
     if not isinstance(reproducible, bool):
         raise SettingError("reproducible", f"must be true or false, not {reproducible!r}")
     if target != "lathe" and (reproducible or profile is not None):
         own = setting("reproducible" if reproducible else "profile")
-        raise InputError(f"{own} is for Lathe's own kernels, so it cannot go with {setting('target', target)}")
+        raise InputError(f"{own} is for Lathe's own kernels, so it cannot go with {setting('target', chosen.name)}")
     per_bootstrap = _read("p_fail_per_bootstrap", log2_probability, p_fail_per_bootstrap)
     goal = Goal(
         security=float(security),
         log2_p_fail=per_bootstrap or _read("p_fail", log2_probability, p_fail) or Goal.log2_p_fail,
         per_bootstrap=per_bootstrap is not None,
-        cost_model=cast(CostName, cost_model),
+        cost_model="custom" if own_costs else cast(CostName, cost_model),
+        own_costs=own_costs,
         profile=_read("profile", load_profile, profile),
         max_key_bytes=_read("max_key_size", byte_count, max_key_size),
         max_ciphertext_bytes=_read("max_ciphertext_size", byte_count, max_ciphertext_size),
         max_keys=max_keys,
         bounds=_read("bounds", _bounds, bounds) or (),
-        target=TARGETS[target],
+        target=chosen,
         reproducible=reproducible,
         keys=cast(KeyDistribution, keys),
     )
@@ -106,6 +109,21 @@ def readers_goal(stored: Goal, settings: Settings) -> Goal:
 def safety_settings(settings: Settings) -> Settings:
     """Those that state a security level or a failure probability."""
     return {name: value for name, value in settings.items() if name in SafetySettings.__annotations__}
+
+
+def _models(target: str | custom.Target, cost_model: str | custom.CostModel) -> tuple[Target, CostModel | None]:
+    """The target, and the cost model if it is the user's own."""
+    if isinstance(target, custom.Target):
+        with blaming("target"):
+            chosen = custom.target_of(target)
+    else:
+        check_choice("target", target, TARGETS)
+        chosen = TARGETS[target]
+    if not isinstance(cost_model, custom.CostModel):
+        check_choice("cost_model", cost_model, get_args(CostName))
+        return chosen, None
+    with blaming("cost_model"):
+        return chosen, custom.costs_of(cost_model)
 
 
 def _read(name: str, reader: Callable[[Any], T], value: object) -> T | None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from difflib import get_close_matches
 from os import PathLike, fspath
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lathe.compiler.binary_files import refuse_binary
 from lathe.compiler.strict_json import decoded, parse_json
@@ -15,10 +16,15 @@ from lathe.optimizer.claims import Claim
 from lathe.optimizer.key_audit import LweKey
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.query import demand_of
-from lathe.optimizer.targets import TARGETS
+from lathe.optimizer.targets import TARGETS, Target
 from lathe.optimizer.tfhe_rs import Boolean, Shortint, read_constant
 from lathe.problems import as_input_error
 from lathe.spelling import command
+
+if TYPE_CHECKING:
+    from lathe.optimizer.graphs import GraphSolution
+
+    Loaded = Claim | LweKey | GraphSolution
 
 LARGEST_FILE = 2**22
 SetSource = ParameterSet | str | PathLike[str]
@@ -35,23 +41,32 @@ def load_parameter_set(source: str) -> ParameterSet:
 def load_claim(source: SetSource, pattern: str | None = None, reproducible: bool = False) -> Claim:
     """Like `load_parameter_set`, with what else the source says about the set. `pattern` replaces its own, and
     `reproducible` puts it on Lathe's exact products."""
-    if isinstance(found := load_claim_or_key(source, pattern, reproducible), LweKey):
+    return as_claim(load_any(source, pattern, reproducible), source)
+
+
+def as_claim(found: "Loaded", source: SetSource) -> Claim:
+    if isinstance(found, Claim):
+        return found
+    if isinstance(found, LweKey):
         raise InputError(f"{title_of(source)}: it describes one key, which only {command('check')} takes")
-    return found
+    numbers = ", ".join(f":{number}" for number in range(len(found.sets)))
+    raise InputError(f"{title_of(source)}: it holds the sets of a graph; add one of {numbers} to the file's name")
 
 
-def load_claim_or_key(source: SetSource, pattern: str | None = None, reproducible: bool = False) -> Claim | LweKey:
-    """Like `load_claim`, for a file that may describe one key in place of a set."""
+def load_any(
+    source: SetSource, pattern: str | None = None, reproducible: bool = False, own_target: Target | None = None
+) -> "Loaded":
+    """Like `load_claim`, for a file that may also describe one key, or hold the sets of a graph."""
     try:
         with as_input_error():
             claim = Claim(source) if isinstance(source, ParameterSet) else _load(fspath(source))
-            if isinstance(claim, LweKey):
+            if not isinstance(claim, Claim):
                 return claim
             changes: dict[str, object] = {} if pattern is None else {"pattern": pattern}
             if reproducible:
                 changes |= {"target": "lathe", "parameters": claim.parameter_set.parameters.made_reproducible()}
-            claim = replace(claim, parameter_set=claim.parameter_set.model_copy(update=changes))
-            _check_consistency(claim.parameter_set)
+            claim = replace(claim, parameter_set=claim.parameter_set.model_copy(update=changes), own_target=own_target)
+            _check_consistency(claim)
     except InputError as error:
         raise InputError(f"{title_of(source)}: {error}") from None
     except OSError as error:
@@ -72,7 +87,7 @@ def names_program(source: SetSource) -> bool:
     return is_stored(fspath(source))
 
 
-def _load(source: str) -> Claim | LweKey:
+def _load(source: str) -> "Loaded":
     if source == "-":
         return _parse(sys.stdin.buffer.read(LARGEST_FILE + 1), None)
     file, _, name = source.rpartition(":")
@@ -101,7 +116,7 @@ def _published(name: str) -> Claim:
     return Claim(ParameterSet.model_validate(published.parameter_set | claims), notes)
 
 
-def _parse(content: bytes, constant: str | None) -> Claim | LweKey:
+def _parse(content: bytes, constant: str | None) -> "Loaded":
     refuse_binary(content, "a parameter set is JSON or Rust source")
     if len(content) > LARGEST_FILE:
         raise InputError("it is too large to be a parameter set")
@@ -110,6 +125,8 @@ def _parse(content: bytes, constant: str | None) -> Claim | LweKey:
         raise InputError("it is empty")
     if constant is None and text.strip() in published_sets():
         return _published(text.strip())
+    if text.lstrip().startswith("{") and '"assignment"' in text:
+        return _from_graph(parse_json(text), constant)
     if constant is not None or not (text.lstrip().startswith(("{", "[")) or '"lwe_dimension"' in text):
         return _from_tfhe_rs(read_constant(text, constant))
     record = parse_json(text)
@@ -125,14 +142,26 @@ def _parse(content: bytes, constant: str | None) -> Claim | LweKey:
     return Claim(ParameterSet.model_validate(record))
 
 
+def _from_graph(record: object, number: str | None) -> "Claim | GraphSolution":
+    from lathe.optimizer.graphs import GraphSolution
+
+    found = GraphSolution.model_validate(record)
+    if number is None:
+        return found
+    if number not in map(str, range(len(found.sets))):
+        raise InputError(f"it has no set {number[:40]}; its sets are numbered from 0 to {len(found.sets) - 1}")
+    return Claim(found.sets[int(number)])
+
+
 def _from_tfhe_rs(struct: Shortint | Boolean) -> Claim:
     message_bits = struct.message_modulus.bit_length() - 1 if isinstance(struct, Shortint) else None
     return Claim(struct.parameter_set(), struct.notes, message_bits)
 
 
-def _check_consistency(chosen: ParameterSet) -> None:
-    if chosen.target not in TARGETS:
+def _check_consistency(claim: Claim) -> None:
+    chosen = claim.parameter_set
+    if not claim.own_target and chosen.target not in TARGETS:
         raise InputError(f"unknown target {chosen.target!r}; the targets are {', '.join(TARGETS)}")
     if chosen.parameters.reproducible and chosen.target != "lathe":
         raise InputError(f"only Lathe's own kernels are reproducible, and its target is {chosen.target}")
-    chosen.parameters.point(demand_of(chosen))
+    chosen.parameters.point(demand_of(chosen, target=claim.target))

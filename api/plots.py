@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from io import BytesIO
-from typing import Any
+from math import hypot
+from typing import TYPE_CHECKING, Any
 
 from matplotlib import rc_context
 from matplotlib.axes import Axes
@@ -13,7 +14,12 @@ from lathe.optimizer.atomic_patterns import PATTERNS
 from lathe.optimizer.curves import CurvePoint
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.lookup import ParameterSet
-from lathe.optimizer.quantities import failure_exponent, format_bytes, format_cost
+from lathe.optimizer.quantities import failure_exponent, format_bytes, format_cost, format_count
+
+if TYPE_CHECKING:
+    from lathe.optimizer.graphs import GraphSolution
+
+MOST_ARROWS, MOST_LABELS = 200, 24
 
 # One style for each pattern. Markers differ too, for readers who cannot tell the colours apart.
 _COLOURS = (
@@ -21,7 +27,12 @@ _COLOURS = (
     *("#D55E00", "#332288", "#44AA99", "#661100", "#DDCC77", "#117733", "#AA4499", "#000000"),
 )
 _MARKERS = "osxDPXv^h*<>dp+1"
-_COST_LABELS = {"time": "time on one thread", "operations": "operations", "key-size": "evaluation keys"}
+_COST_LABELS = {
+    "time": "time on one thread",
+    "operations": "operations",
+    "key-size": "evaluation keys",
+    "custom": "cost",
+}
 
 
 def curves_figure(points: Sequence[CurvePoint], goal: Goal) -> Figure:
@@ -71,6 +82,51 @@ def front_figure(sets: Sequence[ParameterSet], goal: Goal) -> Figure:
     _label_ticks(axes, "y", lambda cost: format_cost(cost, goal.cost_model), max(costs) / min(costs))
     axes.grid(alpha=0.25)
     return _with_legend(figure, [axes])
+
+
+def graph_figure(found: "GraphSolution") -> Figure:
+    """The lookups by precision and norm, each joined to the one that dominates it, beside what the search pruned."""
+    figure = Figure(figsize=(11, 5), layout="constrained")
+    axes, bars = figure.subplots(1, 2, width_ratios=(5, 2))
+    cost = format_cost(found.cost, found.cost_model)
+    figure.suptitle(
+        f"{format_count(len(found.sets), 'parameter set')} for {found.goal.target}: {cost}, "
+        f"failure probability $2^{{{failure_exponent(found.log2_p_fail):g}}}$"
+    )
+    _draw_front(axes, found)
+    search = found.search
+    counts = {
+        "divisions\namong sets": (search.divisions, search.divisions_searched),
+        "choices of\nparameters": (search.points, search.points_tried),
+    }
+    for side, (label, colour) in enumerate((("all", "#bbbbbb"), ("not pruned", "#333333"))):
+        heights = [each[side] for each in counts.values()]
+        drawn = bars.bar([0.4 * side - 0.2, 0.4 * side + 0.8], heights, 0.38, color=colour, label=label)
+        bars.bar_label(drawn, [f"{height:,.0f}" if height < 1e7 else f"{height:.1e}" for height in heights], fontsize=8)
+    bars.set_xticks([0, 1], list(counts))
+    bars.set(yscale="log", ylim=(0.5, 30 * search.points), title="Branch and bound")
+    return _with_legend(figure, [axes, bars])
+
+
+def _draw_front(axes: Axes, found: "GraphSolution") -> None:
+    places = {kind.name: (kind.precision, hypot(kind.norm, kind.input_norm)) for kind in found.kinds}
+    for name in [name for name in places if name in found.dominated][:MOST_ARROWS]:
+        arrow = {"arrowstyle": "->", "color": "#aaaaaa", "shrinkA": 4, "shrinkB": 8, "connectionstyle": "arc3,rad=0.08"}
+        axes.annotate("", places[found.dominated[name]], places[name], arrowprops=arrow, zorder=1)
+    for number in range(len(found.sets)):
+        own = [places[kind.name] for kind in found.kinds if kind.set == number]
+        axes.plot(*zip(*own, strict=True), linestyle="", label=f"set {number}", **_style(4 * number))
+    front = [places[name] for name in found.front]
+    axes.plot(*zip(*front, strict=True), "o", ms=13, mfc="none", mec="black", mew=0.9, label="Pareto front")
+    axes.plot([], [], color="#aaaaaa", label="lost to")
+    for name in places if len(places) <= MOST_LABELS else found.front[:MOST_LABELS]:
+        axes.annotate(name[:24], places[name], (9, 5), textcoords="offset points", fontsize=8, parse_math=False)
+    axes.set(title="Lookups", yscale="log", xlabel="precision (bits)", ylabel="norm on all sources")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.margins(0.12)
+    low, high = axes.get_ylim()
+    _label_ticks(axes, "y", "{:.3g}".format, high / low)
+    axes.grid(alpha=0.25)
 
 
 def render(figure: Figure, kind: str) -> bytes:

@@ -5,10 +5,13 @@ Their defaults are those of `lathe.goals.goal_from`. The service takes no `profi
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from lathe.errors import InputError, SettingError
 from lathe.spelling import setting
+
+if TYPE_CHECKING:
+    from lathe.optimizer.custom import CostModel, Target
 
 FileName = str | PathLike[str]
 Bound = int | str | Sequence[int | None]
@@ -24,7 +27,7 @@ class SafetySettings(TypedDict, total=False):
 
 
 class _Limits(SafetySettings, total=False):
-    cost_model: str
+    cost_model: "str | CostModel"
     max_key_size: float | str | None
     max_ciphertext_size: float | str | None
     reproducible: bool
@@ -32,7 +35,7 @@ class _Limits(SafetySettings, total=False):
 
 class CheckSettings(_Limits, total=False):
     max_keys: int | None
-    target: str
+    target: "str | Target"
 
 
 class _Search(_Limits, total=False):
@@ -42,7 +45,11 @@ class _Search(_Limits, total=False):
 
 
 class LookupSettings(_Search, total=False):
-    target: str
+    target: "str | Target"
+
+
+class OptimizeSettings(LookupSettings, total=False):
+    max_keys: int | None
 
 
 class ProgramSettings(_Search, total=False):
@@ -53,6 +60,8 @@ def refuse_others(settings: Settings, taken: type) -> None:
     for name in settings:
         if name not in taken.__annotations__:
             raise SettingError(name, f"there is no such setting here; a goal has {', '.join(taken.__annotations__)}")
+    if taken is ProgramSettings and not isinstance(settings.get("cost_model", ""), str | None):
+        raise SettingError("cost_model", "a program runs on Lathe's own kernels, so it takes only the name of a model")
 
 
 def already_compiled(program: str, choice: str) -> InputError:

@@ -8,7 +8,7 @@ from lathe.optimizer.goal import CostName, Goal
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.quantities import LEAST_LOG2_P_FAIL
 from lathe.optimizer.security.oracle import HIGHEST_LEVEL
-from lathe.optimizer.targets import TARGETS
+from lathe.optimizer.targets import TARGETS, Target
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,12 @@ class Claim:
     """Its origin, and how it was read where that is not plain."""
     message_bits: int | None = None
     """How many of its bits are not carries, for a set that says so."""
+    own_target: Target | None = None
+    """The one that the set names, if a user brought it."""
+
+    @property
+    def target(self) -> Target:
+        return self.own_target or TARGETS[self.parameter_set.target]
 
     @property
     def log2_p_fail(self) -> int | None:
@@ -39,5 +45,5 @@ class Claim:
     def _goal(self, security: float, log2_p_fail: float) -> Goal:
         stated = self.parameter_set.cost_model
         cost_model = cast(CostName, stated) if stated in get_args(CostName) else Goal.cost_model
-        target, exact = TARGETS[self.parameter_set.target], self.parameter_set.parameters.reproducible
+        target, exact = self.target, self.parameter_set.parameters.reproducible
         return Goal(security, log2_p_fail, cost_model=cost_model, target=target, reproducible=exact)

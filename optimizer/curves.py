@@ -62,7 +62,7 @@ def front(query: Query, goal: Goal) -> list[ParameterSet]:
 
 def _shrinking(query: Query, goal: Goal) -> Iterator[ParameterSet]:
     found, variants = optimize(query, goal), query.variants(goal)
-    demands = query.demands(variants)
+    demands = query.demands(variants, goal.target)
     while True:
         yield found
         goal = replace(goal, max_key_bytes=(found.evaluation_key_bytes or 0) - 1)

@@ -21,7 +21,7 @@ class Goal:
     log2_p_fail: float = -128
     per_bootstrap: bool = False
     """Whether `log2_p_fail` is for each rounding alone, as tfhe-rs counts, rather than for a whole run."""
-    cost_model: CostName = "time"
+    cost_model: CostName | Literal["custom"] = "time"
     max_key_bytes: int | None = None
     max_ciphertext_bytes: int | None = None
     bounds: Bounds = ()
@@ -34,9 +34,13 @@ class Goal:
     keys: KeyDistribution = "binary"
     idle: float = 1
     """The threads that there are for each rotation that can run at one time. An unfolded one puts them to work."""
+    own_costs: CostModel | None = None
+    """The model of a user's own, which "custom" names."""
 
     @property
     def costs(self) -> CostModel:
+        if self.cost_model == "custom" and self.own_costs:
+            return self.own_costs
         if self.cost_model == "time":
             return MeasuredTime(self.profile or profile(self.target.profile), self.idle)
         return OperationCount() if self.cost_model == "operations" else KeySize()

@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, ConfigDict, Field
 from pydantic.dataclasses import dataclass
 
-from lathe.errors import InputError, NoSolutionError
+from lathe.errors import InputError, NoSolutionError, blaming
 from lathe.optimizer.assessment import assess
-from lathe.optimizer.atomic_patterns import PATTERNS, Pattern, Variant, pattern_named
+from lathe.optimizer.atomic_patterns import Pattern, Variant, offered_for, pattern_named
 from lathe.optimizer.demand import Demand
 from lathe.optimizer.floors import cheapest_lookup
 from lathe.optimizer.goal import VARIANT_BOUNDS, Goal
@@ -26,6 +26,7 @@ from lathe.optimizer.lookup import (
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.search import obstacle
 from lathe.optimizer.search.obstacles import bounds_advice
+from lathe.optimizer.targets import LATHE, Target
 from lathe.spelling import setting
 
 
@@ -45,7 +46,7 @@ class Query:
 
     precision: Precision
     norm: Norm = 1
-    pattern: PatternName | None = None
+    pattern: str | None = None
     message_modulus: MessageModulus | None = None
     tables: Tables | None = None
     radices: TableRadices = ()
@@ -67,15 +68,18 @@ class Query:
             found += pattern.variants(lookup)
         return [variant for variant in found if self._admits(variant, goal)]
 
-    def demands(self, variants: Sequence[Variant]) -> list[Demand]:
-        return [PATTERNS[variant.lookup.pattern].demand(variant, self.batch) for variant in variants]
+    def demands(self, variants: Sequence[Variant], target: Target = LATHE) -> list[Demand]:
+        return [pattern_named(variant.lookup.pattern, target).demand(variant, self.batch) for variant in variants]
 
     def _patterns(self, goal: Goal) -> list[Pattern]:
         """Those that the target has, and that take every option given."""
-        offered = goal.target.patterns or tuple(PATTERNS)
+        offered = offered_for(goal)
         if self.pattern is not None and self.pattern not in offered:
-            raise InputError(f"the target {goal.target.name} has no pattern {self.pattern}, only {', '.join(offered)}")
-        patterns = [PATTERNS[name] for name in offered if self.pattern in (None, name)]
+            with blaming("pattern"):
+                pattern_named(self.pattern, goal.target)
+            subject = f"the target {goal.target.name}" + ", with this cost model," * (goal.cost_model == "custom")
+            raise InputError(f"{subject} has no pattern {self.pattern}, only {', '.join(offered)}")
+        patterns = [each for name, each in offered.items() if self.pattern in (None, name)]
         for option in ("radices", "circuit_bootstrap"):
             if getattr(self, option) and not (patterns := [each for each in patterns if option in each.options]):
                 subject = f"pattern {self.pattern}" if self.pattern else f"target {goal.target.name}"
@@ -94,7 +98,7 @@ class Query:
 
 def find(query: Query, goal: Goal) -> ParameterSet | None:
     variants = query.variants(goal)
-    demands = query.demands(variants)
+    demands = query.demands(variants, goal.target)
     if (solution := cheapest_lookup(demands, goal)) is None:
         return None
     return described(variants[solution.index].lookup, solution.parameters, demands[solution.index], goal)
@@ -115,7 +119,7 @@ def _advice(query: Query, goal: Goal) -> Iterator[str]:
         values = zip(VARIANT_BOUNDS, (len(found.blocks), found.extension, found.companion), strict=True)
         yield bounds_advice({name: value for name, value in values if not goal.allows(name, value)})
     elif variants := query.variants(goal):
-        yield obstacle(query.demands(variants), goal)
+        yield obstacle(query.demands(variants, goal.target), goal)
     else:
         yield "it cannot be split into such blocks, or extended so"
     if query.message_modulus is None and not query.radices:
@@ -126,8 +130,8 @@ def _advice(query: Query, goal: Goal) -> Iterator[str]:
         yield f"{setting('pattern', other.pattern)} would work"
 
 
-def demand_of(chosen: ParameterSet, batch: int = 1) -> Demand:
-    return pattern_named(chosen.pattern).demand(Variant(chosen, chosen.parameters.circuit_bootstrap), batch)
+def demand_of(chosen: ParameterSet, batch: int = 1, target: Target = LATHE) -> Demand:
+    return pattern_named(chosen.pattern, target).demand(Variant(chosen, chosen.parameters.circuit_bootstrap), batch)
 
 
 def described(lookup: Lookup, parameters: Parameters, demand: Demand, goal: Goal) -> ParameterSet:

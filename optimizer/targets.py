@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +12,9 @@ from lathe.optimizer.method import Method
 from lathe.optimizer.noise_models import BergeratNoise, LatheNoise, NoiseModel, TfheRsNoise
 from lathe.optimizer.point import Floats
 from lathe.optimizer.security import Noise, Secret, minimum_log2_std
+
+if TYPE_CHECKING:
+    from lathe.optimizer.atomic_patterns import Pattern
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class Target:
     """Replaces the security tables, to compare with a publication on its own terms."""
     all_methods: bool = False
     """Whether it has more than the classic rotation."""
+    own_patterns: "tuple[Pattern, ...]" = ()
+    """Those from outside the package."""
     judges_unfolding: bool = False
     """Whether its noise model covers an unfolded rotation, though none is searched for."""
 

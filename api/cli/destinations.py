@@ -15,13 +15,15 @@ from lathe.optimizer.atomic_files import is_vacant, write_atomically
 
 GRAPH, PROFILE, PARAMETER_SET, EXPORT = "a plain graph", "a profile", "a parameter set", "an export for tfhe-rs"
 PICTURE, CURVES, FRONT = "a picture that Lathe drew", "a table of curves", "a table of a front"
+GRAPH_SETS = "the parameter sets of a graph"
 
 _BEGINNINGS = {
     GRAPH: rb'\s*\{\s*"format":\s*"lathe-graph"',
     PROFILE: rb'\s*\{\s*"format":\s*"lathe-profile"',
     PARAMETER_SET: rb'\s*\{\s*"pattern":.*"parameters":\s*\{',
-    EXPORT: rb'\s*\{\s*"lwe_dimension":.*"lwe_noise_distribution"'
-    rb"|use tfhe::[^;]*;\s*/// Exported by Lathe[^;]*;\s*\Z",
+    GRAPH_SETS: rb'\s*\{\s*"security_bits":.*"one_set_cost":',
+    EXPORT: rb'\s*(\{\s*"sets":\s*\[\s*)?\{\s*"lwe_dimension":.*"lwe_noise_distribution"'
+    rb"|(use tfhe::[^;]*;\s*/// Exported by Lathe[^;]*;\s*)+\Z",
     PICTURE: rb"\x89PNG.*tEXtSoftware\0Lathe|<\?xml.*<dc:title>Lathe</dc:title>",
     CURVES: rb"pattern,precision,norm,cost,",
     FRONT: rb"pattern,precision,norm,message_modulus,",
@@ -47,7 +49,7 @@ def _check_replaceable(path: Path, kind: str) -> None:
     if is_vacant(path):
         return
     with path.open("rb") as file:
-        if kind in _BEGINNINGS and re.match(_BEGINNINGS[kind], file.read(4096), re.DOTALL):
+        if kind in _BEGINNINGS and re.match(_BEGINNINGS[kind], file.read(2**16), re.DOTALL):
             return
     from lathe.compiler.storage import check_replaceable
 

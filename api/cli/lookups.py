@@ -7,7 +7,7 @@ import typer
 from lathe.cli.options import Pattern, expanding
 from lathe.errors import InputError
 
-Precision = Annotated[int, typer.Option(metavar="BITS", help="Message bits, without the padding bit: 1 to 24.")]
+Precision = Annotated[int | None, typer.Option(metavar="BITS", help="Message bits, without the padding bit: 1 to 24.")]
 Norm = Annotated[float, typer.Option(metavar="V", help="2-norm of the weights of the dot product before the lookup.")]
 MessageModulus = Annotated[
     int | None, typer.Option(metavar="M", help="The number of messages, if it is under 2^precision. It may be odd.")
@@ -43,3 +43,4 @@ def _radices(text: str | None) -> list[int]:
 
 with_lookup = expanding("lookup", _OPTIONS, _lookup, {"precision": ..., "norm": 1, "batch": 1})
 """Gives a command those options in place of its argument `lookup`, which holds them as `lathe.optimize` takes them."""
+with_optional_lookup = expanding("lookup", _OPTIONS, _lookup, {"norm": 1, "batch": 1})

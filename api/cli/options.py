@@ -47,7 +47,9 @@ Profile = Annotated[
 ]
 MaxKeySize = Annotated[str | None, _text("--max-key-size", "SIZE", "Limit on evaluation keys in memory: 200MB, 1GiB.")]
 MaxCiphertextSize = Annotated[str | None, _text("--max-ciphertext-size", "SIZE", "Limit on one LWE ciphertext: 16kB.")]
-MaxKeys = Annotated[int | None, _text("--max-keys", "N", "Limit on the parameter sets of a program.  [default: 3]")]
+MaxKeys = Annotated[
+    int | None, _text("--max-keys", "N", "Limit on the parameter sets of a program or graph.  [default: 3]")
+]
 KeyDistribution = Annotated[
     str | None,
     _text("--keys", "KIND", "The LWE key: binary, block-binary (a newer assumption) or ternary.  [default: binary]"),

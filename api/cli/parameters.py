@@ -7,9 +7,9 @@ import typer
 
 from lathe.bars import bar
 from lathe.cli import destinations, options, output
-from lathe.cli.lookups import with_lookup
+from lathe.cli.lookups import with_lookup, with_optional_lookup
 from lathe.cli.parameter_reports import print_noise_shares, print_parameters
-from lathe.settings import LookupSettings
+from lathe.settings import LookupSettings, OptimizeSettings
 
 if TYPE_CHECKING:
     from lathe.optimizer.lookup import ParameterSet
@@ -20,22 +20,31 @@ def register(app: typer.Typer) -> None:
         app.command()(command)
 
 
-@with_lookup
+@with_optional_lookup
 @options.with_goal
 def optimize(
     *,
     lookup: dict[str, Any],
-    settings: LookupSettings,
-    file: Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write the set, as JSON.")] = None,
+    graph: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A graph of lookups as JSON, in place of --precision.")
+    ] = None,
+    settings: OptimizeSettings,
+    file: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", metavar="FILE", help="Write the answer as JSON, or draw a graph's: .png, .svg."),
+    ] = None,
     threads: options.OneThread = None,
     as_json: options.Json = False,
 ) -> None:
-    """Find the cheapest parameters for one lookup."""
+    """Find the cheapest parameters for one lookup, or for a graph of lookups."""
     from lathe import optimization
 
+    if graph is not None:
+        _optimize_graph(graph, lookup | dict(settings), file, as_json)
+        return
     if file is not None:
         destinations.check_destination(file, destinations.PARAMETER_SET, settings.get("profile"))
-    found = optimization.optimize(**lookup, **settings)
+    found: ParameterSet = optimization.optimize(**dict(lookup, **settings))
     if file is not None:
         destinations.write_file(file, destinations.PARAMETER_SET, found.model_dump_json(indent=2).encode() + b"\n")
     for warning in found.warnings:
@@ -46,6 +55,27 @@ def optimize(
     _print_figures(found, lookup["batch"])
     print_parameters(found.parameters)
     print_noise_shares(found.noise_shares or {}, found.binding)
+
+
+def _optimize_graph(graph: str, given: dict[str, Any], file: Path | None, as_json: bool) -> None:
+    from lathe import optimization
+    from lathe.cli.graph_report import print_graph
+
+    picture = file.suffix.lower()[1:] if file and file.suffix.lower() in (".png", ".svg") else None
+    kind = destinations.PICTURE if picture else destinations.GRAPH_SETS
+    if file is not None:
+        destinations.check_destination(file, kind, graph, given.get("profile"))
+    with bar("Searching"):
+        found = optimization.optimize(graph=graph, **given)
+    if file is not None and picture:
+        from lathe import plots
+
+        destinations.write_file(file, kind, plots.render(plots.graph_figure(found), picture))
+    elif file is not None:
+        destinations.write_file(file, kind, found.model_dump_json(indent=2).encode() + b"\n")
+    for warning in found.warnings:
+        output.warn(warning)
+    (output.print_json if as_json else print_graph)(found)
 
 
 @with_lookup

@@ -24,7 +24,7 @@ from lathe.optimizer.method import KeyDistribution
 from lathe.optimizer.query import PatternName, Query, TableRadices
 from lathe.optimizer.security.oracle import HIGHEST_LEVEL, LOWEST_LEVEL
 from lathe.optimizer.targets import TARGETS
-from lathe.settings import CheckSettings, LookupSettings, ProgramSettings, SafetySettings
+from lathe.settings import CheckSettings, LookupSettings, OptimizeSettings, ProgramSettings, SafetySettings
 
 Fields = dict[str, Any]
 
@@ -45,7 +45,7 @@ _NOTES: dict[str, dict[str, Any]] = {
     "p_fail_per_bootstrap": {"description": "Instead of p_fail: that of each bootstrap, as tfhe-rs counts"},
     "max_key_size": {"description": "Of the evaluation keys in memory: bytes, or text such as 200MB"},
     "max_ciphertext_size": {"description": "Of one LWE ciphertext: bytes, or text such as 16kB"},
-    "max_keys": {"description": "The most parameter sets that a program may have"},
+    "max_keys": {"description": "The most parameter sets that a program or a graph may have"},
     "keys": {"description": "The LWE key's distribution. Block-binary keys rest on a newer assumption"},
     "reproducible": {"description": "Exact products, so that every machine gives the same ciphertexts"},
     "public_key": {"description": "Let others encrypt inputs, under a public key"},
@@ -94,7 +94,10 @@ def _model(name: str, fields: Fields, strict: bool = False) -> type[BaseModel]:
 
 
 def _goal(settings: type) -> Fields:
-    return {name: field for name, field in _declared(goal_from).items() if name in settings.__annotations__}
+    """A request names its models, and cannot bring any."""
+    fields = _declared(goal_from)
+    fields |= {name: (str, fields[name][1]) for name in ("cost_model", "target")}
+    return {name: field for name, field in fields.items() if name in settings.__annotations__}
 
 
 def _several(kind: Any, most: int = curves.MOST_VALUES) -> Any:
@@ -105,11 +108,12 @@ _PATTERN = {"pattern": (PatternName | None, None)}
 _CONSTANT = {"constant": (Annotated[str, Field(pattern=r"^[A-Za-z0-9_]{1,128}$")] | None, None)}
 _RADICES = {"radices": (Annotated[TableRadices, Strict(False)], ())}
 """JSON has a list for the tuple."""
-_LOOKUP = _declared(Query) | _RADICES
+_LOOKUP = _declared(Query) | _RADICES | _PATTERN
 _NETLIST = {"format": (str | None, None), "filename": (str | None, None), **_declared(DesignOptions)}
 _OPTIONS = _declared(Options, without=("unproven_variant", "pins"))
 
 OptimizeRequest = _model("OptimizeRequest", _LOOKUP | _goal(LookupSettings), strict=True)
+GraphRequest = _model("GraphRequest", _PATTERN | _goal(OptimizeSettings))
 CurvesRequest = _model(
     "CurvesRequest",
     {
@@ -146,6 +150,10 @@ def from_body(model: type[BaseModel], body: bytes) -> Fields:
     with blaming("body"):
         if not isinstance(fields := parse_json(body), dict):
             raise InputError("it must be a JSON object")
+    return from_fields(model, fields)
+
+
+def from_fields(model: type[BaseModel], fields: Fields) -> Fields:
     return _given(model, {name: _whole(value) for name, value in fields.items()})
 
 

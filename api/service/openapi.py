@@ -19,6 +19,12 @@ GRAPH = {
     "nodes": {"positive": {"op": "max", "args": ["x", 0]}},
     "outputs": {"out": "positive"},
 }
+LOOKUPS = {
+    "lookups": {
+        "hidden": {"precision": 6, "count": 128, "reads": {"input": 40}},
+        "sign": {"precision": 3, "count": 10, "reads": {"hidden": 25, "input": 2}},
+    }
+}
 PARAMETER_SET = {
     "pattern": "ks-pbs",
     "precision": 4,

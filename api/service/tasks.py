@@ -15,6 +15,7 @@ from lathe import auditing, curves, exporting, optimization
 from lathe.compiler.storage import MAGIC
 from lathe.compiler.strict_json import decoded
 from lathe.errors import InputError, LatheError, NoSolutionError, SettingError, blaming, require
+from lathe.problems import as_setting_error
 from lathe.progress import Progress
 from lathe.spelling import Interface, speaking
 
@@ -38,6 +39,21 @@ def warm_nothing(_: Progress) -> None:
 
 def optimize(asked: Fields, _: Progress) -> bytes:
     return optimization.optimize(**asked).model_dump_json().encode()
+
+
+def optimize_graph(asked: Fields, body: Path, _: Progress) -> bytes:
+    """The body is a graph, or has one as `graph`. Its other members are settings, like those of the query."""
+    from lathe.graph_files import checked, parse_object
+    from lathe.service.arguments import GraphRequest, from_fields
+
+    with blaming("body"):
+        members = parse_object(body.read_bytes())
+        graph = checked({"lookups": members.pop("lookups")} if "lookups" in members else members.pop("graph", members))
+    if twice := asked.keys() & members.keys():
+        raise SettingError(min(twice), "it is given twice")
+    with as_setting_error():
+        asked |= from_fields(GraphRequest, members)
+    return optimization.solve_graph(graph, asked.pop("pattern", None), asked).model_dump_json().encode()
 
 
 def curve_points(asked: Fields, progress: Progress) -> curves.Curves:

@@ -21,6 +21,9 @@ class KsPbs(Pattern):
 
     name = "ks-pbs"
 
+    def result_noise(self, variant: Variant) -> Floats:
+        return ROTATION
+
     def _demand(self, variant: Variant, share: float) -> Demand:
         lookup = variant.lookup
         return rotations(lookup, lookup.norm**2 * ROTATION + KEY_SWITCH, lookup.tables, 1, share)

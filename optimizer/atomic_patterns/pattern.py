@@ -8,6 +8,7 @@ from typing import ClassVar, Literal
 from lathe.errors import InputError
 from lathe.optimizer.demand import Demand
 from lathe.optimizer.lookup import Lookup
+from lathe.optimizer.point import Floats
 
 _DEFAULTS = {option: Lookup.model_fields[option].default for option in ("radices", "extension", "companion")}
 
@@ -44,6 +45,11 @@ class Pattern(ABC):
             if option not in self.options and getattr(variant.lookup, option) != default:
                 raise InputError(f"the pattern {self.name} takes no {option}")
         return self._demand(variant, 1 / batch)
+
+    def result_noise(self, variant: Variant) -> Floats | None:
+        """The noise of its result, if it may be in a graph of lookups. It must then switch keys after the dot product,
+        and take and give a value as one ciphertext."""
+        return None
 
     @abstractmethod
     def _demand(self, variant: Variant, share: float) -> Demand:

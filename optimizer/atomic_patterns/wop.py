@@ -18,6 +18,7 @@ from lathe.optimizer.operators import (
     key_switch_work,
     selector_check,
 )
+from lathe.optimizer.point import Floats
 
 
 class Wop(Pattern):
@@ -33,6 +34,9 @@ class Wop(Pattern):
         for radices in [lookup.radices] if lookup.radices else (even_radices(lookup, b) for b in range(bits, 0, -1)):
             shaped = lookup.model_copy(update={"radices": radices})
             yield from (Variant(shaped, "refined"), Variant(shaped, "classic"))
+
+    def result_noise(self, variant: Variant) -> Floats:
+        return (variant.lookup.values - 1).bit_length() * CMUX
 
     def _demand(self, variant: Variant, share: float) -> Demand:
         lookup = variant.lookup

@@ -49,6 +49,16 @@ def total_cost(model: CostModel, demand: Demand, x: Point) -> Number:
     return priced(model.ring_prices(x), counts) + x.switched * switch
 
 
+def prices_all(model: CostModel, demand: Demand) -> bool:
+    """Whether none of the demand's major operations is free."""
+    digits = Gadget(8.0, 2.0)
+    x = Point(
+        1000.0, 1.0, 2048.0, 0.0, 0.0, digits, digits, digits, digits, conversion=demand.conversion, boxes=demand.boxes
+    )
+    major = {name for name in ("rotation", "circuit_bootstrap", "pack", "tensor", "trace") if demand.work[name]}
+    return major | ({"cmux"} if demand.work.selections else set()) <= model.ring_prices(x).keys()
+
+
 def matrix_words(x: Point, gadget: Gadget, polynomials: Number) -> Number:
     """The words of a gadget matrix that takes that many polynomials to a GLWE ciphertext."""
     return polynomials * gadget.level * (x.k + 1) * x.N * limb_count(x, gadget, polynomials)

@@ -4,10 +4,10 @@ Demands of one structure share their rings, and are searched together. Nodes are
 first, and only the leaves add up every check.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from math import ceil, floor, inf, log
+from math import ceil, floor, inf, log, prod
 
 import numpy as np
 
@@ -20,9 +20,10 @@ from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import Indices, Point
 from lathe.optimizer.search.best_first import Agenda
 from lathe.optimizer.search.bounds import SMALL_INPUT, Bounds, Nodes
+from lathe.optimizer.search.effort import counted
 from lathe.optimizer.search.methods import methods, surcharges
-from lathe.optimizer.search.rings import Rings, Structure, ring_tree, take
-from lathe.optimizer.search.space import space_goal
+from lathe.optimizer.search.rings import Rings, Structure, ring_tree, shapes, take
+from lathe.optimizer.search.space import gadgets, space_goal
 from lathe.optimizer.search.switches import NO_SWITCH, switches
 
 BOOTSTRAP_KEY, BOOTSTRAP_ROUNDING = map(SOURCES.index, ("bootstrap_key", "bootstrap_rounding"))
@@ -62,21 +63,38 @@ def cheapest(demands: Sequence[Demand], goal: Goal, ceiling: float = inf) -> Sol
 
 def _search(demands: Sequence[Demand], goal: Goal, ceiling: float) -> Solution | None:
     agenda: Agenda[Callable[[], Solution]] = Agenda(ceiling)
-    families: dict[Structure, list[int]] = {}
+    for turn in _turns(demands, goal, agenda):
+        for family, served in turn:
+            family.start(served)
+        agenda.run()
+    return agenda.best() if agenda.best else None
+
+
+def families(demands: Sequence[Demand], goal: Goal, ceiling: float) -> list[tuple["Family", Indices]]:
+    """Each family of demands that need no conversion key, with its `leaves` under the ceiling."""
+    turns = _turns(demands, goal, Agenda(ceiling))
+    return [(family, family.leaves(served)) for turn in turns for family, served in turn]
+
+
+def _turns(
+    demands: Sequence[Demand], goal: Goal, agenda: Agenda[Callable[[], Solution]]
+) -> Iterator[list[tuple["Family", Indices]]]:
+    """For each method of rotation, its families with the demands that they serve."""
+    alike: dict[Structure, list[int]] = {}
     for index, demand in enumerate(demands):
         if not _too_many_selectors(demand, goal):
-            families.setdefault(_structure(demand), []).append(index)
+            alike.setdefault(_structure(demand), []).append(index)
     turns: dict[Method, list[tuple[Structure, list[int], Bounds]]] = {}
-    for structure, indices in families.items():
+    for structure, indices in alike.items():
         bounds = Bounds([demands[index] for index in indices], 1 + TIE_BREAK * np.array(indices), goal)
         for method in methods(goal, structure.rotates, structure.switches):
             turns.setdefault(method, []).append((replace(structure, method=method), indices, bounds))
     for turn in turns.values():
-        for structure, indices, bounds in turn:
-            if (served := _served(structure, bounds)).size:
-                _Family(structure, indices, bounds, agenda).start(served)
-        agenda.run()
-    return agenda.best() if agenda.best else None
+        yield [
+            (Family(structure, indices, bounds, agenda), served)
+            for structure, indices, bounds in turn
+            if (served := _served(structure, bounds)).size
+        ]
 
 
 def _served(structure: Structure, bounds: Bounds) -> Indices:
@@ -109,7 +127,7 @@ def _structure(demand: Demand) -> Structure:
     return Structure(demand.rotates, demand.switches, demand.conversion, demand.boxes, tuple(sorted(extremes)))
 
 
-class _Family:
+class Family:
     """The search over demands of one structure."""
 
     def __init__(
@@ -122,7 +140,31 @@ class _Family:
 
     def start(self, demands: Indices) -> None:
         if self.tree.roots is not None and self.switches.noise.size:
+            if effort := counted():
+                effort.points += len(demands) * self._size()
             self._bound(self.tree.roots, demands)
+
+    def leaves(self, demands: Indices) -> Indices:
+        """All that no bound rules out, as rows of a demand, a ring, a key-switch level and a lower bound on n."""
+        roots, none = self.tree.roots, np.empty((4, 0), np.intp)
+        if roots is None or not self.switches.noise.size:
+            return none
+        ideal = self.switches.ideal
+        if (nodes := self.bounds.nodes(roots, demands, ideal.dimensions[0], self.agenda.ceiling)) is None:
+            return none
+        nodes, rows, ns = self._levels(*self._settled(nodes, self.bounds.raised(nodes, ideal, 0, 0)))
+        kept = self.bounds.cost(nodes, self.switches, rows, ns) < self.agenda.ceiling
+        return np.stack([nodes.demand, nodes.ring, rows, ns])[:, kept]
+
+    def _size(self) -> float:
+        """The choices of all parameters for one demand."""
+        space, structure = space_goal(self.goal), self.tree.structure
+        grids = [
+            *self.tree.grids.values(),
+            *(gadgets(space, name) for name in ("pbs",) * structure.rotates + ("ks",) * structure.switches),
+        ]
+        rings = shapes(space, structure.method.glwe_secret).k.size
+        return float(rings * self.switches.dimensions.size * prod(grid.level.size for grid in grids))
 
     def _bound(self, rings: Rings, demands: Indices) -> None:
         ideal = self.switches.ideal
@@ -157,11 +199,7 @@ class _Family:
         nodes, ns = self._settled(nodes, ns)
         if not ns.size:
             return
-        rows = np.arange(len(self.switches.noise))[:, None]
-        rows, kept = np.nonzero(self.bounds.cost(nodes, self.switches, rows, ns + 0 * rows) < self.agenda.ceiling)
-        nodes, ns = nodes.take(kept), ns[kept]
-        for _ in range(2):
-            ns = self.bounds.raised(nodes, self.switches, rows, ns)
+        nodes, rows, ns = self._levels(nodes, ns)
         costs, width = self.bounds.cost(nodes, self.switches, rows, ns), 4
         while (kept := np.flatnonzero(costs < self.agenda.ceiling)).size:
             kept = kept[np.argsort(costs[kept], kind="stable")]
@@ -177,6 +215,15 @@ class _Family:
                     self.agenda.best = partial(self._solution, self.agenda.ceiling, demand, ring, *place)
                 ns[found] += 1
             costs[kept], width = self.bounds.cost(leaves, self.switches, rows[kept], ns[kept]), min(4 * width, 2048)
+
+    def _levels(self, nodes: Nodes, ns: Indices) -> tuple[Nodes, Indices, Indices]:
+        """Each node with each level of key switch that it can afford, and the bound on n for that level."""
+        rows = np.arange(len(self.switches.noise))[:, None]
+        rows, kept = np.nonzero(self.bounds.cost(nodes, self.switches, rows, ns + 0 * rows) < self.agenda.ceiling)
+        nodes, ns = nodes.take(kept), ns[kept]
+        for _ in range(2):
+            ns = self.bounds.raised(nodes, self.switches, rows, ns)
+        return nodes, rows, ns
 
     def _settled(self, nodes: Nodes, ns: Indices) -> tuple[Nodes, Indices]:
         """Raises n under the ideal key switch until few nodes move, and drops those that pass the ceiling."""
@@ -211,22 +258,30 @@ class _Family:
         failures = checks.log2_failures(variances.reshape(len(SOURCES), -1), sizes, self.goal.tail_depth)
         possible = checks.log2_total(failures, self.goal.per_bootstrap) <= self.goal.log2_p_fail - SAFETY
 
+        if effort := counted():
+            effort.tried += possible.size
+
         first = np.vstack([possible.reshape(starts.shape), np.ones_like(ns, dtype=bool)]).argmax(axis=0)
         columns = np.arange(len(ns))
         widths = np.diff(edges, axis=0, append=len(dimensions))
         return edges[first, columns], np.flatnonzero(widths[first, columns] == 1)
 
     def _solution(self, cost: float, demand: int, ring: Point, row: int, n: int) -> Solution:
+        return Solution(
+            self.indices[demand], self.parameters(ring, row, n), cost / float(self.bounds.handicaps[demand])
+        )
+
+    def parameters(self, ring: Point, row: int, n: int) -> Parameters:
         target, dimension = self.goal.target, int(ring.k * ring.N)
         glwe_log2_std = float(target.log2_stds([dimension], self.goal.security, ring.method.glwe_secret)[0])
         switched = self.switches is not NO_SWITCH
-        gadgets = {
+        chosen = {
             "pbs": ring.pbs,
             "ks": take(Point(ks=self.switches.ks), (row, n)).ks,
             "pack": ring.pack,
             "cbs": ring.cbs,
         }
-        parameters = Parameters(
+        return Parameters(
             lwe_dimension=int(self.switches.dimensions[n]) if switched else dimension,
             glwe_dimension=int(ring.k),
             polynomial_size=int(ring.N),
@@ -237,7 +292,6 @@ class _Family:
             reproducible=self.goal.reproducible,
             circuit_bootstrap=ring.conversion if ring.conversion in ("classic", "refined") else None,
             **vars(ring.method),
-            **{f"{name}_base_log": int(gadget.base_log) for name, gadget in gadgets.items()},
-            **{f"{name}_level": int(gadget.level) for name, gadget in gadgets.items()},
+            **{f"{name}_base_log": int(gadget.base_log) for name, gadget in chosen.items()},
+            **{f"{name}_level": int(gadget.level) for name, gadget in chosen.items()},
         )
-        return Solution(self.indices[demand], parameters, cost / float(self.bounds.handicaps[demand]))

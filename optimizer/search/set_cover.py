@@ -7,6 +7,10 @@ counts work and not time, so the same offers give the same choice on every machi
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ortools.sat.python import cp_model
 
 _STEPS = 10**7
 """CP-SAT works in integers: costs and shares are rounded up to this many steps of their limit."""
@@ -42,7 +46,41 @@ class Allotment:
 
 
 def allot(offers: Sequence[Offer], classes: int, limits: Limits, most_work: float = MOST_WORK) -> Allotment:
+    """The cheapest choice of offers that covers each class once."""
     from ortools.sat.python import cp_model  # It takes half a second.
+
+    model, taken, cost = _model(offers, classes, limits)
+    model.minimize(cost)
+    solver = _solver()
+    solver.parameters.max_deterministic_time = most_work
+    status = solver.solve(model)
+    found = status in (cp_model.OPTIMAL, cp_model.FEASIBLE)
+    chosen = tuple(place for place, take in enumerate(taken) if found and solver.boolean_value(take))
+    return Allotment(chosen, complete=status in (cp_model.OPTIMAL, cp_model.INFEASIBLE))
+
+
+def covers(offers: Sequence[Offer], classes: int, limits: Limits) -> list[tuple[int, ...]]:
+    """Every such choice within the limits, the cheapest first."""
+    from ortools.sat.python import cp_model
+
+    model, taken, _ = _model(offers, classes, limits)
+    found = set[tuple[int, ...]]()
+
+    class Collector(cp_model.CpSolverSolutionCallback):
+        def on_solution_callback(self) -> None:
+            found.add(tuple(place for place, take in enumerate(taken) if self.boolean_value(take)))
+
+    solver = _solver()
+    solver.parameters.enumerate_all_solutions = True
+    solver.solve(model, Collector())
+    return sorted(found, key=lambda cover: (sum(offers[place].cost for place in cover), len(cover), cover))
+
+
+def _model(
+    offers: Sequence[Offer], classes: int, limits: Limits
+) -> tuple["cp_model.CpModel", list["cp_model.IntVar"], "cp_model.LinearExpr"]:
+    """The constraints, whether each offer is taken, and the cost."""
+    from ortools.sat.python import cp_model
 
     model = cp_model.CpModel()
     taken = [model.new_bool_var(f"offer {place}") for place in range(len(offers))]
@@ -61,13 +99,13 @@ def allot(offers: Sequence[Offer], classes: int, limits: Limits, most_work: floa
         model.add(total([offer.key_bytes for offer in offers]) <= min(limits.key_bytes, 2**60))
     cost = total([ceil(min(offer.cost / limits.cost, 2) * _STEPS) for offer in offers])
     model.add(cost <= _STEPS)
-    model.minimize(cost)
+    return model, taken, cost
+
+
+def _solver() -> "cp_model.CpSolver":
+    from ortools.sat.python import cp_model
 
     solver = cp_model.CpSolver()
     solver.parameters.num_workers, solver.parameters.random_seed = 1, 0
-    solver.parameters.max_deterministic_time = most_work
     solver.parameters.catch_sigint_signal = False
-    status = solver.solve(model)
-    found = status in (cp_model.OPTIMAL, cp_model.FEASIBLE)
-    chosen = tuple(place for place, take in enumerate(taken) if found and solver.boolean_value(take))
-    return Allotment(chosen, complete=status in (cp_model.OPTIMAL, cp_model.INFEASIBLE))
+    return solver

@@ -61,6 +61,21 @@ class Exported:
         return f"LATHE_PARAM_MESSAGE_{message}_CARRY_{carry}"
 
 
+def conversion_rust(name: str, source: int, target: int, chosen: Shortint) -> str:
+    """The parameters of the key that switches from one set of a graph to another, which is `chosen`."""
+    return "\n".join(
+        [
+            "use tfhe::shortint::parameters::*;",
+            "",
+            f"/// Exported by Lathe: from the large key of set {source} to the small key of set {target}.",
+            f"pub const {identifier(name)}: ShortintKeySwitchingParameters = ShortintKeySwitchingParameters {{",
+            *(f"    {field}: {_expression(field, getattr(chosen, field))}," for field in ("ks_base_log", "ks_level")),
+            "    destination_key: EncryptionKeyChoice::Small,",
+            "};\n",
+        ]
+    )
+
+
 def identifier(name: str) -> str:
     """In capitals, which no keyword or type of the crate is.
 

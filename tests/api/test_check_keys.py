@@ -4,10 +4,10 @@ import json
 import math
 
 import pytest
+from support.commands import lathe_command
 
 import lathe
 from lathe.errors import InputError
-from tests.support.commands import lathe_command
 
 SEAL = {"dimension": 4096, "modulus": "2^109", "deviation": 3.19, "secret": "ternary"}
 MULTI_BIT = """

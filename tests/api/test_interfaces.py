@@ -73,6 +73,10 @@ def test_each_keyword_is_a_field_with_the_same_default(operation):
     fields = {name: field for name, field in REQUESTS[operation].model_fields.items() if name not in ONLY_FIELDS}
     defaults = {name: Parameter.empty if each.is_required() else each.default for name, each in fields.items()}
     expected = {name: default for name, default in keywords(operation).items() if name not in NOT_SERVED}
+    if operation == "optimize":  # A graph has a route of its own, and is its body.
+        own = {name: expected.pop(name) for name in ("graph", "max_keys")}
+        assert set(arguments.GraphRequest.model_fields) - set(expected) == set(own) - {"graph"}
+        expected["precision"] = Parameter.empty
     assert {name: () if default == [] else default for name, default in defaults.items()} == expected
 
 

@@ -12,7 +12,7 @@ from support.servers import problem, schemathesis
 
 import lathe
 from lathe.optimization import optimize
-from lathe.service.openapi import GRAPH, PARAMETER_SET
+from lathe.service.openapi import GRAPH, LOOKUPS, PARAMETER_SET
 
 PATH = "/v1/optimize"
 
@@ -29,6 +29,22 @@ PATH = "/v1/optimize"
 )
 def test_the_answer_is_that_of_the_python_function(http, asked):
     assert http.post(PATH, json=asked).json() == optimize(**asked).model_dump(mode="json")
+
+
+def test_a_graph_takes_its_settings_from_the_query_or_the_body(http):
+    goal = {"target": "tfhe-rs", "max_keys": 2, "p_fail": "2^-40"}
+    expected = lathe.optimize(graph=LOOKUPS, **goal).model_dump(mode="json")
+    for body, query in ((LOOKUPS, goal), (LOOKUPS | goal, {}), ({"graph": LOOKUPS, **goal}, {})):
+        assert http.post(f"{PATH}/graph", json=body, params=query).json() == expected
+    for body, blamed in (
+        ({"lookups": {"a": {"precision": 2, "reads": {"a": 1}}}}, "cycle"),
+        (LOOKUPS | {"max_keys": 0}, "max_keys"),
+        (LOOKUPS | {"security": "high"}, "security"),
+        (LOOKUPS | {"profile": "profile.json"}, "profile"),
+        ({"graph": "lookups.json"}, "must have lookups"),
+    ):
+        answer = http.post(f"{PATH}/graph", json=body)
+        assert answer.status_code == 422 and blamed in answer.text
 
 
 def test_one_key_is_rated(http):

@@ -13,10 +13,11 @@ from lathe.curves import Curves
 from lathe.exporting import Export
 from lathe.optimizer.audit import Audit
 from lathe.optimizer.curves import CurvePoint
+from lathe.optimizer.graphs import GraphSolution
 from lathe.optimizer.key_audit import KeyAudit
 from lathe.optimizer.lookup import ParameterSet
 from lathe.service import arguments, bodies, openapi, tasks
-from lathe.service.arguments import CheckRequest, CurvesRequest, ExportRequest, OptimizeRequest
+from lathe.service.arguments import CheckRequest, CurvesRequest, ExportRequest, GraphRequest, OptimizeRequest
 from lathe.service.state import Call
 
 router = APIRouter(tags=["parameters"])
@@ -43,6 +44,21 @@ async def optimize(request: Request) -> Response:
             return await call.run("search", partial(tasks.optimize, asked))
 
     return Response(await call.service.optima.get((call.owner, repr(asked)), search), media_type=_JSON)
+
+
+@router.post(
+    "/v1/optimize/graph",
+    response_model=GraphSolution,
+    openapi_extra=openapi.file_body(
+        "A graph of lookups. Settings may stand beside `lookups`", openapi.LOOKUPS, GraphRequest
+    ),
+)
+async def optimize_graph(request: Request) -> Response:
+    """The cheapest parameter sets for a graph of lookups, with one failure probability for the whole."""
+    call, asked = Call(request), arguments.from_query(GraphRequest, request)
+    with call.queued("curves"):
+        async with bodies.on_disk(call, "source_size", kept=False) as body:
+            return Response(await call.run("curves", partial(tasks.optimize_graph, asked, body.path)), media_type=_JSON)
 
 
 @router.post(

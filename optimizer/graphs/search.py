@@ -1,0 +1,129 @@
+"""Divides the classes of a graph among parameter sets, and finds the sets.
+
+1. One set for everything is the first answer.
+2. Each part that may have a set of its own is priced alone, which is a lower bound on its cost.
+3. The set cover lists the divisions whose bounds add up to less than the best answer, the lowest first.
+4. The first few are tuned, one set at a time. Then the joint search proves or improves each, while its work lasts.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from math import inf
+
+from lathe.optimizer.goal import Goal
+from lathe.optimizer.graphs.demands import GraphDemands
+from lathe.optimizer.joint import Fit
+from lathe.optimizer.search import Solution, cheapest
+from lathe.optimizer.search.jointly import JointSearch, can_search
+from lathe.optimizer.search.set_cover import Limits, Offer, covers
+from lathe.optimizer.tuning import FOREIGN_SHARES, Terms, Tuning
+
+DEFAULT_SETS = 3
+MOST_TUNED = 4
+MOST_WORK, MOST_FREE_WORK = 20_000_000, 200_000_000
+"""Of the joint searches for one number of sets: for a graph in classes, and for one that is divided in every way."""
+
+Parts = Sequence[frozenset[int]]
+
+
+@dataclass(frozen=True)
+class Found:
+    parts: Parts
+    fit: Fit
+    cost: float
+
+
+class GraphSearch:
+    def __init__(self, demands: GraphDemands, goal: Goal) -> None:
+        self._demands, self._goal = demands, goal
+        self.most_sets = (
+            1 if goal.cost_model == "key-size" else min(goal.max_keys or DEFAULT_SETS, demands.classes.count)
+        )
+        self.best: Found | None = None
+        self.one_set_cost: float | None = None
+        self.divisions = self.opened = 1
+        """How many there are, and how many no bound ruled out."""
+        self.lower_bound = inf
+        """On the divisions that were not searched to their end."""
+        self.exact = True
+        """Whether every lookup was searched with its own noise."""
+        self._alone: dict[frozenset[int], Solution] = {}
+        self._work = self._tuned = 0
+
+    @property
+    def ceiling(self) -> float:
+        return self.best.cost * (1 - 1e-9) if self.best else inf
+
+    def run(self) -> None:
+        classes = self._demands.classes
+        whole = self._demands.divided(parts := [frozenset(range(classes.count))])
+        self.exact = whole.exact
+        if found := cheapest(whole.variants[0], self._goal):
+            self.best, self.one_set_cost = (
+                Found(parts, Fit((found.parameters,), (found.index,)), found.cost),
+                found.cost,
+            )
+        if self.most_sets == 1:
+            return
+        self.divisions = classes.divisions(self.most_sets)
+        offers = self._offers()
+        if not offers:
+            return
+        limits = Limits(min(self.ceiling, 2 * sum(offer.cost for offer in offers)), self.most_sets)
+        # Each number of sets has work of its own, so that allowing more sets never gives a dearer answer.
+        for sets, alike in groupby(sorted(covers(offers, classes.count, limits), key=len), key=len):
+            self._work, self._tuned = (MOST_FREE_WORK if classes.free else MOST_WORK) >> max(sets - 3, 0), 0
+            for cover in alike:
+                if (bound := sum(offers[place].cost for place in cover)) < self.ceiling:
+                    self.opened += 1
+                    if not self._searched(sorted((offers[place].classes for place in cover), key=min)):
+                        self.lower_bound = min(self.lower_bound, bound)
+
+    def _offers(self) -> list[Offer]:
+        """A part is left out if it passes the ceiling even with each other class on the set that suits it best."""
+        singles, offers = list[float](), []
+        for number in range(self._demands.classes.count):
+            if not (found := self._priced(frozenset([number]), self.ceiling - sum(singles))):
+                return []
+            singles.append(found.cost)
+        for part in self._demands.classes.parts(self.most_sets):
+            if found := self._priced(part, self.ceiling - sum(singles) + sum(singles[number] for number in part)):
+                offers.append(Offer(part, found.cost, failure_share=0, key_bytes=0))
+        return offers
+
+    def _priced(self, part: frozenset[int], ceiling: float) -> Solution | None:
+        if part not in self._alone and (found := cheapest(self._demands.alone(part), self._goal, ceiling)):
+            self._alone[part] = found
+        return self._alone.get(part)
+
+    def _searched(self, parts: Parts) -> bool:
+        """Improves the best answer if it can, and returns whether this division can improve it no further."""
+        if self._work <= 0 and self._tuned >= MOST_TUNED:
+            return False
+        divided, alone = self._demands.divided(parts), [self._alone[part] for part in parts]
+        self.exact &= divided.exact
+        least, searchable = [each.cost for each in alone], self._work > 0 and can_search(divided.variants)
+
+        def tune() -> None:
+            self._tuned += 1
+            guess = Fit(tuple(each.parameters for each in alone), tuple(each.index for each in alone))
+            shares = [1.0 if self._goal.per_bootstrap else cost / sum(least) for cost in least]
+            tuning = Tuning(divided.variants, divided.crossings, self._goal)
+            for foreign in FOREIGN_SHARES:
+                if (found := tuning.tuned(Terms(guess, shares, foreign))) and found[1] < self.ceiling:
+                    self.best = Found(parts, *found)
+                if found and searchable:
+                    return
+
+        # The joint search is quick only under a ceiling that is near its answer.
+        if self._tuned < MOST_TUNED and (not searchable or self.ceiling > 1.5 * sum(least)):
+            tune()
+        if not searchable:
+            return False
+        search = JointSearch(divided.variants, divided.crossings, self._goal)
+        finished = search.run([self._demands.alone(part) for part in parts], least, self.ceiling, self._work)
+        self._work -= search.work
+        if search.best:
+            self.best = Found(parts, search.best, search.ceiling)
+        return finished

@@ -1,0 +1,269 @@
+"""Branch and bound over the parameters of several sets at once. It proves sets the cheapest, or finds cheaper ones.
+
+A *box* is a variant, a ring and a key-switch level of one part, with a range of n. The search of one set lists the
+boxes that each part could afford if it were alone. A box is dropped if it costs or fails too much at its best, beside
+the best that any box of each other part offers. What is left is split: by ring, then by n, and then box by box.
+"""
+
+from collections.abc import Sequence
+from math import inf, log, pi
+from typing import NamedTuple
+
+import numpy as np
+
+from lathe.optimizer.demand import SOURCES, Demand, Work
+from lathe.optimizer.goal import Goal
+from lathe.optimizer.joint import KEY_SWITCH, Crossing, Fit
+from lathe.optimizer.noise_models.failure import log2_tail
+from lathe.optimizer.parameters import Parameters
+from lathe.optimizer.point import Floats, Indices, Number
+from lathe.optimizer.search.bounds import SMALL_INPUT
+from lathe.optimizer.search.branch_and_bound import SAFETY, Family, families
+from lathe.optimizer.search.effort import counted
+from lathe.optimizer.search.rings import take
+
+WIDTH = len(SOURCES)
+SPLITS = 6
+"""A range of n is cut into this many at a time."""
+STEP_WORK = 10_000
+"""Work counts checks of boxes, and each pass over a part's boxes as this many more."""
+
+
+class Boxes(NamedTuple):
+    leaf: Indices
+    low: Indices
+    """With `high`, which is included, places in the part's tables of key switches."""
+    high: Indices
+
+    def take(self, rows: Number) -> "Boxes":
+        return Boxes(*(each[rows] for each in self))
+
+
+class _Best(NamedTuple):
+    """The best of each box, which is the last axis. Accounts are the cost, and the bytes of keys."""
+
+    variances: Floats
+    """What it adds to each check of all the parts."""
+    accounts: Floats
+    dimension: Floats
+    switch_noise: Floats
+    """For each coefficient that is switched to it."""
+
+
+def can_search(variants: Sequence[Sequence[Demand]]) -> bool:
+    """Whether the parts have only bootstrap and key-switch keys, tables that divide N, and inputs under GLWE keys."""
+    return all(
+        demand.conversion is None
+        and not any(check.slack or check.noise[SMALL_INPUT::WIDTH][: len(variants)].any() for check in demand.checks)
+        for own in variants
+        for demand in own
+    )
+
+
+class JointSearch:
+    """The variants of a part differ only in what its own set adds to its own checks, and in its work on rings."""
+
+    def __init__(self, variants: Sequence[Sequence[Demand]], crossings: dict[Crossing, Work], goal: Goal) -> None:
+        self.variants, self.crossings, self.goal = variants, crossings, goal
+        checks = [check for own in variants for check in own[0].checks]
+        self.weights = np.array([check.noise for check in checks])
+        self.margins, self.log2_counts = np.array([(c.margin, np.log2(c.count)) for c in checks]).T[..., None]
+        self.limits = np.array([[inf], [(goal.max_key_bytes or inf) + 0.5]])
+        self.best: Fit | None = None
+        self.work = 0
+        self._parts: list[_Part] = []
+
+    @property
+    def ceiling(self) -> float:
+        return float(self.limits[0, 0])
+
+    def run(self, alone: Sequence[Sequence[Demand]], least: Sequence[float], ceiling: float, most_work: int) -> bool:
+        """Looks for sets under the ceiling, and returns whether it has ruled out all that are cheaper than the best.
+
+        `alone` has what each variant of each part asks at the least, and `least` what the cheapest of those costs.
+        """
+        self.limits[0] = ceiling
+        for place, demands in enumerate(alone):
+            found = [each for each in families(demands, self.goal, ceiling - sum(least) + least[place]) if each[1].size]
+            if not found:
+                return True
+            self._parts.append(_Part(self, place, found))
+        stack = [[part.boxes for part in self._parts]]
+        while stack and self.work < most_work:
+            if narrowed := self._narrowed(stack.pop()):
+                stack += self._branches(*narrowed)
+        return not stack
+
+    def _narrowed(self, boxes: list[Boxes]) -> tuple[list[Boxes], list[Floats]] | None:
+        """Drops boxes until few more go. Returns the rest, with the least that all sets cost with each."""
+        best = [part.best(own) for part, own in zip(self._parts, boxes, strict=True)]
+        costs, shrinking = [np.empty(0)] * len(boxes), True
+        while shrinking:
+            shrinking = False
+            for place in sorted(range(len(boxes)), key=lambda place: len(boxes[place].leaf)):
+                variances, accounts = self._totals(boxes, best, place)
+                kept = np.flatnonzero((accounts < self.limits).all(axis=0))
+                kept = kept[self._passes(_least_log2_tail(self.margins / np.sqrt(variances[:, kept])))]
+                if not kept.size:
+                    return None
+                shrinking |= len(kept) < 0.7 * len(boxes[place].leaf)
+                boxes[place], costs[place] = boxes[place].take(kept), accounts[0, kept]
+                best[place] = _Best(*(each[..., kept] for each in best[place]))
+        return boxes, costs
+
+    def _totals(self, boxes: Sequence[Boxes], best: Sequence[_Best], place: int) -> tuple[Floats, Floats]:
+        """The least variances and accounts of the whole, for each box of one part."""
+        variances, accounts = [each.variances for each in best], [each.accounts for each in best]
+        for column, crossing in enumerate(self.crossings, len(boxes) * WIDTH):
+            source, target = crossing.source, crossing.target
+            noise = self.weights[:, [column]] * best[target].switch_noise
+            prices = self._parts[target].prices[crossing][:, boxes[target].low]
+            least = best[source].dimension.min()
+            variances[target], accounts[target] = variances[target] + least * noise, accounts[target] + least * prices
+            if source == place:
+                more = best[place].dimension - least
+                variances[place] = variances[place] + more * noise.min(axis=1, keepdims=True)
+                accounts[place] = accounts[place] + more * prices.min(axis=1, keepdims=True)
+        self.work += variances[place].size + STEP_WORK
+        if effort := counted():
+            effort.tried += len(boxes[place].leaf)
+
+        def total(tables: Sequence[Floats]) -> Floats:
+            others = (table.min(axis=1, keepdims=True) for other, table in enumerate(tables) if other != place)
+            return np.asarray(tables[place] + sum(others))
+
+        return total(variances), total(accounts)
+
+    def _passes(self, failures: Floats) -> Number:
+        if self.goal.per_bootstrap:
+            return failures.max(axis=0) <= self.goal.log2_p_fail - SAFETY
+        shares = np.exp2((failures + self.log2_counts - self.goal.log2_p_fail).clip(-100, 1))
+        return shares.sum(axis=0) <= 2**-SAFETY
+
+    def _branches(self, boxes: list[Boxes], costs: list[Floats]) -> list[list[Boxes]]:
+        """The more promising comes last."""
+        rings = [part.ring[own.leaf] for part, own in zip(self._parts, boxes, strict=True)]
+        if open_rings := [place for place, own in enumerate(rings) if own.min() < own.max()]:
+            place = min(open_rings, key=lambda place: len(rings[place]))
+            lower = rings[place] == rings[place][costs[place].argmin()]
+        elif any((own.low < own.high).any() for own in boxes):
+            return [[_split(own) for own in boxes]]
+        else:
+            *others, last = sorted(range(len(boxes)), key=lambda place: len(costs[place]))
+            if (place := next((place for place in others if len(costs[place]) > 1), -1)) < 0:
+                self._settle(boxes, last)
+                return []
+            lower = costs[place].argsort(kind="stable").argsort() < len(costs[place]) // 2
+        return [[*boxes[:place], boxes[place].take(side), *boxes[place + 1 :]] for side in (~lower, lower)]
+
+    def _settle(self, boxes: list[Boxes], last: int) -> None:
+        """All but the last part have one point left, so its totals are exact."""
+        best = [part.best(own) for part, own in zip(self._parts, boxes, strict=True)]
+        variances, accounts = self._totals(boxes, best, last)
+        passes = (accounts < self.limits).all(axis=0) & self._passes(log2_tail(self.margins / np.sqrt(variances)))
+        if passes.any():
+            row = np.where(passes, accounts[0], inf).argmin()
+            chosen = [part.solution(boxes[place].take(row * (place == last))) for place, part in enumerate(self._parts)]
+            self.best, self.limits[0] = Fit(*zip(*chosen, strict=True)), accounts[0, row] * (1 - 1e-12)
+
+
+class _Part:
+    """Tables by leaf, which is a variant with a ring and a key-switch level, and by place among all key switches."""
+
+    def __init__(self, search: JointSearch, place: int, found: Sequence[tuple[Family, Indices]]) -> None:
+        """Each family comes with its leaves: rows of a demand, a ring, a key-switch level and the least n."""
+        variants, columns = search.variants[place], slice(place * WIDTH, (place + 1) * WIDTH)
+        start = sum(len(own[0].checks) for own in search.variants[:place])
+        weights = np.repeat(search.weights[None, :, columns], len(variants), axis=0)
+        weights[:, start : start + len(variants[0].checks)] = [
+            [c.noise[columns] for c in each.checks] for each in variants
+        ]
+        self._own_switch, self._own = weights[0, :, [KEY_SWITCH]].T, Crossing(place, place)
+        switching = {self._own: variants[0].work} | {
+            key: work for key, work in search.crossings.items() if key.target == place
+        }
+
+        self._families = [family for family, _ in found]
+        self._starts = np.cumsum([0, *(family.switches.noise.size for family in self._families)])
+        tables = [
+            self._leaves(*each, weights, variants, first) for each, first in zip(found, self._starts, strict=False)
+        ]
+        *joined, low, high = (np.concatenate(each, axis=-1) for each in zip(*tables, strict=True))
+        self._noise, self._accounts, self._dimension, self._shared, self._variant, self.ring, self._root = joined
+        self.boxes = Boxes(np.arange(len(low)), low, high)
+
+        def flat(table: Number) -> Floats:
+            own = (np.broadcast_to(table(each.switches), each.switches.noise.shape) for each in self._families)
+            return np.concatenate([each.ravel() for each in own])
+
+        def prices(work: Work) -> Floats:
+            amounts = {"keys": 1, **work.operations}
+            cost = flat(lambda own: sum(amounts.get(name, 0) * price for name, price in own.prices.items()))
+            return np.stack([cost, flat(lambda own: own.key_bytes)])
+
+        self._n, self._switch_noise = flat(lambda own: own.dimensions), flat(lambda own: own.noise)
+        self.prices = {crossing: prices(work) for crossing, work in switching.items()}
+
+    @staticmethod
+    def _leaves(
+        family: Family, leaves: Indices, weights: Floats, variants: Sequence[Demand], start: int
+    ) -> list[Number]:
+        rings, (demand, root, row, n) = family.tree.roots, leaves
+        assert rings is not None
+        variant, width, x = np.array(family.indices)[demand], len(family.switches.dimensions), rings.points
+        amounts = np.array([[each.work[name] + (name == "keys") for name in rings.operations] for each in variants])
+        pairs, pair_of = np.unique(variant * len(x.k) + root, return_inverse=True)
+        noise = np.einsum("pcs,asp->acp", weights[pairs // len(x.k)], rings.noise[..., pairs % len(x.k)])[..., pair_of]
+        cost = np.einsum("vo,aor->avr", amounts, rings.prices)[:, variant, root]
+        accounts, shared = (
+            np.stack([cost, rings.key_bytes[:, root]], axis=1),
+            np.full(len(root), family.switches.shared),
+        )
+        ring = ((x.k * 2**20 + x.N) * 65 + x.pbs.level)[root]
+        return [
+            noise,
+            accounts,
+            (x.k * x.N)[root],
+            shared,
+            variant,
+            ring,
+            root,
+            start + row * width + n,
+            start + (row + 1) * width - 1,
+        ]
+
+    def best(self, boxes: Boxes) -> _Best:
+        """The ring's noise and every price grow with n, and the key switch's noise falls."""
+        leaf, low, high = boxes
+        dimension, n, shared = self._dimension[leaf], self._n[low], self._shared[leaf]
+        switched = (dimension - shared * self._n[high]).clip(min=1)
+        variances = self._noise[0][:, leaf] + n * self._noise[1][:, leaf]
+        variances += self._own_switch * (switched * self._switch_noise[high]) + 1e-300
+        accounts = (
+            self._accounts[0][:, leaf] + n * self._accounts[1][:, leaf] + switched * self.prices[self._own][:, low]
+        )
+        return _Best(variances, np.where(shared & (n >= dimension), inf, accounts), dimension, self._switch_noise[high])
+
+    def solution(self, box: Boxes) -> tuple[Parameters, int]:
+        number = int(self._starts.searchsorted(box.low, side="right")) - 1
+        family = self._families[number]
+        assert family.tree.roots is not None
+        row, n = divmod(int(box.low - self._starts[number]), len(family.switches.dimensions))
+        return family.parameters(take(family.tree.roots.points, self._root[box.leaf]), row, n), int(
+            self._variant[box.leaf]
+        )
+
+
+def _split(boxes: Boxes) -> Boxes:
+    edges = boxes.low[:, None] + (boxes.high + 1 - boxes.low)[:, None] * np.arange(SPLITS + 1) // SPLITS
+    rows, columns = np.nonzero(np.diff(edges))
+    return Boxes(boxes.leaf[rows], edges[rows, columns], edges[rows, columns + 1] - 1)
+
+
+def _least_log2_tail(score: Floats) -> Floats:
+    """Komatsu's lower bound on `log2_tail`, which takes no special function.
+
+    >>> round(float(log2_tail(13.0) - _least_log2_tail(np.array(13.0))), 4)
+    0.0
+    """
+    return np.asarray((np.log(2 * np.sqrt(2 / pi) / (score + np.sqrt(score**2 + 4))) - score**2 / 2) / log(2))
