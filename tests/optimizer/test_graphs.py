@@ -26,7 +26,14 @@ SPACE = {
     "ks_base_log": (3, 4),
     "ks_level": (3, 4),
 }
-EVERY_N = {"lwe_dimension": (660, 880), "pbs_base_log": 21, "pbs_level": 1, "ks_base_log": 3, "ks_level": 4, "unfolding": 1}
+EVERY_N = {
+    "lwe_dimension": (660, 880),
+    "pbs_base_log": 21,
+    "pbs_level": 1,
+    "ks_base_log": 3,
+    "ks_level": 4,
+    "unfolding": 1,
+}
 
 
 def random_lookups(seed, size, most_bits=4, most_norm=40):
@@ -50,10 +57,26 @@ def row_of(chosen, goal):
 CASES = [
     (3, {"target": "tfhe-rs", "p_fail": "2^-30", "max_keys": 2}),
     (4, {"target": "tfhe-rs", "p_fail_per_bootstrap": "2^-40", "max_keys": 2}),
-    (3, {"target": "tfhe-rs", "p_fail": "2^-24", "max_keys": 3, "bounds": {"lwe_dimension": (841, 842), "ks_base_log": 4, "glwe_dimension": (1, 4)}}),
+    (
+        3,
+        {
+            "target": "tfhe-rs",
+            "p_fail": "2^-24",
+            "max_keys": 3,
+            "bounds": {"lwe_dimension": (841, 842), "ks_base_log": 4, "glwe_dimension": (1, 4)},
+        },
+    ),
     (3, {"target": "paper", "p_fail": "2^-20", "max_keys": 2, "cost_model": "operations"}),
     (3, {"p_fail": "2^-30", "max_keys": 2, "bounds": {"unfolding": (1, 2), "ks_base_log": 4}}),
-    (3, {"p_fail": "2^-30", "max_keys": 2, "max_key_size": "130MB", "bounds": {"unfolding": 1, "seeded_keys": (0, 1), "ks_base_log": 4}}),
+    (
+        3,
+        {
+            "p_fail": "2^-30",
+            "max_keys": 2,
+            "max_key_size": "130MB",
+            "bounds": {"unfolding": 1, "seeded_keys": (0, 1), "ks_base_log": 4},
+        },
+    ),
     (
         3,
         {"p_fail": "2^-20", "max_keys": 2, "keys": "block-binary", "security": 100, "bounds": {"block_length": (2, 3)}},
@@ -65,7 +88,10 @@ CASES = [
 
 def agrees_with_exhaustive_search(seed, size, settings):
     """Returns the number of sets."""
-    lookups, settings = random_lookups(seed, size, most_norm=8), settings | {"bounds": SPACE | settings.get("bounds", {})}
+    lookups, settings = (
+        random_lookups(seed, size, most_norm=8),
+        settings | {"bounds": SPACE | settings.get("bounds", {})},
+    )
     goal = goal_from(**settings)
     try:
         found = lathe.optimize(graph={"lookups": lookups}, pattern="ks-pbs", **settings)
@@ -177,7 +203,9 @@ def test_the_answer_is_drawn_checked_and_exported(tmp_path):
     sets, rust, picture = (tmp_path / name for name in ("sets.json", "sets.rs", "front.svg"))
     for _ in range(2):  # Each replaces an earlier one of its kind.
         for output in (sets, picture):
-            outcome = lathe_command("optimize", "--graph", EXAMPLE, "--target", "tfhe-rs", "--max-keys", 2, "-o", output)
+            outcome = lathe_command(
+                "optimize", "--graph", EXAMPLE, "--target", "tfhe-rs", "--max-keys", 2, "-o", output
+            )
             assert outcome.status == 0 and "features, pooled, sign" in outcome.out
         assert lathe_command("export", sets, "--name", "net", "-o", rust).status == 0
     assert all(word in picture.read_text() for word in ("Pareto front", "hidden", "not pruned"))

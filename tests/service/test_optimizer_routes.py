@@ -255,7 +255,7 @@ def test_every_example_of_the_description_works(http):
         ):
             assert http.post(path, json=example).status_code == 200
             sent += 1
-    assert sent == 7
+    assert sent == 8
 
 
 def test_schemathesis_finds_no_fault(server, tmp_path):
