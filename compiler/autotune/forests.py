@@ -73,7 +73,7 @@ def diagram_lowerings(graph: Graph, pattern: str | None, options: Options) -> Of
 
 def _chosen_forms(graph: Graph, forest: Forest, options: Options) -> dict[str, Sending]:
     names = {name for name, _ in forest.features}
-    free = getattr(graph, "model", None) is not None and not (options.send or options.public_key)
+    free = graph.model is not None and not (options.send or options.public_key)
     return dict.fromkeys(sorted(names), "packed-ggsw") if free and names <= set(graph.inputs) else {}
 
 

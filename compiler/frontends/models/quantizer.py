@@ -429,7 +429,29 @@ class Quantizer:
 
         return Fixed(_apply(layer, compute, features), unit, layer.ensemble.base.astype(np.float64))
 
+    def _only_rescales(self, layer: Layer) -> bool:
+        """Says whether a layer only moves and scales values that have integers already."""
+        passes = isinstance(layer, layers.Affine) or (isinstance(layer, layers.Move) and not layer.constants.size)
+        return passes and all(self._only_rescales(each) or self._is_free(each) for each in layer.sources)
+
+    def _rescaled(self, layer: Layer) -> Fixed:
+        """Returns such a layer with a scale and an offset for each element. A negated element keeps its range."""
+        if lattice_of(layer) or not self._only_rescales(layer):
+            return self.fixed(layer)
+        parts = list(map(self._rescaled, layer.sources))
+        if isinstance(layer, layers.Move):
+            scale, offset = (layer.picked((getattr(x, name) for x in parts), 0) for name in ("scale", "offset"))
+            return Fixed(_apply(layer, _on_integers(layer), *(x.integers for x in parts)), scale, offset)
+        assert isinstance(layer, layers.Affine)
+        x, factor = parts[0], layer.factor
+        mirror = (factor < 0) * (x.integers.rows.min() + x.integers.rows.max())
+        integers = _apply(layer, partial(line, factor=whole(np.sign(factor)), offset=whole(mirror)), x.integers)
+        return Fixed(integers, x.scale * np.where(factor, abs(factor), 1), layer.evaluate(x.offset + x.scale * mirror))
+
     def _output(self, layer: layers.Output) -> Fixed:
+        if not layer.is_integer and self._only_rescales(layer.source):
+            self._roundings[layer] = Rounding("output", layer.size)
+            return self._rescaled(layer.source)
         x = self._unclipped(layer, layer.source, "output")
         if not layer.is_integer:
             return x

@@ -3,10 +3,11 @@
 Whatever digits or residues the rest wants of a tree's value, the leaves can hold them, so they cost no lookup.
 """
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import accumulate
+from math import log2
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from lathe.compiler.layout import Layout
 from lathe.compiler.linear import LinearCombination
 from lathe.compiler.network import Choice, Diagram, InputDigit, Lookup, Network, Output, Scaled, Selectors, forms_of
 from lathe.compiler.network.rewiring import Rewiring
-from lathe.compiler.program.operations.diagrams import MOST_NODES
+from lathe.compiler.program.operations.diagrams import MOST_NODES, WIDEST_LEAF
 from lathe.compiler.program.port import IN_BITS
 from lathe.compiler.tfhe.diagrams.building import Feature, diagram_of
 from lathe.compiler.tfhe.diagrams.cutting import Cut
@@ -90,6 +91,11 @@ def _diagrams(cut: Cut, features: list[Feature]) -> Iterator[tuple[tuple[str, in
         yield from ((member, (diagram, column)) for member, column in zip(members, leaves.T, strict=True))
 
 
+def _step(form: LinearCombination, weight: int) -> float:
+    """Returns about how far a unit of one term moves a sum, as a logarithm of the share of its range."""
+    return log2(abs(weight)) - log2(form.divisor * form.span)
+
+
 class _Splicing(Rewiring):
     """Copies the wires that the features need, then adds the selectors, and then copies those that the outputs need."""
 
@@ -99,15 +105,23 @@ class _Splicing(Rewiring):
         self.numbers = [-1] * len(rest.wires)
         self._constants: dict[int, int] = {}
         """The value of each old wire that stood for a digit of a tree, and turned out to have only one."""
+        self._copies: dict[tuple[int, float], int] = {}
+        """The new number of each other such wire, for the readers at each step."""
         self._inputs: dict[InputDigit, int] = {}
 
     def spliced(self) -> Network:
         old, roots = self.old, self._cut.forest.roots
-        needed = self._needed([digit for output in old.outputs.values() for row in output.digits for digit in row])
+        results = [digit for output in old.outputs.values() for row in output.digits for digit in row]
+        needed = self._needed(results)
         chosen = {at: wire for at in needed if isinstance(wire := old.wires[at], InputDigit) and wire.name in roots}
-        if not (diagrams := {each for wire in chosen.values() if (each := self._leaves[wire.name, wire.element][0])}):
+        widths = Counter(each for wire in chosen.values() if (each := self._leaves[wire.name, wire.element][0]))
+        if not widths:
             raise InputError("no decision tree depends on its features")
-        selectors = self._add_selectors(diagrams, self._cut.forest.sources[next(iter(chosen.values())).name])
+        selectors = self._add_selectors(widths, self._cut.forest.sources[next(iter(chosen.values())).name])
+        steps = defaultdict(set)
+        for form in (*results, *(form for index in needed for form in forms_of(old.wires[index]))):
+            for index, weight in form.terms:
+                steps[index].add(_step(form, weight))
         for index, wire in chosen.items():
             diagram, values = self._leaves[wire.name, wire.element]
             table = old.layouts[wire.name].split(values)[wire.place]
@@ -118,7 +132,7 @@ class _Splicing(Rewiring):
             else:
                 self.tables.append(table.astype(np.int64))
                 choice = Choice(selectors, diagram, len(self.tables) - 1, self._cut.forest.sources[wire.name])
-                self.numbers[index] = self.add(choice)
+                self._add_copies(index, choice, sorted(steps[index]), max(WIDEST_LEAF // widths[diagram], 1))
         self._copy([index for index in needed if index not in chosen])
         outputs = {
             name: replace(output, digits=tuple(tuple(map(self.renumbered, row)) for row in output.digits))
@@ -126,7 +140,15 @@ class _Splicing(Rewiring):
         }
         return replace(old, wires=self.wires, tables=self.tables, outputs=outputs)
 
-    def _add_selectors(self, diagrams: set[Diagram], source: str) -> int:
+    def _add_copies(self, index: int, choice: Choice, steps: list[float], most: int) -> None:
+        """Gives the readers at each step a value of their own, as far as the leaves have room.
+
+        One value would lie at the finest of the steps, and every other reader would amplify its noise.
+        """
+        copies = [self.add(choice) for _ in steps[:most]]
+        self._copies |= {(index, step): copies[at * len(copies) // len(steps)] for at, step in enumerate(steps)}
+
+    def _add_selectors(self, diagrams: Iterable[Diagram], source: str) -> int:
         """Adds the wire that has the digits which those diagrams read, and returns its number."""
         used, starts = np.unique(np.concatenate([each.nodes[:, 0] for each in diagrams])), np.array(list(self._digits))
         if len(used) > MOST_SELECTORS:
@@ -168,6 +190,10 @@ class _Splicing(Rewiring):
         return self._inputs[digit]
 
     def renumbered(self, form: LinearCombination) -> LinearCombination:
-        terms = sorted((self.numbers[wire], weight) for wire, weight in form.terms if wire not in self._constants)
+        terms = sorted(
+            (self._copies.get((wire, _step(form, weight)), self.numbers[wire]), weight)
+            for wire, weight in form.terms
+            if wire not in self._constants
+        )
         known = sum(weight * self._constants.get(wire, 0) for wire, weight in form.terms)
         return form._replace(terms=tuple(terms), constant=form.constant + known)
