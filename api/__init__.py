@@ -1,4 +1,4 @@
-"""Lathe compiles integer programs to TFHE or BGV, and runs them encrypted."""
+"""Lathe compiles programs on integers and real numbers to TFHE or BGV, and runs them encrypted."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from lathe.backend.rekeying import RekeyingKeys
     from lathe.compiler.frontends import apply, assume, function, scan, table
     from lathe.compiler.graph import Int
+    from lathe.compiler.reals.declaration import Real
     from lathe.curves import curve
     from lathe.errors import InputError, LatheError, NoSolutionError, SaturationWarning
     from lathe.exporting import export
@@ -30,6 +31,7 @@ __all__ = [
     "ParameterSet",
     "Program",
     "PublicKeys",
+    "Real",
     "RekeyingKeys",
     "SaturationWarning",
     "SecretKeys",
@@ -55,6 +57,7 @@ _MODULES = {
     "lathe.backend.rekeying": ("RekeyingKeys",),
     "lathe.compiler.frontends": ("apply", "assume", "function", "scan", "table"),
     "lathe.compiler.graph": ("Int",),
+    "lathe.compiler.reals.declaration": ("Real",),
     "lathe.curves": ("curve",),
     "lathe.exporting": ("export",),
     "lathe.optimization": ("optimize",),

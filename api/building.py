@@ -13,6 +13,8 @@ from lathe.compiler.graph import Graph, Int
 from lathe.compiler.options import Options
 from lathe.compiler.program.compiled import CompiledProgram, EitherProgram, load_program, open_program
 from lathe.compiler.program.printing import show
+from lathe.compiler.reals.graph import RealGraph
+from lathe.compiler.reals.precision import on_integers
 from lathe.errors import InputError, NoSolutionError, SettingError, blaming
 from lathe.goals import goal_from
 from lathe.input_files.calibration import read_calibration
@@ -31,7 +33,7 @@ def read_source(
     source: object,
     design: DesignOptions = DesignOptions(),  # noqa: B008  (it is frozen)
     model: ModelOptions = ModelOptions(),  # noqa: B008
-) -> Source:
+) -> Source | RealGraph:
     model = with_calibration_read(model)
     if is_model(source):
         design.refuse()
@@ -46,7 +48,7 @@ def read_source(
     if isinstance(source, Function):
         design.refuse()
         model.refuse()
-        return source.graph
+        return source.traced()
     if given := design.given + model.given:
         raise already_compiled(fspath(source), given[0])
     return open_program(source)
@@ -57,6 +59,17 @@ def with_calibration_read(model: ModelOptions) -> ModelOptions:
     if not isinstance(model.calibration, str | PathLike):
         return model
     return replace(model, calibration=read_calibration(Path(model.calibration)))
+
+
+def at_tolerance(source: Source | RealGraph, tolerance: float | None) -> Source:
+    """Lowers a source that has real values to integers."""
+    if isinstance(source, Graph | RealGraph):
+        return on_integers(source, tolerance)
+    if tolerance is not None and isinstance(source, CompiledProgram):
+        raise already_compiled(source.name, "tolerance")
+    if tolerance is not None:
+        raise SettingError("tolerance", "a netlist has no real values")
+    return source
 
 
 def declared_inputs(source: Source) -> dict[str, Int]:
@@ -145,7 +158,7 @@ def build_together(
 
 def _with_scalings(program: CompiledProgram, source: Graph) -> CompiledProgram:
     scalings = {"input_scalings": source.input_scalings, "output_scalings": source.output_scalings}
-    program = program.model_copy(update={**scalings, "model": source.model})
+    program = program.model_copy(update={**scalings, "model": source.model, "accuracy": source.accuracy})
     program.check_scalings(program.ports)
     return program
 

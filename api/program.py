@@ -240,6 +240,7 @@ def compile(
     adder: str | None = None,
     unproven_variant: Literal["ss", "qe"] | None = None,
     batch: int = 1,
+    tolerance: float | None = None,
     output_ranges: dict[str, tuple[int, int] | str] | None = None,
     compatible_with: Client | FileName | None = None,
     verify: bool = False,
@@ -265,6 +266,8 @@ def compile(
     client. The new one takes its keys, its inputs and its stored results, and if it has the same inputs and outputs,
     gives results that the old one decrypts.
 
+    `tolerance` is the error allowed in each real output. The report's `error_bound` is proven.
+
     One run takes `batch` cases. `verify` simulates even a large program whole against its source, and `show` prints its
     "graph", "network" or "program". A long compilation shows a bar on a terminal or in a notebook, unless `progress` is
     False, or a function that is called with how much is done and of how much.
@@ -276,7 +279,8 @@ def compile(
     LightGBM. `calibration` then holds typical inputs, by name if there are several. `bits` forces the bits of its
     layers, and `keep` lists the outputs to compute.
     """
-    from lathe.building import build_together, read_source  # Whoever only loads programs needs no compiler.
+    from lathe.building import at_tolerance, build_together, read_source  # Loading a program needs no compiler.
+    from lathe.compiler.frontends import Function
     from lathe.compiler.frontends.circuits import DesignOptions
     from lathe.compiler.frontends.models import ModelOptions
     from lathe.compiler.options import Options
@@ -304,10 +308,13 @@ def compile(
     old = compatible_with._compiled if isinstance(compatible_with, Client) else compatible_with
     with reporting("Compiling", progress) as advance, tracing_reported(advance):
         listed = source if isinstance(source, list | tuple) else [source]
-        sources = [read_source(each, design, ModelOptions(calibration, bits, keep)) for each in listed]
+        model = ModelOptions(calibration, bits, keep)
+        sources = [at_tolerance(read_source(each, design, model), tolerance) for each in listed]
         built = build_together(sources, pattern, given, settings, advance, options, old)
         if advance:
             advance(1, 1)
+    for function in (each for each in listed if isinstance(each, Function)):
+        function.compiled_tolerance = tolerance
     programs = [Program(each, settings) for each in built]
     print(*(each._compiled.listing for each in programs if show), sep="", end="")
     return programs if several else programs[0]

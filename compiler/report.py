@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from lathe.compiler.explanation import explain
+from lathe.compiler.graph.accuracy import Accuracy, Band
 from lathe.compiler.graph.assumptions import Assumption, list_assumptions
 from lathe.compiler.graph.model_facts import ModelFacts
 from lathe.compiler.layout import Layout
@@ -79,9 +80,14 @@ class Report(Figures):
     assumptions: list[Assumption]
     """What the results rest on that is not proven."""
     error_bound: float | None
-    """The largest of `error_bounds`, or None if there is none."""
+    """The largest bound of a real output or width of a band, or None if there is neither."""
     error_bounds: dict[str, float]
-    """How far each real output can be from the result on real numbers. It is proven, and counts every rounding."""
+    """How far an output can be from the result on real numbers. It is proven, and counts every rounding. An integer
+    output has one only if a band can change it."""
+    error_bounds_outside_bands: dict[str, float]
+    """For each real output that a band can move past the tolerance, its bound on inputs that fall in no band."""
+    bands: tuple[Band, ...]
+    """Where a comparison or a rounding may differ from that on real numbers."""
     agreement: float | None
     """For a trained model, the share of the calibration data on which it agrees with the float model."""
     layers: list[LayerReport]
@@ -149,14 +155,17 @@ def report(program: CompiledProgram) -> Report:
         **vars(figures),
     }
     bounds = {name: each.error_bound for name, each in program.output_scalings.items() if each.error_bound is not None}
+    accuracy = program.accuracy or Accuracy(tolerance=None)
     return Report(
         name=program.name,
         scheme=graph.scheme,
         batch=program.batch,
         per_case=CaseReport(**{name: totals[name] / program.batch for name in CaseReport.model_fields}),
         assumptions=list_assumptions(program.assumptions) if program.assumptions else [],
-        error_bound=max(bounds.values(), default=None),
-        error_bounds=bounds,
+        error_bound=max([*bounds.values(), *(band.width for band in accuracy.bands)], default=None),
+        error_bounds=bounds | accuracy.integer_bounds,
+        error_bounds_outside_bands=accuracy.outside_bands,
+        bands=accuracy.bands,
         agreement=program.model and program.model.agreement,
         layers=_layers(program, program.model) if program.model else [],
         request_bytes=program.request_bytes,

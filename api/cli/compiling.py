@@ -29,6 +29,9 @@ def _named(text: str, metavar: str = "NAME", kind: Any = str | None) -> Any:
     return Annotated[kind, typer.Option(metavar=metavar, help=text, show_default=False)]
 
 
+Tolerance = Annotated[
+    float | None, typer.Option(metavar="ERROR", help="The error allowed in each real output, which is proven.")
+]
 _OPTIONS = {
     "scheme": _named("tfhe, bgv, or auto, which takes the cheaper.  [default: auto]"),
     "layout": _named("bits: make the inputs and outputs bits.  [default: the cheapest]"),
@@ -48,6 +51,7 @@ _OPTIONS = {
         "Have an input sent as glwe (packed), ggsw (bits) or packed-ggsw. Repeatable.", "NAME=FORM", list[str] | None
     ),
     "batch": _named("Take this many cases in one run.  [default: 1]", "B", int | None),
+    "tolerance": Tolerance,
     "output_range": _named(
         "Declare an output's range, which is proven. Repeatable.", "NAME=LOW..HIGH", list[str] | None
     ),
@@ -75,12 +79,13 @@ class Choices:
     model: "ModelOptions"
     options: "Options"
     compatible_with: str | None
+    tolerance: float | None
 
     def read(self, source: str) -> "building.Source":
-        from lathe.building import read_source
+        from lathe.building import at_tolerance, read_source
 
         with bar("Reading", PATIENCE_SECONDS):
-            return read_source(source, self.design, self.model)
+            return at_tolerance(read_source(source, self.design, self.model), self.tolerance)
 
     def build(
         self, sources: Sequence["building.Source"], settings: Settings, threads: int | None, progress: Progress
@@ -102,7 +107,8 @@ def _choices(given: dict[str, Any]) -> Choices:
     given["send"] = assignments("--send", "NAME=FORM, as in x=ggsw", send)
     ranges, old = given.pop("output_range", None), given.pop("compatible_with", None)
     given["output_ranges"] = assignments("--output-range", "NAME=LOW..HIGH, as in out=0..255", ranges)
-    return Choices(pattern, parameters, design_options(top, params, cycles), model, Options(**given), old)
+    tolerance = given.pop("tolerance", None)
+    return Choices(pattern, parameters, design_options(top, params, cycles), model, Options(**given), old, tolerance)
 
 
 with_choices = expanding("choices", _OPTIONS, _choices)

@@ -12,7 +12,7 @@ import typer
 
 from lathe.bars import bar
 from lathe.cli import stages
-from lathe.cli.compiling import Choices, Source, with_choices
+from lathe.cli.compiling import Choices, Source, Tolerance, with_choices
 from lathe.cli.designs import Cycles, Params, Top, design_options
 from lathe.cli.destinations import GRAPH, check_destination, opened_files, write_file
 from lathe.cli.inputs import Input, Inputs, read_inputs
@@ -233,12 +233,14 @@ def trace(
     calibration: Calibration = None,
     bits: Bits = None,
     keep: Keep = None,
+    tolerance: Tolerance = None,
     as_json: Json = False,
 ) -> None:
-    """Write a program's plain graph, as JSON."""
+    """Write a program's plain graph, as JSON. With a tolerance, real values are lowered to integers."""
     from lathe.building import with_calibration_read
     from lathe.compiler.frontends import dump_graph, load_graph
     from lathe.compiler.frontends.models import ModelOptions
+    from lathe.compiler.reals.precision import on_integers
     from lathe.compiler.storage import is_stored
 
     if is_stored(source):
@@ -246,6 +248,7 @@ def trace(
     with opened_files() as opened:
         model = with_calibration_read(ModelOptions(calibration, bits, keep))
         graph = load_graph(source, design_options(top, params, cycles), model)
+    graph = graph if tolerance is None else on_integers(graph, tolerance)
     if output is None:
         print(dump_graph(graph), end="")
         return

@@ -31,7 +31,7 @@ def print_report(report: "Report") -> None:
         *_work_rows(report),
         ("security", security or format_rating(report.security_bits)),
         ("failure probability", f"{format_probability(report.log2_p_fail)} for a whole run"),
-        *[(f"error in {name}", f"at most {_rounded_up(bound)}") for name, bound in report.error_bounds.items()],
+        *[(f"error in {name}", _error(report, name)) for name in report.error_bounds],
         *([] if report.agreement is None else [("agreement", f"{report.agreement:.1%} of the calibration data")]),
         ("predicted time", f"{format_seconds(report.predicted_seconds)} on one thread"),
         *([("each case", _each_case(report))] if report.batch > 1 else []),
@@ -45,6 +45,9 @@ def print_report(report: "Report") -> None:
     print_table(f"Program {report.name}", rows)
     if report.layers:
         print_table("Layers", list(map(_layer_row, report.layers)), ["node", "bits", "weights", "rotations", "time"])
+    if report.bands:
+        rows = [(each.source, f"{each.op}, within {_rounded_up(each.width)} of a step") for each in report.bands]
+        print_table("Bands, where a decision may differ", rows)
     if report.assumptions:
         print_table(
             "Assumed, and not proven", [(each.source, f"{each.low}..{each.high}") for each in report.assumptions]
@@ -55,6 +58,12 @@ def print_report(report: "Report") -> None:
 def _layer_row(layer: "LayerReport") -> list[str]:
     bits = [str(each or "-") for each in (layer.bits, layer.weight_bits)]
     return [_shown(layer.name), *bits, f"{layer.blind_rotations:,}", format_seconds(layer.predicted_seconds)]
+
+
+def _error(report: "Report", name: str) -> str:
+    usual = report.error_bounds_outside_bands.get(name)
+    outside = "" if usual is None else f", and {_rounded_up(usual)} outside the bands"
+    return f"at most {_rounded_up(report.error_bounds[name])}{outside}"
 
 
 def _rounded_up(bound: float) -> str:

@@ -22,6 +22,7 @@ from lathe.spelling import Interface, speaking
 if TYPE_CHECKING:
     from lathe.compiler.frontends.circuits import Circuit
     from lathe.compiler.graph import Graph
+    from lathe.compiler.reals.graph import RealGraph
 
 T = TypeVar("T")
 Fields = dict[str, Any]
@@ -80,7 +81,7 @@ def export(asked: Fields, body: Path, _: Progress) -> bytes:
 
 def compile_source(asked: Fields, body: Path, work: Path, output: Path | None, progress: Progress) -> Fields:
     """The body goes to readers of data alone, and never to `read_source`, which runs Python."""
-    from lathe.building import build, weakness_warnings
+    from lathe.building import at_tolerance, build, weakness_warnings
     from lathe.compiler.options import Options
     from lathe.compiler.program.compiled import load_program
     from lathe.program import Program
@@ -90,9 +91,10 @@ def compile_source(asked: Fields, body: Path, work: Path, output: Path | None, p
     filename, old = asked.get("filename") or "", asked.pop("compatible_with", None)
     old = old and load_program(old)
     with noting() as noted:
-        source = (
+        read = (
             _model(asked, body) or _netlist(asked, body, work, options.lut_size) or _graph(body.read_bytes(), filename)
         )
+        source = at_tolerance(read, asked.pop("tolerance", None))
         program = build(source, pattern, parameters, asked, progress, options, old)
     if parameters or old:
         noted += weakness_warnings(program)
@@ -170,10 +172,10 @@ def _netlist(asked: Fields, body: Path, work: Path, lut_size: int | None) -> "Ci
 
 
 @blaming("body")
-def _graph(content: bytes, filename: str) -> "Graph":
+def _graph(content: bytes, filename: str) -> "Graph | RealGraph":
     from lathe.compiler.binary_files import SOURCE_ADVICE, refuse_binary
     from lathe.compiler.frontends.circuits.reading import SUFFIXES
-    from lathe.compiler.frontends.json_graph import parse_graph
+    from lathe.compiler.frontends.json_graph import parse_any_graph
 
     if content.startswith(MAGIC):
         advice = "needs no compiling" if filename else "goes to /v1/programs"
@@ -184,7 +186,7 @@ def _graph(content: bytes, filename: str) -> "Graph":
         endings = ", ".join(ending for each in SUFFIXES.values() for ending in each)
         netlist = f"A netlist's name ends in one of {endings}" if filename else "A netlist needs its format or filename"
         raise InputError(f"this is no JSON graph. {netlist}; for Python, send what `lathe trace` writes")
-    return parse_graph(content)
+    return parse_any_graph(content)
 
 
 @contextmanager

@@ -12,11 +12,12 @@ from lathe.compiler.frontends import models
 from lathe.compiler.frontends.circuits import Circuit, DesignOptions
 from lathe.compiler.frontends.circuits.plain_graphs import plain_graph
 from lathe.compiler.frontends.circuits.reading import format_of, read_circuit
-from lathe.compiler.frontends.json_graph import parse_graph
+from lathe.compiler.frontends.json_graph import parse_any_graph
 from lathe.compiler.frontends.models import ModelOptions
 from lathe.compiler.frontends.python.decorator import Function
 from lathe.compiler.frontends.python.locations import Location, locate
 from lathe.compiler.graph import Graph
+from lathe.compiler.reals.graph import RealGraph
 from lathe.errors import InputError
 
 
@@ -24,12 +25,12 @@ def load_graph(
     source: str | Path,
     design: DesignOptions = DesignOptions(),  # noqa: B008  (it is frozen)
     model: ModelOptions = ModelOptions(),  # noqa: B008
-) -> Graph:
+) -> Graph | RealGraph:
     loaded = load_source(source, design, model)
     return plain_graph(loaded) if isinstance(loaded, Circuit) else loaded
 
 
-def load_source(source: str | Path, design: DesignOptions, model: ModelOptions) -> Graph | Circuit:
+def load_source(source: str | Path, design: DesignOptions, model: ModelOptions) -> Graph | RealGraph | Circuit:
     """Reads `file.py:name`, `file.py` if it defines one function, a JSON graph, a netlist, or a model."""
     file, _, name = str(source).rpartition(":")
     path, name = (Path(file), name) if file.endswith(".py") else (Path(source), "")
@@ -47,13 +48,13 @@ def load_source(source: str | Path, design: DesignOptions, model: ModelOptions) 
     try:
         refuse_binary(content, SOURCE_ADVICE)
         if path.suffix != ".py":
-            return parse_graph(content)
+            return parse_any_graph(content)
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None
     return _trace_file(path, content, name)
 
 
-def _trace_file(path: Path, content: bytes, name: str) -> Graph:
+def _trace_file(path: Path, content: bytes, name: str) -> Graph | RealGraph:
     linecache.checkcache(str(path))
     with _as_script(path) as module:
         try:
@@ -62,7 +63,7 @@ def _trace_file(path: Path, content: bytes, name: str) -> Graph:
             raise locate(error, Location(str(path), 1)) from error
         name, function = _choose(path, vars(module), name)
         function.__name__ = name
-        return function.graph
+        return function.traced()
 
 
 @contextmanager

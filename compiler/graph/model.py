@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Protocol, Self
 from pydantic import ConfigDict, Field, StrictInt, field_validator, model_validator
 
 from lathe.compiler.checked import Checked
+from lathe.compiler.graph.accuracy import Accuracy
 from lathe.compiler.graph.arrays import Array
 from lathe.compiler.graph.declaration import Int
 from lathe.compiler.graph.kinds import gives_boolean
@@ -64,6 +65,8 @@ class Graph(Checked):
     input_scalings: Scalings = {}  # noqa: RUF012  (pydantic copies it)
     output_scalings: Scalings = {}  # noqa: RUF012  (pydantic copies it)
     """What the integers of some ports stand for. No pass reads them: they go from the source to its program."""
+    accuracy: Accuracy | None = Field(default=None, exclude_if=not_)
+    """Where it may differ from the real-valued graph that it was made from, if it was."""
     lines: dict[str, str] = {}  # noqa: RUF012  (pydantic copies it)
     """The text of each source line, by `file:line`."""
     model: ModelFacts | None = Field(default=None, exclude_if=not_)
@@ -125,7 +128,7 @@ class Graph(Checked):
     @property
     def unscaled(self) -> Self:
         """The same graph on bare integers, as the passes take it."""
-        return self.model_copy(update={"input_scalings": {}, "output_scalings": {}})
+        return self.model_copy(update={"input_scalings": {}, "output_scalings": {}, "accuracy": None})
 
     @cached_property
     def shapes(self) -> dict[str, Shape]:
@@ -262,7 +265,12 @@ def argument_shapes(node: Node, shapes: Mapping[str, Shape]) -> list[Shape]:
     return [shapes[argument] if isinstance(argument, str) else () for argument in node.args]
 
 
-def in_order(nodes: Mapping[str, Node], wanted: Iterable[str], known: Container[str] = ()) -> list[str]:
+class Reader(Protocol):
+    @property
+    def names(self) -> list[str]: ...
+
+
+def in_order(nodes: Mapping[str, Reader], wanted: Iterable[str], known: Container[str] = ()) -> list[str]:
     """The nodes that `wanted` need, each after those it reads, less the `known` ones and what only they need."""
     done: dict[str, None] = {}
     path: dict[str, None] = {}

@@ -4,17 +4,19 @@ import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from math import prod
+from operator import not_
 from os import PathLike, fspath
 from pathlib import Path
-from operator import not_
 from typing import TYPE_CHECKING, Annotated, Self
 
 from pydantic import Field, model_validator
 
 from lathe.compiler import storage
 from lathe.compiler.graph import Graph, evaluate
+from lathe.compiler.graph.accuracy import Accuracy
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.graph.assumptions import assumed_of
+from lathe.compiler.graph.model_facts import ModelFacts
 from lathe.compiler.program.client import ClientProgram, Signature
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.key_specification import specification
@@ -23,7 +25,6 @@ from lathe.compiler.program.secrets import part_of
 from lathe.compiler.program.simulator import simulate
 from lathe.compiler.storage import Record
 from lathe.datasets.profiles import Profile
-from lathe.compiler.graph.model_facts import ModelFacts
 from lathe.errors import require
 from lathe.optimizer.bgv.assessment import check_fit, result_limits
 from lathe.optimizer.bgv.steps import State
@@ -81,6 +82,8 @@ class CompiledProgram(Signature):
     """None if the parameters were given."""
     model: ModelFacts | None = Field(default=None, exclude_if=not_)
     """Set if it was quantized from a trained model."""
+    accuracy: Accuracy | None = Field(default=None, exclude_if=not_)
+    """Set if its source has real values."""
     listing: str | None = Field(default=None, exclude=True, repr=False)
     """The text of the representation that was asked to be shown. It is not stored."""
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lathe.compiler.collector import rare_collections
-from lathe.compiler.frontends.python import numpy_functions
+from lathe.compiler.frontends.python import numpy_functions, real_functions
 from lathe.compiler.frontends.python.conversions import traced_conversions
 from lathe.compiler.frontends.python.dtypes import INTEGER
 from lathe.compiler.frontends.python.locations import Location, current_location, locate
@@ -18,15 +18,24 @@ from lathe.compiler.frontends.python.tracer import find_recording, holding, lift
 from lathe.compiler.graph import Graph, Int, Returns, present
 from lathe.compiler.graph.evaluation import evaluate_narrow
 from lathe.compiler.graph.values import read_inputs
+from lathe.compiler.reals.declaration import Real
+from lathe.compiler.reals.graph import RealGraph, is_real
+from lathe.compiler.reals.precision import check_tolerance, on_integers
 from lathe.errors import InputError
 
 numpy_functions.register()
+real_functions.register()
 
 
 class Function:
     """Calling it on plain values evaluates its graph exactly. Calling it on traced values inlines it."""
 
-    def __init__(self, body: Callable[..., Any], inputs: Mapping[str, Int]) -> None:
+    def __init__(
+        self, body: Callable[..., Any], inputs: Mapping[str, Int | Real], tolerance: float | None = None
+    ) -> None:
+        self._tolerance = tolerance
+        self.compiled_tolerance: float | None = None
+        """That of its latest compilation, which plain calls take so that they agree with the program."""
         self.__wrapped__ = body
         self.__name__: str = getattr(body, "__name__", "function").strip("<>")
         self.__doc__ = body.__doc__
@@ -46,8 +55,12 @@ class Function:
         return body(*positional, **keywords)
 
     @property
-    @rare_collections()
     def graph(self) -> Graph:
+        """The graph on integers that a plain call evaluates."""
+        return on_integers(self.traced(), self.compiled_tolerance)
+
+    @rare_collections()
+    def traced(self) -> Graph | RealGraph:
         """Traces the function anew, since the values that it captures may have changed."""
         recording = Recording(self.inputs)
         values = {name: holding(recording, name, INTEGER) for name in self.inputs}
@@ -61,7 +74,7 @@ class Function:
                 raise recording.refusal
             recording.fixed_location = self._location
             outputs = {name: _output(recording, name, result) for name, result in results.items()}
-            return recording.finish(self.__name__, outputs, returns)
+            return recording.finish(self.__name__, outputs, returns, self._tolerance)
         except (Exception, SystemExit) as error:
             raise recording.refusal or locate(error, self._location)  # noqa: B904  (the context is its cause)
         finally:
@@ -74,9 +87,10 @@ class Function:
         if len(args) > len(self.inputs):
             raise InputError(f"too many values: the inputs of {self.__name__} are {', '.join(self.inputs)}")
         values = dict(zip(self.inputs, args, strict=False))
+        tolerance = None if "tolerance" in self.inputs else keywords.pop("tolerance", None)
         if twice := [name for name in keywords if name in values]:
             raise InputError(f"two values for input {twice[0]}")
-        graph = self.graph
+        graph = self.graph if tolerance is None else on_integers(self.traced(), tolerance)
         outputs = evaluate_narrow(graph, read_inputs(graph.declared, values | keywords))
         return present(graph.returns, outputs, graph.output_scalings)
 
@@ -84,14 +98,20 @@ class Function:
         return f"<lathe function {self.__name__}({', '.join(self.inputs)})>"
 
 
-def function(*misplaced: object, **inputs: Int) -> Callable[[Callable[..., Any]], Function]:
-    """Declares the inputs of a function by name: `@lathe.function(x=lathe.Int(0, 15))`."""
+def function(*misplaced: object, **inputs: Int | Real | float) -> Callable[[Callable[..., Any]], Function]:
+    """Declares the inputs of a function by name: `@lathe.function(x=lathe.Int(0, 15))`.
+
+    A number as `tolerance` is the error allowed in its real outputs, where a call or a compilation gives none.
+    """
     if misplaced:
         raise InputError("lathe.function takes each input by name, as in @lathe.function(x=lathe.Int(0, 15))")
-    for name, declared in inputs.items():
-        if not isinstance(declared, Int):
-            raise InputError(f"input {name} must be declared with lathe.Int(low, high), not {declared!r}")
-    return lambda body: Function(body, inputs)
+    declared = {name: each for name, each in inputs.items() if isinstance(each, Int | Real)}
+    if stray := next((name for name in inputs if name not in declared and name != "tolerance"), None):
+        raise InputError(
+            f"input {stray} must be declared with lathe.Int(low, high) or lathe.Real, not {inputs[stray]!r}"
+        )
+    tolerance = None if "tolerance" in declared else check_tolerance(inputs.get("tolerance"))
+    return lambda body: Function(body, declared, tolerance)
 
 
 def _name_results(result: Any) -> tuple[Returns, dict[str, Any]]:
@@ -110,7 +130,8 @@ def _output(recording: Recording, name: str, result: Any) -> str:
     try:
         output = lift(recording, result)
     except ValueError as error:
-        raise InputError(f"output {name} is not an integer or an array of integers\n{error}") from error
+        raise InputError(f"output {name} is not a number or an array of numbers\n{error}") from error
     if not output.size:
         raise InputError(f"output {name} has no elements: its shape is {output.shape}")
-    return output.node
+    is_whole = output.kind.is_real and not is_real(recording, output.node)
+    return recording.add_real("float", [output.node]) if is_whole else output.node

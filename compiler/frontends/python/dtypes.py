@@ -10,13 +10,17 @@ from lathe.errors import InputError
 
 class Kind(NamedTuple):
     dtype: np.dtype[Any]
-    """Boolean or an integer type, which NumPy's rules promote. int64 stands for unbounded integers."""
+    """Boolean, an integer type or a float type, which NumPy's rules promote. int64 stands for unbounded integers."""
     unlike_numpy: bool = False
     """Whether these are unbounded integers where NumPy has Booleans, floats or objects."""
 
     @property
     def is_narrow(self) -> bool:
-        return self.dtype not in (INTEGER.dtype, BOOLEAN.dtype)
+        return self.dtype not in (INTEGER.dtype, BOOLEAN.dtype) and not self.is_real
+
+    @property
+    def is_real(self) -> bool:
+        return self.dtype.kind == "f"
 
     @property
     def in_graph(self) -> str | None:
@@ -29,26 +33,28 @@ COUNT = Kind(BOOLEAN.dtype, unlike_numpy=True)
 """A sum of Booleans. It may be 2, where NumPy has True, so whatever would read it as a Boolean array is refused."""
 WHOLE = Kind(INTEGER.dtype, unlike_numpy=True)
 """Integers that NumPy would hold as floats or as objects."""
+REAL = Kind(np.dtype(np.float64))
+"""Real numbers. A narrower float type is real too, and matters only to an exact table."""
 
 
 def kind_of(dtype: Any) -> Kind:
     dtype = np.dtype(dtype)
-    if dtype.kind in "biu" and dtype.isnative:
+    if (dtype.kind in "biu" or dtype in (np.float16, np.float32)) and dtype.isnative:
         return Kind(dtype)
     if dtype not in (np.float64, object):
-        raise InputError(f"traced values are integers or Booleans, and cannot be {dtype}")
+        raise InputError(f"traced values are integers, Booleans or floats, and cannot be {dtype}")
     return WHOLE
 
 
 def constant_kind(value: Any) -> Kind:
     """The kind of a constant. Refuses arrays with rules of their own, such as masked arrays and data frames."""
     if isinstance(value, list | tuple):
-        samples = {type(item): item for item in value if np.isscalar(item)}
+        samples = {(type(item), _has_fractions(item)): item for item in value if np.isscalar(item)}
         return promoted(
-            [constant_kind(item) for item in (*samples.values(), *(i for i in value if type(i) not in samples))]
+            [constant_kind(item) for item in (*samples.values(), *(i for i in value if not np.isscalar(i)))]
         )
     if type(value) in (np.ndarray, np.memmap) or isinstance(value, np.generic):
-        return Kind(value.dtype.newbyteorder("=")) if value.dtype.kind in "biu" else WHOLE
+        return Kind(value.dtype.newbyteorder("=")) if value.dtype.kind in "biu" or _has_fractions(value) else WHOLE
     if isinstance(value, bytearray | memoryview | array):
         return constant_kind(np.asarray(value))
     if hasattr(value, "__array__"):
@@ -56,7 +62,17 @@ def constant_kind(value: Any) -> Kind:
             f"a {type(value).__name__} has rules of its own, which tracing does not follow\n"
             "Make it a plain NumPy array first."
         )
-    return BOOLEAN if isinstance(value, bool) else WHOLE if isinstance(value, float) else INTEGER
+    if isinstance(value, float):
+        return REAL if _has_fractions(value) else WHOLE
+    return BOOLEAN if isinstance(value, bool) else INTEGER
+
+
+def _has_fractions(value: Any) -> bool:
+    """Whether it holds a float that is not whole, or is too large to count by ones."""
+    if not isinstance(value, float | np.floating | np.ndarray) or np.result_type(value).kind != "f":
+        return False
+    with np.errstate(invalid="ignore"):
+        return not np.all((np.rint(value) == value) & (np.abs(np.spacing(value)) <= 1))
 
 
 def promoted(kinds: list[Kind]) -> Kind:
@@ -66,6 +82,8 @@ def promoted(kinds: list[Kind]) -> Kind:
 
 def resulting(dtype: np.dtype[Any], operands: list[Kind]) -> Kind:
     """The kind of a result to which NumPy gives that dtype."""
+    if dtype.kind == "f" and any(each.is_real for each in operands):
+        return Kind(dtype)
     kind = kind_of(dtype)
     return Kind(kind.dtype, True) if Kind(kind.dtype, True) in operands else kind
 

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from lathe.compiler.analysis.bounds import hull
-from lathe.compiler.frontends.python.dtypes import COUNT, INTEGER, Kind
+from lathe.compiler.frontends.python.dtypes import COUNT, INTEGER, REAL, Kind, constant_kind
 from lathe.compiler.frontends.python.indexing import inside
 from lathe.compiler.frontends.python.refusals import refusing, remembering
-from lathe.compiler.frontends.python.tracer import Tracer, find_recording, lift, record
+from lathe.compiler.frontends.python.tracer import Tracer, find_recording, holding, lift, record
 from lathe.compiler.graph import Array, Table, present
 from lathe.compiler.graph.arrays import Values, exact_integer, integers
+from lathe.compiler.graph.floats import Floats, floats
 from lathe.compiler.graph.limits import MAX_TABLE_BITS, Shape, check_table_size, describe_range, describe_table
 from lathe.errors import InputError
 
@@ -35,12 +36,13 @@ class LookupTable:
             check_table_size(values.size if isinstance(values, np.ndarray) else len(values))
         if find_recording(values) is not None:
             refusing("a table's values must be constants\nIndex traced values directly: np.stack(values)[x].")()
-        array = integers(values, "table")
+        is_real = isinstance(values, np.ndarray | list | tuple) and _holds_fractions(values)
+        array = (floats if is_real else integers)(values, "table")
         if not array.ndim or not array.size:
             raise InputError("a table needs a list or an array of one integer or more")
         self._shape: Shape = array.shape
-        self._table = Table(values=Array(array.ravel()))
-        self._kind = COUNT if _holds_booleans(values) else INTEGER
+        self._entries = (Floats if is_real else Array)(array.ravel())
+        self._kind = REAL if is_real else COUNT if _holds_booleans(values) else INTEGER
         self._listed = array.tolist() if isinstance(values, list) and array.ndim == 1 else None
 
     @property
@@ -48,7 +50,7 @@ class LookupTable:
         """Reads the values again first, unless they are seen to be the same."""
         values = self._values
         if isinstance(values, np.ndarray):
-            same = values.shape == self._shape and np.array_equal(values.ravel(), self._table.values.values)
+            same = values.shape == self._shape and np.array_equal(values.ravel(), self._entries.values)
         else:
             same = isinstance(values, range | bytes) or (self._listed is not None and values == self._listed)
         if not same:
@@ -63,7 +65,7 @@ class LookupTable:
         if find_recording(key) is not None:
             return self._look_up(*keys)
         shape, keys = self.shape, tuple(int(each) if isinstance(each, bool | np.bool_) else each for each in keys)
-        return _plain(self._table.values.values.reshape(shape)[keys])
+        return _plain(self._entries.values.reshape(shape)[keys])
 
     @remembering
     def _look_up(self, *key: Any) -> Tracer:
@@ -81,7 +83,11 @@ class LookupTable:
             position = position * length + inside(index, length)
         if row := shape[len(keys) :]:
             position = position[(..., *[None] * len(row))] * prod(row) + np.arange(prod(row)).reshape(row)
-        return _lookup(position, self._table, self._kind)
+        return _lookup(position, 0, self._entries, self._kind)
+
+
+def _holds_fractions(values: Any) -> bool:
+    return constant_kind(np.asarray(values) if isinstance(values, np.ndarray) else values).is_real
 
 
 def _holds_booleans(values: Any) -> bool:
@@ -114,13 +120,14 @@ def _tabulated(function: Callable[[int], Any], x: Tracer, low: int, high: int) -
     spans = f"The argument spans {describe_range(low, high)}."
     if high - low >= 2**MAX_TABLE_BITS:
         raise InputError(f"this lookup is too wide\n{spans}\n{describe_table(high - low + 1)}")
-    advice = f"\n{spans} The function must give an integer on all of it."
+    advice = f"\n{spans} The function must give a number on all of it."
     chunks = [
         _tabulate(function, range(start, min(start + _CHUNK, high + 1)), advice)
         for start in range(low, high + 1, _CHUNK)
     ]
     values, kinds = zip(*chunks, strict=True)
-    return _lookup(x, Table(start=low, values=Array(np.concatenate(values))), INTEGER if INTEGER in kinds else COUNT)
+    kind = next(each for each in (REAL, INTEGER, COUNT) if each in kinds)
+    return _lookup(x, low, (Floats if kind == REAL else Array)(np.concatenate(values)), kind)
 
 
 def _tabulate(function: Callable[[int], Any], points: range | list[int], advice: str) -> tuple[Values, Kind]:
@@ -136,15 +143,22 @@ def _tabulate(function: Callable[[int], Any], points: range | list[int], advice:
         for point, result in zip(points, results, strict=True):
             if isinstance(result, Tracer):
                 raise InputError("the function reads a traced value, and may depend only on its argument")
-            if exact_integer(result) is None:
-                raise InputError(f"the function gives {reprlib.repr(result)} at {point}, not an integer{advice}")
+            if exact_integer(result) is None and not (isinstance(result, float | np.floating) and np.isfinite(result)):
+                raise InputError(f"the function gives {reprlib.repr(result)} at {point}, not a finite number{advice}")
+        if any(exact_integer(result) is None for result in results):
+            return floats(results, "the result"), REAL
     return integers(results, "the result"), COUNT if types <= {bool, np.bool_} else INTEGER
 
 
-def _lookup(index: Tracer, values: Table, kind: Kind) -> Tracer:
+def _lookup(index: Tracer, start: int, entries: Array | Floats, kind: Kind) -> Tracer:
+    recording = index.recording
+    if isinstance(entries, Floats):
+        return holding(recording, recording.add_real("lookup", [index.node], value=entries, start=start), kind)
     # The range is proven here, so the stored graph does not depend on a later compiler proving it again.
-    return record(index.recording, "lookup", index, kind=kind, table=index.recording.add_table(values), outside="clamp")
+    table = recording.add_table(Table(start=start, values=entries))
+    return record(recording, "lookup", index, kind=kind, table=table, outside="clamp")
 
 
 def _plain(values: Values) -> Any:
-    return present("single", {"out": np.asarray(values).astype(object)})
+    values = np.asarray(values)
+    return present("single", {"out": values if values.dtype == np.float64 else values.astype(object)})

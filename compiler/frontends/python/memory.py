@@ -11,11 +11,12 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from lathe.compiler.frontends.python.dtypes import Kind
+from lathe.compiler.frontends.python.dtypes import REAL, Kind
 from lathe.compiler.frontends.python.recording import Recording
 from lathe.compiler.graph import Array
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.graph.limits import MAX_ADDRESSED, Shape, check_shape
+from lathe.compiler.reals.graph import is_real
 from lathe.errors import InputError
 
 Order = tuple[int, ...] | None
@@ -49,7 +50,8 @@ class Memory:
         self, recording: Recording, name: str, kind: Kind, order: Order, origin: "Memory | None" = None
     ) -> None:
         """`origin` is the memory in which NumPy would keep these elements, at a place that depends on the inputs."""
-        self.recording, self.kind, self.order = recording, kind, order
+        self.recording, self.order = recording, order
+        self.kind = REAL if is_real(recording, name) and not kind.is_real else kind
         self.shape: Shape = recording.shapes[name]
         self.version = self._writes = 0
         self._origin, self._origin_writes = origin, origin._writes if origin else 0

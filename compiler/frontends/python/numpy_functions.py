@@ -106,10 +106,6 @@ def _modular_power(recording: Recording, base: Any, exponent: Any, modulus: Any)
     return result
 
 
-def _true_division(*_: Any) -> None:
-    raise InputError("/ gives fractions, and programs compute on integers\nUse //, which rounds down.")
-
-
 def _invert(recording: Recording, x: Tracer) -> Tracer:
     if x.kind == COUNT:
         raise count_as_mask("~")
@@ -294,7 +290,6 @@ _OTHERS: dict[object, Handler] = {
     operator.getitem: indexing.read,
     operator.setitem: indexing.write,
     pow: _modular_power,
-    np.true_divide: _true_division,
     np.invert: _invert,
     np.where: _where,
     np.clip: _clip,

@@ -103,7 +103,8 @@ def _tensordot(recording: Recording, a: Any, b: Any, axes: Any = 2) -> Tracer:
 def _einsum(recording: Recording, subscripts: Any, *operands: Any, optimize: Any = False) -> Tracer:
     """Multiplies the operands from left to right, each by one stack of matrix products."""
     given, arrow, wanted = str(subscripts).replace(" ", "").partition("->")
-    terms, values = given.split(","), [lift(recording, each).converted(INTEGER) for each in operands]
+    terms, values = given.split(","), [lift(recording, each) for each in operands]
+    values = [each if each.kind.is_real else each.converted(INTEGER) for each in values]
     if len(terms) < 2 or not all(len(set(term)) == len(term) == sum(map(str.isalpha, term)) for term in terms):
         raise InputError("on traced values, np.einsum takes two operands or more, and a different letter for each axis")
     lengths: dict[str, int] = {}

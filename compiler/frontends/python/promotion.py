@@ -16,8 +16,9 @@ from lathe.compiler.frontends.python.dtypes import (
     count_as_mask,
     resulting,
 )
+from lathe.compiler.frontends.python.exact_tables import decision
 from lathe.compiler.frontends.python.memory import order_of
-from lathe.compiler.frontends.python.recording import Recording
+from lathe.compiler.frontends.python.recording import Formula, Operand, Recording
 from lathe.compiler.frontends.python.tracer import (
     Handler,
     TracedScalar,
@@ -28,9 +29,12 @@ from lathe.compiler.frontends.python.tracer import (
     lift,
     spans_a_bit,
 )
+from lathe.compiler.graph.floats import floats
 from lathe.compiler.graph.kinds import TESTS
 from lathe.compiler.graph.node import Node
 from lathe.compiler.graph.shapes import result_shape
+from lathe.compiler.reals.graph import DECISIONS, RealNode, real_shape
+from lathe.compiler.reals.ranges import ELEMENTWISE
 
 _SUMS_OF_PRODUCTS = ("matmul", "correlate")
 
@@ -38,6 +42,8 @@ _SUMS_OF_PRODUCTS = ("matmul", "correlate")
 def computed(op: str, function: Handler, recording: Recording, *operands: Any, **fields: Any) -> Tracer:
     """Records `op`, which does on unbounded integers what NumPy's `function` does."""
     values, kinds = _lifted(recording, operands)
+    if any(kind.is_real for kind in kinds):
+        return computed_on_reals(op, function, recording, *values, **fields)
     arguments = [argument(recording, each) for each in values]
     try:
         like = _like(function, operands, values, kinds)
@@ -57,6 +63,39 @@ def computed(op: str, function: Handler, recording: Recording, *operands: Any, *
     if needs_cast:
         name = cast(holding(recording, name, INTEGER), kind)
     return holding(recording, name, kind, order_of(like), isinstance(like, np.ndarray))
+
+
+def computed_on_reals(op: str, function: Handler, recording: Recording, *operands: Any, **fields: Any) -> Tracer:
+    """Records `op`, which does on real numbers what NumPy's `function` does on floats."""
+    values, kinds = _lifted(recording, operands)
+    if op == "where" and kinds[0].is_real:
+        return computed(op, function, recording, values[0] != 0, *values[1:])
+    args = [each.node if isinstance(each, Tracer) else floats(each, "a constant").item() for each in values]
+    if op == "where" and not isinstance(args[0], str):
+        args[0] = lift(recording, bool(args[0])).node
+    if op == "matmul" and args[0] == args[1] and values[0].ndim == 1:
+        return np.sum(values[0] * values[0])  # type: ignore[no-any-return]
+    shape = real_shape(recording, RealNode(op=op, args=tuple(args), **fields))
+    like = _like(function, operands, values, kinds)
+    formula = formula_of(function, recording, tuple(values)) if op in ELEMENTWISE else None
+    if op in DECISIONS:
+        name, kind = decision(recording, op, args, formula, shape, **fields)
+    else:
+        name, kind = recording.add_real(op, args, formula, **fields), Kind(np.result_type(like.dtype, np.float16))
+    return holding(recording, name, kind, order_of(like), isinstance(like, np.ndarray))
+
+
+def formula_of(function: Handler, recording: Recording, operands: tuple[Any, ...]) -> Formula:
+    """Notes an elementwise call, so that an exact table can repeat it in the same dtypes."""
+    values, kinds = _lifted(recording, operands)
+    dtypes = [{WHOLE: np.dtype(float), COUNT: INTEGER.dtype}.get(kind, kind.dtype) for kind in kinds]
+    noted = [
+        Operand(each.node, dtype) if isinstance(each, Tracer) else each
+        for each, dtype in zip(values, dtypes, strict=True)
+    ]
+    with np.errstate(all="ignore"):
+        like = function(*(np.ones(1, each.dtype) if isinstance(each, Operand) else each for each in noted))
+    return Formula(function, tuple(noted), like.dtype)
 
 
 def shaped_like(result: Tracer, function: Handler, *operands: Any) -> Tracer:
@@ -101,7 +140,7 @@ def _miniature(operand: Any, value: Any, dtype: np.dtype[Any], narrow: bool) -> 
     if type(value) is int:  # It takes the dtype of the other operands, and must fit one that is narrow.
         return value if narrow else 0
     if not isinstance(value, Tracer):
-        return dtype.type(0)
+        return 0.0 if type(value) is float and dtype.kind == "f" else dtype.type(0)
     shape = [min(length, 2) for length in value.shape]
     if value.in_c_order or value.ndim < 2:
         return np.zeros(shape, dtype)

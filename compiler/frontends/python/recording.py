@@ -1,9 +1,12 @@
 """The graph of a function, while it is being traced."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from lathe.compiler.analysis.bounds import holds
 from lathe.compiler.analysis.ranges import Ranges
@@ -11,16 +14,42 @@ from lathe.compiler.frontends.python.locations import Location, current_location
 from lathe.compiler.graph import Graph, Int, Node, Returns, Table
 from lathe.compiler.graph.limits import MAX_WORK, Shape
 from lathe.compiler.graph.model import assumptions_in, graph_of, in_order, shape_in, work_in
+from lathe.compiler.reals.declaration import Real
+from lathe.compiler.reals.graph import DECISIONS, RealGraph, RealNode, is_real, real_shape
+from lathe.compiler.reals.ranges import RealRanges
 from lathe.errors import InputError
 from lathe.progress import TRACING
 
 NODES_BETWEEN_REPORTS = 1000
+NOT_AN_INTEGER = "this takes integers, and is given a real value\nRound it first, as in x.astype(int) or np.rint(x)."
+
+
+class Operand(NamedTuple):
+    name: str
+    dtype: np.dtype[Any]
+
+
+class Formula(NamedTuple):
+    """An elementwise call of NumPy's, as the function wrote it. An operand is an `Operand` or a number."""
+
+    function: Callable[..., Any]
+    operands: tuple[Any, ...]
+    dtype: np.dtype[Any]
+
+    @property
+    def names(self) -> list[str]:
+        return [each.name for each in self.operands if isinstance(each, Operand)]
 
 
 class Recording:
-    def __init__(self, inputs: dict[str, Int]) -> None:
-        self._declared, self.inputs = inputs, dict(inputs)
-        """With the stand-ins on which the steps of scans are traced."""
+    def __init__(self, inputs: dict[str, Int | Real]) -> None:
+        self._declared = inputs
+        self.inputs = {name: each for name, each in inputs.items() if isinstance(each, Int)}
+        """With the decisions on real values, and the stand-ins on which the steps of scans are traced."""
+        self.real_inputs = {name: each for name, each in inputs.items() if isinstance(each, Real)}
+        self.real_nodes: dict[str, RealNode] = {}
+        self.formulas: dict[str, Formula] = {}
+        self._real_names: dict[object, str] = {}
         self.shapes: dict[str, Shape] = {name: declared.shape for name, declared in inputs.items()}
         self.refusal: InputError | None = None
         """The first one. It stands even if the function, or NumPy, catches it."""
@@ -41,14 +70,15 @@ class Recording:
         """The values of steps that have been traced, which nothing else may read."""
         self._work = 0
         self.ranges = Ranges(self)
+        self._real_ranges = RealRanges(self, self.ranges)
 
     def add(self, op: str, args: Sequence[str | int] = (), **fields: Any) -> str:
         """Records a node at the user's current line. No identifier can clash with its name."""
-        location = self.fixed_location or current_location()
-        source = location.source
-        if source not in self.lines:
-            self.lines[source] = location.text
-        node = Node(op=op, args=tuple(args), source=source, **fields)
+        if (self.real_inputs or self.real_nodes) and any(is_real(self, each) for each in args):
+            if op == "assume":
+                raise InputError("an assumption is checked on integers\nBound a real value with np.clip.")
+            return self.add_real(op, args, **{name: each for name, each in fields.items() if name != "kind"})
+        node = Node(op=op, args=tuple(args), source=self._source(), **fields)
         self.check_current(args)
         name, shape = f"%{len(self.nodes)}", shape_in(self, node, self.shapes)
         self.nodes[name], self.shapes[name] = node, shape
@@ -59,7 +89,26 @@ class Recording:
             raise InputError(f"the function takes more than {MAX_WORK:,} scalar steps, which is the limit")
         return name
 
-    def check_current(self, names: Iterable[str | int]) -> None:
+    def add_real(self, op: str, args: Sequence[str | float] = (), formula: Formula | None = None, **fields: Any) -> str:
+        """Records an operation on real values. Equal ones share a name, so `x[0] * x[0]` is seen as a square."""
+        self.check_current(args)
+        key = op, *args, *fields.items(), formula and (formula.function, repr(formula[1:]))
+        if (name := self._real_names.get(key)) is None:
+            node, name = RealNode(op=op, args=tuple(args), source=self._source(), **fields), f"%r{len(self.real_nodes)}"
+            self.shapes[name], self.real_nodes[name] = real_shape(self, node), node
+            self.formulas |= {name: formula} if formula else {}
+            if op in DECISIONS:
+                self.inputs[name] = self._real_ranges.decided(name)
+            self._real_names[key] = name
+        return name
+
+    def _source(self) -> str:
+        location = self.fixed_location or current_location()
+        if location.source not in self.lines:
+            self.lines[location.source] = location.text
+        return location.source
+
+    def check_current(self, names: Iterable[str | float]) -> None:
         if not self.expired.isdisjoint(names):
             raise InputError(
                 "a value from a step of a scan is used outside that step\nReturn it, in the state or in y."
@@ -77,17 +126,23 @@ class Recording:
     @contextmanager
     def step(self, stand_ins: Sequence[str]) -> Iterator[None]:
         """The scope of one trace of a step. If that fails, all that it made from the stand-ins expires."""
-        outer, self.scope, first = self.scope, object(), len(self.nodes)
+        outer, self.scope, first = self.scope, object(), len(self.shapes)
         try:
             yield
         except Exception:
             self.expired.update(stand_ins)
-            self.expired.update(
-                name for name in self.names_from(first) if not self.expired.isdisjoint(self.nodes[name].args)
-            )
+            self.expired |= self.computed_from(self.expired, first)
             raise
         finally:
             self.scope = outer
+
+    def computed_from(self, sources: Iterable[str], first: int) -> set[str]:
+        """The sources, and all that depends on them among the values since there were that many."""
+        found = set(sources)
+        for name in islice(self.shapes, first, None):
+            if (node := self.nodes.get(name) or self.real_nodes.get(name)) and not found.isdisjoint(node.args):
+                found.add(name)
+        return found
 
     def add_body(self, body: Graph) -> str:
         self.bodies[name := f"body{len(self.bodies)}"] = body
@@ -106,16 +161,36 @@ class Recording:
         Unless intervals put it inside `enough`, it is tightened where that is cheap. If it is still not inside
         `needed`, it is tightened at any cost.
         """
+        if is_real(self, name):
+            raise InputError(NOT_AN_INTEGER)
         if enough is None or not holds(enough, self.ranges.hull(name)):
             self.ranges.tighten(name)
         if needed is not None and not holds(needed, self.ranges.hull(name)):
             self.ranges.tighten(name, thorough=True)
         return self.ranges.hull(name)
 
-    def finish(self, name: str, outputs: dict[str, str], returns: Returns) -> Graph:
+    def finish(
+        self, name: str, outputs: dict[str, str], returns: Returns, tolerance: float | None = None
+    ) -> Graph | RealGraph:
         """The graph of those outputs and the assumptions, without what they do not need."""
         self.check_current(outputs.values())
         checked = (each for each in assumptions_in(self) if each not in self.expired)
-        needed = set(in_order(self.nodes, [*checked, *outputs.values()]))
+        every = self.nodes | self.real_nodes
+        needed = set(in_order(every, [*checked, *outputs.values()]))
         nodes = {key: node for key, node in self.nodes.items() if key in needed}
-        return graph_of(self, nodes, self._declared, outputs, name=name, returns=returns)
+        if not self.real_inputs and len(nodes) == len(needed):
+            inputs = {key: self.inputs[key] for key in self._declared}
+            return graph_of(self, nodes, inputs, outputs, name=name, returns=returns)
+        return RealGraph(
+            name=name,
+            inputs=self._declared,
+            tables={node.table: self.tables[node.table] for node in nodes.values() if node.table},
+            bodies={node.body: self.bodies[node.body] for node in nodes.values() if node.body},
+            nodes={key: every[key] for key in self.shapes if key in needed},
+            outputs=outputs,
+            returns=returns,
+            tolerance=tolerance,
+            lines={
+                source: self.lines[source] for key in self.shapes if key in needed and (source := every[key].source)
+            },
+        )

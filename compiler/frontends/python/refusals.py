@@ -17,12 +17,9 @@ ACTIVE: ContextVar[Recording | None] = ContextVar("recording", default=None)
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _INSTEAD = {
-    "mean": "Traced values are integers: write x.sum() // x.size.",
-    "std": "Traced values are integers: x.size * (x * x).sum() - x.sum() ** 2 is the variance times x.size ** 2.",
     "bit_count": "Write lathe.apply(int.bit_count, x).",
     "bit_length": "Write lathe.apply(int.bit_length, x).",
 }
-_INSTEAD["var"] = _INSTEAD["std"]
 
 
 def instead_of(name: str) -> str:
@@ -77,7 +74,8 @@ class StandIn(NDArrayOperatorsMixin):
     )
     __index__ = __int__ = __float__ = __complex__ = __round__ = __trunc__ = refusing(
         "a value that depends on the inputs is used as a Python number\n"
-        "Use lathe.table(values)[x] to index a list or an array, and lathe.apply(f, x) for other functions."
+        "Use lathe.table(values)[x] to index a list or an array, NumPy's functions for those of math, "
+        "and lathe.apply(f, x) for other functions of an integer."
     )
     __hash__ = refusing("a value that depends on the inputs cannot be a key\nUse lathe.apply(mapping.get, x).")
     __reduce_ex__ = __reduce__ = refusing("a value that depends on the inputs cannot be pickled")

@@ -1,6 +1,7 @@
 """`scan`: a loop that is one node of the graph, however long it is."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from copy import copy
 from itertools import repeat
 from operator import index
@@ -51,9 +52,18 @@ def scan(
     recording = find_recording(trees.leaves([state, xs]))
     if recording is None and ACTIVE.get() is not None:  # The step may still read traced values from outside.
         recording = find_recording(trees.leaves(_looped(step, state, xs, 1)))
-    if recording is None:
-        return _looped(step, state, xs, length)
-    return _Scan(recording, step, state, xs, within, length).recorded()
+    if recording is not None:
+        with suppress(_OnRealsError):
+            return _Scan(recording, step, state, xs, within, length).recorded()
+        if within is not None:
+            raise InputError(
+                "a scan on real values is unrolled, and its ranges follow from its steps\nLeave out within."
+            )
+    return _looped(step, state, xs, length)
+
+
+class _OnRealsError(Exception):
+    """A scan on real values is unrolled, since each step has its own range and its own error."""
 
 
 def _reversed(array: Any) -> Any:
@@ -105,6 +115,8 @@ class _Scan:
         self._recording, self._step, self._state, self._xs, self._length = recording, step, state, xs, length
         self._starts = [lift(recording, each).copy() for each in trees.leaves(state)]
         self._sliced = [lift(recording, each).copy() for each in trees.leaves(xs)]
+        if any(each.kind.is_real for each in (*self._starts, *self._sliced)):
+            raise _OnRealsError
         self._kinds, self._numbering = [each.kind for each in self._starts], Numbering(recording)
         is_one = within is None or isinstance(within, Int)
         self._within = [within] * len(self._starts) if is_one else trees.matched(state, within, "within")
@@ -221,8 +233,15 @@ class _Scan:
         ]
         x = trees.rebuilt(self._xs, map(self._holding, slices, (each.kind for each in self._sliced)))
         with recording.step(state + slices):
+            known = len(recording.shapes)
             following, y = _stepped(self._step, trees.rebuilt(self._state, map(self._holding, state, kinds)), x)
             results = [lift(recording, each).copy() for each in (*following, *trees.leaves(y))]
+            decides = recording.real_nodes and any(
+                name in recording.real_nodes and name in recording.inputs
+                for name in recording.computed_from(state + slices, known)
+            )
+            if decides or any(each.kind.is_real for each in results):
+                raise _OnRealsError
             for place, result in enumerate(results[: len(state)]):
                 self._match(place, result)
             outputs = [each.node for each in results]

@@ -12,6 +12,7 @@ from lathe.compiler.frontends.python.dtypes import (
     BOOLEAN,
     COUNT,
     INTEGER,
+    REAL,
     WHOLE,
     Kind,
     constant_kind,
@@ -20,10 +21,11 @@ from lathe.compiler.frontends.python.dtypes import (
     promoted,
 )
 from lathe.compiler.frontends.python.memory import NO_BYTES, Memory, Order, check_addressed, numbered, order_of
-from lathe.compiler.frontends.python.recording import Recording
+from lathe.compiler.frontends.python.recording import NOT_AN_INTEGER, Recording
 from lathe.compiler.frontends.python.refusals import ConstantIndexError, StandIn, instead_of, remembering
 from lathe.compiler.graph import Array
 from lathe.compiler.graph.arrays import Values, integers
+from lathe.compiler.graph.floats import Floats
 from lathe.compiler.graph.limits import Shape, check_bits, check_shape
 from lathe.errors import InputError
 
@@ -245,11 +247,12 @@ class Tracer(StandIn):
 
     @remembering
     def astype(self, dtype: Any, order: Any = "K", *, copy: bool = True) -> "Tracer":
-        if np.dtype(dtype).kind == "f":
-            raise InputError(f"traced values are integers, and cannot become {np.dtype(dtype)}")
+        if self.kind.is_real and np.dtype(dtype).kind in "iu":
+            return truncated(self).astype(dtype, order)
         if not copy and self.kind.unlike_numpy:
             raise InputError("copy=False is ambiguous here, since NumPy holds this value in another dtype")
         kind = requested(self.recording, dtype)
+        kind = REAL if kind == WHOLE and self.kind.is_real else kind
         if not copy and kind == self.kind and self.layout.astype(np.int64, order, copy=False) is self.layout:
             return self
         return self.converted(kind, order)
@@ -263,6 +266,10 @@ class Tracer(StandIn):
     def storable(self, value: Any) -> "Tracer":
         """The value, cast as NumPy casts what is stored in this array."""
         new = lift(self.recording, value)
+        if new.kind.is_real and self.kind == WHOLE:  # NumPy holds this array in floats.
+            self._memory.kind = REAL
+        if new.kind.is_real and self.kind.dtype.kind in "iu":
+            new = truncated(new)
         if self.kind == COUNT and new.kind.dtype != bool and not spans_a_bit(new):
             raise count_as_mask("storing an integer in it")
         if self.kind.is_narrow and type(value) is int:
@@ -280,6 +287,13 @@ class Tracer(StandIn):
     ravel, repeat, squeeze = method(np.ravel), method(np.repeat), method(np.squeeze)
     diagonal, swapaxes, take = method(np.diagonal), method(np.swapaxes), method(np.take)
     argmax, argmin, cumprod, cumsum = method(np.argmax), method(np.argmin), method(np.cumprod), method(np.cumsum)
+    mean, std, var, round = method(np.mean), method(np.std), method(np.var), method(np.round)
+
+    @remembering
+    def __round__(self, digits: int | None = None) -> Any:
+        if self.shape or digits is not None:
+            raise InputError("Python's round takes one traced number, and no digits\nUse np.round.")
+        return np.rint(self).tolist()
 
 
 class TracedScalar(Tracer):
@@ -346,7 +360,7 @@ class TracedArray(Tracer):
         """Stores the result of a ufunc, as `out=` and the in-place operators do."""
         if self.kind == COUNT and result.kind.dtype != bool:
             self._memory.kind = INTEGER  # NumPy refuses this, so only the reading as integers is left.
-        if not np.can_cast(result.kind.dtype, self.kind.dtype, "same_kind"):
+        if self.kind != WHOLE and not np.can_cast(result.kind.dtype, self.kind.dtype, "same_kind"):
             raise InputError(
                 f"cannot store {result.kind.dtype} in an array of {self.kind.dtype}\nWrite a = a + x, not a += x."
             )
@@ -372,6 +386,11 @@ def dispatch(recording: Recording, function: object, name: str, args: Any, optio
     """Calls the handler of a NumPy function. An argument that the handler does not name is refused."""
     name = name.removesuffix(".__call__")
     if function not in HANDLERS:
+        is_plain_ufunc = (
+            isinstance(function, np.ufunc) and function.nout == 1 and not function.signature and not options
+        )
+        if is_plain_ufunc and (result := HANDLERS["any ufunc"](recording, function, *args)) is not None:
+            return result
         raise InputError(f"np.{name} is not supported on traced values\n{instead_of(name)}")
     options = {key: value for key, value in options.items() if value is not None or key not in ("out", "dtype")}
     try:
@@ -411,7 +430,10 @@ def lift(recording: Recording, value: Any) -> Tracer:
         return value
     if find_recording(value) is None:
         kind, is_array = constant_kind(value), isinstance(value, np.ndarray)
-        name = recording.add("constant", value=Array(value, "a constant"), kind=kind.in_graph)
+        if kind.is_real:
+            name = recording.add_real("constant", value=Floats(value, "a constant"))
+        else:
+            name = recording.add("constant", value=Array(value, "a constant"), kind=kind.in_graph)
         return holding(recording, name, kind, order_of(value) if is_array else None, is_array)
     if isinstance(value, np.ndarray):
         constant_kind(value)
@@ -463,7 +485,11 @@ def requested(recording: Recording, dtype: Any) -> Kind:
 def cast(x: Tracer, kind: Kind) -> str:
     """A node for `x` as that kind. A Boolean is whether it is not 0, and a narrow integer wraps."""
     if kind == BOOLEAN and x.kind != BOOLEAN:
-        return record(x.recording, "ne", x, 0, kind=BOOLEAN).node
+        return lift(x.recording, x != 0 if x.kind.is_real else record(x.recording, "ne", x, 0, kind=BOOLEAN)).node
+    if x.kind.is_real and not kind.is_real:
+        raise InputError(NOT_AN_INTEGER)
+    if kind.is_real and kind.dtype.itemsize < x.kind.dtype.itemsize:  # An exact table rounds here, as NumPy does.
+        return HANDLERS["narrower float"](x.recording, x, kind.dtype).node  # type: ignore[no-any-return]
     if not kind.is_narrow or (not x.kind.unlike_numpy and np.can_cast(x.kind.dtype, kind.dtype)) or not x.size:
         return x.node
     limits = np.iinfo(kind.dtype)
@@ -479,6 +505,11 @@ def cast(x: Tracer, kind: Kind) -> str:
     exact, span = holding(x.recording, x.node, INTEGER), 2**limits.bits
     wrapped: Tracer = (exact - limits.min) % span + limits.min if limits.min else exact % span
     return wrapped.node
+
+
+def truncated(x: Tracer) -> Tracer:
+    """A real value as NumPy casts it to an integer."""
+    return lift(x.recording, np.trunc(x))
 
 
 def spans_a_bit(x: Tracer) -> bool:

@@ -148,6 +148,8 @@ struct Content {
     noise_limits: IndexMap<String, NoiseLimits>,
     #[serde(default = "one")]
     batch: usize,
+    #[serde(rename = "accuracy")]
+    _accuracy: Option<IgnoredAny>,
     #[serde(rename = "adder")]
     _adder: Option<String>,
     #[serde(rename = "search")]
