@@ -178,3 +178,32 @@ class BgvScheme:
     def relinearize(self, on: Machine, source: BgvCiphertext, key: BgvKey) -> BgvCiphertext: ...
     def rotate(self, on: Machine, source: BgvCiphertext, key: BgvKey) -> BgvCiphertext: ...
     def switch_modulus(self, on: Machine, source: BgvCiphertext, limbs: int) -> BgvCiphertext: ...
+
+SlotsDigit = tuple[int, int, Sequence[Sequence[int]]]
+"""Its bits, the order of its series, and its tables."""
+
+@final
+class SlotsKernel:
+    """Fresh keys for the pattern `slots`, from parameters as JSON and the GLWE key with its ring and noise."""
+
+    key_words: list[int]
+    key_bytes: int
+    memory_bytes: int
+    log2_modulus: int
+    def __init__(
+        self, on: Machine, parameters: str, ring: tuple[int, int], key: SecretKey, log2_std: float
+    ) -> None: ...
+    def pack(self, on: Machine, inputs: Words) -> Words: ...
+    def evaluate(self, on: Machine, glwes: Words, digits: Sequence[SlotsDigit]) -> list[Words]: ...
+    def extract(self, on: Machine, glwes: Words, start: int, end: int) -> Words: ...
+    @staticmethod
+    def measure(
+        on: Machine,
+        parameters: str,
+        ring: tuple[int, int],
+        key: SecretKey,
+        log2_std: float,
+        glwes: Words,
+        digit: SlotsDigit,
+    ) -> tuple[NDArray[np.complex128], NDArray[np.complex128], NDArray[np.float64], Words]:
+        """One bootstrap on keys of its own. Returns its decrypted phases, exponentials and entries, and its result."""

@@ -2,7 +2,7 @@
 
 from functools import cache
 from itertools import islice
-from math import ceil, log2, pi, sqrt
+from math import ceil, hypot, log2, pi, sqrt
 from typing import NamedTuple
 
 from lathe.optimizer.bgv.primes import PRIME_BITS, UNSAFE, is_prime
@@ -14,7 +14,7 @@ from lathe.optimizer.slots.parameters import NARROW_BITS, Glwe, Keyed, Shape, Sl
 from lathe.optimizer.slots.series import series_gain
 
 NOISE_STD = 3.2
-SPARE = 0.5
+SPARE = 0.25
 """Bits on each scale, for the noise of key switches and for primes that fall short of their size."""
 SWITCH_SHARE = 1 / 4
 """A key switch may add this share of a rounding's variance."""
@@ -33,6 +33,7 @@ class Structure(NamedTuple):
     table: int
     squarings: int
     degree: int
+    normalized: bool
     to_slots: int
     overflow: int
 
@@ -40,45 +41,60 @@ class Structure(NamedTuple):
     def limbs(self) -> tuple[int, int, int, int]:
         """At the start of each stage, from the last."""
         table = 1 + self.to_coefficients + self.table
-        exponential = table + self.squarings + self.degree.bit_length()
+        exponential = table + self.squarings + self.normalized + self.degree.bit_length()
         return 1 + self.to_coefficients, table, exponential, exponential + self.to_slots
 
 
-def prime_sizes(structure: Structure, glwe: Glwe, allowed: Errors) -> list[float] | None:
-    """The bits of each prime of the chain. This inverts `noise.step_errors`, with equal shares for its terms."""
-    size, slots, _, depth, squarings, degree, _, overflow = structure
-    rounded, least = log2(noise.rounding(size)) / 2 + SPARE, log2(2 * size)
+def series_tolerances(allowed: Errors, normalized: bool, score: float) -> tuple[float, float]:
+    """The deviation and the bias that the exponential may have before it is normalized."""
+    if not normalized:
+        return allowed.point, min(allowed.approximation, 2 * pi * allowed.drift)
+    across = sqrt(allowed.approximation / 2.5)
+    return min(2 * pi * allowed.phase * sqrt(3 / 4), 0.7 * across / score), min(0.3 * across, 2 * pi * allowed.drift)
+
+
+def prime_sizes(structure: Structure, glwe: Glwe, allowed: Errors, score: float) -> list[float] | None:
+    """The bits of each prime of the chain. This inverts `noise.step_errors`, with a fixed share for each term."""
+    size, slots, _, depth, squarings, degree, normalized, _, overflow = structure
+    least, products = log2(2 * size), squarings + normalized
+    point, bias = series_tolerances(allowed, normalized, score)
+    phase = allowed.phase / (2 if normalized else 1)
+
+    def scale(gain: float, deviation: float, share: float) -> float:
+        """At which a rounding error, times `gain`, has that share of a variance."""
+        return log2(sqrt(noise.rounding(size) / share) * gain / deviation) + SPARE
 
     def diagonals(count: int, deviation: float) -> list[float]:
         gain = sum(map(noise.diagonal_gain, levels(size, slots, count, 1)))
         return [max(log2(sqrt(gain) / deviation) + SPARE, least + SCARCE_BITS)] * count
 
-    entry = max(rounded - log2(allowed.entry), 1 - log2(allowed.constants)) + SPARE
+    entry = max(scale(1, allowed.entry, 1), log2(2 / allowed.constants))
     base = max(entry - log2(slots / 2) / 2 - (slots < size), least + SCARCE_BITS)
-    point = rounded - log2(allowed.point) + 1
-    z = max(rounded - log2(allowed.power), point + log2(squarings + 1) / 2, least + CLOSE_BITS)
-    series = squarings + max(
-        point + log2(noise.series_sums(degree)) / 2,
-        log2(2 * (degree + 1) / allowed.approximation) + degree.bit_length() + SPARE,
-        z - squarings,
+    # The scale before squaring number i, from the last, is at least 2^i times this.
+    squares = scale(sqrt(squarings + 1), point, 0.1)
+    z = max(scale(1, allowed.power, 1), scale(2, allowed.point, 1) if normalized else 0, squares, least + CLOSE_BITS)
+    series = max(
+        squarings + scale(sqrt(noise.series_sums(degree)), point, 0.45),
+        squarings + log2(2 * (degree + 1) / bias) + degree.bit_length() + SPARE,
+        products + squares,
+        z,
     )
     x = max(
-        point + squarings + log2(series_gain(overflow, squarings)),
-        point + log2(sqrt(2) * pi * overflow),
-        rounded + log2(overflow * sqrt(4 * (glwe.rank + structure.to_slots) + 3) / allowed.phase),
+        scale(hypot(2**squarings * series_gain(overflow, squarings), sqrt(2) * pi * overflow), point, 0.45),
+        scale(overflow * sqrt(2 * (glwe.rank + structure.to_slots) + 1.5), phase, 0.75),
         least + CLOSE_BITS + 1,
     )
     # The scale falls evenly from the series to z, which starts higher if that keeps the primes narrow.
-    if squarings and series < NARROW_BITS:
-        z = max(z, series - squarings * (NARROW_BITS - series))
-    fall = (series - z) / max(squarings, 1)
+    if series < NARROW_BITS:
+        z = max(z, series - products * (NARROW_BITS - series))
+    fall = (series - z) / max(products, 1)
     sizes = [
         base,
         *diagonals(structure.to_coefficients, sqrt(2) * allowed.diagonals),
-        *[z if squarings else series] * depth,
-        *(z + (number + 2) * fall for number in range(squarings)),
+        *[z if products else series] * depth,
+        *(z + (number + 2) * fall for number in range(products)),
         *[x - 1] * degree.bit_length(),
-        *diagonals(structure.to_slots, allowed.phase / sqrt(2 * noise.overflow_deviation(glwe) ** 2 + 1)),
+        *diagonals(structure.to_slots, phase / sqrt(4 * noise.overflow_deviation(glwe) ** 2 + 1)),
     ]
     sizes = [ceil(8 * bits - 1e-9) / 8 for bits in sizes]
     sizes = [max(bits, log2(UNSAFE.stop) + 1 / 8) if bits > NARROW_BITS else bits for bits in sizes]
@@ -144,6 +160,7 @@ def realized(shape: Shape, sizes: list[float], overflow: int, lowering: Gadget) 
         special_primes=chain[len(sizes) :],
         overflow=overflow,
         degree=shape.degree,
+        normalized=shape.normalized,
         baby_steps=shape.baby_steps,
         pack_base_log=shape.pack.base_log,
         pack_level=shape.pack.level,

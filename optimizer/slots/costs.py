@@ -83,8 +83,9 @@ class Steps:
         powers, sums = (sum(self.node(key, limbs - n.spent, n) for n in nodes) for nodes in circuit(degree, count))
         return float(powers + count * sums)
 
-    def _exponential(self, key: Keyed, kept: int, degree: int) -> float:
-        squarings = range(kept + 1, key.primes - degree.bit_length() + 1)
+    def _exponential(self, key: Keyed, kept: int, degree: int, normalized: bool) -> float:
+        """The two more key switches of a normalized squaring are priced as products."""
+        squarings = [*range(kept + 1, key.primes - degree.bit_length() + 1), *[kept + 2] * 2 * normalized]
         return self.polynomials(key, key.primes, degree, 1) + sum(self.node(key, n, Node(0, 1, 0)) for n in squarings)
 
     def _matrices(self, key: Keyed, levels: tuple[Level, ...], inverse: bool) -> float:
@@ -113,7 +114,7 @@ def bootstrap_seconds(shape: Shape, glwe: Glwe, depth: int, tables: int, prices:
     each, ((_, up), (_, down)) = steps(shape.ring_size, prices), transforms(shape)
     top, kept, halves = shape.to_slots.primes, shape.to_coefficients.primes, 1 + (shape.slots == shape.ring_size)
     raising = (glwe.rank + 1) * top * each.transform + glwe.rank * each.switch(shape.raising, top, top)
-    exponential = each.exponential(shape.exponential, shape.table.primes, shape.degree)
+    exponential = each.exponential(shape.exponential, shape.table.primes, shape.degree, shape.normalized)
     upper = raising + each.matrices(shape.to_slots, up, True) + halves * exponential
     back = each.matrices(shape.to_coefficients, down, False) + each.lowering(shape.return_level, glwe.rank)
     lower = halves * each.polynomials(shape.table, kept + depth, (1 << depth) - 1, tables) + tables * back

@@ -11,6 +11,7 @@ outright, on the event that no sub-Gaussian error passes `score` deviations.
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import accumulate
 from math import log, log2, pi, prod, sqrt
 from typing import NamedTuple
 
@@ -31,8 +32,10 @@ class Errors(NamedTuple):
     packing: float = 0.0
     phase: float = 0.0
     """In turns, once the phases are in the slots."""
+    drift: float = 0.0
+    """A bound on how far the series moves a phase."""
     point: float = 0.0
-    """In exp(2πi phase), besides what comes from the real part of the phase."""
+    """In exp(2πi phase), besides what comes from the phase."""
     approximation: float = 0.0
     """A bound on the part of that which is not random."""
     power: float = 0.0
@@ -99,64 +102,83 @@ def series_sums(degree: int) -> float:
 
 
 def step_errors(parameters: SlotsParameters, glwe: Glwe, score: float) -> Errors:
-    size, slots, chain = parameters.ring_size, parameters.slots, parameters.chain
-    rounded, switched = rounding(size), switching(size, parameters.noise_std, score)
-
-    def switch(key: Keyed) -> float:
-        digits = (
-            prod(chain[: key.primes][at : at + key.digit_primes]) for at in range(0, key.primes, key.digit_primes)
-        )
-        special = prod(parameters.special_primes[: key.special_primes])
-        return switched * sum(4.0 ** min(log2(digit) - log2(special), 200) for digit in digits)
-
-    def diagonals(primes: Sequence[int]) -> float:
-        return sum(map(diagonal_gain, levels(size, slots, len(primes), 1))) / min(primes) ** 2
-
-    in_coefficients, in_table, in_exponential, in_slots = map(switch, parameters.keys)
-    table, (squarings, series) = parameters.table.primes, _split(parameters)
+    size, slots, table = parameters.ring_size, parameters.slots, parameters.table.primes
+    in_coefficients, in_table, in_exponential, in_slots = (_switched(parameters, key, score) for key in parameters.keys)
+    rounded = rounding(size)
     product = rounded + in_exponential / min(parameters.exponential.primes) ** 2
-    x, z = 2 * _least_scale(series), min(table)
-    # A phase is twice a real part, at the scale x / overflow. Its coefficients had that scale over 2 sqrt(slots / 2).
-    unit = (parameters.overflow / x) ** 2
-    raised = 2 * slots * unit
-    special = prod(parameters.special_primes[: parameters.shape.raising.special_primes])
-    raising = glwe.rank * (
-        rounded + switched * (2 * max(series)) ** 2 / (2 * slots) / (parameters.overflow * special) ** 2
+    phase = _phase_variance(parameters, glwe, rounded + in_slots, score)
+    errors = _exponential_errors(parameters, phase, product, rounded + in_slots, score)
+    in_tables = rounded + in_table / min(table) ** 2
+    entry = (
+        parameters.base_prime * sqrt(slots / 2) * (1 if slots == size else 2) * (_least_scale(table) / min(table)) ** 2
     )
-    conjugation = (rounded + in_slots) / 2 * unit
-    phase = (
-        2 * (raising + len(parameters.to_slots.primes) * (rounded + in_slots)) * unit
-        + conjugation
-        + (1 + glwe.dimension) / 12 * raised
-        + diagonals(parameters.to_slots.primes) * (overflow_deviation(glwe) ** 2 + 1 / 4)
-    )
-    point, scale = (2 * pi) ** 2 * conjugation, float(z)
-    for doublings, prime in enumerate(squarings):
-        point += 4**doublings * product / scale**2
-        scale = sqrt(scale * prime)
-    scale *= (_least_scale(series) / min(series)) ** 2
-    gains = series_gain(parameters.overflow, len(squarings)) ** 2 / x**2 + series_sums(parameters.degree) / scale**2
-    constants = (parameters.degree + 1) * 2 ** len(series) / scale
-    drift = (z / _least_scale(table)) ** 2
-    entry = parameters.base_prime * sqrt(slots / 2) / drift * (1 if slots == size else 2)
-    in_tables = rounded + in_table / z**2
-    return Errors(
+    return errors._replace(
         packing=packing_deviation(glwe, Gadget(parameters.pack_base_log, parameters.pack_level)),
-        phase=sqrt(phase),
-        point=sqrt(point + 4 ** len(squarings) * product * gains),
-        approximation=exponential_error(parameters.overflow, parameters.degree, len(squarings))
-        + 2 ** len(squarings) * constants,
         power=sqrt(in_tables) / _least_scale(table),
         entry=sqrt(max(in_tables, rounded + in_coefficients)) / entry,
-        diagonals=sqrt(diagonals(parameters.to_coefficients.primes) / 2),
+        diagonals=sqrt(_diagonals(parameters, parameters.to_coefficients.primes) / 2),
         lowering=lowering_deviation(size, glwe, Gadget(parameters.return_base_log, parameters.return_level)),
         constants=sqrt(2) / entry,
     )
 
 
-def _split(parameters: SlotsParameters) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    primes = parameters.exponential.primes
-    return primes[: parameters.squarings], primes[parameters.squarings :]
+def _switched(parameters: SlotsParameters, key: Keyed, score: float) -> float:
+    """The variance that a key switch adds to a slot, before any rescaling and besides its rounding."""
+    sizes = [log2(prime) for prime in parameters.chain[: key.primes]]
+    special = sum(map(log2, parameters.special_primes[: key.special_primes]))
+    excess = (sum(sizes[at : at + key.digit_primes]) - special for at in range(0, key.primes, key.digit_primes))
+    return switching(parameters.ring_size, parameters.noise_std, score) * sum(4.0 ** min(bits, 100) for bits in excess)
+
+
+def _diagonals(parameters: SlotsParameters, primes: Sequence[int]) -> float:
+    return sum(map(diagonal_gain, levels(parameters.ring_size, parameters.slots, len(primes), 1))) / min(primes) ** 2
+
+
+def _series_primes(parameters: SlotsParameters) -> tuple[int, ...]:
+    return parameters.exponential.primes[-parameters.degree.bit_length() :]
+
+
+def _phase_variance(parameters: SlotsParameters, glwe: Glwe, rotation: float, score: float) -> float:
+    """A phase is twice the real part of a slot. `rotation` is what a level or a conjugation adds to a slot."""
+    size, series, transform = parameters.ring_size, _series_primes(parameters), parameters.to_slots.primes
+    in_slots = 2 * min(series) / parameters.overflow
+    in_coefficients = in_slots / sqrt(2 * parameters.slots)
+    mask = in_coefficients * max(series) / min(series)
+    special = prod(parameters.special_primes[: parameters.shape.raising.special_primes])
+    raising = glwe.rank * (rounding(size) + switching(size, parameters.noise_std, score) * (mask / special) ** 2)
+    return (
+        (1 + glwe.dimension) / 12 / in_coefficients**2
+        + (2 * raising + (2 * len(transform) + 1 / 2) * rotation) / in_slots**2
+        + _diagonals(parameters, transform) * (overflow_deviation(glwe) ** 2 + 1 / 4)
+    )
+
+
+def _exponential_errors(
+    parameters: SlotsParameters, phase: float, product: float, conjugation: float, score: float
+) -> Errors:
+    """From the variance of the phase, and those that a product and a conjugation add to a slot."""
+    overflow, degree, squarings = parameters.overflow, parameters.degree, parameters.squarings
+    series = _series_primes(parameters)
+    # The scales after each product, from the last, and then that of the series.
+    later = parameters.exponential.primes[: -len(series)]
+    scales = list(
+        accumulate(later, lambda scale, prime: sqrt(scale * prime), initial=float(min(parameters.table.primes)))
+    )
+    x, result = 2 * _least_scale(series), scales[-1] * (_least_scale(series) / min(series)) ** 2
+    gains = series_gain(overflow, squarings) ** 2 / x**2 + series_sums(degree) / result**2
+    squares = sum(4**n / scale**2 for n, scale in enumerate(scales[parameters.normalized : -1]))
+    point = (2 * pi * overflow / x) ** 2 * conjugation / 2 + product * (4**squarings * gains + squares)
+    constants = (degree + 1) * 2 ** (len(series) + squarings) / result
+    missed = exponential_error(overflow, degree, squarings) + constants
+    errors = Errors(phase=sqrt(phase), drift=missed / (2 * pi), point=sqrt(point), approximation=missed)
+    if not parameters.normalized:
+        return errors
+    # What lay along the circle joins the phase, and what lay across it is squared.
+    return errors._replace(
+        phase=sqrt(phase + point / (2 * pi) ** 2),
+        point=sqrt(product / scales[0] ** 2 + 2 * product / scales[1] ** 2 + conjugation / scales[2] ** 2),
+        approximation=min(2 * (score * sqrt(point) + missed) ** 2, 1.0) + 1 / scales[1],
+    )
 
 
 def _least_scale(primes: Sequence[int]) -> float:
@@ -165,14 +187,17 @@ def _least_scale(primes: Sequence[int]) -> float:
 
 
 class Layout(NamedTuple):
-    """The levels of the transform back, and the copies of each value in the slots, whose errors it averages."""
+    """The levels of the transform back, and the copies of each value in the slots, whose errors it averages. In a full
+    ring, the two halves of the values share each error of that transform."""
 
     levels: int
-    copies: int
+    copies: int = 1
+    halves: int = 1
 
     @staticmethod
     def of(parameters: SlotsParameters) -> "Layout":
-        return Layout(len(parameters.to_coefficients.primes), max(parameters.ring_size // (2 * parameters.slots), 1))
+        ratio = parameters.ring_size // parameters.slots
+        return Layout(len(parameters.to_coefficients.primes), max(ratio // 2, 1), 1 + (ratio == 1))
 
 
 def entry_variance(errors: Errors, digit: Digit, tables: int, span: float, offset: float) -> float:
@@ -194,7 +219,7 @@ def output_noises(errors: Errors, layout: Layout, lookup: Lookup, score: float) 
     for number, digit in enumerate(lookup.digits):
         own = 2.0 ** (digit.bits - unread)
         unread -= digit.bits
-        turns = bound * 2**unread + score * sqrt(variance * 4**unread + in_slots) + errors.approximation / (2 * pi)
+        turns = bound * 2**unread + score * sqrt(variance * 4**unread + in_slots) + errors.drift
         offset, tables, gains = turns * 2**digit.bits, lookup.tables(number), sensitivity(digit.bits, digit.order)
         if not offset <= 1 / 2:
             return outputs + [LOST] * sum(len(later.spans) for later in lookup.digits[number:])
@@ -203,7 +228,7 @@ def output_noises(errors: Errors, layout: Layout, lookup: Lookup, score: float) 
             + gains.slope(offset) * errors.approximation
             + score * errors.diagonals
         )
-        later = (layout.levels + 1) * errors.entry**2
+        later = (layout.levels + 1) * errors.entry**2 / layout.halves
         noises = [
             OutputNoise(
                 span * relative + (digit.degree + 1) * errors.constants + span * 2.0**-48,

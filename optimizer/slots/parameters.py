@@ -3,7 +3,7 @@
 from math import ceil, log2
 from typing import Annotated, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from lathe.errors import InputError
 from lathe.optimizer.bgv.primes import PRIME_BITS, UNSAFE, is_prime
@@ -64,6 +64,7 @@ class Shape(NamedTuple):
     exponential: Keyed
     to_slots: Keyed
     degree: int
+    normalized: bool
     baby_steps: int
     pack: Gadget
     return_level: int
@@ -107,6 +108,8 @@ class SlotsParameters(BaseModel):
     overflow: Annotated[int, Field(ge=1, le=4096, strict=True)]
     """The series holds for phases of up to so many turns."""
     degree: Annotated[int, Field(ge=1, le=127, strict=True)]
+    normalized: bool = False
+    """Whether the last squaring takes one more prime to bring its result back to the unit circle."""
     baby_steps: Annotated[int, Field(ge=1, le=64, strict=True)]
     pack_base_log: Annotated[int, Field(ge=1, le=64, strict=True)]
     pack_level: Annotated[int, Field(ge=1, le=64, strict=True)]
@@ -130,15 +133,21 @@ class SlotsParameters(BaseModel):
                 raise InputError(f"the prime {prime} is used twice")
         if (wanted := max(stage.special_primes for stage in self.stages)) > len(self.special_primes):
             raise InputError(f"a stage cannot take {wanted} of {len(self.special_primes)} special primes")
-        if not 0 <= self.squarings <= MOST_SQUARINGS:
+        if not self.normalized <= self.squarings <= MOST_SQUARINGS - self.normalized:
             depth = self.degree.bit_length()
-            raise InputError(f"the exponential needs {depth} primes for its series, and up to 16 for squarings")
+            raise InputError(
+                f"the exponential needs {depth} primes for its series, and {2 * self.normalized} to 16 more"
+            )
         allowed = level_counts(self.slots)
         if len(self.to_slots.primes) not in allowed or len(self.to_coefficients.primes) not in allowed:
             raise InputError(f"a transform of {self.slots} slots has {allowed[0]} to {allowed[-1]} levels")
         if max(self.pack_base_log * self.pack_level, self.return_base_log * self.return_level) > 64:
             raise InputError("the digits of a gadget do not fit in 64 bits")
         return self
+
+    @model_serializer(mode="wrap")
+    def _without_unused(self, handler: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        return {name: value for name, value in handler(self).items() if value is not False}
 
     @property
     def stages(self) -> tuple[Stage, Stage, Stage, Stage]:
@@ -150,7 +159,7 @@ class SlotsParameters(BaseModel):
 
     @property
     def squarings(self) -> int:
-        return len(self.exponential.primes) - self.degree.bit_length()
+        return len(self.exponential.primes) - self.degree.bit_length() - self.normalized
 
     @property
     def keys(self) -> list[Keyed]:
@@ -169,6 +178,7 @@ class SlotsParameters(BaseModel):
             exponential,
             to_slots,
             self.degree,
+            self.normalized,
             self.baby_steps,
             Gadget(self.pack_base_log, self.pack_level),
             self.return_level,

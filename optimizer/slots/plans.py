@@ -8,10 +8,12 @@ from lathe.optimizer.slots.lookups import ORDERS, WIDEST_VALUE, Digit, Lookup, R
 from lathe.optimizer.slots.noise import Errors, Layout, output_noises
 from lathe.optimizer.slots.parameters import WIDEST_DIGIT
 
-USUAL_LAYOUT = Layout(levels=4, copies=1)
+USUAL_LAYOUT = Layout(levels=4)
 """No layout that the search tries is noisier."""
 SPARE_DIGITS = 2
 """A value may have so many more digits than it must, to lose its noise on the way."""
+SHARES = Errors(0.5, 0.7, 0.25, 1, 0.25, 0.35, 0.25, 0.1, 0.25, 0.02)
+"""The steps whose precision costs the most get the most of a margin."""
 POWERS_IN_BOOTSTRAP = 60
 """A digit's bootstrap costs about as much as so many products in its tables."""
 
@@ -48,7 +50,7 @@ def usage(request: Request, lookup: Lookup, errors: Errors, layout: Layout, scor
 def tolerances(pairs: Sequence[tuple[Request, Lookup]], floor: Errors, score: float) -> Errors:
     """Errors that all requests bear together, given that they bear the `floor`.
 
-    Each step is first given what it could have alone. Then all are cut by one factor."""
+    Each step is first given what it could have alone. Then all are cut by their `SHARES`, and by one factor."""
 
     def bearable(errors: Errors) -> bool:
         return all(usage(request, lookup, errors, USUAL_LAYOUT, score) <= 1 for request, lookup in pairs)
@@ -60,8 +62,8 @@ def tolerances(pairs: Sequence[tuple[Request, Lookup]], floor: Errors, score: fl
         only = [float(step == other) for other in range(len(floor))]
         return _largest(lambda error: bearable(raised(only, error)), -64, 7)
 
-    errors = [alone(step) for step in range(len(floor))]
-    factor = _largest(lambda factor: bearable(raised(errors, factor)), -8, 6)
+    errors = [alone(step) * share for step, share in enumerate(SHARES)]
+    factor = _largest(lambda factor: bearable(raised(errors, factor)), -4, 5)
     return raised(errors, factor)
 
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from heapq import heapify, heappop, heappush
-from itertools import count, product
+from itertools import count, islice, product
 from math import ceil, floor, inf, log2
 from typing import NamedTuple
 
@@ -39,7 +39,7 @@ from lathe.optimizer.slots.series import exponential_error
 from lathe.optimizer.slots.sizes import expanded_bytes
 
 RING_SIZES = (2**15, 2**16, 2**17)
-DEGREES = (15, 23, 31, 47, 63)
+DEGREES = (15, 23, 31, 63)
 BABY_STEPS = (2, 4, 8, 16)
 LEVELS = range(2, USUAL_LAYOUT.levels + 1)
 MOST_USAGE = 0.8
@@ -47,8 +47,11 @@ MOST_USAGE = 0.8
 SETUP_WEIGHTS = (0.05, 1.0, 1e6)
 """A second of making keys counts as the first of these of a second of running, so that a slight gain does not double
 them. The others are tried if the keys pass a limit, and the last serves a goal of small keys."""
-LEAST_ERRORS = Errors(0, 2.0**-31, 2.0**-30, 2.0**-38, 2.0**-40, 2.0**-46, 2.0**-45, 0, 2.0**-60)
-"""About what the widest primes leave."""
+LEAST_ERRORS = tuple(
+    Errors(0, *(2.0 ** (error - bits) for error in (27, 15, 17, 15, 16, 9, 10)), 0, 2.0 ** -(bits + 5))
+    for bits in (NARROW_BITS, 59)
+)
+"""About what the widest of the narrow primes leave, and the widest of all."""
 
 
 Keys = tuple[Keyed, Keyed, Keyed, Keyed]
@@ -152,9 +155,10 @@ class Space:
     def plans(self) -> Iterator[Plan]:
         lowering = chains.return_gadgets(self.ring_size or RING_SIZES[1], self.glwe)
         packing = chains.pack_gadgets(self.glwe)
-        least = LEAST_ERRORS._replace(packing=min(x for _, x in packing), lowering=min(x for _, x in lowering))
+        outer = {"packing": min(x for _, x in packing), "lowering": min(x for _, x in lowering)}
+        floors = [least._replace(**outer) for least in LEAST_ERRORS]
         score, seen = self.score, set()
-        for depth in range(max(request.bits for request in self.requests), WIDEST_DIGIT + 2):
+        for least, depth in product(floors, range(max(request.bits for request in self.requests), WIDEST_DIGIT + 2)):
             pairs = [
                 next(((r, x) for x in splits(r, depth) if usage(r, x, least, USUAL_LAYOUT, score) <= MOST_USAGE), None)
                 for r in self.requests
@@ -164,7 +168,7 @@ class Space:
             if len(found) == len(pairs) and lookups not in seen:
                 seen.add(lookups)
                 deepest = max(digit.depth for lookup in lookups for digit in lookup.digits)
-                yield Plan(deepest, lookups, tolerances(found, least, score))
+                yield Plan(deepest, lookups, tolerances(found, floors[-1], score))
 
     def candidates(self) -> Iterator[Candidate]:
         most = max(request.count for request in self.requests)
@@ -177,44 +181,44 @@ class Space:
                 score = assessment.sub_gaussian_score(self.goal.log2_p_fail - assessment.SPARE_BITS - log2(raised))
                 overflow = ceil(score * overflow_deviation(self.glwe) + 1 / 2)
                 counts = [levels for levels in LEVELS if levels in level_counts(slots)]
-                for (degree, squarings), up, down in product(
-                    _series(overflow, plan.allowed.approximation), counts, counts
-                ):
-                    yield Candidate(plan, Structure(size, slots, down, plan.depth, squarings, degree, up, overflow))
+                series = _series(overflow, plan.allowed, self.score)
+                for exponential, up, down in product(series, counts, counts):
+                    yield Candidate(plan, Structure(size, slots, down, plan.depth, *exponential, up, overflow))
 
     def bound(self, candidate: Candidate) -> float:
         """Its cost if each key had one digit and no special primes."""
         return self.cheapest(candidate, [[Keyed(limbs, limbs, 0)] for limbs in candidate.structure.limbs], 0)[0]
 
+    def keys(self, candidate: Candidate, sizes: list[float]) -> list[list[Keyed]]:
+        """Those that each stage may have. A product's key switch is followed at once by its rescaling."""
+        size, limbs = candidate.structure.ring_size, candidate.structure.limbs
+        rescaled = 0, min(sizes[limbs[0] : limbs[1]]), min(sizes[limbs[1] : limbs[2]]), 0
+        pairs = zip(limbs, rescaled, strict=True)
+        return [chains.key_shapes(sizes[:count], size, self.score, bits, self.rooms[size]) for count, bits in pairs]
+
     def finish(self, candidate: Candidate) -> Finished | None:
         plan, structure = candidate
-        size, limbs, sizes = (
-            structure.ring_size,
-            structure.limbs,
-            chains.prime_sizes(structure, self.glwe, plan.allowed),
-        )
+        size, sizes = structure.ring_size, chains.prime_sizes(structure, self.glwe, plan.allowed, self.score)
         pack = _first_within(chains.pack_gadgets(self.glwe), plan.allowed.packing)
         lowering = _first_within(chains.return_gadgets(size, self.glwe), plan.allowed.lowering)
         if not (sizes and pack and lowering):
             return None
-        room = self.rooms[size]
-        rescaled = 0, min(sizes[limbs[0] : limbs[1]]), min(sizes[limbs[1] : limbs[2]]), 0
-        options = [
-            chains.key_shapes(sizes[:n], size, self.score, r, room) for n, r in zip(limbs, rescaled, strict=True)
-        ]
+        options = self.keys(candidate, sizes)
         if not all(options):
             return None
         for weight in SETUP_WEIGHTS[2 * (self.goal.cost_model == "key-size") :]:
             _, babies, keys = self.cheapest(candidate, options, weight)
             wide = sum(bits > NARROW_BITS for bits in sizes)
-            shape = Shape(size, structure.slots, *keys, structure.degree, babies, pack, lowering.level, wide)
+            shape = Shape(
+                size, structure.slots, *keys, structure.degree, structure.normalized, babies, pack, lowering.level, wide
+            )
             if expanded_bytes(shape, self.glwe) <= (self.goal.max_key_bytes or inf):
                 return Finished(self.cost(shape, plan.lookups), shape, sizes, lowering)
         return None
 
     def cheapest(self, candidate: Candidate, options: list[list[Keyed]], weight: float) -> tuple[float, int, Keys]:
         """The least seconds, with `weight` times those of making keys, and their baby steps and keys."""
-        (size, slots, down, _, _, degree, up, _), limbs = candidate.structure, candidate.structure.limbs
+        (size, slots, down, _, _, degree, normalized, up, _), limbs = candidate.structure, candidate.structure.limbs
         steps, load = costs.steps(size), _load(candidate.plan.lookups, slots)
         rings, halves = sum(n for _, _, n in load), 1 + (slots == size)
         price = weight * steps.key_limb
@@ -234,7 +238,7 @@ class Space:
 
         moves, babies, to_slots, to_coefficients = min(map(transforms, BABY_STEPS))
         table = least(1, 1, tables)
-        exponential = least(2, 1, lambda key: halves * rings * steps.exponential(key, limbs[1], degree))
+        exponential = least(2, 1, lambda key: halves * rings * steps.exponential(key, limbs[1], degree, normalized))
         return moves + table[0] + exponential[0], babies, (to_coefficients, table[1], exponential[1], to_slots)
 
     def seconds(self, shape: Shape, lookups: Sequence[Lookup]) -> float:
@@ -267,11 +271,14 @@ def _load(lookups: tuple[Lookup, ...], slots: int) -> list[tuple[int, int, int]]
 
 
 @lru_cache(maxsize=256)
-def _series(overflow: int, allowed: float) -> list[tuple[int, int]]:
-    """Each degree, with the fewest squarings that keep its error to half of what is allowed."""
-    counts = range(MOST_SQUARINGS + 1)
-    fewest = ((d, next((r for r in counts if exponential_error(overflow, d, r) <= allowed / 2), None)) for d in DEGREES)
-    return [(degree, squarings) for degree, squarings in fewest if squarings is not None]
+def _series(overflow: int, allowed: Errors, score: float) -> list[tuple[int, int, bool]]:
+    """For each degree, normalized or not, the fewest squarings that keep its error to half of what is allowed."""
+    found = []
+    for degree, normalized in product(DEGREES, (False, True)):
+        _, bias = chains.series_tolerances(allowed, normalized, score)
+        enough = (r for r in range(1, MOST_SQUARINGS) if exponential_error(overflow, degree, r) <= bias / 2)
+        found += [(squarings, degree, normalized) for squarings in islice(enough, 1)]
+    return found
 
 
 def _first_within(gadgets: list[tuple[Gadget, float]], allowed: float) -> Gadget | None:

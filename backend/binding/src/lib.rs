@@ -6,6 +6,7 @@ mod keys;
 mod machine;
 mod operations;
 mod packed;
+mod slots_kernel;
 mod travel;
 
 use pyo3::prelude::*;
@@ -27,6 +28,8 @@ mod _native {
     };
     #[pymodule_export]
     use crate::packed::{encrypt_packed, extract_packed};
+    #[pymodule_export]
+    use crate::slots_kernel::SlotsKernel;
     #[pymodule_export]
     use crate::travel::{compress, decompress, public_encrypt, public_key};
 }

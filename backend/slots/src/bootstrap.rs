@@ -108,17 +108,30 @@ impl Keys {
         let (chain, parameters) = (&self.chain, &self.chain.parameters);
         let squarings = parameters.shape(Step::Table).primes..self.series_limbs().start;
         let scale = self.scale_before(squarings.clone(), self.scale_before(table.clone(), chain.prime(table.start)));
-        let frequency = TAU * f64::from(parameters.overflow) / f64::from(1 << squarings.len());
+        let frequency = TAU * f64::from(parameters.overflow)
+            / f64::from(1 << (squarings.len() - usize::from(parameters.normalized)));
         let key = (Step::Exponential, self.rows(Step::Exponential, Held::Square));
         let x = self.combined(context, vec![(x, Complex64::ONE)])?;
         let powers = Powers::new(context, (chain, key), (Basis::Chebyshev, x), (parameters.degree, 1))?;
         let mut point =
             powers.evaluate(context, &series::exponential(frequency, parameters.degree), squarings.end, scale)?;
         drop(powers);
-        for limb in squarings.rev() {
-            let square = Sum { products: vec![[&point, &point]], ..Sum::default() };
-            let parts = chain.rescaled(context, &square, limb + 1, key)?;
-            point = Value { parts, scale: point.scale * point.scale / chain.prime(limb) };
+        let product = |a: &Value, b: &Value, added: f64| {
+            let (scale, limbs) = (a.scale * b.scale, a.limbs());
+            let sum = Sum { products: vec![[a, b]], constant: (added * scale).into(), ..Sum::default() };
+            Result::Ok(Value {
+                parts: chain.rescaled(context, &sum, limbs, key)?,
+                scale: scale / chain.prime(limbs - 1),
+            })
+        };
+        for _ in 0..squarings.len() - 2 * usize::from(parameters.normalized) {
+            point = product(&point, &point, 0.0)?;
+        }
+        if parameters.normalized {
+            // A table's series is flat along the circle and steep across it. y²(2 - |y|²) squares the distance from it.
+            let conjugate = self.conjugate(context, Step::ToSlots, &point)?;
+            let negated = self.combined(context, vec![(&conjugate, -Complex64::ONE)])?;
+            point = product(&product(&point, &point, 0.0)?, &product(&point, &negated, 2.0)?, 0.0)?;
         }
         point.parts.iter_mut().for_each(|part| part.truncate(table.end));
         Ok(point)

@@ -48,6 +48,9 @@ pub struct Parameters {
     /// The series holds for phases of up to so many turns.
     pub overflow: u32,
     pub degree: usize,
+    /// Whether the last squaring takes one more prime to bring its result back to the unit circle.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub normalized: bool,
     /// The most baby steps in a level of a transform.
     pub baby_steps: usize,
     pub pack_base_log: usize,
@@ -106,6 +109,8 @@ impl Parameters {
             "the exponential needs {} primes for its series, and up to 16 for squarings",
             depth(degree)
         );
+        let after_series = self.exponential.primes.len() - depth(degree);
+        ensure!(!self.normalized || after_series >= 2, "a normalized squaring needs two primes");
         ensure!((1..=64).contains(&baby_steps), "a transform takes 1 to 64 baby steps, not {baby_steps}");
         let butterflies = (slots / 2).ilog2() as usize;
         let allowed = butterflies.div_ceil(MOST_MERGED)..=butterflies;

@@ -23,6 +23,7 @@ fn parameters(ring_size: usize, slots: usize, levels: usize, series_bits: u32) -
         special_primes: primes(50).take(8).collect(),
         overflow: 24,
         degree: 27,
+        normalized: levels == 3,
         baby_steps: 3,
         pack_base_log: 12,
         pack_level: 3,
