@@ -176,7 +176,7 @@ def _given_parameters(source: object) -> tuple[Parameters, str | None]:
     if isinstance(source, str | PathLike):
         source = (load_program if names_program(source) else load_parameter_set)(fspath(source))
     if isinstance(program := source, CompiledProgram):
-        if program.ring_parameters:
+        if program.scheme != "tfhe":
             raise InputError(f"{program.name} is in BGV, whose parameters are made for one program, and cannot be lent")
         if len(program.parameter_sets) > 1:
             advice = f"to lend its own, compile it with {setting('max_keys', 1)}"
@@ -199,7 +199,7 @@ def _changes(
     forced = {"pattern": pattern, "parameters": parameters, **vars(options), "threads": None}
     forced["public_key"] = options.public_key and not program.graph.public_key
     forced["batch"], forced["show"] = options.batch not in (1, program.batch), options.show not in (None, "program")
-    forced["scheme"] = options.scheme not in (None, "auto", program.graph.scheme)
+    forced["scheme"] = options.scheme not in (None, "auto", program.scheme)
     forced["unproven_variant"] = options.unproven_variant not in (None, program.graph.variant)
     forced["reusable"] = options.reusable and not program.graph.reuse
     forced["reproducible"] = settings.get("reproducible") and not all(each.reproducible for each in program.sets)

@@ -10,6 +10,7 @@ from typing import Literal
 from lathe.compiler.graph.assumptions import inputs_of_assumptions
 from lathe.compiler.program.client import ClientProgram, Signature, Stated
 from lathe.compiler.program.compiled import CompiledProgram
+from lathe.compiler.program.ports import ProgramPorts
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.method import BLOCK_ASSUMPTION
 from lathe.optimizer.quantities import format_probability
@@ -41,15 +42,16 @@ def client_of(program: CompiledProgram) -> ClientProgram:
     def stated(derived: float) -> float:
         return goal.log2_p_fail if derived <= goal.log2_p_fail else ceil(derived)
 
-    return ClientProgram(
-        **{name: getattr(program, name) for name in Signature.model_fields},
-        ports=program.ports,
-        stated=Stated(
-            security=goal.security,
-            log2_p_fail=stated(figures.log2_p_fail),
-            log2_p_fail_per_bootstrap=stated(figures.log2_p_fail_per_bootstrap),
-        ),
-    )
+    failures = {name: stated(getattr(figures, name)) for name in ("log2_p_fail", "log2_p_fail_per_bootstrap")}
+    return _client(program, program.ports, Stated(security=goal.security, **failures))
+
+
+def _client(program: CompiledProgram, ports: ProgramPorts, stated: Stated) -> ClientProgram:
+    """Keeps only those ports. What crosses between stages would tell of the operations."""
+    fields = {name: getattr(program, name) for name in Signature.model_fields}
+    fields["inputs"] = {name: each for name, each in program.inputs.items() if name in ports.inputs or not each.secret}
+    fields["stages"] = [_client(*pair, stated) for pair in zip(program.stages, program.stage_ports, strict=True)]
+    return ClientProgram(**fields, ports=ports, stated=stated)
 
 
 def _refuse_assumptions(program: CompiledProgram) -> None:
@@ -67,7 +69,7 @@ def _refuse_assumptions(program: CompiledProgram) -> None:
 class ClientAudit(Verdict):
     """What can be judged of a client's file."""
 
-    scheme: Literal["tfhe", "bgv"]
+    scheme: Literal["tfhe", "bgv", "mixed"]
     security_bits: float | None
     security_assumptions: tuple[str, ...]
     keys: dict[str, KeyRating]
@@ -85,12 +87,16 @@ def stated_failure(client: ClientProgram, goal: Goal) -> float:
     return client.stated.log2_p_fail_per_bootstrap if goal.per_bootstrap else client.stated.log2_p_fail
 
 
+def _ciphertext_bytes(client: ClientProgram) -> int:
+    if ring := client.ring_parameters:
+        return 16 * len(ring.plaintext_primes) * len(ring.primes) * ring.ring_size
+    return max(8 * (dimension + 1) for dimension in client.keys.dimensions.values())
+
+
 def audit_client(client: ClientProgram, goal: Goal, estimator: Estimator | None = None) -> ClientAudit:
     sets, failure = client.sets, stated_failure(client, goal)
     keys, live = rated_live(problems(*sets), estimator) if estimator else (rated(problems(*sets)), None)
-    largest = max(8 * (dimension + 1) for dimension in client.keys.dimensions.values())
-    if ring := client.ring_parameters:
-        largest = 16 * len(ring.plaintext_primes) * len(ring.primes) * ring.ring_size
+    largest = max(map(_ciphertext_bytes, client.stages or [client]))
     reasons = [*unproven(*sets), *insecurities(keys, goal.security)]
     reasons += oversizes(client.keys.expanded_bytes, largest, goal)
     if failure > goal.log2_p_fail:
@@ -105,9 +111,10 @@ def audit_client(client: ClientProgram, goal: Goal, estimator: Estimator | None 
         goal=PassMark.of(goal),
         live=live,
         warnings=("the failure probability is only stated, since a client's file has no operations to derive it from",),
-        scheme="bgv" if ring else "tfhe",
+        scheme=client.scheme,
         security_bits=min((key.security_bits for key in keys.values()), default=None),
-        security_assumptions=(BLOCK_ASSUMPTION,) * any(each.method.shared for each in client.parameter_sets),
+        security_assumptions=(BLOCK_ASSUMPTION,)
+        * any(each.method.shared for stage in (client, *client.stages) for each in stage.parameter_sets),
         keys=keys,
         stated_log2_p_fail=failure,
         evaluation_key_bytes=client.keys.expanded_bytes,

@@ -55,7 +55,9 @@ def with_declared_ranges(request: Request, sources: Sequence[Source]) -> Request
 def compatible_request(request: Request, sources: Sequence[Source], old: EitherProgram) -> Request:
     """Fills in the choices that follow from the old program, and refuses those that contradict it."""
     ports, options, goal = old.ports, request.options, request.goal
-    scheme = "bgv" if old.ring_parameters else "tfhe"
+    if (scheme := old.scheme) == "mixed":
+        advice = f"compile a program that is to have successors with {setting('output_ranges')}, or in one scheme"
+        raise SettingError("compatible_with", f"{old.name} is mixed, and its keys serve no other program; {advice}")
     conflicts = {
         "parameters": request.parameters,
         "scheme": options.scheme not in (None, "auto", scheme),

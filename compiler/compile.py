@@ -32,6 +32,8 @@ MANY_LOOKUPS = 256
 """From this many, by `least_lookups`, BGV is tried before TFHE, which may take long to compile."""
 SECONDS_PER_LOOKUP = 0.02
 """About what TFHE takes for each of those. It only sets how much effort BGV gets."""
+LEAST_MIXED_SECONDS = 1.0
+"""A program that runs faster than this is not worth the time of dividing it between the schemes."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,17 @@ def price_candidates(state: Compilation) -> Compilation:
     return replace(state, offers=[lookups, packed])
 
 
+def price_mixtures(state: Compilation) -> Compilation:
+    """Offers a program with stages in both schemes, if one beats the best so far. A fast one is not worth the search."""
+    request = state.request
+    if state.scheme != "auto" or request.options.layout or request.options.pins or request.goal.cost_model != "time":
+        return state
+    cost = min((_price(offer, request) for offer in state.offers if offer.programs), default=inf)
+    if cost < LEAST_MIXED_SECONDS:
+        return state
+    return replace(state, offers=[*state.offers, SCHEMES["mixed"].candidates(state.graphs, request, Rival(cost, cost))])
+
+
 def choose_cheapest(state: Compilation) -> Compilation:
     """Takes the offer with the lowest price. If no scheme has one, it raises the first scheme's refusal."""
     if not (made := [offer for offer in state.offers if offer.programs]):
@@ -100,7 +113,7 @@ def verify(state: Compilation) -> Compilation:
     """Simulates each program against its source, if that is quick or is asked for. Its bodies were checked already."""
     options = state.request.options
     for graph, program in zip(state.sources, state.programs, strict=True):
-        if options.verify or is_quick_to_simulate(program.graph):
+        if options.verify or all(map(is_quick_to_simulate, program.graphs)):
             verified(in_batch(graph, options.batch), program)
     return state
 
@@ -108,6 +121,7 @@ def verify(state: Compilation) -> Compilation:
 PASSES: tuple[Callable[[Compilation], Compilation], ...] = (
     roll_loops,
     price_candidates,
+    price_mixtures,
     choose_cheapest,
     keep_assumptions,
     verify,
@@ -138,6 +152,8 @@ def compile_netlist(circuit: Circuit, request: Request) -> CompiledProgram:
         request.scheme() == "bgv" or options.reusable or options.representation or options.digit_bits
     ):
         raise SettingError("batch", "a netlist is batched only as mapped lookups, so leave out what forces another way")
+    if request.scheme() == "mixed":
+        raise SettingError("scheme", "a netlist has no arrays to divide between the schemes")
     if request.scheme() != "bgv":
         from lathe.compiler.autotune.circuits import compile_circuit
 

@@ -10,6 +10,7 @@ from lathe.compiler.graph.declaration import check_range
 from lathe.compiler.graph.limits import MAX_ELEMENTS
 from lathe.compiler.pins import Pins, Range
 from lathe.compiler.program.port import Sending
+from lathe.compiler.tfhe.codegen.plan import Conversions
 from lathe.compiler.tfhe.integers import KINDS
 from lathe.errors import SettingError, blaming, check_choice, check_count
 from lathe.spelling import setting
@@ -17,7 +18,7 @@ from lathe.spelling import setting
 REPRESENTATIONS = ("single", *KINDS)
 CHOICES = {
     "representation": REPRESENTATIONS,
-    "scheme": ("auto", "tfhe", "bgv"),
+    "scheme": ("auto", "tfhe", "bgv", "mixed"),
     "layout": ("bits",),
     "show": ("graph", "network", "program"),
     "adder": ("ripple", "kogge-stone", "packed-ripple", "packed-kogge-stone", "packed-lookahead"),
@@ -55,6 +56,8 @@ class Options:
     """The range that is declared for an output: its ends, or text such as "0..255"."""
     pins: Pins | None = None
     """What follows from those, and from an older program. Users do not give it."""
+    conversions: Conversions | None = None
+    """Those of a TFHE stage of a mixed program. Users do not give it."""
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():

@@ -15,7 +15,7 @@ from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.noise import columns, variances
 from lathe.compiler.program.port import Port, Sending
 from lathe.compiler.schemes import scheme_of
-from lathe.compiler.schemes.protocol import SetReport
+from lathe.compiler.schemes.protocol import CrossingReport, SetReport
 from lathe.optimizer.assessment import Figures
 from lathe.optimizer.verdict import AnyParameters, Frozen
 
@@ -73,7 +73,7 @@ class Report(Figures):
     """A count is 0, and a mapping is empty, where the program has no value of that scheme."""
 
     name: str
-    scheme: Literal["tfhe", "bgv"]
+    scheme: Literal["tfhe", "bgv", "mixed"]
     batch: int
     """How many cases one run takes. Every other figure is for a whole run, but for those of `per_case`."""
     per_case: CaseReport
@@ -107,7 +107,7 @@ class Report(Figures):
     diagram_nodes: int
     """The CMuxes of decision diagrams."""
     ring_size: int
-    """The slots of each packed value."""
+    """The slots of each packed value, or the most that any stage has."""
     adder: str | None
     products: int
     """The products of two packed ciphertexts. This count and the next four are for each plaintext prime."""
@@ -125,8 +125,9 @@ class Report(Figures):
     parameters: AnyParameters
     """The first of `parameter_sets`."""
     parameter_sets: list[SetReport]
+    crossings: list[CrossingReport]
     search: SearchReport | None
-    """None if the parameters were given, or are BGV's."""
+    """None if the parameters were given, or any are BGV's."""
 
 
 _COUNTED = {
@@ -141,14 +142,15 @@ _COUNTED = {
 
 
 def report(program: CompiledProgram) -> Report:
-    graph, counts = program.graph, Counter[str]()
-    for position, op in enumerate(graph.operations):
-        counts[op.op] += graph.total_rows(position)
+    graphs, ports, counts = program.graphs, program.ports, Counter[str]()
+    for graph in graphs:
+        for position, op in enumerate(graph.operations):
+            counts[op.op] += graph.total_rows(position)
+    boxes = (op.boxes for graph in graphs for op in graph.operations if isinstance(op, ops.Rotation))
     figures, search = scheme_of(program).assess(program, program.goal), None
     if found := program.search:
         gap = round(max(1 - found.lower_bound / figures.cost, 0), 9) if figures.cost else 0
         search = SearchReport(cost_model=program.goal.cost_model, cost=figures.cost, gap=gap, **dict(found))
-    outputs = {name: result.port for name, result in graph.outputs.items()}
     totals = {
         "blind_rotations": sum(each.blind_rotations for each in figures.parameter_sets),
         "compressed_result_bytes": program.result_bytes(compressed=True),
@@ -158,7 +160,7 @@ def report(program: CompiledProgram) -> Report:
     accuracy = program.accuracy or Accuracy(tolerance=None)
     return Report(
         name=program.name,
-        scheme=graph.scheme,
+        scheme=program.scheme,
         batch=program.batch,
         per_case=CaseReport(**{name: totals[name] / program.batch for name in CaseReport.model_fields}),
         assumptions=list_assumptions(program.assumptions) if program.assumptions else [],
@@ -169,17 +171,19 @@ def report(program: CompiledProgram) -> Report:
         agreement=program.model and program.model.agreement,
         layers=_layers(program, program.model) if program.model else [],
         request_bytes=program.request_bytes,
-        input_layouts=_layouts(graph.inputs),
-        output_layouts=_layouts(outputs),
-        packed_inputs=_packed_inputs(program),
-        input_slots=_slots(graph.inputs),
-        output_slots=_slots(outputs),
-        patterns=graph.patterns,
-        plaintext_size=max((op.boxes for op in graph.operations if isinstance(op, ops.Rotation)), default=None),
-        diagram_nodes=graph.cases * sum(len(op.nodes) for op in graph.operations if isinstance(op, ops.CmuxDiagrams)),
-        ring_size=graph.ring_size,
-        adder=program.adder,
-        public_key=graph.public_key,
+        input_layouts=_layouts(ports.inputs),
+        output_layouts=_layouts(ports.outputs),
+        packed_inputs={
+            name: found for each in program.stages or [program] for name, found in _packed_inputs(each).items()
+        },
+        input_slots=_slots(ports.inputs),
+        output_slots=_slots(ports.outputs),
+        patterns=list(dict.fromkeys(pattern for graph in graphs for pattern in graph.patterns)),
+        plaintext_size=max(boxes, default=None),
+        ring_size=max(graph.ring_size for graph in graphs),
+        adder=next((each.adder for each in (program, *program.stages) if each.adder), None),
+        public_key=ports.public_key,
+        diagram_nodes=sum(graph.cases * len(op.nodes) for graph in graphs for op in graph.operations if isinstance(op, ops.CmuxDiagrams)),
         parameters=program.parameters,
         search=search,
         **totals | {field: counts[op] for field, op in _COUNTED.items()},

@@ -28,11 +28,18 @@ class Request:
     progress: Progress | None
 
     def scheme(self) -> str:
-        """Returns "tfhe", "bgv" or "auto". A choice that only one scheme has forces that scheme."""
+        """Returns "tfhe", "bgv", "mixed" or "auto". A choice that only one scheme has forces that scheme."""
         goal, options = self.goal, self.options
         chosen = {"pattern": self.pattern, "parameters": self.parameters, "bounds": goal.bounds, **vars(options)}
         chosen |= {"p_fail_per_bootstrap": goal.per_bootstrap, "keys": goal.keys != "binary"}
         forcing = {scheme: [setting(name) for name in names if chosen[name]] for scheme, names in _OWN.items()}
+        if options.scheme == "mixed":
+            others = [*forcing["tfhe"], *forcing["bgv"], *filter(None, [options.layout and setting("layout")])]
+            if others := others + [setting("output_ranges")] * bool(options.pins):
+                raise InputError(
+                    f"{others[0]} is for one scheme, so it cannot be combined with {setting('scheme', 'mixed')}"
+                )
+            return "mixed"
         if options.scheme in forcing:
             forcing[options.scheme].insert(0, setting("scheme", options.scheme))
         if all(forcing.values()):

@@ -29,7 +29,7 @@ from lathe.spelling import setting
 
 
 class Audit(Assessment, Verdict):
-    scheme: Literal["tfhe", "bgv"]
+    scheme: Literal["tfhe", "bgv", "mixed"]
     parameters: AnyParameters
     """The first of `parameter_sets`."""
     parameter_sets: tuple[AnyParameters, ...]
@@ -67,9 +67,10 @@ def judge(figures: Assessment, sets: Sequence[AnyParameters], goal: Goal, estima
         reasons.append(f"it has {len(sets)} parameter sets, over {goal.max_keys}")
     if goal.reproducible and not all(each.reproducible for each in sets):
         reasons.append(f"it is not reproducible; compile its source again with {setting('reproducible', True)}")
+    on_lwe = [isinstance(each, Parameters) for each in sets]
     return Audit(
         **figures.model_dump(include=set(Assessment.model_fields)),
-        scheme="tfhe" if isinstance(sets[0], Parameters) else "bgv",
+        scheme="tfhe" if all(on_lwe) else "mixed" if any(on_lwe) else "bgv",
         ok=not reasons,
         reasons=reasons,
         goal=PassMark.of(goal),

@@ -15,6 +15,7 @@ SOURCES = (
     "large_input",  # a fresh encryption under the GLWE key
     "small_input",  # and under the LWE key
     "public_input",  # and under the public key of the GLWE key
+    "conversion",  # a bounded error of a value that has left BGV. Its variance is 1, and all of it may be correlated
     "key_switch",
     "modulus_switch",  # to 2N
     "large_compression",  # the modulus switch of a result, times the square of its new modulus

@@ -59,7 +59,7 @@ def _print_key(source: str, found: KeyAudit) -> None:
 
 def _print_figures(source: str, found: Audit) -> None:
     goal, failure, counted = found.goal, found.log2_p_fail, "a run"
-    if found.scheme == "tfhe" and goal.per_bootstrap:
+    if found.scheme != "bgv" and goal.per_bootstrap:
         failure, counted = found.log2_p_fail_per_bootstrap, "a bootstrap"
     elif found.lookup:
         counted = "a lookup"

@@ -67,21 +67,26 @@ def _print_explanation(found: "Explanation") -> None:
     header = ["line", "rotations", "time", "share", "failure", "loudest noise"]
     if found.scheme == "bgv":
         header = ["line", "products", "rotations", "time", "share", "spare bits"]
+    if found.scheme == "mixed":
+        header = ["line", "blind rotations", "products", "time", "share", "failure", "spare bits"]
     header += ["text"] * any(line.text for line in found.lines)
-    print_table(title, [_cells(line)[: len(header)] for line in found.lines[:MOST_LINES]], header)
+    print_table(title, [_cells(line, found.scheme)[: len(header)] for line in found.lines[:MOST_LINES]], header)
     if rest := found.lines[MOST_LINES:]:
         print(f"  and {len(rest):,} more, with {sum(line.time_share for line in rest):.1%} of the time; --json has all")
     if found.forced_by:
         print(f"The parameters are forced by {found.forced_by}, whose noise comes nearest to what they allow.")
 
 
-def _cells(line: "Line") -> list[str]:
+def _cells(line: "Line", scheme: str) -> list[str]:
     noise, text = line.noise_source, line.text or ""
     time = [format_seconds(line.predicted_seconds), f"{line.time_share:.1%}"]
-    if line.products is not None:
-        spare = "-" if line.spare_bits is None else f"{line.spare_bits:.1f}"
+    spare = "-" if line.spare_bits is None else f"{line.spare_bits:.1f}"
+    failure = format_probability(line.log2_p_fail) if noise else "-"
+    if scheme == "mixed":
+        figures = [f"{line.blind_rotations:,}", f"{line.products:,}", *time, failure, spare]
+    elif scheme == "bgv":
         figures = [f"{line.products:,}", f"{line.rotations:,}", *time, spare]
     else:
         loudest = f"{noise.replace('_', ' ')}, {line.noise_shares[noise]:.0%}" if noise else "-"
-        figures = [f"{line.blind_rotations:,}", *time, format_probability(line.log2_p_fail) if noise else "-", loudest]
+        figures = [f"{line.blind_rotations:,}", *time, failure, loudest]
     return [line.source, *figures, text if len(text) <= LONGEST_TEXT else text[: LONGEST_TEXT - 3] + "..."]

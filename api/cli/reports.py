@@ -21,11 +21,12 @@ if TYPE_CHECKING:
     from lathe.compiler.graph.arrays import Values
     from lathe.compiler.layout import Layout
     from lathe.compiler.report import LayerReport, PackedInput, Report, SearchReport, SlotsReport
+    from lathe.compiler.schemes.protocol import CrossingReport
 
 
 def print_report(report: "Report") -> None:
     keys = f"{format_bytes(report.evaluation_key_bytes)} in memory, {format_bytes(report.stored_key_bytes)} on disk"
-    compressed = f", or {format_bytes(report.compressed_result_bytes)} compressed" if report.scheme == "tfhe" else ""
+    compressed = f", or {format_bytes(report.compressed_result_bytes)} compressed" if report.scheme != "bgv" else ""
     security = f"UNPROVEN. It rests on {report.security_assumptions[0]}" if report.security_bits is None else ""
     rows = [
         *_work_rows(report),
@@ -76,23 +77,32 @@ def _rounded_up(bound: float) -> str:
 
 def _each_case(report: "Report") -> str:
     each = report.per_case
-    rotations = f"{each.blind_rotations:,.10g} blind rotations, " * (report.scheme == "tfhe")
+    rotations = f"{each.blind_rotations:,.10g} blind rotations, " * (report.scheme != "bgv")
     results = f"{format_bytes(round(each.compressed_result_bytes))} of results"
     return f"{rotations}{format_seconds(each.predicted_seconds)} and {results}, with {report.batch:,} cases in a run"
 
 
 def _work_rows(report: "Report") -> list[tuple[str, str]]:
-    if report.scheme == "bgv":
-        return [
-            ("scheme", f"BGV, in {report.ring_size:,} slots"),
-            *([("adder", report.adder)] if report.adder else []),
-            ("products", f"{report.products:,}, and {report.plaintext_products:,} by plaintexts"),
-            ("relinearizations", f"{report.relinearizations:,}"),
-            ("rotations", f"{report.rotations:,}"),
-            ("modulus switches", f"{report.modulus_switches:,}"),
-        ]
+    bgv = f"BGV, in {report.ring_size:,} slots"
     return [
-        ("scheme", "TFHE"),
+        ("scheme", {"bgv": bgv, "tfhe": "TFHE", "mixed": f"{bgv}, and TFHE"}[report.scheme]),
+        *(_packed_rows(report) if report.scheme != "tfhe" else []),
+        *(_lwe_rows(report) if report.scheme != "bgv" else []),
+    ]
+
+
+def _packed_rows(report: "Report") -> list[tuple[str, str]]:
+    return [
+        *([("adder", report.adder)] if report.adder else []),
+        ("products", f"{report.products:,}, and {report.plaintext_products:,} by plaintexts"),
+        ("relinearizations", f"{report.relinearizations:,}"),
+        ("rotations", f"{report.rotations:,}"),
+        ("modulus switches", f"{report.modulus_switches:,}"),
+    ]
+
+
+def _lwe_rows(report: "Report") -> list[tuple[str, str]]:
+    return [
         ("patterns", ", ".join(report.patterns) or "none: it needs no bootstrap"),
         ("blind rotations", f"{report.blind_rotations:,}"),
         *([("plaintext size", f"{report.plaintext_size:,}")] if report.plaintext_size else []),
@@ -103,6 +113,8 @@ def _work_rows(report: "Report") -> list[tuple[str, str]]:
 
 
 def _print_details(report: "Report") -> None:
+    if report.crossings:
+        print_table("Crossings", [(each.source, _crossing(each)) for each in report.crossings])
     ports = {"input": report.input_layouts, "output": report.output_layouts}
     if split := [row for role, layouts in ports.items() for row in _layout_rows(role, layouts)]:
         print_table("Held in several ciphertexts", split)
@@ -116,6 +128,15 @@ def _print_details(report: "Report") -> None:
         title = f"Parameter set {number}: {share}, fails at {format_probability(each.log2_p_fail)}"
         print_parameters(each.parameters, title if len(report.parameter_sets) > 1 else "Parameters")
     print_noise_shares(report.noise_shares, report.binding)
+
+
+def _crossing(crossing: "CrossingReport") -> str:
+    what = (
+        format_count(crossing.values, "value") + " to LWE"
+        if crossing.to == "lwe"
+        else format_count(crossing.values, "bit") + " to slots"
+    )
+    return f"{what}, from stage {crossing.stages[0]} to stage {crossing.stages[1]}"
 
 
 def _layout_rows(role: str, layouts: Mapping[str, "Layout"]) -> list[tuple[str, str]]:

@@ -105,18 +105,31 @@ function tfheBlocks(report) {
   ];
 }
 
+const ring = (set) => pairs("rows", Object.entries(set).map(([name, value]) => [words(name), [value].flat().join(", ") || "none"]));
+
 function bgvBlocks(report) {
   const steps = ["products", "plaintext_products", "relinearizations", "rotations", "modulus_switches"];
   const work = [...steps.map((name) => [words(name), count(report[name])]), report.adder && ["Adder", report.adder]];
-  const set = Object.entries(report.parameters).map(([name, value]) => [words(name), [value].flat().join(", ") || "none"]);
   return [
     block("One run", pairs("rows", [...work, ["Keys on disk", bytes(report.stored_key_bytes)]])),
-    block("Parameters", pairs("rows", set)),
+    block("Parameters", ring(report.parameters)),
+  ];
+}
+
+function mixedBlocks(report) {
+  const work = ["blind_rotations", "key_switches", "products", "plaintext_products", "rotations"];
+  const crossing = (each) => [each.source, each.to === "lwe" ? `${plural(each.values, "value")} to LWE` : `${plural(each.values, "bit")} to slots`];
+  const set = ({ parameters: own }, number) => block(`Parameter set ${number}`, own.ring_size ? ring(own) : parameters(own));
+  return [
+    block("One run", pairs("rows", work.map((name) => [words(name), count(report[name])]))),
+    block("Crossings", pairs("rows", report.crossings.map(crossing))),
+    report.parameter_sets.map(set),
   ];
 }
 
 export function describeProgram(report, name) {
-  const [badges, blocks] = report.scheme === "bgv" ? [["BGV"], bgvBlocks(report)] : [report.patterns, tfheBlocks(report)];
+  const badges = [...(report.scheme === "tfhe" ? [] : ["BGV"]), ...report.patterns];
+  const blocks = { tfhe: tfheBlocks, bgv: bgvBlocks, mixed: mixedBlocks }[report.scheme](report);
   const assumed = report.assumptions.map((each) => [each.source, `${each.low}..${each.high}`]);
   return [
     warningsOf(report),

@@ -195,7 +195,7 @@ def _without_paths(**files: Path) -> Iterator[None]:
 def _as_objects(program: "CompiledProgram") -> int:
     """About what a program takes beyond its file."""
 
-    return 2000 * len(program.graph.operations)
+    return 2000 * sum(len(graph.operations) for graph in program.graphs)
 
 
 class _Warm:

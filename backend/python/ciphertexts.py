@@ -58,6 +58,8 @@ class Ciphertext(Record):
     """Whether its blocks are a result."""
     checked_with: dict[str, str] = Field(default={}, exclude_if=lambda digests: not digests)
     """A digest of each input that assumptions were checked with, when it was encrypted."""
+    copies: "tuple[Ciphertext, ...]" = Field(default=(), exclude_if=not_)
+    """The same input, for each further stage of a mixed program that reads it."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -88,9 +90,12 @@ class Ciphertext(Record):
     @property
     def masks(self) -> list[object]:
         """What tells it, or each of its blocks, from any other fresh ciphertext."""
-        if self.port.in_slots:
-            return [each.seed if isinstance(each, Seeded) else each.words[:4].tobytes() for each in self.blocks]
-        return [self.coefficients.glwes[:4].tobytes() if self.coefficients else self.seeded and self.seeded.seed]
+        own: list[object] = [
+            each.seed if isinstance(each, Seeded) else each.words[:4].tobytes() for each in self.blocks
+        ]
+        if not self.port.in_slots:
+            own = [self.coefficients.glwes[:4].tobytes() if self.coefficients else self.seeded and self.seeded.seed]
+        return own + [mask for each in self.copies for mask in each.masks]
 
     def mismatch(self, program: EitherProgram, port: Port, secret: str) -> str | None:
         """Says why it cannot stand where the program has that port."""

@@ -9,7 +9,17 @@ from numpy.typing import NDArray
 from lathe.backend.bgv import client as bgv
 from lathe.backend.bind_inputs import gathered, needs_public_key
 from lathe.backend.cases import Named, cases_of, runs_of
-from lathe.backend.ciphertexts import Bundle, Ciphertext, Ciphertexts, results_of, too_noisy
+from lathe.backend.ciphertexts import (
+    Bundle,
+    Ciphertext,
+    Ciphertexts,
+    contents,
+    require_fit,
+    require_origin,
+    results_of,
+    too_noisy,
+    wanted_outputs,
+)
 from lathe.backend.compression import decompressed
 from lathe.backend.glwe_inputs import packed_ciphertext
 from lathe.backend.key_records import Seeded
@@ -75,6 +85,11 @@ def ready_inputs(program: EitherProgram, values: Mapping[str, object]) -> dict[s
 def _encrypted(
     program: EitherProgram, keys: SecretKeys | PublicKeys, name: str, values: Values, threads: int | None
 ) -> Ciphertext:
+    if program.stages:
+        keys._require(program.keys)
+        readers = (at for at, stage in enumerate(program.stages) if name in stage.inputs)
+        first, *copies = (_encrypted(program.stages[at], keys._stages[at], name, values, threads) for at in readers)
+        return first.model_copy(update={"copies": tuple(copies)})
     if program.ports.inputs[name].in_slots:
         return bgv.encrypted(program, keys, name, values, threads)
     port, under = program.ports.inputs[name], program.ports.input_secrets[name]
@@ -101,6 +116,8 @@ def decrypt(
     program: EitherProgram, keys: SecretKeys, results: Ciphertexts, threads: int | None = None
 ) -> dict[str, Values]:
     """Decrypts `results`, which holds every output, or just one of them."""
+    if program.stages:
+        return _from_stages(program, keys, results, threads)
     held, secrets, values = results_of(program, keys.id, results), secrets_for(keys, program.keys), {}
     for name, result in held.items():
         if result.port.in_slots:
@@ -112,6 +129,21 @@ def decrypt(
         values[name] = port.values(name, phases)
         if result.noise_limit is not None and _is_noisier(phases, port, result.noise_limit):
             raise too_noisy(name)
+    return values
+
+
+def _from_stages(
+    program: EitherProgram, keys: SecretKeys, results: Ciphertexts, threads: int | None
+) -> dict[str, Values]:
+    """Has each output decrypted by the stage that made it."""
+    held, values = contents(results, keys.id).encrypted, dict[str, Values]()
+    require_origin(program, held)
+    require_fit(held, names := wanted_outputs(program.ports.outputs, held), lambda _: None, "output")
+    keys._require(program.keys)
+    for name in names:
+        at = next(at for at, stage in enumerate(program.stages) if name in stage.ports.outputs)
+        alone = Bundle(key_id=keys.id, encrypted={name: held[name].model_copy(update={"origin": None})})
+        values |= decrypt(program.stages[at], keys._stages[at], Ciphertexts(alone), threads)
     return values
 
 

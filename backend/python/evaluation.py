@@ -8,6 +8,7 @@ from lathe.backend.ciphertexts import Ciphertexts
 from lathe.backend.keys import EvaluationKeys, Keys, generate
 from lathe.backend.machine import require_memory, thread_count
 from lathe.backend.runtime import ciphertexts_of, expanded_keys, file_of, host, loaded, refusals
+from lathe.backend.stages import joined_keys
 from lathe.compiler.program.compiled import CompiledProgram, EitherProgram
 from lathe.progress import Progress
 
@@ -28,7 +29,23 @@ def keys_for(program: EitherProgram, threads: int | None, progress: Progress | N
     keys = program.keys
     use = keys.expanded_bytes + working_bytes(program) if isinstance(program, CompiledProgram) else 0
     require_memory("these keys and ciphertexts", keys.stored_bytes + use)
-    return generate(keys, threads, progress, program.ports.public_secrets, program.ring_parameters)
+    return _generated(program, threads, progress)
+
+
+def _generated(program: EitherProgram, threads: int | None, progress: Progress | None) -> Keys:
+    if not program.stages:
+        return generate(program.keys, threads, progress, program.ports.public_secrets, program.ring_parameters)
+    stages, total = list[Keys](), program.keys.stored_bytes
+
+    def advance(done: int, _: int) -> None:
+        if progress:
+            progress(done + sum(each.stored_bytes for each in program.keys.stages[: len(stages)]), total)
+
+    for stage in program.stages:
+        stages.append(_generated(stage, threads, advance))
+    keys = joined_keys(program, stages, threads)
+    advance(8 * sum(program.keys.crossing_words), total)
+    return keys
 
 
 @refusals()

@@ -1,5 +1,6 @@
 """Keys as they are stored."""
 
+from operator import not_
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -23,10 +24,20 @@ class Seeded(Record):
 class _Stored(Record):
     id: KeyId
     specification: KeySpecification
+    stages: "tuple[_Stored, ...]" = Field(default=(), exclude_if=not_)
+    """For a mixed program, such a record for each stage."""
+
+    @model_validator(mode="after")
+    def _check_stages(self) -> Self:
+        found = [(each.id, each.specification) for each in self.stages]
+        if found != [(self.id, each) for each in self.specification.stages]:
+            raise InputError("its keys are not those of its specification")
+        return self
 
 
 class StoredSecrets(_Stored):
     bits: dict[AnySecret, Bytes]
+    stages: "tuple[StoredSecrets, ...]" = Field(default=(), exclude_if=not_)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -40,17 +51,21 @@ class StoredSecrets(_Stored):
     def wipe(self) -> None:
         for bits in self.bits.values():
             bits.fill(0)
+        for stage in self.stages:
+            stage.wipe()
 
 
 class StoredEvaluation(_Stored):
     keys: tuple[Seeded, ...]
-    """Those of the specification's `evaluation`, and then those of its ring."""
+    """Those of the specification's `evaluation`, and then those of its ring, or of its crossings."""
+    stages: "tuple[StoredEvaluation, ...]" = Field(default=(), exclude_if=not_)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         names = {name for key in self.specification.evaluation for name in (key.source, key.target)}
         count, ring = len(self.specification.evaluation), self.specification.ring
-        fit = [len(key.bodies) for key in self.keys[count:]] == (list(map(ring.words, ring.evaluation)) if ring else [])
+        words = list(map(ring.words, ring.evaluation)) if ring else self.specification.crossing_words
+        fit = [len(key.bodies) for key in self.keys[count:]] == words
         if len(self.keys) < count or not fit or not names <= set(self.specification.secrets):
             raise InputError("its keys are not those of its specification")
         return self
@@ -58,6 +73,7 @@ class StoredEvaluation(_Stored):
 
 class StoredPublic(_Stored):
     keys: dict[AnySecret, Seeded]
+    stages: "tuple[StoredPublic, ...]" = Field(default=(), exclude_if=not_)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

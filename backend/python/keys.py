@@ -45,9 +45,11 @@ class _KeySet:
 class SecretKeys(_KeySet):
     """What encrypts and decrypts. The secrets stay in the backend's memory, which is zeroed when they are dropped."""
 
-    def __init__(self, id: str, specification: KeySpecification, keys: Mapping[str, Any]) -> None:
+    def __init__(
+        self, id: str, specification: KeySpecification, keys: Mapping[str, Any], stages: Sequence["SecretKeys"] = ()
+    ) -> None:
         super().__init__(id, specification)
-        self._keys = keys
+        self._keys, self._stages = keys, stages
 
     def save(self, path: str | Path) -> None:
         """Only its owner can read the file."""
@@ -57,12 +59,16 @@ class SecretKeys(_KeySet):
     @contextmanager
     def _record(self) -> Iterator[Record]:
         """Lends a copy of the secrets, which is wiped afterwards."""
-        bits = {name: key.bytes() if name == RING else key.bits() for name, key in self._keys.items()}
-        stored = StoredSecrets(id=self.id, specification=self._specification, bits=bits)
+        stored = self._copy()
         try:
             yield stored
         finally:
             stored.wipe()
+
+    def _copy(self) -> StoredSecrets:
+        bits = {name: key.bytes() if name == RING else key.bits() for name, key in self._keys.items()}
+        stages = tuple(each._copy() for each in self._stages)
+        return StoredSecrets(id=self.id, specification=self._specification, bits=bits, stages=stages)
 
 
 class EvaluationKeys(_KeySet):
@@ -72,6 +78,7 @@ class EvaluationKeys(_KeySet):
         super().__init__(stored.id, stored.specification)
         self._stored, self._lock = stored, Lock()
         self._expanded: dict[Hashable, Any] = {}
+        self._stages: list[EvaluationKeys] = list(map(EvaluationKeys, stored.stages))
 
     def save(self, path: str | Path) -> None:
         storage.save(path, "evaluation keys", self._stored)
@@ -83,6 +90,7 @@ class PublicKeys(_KeySet):
     def __init__(self, stored: StoredPublic) -> None:
         super().__init__(stored.id, stored.specification)
         self._stored = stored
+        self._stages: list[PublicKeys] = list(map(PublicKeys, stored.stages))
 
     def _require(self, needed: KeySpecification) -> None:
         super()._require(needed.only(needed.evaluation))  # Encryption does not depend on a ring's evaluation keys.
@@ -201,13 +209,17 @@ def load_secret_keys(path: str | Path) -> SecretKeys:
     stored = storage.load(path, "secret keys", StoredSecrets)
     try:
         with refusal_of(f"{path} is not valid"):
-            keys = {
-                name: (_native.BgvSecret.from_bytes if name == RING else _native.SecretKey.from_bits)(bits)
-                for name, bits in stored.bits.items()
-            }
+            return _secret_keys(stored)
     finally:
         stored.wipe()
-    return SecretKeys(stored.id, stored.specification, keys)
+
+
+def _secret_keys(stored: StoredSecrets) -> SecretKeys:
+    keys = {
+        name: (_native.BgvSecret.from_bytes if name == RING else _native.SecretKey.from_bits)(bits)
+        for name, bits in stored.bits.items()
+    }
+    return SecretKeys(stored.id, stored.specification, keys, list(map(_secret_keys, stored.stages)))
 
 
 def load_evaluation_keys(path: str | Path) -> EvaluationKeys:

@@ -58,6 +58,10 @@ def expanded_keys(
     program: CompiledProgram, keys: EvaluationKeys, threads: int | None, needed: KeySpecification | None = None
 ) -> _native.Keys:
     """Returns the program's keys, or just the `needed` ones. Each is expanded once, on first use."""
+    if program.stages:
+        keys._require(program.keys)
+        stages = [expanded_keys(*pair, threads) for pair in zip(program.stages, keys._stages, strict=True)]
+        return _native.Keys.of_stages(stages, [(bytes.fromhex(key.seed), key.bodies) for key in keys._stored.keys])
     found = expanded_for(keys, needed or program.keys, threads, program.ring_parameters).items()
     lwe = [(name, key) for name, key in found if not isinstance(name, KeyName)]
     return _native.Keys(lwe, [(name, key) for name, key in found if isinstance(name, KeyName)])

@@ -13,13 +13,13 @@ from lathe.compiler.autotune.mixing import rotation_weight, selection_weight
 from lathe.compiler.autotune.refreshing import refreshed
 from lathe.compiler.graph import Graph
 from lathe.compiler.linear import LinearCombination
-from lathe.compiler.network import Lookup, Network, Read, Selectors
+from lathe.compiler.network import Lookup, Network, Ports, Read, Selectors
 from lathe.compiler.options import Options
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.tfhe.bits import SELECTORS
 from lathe.compiler.tfhe.codegen import Plan, UnfitError, generate_code
-from lathe.compiler.tfhe.codegen.plan import PLANS
+from lathe.compiler.tfhe.codegen.plan import PLANS, Conversions
 from lathe.compiler.tfhe.lowering.ggsw_inputs import sent_as
 from lathe.errors import InputError, LatheError
 
@@ -144,9 +144,8 @@ class Candidates:
             yield from self._built(Recipe(network, plan))
 
     def _built(self, recipe: Recipe) -> Iterator[FheGraph]:
-        recipe = Recipe(
-            recipe.network, replace(recipe.plan, public_key=self.options.public_key, cases=self.options.batch)
-        )
+        plan = replace(recipe.plan, public_key=self.options.public_key, cases=self.options.batch)
+        recipe = Recipe(recipe.network, replace(plan, conversions=self.options.conversions or Conversions()))
         try:
             built, self._latest = generate_code(*recipe), recipe
         except UnfitError as error:
@@ -184,6 +183,7 @@ class Candidates:
     def _networks(self) -> Iterator[tuple[Lowering, Network]]:
         """Yields each distinct network that may win, while there is effort left."""
         seen, self._spent = set(), 0
+        ports = self.options.conversions and Ports(whole=self.options.conversions.inputs)
         for done, lowering in enumerate(self._lowerings):
             self.done, self.total = done, len(self._lowerings)
             useless = {"fallback": self.solved, "unlikely": self._most_rotations < 1, "last": not self.solved}
@@ -193,7 +193,7 @@ class Candidates:
                 self.left_out |= {} if lowering.rank == "unlikely" else {lowering.kind: None}
                 continue
             try:
-                network = sent_as(lowering.network(self.graph), self.options.send or {})
+                network = sent_as(lowering.network(self.graph, ports), self.options.send or {})
             except InputError as error:
                 self.refusal = self.refusal or error
                 continue

@@ -64,6 +64,8 @@ class _Output:
 
     def smallest(self, allowance: float) -> Compression | None:
         """Its decryption may fail with a probability 2^allowance more than it would whole."""
+        if self.demands.graph.outputs[self.name].margin:  # It crosses to slots, and never travels.
+            return None
         limit = allowance if self.per_bootstrap else np.logaddexp2(allowance, self._log2_failure(0))
         return min(self._fitting(limit), key=self._size, default=None) if self._counts.size else None
 

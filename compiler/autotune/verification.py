@@ -19,6 +19,7 @@ from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.graph import FheGraph, Region
 from lathe.compiler.program.simulator import simulate
 from lathe.compiler.tfhe.codegen import Plan, generate_code
+from lathe.compiler.tfhe.codegen.plan import Conversions
 from lathe.errors import InputError, LatheError
 
 SAMPLES = 4
@@ -59,7 +60,10 @@ def verify_bodies(name: str, network: Network, plan: Plan) -> None:
     """Builds the body of each region as a program of its own, and simulates it against the body's graph."""
     chance = Random(0)
     for source, body in network.bodies:
-        built, repair = generate_code(body, replace(plan, cases=1, pinned=None)), Repair(source, chance, wandering=0)
+        built, repair = (
+            generate_code(body, replace(plan, cases=1, pinned=None, conversions=Conversions())),
+            Repair(source, chance, wandering=0),
+        )
         for at in range(SAMPLES):
             values = repair.kept({name: drawn(each, chance, at % 2 == 1) for name, each in source.inputs.items()})
             if values is not None and not simulates_to(partial(simulate, built), values, evaluate(source, values)):
@@ -104,7 +108,8 @@ def _right_where_nothing_is_assumed(source: Graph, program: CompiledProgram, dra
 
 def samples(program: CompiledProgram) -> int:
     rows = sum(declared.size for declared in program.inputs.values())
-    rows += sum(map(program.graph.total_rows, range(len(program.graph.operations))))
+    rows += sum(graph.total_rows(at) for graph in program.graphs for at in range(len(graph.operations)))
+    rows += ROWS_FOR_ALL_SAMPLES * any(each.decryption for each in program.crossings)
     return SAMPLES if rows <= ROWS_FOR_ALL_SAMPLES else 1
 
 

@@ -112,7 +112,7 @@ class Arrays:
         for block, members in groups(np.where(hosts < 0, -1, hosts >> SLOT_BITS)):
             # A cell that hosts several elements gives each another of its periodic copies.
             period, slots = blocks.period(block), hosts[members] & SLOT
-            places = slots + period * _ranks(slots)
+            places = slots + period * ranks(slots)
             for _, part in groups(places // blocks.ring_size):
                 elements, targets = members[part], places[part] % blocks.ring_size
                 wanted = np.full((len(operands), max(period, 1 << int(targets.max()).bit_length())), ANY)
@@ -131,12 +131,12 @@ def groups(keys: Cells) -> Iterator[tuple[int, Cells]]:
             yield int(keys[members[0]]), members
 
 
-def _ranks(values: Cells) -> Cells:
+def ranks(values: Cells) -> Cells:
     """Counts, for each value, the equal values that come before it."""
     order = np.argsort(values, kind="stable")
-    ranks = np.empty_like(values)
-    ranks[order] = np.arange(len(values)) - np.searchsorted(values[order], values[order])
-    return ranks
+    found = np.empty_like(values)
+    found[order] = np.arange(len(values)) - np.searchsorted(values[order], values[order])
+    return found
 
 
 def _distinct(values: Cells) -> int:

@@ -13,7 +13,7 @@ from lathe.compiler.bgv.adders import ADDERS
 from lathe.compiler.bgv.effort import STEPS_PER_BLOCK, AbandonedError, Effort, Rival
 from lathe.compiler.bgv.estimates import estimate, least_cost, polynomial_allowance, table_allowance
 from lathe.compiler.bgv.forms import POLICIES, SMALLEST_RING, Forms, proposed_forms, secret_nodes
-from lathe.compiler.bgv.lowering import MAX_ELEMENTS, Lowered, check_operations, lower
+from lathe.compiler.bgv.lowering import MAX_ELEMENTS, Converter, Lowered, check_operations, lower
 from lathe.compiler.bgv.placement import Placement, placements
 from lathe.compiler.bgv.slot_layout import ORDERS, Order, positions, right_factors
 from lathe.compiler.bgv.whole import is_polynomial
@@ -55,7 +55,12 @@ class _Candidate(NamedTuple):
 
 
 def cheapest_bgv(
-    graph: Graph, goal: Goal, options: Options, progress: Progress | None = None, rival: Rival | None = None
+    graph: Graph,
+    goal: Goal,
+    options: Options,
+    progress: Progress | None = None,
+    rival: Rival | None = None,
+    converter: Converter | None = None,
 ) -> CompiledProgram | None:
     """Returns the cheapest program, unverified. If there is none, it raises the error of the likeliest proposal.
 
@@ -69,7 +74,7 @@ def cheapest_bgv(
     if (size := max(map(prod, graph.shapes.values()))) > MAX_ELEMENTS:
         raise NoSolutionError(f"{graph.name} has an array of {size:,} elements, and BGV's limit is {MAX_ELEMENTS:,}")
     check_operations(graph)
-    return _Search(graph, goal, options, rival).run(progress)
+    return _Search(graph, goal, options, rival, converter).run(progress)
 
 
 def _orders(graph: Graph) -> list[Order]:
@@ -95,7 +100,10 @@ def _with_ranges(lowered: Lowered, ranges: Mapping[str, Range]) -> Lowered:
 
 
 class _Search:
-    def __init__(self, graph: Graph, goal: Goal, options: Options, rival: Rival | None) -> None:
+    def __init__(
+        self, graph: Graph, goal: Goal, options: Options, rival: Rival | None, converter: Converter | None
+    ) -> None:
+        self._converter = converter
         self._graph, self._goal, self._options, self._ranges = graph, goal, options, ranges_of(graph)
         self._unlimited = replace(goal, max_key_bytes=None, max_ciphertext_bytes=None)
         self._rival, self._effort, names = rival, Effort(), secret_nodes(graph)
@@ -184,14 +192,15 @@ class _Search:
         """
         (forms, order, adder), options, made = proposal, self._options, list[Placement]()
         size = min(LARGEST_RING, (forms.modulus - 1 & 1 - forms.modulus) // 2) if forms.modulus else LARGEST_RING
+        size = min(size, self._converter.largest_ring) if self._converter else size
         size, smallest = (self._old.ring_size,) * 2 if self._old else (size, SMALLEST_RING)
         while size >= smallest:
             floor = self._floor(made, size)
             if made and floor == inf:
                 return
-            if not made or max(map(len, made[0].lowered.blocks.zeros)) > size // 2:
+            if not made or self._converter or max(map(len, made[0].lowered.blocks.zeros)) > size // 2:
                 effort = Effort() if made and not self._has_tables else self._effort
-                lowered = lower(self._graph, self._ranges, forms, size, order, adder, effort)
+                lowered = lower(self._graph, self._ranges, forms, size, order, adder, effort, self._converter)
                 lowered = _with_ranges(lowered, self._pins.ranges)
                 made = placements(lowered, size, options.unproven_variant or "standard", options.public_key)
                 self._effort.left -= sum(len(each.states) for each in made) / STEPS_PER_BLOCK

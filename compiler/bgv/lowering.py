@@ -1,10 +1,11 @@
 """Lowers a plain graph to blocks, one array at a time."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -34,7 +35,31 @@ from lathe.errors import NoSolutionError
 MAX_ELEMENTS = 2**24
 """The most elements in an array, or products in a node, since each is laid out."""
 _PICKS = ("index", "choose")
-_OPERATIONS = {*ELEMENTWISE, *SCANS, *FOLDS, "any", "all", "lookup", "matmul", "correlate", *_PICKS}
+OPERATIONS = {*ELEMENTWISE, *SCANS, *FOLDS, "any", "all", "lookup", "matmul", "correlate", *_PICKS}
+
+
+class Converter(Protocol):
+    """Lowers the ports of a stage of a mixed program that cross from LWE and to it."""
+
+    @property
+    def arriving(self) -> Collection[str]: ...
+    @property
+    def keys(self) -> Collection[str]:
+        """The inputs that are the secrets of those, which `arrive` lays out."""
+
+    @property
+    def leaving(self) -> Collection[str]: ...
+    @property
+    def largest_ring(self) -> int: ...
+
+    def prime(self, ring_size: int, least: int) -> int:
+        """Chooses the one plaintext prime of a stage that some value leaves."""
+
+    def arrive(self, blocks: Blocks, ports: dict[str, Port], values: Mapping[str, Integers]) -> dict[str, Integers]:
+        """Decrypts the inputs that were laid out as those values, and adds the ports of their secrets."""
+
+    def leave(self, arrays: Arrays, value: Integers, prime: int) -> tuple[Port, list[int]]:
+        """Moves an output to the coefficients of its blocks."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +79,7 @@ def check_operations(graph: Graph) -> None:
     secret = dict.fromkeys([*(name for name, each in graph.inputs.items() if each.secret), *secret_nodes(graph)])
     names = [name for name in secret if name in graph.nodes and graph.nodes[name].op not in COPIES]
     for name in names:
-        if (op := graph.nodes[name].op) not in _OPERATIONS:
+        if (op := graph.nodes[name].op) not in OPERATIONS:
             raise NoSolutionError(str(graph.error(graph.source(name), f"BGV cannot compute {op!r} on secret values")))
         if op in _PICKS and graph.nodes[name].args[1] in secret:
             raise NoSolutionError(str(graph.error(graph.source(name), "BGV cannot index an array by a secret")))
@@ -72,9 +97,10 @@ def lower(
     order: Order,
     adder: str,
     effort: Effort,
+    converter: Converter | None = None,
 ) -> Lowered:
     """Lowers a graph for one ring and one order of its inputs. The adder also says where an input's bits lie."""
-    return _Lowering(graph, ranges, forms, Blocks(ring_size, Publics(graph), effort), adder).run(order)
+    return _Lowering(graph, ranges, forms, Blocks(ring_size, Publics(graph), effort), adder).run(order, converter)
 
 
 class _Lowering:
@@ -87,9 +113,13 @@ class _Lowering:
         self._links: dict[str | int, list[Integers]] = {}
         """The operands of each node that waits to be part of a longer chain of its operation."""
 
-    def run(self, order: Order) -> Lowered:
+    def run(self, order: Order, converter: Converter | None) -> Lowered:
         graph, forms, outputs = self._graph, self._forms, {}
-        inputs = {name: self._input(name, order) for name, declared in graph.inputs.items() if declared.secret}
+        sent = [
+            name for name, each in graph.inputs.items() if each.secret and not (converter and name in converter.keys)
+        ]
+        inputs = {name: self._input(name, order) for name in sent}
+        prime = self._convert(converter, inputs) if converter else None
         counts = Counter([*graph.outputs.values(), *(read for reads in forms.reads.values() for read in reads)])
         readers = {read: name for name, reads in forms.reads.items() for read in reads}
         for name in forms.reads:
@@ -97,6 +127,9 @@ class _Lowering:
                 self._node(name, readers.get(name) if counts[name] == 1 else None)
         for output, name in graph.outputs.items():
             with self._at(name):
+                if converter and prime and output in converter.leaving:
+                    outputs[output] = converter.leave(self._arrays, self._value(name, False), prime)
+                    continue
                 in_bits = forms.all_bits or (name in forms.in_bits and not is_flag(self._ranges.hull(name)))
                 value = self._value(name, in_bits)
                 if forms.modulus and not in_bits and span(value.range) > forms.modulus:
@@ -105,7 +138,19 @@ class _Lowering:
                         f"{forms.modulus} only if it can compute all results modulo that"
                     )
                 outputs[output] = read_off(self._arrays, value, in_bits)
-        return Lowered(self._blocks, inputs, outputs, self._adder if self._bits.adds else None, forms.modulus)
+        return Lowered(self._blocks, inputs, outputs, self._adder if self._bits.adds else None, prime or forms.modulus)
+
+    def _convert(self, converter: Converter, ports: dict[str, Port]) -> int | None:
+        """Decrypts the inputs that come from LWE, and returns the plaintext prime if any output goes there."""
+        graph, in_bits = self._graph, self._forms.in_bits
+        with self._at(next(iter(graph.outputs.values()))):
+            laid_out = {name: self._values[name, name in in_bits] for name in converter.arriving}
+            arrived = converter.arrive(self._blocks, ports, laid_out)
+            self._values |= {(name, name in in_bits): value for name, value in arrived.items()}
+            if converter.leaving and self._forms.modulus:
+                raise UnfitError(f"a value that is computed modulo {self._forms.modulus} cannot cross to LWE")
+            widest = max(span(self._ranges.hull(name)) for name in graph.outputs.values())
+            return converter.prime(self._blocks.ring_size, widest) if converter.leaving else None
 
     def _input(self, name: str, order: Order) -> Port:
         """Lays out an input. If bits are packed, the inputs of one shape are spaced alike, so that they line up."""

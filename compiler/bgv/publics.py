@@ -49,6 +49,11 @@ class Publics:
         self._sizes.append(prod(shape))
         return ~(len(self._names) - 1 << _SHIFT | np.arange(prod(shape)).reshape(shape))
 
+    def blank(self, name: str, shape: tuple[int, ...]) -> Cells:
+        """Returns cells for a new array of zeros, which nothing takes for constants."""
+        self._nodes[name] = Node(op="constant", value=Array(np.zeros(shape, np.int64)))
+        return self.named(name, shape)
+
     def known(self, cells: Cells) -> Values | None:
         """Returns the values of the cells, or None unless all are constants."""
         if (~cells >> _SHIFT).any():

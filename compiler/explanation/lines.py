@@ -1,5 +1,6 @@
 """Time, noise and failure probability by line of the source."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
@@ -8,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from lathe.compiler.explanation.rows import NOBODY, Rows
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.operations.packed import Multiply, RotateSlots
+from lathe.compiler.schemes import scheme_of
 from lathe.optimizer.noise_models.failure import NEVER
 
 
@@ -52,11 +54,14 @@ class Explanation(BaseModel):
     def work(self) -> str:
         if self.scheme == "bgv":
             return f"BGV, {sum(line.products or 0 for line in self.lines):,} products"
-        return f"{self.blind_rotations:,} blind rotations"
+        products = f" and {sum(line.products or 0 for line in self.lines):,} products" * (self.scheme == "mixed")
+        return f"{self.blind_rotations:,} blind rotations{products}"
 
 
 def explain(program: CompiledProgram, texts: Mapping[str, str]) -> Explanation:
     """Charges each ciphertext to a line of the source. `texts` has the text of those lines."""
+    if program.stages:
+        return _of_stages(program, texts)
     graph, rows = program.graph, Rows(program)
     owners = rows.labels.copy()
     for name, result in graph.outputs.items():
@@ -88,3 +93,34 @@ def explain(program: CompiledProgram, texts: Mapping[str, str]) -> Explanation:
         forced_by=min(risky, key=lambda line: (line.spare_bits or 0, -line.log2_p_fail)).source if risky else None,
         lines=sorted(lines, key=lambda line: -line.predicted_seconds),
     )
+
+
+def _of_stages(program: CompiledProgram, texts: Mapping[str, str]) -> Explanation:
+    """Adds up what the stages of a mixed program charge to each line, and charges a crossing to its value's line."""
+    figures, parts = scheme_of(program).assess(program, program.goal), defaultdict[str, list[Line]](list)
+    for line in (line for stage in program.stages for line in explain(stage, texts).lines):
+        parts[line.source].append(line)
+    for each in figures.crossings:
+        own = each.model_dump(include={"source", "predicted_seconds", "log2_p_fail"})
+        parts[each.source].append(Line(**own, text=None, blind_rotations=0, time_share=0))
+    lines = [_merged(own, figures.predicted_seconds) for own in parts.values()]
+    risky = [line for line in lines if line.noise_source]
+    return Explanation(
+        name=program.name,
+        scheme=program.scheme,
+        blind_rotations=sum(line.blind_rotations for line in lines),
+        predicted_seconds=figures.predicted_seconds,
+        log2_p_fail=figures.log2_p_fail,
+        forced_by=max(risky, key=lambda line: line.log2_p_fail).source if risky else None,
+        lines=sorted(lines, key=lambda line: -line.predicted_seconds),
+    )
+
+
+def _merged(lines: list[Line], total_seconds: float) -> Line:
+    added = ("blind_rotations", "products", "rotations", "predicted_seconds")
+    fields = {name: sum(getattr(line, name) or 0 for line in lines) for name in added}
+    fields["time_share"] = fields["predicted_seconds"] / (total_seconds or 1)
+    fields["spare_bits"] = min((line.spare_bits for line in lines if line.spare_bits is not None), default=None)
+    fields["log2_p_fail"] = min(float(np.logaddexp2.reduce([line.log2_p_fail for line in lines])), 0.0)
+    loudest = max(lines, key=lambda line: (bool(line.noise_source), line.log2_p_fail, bool(line.text)))
+    return loudest.model_copy(update=fields)

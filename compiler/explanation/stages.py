@@ -41,6 +41,8 @@ class Outline:
 def outline(program: CompiledProgram) -> Outline:
     """Makes a stage of each line's work at one depth. If that is too many, depths merge, and then the cheapest
     lines."""
+    if program.stages:
+        return _joined(program)
     graph, rows = program.graph, Rows(program)
     depths, inputs = np.zeros(len(rows.labels), np.intp), dict[str, Indices]()
     depths[: rows.first[-1]] = np.repeat(_depths(program), np.diff(rows.first))
@@ -72,6 +74,19 @@ def outline(program: CompiledProgram) -> Outline:
         for number, (kind, names, own) in enumerate(members)
     ]
     return Outline(stages, _flows(rows, stage_of, len(stages)))
+
+
+def _joined(program: CompiledProgram) -> Outline:
+    """Lays the outlines of a mixed program's own stages end to end, with a flow for each crossing."""
+    stages, flows = list[Stage](), dict[tuple[int, int], int]()
+    for own in map(outline, program.stages):
+        flows |= {(len(stages) + source, len(stages) + target): count for (source, target), count in own.flows.items()}
+        stages += own.stages
+    places = {(stage.kind, name): number for number, stage in enumerate(stages) for name in stage.names}
+    for each in (each for each in program.crossings if ("input", each.name) in places):
+        source = places["output", each.name]
+        flows[source, places["input", each.name]] = stages[source].ciphertexts
+    return Outline(stages, flows)
 
 
 def _depths(program: CompiledProgram) -> list[int]:

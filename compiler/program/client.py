@@ -1,8 +1,10 @@
 """What a client needs of a program: its ports and its parameters, with no operation, weight or table."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from operator import not_
 from pathlib import Path
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
@@ -14,12 +16,12 @@ from lathe.compiler.program.key_specification import KeySpecification, check_spe
 from lathe.compiler.program.port import IN_BITS
 from lathe.compiler.program.ports import ProgramPorts
 from lathe.compiler.program.secrets import part_of
-from lathe.compiler.storage import Record
+from lathe.compiler.storage import Record, fingerprint
 from lathe.errors import require
 from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.parameters import Parameters
-from lathe.optimizer.verdict import AnyParameters
+from lathe.optimizer.verdict import AnyParameters, unproven
 
 Identity = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
 
@@ -50,6 +52,37 @@ class Signature(Record):
     ring_parameters: BgvParameters | None = None
     """Those of its packed values, if it has any."""
     keys: KeySpecification
+    stages: "tuple[Signature, ...]" = Field(default=(), exclude_if=not_)
+    """A mixed program has these, each in one scheme, and no parameters of its own."""
+
+    def _check_stages(self, ports: Sequence[ProgramPorts], outputs: Iterable[str], public_key: bool) -> ProgramPorts:
+        """Returns a mixed program's ports, given those of its stages. An input has that of the first to read it."""
+        fault = "a stage does not fit its program"
+        require(not self.parameter_sets and not self.ring_parameters, fault)
+        require(self.keys.stages == tuple(each.keys for each in self.stages), "its keys are not those of its stages")
+        for stage, own in zip(self.stages, ports, strict=True):
+            is_plain = stage.batch == 1 and not (stage.stages or own.reuse or unproven(*stage.sets))
+            shares = all(self.inputs.get(name) == stage.inputs[name] for name in (*own.inputs, *stage.public_inputs))
+            require(is_plain and shares and own.public_key == public_key, fault)
+        for key in self.keys.crossings:
+            ring = self.stages[key.target].ring_parameters
+            require(key.plaintext_primes == (ring.plaintext_primes if ring else ()), fault)
+        readers = {name: each for each in reversed(ports) for name in each.inputs}
+        makers, outputs = {name: each for each in ports for name in each.outputs}, list(outputs)
+        made = sorted(name for each in ports for name in each.outputs)
+        require(made == sorted(set(outputs)) == sorted(outputs), "its outputs are not those of its stages")
+        return ProgramPorts.model_construct(
+            inputs={name: readers[name].inputs[name] for name in self.inputs if name in readers},
+            input_secrets={name: readers[name].input_secrets[name] for name in self.inputs if name in readers},
+            outputs={name: makers[name].outputs[name] for name in outputs},
+            output_secrets={name: makers[name].output_secrets[name] for name in outputs},
+            public_key=public_key,
+            reuse=None,
+        )
+
+    @property
+    def scheme(self) -> Literal["tfhe", "bgv", "mixed"]:
+        return "mixed" if self.stages else "bgv" if self.ring_parameters else "tfhe"
 
     def _check_ports(self, ports: ProgramPorts) -> None:
         secret = {name: each for name, each in self.inputs.items() if each.secret}
@@ -92,7 +125,8 @@ class Signature(Record):
     @property
     def sets(self) -> tuple[AnyParameters, ...]:
         """The parameters of every key domain."""
-        return (*self.parameter_sets, *filter(None, [self.ring_parameters]))
+        staged = (found for each in self.stages for found in each.sets)
+        return (*self.parameter_sets, *filter(None, [self.ring_parameters]), *staged)
 
     @property
     def parameters(self) -> AnyParameters:
@@ -119,13 +153,22 @@ class ClientProgram(Signature):
 
     ports: ProgramPorts
     stated: Stated
+    stages: "tuple[ClientProgram, ...]" = Field(default=(), exclude_if=not_)
+    """They have no port that crosses between them."""
     assumptions: ClassVar[None] = None
     """It has none, since they are operations."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         ports, ring = self.ports, self.ring_parameters
-        require(bool(ring) != bool(self.parameter_sets), "it needs the parameters of one scheme")
+        if self.stages:
+            joined = self._check_stages([each.ports for each in self.stages], ports.outputs, ports.public_key)
+            require(fingerprint(joined) == fingerprint(ports), "its ports are not those of its stages")
+            self._check_ports(ports)
+            return self
+        require(
+            bool(ring) != bool(self.parameter_sets) and not self.keys.stages, "it needs the parameters of one scheme"
+        )
         check_specification(self.keys, self.parameter_sets, ring, ports.reuse)
         self._check_ports(ports)
         ports.check(self.keys.dimensions, ring.ring_size if ring else 0)

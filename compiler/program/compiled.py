@@ -1,7 +1,7 @@
 """A compiled program, as it is stored: an FHE graph, its parameter sets, and what they were chosen to meet."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from functools import cached_property
 from math import prod
 from operator import not_
@@ -18,8 +18,10 @@ from lathe.compiler.graph.arrays import Values
 from lathe.compiler.graph.assumptions import assumed_of
 from lathe.compiler.graph.model_facts import ModelFacts
 from lathe.compiler.program.client import ClientProgram, Signature
+from lathe.compiler.program.crossings import Crossing, mixed_specification
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.key_specification import specification
+from lathe.compiler.program.mixed_simulator import simulate_stages
 from lathe.compiler.program.ports import ProgramPorts
 from lathe.compiler.program.secrets import part_of
 from lathe.compiler.program.simulator import simulate
@@ -73,6 +75,11 @@ class CompiledProgram(Signature):
     assumptions: Graph | None = None
     """The part of the plain graph that checks what its author assumed."""
     graph: FheGraph
+    """It is empty in a mixed program."""
+    stages: "tuple[CompiledProgram, ...]" = Field(default=(), exclude_if=not_)
+    crossings: tuple[Crossing, ...] = Field(default=(), exclude_if=not_)
+    output_order: tuple[str, ...] = Field(default=(), exclude_if=not_)
+    """The outputs of a mixed program."""
     adder: str | None = None
     """How it adds packed integers that are held in bits, if it does."""
     output_log2_std: dict[str, float | None] = Field(default={})
@@ -92,6 +99,9 @@ class CompiledProgram(Signature):
         graph = self.graph
         if self.assumptions:
             require(self.assumptions.inputs == self.inputs, "its assumptions are about other inputs than its own")
+        if self.stages:
+            return self._check_mixed()
+        require(not self.crossings and not self.output_order, "it has crossings, and no stages")
         if self.ring_parameters and graph.ring_size:
             check_fit(self.ring_parameters, graph.computation)
         needed = specification(graph, *self.parameter_sets, ring=self.ring_parameters)
@@ -109,9 +119,35 @@ class CompiledProgram(Signature):
                 )
         return self
 
+    def _check_mixed(self) -> Self:
+        graph, names = self.graph, [name for each in self.crossings for name in each.inputs]
+        is_empty = not (graph.inputs or graph.outputs or graph.operations or graph.reuse)
+        require(is_empty, "a mixed program has operations only in its stages")
+        require(len({*names, *self.inputs}) == len(names) + len(self.inputs), "a crossing's name is taken")
+        require(self.keys == mixed_specification(self.stages, self.crossings), "its keys are not those of its stages")
+        require(self.public_inputs == graph.public.inputs, "its inputs are not those of its graph")
+        self._check_ports(self.ports)
+        return self
+
     @property
     def ports(self) -> ProgramPorts:
-        return self.graph.ports
+        if not self.stages:
+            return self.graph.ports
+        return self._check_stages(self.stage_ports, self.output_order, self.graph.public_key)
+
+    @property
+    def stage_ports(self) -> list[ProgramPorts]:
+        """The ports of each stage that do not cross to another."""
+        found = [each.ports for each in self.stages]
+        for each in self.crossings:
+            found[each.source] = found[each.source].without([each.name])
+            found[each.target] = found[each.target].without(each.inputs)
+        return found
+
+    @property
+    def graphs(self) -> list[FheGraph]:
+        """Its graph, or those of its stages."""
+        return [each.graph for each in self.stages or [self]]
 
     def set_of(self, name: str) -> Parameters:
         """The set that an input is encrypted under."""
@@ -124,14 +160,20 @@ class CompiledProgram(Signature):
     def request_bytes(self) -> int:
         """The size of one run's secret inputs under the secret key, where a seed stands for the masks."""
         words = (
-            len(port.blocks) * self.ring.ciphertext_words(State()) // 2 if port.in_slots else self.sent_words(name)
-            for name, port in self.graph.inputs.items()
+            len(port.blocks) * each.ring.ciphertext_words(State()) // 2 if port.in_slots else each.sent_words(name)
+            for each in self.stages or [self]
+            for name, port in each.graph.inputs.items()
+            if name in self.inputs
         )
         return 8 * sum(words)
 
-    def result_bytes(self, compressed: bool = False) -> int:
+    def result_bytes(self, compressed: bool = False, only: Container[str] | None = None) -> int:
         graph, words = self.graph, 0
+        if self.stages:
+            return sum(each.result_bytes(compressed, self.output_order) for each in self.stages)
         for name, secret in (graph.compressed_secrets if compressed else graph.output_secrets).items():
+            if only is not None and name not in only:
+                continue
             if (result := graph.outputs[name]).port.in_slots:
                 words += sum(self.ring.ciphertext_words(graph.states[step]) for step in result.steps)
                 continue
@@ -141,10 +183,15 @@ class CompiledProgram(Signature):
 
     @property
     def goal(self) -> Goal:
-        return Goal(**dict(self.requirements), reproducible=self.keys.reproducible)
+        return Goal(
+            **dict(self.requirements), reproducible=any(each.keys.reproducible for each in self.stages or [self])
+        )
 
     def simulate(self, values: Mapping[str, Values]) -> dict[str, Values]:
         """Runs its operations on checked inputs, without cryptography or noise."""
+        if self.stages:
+            found = simulate_stages(self.graphs, self.crossings, values)
+            return {name: found[name] for name in self.output_order}
         return simulate(self.graph, values)
 
     @cached_property
@@ -178,7 +225,9 @@ class CompiledProgram(Signature):
 
     def priced_by(self, profile: Profile | None) -> Self:
         """The same program, whose times are predicted for another machine."""
-        return self.model_copy(update={"requirements": self.requirements.model_copy(update={"profile": profile})})
+        requirements = self.requirements.model_copy(update={"profile": profile})
+        stages = tuple(each.priced_by(profile) for each in self.stages)
+        return self.model_copy(update={"requirements": requirements, "stages": stages})
 
     def save(self, path: str | Path) -> None:
         storage.save(path, "program", self)

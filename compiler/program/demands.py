@@ -119,7 +119,7 @@ class Demands:
 
     def _decryption_checks(self) -> list[list[Check]]:
         """Lists each part's checks on the compressed results. They hold for the whole ones too."""
-        graph, decrypted = self.graph, defaultdict[tuple[int, int], Noises](list)
+        graph, decrypted = self.graph, defaultdict[tuple[int, float], Noises](list)
         for name, result in graph.outputs.items():
             part, noise = part_of(graph.output_secrets[name]), self.output_noise[name]
             if result.compression:
@@ -127,10 +127,11 @@ class Demands:
             for place, encoding in enumerate(result.port.encodings):
                 digits = noise[place :: len(result.port.encodings)]
                 labels = np.full(len(digits), result.label)
-                decrypted[part, encoding.modulus].append((digits, labels, graph.times(result.value)))
+                margin = min(1 / (2 * encoding.modulus), result.margin or 1)
+                decrypted[part, margin].append((digits, labels, graph.times(result.value)))
         checks: list[list[Check]] = [[] for _ in graph.parts]
-        for (part, modulus), found in decrypted.items():
-            checks[part] += self._hearing(Check("", 1 / (2 * modulus), _SILENCE), part, self._distinct(found))
+        for (part, margin), found in decrypted.items():
+            checks[part] += self._hearing(Check("", margin, _SILENCE), part, self._distinct(found))
         return checks
 
     @property

@@ -25,6 +25,7 @@ from lathe.compiler.storage import Entries, Indices, Record
 from lathe.errors import InputError, require
 from lathe.optimizer.bgv.parameters import MOST_PLAINTEXT_PRIMES, Prime
 from lathe.optimizer.bgv.steps import Computation, Step, Variant
+from lathe.optimizer.conversions import SWITCH_WEIGHT
 from lathe.optimizer.demand import noise
 from lathe.optimizer.point import Floats
 
@@ -55,6 +56,8 @@ class Result(Record):
     compression: Compression | None = None
     steps: tuple[NonNegativeInt, ...] = Field(default=(), exclude_if=not_)
     """For a port in slots, in place of `value`: the operation that makes each block."""
+    margin: Annotated[float, Field(gt=0, lt=0.25)] | None = Field(default=None, exclude_if=not_)
+    """If it crosses to slots: the most noise that it may have, in turns."""
 
     @property
     def values(self) -> tuple[int, ...]:
@@ -89,6 +92,8 @@ class FheGraph(Record):
     reuse: Reuse | None = None
     public_key: bool = False
     """Whether its inputs may have been encrypted under a public key."""
+    converted: dict[str, Annotated[float, Field(ge=0, lt=1)]] = Field(default={}, exclude_if=not_)
+    """For each input that crosses from slots: the most error that it has besides the noise of a key, in turns."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -101,7 +106,7 @@ class FheGraph(Record):
         require(max(reach, default=0) <= sum(sizes) // self.cases, "a public value is missing")
         ports = [*self.inputs.values(), *(result.port for result in self.outputs.values())]
         packed = {port.in_slots for port in ports} | {isinstance(op, ops.PackedOp) for op in self.operations}
-        require(packed <= {self.ring_size > 0}, "it has packed values and others, and no operation converts them")
+        require(packed <= {self.ring_size > 0}, "it has packed values and others, and only a crossing converts them")
         if self.ring_size:
             self._check_packed([block for port in ports for block in port.blocks], sum(sizes))
         else:
@@ -133,6 +138,9 @@ class FheGraph(Record):
             shared = self.cases == 1 or (port.form != "glwe" and port.rows % self.cases == 0)
             alone = whole and shared and not self.reuse
             require(kind_of(self.input_secrets[name]) == "large" and alone, f"input {name} cannot be packed")
+        multiplies = any(part.multiplies for part in self.parts)
+        require(not (self.converted and (multiplies or self.reuse)), "a converted input has an unknown kind of noise")
+        require(self.converted.keys() <= self.inputs.keys(), "an input that it converts is missing")
         batches = self.batches
         count = sum(batch.rows for batch in batches)
         require(count <= MOST_ROWS, f"its bodies make {count:,} ciphertexts, and the limit is {MOST_ROWS:,}")
@@ -351,4 +359,7 @@ class FheGraph(Record):
         """Returns the most noise that an input may have. A public key's is more than a secret key's, so admits both."""
         if self.reuse:
             return noise(**self.reuse.noise)
+        if name in self.converted:  # The noises of several parts add as variances, so their number allows for that.
+            parts = len({self.input_secrets[each] for each in self.converted})
+            return noise(large_input=SWITCH_WEIGHT, conversion=parts * self.converted[name] ** 2)
         return noise(**{f"{'public' if self.public_key else kind_of(self.input_secrets[name])}_input": 1})

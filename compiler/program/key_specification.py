@@ -1,17 +1,19 @@
 """Which keys a program needs. A key set serves every program whose specification it contains."""
 
 from collections.abc import Container, Iterator, Sequence
-from typing import Annotated, Literal, NamedTuple
+from operator import not_
+from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.reuse import Reuse, StoredForm
-from lathe.compiler.program.secrets import RING, Secret, named, part_of
+from lathe.compiler.program.secrets import RING, Secret, kind_of, named, part_of
 from lathe.compiler.storage import Record
 from lathe.errors import InputError, require
 from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.bgv.steps import Computation, Step, Variant
+from lathe.optimizer.conversions import SWITCH_ROWS
 from lathe.optimizer.limbs import limb_count
 from lathe.optimizer.method import LONGEST_BLOCK, WIDEST_UNFOLDING, KeyDistribution, Method
 from lathe.optimizer.parameters import Parameters
@@ -88,12 +90,54 @@ class RingKeys(Record):
         return digits * len(self.primes + self.special_primes) * self.ring_size
 
 
+class CrossingKey(Record):
+    """An encryption of a secret of the stage `source`, in a mixed program, under one of the stage `target`."""
+
+    source: Number
+    target: Number
+    secret: Secret
+    """The one of the two that is TFHE's."""
+    dimension: Number
+    rows: Number
+    """If it leads to slots, the secret is padded to that dimension, and laid out to meet so many ciphertexts."""
+    plaintext_primes: tuple[Number, ...]
+
+
 class KeySpecification(Record):
     secrets: dict[Secret, SecretSpecification]
     evaluation: tuple[EvaluationKeySpecification, ...]
     reproducible: bool = False
     """Whether they are expanded for exact products. Stored keys serve either way."""
     ring: RingKeys | None = Field(default=None, exclude_if=lambda ring: ring is None)
+    stages: tuple["KeySpecification", ...] = Field(default=(), exclude_if=not_)
+    crossings: tuple[CrossingKey, ...] = Field(default=(), exclude_if=not_)
+    """A mixed program has no other keys than those of its stages, and one for each crossing."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        nested = any(each.stages for each in self.stages)
+        require(not (self.stages and (self.secrets or self.ring or nested)), "its keys are not those of its stages")
+        _ = self.crossing_words
+        return self
+
+    @property
+    def crossing_words(self) -> list[int]:
+        """The words of the key of each crossing. They are expanded only while they are used."""
+        return list(map(self._crossing_words, self.crossings))
+
+    def _crossing_words(self, key: CrossingKey) -> int:
+        fault = "the key of a crossing does not fit its stages"
+        require(key.source < key.target < len(self.stages), fault)
+        source, target = self.stages[key.source], self.stages[key.target]
+        if source.ring and key.secret in target.secrets and kind_of(key.secret) == "large":
+            return SWITCH_ROWS * max(source.ring.ring_size, target.secrets[key.secret].size)
+        if not (
+            target.ring and key.secret in source.secrets and key.dimension.bit_count() == 1 == key.rows.bit_count()
+        ):
+            raise InputError(fault)
+        size = target.ring.ring_size
+        require(source.secrets[key.secret].dimension <= key.dimension < size and key.rows <= size, fault)
+        return len(key.plaintext_primes) * len(target.ring.primes) * size
 
     @property
     def ring_keys(self) -> tuple[KeyName, ...]:
@@ -123,6 +167,8 @@ class KeySpecification(Record):
 
     def shortfall(self, needed: "KeySpecification") -> str | None:
         """Why these keys do not serve a program that needs those."""
+        if needed.stages:
+            return None if self == needed else "this one is mixed, and needs keys of its own"
         if needed.secrets and not self.secrets:
             return "this one needs TFHE keys"
         if needed.ring and (problem := self.ring.shortfall(needed.ring) if self.ring else "this one needs BGV keys"):
@@ -149,6 +195,8 @@ class KeySpecification(Record):
     @property
     def stored_bytes(self) -> int:
         """The size of the evaluation keys on disk, where a seed stands for the masks."""
+        if self.stages:
+            return sum(each.stored_bytes for each in self.stages) + 8 * sum(self.crossing_words)
         return 8 * (sum(self._rows(key) * self.secrets[key.target].size for key in self.evaluation) + self._ring_words)
 
     @property
@@ -157,6 +205,9 @@ class KeySpecification(Record):
 
     @property
     def expanded_bytes(self) -> int:
+        if self.stages:
+            return sum(each.expanded_bytes for each in self.stages) + 8 * sum(self.crossing_words)
+
         def row_bytes(key: EvaluationKeySpecification) -> int:
             target = self.secrets[key.target]
             if key.seeded:

@@ -38,7 +38,7 @@ def variances(graph: FheGraph, hopeful: bool = False) -> list[Floats]:
     With one part, the columns are the sources. A row's variance is a bound for all of its lanes.
     """
     first, (group, repeats) = first_rows(graph), correlation(graph, hopeful)
-    added = _added(graph, first)
+    added, bounded = _added(graph, first), conversion_columns(graph)
     multiplied, linked = (
         np.repeat([isinstance(op, kind) for op in graph.operations], np.diff(first)).astype(bool)
         for kind in (ops.TensorProduct, ops.Link | ops.Carry)
@@ -48,11 +48,11 @@ def variances(graph: FheGraph, hopeful: bool = False) -> list[Floats]:
     def passed_on(terms: Floats, their_groups: NDArray[np.intp], ends: NDArray[np.intp]) -> Floats:
         """The variance that those terms give each row. `ends` says where the terms of each row end."""
         found = np.zeros_like(added)
-        alike: dict[bytes, list[int]] = defaultdict(list)
+        alike: dict[tuple[bool, bytes], list[int]] = defaultdict(list)
         for source in np.flatnonzero(terms.any(axis=0)).tolist():
-            alike[terms[:, source].tobytes()].append(source)
-        for sources in alike.values():
-            entries = np.sqrt(terms[:, sources[0]]), their_groups, np.append(0, ends)
+            alike[source in bounded, terms[:, source].tobytes()].append(source)
+        for (is_bounded, _), sources in alike.items():
+            entries = np.sqrt(terms[:, sources[0]]), their_groups * (not is_bounded), np.append(0, ends)
             deviations = amounts @ csr_array(entries, shape=(len(found), len(group)))
             deviations.data **= 2
             found[:, sources] = (deviations @ np.ones(len(group)))[:, None]
@@ -64,7 +64,10 @@ def variances(graph: FheGraph, hopeful: bool = False) -> list[Floats]:
         factors = _multiplied(graph, found[factor_rows(graph, first).ravel()])
         found += passed_on(factors, group[len(found) :], 2 * multiplied.cumsum())
     if linked.any():
-        found = with_linked_noise(graph, first, amounts, found, passed_on(added * repeats[:, None], *own))
+        spread = added * repeats[:, None]
+        lanes = np.repeat(list(map(graph.lanes, range(len(graph.operations)))), np.diff(first))
+        spread[:, bounded] = added[:, bounded] * lanes[:, None]
+        found = with_linked_noise(graph, first, amounts, found, passed_on(spread, *own))
     return _by_value(found, first)
 
 
@@ -79,6 +82,11 @@ def crossings(graph: FheGraph) -> dict[tuple[str, str], Crossing]:
 
 def columns(part: int) -> slice:
     return slice(part * len(SOURCES), (part + 1) * len(SOURCES))
+
+
+def conversion_columns(graph: FheGraph) -> list[int]:
+    """The errors of converted inputs depend on their values, so all of them are one group, in every row and lane."""
+    return [part * len(SOURCES) + SOURCES.index("conversion") for part in range(len(graph.parts))]
 
 
 def _by_value(rows: Floats, first: NDArray[np.intp]) -> list[Floats]:

@@ -34,6 +34,13 @@ class ProgramPorts(Record):
         """The secrets that have a public key."""
         return sorted(set(self.input_secrets.values())) if self.public_key else []
 
+    def without(self, names: Collection[str]) -> "ProgramPorts":
+        fields = ("inputs", "input_secrets", "outputs", "output_secrets")
+        kept = {
+            field: {name: each for name, each in getattr(self, field).items() if name not in names} for field in fields
+        }
+        return self.model_copy(update=kept)
+
     def sent_words(self, name: str, sets: Sequence[Parameters]) -> int:
         """Counts the words of an input under the secret key, where a seed stands for the masks."""
         port, p = self.inputs[name], sets[part_of(self.input_secrets[name])]

@@ -1,6 +1,7 @@
 """Prints a program as text: its ports and parameters, and then one line for each operation, with its type."""
 
 from collections.abc import Iterator
+from textwrap import indent
 
 import numpy as np
 from pydantic import BaseModel
@@ -18,6 +19,8 @@ _SHOWN_APART = {"op", "source", "sources", "label", "labels", "secret", "origin"
 
 def show(program: CompiledProgram) -> str:
     """Returns the text. Value %i is what operation i makes, and a field that has its default is left out."""
+    if program.stages:
+        return "".join(_stages(program))
     graph = program.graph
     lines = [f"parameters {number}: {_fields(each)}" for number, each in enumerate(program.sets)]
     lines += [f"input {name}: {_port(port)}" for name, port in graph.inputs.items()]
@@ -27,6 +30,14 @@ def show(program: CompiledProgram) -> str:
         lines.append(f"output {name} = {' '.join(f'%{value}' for value in result.values)}: {_port(result.port)}")
     title = f"program {program.name}" + f", in {graph.cases:,} cases" * (graph.cases > 1)
     return "\n  ".join([title, *lines]) + "\n"
+
+
+def _stages(program: CompiledProgram) -> Iterator[str]:
+    yield f"program {program.name}\n"
+    for number, stage in enumerate(program.stages):
+        yield f"  stage {number}, in {stage.scheme}\n" + indent(show(stage).partition("\n")[2], "  ")
+        for each in (each for each in program.crossings if each.source == number):
+            yield f"  crossing {each.name} to stage {each.target}\n"
 
 
 def _regions(graph: FheGraph) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """What the rest of the compiler may ask of a scheme, and the forms of its answers."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from lathe.compiler.bgv.effort import Rival
 from lathe.compiler.graph import Graph
@@ -34,10 +34,25 @@ class SetReport(Frozen):
     """The probability that any rounding under its keys fails."""
 
 
+class CrossingReport(Frozen):
+    """A value that is converted between two stages of a mixed program."""
+
+    source: str
+    """The place in the source that makes it."""
+    stages: tuple[int, int]
+    to: Literal["lwe", "slots"]
+    values: int
+    """How many cross. To slots, each is a bit."""
+    predicted_seconds: float
+    log2_p_fail: float
+    """These two leave out the operations and the noise that the stages have for it."""
+
+
 class ProgramAssessment(Assessment):
     """What a program achieves, derived from its operations and its parameters."""
 
     parameter_sets: list[SetReport]
+    crossings: list[CrossingReport] = []  # noqa: RUF012
     operation_seconds: list[float] = []  # noqa: RUF012  (pydantic copies it)
     risks: dict[str, dict[str, Any]] = {}  # noqa: RUF012
     """For each place in the source, the fields of an explanation's `Line` that say how near it is to failing."""

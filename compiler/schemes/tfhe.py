@@ -18,6 +18,7 @@ from lathe.compiler.program.demands import Demands, other_work
 from lathe.compiler.schemes.protocol import Offer, ProgramAssessment, SetReport
 from lathe.errors import InputError, NoSolutionError
 from lathe.optimizer.assessment import Alternative, assess_jointly, failures_of, shares_of
+from lathe.optimizer.conversions import BOUNDED_BITS
 from lathe.optimizer.demand import Work
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.joint import JointDemand
@@ -52,8 +53,10 @@ class Tfhe:
         figures = assess_jointly(program.parameter_sets, joint, goal)
         if (reuse := program.graph.reuse) and reuse.stored:  # The optimizer does not know of the key that stores.
             sizes["evaluation_key_bytes"] = program.keys.expanded_bytes
+        risks = {name: getattr(figures, name) for name in ("log2_p_fail", "log2_p_fail_per_bootstrap")}
+        risks = {name: min(each + _bounded_bits(program), 0.0) for name, each in risks.items()}
         return ProgramAssessment(
-            **vars(figures) | sizes,
+            **vars(figures) | sizes | risks,
             parameter_sets=list(_set_reports(program, joint, timed)),
             operation_seconds=list(_seconds(program, joint, timed)) if by_line else [],
             risks=dict(_risks(program, goal)) if by_line else {},
@@ -95,7 +98,12 @@ def _set_reports(program: CompiledProgram, joint: JointDemand, goal: Goal) -> It
     checks, failures = failures_of(sets, joint, goal)
     by_part = np.split((failures + checks.log2_counts)[:, 0], np.cumsum([len(part.checks) for part in joint.parts]))
     for each, count, seconds, own in zip(sets, rotations, joint.costs(goal.costs, sets, goal), by_part, strict=False):
-        yield SetReport(parameters=each, blind_rotations=count, predicted_seconds=seconds, log2_p_fail=_union(own))
+        yield SetReport(
+            parameters=each,
+            blind_rotations=count,
+            predicted_seconds=seconds,
+            log2_p_fail=_union(own + _bounded_bits(program)),
+        )
 
 
 def _risks(program: CompiledProgram, goal: Goal) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -108,7 +116,19 @@ def _risks(program: CompiledProgram, goal: Goal) -> Iterator[tuple[str, dict[str
     for source, own in places.items():
         shares = shares_of(checks.weights[own[totals[own].argmax()]])
         loudest = max(shares, key=shares.__getitem__, default=None)
-        yield source, {"log2_p_fail": _union(totals[own]), "noise_source": loudest, "noise_shares": shares}
+        yield (
+            source,
+            {
+                "log2_p_fail": _union(totals[own] + _bounded_bits(program)),
+                "noise_source": loudest,
+                "noise_shares": shares,
+            },
+        )
+
+
+def _bounded_bits(program: CompiledProgram) -> float:
+    """The search counts the errors of converted inputs as Gaussian, which takes this much allowance."""
+    return BOUNDED_BITS * bool(program.graph.converted)
 
 
 def _union(log2_probabilities: Floats) -> float:

@@ -27,6 +27,7 @@ class NoiseModel(ABC):
             "large_input": x.glwe_variance,
             "small_input": x.lwe_variance,
             "public_input": public_key_factor(x.k * x.N) * x.glwe_variance,
+            "conversion": 1.0,
             "large_compression": compression(x.k * x.N),
             "small_compression": compression(x.n, x.method.key_distribution == "ternary"),
             "key_switch": self.key_switch(x),

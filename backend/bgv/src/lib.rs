@@ -12,6 +12,8 @@ mod ciphertext;
 mod encryption;
 mod key_switch;
 mod keys;
+mod lwe_secret;
+mod ring_switch;
 pub mod rns;
 mod scheme;
 mod secret;
@@ -19,5 +21,7 @@ mod slots;
 
 pub use ciphertext::Ciphertext;
 pub use keys::{Key, KeyKind};
+pub use lwe_secret::SecretLayout;
+pub use ring_switch::{RingSwitch, RingSwitchKey};
 pub use scheme::{Parameters, Scheme};
 pub use secret::SecretKey;

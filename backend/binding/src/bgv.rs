@@ -8,7 +8,7 @@ use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::keys::{Words, published, seeded};
+use crate::keys::{SecretKey, Words, noise, published, seeded};
 use crate::machine::{Machine, raise};
 
 #[pyclass(frozen)]
@@ -23,6 +23,20 @@ impl BgvSecret {
 
     fn bytes<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<u8>> {
         PyArray1::from_iter(py, self.0.bytes())
+    }
+
+    fn ring_switch_key<'py>(
+        &self,
+        py: Python<'py>,
+        on: &Machine,
+        to: &SecretKey,
+        ring: (usize, usize),
+        spread: (String, f64),
+    ) -> PyResult<([u8; 32], Words<'py>)> {
+        let ((rank, size), (shape, log2_std)) = (ring, spread);
+        let (switch, noise) =
+            (bgv::RingSwitch { ring_size: self.0.bytes().len(), rank, size }, noise(&shape, log2_std)?);
+        Ok(published(py, on.run(py, |context| switch.generate(context, &self.0, &to.0, noise))?))
     }
 }
 
@@ -103,6 +117,19 @@ impl BgvScheme {
     ) -> PyResult<([u8; 32], Words<'py>)> {
         let slots = slots.as_slice()?;
         Ok(published(py, on.run(py, |context| self.0.encrypt(context, &secret.0, slots))?))
+    }
+
+    fn encrypt_lwe_secret<'py>(
+        &self,
+        py: Python<'py>,
+        on: &Machine,
+        secret: &BgvSecret,
+        held: &SecretKey,
+        layout: (usize, usize),
+    ) -> PyResult<([u8; 32], Words<'py>)> {
+        let (dimension, rows) = layout;
+        let layout = bgv::SecretLayout { ring_size: secret.0.bytes().len(), dimension, rows };
+        Ok(published(py, on.run(py, |context| self.0.encrypt_lwe_secret(context, &secret.0, &held.0, layout))?))
     }
 
     fn public_encrypt(&self, py: Python, on: &Machine, key: &BgvKey, slots: Slots) -> PyResult<BgvCiphertext> {

@@ -1,7 +1,7 @@
 //! The runtime's evaluation. Programs and ciphertexts come in as the bytes of their files.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
@@ -18,7 +18,7 @@ use pyo3::prelude::*;
 use serde_json::json;
 
 use crate::bgv::BgvKey;
-use crate::keys::Key;
+use crate::keys::{Key, seeded};
 use crate::machine::{Host, raise_runtime};
 
 type Array = Py<PyArray1<u64>>;
@@ -44,6 +44,28 @@ fn returned<K: Eq + std::hash::Hash>(py: Python, values: impl IntoIterator<Item 
     values.into_iter().map(|(name, words)| (name, words.into_pyarray(py).unbind())).collect()
 }
 
+/// The work of one run, in all of its stages.
+fn weight(program: &lathe_runtime::Program, tiling: &Tiling) -> u64 {
+    let stages = program.stages().iter().zip(&tiling.stages).map(|(stage, tiling)| weight(stage, tiling));
+    stages.fold(tiling.weight(program.graph()), u64::saturating_add)
+}
+
+/// The words of each output, which come in pieces in any order.
+#[derive(Default)]
+struct Pieces(HashMap<String, BTreeMap<u64, Vec<u64>>>);
+
+impl Pieces {
+    fn add(&mut self, name: &str, places: &[u64], words: &[u64]) -> Result<()> {
+        let rows = words.chunks(words.len() / places.len().max(1)).map(<[u64]>::to_vec);
+        self.0.entry(name.into()).or_default().extend(places.iter().copied().zip(rows));
+        Ok(())
+    }
+
+    fn joined(self) -> Vec<(String, Vec<u64>)> {
+        self.0.into_iter().map(|(name, rows)| (name, rows.into_values().flatten().collect())).collect()
+    }
+}
+
 /// Reads a name, or a tuple of them, as a file spells it.
 macro_rules! named {
     ($name:expr) => {
@@ -64,7 +86,14 @@ impl Keys {
     ) -> PyResult<Self> {
         let lwe = lwe.iter().map(|(name, key)| Ok((named!(name), key.0.clone()))).collect::<PyResult<_>>()?;
         let ring = ring.iter().map(|(name, key)| Ok((named!(name), key.0.clone()))).collect::<PyResult<_>>()?;
-        Ok(Self(ExpandedKeys { lwe, ring }))
+        Ok(Self(ExpandedKeys { lwe, ring, ..ExpandedKeys::default() }))
+    }
+
+    #[staticmethod]
+    fn of_stages(stages: Vec<PyRef<Self>>, crossings: Vec<([u8; 32], PyReadonlyArray1<u64>)>) -> PyResult<Self> {
+        let crossings = crossings.iter().map(|(seed, bodies)| Ok(seeded(*seed, bodies)?.into()));
+        let (stages, crossings) = (stages.iter().map(|it| it.0.clone()).collect(), crossings.collect::<PyResult<_>>()?);
+        Ok(Self(ExpandedKeys { stages, crossings, ..ExpandedKeys::default() }))
     }
 }
 
@@ -89,13 +118,26 @@ impl Program {
         Ok(tilings().entry(most_cases).or_insert(tiling).clone())
     }
 
-    /// Gives `work` an executor on the CPU, and tells `progress` how much of so many runs it has done.
+    /// Gives `work` an executor on the CPU.
     fn execute<T: Send>(
         &self,
         py: Python,
         (host, keys): (&Host, &Keys),
         (most_cases, runs, progress): (Option<u64>, usize, Option<Bound<PyAny>>),
         work: impl FnOnce(Executor<Cpu>, Progress) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        self.reporting(py, host, (most_cases, runs, progress), |machine, tiling, progress| {
+            work(Executor::new(machine, &self.program, tiling, &Cpu::new(machine, &self.program, &keys.0)?), progress)
+        })
+    }
+
+    /// Gives `work` the machine and the tiling, and tells `progress` how much of so many runs it has done.
+    fn reporting<T: Send>(
+        &self,
+        py: Python,
+        host: &Host,
+        (most_cases, runs, progress): (Option<u64>, usize, Option<Bound<PyAny>>),
+        work: impl FnOnce(&lathe_runtime::Machine, &Tiling, Progress) -> Result<T> + Send,
     ) -> PyResult<T> {
         let (program, done, total) = (&self.program, AtomicU64::new(0), AtomicU64::new(0));
         let (progress, mut told) = (progress.map(Bound::unbind), 0);
@@ -105,9 +147,9 @@ impl Program {
             listener.map_or(Ok(()), |listener| listener.call1(py, (done, total.load(Relaxed))).map(drop))
         };
         host.run(py, tell, |machine| {
-            let (tiling, device) = (self.tiling(machine, most_cases)?, Cpu::new(machine, program, &keys.0)?);
-            total.store(tiling.weight(program.graph()).saturating_mul(runs as u64), Relaxed);
-            work(Executor::new(machine, program, &tiling, &device), &|weight| _ = done.fetch_add(weight, Relaxed))
+            let tiling = self.tiling(machine, most_cases)?;
+            total.store(weight(program, &tiling).saturating_mul(runs as u64), Relaxed);
+            work(machine, &tiling, &|weight| _ = done.fetch_add(weight, Relaxed))
         })
     }
 }
@@ -151,10 +193,10 @@ impl Program {
             return Err(PyValueError::new_err("another program admitted these inputs"));
         }
         let runs: Vec<_> = runs.iter().map(|run| &run.get().1).collect();
-        let results =
-            own.get().execute(own.py(), (&host, keys), (None, runs.len(), progress), |executor, progress| {
-                executor.evaluate(&runs, compress.then_some(&keys.0), progress)
-            })?;
+        let owner = own.get();
+        let results = owner.reporting(own.py(), &host, (None, runs.len(), progress), |machine, tiling, progress| {
+            owner.program.evaluate_runs(machine, (&keys.0, tiling), &runs, compress, progress)
+        })?;
         Ok(results.into_iter().map(|each| parts(own.py(), each)).collect())
     }
 
@@ -177,7 +219,7 @@ impl Program {
             .reads()
             .iter()
             .map(|(tile, reads)| (name(tile), ends(tiling.lanes(graph, *tile)), reads.iter().map(name).collect()));
-        Ok((tiling.weight(graph), tiling.case_groups(graph).map(ends).collect(), tiles.collect()))
+        Ok((weight(&self.program, &tiling), tiling.case_groups(graph).map(ends).collect(), tiles.collect()))
     }
 }
 
@@ -217,6 +259,15 @@ impl Run {
         Ok(returned(py, made))
     }
 
+    fn stages(&self, host: Host, keys: &Keys, progress: Bound<PyAny>) -> PyResult<HashMap<String, Array>> {
+        let (py, owner, mut pieces) = (progress.py(), self.0.get(), Pieces::default());
+        owner.reporting(py, &host, (None, 1, Some(progress)), |machine, tiling, progress| {
+            let add = |name: &str, places: &[u64], words: &[u64]| pieces.add(name, places, words);
+            owner.program.each_staged_piece(machine, (&keys.0, tiling), &self.1, progress, add)
+        })?;
+        Ok(returned(py, pieces.joined()))
+    }
+
     fn results(&self, py: Python, host: Host, outputs: HashMap<String, PyReadonlyArray1<u64>>) -> PyResult<Parts> {
         let outputs = outputs
             .iter()
@@ -238,15 +289,9 @@ impl Run {
             let (tiling, device) =
                 (owner.tiling(machine, None)?, Watching { cpu: Cpu::new(machine, program, &keys.0)?, read });
             program.require_room(machine, &tiling, 2, false)?;
-            let mut rows = HashMap::<_, std::collections::BTreeMap<_, _>>::new();
-            Executor::new(machine, program, &tiling, &device).each_piece(&self.1, &|_| (), |name, places, words| {
-                let own =
-                    places.iter().copied().zip(words.chunks(words.len() / places.len().max(1)).map(<[u64]>::to_vec));
-                rows.entry(name.to_string()).or_default().extend(own);
-                Ok(())
-            })?;
-            let outputs = rows.into_iter().map(|(name, rows)| (name, rows.into_values().flatten().collect()));
-            Ok((outputs.collect::<Vec<_>>(), device.read.into_inner().expect("nothing panics while it is held")))
+            let (executor, mut pieces) = (Executor::new(machine, program, &tiling, &device), Pieces::default());
+            executor.each_piece(&self.1, &|_| (), |name, places, words| pieces.add(name, places, words))?;
+            Ok((pieces.joined(), device.read.into_inner().expect("nothing panics while it is held")))
         })?;
         Ok((returned(py, outputs), returned(py, read)))
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use indexmap::IndexMap;
-use lathe_runtime::evaluation::{Cpu, Executor, ExpandedKeys, Named, Tiling};
+use lathe_runtime::evaluation::{ExpandedKeys, Named, Tiling};
 use lathe_runtime::plain::Plain;
 use lathe_runtime::{
     Case, Cases, Ciphertexts, Client, EncryptionKeys, EvaluationKeys, Goal, Machine, Program, Result, SecretKeys,
@@ -141,9 +141,7 @@ pub fn evaluate(machine: &Machine, stage: &Evaluate) -> Result<Report> {
     let keys = ExpandedKeys::new(&machine.less(program.client().keys().stored_bytes()?), &program, &stored)?;
     drop(stored);
     let (machine, loaded) = (&machine.less(program.client().keys().expanded_bytes()?), Instant::now());
-    let device = Cpu::new(machine, &program, &keys)?;
-    let results =
-        Executor::new(machine, &program, &tiling, &device).evaluate(&runs, compress.then_some(&keys), &|_| ())?;
+    let results = program.evaluate_runs(machine, (&keys, &tiling), &runs, *compress, &|_| ())?;
     save(output, many, names.into_iter().zip(results).collect(), &[("load", start), ("evaluate", loaded)])
 }
 

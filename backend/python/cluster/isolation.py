@@ -98,7 +98,7 @@ def _run(
             error = {"input error": InputError, "memory error": MemoryError}.get(reply.kind, LatheError)
             raise error(reply.message)
         results = storage.load(file, "ciphertexts", Results)
-    if [run.keys() for run in results.runs] != [program.graph.outputs.keys()] * len(cases):
+    if [run.keys() for run in results.runs] != [program.ports.outputs.keys()] * len(cases):
         raise LatheError(f"the Dask cluster at {address} gave other results than the program's outputs")
     return list(results.runs)
 

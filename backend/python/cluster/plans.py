@@ -44,6 +44,8 @@ class Plan(NamedTuple):
 def plan_for(program: CompiledProgram, threads: int) -> Plan:
     """Divides a run for that many threads. Packed values do not travel, so their run is one task."""
     graph = program.graph
+    if program.stages:
+        return _of_stages(program)
     if graph.ring_size:
         return _of_operations(graph, [Task(tuple(range(len(graph.operations))), tuple(graph.results))])
     if graph.regions == (Region(),) and graph.cases == 1:
@@ -73,6 +75,16 @@ def _of_operations(graph: FheGraph, tasks: list[Task]) -> Plan:
     final = [place for place, task in enumerate(tasks) if graph.results & {*task.gives}]
     total = sum(weight(graph, at) for at in {at for task in tasks for at in task.positions})
     return Plan(tasks, needs, final, total, outputs, [place for place, task in enumerate(tasks) if task.rows])
+
+
+def _of_stages(program: CompiledProgram) -> Plan:
+    """The one task has no operations, and gives the words of each output by its place."""
+
+    def outputs(results: Sequence[Values]) -> Outputs:
+        return {name: joined(place, results) for place, name in enumerate(program.output_order)}
+
+    with refusals():
+        return Plan([Task((), ())], [[]], [0], loaded(program).tiles(host(1), program.batch)[0], outputs)
 
 
 def _of_tiles(program: CompiledProgram, most_cases: int) -> Plan:

@@ -10,6 +10,7 @@ from threading import Condition, Lock
 from time import monotonic
 from typing import Any, NamedTuple
 
+import numpy as np
 import psutil
 from distributed import get_worker
 
@@ -145,6 +146,9 @@ def work(order: Order, number: int, inputs: bytes, task: Task | TileTask, *earli
 
     with refusals():
         run: _native.Run = kept("run", lambda: loaded(program).admit(on, keys.id, inputs))
+        if program.stages:
+            made = run.stages(on, expanded, lambda done, _: _note(order, lease, number, done))
+            return {place: made.get(name, np.zeros(0, np.uint64)) for place, name in enumerate(program.output_order)}
         if isinstance(task, TileTask):
             tiles = [
                 (name, {at: joined(at, [each]) for at in each}) for name, each in zip(task.reads, earlier, strict=True)

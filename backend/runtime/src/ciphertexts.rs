@@ -127,6 +127,9 @@ pub struct Ciphertext {
     /// A digest of each input that assumptions were checked with, when it was encrypted.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub checked_with: IndexMap<String, String>,
+    /// The same input, for each further stage of a mixed program that reads it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub copies: Vec<Ciphertext>,
 }
 
 impl Ciphertext {
@@ -148,6 +151,7 @@ impl Ciphertext {
             plaintext_primes: Vec::new(),
             evaluated: false,
             checked_with: IndexMap::new(),
+            copies: Vec::new(),
         }
     }
 
@@ -173,7 +177,7 @@ impl Ciphertext {
         };
         require!(self.blocks.iter().all(has_factors), "a ciphertext does not have a factor for each plaintext prime");
         require!(self.noise_limit.is_none_or(|limit| limit >= 0.0), "a limit on noise is negative");
-        Ok(())
+        self.copies.iter().try_for_each(Self::check)
     }
 
     pub fn is_result(&self) -> bool {
@@ -188,7 +192,8 @@ impl Ciphertext {
             Block::Whole { words, .. } => start(words),
             Block::Seeded(seeded) => seed(seeded),
         });
-        blocks.chain(self.coefficients.iter().map(|it| start(&it.glwes))).chain(self.seeded.iter().map(seed)).collect()
+        let digits = self.coefficients.iter().map(|it| start(&it.glwes)).chain(self.seeded.iter().map(seed));
+        blocks.chain(digits).chain(self.copies.iter().flat_map(Self::masks)).collect()
     }
 
     /// Its whole LWE ciphertexts, if it is a result that has them.
@@ -332,7 +337,7 @@ impl Ciphertexts {
         );
         for (name, each) in &self.encrypted {
             let found = if each.port.in_slots() { "BGV" } else { "TFHE" };
-            let fits = each.port.in_slots() == client.ring_parameters.is_some();
+            let fits = each.port.in_slots() == client.ring_parameters.is_some() || !client.stages.is_empty();
             require!(fits, "{name} is a {found} ciphertext, and this program is compiled for the other scheme");
         }
         Ok(&self.encrypted)
@@ -348,7 +353,8 @@ impl Ciphertexts {
             or_none(listed(ports.iter().map(|port| port.0)))
         );
         for &(name, port, secret) in ports {
-            if let Some(problem) = held[name].mismatch(client, port, secret) {
+            let maker = client.maker(name).filter(|_| role == "output");
+            if let Some(problem) = held[name].mismatch(maker.map_or(client, |at| &client.stages[at]), port, secret) {
                 let is_fed_back = role == "input" && held[name].is_result();
                 let fault = if is_fed_back { "is a result that does not fit" } else { "was made for another program" };
                 return Err(invalid!("the ciphertext of {role} {name} {fault}: {problem}"));

@@ -50,6 +50,8 @@ pub struct SecretKeys {
     pub(crate) id: KeyId,
     pub(crate) specification: KeySpecification,
     bits: IndexMap<Secret, Tensor<u8>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) stages: Vec<SecretKeys>,
 }
 
 /// What evaluates. It holds no secret.
@@ -58,17 +60,21 @@ pub struct SecretKeys {
 pub struct EvaluationKeys {
     pub(crate) id: KeyId,
     pub(crate) specification: KeySpecification,
-    /// Those of the specification's `evaluation`, and then those of its ring.
+    /// Those of the specification's `evaluation`, and then those of its ring, or of its crossings.
     pub(crate) keys: Vec<Seeded>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) stages: Vec<EvaluationKeys>,
 }
 
 /// What lets others encrypt. It holds no secret.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PublicKeys {
     pub(crate) id: KeyId,
     pub(crate) specification: KeySpecification,
     keys: IndexMap<Secret, Seeded>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) stages: Vec<PublicKeys>,
 }
 
 /// A new key set.
@@ -79,10 +85,20 @@ pub struct Keys {
     pub public: Option<PublicKeys>,
 }
 
+/// Checks that a key file holds such a file, of the same key set, for each stage of its specification.
+macro_rules! check_stages {
+    ($keys:expr) => {
+        let found = $keys.stages.iter().map(|stage| (stage.id, &stage.specification));
+        require!(found.eq($keys.specification.stages.iter().map(|stage| ($keys.id, stage))), "{MISFIT}");
+        $keys.stages.iter_mut().try_for_each(Self::check)?;
+    };
+}
+
 impl Stored for SecretKeys {
     const KIND: Kind = Kind::SecretKeys;
 
     fn check(&mut self) -> Result<()> {
+        check_stages!(self);
         let Self { specification, bits, .. } = self;
         specification.check()?;
         let counted = bits.len() == specification.secrets.len() + usize::from(specification.ring.is_some());
@@ -101,6 +117,7 @@ impl Stored for EvaluationKeys {
     const KIND: Kind = Kind::EvaluationKeys;
 
     fn check(&mut self) -> Result<()> {
+        check_stages!(self);
         let Self { specification, keys, .. } = self;
         specification.check()?;
         let mut words = specification
@@ -109,6 +126,7 @@ impl Stored for EvaluationKeys {
             .map(|key| Ok(specification.kernel(key)?.stored_words()?))
             .collect::<Result<Vec<_>>>()?;
         words.extend(specification.ring.iter().flat_map(|ring| ring.evaluation.iter().map(|&key| ring.words(key))));
+        words.extend(specification.crossing_words()?);
         require!(keys.iter().map(|key| key.bodies.len() as u64).eq(words), "{MISFIT}");
         Ok(())
     }
@@ -118,6 +136,7 @@ impl Stored for PublicKeys {
     const KIND: Kind = Kind::PublicKeys;
 
     fn check(&mut self) -> Result<()> {
+        check_stages!(self);
         self.specification.check()?;
         let words = |name: Secret| match &self.specification.ring {
             Some(ring) if name == Secret::Ring => Some(ring.words(RingKey::PUBLIC)),
@@ -167,10 +186,12 @@ impl PublicKeys {
     }
 }
 
-pub(crate) fn generate(client: &Client, machine: &Machine) -> Result<Keys> {
-    let (specification, context, id) = (&client.keys, &machine.context, KeyId::random()?);
+pub(crate) fn generate(client: &Client, machine: &Machine, id: KeyId) -> Result<Keys> {
+    let (specification, context) = (&client.keys, &machine.context);
     machine.require_memory("these keys", specification.stored_bytes()?)?;
-    let mut secret = SecretKeys { id, specification: specification.clone(), bits: IndexMap::new() };
+    let stages = client.stages.iter().map(|stage| generate(stage, machine, id)).collect::<Result<Vec<_>>>()?;
+    let secrets = stages.iter().map(|stage| stage.secret.clone()).collect();
+    let mut secret = SecretKeys { id, specification: specification.clone(), bits: IndexMap::new(), stages: secrets };
     // A secret that another starts with is made first.
     let (alone, longer): (Vec<_>, Vec<_>) = specification.secrets.iter().partition(|(_, it)| it.prefix.is_none());
     for (&name, each) in alone.into_iter().chain(longer) {
@@ -205,6 +226,12 @@ pub(crate) fn generate(client: &Client, machine: &Machine) -> Result<Keys> {
         }
         secret.bits.insert(Secret::Ring, Tensor::secret(key.bytes())?);
     }
-    let public = (!public.is_empty()).then(|| PublicKeys { id, specification: specification.clone(), keys: public });
-    Ok(Keys { secret, evaluation: EvaluationKeys { id, specification: specification.clone(), keys }, public })
+    for key in &specification.crossings {
+        keys.push(client.crossing_key(machine, key, &stages)?);
+    }
+    let (stages, shared): (_, Vec<_>) = stages.into_iter().map(|stage| (stage.evaluation, stage.public)).unzip();
+    let shared = shared.into_iter().flatten().collect();
+    let public = PublicKeys { id, specification: specification.clone(), keys: public, stages: shared };
+    let evaluation = EvaluationKeys { id, specification: specification.clone(), keys, stages };
+    Ok(Keys { secret, evaluation, public: client.ports.public_key.then_some(public) })
 }

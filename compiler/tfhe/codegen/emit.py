@@ -17,6 +17,7 @@ from lathe.compiler.tfhe.bootstraps.rotations import emit_rotations
 from lathe.compiler.tfhe.bootstraps.trees import emit_trees, packed_boxes
 from lathe.compiler.tfhe.bootstraps.wop import WopEmitter
 from lathe.compiler.tfhe.codegen.builder import Builder
+from lathe.compiler.tfhe.codegen.conversions import with_conversions
 from lathe.compiler.tfhe.codegen.glwe_inputs import PackedInputs
 from lathe.compiler.tfhe.codegen.groups import Group, Method, grouped
 from lathe.compiler.tfhe.codegen.links import Links
@@ -36,7 +37,7 @@ def generate_code(network: Network, plan: Plan, partition: Partition | None = No
     groups, partition = grouped(network, plan), partition or Partition()
     for group, part in zip(groups, partition.groups, strict=False):
         group.part = part
-    small = not plan.public_key and (plan.small_inputs or plan.rotation == "pbs-ks")
+    small = not (plan.public_key or plan.conversions.inputs) and (plan.small_inputs or plan.rotation == "pbs-ks")
     kind = "small" if small and any(not group.sent for group in groups) else "large"
     secrets = {
         name: named("large" if name in network.sent else kind, partition.inputs.get(name, 0))
@@ -79,7 +80,7 @@ def generate_code(network: Network, plan: Plan, partition: Partition | None = No
     for name, layout in network.layouts.items():
         units = [scales.inputs[name, place] for place in range(len(layout.radices))]
         inputs[name] = _port(network.inputs[name], layout, units, packings.by_input.get(name))
-    return FheGraph(
+    graph = FheGraph(
         inputs=inputs,
         input_secrets=secrets,
         public=network.public,
@@ -92,6 +93,7 @@ def generate_code(network: Network, plan: Plan, partition: Partition | None = No
         labels=tuple(builder.labels),
         public_key=plan.public_key,
     )
+    return with_conversions(graph, plan.conversions) if any(plan.conversions) else graph
 
 
 def _state_secrets(network: Network, plan: Plan, partition: Partition) -> dict[int, Secret]:

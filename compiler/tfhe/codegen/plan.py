@@ -22,6 +22,15 @@ class PinnedUnits(NamedTuple):
     """Whether the other inputs are encoded more finely than this program needs, so that a later one can read them."""
 
 
+class Conversions(NamedTuple):
+    """The ports of a stage of a mixed program that cross from slots and to them."""
+
+    inputs: frozenset[str] = frozenset()
+    """Each comes in one ciphertext for each element, under a GLWE key."""
+    margins: Mapping[str, float] = {}
+    """The outputs, which are bits at the phase 0 or 1/2, with the most noise that each may have."""
+
+
 @dataclass(frozen=True)
 class Plan:
     rotation: RotationName = "ks-pbs"
@@ -38,6 +47,7 @@ class Plan:
     port_modulus: int | None = None
     """If set, every digit of every port has scale 1 and one modulus, a power of two that is at least this."""
     pinned: PinnedUnits | None = field(default=None, compare=False)
+    conversions: Conversions = field(default=Conversions(), compare=False)
     small_inputs: bool = False
     """Whether inputs come under the LWE key, which spares the lookups that read only them a key switch."""
     public_key: bool = False

@@ -131,6 +131,8 @@ class Scales:
         span = output.layout.radices[place]
         if any(each.cyclic or each.low < 0 or each.high >= span for each in (row[place] for row in output.digits)):
             return span  # A residue that the torus reduces.
+        if name in self._plan.conversions.margins:
+            return span
         if pinned := self._pinned.outputs.get((name, place)):
             return pinned
         while base < span:

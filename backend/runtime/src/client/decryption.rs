@@ -23,9 +23,10 @@ impl Client {
         let bytes = held.iter().map(|(_, it)| product([it.port.size() as u64, it.port.declared().item_bytes()]));
         machine.require_memory("these outputs", product([2, sum(bytes)]))?;
         let values = held.into_iter().map(|(name, result)| {
-            let array = match &self.ring_parameters {
-                Some(p) => self.out_of_slots(machine, keys, name, result, p),
-                None => self.out_of_digits(machine, keys, name, result),
+            let (own, keys) = self.maker(name).map_or((self, keys), |at| (&self.stages[at], &keys.stages[at]));
+            let array = match &own.ring_parameters {
+                Some(p) => own.out_of_slots(machine, keys, name, result, p),
+                None => own.out_of_digits(machine, keys, name, result),
             };
             Ok((name.clone(), array?))
         });
@@ -58,7 +59,8 @@ impl Client {
         let ports: Vec<_> = ports.collect();
         results.require_fit(self, &ports, "output")?;
         for &(name, _, secret) in &ports {
-            let is_result = held[name].is_result() && self.keys.dimension(secret).is_some();
+            let own = self.maker(name).map_or(self, |number| &self.stages[number]);
+            let is_result = held[name].is_result() && own.keys.dimension(secret).is_some();
             require!(is_result, "the ciphertext of {name} is not the result of an evaluation under these keys");
         }
         Ok(ports.into_iter().map(|(name, ..)| (name, &held[name])).collect())

@@ -33,6 +33,13 @@ impl EncryptionKeys {
         }
     }
 
+    fn stage(&self, number: usize) -> Self {
+        match self {
+            Self::Secret(keys) => Self::Secret(keys.stages[number].clone()),
+            Self::Public(keys) => Self::Public(keys.stages[number].clone()),
+        }
+    }
+
     fn described(&self) -> (KeyId, &KeySpecification) {
         match self {
             Self::Secret(keys) => (keys.id, &keys.specification),
@@ -68,6 +75,9 @@ impl Client {
     /// Bounds the memory that encrypting an input takes.
     fn encryption_bytes(&self, name: &str, is_secret: bool) -> u64 {
         let port = &self.ports.inputs[name];
+        if !self.stages.is_empty() {
+            return sum(self.readers(name).map(|(_, stage)| stage.encryption_bytes(name, is_secret)));
+        }
         if let Some(p) = &self.ring_parameters {
             return product([8, port.blocks.len() as u64, p.ciphertext_words(State::default())]);
         }
@@ -86,15 +96,20 @@ impl Client {
         let mut run = Ciphertexts::new(keys.described().0, Default::default(), Values::new(), cases);
         for name in self.ports.inputs.keys() {
             let Some(array) = values.shift_remove(name) else { continue };
-            let made = match &self.ring_parameters {
-                Some(p) => self.in_slots(machine, keys, name, &array, p)?,
-                None => self.in_digits(machine, keys, name, &array)?,
-            };
-            run.encrypted.insert(name.clone(), made);
+            run.encrypted.insert(name.clone(), self.encrypted(machine, keys, name, &array)?);
         }
         run.public = values;
         assumptions::bind(self, &mut run);
         Ok(run)
+    }
+
+    fn encrypted(&self, machine: &Machine, keys: &EncryptionKeys, name: &str, values: &Array) -> Result<Ciphertext> {
+        let mut copies = self.readers(name).map(|(at, stage)| stage.encrypted(machine, &keys.stage(at), name, values));
+        match (copies.next(), &self.ring_parameters) {
+            (Some(first), _) => Ok(Ciphertext { copies: copies.collect::<Result<_>>()?, ..first? }),
+            (_, Some(p)) => self.in_slots(machine, keys, name, values, p),
+            _ => self.in_digits(machine, keys, name, values),
+        }
     }
 
     fn in_digits(&self, machine: &Machine, keys: &EncryptionKeys, name: &str, values: &Array) -> Result<Ciphertext> {

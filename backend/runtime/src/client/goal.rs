@@ -35,6 +35,12 @@ pub struct Goal {
 impl Client {
     /// Says how its keys, and any other secrets of the key set `with`, fall furthest short of a level.
     fn insecurity(&self, goal: &Goal, security: f64, with: Option<&KeySpecification>) -> Option<String> {
+        if !self.stages.is_empty() {
+            let of_stage = |(number, stage): (_, &Self)| {
+                stage.insecurity(goal, security, None).map(|problem| format!("in stage {number} {problem}"))
+            };
+            return self.stages.iter().enumerate().find_map(of_stage);
+        }
         let mut problems = Vec::new();
         for (number, set) in self.parameter_sets.iter().enumerate() {
             let suffix = if self.parameter_sets.len() > 1 { format!(" of set {number}") } else { String::new() };
@@ -93,10 +99,10 @@ impl Client {
                 .push(format!("the file states no failure probability under 2^{stated:.1}, which is over 2^{wanted}"));
         }
         // The noise of a whole BGV program is bounded here too, at the probability that it states.
-        let overflows = |p: &RingParameters| {
-            self.blocks.values().flatten().any(|block| block.log2_limit + 1.0 > p.level_bits(block.state.level) + 1e-6)
+        let overflows = |(p, own): (&RingParameters, &Self)| {
+            own.blocks.values().flatten().any(|block| block.log2_limit + 1.0 > p.level_bits(block.state.level) + 1e-6)
         };
-        if self.ring_parameters.as_ref().is_some_and(overflows) {
+        if self.stages.iter().chain([self]).filter_map(|own| own.ring_parameters().zip(Some(own))).any(overflows) {
             reasons.push("its noise shows that it fails more often than the file states".into());
         }
         let refusal = if keys.is_some() { "nothing was encrypted" } else { "no keys were made" };

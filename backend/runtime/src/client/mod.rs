@@ -5,6 +5,7 @@ mod cases;
 mod decryption;
 mod encryption;
 mod goal;
+mod stages;
 
 use std::io::Read;
 
@@ -18,7 +19,7 @@ use serde::Deserialize;
 use crate::ciphertexts::Origin;
 use crate::error::About;
 use crate::format::{File, Hex, Kind, Stored};
-use crate::keys::{self, Keys};
+use crate::keys::{self, KeyId, Keys};
 use crate::machine::product;
 use crate::plain::{Declared, Graph, Returns, Scaling};
 use crate::program::{
@@ -107,6 +108,9 @@ pub struct Client {
     pub(crate) keys: KeySpecification,
     pub(crate) ports: Ports,
     pub(crate) stated: Stated,
+    /// Those of a mixed program, without the ports that cross between them.
+    #[serde(default)]
+    pub(crate) stages: Vec<Client>,
     /// Only a whole program has its assumptions, and bounds on the blocks of its packed outputs.
     #[serde(skip)]
     pub(crate) assumptions: Option<Graph>,
@@ -123,12 +127,12 @@ impl Stored for Client {
     }
 
     fn check(&mut self) -> Result<()> {
-        let Self { inputs, ports, parameter_sets: sets, ring_parameters: ring, batch, stated, .. } = &*self;
-        require!(ring.is_some() == sets.is_empty(), "it needs the parameters of one scheme");
-        sets.iter().try_for_each(Parameters::check)?;
-        ring.iter().try_for_each(RingParameters::check)?;
-        program::check_against_parameters(&self.keys, sets, ring.as_ref(), ports.reuse.as_ref())?;
-        ports.check(&self.keys)?;
+        if self.stages.is_empty() {
+            self.check_keys()?;
+        } else {
+            self.check_stages()?;
+        }
+        let Self { inputs, ports, ring_parameters: ring, batch, stated, .. } = &*self;
         inputs.values().try_for_each(Declared::check)?;
         let secret = inputs.iter().filter(|(_, declared)| declared.secret);
         let is_port = |(name, declared): (&String, &Declared)| {
@@ -147,9 +151,6 @@ impl Stored for Client {
             *batch == 1 || *batch > 1 && shapes.all(|shape| shape.first() == Some(batch)),
             "its ports do not have an axis for its batch"
         );
-        for (name, _) in ports.inputs.iter().filter(|(_, port)| port.form().is_in_bits()) {
-            require!(self.set_of(name).cbs_level > 0, "input {name} needs cbs_base_log and cbs_level");
-        }
         require!(
             !ports.public_key || ring.as_ref().is_none_or(|it| it.variant != Variant::Ss),
             "the ss variant has no public key"
@@ -177,6 +178,19 @@ impl Client {
         })
     }
 
+    fn check_keys(&self) -> Result<()> {
+        let Self { ports, parameter_sets: sets, ring_parameters: ring, keys, .. } = self;
+        require!(ring.is_some() == sets.is_empty() && keys.stages.is_empty(), "it needs the parameters of one scheme");
+        sets.iter().try_for_each(Parameters::check)?;
+        ring.iter().try_for_each(RingParameters::check)?;
+        program::check_against_parameters(keys, sets, ring.as_ref(), ports.reuse.as_ref())?;
+        ports.check(keys)?;
+        for (name, _) in ports.inputs.iter().filter(|(_, port)| port.form().is_in_bits()) {
+            require!(self.set_of(name).cbs_level > 0, "input {name} needs cbs_base_log and cbs_level");
+        }
+        Ok(())
+    }
+
     /// Reads a client's file, or a whole program in its place.
     pub fn read(file: File<impl Read>) -> Result<Self> {
         if file.kind() == Kind::Client { file.content() } else { file.content().map(Program::into_client) }
@@ -185,7 +199,7 @@ impl Client {
     /// Makes a key set, unless the program misses the goal.
     pub fn keygen(&self, machine: &Machine, goal: &Goal) -> Result<Keys> {
         self.require_goal(goal, None)?;
-        keys::generate(self, machine)
+        keys::generate(self, machine, KeyId::random()?)
     }
 
     pub fn name(&self) -> &str {

@@ -17,6 +17,8 @@ pub struct Run {
     /// Those of each case in turn.
     public: Vec<Integer>,
     each_case: usize,
+    /// That of each stage of a mixed program.
+    pub(super) stages: Vec<Run>,
 }
 
 impl Run {
@@ -46,7 +48,7 @@ impl Program {
             let fits = !each.is_result() || graph.reuse.is_some() && each.reusable_noise.is_some();
             require!(fits, "{name} is a result, with more noise than a program admits; encrypt it afresh{reusing}");
         }
-        let missing: Vec<_> = graph.inputs.keys().filter(|name| !held.contains_key(*name)).collect();
+        let missing: Vec<_> = client.ports().inputs.keys().filter(|name| !held.contains_key(*name)).collect();
         let advice = match graph.reuse {
             Some(_) => "a result goes to the input of its own name, and any other is given by name",
             None => "give the ciphertexts of every party together",
@@ -57,16 +59,20 @@ impl Program {
             listed(missing)
         );
         let ports: Vec<_> =
-            graph.inputs.iter().map(|(name, port)| (name, port, client.ports().input_secrets[name])).collect();
+            client.ports().inputs.iter().map(|(name, port)| (name, port, client.ports().input_secrets[name])).collect();
         inputs.require_fit(client, &ports, "input")?;
         inputs.public = checked_inputs(machine, &graph.public.inputs, &inputs.public, false)?;
         self.require_as_checked(machine, &inputs)?;
+        if !self.stages().is_empty() {
+            let stages = self.admit_to_stages(machine, &inputs)?;
+            return Ok(Run { inputs, public: Vec::new(), each_case: 0, stages });
+        }
         inputs.encrypted.iter_mut().try_for_each(|(name, each)| self.admit_one(machine, name, each))?;
         if graph.reuse.is_none() {
             require_independent(&inputs)?;
         }
         let public = self.public_values(machine, &inputs)?;
-        Ok(Run { inputs, each_case: public.len() / graph.cases as usize, public })
+        Ok(Run { inputs, each_case: public.len() / graph.cases as usize, public, stages: Vec::new() })
     }
 
     /// Checks the assumptions about public inputs, and refuses inputs of which one was replaced after an assumption

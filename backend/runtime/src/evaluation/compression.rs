@@ -132,6 +132,9 @@ impl Program {
     ) -> Result<Ciphertexts> {
         machine.require_memory("these results", product([2, self.result_bytes(true)]))?;
         let compressed = self.client().results(key_id, results)?.into_iter().map(|(name, result)| {
+            if !self.stages().is_empty() {
+                return Ok((name.clone(), self.compress_in_stage(machine, (key_id, keys), name, result)?));
+            }
             let planned = result.rows.is_some().then(|| Compressor::new(machine, self, keys, name, result));
             let Some(mut compressor) = planned.transpose()?.flatten() else {
                 return Ok((name.clone(), result.clone()));

@@ -86,6 +86,7 @@ impl<'a, D: Device> Executor<'a, D> {
         progress: Progress,
         mut sink: impl FnMut(&str, &[u64], &[u64]) -> Result<()>,
     ) -> Result<()> {
+        require!(self.program.stages().is_empty(), "an executor runs one stage of a mixed program at a time");
         let (graph, readers) = (self.program.graph(), self.tiling.readers(self.program.graph()));
         for cases in self.tiling.case_groups(graph) {
             let mut walk =
@@ -172,13 +173,16 @@ impl<'a, D: Device> Executor<'a, D> {
 impl Program {
     /// Refuses so many runs unless they fit the machine's memory, as many at once as it has threads.
     pub fn require_room(&self, machine: &Machine, tiling: &Tiling, runs: usize, compress: bool) -> Result<()> {
-        let (graph, threads) = (self.graph(), machine.context.threads());
+        for (stage, tiling) in self.stages().iter().zip(&tiling.stages) {
+            stage.require_room(machine, tiling, 1, compress)?;
+        }
+        let (graph, threads) = (self.graph(), if self.stages().is_empty() { machine.context.threads() } else { 1 });
         let rows = |at: usize| product([graph.types[at].rows as u64, tiling.most_copies(graph, graph.region_of(at))]);
         require!(
             (0..graph.types.len()).all(|at| rows(at) <= u32::MAX.into()),
             "a tile of this program has too many rows"
         );
-        let running = product([runs.min(threads) as u64, self.run_bytes(tiling, threads, compress)]);
+        let running = product([runs.min(threads) as u64, self.run_bytes(tiling, machine.context.threads(), compress)]);
         let kept = product([runs.saturating_sub(threads) as u64, self.result_bytes(compress)]);
         machine.require_memory("this program's ciphertexts", sum([running, kept]))
     }

@@ -31,7 +31,11 @@ impl Program {
     pub fn result_bytes(&self, compressed: bool) -> u64 {
         let (graph, secrets) = (self.graph(), &self.client().keys().secrets);
         let stored = graph.reuse.as_ref().and_then(|reuse| reuse.stored).map(|form| form.compression());
-        sum(graph.outputs.values().map(|output| match stored.or(output.compression).filter(|_| compressed) {
+        if !self.stages().is_empty() {
+            return sum(self.stages().iter().map(|stage| stage.result_bytes(compressed)));
+        }
+        let outputs = self.client().ports().outputs.keys().map(|name| &graph.outputs[name]);
+        sum(outputs.map(|output| match stored.or(output.compression).filter(|_| compressed) {
             Some(form) => {
                 let own = graph.output_secret(output);
                 let secret = &secrets[&if form.switched { Secret::Small(own.part()) } else { own }];
@@ -51,6 +55,9 @@ impl Program {
 
     /// The most that the ciphertexts of one tile take while it is made. A run takes at least this much.
     pub fn working_bytes(&self, threads: usize) -> u64 {
+        if let Some(most) = self.stages().iter().map(|stage| stage.working_bytes(threads)).max() {
+            return sum([most, self.crossing_bytes()]);
+        }
         let graph = self.graph();
         self.tile_bytes(threads, |region| {
             tile_lanes(graph, region).min(graph.regions[region].lanes.saturating_mul(graph.cases))
@@ -86,6 +93,10 @@ impl Program {
 
     /// The most that the ciphertexts of a run take, with its results and the tiles that wait for a reader.
     pub fn run_bytes(&self, tiling: &Tiling, threads: usize, compressed: bool) -> u64 {
+        let stages = self.stages().iter().zip(&tiling.stages);
+        if let Some(most) = stages.map(|(stage, tiling)| stage.run_bytes(tiling, threads, compressed)).max() {
+            return sum([most, self.crossing_bytes(), self.result_bytes(compressed)]);
+        }
         let graph = self.graph();
         let working = self.tile_bytes(threads, |region| tiling.most_copies(graph, region));
         let results = if graph.ring_size > 0 { 0 } else { self.result_bytes(compressed) };

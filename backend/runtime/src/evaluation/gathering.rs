@@ -32,7 +32,7 @@ impl Program {
         shares: Vec<Ciphertexts>,
         named: &IndexMap<String, Named>,
     ) -> Result<Ciphertexts> {
-        let (client, ports) = (self.client(), &self.graph().inputs);
+        let (client, ports) = (self.client(), &self.client().ports().inputs);
         let mut all = Ciphertexts::new(key_id, IndexMap::new(), Values::new(), None);
         for mut share in shares {
             self.join_cases(&mut all, &mut share)?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::error::About;
 use crate::keys::require_serves;
 use crate::program::{KeyKind, RingKey, Secret};
-use crate::{EvaluationKeys, Machine, Program, Result, invalid};
+use crate::{EvaluationKeys, Machine, Program, Result, Seeded, invalid};
 
 /// The keys of one program, which others may share.
 #[derive(Clone, Default)]
@@ -14,6 +14,9 @@ pub struct ExpandedKeys {
     /// By kind, source and target.
     pub lwe: HashMap<(KeyKind, Secret, Secret), Arc<lathe_core::Key>>,
     pub ring: BTreeMap<RingKey, Arc<lathe_bgv::Key>>,
+    /// For a mixed program: those of each stage, and the key of each crossing, which a run expands.
+    pub stages: Vec<ExpandedKeys>,
+    pub crossings: Vec<Seeded>,
 }
 
 impl ExpandedKeys {
@@ -23,6 +26,10 @@ impl ExpandedKeys {
         let (own, needed, mut keys) = (&stored.specification, program.client().keys(), Self::default());
         require_serves(stored.id, own, program.client(), true)?;
         machine.require_memory("these keys", needed.expanded_bytes()?)?;
+        if !program.stages().is_empty() {
+            let stages = program.stages().iter().zip(&stored.stages).map(|(stage, own)| Self::new(machine, stage, own));
+            return Ok(Self { stages: stages.collect::<Result<_>>()?, crossings: stored.keys.clone(), ..keys });
+        }
         let (context, (lwe, ring)) =
             (&machine.context.with_exact_products(needed.reproducible), stored.keys.split_at(own.evaluation.len()));
         for (key, seeded) in own.evaluation.iter().zip(lwe).filter(|(key, _)| needed.evaluation.contains(key)) {

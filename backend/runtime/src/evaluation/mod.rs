@@ -6,6 +6,7 @@
 mod admission;
 mod body;
 mod compression;
+mod conversions;
 mod cpu;
 mod device;
 mod dithering;
@@ -15,7 +16,10 @@ mod footprint;
 mod gathering;
 mod keys;
 mod results;
+mod stages;
 mod tiling;
+
+use std::borrow::Borrow;
 
 pub use admission::Run;
 pub use cpu::{Cpu, CpuBuffer};
@@ -42,7 +46,22 @@ impl Program {
         let runs = inputs.into_iter().map(|each| self.admit(machine, keys.id(), each)).collect::<Result<Vec<_>>>()?;
         let keys = ExpandedKeys::new(machine, self, keys)?;
         let machine = &machine.less(self.client().keys().expanded_bytes()?);
-        let (device, tiling) = (Cpu::new(machine, self, &keys)?, Tiling::new(machine, self, None)?);
-        Executor::new(machine, self, &tiling, &device).evaluate(&runs, compress.then_some(&keys), &|_| ())
+        self.evaluate_runs(machine, (&keys, &Tiling::new(machine, self, None)?), &runs, compress, &|_| ())
+    }
+
+    /// Does runs that it has admitted, on the CPU.
+    pub fn evaluate_runs(
+        &self,
+        machine: &Machine,
+        (keys, tiling): (&ExpandedKeys, &Tiling),
+        runs: &[impl Borrow<Run> + Sync],
+        compress: bool,
+        progress: Progress,
+    ) -> Result<Vec<Ciphertexts>> {
+        if !self.stages().is_empty() {
+            return self.evaluate_stages(machine, (keys, tiling), runs, compress, progress);
+        }
+        let device = Cpu::new(machine, self, keys)?;
+        Executor::new(machine, self, tiling, &device).evaluate(runs, compress.then_some(keys), progress)
     }
 }

@@ -41,7 +41,8 @@ impl<'a> Results<'a> {
         compress: Option<&'a ExpandedKeys>,
     ) -> Result<Self> {
         let (graph, client) = (program.graph(), program.client());
-        let outputs = graph.outputs.iter().map(|(name, output)| {
+        let outputs = client.ports().outputs.keys().map(|name| {
+            let output = &graph.outputs[name];
             let mut result =
                 Ciphertext { origin: client.origin(), ..Ciphertext::empty(&output.port, graph.output_secret(output)) };
             let Some((log2_std, limits)) = program.output_noise(name) else {
@@ -110,8 +111,12 @@ impl Program {
     /// Makes the results of a run whose operations a scheduler has done. It takes all the words of each output, by
     /// row or by block.
     pub fn results(&self, machine: &Machine, run: &Run, outputs: &IndexMap<String, &[u64]>) -> Result<Ciphertexts> {
+        if !self.stages().is_empty() {
+            let made = self.stages().iter().zip(&run.stages).map(|(stage, run)| stage.results(machine, run, outputs));
+            return Ok(self.joined(run, made.collect::<Result<_>>()?));
+        }
         let (graph, mut results) = (self.graph(), Results::new(machine, self, run, None)?);
-        for (name, output) in &graph.outputs {
+        for (name, output) in self.client().ports().outputs.keys().map(|name| (name, &graph.outputs[name])) {
             let fault = || invalid!("output {name} is missing, or has the wrong size");
             let mut words = *outputs.get(name).ok_or_else(fault)?;
             for (block, &value) in (0..).zip(output.values()) {

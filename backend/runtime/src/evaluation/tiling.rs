@@ -56,6 +56,8 @@ pub struct Tiling {
     pub(super) results: BTreeSet<usize>,
     /// What each tile reads, in order, once for each operation that reads it.
     reads: BTreeMap<TileId, Vec<TileId>>,
+    /// That of each stage of a mixed program.
+    pub stages: Vec<Tiling>,
 }
 
 /// The share of a progress bar that an operation has in one lane.
@@ -106,7 +108,8 @@ impl Tiling {
             }
         });
         let results = outputs().map(|value| graph.region_of(value)).collect();
-        let mut tiling = Self { regions: regions.collect(), cases, results, reads: BTreeMap::new() };
+        let stages = program.stages().iter().map(|it| Self::new(machine, it, most_cases)).collect::<Result<_>>()?;
+        let mut tiling = Self { regions: regions.collect(), cases, results, reads: BTreeMap::new(), stages };
         tiling.reads = tiling.explore(machine, graph)?;
         Ok(tiling)
     }

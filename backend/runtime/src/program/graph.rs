@@ -60,6 +60,9 @@ pub struct Output {
     pub compression: Option<Compression>,
     #[serde(default)]
     steps: Vec<usize>,
+    /// The most noise of an output that crosses to slots. It serves the noise analysis, and no run.
+    #[serde(rename = "margin")]
+    _margin: Option<f64>,
 }
 
 impl Output {
@@ -108,6 +111,9 @@ pub struct FheGraph {
     /// Whether its inputs may have been encrypted under a public key.
     #[serde(default)]
     pub public_key: bool,
+    /// The most error in each input that crosses from slots. It serves the noise analysis, and no run.
+    #[serde(default, rename = "converted")]
+    _converted: IndexMap<String, f64>,
     /// The type of what each operation makes.
     #[serde(skip)]
     pub types: Vec<Type>,
@@ -133,7 +139,7 @@ impl FheGraph {
             ports().map(Port::in_slots).chain(self.operations.iter().map(|op| op.packed_label().is_some()));
         require!(
             packed.all(|it| it == (self.ring_size > 0)),
-            "it has packed values and others, and no operation converts them"
+            "it has packed values and others, and only a crossing converts them"
         );
         let in_digits = if self.ring_size == 0 { self.inputs.len() } else { 0 };
         let named =

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::inference::Packing;
 use super::parameters::{LARGEST_DIMENSION, whole_word};
 use super::{
-    CircuitBootstrap, Distribution, FheGraph, NoiseKind, Parameters, Reuse, RingParameters, Secret, StoredForm,
-    Variant, one,
+    CircuitBootstrap, CrossingKey, Distribution, FheGraph, NoiseKind, Parameters, Reuse, RingParameters, Secret,
+    StoredForm, Variant, one,
 };
 use crate::machine::{product, sum};
 use crate::{Result, require};
@@ -158,11 +158,21 @@ pub struct KeySpecification {
     pub reproducible: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ring: Option<RingKeys>,
+    /// A mixed program has no other keys than those of its stages, and one for each crossing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stages: Vec<KeySpecification>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub crossings: Vec<CrossingKey>,
 }
 
 impl KeySpecification {
     /// Checks the ranges of its numbers, and that it has the secrets that it names.
     pub(crate) fn check(&self) -> Result<()> {
+        for stage in &self.stages {
+            require!(stage.stages.is_empty() && self.secrets.is_empty() && self.ring.is_none(), "{MISFIT}");
+            stage.check()?;
+        }
+        self.crossing_words()?;
         let has = |secret: Secret| self.secrets.contains_key(&secret);
         for (&name, secret) in &self.secrets {
             let sized = (1..=LARGEST_DIMENSION as u64).contains(&product([secret.rank, secret.size]));
@@ -176,6 +186,17 @@ impl KeySpecification {
             require!(known && has(key.source) && has(key.target), "its keys are not those of its specification");
         }
         Ok(())
+    }
+
+    /// The words of the key of each crossing.
+    pub(crate) fn crossing_words(&self) -> Result<Vec<u64>> {
+        self.crossings.iter().map(|key| Ok(self.direction(key)?.1)).collect()
+    }
+
+    /// Adds up a size of its stages, and the keys of its crossings, which are expanded only while they are used.
+    fn staged_bytes(&self, bytes: fn(&Self) -> Result<u64>) -> Result<u64> {
+        let stages = self.stages.iter().map(bytes).collect::<Result<Vec<_>>>()?;
+        Ok(sum([sum(stages), product([8, sum(self.crossing_words()?)])]))
     }
 
     pub fn ring_keys(&self) -> &[RingKey] {
@@ -197,6 +218,9 @@ impl KeySpecification {
 
     /// Says why these keys do not serve a program that needs those. Encryption needs no evaluation key of a ring.
     pub(crate) fn shortfall(&self, needed: &Self, with_ring_keys: bool) -> Option<String> {
+        if !needed.stages.is_empty() {
+            return (self != needed).then(|| "this one is mixed, and needs keys of its own".into());
+        }
         if let Some(wanted) = &needed.ring {
             let Some(own) = &self.ring else { return Some("this one needs BGV keys".into()) };
             if (RingKeys { evaluation: wanted.evaluation.clone(), ..own.clone() }) != *wanted {
@@ -239,12 +263,18 @@ impl KeySpecification {
 
     /// The size of the evaluation keys on disk, where a seed stands for the masks.
     pub fn stored_bytes(&self) -> Result<u64> {
+        if !self.stages.is_empty() {
+            return self.staged_bytes(Self::stored_bytes);
+        }
         let words = self.evaluation.iter().map(|key| Ok(self.kernel(key)?.stored_words()?));
         Ok(product([8, sum([sum(words.collect::<Result<Vec<_>>>()?), self.ring_words()])]))
     }
 
     /// The size of the evaluation keys in memory.
     pub fn expanded_bytes(&self) -> Result<u64> {
+        if !self.stages.is_empty() {
+            return self.staged_bytes(Self::expanded_bytes);
+        }
         let bytes = |key: &KeySpec| {
             let (words, target) = (self.kernel(key)?.stored_words()?, &self.secrets[&key.target]);
             let each = if key.seeded { 8 } else { (target.rank + 1) * key.word_bits / 8 * self.limbs(key) };

@@ -1,5 +1,6 @@
 //! A compiled program, as it is stored: its operations, its ports, and the parameters and keys that they need.
 
+mod crossings;
 mod graph;
 mod inference;
 mod key_specification;
@@ -13,6 +14,7 @@ mod ring_parameters;
 mod types;
 mod views;
 
+pub use crossings::{Crossing, CrossingKey, Decryption, Direction};
 pub use graph::{FheGraph, Output, Region, RegionKind};
 use indexmap::IndexMap;
 pub(crate) use key_specification::check_against_parameters;
@@ -45,6 +47,9 @@ pub struct Program {
     graph: FheGraph,
     output_log2_std: IndexMap<String, Option<f64>>,
     noise_limits: IndexMap<String, NoiseLimits>,
+    stages: Vec<Program>,
+    crossings: Vec<Crossing>,
+    output_order: Vec<String>,
 }
 
 /// In turns. The noise of an output passes these far more rarely than its program may fail.
@@ -68,6 +73,15 @@ impl Program {
         &self.graph
     }
 
+    /// The stages of a mixed program, whose own graph is empty. Any other program has none.
+    pub fn stages(&self) -> &[Self] {
+        &self.stages
+    }
+
+    pub fn crossings(&self) -> &[Crossing] {
+        &self.crossings
+    }
+
     /// The stated bound on the noise of an output in digits, if it has noise, and the limits past which it is refused.
     pub fn output_noise(&self, name: &str) -> Option<(Option<f64>, NoiseLimits)> {
         Some((*self.output_log2_std.get(name)?, *self.noise_limits.get(name)?))
@@ -84,6 +98,10 @@ impl Stored for Program {
             assumptions.check()?;
             require!(assumptions.inputs == client.inputs, "its assumptions are about other inputs than its own");
         }
+        if !self.stages.is_empty() {
+            return self.check_stages();
+        }
+        require!(self.crossings.is_empty(), "it has crossings, and no stages");
         client.ports = graph.ports();
         client.check()?;
         key_specification::check_for(&client.keys, graph, &client.parameter_sets, client.ring_parameters.as_ref())?;
@@ -150,6 +168,12 @@ struct Content {
     batch: usize,
     #[serde(rename = "accuracy")]
     _accuracy: Option<IgnoredAny>,
+    #[serde(default)]
+    stages: Vec<Program>,
+    #[serde(default)]
+    crossings: Vec<Crossing>,
+    #[serde(default)]
+    output_order: Vec<String>,
     #[serde(rename = "adder")]
     _adder: Option<String>,
     #[serde(rename = "search")]
@@ -169,6 +193,7 @@ impl TryFrom<Content> for Program {
     fn try_from(content: Content) -> Result<Self> {
         let Content { name, identity, inputs, returns, requirements, assumptions, graph, .. } = content;
         let Content { parameter_sets, ring_parameters, keys, output_log2_std, noise_limits, batch, .. } = content;
+        let Content { stages, crossings, output_order, .. } = content;
         let Requirements { security, log2_p_fail: each, per_bootstrap, .. } = requirements;
         require!((-1e4..0.0).contains(&each), "its failure probability is out of range");
         // A goal for each bootstrap states nothing of a whole run.
@@ -190,7 +215,8 @@ impl TryFrom<Content> for Program {
             stated,
             assumptions,
             blocks,
+            stages: Vec::new(),
         };
-        Ok(Self { client, graph, output_log2_std, noise_limits })
+        Ok(Self { client, graph, output_log2_std, noise_limits, stages, crossings, output_order })
     }
 }

@@ -179,6 +179,29 @@ impl RingParameters {
         residues.map(|((&a, &b), &t)| times(a, power(b, t - 2, t), t)).collect()
     }
 
+    /// Scales a written ciphertext of one plaintext prime t to the torus, where a coefficient m then has the phase
+    /// `multiple` × m / t. Each word errs by less than a unit for each prime of the modulus Q.
+    ///
+    /// The phase m / t + e modulo Q is, as a fraction of Q, within 1 / 2t of i / t, where i = -m / Q modulo t.
+    pub(crate) fn on_torus(&self, words: &[u64], state: State, multiple: u64) -> [Vec<u64>; 2] {
+        let (t, primes) = (self.plaintext_primes[0], &self.primes[..self.levels[state.level]]);
+        let wanted = primes.iter().fold(t - multiple % t, |all, &prime| times(all, prime, t));
+        let weight = self.quotient(&[wanted], &self.factor(state))[0] as i64;
+        let weight = if 2 * weight > t as i64 { weight - t as i64 } else { weight };
+        [0, 1].map(|part| {
+            let mut torus = vec![0u64; self.ring_size];
+            for (limb, &prime) in words.chunks(self.ring_size).skip(part * primes.len()).zip(primes) {
+                let others = primes.iter().filter(|&&it| it != prime).fold(1, |all, &it| times(all, it, prime));
+                let factor = times(weight.rem_euclid(prime as i64) as u64, power(others, prime - 2, prime), prime);
+                for (word, &residue) in torus.iter_mut().zip(limb) {
+                    let share = (u128::from(times(residue, factor, prime)) << 64) / u128::from(prime);
+                    *word = word.wrapping_add(share as u64);
+                }
+            }
+            torus
+        })
+    }
+
     /// The LWE problem of the key, with its modulus rounded up to a power of two.
     pub(crate) fn problem(&self) -> Lwe {
         let bits = log2_product(self.primes.iter().chain(&self.special_primes)).ceil();

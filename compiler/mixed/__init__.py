@@ -1,0 +1,1 @@
+"""Divides a graph between BGV and TFHE. docs/reference/mixed.md describes it."""
