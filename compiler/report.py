@@ -183,7 +183,12 @@ def report(program: CompiledProgram) -> Report:
         ring_size=max(graph.ring_size for graph in graphs),
         adder=next((each.adder for each in (program, *program.stages) if each.adder), None),
         public_key=ports.public_key,
-        diagram_nodes=sum(graph.cases * len(op.nodes) for graph in graphs for op in graph.operations if isinstance(op, ops.CmuxDiagrams)),
+        diagram_nodes=sum(
+            graph.cases * len(op.nodes)
+            for graph in graphs
+            for op in graph.operations
+            if isinstance(op, ops.CmuxDiagrams)
+        ),
         parameters=program.parameters,
         search=search,
         **totals | {field: counts[op] for field, op in _COUNTED.items()},

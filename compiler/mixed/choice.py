@@ -4,7 +4,9 @@ Stages are compiled from the last, since each tells the ones before it how it wa
 and BGV with how little noise.
 """
 
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from math import inf, log2
 
 from lathe.compiler.analysis.ranges import ranges_of
@@ -110,15 +112,12 @@ class _Compilation:
         graph, goal = changed(graph, inputs=graph.inputs | secrets), replace(request.goal, log2_p_fail=self._share)
         options, rival = replace(request.options, batch=1), self._rival and Rival(self._rival.seconds, cost)
         program, ports = None, PackedPorts(arriving, leaving, USUAL_RINGS[bool(arriving)])
-        try:
-            program = cheapest_bgv(graph, goal, options, request.progress, rival, ports)
-        except NoSolutionError:
-            pass
-        if not program:
-            program = cheapest_bgv(
-                graph, goal, options, request.progress, rival, replace(ports, largest_ring=LARGEST_RING)
-            )
-        for name in arriving if program else ():
+        search = partial(cheapest_bgv, graph, goal, options, request.progress, rival)
+        with suppress(NoSolutionError):
+            program = search(ports)
+        if not (program := program or search(replace(ports, largest_ring=LARGEST_RING))):
+            return None
+        for name in arriving:
             self._crossings[name] = changed(self._crossings[name], decryption=ports.decryption(program.graph, name))
         return program
 

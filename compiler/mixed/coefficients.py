@@ -1,8 +1,8 @@
 """Moves the slots of a block to its coefficients, by rotations and products with plaintexts.
 
-The polynomial whose coefficient c(x) is the value of slot x has, in slot y, the sum of those values times z^(e(y) c(x)).
-Here z^e(y) is the root of slot y, and c(x) is x with its bits reversed. That transform is a butterfly for each bit of x
-(Chen, Chillotti and Song, ePrint 2018/1043). A few butterflies together take one level, by baby steps and giant steps.
+The polynomial whose coefficient c(x) is the value of slot x has, in slot y, the sum of those values times r(y)^c(x).
+Here r(y) is the root of slot y, and c(x) is x with its bits reversed. That transform is a butterfly for each bit of x.
+A few butterflies together take one level, by baby steps and giant steps.
 """
 
 from collections import defaultdict
@@ -22,7 +22,7 @@ class Transform:
     def __init__(self, blocks: Blocks, prime: int) -> None:
         self._blocks, self._prime, self._size = blocks, prime, blocks.ring_size
         self._powers: Cells | None = None
-        self._levels: dict[tuple[int, int, int], dict[int, dict[int, Cells]]] = {}
+        self._levels: dict[tuple[int, int], dict[int, dict[int, Cells]]] = {}
 
     def __call__(self, block: int) -> int:
         """Returns a block whose coefficient `coefficients_of(x)` is slot x of this one, for each x in its period."""
@@ -45,7 +45,7 @@ class Transform:
 
         Values repeat after `circle` slots of a row, so distances are taken modulo that.
         """
-        if (key := (mask, circle, self._size)) in self._levels:
+        if (key := (mask, circle)) in self._levels:
             return self._levels[key]
         if self._powers is None:
             self._powers = self._blocks.publics.constant(root_powers(self._size, self._prime))

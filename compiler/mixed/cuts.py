@@ -27,7 +27,7 @@ LOOKUP, LWE_TERM = 0.01, 1e-6
 """TFHE's prices: of a lookup on two bits of a value, and of one term of a sum."""
 NODE, SLOT, TABLE, TABLE_BIT = 0.005, 1e-6, 0.2, 1e-5
 """BGV's: of a node and of each of its steps, and of a table and of each bit that it reads."""
-TO_LWE, TO_LWE_ELEMENT, TO_SLOTS, TO_SLOTS_BIT = 0.05, 5e-5, 4.0, 5e-4
+TO_LWE, TO_LWE_ELEMENT, TO_SLOTS, TO_SLOTS_BIT = 0.05, 5e-5, 1.5, 5e-4
 """Those of a crossing, and of each element or bit of it."""
 _LINEAR = (*COPIES, "add", "sub", "neg", "invert", "sum", "cumsum")
 _BILINEAR = ("mul", "matmul", "correlate")
