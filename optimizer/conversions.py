@@ -30,6 +30,8 @@ USUAL_LIMBS = 8
 """No more primes than this are left in a ciphertext that leaves BGV, as a rule."""
 ROOM_FOR_NOISE = 1.25
 """The phase that BGV decrypts may be off by at least this many times the bound on its rounding errors."""
+MOST_ARRIVING_BITS = 24
+"""Of a plaintext prime that LWE ciphertexts are rounded to, if there is a choice. A larger one needs less noise."""
 _CANDIDATES, _TESTED = 2**18, 2**10
 
 

@@ -140,8 +140,9 @@ def _from_stages(
     require_origin(program, held)
     require_fit(held, names := wanted_outputs(program.ports.outputs, held), lambda _: None, "output")
     keys._require(program.keys)
+    stages: Sequence[EitherProgram] = program.stages
     for name in names:
-        at = next(at for at, stage in enumerate(program.stages) if name in stage.ports.outputs)
+        at = next(at for at, stage in enumerate(stages) if name in stage.ports.outputs)
         alone = Bundle(key_id=keys.id, encrypted={name: held[name].model_copy(update={"origin": None})})
         values |= decrypt(program.stages[at], keys._stages[at], Ciphertexts(alone), threads)
     return values

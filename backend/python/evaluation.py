@@ -37,7 +37,7 @@ def _generated(program: EitherProgram, threads: int | None, progress: Progress |
         return generate(program.keys, threads, progress, program.ports.public_secrets, program.ring_parameters)
     stages, total = list[Keys](), program.keys.stored_bytes
 
-    def advance(done: int, _: int) -> None:
+    def advance(done: float, _: float) -> None:
         if progress:
             progress(done + sum(each.stored_bytes for each in program.keys.stages[: len(stages)]), total)
 

@@ -31,6 +31,8 @@ from lathe.compiler.graph.shapes import MOVES, move
 from lathe.compiler.program.operations.packed import MOST_OPERATIONS
 from lathe.compiler.program.port import Port
 from lathe.errors import NoSolutionError
+from lathe.optimizer.bgv.primes import FULL_BITS
+from lathe.optimizer.conversions import MOST_ARRIVING_BITS
 
 MAX_ELEMENTS = 2**24
 """The most elements in an array, or products in a node, since each is laid out."""
@@ -72,6 +74,8 @@ class Lowered:
     """The adder, if any sum needed one."""
     modulus: int | None
     """The plaintext prime, if the blocks are right only modulo that."""
+    plaintext_bits: float = FULL_BITS
+    """About the most that a plaintext prime may have."""
 
 
 def check_operations(graph: Graph) -> None:
@@ -138,7 +142,10 @@ class _Lowering:
                         f"{forms.modulus} only if it can compute all results modulo that"
                     )
                 outputs[output] = read_off(self._arrays, value, in_bits)
-        return Lowered(self._blocks, inputs, outputs, self._adder if self._bits.adds else None, prime or forms.modulus)
+        bits = MOST_ARRIVING_BITS if converter and converter.arriving else FULL_BITS
+        return Lowered(
+            self._blocks, inputs, outputs, self._adder if self._bits.adds else None, prime or forms.modulus, bits
+        )
 
     def _convert(self, converter: Converter, ports: dict[str, Port]) -> int | None:
         """Decrypts the inputs that come from LWE, and returns the plaintext prime if any output goes there."""

@@ -128,6 +128,8 @@ def placed(
                 made[number] = steps.at(steps.linear(made[number]), due)
         else:
             integers = tuple(_residue(weight, modulus) for weight in weights)
+            if integers == (modulus + 1,):  # It stands for a conversion's constant, which comes after all else.
+                read = list(map(steps.linear, read))
             made[number] = steps.add(Step(kind, tuple(steps.at(each, ready) for each in read), operand, integers))
     outputs = {name: tuple(steps.linear(made[block]) for block in held) for name, (_, held) in lowered.outputs.items()}
     cells = [blocks.plaintexts[number] for number in plaintexts]
@@ -140,6 +142,7 @@ def placed(
         variant=variant,
         public_key=public_key,
         plaintext_primes=primes,
+        plaintext_bits=lowered.plaintext_bits,
     )
     return Placement(lowered, timing, computation, steps.states, steps.labels, outputs, cells, few_keys)
 

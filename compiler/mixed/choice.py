@@ -20,6 +20,7 @@ from lathe.compiler.program.compiled import CompiledProgram, requirements_of
 from lathe.compiler.program.crossings import Crossing, mixed_specification, scaled
 from lathe.compiler.program.graph import LARGEST_RING, FheGraph
 from lathe.compiler.request import Request
+from lathe.compiler.scalar.scalarize import check_assumptions
 from lathe.compiler.schemes import SCHEMES, scheme_of
 from lathe.compiler.storage import changed
 from lathe.compiler.tfhe.codegen.plan import Conversions
@@ -43,6 +44,7 @@ def cheapest_mixed(graph: Graph, request: Request, rival: Rival | None) -> Compi
         if cut.packed_seconds >= seconds or (compiled := compiled + 1) > MOST_CUTS * (1 if best else 2):
             continue
         try:
+            check_assumptions(graph)
             program = _Compilation(graph, request, *stages_of(graph, ranges, cut), rival and Rival(seconds, cost)).run()
         except (InputError, NoSolutionError) as error:
             refusal = refusal or error

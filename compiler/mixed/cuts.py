@@ -126,7 +126,7 @@ def _cheapest(
             for reader in readers[name]:
                 yield from (((name, _TFHE), reader, inf), (reader, (name, _BGV), inf))
 
-    network = nx.DiGraph()
+    network: nx.DiGraph[object] = nx.DiGraph()
     network.add_nodes_from((_BGV, _TFHE))
     for start, end, seconds in edges():
         network.add_edge(start, end, **{"capacity": round(seconds * 1e9)} if seconds < inf else {})

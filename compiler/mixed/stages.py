@@ -8,7 +8,7 @@ earlier stage has computed too, since stages share no key.
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -96,8 +96,8 @@ class _Builder:
         if (low, high) == (0, 1):
             return self._to_lwe(value, name, nodes)
 
-        def add(to: dict[str, Node], op: str, *args: str | int, **fields: object) -> str:
-            to[made := next(self._fresh)] = Node(op=op, args=args, source=self._graph.source(value), **fields)  # type: ignore[arg-type]
+        def add(to: dict[str, Node], op: str, *args: str | int, **fields: Any) -> str:
+            to[made := next(self._fresh)] = Node(op=op, args=args, source=self._graph.source(value), **fields)
             return made
 
         places, sender = range((high - low).bit_length()), self._nodes

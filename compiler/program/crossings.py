@@ -84,7 +84,10 @@ def _key(stages: Sequence["CompiledProgram"], crossing: Crossing) -> CrossingKey
         t, *others = ring.plaintext_primes
         # The conversion multiplies by a constant. Such a weight does nothing, but the noise allows for it.
         last = (source.graph.operations[step] for step in output.steps)
-        require(not others and all(isinstance(op, Combine) and op.weights == (t + 1,) for op in last), fault)
+        require(
+            output.steps and not others and all(isinstance(op, Combine) and op.weights == (t + 1,) for op in last),
+            fault,
+        )
         limbs = max((ring.levels[source.graph.states[step].level] for step in output.steps), default=0)
         allowed = target.graph.converted.get(name, 0)
         require(scaled(arrival).error(t, ring.ring_size, limbs) <= allowed, f"crossing {name} errs more than it states")

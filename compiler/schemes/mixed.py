@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from lathe.compiler.bgv.effort import Rival
 from lathe.compiler.graph import Graph
 from lathe.compiler.graph.batching import in_batch
 from lathe.compiler.program.compiled import CompiledProgram
+from lathe.compiler.program.operations import PackedOp
 from lathe.compiler.schemes.protocol import CrossingReport, Offer, ProgramAssessment, Scheme
 from lathe.errors import InputError, NoSolutionError
 from lathe.optimizer import conversions
@@ -86,7 +87,7 @@ def crossing_report(program: CompiledProgram, number: int, goal: Goal) -> Crossi
     else:
         secret, failure = target.keys.secrets[key.secret], NEVER
         seconds = conversions.to_lwe_seconds(source.graph.ring_size, secret.rank, secret.size, len(result.steps), goal)
-        label = int(np.max(source.graph.operations[result.steps[0]].row_labels(source.graph)))
+        label = cast(PackedOp, source.graph.operations[result.steps[0]]).label
     return CrossingReport(
         source=source.graph.labels[label],
         stages=(crossing.source, crossing.target),

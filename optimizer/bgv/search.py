@@ -105,7 +105,7 @@ class _Search:
         """An empty chain for each number of plaintext primes, from the fewest until they can get no smaller."""
         size, span = self.computation.ring_size, self.computation.span
         smallest, largest = next(primes_from(size, 0)), dict[int, int]()
-        fixed, fewest = self.computation.plaintext_primes, max(ceil(log2(span) / FULL_BITS), 1)
+        fixed, fewest = self.computation.plaintext_primes, max(ceil(log2(span) / self.computation.plaintext_bits), 1)
         for number in [len(fixed)] if fixed else range(fewest, MOST_PLAINTEXT_PRIMES + 1):
             primes = fixed or plaintext_primes(size, span, number)
             if max(primes) < min(largest.values(), default=inf):

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from lathe.errors import require
+from lathe.optimizer.bgv.primes import FULL_BITS
 
 Variant = Literal["standard", "ss", "qe"]
 """King's variants, ss and qe, multiply without relinearization."""
@@ -53,6 +54,8 @@ class Computation(NamedTuple):
     public_key: bool = False
     plaintext_primes: tuple[int, ...] = ()
     """The only plaintext primes that give the right results, or none if any do."""
+    plaintext_bits: float = FULL_BITS
+    """About the most that a plaintext prime may have."""
 
 
 def state_after(step: Step, sources: Sequence[State], variant: Variant) -> State:

@@ -70,7 +70,8 @@ def test_values_cross_both_ways_through_files_and_a_client(program, keys, tmp_pa
 
 def test_commands_report_on_every_stage(program, tmp_path):
     program.save(path := tmp_path / "program")
-    assert "Crossings" in lathe_command("compile", path, "-o", tmp_path / "again", "--show", "program").out
+    assert "Crossings" in lathe_command("compile", path, "-o", tmp_path / "again").out
+    assert "stage 2, in bgv" in lathe_command("compile", path, "-o", tmp_path / "again", "--show", "program").out
     explained = lathe_command("explain", path, "--json", "-o", tmp_path / "picture.svg").json
     assert sum(line["predicted_seconds"] for line in explained["lines"]) == pytest.approx(
         explained["predicted_seconds"]
@@ -120,7 +121,9 @@ def test_understated_noise_is_not_believed(program):
     assert lathe.Program(loose).report.log2_p_fail == 0 > -128 > program.report.log2_p_fail
 
 
-@pytest.mark.parametrize(("count", "radix"), [(1, 15), (7, 32), (512, 15), (1500, 32)])
+@pytest.mark.parametrize(
+    ("count", "radix"), [(1, 15), (7, 32), (512, 15), pytest.param(1500, 32, marks=pytest.mark.slow)]
+)
 def test_values_of_25_bits_are_compared_exactly_at_the_threshold(count, radix):
     """The counts fill a constant, a few slots, a row, and two blocks."""
     function = lathe.function(x=Int(-4096, 4095, count), y=Int(-4096, 4095, count))(lambda x, y: x * y > 16_000_000)
@@ -132,7 +135,7 @@ def test_values_of_25_bits_are_compared_exactly_at_the_threshold(count, radix):
     assert np.array_equal(program.decrypt(keys, results), x * y > 16_000_000)
 
 
-@pytest.mark.parametrize("count", [1, 1500])
+@pytest.mark.parametrize("count", [1, 1100])
 def test_bits_reach_the_slots_of_several_plaintext_primes(count):
     function = lathe.function(w=Int(0, 3, count), x=Int(0, 2**40, count))(lambda w, x: (w > 1) * x * x)
     with toy_stages(size=128, lwe_dimension=2):

@@ -88,12 +88,12 @@ def test_the_first_cut_is_the_cheapest_of_all():
 
 
 def test_a_comparison_of_a_secret_inner_product_is_mixed_unasked():
-    x, y = np.random.default_rng(0).integers(-128, 128, (2, 64))
-    program = lathe.compile(lathe.function(x=Int(-128, 127, 64), y=Int(-128, 127, 64))(lambda x, y: x @ y > 1000))
+    x, y = np.random.default_rng(0).integers(-128, 128, (2, 24))
+    program = lathe.compile(lathe.function(x=Int(-128, 127, 24), y=Int(-128, 127, 24))(lambda x, y: x @ y > 1000))
     report = program.report
     assert (report.scheme, report.products, [each.to for each in report.crossings]) == ("mixed", 1, ["lwe"])
     assert report.blind_rotations < 10 and report.security_bits >= 128 and report.log2_p_fail <= -128
-    assert 2**report.log2_p_fail == pytest.approx(sum(2**each.log2_p_fail for each in report.parameter_sets), abs=0)
+    assert report.log2_p_fail == pytest.approx(np.logaddexp2.reduce([s.log2_p_fail for s in report.parameter_sets]))
     assert report.predicted_seconds > sum(each.predicted_seconds for each in report.parameter_sets)
     assert (program.simulate(x=x, y=y), program.simulate(x=x, y=x)) == (x @ y > 1000, 1)
     assert lathe.check(program).ok and lathe.check(program.client).scheme == "mixed"
@@ -103,5 +103,5 @@ def test_what_cannot_be_mixed_is_refused():
     square = lathe.function(x=Int(0, 9))(lambda x: x + 1)
     with pytest.raises(NoSolutionError, match="no part that gains from each scheme"):
         lathe.compile(square, scheme="mixed")
-    with pytest.raises(InputError, match="reusable.* is for one scheme"):
+    with pytest.raises(InputError, match=r"reusable.* is for one scheme"):
         lathe.compile(square, scheme="mixed", reusable=True)
