@@ -5,7 +5,7 @@
 //! run of ordinary encryptions under the GLWE secret, at its own modulus and noise, and the result is such a run too.
 //! Every product is exact.
 
-use lathe_core::{self as core, Context, Noise, Packed, Result, Ring, Seed, Seeded, ensure};
+use lathe_core::{self as core, Context, Noise, Result, Ring, Seed, Seeded, ensure};
 use tfhe_ntt::prime::largest_prime_in_arithmetic_progression64;
 use tfhe_ntt::prime64::Plan;
 use zeroize::Zeroizing;
@@ -50,7 +50,7 @@ impl RingSwitch {
         (self.rank + 1) * self.length()
     }
 
-    /// Where a coefficient of a packed ciphertext lies in those, as [`Packed`] counts.
+    /// Where a coefficient of a packed ciphertext lies in those, as [`core::Packed`] counts.
     pub fn position(self, coefficient: usize) -> usize {
         self.interleaved(coefficient * (self.length() / self.ring_size))
     }
@@ -88,11 +88,13 @@ impl RingSwitch {
         ensure!(seeded.bodies.len() == self.key_words(), "a conversion's key has the wrong size");
         // A sum of digits times halves of words stays under 2^57.
         let prime = largest_prime_in_arithmetic_progression64(1 << 19, 1, 1 << 59, 1 << 60).expect("there are many");
-        let (plan, packed) = (Plan::try_new(length, prime).expect("it has the roots"), Packed::seeded(ring, seeded)?);
+        let plan = Plan::try_new(length, prime).expect("it has the roots");
         let rows = each(context, ROWS, |row| {
             let mut glwes = vec![0; self.result_words()];
             for (number, glwe) in (row * length / self.size..).zip(glwes.chunks_mut(ring.words())) {
-                packed.write(number, glwe);
+                let (mask, body) = glwe.split_at_mut(ring.dimension());
+                seeded.seed.stream(number).fill(mask);
+                body.copy_from_slice(&seeded.bodies[number * self.size..][..self.size]);
             }
             let halves = |polynomial: usize| {
                 let words = || (0..length).map(|place| glwes[self.word(polynomial, place)]);
@@ -167,7 +169,7 @@ impl RingSwitchKey {
 
 #[cfg(test)]
 mod tests {
-    use lathe_core::{Isa, Lwes, NoiseShape};
+    use lathe_core::{Isa, Lwes, NoiseShape, Packed};
 
     use super::*;
 

@@ -36,8 +36,7 @@ impl<'a> Packed<'a> {
         }
     }
 
-    /// Writes the words of one of its ciphertexts.
-    pub fn write(&self, row: usize, glwe: &mut [u64]) {
+    pub(crate) fn write(&self, row: usize, glwe: &mut [u64]) {
         match &self.words {
             Words::Seeded(seeded) => seeded.expand_glwe(self.ring, row, glwe),
             Words::Whole(words) => glwe.copy_from_slice(&words[row * glwe.len()..][..glwe.len()]),
