@@ -308,7 +308,7 @@ def compile(
     old = compatible_with._compiled if isinstance(compatible_with, Client) else compatible_with
     with reporting("Compiling", progress) as advance, tracing_reported(advance):
         listed = source if isinstance(source, list | tuple) else [source]
-        model = ModelOptions(calibration, bits, keep)
+        model = ModelOptions(calibration, bits, keep, batch)
         sources = [at_tolerance(read_source(each, design, model), tolerance) for each in listed]
         built = build_together(sources, pattern, given, settings, advance, options, old)
         if advance:

@@ -92,7 +92,9 @@ def compile_source(asked: Fields, body: Path, work: Path, output: Path | None, p
     old = old and load_program(old)
     with noting() as noted:
         read = (
-            _model(asked, body) or _netlist(asked, body, work, options.lut_size) or _graph(body.read_bytes(), filename)
+            _model(asked, body, options.batch)
+            or _netlist(asked, body, work, options.lut_size)
+            or _graph(body.read_bytes(), filename)
         )
         source = at_tolerance(read, asked.pop("tolerance", None))
         program = build(source, pattern, parameters, asked, progress, options, old)
@@ -137,14 +139,16 @@ def _name_of(asked: Fields) -> str:
 
 
 @blaming("body")
-def _model(asked: Fields, body: Path) -> "Graph | None":
+def _model(asked: Fields, body: Path, batch: int) -> "Graph | None":
     """Reads calibration data and then a model, with no folder for external data. It takes its fields out of `asked`."""
     from lathe.compiler.frontends import models
     from lathe.compiler.frontends.circuits import DesignOptions
     from lathe.input_files.npy import split_npy
 
     (arrays, content), name = split_npy(body.read_bytes()), _name_of(asked) or "model"
-    options = models.ModelOptions(dict(enumerate(arrays)) or None, asked.pop("bits", None), asked.pop("keep", None))
+    options = models.ModelOptions(
+        dict(enumerate(arrays)) or None, asked.pop("bits", None), asked.pop("keep", None), batch
+    )
     if not (format := models.format_of(name, content)):
         require(not arrays, "it starts with calibration data, and no model follows that")
         options.refuse()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from lathe.compiler.autotune.arrays import all_lowerings, second_chances
 from lathe.compiler.autotune.lowerings import WIDEST_ROTATION, Lowering, last_resorts
 from lathe.compiler.autotune.mixing import rotation_weight, selection_weight
-from lathe.compiler.autotune.refreshing import refreshed
+from lathe.compiler.autotune.refreshing import refreshed, with_pools_refreshed
 from lathe.compiler.graph import Graph
 from lathe.compiler.linear import LinearCombination
 from lathe.compiler.network import Lookup, Network, Ports, Read, Selectors
@@ -96,6 +96,9 @@ class Candidates:
             yield from self._lowered()
         if self.pattern is None and not self._given and not self.options.public_key:
             yield from self._with_small_inputs()
+        if self.best and (pooled := with_pools_refreshed(self.best.network)):
+            self._split = Recipe(pooled, self.best.plan)
+            yield from self._variation(*self._split)
         for recipe in [self.best] if self.best else self._firsts:
             yield from self._refreshed(recipe)
 
@@ -109,6 +112,8 @@ class Candidates:
         several favour the lightest, or a few quiet refreshes after many noisy lookups."""
         assert self.best is not None
         found = {id(each.network): each for each in (self._split, self._lightest) if each}
+        if self._lightest and (pooled := with_pools_refreshed(self._lightest.network)):
+            found[id(self._lightest.network)] = Recipe(pooled, self._lightest.plan)
         found.pop(id(self.best.network), None)
         if sum(_effort(each.network) for each in found.values()) > VARIATION_EFFORT:
             self.left_out["other networks on several parameter sets"] = None

@@ -2,18 +2,23 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from math import ceil, sqrt
 from typing import NamedTuple
+
+import numpy as np
 
 from lathe.compiler.components import components
 from lathe.compiler.linear import LinearCombination
 from lathe.compiler.network import InputDigit, Linked, Network, Scaled
 from lathe.compiler.tfhe.codegen import Partition, Plan
 from lathe.compiler.tfhe.codegen.groups import Group, grouped
-from lathe.compiler.tfhe.codegen.scales import Scales
+from lathe.compiler.tfhe.codegen.scales import Scales, Unit
 
 MOST_CLASSES = 5
 FINENESS_STEP = 3
 """Results whose moduli differ by fewer bits than this need about equally quiet bootstraps."""
+COARSEST = 2
+"""Up to this many of those steps, the cheapest bootstrap is quiet enough."""
 
 Difficulty = tuple[bool, int, int]
 """Whether a lookup is on blocks, the bits of its rounding, and how finely its results are read."""
@@ -38,15 +43,8 @@ def classes(network: Network, plan: Plan) -> Partition:
         {link: number for number, link in enumerate(states, len(groups) + len(network.layouts))},
     )
     makers = _makers(network, groups, nodes)
-    difficulties: list[Difficulty] = [
-        (
-            group.method != "rotation",
-            (max(group.moduli) - 1).bit_length() * (group.method != "wop"),
-            max(units[wire].modulus for wire in (*group.lookups, *group.reads, *group.choices)).bit_length()
-            // FINENESS_STEP,
-        )
-        for group in groups
-    ]
+    gains = _gains(network, groups) if _has_layers(network, groups) else None
+    difficulties = [_by_quietness(each, units, gains) if gains else _by_rounding(each, units) for each in groups]
     in_ring = [nodes.inputs[name] for name in network.sent]
     in_ring += [number for number, group in enumerate(groups) if group.sent or group.reads]
     count = len(groups) + len(nodes.inputs) + len(nodes.states)
@@ -72,6 +70,46 @@ def classes(network: Network, plan: Plan) -> Partition:
         inputs={name: parts[node] for name, node in nodes.inputs.items()},
         states={link: parts[node] for link, node in nodes.states.items()},
     )
+
+
+def _has_layers(network: Network, groups: list[Group]) -> bool:
+    """Says whether it clears the low digits of contractions, as a neural network does."""
+    clears = any(argument.cyclic for group in groups for argument in group.arguments)
+    return clears and any(link.weights is not None for link in network.links)
+
+
+def _by_rounding(group: Group, units: list[Unit]) -> Difficulty:
+    bits = (max(group.moduli) - 1).bit_length() * (group.method != "wop")
+    finest = max(units[wire].modulus for wire in (*group.lookups, *group.reads, *group.choices))
+    return group.method != "rotation", bits, finest.bit_length() // FINENESS_STEP
+
+
+def _by_quietness(group: Group, units: list[Unit], gains: list[float]) -> Difficulty:
+    """In the layers of a neural network all lookups are narrow, and what sets them apart is how quiet they must be."""
+    parts = max(units[wire].modulus * gains[wire] for wire in (*group.lookups, *group.reads, *group.choices))
+    return group.method != "rotation", max(max(ceil(parts), *group.moduli).bit_length() // FINENESS_STEP, COARSEST), 0
+
+
+def _gains(network: Network, groups: list[Group]) -> list[float]:
+    """Returns about how much an error in each wire grows on its way to a rounding, with those of the wires beside it."""
+    gains = [0.0] * len(network.wires)
+
+    def read(form: LinearCombination, gain: float) -> None:
+        for wire, weight in form.terms:
+            gains[wire] = max(gains[wire], min(gain * sqrt(len(form.terms)) * (abs(weight) / form.divisor), 2.0**64))
+
+    digits = (digit for output in network.outputs.values() for element in output.digits for digit in element)
+    for form in (*digits, *(argument for group in groups for argument in group.arguments)):
+        read(form, 1)
+    for index in reversed(range(len(gains))):
+        if isinstance(wire := network.wires[index], Scaled):
+            read(wire.operand, gains[index])
+        elif isinstance(wire, Linked):
+            weights = (link := network.links[wire.link]).weights
+            norm = 1 if weights is None else float(np.linalg.norm(weights.astype(float), axis=1).max())
+            for form in link.forms(wire.place):
+                read(form, gains[index] * norm)
+    return gains
 
 
 def _makers(network: Network, groups: list[Group], nodes: _Nodes) -> list[frozenset[int]]:

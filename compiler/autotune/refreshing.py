@@ -7,19 +7,22 @@ A value's *load* estimates its noise: the variance of one bootstrap, on the unit
 variance, counted in integers. A wire is made at the finest scale that any reader wants, and others amplify it.
 """
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from math import gcd, inf
 
 import numpy as np
 
 from lathe.compiler.linear import LinearCombination
-from lathe.compiler.network import Choice, InputDigit, Linked, Lookup, Network, Public, Read, Scaled, Selectors
+from lathe.compiler.network import Choice, InputDigit, Link, Linked, Lookup, Network, Public, Read, Scaled, Selectors
 from lathe.compiler.network.rewiring import Rewiring
 
 BINDING = 1 / 8
 """Sums with more than this share of the greatest load are split."""
 LEAST_GAIN = 4
 """A refresh must divide the load of its terms by this."""
+WIDEST_POOLED = 256
 HOPELESS = 2.0**200
 
 Term = tuple[int, int]
@@ -33,6 +36,45 @@ def refreshed(network: Network, widest: int) -> Network | None:
     worst = max((_load(form, loads) for form in _rounded(network)), default=0)
     rewritten = _Rewriting(network, loads, widest, BINDING * worst).network() if worst else network
     return rewritten if len(rewritten.wires) > len(network.wires) else None
+
+
+def with_pools_refreshed(network: Network) -> Network | None:
+    """Refreshes each narrow operand of a contraction that holds results of an earlier region, as a maximum does.
+
+    The contraction then asks its precision of the refresh alone, and not of all the lookups that the operand adds up.
+    """
+    operands = {
+        form
+        for link in network.links
+        if link.weights is not None
+        for element in link.operands
+        for form in element
+        if form.span <= WIDEST_POOLED and {Linked, Lookup} == {type(network.wires[wire]) for wire, _ in form.terms}
+    }
+    return _OperandRefreshing(network, operands).network() if operands else None
+
+
+class _OperandRefreshing(Rewiring):
+    def __init__(self, network: Network, operands: Iterable[LinearCombination]) -> None:
+        super().__init__(network)
+        self._waiting = defaultdict[int, list[LinearCombination]](list)
+        """The operands, by the last wire that each reads. Its refresh follows that, and so stays in its region."""
+        for form in operands:
+            self._waiting[max(wire for wire, _ in form.terms)].append(form)
+        self._refreshes: dict[LinearCombination, LinearCombination] = {}
+
+    def copied(self, index: int) -> None:
+        for form in self._waiting[index]:
+            wires = (self.old.wires[wire] for wire, _ in form.terms)
+            source = next(each.source for each in wires if isinstance(each, Lookup))
+            self.tables.append(np.arange(form.span))
+            wire = self.add(Lookup((self.renumbered(form).shifted(-form.low),), len(self.tables) - 1, source))
+            self._refreshes[form] = LinearCombination(((wire, 1),), form.low, form.low, form.high)
+
+    def link(self, link: Link) -> Link:
+        refreshes = self._refreshes if link.weights is not None else {}
+        operands = (tuple(refreshes.get(form) or self.renumbered(form) for form in each) for each in link.operands)
+        return replace(super().link(link), operands=tuple(operands))
 
 
 def _rounded(network: Network) -> Iterator[LinearCombination]:

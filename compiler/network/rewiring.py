@@ -19,12 +19,16 @@ class Rewiring:
         """With all of the old wires, or just those that are `kept`."""
         for index, wire in enumerate(self.old.wires):
             self.numbers.append(self.add(self._copied(wire)) if kept is None or index in kept else -1)
+            self.copied(index)
         outputs = {
             name: replace(out, digits=tuple(self._all_rounded(each, out.source) for each in out.digits))
             for name, out in self.old.outputs.items()
         }
         links = tuple(map(self.link, self.old.links))
         return replace(self.old, wires=self.wires, tables=self.tables, outputs=outputs, links=links)
+
+    def copied(self, index: int) -> None:
+        """Is told of each old wire once it is copied."""
 
     def link(self, link: Link) -> Link:
         operands = tuple(tuple(map(self.renumbered, element)) for element in link.operands)

@@ -14,6 +14,7 @@ from scipy.special import ndtr
 
 from lathe.compiler.frontends.models import layers
 from lathe.compiler.frontends.models.calibration import Calibration
+from lathe.compiler.frontends.models.lattices import lattice_of
 from lathe.compiler.frontends.models.layers import Layer, Output, Positions, in_order
 from lathe.compiler.graph.floats import Doubles
 
@@ -100,8 +101,7 @@ class Judge:
 
     def _errors(self, found: Values) -> Iterator[tuple[_Decision, float, Doubles]]:
         for each, bearable in zip(self._decisions, self._bearable, strict=True):
-            if each.layer in found and found[each.layer].shape[1] >= each.margins.shape[1]:
-                yield each, bearable, (each.margins_in(found[each.layer]) - each.margins)[self._held_out]
+            yield each, bearable, (each.margins_in(found[each.layer]) - each.margins)[self._held_out]
 
     def loss(self, found: Values) -> float:
         """Returns a mean square error on the held-out cases. It is smooth, and about 1 where agreement is just enough."""
@@ -131,7 +131,13 @@ def _origins(output: Layer) -> list[Layer]:
 
 
 def _deciders(output: Layer) -> list[Layer]:
-    return [each for each in _origins(output) if isinstance(each, layers.Sign | layers.ArgMax)]
+    """Returns the comparisons of approximate values from which an output follows exactly."""
+
+    def is_exact(layer: Layer) -> bool:
+        return layer is output or bool((lattice := lattice_of(layer)) and lattice.compute)
+
+    behind = (each for each in in_order([output], is_exact) if not is_exact(each))
+    return [each for each in behind if isinstance(each, layers.Sign | layers.ArgMax)]
 
 
 def _classes(scores: Doubles) -> Any:

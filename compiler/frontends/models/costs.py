@@ -1,52 +1,80 @@
 """Estimates the time of a requantization, to share bits among layers. The compiler prices the program that results.
 
-It follows `tfhe/clearing`: a lookup clears each digit of the divisor, and is dearer the more bits its sum has left.
+Times are in narrow lookups. They follow `tfhe/clearing`: a lookup clears each digit of the divisor, and is dearer the
+more precise its result must be.
 """
 
 from bisect import bisect
-from itertools import combinations_with_replacement
-from math import log2, prod
+from math import ceil, log2, prod
 
-RADICES = (2, 3, 5, 7, 11, 15)
-DIGITS = {
-    prod(digits): digits
-    for count in range(12)
-    for last in combinations_with_replacement(RADICES, 1)
-    for digits in [(15,) * count + last]
-} | {1: ()}
-"""The divisors that are cheap to clear, with their digits."""
-DIVISORS = sorted(DIGITS)
+_DIGITS = {
+    prod(each): each for count in range(12) for last in (3, 5, 7, 9, 11, 15) for each in [(15,) * count + (last,)]
+}
+_DIGITS[1] = ()
+_WINDOWS = {a * b + 1: (a, b) for a, b in ((7, 3), (5, 5), (7, 5), (7, 7), (9, 7), (11, 9), (11, 11), (15, 11))}
+"""The tops whose steps fill two digits, and those digits."""
+MANY_CASES = 64
+"""From this many cases in a run, lookups are expected to share bootstraps in slots."""
 
 
-def nearest_divisor(wanted: float) -> int:
-    """
-    >>> nearest_divisor(0.2), nearest_divisor(200), nearest_divisor(3000)
-    (1, 225, 3375)
-    """
-    at = bisect(DIVISORS, wanted)
-    return min(DIVISORS[max(at - 1, 0) : at + 1], key=lambda each: abs(log2(each / max(wanted, 1))))
+class Costs:
+    """For lookups that take a bootstrap each. Odd radices are then the cheapest to clear."""
+
+    divisors = tuple(sorted(_DIGITS))
+    tops: tuple[int, ...] = (3, 5, 7, 8, 9, 10, 11, 12, 16, *_WINDOWS, 255)
+
+    def nearest_divisor(self, wanted: float) -> int:
+        """
+        >>> [Costs().nearest_divisor(each) for each in (0.2, 200, 3000)]
+        [1, 225, 3375]
+        """
+        at = bisect(self.divisors, wanted)
+        return min(self.divisors[max(at - 1, 0) : at + 1], key=lambda each: abs(log2(each / max(wanted, 1))))
+
+    def lookup(self, boxes: float) -> float:
+        if boxes <= 16:
+            return 0.85 + boxes / 100
+        return min(sum(2.0 ** ceil(log2(boxes / each)) for each in (16, 23)) / 2, 2 * log2(boxes))
+
+    def precise(self, parts: float) -> float:
+        """How many times longer a lookup takes if its result must be exact to one in so many parts."""
+        bits = log2(max(parts, 1))
+        return 1 + min(max(bits - 12, 0) / 3, 0.6) + max(bits - 15, 0) ** 2 / 16
+
+    def division(self, span: float, divisor: int) -> float:
+        total = 0.0
+        for radix in _DIGITS[divisor]:
+            total, span = total + self.lookup(radix) * self.precise(span), span / radix
+        return total
+
+    def sign(self, span: float) -> float:
+        return 1 + self.division(span, self.nearest_divisor(span / 32))
+
+    def clip(self, span: float, top: int) -> tuple[float, float]:
+        """The times to clip a quotient of that span to 0..top: that of all its lookups, and that of the last ones."""
+        if (boxes := top + 0.85 * max(span - top, 0)) <= 48:
+            return self.lookup(boxes), self.lookup(boxes)
+        exact = ((top - 1) | 1,) if top <= 18 else _WINDOWS.get(top)
+        digits = exact or (15,) * ceil(log2(top) / log2(15))
+        last, signs = sum(self.lookup(2 * each) for each in digits), self.sign(span / top) * (1 if exact else 2)
+        return self.precise(span) + len(digits) - 1 + signs + last, last
 
 
-def lookup(boxes: float, precision: float = 0) -> float:
-    """The time of a lookup, in narrow ones. Its result must be exact to one part in `precision`."""
-    width = 0.75 if boxes <= 10 else 1 if boxes <= 24 else min(boxes / 22, 1.5 * log2(boxes))
-    return width * (1 + max(log2(precision or 1) - 11, 0) ** 1.3 / 14)
+class SlotCosts(Costs):
+    """For lookups in slots, each of which reads or drops about 8 bits."""
+
+    divisors = tuple(2**bits for bits in range(48))
+    tops = (3, 7, 15, 31, 63, 127, 255)
+
+    def lookup(self, boxes: float) -> float:
+        return 1 + boxes / 512
+
+    def division(self, span: float, divisor: int) -> float:
+        return ceil(log2(divisor) / 8) * self.precise(span)
+
+    def clip(self, span: float, top: int) -> tuple[float, float]:
+        return (self.lookup(span) if span <= 256 else 3 + top / 64), 1
 
 
-def division(span: float, divisor: int) -> float:
-    total = 0.0
-    for radix in DIGITS[divisor]:
-        total, span = total + lookup(radix, span), span / radix
-    return total
-
-
-def sign(span: float) -> float:
-    return 1 + division(span, nearest_divisor(span / 32))
-
-
-def clip(span: float, top: int) -> float:
-    """The time to clip a quotient of that span to 0..top, without that of making the result precise."""
-    if (boxes := top + max(span - top, 0) / 2) <= 48:
-        return lookup(boxes)
-    digits = max(log2(top - 1) / log2(15), 1)
-    return digits * (lookup(min(top, 15), span) + lookup(2 * min(top - 1, 16))) + sign(span / top) + (digits > 1)
+def costs_for(batch: int) -> Costs:
+    return SlotCosts() if batch >= MANY_CASES else Costs()

@@ -13,6 +13,7 @@ from lathe.errors import InputError, SettingError
 
 INPUT = "X"
 OPSETS = {"": 15, "ai.onnx.ml": 3}
+_NAMES = {"output_label": "label", "output_probability": "probabilities"}
 _BOOSTERS = {
     "xgboost": ("XGBClassifier", "XGBRegressor", "XGBRFClassifier", "XGBRFRegressor"),
     "lightgbm": ("LGBMClassifier", "LGBMRegressor"),
@@ -60,7 +61,6 @@ def _booster(model: Any) -> Any:
 def _by_skl2onnx(model: Any, width: int) -> onnx.ModelProto:
     import skl2onnx
     from skl2onnx.common.data_types import FloatTensorType
-    from sklearn.base import is_classifier
     from sklearn.utils.validation import check_is_fitted
 
     check_is_fitted(model)
@@ -68,10 +68,20 @@ def _by_skl2onnx(model: Any, width: int) -> onnx.ModelProto:
     for part in parts:
         if type(part).__name__ in _BOOSTERS.get(type(part).__module__.partition(".")[0], ()):
             _register(type(part))
-    options = {id(model): {"zipmap": False}} if is_classifier(model) else None
     types = [(INPUT, FloatTensorType([None, width]))]
-    converted: onnx.ModelProto = skl2onnx.convert_sklearn(model, None, types, target_opset=OPSETS, options=options)
-    return converted
+    converted: onnx.ModelProto = skl2onnx.convert_sklearn(model, None, types, target_opset=OPSETS)
+    return _renamed(converted)
+
+
+def _renamed(proto: onnx.ModelProto) -> onnx.ModelProto:
+    """Gives the outputs of a classifier that ends in ZipMap the names that those of the others have."""
+    names = {each.name: _NAMES[each.name] for each in proto.graph.output if each.name in _NAMES}
+    names |= {new: f"{new}'" for new in names.values()}
+    for node in proto.graph.node:
+        node.input[:], node.output[:] = ([names.get(each, each) for each in own] for own in (node.input, node.output))
+    for value in (*proto.graph.output, *proto.graph.value_info):
+        value.name = names.get(value.name, value.name)
+    return proto
 
 
 def _register(kind: type) -> None:

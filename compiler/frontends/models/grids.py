@@ -10,7 +10,9 @@ from lathe.compiler.graph.floats import Doubles
 
 HEADROOM = 0.1
 """The share of its range by which a fine grid goes past what calibration saw."""
-FINE = 48
+TAIL = 0.03
+USUAL_REACH = 0.7
+FINE = 64
 """From this many steps, a grid gains little from clipping."""
 SHRINKS = np.geomspace(1, 0.35, 12)
 NARROWEST = 0.25
@@ -53,12 +55,17 @@ def _through_zero(low: Doubles, width: Doubles, top: int) -> Grid:
 def input_grid(groups: Groups, layer: Input, values: Doubles, top: int) -> Grid:
     """Features of like ranges, as pixels are, share one grid, which calibration then knows much better."""
     low, high = ends_of(groups, layer, values)
-    if np.mean(high - low > (high.max() - low.min()) / 2) > 0.5 and (high - low > np.ptp(values) / 4).mean() > 0.9:
+    shares = (high - low) / (np.ptp(values) or 1)
+    if shared := np.mean(shares > 1 / 2) > 0.5 and np.mean((shares > 1 / 4) | (len(layer.shape) > 1)) > 0.9:
         low, high = np.full(layer.size, low.min()), np.full(layer.size, high.max())
     width = widths(low, high)
     counts = groups.reduced(layer, np.minimum, 1.0 * (values == np.rint(values)).all(axis=0)) * (width <= top) > 0
-    # An end that several values reach exactly is one that the data cannot pass.
-    below, above = (HEADROOM * width * (_hits(values, end) < 3) for end in (low, high))
+    # An end that several values reach exactly is one that the data cannot pass. A long tail gets more room.
+    inner_low, inner_high = ends_of(groups, layer, np.quantile(values, [TAIL, 1 - TAIL], axis=0))
+    tails = (0, 0) if shared else (inner_low - low, high - inner_high)
+    below, above = (
+        (HEADROOM * width + x) * (_hits(values, end) < 3) for end, x in zip((low, high), tails, strict=True)
+    )
     grid = _through_zero(low - below, width + below + above, top)
     per_unit = np.maximum(np.floor(top / (width + np.ceil(below) + np.ceil(above))), 1)
     start = np.maximum(low - np.ceil(below), high - top / per_unit).clip(max=low)
@@ -71,28 +78,33 @@ def _hits(values: Doubles, end: Doubles) -> Doubles:
     return np.bincount(owners, (values == end).sum(axis=0))[owners].astype(np.float64)
 
 
-def linear_grid(groups: Groups, layer: Layer, sums: Doubles, limits: tuple[float, float], top: int) -> Grid:
-    """Chooses a grid for each group of sums that are clipped to those limits."""
+def linear_grid(
+    groups: Groups, layer: Layer, sums: Doubles, extents: Doubles, limits: tuple[float, float], top: int
+) -> Grid:
+    """Chooses a grid for each group of sums that are clipped to those limits. `extents` are the most that they can span.
+
+    All groups pay for the one whose extent is the most steps, so no grid may be much finer for its extent than is usual.
+    """
     least, most = ends_of(groups, layer, sums)
     low, high = least.clip(*limits), most.clip(*limits)
-    floor = min(np.ptp(limits), np.inf) * np.ones(layer.size)
-    floor = np.minimum(NARROWEST * widths(least, most), floor) if floor.all() else floor + 1
+    floor = NARROWEST * widths(least, most)
     values = sums[:: 1 + sums.size // max(MOST_SAMPLES, 256 * int(groups.of(layer).max() + 1))].clip(*limits)
     mean = groups.mean(layer, values.mean(axis=0))
     centre = np.where(low == limits[0], low, np.where(high == limits[1], high, mean))
 
     def ends(shrink: float | Doubles) -> Grid:
         first, last = ((centre + shrink * (end - centre)).clip(*limits) for end in (low, high))
-        width = np.maximum(last - first, floor)
+        width = np.minimum(np.maximum(last - first, floor), np.ptp(limits) or 1)
         first = np.minimum(first, limits[1] - width)
         grid = _through_zero(first, width, top)
         is_limited = (grid.offset - grid.step / 2 < limits[0]) | (grid.offset + width + grid.step / 2 > limits[1])
         return grid._replace(offset=np.where(is_limited, first, grid.offset))
 
-    if top >= FINE:
-        return ends(1 + HEADROOM)
-    errors = [groups.mean(layer, ((ends(each).rounded(values) - values) ** 2).sum(axis=0)) for each in SHRINKS]
-    return ends(SHRINKS[np.argmin(errors, axis=0)])
+    shrinks = [1 + HEADROOM] if top >= FINE else SHRINKS
+    errors = [groups.mean(layer, ((ends(each).rounded(values) - values) ** 2).sum(axis=0)) for each in shrinks]
+    best = np.take(shrinks, np.argmin(errors, axis=0))
+    floor = np.maximum(floor, extents / (np.quantile(extents / (ends(best).step * top), USUAL_REACH) or 1))
+    return ends(best)
 
 
 def curve_ends(layer: Function, arguments: Doubles, top: int) -> tuple[float, float]:

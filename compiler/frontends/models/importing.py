@@ -11,6 +11,7 @@ import onnx
 from lathe.compiler.frontends.models import search
 from lathe.compiler.frontends.models.agreement import AGREEMENT, Judge
 from lathe.compiler.frontends.models.calibration import calibrate, float_values, in_parts
+from lathe.compiler.frontends.models.costs import costs_for
 from lathe.compiler.frontends.models.exporters import exported
 from lathe.compiler.frontends.models.inputs import feeds_of
 from lathe.compiler.frontends.models.integers import Integers, replayed
@@ -54,8 +55,8 @@ def _imported(name: str, proto: onnx.ModelProto, options: ModelOptions) -> Graph
     feeds = feeds_of(proto.graph, options.calibration)
     model, cases = translate(name, proto, feeds, options.keep), {key: each.cases for key, each in feeds.items()}
     calibration = calibrate(model, cases)
-    judge = Judge(calibration)
-    quantizer = search.forced(calibration, options.bits) if options.bits else search.cheapest(calibration, judge)
+    judge, costs, bits = Judge(calibration), costs_for(options.batch), options.bits
+    quantizer = search.forced(calibration, costs, bits) if bits else search.cheapest(calibration, costs, judge)
     parts = (judge.agrees(float_values(model, each), _outputs(quantizer, each)) for each in in_parts(model, cases))
     agreement = float(np.concatenate(list(parts)).mean())
     if agreement < AGREEMENT and not options.bits:

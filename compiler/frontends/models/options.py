@@ -16,6 +16,8 @@ class ModelOptions:
     bits: int | None = None
     keep: Sequence[str] | None = None
     """The outputs to compute, by name."""
+    batch: int = 1
+    """How many cases one run will take, which decides what is cheap."""
 
     def __post_init__(self) -> None:
         if self.bits is not None:
@@ -25,7 +27,7 @@ class ModelOptions:
 
     @property
     def given(self) -> list[str]:
-        return [name for name, value in vars(self).items() if value is not None]
+        return [name for name in ("calibration", "bits", "keep") if getattr(self, name) is not None]
 
     def refuse(self) -> None:
         """For a source that is no model."""

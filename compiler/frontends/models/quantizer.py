@@ -14,7 +14,7 @@ import numpy as np
 
 from lathe.compiler.frontends.models import grids, layers, ports
 from lathe.compiler.frontends.models.calibration import Calibration
-from lathe.compiler.frontends.models.costs import nearest_divisor
+from lathe.compiler.frontends.models.costs import Costs
 from lathe.compiler.frontends.models.exact import exact_rounding
 from lathe.compiler.frontends.models.grids import Grid, ends_of, widths
 from lathe.compiler.frontends.models.integers import (
@@ -77,6 +77,8 @@ class Rounding:
     """How many values it rounds."""
     top: int = 0
     """0 if it rounds only weights."""
+    steps: int = 1
+    """How many times the divisor goes into the range of its sums."""
     divisor: int = 1
     deviation: float = 0
     """That of the integers that its weights multiply, over all terms of a sum. It is 0 if it has no weights."""
@@ -87,9 +89,9 @@ class Rounding:
 
 
 class Quantizer:
-    def __init__(self, calibration: Calibration, choice_of: Callable[[Layer], Choice]) -> None:
+    def __init__(self, calibration: Calibration, costs: Costs, choice_of: Callable[[Layer], Choice]) -> None:
         self._model, self._groups, self._values = calibration.model, calibration.groups, calibration.values
-        self._fitted, self._choice_of = slice(calibration.fitted), choice_of
+        self._fitted, self._costs, self._choice_of = slice(calibration.fitted), costs, choice_of
         self._fixed: dict[Layer, Fixed] = {}
         self._imposed: dict[Layer, Doubles] = {}
         self.inputs: dict[layers.Input, Int] = {}
@@ -159,6 +161,19 @@ class Quantizer:
             return parts[0] * sqrt(layer.taps.shape[1])
         return float(np.hypot(*parts)) if isinstance(layer, layers.Add) else max(parts)
 
+    def _extents(self, source: Layer, reader: Layer) -> Doubles:
+        """Returns about how wide the proven range of a linear layer is, for each element of a layer that reads it."""
+        if not isinstance(source, _LINEAR):
+            x = self.fixed(source)
+            own = x.scale * np.ptp(x.integers.rows)
+        elif isinstance(source, layers.Contract):
+            x = self.fixed(source.source)
+            own = source.times(x.scale[None] * np.ptp(x.integers.rows), abs(source.weights))[0]
+        else:
+            parts = [self._extents(each, each)[None] for each in source.sources]
+            own = abs(source.evaluate(*parts) - source.evaluate(*(0 * each for each in parts)))[0]
+        return self._groups.passed(self._groups.reduced(source, np.maximum, own), source, reader, 0)
+
     def _rounds(self, integers: Integers) -> bool:
         return integers.owner in self._roundings
 
@@ -217,8 +232,8 @@ class Quantizer:
     def _sums(self, owner: Layer, source: Layer, width: Doubles, steps: int = 1) -> Fixed:
         """Approximates a layer in units that divide each of so many steps of a width, and records that divisor."""
         rounding = self._roundings[owner]
-        rounding.deviation = self._deviation(source, rounding)
-        rounding.divisor = nearest_divisor(rounding.deviation * self._choice_of(owner).precision / steps)
+        rounding.deviation, rounding.steps = self._deviation(source, rounding), steps
+        rounding.divisor = self._costs.nearest_divisor(rounding.deviation * self._choice_of(owner).precision / steps)
         return self._in_units(source, width / (steps * rounding.divisor), owner)
 
     def _unclipped(self, owner: Layer, source: Layer, kind: Literal["sign", "output"]) -> Fixed:
@@ -239,8 +254,8 @@ class Quantizer:
         if not self._is_free(source) or np.ptp((x := self.fixed(source)).scale):
             return self._on_grid(owner, source, Grid(low * ones, (high - low) / top * ones, top), kind)
         scale = float(x.scale[0])
-        divisor = nearest_divisor((high - low) / top / scale)
-        self._roundings[owner] = Rounding(kind, source.size, top, divisor, span=float(np.ptp(x.integers.rows)))
+        divisor = self._costs.nearest_divisor((high - low) / top / scale)
+        self._roundings[owner] = Rounding(kind, source.size, top, top, divisor, span=float(np.ptp(x.integers.rows)))
         if divisor == 1 and not np.ptp(x.offset) and np.ptp(x.integers.rows) <= 4 * top:
             return x
         start = x.offset[0] + scale * (np.floor((low - x.offset[0]) / scale) + (divisor - 1) / 2 % 1)
@@ -279,7 +294,9 @@ class Quantizer:
         source, limits = layer, (-np.inf, np.inf)
         if isinstance(layer, layers.Clip):
             source, limits = layer.source, (layer.low, layer.high)
-        grid = grids.linear_grid(self._groups, layer, self._values[source], limits, self._choice_of(layer).top)
+        grid = grids.linear_grid(
+            self._groups, layer, self._values[source], self._extents(source, layer), limits, self._choice_of(layer).top
+        )
         return self._on_grid(layer, source, grid)
 
     def _move(self, layer: layers.Move) -> Fixed:
@@ -322,7 +339,9 @@ class Quantizer:
             x = self._even(source)
         else:
             largest = self._values[source].take(layer.taps.T, axis=1).max(axis=1)
-            grid = grids.linear_grid(self._groups, layer, largest, limits, self._choice_of(layer).top)
+            grid = grids.linear_grid(
+                self._groups, layer, largest, self._extents(source, layer), limits, self._choice_of(layer).top
+            )
             offset, step = (self._groups.passed(each, layer, source, 1) for each in (grid.offset, grid.step))
             x = self._on_grid(layer, source, Grid(offset, step, grid.top))
         integers = _apply(layer, lambda q: taken(q, layer.taps).max(axis=-1), x.integers)

@@ -6,13 +6,14 @@ checks a few of them in full.
 """
 
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from math import log2, sqrt
 from statistics import geometric_mean
 
-from lathe.compiler.frontends.models import costs, layers
+from lathe.compiler.frontends.models import layers
 from lathe.compiler.frontends.models.agreement import Judge, Values
 from lathe.compiler.frontends.models.calibration import Calibration
+from lathe.compiler.frontends.models.costs import Costs
 from lathe.compiler.frontends.models.layers import Layer
 from lathe.compiler.frontends.models.quantizer import PLAINLY_ROUNDED, Choice, Quantizer, Rounding
 from lathe.progress import TRACING
@@ -21,33 +22,32 @@ Plan = Mapping[Layer, Choice]
 
 USUAL = Choice(31, 32)
 EXACT = Choice(2**12 - 1, 4 * PLAINLY_ROUNDED)
-TOPS = (3, 5, 7, 8, 10, 12, 16, 24, 31, 47, 63, 127, 255)
 INPUT_TOPS = (3, 7, 11, 15, 23, 31, 47, 63, 127, 255, 511, 1023, 4095)
 TREE_TOPS = tuple(2**bits - 1 for bits in range(3, 13))
 PRECISIONS = (4, 2**11)
 MOST_TRIALS = 9
 
 
-def forced(calibration: Calibration, bits: int) -> Quantizer:
-    return Quantizer(calibration, lambda _: Choice(2**bits - 1, 2**bits))
+def forced(calibration: Calibration, costs: Costs, bits: int) -> Quantizer:
+    return Quantizer(calibration, costs, lambda _: Choice(2**bits - 1, 2**bits))
 
 
 def found_by(quantizer: Quantizer) -> Values:
     return {**{each: fixed.values for each, fixed in quantizer.outputs.items()}, **quantizer.scores}
 
 
-def cheapest(calibration: Calibration, judge: Judge) -> Quantizer:
+def cheapest(calibration: Calibration, costs: Costs, judge: Judge) -> Quantizer:
     """Returns the finest one that it tried if none agrees well enough."""
 
     def quantized(plan: Plan, default: Choice = EXACT) -> Quantizer:
         if progress := TRACING.get():
             progress(0, 1)
-        return Quantizer(calibration, lambda layer: plan.get(layer, default))
+        return Quantizer(calibration, costs, lambda layer: plan.get(layer, default))
 
     usual = quantized({}, USUAL)
     if not any(each.top or each.deviation for each in usual.roundings.values()):
         return usual
-    estimates = _Estimates(usual.roundings, lambda plan: judge.loss(found_by(quantized(plan))))
+    estimates = _Estimates(usual.roundings, costs, lambda plan: judge.loss(found_by(quantized(plan))))
     tried: dict[tuple[Choice, ...], bool] = {}
     best, passing, failing, loss = None, 0.0, 0.0, 1.0
     for _ in range(MOST_TRIALS):
@@ -65,8 +65,9 @@ def cheapest(calibration: Calibration, judge: Judge) -> Quantizer:
 class _Estimates:
     """Predicts the loss and the time of any plan."""
 
-    def __init__(self, roundings: Mapping[Layer, Rounding], loss_of: Callable[[Plan], float]) -> None:
-        self._roundings, floor = roundings, loss_of({})
+    def __init__(self, roundings: Mapping[Layer, Rounding], costs: Costs, loss_of: Callable[[Plan], float]) -> None:
+        self._roundings, self._costs, self._options = roundings, costs, cache(self._listed)
+        floor = loss_of({})
 
         def added(layer: Layer, choice: Choice) -> float:
             loss = loss_of({layer: choice})
@@ -106,56 +107,62 @@ class _Estimates:
         """Improves the grid of one layer at a time. Each layer takes the best divisor for the grids that it meets."""
         tops = {each: own.top or 1 for each, own in self._roundings.items()}
 
+        def best(layer: Layer) -> tuple[float, Choice]:
+            options = self._options(layer, tops[layer], tuple(tops[each] for each in self._sources[layer]))
+            return min((time + price * loss, choice) for time, loss, choice in options)
+
         def value(layer: Layer, top: int) -> float:
             tops[layer] = top
-            return sum(self._best(each, tops, price)[0] for each in (layer, *self._readers[layer]))
+            return sum(best(each)[0] for each in (layer, *self._readers[layer]))
 
         for _ in range(2):
             for layer, own in self._roundings.items():
                 if own.top:
-                    options = TOPS if own.kind != "input" else TREE_TOPS if own.deviation else INPUT_TOPS
+                    options = self._costs.tops if own.kind != "input" else TREE_TOPS if own.deviation else INPUT_TOPS
                     tops[layer] = min(options, key=partial(value, layer))
-        return {each: self._best(each, tops, price)[1] for each in self._roundings}
+        return {each: best(each)[1] for each in self._roundings}
 
-    def _best(self, layer: Layer, tops: Mapping[Layer, int], price: float) -> tuple[float, Choice]:
-        """Returns a layer's least time plus priced loss for those grids, and its choice."""
-        own, top = self._roundings[layer], tops[layer]
-        ratios = [tops[each] / self._roundings[each].top for each in self._sources[layer]]
-        deviation = own.deviation * geometric_mean(ratios or [1]) or 1
-        steps = top if own.top else 1 if own.kind in ("sign", "output") else _steps(layer)
-        if own.kind == "input":
-            options = [(1, 2.0**bits) for bits in range(3, 12)]
+    def _listed(self, layer: Layer, top: int, read: tuple[int, ...]) -> list[tuple[float, float, Choice]]:
+        """Lists the time and the loss of a layer with each divisor, for its own grid and the grids that it reads."""
+        own, sources = self._roundings[layer], dict(zip(self._sources[layer], read, strict=True))
+        if own.kind == "input":  # Bits that the client sends are nearly free, but for those that trees read.
+            time = own.count * log2(top + 1) * (0.1 if own.deviation else 0.001)
+            choices = [(time + 0.1 * bits, Choice(top, 2**bits)) for bits in range(3, 12)]
         else:
-            least, most = (costs.nearest_divisor(deviation * each / steps) for each in PRECISIONS)
-            options = [(each, each * steps / deviation) for each in costs.DIVISORS if least <= each <= most]
-        return min(
-            (self._time(layer, steps, divisor, precision) + price * self._loss(layer, choice), choice)
-            for divisor, precision in options
-            for choice in [Choice(top, precision)]
-        )
+            deviation = own.deviation * geometric_mean(
+                [x / self._roundings[each].top for each, x in sources.items()] or [1]
+            )
+            steps = top if own.top else own.steps
+            least, most = (self._costs.nearest_divisor(deviation * each / steps) for each in PRECISIONS)
+            choices = [
+                (self._time(layer, steps, each, sources), Choice(top, each * steps / (deviation or 1)))
+                for each in self._costs.divisors
+                if least <= each <= most
+            ]
+        return [(time, self._loss(layer, choice), choice) for time, choice in choices]
 
-    def _time(self, layer: Layer, steps: int, divisor: int, precision: float) -> float:
+    def _reach(self, layer: Layer, steps: int) -> float:
+        """Returns the span of a layer's quotients before they are clipped."""
         own = self._roundings[layer]
-        if own.kind == "input":
-            return own.count * log2(steps + 1) * (0.1 if own.deviation else 0.001) + 0.1 * log2(precision)
-        usual_steps = own.top or (1 if own.kind in ("sign", "output") else steps)
-        reach = max(own.span / (own.divisor * usual_steps), 1) * steps
-        span = reach * (divisor := divisor if own.deviation else 1)
-        feeding = sum(
-            (each.size * (costs.lookup(2 * 16, span * sqrt(span / reach * steps)) - costs.lookup(2 * 16)))
-            for each in self._sources[layer]
-            if self._roundings[each].kind != "input"
-        )
+        return max(own.span / (own.divisor * own.steps), 1) * steps
+
+    def _time(self, layer: Layer, steps: int, divisor: int, sources: Mapping[Layer, int]) -> float:
+        """Counts what a layer's sums ask of the precision of the lookups that they read, too."""
+        own, costs, reach = self._roundings[layer], self._costs, self._reach(layer, steps)
+        span, feeding = reach * divisor, 0.0
+        for each, top in sources.items():
+            if self._roundings[each].kind != "input":
+                last = (
+                    costs.lookup(top)
+                    if isinstance(each, layers.Maximum)
+                    else costs.clip(self._reach(each, top), top)[1]
+                )
+                feeding += each.size * last * (costs.precise(span * divisor * steps / (1.5 * top)) - 1)
         if own.kind == "output":
             return feeding + 0.01 * log2(span)
         if own.kind == "sign":
             return feeding + own.count * costs.sign(span)
-        each = costs.division(span, divisor) + costs.clip(reach, steps)
-        each += costs.lookup(steps) if own.kind == "table" and steps > 16 else 0
-        pooling = layer.taps.size - layer.size if isinstance(layer, layers.Reduction) else 0
-        return feeding + own.count * each + pooling * costs.lookup(2 * steps + 1)
-
-
-def _steps(layer: Layer) -> int:
-    """Returns the steps of a grid that the model itself sets."""
-    return layer.high - layer.low if isinstance(layer, layers.Quantize) else 16
+        rounding = costs.division(span, divisor) + costs.clip(reach, steps)[0]
+        rounding += costs.lookup(steps) if own.kind == "table" and steps > 16 else 0
+        comparisons = layer.taps.size - layer.size if isinstance(layer, layers.Reduction) else 0
+        return feeding + own.count * rounding + comparisons * costs.lookup(2 * steps + 1)

@@ -1,7 +1,7 @@
 """Makes the lookups that compute one staircase. Every value here is a linear combination of wires."""
 
 from collections.abc import Callable, Iterator, Sequence
-from math import prod
+from math import isqrt, prod
 
 from lathe.compiler.linear import LinearCombination, constant, total
 from lathe.compiler.tfhe.clearing.divisors import Division
@@ -137,6 +137,9 @@ class Chain:
     def _radices(self, span: int) -> list[int]:
         """Chooses the digits of a window. A last one that is too small would save nothing, and leave more above it."""
         found, odd = [], self._radix % 2
+        pairs = ([span // each, each] for each in range(3, isqrt(span) + 1, 2) if span % 2 and span % each == 0)
+        if odd and span > self._radix + 2 and (exact := min(pairs, default=None)) and exact[0] <= self._radix:
+            return exact  # They fill the window, which saves a sign.
         radix = self._radix if odd else self.boxes
         while span > radix + 2 * odd:
             found.append(radix)

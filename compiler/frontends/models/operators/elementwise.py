@@ -161,9 +161,11 @@ def where(call: Call) -> Value:
 
 
 @operator("Cast", "CastLike")
-def cast(call: Call) -> Tensor:
-    x, dtype = call.inputs[0], call.dtype(call.node.output[0])
-    assert isinstance(x, Tensor)
+def cast(call: Call) -> Value:
+    x: Value = call.inputs[0]
+    dtype = call.dtype(call.node.output[0])
+    if not isinstance(x, Tensor):
+        return x.astype(dtype)
     if dtype.kind == "f" or (x.labels and dtype.kind != "b"):
         return x
     if dtype.kind not in "biu":
