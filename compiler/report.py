@@ -115,6 +115,8 @@ class Report(Figures):
     relinearizations: int
     rotations: int
     modulus_switches: int
+    refreshes: int
+    """The bootstraps of packed ciphertexts, for each plaintext prime. No other count has their steps."""
     stored_key_bytes: int
     request_bytes: int
     """The secret inputs of a run, under the secret key."""
@@ -138,6 +140,7 @@ _COUNTED = {
     "relinearizations": "relinearize",
     "rotations": "rotate_slots",
     "modulus_switches": "switch_modulus",
+    "refreshes": "refresh",
 }
 
 

@@ -12,7 +12,7 @@ from lathe.spelling import setting
 _OWN = {
     "tfhe": (
         *("pattern", "parameters", "bounds", "p_fail_per_bootstrap", "keys"),
-        *("representation", "digit_bits", "reusable", "lut_size", "send"),
+        *("representation", "digit_bits", "lut_size", "send"),
     ),
     "bgv": ("adder", "unproven_variant"),
 }
@@ -28,13 +28,17 @@ class Request:
     progress: Progress | None
 
     def scheme(self) -> str:
-        """Returns "tfhe", "bgv", "mixed" or "auto". A choice that only one scheme has forces that scheme."""
+        """Returns "tfhe", "bgv", "mixed" or "auto". A choice that only one scheme has forces that scheme.
+
+        A reusable program is in TFHE unless BGV is forced, since only its values can be stored small, or moved.
+        """
         goal, options = self.goal, self.options
         chosen = {"pattern": self.pattern, "parameters": self.parameters, "bounds": goal.bounds, **vars(options)}
         chosen |= {"p_fail_per_bootstrap": goal.per_bootstrap, "keys": goal.keys != "binary"}
         forcing = {scheme: [setting(name) for name in names if chosen[name]] for scheme, names in _OWN.items()}
         if options.scheme == "mixed":
             others = [*forcing["tfhe"], *forcing["bgv"], *filter(None, [options.layout and setting("layout")])]
+            others += [setting("reusable")] * options.reusable
             if others := others + [setting("output_ranges")] * bool(options.pins):
                 raise InputError(
                     f"{others[0]} is for one scheme, so it cannot be combined with {setting('scheme', 'mixed')}"
@@ -48,7 +52,7 @@ class Request:
             raise SettingError("adder", f"it works on bits, so it needs {setting('layout', 'bits')}")
         if options.unproven_variant == "ss" and options.public_key:
             raise SettingError("public_key", "the variant ss has no small secret, and so no public key")
-        return next((scheme for scheme, causes in forcing.items() if causes), "auto")
+        return next((scheme for scheme, causes in forcing.items() if causes), "tfhe" if options.reusable else "auto")
 
     def without_layout(self) -> "Request":
         return replace(

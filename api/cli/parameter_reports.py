@@ -72,7 +72,19 @@ def _ring_rows(parameters: "BgvParameters") -> list[tuple[str, str]]:
         ("bits at each level", levels),
         ("key switch", switch),
         ("noise", f"Gaussian, σ = {parameters.noise_std:g}"),
+        *_refresh_rows(parameters),
         *([("variant", parameters.variant.upper())] if parameters.variant != "standard" else []),
+    ]
+
+
+def _refresh_rows(parameters: "BgvParameters") -> list[tuple[str, str]]:
+    if not (plan := parameters.refresh):
+        return []
+    left = format_count(len(parameters.levels) - 1 - len(plan.down) - plan.top, "level")
+    subring = f"a binary key of {plan.subring_size:,}, modulo a prime of {plan.subring_prime.bit_length()} bits"
+    return [
+        ("refresh", f"{plan.slots:,} slots, by a polynomial of degree {plan.degree}; it leaves {left}"),
+        ("refresh subring", subring),
     ]
 
 

@@ -98,6 +98,7 @@ def _packed_rows(report: "Report") -> list[tuple[str, str]]:
         ("relinearizations", f"{report.relinearizations:,}"),
         ("rotations", f"{report.rotations:,}"),
         ("modulus switches", f"{report.modulus_switches:,}"),
+        *([("refreshes", f"{report.refreshes:,}")] if report.refreshes else []),
     ]
 
 

@@ -108,7 +108,7 @@ function tfheBlocks(report) {
 const ring = (set) => pairs("rows", Object.entries(set).map(([name, value]) => [words(name), [value].flat().join(", ") || "none"]));
 
 function bgvBlocks(report) {
-  const steps = ["products", "plaintext_products", "relinearizations", "rotations", "modulus_switches"];
+  const steps = ["products", "plaintext_products", "relinearizations", "rotations", "modulus_switches", "refreshes"];
   const work = [...steps.map((name) => [words(name), count(report[name])]), report.adder && ["Adder", report.adder]];
   return [
     block("One run", pairs("rows", [...work, ["Keys on disk", bytes(report.stored_key_bytes)]])),

@@ -124,6 +124,8 @@ def moved(program: EitherProgram, keys: RekeyingKeys, held: Ciphertexts, threads
 
 def reuse_of(program: EitherProgram) -> Reuse:
     """Refuses a program whose failure probability has no room for the noise of a move."""
+    if program.ring_parameters:
+        raise InputError(f"{program.name} is in BGV, whose values cannot be moved; decrypt them and encrypt them again")
     if not (reuse := program.ports.reuse):
         advice = f"compile it with {setting('reusable', True)}, or decrypt them and encrypt them again"
         raise InputError(f"{program.name} takes no stored values, so it allows for no noise of moving them; {advice}")

@@ -3,7 +3,8 @@
 A block's slots repeat with a period that is a power of two, and some of them are known to hold 0.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from math import inf
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -28,8 +29,12 @@ class UnfitError(Exception):
     """BGV cannot compute something, or not in this way. The message says why."""
 
 
+class TooDeepError(UnfitError):
+    """It cannot without a refresh."""
+
+
 class Block(NamedTuple):
-    kind: Literal["input", "combine", "add_plain", "multiply_plain", "multiply", "rotate"]
+    kind: Literal["input", "combine", "add_plain", "multiply_plain", "multiply", "rotate", "refresh"]
     sources: tuple[int, ...] = ()
     operand: int = 0
     weights: tuple[Weight, ...] = ()
@@ -38,8 +43,10 @@ class Block(NamedTuple):
 class Blocks:
     """The blocks made so far. Each is known by its number, which indexes the lists here."""
 
-    def __init__(self, ring_size: int, publics: Publics, effort: Effort) -> None:
-        self.ring_size, self.publics, self.effort = ring_size, publics, effort
+    def __init__(self, ring_size: int, publics: Publics, effort: Effort, most_depth: float = MOST_DEPTH) -> None:
+        self.ring_size, self.publics, self.effort, self._most_depth = ring_size, publics, effort, most_depth
+        self._first_depths = {"input": 0}
+        """Of the kinds of block whose depth owes nothing to a source."""
         self.source = ""
         """The place in the source that is being lowered."""
         self.made: list[Block] = []
@@ -62,6 +69,24 @@ class Blocks:
 
     def input(self, number: int, zeros: Flags) -> int:
         return self._add(Block("input", operand=number), zeros)
+
+    def emptied(self, ring_size: int, top: int, reusable: bool) -> "Blocks":
+        """Returns blocks that these can be copied to. A refresh has the depth `top` there, as a reusable input has."""
+        blocks = Blocks(ring_size, self.publics, Effort(), inf)
+        blocks._first_depths = {"input": top * reusable, "refresh": top}
+        return blocks
+
+    def copy(self, other: "Blocks", number: int, copies: Mapping[int, int]) -> int:
+        """Makes one of another's blocks from the copies of its sources."""
+        block, self.source = other.made[number], other.sources[number]
+        operand = self._plaintext(other.plaintexts[block.operand]) if block.kind.endswith("plain") else block.operand
+        block = block._replace(sources=tuple(copies[source] for source in block.sources), operand=operand)
+        made = self._add(block, other.zeros[number])
+        self.monomials.update([made] * (number in other.monomials))
+        return made
+
+    def refresh(self, block: int) -> int:
+        return block if self.made[block].kind == "refresh" else self._add(Block("refresh", (block,)), self.zeros[block])
 
     def zero(self) -> int:
         """Makes a block of zeros. Any input serves, at a weight of 0."""
@@ -138,10 +163,11 @@ class Blocks:
     def _add(self, block: Block, zeros: Flags) -> int:
         if block not in self._numbers:
             depth = max((self.depths[source] for source in block.sources), default=0) + block.kind.startswith("mul")
+            depth = self._first_depths.get(block.kind, depth)
             self._slots += len(zeros)
             self.effort.spend(1 + len(zeros) / SLOTS_PER_BLOCK)
-            if depth > MOST_DEPTH:
-                raise UnfitError(f"it is too deep for BGV, with more than {MOST_DEPTH} products in a row")
+            if depth > self._most_depth:
+                raise TooDeepError(f"it is too deep for BGV, with more than {MOST_DEPTH} products in a row")
             if len(self.made) == MOST_OPERATIONS or self._slots > MOST_SLOTS or self._plain_slots > MOST_PLAIN_SLOTS:
                 raise UnfitError(
                     f"up to here it is past BGV's limits of {MOST_OPERATIONS:,} operations, {MOST_SLOTS:,} slots in "

@@ -1,7 +1,9 @@
 """Proposes forms, slot layouts, adders and rings, and keeps the proposal that the optimizer prices lowest."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from math import inf, prod
 from sys import float_info
 from typing import NamedTuple
@@ -13,8 +15,9 @@ from lathe.compiler.bgv.adders import ADDERS
 from lathe.compiler.bgv.effort import STEPS_PER_BLOCK, AbandonedError, Effort, Rival
 from lathe.compiler.bgv.estimates import estimate, least_cost, polynomial_allowance, table_allowance
 from lathe.compiler.bgv.forms import POLICIES, SMALLEST_RING, Forms, proposed_forms, secret_nodes
-from lathe.compiler.bgv.lowering import MAX_ELEMENTS, Converter, Lowered, check_operations, lower
+from lathe.compiler.bgv.lowering import MAX_ELEMENTS, Converter, Lowered, NeedsRefreshError, check_operations, lower
 from lathe.compiler.bgv.placement import Placement, placements
+from lathe.compiler.bgv.refresh_choice import USUAL_TOP, RefreshSearch, proposed
 from lathe.compiler.bgv.slot_layout import ORDERS, Order, positions, right_factors
 from lathe.compiler.bgv.whole import is_polynomial
 from lathe.compiler.graph import Graph
@@ -25,6 +28,7 @@ from lathe.compiler.pins import Pins, Range
 from lathe.compiler.program.compiled import CompiledProgram, requirements_of
 from lathe.compiler.program.graph import LARGEST_RING
 from lathe.compiler.program.key_specification import specification
+from lathe.compiler.program.reuse import Reuse
 from lathe.compiler.scalar.scalarize import check_assumptions
 from lathe.compiler.storage import changed
 from lathe.errors import InputError, NoSolutionError
@@ -36,6 +40,10 @@ from lathe.progress import Progress
 
 LONGEST_UNROLLED, LONGEST_WITH_TABLES = 2**14, 2**10
 """BGV unrolls scans. A bounded search gives up if that makes more nodes than this, and sooner if there are tables."""
+REFRESHING_SECONDS, UNROLLING_SECONDS = 20, 600
+"""A bounded search tries refreshes if TFHE would take the first, and unrolls as far with tables if the second."""
+SECONDS_PER_STEP = 0.005
+"""About the least that TFHE takes for each scalar step of a deep polynomial."""
 MOST_PACKED = 2**13
 """The bits of a longer array fill a ring each, so nothing is gained by packing them side by side."""
 
@@ -66,15 +74,43 @@ def cheapest_bgv(
 
     With a `rival` the effort is bounded, and None means that nothing cheaper was found before it ran out.
     """
-    if rival and unrolled_size(graph) > (LONGEST_WITH_TABLES if rival.seconds else LONGEST_UNROLLED):
+    longest = LONGEST_WITH_TABLES if rival and 0 < rival.seconds < UNROLLING_SECONDS else LONGEST_UNROLLED
+    if rival and unrolled_size(graph) > longest:
         return None
     graph = with_scans_unrolled(graph)
+    check_graph(graph)
+    return _Search(graph, goal, options, rival, converter).run(progress)
+
+
+def check_graph(graph: Graph) -> None:
+    """Refuses an unrolled graph that no proposal could serve."""
     if not any(declared.secret for declared in graph.inputs.values()):
         raise NoSolutionError(f"{graph.name} has no secret input, so BGV has nothing to compute on")
     if (size := max(map(prod, graph.shapes.values()))) > MAX_ELEMENTS:
         raise NoSolutionError(f"{graph.name} has an array of {size:,} elements, and BGV's limit is {MAX_ELEMENTS:,}")
     check_operations(graph)
-    return _Search(graph, goal, options, rival, converter).run(progress)
+
+
+def largest_ring(forms: Forms) -> int:
+    """Counts the most slots that the plaintext prime allows."""
+    return min(LARGEST_RING, (forms.modulus - 1 & 1 - forms.modulus) // 2) if forms.modulus else LARGEST_RING
+
+
+def program_of(
+    graph: Graph, goal: Goal, placement: Placement, parameters: BgvParameters, reuse: Reuse | None = None
+) -> CompiledProgram:
+    built = placement.graph(parameters.plaintext_primes, reuse)
+    return CompiledProgram(
+        name=graph.name,
+        inputs=graph.inputs,
+        returns=graph.returns,
+        requirements=requirements_of(goal),
+        assumptions=assumed_part(graph),
+        graph=built,
+        ring_parameters=parameters,
+        keys=specification(built, ring=parameters),
+        adder=placement.lowered.adder,
+    )
 
 
 def _orders(graph: Graph) -> list[Order]:
@@ -122,28 +158,84 @@ class _Search:
     def run(self, progress: Progress | None) -> CompiledProgram | None:
         graph, policies = self._graph, ("all-bits",) if self._options.layout == "bits" else POLICIES
         pinned = {name for name, port in self._pins.inputs.items() if port.bits}
-        forms = (replace(each, in_bits=each.in_bits | pinned) for each in proposed_forms(graph, self._ranges, policies))
-        if not (hopeful := list(filter(self._is_hopeful, forms))):
-            if self._rival:
-                return None
-            raise self._too_deep[0]
-        check_assumptions(graph)
-        orders, needless = _orders(graph), set[tuple[int, Order, bool]]()
-        proposals = [
-            _Proposal(each, order, adder) for each in hopeful for adder in self._adders(each) for order in orders
-        ]
-        try:
-            for number, proposal in enumerate(proposals):
-                if progress:
-                    progress(number, len(proposals))
-                layout = id(proposal.forms), proposal.order, ADDERS[proposal.adder].packed
-                if layout not in needless and self._is_hopeful(proposal.forms) and not self._descend(proposal):
-                    needless.add(layout)
-        except AbandonedError:
-            pass
-        if not (self._best or self._rival):
-            raise self._obstacle()
-        return self._program(*self._best) if self._best else None
+        forms = [replace(each, in_bits=each.in_bits | pinned) for each in proposed_forms(graph, self._ranges, policies)]
+        refreshes = bool(self._old and self._old.refresh)
+        if hopeful := list(filter(self._is_hopeful, forms)):
+            check_assumptions(graph)
+        with suppress(AbandonedError):
+            self._try_levelled([] if refreshes else hopeful, progress)
+        problem = None
+        if not self._best and (refreshes or self._may_refresh()):
+            if not hopeful:
+                check_assumptions(graph)
+            problem = self._try_refreshes(forms)
+        if self._best or self._rival:
+            return program_of(graph, self._goal, *self._best) if self._best else None
+        if refreshes:
+            raise NoSolutionError(
+                f"no BGV parameters for {graph.name}: {problem or 'it needs none of the old refreshes'}"
+            )
+        error = self._obstacle() if hopeful else self._too_deep[0]
+        raise NoSolutionError(f"{error}\nA refresh does not help: {problem}.") if problem else error
+
+    def _proposals(self, forms: Sequence[Forms]) -> list[_Proposal]:
+        orders = _orders(self._graph)
+        return [_Proposal(each, order, adder) for each in forms for adder in self._adders(each) for order in orders]
+
+    def _try_levelled(self, forms: Sequence[Forms], progress: Progress | None) -> None:
+        proposals, needless = self._proposals(forms) if forms else [], set[tuple[int, Order, bool]]()
+        for number, each in enumerate(proposals):
+            if progress:
+                progress(number, len(proposals))
+            layout = id(each.forms), each.order, ADDERS[each.adder].packed
+            if layout not in needless and self._is_hopeful(each.forms) and not self._descend(each):
+                needless.add(layout)
+
+    def _may_refresh(self) -> bool:
+        """Whether some proposal was deeper than a refresh is, and TFHE is slow enough for one to win."""
+        if self._old or self._converter or self._options.unproven_variant or self._rival_seconds < REFRESHING_SECONDS:
+            return False
+        lowered = (tried[0].placements[0].lowered for tried in self._tried if isinstance(tried, list) and tried)
+        refused = self._too_deep or any(isinstance(tried, NeedsRefreshError) for tried in self._tried)
+        return bool(refused) or any(max(each.blocks.depths) > USUAL_TOP for each in lowered)
+
+    @property
+    def _rival_seconds(self) -> float:
+        if not self._rival:
+            return inf
+        return self._rival.seconds or SECONDS_PER_STEP * self._graph.work(secret_nodes(self._graph))
+
+    def _try_refreshes(self, forms: Sequence[Forms]) -> str | None:
+        """Lowers the proposals without a limit on depth, and prices the best. Says why none serves, if that is so."""
+        effort = Effort(table_allowance(self._rival_seconds) if self._rival else inf)
+        lowering, proposals, needless = Effort(effort.left / 2), [], set[tuple[int, Order, bool]]()
+        forms = [each for each in forms if estimate(self._graph, self._ranges, each).effort <= lowering.left]
+        refusals = list[NoSolutionError]()
+        with suppress(AbandonedError):
+            for each in self._proposals(forms):
+                if (layout := (id(each.forms), each.order, ADDERS[each.adder].packed)) not in needless:
+                    size = self._old.slots if self._old else largest_ring(each.forms)
+                    try:
+                        proposals.append(proposed(partial(self._lowered, each, lowering), size))
+                        needless.update([layout] * (not proposals[-1].circuits[0].lowered.adder))
+                    except NoSolutionError as error:
+                        refusals.append(error)
+        if refusals and not (proposals or self._rival):
+            raise refusals[0]
+        lowering.left, search = inf, RefreshSearch(self._goal, self._options.public_key, self._cost, effort, self._old)
+        with suppress(AbandonedError):
+            search.run(proposals)
+        if search.best:
+            [placement], parameters = search.best
+            fault = self._old and self._pins.fault(placement.graph(parameters.plaintext_primes))
+            self._best = None if fault else (placement, parameters)
+            return fault or None
+        return None if self._rival else search.obstacle()
+
+    def _lowered(self, proposal: _Proposal, effort: Effort, size: int) -> list[Lowered]:
+        forms, order, adder = proposal
+        lowered = lower(self._graph, self._ranges, forms, size, order, adder, effort, levelled=False)
+        return [_with_ranges(lowered, self._pins.ranges)]
 
     def _is_hopeful(self, forms: Forms) -> bool:
         """Whether the estimates leave those forms a chance to fit, to win, and to be lowered with the effort left."""
@@ -191,8 +283,7 @@ class _Search:
         it is lowered, effort stops the smaller ones only in a program with tables.
         """
         (forms, order, adder), options, made = proposal, self._options, list[Placement]()
-        size = min(LARGEST_RING, (forms.modulus - 1 & 1 - forms.modulus) // 2) if forms.modulus else LARGEST_RING
-        size = min(size, self._converter.largest_ring) if self._converter else size
+        size = min(largest_ring(forms), self._converter.largest_ring if self._converter else LARGEST_RING)
         size, smallest = (self._old.ring_size,) * 2 if self._old else (size, SMALLEST_RING)
         while size >= smallest:
             floor = self._floor(made, size)
@@ -238,20 +329,6 @@ class _Search:
             self._tried.insert(0, NoSolutionError(f"no BGV parameters for {self._graph.name}: {fault}"))
         elif figures.cost < self._cost:
             self._best, self._cost = (placement, old), figures.cost
-
-    def _program(self, placement: Placement, parameters: BgvParameters) -> CompiledProgram:
-        built = placement.graph(parameters.plaintext_primes)
-        return CompiledProgram(
-            name=self._graph.name,
-            inputs=self._graph.inputs,
-            returns=self._graph.returns,
-            requirements=requirements_of(self._goal),
-            assumptions=assumed_part(self._graph),
-            graph=built,
-            ring_parameters=parameters,
-            keys=specification(built, ring=parameters),
-            adder=placement.lowered.adder,
-        )
 
     def _obstacle(self) -> NoSolutionError:
         """Explains why nothing was found: by the nearest miss of a limit on sizes, or else by the first proposal."""

@@ -1,11 +1,12 @@
 """Lowers a plain graph to blocks, one array at a time."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
+from math import inf
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -15,15 +16,15 @@ from lathe.compiler.bgv import reductions, tables
 from lathe.compiler.bgv.adders import ADDERS
 from lathe.compiler.bgv.arrays import Arrays
 from lathe.compiler.bgv.bits import Bits
-from lathe.compiler.bgv.blocks import Blocks, UnfitError
+from lathe.compiler.bgv.blocks import MOST_DEPTH, Blocks, TooDeepError, UnfitError
 from lathe.compiler.bgv.effort import Effort
 from lathe.compiler.bgv.forms import COPIES, Forms, secret_nodes
 from lathe.compiler.bgv.fusion import LONGEST_TABLE
 from lathe.compiler.bgv.integers import CHAINS, Arithmetic, Integers, is_flag, span
 from lathe.compiler.bgv.publics import Cells, Publics
-from lathe.compiler.bgv.slot_layout import BitPlaces, Order, laid, read_off, right_factors
+from lathe.compiler.bgv.slot_layout import BitPlaces, Order, laid, moved_to, port_for, read_off, right_factors
 from lathe.compiler.bgv.whole import Whole, is_polynomial
-from lathe.compiler.graph import Graph, Node, evaluate
+from lathe.compiler.graph import Graph, Int, Node, evaluate
 from lathe.compiler.graph.arithmetic import ELEMENTWISE, FOLDS, SCANS
 from lathe.compiler.graph.declaration import bit_width
 from lathe.compiler.graph.model import in_order
@@ -32,6 +33,7 @@ from lathe.compiler.program.operations.packed import MOST_OPERATIONS
 from lathe.compiler.program.port import Port
 from lathe.errors import NoSolutionError
 from lathe.optimizer.bgv.primes import FULL_BITS
+from lathe.optimizer.bgv.refresh import Refresh
 from lathe.optimizer.conversions import MOST_ARRIVING_BITS
 
 MAX_ELEMENTS = 2**24
@@ -64,6 +66,20 @@ class Converter(Protocol):
         """Moves an output to the coefficients of its blocks."""
 
 
+Peers = Sequence[tuple[str, Int]]
+"""The secret inputs of the reusable functions that are compiled together."""
+
+
+class NeedsRefreshError(NoSolutionError):
+    """A levelled lowering has more products in a row than any modulus holds."""
+
+
+class Refreshing(NamedTuple):
+    plan: Refresh
+    last: int
+    """The level at which refreshes start."""
+
+
 @dataclass(frozen=True)
 class Lowered:
     blocks: Blocks
@@ -76,6 +92,13 @@ class Lowered:
     """The plaintext prime, if the blocks are right only modulo that."""
     plaintext_bits: float = FULL_BITS
     """About the most that a plaintext prime may have."""
+    reused: frozenset[str] = frozenset()
+    """The outputs of a reusable program that are to be refreshed. There is at least one, so it has all the levels."""
+    refreshing: Refreshing | None = None
+
+    @property
+    def span(self) -> int:
+        return max((span(port.window) for port, _ in self.outputs.values()), default=1)
 
 
 def check_operations(graph: Graph) -> None:
@@ -102,15 +125,21 @@ def lower(
     adder: str,
     effort: Effort,
     converter: Converter | None = None,
+    levelled: bool = True,
+    peers: Peers = (),
 ) -> Lowered:
-    """Lowers a graph for one ring and one order of its inputs. The adder also says where an input's bits lie."""
-    return _Lowering(graph, ranges, forms, Blocks(ring_size, Publics(graph), effort), adder).run(order, converter)
+    """Lowers a graph for one ring and one order of its inputs. The adder also says where an input's bits lie.
+
+    Unless it is `levelled`, it may have any depth. With `peers`, an output lies as an input does that can hold it.
+    """
+    blocks = Blocks(ring_size, Publics(graph), effort, MOST_DEPTH if levelled else inf)
+    return _Lowering(graph, ranges, forms, blocks, adder, peers).run(order, converter)
 
 
 class _Lowering:
-    def __init__(self, graph: Graph, ranges: Ranges, forms: Forms, blocks: Blocks, adder: str) -> None:
+    def __init__(self, graph: Graph, ranges: Ranges, forms: Forms, blocks: Blocks, adder: str, peers: Peers) -> None:
         self._graph, self._ranges, self._forms, self._blocks, self._adder = graph, ranges, forms, blocks, adder
-        self._arrays = Arrays(self._blocks)
+        self._arrays, self._peers = Arrays(self._blocks), peers
         self._whole, self._bits = Whole(self._arrays, forms.modulus), Bits(self._arrays, ADDERS[adder])
         self._values: dict[tuple[str, bool], Integers] = {}
         """By name, and by whether it is in bits."""
@@ -118,7 +147,7 @@ class _Lowering:
         """The operands of each node that waits to be part of a longer chain of its operation."""
 
     def run(self, order: Order, converter: Converter | None) -> Lowered:
-        graph, forms, outputs = self._graph, self._forms, {}
+        graph, forms, outputs, reused = self._graph, self._forms, {}, set[str]()
         sent = [
             name for name, each in graph.inputs.items() if each.secret and not (converter and name in converter.keys)
         ]
@@ -134,18 +163,28 @@ class _Lowering:
                 if converter and prime and output in converter.leaving:
                     outputs[output] = converter.leave(self._arrays, self._value(name, False), prime)
                     continue
-                in_bits = forms.all_bits or (name in forms.in_bits and not is_flag(self._ranges.hull(name)))
+                holder = self._holder(output)
+                in_bits = forms.all_bits or (
+                    not holder and name in forms.in_bits and not is_flag(self._ranges.hull(name))
+                )
                 value = self._value(name, in_bits)
+                value = self._arithmetic(in_bits).fitted(value, (holder.low, holder.high)) if holder else value
                 if forms.modulus and not in_bits and span(value.range) > forms.modulus:
                     raise UnfitError(
                         f"this result spans {span(value.range):,} integers, but BGV takes a remainder by "
                         f"{forms.modulus} only if it can compute all results modulo that"
                     )
-                outputs[output] = read_off(self._arrays, value, in_bits)
+                if holder:
+                    port = self._port(holder, in_bits, order)
+                    outputs[output] = port, moved_to(self._blocks, value.cells.ravel(), port.blocks)
+                    reused.add(output)
+                else:
+                    outputs[output] = read_off(self._arrays, value, in_bits)
+        if self._peers and not reused:
+            reused.add(next(iter(outputs)))
         bits = MOST_ARRIVING_BITS if converter and converter.arriving else FULL_BITS
-        return Lowered(
-            self._blocks, inputs, outputs, self._adder if self._bits.adds else None, prime or forms.modulus, bits
-        )
+        adder = self._adder if self._bits.adds else None
+        return Lowered(self._blocks, inputs, outputs, adder, prime or forms.modulus, bits, frozenset(reused))
 
     def _convert(self, converter: Converter, ports: dict[str, Port]) -> int | None:
         """Decrypts the inputs that come from LWE, and returns the plaintext prime if any output goes there."""
@@ -159,17 +198,34 @@ class _Lowering:
             widest = max(span(self._ranges.hull(name)) for name in graph.outputs.values())
             return converter.prime(self._blocks.ring_size, widest) if converter.leaving else None
 
+    def _holder(self, output: str) -> Int | None:
+        """Finds the peer that an output can stand for: that of its own name, or else the narrowest."""
+        name = self._graph.outputs[output]
+        (low, high), shape = self._ranges.hull(name), self._graph.shapes[name]
+        # The port of the output takes the peer's range, so that must hold it in every element.
+        fits = [
+            (own, each)
+            for own, each in self._peers
+            if each.shape == shape and np.all(each.bounds[0] <= low) and np.all(high <= each.bounds[1])
+        ]
+        return min(fits, key=lambda pair: (pair[0] != output, pair[1].high - pair[1].low))[1] if fits else None
+
     def _input(self, name: str, order: Order) -> Port:
-        """Lays out an input. If bits are packed, the inputs of one shape are spaced alike, so that they line up."""
-        inputs, in_bits, packed = self._graph.inputs, self._forms.in_bits, ADDERS[self._adder].packed
-        alike = (each for other, each in inputs.items() if other in in_bits and each.shape == inputs[name].shape)
-        spacing = max((bit_width(each.low, each.high) for each in alike), default=1) if packed else 1
-        bits: BitPlaces = None if name not in in_bits else "packed" if packed else "apart"
         if order == "by-columns" and name not in right_factors(self._graph):
             order = "padded"
+        port = self._port(self._graph.inputs[name], in_bits := name in self._forms.in_bits, order)
         with self._at(name):
-            port, self._values[name, name in in_bits] = laid(self._blocks, inputs[name], order, bits, spacing)
+            self._values[name, in_bits] = laid(self._blocks, port)
         return port
+
+    def _port(self, declared: Int, in_bits: bool, order: Order) -> Port:
+        """Lays out an input. If bits are packed, the inputs of one shape are spaced alike, so that they line up."""
+        split = [each for name, each in self._graph.inputs.items() if name in self._forms.in_bits]
+        split += [each for _, each in self._peers if self._forms.all_bits]
+        alike, packed = (each for each in split if each.shape == declared.shape), ADDERS[self._adder].packed
+        spacing = max((bit_width(each.low, each.high) for each in alike), default=1) if packed else 1
+        bits: BitPlaces = None if not in_bits else "packed" if packed else "apart"
+        return port_for(declared, self._blocks.ring_size, order, bits, spacing)
 
     @contextmanager
     def _at(self, name: str) -> Iterator[None]:
@@ -177,7 +233,8 @@ class _Lowering:
         try:
             yield
         except UnfitError as error:
-            raise NoSolutionError(str(self._graph.error(self._blocks.source, str(error)))) from None
+            kind = NeedsRefreshError if isinstance(error, TooDeepError) else NoSolutionError
+            raise kind(str(self._graph.error(self._blocks.source, str(error)))) from None
 
     def _arithmetic(self, in_bits: bool) -> Arithmetic:
         return self._bits if in_bits else self._whole

@@ -2,6 +2,7 @@
 
 A *time* counts half levels: 2l is settled at level l, and 2l + 1 is raised there. Products and rotations wait as long
 as they can, since later levels have fewer primes. Sums do not wait, so that products are relinearized once, together.
+All refreshes start at one level, so that they share the levels after it.
 """
 
 from collections import Counter
@@ -15,12 +16,13 @@ import numpy as np
 
 from lathe.compiler.bgv.blocks import Blocks
 from lathe.compiler.bgv.formulas import Weight
-from lathe.compiler.bgv.integers import span
 from lathe.compiler.bgv.lowering import Lowered
 from lathe.compiler.bgv.publics import Cells
 from lathe.compiler.program.graph import FheGraph, Result
 from lathe.compiler.program.operations.packed import MOST_STEPS, of_steps
+from lathe.compiler.program.reuse import Reuse
 from lathe.errors import NoSolutionError
+from lathe.optimizer.bgv.refresh import Refresh
 from lathe.optimizer.bgv.steps import Computation, State, Step, Variant, state_after
 
 MOST_ROTATION_KEYS = 32
@@ -59,10 +61,10 @@ class Placement:
             return placed(self.lowered, ring_size, computation.variant, computation.public_key, self.timing)
         return replace(self, computation=computation)
 
-    def graph(self, plaintext_primes: tuple[int, ...]) -> FheGraph:
+    def graph(self, plaintext_primes: tuple[int, ...], reuse: Reuse | None = None) -> FheGraph:
         """Emits the operations. Fractions among the weights become their residues modulo those primes."""
         lowered, final, computation = self.lowered, self, self.computation
-        ring_size, variant, public_key = computation.ring_size, computation.variant, computation.public_key
+        ring_size, variant, public_key = computation.slots, computation.variant, computation.public_key
         if lowered.blocks.has_fractions:
             final = placed(lowered, ring_size, variant, public_key, self.timing, plaintext_primes)
         public, positions = lowered.blocks.publics.finished(final.plaintexts)
@@ -72,6 +74,8 @@ class Placement:
             ring_size=ring_size,
             variant=variant,
             plaintext_primes=final.computation.plaintext_primes,
+            refresh=computation.refresh,
+            reuse=reuse or (Reuse(noise={}, selects=False) if computation.reusable else None),
             public_key=public_key,
             inputs=lowered.inputs,
             public=public,
@@ -88,7 +92,7 @@ def placements(lowered: Lowered, ring_size: int, variant: Variant, public_key: b
     last = State(*max(first.states)[:2])
     pairs = zip(first.computation.steps, first.states, strict=True)
     rotates = any(step.kind == "rotate" and state == last for step, state in pairs)
-    settling = (False, True) if rotates and last.raised and variant != "ss" else (False,)
+    settling = (False, True) if rotates and last.raised and variant != "ss" and not lowered.refreshing else (False,)
     sharing = (True, False) if _shared(blocks, range(len(blocks.made))) else (False,)
     return [
         placed(lowered, ring_size, variant, public_key, timing) if any(timing) else first
@@ -111,7 +115,8 @@ def placed(
     shared = _shared(blocks, live) if timing.shares else set()
     distances = {blocks.made[number].operand for number in live if blocks.made[number].kind == "rotate"}
     made, plaintexts, few_keys = dict[int, int](), dict[int, int](), len(distances) > MOST_ROTATION_KEYS
-    steps = _Steps(ring_size, variant, few_keys)
+    plan, last = lowered.refreshing or (None, 0)
+    steps = _Steps(ring_size, variant, few_keys, plan, bool(lowered.reused))
     for number in live:
         kind, sources, operand, weights = blocks.made[number]
         steps.label = blocks.sources[number]
@@ -119,7 +124,9 @@ def placed(
         ready = max(map(steps.time, read), default=0)
         if kind.endswith("plain"):
             operand = plaintexts.setdefault(operand, len(plaintexts))
-        if kind == "rotate":
+        if kind == "refresh":
+            made[number] = steps.add(Step(kind, (steps.at(read[0], 2 * last),)))
+        elif kind == "rotate":
             made[number] = steps.rotated(steps.linear(steps.at(read[0], max(ready, due & ~1))), operand)
         elif kind.startswith("multiply"):
             factors = read if variant == "ss" else [steps.at(each, due - 1 & ~1) for each in read]
@@ -134,15 +141,17 @@ def placed(
     outputs = {name: tuple(steps.linear(made[block]) for block in held) for name, (_, held) in lowered.outputs.items()}
     cells = [blocks.plaintexts[number] for number in plaintexts]
     computation = Computation(
-        ring_size,
+        plan.ring_size if plan else ring_size,
         tuple(steps.made),
         outputs=sorted({step for held in outputs.values() for step in held}),
-        span=max((span(port.window) for port, _ in lowered.outputs.values()), default=1),
+        span=lowered.span,
         scalar_plaintexts=frozenset(number for number, each in enumerate(cells) if len(each) == 1),
         variant=variant,
         public_key=public_key,
         plaintext_primes=primes,
         plaintext_bits=lowered.plaintext_bits,
+        refresh=plan,
+        reusable=bool(lowered.reused),
     )
     return Placement(lowered, timing, computation, steps.states, steps.labels, outputs, cells, few_keys)
 
@@ -150,12 +159,13 @@ def placed(
 def _deadlines(lowered: Lowered, settles: bool) -> dict[int, int]:
     """Returns the latest time of each block that an output needs."""
     blocks, roots = lowered.blocks, [block for _, made in lowered.outputs.values() for block in made]
-    depth = max((blocks.depths[root] for root in roots), default=0)
+    depth = lowered.refreshing.last if lowered.refreshing else max((blocks.depths[root] for root in roots), default=0)
     deadlines = dict.fromkeys(roots, 2 * depth - (depth > 0 and not settles))
     for number in reversed(range(len(blocks.made))):
         if number in deadlines:
             block = blocks.made[number]
             due = deadlines[number] - 1 & ~1 if block.kind.startswith("multiply") else deadlines[number]
+            due = 2 * depth if block.kind == "refresh" else due
             deadlines |= {source: min(deadlines.get(source, due), due) for source in block.sources}
     return deadlines
 
@@ -176,8 +186,9 @@ def _residue(weight: Weight, modulus: int) -> int:
 class _Steps:
     """Each distinct step is made once."""
 
-    def __init__(self, ring_size: int, variant: Variant, few_keys: bool) -> None:
+    def __init__(self, ring_size: int, variant: Variant, few_keys: bool, plan: Refresh | None, reusable: bool) -> None:
         self._row, self._variant, self._few_keys = ring_size // 2, variant, few_keys
+        self._plan, self._reusable = plan, reusable
         self.made: list[Step] = []
         self.labels: list[str] = []
         self.label = ""
@@ -186,7 +197,8 @@ class _Steps:
 
     def add(self, step: Step) -> int:
         if step not in self._numbers:
-            self.states.append(state_after(step, [self.states[source] for source in step.sources], self._variant))
+            sources = [self.states[source] for source in step.sources]
+            self.states.append(state_after(step, sources, self._variant, self._plan, self._reusable))
             if len(self.made) == MOST_STEPS:
                 raise NoSolutionError(f"{self.label}: up to here BGV takes {MOST_STEPS:,} steps, which is the limit")
             self._numbers[step] = len(self.made)

@@ -1,13 +1,15 @@
 """Lays inputs into slots, and finds where outputs lie."""
 
+from collections.abc import Sequence
 from typing import Literal, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lathe.compiler.bgv.arrays import Arrays, groups
 from lathe.compiler.bgv.blocks import Blocks
 from lathe.compiler.bgv.integers import Integers
-from lathe.compiler.bgv.publics import Cells
+from lathe.compiler.bgv.publics import ZERO, Cells
 from lathe.compiler.bgv.routing import ANY, SLOT, SLOT_BITS, cells_of, fetch
 from lathe.compiler.graph import Graph, Int
 from lathe.compiler.graph.declaration import bit_width
@@ -43,27 +45,43 @@ def positions(shape: tuple[int, ...], order: Order) -> Cells:
     return found
 
 
-def laid(blocks: Blocks, declared: Int, order: Order, bits: BitPlaces, spacing: int) -> tuple[Port, Integers]:
+def port_for(declared: Int, size: int, order: Order, bits: BitPlaces, spacing: int) -> Port:
     """Lays out an input, with room for `spacing` slots to each element.
 
     An input that fills less than a ring is repeated, so that it rotates in a circle of its own.
     """
-    width, size = bit_width(declared.low, declared.high) if bits else 1, blocks.ring_size
+    width = bit_width(declared.low, declared.high) if bits else 1
     places = positions(declared.shape, order)[..., None] * _room(spacing)
     if bits == "packed":
         places = places + np.arange(width)
     period = min(_room(int(places.max()) + 1), size)
     if bits == "apart":
         places = places + np.arange(width) * (int(places.max()) // period + 1) * period
-    cells, held = np.empty(places.size, np.int64), []
+    held = []
     for _, items in groups(places.ravel() // period):
-        slots, contents = places.ravel()[items] % period, np.zeros(period, np.uint32)
-        contents[slots] = items + 1
-        cells[items] = cells_of(blocks, blocks.input(len(blocks.made), contents == 0), slots)
-        held.append(contents)
+        held.append(np.zeros(period, np.uint32))
+        held[-1][places.ravel()[items] % period] = items + 1
     fields = {**declared.ends, "bits": width if bits else None}
-    port = Port.model_validate({"shape": declared.shape, "blocks": tuple(held), **fields})
-    return port, Integers(cells.reshape(places.shape), (declared.low, declared.high))
+    return Port.model_validate({"shape": declared.shape, "blocks": tuple(held), **fields})
+
+
+def laid(blocks: Blocks, port: Port) -> Integers:
+    """Makes the blocks of an input."""
+    cells = np.empty(port.items, np.int64)
+    for contents in port.blocks:
+        slots = np.flatnonzero(contents)
+        cells[contents[slots] - 1] = cells_of(blocks, blocks.input(len(blocks.made), contents == 0), slots)
+    return Integers(cells.reshape(*port.shape, port.bits or 1), (port.low, port.high))
+
+
+def moved_to(blocks: Blocks, cells: Cells, held: Sequence[NDArray[np.uint32]]) -> list[int]:
+    """Returns blocks that hold those cells as an input's do its items, with the same repeats and zeros."""
+    made = []
+    for contents in held:
+        wanted = np.where(contents > 0, cells[contents.astype(np.int64) - 1], ZERO)
+        periods = map(blocks.period, np.unique(wanted[wanted >= 0] >> SLOT_BITS).tolist())
+        made.append(fetch(blocks, np.resize(wanted, max([len(wanted), *periods]))))
+    return made
 
 
 def read_off(arrays: Arrays, value: Integers, in_bits: bool) -> tuple[Port, list[int]]:

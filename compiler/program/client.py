@@ -171,7 +171,7 @@ class ClientProgram(Signature):
         )
         check_specification(self.keys, self.parameter_sets, ring, ports.reuse)
         self._check_ports(ports)
-        ports.check(self.keys.dimensions, ring.ring_size if ring else 0)
+        ports.check(self.keys.dimensions, ring.slots if ring else 0)
         for name, port in ports.inputs.items():
             if port.form in IN_BITS:
                 has_gadget = self.parameter_sets[part_of(ports.input_secrets[name])].cbs_level

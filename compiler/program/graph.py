@@ -24,6 +24,7 @@ from lathe.compiler.program.types import KeyDomain, KeyDomains, Packed, Type, is
 from lathe.compiler.storage import Entries, Indices, Record
 from lathe.errors import InputError, require
 from lathe.optimizer.bgv.parameters import MOST_PLAINTEXT_PRIMES, Prime
+from lathe.optimizer.bgv.refresh import Refresh
 from lathe.optimizer.bgv.steps import Computation, Step, Variant
 from lathe.optimizer.conversions import SWITCH_WEIGHT
 from lathe.optimizer.demand import noise
@@ -81,6 +82,8 @@ class FheGraph(Record):
     variant: Variant = "standard"
     plaintext_primes: tuple[Prime, ...] = Field(default=(), max_length=MOST_PLAINTEXT_PRIMES, exclude_if=not_)
     """The plaintext primes that its operations were made for. If there are none, any that hold its results serve."""
+    refresh: Refresh | None = Field(default=None, exclude_if=not_)
+    """How its packed values are refreshed, if any are."""
     plaintexts: tuple[Indices, ...] = ()
     """The public value in each slot, repeated to fill the ring."""
     operations: tuple[ops.Operation, ...]
@@ -119,8 +122,12 @@ class FheGraph(Record):
         require(fit, "a vector does not fit the ring")
         require(all(plaintext.max() < public_values for plaintext in self.plaintexts), "a public value is missing")
         require(not any(declared.secret for declared in self.public.inputs.values()), "a public input is secret")
-        alone = self.regions == (Region(),) and self.cases == 1 and not (self.reuse or self.input_secrets)
-        require(alone, "packed values have one lane, one case and one secret, and are not reusable")
+        alone = self.regions == (Region(),) and self.cases == 1 and not self.input_secrets
+        require(alone, "packed values have one lane, one case and one secret")
+        refreshes = any(step.kind == "refresh" for step in self.steps)
+        slots = self.refresh.slots if self.refresh else None
+        require(slots == (self.ring_size if refreshes else None), "its plan for a refresh does not fit its operations")
+        require(not (self.reuse and self.reuse.noise), "it states the noise of LWE ciphertexts, and has none")
         require(len(self.operations) <= MOST_STEPS, f"it has over {MOST_STEPS:,} operations on packed values")
         states = self.states
         for name, result in self.outputs.items():
@@ -129,8 +136,9 @@ class FheGraph(Record):
             require(fits and result.label < len(self.labels), f"output {name} does not fit its values")
 
     def _check_lwe(self) -> None:
-        packs = self.variant != "standard" or self.plaintexts or self.plaintext_primes
+        packs = self.variant != "standard" or self.plaintexts or self.plaintext_primes or self.refresh
         require(not packs, "it has what only packed values use")
+        require(not self.reuse or self.reuse.noise, "its inputs must admit fresh encryptions")
         whole = self.regions == (Region(),)
         require(whole or not (self.reuse or self.parts[0].multiplies), "it cannot have several lanes")
         require(set(self.input_secrets) == set(self.inputs), "each input needs a secret")
@@ -329,7 +337,11 @@ class FheGraph(Record):
         scalars = frozenset(number for number, plaintext in enumerate(self.plaintexts) if len(plaintext) == 1)
         outputs = sorted(self.results)
         return Computation(
-            self.ring_size, self.steps, outputs, span, scalars, self.variant, self.public_key, self.plaintext_primes
+            self.refresh.ring_size if self.refresh else self.ring_size,
+            *(self.steps, outputs, span, scalars, self.variant, self.public_key, self.plaintext_primes),
+            refresh=self.refresh,
+            reusable=bool(self.reuse),
+            other_rotations=frozenset(self.reuse.rotations if self.reuse else ()),
         )
 
     def public_values(self, public_inputs: Mapping[str, object]) -> Values:

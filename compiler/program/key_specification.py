@@ -12,6 +12,7 @@ from lathe.compiler.program.secrets import RING, Secret, kind_of, named, part_of
 from lathe.compiler.storage import Record
 from lathe.errors import InputError, require
 from lathe.optimizer.bgv.parameters import BgvParameters
+from lathe.optimizer.bgv.refresh import Refresh
 from lathe.optimizer.bgv.steps import Computation, Step, Variant
 from lathe.optimizer.conversions import SWITCH_ROWS
 from lathe.optimizer.limbs import limb_count
@@ -57,8 +58,9 @@ class EvaluationKeySpecification(Record):
 
 
 class KeyName(NamedTuple):
-    kind: Literal["relinearization", "rotation", "equation", "public"]
-    """An equation is that of King's QE variant."""
+    kind: Literal["relinearization", "rotation", "equation", "public", "low_rotation", "to_subring", "from_subring"]
+    """An equation is that of King's QE variant. The last three are for a refresh: its rotations on the last levels, and
+    its switches to the subring's key and back."""
     distance: Number = 0
 
 
@@ -72,6 +74,7 @@ class RingKeys(Record):
     noise_std: float
     variant: Variant
     evaluation: tuple[KeyName, ...]
+    refresh: Refresh | None = Field(default=None, exclude_if=lambda plan: plan is None)
 
     def shortfall(self, needed: "RingKeys") -> str | None:
         """Why these keys do not serve a program that needs those."""
@@ -79,15 +82,18 @@ class RingKeys(Record):
             if field != "evaluation" and getattr(self, field) != wanted:
                 return f"it has other parameters ({field})"
         for kind, distance in sorted(set(needed.evaluation) - set(self.evaluation)):
-            return f"it needs the {kind} key" + f" for the distance {distance}" * (kind == "rotation")
+            return f"it needs the {kind} key" + f" for the distance {distance}" * kind.endswith("rotation")
         return None
 
     def words(self, key: KeyName) -> int:
         """Counts the words of a key's bodies."""
         if key.kind in ("equation", "public"):
             return len(self.primes) * self.ring_size
-        digits = -(-len(self.primes) // max(self.digit_primes, 1))
-        return digits * len(self.primes + self.special_primes) * self.ring_size
+        if key.kind == "to_subring":
+            return self.refresh.subring_digits * self.ring_size if self.refresh else 0
+        primes = self.primes[: self.refresh.low_primes] if self.refresh and key.kind == "low_rotation" else self.primes
+        digits = -(-len(primes) // max(self.digit_primes, 1))
+        return digits * len(primes + self.special_primes) * self.ring_size
 
 
 class CrossingKey(Record):
@@ -285,8 +291,9 @@ def check_specification(
     require(keys.ring == (ring and _ring_keys(names, ring)), fault)
     if ring:
         kinds = {"rotation", "relinearization"} if ring.digit_primes else set()
+        kinds |= {"low_rotation", "to_subring", "from_subring"} if ring.refresh else set()
         require({name.kind for name in names} <= kinds | ({"equation"} if ring.variant == "qe" else set()), fault)
-        require(all(name.distance < ring.ring_size for name in names), fault)
+        require(all(name.distance < ring.slots for name in names), fault)
 
 
 def _reproducible(sets: Sequence[Parameters]) -> bool:
@@ -336,7 +343,13 @@ def key_for(step: Step, variant: Variant) -> KeyName | None:
 
 
 def ring_keys(computation: Computation, parameters: BgvParameters) -> RingKeys:
-    return _ring_keys({key for step in computation.steps if (key := key_for(step, computation.variant))}, parameters)
+    keys = {key for step in computation.steps if (key := key_for(step, computation.variant))}
+    keys |= {KeyName("rotation", distance) for distance in computation.other_rotations}
+    if plan := computation.refresh:
+        keys |= {KeyName("rotation", distance) for distance in plan.distances_up}
+        keys |= {KeyName("low_rotation", distance) for distance in plan.distances_down}
+        keys |= {KeyName("relinearization"), KeyName("to_subring"), KeyName("from_subring")}
+    return _ring_keys(keys, parameters)
 
 
 def _ring_keys(keys: set[KeyName], parameters: BgvParameters) -> RingKeys:

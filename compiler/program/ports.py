@@ -62,7 +62,10 @@ class ProgramPorts(Record):
         for name, port in self.outputs.items():
             require(port.in_slots or port.decodable, f"output {name} cannot be decoded")
         under = {*self.input_secrets.values(), *self.output_secrets.values()}
-        require(not self.reuse or under == {"large"}, "a reusable program has its ports under its one large key")
+        require(
+            not self.reuse or under == {"large" if self.reuse.noise else RING},
+            "a reusable program has its ports under one key",
+        )
 
 
 def misfit(own: Port, port: Port, advice: str = "") -> str | None:

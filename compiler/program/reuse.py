@@ -49,16 +49,23 @@ class Reuse(Record):
     """Says that a graph's inputs may be results, of its own or of the graphs that it was compiled with."""
 
     noise: dict[str, NonNegativeFloat]
-    """The weight of each noise source in an input, at most."""
+    """The weight of each noise source in an input, at most. It is empty for packed values: those come straight from a
+    refresh, whose noise the parameters fix."""
     selects: bool
     """Whether any of those graphs has circuit bootstraps. They all have the same keys."""
     headroom: Annotated[float, Field(ge=0, le=1, exclude_if=not_)] = 0
     """An input may have this share more variance than a result has, so that a result can be stored or moved."""
     stored: StoredForm | None = Field(default=None, exclude_if=not_)
+    rotations: tuple[PositiveInt, ...] = Field(default=(), exclude_if=not_)
+    """For packed values, the distances by which any of those graphs rotates."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         require(set(self.noise) <= set(REUSED_SOURCES), "an input has a kind of noise that cannot be reused")
+        if not self.noise:
+            require(not (self.selects or self.headroom or self.stored), "it has what only LWE ciphertexts use")
+            return self
+        require(not self.rotations, "it has what only packed values use")
         require(self.noise.get("large_input", 0) >= 1 + self.headroom, "its inputs must admit fresh encryptions")
         return self
 

@@ -1,4 +1,4 @@
-"""Levelled BGV on packed ciphertexts. Only decryption can fail, so a line's risk is the room that its noise leaves."""
+"""BGV on packed ciphertexts. Only decryption and refreshes can fail, so a line's risk is the room its noise leaves."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -23,8 +23,12 @@ if TYPE_CHECKING:
 class Bgv:
     def candidates(self, graphs: Sequence[Graph], request: "Request", rival: Rival | None = None) -> Offer:
         from lathe.compiler.bgv.choice import cheapest_bgv
+        from lathe.compiler.bgv.reusable import reusable_bgv
 
         try:
+            if request.options.reusable:
+                batched = [in_batch(graph, request.options.batch) for graph in graphs]
+                return Offer(reusable_bgv(batched, request.goal, request.options))
             graph = in_batch(graphs[0], request.options.batch)
             found = cheapest_bgv(graph, request.goal, request.options, request.progress, rival)
         except (InputError, NoSolutionError) as error:

@@ -30,7 +30,7 @@ class BgvAssessment(Assessment):
     step_log2_bound: tuple[float, ...]
     """What no coefficient passes, but with the goal's probability."""
     step_spare_bits: tuple[float, ...]
-    """From that bound up to half the step's modulus."""
+    """From that bound up to half the step's modulus. For a refresh, it is what its source has to spare."""
 
 
 def check_fit(parameters: BgvParameters, computation: Computation) -> None:
@@ -39,6 +39,7 @@ def check_fit(parameters: BgvParameters, computation: Computation) -> None:
     faults = {
         "they are for another ring size": parameters.ring_size != computation.ring_size,
         "they are for another variant": parameters.variant != computation.variant,
+        "they have another plan for a refresh": parameters.refresh != computation.refresh,
         "their plaintext primes do not hold its results": prod(parameters.plaintext_primes) < computation.span,
         "it needs other plaintext primes": computation.plaintext_primes not in ((), parameters.plaintext_primes),
         "they have another number of levels": len(parameters.levels) != len(outline.levels),
@@ -48,6 +49,8 @@ def check_fit(parameters: BgvParameters, computation: Computation) -> None:
     for fault, found in faults.items():
         if found:
             raise InputError(f"the parameters do not fit the program: {fault}")
+    if parameters.refresh and parameters.levels[outline.refreshed_level] > parameters.refresh.low_primes:
+        raise InputError("the parameters do not fit the program: a refresh has more primes than its keys")
 
 
 def assess(parameters: BgvParameters, computation: Computation, goal: Goal) -> BgvAssessment:
@@ -57,7 +60,11 @@ def assess(parameters: BgvParameters, computation: Computation, goal: Goal) -> B
     depth = depth_for(goal.log2_p_fail, outline, shape.plaintext_primes)
     log2_stds, needed, spare = (each[:, 0] for each in _noise(parameters, outline, np.array([depth])))
 
-    seconds = np.array(costs.by_node(shape, prices))[outline.node_of]
+    by_node = np.array(costs.by_node(shape, prices))
+    seconds, step_spare = by_node[outline.node_of], spare[outline.node_of]
+    for step, nodes in outline.inner.items():
+        seconds[step] += by_node[nodes].sum()
+        step_spare[step] = spare[nodes].min()
     writing = costs.operations(shape, prices)["output"][:, 0] * shape.plaintext_primes
     for step in computation.outputs:
         seconds[step] += writing[outline.nodes[outline.node_of[step]].state.level]
@@ -79,23 +86,29 @@ def assess(parameters: BgvParameters, computation: Computation, goal: Goal) -> B
         step_seconds=tuple(seconds.tolist()),
         step_log2_std=by_step(log2_stds),
         step_log2_bound=by_step(needed - 1),
-        step_spare_bits=by_step(spare),
+        step_spare_bits=tuple(step_spare.tolist()),
     )
 
 
 def result_limits(parameters: BgvParameters, computation: Computation, log2_p_fail: float) -> dict[int, float]:
     """By the step of each output: log2 of what no coefficient of m + t e passes, but with that probability."""
+    bounds, node_of = node_noise(parameters, computation, log2_p_fail)[1], outline_of(computation).node_of
+    return {step: max(float(bounds[node_of[step]]), 0) for step in computation.outputs}
+
+
+def node_noise(parameters: BgvParameters, computation: Computation, log2_p_fail: float) -> tuple[Floats, Floats]:
+    """By node: log2 of the deviation of m + t e, and of what no coefficient passes but with that probability."""
     outline = outline_of(computation)
     depths = np.array([depth_for(log2_p_fail, outline, len(parameters.plaintext_primes))])
-    needed = _noise(parameters, outline, depths)[1][:, 0]
-    return {step: max(float(needed[outline.node_of[step]]) - 1, 0) for step in computation.outputs}
+    log2_stds, needed, _ = _noise(parameters, outline, depths)
+    return log2_stds[:, 0], needed[:, 0] - 1
 
 
 def log2_p_fail_of(parameters: BgvParameters, outline: Outline) -> float:
-    """The least probability whose bounds every output meets."""
+    """The least probability whose bounds every output and every refresh meets."""
     depths = DEPTHS
     for _ in range(2):
-        held = int((_noise(parameters, outline, depths)[2][list(outline.outputs)] >= 0).all(axis=0).sum())
+        held = int((_noise(parameters, outline, depths)[2][list(outline.ends)] >= 0).all(axis=0).sum())
         if not held:
             return 0.0
         depths = np.linspace(depths[held - 1], depths[min(held, len(depths) - 1)], len(depths))
@@ -116,4 +129,6 @@ def _noise(parameters: BgvParameters, outline: Outline, depths: Floats) -> tuple
     for node, noise in known.items():
         noises[:, node] = noise
     needed, moduli = model.needed_bits(noises), np.array([bits[node.state.level] for node in outline.nodes])
+    for node in outline.ends:
+        needed[node] = model.needed_by(node, known[node])
     return log2_of(noises[DEVIATION]), needed, moduli[:, None] - needed

@@ -91,10 +91,10 @@ def descend(
         model = NoiseModel(outline, chains.t, chains.depth)
         model.fill(nodes, known, chains.bits[-1:].sum(axis=0), model.key_switch(chains.log2_spread))
         for node in nodes:
-            if node in outline.outputs:
-                base = np.maximum(base, model.needed_bits(known[node]))
+            if node in outline.ends:
+                base = np.maximum(base, model.needed_by(node, known[node]))
             if needs is not None:
-                needs[node] = model.needed_bits(known[node]) + chains.bits.sum(axis=0)
+                needs[node] = model.needed_by(node, known[node]) + chains.bits.sum(axis=0)
         if level + 1 == len(outline.levels):
             break
         peaks = [model.unswitched(node, known)[PEAK] for node in switches[level + 1] if node in outline.alive]
@@ -108,7 +108,7 @@ def descend(
         parents, chains = parents[kept], chains.take(kept)
         if not len(chains):
             return chains
-        read = {outline.nodes[node].form.sources[0] for later in switches[level + 1 :] for node in later}
+        read = {source for later in switches[level + 1 :] for node in later for source in outline.sources(node)}
         known = {node: known[node][:, parents] for node in read if node in known}
         base = base[parents] - chains.bits[-1]
     base = np.clip(base, least, 2**14)

@@ -11,6 +11,7 @@ import numpy as np
 from lathe.datasets.profiles import BgvPrices, profile
 from lathe.optimizer.bgv.outline import Outline
 from lathe.optimizer.bgv.parameters import BgvParameters
+from lathe.optimizer.bgv.refresh import Layer, Stage
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.point import Floats, Number
 
@@ -68,7 +69,12 @@ class Costs:
         primes = shape.levels[0]
         key = np.ceil(primes / shape.digit_primes) * (primes + shape.special_primes)
         hint = primes * (self.outline.computation.variant == "qe")
-        return np.asarray(16 * self.size * (self.outline.switching_keys * key + hint))
+        limbs = self.outline.switching_keys * key + hint
+        if plan := self.outline.computation.refresh:
+            low = np.minimum(primes, plan.low_primes)
+            low_key = np.ceil(low / shape.digit_primes) * (low + shape.special_primes)
+            limbs = limbs + len(plan.distances_down) * low_key + plan.subring_digits
+        return np.asarray(16 * self.size * limbs)
 
     def ciphertext_bytes(self, shape: Shape) -> Floats:
         """With its copy for each plaintext prime."""
@@ -89,6 +95,7 @@ class Costs:
         key_switch = digits * extended * (transform + prices.lifting + 2 * prices.key_product)
         key_switch += prices.conversion * conversions + divide(kept, special)
         division = divide(np.roll(kept, -1, axis=0), kept - np.roll(kept, -1, axis=0))
+        baby_step = (2 * kept if at_least else digits * extended) * (prices.permutation + 2 * prices.key_product)
         if at_least:
             # One digit with no special prime would drown the plaintext.
             key_switch, division = 2 * kept * (transform + prices.lifting + prices.key_product), 0 * kept
@@ -102,6 +109,9 @@ class Costs:
             "permutation": kept * 2 * prices.permutation,
             "key_switch": key_switch,
             "division": division,
+            "baby_step": baby_step,
+            "diagonal": extended * 2 * prices.scaling,
+            "limb": np.full(kept.shape, transform + prices.lifting + 2 * prices.key_product),
         }
         return {name: self.size * cost for name, cost in costs.items()} | {"step": np.full(kept.shape, prices.step)}
 
@@ -110,6 +120,18 @@ class Costs:
         counts, polynomials = Counter(step=1), 2 + quadratic
         if form.kind == "input":
             counts.update(input=1)
+        elif form.kind == "reuse":
+            return Counter({("step", level): 1, ("input", 0): 1, ("scaling", level - 1): 2, ("division", level - 1): 1})
+        elif isinstance(stage := form.part, Stage):
+            counts.update(key_switch=stage.giant_steps, baby_step=stage.baby_steps - 1, diagonal=stage.diagonals)
+        elif isinstance(layer := form.part, Layer):
+            counts.update(product=4 * layer.products, key_switch=layer.relinearizations, sum=2 * layer.products)
+            # A key switch divides in the same rounding.
+            counts.update(scaling=2 * layer.scalings, division=layer.switches - layer.relinearizations)
+        elif form.kind == "round" and (plan := self.outline.computation.refresh):
+            counts.update(output=1, limb=plan.subring_digits + 2)
+        elif form.kind == "lift":
+            counts.update(encoding=2, key_switch=1)
         elif form.kind == "combine":
             for terms, count in form.groups:
                 for (source, size), repeats in terms:
@@ -123,7 +145,7 @@ class Costs:
             counts.update(product=6 if self.outline.computation.variant == "qe" else 4)
         elif form.kind in ("rotate", "relinearize"):
             counts.update(key_switch=1, sum=2, permutation=form.kind == "rotate")
-        else:
+        elif not self.outline.nodes[form.sources[0]].form.part:
             counts.update(scaling=2 * self.outline.constant_factor(node), division=form.kind == "switch")
         return Counter({(name, level - (form.kind == "switch")): count for name, count in counts.items() if count})
 

@@ -16,6 +16,7 @@ from math import factorial, log, pi, sqrt
 import numpy as np
 
 from lathe.optimizer.bgv.outline import Outline, Terms
+from lathe.optimizer.bgv.refresh import Layer, Stage
 from lathe.optimizer.point import Floats, Number
 
 DEVIATION, PEAK, FIXED = 0, 6, 7
@@ -30,11 +31,14 @@ _HOLDER = np.array([1, 2, 3, 4, 5, PEAK, PEAK, FIXED])
 
 
 def log_events(outline: Outline, plaintext_primes: Number) -> Number:
-    """A run goes wrong only if a value of some step passes its peak, or a coefficient of an output its bound."""
+    """A run goes wrong only if a value of some step passes its peak, or a coefficient of an output its bound.
+
+    The same goes for the values within each refresh, and for each coefficient that it rounds.
+    """
     computation = outline.computation
-    return np.log(2.0 * computation.ring_size * (len(computation.steps) + len(computation.outputs) + 1)) + np.log(
-        plaintext_primes
-    )
+    within = len(outline.inner) * computation.refresh.values if computation.refresh else 0
+    values = len(computation.steps) + len(computation.outputs) + 1 + within
+    return np.log(2.0 * computation.ring_size * values) + np.log(plaintext_primes)
 
 
 def depth_for(log2_p_fail: float, outline: Outline, plaintext_primes: Number) -> Number:
@@ -87,6 +91,13 @@ class NoiseModel:
         """log2 of the least modulus that decrypts it."""
         return log2_of(2 * self.bound(noise))
 
+    def needed_by(self, node: int, noise: Floats) -> Floats:
+        """log2 of the least modulus of a node. A refresh scales its noise by t over that, and must find room for it."""
+        if self.outline.nodes[node].form.kind != "round" or not (plan := self.outline.computation.refresh):
+            return self.needed_bits(noise)
+        slack = plan.slack(self.t, self.depth, self.noise_std)
+        return np.where(slack > 0, log2_of(self.t * self.bound(noise) / np.maximum(slack, 1e-9)), np.inf)
+
     @cached_property
     def _score(self) -> Floats:
         """A Gaussian passes √(2d) deviations √(4πd) times more rarely than e^-d. Down to 2^-350, that pays for the
@@ -106,8 +117,13 @@ class NoiseModel:
 
     @cached_property
     def plaintext(self) -> Floats:
-        """Any polynomial with coefficients up to t/2. Its whole energy may lie in one conjugate pair of values."""
-        return self._rows(_GAUSSIAN / 2, sqrt(self.size / 8), sqrt(self.size / 8))
+        return self.in_subring(self.outline.computation.slots)
+
+    def in_subring(self, dimension: int) -> Floats:
+        """Any polynomial with that many coefficients up to t/2. Its whole energy may lie in one conjugate pair of the
+        subring's values."""
+        peak = dimension / sqrt(8 * self.size)
+        return self._rows(_GAUSSIAN / 2 * sqrt(dimension / self.size), peak, peak)
 
     @cached_property
     def rounding(self) -> Floats:
@@ -135,17 +151,59 @@ class NoiseModel:
             if form.kind == "switch":
                 divided = self.unswitched(node, known) * np.exp2(-dropped_bits)
                 known[node] = independent_sum(divided, self.rounding * (dropped_bits > 0))
+                if form.sources[1:]:
+                    known[node] = np.maximum(known[node], known[form.sources[1]])
+            elif isinstance(form.part, Stage):
+                known[node] = self._stage(form.part, known[form.sources[0]], switching)
+            elif isinstance(form.part, Layer):
+                known[node] = independent_sum(self._layer(form.part, known[form.sources[0]]), switching)
+            elif form.kind == "lift":
+                known[node] = independent_sum(self._lifted, switching)
+            elif form.kind == "round":
+                known[node] = known[form.sources[0]]
+            elif form.kind == "reuse":
+                # It is a flooded result, or a fresh ciphertext that is scaled and switched down.
+                fresh = self._fresh * (self.t / 2) * np.exp2(-dropped_bits)
+                known[node] = independent_sum(known[form.sources[0]] * (1 + FLOOD), fresh)
             elif form.kind in ("rotate", "relinearize"):
                 known[node] = independent_sum(known[form.sources[0]], switching)
             else:
                 known[node] = self._arithmetic(node, known)
 
+    @property
+    def _fresh(self) -> Floats:
+        under_public_key = sqrt(1 + 4 * self.size / 3) * self.double
+        error = under_public_key if self.outline.computation.public_key else self.single
+        return independent_sum(self._error_std * error, self.plaintext)
+
+    @property
+    def _lifted(self) -> Floats:
+        """c0 + c1 s, for coefficients up to t²/2 and the subring's key, no value of which passes its dimension.
+
+        This and the noise of all that is modulo t² are divided by t, as the refresh divides them in the end.
+        """
+        plan = self.outline.computation.refresh
+        assert plan
+        key = np.full((FIXED + 1, 1), plan.subring_size + 1.0)
+        key[DEVIATION] = sqrt(plan.subring_size + 1)
+        return np.asarray(sqrt(plan.slots / self.size / 12) * key * self.single)
+
+    def _stage(self, stage: Stage, source: Floats, switching: Floats) -> Floats:
+        """Each diagonal meets the source's value at another root, and is no function of it."""
+        rotated = independent_sum(source, switching)
+        diagonal = sqrt(self.size) * self.in_subring(stage.dimension) * (self.t if stage.wide else 1)
+        products = independent_copies(diagonal * rotated, stage.diagonals)
+        return independent_sum(products, independent_copies(switching, stage.giant_steps))
+
+    def _layer(self, layer: Layer, powers: Floats) -> Floats:
+        """The noisiest sum of a level has some products, and one more term. They may all depend on each other."""
+        factor = powers * (layer.leaf_terms * self.t**2 / 2) if layer.leaf_terms else powers
+        return np.asarray(layer.terms * self.t * self.product(factor, powers) + factor)
+
     def _arithmetic(self, node: int, known: Mapping[int, Floats]) -> Floats:
         form = self.outline.nodes[node].form
         if form.kind == "input":
-            under_public_key = sqrt(1 + 4 * self.size / 3) * self.double
-            error = under_public_key if self.outline.computation.public_key else self.single
-            return independent_sum(self._error_std * error, self.plaintext)
+            return self._fresh
         if form.kind == "combine":
             return reduce(independent_sum, (self._group(terms, count, known) for terms, count in form.groups))
         source = known[form.sources[0]]

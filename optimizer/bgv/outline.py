@@ -1,13 +1,15 @@
 """A computation with its like steps merged: those that have the same noise and cost under any parameters."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import NamedTuple, TypeVar
+from itertools import chain
+from typing import Literal, NamedTuple, TypeVar
 
 from lathe.errors import InputError
 from lathe.optimizer.bgv.primes import PRIME_BITS
+from lathe.optimizer.bgv.refresh import Layer, Refresh, Stage
 from lathe.optimizer.bgv.steps import Computation, Kind, State, Step, state_after
 
 Terms = tuple[tuple[tuple[int, int], int], ...]
@@ -17,16 +19,22 @@ Terms = tuple[tuple[tuple[int, int], int], ...]
 Item = TypeVar("Item", tuple[int, int], Terms)
 
 
+Inner = Literal["stage", "round", "lift", "layer", "reuse"]
+"""The parts of a refresh, and the input of a reusable program."""
+
+
 class Form(NamedTuple):
-    kind: Kind
+    kind: Kind | Inner
     sources: tuple[int, ...] = ()
-    """Nodes. Those of a sum are in `groups`."""
+    """Nodes. Those of a sum are in `groups`. A switch within the polynomial of a refresh stands for all the powers so
+    far, and its second source is the earlier ones."""
     groups: tuple[tuple[Terms, int], ...] = ()
     """A sum's terms, in groups that come from different inputs, each with how often it occurs."""
     scalar: bool = False
     """Whether its plaintext is a constant."""
     mirrored: bool = False
     """Whether a product's sources share an input, with its rows swapped in one of them."""
+    part: Stage | Layer | None = None
 
 
 class Node(NamedTuple):
@@ -55,6 +63,18 @@ class Outline:
     levels: list[list[int]]
     """The nodes of each."""
     switching_keys: int
+    inner: dict[int, list[int]]
+    """For the step of each refresh, the nodes that come before its own."""
+
+    @cached_property
+    def refreshed_level(self) -> int:
+        """The earliest level at which a refresh starts, or the last if there is none."""
+        return min((self.nodes[first].state.level for first, *_ in self.inner.values()), default=len(self.levels) - 1)
+
+    @cached_property
+    def ends(self) -> set[int]:
+        """The nodes whose noise must fit their modulus: the outputs, and what a refresh rounds."""
+        return {*self.outputs, *(number for number, node in enumerate(self.nodes) if node.form.kind == "round")}
 
     @property
     def states(self) -> list[State]:
@@ -67,8 +87,8 @@ class Outline:
 
     @cached_property
     def alive(self) -> set[int]:
-        """The nodes whose noise reaches an output."""
-        alive = set(self.outputs)
+        """The nodes whose noise reaches an end."""
+        alive = set(self.ends)
         for node in reversed(range(len(self.nodes))):
             if node in alive:
                 alive.update(self.sources(node))
@@ -88,30 +108,70 @@ def outline_of(computation: Computation) -> Outline:
 
 @lru_cache(maxsize=16)
 def _outline(computation: Computation) -> Outline:
-    steps, row = computation.steps, computation.ring_size // 2
+    steps, row = computation.steps, computation.slots // 2
     nodes, node_of, ancestries = list[Node](), list[int](), list[Ancestry]()
-    known, inputs = dict[tuple[Form, int], int](), dict[int, int]()
+    known, inputs, inner = dict[tuple[Form, int], int](), dict[int, int](), dict[int, list[int]]()
+    plan, reusable = computation.refresh, computation.reusable
+
+    def node(form: Form, state: State) -> int:
+        """Finds or makes a node that is no step of its own."""
+        if (number := known.setdefault((form, state.level), len(nodes))) == len(nodes):
+            nodes.append(Node(form, state, len(node_of)))
+        return number
+
+    def state_of(step: Step, sources: list[int]) -> State:
+        try:
+            return state_after(step, [nodes[source].state for source in sources], computation.variant, plan, reusable)
+        except InputError as error:
+            raise InputError(f"step {len(node_of)} ({step.kind}): {error}") from None
+
+    way_up = list[int]()
     for position, step in enumerate(steps):
         parents, sources = [ancestries[source] for source in step.sources], [node_of[each] for each in step.sources]
-        upright, swapped = 0 if parents else 1 << inputs.setdefault(step.operand, len(inputs)), 0
+        # One ciphertext may be given for all the inputs of a reusable program.
+        upright, swapped = 0 if parents else 1 << inputs.setdefault(step.operand * (not reusable), len(inputs)), 0
         for parent in parents:
             upright, swapped = upright | parent.upright, swapped | parent.swapped
+        if plan and (step.kind == "refresh" or (step.kind == "input" and reusable)):
+            state, way_up = state_of(step, sources), way_up or _way_up(plan, node)
+            if step.kind == "refresh":
+                inner[position] = _way_down(plan, node, sources[0], nodes[sources[0]].state.level) + way_up[:-1]
+            node_of.append(way_up[-1] if sources else node(Form("reuse", (way_up[-1],)), state))
+            ancestries.append(Ancestry(upright | swapped, 0))
+            continue
         swaps = step.kind == "rotate" and step.operand >= row
         ancestries.append(Ancestry(swapped, upright) if swaps else Ancestry(upright, swapped))
         form = _form(step, sources, parents, computation)
         node_of.append(known.setdefault((form, step.operand if step.kind == "switch" else 0), len(nodes)))
         if node_of[-1] == len(nodes):
-            try:
-                state = state_after(step, [nodes[source].state for source in sources], computation.variant)
-            except InputError as error:
-                raise InputError(f"step {position} ({step.kind}): {error}") from None
-            nodes.append(Node(form, state, position))
+            nodes.append(Node(form, state_of(step, sources), position))
     levels: list[list[int]] = [[] for _ in range(1 + max((node.state.level for node in nodes), default=0))]
-    for number, node in enumerate(nodes):
-        levels[node.state.level].append(number)
+    for number, each in enumerate(nodes):
+        levels[each.state.level].append(number)
     keys = {step.operand for step in steps if step.kind in ("rotate", "relinearize")}
-    outputs = Counter(node_of[step] for step in computation.outputs)
-    return Outline(computation, nodes, node_of, Counter(node_of), outputs, levels, len(keys))
+    # A refresh also relinearizes, and switches from the subring's key.
+    keys |= computation.other_rotations | ({0, -1, *plan.distances_up} if plan and inner else set())
+    outputs, counts = Counter(node_of[step] for step in computation.outputs), Counter(chain(node_of, *inner.values()))
+    return Outline(computation, nodes, node_of, counts, outputs, levels, len(keys), inner)
+
+
+def _way_down(plan: Refresh, node: Callable[[Form, State], int], source: int, level: int) -> list[int]:
+    made = [source]
+    for at, stage in enumerate(plan.stages_down, level):
+        made.append(node(Form("stage", (made[-1],), part=stage), State(at, raised=True)))
+        made.append(node(Form("switch", (made[-1],)), State(at + 1)))
+    return [*made[1:], node(Form("round", (made[-1],)), State(level + len(plan.down)))]
+
+
+def _way_up(plan: Refresh, node: Callable[[Form, State], int]) -> list[int]:
+    """Its noise does not depend on the source's, so all refreshes share its nodes."""
+    made = [node(Form("lift"), State())]
+    for level, part in enumerate([*plan.stages_up, *plan.layers]):
+        source, is_layer = made[-1], isinstance(part, Layer)
+        made.append(node(Form("layer" if is_layer else "stage", (source,), part=part), State(level, raised=True)))
+        earlier = (source,) if is_layer and level + 1 < plan.top else ()
+        made.append(node(Form("switch", (made[-1], *earlier)), State(level + 1)))
+    return made
 
 
 def _form(step: Step, sources: Sequence[int], parents: Sequence[Ancestry], computation: Computation) -> Form:

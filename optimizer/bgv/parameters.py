@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from lathe.errors import InputError
 from lathe.optimizer.bgv.primes import PRIME_BITS, UNSAFE, is_prime
+from lathe.optimizer.bgv.refresh import Refresh
 from lathe.optimizer.bgv.steps import State, Variant
 from lathe.optimizer.security import Lwe
 
@@ -21,7 +22,8 @@ Count = Annotated[int, Field(ge=0, le=MOST_PRIMES, strict=True)]
 
 
 class BgvParameters(BaseModel):
-    """Every prime is 1 modulo 2 × ring_size. The secret is ternary, and fresh noise is Gaussian."""
+    """Every prime is 1 modulo 2 × ring_size, or a plaintext prime 2 × slots. The secret is ternary, and fresh noise is
+    Gaussian."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -38,6 +40,7 @@ class BgvParameters(BaseModel):
     """A key switch splits its input into digits of this many primes, from the first. It is 0 if there is none."""
     noise_std: Annotated[float, Field(gt=0, le=1024)]
     variant: Variant = "standard"
+    refresh: Refresh | None = Field(default=None, exclude_if=lambda plan: plan is None)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -47,8 +50,9 @@ class BgvParameters(BaseModel):
             raise InputError(f"there are over {MOST_PRIMES} primes, with the special ones")
         every = self.plaintext_primes + self.primes + self.special_primes
         for prime in every:
-            if prime % (2 * self.ring_size) != 1 or not is_prime(prime):
-                raise InputError(f"{prime} is not a prime that is 1 modulo {2 * self.ring_size}")
+            order = 2 * (self.slots if prime in self.plaintext_primes else self.ring_size)
+            if prime % order != 1 or not is_prime(prime):
+                raise InputError(f"{prime} is not a prime that is 1 modulo {order}")
             if prime in UNSAFE:
                 raise InputError(f"the prime {prime} lies between 2^52/3 and 2^51, where none is used")
             if every.count(prime) > 1:
@@ -61,7 +65,15 @@ class BgvParameters(BaseModel):
             raise InputError("there are special primes, but no key switch")
         if self.variant == "ss" and (self.special_primes or len(self.levels) > 1):
             raise InputError("the ss variant cannot switch modulus, so it has one level and no special primes")
+        if plan := self.refresh:
+            fits = plan.ring_size == self.ring_size and self.variant == "standard" and self.digit_primes
+            if not (fits and len(self.levels) > plan.top and all(map(plan.admits, self.plaintext_primes))):
+                raise InputError("the plan of a refresh does not fit the other parameters")
         return self
+
+    @property
+    def slots(self) -> int:
+        return self.refresh.slots if self.refresh else self.ring_size
 
     @property
     def log2_modulus(self) -> float:
@@ -79,10 +91,13 @@ class BgvParameters(BaseModel):
         return True
 
     def problems(self) -> dict[str, Lwe]:
-        """Returns the LWE problem of the key, with its modulus rounded up to a power of two. A variant has none."""
+        """Returns the LWE problem of each key, with its modulus rounded up to a power of two. A variant has none."""
         bits = ceil(self.log2_modulus)
-        problem = Lwe(self.ring_size, log2(self.noise_std) - bits, max(bits, 8), "ternary")
-        return {"ring key": problem} if self.variant == "standard" else {}
+        found = {"ring key": Lwe(self.ring_size, log2(self.noise_std) - bits, max(bits, 8), "ternary")}
+        if plan := self.refresh:
+            bits = plan.subring_prime.bit_length()
+            found["subring key"] = Lwe(plan.subring_size, log2(self.noise_std) - bits, max(bits, 8), "binary")
+        return found if self.variant == "standard" else {}
 
     def ciphertext_words(self, state: State) -> int:
         """Counts the words of a ciphertext, with its copy for each plaintext prime."""

@@ -103,12 +103,13 @@ class _Search:
 
     def _plaintexts(self) -> Chains:
         """An empty chain for each number of plaintext primes, from the fewest until they can get no smaller."""
-        size, span = self.computation.ring_size, self.computation.span
+        size, span = self.computation.slots, self.computation.span
         smallest, largest = next(primes_from(size, 0)), dict[int, int]()
         fixed, fewest = self.computation.plaintext_primes, max(ceil(log2(span) / self.computation.plaintext_bits), 1)
         for number in [len(fixed)] if fixed else range(fewest, MOST_PLAINTEXT_PRIMES + 1):
             primes = fixed or plaintext_primes(size, span, number)
-            if max(primes) < min(largest.values(), default=inf):
+            admitted = not (plan := self.computation.refresh) or all(map(plan.admits, primes))
+            if admitted and max(primes) < min(largest.values(), default=inf):
                 largest[number] = max(primes)
             if primes[0] == smallest:
                 break
@@ -134,6 +135,8 @@ class _Search:
         levels = chains.levels()
         shape = Shape(chains.plaintext_primes, levels, levels[0], 0)
         fits = (chains.least_total() <= self.limit) & (levels[0] <= MOST_PRIMES) & (len(levels) <= MOST_LEVELS)
+        if plan := self.computation.refresh:
+            fits &= levels[self.outline.refreshed_level] <= plan.low_primes
         fits &= self._allowed(self.costs.key_bytes(shape), self.costs.ciphertext_bytes(shape))
         return np.where(fits, self.costs.of(shape, self.goal, at_least=True), inf)
 
@@ -182,8 +185,9 @@ class _Search:
 
     def _with_primes(self, chain: Chains, digit: int, special: int) -> BgvParameters | None:
         """Primes are a little larger than their planned sizes, which now and then spoils the plan."""
-        size, number = self.computation.ring_size, int(chain.plaintext_primes[0])
-        plain = self.computation.plaintext_primes or plaintext_primes(size, self.computation.span, number)
+        computation, number = self.computation, int(chain.plaintext_primes[0])
+        size, slots = computation.ring_size, computation.slots
+        plain = computation.plaintext_primes or plaintext_primes(slots, computation.span, number)
         primes = distinct_primes(size, chain.prime_sizes()[0].tolist(), plain)
         counts, bits = self._special(log2_spreads(np.log2([primes]), digit) - chain.log2_spread)
         if counts[0] != special:
@@ -196,7 +200,8 @@ class _Search:
             special_primes=distinct_primes(size, [float(bits[0]) / max(special, 1)] * special, plain + primes),
             digit_primes=digit if self.outline.switching_keys else 0,
             noise_std=NOISE_STD,
-            variant=self.computation.variant,
+            variant=computation.variant,
+            refresh=computation.refresh,
         )
         return parameters if parameters.log2_modulus <= self.limit else None
 

@@ -9,14 +9,15 @@ such as a product, has F(l)².
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from lathe.errors import require
+from lathe.errors import InputError, require
 from lathe.optimizer.bgv.primes import FULL_BITS
+from lathe.optimizer.bgv.refresh import Refresh
 
 Variant = Literal["standard", "ss", "qe"]
 """King's variants, ss and qe, multiply without relinearization."""
 
 Kind = Literal[
-    "input", "combine", "add_plain", "multiply_plain", "multiply", "raise", "relinearize", "rotate", "switch"
+    "input", "combine", "add_plain", "multiply_plain", "multiply", "raise", "relinearize", "rotate", "switch", "refresh"
 ]
 
 
@@ -24,7 +25,8 @@ class Step(NamedTuple):
     """What the noise and the cost of one operation depend on.
 
     The `operand` numbers an input or a plaintext, or is the distance of a rotation, or the level that a switch reaches.
-    A raised source is switched one level down, and a settled one any number.
+    A raised source is switched one level down, and a settled one any number. A refresh takes a settled source, and
+    makes one that is settled at the level which its plan names.
     """
 
     kind: Kind
@@ -56,12 +58,42 @@ class Computation(NamedTuple):
     """The only plaintext primes that give the right results, or none if any do."""
     plaintext_bits: float = FULL_BITS
     """About the most that a plaintext prime may have."""
+    refresh: Refresh | None = None
+    reusable: bool = False
+    """Whether an input may be a result. Inputs are then at the level of a refresh, and have its noise."""
+    other_rotations: frozenset[int] = frozenset()
+    """The distances whose keys it has for the sake of other programs."""
+
+    @property
+    def slots(self) -> int:
+        return self.refresh.slots if self.refresh else self.ring_size
 
 
-def state_after(step: Step, sources: Sequence[State], variant: Variant) -> State:
+def joined(computations: Sequence[Computation]) -> Computation:
+    """Returns one computation that does them all. They may differ only in their steps, outputs and plaintexts."""
+    steps, outputs, scalars = list[Step](), list[int](), set[int]()
+    for each in computations:
+        start = len(steps)
+        for step in each.steps:
+            operand = step.operand + start * (step.kind in ("input", "add_plain", "multiply_plain"))
+            steps.append(step._replace(sources=tuple(start + source for source in step.sources), operand=operand))
+        outputs += [start + output for output in each.outputs]
+        scalars |= {start + plaintext for plaintext in each.scalar_plaintexts}
+    span = max(each.span for each in computations)
+    return computations[0]._replace(steps=steps, outputs=outputs, span=span, scalar_plaintexts=frozenset(scalars))
+
+
+def state_after(
+    step: Step, sources: Sequence[State], variant: Variant, refresh: Refresh | None = None, reusable: bool = False
+) -> State:
     """Raises if the step cannot read those sources."""
     count = {"input": 0, "multiply": 2, "combine": max(len(step.weights), 1)}.get(step.kind, 1)
     require(len(sources) == count and bool(step.weights) == (step.kind == "combine"), "it has the wrong operands")
+    if step.kind == "refresh" or (step.kind == "input" and reusable):
+        if not refresh or variant != "standard":
+            raise InputError("the program has no plan for a refresh")
+        require(not any(source.raised or source.quadratic for source in sources), "its source is not settled")
+        return State(refresh.top)
     if step.kind == "input":
         return State()
     level, raised, _ = sources[0]

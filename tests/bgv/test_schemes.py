@@ -99,15 +99,8 @@ def test_the_default_is_no_dearer_than_the_layout_bits_and_keeps_a_limit_on_keys
 )
 def test_a_hopeless_program_is_never_lowered_for_bgv(shape, body, monkeypatch):
     monkeypatch.setattr(lowering, "_Lowering", None)
-    graph = lathe.function(x=Int(0, 15, shape))(body).graph
+    graph = lathe.function(x=Int(0, 2**20, shape))(body).graph
     assert cheapest_bgv(graph, Goal(), Options(), rival=Rival(seconds=1e6)) is None
-
-
-def test_a_forced_program_that_is_far_too_deep_is_refused_before_it_is_lowered(monkeypatch):
-    monkeypatch.setattr(lowering, "_Lowering", None)
-    function = lathe.function(x=Int(0, 2**20, (1000, 128)))(lambda x: x @ np.arange(128) > 5000)
-    with pytest.raises(NoSolutionError, match=r"(?s)test_schemes.py:\d+: this is too deep for BGV.*products in a row"):
-        lathe.compile(function, scheme="bgv")
 
 
 def test_what_tfhe_cannot_hold_gets_all_of_bgvs_effort(monkeypatch):
@@ -135,7 +128,7 @@ def test_what_bgv_cannot_express_goes_to_tfhe_or_names_its_line():
 
 
 @pytest.mark.parametrize("rounds", [80, 200])
-def test_what_is_too_deep_names_its_line(rounds):
+def test_what_is_too_deep_for_a_variant_names_its_line(rounds):
     @lathe.function(x=Int(0, 1, 8), y=Int(0, 1, 8))
     def deep(x, y):
         for _ in range(rounds):
@@ -143,7 +136,7 @@ def test_what_is_too_deep_names_its_line(rounds):
         return x
 
     with pytest.raises(NoSolutionError, match=r"(?s)test_schemes.py:\d+: .*too deep for BGV.*x = 1 - x \* y"):
-        lathe.compile(deep, scheme="bgv")
+        lathe.compile(deep, unproven_variant="qe")
 
 
 @pytest.mark.parametrize("adder", CHOICES["adder"])

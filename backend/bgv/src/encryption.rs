@@ -62,6 +62,7 @@ impl Scheme {
         let slots = each(context, phases.len(), |residue| {
             let (encoder, primes) = (&self.encoders[residue], self.first(ciphertext.limbs()));
             let mut lifted = Lifted::new(context, &primes, &phases[residue], self.plaintext_prime(residue))?;
+            lifted.keep_every(self.size() / self.parameters.slots());
             let message = lifted.coefficients(&encoder.prime);
             lifted.wipe();
             encoder.decode(encoder.prime.scaled(&message?, factor[residue])?)

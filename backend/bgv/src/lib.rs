@@ -1,4 +1,4 @@
-//! Lathe's kernels for packed, levelled BGV.
+//! Lathe's kernels for packed BGV.
 //!
 //! A ciphertext is held divided by its plaintext prime t: its phase c0 + c1 s (+ c2 s²) is m / t + e modulo Q. That is
 //! BGV up to a unit (Alperin-Sheriff and Peikert, "Practical bootstrapping in quasilinear time", appendix A). No key
@@ -13,6 +13,7 @@ mod encryption;
 mod key_switch;
 mod keys;
 mod lwe_secret;
+mod refresh;
 mod ring_switch;
 pub mod rns;
 mod scheme;
@@ -22,6 +23,7 @@ mod slots;
 pub use ciphertext::Ciphertext;
 pub use keys::{Key, KeyKind};
 pub use lwe_secret::SecretLayout;
+pub use refresh::{Chain, Keys, Refresh, Stage};
 pub use ring_switch::{RingSwitch, RingSwitchKey};
 pub use scheme::{Parameters, Scheme};
 pub use secret::SecretKey;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use lathe_core::{Context, Noise, NoiseShape, Result, ensure};
 
+use crate::refresh::{Refresh, Refresher};
 use crate::rns::{Prime, Rns, each};
 use crate::slots::Encoder;
 
@@ -13,7 +14,7 @@ const LARGEST_RING: usize = 1 << 16;
 const MOST_PRIMES: usize = 128;
 const MOST_PLAINTEXT_PRIMES: usize = 64;
 
-/// All that keys depend on. Every prime is 1 modulo 2 × `ring_size`.
+/// All that keys depend on. Every prime is 1 modulo 2 × `ring_size`, and every plaintext prime twice the slots.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Parameters {
     pub ring_size: usize,
@@ -26,6 +27,13 @@ pub struct Parameters {
     pub noise_std: f64,
     /// Whether the secret is its own square, as in King's SS variant, rather than ternary.
     pub idempotent: bool,
+    pub refresh: Option<Refresh>,
+}
+
+impl Parameters {
+    pub fn slots(&self) -> usize {
+        self.refresh.as_ref().map_or(self.ring_size, |plan| plan.slots)
+    }
 }
 
 /// Every kernel is a method of this. It computes modulo each plaintext prime at once.
@@ -35,6 +43,7 @@ pub struct Scheme {
     special: Vec<Prime>,
     pub(crate) encoders: Vec<Encoder>,
     pub(crate) noise: Noise,
+    pub(crate) refresher: Option<Refresher>,
 }
 
 impl Scheme {
@@ -59,11 +68,19 @@ impl Scheme {
             primes.iter().chain(special_primes).chain(plaintext_primes).all(|prime| seen.insert(prime)),
             "a prime is used twice"
         );
+        parameters.refresh.iter().try_for_each(|plan| plan.check(size, plaintext_primes))?;
+        ensure!(
+            parameters.refresh.is_none()
+                || parameters.slots() >= SMALLEST_RING && digit_primes > 0 && !parameters.idempotent,
+            "a refresh needs {SMALLEST_RING} slots, a key switch and a small secret"
+        );
+        let encoder = |&t: &u64| Encoder::new(Prime::new(context.isa(), parameters.slots(), t)?, size);
         let tables = |primes: &[u64]| each(context, primes.len(), |i| Prime::new(context.isa(), size, primes[i]));
         Ok(Self {
             primes: tables(primes)?,
             special: tables(special_primes)?,
-            encoders: tables(plaintext_primes)?.into_iter().map(Encoder::new).collect::<Result<_>>()?,
+            encoders: plaintext_primes.iter().map(encoder).collect::<Result<_>>()?,
+            refresher: parameters.refresh.as_ref().map(|plan| Refresher::new(context, plan)).transpose()?,
             noise: Noise::new(NoiseShape::Gaussian, (noise_std.log2() - 64.0).max(-128.0))?,
             parameters: Arc::new(parameters),
         })
@@ -89,7 +106,7 @@ impl Scheme {
     pub(crate) fn runs<'a>(&self, slots: &'a [u64]) -> Result<Vec<&'a [u64]>> {
         let length = slots.len() / self.encoders.len();
         ensure!(
-            length * self.encoders.len() == slots.len() && self.size().is_multiple_of(length),
+            length * self.encoders.len() == slots.len() && self.parameters.slots().is_multiple_of(length),
             "{} residues do not fill the slots",
             slots.len()
         );

@@ -1,7 +1,8 @@
 //! Where slots lie in a transform.
 //!
 //! With z the least root of X^N + 1, slot i of the first row is the value at z^(5^i), and slot i of the second is the
-//! value at its inverse. Stored ciphertexts depend on this definition.
+//! value at its inverse. Stored ciphertexts depend on this definition. Where there are n < N slots, they are those of
+//! the subring of X^(N/n).
 
 use lathe_core::{Result, ensure};
 
@@ -14,10 +15,10 @@ fn powers(size: usize) -> impl Iterator<Item = usize> {
 }
 
 impl Permutation {
-    /// Each slot takes the value that is `distance` further along its row. N/2 or more also swaps the rows.
-    pub fn rotation(size: usize, distance: usize) -> Result<Self> {
-        ensure!((1..size).contains(&distance), "a rotation's distance must be 1 to {}, not {distance}", size - 1);
-        let power = powers(size).nth(distance).unwrap_or(1);
+    /// Each slot takes the value that is `distance` further along its row. A row's length more also swaps the rows.
+    pub fn rotation(size: usize, slots: usize, distance: usize) -> Result<Self> {
+        ensure!((1..slots).contains(&distance), "a rotation's distance must be 1 to {}, not {distance}", slots - 1);
+        let power = powers(size).nth(distance % (slots / 2) + distance / (slots / 2) * (size / 2)).unwrap_or(1);
         Ok(Self::automorphism(size, power))
     }
 
@@ -35,11 +36,25 @@ impl Permutation {
 pub struct Encoder {
     pub prime: Prime,
     slots: Permutation,
+    ring_size: usize,
+}
+
+/// The coefficients of a subring's polynomial, among those of the ring.
+pub fn spaced(coefficients: &[i64], ring_size: usize) -> Vec<i64> {
+    let mut spaced = vec![0; ring_size];
+    spaced.iter_mut().step_by(ring_size / coefficients.len()).zip(coefficients).for_each(|(to, &from)| *to = from);
+    spaced
 }
 
 impl Encoder {
-    pub fn new(prime: Prime) -> Result<Self> {
-        Ok(Self { slots: Permutation::slots(&prime)?, prime })
+    /// The prime's transform has a place for each slot.
+    pub fn new(prime: Prime, ring_size: usize) -> Result<Self> {
+        Ok(Self { slots: Permutation::slots(&prime)?, prime, ring_size })
+    }
+
+    /// The z at which slot 0 is the value.
+    pub fn root(&self) -> Result<u64> {
+        Ok(self.decode(self.prime.residues(&[0, 1], 1)?)?[0])
     }
 
     /// The centred coefficients of the polynomial whose slots repeat `values` times `factor`. Of a single value, just
@@ -50,7 +65,7 @@ impl Encoder {
             return Ok(vec![modulus.centred(modulus.mul(value, factor))]);
         }
         let coefficients = self.prime.coefficients(self.slots.undo(values)?, factor);
-        Ok(coefficients.iter().map(|&word| modulus.centred(word)).collect())
+        Ok(spaced(&Vec::from_iter(coefficients.iter().map(|&word| modulus.centred(word))), self.ring_size))
     }
 
     pub fn decode(&self, coefficients: Limb) -> Result<Limb> {

@@ -22,8 +22,15 @@ impl Fixture {
             |bits: u32| (1..1000).map(|k| (1u64 << bits) - 2 * SIZE as u64 * k + 1).find(|&p| is_prime64(p)).unwrap();
         let (primes, special_primes) =
             ([60, 45, 52, 30, 41].map(prime).into(), [59, 58, 57].map(prime)[..special].into());
-        let parameters =
-            Parameters { ring_size: SIZE, primes, special_primes, digit_primes, noise_std: 3.2, idempotent };
+        let parameters = Parameters {
+            ring_size: SIZE,
+            primes,
+            special_primes,
+            digit_primes,
+            noise_std: 3.2,
+            idempotent,
+            refresh: None,
+        };
         let context = Context::new(2, Isa::available()[0])?;
         let scheme = Scheme::new(&context, parameters.clone(), &PLAIN)?;
         Ok(Self { secret: scheme.generate_secret()?, context, parameters, scheme })

@@ -1,5 +1,6 @@
 //! BGV's kernels. A constant is a list with its residue modulo each plaintext prime.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use lathe_bgv as bgv;
@@ -52,6 +53,9 @@ fn key_kind((name, distance): (String, usize)) -> PyResult<KeyKind> {
         "rotation" => Ok(KeyKind::Rotation(distance)),
         "equation" => Ok(KeyKind::Equation),
         "public" => Ok(KeyKind::Public),
+        "low_rotation" => Ok(KeyKind::LowRotation(distance)),
+        "to_subring" => Ok(KeyKind::ToSubring),
+        "from_subring" => Ok(KeyKind::FromSubring),
         _ => Err(PyValueError::new_err(format!("unknown kind of key {name:?}"))),
     }
 }
@@ -64,6 +68,14 @@ struct Specification {
     digit_primes: usize,
     noise_std: f64,
     variant: String,
+    #[pyo3(from_py_with = plan)]
+    refresh: Option<bgv::Refresh>,
+}
+
+fn plan(plan: &Bound<PyAny>) -> PyResult<Option<bgv::Refresh>> {
+    let json =
+        if plan.is_none() { "null".into() } else { plan.call_method0("model_dump_json")?.extract::<String>()? };
+    serde_json::from_str(&json).map_err(|error| PyValueError::new_err(error.to_string()))
 }
 
 type Slots<'py> = PyReadonlyArray2<'py, u64>;
@@ -75,9 +87,17 @@ pub struct BgvScheme(bgv::Scheme);
 impl BgvScheme {
     #[new]
     fn new(py: Python, on: &Machine, specification: Specification, plaintext_primes: Vec<u64>) -> PyResult<Self> {
-        let Specification { ring_size, primes, special_primes, digit_primes, noise_std, variant } = specification;
-        let parameters =
-            Parameters { ring_size, primes, special_primes, digit_primes, noise_std, idempotent: variant == "ss" };
+        let Specification { ring_size, primes, special_primes, digit_primes, noise_std, variant, refresh } =
+            specification;
+        let parameters = Parameters {
+            ring_size,
+            primes,
+            special_primes,
+            digit_primes,
+            noise_std,
+            idempotent: variant == "ss",
+            refresh,
+        };
         on.run(py, |context| bgv::Scheme::new(context, parameters, &plaintext_primes)).map(Self)
     }
 
@@ -230,6 +250,23 @@ impl BgvScheme {
 
     fn rotate(&self, py: Python, on: &Machine, source: &BgvCiphertext, key: &BgvKey) -> PyResult<BgvCiphertext> {
         on.run(py, |context| self.0.rotate(context, &source.0, &key.0)).map(BgvCiphertext)
+    }
+
+    /// Returns each ciphertext that a refresh settles at a level, with that level if it is on the way up. The last is
+    /// the result. The chain is the primes of each level, the source's level, and the factors of source and result.
+    fn trace_refresh(
+        &self,
+        py: Python,
+        on: &Machine,
+        source: &BgvCiphertext,
+        keys: Vec<((String, usize), PyRef<BgvKey>)>,
+        chain: (Vec<usize>, usize, [Vec<u64>; 2]),
+    ) -> PyResult<Vec<(Option<usize>, BgvCiphertext)>> {
+        let keys = keys.iter().map(|(kind, key)| Ok((key_kind(kind.clone())?, &*key.0)));
+        let keys = keys.collect::<PyResult<BTreeMap<_, _>>>()?;
+        let chain = bgv::Chain { levels: &chain.0, level: chain.1, factors: chain.2.each_ref().map(Vec::as_slice) };
+        let trace = on.run(py, |context| self.0.trace_refresh(context, &keys, &source.0, &chain))?;
+        Ok(trace.into_iter().map(|(level, made)| (level, BgvCiphertext(made))).collect())
     }
 
     fn switch_modulus(

@@ -162,6 +162,12 @@ impl Program {
         Ok(Self { program, tilings: Mutex::default() })
     }
 
+    /// For each block of a packed output: log2 of the most noise that it may have, and whether the refreshes hold.
+    fn noise_limits(&self, output: &str) -> Vec<(f64, bool)> {
+        let blocks = self.program.client().blocks(output).unwrap_or_default();
+        blocks.iter().map(|block| (block.log2_limit, block.refreshes_hold)).collect()
+    }
+
     fn working_bytes(&self, threads: usize) -> u64 {
         self.program.working_bytes(threads)
     }

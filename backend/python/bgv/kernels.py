@@ -62,12 +62,25 @@ class Kernels:
             for (f, g), t in zip(factors, self._parameters.plaintext_primes, strict=True)
         ]
 
-    def noise(self, secret: _native.BgvSecret, ciphertext: _native.BgvCiphertext, state: State) -> Values:
-        """The size of each coefficient of m + t e, by plaintext prime."""
+    def noise(
+        self, secret: _native.BgvSecret, ciphertext: _native.BgvCiphertext, state: State, wide: bool = False
+    ) -> Values:
+        """The size of each coefficient of m + t e, by plaintext prime. If it is `wide`, that is m + t² e, over t."""
         p = self._parameters
         primes, words = p.primes[: p.levels[state.level]], self.scheme.noisy_messages(self.on, secret, ciphertext)
         found = recombined(words.reshape(-1, len(primes), p.ring_size), primes)
-        return np.asarray(np.minimum(found, prod(primes) - found))
+        factors = np.array([t**wide for t in p.plaintext_primes], object)[:, None]
+        found = found * factors % prod(primes) if wide else found
+        return np.asarray(np.minimum(found, prod(primes) - found) // factors)
+
+    def trace_refresh(
+        self, source: _native.BgvCiphertext, state: State
+    ) -> list[tuple[int | None, _native.BgvCiphertext]]:
+        """Lists what a refresh settles at each level, with the level if it is on the way up. The last is its result."""
+        p = self._parameters
+        assert p.refresh
+        chain = p.levels, state.level, (self.factor(state), self.factor(State(p.refresh.top)))
+        return self.scheme.trace_refresh(self.on, source, list(self._keys.items()), chain)
 
     def apply(
         self, step: Step, state: State, sources: Sequence[_native.BgvCiphertext], plaintexts: Callable[[int], Residues]
@@ -87,6 +100,8 @@ class Kernels:
                 return scheme.multiply(on, source, sources[1], self._keys[key] if key else None)
             case "raise":
                 return self._raised(source, state, state.level)
+            case "refresh":
+                return self.trace_refresh(source, state)[-1][1]
             case "switch":
                 return scheme.switch_modulus(on, self._raised(source, state, step.operand - 1), p.levels[step.operand])
         assert key

@@ -16,6 +16,7 @@ from lathe.compiler.program.port import Port
 from lathe.compiler.program.slots import rotated_from
 from lathe.compiler.program.types import Packed, Type
 from lathe.errors import require
+from lathe.optimizer.bgv.parameters import MOST_LEVELS
 from lathe.optimizer.bgv.steps import Kind, Step, state_after
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ class PackedOp(Op):
         require(self.label < len(graph.labels), "it needs a label")
         packed = [source for source in sources if isinstance(source, Packed)]
         require(len(packed) == len(sources), "it reads the wrong kind of value")
-        return Packed(*state_after(self.step(graph), packed, graph.variant))
+        return Packed(*state_after(self.step(graph), packed, graph.variant, graph.refresh, bool(graph.reuse)))
 
     def simulate(self, frame: "Frame", /, *sources: Residues) -> Residues:
         return sources[0]
@@ -186,12 +187,22 @@ class SwitchModulus(PackedOp):
     operand: ClassVar[str | None] = "level"
 
     def fits(self, graph: "FheGraph") -> bool:
-        return self.level < len(graph.operations)
+        return self.level < max(len(graph.operations), MOST_LEVELS)
+
+
+class RefreshSlots(PackedOp):
+    """The same values, bootstrapped: they are settled at an early level, with noise that owes nothing to the old."""
+
+    op: Literal["refresh"] = "refresh"
+    kind: ClassVar[Kind] = "refresh"
 
 
 _BY_KIND: dict[str, Any] = {
     each.kind: each
-    for each in (SlotInput, Combine, AddPlain, MultiplyPlain, Multiply, Raise, Relinearize, RotateSlots, SwitchModulus)
+    for each in (
+        *(SlotInput, Combine, AddPlain, MultiplyPlain, Multiply),
+        *(Raise, Relinearize, RotateSlots, SwitchModulus, RefreshSlots),
+    )
 }
 
 

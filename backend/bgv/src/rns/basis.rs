@@ -37,7 +37,7 @@ impl Lifted {
 
     pub fn coefficients(&self, prime: &Prime) -> Result<Limb> {
         let Some(wraps) = &self.wraps else {
-            return moved(&self.shares[0], self.primes[0], prime);
+            return moved(&self.shares[0][..prime.size()], self.primes[0], prime);
         };
         let modulus = prime.modulus;
         let cofactor = |i| modulus.weight(modulus.product(others(&self.primes, i)));
@@ -45,6 +45,13 @@ impl Lifted {
         terms.push((wraps, modulus.weight(modulus.value - modulus.product(self.primes.iter().copied()))));
         let narrow = self.primes.iter().all(|&value| Modulus::new(value).is_narrow());
         if narrow { prime.sum(&terms) } else { prime.wide_sum(&terms) }
+    }
+
+    /// Moves every `stride`th coefficient to the front, where a prime of a smaller ring reads them.
+    pub fn keep_every(&mut self, stride: usize) {
+        for limb in self.shares.iter_mut().chain(&mut self.wraps).filter(|_| stride > 1) {
+            (0..limb.len() / stride).for_each(|at| limb[at] = limb[at * stride]);
+        }
     }
 
     pub fn wipe(&mut self) {

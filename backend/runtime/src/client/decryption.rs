@@ -142,8 +142,8 @@ impl Client {
             let ciphertext =
                 scheme.read(context, words, limbs).about(format_args!("the ciphertext of {name} is not valid"))?;
             let residues = scheme.decrypt(context, &key, &ciphertext, &p.quotient(&vec![1; factor.len()], factor))?;
-            let (runs, length) = (residues.chunks(p.ring_size), port.blocks[number].len());
-            if runs.clone().any(|run| run[length..] != run[..p.ring_size - length]) {
+            let (runs, length) = (residues.chunks(p.slots()), port.blocks[number].len());
+            if runs.clone().any(|run| run[length..] != run[..p.slots() - length]) {
                 return Err(stray_slots(name));
             }
             if let Some(known) = known

@@ -51,7 +51,7 @@ impl Client {
                 let name = format!("{:?}", ring.variant).to_lowercase();
                 return Some(format!("the {name} variant rests on an unproven assumption, and has no security rating"));
             }
-            problems.push(("ring key".into(), ring.problem()));
+            problems.extend(ring.problems());
         }
         // Their evaluation keys may encrypt this program's secrets under the others.
         for keys in with.iter() {
@@ -100,7 +100,10 @@ impl Client {
         }
         // The noise of a whole BGV program is bounded here too, at the probability that it states.
         let overflows = |(p, own): (&RingParameters, &Self)| {
-            own.blocks.values().flatten().any(|block| block.log2_limit + 1.0 > p.level_bits(block.state.level) + 1e-6)
+            own.blocks
+                .values()
+                .flatten()
+                .any(|block| !block.refreshes_hold || block.log2_limit + 1.0 > p.level_bits(block.state.level) + 1e-6)
         };
         if self.stages.iter().chain([self]).filter_map(|own| own.ring_parameters().zip(Some(own))).any(overflows) {
             reasons.push("its noise shows that it fails more often than the file states".into());

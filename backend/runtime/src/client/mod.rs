@@ -60,9 +60,10 @@ impl Ports {
                     size.is_some_and(|size| port.blocks.iter().all(|it| size.is_multiple_of(it.len()))),
                     "{name} has a wrong key"
                 );
+                let under = |reuse: &Reuse| if reuse.is_packed() { Secret::Ring } else { Secret::Large(0) };
                 require!(
-                    self.reuse.is_none() || secrets[name] == Secret::Large(0),
-                    "a reusable program has its ports under its one large key"
+                    self.reuse.iter().all(|reuse| secrets[name] == under(reuse)),
+                    "a reusable program has its ports under one key"
                 );
             }
         }
@@ -185,6 +186,11 @@ impl Client {
         ring.iter().try_for_each(RingParameters::check)?;
         program::check_against_parameters(keys, sets, ring.as_ref(), ports.reuse.as_ref())?;
         ports.check(keys)?;
+        let mut blocks = ports.inputs.values().chain(ports.outputs.values()).flat_map(|port| &port.blocks);
+        require!(
+            ring.as_ref().is_none_or(|p| blocks.all(|it| it.len() <= p.slots())),
+            "a vector does not fit the ring"
+        );
         for (name, _) in ports.inputs.iter().filter(|(_, port)| port.form().is_in_bits()) {
             require!(self.set_of(name).cbs_level > 0, "input {name} needs cbs_base_log and cbs_level");
         }

@@ -8,7 +8,7 @@ use crate::ciphertexts::{Block, Ciphertext};
 use crate::client::{NEEDS_PUBLIC_KEY, assumptions};
 use crate::error::listed;
 use crate::plain::{Integer, checked_inputs};
-use crate::program::glwe_words;
+use crate::program::{State, glwe_words};
 use crate::{Ciphertexts, KeyId, Machine, Program, Result, invalid, require};
 
 /// The inputs of one run, which a program has admitted, with the public values that follow from them.
@@ -40,10 +40,11 @@ impl Program {
         let held = inputs.held(client, key_id)?;
         // What to do about results that were fed back is said before their names and layouts are compared.
         for (name, each) in held {
-            let reusing = if each.port.in_slots() {
-                ""
-            } else {
-                ", or compile with --reusable, beside the function that made it"
+            let reusing = match graph.reuse {
+                Some(_) if each.port.in_slots() => {
+                    ", or compile the function that made it beside one whose input it fits"
+                }
+                _ => ", or compile with --reusable, beside the function that made it",
             };
             let fits = !each.is_result() || graph.reuse.is_some() && each.reusable_noise.is_some();
             require!(fits, "{name} is a result, with more noise than a program admits; encrypt it afresh{reusing}");
@@ -106,6 +107,15 @@ impl Program {
     /// Checks what an input's port does not say, since that depends on the parameters.
     fn admit_one(&self, machine: &Machine, name: &str, each: &mut Ciphertext) -> Result<()> {
         let client = self.client();
+        if let Some(p) = client.ring_parameters().filter(|_| each.is_result()) {
+            let state = State { level: p.refresh.as_ref().map_or(0, |plan| plan.top()), ..State::default() };
+            let is_refreshed = |block: &Block| {
+                let has_factor = matches!(block, Block::Whole { factor, .. } if *factor == p.factor(state));
+                has_factor && block.limbs(p) == Some(p.levels[state.level])
+            };
+            require!(each.blocks.iter().all(is_refreshed), "input {name} is the result of a program with other levels");
+            return Ok(());
+        }
         let is_public =
             each.coefficients.is_some() || each.blocks.iter().any(|block| matches!(block, Block::Whole { .. }));
         require!(!is_public || self.graph().public_key, "input {name} is under the public key, and {NEEDS_PUBLIC_KEY}");

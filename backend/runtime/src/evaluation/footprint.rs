@@ -86,7 +86,17 @@ impl Program {
         // Packed values also take their written results, the tables of the primes, and one step's scratch.
         let packed = self.client().ring_parameters().map_or(0, |p| {
             let (extended, copies) = (p.primes.len() + p.special_primes.len(), p.plaintext_primes.len());
-            sum([self.result_bytes(false), product([8, 5 * (extended + copies) + 10 * copies * extended, p.ring_size])])
+            // A refresh keeps its diagonals, and holds the products of a stage or the powers of its polynomial.
+            let refreshing = p.refresh.as_ref().map_or(0, |plan| {
+                let limbs = |up: bool, primes: usize| {
+                    let words = |stage: &lathe_bgv::Stage| stage.diagonals() * p.ring_size.min(4 * stage.dimension());
+                    plan.stages(up).iter().map(words).sum::<usize>().div_ceil(p.ring_size) * primes
+                };
+                let held = (1 << plan.leaves()) + 4 * plan.depth();
+                limbs(false, plan.low_primes() + p.special_primes.len()) + limbs(true, extended) + held * extended
+            });
+            let limbs = 5 * (extended + copies) + copies * (10 * extended + refreshing);
+            sum([self.result_bytes(false), product([8, limbs, p.ring_size])])
         });
         sum([most, scratch.into(), packed.into()])
     }

@@ -48,7 +48,11 @@ impl<'a> Results<'a> {
             let Some((log2_std, limits)) = program.output_noise(name) else {
                 let plaintext_primes =
                     client.ring_parameters().iter().flat_map(|p| &p.plaintext_primes).copied().collect();
-                let result = Ciphertext { plaintext_primes, evaluated: true, ..result };
+                // Only what comes straight from a refresh has the noise that inputs admit.
+                let refreshed =
+                    output.values().iter().all(|&at| matches!(graph.operations[at], Operation::Refresh { .. }));
+                let reusable_noise = graph.reuse.as_ref().filter(|_| refreshed).map(|reuse| reuse.made());
+                let result = Ciphertext { plaintext_primes, evaluated: true, reusable_noise, ..result };
                 return Ok((&**name, Pending { result, dither: None, sink: Sink::Blocks }));
             };
             (result.log2_std, result.noise_limit, result.reusable_noise) =

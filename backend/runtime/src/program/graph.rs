@@ -96,6 +96,8 @@ pub struct FheGraph {
     /// The primes that it must run modulo, if it is right for no others.
     #[serde(default)]
     pub plaintext_primes: Vec<u64>,
+    /// How its packed values are refreshed, if any are.
+    pub refresh: Option<lathe_bgv::Refresh>,
     /// The public value in each slot, repeated to fill the ring.
     #[serde(default)]
     pub plaintexts: Vec<Tensor<u32>>,
@@ -178,9 +180,12 @@ impl FheGraph {
             self.plaintexts.iter().all(|it| self.ring_size.is_multiple_of(it.len())),
             "a vector does not fit the ring"
         );
+        require!(self.is_one_tile(), "packed values have one lane and one case");
+        let is_refresh = |op: &Operation| matches!(op, Operation::Refresh { .. });
+        let slots = self.operations.iter().any(is_refresh).then_some(self.ring_size);
         require!(
-            self.is_one_tile() && self.reuse.is_none(),
-            "packed values have one lane and one case, and are not reusable"
+            self.refresh.as_ref().map(|plan| plan.slots) == slots,
+            "its plan for a refresh does not fit its operations"
         );
         require!(self.operations.len() <= MOST_STEPS, "it has over {MOST_STEPS} operations on packed values");
         for (name, output) in &self.outputs {
@@ -192,7 +197,10 @@ impl FheGraph {
     }
 
     fn check_lwe(&self) -> Result<()> {
-        require!(self.variant == Variant::Standard && self.plaintexts.is_empty(), "it has what only packed values use");
+        require!(
+            self.variant == Variant::Standard && self.plaintexts.is_empty() && self.refresh.is_none(),
+            "it has what only packed values use"
+        );
         let whole = self.regions == [Region::default()];
         require!(whole || self.reuse.is_none() && !self.parts[0].multiplies, "it cannot have several lanes");
         for (name, port) in self.inputs.iter().filter(|(_, port)| port.packing.is_some()) {

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::ring_parameters::MOST_LEVELS;
 use super::{FheGraph, Form, Kind, NO_SELECTOR, Operation, Port, RegionKind, Secret, State, Type, Variant};
 use crate::error::About;
 use crate::machine::{product, sum};
@@ -329,13 +330,19 @@ impl Inference<'_> {
             Combine { weights, .. } => !weights.is_empty() && weights.len() == sources.len(),
             AddPlain { plaintext, .. } | MultiplyPlain { plaintext, .. } => *plaintext < graph.plaintexts.len(),
             RotateSlots { distance, .. } => (1..graph.ring_size).contains(distance),
-            SwitchModulus { level, .. } => *level < graph.operations.len(),
+            SwitchModulus { level, .. } => *level < MOST_LEVELS,
             _ => true,
         };
         require!(fits && label < graph.labels.len(), "it has a bad operand");
         let State { level, raised, .. } = states().next().unwrap_or_default();
         let quadratic = states().any(|state| state.quadratic);
         require!(states().all(|state| state.level == level), "its sources are at different levels");
+        if matches!(op, Refresh { .. }) || matches!(op, SlotInput { .. }) && graph.reuse.is_some() {
+            require!(!raised && !quadratic, "its source is not settled");
+            let plan = graph.refresh.as_ref().ok_or_else(|| invalid!("the program has no plan for a refresh"))?;
+            plan.check(plan.ring_size, &[])?;
+            return Ok(State { level: plan.top(), ..State::default() });
+        }
         if let SlotInput { .. } | Combine { .. } | AddPlain { .. } = op {
             require!(states().all(|state| state.raised == raised), "its sources have different factors");
             return Ok(State { level, raised, quadratic });

@@ -92,13 +92,17 @@ pub struct KeySpec {
 
 /// They are listed in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "snake_case")]
 pub enum RingKeyKind {
     /// That of King's QE variant.
     Equation,
+    FromSubring,
+    /// For the way down of a refresh.
+    LowRotation,
     Public,
     Relinearization,
     Rotation,
+    ToSubring,
 }
 
 /// A key of packed values, with the distance of a rotation.
@@ -114,6 +118,24 @@ impl RingKey {
             RingKeyKind::Public => lathe_bgv::KeyKind::Public,
             RingKeyKind::Relinearization => lathe_bgv::KeyKind::Relinearization,
             RingKeyKind::Rotation => lathe_bgv::KeyKind::Rotation(self.1),
+            RingKeyKind::LowRotation => lathe_bgv::KeyKind::LowRotation(self.1),
+            RingKeyKind::ToSubring => lathe_bgv::KeyKind::ToSubring,
+            RingKeyKind::FromSubring => lathe_bgv::KeyKind::FromSubring,
+        }
+    }
+}
+
+impl From<lathe_bgv::KeyKind> for RingKey {
+    fn from(kind: lathe_bgv::KeyKind) -> Self {
+        use lathe_bgv::KeyKind::*;
+        match kind {
+            Equation => Self(RingKeyKind::Equation, 0),
+            Public => Self::PUBLIC,
+            Relinearization => Self(RingKeyKind::Relinearization, 0),
+            Rotation(distance) => Self(RingKeyKind::Rotation, distance),
+            LowRotation(distance) => Self(RingKeyKind::LowRotation, distance),
+            ToSubring => Self(RingKeyKind::ToSubring, 0),
+            FromSubring => Self(RingKeyKind::FromSubring, 0),
         }
     }
 }
@@ -129,21 +151,28 @@ pub struct RingKeys {
     pub noise_std: f64,
     pub variant: Variant,
     pub evaluation: Vec<RingKey>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refresh: Option<lathe_bgv::Refresh>,
 }
 
 impl RingKeys {
     fn of(p: &RingParameters, keys: impl IntoIterator<Item = RingKey>) -> Self {
-        let RingParameters { ring_size, primes, special_primes, digit_primes, noise_std, variant, .. } = p.clone();
+        let RingParameters { ring_size, primes, special_primes, digit_primes, noise_std, variant, refresh, .. } =
+            p.clone();
         let evaluation = BTreeSet::from_iter(keys).into_iter().collect();
-        Self { ring_size, primes, special_primes, digit_primes, noise_std, variant, evaluation }
+        Self { ring_size, primes, special_primes, digit_primes, noise_std, variant, evaluation, refresh }
     }
 
     /// Counts the words of a key's bodies.
     pub fn words(&self, key: RingKey) -> u64 {
         let (primes, special) = (self.primes.len(), self.special_primes.len());
-        match key.0 {
-            RingKeyKind::Equation | RingKeyKind::Public => product([primes, self.ring_size]),
-            _ => product([primes.div_ceil(self.digit_primes.max(1)), primes + special, self.ring_size]),
+        let switching =
+            |primes: usize| product([primes.div_ceil(self.digit_primes.max(1)), primes + special, self.ring_size]);
+        match (key.0, &self.refresh) {
+            (RingKeyKind::Equation | RingKeyKind::Public, _) => product([primes, self.ring_size]),
+            (RingKeyKind::ToSubring, Some(plan)) => product([plan.subring_digits(), self.ring_size]),
+            (RingKeyKind::LowRotation, Some(plan)) => switching(primes.min(plan.low_primes())),
+            _ => switching(primes),
         }
     }
 }
@@ -184,6 +213,9 @@ impl KeySpecification {
             Gadget::new(key.base_log, key.level)?;
             let known = [32, 64].contains(&key.word_bits) && (1..=4).contains(&key.unfolding);
             require!(known && has(key.source) && has(key.target), "its keys are not those of its specification");
+        }
+        if let Some(RingKeys { ring_size, refresh: Some(plan), .. }) = &self.ring {
+            plan.check(*ring_size, &[])?;
         }
         Ok(())
     }
@@ -324,8 +356,13 @@ impl fmt::Display for KeySpec {
 
 impl fmt::Display for RingKey {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "the {} key", format!("{:?}", self.0).to_lowercase())?;
-        if self.0 == RingKeyKind::Rotation { write!(out, " for the distance {}", self.1) } else { Ok(()) }
+        let kinds = ["equation", "from_subring", "low_rotation", "public", "relinearization", "rotation", "to_subring"];
+        write!(out, "the {} key", kinds[self.0 as usize])?;
+        if matches!(self.0, RingKeyKind::Rotation | RingKeyKind::LowRotation) {
+            write!(out, " for the distance {}", self.1)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -407,7 +444,8 @@ pub fn check_against_parameters(
     let is_possible = |p: &RingParameters, &RingKey(kind, distance): &RingKey| match kind {
         RingKeyKind::Equation => p.variant == Variant::Qe,
         RingKeyKind::Public => false,
-        _ => p.digit_primes > 0 && distance < p.ring_size,
+        RingKeyKind::Relinearization | RingKeyKind::Rotation => p.digit_primes > 0 && distance < p.slots(),
+        _ => p.refresh.is_some() && distance < p.slots(),
     };
     require!(ring.is_none_or(|p| keys.ring_keys().iter().all(|key| is_possible(p, key))), "{MISFIT}");
     Ok(())
@@ -459,6 +497,8 @@ pub fn check_for(
         "{MISFIT}"
     );
     let needed = graph.operations.iter().filter_map(|op| op.ring_key(graph.variant));
+    let shared = graph.reuse.iter().flat_map(|reuse| &reuse.rotations).map(|&it| RingKey(RingKeyKind::Rotation, it));
+    let needed = needed.chain(shared).chain(graph.refresh.iter().flat_map(|plan| plan.keys()).map(RingKey::from));
     require!(keys.ring == ring.map(|p| RingKeys::of(p, needed)), "{MISFIT}");
     Ok(())
 }

@@ -111,6 +111,8 @@ pub enum Operation {
     RotateSlots { sources: [usize; 1], #[serde(default)] label: usize, distance: usize },
     /// The same values, at a later level.
     SwitchModulus { sources: [usize; 1], #[serde(default)] label: usize, level: usize },
+    /// The same values, bootstrapped to the level that the graph's plan names.
+    Refresh { sources: [usize; 1], #[serde(default)] label: usize },
 }
 
 /// What the four kinds of blind rotation share.
@@ -137,6 +139,7 @@ impl Operation {
             AddPlain { sources, .. }
             | MultiplyPlain { sources, .. }
             | Raise { sources, .. }
+            | Refresh { sources, .. }
             | Relinearize { sources, .. }
             | RotateSlots { sources, .. }
             | SwitchModulus { sources, .. } => sources,
@@ -240,6 +243,7 @@ impl Operation {
             | MultiplyPlain { label, .. }
             | Multiply { label, .. }
             | Raise { label, .. }
+            | Refresh { label, .. }
             | Relinearize { label, .. }
             | RotateSlots { label, .. }
             | SwitchModulus { label, .. } => Some(*label),
@@ -247,7 +251,7 @@ impl Operation {
         }
     }
 
-    /// The key that an operation on packed values needs.
+    /// The key that an operation on packed values needs. A refresh needs those of its plan.
     pub fn ring_key(&self, variant: Variant) -> Option<RingKey> {
         match self {
             Self::RotateSlots { distance, .. } => Some(RingKey(RingKeyKind::Rotation, *distance)),

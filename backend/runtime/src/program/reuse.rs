@@ -48,7 +48,7 @@ impl StoredForm {
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Reuse {
-    /// That of an input.
+    /// That of an input. It is empty for packed values, which come straight from a refresh.
     pub noise: Weights,
     /// Whether any of those graphs has circuit bootstraps. They all have the same keys.
     pub selects: bool,
@@ -56,14 +56,29 @@ pub struct Reuse {
     #[serde(default)]
     pub headroom: f64,
     pub stored: Option<StoredForm>,
+    /// For packed values, the distances by which any of those graphs rotates.
+    #[serde(default)]
+    pub rotations: Vec<usize>,
 }
 
 impl Reuse {
+    pub(crate) fn is_packed(&self) -> bool {
+        self.noise.is_empty()
+    }
+
     fn weight(&self, source: &str) -> f64 {
         self.noise.get(source).copied().unwrap_or(0.0)
     }
 
     pub(crate) fn check(&self, public_key: bool) -> Result<()> {
+        if self.is_packed() {
+            require!(
+                !self.selects && self.headroom == 0.0 && self.stored.is_none(),
+                "it has what only LWE ciphertexts use"
+            );
+            return Ok(());
+        }
+        require!(self.rotations.is_empty(), "it has what only packed values use");
         let known = self.noise.iter().all(|(source, &weight)| SOURCES.contains(&&**source) && weight >= 0.0);
         require!(known && (0.0..=1.0).contains(&self.headroom), "an input has a kind of noise that cannot be reused");
         require!(self.weight("large_input") >= 1.0 + self.headroom, "its inputs must admit fresh encryptions");

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use lathe_bgv::Scheme;
+use lathe_bgv::{Refresh, Scheme};
 use serde::{Deserialize, Serialize};
 
 use super::layout::{capacity, crt_unit};
@@ -13,7 +13,7 @@ use crate::{Machine, Result, require};
 
 const MOST_PRIMES: usize = 128;
 const MOST_PLAINTEXT_PRIMES: usize = 64;
-const MOST_LEVELS: usize = 256;
+pub(super) const MOST_LEVELS: usize = 256;
 
 /// King's variants, `Ss` and `Qe`, multiply without relinearization, and have no security rating.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,7 +25,7 @@ pub enum Variant {
     Qe,
 }
 
-/// The parameters of a BGV key set. Every prime is 1 modulo twice the ring's size.
+/// The parameters of a BGV key set. Every prime is 1 modulo twice the ring's size, or a plaintext prime twice the slots.
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RingParameters {
@@ -43,6 +43,7 @@ pub struct RingParameters {
     pub noise_std: f64,
     #[serde(default)]
     pub variant: Variant,
+    pub refresh: Option<Refresh>,
     #[serde(skip)]
     scheme: OnceLock<Arc<Scheme>>,
 }
@@ -73,8 +74,14 @@ impl RingParameters {
         require!(size.is_power_of_two() && (16..=1 << 16).contains(size), "the ring size, {size}, cannot be");
         let counted = (1..=MOST_PLAINTEXT_PRIMES).contains(&plaintext_primes.len()) && levels.len() <= MOST_LEVELS;
         require!(counted && primes.len() + special_primes.len() <= MOST_PRIMES, "there are too many primes or levels");
-        let (every, order) = ([&plaintext_primes[..], primes, special_primes].concat(), 2 * *size as u64);
+        if let Some(plan) = &self.refresh {
+            plan.check(*size, plaintext_primes)?;
+            let fits = self.variant == Variant::Standard && *digit_primes > 0 && levels.len() > plan.top();
+            require!(fits && is_prime(plan.subring_prime), "the plan of a refresh does not fit the other parameters");
+        }
+        let every = [&plaintext_primes[..], primes, special_primes].concat();
         for (at, &prime) in every.iter().enumerate() {
+            let order = 2 * if at < plaintext_primes.len() { self.slots() } else { *size } as u64;
             let fits = (2..1 << 60).contains(&prime) && prime % order == 1 && is_prime(prime);
             require!(fits, "{prime} is not a prime that is 1 modulo {order}");
             require!(
@@ -100,16 +107,18 @@ impl RingParameters {
     pub(crate) fn check_fit(&self, graph: &FheGraph) -> Result<()> {
         let modulus = self.plaintext_modulus();
         let holds = graph.outputs.values().map(|output| output.port.window()).all(|(low, high)| &high - &low < modulus);
-        let levels = 1 + graph.types.iter().map(|made| made.state().level).max().unwrap_or(0);
+        let (down, low) = self.refresh.as_ref().map_or((0, 0), |plan| (plan.down.len(), plan.low_primes()));
+        let refreshed = graph.operations.iter().filter(|op| matches!(op, Operation::Refresh { .. }));
+        let mut starts = refreshed.flat_map(Operation::reads).map(|source| graph.types[source].state().level);
+        let ends = starts.clone().map(|level| level + down);
+        let levels = 1 + graph.types.iter().map(|made| made.state().level).chain(ends).max().unwrap_or(0);
         let switches = graph
             .operations
             .iter()
             .any(|op| matches!(op, Operation::RotateSlots { .. } | Operation::Relinearize { .. }));
         for (fits, fault) in [
-            (
-                self.ring_size == graph.ring_size && self.variant == graph.variant,
-                "they are for another ring or variant",
-            ),
+            (self.slots() == graph.ring_size && self.variant == graph.variant, "they are for another ring or variant"),
+            (self.refresh == graph.refresh, "they have another plan for a refresh"),
             (
                 graph.plaintext_primes.is_empty() || graph.plaintext_primes == self.plaintext_primes,
                 "it needs other plaintext primes",
@@ -117,6 +126,7 @@ impl RingParameters {
             (holds, "their plaintext primes do not hold its results"),
             (self.levels.len() == levels, "they have another number of levels"),
             (self.digit_primes > 0 || !switches, "they have no key switch"),
+            (starts.all(|level| self.levels.get(level) <= Some(&low)), "a refresh has more primes than its keys"),
         ] {
             require!(fits, "the parameters do not fit the program: {fault}");
         }
@@ -131,10 +141,21 @@ impl RingParameters {
         let Self { ring_size, digit_primes, noise_std, .. } = *self;
         let (primes, special_primes, idempotent) =
             (self.primes.clone(), self.special_primes.clone(), self.variant == Variant::Ss);
-        let parameters =
-            lathe_bgv::Parameters { ring_size, primes, special_primes, digit_primes, noise_std, idempotent };
+        let parameters = lathe_bgv::Parameters {
+            ring_size,
+            primes,
+            special_primes,
+            digit_primes,
+            noise_std,
+            idempotent,
+            refresh: self.refresh.clone(),
+        };
         let scheme = Scheme::new(&machine.context, parameters, &self.plaintext_primes)?;
         Ok(self.scheme.get_or_init(|| Arc::new(scheme)))
+    }
+
+    pub fn slots(&self) -> usize {
+        self.refresh.as_ref().map_or(self.ring_size, |plan| plan.slots)
     }
 
     pub(crate) fn plaintext_modulus(&self) -> Integer {
@@ -202,11 +223,17 @@ impl RingParameters {
         })
     }
 
-    /// The LWE problem of the key, with its modulus rounded up to a power of two.
-    pub(crate) fn problem(&self) -> Lwe {
+    /// The LWE problem of each key, with its modulus rounded up to a power of two.
+    pub(crate) fn problems(&self) -> Vec<(String, Lwe)> {
+        let problem = |name: &str, dimension, bits: f64, secret| {
+            let (log2_std, log2_modulus) = (self.noise_std.log2() - bits, bits.max(8.0) as usize);
+            (name.into(), Lwe { dimension, log2_std, log2_modulus, secret })
+        };
         let bits = log2_product(self.primes.iter().chain(&self.special_primes)).ceil();
-        let (log2_std, log2_modulus) = (self.noise_std.log2() - bits, bits.max(8.0) as usize);
-        Lwe { dimension: self.ring_size, log2_std, log2_modulus, secret: SecretKind::Ternary }
+        let subring = self.refresh.iter().map(|plan| {
+            problem("subring key", plan.subring_size, (plan.subring_prime.ilog2() + 1).into(), SecretKind::Binary)
+        });
+        [problem("ring key", self.ring_size, bits, SecretKind::Ternary)].into_iter().chain(subring).collect()
     }
 }
 

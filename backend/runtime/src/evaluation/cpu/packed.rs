@@ -1,6 +1,6 @@
 //! BGV's operations on the CPU. They keep track of the factors that levels bring.
 
-use lathe_bgv::{Ciphertext, Scheme};
+use lathe_bgv::{Chain, Ciphertext, Scheme};
 
 use super::{Cpu, CpuBuffer};
 use crate::ciphertexts::Block;
@@ -26,13 +26,29 @@ impl Cpu<'_> {
         // The same values, raised, at that level or a later one. Dropping primes changes neither them nor the noise.
         let scale =
             |level: usize| p.quotient(&p.factor(State { level, raised: true, quadratic: false }), &p.factor(state));
-        let raised = |level: usize| scheme.combine(context, &[(sources[0], &scale(level))], p.levels[level]);
+        let raised = |source, level: usize| scheme.combine(context, &[(source, &scale(level))], p.levels[level]);
+        let top = State { level: p.refresh.as_ref().map_or(0, |plan| plan.top()), ..State::default() };
         Ok(match (op, key) {
-            (Operation::SlotInput { name, block, .. }, _) => match &call.run.inputs()[name].blocks[*block] {
-                Block::Seeded(seeded) => scheme.expand(context, &seeded.kernel()),
-                Block::Whole { words, .. } => scheme.read(context, words, p.primes.len()),
+            (Operation::SlotInput { name, block, .. }, _) => {
+                let input = &call.run.inputs()[name];
+                let limbs = p.levels[if input.is_result() { top.level } else { 0 }];
+                let read = match &input.blocks[*block] {
+                    Block::Seeded(seeded) => scheme.expand(context, &seeded.kernel()),
+                    Block::Whole { words, .. } => scheme.read(context, words, limbs),
+                };
+                let read = read.about("an input's ciphertext is not valid")?;
+                // A reusable program brings a fresh ciphertext to the level of its results.
+                match graph.reuse.is_some() && !input.is_result() {
+                    true => scheme.switch_modulus(context, &raised(&read, top.level - 1)?, p.levels[top.level])?,
+                    false => read,
+                }
             }
-            .about("an input's ciphertext is not valid")?,
+            (Operation::Refresh { .. }, _) => {
+                let chain =
+                    Chain { levels: &p.levels, level: state.level, factors: [&p.factor(state), &p.factor(top)] };
+                let keys = self.keys.ring.iter().map(|(name, key)| (name.kernel(), &**key)).collect();
+                scheme.refresh(context, &keys, sources[0], &chain)?
+            }
             (Operation::Combine { weights, .. }, _) => {
                 let weights: Vec<_> = weights.iter().map(|weight| p.residues([weight])).collect();
                 let terms: Vec<_> = sources.iter().copied().zip(weights.iter().map(Vec::as_slice)).collect();
@@ -50,10 +66,10 @@ impl Cpu<'_> {
             (&Operation::SwitchModulus { level, .. }, _) => {
                 let is_ready =
                     p.levels[level - 1] == p.levels[state.level] && scale(level - 1).iter().all(|&it| it == 1);
-                let scaled = (!is_ready).then(|| raised(level - 1)).transpose()?;
+                let scaled = (!is_ready).then(|| raised(sources[0], level - 1)).transpose()?;
                 scheme.switch_modulus(context, scaled.as_ref().unwrap_or(sources[0]), p.levels[level])?
             }
-            _ => raised(state.level)?,
+            _ => raised(sources[0], state.level)?,
         })
     }
 }
