@@ -144,7 +144,7 @@ def test_a_tree_can_be_forced_beside_a_representation(representation):
 
 
 def test_a_program_with_no_key_switch_does_not_lend_its_parameters():
-    first = lathe.compile(lookup(3))
+    first = lathe.compile(lookup(3), scheme="tfhe")
     assert first.report.key_switches == 0
     with pytest.raises(lathe.InputError, match='compile it with pattern="ks-pbs"'):
         lathe.compile(lookup(2), parameters=first)
