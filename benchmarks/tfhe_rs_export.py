@@ -2,6 +2,7 @@
 
     python benchmarks/tfhe_rs_export.py noise   # ten sets: right lookups, and variance within 15% of the prediction
     python benchmarks/tfhe_rs_export.py speed   # against the crate's defaults, at their own goals
+    python benchmarks/tfhe_rs_export.py graph   # a graph on two sets: right lookups, and the noise of its conversions
 
 Exits with status 1 if a set misses its mark.
 """
@@ -12,6 +13,7 @@ import statistics
 import subprocess
 import sys
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,16 +21,26 @@ from tfhe_rs_harness import VERSION, add_target_option, built, processor
 
 from lathe.auditing import check
 from lathe.datasets.published import published_sets
+from lathe.exporting import export
 from lathe.optimization import optimize
 from lathe.optimizer.audit import Audit
 from lathe.optimizer.goal import Goal
+from lathe.optimizer.graphs import GraphSolution
 from lathe.optimizer.joint import JointDemand
 from lathe.optimizer.lookup import ParameterSet
-from lathe.optimizer.operators import ROTATION
+from lathe.optimizer.operators import KEY_SWITCH, ROTATION
 from lathe.optimizer.query import demand_of
 from lathe.optimizer.targets import TFHE_RS
 
 NOISE_TOLERANCE, SPEED_TOLERANCE = 0.15, 0.03
+GRAPH_TOLERANCE = 0.35
+"""Three deviations of a variance over 150 samples."""
+GRAPH = {
+    "features": {"precision": 2, "count": 4000, "reads": {"input": 12}},
+    "hidden": {"precision": 5, "count": 128, "reads": {"features": 10}},
+    "pooled": {"precision": 4, "count": 32, "reads": {"hidden": 3, "input": 2}},
+    "sign": {"precision": 1, "count": 3000, "reads": {"pooled": 6, "features": 2}},
+}
 DEFAULTS = ("tfhe-rs-1-1", "tfhe-rs-2-2", "tfhe-rs-3-3")
 
 
@@ -108,6 +120,44 @@ def report_noise(case: Case, chosen: ParameterSet, runs: list[dict[str, Any]]) -
     return same and not wrong and all(abs(ratio - 1) <= NOISE_TOLERANCE for ratio in ratios)
 
 
+def graph(target: Path, runs: int = 150) -> bool:
+    found, names = optimize(graph={"lookups": GRAPH}, target="tfhe-rs", max_keys=2), list(GRAPH)
+    exports = export(found, name="SET")
+    lookups = [
+        [
+            found.assignment[name],
+            node["precision"],
+            [[names.index(source) if source in GRAPH else None, norm] for source, norm in node["reads"].items()],
+        ]
+        for name, node in GRAPH.items()
+    ]
+    conversions = [[each["source"], each["target"], each["parameters"]] for each in exports.fields["conversions"]]
+    with built(target, exports.rust, ["SET_0", "SET_1"]) as harness:
+        measured = harness.ask("graph", lookups=lookups, conversions=conversions, runs=runs)
+    print("| Lookup | Bits | Set | Reads sets | n, k, N | PBS, KS | Wrong lookups | Variance |\n" + "|---" * 8 + "|")
+    passed = bool(conversions)
+    for (name, node), (wrong, variance) in zip(GRAPH.items(), measured, strict=True):
+        own = found.assignment[name]
+        origins = sorted({found.assignment.get(source, own) for source in node["reads"]})
+        ratio = variance / incoming_variance(found, name, origins)
+        print(
+            f"| {name} | {node['precision']} | {own} | {', '.join(map(str, origins))} | {shape(found.sets[own])} "
+            f"| {wrong} of {runs} | {ratio:.2f} |"
+        )
+        passed &= not wrong and abs(ratio - 1) <= GRAPH_TOLERANCE
+    print("\nThe last column is measured over predicted, after the key switches.")
+    return passed
+
+
+def incoming_variance(found: GraphSolution, name: str, origins: list[int]) -> float:
+    sets, own = [each.parameters for each in found.sets], found.assignment[name]
+    goal = Goal(target=TFHE_RS)
+    variances = [JointDemand((demand_of(each),)).variances([each.parameters], goal) for each in found.sets]
+    switches = sum(sets[origin].dimension for origin in origins) / sets[own].dimension * (KEY_SWITCH @ variances[own])
+    reads = ((found.assignment.get(source), norm) for source, norm in GRAPH[name]["reads"].items())
+    return switches + sum(norm**2 * (ROTATION @ variances[number]) for number, norm in reads if number is not None)
+
+
 def rival(name: str) -> ParameterSet:
     """The cheapest set that is at least as secure as a default, by the same tables, and fails as the crate promises."""
     default = check(name)
@@ -157,16 +207,17 @@ def speed(target: Path, rounds: int) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", choices=("noise", "speed"))
+    parser.add_argument("what", choices=("noise", "speed", "graph"))
     parser.add_argument("--samples", type=int, default=1200, help="of the noise at the rounding, for each key")
     parser.add_argument("--rounds", type=int, default=80, help="of the timings")
     add_target_option(parser)
     options = parser.parse_args()
-    passed = (
-        noise(options.target_dir, options.samples)
-        if options.what == "noise"
-        else speed(options.target_dir, options.rounds)
-    )
+    checks = {
+        "noise": partial(noise, samples=options.samples),
+        "speed": partial(speed, rounds=options.rounds),
+        "graph": graph,
+    }
+    passed = checks[options.what](options.target_dir)
     print(f"\n{VERSION} on {processor()}: {'passed' if passed else 'FAILED'}")
     return 0 if passed else 1
 

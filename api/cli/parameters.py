@@ -39,12 +39,13 @@ def optimize(
     """Find the cheapest parameters for one lookup, or for a graph of lookups."""
     from lathe import optimization
 
+    given: dict[str, Any] = {**lookup, **settings}
     if graph is not None:
-        _optimize_graph(graph, lookup | dict(settings), file, as_json)
+        _optimize_graph(graph, given, file, as_json)
         return
     if file is not None:
         destinations.check_destination(file, destinations.PARAMETER_SET, settings.get("profile"))
-    found: ParameterSet = optimization.optimize(**dict(lookup, **settings))
+    found: ParameterSet = optimization.optimize(**given)
     if file is not None:
         destinations.write_file(file, destinations.PARAMETER_SET, found.model_dump_json(indent=2).encode() + b"\n")
     for warning in found.warnings:

@@ -4,6 +4,7 @@ import { Chart } from "./chart.js";
 import * as demonstration from "./demonstration.js";
 import { announce, find } from "./dom.js";
 import { COSTS, plural } from "./format.js";
+import * as lookups from "./lookups.js";
 import { Panel } from "./panel.js";
 import { compile } from "./program.js";
 import { describeSet } from "./reports.js";
@@ -26,6 +27,7 @@ function update() {
   const query = { precision: `1..${widest}`, ...settings.current(CURVE_FIELDS) };
   curves.ask(query, (signal) => showCurves(query, widest, signal));
   selectInChart();
+  lookups.follow();
   compile();
   demonstration.follow();
 }

@@ -1,6 +1,7 @@
 // Takes a graph or a netlist, dropped anywhere on the page or chosen, and shows its report.
 
 import { announce, find, findInput, within } from "./dom.js";
+import { offer } from "./lookups.js";
 import { Panel } from "./panel.js";
 import { describeProgram } from "./reports.js";
 import { reveal } from "./scrolling.js";
@@ -75,8 +76,12 @@ function showWork(text) {
   within(find("compiling"), "span").textContent = text;
 }
 
-function take(files) {
+async function take(files) {
   if (!files.length) return;
+  if (files.length === 1 && files[0].name.endsWith(".json") && (await offer(files[0]).catch(() => false))) {
+    input.value = "";
+    return;
+  }
   forget(files.length > 1 ? "Drop one file at a time." : "");
   reveal(panel.section);
   if (files.length > 1) return;

@@ -15,21 +15,21 @@ const SOURCES = {
 const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
 const variable = (name) => html("var", {}, name);
 
-const pairs = (kind, rows) =>
+export const pairs = (kind, rows) =>
   html(
     "dl",
     { class: kind },
     rows.filter(Boolean).map(([name, ...value]) => html("div", {}, html("dt", {}, name), html("dd", {}, value))),
   );
 
-const block = (title, ...content) => html("div", {}, html("h3", {}, title), content);
+export const block = (title, ...content) => html("div", {}, html("h3", {}, title), content);
 
-function headline(figure, caption, patterns) {
+export function headline(figure, caption, patterns) {
   const names = patterns.map((pattern) => html("span", { class: "badge" }, pattern));
   return html("p", { class: "headline" }, html("strong", {}, figure), " ", html("span", {}, caption), " ", names);
 }
 
-function figures(found) {
+export function figures(found) {
   return pairs("figures", [
     ["Security", security(found.security_bits)],
     ["Failure probability", probability(found.log2_p_fail)],
@@ -39,7 +39,7 @@ function figures(found) {
 }
 
 /** What has no row of its own is listed by its name, so that no parameter is ever left out. */
-function parameters(set) {
+export function parameters(set) {
   const { lwe_dimension, lwe_log2_std, glwe_dimension, polynomial_size, glwe_log2_std, circuit_bootstrap, ...others } =
     set;
   const deviation = (log2) => [", ", variable("σ"), " = ", power(log2, 2)];
@@ -63,7 +63,7 @@ function parameters(set) {
   ]);
 }
 
-function noise({ noise_shares: shares, binding }) {
+export function noise({ noise_shares: shares, binding }) {
   const sorted = Object.entries(shares ?? {}).sort((one, other) => other[1] - one[1]);
   const row = ([source, share]) => {
     const bar = html("span", { class: "bar" });

@@ -44,7 +44,7 @@ function blameTheLibrary(problem) {
   throw problem;
 }
 
-function copyable(text, note) {
+export function copyable(text, note) {
   const code = html("pre", { tabindex: 0, role: "group", "aria-label": "Text to copy" }, text);
   const button = html("button", { type: "button", class: "primary", click: copy }, "Copy");
 

@@ -43,7 +43,9 @@ def built(target: Path, source: str = "", constants: Sequence[str] = ()) -> Iter
         )
         entries = ", ".join(f"{constant}.into()" for constant in constants)
         listing = f"pub fn all() -> Vec<tfhe::shortint::parameters::AtomicPatternParameters> {{ vec![{entries}] }}"
-        (copy / "src" / "sets.rs").write_text(f"#![allow(unused_imports)]\n{source}\n{listing}\n", encoding="utf-8")
+        (copy / "src" / "sets.rs").write_text(
+            f"#![allow(unused_imports, dead_code)]\n{source}\n{listing}\n", encoding="utf-8"
+        )
         command = ["cargo", "build", "--release", "--locked", "--target-dir", str(target.resolve())]
         subprocess.run(command, cwd=copy, env={**os.environ, "RUSTFLAGS": "-C target-cpu=native"}, check=True)
         yield Harness(Path(shutil.copy(target / "release" / "tfhe-rs-harness", folder)))

@@ -120,7 +120,7 @@ def optimize_graph(graph: LookupGraph, goal: Goal, pattern: str | None = None) -
         conversions=_conversions(joint, found, goal),
         bootstraps=[each for number, way in enumerate(ways) for each in _bootstraps(demands, number, way)],
         search=Pruning(
-            complete=undivided and search.exact and search.lower_bound >= search.ceiling,
+            complete=undivided and search.exact and search.lower_bound >= found.cost * (1 - 1e-8),
             lower_bound=min(search.lower_bound, figures.cost),
             classes=demands.classes.count,
             divisions=search.divisions,

@@ -3,7 +3,7 @@
 1. One set for everything is the first answer.
 2. Each part that may have a set of its own is priced alone, which is a lower bound on its cost.
 3. The set cover lists the divisions whose bounds add up to less than the best answer, the lowest first.
-4. The first few are tuned, one set at a time. Then the joint search proves or improves each, while its work lasts.
+4. The joint search finds the best sets for each. Where it cannot, or its work is spent, a few are tuned set by set.
 """
 
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from itertools import groupby
 from math import inf
 
 from lathe.optimizer.goal import Goal
-from lathe.optimizer.graphs.demands import GraphDemands
+from lathe.optimizer.graphs.demands import Divided, GraphDemands
 from lathe.optimizer.joint import Fit
 from lathe.optimizer.search import Solution, cheapest
 from lathe.optimizer.search.jointly import JointSearch, can_search
@@ -20,8 +20,10 @@ from lathe.optimizer.search.set_cover import Limits, Offer, covers
 from lathe.optimizer.tuning import FOREIGN_SHARES, Terms, Tuning
 
 DEFAULT_SETS = 3
-MOST_TUNED = 4
-MOST_WORK, MOST_FREE_WORK = 20_000_000, 200_000_000
+MOST_TUNED = 3
+LOOSE = 1.15
+"""A division is tuned first if the best answer so far is this many times its lower bound."""
+MOST_WORK, MOST_FREE_WORK = 30_000_000, 200_000_000
 """Of the joint searches for one number of sets: for a graph in classes, and for one that is divided in every way."""
 
 Parts = Sequence[frozenset[int]]
@@ -45,7 +47,7 @@ class GraphSearch:
         self.divisions = self.opened = 1
         """How many there are, and how many no bound ruled out."""
         self.lower_bound = inf
-        """On the divisions that were not searched to their end."""
+        """On all divisions among two sets or more that were opened."""
         self.exact = True
         """Whether every lookup was searched with its own noise."""
         self._alone: dict[frozenset[int], Solution] = {}
@@ -77,8 +79,8 @@ class GraphSearch:
             for cover in alike:
                 if (bound := sum(offers[place].cost for place in cover)) < self.ceiling:
                     self.opened += 1
-                    if not self._searched(sorted((offers[place].classes for place in cover), key=min)):
-                        self.lower_bound = min(self.lower_bound, bound)
+                    parts = sorted((offers[place].classes for place in cover), key=min)
+                    self.lower_bound = min(self.lower_bound, max(bound, self._searched(parts)))
 
     def _offers(self) -> list[Offer]:
         """A part is left out if it passes the ceiling even with each other class on the set that suits it best."""
@@ -97,33 +99,32 @@ class GraphSearch:
             self._alone[part] = found
         return self._alone.get(part)
 
-    def _searched(self, parts: Parts) -> bool:
-        """Improves the best answer if it can, and returns whether this division can improve it no further."""
+    def _searched(self, parts: Parts) -> float:
+        """Improves the best answer if it can, and returns a lower bound for this division."""
         if self._work <= 0 and self._tuned >= MOST_TUNED:
-            return False
-        divided, alone = self._demands.divided(parts), [self._alone[part] for part in parts]
+            return 0
+        divided, least = self._demands.divided(parts), [self._alone[part].cost for part in parts]
         self.exact &= divided.exact
-        least, searchable = [each.cost for each in alone], self._work > 0 and can_search(divided.variants)
-
-        def tune() -> None:
-            self._tuned += 1
-            guess = Fit(tuple(each.parameters for each in alone), tuple(each.index for each in alone))
-            shares = [1.0 if self._goal.per_bootstrap else cost / sum(least) for cost in least]
-            tuning = Tuning(divided.variants, divided.crossings, self._goal)
-            for foreign in FOREIGN_SHARES:
-                if (found := tuning.tuned(Terms(guess, shares, foreign))) and found[1] < self.ceiling:
-                    self.best = Found(parts, *found)
-                if found and searchable:
-                    return
-
+        if self._work <= 0 or not can_search(divided.variants):
+            self._tune(parts, divided, FOREIGN_SHARES)
+            return 0
         # The joint search is quick only under a ceiling that is near its answer.
-        if self._tuned < MOST_TUNED and (not searchable or self.ceiling > 1.5 * sum(least)):
-            tune()
-        if not searchable:
-            return False
+        if self.ceiling > LOOSE * sum(least):
+            self._tune(parts, divided, FOREIGN_SHARES[:1])
         search = JointSearch(divided.variants, divided.crossings, self._goal)
-        finished = search.run([self._demands.alone(part) for part in parts], least, self.ceiling, self._work)
+        bound = search.run([self._demands.alone(part) for part in parts], least, self.ceiling, self._work)
         self._work -= search.work
         if search.best:
             self.best = Found(parts, search.best, search.ceiling)
-        return finished
+        return bound
+
+    def _tune(self, parts: Parts, divided: Divided, foreign_shares: Sequence[float]) -> None:
+        """Each part gets a share of the failure budget as large as its share of the cost."""
+        self._tuned += 1
+        alone = [self._alone[part] for part in parts]
+        guess = Fit(tuple(each.parameters for each in alone), tuple(each.index for each in alone))
+        shares = [1.0 if self._goal.per_bootstrap else each.cost / sum(one.cost for one in alone) for each in alone]
+        tuning = Tuning(divided.variants, divided.crossings, self._goal)
+        for foreign in foreign_shares if self._tuned <= MOST_TUNED else ():
+            if (found := tuning.tuned(Terms(guess, shares, foreign))) and found[1] < self.ceiling:
+                self.best = Found(parts, *found)

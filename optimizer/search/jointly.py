@@ -5,8 +5,10 @@ boxes that each part could afford if it were alone. A box is dropped if it costs
 the best that any box of each other part offers. What is left is split: by ring, then by n, and then box by box.
 """
 
+import heapq
 from collections.abc import Sequence
-from math import inf, log, pi
+from itertools import count
+from math import ceil, inf, log, pi
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +16,7 @@ import numpy as np
 from lathe.optimizer.demand import SOURCES, Demand, Work
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.joint import KEY_SWITCH, Crossing, Fit
-from lathe.optimizer.noise_models.failure import log2_tail
+from lathe.optimizer.noise_models.failure import log2_tail, standard_score
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import Floats, Indices, Number
 from lathe.optimizer.search.bounds import SMALL_INPUT
@@ -25,6 +27,10 @@ from lathe.optimizer.search.rings import take
 WIDTH = len(SOURCES)
 SPLITS = 6
 """A range of n is cut into this many at a time."""
+FEW_BOXES = 500
+"""A part with more is not cut finer until the dearer parts are fixed, since that leaves it less to spend."""
+QUIET = 0.85
+"""Bounds leave out the checks that have less than this share of the variance that they bear."""
 STEP_WORK = 10_000
 """Work counts checks of boxes, and each pass over a part's boxes as this many more."""
 
@@ -68,31 +74,39 @@ class JointSearch:
         checks = [check for own in variants for check in own[0].checks]
         self.weights = np.array([check.noise for check in checks])
         self.margins, self.log2_counts = np.array([(c.margin, np.log2(c.count)) for c in checks]).T[..., None]
+        shares = goal.log2_p_fail - self.log2_counts.clip(min=0) * (not goal.per_bootstrap)
+        self._borne = (self.margins / standard_score(shares)) ** 2
+        """The variance at which each check alone would spend the whole failure budget."""
         self.limits = np.array([[inf], [(goal.max_key_bytes or inf) + 0.5]])
         self.best: Fit | None = None
         self.work = 0
         self._parts: list[_Part] = []
+        self._least: Sequence[float] = ()
 
     @property
     def ceiling(self) -> float:
         return float(self.limits[0, 0])
 
-    def run(self, alone: Sequence[Sequence[Demand]], least: Sequence[float], ceiling: float, most_work: int) -> bool:
-        """Looks for sets under the ceiling, and returns whether it has ruled out all that are cheaper than the best.
+    def run(self, alone: Sequence[Sequence[Demand]], least: Sequence[float], ceiling: float, most_work: int) -> float:
+        """Looks for sets under the ceiling, and returns a lower bound, which is the new ceiling if it finishes.
 
         `alone` has what each variant of each part asks at the least, and `least` what the cheapest of those costs.
         """
-        self.limits[0] = ceiling
+        self.limits[0], self._least, self._parts = ceiling, least, []
         for place, demands in enumerate(alone):
             found = [each for each in families(demands, self.goal, ceiling - sum(least) + least[place]) if each[1].size]
             if not found:
-                return True
+                return ceiling
             self._parts.append(_Part(self, place, found))
-        stack = [[part.boxes for part in self._parts]]
-        while stack and self.work < most_work:
-            if narrowed := self._narrowed(stack.pop()):
-                stack += self._branches(*narrowed)
-        return not stack
+        # Each dive starts from the lowest bound, so that no poor ring takes all the work.
+        waiting, order = [(sum(least), 0, [part.boxes for part in self._parts])], count(1)
+        while waiting and waiting[0][0] < self.ceiling and self.work < most_work:
+            boxes: list[Boxes] | None = heapq.heappop(waiting)[-1]
+            while boxes and (narrowed := self._narrowed(boxes)):
+                boxes, later = self._branches(*narrowed)
+                if later:
+                    heapq.heappush(waiting, (later[0], next(order), later[1]))
+        return min(waiting[0][0], self.ceiling) if waiting else self.ceiling
 
     def _narrowed(self, boxes: list[Boxes]) -> tuple[list[Boxes], list[Floats]] | None:
         """Drops boxes until few more go. Returns the rest, with the least that all sets cost with each."""
@@ -102,8 +116,11 @@ class JointSearch:
             shrinking = False
             for place in sorted(range(len(boxes)), key=lambda place: len(boxes[place].leaf)):
                 variances, accounts = self._totals(boxes, best, place)
-                kept = np.flatnonzero((accounts < self.limits).all(axis=0))
-                kept = kept[self._passes(_least_log2_tail(self.margins / np.sqrt(variances[:, kept])))]
+                loads = variances / self._borne
+                kept = np.flatnonzero((accounts < self.limits).all(axis=0) & (loads.max(axis=0) <= 1))
+                loud = np.flatnonzero(loads[:, kept].max(axis=1, initial=0) > QUIET)
+                scores = self.margins[loud] / np.sqrt(variances[np.ix_(loud, kept)])
+                kept = kept[self._passes(_least_log2_tail(scores), loud)]
                 if not kept.size:
                     return None
                 shrinking |= len(kept) < 0.7 * len(boxes[place].leaf)
@@ -134,27 +151,33 @@ class JointSearch:
 
         return total(variances), total(accounts)
 
-    def _passes(self, failures: Floats) -> Number:
+    def _passes(self, failures: Floats, checks: Indices | slice = slice(None)) -> Number:
         if self.goal.per_bootstrap:
-            return failures.max(axis=0) <= self.goal.log2_p_fail - SAFETY
-        shares = np.exp2((failures + self.log2_counts - self.goal.log2_p_fail).clip(-100, 1))
+            return failures.max(axis=0, initial=-inf) <= self.goal.log2_p_fail - SAFETY
+        shares = np.exp2((failures + self.log2_counts[checks] - self.goal.log2_p_fail).clip(-100, 1))
         return shares.sum(axis=0) <= 2**-SAFETY
 
-    def _branches(self, boxes: list[Boxes], costs: list[Floats]) -> list[list[Boxes]]:
-        """The more promising comes last."""
+    def _branches(
+        self, boxes: list[Boxes], costs: list[Floats]
+    ) -> tuple[list[Boxes] | None, tuple[float, list[Boxes]] | None]:
+        """The more promising branch, and the other with its bound. The dearest part is decided first."""
+        places = sorted(range(len(boxes)), key=lambda place: -self._least[place])
         rings = [part.ring[own.leaf] for part, own in zip(self._parts, boxes, strict=True)]
-        if open_rings := [place for place, own in enumerate(rings) if own.min() < own.max()]:
-            place = min(open_rings, key=lambda place: len(rings[place]))
+        ranges = [place for place in places if (boxes[place].low < boxes[place].high).any()]
+        several = [place for place in places if len(costs[place]) > 1]
+        if open_rings := [place for place in places if rings[place].min() < rings[place].max()]:
+            place = open_rings[0]
             lower = rings[place] == rings[place][costs[place].argmin()]
-        elif any((own.low < own.high).any() for own in boxes):
-            return [[_split(own) for own in boxes]]
+        elif ranges and (len(costs[ranges[0]]) <= FEW_BOXES or several[0] == ranges[0]):
+            return [_split(own) if place == ranges[0] else own for place, own in enumerate(boxes)], None
+        elif ranges or len(several) > 1:
+            place = several[0]
+            lower = costs[place].argsort(kind="stable").argsort() < ceil(len(costs[place]) / 4)
         else:
-            *others, last = sorted(range(len(boxes)), key=lambda place: len(costs[place]))
-            if (place := next((place for place in others if len(costs[place]) > 1), -1)) < 0:
-                self._settle(boxes, last)
-                return []
-            lower = costs[place].argsort(kind="stable").argsort() < len(costs[place]) // 2
-        return [[*boxes[:place], boxes[place].take(side), *boxes[place + 1 :]] for side in (~lower, lower)]
+            self._settle(boxes, several[0] if several else 0)
+            return None, None
+        first, second = ([*boxes[:place], boxes[place].take(side), *boxes[place + 1 :]] for side in (lower, ~lower))
+        return first, (max(float(own.min()) for own in (*costs, costs[place][~lower])), second)
 
     def _settle(self, boxes: list[Boxes], last: int) -> None:
         """All but the last part have one point left, so its totals are exact."""

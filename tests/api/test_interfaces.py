@@ -131,7 +131,7 @@ def test_a_bad_value_gets_the_same_words_under_each_spelling_and_is_quoted_as_gi
 
 @pytest.mark.parametrize(
     ("operation", "name"),
-    [("curve", "max_keys"), ("curve", "colour"), ("check", "bounds"), ("export", "keys"), ("compile", "target")],
+    [("optimize", "colour"), ("curve", "max_keys"), ("check", "bounds"), ("export", "keys"), ("compile", "target")],
 )
 def test_a_setting_that_the_command_lacks_is_refused_in_python_too(operation, name):
     with pytest.raises(lathe.InputError, match=f"^{name}: there is no such setting"):

@@ -197,6 +197,19 @@ def test_a_dropped_or_chosen_file_gets_its_report(browser, server):
         expect(section.get_by_role("alert")).to_contain_text("slow.json was not compiled")
 
 
+def test_a_graph_of_lookups_gets_its_sets_its_front_and_an_export(browser, server):
+    with opened(browser, server, "?target=tfhe-rs&max_keys=2") as page:
+        section, graph = page.locator("#lookups"), json.loads(page.locator("#lookups-text").input_value())
+        found = lathe.optimize(graph=graph, target="tfhe-rs", max_keys=2)
+        page.get_by_role("button", name="Find its sets").click()
+        expect(section.locator(".headline")).to_contain_text(format_seconds(found.cost))
+        expect(section.locator(".content")).to_contain_text("hiddenfeatures, sign")
+        expect(section.locator(".front .winner")).to_have_count(len(found.front))
+        expect(section.locator("pre")).to_have_text(lathe.export(found).rust)
+        drop(page, "loop.json", json.dumps({"lookups": {MARKUP: {"precision": 2, "reads": {MARKUP: 1}}}}))
+        expect(section.get_by_role("alert")).to_contain_text(f"cycle, {MARKUP} → {MARKUP}")
+
+
 def test_a_bgv_program_gets_the_report_of_its_own_scheme(browser, server):
     @lathe.function(x=lathe.Int(-500, 500, shape=4096))
     def variance(x):

@@ -1,5 +1,6 @@
 //! Runs parameter sets in the tfhe crate. Reads one JSON request from standard input, and prints one JSON reply.
 
+mod graph;
 mod kernels;
 mod lookups;
 mod noise;
@@ -30,6 +31,7 @@ fn main() -> Outcome<()> {
                 "rounding_variance": noise.rounding,
             })
         }
+        Some("graph") => graph::run(sets::all(), &request)?,
         Some("race") => {
             let indices: Vec<usize> = from_value(field("sets"))?;
             json!(timing::interleave(indices.into_iter().map(set).map(lookups::task), from_value(field("rounds"))?))
@@ -41,7 +43,7 @@ fn main() -> Outcome<()> {
             let additions = kernels::additions(from_value(field("additions"))?);
             json!(timing::interleave(tasks.chain([additions]), from_value(field("rounds"))?))
         }
-        _ => return Err("the command is verify, race or kernels".into()),
+        _ => return Err("the command is verify, graph, race or kernels".into()),
     };
     println!("{reply}");
     Ok(())
