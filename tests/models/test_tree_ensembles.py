@@ -194,7 +194,7 @@ def test_a_feature_of_two_values_is_read_by_one_bit():
     ensemble = read_ensemble(
         *attributes_of(regressor(nodes_values=[0.49] * 45, nodes_modes=(["BRANCH_LT"] * 7 + ["LEAF"] * 8) * 3))
     )
-    assert set(ensemble.grid(WHOLE % 2, 10).thresholds) == {512}
+    assert set(ensemble.grid(WHOLE % 2, 8).thresholds) == {128}
 
 
 @pytest.mark.parametrize(

@@ -19,8 +19,8 @@ MOST_SPLITS = 2**18
 MOST_VALUES = 2**21
 """The splits times the values in each of their leaves."""
 MOST_DEPTH = 128
-WIDEST_MOVE = 1 / 64
-"""A threshold moves by at most this share of its feature's range, to a number with fewer bits."""
+WIDEST_MOVE = 1 / 4
+"""To reach a number with fewer bits, a threshold moves by at most this times the root of its grid's length."""
 _REDUCTIONS: dict[Aggregate, Callable[[Any], Any]] = {"sum": np.sum, "min": np.min, "max": np.max}
 
 
@@ -74,12 +74,13 @@ class Ensemble:
         """Returns the scores by case and target, with their base values, and before the post-transform."""
         return self._walked(self._rounded(x), self.cuts, self.leaves) + self.base
 
-    def grid(self, x: Floats, bits: int) -> Grid:
+    def grid(self, x: Floats, bits: int, fitted: slice = slice(None)) -> Grid:
         """Spreads each feature's range in the calibration data over so many bits, and rounds the thresholds.
 
-        What the client gets depends on that data alone, and says nothing of the trees.
+        What the client gets depends on that data alone, and says nothing of the trees. Only the `fitted` cases
+        have a say in the thresholds, so that the others show the error that new ones will have.
         """
-        rounded, top = self._rounded(x), 2**bits - 1
+        rounded, top = self._rounded(x[fitted]), 2**bits - 1
         low, high = np.float64(x).min(axis=0), np.float64(x).max(axis=0)
         step, thresholds = np.where(high > low, high - low, 1.0) / top, np.zeros(len(self.cuts), np.int64)
         for feature in np.unique(self.features).tolist():
@@ -91,6 +92,11 @@ class Ensemble:
             cells, places = ((each - low[feature]) / step[feature] for each in (values, cuts))
             thresholds[own] = _thresholds(cells, places, values.searchsorted(cuts), top)
         return Grid(low, step, np.full(len(low), top), thresholds)
+
+    def unit_near(self, wanted: float) -> float:
+        """Returns a unit for the leaves that divides the largest. The votes of a random forest are then exact."""
+        largest = float(np.nan_to_num(abs(self.leaves)).max()) or wanted
+        return largest / max(round(largest / wanted), 1)
 
     def integer_scores(self, q: Any, grid: Grid, unit: Floats) -> Any:
         """Returns about `(scores - base) / unit`, for features on the grid: an array, or one traced case."""
@@ -188,7 +194,7 @@ def _thresholds(values: Floats, cuts: Floats, ranks: Integers, top: int) -> Inte
     below, above = ranks + 1 - cells.searchsorted(most), cells.searchsorted(most, side="right") - ranks - 1
     least = np.where(shared, most + (below > above), least)
     most = np.where(shared, least, most)
-    nearest, reach = (np.floor(cuts) + 1).clip(least, most).astype(np.int64), int((top + 1) * WIDEST_MOVE)
+    nearest, reach = (np.floor(cuts) + 1).clip(least, most).astype(np.int64), int(WIDEST_MOVE * (top + 1) ** 0.5)
     least, most = np.maximum(least, nearest - reach), np.minimum(most, nearest + reach)
     zeros = np.frexp((least - 1).clip(min=0) ^ most)[1].clip(min=1) - 1
     return np.asarray(np.where(least == 0, 0, most >> zeros << zeros))

@@ -405,7 +405,7 @@ class Quantizer:
     def _features(self, layer: layers.Trees) -> Any:
         bits = self._choice_of(layer).top.bit_length()
         if (key := f"grid of {bits} bits") not in layer.facts:
-            layer.facts[key] = layer.ensemble.grid(self._values[layer.source], bits)
+            layer.facts[key] = layer.ensemble.grid(self._values[layer.source], bits, self._fitted)
         return layer.facts[key]
 
     def _on_own_grid(self, layer: layers.Quantize | layers.Trees) -> Integers:
@@ -439,14 +439,18 @@ class Quantizer:
         features, grid, values = self._on_own_grid(layer), self._features(layer), self._values[layer]
         top, precision = self._choice_of(layer)
         width = widths(values.min(keepdims=True), values.max(keepdims=True)).item()
-        unit = np.full(layer.size, width / (TREE_UNITS * precision))
+        unit, base = (
+            np.full(layer.size, layer.ensemble.unit_near(width / (TREE_UNITS * precision))),
+            layer.ensemble.base,
+        )
+        shift = whole((base - base[0]) / unit)  # Scores that are compared need one offset.
         self._roundings[layer] = Rounding("input", layer.source.size, top, deviation=TREE_UNITS)
 
         def compute(q: Any) -> Any:
             scores = layer.ensemble.integer_scores(q.reshape(-1, layer.source.size), grid, unit)
-            return scores.reshape(*q.shape[:-1], layer.size)
+            return line(scores.reshape(*q.shape[:-1], layer.size), 1, shift)
 
-        return Fixed(_apply(layer, compute, features), unit, layer.ensemble.base.astype(np.float64))
+        return Fixed(_apply(layer, compute, features), unit, np.full(layer.size, base[0]))
 
     def _only_rescales(self, layer: Layer) -> bool:
         """Says whether a layer only moves and scales values that have integers already."""

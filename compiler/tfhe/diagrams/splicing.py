@@ -103,10 +103,8 @@ class _Splicing(Rewiring):
         super().__init__(rest)
         self._cut, self._leaves, self._digits = cut, leaves, digits
         self.numbers = [-1] * len(rest.wires)
-        self._constants: dict[int, int] = {}
-        """The value of each old wire that stood for a digit of a tree, and turned out to have only one."""
         self._copies: dict[tuple[int, float], int] = {}
-        """The new number of each other such wire, for the readers at each step."""
+        """The new number of each old wire that stood for a digit of a tree, for its readers at each step."""
         self._inputs: dict[InputDigit, int] = {}
 
     def spliced(self) -> Network:
@@ -118,21 +116,20 @@ class _Splicing(Rewiring):
         if not widths:
             raise InputError("no decision tree depends on its features")
         selectors = self._add_selectors(widths, self._cut.forest.sources[next(iter(chosen.values())).name])
-        steps = defaultdict(set)
+        steps, smallest = defaultdict(set), min(widths, key=lambda each: len(each.nodes))
         for form in (*results, *(form for index in needed for form in forms_of(old.wires[index]))):
             for index, weight in form.terms:
                 steps[index].add(_step(form, weight))
         for index, wire in chosen.items():
             diagram, values = self._leaves[wire.name, wire.element]
             table = old.layouts[wire.name].split(values)[wire.place]
-            if diagram is None:
-                self._constants[index] = int(table[0])
-            elif table.max() >> 62:
+            if diagram is None:  # The rest was lowered for a secret, so this constant must still be a wire.
+                diagram, table = smallest, table.repeat(smallest.leaves)
+            if table.max() >> 62:
                 raise InputError("the leaves of a decision tree are too wide for one ciphertext")
-            else:
-                self.tables.append(table.astype(np.int64))
-                choice = Choice(selectors, diagram, len(self.tables) - 1, self._cut.forest.sources[wire.name])
-                self._add_copies(index, choice, sorted(steps[index]), max(WIDEST_LEAF // widths[diagram], 1))
+            self.tables.append(table.astype(np.int64))
+            choice = Choice(selectors, diagram, len(self.tables) - 1, self._cut.forest.sources[wire.name])
+            self._add_copies(index, choice, sorted(steps[index]), max(WIDEST_LEAF // widths[diagram], 1))
         self._copy([index for index in needed if index not in chosen])
         outputs = {
             name: replace(output, digits=tuple(tuple(map(self.renumbered, row)) for row in output.digits))
@@ -180,9 +177,7 @@ class _Splicing(Rewiring):
             if isinstance(wire := self.old.wires[index], InputDigit):
                 self.numbers[index] = self._input(wire)
             elif self.numbers[index] < 0:
-                self.numbers[index] = self.add(copied := self._copied(wire))
-                if not all(form.terms for form in forms_of(copied)):
-                    raise InputError("a lookup reads only decision trees that are constant")
+                self.numbers[index] = self.add(self._copied(wire))
 
     def _input(self, digit: InputDigit) -> int:
         if digit not in self._inputs:
@@ -190,10 +185,5 @@ class _Splicing(Rewiring):
         return self._inputs[digit]
 
     def renumbered(self, form: LinearCombination) -> LinearCombination:
-        terms = sorted(
-            (self._copies.get((wire, _step(form, weight)), self.numbers[wire]), weight)
-            for wire, weight in form.terms
-            if wire not in self._constants
-        )
-        known = sum(weight * self._constants.get(wire, 0) for wire, weight in form.terms)
-        return form._replace(terms=tuple(terms), constant=form.constant + known)
+        terms = ((self._copies.get((at, _step(form, weight)), self.numbers[at]), weight) for at, weight in form.terms)
+        return form._replace(terms=tuple(sorted(terms)))
