@@ -80,6 +80,6 @@ def costs_for(batch: int) -> Costs:
     return SlotCosts() if batch >= MANY_CASES else Costs()
 
 
-def leaves(precision: float) -> float:
+def leaf_time(precision: float) -> float:
     """The time that finer leaves add to a forest. A sum of over about 11 bits needs more levels in every CMux."""
     return 0.3 * log2(precision) + (precision / 128) ** 2

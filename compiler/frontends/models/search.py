@@ -13,7 +13,7 @@ from statistics import geometric_mean
 from lathe.compiler.frontends.models import layers
 from lathe.compiler.frontends.models.agreement import Judge, Values
 from lathe.compiler.frontends.models.calibration import Calibration
-from lathe.compiler.frontends.models.costs import Costs
+from lathe.compiler.frontends.models.costs import Costs, leaf_time
 from lathe.compiler.frontends.models.layers import Layer
 from lathe.compiler.frontends.models.quantizer import PLAINLY_ROUNDED, Choice, Quantizer, Rounding
 from lathe.progress import TRACING
@@ -127,7 +127,7 @@ class _Estimates:
         own, sources = self._roundings[layer], dict(zip(self._sources[layer], read, strict=True))
         if own.kind == "input":  # Bits that the client sends are nearly free, but for those that trees read.
             time = own.count * log2(top + 1) * (0.1 if own.deviation else 0.001)
-            choices = [(time + costs.leaves(2**bits), Choice(top, 2**bits)) for bits in range(3, 12)]
+            choices = [(time + leaf_time(2**bits), Choice(top, 2**bits)) for bits in range(3, 12)]
         else:
             deviation = own.deviation * geometric_mean(
                 [x / self._roundings[each].top for each, x in sources.items()] or [1]
