@@ -28,7 +28,7 @@ from lathe.compiler.storage import changed
 from lathe.errors import InputError, SettingError
 from lathe.spelling import setting
 
-FINEST, COARSEST = 2.0**-44, 0.5
+FINEST, _FIRST_SHARE, COARSEST = 2.0**-44, 2.0**-10, 0.5
 LONGEST_OPTIONAL_TABLE = 2**10
 """Products and choices on one value become a table only up to this length."""
 _MOST_KNOBS = 40
@@ -99,7 +99,8 @@ class _Search:
         self._groups: dict[Knob, Hashable] = {}
         self._always: set[str] = set()
         """The outputs that are held to the tolerance inside the bands too, since no decision makes them jump."""
-        self._runs_left = 0
+        self._runs_left, self._least = 0, 0.0
+        """How many runs it may still make, and the share of the tolerance that the finest precisions take."""
 
     def finished(self) -> Graph:
         lowering, direct = self._lowering, set[str]()
@@ -142,12 +143,14 @@ class _Search:
         finest = self._run({})
         bounds = {output: np.max(each.value.errors.worst) for output, each in finest.outputs.items()}
         self._always = {output for output, bound in bounds.items() if bound <= self._tolerance / 2}
-        if self._excess(finest) > 1:
+        self._least = self._excess(finest)
+        if self._least > 1:
             raise self._unreachable(finest)
         weights = self._grouped(finest)
         rounds, total = 3 if self._runs_left > 8 * len(weights) else 1, sum(weights.values())
         shares = {group: self._alone(group, weight / total, rounds) for group, weight in weights.items()}
-        return self._coarsened(self._fitted(shares))
+        finest_share = min(filter(None, shares.values()), default=_FIRST_SHARE)
+        return self._coarsened(self._fitted({group: share or finest_share for group, share in shares.items()}))
 
     def _grouped(self, outcome: Outcome) -> dict[Hashable, float]:
         """Ties the knobs into groups, and returns each group's claim on the tolerance."""
@@ -167,13 +170,13 @@ class _Search:
                 break
         return {group: _ROLES[knob[0]] for knob, group in self._groups.items()}
 
-    def _alone(self, group: Hashable, allowed: float, rounds: int) -> float:
-        """Returns about the precision at which a group alone takes that share of the tolerance."""
-        share = 2.0**-10
+    def _alone(self, group: Hashable, allowed: float, rounds: int) -> float | None:
+        """Returns about the precision at which a group alone takes that share of the tolerance, if it takes any."""
+        share = _FIRST_SHARE
         for _ in range(rounds):
             excess = self._excess(self._run({group: share}))
-            if excess < allowed * 2.0**-20:  # Its weights are exact, or it decides nothing.
-                break
+            if excess <= 2 * self._least:  # Its weights are exact, or it decides nothing.
+                return None if share == _FIRST_SHARE else share
             share = _clamped(share * max(allowed / excess, 2.0**-20))
             if 0.5 < excess / allowed < 2:
                 break

@@ -6,6 +6,7 @@ value, its *base*, is also bounded on each of many small cells of that value's r
 
 from collections.abc import Sequence
 from functools import reduce
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from lathe.compiler.analysis.ranges import Ranges
 from lathe.compiler.graph import Int
 from lathe.compiler.graph.limits import Shape
 from lathe.compiler.graph.model import in_order
-from lathe.compiler.graph.shapes import MOVES
+from lathe.compiler.graph.shapes import MOVES, move
 from lathe.compiler.reals import arrays, functions, intervals
 from lathe.compiler.reals.functions import FUNCTIONS
 from lathe.compiler.reals.graph import COMPARISONS, SPREADS, RealDraft, RealNode, error_at, is_real, shapes_read
@@ -59,6 +60,8 @@ class RealRanges:
         self._found: dict[str, Box] = {}
         self._constants: set[str] = set()
         self._cells: dict[str, Box] = {}
+        self._peaks: dict[str, tuple[int, ...]] = {}
+        """For each `x - x.max(axes)`, those axes. None of it is positive, and along them one element is 0."""
         self.bases: dict[str, str] = {}
         """For each node that is a function of one value, that value."""
 
@@ -133,6 +136,9 @@ class RealRanges:
             self._constants.add(name)
         if node.op not in ELEMENTWISE:
             return self._structured(node, boxes, shapes_read(self.draft, node))
+        if node.op == "sub" and (axes := self._axes_of_maximum(*node.args)) is not None:
+            self._peaks[name] = axes
+            return enclose(node, boxes, strict=True)[0], np.float64(0)
         box, bases = enclose(node, boxes, strict=True), {self.bases.get(each, each) for each in varying}
         others = (box for each, box in zip(node.args, boxes, strict=True) if each not in varying)
         if len(bases) != 1 or any(np.ndim(end) for box in others for end in box):
@@ -142,8 +148,32 @@ class RealRanges:
             return box
         return intervals.meet(box, hull(self._on_cells(name)))
 
+    def _axes_of_maximum(self, value: str | float, other: str | float) -> tuple[int, ...] | None:
+        """Returns the axes along which `other` is the maximum of `value`, if it is, and broadcasts back along them."""
+        nodes, shapes = self.draft.real_nodes, self.draft.shapes
+        node = outer = nodes.get(str(other))
+        if outer and outer.op in MOVES and len(outer.names) == 1:
+            node = nodes.get(outer.names[0])
+        if not (outer and node and node.op == "largest" and node.names == [value]):
+            return None
+        shape, rows = shapes[str(value)], shapes[str(other) if node is outer else outer.names[0]]
+        axes, own = arrays.axes_of(node, shape), np.arange(prod(rows)).reshape(rows)
+        given = own if node is outer else move(outer.structure, [own])
+        is_same = np.broadcast_shapes(given.shape, shape) == shape and (given == np.expand_dims(own, axes)).all()
+        return axes if is_same else None
+
+    def _with_peak(self, node: RealNode, box: Box, terms: int) -> Box:
+        """Bounds a sum of a function of `x - x.max()`, as in a softmax, one of whose terms is the function at 0."""
+        name = node.names[0]
+        base = self.bases.get(name, name)
+        shape, axes = self.draft.shapes[name], self._peaks.get(base)
+        if node.op != "sum" or shape != self.draft.shapes[base] or axes != arrays.axes_of(node, shape):
+            return -np.inf, np.inf
+        at_zero = self._evaluated(name, {base: (np.float64(0), np.float64(0))})
+        return intervals.add(at_zero, intervals.multiply(hull(box), (np.float64(terms - 1),) * 2))
+
     def _on_cells(self, name: str) -> Box:
-        base, nodes = self.bases[name], self.draft.real_nodes
+        base = self.bases[name]
         if base not in self._cells:
             low, high = hull(self.of(base))
             if not is_real(self.draft, base) and high - low < _MOST_LISTED:
@@ -151,10 +181,15 @@ class RealRanges:
             else:  # The points between the cells show where a function has no value at all.
                 points = np.linspace(low, high, CELLS + 1)
                 self._cells[base] = np.append(points[:-1], points), np.append(points[1:], points)
-        for each in in_order(nodes, [name], self._cells.keys() | self._constants):
-            boxes = [self.of(read) if self.is_constant(read) else self._cells[str(read)] for read in nodes[each].args]
-            self._cells[each] = enclose(nodes[each], boxes, strict=False)
-        return self._cells[name]
+        return self._evaluated(name, self._cells)
+
+    def _evaluated(self, name: str, found: dict[str, Box]) -> Box:
+        """Bounds a function of one value on the cells that `found` has for that value, and adds to it on the way."""
+        nodes = self.draft.real_nodes
+        for each in in_order(nodes, [name], found.keys() | self._constants):
+            boxes = [self.of(read) if self.is_constant(read) else found[str(read)] for read in nodes[each].args]
+            found[each] = enclose(nodes[each], boxes, strict=False)
+        return found[name]
 
     def _structured(self, node: RealNode, boxes: list[Box], shapes: list[Shape]) -> Box:
         if node.value is not None:
@@ -169,7 +204,8 @@ class RealRanges:
         if node.op in ("matmul", "correlate"):
             return intervals.contracted(arrays.contraction(node, shapes), boxes[0], boxes[1], terms)
         if node.op in ("sum", "cumsum"):
-            return intervals.summed(arrays.total(node, shape), boxes[0], terms)
+            sums = intervals.summed(arrays.total(node, shape), boxes[0], terms)
+            return intervals.meet(sums, self._with_peak(node, boxes[0], terms))
         if node.op in ("argmin", "argmax"):
             return np.float64(0), np.float64(terms - 1)
         if node.op in SPREADS:

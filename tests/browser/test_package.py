@@ -1,6 +1,7 @@
 """The npm package, in Node. What it makes is evaluated by Python, and held to plain evaluation."""
 
 import gzip
+import json
 import re
 from pathlib import Path
 
@@ -48,6 +49,27 @@ def by_name(outputs):
     return {
         name if isinstance(name, str) else f"out{name}": np.asarray(each).tolist() for name, each in outputs.items()
     }
+
+
+def test_floats_are_rounded_as_python_rounds_them(tmp_path):
+    graph = {
+        "format": "lathe-graph",
+        "version": 1,
+        "inputs": {"x": {"low": -4, "high": 3, "shape": [2]}, "bit": {"low": 0, "high": 1}},
+        "outputs": {"y": "x", "label": "bit"},
+        "input_scalings": {"x": {"scale": [0.1, 1e20], "offset": [-0.3, 0]}},
+        "output_scalings": {"y": {"scale": [1e-7, 1e20], "offset": 0.1}, "label": {"labels": ["no", "1.5e3"]}},
+    }
+    (tmp_path / "graph.json").write_text(json.dumps(graph))
+    program, ties = lathe.compile(tmp_path / "graph.json"), [-0.3, 0] + [0.1, 1e20] * np.arange(-4.5, 4)[:, None]
+    cases = [{"x": x.tolist(), "bit": int(x[1] > 0)} for x in (*ties, *np.nextafter(ties, np.inf))]
+    with pytest.warns(lathe.SaturationWarning):
+        assert through_node(tmp_path, program, cases) == list(map(by_name, program.simulate(cases)))
+    script = """
+    const client = await Client.load(read("client"));
+    give([client.inputs.x.kind, client.outputs.label.labels, client.saturation({ x: [9, 0], bit: 0 }).length]);
+    """
+    assert node(tmp_path, script) == ["real", ["no", "1.5e3"], 1]
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: f"{folder.parent.name}-{folder.name}")

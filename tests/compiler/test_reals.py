@@ -114,11 +114,21 @@ WEIGHTS = np.random.default_rng(2).normal(size=(5, 3))
 CONTINUOUS = {
     "network": (lambda x: special.expit(np.maximum(x @ WEIGHTS + 0.1, 0) @ WEIGHTS[0]), VECTOR),
     "softmax": (lambda x: np.exp(x) / np.exp(x).sum(), VECTOR),
+    "stable softmax": (
+        lambda x: (e := np.exp(x - x.max(-1, keepdims=True))) / e.sum(-1, keepdims=True),
+        Real(-9, 9, (2, 3)),
+    ),
+    "maximum of other rows": (lambda x: np.exp(x - x.max(-1)).sum(-1), Real(-1, 1, (3, 3))),
     "moments": (
         lambda x: np.stack([x.mean(), x.var(), x.std(ddof=1), np.median(x), np.average(x, weights=range(5))]),
         VECTOR,
     ),
     "norms": (lambda x: np.stack([np.linalg.norm(x), np.linalg.norm(x, 1), np.hypot(x[0], x[1]), x @ x]), VECTOR),
+    "distances": (
+        lambda x: np.sqrt(np.mean((x - 0.3) ** 2)) + np.sqrt(x.var()) + np.sqrt(x[0] ** 2 + x[1] * x[1]),
+        VECTOR,
+    ),
+    "scipy's softmax": (lambda x: special.softmax(x), VECTOR),
     "products": (lambda x: np.append(np.cumprod(x[:3]), x.prod()), VECTOR),
     "filters": (lambda x: np.convolve(np.diff(x), [0.25, 0.5, 0.25]), VECTOR),
     "einsum": (lambda x: np.einsum("i,ij->j", x, WEIGHTS), VECTOR),

@@ -173,6 +173,20 @@ def test_compile_gives_the_program_that_the_command_does(http, tmp_path):
     assert http.post("/v1/check?" + checked["warnings"][0].partition("give ")[2], content=stored).json()["ok"]
 
 
+def test_compile_takes_a_real_graph_and_a_tolerance(http):
+    graph = {
+        "format": "lathe-graph",
+        "version": 1,
+        "inputs": {"x": {"real": True, "low": -1.5, "high": 1, "shape": [3]}},
+    }
+    body = json.dumps(graph | {"nodes": {"y": {"real": True, "op": "sum", "args": ["x"]}}, "outputs": {"out": "y"}})
+    assert 0.002 < http.post("/v1/compile?tolerance=0.01&scheme=tfhe", content=body).json()["error_bound"] <= 0.01
+    for query, advice in (("", "Give tolerance=0.01"), ("?tolerance=0", "must be a positive number")):
+        refusal = http.post(f"/v1/compile{query}", content=body)
+        assert refusal.status_code == 422
+        assert advice in refusal.text
+
+
 def test_a_likely_mistake_in_a_request_is_told_what_to_do(http, tmp_path):
     (graph := tmp_path / "relu.json").write_text(json.dumps(GRAPH))
     lathe.compile(graph).save(tmp_path / "relu")

@@ -23,7 +23,7 @@ from lathe.errors import InputError
 def _array(
     recording: Recording, value: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0
 ) -> Tracer:
-    x = lift(recording, value)
+    x, copy = lift(recording, value), None if getattr(copy, "name", None) == "IF_NEEDED" else copy  # As SciPy says it.
     result: Tracer = x if type(x) is TracedArray else x[...]
     if dtype is not None and (x.kind.unlike_numpy or requested(recording, dtype) != x.kind):
         result = result.astype(dtype, order, copy=bool(copy) or x is not value)

@@ -55,6 +55,8 @@ def _ufunc(recording: Recording, function: Any, *operands: Any) -> Tracer | None
     if formula.dtype.kind != "f":
         return None
     if name in FUNCTIONS and (function is implementation(name) or function is _special(name)):
+        if name == "sqrt" and (root := _root_of_squares(recording, formula.names[0])):
+            return _composite(function, lambda _: holding(recording, root, REAL), recording, *operands)
         return computed_on_reals(name, function, recording, *operands)
     if listing := listing_of(recording, formula):
         node = real_table(recording, listing, _shape(recording, operands))
@@ -63,6 +65,33 @@ def _ufunc(recording: Recording, function: Any, *operands: Any) -> Tracer | None
         f"Lathe has no proven bounds for {name}, so it takes it only on narrow integers\n"
         f"On real values it takes {', '.join(sorted(FUNCTIONS))}."
     )
+
+
+def _root_of_squares(recording: Recording, name: str, divisor: int = 1) -> str | None:
+    """Records the root of a variance, or of a sum or a mean of squares, as a spread, which needs half the bits."""
+    nodes = recording.real_nodes
+
+    def squared(each: str | float) -> str | None:
+        node = nodes.get(str(each))
+        is_square = node and node.args[1:] == {"mul": node.args[:1], "pow": (2,)}.get(node.op)
+        return node.names[0] if node and is_square and node.names else None
+
+    if (node := nodes.get(name)) is None:
+        return None
+    if (
+        node.op == "div"
+        and isinstance(count := node.args[1], float)
+        and count.is_integer()
+        and 0 < count * divisor < 2**53
+    ):
+        return _root_of_squares(recording, str(node.args[0]), divisor * int(count))
+    if node.op == "var":
+        return recording.add_real("std", node.args, axes=node.axes, divisor=divisor * (node.divisor or 1))
+    if node.op == "sum" and (value := squared(node.args[0])):
+        return recording.add_real("norm", [value], axes=node.axes, divisor=divisor)
+    if node.op == "add" and divisor == 1 and (a := squared(node.args[0])) and (b := squared(node.args[1])):
+        return str(_hypotenuse(holding(recording, a, REAL), holding(recording, b, REAL)).node)
+    return None
 
 
 def _special(name: str) -> Any:
@@ -77,6 +106,12 @@ def _divide(recording: Recording, a: Any, b: Any) -> Tracer:
     if find_recording(b) is None or (find_recording(a) is None and not np.ndim(a)):
         return computed_on_reals("div", np.true_divide, recording, a, b)
     return _composite(np.true_divide, lambda a, b: a * (1 / b), recording, a, b)
+
+
+def _reciprocal(recording: Recording, x: Any) -> Tracer:
+    if formula_of(np.reciprocal, recording, (x,)).dtype.kind != "f":
+        raise InputError("np.reciprocal of an integer is an integer in NumPy\nWrite 1 / x.")
+    return _composite(np.reciprocal, lambda x: 1 / x, recording, x)
 
 
 def _power(function: Handler, recording: Recording, base: Any, exponent: Any) -> Tracer:
@@ -251,7 +286,6 @@ _ON_REALS_ALONE: dict[Any, tuple[Handler, int]] = {
     np.remainder: (partial(_composite, np.remainder, lambda a, b: a - b * np.floor(a / b)), 2),
     np.fmod: (partial(_composite, np.fmod, lambda a, b: a - b * np.trunc(a / b)), 2),
     np.sign: (partial(_whole, np.sign, lambda x: (x > 0).astype(int) - (x < 0)), 1),
-    np.reciprocal: (partial(_composite, np.reciprocal, lambda x: 1 / x), 1),
     np.fmin: (partial(_composite, np.fmin, np.minimum), 2),
     np.fmax: (partial(_composite, np.fmax, np.maximum), 2),
     np.prod: (_product, 1),
@@ -282,6 +316,7 @@ def register() -> None:
             np.true_divide: _divide,
             np.power: partial(_any_power, HANDLERS[np.power]),
             np.float_power: partial(_power, np.float_power),
+            np.reciprocal: _reciprocal,
             np.fix: partial(_rounding, "trunc"),
             np.round: _round,
             np.around: _round,
