@@ -35,7 +35,14 @@ def test_no_error_of_a_random_program_passes_its_bound(seed):
 
 @pytest.mark.slow
 def test_no_error_of_a_thousand_programs_passes_its_bound():
-    assert [failure for seed in range(1000) for failure in check_program(seed).failures] == []
+    refusals = []
+    for seed in range(1020):
+        try:
+            assert check_program(seed).failures == []
+        except InputError as error:
+            refusals.append(str(error))
+    assert len(refusals) <= 20
+    assert all("its table would have" in each or "cannot prove an error" in each for each in refusals)
 
 
 def _scaled_bessel(function, sign):
