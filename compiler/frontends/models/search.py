@@ -59,6 +59,13 @@ def cheapest(calibration: Calibration, costs: Costs, judge: Judge) -> Quantizer:
         if passing and 0 < failing < 1.1 * passing:
             break
         loss = sqrt(passing * failing) or (2 * passing if passing else failing * min(failing, 1 / 2))
+    if best and (forests := [each for each in plan if isinstance(each, layers.Trees)]):
+        # A split that goes the wrong way is a rare, large error. Finer features mend it, so the rest may be coarse.
+        tops = {each: best.roundings[each].top for each in forests}
+        for coarse in (dict(zip(plan, key, strict=True)) for key, passed in tried.items() if not passed):
+            mended = quantized(coarse | {each: coarse[each]._replace(top=top) for each, top in tops.items()})
+            if judge.accepts(found_by(mended)):
+                return mended
     return best or last
 
 
