@@ -1,1 +1,1 @@
-"""Programs for packed, levelled BGV: their stored form, and how plain graphs are lowered to it."""
+"""Programs for packed BGV: their stored form, and how plain graphs are lowered to it."""

@@ -1,1 +1,1 @@
-"""Levelled BGV: its steps, their noise and cost, and the search for parameters."""
+"""BGV: its steps, their noise and cost, and the search for parameters."""

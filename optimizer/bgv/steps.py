@@ -1,4 +1,4 @@
-"""The steps of a levelled computation. Each makes one ciphertext, or one for each plaintext prime.
+"""The steps of a packed computation. Each makes one ciphertext, or one for each plaintext prime.
 
 Level 0 has the whole modulus, and no later level has more primes. Switching to a smaller modulus multiplies the
 slots by a constant, so every ciphertext holds its values times a factor that its state fixes. With D the primes that

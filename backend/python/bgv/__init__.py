@@ -1,1 +1,1 @@
-"""Keys, ciphertexts and runs of packed, levelled BGV."""
+"""Keys, ciphertexts and runs of packed BGV."""
