@@ -99,6 +99,7 @@ def test_other_choices_are_no_trees(body):
     assert forest_in(lathe.function(x=Int(0, 7, 3))(body).graph) is None
 
 
+@pytest.mark.slow
 def test_a_forest_of_many_nodes_is_not_rolled_out_of_sight():
     random = np.random.default_rng(0)
     trees = [random_tree(random, 6, 8, 0, 15, lambda: int(random.integers(4))) for _ in range(25)]

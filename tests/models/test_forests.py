@@ -13,6 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::lathe.SaturationWarning")
 pytest.importorskip("onnx")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not MODELS.exists(), reason="../shared is absent")
 def test_boosted_trees_take_few_bootstraps_and_a_small_request():
     data = np.load(MODELS / "cancer.npz")
