@@ -8,6 +8,7 @@ from lathe.errors import NoSolutionError
 from lathe.optimizer.assessment import Figures, assess_jointly
 from lathe.optimizer.atomic_patterns import pattern_named
 from lathe.optimizer.cost_models.model import priced
+from lathe.optimizer.demand import Demand
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.graphs.demands import GraphDemands
 from lathe.optimizer.graphs.front import dominators
@@ -189,7 +190,17 @@ def _why_none(demands: GraphDemands, goal: Goal, most_sets: int) -> str:
             members = np.flatnonzero(classes.of_lookup == number)
             worst = members[np.lexsort((graph.heard[members], graph.precisions[members]))[-1]]
             subject = f"no parameters for the lookup {graph.names[worst][:60]!r}, of {graph.precisions[worst]} bits"
-            return f"{subject}: {obstacle(alone, goal) if alone else 'it cannot be extended within the bounds'}"
-    why = obstacle(demands.divided([frozenset(range(classes.count))]).variants[0], goal)
+            return f"{subject}: {_obstacle(alone, goal)}"
+    why = _obstacle(demands.divided([frozenset(range(classes.count))]).variants[0], goal)
     more = f"; a larger {setting('max_keys')} may work" * (most_sets < classes.count and goal.cost_model != "key-size")
     return f"no parameters for this graph. For all of it on one set, {why}{more}"
+
+
+def _obstacle(variants: list[Demand], goal: Goal) -> str:
+    """With circuit bootstraps, no failure probability is suggested: the search for one can take a minute."""
+    if not variants:
+        return "it cannot be extended within the bounds"
+    unlimited = replace(goal, max_key_bytes=None, max_ciphertext_bytes=None, bounds=())
+    if variants[0].conversion and not cheapest(variants, unlimited):
+        return "the noise is too large for a value in one ciphertext; split it into narrower lookups, or lower its norm"
+    return obstacle(variants, goal)

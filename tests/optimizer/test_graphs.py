@@ -265,6 +265,7 @@ def test_a_bad_graph_is_refused_with_its_reason(graph, message):
         ({"precision": 3, "max_keys": 2}, InputError, "it needs graph"),
         ({}, InputError, "give precision for one lookup, or graph"),
         ({"graph": one(precision=12), "target": "tfhe-rs"}, NoSolutionError, "the lookup 'a', of 12 bits: the noise"),
+        ({"graph": one(precision=24)}, NoSolutionError, "split it into narrower lookups"),
         ({"graph": GRAPH, "target": "tfhe-rs", "max_key_size": "1MB"}, NoSolutionError, "the smallest keys for it"),
     ],
 )
