@@ -18,6 +18,7 @@ from lathe.compiler.reals.intervals import EPSILON, Box, magnitude
 
 _FEW_WEIGHTS = 512
 """Up to this many, units other than halvings are tried, since weights such as 0.3 and 0.7 are then exact."""
+_MOST_FRACTION_BITS = 256
 _HALVINGS = 2.0 ** np.arange(61)
 _DIVISORS = np.unique([*range(1, 33), 40, 50, 100, 1000, *_HALVINGS, *3 * _HALVINGS[:20]])
 _ROUNDING_NOISE = 8 * EPSILON
@@ -153,7 +154,9 @@ class Emitter:
 def candidate_units(scales: Sequence[Any], base: float = 0.0) -> Any:
     """Returns some fractions of the scales, or of `base`, from the largest down."""
     sizes = np.abs(np.concatenate([np.ravel(each) for each in scales]))
-    ends = {base} if base else {sizes.max(), sizes[sizes > 0].min()} if sizes.any() else {1.0}
+    if base:  # The scales may be far finer than it is.
+        return base / np.union1d(_DIVISORS, 2.0 ** np.arange(_MOST_FRACTION_BITS))
+    ends = {sizes.max(), sizes[sizes > 0].min()} if sizes.any() else {1.0}
     if sizes.size > _FEW_WEIGHTS:
         return max(ends) / _HALVINGS
     return np.sort(np.divide.outer(list(ends), _DIVISORS).ravel())[::-1]

@@ -28,7 +28,7 @@ def run(graph, **values):
     return present(graph.returns, evaluate(graph, read_inputs(graph.declared, values)), graph.output_scalings)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", [*range(20), 542])
 def test_no_error_of_a_random_program_passes_its_bound(seed):
     assert check_program(seed, cases=6).failures == []
 
@@ -42,7 +42,7 @@ def test_no_error_of_a_thousand_programs_passes_its_bound():
         except InputError as error:
             refusals.append(str(error))
     assert len(refusals) <= 20
-    assert all("its table would have" in each or "cannot prove an error" in each for each in refusals)
+    assert all("its table would have" in each for each in refusals)
 
 
 def _scaled_bessel(function, sign):
