@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from lathe.optimizer.atomic_patterns import PATTERNS
+from lathe.optimizer.atomic_patterns import pattern_names
 from lathe.optimizer.curves import CurvePoint
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.lookup import ParameterSet
@@ -24,9 +24,9 @@ MOST_ARROWS, MOST_LABELS = 200, 24
 # One style for each pattern. Markers differ too, for readers who cannot tell the colours apart.
 _COLOURS = (
     *("#0072B2", "#56B4E9", "#999999", "#009E73", "#882255", "#999933", "#CC79A7", "#E69F00"),
-    *("#D55E00", "#332288", "#44AA99", "#661100", "#DDCC77", "#117733", "#AA4499", "#000000"),
+    *("#D55E00", "#332288", "#44AA99", "#661100", "#DDCC77", "#117733", "#AA4499", "#000000", "#EE3377"),
 )
-_MARKERS = "osxDPXv^h*<>dp+1"
+_MARKERS = "osxDPXv^h*<>dp+1H"
 _COST_LABELS = {
     "time": "time on one thread",
     "operations": "operations",
@@ -41,7 +41,7 @@ def curves_figure(points: Sequence[CurvePoint], goal: Goal) -> Figure:
     figure, panels = _panels(len(norms), 2, f"Cost of one lookup: {_conditions(goal)}")
     for norm, axes in zip(norms, panels, strict=True):
         here = [point for point in points if point.norm == norm]
-        for place, pattern in enumerate(PATTERNS):
+        for place, pattern in enumerate(pattern_names()):
             _line(axes, [point for point in here if point.pattern == pattern], pattern, place)
         if len({point.pattern for point in points}) > 1:
             winners = [(point.precision, point.cost) for point in here if point.winner]
@@ -52,7 +52,7 @@ def curves_figure(points: Sequence[CurvePoint], goal: Goal) -> Figure:
 
 def sweep_figure(points: Sequence[CurvePoint], goal: Goal) -> Figure:
     """A panel for each pattern and norm, and a line for each failure probability."""
-    order = list(PATTERNS)
+    order = pattern_names()
     cases = sorted({(point.norm, order.index(point.pattern)) for point in points})
     targets = sorted({point.target_log2_p_fail for point in points}, reverse=True)
     title = f"Cost of one lookup by failure probability: {goal.security:g} bits of security"
@@ -66,13 +66,26 @@ def sweep_figure(points: Sequence[CurvePoint], goal: Goal) -> Figure:
     return _with_legend(figure, panels)
 
 
+def batch_figure(points: Sequence[CurvePoint], goal: Goal) -> Figure:
+    """A panel for each precision and norm, and a line for each pattern."""
+    cases = sorted({(point.norm, point.precision) for point in points})
+    figure, panels = _panels(len(cases), 2, f"Cost of one lookup in a batch: {_conditions(goal)}")
+    for (norm, bits), axes in zip(cases, panels, strict=True):
+        here = [point for point in points if (point.norm, point.precision) == (norm, bits)]
+        for place, pattern in enumerate(pattern_names()):
+            _line(axes, [point for point in here if point.pattern == pattern], pattern, place, "batch")
+        _dress(axes, f"{bits} bits, norm {norm:g}", goal)
+        axes.set(xscale="log", xlabel="lookups in a batch")
+    return _with_legend(figure, panels)
+
+
 def front_figure(sets: Sequence[ParameterSet], goal: Goal) -> Figure:
     """The steps show the least cost that each limit on keys allows."""
     title = f"A lookup of {sets[0].precision} bits at norm {sets[0].norm:g}\n{_conditions(goal)}"
     figure, (axes,) = _panels(1, 1, title)
     sizes, costs = [each.evaluation_key_bytes or 0 for each in sets], [each.cost or 0.0 for each in sets]
     axes.step(sizes, costs, where="pre", color="#bbbbbb", linewidth=1)
-    for place, pattern in enumerate(PATTERNS):
+    for place, pattern in enumerate(pattern_names()):
         if own := [
             (size, cost) for size, cost, each in zip(sizes, costs, sets, strict=True) if each.pattern == pattern
         ]:
@@ -160,10 +173,10 @@ def _style(place: int) -> dict[str, Any]:
     return {"marker": _MARKERS[place % len(_MARKERS)], "color": _COLOURS[place % len(_COLOURS)]}
 
 
-def _line(axes: Axes, points: Sequence[CurvePoint], label: str, style: int) -> None:
+def _line(axes: Axes, points: Sequence[CurvePoint], label: str, style: int, across: str = "precision") -> None:
     if points:
-        precisions, costs = zip(*sorted((point.precision, point.cost) for point in points), strict=True)
-        (line,) = axes.plot(precisions, costs, ms=4, label=label, **_style(style))
+        places, costs = zip(*sorted((getattr(point, across), point.cost) for point in points), strict=True)
+        (line,) = axes.plot(places, costs, ms=4, label=label, **_style(style))
         line.set(linewidth=1.3, zorder=3 - style / 100)  # Where two coincide, the one that wins ties shows.
 
 

@@ -1,7 +1,7 @@
 """What a compiled program does and achieves, derived from its operations."""
 
 from collections import Counter
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from lathe.compiler.program.port import Port, Sending
 from lathe.compiler.schemes import scheme_of
 from lathe.compiler.schemes.protocol import CrossingReport, SetReport
 from lathe.optimizer.assessment import Figures
+from lathe.optimizer.slots import keygen_seconds
 from lathe.optimizer.verdict import AnyParameters, Frozen
 
 
@@ -106,6 +107,12 @@ class Report(Figures):
     circuit_bootstraps: int
     diagram_nodes: int
     """The CMuxes of decision diagrams."""
+    slot_lookups: int
+    """The values that are read in rings of slots, each by any number of tables."""
+    ring_bootstraps: int
+    """Those values take one for each ring and each digit."""
+    key_seconds: float | None
+    """The time to make and expand the keys of those rings on one thread, or None if there are none."""
     ring_size: int
     """The slots of each packed value, or the most that any stage has."""
     adder: str | None
@@ -192,6 +199,7 @@ def report(program: CompiledProgram) -> Report:
             for op in graph.operations
             if isinstance(op, ops.CmuxDiagrams)
         ),
+        **_in_slots(program),
         parameters=program.parameters,
         search=search,
         **totals | {field: counts[op] for field, op in _COUNTED.items()},
@@ -209,6 +217,16 @@ def _layers(program: CompiledProgram, model: ModelFacts) -> list[LayerReport]:
         for each in model.layers
         for line in [lines.get(each.source)]
     ]
+
+
+def _in_slots(program: CompiledProgram) -> dict[str, Any]:
+    rings = [(ring, each) for each in program.stages or [program] if (ring := each.keys.slots)]
+    lookups = [(ring, op.lookup(each.graph.times(at))) for ring, each in rings for at, op in each.graph.slots.items()]
+    return {
+        "slot_lookups": sum(each.count for _, each in lookups),
+        "ring_bootstraps": sum(-(-each.count // ring.slots) * len(each.digits) for ring, each in lookups),
+        "key_seconds": sum(keygen_seconds(ring, each.keys.glwe, program.goal.profile) for ring, each in rings) or None,
+    }
 
 
 def _layouts(ports: dict[str, Port]) -> dict[str, Layout]:
@@ -236,9 +254,13 @@ def _packed_inputs(program: CompiledProgram) -> dict[str, PackedInput]:
 
 
 def predicted_variances(program: CompiledProgram, rotation: ops.Rotation | None) -> tuple[float, float | None]:
-    """The mean variance of the outputs, and that of the phases at which one rotation reads its tables."""
+    """The mean square error of the outputs, and that of the phases at which one rotation reads its tables."""
     sources = program.joint_demand.variances(program.parameter_sets, program.goal)
-    outputs = float((np.concatenate(list(program.demands.output_noise.values())) @ sources).mean())
+    rows, biases = (
+        np.concatenate([*program.demands.output_noise.values()]),
+        program.joint_demand.biases(program.parameter_sets, program.goal),
+    )
+    outputs = float((rows @ sources + (rows @ biases) ** 2).mean())
     if rotation is None:
         return outputs, None
     incoming = variances(program.graph)[rotation.source][rotation.rows]

@@ -11,7 +11,7 @@ from lathe.optimizer.demand import SOURCES, Demand
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.joint import JointDemand
 from lathe.optimizer.method import BLOCK_ASSUMPTION
-from lathe.optimizer.noise_models.failure import Checks
+from lathe.optimizer.noise_models.failure import NEVER, Checks
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import Floats
 from lathe.optimizer.verdict import AnyParameters, Frozen, KeyRating, problems, rated
@@ -61,9 +61,20 @@ def shares_of(variances: Floats) -> dict[str, float]:
 def failures_of(sets: Sequence[Parameters], joint: JointDemand, goal: Goal) -> tuple[Checks, Floats]:
     """The checks of all parts in turn, with each source's variance for its weight, and how often each fails."""
     by_source = joint.variances(sets, goal, for_tails=True)[:, None] * np.eye(len(SOURCES))[joint.sources]
-    checks = Checks.of([replace(check, noise=check.noise @ by_source) for part in joint.parts for check in part.checks])
+    biases, stated = joint.biases(sets, goal), [check for part in joint.parts for check in part.checks]
+    checks = Checks.of([replace(c, noise=c.noise @ by_source, margin=c.margin - c.noise @ biases) for c in stated])
     sizes = np.repeat([each.polynomial_size for each in sets], [len(part.checks) for part in joint.parts])
     return checks, checks.log2_failures(np.ones((len(SOURCES), 1)), sizes[:, None], goal.tail_depth)
+
+
+def log2_failure(sets: Sequence[Parameters], joint: JointDemand, goal: Goal, per_bootstrap: bool) -> float:
+    """Bounds the probability that a run fails, or its worst bootstrap: in a check, or inside a ring of slots."""
+    return _total(*failures_of(sets, joint, goal), joint.slot_figures(sets, goal).log2_p_fail, per_bootstrap)
+
+
+def _total(checks: Checks, failures: Floats, in_slots: float, per_bootstrap: bool) -> float:
+    checked = float(checks.log2_total(failures, per_bootstrap)[0])
+    return checked if in_slots == NEVER else min(float(np.logaddexp2(checked, in_slots)), 0.0)
 
 
 def assess(parameters: Parameters, demand: Demand, goal: Goal) -> Assessment:
@@ -78,12 +89,13 @@ def assess_jointly(sets: Sequence[Parameters], joint: JointDemand, goal: Goal) -
         binding, shares = labels[worst], shares_of(checks.weights[worst])
     keys, timed = rated(problems(*sets)), replace(goal, cost_model="time").costs
     costs = {model: sum(joint.costs(model, sets, goal)) for model in {goal.costs, timed, KeySize()}}
+    in_slots = joint.slot_figures(sets, goal).log2_p_fail
     return Assessment(
         security_bits=min(key.security_bits for key in keys.values()),
         keys=keys,
         security_assumptions=(BLOCK_ASSUMPTION,) * any(each.method.shared for each in sets),
-        log2_p_fail=checks.log2_total(failures, per_bootstrap=False)[0],
-        log2_p_fail_per_bootstrap=checks.log2_total(failures, per_bootstrap=True)[0],
+        log2_p_fail=_total(checks, failures, in_slots, per_bootstrap=False),
+        log2_p_fail_per_bootstrap=_total(checks, failures, in_slots, per_bootstrap=True),
         binding=binding,
         noise_shares=shares,
         cost=costs[goal.costs],

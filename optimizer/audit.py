@@ -104,7 +104,7 @@ def best_set(chosen: ParameterSet, goal: Goal) -> ParameterSet | None:
     goal = _for_offers(goal, chosen.parameters)
     if not chosen.radices:
         query = Query(chosen.precision, chosen.norm, message_modulus=chosen.message_modulus, tables=chosen.tables)
-        return find(query, goal)
+        return find(replace(query, batch=chosen.batch), goal)
     demand = demand_of(chosen, target=goal.target)
     solution = cheapest([demand], goal)
     return described(chosen, solution.parameters, demand, goal) if solution else None

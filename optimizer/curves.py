@@ -1,4 +1,4 @@
-"""Families of optima: cost against precision, and time against key size."""
+"""Families of optima: cost against precision or batch, and time against key size."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from math import inf
 from lathe.errors import InputError
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.lookup import ParameterSet
-from lathe.optimizer.query import Query, described, optimize
+from lathe.optimizer.query import Query, described, find, optimize
 from lathe.optimizer.search import cheapest
 
 
@@ -24,9 +24,11 @@ class CurvePoint:
     evaluation_key_bytes: int
     blocks: int
     extension: int
+    batch: int = 1
+    """How many lookups run together."""
 
     @staticmethod
-    def of(found: ParameterSet, goal: Goal, winner: bool) -> "CurvePoint":
+    def of(found: ParameterSet, goal: Goal, winner: bool, batch: int) -> "CurvePoint":
         return CurvePoint(
             pattern=found.pattern,
             precision=found.precision,
@@ -38,14 +40,15 @@ class CurvePoint:
             evaluation_key_bytes=found.evaluation_key_bytes or 0,
             blocks=len(found.blocks),
             extension=found.extension,
+            batch=batch,
         )
 
 
-def compare(candidates: Iterable[ParameterSet | None], goal: Goal) -> list[CurvePoint]:
+def compare(candidates: Iterable[ParameterSet | None], goal: Goal, batch: int = 1) -> list[CurvePoint]:
     """The points of the optima for one lookup, less the patterns that have none. Of equals, the first wins."""
     found = [candidate for candidate in candidates if candidate is not None]
     best = min(found, key=lambda each: each.cost or inf, default=None)
-    return [CurvePoint.of(each, goal, each is best) for each in found]
+    return [CurvePoint.of(each, goal, each is best, batch) for each in found]
 
 
 def front(query: Query, goal: Goal) -> list[ParameterSet]:
@@ -61,7 +64,13 @@ def front(query: Query, goal: Goal) -> list[ParameterSet]:
 
 
 def _shrinking(query: Query, goal: Goal) -> Iterator[ParameterSet]:
-    found, variants = optimize(query, goal), query.variants(goal)
+    found: ParameterSet | None = optimize(query, goal)
+    while found and found.parameters.slots:
+        yield found
+        found = find(query, goal := replace(goal, max_key_bytes=(found.evaluation_key_bytes or 0) - 1))
+    if not found:
+        return
+    variants = query.variants(goal)
     demands = query.demands(variants, goal.target)
     while True:
         yield found

@@ -6,10 +6,14 @@ the prices of a few operations; the weights do not depend on the parameters, and
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from lathe.optimizer.point import Conversion, Floats
+
+if TYPE_CHECKING:
+    from lathe.optimizer.slots import Lookup
 
 SOURCES = (
     "large_input",  # a fresh encryption under the GLWE key
@@ -30,6 +34,7 @@ SOURCES = (
     "cmux",  # and what it adds itself
     "tensor",  # what a tensor product makes of the noise of one factor's trace
     "tensor_rotation",  # and of a blind rotation's noise in one factor
+    "slots",  # a lookup in slots. Checks weigh it for each table apart, and the search never meets it
 )
 
 
@@ -91,6 +96,11 @@ class Demand:
     """The smallest N that holds every table."""
     small_key: bool = False
     """Whether there is an LWE key even if nothing is switched to it from the GLWE key."""
+    slots: tuple["Lookup", ...] = ()
+    """The lookups that share rings of slots. After its other weights, each check then has one for the variance of each
+    of their tables, and then one for the bias of each."""
+    slots_share: float = 1
+    """The share of their time that it pays for."""
 
     @property
     def rotates(self) -> bool:

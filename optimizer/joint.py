@@ -17,8 +17,10 @@ from lathe.optimizer.goal import Goal
 from lathe.optimizer.noise_models.failure import SELECTOR, tail_inflation
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import Floats, Point
+from lathe.optimizer.slot_figures import SlotFigures, slot_figures, table_count
+from lathe.optimizer.slots import key_bytes
 
-KEY_SWITCH = SOURCES.index("key_switch")
+KEY_SWITCH, SLOTS = map(SOURCES.index, ("key_switch", "slots"))
 
 
 class Crossing(NamedTuple):
@@ -42,7 +44,10 @@ class Crossing(NamedTuple):
 
 @dataclass(frozen=True)
 class JointDemand:
-    """The noise of each check has a *column* for every source of every part in turn, and then one for each crossing."""
+    """The noise of each check has a *column* for every source of every part in turn, and then one for each crossing.
+
+    Those of the first part's lookups in slots come last.
+    """
 
     parts: tuple[Demand, ...]
     crossings: Mapping[Crossing, Work] = field(default_factory=dict)
@@ -50,7 +55,16 @@ class JointDemand:
     @property
     def sources(self) -> list[int]:
         """The source of each column."""
-        return [*range(len(SOURCES))] * len(self.parts) + [KEY_SWITCH] * len(self.crossings)
+        slots = [SLOTS] * 2 * table_count(self.parts[0].slots)
+        return [*range(len(SOURCES))] * len(self.parts) + [KEY_SWITCH] * len(self.crossings) + slots
+
+    def slot_figures(self, sets: Sequence[Parameters], goal: Goal) -> SlotFigures:
+        return slot_figures(sets[0], self.parts[0].slots, goal)
+
+    def biases(self, sets: Sequence[Parameters], goal: Goal) -> Floats:
+        """By column, bounds on the errors that are not centred."""
+        own = self.slot_figures(sets, goal).biases
+        return np.append(np.zeros(len(self.sources) - len(own)), own)
 
     def points(self, sets: Sequence[Parameters], goal: Goal) -> list[Point]:
         for each in sets:
@@ -66,7 +80,7 @@ class JointDemand:
             if for_tails and goal.tail_depth is not None and part.work.selections:
                 row[SELECTOR] *= tail_inflation(part.selector_bits * x.cbs.level, goal.tail_depth)
         crossed = [own[c.target, KEY_SWITCH] * c.loudness(sets) for c in self.crossings]
-        return np.concatenate([own.ravel(), crossed])
+        return np.concatenate([own.ravel(), crossed, self.slot_figures(sets, goal).variances])
 
     def costs(self, model: CostModel, sets: Sequence[Parameters], goal: Goal) -> list[float]:
         """Of each part, with the crossings that lead to it."""
@@ -75,6 +89,9 @@ class JointDemand:
         for crossing, work in self.crossings.items():
             prices = model.switch_prices(points[crossing.target])
             costs[crossing.target] += crossing.dimension(sets) * float(priced(prices, {"keys": 1, **work.operations}))
+        if slots := sets[0].slots:
+            seconds = sum(self.slot_figures(sets, goal).seconds) * self.parts[0].slots_share
+            costs[0] += model.slots_price(seconds, key_bytes(slots, sets[0].glwe))
         return costs
 
 

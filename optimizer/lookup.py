@@ -1,7 +1,7 @@
 """One lookup, as an atomic pattern sees it, and a parameter set for it."""
 
 from math import prod
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -18,9 +18,11 @@ from pydantic_core import CoreSchema
 from lathe.errors import InputError
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.quantities import format_bytes
+from lathe.optimizer.slots.lookups import WIDEST_VALUE
+from lathe.optimizer.slots.parameters import WIDEST_DIGIT
 
 MOST_BITS = 24
-DETAILS = ("message_modulus", "tables", "radices", "extension", "companion")
+DETAILS = ("message_modulus", "tables", "radices", "extension", "companion", "digits", "margin", "batch")
 """The fields of a lookup that a parameter set writes among its `parameters`, so that its first four say everything."""
 
 
@@ -37,6 +39,11 @@ Norm = Annotated[float, Field(gt=0, le=2**60)]
 MessageModulus = Annotated[int, Field(ge=2)]
 Tables = Annotated[int, Field(ge=1, le=256)]
 Radices = Annotated[tuple[Annotated[int, Field(ge=2, le=2**MOST_BITS)], ...], Field(max_length=64)]
+SlotDigits = Annotated[
+    tuple[tuple[Annotated[int, Field(ge=1, le=WIDEST_DIGIT)], Literal[1, 3]], ...], Field(max_length=WIDEST_VALUE)
+]
+"""The digits of a lookup in slots, the lowest first. Each is its bits, and the order of its series."""
+Margin = Annotated[float, Field(gt=0, le=0.25)]
 
 
 class Lookup(BaseModel):
@@ -55,6 +62,11 @@ class Lookup(BaseModel):
     """The sizes of the blocks, least significant first, for the patterns that take blocks."""
     extension: Annotated[int, Field(ge=1, le=4096)] = 1
     companion: Annotated[int, Field(ge=0, le=3)] = 0
+    digits: SlotDigits = ()
+    margin: Margin | None = None
+    """The most noise that a lookup in slots takes, in turns."""
+    batch: Annotated[int, Field(ge=1, le=2**32)] = 1
+    """How many lookups in slots share their bootstraps."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

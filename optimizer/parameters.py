@@ -9,6 +9,7 @@ from lathe.optimizer.demand import Demand
 from lathe.optimizer.method import LONGEST_RATED_BLOCK, WIDEST_UNFOLDING, KeyDistribution, Method
 from lathe.optimizer.point import MAKING_GGSWS, Gadget, Point, fits_32_bits
 from lathe.optimizer.security import Lwe, tuniform_bound_log2
+from lathe.optimizer.slots import Glwe, SlotsParameters
 
 Bits = Annotated[int, Field(ge=0, le=64)]
 Log2Std = Annotated[float, Field(ge=-128, lt=0)]
@@ -53,6 +54,8 @@ class Parameters(BaseModel):
     block_length: Annotated[int, Field(ge=1, le=LONGEST_RATED_BLOCK)] = 1
     unfolding: Annotated[int, Field(ge=1, le=WIDEST_UNFOLDING)] = 1
     seeded_keys: Annotated[int, Field(ge=0, le=2)] = 0
+    slots: SlotsParameters | None = None
+    """Those of the lookups that share a ring of slots."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -77,6 +80,10 @@ class Parameters(BaseModel):
             raise InputError(f"{self.key_distribution} keys need a key switch and a bootstrap")
         if self.method.shared and self.lwe_dimension >= self.dimension:
             raise InputError("a block-binary LWE key must be shorter than the GLWE key, which starts with it")
+        if self.slots and (self.reproducible or self.method.shared or self.noise != "gaussian"):
+            raise InputError(
+                "a ring of slots needs a uniform binary GLWE key with Gaussian noise, and is not reproducible"
+            )
         if self.noise == "tuniform":
             for key in self.problems().values():
                 tuniform_bound_log2(key.log2_std, key.log2_modulus)
@@ -99,6 +106,10 @@ class Parameters(BaseModel):
     def dimension(self) -> int:
         """Of the large key: the GLWE key, read as an LWE key."""
         return self.glwe_dimension * self.polynomial_size
+
+    @property
+    def glwe(self) -> Glwe:
+        return Glwe(self.glwe_dimension, self.polynomial_size, self.glwe_log2_std)
 
     @property
     def method(self) -> Method:
@@ -125,7 +136,7 @@ class Parameters(BaseModel):
         keys = {"GLWE key": Lwe(self.dimension, self.glwe_log2_std, self.glwe_log2_modulus, large, self.noise)}
         if self.ks_level:
             keys["LWE key"] = Lwe(self.lwe_dimension, self.lwe_log2_std, self.lwe_log2_modulus, small, self.noise)
-        return keys
+        return keys | ({"key of the slots": self.slots.problem()} if self.slots else {})
 
     def point(self, demand: Demand, narrow_where_possible: bool = True) -> Point:
         """These parameters as the formulas take them, if they have just the keys that the demand needs."""

@@ -1,6 +1,7 @@
 """The cheapest parameters for one lookup, over every pattern that could serve it."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Literal
 
@@ -8,8 +9,10 @@ from pydantic import AfterValidator, ConfigDict, Field
 from pydantic.dataclasses import dataclass
 
 from lathe.errors import InputError, NoSolutionError, blaming
+from lathe.optimizer import slots
 from lathe.optimizer.assessment import assess
-from lathe.optimizer.atomic_patterns import Pattern, Variant, offered_for, pattern_named
+from lathe.optimizer.atomic_patterns import SLOTS, Pattern, Variant, offered_for, pattern_named
+from lathe.optimizer.atomic_patterns.slots import message_bits, span_of, weight_of
 from lathe.optimizer.demand import Demand
 from lathe.optimizer.floors import cheapest_lookup
 from lathe.optimizer.goal import VARIANT_BOUNDS, Goal
@@ -26,6 +29,16 @@ from lathe.optimizer.lookup import (
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.search import obstacle
 from lathe.optimizer.search.obstacles import bounds_advice
+from lathe.optimizer.search.with_slots import (
+    LEAST_SHARED,
+    WIDEST_MARGIN,
+    around,
+    obstacle_to_slots,
+    outer_keys,
+    require_slots,
+)
+from lathe.optimizer.slots.lookups import ORDERS
+from lathe.optimizer.slots.series import sensitivity
 from lathe.optimizer.targets import LATHE, Target
 from lathe.spelling import setting
 
@@ -97,6 +110,54 @@ class Query:
 
 
 def find(query: Query, goal: Goal) -> ParameterSet | None:
+    found = [] if query.pattern == SLOTS.name else [_by_rotations(query, goal)]
+    if query.pattern == SLOTS.name or (query.pattern is None and may_share(query, goal)):
+        with suppress(NoSolutionError):
+            found.append(_in_slots(query, goal))
+    return min(filter(None, found), key=lambda each: each.cost or 0, default=None)
+
+
+def may_share(query: Query, goal: Goal) -> bool:
+    """Whether a ring of slots competes for a lookup."""
+    shaped = query.radices or query.circuit_bootstrap or goal.target.name != LATHE.name
+    return query.batch >= LEAST_SHARED and not shaped and not obstacle_to_slots(goal)
+
+
+def _in_slots(query: Query, goal: Goal) -> ParameterSet:
+    """Tries the margin that suits each order of series."""
+    if goal.target.name != LATHE.name:
+        raise InputError(f"the target {goal.target.name} has no pattern slots, only {', '.join(offered_for(goal))}")
+    if shaped := [option for option in ("radices", "circuit_bootstrap") if getattr(query, option)]:
+        raise InputError(f"the pattern slots takes no {setting(shaped[0])}")
+    require_slots(goal)
+    fields = {name: getattr(query, name) for name in ("precision", "norm", "message_modulus", "batch")}
+    lookup = Lookup(pattern=SLOTS.name, tables=query.tables or 1, **fields)
+    bits, span, weight = message_bits(lookup), span_of(lookup), weight_of(lookup)
+    if bits > slots.WIDEST_DIGIT:
+        raise NoSolutionError(f"a table in slots has at most {slots.WIDEST_DIGIT} bits")
+    found: list[ParameterSet] = []
+    problem = "no GLWE key of 2,048 coefficients or more fits the bounds and the limits"
+    for glwe in outer_keys(goal):
+        for order in ORDERS:
+            # Its results are its inputs, so at this margin the bias of the series comes to half of that margin.
+            off = (2 * sensitivity(bits, order).curvature * weight * span * 2**bits) ** (-1 / order)
+            margin = min(off, WIDEST_MARGIN) / 2**bits
+            needs = (slots.Need(span, margin * 7 / 8, weight, lookup.norm),) * lookup.tables
+            try:
+                ring = slots.search([slots.Request(bits, 0, needs, query.batch, margin)], glwe, goal)
+            except NoSolutionError as error:
+                problem = str(error)
+                continue
+            digits = tuple((digit.bits, digit.order) for digit in ring.lookups[0].digits)
+            fitted = lookup.model_copy(update={"digits": digits, "margin": margin})
+            if solution := around(ring.parameters, glwe, [demand := SLOTS.demand(Variant(fitted))], goal):
+                found.append(described(fitted, solution.parameters, demand, goal))
+        if found:
+            return min(found, key=lambda each: each.cost or 0)
+    raise NoSolutionError(problem)
+
+
+def _by_rotations(query: Query, goal: Goal) -> ParameterSet | None:
     variants = query.variants(goal)
     demands = query.demands(variants, goal.target)
     if (solution := cheapest_lookup(demands, goal)) is None:
@@ -106,10 +167,15 @@ def find(query: Query, goal: Goal) -> ParameterSet | None:
 
 def optimize(query: Query, goal: Goal) -> ParameterSet:
     """Like `find`, but says what stands in the way when there is nothing."""
-    if found := find(query, goal):
-        return found
     subject = f"no parameters for a lookup of {query.precision} bit{'s' * (query.precision > 1)} at norm {query.norm:g}"
     subject += f" with {query.pattern}" if query.pattern else ""
+    if query.pattern == SLOTS.name:
+        try:
+            return _in_slots(query, goal)
+        except NoSolutionError as error:
+            raise NoSolutionError(f"{subject}: {error}") from None
+    if found := find(query, goal):
+        return found
     raise NoSolutionError(f"{subject}: {'; '.join(_advice(query, goal))}")
 
 

@@ -62,10 +62,10 @@ class _Command(TyperCommand):
     def format_epilog(self, ctx: Any, formatter: Any) -> None:
         """Lists the patterns in the help of a command that takes one."""
         if any("--pattern" in option.opts for option in self.params):
-            from lathe.optimizer.atomic_patterns import PATTERNS
+            from lathe.optimizer.atomic_patterns import pattern_names
 
             formatter.write_paragraph()
-            formatter.write_text(f"The patterns are {', '.join(PATTERNS)}.")
+            formatter.write_text(f"The patterns are {', '.join(pattern_names())}.")
 
 
 for _module in (programs, rekeying, explain, parameters, curves, audits, security, measurements, calibration, serving):

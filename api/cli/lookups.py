@@ -17,7 +17,7 @@ Radices = Annotated[
     str | None, typer.Option(metavar="R,R,...", help="The size of each block, the lowest first (tree, wop).")
 ]
 CircuitBootstrap = Annotated[str | None, typer.Option(metavar="KIND", help="Force wop, with classic or refined.")]
-Batch = Annotated[int, typer.Option(metavar="B", help="Lookups that run together and share each pass over a key.")]
+Batch = Annotated[int, typer.Option(metavar="B", help="Lookups that share each pass over a key, or a ring of slots.")]
 _OPTIONS = {
     "precision": Precision,
     "norm": Norm,

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from lathe.optimizer.lookup import ParameterSet
 
 File = Annotated[str, typer.Argument(metavar="FILE", help="A parameter set, as `check` reads it.")]
-NOISE_BATCH = 64
+NOISE_BATCH, MOST_ROTATED = 64, 4096
 
 
 def register(app: typer.Typer) -> None:
@@ -36,7 +36,10 @@ def _load(file: str, pattern: str | None, reproducible: bool) -> "ParameterSet":
 
 def bench(
     file: File,
-    batch: Annotated[int, typer.Option(min=1, max=4096, metavar="B", help="Lookups that run together.")] = 1,
+    batch: Annotated[
+        int | None,
+        typer.Option(min=1, max=2**20, metavar="B", help="Lookups that run together.  [default: 1, or the set's own]"),
+    ] = None,
     pattern: Pattern = None,
     reproducible: Reproducible = None,
     threads: Threads = None,
@@ -50,6 +53,8 @@ def bench(
     from lathe.compiler.report import report
 
     chosen = _load(file, pattern, bool(reproducible))
+    if (batch := batch or chosen.batch) > MOST_ROTATED and not chosen.parameters.slots:
+        raise InputError(f"--batch is at most {MOST_ROTATED}, unless the lookups share a ring of slots")
     program = single_lookup(chosen, batch)
     with bar("Making keys") as advance:
         keys = keys_for(program, threads, advance)
@@ -92,7 +97,7 @@ def noise(
     from lathe.compiler.report import predicted_variances
 
     chosen, keys = _load(file, pattern, bool(reproducible)), min(key_sets, samples)
-    runs = ceil(samples / keys / NOISE_BATCH)
+    runs = ceil(samples / keys / (ring.slots if (ring := chosen.parameters.slots) else NOISE_BATCH))
     batch = ceil(samples / keys / runs)
     program = single_lookup(chosen, batch)
     with bar("Measuring") as advance:

@@ -33,6 +33,9 @@ def _lwe_rows(parameters: "Parameters") -> list[tuple[str, str]]:
             label = "GGSW bits" if name == "cbs" and not kind else label
             rows.append((label, f"base 2^{gadget.base_log}, {gadget.level} level{'s' * (gadget.level > 1)}{kind}"))
     rows += _method_rows(parameters)
+    if ring := parameters.slots:
+        modulus = f"modulus of {ring.problem().log2_modulus:.0f} bits"
+        rows.append(("ring of slots", f"{ring.slots:,} lookups, N = {ring.ring_size}, {modulus}, ternary key"))
     rows += [("modulus switch", parameters.modulus_switch), ("noise", parameters.noise)]
     rows += [("products", "exact, so results are reproducible")] * parameters.reproducible
     return rows

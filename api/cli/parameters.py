@@ -136,6 +136,8 @@ def _method(found: "ParameterSet") -> str:
         parts.append(found.parameters.circuit_bootstrap)
     if found.extension > 1:
         parts.append(f"extension {found.extension}")
+    if found.digits:
+        parts.append(f"order {found.digits[-1][1]}")
     if found.companion:
         parts.append(f"companion {found.companion}")
     for name in METHOD_BOUNDS:
@@ -156,7 +158,8 @@ def _flat(found: "ParameterSet") -> dict[str, Any]:
         for name, value in found
         if name not in ("parameters", "noise_shares", "binding", "security_assumptions", "warnings")
     }
-    return fields | {"radices": " ".join(map(str, found.radices))} | dict(found.parameters)
+    lists = {"radices": " ".join(map(str, found.radices)), "digits": " ".join(f"{b}:{o}" for b, o in found.digits)}
+    return fields | lists | dict(found.parameters) | {"slots": found.parameters.slots and found.parameters.slots.slots}
 
 
 def _print_figures(found: "ParameterSet", batch: int) -> None:

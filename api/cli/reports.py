@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 def print_report(report: "Report") -> None:
     keys = f"{format_bytes(report.evaluation_key_bytes)} in memory, {format_bytes(report.stored_key_bytes)} on disk"
+    keys += f", made in {format_seconds(report.key_seconds)}" if report.key_seconds else ""
     compressed = f", or {format_bytes(report.compressed_result_bytes)} compressed" if report.scheme != "bgv" else ""
     security = f"UNPROVEN. It rests on {report.security_assumptions[0]}" if report.security_bits is None else ""
     rows = [
@@ -103,9 +104,11 @@ def _packed_rows(report: "Report") -> list[tuple[str, str]]:
 
 
 def _lwe_rows(report: "Report") -> list[tuple[str, str]]:
+    in_slots = f"{report.slot_lookups:,}, in {format_count(report.ring_bootstraps, 'bootstrap')} of a ring"
     return [
         ("patterns", ", ".join(report.patterns) or "none: it needs no bootstrap"),
         ("blind rotations", f"{report.blind_rotations:,}"),
+        *([("lookups in slots", in_slots)] if report.slot_lookups else []),
         *([("plaintext size", f"{report.plaintext_size:,}")] if report.plaintext_size else []),
         ("key switches", f"{report.key_switches:,}"),
         *([("circuit bootstraps", f"{report.circuit_bootstraps:,}")] if report.circuit_bootstraps else []),

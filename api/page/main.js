@@ -13,7 +13,7 @@ import * as settings from "./settings.js";
 import { SNIPPETS } from "./snippets.js";
 
 const CURVE_RANGES = [12, 16, 24];
-const CURVE_FIELDS = ["norm", "target", ...settings.GOAL];
+const CURVE_FIELDS = ["norm", "batch", "target", ...settings.GOAL];
 
 const [answer, curves, snippet] = ["answer", "curves", "snippet"].map((id) => new Panel(id));
 /** @type {Chart | null} */

@@ -40,8 +40,9 @@ export function figures(found) {
 
 /** What has no row of its own is listed by its name, so that no parameter is ever left out. */
 export function parameters(set) {
-  const { lwe_dimension, lwe_log2_std, glwe_dimension, polynomial_size, glwe_log2_std, circuit_bootstrap, ...others } =
+  const { lwe_dimension, lwe_log2_std, glwe_dimension, polynomial_size, glwe_log2_std, circuit_bootstrap, ...rest } =
     set;
+  const { slots, ...others } = rest;
   const deviation = (log2) => [", ", variable("σ"), " = ", power(log2, 2)];
   const ring = [variable("k"), ` = ${glwe_dimension}, `, variable("N"), ` = ${polynomial_size}`];
   const gadget = ([name, title]) =>
@@ -57,6 +58,7 @@ export function parameters(set) {
     set.ks_level && ["LWE key", variable("n"), ` = ${lwe_dimension}`, deviation(lwe_log2_std)],
     ["GLWE key", ring, deviation(glwe_log2_std)],
     ...Object.entries(GADGETS).map(gadget),
+    slots && ["Ring of slots", `${count(slots.slots)} lookups, `, variable("N"), ` = ${slots.ring_size}`],
     ...Object.entries(others)
       .filter(([name]) => !inGadget(name))
       .map(([name, value]) => [words(name), [value].flat().join(", ")]),
@@ -91,6 +93,8 @@ function tfheBlocks(report) {
     ["Key switches", count(report.key_switches)],
     report.circuit_bootstraps && ["Circuit bootstraps", count(report.circuit_bootstraps)],
     report.diagram_nodes && ["CMuxes in decision diagrams", count(report.diagram_nodes)],
+    report.slot_lookups && ["Lookups in slots", count(report.slot_lookups)],
+    report.slot_lookups && ["Bootstraps of a ring", count(report.ring_bootstraps)],
     ["Keys on disk", bytes(report.stored_key_bytes)],
     report.search?.lower_bound && ["Gap to the lower bound", `${Math.round(100 * report.search.gap)}%`],
     report.search?.cut_short.length && ["Searches cut short", report.search.cut_short.join(", ")],

@@ -5,10 +5,10 @@ import { isLongInteger } from "./json.js";
 import { steadily } from "./scrolling.js";
 
 const TYPING_PAUSE = 350;
-const NUMBERS = ["precision", "norm", "security"];
+const NUMBERS = ["precision", "norm", "batch", "security"];
 
 export const GOAL = ["security", "p_fail", "cost_model"];
-export const LOOKUP = ["precision", "norm", "pattern", "target", ...GOAL];
+export const LOOKUP = ["precision", "norm", "batch", "pattern", "target", ...GOAL];
 export const NETLIST = ["top", "cycles"];
 
 const form = findForm("settings");

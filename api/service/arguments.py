@@ -17,11 +17,11 @@ from lathe.compiler.strict_json import parse_json
 from lathe.errors import InputError, SettingError, blaming
 from lathe.exporting import export
 from lathe.goals import goal_from
-from lathe.optimizer.atomic_patterns import PATTERNS
+from lathe.optimizer.atomic_patterns import pattern_names
 from lathe.optimizer.goal import CostName
 from lathe.optimizer.lookup import MOST_BITS, Norm, ParameterSet
 from lathe.optimizer.method import KeyDistribution
-from lathe.optimizer.query import PatternName, Query, TableRadices
+from lathe.optimizer.query import Batch, PatternName, Query, TableRadices
 from lathe.optimizer.security.oracle import HIGHEST_LEVEL, LOWEST_LEVEL
 from lathe.optimizer.targets import TARGETS
 from lathe.settings import CheckSettings, LookupSettings, OptimizeSettings, ProgramSettings, SafetySettings
@@ -30,7 +30,7 @@ Fields = dict[str, Any]
 
 _WRITTEN_AS_JSON = ("bounds", "parameters", "params", "send", "output_ranges")
 _CHOICES = {
-    "pattern": [*PATTERNS],
+    "pattern": pattern_names(),
     "cost_model": [*get_args(CostName)],
     "keys": [*get_args(KeyDistribution)],
     "target": [*TARGETS],
@@ -120,8 +120,9 @@ CurvesRequest = _model(
     {
         "precision": (str, curves.PRECISIONS),
         "norm": _several(Norm),
-        "pattern": _several(PatternName, len(PATTERNS)),
+        "pattern": _several(PatternName, len(pattern_names())),
         "sweep_p_fail": _several(str),
+        "sweep_batch": _several(Batch),
         **{name: _LOOKUP[name] for name in ("tables", "batch")},
         **_goal(LookupSettings),
     },

@@ -101,9 +101,22 @@ Values: TypeAlias = Mapping[int, Words]  # by position
 Progress: TypeAlias = Callable[[int, int], object]
 
 @final
+class SlotsKeys:
+    """A `shape` is the JSON of their parameters, and the rank and the size of the GLWE key that they serve."""
+
+    def __init__(self, machine: Machine, shape: tuple[str, int, int], parts: Sequence[tuple[bytes, Words]]) -> None: ...
+    @staticmethod
+    def generate(
+        machine: Machine, shape: tuple[str, int, int], secret: SecretKey, errors: tuple[str, float]
+    ) -> list[tuple[bytes, Words]]: ...
+
+@final
 class Keys:
     def __init__(
-        self, lwe: Sequence[tuple[tuple[str, str, str], Key]], ring: Sequence[tuple[KeyName, BgvKey]]
+        self,
+        lwe: Sequence[tuple[tuple[str, str, str], Key]],
+        ring: Sequence[tuple[KeyName, BgvKey]],
+        slots: SlotsKeys | None = None,
     ) -> None: ...
     @staticmethod
     def of_stages(stages: Sequence[Keys], crossings: Sequence[tuple[bytes, Words]]) -> Keys: ...
@@ -120,8 +133,13 @@ class Program:
         self, host: Host, keys: Keys, runs: Sequence[Run], compress: bool, progress: Progress | None
     ) -> list[Parts]: ...
     def compress(self, host: Host, key_id: str, keys: Keys, results: bytes) -> Parts: ...
-    def tiles(self, host: Host, most_cases: int) -> tuple[int, list[Span], list[tuple[TileName, Span, list[TileName]]]]:
-        """The weight of a run, the cases that run together, and each tile with its lanes and those that it reads."""
+    def tiles(
+        self, host: Host, most_cases: int
+    ) -> tuple[int, list[tuple[TileName, Span, list[TileName], tuple[int, Span, Span] | None]]]:
+        """The weight of a run, and each tile with its group of cases and the tiles that it reads.
+
+        One that holds outputs also has their region, their lanes and their cases.
+        """
 
 @final
 class Run:

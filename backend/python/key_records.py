@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from lathe.compiler.program.key_specification import KeyName, KeySpecification
 from lathe.compiler.program.secrets import RING, AnySecret
 from lathe.compiler.storage import Bytes, Record, Words
-from lathe.errors import InputError
+from lathe.errors import InputError, require
 
 KeyId = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
 
@@ -57,17 +57,18 @@ class StoredSecrets(_Stored):
 
 class StoredEvaluation(_Stored):
     keys: tuple[Seeded, ...]
-    """Those of the specification's `evaluation`, and then those of its ring, or of its crossings."""
+    """Those of the specification's `evaluation`, and then those of its ring, its crossings or its slots."""
     stages: "tuple[StoredEvaluation, ...]" = Field(default=(), exclude_if=not_)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         names = {name for key in self.specification.evaluation for name in (key.source, key.target)}
         count, ring = len(self.specification.evaluation), self.specification.ring
-        words = list(map(ring.words, ring.evaluation)) if ring else self.specification.crossing_words
-        fit = [len(key.bodies) for key in self.keys[count:]] == words
-        if len(self.keys) < count or not fit or not names <= set(self.specification.secrets):
-            raise InputError("its keys are not those of its specification")
+        fault, specification = "its keys are not those of its specification", self.specification
+        names |= {"large"} if specification.slots else set()
+        require(len(self.keys) >= count and names <= set(specification.secrets), fault)
+        words = list(map(ring.words, ring.evaluation)) if ring else specification.crossing_words
+        require([len(key.bodies) for key in self.keys[count:]] == words + specification.slots_words, fault)
         return self
 
 

@@ -155,6 +155,12 @@ def generate(
         seeded.append(made(key))
         if progress:
             progress(sum(each.bodies.nbytes for each in seeded), specification.stored_bytes)
+    if specification.slots:
+        noise = specification.secrets["large"].noise, specification.secrets["large"].log2_std
+        parts = _native.SlotsKeys.generate(machine(threads), _slots_shape(specification), keys["large"], noise)
+        seeded += [Seeded(seed=seed.hex(), bodies=bodies) for seed, bodies in parts]
+        if progress:
+            progress(specification.stored_bytes, specification.stored_bytes)
     stored = StoredEvaluation(id=secrets.token_hex(16), specification=specification, keys=tuple(seeded))
     rows = {
         name: made(KeyName("public")) if name == RING else _public_key(specification.secrets[name], keys[name], threads)
@@ -256,7 +262,7 @@ def expanded_for(
     Those of a ring go by their names, and the others by kind, source and target.
     """
     keys._require(needed)
-    seeded = dict(zip(keys._specification.all_keys, keys._stored.keys, strict=True))
+    seeded = dict(zip(keys._specification.all_keys, keys._stored.keys, strict=False))
     kernels, on = (instruction_set(), needed.reproducible), machine(threads, needed.reproducible)
     with keys._lock, refusal_of("these keys cannot be used"):
         if missing := [key for key in needed.all_keys if (key, kernels) not in keys._expanded]:
@@ -270,6 +276,26 @@ def expanded_for(
             )
     found: dict[Any, Any] = {key: keys._expanded[key, kernels] for key in needed.ring_keys}
     return found | {(key.kind, key.source, key.target): keys._expanded[key, kernels] for key in needed.evaluation}
+
+
+def expanded_slots(keys: EvaluationKeys, needed: KeySpecification, threads: int | None) -> "_native.SlotsKeys | None":
+    """Does the same for the keys of a ring of slots, if the program has one."""
+    if not needed.slots:
+        return None
+    keys._require(needed)
+    with keys._lock, refusal_of("these keys cannot be used"):
+        if (name := (needed.slots, instruction_set())) not in keys._expanded:
+            require_memory("these keys", needed.only([needed.slots]).expanded_bytes)
+            stored = keys._stored.keys[len(keys._specification.all_keys) :]
+            parts = [(bytes.fromhex(part.seed), part.bodies) for part in stored]
+            keys._expanded[name] = _native.SlotsKeys(machine(threads), _slots_shape(needed), parts)
+    found: _native.SlotsKeys = keys._expanded[name]
+    return found
+
+
+def _slots_shape(specification: KeySpecification) -> tuple[str, int, int]:
+    assert specification.slots
+    return specification.slots.model_dump_json(), specification.glwe.rank, specification.glwe.size
 
 
 def _native_specification(specification: KeySpecification, key: EvaluationKeySpecification) -> _native.KeySpec:

@@ -46,7 +46,7 @@ def time_evaluation(program: CompiledProgram, keys: Keys, threads: int | None) -
         prepared(program, keys.evaluation, [encrypt(program, keys.secret, values)], threads),
         list[float](),
     )
-    while len(seconds) <= LEAST_RUNS or sum(seconds[1:]) < LEAST_SECONDS:
+    while len(seconds) <= (1 if program.graph.slots else LEAST_RUNS) or sum(seconds[1:]) < LEAST_SECONDS:
         start = perf_counter()
         (results,) = evaluate(None)
         seconds.append(perf_counter() - start)

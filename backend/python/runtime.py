@@ -9,7 +9,7 @@ from math import prod
 
 from lathe.backend import _native
 from lathe.backend.ciphertexts import Bundle, Ciphertexts
-from lathe.backend.keys import EvaluationKeys, expanded_for
+from lathe.backend.keys import EvaluationKeys, expanded_for, expanded_slots
 from lathe.backend.machine import NEGLIGIBLE_BYTES, free_memory, machine
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.key_specification import KeyName, KeySpecification
@@ -64,7 +64,9 @@ def expanded_keys(
         return _native.Keys.of_stages(stages, [(bytes.fromhex(key.seed), key.bodies) for key in keys._stored.keys])
     found = expanded_for(keys, needed or program.keys, threads, program.ring_parameters).items()
     lwe = [(name, key) for name, key in found if not isinstance(name, KeyName)]
-    return _native.Keys(lwe, [(name, key) for name, key in found if isinstance(name, KeyName)])
+    ring = [(name, key) for name, key in found if isinstance(name, KeyName)]
+    slots = expanded_slots(keys, needed or program.keys, threads)
+    return _native.Keys(lwe, ring, slots) if slots else _native.Keys(lwe, ring)
 
 
 def file_of(ciphertexts: Ciphertexts) -> bytes:

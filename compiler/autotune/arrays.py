@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache, partial
+from math import inf, prod
 
 from lathe.compiler.autotune.forests import diagram_lowerings
 from lathe.compiler.autotune.lowerings import (
@@ -16,6 +17,7 @@ from lathe.compiler.autotune.lowerings import (
     mappings,
     unlikely,
     whole_and_split,
+    whole_and_split_in_slots,
     widest_left,
 )
 from lathe.compiler.autotune.mixing import Estimates
@@ -38,6 +40,7 @@ from lathe.compiler.regions import Region, Regions, Sums, linked, regions_of
 from lathe.compiler.scalar.nodes import Call
 from lathe.compiler.scalar.scalarize import check_computed_tables
 from lathe.compiler.tfhe.bits.blasting import MOST_STEPS, has_bit_operations
+from lathe.compiler.tfhe.clearing import WIDEST_IN_SLOTS
 from lathe.compiler.tfhe.lowering.to_network import scalarized
 from lathe.errors import InputError
 from lathe.spelling import setting
@@ -100,6 +103,9 @@ class ByRegions(Lowering):
     """How those are lowered."""
     clears: bool
     shared: _Shared
+    alone: Lowering | None = None
+    """Under the pattern slots, how a scan is lowered, and a map with too few lookups to share a ring."""
+    cases: int = 1
 
     def network(self, graph: Graph, ports: Ports | None = None) -> Network:
         usual = Lowering(self.strategy, self.representation, extracts=self.extracts, packs=False, mapped=self.mapped)
@@ -108,12 +114,16 @@ class ByRegions(Lowering):
         method = partial(_Method, clears=self.clears, shared=self.shared, estimates=estimates)
 
         def method_of(region: Region) -> _Method:
+            count = (
+                region.lanes * self.cases * sum(prod(region.body.shapes[each]) for each in region.body.outputs.values())
+            )
+            own = self.alone if self.alone and (region.kind == "scan" or count < self.shares) else usual
             if self.mapped:
                 return method(usual if self.shared.maps(region.body) else replace(self.wide or usual, packs=False))
-            left = self.shared.widest_left(region.body) if self.strategy.clearing_radix else None
+            left = self.shared.widest_left(region.body) if own.strategy.clearing_radix else None
             if self.wide and (self.shared.widest_table(region.body) if left is None else left) > WIDEST_TABLE:
                 return method(replace(self.wide, rank="other", packs=False))
-            return method(usual)
+            return method(own)
 
         return linked(regions, method_of, method(usual))
 
@@ -192,13 +202,50 @@ def region_lowerings(
 def second_chances(graph: Graph, pattern: str | None, options: Options) -> list[Lowering]:
     """Lists lowerings by regions for a graph that is expanded at first, if they take far less effort to price."""
     size = size_of(graph)
-    if options.pins or goes_by_regions(size, pattern, options) or not may_go_by_regions(size, pattern, options):
+    if (
+        pattern == "slots"
+        or options.pins
+        or goes_by_regions(size, pattern, options)
+        or not may_go_by_regions(size, pattern, options)
+    ):
         return []
     return [each for each in region_lowerings(graph, size, pattern, options) if not isinstance(each, Expanded)]
 
 
+def slot_lowerings(graph: Graph, options: Options, shares: Sequence[int] = (1,)) -> list[Lowering]:
+    """Lists the ways to lower a graph for rings of slots, with each of `shares` as the fewest lookups in a ring."""
+    size, shared, (whole, split) = size_of(graph), _Shared(graph), whole_and_split_in_slots(options)
+    whole = [] if options.digit_bits or options.representation not in (None, "single") else whole
+    split = [] if options.representation == "single" else split
+    if by_regions := goes_by_regions(size, "slots", options):
+        check_bodies(graph, size)
+        if not graph.bodies:
+            check_computed_tables(graph)
+        alone, wide = Lowering(Strategy(clearing_radix=15), packs=False), split[0] if split else None
+        regional = partial(ByRegions, clears=True, shared=shared, cases=options.batch)
+        whole = [regional(**vars(each), sums=Sums(), wide=wide, alone=alone) for each in whole]
+        split = [regional(**vars(each), sums=_IN_DIGITS[0], wide=None) for each in split]
+    else:
+        check_expansion(graph, size, f"with {setting('send')}" if options.send else "since too little of it repeats")
+        whole, split = [Expanded(**vars(each)) for each in whole], [Expanded(**vars(each)) for each in split]
+    widest = inf
+    with suppress(InputError):
+        bodies = [region.body for region in shared.regions(Sums())] if by_regions else [_unrolled(graph)]
+        widest = max(
+            shared.widest_table(body) if (left := shared.widest_left(body)) is None else left for body in bodies
+        )
+    if widest <= WIDEST_IN_SLOTS:
+        found = whole + as_fallbacks(split)
+    else:
+        found = whole + split if widest <= WIDEST_TABLE else split + as_fallbacks(whole)
+    later = [replace(each, rank="other") if each.rank == "first" else each for each in found]
+    return [replace(each, shares=least) for least in shares for each in (found if least == shares[0] else later)]
+
+
 def all_lowerings(graph: Graph, pattern: str | None, options: Options) -> list[Lowering]:
     """Lists the ways to lower a graph, the likeliest to win first."""
+    if pattern == "slots":
+        return slot_lowerings(graph, options)
     diagrams, alone = diagram_lowerings(graph, pattern, options)
     if not alone:
         return _by_lookups(graph, pattern, options) + diagrams

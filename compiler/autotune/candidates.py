@@ -1,13 +1,13 @@
 """The graphs that are worth pricing for a program, the likeliest to win first."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import inf, prod
 from operator import itemgetter
 from typing import NamedTuple
 
-from lathe.compiler.autotune.arrays import all_lowerings, second_chances
+from lathe.compiler.autotune.arrays import all_lowerings, second_chances, slot_lowerings
 from lathe.compiler.autotune.lowerings import WIDEST_ROTATION, Lowering, last_resorts
 from lathe.compiler.autotune.mixing import rotation_weight, selection_weight
 from lathe.compiler.autotune.refreshing import refreshed, with_pools_refreshed
@@ -70,6 +70,7 @@ class Candidates:
         self._split: Recipe | None = None
         self._firsts: list[Recipe] = []
         self._varied, self._least_weight = 0, inf
+        self._shared = set[object]()
         self.done, self.total = 0, len(self._lowerings)
         self.refusal: LatheError | None = None
         """Why the first candidate that could not be built could not."""
@@ -77,6 +78,12 @@ class Candidates:
     @property
     def solved(self) -> bool:
         return self.best is not None
+
+    def in_slots(self, shares: Sequence[int]) -> "Candidates":
+        """Returns those of the same program in which like lookups share rings, if there are as many as one of these."""
+        other = type(self)(self.graph, "slots", self.options, self._given, self._for_keys)
+        other._lowerings = slot_lowerings(self.graph, self.options, shares)
+        return other
 
     def keep(self, most_rotations: float) -> None:
         """Notes that the latest graph is the best so far, and that one with more blind rotations must lose."""
@@ -96,6 +103,8 @@ class Candidates:
             yield from self._lowered()
         if self.pattern is None and not self._given and not self.options.public_key:
             yield from self._with_small_inputs()
+        if self.pattern == "slots":
+            return
         if self.best and (pooled := with_pools_refreshed(self.best.network)):
             self._split = Recipe(pooled, self.best.plan)
             yield from self._variation(*self._split)
@@ -111,6 +120,8 @@ class Candidates:
         """Those that may beat the best on several parameter sets. One set favours bootstraps that are all alike, and
         several favour the lightest, or a few quiet refreshes after many noisy lookups."""
         assert self.best is not None
+        if self.best.plan.slots:
+            return []
         found = {id(each.network): each for each in (self._split, self._lightest) if each}
         if self._lightest and (pooled := with_pools_refreshed(self._lightest.network)):
             found[id(self._lightest.network)] = Recipe(pooled, self._lightest.plan)
@@ -156,6 +167,8 @@ class Candidates:
         except UnfitError as error:
             self.refusal = self.refusal or error
         else:
+            if recipe.plan.slots and self._is_repeated(built, recipe.plan.slots):
+                return
             refreshable = not self.solved and not built.parts[0].multiplies
             if refreshable and all(recipe.network is not first.network for first in self._firsts):
                 self._firsts = [*self._firsts, recipe][:RESCUES]
@@ -163,6 +176,13 @@ class Candidates:
             if divisible and (weight := _weight(built)) < self._least_weight:
                 self._lightest, self._least_weight = recipe, weight
             yield built
+
+    def _is_repeated(self, built: FheGraph, shares: int) -> bool:
+        """Says whether a higher bar for sharing a ring has given an earlier graph again, or one with no ring."""
+        rings = tuple((at, op.digits, op.tables.tobytes()) for at, op in built.slots.items())
+        known = (print_ := (tuple(built.batches), rings)) in self._shared
+        self._shared.add(print_)
+        return shares > 1 and (known or not rings)
 
     def _lowered(self) -> Iterator[FheGraph]:
         """Prices each network under its likeliest plan, and then the lightest networks under their other plans."""
@@ -204,13 +224,17 @@ class Candidates:
                 continue
             self._spent += _size(network)
             # As a fallback, the same network may have plans that it did not have before.
-            if (print_ := (_fingerprint(network), lowering.rank == "fallback")) not in seen and self._may_win(network):
+            if (
+                print_ := (_fingerprint(network), lowering.rank == "fallback", lowering.shares)
+            ) not in seen and self._may_win(network):
                 seen.add(print_)
                 yield lowering, network
 
     def _may_win(self, network: Network) -> bool:
         """Each distinct argument of a lookup takes a blind rotation, unless it is sent as bits."""
-        rotations = 0 if network.sent else sum(lanes for lanes, _ in _arguments(network).values())
+        rotations = (
+            0 if network.sent or self.pattern == "slots" else sum(lanes for lanes, _ in _arguments(network).values())
+        )
         return rotations * self.options.batch <= self._most_rotations
 
     def _plans(self, network: Network, lowering: Lowering) -> Iterator[Plan]:
@@ -226,6 +250,8 @@ class Candidates:
             yield from _unforced_plans(lowering, widest_single, widest_blocks, min(shared, default=None))
             if self._for_keys and 0 < widest_single <= WIDEST_HALVED and not widest_blocks:
                 yield PLANS["fdfb-pubmux"]
+        elif self.pattern == "slots":
+            yield Plan(slots=lowering.shares)
         elif (plan := PLANS[self.pattern]).sharing:
             yield from (replace(plan, widest_shared=most) for most in (2**12, 2**6))
         elif self.pattern == "tensor" and widest_blocks:

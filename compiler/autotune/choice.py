@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import inf
 
 from lathe.compiler.autotune.candidates import Candidates
 from lathe.compiler.autotune.finishing import finished
@@ -10,6 +11,7 @@ from lathe.compiler.autotune.old_sets import cheapest_on_old_sets
 from lathe.compiler.autotune.parameter_partition import Division, divide
 from lathe.compiler.autotune.pinning import PinnedCandidates
 from lathe.compiler.autotune.pricing import Pricing
+from lathe.compiler.autotune.slot_rings import fitted
 from lathe.compiler.autotune.tuning import variants
 from lathe.compiler.autotune.verification import verify_bodies
 from lathe.compiler.collector import rare_collections
@@ -22,15 +24,22 @@ from lathe.compiler.program.compiled import CompiledProgram, Search
 from lathe.compiler.program.correlation import is_slow_to_correlate
 from lathe.compiler.program.demands import Demands
 from lathe.compiler.tfhe.codegen import UnfitError, generate_code
-from lathe.errors import InputError
+from lathe.errors import InputError, NoSolutionError
 from lathe.optimizer.atomic_patterns import pattern_named
 from lathe.optimizer.demand import Demand
 from lathe.optimizer.extensions import Extender
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.search import Solution
+from lathe.optimizer.search.with_slots import LEAST_SECONDS_FOR_SLOTS, obstacle_to_slots, require_slots
+from lathe.optimizer.slots import keygen_seconds
 from lathe.optimizer.targets import LATHE
 from lathe.progress import Progress
+
+SAVING_OVER_KEYS = 4
+"""Rings of slots must save so many times the time to make and expand their keys."""
+LEAST_SHARING = (256, 2048, 16384)
+"""Each is tried as the fewest like lookups that take a ring. Fewer keep their rotations."""
 
 
 @dataclass(frozen=True)
@@ -61,29 +70,67 @@ def compile_graph(
     if isinstance(candidates, PinnedCandidates) and options.pins and options.pins.has_several_sets:
         program = cheapest_on_old_sets(candidates, goal, progress)
     else:
-        program = cheapest_program(candidates, goal, parameters, progress)
+        candidates, program = _with_or_without_slots(candidates, goal, parameters, progress)
     assert candidates.best is not None
     verify_bodies(graph.name, *candidates.best)
     return program
 
 
+def _with_or_without_slots(
+    usual: Candidates, goal: Goal, parameters: Parameters | None, progress: Progress | None
+) -> tuple[Candidates, CompiledProgram]:
+    """Unforced, rings of slots are tried only for a slow program, and must save far more time than their keys take.
+
+    Parameters that have a ring have its keys already.
+    """
+    free, has_ring = usual.pattern is None and not obstacle_to_slots(goal), bool(parameters and parameters.slots)
+    try:
+        program = cheapest_program(usual, goal, parameters, progress)
+    except NoSolutionError:
+        if not (free and has_ring):
+            raise
+        return (forced := usual.in_slots((1,))), cheapest_program(forced, goal, parameters, progress)
+    if not free or not (has_ring or (parameters is None and usual.options.pins is None)):
+        return usual, program
+    if (seconds := _seconds(program, goal)) < LEAST_SECONDS_FOR_SLOTS and not has_ring:
+        return usual, program
+    try:
+        other = cheapest_program(shared := usual.in_slots(LEAST_SHARING), goal, parameters, progress, seconds)
+    except (InputError, NoSolutionError):
+        return usual, program
+    keys = keygen_seconds(other.keys.slots, other.keys.glwe, goal.profile) if other.keys.slots and not has_ring else 0
+    pays = other.keys.slots and seconds - _seconds(other, goal) > SAVING_OVER_KEYS * keys
+    return (shared, other) if pays else (usual, program)
+
+
+def _seconds(program: CompiledProgram, goal: Goal) -> float:
+    return sum(program.joint_demand.costs(goal.costs, program.parameter_sets, goal))
+
+
 def cheapest_program(
-    candidates: Candidates, goal: Goal, parameters: Parameters | None, progress: Progress | None
+    candidates: Candidates, goal: Goal, parameters: Parameters | None, progress: Progress | None, ceiling: float = inf
 ) -> CompiledProgram:
-    """It is yet to be checked against its source."""
+    """Returns the cheapest that costs less than `ceiling`. It is yet to be checked against its source."""
     graph, pattern, options = candidates.graph, candidates.pattern, candidates.options
-    best, pricing = None, Pricing(goal, parameters, options.threads)
+    best, pricing = None, Pricing(goal, parameters, options.threads, ceiling)
     for built in candidates:
         if progress:
             progress(candidates.done, candidates.total)
         idle = pricing.idleness(built)
-        if best and is_slow_to_correlate(built):
+        if built.slots and not pricing.could_gain_in_slots(built):
+            continue
+        if best and not built.slots and is_slow_to_correlate(built):
             _, least = _demands(Demands(built, hopeful=True), goal, pattern, parameters)
             if not pricing.cheaper(least, idle):
                 continue
         analysis = Demands(built)
-        extends, demands = _demands(analysis, goal, pattern, parameters)
-        if found := pricing.improvement(demands, idle):
+        try:
+            analysis, with_ring = fitted(analysis, goal, parameters) if built.slots else (analysis, None)
+        except NoSolutionError as error:
+            candidates.refusal = NoSolutionError(f"{graph.name}: {error}")
+            continue
+        extends, demands = _demands(analysis, goal, pattern, with_ring or parameters)
+        if found := pricing.improvement(demands, idle, with_ring):
             best = _Choice(analysis, extends[found.index], found, idle)
             candidates.keep(pricing.most_rotations())
     if best is None:
@@ -122,6 +169,8 @@ def _divided(candidates: Candidates, best: _Choice, goal: Goal, pattern: str | N
 def check_request(goal: Goal, pattern: str | None) -> None:
     if pattern is not None:
         pattern_named(pattern)
+    if pattern == "slots":
+        require_slots(goal)
     if goal.target is not LATHE:
         raise InputError(f"a program runs on Lathe's backend, so it cannot have the target {goal.target.name}")
     if any(name == "blocks" for name, _, _ in goal.bounds):

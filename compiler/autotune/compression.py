@@ -12,7 +12,7 @@ from lathe.compiler.program.compression import Compression
 from lathe.compiler.program.demands import Demands, compression_noise
 from lathe.compiler.program.key_specification import KeySpecification
 from lathe.compiler.program.secrets import named, part_of
-from lathe.optimizer.assessment import failures_of
+from lathe.optimizer.assessment import log2_failure
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.noise_models.failure import NEVER, PRODUCT_TAILS, log2_tail
 from lathe.optimizer.parameters import Parameters
@@ -32,7 +32,8 @@ def with_compression(demands: Demands, sets: Sequence[Parameters], keys: KeySpec
     left = 0 if goal.per_bootstrap else log2(-expm1((spent - goal.log2_p_fail) * log(2)) / len(graph.outputs))
     joint = demands.joint([each.circuit_bootstrap for each in sets])
     sources = joint.variances(sets, goal, for_tails=True) * PRODUCT_TAILS[joint.sources]
-    outputs = {name: _Output(demands, name, keys, sources, goal.per_bootstrap) for name in graph.outputs}
+    biases = joint.biases(sets, goal)
+    outputs = {name: _Output(demands, name, keys, sources, biases, goal.per_bootstrap) for name in graph.outputs}
     for share in SHARES:
         chosen = {name: each.smallest(goal.log2_p_fail + left + log2(share)) for name, each in outputs.items()}
         if _log2_failure(found := demands.compressing(chosen), sets, goal) <= goal.log2_p_fail:
@@ -41,8 +42,7 @@ def with_compression(demands: Demands, sets: Sequence[Parameters], keys: KeySpec
 
 
 def _log2_failure(demands: Demands, sets: Sequence[Parameters], goal: Goal) -> float:
-    checks, failures = failures_of(sets, demands.joint([each.circuit_bootstrap for each in sets]), goal)
-    return float(checks.log2_total(failures, goal.per_bootstrap)[0])
+    return log2_failure(sets, demands.joint([each.circuit_bootstrap for each in sets]), goal, goal.per_bootstrap)
 
 
 @dataclass
@@ -51,6 +51,7 @@ class _Output:
     name: str
     keys: KeySpecification
     sources: Floats
+    biases: Floats
     per_bootstrap: bool
 
     def __post_init__(self) -> None:
@@ -58,7 +59,9 @@ class _Output:
         self._small = named("small", part_of(self._secret))
         margins = [1 / (2 * encoding.modulus) for encoding in self.demands.graph.outputs[self.name].port.encodings]
         variances = self.demands.output_noise[self.name] @ self.sources
-        rows = np.stack([np.resize(margins, len(variances)), variances])
+        rows = np.stack(
+            [np.resize(margins, len(variances)) - self.demands.output_noise[self.name] @ self.biases, variances]
+        )
         (self._margins, self._variances), self._counts = np.unique(rows, axis=1, return_counts=True)
         self._counts *= self.demands.graph.times(self.demands.graph.outputs[self.name].value)
 

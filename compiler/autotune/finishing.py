@@ -34,8 +34,12 @@ def finished(
     )
     keys = specification(graph, *sets)
     demands = with_compression(analysis, sets, keys, goal)
-    sources = demands.joint([each.circuit_bootstrap for each in sets]).variances(sets, goal)
-    worst = {output: (noise @ sources).max(initial=0) for output, noise in demands.output_noise.items()}
+    joint = demands.joint([each.circuit_bootstrap for each in sets])
+    sources, biases = joint.variances(sets, goal), joint.biases(sets, goal)
+    worst = {
+        output: (noise @ sources + (noise @ biases) ** 2).max(initial=0)
+        for output, noise in demands.output_noise.items()
+    }
     program = CompiledProgram(
         name=name,
         inputs=signature[0],
@@ -57,6 +61,7 @@ def _noise_limits(demands: Demands, sets: Sequence[Parameters], goal: Goal) -> d
     score, limits = refusal_score(goal.log2_p_fail, sum(each.port.rows for each in graph.outputs.values())), {}
     for name, result in graph.outputs.items():
         whole, form = (demands.output_noise[name] @ sources).max(initial=0), result.compression
-        compressed = score * sqrt(whole + compression_noise(graph, name, form) @ sources) if form else None
-        limits[name] = NoiseLimits(whole=score * sqrt(whole), compressed=compressed)
+        bias = float((demands.output_noise[name] @ joint.biases(sets, goal)).max(initial=0))
+        compressed = bias + score * sqrt(whole + compression_noise(graph, name, form) @ sources) if form else None
+        limits[name] = NoiseLimits(whole=bias + score * sqrt(whole), compressed=compressed)
     return limits

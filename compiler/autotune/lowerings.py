@@ -12,7 +12,7 @@ from lathe.compiler.options import Options
 from lathe.compiler.program.port import IN_BITS
 from lathe.compiler.scalar.nodes import Call, Entry
 from lathe.compiler.tfhe.bits import SELECTORS, bit_layout, blasted, lower_on_bits
-from lathe.compiler.tfhe.clearing import cleared_nodes
+from lathe.compiler.tfhe.clearing import WIDEST_IN_SLOTS, cleared_nodes
 from lathe.compiler.tfhe.integers import Representation, low_bits_dropped, lower_in, strategy_for
 from lathe.compiler.tfhe.integers.rewriting import radix_layout
 from lathe.compiler.tfhe.lowering import lower
@@ -97,6 +97,8 @@ class Lowering:
     """False reads a secret input at a narrow secret index by comparisons and products."""
     mapped: int = 0
     """If set, it is mapped as a circuit: to rotations of that many boxes, or to `SELECTORS`."""
+    shares: int = 1
+    """Under the pattern slots, how many like lookups it takes to share a ring."""
 
     @property
     def kind(self) -> str:
@@ -222,6 +224,23 @@ def whole_and_split(
         # A tree takes a rotation for each value of all of its blocks but one, so they must be few.
         found = list(dict.fromkeys(replace(each, limb=min(each.limb, 2)) for each in found))
     return whole, _ranked([Lowering(strategy_for(each, False), each) for each in found])
+
+
+def whole_and_split_in_slots(options: Options) -> tuple[list[Lowering], list[Lowering]]:
+    """Returns those that keep each value in one ciphertext, and those that split it into digits.
+
+    A ring reads 8 bits in about twice the time of 4, so digits are wide, and lookups are fused further than usual.
+    """
+    whole = [Strategy(capacity, WIDEST_IN_SLOTS, result_radix=WIDEST_IN_SLOTS) for capacity in (16, WIDEST_IN_SLOTS)]
+    if not set((options.send or {}).values()) & set(IN_BITS):
+        whole = [replace(each, clearing_radix=32, in_slots=True) for each in whole]
+    chosen = representations(replace(options, threads=1))[0]
+    bases = [chosen.base] if options.digit_bits else [16, 8]
+    split = [
+        replace(chosen, base=base, capacity=min(base**2, WIDEST_IN_SLOTS), whole=max(base, chosen.whole))
+        for base in bases
+    ]
+    return _ranked(list(map(Lowering, whole))), _ranked([Lowering(strategy_for(each, False), each) for each in split])
 
 
 def _by_lookups(graph: Graph, pattern: str | None, options: Options, packs: bool) -> list[Lowering]:

@@ -54,6 +54,8 @@ class _Priced:
 
 def divide(network: Network, plan: Plan, goal: Goal, pattern: str | None, single_cost: float) -> Division:
     """`single_cost` is what the best program on one set costs."""
+    if plan.slots:
+        return Division(0)
     undivided = plan.rotation not in ("ks-pbs", "pbs-ks") or pattern == "pbs-ks" or goal.cost_model == "key-size"
     if undivided or network.multiplies or goal.max_keys == 1 or not single_cost:
         return Division(single_cost)

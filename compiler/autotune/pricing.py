@@ -7,6 +7,7 @@ from math import floor, inf
 from lathe.compiler.autotune.latency import busy, slowdown
 from lathe.compiler.graph import Graph
 from lathe.compiler.options import Options
+from lathe.compiler.program import operations as ops
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.tfhe.codegen import UnfitError
 from lathe.errors import InputError, LatheError, NoSolutionError
@@ -20,11 +21,14 @@ from lathe.optimizer.point import MAKING_GGSWS
 from lathe.optimizer.search import Solution, cheapest, obstacle
 from lathe.spelling import setting
 
+LEAST_RING, LEAST_PACKING = 0.3, 1e-5
+"""Seconds that no secure ring of slots beats: for one bootstrap, and for packing one lookup."""
+
 
 class Pricing:
-    def __init__(self, goal: Goal, parameters: Parameters | None, threads: int) -> None:
+    def __init__(self, goal: Goal, parameters: Parameters | None, threads: int, ceiling: float = inf) -> None:
         self._goal, self._parameters, self._threads = goal, parameters, threads
-        self._least, self._unmet = inf, list[Demand]()
+        self._least, self._unmet = ceiling, list[Demand]()
 
     def idleness(self, *graphs: FheGraph) -> float:
         """The factor on their cost, for the threads that they leave idle."""
@@ -34,16 +38,26 @@ class Pricing:
         """Returns the cheapest way to meet one of the demands, if it beats the best so far."""
         ceiling = self._least / idleness * (1 - 1e-9)
         if self._parameters:
-            return _fitting(demands, self._goal, self._parameters, ceiling)
+            return fitting(demands, self._goal, self._parameters, ceiling)
         return cheapest(demands, busy(self._goal, idleness), ceiling)
 
-    def improvement(self, demands: Sequence[Demand], idleness: float) -> Solution | None:
-        """Does the same, and keeps what it finds as the best so far."""
-        if found := self.cheaper(demands, idleness):
+    def improvement(
+        self, demands: Sequence[Demand], idleness: float, fitted: Parameters | None = None
+    ) -> Solution | None:
+        """Does the same, and keeps what it finds as the best so far. Lookups in slots come with a `fitted` set."""
+        ceiling = self._least / idleness
+        if found := fitting(demands, self._goal, fitted, ceiling) if fitted else self.cheaper(demands, idleness):
             self._least = found.cost * idleness
-        elif self._least == inf:
+        elif self._least == inf and not (fitted and not self._parameters):
             self._unmet += demands
         return found
+
+    def could_gain_in_slots(self, graph: FheGraph) -> bool:
+        """Says whether a graph could win if its rings and its rotations were as fast as any."""
+        rings = sum(LEAST_RING + LEAST_PACKING * len(op.labels) * graph.times(at) for at, op in graph.slots.items())
+        operations = enumerate(graph.operations)
+        rotations = sum(len(op.rows) * graph.times(at) for at, op in operations if isinstance(op, ops.Rotation))
+        return rotations <= self.most_rotations() and rings < self._least
 
     def most_rotations(self) -> float:
         """Returns how many blind rotations a candidate can have, under any parameters, and still be the cheapest."""
@@ -70,6 +84,8 @@ def _trimmed(parameters: Parameters, demand: Demand) -> Parameters | None:
     }
     changes: dict[str, int | None] = {} if demand.conversion in ("classic", "refined") else {"circuit_bootstrap": None}
     changes |= {f"{name}_{part}": 0 for name, need in needed.items() if not need for part in ("base_log", "level")}
+    if not demand.slots:
+        changes["slots"] = None
     if not demand.rotates:
         changes |= {"lwe_dimension": parameters.dimension, **vars(CLASSIC)}
     trimmed = parameters.model_copy(update=changes)
@@ -91,7 +107,8 @@ def _failures(demands: Sequence[Demand], goal: Goal, parameters: Parameters) -> 
     return found
 
 
-def _fitting(demands: Sequence[Demand], goal: Goal, parameters: Parameters, ceiling: float) -> Solution | None:
+def fitting(demands: Sequence[Demand], goal: Goal, parameters: Parameters, ceiling: float = inf) -> Solution | None:
+    """Returns the cheapest of the demands that given parameters meet."""
     safe = [found for chance, found in _failures(demands, goal, parameters) if chance <= goal.log2_p_fail]
     return min((found for found in safe if found.cost < ceiling), key=lambda found: found.cost, default=None)
 

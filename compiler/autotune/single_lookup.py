@@ -1,7 +1,7 @@
 """The lookup that a parameter set describes, as a program, so that it can be timed and its noise measured."""
 
 from dataclasses import replace
-from math import prod
+from math import ceil, prod
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +12,13 @@ from lathe.compiler.layout import Layout
 from lathe.compiler.linear import LinearCombination
 from lathe.compiler.network import InputDigit, Lookup, Network, Output, Product, Wire
 from lathe.compiler.program.compiled import CompiledProgram
-from lathe.compiler.program.demands import extended
+from lathe.compiler.program.demands import Demands, extended
+from lathe.compiler.storage import changed
 from lathe.compiler.tfhe.bootstraps.wop import HIGHEST_ENTRY
 from lathe.compiler.tfhe.codegen import generate_code
 from lathe.compiler.tfhe.codegen.plan import PLANS
 from lathe.errors import InputError
-from lathe.optimizer.atomic_patterns import PATTERNS
+from lathe.optimizer.atomic_patterns import pattern_named
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.lookup import ParameterSet
 
@@ -26,6 +27,8 @@ MOST_ENTRIES = 2**29
 
 def single_lookup(chosen: ParameterSet, batch: int) -> CompiledProgram:
     """`batch` lookups. Each block is an input, and each result comes in the same blocks."""
+    if chosen.pattern == "slots":
+        return _in_slots(chosen, batch)
     network, plan = _network(chosen, batch), PLANS[chosen.pattern]
     if plan.blocks is None:  # Each table is read whole, as the set was priced.
         plan = replace(plan, widest=2**24, widest_shared=2**32, shorten=False)
@@ -35,13 +38,24 @@ def single_lookup(chosen: ParameterSet, batch: int) -> CompiledProgram:
     return finished(chosen.pattern, (network.inputs, "single"), graph, chosen.parameters, Goal())
 
 
+def _in_slots(chosen: ParameterSet, batch: int) -> CompiledProgram:
+    """Each lookup is a case, since a ring holds too many to list."""
+    analysis = Demands(graph := generate_code(network := _network(chosen, 1), replace(PLANS["slots"], cases=batch)))
+    fitted = {
+        at: changed(op, digits=chosen.digits, margin=ceil((chosen.margin or 0) * 2**64))
+        for at, op in graph.slots.items()
+    }
+    inputs = {name: graph.inputs[name].declared for name in network.inputs}
+    return finished(chosen.pattern, (inputs, "single"), analysis.with_slots(fitted), chosen.parameters, Goal())
+
+
 def _network(chosen: ParameterSet, batch: int) -> Network:
     blocks = chosen.blocks
     results = tuple(min(radix, HIGHEST_ENTRY + 1) for radix in blocks)
     if (entries := chosen.tables * len(blocks) * prod(blocks)) > MOST_ENTRIES:
         raise InputError(f"the set's tables would have {entries:,} entries, and the limit is {MOST_ENTRIES:,}")
     random = np.random.default_rng(0)
-    table = _swinging if PATTERNS[chosen.pattern].multi_value else _uniform
+    table = _swinging if pattern_named(chosen.pattern).multi_value else _uniform
     tables = [table(random, blocks, radix) for radix in results * chosen.tables]
     inputs = {f"block{place}": Int(0, radix - 1, batch) for place, radix in enumerate(blocks)}
     wires: list[Wire] = []

@@ -25,7 +25,7 @@ class Tuned:
 def variants(analysis: Demands, parts: Sequence[int], goal: Goal, pattern: str | None) -> list[Variant]:
     """The choices for parts on one set that leave their operations as they are, beside the extensions."""
     extends: Sequence[Extender | None] = [None]
-    if pattern in (None, "extended"):
+    if pattern in (None, "extended", "slots"):
         extends = extenders(sum(map(analysis.extendable_in, parts), Counter()), goal, forced=pattern == "extended")
     own = [analysis.graph.parts[part] for part in parts]
     selects = any(part.converts for part in own) and not any(part.traces for part in own)

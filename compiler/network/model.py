@@ -72,6 +72,8 @@ class Lookup:
     selector: int | None = None
     share: int | None = None
     """If set, one rotation serves just the lookups on this argument with this share, and makes them at one scale."""
+    dropped: int | None = None
+    """If set, only a ring of slots can read it, and the table is read at the argument without so many low bits."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -250,3 +252,5 @@ class Strategy:
     """The most entries in all tables together. It bounds the time and the memory that filling them takes."""
     clearing_radix: int = 0
     """If set, step functions of wide sums are computed by clearing digits of this radix: odd, or a power of two."""
+    in_slots: bool = False
+    """Whether those are left to lookups in slots, wherever they can be."""

@@ -77,7 +77,8 @@ def _wire(network: Network, wire: Wire) -> str:
         case Lookup():
             table, selector = network.tables[wire.table], "" if wire.selector is None else f" w{wire.selector}"
             shown = f"t{wire.table}<{'×'.join(map(str, table.shape))}>" if table.size > MOST_TERMS else table.tolist()
-            return f"lut {shown}{selector} {' '.join(map(_sum, wire.arguments))}  # {wire.source}"
+            shift = f" >> {wire.dropped}" * bool(wire.dropped)
+            return f"lut {shown}{selector} {' '.join(map(_sum, wire.arguments))}{shift}  # {wire.source}"
 
 
 def _elements(elements: tuple[tuple[LinearCombination, ...], ...]) -> str:

@@ -47,7 +47,9 @@ class Rewiring:
 
     def lookup(self, wire: Lookup) -> Lookup:
         selector = None if wire.selector is None else self.numbers[wire.selector]
-        return Lookup(self._all_rounded(wire.arguments, wire.source), wire.table, wire.source, selector)
+        return Lookup(
+            self._all_rounded(wire.arguments, wire.source), wire.table, wire.source, selector, None, wire.dropped
+        )
 
     def _all_rounded(self, forms: tuple[LinearCombination, ...], source: str) -> tuple[LinearCombination, ...]:
         return tuple(self.rounded(form, source) for form in forms)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.compression import Compression
 from lathe.compiler.program.graph import FheGraph
-from lathe.compiler.program.noise import columns, crossings, variances
+from lathe.compiler.program.noise import columns, crossings, variances, width
 from lathe.compiler.program.reuse import Reuse
 from lathe.compiler.program.secrets import kind_of, part_of
 from lathe.errors import InputError
@@ -64,7 +64,7 @@ class Demands:
         self.output_noise = {name: noise[result.value].copy() for name, result in graph.outputs.items()}
         if graph.reuse:
             self._hold_to_reuse(graph.reuse)
-        self._width = len(graph.parts) * len(SOURCES) + len(crossings(graph))
+        self._width = width(graph)
         rotated: dict[tuple[int, Rounding, bool, bool], Noises] = defaultdict(list)
         amounts: dict[tuple[int, Rounding, bool, bool], list[tuple[int, float, int]]] = defaultdict(list)
         selected: dict[int, Noises] = defaultdict(list)
@@ -82,6 +82,10 @@ class Demands:
         self._checks: list[list[Check]] = [[] for _ in graph.parts]
         for part, found in selected.items():
             self._checks[part] += self._hearing(operators.selector_check("", _SILENCE), part, self._distinct(found))
+        self.slot_inputs = {
+            at: self._distinct([(noise[op.source], op.labels, graph.times(at))]) for at, op in graph.slots.items()
+        }
+        """The distinct variances that each `slots` operation reads, each with a label and a count."""
         self._decryptions = self._decryption_checks()
         work: dict[object, list[Work]] = defaultdict(list)
         for payer, amount in other_work(graph):
@@ -107,6 +111,13 @@ class Demands:
         changed = copy(self)
         changed.graph = extended(self.graph, *extends) if any(extends) else self.graph
         changed._rotations = [replace(each, rounding=each.extended(extends[each.part])) for each in self._rotations]
+        return changed
+
+    def with_slots(self, operations: Mapping[int, ops.Slots]) -> "Demands":
+        """Returns the demands of the same graph, with other digits and margins in its `slots` operations."""
+        changed, replaced = copy(self), (operations.get(at, op) for at, op in enumerate(self.graph.operations))
+        changed.graph = self.graph.model_copy(update={"operations": tuple(replaced)})
+        vars(changed.graph)["slots"] = dict(operations)  # The copy has the cache of the old graph.
         return changed
 
     def compressing(self, compressions: Mapping[str, Compression | None]) -> "Demands":
@@ -147,6 +158,19 @@ class Demands:
         self, circuit_bootstrap: CircuitBootstrap | None, extend: Extender | None = None, part: int = 0
     ) -> Demand:
         """Returns one part's demand. If there are others, it has a meaning only within a `JointDemand`."""
+        demand, slots = self.demand_beside_slots(circuit_bootstrap, extend, part), {} if part else self.graph.slots
+        checks = [
+            check
+            for at, op in slots.items()
+            for check in self._hearing(Check("", op.turns, _SILENCE), part, self.slot_inputs[at])
+        ]
+        lookups = tuple(op.lookup(self.graph.times(at)) for at, op in slots.items())
+        return replace(demand, checks=(*demand.checks, *checks), slots=lookups) if slots else demand
+
+    def demand_beside_slots(
+        self, circuit_bootstrap: CircuitBootstrap | None, extend: Extender | None = None, part: int = 0
+    ) -> Demand:
+        """Returns the same without the `slots` operations, whose errors its checks still hear."""
         own, checks, work = self.graph.parts[part], self._checks[part] + self._decryptions[part], [self._work[part]]
         sizes = [own.packed_boxes, 1]
         for each in self._rotations:
@@ -195,7 +219,7 @@ class Demands:
 
 def compression_noise(graph: FheGraph, output: str, compression: Compression) -> Floats:
     """What compressing adds to each row of an output, by column."""
-    secret, added = graph.output_secrets[output], np.zeros(len(graph.parts) * len(SOURCES) + len(crossings(graph)))
+    secret, added = graph.output_secrets[output], np.zeros(width(graph))
     rounding = f"{'small' if compression.switched else kind_of(secret)}_compression"
     switches = compression.switched and kind_of(secret) == "large"
     # The rounding of a GLWE ciphertext is not centred, so its errors meet up to 1 rather than 1/2.

@@ -286,6 +286,11 @@ class FheGraph(Record):
             part.rotated = named("small" if part.has_small else "large", number) if part.rotates else None
         return parts
 
+    @cached_property
+    def slots(self) -> dict[int, ops.Slots]:
+        """The operations whose lookups share rings of slots, by position."""
+        return {at: op for at, op in enumerate(self.operations) if isinstance(op, ops.Slots)}
+
     @property
     def patterns(self) -> list[str]:
         """The atomic patterns of its lookups, in the order of their first use."""

@@ -19,6 +19,7 @@ from lathe.optimizer.limbs import limb_count
 from lathe.optimizer.method import LONGEST_BLOCK, WIDEST_UNFOLDING, KeyDistribution, Method
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import Gadget, Point
+from lathe.optimizer.slots import Glwe, SlotsParameters, key_bytes, key_words
 
 KeyKind = Literal["key_switch", "bootstrap", "packing", "functional", "trace"]
 Count = Annotated[int, Field(ge=1, le=2**21)]
@@ -115,6 +116,8 @@ class KeySpecification(Record):
     reproducible: bool = False
     """Whether they are expanded for exact products. Stored keys serve either way."""
     ring: RingKeys | None = Field(default=None, exclude_if=lambda ring: ring is None)
+    slots: SlotsParameters | None = Field(default=None, exclude_if=lambda slots: slots is None)
+    """The parameters of the keys with which lookups under the first GLWE secret share a ring of slots."""
     stages: tuple["KeySpecification", ...] = Field(default=(), exclude_if=not_)
     crossings: tuple[CrossingKey, ...] = Field(default=(), exclude_if=not_)
     """A mixed program has no other keys than those of its stages, and one for each crossing."""
@@ -122,7 +125,10 @@ class KeySpecification(Record):
     @model_validator(mode="after")
     def _check(self) -> Self:
         nested = any(each.stages for each in self.stages)
-        require(not (self.stages and (self.secrets or self.ring or nested)), "its keys are not those of its stages")
+        require(
+            not (self.stages and (self.secrets or self.ring or self.slots or nested)),
+            "its keys are not those of its stages",
+        )
         _ = self.crossing_words
         return self
 
@@ -146,6 +152,17 @@ class KeySpecification(Record):
         return len(key.plaintext_primes) * len(target.ring.primes) * size
 
     @property
+    def glwe(self) -> Glwe:
+        """The secret that those serve."""
+        secret = self.secrets["large"]
+        return Glwe(secret.rank, secret.size, secret.log2_std)
+
+    @property
+    def slots_words(self) -> list[int]:
+        """The words of each stored part of those keys."""
+        return key_words(self.slots, self.glwe) if self.slots else []
+
+    @property
     def ring_keys(self) -> tuple[KeyName, ...]:
         return self.ring.evaluation if self.ring else ()
 
@@ -165,7 +182,11 @@ class KeySpecification(Record):
         ring = self.ring and self.ring.model_copy(
             update={"evaluation": tuple(filter(keys.__contains__, self.ring_keys))}
         )
-        return self.model_copy(update={"evaluation": tuple(filter(keys.__contains__, self.evaluation)), "ring": ring})
+        evaluation, slots = (
+            tuple(filter(keys.__contains__, self.evaluation)),
+            self.slots if self.slots in keys else None,
+        )
+        return self.model_copy(update={"evaluation": evaluation, "ring": ring, "slots": slots})
 
     def traces(self, secret: Secret) -> bool:
         """Whether that secret has a trace key."""
@@ -183,6 +204,8 @@ class KeySpecification(Record):
             if self.secrets.get(name) != wanted:
                 shape = f"{wanted.rank} × {wanted.size} {wanted.distribution} coefficients"
                 return f"it needs a {name} secret of {shape} and σ = 2^{wanted.log2_std:.4g}"
+        if needed.slots and needed.slots != self.slots:
+            return "it needs other keys for its ring of slots"
         for key in needed.evaluation:
             if key not in self.evaluation:
                 digits = f"{key.level} × {key.base_log} bits of digits{', seeded' * key.seeded}"
@@ -203,7 +226,8 @@ class KeySpecification(Record):
         """The size of the evaluation keys on disk, where a seed stands for the masks."""
         if self.stages:
             return sum(each.stored_bytes for each in self.stages) + 8 * sum(self.crossing_words)
-        return 8 * (sum(self._rows(key) * self.secrets[key.target].size for key in self.evaluation) + self._ring_words)
+        words = sum(self._rows(key) * self.secrets[key.target].size for key in self.evaluation)
+        return 8 * (words + self._ring_words + sum(self.slots_words))
 
     @property
     def _ring_words(self) -> int:
@@ -220,7 +244,8 @@ class KeySpecification(Record):
                 return 8 * target.size
             return (target.rank + 1) * target.size * key.word_bits // 8 * self._limbs(key)
 
-        return sum(self._rows(key) * row_bytes(key) for key in self.evaluation) + 16 * self._ring_words
+        slots = key_bytes(self.slots, self.glwe) if self.slots else 0
+        return sum(self._rows(key) * row_bytes(key) for key in self.evaluation) + 16 * self._ring_words + slots
 
     def _limbs(self, key: EvaluationKeySpecification) -> int:
         target = self.secrets[key.target]
@@ -259,7 +284,10 @@ def specification(graph: FheGraph, *sets: Parameters, ring: BgvParameters | None
         require(all(key.kind != "trace" for key in keys), "its results are stored by another trace key than it has")
         keys.append(trace)
     packed = ring_keys(graph.computation, ring) if ring else None
-    return KeySpecification(secrets=secrets, evaluation=tuple(keys), reproducible=_reproducible(sets), ring=packed)
+    require(_slots(sets) or not graph.slots, "the program needs the parameters of a ring of slots")
+    return KeySpecification(
+        secrets=secrets, evaluation=tuple(keys), reproducible=_reproducible(sets), ring=packed, slots=_slots(sets)
+    )
 
 
 def storage_key(form: StoredForm) -> EvaluationKeySpecification:
@@ -277,7 +305,7 @@ def check_specification(
     rotated = {key.target: key.source for key in keys.evaluation if key.kind == "bootstrap"}
     for number, p in enumerate(sets):
         secrets |= _secrets(number, p, named("small", number) in keys.secrets, rotated.get(named("large", number)))
-    require(keys.secrets == secrets and keys.reproducible == _reproducible(sets), fault)
+    require(keys.secrets == secrets and keys.reproducible == _reproducible(sets) and keys.slots == _slots(sets), fault)
     storing = [storage_key(reuse.stored)] if reuse and reuse.stored else []
     require(set(storing) <= set(keys.evaluation), fault)
     for key in set(keys.evaluation) - set(storing):
@@ -294,6 +322,11 @@ def check_specification(
         kinds |= {"low_rotation", "to_subring", "from_subring"} if ring.refresh else set()
         require({name.kind for name in names} <= kinds | ({"equation"} if ring.variant == "qe" else set()), fault)
         require(all(name.distance < ring.slots for name in names), fault)
+
+
+def _slots(sets: Sequence[Parameters]) -> SlotsParameters | None:
+    require(not any(p.slots for p in sets[1:]), "only its first parameter set may have a ring of slots")
+    return sets[0].slots if sets else None
 
 
 def _reproducible(sets: Sequence[Parameters]) -> bool:

@@ -20,6 +20,7 @@ from lathe.compiler.program.fingerprints import columns_of, factor_rows, first_r
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.links import with_linked_noise
 from lathe.compiler.program.secrets import kind_of, named, part_of
+from lathe.compiler.program.slot_noise import HOPELESS, own_errors, table_count, with_biases
 from lathe.optimizer.demand import SOURCES
 from lathe.optimizer.joint import Crossing
 from lathe.optimizer.operators import factor_noise
@@ -27,9 +28,6 @@ from lathe.optimizer.point import Floats
 
 _Edges = tuple[NDArray[Any], NDArray[np.intp], NDArray[np.intp]]
 """Weights, with their rows and columns."""
-
-HOPELESS = 2.0**100
-"""A factor that drowns any message. Larger ones are cut to it, so that nothing overflows."""
 
 
 def variances(graph: FheGraph, hopeful: bool = False) -> list[Floats]:
@@ -68,7 +66,7 @@ def variances(graph: FheGraph, hopeful: bool = False) -> list[Floats]:
         lanes = np.repeat(list(map(graph.lanes, range(len(graph.operations)))), np.diff(first))
         spread[:, bounded] = added[:, bounded] * lanes[:, None]
         found = with_linked_noise(graph, first, amounts, found, passed_on(spread, *own))
-    return _by_value(found, first)
+    return with_biases(graph, _by_value(found, first)) if graph.slots else _by_value(found, first)
 
 
 def crossings(graph: FheGraph) -> dict[tuple[str, str], Crossing]:
@@ -78,6 +76,11 @@ def crossings(graph: FheGraph) -> dict[tuple[str, str], Crossing]:
         for origin, target in graph.switches
         if origin != named("large", part_of(target))
     }
+
+
+def width(graph: FheGraph) -> int:
+    """Counts the columns of a variance."""
+    return len(graph.parts) * len(SOURCES) + len(crossings(graph)) + 2 * table_count(graph)
 
 
 def columns(part: int) -> slice:
@@ -96,7 +99,7 @@ def _by_value(rows: Floats, first: NDArray[np.intp]) -> list[Floats]:
 def _added(graph: FheGraph, first: NDArray[np.intp]) -> Floats:
     """The variance that each row has of its own."""
     crossed = {switch: column for column, switch in enumerate(crossings(graph), len(graph.parts) * len(SOURCES))}
-    added = np.zeros((first[-1], len(graph.parts) * len(SOURCES) + len(crossed)))
+    added = np.zeros((first[-1], width(graph) - table_count(graph)))
     values = _by_value(added, first)
     for value, op, batch in zip(values, graph.operations, graph.batches, strict=False):
         if isinstance(op, ops.KeySwitch) and (op.origin, op.target) in crossed:
@@ -104,6 +107,8 @@ def _added(graph: FheGraph, first: NDArray[np.intp]) -> Floats:
         elif op.adds_noise:
             own = columns(part_of(batch.kind))
             value[:, own] = op.noise(graph, lambda at, own=own: values[at][:, own])  # type: ignore[misc]
+    for position, marks in own_errors(graph).items():
+        values[position][:, -marks.shape[1] :] = marks
     return added
 
 

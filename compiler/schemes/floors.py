@@ -16,6 +16,7 @@ from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.operations.packed import Multiply
 from lathe.compiler.request import Request
 from lathe.optimizer.query import Query, find
+from lathe.optimizer.search.with_slots import LEAST_SECONDS_FOR_SLOTS, obstacle_to_slots
 
 PRODUCTS_IN_A_LOOKUP, SUMS_IN_A_LOOKUP = 16, 100_000
 """TFHE makes fewer tensor products, or sums of two ciphertexts, at the cost of its cheapest lookup."""
@@ -23,6 +24,8 @@ BITS_IN_A_PRODUCT = 16
 """No single ciphertext of TFHE holds a wider one."""
 BITS_IN_A_LOOKUP = 16
 """TFHE's tables and comparisons read fewer bits at the cost of its cheapest lookup."""
+GAIN_OF_SLOTS = 50
+"""A lookup in a full ring of slots is not so many times as fast as the cheapest rotation."""
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne", "min", "max", "smallest", "largest")
 """Like tables and divisions, and unlike shifts and masks, these are not free on an input that is sent in digits."""
 
@@ -61,7 +64,8 @@ def tfhe_floor(graph: Graph, packed: CompiledProgram, table_lookups: float, requ
     products *= max(built.computation.span.bit_length() // BITS_IN_A_PRODUCT, 1)
     lookups = max(table_lookups, products / PRODUCTS_IN_A_LOOKUP, sum(work.values()) / SUMS_IN_A_LOOKUP)
     lookup = find(Query(precision=1, batch=64), request.goal) if lookups >= 0.1 else None
-    return lookups * (lookup.cost or 0) if lookup else 0
+    cost = lookups * (lookup.cost or 0) if lookup else 0
+    return cost if obstacle_to_slots(request.goal) else min(cost, max(cost / GAIN_OF_SLOTS, LEAST_SECONDS_FOR_SLOTS))
 
 
 def _needed_work(graph: Graph) -> dict[str, int]:

@@ -41,11 +41,11 @@ class Tfhe:
         return program.joint_demand
 
     def solve(self, program: CompiledProgram, goal: Goal) -> Alternative | None:
-        """Searches for one set. A program of several parts gets none, since dividing it belongs to its compilation."""
+        """Searches for one set. With several parts or with slots there is none, since the operations depend on it."""
         from lathe.optimizer.audit import best_parameters
 
         demand, *others = self.requirements(program).parts
-        return None if others else best_parameters(program.parameter_sets[0], demand, goal)
+        return None if others or demand.slots else best_parameters(program.parameter_sets[0], demand, goal)
 
     def assess(self, program: CompiledProgram, goal: Goal, by_line: bool = False) -> ProgramAssessment:
         joint, timed = self.requirements(program), replace(goal, cost_model="time")
@@ -97,6 +97,7 @@ def _set_reports(program: CompiledProgram, joint: JointDemand, goal: Goal) -> It
             rotations[op.part] += op.blind_rotations(sets) * graph.times(position)
     checks, failures = failures_of(sets, joint, goal)
     by_part = np.split((failures + checks.log2_counts)[:, 0], np.cumsum([len(part.checks) for part in joint.parts]))
+    by_part[0] = np.append(by_part[0], joint.slot_figures(sets, goal).log2_p_fail)
     for each, count, seconds, own in zip(sets, rotations, joint.costs(goal.costs, sets, goal), by_part, strict=False):
         yield SetReport(
             parameters=each,
@@ -151,8 +152,10 @@ def _seconds(program: CompiledProgram, joint: JointDemand, goal: Goal) -> Iterat
         return total(JointDemand(parts, {key: more(work, key) for key, work in joint.crossings.items()})) - total(joint)
 
     graph = program.graph
+    in_slots = dict(zip(graph.slots, joint.slot_figures(program.parameter_sets, goal).seconds, strict=True))
     for position, (op, (payer, work)) in enumerate(zip(graph.operations, other_work(graph), strict=True)):
         if isinstance(op, ops.Rotation) and not op.priced_apart:
             times = graph.times(position)
             work = Work.total([work, op.rounding.work(len(op.rows) * times, graph.calls(position), op.repeats * times)])
-        yield sum(count * price(payer, unit) for unit, count in (*work.operations.items(), *work.selections.items()))
+        units = *work.operations.items(), *work.selections.items()
+        yield in_slots.get(position, 0) + sum(count * price(payer, unit) for unit, count in units)

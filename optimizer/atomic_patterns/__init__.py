@@ -9,6 +9,7 @@ from lathe.optimizer.atomic_patterns.full_domain import FullDomainChain, FullDom
 from lathe.optimizer.atomic_patterns.lmp import Lmp
 from lathe.optimizer.atomic_patterns.pattern import Pattern, Variant
 from lathe.optimizer.atomic_patterns.shared import ManyLut, MultiValue, MultiValueExtract
+from lathe.optimizer.atomic_patterns.slots import Slots
 from lathe.optimizer.atomic_patterns.tensor import Tensor
 from lathe.optimizer.atomic_patterns.tree import Rgsw, Tree, TreeTrace
 from lathe.optimizer.atomic_patterns.wop import Wop
@@ -24,14 +25,20 @@ PATTERNS: dict[str, Pattern] = {
         *(FullDomainChain(), FullDomainPubMux(), FullDomainTensor(), Tensor(), Tree(), TreeTrace(), Rgsw(), Wop()),
     )
 }
+"""Those in which each lookup has rotations of its own, and that one search serves."""
+SLOTS = Slots()
 
 TREES = {name: pattern.conversion for name, pattern in PATTERNS.items() if isinstance(pattern, Tree)}
 """How each tree of bootstraps makes its encrypted tables and reads them."""
 
 
+def pattern_names() -> list[str]:
+    return [*PATTERNS, SLOTS.name]
+
+
 def pattern_named(name: str, target: Target = LATHE) -> Pattern:
     """One of Lathe's, or of those that the target brings."""
-    known = PATTERNS | {pattern.name: pattern for pattern in target.own_patterns} if target.own_patterns else PATTERNS
+    known = PATTERNS | {pattern.name: pattern for pattern in (SLOTS, *target.own_patterns)}
     if name not in known:
         raise InputError(f"unknown pattern {name!r}; the patterns are {', '.join(known)}")
     return known[name]
@@ -50,4 +57,4 @@ def _is_priced(pattern: Pattern, costs: CostModel) -> bool:
     return all(prices_all(costs, pattern.demand(variant)) for variant in pattern.variants(lookup))
 
 
-__all__ = ["PATTERNS", "TREES", "Pattern", "Variant", "offered_for", "pattern_named"]
+__all__ = ["PATTERNS", "SLOTS", "TREES", "Pattern", "Variant", "offered_for", "pattern_named", "pattern_names"]

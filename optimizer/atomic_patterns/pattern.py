@@ -10,7 +10,8 @@ from lathe.optimizer.demand import Demand
 from lathe.optimizer.lookup import Lookup
 from lathe.optimizer.point import Floats
 
-_DEFAULTS = {option: Lookup.model_fields[option].default for option in ("radices", "extension", "companion")}
+_OPTIONS = ("radices", "extension", "companion", "digits", "margin", "batch")
+_DEFAULTS = {option: Lookup.model_fields[option].default for option in _OPTIONS}
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Variant:
 class Pattern(ABC):
     name: ClassVar[str]
     options: ClassVar[tuple[str, ...]] = ()
-    """Which of `radices`, `extension`, `companion` and `circuit_bootstrap` it reads."""
+    """Which of `circuit_bootstrap` and the optional fields of a lookup it reads."""
     least_blocks: ClassVar[int] = 1
     least_tables: ClassVar[int] = 1
     """It is a candidate only for lookups of this many tables, and has as many when it is forced."""

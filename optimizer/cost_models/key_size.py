@@ -20,5 +20,8 @@ class KeySize(CostModel):
             words = words + trace_products(x) * matrix_words(x, x.pack, x.k)
         return {"keys": 8 * words}
 
+    def slots_price(self, seconds: float, key_bytes: int) -> float:
+        return key_bytes
+
     def switch_prices(self, x: Point) -> dict[str, Number]:
         return {"keys": x.ks.level * (8 if x.method.seeded_keys else (x.n + 1) * np.where(x.narrow, 4, 8))}

@@ -103,6 +103,9 @@ class MeasuredTime(CostModel):
         whole = bootstrap_words(x) * word
         return whole, whole * np.minimum((x.k + 1) * x.N / tile, 1)
 
+    def slots_price(self, seconds: float, key_bytes: int) -> float:
+        return seconds
+
     def switch_prices(self, x: Point) -> dict[str, Number]:
         words, profile = x.ks.level * (x.n + 1), self.profile
         byte = profile.switch_stream + GENERATED_BYTE * profile.addition * bool(x.method.seeded_keys)

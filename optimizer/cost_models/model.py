@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lathe.errors import InputError
 from lathe.optimizer.demand import Demand, Work
 from lathe.optimizer.limbs import limb_count
 from lathe.optimizer.method import SPARE_HOPS
@@ -24,6 +25,10 @@ class CostModel(ABC):
     @abstractmethod
     def switch_prices(self, x: Point) -> dict[str, Number]:
         """The prices of the key switch, for each coefficient that it decomposes."""
+
+    def slots_price(self, seconds: float, key_bytes: int) -> float:
+        """The price of lookups in slots that take so long, with keys of that size."""
+        raise InputError("the pattern slots has no count of operations, so its cost model is time or key-size")
 
 
 def cmux_count(work: Work, size: Number) -> Number:

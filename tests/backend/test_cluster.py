@@ -21,7 +21,7 @@ from support.commands import lathe_command
 from support.packed import steps_of
 from support.programs import plans, programs, quick, strategies
 from support.servers import serving
-from support.toys import bits, toy_program
+from support.toys import bits, toy_program, toy_slots
 
 import lathe
 from lathe.backend import _native, machine
@@ -89,6 +89,15 @@ def test_tasks_do_every_row_once_and_after_what_they_read(source, strategy, plan
     assert all(done[at] == rows for at, rows in given_rows.items() if not is_local(graph.operations[at]))
     assert graph.results <= given
     assert not any(graph.batches[at].kind.startswith("ggsw") for at in given)
+
+
+@pytest.mark.filterwarnings("ignore:.*not as secure")
+def test_rings_of_slots_travel_packed(cluster):
+    source = lathe.function(x=lathe.Int(0, 15, shape=(2, 130)))(lambda x: np.maximum(x[0] * x[0] % 7, x[1] >> 1))
+    program = lathe.compile(source, parameters=toy_slots(), pattern="slots", batch=9)
+    keys, x = program.keygen(allow_insecure=True), np.random.default_rng(0).integers(0, 16, (9, 2, 130))
+    [results] = program.evaluate(keys.evaluation, program.encrypt(keys, x=x), scheduler=cluster.address)
+    assert np.array_equal(program.decrypt(keys, results), np.maximum(x[:, 0] ** 2 % 7, x[:, 1] >> 1))
 
 
 def test_a_narrow_stretch_is_one_task():

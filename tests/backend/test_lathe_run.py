@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.commands import Outcome, lathe_command
-from support.toys import toy_program
+from support.toys import toy_program, toy_slots
 from support.workloads import workloads
 
 import lathe
@@ -78,6 +78,17 @@ def toy(source, **options):
     small = lathe.function(x=lathe.Int(0, 7))(lambda x: x * x % 7)
     parameters = toy_program(small.graph, size=256, lwe_dimension=2).parameters
     return lathe.compile(source, parameters=parameters, pattern="ks-pbs", **options)
+
+
+def test_either_makes_and_uses_the_keys_of_a_ring_of_slots():
+    source = lathe.function(x=lathe.Int(-3000, 3000, shape=300))(lambda x: np.clip(x >> 6, 0, 15))
+    program, x = lathe.compile(source, parameters=toy_slots(), pattern="slots"), np.arange(-150, 150) * 19
+    program.save("program")
+    program.client.save("client")
+    for stages in BOTH, BOTH[::-1]:
+        assert staged("program", {"x": x.tolist()}, *stages, client="client") == {
+            "out": np.clip(x >> 6, 0, 15).tolist()
+        }
 
 
 def test_regions_scans_and_a_short_batch_through_a_clients_file():

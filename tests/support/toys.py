@@ -1,11 +1,14 @@
 """Parameters with no security at all, whose keys are made in an instant."""
 
+from functools import cache
+
 from lathe.compiler.autotune.finishing import finished
 from lathe.compiler.network import Strategy
 from lathe.compiler.program.demands import Demands
 from lathe.compiler.tfhe.codegen import Plan, generate_code
 from lathe.compiler.tfhe.lowering import lower
 from lathe.compiler.tfhe.lowering.ggsw_inputs import sent_as
+from lathe.optimizer import slots
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import MAKING_GGSWS
@@ -43,6 +46,17 @@ def toy_program_in_parts(graph, network, plan, partition, *changes):
     built = generate_code(network, plan, partition)
     sets = [toy_parameters(built, part=part, **changes[part]) for part in range(len(built.parts))]
     return finished(graph.name, (graph.inputs, graph.returns), built, sets, Goal())
+
+
+@cache
+def toy_slots(rotates=False):
+    """A set whose ring has 1,024 slots, and reads up to 8 bits finely enough for a small layer to follow."""
+    glwe, needs = slots.Glwe(1, 256, -58), (slots.Need(2**-6, 2**-18, 100, 20),)
+    ring = slots.search([slots.Request(8, 8, needs, 4096, 2**-21)], glwe, Goal(), ring_size=1024).parameters
+    pbs, ks = ((13, 3), (8, 4)) if rotates else ((0, 0), (0, 0))
+    shape = {"lwe_dimension": 4 if rotates else 256, "glwe_dimension": 1, "polynomial_size": 256}
+    gadgets = dict(zip(("pbs_base_log", "pbs_level", "ks_base_log", "ks_level"), pbs + ks, strict=True))
+    return Parameters(**shape, **gadgets, lwe_log2_std=-45, glwe_log2_std=-58, slots=ring)
 
 
 def bits(results):

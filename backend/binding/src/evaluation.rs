@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use indexmap::IndexMap;
 use lathe_runtime::evaluation::{
-    self, Call, Cpu, CpuBuffer, Device, Executor, ExpandedKeys, Progress, Term, TileId, Tiling, Words,
+    self, Call, Cpu, CpuBuffer, Device, Executor, ExpandedKeys, Piece, Progress, Term, Tile, TileId, Tiling, Words,
 };
 use lathe_runtime::format::{File, into_parts};
 use lathe_runtime::program::Kind;
@@ -20,12 +20,17 @@ use serde_json::json;
 use crate::bgv::BgvKey;
 use crate::keys::{Key, seeded};
 use crate::machine::{Host, raise_runtime};
+use crate::slots::SlotsKeys;
 
 type Array = Py<PyArray1<u64>>;
 /// A record's JSON, and the type, the shape and the words of each array that it names.
 type Parts = (String, Vec<(String, Vec<usize>, Array)>);
-/// A region, and the number of one of its tiles.
+/// A section, and the number of one of its tiles.
 type TileName = (usize, u64);
+/// The ends of a range.
+type Ends = (u64, u64);
+/// A tile, its group of cases and the tiles that it reads. If it holds outputs, their region, lanes and cases follow.
+type Planned = (TileName, Ends, Vec<TileName>, Option<(usize, Ends, Ends)>);
 type Given<'py> = HashMap<usize, PyReadonlyArray1<'py, u64>>;
 
 fn parts(py: Python, results: Ciphertexts) -> Parts {
@@ -80,13 +85,15 @@ pub struct Keys(ExpandedKeys);
 #[pymethods]
 impl Keys {
     #[new]
+    #[pyo3(signature = (lwe, ring, slots=None))]
     fn new(
         lwe: Vec<((String, String, String), PyRef<Key>)>,
         ring: Vec<((String, usize), PyRef<BgvKey>)>,
+        slots: Option<PyRef<SlotsKeys>>,
     ) -> PyResult<Self> {
         let lwe = lwe.iter().map(|(name, key)| Ok((named!(name), key.0.clone()))).collect::<PyResult<_>>()?;
         let ring = ring.iter().map(|(name, key)| Ok((named!(name), key.0.clone()))).collect::<PyResult<_>>()?;
-        Ok(Self(ExpandedKeys { lwe, ring, ..ExpandedKeys::default() }))
+        Ok(Self(ExpandedKeys { lwe, ring, slots: slots.map(|keys| keys.0.clone()), ..ExpandedKeys::default() }))
     }
 
     #[staticmethod]
@@ -211,21 +218,19 @@ impl Program {
         Ok(parts(py, host.call(py, |machine| self.program.compress(machine, key_id, &keys.0, &read()?))?))
     }
 
-    #[allow(clippy::type_complexity, reason = "`_native.pyi` names each part")]
-    fn tiles(
-        &self,
-        py: Python,
-        host: Host,
-        most_cases: u64,
-    ) -> PyResult<(u64, Vec<(u64, u64)>, Vec<(TileName, (u64, u64), Vec<TileName>)>)> {
+    fn tiles(&self, py: Python, host: Host, most_cases: u64) -> PyResult<(u64, Vec<Planned>)> {
         let (graph, tiling) = (self.program.graph(), host.call(py, |machine| self.tiling(machine, Some(most_cases)))?);
-        let (name, ends) =
-            (|tile: &TileId| (tile.region, tile.number), |range: std::ops::Range<u64>| (range.start, range.end));
-        let tiles = tiling
-            .reads()
-            .iter()
-            .map(|(tile, reads)| (name(tile), ends(tiling.lanes(graph, *tile)), reads.iter().map(name).collect()));
-        Ok((weight(&self.program, &tiling), tiling.case_groups(graph).map(ends).collect(), tiles.collect()))
+        let (name, mut planned) = (|tile: &TileId| (tile.section, tile.number), Vec::new());
+        for group in tiling.case_groups(graph) {
+            planned.extend(tiling.reads().iter().map(|(id, reads)| {
+                let results = tiling.region_of_results(*id).map(|region| {
+                    let Tile { lanes, cases } = tiling.tile(graph, *id, &group);
+                    (region, (lanes[0], lanes[0] + lanes.len() as u64), (cases.start, cases.end))
+                });
+                (name(id), (group.start, group.end), reads.iter().map(name).collect(), results)
+            }));
+        }
+        Ok((weight(&self.program, &tiling), planned))
     }
 }
 
@@ -255,12 +260,13 @@ impl Run {
         given: Vec<(TileName, Given)>,
         progress: Bound<PyAny>,
     ) -> PyResult<HashMap<usize, Array>> {
-        let (most_cases, (region, number), (first, end)) = task;
-        let given = given.iter().map(|&((region, number), ref values)| Ok((TileId { region, number }, taken(values)?)));
+        let (most_cases, (section, number), (first, end)) = task;
+        let given =
+            given.iter().map(|&((section, number), ref values)| Ok((TileId { section, number }, taken(values)?)));
         let (py, given) = (progress.py(), given.collect::<PyResult<_>>()?);
         let made =
             self.0.get().execute(py, (&host, keys), (Some(most_cases), 1, Some(progress)), |executor, progress| {
-                executor.run_tile(&self.1, TileId { region, number }, first..end, given, progress)
+                executor.run_tile(&self.1, TileId { section, number }, first..end, given, progress)
             })?;
         Ok(returned(py, made))
     }
@@ -331,6 +337,14 @@ impl Device for Watching<'_> {
 
     fn accumulate(&self, kind: Kind, total: &mut CpuBuffer, source: &CpuBuffer, terms: &[Term]) -> Result<()> {
         self.cpu.accumulate(kind, total, source, terms)
+    }
+
+    fn pack(&self, pieces: &[Piece<CpuBuffer>]) -> Result<CpuBuffer> {
+        self.cpu.pack(pieces)
+    }
+
+    fn extract(&self, tables: usize, pieces: &[Piece<CpuBuffer>]) -> Result<CpuBuffer> {
+        self.cpu.extract(tables, pieces)
     }
 
     fn upload(&self, kind: Kind, words: Vec<u64>) -> Result<CpuBuffer> {

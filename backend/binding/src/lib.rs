@@ -6,6 +6,7 @@ mod keys;
 mod machine;
 mod operations;
 mod packed;
+mod slots;
 mod slots_kernel;
 mod travel;
 
@@ -28,6 +29,8 @@ mod _native {
     };
     #[pymodule_export]
     use crate::packed::{encrypt_packed, extract_packed};
+    #[pymodule_export]
+    use crate::slots::SlotsKeys;
     #[pymodule_export]
     use crate::slots_kernel::SlotsKernel;
     #[pymodule_export]

@@ -19,11 +19,10 @@ Values = Mapping[int, NDArray[np.uint64]]
 
 
 class TileTask(NamedTuple):
-    """Makes one tile, which is named by its region and its number, in a range of the cases."""
+    """Makes one tile, which is named by its section and its number, in a group of the cases."""
 
     most_cases: int
     tile: tuple[int, int]
-    lanes: tuple[int, int]
     cases: tuple[int, int]
     reads: tuple[tuple[int, int], ...]
 
@@ -48,7 +47,7 @@ def plan_for(program: CompiledProgram, threads: int) -> Plan:
         return _of_stages(program)
     if graph.ring_size:
         return _of_operations(graph, [Task(tuple(range(len(graph.operations))), tuple(graph.results))])
-    if graph.regions == (Region(),) and graph.cases == 1:
+    if graph.regions == (Region(),) and graph.cases == 1 and not graph.slots:
         return _of_operations(graph, divide(graph, threads))
     return _of_tiles(program, -(-graph.cases // threads))
 
@@ -90,26 +89,21 @@ def _of_stages(program: CompiledProgram) -> Plan:
 def _of_tiles(program: CompiledProgram, most_cases: int) -> Plan:
     graph = program.graph
     with refusals():
-        total, groups, tiles = loaded(program).tiles(host(1), most_cases)
-    tasks = [
-        TileTask(most_cases, tile, lanes, cases, tuple(dict.fromkeys(reads)))
-        for cases in groups
-        for tile, lanes, reads in tiles
-    ]
+        total, tiles = loaded(program).tiles(host(1), most_cases)
+    tasks = [TileTask(most_cases, tile, cases, tuple(dict.fromkeys(reads))) for tile, cases, reads, _ in tiles]
     places = {(task.tile, task.cases): place for place, task in enumerate(tasks)}
-    regions = {graph.region_of[value] for value in graph.results}
-    final = [place for place, task in enumerate(tasks) if task.tile[0] in regions]
+    final = {place: held for place, (*_, held) in enumerate(tiles) if held}
 
     def output(position: int, results: Sequence[Values]) -> NDArray[np.uint64]:
         made = graph.batches[position]
         words = np.empty((graph.total_rows(position), program.keys.dimensions[made.kind] + 1), np.uint64)
-        for task, values in zip(map(tasks.__getitem__, final), results, strict=True):
-            if task.tile[0] == graph.region_of[position]:
-                rows = Tile(np.arange(*task.lanes), np.arange(*task.cases)).rows(graph.lanes(position), made.rows)
+        for (region, lanes, cases), values in zip(final.values(), results, strict=True):
+            if region == graph.region_of[position]:
+                rows = Tile(np.arange(*lanes), np.arange(*cases)).rows(graph.lanes(position), made.rows)
                 words[rows] = values[position].reshape(-1, words.shape[1])
         return words.ravel()
 
     def outputs(results: Sequence[Values]) -> Outputs:
         return {name: output(each.value, results) for name, each in graph.outputs.items()}
 
-    return Plan(tasks, [[places[tile, task.cases] for tile in task.reads] for task in tasks], final, total, outputs)
+    return Plan(tasks, [[places[tile, task.cases] for tile in task.reads] for task in tasks], [*final], total, outputs)

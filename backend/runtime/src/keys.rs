@@ -60,7 +60,7 @@ pub struct SecretKeys {
 pub struct EvaluationKeys {
     pub(crate) id: KeyId,
     pub(crate) specification: KeySpecification,
-    /// Those of the specification's `evaluation`, and then those of its ring, or of its crossings.
+    /// Those of the specification's `evaluation`, and then those of its ring, its crossings or its slots.
     pub(crate) keys: Vec<Seeded>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) stages: Vec<EvaluationKeys>,
@@ -127,6 +127,7 @@ impl Stored for EvaluationKeys {
             .collect::<Result<Vec<_>>>()?;
         words.extend(specification.ring.iter().flat_map(|ring| ring.evaluation.iter().map(|&key| ring.words(key))));
         words.extend(specification.crossing_words()?);
+        words.extend(specification.slots_words()?);
         require!(keys.iter().map(|key| key.bodies.len() as u64).eq(words), "{MISFIT}");
         Ok(())
     }
@@ -228,6 +229,10 @@ pub(crate) fn generate(client: &Client, machine: &Machine, id: KeyId) -> Result<
     }
     for key in &specification.crossings {
         keys.push(client.crossing_key(machine, key, &stages)?);
+    }
+    if let Some((parameters, ring)) = specification.slots_and_ring()? {
+        let (key, noise) = (secret.lwe(Secret::Large(0))?, specification.secrets[&Secret::Large(0)].sampler()?);
+        keys.extend(lathe_slots::generate_keys(context, parameters, ring, &key, noise)?.into_iter().map(Seeded::from));
     }
     let (stages, shared): (_, Vec<_>) = stages.into_iter().map(|stage| (stage.evaluation, stage.public)).unzip();
     let shared = shared.into_iter().flatten().collect();

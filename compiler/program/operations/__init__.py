@@ -23,6 +23,7 @@ from lathe.compiler.program.operations.rotations import (
     RotateRgsw,
     Rotation,
 )
+from lathe.compiler.program.operations.slots import Slots
 
 __all__ = [
     "NO_SELECTOR",
@@ -53,6 +54,7 @@ __all__ = [
     "Rowwise",
     "Scale",
     "SlotInput",
+    "Slots",
     "TensorProduct",
     "Unary",
     "Unpack",

@@ -14,6 +14,7 @@ from lathe.compiler.program.port import Encoding, Packing, Port
 from lathe.compiler.program.secrets import Secret, named
 from lathe.compiler.tfhe.bootstraps.full_domain import emit_full_domain
 from lathe.compiler.tfhe.bootstraps.rotations import emit_rotations
+from lathe.compiler.tfhe.bootstraps.slots import emit_slots
 from lathe.compiler.tfhe.bootstraps.trees import emit_trees, packed_boxes
 from lathe.compiler.tfhe.bootstraps.wop import WopEmitter
 from lathe.compiler.tfhe.codegen.builder import Builder
@@ -22,6 +23,7 @@ from lathe.compiler.tfhe.codegen.glwe_inputs import PackedInputs
 from lathe.compiler.tfhe.codegen.groups import Group, Method, grouped
 from lathe.compiler.tfhe.codegen.links import Links
 from lathe.compiler.tfhe.codegen.plan import Partition, Plan
+from lathe.compiler.tfhe.codegen.rings import share_rings
 from lathe.compiler.tfhe.codegen.scales import Scales, Unit
 
 BATCH = 256
@@ -35,6 +37,8 @@ def generate_code(network: Network, plan: Plan, partition: Partition | None = No
     """
     network = _in_batch(network, plan.cases)
     groups, partition = grouped(network, plan), partition or Partition()
+    if plan.slots:
+        share_rings(network, groups, plan.slots)
     for group, part in zip(groups, partition.groups, strict=False):
         group.part = part
     small = not (plan.public_key or plan.conversions.inputs) and (plan.small_inputs or plan.rotation == "pbs-ks")
@@ -63,6 +67,8 @@ def generate_code(network: Network, plan: Plan, partition: Partition | None = No
                 emit_full_domain(builder, batch, plan, widest // 2)
             elif batch[0].method == "rotation":
                 emit_rotations(builder, batch, plan, plan.rotation == "pbs-ks" or batch[0].part in partition.early)
+            elif batch[0].method == "slots":
+                emit_slots(builder, batch)
             elif batch[0].method == "tree":
                 emit_trees(builder, batch, plan, packed[batch[0].part])
             else:
@@ -133,7 +139,7 @@ def _batches(groups: Sequence[Group]) -> Iterator[list[Group]]:
                 arguments.update(group.arguments)
             else:
                 size += len(group.moduli)
-            if size >= BATCH:
+            if size >= BATCH and method != "slots":
                 yield batch
                 batch, arguments, size = [], set(), 0
         if batch:

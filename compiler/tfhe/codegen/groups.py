@@ -4,12 +4,23 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import Literal
 
+import numpy as np
+from numpy.typing import NDArray
+
 from lathe.compiler.linear import LinearCombination
 from lathe.compiler.network import Choice, InputDigit, Lookup, Network, Product, Read, Scaled, Selectors, operands
 from lathe.compiler.program.port import IN_BITS
 from lathe.compiler.tfhe.codegen.plan import Plan, UnfitError
 
-Method = Literal["rotation", "tree", "wop"]
+Method = Literal["rotation", "tree", "wop", "slots"]
+
+
+@dataclass(eq=False, frozen=True)
+class Ring:
+    """Stands for the groups that share rings of slots."""
+
+    tables: NDArray[np.object_]
+    """What they all read in place of their own, which are windows on these."""
 
 
 @dataclass(eq=False, slots=True)
@@ -33,11 +44,14 @@ class Group:
     """What its decision diagrams give, by the number of the wire."""
     sent: bool = False
     """Whether its arguments are bits that the client sends as GGSW ciphertexts."""
+    dropped: int = 0
+    """In slots, the low bits of its argument that its tables ignore."""
+    ring: Ring | None = None
 
 
 def grouped(network: Network, plan: Plan) -> list[Group]:
-    groups: dict[tuple[LinearCombination, ...], Group] = {}
     selecting: dict[int, Group] = {}
+    groups: dict[tuple[tuple[LinearCombination, ...], int | None], Group] = {}
     depths, regions = [0] * len(network.wires), network.wire_regions()
     for index, wire in enumerate(network.wires):
         if isinstance(wire, Scaled | Product):
@@ -45,9 +59,10 @@ def grouped(network: Network, plan: Plan) -> list[Group]:
         elif isinstance(wire, Choice):
             selecting[wire.selectors].choices[index], depths[index] = wire, depths[wire.selectors]
         elif isinstance(wire, Lookup | Read | Selectors):
-            if (group := groups.get(wire.arguments)) is None:
+            key = wire.arguments, wire.dropped if isinstance(wire, Lookup) else None
+            if (group := groups.get(key)) is None:
                 depth = max(depths[term] for argument in wire.arguments for term, _ in argument.terms)
-                group = groups[wire.arguments] = _group(network, wire, plan, depth)
+                group = groups[key] = _group(network, wire, plan, depth)
                 group.region, group.times = regions[index], network.regions[regions[index]].lanes
             if isinstance(wire, Read):
                 group.method, group.reads[index] = _by_bits(wire, plan), wire
@@ -60,6 +75,8 @@ def grouped(network: Network, plan: Plan) -> list[Group]:
 
 
 def _group(network: Network, wire: Lookup | Read | Selectors, plan: Plan, depth: int) -> Group:
+    if isinstance(wire, Lookup) and wire.dropped is not None:
+        return Group(wire.arguments, "slots", depth, wire.source, dropped=wire.dropped)
     first = network.wires[wire.arguments[0].terms[0][0]]
     sent = isinstance(first, InputDigit) and network.sent.get(first.name) in IN_BITS
     method = _by_bits(wire, plan) if sent or not isinstance(wire, Lookup) else _method(wire, plan)

@@ -58,6 +58,8 @@ class Plan:
     """Whether `multi-value` sharing uses the multi-value extract."""
     packing: Literal["packing", "trace", "rgsw"] = "packing"
     """How a tree makes its encrypted tables and reads them."""
+    slots: int = 0
+    """If set, like lookups share rings of slots wherever a run has at least this many."""
 
     @property
     def full_domain(self) -> bool:
@@ -73,6 +75,7 @@ PLANS: dict[str, Plan] = {
     "multi-value-extract": Plan(sharing="multi-value", blocks=None, extract=True),
     "tensor": Plan(blocks=None),
     "wop": Plan(widest=0),
+    "slots": Plan(slots=1),
 }
 """The plan that forces each atomic pattern."""
 

@@ -107,7 +107,7 @@ class Scales:
         return self._families[form.terms[0][0]]
 
     def _needs(self, group: Group) -> list[ModulusDemand]:
-        if group.method == "wop":
+        if group.method in ("wop", "slots"):
             return [ModulusDemand(argument.span, False, True) for argument in group.arguments]
         if group.method == "tree":
             # A packing key has boxes of one width, so the arguments that read encrypted tables have powers of two.
@@ -177,9 +177,9 @@ class Scales:
         # A scan's next state comes after its wires, and may be made of another scan's.
         for _ in range(bool(self._network.links) + sum(bool(link.following) for link in self._network.links)):
             pass_back()
-        # Results at one unit can share a multi-value bootstrap, or in a tree, each RGSW bootstrap.
+        # Results at one unit can share a multi-value bootstrap, a ring of slots, or in a tree, each RGSW bootstrap.
         trees = [list(group.lookups) for group in groups if group.method == "tree" and self._plan.packing == "rgsw"]
-        for shared in [*trees, *(_shared(groups) if self._plan.sharing == "multi-value" else ())]:
+        for shared in [*trees, *_in_rings(groups), *(_shared(groups) if self._plan.sharing == "multi-value" else ())]:
             unit = reduce(lambda unit, wire: _common(unit, *units[wire]), shared, Unit(0, 1))
             for member in shared:
                 units[member] = unit
@@ -227,6 +227,15 @@ def factor_units(product: Unit) -> tuple[Unit, Unit]:
 def reading_order(group: Group) -> list[int]:
     """Orders the arguments of a tree. The widest is read first, which leaves the fewest tables for the rest."""
     return sorted(range(len(group.arguments)), key=lambda place: -group.arguments[place].span)
+
+
+def _in_rings(groups: Sequence[Group]) -> Iterable[list[int]]:
+    """Lists the sets of wires that one table of a ring of slots can make."""
+    found: dict[tuple[object, int], list[int]] = defaultdict(list)
+    for group in groups:
+        for place, wire in enumerate(group.lookups if group.ring else ()):
+            found[group.ring, place].append(wire)
+    return found.values()
 
 
 def _shared(groups: Sequence[Group]) -> Iterable[list[int]]:

@@ -65,9 +65,8 @@ def to_network(
     entries = expressions.nodes.entries(roots)
     roots = [*(leaf for each in entries.values() for _, leaf in each.index), *roots]
     radix = strategy.clearing_radix
-    cover = LutCover(
-        expressions, strategy, roots, cleared_nodes(expressions.nodes, roots, radix, whole) if radix else {}
-    )
+    cleared = cleared_nodes(expressions.nodes, roots, radix, whole, strategy.in_slots) if radix else {}
+    cover = LutCover(expressions, strategy, roots, cleared)
     if (failure := cover.first_failure()) is not None:
         raise graph.error(*failure)
     tables = {method.table for method in cover.methods.values() if isinstance(method, Cut)}

@@ -15,7 +15,7 @@ from lathe.compiler.scalar.expressions import Expressions
 from lathe.compiler.scalar.luts import Lut
 from lathe.compiler.scalar.nodes import Cut, Entry
 from lathe.compiler.scalar.operations import extreme, floor_divide, multiply
-from lathe.compiler.tfhe.clearing import Chain, Cleared
+from lathe.compiler.tfhe.clearing import Chain, Cleared, SlotChain
 from lathe.compiler.tfhe.lowering.digits import SPARE_BITS, Radices, digit_tables, radices
 from lathe.compiler.tfhe.lowering.joining import collapse, significance
 from lathe.compiler.tfhe.lowering.wire_list import WireList
@@ -104,7 +104,8 @@ class WireBuilder:
         if not self._nodes.is_secret(x):
             return self._e.call(self._e.tables.intern(np.array(plan.heights, dtype=object)), self._index(x, plan))
         planned = self._wires.over_wires(x)._replace(low=plan.sum.low, high=plan.sum.high)
-        return self._wires.over_nodes(Chain(self._look_up, plan.radix).value(planned, plan.division, plan.heights))
+        chain = Chain(self._look_up, plan.radix) if plan.radix else SlotChain(self._look_up)
+        return self._wires.over_nodes(chain.value(planned, plan.division, plan.heights))
 
     def _index(self, x: LinearCombination, plan: Cleared) -> LinearCombination:
         """Computes the index of a step in the clear, for a sum whose secret terms have cancelled."""
@@ -112,15 +113,17 @@ class WireBuilder:
         index = floor_divide(e, e.nodes.scaled(slope, x, start), constant(prod(radices)))
         return extreme("min", e, extreme("max", e, index, constant(0)), constant(len(plan.heights) - 1))
 
-    def _look_up(self, argument: LinearCombination, values: Sequence[int]) -> LinearCombination:
+    def _look_up(
+        self, argument: LinearCombination, values: Sequence[int], dropped: int | None = None
+    ) -> LinearCombination:
         """Reads a table at a combination of wires, and returns another."""
         if min(values) == max(values):
             return constant(values[0])
         # Tables that differ by a factor stay apart: their readers have moduli whose common multiple is too large.
         offset = min(values)
         table = self._e.tables.intern(np.array(values, dtype=object) - offset)
-        if (key := (argument, table)) not in self._made:
-            lookup = Lookup((argument,), self._wires.table(table, 0), self._e.source)
+        if (key := (argument, table, dropped)) not in self._made:
+            lookup = Lookup((argument,), self._wires.table(table, 0), self._e.source, dropped=dropped)
             self._made[key] = self._wires.add(lookup, *table.bounds)
         return self._wires.over_wires(self._made[key].shifted(offset))
 

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::Client;
-use crate::program::{KeySpecification, RingParameters, Variant};
+use crate::program::{KeySpecification, RingParameters, Variant, slots_problem};
 use crate::security::{Lwe, SecretKind, Tables};
 use crate::{Error, Result, require};
 
@@ -55,6 +55,8 @@ impl Client {
         }
         // Their evaluation keys may encrypt this program's secrets under the others.
         for keys in with.iter() {
+            let others = keys.slots.iter().filter(|&slots| Some(slots) != self.keys.slots.as_ref());
+            problems.extend(others.map(|slots| ("key of the slots of these keys".into(), slots_problem(slots))));
             for (name, each) in keys.secrets.iter().filter(|(name, _)| !self.keys.secrets.contains_key(*name)) {
                 let start = each.prefix.map_or(each, |prefix| &keys.secrets[&prefix]);
                 let secret = SecretKind::of(start.distribution, start.block_length);

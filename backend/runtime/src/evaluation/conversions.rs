@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use lathe_bgv::{Ciphertext, RingSwitchKey, Scheme, SecretLayout};
 use lathe_core::Packed;
 
-use super::{Call, Cpu, CpuBuffer, Device, ExpandedKeys, Term};
+use super::{Call, Cpu, CpuBuffer, Device, ExpandedKeys, Piece, Term};
 use crate::error::About;
 use crate::keys::Seeded;
 use crate::machine::{product, sum};
@@ -223,6 +223,14 @@ impl Device for Converting<'_> {
 
     fn accumulate(&self, kind: Kind, total: &mut CpuBuffer, source: &CpuBuffer, terms: &[Term]) -> Result<()> {
         self.cpu.accumulate(kind, total, source, terms)
+    }
+
+    fn pack(&self, pieces: &[Piece<CpuBuffer>]) -> Result<CpuBuffer> {
+        self.cpu.pack(pieces)
+    }
+
+    fn extract(&self, tables: usize, pieces: &[Piece<CpuBuffer>]) -> Result<CpuBuffer> {
+        self.cpu.extract(tables, pieces)
     }
 
     fn upload(&self, kind: Kind, words: Vec<u64>) -> Result<CpuBuffer> {

@@ -16,6 +16,9 @@ pub trait Device: Sync {
     type Buffer: Send + Sync;
 
     /// Runs any operation that is not [a link](Operation::is_link), on the values that it [reads](Operation::reads).
+    ///
+    /// A `slots` operation takes what [`Device::pack`] made of one ring's arguments, and gives as many GLWE
+    /// ciphertexts for each of its tables in turn.
     fn run(&self, call: &Call, sources: &[&Self::Buffer]) -> Result<Self::Buffer>;
 
     /// Makes so many LWE ciphertexts of zero, with no mask and no noise.
@@ -24,12 +27,21 @@ pub trait Device: Sync {
     /// Adds multiples of rows of `source` to rows of `total`. The terms are sorted by the row that they are added to.
     fn accumulate(&self, kind: Kind, total: &mut Self::Buffer, source: &Self::Buffer, terms: &[Term]) -> Result<()>;
 
+    /// Packs LWE ciphertexts, up to one for each coefficient, into a GLWE ciphertext for a `slots` operation.
+    fn pack(&self, pieces: &[Piece<Self::Buffer>]) -> Result<Self::Buffer>;
+
+    /// Makes LWE ciphertexts of some results of a `slots` operation that has so many tables, by argument and table.
+    fn extract(&self, tables: usize, pieces: &[Piece<Self::Buffer>]) -> Result<Self::Buffer>;
+
     /// Takes in plain values, or LWE or GLWE ciphertexts, as the words that [`Device::download`] gives.
     fn upload(&self, kind: Kind, words: Vec<u64>) -> Result<Self::Buffer>;
 
     /// Returns the words of a value as they are stored. GGSW ciphertexts have no such form.
     fn download<'a>(&self, buffer: &'a Self::Buffer) -> Result<Cow<'a, [u64]>>;
 }
+
+/// Some rows of a buffer, or the results for some of a ring's arguments.
+pub type Piece<'a, B> = (&'a B, Range<usize>);
 
 /// One row of a source, times a weight modulo 2^64, that goes to one row of a sum.
 #[derive(Clone, Copy, Debug)]

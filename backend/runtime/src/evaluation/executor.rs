@@ -2,7 +2,8 @@
 //!
 //! The outputs ask for their tiles in order, and a tile asks for the tiles that it reads, one after another. A tile is
 //! made once, and dropped when its last reader has it. So a sum of a million lookups never holds more than a few
-//! hundred of them. Inputs are not kept at all: each reader expands the ones that it needs.
+//! hundred of them. Inputs are not kept at all: each reader expands the ones that it needs. A ring of slots is one
+//! tile, which holds its lookups packed.
 
 use std::borrow::Borrow;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -12,10 +13,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::body::{Body, Made};
 use super::results::Results;
+use super::sections::{Read, Way};
 use super::tiling::Tap;
-use super::{Device, ExpandedKeys, Progress, Run, Term, Tile, TileId, Tiling};
+use super::{Call, Device, ExpandedKeys, Piece, Progress, Run, Term, Tile, TileId, Tiling};
 use crate::machine::{product, sum};
-use crate::program::{Operation, RegionKind};
+use crate::program::{Kind, Operation, RegionKind};
 use crate::{Ciphertexts, Error, Machine, Program, Result, require};
 
 /// The most terms that are listed for one call of [`Device::accumulate`].
@@ -123,7 +125,12 @@ impl<'a, D: Device> Executor<'a, D> {
         let fits = graph.is_one_tile() && positions.is_sorted() && positions.iter().all(|&at| is_ready(at));
         require!(fits && wanted.iter().all(|at| known.contains(at)), "a task does not fit its program");
         let body = Body { positions, wanted, tile: &Tile::first(), share };
-        self.downloaded(&self.run_body(run, body, self.uploaded(given, 1)?, progress)?)
+        self.downloaded(&self.run_body(
+            run,
+            body,
+            self.uploaded(given, |at| (graph.types[at].kind, graph.types[at].rows))?,
+            progress,
+        )?)
     }
 
     /// Makes one tile in some cases, for such a scheduler. `given` holds the tiles that it reads, in the same cases.
@@ -144,23 +151,33 @@ impl<'a, D: Device> Executor<'a, D> {
         );
         let mut walk = Walk { executor: self, run, cases, progress, readers: BTreeMap::new(), made: HashMap::new() };
         for (tile, words) in given {
-            let values = self.uploaded(words, walk.tile(tile).size())?;
-            require!(
-                self.tiling.regions[tile.region].exported.iter().all(|at| values.contains_key(at)),
-                "a task lacks a value"
-            );
+            let section = &self.tiling.sections[tile.section];
+            let values = self.uploaded(words, |at| match section.ring() {
+                Some(ring) => {
+                    let count = self.tiling.arguments(graph, tile, ring).count();
+                    (Kind::Glwe(0), graph.operations[ring].slot_tables() * count.div_ceil(self.glwe_slots()))
+                }
+                None => (graph.types[at].kind, graph.types[at].rows * walk.tile(tile).size()),
+            })?;
+            require!(section.exported.iter().all(|at| values.contains_key(at)), "a task lacks a value");
             walk.made.insert(tile, values);
         }
         self.downloaded(&walk.take(wanted)?)
     }
 
-    fn uploaded(&self, given: Words, copies: usize) -> Result<Made<D>> {
+    /// How many of a ring's lookups one GLWE ciphertext holds.
+    fn glwe_slots(&self) -> usize {
+        self.program.client().parameter_sets()[0].polynomial_size
+    }
+
+    /// `form` gives the kind and the rows of the value at a position.
+    fn uploaded(&self, given: Words, form: impl Fn(usize) -> (Kind, usize)) -> Result<Made<D>> {
         let types = &self.program.graph().types;
         let upload = |(at, words): (usize, Vec<u64>)| {
-            let made = types[at % types.len()];
-            let expected = product([self.program.row_words(made.kind), made.rows as u64, copies as u64]);
+            let (kind, rows) = form(at % types.len());
+            let expected = product([self.program.row_words(kind), rows as u64]);
             require!(at >= types.len() || words.len() as u64 == expected, "a task is given a value of the wrong size");
-            Ok((at, Arc::new(self.device.upload(made.kind, words)?)))
+            Ok((at, Arc::new(self.device.upload(kind, words)?)))
         };
         given.into_iter().map(upload).collect()
     }
@@ -196,20 +213,31 @@ enum Need {
     Initial(usize),
     /// Some taps of the link at that position.
     Taps(usize, Vec<Tap>),
+    /// A value of its own region, or some of the arguments or results of a ring.
+    Within(Read, Range<usize>),
 }
 
 /// A tile that is waiting for those that it reads.
 struct Waiting<D: Device> {
     id: TileId,
-    /// How many of its region's links it has begun.
-    links: usize,
+    /// How many of its section's reads it has begun.
+    begun: usize,
     /// What the last of them has still to read, the next one last.
     needs: Vec<(TileId, Need)>,
     sums: HashMap<usize, D::Buffer>,
+    /// The state of a scan, and the values that other sections of its region have made for it.
     state: Made<D>,
+    /// What it has yet to pack or to extract.
+    pieces: Vec<(Arc<D::Buffer>, Range<usize>)>,
+    /// The GLWE ciphertexts of a ring's arguments so far.
+    packed: Vec<D::Buffer>,
 }
 
-/// The tiles of some cases.
+fn lent<D: Device>(pieces: &[(Arc<D::Buffer>, Range<usize>)]) -> Vec<Piece<'_, D::Buffer>> {
+    pieces.iter().map(|(buffer, rows)| (&**buffer, rows.clone())).collect()
+}
+
+/// The tiles of a group of cases.
 struct Walk<'a, D: Device> {
     executor: &'a Executor<'a, D>,
     run: &'a Run,
@@ -222,10 +250,7 @@ struct Walk<'a, D: Device> {
 
 impl<D: Device> Walk<'_, D> {
     fn tile(&self, id: TileId) -> Tile {
-        Tile {
-            lanes: self.executor.tiling.lanes(self.executor.program.graph(), id).collect(),
-            cases: self.cases.clone(),
-        }
+        self.executor.tiling.tile(self.executor.program.graph(), id, &self.cases)
     }
 
     /// Returns a tile if it has been made, and forgets it if this is its last reader.
@@ -245,7 +270,7 @@ impl<D: Device> Walk<'_, D> {
         let (&Executor { program, tiling, .. }, mut stack) = (self.executor, Vec::new());
         let begin = |id| {
             let needs = Vec::from_iter(tiling.previous(program.graph(), id).map(|previous| (previous, Need::Previous)));
-            Waiting { id, links: 0, needs, sums: HashMap::new(), state: HashMap::new() }
+            Waiting { id, begun: 0, needs, sums: HashMap::new(), state: HashMap::new(), pieces: vec![], packed: vec![] }
         };
         stack.extend((!self.made.contains_key(&wanted)).then(|| begin(wanted)));
         while let Some(mut top) = stack.pop() {
@@ -255,9 +280,14 @@ impl<D: Device> Walk<'_, D> {
                     continue;
                 };
                 self.absorb(&mut top, made)?;
-            } else if let Some(&link) = tiling.regions[top.id.region].links.get(top.links) {
-                top.links += 1;
-                self.begin_link(&mut top, link)?;
+            } else if let Some(&read) = tiling.sections[top.id.section].reads.get(top.begun) {
+                top.begun += 1;
+                if read.way == Way::Linked {
+                    self.begin_link(&mut top, read)?;
+                } else {
+                    let pieces = tiling.pieces(program.graph(), top.id, read).rev();
+                    top.needs.extend(pieces.map(|(from, rows)| (from, Need::Within(read, rows))));
+                }
             } else {
                 self.made.insert(top.id, self.finish(top)?);
                 continue;
@@ -268,20 +298,19 @@ impl<D: Device> Walk<'_, D> {
     }
 
     /// Lists what a link needs. What it reads of a source is made at once.
-    fn begin_link(&self, waiting: &mut Waiting<D>, link: usize) -> Result<()> {
+    fn begin_link(&self, waiting: &mut Waiting<D>, Read { position: link, section, .. }: Read) -> Result<()> {
         let Executor { machine, program, tiling, .. } = *self.executor;
         let graph = program.graph();
         let source = graph.operations[link].reads().next().expect("a link has a source");
-        let (region, taps) = (graph.region_of(source), tiling.taps(machine, graph, waiting.id, link)?);
-        let (origin, size) = (&tiling.regions[region], tiling.regions[region].size);
+        let (id, taps) = (waiting.id, tiling.taps(machine, graph, waiting.id, link)?);
+        let (origin, size) = (&tiling.sections[section], tiling.sections[section].size);
+        let beside = |number| tiling.beside(graph, id, section, number);
         if let Operation::Carry { .. } = graph.operations[link] {
-            waiting
-                .needs
-                .extend((waiting.id.number == 0).then_some((TileId { region, number: 0 }, Need::Initial(link))));
+            waiting.needs.extend(tiling.previous(graph, id).is_none().then(|| (beside(0), Need::Initial(link))));
         } else if origin.is_source {
             let by_lane: Vec<_> = taps.chunk_by(|a, b| a.lane == b.lane).collect();
             for some in by_lane.chunks(size as usize) {
-                let tile = Tile { lanes: some.iter().map(|taps| taps[0].lane).collect(), cases: self.cases.clone() };
+                let tile = Tile { lanes: some.iter().map(|taps| taps[0].lane).collect(), cases: self.tile(id).cases };
                 let body = Body { positions: &origin.body, wanted: &[source], tile: &tile, share: None };
                 let made = self.executor.run_body(self.run, body, HashMap::new(), &|_| ())?;
                 let taps = (0..).zip(some).flat_map(|(lane, taps)| taps.iter().map(move |&tap| Tap { lane, ..tap }));
@@ -289,9 +318,7 @@ impl<D: Device> Walk<'_, D> {
             }
         } else {
             let by_tile = taps.chunk_by(|a, b| a.lane / size == b.lane / size).rev();
-            waiting.needs.extend(
-                by_tile.map(|taps| (TileId { region, number: taps[0].lane / size }, Need::Taps(link, taps.to_vec()))),
-            );
+            waiting.needs.extend(by_tile.map(|taps| (beside(taps[0].lane / size), Need::Taps(link, taps.to_vec()))));
         }
         Ok(())
     }
@@ -309,13 +336,45 @@ impl<D: Device> Walk<'_, D> {
             }
             Need::Initial(carry) => drop(waiting.state.insert(carry, source(carry).clone())),
             Need::Taps(link, taps) => {
-                let size = self.executor.tiling.regions[from.region].size;
+                let size = self.executor.tiling.sections[from.section].size;
                 self.add_taps(
                     waiting,
                     link,
                     source(link),
                     taps.into_iter().map(|tap| Tap { lane: tap.lane % size, ..tap }),
                 )?;
+            }
+            Need::Within(Read { position, way: Way::Kept, .. }, _) => {
+                waiting.state.insert(position, made[&position].clone());
+            }
+            Need::Within(Read { position, way: Way::Packed, .. }, rows) => {
+                self.pack(waiting, source(position), rows)?
+            }
+            Need::Within(Read { position, .. }, rows) => {
+                waiting.pieces.push((made[&position].clone(), rows));
+                if waiting.needs.is_empty() {
+                    let tables = operations[position].slot_tables();
+                    let extracted = self.executor.device.extract(tables, &lent::<D>(&waiting.pieces))?;
+                    waiting.state.insert(position, Arc::new(extracted));
+                    waiting.pieces.clear();
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds some rows to the arguments of a ring, and packs each GLWE ciphertext as soon as it has all of its own.
+    fn pack(&self, ring: &mut Waiting<D>, source: &Arc<D::Buffer>, mut rows: Range<usize>) -> Result<()> {
+        while !rows.is_empty() {
+            let room = self.executor.glwe_slots() - ring.pieces.iter().map(|(_, held)| held.len()).sum::<usize>();
+            let taken = rows.start..rows.end.min(rows.start + room);
+            rows.start = taken.end;
+            let is_complete = taken.len() == room || ring.needs.is_empty();
+            ring.pieces.push((source.clone(), taken));
+            if is_complete {
+                self.executor.machine.context.proceed()?;
+                ring.packed.push(self.executor.device.pack(&lent::<D>(&ring.pieces))?);
+                ring.pieces.clear();
             }
         }
         Ok(())
@@ -330,7 +389,7 @@ impl<D: Device> Walk<'_, D> {
         taps: impl Iterator<Item = Tap>,
     ) -> Result<()> {
         let Executor { program, tiling, device, machine } = *self.executor;
-        let (graph, cases) = (program.graph(), self.cases.end - self.cases.start);
+        let (graph, cases) = (program.graph(), self.tile(waiting.id).cases.count() as u64);
         let (origin, places, weights) = match &graph.operations[link] {
             Operation::Gather { source, places, .. } => (*source, *places as u64, None),
             Operation::Contract { source, places, weights, .. } => (*source, *places as u64, Some(weights)),
@@ -374,20 +433,27 @@ impl<D: Device> Walk<'_, D> {
 
     /// Runs the body of a tile that has read all it needs.
     fn finish(&self, mut waiting: Waiting<D>) -> Result<Made<D>> {
-        let (graph, tile) = (self.executor.program.graph(), self.tile(waiting.id));
-        let (region, mut given, mut carries) =
-            (&self.executor.tiling.regions[waiting.id.region], HashMap::new(), Vec::new());
-        for &link in &region.links {
+        let Executor { program, tiling, device, .. } = *self.executor;
+        let (graph, section) = (program.graph(), &tiling.sections[waiting.id.section]);
+        if let Some(position) = section.ring() {
+            let call = Call { program, run: self.run, position, tile: &Tile::first(), share: None };
+            let made = device.run(&call, &Vec::from_iter(&waiting.packed))?;
+            (self.progress)(section.weight * tiling.arguments(graph, waiting.id, position).count() as u64);
+            return Ok(HashMap::from([(position, Arc::new(made))]));
+        }
+        let (tile, mut given, mut carries) = (self.tile(waiting.id), HashMap::new(), Vec::new());
+        for link in section.reads.iter().filter(|read| read.way == Way::Linked).map(|read| read.position) {
             match graph.operations[link] {
                 Operation::Carry { following, .. } => carries.push((link, following)),
                 _ => drop(given.insert(link, Arc::new(self.sum_of(&mut waiting, link)?))),
             }
         }
-        if graph.regions[waiting.id.region].kind == RegionKind::Scan {
+        if graph.regions[section.region].kind == RegionKind::Scan {
             require!(carries.iter().all(|(carry, _)| waiting.state.contains_key(carry)), "a task lacks a scan's state");
             return self.scan(waiting, &given, &carries);
         }
-        let body = Body { positions: &region.body, wanted: &region.exported, tile: &tile, share: None };
+        given.extend(waiting.state);
+        let body = Body { positions: &section.body, wanted: &section.exported, tile: &tile, share: None };
         self.executor.run_body(self.run, body, given, self.progress)
     }
 
@@ -395,7 +461,7 @@ impl<D: Device> Walk<'_, D> {
     fn scan(&self, waiting: Waiting<D>, given: &Made<D>, carries: &[(usize, usize)]) -> Result<Made<D>> {
         let Executor { program, tiling, device, .. } = *self.executor;
         let (types, region, whole) =
-            (&program.graph().types, &tiling.regions[waiting.id.region], self.tile(waiting.id));
+            (&program.graph().types, &tiling.sections[waiting.id.section], self.tile(waiting.id));
         let wanted: Vec<_> = region.exported.iter().copied().chain(carries.iter().map(|carry| carry.1)).collect();
         let step_rows = |at: usize| types[at].rows * whole.size() / whole.lanes.len();
         let copy = |at: usize, total: &mut D::Buffer, to: usize, source: &D::Buffer, from: usize| {
@@ -413,7 +479,7 @@ impl<D: Device> Walk<'_, D> {
                 copy(at, &mut own, 0, linked, step)?;
                 state.insert(at, Arc::new(own));
             }
-            let tile = Tile { lanes: vec![lane], cases: self.cases.clone() };
+            let tile = Tile { lanes: vec![lane], cases: whole.cases.clone() };
             let body = Body { positions: &region.body, wanted: &wanted, tile: &tile, share: None };
             let made = self.executor.run_body(self.run, body, state, self.progress)?;
             stacks.iter_mut().try_for_each(|(at, stack)| copy(*at, stack, step, &made[at], 0))?;

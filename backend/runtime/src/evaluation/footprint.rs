@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::sections::Section;
 use super::tiling::{Tiling, tile_lanes};
 use crate::Program;
 use crate::machine::{product, sum};
@@ -98,7 +99,7 @@ impl Program {
             let limbs = 5 * (extended + copies) + copies * (10 * extended + refreshing);
             sum([self.result_bytes(false), product([8, limbs, p.ring_size])])
         });
-        sum([most, scratch.into(), packed.into()])
+        sum([most, scratch.into(), packed.into(), self.client().keys().slots_working_bytes().into()])
     }
 
     /// The most that the ciphertexts of a run take, with its results and the tiles that wait for a reader.
@@ -110,26 +111,38 @@ impl Program {
         let graph = self.graph();
         let working = self.tile_bytes(threads, |region| tiling.most_copies(graph, region));
         let results = if graph.ring_size > 0 { 0 } else { self.result_bytes(compressed) };
-        sum([working, results, if graph.is_one_tile() { 0 } else { self.waiting_bytes(tiling) }])
+        sum([
+            working,
+            results,
+            if graph.is_one_tile() && tiling.sections.len() == 1 { 0 } else { self.waiting_bytes(tiling) },
+        ])
+    }
+
+    /// The size of what a tile of a section reads, and of what it makes.
+    fn section_bytes(&self, tiling: &Tiling, section: &Section) -> [u64; 2] {
+        let graph = self.graph();
+        if let Some(ring) = section.ring() {
+            // The arguments of one GLWE ciphertext wait until it is packed.
+            let size = self.client().parameter_sets()[0].polynomial_size as u64;
+            let packed = product([8, section.size.div_ceil(size), self.row_words(Kind::Glwe(0))]);
+            let waiting = product([8, size, self.row_words(graph.types[ring].kind)]);
+            return [sum([packed, waiting]), product([packed, graph.operations[ring].slot_tables() as u64])];
+        }
+        [&section.reads.iter().map(|read| read.position).collect(), &section.exported].map(|values: &Vec<_>| {
+            product([sum(values.iter().map(|&at| self.lane_bytes(at))), tiling.most_copies(graph, section.region)])
+        })
     }
 
     /// Follows a run without doing it. A tile holds what it has read while it waits, and then what it has made.
     fn waiting_bytes(&self, tiling: &Tiling) -> u64 {
         let graph = self.graph();
-        let sizes = tiling.regions.iter().enumerate().map(|(number, region)| {
-            [&region.links, &region.exported].map(|values| {
-                u128::from(product([
-                    sum(values.iter().map(|&at| self.lane_bytes(at))),
-                    tiling.most_copies(graph, number),
-                ]))
-            })
-        });
+        let sizes = tiling.sections.iter().map(|section| self.section_bytes(tiling, section).map(u128::from));
         let (sizes, mut readers, mut made) = (sizes.collect::<Vec<_>>(), tiling.readers(graph), BTreeSet::new());
         let (mut held, mut most, mut stack) = (0, 0, Vec::new());
         for result in tiling.result_tiles(graph) {
             stack.push((result, 0));
             while let Some((tile, done)) = stack.pop() {
-                let [read, own] = sizes[tile.region];
+                let [read, own] = sizes[tile.section];
                 if !made.contains(&tile) {
                     held += if done == 1 { read } else { 0 };
                     if let Some(&next) = tiling.reads()[&tile].get(done) {

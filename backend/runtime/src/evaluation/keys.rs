@@ -14,6 +14,7 @@ pub struct ExpandedKeys {
     /// By kind, source and target.
     pub lwe: HashMap<(KeyKind, Secret, Secret), Arc<lathe_core::Key>>,
     pub ring: BTreeMap<RingKey, Arc<lathe_bgv::Key>>,
+    pub slots: Option<Arc<lathe_slots::Keys>>,
     /// For a mixed program: those of each stage, and the key of each crossing, which a run expands.
     pub stages: Vec<ExpandedKeys>,
     pub crossings: Vec<Seeded>,
@@ -44,6 +45,10 @@ impl ExpandedKeys {
                 keys.ring
                     .insert(*key, Arc::new(scheme.expand_key(context, key.kernel(), &seeded.kernel()).about(FAULT)?));
             }
+        }
+        if let Some((parameters, glwe)) = needed.slots_and_ring()? {
+            let parts: Vec<_> = ring[own.ring_keys().len()..].iter().map(|part| part.kernel()).collect();
+            keys.slots = Some(Arc::new(lathe_slots::Keys::expand(context, parameters, glwe, &parts).about(FAULT)?));
         }
         Ok(keys)
     }

@@ -16,6 +16,7 @@ mod footprint;
 mod gathering;
 mod keys;
 mod results;
+mod sections;
 mod stages;
 mod tiling;
 
@@ -23,7 +24,7 @@ use std::borrow::Borrow;
 
 pub use admission::Run;
 pub use cpu::{Cpu, CpuBuffer};
-pub use device::{Call, Device, Term, Tile};
+pub use device::{Call, Device, Piece, Term, Tile};
 pub use executor::{Executor, Words};
 pub use gathering::Named;
 pub use keys::ExpandedKeys;

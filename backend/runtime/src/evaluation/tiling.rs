@@ -1,25 +1,25 @@
-//! Cuts each region of a program into tiles, and knows which read which.
+//! Cuts each section of a program into tiles, and knows which read which.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use super::Tile;
+use super::sections::{Read, Section, Way, sections};
 use crate::machine::{product, sum};
 use crate::program::{FheGraph, Operation, RegionKind};
 use crate::{Machine, Program, Result};
 
 /// About how many rows of one operation go through a kernel together.
 const TILE: u64 = 256;
-/// Of the matrix products of one tile.
-const MOST_TERMS: u64 = 1 << 22;
 /// Cases run side by side until the kernels get about this many rows at a time.
 const BUSY: f64 = 64.0;
 /// What is kept of each tile, at most, besides the list of those that it reads.
 const TILE_BYTES: u64 = 128;
 
-/// Names a tile, whichever cases it is made for.
+/// Names a tile, whichever of the [`Tiling::case_groups`] it is made for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TileId {
-    pub region: usize,
+    pub section: usize,
     pub number: u64,
 }
 
@@ -33,27 +33,18 @@ pub(super) struct Tap {
     pub tap: u32,
 }
 
-pub(super) struct RegionTiles {
-    /// The lanes of a tile.
-    pub size: u64,
-    /// Its operations that read an earlier region, and its others.
-    pub links: Vec<usize>,
-    pub body: Vec<usize>,
-    /// Its values that are outputs, or that a later region reads.
-    pub exported: Vec<usize>,
-    /// Whether it only encodes inputs, so that each reader makes the lanes that it needs, and it has no tiles.
-    pub is_source: bool,
-    /// That of one lane's body.
-    pub weight: u64,
-}
-
 /// The tiles that a program's outputs need.
 pub struct Tiling {
-    pub(super) regions: Vec<RegionTiles>,
-    /// How many cases run together.
+    pub(super) sections: Vec<Section>,
+    /// The last section of each region.
+    lasts: Vec<usize>,
+    /// How many cases a tile has.
     cases: u64,
-    /// The regions that hold outputs.
-    pub(super) results: BTreeSet<usize>,
+    /// How many cases a group has. It is all of them if rings gather their lookups, and otherwise those of a tile.
+    /// The tiles of a group are numbered by their cases, and then by their lanes.
+    together: u64,
+    /// The sections that hold outputs.
+    results: BTreeSet<usize>,
     /// What each tile reads, in order, once for each operation that reads it.
     reads: BTreeMap<TileId, Vec<TileId>>,
     /// That of each stage of a mixed program.
@@ -85,31 +76,13 @@ impl Tiling {
     /// Plans the tiles. With `most_cases`, no tile has more cases than that.
     pub fn new(machine: &Machine, program: &Program, most_cases: Option<u64>) -> Result<Self> {
         let graph = program.graph();
-        let (cases, operations) = (side_by_side(graph).min(most_cases.unwrap_or(u64::MAX)).max(1), &graph.operations);
-        let outputs = || graph.outputs.values().flat_map(|output| output.values()).copied();
-        let read: BTreeSet<_> =
-            operations.iter().filter(|op| op.is_link()).flat_map(Operation::reads).chain(outputs()).collect();
-        let regions = (0..graph.regions.len()).map(|region| {
-            let (links, body): (Vec<_>, Vec<_>) = graph.positions(region).partition(|&at| operations[at].is_link());
-            let terms = links.iter().map(|&at| match &operations[at] {
-                Operation::Contract { taps, places, .. } => product([taps.count(), *places]),
-                _ => 1,
-            });
-            let encodes = |at: usize| {
-                matches!(operations[at], Operation::Input { .. } | Operation::Linear { .. } | Operation::Plain { .. })
-            };
-            RegionTiles {
-                size: (tile_lanes(graph, region).min(MOST_TERMS / terms.fold(1, u64::max)) / cases).max(1),
-                exported: read.range(graph.positions(region)).copied().collect(),
-                is_source: graph.positions(region).all(encodes),
-                weight: body.iter().map(|&at| weight(graph, at)).sum(),
-                links,
-                body,
-            }
-        });
-        let results = outputs().map(|value| graph.region_of(value)).collect();
+        let cases = side_by_side(graph).min(most_cases.unwrap_or(u64::MAX)).max(1);
+        let (sections, lasts) = sections(program, cases);
+        let outputs = graph.outputs.values().flat_map(|output| output.values());
+        let results = outputs.map(|&value| lasts[graph.region_of(value)]).collect();
+        let together = if sections.iter().any(|section| section.ring().is_some()) { graph.cases } else { cases };
         let stages = program.stages().iter().map(|it| Self::new(machine, it, most_cases)).collect::<Result<_>>()?;
-        let mut tiling = Self { regions: regions.collect(), cases, results, reads: BTreeMap::new(), stages };
+        let mut tiling = Self { sections, lasts, cases, together, results, reads: BTreeMap::new(), stages };
         tiling.reads = tiling.explore(machine, graph)?;
         Ok(tiling)
     }
@@ -123,19 +96,23 @@ impl Tiling {
                     continue;
                 }
                 let mut reads = Vec::from_iter(self.previous(graph, tile));
-                for &link in &self.regions[tile.region].links {
-                    let region = graph.region_of(graph.operations[link].reads().next().expect("a link has a source"));
-                    let mut numbers = match graph.operations[link] {
-                        Operation::Carry { .. } => Vec::from_iter((tile.number == 0).then_some(0)),
-                        _ if self.regions[region].is_source => continue,
-                        _ => self
-                            .taps(machine, graph, tile, link)?
-                            .iter()
-                            .map(|tap| tap.lane / self.regions[region].size)
-                            .collect(),
+                for &read @ Read { position, section, way } in &self.sections[tile.section].reads {
+                    let mut numbers = match (way, &graph.operations[position]) {
+                        (Way::Linked, Operation::Carry { .. }) => {
+                            Vec::from_iter(self.previous(graph, tile).is_none().then_some(0))
+                        }
+                        (Way::Linked, _) if self.sections[section].is_source => continue,
+                        (Way::Linked, _) => {
+                            let taps = self.taps(machine, graph, tile, position)?;
+                            taps.iter().map(|tap| tap.lane / self.sections[section].size).collect()
+                        }
+                        _ => {
+                            reads.extend(self.pieces(graph, tile, read).map(|(from, _)| from));
+                            continue;
+                        }
                     };
                     numbers.dedup();
-                    reads.extend(numbers.into_iter().map(|number| TileId { region, number }));
+                    reads.extend(numbers.into_iter().map(|number| self.beside(graph, tile, section, number)));
                 }
                 bytes += TILE_BYTES + 48 * reads.len() as u64;
                 machine.require_memory("this program's tiles", bytes)?;
@@ -149,8 +126,61 @@ impl Tiling {
 
     /// The tile that holds the steps of a scan before this one's.
     pub(super) fn previous(&self, graph: &FheGraph, tile: TileId) -> Option<TileId> {
-        let number = tile.number.checked_sub(1).filter(|_| graph.regions[tile.region].kind == RegionKind::Scan)?;
-        Some(TileId { number, ..tile })
+        let in_scan = graph.regions[self.sections[tile.section].region].kind == RegionKind::Scan;
+        (in_scan && self.lanes(graph, tile).start > 0).then(|| TileId { number: tile.number - 1, ..tile })
+    }
+
+    /// How many tiles share out the lanes of a section.
+    fn across(&self, graph: &FheGraph, section: usize) -> u64 {
+        graph.regions[self.sections[section].region].lanes.div_ceil(self.sections[section].size)
+    }
+
+    /// Among the tiles of a section that have the same cases as `tile`, names the one with that number.
+    pub(super) fn beside(&self, graph: &FheGraph, tile: TileId, section: usize, number: u64) -> TileId {
+        TileId {
+            section,
+            number: tile.number / self.across(graph, tile.section) * self.across(graph, section) + number,
+        }
+    }
+
+    /// Lays the tiles of a section end to end, and gives the place of one among the arguments of a `slots` operation.
+    pub(super) fn arguments(&self, graph: &FheGraph, tile: TileId, position: usize) -> Range<u64> {
+        let (section, source) =
+            (&self.sections[tile.section], graph.operations[position].reads().next().expect("it has one"));
+        if section.ring().is_some() {
+            return tile.number * section.size..graph.total_rows(source).min((tile.number + 1) * section.size);
+        }
+        let (lanes, cases) = (self.lanes(graph, tile), self.cases(graph, tile, &(0..graph.cases)));
+        let before = |lane: u64| cases.start * graph.lanes(source) + lane * (cases.end - cases.start);
+        before(lanes.start) * graph.types[source].rows as u64..before(lanes.end) * graph.types[source].rows as u64
+    }
+
+    /// Yields the tiles of its own region that a tile reads, each with the arguments that they have in common. Those
+    /// are counted from the start of the tile that is read.
+    pub(super) fn pieces(
+        &self,
+        graph: &FheGraph,
+        tile: TileId,
+        Read { position, section, way }: Read,
+    ) -> impl DoubleEndedIterator<Item = (TileId, Range<usize>)> {
+        let own = if way == Way::Kept { 0..0 } else { self.arguments(graph, tile, position) };
+        let holder = |argument: u64| match way {
+            Way::Extracted => argument / self.sections[section].size,
+            _ => {
+                let source = graph.operations[position].reads().next().expect("it has one");
+                let (copy, lanes) = (argument / graph.types[source].rows as u64, graph.lanes(source));
+                let first = copy / lanes / self.cases * self.cases;
+                let lane = (copy - first * lanes) / self.cases.min(graph.cases - first);
+                first / self.cases * self.across(graph, section) + lane / self.sections[section].size
+            }
+        };
+        let numbers =
+            if way == Way::Kept { tile.number..=tile.number } else { holder(own.start)..=holder(own.end - 1) };
+        numbers.map(move |number| {
+            let from = TileId { section, number };
+            let Range { start, end } = if way == Way::Kept { 0..0 } else { self.arguments(graph, from, position) };
+            (from, (own.start.max(start) - start) as usize..(own.end.min(end) - start) as usize)
+        })
     }
 
     /// Lists what a tile reads through a gather or a contraction, by the lane of the source.
@@ -177,25 +207,45 @@ impl Tiling {
         Ok(found)
     }
 
-    pub fn lanes(&self, graph: &FheGraph, tile: TileId) -> Range<u64> {
-        let size = self.regions[tile.region].size;
-        tile.number * size..graph.regions[tile.region].lanes.min((tile.number + 1) * size)
+    pub(super) fn lanes(&self, graph: &FheGraph, tile: TileId) -> Range<u64> {
+        let (Section { region, size, .. }, number) =
+            (&self.sections[tile.section], tile.number % self.across(graph, tile.section));
+        number * size..graph.regions[*region].lanes.min((number + 1) * size)
     }
 
-    /// Yields the cases that run together, in turn.
+    fn cases(&self, graph: &FheGraph, tile: TileId, group: &Range<u64>) -> Range<u64> {
+        let first = group.start + tile.number / self.across(graph, tile.section) * self.cases;
+        first..group.end.min(first + self.cases)
+    }
+
+    /// The lanes and the cases of a tile that is not a ring, in one of the groups.
+    pub fn tile(&self, graph: &FheGraph, tile: TileId, group: &Range<u64>) -> Tile {
+        Tile { lanes: self.lanes(graph, tile).collect(), cases: self.cases(graph, tile, group) }
+    }
+
+    /// The region whose outputs a tile holds, if it holds any.
+    pub fn region_of_results(&self, tile: TileId) -> Option<usize> {
+        self.results.contains(&tile.section).then(|| self.sections[tile.section].region)
+    }
+
+    /// Yields the cases whose tiles may read each other, in turn.
     pub fn case_groups(&self, graph: &FheGraph) -> impl Iterator<Item = Range<u64>> {
-        (0..graph.cases).step_by(self.cases as usize).map(|first| first..graph.cases.min(first + self.cases))
+        (0..graph.cases).step_by(self.together as usize).map(|first| first..graph.cases.min(first + self.together))
     }
 
     /// How many times the fullest tile of a region does each operation.
     pub(super) fn most_copies(&self, graph: &FheGraph, region: usize) -> u64 {
-        self.cases * self.regions[region].size.min(graph.regions[region].lanes)
+        self.cases * self.sections[self.lasts[region]].size.min(graph.regions[region].lanes)
     }
 
     /// Yields the tiles that hold outputs.
     pub fn result_tiles(&self, graph: &FheGraph) -> impl Iterator<Item = TileId> {
-        let count = |region: usize| graph.regions[region].lanes.div_ceil(self.regions[region].size);
-        self.results.iter().flat_map(move |&region| (0..count(region)).map(move |number| TileId { region, number }))
+        (0..self.together.div_ceil(self.cases)).flat_map(move |row| {
+            self.results.iter().flat_map(move |&section| {
+                let across = self.across(graph, section);
+                (row * across..(row + 1) * across).map(move |number| TileId { section, number })
+            })
+        })
     }
 
     /// Every tile that is needed, with those that it reads. Each comes after those.
@@ -205,11 +255,16 @@ impl Tiling {
 
     /// The work of one run, in which a row of a bootstrap counts 100 and any other 1.
     pub fn weight(&self, graph: &FheGraph) -> u64 {
-        let weights = self
-            .reads
-            .keys()
-            .map(|&tile| product([self.regions[tile.region].weight, self.lanes(graph, tile).count() as u64]));
-        product([graph.cases, sum(weights)])
+        let length = |range: Range<u64>| range.end - range.start;
+        let weights = self.reads.keys().map(|&tile| {
+            let (section, all) = (&self.sections[tile.section], 0..graph.cases);
+            if let Some(ring) = section.ring() {
+                return product([section.weight, length(self.arguments(graph, tile, ring))]);
+            }
+            let cases = if self.together == self.cases { graph.cases } else { length(self.cases(graph, tile, &all)) };
+            product([section.weight, length(self.lanes(graph, tile)), cases])
+        });
+        sum(weights)
     }
 
     /// How often each tile is asked for.

@@ -272,6 +272,15 @@ impl Inference<'_> {
                 require!(moduli.iter().all(|modulus| (1..=1 << 61).contains(modulus)), "a modulus is out of range");
                 (lwe, common(&[rows.shape()[0], moduli.len(), labels.len()])?)
             }
+            Slots { source, digits, tables, labels, .. } => {
+                reads(Some(lwe), &[], labels)?;
+                let in_map = graph.regions[graph.region_of(*source)].kind == RegionKind::Map;
+                require!(part == 0 && in_map && graph.reuse.is_none(), "it cannot share a ring of slots there");
+                let bits = sum(digits.iter().map(|digit| digit.0));
+                let fits = bits <= 48 && digits.last().is_some_and(|last| tables.shape()[1] as u64 == 1 << last.0);
+                require!(fits, "its tables do not fit its digits");
+                (lwe, product([common(&[labels.len(), sources[0].rows])?, tables.shape()[0]]) as usize)
+            }
             Pack { source, rows, by_trace, .. } => {
                 reads(Some(lwe), rows, &[])?;
                 require!(graph.operations[*source].rotation().is_some(), "it packs what no rotation made");

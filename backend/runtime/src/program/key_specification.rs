@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::inference::Packing;
 use super::parameters::{LARGEST_DIMENSION, whole_word};
 use super::{
-    CircuitBootstrap, CrossingKey, Distribution, FheGraph, NoiseKind, Parameters, Reuse, RingParameters, Secret,
-    StoredForm, Variant, one,
+    CircuitBootstrap, CrossingKey, Distribution, FheGraph, NoiseKind, Operation, Parameters, Reuse, RingParameters,
+    Secret, StoredForm, Variant, one,
 };
 use crate::machine::{product, sum};
 use crate::{Result, require};
@@ -187,6 +187,9 @@ pub struct KeySpecification {
     pub reproducible: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ring: Option<RingKeys>,
+    /// The parameters of the keys with which lookups under the first GLWE secret share a ring of slots.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slots: Option<lathe_slots::Parameters>,
     /// A mixed program has no other keys than those of its stages, and one for each crossing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stages: Vec<KeySpecification>,
@@ -217,7 +220,29 @@ impl KeySpecification {
         if let Some(RingKeys { ring_size, refresh: Some(plan), .. }) = &self.ring {
             plan.check(*ring_size, &[])?;
         }
-        Ok(())
+        require!(self.slots.is_none() || has(Secret::Large(0)), "its keys are not those of its specification");
+        Ok(self.slots_and_ring()?.map_or(Ok(()), |(slots, ring)| slots.check(ring))?)
+    }
+
+    /// The parameters of its ring of slots, if it has one, and the ring of the GLWE secret that they serve.
+    pub fn slots_and_ring(&self) -> Result<Option<(&lathe_slots::Parameters, Ring)>> {
+        self.slots.as_ref().map(|slots| Ok((slots, self.secrets[&Secret::Large(0)].ring()?))).transpose()
+    }
+
+    /// How many lookups share a ring.
+    pub fn slots_of_a_ring(&self) -> u64 {
+        self.slots.as_ref().map_or(0, |slots| slots.slots as u64)
+    }
+
+    /// Counts the words of each stored part of the keys of its slots.
+    pub(crate) fn slots_words(&self) -> Result<Vec<u64>> {
+        let words = self.slots_and_ring()?.map_or(Vec::new(), |(slots, ring)| slots.key_words(ring));
+        Ok(words.into_iter().map(|count| count as u64).collect())
+    }
+
+    /// What the bootstrap of one ring takes beside its keys.
+    pub fn slots_working_bytes(&self) -> u64 {
+        self.slots_and_ring().ok().flatten().map_or(0, |(slots, ring)| slots.memory(ring) - slots.expanded_bytes(ring))
     }
 
     /// The words of the key of each crossing.
@@ -271,6 +296,9 @@ impl KeySpecification {
             let SecretSpec { rank, size, log2_std, .. } = secret;
             return Some(format!("it needs a {name} secret of {rank} × {size} coefficients and σ = 2^{log2_std:.2}"));
         }
+        if needed.slots.is_some() && needed.slots != self.slots {
+            return Some("it needs other keys for its ring of slots".into());
+        }
         needed.evaluation.iter().find(|key| !self.evaluation.contains(key)).map(|key| format!("it needs {key}"))
     }
 
@@ -299,7 +327,7 @@ impl KeySpecification {
             return self.staged_bytes(Self::stored_bytes);
         }
         let words = self.evaluation.iter().map(|key| Ok(self.kernel(key)?.stored_words()?));
-        Ok(product([8, sum([sum(words.collect::<Result<Vec<_>>>()?), self.ring_words()])]))
+        Ok(product([8, sum([sum(words.collect::<Result<Vec<_>>>()?), self.ring_words(), sum(self.slots_words()?)])]))
     }
 
     /// The size of the evaluation keys in memory.
@@ -317,6 +345,7 @@ impl KeySpecification {
             .iter()
             .map(bytes)
             .chain([Ok(product([16, self.ring_words()]))])
+            .chain(self.slots_and_ring()?.map(|(slots, ring)| Ok(slots.expanded_bytes(ring))))
             .collect::<Result<Vec<_>>>()?))
     }
 
@@ -428,6 +457,8 @@ pub fn check_against_parameters(
         keys.secrets == secrets && sets.len() <= 100 && sets.iter().all(|p| p.reproducible == keys.reproducible),
         "{MISFIT}"
     );
+    let slots = sets.iter().enumerate().all(|(part, p)| p.slots.as_ref() == keys.slots.as_ref().filter(|_| part == 0));
+    require!(slots, "{MISFIT}");
     let mut seen = HashSet::new();
     for found @ &KeySpec { kind, source, target, boxes, .. } in &keys.evaluation {
         let between = match kind {
@@ -496,6 +527,14 @@ pub fn check_for(
         needed.len() == keys.evaluation.len() && needed.iter().all(|key| keys.evaluation.contains(key)),
         "{MISFIT}"
     );
+    let mut lookups = graph.operations.iter().filter_map(|op| match op {
+        Operation::Slots { digits, .. } => Some(digits),
+        _ => None,
+    });
+    match &keys.slots {
+        Some(slots) => lookups.flatten().try_for_each(|&(bits, order)| slots.check_digit(bits, order))?,
+        None => require!(lookups.next().is_none(), "the program needs the parameters of a ring of slots"),
+    }
     let needed = graph.operations.iter().filter_map(|op| op.ring_key(graph.variant));
     let shared = graph.reuse.iter().flat_map(|reuse| &reuse.rotations).map(|&it| RingKey(RingKeyKind::Rotation, it));
     let needed = needed.chain(shared).chain(graph.refresh.iter().flat_map(|plan| plan.keys()).map(RingKey::from));

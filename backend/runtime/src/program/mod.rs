@@ -23,6 +23,7 @@ pub use layout::Layout;
 pub(crate) use layout::capacity;
 pub use operation::{NO_SELECTOR, Operation, Rotation};
 pub use packed_noise::BlockNoise;
+pub(crate) use parameters::slots_problem;
 pub use parameters::{CircuitBootstrap, Distribution, ModulusSwitch, NoiseKind, Parameters};
 pub use port::{Compression, Encoding, Form, Port};
 pub(crate) use port::{RUN, glwe_words, stray_slots, torus_word};

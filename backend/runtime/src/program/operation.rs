@@ -81,6 +81,12 @@ pub enum Operation {
         source: usize, #[serde(default)] part: u8, rows: Tensor<u32, 2>, moduli: Tensor<u64>, labels: Tensor<u32>,
         pattern: Option<String>,
     },
+    /// Lookups that share the bootstraps of a ring of slots. Each row has `digits`, the lowest first, and every table
+    /// is read at the last. A digit has its bits, and the order of its series. `margin` serves the noise analysis.
+    Slots {
+        source: usize, #[serde(default)] part: u8, digits: Vec<(u32, u32)>, tables: Tensor<u64, 2>, margin: u64,
+        labels: Tensor<u32>,
+    },
     /// Bits at phase 0 or 1/2 become GGSW ciphertexts.
     CircuitBootstrap { source: usize, #[serde(default)] part: u8, labels: Tensor<u32> },
     /// A unit times the entry of one of the graph's tables at the index that a line of `bits` spells.
@@ -155,6 +161,7 @@ impl Operation {
             | RotateEncrypted { source, .. }
             | RotateRgsw { source, .. }
             | TensorProduct { source, .. }
+            | Slots { source, .. }
             | CircuitBootstrap { source, .. }
             | VerticalPacking { source, .. }
             | CmuxDiagrams { source, .. }
@@ -215,12 +222,18 @@ impl Operation {
             InputBits { part, .. }
             | Pack { part, .. }
             | TensorProduct { part, .. }
+            | Slots { part, .. }
             | CircuitBootstrap { part, .. }
             | VerticalPacking { part, .. }
             | CmuxDiagrams { part, .. }
             | ReadTable { part, .. } => Some(*part),
             _ => self.rotation().map(|rotation| rotation.part),
         }
+    }
+
+    /// How many tables a `slots` operation reads at each row. Any other has none.
+    pub fn slot_tables(&self) -> usize {
+        if let Self::Slots { tables, .. } = self { tables.shape()[0] } else { 0 }
     }
 
     /// Whether a row takes about as long as a bootstrap.

@@ -87,11 +87,24 @@ pub struct Parameters {
     /// How many keys are expanded from their seed as they are used: first the key switch's, then the bootstrap's.
     #[serde(default)]
     pub seeded_keys: usize,
+    /// Those of the lookups that share a ring of slots.
+    pub slots: Option<lathe_slots::Parameters>,
+}
+
+/// The LWE problem that the main key of a ring of slots rests on.
+pub(crate) fn slots_problem(slots: &lathe_slots::Parameters) -> Lwe {
+    let (log2_std, log2_modulus) = (slots.log2_std(), slots.log2_modulus() as usize);
+    Lwe { dimension: slots.ring_size, log2_std, log2_modulus, secret: SecretKind::Ternary }
 }
 
 impl Parameters {
     pub(crate) fn check(&self) -> Result<()> {
-        lathe_core::Ring::new(self.glwe_dimension, self.polynomial_size)?;
+        let ring = lathe_core::Ring::new(self.glwe_dimension, self.polynomial_size)?;
+        self.slots.iter().try_for_each(|slots| slots.check(ring))?;
+        require!(
+            self.slots.is_none() || !self.reproducible && !self.is_shared() && self.noise == NoiseKind::Gaussian,
+            "a ring of slots needs a uniform binary GLWE key with Gaussian noise, and is not reproducible"
+        );
         require!((1..=LARGEST_DIMENSION).contains(&self.lwe_dimension), "lwe_dimension must be 1 to 2^21");
         let keys = [(self.lwe_log2_std, self.lwe_log2_modulus), (self.glwe_log2_std, self.glwe_log2_modulus)];
         let in_range = keys.iter().all(|(log2_std, bits)| (-128.0..0.0).contains(log2_std) && [32, 64].contains(bits));
@@ -165,6 +178,8 @@ impl Parameters {
             log2_modulus: self.glwe_log2_modulus,
             secret,
         };
-        [("GLWE key", large)].into_iter().chain((self.ks_level > 0).then_some(("LWE key", small))).collect()
+        let slots = self.slots.as_ref().map(slots_problem);
+        let others = [(self.ks_level > 0).then_some(("LWE key", small)), slots.map(|lwe| ("key of the slots", lwe))];
+        [("GLWE key", large)].into_iter().chain(others.into_iter().flatten()).collect()
     }
 }

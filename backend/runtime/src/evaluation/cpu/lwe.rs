@@ -152,6 +152,7 @@ impl Cpu<'_> {
                 let (inputs, pairs) = (self.lwes(call, sources)?, call.source_rows(rows));
                 keys.trace(large, large)?.tensor_products(context, &inputs, &pairs, &moduli.repeat(copies))?
             }
+            (Operation::Slots { digits, tables, .. }, _) => self.look_up_in_slots(digits, tables, sources)?,
             (Operation::Pack { rows, by_trace, .. }, _) => {
                 let inputs = self.lwes(call, sources)?.select(&call.source_rows(rows))?;
                 match by_trace {

@@ -2,12 +2,13 @@
 
 mod lwe;
 mod packed;
+mod slots;
 
 use std::borrow::Cow;
 
 use lathe_core::{GgswBatch, Lwes, SparseMatrix};
 
-use super::{Call, Device, ExpandedKeys, Term};
+use super::{Call, Device, ExpandedKeys, Piece, Term};
 use crate::program::Kind;
 use crate::{Machine, Program, Result, invalid};
 
@@ -80,6 +81,14 @@ impl Device for Cpu<'_> {
             target.iter_mut().zip(sum).for_each(|(word, added)| *word = word.wrapping_add(*added));
         }
         Ok(())
+    }
+
+    fn pack(&self, pieces: &[Piece<CpuBuffer>]) -> Result<CpuBuffer> {
+        self.packed_arguments(pieces).map(CpuBuffer::Words)
+    }
+
+    fn extract(&self, tables: usize, pieces: &[Piece<CpuBuffer>]) -> Result<CpuBuffer> {
+        self.extracted_results(tables, pieces).map(CpuBuffer::Words)
     }
 
     fn upload(&self, kind: Kind, words: Vec<u64>) -> Result<CpuBuffer> {

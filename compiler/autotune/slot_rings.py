@@ -1,0 +1,116 @@
+"""Fits a ring of slots to a graph: the margins and the digits of its `slots` operations, and a whole parameter set."""
+
+from collections.abc import Iterator, Sequence
+from math import log2, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from lathe.compiler.autotune.pricing import fitting
+from lathe.compiler.autotune.tuning import variants
+from lathe.compiler.program import operations as ops
+from lathe.compiler.program.demands import Demands
+from lathe.compiler.program.slot_noise import table_count
+from lathe.errors import NoSolutionError
+from lathe.optimizer import slots
+from lathe.optimizer.demand import SOURCES, noise
+from lathe.optimizer.goal import Goal
+from lathe.optimizer.noise_models.failure import standard_score
+from lathe.optimizer.parameters import Parameters
+from lathe.optimizer.point import Floats
+from lathe.optimizer.search.with_slots import around, outer_keys, tight_margin
+from lathe.optimizer.slots.lookups import ORDERS
+
+SHARE_OF_A_ROTATION, SHARE_OF_OTHERS = 1 / 8, 1 / 2
+"""How much the errors of slots may take of the margin of a blind rotation, and of one that has other noise."""
+SWITCHES = noise(modulus_switch=1, selector_switch=1) > 0
+
+
+class Fit(NamedTuple):
+    analysis: Demands
+    parameters: Parameters
+
+
+def fitted(analysis: Demands, goal: Goal, given: Parameters | None) -> Fit:
+    """Returns the fastest that meets the goal, on the smallest GLWE key that has one.
+
+    Narrow margins ask for precise results before them, and wide ones for series of a higher order, so it tries both.
+    With `given` parameters, it only chooses the margins and the digits.
+    """
+    problem = "no GLWE key of 2,048 coefficients or more fits the bounds and the limits"
+    if given and not given.slots:
+        raise NoSolutionError("the parameters given have no ring of slots")
+    for glwe in [given.glwe] if given else outer_keys(goal):
+        rings = []
+        for requests in dict.fromkeys(tuple(_requests(analysis, glwe, goal, order))[::-1] for order in ORDERS):
+            try:
+                rings.append(slots.search(requests, glwe, goal, parameters=given.slots if given else None))
+            except NoSolutionError as error:
+                problem = str(error)
+        fits = list(filter(None, (_completed(analysis, ring, glwe, goal, given) for ring in rings)))
+        if fits:
+            return min(fits, key=lambda fit: fit[0])[1]
+        if rings:
+            problem = "what its lookups in slots read is too noisy for them, or the other keys are too large"
+    raise NoSolutionError(f"no parameters for a ring of slots: {problem}")
+
+
+def _completed(
+    analysis: Demands, ring: slots.Solution, glwe: slots.Glwe, goal: Goal, given: Parameters | None
+) -> tuple[float, Fit] | None:
+    """Returns the cost and the whole fit, if any parameters suit that ring."""
+    pairs = zip(analysis.graph.slots.items(), ring.lookups, strict=True)
+    divided = analysis.with_slots({at: _with_digits(op, lookup) for (at, op), lookup in pairs})
+    demands = [divided.demand(*each) for each in variants(divided, [0], goal, None)]
+    if given:
+        found = fitting(demands, goal, given)
+        return (found.cost, Fit(divided, given)) if found else None
+    found = around(ring.parameters, glwe, demands, goal)
+    return (found.cost, Fit(divided, found.parameters)) if found else None
+
+
+def _with_digits(op: ops.Slots, lookup: slots.Lookup) -> ops.Slots:
+    """The top digit may have grown, and its tables then ignore its new low bits."""
+    digits = tuple((digit.bits, digit.order) for digit in lookup.digits)
+    tables = op.tables.repeat(2 ** (digits[-1][0] - op.digits[-1][0]), axis=1)
+    return op.model_copy(update={"digits": digits, "margin": int(lookup.margin * 2**64), "tables": tables})
+
+
+def _requests(analysis: Demands, glwe: slots.Glwe, goal: Goal, order: int) -> Iterator[slots.Request]:
+    """Yields them from the last operation to the first, since the margin of each follows from those of its readers."""
+    graph, readers = analysis.graph, list[tuple[float, Floats]]()
+    for check in analysis.demand_beside_slots("refined").checks:
+        own, heard = np.split(check.noise, [len(SOURCES)])
+        readers.append((check.margin * (SHARE_OF_A_ROTATION if own[SWITCHES].any() else SHARE_OF_OTHERS), heard))
+    first = count = table_count(graph)
+    rows = sum(len(op.labels) * graph.times(at) for at, op in graph.slots.items())
+    score = float(standard_score(goal.log2_p_fail - 3 - log2(rows)))
+    fresh = noise(large_input=1, public_input=glwe.rank * glwe.size + 1) * 4.0**glwe.log2_std
+    for at, op in reversed(graph.slots.items()):
+        first -= len(op.tables)
+        needs = tuple(_need(slots.span(table), readers, column, count) for column, table in enumerate(op.tables, first))
+        inputs = np.array([weights for _, weights, _ in analysis.slot_inputs[at]]).reshape(-1, len(SOURCES) + 2 * count)
+        (own, from_slots), top = np.split(inputs, [len(SOURCES)], axis=1), op.digits[-1][0]
+        least, is_noisy = score * sqrt((own @ fresh).max(initial=0)) + 2.0**-60, own[:, fresh == 0].any()
+        margin = least + (tight_margin(needs, top, op.bits - top, order) if is_noisy or from_slots.any() else 0)
+        margin = min(margin, 2.0 ** -(op.bits + 2))
+        readers += [
+            (margin * SHARE_OF_OTHERS if is_noisy else max(margin - least, margin / 8), each) for each in from_slots
+        ]
+        yield slots.Request(top, op.bits - top, needs, len(op.labels) * graph.times(at), margin)
+
+
+def _need(span: float, readers: Sequence[tuple[float, Floats]], table: int, count: int) -> slots.Need:
+    """States what the roundings that hear one of so many tables ask of it, as one that asks as much as any of them.
+
+    Each comes with the margin that it leaves to slots, which the tables that it hears share equally.
+    """
+    heard = [
+        (margin, weights, np.count_nonzero(weights[count:])) for margin, weights in readers if weights[count + table]
+    ]
+    if not heard:
+        return slots.Need(span, 1 / 4)
+    least = min(margin / tables for margin, _, tables in heard)
+    norm1 = max(weights[count + table] * tables / margin for margin, weights, tables in heard)
+    norm2 = max(sqrt(weights[table] * tables) / margin for margin, weights, tables in heard)
+    return slots.Need(span, least, float(norm1 * least), float(norm2 * least))
