@@ -255,8 +255,9 @@ def compile(
     and `digit_bits` how wide integers are held. The program is made to be fastest on `threads` threads.
     `send` names the inputs that the client sends as "glwe", "ggsw" or "packed-ggsw" ciphertexts.
 
-    `scheme` is "tfhe", "bgv" or "auto", which takes the cheaper. The `layout` "bits" makes inputs and outputs bits, and
-    `adder` forces how BGV adds them. An `unproven_variant` of BGV, "ss" or "qe", has no known security.
+    `scheme` is "tfhe", "bgv", "mixed", which has stages in both, or "auto", which takes the cheapest. The `layout`
+    "bits" makes inputs and outputs bits, and `adder` forces how BGV adds them. An `unproven_variant` of BGV, "ss" or
+    "qe", has no known security.
 
     The results of a `reusable` program can be its inputs. A list of sources then gives a list of programs, which share
     their keys and take each other's results. With `public_key`, the keys have a public part, so that others can

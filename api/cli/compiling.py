@@ -33,7 +33,7 @@ Tolerance = Annotated[
     float | None, typer.Option(metavar="ERROR", help="The error allowed in each real output, which is proven.")
 ]
 _OPTIONS = {
-    "scheme": _named("tfhe, bgv, or auto, which takes the cheaper.  [default: auto]"),
+    "scheme": _named("tfhe, bgv, mixed, or auto, which takes the cheapest.  [default: auto]"),
     "layout": _named("bits: make the inputs and outputs bits.  [default: the cheapest]"),
     "pattern": Pattern,
     "parameters": _named("Use this parameter set, as `check` reads it, and search none.", "FILE"),

@@ -21,6 +21,8 @@ from lathe.compiler.graph import Graph
 
 MOST_NODES = 1000
 """A graph with more secret nodes is not divided."""
+LEAST_GAIN = 2
+"""A cut is worth compiling if its estimate is this many times under that of TFHE alone."""
 WIDEST_CROSSING = 30
 """In bits. No LWE ciphertext keeps more clear of the noise."""
 LOOKUP, LWE_TERM = 0.01, 1e-6
@@ -56,7 +58,7 @@ def proposed_cuts(graph: Graph, ranges: Ranges, insistent: bool = False) -> list
     """Lists the distinct cuts that give each scheme some work, the cheapest first.
 
     They come with and without tables in BGV, with and without a way back to it, and with cheaper crossings. If
-    `insistent`, crossings may also be free.
+    `insistent`, crossings may also be free, and a cut need not gain.
     """
     if len(names := secret_nodes(graph)) > MOST_NODES:
         return []
@@ -65,6 +67,9 @@ def proposed_cuts(graph: Graph, ranges: Ranges, insistent: bool = False) -> list
         if _is_linear(graph, ranges, name) and free.issuperset(_secret_reads(graph, ranges, name)):
             free.add(name)
     prices = {name: _prices(graph, ranges, name, free) for name in names if name not in free}
+    most = inf if insistent else sum(each.tfhe for each in prices.values()) / LEAST_GAIN
+    if sum(min(each.tfhe, each.bgv) for each in prices.values()) >= most:
+        return []
     readers: dict[str, list[str]] = {name: [] for name in prices}
     for name in prices:
         for read in readers.keys() & graph.nodes[name].names:
@@ -72,7 +77,7 @@ def proposed_cuts(graph: Graph, ranges: Ranges, insistent: bool = False) -> list
     variants = product((True, False), (True, False), (1, 1 / 8, 0)[: 2 + insistent])
     found = dict.fromkeys(_cheapest(prices, readers, *each) for each in variants)
     cuts = (_priced(prices, readers, packed, frozenset(free)) for packed in found if 0 < len(packed) < len(prices))
-    return sorted(cuts, key=lambda cut: cut.seconds)
+    return sorted((cut for cut in cuts if cut.seconds < most), key=lambda cut: cut.seconds)
 
 
 def _secret_reads(graph: Graph, ranges: Ranges, name: str) -> list[str]:

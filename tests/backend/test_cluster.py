@@ -21,6 +21,7 @@ from support.commands import lathe_command
 from support.packed import steps_of
 from support.programs import plans, programs, quick, strategies
 from support.servers import serving
+from support.mixed_toys import toy_mixed
 from support.toys import bits, toy_program, toy_slots
 
 import lathe
@@ -323,3 +324,11 @@ def test_bgv_cases_are_spread_over_the_workers(cluster):
     inputs = [program.encrypt(keys, x=[value] * 20) for value in range(5)]
     results = program.evaluate(keys.evaluation, inputs, scheduler=cluster.address)
     assert [program.decrypt(keys, each) for each in results] == [20 * value**2 for value in range(5)]
+
+
+def test_a_worker_takes_the_whole_run_of_a_mixed_program(cluster):
+    program = toy_mixed(lathe.function(x=lathe.Int(0, 7, shape=4))(lambda x: (x @ x > 50, x * x)))
+    keys = program.keygen(allow_insecure=True)
+    results = program.evaluate(keys.evaluation, program.encrypt(keys, x=[7, 1, 0, 1]), scheduler=cluster.address)
+    above, squares = program.decrypt(keys, results)
+    assert (above, squares.tolist()) == (1, [49, 1, 0, 1])

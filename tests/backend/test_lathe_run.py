@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.commands import Outcome, lathe_command
+from support.mixed_toys import toy_mixed
 from support.toys import toy_program, toy_slots
 from support.workloads import workloads
 
@@ -213,3 +214,14 @@ def test_a_damaged_result_is_refused(sample):
     for command in BOTH:
         outcome = command("decrypt", folder / "program", "damaged", "--key-path", folder)
         assert outcome.status == 2 and "damaged or its evaluation went wrong" in " ".join(outcome.err.split())
+
+
+def test_a_batch_of_a_mixed_program_through_its_clients_file():
+    source = lathe.function(x=lathe.Int(0, 7, shape=2), y=lathe.Int(0, 7))(lambda x, y: ((x @ x > 50) * y, y > 3))
+    program = toy_mixed(source, batch=2, public_key=True)
+    program.save("program")
+    program.client.save("client")
+    cases = [{"x": [7, 2], "y": 3}, {"x": [7, 1], "y": 5}]
+    expected = [{"out0": 3, "out1": 0}, {"out0": 0, "out1": 1}]
+    assert staged("program", cases, *BOTH, "--compress", client="client") == expected
+    assert staged("program", cases, *BOTH[::-1], client="client") == expected
