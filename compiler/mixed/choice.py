@@ -13,7 +13,7 @@ from lathe.compiler.analysis.ranges import ranges_of
 from lathe.compiler.bgv.choice import cheapest_bgv
 from lathe.compiler.bgv.effort import Rival
 from lathe.compiler.graph import Graph, Int
-from lathe.compiler.mixed.cuts import proposed_cuts
+from lathe.compiler.mixed.cuts import LEAST_GAIN, proposed_cuts
 from lathe.compiler.mixed.packed_ports import Arrival, PackedPorts
 from lathe.compiler.mixed.stages import Passage, Stage, stages_of
 from lathe.compiler.program.compiled import CompiledProgram, requirements_of
@@ -29,7 +29,7 @@ from lathe.optimizer import conversions
 from lathe.optimizer.verdict import oversizes
 
 MOST_CUTS = 3
-"""How many are compiled, once one has been."""
+"""How many are compiled, unless a mixed program was asked for."""
 USUAL_DIMENSION = 2048
 """A BGV stage is compiled for LWE secrets of this many coefficients, and again if its sources turn out to have more."""
 USUAL_RINGS = (2**14, 2**15)
@@ -38,10 +38,13 @@ USUAL_RINGS = (2**14, 2**15)
 
 def cheapest_mixed(graph: Graph, request: Request, rival: Rival | None) -> CompiledProgram | None:
     """Returns the cheapest program, unverified. With a `rival`, None means that none was found to beat it."""
-    ranges, best, refusal, compiled = ranges_of(graph), None, None, 0
+    ranges, best, refusal = ranges_of(graph), None, None
     cost, seconds = (rival.cost, rival.seconds) if rival else (inf, inf)
-    for cut in proposed_cuts(graph, ranges, insistent=rival is None):
-        if cut.packed_seconds >= seconds or (compiled := compiled + 1) > MOST_CUTS * (1 if best else 2):
+    cuts = proposed_cuts(graph, ranges, insistent=rival is None)
+    if rival and rival.seconds < inf:
+        cuts = [cut for cut in cuts if cut.packed_seconds + cut.lwe_share * seconds < seconds / LEAST_GAIN]
+    for cut in cuts[: MOST_CUTS if rival else None]:
+        if best and (cut.packed_seconds >= seconds or cut.seconds > LEAST_GAIN * cuts[0].seconds):
             continue
         try:
             check_assumptions(graph)
@@ -56,7 +59,7 @@ def cheapest_mixed(graph: Graph, request: Request, rival: Rival | None) -> Compi
                 best, cost, seconds = program, figures.cost, figures.predicted_seconds
     if best or rival:
         return best
-    raise refusal or _undivided(graph, bool(compiled))
+    raise refusal or _undivided(graph, bool(cuts))
 
 
 def _undivided(graph: Graph, has_cuts: bool) -> LatheError:
@@ -117,7 +120,9 @@ class _Compilation:
         search = partial(cheapest_bgv, graph, goal, options, request.progress, rival)
         with suppress(NoSolutionError):
             program = search(ports)
-        if not (program := program or search(replace(ports, largest_ring=LARGEST_RING))):
+        if not program and not (rival and arriving):
+            program = search(replace(ports, largest_ring=LARGEST_RING))
+        if not program:
             return None
         for name in arriving:
             self._crossings[name] = changed(self._crossings[name], decryption=ports.decryption(program.graph, name))

@@ -40,6 +40,8 @@ class Cut(NamedTuple):
     seconds: float
     packed_seconds: float
     """The part of that which BGV and the crossings take."""
+    lwe_share: float
+    """The share of TFHE's time for the whole graph that is left to it."""
     packed: frozenset[str]
     """The nodes that BGV computes."""
     free: frozenset[str]
@@ -63,10 +65,12 @@ def proposed_cuts(graph: Graph, ranges: Ranges, insistent: bool = False) -> list
     if len(names := secret_nodes(graph)) > MOST_NODES:
         return []
     free = {name for name, declared in graph.inputs.items() if declared.secret}
+    sent = set(free)
     for name in names:
-        if _is_linear(graph, ranges, name) and free.issuperset(_secret_reads(graph, ranges, name)):
-            free.add(name)
-    prices = {name: _prices(graph, ranges, name, free) for name in names if name not in free}
+        reads = _secret_reads(graph, ranges, name)
+        free.update([name] * (_is_linear(graph, ranges, name) and free.issuperset(reads)))
+        sent.update([name] * (graph.nodes[name].op in COPIES and sent.issuperset(reads)))
+    prices = {name: _prices(graph, ranges, name, sent) for name in names if name not in free}
     most = inf if insistent else sum(each.tfhe for each in prices.values()) / LEAST_GAIN
     if sum(min(each.tfhe, each.bgv) for each in prices.values()) >= most:
         return []
@@ -89,7 +93,8 @@ def _is_linear(graph: Graph, ranges: Ranges, name: str) -> bool:
     return op in _LINEAR or (op in _BILINEAR and not all(map(ranges.is_secret, operands)))
 
 
-def _prices(graph: Graph, ranges: Ranges, name: str, free: set[str]) -> _Prices:
+def _prices(graph: Graph, ranges: Ranges, name: str, sent: set[str]) -> _Prices:
+    """`sent` has the inputs and their copies, which BGV can have in bits with no adder."""
     node, work, size = graph.nodes[name], graph.work([name]), prod(graph.shapes[name])
     if node.op in ("scan", "result"):
         tfhe, bgv, is_table = LOOKUP * work, inf, True
@@ -100,7 +105,7 @@ def _prices(graph: Graph, ranges: Ranges, name: str, free: set[str]) -> _Prices:
         steps = 0 if node.op in COPIES else work
         tfhe = steps * (LWE_TERM if _is_linear(graph, ranges, name) else LOOKUP * digits)
         bgv = NODE * bool(steps) + SLOT * steps + is_table * (TABLE + TABLE_BIT * work * max(widths))
-        by_bits = free.issuperset(reads) and has_circuit(node, ranges)
+        by_bits = sent.issuperset(reads) and has_circuit(node, ranges)
         too_long = is_table and not by_bits and table_length(node, ranges) > LONGEST_POLYNOMIAL
         picks = node.op in ("index", "choose") and node.args[1] in reads
         if too_long or picks or work > MAX_ELEMENTS or node.op not in OPERATIONS | COPIES:
@@ -147,4 +152,4 @@ def _priced(
             rest += own.bgv + (0 if packed.issuperset(readers[name]) else own.to_lwe)
         else:
             tfhe, rest = tfhe + own.tfhe, rest + (0 if packed.isdisjoint(readers[name]) else own.to_slots)
-    return Cut(tfhe + rest, rest, packed, free)
+    return Cut(tfhe + rest, rest, tfhe / (sum(each.tfhe for each in prices.values()) or 1), packed, free)

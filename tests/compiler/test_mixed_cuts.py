@@ -78,7 +78,7 @@ def test_the_first_cut_is_the_cheapest_of_all():
     graph, ranges = weighed.graph, ranges_of(weighed.graph)
     first = cuts.proposed_cuts(graph, ranges)[0]
     names = [name for name in graph.order if ranges.is_secret(name) and name not in first.free]
-    prices = {name: cuts._prices(graph, ranges, name, set(first.free)) for name in names}
+    prices = {name: cuts._prices(graph, ranges, name, set(graph.inputs)) for name in names}
     readers = {name: [other for other in names if name in graph.nodes[other].names] for name in names}
     every = (frozenset(each) for count in range(len(names) + 1) for each in combinations(names, count))
     assert first.seconds == pytest.approx(

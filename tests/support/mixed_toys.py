@@ -20,7 +20,7 @@ from lathe.compiler.tfhe.lowering import lower
 def cut_with(graph, is_packed):
     """BGV computes each secret node for which `is_packed(node)` holds."""
     packed = frozenset(name for name in secret_nodes(graph) if is_packed(graph.nodes[name]))
-    return Cut(0, 0, packed, frozenset(name for name, each in graph.inputs.items() if each.secret))
+    return Cut(0, 0, 0, packed, frozenset(name for name, each in graph.inputs.items() if each.secret))
 
 
 def is_arithmetic(node):
