@@ -111,7 +111,7 @@ _RADICES = {"radices": (Annotated[TableRadices, Strict(False)], ())}
 """JSON has a list for the tuple."""
 _LOOKUP = _declared(Query) | _RADICES | _PATTERN
 _NETLIST = {"format": (str | None, None), "filename": (str | None, None), **_declared(DesignOptions)}
-_OPTIONS = _declared(Options, without=("unproven_variant", "pins"))
+_OPTIONS = _declared(Options, without=("unproven_variant", "pins", "conversions"))
 
 OptimizeRequest = _model("OptimizeRequest", _LOOKUP | _goal(LookupSettings), strict=True)
 GraphRequest = _model("GraphRequest", _PATTERN | _goal(OptimizeSettings))

@@ -43,11 +43,12 @@ def cheapest_mixed(graph: Graph, request: Request, rival: Rival | None) -> Compi
     cuts = proposed_cuts(graph, ranges, insistent=rival is None)
     if rival and rival.seconds < inf:
         cuts = [cut for cut in cuts if cut.packed_seconds + cut.lwe_share * seconds < seconds / LEAST_GAIN]
+    if cuts or not rival:
+        check_assumptions(graph)  # A stage has only those that its outputs read.
     for cut in cuts[: MOST_CUTS if rival else None]:
         if best and (cut.packed_seconds >= seconds or cut.seconds > LEAST_GAIN * cuts[0].seconds):
             continue
         try:
-            check_assumptions(graph)
             program = _Compilation(graph, request, *stages_of(graph, ranges, cut), rival and Rival(seconds, cost)).run()
         except (InputError, NoSolutionError) as error:
             refusal = refusal or error

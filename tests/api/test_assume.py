@@ -93,7 +93,7 @@ def test_plain_calls_check_an_assumption_that_nothing_reads():
         (lambda x: lathe.assume(x, 0, x[0]), "two constant integers"),
     ],
 )
-@pytest.mark.parametrize("scheme", CHOICES["scheme"])
+@pytest.mark.parametrize("scheme", CHOICES["scheme"][:3])
 @pytest.mark.parametrize("layout", [None, "bits"])
 def test_an_impossible_assumption_is_refused_at_its_line(body, message, scheme, layout):
     with pytest.raises(InputError, match=rf"(?s)^test_assume.py:\d+: .*{message}"):

@@ -58,7 +58,7 @@ def test_wide_results_take_several_plaintext_primes():
 )
 def test_auto_takes_the_cheaper_scheme(body):
     function = lathe.function(x=Int(0, 1), y=Int(0, 1))(body)
-    auto, *forced = (lathe.compile(function, scheme=scheme).report for scheme in CHOICES["scheme"])
+    auto, *forced = (lathe.compile(function, scheme=scheme).report for scheme in CHOICES["scheme"][:3])
     assert [each.scheme for each in forced] == ["tfhe", "bgv"]
     assert auto == min(forced, key=lambda each: each.predicted_seconds)
 
@@ -80,7 +80,7 @@ def test_auto_gives_up_on_bgv_before_it_lowers_much(monkeypatch):
 def test_a_table_goes_to_bgv_where_that_is_cheaper(size, scheme):
     table = lathe.table(np.random.default_rng(4).permutation(16))
     function = lathe.function(x=Int(0, 15, size))(lambda x: table[x])
-    auto, *forced = (lathe.compile(function, scheme=each).report for each in CHOICES["scheme"])
+    auto, *forced = (lathe.compile(function, scheme=each).report for each in CHOICES["scheme"][:3])
     assert (auto.scheme, auto.predicted_seconds) == (scheme, min(each.predicted_seconds for each in forced))
 
 
@@ -183,10 +183,10 @@ def test_kings_variants_have_no_security_level_and_need_no_relinearization(varia
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"scheme": "ckks"}, "scheme: must be one of auto, tfhe, bgv, not 'ckks'"),
+        ({"scheme": "ckks"}, "scheme: must be one of auto, tfhe, bgv, mixed, not 'ckks'"),
         ({"layout": "bytes"}, "layout: must be bits, not 'bytes'"),
         ({"scheme": "bgv", "pattern": "wop"}, 'pattern is for TFHE, so it cannot be combined with scheme="bgv"'),
-        ({"scheme": "bgv", "reusable": True}, "reusable is for TFHE"),
+        ({"scheme": "mixed", "reusable": True}, "reusable is for one scheme"),
         ({"scheme": "tfhe", "unproven_variant": "qe"}, "cannot be combined with unproven_variant"),
         ({"adder": "ripple"}, 'needs layout="bits"'),
     ],

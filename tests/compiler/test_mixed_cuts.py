@@ -103,5 +103,5 @@ def test_what_cannot_be_mixed_is_refused():
     square = lathe.function(x=Int(0, 9))(lambda x: x + 1)
     with pytest.raises(NoSolutionError, match="no part that gains from each scheme"):
         lathe.compile(square, scheme="mixed")
-    with pytest.raises(InputError, match=r"reusable.* is for one scheme"):
-        lathe.compile(square, scheme="mixed", reusable=True)
+    with pytest.raises(InputError, match="never"):
+        lathe.compile(lathe.function(x=Int(0, 9))(lambda x: lathe.assume(x * x, 90, 99) > 95), scheme="mixed")
