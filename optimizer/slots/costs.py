@@ -17,18 +17,20 @@ from lathe.optimizer.slots.sizes import diagonal_words, stored_words, transforms
 class Prices(NamedTuple):
     """Seconds for each word of a limb, on the machine of the shipped profile."""
 
-    transform: float = 0.16e-9
+    transform: float = 0.19e-9
     """And for each of its log2 N stages."""
-    product: float = 0.3e-9
+    product: float = 0.22e-9
     """For each term of a sum."""
-    stream: float = 0.9e-9
+    stream: float = 0.8e-9
     """For a term whose weights come from memory."""
-    gather: float = 0.6e-9
-    sampling: float = 5e-9
+    gather: float = 0.7e-9
+    sampling: float = 18e-9
     """For a mask, and the fresh memory that holds it."""
 
 
 PRICES = Prices()
+EXTRACTION = 6
+"""Extracting a row into fresh memory takes as long as adding so many."""
 WIDE_SLOWDOWN = 4.0
 """How many times slower the arithmetic of a wide prime is."""
 
@@ -126,7 +128,7 @@ def row_seconds(glwe: Glwe, gadget: Gadget, profile: Profile | None) -> tuple[fl
     """To pack one LWE ciphertext, and to extract one."""
     x = Point(k=glwe.rank, N=glwe.size, pbs=gadget, pack=gadget, conversion="trace", boxes=glwe.size)
     prices = MeasuredTime(profile or shipped("lathe")).ring_prices(x)
-    return float(prices["pack"]) / glwe.size, 2 * float(prices["addition"])
+    return float(prices["pack"]) / glwe.size, EXTRACTION * float(prices["addition"])
 
 
 def lookup_seconds(shape: Shape, glwe: Glwe, lookup: Lookup, profile: Profile | None = None) -> float:

@@ -6,7 +6,7 @@ use zeroize::Zeroize;
 
 use super::limb::{Limb, Polynomial};
 use super::modulus::Modulus;
-use super::parallel::each;
+use super::parallel::{each, grouped};
 use super::prime::Prime;
 
 /// A polynomial modulo Q, as the one with coefficients in ±Q/2. Each is Σ y_i Q/q_i - v Q.
@@ -14,7 +14,7 @@ pub struct Lifted {
     primes: Vec<u64>,
     /// The y_i
     shares: Polynomial,
-    /// The v, which one prime does without.
+    /// The v, which one wide prime does without.
     wraps: Option<Limb>,
 }
 
@@ -31,20 +31,27 @@ impl Lifted {
             let inverse = modulus.invert(modulus.product(others(&values, i)));
             Ok(primes[i].coefficients(Limb::copy(&limbs[i])?, modulus.mul(inverse, factor)))
         })?;
-        let wraps = (primes.len() > 1).then(|| wraps(primes, &shares)).transpose()?;
+        let wraps = (primes.len() > 1 || primes[0].modulus.is_narrow()).then(|| wraps(primes, &shares)).transpose()?;
         Ok(Self { primes: values, shares, wraps })
     }
 
     pub fn coefficients(&self, prime: &Prime) -> Result<Limb> {
+        Ok(self.converted(&[prime])?.remove(0))
+    }
+
+    /// The coefficients modulo each of some primes, which share a pass over the shares.
+    pub fn converted(&self, targets: &[&Prime]) -> Result<Vec<Limb>> {
         let Some(wraps) = &self.wraps else {
-            return moved(&self.shares[0][..prime.size()], self.primes[0], prime);
+            let share = &self.shares[0];
+            return targets.iter().map(|prime| moved(&share[..prime.size()], self.primes[0], prime)).collect();
         };
-        let modulus = prime.modulus;
-        let cofactor = |i| modulus.weight(modulus.product(others(&self.primes, i)));
-        let mut terms: Vec<_> = self.shares.iter().enumerate().map(|(i, share)| (&share[..], cofactor(i))).collect();
-        terms.push((wraps, modulus.weight(modulus.value - modulus.product(self.primes.iter().copied()))));
-        let narrow = self.primes.iter().all(|&value| Modulus::new(value).is_narrow());
-        if narrow { prime.sum(&terms) } else { prime.wide_sum(&terms) }
+        let factors = |modulus: Modulus| {
+            let cofactors = (0..self.primes.len()).map(|i| modulus.product(others(&self.primes, i)));
+            cofactors.chain([modulus.residue(modulus.product(self.primes.iter().copied()).wrapping_neg())]).collect()
+        };
+        let targets = Vec::from_iter(targets.iter().map(|&prime| (prime, factors(prime.modulus))));
+        let sources = Vec::from_iter(self.shares.iter().chain([wraps]).map(|limb| &limb[..]));
+        Prime::conversions(&targets, &sources, self.primes.iter().all(|&value| Modulus::new(value).is_narrow()))
     }
 
     /// Moves every `stride`th coefficient to the front, where a prime of a smaller ring reads them.
@@ -97,11 +104,14 @@ pub fn divide(context: &Context, primes: &[&Prime], limbs: &[Limb], kept: usize)
         return limbs.iter().map(|limb| Limb::copy(limb)).collect();
     }
     let remainder = Lifted::new(context, &primes[kept..], &limbs[kept..], 1)?;
-    each(context, kept, |i| {
-        let (prime, modulus) = (primes[i], primes[i].modulus);
-        let inverse = modulus.invert(modulus.product(remainder.primes.iter().copied()));
-        let remainder = prime.values(remainder.coefficients(prime)?);
-        prime.sum(&[(&limbs[i], modulus.weight(inverse)), (&remainder, modulus.weight(modulus.value - inverse))])
+    grouped(context, kept, |group| {
+        let quotient = |(remainder_limb, i): (Limb, usize)| {
+            let (prime, modulus) = (primes[i], primes[i].modulus);
+            let inverse = modulus.invert(modulus.product(remainder.primes.iter().copied()));
+            let remainder = prime.values(remainder_limb);
+            prime.sum(&[(&limbs[i], modulus.weight(inverse)), (&remainder, modulus.weight(modulus.value - inverse))])
+        };
+        remainder.converted(&primes[group.clone()])?.into_iter().zip(group).map(quotient).collect()
     })
 }
 

@@ -19,9 +19,21 @@ pub struct Rotation<'a> {
 
 /// Weights for every prime of an [`Rns`], the special ones too. One that lies in a subring has runs of equal values,
 /// and holds each run once.
-pub struct Plaintext(Vec<Vec<u64>>);
+pub struct Plaintext(Vec<Weights>);
+
+enum Weights {
+    Each(Limb),
+    Runs(Vec<u64>),
+}
 
 impl Plaintext {
+    fn weight(&self, limb: usize) -> Weight<'_> {
+        Weight::Each(match &self.0[limb] {
+            Weights::Each(limb) => limb,
+            Weights::Runs(runs) => runs,
+        })
+    }
+
     /// The words in each limb of one that has so many coefficients.
     pub fn words(size: usize, coefficients: usize) -> usize {
         if size / coefficients < SHORTEST_RUN { size } else { coefficients }
@@ -40,15 +52,15 @@ impl Rns<'_> {
     pub fn plaintext(self, context: &Context, coefficients: &[i64]) -> Result<Plaintext> {
         let primes = self.extended(self.primes.len());
         let stride = primes[0].size() / coefficients.len();
-        let mut spaced = vec![0; primes[0].size()];
-        spaced.iter_mut().step_by(stride).zip(coefficients).for_each(|(to, &coefficient)| *to = coefficient);
         let limbs = each(context, primes.len(), |i| {
-            let values = primes[i].values(primes[i].residues(&spaced, primes[i].modulus.montgomery(1))?);
-            Ok(values
-                .iter()
-                .copied()
-                .step_by(values.len() / Plaintext::words(values.len(), coefficients.len()))
-                .collect())
+            let mut limb = primes[i].residues(coefficients, primes[i].modulus.montgomery(1))?;
+            let spaced = &mut limb[..];
+            (1..coefficients.len()).rev().for_each(|at| spaced.swap(at, at * stride));
+            let (values, words) = (primes[i].values(limb), Plaintext::words(primes[i].size(), coefficients.len()));
+            if words == values.len() {
+                return Ok(Weights::Each(values));
+            }
+            Ok(Weights::Runs(values.iter().copied().step_by(stride).collect()))
         });
         limbs.map(Plaintext)
     }
@@ -61,15 +73,13 @@ impl Rns<'_> {
         rotations: &[Rotation],
     ) -> Result<Vec<Vec<Polynomial>>> {
         let (count, primes) = (ciphertext[0].len(), self.extended(ciphertext[0].len()));
-        let digits = self.digits(context, &ciphertext[1])?;
-        let spread = each(context, primes.len(), |i| self.spread(&digits, i))?;
+        let sums = transposed(self.with_digits(context, &ciphertext[1], |i, digits| {
+            let body = ciphertext[0].get(i).map(|body| (&body[..], self.extension(primes[i])));
+            let rotated = rotations.iter().map(|&rotation| self.rotated(primes[i], rotation, (count, i), digits, body));
+            Ok(rotated.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+        })?);
         each(context, rotations.len(), |number| {
-            let sums = transposed(each(context, primes.len(), |i| {
-                let (prime, limbs) = (primes[i], digits.limbs(&spread[i], i).collect::<Vec<_>>());
-                let body = ciphertext[0].get(i).map(|body| (&body[..], self.extension(prime)));
-                self.rotated(prime, rotations[number], (count, i), &limbs, body)
-            })?);
-            each(context, 2, |part| divide(context, &primes, &sums[part], count))
+            each(context, 2, |part| divide(context, &primes, &sums[2 * number + part], count))
         })
     }
 
@@ -83,13 +93,9 @@ impl Rns<'_> {
         kept: usize,
     ) -> Result<Vec<Polynomial>> {
         let (count, primes) = (ciphertext[0].len(), self.extended(ciphertext[0].len()));
-        let digits = self.digits(context, &ciphertext[1])?;
-        let products = each(context, primes.len(), |i| {
-            let spread = self.spread(&digits, i)?;
-            let limbs: Vec<_> = digits.limbs(&spread, i).collect();
-            self.baby_products(primes[i], ciphertext, &limbs, (babies, giants), i)
+        let products = self.with_digits(context, &ciphertext[1], |i, digits| {
+            self.baby_products(primes[i], ciphertext, digits, (babies, giants), i)
         })?;
-        drop(digits);
         let mut products = transposed(products).into_iter();
         let mut sum: Option<Vec<Polynomial>> = None;
         for giant in giants {
@@ -104,11 +110,8 @@ impl Rns<'_> {
             if let Some(rotation) = giant.rotation {
                 // Only the mask has to leave the special primes.
                 let mask = divide(context, &primes, &total[1], count)?;
-                let digits = self.digits(context, &mask)?;
-                total = transposed(each(context, primes.len(), |i| {
-                    let spread = self.spread(&digits, i)?;
-                    let limbs: Vec<_> = digits.limbs(&spread, i).collect();
-                    self.rotated(primes[i], rotation, (count, i), &limbs, Some((&total[0][i], 1)))
+                total = transposed(self.with_digits(context, &mask, |i, digits| {
+                    self.rotated(primes[i], rotation, (count, i), digits, Some((&total[0][i], 1)))
                 })?);
             }
             sum = Some(total);
@@ -143,9 +146,10 @@ impl Rns<'_> {
                 }
             }
             for (number, product) in products.iter_mut().enumerate() {
-                let terms = giants[number / 2].diagonals.iter().map(|&(baby, plaintext)| {
-                    (&steps[(2 * baby + number % 2) * block..], Weight::Each(&plaintext.0[in_key]))
-                });
+                let terms = giants[number / 2]
+                    .diagonals
+                    .iter()
+                    .map(|&(baby, plaintext)| (&steps[(2 * baby + number % 2) * block..], plaintext.weight(in_key)));
                 prime.sum_into(&terms.collect::<Vec<_>>(), start, &mut product[start..][..block]);
             }
         }

@@ -2,6 +2,7 @@
 
 use lathe_core::{Context, Noise, Result, Seeded};
 
+use super::parallel::grouped;
 use super::{Lifted, Limb, Polynomial, Prime, Row, Weight, divide, each, encrypt_rows, expand_weights, transposed};
 
 /// The primes of a key that switches. It serves every ciphertext that has the first few of `primes`.
@@ -13,12 +14,6 @@ pub struct Rns<'a> {
     pub primes: &'a [Prime],
     pub special: &'a [Prime],
     pub digit_primes: usize,
-}
-
-/// A polynomial that is cut into digits, each of which can be reduced modulo any prime.
-pub(super) struct Digits<'a> {
-    polynomial: &'a [Limb],
-    lifted: Vec<Lifted>,
 }
 
 impl<'a> Rns<'a> {
@@ -58,15 +53,14 @@ impl<'a> Rns<'a> {
         kept: usize,
     ) -> Result<Vec<Polynomial>> {
         let (added, last) = (&polynomials[..polynomials.len() - 1], &polynomials[polynomials.len() - 1]);
-        let (count, primes, digits) = (last.len(), self.extended(last.len()), self.digits(context, last)?);
-        let sums = each(context, primes.len(), |i| {
-            let (spread, extension) = (self.spread(&digits, i)?, primes[i].modulus.weight(self.extension(primes[i])));
-            let sum = |part: usize| {
-                let mut terms: Vec<_> = digits.limbs(&spread, i).zip(self.weights(key, part, count, i)).collect();
-                terms.extend(added.get(part).and_then(|added| added.get(i)).map(|limb| (&limb[..], extension)));
-                primes[i].sum(&terms)
+        let (count, primes) = (last.len(), self.extended(last.len()));
+        let sums = self.with_digits(context, last, |i, digits| {
+            let extension = primes[i].modulus.weight(self.extension(primes[i]));
+            let terms = |part: usize| {
+                let added = added.get(part).and_then(|added| added.get(i)).map(|limb| (&limb[..], extension));
+                digits.iter().copied().zip(self.weights(key, part, count, i)).chain(added).collect()
             };
-            Ok(vec![sum(0)?, sum(1)?])
+            primes[i].sums(&[terms(0), terms(1)])
         })?;
         let sums = transposed(sums);
         each(context, 2, |part| divide(context, &primes, &sums[part], kept))
@@ -88,30 +82,32 @@ impl<'a> Rns<'a> {
         key.iter().map(move |row| Weight::Each(&row[part][in_key]))
     }
 
-    pub(super) fn digits<'p>(self, context: &Context, polynomial: &'p [Limb]) -> Result<Digits<'p>> {
+    /// Cuts a polynomial into digits, and gives `make` each number i of an extended prime with limb i of every digit.
+    pub(super) fn with_digits<T: Send>(
+        self,
+        context: &Context,
+        polynomial: &[Limb],
+        make: impl Fn(usize, &[&[u64]]) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
         let (count, width, primes) = (polynomial.len(), self.digit_primes, self.extended(polynomial.len()));
-        let lifted = each(context, count.div_ceil(width), |digit| {
-            let own = digit * width..count.min((digit + 1) * width);
-            Lifted::new(context, &primes[own.clone()], &polynomial[own], 1)
+        let own = |digit: usize| digit * width..count.min((digit + 1) * width);
+        let digits = each(context, count.div_ceil(width), |digit| {
+            Lifted::new(context, &primes[own(digit)], &polynomial[own(digit)], 1)
         })?;
-        Ok(Digits { polynomial, lifted })
-    }
-
-    /// Limb i of each digit, except the one that has it among its own primes.
-    pub(super) fn spread(self, digits: &Digits, i: usize) -> Result<Vec<Option<Limb>>> {
-        let count = digits.polynomial.len();
-        let prime = if i < count { &self.primes[i] } else { &self.special[i - count] };
-        let spread = |(digit, lifted): (usize, &Lifted)| match i >= count || i / self.digit_primes != digit {
-            true => Ok(Some(prime.values(lifted.coefficients(prime)?))),
-            false => Ok(None),
-        };
-        digits.lifted.iter().enumerate().map(spread).collect()
-    }
-}
-
-impl Digits<'_> {
-    /// Limb i of every digit.
-    pub(super) fn limbs<'b>(&'b self, spread: &'b [Option<Limb>], i: usize) -> impl Iterator<Item = &'b [u64]> {
-        spread.iter().map(move |limb| &limb.as_ref().unwrap_or_else(|| &self.polynomial[i])[..])
+        grouped(context, primes.len(), |group| {
+            // A digit has its own primes' limbs already.
+            let foreign = |digit| Vec::from_iter(group.clone().filter(|i| !own(digit).contains(i)).map(|i| primes[i]));
+            let converted = digits.iter().enumerate().map(|(digit, lifted)| lifted.converted(&foreign(digit)));
+            let mut converted = converted.map(|limbs| limbs.map(Vec::into_iter)).collect::<Result<Vec<_>>>()?;
+            let one = |i: usize| {
+                context.proceed()?;
+                let spread = converted.iter_mut().enumerate().map(|(digit, limbs)| {
+                    if own(digit).contains(&i) { None } else { limbs.next().map(|limb| primes[i].values(limb)) }
+                });
+                let spread = Vec::from_iter(spread);
+                make(i, &Vec::from_iter(spread.iter().map(|limb| &limb.as_ref().unwrap_or_else(|| &polynomial[i])[..])))
+            };
+            group.clone().map(one).collect()
+        })
     }
 }

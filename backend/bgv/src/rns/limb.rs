@@ -7,17 +7,37 @@ use std::sync::Mutex;
 use lathe_core::{Result, zeros};
 use zeroize::Zeroize;
 
+use super::slab::Place;
+
 const MOST_SPARE_WORDS: usize = 8 << 20;
 const LINE_WORDS: usize = 8;
 
 /// They have one size. Nobody waits for the lock, so threads do not queue and a forked process cannot hang.
-static SPARE: Mutex<Vec<Vec<u64>>> = Mutex::new(Vec::new());
+static SPARE: Mutex<Vec<Memory>> = Mutex::new(Vec::new());
+
+enum Memory {
+    /// It has room for the limb to start on a cache line.
+    Heap(Vec<u64>),
+    Slab(Place),
+}
+
+impl Memory {
+    #[inline]
+    fn words(&self) -> &[u64] {
+        match self {
+            Self::Heap(words) => &words[aligned(words)],
+            Self::Slab(place) => place.words(),
+        }
+    }
+}
+
+fn aligned(words: &[u64]) -> Range<usize> {
+    let start = (words.as_ptr().addr() / size_of::<u64>()).wrapping_neg() % LINE_WORDS;
+    start..start + words.len() - LINE_WORDS
+}
 
 /// A polynomial modulo one prime. Unless it is said to be coefficients, it is its values at the roots of X^N + 1.
-pub struct Limb {
-    /// It has room for the limb to start on a cache line.
-    memory: Vec<u64>,
-}
+pub struct Limb(Memory);
 
 /// A limb for each of some primes.
 pub type Polynomial = Vec<Limb>;
@@ -25,9 +45,9 @@ pub type Polynomial = Vec<Limb>;
 impl Limb {
     /// Its words are left from an earlier use, and must all be written.
     pub fn unfilled(size: usize) -> Result<Self> {
-        let room = size + LINE_WORDS;
-        let spare = SPARE.try_lock().ok().and_then(|mut spare| spare.pop_if(|words| words.len() == room));
-        Ok(Self { memory: spare.map_or_else(|| zeros(&[room]), Ok)? })
+        let spare = SPARE.try_lock().ok().and_then(|mut spare| spare.pop_if(|memory| memory.words().len() == size));
+        let memory = spare.or_else(|| Place::take(size).map(Memory::Slab));
+        memory.map_or_else(|| zeros(&[size + LINE_WORDS]).map(Memory::Heap), Ok).map(Self)
     }
 
     pub fn collect(words: impl ExactSizeIterator<Item = u64>) -> Result<Self> {
@@ -38,11 +58,6 @@ impl Limb {
 
     pub fn copy(words: &[u64]) -> Result<Self> {
         Self::collect(words.iter().copied())
-    }
-
-    fn place(&self) -> Range<usize> {
-        let start = (self.memory.as_ptr().addr() / size_of::<u64>()).wrapping_neg() % LINE_WORDS;
-        start..start + self.memory.len() - LINE_WORDS
     }
 }
 
@@ -62,11 +77,11 @@ pub fn joined<'a>(limbs: impl IntoIterator<Item = &'a Limb>) -> Vec<u64> {
 impl Drop for Limb {
     fn drop(&mut self) {
         if let Ok(mut spare) = SPARE.try_lock() {
-            if spare.last().is_some_and(|words| words.len() != self.memory.len()) {
+            if spare.last().is_some_and(|memory| memory.words().len() != self.len()) {
                 spare.clear();
             }
             if spare.len() * self.len() < MOST_SPARE_WORDS {
-                spare.push(std::mem::take(&mut self.memory));
+                spare.push(std::mem::replace(&mut self.0, Memory::Heap(Vec::new())));
             }
         }
     }
@@ -75,15 +90,22 @@ impl Drop for Limb {
 impl Deref for Limb {
     type Target = [u64];
 
+    #[inline]
     fn deref(&self) -> &[u64] {
-        &self.memory[self.place()]
+        self.0.words()
     }
 }
 
 impl DerefMut for Limb {
+    #[inline]
     fn deref_mut(&mut self) -> &mut [u64] {
-        let place = self.place();
-        &mut self.memory[place]
+        match &mut self.0 {
+            Memory::Heap(words) => {
+                let aligned = aligned(words);
+                &mut words[aligned]
+            }
+            Memory::Slab(place) => place.words_mut(),
+        }
     }
 }
 

@@ -12,6 +12,7 @@ mod parallel;
 mod permutation;
 mod prime;
 mod rows;
+mod slab;
 mod vectors;
 
 pub use basis::{Lifted, divide};

@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use lathe_core::{Error, Isa, Result, Seed, Stream, ensure};
 use tfhe_ntt::prime64::Plan;
+use zeroize::Zeroizing;
 
 use super::limb::Limb;
 use super::modulus::{MOST_BITS, Modulus, Term};
-use super::vectors::{Kernels, kernels};
+use super::vectors::{Kernels, STAGED, kernels};
 
 /// With AVX-512 IFMA, tfhe-ntt 0.7.1 gives some of these primes twiddles for 64 bits and a kernel for 52.
 const UNSAFE: Range<u64> = (1 << 52) / 3..1 << 51;
@@ -81,11 +82,29 @@ impl Prime {
         }
     }
 
-    /// The sum of terms whose words are residues of any primes.
-    pub fn wide_sum(&self, terms: &[Term]) -> Result<Limb> {
-        let mut limb = Limb::unfilled(self.size)?;
-        self.modulus.sum(terms, (0, self.size), &mut limb);
-        Ok(limb)
+    /// For each target, of one ring, the sum of the sources times its own factors. The sources are residues of any primes, and are
+    /// read once if they are all `narrow`.
+    pub(super) fn conversions(targets: &[(&Self, Vec<u64>)], sources: &[&[u64]], narrow: bool) -> Result<Vec<Limb>> {
+        let mut limbs = targets.iter().map(|(prime, _)| Limb::unfilled(prime.size)).collect::<Result<Vec<_>>>()?;
+        let mut fast = Vec::new();
+        for ((prime, factors), limb) in targets.iter().zip(&mut limbs) {
+            if let (Transform::Vectors(kernels), true) = (&prime.transform, narrow) {
+                fast.push((kernels, Vec::from_iter(factors.iter().map(|&x| prime.modulus.centred(x) as f64)), limb));
+            } else {
+                let terms = sources.iter().zip(factors).map(|(&words, &factor)| (words, prime.modulus.weight(factor)));
+                prime.modulus.sum(&Vec::from_iter(terms), (0, prime.size), limb);
+            }
+        }
+        if let Some(&(first, ..)) = fast.first() {
+            let mut staged = Zeroizing::new(vec![0; sources.len() * STAGED]);
+            for start in (0..targets[0].0.size).step_by(STAGED) {
+                first.stage(sources, start, &mut staged);
+                for (kernels, factors, limb) in &mut fast {
+                    kernels.convert(&staged, factors, &mut limb[start..][..STAGED]);
+                }
+            }
+        }
+        Ok(limbs)
     }
 
     pub fn scaled(&self, limb: &[u64], factor: u64) -> Result<Limb> {
@@ -102,12 +121,18 @@ impl Prime {
     /// The residues of integers, times `factor`, and then zeros.
     pub fn residues(&self, integers: &[i64], factor: u64) -> Result<Limb> {
         let (modulus, mut limb) = (self.modulus, Limb::unfilled(self.size())?);
+        limb[integers.len()..].fill(0);
+        // Noise and digits are below every prime, so this branch tells nothing of them.
+        let bound = integers.iter().fold(0, |all, &x| all | (x ^ x >> 63)) as u64 + 1;
+        if factor == 1 && bound < modulus.value {
+            limb.iter_mut().zip(integers).for_each(|(word, &integer)| *word = modulus.residue(integer as u64));
+            return Ok(limb);
+        }
         let weight = modulus.shifted(factor);
         let weights = [weight, modulus.value - weight];
         for (word, &integer) in limb.iter_mut().zip(integers) {
             *word = modulus.reduce(u128::from(integer.unsigned_abs()) * u128::from(weights[usize::from(integer < 0)]));
         }
-        limb[integers.len()..].fill(0);
         Ok(limb)
     }
 
@@ -115,12 +140,13 @@ impl Prime {
     /// masks depend on this definition.
     pub fn uniform(&self, mut stream: Stream) -> Result<Limb> {
         let (prime, mut limb, mut kept) = (self.modulus.value, Limb::unfilled(self.size())?, 0);
-        while kept < limb.len() {
+        let words = &mut limb[..];
+        while kept < words.len() {
             let start = kept;
-            stream.fill(&mut limb[start..]);
-            for place in start..limb.len() {
-                limb[kept] = limb[place] & (u64::MAX >> prime.leading_zeros());
-                kept += usize::from(limb[kept] < prime);
+            stream.fill(&mut words[start..]);
+            for place in start..words.len() {
+                words[kept] = words[place] & (u64::MAX >> prime.leading_zeros());
+                kept += usize::from(words[kept] < prime);
             }
         }
         Ok(limb)

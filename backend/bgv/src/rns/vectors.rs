@@ -6,17 +6,26 @@
 
 use std::array::from_fn;
 
-use bytemuck::{cast, cast_slice_mut};
+use bytemuck::cast;
 use lathe_core::{Isa, Simd};
 
-use super::modulus::{Modulus, Term, Weight};
+use super::modulus::{Modulus, Term};
 
 /// Adding this rounds a number of at most 2^51 to an integer, and leaves that integer in the low bits.
 const ROUNDER: f64 = (3u64 << 51) as f64;
 /// A transform of at most so many words is done stage by stage, in the first-level cache.
 const CACHED: usize = 2048;
-/// The words of a sum that are accumulated together.
-const BLOCK: usize = 512;
+/// The vectors of a sum that are accumulated together, in registers, and those of a conversion.
+const SUMMED: usize = 8;
+const CONVERTED: usize = 4;
+/// The words of each source that a conversion holds in the first-level cache.
+pub const STAGED: usize = 128;
+/// How far ahead a sum asks for its words.
+const AHEAD: usize = 128;
+/// A sum that starts here stays within its binade through `CHAINED` products, and so is rounded to multiples of 2^51.
+const ANCHOR: f64 = (3u128 << 102) as f64;
+/// Each leaves an error of at most 2^50, and those must add up exactly, with 2q more.
+const CHAINED: usize = 6;
 /// Each product adds at most 3q/4, and a sum must stay below 2^53.
 const MOST_TERMS: usize = 8;
 /// The smallest ring whose outer pass leaves whole squares of the widest vectors.
@@ -29,6 +38,10 @@ pub trait Kernels: Send + Sync {
     fn inverse(&self, words: &mut [u64], factor: u64);
     /// Fills `out` with the sum of the terms, whose words begin at place `start` and may be any below 2^50.
     fn sum(&self, terms: &[Term], start: usize, out: &mut [u64]);
+    /// Writes `STAGED` words of each source, which are below 2^50, as doubles in the order that `convert` reads.
+    fn stage(&self, sources: &[&[u64]], start: usize, staged: &mut [u64]);
+    /// Fills `out` with the sum of the staged sources times these centred factors.
+    fn convert(&self, staged: &[u64], factors: &[f64], out: &mut [u64]);
 }
 
 /// The kernels, if the instruction set has a fused multiply-add. `roots` is the transform of X, whose order they keep.
@@ -269,23 +282,69 @@ impl<S: Simd<W>, const W: usize> Vectors<S, W> {
 
     /// Adds the products of a term whose words begin at place `start`.
     #[inline(always)]
-    fn accumulate(&self, field: Field<S, W>, (words, weight): Term, start: usize, sums: &mut [S::V]) {
-        let (simd, words) = (self.simd, &words.as_chunks::<W>().0[..sums.len()]);
-        let weights = weight.words();
-        let run = self.size >> weights.len().ilog2();
-        if let (Weight::Each(weights), 1) = (weight, run) {
-            for ((sum, &word), &weight) in sums.iter_mut().zip(words).zip(weights[start..].as_chunks::<W>().0) {
-                *sum = simd.add(*sum, field.mul(field.load(word), field.load(weight)));
+    fn accumulate(&self, field: Field<S, W>, (words, weight): Term, start: usize, sums: &mut [S::V; SUMMED]) {
+        let (simd, weights) = (self.simd, weight.words());
+        let shift = self.size.trailing_zeros() - weights.len().trailing_zeros();
+        prefetch(words, SUMMED * W);
+        let words = &words.as_chunks::<W>().0[..SUMMED];
+        if shift == 0 {
+            prefetch(&weights[start..], SUMMED * W);
+            let weights = &weights[start..].as_chunks::<W>().0[..SUMMED];
+            for i in 0..SUMMED {
+                sums[i] = simd.add(sums[i], field.mul(field.load(words[i]), field.load(weights[i])));
             }
-            return;
-        }
-        let runs = sums.chunks_mut(run / W).zip(words.chunks(run / W));
-        for ((sums, words), &weight) in runs.zip(&weights[start >> run.ilog2()..]) {
-            let weight = simd.splat(weight as i64 as f64);
-            for (sum, &word) in sums.iter_mut().zip(words) {
-                *sum = simd.add(*sum, field.mul(field.load(word), weight));
+        } else if 1 << shift >= SUMMED * W {
+            let weight = field.load([weights[start >> shift]; W]);
+            for i in 0..SUMMED {
+                sums[i] = simd.add(sums[i], field.mul(field.load(words[i]), weight));
+            }
+        } else {
+            for i in 0..SUMMED {
+                let weight = field.load([weights[(start + i * W) >> shift]; W]);
+                sums[i] = simd.add(sums[i], field.mul(field.load(words[i]), weight));
             }
         }
+    }
+
+    /// Adds a few products to sums within q/2. Their high parts add up in one fused chain, and what each step of that
+    /// rounds away in another, so that only the total is reduced.
+    #[inline(always)]
+    fn chain(
+        &self,
+        field: Field<S, W>,
+        sources: &[[[u64; W]; CONVERTED]],
+        factors: &[f64],
+        sums: &mut [S::V; CONVERTED],
+    ) {
+        let (s, anchor) = (self.simd, self.simd.splat(ANCHOR));
+        let mut high = [anchor; CONVERTED];
+        for (source, &factor) in sources.iter().zip(factors) {
+            for i in 0..CONVERTED {
+                let (x, factor) = (cast(source[i]), s.splat(factor));
+                let next = s.mul_add(x, factor, high[i]);
+                sums[i] = s.add(sums[i], s.mul_add(x, factor, s.sub(high[i], next)));
+                high[i] = next;
+            }
+        }
+        for i in 0..CONVERTED {
+            let high = s.sub(high[i], anchor);
+            sums[i] =
+                field.reduce(s.add(sums[i], s.neg_mul_add(s.round(s.mul(high, field.reciprocal)), field.q, high)));
+        }
+    }
+}
+
+/// Asks for `count` words that lie `AHEAD` of these.
+#[inline(always)]
+fn prefetch(words: &[u64], count: usize) {
+    for line in (AHEAD..AHEAD + count).step_by(8) {
+        let address = words.as_ptr().wrapping_add(line);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 processor has this instruction, and it never faults, whatever the address.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+        }
+        let _ = address;
     }
 }
 
@@ -325,19 +384,60 @@ impl<S: Simd<W> + Send + Sync, const W: usize> Kernels for Vectors<S, W> {
         self.simd.run(
             #[inline(always)]
             || {
-                let (field, mut sums) = (Field::new(self.simd, self.modulus.value), Sums([0.0; BLOCK]));
-                for (out, done) in out.chunks_mut(BLOCK).zip((0..).step_by(BLOCK)) {
-                    let sums: &mut [S::V] = cast_slice_mut(&mut sums.0[..out.len()]);
-                    for (number, &(words, weight)) in terms.iter().enumerate() {
-                        if number > 0 && number % MOST_TERMS == 0 {
-                            for sum in sums.iter_mut() {
-                                *sum = field.reduce(*sum);
-                            }
+                let field = Field::new(self.simd, self.modulus.value);
+                let blocks = out.as_chunks_mut::<W>().0.as_chunks_mut::<SUMMED>().0;
+                for (out, done) in blocks.iter_mut().zip((0..).step_by(SUMMED * W)) {
+                    let mut sums = [self.simd.splat(0.0); SUMMED];
+                    for terms in terms.chunks(MOST_TERMS) {
+                        for &(words, weight) in terms {
+                            self.accumulate(field, (&words[done..], weight), start + done, &mut sums);
                         }
-                        self.accumulate(field, (&words[done..], weight), start + done, sums);
+                        for sum in &mut sums {
+                            *sum = field.reduce(*sum);
+                        }
                     }
-                    for (words, sum) in out.as_chunks_mut::<W>().0.iter_mut().zip(sums) {
-                        *words = field.store(field.reduce(std::mem::replace(sum, self.simd.splat(0.0))));
+                    prefetch(out.as_flattened(), SUMMED * W);
+                    for i in 0..SUMMED {
+                        out[i] = field.store(sums[i]);
+                    }
+                }
+            },
+        );
+    }
+
+    fn stage(&self, sources: &[&[u64]], start: usize, staged: &mut [u64]) {
+        self.simd.run(
+            #[inline(always)]
+            || {
+                let field = Field::new(self.simd, self.modulus.value);
+                let staged = staged.as_chunks_mut::<W>().0.as_chunks_mut::<CONVERTED>().0;
+                for (number, source) in sources.iter().enumerate() {
+                    let source = &source[start..][..STAGED];
+                    prefetch(source, STAGED);
+                    for (block, words) in source.as_chunks::<W>().0.as_chunks::<CONVERTED>().0.iter().enumerate() {
+                        for i in 0..CONVERTED {
+                            staged[block * sources.len() + number][i] = cast(field.load(words[i]));
+                        }
+                    }
+                }
+            },
+        );
+    }
+
+    fn convert(&self, staged: &[u64], factors: &[f64], out: &mut [u64]) {
+        self.simd.run(
+            #[inline(always)]
+            || {
+                let field = Field::new(self.simd, self.modulus.value);
+                let staged = staged.as_chunks::<W>().0.as_chunks::<CONVERTED>().0.chunks_exact(factors.len());
+                for (out, sources) in out.as_chunks_mut::<W>().0.as_chunks_mut::<CONVERTED>().0.iter_mut().zip(staged) {
+                    let mut sums = [self.simd.splat(0.0); CONVERTED];
+                    for (sources, factors) in sources.chunks(CHAINED).zip(factors.chunks(CHAINED)) {
+                        self.chain(field, sources, factors, &mut sums);
+                    }
+                    prefetch(out.as_flattened(), CONVERTED * W);
+                    for i in 0..CONVERTED {
+                        out[i] = field.store(sums[i]);
                     }
                 }
             },
@@ -345,15 +445,13 @@ impl<S: Simd<W> + Send + Sync, const W: usize> Kernels for Vectors<S, W> {
     }
 }
 
-#[repr(align(64))]
-struct Sums([f64; BLOCK]);
-
 #[cfg(test)]
 mod tests {
     use lathe_core::{Seed, Word};
     use tfhe_ntt::prime64::Plan;
 
     use super::*;
+    use crate::rns::Weight;
 
     /// AVX-512's width, on any processor.
     #[derive(Clone, Copy)]
@@ -424,6 +522,13 @@ mod tests {
                 let weights = [Weight::All(prime - 1), Weight::Each(&uniform), Weight::Each(&uniform[..size / 8])];
                 let terms: Vec<_> =
                     weights.iter().cycle().take(25).map(|&weight| (&wide[size / 2..], weight)).collect();
+                for (count, factor) in [(1, 1), (6, prime / 2), (13, prime / 2 + 1), (20, uniform[0])] {
+                    let (mut staged, mut found) = (vec![0; count * STAGED], [0; STAGED]);
+                    kernels.stage(&vec![&wide[..]; count], STAGED, &mut staged);
+                    kernels.convert(&staged, &vec![modulus.centred(factor) as f64; count], &mut found);
+                    let expected = wide[STAGED..].iter().map(|&word| modulus.product([word, factor, count as u64]));
+                    assert!(found.into_iter().zip(expected).all(|(a, b)| a == b), "conversion, {count}");
+                }
                 let mut found = vec![0; size / 2];
                 kernels.sum(&terms, size / 2, &mut found);
                 for (at, found) in (size / 2..).zip(found) {
