@@ -11,7 +11,7 @@ from lathe.optimizer.point import Gadget, Point
 from lathe.optimizer.slots.circuits import Level, Node, circuit
 from lathe.optimizer.slots.lookups import Lookup
 from lathe.optimizer.slots.parameters import Glwe, Keyed, Shape, SlotsParameters
-from lathe.optimizer.slots.sizes import diagonal_words, stored_words, transforms
+from lathe.optimizer.slots.sizes import diagonal_words, expanded_bytes, transforms
 
 
 class Prices(NamedTuple):
@@ -131,13 +131,22 @@ def row_seconds(glwe: Glwe, gadget: Gadget, profile: Profile | None) -> tuple[fl
     return float(prices["pack"]) / glwe.size, EXTRACTION * float(prices["addition"])
 
 
+def conversion_seconds(glwe: Glwe, gadget: Gadget, lookup: Lookup, profile: Profile | None = None) -> float:
+    """To pack a lookup's inputs, and to extract its results."""
+    pack, extract = row_seconds(glwe, gadget, profile)
+    results = lookup.count * sum(len(digit.spans) for digit in lookup.digits)
+    return ceil(lookup.count / glwe.size) * glwe.size * pack + results * extract
+
+
 def lookup_seconds(shape: Shape, glwe: Glwe, lookup: Lookup, profile: Profile | None = None) -> float:
-    """With the packing of its inputs and the extraction of its results."""
     digits = (bootstrap_seconds(shape, glwe, d.depth, lookup.tables(i)) for i, d in enumerate(lookup.digits))
-    pack, extract = row_seconds(glwe, shape.pack, profile)
-    rows = ceil(lookup.count / glwe.size) * glwe.size * pack
-    rows += lookup.count * extract * sum(len(digit.spans) for digit in lookup.digits)
-    return ceil(lookup.count / shape.slots) * sum(digits) * speed(profile) + rows
+    bootstraps = ceil(lookup.count / shape.slots) * sum(digits) * speed(profile)
+    return bootstraps + conversion_seconds(glwe, shape.pack, lookup, profile)
+
+
+def key_seconds(shape: Shape, glwe: Glwe) -> float:
+    """The part of making and expanding keys that goes by their size."""
+    return expanded_bytes(shape, glwe) / (16 * shape.ring_size) * steps(shape.ring_size).key_limb
 
 
 def setup_seconds(shape: Shape, glwe: Glwe, profile: Profile | None = None) -> float:
@@ -145,8 +154,7 @@ def setup_seconds(shape: Shape, glwe: Glwe, profile: Profile | None = None) -> f
     diagonals = sum(
         level.diagonals * (key.primes + key.special_primes) for key, levels in transforms(shape) for level in levels
     )
-    keys = sum(stored_words(shape, glwe)) / shape.ring_size * each.key_limb
-    return (keys + diagonals * (each.transform + 3 * each.gather)) * speed(profile)
+    return (key_seconds(shape, glwe) + diagonals * (each.transform + 3 * each.gather)) * speed(profile)
 
 
 def keygen_seconds(parameters: SlotsParameters, glwe: Glwe, profile: Profile | None = None) -> float:

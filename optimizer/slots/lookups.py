@@ -96,5 +96,5 @@ class Request(NamedTuple):
     bits: int
     dropped: int
     needs: tuple[Need, ...]
-    count: float
+    count: float  # type: ignore[assignment]
     margin: float

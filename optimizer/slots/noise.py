@@ -213,7 +213,7 @@ def entry_variance(errors: Errors, digit: Digit, tables: int, span: float, offse
 
 def output_noises(errors: Errors, layout: Layout, lookup: Lookup, score: float) -> list[OutputNoise]:
     """Of each table of each digit. The error of a digit that is subtracted joins the input's noise."""
-    outputs, unread = [], lookup.bits
+    outputs, unread = list[OutputNoise](), lookup.bits
     bound, variance = lookup.margin, errors.packing**2
     in_slots = errors.phase**2 + (errors.point**2 + errors.power**2) / (2 * pi) ** 2
     for number, digit in enumerate(lookup.digits):

@@ -22,7 +22,7 @@ from lathe.optimizer.point import Gadget
 from lathe.optimizer.security import largest_log2_modulus
 from lathe.optimizer.slots import assessment, chains, costs
 from lathe.optimizer.slots.chains import Structure
-from lathe.optimizer.slots.circuits import level_counts, levels, rotation_keys
+from lathe.optimizer.slots.circuits import Level, level_counts, levels, rotation_keys
 from lathe.optimizer.slots.lookups import Lookup, Request
 from lathe.optimizer.slots.noise import Errors, Layout, overflow_deviation, step_errors
 from lathe.optimizer.slots.parameters import (
@@ -36,7 +36,7 @@ from lathe.optimizer.slots.parameters import (
 )
 from lathe.optimizer.slots.plans import USUAL_LAYOUT, splits, tolerances, usage
 from lathe.optimizer.slots.series import exponential_error
-from lathe.optimizer.slots.sizes import expanded_bytes
+from lathe.optimizer.slots.sizes import diagonal_words, expanded_bytes
 
 RING_SIZES = (2**15, 2**16, 2**17)
 DEGREES = (15, 23, 31, 63)
@@ -47,10 +47,10 @@ MOST_USAGE = 0.8
 SETUP_WEIGHTS = (0.05, 1.0, 1e6)
 """A second of making keys counts as the first of these of a second of running, so that a slight gain does not double
 them. The others are tried if the keys pass a limit, and the last serves a goal of small keys."""
-LEAST_ERRORS = tuple(
-    Errors(0, *(2.0 ** (error - bits) for error in (27, 15, 17, 15, 16, 9, 10)), 0, 2.0 ** -(bits + 5))
-    for bits in (NARROW_BITS, 59)
+LEAST_LOG2_ERRORS = Errors(
+    phase=27, drift=15, point=17, approximation=15, power=16, entry=9, diagonals=10, constants=-5
 )
+LEAST_ERRORS = tuple(Errors(*(2.0 ** (log - bits) for log in LEAST_LOG2_ERRORS)) for bits in (NARROW_BITS, 59))
 """About what the widest of the narrow primes leave, and the widest of all."""
 
 
@@ -70,6 +70,9 @@ class Plan(NamedTuple):
     depth: int
     lookups: tuple[Lookup, ...]
     allowed: Errors
+    pack: Gadget
+    conversions: float
+    """The seconds to pack and to extract."""
 
 
 class Candidate(NamedTuple):
@@ -152,6 +155,10 @@ class Space:
             return {self.ring_size: inf}
         return {n: floor(largest_log2_modulus(n, self.goal.security, "ternary", chains.NOISE_STD)) for n in RING_SIZES}
 
+    @property
+    def weights(self) -> tuple[float, ...]:
+        return SETUP_WEIGHTS[-1:] if self.goal.cost_model == "key-size" else SETUP_WEIGHTS
+
     def plans(self) -> Iterator[Plan]:
         lowering = chains.return_gadgets(self.ring_size or RING_SIZES[1], self.glwe)
         packing = chains.pack_gadgets(self.glwe)
@@ -168,7 +175,10 @@ class Space:
             if len(found) == len(pairs) and lookups not in seen:
                 seen.add(lookups)
                 deepest = max(digit.depth for lookup in lookups for digit in lookup.digits)
-                yield Plan(deepest, lookups, tolerances(found, floors[-1], score))
+                allowed = tolerances(found, floors[-1], score)
+                if pack := _first_within(packing, allowed.packing):
+                    conversions = sum(costs.conversion_seconds(self.glwe, pack, lookup) for lookup in lookups)
+                    yield Plan(deepest, lookups, allowed, pack, conversions)
 
     def candidates(self) -> Iterator[Candidate]:
         most = max(request.count for request in self.requests)
@@ -187,7 +197,8 @@ class Space:
 
     def bound(self, candidate: Candidate) -> float:
         """Its cost if each key had one digit and no special primes."""
-        return self.cheapest(candidate, [[Keyed(limbs, limbs, 0)] for limbs in candidate.structure.limbs], 0)[0]
+        keys = [[Keyed(limbs, limbs, 0)] for limbs in candidate.structure.limbs]
+        return self.cheapest(candidate, keys, self.weights[0])[0] + candidate.plan.conversions
 
     def keys(self, candidate: Candidate, sizes: list[float]) -> list[list[Keyed]]:
         """Those that each stage may have. A product's key switch is followed at once by its rescaling."""
@@ -199,18 +210,25 @@ class Space:
     def finish(self, candidate: Candidate) -> Finished | None:
         plan, structure = candidate
         size, sizes = structure.ring_size, chains.prime_sizes(structure, self.glwe, plan.allowed, self.score)
-        pack = _first_within(chains.pack_gadgets(self.glwe), plan.allowed.packing)
         lowering = _first_within(chains.return_gadgets(size, self.glwe), plan.allowed.lowering)
-        if not (sizes and pack and lowering):
+        if not (sizes and lowering):
             return None
         options = self.keys(candidate, sizes)
         if not all(options):
             return None
-        for weight in SETUP_WEIGHTS[2 * (self.goal.cost_model == "key-size") :]:
+        for weight in self.weights:
             _, babies, keys = self.cheapest(candidate, options, weight)
             wide = sum(bits > NARROW_BITS for bits in sizes)
             shape = Shape(
-                size, structure.slots, *keys, structure.degree, structure.normalized, babies, pack, lowering.level, wide
+                size,
+                structure.slots,
+                *keys,
+                structure.degree,
+                structure.normalized,
+                babies,
+                plan.pack,
+                lowering.level,
+                wide,
             )
             if expanded_bytes(shape, self.glwe) <= (self.goal.max_key_bytes or inf):
                 return Finished(self.cost(shape, plan.lookups), shape, sizes, lowering)
@@ -223,22 +241,26 @@ class Space:
         rings, halves = sum(n for _, _, n in load), 1 + (slots == size)
         price = weight * steps.key_limb
 
-        def least(stage: int, keys: int, seconds: Callable[[Keyed], float]) -> tuple[float, Keyed]:
-            return min((seconds(key) + price * keys * key.limbs, key) for key in options[stage])
+        def least(stage: int, matrices: tuple[Level, ...], seconds: Callable[[Keyed], float]) -> tuple[float, Keyed]:
+            keys, diagonals = 1 + rotation_keys(matrices), sum(diagonal_words(size, each) for each in matrices) / size
+            return min(
+                (seconds(key) + price * (keys * key.limbs + diagonals / 2 * (key.primes + key.special_primes)), key)
+                for key in options[stage]
+            )
 
         def transforms(babies: int) -> tuple[float, int, Keyed, Keyed]:
             forth, back = levels(size, slots, up, babies), levels(size, slots, down, babies)
             results = sum(tables * n for _, tables, n in load)
-            first = least(3, 1 + rotation_keys(forth), lambda key: rings * steps.matrices(key, forth, True))
-            last = least(0, 1 + rotation_keys(back), lambda key: results * steps.matrices(key, back, False))
+            first = least(3, forth, lambda key: rings * steps.matrices(key, forth, True))
+            last = least(0, back, lambda key: results * steps.matrices(key, back, False))
             return first[0] + last[0], babies, first[1], last[1]
 
         def tables(key: Keyed) -> float:
             return halves * sum(n * steps.polynomials(key, limbs[0] + d, 2**d - 1, t) for d, t, n in load)
 
         moves, babies, to_slots, to_coefficients = min(map(transforms, BABY_STEPS))
-        table = least(1, 1, tables)
-        exponential = least(2, 1, lambda key: halves * rings * steps.exponential(key, limbs[1], degree, normalized))
+        table = least(1, (), tables)
+        exponential = least(2, (), lambda key: halves * rings * steps.exponential(key, limbs[1], degree, normalized))
         return moves + table[0] + exponential[0], babies, (to_coefficients, table[1], exponential[1], to_slots)
 
     def seconds(self, shape: Shape, lookups: Sequence[Lookup]) -> float:
@@ -246,9 +268,10 @@ class Space:
 
     def cost(self, shape: Shape, lookups: Sequence[Lookup]) -> float:
         """In seconds on the machine of the shipped profile."""
-        weight = SETUP_WEIGHTS[2 * (self.goal.cost_model == "key-size")]
+        if self.goal.cost_model == "key-size":
+            return self.weights[0] * costs.key_seconds(shape, self.glwe)
         running = sum(costs.lookup_seconds(shape, self.glwe, lookup) for lookup in lookups)
-        return running + weight * costs.setup_seconds(shape, self.glwe)
+        return running + self.weights[0] * costs.setup_seconds(shape, self.glwe)
 
     def checked(self, candidate: Candidate, finished: Finished) -> Solution | None:
         """Its parameters, unless the noise model finds that their primes fall short."""

@@ -66,7 +66,7 @@ def sensitivity(bits: int, order: int) -> Sensitivity:
     frequencies, offsets = np.arange(len(weights)), np.arange(STEPS + 1)[:, None] / (2 * STEPS)
     shifted = 2 * weights * np.exp(2j * pi * frequencies * offsets / size)
 
-    def at_messages(coefficients: np.ndarray) -> np.ndarray:  # type: ignore[type-arg]
+    def at_messages(coefficients: np.ndarray) -> np.ndarray:
         return np.fft.ifft(coefficients.reshape(STEPS + 1, -1, size).sum(axis=1))
 
     errors = at_messages(shifted).real - 1 / size - (np.arange(size) == 0)
