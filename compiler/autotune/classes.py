@@ -91,7 +91,7 @@ def _by_quietness(group: Group, units: list[Unit], gains: list[float]) -> Diffic
 
 
 def _gains(network: Network, groups: list[Group]) -> list[float]:
-    """Returns about how much an error in each wire grows on its way to a rounding, with those of the wires beside it."""
+    """Returns about how much an error in each wire grows on its way to a rounding, with those beside it."""
     gains = [0.0] * len(network.wires)
 
     def read(form: LinearCombination, gain: float) -> None:

@@ -18,7 +18,7 @@ from lathe.compiler.frontends.python.decorator import Function
 from lathe.compiler.frontends.python.locations import Location, locate
 from lathe.compiler.graph import Graph
 from lathe.compiler.reals.graph import RealGraph
-from lathe.errors import InputError
+from lathe.errors import InputError, SettingError
 
 
 def load_graph(
@@ -41,14 +41,17 @@ def load_source(source: str | Path, design: DesignOptions, model: ModelOptions) 
     if format := models.format_of(path.name, content):
         design.refuse()
         return models.read_model(path.name, content, format, model, path.parent)
-    model.refuse()
     if format := format_of(path.name, content):
+        model.refuse()
         return read_circuit(path, content, format, design)
     design.refuse()
     try:
         refuse_binary(content, SOURCE_ADVICE)
+        model.refuse()
         if path.suffix != ".py":
             return parse_any_graph(content)
+    except SettingError:
+        raise
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None
     return _trace_file(path, content, name)

@@ -332,14 +332,14 @@ def compared(name, seed, run=None):
 
 @pytest.mark.parametrize("name", APPROXIMATE | EXACT)
 def test_an_operator_agrees_with_onnxruntime(name):
-    for seed in range(1 if name in CURVES else 3):
+    for seed in range(1 if name in CURVES else 2):
         compared(name, seed)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", APPROXIMATE | EXACT)
 def test_it_agrees_on_many_seeds(name):
-    for seed in range(3, 40):
+    for seed in range(2, 40):
         compared(name, seed)
 
 

@@ -22,6 +22,10 @@ AGREEMENT = 0.98
 REGRESSION, SCORE = 0.1, 0.25
 """How far a prediction, or the score of a class, may be off, in its own standard deviations."""
 PROBABILITY = 0.05
+LOGIT = 0.12
+"""The most error in the scores behind probabilities. Those of training data are too near 0 and 1 to show it."""
+MARGIN = 0.075
+"""The most error for a usual margin. Training leaves a gap around the boundary, which new cases do not respect."""
 
 Values = Mapping[Layer, Doubles]
 
@@ -58,11 +62,22 @@ class Judge:
             self._decisions.append(self._decision(each, self._values[each], taps, 0.5))
         self.risk = max((1 - AGREEMENT) - 0.6 * np.sqrt((1 - AGREEMENT) / calibration.count), 0.005)
         """The share of new cases that may be expected to differ. Few cases tell it less surely, so it is then lower."""
-        self._bearable = [_bearable(abs(each.margins), self.risk) for each in self._decisions]
+        has_logits = any(map(self._is_probability, real)) and self._labels
+        has_trees = any(isinstance(each, layers.Trees) for each in calibration.model.layers)
+        self._limits = [
+            np.inf
+            if has_trees
+            else min(MARGIN * np.median(abs(each.margins)) or np.inf, LOGIT if has_logits else np.inf)
+            for each in self._decisions
+        ]
+        pairs = zip(self._decisions, self._limits, strict=True)
+        self._bearable = [min(_bearable(abs(each.margins), self.risk), limit) for each, limit in pairs]
 
     def _is_probability(self, output: Output) -> bool:
         values, origins = self._values[output], _origins(output)
-        is_bounded = all(isinstance(each, layers.Function | layers.Trees | layers.Product) for each in origins)
+        is_bounded = all(
+            isinstance(each, layers.Function | layers.Softmax | layers.Trees | layers.Product) for each in origins
+        )
         return is_bounded and not output.is_regression and values.min() >= -1e-6 and values.max() <= 1 + 1e-6
 
     def _has_scores(self, output: Output) -> bool:
@@ -74,7 +89,7 @@ class Judge:
         if self._is_probability(output):
             return np.full(output.size, PROBABILITY)
         spread = values.std(axis=0) if len(values) > 1 else np.full(output.size, values.std())
-        if output.is_regression or output.size == 1:
+        if output.is_regression or output.size == 1 or self._labels:
             tolerance = REGRESSION * np.where(spread, spread, spread.max())
         else:
             tolerance = SCORE * np.maximum(spread, spread.mean() / 2)
@@ -104,7 +119,7 @@ class Judge:
             yield each, bearable, (each.margins_in(found[each.layer]) - each.margins)[self._held_out]
 
     def loss(self, found: Values) -> float:
-        """Returns a mean square error on the held-out cases. It is smooth, and about 1 where agreement is just enough."""
+        """Returns a mean square error on the held-out cases. It is smooth, and about 1 where they just agree."""
         total = sum(float(np.mean((errors / bearable) ** 2)) for _, bearable, errors in self._errors(found))
         for each, tolerance in self._tolerances.items():
             errors = ((found[each] - self._values[each]) / tolerance)[self._held_out]
@@ -114,10 +129,12 @@ class Judge:
     def accepts(self, found: Values) -> bool:
         """Says whether enough of these cases agree and are close, and whether enough new ones are expected to agree.
 
-        That expectation pairs every margin with every held-out error, which is far steadier than a count of a few cases.
+        That expectation pairs every margin with every held-out error, which is far steadier than a count.
         """
         expected = 0.0
-        for each, _, errors in self._errors(found):
+        for (each, _, errors), limit in zip(self._errors(found), self._limits, strict=True):
+            if np.mean(errors**2) > 1.5 * limit**2:
+                return False
             margins = np.sort(abs(each.margins[each.margins != 0]))
             expected += np.searchsorted(margins, abs(errors)).mean() / len(each.margins) / 2
         shares = (np.mean(check(self._values, found)) for check in (self.agrees, self._is_close))

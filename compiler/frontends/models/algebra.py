@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lathe.compiler.frontends.models import layers
+from lathe.compiler.frontends.models.lattices import lattice_of
 from lathe.compiler.frontends.models.layers import Curve, Layer, Positions
 from lathe.compiler.graph.floats import Doubles
 
@@ -101,6 +102,21 @@ def maximum(source: Layer, taps: Positions) -> Layer:
 
 def total(source: Layer, taps: Positions) -> Layer:
     return move([source], taps) if taps.shape[1] == 1 else layers.Sum((source,), len(taps), taps)
+
+
+def log_sum_exp(source: Layer, taps: Positions) -> Layer:
+    return layers.Softmax((source,), len(taps), taps, is_total=True)
+
+
+def centred(source: Layer, taps: Positions) -> Layer:
+    """Subtracts the mean of each row, which a softmax ignores, if the weights of a product can take that in."""
+    inner, factor, offset = _as_affine(source)
+    if not isinstance(inner, layers.Contract) or np.ptp(factor) or lattice_of(inner):
+        return source
+    if not np.array_equal(taps, np.arange(inner.size).reshape(-1, inner.weights.shape[2])):
+        return source
+    weights, offsets = inner.weights - inner.weights.mean(axis=2, keepdims=True), offset[taps]
+    return affine(replace(inner, weights=weights), factor, (offsets - offsets.mean(axis=1, keepdims=True)).ravel())
 
 
 def is_positive(source: Layer) -> Layer:

@@ -111,7 +111,7 @@ def _is_sum(layer: Layer) -> bool:
 
 
 def _least_reaching(rising: Callable[[Rows], Any], levels: Rows, x: Lattice) -> Rows:
-    """Finds by bisection the least q in the lattice's range that reaches each level, or the first q above that range."""
+    """Finds by bisection the least q that reaches each level, or the first q above the lattice's range."""
     below, above = np.full(levels.shape, x.low - 1), np.full(levels.shape, x.high + 1)
     while (is_open := above - below > 1).any():
         middle = (below + above) // 2

@@ -69,8 +69,22 @@ def _by_skl2onnx(model: Any, width: int) -> onnx.ModelProto:
         if type(part).__name__ in _BOOSTERS.get(type(part).__module__.partition(".")[0], ()):
             _register(type(part))
     types = [(INPUT, FloatTensorType([None, width]))]
-    converted: onnx.ModelProto = skl2onnx.convert_sklearn(model, None, types, target_opset=OPSETS)
+    converted: onnx.ModelProto = skl2onnx.convert_sklearn(_exportable(model), None, types, target_opset=OPSETS)
     return _renamed(converted)
+
+
+def _exportable(model: Any) -> Any:
+    """skl2onnx fails on a pipeline that ends in a LinearSVC, so a classifier with the same scores takes its place."""
+    from sklearn.linear_model import SGDClassifier
+    from sklearn.pipeline import Pipeline
+    from sklearn.svm import LinearSVC
+
+    if not (isinstance(model, Pipeline) and isinstance(last := model[-1], LinearSVC)):
+        return model
+    same = SGDClassifier()
+    same.coef_, same.classes_, same.n_features_in_ = last.coef_, last.classes_, last.n_features_in_
+    same.intercept_ = last.intercept_ + np.zeros(len(last.coef_))
+    return Pipeline([*model.steps[:-1], (model.steps[-1][0], same)])
 
 
 def _renamed(proto: onnx.ModelProto) -> onnx.ModelProto:

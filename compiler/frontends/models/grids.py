@@ -1,4 +1,4 @@
-"""Chooses the values that a layer may take: evenly spaced ones, with ends that are clipped where that lowers the error."""
+"""Chooses the values that a layer may take: evenly spaced ones, clipped where that lowers the error."""
 
 from typing import NamedTuple
 
@@ -81,12 +81,13 @@ def _hits(values: Doubles, end: Doubles) -> Doubles:
 def linear_grid(
     groups: Groups, layer: Layer, sums: Doubles, extents: Doubles, limits: tuple[float, float], top: int
 ) -> Grid:
-    """Chooses a grid for each group of sums that are clipped to those limits. `extents` are the most that they can span.
+    """Chooses a grid for each group of sums that are clipped to those limits. They span at most `extents`.
 
-    All groups pay for the one whose extent is the most steps, so no grid may be much finer for its extent than is usual.
+    All groups pay for the one whose extent is the most steps, so no grid may be unusually fine for its extent.
     """
     least, most = ends_of(groups, layer, sums)
     low, high = least.clip(*limits), most.clip(*limits)
+    low = np.where(low - limits[0] < high - low, limits[0], low)  # New cases may well reach a limit that is so near.
     floor = NARROWEST * widths(least, most)
     values = sums[:: 1 + sums.size // max(MOST_SAMPLES, 256 * int(groups.of(layer).max() + 1))].clip(*limits)
     mean = groups.mean(layer, values.mean(axis=0))

@@ -59,7 +59,7 @@ def _imported(name: str, proto: onnx.ModelProto, options: ModelOptions) -> Graph
     quantizer = search.forced(calibration, costs, bits) if bits else search.cheapest(calibration, costs, judge)
     parts = (judge.agrees(float_values(model, each), _outputs(quantizer, each)) for each in in_parts(model, cases))
     agreement = float(np.concatenate(list(parts)).mean())
-    if agreement < AGREEMENT and not options.bits:
+    if agreement < AGREEMENT and not bits:
         warnings.warn(
             f"{name} agrees with the float model on only {agreement:.1%} of the calibration data", stacklevel=2
         )

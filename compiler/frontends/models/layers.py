@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import logsumexp, softmax
 
 from lathe.compiler.graph.floats import Doubles
 from lathe.compiler.graph.limits import Shape
@@ -151,6 +152,18 @@ class Function(Layer):
     def evaluate(self, *values: Doubles) -> Doubles:
         with np.errstate(all="ignore"):
             return np.asarray(self.curve(values[0]), np.float64)
+
+
+@dataclass(eq=False, repr=False)
+class Softmax(Layer):
+    """The softmax of each row of taps, or with `is_total` the logarithm of the sum of the row's exponentials."""
+
+    taps: Positions
+    is_total: bool
+
+    def evaluate(self, *values: Doubles) -> Doubles:
+        rows = values[0].take(self.taps, axis=1)
+        return np.asarray((logsumexp if self.is_total else softmax)(rows, axis=2)).reshape(len(rows), -1)
 
 
 class Sign(Layer):

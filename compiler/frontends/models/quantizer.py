@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from lathe.compiler.frontends.models import grids, layers, ports
+from lathe.compiler.frontends.models import grids, layers, ports, softmax
 from lathe.compiler.frontends.models.calibration import Calibration
 from lathe.compiler.frontends.models.costs import Costs
 from lathe.compiler.frontends.models.exact import exact_rounding
@@ -44,6 +44,7 @@ MOST_PAIRED = 16
 TREE_UNITS = 8
 """About the error of a forest's rounded leaves, in those of one."""
 
+_Rounded = Literal["clip", "table"]
 _LINEAR = layers.Move | layers.Affine | layers.Add | layers.Sum | layers.Contract
 
 
@@ -181,7 +182,7 @@ class Quantizer:
         return not isinstance(layer, layers.Affine) or self._groups.are_even(layer, layer.factor)
 
     def _in_units(self, layer: Layer, unit: Doubles, owner: Layer) -> Fixed:
-        """Approximates a layer by multiples of a unit, and any offset. An element that nothing reads has the unit inf."""
+        """Approximates a layer by multiples of a unit, and any offset. An unread element has the unit inf."""
         if not isinstance(layer, _LINEAR) or not self._groups.are_even(layer, unit):
             return self._multiplied(self.fixed(layer), layer, unit, owner)
         if isinstance(layer, layers.Contract):
@@ -242,19 +243,21 @@ class Quantizer:
             return self.fixed(source) if kind == "output" or isinstance(owner, layers.Sign) else self._even(source)
         return self._sums(owner, source, widths(*ends_of(self._groups, source, self._values[source])))
 
-    def _on_grid(self, owner: Layer, source: Layer, grid: Grid, kind: Literal["clip", "table"] = "clip") -> Fixed:
-        """Requantizes a layer."""
-        rounding = self._roundings[owner] = Rounding(kind, source.size, grid.top)
-        sums = self._sums(owner, source, grid.step * grid.top, grid.top)
+    def _on_grid(self, owner: Layer, source: Layer, grid: Grid, kind: _Rounded = "clip", top: int = 0) -> Fixed:
+        """Requantizes a layer. Its weights are as precise as its choice asks of `top` steps, by default all of them."""
+        top = top or grid.top
+        rounding = self._roundings[owner] = Rounding(kind, source.size, top)
+        sums = self._sums(owner, source, grid.step * top, top)
         return _divided(owner, sums, grid, rounding.divisor)
 
-    def _near_grid(self, owner: Layer, source: Layer, low: float, high: float, kind: Literal["clip", "table"]) -> Fixed:
-        """Requantizes a layer to about one grid. Integers that have one scale already are only divided."""
-        top, ones = self._choice_of(owner).top, np.ones(source.size)
+    def _near_grid(self, owner: Layer, low: float, high: float, kind: _Rounded, step: float = 0) -> Fixed:
+        """Requantizes a layer's source to about one grid. Integers that have one scale already are only divided."""
+        source, top, ones = owner.source, self._choice_of(owner).top, np.ones(owner.source.size)
+        step = step or (high - low) / top
         if not self._is_free(source) or np.ptp((x := self.fixed(source)).scale):
-            return self._on_grid(owner, source, Grid(low * ones, (high - low) / top * ones, top), kind)
+            return self._on_grid(owner, source, Grid(low * ones, step * ones, round((high - low) / step)), kind, top)
         scale = float(x.scale[0])
-        divisor = self._costs.nearest_divisor((high - low) / top / scale)
+        divisor = self._costs.nearest_divisor(step / scale)
         self._roundings[owner] = Rounding(kind, source.size, top, top, divisor, span=float(np.ptp(x.integers.rows)))
         if divisor == 1 and not np.ptp(x.offset) and np.ptp(x.integers.rows) <= 4 * top:
             return x
@@ -327,10 +330,16 @@ class Quantizer:
         return Fixed(integers, x.scale[layer.taps[:, 0]], layer.evaluate(x.offset[None])[0])
 
     def _product(self, layer: layers.Product) -> Fixed:
-        a, b = map(self._even, layer.sources)
+        a, b = (self._narrowed(x) if isinstance(x, layers.Product) else self._even(x) for x in layer.sources)
         first, second = (whole(each.offset / each.scale) for each in (a, b))
         integers = _apply(layer, lambda x, y: line(x, 1, first) * line(y, 1, second), a.integers, b.integers)
         return Fixed(integers, a.scale * b.scale, np.zeros(layer.size))
+
+    def _narrowed(self, layer: layers.Product) -> Fixed:
+        """Requantizes a product that is to be multiplied again."""
+        values, top = self._values[layer], self._choice_of(layer).top
+        grid = grids.linear_grid(self._groups, layer, values, self._extents(layer, layer), (-np.inf, np.inf), top)
+        return self._on_grid(layer, layer, grid)
 
     def _maximum(self, layer: layers.Maximum) -> Fixed:
         """Requantizes first, since narrow values are far cheaper to compare."""
@@ -350,7 +359,7 @@ class Quantizer:
     def _function(self, layer: layers.Function) -> Fixed:
         """Requantizes the argument, which one table then reads. Its results get twice as many steps."""
         top, arguments, results = self._choice_of(layer).top, self._values[layer.source], self._values[layer]
-        x = self._near_grid(layer, layer.source, *grids.curve_ends(layer, arguments, top), "table")
+        x = self._near_grid(layer, *grids.curve_ends(layer, arguments, top), "table")
         (least, most), seen = (results.min(), results.max()), (arguments.min(), arguments.max())
         width = float(widths(np.array([least]), np.array([most]))[0])
         scale = 1.0 if width <= 2 * top and (results == np.rint(results)).all() and most > least else width / (2 * top)
@@ -365,6 +374,17 @@ class Quantizer:
         integers = _apply(layer, partial(tabulated, entries), x.integers)
         return Fixed(integers, np.full(layer.size, scale), np.zeros(layer.size))
 
+    def _softmax(self, layer: layers.Softmax) -> Fixed:
+        """Rounds each score once. Those far below any that led its row are all alike."""
+        top, values = self._choice_of(layer).top, self._values[layer.source]
+        leaders = values.take(layer.taps, axis=1).max(axis=2)
+        room = 2 * grids.HEADROOM * np.ptp(leaders) + 1
+        low, high = max(leaders.min() - softmax.DEPTH, values.min()) - room, leaders.max() + room
+        x = self._near_grid(layer, low, high, "table", max(softmax.DEPTH / top, (high - low) / (32 * top)))
+        compute, scale = softmax.on_integers(layer, float(x.scale[0]), top)
+        offset = np.full(layer.size, x.offset[0] * layer.is_total)
+        return Fixed(_apply(layer, compute, x.integers), np.full(layer.size, scale), offset)
+
     def _sign(self, layer: layers.Sign) -> Fixed:
         x = self._unclipped(layer, layer.source, "sign")
         self.scores[layer], threshold = x.values, whole(np.floor(-x.offset / x.scale))
@@ -375,7 +395,7 @@ class Quantizer:
         if count > MOST_PAIRED:
             leaders = np.sort(self._values[source].take(layer.taps, axis=1))[..., -2:]
             width = float(widths(leaders.min(keepdims=True), leaders.max(keepdims=True)).item())
-            x = self._near_grid(layer, source, leaders.min(), leaders.min() + width, "clip")
+            x = self._near_grid(layer, leaders.min(), leaders.min() + width, "clip")
             self.scores[layer] = x.values
             return _counted(layer, lambda q: taken(q, layer.taps).argmax(axis=-1), x.integers)
         x = self._unclipped(layer, source, "sign")
@@ -495,6 +515,7 @@ _METHODS: Mapping[type[Layer], Callable[[Quantizer, Any], Fixed]] = {
     layers.Product: Quantizer._product,
     layers.Maximum: Quantizer._maximum,
     layers.Function: Quantizer._function,
+    layers.Softmax: Quantizer._softmax,
     layers.Sign: Quantizer._sign,
     layers.ArgMax: Quantizer._argmax,
     layers.Quantize: Quantizer._quantize,

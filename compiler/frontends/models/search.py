@@ -5,6 +5,7 @@ measure what it adds. The cheapest choices for a given total then follow from `c
 checks a few of them in full.
 """
 
+import warnings
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 from math import log2, sqrt
@@ -26,6 +27,8 @@ INPUT_TOPS = (3, 7, 11, 15, 23, 31, 47, 63, 127, 255, 511, 1023, 4095)
 TREE_TOPS = tuple(2**bits - 1 for bits in range(3, 13))
 PRECISIONS = (4, 2**11)
 MOST_TRIALS = 9
+SLACK, SPARE_LOOKUPS = 0.02, 1.5
+"""A finer plan is taken if it is expected to be slower by no more than that share, and so many lookups."""
 
 
 def forced(calibration: Calibration, costs: Costs, bits: int) -> Quantizer:
@@ -49,7 +52,7 @@ def cheapest(calibration: Calibration, costs: Costs, judge: Judge) -> Quantizer:
         return usual
     estimates = _Estimates(usual.roundings, costs, lambda plan: judge.loss(found_by(quantized(plan))))
     tried: dict[tuple[Choice, ...], bool] = {}
-    best, passing, failing, loss = None, 0.0, 0.0, 1.0
+    best, passing, failing, loss = usual, 0.0, 0.0, 1.0
     for _ in range(MOST_TRIALS):
         plan = estimates.cheapest_within(loss)
         if (key := tuple(plan.values())) not in tried:
@@ -59,14 +62,23 @@ def cheapest(calibration: Calibration, costs: Costs, judge: Judge) -> Quantizer:
         if passing and 0 < failing < 1.1 * passing:
             break
         loss = sqrt(passing * failing) or (2 * passing if passing else failing * min(failing, 1 / 2))
-    if best and (forests := [each for each in plan if isinstance(each, layers.Trees)]):
+    if not passing:
+        warnings.warn("no bits that were tried keep the model close to its float results", stacklevel=2)
+        return last
+    if forests := [each for each in plan if isinstance(each, layers.Trees)]:
         # A split that goes the wrong way is a rare, large error. Finer features mend it, so the rest may be coarse.
         tops = {each: best.roundings[each].top for each in forests}
         for coarse in (dict(zip(plan, key, strict=True)) for key, passed in tried.items() if not passed):
             mended = quantized(coarse | {each: coarse[each]._replace(top=top) for each, top in tops.items()})
             if judge.accepts(found_by(mended)):
                 return mended
-    return best or last
+        return best
+    # Bits that cost next to nothing, as those of a linear model do, are still worth having.
+    most = (1 + SLACK) * estimates.time_of(estimates.cheapest_within(passing)) + SPARE_LOOKUPS
+    finer = (estimates.cheapest_within(passing / each) for each in (64, 16, 4, 2))
+    if plan := next((each for each in finer if estimates.time_of(each) <= most), {}):
+        return last if judge.accepts(found_by(last := quantized(plan))) else best
+    return best
 
 
 class _Estimates:
@@ -98,7 +110,7 @@ class _Estimates:
         """Bisects the price that is put on the loss."""
         low, high = -30.0, 60.0
         plan = self._cheapest_at(2**high)
-        for _ in range(14):
+        for _ in range(11):
             middle = (low + high) / 2
             found = self._cheapest_at(2**middle)
             if sum(self._loss(each, choice) for each, choice in found.items()) > loss:
@@ -106,6 +118,14 @@ class _Estimates:
             else:
                 high, plan = middle, found
         return plan
+
+    def time_of(self, plan: Plan) -> float:
+        return sum(
+            time
+            for layer, chosen in plan.items()
+            for time, _, choice in self._options(layer, chosen.top, tuple(plan[x].top for x in self._sources[layer]))
+            if choice == chosen
+        )
 
     def _loss(self, layer: Layer, choice: Choice) -> float:
         return self._of_grid[layer] / choice.top**2 + self._of_weights[layer] / choice.precision**2

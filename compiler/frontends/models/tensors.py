@@ -152,11 +152,13 @@ def _larger(a: Layer, b: Layer) -> Layer:
     return algebra.fused(np.maximum, a, b) or algebra.maximum(algebra.move([a, b], pairs.T), pairs)
 
 
+def _rows(x: Tensor, axis: int) -> Positions:
+    return np.moveaxis(x.positions, axis, -1).reshape(-1, x.shape[axis])
+
+
 def log_softmax(x: Tensor, axis: int) -> Tensor:
-    """Subtracts the logarithm of the sum of exponentials. The error of the rounded maximum cancels."""
-    centred = x - x.reduced(algebra.maximum, axis)
-    sums = centred.mapped(np.exp).reduced(algebra.total, axis)
-    return centred - sums.mapped(np.log)
+    x = Tensor(algebra.centred(x.layer, _rows(x, axis)), x.shape)
+    return x - x.reduced(algebra.log_sum_exp, axis)
 
 
 def softmax(x: Tensor, axis: int) -> Tensor:
@@ -164,8 +166,12 @@ def softmax(x: Tensor, axis: int) -> Tensor:
         first, second = (x.picked(x.positions.take([place], axis)) for place in range(2))
         result = both_classes((second - first).mapped(expit), axis)
     else:
-        result = log_softmax(x, axis).mapped(lambda each: np.exp(np.minimum(each, 0)))
-    return Tensor(result.layer, result.shape, ranking=(x, axis % x.ndim), is_distribution=axis % x.ndim == x.ndim - 1)
+        taps = _rows(x, axis)
+        by_row = Tensor(
+            layers.Softmax((algebra.centred(x.layer, taps),), taps.size, taps, is_total=False), (taps.size,)
+        )
+        result = by_row.picked(np.argsort(taps.ravel()))
+    return Tensor(result.layer, x.shape, ranking=(x, axis % x.ndim), is_distribution=axis % x.ndim == x.ndim - 1)
 
 
 def both_classes(probability: Tensor, axis: int) -> Tensor:

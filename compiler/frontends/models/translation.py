@@ -20,7 +20,17 @@ OLDEST_OPSET = 9
 """Operators are read as they are from opset 13 on. scikit-learn's exporter declares older ones where they are equal."""
 _DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
 _ON_CONSTANTS = (
-    *("Constant", "ConstantOfShape", "CumSum", "Einsum", "EyeLike", "Mod", "NonZero", "OneHot", "Range", "ReduceProd"),
+    *(
+        "Constant",
+        "ConstantOfShape",
+        "CumSum",
+        "Einsum",
+        "EyeLike",
+        "Mod",
+        "NonZero",
+        "OneHot",
+        "Range",
+    ),
     *("ScatterElements", "ScatterND", "Trilu"),
 )
 """The operators that are supported only where no input of the model reaches them, as in arithmetic on shapes."""

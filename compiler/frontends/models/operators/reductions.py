@@ -1,21 +1,16 @@
 """Reductions along axes, the place of a maximum, and softmax."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
 from lathe.compiler.frontends.models import algebra, tensors
+from lathe.compiler.frontends.models.layers import Layer, Positions
 from lathe.compiler.frontends.models.operators.call import Call, operator
 from lathe.compiler.frontends.models.tensors import Tensor
 
 Reduce = Callable[..., Tensor]
-
-
-def _log_sum_exp(x: Tensor, axes: list[int], keepdims: bool) -> Tensor:
-    top = x.reduced(algebra.maximum, axes)
-    result = (x - top).mapped(np.exp).reduced(algebra.total, axes).mapped(np.log) + top
-    return result if keepdims else result.moved(partial(np.squeeze, axis=tuple(axes)))
 
 
 def _mean(x: Tensor, axes: list[int], keepdims: bool) -> Tensor:
@@ -23,8 +18,16 @@ def _mean(x: Tensor, axes: list[int], keepdims: bool) -> Tensor:
     return sums * (sums.layer.size / x.layer.size)
 
 
+def _product(x: Tensor, axes: list[int], keepdims: bool) -> Tensor:
+    def multiplied(source: Layer, taps: Positions) -> Layer:
+        return reduce(algebra.multiply, (algebra.move([source], column) for column in taps.T))
+
+    return x.reduced(multiplied, axes, keepdims)
+
+
 _REDUCTIONS: dict[str, Reduce] = {
     "ReduceSum": lambda x, *along: x.reduced(algebra.total, *along),
+    "ReduceProd": _product,
     "ReduceMean": _mean,
     "ReduceMax": lambda x, *along: x.reduced(algebra.maximum, *along),
     "ReduceMin": lambda x, *along: -(-x).reduced(algebra.maximum, *along),
@@ -32,7 +35,7 @@ _REDUCTIONS: dict[str, Reduce] = {
     "ReduceL2": lambda x, *along: (x * x).reduced(algebra.total, *along).mapped(np.sqrt),
     "ReduceSumSquare": lambda x, *along: (x * x).reduced(algebra.total, *along),
     "ReduceLogSum": lambda x, *along: x.reduced(algebra.total, *along).mapped(np.log),
-    "ReduceLogSumExp": _log_sum_exp,
+    "ReduceLogSumExp": lambda x, *along: x.reduced(algebra.log_sum_exp, *along),
 }
 
 

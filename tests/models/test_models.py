@@ -1,0 +1,175 @@
+"""Whole models: fitted ones against their own predictions, and files through the commands and the service."""
+
+import io
+import pickle
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+onnx = pytest.importorskip("onnx")
+pytest.importorskip("onnxruntime")
+pytest.importorskip("skl2onnx")
+
+from sklearn import datasets, ensemble, linear_model, neural_network, preprocessing, svm  # noqa: E402
+from sklearn.pipeline import make_pipeline  # noqa: E402
+from support.commands import lathe_command  # noqa: E402
+from support.models import Net, by_graph, by_onnxruntime, quantized  # noqa: E402
+from support.servers import serving  # noqa: E402
+
+import lathe  # noqa: E402
+from lathe.errors import SaturationWarning  # noqa: E402
+
+SHARED = Path(__file__).resolve().parents[3] / "shared" / "models"
+pytestmark = pytest.mark.filterwarnings("ignore::lathe.errors.SaturationWarning", "ignore:.*onverg")
+
+
+def scaled(model):
+    return make_pipeline(preprocessing.StandardScaler(), model)
+
+
+def booster(library, kind, **options):
+    return lambda: getattr(pytest.importorskip(library), kind)(n_estimators=5, max_depth=3, n_jobs=1, **options)
+
+
+CLASSIFIERS = {
+    "logistic": (3, lambda: scaled(linear_model.LogisticRegression())),
+    "linear svc": (2, lambda: scaled(svm.LinearSVC())),
+    "svc": (3, lambda: scaled(svm.SVC(kernel="linear"))),
+    "mlp": (2, lambda: scaled(neural_network.MLPClassifier((6,), "tanh", solver="lbfgs", alpha=1, random_state=0))),
+    "forest": (2, lambda: scaled(ensemble.RandomForestClassifier(5, max_depth=3, random_state=0))),
+    "xgboost": (2, booster("xgboost", "XGBClassifier")),
+    "lightgbm": (3, booster("lightgbm", "LGBMClassifier", verbose=-1)),
+}
+REGRESSORS = {
+    "ridge": lambda: linear_model.Ridge(0.1),
+    "svr": lambda: svm.SVR(kernel="linear", C=100),
+    "boosting": lambda: ensemble.GradientBoostingRegressor(n_estimators=10, random_state=0),
+}
+
+
+@cache
+def blobs(classes):
+    x, y = datasets.make_blobs(500, 6, centers=classes, cluster_std=5, random_state=0)
+    return x * [1, 10, 100, 0.1, 1, 1] + 50, np.array(["low", "mid", "high"])[y], y
+
+
+@pytest.mark.parametrize("name", CLASSIFIERS)
+def test_a_classifier_gives_its_own_labels_and_probabilities_on_new_cases(name):
+    classes, make = CLASSIFIERS[name]
+    x, names, numbers = blobs(classes)
+    model = make().fit(x[:400], (numbers if name == "xgboost" else names)[:400])
+    found = by_graph(graph := quantized(model, x[:400]), x[400:])
+    assert graph.model.agreement >= 0.98 and np.mean(found["label"] == model.predict(x[400:])) >= 0.96
+    if hasattr(model, "predict_proba"):
+        assert np.mean(abs(found["probabilities"] - model.predict_proba(x[400:])).max(axis=1) <= 0.06) >= 0.9
+
+
+@pytest.mark.parametrize("name", REGRESSORS)
+def test_a_regressor_keeps_its_score_on_new_cases(name):
+    x, y = datasets.load_diabetes(return_X_y=True)
+    model = REGRESSORS[name]().fit(x[:350], y[:350])
+    [found] = by_graph(quantized(model, x[:350]), x[350:]).values()
+    assert 1 - np.mean((found.ravel() - y[350:]) ** 2) / y[350:].var() >= model.score(x[350:], y[350:]) - 0.02
+
+
+@pytest.fixture(scope="module")
+def net():
+    """Returns a small network and its calibration data."""
+    n = Net(np.random.default_rng(1), 200)
+    scores = n.Gemm(n.Relu(n.Gemm(n.input(4), n.weights(4, 3), n.weights(3))), n.weights(3, 2))
+    return n.model(scores), n.cases["x"]
+
+
+@pytest.fixture
+def files(net, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(net[0], "net.onnx")
+    np.save("cases.npy", net[1])
+
+
+def test_the_program_computes_the_quantized_graph_and_saturates(net, tmp_path):
+    model, x = net
+    lathe.compile(model, calibration=x, bits=3, p_fail=2**-40, scheme="tfhe", max_keys=1).save(tmp_path / "p")
+    program, graph = lathe.load(tmp_path / "p"), quantized(model, x, bits=3)
+    cases = np.concatenate([x[:20], 1000 * x[:5]])
+    with pytest.warns(SaturationWarning):
+        found = program.simulate([{"x": each} for each in cases])
+    assert np.array_equal(found, by_graph(graph, cases)["gemm2"])
+    expected = by_onnxruntime(model, {"x": x})["gemm2"][:, 0]
+    report = program.report
+    assert report.agreement == np.mean(by_graph(graph, x)["gemm2"].argmax(axis=1) == expected.argmax(axis=1))
+    assert [(each.name, each.bits) for each in report.layers[:2]] == [("Input 'x'", 3), ("Relu 'relu1'", 3)]
+    assert report.layers[1].blind_rotations == report.blind_rotations > 0 and report.request_bytes == 4 * 8
+
+
+def test_external_data_is_read_only_from_beside_the_model(net, files):
+    model, arguments = onnx.load("net.onnx"), ("--calibration", "cases.npy", "--bits", "4")
+    Path("inner").mkdir()
+    onnx.save(model, "inner/net.onnx", save_as_external_data=True, location="weights", size_threshold=0)
+    whole = lathe_command("trace", "net.onnx", *arguments).json
+    assert lathe_command("trace", "inner/net.onnx", *arguments).json == whole
+    Path("inner/weights").rename("weights")
+    for entry in (entry for tensor in model.graph.initializer for entry in tensor.external_data):
+        entry.value = "../weights" if entry.key == "location" else entry.value
+    Path("inner/net.onnx").write_bytes(model.SerializeToString())
+    assert "cannot read the external data" in lathe_command("trace", "inner/net.onnx", *arguments).err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("net.onnx", "--calibration: a model needs some typical inputs"),
+        ("net.onnx --calibration wide.npy", "it has the shape (3, 5), and input x needs (cases, 4)"),
+        ("net.onnx --calibration holes.npy", "x[0, 0] is nan"),
+        ("net.onnx --calibration objects.npy", "pickled objects, which Lathe never loads"),
+        ("net.onnx --calibration other.npz", "an array for each of the inputs x"),
+        ("net.onnx --calibration cases.npy --keep y", "the model has no output 'y'; it has gemm2"),
+        ("net.onnx --calibration cases.npy --bits 1", "--bits: must be an integer from 2 to 12"),
+        ("cut.onnx --calibration cases.npy", "cut.onnx: it is not an ONNX model, or it is damaged"),
+        ("odd.onnx --calibration cases.npy", "does not support the operator Hardmax (node 'odd one')"),
+        ("net.pkl", "a pickle, which Lathe never loads"),
+        ("f.py --calibration cases.npy", "--calibration: it applies only to a trained model"),
+    ],
+)
+def test_bad_input_is_named(files, arguments, message):
+    np.save("wide.npy", np.ones((3, 5)))
+    np.save("holes.npy", np.full((3, 4), np.nan))
+    np.save("objects.npy", np.array([None]))
+    np.savez("other.npz", y=np.ones((3, 4)))
+    Path("cut.onnx").write_bytes(Path("net.onnx").read_bytes()[:-40])
+    Path("net.pkl").write_bytes(pickle.dumps({}))
+    Path("f.py").touch()
+    odd = onnx.load("net.onnx")
+    odd.graph.node[1].op_type, odd.graph.node[1].name = "Hardmax", "odd one"
+    onnx.save(odd, "odd.onnx")
+    status, _, error = lathe_command("compile", *arguments.split())
+    assert status == 2 and message in error
+
+
+def test_the_service_takes_calibration_data_and_a_model_but_no_other_file(net, files):
+    n = Net(np.random.default_rng(2))
+    linear = n.model(n.MatMul(n.input(4), n.weights(4, 1)))
+    np.save(data := io.BytesIO(), net[1])
+    whole = linear.SerializeToString()
+    onnx.save(linear, "apart.onnx", save_as_external_data=True, location="weights", size_threshold=0)
+    with serving() as server:
+        answers = [
+            server.http.post("/v1/compile?bits=6&scheme=tfhe&keep=matmul0", content=body)
+            for body in (data.getvalue() + whole, whole, data.getvalue() + Path("apart.onnx").read_bytes())
+        ]
+    assert answers[0].json()["agreement"] >= 0.98
+    assert "needs its calibration data before it" in answers[1].text and "is in another file" in answers[2].text
+
+
+@pytest.mark.skipif(not SHARED.exists(), reason="the trained models are absent")
+@pytest.mark.parametrize("name", ["fashion_mlp", pytest.param("fashion_lenet", marks=pytest.mark.slow)])
+def test_a_trained_network_keeps_its_accuracy(name):
+    data = np.load(SHARED / "fashion.npz")
+    graph = quantized(SHARED / f"{name}.onnx", data["calibration"] / 255)
+    count = 200 if name == "fashion_mlp" else 1000
+    images, labels = np.float32(data["images"][:count] / 255), data["labels"][:count]
+    own = by_onnxruntime(onnx.load(SHARED / f"{name}.onnx"), {"image": images})["scores"][:, 0].argmax(axis=1)
+    found = by_graph(graph, images)["scores"].argmax(axis=1)
+    assert np.mean(found == own) >= 0.97 and np.sum(found == labels) >= np.sum(own == labels) - max(count // 100, 3)
