@@ -3,8 +3,8 @@
     python -m venv ../concrete-ml && ../concrete-ml/bin/pip install concrete-ml==1.9.0
     python benchmarks/models.py --python ../concrete-ml/bin/python [NAME ...]
 
-The names are cancer_xgboost, fashion_mlp, fashion_mlp_1000 (a batch) and fashion_lenet. Lathe gets no other flag.
-Its 2^-40 covers a whole run; Concrete ML's is for each bootstrap. Its LeNet would take over an hour, so that time is scaled
+The names are cancer_xgboost, fashion_mlp, fashion_mlp_1000 (a batch) and fashion_lenet. Lathe gets no other flag. Its
+2^-40 covers a whole run; Concrete ML's is for each bootstrap. Its LeNet would take over an hour, so that time is scaled
 from its MLP by its own estimate of their work. Accuracy is that of the quantized model on all test cases, and every
 encrypted result is held to it. Times are CPU time. Exits with status 1 if a result is wrong or a goal is missed.
 """

@@ -129,7 +129,7 @@ def test_external_data_is_read_only_from_beside_the_model(net, files):
         ("net.onnx --calibration cases.npy --bits 1", "--bits: must be an integer from 2 to 12"),
         ("cut.onnx --calibration cases.npy", "cut.onnx: it is not an ONNX model, or it is damaged"),
         ("odd.onnx --calibration cases.npy", "does not support the operator Hardmax (node 'odd one')"),
-        ("net.pkl", "a pickle, which Lathe never loads"),
+        ("net.pkl --calibration cases.npy", "a pickle, which Lathe never loads"),
         ("f.py --calibration cases.npy", "--calibration: it applies only to a trained model"),
     ],
 )

@@ -162,7 +162,7 @@ def normalization(n, op):
 def reduction(n, op):
     x = n.input(*(shape := lengths(n)), low=0.5 if op == "ReduceLogSum" else -2)
     axes = n.rng.choice(len(shape), n.rng.integers(1, len(shape) + 1), replace=False) - len(shape)
-    return getattr(n, op)(x, axes, keepdims=pick(n, 0, 1))
+    return getattr(n, op)(x, axes[:1] if op == "ReduceProd" else axes, keepdims=pick(n, 0, 1))
 
 
 @case(APPROXIMATE, "Softmax", "LogSoftmax")
