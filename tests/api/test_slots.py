@@ -9,37 +9,34 @@ from support.commands import lathe_command
 import lathe
 from lathe import Int
 
-WEIGHTS = np.random.default_rng(0).integers(-7, 8, (100, 400))
-
-
-def layers(x):
-    return np.clip(np.clip(x @ WEIGHTS >> 5, 0, 15) @ np.sign(WEIGHTS[:1].T) >> 6, 0, 7)
+TABLE = lathe.table(np.random.default_rng(0).permutation(256))
 
 
 @cache
-def compiled(batch, **options):
-    return lathe.compile(lathe.function(x=Int(0, 15, shape=100))(layers), scheme="tfhe", batch=batch, **options)
+def compiled(count, **options):
+    source = lathe.function(x=Int(0, 255, shape=count), y=Int(0, 15, shape=3))(lambda x, y: (TABLE[x], y * y % 7))
+    return lathe.compile(source, scheme="tfhe", representation="single", **options)
 
 
 def test_only_the_regions_that_gain_much_take_rings_unasked(tmp_path):
-    report = compiled(60).report
-    assert (report.slot_lookups, report.security_bits >= 128, report.log2_p_fail <= -128) == (60 * 400, True, True)
-    assert 0 < report.blind_rotations < 60 * 10
+    report = compiled(30_000).report
+    assert (report.slot_lookups, report.security_bits >= 128, report.log2_p_fail <= -128) == (30_000, True, True)
+    assert report.blind_rotations == 3
     assert report.evaluation_key_bytes > report.stored_key_bytes > 10**8
-    compiled(60).save(tmp_path / "program")
+    compiled(30_000).save(tmp_path / "program")
     assert lathe.check(tmp_path / "program").keys["key of the slots"].security_bits >= 128
     explained = lathe_command("explain", tmp_path / "program", "--json").json
     assert explained["predicted_seconds"] == pytest.approx(report.predicted_seconds)
 
 
 def test_a_quick_program_keeps_its_rotations():
-    assert "slots" not in compiled(1).report.patterns
+    assert "slots" not in compiled(10).report.patterns
 
 
 def test_a_limit_on_keys_rules_it_out():
-    assert "slots" not in compiled(60, max_key_size="200MB").report.patterns
+    assert "slots" not in compiled(30_000, max_key_size="200MB").report.patterns
     with pytest.raises(lathe.NoSolutionError, match="ring of slots"):
-        compiled(60, max_key_size="20MB", pattern="slots")
+        compiled(30_000, max_key_size="20MB", pattern="slots")
 
 
 @pytest.mark.parametrize(
@@ -53,7 +50,7 @@ def test_a_limit_on_keys_rules_it_out():
 )
 def test_what_it_cannot_serve_is_named(options, cause):
     with pytest.raises(lathe.InputError, match=cause):
-        compiled(1, pattern="slots", **options)
+        compiled(10, pattern="slots", **options)
 
 
 def test_a_large_batch_of_lookups_takes_a_ring_and_passes_its_check(tmp_path):
