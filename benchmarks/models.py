@@ -15,6 +15,7 @@ import os
 import subprocess
 import sys
 import time
+import warnings
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -34,6 +35,7 @@ from lathe.compiler.graph import Graph, present
 from lathe.compiler.graph.evaluation import evaluate_narrow
 from lathe.compiler.graph.values import read_inputs
 from lathe.compiler.options import Options
+from lathe.errors import SaturationWarning
 from lathe.optimizer.quantities import format_bytes, format_seconds
 
 MODELS, PEER = WORKLOADS.parent / "models", WORKLOADS.parent / "peers" / "concrete_ml_models.py"
@@ -139,6 +141,7 @@ def main() -> int:
     parser.add_argument("--python", type=Path, help="one that has Concrete ML; without it, no peer is timed")
     add_peer_options(parser)
     options, board = parser.parse_args(), Scoreboard()
+    warnings.simplefilter("ignore", SaturationWarning)
     if unknown := set(options.names) - set(TASKS):
         parser.error(f"no model is named {min(unknown)}")
     lookup = peer_from(parser, options).lookup_seconds() if options.python else np.inf

@@ -48,7 +48,7 @@ class _Decision(NamedTuple):
 class Judge:
     def __init__(self, calibration: Calibration) -> None:
         self._values, outputs = calibration.values, calibration.model.outputs
-        self._held_out = slice(calibration.fitted if calibration.fitted < calibration.count else 0, None)
+        self._held_out = slice(calibration.fitted if calibration.fitted < calibration.size else 0, None)
         self._labels = [each for each in outputs if each.labels or (each.is_integer and _deciders(each))]
         real = [each for each in outputs if each not in self._labels]
         self._scores = [each for each in real if not self._labels and self._has_scores(each)]
@@ -60,7 +60,7 @@ class Judge:
         for each in self._scores:
             taps = np.arange(each.size)[None] if each.size > 1 else None
             self._decisions.append(self._decision(each, self._values[each], taps, 0.5))
-        self.risk = max((1 - AGREEMENT) - 0.6 * np.sqrt((1 - AGREEMENT) / calibration.count), 0.005)
+        self.risk = max((1 - AGREEMENT) - 0.6 * np.sqrt((1 - AGREEMENT) / calibration.size), 0.005)
         """The share of new cases that may be expected to differ. Few cases tell it less surely, so it is then lower."""
         has_logits = any(map(self._is_probability, real)) and self._labels
         has_trees = any(isinstance(each, layers.Trees) for each in calibration.model.layers)
@@ -108,7 +108,7 @@ class Judge:
         """Says for each case whether it agrees."""
         same = [(found[each] == floats[each]).all(axis=1) for each in self._labels]
         same += [_classes(found[each]) == _classes(floats[each]) for each in self._scores]
-        return np.all(same, axis=0) if same else self._is_close(floats, found)
+        return np.asarray(np.all(same, axis=0) if same else self._is_close(floats, found))
 
     def _is_close(self, floats: Values, found: Values) -> Any:
         close = [(abs(found[each] - floats[each]) <= most).all(axis=1) for each, most in self._tolerances.items()]

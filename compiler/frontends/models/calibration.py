@@ -25,7 +25,7 @@ class Calibration(NamedTuple):
     """Weights are fitted to this many cases, which come first."""
 
     @property
-    def count(self) -> int:
+    def size(self) -> int:
         return len(self.values[self.model.inputs[0]])
 
 

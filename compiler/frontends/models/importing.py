@@ -89,9 +89,9 @@ def _graph(model: Model, quantizer: Quantizer, agreement: float) -> Graph:
             inputs[integers] = traced[each.name].reshape(-1)
         values = replayed((each.integers for each in quantizer.outputs.values()), inputs, begin)
         results = {}
-        for output, each in quantizer.outputs.items():
+        for output, fixed in quantizer.outputs.items():
             recording.fixed_location = lines[output.node]
-            result = values[each.integers].reshape(output.shape)
+            result = values[fixed.integers].reshape(output.shape)
             results[output.name] = np.clip(result, 0, len(output.labels) - 1) if output.labels else result
         return results
 

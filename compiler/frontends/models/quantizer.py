@@ -7,7 +7,7 @@ of that step over one divisor. All scales are so folded into the weights, and re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from math import ceil, sqrt
+from math import ceil, hypot, sqrt
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -160,7 +160,7 @@ class Quantizer:
         parts = [self._deviation(each, rounding) for each in layer.sources]
         if isinstance(layer, layers.Sum):
             return parts[0] * sqrt(layer.taps.shape[1])
-        return float(np.hypot(*parts)) if isinstance(layer, layers.Add) else max(parts)
+        return hypot(*parts) if isinstance(layer, layers.Add) else max(parts)
 
     def _extents(self, source: Layer, reader: Layer) -> Doubles:
         """Returns about how wide the proven range of a linear layer is, for each element of a layer that reads it."""
@@ -219,9 +219,9 @@ class Quantizer:
             for at, taps in enumerate(layer.taps):
                 inputs = rows[cases[:, None], taps[places]].astype(np.float64)
                 weights[at] = rounded_weights(weights[at], inputs, by_group[cases, at, places] / columns[at])
-        weights = np.broadcast_to(whole(weights), weights.shape)
-        self._note_weights(owner, abs(weights), float(abs(weights).sum(axis=1).max()) * float(np.ptp(rows)))
-        sums = _apply(owner, partial(contraction, layer, weights), x.integers)
+        rounded: Rows = np.broadcast_to(whole(weights), weights.shape)
+        self._note_weights(owner, abs(rounded), float(abs(rounded).sum(axis=1).max()) * float(np.ptp(rows)))
+        sums = _apply(owner, partial(contraction, layer, rounded), x.integers)
         error = (targets - _finite(unit) * sums.rows[self._fitted]).reshape(len(rows), count, height, -1)
         offset = np.broadcast_to(error.mean(axis=(0, 2))[:, None], error.shape[1:])
         return Fixed(sums, unit, offset.ravel())
@@ -280,8 +280,8 @@ class Quantizer:
             # Ties then go to the even multiple of the scale, as those of QuantizeLinear do.
             first = np.rint(offset / scale) * (layer in self._imposed)
             first *= (first * scale == offset) & (abs(first) < 2**16)
-            offset, ends = offset - first * scale, (whole(each.reshape(layer.shape)) for each in (first, first + top))
-            declared = Int(*ends, layer.shape)
+            low, high = (whole(each.reshape(layer.shape)) for each in (first, first + top))
+            declared, offset = Int(low, high, layer.shape), offset - first * scale
         scaling = scaling_of(scale, offset, layer.shape)
         self.inputs[layer] = Scaled(declared, scaling) if layer.saturates else declared
         return Fixed(Integers(self.sent(layer, values), None, (), layer), scale, offset)
@@ -378,9 +378,10 @@ class Quantizer:
         """Rounds each score once. Those far below any that led its row are all alike."""
         top, values = self._choice_of(layer).top, self._values[layer.source]
         leaders = values.take(layer.taps, axis=1).max(axis=2)
-        room = 2 * grids.HEADROOM * np.ptp(leaders) + 1
+        depth = min(softmax.DEPTH, np.ptp(values) or 1) if layer.is_total else softmax.DEPTH
+        room = 2 * grids.HEADROOM * np.ptp(leaders) + depth / 6
         low, high = max(leaders.min() - softmax.DEPTH, values.min()) - room, leaders.max() + room
-        x = self._near_grid(layer, low, high, "table", max(softmax.DEPTH / top, (high - low) / (32 * top)))
+        x = self._near_grid(layer, low, high, "table", max(depth / top, (high - low) / (32 * top)))
         compute, scale = softmax.on_integers(layer, float(x.scale[0]), top)
         offset = np.full(layer.size, x.offset[0] * layer.is_total)
         return Fixed(_apply(layer, compute, x.integers), np.full(layer.size, scale), offset)

@@ -90,7 +90,7 @@ class Tensor:
         return self.affine(-1)
 
     def __sub__(self, other: Any) -> "Tensor":
-        return self + other * -1.0
+        return self.__add__(other * -1.0)
 
     def __rsub__(self, other: Any) -> "Tensor":
         return self.affine(-1, other)

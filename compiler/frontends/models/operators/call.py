@@ -58,8 +58,8 @@ class Call:
         node.CopyFrom(self.node)
         node.input[:] = ["" if each is None else f"input{place}" for place, each in enumerate(inputs)]
         feeds = {name: each for name, each in zip(node.input, inputs, strict=True) if name}
-        ports = ([onnx.helper.make_empty_tensor_value_info(name) for name in names] for names in (feeds, node.output))
-        graph = onnx.helper.make_graph([node], "node", *ports)
+        given, made = (list(map(onnx.helper.make_empty_tensor_value_info, names)) for names in (feeds, node.output))
+        graph = onnx.helper.make_graph([node], "node", given, made)
         return list(map(np.asarray, ReferenceEvaluator(graph, opsets=self.opsets).run(None, feeds)))
 
 

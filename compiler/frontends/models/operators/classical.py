@@ -90,8 +90,8 @@ def svm_regressor(call: Call) -> Tensor:
     x, weights = _as_rows(call.x), np.array(call.get("coefficients"))
     if call.get("n_supports"):
         weights = weights @ np.reshape(call.get("support_vectors"), (len(weights), -1))
-    score = matrix_product(x, weights[:, None]) + call.get("rho")[0]
-    return 2 * score.is_positive() - 1 if call.get("one_class") else replace(score, is_regression=True)
+    score = matrix_product(x, weights[:, None]).affine(offset=call.get("rho")[0])
+    return score.is_positive().affine(2, -1) if call.get("one_class") else replace(score, is_regression=True)
 
 
 @operator("SVMClassifier")
@@ -135,7 +135,7 @@ def scaler(call: Call) -> Tensor:
 
 @operator("Binarizer")
 def binarizer(call: Call) -> Tensor:
-    return (call.x - call.get("threshold", 0.0)).is_positive()
+    return call.x.affine(offset=-call.get("threshold", 0.0)).is_positive()
 
 
 @operator("Imputer")
@@ -162,7 +162,7 @@ def one_hot_encoder(call: Call) -> Tensor:
     if not (categories := call.get("cats_int64s")):
         raise InputError("its categories are strings")
     x = Tensor(call.x.layer, (*call.x.shape, 1))
-    return (x - np.array(categories)).mapped(lambda each: 1.0 * (abs(each) < 0.5))
+    return (x - np.array(categories)).mapped(lambda each: (abs(each) < 0.5).astype(np.float64))
 
 
 @operator("ArrayFeatureExtractor")

@@ -95,7 +95,7 @@ def prelu(call: Call) -> Tensor:
     x, slope = call.x, call.constant(1)
     if not np.ptp(slope):
         return x.mapped(partial(CURVES["LeakyRelu"], alpha=slope.flat[0]))
-    return x * slope + x.clipped(0) * (1 - slope)
+    return x.affine(slope) + x.clipped(0).affine(1 - slope)
 
 
 def _is_zero(x: Tensor) -> Tensor:

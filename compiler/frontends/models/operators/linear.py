@@ -49,7 +49,8 @@ def matmul(call: Call) -> Tensor:
 
 @operator("Gemm")
 def gemm(call: Call) -> Tensor:
-    a, b, bias = (*call.inputs, None)[:3]
+    operands: tuple[Any, ...] = (*call.inputs, None)
+    a, b, bias = operands[:3]
     a, a_units = (_moved(each, np.transpose) if call.get("transA") else each for each in (a, call.units_of(0)))
     b, b_units = (_moved(each, np.transpose) if call.get("transB") else each for each in (b, call.units_of(1)))
     product = matrix_product(a, b, a_units, b_units) if Tensor in (type(a), type(b)) else a @ b
@@ -89,7 +90,7 @@ def conv(call: Call) -> Tensor:
 def batch_normalization(call: Call) -> Tensor:
     require(not call.get("training_mode"), "it is in training mode")
     gain, bias, mean, variance = (by_channel(call.constant(place), call.x) for place in range(1, 5))
-    return (call.x - mean) * (gain / np.sqrt(variance + call.get("epsilon", 1e-5))) + bias
+    return (call.x - mean).affine(gain / np.sqrt(variance + call.get("epsilon", 1e-5)), bias)
 
 
 def _standardized(call: Call, first_axis: int) -> Tensor:

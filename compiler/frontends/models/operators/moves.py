@@ -69,7 +69,7 @@ def pad(call: Call) -> Tensor:
     cuts = tuple(slice(max(-before, 0), after if after < 0 else None) for before, after in widths)
     options = {"constant_values": -1} if mode == "constant" else {}
     fill = np.asarray(call.constant(2, call.get("value", 0)), np.float64).sum()
-    return x.picked(np.pad(x.positions[cuts], widths.clip(0), mode, **options), fill)  # type: ignore[call-overload]
+    return x.picked(np.pad(x.positions[cuts], widths.clip(0), mode, **options), fill)
 
 
 @operator("Resize")

@@ -33,7 +33,7 @@ def average_pool(call: Call) -> Tensor:
     x = call.x.picked(positions.clip(-1))
     taps = _rows(call, x.positions)
     counts = (_rows(call, positions) > (OVERHANG if call.get("count_include_pad") else -1)).sum(axis=-1)
-    return Tensor(algebra.total(x.layer, taps.reshape(-1, taps.shape[-1])), taps.shape[:-1]) / counts
+    return Tensor(algebra.total(x.layer, taps.reshape(-1, taps.shape[-1])), taps.shape[:-1]).affine(1 / counts)
 
 
 @operator("GlobalMaxPool")

@@ -52,7 +52,7 @@ def place_of_extreme(call: Call) -> Tensor:
     x, axis, keepdims = call.x, call.get("axis", 0), bool(call.get("keepdims", 1))
     x = x if call.node.op_type == "ArgMax" else -x
     if call.get("select_last_index"):
-        return x.shape[axis] - 1 - tensors.argmax(x.moved(partial(np.flip, axis=axis)), axis, keepdims)
+        return tensors.argmax(x.moved(partial(np.flip, axis=axis)), axis, keepdims).affine(-1, x.shape[axis] - 1)
     return tensors.argmax(x, axis, keepdims)
 
 

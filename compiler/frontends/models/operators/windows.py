@@ -33,7 +33,8 @@ def windows(call: Call, positions: Positions, kernel: Shape) -> Positions:
     """Returns an array of shape (N, C, outputs..., kernel...), for one that is padded already."""
     strides, reaches = _steps(call, kernel)
     every = sliding_window_view(positions, tuple(reaches), tuple(range(2, positions.ndim)))
-    found = every[(..., *(slice(None, None, step) for step in (*strides, *call.get("dilations", [1] * len(kernel)))))]
+    steps = (1, 1, *strides, *call.get("dilations", [1] * len(kernel)))
+    found = every[tuple(slice(None, None, step) for step in steps)]
     require(found.size <= MAX_ADDRESSED, f"its windows have {found.size:,} elements, over {MAX_ADDRESSED:,}")
     return found
 
