@@ -128,6 +128,7 @@ def test_external_data_is_read_only_from_beside_the_model(net, files):
         ("net.onnx --calibration cases.npy --keep y", "the model has no output 'y'; it has gemm2"),
         ("net.onnx --calibration cases.npy --bits 1", "--bits: must be an integer from 2 to 12"),
         ("cut.onnx --calibration cases.npy", "cut.onnx: it is not an ONNX model, or it is damaged"),
+        ("garbled.onnx --calibration cases.npy", "garbled.onnx: it is not an ONNX model, or it is damaged"),
         ("odd.onnx --calibration cases.npy", "does not support the operator Hardmax (node 'odd one')"),
         ("net.pkl --calibration cases.npy", "a pickle, which Lathe never loads"),
         ("f.py --calibration cases.npy", "--calibration: it applies only to a trained model"),
@@ -139,6 +140,7 @@ def test_bad_input_is_named(files, arguments, message):
     np.save("objects.npy", np.array([None]))
     np.savez("other.npz", y=np.ones((3, 4)))
     Path("cut.onnx").write_bytes(Path("net.onnx").read_bytes()[:-40])
+    Path("garbled.onnx").write_bytes(Path("net.onnx").read_bytes().replace(b"Relu", b"Re\xffu"))
     Path("net.pkl").write_bytes(pickle.dumps({}))
     Path("f.py").touch()
     odd = onnx.load("net.onnx")

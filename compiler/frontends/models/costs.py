@@ -7,14 +7,17 @@ more precise its result must be.
 from bisect import bisect
 from math import ceil, log2, prod
 
+from lathe.compiler.frontends.models import layers
+
 _DIGITS = {
     prod(each): each for count in range(12) for last in (3, 5, 7, 9, 11, 15) for each in [(15,) * count + (last,)]
 }
 _DIGITS[1] = ()
 _WINDOWS = {a * b + 1: (a, b) for a, b in ((7, 3), (5, 5), (7, 5), (7, 7), (9, 7), (11, 9), (11, 11), (15, 11))}
 """The tops whose steps fill two digits, and those digits."""
-MANY_CASES = 64
-"""From this many cases in a run, lookups are expected to share bootstraps in slots."""
+MANY_VALUES = 1024
+"""If a run rounds this many values in one layer, its lookups are expected to share bootstraps in slots."""
+_ACTIVATIONS = layers.Clip | layers.Function | layers.Maximum | layers.Sign | layers.Softmax
 
 
 class Costs:
@@ -76,8 +79,9 @@ class SlotCosts(Costs):
         return (self.lookup(span) if span <= 256 else 3 + top / 64), 1
 
 
-def costs_for(batch: int) -> Costs:
-    return SlotCosts() if batch >= MANY_CASES else Costs()
+def costs_for(model: layers.Model, batch: int) -> Costs:
+    widest = max((each.source.size for each in model.layers if isinstance(each, _ACTIVATIONS)), default=0)
+    return SlotCosts() if batch * widest >= MANY_VALUES else Costs()
 
 
 def leaf_time(precision: float) -> float:

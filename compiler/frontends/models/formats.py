@@ -17,7 +17,11 @@ def format_of(name: str, content: bytes) -> str | None:
     """Returns "onnx" or "xgboost" for a model's file."""
     if PurePath(name).suffix.lower() == ".onnx" or re.match(ONNX_START, content):
         return "onnx"
-    return "xgboost" if re.match(rb'(\xef\xbb\xbf)?\s*\{\s*("version"\s*:\s*\[[^]]*\]\s*,\s*)?"learner"\s*:', content) else None
+    return (
+        "xgboost"
+        if re.match(rb'(\xef\xbb\xbf)?\s*\{\s*("version"\s*:\s*\[[^]]*\]\s*,\s*)?"learner"\s*:', content)
+        else None
+    )
 
 
 def is_model(source: object) -> bool:

@@ -55,7 +55,7 @@ def _imported(name: str, proto: onnx.ModelProto, options: ModelOptions) -> Graph
     feeds = feeds_of(proto.graph, options.calibration)
     model, cases = translate(name, proto, feeds, options.keep), {key: each.cases for key, each in feeds.items()}
     calibration = calibrate(model, cases)
-    judge, costs, bits = Judge(calibration), costs_for(options.batch), options.bits
+    judge, costs, bits = Judge(calibration), costs_for(model, options.batch), options.bits
     quantizer = search.forced(calibration, costs, bits) if bits else search.cheapest(calibration, costs, judge)
     parts = (judge.agrees(float_values(model, each), _outputs(quantizer, each)) for each in in_parts(model, cases))
     agreement = float(np.concatenate(list(parts)).mean())

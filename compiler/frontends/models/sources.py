@@ -5,7 +5,7 @@ from pathlib import Path
 
 import onnx
 import onnx.inliner
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 
 from lathe.compiler.frontends.models.trees import read_xgboost
 from lathe.errors import InputError, require
@@ -19,8 +19,19 @@ def read_onnx(content: bytes, format: str, folder: Path | None) -> onnx.ModelPro
         proto = onnx.ModelProto.FromString(content)
     except DecodeError:
         proto = onnx.ModelProto()
-    require(proto.HasField("graph"), "it is not an ONNX model, or it is damaged")
+    require(proto.HasField("graph") and _has_readable_names(proto), "it is not an ONNX model, or it is damaged")
     return prepared(proto, folder)
+
+
+def _has_readable_names(message: Message) -> bool:
+    """Protocol Buffers gives a string that is not UTF-8 as bytes."""
+    for field, value in message.ListFields():
+        items = [value] if isinstance(value, str | bytes | Message) else value
+        if field.type == field.TYPE_STRING and not all(isinstance(each, str) for each in items):
+            return False
+        if field.type == field.TYPE_MESSAGE and not all(map(_has_readable_names, items)):
+            return False
+    return True
 
 
 def prepared(proto: onnx.ModelProto, folder: Path | None = None) -> onnx.ModelProto:
