@@ -10,6 +10,9 @@ use super::{Limb, Permutation, Polynomial, Prime, Rns, Row, Term, Weight, divide
 /// The places of a limb that go through all baby steps together, in the second-level cache.
 const BLOCK: usize = 1024;
 
+/// A limb of a body and its factor. A body that is multiplied by P has no limbs for the special primes.
+type Body<'a> = Option<(&'a [u64], u64)>;
+
 /// An automorphism, and the key that holds its image of the secret.
 #[derive(Clone, Copy)]
 pub struct Rotation<'a> {
@@ -163,7 +166,7 @@ impl Rns<'_> {
         rotation: Rotation,
         (count, i): (usize, usize),
         digits: &[&[u64]],
-        body: Option<(&[u64], u64)>,
+        body: Body,
     ) -> Result<Vec<Limb>> {
         let (size, block) = (prime.size(), BLOCK.min(prime.size()));
         let (mut limbs, mut moved) =
@@ -181,7 +184,7 @@ impl Rns<'_> {
         prime: &Prime,
         rotation: Rotation,
         (count, i, start): (usize, usize, usize),
-        (digits, body): (&[&[u64]], Option<(&[u64], u64)>),
+        (digits, body): (&[&[u64]], Body),
         moved: &mut [u64],
         out: [&mut [u64]; 2],
     ) {
