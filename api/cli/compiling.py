@@ -100,7 +100,8 @@ def _choices(given: dict[str, Any]) -> Choices:
     from lathe.compiler.frontends.models import ModelOptions
     from lathe.compiler.options import Options
 
-    model = ModelOptions(*(given.pop(name, None) for name in ("calibration", "bits", "keep")), given.get("batch") or 1)
+    calibration, bits, keep = (given.pop(name, None) for name in ("calibration", "bits", "keep"))
+    model = ModelOptions(calibration, bits, keep, given.get("batch") or 1)
     pattern, parameters, top, params, cycles, send = (
         given.pop(name, None) for name in ("pattern", "parameters", "top", "params", "cycles", "send")
     )

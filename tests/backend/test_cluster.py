@@ -18,10 +18,10 @@ from hypothesis import strategies as st
 from support.bgv_toys import toy_bgv_program
 from support.clusters import Cluster
 from support.commands import lathe_command
+from support.mixed_toys import toy_mixed
 from support.packed import steps_of
 from support.programs import plans, programs, quick, strategies
 from support.servers import serving
-from support.mixed_toys import toy_mixed
 from support.toys import bits, toy_program, toy_slots
 
 import lathe

@@ -1,7 +1,6 @@
 """Computes QuantizeLinear of values on lattices exactly as a runtime does in float32, ties included."""
 
 from collections.abc import Callable
-from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
@@ -59,7 +58,7 @@ def _by_table(layer: layers.Quantize) -> Recipe | None:
         index: Any = 0
         for q, lattice in zip(integers, leaves.values(), strict=True):
             index = index * lattice.span + (q - lattice.low)
-        return tabulated(partial(table.take, mode="clip"), index)
+        return tabulated(lambda at: table.take(at, mode="clip"), index)
 
     return Recipe(list(leaves), compute)
 
@@ -68,7 +67,8 @@ def _by_thresholds(layer: layers.Quantize) -> Recipe | None:
     """Rounds a value on a lattice, which may be clipped first. The result rises with q, at thresholds."""
     source, ends = layer.source, np.array([[-np.inf], [np.inf]])
     if isinstance(source, layers.Clip) and not lattice_of(source):
-        source, ends = source.source, np.array([[source.low], [source.high]])
+        ends = np.array([[source.low], [source.high]])
+        source = source.source
     if not (x := lattice_of(source)):
         return None
     rows = np.column_stack([x.scale, x.offset, layer.scale, layer.zero, layer.evaluate(ends).T])
@@ -98,7 +98,7 @@ def _by_thresholds(layer: layers.Quantize) -> Recipe | None:
         estimate = line(q, factor, constant) >> shift
         if not is_exact:
             estimate = np.clip(estimate, layer.low, layer.high)
-            estimate = estimate - (q < tabulated(partial(thresholds.take, mode="clip"), estimate + first))
+            estimate = estimate - (q < tabulated(lambda at: thresholds.take(at, mode="clip"), estimate + first))
         return np.clip(estimate, low, high)
 
     return Recipe([source], compute)

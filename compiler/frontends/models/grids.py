@@ -62,7 +62,7 @@ def input_grid(groups: Groups, layer: Input, values: Doubles, top: int) -> Grid:
     counts = groups.reduced(layer, np.minimum, 1.0 * (values == np.rint(values)).all(axis=0)) * (width <= top) > 0
     # An end that several values reach exactly is one that the data cannot pass. A long tail gets more room.
     inner_low, inner_high = ends_of(groups, layer, np.quantile(values, [TAIL, 1 - TAIL], axis=0))
-    tails = (0, 0) if shared else (inner_low - low, high - inner_high)
+    tails = np.stack([inner_low - low, high - inner_high]) * (not shared)
     below, above = (
         (HEADROOM * width + x) * (_hits(values, end) < 3) for end, x in zip((low, high), tails, strict=True)
     )

@@ -163,7 +163,7 @@ class Softmax(Layer):
 
     def evaluate(self, *values: Doubles) -> Doubles:
         rows = values[0].take(self.taps, axis=1)
-        return np.asarray((logsumexp if self.is_total else softmax)(rows, axis=2)).reshape(len(rows), -1)
+        return np.asarray(logsumexp(rows, axis=2) if self.is_total else softmax(rows, axis=2)).reshape(len(rows), -1)
 
 
 class Sign(Layer):

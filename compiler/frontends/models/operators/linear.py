@@ -49,10 +49,11 @@ def matmul(call: Call) -> Tensor:
 
 @operator("Gemm")
 def gemm(call: Call) -> Tensor:
-    operands: tuple[Any, ...] = (*call.inputs, None)
-    a, b, bias = operands[:3]
-    a, a_units = (_moved(each, np.transpose) if call.get("transA") else each for each in (a, call.units_of(0)))
-    b, b_units = (_moved(each, np.transpose) if call.get("transB") else each for each in (b, call.units_of(1)))
+    def operand(place: int, flipped: str) -> list[Any]:
+        own = (call.inputs[place], call.units_of(place))
+        return [_moved(each, np.transpose) if call.get(flipped) else each for each in own]
+
+    (a, a_units), (b, b_units), bias = operand(0, "transA"), operand(1, "transB"), [*call.inputs, None][2]
     product = matrix_product(a, b, a_units, b_units) if Tensor in (type(a), type(b)) else a @ b
     result: Tensor = product * call.get("alpha", 1.0) + (0 if bias is None else bias * call.get("beta", 1.0))
     return result
