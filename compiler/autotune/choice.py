@@ -86,7 +86,7 @@ def _with_or_without_slots(
     free, has_ring = usual.pattern is None and not obstacle_to_slots(goal), bool(parameters and parameters.slots)
     try:
         program = cheapest_program(usual, goal, parameters, progress)
-    except NoSolutionError:
+    except (InputError, NoSolutionError):
         if not (free and has_ring):
             raise
         return (forced := usual.in_slots((1,))), cheapest_program(forced, goal, parameters, progress)

@@ -16,6 +16,7 @@ from lathe.optimizer import slots
 from lathe.optimizer.demand import SOURCES, noise
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.noise_models.failure import standard_score
+from lathe.optimizer.noise_models.model import public_key_factor
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import Floats
 from lathe.optimizer.search.with_slots import around, outer_keys, tight_margin
@@ -85,7 +86,8 @@ def _requests(analysis: Demands, glwe: slots.Glwe, goal: Goal, order: int) -> It
     first = count = table_count(graph)
     rows = sum(len(op.labels) * graph.times(at) for at, op in graph.slots.items())
     score = float(standard_score(goal.log2_p_fail - 3 - log2(rows)))
-    fresh = noise(large_input=1, public_input=glwe.rank * glwe.size + 1) * 4.0**glwe.log2_std
+    fresh = noise(large_input=1, public_input=float(public_key_factor(glwe.rank * glwe.size))) * 4.0**glwe.log2_std
+    fresh += noise(conversion=1)
     for at, op in reversed(graph.slots.items()):
         first -= len(op.tables)
         needs = tuple(_need(slots.span(table), readers, column, count) for column, table in enumerate(op.tables, first))

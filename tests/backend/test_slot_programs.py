@@ -134,6 +134,21 @@ def test_rotations_and_public_values_go_between_rings():
     assert np.array_equal(found, states[:-1] > 1)
 
 
+@pytest.mark.parametrize("options", [{"public_key": True}, {"send": {"x": "glwe"}}])
+def test_inputs_may_come_in_the_ring(options):
+    program, x = compiled(lathe.function(x=Int(0, 15, shape=40))(lambda x: x * x % 7), **options), np.arange(40) % 16
+    keys = program.keygen(allow_insecure=True)
+    inputs = program.encrypt(keys.public or keys, allow_insecure=True, x=x)
+    assert np.array_equal(program.decrypt(keys, program.evaluate(keys.evaluation, inputs)), x * x % 7)
+
+
+def test_a_successor_takes_the_ring_of_the_old_program():
+    declare, x = lathe.function(x=Int(0, 15, shape=40)), np.arange(40) % 16
+    old = compiled(declare(lambda x: x * x % 7))
+    new = lathe.compile(declare(lambda x: x * x * x % 5), compatible_with=old)
+    assert np.array_equal(run(new, {"x": x}), x**3 % 5)
+
+
 def test_the_errors_of_a_sum_of_results_are_under_the_model():
     weights = np.abs(WEIGHTS[:24, :200]) // 10
     program = compiled(lathe.function(x=Int(0, 15, shape=(5, 24)))(lambda x: (x * x % 11) @ weights))._compiled

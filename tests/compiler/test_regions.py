@@ -201,7 +201,7 @@ def test_equal_layers_share_one_body():
 def test_a_table_on_ten_million_values_is_as_small_as_one_on_ten_thousand(tmp_path):
     sizes = []
     for count in (10**4, 10**7):
-        program = lathe.compile(lathe.function(x=Int(0, 15, count))(lambda x: lathe.table(BOX)[x]), scheme="tfhe")
+        program = lathe.compile(lathe.function(x=Int(0, 15, count))(lambda x: lathe.table(BOX)[x]), pattern="ks-pbs")
         program.save(path := tmp_path / f"{count}.lathe")
         sizes.append(path.stat().st_size)
         assert lathe.load(path).report.blind_rotations == count
@@ -209,7 +209,7 @@ def test_a_table_on_ten_million_values_is_as_small_as_one_on_ten_thousand(tmp_pa
 
 
 def test_the_failure_probability_counts_every_lane():
-    report = lathe.compile(lathe.function(x=Int(0, 15, 2**25))(lambda x: lathe.table(BOX)[x])).report
+    report = lathe.compile(lathe.function(x=Int(0, 15, 2**25))(lambda x: lathe.table(BOX)[x]), pattern="ks-pbs").report
     assert report.log2_p_fail_per_bootstrap + 25 - 1e-6 <= report.log2_p_fail <= -128
 
 
@@ -275,6 +275,7 @@ def test_a_secret_table_of_too_many_digits_is_refused():
 def test_a_way_for_each_region_beats_one_way_for_all(monkeypatch):
     inputs = {"x": Int(0, 255, 20000), "a": Int(0, 2**16 - 1, 9000), "b": Int(0, 2**16 - 1, 9000)}
     function = lathe.function(**inputs)(lambda x, a, b: (x % 3 + (x > 200), (a + b) % 2**16))
+    monkeypatch.setattr("lathe.compiler.autotune.choice.LEAST_SECONDS_FOR_SLOTS", float("inf"))
     mixed = lathe.compile(function, scheme="tfhe").report.predicted_seconds
     monkeypatch.setattr("lathe.compiler.autotune.mixing.Estimates.lightest", lambda _: None)
     assert mixed < 0.95 * lathe.compile(function, scheme="tfhe").report.predicted_seconds
