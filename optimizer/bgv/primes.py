@@ -17,8 +17,8 @@ _PRIMORIAL = prod(_WITNESSES)
 
 
 @lru_cache(maxsize=2**16)
-def is_prime(number: int) -> bool:
-    """Miller and Rabin's test. These witnesses make it exact below 3825123056546413051, which is over 2^61.
+def is_prime(number: int, witnesses: tuple[int, ...] = _WITNESSES) -> bool:
+    """Miller and Rabin's test. The default witnesses make it exact below 3825123056546413051, which is over 2^61.
 
     >>> [is_prime(number) for number in (1, 23, 65537, 341550071728321)]
     [False, True, True, False]
@@ -26,7 +26,7 @@ def is_prime(number: int) -> bool:
     if number < 2 or gcd(number, _PRIMORIAL) > 1:
         return number in _WITNESSES
     halvings = ((number - 1) & (1 - number)).bit_length() - 1
-    for witness in _WITNESSES:
+    for witness in witnesses:
         power = pow(witness, number >> halvings, number)
         if power != 1 and all(pow(power, 1 << each, number) != number - 1 for each in range(halvings)):
             return False

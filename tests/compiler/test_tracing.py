@@ -151,7 +151,7 @@ def test_apply_works_on_plain_values():
 
 
 def add_into_numpy(x, w):
-    total = np.zeros(3, dtype=int)
+    total = V
     total += x
     return total
 
@@ -165,27 +165,25 @@ REFUSED = {
     "np.minimum, np.maximum and np.sort for min": lambda x, w: max(x[0], x[1]),
     "and sorted": lambda x, w: sorted(x),
     "a traced value has no .byteswap": lambda x, w: x.byteswap(),
-    "Write lathe.apply.int.bit_count": lambda x, w: x[0].bit_count(),
     "division by zero": lambda x, w: x % np.array([1, 0, 1]),
     "np.sin is not supported": lambda x, w: np.sin(x),
     "np.unique is not supported": lambda x, w: np.unique(x),
     r"Use lathe.table\(values\)": lambda x, w: V[x[0]],
     "index constants with lathe.table": lambda x, w: V.take(x),
     "used as a Python number": lambda x, w: [1, 2][x[0]],
-    "lathe.apply\\(f, x\\) for other functions": lambda x, w: math.isqrt(x[0]),
+    "lathe.apply.math.factorial": lambda x, w: math.factorial(w),
     "cannot be a key": lambda x, w: {0: 1}[x[0]],
     "traced mask": lambda x, w: x[x > 0],
     "takes two vectors": lambda x, w: np.convolve(x[None], x),
     "'valid', 'same' or 'full', not 'wrap'": lambda x, w: np.correlate(x, x, "wrap"),
     "cannot sum axes": lambda x, w: np.tensordot(x, [1, 2], 1),
-    "a different letter for each axis": lambda x, w: np.einsum("...i,i", x, x),
     "cannot read shapes": lambda x, w: np.einsum("i,i", x, [1, 2]),
-    "cannot make the axes j": lambda x, w: np.einsum("i,i->j", x, x),
+    "never appeared in an input": lambda x, w: np.einsum("i,i->j", x, x),
     "axis 1 is out of bounds": lambda x, w: np.sort(x, 1),
-    "'argmax' cannot take shapes": lambda x, w: x[:0].argmax(),
+    "np.argmax cannot take shapes": lambda x, w: x[:0].argmax(),
     "too many indices": lambda x, w: x[w, w],
-    "exponent can be -4": lambda x, w: pow(w, x, 7),
-    "cannot assign at a traced index": assign_at_secret,
+    "exponent can be -4": lambda x, w: lathe.apply(abs, w**x),
+    "can fall outside the array": assign_at_secret,
     "a = a \\+ x": add_into_numpy,
     "cannot be complex128": lambda x, w: x.astype(complex),
     r"cannot take shapes \(3,\) and \(2,\)": lambda x, w: x + np.arange(2),

@@ -24,7 +24,11 @@ KEYS = [
     *("0", "-1", "1:", "::-1", "::2", "...", "()", "None", "..., 0", ":, 1", "0, 1", ":, ::-1", "..., None", "1, ..."),
     *("[1, 0]", "[0, 0]", ":, [2, 0]", "[0, 1], [1, 1]", "np.array(1)", "[True, False]", "True", "..., [1, 0]"),
 ]
-TRACED_KEYS = ["{x} > 1", "{y} > 1", "{y}", "{y} % 2", ":, {y} > 0", "{y} != 2, 0", ":, {y} % 2", "{y} % 2, {z} % 2"]
+TRACED_KEYS = [
+    *("{x} > 1", "{y} > 1", "{y}", "{y} % 2", ":, {y} > 0", "{y} != 2, 0", ":, {y} % 2", "{y} % 2, {z} % 2"),
+    *("c % 2", "c % 2 - 2", "..., c % 2", "c % 2, ::2", "c % 2, b > 1", "0, :, a[:, 0] > 1", "[0, 0], {y} % 2"),
+    *(":c", "c::2", "c % 2 : c % 2 + 1", "..., c % 2 : c % 2 + 2"),
+]
 CHOICES = {
     "t": ["bool", "bool", "int", "np.int64", "np.uint8", "np.int8", "np.int32", "np.uint16"],
     "o": ["'C'", "'F'", "'A'", "'K'"],
@@ -32,6 +36,7 @@ CHOICES = {
     "op": ["+", "-", "*", "&", "|", "^", "&", "|"],
     "cmp": ["<", "<=", ">", "==", "!="],
     "r": ["sum", "max", "min", "any", "all", "argmax", "argmin", "cumsum"],
+    "u": ["add", "multiply", "subtract", "maximum", "bitwise_xor", "bitwise_and", "logical_or", "logical_xor", "gcd"],
     "b": ["True", "False"],
     "k": KEYS,
 }
@@ -61,11 +66,25 @@ np.array_split({x}, 2)[0]; sliding_window_view({x}, 2, -1); np.take({x}, [1, 0],
 np.take({x}, {y}, {n}, mode='wrap'); np.take_along_axis({x}, {y} % 2, -1); {x} * ({y}.dtype == bool)
 {x} + isinstance({y}, np.ndarray); {x} + np.isscalar({y}); {x} + np.iterable({y}); divmod({x}, 2)[1]
 np.max([{x}, {v}], 0); np.diff([{x}, {y}], axis=0); np.full((2, 3), {x}); np.copy([{x}]); np.dot({v}, [{x}, {y}])
+np.{u}.reduce({x}, {n}); np.{u}.reduce([{x}, {y}]); np.{u}.accumulate({x}, -1); np.{u}.outer({x}, {v})
+np.{u}.reduce({x}, {n}, {t}, keepdims=True); np.{u}.reduceat({x}, [0, 1]); np.{u}({x}, {v}, dtype={t})
+np.sum({x}, {n}, {t}); {x}.cumsum({n}, dtype={t}); np.max({x}, {n}, initial=1); {x}.sum(where={y} > 1); np.ptp({x}, {n})
+np.stack([{x}, {y}], dtype={t}, casting='unsafe'); np.round({x}, -1); np.round({x}); np.gcd({x}, {v}); np.lcm({v}, {x})
+np.fmod({x}, {v}); np.fmax({x}, {v}); np.bitwise_count({x}); np.einsum('...i,...i', {x}, {v}); np.einsum('i...', {x})
+np.einsum('iji->ji', {x}); np.einsum('iji', {x}); np.einsum('i...,j,...j->ji...', {x}, b, {v}); np.inner({x}, {v})
+np.vdot({x}, {v}); np.vecdot({x}, {v}); np.kron({x}, {v}); np.select([{x} > 1, {y} < 0], [{v}, {z}], {w})
+np.choose({x}, [{v}, {y}], mode='clip'); np.isin({x}, {v}); np.isin({v}, {x}, invert=True)
+np.where(np.array_equal({x}, {v}), {x}, 0); np.digitize({x}, [0, 2, 2], {b}); np.searchsorted(np.sort(b), {x})
+np.bincount({x} % 3, minlength=4); np.histogram({x}, 3, (-1, 4))[0]; np.argsort({x}, {n}, 'stable'); np.lexsort({x})
+np.partition({x}, 1, None)[1]; np.take({x}, np.argpartition({x}, 0, None)[0]); np.median({x}, {n}).astype(int)
+np.zeros((2, 3), {t}); np.ones(3, {t}); np.full((3, 2), 2, order={o}); np.linalg.matrix_power({x}[..., :2], 2)
 """
 STATEMENTS = """
 {x}[{k}] = {v}; {x}[{k}] = {y}[{k}]; {x}[{k}] = 5; {x}[...] = {v}; {x}[{s}] = {v}; {x}[{s}] = 3; {x}[{s}] {op}= 2
 {x} {op}= {v}; {x} {op}= {y}; {x} {op}= 3; {x}[{k}] {op}= {v}; {x}.sort(); np.maximum({y}, {v}, out={x})
-np.less({y}, {v}, {x}); {x} //= 2; {x}.shape = (-1, 2)
+np.less({y}, {v}, {x}); {x} //= 2; {x}.shape = (-1, 2); {x}[{s}] {op}= {v}; {x}[{s}] = {y}[{s}]; {x}[{s}][{k}] = {v}
+np.{u}.at({x}, {y} % 2, {v}); np.put({x}, {y}, {v}, 'wrap'); np.put_along_axis({x}, {y} % 2, {v}, 0); {x}.fill(c)
+np.copyto({x}, {v}, where={y} > 1); np.putmask({x}, {x} > 1, {v}); np.add({y}, 1, out={x}, where={z} > 0)
 """
 
 

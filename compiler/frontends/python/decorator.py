@@ -5,10 +5,9 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
-
 from lathe.compiler.collector import rare_collections
-from lathe.compiler.frontends.python import numpy_functions, real_functions
+from lathe.compiler.frontends.python import numpy_functions, real_functions, ufunc_methods
+from lathe.compiler.frontends.python.allocations import Site
 from lathe.compiler.frontends.python.conversions import traced_conversions
 from lathe.compiler.frontends.python.dtypes import INTEGER
 from lathe.compiler.frontends.python.locations import Location, current_location, locate
@@ -25,6 +24,7 @@ from lathe.errors import InputError
 
 numpy_functions.register()
 real_functions.register()
+ufunc_methods.register()
 
 
 class Function:
@@ -36,6 +36,8 @@ class Function:
         self._tolerance = tolerance
         self.compiled_tolerance: float | None = None
         """That of its latest compilation, which plain calls take so that they agree with the program."""
+        self._filled: frozenset[Site] = frozenset()
+        """The calls whose arrays it is known to fill with traced values."""
         self.__wrapped__ = body
         self.__name__: str = getattr(body, "__name__", "function").strip("<>")
         self.__doc__ = body.__doc__
@@ -62,13 +64,30 @@ class Function:
     @rare_collections()
     def traced(self) -> Graph | RealGraph:
         """Traces the function anew, since the values that it captures may have changed."""
-        recording = Recording(self.inputs)
+        filled, graph = self._filled, None
+        while graph is None:
+            recording = Recording(self.inputs, filled)
+            try:
+                graph = self._trace(recording)
+            except InputError:
+                if recording.allocations.wanted == filled:
+                    raise
+                filled = recording.allocations.wanted
+        if filled != self._filled and self._trace(Recording(self.inputs, filled)) != graph:
+            raise self._location.error(
+                "this function fills a NumPy array, so it is traced again, and then computes something else\n"
+                "Draw random numbers and count calls outside it, or start the array from np.zeros_like of an input."
+            )
+        self._filled = filled
+        return graph
+
+    def _trace(self, recording: Recording) -> Graph | RealGraph:
         values = {name: holding(recording, name, INTEGER) for name in self.inputs}
         # NumPy shuffles an array that is not its own by swapping views, which loses rows.
-        warnings.filterwarnings("error", "you are shuffling a 'TracedArray'")
+        warnings.filterwarnings("error", "you are shuffling a 'traced array'")
         outer = ACTIVE.set(recording)
         try:
-            with traced_conversions(vars(np)), traced_conversions(getattr(self.__wrapped__, "__globals__", {})):
+            with traced_conversions(getattr(self.__wrapped__, "__globals__", {})):
                 returns, results = _name_results(self._call(self.__wrapped__, values))
             if recording.refusal is not None:
                 raise recording.refusal

@@ -5,6 +5,7 @@ import sys
 import traceback
 from functools import cache
 from pathlib import Path
+from types import FrameType
 from typing import NamedTuple
 
 from lathe.compiler.graph.quoting import LocatedError, quote
@@ -38,11 +39,21 @@ def _is_users(module: str) -> bool:
     return package not in ("lathe", "numpy", "pydantic") and package not in sys.stdlib_module_names
 
 
+def is_users(frame: FrameType) -> bool:
+    return _is_users(str(frame.f_globals.get("__name__")))
+
+
+def users_frame() -> FrameType:
+    """The innermost frame of the user's code on the stack."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None and not is_users(frame):
+        frame = frame.f_back
+    return frame
+
+
 def current_location() -> Location:
     """The innermost line of the user's code on the stack."""
-    frame = sys._getframe(1)
-    while frame.f_back is not None and not _is_users(str(frame.f_globals.get("__name__"))):
-        frame = frame.f_back
+    frame = users_frame()
     return Location(frame.f_code.co_filename, frame.f_lineno)
 
 
@@ -60,6 +71,6 @@ def origin(error: BaseException, fallback: Location) -> Location:
     """The innermost line of the user's code that an exception passed through."""
     location = fallback
     for frame, line in traceback.walk_tb(error.__traceback__):
-        if _is_users(str(frame.f_globals.get("__name__"))):
+        if is_users(frame):
             location = Location(frame.f_code.co_filename, line)
     return location

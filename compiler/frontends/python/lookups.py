@@ -1,13 +1,14 @@
 """`table` of a list or an array, and `apply`: any function of small integers, as a table in the graph."""
 
 import reprlib
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Sequence, Sized
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lathe.compiler.analysis.bounds import hull
+from lathe.compiler.frontends.python.conversions import unwrapped
 from lathe.compiler.frontends.python.dtypes import COUNT, INTEGER, REAL, Kind, constant_kind
 from lathe.compiler.frontends.python.indexing import inside
 from lathe.compiler.frontends.python.refusals import refusing, remembering
@@ -17,6 +18,9 @@ from lathe.compiler.graph.arrays import Values, exact_integer, integers
 from lathe.compiler.graph.floats import Floats, floats
 from lathe.compiler.graph.limits import MAX_TABLE_BITS, Shape, check_table_size, describe_range, describe_table
 from lathe.errors import InputError
+
+AT_ANY_WIDTH: list[tuple[object, Callable[[Tracer], Any]]] = []
+"""The functions that `apply` computes in steps where a table would be too wide, each with those steps."""
 
 _CHUNK = 2**16
 
@@ -71,6 +75,10 @@ class LookupTable:
     def _look_up(self, *key: Any) -> Tracer:
         recording, shape = find_recording(key), self.shape
         assert recording is not None
+        if any(type(each) is slice for each in key):
+            raise InputError(
+                "a table takes no slice beside a traced index\nIndex it by arrays, as in i + np.arange(k)."
+            )
         keys = [lift(recording, each) for each in key]
         if any(each.kind.dtype == bool and each.ndim for each in keys):
             raise InputError(
@@ -94,57 +102,106 @@ def _holds_booleans(values: Any) -> bool:
     return bool(np.asarray(values if isinstance(values, np.ndarray | list | tuple) else 0).dtype == bool)
 
 
-def apply(function: Callable[[int], Any], x: Any) -> Any:
-    """`function` of each element of `x`. Tracing calls it once on every integer in the proven range of `x`."""
-    if find_recording(x) is None:
-        points = integers(x, "the argument")
-        return _plain(_tabulate(function, points.ravel().tolist(), "")[0].reshape(points.shape))
-    return _apply(function, x)
+def apply(function: Callable[..., Any], x: Any, *others: Any) -> Any:
+    """`function` of each element of its arguments, which broadcast together.
+
+    Tracing calls it once on every combination of integers in their proven ranges.
+    """
+    function = unwrapped(function)
+    if find_recording([x, others]) is not None:
+        return _apply(function, x, *others)
+    arrays = np.broadcast_arrays(*(integers(each, "the argument") for each in (x, *others)))
+    return _plain(_tabulate(function, [each.ravel().tolist() for each in arrays], "")[0].reshape(arrays[0].shape))
 
 
 @remembering
-def _apply(function: Callable[[int], Any], x: Any) -> Tracer:
-    recording = find_recording(x)
+def _apply(function: Callable[..., Any], *arguments: Any) -> Tracer:
+    recording = find_recording(arguments)
     assert recording is not None
-    x = lift(recording, x)
-    proven = recording.proven_range(x.node)
+    operands = [lift(recording, each) if find_recording(each) else each for each in arguments]
+    names = [each.node for each in operands if isinstance(each, Tracer)]
+    proven = dict(zip(names, map(recording.proven_range, names), strict=True))
+    (low, high), steps = proven[names[0]], next((new for old, new in AT_ANY_WIDTH if old is function), None)
+    if steps and len(operands) == 1 and high - low >= 2**MAX_TABLE_BITS:
+        return lift(recording, steps(operands[0].converted(INTEGER)))
     try:
-        return _tabulated(function, x, *proven)
+        return _tabulated(function, operands, proven)
     except InputError:  # A large computation is expanded only to avoid a refusal.
-        if recording.refusal or (closer := hull(recording.ranges.tighten(x.node, thorough=True))) == proven:
+        if recording.refusal:
             raise
-    return _tabulated(function, x, *closer)
+        if (closer := {name: hull(recording.ranges.tighten(name, thorough=True)) for name in names}) == proven:
+            raise
+    return _tabulated(function, operands, closer)
 
 
-def _tabulated(function: Callable[[int], Any], x: Tracer, low: int, high: int) -> Tracer:
-    spans = f"The argument spans {describe_range(low, high)}."
-    if high - low >= 2**MAX_TABLE_BITS:
-        raise InputError(f"this lookup is too wide\n{spans}\n{describe_table(high - low + 1)}")
-    advice = f"\n{spans} The function must give a number on all of it."
-    chunks = [
-        _tabulate(function, range(start, min(start + _CHUNK, high + 1)), advice)
-        for start in range(low, high + 1, _CHUNK)
-    ]
+def _tabulated(function: Callable[..., Any], operands: list[Any], ranges: dict[str, tuple[int, int]]) -> Tracer:
+    """One table, on the positions of the operands among their values, packed together."""
+    spans = " and ".join(describe_range(*ranges[each.node]) for each in operands if isinstance(each, Tracer))
+    spans = f"The argument spans {spans}." if len(operands) == 1 else f"The traced arguments span {spans}."
+    axes = [_axis(each, ranges) for each in operands]
+    if (size := prod(axis.length for axis in axes)) > 2**MAX_TABLE_BITS:
+        raise InputError(f"this lookup is too wide\n{spans}\n{describe_table(size)}")
+    advice, lengths = f"\n{spans} The function must give a number on all of it.", [axis.length for axis in axes]
+    chunks = []
+    for start in range(0, size, _CHUNK):
+        stop = min(start + _CHUNK, size)
+        if len(axes) == 1:
+            columns = [axes[0].values[start:stop]]
+        else:
+            places = np.unravel_index(np.arange(start, stop), lengths)
+            columns = [[axis.values[at] for at in own.tolist()] for axis, own in zip(axes, places, strict=True)]
+        chunks.append(_tabulate(function, columns, advice))
     values, kinds = zip(*chunks, strict=True)
     kind = next(each for each in (REAL, INTEGER, COUNT) if each in kinds)
-    return _lookup(x, low, (Floats if kind == REAL else Array)(np.concatenate(values)), kind)
+    entries = (Floats if kind == REAL else Array)(np.concatenate(values))
+    if len(axes) == 1:
+        return _lookup(operands[0], axes[0].values[0], entries, kind)
+    index: Any = 0
+    for operand, axis in zip(operands, axes, strict=True):
+        is_traced = isinstance(operand, Tracer)
+        index = index * axis.length + (operand.converted(INTEGER) - axis.values[0] if is_traced else axis.places)
+    return _lookup(index, 0, entries, kind)
 
 
-def _tabulate(function: Callable[[int], Any], points: range | list[int], advice: str) -> tuple[Values, Kind]:
+class _Axis(NamedTuple):
+    """The values that an argument of `apply` can take."""
+
+    values: Sequence[int]
+    length: int
+    places: Any = None
+    """Where each element of a constant is among them."""
+
+
+def _axis(operand: Any, ranges: dict[str, tuple[int, int]]) -> _Axis:
+    if isinstance(operand, Tracer):
+        low, high = ranges[operand.node]
+        return _Axis(range(low, high + 1), high - low + 1)
+    distinct, places = np.unique(constant := integers(operand, "the argument"), return_inverse=True)
+    return _Axis(distinct.tolist(), len(distinct), places.reshape(constant.shape))
+
+
+def _tabulate(function: Callable[..., Any], columns: Sequence[Sequence[int]], advice: str) -> tuple[Values, Kind]:
+    """Calls the function on each row of the columns, which hold one argument each."""
+
+    def point(row: int) -> str:
+        return ", ".join(str(column[row]) for column in columns)
+
     results: list[Any] = []
     try:
-        results.extend(map(function, points))
+        results.extend(map(function, *columns))
     except Exception as error:
         # The results before the failure are kept, so their count says where it was.
-        raise InputError(f"the function fails at {points[len(results)]}: {error!r}{advice}") from error
-    if len(results) < len(points):
-        raise InputError(f"the function fails at {points[len(results)]}: StopIteration(){advice}")
+        raise InputError(f"the function fails at {point(len(results))}: {error!r}{advice}") from error
+    if len(results) < len(columns[0]):
+        raise InputError(f"the function fails at {point(len(results))}: StopIteration(){advice}")
     if (types := set(map(type, results))) - {int}:
-        for point, result in zip(points, results, strict=True):
+        for row, result in enumerate(results):
             if isinstance(result, Tracer):
-                raise InputError("the function reads a traced value, and may depend only on its argument")
+                raise InputError("the function reads a traced value\nPass it too, as in lathe.apply(f, x, y).")
             if exact_integer(result) is None and not (isinstance(result, float | np.floating) and np.isfinite(result)):
-                raise InputError(f"the function gives {reprlib.repr(result)} at {point}, not a finite number{advice}")
+                raise InputError(
+                    f"the function gives {reprlib.repr(result)} at {point(row)}, not a finite number{advice}"
+                )
         if any(exact_integer(result) is None for result in results):
             return floats(results, "the result"), REAL
     return integers(results, "the result"), COUNT if types <= {bool, np.bool_} else INTEGER

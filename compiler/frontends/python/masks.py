@@ -18,13 +18,21 @@ from lathe.errors import InputError
 
 _NEUTRAL: dict[object, bool] = {np.sum: False, np.any: False, np.count_nonzero: False, np.prod: True, np.all: True}
 """The reductions of a selection, with the element that changes none of them."""
+_EXTREMES = (np.min, np.max, np.amin, np.amax)
 
 
 class Selection(StandIn):
     """`x[mask]`, which can be reduced, computed on element by element, and stored under the same mask."""
 
-    def __init__(self, values: Tracer, mask: Tracer) -> None:
-        self.recording, self._values, self._mask = values.recording, values[...].copy(), mask.copy()
+    def __init__(self, values: Tracer, mask: Tracer, axis: int, is_view: bool = False) -> None:
+        """The mask starts at that axis. A view, as a slice is, follows its array and writes to it."""
+        if values.shape[axis : axis + mask.ndim] != mask.shape:
+            raise InputError(
+                f"a mask of shape {mask.shape} does not fit axis {axis} of an array of shape {values.shape}"
+            )
+        self.recording, self._mask, self._axis, self._is_view = values.recording, mask.copy(), axis, is_view
+        self._values = values[...] if is_view else values[...].copy()
+        self._trailing = values.ndim - axis - mask.ndim
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -43,53 +51,53 @@ class Selection(StandIn):
             raise InputError(SECRET_SHAPE)
         if not all(type(each) is Selection for each in out):
             raise InputError(SECRET_SHAPE)
-        operands = [_unselected(each, self._mask, self._values.ndim) for each in (*args, *out)]
-        result = ufunc(*operands)
-        return out[0] if out else Selection(result, self._mask)
+        operands, outs = [self._unselected(each) for each in args], [self._unselected(each) for each in out]
+        if not out:
+            return Selection(ufunc(*operands), self._mask, self._axis)
+        if out[0]._is_view:
+            ufunc(*operands, out=outs[0], where=self._spread())
+        else:
+            ufunc(*operands, out=outs[0])
+        return out[0]
 
     @remembering
     def __array_function__(self, function: Handler, types: Any, args: Any, options: Any) -> Any:
-        if function not in _NEUTRAL or len(args) != 1 or options:
+        if len(args) == 1 and function in _EXTREMES and options.keys() == {"initial"}:
+            neutral = self._values.storable(options["initial"])
+        elif len(args) == 1 and function in _NEUTRAL and options.keys() <= {"dtype"}:
+            neutral = _NEUTRAL[function]
+        else:
+            advice = "\nIts least or greatest needs initial=, since it may be empty." * (function in _EXTREMES)
+            raise InputError(SECRET_SHAPE + advice)
+        return function(np.where(self._spread(), self._values, neutral), **options)
+
+    def copy(self) -> "Selection":
+        return Selection(self._values, self._mask, self._axis)
+
+    def _spread(self) -> Any:
+        """The mask, in a shape that broadcasts to the whole array."""
+        return self._mask[(..., *[None] * self._trailing)] if self._trailing else self._mask
+
+    def _unselected(self, value: Any) -> Any:
+        """An operand, as one of the whole array: another selection under the same mask, or the same for each row."""
+        if type(value) is Selection:
+            is_alike = (value._axis, value._trailing) == (self._axis, self._trailing)
+            if not is_alike or not self.recording.are_equal(lift(self.recording, value._mask).node, self._mask.node):
+                raise InputError("selections by two masks may differ in length\nName one mask, and use it for both.")
+            return value._values
+        if (lift(self.recording, value).ndim if find_recording(value) else np.ndim(value)) > self._trailing:
             raise InputError(SECRET_SHAPE)
-        return function(np.where(_spread(self._mask, 0, self._values.ndim), self._values, _NEUTRAL[function]))
+        return value
 
     sum, prod, any, all = method(np.sum), method(np.prod), method(np.any), method(np.all)
+    min, max = method(np.min), method(np.max)
     __len__ = __iter__ = __getitem__ = __setitem__ = __array__ = refusing(SECRET_SHAPE)
 
 
-def select(x: Tracer, mask: Tracer) -> Selection:
-    _check_fits(x, mask, 0)
-    return Selection(x, mask)
+Selection.__name__ = "traced selection"
 
 
-def assign(x: TracedArray, keys: tuple[Any, ...], place: int, axis: int, value: Any) -> None:
-    """`x[keys] = value`, where `keys[place]` is a traced mask that starts at that axis."""
-    mask, others = lift(x.recording, keys[place]), (*keys[:place], *keys[place + 1 :])
-    _check_fits(x, mask, axis)
-    is_basic = all(each is None or each is ... or type(each) in (slice, int) for each in others)
-    if not is_basic or (others and (type(value) is Selection or lift(x.recording, value).ndim)):
-        raise InputError("beside a traced mask, only slices and integers can index, and only a scalar can be stored")
-    key = (*keys[:place], *[slice(None)] * mask.ndim, *keys[place + 1 :])
-    chosen = np.broadcast_to(_spread(mask, axis, x.ndim), x.shape)[key] if others else _spread(mask, 0, x.ndim)
-    key = key if others else ...  # type: ignore[assignment]
-    x[key] = np.where(chosen, x.storable(_unselected(value, mask, x.ndim)), x[key])
-
-
-def _check_fits(x: Tracer, mask: Tracer, axis: int) -> None:
-    if x.shape[axis : axis + mask.ndim] != mask.shape:
-        raise InputError(f"a mask of shape {mask.shape} does not fit axis {axis} of an array of shape {x.shape}")
-
-
-def _spread(mask: Tracer, axis: int, dimensions: int) -> Any:
-    return mask[(..., *[None] * (dimensions - axis - mask.ndim))] if dimensions > axis + mask.ndim else mask
-
-
-def _unselected(value: Any, mask: Tracer, dimensions: int) -> Any:
-    """An operand of a selection, as one of the whole array: another under the same mask, or the same for each row."""
-    if type(value) is Selection:
-        if lift(mask.recording, value._mask).node != mask.node or value._values.ndim != dimensions:
-            raise InputError("selections by two masks may differ in length\nName one mask, and use it for both.")
-        return value._values
-    if (lift(mask.recording, value).ndim if find_recording(value) else np.ndim(value)) > dimensions - mask.ndim:
-        raise InputError(SECRET_SHAPE)
-    return value
+def assign(x: TracedArray, mask: Tracer, axis: int, value: Any) -> None:
+    """Stores the value where a mask that starts at that axis holds."""
+    target = Selection(x, mask, axis, is_view=True)
+    x[...] = np.where(target._spread(), x.storable(target._unselected(value)), x)

@@ -4,9 +4,10 @@ Each element has an address. A view's *layout* is a NumPy view of the array of a
 which functions alias, which copy, in what order they lay elements out, and which results are read-only.
 """
 
+from collections.abc import Callable
 from functools import cached_property, partial
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -43,18 +44,24 @@ def check_addressed(size: int) -> int:
     return size
 
 
+class Anchor(NamedTuple):
+    """The memory in which NumPy would keep some elements, at a place that depends on the inputs."""
+
+    memory: "Memory"
+    read: Callable[[], str]
+    """Gives a node that holds their present values."""
+    write: Callable[[str], None]
+
+
 class Memory:
     """It starts as one node. A write only notes where its elements now are, so it takes time in its own size."""
 
-    def __init__(
-        self, recording: Recording, name: str, kind: Kind, order: Order, origin: "Memory | None" = None
-    ) -> None:
-        """`origin` is the memory in which NumPy would keep these elements, at a place that depends on the inputs."""
+    def __init__(self, recording: Recording, name: str, kind: Kind, order: Order, anchor: Anchor | None = None) -> None:
         self.recording, self.order = recording, order
         self.kind = REAL if is_real(recording, name) and not kind.is_real else kind
         self.shape: Shape = recording.shapes[name]
         self.version = self._writes = 0
-        self._origin, self._origin_writes = origin, origin._writes if origin else 0
+        self._anchor, self._anchor_writes = anchor, anchor.memory._writes if anchor else 0
         self._scope = recording.scope
         self._nodes = [name]
         self._sources: tuple[Values, Values] | None = None
@@ -80,7 +87,7 @@ class Memory:
 
     def read(self, addresses: Any) -> str:
         """A node that holds the present values at those addresses."""
-        self.check_current()
+        self.refresh()
         check_shape(addresses.shape)
         if len(self._nodes) == 1 and addresses.ndim and np.may_share_memory(addresses, self.layout):
             return self._view(addresses)
@@ -101,28 +108,37 @@ class Memory:
         nodes[addresses], places[addresses] = len(self._nodes), positions
         self._nodes.append(name)
         self.version += 1
+        self._end_write()
 
     def overwrite(self, name: str) -> None:
         self._begin_write()
         self.restate(name)
+        self._end_write()
 
     def restate(self, name: str) -> None:
         """Holds from now on a node of the owner's shape."""
         self._nodes, self._sources = [name], None
         self.version += 1
 
-    def check_current(self) -> None:
-        if self._origin is not None:
-            self._origin.check_current()
-            if self._origin._writes != self._origin_writes:
-                raise InputError("this is a view at a traced index, and its array has changed\nTake x[i].copy().")
+    def refresh(self) -> None:
+        """Reads its elements again if the memory of its anchor has changed."""
+        if (anchor := self._anchor) is not None:
+            anchor.memory.refresh()
+            if anchor.memory._writes != self._anchor_writes:
+                self.restate(name := anchor.read())
+                self.kind = REAL if is_real(self.recording, name) and not self.kind.is_real else self.kind
+                self._writes, self._anchor_writes = self._writes + 1, anchor.memory._writes
+
+    def _end_write(self) -> None:
+        if (anchor := self._anchor) is not None:
+            anchor.write(self.whole())
+            self._anchor_writes = anchor.memory._writes
 
     def _begin_write(self) -> None:
+        self.refresh()
         self._writes += 1
         if self._scope is not self.recording.scope:
             raise InputError("a step of a scan can write only to its state\nCarry this array in the state, or copy it.")
-        if self._origin is not None:
-            raise InputError("cannot assign at a traced index, or to a view at one\nTake x[i].copy().")
         if vars(self).get("exports"):
             raise InputError("cannot write to an array that NumPy has converted to objects\nConvert a copy of it.")
 

@@ -10,12 +10,16 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
 from lathe.compiler.frontends.python import indexing
+from lathe.compiler.frontends.python.contractions import CONTRACTION_HANDLERS
 from lathe.compiler.frontends.python.conversions import CONVERSION_HANDLERS
 from lathe.compiler.frontends.python.dtypes import BOOLEAN, COUNT, INTEGER, count_as_mask, promoted
+from lathe.compiler.frontends.python.integer_functions import INTEGER_HANDLERS
 from lathe.compiler.frontends.python.memory import NO_BYTES, check_addressed, order_of
 from lathe.compiler.frontends.python.numpy_sequences import SEQUENCE_HANDLERS
-from lathe.compiler.frontends.python.promotion import computed, shaped_like
+from lathe.compiler.frontends.python.ordering import ORDERING_HANDLERS
+from lathe.compiler.frontends.python.promotion import common_kind, computed, shaped_like
 from lathe.compiler.frontends.python.recording import Recording
+from lathe.compiler.frontends.python.storing import STORING_HANDLERS
 from lathe.compiler.frontends.python.tracer import (
     HANDLERS,
     Handler,
@@ -25,11 +29,10 @@ from lathe.compiler.frontends.python.tracer import (
     joined,
     lift,
     requested,
+    spans_a_bit,
 )
 from lathe.compiler.graph.arithmetic import check_count
-from lathe.compiler.graph.intervals import width
-from lathe.compiler.graph.limits import MAX_BITS, check_shape
-from lathe.compiler.scalar.operations import LISTED_POWERS
+from lathe.compiler.graph.limits import check_shape
 from lathe.errors import InputError
 
 _DIRECT = {
@@ -55,13 +58,15 @@ _DIRECT = {
     np.maximum: "max",
 }
 _LOGICAL = {np.logical_and: "and", np.logical_or: "or", np.logical_xor: "xor"}
-_REDUCTIONS: dict[str, tuple[Any, ...]] = {
-    "sum": (np.add, np.sum),
-    "product": (np.multiply, np.prod),
-    "smallest": (np.minimum, np.min, np.amin),
-    "largest": (np.maximum, np.max, np.amax),
-    "any": (np.logical_or, np.any),
-    "all": (np.logical_and, np.all),
+_REDUCTIONS: dict[Any, str] = {
+    np.sum: "sum",
+    np.prod: "product",
+    np.min: "smallest",
+    np.max: "largest",
+    np.any: "any",
+    np.all: "all",
+    np.argmin: "argmin",
+    np.argmax: "argmax",
 }
 _MOVES = (
     *(np.reshape, np.ravel, np.transpose, np.swapaxes, np.moveaxis, np.squeeze, np.expand_dims, np.broadcast_to),
@@ -90,22 +95,6 @@ def _division(op: str, function: Handler, recording: Recording, a: Any, b: Any) 
     return computed(op, function, recording, a, b)
 
 
-def _modular_power(recording: Recording, base: Any, exponent: Any, modulus: Any) -> Any:
-    """Records `base**exponent % modulus` if that is one table or a square. Otherwise it reduces every product."""
-    base, exponent = (lift(recording, each).converted(INTEGER) for each in (base, exponent))
-    low, high = recording.proven_range(exponent.node, needed=(0, 2**MAX_BITS))
-    check_count(low, "exponent")
-    ranges = [recording.proven_range(each.node) for each in (base, exponent, modulus) if isinstance(each, Tracer)]
-    is_simple = high <= 2 or prod(most - least + 1 for least, most in ranges) <= LISTED_POWERS
-    if is_simple and high * width(ranges[0]) <= MAX_BITS:
-        return base**exponent % modulus
-    result, square = base ** (exponent & 1) % modulus, base % modulus
-    for place in range(1, high.bit_length()):
-        square = square * square % modulus
-        result = result * np.where((exponent >> place) & 1, square, 1) % modulus
-    return result
-
-
 def _invert(recording: Recording, x: Tracer) -> Tracer:
     if x.kind == COUNT:
         raise count_as_mask("~")
@@ -118,6 +107,33 @@ def _where(recording: Recording, condition: Any, *choices: Any) -> Tracer:
     if len(choices) != 2:
         raise InputError("np.where needs three arguments: with one, its shape would depend on the inputs")
     return computed("where", np.where, recording, condition, *choices)
+
+
+def _select(recording: Recording, condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    conditions, choices = [lift(recording, each) for each in condlist], list(choicelist)
+    if not conditions or len(conditions) != len(choices):
+        raise InputError(f"np.select needs a choice for each condition, and has {len(choices)} for {len(conditions)}")
+    if not all(each.kind == BOOLEAN or (each.kind == COUNT and spans_a_bit(each)) for each in conditions):
+        raise InputError("the conditions of np.select must be Booleans\nCompare them, or add .astype(bool).")
+    result = default
+    for condition, choice in zip(conditions[::-1], choices[::-1], strict=True):
+        result = np.where(condition, choice, result)
+    return result.converted(common_kind(recording, [*choices, default]), "C")
+
+
+def _array_equal(recording: Recording, a1: Any, a2: Any, equal_nan: bool = False) -> Any:
+    """NumPy gives one of Python's own Booleans."""
+    return np.shape(a1) == np.shape(a2) and _array_equiv(recording, a1, a2)
+
+
+def _array_equiv(recording: Recording, a1: Any, a2: Any) -> Any:
+    a, b = lift(recording, a1), lift(recording, a2)
+    fits = all(m == n or 1 in (m, n) for m, n in zip(a.shape[::-1], b.shape[::-1], strict=False))
+    return fits and (a == b).all().tolist()
+
+
+def _ptp(recording: Recording, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
 
 
 def _clip(
@@ -147,21 +163,8 @@ def _reduce(
     return result.rearranged(lambda layout: layout[key])
 
 
-def _ufunc_reduce(
-    op: str, function: Handler, recording: Recording, x: Any, axis: Any = 0, *, keepdims: bool = False
-) -> Tracer:
-    return _reduce(op, function, recording, x, axis, keepdims=keepdims)
-
-
 def _count(recording: Recording, x: Any, axis: Any = None, *, keepdims: bool = False) -> Tracer:
     return _reduce("sum", np.sum, recording, _truth(recording, x), axis, keepdims=keepdims)
-
-
-def _dot(recording: Recording, a: Any, b: Any) -> Tracer:
-    a, b = lift(recording, a), lift(recording, b)
-    if b.ndim > 2 and a.ndim > 1:
-        raise InputError("np.dot is not supported on a stack of matrices\nUse @.")
-    return computed("matmul" if a.ndim and b.ndim else "mul", np.dot, recording, a, b)
 
 
 def _move(function: Handler, recording: Recording, value: Any, *args: Any, **options: Any) -> Tracer:
@@ -175,12 +178,26 @@ def _move(function: Handler, recording: Recording, value: Any, *args: Any, **opt
     return x.rearranged(lambda layout: function(layout, *args, **options))
 
 
-def _join(function: Handler, recording: Recording, arrays: Any) -> Tracer:
-    return joined(recording, list(arrays), function)
+def _cast(recording: Recording, arrays: Any, dtype: Any, casting: Any) -> list[Any]:
+    return [each if dtype is None else lift(recording, each).astype(dtype, casting=casting) for each in arrays]
 
 
-def _join_along(function: Handler, recording: Recording, arrays: Any, axis: Any = 0) -> Tracer:
-    parts, kind = list(arrays), None
+def _join(
+    function: Handler, recording: Recording, tup: Any, *, dtype: Any = None, casting: Any = "same_kind"
+) -> Tracer:
+    return joined(recording, _cast(recording, tup, dtype, casting), function)
+
+
+def _join_along(
+    function: Handler,
+    recording: Recording,
+    arrays: Any,
+    axis: Any = 0,
+    *,
+    dtype: Any = None,
+    casting: Any = "same_kind",
+) -> Tracer:
+    parts, kind = _cast(recording, arrays, dtype, casting), None
     if axis is None:  # There, a Python integer takes the dtype of the arrays.
         kind = promoted([lift(recording, each).kind for each in parts if type(each) is not int])
     return joined(recording, parts, partial(function, axis=axis), kind if kind and kind.is_narrow else None)
@@ -254,6 +271,10 @@ def _diff(recording: Recording, x: Any, n: int = 1, axis: int = -1) -> Any:
     return x
 
 
+def _positive(recording: Recording, x: Tracer) -> Tracer:
+    return holding(recording, x.node, x.kind, None if x.in_c_order else order_of(+x.layout))
+
+
 def _square(recording: Recording, x: Tracer) -> Tracer:
     return computed("mul", lambda a, _: np.square(a), recording, x, x)
 
@@ -267,13 +288,12 @@ def register() -> None:
     families: list[tuple[Handler, dict[Any, str]]] = [
         (_direct, _DIRECT),
         (_logical, _LOGICAL),
+        (_reduce, _REDUCTIONS),
+        (_direct, {np.fmin: "min", np.fmax: "max"}),
         (_division, {np.floor_divide: "floordiv", np.remainder: "mod"}),
     ]
     for handler, family in families:
         HANDLERS.update({function: partial(handler, op, function) for function, op in family.items()})
-    for op, (ufunc, *functions) in _REDUCTIONS.items():
-        HANDLERS.update({function: partial(_reduce, op, function) for function in functions})
-        HANDLERS[ufunc.reduce] = partial(_ufunc_reduce, op, ufunc.reduce)
     groups: list[tuple[Handler, tuple[Any, ...]]] = [
         (_move, _MOVES),
         (_join, _JOINS),
@@ -283,32 +303,33 @@ def register() -> None:
     ]
     for handler, group in groups:
         HANDLERS.update({function: partial(handler, function) for function in group})
-    HANDLERS.update(_OTHERS | SEQUENCE_HANDLERS | CONVERSION_HANDLERS)
+    HANDLERS.update(_OTHERS | SEQUENCE_HANDLERS | CONVERSION_HANDLERS | CONTRACTION_HANDLERS)
+    HANDLERS.update(INTEGER_HANDLERS | ORDERING_HANDLERS | STORING_HANDLERS)
 
 
 _OTHERS: dict[object, Handler] = {
     operator.getitem: indexing.read,
-    operator.setitem: indexing.write,
-    pow: _modular_power,
     np.invert: _invert,
     np.where: _where,
     np.clip: _clip,
     np.count_nonzero: _count,
-    np.dot: _dot,
+    np.select: _select,
+    np.array_equal: _array_equal,
+    np.array_equiv: _array_equiv,
+    np.ptp: _ptp,
+    np.astype: lambda recording, x, dtype, *, copy=True: lift(recording, x).astype(dtype, copy=copy),
     np.pad: _pad,
     np.diff: _diff,
     np.full_like: _full_like,
     np.full: _full,
     np.zeros_like: partial(_filled_like, 0),
+    np.empty_like: partial(_filled_like, 0),
     np.ones_like: partial(_filled_like, 1),
-    np.argmin: partial(_reduce, "argmin", np.argmin),
-    np.argmax: partial(_reduce, "argmax", np.argmax),
     np.append: _append,
     np.copy: lambda recording, x, order="K": lift(recording, x)[...].copy(order),
-    np.outer: lambda recording, a, b: lift(recording, a).reshape(-1, 1) * lift(recording, b).reshape(-1),
-    np.trace: lambda _, x, offset=0: np.diagonal(x, offset).sum(-1),
+    np.trace: lambda _, a, offset=0, axis1=0, axis2=1, dtype=None: np.diagonal(a, offset, axis1, axis2).sum(-1, dtype),
     np.divmod: lambda _, a, b: (np.floor_divide(a, b), np.remainder(a, b)),
-    np.positive: lambda _, x: x.copy("K") if x.ndim else x[()],
+    np.positive: _positive,
     np.square: _square,
     np.sign: _sign,
     np.logical_not: lambda _, x: x == 0,

@@ -1,5 +1,6 @@
 """Gives a computed value the dtype and the memory order that NumPy would, by running NumPy on miniature operands."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -35,6 +36,7 @@ from lathe.compiler.graph.node import Node
 from lathe.compiler.graph.shapes import result_shape
 from lathe.compiler.reals.graph import DECISIONS, RealNode, real_shape
 from lathe.compiler.reals.ranges import ELEMENTWISE
+from lathe.errors import InputError
 
 _SUMS_OF_PRODUCTS = ("matmul", "correlate")
 
@@ -47,9 +49,8 @@ def computed(op: str, function: Handler, recording: Recording, *operands: Any, *
     arguments = [argument(recording, each) for each in values]
     try:
         like = _like(function, operands, values, kinds)
-    except ValueError:  # The graph has the better message for shapes that do not fit.
-        shapes = [np.shape(each) for each in values]
-        result_shape(Node(op=op, args=tuple(arguments), **fields), shapes)
+    except ValueError:  # NumPy's message would have the shapes of the miniatures.
+        _check_shapes(op, function, values, arguments, fields)
         raise
     kind = BOOLEAN if op in TESTS else resulting(like.dtype, kinds[op == "where" :])
     if op in ("argmin", "argmax"):
@@ -59,10 +60,23 @@ def computed(op: str, function: Handler, recording: Recording, *operands: Any, *
     elif kind == COUNT and op in ("and", "or", "xor") and not all(spans_a_bit(lift(recording, v)) for v in values):
         raise count_as_mask("a bitwise operation with a Boolean")
     needs_cast = kind.is_narrow or (kind == BOOLEAN and op in _SUMS_OF_PRODUCTS)
-    name = recording.add(op, arguments, kind=None if needs_cast else kind.in_graph, **fields)
+    try:
+        name = recording.add(op, arguments, kind=None if needs_cast else kind.in_graph, **fields)
+    except InputError:
+        _check_shapes(op, function, values, arguments, fields)
+        raise
     if needs_cast:
         name = cast(holding(recording, name, INTEGER), kind)
     return holding(recording, name, kind, order_of(like), isinstance(like, np.ndarray))
+
+
+def _check_shapes(op: str, function: Any, values: list[Any], arguments: list[Any], fields: dict[str, Any]) -> None:
+    """Refuses shapes that do not fit, under NumPy's name for the operation."""
+    try:
+        result_shape(Node(op=op, args=tuple(arguments), **fields), [np.shape(each) for each in values])
+    except InputError as error:
+        name = getattr(function, "func", function).__name__
+        raise InputError(str(error).replace(repr(op), f"np.{name}" if hasattr(np, name) else "this")) from None
 
 
 def computed_on_reals(op: str, function: Handler, recording: Recording, *operands: Any, **fields: Any) -> Tracer:
@@ -104,6 +118,15 @@ def shaped_like(result: Tracer, function: Handler, *operands: Any) -> Tracer:
     like = _like(function, operands, values, kinds)
     kind = resulting(like.dtype, kinds)
     return holding(result.recording, cast(result, kind), kind, order_of(like))
+
+
+def common_kind(recording: Recording, operands: Sequence[Any]) -> Kind:
+    """The kind of a choice among the operands, in which Python's own numbers take the dtype of the others."""
+    values, kinds = _lifted(recording, tuple(operands))
+    weak = [
+        type(each)() if type(each) in (int, float) else kind.dtype for each, kind in zip(values, kinds, strict=True)
+    ]
+    return resulting(np.result_type(*weak), kinds)
 
 
 def _lifted(recording: Recording, operands: tuple[Any, ...]) -> tuple[list[Any], list[Kind]]:

@@ -146,8 +146,11 @@ def _rounding(op: str, recording: Recording, x: Any) -> Any:
 def _round(recording: Recording, x: Any, decimals: int = 0) -> Any:
     """NumPy scales by a power of ten, rounds a tie to even, and scales back."""
     x = lift(recording, x)
+    if not x.kind.is_real and decimals >= 0:
+        return x.copy("K")
     if not x.kind.is_real:
-        return x.copy() if decimals >= 0 else (np.rint(x / 10**-decimals) * 10**-decimals).converted(x.kind)
+        exact, unit = x.converted(INTEGER), 10 ** -int(decimals)
+        return ((exact + unit // 2 - 1 + (exact // unit & 1)) // unit * unit).converted(x.kind)
     if decimals > 0:
         return _composite(
             partial(np.round, decimals=decimals), lambda x: np.rint(x * 10.0**decimals) / 10.0**decimals, recording, x
@@ -168,9 +171,11 @@ def _kept(result: Any, x: Tracer, axes: tuple[int, ...], keepdims: bool) -> Any:
     )
 
 
-def _mean(recording: Recording, x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def _mean(recording: Recording, x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
     x = lift(recording, x)
     count = prod(x.shape[each] for each in _axes(x, axis))
+    if dtype is not None:
+        return (np.sum(x, axis, dtype, keepdims=keepdims) / count).astype(dtype)
     return np.sum(x if x.kind.is_real else x.converted(INTEGER), axis, keepdims=keepdims) / count
 
 
@@ -296,14 +301,10 @@ _ON_REALS_ALONE: dict[Any, tuple[Handler, int]] = {
 """The handlers that replace those of integers, with how many of the first arguments decide that."""
 
 
-def _only_reals(function: Any, *_: Any, **__: Any) -> None:
-    raise InputError(f"np.{function.__name__} takes real values here, and not integers")
-
-
 def register() -> None:
     """Adds to the tracer's table of handlers, after those of integers are in it."""
     for function, (handler, count) in _ON_REALS_ALONE.items():
-        HANDLERS[function] = partial(_on_reals, handler, HANDLERS.get(function, partial(_only_reals, function)), count)
+        HANDLERS[function] = partial(_on_reals, handler, HANDLERS[function], count)
     HANDLERS.update({function: partial(_composite, function, steps) for function, steps in _COMPOSITES.items()})
     HANDLERS.update({getattr(np, op): partial(_rounding, op) for op in ("floor", "ceil", "rint", "trunc")})
     HANDLERS.update(

@@ -10,6 +10,7 @@ import numpy as np
 
 from lathe.compiler.analysis.bounds import holds
 from lathe.compiler.analysis.ranges import Ranges
+from lathe.compiler.frontends.python.allocations import Allocations, Site
 from lathe.compiler.frontends.python.locations import Location, current_location
 from lathe.compiler.graph import Graph, Int, Node, Returns, Table
 from lathe.compiler.graph.limits import MAX_WORK, Shape
@@ -42,8 +43,9 @@ class Formula(NamedTuple):
 
 
 class Recording:
-    def __init__(self, inputs: dict[str, Int | Real]) -> None:
-        self._declared = inputs
+    def __init__(self, inputs: dict[str, Int | Real], filled: frozenset[Site] = frozenset()) -> None:
+        """`filled` has the calls, such as `np.zeros(4)`, that are to give traced arrays."""
+        self._declared, self.allocations = inputs, Allocations(filled)
         self.inputs = {name: each for name, each in inputs.items() if isinstance(each, Int)}
         """With the decisions on real values, and the stand-ins on which the steps of scans are traced."""
         self.real_inputs = {name: each for name, each in inputs.items() if isinstance(each, Real)}
@@ -68,6 +70,8 @@ class Recording:
         """What tells the step that is being traced from all others, or None outside any scan."""
         self.expired: set[str] = set()
         """The values of steps that have been traced, which nothing else may read."""
+        self.reads: dict[str, object] = {}
+        """For a node that reads an array at a traced index, that array and that index."""
         self._work = 0
         self.ranges = Ranges(self)
         self._real_ranges = RealRanges(self, self.ranges)
@@ -113,6 +117,19 @@ class Recording:
             raise InputError(
                 "a value from a step of a scan is used outside that step\nReturn it, in the state or in y."
             )
+
+    def are_equal(self, first: str, second: str) -> bool:
+        """Whether two values are computed by the same steps, as `x > 0` is each time that it is written."""
+        pending: list[tuple[str | int, str | int]] = [(first, second)]
+        for a, b in pending:
+            if a != b:
+                one, other = self.nodes.get(str(a)), self.nodes.get(str(b))
+                if not one or not other or len(one.args) != len(other.args):
+                    return False
+                if vars(one) | {"args": other.args, "source": other.source} != vars(other):
+                    return False
+                pending += (pair for pair in zip(one.args, other.args, strict=True) if pair not in pending)
+        return True
 
     def names_from(self, first: int) -> Iterator[str]:
         """The nodes since there were that many."""

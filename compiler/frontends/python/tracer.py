@@ -3,11 +3,13 @@
 import inspect
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from math import prod
 from typing import Any
 
 import numpy as np
 
+from lathe.compiler.frontends.python.advice import NOT_STORABLE, instead_of
 from lathe.compiler.frontends.python.dtypes import (
     BOOLEAN,
     COUNT,
@@ -20,9 +22,9 @@ from lathe.compiler.frontends.python.dtypes import (
     kind_of,
     promoted,
 )
-from lathe.compiler.frontends.python.memory import NO_BYTES, Memory, Order, check_addressed, numbered, order_of
+from lathe.compiler.frontends.python.memory import NO_BYTES, Anchor, Memory, Order, check_addressed, numbered, order_of
 from lathe.compiler.frontends.python.recording import NOT_AN_INTEGER, Recording
-from lathe.compiler.frontends.python.refusals import ConstantIndexError, StandIn, instead_of, remembering
+from lathe.compiler.frontends.python.refusals import ConstantIndexError, StandIn, not_plain, remembering
 from lathe.compiler.graph import Array
 from lathe.compiler.graph.arrays import Values, integers
 from lathe.compiler.graph.floats import Floats
@@ -54,7 +56,7 @@ class Tracer(StandIn):
     @property
     def node(self) -> str:
         """The input or node that holds its present value."""
-        self._memory.check_current()
+        self._memory.refresh()
         if self._layout is None:
             return self._memory.whole()
         if self._seen != self._memory.version:
@@ -117,13 +119,22 @@ class Tracer(StandIn):
         declared = self.recording.inputs.get(name)
         return name if declared and declared.secret and self._memory.order is None else None
 
-    def pinned(self, values: "Tracer", like: Values) -> Any:
-        """Values that NumPy would give as a view of this array, at a secret place and with the strides of `like`."""
-        order = order_of(like)
-        if order is None or like.flags.f_contiguous:
-            return TracedArray(Memory(self.recording, values.node, self.kind, order, self._memory))
-        doubled = joined(self.recording, [values, values], lambda parts: np.stack(parts, -1))  # It leaves gaps.
-        return TracedArray(Memory(self.recording, doubled.node, self.kind, (*order, like.ndim), self._memory))[..., 0]
+    def pinned(self, read: Callable[[], "Tracer"], write: Callable[["Tracer"], None], like: Values) -> Any:
+        """A view of this array at a secret place, with the strides of `like`. Those functions reach its elements."""
+        recording, order = self.recording, order_of(like)
+        has_gaps = order is not None and not like.flags.f_contiguous
+
+        def held() -> str:
+            values = read()
+            return (joined(recording, [values, values], partial(np.stack, axis=-1)) if has_gaps else values).node
+
+        def store(name: str) -> None:
+            values = holding(recording, name, memory.kind, is_array=True)
+            write(values[..., 0] if has_gaps else values)
+
+        order = (*(order or ()), like.ndim) if has_gaps else order
+        memory = Memory(recording, held(), self.kind, order, Anchor(self._memory, held, store))
+        return TracedArray(memory)[..., 0] if has_gaps else TracedArray(memory)
 
     def restate(self, equal: str) -> None:
         """Stands from now on for another node that has the same values."""
@@ -180,15 +191,14 @@ class Tracer(StandIn):
         if method == "outer":
             left, right = (lift(self.recording, argument) for argument in args)
             args, method = (left[(..., *[None] * right.ndim)], right), "__call__"
-        function = ufunc if method == "__call__" else getattr(ufunc, method)
-        result = dispatch(self.recording, function, f"{ufunc.__name__}.{method}", args, options)
-        if out is None:
-            return result
-        if not isinstance(out, TracedArray):
-            raise InputError(
-                "cannot store traced values in a NumPy array or a scalar\nWrite a = a + x rather than a += x."
-            )
-        return out.receive(result)
+        target = None if out is None else writable(self.recording, out)
+        where = options.pop("where", True) if method == "__call__" and target is not None else True
+        if method == "__call__":
+            result = dispatch(self.recording, ufunc, ufunc.__name__, args, options)
+        else:
+            name = f"{ufunc.__name__}.{method}"
+            result = dispatch(self.recording, getattr(np.ufunc, method), name, (ufunc, *args), options)
+        return result if target is None else target.receive(result, where)
 
     @remembering
     def __array_function__(self, function: Handler, types: Any, args: Any, options: Any) -> Any:
@@ -198,13 +208,15 @@ class Tracer(StandIn):
     def __array__(self, dtype: Any = None, copy: Any = None) -> Values:
         """An array of scalar tracers, for NumPy functions that are given a list. Objects act as integers do."""
         if dtype is not None and np.dtype(dtype).kind != "O":
-            raise InputError(
-                f"a traced value cannot become {np.dtype(dtype)}\n"
-                "Join traced values with np.stack, and index constants with lathe.table(values)[x]."
+            raise not_plain(
+                self.recording,
+                f"a traced value cannot become a NumPy array of {np.dtype(dtype)}\n"
+                "Join traced values with np.array([a, b]), and index constants with lathe.table(values)[x].",
             )
         if self.kind not in (INTEGER, WHOLE):
-            raise InputError(
-                f"NumPy would forget here that these values are {self.kind.dtype}\nJoin them with np.stack."
+            raise not_plain(
+                self.recording,
+                f"NumPy would forget here that these values are {self.kind.dtype}\nJoin them with np.array([a, b]).",
             )
         array = np.empty_like(self.layout, dtype=object)
         for place in np.ndindex(self.shape):
@@ -216,13 +228,15 @@ class Tracer(StandIn):
     @remembering
     def __pow__(self, exponent: Any, modulus: Any = None) -> Any:
         if modulus is not None:
-            return HANDLERS[pow](self.recording, self, exponent, modulus)
+            return HANDLERS["modular power"](self.recording, self, exponent, modulus)
         if type(self) is TracedArray and self.kind == BOOLEAN and type(exponent) is int and exponent == 2:
             return np.square(self)  # NumPy's shortcut, which gives another dtype.
         return np.power(self, exponent)
 
     def __rpow__(self, base: Any, modulus: Any = None) -> Any:
-        return np.power(base, self) if modulus is None else HANDLERS[pow](self.recording, base, self, modulus)
+        if modulus is not None:
+            return HANDLERS["modular power"](self.recording, base, self, modulus)
+        return np.power(base, self)
 
     @remembering
     def reshape(self, *shape: Any, **options: Any) -> "Tracer":
@@ -246,7 +260,8 @@ class Tracer(StandIn):
     __deepcopy__ = __copy__
 
     @remembering
-    def astype(self, dtype: Any, order: Any = "K", *, copy: bool = True) -> "Tracer":
+    def astype(self, dtype: Any, order: Any = "K", casting: Any = "unsafe", *, copy: bool = True) -> "Tracer":
+        self.check_cast(dtype, casting)
         if self.kind.is_real and np.dtype(dtype).kind in "iu":
             return truncated(self).astype(dtype, order)
         if not copy and self.kind.unlike_numpy:
@@ -256,6 +271,12 @@ class Tracer(StandIn):
         if not copy and kind == self.kind and self.layout.astype(np.int64, order, copy=False) is self.layout:
             return self
         return self.converted(kind, order)
+
+    def check_cast(self, dtype: Any, casting: Any) -> None:
+        if not np.can_cast(self.kind.dtype, dtype, casting):
+            raise InputError(
+                f"the rule {casting!r} does not cast {self.kind.dtype} to {np.dtype(dtype)}\nCast it with .astype."
+            )
 
     def converted(self, kind: Kind, order: Any = "K") -> "Tracer":
         """A copy of that kind, in that order of NumPy's."""
@@ -289,11 +310,24 @@ class Tracer(StandIn):
     argmax, argmin, cumprod, cumsum = method(np.argmax), method(np.argmin), method(np.cumprod), method(np.cumsum)
     mean, std, var, round = method(np.mean), method(np.std), method(np.var), method(np.round)
 
+    argsort, argpartition, searchsorted = method(np.argsort), method(np.argpartition), method(np.searchsorted)
+    trace = method(np.trace)
+
+    @remembering
+    def choose(self, choices: Any, *, mode: Any = "raise") -> Any:
+        return np.choose(self, choices, mode=mode)
+
+    @remembering
+    def item(self, *place: Any) -> Any:
+        if not place and self.size != 1:
+            raise InputError(f"item() takes an array of one element, and this has {self.size}")
+        return (self[place] if len(place) > 1 else self.ravel()[place[0] if place else 0]).tolist()
+
     @remembering
     def __round__(self, digits: int | None = None) -> Any:
-        if self.shape or digits is not None:
-            raise InputError("Python's round takes one traced number, and no digits\nUse np.round.")
-        return np.rint(self).tolist()
+        if self.shape or (digits is not None and self.kind.is_real):
+            raise InputError("Python's round takes one traced number, and digits only for an integer\nUse np.round.")
+        return np.rint(self).tolist() if digits is None else np.round(self, digits)
 
 
 class TracedScalar(Tracer):
@@ -313,6 +347,23 @@ class TracedScalar(Tracer):
         return np.multiply(self, other)
 
     __rmul__ = __mul__
+
+    @remembering
+    def bit_count(self) -> Any:
+        return HANDLERS[int.bit_count](self.recording, self)
+
+    @remembering
+    def bit_length(self) -> Any:
+        return HANDLERS[int.bit_length](self.recording, self)
+
+    def __floor__(self) -> Any:
+        return np.floor(self).tolist()
+
+    def __ceil__(self) -> Any:
+        return np.ceil(self).tolist()
+
+    def __trunc__(self) -> Any:
+        return np.trunc(self).tolist()
 
     def _rebind(self, other: Any) -> Any:
         """Python then reads `a += b` as `a = a + b`."""
@@ -356,7 +407,7 @@ class TracedArray(Tracer):
             raise InputError("this array cannot take that shape without a copy\nWrite x = x.reshape(shape).")
         self._layout, self._seen = layout, -1
 
-    def receive(self, result: Tracer) -> "TracedArray":
+    def receive(self, result: Tracer, where: Any = True) -> "TracedArray":
         """Stores the result of a ufunc, as `out=` and the in-place operators do."""
         if self.kind == COUNT and result.kind.dtype != bool:
             self._memory.kind = INTEGER  # NumPy refuses this, so only the reading as integers is left.
@@ -366,7 +417,7 @@ class TracedArray(Tracer):
             )
         if np.broadcast_shapes(result.shape, self.shape) != self.shape:
             raise InputError(f"cannot store a result of shape {result.shape} in an array of shape {self.shape}")
-        self[...] = result
+        self[...] = result if where is True else np.where(where, self.storable(result), self)
         return self
 
     def __len__(self) -> int:
@@ -381,26 +432,61 @@ class TracedArray(Tracer):
     def sort(self, axis: int = -1, kind: Any = None) -> None:
         self[...] = np.sort(self, operator.index(axis), kind)
 
+    @remembering
+    def partition(self, kth: Any, axis: int = -1) -> None:
+        self[...] = np.partition(self, kth, operator.index(axis))
 
-def dispatch(recording: Recording, function: object, name: str, args: Any, options: Any) -> Any:
+    @remembering
+    def fill(self, value: Any) -> None:
+        self[...] = lift(self.recording, value).reshape(()) if type(value) is not int else value
+
+    put = method(np.put)
+
+
+# Python's own messages name these types, as in "'traced scalar' object is not iterable".
+TracedScalar.__name__, TracedArray.__name__ = "traced scalar", "traced array"
+
+
+def dispatch(recording: Recording, function: Any, name: str, args: Any, options: Any) -> Any:
     """Calls the handler of a NumPy function. An argument that the handler does not name is refused."""
-    name = name.removesuffix(".__call__")
-    if function not in HANDLERS:
-        is_plain_ufunc = (
-            isinstance(function, np.ufunc) and function.nout == 1 and not function.signature and not options
-        )
-        if is_plain_ufunc and (result := HANDLERS["any ufunc"](recording, function, *args)) is not None:
-            return result
-        raise InputError(f"np.{name} is not supported on traced values\n{instead_of(name)}")
     options = {key: value for key, value in options.items() if value is not None or key not in ("out", "dtype")}
+    is_ufunc = isinstance(function, np.ufunc)
+    if is_ufunc and options.keys() & {"dtype", "casting"}:
+        function, args = "typed ufunc", (function, *args)
+    if function not in HANDLERS:
+        is_elementwise = is_ufunc and not function.signature
+        is_plain = is_elementwise and function.nout == 1 and not options
+        if is_plain and (result := HANDLERS["any ufunc"](recording, function, *args)) is not None:
+            return result
+        raise InputError(f"np.{name} is not supported on traced values\n{instead_of(name, is_elementwise)}")
     try:
         return HANDLERS[function](recording, *args, **options)
     except TypeError:
+        signature = inspect.signature(HANDLERS[function])
         try:
-            inspect.signature(HANDLERS[function]).bind(recording, *args, **options)
-        except TypeError as error:
-            raise InputError(f"np.{name} does not take these arguments on traced values: {error}") from None
+            signature.bind(recording, *args, **options)
+        except TypeError:
+            if not args and (first := next(iter(inspect.signature(function).parameters))) in options:
+                return dispatch(recording, function, name, [options.pop(first)], options)
+            unknown = [f"{key}=" for key in options if key not in signature.parameters]
+            raise InputError(
+                f"np.{name} does not take {' or '.join(unknown) or 'these arguments'} on traced values\n"
+                + ("Assign its result: out[...] = result." if "out=" in unknown else _NAME_THEM)
+            ) from None
         raise
+
+
+_NAME_THEM = "Give its arrays by position and its options by name, and leave out those that you can."
+
+
+def writable(recording: Recording, target: Any) -> TracedArray:
+    """An array that a function is to write to. If it is NumPy's, the next trace is asked to have a traced one there."""
+    if type(target) is np.ndarray:
+        recording.allocations.want(target)
+        raise InputError(NOT_STORABLE)
+    if not isinstance(array := lift(recording, target), TracedArray) or array is not target:
+        raise InputError("cannot store values in a scalar or a list\nAssign the result to a name.")
+    return array
 
 
 def find_recording(value: object) -> Recording | None:
@@ -409,6 +495,8 @@ def find_recording(value: object) -> Recording | None:
         return value.recording
     if isinstance(value, np.ndarray) and value.dtype == object:
         value = list(value.flat)
+    if isinstance(value, slice):
+        value = value.start, value.stop, value.step
     if isinstance(value, list | tuple):
         return next(filter(None, map(find_recording, value)), None)
     return None
@@ -442,8 +530,9 @@ def lift(recording: Recording, value: Any) -> Tracer:
 
 
 SECRET_SHAPE = (
-    "a traced mask would make the shape depend on the inputs\n"
-    "Use np.where(mask, x, 0). x[mask] can be summed, or updated and stored under the same mask."
+    "a traced mask or slice would make the shape depend on the inputs\n"
+    "Use np.where(mask, x, 0). x[mask] can be summed, or updated and stored under the same mask. "
+    "x[i : i + k] has a constant shape if it provably lies inside x."
 )
 
 
