@@ -6,12 +6,22 @@ from random import Random
 
 import numpy as np
 import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
 from support.commands import lathe_command
+from support.packed import simulated
+from support.programs import programs, quick
 
 import lathe
 from lathe.backend.bgv.measurement import Trial
 from lathe.backend.runtime import loaded
+from lathe.compiler.analysis.ranges import ranges_of
 from lathe.compiler.bgv import refresh_choice
+from lathe.compiler.bgv.effort import Effort
+from lathe.compiler.bgv.forms import proposed_forms
+from lathe.compiler.bgv.lowering import Refreshing, lower
+from lathe.compiler.bgv.placement import Timing, placed
+from lathe.compiler.bgv.refreshing import Circuit
 from lathe.compiler.options import CHOICES
 from lathe.compiler.program.key_specification import specification
 from lathe.compiler.storage import changed
@@ -123,8 +133,8 @@ def test_a_deep_program_runs_from_its_files_and_check_derives_its_figures_again(
     program.client.save(at("client"))
     keying = "--key-path", at("keys")
     assert lathe_command("keygen", at("client"), "-o", at("keys"), "--allow-insecure").status == 0
-    given = f"--input=x={x.tolist()}", "--allow-insecure"
-    assert lathe_command("encrypt", at("client"), *keying, "-o", at("in"), *given).status == 0
+    inputs = f"--input=x={x.tolist()}", "--allow-insecure"
+    assert lathe_command("encrypt", at("client"), *keying, "-o", at("in"), *inputs).status == 0
     assert lathe_command("evaluate", at("program"), at("in"), *keying, "-o", at("out")).status == 0
     found = lathe_command("decrypt", at("program"), at("out"), *keying, "--json").json
     assert found["outputs"]["out"] == function(x).tolist()
@@ -193,6 +203,31 @@ def test_the_placement_has_as_few_refreshes_as_an_exhaustive_search_finds():
         assert len(points - free) == least
         beaten += len(greedy_points(gates, levels) - free) > least
     assert beaten > 3
+
+
+@quick(40)
+@given(
+    programs(max_steps=3), st.sampled_from(["polynomials", "all-bits"]), st.sampled_from(CHOICES["adder"]), st.data()
+)
+def test_random_programs_keep_their_values_wherever_they_are_refreshed(program, policy, adder, data):
+    """Each output has a wider peer, to whose slots it moves."""
+    graph, plan = program.function.graph, toy_plan()
+    ranges, packs = ranges_of(graph), data.draw(st.booleans())
+    [forms] = proposed_forms(graph, ranges, (policy,))
+    ends = {name: (ranges.hull(node), graph.shapes[node]) for name, node in graph.outputs.items()}
+    peers = [(name, lathe.Int(low - 3, high + 40, shape)) for name, ((low, high), shape) in ends.items()]
+    try:
+        circuit = Circuit(lower(graph, ranges, forms, 64, "padded", adder, Effort(), levelled=False, peers=peers))
+    except lathe.NoSolutionError:
+        assume(False)
+    last = plan.top + 2 * packs + data.draw(st.integers(1, 2))
+    lowered = circuit.refreshed(Refreshing(plan, last), circuit.points(64, plan.top, last, packs))
+    built = placed(lowered, 64, "standard", False, Timing(shares=data.draw(st.booleans()))).graph(
+        (2**31 - 1, 2**59 - 55)
+    )
+    assert max(state.level for state in built.states) == last
+    for values in program.samples(1):
+        assert simulated(built, program.inputs, values) == program.reference(values)
 
 
 def test_short_vectors_share_a_refresh(toy_rings):
@@ -267,6 +302,25 @@ def test_a_reusable_program_on_bits_widens_its_results(toy_rings):
         assert np.array_equal(program.decrypt(keys, state), plain)
 
 
+def test_a_later_function_takes_the_keys_and_results_of_a_reusable_one(toy_rings):
+    old = lathe.compile(square, scheme="bgv", reusable=True)
+    new = lathe.compile(lathe.function(state=STATE)(lambda state: (3 * state + 1) % 12289), compatible_with=old)
+    keys, plain = old.keygen(allow_insecure=True), np.arange(15).reshape(3, 5)
+    state = old.evaluate(keys.evaluation, old.encrypt(keys, allow_insecure=True, state=plain))
+    state = old.evaluate(keys.evaluation, state=new.evaluate(keys.evaluation, state=state))
+    assert np.array_equal(old.decrypt(keys, state), square((3 * square(plain) + 1) % 12289))
+    with pytest.raises(lathe.LatheError, match="cannot be compatible with square"):
+        lathe.compile(stir, compatible_with=old)
+
+
+def test_a_deep_program_has_a_successor_on_its_keys(toy_rings):
+    old = lathe.compile(squarings(20), scheme="bgv")
+    new = lathe.compile(squarings(16), compatible_with=old)
+    assert new.report.parameters == old.report.parameters
+    assert new.report.refreshes == old.report.refreshes - 1
+
+
+@pytest.mark.slow
 def test_secure_parameters_leave_eight_levels_and_keep_to_a_limit_on_keys():
     report = lathe.compile(squarings(100, 65537, 32768), max_key_size="2GB").report
     plan = report.parameters.refresh
