@@ -3,8 +3,8 @@
     python benchmarks/refresh.py [refresh] [squarings_100] [adders | ripple | packed-ripple | ...]
 
 Each runs encrypted on one thread, at 128 bits and 2^-128, and is held to NumPy. The keys are expanded and the refresh's
-tables made in a first run, which is timed too. Exits with status 1 if a result is wrong, or if a refresh of 32,768 slots
-leaves under 8 levels.
+tables made in a first run, which is timed too. Exits with status 1 if a result is wrong, or if a refresh of 32,768
+slots leaves under 8 levels.
 """
 
 import argparse

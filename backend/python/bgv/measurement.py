@@ -82,7 +82,7 @@ class Trial:
         return {at: self._noise(state, made) for at, (state, made) in run if steps is None or at in steps}
 
     def refresh_noise(self, step: int) -> dict[int, Noise]:
-        """Measures within the refresh of a step, by node of the outline: the noisiest ciphertext that each stands for."""
+        """Measures within a step's refresh, by node of the outline: the noisiest ciphertext that each stands for."""
         outline, [source] = outline_of(self._computation), self._computation.steps[step].sources
         state, made = next(islice(self._run(), source, None))
         nodes = [*outline.inner[step], outline.node_of[step]]
