@@ -1,6 +1,7 @@
 """Prices the candidates, and keeps the cheapest that meets the goal."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import inf
 
@@ -84,11 +85,11 @@ def _with_or_without_slots(
     Parameters that have a ring have its keys already.
     """
     free, has_ring = usual.pattern is None and not obstacle_to_slots(goal), bool(parameters and parameters.slots)
-    try:
-        program = cheapest_program(usual, goal, parameters, progress)
-    except (InputError, NoSolutionError):
-        if not (free and has_ring):
-            raise
+    program, lent = None, free and has_ring
+    if not lent or (parameters and parameters.pbs_level):
+        with suppress(*(InputError, NoSolutionError) if lent else ()):
+            program = cheapest_program(usual, goal, parameters, progress)
+    if program is None:
         return (forced := usual.in_slots((1,))), cheapest_program(forced, goal, parameters, progress)
     if not free or not (has_ring or (parameters is None and usual.options.pins is None)):
         return usual, program
