@@ -16,7 +16,7 @@ import lathe
 from lathe.backend import _native
 from lathe.backend.client import decrypt, encrypt
 from lathe.backend.evaluation import evaluate, keys_for, working_bytes
-from lathe.backend.machine import INSTRUCTION_SET_VARIABLE
+from lathe.backend.machine import INSTRUCTION_SET_VARIABLE, machine
 from lathe.compiler.network import Strategy
 from lathe.compiler.program.demands import extended
 from lathe.compiler.report import report
@@ -128,3 +128,15 @@ def test_a_forked_process_can_work_and_repeats_no_randomness(tmp_path):
     os.waitpid(child, 0)
     bundles = lathe.load(tmp_path / "child")._bundle, program.encrypt(keys, **VALUES)._bundle
     assert len({bundle.encrypted[name].seeded.seed for bundle in bundles for name in "xy"}) == 4
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_dense_linear_map_with_few_weights_is_exact(threads):
+    random, rows, terms = np.random.default_rng(0), 21, 40
+    words, constants = (random.integers(0, 2**64, shape, np.uint64) for shape in ((terms, 71), rows))
+    weights = random.integers(-3, 4, (rows, terms)).view(np.uint64)
+    entries = np.arange(rows + 1, dtype=np.uint32) * terms, np.tile(np.arange(terms, dtype=np.uint32), rows)
+    found = _native.linear_map(machine(threads), [words], 70, (*entries, weights.ravel()), constants).reshape(rows, 71)
+    expected = weights @ words
+    expected[:, -1] += constants
+    assert np.array_equal(found, expected)
