@@ -102,7 +102,7 @@ def test_an_audit_derives_its_verdict_and_offers_what_meets_the_goal():
     assert (found.scheme, found.ok, found.cheaper) == ("bgv", True, None)
     quiet = sound.model_copy(update={"noise_std": 1.0})
     primes = distinct_primes(sound.ring_size, [20] * len(sound.primes), sound.plaintext_primes + sound.special_primes)
-    for ring, reason in ((quiet, "security"), (sound.model_copy(update={"primes": primes}), "failure probability")):
+    for ring, reason in ((quiet, "not rated"), (sound.model_copy(update={"primes": primes}), "failure probability")):
         found = checked(ring)
         assert not found.ok and reason in found.reasons[0] and found.replacement.parameters == sound
     assert "keys take" in checked(sound, max_key_size=1000).reasons[0]
