@@ -53,6 +53,13 @@ def correlation(graph: FheGraph, hopeful: bool = False) -> Correlation:
             found, most = _coincidences(prints, region, lanes, rows[leaving[rows]])
             repeats[rows] = np.where((most > 1) & (lanes < graph.regions[region].lanes), repeats[rows], most)
         links += found if lanes else [np.column_stack([rows[1:], rows[:-1]])]
+    for name in graph.converted:
+        # Blocks that left BGV with one mask have nearly the same noise, and the graph does not say which those were.
+        reads = [at for at, op in enumerate(graph.operations) if isinstance(op, ops.Input) and op.name == name]
+        for at in reads:
+            rows = np.arange(first[at], first[at + 1])
+            repeats[rows] = graph.lanes(at)
+            links.append(np.column_stack([rows, np.full_like(rows, first[reads[0]])]))
     return Correlation(components(count, np.concatenate(links)), repeats)
 
 

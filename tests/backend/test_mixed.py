@@ -18,6 +18,7 @@ from lathe.compiler.program.noise import conversion_columns
 from lathe.compiler.storage import changed
 from lathe.errors import InputError, NoSolutionError
 from lathe.optimizer import conversions
+from lathe.optimizer.demand import SOURCES
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*not as secure")
 
@@ -145,10 +146,10 @@ def test_bits_reach_the_slots_of_several_plaintext_primes(count):
     assert np.array_equal(program.decrypt(*run(program, values)), (w > 1) * x.astype(object) ** 2)
 
 
-def converted(function, **changes):
+def converted(function, is_packed=lambda node: node.op == "mul", **changes):
     """Compiles a function whose products TFHE only passes on, so that its results show their noise."""
     with (
-        toy_stages(lambda node: node.op == "mul", **changes),
+        toy_stages(is_packed, **changes),
         patch("lathe.compiler.tfhe.codegen.conversions._unrefreshed", lambda *_: set()),
     ):
         return lathe.compile(function, scheme="mixed")
@@ -181,6 +182,19 @@ def test_the_errors_of_converted_values_add_as_deviations():
     assert noise[conversion_columns(stage.graph)] == pytest.approx([(9 * error) ** 2], abs=0)
     with toy_stages(lambda node: node.op == "mul"), pytest.raises(NoSolutionError, match="noise would show a value"):
         lathe.compile(function, scheme="mixed")
+
+
+def test_copies_of_one_value_share_the_noise_of_their_switch():
+    """Their blocks have one mask, so only the last row of the key tells their noises apart."""
+    source = lathe.function(x=Int(0, 1, 64), y=Int(0, 1, 64))(lambda x, y: np.broadcast_to(x * y, (64, 64)).sum(axis=0))
+    program = converted(source, lambda node: node.op != "sum", ring_size=4096, glwe_log2_std=-34)
+    stage, zeros = program._compiled.stages[1], np.zeros(64, int)
+    keys, results = run(program, {"x": zeros, "y": zeros})
+    result = results._bundle.encrypted["out"]
+    errors = keys.secret._stages[1]._keys["large"].phases(machine(1), result.rows) - result.port.phases(zeros)
+    measured = np.mean((errors.view(np.int64) / 2.0 ** (64 - 34)) ** 2)
+    predicted = stage.demands.output_noise["out"][:, SOURCES.index("large_input")].min()
+    assert 64**2 * conversions.switch_weight(4096) / 2 < measured < predicted
 
 
 def test_the_rounding_of_a_conversion_to_slots_is_under_its_model():
