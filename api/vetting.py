@@ -44,7 +44,8 @@ def _other_secrets(keys: SecretKeys | PublicKeys | None, needed: KeySpecificatio
         return {}
     own = keys._specification
     keys._require(needed)
-    return {
+    ring = {"key of the slots of these keys": own.slots.problem()} if own.slots and own.slots != needed.slots else {}
+    return ring | {
         f"{name} secret of these keys": Lwe(
             each.dimension, each.log2_std, secret=own.method(each.prefix or name).lwe_secret, noise=each.noise
         )

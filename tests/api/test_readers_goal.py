@@ -4,6 +4,7 @@ import re
 
 import pytest
 from support.commands import lathe_command
+from support.toys import toy_slots
 
 import lathe
 from lathe.backend.evaluation import keys_for
@@ -99,4 +100,13 @@ def test_weak_keys_do_not_serve_a_strong_program():
     small = changed(needed.secrets["large"], rank=500, size=1, log2_std=-40)
     keys = generate(changed(needed, secrets=needed.secrets | {"small": small}), public=["large"])
     with pytest.raises(lathe.NoSolutionError, match="the small secret of these keys has"):
+        strong.encrypt(keys.public, x=1)
+
+
+def test_nor_do_keys_with_a_weak_ring_of_slots_that_it_does_not_use():
+    """Such a key set encrypts the GLWE secret under the key of the slots."""
+    strong = lathe.compile(lathe.function(x=lathe.Int(0, 3))(lambda x: 2 * x), scheme="tfhe", public_key=True)
+    needed = strong._compiled.keys
+    keys = generate(changed(needed, slots=toy_slots().slots), public=["large"])
+    with pytest.raises(lathe.NoSolutionError, match="the key of the slots of these keys"):
         strong.encrypt(keys.public, x=1)
