@@ -21,7 +21,7 @@ from lathe.optimizer.point import Floats, Number
 
 DEVIATION, PEAK, FIXED = 0, 6, 7
 NOISE_STD = 4.0
-"""Of fresh noise: the least that the security tables rate."""
+"""Of fresh noise, as in Lathe's own TFHE keys at their quietest."""
 FLOOD = 1 / 8
 """The deviation of the noise that is added to a result, over that of its own."""
 
