@@ -99,7 +99,7 @@ def test_weak_keys_do_not_serve_a_strong_program():
     needed = strong._compiled.keys
     small = changed(needed.secrets["large"], rank=500, size=1, log2_std=-40)
     keys = generate(changed(needed, secrets=needed.secrets | {"small": small}), public=["large"])
-    with pytest.raises(lathe.NoSolutionError, match="the small secret of these keys has"):
+    with pytest.raises(lathe.NoSolutionError, match="the small secret of these keys is not rated"):
         strong.encrypt(keys.public, x=1)
 
 
