@@ -10,6 +10,7 @@ from starlette.requests import Request
 
 from lathe import curves
 from lathe.compiler.frontends.circuits import DesignOptions
+from lathe.compiler.frontends.circuits.limits import MAX_FILES
 from lathe.compiler.frontends.circuits.reading import FORMATS
 from lathe.compiler.frontends.models import ModelOptions
 from lathe.compiler.options import CHOICES, Options
@@ -28,7 +29,7 @@ from lathe.settings import CheckSettings, LookupSettings, OptimizeSettings, Prog
 
 Fields = dict[str, Any]
 
-_WRITTEN_AS_JSON = ("bounds", "parameters", "params", "send", "output_ranges")
+_WRITTEN_AS_JSON = ("bounds", "parameters", "params", "defines", "send", "output_ranges")
 _CHOICES = {
     "pattern": pattern_names(),
     "cost_model": [*get_args(CostName)],
@@ -64,6 +65,9 @@ _NOTES: dict[str, dict[str, Any]] = {
     "format": {"description": "Of a netlist, which may be gzipped. Without it, `filename` and the body decide"},
     "filename": {"description": "The name of the file in the body, which messages use. Its ending gives the format"},
     "params": {"description": 'Parameters of a design\'s top module, as JSON: {"WIDTH": 8}'},
+    "files": {"description": "The Verilog files or file lists to read, within an archive. By default all"},
+    "include_dirs": {"description": "The folders that `include searches, within an archive"},
+    "defines": {"description": 'Verilog macros, as JSON: {"WIDTH": 8}'},
     "send": {"description": 'The form of each named input, as JSON: {"x": "ggsw"}'},
     "output_ranges": {"description": 'The declared range of each named output, as JSON: {"out": [0, 255]}'},
     "compatible_with": {"description": "The id of a stored program, whose keys, inputs and results this one takes"},
@@ -111,6 +115,7 @@ _RADICES = {"radices": (Annotated[TableRadices, Strict(False)], ())}
 """JSON has a list for the tuple."""
 _LOOKUP = _declared(Query) | _RADICES | _PATTERN
 _NETLIST = {"format": (str | None, None), "filename": (str | None, None), **_declared(DesignOptions)}
+_NETLIST |= {name: _several(str, MAX_FILES) for name in ("files", "include_dirs")}
 _OPTIONS = _declared(Options, without=("unproven_variant", "pins", "conversions"))
 
 OptimizeRequest = _model("OptimizeRequest", _LOOKUP | _goal(LookupSettings), strict=True)

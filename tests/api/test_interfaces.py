@@ -98,6 +98,7 @@ def test_no_message_outside_the_command_line_spells_a_flag():
     own = (
         "api/cli/",
         "api/input_files/",
+        "compiler/frontends/circuits/yosys/slang.py",  # Its flags are those of another program.
         *(f"api/service/{name}" for name in ("access", "database", "limits", "server")),
     )
     files = [file for top in ("api", "backend/python", "compiler", "optimizer") for file in (ROOT / top).rglob("*.py")]

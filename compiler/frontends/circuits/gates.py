@@ -22,8 +22,32 @@ GATES: dict[str, Function] = {
 }
 """A MUX reads its select, then what it gives for 0, then for 1."""
 
+CELLS: dict[str, tuple[str, Function]] = {
+    **{f"$_{name}_": ("A", GATES[name]) for name in ("BUF", "NOT")},
+    **{f"$_{name}_": ("AB", GATES[name]) for name in ("AND", "OR", "XOR", "NAND", "NOR", "XNOR")},
+    "$_MUX_": ("SAB", GATES["MUX"]),
+    "$_MUX4_": ("STABCD", lambda b, x: _tree(b, x[:2], x[2:])),
+    "$_MUX8_": ("STUABCDEFGH", lambda b, x: _tree(b, x[:3], x[3:])),
+    "$_MUX16_": ("STUVABCDEFGHIJKLMNOP", lambda b, x: _tree(b, x[:4], x[4:])),
+    "$_NMUX_": ("SAB", lambda b, x: b.mux(*x) ^ 1),
+    "$_ANDNOT_": ("AB", lambda b, x: b.and_(x[0], x[1] ^ 1)),
+    "$_ORNOT_": ("AB", lambda b, x: b.or_(x[0], x[1] ^ 1)),
+    "$_AOI3_": ("ABC", lambda b, x: b.or_(b.all(x[:2]), x[2]) ^ 1),
+    "$_OAI3_": ("ABC", lambda b, x: b.and_(b.any(x[:2]), x[2]) ^ 1),
+    "$_AOI4_": ("ABCD", lambda b, x: b.or_(b.all(x[:2]), b.all(x[2:])) ^ 1),
+    "$_OAI4_": ("ABCD", lambda b, x: b.and_(b.any(x[:2]), b.any(x[2:])) ^ 1),
+}
+"""Yosys's one-bit gates, each with the pins that it reads."""
+
 ARITY = {"GND": 0, "VDD": 0, "BUF": 1, "NOT": 1, "MUX": 3}
 """The other gates take any number of inputs."""
+
+
+def _tree(b: Builder, selects: Sequence[int], choices: Sequence[int]) -> int:
+    """Returns the choice whose index has those bits, the lowest first."""
+    for select in selects:
+        choices = [b.mux(select, *pair) for pair in zip(choices[::2], choices[1::2], strict=True)]
+    return choices[0]
 
 
 def cover(cubes: Sequence[str], value: bool) -> Function:

@@ -4,9 +4,12 @@ import gzip
 import io
 import re
 import zlib
+from os import PathLike
 from pathlib import Path
 
+from lathe.compiler.binary_files import SOURCE_ADVICE, refuse_binary
 from lathe.compiler.collector import rare_collections
+from lathe.compiler.frontends.circuits.archives import unpack
 from lathe.compiler.frontends.circuits.elaboration import elaborate
 from lathe.compiler.frontends.circuits.formats.aiger import read_aiger
 from lathe.compiler.frontends.circuits.formats.bench import read_bench
@@ -16,6 +19,7 @@ from lathe.compiler.frontends.circuits.limits import MAX_FILE_BYTES, MAX_UNTRUST
 from lathe.compiler.frontends.circuits.model import Circuit
 from lathe.compiler.frontends.circuits.netlist import Netlist
 from lathe.compiler.frontends.circuits.options import DesignOptions
+from lathe.compiler.frontends.circuits.sources import LIST_SUFFIXES, VERILOG_SUFFIXES, gather
 from lathe.compiler.frontends.circuits.text import Text
 from lathe.compiler.strict_json import decoded
 from lathe.errors import InputError, check_choice
@@ -24,6 +28,8 @@ from lathe.spelling import setting
 SUFFIXES = {
     "verilog": (".v",),
     "systemverilog": (".sv",),
+    "file-list": LIST_SUFFIXES,
+    "archive": (".zip", ".tar", ".tgz"),
     "yosys-json": (".json",),
     "blif": (".blif", ".eblif"),
     "aiger": (".aig", ".aag"),
@@ -31,7 +37,9 @@ SUFFIXES = {
     "bristol": (".txt", ".bristol"),
 }
 FORMATS = tuple(SUFFIXES)
-_OPTIONS = {"verilog": ("top", "params"), "systemverilog": ("top", "params"), "yosys-json": ("top",), "blif": ("top",)}
+_VERILOG = ("verilog", "systemverilog", "file-list", "archive")
+_OPTIONS: dict[str, tuple[str, ...]] = {"yosys-json": ("top",), "blif": ("top",)}
+_OPTIONS |= dict.fromkeys(_VERILOG, ("top", "params", "files", "include_dirs", "defines"))
 _BEGINNINGS = {
     "yosys-json": r'\s*\{\s*"(creator|modules|models)"',
     "aiger": r"a[ai]g [0-9]",
@@ -45,8 +53,16 @@ def format_of(file: str, content: bytes) -> str | None:
     suffix = Path(file.lower().removesuffix(".gz")).suffix
     if suffix not in (".json", ".txt") and (named := [name for name in SUFFIXES if suffix in SUFFIXES[name]]):
         return named[0]
-    start = decoded(_start(file, content, 4096) if content.startswith(_GZIP) else content[:4096])
-    return next((name for name, pattern in _BEGINNINGS.items() if re.match(pattern, start)), None)
+    start = _start(file, content, 4096) if content.startswith(_GZIP) else content[:4096]
+    if start[257:262] == b"ustar":
+        return "archive"
+    return next((name for name, pattern in _BEGINNINGS.items() if re.match(pattern, decoded(start))), None)
+
+
+def is_verilog(source: object) -> bool:
+    """Whether it is the name of a Verilog file, a header or a file list, several of which make one design."""
+    suffixes = (*VERILOG_SUFFIXES, *LIST_SUFFIXES, ".vh", ".svh")
+    return isinstance(source, str | PathLike) and Path(source).suffix.lower() in suffixes
 
 
 def format_of_file(path: Path, name: str | None = None) -> str | None:
@@ -82,7 +98,7 @@ def read_circuit(path: Path, content: bytes, format: str, options: DesignOptions
 def parse_circuit(
     content: bytes, format: str, options: DesignOptions, scratch: Path | None = None, name: str = ""
 ) -> Circuit:
-    """Anyone's bytes. They can read no file, and Yosys runs within limits of time, memory and size.
+    """Anyone's bytes. They can read no file but an archive's own, and Yosys runs within limits.
 
     It works within the folder `scratch`, so that a caller who kills this process can clear up. Messages call the
     design `name`, which is never opened.
@@ -98,19 +114,35 @@ def _read(
 ) -> Circuit:
     if unused := [name for name in options.given if name not in ("cycles", *_OPTIONS.get(format, ()))]:
         raise InputError(f"{file}: {setting(unused[0])} does not apply to the format {format}")
+    if format in (*_VERILOG, "yosys-json"):
+        return _read_by_yosys(file, content, format, options, folder, scratch)
     text = Text(file, content if content.startswith(b"aig") else decoded(content).encode())
-    if format in ("verilog", "systemverilog", "yosys-json"):
-        from lathe.compiler.frontends.circuits.yosys import flat_json, flat_verilog, synthesize, working
-
-        with working(folder, scratch) as yosys:
-            if format == "yosys-json":
-                name, module = flat_json(yosys, text, options)
-            else:
-                name, module = flat_verilog(yosys, text, options, format == "systemverilog")
-            return synthesize(yosys, name, module, text, options.cycles)
     netlist = Netlist(Path(file.removesuffix(".gz")).stem, text)
     if format == "blif":
         read_blif(netlist, options.top)
     else:
         {"aiger": read_aiger, "bench": read_bench, "bristol": read_bristol}[format](netlist)
     return elaborate(netlist, options.cycles)
+
+
+def _read_by_yosys(
+    file: str, content: bytes, format: str, options: DesignOptions, folder: Path | None, scratch: Path | None
+) -> Circuit:
+    from lathe.compiler.frontends.circuits.yosys import flat_json, flat_verilog, synthesize, working
+
+    packed, confined = format == "archive", folder is None
+    if confined and not packed and (format == "file-list" or options.files or options.include_dirs):
+        raise InputError(f"{file}: a design of several files is sent as one tar or zip archive of them all")
+    text = Text(file, b"" if packed else decoded(content).encode())
+    with working(None if packed else folder, scratch, confined) as yosys:
+        if format == "yosys-json":
+            return synthesize(yosys, *flat_json(yosys, text, options), text, options.cycles)
+        limit = MAX_UNTRUSTED_BYTES if confined else MAX_FILE_BYTES
+        uploaded = unpack(file, content, yosys.folder, limit) if packed else [] if confined else None
+        if packed and not any(map(is_verilog, uploaded or ())):
+            try:
+                refuse_binary(content, SOURCE_ADVICE)
+            except InputError as error:
+                raise InputError(f"{file}: {error}") from None
+        sources = gather(text, format, options, yosys.folder, uploaded)
+        return synthesize(yosys, *flat_verilog(yosys, sources, options), sources.text, options.cycles)

@@ -1,7 +1,7 @@
 """A design's file, for errors and reports that point at its lines."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from lathe.compiler.graph.quoting import LocatedError, quote
@@ -15,6 +15,8 @@ class Text:
 
     file: str
     content: bytes
+    others: Mapping[str, "Text"] = field(default_factory=dict)
+    """The design's other files, by name."""
 
     @cached_property
     def lines(self) -> list[str]:
@@ -28,6 +30,8 @@ class Text:
 
     def at(self, source: str) -> str | None:
         file, _, number = source.rpartition(":")
+        if file in self.others:
+            return self.others[file].at(source)
         if file != self.file or not number.isdecimal() or not 0 < int(number) <= len(self.lines):
             return None
         line = self.lines[int(number) - 1][:LONGEST_QUOTE]

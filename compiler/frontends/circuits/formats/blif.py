@@ -1,8 +1,9 @@
-"""BLIF: covers, latches and subcircuits."""
+"""BLIF: covers, latches, subcircuits, and the cells of Yosys."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from lathe.compiler.frontends.circuits.formats.blif_cells import add_cell, is_cell
 from lathe.compiler.frontends.circuits.gates import GATES, Function, cover
 from lathe.compiler.frontends.circuits.limits import MAX_GATES, check_count
 from lathe.compiler.frontends.circuits.netlist import Gate, Netlist, Register, Wires
@@ -23,6 +24,8 @@ _ANNOTATIONS = (
     ".cname",
     ".and_gate_delay",
 )
+_IMPLIED = {"$false": "GND", "$true": "VDD", "$undef": "GND"}
+"""The constants that `write_blif -impltf` leaves out."""
 DEEPEST = 100
 
 
@@ -42,6 +45,8 @@ class _Model:
     """Each name before its source."""
     outputs: list[tuple[str, str]] = field(default_factory=list)
     body: list[_Statement] = field(default_factory=list)
+    starts_at_one: set[str] = field(default_factory=set)
+    """The outputs of Yosys's flip-flops that `.gateinit` sets."""
 
 
 def read_blif(netlist: Netlist, top: str | None = None) -> None:
@@ -89,12 +94,15 @@ def _models(text: Text) -> dict[str, _Model]:
             model = models[name] = _Model(name)
         if model is None:
             raise text.error(source, "syntax error: expected .model after .end")
+        command = ".subckt" if command == ".gate" and is_cell("".join(words[:1])) else command
         last, skipping = _Statement(source, command, words), command == ".exdc"
         if command in (".inputs", ".outputs", ".clock"):
             ports = model.outputs if command == ".outputs" else model.inputs
             ports += [(name, source) for name in words if command != ".clock" or name not in dict(ports)]
         elif command in (".names", ".latch", ".subckt", ".conn"):
             model.body.append(last)
+        elif command == ".gateinit":
+            model.starts_at_one |= {word.removesuffix("=1") for word in words if word.endswith("=1")}
         elif command == ".end":
             model = None
         elif command in (".gate", ".mlatch", ".blackbox", ".search"):
@@ -104,15 +112,20 @@ def _models(text: Text) -> dict[str, _Model]:
     return models
 
 
+def _is_cell(statement: _Statement, models: dict[str, _Model]) -> bool:
+    name = "".join(statement.words[:1])
+    return statement.command == ".subckt" and name not in models and is_cell(name)
+
+
 def _size(text: Text, models: dict[str, _Model], model: _Model, sizes: dict[str, int], path: tuple[str, ...]) -> int:
     """How many words a model has once it is flat."""
     if model.name not in sizes:
         total, path = 1, (*path, model.name)
         for statement in model.body:
             total += len(statement.words) + len(statement.rows)
-            if statement.command == ".subckt":
+            if statement.command == ".subckt" and not _is_cell(statement, models):
                 if (name := "".join(statement.words[:1])) not in models:
-                    advice = "; have Yosys write JSON, which can hold its cells" * name.startswith("$")
+                    advice = "; have Yosys run techmap first, or write JSON" * name.startswith("$")
                     raise text.error(statement.source, f"there is no model {name!r} in this file{advice}")
                 if name in path or len(path) >= DEEPEST:
                     raise text.error(statement.source, f"{name} contains itself, or is over {DEEPEST} models deep")
@@ -123,9 +136,14 @@ def _size(text: Text, models: dict[str, _Model], model: _Model, sizes: dict[str,
 
 def _instantiate(netlist: Netlist, models: dict[str, _Model], model: _Model, scope: str) -> None:
     """The names within an instance end in its `scope`, which has a space, as no name does."""
+    ones = _with_originals(model.starts_at_one, model)
     for number, statement in enumerate(model.body):
         source, nets = statement.source, [word + scope for word in statement.words]
-        if statement.command == ".subckt":
+        if _is_cell(statement, models):
+            pins = {pin: net for pin, _, net in (word.partition("=") for word in statement.words[1:]) if net}
+            scoped = {pin: net + scope for pin, net in pins.items()}
+            add_cell(netlist, statement.words[0], scoped, pins.get("Q") in ones, source)
+        elif statement.command == ".subckt":
             _connect(netlist, models, statement, scope, f" in {statement.words[0]} #{number}{scope}")
         elif len(nets) not in {".latch": (2, 3, 4, 5), ".conn": (2,)}.get(statement.command, (len(nets) or 1,)):
             raise netlist.text.error(source, f"syntax error: {statement.command} has the wrong number of fields")
@@ -134,6 +152,20 @@ def _instantiate(netlist: Netlist, models: dict[str, _Model], model: _Model, sco
         else:
             function = GATES["BUF"] if statement.command == ".conn" else _cover(netlist.text, statement)
             netlist.drive(nets[-1], Gate(function, nets[:-1], source))
+    for name, constant in _IMPLIED.items():
+        netlist.drivers.setdefault(name + scope, Gate(GATES[constant], (), netlist.text.file))
+
+
+def _with_originals(nets: set[str], model: _Model) -> set[str]:
+    """Adds the nets that those are copies of, since `.gateinit` may call a register by any of its names."""
+    copies = (each for each in model.body if each.command == ".conn" or [row for _, row in each.rows] == [["1", "1"]])
+    originals = {each.words[1]: each.words[0] for each in (copies if nets else ()) if len(each.words) == 2}
+    found = set[str]()
+    for net in nets:
+        while net not in found:
+            found.add(net)
+            net = originals.get(net, net)
+    return found
 
 
 def _connect(netlist: Netlist, models: dict[str, _Model], statement: _Statement, outer: str, inner: str) -> None:

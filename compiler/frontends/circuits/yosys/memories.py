@@ -1,4 +1,4 @@
-"""Works around the ways in which Yosys misreads some bits of an array's word, as in `ram[at][3:0]`.
+"""Works around the ways in which the classic reader misreads some bits of an array's word, as in `ram[at][3:0]`.
 
 | The array is kept | A read of some bits is wrong | A write of some bits is wrong |
 |---|---|---|
@@ -11,8 +11,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from lathe.compiler.frontends.circuits.text import Text
 from lathe.compiler.frontends.circuits.yosys.modules import Module, Wire, plain
+from lathe.compiler.frontends.circuits.yosys.running import YosysError
 
 _TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|/\*.*?\*/|\\\S+|[\w$]+|\S', re.DOTALL)
 
@@ -23,7 +23,7 @@ class _Use(NamedTuple):
     written: bool
 
 
-def rightly_read(module: Module, source: str, text: Text, as_registers: Callable[[], Module]) -> Module:
+def rightly_read(module: Module, source: str, as_registers: Callable[[], Module]) -> Module:
     """The module, or its other reading where only that one is right. `source` is preprocessed."""
     memories = set(map(_own_name, module.memories))
     selects = _selects(source, memories | {name for name, _ in _words(module)})
@@ -35,8 +35,8 @@ def rightly_read(module: Module, source: str, text: Text, as_registers: Callable
     for name, word in _words(registers):
         if name in read & addressed and (word.upto or (word.offset and (forced or name not in memories))):
             advice = f"declare its words as [{len(word.bits) - 1}:0], or copy the word to a wire and select from that"
-            place = str(word.attributes.get("src", text.file))
-            raise text.error(place, f"Yosys would read the wrong bits of a word of {name}; {advice}")
+            place = str(word.attributes.get("src", "")) or None
+            raise YosysError(f"Yosys would read the wrong bits of a word of {name}; {advice}", place)
     if not forced:
         return module
     for name, word in _words(registers):

@@ -29,7 +29,7 @@ def screen(module: Module, text: Text) -> Screened:
 
 class _Screen:
     def __init__(self, module: Module, text: Text) -> None:
-        self.module, self.text = module, text
+        self.module, self.text, self.texts = module, text, [*text.others.values(), text]
         self.labels, self.initial = module.labels(), module.initial_values()
         self.declared = {
             bit: str(wire.attributes["src"])
@@ -108,8 +108,8 @@ class _Screen:
         name = re.escape(self._label(bit).partition("[")[0].rpartition(".")[2])
         index = re.escape("".join(self._label(bit).partition("[")[1:]))
         pattern = re.compile(rf"(?<![\w$]){name}\s*({index}|\[[^\]]*:[^\]]*\])?\s*<?=(?!=)")
-        lines = enumerate(self.text.lines, 1)
-        return [f"{self.text.file}:{number}" for number, line in lines if pattern.search(line.partition("//")[0])]
+        lines = ((text.file, number, line) for text in self.texts for number, line in enumerate(text.lines, 1))
+        return [f"{file}:{number}" for file, number, line in lines if pattern.search(line.partition("//")[0])]
 
     def _source(self, cell: Cell, search: bool = True) -> str:
         if "src" in cell.attributes:
@@ -165,7 +165,9 @@ class _Screen:
     def _where(self, cell: Cell) -> str:
         """A search reads the whole file, so only the first few get one."""
         self.searches += 1
-        return self._source(cell, search=self.searches * len(self.text.lines) < MOST_LINES_SEARCHED)
+        return self._source(
+            cell, search=self.searches * sum(len(text.lines) for text in self.texts) < MOST_LINES_SEARCHED
+        )
 
     def _without_driver(self, bit: Bit, source: str, undriven: str | None) -> Bit:
         if bit in self.initial:
