@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
+from lathe.bars import reporting
 from lathe.errors import InputError, SettingError
 from lathe.goals import goal_from, overridden, readers_goal
 from lathe.optimizer.audit import Audit, audit, best_set, judge, overstatements
@@ -21,7 +22,7 @@ from lathe.optimizer.verdict import Estimator, lower_goal
 from lathe.parameter_files import SetSource, as_claim, load_any, names_program, title_of
 from lathe.problems import as_setting_error
 from lathe.progress import Progress
-from lathe.settings import CheckSettings, Settings, already_compiled, refuse_others
+from lathe.settings import AuditSettings, DesignSettings, Settings, already_compiled, spelled_out
 from lathe.spelling import setting
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
+@spelled_out
 def check(
     source: "Client | SetSource | None" = None,
     *,
@@ -41,15 +43,13 @@ def check(
     deviation: float | None = None,
     secret: str | None = None,
     pattern: str | None = None,
-    top: str | None = None,
-    params: Mapping[str, int | str] | None = None,
-    cycles: int | None = None,
     lut_size: int | None = None,
     live: bool = False,
     estimator: str | PathLike[str] | None = None,
     jobs: int = 1,
     time_limit: float = 300,
-    **settings: Unpack[CheckSettings],
+    progress: Progress | bool = True,
+    **settings: Unpack[AuditSettings],
 ) -> "Audit | ClientAudit | KeyAudit":
     """Judges a Program, a Client, a ParameterSet, a file of any of them, a netlist, or a published set's name.
 
@@ -63,22 +63,24 @@ def check(
     """
     from lathe.compiler.frontends.circuits import DesignOptions
 
-    refuse_others(settings, CheckSettings)
-    attack = live_estimator(live, estimator, jobs, time_limit)
-    design = DesignOptions(top, cycles, params)
+    goal: dict[str, Any] = dict(settings)
+    design = DesignOptions(**{name: goal.pop(name) for name in DesignSettings.__annotations__ if name in goal})
     key = {"dimension": dimension, "modulus": modulus, "deviation": deviation, "secret": secret}
-    if isinstance(given := source_or_key(source, key), LweKey | ParameterSet | str | PathLike):
-        return check_source(netlist_or_set(given, design, lut_size), pattern, lut_size, settings, attack)
-    from lathe.program import Client
+    with reporting("Checking", progress) as advance:
+        attack = live_estimator(live, estimator, jobs, time_limit, advance)
+        if isinstance(given := source_or_key(source, key), LweKey | ParameterSet | str | PathLike):
+            found = check_source(netlist_or_set(given, design, lut_size), pattern, lut_size, goal, attack, advance)
+            return found.model_copy(update={"subject": fspath(given)}) if isinstance(given, str | PathLike) else found
+        from lathe.program import Client
 
-    if not isinstance(source, Client):
-        raise InputError(
-            f"check takes a Program, a ParameterSet, a file's name or a published set's, not {type(source).__name__}"
-        )
-    design.refuse(lut_size)
-    if pattern is not None:
-        raise already_compiled(source._compiled.name, "pattern")
-    return _check_program(source._compiled, overridden(source._goal, settings), attack)
+        if not isinstance(source, Client):
+            kinds = "a Program, a ParameterSet, a file's name or a published set's"
+            raise InputError(f"check takes {kinds}, not {type(source).__name__}")
+        design.refuse(lut_size)
+        if pattern is not None:
+            raise already_compiled(source._compiled.name, "pattern")
+        found = _check_program(source._compiled, overridden(source._goal, goal), attack)
+    return found.model_copy(update={"subject": source._compiled.name})
 
 
 def source_or_key(source: T | None, key: Mapping[str, Any]) -> T | LweKey:

@@ -1,13 +1,15 @@
 """From a source and the user's choices to a compiled program."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from pathlib import Path
+from typing import Any, Self
 
 from lathe.compiler import storage
 from lathe.compiler.frontends import Function, load_source
 from lathe.compiler.frontends.circuits import Circuit, DesignOptions
+from lathe.compiler.frontends.circuits.reading import is_verilog
 from lathe.compiler.frontends.models import ModelOptions, convert_model, is_model
 from lathe.compiler.graph import Graph, Int
 from lathe.compiler.options import Options
@@ -21,12 +23,88 @@ from lathe.input_files.calibration import read_calibration
 from lathe.optimizer.atomic_patterns import pattern_named
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.parameters import Parameters
+from lathe.program import Client
 from lathe.progress import Progress
-from lathe.settings import FileName, Settings, already_compiled
+from lathe.settings import FileName, ProgramSettings, Settings, already_compiled
 from lathe.spelling import setting
+from lathe.traces import Trace
 
 Source = Graph | Circuit | CompiledProgram
 GivenParameters = ParameterSet | Parameters | CompiledProgram | FileName | None
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The options of `lathe.compile`, checked and sorted by who follows them."""
+
+    design: DesignOptions
+    model: ModelOptions
+    tolerance: float | None
+    options: Options
+    pattern: str | None
+    parameters: GivenParameters
+    compatible_with: EitherProgram | FileName | None
+    goal: Settings
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        def those(kind: Any) -> dict[str, Any]:
+            return {name: value for name, value in settings.items() if name in kind.__annotations__}
+
+        if not isinstance(settings.get("cost_model", ""), str | None):
+            raise SettingError(
+                "cost_model", "a program runs on Lathe's own kernels, so it takes only the name of a model"
+            )
+        return cls(
+            DesignOptions(**those(DesignOptions)),
+            ModelOptions(**those(ModelOptions)),
+            settings.get("tolerance"),
+            Options(**those(Options)),
+            settings.get("pattern"),
+            _unwrapped(settings.get("parameters")),
+            _unwrapped(settings.get("compatible_with")),
+            those(ProgramSettings),
+        )
+
+    def read(self, given: object) -> list[Source]:
+        """Reads a source, or a list of them. The Verilog files of a list make one design."""
+        return [
+            at_tolerance(read_source(each, design, self.model), self.tolerance) for each, design in self._parts(given)
+        ]
+
+    def read_one(self, given: object) -> Source:
+        return at_tolerance(self.read_as_written(given), self.tolerance)
+
+    def read_as_written(self, given: object) -> Source | RealGraph:
+        """Reads just one source, and keeps its real values."""
+        if len(parts := self._parts(given)) != 1:
+            raise InputError(f"give one source, or the Verilog files of one design, and not {len(parts)} sources")
+        return read_source(*parts[0], self.model)
+
+    def _parts(self, given: object) -> list[tuple[object, DesignOptions]]:
+        listed = listed_sources(given)
+        if is_design(given):
+            return [(listed[-1], replace(self.design, files=(*self.design.files, *listed[:-1])))]
+        return [(_unwrapped(each), self.design) for each in listed]
+
+    def build(self, sources: Sequence[Source], progress: Progress | None) -> Sequence[CompiledProgram]:
+        return build_together(
+            sources, self.pattern, self.parameters, self.goal, progress, self.options, self.compatible_with
+        )
+
+
+def listed_sources(given: object) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [given]
+
+
+def is_design(given: object) -> bool:
+    """Whether it names Verilog files, and nothing else."""
+    return bool(listed := listed_sources(given)) and all(map(is_verilog, listed))
+
+
+def _unwrapped(given: Any) -> Any:
+    """Takes the compiled form out of a Program or a Client."""
+    return given._compiled if isinstance(given, Client) else given
 
 
 def read_source(
@@ -35,6 +113,14 @@ def read_source(
     model: ModelOptions = ModelOptions(),  # noqa: B008
 ) -> Source | RealGraph:
     model = with_calibration_read(model)
+    if isinstance(source, Trace):
+        design.refuse()
+        model.refuse()
+        return source.graph
+    if isinstance(source, CompiledProgram):
+        if given := design.given + model.given:
+            raise already_compiled(source.name, given[0])
+        return source
     if is_model(source):
         design.refuse()
         return convert_model(source, model)

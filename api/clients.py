@@ -4,16 +4,21 @@ The security of a client's keys follows from its parameters, so it is derived as
 follows from the operations, which the file does not have, so the file can only state it.
 """
 
+from collections.abc import Iterator
 from math import ceil
 from typing import Literal
+
+from pydantic import Field
 
 from lathe.compiler.graph.assumptions import inputs_of_assumptions
 from lathe.compiler.program.client import ClientProgram, Signature, Stated
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.ports import ProgramPorts
+from lathe.display import Displayed, Section, Table
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.method import BLOCK_ASSUMPTION
-from lathe.optimizer.quantities import format_probability
+from lathe.optimizer.quantities import format_bytes, format_probability
+from lathe.optimizer.tables.audits import security_cell, set_tables, verdict_lines
 from lathe.optimizer.verdict import (
     AnyParameters,
     Estimator,
@@ -66,7 +71,7 @@ def _refuse_assumptions(program: CompiledProgram) -> None:
                 )
 
 
-class ClientAudit(Verdict):
+class ClientAudit(Displayed, Verdict):
     """What can be judged of a client's file."""
 
     scheme: Literal["tfhe", "bgv", "mixed"]
@@ -81,6 +86,19 @@ class ClientAudit(Verdict):
     stored_key_bytes: int
     parameters: AnyParameters
     parameter_sets: tuple[AnyParameters, ...]
+    subject: str = Field("Audit", exclude=True)
+    """What was checked, for the title of its table."""
+
+    def sections(self) -> Iterator[Section]:
+        stated = f"{format_probability(self.stated_log2_p_fail)}, stated and not verified"
+        rows = [
+            ("security", security_cell(self.security_bits, self.goal)),
+            ("failure", f"{stated} (goal 2^{self.goal.log2_p_fail:g})"),
+            ("evaluation keys", format_bytes(self.evaluation_key_bytes)),
+        ]
+        yield Table(self.subject, rows)
+        yield from set_tables(self.parameter_sets, self.keys, self.live)
+        yield from verdict_lines(self)
 
 
 def stated_failure(client: ClientProgram, goal: Goal) -> float:

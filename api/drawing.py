@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Arc, Rectangle
 
 from lathe.compiler.explanation import Explanation, Line, Outline, Stage
+from lathe.figures import Picture
 from lathe.optimizer.quantities import format_count, format_probability, format_seconds
 
 # The axes are in inches. These are where the columns start.
@@ -20,7 +21,7 @@ _BAR, _FAINT = "#5B7590", "#555555"
 
 def program_figure(explanation: Explanation, outline: Outline) -> Figure:
     height = _HEAD + _ROW * len(outline.stages) + 0.2
-    figure = Figure(figsize=(_WIDTH, height))
+    figure = Picture(figsize=(_WIDTH, height))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(0, _WIDTH), ylim=(height, 0))
     axes.set_axis_off()
     totals = f"{explanation.work}, {format_seconds(explanation.predicted_seconds)}"

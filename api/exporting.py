@@ -15,7 +15,7 @@ from lathe.optimizer.graphs import GraphSolution
 from lathe.optimizer.lookup import ParameterSet
 from lathe.parameter_files import as_claim, load_any, load_claim, names_program, title_of
 from lathe.problems import as_input_error
-from lathe.settings import SafetySettings, Settings, refuse_others
+from lathe.settings import SafetySettings, Settings, spelled_out
 from lathe.spelling import command, setting
 
 
@@ -25,7 +25,11 @@ class Export(BaseModel):
     rust: str
     fields: dict[str, Any]
 
+    def __str__(self) -> str:
+        return self.rust
 
+
+@spelled_out
 def export(
     source: ParameterSet | GraphSolution | str | PathLike[str],
     *,
@@ -40,7 +44,6 @@ def export(
     NoSolutionError if the set is insecure, or would fail more often in that library than it states.
     The answer for a graph gives all its sets, numbered after `name`, and the key switches between them.
     """
-    refuse_others(settings, SafetySettings)
     if isinstance(source, GraphSolution):
         return _export_graph(source, name, message_bits, ks32, settings)
     if not isinstance(source, ParameterSet | str | PathLike):

@@ -6,6 +6,7 @@ from numbers import Real
 from os import PathLike
 from typing import Any, TypeVar, cast, get_args
 
+from lathe.calibrating import Calibration
 from lathe.errors import InputError, SettingError, blaming, check_choice, check_count
 from lathe.optimizer import custom
 from lathe.optimizer.cost_models import CostModel
@@ -38,7 +39,7 @@ def goal_from(
     p_fail: float | str | None = None,
     p_fail_per_bootstrap: float | str | None = None,
     cost_model: str | custom.CostModel = "time",
-    profile: str | PathLike[str] | None = None,
+    profile: Calibration | str | PathLike[str] | None = None,
     max_key_size: float | str | None = None,
     max_ciphertext_size: float | str | None = None,
     max_keys: int | None = None,

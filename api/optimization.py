@@ -10,7 +10,7 @@ from lathe.optimizer.goal import Goal
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.quantities import format_security
 from lathe.problems import as_input_error, as_setting_error
-from lathe.settings import LookupSettings, OptimizeSettings, Settings, refuse_others
+from lathe.settings import LookupSettings, OptimizeSettings, Settings, spelled_out
 from lathe.spelling import setting
 
 if TYPE_CHECKING:
@@ -41,6 +41,7 @@ def optimize(
 ) -> "GraphSolution": ...
 
 
+@spelled_out
 def optimize(
     precision: int | None = None,
     norm: float = 1,
@@ -64,7 +65,6 @@ def optimize(
     >>> found.security_bits >= 128 and found.log2_p_fail <= -64
     True
     """
-    refuse_others(settings, OptimizeSettings)
     lookup = {
         "precision": precision,
         "norm": norm,

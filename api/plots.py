@@ -1,23 +1,26 @@
-"""Pictures of curves and fronts."""
+"""Pictures of curves, fronts and graphs of lookups."""
 
 from collections.abc import Callable, Sequence
-from io import BytesIO
 from math import hypot
 from typing import TYPE_CHECKING, Any
 
-from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
+from lathe.curves import Curves
+from lathe.errors import InputError
+from lathe.figures import Picture, render
+from lathe.fronts import Front
 from lathe.optimizer.atomic_patterns import pattern_names
 from lathe.optimizer.curves import CurvePoint
 from lathe.optimizer.goal import Goal
+from lathe.optimizer.graphs import GraphSolution
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.quantities import failure_exponent, format_bytes, format_cost, format_count
 
 if TYPE_CHECKING:
-    from lathe.optimizer.graphs import GraphSolution
+    from lathe.compiler.explanation import Explanation
 
 MOST_ARROWS, MOST_LABELS = 200, 24
 
@@ -33,6 +36,33 @@ _COST_LABELS = {
     "key-size": "evaluation keys",
     "custom": "cost",
 }
+
+
+def plot(answer: "Curves | Front | GraphSolution | Explanation") -> Figure:
+    """Draws what `lathe.curve`, `lathe.front`, `lathe.optimize(graph=...)` or `lathe.explain` returned.
+
+    The result is a Matplotlib figure. It shows in a notebook, and `.savefig(path)` writes it.
+    """
+    if isinstance(answer, Curves):
+        return (batch_figure if answer.by_batch else sweep_figure if answer.swept else curves_figure)(
+            answer, answer.goal
+        )
+    if isinstance(answer, Front):
+        return front_figure(answer, answer.goal)
+    if isinstance(answer, GraphSolution):
+        return graph_figure(answer)
+    from lathe.compiler.explanation import Explanation
+    from lathe.drawing import program_figure
+
+    if isinstance(answer, Explanation) and answer.outline:
+        return program_figure(answer, answer.outline)
+    makers = "lathe.curve, lathe.front, lathe.optimize(graph=...) or lathe.explain"
+    raise InputError(f"plot takes what {makers} returns, not {type(answer).__name__}")
+
+
+def picture(answer: "Curves | Front | GraphSolution | Explanation", kind: str) -> bytes:
+    """Draws an answer as a "png" or "svg" file."""
+    return render(plot(answer), kind)
 
 
 def curves_figure(points: Sequence[CurvePoint], goal: Goal) -> Figure:
@@ -97,9 +127,9 @@ def front_figure(sets: Sequence[ParameterSet], goal: Goal) -> Figure:
     return _with_legend(figure, [axes])
 
 
-def graph_figure(found: "GraphSolution") -> Figure:
+def graph_figure(found: GraphSolution) -> Figure:
     """The lookups by precision and norm, each joined to the one that dominates it, beside what the search pruned."""
-    figure = Figure(figsize=(11, 5), layout="constrained")
+    figure = Picture(figsize=(11, 5), layout="constrained")
     axes, bars = figure.subplots(1, 2, width_ratios=(5, 2))
     cost = format_cost(found.cost, found.cost_model)
     figure.suptitle(
@@ -121,7 +151,7 @@ def graph_figure(found: "GraphSolution") -> Figure:
     return _with_legend(figure, [axes, bars])
 
 
-def _draw_front(axes: Axes, found: "GraphSolution") -> None:
+def _draw_front(axes: Axes, found: GraphSolution) -> None:
     places = {kind.name: (kind.precision, hypot(kind.norm, kind.input_norm)) for kind in found.kinds}
     for name in [name for name in places if name in found.dominated][:MOST_ARROWS]:
         arrow = {"arrowstyle": "->", "color": "#aaaaaa", "shrinkA": 4, "shrinkB": 8, "connectionstyle": "arc3,rad=0.08"}
@@ -142,15 +172,6 @@ def _draw_front(axes: Axes, found: "GraphSolution") -> None:
     axes.grid(alpha=0.25)
 
 
-def render(figure: Figure, kind: str) -> bytes:
-    """As "png" or "svg". The same figure always gives the same bytes."""
-    buffer = BytesIO()
-    with rc_context({"svg.hashsalt": "lathe", "svg.fonttype": "none"}):
-        maker = {"Date": None, "Creator": "Lathe"} if kind == "svg" else {"Software": "Lathe"}
-        figure.savefig(buffer, format=kind, dpi=110, metadata=maker)
-    return buffer.getvalue()
-
-
 def _conditions(goal: Goal) -> str:
     each = " per bootstrap" if goal.per_bootstrap else ""
     target = "" if goal.target.name == "lathe" else f", target {goal.target.name}"
@@ -161,7 +182,7 @@ def _conditions(goal: Goal) -> str:
 def _panels(count: int, columns: int, title: str, shared: bool = True) -> tuple[Figure, list[Axes]]:
     columns = min(columns, count)
     rows, width = -(-count // columns), {1: 7.5, 2: 5.5}.get(columns, 3.8)
-    figure = Figure(figsize=(width * columns, 0.66 * width * rows + 0.8), layout="constrained")
+    figure = Picture(figsize=(width * columns, 0.66 * width * rows + 0.8), layout="constrained")
     figure.suptitle(title)
     panels = [figure.add_subplot(rows, columns, 1)]
     like = panels[0] if shared else None

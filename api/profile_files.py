@@ -3,6 +3,7 @@
 from os import PathLike, fspath
 from pathlib import Path
 
+from lathe.calibrating import Calibration
 from lathe.datasets.profiles import Profile
 from lathe.errors import InputError
 from lathe.problems import as_input_error
@@ -10,12 +11,14 @@ from lathe.problems import as_input_error
 LARGEST_FILE = 2**16
 
 
-def load_profile(path: str | PathLike[str]) -> Profile:
+def load_profile(path: Calibration | str | PathLike[str]) -> Profile:
     from lathe.compiler.binary_files import refuse_binary
     from lathe.compiler.strict_json import parse_json  # It brings in the plain graph, which a search does not need.
 
+    if isinstance(path, Calibration):
+        return path.profile
     if not isinstance(path, str | PathLike):
-        raise InputError(f"must be the name of a file that `lathe calibrate` wrote, not {path!r}")
+        raise InputError(f"must be a calibration, or the name of a file that `lathe calibrate` wrote, not {path!r}")
     try:
         with Path(path).open("rb") as file:
             content = file.read(LARGEST_FILE)

@@ -1,10 +1,10 @@
 """Programs as Python users meet them: compiled, stored, loaded and run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from os import fspath
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar, Unpack, overload
 
 from lathe.backend import client, evaluation, rekeying
 from lathe.backend.bind_inputs import gathered, needs_public_key
@@ -28,20 +28,18 @@ from lathe.clients import client_of
 from lathe.compiler import storage
 from lathe.compiler.graph import Int, present
 from lathe.compiler.program.compiled import CompiledProgram, EitherProgram, open_either, open_program
-from lathe.compiler.program.port import Sending
 from lathe.errors import InputError, SettingError
 from lathe.goals import overridden, readers_goal, safety_settings
-from lathe.optimizer.lookup import ParameterSet
-from lathe.optimizer.parameters import Parameters
 from lathe.progress import Progress, tracing_reported
-from lathe.settings import FileName, ProgramSettings, SafetySettings, Settings, refuse_others
+from lathe.settings import CompileSettings, FileName, SafetySettings, Settings, spelled_out
 from lathe.vetting import require_goal
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
+    from onnx import ModelProto
 
     from lathe.compiler.frontends import Function
     from lathe.compiler.report import Report
+    from lathe.traces import Trace
 
 T = TypeVar("T")
 
@@ -72,6 +70,7 @@ class Client:
     def save(self, path: FileName) -> None:
         self._compiled.save(fspath(path))
 
+    @spelled_out
     def keygen(
         self, *, threads: int | None = None, allow_insecure: bool = False, **goal: Unpack[SafetySettings]
     ) -> Keys:
@@ -80,7 +79,6 @@ class Client:
         The program must have 128 bits of security and fail at most once in 2^128 runs, unless a lower `goal` is stated
         here, or was stated to `lathe.compile` or `lathe.load`. `allow_insecure` waives every goal.
         """
-        refuse_others(goal, SafetySettings)
         held_to = overridden(self._goal, goal)
         if not allow_insecure:
             require_goal(self._compiled, held_to)
@@ -126,6 +124,7 @@ class Client:
                 found.append(present(returns, values, program.output_scalings))
         return found if isinstance(results, list) or results._bundle.cases else found[0]
 
+    @spelled_out
     def rekey(
         self,
         old: Keys | SecretKeys,
@@ -139,7 +138,6 @@ class Client:
 
         They hold the old secret under the new one, so the new keys are held to a goal as in `keygen`.
         """
-        refuse_others(goal, SafetySettings)
         rekeying.reuse_of(self._compiled)
         if not allow_insecure:
             require_goal(self._compiled, overridden(self._goal, goal), _secret(new))
@@ -155,6 +153,13 @@ class Program(Client):
     """A compiled program. `lathe.compile` and `lathe.load` make one."""
 
     _compiled: CompiledProgram
+
+    def __init__(
+        self, compiled: CompiledProgram, stated: Settings | None = None, lines: Mapping[str, str] = {}
+    ) -> None:
+        super().__init__(compiled, stated)
+        self._lines = lines
+        """The text of its source by place, which no file keeps."""
 
     @cached_property
     def report(self) -> "Report":
@@ -208,6 +213,12 @@ class Program(Client):
         results = _expect(results, Ciphertexts, "compress takes what evaluate returns")
         return evaluation.compressed(self._compiled, keys, results, threads)
 
+    def run(self, cases: Cases | None = None, /, **values: object) -> Any:
+        """Makes keys, encrypts, evaluates and decrypts. It takes and gives what `simulate` does, and keeps no key."""
+        given_cases(self._compiled, cases, values)  # Bad inputs are refused before keys are made.
+        keys = self.keygen()
+        return self.decrypt(keys, self.evaluate(keys.evaluation, self.encrypt(keys, cases, **values)))
+
     def simulate(self, cases: Cases | None = None, /, **values: object) -> Any:
         """Runs the compiled operations without cryptography or noise, and checks the program's assumptions. It takes
         many cases as `encrypt` does, and then gives a list."""
@@ -217,37 +228,38 @@ class Program(Client):
         return found if many else found[0]
 
 
+class Model(Protocol):
+    """A fitted model of scikit-learn, XGBoost or LightGBM."""
+
+    @property
+    def predict(self) -> Callable[..., object]: ...
+
+
+Source: TypeAlias = "Function | FileName | Trace | Program | Model | ModelProto"
+Design: TypeAlias = Sequence[FileName]
+"""The Verilog files of one design."""
+
+
+@overload
+def compile(source: Source, *, progress: Progress | bool = True, **settings: Unpack[CompileSettings]) -> Program: ...  # type: ignore[overload-overlap]
+
+
+@overload
 def compile(
-    source: "Function | FileName | Sequence[Function | FileName] | object",
-    *,
-    calibration: "ArrayLike | Mapping[str, ArrayLike] | FileName | None" = None,
-    bits: int | None = None,
-    keep: Sequence[str] | None = None,
-    pattern: str | None = None,
-    parameters: ParameterSet | Parameters | Program | FileName | None = None,
-    representation: str | None = None,
-    digit_bits: int | None = None,
-    threads: int = 1,
-    reusable: bool = False,
-    public_key: bool = False,
-    top: str | None = None,
-    params: Mapping[str, int | str] | None = None,
-    cycles: int | None = None,
-    lut_size: int | None = None,
-    send: dict[str, Sending] | None = None,
-    scheme: str | None = None,
-    layout: str | None = None,
-    adder: str | None = None,
-    unproven_variant: Literal["ss", "qe"] | None = None,
-    batch: int = 1,
-    tolerance: float | None = None,
-    output_ranges: dict[str, tuple[int, int] | str] | None = None,
-    compatible_with: Client | FileName | None = None,
-    verify: bool = False,
-    show: Literal["graph", "network", "program"] | None = None,
-    progress: Progress | bool = True,
-    **settings: Unpack[ProgramSettings],
-) -> Any:
+    source: "Sequence[Function | Trace]", *, progress: Progress | bool = True, **settings: Unpack[CompileSettings]
+) -> list[Program]: ...
+
+
+@overload
+def compile(
+    source: Sequence[Source], *, progress: Progress | bool = True, **settings: Unpack[CompileSettings]
+) -> Program | list[Program]: ...
+
+
+@spelled_out
+def compile(
+    source: "Source | Sequence[Source]", *, progress: Progress | bool = True, **settings: Unpack[CompileSettings]
+) -> Program | list[Program]:
     """The cheapest Program for `source` that meets the goal, which `settings` make.
 
     `source` is a decorated function, or the name of a Python file, a JSON graph, a netlist or a compiled program.
@@ -274,59 +286,44 @@ def compile(
     False, or a function that is called with how much is done and of how much.
 
     For a netlist, `top` names the module, `params` sets its parameters, `cycles` says how long a sequential design
-    runs, and `lut_size` limits the bits that a lookup reads.
+    runs, and `lut_size` limits the bits that a lookup reads. A list of Verilog files is one design, and gives one
+    Program. `files` adds more, or lists of them, `include_dirs` are searched by `include, and `defines` are macros.
 
     `source` may also be a trained model: an .onnx file, XGBoost's .json, or a fitted model of scikit-learn, XGBoost or
     LightGBM. `calibration` then holds typical inputs, by name if there are several. `bits` forces the bits of its
     layers, and `keep` lists the outputs to compute.
     """
-    from lathe.building import at_tolerance, build_together, read_source  # Loading a program needs no compiler.
-    from lathe.compiler.frontends import Function
-    from lathe.compiler.frontends.circuits import DesignOptions
-    from lathe.compiler.frontends.models import ModelOptions
-    from lathe.compiler.options import Options
+    from lathe.building import is_design  # Loading a program needs no compiler.
 
-    refuse_others(settings, ProgramSettings)
-    options = Options(
-        representation,
-        digit_bits,
-        threads,
-        reusable,
-        public_key,
-        lut_size,
-        send,
-        scheme,
-        layout,
-        adder,
-        unproven_variant,
-        batch,
-        verify,
-        show,
-        output_ranges,
-    )
-    design, several = DesignOptions(top, cycles, params), isinstance(source, list | tuple)
-    given = parameters._compiled if isinstance(parameters, Program) else parameters
-    old = compatible_with._compiled if isinstance(compatible_with, Client) else compatible_with
+    programs = compile_all(source, settings, progress)
+    print(*(each._compiled.listing for each in programs if settings.get("show")), sep="", end="")
+    return programs if isinstance(source, list | tuple) and not is_design(source) else programs[0]
+
+
+def compile_all(source: object, settings: Settings, progress: Progress | bool, just_one: bool = False) -> list[Program]:
+    from lathe.building import Choices, listed_sources
+    from lathe.compiler.frontends import Function
+
+    choices = Choices.of(settings)
     with reporting("Compiling", progress) as advance, tracing_reported(advance):
-        listed = source if isinstance(source, list | tuple) else [source]
-        model = ModelOptions(calibration, bits, keep, batch)
-        sources = [at_tolerance(read_source(each, design, model), tolerance) for each in listed]
-        built = build_together(sources, pattern, given, settings, advance, options, old)
+        sources = [choices.read_one(source)] if just_one else choices.read(source)
+        built = choices.build(sources, advance)
         if advance:
             advance(1, 1)
-    for function in (each for each in listed if isinstance(each, Function)):
-        function.compiled_tolerance = tolerance
-    programs = [Program(each, settings) for each in built]
-    print(*(each._compiled.listing for each in programs if show), sep="", end="")
-    return programs if several else programs[0]
+    for function in (each for each in listed_sources(source) if isinstance(each, Function)):
+        function.compiled_tolerance = choices.tolerance
+    if isinstance(source, Program):
+        return [Program(built[0], {**source._stated, **settings}, source._lines)]
+    texts = ({} if isinstance(each, CompiledProgram) else each.lines for each in sources)
+    return [Program(each, settings, lines) for each, lines in zip(built, texts, strict=True)]
 
 
+@spelled_out
 def load(path: FileName, **goal: Unpack[SafetySettings]) -> Any:
     """The Program, Client, Ciphertexts or keys of any kind in a file, or the Keys in a folder.
 
     A program's `keygen`, `encrypt` and `lathe.check` hold it to `goal`, by default 128 bits and 2^-128.
     """
-    refuse_others(goal, SafetySettings)
     path = Path(path)
     if goal and (path.is_dir() or storage.kind_of(path) not in ("program", "client")):
         raise SettingError(next(iter(goal)), f"it applies only to a program, and {path} is not one")

@@ -11,6 +11,10 @@ TRACING: ContextVar[Progress | None] = ContextVar("tracing", default=None)
 """Who is told, while a function is traced, that it is still going. Its length is not known, so that is 0 of 1."""
 
 
+def ignored(done: float, total: float) -> None:
+    """Stands in where nobody follows a task."""
+
+
 @contextmanager
 def tracing_reported(progress: Progress | None) -> Iterator[None]:
     outer = TRACING.set(progress)

@@ -9,8 +9,15 @@ from typing import Literal
 Interface = Literal["python", "cli", "http"]
 
 _INTERFACE = ContextVar[Interface]("interface", default="python")
-_REPEATED_FLAGS = {"bounds": "bound", "params": "param", "output_ranges": "output_range"}
-"""Such a flag gives one entry of its mapping, so it is singular."""
+_REPEATED_FLAGS = {
+    "bounds": "bound",
+    "params": "param",
+    "output_ranges": "output_range",
+    "files": "file",
+    "include_dirs": "include_dir",
+    "defines": "define",
+}
+"""Such a flag gives one entry of its mapping or list, so it is singular."""
 
 
 @contextmanager

@@ -96,6 +96,8 @@ class Options:
 
 
 def _range(name: str, given: object) -> Range:
+    if isinstance(given, range) and given.step == 1:
+        given = given.start, given.stop - 1
     try:
         low, high = map(int, given.split("..")) if isinstance(given, str) else map(index, given)  # type: ignore[call-overload]
     except (TypeError, ValueError):

@@ -1,6 +1,7 @@
 """What a compiled program does and achieves, derived from its operations."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import numpy as np
@@ -16,6 +17,7 @@ from lathe.compiler.program.noise import columns, variances
 from lathe.compiler.program.port import Port, Sending
 from lathe.compiler.schemes import scheme_of
 from lathe.compiler.schemes.protocol import CrossingReport, SetReport
+from lathe.display import Displayed, Section
 from lathe.optimizer.assessment import Figures
 from lathe.optimizer.slots import keygen_seconds
 from lathe.optimizer.verdict import AnyParameters, Frozen
@@ -70,7 +72,7 @@ class LayerReport(Frozen):
     predicted_seconds: float
 
 
-class Report(Figures):
+class Report(Displayed, Figures):
     """A count is 0, and a mapping is empty, where the program has no value of that scheme."""
 
     name: str
@@ -137,6 +139,11 @@ class Report(Figures):
     crossings: list[CrossingReport]
     search: SearchReport | None
     """None if the parameters were given, or any are BGV's."""
+
+    def sections(self) -> Iterator[Section]:
+        from lathe.compiler.report_tables import report_tables
+
+        return report_tables(self)
 
 
 _COUNTED = {

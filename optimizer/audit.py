@@ -4,6 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
+from pydantic import Field
+
+from lathe.display import Displayed, Section
 from lathe.optimizer.assessment import Alternative, Assessment, assess
 from lathe.optimizer.demand import Demand
 from lathe.optimizer.goal import Goal
@@ -28,7 +31,7 @@ from lathe.optimizer.verdict import (
 from lathe.spelling import setting
 
 
-class Audit(Assessment, Verdict):
+class Audit(Displayed, Assessment, Verdict):
     scheme: Literal["tfhe", "bgv", "mixed"]
     parameters: AnyParameters
     """The first of `parameter_sets`."""
@@ -38,6 +41,8 @@ class Audit(Assessment, Verdict):
     cheaper: ParameterSet | Alternative | None = None
     replacement: ParameterSet | Alternative | None = None
     """The cheapest that meets the goal, when these parameters do not."""
+    subject: str = Field("Audit", exclude=True)
+    """What was checked, for the title of its table."""
 
     @property
     def goal_log2_p_fail(self) -> float:
@@ -49,6 +54,11 @@ class Audit(Assessment, Verdict):
             return self
         cheaper = other if other.cost < WORTHWHILE * self.cost else None
         return self.model_copy(update={"cheaper": cheaper, "replacement": None if self.ok else other})
+
+    def sections(self) -> Iterator[Section]:
+        from lathe.optimizer.tables.audits import audit_tables
+
+        return audit_tables(self)
 
 
 def audit(parameters: Parameters, demand: Demand, goal: Goal, estimator: Estimator | None = None) -> Audit:

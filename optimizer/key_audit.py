@@ -1,12 +1,14 @@
 """Rates one LWE key of any library, from its dimension, modulus, noise and kind of secret."""
 
 import re
+from collections.abc import Iterator
 from math import isfinite, log2
 from numbers import Integral
 from typing import Annotated, Any, cast
 
 from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema, field_validator
 
+from lathe.display import Displayed, Section
 from lathe.errors import InputError
 from lathe.optimizer.method import BLOCK_ASSUMPTION
 from lathe.optimizer.security import Lwe, Secret, largest_log2_modulus
@@ -71,7 +73,7 @@ class LweKey(Frozen):
         return log2(self.deviation) - self.log2_modulus
 
 
-class KeyAudit(Frozen):
+class KeyAudit(Displayed, Frozen):
     ok: bool
     reasons: list[str]
     """Why it is not ok."""
@@ -88,6 +90,13 @@ class KeyAudit(Frozen):
     live: LiveRating | None = None
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    subject: str = Field("An LWE key", exclude=True)
+    """What was checked, for the title of its table."""
+
+    def sections(self) -> Iterator[Section]:
+        from lathe.optimizer.tables.audits import key_tables
+
+        return key_tables(self)
 
 
 def audit_key(key: LweKey, security: float, estimator: Estimator | None = None) -> KeyAudit:

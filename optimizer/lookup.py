@@ -1,5 +1,6 @@
 """One lookup, as an atomic pattern sees it, and a parameter set for it."""
 
+from collections.abc import Iterator
 from math import prod
 from typing import Annotated, Any, Literal, Self
 
@@ -15,6 +16,7 @@ from pydantic import (
 )
 from pydantic_core import CoreSchema
 
+from lathe.display import Displayed, Section
 from lathe.errors import InputError
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.quantities import format_bytes
@@ -95,7 +97,7 @@ class Lookup(BaseModel):
         return self.radices or (self.values,)
 
 
-class ParameterSet(Lookup):
+class ParameterSet(Displayed, Lookup):
     """A lookup with its parameters. The figures after them are a report: `check` derives them again."""
 
     model_config = ConfigDict(extra="forbid")
@@ -144,3 +146,8 @@ class ParameterSet(Lookup):
         details = {name: fields.pop(name) for name in DETAILS if name in fields}
         fields["parameters"] = parameters | {"properties": parameters["properties"] | details}
         return described
+
+    def sections(self) -> Iterator[Section]:
+        from lathe.optimizer.tables.sets import set_tables
+
+        return set_tables(self, self.batch)

@@ -41,11 +41,13 @@ def byte_count(value: float | str) -> int:
     return round(count)
 
 
-def bound(name: str, value: int | str | tuple[int | None, int | None]) -> tuple[str, int, int]:
+def bound(name: str, value: int | str | range | tuple[int | None, int | None]) -> tuple[str, int, int]:
     """
-    >>> [bound("n", text)[1:] for text in (800, "700..900", "..900", (5, 7))]
-    [(800, 800), (700, 900), (0, 900), (5, 7)]
+    >>> [bound("n", text)[1:] for text in (800, "700..900", "..900", (5, 7), range(2, 5))]
+    [(800, 800), (700, 900), (0, 900), (5, 7), (2, 4)]
     """
+    if isinstance(value, range) and value.step == 1:
+        value = value.start, value.stop - 1
     text = (
         "..".join("" if end is None else str(end) for end in value) if isinstance(value, tuple | list) else str(value)
     )

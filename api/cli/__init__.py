@@ -13,6 +13,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+import lathe
 from lathe.cli import (
     audits,
     calibration,
@@ -42,9 +43,7 @@ app = typer.Typer(
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(f"lathe {version('lathe-fhe')}")
+        print(f"lathe {lathe.__version__}")
         raise typer.Exit
 
 
@@ -114,7 +113,7 @@ def _message(error: Exception) -> str:
         return str(error)
     if hasattr(error, "format_message"):  # A usage error. Typer's versions keep its class in different places.
         command, message = getattr(getattr(error, "ctx", None), "command_path", "lathe"), error.format_message()
-        if command.endswith(("run", "encrypt")) and (bare := re.search(r"extra argument\S* \((\w+=)", message)):
+        if command.endswith("encrypt") and (bare := re.search(r"extra argument\S* \((\w+=)", message)):
             message = f"Each input needs --input before it, as in --input {bare[1]}..."
         return f"{message}\nSee `{command} --help`."
     if isinstance(error, OSError):

@@ -2,21 +2,22 @@
 
 from json import dumps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from lathe.bars import bar
-from lathe.cli.designs import Cycles, LutSize, Params, Top, design_options
-from lathe.cli.destinations import EXPORT, check_destination, write_file
+from lathe.cli.designs import LutSize, with_design
 from lathe.cli.options import Json, OneThread, with_goal
-from lathe.cli.output import print_json
+from lathe.cli.output import print_answer, print_json
 from lathe.cli.security import Estimator, Jobs, TimeLimit
+from lathe.destinations import EXPORT, check_destination, write_file
 from lathe.settings import CheckSettings, SafetySettings
 
 _SETS = "a parameter set as JSON or Rust source, FILE.rs:CONSTANT, a published set's name, or - for standard input"
 
 
+@with_design
 @with_goal
 def check(
     *,
@@ -35,9 +36,7 @@ def check(
     ] = None,
     settings: CheckSettings,
     pattern: Annotated[str | None, typer.Option(metavar="NAME", help="Judge a set with this pattern instead.")] = None,
-    top: Top = None,
-    params: Params = None,
-    cycles: Cycles = None,
+    design: dict[str, Any],
     lut_size: LutSize = None,
     live: Annotated[bool, typer.Option("--live", help="Rate the keys with the estimator, not the tables.")] = False,
     estimator: Estimator = None,
@@ -52,17 +51,12 @@ def check(
     A netlist is compiled first.
     """
     from lathe import auditing
-    from lathe.cli.audit_report import print_audit
 
-    key = {"dimension": dimension, "modulus": modulus, "deviation": deviation, "secret": secret}
-    source = auditing.netlist_or_set(auditing.source_or_key(file, key), design_options(top, params, cycles), lut_size)
+    given: dict[str, Any] = {"dimension": dimension, "modulus": modulus, "deviation": deviation, "secret": secret}
+    given |= {"live": live, "estimator": estimator, "jobs": jobs, "time_limit": time_limit, **design, **settings}
     with bar("Checking") as report:
-        attack = auditing.live_estimator(live, estimator, jobs, time_limit, report)
-        found = auditing.check_source(source, pattern, lut_size, settings, attack, report)
-    if json:
-        print_json(found)
-    else:
-        print_audit(file or "An LWE key", found)
+        found = auditing.check(file, pattern=pattern, lut_size=lut_size, progress=report, **given)
+    print_answer(found, json)
     raise typer.Exit(0 if found.ok else 1)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lathe.cli.destinations import check_destination
+from lathe.destinations import check_destination
 from lathe.errors import InputError
 from lathe.optimizer.atomic_files import Draft, clear_unfinished, drafted, make_folder, publish_together
 

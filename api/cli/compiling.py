@@ -1,27 +1,19 @@
 """The options that say how a source is compiled, which `run`, `compile` and `explain` share."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from lathe.bars import PATIENCE_SECONDS, bar
-from lathe.cli.designs import Cycles, LutSize, Params, Top, design_options
+from lathe.cli.designs import DESIGN_OPTIONS, LutSize, design_settings
 from lathe.cli.models import Bits, Calibration, Keep
 from lathe.cli.options import Pattern, assignments, expanding
-from lathe.progress import Progress
-from lathe.settings import Settings
 
-if TYPE_CHECKING:
-    from lathe import building
-    from lathe.compiler.frontends.circuits import DesignOptions
-    from lathe.compiler.frontends.models import ModelOptions
-    from lathe.compiler.options import Options
-    from lathe.compiler.program.compiled import CompiledProgram
-
-Source = Annotated[
-    str, typer.Argument(metavar="SOURCE", help="file.py:name, a JSON graph, a netlist, a model, or a compiled program.")
+Sources = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="SOURCE...",
+        help="file.py:name, a JSON graph, a netlist, the files of a Verilog design, a model, or a compiled program.",
+    ),
 ]
 
 
@@ -62,55 +54,18 @@ _OPTIONS = {
     "calibration": Calibration,
     "bits": Bits,
     "keep": Keep,
-    "top": Top,
-    "params": Params,
-    "cycles": Cycles,
+    **DESIGN_OPTIONS,
     "lut_size": LutSize,
     "adder": _named("Force BGV's ripple, kogge-stone, packed-ripple, packed-kogge-stone or packed-lookahead on bits."),
     "unproven_variant": _named("King's ss or qe variant of BGV. Its security is UNPROVEN: for experiments only."),
 }
 
 
-@dataclass(frozen=True)
-class Choices:
-    pattern: str | None
-    parameters: str | None
-    design: "DesignOptions"
-    model: "ModelOptions"
-    options: "Options"
-    compatible_with: str | None
-    tolerance: float | None
-
-    def read(self, source: str) -> "building.Source":
-        from lathe.building import at_tolerance, read_source
-
-        with bar("Reading", PATIENCE_SECONDS):
-            return at_tolerance(read_source(source, self.design, self.model), self.tolerance)
-
-    def build(
-        self, sources: Sequence["building.Source"], settings: Settings, threads: int | None, progress: Progress
-    ) -> "Sequence[CompiledProgram]":
-        from lathe.building import build_together
-
-        options = replace(self.options, threads=threads or 1)
-        return build_together(sources, self.pattern, self.parameters, settings, progress, options, self.compatible_with)
+def _keywords(given: dict[str, Any]) -> dict[str, Any]:
+    send = assignments("--send", "NAME=FORM, as in x=ggsw", given.pop("send", None))
+    ranges = assignments("--output-range", "NAME=LOW..HIGH, as in out=0..255", given.pop("output_range", None))
+    return design_settings(given) | {"send": send, "output_ranges": ranges}
 
 
-def _choices(given: dict[str, Any]) -> Choices:
-    from lathe.compiler.frontends.models import ModelOptions
-    from lathe.compiler.options import Options
-
-    calibration, bits, keep = (given.pop(name, None) for name in ("calibration", "bits", "keep"))
-    model = ModelOptions(calibration, bits, keep, given.get("batch") or 1)
-    pattern, parameters, top, params, cycles, send = (
-        given.pop(name, None) for name in ("pattern", "parameters", "top", "params", "cycles", "send")
-    )
-    given["send"] = assignments("--send", "NAME=FORM, as in x=ggsw", send)
-    ranges, old = given.pop("output_range", None), given.pop("compatible_with", None)
-    given["output_ranges"] = assignments("--output-range", "NAME=LOW..HIGH, as in out=0..255", ranges)
-    tolerance = given.pop("tolerance", None)
-    return Choices(pattern, parameters, design_options(top, params, cycles), model, Options(**given), old, tolerance)
-
-
-with_choices = expanding("choices", _OPTIONS, _choices)
-"""Gives a command those options in place of its argument `choices: Choices`."""
+with_choices = expanding("choices", _OPTIONS, _keywords)
+"""Gives a command those options in place of its argument `choices`, which holds them as `lathe.compile` takes them."""

@@ -1,32 +1,40 @@
 """The options that say how a netlist is read and mapped."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
-from lathe.cli.options import assignments
+from lathe.cli.options import assignments, expanding
 
-if TYPE_CHECKING:
-    from lathe.compiler.frontends.circuits import DesignOptions
 
-Top = Annotated[str | None, typer.Option("--top", metavar="MODULE", help="A netlist's top module, if it has several.")]
-Params = Annotated[
-    list[str] | None,
-    typer.Option("--param", metavar="NAME=VALUE", help="Set a parameter of the top module: WIDTH=8. Repeatable."),
-]
-Cycles = Annotated[int | None, typer.Option("--cycles", metavar="N", help="Run a netlist for this many clock cycles.")]
+def _repeated(text: str, metavar: str, *flags: str) -> Any:
+    return Annotated[list[str] | None, typer.Option(*flags, metavar=metavar, help=f"{text} Repeatable.")]
+
+
 LutSize = Annotated[
     int | None,
     typer.Option("--lut-size", metavar="BITS", help="Limit what a netlist's lookups read.  [default: the cheapest]"),
 ]
+DESIGN_OPTIONS = {
+    "top": Annotated[str | None, typer.Option(metavar="MODULE", help="A netlist's top module, if it has several.")],
+    "params": _repeated("Set a parameter of the top module: WIDTH=8.", "NAME=VALUE", "--param"),
+    "cycles": Annotated[int | None, typer.Option(metavar="N", help="Run a netlist for this many clock cycles.")],
+    "files": _repeated("Another file of a Verilog design, or a list of them (.f).", "FILE", "--file"),
+    "include_dirs": _repeated("Look here for the files that Verilog includes.", "DIR", "-I", "--include-dir"),
+    "defines": _repeated("Define a Verilog macro, by default as 1.", "NAME[=VALUE]", "-D", "--define"),
+}
 
 
-def design_options(top: str | None, params: list[str] | None, cycles: int | None) -> "DesignOptions":
-    from lathe.compiler.frontends.circuits import DesignOptions
+def design_settings(given: dict[str, Any]) -> dict[str, Any]:
+    """Puts the options that were given as Python takes them."""
     from lathe.input_files.numerals import is_numeral, read_number
 
-    texts = assignments("--param", "NAME=VALUE", params)
+    texts = assignments("--param", "NAME=VALUE", given.get("params"))
     values = {
         name: int(read_number(text)) if is_numeral(text) and "'" not in text else text for name, text in texts.items()
     }
-    return DesignOptions(top, cycles, values)
+    return given | {"params": values} if values else given
+
+
+with_design = expanding("design", DESIGN_OPTIONS, design_settings)
+"""Gives a command those options in place of its argument `design`."""

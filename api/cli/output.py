@@ -3,18 +3,9 @@
 import json
 import sys
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from rich.console import Console
-
-
-def _console() -> "Console":
-    """Text is never markup, and output that is not for a terminal is not folded to fit one."""
-    from rich.console import Console
-
-    width = None if sys.stdout.isatty() else 400
-    return Console(width=width, markup=False, emoji=False, highlight=False)
+from lathe.display import Caution, Displayed, Section, Table, as_text
 
 
 def print_json(value: Any) -> None:
@@ -24,26 +15,19 @@ def print_json(value: Any) -> None:
 
 
 def warn(message: str) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+    print(Caution(message), file=sys.stderr)
+
+
+def print_answer(found: Displayed, as_json: bool = False, sections: Iterable[Section] | None = None) -> None:
+    """Prints an answer's warnings, and then its JSON or its tables. `sections` replace its own."""
+    sections = list(found.sections() if sections is None else sections)
+    for caution in (each for each in sections if isinstance(each, Caution)):
+        warn(caution.text)
+    if as_json:
+        print_json(found)
+    else:
+        print(as_text((each for each in sections if not isinstance(each, Caution)), printed=True))
 
 
 def print_table(title: str, rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
-    """Prints rows under a title. Without a header, the first cell of each row is its label."""
-    from rich.padding import Padding
-    from rich.table import Column, Table
-    from rich.text import Text
-
-    cells = [[Text(str(cell)) for cell in row] for row in rows]
-    names = header or [""] * max(map(len, cells), default=0)
-    columns = [Column(Text(name), overflow="fold") for name in names]
-    table = Table(*columns, box=None, show_header=bool(header), header_style="dim", pad_edge=False)
-    for row in cells:
-        if not header:
-            row[0].stylize("dim")
-        table.add_row(*row)
-    console = _console()
-    with console.capture() as captured:
-        if title:
-            console.print(Text(title, style="bold"))
-        console.print(Padding(table, (0, 0, 0, 2 if title else 0), expand=False))
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    print(as_text([Table(title, rows, header)], printed=True))

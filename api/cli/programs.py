@@ -1,26 +1,26 @@
 """Commands that compile and run programs."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from lathe.bars import bar
+from lathe.bars import PATIENCE_SECONDS, bar
 from lathe.cli import stages
-from lathe.cli.compiling import Choices, Source, Tolerance, with_choices
-from lathe.cli.designs import Cycles, Params, Top, design_options
-from lathe.cli.destinations import GRAPH, check_destination, opened_files, write_file
+from lathe.cli.compiling import Sources, Tolerance, with_choices
+from lathe.cli.designs import with_design
 from lathe.cli.inputs import Input, Inputs, read_inputs
 from lathe.cli.models import Bits, Calibration, Keep
 from lathe.cli.options import Json, Scheduler, ServerUrl, Threads, with_goal
-from lathe.cli.output import print_json, print_table, warn
-from lathe.cli.reports import numbered, plain, print_cases, print_outputs, print_report
+from lathe.cli.output import print_answer, print_json, print_table, warn
+from lathe.cli.results import numbered, plain, print_cases, print_outputs
 from lathe.cli.stages import AllowInsecure, hold_to_goal, server_at
+from lathe.destinations import GRAPH, check_destination, opened_files
 from lathe.errors import InputError
 from lathe.optimizer.atomic_files import make_folder
 from lathe.optimizer.quantities import format_seconds
@@ -46,9 +46,9 @@ def register(app: typer.Typer) -> None:
 @with_choices
 @with_goal
 def run(
-    source: Source,
+    sources: Sources,
     settings: ProgramSettings,
-    choices: Choices,
+    choices: dict[str, Any],
     assignments: Input = None,
     file: Inputs = None,
     simulate: Annotated[bool, typer.Option("--simulate", help="Run the operations without cryptography.")] = False,
@@ -60,24 +60,28 @@ def run(
 ) -> None:
     """Compile a program, make keys, encrypt, evaluate and decrypt."""
     from lathe.backend.cases import runs_of, simulated_cases
-    from lathe.building import declared_inputs
+    from lathe.building import Choices, declared_inputs
     from lathe.compiler.graph.scaling import presented
     from lathe.program import Program
 
-    read, clock = choices.read(source), _Clock()
+    if bare := next(filter(None, (re.match(r"\w+=", each) for each in sources[1:])), None):
+        raise InputError(f"Each input needs --input before it, as in --input {bare[0]}...")
+    asked, clock = Choices.of({**choices, **settings, "threads": threads or 1}), _Clock()
+    with bar("Reading", PATIENCE_SECONDS):
+        read = asked.read_one(sources)
     if simulate and (scheduler or url):
         raise InputError(f"--simulate runs here, so {'--scheduler' if scheduler else '--server'} does not apply")
     server = server_at(url, scheduler)
     cases = read_inputs(declared_inputs(read), assignments, file)
     with clock.stage("compile", "Compiling") as advance:
-        [program] = choices.build([read], settings, threads, advance)
+        [program] = asked.build([read], advance)
     if simulate:
         with clock.stage("evaluate", "Simulating"):
             outputs = simulated_cases(program, cases.values)
     else:
         for each in runs_of(program, cases.values):
             program.check_assumptions(each.values)
-        hold_to_goal(program, settings, allow_insecure or bool(choices.options.unproven_variant))
+        hold_to_goal(program, settings, allow_insecure or bool(asked.options.unproven_variant))
         outputs = _run_encrypted(program, cases.values, threads, scheduler, server, clock)
     outputs = [presented(each, program.output_scalings) for each in outputs]
     report = Program(program).report
@@ -85,7 +89,7 @@ def run(
         found = list(map(plain, outputs)) if cases.many else plain(outputs[0])
         print_json({"outputs": found, "seconds": clock.seconds, **report.model_dump(mode="json")})
         return
-    print_report(report)
+    print_answer(report)
     print_table("Time, simulated" if simulate else "Time", [(k, format_seconds(v)) for k, v in clock.seconds.items()])
     if cases.many:
         print_cases(numbered(outputs))
@@ -149,11 +153,9 @@ def _run_remotely(
 @with_choices
 @with_goal
 def compile_(
-    sources: Annotated[
-        list[str], typer.Argument(metavar="SOURCE...", help="file.py:name, a JSON graph, a netlist, or a model.")
-    ],
+    sources: Sources,
     settings: ProgramSettings,
-    choices: Choices,
+    choices: dict[str, Any],
     output: Annotated[
         Path | None,
         typer.Option("-o", "--output", metavar="FILE", help="Write the program here, or several in this folder."),
@@ -172,22 +174,22 @@ def compile_(
     as_json: Json = False,
 ) -> None:
     """Compile a program, and report what was chosen. Several reusable ones share their keys."""
-    from lathe.building import weakness_warnings
+    from lathe.building import Choices, weakness_warnings
     from lathe.clients import client_of
     from lathe.program import Program
 
-    choices = replace(choices, options=replace(choices.options, show=show))
-    with opened_files() as opened:
-        read = list(map(choices.read, sources))
-    files = [*opened, choices.parameters, choices.compatible_with, settings.get("profile")]
+    asked = Choices.of({**choices, **settings, "threads": threads or 1, "show": show})
+    with opened_files() as opened, bar("Reading", PATIENCE_SECONDS):
+        read = asked.read(sources)
+    files = [*opened, choices.get("parameters"), choices.get("compatible_with"), settings.get("profile")]
     names = [each.name for each in read]
     paths = _destinations(output, "program", names, files) if output else []
     client_paths = _destinations(client, "client", names, files) if client else []
     if {path.resolve() for path in paths} & {path.resolve() for path in client_paths}:
         raise InputError(f"cannot write both the program and its client's file to {client}")
     with bar("Compiling") as advance:
-        compiled = choices.build(read, settings, threads, advance)
-    for warning in weakness_warnings(compiled[0]) if choices.parameters or choices.compatible_with else ():
+        compiled = asked.build(read, advance)
+    for warning in weakness_warnings(compiled[0]) if asked.parameters or asked.compatible_with else ():
         warn(warning)
     savers = [each.save for each in compiled if output] + [client_of(each).save for each in compiled if client]
     for save, path in zip(savers, paths + client_paths, strict=True):
@@ -204,7 +206,7 @@ def compile_(
         if show:
             print(program.listing, end="")
         else:
-            print_report(Program(program).report)
+            print_answer(Program(program).report)
 
 
 def _destinations(output: Path, kind: str, names: list[str], sources: list[FileName | None]) -> list[Path]:
@@ -222,14 +224,13 @@ def _destinations(output: Path, kind: str, names: list[str], sources: list[FileN
     return paths
 
 
+@with_design
 def trace(
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help="file.py:name, a JSON graph, a netlist, or a model.")],
+    sources: Sources,
+    design: dict[str, Any],
     output: Annotated[
         Path | None, typer.Option("-o", "--output", metavar="FILE", help="Where to.  [default: standard output]")
     ] = None,
-    top: Top = None,
-    params: Params = None,
-    cycles: Cycles = None,
     calibration: Calibration = None,
     bits: Bits = None,
     keep: Keep = None,
@@ -237,24 +238,17 @@ def trace(
     as_json: Json = False,
 ) -> None:
     """Write a program's plain graph, as JSON. With a tolerance, real values are lowered to integers."""
-    from lathe.building import with_calibration_read
-    from lathe.compiler.frontends import dump_graph, load_graph
-    from lathe.compiler.frontends.models import ModelOptions
-    from lathe.compiler.reals.precision import on_integers
-    from lathe.compiler.storage import is_stored
+    from lathe import traces
 
-    if is_stored(source):
-        raise InputError(f"{source} is already compiled, and holds no plain graph; trace its source")
     with opened_files() as opened:
-        model = with_calibration_read(ModelOptions(calibration, bits, keep))
-        graph = load_graph(source, design_options(top, params, cycles), model)
-    graph = graph if tolerance is None else on_integers(graph, tolerance)
+        found = traces.trace(sources, calibration=calibration, bits=bits, keep=keep, tolerance=tolerance, **design)
     if output is None:
-        print(dump_graph(graph), end="")
+        print(found, end="")
         return
     check_destination(output, GRAPH, *opened)
-    write_file(output, GRAPH, dump_graph(graph).encode())
+    found.save(output)
+    name, nodes = found.graph.name, len(found.graph.nodes)
     if as_json:
-        print_json({"name": graph.name, "nodes": len(graph.nodes), "output": str(output)})
+        print_json({"name": name, "nodes": nodes, "output": str(output)})
     else:
-        print(f"wrote the graph of {graph.name}, with {len(graph.nodes):,} nodes, to {output}")
+        print(f"wrote the graph of {name}, with {nodes:,} nodes, to {output}")

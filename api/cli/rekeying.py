@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lathe.cli.case_files import check_case_folder, load_cases
-from lathe.cli.destinations import check_destination
 from lathe.cli.options import Json, Threads, with_goal
 from lathe.cli.output import print_json
 from lathe.cli.stages import (
@@ -20,6 +19,7 @@ from lathe.cli.stages import (
     report_written,
     save_runs,
 )
+from lathe.destinations import check_destination
 from lathe.errors import InputError
 from lathe.optimizer.quantities import format_bytes, format_security
 from lathe.settings import SafetySettings, Settings

@@ -8,11 +8,11 @@ import typer
 
 from lathe.bars import bar
 from lathe.cli.case_files import case_names, check_case_folder, joined_cases, load_cases, save_cases
-from lathe.cli.destinations import check_destination
 from lathe.cli.inputs import Input, Inputs, read_assignments, read_inputs
 from lathe.cli.options import Json, Scheduler, ServerUrl, Threads, with_goal
 from lathe.cli.output import print_json
-from lathe.cli.reports import numbered, plain, print_cases, print_outputs
+from lathe.cli.results import numbered, plain, print_cases, print_outputs
+from lathe.destinations import check_destination
 from lathe.errors import InputError
 from lathe.optimizer.quantities import format_bytes, format_seconds
 from lathe.settings import SafetySettings, Settings

@@ -58,11 +58,13 @@ def optimize_graph(asked: Fields, body: Path, _: Progress) -> bytes:
 
 
 def curve_points(asked: Fields, progress: Progress) -> curves.Curves:
-    return curves.trace(**asked, progress=progress)
+    return curves.curve(**asked, progress=progress)
 
 
 def picture(traced: curves.Curves, kind: str, _: Progress) -> bytes:
-    return traced.picture(kind)
+    from lathe import plots
+
+    return plots.picture(traced, kind)
 
 
 def check(asked: Fields, body: Path, work: Path, progress: Progress) -> bytes:

@@ -1,15 +1,17 @@
 """Time, noise and failure probability by line of the source."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from lathe.compiler.explanation.rows import NOBODY, Rows
+from lathe.compiler.explanation.stages import Outline
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.operations.packed import Multiply, RotateSlots
 from lathe.compiler.schemes import scheme_of
+from lathe.display import Displayed, Section
 from lathe.optimizer.noise_models.failure import NEVER
 
 
@@ -37,7 +39,7 @@ class Line(BaseModel):
     """Each source's share of the variance, at the rounding that adds most to its failure probability."""
 
 
-class Explanation(BaseModel):
+class Explanation(Displayed, BaseModel):
     model_config = ConfigDict(frozen=True)
 
     name: str
@@ -49,6 +51,8 @@ class Explanation(BaseModel):
     """The dearest first."""
     forced_by: str | None = None
     """The line that forces the parameters: the one nearest to failing, or in BGV with the least room for noise."""
+    outline: Outline | None = Field(None, exclude=True, repr=False)
+    """Its stages and flows, for a picture."""
 
     @property
     def work(self) -> str:
@@ -56,6 +60,11 @@ class Explanation(BaseModel):
             return f"BGV, {sum(line.products or 0 for line in self.lines):,} products"
         products = f" and {sum(line.products or 0 for line in self.lines):,} products" * (self.scheme == "mixed")
         return f"{self.blind_rotations:,} blind rotations{products}"
+
+    def sections(self) -> Iterator[Section]:
+        from lathe.compiler.explanation.tables import explanation_tables
+
+        return explanation_tables(self)
 
 
 def explain(program: CompiledProgram, texts: Mapping[str, str]) -> Explanation:

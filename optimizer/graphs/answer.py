@@ -1,9 +1,11 @@
 """The cheapest parameter sets for a graph, with the figures that the plain formulas give them."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from lathe.display import Displayed, Section
 from lathe.errors import NoSolutionError
 from lathe.optimizer.assessment import Figures, assess_jointly
 from lathe.optimizer.atomic_patterns import pattern_named
@@ -74,7 +76,7 @@ class Pruning(Frozen):
     """Those whose failure probability was added up."""
 
 
-class GraphSolution(Figures):
+class GraphSolution(Displayed, Figures):
     """Its figures are those of one run of the whole graph."""
 
     cost: float
@@ -96,6 +98,11 @@ class GraphSolution(Figures):
     assignment: dict[str, int]
     kinds: list[Kind]
     warnings: tuple[str, ...] = ()
+
+    def sections(self) -> Iterator[Section]:
+        from lathe.optimizer.tables.graphs import graph_tables
+
+        return graph_tables(self)
 
 
 def optimize_graph(graph: LookupGraph, goal: Goal, pattern: str | None = None) -> GraphSolution:

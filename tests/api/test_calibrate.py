@@ -40,6 +40,9 @@ def test_calibrate_times_every_kind_of_kernel_and_writes_a_profile(tmp_path, mon
     found = lathe_command("calibrate", "-o", tmp_path / "mine.json", "--rounds", 1, "--json").json
     assert [case["seconds"] > 0 for case in found["cases"]] == [True] * 6
     assert load_profile(tmp_path / "mine.json").model_dump(mode="json") == found["profile"]
+    calibration = lathe.Calibration(**found)
+    assert lathe.optimize(3, profile=calibration) == lathe.optimize(3, profile=tmp_path / "mine.json")
+    assert str(calibration).startswith("Predictions of 6 kernel times")
 
 
 def test_a_profile_prices_lookups_and_stays_with_a_program(slower, tmp_path):

@@ -5,7 +5,7 @@ import re
 from dataclasses import asdict
 from inspect import Parameter, signature
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import pytest
 from support.commands import lathe_command
@@ -13,7 +13,7 @@ from typer.main import get_command
 
 import lathe
 from lathe.cli import app
-from lathe.goals import goal_from
+from lathe.compiler.options import CHOICES
 from lathe.service import arguments
 from lathe.spelling import setting, speaking
 
@@ -26,6 +26,7 @@ REQUESTS = {
     "export": arguments.ExportRequest,
     "compile": arguments.CompileRequest,
 }
+ONLY_LOCAL = ("front", "trace", "explain", "bench", "noise", "calibrate")
 ONLY_FLAGS = {"--json", "--output", "--client"}
 ONLY_FIELDS = {"format", "filename", "constant", "store"}
 """They say what a file's name does elsewhere."""
@@ -38,9 +39,7 @@ NOT_SERVED |= {"dimension", "modulus", "deviation", "secret", "calibration"}
 def keywords(operation):
     """With their defaults."""
     own = dict(signature(getattr(lathe, operation)).parameters)
-    [goal] = get_args(own.pop("settings").annotation)
     own.pop("source", None), own.pop("progress", None)
-    own |= {name: signature(goal_from).parameters[name] for name in goal.__annotations__}
     return {name: each.default for name, each in own.items()}
 
 
@@ -51,13 +50,26 @@ def options(command):
 
 
 def test_each_command_is_in_every_interface_or_is_known_not_to_be():
-    stages = {"keygen", "encrypt", "evaluate", "decrypt", "rekey"}
-    own = {"run", "trace", "explain", "front", "bench", "noise", "calibrate", "security", "serve"}
-    assert set(COMMANDS) == set(REQUESTS) | stages | own
-    assert set(REQUESTS) <= set(lathe.__all__) and stages <= set(dir(lathe.Program))
+    stages = {"keygen", "encrypt", "evaluate", "decrypt", "rekey", "run"}
+    assert set(COMMANDS) == {*REQUESTS, *ONLY_LOCAL, *stages, "security", "serve"}
+    assert {*REQUESTS, *ONLY_LOCAL} <= set(lathe.__all__) and stages <= set(dir(lathe.Program))
 
 
-@pytest.mark.parametrize("operation", REQUESTS)
+@pytest.mark.parametrize("operation", [*REQUESTS, *ONLY_LOCAL])
+def test_each_keyword_is_named_and_typed(operation):
+    whole = signature(getattr(lathe, operation))
+    assert whole.return_annotation not in (Any, Parameter.empty)
+    for each in whole.parameters.values():
+        assert each.kind is not Parameter.VAR_KEYWORD and each.annotation not in (Any, Parameter.empty), each
+
+
+def test_the_choices_that_editors_offer_are_those_that_are_taken():
+    offered = signature(lathe.compile).parameters
+    for name in ("scheme", "layout", "show", "unproven_variant"):
+        assert get_args(get_args(offered[name].annotation)[0]) == CHOICES[name]
+
+
+@pytest.mark.parametrize("operation", [*REQUESTS, *ONLY_LOCAL])
 def test_each_keyword_is_a_flag_with_the_same_default(operation):
     flags = {flag: option for flag, option in options(COMMANDS[operation]).items() if flag not in ONLY_FLAGS}
     with speaking("cli"):

@@ -28,8 +28,9 @@ PROJECT = {
     "lib/own.svh": "`define INNER 2\n",
     "lib/twice.sv": '`include "own.svh"\nmodule twice import sizes::*; (input word_t v, output word_t y);\n'
     "  assign y = v * `INNER;\nendmodule\n",
-    "rtl/top.sv": '`include "step.svh"\n`include "own.svh"\nmodule top(input sizes::word_t a, output sizes::word_t y);\n'
-    "  sizes::word_t doubled;\n  twice inner(.v(a), .y(doubled));\n  assign y = doubled + `STEP + `OUTER + `MORE;\n"
+    "rtl/top.sv": '`include "step.svh"\n`include "own.svh"\nmodule top(input sizes::word_t a,'
+    " output sizes::word_t y);\n  sizes::word_t doubled;\n"
+    "  twice inner(.v(a), .y(doubled));\n  assign y = doubled + `STEP + `OUTER + `MORE;\n"
     "endmodule\n",
     "all.f": '// The design\n+incdir+"my include"\r\n+define+MORE=1+UNUSED\n-F lib/lib.f /* shared */\nrtl/top.sv\n',
     "lib/lib.f": "../pkg/sizes.sv twice.sv\n",
@@ -80,7 +81,7 @@ def test_types_functions_signs_and_parameters():
       always_comb begin picked = words[s[0]][0]; assert (s != 0); end
     endmodule"""
     circuit = design("m.sv", text, params={"W": 3, "K": -3, "NAME": '"a $b"'})
-    assert (list(circuit.inputs), list(circuit.outputs)[0]) == (["s", "pair"], "product")
+    assert (list(circuit.inputs), next(iter(circuit.outputs))) == (["s", "pair"], "product")
     assert (circuit.declared["s"].low, circuit.declared["pair"].low) == (-4, 0)
     for values in every_input(circuit):
         s, (high, low) = values["s"], divmod(values["pair"], 4)

@@ -94,7 +94,7 @@ async def export(request: Request) -> Response:
 @router.get("/v1/curves", response_model=list[CurvePoint], openapi_extra=_CURVES)
 async def curves(request: Request) -> Response:
     """The cost of a lookup against its precision, for each pattern and norm. `precision` is a range, such as 1..12."""
-    return Response(to_json((await _traced(Call(request))).points), media_type=_JSON)
+    return Response(to_json(list(await _traced(Call(request)))), media_type=_JSON)
 
 
 @router.get("/v1/curves.svg", response_class=Response, responses=openapi.answers_with(_SVG), openapi_extra=_CURVES)

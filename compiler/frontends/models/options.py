@@ -22,6 +22,8 @@ class ModelOptions:
     def __post_init__(self) -> None:
         if self.bits is not None:
             check_count("bits", self.bits, FEWEST_BITS, MOST_BITS)
+        if isinstance(self.keep, str):
+            object.__setattr__(self, "keep", [self.keep])
         if self.keep is not None and not (isinstance(self.keep, list | tuple) and self.keep):
             raise SettingError("keep", f"must list one name or more, as in ['label'], not {self.keep!r:.60}")
 

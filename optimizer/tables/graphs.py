@@ -1,11 +1,12 @@
 """The parameter sets of a graph of lookups, as people read them."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from lathe.cli.output import print_table
-from lathe.cli.parameter_reports import print_noise_shares, print_parameters
+from lathe.display import Caution, Section, Table
 from lathe.optimizer.quantities import format_bytes, format_cost, format_count, format_probability, format_rating
+from lathe.optimizer.tables.parameters import noise_table, parameter_table
 
 if TYPE_CHECKING:
     from lathe.optimizer.graphs import GraphSolution
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 MOST_NAMES, MOST_ROWS = 6, 20
 
 
-def print_graph(found: "GraphSolution") -> None:
+def graph_tables(found: "GraphSolution") -> Iterator[Section]:
     def cost(value: float) -> str:
         return format_cost(value, found.cost_model)
 
@@ -28,28 +29,31 @@ def print_graph(found: "GraphSolution") -> None:
         ("evaluation keys", f"{format_bytes(found.evaluation_key_bytes)} in memory"),
     ]
     lookups = format_count(sum(each.count for each in found.bootstraps), "lookup")
-    print_table(f"{lookups} on {format_count(len(found.sets), 'parameter set')}, for {found.goal.target}", rows)
+    yield Table(f"{lookups} on {format_count(len(found.sets), 'parameter set')}, for {found.goal.target}", rows)
     for number, chosen in enumerate(found.sets):
         names = [name for name, own in found.assignment.items() if own == number]
-        print_parameters(chosen.parameters, f"Set {number}, for {_listed(names)}: {cost(found.set_costs[number])}")
+        yield from parameter_table(
+            chosen.parameters, f"Set {number}, for {_listed(names)}: {cost(found.set_costs[number])}"
+        )
     patterns = [
         (each.set, each.precision, f"{each.count:,}", each.pattern + f" × {each.extension}" * (each.extension > 1))
         for each in found.bootstraps
     ]
-    print_table("Bootstraps", patterns, ("set", "bits", "count", "pattern"))
+    yield Table("Bootstraps", patterns, ("set", "bits", "count", "pattern"))
     if found.conversions:
         switches = [(each.source, each.target, f"{each.count:,}", cost(each.cost)) for each in found.conversions]
-        print_table("Conversions", switches, ("from set", "to set", "key switches", found.cost_model))
-    print_noise_shares(found.noise_shares, found.binding)
-    _print_front(found)
-    _print_search(found)
+        yield Table("Conversions", switches, ("from set", "to set", "key switches", found.cost_model))
+    yield from noise_table(found.noise_shares, found.binding)
+    yield from _front(found)
+    yield from _search(found)
+    yield from map(Caution, found.warnings)
 
 
 def _listed(names: list[str]) -> str:
     return ", ".join(names[:MOST_NAMES]) + f" and {len(names) - MOST_NAMES:,} more" * (len(names) > MOST_NAMES)
 
 
-def _print_front(found: "GraphSolution") -> None:
+def _front(found: "GraphSolution") -> Iterator[Section]:
     losers, front = defaultdict(list), set(found.front)
     for name, winner in found.dominated.items():
         losers[winner].append(name)
@@ -59,10 +63,10 @@ def _print_front(found: "GraphSolution") -> None:
         for kind in kinds[:MOST_ROWS]
     ]
     title = "Pareto front" + f", the widest {MOST_ROWS} of {len(kinds):,}" * (len(kinds) > MOST_ROWS)
-    print_table(title, rows, ("lookup", "bits", "norm on lookups", "on inputs", "set", "dominates"))
+    yield Table(title, rows, ("lookup", "bits", "norm on lookups", "on inputs", "set", "dominates"))
 
 
-def _print_search(found: "GraphSolution") -> None:
+def _search(found: "GraphSolution") -> Iterator[Section]:
     search = found.search
     proof = "no other assignment or parameters are cheaper"
     if not search.complete:
@@ -73,4 +77,4 @@ def _print_search(found: "GraphSolution") -> None:
         ("parameters", f"{search.points_tried:,} of {search.points:.2g} tried, and the rest pruned"),
         ("proven", proof),
     ]
-    print_table("Branch and bound", rows)
+    yield Table("Branch and bound", rows)

@@ -1,13 +1,11 @@
-"""Prints a compiled program's report, and its outputs."""
+"""A compiled program's report, as people read it."""
 
-import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from decimal import ROUND_UP, Context
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from lathe.cli.output import print_table
-from lathe.cli.parameter_reports import print_noise_shares, print_parameters
+from lathe.display import Section, Table, printable
 from lathe.optimizer.quantities import (
     format_bytes,
     format_cost,
@@ -16,15 +14,15 @@ from lathe.optimizer.quantities import (
     format_rating,
     format_seconds,
 )
+from lathe.optimizer.tables.parameters import noise_table, parameter_table
 
 if TYPE_CHECKING:
-    from lathe.compiler.graph.arrays import Values
     from lathe.compiler.layout import Layout
     from lathe.compiler.report import LayerReport, PackedInput, Report, SearchReport, SlotsReport
     from lathe.compiler.schemes.protocol import CrossingReport
 
 
-def print_report(report: "Report") -> None:
+def report_tables(report: "Report") -> Iterator[Section]:
     keys = f"{format_bytes(report.evaluation_key_bytes)} in memory, {format_bytes(report.stored_key_bytes)} on disk"
     keys += f", made in {format_seconds(report.key_seconds)}" if report.key_seconds else ""
     compressed = f", or {format_bytes(report.compressed_result_bytes)} compressed" if report.scheme != "bgv" else ""
@@ -44,22 +42,22 @@ def print_report(report: "Report") -> None:
         *([("inputs", "under the secret key or the public key")] if report.public_key else []),
         *(_search_rows(report.search) if report.search else []),
     ]
-    print_table(f"Program {report.name}", rows)
+    yield Table(f"Program {report.name}", rows)
     if report.layers:
-        print_table("Layers", list(map(_layer_row, report.layers)), ["node", "bits", "weights", "rotations", "time"])
+        yield Table("Layers", list(map(_layer_row, report.layers)), ["node", "bits", "weights", "rotations", "time"])
     if report.bands:
         rows = [(each.source, f"{each.op}, within {_rounded_up(each.width)} of a step") for each in report.bands]
-        print_table("Bands, where a decision may differ", rows)
+        yield Table("Bands, where a decision may differ", rows)
     if report.assumptions:
-        print_table(
+        yield Table(
             "Assumed, and not proven", [(each.source, f"{each.low}..{each.high}") for each in report.assumptions]
         )
-    _print_details(report)
+    yield from _details(report)
 
 
 def _layer_row(layer: "LayerReport") -> list[str]:
     bits = [str(each or "-") for each in (layer.bits, layer.weight_bits)]
-    return [_shown(layer.name), *bits, f"{layer.blind_rotations:,}", format_seconds(layer.predicted_seconds)]
+    return [printable(layer.name), *bits, f"{layer.blind_rotations:,}", format_seconds(layer.predicted_seconds)]
 
 
 def _error(report: "Report", name: str) -> str:
@@ -116,22 +114,22 @@ def _lwe_rows(report: "Report") -> list[tuple[str, str]]:
     ]
 
 
-def _print_details(report: "Report") -> None:
+def _details(report: "Report") -> Iterator[Section]:
     if report.crossings:
-        print_table("Crossings", [(each.source, _crossing(each)) for each in report.crossings])
+        yield Table("Crossings", [(each.source, _crossing(each)) for each in report.crossings])
     ports = {"input": report.input_layouts, "output": report.output_layouts}
     if split := [row for role, layouts in ports.items() for row in _layout_rows(role, layouts)]:
-        print_table("Held in several ciphertexts", split)
+        yield Table("Held in several ciphertexts", split)
     slots = {"input": report.input_slots, "output": report.output_slots}
     if held := [(f"{role} {name}", _slots(port)) for role, named in slots.items() for name, port in named.items()]:
-        print_table("Held in slots", held)
+        yield Table("Held in slots", held)
     if report.packed_inputs:
-        print_table("Sent in the ring", [_packed_row(*each) for each in report.packed_inputs.items()])
+        yield Table("Sent in the ring", [_packed_row(*each) for each in report.packed_inputs.items()])
     for number, each in enumerate(report.parameter_sets):
         share = f"{each.blind_rotations:,} rotations, {format_seconds(each.predicted_seconds)}"
         title = f"Parameter set {number}: {share}, fails at {format_probability(each.log2_p_fail)}"
-        print_parameters(each.parameters, title if len(report.parameter_sets) > 1 else "Parameters")
-    print_noise_shares(report.noise_shares, report.binding)
+        yield from parameter_table(each.parameters, title if len(report.parameter_sets) > 1 else "Parameters")
+    yield from noise_table(report.noise_shares, report.binding)
 
 
 def _crossing(crossing: "CrossingReport") -> str:
@@ -167,26 +165,3 @@ def _search_rows(search: "SearchReport") -> list[tuple[str, str]]:
     effort = f"cut short: {', '.join(search.cut_short)}" if search.cut_short else "not cut short"
     rows = ("lower bound", search.lower_bound and bound), ("search", effort), ("left out", "; ".join(search.left_out))
     return [(label, text) for label, text in rows if text]
-
-
-def plain(outputs: Mapping[str, "Values"]) -> dict[str, Any]:
-    return {name: array.tolist() for name, array in outputs.items()}
-
-
-def numbered(cases: Iterable[Mapping[str, "Values"]]) -> dict[str, Mapping[str, "Values"]]:
-    return {f"case {number}": each for number, each in enumerate(cases, 1)}
-
-
-def print_cases(cases: Mapping[str, Mapping[str, "Values"]]) -> None:
-    for title, outputs in cases.items():
-        print_outputs(outputs, f"{_shown(title)}: ")
-
-
-def _shown(name: str) -> str:
-    return name if name.isprintable() else repr(name)
-
-
-def print_outputs(outputs: Mapping[str, "Values"], prefix: str = "") -> None:
-    """One line each, which is never folded, so that it can be copied."""
-    for name, value in plain(outputs).items():
-        print(f"{prefix}{_shown(name)} = {json.dumps(value)}")

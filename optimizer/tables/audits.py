@@ -1,45 +1,30 @@
 """An audit as people read it."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping, Sequence
 
-from lathe.cli.output import print_table
-from lathe.cli.parameter_reports import print_noise_shares, print_parameters
+from lathe.display import Section, Table
 from lathe.optimizer.assessment import Alternative
 from lathe.optimizer.audit import Audit
 from lathe.optimizer.key_audit import KeyAudit
 from lathe.optimizer.lookup import Lookup, ParameterSet
 from lathe.optimizer.quantities import format_bytes, format_probability, format_rating, format_seconds, format_security
+from lathe.optimizer.tables.parameters import noise_table, parameter_table
+from lathe.optimizer.verdict import AnyParameters, KeyRating, LiveRating, PassMark, Verdict
 
-if TYPE_CHECKING:
-    from lathe.clients import ClientAudit
 
-
-def print_audit(source: str, found: "Audit | ClientAudit | KeyAudit") -> None:
-    if isinstance(found, Audit):
-        _print_figures(source, found)
-    elif isinstance(found, KeyAudit):
-        _print_key(source, found)
-    else:
-        stated = f"{format_probability(found.stated_log2_p_fail)}, stated and not verified"
-        failure, keys = f"{stated} (goal 2^{found.goal.log2_p_fail:g})", format_bytes(found.evaluation_key_bytes)
-        print_table(source, [("security", _security(found)), ("failure", failure), ("evaluation keys", keys)])
-        _print_sets(found)
-    print()
-    for warning in found.warnings:
-        print(f"warning: {warning}")
-    for reason in found.reasons:
-        print(f"FAILED: {reason}")
+def verdict_lines(found: Verdict | KeyAudit, passed: str = "OK") -> Iterator[Section]:
+    yield ""
+    yield from (f"warning: {warning}" for warning in found.warnings)
+    yield from (f"FAILED: {reason}" for reason in found.reasons)
     if found.ok:
-        settled = isinstance(found, Audit) and len(found.parameter_sets) == 1 and not found.cheaper
-        print("OK, and the search found nothing cheaper by 1% or more for the same goals" if settled else "OK")
+        yield passed
 
 
-def _security(found: "Audit | ClientAudit") -> str:
-    security = "UNPROVEN" if found.security_bits is None else format_rating(found.security_bits)
-    return f"{security} (goal {found.goal.security:g})"
+def security_cell(bits: float | None, goal: PassMark) -> str:
+    return f"{'UNPROVEN' if bits is None else format_rating(bits)} (goal {goal.security:g})"
 
 
-def _print_key(source: str, found: KeyAudit) -> None:
+def key_tables(found: KeyAudit) -> Iterator[Section]:
     key, rating = found.key, format_rating(found.security_bits)
     bounded = "≥ " * bool(found.live and found.security_bits and found.live.attacked_dimension < key.dimension)
     rows = [
@@ -54,10 +39,11 @@ def _print_key(source: str, found: KeyAudit) -> None:
     if found.largest_log2_modulus:
         rows.append(("largest modulus", f"2^{format_security(found.largest_log2_modulus)}, for the goal"))
     rows += [("assumed", each) for each in found.security_assumptions]
-    print_table(source, rows + [("note", note) for note in found.notes])
+    yield Table(found.subject, rows + [("note", note) for note in found.notes])
+    yield from verdict_lines(found)
 
 
-def _print_figures(source: str, found: Audit) -> None:
+def audit_tables(found: Audit) -> Iterator[Section]:
     goal, failure, counted = found.goal, found.log2_p_fail, "a run"
     if found.scheme != "bgv" and goal.per_bootstrap:
         failure, counted = found.log2_p_fail_per_bootstrap, "a bootstrap"
@@ -66,25 +52,30 @@ def _print_figures(source: str, found: Audit) -> None:
     rows = [
         *([("lookup", _lookup(found.lookup))] if found.lookup else []),
         ("target", goal.target),
-        ("security", _security(found)),
+        ("security", security_cell(found.security_bits, goal)),
         ("failure", f"{format_probability(failure)} {counted} (goal 2^{goal.log2_p_fail:g})"),
         ("predicted time", format_seconds(found.predicted_seconds)),
         ("evaluation keys", format_bytes(found.evaluation_key_bytes)),
         *(("note", note) for note in found.notes),
     ]
-    print_table(source, rows)
-    _print_sets(found)
-    print_noise_shares(found.noise_shares, found.binding)
+    yield Table(found.subject, rows)
+    yield from set_tables(found.parameter_sets, found.keys, found.live)
+    yield from noise_table(found.noise_shares, found.binding)
     if other := found.replacement or found.cheaper:
-        _print_offer(found, other)
+        yield from _offer(found, other)
+    settled = len(found.parameter_sets) == 1 and not found.cheaper
+    yield from verdict_lines(
+        found, "OK" + ", and the search found nothing cheaper by 1% or more for the same goals" * settled
+    )
 
 
-def _print_sets(found: "Audit | ClientAudit") -> None:
-    sets = found.parameter_sets
+def set_tables(
+    sets: Sequence[AnyParameters], keys: Mapping[str, KeyRating], live: Mapping[str, LiveRating] | None
+) -> Iterator[Section]:
     for number, parameters in enumerate(sets):
-        print_parameters(parameters, f"Parameter set {number}" if len(sets) > 1 else "Parameters")
-    if found.keys:
-        _print_keys(found)
+        yield from parameter_table(parameters, f"Parameter set {number}" if len(sets) > 1 else "Parameters")
+    if keys:
+        yield from _ratings(keys, live)
 
 
 def _lookup(lookup: Lookup) -> str:
@@ -93,23 +84,21 @@ def _lookup(lookup: Lookup) -> str:
     return ", ".join(parts + [f"{name.replace('_', ' ')} {value}" for name, value in options.items()])
 
 
-def _print_keys(found: "Audit | ClientAudit") -> None:
-    ratings = {
-        name: "not rated" if key.unrated else format_security(key.security_bits) for name, key in found.keys.items()
-    }
-    if found.live is None:
-        print_table("Bits of security, from the tables", ratings.items())
+def _ratings(keys: Mapping[str, KeyRating], estimates: Mapping[str, LiveRating] | None) -> Iterator[Section]:
+    ratings = {name: "not rated" if key.unrated else format_security(key.security_bits) for name, key in keys.items()}
+    if estimates is None:
+        yield Table("Bits of security, from the tables", ratings.items())
         return
     rows = []
-    for name, live in found.live.items():
-        bounded = "≥ " * (live.attacked_dimension < found.keys[name].dimension)
+    for name, live in estimates.items():
+        bounded = "≥ " * (live.attacked_dimension < keys[name].dimension)
         costs = (cost if isinstance(cost, str) else format_security(cost) for cost in live.attacks.values())
         rows.append((name, bounded + ratings[name], *costs, format_security(live.table_bits)))
-    attacks = next(iter(found.live.values())).attacks
-    print_table("Bits of security, from the estimator", rows, ("", "rating", *attacks, "tables"))
+    attacks = next(iter(estimates.values())).attacks
+    yield Table("Bits of security, from the estimator", rows, ("", "rating", *attacks, "tables"))
 
 
-def _print_offer(found: Audit, other: ParameterSet | Alternative) -> None:
+def _offer(found: Audit, other: ParameterSet | Alternative) -> Iterator[Section]:
     rows = [
         *([("lookup", _lookup(other))] if isinstance(other, ParameterSet) else []),
         ("security", f"{format_security(other.security_bits or 0)} bits"),
@@ -118,6 +107,6 @@ def _print_offer(found: Audit, other: ParameterSet | Alternative) -> None:
         ("evaluation keys", format_bytes(other.evaluation_key_bytes or 0)),
     ]
     change = f" ({found.goal.cost_model} {(other.cost or 0) / found.cost - 1:+.0%})" if found.cost else ""
-    print()
-    print_table(f"{'A cheaper set' if found.ok else 'A set'} that meets the goals{change}", rows)
-    print_parameters(other.parameters, "Its parameters")
+    yield ""
+    yield Table(f"{'A cheaper set' if found.ok else 'A set'} that meets the goals{change}", rows)
+    yield from parameter_table(other.parameters, "Its parameters")

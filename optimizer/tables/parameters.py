@@ -1,10 +1,10 @@
-"""Prints a set's parameters, and where its noise goes."""
+"""A set's parameters and where its noise goes, as tables."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from math import log2, prod
 from typing import TYPE_CHECKING
 
-from lathe.cli.output import print_table
+from lathe.display import Section, Table
 from lathe.optimizer.quantities import format_count
 
 if TYPE_CHECKING:
@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 _GADGET_NAMES = {"pbs": "bootstrap", "ks": "key switch", "pack": "conversion key", "cbs": "circuit bootstrap"}
 
 
-def print_parameters(parameters: "AnyParameters", title: str = "Parameters") -> None:
+def parameter_table(parameters: "AnyParameters", title: str = "Parameters") -> Iterator[Section]:
     from lathe.optimizer.parameters import Parameters
 
-    print_table(title, _lwe_rows(parameters) if isinstance(parameters, Parameters) else _ring_rows(parameters))
+    yield Table(title, _lwe_rows(parameters) if isinstance(parameters, Parameters) else _ring_rows(parameters))
 
 
 def _lwe_rows(parameters: "Parameters") -> list[tuple[str, str]]:
@@ -56,12 +56,12 @@ def _method_rows(parameters: "Parameters") -> list[tuple[str, str]]:
     return rows
 
 
-def print_noise_shares(shares: Mapping[str, float], binding: str | None = None) -> None:
-    """Prints each source's share of the variance at the check that binds, the largest first."""
+def noise_table(shares: Mapping[str, float], binding: str | None = None) -> Iterator[Section]:
+    """Lists each source's share of the variance at the check that binds, the largest first."""
     if shares:
         ordered = sorted(shares.items(), key=lambda item: -item[1])
         rows = [(name.replace("_", " "), f"{share:6.1%}", "#" * round(30 * share)) for name, share in ordered]
-        print_table(f"Noise at {binding}" if binding else "Noise", rows)
+        yield Table(f"Noise at {binding}" if binding else "Noise", rows)
 
 
 def _ring_rows(parameters: "BgvParameters") -> list[tuple[str, str]]:

@@ -1,0 +1,22 @@
+"""Where a program's time and noise go, for a source or a program as people give them."""
+
+from typing import Unpack
+
+from lathe.compiler import explanation
+from lathe.compiler.explanation import Explanation
+from lathe.program import Design, Source, compile_all
+from lathe.progress import Progress
+from lathe.settings import BuildSettings, spelled_out
+
+
+@spelled_out
+def explain(
+    source: "Source | Design", *, progress: Progress | bool = True, **settings: Unpack[BuildSettings]
+) -> Explanation:
+    """A program's time and noise, by line of its source. `lathe.plot` draws it.
+
+    `source` is a Program, or anything that `lathe.compile` makes one of with these options.
+    """
+    [program] = compile_all(source, settings, progress, just_one=True)
+    compiled = program._compiled
+    return explanation.explain(compiled, program._lines).model_copy(update={"outline": explanation.outline(compiled)})

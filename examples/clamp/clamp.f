@@ -1,0 +1,4 @@
++incdir+include
++define+MARGIN=1
+limits_pkg.sv
+clamp.sv

@@ -1,0 +1,1 @@
+"""The optimizer's answers as people read them."""
