@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 FileName = str | PathLike[str]
 P = ParamSpec("P")
 R = TypeVar("R")
-Bound = int | str | range | Sequence[int | None]
+Bound = int | str | Sequence[int | None]
 """One value, text such as "700..900", a `range`, or the two ends of one."""
 Settings = Mapping[str, Any]
 """Those that the user gave."""

@@ -99,7 +99,7 @@ def test_a_trace_is_the_commands_graph_and_compiles(tmp_path):
 def test_a_users_text_stays_text(tmp_path):
     graph = json.loads(str(lathe.trace(lathe.function(x=lathe.Int(0, 3))(lambda x: x * x % 3))))
     (file := tmp_path / "graph.json").write_text(json.dumps(graph | {"name": MARKUP}))
-    lookups = {"lookups": [{"name": MARKUP, "precision": 2}]}
+    lookups = {"lookups": {MARKUP: {"precision": 2}}}
     for answer in (lathe.compile(file).report, lathe.optimize(graph=lookups)):
         assert MARKUP in str(answer) and MARKUP in " ".join(Page(answer).words) and "img" not in Page(answer).tags
 
