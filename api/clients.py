@@ -18,7 +18,6 @@ from lathe.display import Displayed, Section, Table
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.method import BLOCK_ASSUMPTION
 from lathe.optimizer.quantities import format_bytes, format_probability
-from lathe.optimizer.tables.audits import security_cell, set_tables, verdict_lines
 from lathe.optimizer.verdict import (
     AnyParameters,
     Estimator,
@@ -90,6 +89,8 @@ class ClientAudit(Displayed, Verdict):
     """What was checked, for the title of its table."""
 
     def sections(self) -> Iterator[Section]:
+        from lathe.optimizer.tables.audits import security_cell, set_tables, verdict_lines
+
         stated = f"{format_probability(self.stated_log2_p_fail)}, stated and not verified"
         rows = [
             ("security", security_cell(self.security_bits, self.goal)),

@@ -31,7 +31,7 @@ _BEGINNINGS = {
 """How an earlier output of each kind is recognised. Programs, keys and ciphertexts state their own kind."""
 
 
-def check_destination(output: Path, kind: str, *sources: str | os.PathLike[str] | None) -> None:
+def check_destination(output: Path, kind: str, *sources: object) -> None:
     """Refuses, before the work, a place that cannot be written, that holds another kind of file, or that is read.
 
     A source is a file, `FILE:NAME`, or `-` for standard input.

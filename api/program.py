@@ -241,7 +241,7 @@ Design: TypeAlias = Sequence[FileName]
 
 
 @overload
-def compile(source: Source, *, progress: Progress | bool = True, **settings: Unpack[CompileSettings]) -> Program: ...  # type: ignore[overload-overlap]
+def compile(source: Source, *, progress: Progress | bool = True, **settings: Unpack[CompileSettings]) -> Program: ...
 
 
 @overload

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from time import perf_counter
@@ -25,7 +25,7 @@ from lathe.errors import InputError
 from lathe.optimizer.atomic_files import make_folder
 from lathe.optimizer.quantities import format_seconds
 from lathe.progress import Progress
-from lathe.settings import FileName, ProgramSettings
+from lathe.settings import ProgramSettings
 
 if TYPE_CHECKING:
     from lathe.backend.ciphertexts import Ciphertexts
@@ -209,7 +209,7 @@ def compile_(
             print_answer(Program(program).report)
 
 
-def _destinations(output: Path, kind: str, names: list[str], sources: list[FileName | None]) -> list[Path]:
+def _destinations(output: Path, kind: str, names: list[str], sources: Sequence[object]) -> list[Path]:
     """The file for one program, or a file in that folder for each of several."""
     if len(names) == 1:
         check_destination(output, kind, *sources)

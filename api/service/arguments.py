@@ -135,7 +135,9 @@ CurvesRequest = _model(
 CheckRequest = _model(
     "CheckRequest", _PATTERN | _CONSTANT | _NETLIST | {"lut_size": _OPTIONS["lut_size"]} | _goal(CheckSettings)
 )
-ExportRequest = _model("ExportRequest", _declared(export, ("source", *SafetySettings.__annotations__)) | _CONSTANT | _goal(SafetySettings))
+ExportRequest = _model(
+    "ExportRequest", _declared(export, ("source", *SafetySettings.__annotations__)) | _CONSTANT | _goal(SafetySettings)
+)
 CompileRequest = _model(
     "CompileRequest",
     {

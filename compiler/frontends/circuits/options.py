@@ -76,7 +76,7 @@ def _paths(given: object) -> tuple[str, ...]:
     names = [fspath(path) if isinstance(path, PathLike) else path for path in paths]
     if not all(isinstance(name, str) and name.isprintable() for name in names):
         raise InputError(f"must be a path or a list of paths, not {given!r:.60}")
-    return tuple(names)
+    return tuple(map(str, names))
 
 
 def _is_name(name: object) -> bool:

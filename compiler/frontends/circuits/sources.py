@@ -74,11 +74,12 @@ def gather(
 
 
 def _contents(text: Text, folder: Path, unpacked: Sequence[Path]) -> list[str]:
-    """An archive stands for its file list or, if it has none, for all of its Verilog."""
+    """An archive stands for its outermost file list or, if it has none, for all of its Verilog."""
     lists, verilog = (
         [path.relative_to(folder).as_posix() for path in unpacked if path.suffix.lower() in suffixes]
         for suffixes in (LIST_SUFFIXES, VERILOG_SUFFIXES)
     )
+    lists = [name for name in lists if name.count("/") == min(each.count("/") for each in lists)]
     if len(lists) > 1:
         raise text.error(
             text.file, f"it has several file lists; choose with {setting('files')}: {', '.join(lists[:9])}"

@@ -36,10 +36,10 @@ def flat_verilog(yosys: Yosys, sources: Sources, options: DesignOptions) -> tupl
         except YosysError as error:
             failures[reader] = error
     classic, slang = failures[read_classic], failures.get(_read_slang)
-    error = located(yosys, sources.text, slang if slang and _is_better(slang, classic, sources) else classic)
+    chosen = located(yosys, sources.text, slang if slang and _is_better(slang, classic, sources) else classic)
     if slang is None and sources.system:
-        raise InputError(f"{error}\nThis Yosys lacks read_slang, so it knows only a part of SystemVerilog; {INSTALL}")
-    raise error
+        raise InputError(f"{chosen}\nThis Yosys lacks read_slang, so it knows only a part of SystemVerilog; {INSTALL}")
+    raise chosen
 
 
 def _is_better(slang: YosysError, classic: YosysError, sources: Sources) -> bool:
