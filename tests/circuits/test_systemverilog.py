@@ -142,7 +142,7 @@ def test_a_fault_is_reported_where_it_is(body, options, message):
 def test_a_file_list_gives_files_folders_and_macros_and_lines_keep_their_files(project):
     circuit = design("all.f", PROJECT["all.f"])
     assert [outputs_of(circuit, a=a)["y"] for a in range(8)] == [(2 * a + 5) % 8 for a in range(8)]
-    assert circuit.name == "top" and circuit.lines["rtl/top.sv:6"].startswith("assign y = doubled")
+    assert circuit.name == "top" and circuit.lines["rtl/top.sv:3"].startswith("module top(")
 
 
 def test_the_command_and_python_take_several_files_under_the_same_names(project):

@@ -54,7 +54,8 @@ def read_slang(yosys: Yosys, sources: Sources, options: DesignOptions) -> tuple[
     module.ports = dict(sorted(module.ports.items(), key=lambda item: _declared_at(module, item[0])))
     _restore_signs(yosys, sources, wrapper(top, params), module)
     _split_buffers(module)
-    return top, with_sources(yosys, text, module)
+    _inherit_sources(with_sources(yosys, text, module))
+    return top, module
 
 
 def _run(yosys: Yosys, sources: Sources, top: str | None, more: list[str], commands: list[str]) -> str:
@@ -88,6 +89,20 @@ def _restore_signs(yosys: Yosys, sources: Sources, instance: str, module: Module
     signed = set(map(int, re.findall(r"lathe: port (\d+) is signed", log)))
     for number, port in enumerate(module.ports.values()):
         port.signed = int(number in signed)
+
+
+def _inherit_sources(module: Module) -> None:
+    """Slang gives no line for what a macro wrote. Such a cell takes that of the nearest cell or wire that it feeds."""
+    cells = module.cells.values()
+    drivers = {bit: cell for cell in cells if "src" not in cell.attributes for bit in cell.bits("output")}
+    readers = [(each.attributes, each.bits("input")) for each in cells]
+    readers += [(each.attributes, each.bits) for each in module.netnames.values()]
+    known = [(attributes["src"], bits) for attributes, bits in readers if "src" in attributes]
+    for source, bits in known:  # It grows by each cell that is given a line.
+        for cell in (drivers[bit] for bit in bits if bit in drivers):
+            if "src" not in cell.attributes:
+                cell.attributes = {**cell.attributes, "src": source}
+                known.append((source, cell.bits("input")))
 
 
 def _split_buffers(module: Module) -> None:
