@@ -25,7 +25,7 @@ def test_a_file_that_its_owner_can_read_is_out_of_reach(tmp_path, monkeypatch):
     assert outputs_of(design(tmp_path / "m.v", HIDDEN % "secret")) == {"y": 0x5A}
     attempts = [HIDDEN % path for path in (tmp_path / "secret", "../../secret")]
     for text in [*attempts, f'`include "{tmp_path}/secret.hex"', '`include "/share/techmap.v"']:
-        with pytest.raises(InputError, match=r"Can( not|'t) open"):
+        with pytest.raises(InputError, match="failed to open file|No such file"):
             parse_circuit(text.encode(), "systemverilog", DesignOptions(), scratch)
     assert not any(scratch.iterdir())
 
@@ -103,5 +103,5 @@ def test_the_service_compiles_netlists(tmp_path):
         report = server.http.post("/v1/compile", params=query, content=text, timeout=600).json()
         assert report["blind_rotations"] == 2 and report["warnings"][0].startswith("m.sv:1: an undefined value")
         refused = server.http.post("/v1/compile?format=systemverilog", content=HIDDEN % (tmp_path / "secret"))
-        assert problem(refused, 422)["detail"].count("design.sv:2: Can not open") == 1
+        assert problem(refused, 422)["detail"].count("design.sv:2: failed to open") == 1
         assert "top" in problem(server.http.post("/v1/compile?format=verilog&top=a%20b", content=text), 422)["detail"]

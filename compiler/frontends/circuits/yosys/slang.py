@@ -98,11 +98,12 @@ def _inherit_sources(module: Module) -> None:
     readers = [(each.attributes, each.bits("input")) for each in cells]
     readers += [(each.attributes, each.bits) for each in module.netnames.values()]
     known = [(attributes["src"], bits) for attributes, bits in readers if "src" in attributes]
-    for source, bits in known:  # It grows by each cell that is given a line.
-        for cell in (drivers[bit] for bit in bits if bit in drivers):
+    for source, bits in known:  # It grows by each cell that is reached.
+        for cell in (drivers.pop(bit) for bit in bits if bit in drivers):
             if "src" not in cell.attributes:
-                cell.attributes = {**cell.attributes, "src": source}
                 known.append((source, cell.bits("input")))
+                if cell.type != "$_BUF_":  # Screening finds an assignment's own line.
+                    cell.attributes["src"] = source
 
 
 def _split_buffers(module: Module) -> None:
