@@ -18,11 +18,11 @@ from lathe.compiler.scalar.operations import LISTED_POWERS
 from lathe.errors import InputError
 from lathe.optimizer.bgv.primes import is_prime
 
-MOST_LISTED = 2**16
+MOST_LISTED = 2**20
 """One table serves operands that have up to this many values together."""
 DIGIT_BITS = 4
 """Bits are counted this many at a time, which the cheapest lookup holds."""
-ROOT_BITS = 8
+ROOT_BITS = 16
 """A table gives the root of this many leading bits."""
 _LARGEST_TRIAL = 2**16
 _WITNESSES = tuple(range(2, 200))

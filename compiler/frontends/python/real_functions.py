@@ -147,7 +147,7 @@ def _round(recording: Recording, x: Any, decimals: int = 0) -> Any:
     """NumPy scales by a power of ten, rounds a tie to even, and scales back."""
     x = lift(recording, x)
     if not x.kind.is_real and decimals >= 0:
-        return x.copy("K")
+        return x.copy("K") if x.ndim else x[()]
     if not x.kind.is_real:
         exact, unit = x.converted(INTEGER), 10 ** -int(decimals)
         return ((exact + unit // 2 - 1 + (exact // unit & 1)) // unit * unit).converted(x.kind)
