@@ -58,6 +58,7 @@ out = np.empty((2, 2), np.uint8); out[0] = x[:2] + 4; out[1, :] = [j, p]; return
 counts = np.zeros(3, int); counts[j] += 1; np.add.at(counts, k, 2); return counts
 seen = np.zeros(5, bool); seen[0] = i > 0; seen[j + 1] = True; seen |= x > 5; return ~seen
 steps = np.zeros(3, int); steps[1] = 2; out = np.full(steps[1] + 1, 7); out[steps[1]] = i; return out
+a = np.zeros(3).astype(int); a[j] = i; b = -np.ones(3, int); b += k[1:]; return a, b
 rows = [np.ones(2, int) for _ in range(2)]; rows[1][0] = i; return rows
 grid = np.arange(6).reshape(2, 3); flat = grid.ravel(); flat[j] = i; return grid, np.array([4, 1, 6])[j]
 out = np.zeros(5); out[x > 0] = 1; out[0] = i / 2; again = np.eye(2, dtype=int); again.fill(j); return out, again
@@ -207,6 +208,7 @@ REFUSED = {
     "SHARED[0] = i": "inside the function, by np.zeros",
     "np.add.at(SHARED, k, 1)": "inside the function, by np.zeros",
     "a = np.random.default_rng(0).integers(0, 5, 3); a[0] = i": r"np.array\(values\)",
+    "a = SHARED.copy(); [0 for _ in range(np.arange(3).sum())]; a[0] = i": r"np.array\(values\)",
     "a = [0, 1, 2]; a[j] = 1": r"np.array\(values\)",
     "len(x[:j])": "mask or slice",
     "x[j::-1]": "constant step above 0",

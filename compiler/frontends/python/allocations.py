@@ -22,6 +22,9 @@ class Allocations:
         """The calls that give traced arrays."""
         self.wanted = traced
         """Those, and the calls that should have."""
+        self.is_guess = False
+        """Whether some are wanted only because they may have led to an array, as in `np.zeros(4).astype(int)`."""
+        self._noted: set[Site] = set()
         self._arrays: WeakValueDictionary[int, Any] = WeakValueDictionary()
         self._sites: dict[int, Site] = {}
         self._latest: tuple[object, int, int] = (None, 0, 0)
@@ -31,12 +34,20 @@ class Allocations:
         site = frame.f_code.co_filename, frame.f_code.co_firstlineno, frame.f_lasti
         self._arrays[id(array)], self._sites[id(array)] = array, site
         self._latest = maker, frame.f_lineno, id(array)
+        self._noted.add(site)
         return site in self.traced
 
     def unnamed(self, maker: object, frame: FrameType) -> Any:
         """The array in `np.array(values)[i]`, if the frame has just made one by that function."""
         latest, line, identity = self._latest
         return self._arrays.get(identity) if latest is maker and line == frame.f_lineno else None
+
+    def want_written(self, array: Any) -> None:
+        """As `want`. If no known call made the array, it asks for every call whose own array is gone."""
+        if id(array if array.base is None else array.base) not in self._arrays:
+            self.wanted |= self._noted - {self._sites[each] for each in self._arrays}
+            self.is_guess = True
+        self.want(array)
 
     def want(self, target: Any, depth: int = _DEEPEST) -> None:
         """Asks for a traced array in the place of this one, of the one that it views, or of those in a container."""

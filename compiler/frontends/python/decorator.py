@@ -64,14 +64,15 @@ class Function:
     @rare_collections()
     def traced(self) -> Graph | RealGraph:
         """Traces the function anew, since the values that it captures may have changed."""
-        filled, graph = self._filled, None
+        filled, graph, before_guess = self._filled, None, None
         while graph is None:
             recording = Recording(self.inputs, filled)
             try:
                 graph = self._trace(recording)
-            except InputError:
+            except InputError as error:
+                before_guess = before_guess or (error if recording.allocations.is_guess else None)
                 if recording.allocations.wanted == filled:
-                    raise
+                    raise before_guess or error  # noqa: B904  (it keeps its own context)
                 filled = recording.allocations.wanted
         if filled != self._filled and self._trace(Recording(self.inputs, filled)) != graph:
             raise self._location.error(

@@ -122,7 +122,7 @@ def _applied(recording: Recording, formula: Formula, found: dict[str, Listing | 
         return None
     positions = np.indices([axis.length for axis in axes], sparse=True)
     grids: dict[str | int, Any] = {axis.name: axis.low + each for axis, each in zip(axes, positions, strict=True)}
-    for name in in_order(recording.nodes, derived, grids.keys()):
+    for name in in_order(recording.nodes, derived, {axis.name for axis in axes}):
         node = recording.nodes[name]
         grids[name] = ELEMENTWISE[node.op].apply(
             *(np.array(grids.get(each, each), object, ndmin=1) for each in node.args)

@@ -151,7 +151,7 @@ def narrowed(x: Tracer, keys: tuple[Any, ...], place: int, traced: Mapping[int, 
             "Join masks with &, as in x[rows[:, None] & columns]."
         )
     count, has_ellipsis = traced[place].ndim if place in traced else 1, any(part is ... for part in keys)
-    view = lift(x.recording, x[(*before, *[slice(None)] * count, *after, *[...] * (not has_ellipsis))])
+    view: Any = lift(x.recording, x[(*before, *[slice(None)] * count, *after, *[...] * (not has_ellipsis))])
     if any(part is ... for part in before):
         axis = view.ndim - count - sum(part is None or type(part) is slice for part in after)
     else:

@@ -28,7 +28,7 @@ MOST_LISTED = 2**12
 
 def _argsort(recording: Recording, a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     np.argsort([0], kind=kind, stable=stable)  # NumPy checks the options.
-    x = lift(recording, a).converted(INTEGER)
+    x: Any = lift(recording, a).converted(INTEGER)
     x, axis = (x.ravel(), 0) if axis is None or not x.ndim else (x, normalize_axis_index(axis, x.ndim))
     method = "s" if stable else (kind or "q")[0].lower()
     if method == "h" or (method == "q" and x.shape[axis] > STABLE_ANYWAY):

@@ -68,6 +68,7 @@ def not_plain(recording: Recording, message: str, only_if_stored: bool = False) 
     if storing or not only_if_stored:
         recording.allocations.want([target, recording.allocations.unnamed(target, frame)])
     if storing and type(target) is np.ndarray:
+        recording.allocations.want_written(target)
         return InputError(NOT_STORABLE)
     if storing and type(target) is list:
         return InputError("cannot store traced values in this list's items\nMake it one array, with np.array(values).")

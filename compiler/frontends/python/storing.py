@@ -25,6 +25,17 @@ from lathe.compiler.frontends.python.tracer import (
 from lathe.compiler.graph.arrays import Values
 from lathe.errors import InputError
 
+_IN_ANY_ORDER = (
+    np.add,
+    np.subtract,
+    np.multiply,
+    np.minimum,
+    np.maximum,
+    np.bitwise_and,
+    np.bitwise_or,
+    np.bitwise_xor,
+)
+
 
 def write(recording: Recording, x: TracedArray, key: Any, value: Any) -> None:
     """`x[key] = value`, where part of the key is traced."""
@@ -74,7 +85,8 @@ def _scatter(
     sources[...] = numbered(new.shape)
     if not origins.size:
         return
-    if new.size > 1 and any(index.ndim > 1 and not index.in_c_order for index in traced.values()):
+    is_ordered = new.size > 1 and combine not in _IN_ANY_ORDER
+    if is_ordered and any(index.ndim > 1 and not index.in_c_order for index in traced.values()):
         raise InputError("which value stays at a repeated index depends on its order in memory\nIndex by a .copy().")
     lengths = [x.shape[axis] for axis in axes.values()]
     matches = [

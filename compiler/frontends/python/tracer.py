@@ -482,7 +482,7 @@ _NAME_THEM = "Give its arrays by position and its options by name, and leave out
 def writable(recording: Recording, target: Any) -> TracedArray:
     """An array that a function is to write to. If it is NumPy's, the next trace is asked to have a traced one there."""
     if type(target) is np.ndarray:
-        recording.allocations.want(target)
+        recording.allocations.want_written(target)
         raise InputError(NOT_STORABLE)
     if not isinstance(array := lift(recording, target), TracedArray) or array is not target:
         raise InputError("cannot store values in a scalar or a list\nAssign the result to a name.")

@@ -54,6 +54,7 @@ def _reduce(
 ) -> Any:
     _refuse_out(out)
     ufunc, x = _typed(recording, ufunc, array, dtype)
+    axis = None if not x.ndim and axis in (0, -1) else axis  # NumPy lets a scalar have one axis here.
     if where is not True:
         if ufunc.identity is None and (initial is None or ufunc not in _RUNNING_EXTREMES):
             raise InputError(
@@ -74,7 +75,7 @@ def _refuse_out(out: Any) -> None:
         raise InputError("a reduction does not take out= on traced values\nAssign its result: out[...] = result.")
 
 
-def _in_loop_dtype(ufunc: np.ufunc, x: Tracer) -> Tracer:
+def _in_loop_dtype(ufunc: np.ufunc, x: Tracer) -> Any:
     """The operand as NumPy casts it before it repeats the ufunc."""
     dtype = np.ufunc.reduce(ufunc, np.ones(1, x.kind.dtype)).dtype
     return x if dtype == x.kind.dtype else x.astype(dtype)
@@ -86,7 +87,7 @@ def _folded(ufunc: np.ufunc, x: Tracer, axis: Any, keepdims: bool, initial: Any)
     function = partial(np.ufunc.reduce, ufunc, axis=axes, keepdims=keepdims)
     shape = np.shape(function(np.broadcast_to(np.ones((), x.kind.dtype), x.shape)[_firsts(x, axes)]))
     moved = np.moveaxis(_in_loop_dtype(ufunc, x), axes, range(len(axes)))
-    rows = moved.reshape(prod(moved.shape[: len(axes)]), *shape)
+    rows: Any = moved.reshape(prod(moved.shape[: len(axes)]), *shape)
     if initial is not None or not len(rows):
         start = rows.storable(np.array(ufunc.identity) if initial is None else initial)
         rows = np.concatenate([np.broadcast_to(start, (1, *shape)), rows])
@@ -108,7 +109,7 @@ def _accumulate(recording: Recording, ufunc: np.ufunc, array: Any, axis: int = 0
     axis = normalize_axis_index(axis, x.ndim)
     function = partial(np.ufunc.accumulate, ufunc, axis=axis)
     if ufunc in _RUNNING:
-        result = _PLAIN[_RUNNING[ufunc]](recording, x, axis)
+        result: Any = _PLAIN[_RUNNING[ufunc]](recording, x, axis)
     elif ufunc in _RUNNING_EXTREMES:
         result = computed(_RUNNING_EXTREMES[ufunc], function, recording, x, axis=axis)
     else:
@@ -118,7 +119,8 @@ def _accumulate(recording: Recording, ufunc: np.ufunc, array: Any, axis: int = 0
 
 
 def _reduceat(recording: Recording, ufunc: np.ufunc, array: Any, indices: Any, axis: int = 0, dtype: Any = None) -> Any:
-    rows = np.moveaxis(lift(recording, array), axis, 0)
+    x: Any = lift(recording, array)
+    rows = np.moveaxis(x, axis, 0)
     if find_recording(indices) is not None or not all(0 <= start < len(rows) for start in indices):
         raise InputError(f"the indices of reduceat must be constants in 0..{len(rows) - 1}")
     runs = (rows[start : max(stop, start + 1)] for start, stop in pairwise([*indices, len(rows)]))
