@@ -1,4 +1,5 @@
 import math
+import re
 
 import numpy as np
 import pytest
@@ -166,7 +167,7 @@ REFUSED = {
     "and sorted": lambda x, w: sorted(x),
     "a traced value has no .byteswap": lambda x, w: x.byteswap(),
     "division by zero": lambda x, w: x % np.array([1, 0, 1]),
-    "np.sin is not supported": lambda x, w: np.sin(x),
+    "no tolerance says how finely": lambda x, w: np.sin(x),
     "np.unique is not supported": lambda x, w: np.unique(x),
     r"Use lathe.table\(values\)": lambda x, w: V[x[0]],
     "index constants with lathe.table": lambda x, w: V.take(x),
@@ -204,9 +205,10 @@ REFUSED = {
 @pytest.mark.parametrize("message", REFUSED)
 def test_what_cannot_be_traced_is_refused_at_its_line(message):
     function = lathe.function(x=lathe.Int(-4, 3, 3), w=lathe.Int(0, 2**24))(REFUSED[message])
-    with pytest.raises(InputError, match=message) as error:
+    with pytest.raises(InputError) as error:
         _ = function.graph
-    place, quoted, *_ = str(error.value).splitlines()
+    place, quoted, *advice = str(error.value).splitlines()
+    assert re.search(message, "\n".join([place, *advice]))
     assert place.startswith("test_tracing.py:")
     assert place.count("test_tracing.py") == 1
     assert quoted.startswith("    ")
