@@ -326,3 +326,10 @@ def test_a_real_graph_in_json_is_checked(node, message):
     graph = json.loads(dump_graph(lathe.function(x=UNIT)(lambda x: x).traced()))
     with pytest.raises(InputError, match=message):
         parse_graph(json.dumps(graph | {"nodes": {"y": node}, "outputs": {"out": "y"}}), 0.1)
+
+
+def test_a_function_of_scipy_is_refused_at_the_users_line_with_a_way_to_write_it():
+    declare, x = lathe.function(x=lathe.Real(-1, 1, 3), tolerance=0.1), [0.5, -1, 0.2]
+    with pytest.raises(InputError, match=r"^test_reals.py:\d+: scipy.special.logsumexp is not(?s:.*)Write m \+ np.log"):
+        declare(lambda x: special.logsumexp(x))(x)
+    assert abs(declare(lambda x: (m := x.max()) + np.log(np.exp(x - m).sum()))(x) - special.logsumexp(x)) <= 0.1

@@ -60,3 +60,10 @@ def instead_of_call(function: Any) -> str | None:
         spelling = f"np.{names[0]}" if is_alike else f"lathe.apply(math.{names[0]}, ...)"
         return f"math.{names[0]} takes plain numbers, and this one depends on the inputs\nUse {spelling}."
     return None
+
+
+def instead_of_scipy(name: str) -> str:
+    return {
+        "scipy.special.logsumexp": "Write m + np.log(np.exp(x - m).sum()), where m = x.max().",
+        "scipy.special.log_softmax": "Write y - np.log(np.exp(y).sum()), where y = x - x.max().",
+    }.get(name, "Write it with NumPy's functions.")

@@ -36,7 +36,7 @@ def _file_name(file: str) -> str:
 @cache
 def _is_users(module: str) -> bool:
     package = module.partition(".")[0]
-    return package not in ("lathe", "numpy", "pydantic") and package not in sys.stdlib_module_names
+    return package not in ("lathe", "numpy", "pydantic", "scipy") and package not in sys.stdlib_module_names
 
 
 def is_users(frame: FrameType) -> bool:
@@ -55,6 +55,17 @@ def current_location() -> Location:
     """The innermost line of the user's code on the stack."""
     frame = users_frame()
     return Location(frame.f_code.co_filename, frame.f_lineno)
+
+
+def scipy_function() -> str | None:
+    """Names the function of SciPy that the user's code is calling, if it is calling one."""
+    name = None
+    for frame, _ in traceback.walk_stack(sys._getframe(1)):
+        if _is_users(module := str(frame.f_globals.get("__name__"))):
+            break
+        if module.startswith("scipy.") and not module.startswith("scipy._"):
+            name = f"scipy.{module.split('.')[1]}.{frame.f_code.co_name}"
+    return name
 
 
 def locate(error: BaseException, fallback: Location) -> InputError:

@@ -8,9 +8,15 @@ from typing import Any, NoReturn, TypeVar, cast
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from lathe.compiler.frontends.python.advice import HIDDEN_IN_A_LIST, NOT_STORABLE, instead_of, instead_of_call
+from lathe.compiler.frontends.python.advice import (
+    HIDDEN_IN_A_LIST,
+    NOT_STORABLE,
+    instead_of,
+    instead_of_call,
+    instead_of_scipy,
+)
 from lathe.compiler.frontends.python.expressions import is_storing, subject
-from lathe.compiler.frontends.python.locations import current_location, locate, users_frame
+from lathe.compiler.frontends.python.locations import current_location, locate, scipy_function, users_frame
 from lathe.compiler.frontends.python.printing import is_only_shown
 from lathe.compiler.frontends.python.recording import Recording
 from lathe.errors import InputError
@@ -37,10 +43,17 @@ def remembering(function: _Function) -> _Function:
             owners = [each.recording for each in args if isinstance(each, StandIn)]
             for recording in filter(None, [ACTIVE.get(), *owners]):
                 if recording.refusal is None and not isinstance(error, ConstantIndexError):
-                    recording.refusal = locate(error, current_location())
+                    recording.refusal = locate(_naming_scipy(error), current_location())
             raise
 
     return cast(_Function, guarded)
+
+
+def _naming_scipy(error: Exception) -> Exception:
+    """Blames the function of SciPy that the user called, and not a step inside it."""
+    if not (name := scipy_function()):
+        return error
+    return InputError(f"{name} is not supported on traced values\n{instead_of_scipy(name)}")
 
 
 class ConstantIndexError(IndexError):
