@@ -59,10 +59,12 @@ def _tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
 
 
 def _load(tensor: onnx.TensorProto, folder: Path) -> None:
-    """ONNX's own loader refuses a location that leaves the folder, and a link."""
+    """Refuses a location that leaves the folder, even by a link, which older releases of ONNX's loader follow."""
     try:
+        for location in (each.value for each in tensor.external_data if each.key == "location"):
+            require((folder / location).resolve().is_relative_to(folder.resolve()), "it is outside the model's folder")
         onnx.external_data_helper.load_external_data_for_tensor(tensor, str(folder))
-    except (OSError, ValueError, TypeError, onnx.checker.ValidationError) as error:
+    except (OSError, RuntimeError, ValueError, TypeError, onnx.checker.ValidationError) as error:
         raise InputError(f"cannot read the external data of {tensor.name!r}: {error!s:.300}") from None
     tensor.data_location = onnx.TensorProto.DEFAULT
     del tensor.external_data[:]
