@@ -14,6 +14,8 @@ from lathe.errors import InputError, SettingError
 INPUT = "X"
 OPSETS = {"": 15, "ai.onnx.ml": 3}
 _NAMES = {"output_label": "label", "output_probability": "probabilities"}
+_SCALER_ERROR = 1e-5
+"""As a share of a feature's largest threshold."""
 _BOOSTERS = {
     "xgboost": ("XGBClassifier", "XGBRegressor", "XGBRFClassifier", "XGBRFRegressor"),
     "lightgbm": ("LGBMClassifier", "LGBMRegressor"),
@@ -70,7 +72,19 @@ def _by_skl2onnx(model: Any, width: int) -> onnx.ModelProto:
             _register(type(part))
     types = [(INPUT, FloatTensorType([None, width]))]
     converted: onnx.ModelProto = skl2onnx.convert_sklearn(_exportable(model), None, types, target_opset=OPSETS)
+    for node in converted.graph.node:
+        _lower_thresholds(node)
     return _renamed(converted)
+
+
+def _lower_thresholds(node: onnx.NodeProto) -> None:
+    """XGBoost splits at values that the data has, and a scaler's float32 constants may put such a value just below."""
+    given = {each.name: each for each in node.attribute}
+    if "nodes_values" in given and (strict := np.array(given["nodes_modes"].strings) == b"BRANCH_LT").any():
+        values, features = np.array(given["nodes_values"].floats), np.array(given["nodes_featureids"].ints)
+        sizes = np.zeros(features.max() + 1)
+        np.maximum.at(sizes, features[strict], abs(values[strict]))
+        given["nodes_values"].floats[:] = values - strict * _SCALER_ERROR * sizes[features]
 
 
 def _exportable(model: Any) -> Any:

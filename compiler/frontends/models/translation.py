@@ -1,6 +1,7 @@
 """Restates an ONNX graph as layers, for one case. All that does not depend on the inputs is computed here."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -11,7 +12,7 @@ from lathe.compiler.frontends.models import layers
 from lathe.compiler.frontends.models.inputs import Feed
 from lathe.compiler.frontends.models.layers import Model, in_order
 from lathe.compiler.frontends.models.operators import OPERATORS, Call
-from lathe.compiler.frontends.models.operators.moves import MOVES
+from lathe.compiler.frontends.models.operators.moves import MOVES, entries
 from lathe.compiler.frontends.models.tensors import Tensor, Value
 from lathe.compiler.graph.limits import MAX_ADDRESSED
 from lathe.errors import InputError, SettingError, require
@@ -34,6 +35,8 @@ _ON_CONSTANTS = (
     *("ScatterElements", "ScatterND", "Trilu"),
 )
 """The operators that are supported only where no input of the model reaches them, as in arithmetic on shapes."""
+_KEEPING_LABELS = (*MOVES, "ArrayFeatureExtractor", "Cast", "Gather", "Identity", "Shape", "Size")
+"""The operators whose first input may stay the places of its labels."""
 _NAMED = 5
 """An error lists at most this many unsupported operators."""
 
@@ -142,12 +145,26 @@ def _results(call: Call) -> Sequence[Value]:
     node = call.node
     if node.op_type == "DequantizeLinear" or any(isinstance(each, Tensor) for each in call.inputs):
         require(node.op_type in OPERATORS, "Lathe supports this operator only on constants")
+        kept = node.op_type in _KEEPING_LABELS
+        call.inputs[kept:] = map(_unlabelled, call.inputs[kept:])
         found = OPERATORS[node.op_type](call)
         return [found] if isinstance(found, Tensor | np.ndarray) else found
     _check_size(call)
     if node.op_type in (*MOVES, "Identity") and (units := call.units_of(0)) is not None:
         call.units.update(zip(node.output, call.evaluated([units, *call.inputs[1:]]), strict=True))
     return call.evaluated(call.inputs)
+
+
+def _unlabelled(value: Any) -> Any:
+    """Returns the labels themselves, for a tensor that holds their places."""
+    if not (isinstance(value, Tensor) and value.labels):
+        return value
+    require(not isinstance(value.labels[0], str), "it computes on labels that are strings")
+    return (
+        entries(np.array(value.labels), value)
+        if value.labels != tuple(range(len(value.labels)))
+        else replace(value, labels=None)
+    )
 
 
 def _check_size(call: Call) -> None:

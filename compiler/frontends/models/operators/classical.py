@@ -14,6 +14,9 @@ from lathe.compiler.frontends.models.tensors import Tensor, both_classes, concat
 from lathe.compiler.frontends.models.trees import read_ensemble
 from lathe.errors import InputError, require
 
+MAJORITY = 0.5 + 1e-6
+"""A tied vote goes to the first class, even if its shares, which are float32, add up to a little over a half."""
+
 
 def _as_rows(x: Tensor) -> Tensor:
     return Tensor(x.layer, (1, x.layer.size)) if x.ndim < 2 else x
@@ -124,7 +127,7 @@ def tree_ensemble(call: Call) -> Tensor | list[Tensor]:
     if ensemble.labels is None:
         return replace(_transformed(scores, transform), is_regression=True)
     if ensemble.base.size == 1:
-        return _binary(scores, ensemble.labels, transform, 0.5 if transform == "NONE" else 0)
+        return _binary(scores, ensemble.labels, transform, MAJORITY if transform == "NONE" else 0)
     return _classified(scores, ensemble.labels, transform)
 
 

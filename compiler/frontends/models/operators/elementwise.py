@@ -12,6 +12,7 @@ from scipy.special import erf, expit, ndtr
 from lathe.compiler.frontends.models import algebra
 from lathe.compiler.frontends.models.lattices import lattice_of
 from lathe.compiler.frontends.models.operators.call import Call, operator
+from lathe.compiler.frontends.models.operators.moves import entries
 from lathe.compiler.frontends.models.tensors import Tensor, Value, largest
 from lathe.compiler.graph.floats import Doubles
 from lathe.errors import InputError, require
@@ -168,6 +169,8 @@ def cast(call: Call) -> Value:
         return x.astype(dtype)
     if dtype.kind == "f" or (x.labels and dtype.kind != "b"):
         return x
+    if x.labels:
+        return entries(np.array(x.labels) != 0, x)
     if dtype.kind not in "biu":
         raise InputError(f"it casts to {dtype}")
     low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lathe.compiler.frontends.models.lattices import lattice_of
 from lathe.compiler.frontends.models.operators.call import Call, operator
 from lathe.compiler.frontends.models.tensors import Tensor, concatenated, joined
 from lathe.errors import require
@@ -51,6 +52,8 @@ def gather(call: Call) -> Tensor:
 def chosen(table: NDArray[Any], indices: Tensor) -> Tensor:
     """Reads constants at computed indices. A list of integers or strings is taken for the labels of classes."""
     if table.ndim == 1 and table.dtype.kind in "iuOU":
+        if (lattice := lattice_of(indices.layer)) is None or not lattice.lies_within(0, np.inf):
+            indices = entries(np.arange(len(table)), indices)  # A negative index counts from the end.
         return replace(indices, labels=tuple(table.tolist()), ranking=None)
     columns = [entries(column, indices) for column in table.reshape(len(table), -1).T]
     rows = concatenated([Tensor(each.layer, (*each.shape, 1)) for each in columns], -1)
