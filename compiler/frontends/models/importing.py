@@ -1,7 +1,8 @@
 """From a trained model and its calibration data to a graph of integers."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,14 @@ import onnx
 
 from lathe.compiler.frontends.models import search
 from lathe.compiler.frontends.models.agreement import AGREEMENT, Judge
-from lathe.compiler.frontends.models.calibration import calibrate, float_values, in_parts
-from lathe.compiler.frontends.models.costs import costs_for
+from lathe.compiler.frontends.models.calibration import Calibration, calibrate, float_values, in_parts
+from lathe.compiler.frontends.models.costs import Costs, costs_for
 from lathe.compiler.frontends.models.exporters import exported
+from lathe.compiler.frontends.models.fidelity import check_export
 from lathe.compiler.frontends.models.inputs import feeds_of
 from lathe.compiler.frontends.models.integers import Integers, replayed
 from lathe.compiler.frontends.models.layers import Affine, Layer, Model, Move, Output, in_order
-from lathe.compiler.frontends.models.options import ModelOptions
+from lathe.compiler.frontends.models.options import MOST_BITS, ModelOptions
 from lathe.compiler.frontends.models.quantizer import Fixed, Quantizer, scaling_of
 from lathe.compiler.frontends.models.sources import read_onnx
 from lathe.compiler.frontends.models.translation import translate
@@ -27,12 +29,17 @@ from lathe.compiler.graph.floats import Doubles
 from lathe.compiler.graph.model_facts import LayerFacts, ModelFacts
 from lathe.compiler.graph.scaling import Scaled
 from lathe.errors import InputError, SettingError
+from lathe.spelling import setting
+
+LAST_RESORTS = (10, MOST_BITS)
+"""The bits that every layer gets if the search finds none that agree."""
 
 
 def import_file(name: str, content: bytes, format: str, options: ModelOptions, folder: Path | None = None) -> Graph:
     """Reads a model's file. External data is read only from within `folder`."""
     try:
-        return _imported(Path(name).stem, read_onnx(content, format, folder), _with_calibration(options))
+        proto = read_onnx(content, format, folder)
+        return _imported(*_translated(Path(name).stem, proto, _with_calibration(options)), options)
     except SettingError:
         raise
     except InputError as error:
@@ -41,8 +48,11 @@ def import_file(name: str, content: bytes, format: str, options: ModelOptions, f
 
 def import_object(model: Any, options: ModelOptions) -> Graph:
     """Reads a fitted model, or one of the package `onnx`."""
-    name = "model" if isinstance(model, onnx.ModelProto) else type(model).__name__
-    return _imported(name, exported(model, _with_calibration(options).calibration), options)
+    is_onnx, calibration = isinstance(model, onnx.ModelProto), _with_calibration(options).calibration
+    translated = _translated("model" if is_onnx else type(model).__name__, exported(model, calibration), options)
+    if not is_onnx:
+        check_export(model, calibration, *translated)
+    return _imported(*translated, options)
 
 
 def _with_calibration(options: ModelOptions) -> ModelOptions:
@@ -51,19 +61,43 @@ def _with_calibration(options: ModelOptions) -> ModelOptions:
     return options
 
 
-def _imported(name: str, proto: onnx.ModelProto, options: ModelOptions) -> Graph:
+def _translated(name: str, proto: onnx.ModelProto, options: ModelOptions) -> tuple[Model, dict[str, Doubles]]:
     feeds = feeds_of(proto.graph, options.calibration)
-    model, cases = translate(name, proto, feeds, options.keep), {key: each.cases for key, each in feeds.items()}
-    calibration = calibrate(model, cases)
-    judge, costs, bits = Judge(calibration), costs_for(model, options.batch), options.bits
-    quantizer = search.forced(calibration, costs, bits) if bits else search.cheapest(calibration, costs, judge)
-    parts = (judge.agrees(float_values(model, each), _outputs(quantizer, each)) for each in in_parts(model, cases))
-    agreement = float(np.concatenate(list(parts)).mean())
-    if agreement < AGREEMENT and not bits:
-        warnings.warn(
-            f"{name} agrees with the float model on only {agreement:.1%} of the calibration data", stacklevel=2
-        )
-    return _graph(model, quantizer, agreement)
+    return translate(name, proto, feeds, options.keep), {key: each.cases for key, each in feeds.items()}
+
+
+def _imported(model: Model, cases: Mapping[str, Doubles], options: ModelOptions) -> Graph:
+    calibration, costs = calibrate(model, cases), costs_for(model, options.batch)
+    judge = Judge(calibration)
+
+    def agreement_of(quantizer: Quantizer) -> float:
+        parts = (judge.agrees(float_values(model, each), _outputs(quantizer, each)) for each in in_parts(model, cases))
+        return float(np.concatenate(list(parts)).mean())
+
+    if options.bits:
+        quantizer = search.forced(calibration, costs, options.bits)
+        return _graph(model, quantizer, agreement_of(quantizer))
+    return _graph(model, *_agreeing(calibration, costs, judge, agreement_of))
+
+
+def _agreeing(
+    calibration: Calibration, costs: Costs, judge: Judge, agreement_of: Callable[[Quantizer], float]
+) -> tuple[Quantizer, float]:
+    """Takes what the search finds, or else more bits than it tries, and refuses a model that needs still more."""
+    found, roughest = search.cheapest(calibration, costs, judge)
+    best = 0.0
+    for quantizer in chain([found], (search.forced(calibration, costs, bits) for bits in LAST_RESORTS)):
+        if (agreement := agreement_of(quantizer)) >= AGREEMENT:
+            if roughest and not judge.accepts(search.found_by(quantizer)):
+                warnings.warn("no bits that were tried keep the model close to its float results", stacklevel=2)
+            return quantizer, agreement
+        best = max(best, agreement)
+    cause = f"; most of the error comes from {roughest.node}" if roughest else ""
+    raise InputError(
+        f"with up to {MOST_BITS} bits, the model agrees with the float one on only {best:.1%} of the calibration data, "
+        f"and {AGREEMENT:.0%} is needed{cause}\n"
+        f"Standardize its features if their sizes differ widely, or give {setting('bits')} to accept a lower agreement."
+    )
 
 
 def _outputs(quantizer: Quantizer, cases: Mapping[str, Doubles]) -> dict[Layer, Doubles]:

@@ -5,7 +5,6 @@ measure what it adds. The cheapest choices for a given total then follow from `c
 checks a few of them in full.
 """
 
-import warnings
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 from math import log2, sqrt
@@ -39,8 +38,8 @@ def found_by(quantizer: Quantizer) -> Values:
     return {**{each: fixed.values for each, fixed in quantizer.outputs.items()}, **quantizer.scores}
 
 
-def cheapest(calibration: Calibration, costs: Costs, judge: Judge) -> Quantizer:
-    """Returns the finest one that it tried if none agrees well enough."""
+def cheapest(calibration: Calibration, costs: Costs, judge: Judge) -> tuple[Quantizer, Layer | None]:
+    """If no plan agrees well enough, it returns the finest that it tried, and the layer that adds most error there."""
 
     def quantized(plan: Plan, default: Choice = EXACT) -> Quantizer:
         if progress := TRACING.get():
@@ -49,7 +48,7 @@ def cheapest(calibration: Calibration, costs: Costs, judge: Judge) -> Quantizer:
 
     usual = quantized({}, USUAL)
     if not any(each.top or each.deviation for each in usual.roundings.values()):
-        return usual
+        return usual, None
     estimates = _Estimates(usual.roundings, costs, lambda plan: judge.loss(found_by(quantized(plan))))
     tried: dict[tuple[Choice, ...], bool] = {}
     best, passing, failing, loss = usual, 0.0, 0.0, 1.0
@@ -63,22 +62,21 @@ def cheapest(calibration: Calibration, costs: Costs, judge: Judge) -> Quantizer:
             break
         loss = sqrt(passing * failing) or (2 * passing if passing else failing * min(failing, 1 / 2))
     if not passing:
-        warnings.warn("no bits that were tried keep the model close to its float results", stacklevel=2)
-        return last
+        return last, max(plan, key=lambda layer: estimates.loss_of(layer, plan[layer]))
     if forests := [each for each in plan if isinstance(each, layers.Trees)]:
         # A split that goes the wrong way is a rare, large error. Finer features mend it, so the rest may be coarse.
         tops = {each: best.roundings[each].top for each in forests}
         for coarse in (dict(zip(plan, key, strict=True)) for key, passed in tried.items() if not passed):
             mended = quantized(coarse | {each: coarse[each]._replace(top=top) for each, top in tops.items()})
             if judge.accepts(found_by(mended)):
-                return mended
-        return best
+                return mended, None
+        return best, None
     # Bits that cost next to nothing, as those of a linear model do, are still worth having.
     most = (1 + SLACK) * estimates.time_of(estimates.cheapest_within(passing)) + SPARE_LOOKUPS
     finer = (estimates.cheapest_within(passing / each) for each in (64, 16, 4, 2))
     if plan := next((each for each in finer if estimates.time_of(each) <= most), {}):
-        return last if judge.accepts(found_by(last := quantized(plan))) else best
-    return best
+        return last if judge.accepts(found_by(last := quantized(plan))) else best, None
+    return best, None
 
 
 class _Estimates:
@@ -113,7 +111,7 @@ class _Estimates:
         for _ in range(11):
             middle = (low + high) / 2
             found = self._cheapest_at(2**middle)
-            if sum(self._loss(each, choice) for each, choice in found.items()) > loss:
+            if sum(self.loss_of(each, choice) for each, choice in found.items()) > loss:
                 low = middle
             else:
                 high, plan = middle, found
@@ -127,7 +125,7 @@ class _Estimates:
             if choice == chosen
         )
 
-    def _loss(self, layer: Layer, choice: Choice) -> float:
+    def loss_of(self, layer: Layer, choice: Choice) -> float:
         return self._of_grid[layer] / choice.top**2 + self._of_weights[layer] / choice.precision**2
 
     def _cheapest_at(self, price: float) -> Plan:
@@ -166,7 +164,7 @@ class _Estimates:
                 for each in self._costs.divisors
                 if least <= each <= most
             ]
-        return [(time, self._loss(layer, choice), choice) for time, choice in choices]
+        return [(time, self.loss_of(layer, choice), choice) for time, choice in choices]
 
     def _reach(self, layer: Layer, steps: int) -> float:
         """Returns the span of a layer's quotients before they are clipped."""
