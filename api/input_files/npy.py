@@ -16,19 +16,8 @@ MAGIC = npy.MAGIC_PREFIX
 
 
 def read_npy(content: bytes) -> Values:
-    return _read(io.BytesIO(content), len(content), alone=True)
-
-
-def split_npy(content: bytes) -> tuple[list[Values], bytes]:
-    """Reads the .npy files at the start of joined files, and returns what follows them too."""
-    stream, arrays = io.BytesIO(content), []
-    while content.startswith(MAGIC, stream.tell()):
-        arrays.append(_read(stream, len(content), alone=False))
-    return arrays, stream.read()
-
-
-def _read(stream: io.BytesIO, length: int, alone: bool) -> Values:
     """The header is held to the file's length before anything is allocated, which `np.load` does not do."""
+    stream, length = io.BytesIO(content), len(content)
     try:
         with warnings.catch_warnings(action="ignore"):
             read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
@@ -40,7 +29,7 @@ def _read(stream: io.BytesIO, length: int, alone: bool) -> Values:
     if dtype.kind not in "biuf":
         raise InputError(f"it holds values of type {dtype}, and not real numbers")
     expected = stream.tell() + prod(check_shape(shape)) * dtype.itemsize
-    if length < expected or (alone and length > expected) or min(shape, default=0) < 0:
+    if length != expected or min(shape, default=0) < 0:
         raise InputError(f"it has {length:,} bytes, and one array of shape {shape} takes {expected:,}")
     return np.frombuffer(stream.read(expected - stream.tell()), dtype).reshape(
         shape, order="F" if fortran_order else "C"

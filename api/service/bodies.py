@@ -29,7 +29,7 @@ async def read(call: Call) -> bytes:
 
 
 @asynccontextmanager
-async def on_disk(call: Call, limit: str, kept: bool) -> AsyncIterator[Received]:
+async def on_disk(call: Call, limit: str, kept: bool, takes_form: bool = False) -> AsyncIterator[Received]:
     """Streams the body to a scratch file. It counts as storage meanwhile, and is flushed if it may be `kept`."""
     digest, announced, size = hashlib.sha256(), _announced(call, limit), 0
     with call.store.scratch() as path, ExitStack() as room:
@@ -40,7 +40,7 @@ async def on_disk(call: Call, limit: str, kept: bool) -> AsyncIterator[Received]
                 digest.update(block)
                 file.write(block)
 
-            async for block in _blocks(call, limit):
+            async for block in _blocks(call, limit, takes_form):
                 if not size and _SECRET_KEYS.match(block):
                     raise SettingError(
                         "body", "it holds secret keys, which the service never takes; nothing was stored"
@@ -68,9 +68,15 @@ def _check_size(call: Call, limit: str, size: int) -> None:
         raise LimitError(limit, f"the body is over {most} bytes ({format_bytes(most)})")
 
 
-async def _blocks(call: Call, limit: str) -> AsyncIterator[bytes]:
+def form_type(call: Call) -> str | None:
+    """Returns the content type of a body that is a form."""
+    content_type = call.request.headers.get("content-type", "")
+    return content_type if content_type.lower().startswith("multipart/") else None
+
+
+async def _blocks(call: Call, limit: str, takes_form: bool = False) -> AsyncIterator[bytes]:
     """Each but the last has BLOCK_BYTES or more."""
-    if call.request.headers.get("content-type", "").lower().startswith("multipart/"):
+    if form_type(call) and not takes_form:
         raise SettingError("body", "it is a form; send the file itself, as `curl --data-binary @FILE` does")
     _announced(call, limit)
     chunks, block, size, patience = call.request.stream(), bytearray(), 0, call.limits.silence_seconds

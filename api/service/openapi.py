@@ -53,10 +53,14 @@ def json_body(model: type[BaseModel], examples: dict[str, Any]) -> dict[str, Any
     return {"requestBody": {"required": True, "content": {"application/json": content}}}
 
 
-def file_body(what: str, example: object = None, query: type[BaseModel] | None = None) -> dict[str, Any]:
-    """The body is a file as it is on disk, whatever its content type says."""
+def file_body(
+    what: str, example: object = None, query: type[BaseModel] | None = None, form: tuple[str, ...] = ()
+) -> dict[str, Any]:
+    """The body is a file as it is on disk, whatever its content type says, or a form with the files in `form`."""
     as_json = {"application/json": {"schema": {"type": "object"}, "example": example}} if example else {}
-    body = {"requestBody": {"description": what, "required": True, "content": as_json | {FILE: BINARY}}}
+    files = {"type": "object", "properties": dict.fromkeys(form, BINARY["schema"]), "required": list(form)}
+    as_form = {"multipart/form-data": {"schema": files}} if form else {}
+    body = {"requestBody": {"description": what, "required": True, "content": as_json | {FILE: BINARY} | as_form}}
     return body | ({"parameters": query_parameters(query)} if query else {})
 
 

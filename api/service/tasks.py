@@ -7,7 +7,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -17,6 +17,7 @@ from lathe.compiler.strict_json import decoded
 from lathe.errors import InputError, LatheError, NoSolutionError, SettingError, blaming, require
 from lathe.problems import as_setting_error
 from lathe.progress import Progress
+from lathe.service.forms import EXAMPLE, Form, read_form
 from lathe.spelling import Interface, speaking
 
 if TYPE_CHECKING:
@@ -81,7 +82,9 @@ def export(asked: Fields, body: Path, _: Progress) -> bytes:
         return exporting.export(source, **asked).model_dump_json().encode()
 
 
-def compile_source(asked: Fields, body: Path, work: Path, output: Path | None, progress: Progress) -> Fields:
+def compile_source(
+    asked: Fields, body: Path, form: Form | None, work: Path, output: Path | None, progress: Progress
+) -> Fields:
     """The body goes to readers of data alone, and never to `read_source`, which runs Python."""
     from lathe.building import at_tolerance, build, weakness_warnings
     from lathe.compiler.options import Options
@@ -94,7 +97,7 @@ def compile_source(asked: Fields, body: Path, work: Path, output: Path | None, p
     old = old and load_program(old)
     with noting() as noted:
         read = (
-            _model(asked, body, options.batch)
+            _model(asked, body, form, options.batch)
             or _netlist(asked, body, work, options.lut_size)
             or _graph(body.read_bytes(), filename)
         )
@@ -141,26 +144,27 @@ def _name_of(asked: Fields) -> str:
 
 
 @blaming("body")
-def _model(asked: Fields, body: Path, batch: int) -> "Graph | None":
-    """Reads calibration data and then a model, with no folder for external data. It takes its fields out of `asked`."""
+def _model(asked: Fields, body: Path, form: Form | None, batch: int) -> "Graph | None":
+    """Reads a form's model, with no folder for external data. It takes its fields out of `asked`."""
     from lathe.compiler.frontends import models
     from lathe.compiler.frontends.circuits import DesignOptions
-    from lathe.input_files.npy import split_npy
+    from lathe.input_files.calibration import parse_calibration
 
-    (arrays, content), name = split_npy(body.read_bytes()), _name_of(asked) or "model"
-    options = models.ModelOptions(
-        dict(enumerate(arrays)) or None, asked.pop("bits", None), asked.pop("keep", None), batch
-    )
-    if not (format := models.format_of(name, content)):
-        require(not arrays, "it starts with calibration data, and no model follows that")
+    options = models.ModelOptions(None, asked.pop("bits", None), asked.pop("keep", None), batch)
+    if not form:
+        is_model = models.format_of(_name_of(asked), body.read_bytes())
+        require(not is_model, f"a model comes in a form with its calibration data, as `{EXAMPLE}` sends")
         options.refuse()
         return None
-    require(arrays, "a model needs its calibration data before it, as `cat calibration.npy model.onnx` gives")
+    parts = read_form(body, form.content_type)
+    name, data_name = (_name_of({"filename": parts[each].filename}) or each for each in ("model", "calibration"))
+    options = replace(options, calibration=parse_calibration(data_name, parts["calibration"].content, form.most_bytes))
     DesignOptions(**{each.name: asked.pop(each.name, None) for each in fields(DesignOptions)}).refuse()
     asked.pop("filename", None)
     if asked.pop("format", None):
         raise SettingError("format", "it applies only to a netlist")
-    return models.read_model(name, content, format, options)
+    content = parts["model"].content
+    return models.read_model(name, content, models.format_of(name, content) or "onnx", options)
 
 
 @blaming("body")

@@ -2,7 +2,7 @@
 
 import io
 import pickle
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -12,14 +12,14 @@ onnx = pytest.importorskip("onnx")
 pytest.importorskip("onnxruntime")
 pytest.importorskip("skl2onnx")
 
-from sklearn import datasets, ensemble, linear_model, neural_network, preprocessing, svm  # noqa: E402
+from sklearn import datasets, ensemble, linear_model, naive_bayes, neural_network, preprocessing, svm  # noqa: E402
 from sklearn.pipeline import make_pipeline  # noqa: E402
 from support.commands import lathe_command  # noqa: E402
 from support.models import Net, by_graph, by_onnxruntime, quantized  # noqa: E402
 from support.servers import serving  # noqa: E402
 
 import lathe  # noqa: E402
-from lathe.errors import SaturationWarning  # noqa: E402
+from lathe.errors import InputError, SaturationWarning  # noqa: E402
 
 SHARED = Path(__file__).resolve().parents[3] / "shared" / "models"
 pytestmark = pytest.mark.filterwarnings("ignore::lathe.errors.SaturationWarning", "ignore:.*onverg")
@@ -74,6 +74,64 @@ def test_a_regressor_keeps_its_score_on_new_cases(name):
     assert 1 - np.mean((found.ravel() - y[350:]) ** 2) / y[350:].var() >= model.score(x[350:], y[350:]) - 0.02
 
 
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: ensemble.HistGradientBoostingRegressor(loss="poisson", max_iter=3),
+        booster("xgboost", "XGBRegressor", missing=0),
+        booster("lightgbm", "LGBMRegressor", reg_sqrt=True, verbose=-1),
+    ],
+    ids=["a loss", "a missing value", "a transformed target"],
+)
+def test_a_model_with_a_setting_that_its_exporter_drops_is_refused(make):
+    x = np.random.default_rng(0).integers(-1, 2, (200, 2)).astype(float)
+    with pytest.raises(InputError, match=r"differs from its predict\(\)"):
+        quantized(make().fit(x, 5 + 20 * (x[:, 0] == 0) + x[:, 1]), x)
+
+
+def test_calibration_data_with_its_columns_in_another_order_is_refused():
+    frame = pytest.importorskip("pandas").DataFrame(blobs(2)[0], columns=list("abcdef"))
+    with pytest.raises(InputError, match="feature names"):
+        quantized(linear_model.Ridge().fit(frame, blobs(2)[2]), frame[list("fedcba")])
+
+
+def test_xgboost_after_a_scaler_keeps_the_values_that_it_splits_at():
+    x = np.random.default_rng(0).integers(0, 3, (200, 8)) + 7.0
+    model = scaled(booster("xgboost", "XGBClassifier")()).fit(x, x[:, :4].sum(axis=1) > 32)
+    assert np.array_equal(by_graph(quantized(model, x, bits=8), x)["label"], model.predict(x))
+
+
+def test_a_tied_vote_goes_to_the_first_class():
+    x, labels = np.random.default_rng(0).integers(0, 4, (2, 200, 3))
+    model = ensemble.RandomForestClassifier(10, random_state=0).fit(x[:20], labels[:20, 0] % 2)
+    assert (model.predict_proba(x) == 0.5).any()
+    assert np.array_equal(by_graph(quantized(model, x, bits=6), x)["label"], model.predict(x))
+
+
+def test_a_model_that_no_bits_bring_to_agree_is_refused_unless_they_are_given():
+    x, _, labels = blobs(2)
+    model = naive_bayes.GaussianNB().fit(x := np.c_[x[:100, :2], 1e6 * np.sin(np.arange(100))], labels[:100])
+    with pytest.raises(InputError, match="98% is needed; most of the error comes from Pow"):
+        quantized(model, x)
+    assert quantized(model, x, bits=6).model.agreement < 0.98
+
+
+@pytest.mark.parametrize("use", ["arithmetic", "join", "index", "truth", "negative"])
+def test_integers_read_at_a_computed_index_stand_for_themselves(use):
+    n = Net(np.random.default_rng(3))
+    found = n.Gather(np.array([3, 0, 1]), n.input(2, low=-3 * (use == "negative"), high=2, dtype=np.int64))
+    uses = {
+        "arithmetic": lambda: n.Mul(n.Cast(found, to=onnx.TensorProto.FLOAT), 2.0),
+        "join": lambda: n.Concat(found, found, axis=1),
+        "index": lambda: n.Gather(np.array([5, 6, 7, 9]), found),
+        "truth": lambda: n.Cast(found, to=onnx.TensorProto.BOOL),
+        "negative": lambda: found,
+    }
+    model = n.model(name := uses[use]())
+    expected = by_onnxruntime(model, n.cases)[name][:, 0]
+    assert np.array_equal(by_graph(quantized(model, n.cases), n.cases)[name], expected)
+
+
 @pytest.fixture(scope="module")
 def net():
     """Returns a small network and its calibration data."""
@@ -114,7 +172,11 @@ def test_external_data_is_read_only_from_beside_the_model(net, files):
     for entry in (entry for tensor in model.graph.initializer for entry in tensor.external_data):
         entry.value = "../weights" if entry.key == "location" else entry.value
     Path("inner/net.onnx").write_bytes(model.SerializeToString())
-    assert "cannot read the external data" in lathe_command("trace", "inner/net.onnx", *arguments).err
+    assert "outside the model's folder" in lathe_command("trace", "inner/net.onnx", *arguments).err
+    Path("inner/link").symlink_to("..")
+    Path("inner/net.onnx").write_bytes(model.SerializeToString().replace(b"../weights", b"link/weigh"))
+    Path("weights").rename("weigh")
+    assert "outside the model's folder" in lathe_command("trace", "inner/net.onnx", *arguments).err
 
 
 @pytest.mark.parametrize(
@@ -156,13 +218,23 @@ def test_the_service_takes_calibration_data_and_a_model_but_no_other_file(net, f
     np.save(data := io.BytesIO(), net[1])
     whole = linear.SerializeToString()
     onnx.save(linear, "apart.onnx", save_as_external_data=True, location="weights", size_threshold=0)
-    with serving() as server:
-        answers = [
-            server.http.post("/v1/compile?bits=6&scheme=tfhe&keep=matmul0", content=body)
-            for body in (data.getvalue() + whole, whole, data.getvalue() + Path("apart.onnx").read_bytes())
-        ]
-    assert answers[0].json()["agreement"] >= 0.98
-    assert "needs its calibration data before it" in answers[1].text and "is in another file" in answers[2].text
+    np.savez(archive := io.BytesIO(), x=net[1])
+    np.savez_compressed(huge := io.BytesIO(), x=np.zeros((10**5, 4)))
+    refused = {
+        "is in another file": {"model": Path("apart.onnx").read_bytes(), "calibration": data.getvalue()},
+        "the form has no field calibration": {"model": whole},
+        "save the cases with numpy.save": {"model": whole, "calibration": whole},
+        "it is not an ONNX model": {"model": data.getvalue(), "calibration": data.getvalue()},
+        "it unpacks to 3,200,128 bytes": {"model": whole, "calibration": huge.getvalue()},
+    }
+    with serving("--limit", "source_size=1MB") as server:
+        post = partial(server.http.post, "/v1/compile?bits=6&scheme=tfhe&keep=matmul0")
+        assert post(files={"model": whole, "calibration": archive.getvalue()}).json()["agreement"] >= 0.98
+        for message, form in refused.items():
+            assert message in (answer := post(files=form)).text and answer.status_code == 422
+        assert "a model comes in a form" in post(content=whole).text
+        for kind in ("multipart/form-data; boundary=x", "multipart/form-data", "multipart/mixed"):
+            assert post(content=whole, headers={"content-type": kind}).status_code == 422
 
 
 @pytest.mark.skipif(not SHARED.exists(), reason="the trained models are absent")

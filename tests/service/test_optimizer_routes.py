@@ -195,7 +195,7 @@ def test_a_likely_mistake_in_a_request_is_told_what_to_do(http, tmp_path):
         ("/v1/compile", {"content": "// top\nmodule m; endmodule".encode("utf-16")}, "A netlist needs its format"),
         ("/v1/compile", {"content": (tmp_path / "relu").read_bytes()}, "already compiled goes to /v1/programs"),
         ("/v1/compile", {"content": f"// mine\n{graph.read_text()}"}, "JSON has no comments"),
-        ("/v1/compile", {"files": {"file": graph.read_bytes()}}, "body: it is a form"),
+        ("/v1/compile", {"files": {"file": graph.read_bytes()}}, "body: the form has a field 'file'"),
         ("/v1/programs", {"files": {"file": (tmp_path / "relu").read_bytes()}}, "body: it is a form"),
         ("/v1/compile?digit-bits=2", {"json": GRAPH}, "did you mean digit_bits?"),
         (PATH, {"json": {"precision": 4, "p-fail": 1e-9}}, "p-fail: there is no such field; did you mean p_fail?"),

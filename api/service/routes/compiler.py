@@ -10,7 +10,7 @@ from fastapi import APIRouter, Request, Response
 
 from lathe.compiler.report import Report
 from lathe.errors import SettingError
-from lathe.service import arguments, bodies, evaluator, openapi, tasks
+from lathe.service import arguments, bodies, evaluator, forms, openapi, tasks
 from lathe.service.arguments import CompileRequest
 from lathe.service.records import address_of
 from lathe.service.state import Call
@@ -34,9 +34,10 @@ class Compiled(Report):
     name="compile",
     response_model=Compiled,
     openapi_extra=openapi.file_body(
-        "A JSON graph, a netlist, or a .npy file of calibration data for each input and then a model",
+        "A JSON graph, a netlist, or a form with a model and its calibration data",
         openapi.GRAPH,
         CompileRequest,
+        forms.FIELDS,
     ),
 )
 async def compile_(request: Request) -> Response:
@@ -48,8 +49,9 @@ async def compile_(request: Request) -> Response:
             raise SettingError("compatible_with", "nothing in /v1/programs has that id")
         asked["compatible_with"] = call.store.path(call.owner, "programs", old)
     with call.queued("compile"), call.store.scratch() as output, TemporaryDirectory(prefix="lathe-") as work:
-        async with bodies.on_disk(call, "source_size", kept=False) as body:
-            task = partial(tasks.compile_source, asked, body.path, Path(work), output if store else None)
+        async with bodies.on_disk(call, "source_size", kept=False, takes_form=True) as body:
+            form = forms.Form(kind, call.limits.source_size) if (kind := bodies.form_type(call)) else None
+            task = partial(tasks.compile_source, asked, body.path, form, Path(work), output if store else None)
             report = await call.run("compile", task)
         if store:
             with call.store.reserving(call.owner, output.stat().st_size):

@@ -29,7 +29,7 @@ class Feed(NamedTuple):
 
 
 def feeds_of(graph: onnx.GraphProto, calibration: Any) -> dict[str, Feed]:
-    """The data of several inputs comes by name, or by their numbers."""
+    """The data of several inputs comes by name."""
     constants = {each.name for each in graph.initializer}
     declared = {each.name: each for each in graph.input if each.name not in constants}
     require(declared and all(declared), "the model has no input, or one with no name")
@@ -37,8 +37,6 @@ def feeds_of(graph: onnx.GraphProto, calibration: Any) -> dict[str, Feed]:
         calibration = {str(name): calibration[name] for name in calibration.columns if str(name) in declared}
     if not isinstance(calibration, Mapping):
         calibration = {next(iter(declared)): calibration}
-    if list(calibration) == list(range(len(declared))):
-        calibration = dict(zip(declared, calibration.values(), strict=True))
     if calibration.keys() != declared.keys():
         raise SettingError("calibration", f"it must have an array for each of the inputs {', '.join(declared)}")
     feeds = {name: _feed(each, calibration[name]) for name, each in declared.items()}

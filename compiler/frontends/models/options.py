@@ -34,4 +34,4 @@ class ModelOptions:
     def refuse(self) -> None:
         """For a source that is no model."""
         if self.given:
-            raise SettingError(self.given[0], "it applies only to a trained model")
+            raise SettingError(self.given[0], "it applies only to a trained model, such as ONNX or XGBoost's JSON")
