@@ -81,7 +81,7 @@ def price_candidates(state: Compilation) -> Compilation:
 
 
 def price_mixtures(state: Compilation) -> Compilation:
-    """Offers a program with stages in both schemes, if one beats the best so far. A fast one is not worth the search."""
+    """Offers a program with stages in both schemes, if one beats the best so far, unless that is fast already."""
     request = state.request
     if state.scheme != "auto" or request.options.layout or request.options.pins or request.goal.cost_model != "time":
         return state
