@@ -165,8 +165,8 @@ def test_programs_with_many_checks_match_the_exhaustive_search(rows, goal, shift
 
 
 def test_a_loud_input_under_the_lwe_key_bounds_n_before_any_leaf_is_tried(monkeypatch):
-    tried, attempt = [], branch_and_bound._Family._try
-    monkeypatch.setattr(branch_and_bound._Family, "_try", lambda *args: tried.extend(args[-1]) or attempt(*args))
+    tried, attempt = [], branch_and_bound.Family._try
+    monkeypatch.setattr(branch_and_bound.Family, "_try", lambda *args: tried.extend(args[-1]) or attempt(*args))
     loud = Rounding(4).check("", ROTATION + KEY_SWITCH + noise(small_input=2.0**36))
     demands, goal = [Demand((loud,), Work({"rotation": 1, "key_switch": 1}), least_size=8)], Goal()
     found = cheapest(demands, goal)
