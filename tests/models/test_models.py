@@ -132,6 +132,36 @@ def test_integers_read_at_a_computed_index_stand_for_themselves(use):
     assert np.array_equal(by_graph(quantized(model, n.cases), n.cases)[name], expected)
 
 
+def small_integers(n, dtype=np.int64, high=5):
+    return n.input(3, low=0, high=high, dtype=dtype)
+
+
+EXACT = {
+    "mean": lambda n: n.ReduceMean(small_integers(n), np.array([1])),
+    "norm": lambda n: n.ReduceL2(small_integers(n), np.array([1])),
+    "root": lambda n: n.Pow(small_integers(n), 0.5),
+    "overflow": lambda n: n.Add(small_integers(n, np.uint8, 255), small_integers(n, np.uint8, 255)),
+    "lengths": lambda n: n.FeatureVectorizer(small_integers(n), small_integers(n), inputdimensions=[2, 4]),
+    "categories": lambda n: n.OneHotEncoder(n.Mul(n.Cast(small_integers(n), to=1), 0.375), cats_int64s=[0, 1]),
+}
+
+
+@pytest.mark.parametrize("name", EXACT)
+def test_an_operator_truncates_wraps_and_pads_as_onnxruntime_does(name):
+    n = Net(np.random.default_rng(4))
+    model = n.model(output := n.Cast(EXACT[name](n), to=onnx.TensorProto.FLOAT))
+    expected = by_onnxruntime(model, n.cases)[output][:, 0]
+    assert np.array_equal(by_graph(quantized(model, n.cases), n.cases)[output], expected)
+
+
+@pytest.mark.filterwarnings("ignore:no bits")
+def test_a_model_gets_more_bits_than_the_search_tries_if_it_needs_them():
+    x, y = datasets.make_blobs(200, 3, centers=2, cluster_std=4, random_state=0)
+    x[:, 2] = 100 * np.sin(np.arange(200))
+    graph = quantized(model := naive_bayes.GaussianNB().fit(x, y), x, keep=["label"])
+    assert graph.model.layers[1].bits >= 10 and np.mean(by_graph(graph, x)["label"] == model.predict(x)) >= 0.98
+
+
 @pytest.fixture(scope="module")
 def net():
     """Returns a small network and its calibration data."""

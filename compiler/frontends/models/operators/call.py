@@ -52,6 +52,12 @@ class Call:
     def dtype(self, name: str) -> np.dtype[Any]:
         return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(self.types.get(name) or onnx.TensorProto.FLOAT))
 
+    def truncated(self, result: Tensor) -> Tensor:
+        """Drops the fraction of a result whose type is an integer. A value that is whole but for rounding stays."""
+        if self.dtype(self.node.output[0]).kind == "f":
+            return result
+        return result.mapped(lambda x: np.trunc(x * (1 + 1e-12)))
+
     def evaluated(self, inputs: Sequence[Any]) -> list[NDArray[Any]]:
         """Runs the node on constants, by ONNX's own reference implementation."""
         node = onnx.NodeProto()

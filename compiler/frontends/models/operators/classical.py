@@ -6,12 +6,14 @@ import numpy as np
 from scipy.special import expit, ndtri
 
 from lathe.compiler.frontends.models import algebra, layers, tensors
+from lathe.compiler.frontends.models.lattices import lattice_of
 from lathe.compiler.frontends.models.layers import Labels
 from lathe.compiler.frontends.models.operators.call import Call, operator
 from lathe.compiler.frontends.models.operators.linear import matrix_product
 from lathe.compiler.frontends.models.operators.moves import chosen
 from lathe.compiler.frontends.models.tensors import Tensor, both_classes, concatenated
 from lathe.compiler.frontends.models.trees import read_ensemble
+from lathe.compiler.graph.limits import MAX_ADDRESSED
 from lathe.errors import InputError, require
 
 MAJORITY = 0.5 + 1e-6
@@ -165,6 +167,8 @@ def one_hot_encoder(call: Call) -> Tensor:
     if not (categories := call.get("cats_int64s")):
         raise InputError("its categories are strings")
     x = Tensor(call.x.layer, (*call.x.shape, 1))
+    if not ((lattice := lattice_of(x.layer)) and lattice.is_whole):
+        x = x.mapped(np.trunc)
     return (x - np.array(categories)).mapped(lambda each: (abs(each) < 0.5).astype(np.float64))
 
 
@@ -178,7 +182,11 @@ def array_feature_extractor(call: Call) -> Tensor:
 
 @operator("FeatureVectorizer")
 def feature_vectorizer(call: Call) -> Tensor:
-    return concatenated([Tensor(each.layer, (1, each.layer.size)) for each in call.inputs], 1)
+    """Cuts each input to its stated length, or pads it with zeros."""
+    require(max(call.get("inputdimensions")) <= MAX_ADDRESSED, "its inputdimensions are too large")
+    parts = zip(call.inputs, call.get("inputdimensions"), strict=True)
+    rows = [x.picked(np.where(np.arange(n) < x.layer.size, np.arange(n), -1)[None]) for x, n in parts]
+    return concatenated(rows, 1)
 
 
 @operator("ZipMap")

@@ -130,7 +130,11 @@ def _operands(call: Call) -> list[Any]:
 
 @operator(*_ARITHMETIC)
 def arithmetic(call: Call) -> Any:
-    return _ARITHMETIC[call.node.op_type](*_operands(call))
+    result, dtype = _ARITHMETIC[call.node.op_type](*_operands(call)), call.dtype(call.node.output[0])
+    lattice = lattice_of(result.layer) if dtype.kind in "iu" and dtype.itemsize < 4 else None
+    if lattice and not lattice.lies_within(np.iinfo(dtype).min, np.iinfo(dtype).max):
+        return result.mapped(partial(_wrapped, dtype))
+    return result
 
 
 @operator("Div")
@@ -146,7 +150,7 @@ def divide(call: Call) -> Any:
 def power(call: Call) -> Any:
     if isinstance(call.inputs[0], Tensor):
         exponent = _single(call, 1)
-        return call.x.mapped(lambda x: x**exponent) + np.zeros(call.inputs[1].shape)
+        return call.truncated(call.x.mapped(lambda x: x**exponent)) + np.zeros(call.inputs[1].shape)
     require(bool((call.inputs[0] > 0).all()), "a constant base must be positive")
     return (call.inputs[1] * np.log(call.inputs[0].astype(np.float64))).mapped(np.exp)
 
@@ -178,7 +182,11 @@ def cast(call: Call) -> Value:
         return x
     if dtype.kind == "b":
         return 1 - _is_zero(x)
-    return x.mapped(lambda each: each.astype(np.int64).astype(dtype).astype(np.float64))
+    return x.mapped(partial(_wrapped, dtype))
+
+
+def _wrapped(dtype: np.dtype[Any], x: Doubles) -> Doubles:
+    return x.astype(np.int64).astype(dtype).astype(np.float64)
 
 
 def _single(call: Call, place: int) -> float:

@@ -37,6 +37,7 @@ _REDUCTIONS: dict[str, Reduce] = {
     "ReduceLogSum": lambda x, *along: x.reduced(algebra.total, *along).mapped(np.log),
     "ReduceLogSumExp": lambda x, *along: x.reduced(algebra.log_sum_exp, *along),
 }
+_FRACTIONAL = ("ReduceMean", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp")
 
 
 @operator(*_REDUCTIONS)
@@ -44,7 +45,8 @@ def reduction(call: Call) -> Tensor:
     axes = np.ravel(call.constant(1, call.get("axes", []))).tolist()
     if not axes and not call.get("noop_with_empty_axes"):
         axes = list(range(call.x.ndim))
-    return _REDUCTIONS[call.node.op_type](call.x, axes, bool(call.get("keepdims", 1)))
+    result = _REDUCTIONS[call.node.op_type](call.x, axes, bool(call.get("keepdims", 1)))
+    return call.truncated(result) if call.node.op_type in _FRACTIONAL else result
 
 
 @operator("ArgMax", "ArgMin")
