@@ -86,7 +86,7 @@ def binary(n, op):
 @case(APPROXIMATE)
 def clip(n):
     x = n.input(*lengths(n))
-    return [n.Clip(x, -0.7, 1.1), n.Clip(x, "", 0.4), n.Clip(n.Tanh(x), 0.1)]
+    return [n.Clip(x, -0.7, 1.1), n.Clip(x, "", 0.4), n.Clip(n.Tanh(x), 0.1), n.Add(n.Clip(x, 0.5, 0.5), x)]
 
 
 @case(APPROXIMATE)
@@ -355,6 +355,14 @@ def test_its_compiled_program_agrees_too(name):
         return {output: np.array([run[output] for run in runs]) for output in graph.outputs}
 
     compared(name, 0, simulated)
+
+
+@pytest.mark.parametrize("transform", ["LOGISTIC", "SOFTMAX_ZERO"])
+def test_a_transform_that_would_differ_from_onnxruntime_is_refused(transform):
+    net = Net(np.random.default_rng(0), 24)
+    scores = net.LinearRegressor(net.input(2), coefficients=[1.0, 2.0], intercepts=[0.5], post_transform=transform)
+    with pytest.raises(lathe.InputError, match="post_transform"):
+        quantized(net.model(scores), net.cases)
 
 
 def test_every_operator_has_a_case():

@@ -61,6 +61,8 @@ class Tensor:
         return Tensor(algebra.function(curve, self.layer), self.shape)
 
     def clipped(self, low: float, high: float = np.inf) -> "Tensor":
+        if low >= high:  # ONNX and NumPy both give the upper end then.
+            return self.affine(0.0) + high
         return Tensor(algebra.clip(self.layer, low, high), self.shape)
 
     def is_positive(self) -> "Tensor":

@@ -18,6 +18,7 @@ from lathe.errors import InputError, require
 
 MAJORITY = 0.5 + 1e-6
 """A tied vote goes to the first class, even if its shares, which are float32, add up to a little over a half."""
+_TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "PROBIT")
 
 
 def _as_rows(x: Tensor) -> Tensor:
@@ -25,7 +26,8 @@ def _as_rows(x: Tensor) -> Tensor:
 
 
 def _transformed(scores: Tensor, transform: str) -> Tensor:
-    if transform.startswith("SOFTMAX"):
+    require(transform in _TRANSFORMS, f"its post_transform is {transform}, which is not supported")
+    if transform == "SOFTMAX":
         return tensors.softmax(scores, -1)
     if transform == "NONE":
         return scores
@@ -57,13 +59,15 @@ def _both_signs(score: Tensor) -> Tensor:
 
 @operator("LinearRegressor")
 def linear_regressor(call: Call) -> Tensor:
-    return replace(_transformed(_linear(call, "intercepts"), call.get("post_transform", "NONE")), is_regression=True)
+    require(call.get("post_transform", "NONE") == "NONE", "it has a post_transform, on which runtimes disagree")
+    return replace(_linear(call, "intercepts"), is_regression=True)
 
 
 @operator("LinearClassifier")
 def linear_classifier(call: Call) -> list[Tensor]:
     scores, transform = _linear(call, "intercepts"), call.get("post_transform", "NONE")
     if scores.shape[-1] == 1:
+        require(transform != "SOFTMAX", "its post_transform is SOFTMAX on a single score, on which runtimes disagree")
         return _binary(scores, _labels(call), transform, 0)
     first, second = (scores.picked(scores.positions[..., place : place + 1]) for place in range(2))
     if scores.shape[-1] == 2 and transform == "LOGISTIC" and _cancel(first, second):
@@ -79,7 +83,7 @@ def _cancel(a: Tensor, b: Tensor) -> bool:
 def _binary(score: Tensor, labels: Labels, transform: str, threshold: float) -> list[Tensor]:
     """Returns the label and both probabilities, from the score of the second class."""
     label = Tensor((score - threshold).is_positive().layer, score.shape[:-1], labels)
-    if transform.startswith("SOFTMAX"):
+    if transform == "SOFTMAX":
         return [label, tensors.softmax(_both_signs(score), -1)]
     return [label, both_classes(_transformed(score, transform), -1)]
 
