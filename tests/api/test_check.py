@@ -134,8 +134,9 @@ def test_what_is_offered_passes_the_same_check(lathe, saved, name, status, offer
 def test_a_program_is_judged_from_its_operations(lathe, tmp_path):
     source, program = tmp_path / "square.py", tmp_path / "square.lathe"
     source.write_text("import lathe\nsquare = lathe.function(x=lathe.Int(0, 7, shape=(8,)))(lambda x: x * x % 8)")
-    compiled = lathe("compile", source, "-o", program, "--p-fail", "2^-40", "--security", 100, "--json")[1]
-    status, report = lathe("check", program, "--p-fail", "2^-40", "--security", 100, "--json")
+    goal = "--p-fail", "2^-40", "--security", 100
+    compiled = lathe("compile", source, "-o", program, "--scheme", "tfhe", *goal, "--json")[1]
+    status, report = lathe("check", program, *goal, "--json")
     assert (status, report["cheaper"], report["warnings"]) == (0, None, [])
     assert report["log2_p_fail"] == pytest.approx(compiled["log2_p_fail"])
     assert report["log2_p_fail"] > report["log2_p_fail_per_bootstrap"] + 2
