@@ -12,7 +12,8 @@ impl Scheme {
         let (primes, runs, seed) = (self.first(self.primes.len()), self.runs(slots)?, Seed::fresh()?);
         let secret = self.transformed(context, secret, &primes)?;
         let bodies = each(context, runs.len(), |residue| {
-            let (message, noise) = (self.encoders[residue].encode(runs[residue], 1)?, self.sample_noise()?);
+            let message = Zeroizing::new(self.encoders[residue].encode(runs[residue], 1)?);
+            let noise = self.sample_noise()?;
             each(context, primes.len(), |i| {
                 let phase = Zeroizing::new(self.fresh_phase(primes[i], residue, &message, &noise)?);
                 body(primes[i], mask(&seed, residue, i, primes[i])?, &secret[i], None, &phase)
@@ -26,7 +27,7 @@ impl Scheme {
         ensure!(!self.parameters.idempotent, "a public key needs a small secret");
         let (primes, runs) = (self.first(self.primes.len()), self.runs(slots)?);
         self.ciphertext(context, |residue| {
-            let messages = [self.encoders[residue].encode(runs[residue], 1)?, Vec::new()];
+            let messages = [self.encoders[residue].encode(runs[residue], 1)?, Vec::new()].map(Zeroizing::new);
             let noises = [self.sample_noise()?, self.sample_noise()?];
             let blind = self.transformed(context, &self.generate_secret()?, &primes)?;
             self.polynomials(context, 2, primes.len(), |part, i, prime| {

@@ -142,7 +142,7 @@ impl RingSwitchKey {
             if level == LEVELS {
                 Seed::from([0; 32]).stream(number).fill(&mut rest);
             }
-            let digit = |place: usize| if place % step == 0 { take_digit(&mut rest[place / step]) } else { 0 };
+            let digit = |place: usize| if place.is_multiple_of(step) { take_digit(&mut rest[place / step]) } else { 0 };
             let digits = transformed(plan, (0..length).map(digit));
             for (sum, key) in sums.iter_mut().flatten().zip(row.iter().flatten()) {
                 plan.mul_accumulate(sum, &digits, key);

@@ -5,6 +5,7 @@
 //! the subring of X^(N/n).
 
 use lathe_core::{Result, ensure};
+use zeroize::Zeroizing;
 
 use crate::rns::{Limb, Permutation, Prime};
 
@@ -58,17 +59,36 @@ impl Encoder {
     }
 
     /// The centred coefficients of the polynomial whose slots repeat `values` times `factor`. Of a single value, just
-    /// the constant term.
+    /// the constant term. The values may be a secret key, so it leaves no other copy.
     pub fn encode(&self, values: &[u64], factor: u64) -> Result<Vec<i64>> {
         let (modulus, values) = (self.prime.modulus, self.prime.checked(values)?);
         if let [value] = *values {
             return Ok(vec![modulus.centred(modulus.mul(value, factor))]);
         }
-        let coefficients = self.prime.coefficients(self.slots.undo(values)?, factor);
-        Ok(spaced(&Vec::from_iter(coefficients.iter().map(|&word| modulus.centred(word))), self.ring_size))
+        let coefficients = Zeroizing::new(self.prime.coefficients(self.slots.undo(values)?, factor));
+        let mut spaced = vec![0; self.ring_size];
+        let places = spaced.iter_mut().step_by(self.ring_size / coefficients.len());
+        places.zip(coefficients.iter()).for_each(|(to, &word)| *to = modulus.centred(word));
+        Ok(spaced)
     }
 
     pub fn decode(&self, coefficients: Limb) -> Result<Limb> {
         self.slots.apply(&self.prime.values(coefficients))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use lathe_core::Isa;
+
+    use super::*;
+
+    #[test]
+    fn encoding_leaves_nothing_in_spare_memory() -> Result<()> {
+        let encoder = Encoder::new(Prime::new(Isa::available()[0], 64, 65537)?, 64)?;
+        let coefficients = encoder.encode(&Vec::from_iter((0..64u64).map(|slot| slot * slot % 3)), 1)?;
+        let residues = Vec::from_iter(coefficients.iter().map(|each| each.rem_euclid(65537) as u64));
+        assert_ne!(Limb::unfilled(64)?[..], residues[..]);
+        Ok(())
     }
 }

@@ -103,7 +103,7 @@ impl Block {
 pub struct Ciphertext {
     pub port: Port,
     pub secret: Secret,
-    /// A bound on the noise of its digits, unless they have none or are compressed.
+    /// A bound on the noise of its digits before any flood, unless they have none or are compressed.
     pub log2_std: Option<f64>,
     pub origin: Option<Origin>,
     /// Of a result, in turns: noise beyond it shows damage.

@@ -80,6 +80,17 @@ impl Client {
         self.insecurity(goal, self.stated.security, None)
     }
 
+    /// The stages of a mixed program are held to what they state themselves, so it fails as often as all of them.
+    fn log2_p_fail(&self, per_bootstrap: bool) -> f64 {
+        let stages = self.stages.iter().map(|stage| stage.log2_p_fail(per_bootstrap));
+        let worst = stages.clone().fold(f64::NEG_INFINITY, f64::max);
+        if per_bootstrap {
+            return self.stated.log2_p_fail_per_bootstrap.max(worst);
+        }
+        let union = worst + stages.map(|each| (each - worst).exp2()).sum::<f64>().log2();
+        self.stated.log2_p_fail.max(union).min(0.0)
+    }
+
     /// Refuses to make keys for a program that misses the goal or, given `keys`, to encrypt under them.
     pub(crate) fn require_goal(&self, goal: &Goal, keys: Option<&KeySpecification>) -> Result<()> {
         require!(
@@ -87,8 +98,8 @@ impl Client {
             "the security level is from 80 to 256 bits"
         );
         let (stated, wanted) = match goal.failure.unwrap_or(Failure::OfARun(LOG2_P_FAIL)) {
-            Failure::OfARun(wanted) => (self.stated.log2_p_fail, wanted),
-            Failure::OfEachBootstrap(wanted) => (self.stated.log2_p_fail_per_bootstrap, wanted),
+            Failure::OfARun(wanted) => (self.log2_p_fail(false), wanted),
+            Failure::OfEachBootstrap(wanted) => (self.log2_p_fail(true), wanted),
         };
         require!(wanted < 0.0, "a failure probability must be under 1");
         if goal.allow_insecure {

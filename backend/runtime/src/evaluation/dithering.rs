@@ -1,41 +1,79 @@
-//! Adds a little noise to a TFHE result that the torus has reduced, so that the key's owner cannot undo that.
+//! Adds noise to a TFHE result that would show the key's owner more than its output.
 //!
 //! If bits lie at steps of 1/6, their XOR is three times their sum. Three has an inverse modulo 2^64, so dividing the
 //! result by it would give the sum itself. Noise far wider than the weight, and far under the margin, prevents that.
 //!
+//! The error of a lookup in slots depends on its operand. A result that holds one is flooded: its body gets uniform
+//! noise of up to half the margin, which the compiler leaves free.
+//!
 //! The noise is drawn from a digest of the encrypted inputs, so a run's bits depend only on its keys and inputs.
+
+use std::collections::HashSet;
 
 use sha3::Shake128;
 use sha3::digest::{ExtendableOutput, Update, XofReader};
 
-use super::Run;
+use crate::ciphertexts::{Block, Ciphertext};
 use crate::program::{FheGraph, Operation, Output, Port};
 
 /// The noise's deviation is under the margin over this. A failure probability moves by under 10^-6 bit.
 const MARGIN_SHARE: u128 = 1 << 19;
+/// So many words of a packed input are as hard to guess as all of them.
+const DIGESTED_WORDS: usize = 16;
 
 /// The noise of one output in one run. A row's noise does not depend on the tile that it comes in.
 pub(super) struct Dither {
     seed: Shake128,
     /// Whether the output is one tile, whose rows all come together and in order.
     at_once: bool,
+    dithers: bool,
+    floods: bool,
 }
 
 impl Dither {
-    /// Only a result that could be divided has one.
-    pub fn new(graph: &FheGraph, name: &str, run: &Run) -> Option<Self> {
-        let output = Some(&graph.outputs[name]).filter(|output| can_be_divided(graph, output))?;
+    /// Only a result that could be divided, or that holds the error of a lookup in slots, has one.
+    pub fn new(graph: &FheGraph, name: &str, inputs: &[&Ciphertext]) -> Option<Self> {
+        let output = &graph.outputs[name];
+        let (dithers, floods) = (can_be_divided(graph, output), hears_slots(graph, output));
+        if !dithers && !floods {
+            return None;
+        }
         let mut seed = Shake128::default().chain(name);
-        for each in graph.inputs.keys().map(|name| &run.inputs()[name]) {
+        for each in inputs {
             let fresh =
                 each.seeded.as_ref().map(|it| &it.bodies[..]).or(each.coefficients.as_ref().map(|it| &it.glwes[..]));
             seed.update(bytemuck::cast_slice(fresh.or(each.rows.as_deref()).unwrap_or_default()));
+            for block in &each.blocks {
+                let words: &[u64] = match block {
+                    Block::Whole { words, .. } => &words[..],
+                    Block::Seeded(seeded) => &seeded.bodies[..],
+                };
+                seed.update(bytemuck::cast_slice(&words[..words.len().min(DIGESTED_WORDS)]));
+            }
         }
-        Some(Self { seed, at_once: graph.lanes(output.values()[0]) == 1 && graph.cases == 1 })
+        Some(Self { seed, at_once: graph.lanes(output.values()[0]) == 1 && graph.cases == 1, dithers, floods })
     }
 
     /// Adds the noise to the rows at those places of a port.
     pub fn added(&self, port: &Port, places: &[u64], words: &[u64]) -> Vec<u64> {
+        let width = words.len() / places.len();
+        let mut words = if self.dithers { self.dithered(port, places, words) } else { words.to_vec() };
+        if self.floods {
+            for (row, &place) in words.chunks_mut(width).zip(places) {
+                row[width - 1] = self.flooded(row[width - 1], place, modulus_at(port, place));
+            }
+        }
+        words
+    }
+
+    /// The draw depends on the body too, so that two results of the same inputs do not share it.
+    fn flooded(&self, body: u64, place: u64, modulus: u64) -> u64 {
+        let (bound, mut draw) = ((1u64 << 62) / modulus, [0u8; 16]);
+        self.seed.clone().chain(place.to_le_bytes()).chain(body.to_le_bytes()).finalize_xof().read(&mut draw);
+        body.wrapping_add((u128::from_le_bytes(draw) % u128::from(2 * bound + 1)) as u64).wrapping_sub(bound)
+    }
+
+    fn dithered(&self, port: &Port, places: &[u64], words: &[u64]) -> Vec<u64> {
         let (width, mut draws, mut stream) =
             (words.len() / places.len(), vec![0u64; words.len()], self.seed.clone().finalize_xof());
         for ((draws, row), &place) in draws.chunks_mut(width).zip(words.chunks(width)).zip(places) {
@@ -43,7 +81,7 @@ impl Dither {
                 stream = self.seed.clone().chain(place.to_le_bytes()).finalize_xof();
             }
             stream.read(bytemuck::cast_slice_mut(draws));
-            let modulus = port.encodings[(place % port.encodings.len() as u64) as usize].modulus;
+            let modulus = modulus_at(port, place);
             let bound = ((1 << 63) / (MARGIN_SHARE * (width.isqrt() as u128 + 1) * u128::from(modulus))) as u64;
             draws
                 .iter_mut()
@@ -52,6 +90,27 @@ impl Dither {
         }
         draws
     }
+}
+
+fn modulus_at(port: &Port, place: u64) -> u64 {
+    port.encodings[(place % port.encodings.len() as u64) as usize].modulus
+}
+
+/// Whether a lookup in slots reaches it with no bootstrap of a plain table between. The compiler has the same rule.
+fn hears_slots(graph: &FheGraph, output: &Output) -> bool {
+    use Operation::{Carry, CircuitBootstrap, MultiValue, Rotate, Slots};
+    let (mut pending, mut seen) = (output.values().to_vec(), HashSet::new());
+    while let Some(position) = pending.pop() {
+        if seen.insert(position) {
+            match &graph.operations[position] {
+                Slots { .. } => return true,
+                Rotate { .. } | MultiValue { .. } | CircuitBootstrap { .. } => {}
+                Carry { source, following } => pending.extend([*source, *following]),
+                op => pending.extend(op.reads()),
+            }
+        }
+    }
+    false
 }
 
 /// Whether a digit fills its modulus, and so may have wrapped, and has met a weight that is no power of two since its

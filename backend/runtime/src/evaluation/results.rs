@@ -40,6 +40,33 @@ impl<'a> Results<'a> {
         run: &'a Run,
         compress: Option<&'a ExpandedKeys>,
     ) -> Result<Self> {
+        Self::seeded_by(machine, program, run, compress, &encrypted_inputs(program, run))
+    }
+
+    /// Those of each stage of a mixed program. What crosses to a stage depends on the inputs of the others, so all of
+    /// them seed its noise.
+    pub fn of_stages(
+        machine: &'a Machine,
+        program: &'a Program,
+        run: &'a Run,
+        compress: Option<&'a ExpandedKeys>,
+    ) -> Result<Vec<Self>> {
+        let stages = program.stages().iter().zip(&run.stages);
+        let inputs: Vec<_> = stages.clone().flat_map(|(stage, run)| encrypted_inputs(stage, run)).collect();
+        let mut results = Vec::new();
+        for (number, (stage, run)) in stages.enumerate() {
+            results.push(Self::seeded_by(machine, stage, run, compress.map(|keys| &keys.stages[number]), &inputs)?);
+        }
+        Ok(results)
+    }
+
+    fn seeded_by(
+        machine: &'a Machine,
+        program: &'a Program,
+        run: &'a Run,
+        compress: Option<&'a ExpandedKeys>,
+        inputs: &[&Ciphertext],
+    ) -> Result<Self> {
         let (graph, client) = (program.graph(), program.client());
         let outputs = client.ports().outputs.keys().map(|name| {
             let output = &graph.outputs[name];
@@ -68,7 +95,7 @@ impl<'a> Results<'a> {
                     program.row_words(Kind::Lwe(result.secret)) as usize,
                 ])?),
             };
-            Ok((&**name, Pending { result, dither: Dither::new(graph, name, run), sink }))
+            Ok((&**name, Pending { result, dither: Dither::new(graph, name, inputs), sink }))
         });
         Ok(Self { program, run, outputs: outputs.collect::<Result<_>>()? })
     }
@@ -116,10 +143,15 @@ impl Program {
     /// row or by block.
     pub fn results(&self, machine: &Machine, run: &Run, outputs: &IndexMap<String, &[u64]>) -> Result<Ciphertexts> {
         if !self.stages().is_empty() {
-            let made = self.stages().iter().zip(&run.stages).map(|(stage, run)| stage.results(machine, run, outputs));
+            let stages = self.stages().iter().zip(Results::of_stages(machine, self, run, None)?);
+            let made = stages.map(|(stage, results)| stage.filled(results, outputs));
             return Ok(self.joined(run, made.collect::<Result<_>>()?));
         }
-        let (graph, mut results) = (self.graph(), Results::new(machine, self, run, None)?);
+        self.filled(Results::new(machine, self, run, None)?, outputs)
+    }
+
+    fn filled(&self, mut results: Results, outputs: &IndexMap<String, &[u64]>) -> Result<Ciphertexts> {
+        let graph = self.graph();
         for (name, output) in self.client().ports().outputs.keys().map(|name| (name, &graph.outputs[name])) {
             let fault = || invalid!("output {name} is missing, or has the wrong size");
             let mut words = *outputs.get(name).ok_or_else(fault)?;
@@ -133,6 +165,11 @@ impl Program {
         }
         results.finish()
     }
+}
+
+/// Lists them in the order of the graph, without those that cross from another stage.
+fn encrypted_inputs<'a>(program: &Program, run: &'a Run) -> Vec<&'a Ciphertext> {
+    program.graph().inputs.keys().filter_map(|name| run.inputs().get(name)).collect()
 }
 
 /// Bounds the noise of a reusable output. A digit that is an input keeps its noise, and any other has a result's.

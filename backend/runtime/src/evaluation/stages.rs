@@ -42,10 +42,7 @@ impl Program {
         self.require_room(machine, tiling, runs.len(), compress)?;
         self.require_stage_keys(keys)?;
         let evaluate = |run: &Run| {
-            let stages = self.stages().iter().zip(&run.stages).zip(&keys.stages);
-            let results =
-                stages.map(|((stage, run), keys)| Results::new(machine, stage, run, compress.then_some(keys)));
-            let mut results = results.collect::<Result<Vec<_>>>()?;
+            let mut results = Results::of_stages(machine, self, run, compress.then_some(keys))?;
             self.each_staged_piece(machine, (keys, tiling), run, progress, |name, places, words| {
                 results[self.client().maker(name).expect("it is an output")].add(name, places, words)
             })?;

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use lathe_bgv::{RingSwitch, SecretLayout};
 use serde::{Deserialize, Serialize};
 
-use super::{Form, KeySpecification, Operation, Program, Secret};
+use super::{Distribution, Form, KeySpecification, Operation, Port, Program, Secret, torus_word};
 use crate::format::{Stored, Tensor};
 use crate::machine::product;
 use crate::plain::Integer;
@@ -74,6 +74,18 @@ impl KeySpecification {
     }
 }
 
+/// Bounds the error of a value that leaves BGV for a port of one digit, in turns. It comes from the nearest multiple of
+/// 1/t to the port's step, from BGV's own noise, and from rounding each word to 64 bits.
+fn conversion_error(port: &Port, t: u64, ring_size: usize, limbs: usize) -> Option<f64> {
+    let (scale, modulus) = (&port.encodings[0].scale, port.encodings[0].modulus);
+    let size = port.low.to_i64()?.unsigned_abs().max(port.high.to_i64()?.unsigned_abs());
+    let [word, scale, modulus, t] = [torus_word(scale, modulus), scale.residue(modulus), modulus, t].map(u128::from);
+    let (multiple, turn) = ((word * t + (1 << 63)) >> 64, t * modulus);
+    let off = (multiple * modulus).abs_diff(scale * t) % turn;
+    let rounding = ((ring_size + 2) * limbs) as f64 / 2f64.powi(64);
+    Some(size as f64 * off.min(turn - off) as f64 / turn as f64 + 0.5 / t as f64 + rounding)
+}
+
 impl Program {
     /// Checks a mixed program. Its stages' clients then have no port that crosses.
     pub(super) fn check_stages(&mut self) -> Result<()> {
@@ -137,7 +149,11 @@ impl Program {
                         Operation::Combine { weights, .. } => weights[..] == [Integer::from(t + 1)],
                         _ => false,
                     };
+                    let limbs = |&step: &usize| p.levels[source.graph.types[step].state().level];
+                    let error = conversion_error(lwe, t, p.ring_size, output.values().iter().map(limbs).max()?)?;
                     output.values().iter().all(leaves_room)
+                        && (lwe.low == slots.low && lwe.high == slots.high)
+                        && error <= target.graph.converted.get(name)? * (1.0 + 1e-9)
                         && target.graph.input_secrets[name] == key.secret
                         && product([slots.blocks.len(), switch.result_words()]) < 1 << 32
                 }
@@ -146,6 +162,9 @@ impl Program {
                     let is_within = |row: &[u32]| row.iter().zip(limits).all(|(&it, limit)| (it as usize) < limit);
                     (diagonals.shape()[1] == limits.len() && diagonals.chunks(limits.len()).all(is_within))
                         && (lwe.encodings[0].modulus == 2 && source.graph.output_secret(output) == key.secret)
+                        && diagonals.chunks(limits.len()).all(|row| target.graph.plaintexts[row[0] as usize].len() > 1)
+                        && output.margin.is_some_and(|margin| margin > 0.0 && margin < 0.25)
+                        && !matches!(source.client.keys.secrets[&key.secret].distribution, Distribution::Ternary)
                         && slots.blocks.iter().all(|block| block.len() == layout.rows)
                         && target.graph.inputs.get(secret)?.blocks.len() == 1
                 }

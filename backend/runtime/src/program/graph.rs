@@ -60,9 +60,8 @@ pub struct Output {
     pub compression: Option<Compression>,
     #[serde(default)]
     steps: Vec<usize>,
-    /// The most noise of an output that crosses to slots. It serves the noise analysis, and no run.
-    #[serde(rename = "margin")]
-    _margin: Option<f64>,
+    /// The most noise of an output that crosses to slots.
+    pub(super) margin: Option<f64>,
 }
 
 impl Output {
@@ -113,9 +112,9 @@ pub struct FheGraph {
     /// Whether its inputs may have been encrypted under a public key.
     #[serde(default)]
     pub public_key: bool,
-    /// The most error in each input that crosses from slots. It serves the noise analysis, and no run.
-    #[serde(default, rename = "converted")]
-    _converted: IndexMap<String, f64>,
+    /// The most error in each input that crosses from slots.
+    #[serde(default)]
+    pub(super) converted: IndexMap<String, f64>,
     /// The type of what each operation makes.
     #[serde(skip)]
     pub types: Vec<Type>,
