@@ -11,14 +11,15 @@ from lathe.errors import InputError
 from lathe.optimizer import slots
 from lathe.optimizer.demand import SOURCES, Demand
 from lathe.optimizer.goal import Goal
-from lathe.optimizer.noise_models.failure import NEVER
+from lathe.optimizer.noise_models.failure import NEVER, standard_score
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import Floats
+from lathe.optimizer.slots.assessment import sub_gaussian_score
 
 
 class SlotFigures(NamedTuple):
     variances: Floats
-    """By column: each table's variance, and then 0 for its bias."""
+    """By column: each table's variance times `tail_factor`, and then 0 for its bias."""
     biases: Floats
     """By column: 0 for each table's variance, and then its bias."""
     seconds: tuple[float, ...]
@@ -47,12 +48,23 @@ def slot_figures(parameters: Parameters, lookups: tuple[slots.Lookup, ...], goal
     return figures_of(parameters.slots, parameters.glwe, lookups, goal)
 
 
+def tail_factor(log2_p_fail: float) -> float:
+    """The factor on a sub-Gaussian variance that makes a Gaussian bound its tail, at that probability and below.
+
+    >>> round(tail_factor(-128), 2)
+    1.04
+    """
+    depth = min(log2_p_fail, -1)
+    return float(sub_gaussian_score(depth) / standard_score(depth)) ** 2
+
+
 @lru_cache(maxsize=16)
 def figures_of(
     ring: slots.SlotsParameters, glwe: slots.Glwe, lookups: tuple[slots.Lookup, ...], goal: Goal
 ) -> SlotFigures:
     found = [slots.assess(ring, glwe, lookup, goal.log2_p_fail, goal.profile) for lookup in lookups]
     biases, variances = np.array([output for each in found for output in each.outputs]).T
+    variances = variances * tail_factor(goal.log2_p_fail)
     failure = np.logaddexp2.reduce([each.log2_p_fail for each in found], initial=NEVER)
     seconds = tuple(each.seconds for each in found)
     return SlotFigures(np.append(variances, 0 * biases), np.append(0 * variances, biases), seconds, float(failure))

@@ -12,6 +12,7 @@ from lathe.compiler.program.compression import Compression
 from lathe.compiler.program.demands import Demands, compression_noise
 from lathe.compiler.program.key_specification import KeySpecification
 from lathe.compiler.program.secrets import named, part_of
+from lathe.compiler.program.slot_noise import output_margins
 from lathe.optimizer.assessment import log2_failure
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.noise_models.failure import NEVER, PRODUCT_TAILS, log2_tail
@@ -57,7 +58,7 @@ class _Output:
     def __post_init__(self) -> None:
         self._secret = self.demands.graph.output_secrets[self.name]
         self._small = named("small", part_of(self._secret))
-        margins = [1 / (2 * encoding.modulus) for encoding in self.demands.graph.outputs[self.name].port.encodings]
+        margins = output_margins(self.demands.graph, self.name)
         variances = self.demands.output_noise[self.name] @ self.sources
         rows = np.stack(
             [np.resize(margins, len(variances)) - self.demands.output_noise[self.name] @ self.biases, variances]

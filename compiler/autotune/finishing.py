@@ -10,6 +10,7 @@ from lathe.compiler.program.demands import Demands, compression_noise
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.key_specification import specification
 from lathe.compiler.program.secrets import part_of
+from lathe.compiler.program.slot_noise import FLOOD, is_flooded
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.noise_models.failure import PRODUCT_TAILS, refusal_score
 from lathe.optimizer.parameters import Parameters
@@ -62,6 +63,8 @@ def _noise_limits(demands: Demands, sets: Sequence[Parameters], goal: Goal) -> d
     for name, result in graph.outputs.items():
         whole, form = (demands.output_noise[name] @ sources).max(initial=0), result.compression
         bias = float((demands.output_noise[name] @ joint.biases(sets, goal)).max(initial=0))
+        if is_flooded(graph, name):
+            bias += FLOOD / (2 * min(encoding.modulus for encoding in result.port.encodings))
         compressed = bias + score * sqrt(whole + compression_noise(graph, name, form) @ sources) if form else None
         limits[name] = NoiseLimits(whole=bias + score * sqrt(whole), compressed=compressed)
     return limits

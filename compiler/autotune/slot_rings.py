@@ -1,6 +1,7 @@
 """Fits a ring of slots to a graph: the margins and the digits of its `slots` operations, and a whole parameter set."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from math import log2, sqrt
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from lathe.compiler.autotune.pricing import fitting
 from lathe.compiler.autotune.tuning import variants
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.demands import Demands
-from lathe.compiler.program.slot_noise import table_count
+from lathe.compiler.program.slot_noise import FLOOD, is_flooded, output_margins, table_count
 from lathe.errors import NoSolutionError
 from lathe.optimizer import slots
 from lathe.optimizer.demand import SOURCES, noise
@@ -24,6 +25,10 @@ from lathe.optimizer.slots.lookups import ORDERS
 
 SHARE_OF_A_ROTATION, SHARE_OF_OTHERS = 1 / 8, 1 / 2
 """How much the errors of slots may take of the margin of a blind rotation, and of one that has other noise."""
+HIDING_BITS = 8
+"""The errors of slots in an output are sought this far under the bound of its flood."""
+FINEST_HIDDEN = 2.0**-20
+"""Hiding asks no table for a smaller error, which would take wide primes."""
 SWITCHES = noise(modulus_switch=1, selector_switch=1) > 0
 
 
@@ -36,14 +41,19 @@ def fitted(analysis: Demands, goal: Goal, given: Parameters | None) -> Fit:
     """Returns the fastest that meets the goal, on the smallest GLWE key that has one.
 
     Narrow margins ask for precise results before them, and wide ones for series of a higher order, so it tries both.
-    With `given` parameters, it only chooses the margins and the digits.
+    Flooded outputs get their `HIDING_BITS` if any ring gives them. With `given` parameters, it only chooses the margins
+    and the digits.
     """
     problem = "no GLWE key of 2,048 coefficients or more fits the bounds and the limits"
     if given and not given.slots:
         raise NoSolutionError("the parameters given have no ring of slots")
-    for glwe in [given.glwe] if given else outer_keys(goal):
+    tried = set[tuple[slots.Glwe, tuple[slots.Request, ...]]]()
+    for glwe, hiding in product([given.glwe] if given else outer_keys(goal), ([*_hiding(analysis)], [])):
         rings = []
-        for requests in dict.fromkeys(tuple(_requests(analysis, glwe, goal, order))[::-1] for order in ORDERS):
+        for order in ORDERS:
+            if (glwe, requests := tuple(_requests(analysis, glwe, goal, order, hiding))[::-1]) in tried:
+                continue
+            tried.add((glwe, requests))
             try:
                 rings.append(slots.search(requests, glwe, goal, parameters=given.slots if given else None))
             except NoSolutionError as error:
@@ -77,9 +87,21 @@ def _with_digits(op: ops.Slots, lookup: slots.Lookup) -> ops.Slots:
     return op.model_copy(update={"digits": digits, "margin": int(lookup.margin * 2**64), "tables": tables})
 
 
-def _requests(analysis: Demands, glwe: slots.Glwe, goal: Goal, order: int) -> Iterator[slots.Request]:
+def _hiding(analysis: Demands) -> Iterator[tuple[float, Floats]]:
+    """Yields the errors that each flooded output should keep to, and the weights with which it hears the tables."""
+    graph, count = analysis.graph, table_count(analysis.graph)
+    for name, rows in analysis.output_noise.items():
+        if is_flooded(graph, name):
+            heard, left = rows[:, -2 * count :].max(axis=0, initial=0), min(output_margins(graph, name))
+            wanted = max(left * FLOOD / (1 - FLOOD) / 2**HIDING_BITS, FINEST_HIDDEN * float(heard[count:].sum()))
+            yield from [(wanted, heard)] * (wanted < left * SHARE_OF_OTHERS)
+
+
+def _requests(
+    analysis: Demands, glwe: slots.Glwe, goal: Goal, order: int, hiding: Sequence[tuple[float, Floats]]
+) -> Iterator[slots.Request]:
     """Yields them from the last operation to the first, since the margin of each follows from those of its readers."""
-    graph, readers = analysis.graph, list[tuple[float, Floats]]()
+    graph, readers = analysis.graph, list(hiding)
     for check in analysis.demand_beside_slots("refined").checks:
         own, heard = np.split(check.noise, [len(SOURCES)])
         readers.append((check.margin * (SHARE_OF_A_ROTATION if own[SWITCHES].any() else SHARE_OF_OTHERS), heard))

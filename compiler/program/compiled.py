@@ -83,7 +83,7 @@ class CompiledProgram(Signature):
     adder: str | None = None
     """How it adds packed integers that are held in bits, if it does."""
     output_log2_std: dict[str, float | None] = Field(default={})
-    """A bound on the noise of each output's LWE ciphertexts, or None if they have none."""
+    """A bound on the noise of each output's LWE ciphertexts before any flood, or None if they have none."""
     noise_limits: dict[str, NoiseLimits] = Field(default={})
     search: Search | None = None
     """None if the parameters were given."""

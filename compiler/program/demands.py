@@ -15,6 +15,7 @@ from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.noise import columns, crossings, variances, width
 from lathe.compiler.program.reuse import Reuse
 from lathe.compiler.program.secrets import kind_of, part_of
+from lathe.compiler.program.slot_noise import output_margins
 from lathe.errors import InputError
 from lathe.optimizer import operators
 from lathe.optimizer.demand import SOURCES, Check, Demand, Work
@@ -135,10 +136,9 @@ class Demands:
             part, noise = part_of(graph.output_secrets[name]), self.output_noise[name]
             if result.compression:
                 noise = noise + compression_noise(graph, name, result.compression)
-            for place, encoding in enumerate(result.port.encodings):
+            for place, margin in enumerate(output_margins(graph, name)):
                 digits = noise[place :: len(result.port.encodings)]
                 labels = np.full(len(digits), result.label)
-                margin = min(1 / (2 * encoding.modulus), result.margin or 1)
                 decrypted[part, margin].append((digits, labels, graph.times(result.value)))
         checks: list[list[Check]] = [[] for _ in graph.parts]
         for (part, margin), found in decrypted.items():

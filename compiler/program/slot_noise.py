@@ -16,6 +16,8 @@ from lathe.optimizer.point import Floats
 
 HOPELESS = 2.0**100
 """A factor that drowns any message. Larger ones are cut to it, so that nothing overflows."""
+FLOOD = 1 / 2
+"""The runtime adds uniform noise of up to this share of the margin to each digit of a flooded output."""
 
 
 def own_errors(graph: FheGraph) -> dict[int, Floats]:
@@ -29,6 +31,25 @@ def own_errors(graph: FheGraph) -> dict[int, Floats]:
 
 def table_count(graph: FheGraph) -> int:
     return sum(len(op.tables) for op in graph.slots.values())
+
+
+def is_flooded(graph: FheGraph, output: str) -> bool:
+    """Whether a lookup in slots reaches an output with no bootstrap of a plain table between, so that its error would
+    show its operand. The runtime has the same rule. What crosses to BGV's slots loses its noise there."""
+    result, seen = graph.outputs[output], set[int]()
+    pending = [result.value] if graph.slots and not result.margin else []
+    while pending:
+        op = graph.operations[position := pending.pop()]
+        if position not in seen and op.op not in ("rotate", "multi_value", "circuit_bootstrap"):
+            seen.add(position)
+            pending += [op.source, op.following] if isinstance(op, ops.Carry) else op.reads
+    return not seen.isdisjoint(graph.slots)
+
+
+def output_margins(graph: FheGraph, output: str) -> list[float]:
+    """Returns the most noise that each digit of an output may have before any flood, in turns."""
+    result, left = graph.outputs[output], 1 - FLOOD * is_flooded(graph, output)
+    return [min(left / (2 * encoding.modulus), result.margin or 1) for encoding in result.port.encodings]
 
 
 def with_biases(graph: FheGraph, variances: list[Floats]) -> list[Floats]:

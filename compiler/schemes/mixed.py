@@ -11,6 +11,7 @@ from lathe.compiler.graph import Graph
 from lathe.compiler.graph.batching import in_batch
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.operations import PackedOp
+from lathe.compiler.program.parity import reaches
 from lathe.compiler.schemes.protocol import CrossingReport, Offer, ProgramAssessment, Scheme
 from lathe.errors import InputError, NoSolutionError
 from lathe.optimizer import conversions
@@ -81,6 +82,7 @@ def crossing_report(program: CompiledProgram, number: int, goal: Goal) -> Crossi
     if crossing.decryption:
         primes = key.plaintext_primes
         room = crossing.decryption.reach / 2 - (result.margin or 1) * max(primes)
+        room *= reaches(target.graph, primes, crossing, crossing.decryption)
         failure = conversions.log2_rounding_failure(key.dimension, count * len(primes), room)
         words = len(crossing.decryption.diagonals) * min(target.graph.ring_size, key.dimension * key.rows)
         seconds = conversions.to_slots_seconds(words, len(primes), goal)

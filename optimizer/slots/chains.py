@@ -122,9 +122,9 @@ def pack_gadgets(glwe: Glwe) -> list[tuple[Gadget, float]]:
 
 
 @cache
-def return_gadgets(ring_size: int, glwe: Glwe) -> list[tuple[Gadget, float]]:
+def return_gadgets(ring_size: int, glwe: Glwe, score: float) -> list[tuple[Gadget, float]]:
     by_level = ([Gadget(bits, level) for bits in range(1, min(64 // level, 12) + 1)] for level in (2, 3, 4, 6, 9, 14))
-    pairs = ([(gadget, noise.lowering_deviation(ring_size, glwe, gadget)) for gadget in each] for each in by_level)
+    pairs = ([(g, noise.lowering_deviation(ring_size, glwe, g, score)) for g in each] for each in by_level)
     return [min(each, key=lambda pair: pair[1]) for each in pairs]
 
 

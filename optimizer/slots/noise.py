@@ -89,10 +89,14 @@ def packing_deviation(glwe: Glwe, gadget: Gadget) -> float:
     return sqrt(LatheNoise().trace_packing(x))
 
 
-def lowering_deviation(ring_size: int, glwe: Glwe, gadget: Gadget) -> float:
-    """The digits meet the noise of the key, and what they drop meets the main secret."""
-    key = gadget.digits * (4.0**glwe.log2_std + 2.0**-128 / 12)
-    return sqrt(key_peak(ring_size) * ring_size * (key + 2 / 3 * (gadget.dropped + 2.0**-128)))
+def lowering_deviation(ring_size: int, glwe: Glwe, gadget: Gadget, score: float) -> float:
+    """The digits meet the noise of the key, and what they drop meets the main secret.
+
+    That noise is never drawn again. Over l levels, the norm of one of its slots passes √l + score/√2 deviations as
+    rarely as a Gaussian passes `score`."""
+    peak = (1 + score / sqrt(2 * gadget.level)) ** 2
+    key = peak * gadget.digits * (4.0**glwe.log2_std + 2.0**-128 / 12)
+    return sqrt(ring_size * (key + key_peak(ring_size) * 2 / 3 * (gadget.dropped + 2.0**-128)))
 
 
 def series_sums(degree: int) -> float:
@@ -117,7 +121,7 @@ def step_errors(parameters: SlotsParameters, glwe: Glwe, score: float) -> Errors
         power=sqrt(in_tables) / _least_scale(table),
         entry=sqrt(max(in_tables, rounded + in_coefficients)) / entry,
         diagonals=sqrt(_diagonals(parameters, parameters.to_coefficients.primes) / 2),
-        lowering=lowering_deviation(size, glwe, Gadget(parameters.return_base_log, parameters.return_level)),
+        lowering=lowering_deviation(size, glwe, Gadget(parameters.return_base_log, parameters.return_level), score),
         constants=sqrt(2) / entry,
     )
 

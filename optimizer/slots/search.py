@@ -160,7 +160,7 @@ class Space:
         return SETUP_WEIGHTS[-1:] if self.goal.cost_model == "key-size" else SETUP_WEIGHTS
 
     def plans(self) -> Iterator[Plan]:
-        lowering = chains.return_gadgets(self.ring_size or RING_SIZES[1], self.glwe)
+        lowering = chains.return_gadgets(self.ring_size or RING_SIZES[1], self.glwe, self.score)
         packing = chains.pack_gadgets(self.glwe)
         outer = {"packing": min(x for _, x in packing), "lowering": min(x for _, x in lowering)}
         floors = [least._replace(**outer) for least in LEAST_ERRORS]
@@ -210,7 +210,7 @@ class Space:
     def finish(self, candidate: Candidate) -> Finished | None:
         plan, structure = candidate
         size, sizes = structure.ring_size, chains.prime_sizes(structure, self.glwe, plan.allowed, self.score)
-        lowering = _first_within(chains.return_gadgets(size, self.glwe), plan.allowed.lowering)
+        lowering = _first_within(chains.return_gadgets(size, self.glwe, self.score), plan.allowed.lowering)
         if not (sizes and lowering):
             return None
         options = self.keys(candidate, sizes)

@@ -225,3 +225,12 @@ def test_a_batch_of_a_mixed_program_through_its_clients_file():
     expected = [{"out0": 3, "out1": 0}, {"out0": 0, "out1": 1}]
     assert staged("program", cases, *BOTH, "--compress", client="client") == expected
     assert staged("program", cases, *BOTH[::-1], client="client") == expected
+
+
+def test_a_mixed_program_is_held_to_the_sum_of_its_stages():
+    program = toy_mixed(lathe.function(x=lathe.Int(0, 7, shape=2))(lambda x: x @ x > 50))._compiled
+    program.save("honest")
+    stages = tuple(changed(each, requirements=program.requirements) for each in program.stages)
+    changed(program, stages=stages).save("program")
+    assert "states no failure probability" not in lathe_run("keygen", "honest", "-o", "keys").err
+    assert "states no failure probability under 2^-127.0" in lathe_run("keygen", "program", "-o", "keys").err

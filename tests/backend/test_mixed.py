@@ -122,6 +122,25 @@ def test_understated_noise_is_not_believed(program):
     assert lathe.Program(loose).report.log2_p_fail == 0 > -128 > program.report.log2_p_fail
 
 
+def test_an_overstated_reach_is_not_believed(program):
+    compiled = program._compiled
+    out, back, last = compiled.crossings
+    for reach in (back.decryption.reach + 1, 9999):
+        far = changed(compiled, crossings=(out, changed(back, decryption=changed(back.decryption, reach=reach)), last))
+        assert lathe.Program(far).report.log2_p_fail == 0 > -128 > program.report.log2_p_fail
+
+
+def test_the_runtime_refuses_an_understated_error_and_a_missing_margin(program):
+    compiled = program._compiled
+    first, middle, last = compiled.stages
+    quiet = {name: each / 8 for name, each in middle.graph.converted.items()}
+    outputs = {name: changed(each, margin=None) for name, each in middle.graph.outputs.items()}
+    for change in ({"converted": quiet}, {"outputs": outputs}):
+        stages = first, changed(middle, graph=changed(middle.graph, **change)), last
+        with pytest.raises(InputError, match="does not fit"):
+            loaded(compiled.model_copy(update={"stages": stages}))
+
+
 @pytest.mark.parametrize(
     ("count", "radix"), [(1, 15), (7, 32), (512, 15), pytest.param(1500, 32, marks=pytest.mark.slow)]
 )
@@ -143,6 +162,7 @@ def test_bits_reach_the_slots_of_several_plaintext_primes(count):
         program = lathe.compile(function, scheme="mixed")
     w, x = (values := drawn(program, 3)).values()
     assert len(program._compiled.stages[1].ring.plaintext_primes) > 1 and (w > 1).any()
+    assert program.report.crossings[0].log2_p_fail < -128
     assert np.array_equal(program.decrypt(*run(program, values)), (w > 1) * x.astype(object) ** 2)
 
 

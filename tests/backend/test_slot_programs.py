@@ -11,8 +11,10 @@ from support.toys import bits, toy_slots
 import lathe
 from lathe import Int
 from lathe.backend.evaluation import evaluate, run_bytes
+from lathe.backend.machine import machine
 from lathe.backend.measurement import Errors, mean_square, measure_errors
 from lathe.compiler.program.noise import variances
+from lathe.compiler.program.slot_noise import output_margins
 from lathe.compiler.storage import changed
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*not as secure")
@@ -156,6 +158,24 @@ def test_the_errors_of_a_sum_of_results_are_under_the_model():
     measure_errors(program, toy_keys(), {"x": np.arange(120).reshape(5, 24) % 16}, 1, errors)
     assert 0 < mean_square(errors.outputs) <= 4.0 ** program.output_log2_std["out"]
     assert abs(errors.outputs[0]).max() <= program.noise_limits["out"].whole
+
+
+def test_half_of_the_margin_is_left_to_a_flood():
+    program = compiled(lathe.function(x=Int(0, 7, shape=9))(lambda x: (x * x % 5, x + 1)))._compiled
+    (looked_up, first), (linear, second) = program.graph.outputs.items()
+    assert output_margins(program.graph, looked_up) == [1 / (4 * first.port.encodings[0].modulus)]
+    assert output_margins(program.graph, linear) == [1 / (2 * second.port.encodings[0].modulus)]
+
+
+def test_the_noise_of_a_sign_is_the_same_at_its_threshold_and_far_from_it():
+    program, keys = compiled(lathe.function(x=Int(0, 255, shape=(2, 500)))(lambda x: x > 127)), toy_keys()
+    x = np.repeat([[128], [192]], 500, axis=1)
+    results = program.evaluate(keys.evaluation, program.encrypt(keys, allow_insecure=True, x=x))
+    result = results._bundle.encrypted["out"]
+    errors = keys.secret._keys["large"].phases(machine(1), result.rows) - result.port.phases(np.ones_like(x))
+    margins = errors.view(np.int64).reshape(x.shape) / 2.0**63 * result.port.encodings[0].modulus
+    assert margins.std(axis=1) == pytest.approx([12**-0.5] * 2, rel=0.1) and abs(margins).max() < 0.51
+    assert program.decrypt(keys, results).all()
 
 
 def test_biases_add_up_by_the_sizes_of_their_weights():

@@ -1,18 +1,23 @@
 """The search and the formulas of the lookup on slots."""
 
 from itertools import product
-from math import ceil, pi, sqrt
+from math import ceil, log2, pi, sqrt
 
 import numpy as np
 import pytest
 from pydantic import ValidationError
 from scipy.special import jv
+from scipy.stats import gamma, norm
 
 from lathe.errors import InputError, NoSolutionError
 from lathe.optimizer import slots
 from lathe.optimizer.goal import Goal
+from lathe.optimizer.point import Gadget
 from lathe.optimizer.security import security_bits
+from lathe.optimizer.security.oracle import MARGIN_BITS
+from lathe.optimizer.slot_figures import tail_factor
 from lathe.optimizer.slots import Digit, Glwe, Lookup, Need, Request, SlotsParameters, usual_margin
+from lathe.optimizer.slots.noise import key_peak, lowering_deviation
 from lathe.optimizer.slots.search import BABY_STEPS, Space
 from lathe.optimizer.slots.series import exponential_error, sensitivity
 
@@ -126,3 +131,23 @@ def test_no_table_is_more_sensitive_than_the_bound(bits, order):
     worst = np.abs((basis(offsets) @ kernels).real - np.eye(1, size)).sum(axis=1) / 2
     ratios = worst / (sensitivity(bits, order).curvature * offsets ** (order + 1))
     assert 0.98 < ratios.max() <= 1
+
+
+@pytest.mark.parametrize("log2_p_fail", [-20, -128])
+def test_a_gaussian_of_the_inflated_variance_bounds_a_sub_gaussian_tail(log2_p_fail):
+    scores = np.sqrt(2 * np.log(2) * (np.array([1.01, 10, 100]) - log2_p_fail))
+    assert (norm.logsf(scores / sqrt(tail_factor(log2_p_fail))) >= -(scores**2) / 2).all()
+
+
+@pytest.mark.parametrize("level", [2, 4, 8])
+def test_a_slot_of_the_return_key_passes_its_bound_rarely_enough(level):
+    gadget, glwe = Gadget(64 // level, level), Glwe(1, 256, -40)
+    peak = lowering_deviation(1024, glwe, gadget, 15) ** 2 / (1024 * gadget.digits * 4.0**-40)
+    assert -(15**2) < gamma.logsf(level * peak, level) < -(15**2) / 2
+
+
+def test_drawing_the_main_key_again_costs_a_small_part_of_the_margin_of_its_rating():
+    keys = np.random.default_rng(0).integers(-1, 2, (4000, 512))
+    squares = abs(np.fft.fft(keys * np.exp(1j * pi * np.arange(512) / 512))) ** 2
+    kept = np.mean(squares.max(axis=1) <= key_peak(512) * 2 / 3 * 512)
+    assert 0 < -log2(kept) < 0.08 < MARGIN_BITS / 10

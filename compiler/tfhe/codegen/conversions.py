@@ -28,7 +28,11 @@ def with_conversions(graph: FheGraph, conversions: Conversions) -> FheGraph:
 
 
 def _unrefreshed(graph: FheGraph, conversions: Conversions) -> set[int]:
-    """Finds the values that a converted input reaches with no bootstrap between."""
+    """Finds the values that a converted input reaches with no lookup between.
+
+    A lookup in slots does not hide its operand by itself. It may count here only because each output that its error
+    reaches is flooded, which `slot_noise.is_flooded` decides.
+    """
     found = set()
     for position, op in enumerate(graph.operations):
         passes = op.passes_noise or isinstance(op, ops.Link | ops.Carry)
