@@ -25,7 +25,7 @@ def test_a_file_that_its_owner_can_read_is_out_of_reach(tmp_path, monkeypatch):
     assert outputs_of(design(tmp_path / "m.v", HIDDEN % "secret")) == {"y": 0x5A}
     attempts = [HIDDEN % path for path in (tmp_path / "secret", "../../secret")]
     for text in [*attempts, f'`include "{tmp_path}/secret.hex"', '`include "/share/techmap.v"']:
-        with pytest.raises(InputError, match="failed to open file|No such file"):
+        with pytest.raises(InputError, match=r"failed to open file|No such file"):
             parse_circuit(text.encode(), "systemverilog", DesignOptions(), scratch)
     assert not any(scratch.iterdir())
 
