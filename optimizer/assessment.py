@@ -62,7 +62,8 @@ def failures_of(sets: Sequence[Parameters], joint: JointDemand, goal: Goal) -> t
     """The checks of all parts in turn, with each source's variance for its weight, and how often each fails."""
     by_source = joint.variances(sets, goal, for_tails=True)[:, None] * np.eye(len(SOURCES))[joint.sources]
     biases, stated = joint.biases(sets, goal), [check for part in joint.parts for check in part.checks]
-    checks = Checks.of([replace(c, noise=c.noise @ by_source, margin=c.margin - c.noise @ biases) for c in stated])
+    margins = [check.margin - float(check.noise @ biases) for check in stated]
+    checks = Checks.of([replace(c, noise=c.noise @ by_source, margin=m) for c, m in zip(stated, margins, strict=True)])
     sizes = np.repeat([each.polynomial_size for each in sets], [len(part.checks) for part in joint.parts])
     return checks, checks.log2_failures(np.ones((len(SOURCES), 1)), sizes[:, None], goal.tail_depth)
 

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from lathe.compiler.graph import evaluate
-from lathe.compiler.graph.model import Node, graph_of
+from lathe.compiler.graph import Node, evaluate
+from lathe.compiler.graph.model import graph_of
 from lathe.compiler.program.crossings import Crossing, Decryption
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.operations import packed

@@ -166,7 +166,8 @@ def _way_down(plan: Refresh, node: Callable[[Form, State], int], source: int, le
 def _way_up(plan: Refresh, node: Callable[[Form, State], int]) -> list[int]:
     """Its noise does not depend on the source's, so all refreshes share its nodes."""
     made = [node(Form("lift"), State())]
-    for level, part in enumerate([*plan.stages_up, *plan.layers]):
+    parts: list[Stage | Layer] = [*plan.stages_up, *plan.layers]
+    for level, part in enumerate(parts):
         source, is_layer = made[-1], isinstance(part, Layer)
         made.append(node(Form("layer" if is_layer else "stage", (source,), part=part), State(level, raised=True)))
         earlier = (source,) if is_layer and level + 1 < plan.top else ()

@@ -189,7 +189,10 @@ class Refresh(BaseModel):
             counts.update({(name, level): powers for name in ("products", "relinearizations", "switches")})
         return [
             Layer(
-                *(counts[name, level] for name in Layer._fields[:4]),
+                products=counts["products", level],
+                relinearizations=counts["relinearizations", level],
+                switches=counts["switches", level],
+                scalings=counts["scalings", level],
                 terms=max(level - leaves, 1),
                 leaf_terms=(1 << leaves) // 2 * (level == leaves),
             )

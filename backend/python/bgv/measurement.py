@@ -104,7 +104,7 @@ class Trial:
         for at, (state, made) in enumerate(self._run()):
             if at in (source, step):
                 slots.append(kernels.scheme.decrypt(kernels.on, self._secret, made, kernels.factor(State(), state)))
-        return not np.array_equal(*slots)
+        return not np.array_equal(slots[0], slots[1])
 
     def _noise(self, state: State, ciphertext: _native.BgvCiphertext, wide: bool = False) -> Noise:
         p, sizes = self._parameters, self._kernels.noise(self._secret, ciphertext, state, wide)

@@ -33,7 +33,7 @@ def _unrefreshed(graph: FheGraph, conversions: Conversions) -> set[int]:
     A lookup in slots does not hide its operand by itself. It may count here only because each output that its error
     reaches is flooded, which `slot_noise.is_flooded` decides.
     """
-    found = set()
+    found: set[int] = set()
     for position, op in enumerate(graph.operations):
         passes = op.passes_noise or isinstance(op, ops.Link | ops.Carry)
         if (isinstance(op, ops.Input) and op.name in conversions.inputs) or (passes and not found.isdisjoint(op.reads)):
