@@ -59,8 +59,10 @@ fn port(declared: &Declared, scaling: Option<&Scaling>) -> Value {
 #[wasm_bindgen]
 pub fn describe(program: &[u8]) -> Result<String, js_sys::Error> {
     let client = run(|_| Client::from_bytes(program))?;
-    let inputs: Value = client.case_inputs().iter().map(|(name, it)| (name, port(it, client.input_scaling(name)))).collect();
-    let outputs: Value = client.case_outputs().iter().map(|(name, it)| (name, port(it, client.output_scaling(name)))).collect();
+    let inputs: Value =
+        client.case_inputs().iter().map(|(name, it)| (name, port(it, client.input_scaling(name)))).collect();
+    let outputs: Value =
+        client.case_outputs().iter().map(|(name, it)| (name, port(it, client.output_scaling(name)))).collect();
     Ok(json!({"name": client.name(), "batch": client.batch(), "inputs": inputs, "outputs": outputs}).to_string())
 }
 
