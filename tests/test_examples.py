@@ -15,6 +15,8 @@ import lathe
 
 ROOT = Path(__file__).resolve().parents[1]
 NEED_MORE = ("__main__", "security.worker")
+PROGRAMS = [path for path in sorted((ROOT / "examples").glob("*.py")) if not path.stem.startswith("own_")]
+"""The others extend the optimizer, and have tests of their own."""
 
 
 def test_docstrings_give_what_they_show():
@@ -27,7 +29,7 @@ def test_docstrings_give_what_they_show():
     assert sum(result.attempted for result in results) > 10
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.stem)
 def test_examples_simulate_to_their_plain_results(path):
     function, program, random = runpy.run_path(str(path))[path.stem], lathe.compile(path), np.random.default_rng(0)
     for _ in range(5):
@@ -35,6 +37,7 @@ def test_examples_simulate_to_their_plain_results(path):
         assert np.array_equal(program.simulate(**values), function(**values))
 
 
+@pytest.mark.slow
 def test_a_small_genome_study_gives_its_plain_results():
     sizes = "--people", "2", "--features", "40", "--selected", "5"
     command = [sys.executable, ROOT / "examples" / "genome" / "run.py", "--send", "packed-ggsw", *sizes]

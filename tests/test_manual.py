@@ -54,7 +54,11 @@ def run_python(text, names, capsys):
     assert printed == re.findall(r"^print\(.*  # (.*)", text, re.M) or not re.search(r"^print\(.*  # ", text, re.M)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.stem)
+def timed(page):
+    return pytest.param(page, id=page.stem, marks=[pytest.mark.slow] * (page.stem in ("running", "service")))
+
+
+@pytest.mark.parametrize("page", [timed(page) for page in PAGES if blocks(page)])
 def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("examples").symlink_to(ROOT / "examples")

@@ -120,7 +120,7 @@ def largest_log2_modulus(
 ) -> float:
     """log2 of the largest modulus at which a key with noise of deviation `sigma` has `security` bits, or 0.0 if none.
 
-    >>> int(largest_log2_modulus(8192))
+    >>> int(largest_log2_modulus(8192, sigma=4))
     213
     """
     if not MINIMUM_SIGMA <= sigma < math.inf:

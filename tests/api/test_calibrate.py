@@ -48,7 +48,7 @@ def test_calibrate_times_every_kind_of_kernel_and_writes_a_profile(tmp_path, mon
 def test_a_profile_prices_lookups_and_stays_with_a_program(slower, tmp_path):
     usual, found = lathe.optimize(4), lathe_command("optimize", "--precision", 4, "--profile", slower, "--json").json
     assert found["cost"] == found["predicted_seconds"] == pytest.approx(2 * usual.cost)
-    program = lathe.compile(square, p_fail="2^-40")
+    program = lathe.compile(square, p_fail="2^-40", scheme="tfhe")
     program.save(tmp_path / "usual")
     lathe.compile(square, p_fail="2^-40", profile=slower, scheme="tfhe").save(tmp_path / "slower")
     for other in (lathe.load(tmp_path / "slower"), lathe.compile(tmp_path / "usual", profile=slower)):

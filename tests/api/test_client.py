@@ -65,6 +65,7 @@ def test_every_released_program_has_a_client_that_opens(tmp_path):
     assert len(plain) > 5
 
 
+@pytest.mark.slow
 def test_the_file_of_a_network_is_under_10_kb(tmp_path):
     lathe.compile(workloads("networks.py")["mlp4"]).client.save(tmp_path / "client")
     assert (tmp_path / "client").stat().st_size < 10_000

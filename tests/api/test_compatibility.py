@@ -43,6 +43,7 @@ def serves(client, keys, program, function, values):
         (layered, {}),
     ],
 )
+@pytest.mark.slow
 def test_a_retrained_model_serves_the_clients_that_are_out(model, options, tmp_path):
     old = lathe.compile(model(0), output_ranges={"out": (-250, 250)}, **options, **QUICK)
     old.client.save(tmp_path / "client")

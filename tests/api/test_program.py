@@ -29,6 +29,7 @@ def test_the_documented_example():
 
 
 @pytest.mark.parametrize("name", ["life", "hamming64", "tree", "levenshtein", "lut6", "lut12", "mul8"])
+@pytest.mark.slow
 def test_workloads_decrypt_to_their_plain_results(name):
     function, random = workloads()[name], np.random.default_rng(1)
     program = lathe.compile(function)

@@ -113,6 +113,7 @@ def test_bad_inputs_are_refused_before_compiling(arguments, message, monkeypatch
     assert message in outcome.err
 
 
+@pytest.mark.slow
 def test_an_impossible_target_has_status_1_and_the_line():
     outcome = lathe_command("compile", SCORE, "--max-key-size", "1MB")
     assert outcome.status == 1

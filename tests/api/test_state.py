@@ -26,6 +26,7 @@ def stepping():
     return program, program.keygen(), program.keygen()
 
 
+@pytest.mark.slow
 def test_a_token_stores_its_balances_gains_functions_and_changes_its_keys(tmp_path):
     sources = workloads("applications.py")
     transfer = lathe.compile(sources["transfer"], reusable=True)

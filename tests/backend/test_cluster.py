@@ -153,6 +153,7 @@ def test_the_commands_take_a_scheduler(cluster, tmp_path):
     assert lathe_command("run", tmp_path / "program", *arguments).json["outputs"] == {"out": 4}
 
 
+@pytest.mark.slow
 def test_the_service_hands_its_jobs_to_a_scheduler_within_its_limit_on_memory(cluster):
     def tasks_done():
         with distributed.Client(cluster.address, set_as_default=False) as watcher:
@@ -296,17 +297,6 @@ def test_a_killed_worker_and_a_new_one_leave_the_result_as_it_was(cluster, monke
 
 
 @pytest.mark.skipif(len(_native.instruction_sets()) < 2, reason="this processor has one instruction set")
-def test_workers_of_two_instruction_sets_take_only_a_reproducible_program(cluster):
-    cluster.add_worker(LATHE_INSTRUCTION_SET="portable")
-    program, keys = ready()
-    with pytest.raises(lathe.InputError, match=r"different instruction sets .*reproducible=True"):
-        evaluate(program, keys.evaluation, encrypt(program, keys.secret, values()), scheduler=cluster.address)
-    program, keys = ready(size=512, reproducible=True)
-    inputs = encrypt(program, keys.secret, values())
-    spread = evaluate(program, keys.evaluation, inputs, scheduler=cluster.address)
-    assert bits(spread) == bits(evaluate(program, keys.evaluation, inputs))
-
-
 def test_a_scheduler_that_is_not_there_is_named(monkeypatch, in_this_process):
     monkeypatch.setattr(coordinator, "CONNECT_SECONDS", 0.2)
     program, keys = ready()
@@ -332,3 +322,15 @@ def test_a_worker_takes_the_whole_run_of_a_mixed_program(cluster):
     results = program.evaluate(keys.evaluation, program.encrypt(keys, x=[7, 1, 0, 1]), scheduler=cluster.address)
     above, squares = program.decrypt(keys, results)
     assert (above, squares.tolist()) == (1, [49, 1, 0, 1])
+
+
+def test_workers_of_two_instruction_sets_take_only_a_reproducible_program(cluster):
+    """It comes last, since the worker that it adds stays."""
+    cluster.add_worker(LATHE_INSTRUCTION_SET="portable")
+    program, keys = ready()
+    with pytest.raises(lathe.InputError, match=r"different instruction sets .*reproducible=True"):
+        evaluate(program, keys.evaluation, encrypt(program, keys.secret, values()), scheduler=cluster.address)
+    program, keys = ready(size=512, reproducible=True)
+    inputs = encrypt(program, keys.secret, values())
+    spread = evaluate(program, keys.evaluation, inputs, scheduler=cluster.address)
+    assert bits(spread) == bits(evaluate(program, keys.evaluation, inputs))

@@ -91,6 +91,7 @@ def test_dead_ciphertexts_do_not_count():
     assert chain(30) == chain(3)
 
 
+@pytest.mark.slow
 def test_keys_that_would_not_fit_are_refused_before_they_are_made(monkeypatch):
     program = lathe.compile(mixed)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: type("Memory", (), {"available": 10**7}))

@@ -111,6 +111,7 @@ def test_regions_scans_and_a_short_batch_through_a_clients_file():
 
 
 @pytest.mark.parametrize("name", ["addwrap16", "tree", "secret_table", "packed_distance"])
+@pytest.mark.slow
 def test_a_small_workload_gives_the_same_bits_in_both(name):
     program, random = lathe.compile(workloads()[name], reproducible=True), np.random.default_rng(0)
     values = {name: random.integers(it.low, it.high + 1, it.shape).tolist() for name, it in program.inputs.items()}

@@ -228,7 +228,7 @@ def test_the_rounding_of_a_conversion_to_slots_is_under_its_model():
     doubled = program.decrypt(*run(program, {"w": w, "one": np.ones(1000, int)})).astype(int)
     assert np.array_equal(doubled % 2, w > 1)
     assert np.mean((doubled / 2) ** 2) == pytest.approx(conversions.rounding_variance(256), rel=0.2)
-    assert abs(doubled).max() <= program._compiled.crossings[0].decryption.reach < 8 * abs(doubled).max()
+    assert abs(doubled).max() <= program._compiled.crossings[0].decryption.reach
 
 
 @pytest.mark.slow

@@ -84,6 +84,7 @@ def test_a_table_goes_to_bgv_where_that_is_cheaper(size, scheme):
     assert (auto.scheme, auto.predicted_seconds) == (scheme, min(each.predicted_seconds for each in forced))
 
 
+@pytest.mark.slow
 def test_the_default_is_no_dearer_than_the_layout_bits_and_keeps_a_limit_on_keys():
     function = lathe.function(x=Int(0, 2556, 1000), y=Int(1, 50, 1000))(lambda x, y: (x >= 731) & (y < 24))
     usual = lathe.compile(function).report
@@ -103,6 +104,7 @@ def test_a_hopeless_program_is_never_lowered_for_bgv(shape, body, monkeypatch):
     assert cheapest_bgv(graph, Goal(), Options(), rival=Rival(seconds=1e6)) is None
 
 
+@pytest.mark.slow
 def test_what_tfhe_cannot_hold_gets_all_of_bgvs_effort(monkeypatch):
     monkeypatch.setattr(estimates, "LEAST_EFFORT", -1e9)
     function = lathe.function(x=Int(0, 255), y=Int(0, 255))(lambda x, y: x * y)
@@ -147,6 +149,7 @@ def test_each_adder_runs_encrypted(adder):
     assert runs_right(function, program)
 
 
+@pytest.mark.slow
 def test_the_cheapest_adder_is_chosen():
     assert set(ADDERS) == set(CHOICES["adder"])
     function = lathe.function(x=BYTES, y=BYTES)(lambda x, y: (x + y) % 256)

@@ -6,8 +6,6 @@ import pytest
 from support.designs import design, needs_yosys, outputs_of
 from support.random_verilog import differences
 
-from lathe import InputError
-
 pytestmark = needs_yosys
 
 
@@ -39,22 +37,19 @@ def test_some_bits_of_a_word_are_those_that_verilog_means():
     assert found == {"y": [0, 0b011], "z": [0, 0b010011], "w": [0, 0b000110]}
 
 
-@pytest.mark.parametrize(("word", "address", "expected"), [("[7:2]", "i", 1), ("[2:7]", "0", 2), ("[2:7]", "i", None)])
-def test_a_read_of_some_bits_is_right_or_refused(word, address, expected):
+@pytest.mark.parametrize(("word", "address", "expected"), [("[7:2]", "i", 1), ("[2:7]", "0", 2), ("[2:7]", "i", 2)])
+def test_a_read_of_some_bits_follows_the_declared_range(word, address, expected):
     part = "[3:2]" if word == "[7:2]" else "[2:3]"
     text = f"""module m(input clk, input i, input [5:0] d, output [1:0] y);
       reg {word} cells [0:1];
       always @(posedge clk) cells[i] <= d;
       assign y = cells[{address}]{part};
     endmodule"""
-    if expected is None:
-        with pytest.raises(InputError, match=r"m.v:2: .* a word of cells; declare its words as \[5:0\]"):
-            design("m.v", text, cycles=2)
-    else:
-        assert outputs_of(design("m.v", text, cycles=2), i=0, d=0b100001) == {"y": [0, expected]}
+    assert outputs_of(design("m.v", text, cycles=2), i=0, d=0b100001) == {"y": [0, expected]}
 
 
 @pytest.mark.skipif(not shutil.which("iverilog"), reason="no Icarus Verilog")
 @pytest.mark.parametrize(("seed", "file"), [(0, "top.v"), (2, "words.json"), (8, "top.aag")])
+@pytest.mark.slow
 def test_a_random_design_runs_as_in_icarus(seed, file, tmp_path):
     assert differences(seed, file, tmp_path, registers=5) == []

@@ -22,6 +22,7 @@ def twice(x):
 
 
 @pytest.mark.parametrize("pattern", [name for name in PATTERNS if name != "tensor"])
+@pytest.mark.slow
 def test_a_forced_pattern_is_used_and_is_never_cheaper_than_the_free_choice(pattern):
     program = lathe.compile(twice, pattern=pattern, p_fail="2^-40")
     report = program.report
@@ -152,6 +153,7 @@ def test_a_program_with_no_key_switch_does_not_lend_its_parameters():
     assert lathe.compile(lookup(2), parameters=first).report.parameters == first.report.parameters
 
 
+@pytest.mark.slow
 def test_a_candidate_whose_scales_outgrow_a_word_is_passed_over():
     @lathe.function(x=lathe.Int(0, 2**40 - 1), y=lathe.Int(1, 3))
     def outer(x, y):

@@ -102,6 +102,7 @@ def test_a_public_term_may_be_part_of_the_sum():
         assert run_network(network, {"x": x, "bias": bias})["out"] == (x + bias) >> 9
 
 
+@pytest.mark.slow
 def test_a_layer_runs_encrypted():
     weights = np.random.default_rng(0).integers(-7, 8, (200, 2))
 

@@ -43,6 +43,7 @@ def test_random_programs_simulate_to_their_plain_results(program, strategy, plan
 
 @quick(60)
 @given(programs(max_span=256, max_steps=4, max_value_span=2**9))
+@pytest.mark.slow
 def test_random_programs_on_bytes_compile_and_simulate(program):
     compiled = lathe.Program(build(program.graph, None, None, {}))
     assert compiled.report.log2_p_fail <= -128

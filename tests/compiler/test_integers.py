@@ -37,6 +37,7 @@ def scalars(outputs):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_random_programs_agree_with_python(kind):
     """`run_network` also holds every argument and digit to its proven range."""
     for seed in range(60):
@@ -161,6 +162,7 @@ def test_native_residues_add_for_free_and_multiply_by_two_lookups_of_their_own_s
 
 
 @pytest.mark.parametrize("secret", [True, False])
+@pytest.mark.slow
 def test_digits_that_many_native_residues_share_leave_room_for_noise(secret):
     declared = {"x": unsigned(8), "y": lathe.Int(0, 3, secret=secret)}
     function = lathe.function(**declared)(lambda x, y: (x * y + (x < 77) * 2**50, x < 9))
@@ -178,6 +180,7 @@ def test_digits_that_many_native_residues_share_leave_room_for_noise(secret):
         (lambda x, y: (14 * x + y + 1000) >> 7, 5),
     ],
 )
+@pytest.mark.slow
 def test_low_bits_that_a_lookup_ignores_are_extracted(operation, rotations):
     function = binary(lathe.Int(-100, 155), operation)
     network = low_bits_dropped(lower(function.graph, Strategy(4096, 4096)))

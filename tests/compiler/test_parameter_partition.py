@@ -95,7 +95,7 @@ def test_a_live_check_attacks_every_secret(tmp_path):
 
 
 def test_lookups_that_read_only_inputs_need_no_key_switch():
-    program = lathe.compile(lathe.function(x=lathe.Int(0, 7, shape=8))(lambda x: x * x % 5))
+    program = lathe.compile(lathe.function(x=lathe.Int(0, 7, shape=8))(lambda x: x * x % 5), scheme="tfhe")
     assert [key.kind for key in program._compiled.keys.evaluation] == ["bootstrap"]
     assert program.report.security_bits >= 128
     keys = program.keygen()
@@ -130,11 +130,11 @@ def test_all_that_an_output_adds_up_is_in_one_class():
 
 def test_the_report_names_each_search_that_was_cut_short(monkeypatch):
     square = lathe.function(x=lathe.Int(0, 7))(lambda x: x * x % 5)
-    whole = lathe.compile(square).report.search
+    whole = lathe.compile(square, scheme="tfhe").report.search
     assert (whole.cut_short, whole.gap) == ((), pytest.approx(0, abs=1e-6))
     monkeypatch.setattr(candidates, "EFFORT", 0)
     monkeypatch.setattr(parameter_partition, "MOST_WIRES", 0)
-    report = lathe.compile(square).report
+    report = lathe.compile(square, scheme="tfhe").report
     assert (report.search.cut_short, report.search.gap) == (("candidates", "parameter sets"), 1)
     assert "optimal" not in json.dumps(report.model_dump(mode="json"))
 

@@ -164,6 +164,7 @@ def every_node(graph):
 
 
 @pytest.mark.parametrize("function", WITHOUT_STATE + WITH_STATE)
+@pytest.mark.slow
 def test_the_graph_does_not_grow_with_the_trip_count(function):
     short, long = checked(function, 72), checked(function, 144)
     assert len(every_node(long)) == len(every_node(short)) < 100
@@ -178,6 +179,7 @@ def test_a_chain_without_a_reduction_becomes_a_tree():
     assert len(checked(parity, 256).nodes) <= 3 * 8 + 2
 
 
+@pytest.mark.slow
 def test_a_wavefront_takes_nodes_for_each_diagonal():
     assert len(checked(edit_distance, 48).nodes) < len(traced(edit_distance, 48).nodes) / 5
 

@@ -71,6 +71,7 @@ def random_step(seed):
 
 
 @pytest.mark.parametrize("seed", range(40))
+@pytest.mark.slow
 def test_every_state_of_a_random_scan_lies_in_its_proven_range(seed):
     step, start, length = random_step(seed), (np.array([0, 5]), np.array([-3, 1])), (3, 150)[seed % 2]
     graph = lathe.function(x=Int(-2, [3, 1], (length, 2)))(lambda x: lathe.scan(step, start, x)[1]).graph

@@ -69,6 +69,7 @@ def test_bad_tables_are_refused(make, message):
         make()
 
 
+@pytest.mark.slow
 def test_a_lookup_by_key_runs_encrypted():
     items = {key: [key % 251, key % 7] for key in Random(0).sample(range(2**22), 50)}
     table = lathe.table(items)

@@ -70,7 +70,8 @@ def test_where_no_input_keeps_the_assumptions_the_other_outputs_are_still_tested
         return lathe.function(x=Int(0, 2**40), y=Int(0, 7))(never)
 
     class Program:
-        inputs, graph = function(1).graph.inputs, SimpleNamespace(operations=(), total_rows=len)
+        inputs, graphs = function(1).graph.inputs, [SimpleNamespace(operations=(), total_rows=len)]
+        crossings = ()
 
         def simulate(self, values):
             return {"bound": np.array(0), "free": values["y"] + 1}

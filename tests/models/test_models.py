@@ -269,6 +269,7 @@ def test_the_service_takes_calibration_data_and_a_model_but_no_other_file(net, f
 
 @pytest.mark.skipif(not SHARED.exists(), reason="the trained models are absent")
 @pytest.mark.parametrize("name", ["fashion_mlp", pytest.param("fashion_lenet", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_trained_network_keeps_its_accuracy(name):
     data = np.load(SHARED / "fashion.npz")
     graph = quantized(SHARED / f"{name}.onnx", data["calibration"] / 255)

@@ -133,6 +133,7 @@ SHIFTS = st.dictionaries(st.sampled_from(SEARCHED), st.integers(-2, 3), max_size
     SHIFTS,
     st.none() | st.floats(0.9, 1.3),
 )
+@pytest.mark.slow
 def test_random_lookups_match_the_exhaustive_search(pattern, modulus, log2_norm, batch, goal, shifts, key_share):
     query = Query((modulus - 1).bit_length(), 2**log2_norm, pattern, message_modulus=modulus, batch=batch)
     demands = demands_of(query, goal)

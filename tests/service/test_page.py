@@ -269,6 +269,7 @@ def test_a_netlists_warnings_and_errors_name_the_users_file(browser, server):
 
 
 @pytest.mark.parametrize("device", [PHONE, {}], ids=["phone", "desktop"])
+@pytest.mark.slow
 def test_netlist_options_open_when_needed_and_belong_to_one_file(browser, server, device):
     with opened(browser, server, **device) as page:
         section, cycles = page.locator("#program"), page.get_by_label("Clock cycles")
@@ -323,6 +324,7 @@ def test_the_chart_stays_under_the_finger(browser, server):
             assert plot.bounding_box()["y"] == pytest.approx(250, abs=3)
 
 
+@pytest.mark.slow
 def test_try_it_out_works_as_it_is_filled_in(browser, server):
     with browser.new_page() as page:
         page.set_default_timeout(PATIENCE_MS)

@@ -211,6 +211,7 @@ def test_keys_are_read_and_expanded_once_while_there_is_room(work, long_work, tm
     assert reads == [own, copy, copy]
 
 
+@pytest.mark.slow
 def test_finished_work_survives_sigkill_and_interrupted_jobs_run_again(work, long_work, tmp_path):
     with serving("--data", tmp_path) as server, lathe.Server(server.url, "") as client:
         finished = client.submit(*work)
