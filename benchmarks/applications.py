@@ -37,11 +37,15 @@ def seconds_of(function: Any, plain: Callable[..., Any], cases: list[Mapping[str
     return trial.seconds
 
 
+def on_arrays(plain: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda **values: plain(**{name: np.array(value) for name, value in values.items()})
+
+
 def timed(workloads: Mapping[str, Any], names: list[str], unit: float) -> bool:
     print("| Program | Seconds | Peer lookups | Goal |\n|---|---|---|---|")
     times = {}
     for name in names:
-        times[name] = seconds = seconds_of(workloads[name], workloads[name].__wrapped__, [None, None])
+        times[name] = seconds = seconds_of(workloads[name], on_arrays(workloads[name].__wrapped__), [None, None])
         print(f"| `{name}` | {seconds:.3g} | {seconds / unit:,.1f} | {LOOKUPS[name] or ''} |", flush=True)
     within = all(seconds / unit <= (LOOKUPS[name] or np.inf) for name, seconds in times.items())
     if {"mlp4", "hidden4"} <= set(times):
