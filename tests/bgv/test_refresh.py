@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from support.commands import lathe_command
 from support.packed import simulated
 from support.programs import programs, quick
+from support.sampling import check_samples
 
 import lathe
 from lathe.backend.bgv.measurement import Trial
@@ -65,12 +66,26 @@ def one_refresh(plan, primes):
     return Computation(plan.ring_size, steps, [9], 2, plaintext_primes=primes, refresh=plan)
 
 
-def spare_bits(parameters, computation):
-    """By node of the refresh: the model's deviation over the measured one. No coefficient may pass its bound."""
-    trials = [Trial(parameters, computation).refresh_noise(5) for _ in range(2)]
+def assert_just_under_the_model(parameters, computation, level=None):
+    """Checks the noise of the refresh's nodes, or of those at one level. No coefficient may pass its bound.
+
+    At some nodes the model gives the mean square exactly, and one trial in a toy ring strays from it by 0.3 bit.
+    """
     log2_stds, bounds = node_noise(parameters, computation, -40)
-    assert all(noise.log2_max <= bounds[node] for trial in trials for node, noise in trial.items())
-    return {node: log2_stds[node] - np.mean([trial[node].log2_rms for trial in trials]) for node in trials[0]}
+    nodes, plan = outline_of(computation).nodes, computation.refresh
+
+    def trial():
+        found = Trial(parameters, computation).refresh_noise(5)
+        assert len(found) == len(plan.down) + 1 + plan.top
+        assert all(noise.log2_max <= bounds[node] for node, noise in found.items())
+        chosen = [node for node in found if level in (None, nodes[node].state.level)]
+        return [4 ** (found[node].log2_rms - log2_stds[node]) for node in chosen]
+
+    def check(ratios):
+        spare_bits = -np.log2(np.mean(ratios, axis=0)) / 2
+        assert -0.3 < min(spare_bits) <= max(spare_bits) < 3, (level, spare_bits)
+
+    check_samples(check, trial, 3)
 
 
 @pytest.mark.parametrize(
@@ -83,10 +98,7 @@ def spare_bits(parameters, computation):
 def test_the_noise_at_each_level_of_a_refresh_is_just_under_the_model(monkeypatch, plan, primes):
     monkeypatch.setattr(search, "secure_bits", lambda *_: 2000)
     parameters = search.cheapest(computation := one_refresh(plan, primes), Goal(log2_p_fail=-40))
-    spare = spare_bits(parameters, computation)
-    assert len(spare) == len(plan.down) + 1 + plan.top
-    # Where rounding is all the noise, the model is exact, and a sample may be a little over it.
-    assert -0.4 < min(spare.values()) <= max(spare.values()) < 3, spare
+    assert_just_under_the_model(parameters, computation)
 
 
 def test_so_is_the_noise_of_each_product_and_stage_before_it_is_switched():
@@ -102,9 +114,7 @@ def test_so_is_the_noise_of_each_product_and_stage_before_it_is_switched():
             **{"ring_size": 256, "plaintext_primes": (7681,), "noise_std": 4, "refresh": plan, "levels": levels},
             **{"primes": primes[9:], "special_primes": primes[:9], "digit_primes": 8},
         )
-        spare, nodes = spare_bits(parameters, computation), outline_of(computation).nodes
-        found = [bits for node, bits in spare.items() if nodes[node].state.level == kept + 1]
-        assert -0.4 < min(found) <= max(found) < 3, (kept, found)
+        assert_just_under_the_model(parameters, computation, kept + 1)
 
 
 def squarings(depth, modulus=12289, size=64):
@@ -146,17 +156,20 @@ def test_a_deep_program_runs_from_its_files_and_check_derives_its_figures_again(
 
 def test_a_bound_that_is_too_small_fails_no_more_often_than_predicted(monkeypatch):
     """Each error is near a rounded Gaussian. One that passes the bound spoils the whole ciphertext."""
-    plan, trials = toy_plan(32, 32, 32, (4,), (4,), bound=2), 150
+    plan = toy_plan(32, 32, 32, (4,), (4,), bound=2)
     computation = one_refresh(plan, (193,))
     with monkeypatch.context() as patch:
         patch.setattr(search, "secure_bits", lambda *_: 2000)
         patch.setattr(Refresh, "slack", lambda *_: np.array(0.01))
         parameters = search.cheapest(computation, Goal(log2_p_fail=-30))
     assert assess(parameters, computation, Goal()).log2_p_fail == 0
-    failures = sum(Trial(parameters, computation).refresh_fails(5) for _ in range(trials))
     deviation = plan.error_std(193, 4)
-    assert 0 < failures <= trials * 32 * 2 * exp(-((plan.bound + 0.5) ** 2) / 2 / deviation**2)
-    assert failures <= 2.5 * trials * 32 * erfc((plan.bound + 0.5) / deviation / sqrt(2))
+
+    def check(failed):
+        assert 0 < np.mean(failed) <= 32 * 2 * exp(-((plan.bound + 0.5) ** 2) / 2 / deviation**2)
+        assert np.mean(failed) <= 2.5 * 32 * erfc((plan.bound + 0.5) / deviation / sqrt(2))
+
+    check_samples(check, lambda: Trial(parameters, computation).refresh_fails(5), 100)
 
 
 def assert_same_limits(program):
