@@ -81,6 +81,10 @@ class Work:
                 selections[bits] = selections.get(bits, 0) + count
         return Work(operations, selections)
 
+    def times(self, factor: float) -> "Work":
+        operations = {name: count * factor for name, count in self.operations.items()}
+        return Work(operations, {bits: count * factor for bits, count in self.selections.items()})
+
     def __getitem__(self, operation: str) -> float:
         return self.operations.get(operation, 0)
 

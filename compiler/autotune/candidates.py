@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 from lathe.compiler.autotune.arrays import all_lowerings, second_chances, slot_lowerings
 from lathe.compiler.autotune.lowerings import WIDEST_ROTATION, Lowering, last_resorts
-from lathe.compiler.autotune.mixing import rotation_weight, selection_weight
 from lathe.compiler.autotune.refreshing import refreshed, with_pools_refreshed
+from lathe.compiler.autotune.weights import graph_weight, rotation_weight, selection_weight
 from lathe.compiler.graph import Graph
 from lathe.compiler.linear import LinearCombination
 from lathe.compiler.network import Lookup, Network, Ports, Read, Selectors
 from lathe.compiler.options import Options
-from lathe.compiler.program import operations as ops
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.tfhe.bits import SELECTORS
 from lathe.compiler.tfhe.codegen import Plan, UnfitError, generate_code
@@ -173,7 +172,7 @@ class Candidates:
             if refreshable and all(recipe.network is not first.network for first in self._firsts):
                 self._firsts = [*self._firsts, recipe][:RESCUES]
             divisible = recipe.plan.rotation == "ks-pbs" and not built.parts[0].multiplies
-            if divisible and (weight := _weight(built)) < self._least_weight:
+            if divisible and (weight := graph_weight(built)) < self._least_weight:
                 self._lightest, self._least_weight = recipe, weight
             yield built
 
@@ -225,7 +224,7 @@ class Candidates:
             self._spent += _size(network)
             # As a fallback, the same network may have plans that it did not have before.
             if (
-                print_ := (_fingerprint(network), lowering.rank == "fallback", lowering.shares)
+                print_ := (fingerprint(network), lowering.rank == "fallback", lowering.shares)
             ) not in seen and self._may_win(network):
                 seen.add(print_)
                 yield lowering, network
@@ -282,25 +281,6 @@ def _unforced_plans(lowering: Lowering, widest_single: int, widest_blocks: int, 
         yield from (Plan("pbs-ks", blocks=None), Plan("ks-free", blocks=None))
 
 
-def _weight(graph: FheGraph) -> float:
-    """Roughly, the time of its bootstraps if each had its own best set, in that of the narrowest rotation."""
-    total = 0.0
-    for position, op in enumerate(graph.operations):
-        times = graph.times(position)
-        if isinstance(op, ops.Rotation):
-            total += (
-                times
-                * len(op.rows)
-                * rotation_weight(op.boxes * op.rounding.stride)
-                * (1 + isinstance(op, ops.MultiValue) / 2)
-            )
-        elif isinstance(op, ops.CircuitBootstrap) or (isinstance(op, ops.Pack) and not op.by_trace):
-            total += 2 * graph.total_rows(position)
-        if isinstance(op, ops.RotateRgsw):
-            total += 8 * times * len(op.rows)
-    return total
-
-
 def _effort(network: Network) -> int:
     """Of building a graph from it, in wires."""
     forms = (form for wire in network.wires if isinstance(wire, Lookup | Read) for form in wire.arguments)
@@ -320,7 +300,7 @@ def _arguments(network: Network) -> dict[LinearCombination, tuple[int, int]]:
 
 
 def _network_weight(network: Network, plan: Plan) -> float:
-    """Estimates `_weight` without generating any code."""
+    """Estimates `graph_weight` without generating any code."""
     total = 0.0
     for argument, (lanes, tables) in _arguments(network).items():
         by_bits, shared = argument.span > plan.widest, plan.sharing and argument.span <= plan.widest_shared
@@ -333,7 +313,8 @@ def _lookups(network: Network) -> int:
     return sum(isinstance(wire, Lookup | Read | Selectors) for wire in network.wires)
 
 
-def _fingerprint(network: Network) -> object:
+def fingerprint(network: Network) -> object:
+    """Returns a value that is equal for networks that compute alike."""
     tables = tuple((table.shape, hash(table.tobytes())) for table in network.tables)
     links = tuple((link.operands, link.following, link.taps and link.taps.count) for link in network.links)
     return tuple(network.layouts.values()), tuple(network.wires), tuple(network.outputs.values()), tables, links

@@ -17,7 +17,6 @@ from lathe.compiler.autotune.tuning import variants
 from lathe.compiler.autotune.verification import verify_bodies
 from lathe.compiler.collector import rare_collections
 from lathe.compiler.graph import Graph
-from lathe.compiler.graph.assumptions import assumed_part
 from lathe.compiler.graph.batching import in_batch
 from lathe.compiler.network.printing import show
 from lathe.compiler.options import Options
@@ -149,7 +148,7 @@ def cheapest_program(
     text = show(graph.name, candidates.best.network) if options.show == "network" else None
     graph = in_batch(graph, options.batch)
     program = finished(graph.name, (graph.inputs, graph.returns), chosen, sets, goal)
-    return program.model_copy(update={"assumptions": assumed_part(graph), "search": search, "listing": text})
+    return program.model_copy(update={"search": search, "listing": text})
 
 
 def _divided(candidates: Candidates, best: _Choice, goal: Goal, pattern: str | None, pricing: Pricing) -> Division:

@@ -81,6 +81,12 @@ _DIGITS = (
     Representation("hybrid", by_cost=True),
     Representation("crt"),
 )
+_QUIET_DIGITS = (
+    Representation(loudest=24, excess_price=2),
+    Representation(loudest=0, excess_price=2),
+    Representation(halves=True, loudest=0, excess_price=2),
+)
+"""These spend lookups to lower noise. That pays in reusable programs, whose inputs may be noisy and correlated."""
 
 
 @dataclass(frozen=True)
@@ -268,7 +274,7 @@ def _by_lookups(graph: Graph, pattern: str | None, options: Options, packs: bool
 
 
 def representations(options: Options) -> list[Representation]:
-    found = list(_DIGITS)
+    found = [*_DIGITS, *(_QUIET_DIGITS if options.reusable else ())]
     if options.representation not in (None, "single"):
         kind = options.representation
         found = [replace(each, kind=kind) for each in found if each.kind == "radix"]  # type: ignore[arg-type]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import product
 from typing import Generic, TypeVar
 
+from lathe.compiler.autotune.weights import rotation_weight, selection_weight
 from lathe.compiler.network import Lookup, Wire
 from lathe.compiler.regions import Method, Region, Regions
 from lathe.compiler.regions.model import Gathered
@@ -16,16 +17,6 @@ STEPS = 2**30
 """The solver counts in integers, and this many stand for the weight of the whole program."""
 
 M = TypeVar("M", bound=Method)
-
-
-def rotation_weight(boxes: int) -> float:
-    """Estimates the time of a blind rotation on its own best parameters, in that of the narrowest."""
-    return 1 + boxes / 12
-
-
-def selection_weight(values: int) -> float:
-    """Estimates, in the same unit, the time to turn an index into GGSW bits."""
-    return 3 * (values - 1).bit_length()
 
 
 def _weight(wires: Sequence[Wire]) -> float:

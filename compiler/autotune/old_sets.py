@@ -15,7 +15,6 @@ from lathe.compiler.autotune.finishing import finished
 from lathe.compiler.autotune.parameter_partition import fanning_out
 from lathe.compiler.autotune.pinning import PinnedCandidates
 from lathe.compiler.autotune.tuning import Tuned, variants
-from lathe.compiler.graph.assumptions import assumed_part
 from lathe.compiler.graph.batching import in_batch
 from lathe.compiler.network.printing import show
 from lathe.compiler.pins import Pins
@@ -55,7 +54,7 @@ def cheapest_on_old_sets(candidates: PinnedCandidates, goal: Goal, progress: Pro
     text = show(candidates.graph.name, candidates.best.network) if options.show == "network" else None
     graph = in_batch(candidates.graph, options.batch)
     program = finished(graph.name, (graph.inputs, graph.returns), best.analysis, best.sets, goal)
-    return program.model_copy(update={"assumptions": assumed_part(graph), "listing": text})
+    return program.model_copy(update={"listing": text})
 
 
 def _divisions(recipe: Recipe, pins: Pins) -> Iterator[FheGraph]:

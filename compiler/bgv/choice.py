@@ -21,7 +21,6 @@ from lathe.compiler.bgv.refresh_choice import USUAL_TOP, RefreshSearch, proposed
 from lathe.compiler.bgv.slot_layout import ORDERS, Order, positions, right_factors
 from lathe.compiler.bgv.whole import is_polynomial
 from lathe.compiler.graph import Graph
-from lathe.compiler.graph.assumptions import assumed_part
 from lathe.compiler.graph.inlining import unrolled_size, with_scans_unrolled
 from lathe.compiler.options import Options
 from lathe.compiler.pins import Pins, Range
@@ -105,7 +104,6 @@ def program_of(
         inputs=graph.inputs,
         returns=graph.returns,
         requirements=requirements_of(goal),
-        assumptions=assumed_part(graph),
         graph=built,
         ring_parameters=parameters,
         keys=specification(built, ring=parameters),

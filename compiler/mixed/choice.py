@@ -91,7 +91,7 @@ class _Compilation:
                 return None
             if self._outgrows(program):
                 return self.run()
-            self._programs[number] = program.model_copy(update={"assumptions": None})
+            self._programs[number] = program
         return self._joined([self._programs[number] for number in range(len(self._stages))])
 
     def _outgrows(self, program: CompiledProgram) -> bool:

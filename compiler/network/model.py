@@ -246,6 +246,8 @@ class Strategy:
     """The digit size of results that are too wide for one ciphertext."""
     split_terms: bool = True
     """Whether a wide result is split into digits even where it is only a term of a sum, which joins them again."""
+    excess_price: int = 0
+    """The further lookups that one on more than `capacity` values is charged, since it may enlarge the parameters."""
     tensor: bool = False
     """Whether products of two secrets are tensor products."""
     most_entries: float = inf

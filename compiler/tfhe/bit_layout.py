@@ -8,7 +8,6 @@ from lathe.compiler.frontends.circuits.bit_ports import with_ports
 from lathe.compiler.frontends.circuits.model import Bus
 from lathe.compiler.frontends.circuits.plain_graphs import array
 from lathe.compiler.graph import Graph, Int, Node
-from lathe.compiler.graph.assumptions import assumed_part
 from lathe.compiler.graph.declaration import bit_width
 from lathe.compiler.linear import hull_of
 from lathe.compiler.program.compiled import CompiledProgram
@@ -27,10 +26,8 @@ class OnBits:
     outputs: Mapping[str, Bus]
 
     def joined(self, program: CompiledProgram) -> CompiledProgram:
-        """Gives the program that was compiled from `graph` the ports and the assumptions of the source."""
-        bare = changed(program, assumptions=None)
-        whole = with_ports(bare, self.inputs, self.outputs, self.source.inputs)
-        return changed(whole, assumptions=assumed_part(self.source))
+        """Gives the program that was compiled from `graph` the ports of the source."""
+        return with_ports(program, self.inputs, self.outputs, self.source.inputs)
 
 
 def _ranges_of_ports(source: Graph) -> dict[str, tuple[int, int]]:

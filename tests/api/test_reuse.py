@@ -125,6 +125,15 @@ def test_functions_compiled_together_have_the_same_keys_whatever_each_needs():
         programs[0].decrypt(keys, value)
 
 
+def test_a_wide_product_does_not_slow_the_cheap_functions_beside_it():
+    word, operations = lathe.Int(0, 2**16 - 1), [lambda x, y: x * y % 2**16, lambda x, y: (x + y) % 2**16, np.maximum]
+    functions = [lathe.function(x=word, y=word)(lambda x, y, f=f: f(x, y)) for f in operations]
+    programs = lathe.compile(functions, reusable=True)
+    for function, program, operation in zip(functions, programs, operations, strict=True):
+        assert program.report.predicted_seconds < 1.5 * lathe.compile(function, reusable=True).report.predicted_seconds
+        assert program.simulate(x=54321, y=65000) == operation(54321, 65000)
+
+
 def test_random_reusable_programs_simulate_to_their_plain_results():
     for seed in range(12):
         source = wide_program(f"reuse {seed}", widths=(2, 6, 10), most_steps=2)

@@ -9,11 +9,9 @@ from lathe.compiler.scalar.expressions import Expressions
 from lathe.compiler.scalar.nodes import Call
 from lathe.compiler.scalar.operations import floor_divide
 from lathe.compiler.tfhe.integers.bit_heap import BitHeap
+from lathe.compiler.tfhe.integers.choices import Representation
 from lathe.compiler.tfhe.integers.columns import Columns
 from lathe.compiler.tfhe.integers.number import WideInteger, digit_count
-
-QUIET = 100
-"""A digit is its column less the carry, which needs no lookup, while its squared norm is at most this."""
 
 
 class Split(NamedTuple):
@@ -23,11 +21,11 @@ class Split(NamedTuple):
 
 
 class Carries:
-    """Turns columns into digits. One lookup takes `capacity` values, and `prefix` trades lookups for depth."""
+    """Turns columns into digits. One lookup takes `capacity` values."""
 
-    def __init__(self, expressions: Expressions, base: int, capacity: int, prefix: bool = False) -> None:
-        self.e, self.base, self.capacity, self.prefix = expressions, base, max(capacity, 2 * base), prefix
-        self.columns = Columns(expressions.nodes, base)
+    def __init__(self, expressions: Expressions, choices: Representation) -> None:
+        self.e, self.choices, self.base, self.prefix = expressions, choices, choices.base, choices.prefix
+        self.capacity, self.columns = max(choices.capacity, 2 * self.base), Columns(expressions.nodes, self.base)
         self._depths: dict[int, int] = {}
 
     def split(self, number: WideInteger, count: int, fresh: bool = False) -> Split:
@@ -170,7 +168,8 @@ class _CarryChain:
 
     def _less(self, value: LinearCombination, carry: LinearCombination, fresh: bool) -> LinearCombination:
         free = self._nodes.combine([(1, value), (-self._base, carry)]).narrowed(0, self._base - 1)
-        return self._c.remainder(value, self._base) if fresh or free.squared_norm > QUIET else free
+        is_loud = free.squared_norm > self._c.choices.loudest
+        return self._c.remainder(value, self._base) if fresh or is_loud else free
 
     def digit(self, place: int, fresh: bool) -> LinearCombination:
         digit, carry = self._divided(self.reduced(place), fresh)

@@ -21,6 +21,10 @@ class Representation:
     """How many digits of each factor go into one table of partial products. Several make a multi-input lookup."""
     halves: bool = False
     """Whether a product of two digits is always read as two digits, whose tables can then share a rotation."""
+    loudest: int = 100
+    """A digit is its column less the carry, which needs no lookup, while its squared norm is at most this."""
+    excess_price: int = 0
+    """As in `Strategy`. It keeps two lookups from being fused into one that passes the capacity."""
     by_cost: bool = False
     """Whether each product, or sum of products, uses residues only if that looks cheaper than digits."""
     prefix: bool = False

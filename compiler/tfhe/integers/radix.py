@@ -13,17 +13,19 @@ from lathe.compiler.linear import ZERO, LinearCombination, constant
 from lathe.compiler.scalar import operations
 from lathe.compiler.scalar.expressions import Expressions
 from lathe.compiler.scalar.luts import Lut, LutOperand, Operation
-from lathe.compiler.tfhe.integers.carries import QUIET, Carries
+from lathe.compiler.tfhe.integers.carries import Carries
 from lathe.compiler.tfhe.integers.choices import Representation
 from lathe.compiler.tfhe.integers.columns import Gate
 from lathe.compiler.tfhe.integers.number import WideInteger, digit_count, reach
 from lathe.compiler.tfhe.lowering.digits import digit_tables, radices
 
+LOUDEST_PACKED = 400
+"""The largest squared norm of a digit that is packed above another, with its weight."""
+
 
 class Radix(Carries):
     def __init__(self, expressions: Expressions, choices: Representation) -> None:
-        super().__init__(expressions, choices.base, choices.capacity, choices.prefix)
-        self.choices = choices
+        super().__init__(expressions, choices)
         self._digit_tables = cache(digit_tables)
 
     def join(self, digits: Sequence[LinearCombination]) -> WideInteger:
@@ -210,7 +212,7 @@ class Radix(Carries):
 
     def too_noisy(self, digits: Sequence[LinearCombination]) -> bool:
         """Says whether any digit has too much noise to be packed above another in one lookup's argument."""
-        return any(digit.squared_norm * self.base**2 > 4 * QUIET for digit in digits)
+        return any(digit.squared_norm * self.base**2 > LOUDEST_PACKED for digit in digits)
 
     def product(
         self, xs: Sequence[LinearCombination], ys: Sequence[LinearCombination], count: int | None = None

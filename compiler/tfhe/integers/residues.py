@@ -9,7 +9,6 @@ from typing import NamedTuple
 from lathe.compiler.linear import LinearCombination
 from lathe.compiler.scalar.expressions import Expressions
 from lathe.compiler.scalar.nodes import Call
-from lathe.compiler.tfhe.integers.carries import QUIET
 from lathe.compiler.tfhe.integers.choices import Kind, Representation
 from lathe.compiler.tfhe.integers.number import WideInteger
 from lathe.compiler.tfhe.integers.radix import Radix
@@ -132,7 +131,7 @@ class Modular:
             value = self.radix.lowest_column(number)
             if (
                 value.span <= NATIVE_CAPACITY // 2
-                and value.squared_norm <= QUIET
+                and value.squared_norm <= self.radix.choices.loudest
                 and self.radix.e.nodes.is_secret(value)
             ):
                 return [value]

@@ -61,4 +61,6 @@ def strategy_for(choices: Representation, reusable: bool) -> Strategy:
         widest = max(widest, NATIVE_CAPACITY if choices.kind == "native-crt" else 2 * LARGEST_RESIDUE)
     # A digit that is a power of two can be encrypted as its bits, for a multi-input lookup, and still be a digit.
     in_bits = choices.kind == "radix" and not reusable
-    return Strategy(choices.capacity, widest, 2 if in_bits else 2 * widest, 2 * widest)
+    return Strategy(
+        choices.capacity, widest, 2 if in_bits else 2 * widest, 2 * widest, excess_price=choices.excess_price
+    )

@@ -44,4 +44,5 @@ def price(nodes: ScalarGraph, strategy: Strategy, cut: Cut, result_span: int) ->
     if span > strategy.widest:
         return Price(digits * (_MULTI_INPUT_TABLE + LOOKUP * cut.table.size // _ENTRIES_PER_LOOKUP), secret)
     count = digits if result_span > strategy.widest and strategy.split_terms else 1
-    return Price(count * max(LOOKUP, LOOKUP * span // strategy.capacity))
+    excess = LOOKUP * strategy.excess_price * (span > strategy.capacity)
+    return Price(count * max(LOOKUP, LOOKUP * span // strategy.capacity) + excess)

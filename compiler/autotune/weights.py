@@ -1,0 +1,33 @@
+"""Rough times of bootstraps, which order candidates before any parameters are known."""
+
+from lathe.compiler.program import operations as ops
+from lathe.compiler.program.graph import FheGraph
+
+
+def rotation_weight(boxes: int) -> float:
+    """Estimates the time of a blind rotation on its own best parameters, in that of the narrowest."""
+    return 1 + boxes / 12
+
+
+def selection_weight(values: int) -> float:
+    """Estimates, in the same unit, the time to turn an index into GGSW bits."""
+    return 3 * (values - 1).bit_length()
+
+
+def graph_weight(graph: FheGraph) -> float:
+    """Estimates, in the same unit, the time of a graph's bootstraps if each had its own best parameters."""
+    total = 0.0
+    for position, op in enumerate(graph.operations):
+        times = graph.times(position)
+        if isinstance(op, ops.Rotation):
+            total += (
+                times
+                * len(op.rows)
+                * rotation_weight(op.boxes * op.rounding.stride)
+                * (1 + isinstance(op, ops.MultiValue) / 2)
+            )
+        elif isinstance(op, ops.CircuitBootstrap) or (isinstance(op, ops.Pack) and not op.by_trace):
+            total += 2 * graph.total_rows(position)
+        if isinstance(op, ops.RotateRgsw):
+            total += 8 * times * len(op.rows)
+    return total
