@@ -51,15 +51,19 @@ def check(
     progress: Progress | bool = True,
     **settings: Unpack[AuditSettings],
 ) -> "Audit | ClientAudit | KeyAudit":
-    """Judges a Program, a Client, a ParameterSet, a file of any of them, a netlist, or a published set's name.
+    """Checks the security and the failure probability of `source`, and returns an Audit whose `ok` is the verdict.
 
-    In place of a `source`, it rates one LWE key from its `dimension`, its `modulus` (a number, or text such as
-    "2^109"), the `deviation` of its noise in units of 1, and the kind of its `secret`, such as "binary" or "ternary".
+    `source` is a Program, a Client, a ParameterSet, a file of any of them, or the name of a published set. It may also
+    be a netlist, which is compiled first. `pattern` checks a set with another pattern than its own.
 
-    It is held to 128 bits and 2^-128, unless `settings` state a lower goal, or a Program was compiled or loaded with
-    one. `pattern` replaces a set's own. A netlist is compiled first, as by `lathe.compile`.
-    Keys are rated from the shipped tables or, if `live`, by the lattice estimator in the folder `estimator`, in `jobs`
-    processes that give each attack `time_limit` seconds.
+    The goal is 128 bits and 2^-128. To lower it, give `security` or `p_fail` here, or when a Program is compiled or
+    loaded.
+
+    To rate one LWE key of any library, give no source. Give its `dimension`, its `modulus` (a number, or text such as
+    "2^109"), the absolute standard `deviation` of its noise, and the distribution of its `secret`, such as "ternary".
+
+    Keys are rated from Lathe's tables of lattice estimates. With `live`, the lattice estimator in the folder
+    `estimator` runs instead, in `jobs` processes, for up to `time_limit` seconds on each attack.
     """
     from lathe.compiler.frontends.circuits import DesignOptions
 
@@ -87,11 +91,14 @@ def source_or_key(source: T | None, key: Mapping[str, Any]) -> T | LweKey:
     """Returns the source or, if there is none, the key that those settings describe."""
     given = {name: value for name, value in key.items() if value is not None}
     if source is not None and given:
-        raise SettingError(next(iter(given)), "it describes a key to rate, so there can be nothing else to check")
+        raise SettingError(
+            next(iter(given)),
+            "this option describes a single key to rate, so it cannot be combined with a file to check",
+        )
     if source is not None:
         return source
     if missing := [setting(name) for name in key if name not in given]:
-        subject = "a key also needs" if given else "give something to check, or describe a key with"
+        subject = "to rate a key, also give" if given else "give something to check, or describe a key with"
         raise InputError(f"{subject} {', '.join(missing)}")
     with as_setting_error():
         return LweKey(**given)
@@ -157,7 +164,9 @@ def check_source(
 def _check_key(key: LweKey, pattern: str | None, settings: Settings, estimator: Estimator | None) -> KeyAudit:
     for name, value in {**settings, "pattern": pattern}.items():
         if name != "security" and value is not None and value is not False:
-            raise SettingError(name, f"a key alone is judged only by {setting('security')}")
+            raise SettingError(
+                name, f"this does not apply to a single key, which is checked only against {setting('security')}"
+            )
     return audit_key(key, goal_from(**settings).security, estimator)
 
 
@@ -181,7 +190,8 @@ def _also_with_lathes_noise(found: Audit, chosen: ParameterSet, goal: Goal) -> A
         return found
     reason = (
         f"with Lathe's noise model the failure probability is {format_probability(own.goal_log2_p_fail)}, over "
-        f"2^{goal.log2_p_fail:g}; to judge it only by the model that it names, give {setting('target', chosen.target)}"
+        f"2^{goal.log2_p_fail:g}; to check it only with the noise model that the set names, give "
+        f"{setting('target', chosen.target)}"
     )
     return found.model_copy(update={"ok": False, "reasons": [reason]})
 
@@ -206,4 +216,4 @@ def _advice(found: "Audit | ClientAudit", failure: float) -> tuple[str, ...]:
     met = (found.security_bits or 0) >= goal.security and failure <= goal.log2_p_fail
     if met or not (lowered := lower_goal(found.security_bits, failure, goal)):
         return ()
-    return (f"only its reader can lower the goal; to accept these figures, give {lowered}",)
+    return (f"a file cannot lower the goal that it is checked against; to accept these figures, give {lowered}",)

@@ -53,7 +53,7 @@ class Choices:
 
         if not isinstance(settings.get("cost_model", ""), str | None):
             raise SettingError(
-                "cost_model", "a program runs on Lathe's own kernels, so it takes only the name of a model"
+                "cost_model", "a program runs on Lathe's own kernels, so give the name of a built-in cost model"
             )
         return cls(
             DesignOptions(**those(DesignOptions)),
@@ -154,7 +154,7 @@ def at_tolerance(source: Source | RealGraph, tolerance: float | None) -> Source:
     if tolerance is not None and isinstance(source, CompiledProgram):
         raise already_compiled(source.name, "tolerance")
     if tolerance is not None:
-        raise SettingError("tolerance", "a netlist has no real values")
+        raise SettingError("tolerance", "it applies only to real numbers, and a netlist has none")
     return source
 
 
@@ -209,7 +209,9 @@ def build_together(
     goal, given = goal_from(**settings), None
     fixed = [name for name in ("max_key_size", "max_ciphertext_size", "bounds") if settings.get(name)]
     if fixed and (old or parameters is not None):
-        raise SettingError(fixed[0], "the parameters are given, so it has nothing to limit")
+        raise SettingError(
+            fixed[0], "it limits the search for parameters, but the parameters are already given; leave it out"
+        )
     if parameters is not None:
         with blaming("parameters"):
             given, own = _given_parameters(parameters)
@@ -222,7 +224,8 @@ def build_together(
     asked = replace(options, reusable=options.reusable or bool(old and old.ports.reuse))
     if asked.reusable and any(graph.input_scalings or graph.output_scalings for graph in graphs):
         raise SettingError(
-            "reusable", "results carry no scale, so a program that takes or gives floats cannot reuse them"
+            "reusable",
+            "a reusable program must take and return integers, because ciphertexts do not record a fixed-point scale",
         )
     request = compatibility.with_declared_ranges(Request(goal, pattern, given, asked, progress), originals)
     request = compatibility.compatible_request(request, originals, old) if old else request
@@ -263,12 +266,14 @@ def _given_parameters(source: object) -> tuple[Parameters, str | None]:
         source = (load_program if names_program(source) else load_parameter_set)(fspath(source))
     if isinstance(program := source, CompiledProgram):
         if program.scheme != "tfhe":
-            raise InputError(f"{program.name} is in BGV, whose parameters are made for one program, and cannot be lent")
+            raise InputError(
+                f"{program.name} uses BGV, whose parameters fit only one program, so another cannot use them"
+            )
         if len(program.parameter_sets) > 1:
-            advice = f"to lend its own, compile it with {setting('max_keys', 1)}"
+            advice = f"to use its parameters for another program, compile it with {setting('max_keys', 1)}"
             raise InputError(f"{program.name} has several parameter sets; {advice}")
         if program.graph.parts[0].has_small and not program.graph.switches:
-            advice = f"to lend its set, compile it with {setting('pattern', 'ks-pbs')}"
+            advice = f"to use its parameters for another program, compile it with {setting('pattern', 'ks-pbs')}"
             raise InputError(f"{program.name} has no key-switch key; {advice}")
         return program.parameter_sets[0], None
     if isinstance(source, Parameters):
@@ -315,6 +320,6 @@ def _held_to(program: CompiledProgram, settings: Settings, forced: list[str]) ->
             "keys": all(each.key_distribution == goal.keys for each in program.parameter_sets if each.pbs_level),
         }
         if missed := [name for name, holds in met.items() if name in given and not holds]:
-            problem = f"{program.name} is already compiled, and does not meet that {setting(missed[0])}"
+            problem = f"{program.name} is already compiled, and does not meet the given {setting(missed[0])}"
             raise NoSolutionError(f"{problem}; compile its source again")
     return program.priced_by(goal.profile) if "profile" in given else program

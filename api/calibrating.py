@@ -43,15 +43,22 @@ class Calibration(Displayed, Frozen):
             "shipped": [case.shipped_error for case in self.cases],
         }
         rows = [(name, f"{median(map(abs, each)):.0%}", f"{max(each, key=abs):+.0%}") for name, each in errors.items()]
-        yield Table(f"Predictions of {len(self.cases)} kernel times", rows, ("profile", "median error", "worst error"))
+        yield Table(
+            f"How well each profile predicts {len(self.cases)} measured kernel times",
+            rows,
+            ("profile", "median error", "worst error"),
+        )
         if abs((worst := max(self.cases, key=lambda case: abs(case.error))).error) > TOLERANCE:
             advice = f"if the machine was busy, try again with more {setting('rounds')}"
-            yield Caution(f"the fit is {worst.error:+.0%} out on {worst.name}; {advice}")
+            yield Caution(f"the new profile's prediction is off by {worst.error:+.0%} for {worst.name}; {advice}")
 
 
 @spelled_out
 def calibrate(*, rounds: int = 2, progress: Progress | bool = True) -> Calibration:
-    """Measures this machine's speed, in about a minute. More `rounds` over the kernels outlast a busy spell."""
+    """Times Lathe's kernels on this machine, for about a minute, and returns a Calibration to give as `profile=`.
+
+    Each kernel is measured `rounds` times. Use more rounds on a busy machine.
+    """
     from lathe.backend import calibration, kernel_cases
     from lathe.backend.bgv.calibration import time_steps
     from lathe.optimizer.bgv.fitting import fit

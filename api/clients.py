@@ -1,4 +1,4 @@
-"""Makes a client's file from a program, and judges one.
+"""Makes a client file from a program, and judges one.
 
 The security of a client's keys follows from its parameters, so it is derived as a program's is. The failure probability
 follows from the operations, which the file does not have, so the file can only state it.
@@ -65,13 +65,13 @@ def _refuse_assumptions(program: CompiledProgram) -> None:
             if secret := sorted(name for name in names if program.inputs[name].secret):
                 raise graph.error(
                     graph.source(assumption),
-                    f"a client's file has no operations, so it cannot check this assumption about {secret[0]}\n"
+                    f"a client file has no operations, so it cannot check this assumption about {secret[0]}\n"
                     "Declare narrower inputs, or use np.clip, or give clients the whole program.",
                 )
 
 
 class ClientAudit(Displayed, Verdict):
-    """What can be judged of a client's file."""
+    """What can be judged of a client file."""
 
     scheme: Literal["tfhe", "bgv", "mixed"]
     security_bits: float | None
@@ -91,10 +91,10 @@ class ClientAudit(Displayed, Verdict):
     def sections(self) -> Iterator[Section]:
         from lathe.optimizer.tables.audits import security_cell, set_tables, verdict_lines
 
-        stated = f"{format_probability(self.stated_log2_p_fail)}, stated and not verified"
+        stated = f"{format_probability(self.stated_log2_p_fail)}, as the file states it; not verified"
         rows = [
             ("security", security_cell(self.security_bits, self.goal)),
-            ("failure", f"{stated} (goal 2^{self.goal.log2_p_fail:g})"),
+            ("failure probability", f"{stated} (goal 2^{self.goal.log2_p_fail:g})"),
             ("evaluation keys", format_bytes(self.evaluation_key_bytes)),
         ]
         yield Table(self.subject, rows)
@@ -129,7 +129,10 @@ def audit_client(client: ClientProgram, goal: Goal, estimator: Estimator | None 
         reasons=reasons,
         goal=PassMark.of(goal),
         live=live,
-        warnings=("the failure probability is only stated, since a client's file has no operations to derive it from",),
+        warnings=(
+            "the failure probability is only what the file states: a client file has no operations from which to "
+            "compute it",
+        ),
         scheme=client.scheme,
         security_bits=min((key.security_bits for key in keys.values()), default=None),
         security_assumptions=(BLOCK_ASSUMPTION,)

@@ -40,9 +40,15 @@ def with_declared_ranges(request: Request, sources: Sequence[Source]) -> Request
     if not (ranges := options.declared_ranges):
         return request
     if not isinstance(source, Graph) or options.layout:
-        raise SettingError("output_ranges", "outputs in bits have the range of their bits")
+        raise SettingError(
+            "output_ranges", "it does not apply to outputs that are encrypted bit by bit, whose width fixes their range"
+        )
     if options.reusable or others:
-        raise SettingError("output_ranges", "a reusable result keeps its proven range, by which inputs admit it")
+        raise SettingError(
+            "output_ranges",
+            "it does not apply to a reusable program, whose proven output ranges decide which inputs can take each "
+            "result",
+        )
     if unknown := [name for name in ranges if name not in source.outputs]:
         raise SettingError("output_ranges", f"it names {unknown[0]!r}, but the outputs are {', '.join(source.outputs)}")
     if found := range_outside(source, ranges):
@@ -56,8 +62,10 @@ def compatible_request(request: Request, sources: Sequence[Source], old: EitherP
     """Fills in the choices that follow from the old program, and refuses those that contradict it."""
     ports, options, goal = old.ports, request.options, request.goal
     if (scheme := old.scheme) == "mixed":
-        advice = f"compile a program that is to have successors with {setting('output_ranges')}, or in one scheme"
-        raise SettingError("compatible_with", f"{old.name} is mixed, and its keys serve no other program; {advice}")
+        advice = f"to allow later versions, compile a program with {setting('output_ranges')}, or in one scheme"
+        raise SettingError(
+            "compatible_with", f"{old.name} mixes BGV and TFHE, so no other program can use its keys; {advice}"
+        )
     conflicts = {
         "parameters": request.parameters,
         "scheme": options.scheme not in (None, "auto", scheme),
@@ -67,7 +75,11 @@ def compatible_request(request: Request, sources: Sequence[Source], old: EitherP
         "batch": options.batch not in (1, old.batch),
     }
     if conflict := next((name for name, found in conflicts.items() if found), None):
-        raise SettingError(conflict, f"{old.name} was not compiled so, and {setting('compatible_with')} keeps its keys")
+        raise SettingError(
+            conflict,
+            f"{old.name} was not compiled with this setting, and {setting('compatible_with')} must keep its keys; "
+            "leave one of them out",
+        )
     source, ranges = sources[0], dict(options.pins.ranges if options.pins else {})
     inputs = {} if ports.reuse else _shared_inputs(source, old)
     outputs = {}
@@ -170,7 +182,7 @@ def compatible(program: CompiledProgram, source: Source, request: Request, old: 
             for name, port in old.ports.outputs.items()
         }
     if name := next((name for name in pins.outputs if faults[name]), None):
-        raise _refusal(old, f"output {name} cannot be held as it was: {faults[name]}")
+        raise _refusal(old, f"output {name} cannot keep its old encoding: {faults[name]}")
     serves = faults and not any(faults.values()) and (not ports.reuse or program.name == old.name)
     return program.model_copy(update={"identity": old.identity}) if serves else program
 

@@ -26,7 +26,7 @@ BATCH_PRECISIONS = (4, 8)
 
 
 class Curves(Displayed, list[CurvePoint]):
-    """The points of some curves, with the patterns that were tried and the goal that they meet."""
+    """The list of points that `lathe.curve` returns. It prints as tables, and `lathe.plot` draws it."""
 
     def __init__(
         self, points: Iterable[CurvePoint], patterns: Sequence[str], goal: Goal, swept: bool, by_batch: bool
@@ -43,7 +43,8 @@ class Curves(Displayed, list[CurvePoint]):
         for (bits, norm, log2_p_fail), rows in panels.items():
             exponent = failure_exponent(log2_p_fail)
             title = (
-                f"{self.goal.cost_model.capitalize()}{bits} at norm {norm:g}, failure 2^{exponent:g}; * is the cheapest"
+                f"{self.goal.cost_model.capitalize()}{bits} at norm {norm:g} and failure probability 2^{exponent:g} (* "
+                "marks the cheapest pattern)"
             )
             cells = [(place, *(row.get(name, "-") for name in self.patterns)) for place, row in rows.items()]
             yield Table(title, cells, ("batch" if self.by_batch else "bits", *self.patterns))
@@ -62,13 +63,13 @@ def curve(
     progress: Progress | bool = True,
     **settings: Unpack[LookupSettings],
 ) -> Curves:
-    """The least cost of a lookup with each `pattern`, at each `precision` and each `norm`, as a list of points.
+    """Returns the least cost of a lookup for each `pattern`, `precision` and `norm`, as a list of points.
 
     `precision` is a number, a list, a `range`, or text such as "1..12". `lathe.plot` draws the result.
-    By default, it takes all the patterns that apply, and four norms.
-    `sweep_p_fail` gives a curve for each of some
-    failure probabilities. `sweep_batch` sets cost against some batches, by default at 4 and 8 bits and norm 16.
-    Where a pattern has no parameters, there is no point.
+    By default it compares all the patterns that apply, at four norms. A point with no parameters is left out.
+
+    `sweep_p_fail` gives a curve for each of those failure probabilities. `sweep_batch` gives the cost at each of those
+    batch sizes, by default at 4 and 8 bits and norm 16.
 
     >>> [point.precision for point in curve("2..4", 5, pattern="ks-pbs")]
     [2, 3, 4]
@@ -80,14 +81,18 @@ def curve(
             raise SettingError(name, f"a curve takes at most {MOST_VALUES} values, not {len(values)}")
     with blaming("sweep_p_fail"):
         if sweep_p_fail and (fixed := [name for name in ("p_fail", "p_fail_per_bootstrap") if settings.get(name)]):
-            raise InputError(f"it sets the failure probability; leave out {setting(fixed[0])}")
+            raise InputError(f"it already sets the failure probability; leave out {setting(fixed[0])}")
         goals = [replace(goal, log2_p_fail=p) for p in dict.fromkeys(map(log2_probability, sweep_p_fail))] or [goal]
     offered = [name for name, each in offered_for(goal).items() if each.least_tables <= max(tables or 1, 1)]
     precisions = BATCH_PRECISIONS if sweep_batch and str(precision) == PRECISIONS else _precisions(precision)
     if sweep_batch and (sweep_p_fail or batch != 1):
-        raise SettingError("sweep_batch", f"leave out {setting('sweep_p_fail' if sweep_p_fail else 'batch')}")
+        raise SettingError(
+            "sweep_batch", f"it cannot be combined with {setting('sweep_p_fail' if sweep_p_fail else 'batch')}"
+        )
     if sweep_batch and len(precisions) > MOST_VALUES:
-        raise SettingError("precision", f"each has a panel against the batch, so it takes at most {MOST_VALUES}")
+        raise SettingError(
+            "precision", f"a sweep of batches draws a panel for each precision, so give at most {MOST_VALUES}"
+        )
     asked = [
         query_from(precision=bits, norm=v, tables=tables, batch=count)
         for v in norm or (SWEEP_NORMS if sweep_p_fail or sweep_batch else NORMS)
@@ -103,7 +108,10 @@ def curve(
             points += compare((find(replace(query, pattern=name), each) for name in patterns), each, query.batch)
             (advance or ignored)(done + 1, len(cases))
     if not points:
-        raise NoSolutionError(f"no point of these curves has parameters; {command('optimize')} says why for any one")
+        raise NoSolutionError(
+            f"no parameters meet the goal at any point of these curves; {command('optimize')} gives the reason for a "
+            "single point"
+        )
     return Curves(points, patterns, goal, bool(sweep_p_fail), bool(sweep_batch))
 
 

@@ -41,7 +41,7 @@ def check_destination(output: Path, kind: str, *sources: object) -> None:
     for name in (name for each in sources if each for name in (str(each), str(each).rpartition(":")[0])):
         with suppress(OSError):
             if os.path.samestat(output.stat(), os.fstat(sys.stdin.fileno()) if name == "-" else Path(name).stat()):
-                raise InputError(f"cannot write {output}: this command reads it")
+                raise InputError(f"cannot write {output}: this command reads it, and would overwrite its own input")
     _check_replaceable(output, kind)
 
 

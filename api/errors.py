@@ -26,7 +26,7 @@ class SettingError(InputError):
 
 
 class SaturationWarning(UserWarning):
-    """A model's input lies outside its calibrated range, and is taken as the nearest end."""
+    """A model's input lies outside the range of its calibration data, and is clipped to that range."""
 
 
 class NoSolutionError(LatheError):

@@ -13,9 +13,9 @@ from lathe.settings import BuildSettings, spelled_out
 def explain(
     source: "Source | Design", *, progress: Progress | bool = True, **settings: Unpack[BuildSettings]
 ) -> Explanation:
-    """A program's time and noise, by line of its source. `lathe.plot` draws it.
+    """Returns the predicted time and noise of each line of a program's source. `lathe.plot` draws the answer.
 
-    `source` is a Program, or anything that `lathe.compile` makes one of with these options.
+    `source` is a Program, or anything that `lathe.compile` takes, with the same options.
     """
     [program] = compile_all(source, settings, progress, just_one=True)
     compiled = program._compiled

@@ -38,11 +38,14 @@ def export(
     ks32: bool = False,
     **settings: Unpack[SafetySettings],
 ) -> Export:
-    """A parameter set, a file of one, or a published set's name, as a constant for the shortint API of tfhe-rs.
+    """Returns a parameter set as a Rust constant for the shortint API of tfhe-rs. The answer's `.rust` is the source.
 
-    `message_bits` of the precision are not carries, by default half. `ks32` switches keys in 32-bit words. Raises
-    NoSolutionError if the set is insecure, or would fail more often in that library than it states.
-    The answer for a graph gives all its sets, numbered after `name`, and the key switches between them.
+    `source` is a ParameterSet, a file of one, or the name of a published set. The answer of `lathe.optimize` for a
+    graph gives all its sets, numbered after `name`, and the key switches between them.
+
+    `message_bits` of the precision are message bits, by default half, and the rest are carry bits. `ks32` uses the
+    32-bit key switch. Raises NoSolutionError if the set is insecure, or would fail more often in tfhe-rs than it
+    states.
     """
     if isinstance(source, GraphSolution):
         return _export_graph(source, name, message_bits, ks32, settings)
@@ -70,9 +73,11 @@ def _export_graph(
 ) -> Export:
     if found.goal.target != "tfhe-rs":
         advice = f"{command('optimize')} with {setting('target', 'tfhe-rs')} finds sets for that library"
-        raise InputError(f"this graph's noise was counted for the target {found.goal.target}. {advice}")
+        raise InputError(f"this graph's parameters were chosen for the target {found.goal.target}. {advice}")
     if ks32:
-        raise SettingError("ks32", "the conversions of a graph are counted for key switches in 64-bit words")
+        raise SettingError(
+            "ks32", "it does not apply to a graph, whose key switches between sets were chosen for 64-bit words"
+        )
     with as_input_error():
         sets = [_exported(load_claim(each), message_bits, ks32, settings) for each in found.sets]
     name, conversions = "LATHE_SET" if name is None else name, []
@@ -80,7 +85,8 @@ def _export_graph(
         rust = [each.rust(f"{tfhe_rs.identifier(name)}_{number}") for number, each in enumerate(sets)]
     for source, target in ((each.source, each.target) for each in found.conversions):
         require(
-            min(source, target) >= 0 and max(source, target) < len(sets), "a conversion names a set that is not there"
+            min(source, target) >= 0 and max(source, target) < len(sets),
+            "a conversion names a parameter set that the file does not have",
         )
         chosen = sets[target].shortint
         rust.append(tfhe_rs.conversion_rust(f"{name}_{source}_TO_{target}", source, target, chosen))

@@ -40,9 +40,9 @@ def front(
     progress: Progress | bool = True,
     **settings: Unpack[LookupSettings],
 ) -> Front:
-    """The Pareto front of cost against key size for one lookup, which is described as for `lathe.optimize`.
+    """Returns the Pareto front of cost against key size for one lookup, which is described as for `lathe.optimize`.
 
-    It is a list of parameter sets. Each is the cheapest whose keys are smaller than those of the one before.
+    The answer is a list of parameter sets, with the cheapest first. Each later one costs more and has smaller keys.
     """
     goal = goal_from(**settings)
     query = query_from(

@@ -146,9 +146,11 @@ def _check_method(goal: Goal) -> None:
         not goal.allows(name, getattr(CLASSIC, name)) for name in ("unfolding", "block_length", "seeded_keys")
     )
     if goal.reproducible and (goal.keys != "binary" or unfolded):
-        raise InputError("a reproducible set has binary keys and no unfolding")
+        raise InputError("reproducible parameters need binary keys and no unfolding")
     if not goal.target.all_methods and (goal.keys != "binary" or unfolded or seeded):
-        raise InputError(f"the target {goal.target.name} has only binary keys, expanded, and no unfolding")
+        raise InputError(
+            f"the target {goal.target.name} supports only binary keys, with no unfolding and no seeded keys"
+        )
     if blocks and goal.keys != "block-binary":
         raise InputError(f"a block_length over 1 needs {setting('keys', 'block-binary')}")
     if unfolded and goal.keys != "binary":

@@ -46,9 +46,9 @@ class Benchmark(Displayed, Frozen):
 
     def sections(self) -> Iterator[Section]:
         rows = [
-            ("each lookup", format_seconds(self.ms_per_lookup / 1e3)),
+            ("measured time", format_seconds(self.ms_per_lookup / 1e3) + " per lookup"),
             (
-                "predicted",
+                "predicted time",
                 f"{format_seconds(self.predicted_ms_per_lookup / 1e3)} on one thread of the profiled machine",
             ),
             ("pattern", self.pattern),
@@ -65,7 +65,7 @@ class Benchmark(Displayed, Frozen):
 
 
 class MeasuredNoise(Displayed, Frozen):
-    """The deviations of a lookup's noise, measured and predicted, as binary logarithms of fractions of the modulus."""
+    """The measured and the predicted noise of a lookup, as log2 of its standard deviation over the modulus."""
 
     predicted_log2_std: float
     measured_log2_std: float
@@ -83,7 +83,7 @@ class MeasuredNoise(Displayed, Frozen):
     def sections(self) -> Iterator[Section]:
         rounding = self.predicted_rounding_log2_std, self.measured_rounding_log2_std
         places = {
-            "a result": (self.predicted_log2_std, self.measured_log2_std),
+            "the lookup's result": (self.predicted_log2_std, self.measured_log2_std),
             "a fresh input, after the modulus switch": rounding,
         }
         rows = [
@@ -91,10 +91,13 @@ class MeasuredNoise(Displayed, Frozen):
             for place, (model, found) in places.items()
             if model is not None and found is not None
         ]
-        title = f"Noise of {self.samples:,} lookups ({self.pattern}) under {self.key_sets} key sets"
-        yield Table(title, rows, ("in", "predicted σ", "measured σ", "ratio of variances"))
+        title = (
+            f"Noise of {self.samples:,} lookups ({self.pattern}) under {self.key_sets} key sets, as a fraction of the "
+            "modulus"
+        )
+        yield Table(title, rows, ("noise in", "predicted σ", "measured σ", "measured / predicted variance"))
         if wrong := self.wrong_results:
-            yield Caution(f"{wrong:,} of {self.results:,} results were wrong, and are left out of a result's noise")
+            yield Caution(f"{wrong:,} of {self.results:,} results were wrong, and the measured noise leaves them out")
 
 
 @spelled_out
@@ -107,10 +110,11 @@ def bench(
     threads: int | None = None,
     progress: Progress | bool = True,
 ) -> Benchmark:
-    """Times the lookup of a ParameterSet, a file of one or a published set, key switch included.
+    """Times one lookup on this machine, with its key switch, under temporary keys.
 
-    `batch` lookups run together, by default one, or as many as the set is for. `pattern` replaces the set's own, and
-    `reproducible` puts it on exact products. By default it runs on all cores.
+    `source` is a ParameterSet, a file of one, or the name of a published set. `batch` lookups run together: by default
+    one, or as many as the set was chosen for. `pattern` replaces the set's own, and `reproducible` multiplies
+    polynomials exactly. It uses all cores unless `threads` is given.
     """
     chosen = _load(source, pattern, reproducible)
     check_count("batch", batch := chosen.batch if batch is None else batch, 1, max(2**20, chosen.batch))
@@ -146,9 +150,9 @@ def noise(
     threads: int | None = None,
     progress: Progress | bool = True,
 ) -> MeasuredNoise:
-    """Measures the noise of a set's lookup, beside the model's. The set is given as to `lathe.bench`.
+    """Measures the noise of a lookup under temporary keys, and compares it with the noise model's prediction.
 
-    It runs at least `samples` lookups, spread over `key_sets` sets of keys.
+    `source` is a parameter set, as for `lathe.bench`. At least `samples` lookups run, spread over `key_sets` key sets.
     """
     check_count("samples", samples, 1, 10**7)
     check_count("key_sets", key_sets, 1, 1000)

@@ -55,7 +55,8 @@ def optimize(
     batch: int = 1,
     **settings: Unpack[OptimizeSettings],
 ) -> "ParameterSet | GraphSolution":
-    """The cheapest parameters for one lookup of `precision` bits, after a dot product of 2-norm `norm`.
+    """Returns the cheapest TFHE parameters for one lookup: a LUT of `precision` bits, applied to a weighted sum of
+    ciphertexts whose weights have the 2-norm `norm`.
 
     With a `graph` of lookups instead (a mapping, a NetworkX DiGraph or a JSON file), it gives up to `max_keys` sets
     that share one failure probability. `settings` make the goal. Raises InputError for a bad argument, and
@@ -86,7 +87,9 @@ def optimize(
     if precision is None:
         raise InputError(f"give {setting('precision')} for one lookup, or {setting('graph')} for a graph of them")
     if settings.get("max_keys") is not None:
-        raise SettingError("max_keys", f"one lookup has one set, so it needs {setting('graph')}")
+        raise SettingError(
+            "max_keys", f"it applies only with {setting('graph')}, since one lookup has one parameter set"
+        )
     goal, asked = goal_from(**settings), query_from(pattern=pattern, **lookup)
     with as_input_error():
         return _vetted(query.optimize(asked, goal), goal)
@@ -106,11 +109,12 @@ def _vetted(found: Answer, goal: Goal) -> Answer:
     """Refuses what a user's own model led astray, and warns of a target's own line of security."""
     if not ((found.log2_p_fail_per_bootstrap if goal.per_bootstrap else found.log2_p_fail) or 0) <= goal.log2_p_fail:
         raise InputError(
-            f"the noise of the target {goal.target.name} does not have the shape that the search relies on"
+            f"the parameters found miss the failure probability, so the noise model of the target {goal.target.name} "
+            "breaks an assumption of the search; docs/libraries.md lists them"
         )
     if (bits := found.security_bits or 0) >= goal.security:
         return found
-    rating = f"today's tables give this set {format_security(bits)} bits"
+    rating = f"by current estimates this set has {format_security(bits)} bits of security"
     return found.model_copy(update={"warnings": (f"the target {goal.target.name} is for comparison only: {rating}",)})
 
 

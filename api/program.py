@@ -45,9 +45,10 @@ T = TypeVar("T")
 
 
 class Client:
-    """What makes keys, encrypts and decrypts for a program: its ports and its parameters, and none of its operations.
+    """Makes keys, encrypts and decrypts for a program, but cannot evaluate it.
 
-    `program.client` and `lathe.load` make one.
+    It holds the program's inputs, outputs and parameters, and none of its operations or weights. Get one as
+    `program.client`, or from a client file with `lathe.load`.
     """
 
     def __init__(self, compiled: EitherProgram, stated: Settings | None = None) -> None:
@@ -59,25 +60,29 @@ class Client:
 
     @property
     def inputs(self) -> Mapping[str, Int]:
-        """The declarations of one case."""
+        """The declaration of each input, for one case."""
         return self._compiled.case_inputs
 
     @property
     def batch(self) -> int:
-        """How many cases one run takes."""
+        """How many cases (sets of inputs) one run evaluates."""
         return self._compiled.batch
 
     def save(self, path: FileName) -> None:
+        """Writes it to a file, which `lathe.load` and the commands read."""
         self._compiled.save(fspath(path))
 
     @spelled_out
     def keygen(
         self, *, threads: int | None = None, allow_insecure: bool = False, **goal: Unpack[SafetySettings]
     ) -> Keys:
-        """New keys, from the operating system's randomness.
+        """Makes a new key set, from the operating system's randomness.
 
-        The program must have 128 bits of security and fail at most once in 2^128 runs, unless a lower `goal` is stated
-        here, or was stated to `lathe.compile` or `lathe.load`. `allow_insecure` waives every goal.
+        Keep `keys.secret` private, and give `keys.evaluation` to the server.
+
+        A program is refused if it has under 128 bits of security or a failure probability over 2^-128. To accept a
+        lower goal, give `security` or `p_fail` here, to `lathe.compile` or to `lathe.load`. `allow_insecure` accepts
+        any program, and is for tests.
         """
         held_to = overridden(self._goal, goal)
         if not allow_insecure:
@@ -89,13 +94,17 @@ class Client:
     def encrypt(
         self, keys: Keys | SecretKeys | PublicKeys | None, cases: Cases | None = None, /, **values: object
     ) -> Any:
-        """Takes the inputs by name, and returns Ciphertexts. The public ones travel beside them, in the clear.
+        """Encrypts the inputs, which are given by name, and returns Ciphertexts: `program.encrypt(keys, x=3)`.
 
-        A list of `cases`, each completed by the named values, gives a list with the Ciphertexts of each run. So do
-        values with one more leading axis, for a program that was compiled with a `batch`.
-        A program that was compiled with `public_key=True` also takes `keys.public`, and any share of the inputs.
-        Keys that this object did not make are held to a goal, with the program, as in `keygen`. Its keywords and
-        `allow_insecure` may be given here too, unless they name inputs.
+        Public inputs are stored with the ciphertexts, unencrypted.
+
+        To encrypt many cases, give a list with a dict for each. Inputs that are given by name then apply to every case,
+        and the result is a list with the Ciphertexts of each run. A program that was compiled with a `batch` also takes
+        many cases as arrays with one more leading axis.
+
+        A program that was compiled with `public_key=True` also takes `keys.public`, and may be given only some of its
+        inputs. Keys that this object did not make are checked against the goal, as in `keygen`. The keywords of that
+        check may be given here too, unless an input has the same name.
         """
         program = self._compiled
         if isinstance(keys, PublicKeys | None) and not program.ports.public_key:  # None is `keys.public`.
@@ -114,11 +123,14 @@ class Client:
         return runs if many else runs[0]
 
     def decrypt(self, keys: Keys | SecretKeys, results: Ciphertexts | list[Ciphertexts]) -> Any:
-        """What the source function returns: a number, an array, or a tuple or dict of them. Given one of several
-        results, it returns just that value. A list of results, or a run of listed cases, gives a list by case."""
+        """Decrypts results, and returns what the source function would: a number, an array, a tuple or a dict.
+
+        Given one output, as `results["name"]`, it returns only that value. Given the results of many cases, it returns
+        a list with an item for each case.
+        """
         program, found = self._compiled, []
         for each in results if isinstance(results, list) else [results]:
-            each = _expect(each, Ciphertexts, "decrypt takes what evaluate returns")
+            each = _expect(each, Ciphertexts, "decrypt takes the Ciphertexts that evaluate returns")
             for values in client.decrypt_cases(program, _secret(keys), each):
                 returns = program.returns if len(values) == len(program.ports.outputs) else "single"
                 found.append(present(returns, values, program.output_scalings))
@@ -134,9 +146,9 @@ class Client:
         allow_insecure: bool = False,
         **goal: Unpack[SafetySettings],
     ) -> RekeyingKeys:
-        """Makes the keys with which `move` takes a reusable program's ciphertexts from the old secret to the new one.
+        """Makes the keys with which `move` takes a reusable program's ciphertexts from the old secret key to the new.
 
-        They hold the old secret under the new one, so the new keys are held to a goal as in `keygen`.
+        They encrypt the old secret under the new one, so the new keys are checked against the goal, as in `keygen`.
         """
         rekeying.reuse_of(self._compiled)
         if not allow_insecure:
@@ -144,13 +156,16 @@ class Client:
         return rekeying.rekeying_keys(self._compiled, _secret(old), _secret(new), threads)
 
     def move(self, keys: RekeyingKeys, stored: Ciphertexts, *, threads: int | None = None) -> Ciphertexts:
-        """The same values under the new keys. It needs no secret."""
-        keys = _expect(keys, RekeyingKeys, "move takes what rekey returns")
+        """Returns the same encrypted values under the new keys, given the keys from `rekey`. It needs no secret."""
+        keys = _expect(keys, RekeyingKeys, "move takes the RekeyingKeys that rekey returns")
         return rekeying.moved(self._compiled, keys, _expect(stored, Ciphertexts, "move takes ciphertexts"), threads)
 
 
 class Program(Client):
-    """A compiled program. `lathe.compile` and `lathe.load` make one."""
+    """A compiled program, which can make keys, encrypt, evaluate and decrypt.
+
+    `lathe.compile` makes one, and `lathe.load` reads one from a file. `print(program.report)` shows what it costs.
+    """
 
     _compiled: CompiledProgram
 
@@ -163,14 +178,14 @@ class Program(Client):
 
     @cached_property
     def report(self) -> "Report":
-        """What was chosen, what it costs, and where the noise goes."""
+        """The program's operations, parameters, sizes, predicted time and sources of noise."""
         from lathe.compiler.report import report
 
         return report(self._compiled)
 
     @cached_property
     def client(self) -> Client:
-        """What its clients need, with no operation, weight or table. `program.client.save(path)` writes their file."""
+        """The part that a client needs, without operations or weights. `program.client.save(path)` writes its file."""
         return Client(client_of(self._compiled), self._stated)
 
     def evaluate(
@@ -183,12 +198,15 @@ class Program(Client):
         scheduler: str | None = None,
         **named: object,
     ) -> Any:
-        """The results, as Ciphertexts. A list of inputs gives a list, with a separate run for each.
+        """Evaluates the program on encrypted inputs, and returns the encrypted results. It needs no secret.
 
-        `others` are the shares of the inputs that other parties encrypted, and belong to every run.
-        Inputs may also be `named` one by one: ciphertexts for a secret one, and a plain value for a public one.
-        `scheduler` is the address of a Dask scheduler, whose workers then do the work.
-        Unless it names an input, `compress=True` compresses results as they are made, so that none is ever whole.
+        `keys` are the evaluation keys, `keys.evaluation`. A list of inputs gives a list of results, one for each run.
+
+        `others` are inputs that other parties encrypted, and apply to every run. Inputs may also be given by name:
+        ciphertexts for a secret input, and a plain value for a public one.
+
+        It uses all cores, or `threads` of them, or the Dask cluster whose address is `scheduler`. `compress=True`
+        compresses the results as they are made, which saves memory. An input of that name takes precedence.
         """
         compress = "compress" not in self.inputs and bool(named.pop("compress", False))
         cases = self._cases(keys, inputs, others, named)
@@ -203,25 +221,29 @@ class Program(Client):
         cases = []
         for each in inputs if isinstance(inputs, list) else [inputs]:
             shares = others if each is None else (each, *others)
-            given = [_expect(share, Ciphertexts, "evaluate takes what encrypt returns") for share in shares]
+            given = [
+                _expect(share, Ciphertexts, "evaluate takes the Ciphertexts that encrypt returns") for share in shares
+            ]
             cases.append(gathered(self._compiled, keys.id, given, named))
         return cases
 
     def compress(self, keys: EvaluationKeys, results: Ciphertexts, *, threads: int | None = None) -> Ciphertexts:
-        """The same results in their smallest form, which `decrypt` and reusable programs take as they do whole ones."""
+        """Returns the results in their smallest form. `decrypt` and reusable programs take either form."""
         keys = _expect(keys, EvaluationKeys, "compress takes evaluation keys, such as keys.evaluation")
-        results = _expect(results, Ciphertexts, "compress takes what evaluate returns")
+        results = _expect(results, Ciphertexts, "compress takes the Ciphertexts that evaluate returns")
         return evaluation.compressed(self._compiled, keys, results, threads)
 
     def run(self, cases: Cases | None = None, /, **values: object) -> Any:
-        """Makes keys, encrypts, evaluates and decrypts. It takes and gives what `simulate` does, and keeps no key."""
+        """Makes temporary keys, encrypts the inputs, evaluates and decrypts: `program.run(x=3)`."""
         given_cases(self._compiled, cases, values)  # Bad inputs are refused before keys are made.
         keys = self.keygen()
         return self.decrypt(keys, self.evaluate(keys.evaluation, self.encrypt(keys, cases, **values)))
 
     def simulate(self, cases: Cases | None = None, /, **values: object) -> Any:
-        """Runs the compiled operations without cryptography or noise, and checks the program's assumptions. It takes
-        many cases as `encrypt` does, and then gives a list."""
+        """Returns what an encrypted run would, by running the compiled operations without cryptography or noise.
+
+        It also checks the program's assumptions. It takes many cases as `encrypt` does, and then returns a list.
+        """
         program = self._compiled
         checked, many = given_cases(program, cases, values)
         found = [present(program.returns, each, program.output_scalings) for each in simulated_cases(program, checked)]
@@ -260,38 +282,60 @@ def compile(
 def compile(
     source: "Source | Sequence[Source]", *, progress: Progress | bool = True, **settings: Unpack[CompileSettings]
 ) -> Program | list[Program]:
-    """The cheapest Program for `source` that meets the goal, which `settings` make.
+    """Compiles a source, and returns the cheapest Program that meets the goal.
 
-    `source` is a decorated function, or the name of a Python file, a JSON graph, a netlist or a compiled program.
-    `pattern` forces one atomic pattern, `parameters` one parameter set or that of another program, and `representation`
-    and `digit_bits` how wide integers are held. The program is made to be fastest on `threads` threads.
-    `send` names the inputs that the client sends as "glwe", "ggsw" or "packed-ggsw" ciphertexts.
+        program = lathe.compile(score, security=128, p_fail="2^-128")
 
-    `scheme` is "tfhe", "bgv", "mixed", which has stages in both, or "auto", which takes the cheapest. The `layout`
-    "bits" makes inputs and outputs bits, and `adder` forces how BGV adds them. An `unproven_variant` of BGV, "ss" or
-    "qe", has no known security.
+    `source` is a function decorated with `@lathe.function`, a fitted model of scikit-learn, XGBoost or LightGBM, or the
+    name of a file: Python, ONNX, XGBoost's JSON, Verilog, a netlist, a JSON graph or a compiled program.
 
-    The results of a `reusable` program can be its inputs. A list of sources then gives a list of programs, which share
-    their keys and take each other's results. With `public_key`, the keys have a public part, so that others can
-    supply inputs.
+    The goal:
+        security: the security level in bits, 128 by default.
+        p_fail: the highest allowed probability that a whole run is wrong, 2^-128 by default.
+        p_fail_per_bootstrap: limits that of each bootstrap instead.
+        cost_model: what to minimize, which is "time", "operations" or "key-size".
+        max_key_size, max_ciphertext_size: limits in bytes, or as text such as "200MB".
+        max_keys: the most parameter sets that the program may use, 3 by default.
+        profile: the machine to predict times for, from `lathe.calibrate`.
+        batch: how many cases (sets of inputs) one run evaluates.
+        threads: how many threads the program is optimized for.
 
-    `output_ranges` declares the range of outputs by name, which is proven. `compatible_with` is an older program or its
-    client. The new one takes its keys, its inputs and its stored results, and if it has the same inputs and outputs,
-    gives results that the old one decrypts.
+    Trained models and real numbers:
+        calibration: typical inputs of a model, from which it is quantized. For several inputs, give a dict.
+        bits: the bits of a model's inputs and activations. By default, the cheapest that agree with the float model.
+        keep: the outputs of a model to compute.
+        tolerance: the largest absolute error allowed in each real output. Lathe proves that it holds.
 
-    `tolerance` is the error allowed in each real output. The report's `error_bound` is proven.
+    Circuits (a list of Verilog files is one design):
+        top, params: the top module, and the values of its parameters.
+        cycles: how many clock cycles a circuit with registers runs for.
+        files, include_dirs, defines: more Verilog files, the folders to search for included ones, and macros.
+        lut_size: the most input bits of each LUT.
 
-    One run takes `batch` cases. `verify` simulates even a large program whole against its source, and `show` prints its
-    "graph", "network" or "program". A long compilation shows a bar on a terminal or in a notebook, unless `progress` is
-    False, or a function that is called with how much is done and of how much.
+    Deployment:
+        public_key: adds a public key, so that others can encrypt inputs.
+        reusable: lets results be the inputs of later runs. A list of sources then gives a list of programs, which
+            share their keys and take each other's results.
+        reproducible: multiplies polynomials exactly, so that every machine computes the same ciphertexts.
+        send: maps an input to the form in which it is sent, which is "glwe", "ggsw" or "packed-ggsw".
+        output_ranges: maps an output to a range to encode it for, which leaves room for later versions.
+        compatible_with: an older program or its client, whose keys, inputs and stored results must keep working.
+            If the inputs and outputs are the same, the old client also decrypts the new results.
 
-    For a netlist, `top` names the module, `params` sets its parameters, `cycles` says how long a sequential design
-    runs, and `lut_size` limits the bits that a lookup reads. A list of Verilog files is one design, and gives one
-    Program. `files` adds more, or lists of them, `include_dirs` are searched by `include, and `defines` are macros.
+    Choices that Lathe otherwise makes itself:
+        scheme: "tfhe", "bgv", "mixed" (parts in each) or "auto".
+        pattern: how lookups are done, such as "ks-pbs" or "wop".
+        parameters: a parameter set, or a program whose set to use, instead of searching.
+        bounds: fixes or limits parameters, as in {"ks_level": 3, "lwe_dimension": (700, 900)}.
+        keys: the distribution of the LWE secret key, which is "binary", "block-binary" or "ternary".
+        representation, digit_bits: how wide integers are split, such as "radix" or "crt", and the bits of a digit.
+        layout, adder: "bits" encrypts inputs and outputs bit by bit, and `adder` says how BGV adds them.
+        unproven_variant: King's "ss" or "qe" variant of BGV, whose security is unproven.
 
-    `source` may also be a trained model: an .onnx file, XGBoost's .json, or a fitted model of scikit-learn, XGBoost or
-    LightGBM. `calibration` then holds typical inputs, by name if there are several. `bits` forces the bits of its
-    layers, and `keep` lists the outputs to compute.
+    Inspection:
+        verify: simulates the whole program against its source, even if it is large.
+        show: prints an intermediate representation, which is "graph", "network" or "program".
+        progress: False hides the progress bar, and a function is called as `progress(done, total)` instead.
     """
     from lathe.building import is_design  # Loading a program needs no compiler.
 
@@ -320,9 +364,10 @@ def compile_all(source: object, settings: Settings, progress: Progress | bool, j
 
 @spelled_out
 def load(path: FileName, **goal: Unpack[SafetySettings]) -> Any:
-    """The Program, Client, Ciphertexts or keys of any kind in a file, or the Keys in a folder.
+    """Reads a Program, a Client, Ciphertexts or keys from a file, or the Keys from a folder.
 
-    A program's `keygen`, `encrypt` and `lathe.check` hold it to `goal`, by default 128 bits and 2^-128.
+    A loaded program must meet 128 bits of security and a failure probability of 2^-128 before it makes keys or
+    encrypts. To accept a lower goal, give `security` or `p_fail`.
     """
     path = Path(path)
     if goal and (path.is_dir() or storage.kind_of(path) not in ("program", "client")):

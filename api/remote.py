@@ -44,7 +44,7 @@ class _UnreachableError(InputError):
 
 
 class Server:
-    """A service at a URL. The token, if it needs one, is by default that in the variable LATHE_TOKEN."""
+    """A connection to a `lathe serve` at a URL. Its token comes from the variable LATHE_TOKEN, unless one is given."""
 
     def __init__(self, url: str, token: str | None = None) -> None:
         token = (os.environ.get(TOKEN_VARIABLE, "") if token is None else token).strip()
@@ -75,7 +75,7 @@ class Server:
         *others: Ciphertexts,
         **named: object,
     ) -> Any:
-        """Like `program.evaluate`. The program and the keys stay on the server, and the jobs do not."""
+        """Evaluates on the server, like `program.evaluate`. The program and the keys stay there for later runs."""
         if not isinstance(program, Program):
             raise InputError(f"a server evaluates what compile returns, not {type(program).__name__}")
         results = prepared(self, program, keys, program._cases(keys, inputs, others, named))(None)
@@ -94,11 +94,11 @@ class Server:
         return id
 
     def client(self, program: str, **goal: Unpack[SafetySettings]) -> Client:
-        """Fetches the client's file of a program on the server, by its id. It is held to `goal`, as by `lathe.load`."""
+        """Fetches the client file of a program on the server, by its id. `goal` is as for `lathe.load`."""
         with _scratch() as path:
             path.write_bytes(self._ask("GET", f"/v1/programs/{_file_id(program)}/client").content)
             if not isinstance(found := load(path, **goal), Client):
-                raise InputError(f"{self.url} does not answer as Lathe does: it gave no client's file")
+                raise InputError(f"{self.url} does not answer as Lathe does: it gave no client file")
         return found
 
     def submit(
@@ -145,11 +145,11 @@ class Server:
         return self._read(NewGuestToken, self._ask("POST", "/v1/tokens", params=ids))
 
     def job(self, job: Job | str) -> Job:
-        """Its present state."""
+        """Returns the current state of a job."""
         return self._read(Job, self._ask("GET", _place_of(job)))
 
     def result(self, job: Job | str, progress: Callable[[float], None] | None = None) -> Ciphertexts:
-        """Waits for the job. `progress` is told the share that is done."""
+        """Waits for a job, and returns its encrypted result. `progress` is told how much is done."""
         pause = 0.01
         while (found := self._patiently(partial(self.job, job))).state in UNFINISHED:
             if progress:
@@ -162,6 +162,7 @@ class Server:
             return load_ciphertexts(path)
 
     def cancel(self, job: Job | str) -> Job:
+        """Stops a job that is queued or running."""
         return self._read(Job, self._ask("POST", f"{_place_of(job)}/cancel"))
 
     def delete(self, item: Job | GuestToken | Stored | str) -> None:

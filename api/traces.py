@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """A program's plain graph. It prints as its JSON, and `lathe.compile` takes it as a source."""
+    """A program's graph of operations. It prints as JSON, and `lathe.compile` takes it as a source."""
 
     graph: Graph | RealGraph
 
@@ -38,9 +38,9 @@ class Trace:
 
 @spelled_out
 def trace(source: "Source | Design", **settings: Unpack[SourceSettings]) -> Trace:
-    """The plain graph of a source, which is given as to `lathe.compile`.
+    """Returns a source's graph of operations, before any cryptography is chosen. It takes what `lathe.compile` takes.
 
-    With a `tolerance`, real values are lowered to integers.
+    With a `tolerance`, real numbers are converted to fixed point first.
     """
     from lathe.building import Choices
 

@@ -1,7 +1,7 @@
 """Holds a program and its keys to their user's goal, before keys are made or anything is encrypted.
 
 Security is rated from the parameters, and the failure probability is derived from the operations. No stated figure
-counts, but that a client's file has no operations, and so can only state its failure probability.
+counts, but that a client file has no operations, and so can only state its failure probability.
 """
 
 from lathe.backend.keys import PublicKeys, SecretKeys

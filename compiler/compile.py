@@ -151,15 +151,20 @@ def compile_netlist(circuit: Circuit, request: Request) -> CompiledProgram:
     if options.batch > 1 and (
         request.scheme() == "bgv" or options.reusable or options.representation or options.digit_bits
     ):
-        raise SettingError("batch", "a netlist is batched only as mapped lookups, so leave out what forces another way")
+        raise SettingError(
+            "batch",
+            "a netlist cannot be batched in BGV, as a reusable program, or with a forced representation or digit size",
+        )
     if request.scheme() == "mixed":
-        raise SettingError("scheme", "a netlist has no arrays to divide between the schemes")
+        raise SettingError(
+            "scheme", "a netlist cannot be a mixed program, since it has no array operations to give to BGV"
+        )
     if request.scheme() != "bgv":
         from lathe.compiler.autotune.circuits import compile_circuit
 
         return compile_circuit(circuit, request.goal, request.pattern, request.parameters, request.progress, options)
     if options.adder:
-        raise SettingError("adder", "a netlist has adders of its own")
+        raise SettingError("adder", "it does not apply to a netlist, which has its own adders")
     [program] = compile_graphs([netlists.gates_of(circuit)], request.without_layout(), "bgv")
     return with_ports_of(circuit, program)
 

@@ -69,7 +69,9 @@ class Options:
         check_count("threads", self.threads, 1)
         check_count("batch", self.batch, 1, MAX_ELEMENTS)
         if self.digit_bits and self.representation == "single":
-            raise SettingError("digit_bits", f"{setting('representation', 'single')} has no digits")
+            raise SettingError(
+                "digit_bits", f"it does not apply with {setting('representation', 'single')}, which has no digits"
+            )
         if not isinstance(self.send, Mapping | None):
             raise SettingError("send", f"must give forms by input, as in {{'x': 'ggsw'}}, not {self.send!r}")
         for name, form in (self.send or {}).items():
@@ -77,9 +79,15 @@ class Options:
                 raise SettingError("send", f"input {name} can be sent as {', '.join(get_args(Sending))}, not {form!r}")
         _ = self.declared_ranges
         if self.send and self.layout:
-            raise SettingError("send", f"{setting('layout', 'bits')} has a ciphertext or a slot for each bit")
+            raise SettingError(
+                "send",
+                f"it cannot be combined with {setting('layout', 'bits')}, which has a ciphertext or a slot for each "
+                "bit",
+            )
         if self.send and self.reusable:
-            raise SettingError("send", "a reusable program takes LWE ciphertexts, as its results are")
+            raise SettingError(
+                "send", "a reusable program takes only LWE ciphertexts, because its results are fed back in that form"
+            )
 
     @property
     def declared_ranges(self) -> dict[str, Range]:

@@ -36,7 +36,7 @@ class Pins:
         return Pins(old=self.old, old_ports=self.old_ports)
 
     def fault(self, graph: FheGraph) -> str | None:
-        """Says why a graph does not have the pinned ports, or why the old keys do not serve it."""
+        """Says why a graph does not have the pinned ports, or why it cannot run under the old keys."""
         if not (self.old and (old := self.old_ports)):
             return None
         new = graph.ports
@@ -47,15 +47,15 @@ class Pins:
         for role, pinned, secrets, ports, own_secrets in sides:
             for name, port in pinned.items():
                 if problem := other_layout(ports[name], port):
-                    return f"{role} {name} cannot be held as it was: {problem}"
+                    return f"{role} {name} cannot keep its old encoding: {problem}"
                 if own_secrets[name] != secrets[name]:
                     return f"{role} {name} would be under the {own_secrets[name]} key, not the {secrets[name]} one"
         try:
             needed = specification(graph, *self.old.parameter_sets[: len(graph.parts)], ring=self.old.ring_parameters)
         except InputError as error:
-            return f"the old keys do not serve it: {error}"
+            return f"it cannot run under the old keys: {error}"
         problem = self.old.keys.shortfall(needed)
-        return problem and f"the old keys do not serve it: {problem}"
+        return problem and f"it cannot run under the old keys: {problem}"
 
 
 def range_outside(graph: Graph, ranges: Mapping[str, Range]) -> tuple[str, Range] | None:

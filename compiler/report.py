@@ -73,7 +73,10 @@ class LayerReport(Frozen):
 
 
 class Report(Displayed, Figures):
-    """A count is 0, and a mapping is empty, where the program has no value of that scheme."""
+    """What one run of a compiled program does and costs, with its parameters, security and failure probability.
+
+    The counts of a scheme that the program does not use are 0, and its mappings are empty.
+    """
 
     name: str
     scheme: Literal["tfhe", "bgv", "mixed"]

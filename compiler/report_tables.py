@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from lathe.compiler.report import LayerReport, PackedInput, Report, SearchReport, SlotsReport
     from lathe.compiler.schemes.protocol import CrossingReport
 
+_AGREEMENT = "of the calibration data gets the same answer as from the float model"
+
 
 def report_tables(report: "Report") -> Iterator[Section]:
     keys = f"{format_bytes(report.evaluation_key_bytes)} in memory, {format_bytes(report.stored_key_bytes)} on disk"
@@ -32,25 +34,27 @@ def report_tables(report: "Report") -> Iterator[Section]:
         ("security", security or format_rating(report.security_bits)),
         ("failure probability", f"{format_probability(report.log2_p_fail)} for a whole run"),
         *[(f"error in {name}", _error(report, name)) for name in report.error_bounds],
-        *([] if report.agreement is None else [("agreement", f"{report.agreement:.1%} of the calibration data")]),
+        *([] if report.agreement is None else [("agreement", f"{report.agreement:.1%} {_AGREEMENT}")]),
         ("predicted time", f"{format_seconds(report.predicted_seconds)} on one thread"),
         *([("each case", _each_case(report))] if report.batch > 1 else []),
         ("evaluation keys", keys),
-        ("ciphertext", format_bytes(report.ciphertext_bytes)),
-        *([("request", format_bytes(report.request_bytes))] if report.layers else []),
-        ("results", format_bytes(report.result_bytes) + compressed),
-        *([("inputs", "under the secret key or the public key")] if report.public_key else []),
+        ("largest ciphertext", format_bytes(report.ciphertext_bytes)),
+        *([("encrypted inputs", format_bytes(report.request_bytes))] if report.layers else []),
+        ("encrypted results", format_bytes(report.result_bytes) + compressed),
+        *([("public key", "yes, so others can encrypt inputs")] if report.public_key else []),
         *(_search_rows(report.search) if report.search else []),
     ]
     yield Table(f"Program {report.name}", rows)
     if report.layers:
-        yield Table("Layers", list(map(_layer_row, report.layers)), ["node", "bits", "weights", "rotations", "time"])
+        header = ["node", "activation bits", "weight bits", "blind rotations", "time"]
+        yield Table("Layers", list(map(_layer_row, report.layers)), header)
     if report.bands:
-        rows = [(each.source, f"{each.op}, within {_rounded_up(each.width)} of a step") for each in report.bands]
-        yield Table("Bands, where a decision may differ", rows)
+        rows = [(each.source, f"{each.op}, within {_rounded_up(each.width)} of a threshold") for each in report.bands]
+        yield Table("Bands, where a comparison or rounding may differ from the exact one", rows)
     if report.assumptions:
         yield Table(
-            "Assumed, and not proven", [(each.source, f"{each.low}..{each.high}") for each in report.assumptions]
+            "Ranges that are assumed, not proven",
+            [(each.source, f"{each.low}..{each.high}") for each in report.assumptions],
         )
     yield from _details(report)
 
@@ -93,21 +97,21 @@ def _work_rows(report: "Report") -> list[tuple[str, str]]:
 def _packed_rows(report: "Report") -> list[tuple[str, str]]:
     return [
         *([("adder", report.adder)] if report.adder else []),
-        ("products", f"{report.products:,}, and {report.plaintext_products:,} by plaintexts"),
+        ("products", f"{report.products:,} of two ciphertexts, and {report.plaintext_products:,} by a plaintext"),
         ("relinearizations", f"{report.relinearizations:,}"),
-        ("rotations", f"{report.rotations:,}"),
+        ("slot rotations", f"{report.rotations:,}"),
         ("modulus switches", f"{report.modulus_switches:,}"),
-        *([("refreshes", f"{report.refreshes:,}")] if report.refreshes else []),
+        *([("refreshes", f"{report.refreshes:,} (BGV bootstraps)")] if report.refreshes else []),
     ]
 
 
 def _lwe_rows(report: "Report") -> list[tuple[str, str]]:
-    in_slots = f"{report.slot_lookups:,}, in {format_count(report.ring_bootstraps, 'bootstrap')} of a ring"
+    in_slots = f"{report.slot_lookups:,}, which share {format_count(report.ring_bootstraps, 'ring bootstrap')}"
     return [
         ("patterns", ", ".join(report.patterns) or "none: it needs no bootstrap"),
         ("blind rotations", f"{report.blind_rotations:,}"),
         *([("lookups in slots", in_slots)] if report.slot_lookups else []),
-        *([("plaintext size", f"{report.plaintext_size:,}")] if report.plaintext_size else []),
+        *([("plaintext size", f"up to {report.plaintext_size:,} values in one PBS")] if report.plaintext_size else []),
         ("key switches", f"{report.key_switches:,}"),
         *([("circuit bootstraps", f"{report.circuit_bootstraps:,}")] if report.circuit_bootstraps else []),
         *([("CMuxes", f"{report.diagram_nodes:,} in decision diagrams")] if report.diagram_nodes else []),
@@ -116,18 +120,21 @@ def _lwe_rows(report: "Report") -> list[tuple[str, str]]:
 
 def _details(report: "Report") -> Iterator[Section]:
     if report.crossings:
-        yield Table("Crossings", [(each.source, _crossing(each)) for each in report.crossings])
+        yield Table("Crossings between BGV and TFHE", [(each.source, _crossing(each)) for each in report.crossings])
     ports = {"input": report.input_layouts, "output": report.output_layouts}
     if split := [row for role, layouts in ports.items() for row in _layout_rows(role, layouts)]:
-        yield Table("Held in several ciphertexts", split)
+        yield Table("Integers that are split across several ciphertexts", split)
     slots = {"input": report.input_slots, "output": report.output_slots}
     if held := [(f"{role} {name}", _slots(port)) for role, named in slots.items() for name, port in named.items()]:
-        yield Table("Held in slots", held)
+        yield Table("Values that are packed in BGV slots", held)
     if report.packed_inputs:
-        yield Table("Sent in the ring", [_packed_row(*each) for each in report.packed_inputs.items()])
+        yield Table(
+            "Inputs that are sent as GLWE or GGSW ciphertexts",
+            [_packed_row(*each) for each in report.packed_inputs.items()],
+        )
     for number, each in enumerate(report.parameter_sets):
-        share = f"{each.blind_rotations:,} rotations, {format_seconds(each.predicted_seconds)}"
-        title = f"Parameter set {number}: {share}, fails at {format_probability(each.log2_p_fail)}"
+        share = f"{format_count(each.blind_rotations, 'blind rotation')}, {format_seconds(each.predicted_seconds)}"
+        title = f"Parameter set {number}: {share}, failure probability {format_probability(each.log2_p_fail)}"
         yield from parameter_table(each.parameters, title if len(report.parameter_sets) > 1 else "Parameters")
     yield from noise_table(report.noise_shares, report.binding)
 
@@ -151,7 +158,7 @@ def _layout_rows(role: str, layouts: Mapping[str, "Layout"]) -> list[tuple[str, 
 
 
 def _slots(port: "SlotsReport") -> str:
-    bits = f", {format_count(port.bits, 'bit')} an element" if port.bits else ""
+    bits = f", {format_count(port.bits, 'bit')} per element" if port.bits else ""
     return format_count(port.ciphertexts, "ciphertext") + bits
 
 
@@ -161,7 +168,11 @@ def _packed_row(name: str, packed: "PackedInput") -> tuple[str, str]:
 
 
 def _search_rows(search: "SearchReport") -> list[tuple[str, str]]:
-    bound = f"{format_cost(search.lower_bound, search.cost_model)} for these lookups, a gap of {search.gap:.0%}"
-    effort = f"cut short: {', '.join(search.cut_short)}" if search.cut_short else "not cut short"
-    rows = ("lower bound", search.lower_bound and bound), ("search", effort), ("left out", "; ".join(search.left_out))
+    bound = f"no parameters run these lookups for less than {format_cost(search.lower_bound, search.cost_model)}"
+    stopped = f"stopped early, before it had tried all {' and '.join(search.cut_short)}"
+    rows = [
+        ("search", stopped if search.cut_short else "ran to the end"),
+        ("not tried", "; ".join(search.left_out)),
+        ("lower bound", search.lower_bound and f"{bound} (a gap of {search.gap:.0%})"),
+    ]
     return [(label, text) for label, text in rows if text]

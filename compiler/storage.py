@@ -158,7 +158,7 @@ def check_replaceable(path: Path, kind: str) -> None:
 
 
 def _with_article(kind: str) -> str:
-    return {"program": "a program", "client": "a client's file"}.get(kind, kind)
+    return {"program": "a program", "client": "a client file"}.get(kind, kind)
 
 
 def is_stored(path: str | Path) -> bool:

@@ -12,7 +12,7 @@ from lathe.optimizer.demand import Demand
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.lookup import Lookup, ParameterSet
 from lathe.optimizer.parameters import Parameters
-from lathe.optimizer.quantities import format_probability, format_security
+from lathe.optimizer.quantities import format_probability, format_security, format_source
 from lathe.optimizer.query import Query, demand_of, described, find
 from lathe.optimizer.search import cheapest
 from lathe.optimizer.security import MARGIN_BITS
@@ -32,6 +32,8 @@ from lathe.spelling import setting
 
 
 class Audit(Displayed, Assessment, Verdict):
+    """What `lathe.check` found. `ok` says whether the goal is met, and `reasons` lists what falls short."""
+
     scheme: Literal["tfhe", "bgv", "mixed"]
     parameters: AnyParameters
     """The first of `parameter_sets`."""
@@ -94,7 +96,7 @@ def _excesses(figures: Assessment, goal: Goal) -> Iterator[str]:
     failure = figures.log2_p_fail_per_bootstrap if goal.per_bootstrap else figures.log2_p_fail
     if not failure <= goal.log2_p_fail:
         source, share = max(figures.noise_shares.items(), key=lambda item: item[1], default=("", 0))
-        cause = f"; {share:.0%} of the variance at {figures.binding} is {source.replace('_', ' ')} noise" * bool(source)
+        cause = f"; {share:.0%} of the variance at {figures.binding} comes from {format_source(source)}" * bool(source)
         yield f"the failure probability is {format_probability(failure)}, over 2^{goal.log2_p_fail:g}{cause}"
     yield from oversizes(figures.evaluation_key_bytes, figures.ciphertext_bytes, goal)
 

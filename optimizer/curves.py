@@ -57,7 +57,9 @@ def front(query: Query, goal: Goal) -> list[ParameterSet]:
     Each is the cheapest whose keys are smaller than those of the one before, so none is missed.
     """
     if goal.cost_model == "key-size":
-        raise InputError("a front sets key size against time or operations, so its cost_model cannot be key-size")
+        raise InputError(
+            "a Pareto front trades key size against time or operations, so its cost_model cannot be key-size"
+        )
     sets = list(_shrinking(query, goal))
     costs = [each.cost or 0.0 for each in sets]
     return [each for each, cost, later in zip(sets, costs, [*costs[1:], inf], strict=True) if cost < later]

@@ -114,7 +114,9 @@ def audit_key(key: LweKey, security: float, estimator: Estimator | None = None) 
             largest = largest_log2_modulus(key.dimension, security, secret, key.deviation) or None
     notes = [f"a {key.secret} secret is rated as a ternary one, which is no harder to find"] * (secret != key.secret)
     if key.deviation < 1:
-        notes.append("the deviation is in units of 1; multiply a fraction of the modulus by the modulus")
+        notes.append(
+            "the deviation is absolute, such as 3.19; if yours is a fraction of the modulus, multiply it by the modulus"
+        )
     reasons = insecurities({NAME: rating}, security)
     return KeyAudit(
         ok=not reasons,
@@ -134,7 +136,7 @@ def _why_uncovered(key: LweKey) -> str | None:
     if key.secret == "sparse":
         return "the best attacks on a sparse secret are hybrids that Lathe does not run"
     if key.secret not in (*SECRETS, *WIDE_SECRETS):
-        return "the security tables end at blocks of 8"
+        return "the security tables cover block-binary secrets only up to blocks of 8"
     if key.log2_modulus > LARGEST_LOG2_MODULUS:
         return f"a modulus of 2^{key.log2_modulus:g} is beyond the security tables"
     return None

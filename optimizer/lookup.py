@@ -98,7 +98,10 @@ class Lookup(BaseModel):
 
 
 class ParameterSet(Displayed, Lookup):
-    """A lookup with its parameters. The figures after them are a report: `check` derives them again."""
+    """TFHE parameters for one lookup, with their predicted cost, security and failure probability.
+
+    Those figures are only a report: `lathe.check` computes them again from the parameters.
+    """
 
     model_config = ConfigDict(extra="forbid")
 

@@ -71,11 +71,13 @@ class Parameters(BaseModel):
                 bits = f"{gadget.base_log} × {gadget.level} = {gadget.base_log * gadget.level} bits"
                 raise InputError(f"{name}_base_log × {name}_level is {bits}, too many for a modulus of 2^{word}")
         if self.circuit_bootstrap and not self.cbs_level:
-            raise InputError("circuit_bootstrap, cbs_base_log and cbs_level go together")
+            raise InputError("circuit_bootstrap, cbs_base_log and cbs_level must be given together")
         if self.lwe_dimension % (width := self.method.width):
-            raise InputError(f"lwe_dimension must be a multiple of {width}, the bits that one step takes")
+            raise InputError(
+                f"lwe_dimension must be a multiple of {width}, the number of key bits in one step of the blind rotation"
+            )
         if self.reproducible and not self.method.classic:
-            raise InputError("a reproducible set has binary keys and no unfolding")
+            raise InputError("reproducible parameters need binary keys and no unfolding")
         if self.key_distribution != "binary" and not (self.ks_level and self.pbs_level):
             raise InputError(f"{self.key_distribution} keys need a key switch and a bootstrap")
         if self.method.shared and self.lwe_dimension >= self.dimension:
@@ -158,7 +160,9 @@ class Parameters(BaseModel):
         if self.polynomial_size < demand.least_size:
             raise InputError(f"polynomial_size is {self.polynomial_size}, but the tables need {demand.least_size}")
         if demand.extends and not self.method.extends:
-            raise InputError("an extended rotation takes no unfolding, no ternary keys and no seeded bootstrap key")
+            raise InputError(
+                "the pattern extended cannot be combined with unfolding, ternary keys or a seeded bootstrap key"
+            )
         return Point(
             n=self.lwe_dimension,
             k=self.glwe_dimension,

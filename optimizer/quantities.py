@@ -134,3 +134,27 @@ def format_cost(cost: float, cost_model: str) -> str:
 
 def format_count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+_SOURCE_NAMES = {
+    "large_input": "encryption under the GLWE key",
+    "small_input": "encryption under the LWE key",
+    "public_input": "encryption under the public key",
+    "conversion": "conversion from BGV",
+    "large_compression": "compression under the GLWE key",
+    "small_compression": "compression under the LWE key",
+    "trace_compression": "compression by packing",
+    "selector_switch": "circuit bootstrap's modulus switch",
+    "bootstrap_rounding": "bootstrap decomposition",
+    "bootstrap_fft": "bootstrap FFT",
+    "selector": "GGSW selector",
+    "cmux": "CMux",
+    "tensor": "tensor product",
+    "tensor_rotation": "blind rotation in a tensor product",
+    "slots": "lookup in slots",
+}
+
+
+def format_source(source: str) -> str:
+    """Returns the words by which reports name a source of noise."""
+    return _SOURCE_NAMES.get(source, source.replace("_", " "))

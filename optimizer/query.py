@@ -136,7 +136,9 @@ def _in_slots(query: Query, goal: Goal) -> ParameterSet:
     if bits > slots.WIDEST_DIGIT:
         raise NoSolutionError(f"a table in slots has at most {slots.WIDEST_DIGIT} bits")
     found: list[ParameterSet] = []
-    problem = "no GLWE key of 2,048 coefficients or more fits the bounds and the limits"
+    problem = (
+        "lookups in slots need a GLWE key of 2,048 coefficients or more, and the bounds and size limits allow none"
+    )
     for glwe in outer_keys(goal):
         for order in ORDERS:
             # Its results are its inputs, so at this margin the bias of the series comes to half of that margin.
@@ -187,7 +189,7 @@ def _advice(query: Query, goal: Goal) -> Iterator[str]:
     elif variants := query.variants(goal):
         yield obstacle(query.demands(variants, goal.target), goal)
     else:
-        yield "it cannot be split into such blocks, or extended so"
+        yield "no form of this lookup has the number of blocks or the extension that the bounds ask for"
     if query.message_modulus is None and not query.radices:
         lower = (find(replace(query, precision=bits), goal) for bits in range(query.precision - 1, 0, -1))
         if narrower := next(filter(None, lower), None):

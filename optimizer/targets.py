@@ -45,8 +45,8 @@ class Target:
     def check_method(self, method: Method) -> None:
         """Refuses a method of rotation that the noise model does not cover."""
         if not self.all_methods and method != Method(unfolding=method.unfolding if self.judges_unfolding else 1):
-            unfolding = "" if self.judges_unfolding else ", and no unfolding"
-            raise InputError(f"the target {self.name} has only binary keys, expanded{unfolding}")
+            unfolding = "" if self.judges_unfolding else " and no unfolding"
+            raise InputError(f"the target {self.name} supports only binary keys, with no seeded keys{unfolding}")
 
     def log2_stds(self, dimensions: ArrayLike, security: float, secret: Secret = "binary") -> Floats:
         """The least secure noise for each dimension, or +inf."""

@@ -8,10 +8,9 @@ import os
 import re
 import sys
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from typer.core import TyperCommand
 
 import lathe
 from lathe.cli import (
@@ -26,6 +25,7 @@ from lathe.cli import (
     security,
     serving,
 )
+from lathe.cli.help import Command, Group
 from lathe.errors import LatheError, NoSolutionError
 from lathe.problems import explain as explain_problems
 from lathe.spelling import speaking
@@ -34,6 +34,7 @@ NO_SOLUTION, BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
 DEBUG_VARIABLE = "LATHE_TRACEBACK"
 
 app = typer.Typer(
+    cls=Group,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -51,26 +52,23 @@ def _show_version(asked: bool) -> None:
 def _lathe(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
-    """Compiles integer programs to TFHE or BGV, finds their cheapest safe parameters, and runs them encrypted.
+    """Lathe compiles programs, circuits and trained models to TFHE or BGV, finds the cheapest parameters that are
+    secure and correct, and runs them on encrypted data.
 
-    Exit status: 0 done, 1 no solution or a failed check, 2 bad input.
+    \b
+    Examples:
+      lathe run examples/score.py --input 'x=[1,0,7,3]' --input bias=2
+      lathe optimize --precision 6 --norm 9
+
+    `lathe COMMAND --help` describes each command. The exit status is 0 on success, 1 if no parameters meet the goal or
+    a check fails, and 2 for bad input.
     """
-
-
-class _Command(TyperCommand):
-    def format_epilog(self, ctx: Any, formatter: Any) -> None:
-        """Lists the patterns in the help of a command that takes one."""
-        if any("--pattern" in option.opts for option in self.params):
-            from lathe.optimizer.atomic_patterns import pattern_names
-
-            formatter.write_paragraph()
-            formatter.write_text(f"The patterns are {', '.join(pattern_names())}.")
 
 
 for _module in (programs, rekeying, explain, parameters, curves, audits, security, measurements, calibration, serving):
     _module.register(app)
 for _command in app.registered_commands:
-    _command.cls = _Command
+    _command.cls = Command
 
 
 @speaking("cli")

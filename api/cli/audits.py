@@ -14,7 +14,10 @@ from lathe.cli.security import Estimator, Jobs, TimeLimit
 from lathe.destinations import EXPORT, check_destination, write_file
 from lathe.settings import CheckSettings, SafetySettings
 
-_SETS = "a parameter set as JSON or Rust source, FILE.rs:CONSTANT, a published set's name, or - for standard input"
+_SETS = (
+    "A parameter set: a JSON file, Rust source (FILE.rs or FILE.rs:CONSTANT), the name of a published set such as "
+    "tfhe-rs-2-2, or - for standard input."
+)
 
 
 @with_design
@@ -23,32 +26,58 @@ def check(
     *,
     file: Annotated[
         str | None,
-        typer.Argument(metavar="FILE", help=f"A compiled program, a client's file, a netlist, a key as JSON, {_SETS}."),
+        typer.Argument(
+            metavar="[FILE]",
+            help=f"{_SETS} It may also be a compiled program, a client file, a circuit, or one key as JSON.",
+        ),
     ] = None,
     dimension: Annotated[
-        int | None, typer.Option(metavar="N", help="In place of a file, rate one key of this dimension (k × N).")
+        int | None, typer.Option(metavar="N", help="The key's dimension: n for LWE, or k × N for a ring.")
     ] = None,
-    modulus: Annotated[str | None, typer.Option(metavar="Q", help="That key's modulus: 12289, 2^109.")] = None,
-    deviation: Annotated[float | None, typer.Option(metavar="SIGMA", help="Of its noise, in units of 1: 3.19.")] = None,
+    modulus: Annotated[
+        str | None, typer.Option(metavar="Q", help="The ciphertext modulus, such as 12289 or 2^109.")
+    ] = None,
+    deviation: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SIGMA", help="The noise's standard deviation, such as 3.19 (not divided by the modulus)."
+        ),
+    ] = None,
     secret: Annotated[
         str | None,
-        typer.Option(metavar="KIND", help="binary, ternary, block-2 to block-8, gaussian, uniform or sparse."),
+        typer.Option(
+            metavar="KIND",
+            help="The secret's distribution: binary, ternary, block-2 to block-8, gaussian, uniform or sparse.",
+        ),
     ] = None,
     settings: CheckSettings,
-    pattern: Annotated[str | None, typer.Option(metavar="NAME", help="Judge a set with this pattern instead.")] = None,
+    pattern: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Check the set with this pattern instead of its own.")
+    ] = None,
     design: dict[str, Any],
     lut_size: LutSize = None,
-    live: Annotated[bool, typer.Option("--live", help="Rate the keys with the estimator, not the tables.")] = False,
+    live: Annotated[
+        bool,
+        typer.Option("--live", help="Run the lattice estimator, instead of reading Lathe's tables of its results."),
+    ] = False,
     estimator: Estimator = None,
     jobs: Jobs = 1,
     time_limit: TimeLimit = 300,
     threads: OneThread = None,
     json: Json = False,
 ) -> None:
-    """Judge the security and the failure probability of a parameter set or a program, or rate one LWE key.
+    """Check the security and failure probability of parameters.
 
-    Whatever a file states, it is held to 128 bits and 2^-128, unless --security or --p-fail states a lower goal.
-    A netlist is compiled first.
+    It takes a parameter set from Lathe or tfhe-rs, a compiled program, or one LWE key of any library. It computes both
+    figures itself, and does not trust those that a file states. The goal is 128 bits and 2^-128, unless you give
+    --security or --p-fail. The exit status is 1 if the goal is missed.
+
+    \b
+    Examples:
+      lathe check score.lathe
+      lathe check tfhe-rs-2-2
+      lathe check --dimension 8192 --modulus 2^200 \\
+          --deviation 3.19 --secret ternary
     """
     from lathe import auditing
 
@@ -62,25 +91,42 @@ def check(
 
 @with_goal
 def export(
-    file: Annotated[str, typer.Argument(metavar="FILE", help=f"{_SETS[0].upper()}{_SETS[1:]}.")],
+    file: Annotated[str, typer.Argument(metavar="FILE", help=_SETS)],
     settings: SafetySettings,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write here: JSON to a .json file, else Rust.")
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Write to this file: JSON if it ends in .json, and otherwise Rust.  [default: standard output]",
+        ),
     ] = None,
-    name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="The Rust constant's name.")] = None,
+    name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="The name of the Rust constant.")] = None,
     message_bits: Annotated[
         int | None,
-        typer.Option(metavar="BITS", help="The bits of the precision that are not carries.  [default: half]"),
+        typer.Option(
+            metavar="BITS",
+            help="How many bits of the precision are message bits. The rest are carry bits.  [default: half]",
+        ),
     ] = None,
     ks32: Annotated[
-        bool, typer.Option("--ks32", help="Switch keys in 32-bit words: half the key, and faster.")
+        bool,
+        typer.Option(
+            "--ks32", help="Use the 32-bit key switch of tfhe-rs, which is faster and halves the key-switching key."
+        ),
     ] = False,
-    json: Annotated[bool, typer.Option("--json", help="Print the struct as serde_json reads it.")] = False,
+    json: Annotated[bool, typer.Option("--json", help="Print the struct as JSON that serde_json can read.")] = False,
 ) -> None:
-    """Write a parameter set as a constant for the shortint API of tfhe-rs.
+    """Write a parameter set as Rust source for tfhe-rs.
 
-    A set that is insecure, or would fail more often in that library than it states, is refused.
-    `lathe optimize --target tfhe-rs` finds sets that are made for it.
+    The result is a constant for the shortint API. A set is refused if it is insecure, or if it would fail more often in
+    tfhe-rs than it states.
+
+    \b
+    Example:
+      lathe optimize --target tfhe-rs --precision 4 --norm 5 -o set.json
+      lathe export set.json --name FOUR_BITS -o four_bits.rs
     """
     from lathe import exporting
 

@@ -16,14 +16,25 @@ def register(app: typer.Typer) -> None:
 
 def calibrate(
     output: Annotated[
-        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write the profile here, for --profile.")
+        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write the profile to this file.")
     ] = None,
     rounds: Annotated[
-        int, typer.Option(min=1, max=100, metavar="R", help="Passes over the kernels; more outlast a busy spell.")
+        int,
+        typer.Option(
+            min=1, max=100, metavar="R", help="How many times to measure each kernel. Use more on a busy machine."
+        ),
     ] = 2,
     as_json: Json = False,
 ) -> None:
-    """Measure this machine's speed, in about a minute, and fit a profile to it."""
+    """Measure this machine's speed, for better predictions.
+
+    It times Lathe's kernels for about a minute, and fits a profile to the times. Give the profile to other commands as
+    --profile, so that they predict times and choose parameters for this machine.
+
+    \b
+    Example:
+      lathe calibrate -o profile.json
+    """
     from lathe import calibrating
 
     if output is not None:
@@ -34,4 +45,4 @@ def calibrate(
     print_answer(found, as_json)
     if not as_json:
         kept = f"Wrote {output}; use it with --profile {output}"
-        print(kept if output else "Nothing was written; -o FILE keeps the fit.")
+        print(kept if output else "The profile was not saved. Give -o FILE to save it.")

@@ -34,7 +34,9 @@ def load_cases(folder: Path) -> dict[str, "Ciphertexts"]:
     cases = {path.name: load_ciphertexts(path) for path in files}
     places = {name: place for name, each in cases.items() if (place := each._bundle.batch)}
     if problem := _batch_problem(list(cases), places) if places else _numbering_problem(list(cases)):
-        raise InputError(f"{folder} is not one whole batch: {problem}. Write it again, or name a single file of it")
+        raise InputError(
+            f"{folder} is not one complete folder of runs: {problem}. Write it again, or give a single file from it"
+        )
     return {name: cases[name] for name in sorted(places, key=lambda name: places[name].number) or cases}
 
 
@@ -93,7 +95,9 @@ def check_case_folder(folder: Path) -> None:
 
 def _refuse_cases(folder: Path) -> None:
     if _case_files(folder):
-        raise InputError(f"cannot write several cases to {folder}: it already holds .ct files")
+        raise InputError(
+            f"cannot write several cases to {folder}: it already holds .ct files; give a new or empty folder"
+        )
 
 
 def save_cases(folder: Path, cases: Mapping[str, "Ciphertexts"]) -> None:

@@ -12,7 +12,10 @@ Sources = Annotated[
     list[str],
     typer.Argument(
         metavar="SOURCE...",
-        help="file.py:name, a JSON graph, a netlist, the files of a Verilog design, a model, or a compiled program.",
+        help=(
+            "A Python file (file.py, or file.py:name if it has several functions), a trained model (.onnx, or "
+            "XGBoost's .json), a circuit (Verilog files or a netlist), a JSON graph, or a compiled program."
+        ),
     ),
 ]
 
@@ -22,42 +25,79 @@ def _named(text: str, metavar: str = "NAME", kind: Any = str | None) -> Any:
 
 
 Tolerance = Annotated[
-    float | None, typer.Option(metavar="ERROR", help="The error allowed in each real output, which is proven.")
+    float | None,
+    typer.Option(
+        metavar="ERROR",
+        help="The largest absolute error allowed in each real output, such as 0.01. Lathe proves that it holds.",
+    ),
 ]
 _OPTIONS = {
-    "scheme": _named("tfhe, bgv, mixed, or auto, which takes the cheapest.  [default: auto]"),
-    "layout": _named("bits: make the inputs and outputs bits.  [default: the cheapest]"),
-    "pattern": Pattern,
-    "parameters": _named("Use this parameter set, as `check` reads it, and search none.", "FILE"),
-    "representation": _named(
-        "Force single, radix, crt, native-crt or hybrid for wide integers.  [default: the cheapest]"
+    "scheme": _named(
+        "The scheme: tfhe, bgv, mixed (parts in each), or auto, which picks the cheapest.  [default: auto]"
     ),
-    "digit_bits": _named("Force the size of a digit, from 1 to 6 bits.", "BITS", int | None),
+    "layout": _named("Give `bits` to encrypt the inputs and outputs bit by bit.  [default: the cheapest]"),
+    "pattern": Pattern,
+    "parameters": _named(
+        "Use this parameter set instead of searching for one. It may be in any form that `lathe check` reads.", "FILE"
+    ),
+    "representation": _named(
+        "How to encrypt wide integers: single (in one ciphertext), radix, crt, native-crt or hybrid.  [default: the "
+        "cheapest]"
+    ),
+    "digit_bits": _named(
+        "Split wide integers into digits of this many bits, from 1 to 6.  [default: the cheapest]", "BITS", int | None
+    ),
     "reusable": Annotated[
-        bool | None, typer.Option("--reusable", help="Let results be fed back as inputs, without end.")
+        bool | None,
+        typer.Option(
+            "--reusable", help="Let encrypted results be used as the inputs of later runs, any number of times."
+        ),
     ],
     "public_key": Annotated[
-        bool | None, typer.Option("--public-key", help="Let others encrypt inputs, under a public key.")
+        bool | None, typer.Option("--public-key", help="Add a public key, so that others can encrypt inputs.")
     ],
     "send": _named(
-        "Have an input sent as glwe (packed), ggsw (bits) or packed-ggsw. Repeatable.", "NAME=FORM", list[str] | None
+        "Send an input in another form than LWE ciphertexts: glwe (packed in polynomials), ggsw (a GGSW ciphertext "
+        "for each bit) or packed-ggsw. Repeatable.",
+        "NAME=FORM",
+        list[str] | None,
     ),
-    "batch": _named("Take this many cases in one run.  [default: 1]", "B", int | None),
+    "batch": _named(
+        "Evaluate this many cases (sets of inputs) in one run, which usually makes each cheaper.  [default: 1]",
+        "B",
+        int | None,
+    ),
     "tolerance": Tolerance,
     "output_range": _named(
-        "Declare an output's range, which is proven. Repeatable.", "NAME=LOW..HIGH", list[str] | None
+        "Encode an output for this range, to leave room for later versions of the program. Lathe proves that the "
+        "output fits. Repeatable.",
+        "NAME=LOW..HIGH",
+        list[str] | None,
     ),
-    "compatible_with": _named("Take the keys, inputs and stored results of this program or client's file.", "OLD"),
+    "compatible_with": _named(
+        "Keep working with the keys, clients and stored results of an older program. Give that program or its client "
+        "file.",
+        "OLD",
+    ),
     "verify": Annotated[
-        bool | None, typer.Option("--verify", help="Simulate the whole program against its source, however large.")
+        bool | None,
+        typer.Option(
+            "--verify",
+            help="Check the compiled program against its source by simulating all of it, even if it is large.",
+        ),
     ],
     "calibration": Calibration,
     "bits": Bits,
     "keep": Keep,
     **DESIGN_OPTIONS,
     "lut_size": LutSize,
-    "adder": _named("Force BGV's ripple, kogge-stone, packed-ripple, packed-kogge-stone or packed-lookahead on bits."),
-    "unproven_variant": _named("King's ss or qe variant of BGV. Its security is UNPROVEN: for experiments only."),
+    "adder": _named(
+        "The adder that BGV uses with --layout bits: ripple, kogge-stone, packed-ripple, packed-kogge-stone or "
+        "packed-lookahead.  [default: the cheapest]"
+    ),
+    "unproven_variant": _named(
+        "Use King's ss or qe variant of BGV. Their security is UNPROVEN, so this is only for experiments."
+    ),
 }
 
 

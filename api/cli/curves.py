@@ -20,21 +20,31 @@ def register(app: typer.Typer) -> None:
 def curve(
     *,
     precision: Annotated[
-        str, typer.Option(metavar="LOW..HIGH", help="The range of message bits, or a list.")
+        str, typer.Option(metavar="LOW..HIGH", help="The precisions in bits, as a range or a list with commas.")
     ] = "1..24",
     norm: Annotated[
-        list[str] | None, typer.Option(metavar="V,V,...", help="A panel for each.  [default: 1,16,256,4096]")
+        list[str] | None,
+        typer.Option(metavar="V,V,...", help="The 2-norms to plot, each in its own panel.  [default: 1,16,256,4096]"),
     ] = None,
     pattern: Annotated[
-        list[str] | None, typer.Option(metavar="NAME,NAME,...", help="A line for each.  [default: all that apply]")
+        list[str] | None,
+        typer.Option(metavar="NAME,NAME,...", help="The patterns to compare.  [default: all that apply]"),
     ] = None,
     sweep: Annotated[
         list[str] | None,
-        typer.Option("--sweep-p-fail", metavar="P,P,...", help="A line for each failure probability, at norm 16."),
+        typer.Option(
+            "--sweep-p-fail",
+            metavar="P,P,...",
+            help="Draw a curve for each of these failure probabilities, by default at norm 16.",
+        ),
     ] = None,
     batches: Annotated[
         list[str] | None,
-        typer.Option("--sweep-batch", metavar="B,B,...", help="Plot cost against these, by default at 4 and 8 bits."),
+        typer.Option(
+            "--sweep-batch",
+            metavar="B,B,...",
+            help="Plot the cost against these batch sizes instead, by default at 4 and 8 bits.",
+        ),
     ] = None,
     tables: Tables = None,
     batch: Batch = 1,
@@ -43,7 +53,14 @@ def curve(
     threads: options.OneThread = None,
     as_json: options.Json = False,
 ) -> None:
-    """Plot the cost of a lookup against its precision or its batch, for each pattern."""
+    """Plot the cost of a lookup against its precision.
+
+    There is one curve for each pattern, and one panel for each norm. Without -o, the curves are printed as tables.
+
+    \b
+    Example:
+      lathe curve --precision 1..12 --norm 16 -o curves.png
+    """
     from lathe import curves
 
     kind = destinations.chart_format(file, destinations.CURVES)

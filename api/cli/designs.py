@@ -13,15 +13,21 @@ def _repeated(text: str, metavar: str, *flags: str) -> Any:
 
 LutSize = Annotated[
     int | None,
-    typer.Option("--lut-size", metavar="BITS", help="Limit what a netlist's lookups read.  [default: the cheapest]"),
+    typer.Option(
+        "--lut-size",
+        metavar="BITS",
+        help="Limit each LUT of the circuit to this many input bits.  [default: the cheapest]",
+    ),
 ]
 DESIGN_OPTIONS = {
-    "top": Annotated[str | None, typer.Option(metavar="MODULE", help="A netlist's top module, if it has several.")],
-    "params": _repeated("Set a parameter of the top module: WIDTH=8.", "NAME=VALUE", "--param"),
-    "cycles": Annotated[int | None, typer.Option(metavar="N", help="Run a netlist for this many clock cycles.")],
-    "files": _repeated("Another file of a Verilog design, or a list of them (.f).", "FILE", "--file"),
-    "include_dirs": _repeated("Look here for the files that Verilog includes.", "DIR", "-I", "--include-dir"),
-    "defines": _repeated("Define a Verilog macro, by default as 1.", "NAME[=VALUE]", "-D", "--define"),
+    "top": Annotated[str | None, typer.Option(metavar="MODULE", help="The top module, if the design has several.")],
+    "params": _repeated("Set a parameter of the top module, as in WIDTH=8.", "NAME=VALUE", "--param"),
+    "cycles": Annotated[
+        int | None, typer.Option(metavar="N", help="Run a circuit with registers for this many clock cycles.")
+    ],
+    "files": _repeated("Add a Verilog file to the design, or a .f list of files.", "FILE", "--file"),
+    "include_dirs": _repeated("Search this folder for the files that Verilog includes.", "DIR", "-I", "--include-dir"),
+    "defines": _repeated("Define a Verilog macro. Without a value, it is 1.", "NAME[=VALUE]", "-D", "--define"),
 }
 
 

@@ -25,12 +25,23 @@ def explain(
     settings: ProgramSettings,
     choices: dict[str, Any],
     output: Annotated[
-        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Draw the graph in a .png or .svg file.")
+        Path | None,
+        typer.Option("-o", "--output", metavar="FILE", help="Also draw the program's graph in a .png or .svg file."),
     ] = None,
-    threads: Annotated[int, typer.Option(min=1, metavar="N", help="Compile it to be fastest on this many.")] = 1,
+    threads: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Optimize the program for evaluation on this many threads.")
+    ] = 1,
     as_json: Json = False,
 ) -> None:
-    """Show a program's time and noise by source line, and draw its graph."""
+    """Show the time and noise of each source line.
+
+    For each line it lists the blind rotations, the predicted time, the failure probability and the largest source of
+    noise, with the slowest line first. A source is compiled first, with the options of `lathe compile`.
+
+    \b
+    Example:
+      lathe explain examples/score.py -o score.svg
+    """
     from lathe import explaining
 
     if output is not None and output.suffix.lower() not in (".png", ".svg"):

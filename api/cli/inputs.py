@@ -11,11 +11,20 @@ if TYPE_CHECKING:
 
 Input = Annotated[
     list[str] | None,
-    typer.Option("--input", metavar="NAME=VALUE", help="One input: x=3, x=0xff, x=[1,2,3] or x=file.npy. Repeatable."),
+    typer.Option(
+        "--input", metavar="NAME=VALUE", help="Give one input, as in x=3, x=0xff, x=[1,2,3] or x=file.npy. Repeatable."
+    ),
 ]
 Inputs = Annotated[
     str | None,
-    typer.Option("--inputs", metavar="FILE", help="Inputs in a JSON, CSV or .npy file; - for standard input."),
+    typer.Option(
+        "--inputs",
+        metavar="FILE",
+        help=(
+            "Read the inputs from a JSON, CSV or .npy file, or from standard input (-). The file may hold several "
+            "cases."
+        ),
+    ),
 ]
 
 

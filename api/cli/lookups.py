@@ -7,17 +7,32 @@ import typer
 from lathe.cli.options import Pattern, expanding
 from lathe.errors import InputError
 
-Precision = Annotated[int | None, typer.Option(metavar="BITS", help="Message bits, without the padding bit: 1 to 24.")]
-Norm = Annotated[float, typer.Option(metavar="V", help="2-norm of the weights of the dot product before the lookup.")]
+Precision = Annotated[
+    int | None,
+    typer.Option(metavar="BITS", help="The bits of the LUT's input, from 1 to 24, not counting the padding bit."),
+]
+Norm = Annotated[float, typer.Option(metavar="V", help="The 2-norm of the weights in the sum before the LUT.")]
 MessageModulus = Annotated[
-    int | None, typer.Option(metavar="M", help="The number of messages, if it is under 2^precision. It may be odd.")
+    int | None,
+    typer.Option(metavar="M", help="The number of distinct messages, which may be odd.  [default: 2^precision]"),
 ]
-Tables = Annotated[int | None, typer.Option(metavar="T", help="Tables read on the same input.  [default: 1]")]
+Tables = Annotated[
+    int | None, typer.Option(metavar="T", help="How many LUTs are evaluated on the same input.  [default: 1]")
+]
 Radices = Annotated[
-    str | None, typer.Option(metavar="R,R,...", help="The size of each block, the lowest first (tree, wop).")
+    str | None,
+    typer.Option(
+        metavar="R,R,...",
+        help="For the tree and wop patterns, split the input into digits of these sizes, lowest first.",
+    ),
 ]
-CircuitBootstrap = Annotated[str | None, typer.Option(metavar="KIND", help="Force wop, with classic or refined.")]
-Batch = Annotated[int, typer.Option(metavar="B", help="Lookups that share each pass over a key, or a ring of slots.")]
+CircuitBootstrap = Annotated[
+    str | None,
+    typer.Option(metavar="KIND", help="Use the wop pattern, with the classic or the refined circuit bootstrap."),
+]
+Batch = Annotated[
+    int, typer.Option(metavar="B", help="How many lookups run together. A larger batch usually makes each one cheaper.")
+]
 _OPTIONS = {
     "precision": Precision,
     "norm": Norm,

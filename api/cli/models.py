@@ -6,12 +6,31 @@ import typer
 
 Calibration = Annotated[
     str | None,
-    typer.Option("--calibration", metavar="FILE", help="Typical inputs of a model, as .npy, or by name as .npz."),
+    typer.Option(
+        "--calibration",
+        metavar="FILE",
+        help=(
+            "Typical inputs of the model, from which it is quantized: a .npy file with a row for each case, or a .npz "
+            "file with an array for each input. A model needs this."
+        ),
+    ),
 ]
 Bits = Annotated[
     int | None,
-    typer.Option("--bits", metavar="B", help="Force the bits of a model's layers.  [default: the cheapest that agree]"),
+    typer.Option(
+        "--bits",
+        metavar="B",
+        help=(
+            "Quantize the model's inputs and activations to this many bits, from 2 to 12.  [default: the cheapest "
+            "that still agrees with the float model]"
+        ),
+    ),
 ]
 Keep = Annotated[
-    list[str] | None, typer.Option("--keep", metavar="NAME", help="Compute only this output of a model. Repeatable.")
+    list[str] | None,
+    typer.Option(
+        "--keep",
+        metavar="NAME",
+        help="Compute only this output of the model, such as label. Repeatable.  [default: all]",
+    ),
 ]

@@ -17,52 +17,105 @@ def _text(flag: str, metavar: str, text: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=text, show_default=False)
 
 
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON value, and nothing else, on standard output.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Threads = Annotated[
-    int | None, typer.Option("--threads", min=1, max=1024, metavar="N", help="Threads to use.  [default: all cores]")
+    int | None,
+    typer.Option("--threads", min=1, max=1024, metavar="N", help="How many threads to use.  [default: all cores]"),
 ]
 Scheduler = Annotated[
-    str | None, _text("--scheduler", "ADDRESS", "Spread the evaluation over the workers of this Dask scheduler.")
+    str | None, _text("--scheduler", "ADDRESS", "Evaluate on the Dask cluster that has this scheduler.")
 ]
 ServerUrl = Annotated[
-    str | None, _text("--server", "URL", "Evaluate on this `lathe serve`. Its token, if any, is in LATHE_TOKEN.")
+    str | None,
+    _text(
+        "--server",
+        "URL",
+        "Evaluate on the `lathe serve` at this URL. If it needs a token, put that in the environment variable "
+        "LATHE_TOKEN.",
+    ),
 ]
 OneThread = Annotated[int | None, typer.Option("--threads", min=1, hidden=True)]
 """For a command that runs on one thread, and so is within any limit."""
-Pattern = Annotated[str | None, _text("--pattern", "NAME", "Force one of the patterns below.  [default: the cheapest]")]
-Chart = Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write a .png, .svg or .csv file.")]
-Security = Annotated[float | None, _text("--security", "BITS", "Security level, from 80 to 256.  [default: 128]")]
+Pattern = Annotated[
+    str | None,
+    _text("--pattern", "NAME", "Do lookups with this pattern, from the list below.  [default: the cheapest]"),
+]
+Chart = Annotated[
+    Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write a chart (.png or .svg) or a table (.csv).")
+]
+Security = Annotated[
+    float | None, _text("--security", "BITS", "The required security level, from 80 to 256 bits.  [default: 128]")
+]
 PFail = Annotated[
-    str | None, _text("--p-fail", "P", "Failure probability of a whole run: 2^-40, 2**-40, 1e-12.  [default: 2^-128]")
+    str | None,
+    _text(
+        "--p-fail",
+        "P",
+        "The highest allowed probability that a whole run gives a wrong result, such as 2^-40 or 1e-12.  [default: "
+        "2^-128]",
+    ),
 ]
 PFailPerBootstrap = Annotated[
-    str | None, _text("--p-fail-per-bootstrap", "P", "Failure probability of each bootstrap, as tfhe-rs counts.")
+    str | None,
+    _text("--p-fail-per-bootstrap", "P", "Limit the failure probability of each bootstrap instead, as tfhe-rs does."),
 ]
 CostModel = Annotated[
     str | None, _text("--cost-model", "NAME", "What to minimize: time, operations or key-size.  [default: time]")
 ]
 Profile = Annotated[
     str | None,
-    _text("--profile", "FILE", "Price time by what `lathe calibrate` wrote.  [default: the shipped profile]"),
+    _text(
+        "--profile",
+        "FILE",
+        "Predict times from this profile, which `lathe calibrate` wrote.  [default: the built-in profile]",
+    ),
 ]
-MaxKeySize = Annotated[str | None, _text("--max-key-size", "SIZE", "Limit on evaluation keys in memory: 200MB, 1GiB.")]
-MaxCiphertextSize = Annotated[str | None, _text("--max-ciphertext-size", "SIZE", "Limit on one LWE ciphertext: 16kB.")]
+MaxKeySize = Annotated[
+    str | None, _text("--max-key-size", "SIZE", "Limit the size of the evaluation keys in memory, as in 200MB or 1GiB.")
+]
+MaxCiphertextSize = Annotated[
+    str | None, _text("--max-ciphertext-size", "SIZE", "Limit the size of one LWE ciphertext, as in 16kB.")
+]
 MaxKeys = Annotated[
-    int | None, _text("--max-keys", "N", "Limit on the parameter sets of a program or graph.  [default: 3]")
+    int | None,
+    _text(
+        "--max-keys",
+        "N",
+        "Limit how many parameter sets a program or graph uses. Each set has its own keys.  [default: 3]",
+    ),
 ]
 KeyDistribution = Annotated[
     str | None,
-    _text("--keys", "KIND", "The LWE key: binary, block-binary (a newer assumption) or ternary.  [default: binary]"),
+    _text(
+        "--keys",
+        "KIND",
+        "The distribution of the LWE secret key: binary, block-binary (which rests on a newer assumption) or "
+        "ternary.  [default: binary]",
+    ),
 ]
 Bounds = Annotated[
     list[str] | None,
-    _text("--bound", "NAME=RANGE", "Pin or bound a parameter: ks_level=3, lwe_dimension=700..900. Repeatable."),
+    _text(
+        "--bound",
+        "NAME=RANGE",
+        "Fix a parameter or limit its range, as in ks_level=3 or lwe_dimension=700..900. Repeatable.",
+    ),
 ]
 Target = Annotated[
-    str | None, _text("--target", "NAME", "Whose noise, speed and limits: lathe, tfhe-rs or paper.  [default: lathe]")
+    str | None,
+    _text(
+        "--target",
+        "NAME",
+        "The library whose noise, speed and limits to assume: lathe, tfhe-rs, or paper (the model of Bergerat et "
+        "al.).  [default: lathe]",
+    ),
 ]
 Reproducible = Annotated[
-    bool | None, typer.Option("--reproducible", help="Use exact products: the same ciphertexts on every machine.")
+    bool | None,
+    typer.Option(
+        "--reproducible",
+        help="Multiply polynomials exactly, so that every machine computes the same ciphertexts. This is slower.",
+    ),
 ]
 
 _GOAL_OPTIONS = {

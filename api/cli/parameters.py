@@ -26,17 +26,33 @@ def optimize(
     *,
     lookup: dict[str, Any],
     graph: Annotated[
-        str | None, typer.Option(metavar="FILE", help="A graph of lookups as JSON, in place of --precision.")
+        str | None,
+        typer.Option(metavar="FILE", help="Optimize the graph of lookups in this JSON file, instead of one lookup."),
     ] = None,
     settings: OptimizeSettings,
     file: Annotated[
         Path | None,
-        typer.Option("-o", "--output", metavar="FILE", help="Write the answer as JSON, or draw a graph's: .png, .svg."),
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="Write the parameters to this JSON file. With --graph, a .png or .svg file gets a picture instead.",
+        ),
     ] = None,
     threads: options.OneThread = None,
     as_json: options.Json = False,
 ) -> None:
-    """Find the cheapest parameters for one lookup, or for a graph of lookups."""
+    """Find the cheapest TFHE parameters for a lookup.
+
+    A lookup applies a LUT to an encrypted value, which may be a weighted sum of the results of earlier lookups. Give
+    the bits of that value as --precision, and the 2-norm of the weights as --norm. With --graph, it finds parameter
+    sets for all the lookups of an application instead.
+
+    \b
+    Examples:
+      lathe optimize --precision 4 --norm 5 -o set.json
+      lathe optimize --precision 4 --norm 5 --target tfhe-rs --p-fail 2^-64
+    """
     from lathe import optimization
     from lathe.optimizer.tables.sets import set_tables
 
@@ -80,7 +96,15 @@ def front(
     threads: options.OneThread = None,
     as_json: options.Json = False,
 ) -> None:
-    """List the Pareto front of time against key size for one lookup."""
+    """List the trade-offs between time and key size.
+
+    It prints the Pareto front for one lookup: every parameter set that no other beats in both time and key size, with
+    the fastest first. The lookup is described as for `lathe optimize`.
+
+    \b
+    Example:
+      lathe front --precision 8 --norm 17 -o front.png
+    """
     from lathe import fronts
 
     kind = destinations.chart_format(file, destinations.FRONT)

@@ -51,14 +51,25 @@ def run(
     choices: dict[str, Any],
     assignments: Input = None,
     file: Inputs = None,
-    simulate: Annotated[bool, typer.Option("--simulate", help="Run the operations without cryptography.")] = False,
+    simulate: Annotated[
+        bool, typer.Option("--simulate", help="Skip the cryptography. The outputs are the same, and come much sooner.")
+    ] = False,
     allow_insecure: AllowInsecure = False,
     threads: Threads = None,
     scheduler: Scheduler = None,
     url: ServerUrl = None,
     as_json: Json = False,
 ) -> None:
-    """Compile a program, make keys, encrypt, evaluate and decrypt."""
+    """Compile a program and run it on encrypted inputs.
+
+    This does every step in one go: it compiles, makes keys, encrypts, evaluates and decrypts. It prints the compiler's
+    report, the time of each step, and the outputs. The keys are then thrown away.
+
+    \b
+    Examples:
+      lathe run examples/score.py --input 'x=[1,0,7,3]' --input bias=2
+      lathe run examples/life.py --inputs examples/glider.json --simulate
+    """
     from lathe.backend.cases import runs_of, simulated_cases
     from lathe.building import Choices, declared_inputs
     from lathe.compiler.graph.scaling import presented
@@ -70,7 +81,9 @@ def run(
     with bar("Reading", PATIENCE_SECONDS):
         read = asked.read_one(sources)
     if simulate and (scheduler or url):
-        raise InputError(f"--simulate runs here, so {'--scheduler' if scheduler else '--server'} does not apply")
+        raise InputError(
+            f"--simulate runs on this machine, so {'--scheduler' if scheduler else '--server'} does not apply"
+        )
     server = server_at(url, scheduler)
     cases = read_inputs(declared_inputs(read), assignments, file)
     with clock.stage("compile", "Compiling") as advance:
@@ -90,7 +103,10 @@ def run(
         print_json({"outputs": found, "seconds": clock.seconds, **report.model_dump(mode="json")})
         return
     print_answer(report)
-    print_table("Time, simulated" if simulate else "Time", [(k, format_seconds(v)) for k, v in clock.seconds.items()])
+    print_table(
+        "Measured time" + ", with no cryptography" * simulate,
+        [(k, format_seconds(v)) for k, v in clock.seconds.items()],
+    )
     if cases.many:
         print_cases(numbered(outputs))
     else:
@@ -158,22 +174,49 @@ def compile_(
     choices: dict[str, Any],
     output: Annotated[
         Path | None,
-        typer.Option("-o", "--output", metavar="FILE", help="Write the program here, or several in this folder."),
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="Write the compiled program to this file. For several programs, give a folder.",
+        ),
     ] = None,
     client: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Also write the client's file here, or several in this folder."),
+        typer.Option(
+            metavar="FILE",
+            help=(
+                "Also write the client file, which is enough to make keys, encrypt and decrypt, and holds none of the "
+                "program's operations or weights."
+            ),
+        ),
     ] = None,
     threads: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Make it fastest on this many.  [default: 1]")
+        int | None,
+        typer.Option(
+            min=1, metavar="N", help="Optimize the program for evaluation on this many threads.  [default: 1]"
+        ),
     ] = None,
     show: Annotated[
         str | None,
-        typer.Option(metavar="STAGE", help="Print its graph, network or program in place of the report."),
+        typer.Option(
+            metavar="NAME",
+            help="Print an intermediate representation instead of the report: graph, network or program.",
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Compile a program, and report what was chosen. Several reusable ones share their keys."""
+    """Compile a program and choose its parameters.
+
+    It prints a report of the operations, the parameters, the key sizes and the predicted time. With -o it also writes
+    the compiled program, which keygen, encrypt, evaluate and decrypt take. Several functions can be compiled together
+    with --reusable, and then share one set of keys.
+
+    \b
+    Examples:
+      lathe compile examples/score.py -o score.lathe --client score.client
+      lathe compile model.onnx --calibration X.npy -o model.lathe
+    """
     from lathe.building import Choices, weakness_warnings
     from lathe.clients import client_of
     from lathe.program import Program
@@ -186,7 +229,9 @@ def compile_(
     paths = _destinations(output, "program", names, files) if output else []
     client_paths = _destinations(client, "client", names, files) if client else []
     if {path.resolve() for path in paths} & {path.resolve() for path in client_paths}:
-        raise InputError(f"cannot write both the program and its client's file to {client}")
+        raise InputError(
+            f"cannot write both the program and its client file to {client}; give -o and --client different names"
+        )
     with bar("Compiling") as advance:
         compiled = asked.build(read, advance)
     for warning in weakness_warnings(compiled[0]) if asked.parameters or asked.compatible_with else ():
@@ -215,7 +260,9 @@ def _destinations(output: Path, kind: str, names: list[str], sources: Sequence[o
         check_destination(output, kind, *sources)
         return [output]
     if len(set(names)) < len(names) or not all(name.isidentifier() for name in names):
-        raise InputError(f"each program is written under its name, so those must be distinct identifiers: {names}")
+        raise InputError(
+            f"each program's file is named after its function, so the names must be distinct identifiers: {names}"
+        )
     if output.is_file():
         raise InputError(f"cannot write several programs to {output}: it is a file, and not a folder")
     paths = [output / f"{name}.{'lathe' if kind == 'program' else kind}" for name in names]
@@ -229,7 +276,10 @@ def trace(
     sources: Sources,
     design: dict[str, Any],
     output: Annotated[
-        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Where to.  [default: standard output]")
+        Path | None,
+        typer.Option(
+            "-o", "--output", metavar="FILE", help="Write the graph to this file.  [default: standard output]"
+        ),
     ] = None,
     calibration: Calibration = None,
     bits: Bits = None,
@@ -237,7 +287,15 @@ def trace(
     tolerance: Tolerance = None,
     as_json: Json = False,
 ) -> None:
-    """Write a program's plain graph, as JSON. With a tolerance, real values are lowered to integers."""
+    """Write a program's graph of operations as JSON.
+
+    The graph is the program before any cryptography is chosen. `lathe compile` takes it as a source, and so does the
+    HTTP service, which runs no Python. With --tolerance, real numbers are converted to fixed point first.
+
+    \b
+    Example:
+      lathe trace examples/score.py -o score.json
+    """
     from lathe import traces
 
     with opened_files() as opened:

@@ -12,7 +12,6 @@ from lathe.cli.output import print_json
 from lathe.cli.stages import (
     AllowInsecure,
     ClientFile,
-    Output,
     hold_to_goal,
     in_folder,
     open_client,
@@ -36,22 +35,39 @@ def register(app: typer.Typer) -> None:
 def rekey(
     file: ClientFile,
     keys: Annotated[
-        Path, typer.Option("--key-path", metavar="PATH", help="The old secret.key or its folder; or the rekeying keys.")
+        Path,
+        typer.Option(
+            "--key-path",
+            metavar="PATH",
+            help="In the first step, the old secret.key or its folder. In the second, the rekeying keys.",
+        ),
     ],
-    output: Output,
+    output: Annotated[
+        Path,
+        typer.Option("-o", "--output", metavar="FILE", help="Write the rekeying keys or the moved ciphertexts here."),
+    ],
     settings: SafetySettings,
-    ciphertexts: Annotated[Path | None, typer.Argument(metavar="[CIPHERTEXTS]", help="What to move.")] = None,
+    ciphertexts: Annotated[
+        Path | None,
+        typer.Argument(metavar="[CIPHERTEXTS]", help="In the second step, the file or folder of ciphertexts to move."),
+    ] = None,
     new_keys: Annotated[
-        Path | None, typer.Option("--new-key-path", metavar="PATH", help="The new secret.key, or its folder.")
+        Path | None,
+        typer.Option("--new-key-path", metavar="PATH", help="In the first step, the new secret.key or its folder."),
     ] = None,
     allow_insecure: AllowInsecure = False,
     threads: Threads = None,
     as_json: Json = False,
 ) -> None:
-    """Move a reusable program's stored ciphertexts to new keys.
+    """Move stored ciphertexts to a new secret key.
 
-    With --new-key-path, it makes rekeying keys from the two secrets. With CIPHERTEXTS, it moves them by those keys, and
-    needs no secret.
+    This rotates the keys of a program that was compiled with --reusable, in two steps. First the client makes rekeying
+    keys from the old and the new secret key. Then the server applies them to the ciphertexts, which needs no secret.
+
+    \b
+    Example:
+      lathe rekey sum.client --key-path old --new-key-path new -o move.key
+      lathe rekey sum.client total.ct --key-path move.key -o moved.ct
     """
     if new_keys and not ciphertexts:
         check_destination(output, "rekeying keys", file)
@@ -60,7 +76,7 @@ def rekey(
         check_case_folder(output) if ciphertexts.is_dir() else check_destination(output, "ciphertexts", ciphertexts)
         _move(open_client(file), keys, ciphertexts, output, threads, as_json)
     else:
-        raise InputError("give --new-key-path to make rekeying keys, or CIPHERTEXTS to move by them, but not both")
+        raise InputError("give --new-key-path to make rekeying keys, or CIPHERTEXTS to apply them, but not both")
 
 
 def _make(
@@ -86,9 +102,12 @@ def _make(
         ids = {"output": str(output), "bytes": size, "old_key_id": old.id, "key_id": new.id}
         print_json(ids | {"security_bits": security, "noise_share": share, "moves": moves})
     else:
-        print(f"wrote {output}, for the evaluator ({format_bytes(size)}; {format_security(security)} bits of security)")
         print(
-            f"a move adds {share:.1e} of a result's variance, and a stored result has room for {moves:,} between runs"
+            f"wrote {output} ({format_bytes(size)}, {format_security(security)} bits of security); give it to the "
+            "server"
+        )
+        print(
+            f"each move adds {share:.1e} of a result's noise variance; a result can move {moves:,} times between runs"
         )
 
 

@@ -8,31 +8,44 @@ from typing import Annotated
 import typer
 
 from lathe.bars import bar
+from lathe.cli.help import Command
 from lathe.cli.options import Json
 from lathe.cli.output import print_json, print_table, warn
 
 Estimator = Annotated[
     Path | None,
-    typer.Option(metavar="DIR", help="A checkout of malb/lattice-estimator.  [default: an importable `estimator`]"),
+    typer.Option(
+        metavar="DIR",
+        help="A folder with a clone of malb/lattice-estimator.  [default: the installed package `estimator`]",
+    ),
 ]
-Jobs = Annotated[int, typer.Option(min=1, max=256, metavar="N", help="Estimator processes to run at once.")]
-TimeLimit = Annotated[float, typer.Option(metavar="SECONDS", help="The longest that one attack's estimate may take.")]
+Jobs = Annotated[int, typer.Option(min=1, max=256, metavar="N", help="How many estimator processes run at once.")]
+TimeLimit = Annotated[float, typer.Option(metavar="SECONDS", help="The time limit for estimating one attack.")]
 
 
 def table(
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The table to write, or to resume.")],
+    output: Annotated[
+        Path,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="Write the table to this file, or resume the one that it holds."
+        ),
+    ],
     large_moduli: Annotated[
-        bool, typer.Option("--large-moduli", help="Make the second table: ternary keys and the moduli of BGV.")
+        bool, typer.Option("--large-moduli", help="Build the table for ternary keys and BGV's large moduli instead.")
     ] = False,
     estimator: Estimator = None,
     jobs: Jobs = 1,
     time_limit: TimeLimit = 300,
     json: Json = False,
 ) -> None:
-    """Make the security tables afresh with the lattice estimator.
+    """Rebuild the security tables with the lattice estimator.
 
-    It takes about half an hour of CPU time. The same command resumes a run that was stopped, and tries again where
-    an attack ran out of time.
+    Lathe rates keys from tables of the estimator's results. Rebuild them when attacks improve. It takes about half an
+    hour of CPU time. Running the same command again resumes a stopped run, and retries the attacks that timed out.
+
+    \b
+    Example:
+      lathe security table --estimator lattice-estimator -o security.json
     """
     from lathe.optimizer.security import TABLE_VARIABLE
     from lathe.optimizer.security.generate import generate_tables
@@ -47,7 +60,10 @@ def table(
         made = generate_tables(output, estimator, jobs, time_limit, report, large_moduli=large_moduli)
     unfinished = sum(not point.finished for point in made.points)
     if unfinished:
-        warn(f"{unfinished} points lack an attack's figure and lower the ratings; run again with a longer --time-limit")
+        warn(
+            f"{unfinished} points have an attack that timed out, which lowers the ratings; run again with a longer "
+            "--time-limit"
+        )
     if json:
         print_json({"output": str(output), "points": len(made.points), "unfinished": unfinished, **vars(made.stamp)})
     else:
@@ -57,6 +73,6 @@ def table(
 
 
 def register(app: typer.Typer) -> None:
-    group = typer.Typer(help="Renew the security tables.", rich_markup_mode=None)
-    group.command()(table)
+    group = typer.Typer(help="Rebuild the tables from which keys are rated.", rich_markup_mode=None)
+    group.command(cls=Command)(table)
     app.add_typer(group, name="security")

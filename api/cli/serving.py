@@ -13,33 +13,61 @@ def register(app: typer.Typer) -> None:
 
 
 def serve(
-    port: Annotated[int, typer.Option(min=0, max=65535, metavar="P", help="0 takes any free port.")] = 8000,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="P", help="The port to listen on. 0 picks a free one.")
+    ] = 8000,
     host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="Where to listen. Any but a loopback address needs --tokens.")
+        str,
+        typer.Option(
+            metavar="ADDRESS", help="The address to listen on. One that other machines can reach needs --tokens."
+        ),
     ] = "127.0.0.1",
     tokens: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Bearer tokens, one on each line. Each sees only its own data.")
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help=(
+                "Require one of the bearer tokens in this file, which has one on each line. Each token sees only its "
+                "own data."
+            ),
+        ),
     ] = None,
     origins: Annotated[
         list[str] | None,
-        typer.Option("--allow-origin", metavar="ORIGIN", help="Let the pages of this origin call it. Repeatable."),
+        typer.Option(
+            "--allow-origin",
+            metavar="ORIGIN",
+            help="Let web pages from this origin call the service (CORS). Repeatable.",
+        ),
     ] = None,
     data: Annotated[
         Path | None,
         typer.Option(
             metavar="FOLDER",
-            help="Keep programs, keys and jobs here.  [default: lathe/port-P in the user's data folder]",
+            help="Store programs, keys and jobs in this folder.  [default: lathe/port-P in the user's data folder]",
         ),
     ] = None,
     limits: Annotated[
         list[str] | None,
-        typer.Option("--limit", metavar="NAME=VALUE", help="Change a limit: storage=20GB, running_jobs=2. Repeatable."),
+        typer.Option(
+            "--limit",
+            metavar="NAME=VALUE",
+            help="Change one of the service's limits, as in storage=20GB or running_jobs=2. Repeatable.",
+        ),
     ] = None,
     threads: options.Threads = None,
     scheduler: options.Scheduler = None,
     as_json: options.Json = False,
 ) -> None:
-    """Serve the optimizer, the compiler, remote evaluation and a page to explore them, over HTTP."""
+    """Start the HTTP service and its web page.
+
+    The service finds parameters, compiles programs, and evaluates them on ciphertexts that clients send. It never takes
+    a secret key. Its API is described at /docs.
+
+    \b
+    Example:
+      lathe serve --port 8000
+    """
     from lathe.service import access, server
     from lathe.service.evaluator import Machines
     from lathe.service.limits import Limits

@@ -1,4 +1,4 @@
-"""The stages of a run as commands of their own, which exchange files."""
+"""The steps of a run as commands of their own, which exchange files."""
 
 from pathlib import Path
 from time import perf_counter
@@ -23,13 +23,28 @@ if TYPE_CHECKING:
     from lathe.compiler.program.compiled import CompiledProgram, EitherProgram
     from lathe.remote import Server
 
-ProgramFile = Annotated[str, typer.Argument(metavar="PROGRAM", help="A program that `lathe compile` wrote.")]
-ClientFile = Annotated[str, typer.Argument(metavar="PROGRAM", help="A compiled program, or its client's file.")]
-CiphertextFile = Annotated[Path, typer.Argument(metavar="CIPHERTEXTS")]
-Output = Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="Write here; a folder, for many cases.")]
-SecretKeys = Annotated[Path, typer.Option("--key-path", metavar="PATH", help="secret.key, or its folder.")]
+ProgramFile = Annotated[str, typer.Argument(metavar="PROGRAM", help="A program that `lathe compile -o` wrote.")]
+ClientFile = Annotated[str, typer.Argument(metavar="PROGRAM", help="A compiled program, or its client file.")]
+CiphertextFile = Annotated[
+    Path, typer.Argument(metavar="CIPHERTEXTS", help="The file or folder that `lathe evaluate` wrote.")
+]
+Output = Annotated[
+    Path,
+    typer.Option(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="Write the ciphertexts to this file, or to this folder if there are several runs.",
+    ),
+]
+SecretKeys = Annotated[
+    Path, typer.Option("--key-path", metavar="PATH", help="The file secret.key, or the folder that holds it.")
+]
 AllowInsecure = Annotated[
-    bool, typer.Option("--allow-insecure", help="Waive the security level and the failure probability. For tests only.")
+    bool,
+    typer.Option(
+        "--allow-insecure", help="Accept any security level and any failure probability. Use this only in tests."
+    ),
 ]
 
 
@@ -69,7 +84,8 @@ def _compiled(file: str) -> str:
 
         if file.rpartition(":")[0].endswith(".py") or file.endswith((".py", ".json")) or format_of_file(Path(file)):
             raise InputError(
-                f"the stages share one compiled program: run `lathe compile {file} -o FILE`, and give FILE"
+                f"this command takes a compiled program, not its source: run `lathe compile {file} -o FILE`, and give "
+                "FILE"
             )
     return file
 
@@ -117,16 +133,23 @@ def keygen(
     file: ClientFile,
     folder: Annotated[
         Path,
-        typer.Option(
-            "-o", "--output", metavar="FOLDER", help="Write secret.key, evaluation.key and any public.key here."
-        ),
+        typer.Option("-o", "--output", metavar="FOLDER", help="Write the keys to this folder."),
     ],
     settings: SafetySettings,
     allow_insecure: AllowInsecure = False,
     threads: Threads = None,
     as_json: Json = False,
 ) -> None:
-    """Make a key set for a compiled program."""
+    """Make the keys for a compiled program.
+
+    It writes secret.key, which stays with the client, and evaluation.key, which the server needs. A program that was
+    compiled with --public-key also gets public.key. Existing keys are never overwritten. A program below 128 bits of
+    security, or above a failure probability of 2^-128, is refused unless you accept that with --security or --p-fail.
+
+    \b
+    Example:
+      lathe keygen score.client -o keys
+    """
     from lathe.backend.evaluation import keys_for
     from lathe.backend.keys import EVALUATION_FILE, PUBLIC_FILE, SECRET_FILE, check_folder
 
@@ -143,17 +166,21 @@ def keygen(
         paths |= {"public_keys": str(public)} if keys.public else {}
         print_json({"key_id": keys.secret.id, **paths, "evaluation_key_bytes": size, "stored_key_bytes": stored})
         return
-    print(
-        f"wrote {secret}, to keep, and {evaluation}, to share ({format_bytes(stored)}; {format_bytes(size)} in memory)"
-    )
+    print(f"wrote {secret}; keep it private")
+    print(f"wrote {evaluation} ({format_bytes(stored)}, or {format_bytes(size)} in memory); give it to the server")
     if keys.public:
-        print(f"wrote {public}, for whoever supplies inputs ({format_bytes(public.stat().st_size)})")
+        print(f"wrote {public} ({format_bytes(public.stat().st_size)}); give it to whoever encrypts inputs")
 
 
 @with_goal
 def encrypt(
     file: ClientFile,
-    keys: Annotated[Path, typer.Option("--key-path", metavar="PATH", help="secret.key or public.key, or its folder.")],
+    keys: Annotated[
+        Path,
+        typer.Option(
+            "--key-path", metavar="PATH", help="The file secret.key or public.key, or the folder that holds it."
+        ),
+    ],
     output: Output,
     settings: SafetySettings,
     assignments: Input = None,
@@ -162,7 +189,16 @@ def encrypt(
     threads: Threads = None,
     as_json: Json = False,
 ) -> None:
-    """Encrypt a program's inputs. The public ones are written beside them, in the clear."""
+    """Encrypt a program's inputs.
+
+    Inputs that are declared with secret=False are stored in the same file, unencrypted. If --inputs holds several cases
+    (sets of inputs), the output is a folder with one file for each run.
+
+    \b
+    Example:
+      lathe encrypt score.client --key-path keys -o inputs.ct \\
+          --input 'x=[1,0,7,3]' --input bias=2
+    """
     from lathe.backend import client
 
     program = open_client(file)
@@ -191,27 +227,52 @@ def _encryption_keys(path: Path) -> "backend_keys.SecretKeys | backend_keys.Publ
 
 def evaluate(
     file: ProgramFile,
-    keys: Annotated[Path, typer.Option("--key-path", metavar="PATH", help="evaluation.key, or its folder.")],
+    keys: Annotated[
+        Path, typer.Option("--key-path", metavar="PATH", help="The file evaluation.key, or the folder that holds it.")
+    ],
     output: Output,
     ciphertexts: Annotated[
-        list[Path] | None, typer.Argument(metavar="[CIPHERTEXTS]...", help="The inputs, or each party's share of them.")
+        list[Path] | None,
+        typer.Argument(
+            metavar="[CIPHERTEXTS]...",
+            help=(
+                "The file or folder that `lathe encrypt` wrote. If several parties each encrypted some of the inputs, "
+                "give all their files."
+            ),
+        ),
     ] = None,
     feeds: Annotated[
         list[str] | None,
         typer.Option(
-            "--feed", metavar="NAME=FILE[:OUTPUT]", help="A secret input, from other ciphertexts. Repeatable."
+            "--feed",
+            metavar="NAME=FILE[:OUTPUT]",
+            help=(
+                "Take the secret input NAME from a ciphertext file, such as an earlier result of a reusable program. "
+                "Repeatable."
+            ),
         ),
     ] = None,
     assignments: Annotated[
-        list[str] | None, typer.Option("--input", metavar="NAME=VALUE", help="A public input. Repeatable.")
+        list[str] | None,
+        typer.Option("--input", metavar="NAME=VALUE", help="Give the value of a public input. Repeatable."),
     ] = None,
-    compress: Annotated[bool, typer.Option("--compress", help="Write the results in their smallest form.")] = False,
+    compress: Annotated[
+        bool, typer.Option("--compress", help="Compress the results. `lathe decrypt` reads either form.")
+    ] = False,
     threads: Threads = None,
     scheduler: Scheduler = None,
     url: ServerUrl = None,
     as_json: Json = False,
 ) -> None:
-    """Run a program on encrypted inputs, or on each case in a folder of them. It needs no secret."""
+    """Evaluate a compiled program on encrypted inputs.
+
+    This is the server's step. It needs the evaluation keys, and no secret key. Given a folder of inputs, it writes a
+    folder with a result for each.
+
+    \b
+    Example:
+      lathe evaluate score.lathe inputs.ct --key-path keys -o result.ct
+    """
     from lathe.backend import evaluation
     from lathe.backend.bind_inputs import gathered
     from lathe.backend.keys import EVALUATION_FILE, load_evaluation_keys
@@ -253,7 +314,12 @@ def _feed(text: str) -> tuple[str, object]:
 def decrypt(
     file: ClientFile, ciphertexts: CiphertextFile, keys: SecretKeys, threads: Threads = None, as_json: Json = False
 ) -> None:
-    """Decrypt a program's results, or each case in a folder of them."""
+    """Decrypt a program's results and print them.
+
+    \b
+    Example:
+      lathe decrypt score.client result.ct --key-path keys
+    """
     from lathe.backend import client
     from lathe.backend.ciphertexts import load_ciphertexts
     from lathe.backend.keys import SECRET_FILE, load_secret_keys

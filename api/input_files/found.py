@@ -49,6 +49,9 @@ def only_input(wanted: Mapping[str, Int]) -> str:
     if len(wanted) == 1:
         return next(iter(wanted))
     if not wanted:
-        raise InputError("it names no input, and none is left for it to give")
+        raise InputError("it names no input, and every input already has a value")
     names = ", ".join(wanted)
-    raise InputError(f"it names none of the inputs ({names}); name them in it, or give it as --input NAME=FILE")
+    raise InputError(
+        f"it does not say which of the inputs ({names}) it holds; name them in the file, or give it as --input "
+        "NAME=FILE"
+    )

@@ -74,14 +74,14 @@ function describe(found) {
       found.conversions.length > 0 && block("Key switches between sets", pairs("rows", found.conversions.map(conversion))),
       noise(found),
       block("The Pareto front", frontChart(found)),
-      block("What each on the front dominates", pairs("rows", found.front.slice(0, MOST_ROWS).map(lost))),
+      block("What each lookup on the front dominates", pairs("rows", found.front.slice(0, MOST_ROWS).map(lost))),
       block("Branch and bound", pruning(found)),
     ),
   ];
 }
 
 function pruning({ search, cost }) {
-  const gap = `within ${(100 * (cost / search.lower_bound - 1)).toFixed(1)}% of the best division of ${search.classes} classes`;
+  const gap = `within ${(100 * (cost / search.lower_bound - 1)).toFixed(1)}% of the best way to assign ${search.classes} classes of lookups to sets`;
   return pairs("rows", [
     ["Divisions pruned", `${count(search.divisions - search.divisions_searched)} of ${count(search.divisions)}`],
     ["Parameters tried", `${count(search.points_tried)} of ${Number(search.points).toExponential(1)}`],
@@ -127,7 +127,7 @@ function frontChart(found) {
       kinds.map(loss),
       kinds.map(point),
     ),
-    html("p", { class: "note" }, "A ring marks the front, a line what a lookup lost to, and a colour its set."),
+    html("p", { class: "note" }, "Circled lookups are on the Pareto front. A line joins each other lookup to one that dominates it. Colours show the parameter sets."),
   ];
 }
 

@@ -4,10 +4,11 @@ import { html } from "./dom.js";
 import { COSTS, bytes, count, plural, power, probability, seconds, security } from "./format.js";
 import { warningsOf } from "./panel.js";
 
-const GADGETS = { pbs: "Bootstrap", ks: "Key switch", pack: "Conversion key", cbs: "Circuit bootstrap" };
+const GADGETS = { pbs: "Bootstrap", ks: "Key switch", pack: "LWE-to-GLWE packing", cbs: "Circuit bootstrap" };
 const SOURCES = {
   large_input: "Encryption, GLWE key",
   small_input: "Encryption, LWE key",
+  bootstrap_rounding: "Bootstrap decomposition",
   bootstrap_fft: "Bootstrap FFT",
   cmux: "CMux",
 };
@@ -72,7 +73,7 @@ export function noise({ noise_shares: shares, binding }) {
     bar.style.setProperty("--share", `${100 * share}%`);
     return [SOURCES[source] ?? words(source), bar, share < 0.0005 ? "<0.1%" : `${(100 * share).toFixed(1)}%`];
   };
-  const note = html("p", { class: "note" }, `Shares of the variance at ${binding}.`);
+  const note = html("p", { class: "note" }, `Shares of the variance at ${binding}, where failure is likeliest.`);
   return sorted.length > 0 && block("Where the noise goes", pairs("rows shares", sorted.map(row)), note);
 }
 
@@ -94,11 +95,11 @@ function tfheBlocks(report) {
     report.circuit_bootstraps && ["Circuit bootstraps", count(report.circuit_bootstraps)],
     report.diagram_nodes && ["CMuxes in decision diagrams", count(report.diagram_nodes)],
     report.slot_lookups && ["Lookups in slots", count(report.slot_lookups)],
-    report.slot_lookups && ["Bootstraps of a ring", count(report.ring_bootstraps)],
+    report.slot_lookups && ["Ring bootstraps", count(report.ring_bootstraps)],
     ["Keys on disk", bytes(report.stored_key_bytes)],
     report.search?.lower_bound && ["Gap to the lower bound", `${Math.round(100 * report.search.gap)}%`],
-    report.search?.cut_short.length && ["Searches cut short", report.search.cut_short.join(", ")],
-    report.search?.left_out.length && ["Left out", report.search.left_out.join("; ")],
+    report.search?.cut_short.length && ["Searches that stopped early", report.search.cut_short.join(", ")],
+    report.search?.left_out.length && ["Not tried", report.search.left_out.join("; ")],
   ]);
   const title = (set, number) =>
     sets.length > 1 ? `Parameter set ${number}, for ${plural(set.blind_rotations, "rotation")}` : "Parameters";
@@ -126,7 +127,7 @@ function mixedBlocks(report) {
   const set = ({ parameters: own }, number) => block(`Parameter set ${number}`, own.ring_size ? ring(own) : parameters(own));
   return [
     block("One run", pairs("rows", work.map((name) => [words(name), count(report[name])]))),
-    block("Crossings", pairs("rows", report.crossings.map(crossing))),
+    block("Crossings between BGV and TFHE", pairs("rows", report.crossings.map(crossing))),
     report.parameter_sets.map(set),
   ];
 }
@@ -143,7 +144,7 @@ export function describeProgram(report, name) {
       "div",
       { class: "columns" },
       ...blocks,
-      assumed.length > 0 && block("Assumed, and not proven", pairs("rows", assumed)),
+      assumed.length > 0 && block("Ranges that are assumed, not proven", pairs("rows", assumed)),
     ),
   ];
 }

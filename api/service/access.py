@@ -118,5 +118,7 @@ def _from_elsewhere(headers: Headers, private: bool) -> Response | None:
         return problem(403, "without --tokens, the service answers only to localhost and loopback addresses")
     own = headers.get("origin", f"http://{host}").partition("://")[2] == host
     if private and not (own and headers.get("sec-fetch-site", "none") in ("none", "same-origin")):
-        return problem(403, "without --tokens, the service takes no request from another site but by --allow-origin")
+        return problem(
+            403, "without --tokens, the service refuses requests from other sites, unless --allow-origin names them"
+        )
     return None

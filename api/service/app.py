@@ -33,7 +33,7 @@ def create_app(service: Service, tokens: Sequence[str], origins: Sequence[str]) 
 
     app = FastAPIOffline(
         title="Lathe",
-        summary="Chooses TFHE parameters, compiles programs, and runs them on ciphertexts.",
+        summary="Finds FHE parameters, compiles programs to TFHE or BGV, and evaluates them on ciphertexts.",
         version=version("lathe-fhe"),
         redoc_url=None,
         static_url="/docs/assets",

@@ -39,39 +39,56 @@ _CHOICES = {
     "format": [*FORMATS],
 }
 _NOTES: dict[str, dict[str, Any]] = {
-    "precision": {"description": f"Message bits, without the padding bit: 1 to {MOST_BITS}"},
-    "norm": {"description": "The 2-norm of the weights before the lookup"},
-    "security": {"description": "Bits of security", "minimum": LOWEST_LEVEL, "maximum": HIGHEST_LEVEL},
-    "p_fail": {"description": "Failure probability of a whole run; 2^-128 by default", "examples": ["2^-40"]},
-    "p_fail_per_bootstrap": {"description": "Instead of p_fail: that of each bootstrap, as tfhe-rs counts"},
-    "max_key_size": {"description": "Of the evaluation keys in memory: bytes, or text such as 200MB"},
-    "max_ciphertext_size": {"description": "Of one LWE ciphertext: bytes, or text such as 16kB"},
+    "precision": {"description": f"The bits of the LUT's input, from 1 to {MOST_BITS}, not counting the padding bit"},
+    "norm": {"description": "The 2-norm of the weights in the sum before the LUT"},
+    "security": {
+        "description": "The required security level in bits",
+        "minimum": LOWEST_LEVEL,
+        "maximum": HIGHEST_LEVEL,
+    },
+    "p_fail": {
+        "description": "The highest allowed probability that a whole run gives a wrong result. The default is 2^-128",
+        "examples": ["2^-40"],
+    },
+    "p_fail_per_bootstrap": {
+        "description": "Limits the failure probability of each bootstrap instead, as tfhe-rs does"
+    },
+    "max_key_size": {"description": "Limits the evaluation keys in memory, in bytes or as text such as 200MB"},
+    "max_ciphertext_size": {"description": "Limits one LWE ciphertext, in bytes or as text such as 16kB"},
     "max_keys": {"description": "The most parameter sets that a program or a graph may have"},
     "keys": {"description": "The LWE key's distribution. Block-binary keys rest on a newer assumption"},
-    "reproducible": {"description": "Exact products, so that every machine gives the same ciphertexts"},
-    "public_key": {"description": "Let others encrypt inputs, under a public key"},
-    "scheme": {"description": "By default auto, which takes the cheaper"},
-    "layout": {"description": "bits makes the inputs and outputs bits"},
-    "batch": {"description": "How many cases one run takes"},
-    "bits": {"description": "Forces the bits of a model's layers"},
+    "reproducible": {
+        "description": "Multiplies polynomials exactly, so that every machine computes the same ciphertexts"
+    },
+    "public_key": {"description": "Adds a public key, so that others can encrypt inputs"},
+    "scheme": {"description": "The FHE scheme. The default, auto, picks the cheapest"},
+    "layout": {"description": "`bits` encrypts the inputs and outputs bit by bit"},
+    "batch": {"description": "How many cases (sets of inputs) one run evaluates, or how many lookups run together"},
+    "bits": {"description": "Quantizes a model's inputs and activations to this many bits"},
     "keep": {"description": "The outputs of a model to compute. By default all are"},
-    "tolerance": {"description": "The error allowed in each output of a real-valued graph, which is proven"},
-    "verify": {"description": "Simulate the whole program against its source, however large it is"},
-    "show": {"description": "Give the text of that representation as `listing`"},
-    "adder": {"description": "Forces how BGV adds integers that are held in bits"},
-    "bounds": {"description": 'JSON of values or ranges by name: {"ks_level": [2, 4], "lwe_dimension": "..900"}'},
-    "parameters": {"description": "A parameter set as JSON, so that none is searched"},
+    "tolerance": {"description": "The largest absolute error allowed in each real output. Lathe proves that it holds"},
+    "verify": {"description": "Simulates the whole program against its source, even if it is large"},
+    "show": {"description": "Returns the text of that intermediate representation as `listing`"},
+    "adder": {"description": "The adder that BGV uses on integers that are encrypted bit by bit"},
+    "bounds": {"description": 'Fixes or limits parameters, as JSON: {"ks_level": [2, 4], "lwe_dimension": "..900"}'},
+    "parameters": {"description": "A parameter set as JSON, to use instead of searching for one"},
     "constant": {"description": "Which constant to read, in Rust source that has several"},
-    "format": {"description": "Of a netlist, which may be gzipped. Without it, `filename` and the body decide"},
+    "format": {
+        "description": (
+            "The format of a netlist, which may be gzipped. By default it follows from `filename` and the body"
+        )
+    },
     "filename": {"description": "The name of the file in the body, which messages use. Its ending gives the format"},
     "params": {"description": 'Parameters of a design\'s top module, as JSON: {"WIDTH": 8}'},
     "files": {"description": "The Verilog files or file lists to read, within an archive. By default all"},
     "include_dirs": {"description": "The folders that `include searches, within an archive"},
     "defines": {"description": 'Verilog macros, as JSON: {"WIDTH": 8}'},
-    "send": {"description": 'The form of each named input, as JSON: {"x": "ggsw"}'},
+    "send": {"description": 'The form in which each named input is sent, as JSON: {"x": "ggsw"}'},
     "output_ranges": {"description": 'The declared range of each named output, as JSON: {"out": [0, 255]}'},
-    "compatible_with": {"description": "The id of a stored program, whose keys, inputs and results this one takes"},
-    "store": {"description": "Keep the program under /v1/programs, and give its id as `program`"},
+    "compatible_with": {
+        "description": "The id of an older stored program, whose keys, clients and results must keep working"
+    },
+    "store": {"description": "Stores the program under /v1/programs, and returns its id as `program`"},
 }
 
 

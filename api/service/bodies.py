@@ -85,7 +85,7 @@ async def _blocks(call: Call, limit: str, takes_form: bool = False) -> AsyncIter
             async with asyncio.timeout(patience):
                 chunk = await anext(chunks, None)
         except TimeoutError:
-            raise LimitError("silence_seconds", f"nothing of the body came for {patience} s") from None
+            raise LimitError("silence_seconds", f"no data of the request's body arrived for {patience} s") from None
         if chunk is None:
             break
         _check_size(call, limit, size := size + len(chunk))

@@ -81,12 +81,12 @@ def inspect(kind: FileKind, file: Path, _: Progress) -> Facts:
             return Facts(load_ciphertexts(file)._bundle.key_id)
         program = load_program(file)
         if program.graph.variant != "standard":
-            raise InputError(f"the service does not run this program: {program.insecurity()}")
+            raise InputError(f"the service refuses to run an insecure program: {program.insecurity()}")
     return Facts(None, program.keys.expanded_bytes + working_bytes(program), program.result_bytes(), _warnings(program))
 
 
 def client_file(program_file: Path, _: Progress) -> bytes:
-    """Returns the client's file of a stored program."""
+    """Returns the client file of a stored program."""
     from lathe.clients import client_of
     from lathe.compiler.program.compiled import load_program
     from lathe.compiler.storage import serialized

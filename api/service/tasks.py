@@ -153,7 +153,7 @@ def _model(asked: Fields, body: Path, form: Form | None, batch: int) -> "Graph |
     options = models.ModelOptions(None, asked.pop("bits", None), asked.pop("keep", None), batch)
     if not form:
         is_model = models.format_of(_name_of(asked), body.read_bytes())
-        require(not is_model, f"a model comes in a form with its calibration data, as `{EXAMPLE}` sends")
+        require(not is_model, f"send a model in a multipart form with its calibration data, as `{EXAMPLE}` does")
         options.refuse()
         return None
     parts = read_form(body, form.content_type)
@@ -189,13 +189,13 @@ def _graph(content: bytes, filename: str) -> "Graph | RealGraph":
 
     if content.startswith(MAGIC):
         advice = "needs no compiling" if filename else "goes to /v1/programs"
-        raise InputError(f"this is no source; a program that is already compiled {advice}")
+        raise InputError(f"this is not a source to compile; a program that is already compiled {advice}")
     refuse_binary(content, SOURCE_ADVICE)
     start = decoded(content[:4096]).lstrip()
     if not re.search(r'^[{\[]|^$|"lathe-graph"', start) or filename.endswith(".py"):
         endings = ", ".join(ending for each in SUFFIXES.values() for ending in each)
         netlist = f"A netlist's name ends in one of {endings}" if filename else "A netlist needs its format or filename"
-        raise InputError(f"this is no JSON graph. {netlist}; for Python, send what `lathe trace` writes")
+        raise InputError(f"this is not a JSON graph. {netlist}; for Python, send what `lathe trace` writes")
     return parse_any_graph(content)
 
 

@@ -137,12 +137,12 @@ class Mixed(Lowering):
 
     @property
     def kind(self) -> str:
-        return "a choice for each region"
+        return "a separate representation for each region"
 
     def network(self, graph: Graph, ports: Ports | None = None) -> Network:
         estimates = self.shared.estimates.get(regions := self.shared.regions(self.sums))
         if not (estimates and (methods := estimates.lightest())):
-            raise InputError("no region gains from a way of its own")
+            raise InputError("no region is cheaper in a representation of its own")
         return linked(regions, methods.__getitem__, methods[next(iter(regions))])
 
 
@@ -226,7 +226,11 @@ def slot_lowerings(graph: Graph, options: Options, shares: Sequence[int] = (1,))
         whole = [regional(**vars(each), sums=Sums(), wide=wide, alone=alone) for each in whole]
         split = [regional(**vars(each), sums=_IN_DIGITS[0], wide=None) for each in split]
     else:
-        check_expansion(graph, size, f"with {setting('send')}" if options.send else "since too little of it repeats")
+        check_expansion(
+            graph,
+            size,
+            f"with {setting('send')}" if options.send else "because too little of it is operations on whole arrays",
+        )
         whole, split = [Expanded(**vars(each)) for each in whole], [Expanded(**vars(each)) for each in split]
     widest = inf
     with suppress(InputError):
@@ -265,7 +269,9 @@ def _by_lookups(graph: Graph, pattern: str | None, options: Options) -> list[Low
             check_computed_tables(graph)
         return mapped + region_lowerings(graph, size, pattern, options, maps=bitwise and not mapped)
     forced = setting("send") if options.send else pattern in WHOLE_PROGRAM_PATTERNS and setting("pattern", pattern)
-    check_expansion(graph, size, f"with {forced}" if forced else "since too little of it repeats")
+    check_expansion(
+        graph, size, f"with {forced}" if forced else "because too little of it is operations on whole arrays"
+    )
     found: list[Lowering] = [Expanded(**vars(each)) for each in lowerings(_unrolled(graph), pattern, options)]
     if size.has_a_wide_sum and not forced and options.representation != "single":  # A contraction takes digits apart.
         digits = whole_and_split(pattern, options)[1][0]

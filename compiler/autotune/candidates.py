@@ -126,7 +126,7 @@ class Candidates:
             found[id(self._lightest.network)] = Recipe(pooled, self._lightest.plan)
         found.pop(id(self.best.network), None)
         if sum(_effort(each.network) for each in found.values()) > VARIATION_EFFORT:
-            self.left_out["other networks on several parameter sets"] = None
+            self.left_out["other candidates with several parameter sets"] = None
             return []
         return [
             Recipe(network, replace(plan, small_inputs=self.best.plan.small_inputs)) for network, plan in found.values()
@@ -150,7 +150,7 @@ class Candidates:
     def _affords(self, network: Network) -> bool:
         affords = self._varied + _effort(network) <= (1 if self.solved else 20) * VARIATION_EFFORT
         if not affords:
-            self.left_out["refreshes and moved key switches"] = None
+            self.left_out["extra bootstraps to reduce noise, and other places for key switches"] = None
         return affords
 
     def _variation(self, network: Network, plan: Plan) -> Iterator[FheGraph]:

@@ -174,7 +174,7 @@ def check_request(goal: Goal, pattern: str | None) -> None:
     if goal.target is not LATHE:
         raise InputError(f"a program runs on Lathe's backend, so it cannot have the target {goal.target.name}")
     if any(name == "blocks" for name, _, _ in goal.bounds):
-        raise InputError("a bound on blocks applies to one lookup, and not to a program")
+        raise InputError("a bound on blocks applies only to a single lookup; for a program, set the size of its digits")
 
 
 def _demands(

@@ -94,7 +94,9 @@ class Families:
         if self._old:
             self._choices = _in_old_digits(options, self._old)
             self.refusal = (
-                None if self._choices else InputError("the choices given do not hold values in the old digits")
+                None
+                if self._choices
+                else InputError("the options given would split values into other digits than the old program's")
             )
 
     def __iter__(self) -> Iterator[Family]:
@@ -157,12 +159,13 @@ class Families:
         modulus = max(_modulus(graph.ports) for graph in built)
         if pinned and modulus != pinned:
             raise InputError(
-                f"its lookups need digits in steps of 1/{modulus}, and stored ones are in steps of 1/{pinned}"
+                f"its lookups need digits encoded in steps of 1/{modulus} of the torus, and the stored ones have "
+                f"steps of 1/{pinned}"
             )
         reuse = _reuse(members, modulus, self._public_key)
         if self._old and (old := self._old.reuse):
             if any(weight > old.made.get(source, 0) * (1 + 1e-9) for source, weight in reuse.noise.items()):
-                raise InputError("its results would be noisier than the old program admits")
+                raise InputError("its results would be noisier than the old program's inputs may be")
             reuse = changed(old, selects=old.selects or reuse.selects)
         reuse = reuse.with_headroom() if self._roomy else reuse
         family = Family(members, [each.analysis(modulus, reuse) for each in members])

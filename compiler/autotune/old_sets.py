@@ -48,8 +48,10 @@ def cheapest_on_old_sets(candidates: PinnedCandidates, goal: Goal, progress: Pro
                     candidates.keep(float("inf"))
     if best is None:
         if noisy:
-            raise NoSolutionError(f"however its lookups share the old parameter sets, they miss 2^{goal.log2_p_fail:g}")
-        raise candidates.refusal or InputError(fault or "the old parameter sets cannot be shared among its lookups")
+            raise NoSolutionError(
+                f"with the old parameter sets, its lookups cannot reach a failure probability of 2^{goal.log2_p_fail:g}"
+            )
+        raise candidates.refusal or InputError(fault or "its lookups cannot all be assigned to the old parameter sets")
     assert candidates.best
     text = show(candidates.graph.name, candidates.best.network) if options.show == "network" else None
     graph = in_batch(candidates.graph, options.batch)

@@ -121,11 +121,19 @@ def _failure(
     if parameters is None:
         return _located(graph, source, f"no parameters for this program\n{obstacle(demands, goal)}")
     if not (failures := _failures(demands, goal, parameters)):
-        return _located(graph, source, "the parameters given lack a key that this needs, or have too small an N")
+        return _located(
+            graph,
+            source,
+            "the parameters given lack a key that this line needs, or their polynomial size N is too small",
+        )
     least = min(chance for chance, _ in failures)
     reached = f"fail with probability 2^-{floor(-least)}" if least <= -1 else "fail more often than not"
     advice = f"At best it would {reached}. Leave out {setting(given_by)}, or any choice that you have forced."
-    return _located(graph, source, f"the parameters given do not reach 2^{goal.log2_p_fail:g} here\n{advice}")
+    return _located(
+        graph,
+        source,
+        f"the parameters given do not reach a failure probability of 2^{goal.log2_p_fail:g} here\n{advice}",
+    )
 
 
 def _refusal(graph: Graph, first: LatheError | None) -> LatheError:

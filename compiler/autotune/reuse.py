@@ -56,9 +56,11 @@ def compile_reusable(
     check_request(goal, pattern)
     graphs = list(map(with_scans_unrolled, graphs))
     if pattern not in _PLANS:
-        raise InputError(f"a reusable program cannot force {pattern}, only {', '.join(filter(None, _PLANS))}")
+        raise InputError(f"a reusable program cannot use the pattern {pattern}, only {', '.join(filter(None, _PLANS))}")
     if options.representation not in (None, "radix"):
-        raise InputError(f"a reusable program is in radix digits, so it cannot force {options.representation}")
+        raise InputError(
+            f"a reusable program holds its integers in radix digits, so it cannot use {options.representation}"
+        )
     for graph in graphs:
         if not any(each.secret for each in graph.inputs.values()):
             raise InputError(f"{graph.name} has no secret input, so it has nothing to reuse")

@@ -44,7 +44,9 @@ def fitted(analysis: Demands, goal: Goal, given: Parameters | None) -> Fit:
     Flooded outputs get their `HIDING_BITS` if any ring gives them. With `given` parameters, it only chooses the margins
     and the digits.
     """
-    problem = "no GLWE key of 2,048 coefficients or more fits the bounds and the limits"
+    problem = (
+        "lookups in slots need a GLWE key of 2,048 coefficients or more, and the bounds and size limits allow none"
+    )
     if given and not given.slots:
         raise NoSolutionError("the parameters given have no ring of slots")
     tried = set[tuple[slots.Glwe, tuple[slots.Request, ...]]]()
@@ -62,7 +64,7 @@ def fitted(analysis: Demands, goal: Goal, given: Parameters | None) -> Fit:
         if fits:
             return min(fits, key=lambda fit: fit[0])[1]
         if rings:
-            problem = "what its lookups in slots read is too noisy for them, or the other keys are too large"
+            problem = "the inputs of its lookups in slots are too noisy, or the other keys are too large"
     raise NoSolutionError(f"no parameters for a ring of slots: {problem}")
 
 

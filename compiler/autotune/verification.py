@@ -100,7 +100,7 @@ def _right_where_nothing_is_assumed(source: Graph, program: CompiledProgram, dra
                 return False
             tested = True
     if untested := [name for name in source.outputs if not (tested and name in free)]:
-        problem = f"no input was found that keeps the assumptions of {source.name}"
+        problem = f"no test input was found that satisfies the assumptions of {source.name}"
         consequence = f"so its output {untested[0]} was not tested against the source"
         warnings.warn(f"{source.source(source.assumptions[0])}: {problem}, {consequence}", stacklevel=1)
     return True

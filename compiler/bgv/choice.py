@@ -174,7 +174,7 @@ class _Search:
                 f"no BGV parameters for {graph.name}: {problem or 'it needs none of the old refreshes'}"
             )
         error = self._obstacle() if hopeful else self._too_deep[0]
-        raise NoSolutionError(f"{error}\nA refresh does not help: {problem}.") if problem else error
+        raise NoSolutionError(f"{error}\nA refresh (BGV bootstrap) does not help: {problem}.") if problem else error
 
     def _proposals(self, forms: Sequence[Forms]) -> list[_Proposal]:
         orders = _orders(self._graph)
@@ -320,7 +320,9 @@ class _Search:
         try:
             figures = assess(old, built.computation, goal)
             if not (fault := self._pins.fault(built)) and not figures.log2_p_fail <= goal.log2_p_fail:
-                fault = f"its noise is too large for the old modulus to reach 2^{goal.log2_p_fail:g}"
+                fault = (
+                    f"with the old modulus, its noise is too large for a failure probability of 2^{goal.log2_p_fail:g}"
+                )
         except InputError as error:
             fault = str(error)
         if fault:

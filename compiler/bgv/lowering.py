@@ -194,7 +194,9 @@ class _Lowering:
             arrived = converter.arrive(self._blocks, ports, laid_out)
             self._values |= {(name, name in in_bits): value for name, value in arrived.items()}
             if converter.leaving and self._forms.modulus:
-                raise UnfitError(f"a value that is computed modulo {self._forms.modulus} cannot cross to LWE")
+                raise UnfitError(
+                    f"a value that is computed modulo {self._forms.modulus} cannot be converted from BGV to TFHE"
+                )
             widest = max(span(self._ranges.hull(name)) for name in graph.outputs.values())
             return converter.prime(self._blocks.ring_size, widest) if converter.leaving else None
 
@@ -266,7 +268,10 @@ class _Lowering:
             self._values[name, in_bits] = self._looked_up(name, in_bits)
             return
         if node.op in ("matmul", "correlate", *_PICKS) and self._products(name) > MAX_ELEMENTS:
-            raise UnfitError(f"BGV lays out every product of {node.op!r}, and the limit is {MAX_ELEMENTS:,}")
+            raise UnfitError(
+                f"BGV needs a slot for every product in {node.op!r}, and this has more than the limit of "
+                f"{MAX_ELEMENTS:,}"
+            )
         if node.op in _PICKS:
             value = reductions.picked(
                 self._whole, node.op, self._value(node.args[0], in_bits), self._value(node.args[1], False)

@@ -200,7 +200,10 @@ class _Steps:
             sources = [self.states[source] for source in step.sources]
             self.states.append(state_after(step, sources, self._variant, self._plan, self._reusable))
             if len(self.made) == MOST_STEPS:
-                raise NoSolutionError(f"{self.label}: up to here BGV takes {MOST_STEPS:,} steps, which is the limit")
+                raise NoSolutionError(
+                    f"{self.label}: the program is too long for BGV: by this line it has reached the limit of "
+                    f"{MOST_STEPS:,} steps"
+                )
             self._numbers[step] = len(self.made)
             self.made.append(step)
             self.labels.append(self.label)

@@ -131,7 +131,10 @@ class RefreshSearch:
             self._fault = str(error)
             return
         if not all(each.log2_p_fail <= self._goal.log2_p_fail for each in figures):
-            self._fault = f"its noise is too large for the old modulus to reach 2^{self._goal.log2_p_fail:g}"
+            self._fault = (
+                "with the old modulus, its noise is too large for a failure probability of "
+                f"2^{self._goal.log2_p_fail:g}"
+            )
         elif (cost := sum(each.cost for each in figures)) < self._cost:
             self.best, self._cost = (made, old), cost
 
@@ -143,7 +146,7 @@ class RefreshSearch:
             for plan in sorted(self._smallest, key=lambda plan: (plan.ring_size, len(plan.distances_up))):
                 if (failure := obstacle(self._smallest[plan], self._goal)).step is None:
                     return str(failure)
-        return "no secure modulus has room for one and a level of the program"
+        return "no secure modulus has room for both a refresh and one level of the program"
 
 
 def _period(proposal: Proposal) -> int:

@@ -55,8 +55,12 @@ def reusable_bgv(graphs: Sequence[Graph], goal: Goal, options: Options) -> list[
     search.run(proposals)
     if not search.best:
         names = ", ".join(graph.name for graph in graphs)
-        problem = search.obstacle() or "no way to hold the values serves all the functions"
-        raise refusals[0] if refusals and not proposals else NoSolutionError(f"no reusable BGV for {names}: {problem}")
+        problem = search.obstacle() or "no one layout of the values in slots fits all the functions"
+        raise (
+            refusals[0]
+            if refusals and not proposals
+            else NoSolutionError(f"{names} cannot be compiled to reusable BGV: {problem}")
+        )
     made, parameters = search.best
     rotations = {step.operand for each in made for step in each.computation.steps if step.kind == "rotate"}
     reuse = Reuse(noise={}, selects=False, rotations=tuple(sorted(rotations)))

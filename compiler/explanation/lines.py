@@ -13,6 +13,7 @@ from lathe.compiler.program.operations.packed import Multiply, RotateSlots
 from lathe.compiler.schemes import scheme_of
 from lathe.display import Displayed, Section
 from lathe.optimizer.noise_models.failure import NEVER
+from lathe.optimizer.quantities import format_count
 
 
 class Line(BaseModel):
@@ -40,6 +41,8 @@ class Line(BaseModel):
 
 
 class Explanation(Displayed, BaseModel):
+    """A program's predicted time and noise, for each line of its source. `lathe.explain` returns one."""
+
     model_config = ConfigDict(frozen=True)
 
     name: str
@@ -48,7 +51,7 @@ class Explanation(Displayed, BaseModel):
     predicted_seconds: float
     log2_p_fail: float
     lines: list[Line]
-    """The dearest first."""
+    """The slowest first."""
     forced_by: str | None = None
     """The line that forces the parameters: the one nearest to failing, or in BGV with the least room for noise."""
     outline: Outline | None = Field(None, exclude=True, repr=False)
@@ -59,7 +62,7 @@ class Explanation(Displayed, BaseModel):
         if self.scheme == "bgv":
             return f"BGV, {sum(line.products or 0 for line in self.lines):,} products"
         products = f" and {sum(line.products or 0 for line in self.lines):,} products" * (self.scheme == "mixed")
-        return f"{self.blind_rotations:,} blind rotations{products}"
+        return format_count(self.blind_rotations, "blind rotation") + products
 
     def sections(self) -> Iterator[Section]:
         from lathe.compiler.explanation.tables import explanation_tables

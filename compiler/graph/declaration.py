@@ -63,9 +63,10 @@ ElementEnds = Annotated[Array | None, Field(exclude_if=not_)]
 
 @dataclass(frozen=True, init=False)
 class Int:
-    """An integer in low..high, both included, or an array of them. The evaluator sees it if it is not `secret`.
+    """Declares an input: an integer from `low` to `high`, both included, or an array of them with this `shape`.
 
-    Arrays as `low` and `high` give each element a range of its own, and give the shape if that is left out.
+    With `secret=False` the input is not encrypted, and the server sees it. If `low` and `high` are arrays, each element
+    has its own range, and the shape may be left out.
     """
 
     __pydantic_config__: ClassVar[ConfigDict] = ConfigDict(extra="forbid")

@@ -45,7 +45,9 @@ def warn_of_saturation(saturated: Mapping[str, int], cases: int = 1) -> None:
     """Warns every time, where Python would show the same warning only once."""
     for name, count in saturated.items():
         among = f" in {count:,} of {cases:,} cases" * (cases > 1)
-        message = f"input {name} saturates{among}: a value outside its calibrated range is taken as the nearest end"
+        message = (
+            f"input {name} saturates{among}: values outside the range of the calibration data are clipped to that range"
+        )
         warnings.warn_explicit(message, SaturationWarning, "lathe", 0)
 
 

@@ -64,7 +64,7 @@ def cheapest_mixed(graph: Graph, request: Request, rival: Rival | None) -> Compi
 
 
 def _undivided(graph: Graph, has_cuts: bool) -> LatheError:
-    cause = "it would have too many parameter sets" if has_cuts else "it has no part that gains from each scheme"
+    cause = "it would have too many parameter sets" if has_cuts else "no division of it gains from both BGV and TFHE"
     return NoSolutionError(f"no mixed program for {graph.name}: {cause}")
 
 

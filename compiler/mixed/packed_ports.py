@@ -81,10 +81,10 @@ class PackedPorts:
         """A value that several elements share leaves once for each, so that each has a mask of its own."""
         blocks, cells = arrays.blocks, value.cells.ravel()
         if (cells < 0).any():
-            raise UnfitError("some of these values are public, and only secret ones cross to LWE")
+            raise UnfitError("some of these values are public, and only secret ones can be converted to TFHE")
         parts = list(groups(ranks(cells) << 32 | cells >> SLOT_BITS))
         if len(parts) > MOST_BLOCKS + 2 * len(cells) // blocks.ring_size:
-            raise UnfitError("these values lie in too many ciphertexts to cross to LWE")
+            raise UnfitError("these values lie in too many ciphertexts to be converted to TFHE")
         transform, made, held = Transform(blocks, prime), [], []
         for part, items in parts:
             with _without_effort(blocks):
@@ -92,7 +92,7 @@ class PackedPorts:
             held.append(np.zeros(blocks.period(block), np.uint32))
             held[-1][cells[items] & SLOT] = items + 1
         if any(blocks.made[block].weights != (prime + 1,) for block in made):
-            raise UnfitError("some of these values are always 0, and only secret ones cross to LWE")
+            raise UnfitError("some of these values are always 0, and only secret ones can be converted to TFHE")
         return Port(shape=value.shape, low=value.range[0], high=value.range[1], blocks=tuple(held)), made
 
     def decryption(self, graph: FheGraph, name: str) -> Decryption:

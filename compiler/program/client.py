@@ -34,7 +34,7 @@ class Origin(Record):
 
 
 class Signature(Record):
-    """What a whole program and its client's file both state."""
+    """What a whole program and its client file both state."""
 
     name: str
     identity: Identity | None = None
@@ -140,7 +140,7 @@ class Signature(Record):
 
 
 class Stated(Record):
-    """What the author of a client's file says of the program. The file cannot prove the failure probability."""
+    """What the author of a client file says of the program. The file cannot prove the failure probability."""
 
     security: Annotated[float, Field(ge=80)]
     log2_p_fail: Annotated[float, Field(le=0)]
@@ -149,7 +149,7 @@ class Stated(Record):
 
 
 class ClientProgram(Signature):
-    """The content of a client's file."""
+    """The content of a client file."""
 
     ports: ProgramPorts
     stated: Stated

@@ -250,7 +250,7 @@ def open_program(path: str | PathLike[str]) -> CompiledProgram:
 
 
 def load_either(path: str | Path) -> EitherProgram:
-    """Loads a client's file, or a whole program in its place."""
+    """Loads a client file, or a whole program in its place."""
     return storage.load(path, "client", ClientProgram) if storage.kind_of(path) == "client" else load_program(path)
 
 

@@ -15,9 +15,10 @@ from lathe.errors import InputError
 
 @dataclass(frozen=True, init=False)
 class Real:
-    """A real number in low..high, both included, or an array of them. The evaluator sees it if it is not `secret`.
+    """Declares an input: a real number from `low` to `high`, both included, or an array of them with this `shape`.
 
-    Arrays as `low` and `high` give each element a range of its own, and give the shape if that is left out.
+    With `secret=False` the input is not encrypted, and the server sees it. If `low` and `high` are arrays, each element
+    has its own range, and the shape may be left out.
     """
 
     __pydantic_config__: ClassVar[ConfigDict] = ConfigDict(extra="forbid")

@@ -59,7 +59,7 @@ def on_integers(graph: Graph | RealGraph, tolerance: float | None) -> Graph:
     if isinstance(graph, RealGraph):
         return _lowered(graph, tolerance or check_tolerance(graph.tolerance))
     if tolerance is not None and (graph.input_scalings or graph.output_scalings):
-        raise SettingError("tolerance", f"the scales of {graph.name} have been chosen already")
+        raise SettingError("tolerance", f"{graph.name} is already in fixed point, so it cannot be given a tolerance")
     return graph
 
 
@@ -89,7 +89,9 @@ def _exact(lowering: Lowering) -> Graph:
         causes = [name for name in lowering.order if is_real(lowering.parts, name)][::-1]
     advice = f"Give {setting('tolerance', 0.01)}, or whatever error you allow in each output."
     raise error_at(
-        lowering.parts, causes[0], f"this real value must be rounded, and no tolerance says how finely\n{advice}"
+        lowering.parts,
+        causes[0],
+        f"this real value must be rounded to fixed point, and no tolerance says how finely\n{advice}",
     )
 
 

@@ -43,7 +43,7 @@ class Tree(Pattern):
     def _demand(self, variant: Variant, share: float) -> Demand:
         lookup, radices = variant.lookup, variant.lookup.radices
         if len(radices) < self.least_blocks:
-            raise InputError(f"the pattern {self.name} needs the radices of two blocks or more")
+            raise InputError(f"the pattern {self.name} needs the radices of two digits or more")
         # A packing key has boxes of one width, so later blocks are read as if their radices were powers of two.
         boxes = [radices[0], *(1 << (radix - 1).bit_length() for radix in radices[1:])]
         first, trees = Rounding(boxes[0]), lookup.tables * len(radices)
@@ -51,12 +51,12 @@ class Tree(Pattern):
         layer = PACKING + (CMUX if by_ggsw else ROTATION)
         result = worst_table_noise(boxes[0], max(radices)) + (len(radices) - 1) * layer
         incoming = lookup.norm**2 * result + KEY_SWITCH
-        checks = [first.check("block 1", incoming)]
+        checks = [first.check("digit 1", incoming)]
         work = [key_switch_work(len(radices), share), first.work(1, share), addition_work(trees * prod(radices))]
         for place in range(1, len(radices)):
             rounding, count = Rounding(boxes[place]), trees * prod(radices[place + 1 :])
             # Every rotation of one layer rounds the same ciphertext, so they fail together.
-            checks.append(rounding.check(f"block {place + 1}", incoming))
+            checks.append(rounding.check(f"digit {place + 1}", incoming))
             work += [packing_work(count, share), rgsw_work(1, count, share) if by_ggsw else rounding.work(count, share)]
         return Demand(tuple(checks), Work.total(work), self.conversion, max(boxes[1:]), max(boxes))
 

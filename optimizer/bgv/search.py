@@ -211,7 +211,7 @@ class _Search:
         if not len(self.plaintexts):
             bits = MOST_PLAINTEXT_PRIMES * floor(FULL_BITS)
             return Infeasible(
-                f"its results have more bits than {MOST_PLAINTEXT_PRIMES} primes hold, about {bits}", outputs[0]
+                f"its results are too wide: {MOST_PLAINTEXT_PRIMES} plaintext primes hold about {bits} bits", outputs[0]
             )
         if goal.max_key_bytes is not None or goal.max_ciphertext_bytes is not None:
             free = replace(goal, max_key_bytes=None, max_ciphertext_bytes=None)
@@ -249,7 +249,8 @@ class _Search:
         whole = max(needs[alive].max(axis=0, initial=0).min(), self.limit + 1)
         need = f"about {whole:.0f}" if whole < inf else "far more"
         return Infeasible(
-            f"a ring of {self.computation.ring_size} allows a modulus of {self.limit} bits at {self.goal.security:g} "
+            f"a ring of size {self.computation.ring_size} allows a modulus of {self.limit} bits at "
+            f"{self.goal.security:g} "
             f"bits of security, and the whole program needs {need}; it would fit with fewer products in a row",
             step,
         )

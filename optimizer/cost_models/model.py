@@ -28,7 +28,7 @@ class CostModel(ABC):
 
     def slots_price(self, seconds: float, key_bytes: int) -> float:
         """The price of lookups in slots that take so long, with keys of that size."""
-        raise InputError("the pattern slots has no count of operations, so its cost model is time or key-size")
+        raise InputError("the pattern slots cannot be measured in operations; use the cost model time or key-size")
 
 
 def cmux_count(work: Work, size: Number) -> Number:

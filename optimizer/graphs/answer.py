@@ -200,13 +200,13 @@ def _why_none(demands: GraphDemands, goal: Goal, most_sets: int) -> str:
             return f"{subject}: {_obstacle(alone, goal)}"
     why = _obstacle(demands.divided([frozenset(range(classes.count))]).variants[0], goal)
     more = f"; a larger {setting('max_keys')} may work" * (most_sets < classes.count and goal.cost_model != "key-size")
-    return f"no parameters for this graph. For all of it on one set, {why}{more}"
+    return f"no parameters for this graph. With a single parameter set, {why}{more}"
 
 
 def _obstacle(variants: list[Demand], goal: Goal) -> str:
     """With circuit bootstraps, no failure probability is suggested: the search for one can take a minute."""
     if not variants:
-        return "it cannot be extended within the bounds"
+        return "it needs an extension that the bounds do not allow"
     unlimited = replace(goal, max_key_bytes=None, max_ciphertext_bytes=None, bounds=())
     if variants[0].conversion and not cheapest(variants, unlimited):
         return "the noise is too large for a value in one ciphertext; split it into narrower lookups, or lower its norm"

@@ -213,6 +213,6 @@ def _times(work: Work, count: float, switching: bool) -> Work:
 def _joined(demands: Sequence[Demand], checks: Sequence[Check], work: Work) -> Demand:
     conversions = {demand.conversion for demand in demands} - {None}
     if len(conversions) > 1:
-        raise InputError("the patterns of this graph need different conversion keys; force one pattern")
+        raise InputError("the patterns of this graph need different kinds of packing key; force one pattern")
     boxes, least_size = (max(getattr(demand, name) for demand in demands) for name in ("boxes", "least_size"))
     return Demand(tuple(checks), work, next(iter(conversions), None), boxes, least_size)

@@ -54,14 +54,15 @@ class LookupGraph(BaseModel):
             for source in (source for source in node.reads if source != INPUT and source not in self.lookups):
                 near = get_close_matches(source[:60], [INPUT, *[*self.lookups][:1000]], n=1)
                 hint = f"did you mean {near[0][:60]!r}?" if near else f"fresh ciphertexts are named {INPUT!r}"
-                raise InputError(f"{name[:60]!r} reads {source[:60]!r}, which is no lookup; {hint}")
+                raise InputError(f"{name[:60]!r} reads {source[:60]!r}, which is not a lookup of this graph; {hint}")
         try:
             TopologicalSorter({name: node.reads for name, node in self.lookups.items()}).prepare()
         except CycleError as error:
             cycle = [name[:60] for name in error.args[1]]
             path = " → ".join(cycle if len(cycle) < 9 else [*cycle[:4], "…", *cycle[-2:]])
             raise InputError(
-                f"the lookups form a cycle, {path}; write a loop as a first step, and a count of later ones"
+                f"the lookups form a cycle, {path}; write a loop as one lookup for its first step, and another with a "
+                "count for the later steps"
             ) from None
         return self
 

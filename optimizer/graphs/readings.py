@@ -74,7 +74,10 @@ class Readings:
         fitting = [each for each in offered.values() if each.result_noise(_plain(each, 1)) is not None]
         if not (candidates := [each for each in fitting if pattern in (None, each.name)]):
             names = ", ".join(each.name for each in fitting) or "none of this target"
-            raise InputError(f"a graph takes the patterns that switch keys first and keep a value whole: {names}")
+            raise InputError(
+                "a graph can use only the patterns that switch keys first and keep each value in one ciphertext: "
+                f"{names}"
+            )
         self._extends, self._always_extends = EXTENDED in candidates, CLASSIC not in candidates
         candidates = [*dict.fromkeys(CLASSIC if each is EXTENDED else each for each in candidates)]
         self.patterns = {bits: self._cheapest(candidates, bits, norm) for bits, norm in norms.items()}

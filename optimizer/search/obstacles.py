@@ -22,7 +22,7 @@ def obstacle(demands: Sequence[Demand], goal: Goal) -> str:
     lifted += [name for name, limit in sizes.items() if limit is not None]
     if not (found := cheapest(demands, _without(goal, lifted))):
         if goal.keys != "binary" and cheapest(demands, replace(_without(goal, METHOD_BOUNDS), keys="binary")):
-            return f"{goal.keys} keys cannot serve it; {setting('keys', 'binary')} would work"
+            return f"{goal.keys} keys cannot meet the goal; {setting('keys', 'binary')} would work"
         return _noise_obstacle(demands, goal, lifted)
     for limit in tuple(lifted):
         fewer = [other for other in lifted if other != limit]
@@ -32,7 +32,7 @@ def obstacle(demands: Sequence[Demand], goal: Goal) -> str:
 
 
 def bounds_advice(working: Mapping[str, int]) -> str:
-    return f"the bound on {' and '.join(working)} binds; {setting('bounds', working)} would work"
+    return f"the bound on {' and '.join(working)} is too tight; {setting('bounds', working)} would work"
 
 
 def failure_advice(goal: Goal, bits: int) -> str:
@@ -66,8 +66,8 @@ def _easings(demands: Sequence[Demand], goal: Goal, lifted: list[str], found: So
 
 
 def _noise_obstacle(demands: Sequence[Demand], goal: Goal, limits: list[str]) -> str:
-    cause = f"the noise binds: up to N = 2^{goal.target.log2_sizes[1]}, at {goal.security:g} bits of security,"
-    cause_here = f"{cause} nothing reaches 2^{goal.log2_p_fail:g}"
+    cause = f"the noise is too large: at {goal.security:g} bits of security and N up to 2^{goal.target.log2_sizes[1]},"
+    cause_here = f"{cause} no parameters reach a failure probability of 2^{goal.log2_p_fail:g}"
     if bits := _most_failure_bits(demands, goal):
         return f"{cause_here}; {failure_advice(goal, bits)}"
     if limits and (bits := _most_failure_bits(demands, _without(goal, limits))):

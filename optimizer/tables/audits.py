@@ -37,23 +37,23 @@ def key_tables(found: KeyAudit) -> Iterator[Section]:
     for attack, cost in found.live.attacks.items() if found.live else ():
         rows.append((attack, cost if isinstance(cost, str) else format_security(cost)))
     if found.largest_log2_modulus:
-        rows.append(("largest modulus", f"2^{format_security(found.largest_log2_modulus)}, for the goal"))
-    rows += [("assumed", each) for each in found.security_assumptions]
+        rows.append(("largest modulus", f"2^{format_security(found.largest_log2_modulus)} would still meet the goal"))
+    rows += [("assumption", each) for each in found.security_assumptions]
     yield Table(found.subject, rows + [("note", note) for note in found.notes])
     yield from verdict_lines(found)
 
 
 def audit_tables(found: Audit) -> Iterator[Section]:
-    goal, failure, counted = found.goal, found.log2_p_fail, "a run"
+    goal, failure, counted = found.goal, found.log2_p_fail, "for a whole run"
     if found.scheme != "bgv" and goal.per_bootstrap:
-        failure, counted = found.log2_p_fail_per_bootstrap, "a bootstrap"
+        failure, counted = found.log2_p_fail_per_bootstrap, "per bootstrap"
     elif found.lookup:
-        counted = "a lookup"
+        counted = "per lookup"
     rows = [
         *([("lookup", _lookup(found.lookup))] if found.lookup else []),
         ("target", goal.target),
         ("security", security_cell(found.security_bits, goal)),
-        ("failure", f"{format_probability(failure)} {counted} (goal 2^{goal.log2_p_fail:g})"),
+        ("failure probability", f"{format_probability(failure)} {counted} (goal 2^{goal.log2_p_fail:g})"),
         ("predicted time", format_seconds(found.predicted_seconds)),
         ("evaluation keys", format_bytes(found.evaluation_key_bytes)),
         *(("note", note) for note in found.notes),
@@ -65,7 +65,7 @@ def audit_tables(found: Audit) -> Iterator[Section]:
         yield from _offer(found, other)
     settled = len(found.parameter_sets) == 1 and not found.cheaper
     yield from verdict_lines(
-        found, "OK" + ", and the search found nothing cheaper by 1% or more for the same goals" * settled
+        found, "OK" + ", and the search found no parameters that meet the same goal for at least 1% less" * settled
     )
 
 
@@ -87,7 +87,7 @@ def _lookup(lookup: Lookup) -> str:
 def _ratings(keys: Mapping[str, KeyRating], estimates: Mapping[str, LiveRating] | None) -> Iterator[Section]:
     ratings = {name: "not rated" if key.unrated else format_security(key.security_bits) for name, key in keys.items()}
     if estimates is None:
-        yield Table("Bits of security, from the tables", ratings.items())
+        yield Table("Bits of security, from Lathe's tables of lattice estimates", ratings.items())
         return
     rows = []
     for name, live in estimates.items():
@@ -95,18 +95,18 @@ def _ratings(keys: Mapping[str, KeyRating], estimates: Mapping[str, LiveRating] 
         costs = (cost if isinstance(cost, str) else format_security(cost) for cost in live.attacks.values())
         rows.append((name, bounded + ratings[name], *costs, format_security(live.table_bits)))
     attacks = next(iter(estimates.values())).attacks
-    yield Table("Bits of security, from the estimator", rows, ("", "rating", *attacks, "tables"))
+    yield Table("Bits of security, from the lattice estimator", rows, ("", "rating", *attacks, "tables"))
 
 
 def _offer(found: Audit, other: ParameterSet | Alternative) -> Iterator[Section]:
     rows = [
         *([("lookup", _lookup(other))] if isinstance(other, ParameterSet) else []),
         ("security", f"{format_security(other.security_bits or 0)} bits"),
-        ("failure", format_probability(other.log2_p_fail or 0)),
+        ("failure probability", format_probability(other.log2_p_fail or 0)),
         ("predicted time", format_seconds(other.predicted_seconds or 0)),
         ("evaluation keys", format_bytes(other.evaluation_key_bytes or 0)),
     ]
     change = f" ({found.goal.cost_model} {(other.cost or 0) / found.cost - 1:+.0%})" if found.cost else ""
     yield ""
-    yield Table(f"{'A cheaper set' if found.ok else 'A set'} that meets the goals{change}", rows)
+    yield Table(f"A {'cheaper ' * found.ok}parameter set that meets the goal{change}", rows)
     yield from parameter_table(other.parameters, "Its parameters")

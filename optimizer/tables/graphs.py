@@ -18,14 +18,14 @@ def graph_tables(found: "GraphSolution") -> Iterator[Section]:
     def cost(value: float) -> str:
         return format_cost(value, found.cost_model)
 
-    alone = "" if len(found.sets) == 1 else "; no one set serves it"
+    alone = "" if len(found.sets) == 1 else "; no single parameter set would work"
     if alone and found.one_set_cost:
-        alone = f"; {cost(found.one_set_cost)} on one set"
+        alone = f"; {cost(found.one_set_cost)} with a single parameter set"
     failure, each = map(format_probability, (found.log2_p_fail, found.log2_p_fail_per_bootstrap))
     rows = [
         (found.cost_model, cost(found.cost) + " on one thread" * (found.cost_model == "time") + alone),
         ("security", format_rating(found.security_bits)),
-        ("failure", f"{failure} a run; at most {each} per bootstrap"),
+        ("failure probability", f"{failure} for a whole run, and at most {each} per bootstrap"),
         ("evaluation keys", f"{format_bytes(found.evaluation_key_bytes)} in memory"),
     ]
     lookups = format_count(sum(each.count for each in found.bootstraps), "lookup")
@@ -33,7 +33,7 @@ def graph_tables(found: "GraphSolution") -> Iterator[Section]:
     for number, chosen in enumerate(found.sets):
         names = [name for name, own in found.assignment.items() if own == number]
         yield from parameter_table(
-            chosen.parameters, f"Set {number}, for {_listed(names)}: {cost(found.set_costs[number])}"
+            chosen.parameters, f"Parameter set {number}, for {_listed(names)}: {cost(found.set_costs[number])}"
         )
     patterns = [
         (each.set, each.precision, f"{each.count:,}", each.pattern + f" × {each.extension}" * (each.extension > 1))
@@ -42,7 +42,9 @@ def graph_tables(found: "GraphSolution") -> Iterator[Section]:
     yield Table("Bootstraps", patterns, ("set", "bits", "count", "pattern"))
     if found.conversions:
         switches = [(each.source, each.target, f"{each.count:,}", cost(each.cost)) for each in found.conversions]
-        yield Table("Conversions", switches, ("from set", "to set", "key switches", found.cost_model))
+        yield Table(
+            "Key switches between parameter sets", switches, ("from set", "to set", "key switches", found.cost_model)
+        )
     yield from noise_table(found.noise_shares, found.binding)
     yield from _front(found)
     yield from _search(found)
@@ -62,19 +64,21 @@ def _front(found: "GraphSolution") -> Iterator[Section]:
         (kind.name, kind.precision, f"{kind.norm:.4g}", f"{kind.input_norm:.4g}", kind.set, _listed(losers[kind.name]))
         for kind in kinds[:MOST_ROWS]
     ]
-    title = "Pareto front" + f", the widest {MOST_ROWS} of {len(kinds):,}" * (len(kinds) > MOST_ROWS)
-    yield Table(title, rows, ("lookup", "bits", "norm on lookups", "on inputs", "set", "dominates"))
+    title = "Pareto front of the lookups that are hardest to serve" + f", the widest {MOST_ROWS} of {len(kinds):,}" * (
+        len(kinds) > MOST_ROWS
+    )
+    yield Table(title, rows, ("lookup", "bits", "norm on lookups", "norm on inputs", "set", "dominates"))
 
 
 def _search(found: "GraphSolution") -> Iterator[Section]:
     search = found.search
-    proof = "no other assignment or parameters are cheaper"
+    proof = "no other assignment of lookups to sets, and no other parameters, would be cheaper"
     if not search.complete:
         gap = found.cost / search.lower_bound - 1
-        proof = f"within {gap:.1%} of the best division of {search.classes} classes of lookups"
+        proof = f"within {gap:.1%} of the best way to assign the {search.classes} classes of lookups to sets"
     rows = [
-        ("divisions", f"{search.divisions - search.divisions_searched:,} of {search.divisions:,} pruned"),
+        ("assignments", f"{search.divisions - search.divisions_searched:,} of {search.divisions:,} pruned"),
         ("parameters", f"{search.points_tried:,} of {search.points:.2g} tried, and the rest pruned"),
         ("proven", proof),
     ]
-    yield Table("Branch and bound", rows)
+    yield Table("Search by branch and bound", rows)

@@ -5,14 +5,14 @@ from math import log2, prod
 from typing import TYPE_CHECKING
 
 from lathe.display import Section, Table
-from lathe.optimizer.quantities import format_count
+from lathe.optimizer.quantities import format_count, format_source
 
 if TYPE_CHECKING:
     from lathe.optimizer.bgv.parameters import BgvParameters
     from lathe.optimizer.parameters import Parameters
     from lathe.optimizer.verdict import AnyParameters
 
-_GADGET_NAMES = {"pbs": "bootstrap", "ks": "key switch", "pack": "conversion key", "cbs": "circuit bootstrap"}
+_GADGET_NAMES = {"pbs": "bootstrap", "ks": "key switch", "pack": "LWE-to-GLWE packing", "cbs": "circuit bootstrap"}
 
 
 def parameter_table(parameters: "AnyParameters", title: str = "Parameters") -> Iterator[Section]:
@@ -30,14 +30,14 @@ def _lwe_rows(parameters: "Parameters") -> list[tuple[str, str]]:
     for name, label in _GADGET_NAMES.items():
         if (gadget := parameters.gadget(name)).level:
             kind = f", {parameters.circuit_bootstrap}" if name == "cbs" and parameters.circuit_bootstrap else ""
-            label = "GGSW bits" if name == "cbs" and not kind else label
+            label = "GGSW inputs" if name == "cbs" and not kind else label
             rows.append((label, f"base 2^{gadget.base_log}, {gadget.level} level{'s' * (gadget.level > 1)}{kind}"))
     rows += _method_rows(parameters)
     if ring := parameters.slots:
         modulus = f"modulus of {ring.problem().log2_modulus:.0f} bits"
         rows.append(("ring of slots", f"{ring.slots:,} lookups, N = {ring.ring_size}, {modulus}, ternary key"))
-    rows += [("modulus switch", parameters.modulus_switch), ("noise", parameters.noise)]
-    rows += [("products", "exact, so results are reproducible")] * parameters.reproducible
+    rows += [("modulus switch", parameters.modulus_switch), ("noise distribution", parameters.noise)]
+    rows += [("products", "exact, so every machine gives the same ciphertexts")] * parameters.reproducible
     return rows
 
 
@@ -46,22 +46,23 @@ def _method_rows(parameters: "Parameters") -> list[tuple[str, str]]:
 
     rows = []
     if parameters.key_distribution == "block-binary":
-        rows += [("keys", f"block-binary, in blocks of {parameters.block_length}"), ("assumed", BLOCK_ASSUMPTION)]
+        rows += [("keys", f"block-binary, in blocks of {parameters.block_length}"), ("assumption", BLOCK_ASSUMPTION)]
     elif parameters.key_distribution == "ternary":
         rows.append(("keys", "ternary, rotated by automorphisms"))
     if parameters.unfolding > 1:
-        rows.append(("unfolding", f"{parameters.unfolding} key bits a step"))
+        rows.append(("unfolding", f"{parameters.unfolding} key bits in each step of a blind rotation"))
     if parameters.seeded_keys:
-        rows.append(("expanded as used", " and ".join(("key switch", "bootstrap")[: parameters.seeded_keys])))
+        seeded = " and ".join(("key switch", "bootstrap")[: parameters.seeded_keys])
+        rows.append(("seeded keys", f"{seeded}, expanded on each use to save memory"))
     return rows
 
 
 def noise_table(shares: Mapping[str, float], binding: str | None = None) -> Iterator[Section]:
-    """Lists each source's share of the variance at the check that binds, the largest first."""
+    """Lists each source's share of the variance where failure is likeliest, the largest first."""
     if shares:
         ordered = sorted(shares.items(), key=lambda item: -item[1])
-        rows = [(name.replace("_", " "), f"{share:6.1%}", "#" * round(30 * share)) for name, share in ordered]
-        yield Table(f"Noise at {binding}" if binding else "Noise", rows)
+        rows = [(format_source(name), f"{share:6.1%}", "#" * round(30 * share)) for name, share in ordered]
+        yield Table("Noise variance by source" + f", where failure is likeliest ({binding})" * bool(binding), rows)
 
 
 def _ring_rows(parameters: "BgvParameters") -> list[tuple[str, str]]:
@@ -71,10 +72,10 @@ def _ring_rows(parameters: "BgvParameters") -> list[tuple[str, str]]:
     return [
         ("ring size", f"{parameters.ring_size:,}"),
         ("plaintext modulus", " × ".join(map(str, parameters.plaintext_primes))),
-        ("modulus", _primes(parameters.primes, "prime")),
-        ("bits at each level", levels),
+        ("ciphertext modulus", _primes(parameters.primes, "prime")),
+        ("modulus bits by level", levels),
         ("key switch", switch),
-        ("noise", f"Gaussian, σ = {parameters.noise_std:g}"),
+        ("noise distribution", f"Gaussian, σ = {parameters.noise_std:g}"),
         *_refresh_rows(parameters),
         *([("variant", parameters.variant.upper())] if parameters.variant != "standard" else []),
     ]
@@ -84,7 +85,9 @@ def _refresh_rows(parameters: "BgvParameters") -> list[tuple[str, str]]:
     if not (plan := parameters.refresh):
         return []
     left = format_count(len(parameters.levels) - 1 - len(plan.down) - plan.top, "level")
-    subring = f"a binary key of {plan.subring_size:,}, modulo a prime of {plan.subring_prime.bit_length()} bits"
+    subring = (
+        f"a binary key of dimension {plan.subring_size:,}, modulo a prime of {plan.subring_prime.bit_length()} bits"
+    )
     return [
         ("refresh", f"{plan.slots:,} slots, by a polynomial of degree {plan.degree}; it leaves {left}"),
         ("refresh subring", subring),

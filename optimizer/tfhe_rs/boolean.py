@@ -25,4 +25,4 @@ class Boolean(Common):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return ("a gate is judged as the crate's own figures are: with the noise of XOR, and a margin of 1/16",)
+        return ("a gate is checked as tfhe-rs does for its own figures: with the noise of XOR, and a margin of 1/16",)

@@ -141,7 +141,7 @@ def _check_limits(chosen: ParameterSet) -> None:
     if given.reproducible:
         raise InputError(f"the shortint API of tfhe-rs has no exact products. {_advice()}")
     if given.method != CLASSIC:
-        raise InputError(f"a set for tfhe-rs has binary keys, expanded, and no unfolding. {_advice()}")
+        raise InputError(f"a set for tfhe-rs needs binary keys, with no unfolding and no seeded keys. {_advice()}")
     if given.glwe_log2_modulus != 64:
         raise InputError(f"the shortint API of tfhe-rs bootstraps modulo 2^64 only. {_advice()}")
     if given.lwe_log2_modulus == 32 and chosen.pattern != "ks-pbs":

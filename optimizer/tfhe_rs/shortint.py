@@ -56,7 +56,7 @@ class Modulus(_Struct):
     @property
     def word(self) -> Literal[32, 64]:
         if self.modulus not in (0, 2**self.scalar_bits):
-            raise InputError(f"Lathe judges only the native moduli 2^32 and 2^64, not {self.modulus}")
+            raise InputError(f"Lathe checks only the native moduli 2^32 and 2^64, not {self.modulus}")
         return self.scalar_bits
 
 
@@ -167,12 +167,15 @@ class Shortint(Common):
     def notes(self) -> tuple[str, ...]:
         """Where `parameter_set` is not quite this set."""
         if self.grouping_factor:
-            return ("a multi-bit bootstrap has the crate's noise, but its time is that of Lathe's unfolded rotation",)
+            return (
+                "a multi-bit bootstrap is checked with the noise of tfhe-rs, but its time is that of Lathe's "
+                "unfolded blind rotation",
+            )
         if not isinstance(self.modulus_switch_noise_reduction_params, Drift):
             return ()
         if self.drifts_to_claim:
-            return ("the drift technique is judged as the centred modulus switch, which is the best that it can do",)
-        return ("the drift technique is not set to reach log2_p_fail, so it is judged as the plain modulus switch",)
+            return ("the drift technique is treated as the centred modulus switch, which is the best that it can do",)
+        return ("the drift technique is not set to reach log2_p_fail, so it is treated as the plain modulus switch",)
 
     @property
     def drifts_to_claim(self) -> bool:

@@ -63,7 +63,7 @@ def test_an_assumption_narrows_lookups(body, expected):
 def test_a_stored_program_lists_and_checks_its_assumptions(tmp_path):
     (tmp_path / "few.py").write_text(SOURCE)
     stored = tmp_path / "few.lathe"
-    assert "few.py:5" in lathe_command("compile", tmp_path / "few.py", "-o", stored).out.partition("Assumed")[2]
+    assert "few.py:5" in lathe_command("compile", tmp_path / "few.py", "-o", stored).out.partition("assumed")[2]
     found = lathe_command("run", stored, "--input", "x=[1,5,3]", "--json").json
     assert (found["outputs"], found["assumptions"]) == ({"out": 4}, [{"source": "few.py:5", "low": 2, "high": 9}])
     with pytest.raises(InputError, match=BROKEN):

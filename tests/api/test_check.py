@@ -52,7 +52,7 @@ def test_a_sound_set_passes_with_its_figures(lathe, saved):
         ({"lwe_dimension": 300}, "the LWE key is not rated"),
         ({"glwe_log2_std": -58, "noise": "gaussian"}, "the GLWE key has 1"),
         ({"modulus_switch": "plain"}, "the failure probability is 2^-72.75"),
-        ({"ks_level": 1}, "is key switch noise"),
+        ({"ks_level": 1}, "comes from key switch"),
     ],
 )
 def test_an_unsound_set_fails_whatever_it_states(lathe, saved, parameters, reason):

@@ -103,9 +103,9 @@ def test_what_cannot_be_rated_says_so_and_why(change, reason):
         ({"deviation": 2.0**110}, "less than the modulus"),
         ({"dimension": 0}, "dimension"),
         ({"secret": "trinary"}, "secret: it must be binary, ternary"),
-        ({"secret": None}, "a key also needs secret"),
-        ({"p_fail": "2^-40"}, "p_fail: a key alone is judged only by security"),
-        ({"source": "tfhe-rs-2-2"}, "nothing else to check"),
+        ({"secret": None}, "to rate a key, also give secret"),
+        ({"p_fail": "2^-40"}, "p_fail: this does not apply to a single key"),
+        ({"source": "tfhe-rs-2-2"}, "cannot be combined with a file to check"),
     ],
 )
 def test_a_bad_key_is_refused(change, message):

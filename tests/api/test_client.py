@@ -1,4 +1,4 @@
-"""The client's file: what it holds, what it lacks, and what can be verified from it."""
+"""The client file: what it holds, what it lacks, and what can be verified from it."""
 
 import json
 from pathlib import Path
@@ -43,7 +43,7 @@ def test_the_client_does_its_stages_without_the_program(program, tmp_path):
     with pytest.raises(lathe.InputError, match="another program"):
         other.client.decrypt(keys, result)
     refused = lathe_command("evaluate", tmp_path / "client", "--key-path", tmp_path, "-o", tmp_path / "out")
-    assert "holds a client's file, not a program" in refused.err
+    assert "holds a client file, not a program" in refused.err
 
 
 def test_other_weights_change_nothing_but_the_identity(program, tmp_path):
@@ -80,7 +80,7 @@ def test_it_does_not_choose_its_readers_goal(program, tmp_path):
     found = lathe_command("check", path, "--security", "80", "--p-fail", "2^-40", "--json").json
     assert (found["ok"], found["log2_p_fail"], found["stated_log2_p_fail"]) == (True, None, -40)
     assert found["security_bits"] == program.report.security_bits
-    assert "only stated" in found["warnings"][0]
+    assert "only what the file states" in found["warnings"][0]
     client = program.client._compiled
     boastful = storage.changed(client, stated=storage.changed(client.stated, security=128, log2_p_fail=-200))
     boastful.save(path)
@@ -115,7 +115,7 @@ def test_an_assumption_about_a_secret_cannot_be_left_to_a_client(tmp_path):
         "public = lathe.function(x=X, p=P)(lambda x, p: x + lathe.assume(p, 0, 1))\n"
     )
     refused = lathe_command("compile", f"{source}:secret", "-o", tmp_path / "a", "--client", tmp_path / "b")
-    assert "f.py:3: a client's file has no operations" in refused.err and not (tmp_path / "a").exists()
+    assert "f.py:3: a client file has no operations" in refused.err and not (tmp_path / "a").exists()
     assert "both" in lathe_command("compile", f"{source}:public", "-o", tmp_path / "a", "--client", tmp_path / "a").err
     program = lathe.compile(f"{source}:public", **QUICK)
     keys = program.client.keygen()

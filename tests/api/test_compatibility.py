@@ -120,7 +120,7 @@ def test_the_compiler_says_why_it_cannot():
         (of(lambda x: x[0] * x[0]), old, r"output out spans 0\.\.9, and the old clients read 0\.\.1"),
         (of(lambda x: x[0] % 2, Int(0, 7, shape=2)), old, r"input x is secret 0\.\.7 of shape \(2,\), and was secret"),
         (of(lambda x: (x @ [5, 77]) ** 2 % 97 % 2), old, "in steps of|in the digits"),
-        (of(lambda x: x[0] == 1), plain, "old keys do not serve it|in steps of"),
+        (of(lambda x: x[0] == 1), plain, "cannot run under the old keys|in steps of"),
         (of(lambda x: x[0] * (x[1] > 0)), packed, "BGV"),
     ]
     for function, given, message in refusals:
@@ -134,9 +134,9 @@ def test_the_compiler_says_why_it_cannot():
         "it names 'y', but the outputs are out": {"output_ranges": {"y": (0, 9)}},
         "needs two integers": {"output_ranges": {"out": "0-9"}},
         "is empty": {"output_ranges": {"out": (9, 0)}},
-        "keeps its proven range": {"output_ranges": {"out": (0, 9)}, "reusable": True},
-        "reusable: lambda was not compiled so": {"compatible_with": old, "reusable": True},
-        "parameters: lambda was not compiled so": {"compatible_with": old, "parameters": old},
+        "does not apply to a reusable program": {"output_ranges": {"out": (0, 9)}, "reusable": True},
+        "reusable: lambda was not compiled with this setting": {"compatible_with": old, "reusable": True},
+        "parameters: lambda was not compiled with this setting": {"compatible_with": old, "parameters": old},
         "compatible_with: must be a program": {"compatible_with": 3},
         "compatible_with: cannot read": {"compatible_with": "absent.lathe"},
     }

@@ -154,7 +154,7 @@ def test_names_that_differ_only_in_case_are_not_guessed():
         (PAIR, "who,a,b\nI,1,2\nyou,3,4\nTotal:,4,6", "line 4 looks like a row of totals"),
         (PAIR, 'a,b,note\n1,2,"open\n3,4,\n', "line 2: unexpected end of data; is a quote left open"),
         (PAIR, "a,b\n", "no values below its header"),
-        (PAIR, "1,2\n", "names none of the inputs (a, b)"),
+        (PAIR, "1,2\n", "does not say which of the inputs (a, b) it holds"),
         (PAIR, "a,1\nc,2\n", "line 2, column 1: 'c' is none of the inputs"),
         (PAIR, " \r\n", "it is empty"),
         (PAIR, "[]", "an empty list"),

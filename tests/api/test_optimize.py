@@ -75,7 +75,9 @@ def test_options_reach_the_search(lathe):
 def test_the_report_names_the_choice_and_where_the_noise_goes(lathe):
     status, out, _ = lathe("optimize --precision 12 --pattern wop --bound blocks=4 --cost-model operations")
     assert status == 0
-    assert all(text in out for text in ("wop, 4 blocks of 8", "circuit bootstrap", "operations", "Noise at"))
+    assert all(
+        text in out for text in ("wop, 4 digits of 8 values", "circuit bootstrap", "operations", "Noise variance")
+    )
 
 
 def test_a_set_under_the_papers_security_line_comes_with_a_warning(lathe):
@@ -121,7 +123,7 @@ BAD_OPTIONS = {
     "--pattern wop --target tfhe-rs": "has no pattern wop",
     "--pattern ks-pbs --radices 4,4": "takes no --radices",
     "--pattern lmp --circuit-bootstrap classic": "takes no --circuit-bootstrap",
-    "--pattern tree --radices 16": "two blocks or more",
+    "--pattern tree --radices 16": "two digits or more",
     "--circuit-bootstrap fast": "--circuit-bootstrap: ",
     "--radices 2,2": "hold fewer",
     "--radices 4096,4096,4096": "a table of 36 bits",

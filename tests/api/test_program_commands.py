@@ -62,7 +62,7 @@ def test_the_stages_exchange_files_and_check_derives_the_same_figures():
         "already compiled, so --pattern cannot": ("run", "score.lathe", *INPUTS, "--pattern", "wop"),
         "as in --input bias=": ("run", "score.lathe", "bias=2"),
         "Possible options: --key-path": ("decrypt", "score.lathe", "out.ct", "--keys", "keys"),
-        "share one compiled program": ("keygen", SCORE, "-o", "other"),
+        "takes a compiled program, not its source": ("keygen", SCORE, "-o", "other"),
     }
     for message, arguments in refusals.items():
         outcome = lathe_command(*arguments)
@@ -76,7 +76,7 @@ def test_a_compiled_program_runs_under_the_goals_that_it_meets_and_no_others():
     assert lathe_command(*run, *goal, "--json").json["outputs"] == {"out": 6}
     for flag, value in {"--security": "128", "--p-fail": "2^-128", "--max-key-size": "1MB"}.items():
         outcome = lathe_command(*run, flag, value)
-        assert (outcome.status, f"does not meet that {flag};" in outcome.err) == (1, True)
+        assert (outcome.status, f"does not meet the given {flag};" in outcome.err) == (1, True)
 
 
 def test_a_traced_graph_runs_like_its_source():
@@ -103,7 +103,7 @@ def test_inputs_come_from_a_file_as_people_save_it(encoding):
         ((*INPUTS, "--input", "y=1"), "unknown input 'y'"),
         (("--input", "x"), "NAME=VALUE"),
         (("--inputs", "absent.json"), "cannot read absent.json"),
-        (("--inputs", SCORE), "names none of the inputs"),
+        (("--inputs", SCORE), "does not say which of the inputs"),
     ],
 )
 def test_bad_inputs_are_refused_before_compiling(arguments, message, monkeypatch):

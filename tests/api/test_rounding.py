@@ -28,4 +28,4 @@ def test_the_commands_print_cautious_figures(tmp_path, precision):
         text = outcome.out + outcome.err
         rated = [re.search(before + r"([\d.]+) bits", text)[1] for before in (r"security +", "(?:this set|has) ")]
         assert all(0 <= exact["security_bits"] - float(bits) < 0.1 for bits in rated)
-        assert 0 <= float(re.search(r"failure +2\^(-[\d.]+)", text)[1]) - exact["log2_p_fail"] < 0.01
+        assert 0 <= float(re.search(r"failure probability +2\^(-[\d.]+)", text)[1]) - exact["log2_p_fail"] < 0.01

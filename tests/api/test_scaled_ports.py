@@ -124,7 +124,7 @@ def test_scales_are_part_of_what_a_successor_keeps():
     Path("next.json").write_text(json.dumps(GRAPH.model_dump() | {"input_scalings": {"x": {"scale": 0.2}}}))
     with pytest.raises(lathe.NoSolutionError, match="input x has another scale"):
         lathe.compile("next.json", compatible_with="one.client")
-    with pytest.raises(lathe.InputError, match="results carry no scale"):
+    with pytest.raises(lathe.InputError, match="must take and return integers"):
         lathe.compile("graph.json", reusable=True)
 
 

@@ -107,7 +107,7 @@ def test_what_cannot_move_is_refused(stepping):
         "the same set": lambda: program.rekey(old, old),
         "wrong keys": lambda: program.move(rekeying, program.encrypt(new, x=1)),
         "not reusable": lambda: program.move(rekeying, once.evaluate(old.evaluation, once.encrypt(old, x=1, y=1))),
-        "move takes what rekey returns": lambda: program.move(new, program.encrypt(old, x=1)),
+        "move takes the RekeyingKeys": lambda: program.move(new, program.encrypt(old, x=1)),
     }
     for message, call in refusals.items():
         with pytest.raises(lathe.InputError, match=message):

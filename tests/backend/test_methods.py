@@ -90,9 +90,9 @@ def test_check_refuses_a_set_that_no_kernel_runs(changes, message, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (("export",), "a set for tfhe-rs has binary keys"),
-        (("check", "--target", "tfhe-rs"), "has only binary keys"),
-        (("bench", "--reproducible"), "a reproducible set has binary keys"),
+        (("export",), "a set for tfhe-rs needs binary keys"),
+        (("check", "--target", "tfhe-rs"), "supports only binary keys"),
+        (("bench", "--reproducible"), "reproducible parameters need binary keys"),
     ],
 )
 def test_a_block_binary_set_is_never_taken_for_a_binary_one(options, message, tmp_path):

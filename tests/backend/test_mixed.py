@@ -78,7 +78,7 @@ def test_commands_report_on_every_stage(program, tmp_path):
         explained["predicted_seconds"]
     )
     assert explained["blind_rotations"] == program.report.blind_rotations > 0
-    assert "spare bits" in lathe_command("explain", path).out
+    assert "spare noise bits" in lathe_command("explain", path).out
     checked = lathe_command("check", path)
     assert checked.status and all(f"key of set {number}" in checked.out for number in range(3))
     with pytest.raises(NoSolutionError, match="no keys were made"):
@@ -200,7 +200,7 @@ def test_the_errors_of_converted_values_add_as_deviations():
     stage = converted(function)._compiled.stages[1]
     [error], [noise] = stage.graph.converted.values(), stage.demands.output_noise["out"]
     assert noise[conversion_columns(stage.graph)] == pytest.approx([(9 * error) ** 2], abs=0)
-    with toy_stages(lambda node: node.op == "mul"), pytest.raises(NoSolutionError, match="noise would show a value"):
+    with toy_stages(lambda node: node.op == "mul"), pytest.raises(NoSolutionError, match="noise would reveal a value"):
         lathe.compile(function, scheme="mixed")
 
 

@@ -345,9 +345,7 @@ def test_secure_parameters_leave_eight_levels_and_keep_to_a_limit_on_keys():
 
 
 def test_what_no_refresh_serves_is_refused_with_the_cause():
-    with pytest.raises(
-        lathe.NoSolutionError, match="refresh does not help: its plaintext prime, 2013265921, is too large"
-    ):
+    with pytest.raises(lathe.NoSolutionError, match="does not help: its plaintext prime, 2013265921, is too large"):
         lathe.compile(squarings(40, 2013265921), scheme="bgv")
-    with pytest.raises(lathe.NoSolutionError, match=r"refresh does not help: the smallest keys .* over max_key_size"):
+    with pytest.raises(lathe.NoSolutionError, match=r"does not help: the smallest keys .* over max_key_size"):
         lathe.compile(squarings(40), scheme="bgv", max_key_size="50MB")

@@ -34,7 +34,7 @@ give(client.decryptCases(read("secret.key"), given.results.map((name) => read(na
 
 
 def through_node(folder, program, cases, **goal):
-    """Node has the client's file alone, unless there are assumptions to check, and Python the evaluation keys."""
+    """Node has the client file alone, unless there are assumptions to check, and Python the evaluation keys."""
     (program if program._compiled.assumptions else program.client).save(folder / "client")
     runs = node(folder, ENCRYPT, cases=cases, goal=goal)
     keys, results = lathe.load(folder / "evaluation.key"), [folder / f"results{number}" for number in range(runs)]
@@ -155,7 +155,7 @@ def test_bad_input_gets_an_error_that_names_the_cause(tmp_path):
         "invalid: a goal has .* no p_fail",
         r"invalid: 2\^40 is not a failure probability",
         "invalid: the file is truncated",
-        "invalid: a client's file must be the bytes of a file",
+        "invalid: a client file must be the bytes of a file",
         r"invalid: input x\[1\] is 99, outside its range",
         "invalid: input x: 0.5 is not an integer",
         "invalid: input x: undefined is not a finite number",

@@ -95,9 +95,9 @@ def test_a_key_limit_that_binds_is_named_with_the_line_and_a_size_that_works():
 
 
 def test_a_pattern_that_cannot_reach_the_precision_says_so():
-    with pytest.raises(lathe.NoSolutionError, match="noise binds"):
+    with pytest.raises(lathe.NoSolutionError, match="noise is too large"):
         lathe.compile(lookup(13), pattern="ks-pbs")
-    with pytest.raises(lathe.NoSolutionError, match="17 bits is too wide for one rotation"):
+    with pytest.raises(lathe.NoSolutionError, match="17 bits is too wide for one blind rotation"):
         lathe.compile(lookup(17), pattern="ks-pbs")
 
 

@@ -103,5 +103,5 @@ def test_a_wide_sum_has_a_power_of_two_modulus_and_a_wider_one_is_refused():
     modulus = graph.outputs["out"].port.encodings[0].modulus
     assert modulus & (modulus - 1) == 0
     assert_simulates(scaled(30), graph, x=4, y=3)
-    with pytest.raises(UnfitError, match="no ciphertext holds"):
+    with pytest.raises(UnfitError, match="too wide for one ciphertext"):
         built(lathe.function(x=lathe.Int(0, 2**40), y=lathe.Int(0, 2**70))(lambda x, y: x + y))

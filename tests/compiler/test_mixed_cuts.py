@@ -101,7 +101,7 @@ def test_a_comparison_of_a_secret_inner_product_is_mixed_unasked():
 
 def test_what_cannot_be_mixed_is_refused():
     square = lathe.function(x=Int(0, 9))(lambda x: x + 1)
-    with pytest.raises(NoSolutionError, match="no part that gains from each scheme"):
+    with pytest.raises(NoSolutionError, match="gains from both BGV and TFHE"):
         lathe.compile(square, scheme="mixed")
     with pytest.raises(InputError, match="never"):
         lathe.compile(lathe.function(x=Int(0, 9))(lambda x: lathe.assume(x * x, 90, 99) > 95), scheme="mixed")

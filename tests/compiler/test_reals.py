@@ -307,7 +307,7 @@ def test_the_commands_take_a_tolerance_and_trace_a_real_graph(tmp_path):
     assert abs(answer["outputs"]["out"] - 48.533) <= answer["error_bound"] <= 0.001
     lowered = lathe_command("trace", source, "--tolerance", "0.001").out
     assert run(parse_graph(lowered), c=[21.37, -3]) == answer["outputs"]["out"]
-    with pytest.raises(InputError, match="chosen already"):
+    with pytest.raises(InputError, match="already in fixed point"):
         parse_graph(lowered, 0.1)
 
 

@@ -83,11 +83,11 @@ def test_the_stated_differences(text, expected):
 
 
 REFUSED = {
-    "len(str(x[0] * 40))": "has no text",
-    "len(f'{x[0]:d}')": "has no text",
-    "len('%r' % [x])": "has no text",
-    "print(x, file=io.StringIO())": "has no text",
-    "print(len(str(x)))": "has no text",
+    "len(str(x[0] * 40))": "cannot be converted to text",
+    "len(f'{x[0]:d}')": "cannot be converted to text",
+    "len('%r' % [x])": "cannot be converted to text",
+    "print(x, file=io.StringIO())": "cannot be converted to text",
+    "print(len(str(x)))": "cannot be converted to text",
     "int(x[0])": "must give a plain number",
     "float(x[0])": "must give a plain number",
     "round(x[0] / 3, 1)": "digits only for an integer",
@@ -106,9 +106,9 @@ REFUSED = {
     "x.astype(np.uint8, casting='safe')": "'safe' does not cast",
     "np.add(x[0], 1, out=x[1])": "cannot store",
     "np.atleast_1d(x, 3)": "does not take these arguments",
-    "x + np.ma.array(X, mask=[1, 0, 0, 0])": "MaskedArray has rules of its own",
-    "np.stack([x, x]) * [np.ma.array(X)]": "MaskedArray has rules of its own",
-    "x * np.eye(4, dtype=int).view(np.matrix)": "matrix has rules of its own",
+    "x + np.ma.array(X, mask=[1, 0, 0, 0])": "MaskedArray does not behave like a plain NumPy array",
+    "np.stack([x, x]) * [np.ma.array(X)]": "MaskedArray does not behave like a plain NumPy array",
+    "x * np.eye(4, dtype=int).view(np.matrix)": "matrix does not behave like a plain NumPy array",
     "(x > 1) * np.uint8(200) + 100": "uint8, where it can overflow",
     "np.broadcast_to(x, (2, 4))[0, 0] = 1": "read-only",
     "np.broadcast_to(x, (2, 4))[x[0] % 2][0] = 1": "read-only",
@@ -178,7 +178,7 @@ def test_printing_shows_the_shape_unless_the_program_can_read_it(capsys):
     assert shows(X).tolist() == X
     shown = "<traced value of shape (4,)> [<traced value of shape ()>] and <traced value of shape (2,)>\n"
     assert capsys.readouterr().out == shown
-    with pytest.raises(InputError, match="has no text"):
+    with pytest.raises(InputError, match="cannot be converted to text"):
         reads(X)
 
 

@@ -76,7 +76,7 @@ def test_where_no_input_keeps_the_assumptions_the_other_outputs_are_still_tested
         def simulate(self, values):
             return {"bound": np.array(0), "free": values["y"] + 1}
 
-    with pytest.warns(UserWarning, match="no input was found .* its output bound was not tested"):
+    with pytest.warns(UserWarning, match="no test input was found .* its output bound was not tested"):
         verified(function(1).graph, Program())
     with pytest.raises(lathe.LatheError, match="wrongly"):
         verified(function(2).graph, Program())

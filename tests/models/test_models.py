@@ -262,7 +262,7 @@ def test_the_service_takes_calibration_data_and_a_model_but_no_other_file(net, f
         assert post(files={"model": whole, "calibration": archive.getvalue()}).json()["agreement"] >= 0.98
         for message, form in refused.items():
             assert message in (answer := post(files=form)).text and answer.status_code == 422
-        assert "a model comes in a form" in post(content=whole).text
+        assert "send a model in a multipart form" in post(content=whole).text
         for kind in ("multipart/form-data; boundary=x", "multipart/form-data", "multipart/mixed"):
             assert post(content=whole, headers={"content-type": kind}).status_code == 422
 

@@ -217,7 +217,7 @@ def test_the_answer_is_drawn_checked_and_exported(tmp_path):
     assert all(f"NET_{each['source']}_TO_{each['target']}:" in rust.read_text() for each in found["conversions"])
     assert "add one of :0, :1" in lathe_command("check", sets).err
     assert "no set 7" in lathe_command("check", f"{sets}:7").err
-    with pytest.raises(InputError, match="counted for the target paper"):
+    with pytest.raises(InputError, match="chosen for the target paper"):
         lathe.export(lathe.optimize(graph=GRAPH, target="paper", max_keys=1))
 
 
@@ -242,7 +242,7 @@ def one(**node):
         (one(reads={}), "lookups.a.reads"),
         (one(reads={"input": -1}), "lookups.a.reads.input"),
         (one(reads={"input": float("nan")}), "lookups.a.reads.input"),
-        (one(reads={"inputs": 1}), "'a' reads 'inputs', which is no lookup; did you mean 'input'"),
+        (one(reads={"inputs": 1}), "'a' reads 'inputs', which is not a lookup of this graph; did you mean 'input'"),
         (one(reads={"a": 1}), "cycle, a → a"),
         ({"lookups": {"input": {"precision": 2}}}, "no lookup can be named input"),
         (nx.Graph([(1, 2)]), "DiGraph"),

@@ -29,7 +29,7 @@ def test_the_papers_sets_get_its_meet_in_the_middle_figures_less_the_margin(n, l
         ({"keys": "sparse"}, "keys: must be one of binary, block-binary, ternary"),
         ({"bounds": {"block_length": 3}}, 'needs keys="block-binary"'),
         ({"keys": "ternary", "bounds": {"unfolding": 2}}, "unfolding is for binary keys"),
-        ({"keys": "block-binary", "reproducible": True}, "a reproducible set has binary keys"),
+        ({"keys": "block-binary", "reproducible": True}, "reproducible parameters need binary keys"),
         ({"keys": "block-binary", "target": "tfhe-rs"}, "only binary keys"),
     ],
 )
@@ -42,7 +42,7 @@ def test_settings_that_cannot_hold_are_refused(settings, message):
     ("settings", "advice"),
     [
         ({"keys": "block-binary", "pattern": "ks-free"}, 'keys="binary" would work'),
-        ({"keys": "block-binary", "bounds": {"block_length": 9}}, "the bound on block_length binds"),
+        ({"keys": "block-binary", "bounds": {"block_length": 9}}, "the bound on block_length is too tight"),
         ({"pattern": "extended", "bounds": {"unfolding": 2}}, '"unfolding": 1} would work'),
     ],
 )

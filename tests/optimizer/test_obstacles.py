@@ -63,7 +63,7 @@ def test_the_advice_names_just_what_binds_and_works(asked, binding):
 def test_the_advice_asks_for_no_more_than_it_must():
     asked = {"precision": 10, "pattern": "ks-pbs"}
     bits, precision = map(int, re.search(r'2\^-(\d+)" would work; precision=(\d+)', refusal(**asked)).groups())
-    assert "the noise binds" in refusal(**asked, p_fail=f"2^-{bits + 1}")
+    assert "the noise is too large" in refusal(**asked, p_fail=f"2^-{bits + 1}")
     assert precision == 9
     megabytes = float(re.search(r"take ([\d.]+) MB", refusal(precision=4, max_key_size=1))[1])
     assert KEYS in refusal(precision=4, max_key_size=0.98e6 * megabytes)
@@ -82,4 +82,4 @@ def test_a_hopeless_lookup_is_offered_no_probability():
 
 
 def test_one_bit_cannot_be_split_for_a_tree():
-    assert "cannot be split" in refusal(precision=1, pattern="tree")
+    assert "no form of this lookup" in refusal(precision=1, pattern="tree")

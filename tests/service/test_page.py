@@ -182,7 +182,9 @@ def test_a_dropped_or_chosen_file_gets_its_report(browser, server):
         drop(page, f"{MARKUP}.json", "\ufeff" + dump_graph(relu.graph))
         seconds = format_seconds(lathe.compile(relu, p_fail="2^-40").report.predicted_seconds)
         expect(section).to_contain_text(f"{seconds} for one run of {MARKUP}.json")
-        expect(section).to_contain_text(re.compile(f"Assumed, and not proven{Path(__file__).name}:\\d+-7..7"))
+        expect(section).to_contain_text(
+            re.compile(f"Ranges that are assumed, not proven{Path(__file__).name}:\\d+-7..7")
+        )
         with page.expect_file_chooser() as chooser:
             page.get_by_label("choose a file").press("Enter")
         chooser.value.set_files({"name": "adder.blif", "mimeType": "text/plain", "buffer": FULL_ADDER.encode()})
@@ -250,7 +252,8 @@ def test_warnings_stand_above_the_figures(browser, server):
     with opened(browser, server, "?target=paper") as page:
         for section in ("answer", "snippet"):
             expect(page.locator(f"#{section} .content > :first-child")).to_have_text(
-                f"Warning: the target paper is for comparison only: today's tables give this set {rated} bits"
+                f"Warning: the target paper is for comparison only: by current estimates this set has {rated} bits of "
+                "security"
             )
         expect(page.locator("#answer .figures dd").first).to_have_text(f"{rated} bits")
         assert "safe" not in page.locator("body").inner_text()

@@ -43,7 +43,7 @@ def test_a_client_needs_only_its_file_and_may_send_any_number_of_cases(client, h
     assert light.decrypt(keys, list(map(client.result, jobs))) == [1, 1, 0]
     content = http.get(f"/v1/programs/{program}/client").content
     assert http.post("/v1/check?security=80", content=content).json()["stated_log2_p_fail"] == -128
-    assert "holds a client's file" in problem(http.post("/v1/programs", content=content), 422)["detail"]
+    assert "holds a client file" in problem(http.post("/v1/programs", content=content), 422)["detail"]
     for each in (*jobs, whole, keys.evaluation):
         client.delete(each)
     problem(http.get(f"/v1/programs/{program}/client"), 404)
@@ -258,5 +258,5 @@ def test_bgv_runs_but_for_kings_variants(client, variant):
     if variant == "standard":
         assert program.decrypt(keys, client.evaluate(program, keys.evaluation, inputs)).tolist() == [4, 9, 49]
     else:
-        with pytest.raises(lathe.InputError, match=f"does not run this program: the {variant} variant"):
+        with pytest.raises(lathe.InputError, match=f"refuses to run an insecure program: the {variant} variant"):
             client.evaluate(program, keys.evaluation, inputs)

@@ -22,11 +22,11 @@ class Compiled(Report):
     """The report of a program."""
 
     program: str | None = None
-    """Its id, if it was stored."""
+    """The program's id, if it was stored."""
     warnings: tuple[str, ...] = ()
-    """Those that `lathe compile` prints."""
+    """The warnings that `lathe compile` would print."""
     listing: str | None = None
-    """The representation that `show` names."""
+    """The text of the intermediate representation that `show` asked for."""
 
 
 @router.post(
@@ -41,7 +41,7 @@ class Compiled(Report):
     ),
 )
 async def compile_(request: Request) -> Response:
-    """Compiles a program, and reports what was chosen. It runs no Python of the caller's."""
+    """Compiles a JSON graph, a netlist or a model, and returns its report. `lathe trace` writes such a graph."""
     call, asked = Call(request), arguments.from_query(CompileRequest, request)
     store = asked.pop("store", False)
     if (old := asked.get("compatible_with")) is not None:

@@ -21,7 +21,7 @@ def router_of(kind: FileKind, noun: str, what: str) -> APIRouter:
 
     @router.post(folder, name=f"upload_{noun}", status_code=201, openapi_extra=openapi.file_body(what))
     async def upload(request: Request, response: Response) -> Upload:
-        """Stores the file, once it has been read and found sound. To send it again changes nothing."""
+        """Validates a file, stores it, and returns its id. Uploading the same file again changes nothing."""
         call = Call(request)
         if kind == "keys" and call.guest and call.guest["keys"]:
             raise HTTPException(403, f"this token runs jobs only under the keys {call.guest['keys']}")
@@ -34,7 +34,7 @@ def router_of(kind: FileKind, noun: str, what: str) -> APIRouter:
 
     @router.get(folder, name=f"list_{kind}")
     async def list_(request: Request) -> list[StoredFile]:
-        """Those of this token, the oldest first."""
+        """Lists the files that you have uploaded, the oldest first."""
         call = Call(request)
         return [StoredFile(**row) for row in call.files(kind)]
 
@@ -43,13 +43,13 @@ def router_of(kind: FileKind, noun: str, what: str) -> APIRouter:
         folder + "/{id}", name=f"download_{noun}", response_class=Response, responses=openapi.answers_with(openapi.FILE)
     )
     async def download(request: Request, id: str) -> Response:
-        """The file. HEAD tells whether it has to be uploaded."""
+        """Downloads a file. A HEAD request tells whether the server already has it."""
         call = Call(request)
         return FileResponse(call.store.path(call.owner, kind, find(call, id)["id"]), media_type=openapi.FILE)
 
     @router.delete(folder + "/{id}", name=f"delete_{noun}", status_code=204)
     async def delete(request: Request, id: str) -> None:
-        """Refused while a job that needs it is queued or running."""
+        """Deletes a file, unless a queued or running job needs it."""
         call = Call(request)
         if call.store.is_needed(call.owner, find(call, id)["id"]):
             raise HTTPException(409, "a job that has not finished needs it; cancel that first")
@@ -63,12 +63,16 @@ def router_of(kind: FileKind, noun: str, what: str) -> APIRouter:
 
 programs = router_of("programs", "program", "A file that `lathe compile` wrote")
 keys = router_of("keys", "keys", "The evaluation.key that `lathe keygen` wrote")
-inputs = router_of("inputs", "ciphertexts", "A share of a job's inputs, or stored results")
+inputs = router_of(
+    "inputs",
+    "ciphertexts",
+    "Encrypted inputs for a job, which may be only some of them, or the results of an earlier run",
+)
 
 
 @programs.get("/v1/programs/{id}/client", response_class=Response, responses=openapi.answers_with(openapi.FILE))
 async def download_client(request: Request, id: str) -> Response:
-    """The client's file: the program's ports and parameters, with no operation, weight or table."""
+    """Downloads the client file: the program's inputs, outputs and parameters, without its operations or weights."""
     call = Call(request)
     if not call.usable("programs", id):
         raise HTTPException(404, "nothing in /v1/programs has that id")

@@ -34,11 +34,11 @@ async def submit_job(
     response: Response,
     program: Annotated[str, Query(description="An id from /v1/programs")],
     keys: Annotated[str, Query(description="An id from /v1/keys")],
-    ciphertexts: Annotated[list[str], _several("More shares: ids from /v1/inputs, or of jobs that are done")],
+    ciphertexts: Annotated[list[str], _several("More encrypted inputs: ids from /v1/inputs, or ids of finished jobs")],
     feed: Annotated[list[str], _several("A secret input, as NAME=ID or NAME=ID:OUTPUT")],
     input: Annotated[list[str], _several("A public input, as NAME=VALUE")],
 ) -> Submission:
-    """Queues an evaluation of a stored program, if the inputs and the keys fit it. It keeps a copy of its inputs."""
+    """Queues the evaluation of a stored program, after checking that the inputs and the keys fit it."""
     call = Call(request)
     _admit(call, program, keys)
     stored = call.store.path(call.owner, "programs", program), call.store.path(call.owner, "keys", keys)
@@ -101,9 +101,10 @@ def _find(call: Call, id: str) -> Row:
 
 @router.get("/v1/jobs")
 async def list_jobs(
-    request: Request, before: Annotated[str | None, Query(description="The last id of the page before")] = None
+    request: Request,
+    before: Annotated[str | None, Query(description="To get the next page, the last id of the previous one")] = None,
 ) -> list[Job]:
-    """Those of this token, the newest first, up to 500 at a time."""
+    """Lists your jobs, the newest first, up to 500 at a time."""
     call = Call(request)
     rows = call.store.latest_jobs(
         call.owner, PAGE_OF_JOBS, _find(call, before)["number"] if before else None, call.guest_id
@@ -113,14 +114,14 @@ async def list_jobs(
 
 @router.get("/v1/jobs/{id}")
 async def get_job(request: Request, id: str) -> Job:
-    """Its state and its progress."""
+    """Returns a job's state and progress."""
     call = Call(request)
     return call.service.runner.describe(_find(call, id))
 
 
 @router.get("/v1/jobs/{id}/result", response_class=Response, responses=openapi.answers_with(openapi.FILE))
 async def download_result(request: Request, id: str) -> Response:
-    """The ciphertexts, for `lathe decrypt`. They are kept until the job is deleted."""
+    """Downloads a job's encrypted result, for `lathe decrypt`. It is kept until the job is deleted."""
     call = Call(request)
     if (job := _find(call, id))["state"] != "done":
         raise HTTPException(409, f"there is no result: the job's state is {job['state']}")
@@ -129,7 +130,7 @@ async def download_result(request: Request, id: str) -> Response:
 
 @router.post("/v1/jobs/{id}/cancel")
 async def cancel_job(request: Request, id: str) -> Job:
-    """Stops it. A job that has finished stays as it is."""
+    """Cancels a job. A job that has finished stays as it is."""
     call = Call(request)
     call.service.runner.cancel(_find(call, id))
     return call.service.runner.describe(_find(call, id))
@@ -137,7 +138,7 @@ async def cancel_job(request: Request, id: str) -> Job:
 
 @router.delete("/v1/jobs/{id}", status_code=204)
 async def delete_job(request: Request, id: str) -> None:
-    """Stops it, and deletes its inputs and its result."""
+    """Cancels a job, and deletes its inputs and its result."""
     call = Call(request)
     call.service.runner.cancel(_find(call, id))
     call.store.delete_job(id)

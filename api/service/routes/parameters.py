@@ -35,7 +35,7 @@ _LOOKUPS = {
 
 @router.post("/v1/optimize", response_model=ParameterSet, openapi_extra=openapi.json_body(OptimizeRequest, _LOOKUPS))
 async def optimize(request: Request) -> Response:
-    """The cheapest parameters for one lookup."""
+    """Finds the cheapest parameters for one lookup."""
     call = Call(request)
     asked = arguments.from_body(OptimizeRequest, await bodies.read(call))
 
@@ -50,11 +50,11 @@ async def optimize(request: Request) -> Response:
     "/v1/optimize/graph",
     response_model=GraphSolution,
     openapi_extra=openapi.file_body(
-        "A graph of lookups. Settings may stand beside `lookups`", openapi.LOOKUPS, GraphRequest
+        "A graph of lookups. The object may also hold settings, beside `lookups`", openapi.LOOKUPS, GraphRequest
     ),
 )
 async def optimize_graph(request: Request) -> Response:
-    """The cheapest parameter sets for a graph of lookups, with one failure probability for the whole."""
+    """Finds the cheapest parameter sets for a graph of lookups. The failure probability is that of the whole graph."""
     call, asked = Call(request), arguments.from_query(GraphRequest, request)
     with call.queued("curves"):
         async with bodies.on_disk(call, "source_size", kept=False) as body:
@@ -65,14 +65,14 @@ async def optimize_graph(request: Request) -> Response:
     "/v1/check",
     response_model=Audit | ClientAudit | KeyAudit,
     openapi_extra=openapi.file_body(
-        f"{_SET}, a program, its client's file, a netlist, "
+        f"{_SET}, a program, its client file, a netlist, "
         "or one key as JSON of its dimension, modulus, deviation and secret",
         openapi.PARAMETER_SET,
         CheckRequest,
     ),
 )
 async def check(request: Request) -> Response:
-    """Judges security and failure probability. A set that falls short has `ok` false, and its `reasons`."""
+    """Checks security and failure probability. If the goal is missed, `ok` is false and `reasons` says why."""
     call, asked = Call(request), arguments.from_query(CheckRequest, request)
     with call.queued("search"), TemporaryDirectory(prefix="lathe-") as work:
         async with bodies.on_disk(call, "source_size", kept=False) as body:
@@ -84,7 +84,7 @@ async def check(request: Request) -> Response:
     "/v1/export", response_model=Export, openapi_extra=openapi.file_body(_SET, openapi.PARAMETER_SET, ExportRequest)
 )
 async def export(request: Request) -> Response:
-    """A parameter set as a constant of tfhe-rs, if it is secure and sound there."""
+    """Writes a parameter set as a Rust constant for tfhe-rs, if it meets the goal in that library."""
     call, asked = Call(request), arguments.from_query(ExportRequest, request)
     with call.queued("search"):
         async with bodies.on_disk(call, "source_size", kept=False) as body:
@@ -93,19 +93,19 @@ async def export(request: Request) -> Response:
 
 @router.get("/v1/curves", response_model=list[CurvePoint], openapi_extra=_CURVES)
 async def curves(request: Request) -> Response:
-    """The cost of a lookup against its precision, for each pattern and norm. `precision` is a range, such as 1..12."""
+    """Returns the cost of a lookup for each pattern, norm and precision. `precision` is a range, such as 1..12."""
     return Response(to_json(list(await _traced(Call(request)))), media_type=_JSON)
 
 
 @router.get("/v1/curves.svg", response_class=Response, responses=openapi.answers_with(_SVG), openapi_extra=_CURVES)
 async def curves_svg(request: Request) -> Response:
-    """The curves, drawn."""
+    """Draws the cost of a lookup against its precision, for each pattern and norm."""
     return Response(await _drawn(Call(request), "svg"), media_type=_SVG)
 
 
 @router.get("/v1/curves.png", response_class=Response, responses=openapi.answers_with(_PNG), openapi_extra=_CURVES)
 async def curves_png(request: Request) -> Response:
-    """The curves, drawn."""
+    """Draws the cost of a lookup against its precision, for each pattern and norm."""
     return Response(await _drawn(Call(request), "png"), media_type=_PNG)
 
 

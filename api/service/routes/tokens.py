@@ -17,13 +17,17 @@ router = APIRouter(tags=["tokens"])
 async def make_token(
     request: Request,
     program: Annotated[str, Query(description="An id from /v1/programs")],
-    keys: Annotated[str | None, Query(description="An id from /v1/keys. Without it, the guest brings keys")] = None,
+    keys: Annotated[
+        str | None, Query(description="An id from /v1/keys. Without it, the guest uploads its own keys")
+    ] = None,
 ) -> NewGuestToken:
-    """Makes a token that only submits jobs to that program. It is shown this once."""
+    """Makes a guest token, which can only submit jobs to one program. The token is shown only in this answer."""
     call = Call(request)
     if call.owner == LOCAL_OWNER:
         raise HTTPException(
-            409, "this service has no tokens, so whoever reaches it may do anything, and it has no guests"
+            409,
+            "guest tokens need a service that was started with --tokens; without that, whoever reaches it may do "
+            "anything",
         )
     if not call.file("programs", program):
         raise SettingError("program", "nothing in /v1/programs has that id")
@@ -36,14 +40,14 @@ async def make_token(
 
 @router.get("/v1/tokens")
 async def list_tokens(request: Request) -> list[GuestToken]:
-    """Those that this token has made, the oldest first."""
+    """Lists the guest tokens that you have made, the oldest first."""
     call = Call(request)
     return [GuestToken(**row) for row in call.store.guests(call.owner)]
 
 
 @router.delete("/v1/tokens/{id}", status_code=204)
 async def delete_token(request: Request, id: str) -> None:
-    """Revokes it. Its jobs and its uploads stay, for the owner."""
+    """Revokes a guest token. Its jobs and uploads stay available to you."""
     call = Call(request)
     if not (found := call.store.guest(id)) or found["owner"] != call.owner:
         raise HTTPException(404, "no token has that id")

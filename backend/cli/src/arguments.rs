@@ -4,44 +4,54 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-/// Runs a program that `lathe compile` wrote, stage by stage.
+const EXAMPLE: &str = "Example:
+  lathe-run keygen score.client -o keys
+  lathe-run encrypt score.client --key-path keys --input 'x=[1,0,7,3]' --input bias=2 -o inputs.ct
+  lathe-run evaluate score.lathe inputs.ct --key-path keys -o result.ct
+  lathe-run decrypt score.client result.ct --key-path keys";
+
+/// Runs a program that `lathe compile` wrote, without Python.
+///
+/// The client makes keys, encrypts and decrypts, and the server evaluates. Each step reads and writes the same files as
+/// the `lathe` command of the same name.
 #[derive(Parser)]
-#[command(name = "lathe-run", version)]
+#[command(name = "lathe-run", version, after_help = EXAMPLE)]
 pub struct Arguments {
     #[command(subcommand)]
     pub stage: Stage,
-    /// Threads to use [default: all cores]
+    /// How many threads to use [default: all cores]
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub threads: Option<u16>,
-    /// Print one JSON value, and nothing else, on standard output
+    /// Print the result as JSON
     #[arg(long, global = true)]
     pub json: bool,
 }
 
 #[derive(Subcommand)]
 pub enum Stage {
-    /// Make a key set for a compiled program
+    /// Make the keys for a compiled program: secret.key for the client, and evaluation.key for the server
     Keygen(Keygen),
-    /// Encrypt a program's inputs. The public ones are written beside them, in the clear
+    /// Encrypt a program's inputs. Public inputs are stored in the same file, unencrypted
     Encrypt(Encrypt),
-    /// Run a program on encrypted inputs, or on each case in a folder of them. It needs no secret
+    /// Evaluate a compiled program on encrypted inputs. It needs no secret key
     Evaluate(Evaluate),
-    /// Decrypt a program's results, or each case in a folder of them
+    /// Decrypt a program's results and print them
     Decrypt(Decrypt),
 }
 
 #[derive(Args)]
+#[command(next_help_heading = "Security and failure probability")]
 pub struct Safety {
-    /// Security level, from 80 to 256 [default: 128]
+    /// The required security level, from 80 to 256 bits [default: 128]
     #[arg(long, value_name = "BITS")]
     pub security: Option<f64>,
-    /// Failure probability of a whole run, as the file states it: 2^-40, 2**-40, 1e-12 [default: 2^-128]
+    /// The highest failure probability of a whole run that the file may state, such as 2^-40 [default: 2^-128]
     #[arg(long, value_name = "P", value_parser = log2_probability)]
     pub p_fail: Option<f64>,
-    /// Failure probability of each bootstrap, as tfhe-rs counts
+    /// Limit the failure probability of each bootstrap instead, as tfhe-rs does
     #[arg(long, value_name = "P", value_parser = log2_probability, conflicts_with = "p_fail")]
     pub p_fail_per_bootstrap: Option<f64>,
-    /// Waive the security level and the failure probability. For tests only
+    /// Accept any security level and any failure probability. Use this only in tests
     #[arg(long)]
     pub allow_insecure: bool,
 }
@@ -56,9 +66,9 @@ fn log2_probability(text: &str) -> Result<f64, &'static str> {
 
 #[derive(Args)]
 pub struct Keygen {
-    /// A compiled program, or its client's file
+    /// A compiled program, or its client file
     pub program: PathBuf,
-    /// Write secret.key, evaluation.key and any public.key here
+    /// Write the keys to this folder. Existing keys are never overwritten
     #[arg(short, long, value_name = "FOLDER")]
     pub output: PathBuf,
     #[command(flatten)]
@@ -67,18 +77,18 @@ pub struct Keygen {
 
 #[derive(Args)]
 pub struct Encrypt {
-    /// A compiled program, or its client's file
+    /// A compiled program, or its client file
     pub program: PathBuf,
-    /// secret.key or public.key, or its folder
+    /// The file secret.key or public.key, or the folder that holds it
     #[arg(long, value_name = "PATH")]
     pub key_path: PathBuf,
-    /// Write here; a folder, for many cases
+    /// Write the ciphertexts to this file, or to this folder if there are several runs
     #[arg(short, long, value_name = "FILE")]
     pub output: PathBuf,
-    /// One input: x=3, x=0xff, x=[1,2,3] or x=file.npy. Repeatable
+    /// Give one input, as in x=3, x=0xff, x=[1,2,3] or x=file.npy. Repeatable
     #[arg(long, value_name = "NAME=VALUE")]
     pub input: Vec<String>,
-    /// Inputs in a JSON or .npy file; - for standard input
+    /// Read the inputs from a JSON or .npy file, or from standard input (-). The file may hold several cases
     #[arg(long, value_name = "FILE")]
     pub inputs: Option<String>,
     #[command(flatten)]
@@ -87,33 +97,34 @@ pub struct Encrypt {
 
 #[derive(Args)]
 pub struct Evaluate {
-    /// A program that `lathe compile` wrote
+    /// A program that `lathe compile -o` wrote
     pub program: PathBuf,
-    /// The inputs, or each party's share of them
+    /// The file or folder that `encrypt` wrote. If several parties each encrypted some inputs, give all their files
     pub ciphertexts: Vec<PathBuf>,
-    /// evaluation.key, or its folder
+    /// The file evaluation.key, or the folder that holds it
     #[arg(long, value_name = "PATH")]
     pub key_path: PathBuf,
-    /// Write here; a folder, for many cases
+    /// Write the ciphertexts to this file, or to this folder if there are several runs
     #[arg(short, long, value_name = "FILE")]
     pub output: PathBuf,
-    /// A secret input, from other ciphertexts. Repeatable
+    /// Take the secret input NAME from a ciphertext file, such as an earlier result of a reusable program. Repeatable
     #[arg(long, value_name = "NAME=FILE[:OUTPUT]")]
     pub feed: Vec<String>,
-    /// A public input. Repeatable
+    /// Give the value of a public input. Repeatable
     #[arg(long, value_name = "NAME=VALUE")]
     pub input: Vec<String>,
-    /// Write the results in their smallest form
+    /// Compress the results. `decrypt` reads either form
     #[arg(long)]
     pub compress: bool,
 }
 
 #[derive(Args)]
 pub struct Decrypt {
-    /// A compiled program, or its client's file
+    /// A compiled program, or its client file
     pub program: PathBuf,
+    /// The file or folder that `evaluate` wrote
     pub ciphertexts: PathBuf,
-    /// secret.key, or its folder
+    /// The file secret.key, or the folder that holds it
     #[arg(long, value_name = "PATH")]
     pub key_path: PathBuf,
 }

@@ -38,7 +38,7 @@ pub fn load_runs(folder: &Path) -> Result<Runs> {
     require!(!runs.is_empty(), "{} is a folder with no .ct file in it", folder.display());
     if let Some(problem) = problem(&runs) {
         return Err(invalid!(
-            "{} is not one whole batch: {problem}. Write it again, or name a single file of it",
+            "{} is not one complete folder of runs: {problem}. Write it again, or give a single file from it",
             folder.display()
         ));
     }
@@ -114,7 +114,7 @@ pub fn check_folder(folder: &Path) -> Result<()> {
 fn refuse_runs(folder: &Path) -> Result<()> {
     require!(
         files_in(folder).is_empty(),
-        "cannot write several cases to {}: it already holds .ct files",
+        "cannot write several cases to {}: it already holds .ct files; give a new or empty folder",
         folder.display()
     );
     Ok(())

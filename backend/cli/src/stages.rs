@@ -62,10 +62,10 @@ pub fn keygen(machine: &Machine, Keygen { program, output, safety }: &Keygen) ->
         (client.keys().expanded_bytes()?, size_of_file(&evaluation), size_of_file(&public));
     let [secret, evaluation, public] = [secret, evaluation, public].map(|path| path.display().to_string());
     let mut json = json!({"key_id": keys.secret.id(), "secret_keys": secret, "evaluation_keys": evaluation});
-    let sizes = format!("{}; {} in memory", format_bytes(stored), format_bytes(expanded));
-    let mut text = format!("wrote {secret}, to keep, and {evaluation}, to share ({sizes})\n");
+    let sizes = format!("{}, or {} in memory", format_bytes(stored), format_bytes(expanded));
+    let mut text = format!("wrote {secret}; keep it private\nwrote {evaluation} ({sizes}); give it to the server\n");
     if keys.public.is_some() {
-        text += &format!("wrote {public}, for whoever supplies inputs ({})\n", format_bytes(public_size));
+        text += &format!("wrote {public} ({}); give it to whoever encrypts inputs\n", format_bytes(public_size));
         json["public_keys"] = public.into();
     }
     (json["evaluation_key_bytes"], json["stored_key_bytes"]) = (expanded.into(), stored.into());

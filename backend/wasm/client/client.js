@@ -37,7 +37,7 @@ export class Client {
   #goal;
 
   static async load(file, goal = {}) {
-    const copy = bytesOf(file, "a client's file").slice();
+    const copy = bytesOf(file, "a client file").slice();
     await start();
     return new Client(copy, goal);
   }

@@ -49,7 +49,7 @@ export interface Keys {
 /** Makes keys, encrypts and decrypts for one program. It blocks its thread, so a page calls it in a worker. */
 export class Client {
   private constructor();
-  /** Reads a client's file, or a whole program in its place. */
+  /** Reads a client file, or a whole program in its place. */
   static load(file: Bytes, goal?: Goal): Promise<Client>;
   readonly name: string;
   /** How many cases one run takes. */
@@ -102,9 +102,9 @@ export interface OtherInputs {
 /** Calls a `lathe serve`. Programs, keys and jobs are named by their ids. */
 export class Server {
   constructor(url: string | URL, options?: { token?: string });
-  /** Fetches the client's file of a program, for `Client.load`. */
+  /** Fetches the client file of a program, for `Client.load`. */
   clientFile(program: string, options?: Abortable): Promise<Uint8Array<ArrayBuffer>>;
-  /** Fetches a whole program. One with an assumption about a secret has no client's file. */
+  /** Fetches a whole program. One with an assumption about a secret has no client file. */
   programFile(program: string, options?: Abortable): Promise<Uint8Array<ArrayBuffer>>;
   /** Stores a program, and returns its id. */
   uploadProgram(file: Bytes, options?: Abortable): Promise<string>;

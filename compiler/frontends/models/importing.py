@@ -57,7 +57,10 @@ def import_object(model: Any, options: ModelOptions) -> Graph:
 
 def _with_calibration(options: ModelOptions) -> ModelOptions:
     if options.calibration is None:
-        raise SettingError("calibration", "a model needs some typical inputs, from which Lathe chooses its scales")
+        raise SettingError(
+            "calibration",
+            "a model needs some typical inputs, such as its training rows, from which Lathe chooses how to quantize it",
+        )
     return options
 
 
@@ -89,7 +92,11 @@ def _agreeing(
     for quantizer in chain([found], (search.forced(calibration, costs, bits) for bits in LAST_RESORTS)):
         if (agreement := agreement_of(quantizer)) >= AGREEMENT:
             if roughest and not judge.accepts(search.found_by(quantizer)):
-                warnings.warn("no bits that were tried keep the model close to its float results", stacklevel=2)
+                warnings.warn(
+                    "the quantized model agrees with the float one, but no bit width that was tried keeps its scores "
+                    "close",
+                    stacklevel=2,
+                )
             return quantizer, agreement
         best = max(best, agreement)
     cause = f"; most of the error comes from {roughest.node}" if roughest else ""

@@ -50,11 +50,20 @@ def instead_of_call(function: Any) -> str | None:
         name = "np." * issubclass(function, np.generic) + function.__name__
         return f"{name}(x) must give a plain number, and x depends on the inputs\nWrite x.astype({name})."
     if function is range:
-        return "the length of a loop cannot depend on the inputs\nLoop to its largest, and choose with np.where."
+        return (
+            "the length of a loop cannot depend on the inputs\n"
+            "Loop to the largest length, and use np.where to skip the extra steps."
+        )
     if function is bin:
-        return "a value that depends on the inputs has no text\nUse x.bit_count(), x.bit_length() or (x >> k) & 1."
+        return (
+            "a value that depends on the inputs cannot be converted to text\n"
+            "Use x.bit_count(), x.bit_length() or (x >> k) & 1."
+        )
     if any(function is each for each in (np.zeros, np.ones, np.empty, np.arange, np.eye, np.identity)):
-        return "a shape cannot depend on the inputs\nMake the largest, and mask it, as in np.arange(8) < n."
+        return (
+            "a shape cannot depend on the inputs\n"
+            "Make an array of the largest shape, and mask it, as in np.arange(8) < n."
+        )
     if names := [name for name, each in vars(math).items() if each is function and callable(each)]:
         is_alike = isinstance(getattr(np, names[0], None), np.ufunc) and names[0] != "remainder"
         spelling = f"np.{names[0]}" if is_alike else f"lathe.apply(math.{names[0]}, ...)"

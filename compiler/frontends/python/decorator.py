@@ -76,7 +76,7 @@ class Function:
                 filled = recording.allocations.wanted
         if filled != self._filled and self._trace(Recording(self.inputs, filled)) != graph:
             raise self._location.error(
-                "this function fills a NumPy array, so it is traced again, and then computes something else\n"
+                "this function fills a NumPy array, so Lathe traces it a second time, but the two traces differ\n"
                 "Draw random numbers and count calls outside it, or start the array from np.zeros_like of an input."
             )
         self._filled = filled
@@ -119,9 +119,10 @@ class Function:
 
 
 def function(*misplaced: object, **inputs: Int | Real | float) -> Callable[[Callable[..., Any]], Function]:
-    """Declares the inputs of a function by name: `@lathe.function(x=lathe.Int(0, 15))`.
+    """Marks a function for compilation, and declares each input by name: `@lathe.function(x=lathe.Int(0, 15))`.
 
-    A number as `tolerance` is the error allowed in its real outputs, where a call or a compilation gives none.
+    The function can still be called on plain values. A number as `tolerance` is the error allowed in its real outputs,
+    unless `lathe.compile` is given another.
     """
     if misplaced:
         raise InputError("lathe.function takes each input by name, as in @lathe.function(x=lathe.Int(0, 15))")

@@ -59,7 +59,7 @@ def constant_kind(value: Any) -> Kind:
         return constant_kind(np.asarray(value))
     if hasattr(value, "__array__"):
         raise InputError(
-            f"a {type(value).__name__} has rules of its own, which tracing does not follow\n"
+            f"a {type(value).__name__} does not behave like a plain NumPy array, so it cannot be traced\n"
             "Make it a plain NumPy array first."
         )
     if isinstance(value, float):

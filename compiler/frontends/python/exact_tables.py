@@ -192,7 +192,7 @@ def _refuse_gaps(listing: Listing, gaps: Any, wanted: str) -> None:
         where = " and ".join(str(axis.low + at) for axis, at in zip(listing.axes, place, strict=True))
         raise InputError(
             f"this can be {listing.values[place]}, which is not {wanted}\n"
-            f"That is where it is computed from {where or 'constants'}. Narrow the range, or choose with np.where."
+            f"That happens when it is computed from {where or 'constants'}. Narrow the range, or choose with np.where."
         )
 
 

@@ -77,7 +77,8 @@ class LookupTable:
         assert recording is not None
         if any(type(each) is slice for each in key):
             raise InputError(
-                "a table takes no slice beside a traced index\nIndex it by arrays, as in i + np.arange(k)."
+                "a table cannot be indexed by both a slice and a traced value\n"
+                "Index it by arrays, as in i + np.arange(k)."
             )
         keys = [lift(recording, each) for each in key]
         if any(each.kind.dtype == bool and each.ndim for each in keys):
@@ -103,9 +104,10 @@ def _holds_booleans(values: Any) -> bool:
 
 
 def apply(function: Callable[..., Any], x: Any, *others: Any) -> Any:
-    """`function` of each element of its arguments, which broadcast together.
+    """Applies any Python function to encrypted integers, element by element: `lathe.apply(math.gcd, x, y)`.
 
-    Tracing calls it once on every combination of integers in their proven ranges.
+    The function becomes a LUT. To fill it, Lathe calls the function on every combination of integers in the arguments'
+    proven ranges, so those must be narrow. The arguments broadcast together.
     """
     function = unwrapped(function)
     if find_recording([x, others]) is not None:

@@ -67,7 +67,7 @@ class Selection(StandIn):
         elif len(args) == 1 and function in _NEUTRAL and options.keys() <= {"dtype"}:
             neutral = _NEUTRAL[function]
         else:
-            advice = "\nIts least or greatest needs initial=, since it may be empty." * (function in _EXTREMES)
+            advice = "\nIts min or max needs initial=, since the selection may be empty." * (function in _EXTREMES)
             raise InputError(SECRET_SHAPE + advice)
         return function(np.where(self._spread(), self._values, neutral), **options)
 

@@ -80,7 +80,7 @@ class Recording:
         """Records a node at the user's current line. No identifier can clash with its name."""
         if (self.real_inputs or self.real_nodes) and any(is_real(self, each) for each in args):
             if op == "assume":
-                raise InputError("an assumption is checked on integers\nBound a real value with np.clip.")
+                raise InputError("lathe.assume takes only integers\nBound a real value with np.clip.")
             return self.add_real(op, args, **{name: each for name, each in fields.items() if name != "kind"})
         node = Node(op=op, args=tuple(args), source=self._source(), **fields)
         self.check_current(args)

@@ -120,7 +120,7 @@ class StandIn(NDArrayOperatorsMixin):
     def __format__(self, specification: str = "") -> str:
         if not (self.recording.ended and ACTIVE.get() is None) and not is_only_shown(self.recording.stdout):
             raise InputError(
-                "a value that depends on the inputs has no text\n"
+                "a value that depends on the inputs cannot be converted to text\n"
                 'print(x) and print(f"{x}") show its shape. To see values, call function.__wrapped__ on NumPy arrays.'
             )
         return f"<{self._describe()}>"

@@ -72,7 +72,7 @@ def _reversed(array: Any) -> Any:
 
 def _length(arrays: list[Any], length: Any) -> int:
     if not all(each.shape for each in arrays):
-        raise InputError("scan takes its xs along their first axis, and one of them is a single value")
+        raise InputError("scan iterates over the first axis of each array in xs, but one of them is a single value")
     lengths = {each.shape[0] for each in arrays} | (set() if length is None else {index(length)})
     if not lengths:
         raise InputError("a scan without xs needs its length, as in lathe.scan(step, state, None, length=10)")

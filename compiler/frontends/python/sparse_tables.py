@@ -122,9 +122,10 @@ def _check_single(key: Any) -> None:
 
 
 def table(values: Any, default: Any = _NO_DEFAULT) -> LookupTable | SparseTable:
-    """`table(values)[x]` is `values[x]`, for a traced or a plain `x`.
+    """Makes a LUT that an encrypted value can index: `lathe.table(values)[x]` is `values[x]`.
 
-    For a dict it is `values.get(x, default)`, on keys of any width. The default is 0 unless it is given.
+    For a dict it is `values.get(x, default)`, and the keys may be integers of any width. The default is 0 unless it is
+    given.
     """
     if isinstance(values, Mapping):
         return SparseTable(values, 0 if default is _NO_DEFAULT else default)

@@ -58,7 +58,8 @@ def _reduce(
     if where is not True:
         if ufunc.identity is None and (initial is None or ufunc not in _RUNNING_EXTREMES):
             raise InputError(
-                "where= needs a value that changes nothing\nChoose one yourself: np.where(mask, x, value)."
+                "where= needs a neutral value for the skipped elements, and this reduction has none\n"
+                "Choose one yourself: np.where(mask, x, value)."
             )
         neutral = x.storable(initial if ufunc.identity is None else np.array(ufunc.identity))
         x = lift(recording, np.where(np.broadcast_to(where, x.shape), x, neutral))

@@ -23,7 +23,7 @@ def with_conversions(graph: FheGraph, conversions: Conversions) -> FheGraph:
                 raise UnfitError(graph.labels[result.label], "a value that goes to BGV must be a bit")
             outputs[name] = result.model_copy(update={"margin": margin})
         elif result.value in unrefreshed:
-            raise UnfitError(graph.labels[result.label], "this result's noise would show a value that comes from BGV")
+            raise UnfitError(graph.labels[result.label], "this result's noise would reveal a value that comes from BGV")
     return changed(graph, outputs=outputs, converted=converted)
 
 

@@ -98,5 +98,7 @@ def _method(lookup: Lookup, plan: Plan) -> Method:
     if values > plan.widest and plan.blocks == "wop":
         return "wop"
     if values > plan.widest or len(lookup.arguments) > 1:
-        raise UnfitError(lookup.source, f"a lookup of {(values - 1).bit_length()} bits is too wide for one rotation")
+        raise UnfitError(
+            lookup.source, f"a lookup of {(values - 1).bit_length()} bits is too wide for one blind rotation"
+        )
     return "rotation"

@@ -139,7 +139,9 @@ class Scales:
             base *= 2
         if base > LARGEST_MODULUS:
             bits = (span - 1).bit_length()
-            raise UnfitError(output.source, f"output {name} is a sum of {bits} bits, which no ciphertext holds")
+            raise UnfitError(
+                output.source, f"output {name} is a sum of {bits} bits, which is too wide for one ciphertext"
+            )
         return _modulus(base, ModulusDemand(span, False)) if base <= LARGEST_INEXACT else _least_half(base, span)
 
     def _units(self, groups: Sequence[Group], coarsest_input: Unit) -> tuple[list[Unit], dict[tuple[str, int], Unit]]:
@@ -209,7 +211,10 @@ class Scales:
                 units[index] = self.links[wire.link, wire.place]
         too_fine = (each for _, each in set(units) if each > (LARGEST_CLEARED if each & each - 1 else LARGEST_MODULUS))
         if finest := max(too_fine, default=0):
-            problem = f"the readers of one value need a modulus of {finest.bit_length()} bits, which no ciphertext has"
+            problem = (
+                f"the uses of one value need a plaintext modulus of {finest.bit_length()} bits, which is too wide for "
+                "one ciphertext"
+            )
             raise UnfitError(next(iter(self._network.outputs.values())).source, problem)
         return units, inputs
 

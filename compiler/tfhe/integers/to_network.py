@@ -36,7 +36,10 @@ def lower_in(
     count, heaviest = demanded.heaviest()
     if heaviest and count > MOST_LOOKUPS:
         details = f"In digits they take about {count:,} lookups, and the limit is {MOST_LOOKUPS:,}."
-        raise graph.error(heaviest.source, f"the products and quotients are too wide, and this one most\n{details}")
+        raise graph.error(
+            heaviest.source,
+            f"the program's products and quotients are too wide, and this one is the most expensive\n{details}",
+        )
     rewriter = DigitRewriter(graph, source, choices, demanded, fixed.whole)
     outputs = {}
     for name, elements in values.items():
