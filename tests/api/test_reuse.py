@@ -166,7 +166,7 @@ def test_what_does_not_fit_is_refused():
         "no ciphertext for input x": lambda: program.evaluate(keys.evaluation, p=0),
         "has no secret input": lambda: lathe.compile([grow, public], reusable=True),
         "only with reusable=True": lambda: lathe.compile([grow, grow]),
-        "cannot force crt": lambda: lathe.compile(grow, reusable=True, representation="crt"),
+        "cannot use crt": lambda: lathe.compile(grow, reusable=True, representation="crt"),
     }
     for message, call in refusals.items():
         with pytest.raises(lathe.InputError, match=message):

@@ -45,7 +45,7 @@ def test_a_limit_on_keys_rules_it_out():
         ({"reproducible": True}, "not reproducible"),
         ({"keys": "block-binary"}, "uniform binary"),
         ({"cost_model": "operations"}, "by time alone"),
-        ({"reusable": True}, "cannot force slots"),
+        ({"reusable": True}, "cannot use the pattern slots"),
     ],
 )
 def test_what_it_cannot_serve_is_named(options, cause):
