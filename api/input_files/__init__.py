@@ -1,4 +1,4 @@
-"""Reads a program's inputs from JSON, CSV and .npy files. docs/formats.md describes what is accepted."""
+"""Reads a program's inputs from JSON, CSV and .npy files. docs/reference/input-files.md describes what is accepted."""
 
 from lathe.input_files.cases import Cases, read_assignment, read_cases
 

@@ -133,7 +133,7 @@ def _field(key: str | int) -> str:
 
 @dataclass
 class Stored:
-    """A file in the container of docs/reference/files.md, read and written here without Lathe's own code."""
+    """A file in the container of docs/reference/formats.md, read and written here without Lathe's own code."""
 
     magic: bytes
     header: dict[str, Any]

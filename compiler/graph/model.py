@@ -47,7 +47,7 @@ class Table(Checked):
 
 
 class Graph(Checked):
-    """A program on integers. docs/reference/files.md describes each field, since this is also the JSON format."""
+    """A program on integers. docs/reference/json-graph.md describes each field, since this is also the JSON format."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 

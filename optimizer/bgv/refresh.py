@@ -1,4 +1,4 @@
-"""How a ciphertext is refreshed, and what it does at each level. docs/reference/bgv.md gives the method.
+"""How a ciphertext is refreshed, and what it does at each level. docs/reference/bgv-bootstrapping.md gives the method.
 
 Its slots go *down* into coefficients, on the last levels. Under the key of a subring, it is rounded to the modulus t²,
 where a coefficient is t m + e for a small e. It starts again at level 0 with those as its plaintext, which goes *up*

@@ -9,7 +9,7 @@ from lathe.compiler.graph import evaluate
 from lathe.compiler.graph.node import _SIGNATURES
 from lathe.errors import InputError
 
-MANUAL = Path(__file__).parents[2] / "docs" / "formats.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "reference" / "json-graph.md"
 
 # Files like this one are kept by users, so it must read, and mean the same, in every later version.
 VERSION_1 = """{
@@ -51,8 +51,7 @@ def test_the_manual_has_a_working_example_and_every_operation():
     text = MANUAL.read_text()
     graph = parse_graph(re.search(r"```json\n(.*?)```", text, re.DOTALL)[1])
     assert evaluate(graph, {"x": [1, 0, 7, 3], "bias": 2})["out"] == 6
-    reference = (MANUAL.parent / "reference" / "files.md").read_text()
-    assert [op for op in _SIGNATURES if f"`{op}`" not in reference] == []
+    assert [op for op in _SIGNATURES if f"`{op}`" not in text] == []
 
 
 def test_a_long_chain_in_reverse_order_needs_no_recursion():

@@ -1,4 +1,4 @@
-//! Bootstrapping, by the removal of one digit. docs/reference/bgv.md gives the method and its noise.
+//! Bootstrapping, by the removal of one digit. docs/reference/bgv-bootstrapping.md gives the method and its noise.
 //!
 //! The slots go down into coefficients. Under the key of a subring the ciphertext is rounded to the modulus t², where a
 //! coefficient of its phase is t m + e. Those are the plaintext of a new ciphertext with the whole modulus, and go up into

@@ -1,4 +1,4 @@
-//! The container that programs, keys and ciphertexts are stored in. docs/reference/files.md describes it.
+//! The container that programs, keys and ciphertexts are stored in. docs/reference/formats.md describes it.
 
 mod hex;
 pub mod json;

@@ -33,7 +33,7 @@ pub(super) struct Table {
     pub values: Array,
 }
 
-/// A program on integers, in the JSON format of docs/reference/files.md.
+/// A program on integers, in the JSON format of docs/reference/json-graph.md.
 ///
 /// Its values are numbered: the inputs first, and then the nodes.
 #[derive(Clone, Deserialize)]

@@ -90,7 +90,7 @@ enum Mark {
     Boolean,
 }
 
-/// `op` applied to `args`. docs/reference/files.md says which fields each operation has.
+/// `op` applied to `args`. docs/reference/json-graph.md says which fields each operation has.
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Node {

@@ -21,7 +21,7 @@ fn small() -> Secret {
     Secret::Small(0)
 }
 
-/// docs/reference/files.md says what each makes. A `label` is a place in the source, and a `pattern` serves reports.
+/// docs/reference/formats.md says what each makes. A `label` is a place in the source, and a `pattern` serves reports.
 #[derive(Deserialize)]
 #[serde(tag = "op", rename_all = "snake_case", deny_unknown_fields)]
 #[rustfmt::skip]
