@@ -23,7 +23,7 @@ from lathe.cli import app
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 ELSEWHERE = re.compile(r"^lathe (serve|calibrate)|--(scheduler|estimator|profile)|\$LATHE_TOKEN")
-OTHER_PROGRAMS = re.compile(r"benchmarks/|tests/run|cargo|curl|dask worker|--nthreads")
+OTHER_PROGRAMS = re.compile(r"benchmarks|tests/run|cargo|curl|dask worker|--nthreads")
 ADDRESS = "http://127.0.0.1:8000"
 
 
