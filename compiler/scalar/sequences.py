@@ -19,11 +19,24 @@ _COUNTED_BITS = 15
 def fold(op: str, e: Expressions, values: list[LinearCombination]) -> LinearCombination:
     if op == "add":
         return e.tightened(e.nodes.combine((1, value) for value in values))
+    if bits := _as_bits(values):
+        low, high = values[0].low, values[0].high
+        if op in ("min", "max") or (op, low, high) == ("mul", 0, 1):
+            return e.nodes.combine([(high - low, (any_of if op == "max" else all_of)(e, bits))], low)
     while len(values) > 1:
         paired = [OPERATIONS[op](e, a, b) for a, b in zip(values[::2], values[1::2], strict=False)]
         check_bits(max(width((value.low, value.high)) for value in paired))
         values = paired + values[2 * len(paired) :]
     return values[0] if values else constant(1)
+
+
+def _as_bits(values: list[LinearCombination]) -> list[LinearCombination] | None:
+    """If over two values can each be only one of the same two numbers, returns whether each is the greater."""
+    if len(values) <= 2 or len({(value.low, value.high) for value in values}) > 1:
+        return None
+    if not all(value.terms and value.high - value.low == abs(value.stride) for value in values):
+        return None
+    return [value.shifted(-value.low).divided(value.high - value.low) for value in values]
 
 
 def scan(op: str, e: Expressions, values: list[LinearCombination]) -> list[LinearCombination]:

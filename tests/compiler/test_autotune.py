@@ -201,3 +201,12 @@ def test_a_narrow_table_goes_to_bgv_where_that_is_cheaper():
     function = lathe.function(x=lathe.Int(0, 3, 5))(lambda x: lathe.table([3, 0, 2, 1])[x])
     costs = {scheme: lathe.compile(function, scheme=scheme).report.predicted_seconds for scheme in ("tfhe", "bgv")}
     assert lathe.compile(function).report.predicted_seconds == costs["bgv"] < costs["tfhe"]
+
+
+@pytest.mark.parametrize(("reduction", "scale", "offset"), [(np.max, 21, 0), (np.min, -3, 5), (np.prod, 1, 0)])
+def test_a_reduction_of_two_valued_elements_counts_them(reduction, scale, offset):
+    function = lathe.function(x=lathe.Int(0, 1, shape=30))(lambda x: reduction(x * scale + offset))
+    program = lathe.compile(function, scheme="tfhe")
+    assert program.report.blind_rotations <= 4
+    for x in (np.zeros(30, int), np.ones(30, int), np.arange(30) == 29, np.arange(30) != 3):
+        assert program.simulate(x=x.astype(int)) == reduction(x * scale + offset)
