@@ -1,6 +1,11 @@
-"""Genome inference on synthetic data, after chapter 5 of Guimarães's thesis. docs/benchmarks.md describes it.
+"""Genome inference on synthetic data, after chapter 5 of Guimarães's thesis.
 
-Runs each party as a process of its own, and compares what the data owner decrypts with the trees' plain decisions.
+By default, 200 people have 20,390 features each. Each of five phenotypes is a secret decision tree on 11 features of
+two bits, held as a table of 2^22 entries. The data owner has the genotypes and the secret key, the model owner has the
+trees and the public key, and the evaluator has only their files. This script runs each party as a process of its own,
+and compares what the data owner decrypts with the trees' plain decisions.
+
+`--people 4 --features 100 --selected 4` gives a small study.
 """
 
 import argparse

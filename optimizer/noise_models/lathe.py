@@ -18,7 +18,7 @@ MONOMIAL = 4.0
 class LatheNoise(NoiseModel):
     per_stage: float = 1.24
     per_row: float = 0.2
-    """Both are fitted from above, over shapes and instruction sets, by benchmarks/fft_noise.py."""
+    """Both are fitted from above, over shapes and instruction sets, by `python -m benchmarks fft-noise`."""
 
     def fft(self, x: Point, gadget: Gadget, polynomials: Number, filled: Number = 1.0) -> Number:
         """A product's relative error grows with the log N stages of its transforms, and with the rows that it adds

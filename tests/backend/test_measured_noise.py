@@ -1,4 +1,4 @@
-"""Every pattern's kernel against its noise model, on small keys. benchmarks/noise.py does the same at full size."""
+"""Every pattern's kernel against its noise model, on small keys. The benchmark `noise` does so at full size."""
 
 from math import log2, sqrt
 

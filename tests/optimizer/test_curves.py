@@ -1,6 +1,5 @@
 """The Pareto front, and the comparisons with publications."""
 
-import runpy
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -9,6 +8,9 @@ import numpy as np
 import pytest
 from support.exhaustive import least_cost
 
+from benchmarks.runner.cases import Options
+from benchmarks.runner.tables import markdown
+from benchmarks.tools import concrete_tables, paper
 from lathe.optimizer.curves import front
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.query import Query, find
@@ -43,18 +45,16 @@ def documented(table: str) -> bool:
 
 
 def test_no_set_of_the_paper_is_cheaper_than_the_optimum():
-    paper = runpy.run_path(str(ROOT / "benchmarks" / "paper.py"))
-    rows = paper["published_rows"]()
-    assert [row.number for row in rows if row.optimum <= row.cost * (1 + 1e-9)] == list(range(1, 13))
-    assert documented(paper["published_table"](rows))
-    assert documented(paper["highest_precisions"]())
+    rows = list(paper.sets(Options()))
+    assert [row.cells["Set"] for row in rows if row.right] == list(range(1, 13))
+    assert documented(markdown(rows))
+    assert documented(markdown(paper.highest_precisions(Options())))
 
 
 def test_no_row_of_concretes_tables_is_cheaper_under_its_formulas():
-    concrete = runpy.run_path(str(ROOT / "benchmarks" / "concrete_tables.py"))
-    if not (concrete["REFERENCE"] / "concrete_model.py").is_file():
+    if not ((reference := ROOT.parent / "shared" / "reference") / "concrete_model.py").is_file():
         pytest.skip("Concrete's tables are not in ../shared/reference")
-    rows = list(concrete["comparisons"](concrete["REFERENCE"]))
+    rows = list(concrete_tables.comparisons(reference))
     assert len(rows) == 507
-    assert all(row.cost_ratio <= 1 and row.p_fail <= concrete["P_FAIL"] for row in rows)
+    assert all(row.cost_ratio <= 1 and row.p_fail <= concrete_tables.P_FAIL for row in rows)
     assert all(row.cost_ratio == 1 for row in rows if row.same_shape)

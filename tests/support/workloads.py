@@ -1,17 +1,8 @@
-"""The benchmark programs, which lie beside the repository and may be absent."""
+"""The programs of benchmarks/workloads."""
 
-import runpy
-from functools import cache
-from pathlib import Path
-
-import pytest
-
-WORKLOADS = Path(__file__).resolve().parents[3] / "shared" / "workloads"
+from importlib import import_module
 
 
-@cache
 def workloads(file="programs.py"):
-    """The names that a workload file defines. Skips the test if the file is absent."""
-    if not (WORKLOADS / file).exists():
-        pytest.skip(f"{file} is not in ../shared/workloads")
-    return runpy.run_path(str(WORKLOADS / file))
+    """The names that a workload file defines."""
+    return vars(import_module(f"benchmarks.workloads.{file.removesuffix('.py')}"))

@@ -1,0 +1,1 @@
+"""Lathe's measurements, long checks and generators of data. `python -m benchmarks --list` lists them."""

@@ -1,0 +1,1 @@
+"""Long checks, which pass or fail. The docstring of each is its description in docs/benchmarks.md."""

@@ -1,0 +1,1 @@
+"""Runs the other libraries that Lathe is compared with."""

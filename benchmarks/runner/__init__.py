@@ -1,0 +1,1 @@
+"""Runs benchmarks, prints and stores their results, and generates docs/benchmarks.md."""
