@@ -19,4 +19,7 @@ def explain(
     """
     [program] = compile_all(source, settings, progress, just_one=True)
     compiled = program._compiled
-    return explanation.explain(compiled, program._lines).model_copy(update={"outline": explanation.outline(compiled)})
+    layers = {each.source: each.name for each in compiled.model.layers} if compiled.model else {}
+    return explanation.explain(compiled, {**layers, **program._lines}).model_copy(
+        update={"outline": explanation.outline(compiled)}
+    )

@@ -41,7 +41,8 @@ _SIGNATURES = {
 """What a file that starts so is, with any advice of its own."""
 
 SOURCE_ADVICE = (
-    "a source is a Python function, a JSON graph, a netlist or an ONNX model, so write its computation as one of those"
+    "a source is a Python function, a JSON graph, a netlist or an ONNX model. Export a trained model to ONNX, or give "
+    "the fitted model to lathe.compile in Python"
 )
 
 

@@ -7,7 +7,8 @@ import json
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Annotated
 
 import typer
@@ -92,7 +93,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Exception as error:
         if os.environ.get(DEBUG_VARIABLE):
             raise
-        message = _message(error)
+        message = "\n".join([_message(error), *_hints(arguments)])
         print(message, file=sys.stderr)
         if "--json" in arguments:
             print(json.dumps({"error": message}))
@@ -104,6 +105,19 @@ def _keep_only(names: list[str]) -> None:
     """Typer builds every command that it knows before it runs one."""
     named = [each for each in app.registered_commands if (each.name or getattr(each.callback, "__name__", "")) in names]
     app.registered_commands = named or app.registered_commands
+
+
+def _hints(arguments: list[str]) -> Iterator[str]:
+    """Yields advice on the common slips in a command line that has failed."""
+    if arguments[0] == "simulate":
+        yield "To run a program without cryptography, use `lathe run --simulate`."
+    for flag, value in pairwise(arguments):
+        if flag == "--input" and "=[" in value and value.count("[") > value.count("]"):
+            yield "Put a list that has spaces in quotes, as in --input 'x=[1, 2, 3]'."
+        elif flag == "--input" and "=" not in value and value.endswith((".json", ".csv", ".npy")):
+            yield f"To read the inputs from a file, give --inputs {value}"
+        elif flag == "--inputs" and re.fullmatch(r"\w+=[-\d\[].*", value):
+            yield f"--inputs takes a file. To give one value, write --input {value}"
 
 
 def _message(error: Exception) -> str:

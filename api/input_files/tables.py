@@ -62,14 +62,14 @@ def read_table(text: str, declared: Mapping[str, Int], wanted: Mapping[str, Int]
     names = [sum(label(cell) is not None for cell in row.cells) for row in rows[:_DEEPEST_HEADER]]
     if not any(names):
         name = only_input(wanted)
-        return Found({"": {name: _bare_array(rows, wanted[name])}})
+        return Found({"": {name: _bare_array(rows, name, wanted[name])}})
     start = names.index(max(names))
     header, below = rows[start], rows[start + 1 :]
     if first := label(header.cells[0]):
         if names[start] == 1 and any(map(_is_value, header.cells[1:])):
             return Found({"": _beside_names(rows[start:], label, declared)})
         if len(header.cells) == 1 and declared[first.name].shape and below and len(below[0].cells) > 1:
-            return Found({"": {first.name: _bare_array(below, declared[first.name])}})
+            return Found({"": {first.name: _bare_array(below, first.name, declared[first.name])}})
     return _under_header(header, below, label, declared)
 
 
@@ -101,7 +101,7 @@ def _shaped(values: Sequence[Any], declared: Int) -> Any:
     return values
 
 
-def _bare_array(rows: list[Row], declared: Int) -> Any:
+def _bare_array(rows: list[Row], name: str, declared: Int) -> Any:
     """The numbers below any titles. Since the shape is known, a row that is wrongly taken for a title shows."""
     start = next((number for number, row in enumerate(rows) if _holds_values(row)), None)
     if start is None:
@@ -124,6 +124,8 @@ def _bare_array(rows: list[Row], declared: Int) -> Any:
         else f"one {noun(declared)} (several cases need a header)"
     )
     above = f"; line {titles[-1].line} ({titles[-1].text!r}) is not all numbers" if titles else ""
+    if len(declared.shape) == 1 and width == declared.size:
+        above += f". If each row is a case, name the columns {name}[0], {name}[1] and so on"
     raise InputError(f"it has {height} × {width} numbers from line {block[0].line}, and the input is {need}{above}")
 
 

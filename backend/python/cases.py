@@ -43,7 +43,11 @@ def given_cases(
     if cases is None:
         return [read_inputs(declared, shared, some)], False
     if not isinstance(cases, Sequence) or not all(isinstance(case, Mapping) for case in cases):
-        raise InputError("inputs are given by name, and many cases as a list with a dict for each")
+        name = next(iter(declared), "x")
+        raise InputError(
+            f"inputs are given by name, as in {name}=value, and many cases as a list with a dict for each, as in "
+            f"[{{{name!r}: row}} for row in rows]"
+        )
     checked, saturated = [], Counter[str]()
     for number, case in enumerate(cases, 1):
         try:

@@ -92,11 +92,11 @@ def other_layout(own: Port, port: Port) -> str | None:
         if found != wanted:
             return f"it is encoded in steps of {found.scale}/{found.modulus}, not {wanted.scale}/{wanted.modulus}"
     if own.packing != port.packing:
-        return "it is packed for different table reads"
+        return "it is packed for other reads"
     slots: list[list[Any]] = [
         [len(each.blocks), each.bits, each.bits and each.low < 0, each.holders, *each.blocks] for each in (own, port)
     ]
-    return None if all(map(np.array_equal, *slots)) else "it is packed in different slots"
+    return None if all(map(np.array_equal, *slots)) else "it lies in other slots"
 
 
 def _digits(port: Port) -> str:

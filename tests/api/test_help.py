@@ -37,3 +37,7 @@ def test_the_sections_name_only_flags_and_commands_that_exist():
     flags = {flag for command in COMMANDS.values() for each in command.params for flag in each.opts}
     assert set(" ".join(OPTION_SECTIONS.values()).split()) <= flags
     assert set(" ".join(COMMAND_SECTIONS.values()).split()) == COMMANDS.keys() - {"security table"}
+
+
+def test_simulate_is_no_command_and_the_error_names_the_flag():
+    assert "lathe run --simulate" in lathe_command("simulate", "score.py").err

@@ -106,7 +106,7 @@ def test_a_ciphertext_in_another_form_is_refused():
     others = {
         "sent as packed-ggsw, not ggsw": toy(function, {"x": "ggsw"}),
         "its bits have other digits": toy(function, {"x": "packed-ggsw"}, cbs_base_log=7),
-        "packed for different table reads": toy(backwards, {"x": "packed-ggsw"}),
+        "packed for other reads": toy(backwards, {"x": "packed-ggsw"}),
     }
     for message, other in others.items():
         with pytest.raises(lathe.InputError, match=message):

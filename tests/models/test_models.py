@@ -192,6 +192,15 @@ def test_the_program_computes_the_quantized_graph_and_saturates(net, tmp_path):
     assert report.layers[1].blind_rotations == report.blind_rotations > 0 and report.request_bytes == 4 * 8
 
 
+def test_an_explanation_names_the_nodes_of_a_model_and_no_line_of_lathe(tmp_path):
+    rows, labels = datasets.load_iris(return_X_y=True)
+    program = lathe.compile(linear_model.LogisticRegression().fit(rows, labels), calibration=rows, bits=2)
+    program.save(tmp_path / "stored")
+    lines = lathe.explain(tmp_path / "stored").lines
+    assert {line.source.partition(":")[0] for line in lines} <= {"LogisticRegression", "input 'X'"}
+    assert lines[0].text.startswith("LinearClassifier")
+
+
 def test_external_data_is_read_only_from_beside_the_model(net, files):
     model, arguments = onnx.load("net.onnx"), ("--calibration", "cases.npy", "--bits", "4")
     Path("inner").mkdir()

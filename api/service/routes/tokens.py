@@ -26,8 +26,7 @@ async def make_token(
     if call.owner == LOCAL_OWNER:
         raise HTTPException(
             409,
-            "guest tokens need a service that was started with --tokens; without that, whoever reaches it may do "
-            "anything",
+            "guest tokens need a service that has tokens of its own; without those, whoever reaches it may do anything",
         )
     if not call.file("programs", program):
         raise SettingError("program", "nothing in /v1/programs has that id")

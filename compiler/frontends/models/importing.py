@@ -132,7 +132,7 @@ def _graph(model: Model, quantizer: Quantizer, agreement: float) -> Graph:
         results = {}
         for output, fixed in quantizer.outputs.items():
             recording.fixed_location = lines[output.node]
-            result = values[fixed.integers].reshape(output.shape)
+            result = values[fixed.integers].reshape(output.shape).copy()  # A view would be recorded later.
             results[output.name] = np.clip(result, 0, len(output.labels) - 1) if output.labels else result
         return results
 

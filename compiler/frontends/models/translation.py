@@ -119,7 +119,8 @@ def _refuse_unknown(nodes: Sequence[tuple[str, onnx.NodeProto]]) -> None:
             unknown.setdefault(".".join(filter(None, (node.domain, node.op_type))), node.name or node.output[0])
     if unknown:
         listed = ", ".join(f"{op} (node {name!r})" for op, name in list(unknown.items())[:_NAMED])
-        raise InputError(f"Lathe does not support the operator{'s' * (len(unknown) > 1)} {listed}")
+        advice = "docs/reference/onnx.md lists the supported operators."
+        raise InputError(f"Lathe does not support the operator{'s' * (len(unknown) > 1)} {listed}\n{advice}")
 
 
 def _array(tensor: onnx.TensorProto) -> Any:
