@@ -24,6 +24,7 @@ ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 ELSEWHERE = re.compile(r"^lathe (serve|calibrate)|--(scheduler|estimator|profile)|\$LATHE_TOKEN")
 OTHER_PROGRAMS = re.compile(r"benchmarks|tests/run|cargo|curl|dask worker|--nthreads")
+SLOW = ("running", "deploying", "state", "clusters", "service", "python")
 ADDRESS = "http://127.0.0.1:8000"
 
 
@@ -55,7 +56,7 @@ def run_python(text, names, capsys):
 
 
 def timed(page):
-    return pytest.param(page, id=page.stem, marks=[pytest.mark.slow] * (page.stem in ("running", "service")))
+    return pytest.param(page, id=page.stem, marks=[pytest.mark.slow] * (page.stem in SLOW))
 
 
 @pytest.mark.parametrize("page", [timed(page) for page in PAGES if blocks(page)])

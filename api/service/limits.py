@@ -1,4 +1,4 @@
-"""What one request, job or token may use. docs/service.md lists these."""
+"""What one request, job or token may use. docs/reference/http.md lists these."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields

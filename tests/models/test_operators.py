@@ -15,7 +15,7 @@ from lathe.compiler.frontends.models.operators import OPERATORS  # noqa: E402
 from lathe.compiler.frontends.models.operators.elementwise import CURVES  # noqa: E402
 
 BOUND = 0.02
-"""With 8 bits, as a share of the output's range, or a step of an input if that is more. docs/models.md states it."""
+"""With 8 bits, as a share of the output's range, or an input's step if that is more. See docs/reference/onnx.md."""
 FLOAT, INT64 = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64
 APPROXIMATE, EXACT = {}, {}
 

@@ -178,6 +178,6 @@ def test_work_stops_when_its_client_leaves(server, http):
 
 def test_every_limit_is_documented():
     documented = re.findall(
-        r"^\| `(\w+)` \|", (Path(__file__).parents[2] / "docs/service.md").read_text(), re.MULTILINE
+        r"^\| `(\w+)` \|", (Path(__file__).parents[2] / "docs/reference/http.md").read_text(), re.MULTILINE
     )
     assert {field.name for field in fields(Limits)} <= set(documented)
