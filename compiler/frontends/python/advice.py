@@ -39,7 +39,7 @@ def instead_of(name: str, is_elementwise: bool = False) -> str:
     """Advice for a function or an attribute of NumPy's that has no handler."""
     if is_elementwise:
         return "lathe.apply(f, x, ...) takes any function of a few integers."
-    return _INSTEAD.get(name, 'Build it from the operations that the manual lists in docs/reference/numpy.md.')
+    return _INSTEAD.get(name, "Build it from the operations that the manual lists in docs/reference/numpy.md.")
 
 
 def instead_of_call(function: Any) -> str | None:
