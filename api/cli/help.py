@@ -65,8 +65,8 @@ class Group(TyperGroup):
 def _text(parameter: Any) -> str:
     """Returns an option's help, followed by its default or by the fact that it is required."""
     if parameter.required:
-        return parameter.help + "  [required]" * (parameter.param_type_name == "option")
-    return parameter.help + f"  [default: {parameter.default}]" * bool(parameter.default)
+        return f"{parameter.help}" + "  [required]" * bool(parameter.param_type_name == "option")
+    return f"{parameter.help}" + f"  [default: {parameter.default}]" * bool(parameter.default)
 
 
 def _taken(rows: dict[str, tuple[str, str]], names: Iterable[str]) -> list[tuple[str, str]]:

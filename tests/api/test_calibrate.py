@@ -42,7 +42,7 @@ def test_calibrate_times_every_kind_of_kernel_and_writes_a_profile(tmp_path, mon
     assert load_profile(tmp_path / "mine.json").model_dump(mode="json") == found["profile"]
     calibration = lathe.Calibration(**found)
     assert lathe.optimize(3, profile=calibration) == lathe.optimize(3, profile=tmp_path / "mine.json")
-    assert str(calibration).startswith("Predictions of 6 kernel times")
+    assert str(calibration).startswith("How well each profile predicts 6 measured kernel times")
 
 
 def test_a_profile_prices_lookups_and_stays_with_a_program(slower, tmp_path):

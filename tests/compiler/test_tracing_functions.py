@@ -193,7 +193,7 @@ def test_a_function_that_fills_an_array_must_repeat_itself():
         out[0] = x + next(counter)
         return out
 
-    with pytest.raises(InputError, match="computes something else"):
+    with pytest.raises(InputError, match="the two traces differ"):
         lathe.function(x=lathe.Int(0, 3))(body)(1)
 
 
