@@ -3,15 +3,16 @@
 use crate::error::ensure;
 use crate::{
     BootstrapKey, Context, FunctionalKey, Gadget, KeySwitchKey, Method, Noise, PackingKey, Result, Ring, SecretKey,
-    Seeded, TraceKey,
+    Seeded, TraceKey, ring_key_switch,
 };
 
 /// `from` and `to` are LWE dimensions. The last three kinds encrypt a GLWE key under itself.
 ///
-/// With `shared`, the secret `from` starts with the secret `to`. A `seeded` key is expanded as it is used.
+/// With `shared`, the secret `from` starts with the secret `to`. A `seeded` key is expanded as it is used. A key
+/// switch of `degree` 1 is the plain one, and others work by products in a ring of that degree.
 #[derive(Clone, Copy, Debug)]
 pub enum KeySpec {
-    KeySwitch { from: usize, to: usize, gadget: Gadget, narrow: bool, shared: bool, seeded: bool },
+    KeySwitch { from: usize, to: usize, gadget: Gadget, degree: usize, narrow: bool, shared: bool, seeded: bool },
     Bootstrap { from: usize, ring: Ring, gadget: Gadget, method: Method, seeded: bool },
     Packing { ring: Ring, gadget: Gadget, boxes: usize },
     Functional { ring: Ring, gadget: Gadget },
@@ -39,8 +40,8 @@ impl KeySpec {
         let (dimensions, _) = self.checked_sizes()?;
         ensure!((from.dimension(), to.dimension()) == dimensions, "the secret keys do not fit {self:?}");
         match self {
-            Self::KeySwitch { gadget, narrow, shared, .. } => {
-                KeySwitchKey::generate(context, (from, to), gadget, (narrow, shared), noise)
+            Self::KeySwitch { gadget, degree, narrow, shared, .. } => {
+                KeySwitchKey::generate(context, (from, to), (gadget, degree), (narrow, shared), noise)
             }
             Self::Bootstrap { ring, gadget, method, .. } => {
                 BootstrapKey::generate(context, (from, to), (ring, gadget), method, noise)
@@ -55,8 +56,8 @@ impl KeySpec {
         let (found, (_, wanted)) = (seeded.bodies.len() as u64, self.checked_sizes()?);
         ensure!(found == wanted, "a key has {found} words, where its parameters need {wanted}");
         Ok(match self {
-            Self::KeySwitch { from, to, gadget, narrow, seeded: stays, .. } => {
-                Key::KeySwitch(KeySwitchKey::expand(context, seeded, (from, to), gadget, (narrow, stays))?)
+            Self::KeySwitch { from, to, gadget, degree, narrow, seeded: stays, .. } => {
+                Key::KeySwitch(KeySwitchKey::expand(context, seeded, (from, to), (gadget, degree), (narrow, stays))?)
             }
             Self::Bootstrap { from, ring, gadget, method, seeded: stays } => {
                 Key::Bootstrap(BootstrapKey::expand(context, seeded, from, (ring, gadget), (method, stays))?)
@@ -82,7 +83,11 @@ impl KeySpec {
         };
         let own = |ring: Ring, rows: usize| ((ring.dimension(), ring.dimension()), rows as u64 * ring.size as u64);
         Ok(match self {
-            Self::KeySwitch { from, to, gadget, narrow, shared, .. } => {
+            Self::KeySwitch { from, to, gadget, degree, narrow, shared, .. } => {
+                if degree != 1 {
+                    ensure!(!shared, "a key switch by ring products takes no shared secret");
+                    ring_key_switch::Shape::new((from, to), degree, gadget, narrow)?;
+                }
                 ensure!(!shared || from > to, "a shared secret must be shorter than the one that holds it");
                 ensure!(!narrow || gadget.base_log * gadget.levels <= 32, "{gadget:?} does not fit in 32 bits");
                 ((dimension(from)?, dimension(to)?), ((from - usize::from(shared) * to) * gadget.levels) as u64)

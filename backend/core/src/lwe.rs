@@ -105,13 +105,18 @@ impl SecretKey {
         let encrypt = |mask: &mut Vec<T>, row| {
             context.proceed()?;
             seed.stream(row).fill(mask);
-            let mut body = [T::from_low_bits(self.dot(context, mask))];
-            noise_seed.stream(row).add_noise(noise, &mut body);
-            Ok(body[0].widen().wrapping_add(message(row)))
+            Ok(self.body(context, mask, (&noise_seed, row), noise).wrapping_add(message(row)))
         };
         let rows = (0..count).into_par_iter().map_init(|| vec![T::zeroed(); self.dimension()], encrypt);
         let bodies = context.pool().install(|| rows.collect::<Result<Vec<_>>>())?;
         Ok(Seeded { seed, bodies: bodies.into() })
+    }
+
+    /// The body that makes a mask an encryption of zero, with the noise of that row of a seed.
+    pub(crate) fn body<T: Word>(&self, context: &Context, mask: &[T], (seed, row): (&Seed, usize), noise: Noise) -> u64 {
+        let mut body = [T::from_low_bits(self.dot(context, mask))];
+        seed.stream(row).add_noise(noise, &mut body);
+        body[0].widen()
     }
 
     fn dot<T: Word>(&self, context: &Context, mask: &[T]) -> u64 {

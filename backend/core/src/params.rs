@@ -67,14 +67,27 @@ impl Gadget {
     /// hash of x picks half of the words to be negated before, and their digits after.
     #[inline(always)]
     pub fn decompose(self, x: u64, mut emit: impl FnMut(usize, u64)) {
-        let sign = (x.wrapping_mul(0x9e37_79b9_7f4a_7c15) as i64 >> 63) as u64;
-        let flip = |x: u64| (x ^ sign).wrapping_sub(sign);
-        let (dropped, spare) = (64 - self.base_log * self.levels, 64 - self.base_log);
-        let mut rest = flip(x).wrapping_add((1 << dropped) >> 1) >> dropped;
+        self.decompose_each([x], |level, [digit]| emit(level, digit));
+    }
+
+    /// Decomposes several words side by side, in a form that the compiler turns into vectors.
+    #[inline(always)]
+    pub fn decompose_each<const COUNT: usize>(self, words: [u64; COUNT], mut emit: impl FnMut(usize, [u64; COUNT])) {
+        let (dropped, low_bits) = (64 - self.base_log * self.levels, u64::MAX >> (64 - self.base_log));
+        let (half, flip) = (1 << (self.base_log - 1), |x: u64, sign: u64| (x ^ sign).wrapping_sub(sign));
+        let (mut signs, mut rests, mut digits) = ([0; COUNT], [0; COUNT], [0; COUNT]);
+        for j in 0..COUNT {
+            signs[j] = (words[j].wrapping_mul(0x9e37_79b9_7f4a_7c15) as i64 >> 63) as u64;
+            rests[j] = flip(words[j], signs[j]).wrapping_add((1 << dropped) >> 1) >> dropped;
+        }
         for level in (0..self.levels).rev() {
-            let digit = ((rest << spare) as i64 >> spare) as u64;
-            emit(level, flip(digit));
-            rest = rest.wrapping_sub(digit).unbounded_shr(self.base_log as u32);
+            for j in 0..COUNT {
+                let raised = rests[j].wrapping_add(half);
+                digits[j] = flip((raised & low_bits).wrapping_sub(half), signs[j]);
+                // Digits of 64 bits have one level, so what is left of them is never read.
+                rests[j] = raised.wrapping_shr(self.base_log as u32);
+            }
+            emit(level, digits);
         }
     }
 }

@@ -230,6 +230,7 @@ fn key_switches_keep_the_message() {
             from: setup.ring.dimension(),
             to: SMALL,
             gadget,
+            degree: 1,
             narrow,
             shared: false,
             seeded: false,
@@ -316,7 +317,7 @@ fn compact_and_seeded_key_switches_keep_the_message() {
     let large = setup.small.lengthened(203).unwrap();
     let words = setup.encrypt(&large, 0..70, 128);
     let spec =
-        |seeded| KeySpec::KeySwitch { from: 203, to: SMALL, gadget: gadget(8, 4), narrow: false, shared: true, seeded };
+        |seeded| KeySpec::KeySwitch { from: 203, to: SMALL, gadget: gadget(8, 4), degree: 1, narrow: false, shared: true, seeded };
     let stored = spec(false).generate(&setup.context, &large, &setup.small, noise()).unwrap();
     assert_eq!(stored.bodies.len(), (203 - SMALL) * 4);
     let [held, seeded] = [false, true].map(|seeded| {
