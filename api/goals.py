@@ -151,6 +151,10 @@ def _check_method(goal: Goal) -> None:
         raise InputError(
             f"the target {goal.target.name} supports only binary keys, with no unfolding and no seeded keys"
         )
+    if not goal.allows("ks_degree", 1) and not goal.target.all_methods:
+        raise InputError(f"the target {goal.target.name} has only the plain key switch, whose ks_degree is 1")
+    if not goal.allows("ks_degree", 1) and goal.keys == "block-binary":
+        raise InputError("block-binary keys have a ks_degree of 1, since they are not rated as module keys")
     if blocks and goal.keys != "block-binary":
         raise InputError(f"a block_length over 1 needs {setting('keys', 'block-binary')}")
     if unfolded and goal.keys != "binary":

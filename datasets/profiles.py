@@ -52,6 +52,8 @@ class Profile(BaseModel):
     switch_narrow: Price
     """For each 32-bit word of a key-switch key."""
     switch_wide: Price
+    switch_ring: Price | None = None
+    """For each word of a key for ring products. Without it, `switch_wide` stands in."""
     switch_stream: Extra
     """More for each byte, when that key comes from memory."""
     addition: Price

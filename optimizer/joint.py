@@ -5,7 +5,7 @@ the other's LWE key, with that set's decomposition. So a check hears the sources
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -69,7 +69,9 @@ class JointDemand:
     def points(self, sets: Sequence[Parameters], goal: Goal) -> list[Point]:
         for each in sets:
             goal.target.check_method(each.method)
-        return [each.point(part, goal.target.narrow_switch) for each, part in zip(sets, self.parts, strict=True)]
+        points = [each.point(part, goal.target.narrow_switch) for each, part in zip(sets, self.parts, strict=True)]
+        # Another library would run the plain key switch, which has the same noise.
+        return points if goal.target.all_methods else [replace(x, ks_degree=1) for x in points]
 
     def variances(self, sets: Sequence[Parameters], goal: Goal, for_tails: bool = False) -> Floats:
         """By column. `for_tails` inflates what is not Gaussian, until a Gaussian bounds its tail."""

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler
 from lathe.errors import InputError
 from lathe.optimizer.demand import Demand
 from lathe.optimizer.method import LONGEST_RATED_BLOCK, WIDEST_UNFOLDING, KeyDistribution, Method
-from lathe.optimizer.point import MAKING_GGSWS, Gadget, Point, fits_32_bits
+from lathe.optimizer.point import KS_DEGREES, MAKING_GGSWS, WIDEST_RING_DIGIT, Gadget, Point, fits_32_bits
 from lathe.optimizer.security import Lwe, tuniform_bound_log2
 from lathe.optimizer.slots import Glwe, SlotsParameters
 
@@ -20,6 +20,7 @@ SEARCHED = (
     "glwe_dimension",
     "polynomial_size",
     *(f"{g}_{p}" for g in GADGETS for p in ("base_log", "level")),
+    "ks_degree",
 )
 
 
@@ -35,6 +36,8 @@ class Parameters(BaseModel):
     pbs_level: Bits
     ks_base_log: Bits
     ks_level: Bits
+    ks_degree: int = 1
+    """Above 1, the LWE key is a module key over a ring of this degree, and keys are switched by products there."""
     lwe_log2_std: Log2Std
     glwe_log2_std: Log2Std
     modulus_switch: Literal["centered", "plain"] = "centered"
@@ -89,7 +92,19 @@ class Parameters(BaseModel):
         if self.noise == "tuniform":
             for key in self.problems().values():
                 tuniform_bound_log2(key.log2_std, key.log2_modulus)
+        if self.ks_degree != 1:
+            self._check_ring_switch()
         return self
+
+    def _check_ring_switch(self) -> None:
+        if self.ks_degree not in KS_DEGREES:
+            raise InputError(f"ks_degree must be 1, 16, 32 or 64, not {self.ks_degree}")
+        if self.lwe_dimension % self.ks_degree:
+            raise InputError(f"lwe_dimension must be a multiple of ks_degree, which is {self.ks_degree}")
+        if not 1 <= self.ks_base_log <= WIDEST_RING_DIGIT:
+            raise InputError(f"a ks_degree over 1 needs a ks_base_log of 1 to {WIDEST_RING_DIGIT}")
+        if self.method.shared:
+            raise InputError("block-binary keys have a ks_degree of 1, since they are not rated as module keys")
 
     @model_serializer(mode="wrap")
     def _without_unused(self, handler: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
@@ -175,5 +190,6 @@ class Parameters(BaseModel):
             conversion=demand.conversion,
             boxes=demand.boxes,
             method=self.method,
+            ks_degree=self.ks_degree,
             **{name: self.gadget(name) for name in GADGETS},
         )

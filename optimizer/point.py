@@ -22,6 +22,9 @@ MAKING_GGSWS = ("rgsw", "classic", "refined", "sent", "sent-packed")
 """The conversions that have a `cbs` gadget."""
 TRACING = ("trace", "rgsw", "tensor", "refined", "sent-packed")
 """Those that have a trace key."""
+KS_DEGREES = (1, 16, 32, 64)
+WIDEST_RING_DIGIT = 5
+"""A key switch by ring products is exact with digits of up to this many bits."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,8 @@ class Point:
     boxes: int = 1
     """The ciphertexts that the packing key puts in one table."""
     method: Method = CLASSIC
+    ks_degree: int = 1
+    """The degree of the ring in which the key switch multiplies, or 1 for the plain key switch."""
 
     @property
     def switched(self) -> Number:

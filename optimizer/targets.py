@@ -36,7 +36,7 @@ class Target:
     security_line: Callable[[Floats], Floats] | None = field(default=None, repr=False)
     """Replaces the security tables, to compare with a publication on its own terms."""
     all_methods: bool = False
-    """Whether it has more than the classic rotation."""
+    """Whether it has more than the classic rotation and the plain key switch."""
     own_patterns: "tuple[Pattern, ...]" = ()
     """Those from outside the package."""
     judges_unfolding: bool = False

@@ -43,7 +43,7 @@ export function figures(found) {
 export function parameters(set) {
   const { lwe_dimension, lwe_log2_std, glwe_dimension, polynomial_size, glwe_log2_std, circuit_bootstrap, ...rest } =
     set;
-  const { slots, ...others } = rest;
+  const { slots, ks_degree, ...others } = rest;
   const deviation = (log2) => [", ", variable("σ"), " = ", power(log2, 2)];
   const ring = [variable("k"), ` = ${glwe_dimension}, `, variable("N"), ` = ${polynomial_size}`];
   const gadget = ([name, title]) =>
@@ -52,6 +52,7 @@ export function parameters(set) {
       "base ",
       power(set[`${name}_base_log`]),
       `, ${plural(set[`${name}_level`], "level")}`,
+      name === "ks" && ks_degree > 1 && `, in a ring of degree ${ks_degree}`,
       name === "cbs" && `, ${circuit_bootstrap}`,
     ];
   const inGadget = (name) => name.replace(/_(base_log|level)$/, "") in GADGETS;

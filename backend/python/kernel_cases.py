@@ -18,7 +18,7 @@ from lathe.optimizer.cost_models.fitting import LOG2_SIZES
 from lathe.optimizer.cost_models.model import bootstrap_words
 from lathe.optimizer.demand import Work
 from lathe.optimizer.method import Method
-from lathe.optimizer.point import Gadget, Point
+from lathe.optimizer.point import KS_DEGREES, Gadget, Point
 
 KEY_WORDS = 2**23
 """Bootstrap keys are given the n that makes them this large, so that they come from memory."""
@@ -56,7 +56,7 @@ def indices(count: int) -> NDArray[np.uint32]:
 def key(kind: str, x: Point) -> _native.Key:
     large = x.k * x.N
     source, to, gadget, bodies = {
-        "key_switch": (large, (1, x.n), x.ks, large),
+        "key_switch": (large, (x.n // x.ks_degree, x.ks_degree), x.ks, large),
         "bootstrap": (x.n, (x.k, x.N), x.pbs, round(bootstrap_words(x) / (x.k + 1) / max(x.pbs.level, 1))),
         "packing": (large, (x.k, x.N), x.pack, large * x.N),
         "functional": (large, (x.k, x.N), x.pack, (large + 1) * (large + x.N)),
@@ -120,6 +120,10 @@ def fitted_cases() -> Iterator[Case]:
         for count in (1, 8, 64):
             name = f"{count} key switch(es), {32 if narrow else 64} bits, l={level}"
             yield Case(name, x, operators.key_switch_work(count), partial(key_switch, count=count))
+    for degree in KS_DEGREES[1:]:
+        x = Point(n=896, N=8192, ks=Gadget(2, 8), narrow=True, ks_degree=degree)
+        name = f"16 key switches by ring products of degree {degree}"
+        yield Case(name, x, operators.key_switch_work(16), partial(key_switch, count=16))
     kernel = partial(linear_map, rows=512, terms=16)
     yield Case("512 sums of 16 ciphertexts", Point(N=2048), operators.addition_work(512 * 16), kernel)
 

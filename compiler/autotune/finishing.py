@@ -28,7 +28,8 @@ def finished(
     graph = analysis.graph
     sets = (parameters,) if isinstance(parameters, Parameters) else tuple(parameters)
     switched = {part_of(target) for _, target in graph.switches}
-    unused = {"ks_base_log": 1, "ks_level": 1}  # What a set states that has an LWE key, but no key switch to it.
+    # This is what a set states that has an LWE key, but no key switch to it.
+    unused = {"ks_base_log": 1, "ks_level": 1, "ks_degree": 1}
     sets = tuple(
         each.model_copy(update=unused) if each.ks_level and part not in switched else each
         for part, each in enumerate(sets)

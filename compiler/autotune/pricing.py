@@ -87,7 +87,7 @@ def _trimmed(parameters: Parameters, demand: Demand) -> Parameters | None:
     if not demand.slots:
         changes["slots"] = None
     if not demand.rotates:
-        changes |= {"lwe_dimension": parameters.dimension, **vars(CLASSIC)}
+        changes |= {"lwe_dimension": parameters.dimension, "ks_degree": 1, **vars(CLASSIC)}
     trimmed = parameters.model_copy(update=changes)
     try:
         trimmed.point(demand)

@@ -52,6 +52,8 @@ class EvaluationKeySpecification(Record):
     base_log: Count
     level: Count
     word_bits: Literal[32, 64] = 64
+    degree: Literal[1, 16, 32, 64] = Field(default=1, exclude_if=lambda degree: degree == 1)
+    """That of the ring in which a key switch multiplies."""
     boxes: Count = 1
     unfolding: Annotated[int, Field(ge=1, le=WIDEST_UNFOLDING)] = 1
     seeded: bool = False
@@ -210,7 +212,8 @@ class KeySpecification(Record):
             if key not in self.evaluation:
                 digits = f"{key.level} × {key.base_log} bits of digits{', seeded' * key.seeded}"
                 unfolded = f", unfolded by {key.unfolding}" * (key.unfolding > 1)
-                return f"it needs a {key.kind.replace('_', '-')} key with {digits}{unfolded}"
+                degree = f", of degree {key.degree}" * (key.degree > 1)
+                return f"it needs a {key.kind.replace('_', '-')} key with {digits}{degree}{unfolded}"
         return None
 
     def method(self, secret: Secret, unfolding: int = 1) -> Method:
@@ -242,6 +245,8 @@ class KeySpecification(Record):
             target = self.secrets[key.target]
             if key.seeded:
                 return 8 * target.size
+            if key.degree > 1:  # Beside its body, a row has its share of a mask, in a double for each 32 bits.
+                return 8 + target.rank // key.degree * key.word_bits // 4
             return (target.rank + 1) * target.size * key.word_bits // 8 * self._limbs(key)
 
         slots = key_bytes(self.slots, self.glwe) if self.slots else 0
@@ -396,7 +401,7 @@ def _key(p: Parameters, kind: KeyKind, source: Secret, target: Secret, boxes: in
     if not (gadget := p.gadget(name)).level:
         raise InputError(f"the program needs {name}_base_log and {name}_level")
     fields = {
-        "key_switch": {"word_bits": 32 if kind == "key_switch" and p.narrow() else 64, "seeded": p.seeded_keys > 0},
+        "key_switch": {"word_bits": 32 if p.narrow() else 64, "degree": p.ks_degree, "seeded": p.seeded_keys > 0},
         "bootstrap": {"unfolding": p.unfolding, "seeded": p.seeded_keys > 1},
         "packing": {"boxes": boxes},
     }

@@ -21,7 +21,7 @@ LEAST_NANOSECONDS = 1e-4
 """Nothing may be free, or the search would take any amount of it."""
 
 _BY_SIZE = ("transform", "multiply", "stream")
-_SCALARS = ("switch_narrow", "switch_wide", "switch_stream", "addition")
+_SCALARS = ("switch_narrow", "switch_wide", "switch_ring", "switch_stream", "addition")
 
 
 class Timing(NamedTuple):

@@ -4,7 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lathe.optimizer.cost_models.model import CostModel, bootstrap_words, functional_words, matrix_words, trace_products
+from lathe.optimizer.cost_models.model import (
+    CostModel,
+    bootstrap_words,
+    functional_words,
+    matrix_words,
+    ring_switch_words,
+    trace_products,
+)
 from lathe.optimizer.point import Number, Point
 
 
@@ -24,4 +31,5 @@ class KeySize(CostModel):
         return key_bytes
 
     def switch_prices(self, x: Point) -> dict[str, Number]:
-        return {"keys": x.ks.level * (8 if x.method.seeded_keys else (x.n + 1) * np.where(x.narrow, 4, 8))}
+        row = 8 * (ring_switch_words(x) + 1) if x.ks_degree > 1 else (x.n + 1) * np.where(x.narrow, 4, 8)
+        return {"keys": x.ks.level * (8 if x.method.seeded_keys else row)}

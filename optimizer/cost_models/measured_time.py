@@ -11,6 +11,7 @@ from lathe.optimizer.cost_models.model import (
     functional_words,
     matrix_words,
     packing_steps,
+    ring_switch_words,
     rotation_prices,
     trace_products,
     transform_count,
@@ -28,6 +29,11 @@ GENERATED_BYTE = 2.3
 
 UNSEEDING = 2.5
 """Making a word of a mask takes as long as transforming about this many."""
+
+RING_DIGIT = 15
+"""In a key switch by ring products, cutting out and transforming a digit takes as long as multiplying so many words."""
+RING_STREAMED_BYTES = 5
+"""Of the 8 bytes in a word of that key, the arithmetic hides the reading of the rest."""
 
 
 @dataclass(frozen=True)
@@ -107,9 +113,17 @@ class MeasuredTime(CostModel):
         return seconds
 
     def switch_prices(self, x: Point) -> dict[str, Number]:
-        words, profile = x.ks.level * (x.n + 1), self.profile
-        byte = profile.switch_stream + GENERATED_BYTE * profile.addition * bool(x.method.seeded_keys)
+        profile = self.profile
+        generated = GENERATED_BYTE * profile.addition * bool(x.method.seeded_keys)
+        if x.ks_degree > 1:
+            words = x.ks.level * ring_switch_words(x)
+            word = profile.switch_wide if profile.switch_ring is None else profile.switch_ring
+            return {
+                "key_switch": (words + x.ks.level * RING_DIGIT) * word,
+                "key_switch_pass": words * (RING_STREAMED_BYTES * profile.switch_stream + 4 * generated),
+            }
+        words = x.ks.level * (x.n + 1)
         return {
             "key_switch": words * np.where(x.narrow, profile.switch_narrow, profile.switch_wide),
-            "key_switch_pass": words * np.where(x.narrow, 4, 8) * byte,
+            "key_switch_pass": words * np.where(x.narrow, 4, 8) * (profile.switch_stream + generated),
         }

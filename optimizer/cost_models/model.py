@@ -69,6 +69,11 @@ def matrix_words(x: Point, gadget: Gadget, polynomials: Number) -> Number:
     return polynomials * gadget.level * (x.k + 1) * x.N * limb_count(x, gadget, polynomials)
 
 
+def ring_switch_words(x: Point) -> Number:
+    """Counts the words that one digit meets in a key switch by ring products. Each stands for 32 bits of a mask."""
+    return x.n / x.ks_degree * np.where(x.narrow, 1, 2)
+
+
 def transform_count(x: Point, gadget: Gadget, polynomials: Number) -> Number:
     """Of a product with that matrix: one for each digit polynomial, and one for each result."""
     return polynomials * gadget.level + (x.k + 1) * limb_count(x, gadget, polynomials)

@@ -51,9 +51,11 @@ class OperationCount(CostModel):
         return prices
 
     def switch_prices(self, x: Point) -> dict[str, Number]:
-        """Each digit is cut out, multiplied by n + 1 words, and added."""
-        expansion = {"key_switch_pass": x.ks.level * x.n * GENERATED_WORD} if x.method.seeded_keys else {}
-        return {"key_switch": x.ks.level * (2 * x.n + 3), **expansion}
+        """Each digit is cut out, multiplied by n + 1 words, and added. In a ring, it is transformed first, and
+        `ks_degree` digits share the n words of a mask."""
+        words, transformed = x.n / x.ks_degree, np.log2(x.ks_degree) + 1 if x.ks_degree > 1 else 0
+        expansion = {"key_switch_pass": x.ks.level * words * (GENERATED_WORD + transformed)}
+        return {"key_switch": x.ks.level * (2 * words + 3 + transformed), **(expansion if x.method.seeded_keys else {})}
 
 
 def transform(x: Point) -> Number:

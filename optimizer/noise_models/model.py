@@ -67,7 +67,10 @@ class NoiseModel(ABC):
 
     def key_switch(self, x: Point) -> Number:
         """Each coefficient brings its digits times the key's noise, and what they drop times a key bit.
-        The key's noise was rounded to an integer, which adds 1/12 of a step squared."""
+        The key's noise was rounded to an integer, which adds 1/12 of a step squared.
+
+        Ring products change none of this. Only the masks of the key's rows are related there: each digit still meets
+        a noise term of its own, and the same one in every key switch."""
         key_noise = x.lwe_variance + np.where(x.narrow, 2.0**-64, 2.0**-128) / 12
         return x.switched * (x.ks.digits * key_noise + x.ks.dropped / 2)
 

@@ -30,6 +30,8 @@ def _lwe_rows(parameters: "Parameters") -> list[tuple[str, str]]:
     for name, label in _GADGET_NAMES.items():
         if (gadget := parameters.gadget(name)).level:
             kind = f", {parameters.circuit_bootstrap}" if name == "cbs" and parameters.circuit_bootstrap else ""
+            if name == "ks" and parameters.ks_degree > 1:
+                kind = f", in a ring of degree {parameters.ks_degree}"
             label = "GGSW inputs" if name == "cbs" and not kind else label
             rows.append((label, f"base 2^{gadget.base_log}, {gadget.level} level{'s' * (gadget.level > 1)}{kind}"))
     rows += _method_rows(parameters)

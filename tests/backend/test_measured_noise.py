@@ -201,7 +201,23 @@ METHOD_CASES = {
     "automorphisms, multi-value": ({"pattern": "multi-value", "tables": 2}, TERNARY),
     "automorphisms, many-lut": ({"pattern": "many-lut", "precision": 1, "tables": 2}, TERNARY),
     "seeded": ({}, {"seeded_keys": 2}),
+    "ring switch, dropped bits": ({"pattern": "pbs-ks"}, {"ks_degree": 32, "ks_base_log": 2, "ks_level": 5}),
+    "ring switch, key noise": ({}, {"ks_degree": 16, "ks_base_log": 1, "ks_level": 18, "lwe_log2_std": -14}),
+    "ring switch, 64 bits, seeded": (
+        {"pattern": "pbs-ks"},
+        {"ks_degree": 32, "ks_base_log": 5, "ks_level": 4, "lwe_log2_std": -31, "seeded_keys": 1, "pbs_level": 3},
+    ),
+    "ring switch, ternary": ({}, TERNARY | {"ks_degree": 64, "lwe_log2_std": -16}),
 }
+
+
+def test_key_switches_that_share_a_key_for_ring_products_have_independent_noise():
+    """Their rows share masks, so the errors of a batch would add up coherently if they shared noise too."""
+    loud = {"ks_degree": 32, "ks_base_log": 2, "ks_level": 10, "lwe_log2_std": -16, "lwe_dimension": 32}
+    program = program_for({"pattern": "pbs-ks"}, loud, 64)
+    errors = np.concatenate(sample_errors(program, 16, 1, 1).outputs).reshape(-1, 16)
+    # A chi-square of 64 degrees leaves this range less than once in ten million runs. Shared noise would give 16.
+    assert 0.25 < np.mean(errors.sum(axis=1) ** 2) / 16 / predicted_variances(program, None)[0] < 2.5
 
 
 @pytest.mark.parametrize("method", [{}, {"unfolding": 2}, BLOCKS, TIGHT_LIMBS], ids=str)

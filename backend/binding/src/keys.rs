@@ -119,6 +119,7 @@ impl KeySpec {
                 from,
                 to: to.0.saturating_mul(to.1),
                 gadget,
+                degree: to.1,
                 narrow,
                 shared: false,
                 seeded: false,
@@ -137,7 +138,9 @@ impl KeySpec {
     fn varied(&self, method: (String, usize), shared: bool, seeded: bool) -> PyResult<Self> {
         use core::KeySpec::{Bootstrap, KeySwitch};
         Ok(Self(match self.0 {
-            KeySwitch { from, to, gadget, narrow, .. } => KeySwitch { from, to, gadget, narrow, shared, seeded },
+            KeySwitch { from, to, gadget, degree, narrow, .. } => {
+                KeySwitch { from, to, gadget, degree, narrow, shared, seeded }
+            }
             Bootstrap { from, ring, gadget, .. } => {
                 Bootstrap { from, ring, gadget, method: self::method(method)?, seeded }
             }

@@ -113,7 +113,13 @@ impl SecretKey {
     }
 
     /// The body that makes a mask an encryption of zero, with the noise of that row of a seed.
-    pub(crate) fn body<T: Word>(&self, context: &Context, mask: &[T], (seed, row): (&Seed, usize), noise: Noise) -> u64 {
+    pub(crate) fn body<T: Word>(
+        &self,
+        context: &Context,
+        mask: &[T],
+        (seed, row): (&Seed, usize),
+        noise: Noise,
+    ) -> u64 {
         let mut body = [T::from_low_bits(self.dot(context, mask))];
         seed.stream(row).add_noise(noise, &mut body);
         body[0].widen()

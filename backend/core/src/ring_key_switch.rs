@@ -103,7 +103,8 @@ fn encrypt<T: Word>(
     message: impl Fn(usize) -> u64 + Sync,
     noise: Noise,
 ) -> Result<Seeded<'static>> {
-    let (Shape { degree, gadget: Gadget { levels, .. }, .. }, seed, noise_seed) = (shape, Seed::fresh()?, Seed::fresh()?);
+    let (Shape { degree, gadget: Gadget { levels, .. }, .. }, seed, noise_seed) =
+        (shape, Seed::fresh()?, Seed::fresh()?);
     let mut bodies = memory::zeros(&[shape.inputs, levels])?;
     let encrypt_polynomial = |(polynomial, bodies): (usize, &mut [u64])| {
         let mut mask = vec![T::zeroed(); secret.dimension()];
@@ -253,7 +254,8 @@ impl RingMatrix {
     #[inline(always)]
     fn write_spectra<const W: usize, S: Simd<W>>(&self, s: S, polynomials: &[f64], spectra: &mut [f64]) {
         let Shape { degree, groups, .. } = self.shape;
-        let (spectra, lanes) = (cast_slice_mut::<_, [S::V; 2]>(spectra), &mut [s.splat(0.0); GREATEST_DEGREE][..degree]);
+        let (spectra, lanes) =
+            (cast_slice_mut::<_, [S::V; 2]>(spectra), &mut [s.splat(0.0); GREATEST_DEGREE][..degree]);
         for (first, polynomials) in (0..groups).step_by(W).zip(cast_slice::<_, S::V>(polynomials).chunks(degree)) {
             for (at, tile) in lanes.as_chunks_mut().0.iter_mut().enumerate() {
                 *tile = s.transpose(from_fn(|lane| polynomials[lane * degree / W + at]));
@@ -340,13 +342,15 @@ mod tests {
         seed.stream(usize::MAX).fill(&mut words);
         seed.stream(usize::MAX - 1).fill(&mut bodies);
         // Every digit of the first ciphertext is about as large as it can be.
-        words[..inputs].fill((0..gadget.levels).map(|level| gadget.weight(level) * ((1 << (gadget.base_log - 1)) - 1)).sum());
+        words[..inputs]
+            .fill((0..gadget.levels).map(|level| gadget.weight(level) * ((1 << (gadget.base_log - 1)) - 1)).sum());
         let (key, ciphertexts) = (Seeded { seed, bodies: bodies.into() }, Vec::from_iter(words.chunks(inputs)));
         let expected: Vec<_> = ciphertexts.iter().flat_map(|each| plain_product::<T>(shape, &key, each)).collect();
         for isa in Isa::available() {
             for (threads, stays_seeded) in [(1, false), (3, false), (2, true)] {
                 let context = Context::new(threads, isa).unwrap();
-                let (matrix, mut output) = (RingMatrix::new(&context, shape, &key, stays_seeded), vec![1; expected.len()]);
+                let (matrix, mut output) =
+                    (RingMatrix::new(&context, shape, &key, stays_seeded), vec![1; expected.len()]);
                 matrix.unwrap().multiply(&context, &ciphertexts, &mut output).unwrap();
                 assert!(output == expected, "degree {degree}, {gadget:?}, {isa:?}");
             }

@@ -243,6 +243,36 @@ fn key_switches_keep_the_message() {
 }
 
 #[test]
+fn a_key_switch_by_ring_products_keeps_the_messages() {
+    let setup = setups().next().unwrap();
+    let large = SecretKey::generate(203).unwrap();
+    let words = setup.encrypt(&large, 0..70, 128);
+    let spec = |to, gadget, degree, narrow| KeySpec::KeySwitch {
+        from: 203,
+        to,
+        gadget,
+        degree,
+        narrow,
+        shared: false,
+        seeded: false,
+    };
+    for (method, degree, narrow) in
+        [(Method::Classic, 16, true), (Method::Classic, 64, false), (Method::Automorphisms, 32, true)]
+    {
+        let small = SecretKey::generate_for(method, 128).unwrap();
+        let Key::KeySwitch(switch) = key(&setup.context, spec(128, gadget(4, 6), degree, narrow), &large, &small)
+        else {
+            unreachable!()
+        };
+        let outputs = switch.switch(&setup.context, &Lwes::new(203, &[&words]).unwrap()).unwrap();
+        assert_eq!(setup.decrypt(&small, &outputs, 128), Vec::from_iter(0..70));
+    }
+    for (to, base_log, degree) in [(128, 4, 0), (128, 4, 8), (96, 4, 48), (144, 4, 32), (128, 6, 16)] {
+        assert!(spec(to, gadget(base_log, 4), degree, true).stored_words().is_err());
+    }
+}
+
+#[test]
 fn arguments_that_do_not_fit_are_errors() {
     let setup = setups().next().unwrap();
     let (context, words) = (&setup.context, setup.encrypt(&setup.small, [0], 2));
@@ -316,8 +346,15 @@ fn compact_and_seeded_key_switches_keep_the_message() {
     let setup = setups_for(Method::Blocks(3), false).next().unwrap();
     let large = setup.small.lengthened(203).unwrap();
     let words = setup.encrypt(&large, 0..70, 128);
-    let spec =
-        |seeded| KeySpec::KeySwitch { from: 203, to: SMALL, gadget: gadget(8, 4), degree: 1, narrow: false, shared: true, seeded };
+    let spec = |seeded| KeySpec::KeySwitch {
+        from: 203,
+        to: SMALL,
+        gadget: gadget(8, 4),
+        degree: 1,
+        narrow: false,
+        shared: true,
+        seeded,
+    };
     let stored = spec(false).generate(&setup.context, &large, &setup.small, noise()).unwrap();
     assert_eq!(stored.bodies.len(), (203 - SMALL) * 4);
     let [held, seeded] = [false, true].map(|seeded| {

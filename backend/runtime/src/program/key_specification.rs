@@ -8,7 +8,7 @@ use lathe_core::{Gadget, Method, Noise, NoiseShape, Ring};
 use serde::{Deserialize, Serialize};
 
 use super::inference::Packing;
-use super::parameters::{LARGEST_DIMENSION, whole_word};
+use super::parameters::{KEY_SWITCH_DEGREES, LARGEST_DIMENSION, whole_word};
 use super::{
     CircuitBootstrap, CrossingKey, Distribution, FheGraph, NoiseKind, Operation, Parameters, Reuse, RingParameters,
     Secret, StoredForm, Variant, one,
@@ -81,6 +81,9 @@ pub struct KeySpec {
     pub level: usize,
     #[serde(default = "whole_word")]
     pub word_bits: usize,
+    /// That of the ring in which a key switch multiplies.
+    #[serde(default = "one", skip_serializing_if = "is_one")]
+    pub degree: usize,
     #[serde(default = "one")]
     pub boxes: usize,
     #[serde(default = "one")]
@@ -88,6 +91,10 @@ pub struct KeySpec {
     /// Whether it is expanded only as it is used.
     #[serde(default)]
     pub seeded: bool,
+}
+
+fn is_one(count: &usize) -> bool {
+    *count == 1
 }
 
 /// They are listed in this order.
@@ -214,6 +221,7 @@ impl KeySpecification {
         }
         for key in &self.evaluation {
             Gadget::new(key.base_log, key.level)?;
+            require!(KEY_SWITCH_DEGREES.contains(&key.degree), "{MISFIT}");
             let known = [32, 64].contains(&key.word_bits) && (1..=4).contains(&key.unfolding);
             require!(known && has(key.source) && has(key.target), "its keys are not those of its specification");
         }
@@ -310,7 +318,7 @@ impl KeySpecification {
         Ok(match key.kind {
             KeyKind::KeySwitch => {
                 let (narrow, shared) = (key.word_bits == 32, source.prefix == Some(key.target));
-                KeySwitch { from, to: target.dimension(), gadget, narrow, shared, seeded }
+                KeySwitch { from, to: target.dimension(), gadget, degree: key.degree, narrow, shared, seeded }
             }
             KeyKind::Bootstrap => {
                 Bootstrap { from, ring: target.ring()?, gadget, method: source.method(key.unfolding), seeded }
@@ -337,7 +345,12 @@ impl KeySpecification {
         }
         let bytes = |key: &KeySpec| {
             let (words, target) = (self.kernel(key)?.stored_words()?, &self.secrets[&key.target]);
-            let each = if key.seeded { 8 } else { (target.rank + 1) * key.word_bits / 8 * self.limbs(key) };
+            let each = match (key.seeded, key.degree) {
+                (true, _) => 8,
+                (false, 1) => (target.rank + 1) * key.word_bits / 8 * self.limbs(key),
+                // Beside its body, a row has its share of a mask, in a double for each 32 bits.
+                (false, degree) => 8 + target.rank / degree * key.word_bits / 4,
+            };
             Ok(product([words, each as u64]))
         };
         Ok(sum(self
@@ -379,6 +392,9 @@ impl fmt::Display for KeySpec {
             self.base_log,
             if self.seeded { ", seeded" } else { "" }
         )?;
+        if self.degree > 1 {
+            write!(out, ", of degree {}", self.degree)?;
+        }
         if self.unfolding > 1 { write!(out, ", unfolded by {}", self.unfolding) } else { Ok(()) }
     }
 }
@@ -398,13 +414,24 @@ impl fmt::Display for RingKey {
 /// A key of that kind, under a secret of the set `p`.
 fn key(p: &Parameters, kind: KeyKind, source: Secret, target: Secret, boxes: usize) -> KeySpec {
     let (base_log, level) = (p.pack_base_log, p.pack_level);
-    let key = KeySpec { kind, source, target, base_log, level, word_bits: 64, boxes: 1, unfolding: 1, seeded: false };
+    let key = KeySpec {
+        kind,
+        source,
+        target,
+        base_log,
+        level,
+        word_bits: 64,
+        degree: 1,
+        boxes: 1,
+        unfolding: 1,
+        seeded: false,
+    };
     // A key switch loses nothing modulo 2^32 if σ is still 4 or more, and the digits fit.
     let narrow = p.lwe_log2_modulus == 32 || p.lwe_log2_std >= -30.0 && p.ks_base_log * p.ks_level <= 32;
     match kind {
         KeyKind::KeySwitch => {
-            let word_bits = if narrow { 32 } else { 64 };
-            KeySpec { base_log: p.ks_base_log, level: p.ks_level, word_bits, seeded: p.seeded_keys > 0, ..key }
+            let (word_bits, degree) = (if narrow { 32 } else { 64 }, p.ks_degree);
+            KeySpec { base_log: p.ks_base_log, level: p.ks_level, word_bits, degree, seeded: p.seeded_keys > 0, ..key }
         }
         KeyKind::Bootstrap => KeySpec {
             base_log: p.pbs_base_log,

@@ -7,6 +7,7 @@ use crate::security::{Lwe, SecretKind};
 use crate::{Result, require};
 
 pub const LARGEST_DIMENSION: usize = 1 << 21;
+pub const KEY_SWITCH_DEGREES: [usize; 4] = [1, 16, 32, 64];
 
 /// How a secret's coefficients are drawn.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,6 +57,9 @@ pub struct Parameters {
     pub pbs_level: usize,
     pub ks_base_log: usize,
     pub ks_level: usize,
+    /// Above 1, the LWE key is a module key over a ring of this degree, and keys are switched by products there.
+    #[serde(default = "one")]
+    pub ks_degree: usize,
     pub lwe_log2_std: f64,
     pub glwe_log2_std: f64,
     #[serde(default)]
@@ -127,7 +131,20 @@ impl Parameters {
             };
             require!(self.problems().iter().all(|(_, key)| of_a_bound(key)), "no TUniform noise has such a deviation");
         }
+        self.check_key_switch()?;
         self.check_method()
+    }
+
+    fn check_key_switch(&self) -> Result<()> {
+        let degree = self.ks_degree;
+        require!(KEY_SWITCH_DEGREES.contains(&degree), "ks_degree must be 1, 16, 32 or 64, not {degree}");
+        require!(self.lwe_dimension.is_multiple_of(degree), "lwe_dimension must be a multiple of ks_degree");
+        require!(
+            degree == 1 || (1..=5).contains(&self.ks_base_log),
+            "a ks_degree over 1 needs a ks_base_log of 1 to 5"
+        );
+        require!(degree == 1 || !self.is_shared(), "block-binary keys have a ks_degree of 1");
+        Ok(())
     }
 
     fn check_method(&self) -> Result<()> {

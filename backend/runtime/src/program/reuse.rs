@@ -37,6 +37,7 @@ impl StoredForm {
             base_log,
             level,
             word_bits: 64,
+            degree: 1,
             boxes: 1,
             unfolding: 1,
             seeded: false,
