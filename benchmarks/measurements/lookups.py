@@ -87,12 +87,14 @@ def label_of(shape: dict[str, int]) -> str:
 
 
 def peer_shapes(bits: int, task: Task, options: Options) -> list[dict[str, int]]:
-    """Returns the published set, and the set that Lathe finds for the peer if that is another."""
+    """Returns the published set and the one that Lathe finds for the peer, or the smaller if only their n differs."""
     [text] = (each["params"] for each in run_timer(options, "params") if each["set"] == task.published)
     numbers = dict(re.findall(r"(\w+): \w+\((\d+)\)", text))
     published = {name: int(numbers[name]) for name in SHAPE}
     found = shape_of(lathe.optimize(bits, task.norm, pattern="ks-pbs", target="tfhe-rs", **PROMISE))
-    return [published] if found == published else [published, found]
+    if found | {"lwe_dimension": published["lwe_dimension"]} == published:
+        return [min(published, found, key=lambda shape: shape["lwe_dimension"])]
+    return [published, found]
 
 
 def time_peer(shape: dict[str, int], batch: int, options: Options) -> tuple[Timed, Timed]:
@@ -186,11 +188,11 @@ def measure(name: str, options: Options) -> Iterator[Row]:
     for title, own, peer in best:
         sides = {"Lathe": own, "tfhe-rs": peer}
         arithmetic = {
-            f"{side}'s share of it": f"{each.operations / each.seconds / fma_peak():.0%}"
+            f"{side}'s share of the peak": f"{each.operations / each.seconds / fma_peak():.0%}"
             for side, each in sides.items()
         }
         traffic = {
-            f"{side}'s share of that": f"{each.bytes_read / each.seconds / bandwidth():.0%}"
+            f"{side}'s share of the bandwidth": f"{each.bytes_read / each.seconds / bandwidth():.0%}"
             for side, each in sides.items()
         }
         peak = {"Lookup": title, "FMA peak": f"{fma_peak() / 1e9:.0f} Gflop/s"}

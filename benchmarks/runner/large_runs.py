@@ -32,4 +32,4 @@ def _run(name: str, settings: dict[str, Any]) -> Run:
     trial = Trial(lathe.compile(function, **settings), function.__wrapped__)
     seconds, report = trial.repeat(LEAST_SECONDS), trial.program.report
     method = ", ".join(report.patterns) if report.scheme == "tfhe" else {"bgv": "BGV"}.get(report.scheme, report.scheme)
-    return Run(method, seconds, peak_memory(), trial.right)
+    return Run(method or "linear operations", seconds, peak_memory(), trial.right)
