@@ -106,7 +106,7 @@ def test_a_users_text_stays_text(tmp_path):
 
 def test_a_set_is_timed_and_its_noise_measured():
     chosen = lathe.optimize(1, pattern="ks-pbs", p_fail="2^-40")
-    timed, measured = lathe.bench(chosen, batch=2, threads=1), lathe.noise(chosen, samples=64, key_sets=1, threads=1)
+    timed, measured = lathe.bench(chosen, batch=2, threads=1), lathe.noise(chosen, samples=96, key_sets=1, threads=1)
     assert timed.correct and timed.evaluation_key_bytes == chosen.evaluation_key_bytes and "per lookup" in str(timed)
     assert measured.measured_log2_std == pytest.approx(measured.predicted_log2_std, abs=1)
     assert f"2^{measured.measured_log2_std:.2f}" in Page(measured).words

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from support.commands import lathe_command
+from support.sampling import assert_mean
 
 from lathe.optimizer.atomic_patterns import PATTERNS
 
@@ -136,9 +137,12 @@ def test_bench_and_noise_run_a_sets_lookup():
     timed = lathe_command("bench", "toy.json", "--batch", "3", "--threads", "1", "--json").json
     assert timed["correct"]
     assert timed["ms_per_lookup"] > 0
-    for pattern in ("ks-pbs", "pbs-ks"):
+
+    def excess_bits(pattern):
         noise = lathe_command("noise", "toy.json", "--samples", "600", "--pattern", pattern, "--json").json
-        assert noise["measured_log2_std"] == pytest.approx(noise["predicted_log2_std"], abs=0.5)
+        return noise["measured_log2_std"] - noise["predicted_log2_std"]
+
+    assert_mean(lambda: [excess_bits("ks-pbs"), excess_bits("pbs-ks")], -0.5, 0.5)
     assert "needs circuit_bootstrap" in lathe_command("noise", "toy.json", "--pattern", "wop").err
 
 
@@ -160,10 +164,14 @@ def write_toy(**parameters):
 
 def test_noise_counts_wrong_results_apart_from_the_noise_of_the_right_ones():
     write_toy(lwe_log2_std=-13.8)
-    outcome = lathe_command("noise", "toy.json", "--samples", "600", "--json")
-    assert 0 < outcome.json["wrong_results"] < 200
-    assert f"{outcome.json['wrong_results']} of 600 results were wrong" in outcome.err
-    assert outcome.json["measured_log2_std"] == pytest.approx(outcome.json["predicted_log2_std"], abs=0.5)
+
+    def wrong_results_and_excess_bits():
+        outcome = lathe_command("noise", "toy.json", "--samples", "600", "--json")
+        wrong = outcome.json["wrong_results"]
+        assert not wrong or f"{wrong} of 600 results were wrong" in outcome.err
+        return wrong, outcome.json["measured_log2_std"] - outcome.json["predicted_log2_std"]
+
+    assert_mean(wrong_results_and_excess_bits, [0, -0.5], [200, 0.5])
 
 
 def test_digits_that_no_kernel_takes_are_bad_input():

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.commands import lathe_command
+from support.sampling import assert_mean
 from support.workloads import workloads
 
 import lathe
@@ -54,21 +55,25 @@ def test_a_token_stores_its_balances_gains_functions_and_changes_its_keys(tmp_pa
 def test_the_noise_of_storing_and_of_moving_is_within_what_is_priced():
     wide = lathe.function(x=lathe.Int(0, 3, shape=600))(lambda x: x * x % 4)
     program = lathe.compile(wide, reusable=True, **QUICK)
-    compiled, old, new = program._compiled, program.keygen(), program.keygen()
-    reuse, rekeying = compiled.graph.reuse, program.rekey(old, new)
-    whole = program.evaluate(old.evaluation, program.encrypt(old, x=np.arange(600) % 4))
+    compiled, reuse = program._compiled, program._compiled.graph.reuse
 
     def phases(held, keys):
         rows = reused_rows(compiled, "out", held._bundle.encrypted["out"])
         return secrets_for(keys.secret, compiled.keys)["large"].phases(machine(), rows)
 
-    for held, keys, share in (
-        (program.compress(old.evaluation, whole), old, reuse.stored.share),
-        (program.move(rekeying, whole), new, rekeying_share(compiled, rekeying)),
-    ):
-        added = np.mean(((phases(held, keys) - phases(whole, old)).view(np.int64) / 2.0**64) ** 2)
-        assert 0.2 < added / (share * reuse.result_variance(compiled.parameters)) < 1.2
-        assert share <= reuse.headroom / 64
+    def ratios():
+        old, new = program.keygen(), program.keygen()
+        rekeying = program.rekey(old, new)
+        whole = program.evaluate(old.evaluation, program.encrypt(old, x=np.arange(600) % 4))
+        for held, keys, share in (
+            (program.compress(old.evaluation, whole), old, reuse.stored.share),
+            (program.move(rekeying, whole), new, rekeying_share(compiled, rekeying)),
+        ):
+            assert share <= reuse.headroom / 64
+            added = np.mean(((phases(held, keys) - phases(whole, old)).view(np.int64) / 2.0**64) ** 2)
+            yield added / (share * reuse.result_variance(compiled.parameters))
+
+    assert_mean(lambda: list(ratios()), 0.2, 1.2)
 
 
 def test_noise_adds_up_until_a_bootstrap_renews_it(stepping):

@@ -52,6 +52,19 @@ def in_this_process(monkeypatch):
     monkeypatch.setattr("lathe.backend.cluster.cluster_runner", runner)
 
 
+@pytest.fixture
+def polling_often(monkeypatch, in_this_process):
+    """The coordinator looks at the workers often, and once more when they are done, so no run is too quick for it."""
+    finished, answers = coordinator._finished, [False]
+
+    def one_poll_late(futures):
+        answers.append(finished(futures))
+        return all(answers[-2:])
+
+    monkeypatch.setattr(coordinator, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr(coordinator, "_finished", one_poll_late)
+
+
 @lathe.function(x=lathe.Int(0, 7, shape=20), y=lathe.Int(0, 7, shape=20), p=lathe.Int(0, 3, secret=False))
 def mixed(x, y, p):
     total = (x * y % 7).sum() % 5
@@ -173,8 +186,7 @@ def test_the_service_hands_its_jobs_to_a_scheduler_within_its_limit_on_memory(cl
     assert tasks_done() > before
 
 
-def test_a_run_stops_when_a_worker_grows_past_its_limit(cluster, monkeypatch, in_this_process):
-    monkeypatch.setattr(coordinator, "POLL_SECONDS", 0.02)
+def test_a_run_stops_when_a_worker_grows_past_its_limit(cluster, polling_often):
     program, keys = ready(size=2048, lwe_dimension=200)
     assert program.keys.expanded_bytes > 10**7
     run = prepared(program, keys.evaluation, [encrypt(program, keys.secret, values())], 1, cluster.address, 10**6)
@@ -279,8 +291,7 @@ def test_keys_travel_once_to_each_worker(cluster, monkeypatch, tmp_path, in_this
     assert [name for name, _ in sent].count(fingerprint(keys.evaluation._stored)) == 2
 
 
-def test_a_killed_worker_and_a_new_one_leave_the_result_as_it_was(cluster, monkeypatch, in_this_process):
-    monkeypatch.setattr(coordinator, "POLL_SECONDS", 0.02)
+def test_a_killed_worker_and_a_new_one_leave_the_result_as_it_was(cluster, polling_often):
     program, keys = ready(Plan(blocks="tree"), size=512, lwe_dimension=40)
     inputs, killed = encrypt(program, keys.secret, values()), []
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.sampling import assert_mean
 from support.toys import toy_program
 
 import lathe
@@ -54,8 +55,9 @@ def test_compressed_results_are_as_small_as_reported_and_decrypt(plan, tmp_path)
 )
 def test_the_added_noise_is_as_predicted(chosen, changes, least):
     """A packed rounding is priced for a key of all ones, at twice its mean."""
-    program, errors = compressing(toy_program(source.graph, size=64, **changes), table=chosen), []
-    for _ in range(20):
+    program = compressing(toy_program(source.graph, size=64, **changes), table=chosen)
+
+    def added():
         keys, x = evaluation.keys_for(program, 1), np.arange(40) % 8
         whole = evaluation.evaluate(program, keys.evaluation, client.encrypt(program, keys.secret, {"x": x}), 1)[
             "table"
@@ -65,10 +67,11 @@ def test_the_added_noise_is_as_predicted(chosen, changes, least):
             result = results._bundle.encrypted["table"]
             rows = np.concatenate(list(compression.decompressed(program, "table", result, 1)))
             phases.append(secrets_for(keys.secret, program.keys)[result.secret].phases(machine(1), rows))
-        errors.append((phases[1] - phases[0]).view(np.int64) / 2.0**64)
+        return np.mean(((phases[1] - phases[0]).view(np.int64) / 2.0**64) ** 2)
+
     sources = program.joint_demand.variances(program.parameter_sets, program.goal)
     predicted = compression_noise(program.graph, "table", chosen) @ sources
-    assert least < np.mean(np.square(errors)) / predicted < 1.25
+    assert_mean(lambda: added() / predicted, least, 1.25, first=20)
 
 
 @pytest.mark.parametrize("count", [5, 64, 131])

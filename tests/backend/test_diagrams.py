@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from support.forests import random_tree, toy_forest
+from support.sampling import assert_mean
 from support.toys import bits
 
 import lathe
@@ -74,8 +75,8 @@ def test_measured_variance_of_trees_that_share_their_selectors(case):
     form, changes = NOISES[case]
     program = toy_forest(shared, form, cases=8, size=128, **{"lwe_dimension": 128} | changes)
     assert program.demands.output_noise["out"][0, SOURCES.index("cmux")] == pytest.approx(6 * 20, rel=0.01)
-    ratio = mean_square(sample_errors(program, 20, 1, 1).outputs) / predicted_variances(program, None)[0]
-    assert 0.55 < ratio < 1.45
+    predicted = predicted_variances(program, None)[0]
+    assert_mean(lambda: mean_square(sample_errors(program, 12, 1, 1).outputs) / predicted, 0.55, 1.45)
 
 
 def test_a_selector_that_a_path_reuses_counts_toward_the_tail():

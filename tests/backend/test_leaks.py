@@ -8,6 +8,7 @@ import pytest
 from support.bare import bare_results
 from support.bgv_toys import toy_bgv_program
 from support.packed import steps_of
+from support.sampling import assert_mean
 from support.toys import bits, toy_parameters
 
 import lathe
@@ -86,8 +87,8 @@ def test_a_public_factor_cannot_be_divided_out(body):
     assert owner.program.decrypt(owner.keys, sent)["out"].tolist() == body(np.arange(N)).tolist()
 
 
-def test_the_owners_own_factor_cannot_be_divided_out():
-    """Where x is 0, the product must not tell w."""
+def log2_error_of_a_division_by_the_owners_factor():
+    """The error has a heavy tail, because the divisor is random and may be near zero at some root."""
     owner = Owner(lathe.function(x=lathe.Int(0, 1, shape=N), w=WIDE)(lambda x, w: x * w))
     own, other = (owner.program.encrypt(owner.keys.public, **each) for each in ({"x": [0] * N}, {"w": np.arange(N)}))
     hidden = owner.message(other, "w").astype(float)
@@ -95,8 +96,13 @@ def test_the_owners_own_factor_cannot_be_divided_out():
         quotient(owner.message(result, "out"), owner.message(own, "x")) - hidden
         for result in owner.both_results(own, other)
     )
-    assert np.abs(bare).max() < 0.5
     assert np.std(sent) > owner.t
+    return np.log2(np.abs(bare).max())
+
+
+def test_the_owners_own_factor_cannot_be_divided_out():
+    """Where x is 0, the product must not tell w."""
+    assert_mean(log2_error_of_a_division_by_the_owners_factor, high=-1)
 
 
 @pytest.mark.parametrize("sample", ["bgv-standard", "bgv-bits"])

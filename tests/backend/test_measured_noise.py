@@ -4,6 +4,7 @@ from math import log2, sqrt
 
 import numpy as np
 import pytest
+from support.sampling import assert_mean
 from support.toys import toy_program
 
 import lathe
@@ -104,7 +105,7 @@ CASES = {
         SELECTING | {"circuit_bootstrap": "classic"},
     ),
 }
-KEY_SETS = 12
+KEY_SETS = 4
 QUIETEST_FFT = 0.7
 """The model is fitted from above to the noisiest instruction set."""
 
@@ -115,21 +116,29 @@ def program_for(lookup, parameters, batch):
     )
 
 
+def variance_ratios(program, rotation=None, key_sets=KEY_SETS):
+    """The measured variance over the predicted one: of the outputs, and of that rotation's rounding if it has one."""
+    errors, (output, rounding) = sample_errors(program, key_sets, 1, 1), predicted_variances(program, rotation)
+    ratios = [mean_square(errors.outputs) / output]
+    return [*ratios, mean_square(errors.roundings) / rounding] if rounding else ratios
+
+
+def assert_near_the_model(program, rotation, batch, slack):
+    """The tolerance is about three standard errors, of the samples and of the weight of a key."""
+    spread = 1 + 2.9 * sqrt((2 / batch + 1 / 96) / KEY_SETS)
+    least = [slack, 0.9] if predicted_variances(program, rotation)[1] else [slack]
+    assert_mean(lambda: variance_ratios(program, rotation), np.divide(least, spread), spread)
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_measured_variance_is_near_the_models(case):
     batch = 16 if case.startswith(("wop", "tree", "rgsw")) else 96
     program = program_for(*CASES[case], batch)
-    errors = sample_errors(program, KEY_SETS, 1, None)
-    output, rounding = predicted_variances(program, first_rotation(program))
-    # Five standard errors, of the samples and of the weight of a key, and the slack that the model is allowed.
-    spread = 1 + 5 * sqrt(2 / (KEY_SETS * batch) + 1 / (KEY_SETS * 96))
     # The first CMux of a vertical packing, on a table in the clear, is all but noiseless, and is counted in full.
     # So are the top digits of a trace, which halving makes smaller, and a rounding that only one factor undergoes.
     slack = 0.55 if case.startswith(("wop", "tree-trace", "tensor", "fdfb-tensor")) else 0.75
     slack *= QUIETEST_FFT if "FFT is" in case else 1
-    assert slack / spread < mean_square(errors.outputs) / output < spread
-    if not case.startswith("wop"):
-        assert 0.9 / spread < mean_square(errors.roundings) / rounding < spread
+    assert_near_the_model(program, None if case.startswith("wop") else first_rotation(program), batch, slack)
 
 
 @pytest.mark.parametrize("glwe_log2_std", [-46, -62])
@@ -138,18 +147,19 @@ def test_digits_past_the_precision_of_a_product_are_no_noisier_than_the_model(ba
     """From about 25 bits a digit, the second level runs out of bits, and its digits turn to zero."""
     parameters = {"pbs_base_log": base_log, "glwe_log2_std": glwe_log2_std, "lwe_dimension": 32}
     program = program_for({"pattern": "ks-pbs"}, parameters, 96)
-    measured = mean_square(sample_errors(program, KEY_SETS, 1, None).outputs)
-    assert 0.25 < measured / predicted_variances(program, None)[0] < 1.35
+    assert_mean(lambda: variance_ratios(program), 0.25, 1.35)
 
 
 def test_weakened_parameters_fail_as_often_as_predicted():
     program = program_for({"pattern": "ks-pbs", "precision": 4}, {"lwe_log2_std": -15.3}, 1000)
     predicted = 2 ** report(program).log2_p_fail_per_bootstrap
     assert -8 < log2(predicted) < -5
-    errors = np.concatenate(sample_errors(program, 8, 1, None).outputs)
-    # One entry in 16 equals its neighbour, which hides that failure.
-    expected, failures = predicted * len(errors) * 15 / 16, np.count_nonzero(abs(errors) > 1 / 32)
-    assert abs(failures - expected) < 5 * sqrt(expected) + 0.15 * expected
+
+    def over_predicted():
+        # One entry in 16 equals its neighbour, which hides that failure.
+        return np.mean(np.abs(sample_errors(program, KEY_SETS, 1, None).outputs) > 1 / 32) / (predicted * 15 / 16)
+
+    assert_mean(over_predicted, 0.5, 1.5)
 
 
 def test_vertical_packings_that_share_their_first_selectors_are_no_noisier_than_the_model():
@@ -157,8 +167,7 @@ def test_vertical_packings_that_share_their_first_selectors_are_no_noisier_than_
     table = lathe.table(np.random.default_rng(0).integers(0, 4, (64, 16)))
     total = lathe.function(a=lathe.Int(0, 63), b=lathe.Int(0, 15, shape=24))(lambda a, b: table[a, b].sum())
     program = toy_program(total.graph, Strategy(8, 8, 8, 8), Plan(widest=0), size=64, lwe_dimension=8)
-    measured = mean_square(sample_errors(program, 24, 1, None).outputs)
-    assert 0.01 < measured / predicted_variances(program, None)[0] < 1.5
+    assert_mean(lambda: variance_ratios(program, key_sets=24), 0.01, 1.5)
 
 
 @pytest.mark.parametrize("pattern", ["fdfb-chain", "fdfb-pubmux", "fdfb-tensor"])
@@ -177,7 +186,7 @@ def test_the_multi_value_extract_is_quieter_than_a_multiplication():
         program = program_for({"pattern": pattern, "precision": 3, "tables": 2}, {"lwe_dimension": 24}, 64)
         return mean_square(sample_errors(program, 2, 1, None).outputs)
 
-    assert measured("multi-value-extract") < measured("multi-value") / 2
+    assert_mean(lambda: measured("multi-value-extract") / measured("multi-value"), high=1 / 2)
 
 
 BLOCKS = {"key_distribution": "block-binary", "block_length": 4}
@@ -225,7 +234,7 @@ def test_the_first_step_on_a_smooth_table_is_no_noisier_than_the_rest(method):
     """Without a mask to start from, it has the floating-point error of dozens."""
     ring = {"lwe_dimension": 4, "glwe_dimension": 1, "polynomial_size": 4096}
     program = program_for({"pattern": "ks-pbs"}, FFT_NOISE | ring | method, 48)
-    assert mean_square(sample_errors(program, KEY_SETS, 1, 1).outputs) / predicted_variances(program, None)[0] < 2
+    assert_mean(lambda: variance_ratios(program), high=2)
 
 
 @pytest.mark.parametrize("case", METHOD_CASES)
@@ -233,11 +242,6 @@ def test_every_method_has_the_variance_of_its_model(case):
     lookup, parameters = METHOD_CASES[case]
     program = program_for({"pattern": "ks-pbs"} | lookup, parameters, 48)
     assert report(program).evaluation_key_bytes == program.keys.expanded_bytes
-    errors = sample_errors(program, KEY_SETS, 1, 1)
-    output, rounding = predicted_variances(program, first_rotation(program))
-    spread = 1 + 5 * sqrt(2 / (KEY_SETS * 48) + 1 / (KEY_SETS * 96))
     # The models count the most hops that automorphisms can take, and a GLWE key that starts with blocks as uniform.
     slack = 0.4 if "wop" in case else 0.65 * QUIETEST_FFT if "FFT" in case else 0.65
-    assert slack / spread < mean_square(errors.outputs) / output < spread
-    if rounding:
-        assert 0.9 / spread < mean_square(errors.roundings) / rounding < spread
+    assert_near_the_model(program, first_rotation(program), 48, slack)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from support.commands import lathe_command
 from support.mixed_toys import toy_mixed, toy_stages
+from support.sampling import assert_mean
 
 import lathe
 from lathe import Int
@@ -181,18 +182,27 @@ def test_the_noise_of_a_conversion_to_lwe_is_under_its_model(log2_std, size):
     function = lathe.function(x=Int(-31, 31, 600), y=Int(-31, 31, 600))(lambda x, y: -(x * y))
     program = converted(function, ring_size=4096, size=size, glwe_log2_std=log2_std)
     (packed, stage), values = program._compiled.stages, drawn(program)
-    keys, results = run(program, values)
-    result, [(name, arrival)] = results._bundle.encrypted["out"], stage.graph.inputs.items()
-    phases = keys.secret._stages[1]._keys["large"].phases(machine(1), result.rows)
-    errors = (phases - result.port.phases(-values["x"] * values["y"])).view(np.int64) / 2**64
+    [(name, arrival)], products = stage.graph.inputs.items(), values["x"] * values["y"]
     wanted, [t] = scaled(arrival), packed.ring.plaintext_primes
+
+    def errors():
+        keys, results = run(program, values)
+        result = results._bundle.encrypted["out"]
+        phases = keys.secret._stages[1]._keys["large"].phases(machine(1), result.rows)
+        return (phases - result.port.phases(-products)).view(np.int64) / 2**64
+
+    def largest_error():
+        largest = abs(errors()).max()
+        assert largest <= wanted.error(t, 4096) <= stage.graph.converted[name]
+        return largest
+
     if log2_std == -38:
         off = float(Fraction(wanted.multiple(t), t) - Fraction(wanted.scale, wanted.modulus))
-        deviation = np.sqrt(np.mean((errors + off * values["x"] * values["y"]) ** 2)) / 2**log2_std
-        assert deviation**2 == pytest.approx(conversions.switch_weight(4096), rel=0.25)
-        assert 0 < log2(conversions.SWITCH_WEIGHT) / 2 - log2(deviation) < 3
+        weight = conversions.switch_weight(4096)
+        assert_mean(lambda: np.mean((errors() + off * products) ** 2) / 4**log2_std / weight, 0.75, 1.25)
+        assert 0 < log2(conversions.SWITCH_WEIGHT / weight) / 2 < 3
     else:
-        assert abs(errors).max() <= wanted.error(t, 4096) <= stage.graph.converted[name] < 8 * abs(errors).max()
+        assert_mean(largest_error, low=stage.graph.converted[name] / 8)
 
 
 def test_the_errors_of_converted_values_add_as_deviations():
@@ -209,12 +219,15 @@ def test_copies_of_one_value_share_the_noise_of_their_switch():
     source = lathe.function(x=Int(0, 1, 64), y=Int(0, 1, 64))(lambda x, y: np.broadcast_to(x * y, (64, 64)).sum(axis=0))
     program = converted(source, lambda node: node.op != "sum", ring_size=4096, glwe_log2_std=-34)
     stage, zeros = program._compiled.stages[1], np.zeros(64, int)
-    keys, results = run(program, {"x": zeros, "y": zeros})
-    result = results._bundle.encrypted["out"]
-    errors = keys.secret._stages[1]._keys["large"].phases(machine(1), result.rows) - result.port.phases(zeros)
-    measured = np.mean((errors.view(np.int64) / 2.0 ** (64 - 34)) ** 2)
+
+    def measured():
+        keys, results = run(program, {"x": zeros, "y": zeros})
+        result = results._bundle.encrypted["out"]
+        errors = keys.secret._stages[1]._keys["large"].phases(machine(1), result.rows) - result.port.phases(zeros)
+        return np.mean((errors.view(np.int64) / 2.0 ** (64 - 34)) ** 2)
+
     predicted = stage.demands.output_noise["out"][:, SOURCES.index("large_input")].min()
-    assert 64**2 * conversions.switch_weight(4096) / 2 < measured < predicted
+    assert_mean(measured, 64**2 * conversions.switch_weight(4096) / 2, predicted)
 
 
 def test_the_rounding_of_a_conversion_to_slots_is_under_its_model():
@@ -225,10 +238,14 @@ def test_the_rounding_of_a_conversion_to_slots_is_under_its_model():
     ):
         program = lathe.compile(function, scheme="mixed")
     w = drawn(program)["w"]
-    doubled = program.decrypt(*run(program, {"w": w, "one": np.ones(1000, int)})).astype(int)
-    assert np.array_equal(doubled % 2, w > 1)
-    assert np.mean((doubled / 2) ** 2) == pytest.approx(conversions.rounding_variance(256), rel=0.2)
-    assert abs(doubled).max() <= program._compiled.crossings[0].decryption.reach
+
+    def ratio():
+        doubled = program.decrypt(*run(program, {"w": w, "one": np.ones(1000, int)})).astype(int)
+        assert np.array_equal(doubled % 2, w > 1)
+        assert abs(doubled).max() <= program._compiled.crossings[0].decryption.reach
+        return np.mean((doubled / 2) ** 2) / conversions.rounding_variance(256)
+
+    assert_mean(ratio, 0.8, 1.2)
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 from support.commands import lathe_command
+from support.sampling import assert_mean
 from support.toys import toy_program
 
 import lathe
@@ -68,8 +69,8 @@ def test_measured_variance_is_near_the_models(case):
     function = lathe.function(t=Int(0, 3, (12, 512)), x=Int(0, 511, (12, 1)))(lambda t, x: np.take_along_axis(t, x, 1))
     form, changes = NOISES[case]
     program = toy(function, {"x": form}, size=128, **{"lwe_dimension": 128} | changes)
-    ratio = mean_square(sample_errors(program, 30, 1, 1).outputs) / predicted_variances(program, None)[0]
-    assert 0.6 < ratio < 1.45
+    predicted = predicted_variances(program, None)[0]
+    assert_mean(lambda: mean_square(sample_errors(program, 15, 1, 1).outputs) / predicted, 0.6, 1.45)
 
 
 @pytest.mark.parametrize("high_bits", [1, 9])
@@ -80,8 +81,8 @@ def test_a_smooth_table_is_no_noisier_than_the_model(high_bits):
     table = lathe.table((steps[:, None] + np.random.default_rng(0).integers(0, 8, 2048)).ravel() % 8)
     function = lathe.function(x=Int(0, 2048 * 2**high_bits - 1, 4))(lambda x: table[x])
     program = toy(function, {"x": "ggsw"}, size=2048, cbs_base_log=26, cbs_level=1)
-    ratio = mean_square(sample_errors(program, 30, 1, 1).outputs) / predicted_variances(program, None)[0]
-    assert 0.002 < ratio < 9 / 16
+    predicted = predicted_variances(program, None)[0]
+    assert_mean(lambda: mean_square(sample_errors(program, 15, 1, 1).outputs) / predicted, 0.002, 9 / 16)
 
 
 def test_a_table_under_the_public_key_is_read_and_its_noise_counted():

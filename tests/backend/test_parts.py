@@ -1,13 +1,13 @@
 """Programs with several parameter sets, on real ciphertexts and toy parameters."""
 
 from dataclasses import replace
-from math import log2
 
 import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from support.programs import as_lists, plans, programs, quick, strategies
+from support.sampling import assert_mean
 from support.toys import toy_program_in_parts
 
 import lathe
@@ -100,8 +100,11 @@ def test_the_noise_of_crossings_is_what_the_analysis_says(early, loud):
     assert len(program.joint_demand.crossings) == 2
     assert report(program).log2_p_fail < -20
     last = [op for op in program.graph.operations if isinstance(op, ops.Rotation)][-1]
-    errors, random = Errors(), np.random.default_rng(0)
-    for _ in range(8):
+    predicted, random = np.array(predicted_variances(program, last)), np.random.default_rng(0)
+
+    def ratios():
+        errors = Errors()
         measure_errors(program, keys_for(program, 1), random_inputs(program, random), 1, errors, last)
-    for measured, predicted in zip((errors.outputs, errors.roundings), predicted_variances(program, last), strict=True):
-        assert log2(mean_square(measured) / predicted) == pytest.approx(0, abs=0.5)
+        return [mean_square(errors.outputs), mean_square(errors.roundings)] / predicted
+
+    assert_mean(ratios, 2**-0.5, 2**0.5, first=6)

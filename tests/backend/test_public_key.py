@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.commands import lathe_command
+from support.sampling import assert_mean
 from support.toys import toy_program
 
 import lathe
@@ -43,10 +44,15 @@ def test_parties_each_encrypt_their_share_under_either_key(plan):
 def test_measured_noise_is_within_the_model(function, least):
     """A sum of 16 has over 1/16 of the bound, which independent noises would have: they share the key's."""
     source = lathe.function(x=lathe.Int(0, 3, shape=100))(function)
-    program, errors = toy_program(source.graph, plan=PUBLIC, size=64, glwe_log2_std=-40), Errors()
-    for _ in range(300):
+    program = toy_program(source.graph, plan=PUBLIC, size=64, glwe_log2_std=-40)
+    predicted = predicted_variances(program, None)[0]
+
+    def ratio():
+        errors = Errors()
         measure_errors(program, keys_for(program, 1), {"x": np.zeros(100, object)}, 1, errors)
-    assert least < mean_square(errors.outputs) / predicted_variances(program, None)[0] < 0.6
+        return mean_square(errors.outputs) / predicted
+
+    assert_mean(ratio, least, 0.6, first=200)
 
 
 def test_noise_under_one_public_key_adds_as_deviations():

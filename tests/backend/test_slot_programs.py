@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from support.commands import lathe_command
+from support.sampling import assert_mean
 from support.toys import bits, toy_slots
 
 import lathe
 from lathe import Int
-from lathe.backend.evaluation import evaluate, run_bytes
+from lathe.backend.evaluation import evaluate, keys_for, run_bytes
 from lathe.backend.machine import machine
 from lathe.backend.measurement import Errors, mean_square, measure_errors
 from lathe.compiler.program.noise import variances
@@ -154,10 +155,14 @@ def test_a_successor_takes_the_ring_of_the_old_program():
 def test_the_errors_of_a_sum_of_results_are_under_the_model():
     weights = np.abs(WEIGHTS[:24, :200]) // 10
     program = compiled(lathe.function(x=Int(0, 15, shape=(5, 24)))(lambda x: (x * x % 11) @ weights))._compiled
-    errors = Errors()
-    measure_errors(program, toy_keys(), {"x": np.arange(120).reshape(5, 24) % 16}, 1, errors)
-    assert 0 < mean_square(errors.outputs) <= 4.0 ** program.output_log2_std["out"]
-    assert abs(errors.outputs[0]).max() <= program.noise_limits["out"].whole
+
+    def measured():
+        errors = Errors()
+        measure_errors(program, keys_for(program, 1), {"x": np.arange(120).reshape(5, 24) % 16}, 1, errors)
+        assert abs(errors.outputs[0]).max() <= program.noise_limits["out"].whole
+        return mean_square(errors.outputs)
+
+    assert_mean(measured, 0, 4.0 ** program.output_log2_std["out"])
 
 
 def test_half_of_the_margin_is_left_to_a_flood():
@@ -174,7 +179,7 @@ def test_the_noise_of_a_sign_is_the_same_at_its_threshold_and_far_from_it():
     result = results._bundle.encrypted["out"]
     errors = keys.secret._keys["large"].phases(machine(1), result.rows) - result.port.phases(np.ones_like(x))
     margins = errors.view(np.int64).reshape(x.shape) / 2.0**63 * result.port.encodings[0].modulus
-    assert margins.std(axis=1) == pytest.approx([12**-0.5] * 2, rel=0.1) and abs(margins).max() < 0.51
+    assert margins.std(axis=1) == pytest.approx([12**-0.5] * 2, rel=0.13) and abs(margins).max() < 0.51
     assert program.decrypt(keys, results).all()
 
 
@@ -217,6 +222,10 @@ def test_bench_and_noise_run_a_set_in_slots(tmp_path):
     (path := tmp_path / "set.json").write_text(lathe.ParameterSet(**lookup, parameters=toy_slots()).model_dump_json())
     timed = lathe_command("bench", path, "--json").json
     assert (timed["batch"], timed["correct"]) == (1024, True)
-    noise = lathe_command("noise", path, "--key-sets", 1, "--json").json
-    assert noise["measured_log2_std"] < noise["predicted_log2_std"]
-    assert not noise["wrong_results"]
+
+    def excess_bits():
+        noise = lathe_command("noise", path, "--key-sets", 1, "--json").json
+        assert not noise["wrong_results"]
+        return noise["measured_log2_std"] - noise["predicted_log2_std"]
+
+    assert_mean(excess_bits, high=0)

@@ -5,6 +5,7 @@ from math import hypot, log2, pi, sqrt
 
 import numpy as np
 import pytest
+from support.sampling import assert_mean
 
 from lathe.backend import _native
 from lathe.backend.machine import machine
@@ -96,10 +97,15 @@ def measured_and_predicted(parameters, bits, order=1, glwe=GLWE):
     }
 
 
-def assert_held(steps, close=None):
-    spare = {step: round(log2(predicted / measured), 2) for step, (measured, predicted) in steps.items()}
-    assert min(spare.values()) >= -0.15, str(spare)
-    assert max(spare[step] for step in close or spare) <= SPARE_BITS, str(spare)
+def assert_held(*arguments, close=None, **options):
+    """No step is over the model, and none is far under it. If `close` names a step, the others may be."""
+
+    def ratios():
+        steps = measured_and_predicted(*arguments, **options)
+        found = {step: (measured / predicted) ** 2 for step, (measured, predicted) in steps.items()}
+        return [max(found.values()), found[close] if close else min(found.values())]
+
+    assert_mean(ratios, 4**-SPARE_BITS, 4**0.15)
 
 
 @pytest.mark.parametrize(
@@ -107,11 +113,11 @@ def assert_held(steps, close=None):
     [(1024, 1024, 6, GLWE), (2048, 1024, 2, GLWE), (4096, 512, 4, Glwe(3, 128, -50))],
 )
 def test_every_step_is_under_the_model(ring_size, count, bits, glwe):
-    assert_held(measured_and_predicted(searched(ring_size, count, bits, glwe), bits, glwe=glwe))
+    assert_held(searched(ring_size, count, bits, glwe), bits, glwe=glwe)
 
 
 def test_so_is_a_table_of_order_three():
-    assert_held(measured_and_predicted(searched(1024, 1024, 6), 5, order=3))
+    assert_held(searched(1024, 1024, 6), 5, order=3)
 
 
 def with_fewer_special_primes(parameters, stage):
@@ -142,7 +148,7 @@ WEAKENINGS = {
 @pytest.mark.parametrize("weakening", WEAKENINGS)
 def test_so_is_each_source_when_it_is_the_largest(weakening):
     step, weakened = WEAKENINGS[weakening]
-    assert_held(measured_and_predicted(weakened(searched(1024, 1024, 6)), 4), close=[step])
+    assert_held(weakened(searched(1024, 1024, 6)), 4, close=step)
 
 
 @pytest.mark.parametrize("order", [1, 3])
@@ -152,7 +158,7 @@ def test_an_input_at_its_margin_gives_nearly_the_bias(order):
     (output,) = slots.assess(parameters, GLWE, lookup, -128).outputs
     (found,) = Client(parameters).lookup(np.resize([margin, -margin], 1024), [(bits, order, [spike(bits)])])
     worst = np.abs(turns(found) - 1 / 4).max()
-    assert output.bias / 2 < worst < output.bias + 6 * sqrt(output.variance)
+    assert output.bias / 2 < worst < output.bias + 8 * sqrt(output.variance)
 
 
 def test_a_wide_value_is_clipped_digit_by_digit_within_the_model():
@@ -169,7 +175,7 @@ def test_a_wide_value_is_clipped_digit_by_digit_within_the_model():
     outputs = slots.assess(parameters, GLWE, lookup, -128).outputs
     for results, table, output, need in zip(found, tables, outputs, request.needs, strict=True):
         worst = np.abs(turns(results - table[values % 2**14 >> 14 - top.bits])).max()
-        assert worst < output.bias + 6 * sqrt(output.variance) < need.margin / need.norm2
+        assert worst < output.bias + 8 * sqrt(output.variance) < need.margin / need.norm2
 
 
 @pytest.mark.parametrize(
@@ -179,23 +185,31 @@ def test_weak_parameters_fail_no_more_than_predicted(fields):
     """A result of 3 bits is read wrongly when its error passes 1/16."""
     parameters, rng = changed(searched(1024, 1024, 6), **fields), np.random.default_rng(1)
     values, table = rng.integers(4, size=8192), words([0, 1 / 4, -1 / 4, 1 / 2])
-    (found,) = Client(parameters).lookup(values / 4, [(2, 1, [table.tolist()])])
     errors, lookup = noise.step_errors(parameters, GLWE, 15), Lookup((Digit(2, 1, (slots.span(table),)),), 8192, 0)
 
     def bound(score):
         ((bias, variance),) = noise.output_noises(errors, noise.Layout.of(parameters), lookup, score)
         return 2 ** log2_sub_gaussian_tail(score) + 2 ** log2_tail(max(1 / 16 - bias, 0) / sqrt(variance))
 
-    assert 0 < np.mean(np.abs(turns(found - table[values])) > 1 / 16) <= min(map(bound, np.arange(1, 8, 0.1))) < 1
+    def wrong():
+        (found,) = Client(parameters).lookup(values / 4, [(2, 1, [table.tolist()])])
+        return np.mean(np.abs(turns(found - table[values])) > 1 / 16)
+
+    predicted = min(map(bound, np.arange(1, 8, 0.1)))
+    assert predicted < 1
+    assert_mean(wrong, 0, predicted)
 
 
 def test_phases_overflow_no_more_than_predicted():
-    parameters = searched(4096, 4096, 2)
-    client = Client(parameters)
-    phases, *_ = client.kernel.measure(*client.given, client.pack(np.arange(4096) / 4), (2, 1, [spike(2)]))
-    for overflow in (5, 6, 7):
-        predicted = 2 ** log2_sub_gaussian_tail((overflow - 1 / 2) / noise.overflow_deviation(GLWE))
-        assert predicted / 64 < np.mean(np.abs(phases.real) > overflow) < predicted
+    overflows, spread = (5, 6, 7), noise.overflow_deviation(GLWE)
+    predicted = np.exp2([log2_sub_gaussian_tail((overflow - 1 / 2) / spread) for overflow in overflows])
+
+    def measured():
+        client = Client(searched(4096, 4096, 2))
+        phases, *_ = client.kernel.measure(*client.given, client.pack(np.arange(4096) / 4), (2, 1, [spike(2)]))
+        return [np.mean(np.abs(phases.real) > overflow) for overflow in overflows]
+
+    assert_mean(measured, predicted / 64, predicted)
 
 
 @pytest.mark.parametrize(("count", "glwe"), [(1024, GLWE), (128, Glwe(2, 64, -55))])

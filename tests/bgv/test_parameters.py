@@ -5,6 +5,7 @@ from itertools import combinations_with_replacement, product
 
 import numpy as np
 import pytest
+from support.sampling import assert_mean
 
 import lathe
 from lathe.backend.bgv.measurement import Trial
@@ -54,9 +55,13 @@ def test_the_large_table_covers_its_grid_and_overrates_no_point():
 def test_measured_noise_is_under_the_model_and_near_it_where_each_level_begins(computation):
     parameters = cheapest(computation, Goal())
     bounds = np.array(assess(parameters, computation, Goal()).step_log2_bound)
-    spare = bounds - [noise.log2_max for noise in Trial(parameters, computation).noise().values()]
-    assert spare.min() > 0
-    assert spare[:-1:3].max() <= 3
+
+    def spare_bits():
+        spare = bounds - [noise.log2_max for noise in Trial(parameters, computation).noise().values()]
+        assert spare.min() > 0
+        return spare[:-1:3]
+
+    assert_mean(spare_bits, high=3)
 
 
 @pytest.mark.parametrize(("span", "cost_model"), [(2, "time"), (2**30, "time"), (2**30, "key-size")])

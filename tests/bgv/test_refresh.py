@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support.commands import lathe_command
 from support.packed import simulated
 from support.programs import programs, quick
-from support.sampling import check_samples
+from support.sampling import assert_mean
 
 import lathe
 from lathe.backend.bgv.measurement import Trial
@@ -81,11 +81,7 @@ def assert_just_under_the_model(parameters, computation, level=None):
         chosen = [node for node in found if level in (None, nodes[node].state.level)]
         return [4 ** (found[node].log2_rms - log2_stds[node]) for node in chosen]
 
-    def check(ratios):
-        spare_bits = -np.log2(np.mean(ratios, axis=0)) / 2
-        assert -0.3 < min(spare_bits) <= max(spare_bits) < 3, (level, spare_bits)
-
-    check_samples(check, trial, 3)
+    assert_mean(trial, 4**-3, 4**0.3, first=2)
 
 
 @pytest.mark.parametrize(
@@ -164,12 +160,9 @@ def test_a_bound_that_is_too_small_fails_no_more_often_than_predicted(monkeypatc
         parameters = search.cheapest(computation, Goal(log2_p_fail=-30))
     assert assess(parameters, computation, Goal()).log2_p_fail == 0
     deviation = plan.error_std(193, 4)
-
-    def check(failed):
-        assert 0 < np.mean(failed) <= 32 * 2 * exp(-((plan.bound + 0.5) ** 2) / 2 / deviation**2)
-        assert np.mean(failed) <= 2.5 * 32 * erfc((plan.bound + 0.5) / deviation / sqrt(2))
-
-    check_samples(check, lambda: Trial(parameters, computation).refresh_fails(5), 100)
+    score = (plan.bound + 0.5) / deviation
+    most = 32 * min(2 * exp(-(score**2) / 2), 2.5 * erfc(score / sqrt(2)))
+    assert_mean(lambda: Trial(parameters, computation).refresh_fails(5), 0, most, first=100)
 
 
 def assert_same_limits(program):

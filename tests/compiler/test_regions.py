@@ -1,6 +1,5 @@
 """Programs that are lowered by regions, against NumPy and against their own expansion."""
 
-from math import sqrt
 from random import Random
 
 import numpy as np
@@ -8,6 +7,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from support.arrays import random_program, sample
 from support.expansion import expanded
+from support.sampling import assert_mean
 from support.toys import toy_parameters
 
 import lathe
@@ -325,9 +325,9 @@ def test_the_measured_noise_of_sums_across_lanes_is_near_the_model(distinct):
     graph = built(sums, inputs)
     parameters = toy_parameters(graph, 256, pbs_base_log=12, pbs_level=3, glwe_log2_std=-42)
     program = finished("sums", (inputs, lathe.function(**inputs)(sums).graph.returns), graph, parameters, Goal())
-    ratio = mean_square(sample_errors(program, 12, 1, 1).outputs) / predicted_variances(program, None)[0]
-    spread = 1 + 5 * sqrt(2 / (12 * 24))
-    assert len(graph.regions) > 1 and 0.75 / spread < ratio < spread
+    predicted = predicted_variances(program, None)[0]
+    assert len(graph.regions) > 1
+    assert_mean(lambda: mean_square(sample_errors(program, 4, 1, 1).outputs) / predicted, 0.53, 1.42)
 
 
 @pytest.mark.parametrize("scheme", ["tfhe", "bgv"])

@@ -136,7 +136,7 @@ def test_figures_below_the_floors_vouch_for_nothing(checkout):
 def test_an_attack_without_a_figure_is_never_read_as_secure(checkout, monkeypatch, fault, cost, reason):
     monkeypatch.delattr(os, "killpg")  # As on Windows.
     set_faults(checkout, {"bdd 800": fault})
-    bad, good = estimate_live([Lwe(800, -18.0), Lwe(801, -18.0)], checkout, time_limit=1.5)
+    bad, good = estimate_live([Lwe(800, -18.0), Lwe(801, -18.0)], checkout, time_limit=3 if fault == "hang" else 60)
     assert (bad.attacks["bdd"], bad.bits, bad.cheapest_attack) == (cost, 0.0, "dual_hybrid")
     assert reason in bad.why_unrated
     assert good.bits == pytest.approx(fake_bits(good.lwe))

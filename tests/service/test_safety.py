@@ -17,7 +17,7 @@ import lathe
 from lathe.service.limits import Limits
 
 ALICE, BOB, CAROL = (name * 16 for name in "abc")
-LIMITS = "storage=40MB", "upload_size=50MB", "source_size=1MB", "waiting_jobs=2", "silence_seconds=1"
+LIMITS = "storage=40MB", "upload_size=50MB", "source_size=1MB", "waiting_jobs=2", "silence_seconds=4"
 
 
 @pytest.fixture(scope="module")

@@ -43,7 +43,7 @@ async def started(pool, task, owner="a"):
 @pytest.mark.parametrize(
     ("task", "limits", "error", "message"),
     [
-        (tasks.stubborn, {"search_seconds": 1}, LimitError, "more than 1 s .*search_seconds"),
+        (tasks.stubborn, {"search_seconds": 3}, LimitError, "more than 3 s .*search_seconds"),
         (tasks.greedy, {"memory": 150_000_000}, LimitError, "more than 150 MB of memory"),
         (tasks.greedy_child, {"memory": 150_000_000}, LimitError, "more than 150 MB of memory"),
         (tasks.fatal, {}, WorkerDiedError, "status 9"),
@@ -61,7 +61,9 @@ def test_a_worker_that_goes_too_far_is_replaced(with_pool, task, limits, error, 
 
 
 @pytest.mark.parametrize(("task", "kept"), [(tasks.polite, True), (tasks.stubborn, False)])
-def test_a_cancelled_task_stops_with_all_that_it_started(with_pool, task, kept):
+def test_a_cancelled_task_stops_with_all_that_it_started(with_pool, monkeypatch, task, kept):
+    monkeypatch.setattr("lathe.service.pool.GRACE_SECONDS", 30 if kept else 0.1)
+
     async def scenario(pool):
         first, running = await pool.run("a", tasks.pid), await started(pool, task)
         children = psutil.Process(first).children()

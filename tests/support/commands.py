@@ -3,9 +3,15 @@
 import io
 import json
 from contextlib import redirect_stderr, redirect_stdout
+from functools import cache
 from typing import NamedTuple
 
+import typer.main
+
 from lathe.cli import main
+
+# Typer builds every command anew on each call, which takes longer than most of them run.
+typer.main.get_command = cache(typer.main.get_command)
 
 
 class Outcome(NamedTuple):

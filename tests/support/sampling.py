@@ -1,20 +1,25 @@
-"""Checks of a statistic of real keys and noise, which come from the operating system and cannot be seeded."""
+"""Checks a statistic of real keys and noise, which come from the operating system and cannot be seeded."""
 
-ROUNDS = 4
-GROWTH = 4
+from math import inf
+
+import numpy as np
+
+GROWTH = (1, 4, 16, 64)
 
 
-def check_samples(check, draw, first=1):
-    """Calls `check` on a list of `first` results of `draw()`, and on a longer list if an assertion fails.
+def assert_mean(draw, low=-inf, high=inf, first=1):
+    """Asserts that the mean of `draw()` lies strictly between two bounds. All three may be arrays.
 
-    Each list keeps the earlier samples and is four times as long, up to 64 times the first. The spread of a mean is
-    then an eighth of what it was, so a bound that is one deviation from the truth at first is eight from it at last.
-    A wrong mean stays wrong however long the list. What must hold of every single sample is asserted in `draw`.
+    It takes `first` samples, and adds more while their mean is out of bounds, up to 64 times as many. That divides the
+    standard error by eight, so a true mean that is one standard error inside its bounds at first is eight inside them
+    at last, and fails less than once in a million runs. A true mean that is outside them stays outside.
+
+    Each draw must make new keys, since they fix some of the noise. What holds of every sample is asserted in `draw`.
     """
-    samples = [draw() for _ in range(first)]
-    for _ in range(ROUNDS - 1):
-        try:
-            return check(samples)
-        except AssertionError:
-            samples += [draw() for _ in range((GROWTH - 1) * len(samples))]
-    return check(samples)
+    samples = []
+    for growth in GROWTH:
+        samples += [draw() for _ in range(growth * first - len(samples))]
+        mean = np.mean(samples, axis=0)
+        if np.all(low < mean) and np.all(mean < high):
+            return
+    raise AssertionError(f"the mean of {len(samples)} samples is {mean}, which is not between {low} and {high}")
