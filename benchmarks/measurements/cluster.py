@@ -1,23 +1,21 @@
-"""This benchmark shows what a second core gains. Times on workers and on two threads are by the wall clock. The cases
-for `lenet` run a batch of images on one Dask worker and then on two. Each worker has one thread, and the scheduler and
-the client share the workers' cores. Each time is of one run on a new cluster, and includes sending the keys to the
-workers and expanding them.
+"""This benchmark shows what a second core gains. Times on workers and on two threads are by the wall clock.
 
-The case `lenet` has a batch of two and `--max-key-size 1GB`, so that each lookup has a blind rotation of its own. With
-no limit, a batch of `lenet` shares rings of slots, whose keys take gigabytes on every worker. The case `lenet-slots`
-runs a batch of 100 in that way. It needs over 20 GB of memory, and runs only when it is named. The cases `threads` and
-`threads-slots` read an 8-bit table at 65,536 indices, on one thread of one process and then on two.
+The case `lenet` runs a batch of 32 images on one Dask worker, and then on two. Each worker has one thread, and the
+scheduler and the client share the workers' cores. The program is compiled with `--max-key-size 2.5GB`, so that one
+machine has the memory for two workers. Each time is of one run on a new cluster. It starts when a worker first reports
+progress, and the time before that, which goes to sending and expanding the keys, is shown apart. The cases `threads`
+and `threads-slots` read an 8-bit table at 65,536 indices, on one thread of one process and then on two.
 
 The table for 64 workers is **a projection, and not a measurement**. It gives each worker as many images as each of the
-two had, and assumes that it takes as long over them. It adds the time to send the keys to every worker in turn over one
-link of 10 Gbit/s, and the scheduler's measured time for every task. It compares that with 32 of the runs on one worker.
+two had, and assumes that it takes as long over them. It adds the scheduler's measured time for every task, and compares
+the sum with 32 of the runs on one worker. The keys are sent once, to each worker in turn over one link of 10 Gbit/s.
 """
 
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from time import perf_counter
 
 import distributed
 import psutil
@@ -31,22 +29,36 @@ from benchmarks.runner.timing import Trial
 from benchmarks.workloads.applications import lut8_65536
 from benchmarks.workloads.networks import lenet
 from lathe.backend.cluster.plans import plan_for
+from lathe.backend.evaluation import prepared
 from lathe.optimizer.quantities import format_bytes, format_seconds
 
+LENET = {"batch": 32, "max_key_size": "2.5GB"}
 WORKERS_GOAL, THREADS_GOAL = 1.8, 1.7
 PROJECTED_WORKERS, BYTES_A_SECOND = 64, 1.25e9
 
 
-def speed_up(name: str, on: str, trial: Trial, one: float, two: float, goal: float) -> Row:
-    cells = {
-        "Program": name,
-        "On": on,
+def speed_up(trial: Trial, one: float, two: float, goal: float) -> dict[str, object]:
+    return {
         "Keys": format_bytes(trial.program.report.evaluation_key_bytes),
-        "One": format_seconds(one),
-        "Two": format_seconds(two),
+        "On one": format_seconds(one),
+        "On two": format_seconds(two),
         "Speed-up": at_least(one / two, goal),
     }
-    return Row(cells, trial.right)
+
+
+def run_on(cluster: Cluster, trial: Trial) -> tuple[float, float]:
+    """Runs a batch, and returns the seconds before a worker first reports progress, and those after."""
+    program, cases = trial.program, trial.random_batch()
+    inputs, start, reports = program.encrypt(trial.keys, cases), perf_counter(), list[float]()
+
+    def progress(done: float, total: float) -> None:
+        if done:
+            reports.append(perf_counter())
+
+    results = prepared(program._compiled, trial.keys.evaluation, inputs, None, cluster.address)(progress)
+    end, working = perf_counter(), min(reports, default=start)
+    trial.check(cases, results)
+    return working - start, end - working
 
 
 def scheduler_seconds(cluster: Cluster) -> float:
@@ -58,25 +70,25 @@ def scheduler_seconds(cluster: Cluster) -> float:
         return (sum(process.cpu_times()[:2]) - before) / count
 
 
-def workers(name: str, function: Any, settings: dict[str, Any], options: Options) -> Iterator[Row]:
-    program = lathe.compile(function, **settings)
-    trial = Trial(program, function.__wrapped__)
+def workers(options: Options) -> Iterator[Row]:
+    program, runs = lathe.compile(lenet, **LENET), []
+    trial = Trial(program, lenet.__wrapped__)
     for count in 1, 2:
         with TemporaryDirectory() as folder, Cluster(Path(folder), count) as cluster:
-            trial.run(scheduler=cluster.address)
             for_each_task = scheduler_seconds(cluster)
-    one, two = trial.times
-    yield speed_up(f"{name}, a batch of {program.batch}", "Dask workers", trial, one, two, WORKERS_GOAL)
+            runs.append(run_on(cluster, trial))
+    starting, (one, two) = zip(*runs, strict=True)
+    cells = {"Dask workers": f"`lenet`, a batch of {program.batch}", **speed_up(trial, one, two, WORKERS_GOAL)}
+    yield Row(cells | {"Sending and expanding the keys": " and ".join(map(format_seconds, starting))}, trial.right)
     pairs, sending = PROJECTED_WORKERS // 2, PROJECTED_WORKERS * program.report.stored_key_bytes / BYTES_A_SECOND
-    scheduling = pairs * len(plan_for(program._compiled, 2).tasks) * for_each_task
-    cells = {
-        "Projection for 64 workers": f"{name}, a batch of {pairs * program.batch:,}",
+    projected = two + pairs * len(plan_for(program._compiled, 2).tasks) * for_each_task
+    projection = {
+        "Projection for 64 workers": f"`lenet`, a batch of {pairs * program.batch:,}",
+        "Projected time": format_seconds(projected),
+        "Projected speed-up": times(pairs * one / projected),
         "Sending the keys": format_seconds(sending),
-        "Scheduling": format_seconds(scheduling),
-        "Projected time": format_seconds(two + sending + scheduling),
-        "Projected speed-up": times(pairs * one / (two + sending + scheduling)),
     }
-    yield Row(cells)
+    yield Row(projection)
 
 
 def threads(pattern: str | None, options: Options) -> Iterator[Row]:
@@ -85,13 +97,9 @@ def threads(pattern: str | None, options: Options) -> Iterator[Row]:
         trial.run(threads=1)
         trial.run(threads=2)
     name = "`lut8_65536`" + f", `--pattern {pattern}`" * bool(pattern)
-    yield speed_up(name, "threads", trial, min(trial.times[::2]), min(trial.times[1::2]), THREADS_GOAL)
+    yield Row(
+        {"Threads": name, **speed_up(trial, min(trial.times[::2]), min(trial.times[1::2]), THREADS_GOAL)}, trial.right
+    )
 
 
-CASES = {
-    "lenet": partial(workers, "`lenet`, keys under 1 GB", lenet, {"batch": 2, "max_key_size": "1GB"}),
-    "lenet-slots": partial(workers, "`lenet`", lenet, {"batch": 100}),
-    "threads": partial(threads, None),
-    "threads-slots": partial(threads, "slots"),
-}
-NAMED_ONLY = {"lenet-slots"}
+CASES = {"lenet": workers, "threads": partial(threads, None), "threads-slots": partial(threads, "slots")}

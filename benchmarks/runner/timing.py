@@ -51,24 +51,26 @@ class Trial:
 
     def __init__(self, program: lathe.Program, plain: Callable[..., Any], keys: lathe.Keys | None = None) -> None:
         self.program, self._plain = program, plain
-        self._keys, self._chance = keys or program.keygen(), random.Random(0)
+        self.keys, self._chance = keys or program.keygen(), random.Random(0)
         self.times: list[float] = []
         self.right = True
 
-    def run(self, cases: Sequence[Values] = (), threads: int = 1, scheduler: str | None = None) -> float:
-        """Evaluates one batch, which is random unless it is given, and returns the seconds that this took."""
-        program, keys = self.program, self._keys.evaluation
-        cases = cases or [self._random_case() for _ in range(program.batch)]
-        inputs = program.encrypt(self._keys, list(cases))
-        if not self.times and not scheduler:
+    def run(self, cases: Sequence[Values] = (), threads: int = 1) -> None:
+        """Evaluates one batch, which is random unless it is given."""
+        program, keys, cases = self.program, self.keys.evaluation, cases or self.random_batch()
+        inputs = program.encrypt(self.keys, list(cases))
+        if not self.times:
             prepared(program._compiled, keys, inputs, threads)  # This expands the keys, which is not timed.
-        results, seconds = timed(
-            lambda: program.evaluate(keys, inputs, threads=threads, scheduler=scheduler), threads == 1 and not scheduler
-        )
+        results, seconds = timed(lambda: program.evaluate(keys, inputs, threads=threads), threads == 1)
         self.times.append(seconds)
-        found = program.decrypt(self._keys, results)
+        self.check(cases, results)
+
+    def check(self, cases: Sequence[Values], results: list[lathe.Ciphertexts]) -> None:
+        found = self.program.decrypt(self.keys, results)
         self.right &= all(_same(each, self._plain(**case)) for each, case in zip(found, cases, strict=True))
-        return seconds
+
+    def random_batch(self) -> list[Values]:
+        return [self._random_case() for _ in range(self.program.batch)]
 
     def repeat(self, seconds: float, most_runs: int = 50) -> float:
         """Runs until the evaluations have taken that long in all, and returns the least time."""
