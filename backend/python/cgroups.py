@@ -3,19 +3,28 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
+from time import monotonic
 
 PROCESS = Path("/proc/self")
+REMEMBERED_SECONDS = 10
+"""Reading the limit takes as long as a bootstrap, and every evaluation asks for it."""
 _LIMIT_FILES = {"cgroup2": "memory.max", "cgroup": "memory.limit_in_bytes"}
 
 
 def memory_limit() -> int | None:
     """The tightest limit of this process's group and of all its ancestors, or None if there is none."""
-    return min(_limits(), default=None)
+    return _limit_during(PROCESS, monotonic() // REMEMBERED_SECONDS)
 
 
-def _limits() -> Iterator[int]:
-    for folder, name in _groups():
+@lru_cache(maxsize=1)
+def _limit_during(process: Path, period: float) -> int | None:
+    return min(_limits(process), default=None)
+
+
+def _limits(process: Path) -> Iterator[int]:
+    for folder, name in _groups(process):
         with suppress(OSError, ValueError):  # There is no such file, or it says "max".
             yield int((folder / name).read_bytes())
         # Version 1 also tells of the ancestors that a container hides.
@@ -24,11 +33,11 @@ def _limits() -> Iterator[int]:
             yield from map(int, stated)
 
 
-def _groups() -> Iterator[tuple[Path, str]]:
+def _groups(process: Path) -> Iterator[tuple[Path, str]]:
     """The folder of this process's group and of each mounted ancestor, with the name of its limit's file."""
     try:
         memberships, mounts = (
-            (PROCESS / name).read_text("utf-8", "surrogateescape") for name in ("cgroup", "mountinfo")
+            (process / name).read_text("utf-8", "surrogateescape") for name in ("cgroup", "mountinfo")
         )
     except OSError:  # This is not Linux.
         return
