@@ -9,6 +9,7 @@ from lathe.datasets.profiles import Profile, profile
 from lathe.destinations import PROFILE, write_file
 from lathe.display import Caution, Displayed, Section, Table
 from lathe.errors import check_count
+from lathe.local_profile import replace_local_profile
 from lathe.optimizer.verdict import Frozen
 from lathe.progress import Progress, ignored
 from lathe.settings import FileName, spelled_out
@@ -57,7 +58,8 @@ class Calibration(Displayed, Frozen):
 def calibrate(*, rounds: int = 2, progress: Progress | bool = True) -> Calibration:
     """Times Lathe's kernels on this machine, for about a minute, and returns a Calibration to give as `profile=`.
 
-    Each kernel is measured `rounds` times. Use more rounds on a busy machine.
+    Each kernel is measured `rounds` times. Use more rounds on a busy machine. From then on, reports
+    predict the time on this machine by the new profile.
     """
     from lathe.backend import calibration, kernel_cases
     from lathe.backend.bgv.calibration import time_steps
@@ -79,4 +81,5 @@ def calibrate(*, rounds: int = 2, progress: Progress | bool = True) -> Calibrati
         )
         for case, timing in zip(cases, timings, strict=True)
     ]
+    replace_local_profile(fitted)
     return Calibration(profile=fitted, cases=timed)

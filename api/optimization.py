@@ -1,14 +1,19 @@
 """The optimizer, with its arguments as people write them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 
+from lathe.datasets.profiles import Profile
 from lathe.errors import InputError, SettingError, blaming
 from lathe.goals import goal_from
+from lathe.local_profile import local_profile
 from lathe.optimizer import query
+from lathe.optimizer.assessment import assess
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.lookup import ParameterSet
 from lathe.optimizer.quantities import format_security
+from lathe.optimizer.targets import LATHE
 from lathe.problems import as_input_error, as_setting_error
 from lathe.settings import LookupSettings, OptimizeSettings, Settings, spelled_out
 from lathe.spelling import setting
@@ -92,7 +97,11 @@ def optimize(
         )
     goal, asked = goal_from(**settings), query_from(pattern=pattern, **lookup)
     with as_input_error():
-        return _vetted(query.optimize(asked, goal), goal)
+        found = _vetted(query.optimize(asked, goal), goal)
+    if (here := _profile_here(goal)) is None:
+        return found
+    local = assess(found.parameters, query.demand_of(found, batch), replace(goal, profile=here))
+    return found.model_copy(update={"predicted_seconds_here": local.predicted_seconds})
 
 
 def solve_graph(graph: "LookupGraph", pattern: str | None, settings: Settings) -> "GraphSolution":
@@ -101,8 +110,13 @@ def solve_graph(graph: "LookupGraph", pattern: str | None, settings: Settings) -
     goal = goal_from(**settings)
     query_from(precision=1, pattern=pattern)
     with as_input_error():
-        found = optimize_graph(graph, goal, pattern)
+        found = optimize_graph(graph, goal, pattern, _profile_here(goal))
     return _vetted(found.model_copy(update={"sets": [_vetted(each, goal) for each in found.sets]}), goal)
+
+
+def _profile_here(goal: Goal) -> Profile | None:
+    """Only Lathe's own kernels can be timed."""
+    return local_profile() if goal.target == LATHE else None
 
 
 def _vetted(found: Answer, goal: Goal) -> Answer:

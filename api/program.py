@@ -180,8 +180,9 @@ class Program(Client):
     def report(self) -> "Report":
         """The program's operations, parameters, sizes, predicted time and sources of noise."""
         from lathe.compiler.report import report
+        from lathe.local_profile import local_profile
 
-        return report(self._compiled)
+        return report(self._compiled, local_profile())
 
     @cached_property
     def client(self) -> Client:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -17,8 +18,10 @@ from lathe.compiler.program.noise import columns, variances
 from lathe.compiler.program.port import Port, Sending
 from lathe.compiler.schemes import scheme_of
 from lathe.compiler.schemes.protocol import CrossingReport, SetReport
+from lathe.datasets.profiles import Profile
 from lathe.display import Displayed, Section
 from lathe.optimizer.assessment import Figures
+from lathe.optimizer.lookup import SecondsHere
 from lathe.optimizer.slots import keygen_seconds
 from lathe.optimizer.verdict import AnyParameters, Frozen
 
@@ -83,6 +86,7 @@ class Report(Displayed, Figures):
     batch: int
     """How many cases one run takes. Every other figure is for a whole run, but for those of `per_case`."""
     per_case: CaseReport
+    predicted_seconds_here: SecondsHere = None
     assumptions: list[Assumption]
     """What the results rest on that is not proven."""
     error_bound: float | None
@@ -161,7 +165,8 @@ _COUNTED = {
 }
 
 
-def report(program: CompiledProgram) -> Report:
+def report(program: CompiledProgram, here: Profile | None = None) -> Report:
+    """Describes a program. With the profile of the machine at hand, it also predicts the time there."""
     graphs, ports, counts = program.graphs, program.ports, Counter[str]()
     for graph in graphs:
         for position, op in enumerate(graph.operations):
@@ -178,7 +183,9 @@ def report(program: CompiledProgram) -> Report:
     }
     bounds = {name: each.error_bound for name, each in program.output_scalings.items() if each.error_bound is not None}
     accuracy = program.accuracy or Accuracy(tolerance=None)
+    local = here and scheme_of(program).assess(program, replace(program.goal, profile=here))
     return Report(
+        predicted_seconds_here=local.predicted_seconds if local else None,
         name=program.name,
         scheme=program.scheme,
         batch=program.batch,

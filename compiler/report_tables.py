@@ -13,6 +13,7 @@ from lathe.optimizer.quantities import (
     format_probability,
     format_rating,
     format_seconds,
+    time_here,
 )
 from lathe.optimizer.tables.parameters import noise_table, parameter_table
 
@@ -36,6 +37,7 @@ def report_tables(report: "Report") -> Iterator[Section]:
         *[(f"error in {name}", _error(report, name)) for name in report.error_bounds],
         *([] if report.agreement is None else [("agreement", f"{report.agreement:.1%} {_AGREEMENT}")]),
         ("predicted time", f"{format_seconds(report.predicted_seconds)} on one thread"),
+        *time_here(report.predicted_seconds_here),
         *([("each case", _each_case(report))] if report.batch > 1 else []),
         ("evaluation keys", keys),
         ("largest ciphertext", format_bytes(report.ciphertext_bytes)),

@@ -45,6 +45,8 @@ SlotDigits = Annotated[
     tuple[tuple[Annotated[int, Field(ge=1, le=WIDEST_DIGIT)], Literal[1, 3]], ...], Field(max_length=WIDEST_VALUE)
 ]
 """The digits of a lookup in slots, the lowest first. Each is its bits, and the order of its series."""
+SecondsHere = Annotated[float | None, Field(exclude_if=lambda seconds: seconds is None)]
+"""The predicted time on one thread of the machine that made the report. It is not written if there is none."""
 Margin = Annotated[float, Field(gt=0, le=0.25)]
 
 
@@ -115,6 +117,7 @@ class ParameterSet(Displayed, Lookup):
     cost: float | None = None
     cost_model: str | None = None
     predicted_seconds: float | None = None
+    predicted_seconds_here: SecondsHere = None
     evaluation_key_bytes: int | None = None
     ciphertext_bytes: int | None = None
     binding: str | None = None

@@ -73,6 +73,11 @@ def format_bytes(count: float, up: bool = False) -> str:
     return f"{count / 1000**power:g} {['B', 'kB', 'MB', 'GB', 'TB', 'PB'][power]}"
 
 
+def time_here(seconds: float | None) -> list[tuple[str, str]]:
+    """Returns a report's row for the time on the machine at hand, if it has one."""
+    return [] if seconds is None else [("on this machine", f"about {format_seconds(seconds)} on one thread")]
+
+
 def format_seconds(seconds: float) -> str:
     """
     >>> format_seconds(0.00712), format_seconds(75.2)

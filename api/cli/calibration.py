@@ -28,8 +28,9 @@ def calibrate(
 ) -> None:
     """Measure this machine's speed, for better predictions.
 
-    It times Lathe's kernels for about a minute, and fits a profile to the times. Give the profile to other commands as
-    --profile, so that they predict times and choose parameters for this machine.
+    It times Lathe's kernels for about a minute, and fits a profile to the times. Reports then predict the time on
+    this machine more closely. Give the profile to other commands as --profile, so that they also choose parameters for
+    this machine.
 
     \b
     Example:
@@ -45,4 +46,4 @@ def calibrate(
     print_answer(found, as_json)
     if not as_json:
         kept = f"Wrote {output}; use it with --profile {output}"
-        print(kept if output else "The profile was not saved. Give -o FILE to save it.")
+        print(kept if output else "To choose parameters by this profile, save it with -o FILE.")

@@ -12,6 +12,7 @@ from lathe.cli.lookups import with_lookup, with_optional_lookup
 from lathe.settings import LookupSettings, OptimizeSettings
 
 if TYPE_CHECKING:
+    from lathe.optimizer.graphs import GraphSolution
     from lathe.optimizer.lookup import ParameterSet
 
 
@@ -64,7 +65,7 @@ def optimize(
         destinations.check_destination(file, destinations.PARAMETER_SET, settings.get("profile"))
     found: ParameterSet = optimization.optimize(**given)
     if file is not None:
-        destinations.write_file(file, destinations.PARAMETER_SET, found.model_dump_json(indent=2).encode() + b"\n")
+        destinations.write_file(file, destinations.PARAMETER_SET, _stored(found))
     output.print_answer(found, as_json, set_tables(found, lookup["batch"]))
 
 
@@ -82,8 +83,13 @@ def _optimize_graph(graph: str, given: dict[str, Any], file: Path | None, as_jso
 
         destinations.write_file(file, kind, plots.picture(found, picture))
     elif file is not None:
-        destinations.write_file(file, kind, found.model_dump_json(indent=2).encode() + b"\n")
+        destinations.write_file(file, kind, _stored(found))
     output.print_answer(found, as_json)
+
+
+def _stored(found: "ParameterSet | GraphSolution") -> bytes:
+    """A file is the same on every machine."""
+    return found.model_dump_json(indent=2, exclude={"predicted_seconds_here"}).encode() + b"\n"
 
 
 @with_lookup

@@ -1,7 +1,7 @@
 """Times the kernels on one thread of this machine, and fits the profile that prices parameters for it."""
 
 from collections.abc import Sequence
-from time import process_time, sleep
+from time import perf_counter, process_time, sleep
 from typing import NamedTuple
 
 from lathe.backend.kernel_cases import Case, Kernel, forget_keys
@@ -25,8 +25,7 @@ def calibrate(cases: Sequence[Case], rounds: int, progress: Progress) -> Calibra
     try:
         for done in range(rounds * len(cases)):
             place = done % len(cases)
-            kernel = cases[place].prepare(cases[place].x)
-            least[place] = min(least[place], *(_seconds(kernel) for _ in range(REPEATS)))
+            least[place] = min(least[place], least_seconds(cases[place].prepare(cases[place].x)))
             progress(done + 1, rounds * len(cases))
     finally:
         forget_keys()
@@ -36,11 +35,21 @@ def calibrate(cases: Sequence[Case], rounds: int, progress: Progress) -> Calibra
     return Calibration(fit(fitted, f"One thread of {processor()} with {instruction_set()}; {method}"), timings)
 
 
+def least_seconds(kernel: Kernel) -> float:
+    """Returns the least time of a few runs."""
+    return min(_seconds(kernel) for _ in range(REPEATS))
+
+
 def _seconds(kernel: Kernel) -> float:
-    """A coarse clock may not move in one run."""
-    start, runs, spent = process_time(), 0, 0.0
+    """Takes the lesser of two clocks: the wall clock counts other processes, and the CPU clock other threads.
+
+    A coarse CPU clock may not move in one run.
+    """
+    start, runs, spent, elapsed = process_time(), 0, 0.0, 0.0
     while not spent:
+        began = perf_counter()
         kernel()
+        elapsed += perf_counter() - began
         sleep(0.001)  # The worker's time is counted once it has stopped.
         runs, spent = runs + 1, process_time() - start
-    return spent / runs
+    return min(spent, elapsed) / runs

@@ -39,7 +39,11 @@ def instruction_set() -> str:
 def processor() -> str:
     details = Path("/proc/cpuinfo").read_text(encoding="utf-8") if Path("/proc/cpuinfo").exists() else ""
     found = re.search(r"cpu family\s*: (\d+)\nmodel\s*: (\d+)\nmodel name\s*: (.*)", details)
-    return f"{found[3]} (family {found[1]}, model {found[2]})" if found else platform.processor() or platform.machine()
+    if found:
+        return f"{found[3]} (family {found[1]}, model {found[2]})"
+    if found := re.search(r"CPU implementer\s*: (\w+).*?CPU part\s*: (\w+)", details, re.S):
+        return f"Arm (implementer {found[1]}, part {found[2]})"
+    return platform.processor() or platform.machine()
 
 
 def machine(threads: int | None = None, exact: bool = False) -> _native.Machine:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.optimize import lsq_linear
+from scipy.optimize import least_squares, lsq_linear
 
 from lathe.datasets.profiles import Profile
 from lathe.optimizer.cost_models.measured_time import MeasuredTime
@@ -19,7 +19,10 @@ SMOOTHING = 0.5
 tell their three prices apart."""
 LEAST_NANOSECONDS = 1e-4
 """Nothing may be free, or the search would take any amount of it."""
+LIKENESS = 0.05
+"""In `fit_speeds`, a factor of e between its two factors counts as this much relative error."""
 
+_FROM_MEMORY = ("stream", "switch_stream")
 _BY_SIZE = ("transform", "multiply", "stream")
 _SCALARS = ("switch_narrow", "switch_wide", "switch_ring", "switch_stream", "addition")
 
@@ -43,6 +46,24 @@ def fit(timings: Sequence[Timing], origin: str) -> Profile:
     wanted = np.r_[np.ones(len(ratios)), np.zeros(len(penalties))]
     nanoseconds = lsq_linear(np.vstack([ratios, penalties]), wanted, (LEAST_NANOSECONDS, np.inf), "bvls").x
     return Profile.model_validate(dict(_profile(1e-9 * nanoseconds, origin)))
+
+
+def fit_speeds(known: Profile, timings: Sequence[Timing]) -> Profile:
+    """Scales TFHE's prices by two factors, one for arithmetic and one for memory, which a few timings can determine."""
+
+    def errors(logs: Floats) -> Floats:
+        scaled = _scaled(known, *np.exp(logs))
+        return np.array([*(np.log(timing.ratio(scaled)) for timing in timings), LIKENESS * (logs[0] - logs[1])])
+
+    return _scaled(known, *np.exp(least_squares(errors, np.zeros(2)).x))
+
+
+def _scaled(known: Profile, arithmetic: float, memory: float) -> Profile:
+    def scaled(name: str, price: float | tuple[float, ...]) -> float | tuple[float, ...]:
+        factor = float(memory if name in _FROM_MEMORY else arithmetic)
+        return factor * price if isinstance(price, float) else tuple(factor * each for each in price)
+
+    return known.model_copy(update={name: scaled(name, x) for name, x in known if isinstance(x, float | tuple)})
 
 
 def _profile(prices: Floats, origin: str) -> Profile:

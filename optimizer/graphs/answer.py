@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from lathe.datasets.profiles import Profile
 from lathe.display import Displayed, Section
 from lathe.errors import NoSolutionError
 from lathe.optimizer.assessment import Figures, assess_jointly
@@ -18,7 +19,7 @@ from lathe.optimizer.graphs.graph import Arrays, LookupGraph
 from lathe.optimizer.graphs.readings import Reading
 from lathe.optimizer.graphs.search import Found, GraphSearch
 from lathe.optimizer.joint import JointDemand
-from lathe.optimizer.lookup import ParameterSet
+from lathe.optimizer.lookup import ParameterSet, SecondsHere
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import Indices
 from lathe.optimizer.query import described
@@ -81,6 +82,7 @@ class GraphSolution(Displayed, Figures):
 
     cost: float
     cost_model: str
+    predicted_seconds_here: SecondsHere = None
     one_set_cost: float | None
     """None if no one set serves the graph."""
     goal: PassMark
@@ -105,8 +107,10 @@ class GraphSolution(Displayed, Figures):
         return graph_tables(self)
 
 
-def optimize_graph(graph: LookupGraph, goal: Goal, pattern: str | None = None) -> GraphSolution:
-    """Raises NoSolutionError, with what would work, if no sets meet the goal."""
+def optimize_graph(
+    graph: LookupGraph, goal: Goal, pattern: str | None = None, here: Profile | None = None
+) -> GraphSolution:
+    """Raises NoSolutionError, with what would work, if no sets meet the goal. `here` only adds a prediction."""
     with counting() as effort:
         demands = GraphDemands(arrays := Arrays.of(graph), pattern, goal)
         (search := GraphSearch(demands, goal)).run()
@@ -121,6 +125,7 @@ def optimize_graph(graph: LookupGraph, goal: Goal, pattern: str | None = None) -
     return GraphSolution(
         **figures.model_dump(include={*Figures.model_fields, "cost"}),
         cost_model=goal.cost_model,
+        predicted_seconds_here=here and assess_jointly(sets, joint, replace(goal, profile=here)).predicted_seconds,
         one_set_cost=figures.cost if len(sets) == 1 else search.one_set_cost,
         goal=PassMark.of(goal),
         sets=[_described(demands, way, each, goal) for way, each in zip(ways, sets, strict=True)],

@@ -5,7 +5,14 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from lathe.display import Caution, Section, Table
-from lathe.optimizer.quantities import format_bytes, format_cost, format_count, format_probability, format_rating
+from lathe.optimizer.quantities import (
+    format_bytes,
+    format_cost,
+    format_count,
+    format_probability,
+    format_rating,
+    time_here,
+)
 from lathe.optimizer.tables.parameters import noise_table, parameter_table
 
 if TYPE_CHECKING:
@@ -24,6 +31,7 @@ def graph_tables(found: "GraphSolution") -> Iterator[Section]:
     failure, each = map(format_probability, (found.log2_p_fail, found.log2_p_fail_per_bootstrap))
     rows = [
         (found.cost_model, cost(found.cost) + " on one thread" * (found.cost_model == "time") + alone),
+        *time_here(found.predicted_seconds_here),
         ("security", format_rating(found.security_bits)),
         ("failure probability", f"{failure} for a whole run, and at most {each} per bootstrap"),
         ("evaluation keys", f"{format_bytes(found.evaluation_key_bytes)} in memory"),

@@ -12,6 +12,7 @@ from lathe.optimizer.quantities import (
     format_probability,
     format_rating,
     format_seconds,
+    time_here,
 )
 from lathe.optimizer.tables.parameters import noise_table, parameter_table
 
@@ -26,6 +27,7 @@ def set_tables(found: ParameterSet, batch: int) -> Iterator[Section]:
         )
         return
     rows = [("pattern", _method(found)), ("predicted time", format_seconds(found.predicted_seconds or 0) + timing)]
+    rows += time_here(found.predicted_seconds_here)
     if found.cost_model == "operations":
         rows.append(("operations", format_cost(found.cost or 0, "operations")))
     rows += [
