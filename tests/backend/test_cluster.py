@@ -78,6 +78,7 @@ def values():
 
 
 def ready(plan=Plan(), source=mixed, **changes):  # noqa: B008  (it is frozen)
+    """With the default source, the noise is too large to decrypt, so tests compare bits."""
     program = toy_program(source.graph, Strategy(8, 8, 8, 8), plan, **changes)
     return program, keys_for(program, None)
 
@@ -172,17 +173,18 @@ def test_the_service_hands_its_jobs_to_a_scheduler_within_its_limit_on_memory(cl
         with distributed.Client(cluster.address, set_as_default=False) as watcher:
             return sum(watcher.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
-    (compiled, keys), before = ready(), tasks_done()
+    square = lathe.function(x=lathe.Int(0, 7))(lambda x: x * x % 7)
+    (compiled, keys), before = ready(source=square), tasks_done()
     program = lathe.Program(compiled)
     spread = lathe.function(x=lathe.Int(0, 3))(lambda x: (x * np.ones(50_000, int)) ** 2 % 3)
     greedy = lathe.Program(toy_program(spread.graph, size=4096))  # Its ciphertexts take 1.6 GB.
     options = "--scheduler", cluster.address, "--limit", "job_memory=1GB"
     with serving(*options) as server, lathe.Server(server.url, "") as client:
-        inputs = program.encrypt(keys, allow_insecure=True, **values())
+        inputs = program.encrypt(keys, allow_insecure=True, x=5)
         results = client.evaluate(program, keys.evaluation, inputs)
         with pytest.raises(lathe.InputError, match=r"this job needs .* of memory, over 1 GB"):
             client.submit(greedy, keys.evaluation, inputs)
-    assert program.decrypt(keys, results)[0] == mixed(**values())[0]
+    assert program.decrypt(keys, results) == 4
     assert tasks_done() > before
 
 
