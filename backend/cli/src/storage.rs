@@ -71,7 +71,10 @@ pub fn check_destination<'a>(output: &Path, sources: impl IntoIterator<Item = &'
     let is_read = |source: &Path| {
         fs::canonicalize(source).is_ok_and(|source| fs::canonicalize(output).is_ok_and(|it| it == source))
     };
-    require!(!sources.into_iter().any(is_read), "cannot write {name}: this command reads it, and would overwrite its own input");
+    require!(
+        !sources.into_iter().any(is_read),
+        "cannot write {name}: this command reads it, and would overwrite its own input"
+    );
     check_replaceable(output)
 }
 
