@@ -1,28 +1,22 @@
-"""Times a few kernels, for about a second in all, and scales a profile to those times."""
+"""Times a few kernels, for under a second in all, and scales a profile to those times."""
 
 from functools import partial
 
-import numpy as np
-
-from lathe.backend.bgv.calibration import case_of
-from lathe.backend.bgv.measurement import Trial
 from lathe.backend.calibration import least_seconds
 from lathe.backend.kernel_cases import Case, forget_keys, key_switch, rotation_case
 from lathe.backend.machine import instruction_set, processor, require_memory
-from lathe.datasets.profiles import BgvPrices, Profile
-from lathe.optimizer.bgv.fitting import StepTimes
+from lathe.datasets.profiles import Profile
 from lathe.optimizer.cost_models.fitting import Timing, fit_speeds
 from lathe.optimizer.operators import key_switch_work
 from lathe.optimizer.point import Gadget, Point
 
 POINT = Point(n=800, N=2048, pbs=Gadget(23, 1), ks=Gadget(2, 8), narrow=True)
 """A typical lookup. Each of its two keys takes 52 MB."""
-BGV_SHAPE = (8192, (4, 3), 1, 1)
 NEEDED_BYTES = 2**28
 
 
 def scaled_to_this_machine(known: Profile) -> Profile:
-    """Finds three factors: one for TFHE's arithmetic, one for reading keys from memory, and one for BGV."""
+    """A lone blind rotation, a batch and a key switch tell the speed of arithmetic from that of memory."""
     require_memory("timing the kernels", NEEDED_BYTES)
     cases = [
         rotation_case(POINT, 1, 1),
@@ -34,11 +28,4 @@ def scaled_to_this_machine(known: Profile) -> Profile:
     finally:
         forget_keys()
     origin = f"One thread of {processor()} with {instruction_set()}; the shipped profile, scaled to a few timings"
-    return fit_speeds(known, timings).model_copy(update={"origin": origin, "bgv": known.bgv and _scaled(known.bgv)})
-
-
-def _scaled(known: BgvPrices) -> BgvPrices:
-    parameters, computation = case_of(*BGV_SHAPE)
-    predicted = StepTimes(parameters, computation, np.ones(len(computation.steps))).ratios(known).sum()
-    factor = least_seconds(Trial(parameters, computation).seconds) / float(predicted)
-    return known.model_copy(update={name: factor * price for name, price in known})
+    return fit_speeds(known, timings).model_copy(update={"origin": origin})

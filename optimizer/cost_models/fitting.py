@@ -49,7 +49,10 @@ def fit(timings: Sequence[Timing], origin: str) -> Profile:
 
 
 def fit_speeds(known: Profile, timings: Sequence[Timing]) -> Profile:
-    """Scales TFHE's prices by two factors, one for arithmetic and one for memory, which a few timings can determine."""
+    """Scales a profile by two factors, one for arithmetic and one for memory, which a few timings can determine.
+
+    BGV's prices follow the first, since its kernels use the same vector instructions as TFHE's.
+    """
 
     def errors(logs: Floats) -> Floats:
         scaled = _scaled(known, *np.exp(logs))
@@ -63,7 +66,9 @@ def _scaled(known: Profile, arithmetic: float, memory: float) -> Profile:
         factor = float(memory if name in _FROM_MEMORY else arithmetic)
         return factor * price if isinstance(price, float) else tuple(factor * each for each in price)
 
-    return known.model_copy(update={name: scaled(name, x) for name, x in known if isinstance(x, float | tuple)})
+    bgv = known.bgv and known.bgv.model_copy(update={name: scaled(name, price) for name, price in known.bgv})
+    prices = {name: scaled(name, price) for name, price in known if isinstance(price, float | tuple)}
+    return known.model_copy(update=prices | {"bgv": bgv})
 
 
 def _profile(prices: Floats, origin: str) -> Profile:

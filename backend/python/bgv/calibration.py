@@ -43,7 +43,7 @@ STEPS = (
 
 def time_steps(rounds: int, progress: Progress) -> list[StepTimes]:
     """Finds each step's least time. The rounds are far apart, so that one may fall outside a busy spell."""
-    cases = [case_of(*shape) for shape in SHAPES]
+    cases = [(_parameters(*shape), Computation(shape[0], STEPS, [10], 2, frozenset({1}))) for shape in SHAPES]
     least = np.full((len(cases), len(STEPS)), np.inf)
     for done in range(rounds * len(cases)):
         place = done % len(cases)
@@ -53,12 +53,9 @@ def time_steps(rounds: int, progress: Progress) -> list[StepTimes]:
     return [StepTimes(*case, seconds) for case, seconds in zip(cases, least, strict=True)]
 
 
-def case_of(
-    ring_size: int, levels: tuple[int, int], digit_primes: int, special: int
-) -> tuple[BgvParameters, Computation]:
-    """Returns parameters of that shape, and a computation that takes each kind of step under them."""
+def _parameters(ring_size: int, levels: tuple[int, int], digit_primes: int, special: int) -> BgvParameters:
     primes = distinct_primes(ring_size, [45] * (levels[0] + special), ())
-    parameters = BgvParameters(
+    return BgvParameters(
         ring_size=ring_size,
         plaintext_primes=plaintext_primes(ring_size, 2, 1),
         primes=primes[special:],
@@ -67,4 +64,3 @@ def case_of(
         digit_primes=digit_primes,
         noise_std=NOISE_STD,
     )
-    return parameters, Computation(ring_size, STEPS, [10], 2, frozenset({1}))
