@@ -10,8 +10,6 @@ from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
 from lathe.datasets.profiles import Profile, profile
 from lathe.errors import InputError
 from lathe.optimizer.atomic_files import write_atomically
@@ -42,6 +40,8 @@ def _turned_off() -> bool:
 
 def _cache_file() -> Path | None:
     """Machines may share a home folder, so the name depends on the processor. A user may have no home at all."""
+    from platformdirs import user_cache_path
+
     from lathe.backend.machine import instruction_set, processor
 
     identity = repr((processor(), instruction_set(), _kernels()))
