@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar, Unpack, overload
 
 from lathe.backend import client, evaluation, rekeying
-from lathe.backend.bind_inputs import gathered, needs_public_key
 from lathe.backend.cases import Cases, given_cases, simulated_cases
 from lathe.backend.ciphertexts import Ciphertexts, load_ciphertexts
 from lathe.backend.keys import (
@@ -32,6 +31,7 @@ from lathe.errors import InputError, SettingError
 from lathe.goals import overridden, readers_goal, safety_settings
 from lathe.progress import Progress, tracing_reported
 from lathe.settings import CompileSettings, FileName, SafetySettings, Settings, spelled_out
+from lathe.spelling import setting
 from lathe.vetting import require_goal
 
 if TYPE_CHECKING:
@@ -108,7 +108,8 @@ class Client:
         """
         program = self._compiled
         if isinstance(keys, PublicKeys | None) and not program.ports.public_key:  # None is `keys.public`.
-            raise InputError(needs_public_key())
+            advice = f"compile it with {setting('public_key', True)}, and make its keys again"
+            raise InputError(f"this program does not allow for the noise of a public key; {advice}")
         under = keys if isinstance(keys, PublicKeys) else _secret(keys)
         options = {*SafetySettings.__annotations__, "allow_insecure"} - self.inputs.keys()
         goal = {name: values.pop(name) for name in options & values.keys()}
@@ -225,7 +226,7 @@ class Program(Client):
             given = [
                 _expect(share, Ciphertexts, "evaluate takes the Ciphertexts that encrypt returns") for share in shares
             ]
-            cases.append(gathered(self._compiled, keys.id, given, named))
+            cases.append(client.gathered(self._compiled, keys.id, given, named))
         return cases
 
     def compress(self, keys: EvaluationKeys, results: Ciphertexts, *, threads: int | None = None) -> Ciphertexts:

@@ -122,12 +122,17 @@ def save(path: str | Path, kind: Kind, record: Record) -> None:
     write_atomically(Path(path), serialized(kind, record), check, private=kind == "secret keys")
 
 
+def taken_apart(record: Record) -> tuple[dict[str, Any], list[NDArray[Any]]]:
+    """Returns a record's fields, in which a number stands for each array, and those arrays."""
+    arrays = list[NDArray[Any]]()
+    return record.model_dump(context=arrays), arrays
+
+
 @rare_collections()
 def serialized(kind: Kind, record: Record) -> Parts:
     """The bytes of a file, which share their memory with the record's arrays."""
-    arrays = list[NDArray[Any]]()
-    content = record.model_dump(context=arrays)
-    shapes = [(_type_name(array.dtype), array.shape) for array in arrays]
+    content, arrays = taken_apart(record)
+    shapes = [(type_name(array.dtype), array.shape) for array in arrays]
     header = json.dumps({"kind": kind, "version": VERSION, "arrays": shapes, "content": content}).encode()
     raw = [_raw(array.astype(array.dtype.newbyteorder("<"), copy=False)) for array in arrays]
     return [MAGIC, len(header).to_bytes(8, "little"), header, _digest([header]), *raw, _digest(raw)]
@@ -135,8 +140,8 @@ def serialized(kind: Kind, record: Record) -> Parts:
 
 def fingerprint(record: Record) -> str:
     """Returns a digest that is the same for equal records, in any process."""
-    arrays = list[NDArray[Any]]()
-    header = json.dumps([record.model_dump(context=arrays), [array.shape for array in arrays]])
+    content, arrays = taken_apart(record)
+    header = json.dumps([content, [array.shape for array in arrays]])
     return _digest([header.encode(), *map(_raw, arrays)]).hex()
 
 
@@ -240,7 +245,7 @@ def _validated(path: Path, model: type[R], fields: object, arrays: dict[int, NDA
 
 
 @cache
-def _type_name(dtype: np.dtype[Any]) -> str:
+def type_name(dtype: np.dtype[Any]) -> str:
     """NumPy works it out anew each time, and a deep program has a million arrays."""
     return dtype.name
 

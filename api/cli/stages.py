@@ -274,7 +274,7 @@ def evaluate(
       lathe evaluate score.lathe inputs.ct --key-path keys -o result.ct
     """
     from lathe.backend import evaluation
-    from lathe.backend.bind_inputs import gathered
+    from lathe.backend.client import gathered
     from lathe.backend.keys import EVALUATION_FILE, load_evaluation_keys
 
     if many := any(path.is_dir() for path in ciphertexts or ()):

@@ -99,8 +99,8 @@ def validate(
     program_file: Path, keys_file: Path, body: Path, others: OtherInputs | None, _: Progress
 ) -> tuple[str, ...]:
     """Makes every check that precedes an evaluation, without expanding the keys. Gives the program's warnings."""
-    from lathe.backend.bind_inputs import gathered
     from lathe.backend.ciphertexts import contents, load_ciphertexts
+    from lathe.backend.client import gathered
     from lathe.backend.evaluation import admitted
 
     with reading(body):
@@ -154,8 +154,8 @@ def _warnings(program: "CompiledProgram") -> tuple[str, ...]:
 def evaluate(job: Assignment, progress: Progress) -> dict[str, float]:
     """Gives the seconds of each stage."""
     from lathe.backend import evaluation
-    from lathe.backend.bind_inputs import gathered
     from lathe.backend.ciphertexts import load_ciphertexts
+    from lathe.backend.client import gathered
 
     start = perf_counter()
     with _without_paths(program=job.program, keys=job.keys, inputs=job.inputs, result=job.result):

@@ -1,26 +1,35 @@
 """What travels between the client and the evaluator: a program's inputs, or its results."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from operator import not_
 from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from lathe.backend.bgv.ciphertexts import Whole, limbs_of
 from lathe.backend.key_records import KeyId, Seeded
-from lathe.backend.public_keys import Coefficients
 from lathe.compiler import storage
 from lathe.compiler.graph import Array
 from lathe.compiler.program.client import Origin
-from lathe.compiler.program.compiled import EitherProgram
 from lathe.compiler.program.compression import Compression
-from lathe.compiler.program.interpreter import Rows
 from lathe.compiler.program.port import Port
-from lathe.compiler.program.ports import misfit, other_layout
-from lathe.compiler.program.secrets import RING, AnySecret, named, part_of
-from lathe.compiler.storage import Record, WordRows
+from lathe.compiler.program.secrets import RING, AnySecret
+from lathe.compiler.storage import Record, WordRows, Words
 from lathe.errors import InputError, require
+
+
+class Coefficients(Record):
+    """GLWE ciphertexts, one after another. The last has only the coefficients of its body that are used."""
+
+    glwes: Words
+
+
+class Whole(Record):
+    """A BGV ciphertext's coefficients, by plaintext prime, polynomial and prime of the modulus."""
+
+    words: Words
+    factor: tuple[NonNegativeInt, ...]
+    """What its slots hold their values times, modulo each plaintext prime."""
 
 
 class Compressed(Compression):
@@ -87,27 +96,6 @@ class Ciphertext(Record):
     def is_result(self) -> bool:
         return self.evaluated if self.port.in_slots else not (self.seeded or self.coefficients)
 
-    @property
-    def masks(self) -> list[object]:
-        """What tells it, or each of its blocks, from any other fresh ciphertext."""
-        own: list[object] = [
-            each.seed if isinstance(each, Seeded) else each.words[:4].tobytes() for each in self.blocks
-        ]
-        if not self.port.in_slots:
-            own = [self.coefficients.glwes[:4].tobytes() if self.coefficients else self.seeded and self.seeded.seed]
-        return own + [mask for each in self.copies for mask in each.masks]
-
-    def mismatch(self, program: EitherProgram, port: Port, secret: str) -> str | None:
-        """Says why it cannot stand where the program has that port."""
-        advice = "; clip or wrap it in the function that makes it" * (self.reusable_noise is not None)
-        if problem := misfit(self.port, port, advice) or other_layout(self.port, port):
-            return problem
-        if port.in_slots and self.plaintext_primes != program.ring.plaintext_primes:
-            return "it has other plaintext primes"
-        if not all(limbs_of(block, program.ring) for block in self.blocks):
-            return "it has another modulus"
-        return None if self.secret == secret else f"it is under the {self.secret} key, not the {secret} one"
-
 
 class BatchPlace(Record):
     """Which case of a batch a file holds, counted from 1. The id is random, and the same in all files of the batch."""
@@ -127,14 +115,6 @@ class Bundle(Record):
     cases: PositiveInt | None = Field(default=None, exclude_if=not_)
     """For a program that takes several cases in one run: how many are real. The others repeat the last of them.
     None for one case that was given alone, and fills the run."""
-
-    def for_scheme_of(self, program: EitherProgram) -> Mapping[str, Ciphertext]:
-        """Returns its ciphertexts, unless one is of a scheme that the program has no keys for."""
-        for name, each in self.encrypted.items():
-            if not (program.keys.ring if each.port.in_slots else program.keys.secrets):
-                found = "BGV" if each.port.in_slots else "TFHE"
-                raise InputError(f"{name} is a {found} ciphertext, and this program is compiled for the other scheme")
-        return self.encrypted
 
 
 class Ciphertexts:
@@ -181,60 +161,3 @@ def contents(ciphertexts: Ciphertexts, key_id: str) -> Bundle:
     if bundle.key_id != key_id:
         raise InputError(f"wrong keys: the ciphertexts are under the key set {bundle.key_id}, and these are {key_id}")
     return bundle
-
-
-def require_fit(
-    held: Mapping[str, Ciphertext], ports: Collection[str], mismatch: Callable[[str], str | None], role: str
-) -> None:
-    """Refuses ciphertexts that do not fit the ports, whose `role` is "input" or "output" in the message."""
-    if set(held) != set(ports):
-        found, wanted = (", ".join(names) or "none" for names in (held, ports))
-        raise InputError(f"the ciphertexts hold {found}, but the program's encrypted {role}s are {wanted}")
-    for name in ports:
-        if problem := mismatch(name):
-            fault = (
-                "is a result that does not fit"
-                if role == "input" and held[name].is_result
-                else "was made for another program"
-            )
-            raise InputError(f"the ciphertext of {role} {name} {fault}: {problem}")
-
-
-def require_origin(program: EitherProgram, held: Mapping[str, Ciphertext]) -> None:
-    for name, each in held.items():
-        if each.origin and each.origin.identity != program.identity:
-            maker = each.origin.name if each.origin.name != program.name else f"another version of {program.name}"
-            raise InputError(
-                f"the ciphertext of output {name} was made for another program: it is a result of {maker}, "
-                f"and this is {program.name}"
-            )
-
-
-def too_noisy(name: str) -> InputError:
-    return InputError(f"{name} has more noise than its program makes, so it is damaged or its evaluation went wrong")
-
-
-def wanted_outputs(outputs: Collection[str], held: Collection[str]) -> list[str]:
-    """Names every output in its order, or just the one that is held."""
-    return list(held if len(held) == 1 and set(held) <= set(outputs) else outputs)
-
-
-def results_of(program: EitherProgram, key_id: str, results: Ciphertexts) -> dict[str, Ciphertext]:
-    """Returns every output in its order, or just the one that is held, once they fit the program."""
-    own, held = program.ports, contents(results, key_id).for_scheme_of(program)
-    require_origin(program, held)
-    ports, secrets = {name: own.outputs[name] for name in wanted_outputs(own.outputs, held)}, dict(own.output_secrets)
-    for name in ports.keys() & held.keys():
-        if held[name].compressed and held[name].secret in program.keys.secrets and not ports[name].in_slots:
-            switched = named("small", part_of(secrets[name]))
-            secrets[name] = switched if held[name].secret == switched else secrets[name]
-    require_fit(held, ports, lambda name: held[name].mismatch(program, ports[name], secrets[name]), "output")
-    if fresh := [name for name in ports if not held[name].is_result]:
-        raise InputError(f"the ciphertext of {fresh[0]} is not the result of an evaluation under these keys")
-    return {name: held[name] for name in ports}
-
-
-def whole_rows(program: EitherProgram, name: str, result: Ciphertext) -> Rows:
-    if result.rows is None or result.rows.shape[1] != program.keys.secrets[result.secret].dimension + 1:
-        raise InputError(f"the ciphertext of {name} is not the result of an evaluation under these keys")
-    return result.rows

@@ -1,14 +1,16 @@
-"""Runs a program on ciphertexts, in the Rust runtime. Nothing here sees a secret."""
+"""Makes a program's keys, and runs it on ciphertexts, in the Rust runtime."""
 
+import pickle
 from collections.abc import Callable, Sequence
 from math import inf
 
 from lathe.backend import _native
-from lathe.backend.ciphertexts import Ciphertexts
-from lathe.backend.keys import EvaluationKeys, Keys, generate
-from lathe.backend.machine import require_memory, thread_count
-from lathe.backend.runtime import ciphertexts_of, expanded_keys, file_of, host, loaded, refusals
-from lathe.backend.stages import joined_keys
+from lathe.backend.ciphertexts import Bundle, Ciphertexts
+from lathe.backend.key_records import StoredEvaluation, StoredPublic
+from lathe.backend.keys import EvaluationKeys, Keys, PublicKeys, SecretKeys
+from lathe.backend.machine import host, require_memory, thread_count
+from lathe.backend.records import handed, received, refusals
+from lathe.backend.runtime import expanded_keys, loaded, loaded_client
 from lathe.compiler.program.compiled import CompiledProgram, EitherProgram
 from lathe.progress import Progress
 
@@ -24,34 +26,21 @@ def run_bytes(program: CompiledProgram, compress: bool = False) -> int:
     return loaded(program).run_bytes(host(None), compress)
 
 
+@refusals()
 def keys_for(program: EitherProgram, threads: int | None, progress: Progress | None = None) -> Keys:
     """Makes a key set. Whoever has the whole program may run it here, so is refused keys that could not be used."""
     keys = program.keys
     use = keys.expanded_bytes + working_bytes(program) if isinstance(program, CompiledProgram) else 0
     require_memory("these keys and ciphertexts", keys.stored_bytes + use)
-    return _generated(program, threads, progress)
-
-
-def _generated(program: EitherProgram, threads: int | None, progress: Progress | None) -> Keys:
-    if not program.stages:
-        return generate(program.keys, threads, progress, program.ports.public_secrets, program.ring_parameters)
-    stages, total = list[Keys](), program.keys.stored_bytes
-
-    def advance(done: float, _: float) -> None:
-        if progress:
-            progress(done + sum(each.stored_bytes for each in program.keys.stages[: len(stages)]), total)
-
-    for stage in program.stages:
-        stages.append(_generated(stage, threads, advance))
-    keys = joined_keys(program, stages, threads)
-    advance(8 * sum(program.keys.crossing_words), total)
-    return keys
+    secret, evaluation, public = loaded_client(program).keygen(host(threads), progress)
+    shared = PublicKeys(received(StoredPublic, public)) if public else None
+    return Keys(SecretKeys(secret, keys), EvaluationKeys(received(StoredEvaluation, evaluation)), shared)
 
 
 @refusals()
 def admitted(program: CompiledProgram, key_id: str, inputs: Ciphertexts, threads: int | None = None) -> _native.Run:
     """Refuses inputs that do not fit the program, or whose noise its failure probability does not count."""
-    return loaded(program).admit(host(threads), key_id, file_of(inputs))
+    return loaded(program).admit(host(threads), key_id, handed(inputs._bundle))
 
 
 def evaluate(
@@ -91,7 +80,8 @@ def prepared(
 
     from lathe.backend.cluster import cluster_runner
 
-    runner = cluster_runner(program, keys, list(map(file_of, inputs)), scheduler, worker_memory)
+    pickled = [pickle.dumps(handed(each._bundle)) for each in inputs]
+    runner = cluster_runner(program, keys, pickled, scheduler, worker_memory)
 
     def on_the_cluster(progress: Progress | None) -> list[Ciphertexts]:
         outputs = runner(progress)
@@ -116,4 +106,8 @@ def compressed(
             needed.add(("trace" if form.packed else "key_switch", graph.output_secrets[name], secret))
     only = program.keys.only([key for key in program.keys.evaluation if (key.kind, key.source, key.target) in needed])
     expanded = expanded_keys(program, keys, threads, only)
-    return ciphertexts_of(loaded(program).compress(host(threads), keys.id, expanded, file_of(results)))
+    return ciphertexts_of(loaded(program).compress(host(threads), keys.id, expanded, handed(results._bundle)))
+
+
+def ciphertexts_of(parts: "_native.Parts") -> Ciphertexts:
+    return Ciphertexts(received(Bundle, parts))

@@ -82,6 +82,11 @@ def free_memory() -> int:
     return max(min(free), 0)
 
 
+def host(threads: int | None) -> "_native.Host":
+    """Returns the threads that the runtime may use, and the memory that is free now."""
+    return machine(threads), max(free_memory(), NEGLIGIBLE_BYTES)
+
+
 def require_memory(purpose: str, size: int) -> None:
     if size > NEGLIGIBLE_BYTES and size > (available := free_memory()):
         raise InputError(

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from lathe.backend import _native
 from lathe.backend.client import decrypt, encrypt
 from lathe.backend.evaluation import admitted, keys_for, prepared
-from lathe.backend.keys import Keys, secrets_for
-from lathe.backend.machine import machine
-from lathe.backend.runtime import expanded_keys, host, refusals
+from lathe.backend.keys import Keys
+from lathe.backend.machine import host, machine
+from lathe.backend.records import refusals
+from lathe.backend.runtime import expanded_keys
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.compiled import CompiledProgram
@@ -99,7 +100,7 @@ def measure_errors(
     watched: ops.Rotation | None = None,
 ) -> None:
     """Runs the program once, and adds what it finds to `errors`. It watches the first rotations, unless told which."""
-    graph, secrets, watched = program.graph, secrets_for(keys.secret, program.keys), watched or first_rotation(program)
+    graph, secret, watched = program.graph, keys.secret._kernel_key, watched or first_rotation(program)
 
     alike = {
         position: op
@@ -113,10 +114,10 @@ def measure_errors(
         name, p, how = graph.batches[op.source].kind, program.parameter_sets[op.part], op.rounding
         rounding = how.boxes, p.modulus_switch == "centered", how.extension, how.companion, how.stride
         rows = read[position].reshape(-1, program.keys.dimensions[name] + 1)
-        phases = _native.rounded_phases(secrets[name], rows, p.polynomial_size, rounding, p.method.kernel) / 2.0**64
+        phases = _native.rounded_phases(secret(name), rows, p.polynomial_size, rounding, p.method.kernel) / 2.0**64
         errors.roundings.append(phases - np.rint(phases * 2 * op.boxes) / (2 * op.boxes))
     public = public_values(graph, {name: values[name] for name in graph.public.inputs})
     exact = run(graph, {name: port.phases(values[name]) for name, port in graph.inputs.items()}, public)
     for name, words in exact.items():
-        noisy = secrets[graph.output_secrets[name]].phases(machine(threads), results[name].reshape(len(words), -1))
+        noisy = secret(graph.output_secrets[name]).phases(machine(threads), results[name].reshape(len(words), -1))
         errors.outputs.append((noisy - words[:, 0]).view(np.int64) / 2.0**64)

@@ -4,7 +4,7 @@ The key is an LWE key switch from the old GLWE secret to the new one, with the n
 same LWE problem as the new set's other keys, and has their rating. Whoever has it and the new secret can read the old.
 """
 
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -12,15 +12,15 @@ from pydantic import PositiveInt, model_validator
 
 from lathe.backend import _native
 from lathe.backend.ciphertexts import Bundle, Ciphertext, Ciphertexts, contents
-from lathe.backend.compression import stored
 from lathe.backend.key_records import KeyId, Seeded, StoredEvaluation
-from lathe.backend.keys import EvaluationKeys, SecretKeys, evaluation_key, refusal_of, secrets_for
-from lathe.backend.machine import machine
-from lathe.backend.reused_inputs import reused_rows, reused_weights
+from lathe.backend.keys import EvaluationKeys, SecretKeys
+from lathe.backend.machine import host, machine
+from lathe.backend.records import handed, received, refusals
+from lathe.backend.runtime import expanded_keys, loaded_client
 from lathe.compiler import storage
 from lathe.compiler.program.compiled import EitherProgram
 from lathe.compiler.program.key_specification import KeySpecification, SecretSpecification, storage_key
-from lathe.compiler.program.reuse import STEPS, Reuse
+from lathe.compiler.program.reuse import STEPS, Reuse, Weights
 from lathe.compiler.storage import Record
 from lathe.errors import InputError, require
 from lathe.optimizer import stored_noise
@@ -49,45 +49,52 @@ class StoredRekeying(Record):
 class RekeyingKeys:
     """What moves ciphertexts from the key set `old_id` to the key set `id`. It holds no secret."""
 
-    def __init__(self, record: StoredRekeying) -> None:
+    def __init__(self, record: StoredRekeying, file: str | Path = "the key set") -> None:
         self._stored, self.old_id, self.id = record, record.old_id, record.new.id
+        self._new = EvaluationKeys(record.new, file)
+
+    def __reduce__(self) -> tuple[type["RekeyingKeys"], tuple[StoredRekeying]]:
+        return RekeyingKeys, (self._stored,)
 
     def __repr__(self) -> str:
         return f"<RekeyingKeys from {self.old_id} to {self.id}>"
-
-    @cached_property
-    def _new(self) -> EvaluationKeys:
-        return EvaluationKeys(self._stored.new)
 
     def save(self, path: str | Path) -> None:
         storage.save(path, "rekeying keys", self._stored)
 
 
 def load_rekeying_keys(path: str | Path) -> RekeyingKeys:
-    return RekeyingKeys(storage.load(path, "rekeying keys", StoredRekeying))
+    return RekeyingKeys(storage.load(path, "rekeying keys", StoredRekeying), path)
 
 
 def rekeying_keys(program: EitherProgram, old: SecretKeys, new: SecretKeys, threads: int | None = None) -> RekeyingKeys:
     """Makes the smallest key whose noise takes one step of the program's headroom."""
     reuse, p = reuse_of(program), program.parameter_sets[0]
-    source, target = (secrets_for(each, program.keys)["large"] for each in (old, new))
+    old._require(program.keys)
+    new._require(program.keys)
     if old.id == new.id:
         raise InputError(f"the old and the new keys are the same set, {old.id}; make new ones with keygen")
     step = reuse.result_variance(p) * reuse.headroom / STEPS
     gadget, secret = stored_noise.smallest_gadget(partial(stored_noise.rekeying_variance, p), step), _secret(program)
     if not _share(program, gadget) <= reuse.headroom:
         raise InputError(f"with the parameters of {program.name}, a key switch adds more noise than its inputs admit")
-    seed, bodies = _switch(secret, gadget).generate(machine(threads), source, target, secret.noise, secret.log2_std)
+
+    def made(key: _native.KeySpec, source: SecretKeys) -> Seeded:
+        ends = source._kernel_key("large"), new._kernel_key("large")
+        seed, bodies = key.generate(machine(threads), *ends, secret.noise, secret.log2_std)
+        return Seeded(seed=seed.hex(), bodies=bodies)
+
     traces = (storage_key(reuse.stored),) if reuse.stored else ()
     needed = KeySpecification(secrets={"large": secret}, evaluation=traces, reproducible=program.keys.reproducible)
-    made = tuple(evaluation_key(needed, key, {"large": target}, threads) for key in traces)
+    ring = secret.rank, secret.size
+    kernels = (_native.KeySpec("trace", secret.dimension, ring, (key.base_log, key.level), False, 1) for key in traces)
     return RekeyingKeys(
         StoredRekeying(
             old_id=old.id,
             base_log=gadget.base_log,
             level=gadget.level,
-            switch=Seeded(seed=seed.hex(), bodies=bodies),
-            new=StoredEvaluation(id=new.id, specification=needed, keys=made),
+            switch=made(_switch(secret, gadget), old),
+            new=StoredEvaluation(id=new.id, specification=needed, keys=tuple(made(key, new) for key in kernels)),
         )
     )
 
@@ -97,29 +104,43 @@ def rekeying_share(program: EitherProgram, keys: RekeyingKeys) -> float:
     return _share(program, Gadget(keys._stored.base_log, keys._stored.level))
 
 
+@refusals()
 def moved(program: EitherProgram, keys: RekeyingKeys, held: Ciphertexts, threads: int | None = None) -> Ciphertexts:
     """Moves results or inputs to the new keys. Whole ones stay whole, and the others take the stored form."""
     reuse, secret, record, on = reuse_of(program), _secret(program), keys._stored, machine(threads)
     if record.new.specification.secrets["large"] != secret:
         raise InputError(f"these rekeying keys were made for another program than {program.name}")
-    bundle = contents(held, keys.old_id)
-    with refusal_of("these keys cannot be used"):
-        seeded = bytes.fromhex(record.switch.seed), record.switch.bodies
-        switch = _switch(secret, Gadget(record.base_log, record.level)).expand(on, *seeded)
+    bundle, client = contents(held, keys.old_id), loaded_client(program)
+    seeded = bytes.fromhex(record.switch.seed), record.switch.bodies
+    switch = _switch(secret, Gadget(record.base_log, record.level)).expand(on, *seeded)
 
     def one(name: str, each: Ciphertext) -> Ciphertext:
-        weights = reuse.louder(reused_weights(program, name, each), rekeying_share(program, keys))
+        weights = reuse.louder(_weights(reuse, program, name, each), rekeying_share(program, keys))
         if not reuse.admits(weights):
             advice = "run it through a function first, which renews its noise"
             raise InputError(f"{name} has no room for the noise of another key switch; {advice}")
-        rows = _native.key_switch(on, switch, reused_rows(program, name, each, threads)).reshape(each.port.rows, -1)
+        rows = client.whole_rows(host(threads), handed(bundle), name).reshape(each.port.rows, -1)
+        rows = _native.key_switch(on, switch, rows).reshape(each.port.rows, -1)
         kept = {field: getattr(each, field) for field in ("port", "secret", "origin", "noise_limit", "checked_with")}
         log2_std = None if each.rows is None else each.log2_std
         whole = Ciphertext(**kept, log2_std=log2_std, reusable_noise=weights, rows=rows)
-        return whole if each.rows is not None else stored(program, keys._new, name, whole, threads)
+        if each.rows is not None:
+            return whole
+        trace = expanded_keys(program, keys._new, threads, record.new.specification)
+        alone = handed(Bundle(key_id=keys.id, encrypted={name: whole}))
+        return received(Bundle, client.store(host(threads), trace, alone)).encrypted[name]
 
-    encrypted = {name: one(name, each) for name, each in bundle.for_scheme_of(program).items()}
+    encrypted = {name: one(name, each) for name, each in bundle.encrypted.items()}
     return Ciphertexts(Bundle(key_id=keys.id, encrypted=encrypted, public=bundle.public, cases=bundle.cases))
+
+
+def _weights(reuse: Reuse, program: EitherProgram, name: str, each: Ciphertext) -> Weights:
+    """Bounds the noise of a ciphertext that could be an input of a reusable program, and refuses any other."""
+    if each.is_result and each.reusable_noise is None:
+        raise InputError(f"{name} is a result of a program that is not reusable, so its noise is not known")
+    if each.secret != "large" or each.port.packing or (each.coefficients and not program.ports.public_key):
+        raise InputError(f"the ciphertext of {name} was not made for a reusable program with these keys")
+    return each.reusable_noise if each.is_result and each.reusable_noise is not None else reuse.made
 
 
 def reuse_of(program: EitherProgram) -> Reuse:

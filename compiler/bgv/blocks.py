@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from lathe.compiler.bgv.effort import SLOTS_PER_BLOCK, TERMS_PER_BLOCK, Effort
 from lathe.compiler.bgv.formulas import Formula, Product, Weight
 from lathe.compiler.bgv.publics import ONE, ZERO, Cells, Publics
+from lathe.compiler.program.bgv_slots import rotated_from
 from lathe.compiler.program.operations.packed import MOST_OPERATIONS
-from lathe.compiler.program.slots import rotated_from
 
 Flags = NDArray[np.bool_]
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from lathe.compiler.bgv.blocks import Blocks
 from lathe.compiler.bgv.publics import ZERO, Cells
-from lathe.compiler.program.slots import distances
+from lathe.compiler.program.bgv_slots import distances
 
 SLOT_BITS = 16
 SLOT = (1 << SLOT_BITS) - 1

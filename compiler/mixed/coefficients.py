@@ -12,8 +12,8 @@ import numpy as np
 
 from lathe.compiler.bgv.blocks import Blocks
 from lathe.compiler.bgv.publics import ZERO, Cells
+from lathe.compiler.program.bgv_slots import exponents, root_powers, rotated_from
 from lathe.compiler.program.crossings import coefficients_of
-from lathe.compiler.program.slots import exponents, root_powers, rotated_from
 
 BITS_IN_A_LEVEL = 5
 

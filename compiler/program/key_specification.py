@@ -169,10 +169,6 @@ class KeySpecification(Record):
         return self.ring.evaluation if self.ring else ()
 
     @property
-    def all_keys(self) -> list[EvaluationKeySpecification | KeyName]:
-        return [*self.evaluation, *self.ring_keys]
-
-    @property
     def dimensions(self) -> dict[str, int]:
         """The coefficients of each secret."""
         return {name: each.dimension for name, each in self.secrets.items()} | (

@@ -6,11 +6,11 @@ from math import prod
 import numpy as np
 
 from lathe.compiler.graph.arrays import Values
+from lathe.compiler.program.bgv_slots import exponents, root_powers
 from lathe.compiler.program.crossings import Crossing, coefficients_of
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.port import Port
 from lathe.compiler.program.simulator import simulate, simulated_slots
-from lathe.compiler.program.slots import exponents, root_powers
 
 
 def simulate_stages(

@@ -29,11 +29,6 @@ class ProgramPorts(Record):
         """Whether some inputs may be encrypted without the others."""
         return self.public_key or self.reuse is not None
 
-    @property
-    def public_secrets(self) -> list[str]:
-        """The secrets that have a public key."""
-        return sorted(set(self.input_secrets.values())) if self.public_key else []
-
     def without(self, names: Collection[str]) -> "ProgramPorts":
         fields = ("inputs", "input_secrets", "outputs", "output_secrets")
         kept = {

@@ -8,7 +8,6 @@ from support.toys import toy_slots
 
 import lathe
 from lathe.backend.evaluation import keys_for
-from lathe.backend.keys import generate
 from lathe.compiler.storage import changed
 
 SQUARE = lathe.function(x=lathe.Int(0, 3, shape=8))(lambda x: x * x)
@@ -88,6 +87,12 @@ def test_an_input_may_be_called_security(tmp_path):
     assert program.decrypt(keys, program.evaluate(keys.evaluation, program.encrypt(keys.public, security=21))) == 42
 
 
+def with_specification(public, **fields):
+    """A public key of another set, whose specification has those fields."""
+    specification = changed(public._specification, **fields)
+    return lathe.PublicKeys(changed(public._stored, id=32 * "0", specification=specification))
+
+
 def test_weak_keys_do_not_serve_a_strong_program():
     double = lathe.function(x=lathe.Int(0, 3))(lambda x: 2 * x)
     strong, weak = (lathe.compile(double, scheme="tfhe", security=bits, public_key=True) for bits in (128, 80))
@@ -98,15 +103,14 @@ def test_weak_keys_do_not_serve_a_strong_program():
 
     needed = strong._compiled.keys
     small = changed(needed.secrets["large"], rank=500, size=1, log2_std=-40)
-    keys = generate(changed(needed, secrets=needed.secrets | {"small": small}), public=["large"])
+    public = with_specification(strong.keygen().public, secrets=needed.secrets | {"small": small})
     with pytest.raises(lathe.NoSolutionError, match="the small secret of these keys is not rated"):
-        strong.encrypt(keys.public, x=1)
+        strong.encrypt(public, x=1)
 
 
 def test_nor_do_keys_with_a_weak_ring_of_slots_that_it_does_not_use():
     """Such a key set encrypts the GLWE secret under the key of the slots."""
     strong = lathe.compile(lathe.function(x=lathe.Int(0, 3))(lambda x: 2 * x), scheme="tfhe", public_key=True)
-    needed = strong._compiled.keys
-    keys = generate(changed(needed, slots=toy_slots().slots), public=["large"])
+    public = with_specification(strong.keygen().public, slots=toy_slots().slots)
     with pytest.raises(lathe.NoSolutionError, match="the key of the slots of these keys"):
-        strong.encrypt(keys.public, x=1)
+        strong.encrypt(public, x=1)

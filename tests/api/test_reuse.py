@@ -8,7 +8,6 @@ from support.commands import lathe_command
 from support.wide import wide_program
 
 import lathe
-from lathe.backend.keys import secrets_for
 from lathe.backend.machine import machine
 from lathe.compiler.storage import changed
 
@@ -25,7 +24,7 @@ def test_life_runs_for_100_generations_and_its_noise_stays_within_the_bound():
 
     program, board = lathe.compile(life, reusable=True, **QUICK), np.array([[0, 1, 0]] * 3)
     keys, errors = program.keygen(), []
-    state, secret = program.encrypt(keys, x=board), secrets_for(keys.secret, program._compiled.keys)["large"]
+    state, secret = program.encrypt(keys, x=board), keys.secret._kernel_key("large")
     for _ in range(100):
         state, board = program.evaluate(keys.evaluation, state), life(board)
         result = state._bundle.encrypted["out"]

@@ -4,15 +4,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.bare import result_phases
 from support.commands import lathe_command
 from support.sampling import assert_mean
 from support.workloads import workloads
 
 import lathe
-from lathe.backend.keys import secrets_for
-from lathe.backend.machine import machine
 from lathe.backend.rekeying import rekeying_share
-from lathe.backend.reused_inputs import reused_rows
 from lathe.compiler.storage import changed
 
 QUICK = {"p_fail": "2^-40", "security": 80}
@@ -58,8 +56,7 @@ def test_the_noise_of_storing_and_of_moving_is_within_what_is_priced():
     compiled, reuse = program._compiled, program._compiled.graph.reuse
 
     def phases(held, keys):
-        rows = reused_rows(compiled, "out", held._bundle.encrypted["out"])
-        return secrets_for(keys.secret, compiled.keys)["large"].phases(machine(), rows)
+        return result_phases(compiled, keys, held, "out")
 
     def ratios():
         old, new = program.keygen(), program.keygen()

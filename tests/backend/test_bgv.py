@@ -7,6 +7,7 @@ import threading
 
 import numpy as np
 import pytest
+from support.bare import secret_bytes
 from support.bgv_toys import graph_of, random_steps, toy_bgv_program
 from support.commands import lathe_command
 from support.packed import random_values, steps_of
@@ -168,7 +169,7 @@ def test_a_variant_is_never_secure(variant):
 def test_fresh_noise_and_secrets_have_their_distributions():
     program, keys, _ = keyed(toy([], [0], 4096, 65537))
     compiled = program._compiled
-    counts = np.bincount(keys.secret._keys["ring"].bytes().view(np.int8) + 1)
+    counts = np.bincount(secret_bytes(keys, "ring").view(np.int8) + 1)
     assert np.abs(counts - 4096 / 3).max() < 200
     rounded = np.sqrt(3.2**2 + 2 / 12)
     assert Trial(compiled.parameters, compiled.graph.computation).noise()[0].log2_rms == pytest.approx(

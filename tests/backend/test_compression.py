@@ -2,13 +2,12 @@
 
 import numpy as np
 import pytest
+from support.bare import result_phases
 from support.sampling import assert_mean
 from support.toys import toy_program
 
 import lathe
-from lathe.backend import client, compression, evaluation
-from lathe.backend.keys import secrets_for
-from lathe.backend.machine import machine
+from lathe.backend import client, evaluation
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.compression import Compression
 from lathe.compiler.program.demands import compression_noise
@@ -62,11 +61,8 @@ def test_the_added_noise_is_as_predicted(chosen, changes, least):
         whole = evaluation.evaluate(program, keys.evaluation, client.encrypt(program, keys.secret, {"x": x}), 1)[
             "table"
         ]
-        phases = []
-        for results in (whole, evaluation.compressed(program, keys.evaluation, whole, 1)):
-            result = results._bundle.encrypted["table"]
-            rows = np.concatenate(list(compression.decompressed(program, "table", result, 1)))
-            phases.append(secrets_for(keys.secret, program.keys)[result.secret].phases(machine(1), rows))
+        both = whole, evaluation.compressed(program, keys.evaluation, whole, 1)
+        phases = [result_phases(program, keys, each, "table") for each in both]
         return np.mean(((phases[1] - phases[0]).view(np.int64) / 2.0**64) ** 2)
 
     sources = program.joint_demand.variances(program.parameter_sets, program.goal)

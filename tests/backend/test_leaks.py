@@ -5,14 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.bare import bare_results
+from support.bare import bare_results, phases_of, secret_bytes
 from support.bgv_toys import toy_bgv_program
 from support.packed import steps_of
 from support.sampling import assert_mean
 from support.toys import bits, toy_parameters
 
 import lathe
-from lathe.backend.machine import machine
 from lathe.compiler.autotune.finishing import finished
 from lathe.compiler.storage import changed
 from lathe.compiler.tfhe.codegen import Plan, generate_code
@@ -57,9 +56,7 @@ class Owner:
     def message(self, ciphertexts, name):
         """m + t e"""
         body, mask, modulus = self.polynomials(ciphertexts, name)
-        return centred(
-            self.t * (body + product(mask, self.keys.secret._keys["ring"].bytes().view(np.int8).tolist())), modulus
-        )
+        return centred(self.t * (body + product(mask, secret_bytes(self.keys, "ring").view(np.int8).tolist())), modulus)
 
     def both_results(self, *inputs):
         """As they are, and without the added noise."""
@@ -130,7 +127,7 @@ def test_a_residue_that_the_torus_reduced_cannot_be_unreduced():
     def unreduced(result):
         """The sum that the first residue is made of, in the inputs' steps."""
         rows = result._bundle.encrypted["out0"].rows[::3] * np.uint64(pow(steps // 3, -1, 2**64))
-        return keys.secret._keys["large"].phases(machine(1), rows) / 2.0**64 * steps
+        return phases_of(rows, keys) / 2.0**64 * steps
 
     sent, again = (program.evaluate(keys.evaluation, inputs, threads=threads) for threads in (1, 2))
     bare = unreduced(bare_results(program, keys, inputs))

@@ -4,11 +4,13 @@ import json
 
 import numpy as np
 import pytest
+from support.bare import secret_bytes
 from support.commands import lathe_command
 
 import lathe
 
 SOURCE = """
+from support.bare import secret_bytes
 import lathe
 
 @lathe.function(x=lathe.Int(0, 3), y=lathe.Int(0, 1))
@@ -60,7 +62,7 @@ def test_the_compiler_unfolds_for_idle_threads_and_seeds_keys_for_a_limit():
 
 def test_a_block_binary_key_is_the_start_of_the_glwe_key():
     keys = lathe.compile(square, keys="block-binary", security=80, p_fail="2^-20").keygen()
-    small, large = (keys.secret._keys[name].bits() for name in ("small", "large"))
+    small, large = (secret_bytes(keys, name) for name in ("small", "large"))
     length = keys.secret._specification.secrets["small"].block_length
     assert small.reshape(-1, length).sum(axis=1).max() == 1
     assert np.array_equal(large[: len(small)], small)

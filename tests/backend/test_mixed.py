@@ -6,13 +6,13 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
+from support.bare import phases_of
 from support.commands import lathe_command
 from support.mixed_toys import toy_mixed, toy_stages
 from support.sampling import assert_mean
 
 import lathe
 from lathe import Int
-from lathe.backend.machine import machine
 from lathe.backend.runtime import loaded
 from lathe.compiler.program.crossings import scaled
 from lathe.compiler.program.noise import conversion_columns
@@ -188,7 +188,7 @@ def test_the_noise_of_a_conversion_to_lwe_is_under_its_model(log2_std, size):
     def errors():
         keys, results = run(program, values)
         result = results._bundle.encrypted["out"]
-        phases = keys.secret._stages[1]._keys["large"].phases(machine(1), result.rows)
+        phases = phases_of(result.rows, keys, stage=1)
         return (phases - result.port.phases(-products)).view(np.int64) / 2**64
 
     def largest_error():
@@ -223,7 +223,7 @@ def test_copies_of_one_value_share_the_noise_of_their_switch():
     def measured():
         keys, results = run(program, {"x": zeros, "y": zeros})
         result = results._bundle.encrypted["out"]
-        errors = keys.secret._stages[1]._keys["large"].phases(machine(1), result.rows) - result.port.phases(zeros)
+        errors = phases_of(result.rows, keys, stage=1) - result.port.phases(zeros)
         return np.mean((errors.view(np.int64) / 2.0 ** (64 - 34)) ** 2)
 
     predicted = stage.demands.output_noise["out"][:, SOURCES.index("large_input")].min()

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
+from support.bare import phases_of
 from support.commands import lathe_command
 from support.sampling import assert_mean
 from support.toys import bits, toy_slots
@@ -12,7 +13,6 @@ from support.toys import bits, toy_slots
 import lathe
 from lathe import Int
 from lathe.backend.evaluation import evaluate, keys_for, run_bytes
-from lathe.backend.machine import machine
 from lathe.backend.measurement import Errors, mean_square, measure_errors
 from lathe.compiler.program.noise import variances
 from lathe.compiler.program.slot_noise import output_margins
@@ -177,7 +177,7 @@ def test_the_noise_of_a_sign_is_the_same_at_its_threshold_and_far_from_it():
     x = np.repeat([[128], [192]], 500, axis=1)
     results = program.evaluate(keys.evaluation, program.encrypt(keys, allow_insecure=True, x=x))
     result = results._bundle.encrypted["out"]
-    errors = keys.secret._keys["large"].phases(machine(1), result.rows) - result.port.phases(np.ones_like(x))
+    errors = phases_of(result.rows, keys) - result.port.phases(np.ones_like(x))
     margins = errors.view(np.int64).reshape(x.shape) / 2.0**63 * result.port.encodings[0].modulus
     assert margins.std(axis=1) == pytest.approx([12**-0.5] * 2, rel=0.13) and abs(margins).max() < 0.51
     assert program.decrypt(keys, results).all()

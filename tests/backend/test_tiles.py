@@ -9,9 +9,9 @@ from support.bare import bare_results
 from support.toys import toy_parameters, toy_program
 
 import lathe
-from lathe.backend import client, compression, evaluation
-from lathe.backend.evaluation import run_bytes, working_bytes
-from lathe.backend.runtime import ciphertexts_of, host
+from lathe.backend import client, evaluation
+from lathe.backend.evaluation import ciphertexts_of, run_bytes, working_bytes
+from lathe.backend.machine import host
 from lathe.compiler.explanation import explain, outline
 from lathe.compiler.program.compression import Compression
 from lathe.compiler.storage import changed
@@ -40,8 +40,7 @@ def growth_of(work):
 
 
 @pytest.mark.parametrize("public_key", [False, True])
-def test_no_array_is_ever_whole(monkeypatch, public_key):
-    monkeypatch.setattr(compression, "TILE_WORDS", 2**17)
+def test_no_array_is_ever_whole(public_key):
     x = np.random.default_rng(1).integers(0, 4, 8000)
     program = toy(lookups(len(x)), public_key=public_key)
     whole = program.report.result_bytes

@@ -1,48 +1,21 @@
 //! BGV's kernels. A constant is a list with its residue modulo each plaintext prime.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use lathe_bgv as bgv;
 use lathe_bgv::{KeyKind, Parameters};
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{IntoPyArray, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::keys::{SecretKey, Words, noise, published, seeded};
+use crate::keys::{Words, published, seeded};
 use crate::machine::{Machine, raise};
 
 #[pyclass(frozen)]
 pub struct BgvSecret(bgv::SecretKey);
 
-#[pymethods]
-impl BgvSecret {
-    #[staticmethod]
-    fn from_bytes(bytes: PyReadonlyArray1<u8>) -> PyResult<Self> {
-        bgv::SecretKey::from_bytes(bytes.as_slice()?).map(Self).map_err(raise)
-    }
-
-    fn bytes<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<u8>> {
-        PyArray1::from_iter(py, self.0.bytes())
-    }
-
-    fn ring_switch_key<'py>(
-        &self,
-        py: Python<'py>,
-        on: &Machine,
-        to: &SecretKey,
-        ring: (usize, usize),
-        spread: (String, f64),
-    ) -> PyResult<([u8; 32], Words<'py>)> {
-        let ((rank, size), (shape, log2_std)) = (ring, spread);
-        let (switch, noise) =
-            (bgv::RingSwitch { ring_size: self.0.bytes().len(), rank, size }, noise(&shape, log2_std)?);
-        Ok(published(py, on.run(py, |context| switch.generate(context, &self.0, &to.0, noise))?))
-    }
-}
-
 #[pyclass(frozen)]
-pub struct BgvKey(pub Arc<bgv::Key>);
+pub struct BgvKey(bgv::Key);
 
 #[pyclass(frozen)]
 pub struct BgvCiphertext(bgv::Ciphertext);
@@ -125,7 +98,7 @@ impl BgvScheme {
         bodies: PyReadonlyArray1<u64>,
     ) -> PyResult<BgvKey> {
         let (kind, seeded) = (key_kind(kind)?, seeded(seed, &bodies)?);
-        on.run(py, |context| self.0.expand_key(context, kind, &seeded)).map(|key| BgvKey(key.into()))
+        on.run(py, |context| self.0.expand_key(context, kind, &seeded)).map(BgvKey)
     }
 
     fn encrypt<'py>(
@@ -137,19 +110,6 @@ impl BgvScheme {
     ) -> PyResult<([u8; 32], Words<'py>)> {
         let slots = slots.as_slice()?;
         Ok(published(py, on.run(py, |context| self.0.encrypt(context, &secret.0, slots))?))
-    }
-
-    fn encrypt_lwe_secret<'py>(
-        &self,
-        py: Python<'py>,
-        on: &Machine,
-        secret: &BgvSecret,
-        held: &SecretKey,
-        layout: (usize, usize),
-    ) -> PyResult<([u8; 32], Words<'py>)> {
-        let (dimension, rows) = layout;
-        let layout = bgv::SecretLayout { ring_size: secret.0.bytes().len(), dimension, rows };
-        Ok(published(py, on.run(py, |context| self.0.encrypt_lwe_secret(context, &secret.0, &held.0, layout))?))
     }
 
     fn public_encrypt(&self, py: Python, on: &Machine, key: &BgvKey, slots: Slots) -> PyResult<BgvCiphertext> {
@@ -241,7 +201,7 @@ impl BgvScheme {
         b: &BgvCiphertext,
         equation: Option<&BgvKey>,
     ) -> PyResult<BgvCiphertext> {
-        on.run(py, |context| self.0.multiply(context, [&a.0, &b.0], equation.map(|key| &*key.0))).map(BgvCiphertext)
+        on.run(py, |context| self.0.multiply(context, [&a.0, &b.0], equation.map(|key| &key.0))).map(BgvCiphertext)
     }
 
     fn relinearize(&self, py: Python, on: &Machine, source: &BgvCiphertext, key: &BgvKey) -> PyResult<BgvCiphertext> {
@@ -262,7 +222,7 @@ impl BgvScheme {
         keys: Vec<((String, usize), PyRef<BgvKey>)>,
         chain: (Vec<usize>, usize, [Vec<u64>; 2]),
     ) -> PyResult<Vec<(Option<usize>, BgvCiphertext)>> {
-        let keys = keys.iter().map(|(kind, key)| Ok((key_kind(kind.clone())?, &*key.0)));
+        let keys = keys.iter().map(|(kind, key)| Ok((key_kind(kind.clone())?, &key.0)));
         let keys = keys.collect::<PyResult<BTreeMap<_, _>>>()?;
         let chain = bgv::Chain { levels: &chain.0, level: chain.1, factors: chain.2.each_ref().map(Vec::as_slice) };
         let trace = on.run(py, |context| self.0.trace_refresh(context, &keys, &source.0, &chain))?;

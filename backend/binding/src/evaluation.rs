@@ -1,4 +1,4 @@
-//! The runtime's evaluation. Programs and ciphertexts come in as the bytes of their files.
+//! The runtime's evaluation. It runs whole programs, and the tasks of a cluster.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
@@ -7,24 +7,18 @@ use std::sync::{Arc, Mutex};
 
 use indexmap::IndexMap;
 use lathe_runtime::evaluation::{
-    self, Call, Cpu, CpuBuffer, Device, Executor, ExpandedKeys, Piece, Progress, Term, Tile, TileId, Tiling, Words,
+    self, Call, Cpu, CpuBuffer, Device, Executor, Piece, Term, Tile, TileId, Tiling, Words,
 };
-use lathe_runtime::format::{File, into_parts};
 use lathe_runtime::program::Kind;
-use lathe_runtime::{Ciphertexts, Result};
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+use lathe_runtime::{Progress, Result};
+use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use serde_json::json;
 
-use crate::bgv::BgvKey;
-use crate::keys::{Key, seeded};
-use crate::machine::{Host, raise_runtime};
-use crate::slots::SlotsKeys;
+use crate::key_sets::Keys;
+use crate::machine::{Host, telling};
+use crate::records::{Array, Parts, Record, key_id_of, parts};
 
-type Array = Py<PyArray1<u64>>;
-/// A record's JSON, and the type, the shape and the words of each array that it names.
-type Parts = (String, Vec<(String, Vec<usize>, Array)>);
 /// A section, and the number of one of its tiles.
 type TileName = (usize, u64);
 /// The ends of a range.
@@ -32,14 +26,6 @@ type Ends = (u64, u64);
 /// A tile, its group of cases and the tiles that it reads. If it holds outputs, their region, lanes and cases follow.
 type Planned = (TileName, Ends, Vec<TileName>, Option<(usize, Ends, Ends)>);
 type Given<'py> = HashMap<usize, PyReadonlyArray1<'py, u64>>;
-
-fn parts(py: Python, results: Ciphertexts) -> Parts {
-    let (text, arrays) = into_parts(results);
-    (
-        text,
-        arrays.into_iter().map(|(element, shape, words)| (element, shape, words.into_pyarray(py).unbind())).collect(),
-    )
-}
 
 fn taken(given: &Given) -> PyResult<Words> {
     given.iter().map(|(&position, words)| Ok((position, words.as_slice()?.to_vec()))).collect()
@@ -71,46 +57,13 @@ impl Pieces {
     }
 }
 
-/// Reads a name, or a tuple of them, as a file spells it.
-macro_rules! named {
-    ($name:expr) => {
-        serde_json::from_value(json!($name)).map_err(|error| PyValueError::new_err(error.to_string()))?
-    };
-}
-
-/// Expanded keys, which it shares with their owners.
-#[pyclass(frozen)]
-pub struct Keys(ExpandedKeys);
-
-#[pymethods]
-impl Keys {
-    #[new]
-    #[pyo3(signature = (lwe, ring, slots=None))]
-    fn new(
-        lwe: Vec<((String, String, String), PyRef<Key>)>,
-        ring: Vec<((String, usize), PyRef<BgvKey>)>,
-        slots: Option<PyRef<SlotsKeys>>,
-    ) -> PyResult<Self> {
-        let lwe = lwe.iter().map(|(name, key)| Ok((named!(name), key.0.clone()))).collect::<PyResult<_>>()?;
-        let ring = ring.iter().map(|(name, key)| Ok((named!(name), key.0.clone()))).collect::<PyResult<_>>()?;
-        Ok(Self(ExpandedKeys { lwe, ring, slots: slots.map(|keys| keys.0.clone()), ..ExpandedKeys::default() }))
-    }
-
-    #[staticmethod]
-    fn of_stages(stages: Vec<PyRef<Self>>, crossings: Vec<([u8; 32], PyReadonlyArray1<u64>)>) -> PyResult<Self> {
-        let crossings = crossings.iter().map(|(seed, bodies)| Ok(seeded(*seed, bodies)?.into()));
-        let (stages, crossings) = (stages.iter().map(|it| it.0.clone()).collect(), crossings.collect::<PyResult<_>>()?);
-        Ok(Self(ExpandedKeys { stages, crossings, ..ExpandedKeys::default() }))
-    }
-}
-
 /// The inputs of one run, with the program that has admitted them.
 #[pyclass(frozen)]
 pub struct Run(Py<Program>, evaluation::Run);
 
 #[pyclass(frozen)]
 pub struct Program {
-    program: lathe_runtime::Program,
+    pub program: lathe_runtime::Program,
     /// By the most cases that a tile may have.
     tilings: Mutex<HashMap<Option<u64>, Arc<Tiling>>>,
 }
@@ -147,13 +100,7 @@ impl Program {
         work: impl FnOnce(&lathe_runtime::Machine, &Tiling, Progress) -> Result<T> + Send,
     ) -> PyResult<T> {
         let (program, done, total) = (&self.program, AtomicU64::new(0), AtomicU64::new(0));
-        let (progress, mut told) = (progress.map(Bound::unbind), 0);
-        let tell = |py: Python| {
-            let done = done.load(Relaxed);
-            let listener = progress.as_ref().filter(|_| std::mem::replace(&mut told, done) != done);
-            listener.map_or(Ok(()), |listener| listener.call1(py, (done, total.load(Relaxed))).map(drop))
-        };
-        host.run(py, tell, |machine| {
+        host.run(py, telling(progress.map(Bound::unbind), &done, &total), |machine| {
             let tiling = self.tiling(machine, most_cases)?;
             total.store(weight(program, &tiling).saturating_mul(runs as u64), Relaxed);
             work(machine, &tiling, &|weight| _ = done.fetch_add(weight, Relaxed))
@@ -164,9 +111,8 @@ impl Program {
 #[pymethods]
 impl Program {
     #[new]
-    fn new(py: Python, file: &[u8]) -> PyResult<Self> {
-        let program = py.detach(|| File::from_bytes(file, "the program")?.content()).map_err(raise_runtime)?;
-        Ok(Self { program, tilings: Mutex::default() })
+    fn new(py: Python, record: Record) -> PyResult<Self> {
+        Ok(Self { program: record.content(py, "the program")?, tilings: Mutex::default() })
     }
 
     /// For each block of a packed output: log2 of the most noise that it may have, and whether the refreshes hold.
@@ -187,10 +133,9 @@ impl Program {
         host.call(py, |machine| self.program.require_room(machine, &*self.tiling(machine, None)?, runs, compress))
     }
 
-    fn admit(own: Bound<Self>, host: Host, key_id: &str, inputs: &[u8]) -> PyResult<Run> {
-        let (program, key_id) = (&own.get().program, named!(key_id));
-        let run =
-            host.call(own.py(), |on| program.admit(on, key_id, File::from_bytes(inputs, "the inputs")?.content()?))?;
+    fn admit(own: Bound<Self>, host: Host, key_id: &str, inputs: Record) -> PyResult<Run> {
+        let (program, key_id) = (&own.get().program, key_id_of(key_id)?);
+        let run = host.call(own.py(), |on| program.admit(on, key_id, inputs.read("the inputs")?))?;
         Ok(Run(own.unbind(), run))
     }
 
@@ -213,9 +158,12 @@ impl Program {
         Ok(results.into_iter().map(|each| parts(own.py(), each)).collect())
     }
 
-    fn compress(&self, py: Python, host: Host, key_id: &str, keys: &Keys, results: &[u8]) -> PyResult<Parts> {
-        let (key_id, read) = (named!(key_id), || File::from_bytes(results, "the results")?.content());
-        Ok(parts(py, host.call(py, |machine| self.program.compress(machine, key_id, &keys.0, &read()?))?))
+    fn compress(&self, py: Python, host: Host, key_id: &str, keys: &Keys, results: Record) -> PyResult<Parts> {
+        let key_id = key_id_of(key_id)?;
+        Ok(parts(
+            py,
+            host.call(py, |machine| self.program.compress(machine, key_id, &keys.0, &results.read("the results")?))?,
+        ))
     }
 
     fn tiles(&self, py: Python, host: Host, most_cases: u64) -> PyResult<(u64, Vec<Planned>)> {

@@ -1,6 +1,4 @@
-//! Secret and evaluation keys.
-
-use std::sync::Arc;
+//! Single secrets and evaluation keys, for calibration, measurement and rekeying.
 
 use lathe_core as core;
 use lathe_core::{Gadget, Lwes, Method, Noise, NoiseShape, Ring, Seeded};
@@ -55,21 +53,8 @@ impl SecretKey {
     }
 
     #[staticmethod]
-    fn generate_for(method: (String, usize), dimension: usize) -> PyResult<Self> {
-        core::SecretKey::generate_for(self::method(method)?, dimension).map(Self).map_err(raise)
-    }
-
-    fn lengthened(&self, dimension: usize) -> PyResult<Self> {
-        self.0.lengthened(dimension).map(Self).map_err(raise)
-    }
-
-    #[staticmethod]
     fn from_bits(bits: PyReadonlyArray1<u8>) -> PyResult<Self> {
         core::SecretKey::from_bytes(bits.as_slice()?).map(Self).map_err(raise)
-    }
-
-    fn bits<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<u8>> {
-        PyArray1::from_iter(py, self.0.bytes())
     }
 
     fn encrypt<'py>(
@@ -96,7 +81,7 @@ impl SecretKey {
 }
 
 #[pyclass(frozen)]
-pub struct Key(pub Arc<core::Key>);
+pub struct Key(pub core::Key);
 
 #[pyclass(frozen)]
 pub struct KeySpec(core::KeySpec);
@@ -163,6 +148,6 @@ impl KeySpec {
 
     fn expand(&self, py: Python, machine: &Machine, seed: [u8; 32], bodies: PyReadonlyArray1<u64>) -> PyResult<Key> {
         let seeded = seeded(seed, &bodies)?;
-        machine.run(py, |context| self.0.expand(context, &seeded)).map(|key| Key(key.into()))
+        machine.run(py, |context| self.0.expand(context, &seeded)).map(Key)
     }
 }

@@ -1,5 +1,6 @@
 //! Runs a kernel with the GIL released, and stops it on Ctrl-C.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
@@ -74,6 +75,16 @@ pub fn raise_runtime(error: lathe_runtime::Error) -> PyErr {
         lathe_runtime::Error::System(message) if message.contains("alloc") => PyMemoryError::new_err(message),
         lathe_runtime::Error::System(message) => PyOSError::new_err(message),
         other => PyValueError::new_err(other.to_string()),
+    }
+}
+
+/// Makes what [`Host::run`] calls while it waits: it tells the `listener` how much is done, whenever that has changed.
+pub fn telling(listener: Option<Py<PyAny>>, done: &AtomicU64, total: &AtomicU64) -> impl FnMut(Python) -> PyResult<()> {
+    let mut told = 0;
+    move |py| {
+        let done = done.load(Relaxed);
+        let listener = listener.as_ref().filter(|_| std::mem::replace(&mut told, done) != done);
+        listener.map_or(Ok(()), |listener| listener.call1(py, (done, total.load(Relaxed))).map(drop))
     }
 }
 

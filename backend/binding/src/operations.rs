@@ -12,7 +12,7 @@ use crate::machine::{Machine, raise};
 /// The key inside a [`Key`], which must be of the given kind.
 macro_rules! key {
     ($key:expr, $kind:ident) => {
-        match &*$key.0 {
+        match &$key.0 {
             core::Key::$kind(key) => key,
             _ => return Err(PyValueError::new_err(concat!("an operation needs a ", stringify!($kind), " key"))),
         }
@@ -110,20 +110,6 @@ pub fn pack<'py>(
 }
 
 #[pyfunction]
-pub fn pack_by_traces<'py>(
-    py: Python<'py>,
-    machine: &Machine,
-    key: &Key,
-    inputs: PyReadonlyArray2<u64>,
-    rows: PyReadonlyArray2<u32>,
-    fill: bool,
-) -> PyResult<Words<'py>> {
-    let (key, inputs) = (key!(key, Trace), lwes(&inputs)?.select(rows.as_slice()?).map_err(raise)?);
-    let boxes = rows.shape()[1];
-    Ok(machine.run(py, |context| key.pack(context, &inputs, boxes, fill))?.into_pyarray(py))
-}
-
-#[pyfunction]
 pub fn circuit_bootstrap(
     py: Python,
     machine: &Machine,
@@ -134,7 +120,7 @@ pub fn circuit_bootstrap(
     gadget: (usize, usize),
 ) -> PyResult<GgswBatch> {
     let (key, inputs, gadget) = (key!(key, Bootstrap), lwes(&inputs)?, Gadget::new(gadget.0, gadget.1).map_err(raise)?);
-    let conversion = match &*conversion.0 {
+    let conversion = match &conversion.0 {
         core::Key::Functional(key) => Conversion::Classic(key),
         _ => Conversion::Refined(key!(conversion, Trace)),
     };

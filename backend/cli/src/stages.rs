@@ -135,7 +135,8 @@ pub fn evaluate(machine: &Machine, stage: &Evaluate) -> Result<Report> {
     feeds.iter().try_for_each(|text| feed(text).and_then(|(name, value)| inputs::give(&mut named, name, value)))?;
     let (names, shares): (Vec<_>, Vec<_>) = folders::joined_runs(ciphertexts)?.into_iter().unzip();
     let stored: EvaluationKeys = load(&in_folder(key_path, EVALUATION_FILE))?;
-    let admit = |shares| program.admit(machine, stored.id(), program.gather(machine, stored.id(), shares, &named)?);
+    let admit =
+        |shares| program.admit(machine, stored.id(), program.client().gather(machine, stored.id(), shares, &named)?);
     let (runs, tiling) =
         (shares.into_iter().map(admit).collect::<Result<Vec<_>>>()?, Tiling::new(machine, &program, None)?);
     let keys = ExpandedKeys::new(&machine.less(program.client().keys().stored_bytes()?), &program, &stored)?;

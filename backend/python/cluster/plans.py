@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from lathe.backend.cluster.isolation import Outputs
 from lathe.backend.cluster.task_partition import Task, divide, is_local
-from lathe.backend.runtime import host, loaded, refusals
+from lathe.backend.machine import host
+from lathe.backend.records import refusals
+from lathe.backend.runtime import loaded
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.graph import FheGraph, Region
 from lathe.compiler.program.interpreter import Tile, weight

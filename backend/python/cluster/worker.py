@@ -19,8 +19,9 @@ from lathe.backend.cluster.plans import TileTask, Values, joined
 from lathe.backend.cluster.task_partition import Task, is_local
 from lathe.backend.evaluation import run_bytes
 from lathe.backend.keys import EvaluationKeys
-from lathe.backend.machine import instruction_set, require_memory
-from lathe.backend.runtime import expanded_keys, host, loaded, refusals
+from lathe.backend.machine import host, instruction_set, require_memory
+from lathe.backend.records import refusals
+from lathe.backend.runtime import expanded_keys, loaded
 from lathe.compiler.program.compiled import CompiledProgram
 from lathe.errors import InputError, LatheError
 
@@ -122,7 +123,7 @@ def _forget_the_idle(kept: int = IDLE_ITEMS) -> None:
 
 
 def work(order: Order, number: int, inputs: bytes, task: Task | TileTask, *earlier: Values) -> Values:
-    """One task of the run with that number, given the file of its inputs and the results of the tasks that it needs."""
+    """One task of the run with that number, given its pickled inputs and the results of the tasks that it needs."""
     program, keys, lease, threads = _ready(order)
     graph, on, expanded = program.graph, host(threads), expanded_keys(program, keys, threads)
 
@@ -145,7 +146,7 @@ def work(order: Order, number: int, inputs: bytes, task: Task | TileTask, *earli
         _note(order, lease, (number, task), round(done * (task.share(graph) if isinstance(task, Task) else 1)))
 
     with refusals():
-        run: _native.Run = kept("run", lambda: loaded(program).admit(on, keys.id, inputs))
+        run: _native.Run = kept("run", lambda: loaded(program).admit(on, keys.id, pickle.loads(inputs)))
         if program.stages:
             made = run.stages(on, expanded, lambda done, _: _note(order, lease, number, done))
             return {place: made.get(name, np.zeros(0, np.uint64)) for place, name in enumerate(program.output_order)}

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::format::{Hex, Kind, Stored, Tensor};
 use crate::program::{Distribution, KeySpecification, RingKey, Secret};
-use crate::{Client, Machine, Result, invalid, require};
+use crate::{Client, Machine, Progress, Result, invalid, require};
 
 const MISFIT: &str = "its keys are not those of its specification";
 
@@ -149,8 +149,13 @@ impl Stored for PublicKeys {
 }
 
 /// Refuses a key set that does not serve a program.
-pub(crate) fn require_serves(id: KeyId, own: &KeySpecification, client: &Client, with_ring_keys: bool) -> Result<()> {
-    let problem = own.shortfall(&client.keys, with_ring_keys);
+pub(crate) fn require_serves(
+    id: KeyId,
+    own: &KeySpecification,
+    needed: &KeySpecification,
+    with_ring_keys: bool,
+) -> Result<()> {
+    let problem = own.shortfall(needed, with_ring_keys);
     problem.map_or(Ok(()), |problem| Err(invalid!("the key set {id} was made for another program: {problem}")))
 }
 
@@ -187,10 +192,16 @@ impl PublicKeys {
     }
 }
 
-pub(crate) fn generate(client: &Client, machine: &Machine, id: KeyId) -> Result<Keys> {
+/// Makes a key set, and tells `progress` the stored bytes of each evaluation key as it is made.
+pub(crate) fn generate(client: &Client, machine: &Machine, id: KeyId, progress: Progress) -> Result<Keys> {
     let (specification, context) = (&client.keys, &machine.context);
+    let made = |key: Seeded| {
+        progress(8 * key.bodies.len() as u64);
+        key
+    };
     machine.require_memory("these keys", specification.stored_bytes()?)?;
-    let stages = client.stages.iter().map(|stage| generate(stage, machine, id)).collect::<Result<Vec<_>>>()?;
+    let stages =
+        client.stages.iter().map(|stage| generate(stage, machine, id, progress)).collect::<Result<Vec<_>>>()?;
     let secrets = stages.iter().map(|stage| stage.secret.clone()).collect();
     let mut secret = SecretKeys { id, specification: specification.clone(), bits: IndexMap::new(), stages: secrets };
     // A secret that another starts with is made first.
@@ -206,7 +217,7 @@ pub(crate) fn generate(client: &Client, machine: &Machine, id: KeyId) -> Result<
     for key in &specification.evaluation {
         let (source, target, noise) =
             (secret.lwe(key.source)?, secret.lwe(key.target)?, specification.secrets[&key.target].sampler()?);
-        keys.push(specification.kernel(key)?.generate(context, &source, &target, noise)?.into());
+        keys.push(made(specification.kernel(key)?.generate(context, &source, &target, noise)?.into()));
     }
     let has_public_key =
         |name: Secret| client.ports.public_key && client.ports.input_secrets.values().any(|&it| it == name);
@@ -220,7 +231,7 @@ pub(crate) fn generate(client: &Client, machine: &Machine, id: KeyId) -> Result<
         let scheme = parameters.scheme(machine)?;
         let key = scheme.generate_secret()?;
         for name in specification.ring_keys() {
-            keys.push(scheme.generate_key(context, &key, name.kernel())?.into());
+            keys.push(made(scheme.generate_key(context, &key, name.kernel())?.into()));
         }
         if has_public_key(Secret::Ring) {
             public.insert(Secret::Ring, scheme.generate_key(context, &key, RingKey::PUBLIC.kernel())?.into());
@@ -228,11 +239,13 @@ pub(crate) fn generate(client: &Client, machine: &Machine, id: KeyId) -> Result<
         secret.bits.insert(Secret::Ring, Tensor::secret(key.bytes())?);
     }
     for key in &specification.crossings {
-        keys.push(client.crossing_key(machine, key, &stages)?);
+        keys.push(made(client.crossing_key(machine, key, &stages)?));
     }
     if let Some((parameters, ring)) = specification.slots_and_ring()? {
         let (key, noise) = (secret.lwe(Secret::Large(0))?, specification.secrets[&Secret::Large(0)].sampler()?);
-        keys.extend(lathe_slots::generate_keys(context, parameters, ring, &key, noise)?.into_iter().map(Seeded::from));
+        keys.extend(
+            lathe_slots::generate_keys(context, parameters, ring, &key, noise)?.into_iter().map(Seeded::from).map(made),
+        );
     }
     let (stages, shared): (_, Vec<_>) = stages.into_iter().map(|stage| (stage.evaluation, stage.public)).unzip();
     let shared = shared.into_iter().flatten().collect();

@@ -55,5 +55,5 @@ pub use client::{Case, Cases, Client, EncryptionKeys, Failure, Goal, Ports};
 pub use error::{About, Error, Result};
 pub use format::Stored;
 pub use keys::{EvaluationKeys, KeyId, Keys, PublicKeys, SecretKeys, Seeded};
-pub use machine::{Machine, format_bytes};
+pub use machine::{Machine, Progress, format_bytes};
 pub use program::Program;

@@ -4,6 +4,9 @@ use lathe_core::{Context, Isa};
 
 use crate::{Result, require};
 
+/// Is told of each piece of work that is done: the bytes of a key, or a tile's weight. Any thread may call it.
+pub type Progress<'a> = &'a (dyn Fn(u64) + Sync);
+
 /// Where a stage runs.
 #[derive(Clone)]
 pub struct Machine {

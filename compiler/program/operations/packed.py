@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from pydantic import NonNegativeInt
 
 from lathe.compiler.graph.arrays import Values
+from lathe.compiler.program.bgv_slots import rotated_from
 from lathe.compiler.program.operations.base import Numbers, Op, RowReads
 from lathe.compiler.program.port import Port
-from lathe.compiler.program.slots import rotated_from
 from lathe.compiler.program.types import Packed, Type
 from lathe.errors import require
 from lathe.optimizer.bgv.parameters import MOST_LEVELS

@@ -43,7 +43,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
             Kind::Ciphertexts => {
                 let read: Ciphertexts = file.content()?;
                 drop(client.decrypt(machine, secret, &read));
-                let gathered = program.gather(machine, keys.id(), vec![read], &Default::default())?;
+                let gathered = program.client().gather(machine, keys.id(), vec![read], &Default::default())?;
                 program.evaluate(machine, keys, vec![gathered], true).map(drop)
             }
             _ => {

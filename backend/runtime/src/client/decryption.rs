@@ -18,8 +18,13 @@ const TILE: usize = 1024;
 impl Client {
     /// Decrypts the results of one run, which hold every output or just one of them, into those of each real case.
     pub fn decrypt(&self, machine: &Machine, keys: &SecretKeys, results: &Ciphertexts) -> Result<Cases> {
+        self.cases_of(self.decrypt_integers(machine, keys, results)?, results.cases)
+    }
+
+    /// Decrypts them into the integers of the whole run, which are not scaled or taken apart into cases.
+    pub fn decrypt_integers(&self, machine: &Machine, keys: &SecretKeys, results: &Ciphertexts) -> Result<Values> {
         let held = self.results(keys.id, results)?;
-        require_serves(keys.id, &keys.specification, self, true)?;
+        require_serves(keys.id, &keys.specification, &self.keys, true)?;
         let bytes = held.iter().map(|(_, it)| product([it.port.size() as u64, it.port.declared().item_bytes()]));
         machine.require_memory("these outputs", product([2, sum(bytes)]))?;
         let values = held.into_iter().map(|(name, result)| {
@@ -30,7 +35,7 @@ impl Client {
             };
             Ok((name.clone(), array?))
         });
-        self.cases_of(values.collect::<Result<Values>>()?, results.cases)
+        values.collect()
     }
 
     /// Returns every output in its order, or just the one that is held, once they fit the program.

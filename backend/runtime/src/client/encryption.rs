@@ -6,11 +6,11 @@ use lathe_core::{Gadget, PublicKey};
 
 use super::{Cases, Client, Goal, assumptions};
 use crate::ciphertexts::{Block, Ciphertext, Coefficients};
-use crate::error::About;
+use crate::error::{About, listed};
 use crate::format::{File, Kind};
 use crate::keys::{KeyId, require_serves};
 use crate::machine::{product, sum};
-use crate::plain::{Array, Values};
+use crate::plain::{Array, Values, checked_inputs};
 use crate::program::{Form, KeySpecification, RingKey, RingParameters, Secret, State, glwe_words};
 use crate::{Ciphertexts, Machine, PublicKeys, Result, SecretKeys, require};
 
@@ -31,6 +31,10 @@ impl EncryptionKeys {
         } else {
             file.content().map(Self::Secret)
         }
+    }
+
+    fn is_secret(&self) -> bool {
+        matches!(self, Self::Secret(_))
     }
 
     fn stage(&self, number: usize) -> Self {
@@ -58,18 +62,49 @@ impl Client {
         keys: &EncryptionKeys,
         cases: &Cases,
     ) -> Result<Vec<Ciphertexts>> {
-        let ((id, own), is_secret) = (keys.described(), matches!(keys, EncryptionKeys::Secret(_)));
-        require!(is_secret || self.ports.public_key, "{NEEDS_PUBLIC_KEY}");
-        require_serves(id, own, self, is_secret)?;
-        self.require_goal(goal, Some(own))?;
+        self.require_keys(goal, keys)?;
         let checked = self.checked_cases(machine, cases)?;
         let runs = checked.chunks(self.batch);
-        let sizes = self.ports.inputs.keys().filter(|name| checked.iter().any(|case| case.contains_key(*name)));
-        let bytes = sum(sizes.map(|name| self.encryption_bytes(name, is_secret)));
-        machine.require_memory("these ciphertexts", product([runs.len() as u64, bytes]))?;
+        self.require_room(machine, keys, runs.len(), |name| checked.iter().any(|case| case.contains_key(name)))?;
         let is_counted = self.batch > 1 && matches!(cases, Cases::Many(_));
         runs.map(|real| self.encrypt_run(machine, keys, self.run_of(machine, real)?, is_counted.then_some(real.len())))
             .collect()
+    }
+
+    /// Does the same for the integers of one run, of which so many `cases` are real. Nothing is scaled or batched.
+    pub fn encrypt_integers(
+        &self,
+        machine: &Machine,
+        goal: &Goal,
+        keys: &EncryptionKeys,
+        values: Values,
+        cases: Option<usize>,
+    ) -> Result<Ciphertexts> {
+        self.require_keys(goal, keys)?;
+        self.require_room(machine, keys, 1, |name| values.contains_key(name))?;
+        let checked = checked_inputs(machine, &self.inputs, &values, self.ports.takes_inputs_apart())?;
+        drop(values);
+        self.encrypt_run(machine, keys, checked, cases)
+    }
+
+    fn require_keys(&self, goal: &Goal, keys: &EncryptionKeys) -> Result<()> {
+        require!(keys.is_secret() || self.ports.public_key, "{NEEDS_PUBLIC_KEY}");
+        let (id, own) = keys.described();
+        require_serves(id, own, &self.keys, keys.is_secret())?;
+        self.require_goal(goal, Some(own))
+    }
+
+    /// Refuses runs whose `given` inputs would not fit in memory once they are encrypted.
+    fn require_room(
+        &self,
+        machine: &Machine,
+        keys: &EncryptionKeys,
+        runs: usize,
+        given: impl Fn(&String) -> bool,
+    ) -> Result<()> {
+        let names: Vec<_> = self.ports.inputs.keys().filter(|name| given(name)).collect();
+        let bytes = sum(names.iter().map(|name| self.encryption_bytes(name, keys.is_secret())));
+        machine.require_memory(format_args!("the ciphertexts of {}", listed(names)), product([runs as u64, bytes]))
     }
 
     /// Bounds the memory that encrypting an input takes.

@@ -25,7 +25,7 @@ use crate::plain::{Declared, Graph, Returns, Scaling};
 use crate::program::{
     self, BlockNoise, Form, KeySpecification, Parameters, Port, Reuse, RingParameters, Secret, Variant, one,
 };
-use crate::{Machine, Program, Result, require};
+use crate::{Machine, Program, Progress, Result, require};
 
 /// The encrypted inputs and outputs of a program, apart from the operations between them.
 #[derive(Clone, Default, Deserialize)]
@@ -204,8 +204,13 @@ impl Client {
 
     /// Makes a key set, unless the program misses the goal.
     pub fn keygen(&self, machine: &Machine, goal: &Goal) -> Result<Keys> {
+        self.keygen_with_progress(machine, goal, &|_| ())
+    }
+
+    /// Does the same, and tells `progress` the stored bytes of each evaluation key as it is made.
+    pub fn keygen_with_progress(&self, machine: &Machine, goal: &Goal, progress: Progress) -> Result<Keys> {
         self.require_goal(goal, None)?;
-        keys::generate(self, machine, KeyId::random()?)
+        keys::generate(self, machine, KeyId::random()?, progress)
     }
 
     pub fn name(&self) -> &str {

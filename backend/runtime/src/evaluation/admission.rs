@@ -142,7 +142,7 @@ impl Program {
         if let (true, Some(reuse), Some(weights)) = (each.is_result(), &self.graph().reuse, &each.reusable_noise) {
             let advice = "compile both programs together, or this one with --compatible-with";
             require!(reuse.admits(weights), "input {name} has more noise than this program admits; {advice}");
-            (each.rows, each.compressed) = (Some(self.whole_rows(machine, name, each)?), None);
+            (each.rows, each.compressed) = (Some(client.whole_rows(machine, name, each)?), None);
         }
         Ok(())
     }

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::tiling::weight;
-use super::{Call, Device, Executor, Progress, Run, Tile};
+use super::{Call, Device, Executor, Run, Tile};
+use crate::Progress;
 use crate::Result;
 use crate::error::About;
 

@@ -9,8 +9,8 @@ use crate::ciphertexts::{Ciphertext, Compressed};
 use crate::format::Tensor;
 use crate::machine::product;
 use crate::plain::Values;
-use crate::program::{Compression, Kind, RUN, Secret, SecretSpec};
-use crate::{Ciphertexts, KeyId, Machine, Program, Result, require};
+use crate::program::{Compression, RUN, Secret, SecretSpec};
+use crate::{Ciphertexts, Client, KeyId, Machine, Program, Result, require};
 
 /// Whole results are compressed this many at a time.
 const TILE: usize = 1024;
@@ -40,33 +40,62 @@ impl<'a> Compressor<'a> {
         name: &str,
         whole: &Ciphertext,
     ) -> Result<Option<Self>> {
-        let mut result = Ciphertext { log2_std: None, rows: None, ..whole.clone() };
-        let form = match (&program.graph().reuse, program.graph().outputs[name].compression, program.output_noise(name))
-        {
-            (Some(reuse), ..) => {
-                let Some((form, louder)) = whole.reusable_noise.as_ref().and_then(|it| reuse.storing(it)) else {
-                    return Ok(None);
-                };
-                result.reusable_noise = Some(louder);
-                form
-            }
-            (None, Some(form), Some((log2_std, limits))) => {
-                require!(
-                    whole.log2_std == log2_std,
-                    "{name} is a result of another program, whose noise this one does not allow for"
-                );
-                let secret = if form.switched { Secret::Small(whole.secret.part()) } else { whole.secret };
-                (result.secret, result.noise_limit, result.origin) =
-                    (secret, limits.compressed, program.client().origin());
-                form
-            }
-            _ => return Ok(None),
+        if program.graph().reuse.is_some() {
+            return Self::for_storage(machine, program.client(), keys, whole);
+        }
+        let Some((form, (log2_std, limits))) =
+            program.graph().outputs[name].compression.zip(program.output_noise(name))
+        else {
+            return Ok(None);
         };
-        let secrets = &program.client().keys().secrets;
-        let (origin, secret) = ((whole.secret, secrets[&whole.secret].dimension()), secrets[&result.secret]);
+        require!(
+            whole.log2_std == log2_std,
+            "{name} is a result of another program, whose noise this one does not allow for"
+        );
+        let mut compressor = Self::of_form(machine, program.client(), keys, whole, form)?;
+        (compressor.result.noise_limit, compressor.result.origin) = (limits.compressed, program.client().origin());
+        Ok(Some(compressor))
+    }
+
+    /// Plans the form in which reusable programs read a result back, if they will still admit its noise.
+    fn for_storage(
+        machine: &'a Machine,
+        client: &Client,
+        keys: &'a ExpandedKeys,
+        whole: &Ciphertext,
+    ) -> Result<Option<Self>> {
+        let reusable = client.ports.reuse.as_ref().zip(whole.reusable_noise.as_ref());
+        let Some((form, louder)) = reusable.and_then(|(reuse, weights)| reuse.storing(weights)) else {
+            return Ok(None);
+        };
+        let mut compressor = Self::of_form(machine, client, keys, whole, form)?;
+        compressor.result.reusable_noise = Some(louder);
+        Ok(Some(compressor))
+    }
+
+    fn of_form(
+        machine: &'a Machine,
+        client: &Client,
+        keys: &'a ExpandedKeys,
+        whole: &Ciphertext,
+        form: Compression,
+    ) -> Result<Self> {
+        let secret = if form.switched { Secret::Small(whole.secret.part()) } else { whole.secret };
+        let (result, secrets) =
+            (Ciphertext { secret, log2_std: None, rows: None, ..whole.clone() }, &client.keys.secrets);
+        let (origin, secret) = ((whole.secret, secrets[&whole.secret].dimension()), secrets[&secret]);
         let [rows, width] = form.shape(result.port.rows(), secret.rank, secret.size).map(|length| length as usize);
         let words = lathe_core::zeros(&[rows, width])?;
-        Ok(Some(Self { machine, keys, form, origin, result, secret, words, width, waiting: HashMap::new() }))
+        Ok(Self { machine, keys, form, origin, result, secret, words, width, waiting: HashMap::new() })
+    }
+
+    /// Compresses a result that is whole already.
+    fn all(mut self, rows: &Tensor<u64, 2>) -> Result<Ciphertext> {
+        let [_, width] = rows.shape();
+        for (first, tile) in (0..).step_by(TILE).zip(rows.chunks(TILE * width)) {
+            self.add(&(first..first + (tile.len() / width) as u64).collect::<Vec<_>>(), tile)?;
+        }
+        Ok(self.finish())
     }
 
     /// Takes the whole rows at those places.
@@ -119,6 +148,19 @@ impl<'a> Compressor<'a> {
     }
 }
 
+impl Client {
+    /// Puts whole values of a reusable program in their stored form, if they have room for the noise that this adds.
+    pub fn store(&self, machine: &Machine, keys: &ExpandedKeys, mut values: Ciphertexts) -> Result<Ciphertexts> {
+        for (name, each) in &mut values.encrypted {
+            let rows = each.whole_rows(self, name)?;
+            if let Some(compressor) = Compressor::for_storage(machine, self, keys, each)? {
+                *each = compressor.all(rows)?;
+            }
+        }
+        Ok(values)
+    }
+}
+
 impl Program {
     /// Puts whole results in their compact form. The program's failure probability counts the noise that this adds.
     ///
@@ -136,15 +178,10 @@ impl Program {
                 return Ok((name.clone(), self.compress_in_stage(machine, (key_id, keys), name, result)?));
             }
             let planned = result.rows.is_some().then(|| Compressor::new(machine, self, keys, name, result));
-            let Some(mut compressor) = planned.transpose()?.flatten() else {
+            let Some(compressor) = planned.transpose()?.flatten() else {
                 return Ok((name.clone(), result.clone()));
             };
-            let (rows, width) =
-                (result.whole_rows(self.client(), name)?, self.row_words(Kind::Lwe(result.secret)) as usize);
-            for (first, tile) in (0..).step_by(TILE).zip(rows.chunks(TILE * width)) {
-                compressor.add(&(first..first + (tile.len() / width) as u64).collect::<Vec<_>>(), tile)?;
-            }
-            Ok((name.clone(), compressor.finish()))
+            Ok((name.clone(), compressor.all(result.whole_rows(self.client(), name)?)?))
         });
         Ok(Ciphertexts::new(key_id, compressed.collect::<Result<_>>()?, Values::new(), results.cases))
     }

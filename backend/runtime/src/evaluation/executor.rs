@@ -15,10 +15,10 @@ use super::body::{Body, Made};
 use super::results::Results;
 use super::sections::{Read, Way};
 use super::tiling::Tap;
-use super::{Call, Device, ExpandedKeys, Piece, Progress, Run, Term, Tile, TileId, Tiling};
+use super::{Call, Device, ExpandedKeys, Piece, Run, Term, Tile, TileId, Tiling};
 use crate::machine::{product, sum};
 use crate::program::{Kind, Operation, RegionKind};
-use crate::{Ciphertexts, Error, Machine, Program, Result, require};
+use crate::{Ciphertexts, Error, Machine, Program, Progress, Result, require};
 
 /// The most terms that are listed for one call of [`Device::accumulate`].
 const TERMS_AT_ONCE: usize = 1 << 20;

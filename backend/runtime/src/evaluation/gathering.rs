@@ -2,14 +2,14 @@
 
 use indexmap::IndexMap;
 
-use crate::ciphertexts::Ciphertext;
+use crate::ciphertexts::{Ciphertext, extract};
 use crate::client::assumptions;
 use crate::error::listed;
 use crate::format::Tensor;
 use crate::machine::product;
 use crate::plain::{Plain, Values};
-use crate::program::{Port, Secret, capacity};
-use crate::{Ciphertexts, KeyId, Machine, Program, Result, invalid, require};
+use crate::program::{Port, Secret, capacity, glwe_words};
+use crate::{Ciphertexts, Client, KeyId, Machine, Result, invalid, require};
 
 /// An input that is given by its name.
 #[derive(Clone)]
@@ -20,7 +20,7 @@ pub enum Named {
     Encrypted(Box<Ciphertexts>, Option<String>),
 }
 
-impl Program {
+impl Client {
     /// Joins `shares` of the inputs, which may come from several parties, with the values that are `named`, which win.
     ///
     /// For a reusable program, a share may hold results. Each goes to the input of its name, or if there is one of them
@@ -32,7 +32,7 @@ impl Program {
         shares: Vec<Ciphertexts>,
         named: &IndexMap<String, Named>,
     ) -> Result<Ciphertexts> {
-        let (client, ports) = (self.client(), &self.client().ports().inputs);
+        let ports = &self.ports.inputs;
         let mut all = Ciphertexts::new(key_id, IndexMap::new(), Values::new(), None);
         for mut share in shares {
             self.join_cases(&mut all, &mut share)?;
@@ -49,7 +49,7 @@ impl Program {
                 all.public.insert(name, array);
             }
         }
-        if self.graph().reuse.is_some() {
+        if self.ports.reuse.is_some() {
             let left: Vec<_> = ports.keys().filter(|name| !named.contains_key(*name)).collect();
             if let ([name], 1) = (&left[..], all.encrypted.len())
                 && !all.encrypted.keys().any(|it| ports.contains_key(it))
@@ -59,13 +59,13 @@ impl Program {
             all.encrypted.retain(|name, _| ports.contains_key(name));
         }
         for (name, value) in named {
-            let Some(declared) = client.inputs().get(name) else {
-                return Err(invalid!("unknown input '{name}': the inputs are {}", listed(client.inputs().keys())));
+            let Some(declared) = self.inputs().get(name) else {
+                return Err(invalid!("unknown input '{name}': the inputs are {}", listed(self.inputs().keys())));
             };
             match (value, declared.secret) {
                 (Named::Plain(value), false) => {
-                    let case = client.checked_case(machine, &[(name.clone(), value.clone())].into(), true)?;
-                    all.public.extend(client.run_of(machine, &[case])?);
+                    let case = self.checked_case(machine, &[(name.clone(), value.clone())].into(), true)?;
+                    all.public.extend(self.run_of(machine, &[case])?);
                 }
                 (Named::Encrypted(share, chosen), true) => {
                     let mut share = Ciphertexts::clone(share);
@@ -79,17 +79,24 @@ impl Program {
                 (_, false) => return Err(invalid!("input {name} is public, and takes a plain value here")),
             }
         }
-        for (name, each) in all.encrypted.iter_mut().filter(|_| self.graph().reuse.is_some()) {
+        for (name, each) in all.encrypted.iter_mut().filter(|_| self.ports.reuse.is_some()) {
             self.resize(machine, name, each)?;
         }
         Ok(all)
     }
 
+    /// Takes one ciphertext out of a share. It stays bound to the inputs that its assumptions were checked with.
+    pub fn taken(&self, mut share: Ciphertexts, name: &str) -> Ciphertexts {
+        assumptions::bind(self, &mut share);
+        share.encrypted.retain(|held, _| held == name);
+        Ciphertexts::new(share.key_id, share.encrypted, Values::new(), share.cases)
+    }
+
     /// Checks a share's keys, binds it to its assumptions, and counts its cases. One alone goes with any number.
     fn join_cases(&self, all: &mut Ciphertexts, share: &mut Ciphertexts) -> Result<()> {
-        share.held(self.client(), all.key_id)?;
-        assumptions::bind(self.client(), share);
-        let (Some(count), batch) = (share.cases, self.client().batch()) else { return Ok(()) };
+        share.held(self, all.key_id)?;
+        assumptions::bind(self, share);
+        let (Some(count), batch) = (share.cases, self.batch()) else { return Ok(()) };
         require!(count <= batch, "the ciphertexts hold {count} cases, and a run of this program has {batch}");
         let other = all.cases.unwrap_or(count);
         require!(
@@ -104,7 +111,7 @@ impl Program {
 
     /// Gives a result as many digits as its port, if they differ only by leading zeros.
     fn resize(&self, machine: &Machine, name: &str, each: &mut Ciphertext) -> Result<()> {
-        let (own, port) = (&each.port, &self.graph().inputs[name]);
+        let (own, port) = (&each.port, &self.ports.inputs[name]);
         let (have, want) = (&own.layout, &port.layout);
         let is_reusable = each.is_result() && each.reusable_noise.is_some() && each.secret == Secret::Large(0);
         let one_encoding = own.encodings.iter().chain(&port.encodings).all(|it| *it == port.encodings[0]);
@@ -129,20 +136,26 @@ impl Program {
         each.port.check()
     }
 
-    /// The whole LWE ciphertexts of a result, which may be in its stored form.
-    pub(super) fn whole_rows(&self, machine: &Machine, name: &str, result: &Ciphertext) -> Result<Tensor<u64, 2>> {
-        if result.compressed.is_none() {
-            return result.whole_rows(self.client(), name).cloned();
+    /// The whole LWE ciphertexts of an input or a result in digits, in whatever form it is, unless it has a packing.
+    pub fn whole_rows(&self, machine: &Machine, name: &str, each: &Ciphertext) -> Result<Tensor<u64, 2>> {
+        if each.rows.is_some() {
+            return each.whole_rows(self, name).cloned();
         }
-        let (width, mut words) = (self.client().keys().secrets[&result.secret].dimension() + 1, Vec::new());
-        machine.require_memory(
-            format_args!("the ciphertexts of {name}"),
-            product([16, result.port.rows(), width as u64]),
-        )?;
-        self.client().each_tile(machine, name, result, |rows| {
-            words.extend(rows);
-            Ok(())
-        })?;
+        let fault = || invalid!("the ciphertext of {name} was not made with these keys");
+        let secret = self.keys.secrets.get(&each.secret).filter(|_| each.port.packing.is_none()).ok_or_else(fault)?;
+        let (count, width, mut words) = (each.port.rows(), secret.dimension() + 1, Vec::new());
+        machine.require_memory(format_args!("the ciphertexts of {name}"), product([16, count, width as u64]))?;
+        if let Some(seeded) = &each.seeded {
+            words = seeded.kernel().expand(&machine.context, secret.dimension())?;
+        } else if let Some(glwes) = each.coefficients.as_ref().map(|it| &it.glwes) {
+            require!(glwes.len() as u64 == glwe_words(count, secret.rank, secret.size), "{}", fault());
+            words = extract(machine, glwes, secret, &(0..count as u32).collect::<Vec<_>>(), 1)?;
+        } else {
+            self.each_tile(machine, name, each, |rows| {
+                words.extend(rows);
+                Ok(())
+            })?;
+        }
         Ok(Tensor::from_rows(words, width))
     }
 }

@@ -1,6 +1,6 @@
 //! Runs a program on ciphertexts. Nothing here sees a secret.
 //!
-//! [`Program::evaluate`] does it all on the CPU. Its steps are public too: [`Program::gather`] joins the shares of the
+//! [`Program::evaluate`] does it all on the CPU. Its steps are public too: [`Client::gather`](crate::Client::gather) joins the shares of the
 //! inputs, [`Program::admit`] checks them and makes a [`Run`], and an [`Executor`] does runs on any [`Device`].
 
 mod admission;
@@ -27,13 +27,10 @@ pub use cpu::{Cpu, CpuBuffer};
 pub use device::{Call, Device, Piece, Term, Tile};
 pub use executor::{Executor, Words};
 pub use gathering::Named;
-pub use keys::ExpandedKeys;
+pub use keys::{ExpandedKeys, KeyCache};
 pub use tiling::{TileId, Tiling};
 
-use crate::{Ciphertexts, EvaluationKeys, Machine, Program, Result};
-
-/// Is told of each piece of work that is done, in the units of [`Tiling::weight`]. Any thread may call it.
-pub type Progress<'a> = &'a (dyn Fn(u64) + Sync);
+use crate::{Ciphertexts, EvaluationKeys, Machine, Program, Progress, Result};
 
 impl Program {
     /// Does a run on the CPU for each of `inputs`, and returns their results, in their compact form if `compress`.

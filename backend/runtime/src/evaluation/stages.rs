@@ -6,12 +6,12 @@ use indexmap::IndexMap;
 
 use super::conversions::{Arrival, Converting};
 use super::results::Results;
-use super::{Cpu, Executor, ExpandedKeys, Progress, Run, Tiling};
+use super::{Cpu, Executor, ExpandedKeys, Run, Tiling};
 use crate::ciphertexts::Ciphertext;
 use crate::machine::{product, sum};
 use crate::plain::Values;
 use crate::program::Crossing;
-use crate::{Ciphertexts, KeyId, Machine, Program, Result, invalid, require};
+use crate::{Ciphertexts, KeyId, Machine, Program, Progress, Result, invalid, require};
 
 impl Program {
     /// Has each stage admit its own copy of the inputs that it reads.

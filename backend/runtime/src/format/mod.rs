@@ -13,8 +13,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
-use tensor::{ElementType, Raw};
-pub use tensor::{Narrow, Tensor};
+pub use tensor::{ElementType, Narrow, Raw, Tensor};
 
 use crate::error::About;
 use crate::machine::{product, sum};
@@ -111,6 +110,12 @@ pub fn into_parts(content: impl Serialize) -> (String, Vec<Part>) {
     (text, arrays.into_iter().map(parts).collect())
 }
 
+/// The inverse of [`into_parts`], which validates all of the record. Errors call it `name`.
+pub fn from_parts<T: Stored>(name: &str, text: &str, arrays: Vec<Raw>) -> Result<T> {
+    let content = tensor::lending(arrays, || json::loads::<T>(text.as_bytes()));
+    content.and_then(|mut content| content.check().map(|()| content)).about(format_args!("{name} is not valid"))
+}
+
 fn write_parts(header: &str, arrays: &[Arc<Raw>], out: &mut dyn Write) -> io::Result<()> {
     out.write_all(
         &[MAGIC, &(header.len() as u64).to_le_bytes()[..], header.as_bytes(), &Sha256::digest(header)].concat(),
@@ -181,9 +186,7 @@ impl<R: Read> File<R> {
             let fault = || invalid!("{name} is not valid: it does not hold what format version 1 does");
             upgraded = Some(upgrade::upgraded(T::KIND, self.header.content.get(), &arrays).ok_or_else(fault)?);
         }
-        let text = upgraded.as_deref().unwrap_or(self.header.content.get());
-        let content = tensor::lending(arrays, || json::loads::<T>(text.as_bytes()));
-        content.and_then(|mut content| content.check().map(|()| content)).about(format_args!("{name} is not valid"))
+        from_parts(name, upgraded.as_deref().unwrap_or(self.header.content.get()), arrays)
     }
 
     fn arrays(&mut self) -> Result<Vec<Raw>> {
@@ -195,8 +198,8 @@ impl<R: Read> File<R> {
         require!(length == expected, "{name} {fault}: it has {length} bytes, and should have {expected}");
         let (mut digest, mut arrays) = (Sha256::new(), Vec::new());
         for (element, shape) in shapes {
-            let mut array = Raw::zeros(*element, shape.iter().map(|&length| length as usize).collect())?;
-            self.source.read_exact(array.bytes_mut()).map_err(|error| unreadable(name, error))?;
+            let read = |bytes: &mut [u8]| self.source.read_exact(bytes).map_err(|error| unreadable(name, error));
+            let array = Raw::filled(*element, shape.iter().map(|&length| length as usize).collect(), read)?;
             digest.update(array.bytes());
             arrays.push(array);
         }

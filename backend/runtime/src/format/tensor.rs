@@ -42,43 +42,81 @@ macro_rules! elements {
 }
 elements!(u8: Uint8, u16: Uint16, u32: Uint32, u64: Uint64, i64: Int64);
 
+/// Words that something outside the runtime owns, such as a NumPy array.
+pub type Borrowed = Box<dyn Deref<Target = [u64]> + Send + Sync>;
+
+enum Words {
+    Own(Vec<u64>),
+    Borrowed(Borrowed),
+}
+
 /// An array of any type, in C order.
-#[derive(PartialEq, Eq)]
 pub struct Raw {
-    pub element: ElementType,
-    pub shape: Vec<usize>,
+    pub(super) element: ElementType,
+    pub(super) shape: Vec<usize>,
     length: usize,
-    words: Vec<u64>,
+    words: Words,
 }
 
 impl Raw {
-    pub fn zeros(element: ElementType, shape: Vec<usize>) -> crate::Result<Self> {
+    /// Makes an array whose bytes `fill` writes.
+    pub fn filled(
+        element: ElementType,
+        shape: Vec<usize>,
+        fill: impl FnOnce(&mut [u8]) -> crate::Result<()>,
+    ) -> crate::Result<Self> {
         let length = shape.iter().product::<usize>() * element.bytes();
-        Ok(Self { words: lathe_core::zeros(&[length.div_ceil(8)])?, element, shape, length })
+        let mut raw = Self { words: Words::Own(lathe_core::zeros(&[length.div_ceil(8)])?), element, shape, length };
+        let Words::Own(words) = &mut raw.words else { unreachable!("it was just made") };
+        fill(&mut cast_slice_mut(words)[..length]).map(|()| raw)
     }
 
-    pub fn into_words(array: Arc<Self>) -> Vec<u64> {
-        Arc::try_unwrap(array).map_or_else(|shared| shared.words.clone(), |mut own| std::mem::take(&mut own.words))
+    /// Makes an array of words without copying them.
+    pub fn borrowed(shape: Vec<usize>, words: Borrowed) -> Self {
+        assert_eq!(shape.iter().product::<usize>(), words.len());
+        Self { element: ElementType::Uint64, shape, length: 8 * words.len(), words: Words::Borrowed(words) }
     }
 
-    pub fn bytes(&self) -> &[u8] {
-        &cast_slice(&self.words)[..self.length]
+    fn of_words(shape: Vec<usize>, words: Vec<u64>) -> Self {
+        Self { element: ElementType::Uint64, shape, length: 8 * words.len(), words: Words::Own(words) }
     }
 
-    pub fn bytes_mut(&mut self) -> &mut [u8] {
-        &mut cast_slice_mut(&mut self.words)[..self.length]
+    pub(super) fn into_words(mut array: Arc<Self>) -> Vec<u64> {
+        match Arc::get_mut(&mut array) {
+            Some(Self { words: Words::Own(words), .. }) => std::mem::take(words),
+            _ => array.words().to_vec(),
+        }
     }
 
-    pub fn items<T: Pod>(&self) -> &[T] {
-        &cast_slice(&self.words)[..self.length / size_of::<T>()]
+    fn words(&self) -> &[u64] {
+        match &self.words {
+            Words::Own(words) => words,
+            Words::Borrowed(words) => words,
+        }
+    }
+
+    pub(super) fn bytes(&self) -> &[u8] {
+        self.items()
+    }
+
+    pub(super) fn items<T: Pod>(&self) -> &[T] {
+        &cast_slice(self.words())[..self.length / size_of::<T>()]
     }
 }
+
+impl PartialEq for Raw {
+    fn eq(&self, other: &Self) -> bool {
+        (self.element, &self.shape, self.bytes()) == (other.element, &other.shape, other.bytes())
+    }
+}
+
+impl Eq for Raw {}
 
 impl Drop for Raw {
     /// Only secrets are stored as bytes.
     fn drop(&mut self) {
-        if self.element == ElementType::Uint8 {
-            self.words.zeroize();
+        if let (ElementType::Uint8, Words::Own(words)) = (self.element, &mut self.words) {
+            words.zeroize();
         }
     }
 }
@@ -132,23 +170,23 @@ impl Tensor<u64, 2> {
     /// Cuts words into rows of that width, which is not 0.
     pub fn from_rows(words: Vec<u64>, width: usize) -> Self {
         assert!(words.len().is_multiple_of(width));
-        let (shape, length) = (vec![words.len() / width, width], 8 * words.len());
-        Self(Arc::new(Raw { element: ElementType::Uint64, shape, length, words }), PhantomData)
+        Self(Arc::new(Raw::of_words(vec![words.len() / width, width], words)), PhantomData)
     }
 }
 
 impl From<Vec<u64>> for Tensor<u64> {
     fn from(words: Vec<u64>) -> Self {
-        let (shape, length) = (vec![words.len()], 8 * words.len());
-        Self(Arc::new(Raw { element: ElementType::Uint64, shape, length, words }), PhantomData)
+        Self(Arc::new(Raw::of_words(vec![words.len()], words)), PhantomData)
     }
 }
 
 impl Tensor<u8> {
     /// Holds the bytes of a secret, which are wiped when the last clone is dropped.
     pub(crate) fn secret(bytes: impl ExactSizeIterator<Item = u8>) -> crate::Result<Self> {
-        let mut raw = Raw::zeros(ElementType::Uint8, vec![bytes.len()])?;
-        raw.bytes_mut().iter_mut().zip(bytes).for_each(|(place, byte)| *place = byte);
+        let raw = Raw::filled(ElementType::Uint8, vec![bytes.len()], |places| {
+            places.iter_mut().zip(bytes).for_each(|(place, byte)| *place = byte);
+            Ok(())
+        })?;
         Ok(Self(Arc::new(raw), PhantomData))
     }
 }

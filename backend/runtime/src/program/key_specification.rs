@@ -6,6 +6,7 @@ use std::fmt;
 use indexmap::IndexMap;
 use lathe_core::{Gadget, Method, Noise, NoiseShape, Ring};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::inference::Packing;
 use super::parameters::{KEY_SWITCH_DEGREES, LARGEST_DIMENSION, whole_word};
@@ -219,10 +220,13 @@ impl KeySpecification {
                 (1..=6).contains(&secret.block_length) && secret.prefix.is_none_or(has) && secret.log2_std < 0.0;
             require!(name != Secret::Ring && sized && known, "its {name} secret cannot be");
         }
+        let mut names = HashSet::new();
         for key in &self.evaluation {
             Gadget::new(key.base_log, key.level)?;
             require!(KEY_SWITCH_DEGREES.contains(&key.degree), "{MISFIT}");
-            let known = [32, 64].contains(&key.word_bits) && (1..=4).contains(&key.unfolding);
+            let known = names.insert((key.kind, key.source, key.target))
+                && [32, 64].contains(&key.word_bits)
+                && (1..=4).contains(&key.unfolding);
             require!(known && has(key.source) && has(key.target), "its keys are not those of its specification");
         }
         if let Some(RingKeys { ring_size, refresh: Some(plan), .. }) = &self.ring {
@@ -288,8 +292,11 @@ impl KeySpecification {
         }
         if let Some(wanted) = &needed.ring {
             let Some(own) = &self.ring else { return Some("this one needs BGV keys".into()) };
-            if (RingKeys { evaluation: wanted.evaluation.clone(), ..own.clone() }) != *wanted {
-                return Some("it has other parameters".into());
+            let own_parameters = RingKeys { evaluation: wanted.evaluation.clone(), ..own.clone() };
+            if own_parameters != *wanted {
+                let (own, wanted) = (json!(own_parameters), json!(wanted));
+                let field = wanted.as_object().and_then(|fields| fields.keys().find(|&name| own[name] != wanted[name]));
+                return Some(format!("it has other parameters ({})", field.map_or("refresh", String::as_str)));
             }
             let held: BTreeSet<_> = own.evaluation.iter().collect();
             if let Some(key) = wanted.evaluation.iter().find(|key| with_ring_keys && !held.contains(key)) {
@@ -301,8 +308,9 @@ impl KeySpecification {
         if let Some((name, secret)) =
             needed.secrets.iter().find(|(name, secret)| self.secrets.get(*name) != Some(secret))
         {
-            let SecretSpec { rank, size, log2_std, .. } = secret;
-            return Some(format!("it needs a {name} secret of {rank} × {size} coefficients and σ = 2^{log2_std:.2}"));
+            let (SecretSpec { rank, size, log2_std, .. }, distribution) = (secret, json!(secret.distribution));
+            let shape = format!("{rank} × {size} {} coefficients", distribution.as_str().unwrap_or_default());
+            return Some(format!("it needs a {name} secret of {shape} and σ = 2^{log2_std:.2}"));
         }
         if needed.slots.is_some() && needed.slots != self.slots {
             return Some("it needs other keys for its ring of slots".into());
@@ -486,7 +494,6 @@ pub fn check_against_parameters(
     );
     let slots = sets.iter().enumerate().all(|(part, p)| p.slots.as_ref() == keys.slots.as_ref().filter(|_| part == 0));
     require!(slots, "{MISFIT}");
-    let mut seen = HashSet::new();
     for found @ &KeySpec { kind, source, target, boxes, .. } in &keys.evaluation {
         let between = match kind {
             KeyKind::KeySwitch => !target.is_large() && source != target,
@@ -496,7 +503,7 @@ pub fn check_against_parameters(
         let fits = between
             && [storing, Some(key(&sets[usize::from(target.part())], kind, source, target, boxes))]
                 .contains(&Some(*found));
-        require!(fits && seen.insert((kind, source, target)), "{MISFIT}");
+        require!(fits, "{MISFIT}");
     }
     require!(keys.ring == ring.map(|p| RingKeys::of(p, keys.ring_keys().iter().copied())), "{MISFIT}");
     let is_possible = |p: &RingParameters, &RingKey(kind, distance): &RingKey| match kind {

@@ -1,4 +1,4 @@
-"""The slots of a ring of size N: two rows of N/2, each of which rotates in a circle."""
+"""BGV's slots. A ring of size N has two rows of N/2, each of which rotates in a circle."""
 
 from functools import lru_cache
 from itertools import accumulate
