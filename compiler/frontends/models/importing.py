@@ -15,11 +15,12 @@ from lathe.compiler.frontends.models.calibration import Calibration, calibrate, 
 from lathe.compiler.frontends.models.costs import Costs, costs_for
 from lathe.compiler.frontends.models.exporters import exported
 from lathe.compiler.frontends.models.fidelity import check_export
+from lathe.compiler.frontends.models.fixed_point import Fixed, scaling_of
 from lathe.compiler.frontends.models.inputs import feeds_of
 from lathe.compiler.frontends.models.integers import Integers, replayed
 from lathe.compiler.frontends.models.layers import Affine, Layer, Model, Move, Output, in_order
 from lathe.compiler.frontends.models.options import MOST_BITS, ModelOptions
-from lathe.compiler.frontends.models.quantizer import Fixed, Quantizer, scaling_of
+from lathe.compiler.frontends.models.quantizer import Quantizer
 from lathe.compiler.frontends.models.sources import read_onnx
 from lathe.compiler.frontends.models.translation import translate
 from lathe.compiler.frontends.python.decorator import Function

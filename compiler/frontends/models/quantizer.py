@@ -1,14 +1,8 @@
-"""Turns float layers into integers, for given bits.
-
-A linear layer is not rounded by itself. The layer that reads it chooses a step for each group, and asks for it in units
-of that step over one divisor. All scales are so folded into the weights, and requantization is `clip(sum // divisor)`.
-"""
+"""Turns each kind of float layer into integers, for given bits."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from functools import partial
-from math import ceil, hypot, sqrt
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,12 +10,19 @@ from lathe.compiler.frontends.models import grids, layers, ports, softmax
 from lathe.compiler.frontends.models.calibration import Calibration
 from lathe.compiler.frontends.models.costs import Costs
 from lathe.compiler.frontends.models.exact import exact_rounding
-from lathe.compiler.frontends.models.grids import Grid, ends_of, widths
+from lathe.compiler.frontends.models.fixed_point import (
+    Choice,
+    Fixed,
+    Rounding,
+    applied,
+    counted,
+    on_integers,
+    scaling_of,
+)
+from lathe.compiler.frontends.models.grids import Grid, widths
 from lathe.compiler.frontends.models.integers import (
-    Compute,
     Integers,
     Rows,
-    contraction,
     line,
     moved,
     tabulated,
@@ -30,80 +31,30 @@ from lathe.compiler.frontends.models.integers import (
 )
 from lathe.compiler.frontends.models.lattices import lattice_of
 from lathe.compiler.frontends.models.layers import Layer, in_order
-from lathe.compiler.frontends.models.rounding import rounded_weights
-from lathe.compiler.graph import Int, Scaling
+from lathe.compiler.frontends.models.requantization import LINEAR, Requantizer
+from lathe.compiler.graph import Int
 from lathe.compiler.graph.floats import Doubles
 from lathe.compiler.graph.scaling import Scaled
 
-PLAINLY_ROUNDED = 2**12
-"""From this precision, weights are rounded to the nearest."""
-MOST_WINDOWS = 2**13
-"""Weights are fitted to about this many of a convolution's windows."""
 MOST_PAIRED = 16
 """Among up to this many scores, the largest is found from the signs of all their differences."""
 TREE_UNITS = 8
 """About the error of a forest's rounded leaves, in those of one."""
 
-_Rounded = Literal["clip", "table"]
-_LINEAR = layers.Move | layers.Affine | layers.Add | layers.Sum | layers.Contract
 
-
-class Choice(NamedTuple):
-    """How finely a layer is computed."""
-
-    top: int
-    """Its values are the integers from 0 to this."""
-    precision: float
-    """Its rounded weights add as much error as a grid of this many steps would."""
-
-
-class Fixed(NamedTuple):
-    """Integers q that stand for offset + scale * q, with a scale and an offset for each element."""
-
-    integers: Integers
-    scale: Doubles
-    offset: Doubles
-
-    @property
-    def values(self) -> Doubles:
-        return self.offset + self.scale * self.integers.rows
-
-
-@dataclass
-class Rounding:
-    """What a layer did with its `Choice`."""
-
-    kind: Literal["input", "clip", "table", "sign", "output"]
-    count: int
-    """How many values it rounds."""
-    top: int = 0
-    """0 if it rounds only weights."""
-    steps: int = 1
-    """How many times the divisor goes into the range of its sums."""
-    divisor: int = 1
-    deviation: float = 0
-    """That of the integers that its weights multiply, over all terms of a sum. It is 0 if it has no weights."""
-    largest_weight: int = 0
-    span: float = 0
-    """About how many values its sums could take."""
-    sources: set[Layer] = field(default_factory=set)
-
-
-class Quantizer:
+class Quantizer(Requantizer):
     def __init__(self, calibration: Calibration, costs: Costs, choice_of: Callable[[Layer], Choice]) -> None:
-        self._model, self._groups, self._values = calibration.model, calibration.groups, calibration.values
-        self._fitted, self._costs, self._choice_of = slice(calibration.fitted), costs, choice_of
+        super().__init__(calibration, costs, choice_of)
         self._fixed: dict[Layer, Fixed] = {}
         self._imposed: dict[Layer, Doubles] = {}
         self.inputs: dict[layers.Input, Int] = {}
         self.scores: dict[Layer, Doubles] = {}
         """What each comparison and each ArgMax reads, as it is approximated."""
-        self._roundings: dict[Layer, Rounding] = {}
         for layer in self._model.layers:
             if isinstance(layer, layers.Quantize | layers.Trees) and ports.inputs_behind(self._model, layer):
                 self._imposed |= ports.passed_back(layer.source, self._own_grid(layer))
         for layer in self._model.layers:  # In order, so that no recursion is deep.
-            if not isinstance(layer, _LINEAR):
+            if not isinstance(layer, LINEAR):
                 self.fixed(layer)
         self.outputs = {each: self.fixed(each) for each in self._model.outputs}
 
@@ -114,158 +65,14 @@ class Quantizer:
         return {each: self._roundings[each] for each in self._model.layers if each in used and each in self._roundings}
 
     def fixed(self, layer: Layer) -> Fixed:
-        """Returns a layer's values, with one scale and one offset in each group unless it lies on a lattice."""
         if layer not in self._fixed:
             lattice = lattice_of(layer)
             if lattice and lattice.compute:
-                integers = _apply(layer, lattice.compute, *(self.fixed(each).integers for each in layer.sources))
+                integers = applied(layer, lattice.compute, *(self.fixed(each).integers for each in layer.sources))
                 self._fixed[layer] = Fixed(integers, lattice.scale, lattice.offset)
             else:
                 self._fixed[layer] = _METHODS.get(type(layer), Quantizer._requantized)(self, layer)
         return self._fixed[layer]
-
-    def _even(self, layer: Layer) -> Fixed:
-        """Returns a layer's values, with one scale and one offset in each group."""
-        x = self.fixed(layer)
-        if self._groups.are_even(layer, x.scale, x.offset):
-            return x
-        step = self._groups.reduced(layer, np.minimum, x.scale) / 16
-        compute = partial(line, factor=whole(x.scale / step), offset=whole(x.offset / step))
-        return Fixed(_apply(layer, compute, x.integers), step, np.zeros(layer.size))
-
-    def _is_free(self, layer: Layer) -> bool:
-        """Says whether a layer has integers without a requantization of its own or of a linear layer before it."""
-        if lattice_of(layer) or not isinstance(layer, _LINEAR):
-            return True
-        return self._keeps_groups(layer) and all(map(self._is_free, layer.sources))
-
-    def _keeps_groups(self, layer: Layer) -> bool:
-        """Says whether a linear layer can work on the integers of its sources as they are."""
-        if isinstance(layer, layers.Move):
-            owners = layer.picked((np.full(each.size, at) for at, each in enumerate(layer.sources)), -1)
-            return bool(((self._groups.reduced(layer, np.maximum, owners) == owners) | (owners < 0)).all())
-        if isinstance(layer, layers.Affine):
-            return self._groups.are_even(layer, layer.factor, layer.offset)
-        return isinstance(layer, layers.Sum)
-
-    # Linear layers, in the units that their reader asks for.
-
-    def _deviation(self, layer: Layer, rounding: Rounding) -> float:
-        """Returns the error that rounding each weight of a linear layer adds, in units, times the root of 12."""
-        if isinstance(layer, layers.Contract) or not isinstance(layer, _LINEAR) or not self._passes_units(layer):
-            terms = layer.taps.shape[2] if isinstance(layer, layers.Contract) else 1
-            integers = self.fixed(layer.source if isinstance(layer, _LINEAR) else layer).integers
-            rounding.sources.update(each.owner for each in in_order([integers], lambda x: not self._rounds(x)))
-            return sqrt(terms * max(float(integers.rows[:64].var(axis=0).mean()), 1 / 4))
-        parts = [self._deviation(each, rounding) for each in layer.sources]
-        if isinstance(layer, layers.Sum):
-            return parts[0] * sqrt(layer.taps.shape[1])
-        return hypot(*parts) if isinstance(layer, layers.Add) else max(parts)
-
-    def _extents(self, source: Layer, reader: Layer) -> Doubles:
-        """Returns about how wide the proven range of a linear layer is, for each element of a layer that reads it."""
-        if not isinstance(source, _LINEAR):
-            x = self.fixed(source)
-            own = x.scale * np.ptp(x.integers.rows)
-        elif isinstance(source, layers.Contract):
-            x = self.fixed(source.source)
-            own = source.times(x.scale[None] * np.ptp(x.integers.rows), abs(source.weights))[0]
-        else:
-            parts = [self._extents(each, each)[None] for each in source.sources]
-            own = abs(source.evaluate(*parts) - source.evaluate(*(0 * each for each in parts)))[0]
-        return self._groups.passed(self._groups.reduced(source, np.maximum, own), source, reader, 0)
-
-    def _rounds(self, integers: Integers) -> bool:
-        return integers.owner in self._roundings
-
-    def _passes_units(self, layer: Layer) -> bool:
-        return not isinstance(layer, layers.Affine) or self._groups.are_even(layer, layer.factor)
-
-    def _in_units(self, layer: Layer, unit: Doubles, owner: Layer) -> Fixed:
-        """Approximates a layer by multiples of a unit, and any offset. An unread element has the unit inf."""
-        if not isinstance(layer, _LINEAR) or not self._groups.are_even(layer, unit):
-            return self._multiplied(self.fixed(layer), layer, unit, owner)
-        if isinstance(layer, layers.Contract):
-            return self._contracted(layer, unit, owner)
-        if isinstance(layer, layers.Affine):
-            if not self._passes_units(layer):
-                x = self.fixed(layer.source)
-                scaled = Fixed(x.integers, x.scale * layer.factor, layer.evaluate(x.offset))
-                return self._multiplied(scaled, layer, unit, owner)
-            with np.errstate(divide="ignore"):
-                x = self._in_units(layer.source, unit / layer.factor, owner)
-            return Fixed(x.integers, unit, layer.evaluate(x.offset))
-        units = (self._groups.passed(unit, layer, each, np.inf) for each in layer.sources)
-        parts = [self._in_units(each, own, owner) for each, own in zip(layer.sources, units, strict=True)]
-        offset = layer.evaluate(*(each.offset[None] for each in parts))[0]
-        return Fixed(_apply(owner, _on_integers(layer), *(each.integers for each in parts)), unit, offset)
-
-    def _multiplied(self, x: Fixed, layer: Layer, unit: Doubles, owner: Layer) -> Fixed:
-        factor = whole(x.scale / unit)
-        self._note_weights(owner, abs(np.asarray(factor)), float(np.max(abs(factor) * np.ptp(x.integers.rows))))
-        missed = x.scale - factor * _finite(unit)
-        offset = x.offset + missed * self._groups.mean(layer, x.integers.rows[self._fitted].mean(axis=0))
-        return Fixed(_apply(owner, partial(line, factor=factor, offset=0), x.integers), unit, offset)
-
-    def _contracted(self, layer: layers.Contract, unit: Doubles, owner: Layer) -> Fixed:
-        """Rounds the weights, and corrects the bias by the mean of the error that is left."""
-        x, (count, height, _) = self._even(layer.source), layer.taps.shape
-        columns = unit.reshape(count, height, -1)[:, :1]
-        weights = layer.weights * x.scale[layer.taps[:, 0], None] / columns
-        rows, targets = x.integers.rows[self._fitted], self._values[layer][self._fitted]
-        if self._choice_of(owner).precision < PLAINLY_ROUNDED:
-            cases, places = _windows(len(rows), height)
-            by_group = targets.reshape(len(rows), count, height, -1)
-            for at, taps in enumerate(layer.taps):
-                inputs = rows[cases[:, None], taps[places]].astype(np.float64)
-                weights[at] = rounded_weights(weights[at], inputs, by_group[cases, at, places] / columns[at])
-        rounded: Rows = np.broadcast_to(whole(weights), weights.shape)
-        self._note_weights(owner, abs(rounded), float(abs(rounded).sum(axis=1).max()) * float(np.ptp(rows)))
-        sums = _apply(owner, partial(contraction, layer, rounded), x.integers)
-        error = (targets - _finite(unit) * sums.rows[self._fitted]).reshape(len(rows), count, height, -1)
-        offset = np.broadcast_to(error.mean(axis=(0, 2))[:, None], error.shape[1:])
-        return Fixed(sums, unit, offset.ravel())
-
-    def _note_weights(self, owner: Layer, sizes: Any, span: float) -> None:
-        rounding = self._roundings[owner]
-        rounding.largest_weight, rounding.span = max(rounding.largest_weight, int(sizes.max())), rounding.span + span
-
-    def _sums(self, owner: Layer, source: Layer, width: Doubles, steps: int = 1) -> Fixed:
-        """Approximates a layer in units that divide each of so many steps of a width, and records that divisor."""
-        rounding = self._roundings[owner]
-        rounding.deviation, rounding.steps = self._deviation(source, rounding), steps
-        rounding.divisor = self._costs.nearest_divisor(rounding.deviation * self._choice_of(owner).precision / steps)
-        return self._in_units(source, width / (steps * rounding.divisor), owner)
-
-    def _unclipped(self, owner: Layer, source: Layer, kind: Literal["sign", "output"]) -> Fixed:
-        self._roundings[owner] = Rounding(kind, owner.size)
-        if self._is_free(source):
-            return self.fixed(source) if kind == "output" or isinstance(owner, layers.Sign) else self._even(source)
-        return self._sums(owner, source, widths(*ends_of(self._groups, source, self._values[source])))
-
-    def _on_grid(self, owner: Layer, source: Layer, grid: Grid, kind: _Rounded = "clip", top: int = 0) -> Fixed:
-        """Requantizes a layer. Its weights are as precise as its choice asks of `top` steps, by default all of them."""
-        top = top or grid.top
-        rounding = self._roundings[owner] = Rounding(kind, source.size, top)
-        sums = self._sums(owner, source, grid.step * top, top)
-        return _divided(owner, sums, grid, rounding.divisor)
-
-    def _near_grid(self, owner: Layer, low: float, high: float, kind: _Rounded, step: float = 0) -> Fixed:
-        """Requantizes a layer's source to about one grid. Integers that have one scale already are only divided."""
-        source, top, ones = owner.source, self._choice_of(owner).top, np.ones(owner.source.size)
-        step = step or (high - low) / top
-        if not self._is_free(source) or np.ptp((x := self.fixed(source)).scale):
-            return self._on_grid(owner, source, Grid(low * ones, step * ones, round((high - low) / step)), kind, top)
-        scale = float(x.scale[0])
-        divisor = self._costs.nearest_divisor(step / scale)
-        self._roundings[owner] = Rounding(kind, source.size, top, top, divisor, span=float(np.ptp(x.integers.rows)))
-        if divisor == 1 and not np.ptp(x.offset) and np.ptp(x.integers.rows) <= 4 * top:
-            return x
-        start = x.offset[0] + scale * (np.floor((low - x.offset[0]) / scale) + (divisor - 1) / 2 % 1)
-        top = ceil((high - start) / (scale * divisor))
-        return _divided(owner, x, Grid(start * ones, scale * divisor * ones, top), divisor)
-
-    # Each kind of layer.
 
     def _input(self, layer: layers.Input) -> Fixed:
         values, ones = self._values[layer], np.ones(layer.size)
@@ -313,26 +120,26 @@ class Quantizer:
         alone = self._groups.reduced(layer, np.maximum, abs(constants))
         scale, offset = np.where(scale, scale, np.where(alone, alone, 1) / 64), np.where(scale, offset, 0)
         compute = partial(moved, layer, np.rint((constants - offset) / scale).astype(np.int64))
-        return Fixed(_apply(layer, compute, *(each.integers for each in parts)), scale, offset)
+        return Fixed(applied(layer, compute, *(each.integers for each in parts)), scale, offset)
 
     def _affine(self, layer: layers.Affine) -> Fixed:
         if not self._keeps_groups(layer):
             return self._requantized(layer)
         x = self._even(layer.source)
-        integers = _apply(layer, partial(line, factor=whole(np.sign(layer.factor)), offset=0), x.integers)
+        integers = applied(layer, partial(line, factor=whole(np.sign(layer.factor)), offset=0), x.integers)
         return Fixed(integers, x.scale * np.where(layer.factor, abs(layer.factor), 1), layer.evaluate(x.offset))
 
     def _sum(self, layer: layers.Sum) -> Fixed:
         if not self._is_free(layer):
             return self._requantized(layer)
         x = self._even(layer.source)
-        integers = _apply(layer, _on_integers(layer), x.integers)
+        integers = applied(layer, on_integers(layer), x.integers)
         return Fixed(integers, x.scale[layer.taps[:, 0]], layer.evaluate(x.offset[None])[0])
 
     def _product(self, layer: layers.Product) -> Fixed:
         a, b = (self._narrowed(x) if isinstance(x, layers.Product) else self._even(x) for x in layer.sources)
         first, second = (whole(each.offset / each.scale) for each in (a, b))
-        integers = _apply(layer, lambda x, y: line(x, 1, first) * line(y, 1, second), a.integers, b.integers)
+        integers = applied(layer, lambda x, y: line(x, 1, first) * line(y, 1, second), a.integers, b.integers)
         return Fixed(integers, a.scale * b.scale, np.zeros(layer.size))
 
     def _narrowed(self, layer: layers.Product) -> Fixed:
@@ -353,7 +160,7 @@ class Quantizer:
             )
             offset, step = (self._groups.passed(each, layer, source, 1) for each in (grid.offset, grid.step))
             x = self._on_grid(layer, source, Grid(offset, step, grid.top))
-        integers = _apply(layer, lambda q: taken(q, layer.taps).max(axis=-1), x.integers)
+        integers = applied(layer, lambda q: taken(q, layer.taps).max(axis=-1), x.integers)
         return Fixed(integers, x.scale[layer.taps[:, 0]], x.offset[layer.taps[:, 0]])
 
     def _function(self, layer: layers.Function) -> Fixed:
@@ -371,7 +178,7 @@ class Quantizer:
             found = np.where(abs(found - (least + most) / 2) <= width, found, layer.evaluate(at.clip(*seen)))
             return np.rint(np.nan_to_num(found, nan=least).clip(least - width, most + width) / scale).astype(np.int64)
 
-        integers = _apply(layer, partial(tabulated, entries), x.integers)
+        integers = applied(layer, partial(tabulated, entries), x.integers)
         return Fixed(integers, np.full(layer.size, scale), np.zeros(layer.size))
 
     def _softmax(self, layer: layers.Softmax) -> Fixed:
@@ -384,12 +191,12 @@ class Quantizer:
         x = self._near_grid(layer, low, high, "table", max(depth / top, (high - low) / (32 * top)))
         compute, scale = softmax.on_integers(layer, float(x.scale[0]), top)
         offset = np.full(layer.size, x.offset[0] * layer.is_total)
-        return Fixed(_apply(layer, compute, x.integers), np.full(layer.size, scale), offset)
+        return Fixed(applied(layer, compute, x.integers), np.full(layer.size, scale), offset)
 
     def _sign(self, layer: layers.Sign) -> Fixed:
         x = self._unclipped(layer, layer.source, "sign")
         self.scores[layer], threshold = x.values, whole(np.floor(-x.offset / x.scale))
-        return _counted(layer, lambda q: (line(q, 1, -threshold) > 0).astype(np.int64), x.integers)
+        return counted(layer, lambda q: (line(q, 1, -threshold) > 0).astype(np.int64), x.integers)
 
     def _argmax(self, layer: layers.ArgMax) -> Fixed:
         source, count = layer.source, layer.taps.shape[1]
@@ -398,7 +205,7 @@ class Quantizer:
             width = float(widths(leaders.min(keepdims=True), leaders.max(keepdims=True)).item())
             x = self._near_grid(layer, leaders.min(), leaders.min() + width, "clip")
             self.scores[layer] = x.values
-            return _counted(layer, lambda q: taken(q, layer.taps).argmax(axis=-1), x.integers)
+            return counted(layer, lambda q: taken(q, layer.taps).argmax(axis=-1), x.integers)
         x = self._unclipped(layer, source, "sign")
         self.scores[layer], (first, second) = x.values, np.triu_indices(count, 1)
         self._roundings[layer].count *= first.size
@@ -412,7 +219,7 @@ class Quantizer:
             totals = wins @ (ballots[first] - ballots[second])[:, 1:] + np.arange(1, count)
             return np.minimum((totals == count - 1).astype(np.int64) @ np.arange(1, count), count - 1)
 
-        return _counted(layer, compute, x.integers)
+        return counted(layer, compute, x.integers)
 
     def _own_grid(self, layer: layers.Quantize | layers.Trees) -> Doubles:
         """Returns the rows (offset, step, top) of the grid on which a layer needs its source."""
@@ -434,10 +241,10 @@ class Quantizer:
         if layer.source in self._imposed:
             x = self._as_sent(layer.source)
             shift = whole(np.where(top > 0, (x.offset - offset) / step, 0))
-            return _apply(layer, partial(line, factor=1, offset=shift), x.integers)
+            return applied(layer, partial(line, factor=1, offset=shift), x.integers)
         x = self._on_grid(layer, layer.source, Grid(offset, step, max(int(top.max()), 1)))
         self._roundings[layer].top = 0
-        return _apply(layer, lambda q: np.minimum(q, whole(top)), x.integers) if np.ptp(top) else x.integers
+        return applied(layer, lambda q: np.minimum(q, whole(top)), x.integers) if np.ptp(top) else x.integers
 
     def _as_sent(self, layer: Layer) -> Fixed:
         """Returns inputs that are only moved and scaled, whatever their groups."""
@@ -448,13 +255,13 @@ class Quantizer:
         if isinstance(layer, layers.Affine):
             return Fixed(parts[0].integers, self._imposed[layer][1], offset)
         return Fixed(
-            _apply(layer, _on_integers(layer), *(each.integers for each in parts)), self._imposed[layer][1], offset
+            applied(layer, on_integers(layer), *(each.integers for each in parts)), self._imposed[layer][1], offset
         )
 
     def _quantize(self, layer: layers.Quantize) -> Fixed:
         if recipe := exact_rounding(layer):
-            return _counted(layer, recipe.compute, *(self.fixed(each).integers for each in recipe.sources))
-        return _counted(layer, partial(line, factor=1, offset=layer.low), self._on_own_grid(layer))
+            return counted(layer, recipe.compute, *(self.fixed(each).integers for each in recipe.sources))
+        return counted(layer, partial(line, factor=1, offset=layer.low), self._on_own_grid(layer))
 
     def _trees(self, layer: layers.Trees) -> Fixed:
         features, grid, values = self._on_own_grid(layer), self._features(layer), self._values[layer]
@@ -471,7 +278,7 @@ class Quantizer:
             scores = layer.ensemble.integer_scores(q.reshape(-1, layer.source.size), grid, unit)
             return line(scores.reshape(*q.shape[:-1], layer.size), 1, shift)
 
-        return Fixed(_apply(layer, compute, features), unit, np.full(layer.size, base[0]))
+        return Fixed(applied(layer, compute, features), unit, np.full(layer.size, base[0]))
 
     def _only_rescales(self, layer: Layer) -> bool:
         """Says whether a layer only moves and scales values that have integers already."""
@@ -485,11 +292,11 @@ class Quantizer:
         parts = list(map(self._rescaled, layer.sources))
         if isinstance(layer, layers.Move):
             scale, offset = (layer.picked((getattr(x, name) for x in parts), 0) for name in ("scale", "offset"))
-            return Fixed(_apply(layer, _on_integers(layer), *(x.integers for x in parts)), scale, offset)
+            return Fixed(applied(layer, on_integers(layer), *(x.integers for x in parts)), scale, offset)
         assert isinstance(layer, layers.Affine)
         x, factor = parts[0], layer.factor
         mirror = (factor < 0) * (x.integers.rows.min() + x.integers.rows.max())
-        integers = _apply(layer, partial(line, factor=whole(np.sign(factor)), offset=whole(mirror)), x.integers)
+        integers = applied(layer, partial(line, factor=whole(np.sign(factor)), offset=whole(mirror)), x.integers)
         return Fixed(integers, x.scale * np.where(factor, abs(factor), 1), layer.evaluate(x.offset + x.scale * mirror))
 
     def _output(self, layer: layers.Output) -> Fixed:
@@ -500,12 +307,12 @@ class Quantizer:
         if not layer.is_integer:
             return x
         if (lattice := lattice_of(layer.source)) and lattice.is_whole:
-            return _counted(layer, partial(line, factor=whole(x.scale), offset=whole(x.offset)), x.integers)
+            return counted(layer, partial(line, factor=whole(x.scale), offset=whole(x.offset)), x.integers)
         low, high = self._values[layer].min() - 1, self._values[layer].max() + 1
         ones = np.ones(layer.size)
         x = self._on_grid(layer, layer.source, Grid(np.rint(low) * ones, ones, int(high - low)))
         self._roundings[layer].top = 0
-        return _counted(layer, partial(line, factor=1, offset=whole(low)), x.integers)
+        return counted(layer, partial(line, factor=1, offset=whole(low)), x.integers)
 
 
 _METHODS: Mapping[type[Layer], Callable[[Quantizer, Any], Fixed]] = {
@@ -523,43 +330,3 @@ _METHODS: Mapping[type[Layer], Callable[[Quantizer, Any], Fixed]] = {
     layers.Trees: Quantizer._trees,
     layers.Output: Quantizer._output,
 }
-
-
-def scaling_of(scale: Doubles, offset: Doubles, shape: tuple[int, ...]) -> Scaling:
-    scale, offset = (each.reshape(shape) if np.ptp(each) else each[0] for each in (scale, offset))
-    return Scaling(scale=scale, offset=offset)
-
-
-def _apply(owner: Layer, compute: Compute, *sources: Integers) -> Integers:
-    return Integers(compute(*(each.rows for each in sources)), compute, sources, owner)
-
-
-def _counted(layer: Layer, compute: Compute, *sources: Integers) -> Fixed:
-    """Returns integers that stand for themselves."""
-    return Fixed(_apply(layer, compute, *sources), np.ones(layer.size), np.zeros(layer.size))
-
-
-def _divided(owner: Layer, sums: Fixed, grid: Grid, divisor: int) -> Fixed:
-    start = whole((sums.offset - grid.offset) / sums.scale + (divisor - 1) / 2)
-    integers = _apply(owner, lambda q: np.clip(line(q, 1, start) // divisor, 0, grid.top), sums.integers)
-    return Fixed(integers, grid.step, grid.offset)
-
-
-def _on_integers(layer: Layer) -> Compute:
-    """Returns a move or a sum as a function of integers. Its constants are left to the offset."""
-    if isinstance(layer, layers.Move):
-        return partial(moved, layer, np.zeros(layer.size, np.int64))
-    if isinstance(layer, layers.Sum):
-        return lambda q: taken(q, layer.taps).sum(axis=-1)
-    return np.add
-
-
-def _finite(unit: Doubles) -> Doubles:
-    return np.where(np.isfinite(unit), unit, 0)
-
-
-def _windows(cases: int, height: int) -> tuple[Any, Any]:
-    """Returns the cases and the places of the windows to which weights are fitted."""
-    count = cases * height
-    chosen = np.arange(count) if count <= MOST_WINDOWS else np.random.default_rng(0).integers(count, size=MOST_WINDOWS)
-    return np.divmod(chosen, height)

@@ -14,8 +14,10 @@ from lathe.compiler.frontends.models import layers
 from lathe.compiler.frontends.models.agreement import Judge, Values
 from lathe.compiler.frontends.models.calibration import Calibration
 from lathe.compiler.frontends.models.costs import Costs, leaf_time
+from lathe.compiler.frontends.models.fixed_point import Choice, Rounding
 from lathe.compiler.frontends.models.layers import Layer
-from lathe.compiler.frontends.models.quantizer import PLAINLY_ROUNDED, Choice, Quantizer, Rounding
+from lathe.compiler.frontends.models.quantizer import Quantizer
+from lathe.compiler.frontends.models.requantization import PLAINLY_ROUNDED
 from lathe.progress import TRACING
 
 Plan = Mapping[Layer, Choice]
