@@ -42,6 +42,10 @@ if TYPE_CHECKING:
     from lathe.traces import Trace
 
 T = TypeVar("T")
+EncryptionKeys: TypeAlias = Keys | SecretKeys | PublicKeys | None
+"""None is the `keys.public` of a program that has no public key."""
+Outputs: TypeAlias = Any
+"""What a program's source returns: a number, a label, an array, or a tuple or a dict of them."""
 
 
 class Client:
@@ -91,9 +95,15 @@ class Client:
         self._own_keys.add(keys.secret.id)
         return keys
 
+    @overload
+    def encrypt(self, keys: EncryptionKeys, cases: None = None, /, **values: object) -> Ciphertexts | Any: ...
+
+    @overload
+    def encrypt(self, keys: EncryptionKeys, cases: Cases, /, **values: object) -> list[Ciphertexts]: ...
+
     def encrypt(
-        self, keys: Keys | SecretKeys | PublicKeys | None, cases: Cases | None = None, /, **values: object
-    ) -> Any:
+        self, keys: EncryptionKeys, cases: Cases | None = None, /, **values: object
+    ) -> Ciphertexts | list[Ciphertexts]:
         """Encrypts the inputs, which are given by name, and returns Ciphertexts: `program.encrypt(keys, x=3)`.
 
         Public inputs are stored with the ciphertexts, unencrypted.
@@ -107,7 +117,7 @@ class Client:
         check may be given here too, unless an input has the same name.
         """
         program = self._compiled
-        if isinstance(keys, PublicKeys | None) and not program.ports.public_key:  # None is `keys.public`.
+        if isinstance(keys, PublicKeys | None) and not program.ports.public_key:
             advice = f"compile it with {setting('public_key', True)}, and make its keys again"
             raise InputError(f"this program does not allow for the noise of a public key; {advice}")
         under = keys if isinstance(keys, PublicKeys) else _secret(keys)
@@ -123,7 +133,13 @@ class Client:
         runs = client.encrypt_cases(program, under, checked, many, ready=ready)
         return runs if many else runs[0]
 
-    def decrypt(self, keys: Keys | SecretKeys, results: Ciphertexts | list[Ciphertexts]) -> Any:
+    @overload
+    def decrypt(self, keys: Keys | SecretKeys, results: Ciphertexts) -> Outputs: ...
+
+    @overload
+    def decrypt(self, keys: Keys | SecretKeys, results: list[Ciphertexts]) -> list[Outputs]: ...
+
+    def decrypt(self, keys: Keys | SecretKeys, results: Ciphertexts | list[Ciphertexts]) -> Outputs:
         """Decrypts results, and returns what the source function would: a number, an array, a tuple or a dict.
 
         Given one output, as `results["name"]`, it returns only that value. Given the results of many cases, it returns
@@ -190,6 +206,30 @@ class Program(Client):
         """The part that a client needs, without operations or weights. `program.client.save(path)` writes its file."""
         return Client(client_of(self._compiled), self._stated)
 
+    @overload
+    def evaluate(
+        self,
+        keys: EvaluationKeys,
+        inputs: Ciphertexts | None = None,
+        /,
+        *others: Ciphertexts,
+        threads: int | None = None,
+        scheduler: str | None = None,
+        **named: object,
+    ) -> Ciphertexts: ...
+
+    @overload
+    def evaluate(
+        self,
+        keys: EvaluationKeys,
+        inputs: list[Ciphertexts],
+        /,
+        *others: Ciphertexts,
+        threads: int | None = None,
+        scheduler: str | None = None,
+        **named: object,
+    ) -> list[Ciphertexts]: ...
+
     def evaluate(
         self,
         keys: EvaluationKeys,
@@ -199,7 +239,7 @@ class Program(Client):
         threads: int | None = None,
         scheduler: str | None = None,
         **named: object,
-    ) -> Any:
+    ) -> Ciphertexts | list[Ciphertexts]:
         """Evaluates the program on encrypted inputs, and returns the encrypted results. It needs no secret.
 
         `keys` are the evaluation keys, `keys.evaluation`. A list of inputs gives a list of results, one for each run.
@@ -235,13 +275,25 @@ class Program(Client):
         results = _expect(results, Ciphertexts, "compress takes the Ciphertexts that evaluate returns")
         return evaluation.compressed(self._compiled, keys, results, threads)
 
-    def run(self, cases: Cases | None = None, /, **values: object) -> Any:
+    @overload
+    def run(self, cases: None = None, /, **values: object) -> Outputs: ...
+
+    @overload
+    def run(self, cases: Cases, /, **values: object) -> list[Outputs]: ...
+
+    def run(self, cases: Cases | None = None, /, **values: object) -> Outputs:
         """Makes temporary keys, encrypts the inputs, evaluates and decrypts: `program.run(x=3)`."""
         given_cases(self._compiled, cases, values)  # Bad inputs are refused before keys are made.
         keys = self.keygen()
         return self.decrypt(keys, self.evaluate(keys.evaluation, self.encrypt(keys, cases, **values)))
 
-    def simulate(self, cases: Cases | None = None, /, **values: object) -> Any:
+    @overload
+    def simulate(self, cases: None = None, /, **values: object) -> Outputs: ...
+
+    @overload
+    def simulate(self, cases: Cases, /, **values: object) -> list[Outputs]: ...
+
+    def simulate(self, cases: Cases | None = None, /, **values: object) -> Outputs:
         """Returns what an encrypted run would, by running the compiled operations without cryptography or noise.
 
         It also checks the program's assumptions. It takes many cases as `encrypt` does, and then returns a list.
@@ -364,14 +416,28 @@ def compile_all(source: object, settings: Settings, progress: Progress | bool, j
     return [Program(each, settings, lines) for each, lines in zip(built, texts, strict=True)]
 
 
+@overload
+def load(path: FileName, kind: type[T], **goal: Unpack[SafetySettings]) -> T: ...
+
+
+@overload
+def load(path: FileName, kind: None = None, **goal: Unpack[SafetySettings]) -> Any: ...
+
+
 @spelled_out
-def load(path: FileName, **goal: Unpack[SafetySettings]) -> Any:
+def load(path: FileName, kind: type[T] | None = None, **goal: Unpack[SafetySettings]) -> Any:
     """Reads a Program, a Client, Ciphertexts or keys from a file, or the Keys from a folder.
+
+    Given a `kind`, as in `lathe.load(path, lathe.Program)`, it refuses any other, and type checkers know the result.
 
     A loaded program must meet 128 bits of security and a failure probability of 2^-128 before it makes keys or
     encrypts. To accept a lower goal, give `security` or `p_fail`.
     """
-    path = Path(path)
+    found = _read(Path(path), goal)
+    return _expect(found, kind, f"{fspath(path)} must hold {kind.__name__}") if kind else found
+
+
+def _read(path: Path, goal: SafetySettings) -> object:
     if goal and (path.is_dir() or storage.kind_of(path) not in ("program", "client")):
         raise SettingError(next(iter(goal)), f"it applies only to a program, and {path} is not one")
     if path.is_dir():
