@@ -28,7 +28,7 @@ from lathe.compiler.program.simulator import simulate
 from lathe.compiler.storage import Record
 from lathe.datasets.profiles import Profile
 from lathe.errors import require
-from lathe.optimizer.bgv.assessment import check_fit, result_limits
+from lathe.optimizer.bgv.assessment import check_fit
 from lathe.optimizer.bgv.steps import State
 from lathe.optimizer.goal import CostName, Goal
 from lathe.optimizer.parameters import Parameters
@@ -207,11 +207,6 @@ class CompiledProgram(Signature):
             added = stored.variance(p := self.parameter_sets[0]) / reuse.result_variance(p)
             require(added <= stored.share * (1 + 1e-9), "storing its results adds more noise than it states")
         return self.demands.joint([each.circuit_bootstrap for each in self.parameter_sets])
-
-    @cached_property
-    def result_limits(self) -> dict[int, float]:
-        """log2 of the most noise in each packed value that is an output."""
-        return result_limits(self.ring, self.graph.computation, self.requirements.log2_p_fail)
 
     def insecurity(self) -> str | None:
         """Says how its keys fall furthest short, under today's tables, of the level that it was compiled for."""

@@ -90,12 +90,6 @@ def assess(parameters: BgvParameters, computation: Computation, goal: Goal) -> B
     )
 
 
-def result_limits(parameters: BgvParameters, computation: Computation, log2_p_fail: float) -> dict[int, float]:
-    """By the step of each output: log2 of what no coefficient of m + t e passes, but with that probability."""
-    bounds, node_of = node_noise(parameters, computation, log2_p_fail)[1], outline_of(computation).node_of
-    return {step: max(float(bounds[node_of[step]]), 0) for step in computation.outputs}
-
-
 def node_noise(parameters: BgvParameters, computation: Computation, log2_p_fail: float) -> tuple[Floats, Floats]:
     """By node: log2 of the deviation of m + t e, and of what no coefficient passes but with that probability."""
     outline = outline_of(computation)

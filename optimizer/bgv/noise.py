@@ -6,6 +6,9 @@ polynomials is a product of numbers. An array of noise has a column for each can
 - the 2nd, 4th, ... 64th moments of a value's size, as norms. The first is the deviation of a coefficient;
 - the *peak*, which a value passes with probability e^-depth;
 - the *fixed* part of the peak, which does not average out.
+
+The runtime has the same model for one set of parameters, in packed_noise.rs, since it floods and checks results
+without Python. This one prices many candidates at once. tests/bgv/test_refresh.py holds the two together.
 """
 
 from collections.abc import Iterable, Mapping

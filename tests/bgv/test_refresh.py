@@ -167,9 +167,12 @@ def test_a_bound_that_is_too_small_fails_no_more_often_than_predicted(monkeypatc
 
 def assert_same_limits(program):
     """The runtime has its own copy of the noise model."""
+    computation = program.graph.computation
+    _, bounds = node_noise(program.ring, computation, program.requirements.log2_p_fail)
+    node_of = outline_of(computation).node_of
     for name, result in program.graph.outputs.items():
         limits, hold = zip(*loaded(program).noise_limits(name), strict=True)
-        assert limits == pytest.approx([program.result_limits[step] for step in result.steps], abs=1e-9)
+        assert limits == pytest.approx([max(bounds[node_of[step]], 0) for step in result.steps], abs=1e-9)
         assert all(hold)
 
 

@@ -25,10 +25,6 @@ def scheme_of(parameters: BgvParameters) -> _native.BgvScheme:
     return _native.BgvScheme(machine(1), parameters, parameters.plaintext_primes)
 
 
-def residues_of(integers: Values, parameters: BgvParameters) -> Residues:
-    return np.array([integers % np.array(prime, integers.dtype) for prime in parameters.plaintext_primes], np.uint64)
-
-
 def recombined(residues: Residues, primes: Sequence[int]) -> Values:
     """The integers from 0 that have those residues, which lie along the last axis but one.
 
