@@ -148,6 +148,7 @@ class Ciphertexts:
         return Ciphertexts(one, self._whole)
 
     def save(self, path: str | Path) -> None:
+        """Writes the ciphertexts to a file, which `lathe.load` and the commands read."""
         storage.save(path, "ciphertexts", self._bundle)
 
 

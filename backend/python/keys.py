@@ -32,14 +32,14 @@ class _KeySet:
 
 
 class SecretKeys(_KeySet):
-    """What encrypts and decrypts. The secrets stay in the backend's memory, which is zeroed when they are dropped."""
+    """The keys that encrypt and decrypt. They stay in the backend's memory, which is zeroed when they are dropped."""
 
     def __init__(self, held: _native.SecretKeys, specification: KeySpecification) -> None:
         super().__init__(held.id, specification)
         self._held = held
 
     def save(self, path: str | Path) -> None:
-        """Only its owner can read the file."""
+        """Writes the keys to a file that only its owner can read."""
         with self._record() as stored:
             storage.save(path, "secret keys", stored)
 
@@ -59,7 +59,7 @@ class SecretKeys(_KeySet):
 
 
 class EvaluationKeys(_KeySet):
-    """What evaluates. It holds no secret."""
+    """The keys with which a server evaluates a program, such as the bootstrapping key. They hold no secret."""
 
     @refusals()
     def __init__(self, stored: StoredEvaluation, file: str | Path = "the key set") -> None:
@@ -67,11 +67,12 @@ class EvaluationKeys(_KeySet):
         self._stored, self._held = stored, _native.EvaluationKeys(handed(stored), _title(file))
 
     def save(self, path: str | Path) -> None:
+        """Writes the keys to a file, which `lathe.load` reads."""
         storage.save(path, "evaluation keys", self._stored)
 
 
 class PublicKeys(_KeySet):
-    """What lets others encrypt. It holds no secret."""
+    """The keys with which others can encrypt inputs. They hold no secret."""
 
     @refusals()
     def __init__(self, stored: StoredPublic, file: str | Path = "the key set") -> None:
@@ -85,11 +86,18 @@ class PublicKeys(_KeySet):
         super()._require(needed.only(needed.evaluation))  # Encryption does not depend on a ring's evaluation keys.
 
     def save(self, path: str | Path) -> None:
+        """Writes the keys to a file, which `lathe.load` reads."""
         storage.save(path, "public keys", self._stored)
 
 
 @dataclass(frozen=True)
 class Keys:
+    """A key set: `secret` stays with the client, `evaluation` goes to the server, and `public` is for others who
+    encrypt.
+
+    `public` is None unless the program was compiled with `public_key=True`.
+    """
+
     secret: SecretKeys
     evaluation: EvaluationKeys
     public: PublicKeys | None = field(default=None, repr=False)

@@ -47,7 +47,7 @@ class StoredRekeying(Record):
 
 
 class RekeyingKeys:
-    """What moves ciphertexts from the key set `old_id` to the key set `id`. It holds no secret."""
+    """The keys that move ciphertexts from the key set `old_id` to the key set `id`. They hold no secret."""
 
     def __init__(self, record: StoredRekeying, file: str | Path = "the key set") -> None:
         self._stored, self.old_id, self.id = record, record.old_id, record.new.id
@@ -77,7 +77,9 @@ def rekeying_keys(program: EitherProgram, old: SecretKeys, new: SecretKeys, thre
     step = reuse.result_variance(p) * reuse.headroom / STEPS
     gadget, secret = stored_noise.smallest_gadget(partial(stored_noise.rekeying_variance, p), step), _secret(program)
     if not _share(program, gadget) <= reuse.headroom:
-        raise InputError(f"with the parameters of {program.name}, a key switch adds more noise than its inputs admit")
+        raise InputError(
+            f"with the parameters of {program.name}, a key switch adds more noise than its inputs may have"
+        )
 
     def made(key: _native.KeySpec, source: SecretKeys) -> Seeded:
         ends = source._kernel_key("large"), new._kernel_key("large")
@@ -117,7 +119,7 @@ def moved(program: EitherProgram, keys: RekeyingKeys, held: Ciphertexts, threads
     def one(name: str, each: Ciphertext) -> Ciphertext:
         weights = reuse.louder(_weights(reuse, program, name, each), rekeying_share(program, keys))
         if not reuse.admits(weights):
-            advice = "run it through a function first, which renews its noise"
+            advice = "evaluate a function on it first, whose bootstraps reset its noise"
             raise InputError(f"{name} has no room for the noise of another key switch; {advice}")
         rows = client.whole_rows(host(threads), handed(bundle), name).reshape(each.port.rows, -1)
         rows = _native.key_switch(on, switch, rows).reshape(each.port.rows, -1)
@@ -149,10 +151,16 @@ def reuse_of(program: EitherProgram) -> Reuse:
         raise InputError(f"{program.name} is in BGV, whose values cannot be moved; decrypt them and encrypt them again")
     if not (reuse := program.ports.reuse):
         advice = f"compile it with {setting('reusable', True)}, or decrypt them and encrypt them again"
-        raise InputError(f"{program.name} takes no stored values, so it allows for no noise of moving them; {advice}")
+        raise InputError(
+            f"{program.name} is not reusable, so it has no room for the noise of moving ciphertexts to new keys; "
+            f"{advice}"
+        )
     if not reuse.headroom:
         advice = f"move them with a function that is compiled with {setting('compatible_with')}, if its keys leave room"
-        raise InputError(f"{program.name} admits no more noise than its results have, and a move adds some; {advice}")
+        raise InputError(
+            f"{program.name} has no room for noise beyond that of its results, and moving them to new keys adds some; "
+            f"{advice}"
+        )
     return reuse
 
 

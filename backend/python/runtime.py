@@ -24,7 +24,7 @@ def loaded(program: CompiledProgram) -> _native.Program:
 
 
 def loaded_client(program: EitherProgram) -> _native.Client:
-    """Does the same for a client's file, or for that part of a whole program."""
+    """Does the same for a client file, or for that part of a whole program."""
     if isinstance(program, CompiledProgram):
         return _native.Client.of(loaded(program))
     if id(program) not in _clients:

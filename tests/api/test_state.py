@@ -105,7 +105,7 @@ def test_what_cannot_move_is_refused(stepping):
     program, old, new = stepping
     once, rekeying = lathe.compile(step, parameters=program, digit_bits=2, **QUICK), program.rekey(old, new)
     refusals = {
-        "takes no stored values": lambda: once.rekey(old, new),
+        "is not reusable, so it has no room": lambda: once.rekey(old, new),
         "the same set": lambda: program.rekey(old, old),
         "wrong keys": lambda: program.move(rekeying, program.encrypt(new, x=1)),
         "not reusable": lambda: program.move(rekeying, once.evaluate(old.evaluation, once.encrypt(old, x=1, y=1))),
@@ -155,7 +155,7 @@ def test_a_function_is_added_to_a_released_program_and_moves_its_results():
     name, port = next(iter(old._compiled.ports.outputs.items()))
     later = lathe.function(held=port.declared)(lambda held: held % 3)
     program, new = lathe.compile(later, compatible_with=old), old.keygen(allow_insecure=True)
-    with pytest.raises(lathe.InputError, match="admits no more noise than its results have"):
+    with pytest.raises(lathe.InputError, match="has no room for noise beyond that of its results"):
         old.rekey(keys, new, allow_insecure=True)
     moved = program.move(program.rekey(keys, new, allow_insecure=True), results[name])
     for held, under in ((results[name], keys), (moved, new)):
