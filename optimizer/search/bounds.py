@@ -147,7 +147,7 @@ class Bounds:
         if switches.shared:  # That n surely fits, so the first that does copies no more coefficients.
             switched = (nodes.dimension - switches.dimensions.take(first, mode="clip")).clip(min=1)
             first = switches.first_within(rows, budgets * nodes.dimension / switched)
-        return np.asarray(np.maximum(ns, first))
+        return switches.offered_from(rows, np.maximum(ns, first))
 
     def cost(self, nodes: Nodes, switches: Switches, rows: Number, ns: Indices, onwards: bool = True) -> Floats:
         """A lower bound for this n and all larger ones or, without `onwards`, the cost at this n.

@@ -35,8 +35,10 @@ FIRST_BATCH = 24
 FIRST_ROOTS = 5
 """A root has about a hundred children, so few are opened until there is a ceiling to prune those with."""
 FEW_NODES = 4
-_STEPS = np.array([0, 1, 2, 3, 4, 6, 9, 14, 22, 36, 60, 100, 200, 500, 2**30])[:, None]
-"""The edges of the ranges of n that a leaf tries at once, from its lower bound."""
+_STEPS = np.array([0, 1, 2, 3, 4, 6, 9, 14, 22, 36, 60, 100, 200, 500, 2**20])[:, None]
+"""The edges of the ranges of n that a leaf tries at once, from its lower bound, in strides of its row."""
+_SINGLES = 4
+"""So many of those ranges hold one n."""
 
 
 @dataclass(frozen=True)
@@ -213,14 +215,15 @@ class Family:
                     ring, place = take(rings.points, nodes.ring[best]), (int(rows[best]), int(ns[best]))
                     demand = int(nodes.demand[best])
                     self.agenda.best = partial(self._solution, self.agenda.ceiling, demand, ring, *place)
-                ns[found] += 1
+                ns[found] += self.switches.strides[rows[found]]
             costs[kept], width = self.bounds.cost(leaves, self.switches, rows[kept], ns[kept]), min(4 * width, 2048)
 
     def _levels(self, nodes: Nodes, ns: Indices) -> tuple[Nodes, Indices, Indices]:
         """Each node with each level of key switch that it can afford, and the bound on n for that level."""
         rows = np.arange(len(self.switches.noise))[:, None]
-        rows, kept = np.nonzero(self.bounds.cost(nodes, self.switches, rows, ns + 0 * rows) < self.agenda.ceiling)
-        nodes, ns = nodes.take(kept), ns[kept]
+        ns = self.switches.offered_from(rows, ns)
+        rows, kept = np.nonzero(self.bounds.cost(nodes, self.switches, rows, ns) < self.agenda.ceiling)
+        nodes, ns = nodes.take(kept), ns[rows, kept]
         for _ in range(2):
             ns = self.bounds.raised(nodes, self.switches, rows, ns)
         return nodes, rows, ns
@@ -243,8 +246,9 @@ class Family:
         demand, dimensions = int(leaves.demand[0]), self.switches.dimensions
         if demand not in self.checks:
             self.checks[demand] = Checks.of(self.bounds.demands[demand].checks)
-        checks, edges = self.checks[demand], np.minimum(ns + _STEPS, len(dimensions))
-        starts, ends = np.minimum(edges[:-1], len(dimensions) - 1), edges[1:] - 1
+        checks, strides = self.checks[demand], self.switches.strides[rows]
+        edges = ns + _STEPS * strides
+        starts, ends = (np.minimum(each, len(dimensions) - 1) for each in (edges[:-1], edges[1:] - strides))
 
         fixed, growth = rings.noise.take(leaves.ring, axis=-1)[:, :, None]
         variances = fixed + dimensions[starts] * growth
@@ -262,9 +266,8 @@ class Family:
             effort.tried += possible.size
 
         first = np.vstack([possible.reshape(starts.shape), np.ones_like(ns, dtype=bool)]).argmax(axis=0)
-        columns = np.arange(len(ns))
-        widths = np.diff(edges, axis=0, append=len(dimensions))
-        return edges[first, columns], np.flatnonzero(widths[first, columns] == 1)
+        found = edges[first, np.arange(len(ns))]
+        return found, np.flatnonzero((first < _SINGLES) & (found < len(dimensions)))
 
     def _solution(self, cost: float, demand: int, ring: Point, row: int, n: int) -> Solution:
         return Solution(
@@ -275,12 +278,7 @@ class Family:
         target, dimension = self.goal.target, int(ring.k * ring.N)
         glwe_log2_std = float(target.log2_stds([dimension], self.goal.security, ring.method.glwe_secret)[0])
         switched = self.switches is not NO_SWITCH
-        chosen = {
-            "pbs": ring.pbs,
-            "ks": take(Point(ks=self.switches.ks), (row, n)).ks,
-            "pack": ring.pack,
-            "cbs": ring.cbs,
-        }
+        chosen = {"pbs": ring.pbs, "pack": ring.pack, "cbs": ring.cbs}
         return Parameters(
             lwe_dimension=int(self.switches.dimensions[n]) if switched else dimension,
             glwe_dimension=int(ring.k),
@@ -292,6 +290,7 @@ class Family:
             reproducible=self.goal.reproducible,
             circuit_bootstrap=ring.conversion if ring.conversion in ("classic", "refined") else None,
             **vars(ring.method),
+            **self.switches.choice(row, n),
             **{f"{name}_base_log": int(gadget.base_log) for name, gadget in chosen.items()},
             **{f"{name}_level": int(gadget.level) for name, gadget in chosen.items()},
         )

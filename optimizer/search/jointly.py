@@ -207,7 +207,7 @@ class _Part:
         }
 
         self._families = [family for family, _ in found]
-        self._starts = np.cumsum([0, *(family.switches.noise.size for family in self._families)])
+        self._starts = np.cumsum([0, *(family.switches.offered.size for family in self._families)])
         tables = [
             self._leaves(*each, weights, variants, first) for each, first in zip(found, self._starts, strict=False)
         ]
@@ -216,8 +216,8 @@ class _Part:
         self.boxes = Boxes(np.arange(len(low)), low, high)
 
         def flat(table: Number) -> Floats:
-            own = (np.broadcast_to(table(each.switches), each.switches.noise.shape) for each in self._families)
-            return np.concatenate([each.ravel() for each in own])
+            every = (family.switches for family in self._families)
+            return np.concatenate([np.broadcast_to(table(own), own.noise.shape).flat[own.offered] for own in every])
 
         def prices(work: Work) -> Floats:
             amounts = {"keys": 1, **work.operations}
@@ -251,8 +251,8 @@ class _Part:
             variant,
             ring,
             root,
-            start + row * width + n,
-            start + (row + 1) * width - 1,
+            start + family.switches.offered.searchsorted(row * width + n),
+            start + family.switches.offered.searchsorted((row + 1) * width) - 1,
         ]
 
     def best(self, boxes: Boxes) -> _Best:
@@ -271,7 +271,7 @@ class _Part:
         number = int(self._starts.searchsorted(box.low, side="right")) - 1
         family = self._families[number]
         assert family.tree.roots is not None
-        row, n = divmod(int(box.low - self._starts[number]), len(family.switches.dimensions))
+        row, n = divmod(int(family.switches.offered[box.low - self._starts[number]]), len(family.switches.dimensions))
         return family.parameters(take(family.tree.roots.points, self._root[box.leaf]), row, n), int(
             self._variant[box.leaf]
         )

@@ -56,7 +56,7 @@ def test_a_profile_prices_lookups_and_stays_with_a_program(slower, tmp_path):
 
 
 def test_a_profile_moves_the_optimum(tmp_path):
-    dear = written(tmp_path, switch_narrow=1e-8, switch_wide=4e-8)
+    dear = written(tmp_path, switch_narrow=1e-8, switch_wide=4e-8, switch_ring=4e-8)
     usual, found = (lathe.optimize(4, pattern="ks-pbs", profile=each).parameters for each in (None, dear))
     assert found.ks_level < usual.ks_level
 

@@ -49,7 +49,7 @@ def random_lookups(seed, size, most_bits=4, most_norm=40):
 def row_of(chosen, goal):
     """The quantities of one parameter set, as the exhaustive search tabulates them."""
     given = chosen.parameters
-    names = [*SPACE, "unfolding", "seeded_keys"]
+    names = [*SPACE, "ks_degree", "unfolding", "seeded_keys"]
     pinned = goal_from(target=goal.target.name, bounds={name: getattr(given, name) for name in names})
     return exhaustive_graphs.table(pinned)
 

@@ -40,7 +40,7 @@ def around(found: Parameters, shifts: dict[str, int] | None = None) -> tuple[tup
         elif name == "lwe_dimension" and found.ks_level:
             reach = 3 if found.cbs_level else 12 if found.pack_level else 40
             bounds.append((name, value + reach * (shift - 1), value + reach * (shift + 1)))
-        elif value and name != "lwe_dimension":
+        elif value and name not in ("lwe_dimension", "ks_degree"):
             narrow = bool(found.cbs_level) and name.startswith(("ks", "pack", "glwe"))
             bounds.append((name, value + shift - 1 + narrow, value + shift + 1))
     return tuple(bounds)
@@ -191,6 +191,42 @@ def test_a_noisier_base_is_taken_when_it_keeps_the_key_switch_in_32_bits(level):
     assert assert_optimal(demands_of(Query(3, 1, "ks-pbs"), goal), goal) < inf
 
 
+@pytest.mark.parametrize("unfolding", [1, 3])
+@pytest.mark.parametrize("degree", [1, 16, 32, 64])
+def test_each_degree_of_key_switch_has_the_exhaustive_optimum(degree, unfolding):
+    ring = (("glwe_dimension", 1, 1), ("polynomial_size", 2048, 2048), ("pbs_level", 1, 1), ("pbs_base_log", 22, 22))
+    switch = (("ks_degree", degree, degree), ("ks_base_log", 1, 6), ("ks_level", 1, 18), ("lwe_dimension", 701, 1000))
+    goal = Goal(bounds=(*ring, *switch, ("unfolding", unfolding, unfolding)))
+    assert assert_optimal(demands_of(Query(4, 2, "ks-pbs"), goal), goal) < inf
+
+
+def test_ring_products_buy_more_levels_and_a_smaller_n():
+    plain, found = (find(Query(4, 5, "ks-pbs"), Goal(bounds=each)) for each in ((("ks_degree", 1, 1),), ()))
+    assert found.parameters.ks_degree > 1 and found.cost < 0.9 * plain.cost
+    assert found.parameters.ks_level > plain.parameters.ks_level
+    assert found.parameters.lwe_dimension < plain.parameters.lwe_dimension
+
+
+@pytest.mark.parametrize("goal", [Goal(target=TFHE_RS), Goal(target=PAPER), Goal(keys="block-binary")])
+def test_other_libraries_and_sparse_keys_keep_the_plain_key_switch(goal):
+    assert find(Query(4, 5, "ks-pbs"), goal).parameters.ks_degree == 1
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"ks_degree": 8}, "ks_degree must be 1, 16, 32 or 64"),
+        ({"lwe_dimension": 816}, "must be a multiple of ks_degree"),
+        ({"ks_base_log": 6, "ks_level": 3}, "needs a ks_base_log of 1 to 5"),
+        ({"key_distribution": "block-binary", "block_length": 2, "unfolding": 1}, "not rated as module keys"),
+    ],
+)
+def test_a_ring_that_does_not_fit_the_key_switch_is_refused(changes, message):
+    found = find(Query(4, 5, "ks-pbs"), Goal(bounds=(("ks_degree", 32, 32),))).parameters
+    with pytest.raises(ValueError, match=message):
+        Parameters(**dict(found) | changes)
+
+
 @pytest.mark.parametrize("checks", [(), (Check("output", 2**-30, noise(large_input=1e4)),)])
 def test_a_demand_with_no_bootstrap_needs_no_evaluation_keys(checks):
     demands = [Demand(checks, Work({"addition": 10}))]
@@ -288,7 +324,7 @@ METHOD_CASES = {
     "idle threads, selected": (Query(9, 5, "wop"), Goal(idle=4)),
     "idle threads, no switch": (Query(1, 1, "ks-free"), Goal(idle=4)),
     "several tables": (Query(4, 5, "ks-pbs", tables=4), Goal()),
-    "seeded": (Query(4, 5, "ks-pbs", batch=64), Goal(max_key_bytes=60_000_000)),
+    "seeded": (Query(4, 5, "ks-pbs", batch=64), Goal(max_key_bytes=45_000_000)),
 }
 
 

@@ -1,6 +1,7 @@
 """An exhaustive search: the plain formulas at every point of a bounded space, with no pruning and no bounds."""
 
 import itertools
+from dataclasses import replace
 from math import inf, log
 
 import numpy as np
@@ -73,7 +74,7 @@ def points(demand: Demand, goal: Goal, method: Method):
         n, lwe = n[lwe < inf], lwe[lwe < inf]
         if glwe < inf:
             narrow = target.narrow_switch & (lwe >= -30) & (gadgets["ks"].base_log * gadgets["ks"].level <= 32)
-            yield Point(
+            plain = Point(
                 n=n.astype(float),
                 k=k,
                 N=float(size),
@@ -87,6 +88,20 @@ def points(demand: Demand, goal: Goal, method: Method):
                 method=method,
                 **gadgets,
             )
+            yield from with_each_degree(plain, goal) if demand.switches else [plain]
+
+
+def with_each_degree(x: Point, goal: Goal):
+    """Ring products take the n that their degree divides, and digits of up to 5 bits."""
+    if goal.allows("ks_degree", 1):
+        yield x
+    if x.method.shared or not goal.target.all_methods or (goal.cost_model == "custom" and goal.allows("ks_degree", 1)):
+        return
+    digits = x.ks.base_log[:, 0] <= 5
+    for degree in (16, 32, 64):
+        if goal.allows("ks_degree", degree) and (fits := x.n % degree == 0).any() and digits.any():
+            ks, narrow = Gadget(x.ks.base_log[digits], x.ks.level[digits]), x.narrow[digits][:, fits]
+            yield replace(x, n=x.n[fits], lwe_variance=x.lwe_variance[fits], ks=ks, narrow=narrow, ks_degree=degree)
 
 
 def log2_failure(demand: Demand, goal: Goal, x: Point, where: np.ndarray) -> np.ndarray:
