@@ -64,9 +64,10 @@ class Group(TyperGroup):
 
 def _text(parameter: Any) -> str:
     """Returns an option's help, followed by its default or by the fact that it is required."""
-    if parameter.required:
-        return f"{parameter.help}" + "  [required]" * bool(parameter.param_type_name == "option")
-    return f"{parameter.help}" + f"  [default: {parameter.default}]" * bool(parameter.default)
+    text, default = str(parameter.help or ""), parameter.default
+    if parameter.required and parameter.param_type_name == "option":
+        return f"{text}  [required]"
+    return f"{text}  [default: {default}]" if default and isinstance(default, int | float | str) else text
 
 
 def _taken(rows: dict[str, tuple[str, str]], names: Iterable[str]) -> list[tuple[str, str]]:
