@@ -1,4 +1,4 @@
-"""What given parameters achieve on a demand: the plain formulas, with no search."""
+"""Computes the security, failure probability and cost of given parameters on a demand, with no search."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -21,7 +21,7 @@ class Figures(Frozen):
     """What parameters achieve, in either scheme."""
 
     security_bits: float | None
-    """None if no estimator covers them."""
+    """The rating of the weakest key, or None if no estimator covers the parameters."""
     security_assumptions: tuple[str, ...]
     """What its secrecy rests on beyond LWE with uniform binary or ternary secrets."""
     log2_p_fail: float
@@ -34,17 +34,17 @@ class Figures(Frozen):
     predicted_seconds: float
     """The time on one thread of the profiled machine."""
     evaluation_key_bytes: int
-    """Their size in memory, once expanded."""
+    """The size of the evaluation keys in memory, once expanded from their seeds."""
     ciphertext_bytes: int
 
 
 class Assessment(Figures):
     keys: dict[str, KeyRating]
     cost: float
-    """In the goal's cost model."""
+    """The cost of one run, in the goal's cost model."""
     stored_key_bytes: int | None = None
     result_bytes: int | None = None
-    """These two are known only of a program."""
+    """The size of a run's encrypted outputs. Like `stored_key_bytes`, it is known only for a compiled program."""
 
 
 class Alternative(Assessment):
@@ -59,7 +59,10 @@ def shares_of(variances: Floats) -> dict[str, float]:
 
 
 def failures_of(sets: Sequence[Parameters], joint: JointDemand, goal: Goal) -> tuple[Checks, Floats]:
-    """The checks of all parts in turn, with each source's variance for its weight, and how often each fails."""
+    """Returns the checks of all the parts, and log2 of each check's failure probability.
+
+    In the returned checks, the weight of each source of noise is the variance that it contributes.
+    """
     by_source = joint.variances(sets, goal, for_tails=True)[:, None] * np.eye(len(SOURCES))[joint.sources]
     biases, stated = joint.biases(sets, goal), [check for part in joint.parts for check in part.checks]
     margins = [check.margin - float(check.noise @ biases) for check in stated]
@@ -69,7 +72,7 @@ def failures_of(sets: Sequence[Parameters], joint: JointDemand, goal: Goal) -> t
 
 
 def log2_failure(sets: Sequence[Parameters], joint: JointDemand, goal: Goal, per_bootstrap: bool) -> float:
-    """Bounds the probability that a run fails, or its worst bootstrap: in a check, or inside a ring of slots."""
+    """Bounds log2 of the failure probability of a run, or of its worst bootstrap, including lookups in slots."""
     return _total(*failures_of(sets, joint, goal), joint.slot_figures(sets, goal).log2_p_fail, per_bootstrap)
 
 

@@ -26,13 +26,15 @@ _JOURNAL = ".lathe-unfinished"
 @dataclass(frozen=True)
 class Draft:
     path: Path
-    """Where it is to go."""
+    """The name under which the file will be published."""
     source: Path
-    """Where it is: a hidden file, or its entry in /proc."""
+    """The draft's present location: a hidden file, or its entry in /proc."""
     private: bool
 
     def publish(self) -> None:
-        """The caller holds the folder's lock, and has checked that what is there may be lost."""
+        """Gives the draft its final name. The caller must hold the folder's lock, and have checked that any file of
+        that name may be replaced.
+        """
         if is_vacant(self.path):
             self.path.unlink(missing_ok=True)
         if self.source.parent == self.path.parent:
@@ -52,7 +54,7 @@ class Draft:
 
 
 def is_vacant(path: Path) -> bool:
-    """Whether nothing would be lost there. An empty file, as `mktemp` makes, holds nothing."""
+    """Whether writing to `path` would lose nothing: there is no file, or only an empty one such as `mktemp` makes."""
     if path.exists() and not path.is_file():
         raise InputError(f"cannot write {path}: it is {'a folder' if path.is_dir() else 'not a regular file'}")
     return not path.exists() or not path.stat().st_size
@@ -71,7 +73,9 @@ def write_atomically(
 
 @contextmanager
 def drafted(path: Path, parts: Parts, private: bool = False) -> Iterator[Draft]:
-    """A draft, on the disk. It has the mode and group of the file at `path`, unless it is `private` to its owner."""
+    """Writes `parts` to a draft and syncs it to the disk. The draft takes the mode and group of the file at `path`,
+    unless it is `private` to its owner.
+    """
     with ExitStack() as cleanup:
         with _writing(path):
             path = Path(os.path.realpath(path))
@@ -111,7 +115,7 @@ def clear_unfinished(folder: Path) -> None:
 
 
 def make_folder(folder: Path) -> None:
-    """Makes it and any missing parents, so that they outlast a power cut."""
+    """Creates a folder and any missing parents, and syncs them so that they outlast a power cut."""
     with _writing(folder):
         for each in reversed([each for each in (folder, *folder.parents) if not each.exists()]):
             with _locked(each.parent):
@@ -119,7 +123,11 @@ def make_folder(folder: Path) -> None:
 
 
 def _create(path: Path, mode: int, cleanup: ExitStack) -> tuple[Path, int]:
-    """A file with no name vanishes with its process. Only Linux has those, and not on every file system."""
+    """Creates the file of a draft, and returns its path and descriptor.
+
+    If possible the file has no name, so that it vanishes with its process. Only Linux has such files, and not on every
+    file system.
+    """
     if sys.platform == "linux" and (descriptors := Path("/proc/self/fd")).is_dir():
         with suppress(OSError):
             descriptor = os.open(path.parent, os.O_WRONLY | os.O_TMPFILE, mode)
@@ -172,7 +180,7 @@ def _locked(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def _where_supported() -> Iterator[None]:
-    """Some network file systems cannot lock or sync a folder."""
+    """Ignores the errors of network file systems that cannot lock or sync a folder."""
     try:
         yield
     except OSError as error:

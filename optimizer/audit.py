@@ -1,4 +1,4 @@
-"""Judges parameters against a goal. No stored figure enters a verdict, and no search."""
+"""Checks parameters against a goal. Every figure is derived again from the parameters, with no search."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -42,7 +42,7 @@ class Audit(Displayed, Assessment, Verdict):
     notes: tuple[str, ...] = ()
     cheaper: ParameterSet | Alternative | None = None
     replacement: ParameterSet | Alternative | None = None
-    """The cheapest that meets the goal, when these parameters do not."""
+    """The cheapest parameters that meet the goal, if the audited ones do not."""
     subject: str = Field("Audit", exclude=True)
     """What was checked, for the title of its table."""
 
@@ -68,7 +68,7 @@ def audit(parameters: Parameters, demand: Demand, goal: Goal, estimator: Estimat
 
 
 def judge(figures: Assessment, sets: Sequence[AnyParameters], goal: Goal, estimator: Estimator | None = None) -> Audit:
-    """Holds an assessment to a goal. The keys keep their ratings from the tables, unless there is an `estimator`."""
+    """Compares an assessment with a goal. Keys are rated again by `estimator`, if one is given."""
     live = None
     if estimator is not None and figures.keys:
         keys, live = rated_live(problems(*sets), estimator)
@@ -102,7 +102,7 @@ def _excesses(figures: Assessment, goal: Goal) -> Iterator[str]:
 
 
 def overstatements(chosen: ParameterSet, found: Assessment) -> Iterator[str]:
-    """The stated figures that are better than the derived ones by more than two models may differ."""
+    """Yields a message for each stated figure that beats the derived one by more than two models may differ."""
     if chosen.security_bits is not None and chosen.security_bits > (found.security_bits or 0) + MARGIN_BITS:
         derived = f"has {format_security(found.security_bits)}" if found.security_bits else "is not rated"
         yield f"the set states {format_security(chosen.security_bits)} bits of security, but {derived}"
@@ -112,7 +112,9 @@ def overstatements(chosen: ParameterSet, found: Assessment) -> Iterator[str]:
 
 
 def best_set(chosen: ParameterSet, goal: Goal) -> ParameterSet | None:
-    """The cheapest set for the same lookup and kind of noise. One that takes blocks keeps them, and its pattern."""
+    """Finds the cheapest set for the same lookup and noise distribution. A lookup on digits keeps its radices and its
+    pattern.
+    """
     goal = _for_offers(goal, chosen.parameters)
     if not chosen.radices:
         query = Query(chosen.precision, chosen.norm, message_modulus=chosen.message_modulus, tables=chosen.tables)
@@ -129,7 +131,10 @@ def best_parameters(parameters: Parameters, demand: Demand, goal: Goal) -> Alter
 
 
 def _for_offers(goal: Goal, parameters: Parameters) -> Goal:
-    """What is offered must pass an audit, which a publication's own line of security may not. It rests on
-    block-binary keys only if the parameters do."""
+    """Returns the goal under which to search for parameters to offer in place of the audited ones.
+
+    An offer must pass an audit, so it is rated by the security tables and not by a publication's own line. It uses
+    block-binary keys if the audited parameters do.
+    """
     goal = replace(goal, keys="block-binary") if parameters.method.shared and not goal.reproducible else goal
     return replace(goal, target=replace(goal.target, security_line=None, distribution=parameters.noise))

@@ -13,15 +13,15 @@ from lathe.optimizer.targets import TARGETS, Target
 
 @dataclass(frozen=True)
 class Claim:
-    """The figures in `parameter_set` are its author's."""
+    """A parameter set to check. The figures in `parameter_set` are its author's, and are not trusted."""
 
     parameter_set: ParameterSet
     notes: tuple[str, ...] = ()
-    """Its origin, and how it was read where that is not plain."""
+    """Notes on where the set came from, and on how it was interpreted."""
     message_bits: int | None = None
     """How many of its bits are not carries, for a set that says so."""
     own_target: Target | None = None
-    """The one that the set names, if a user brought it."""
+    """The user's own target, if the set names one."""
 
     @property
     def target(self) -> Target:
@@ -29,16 +29,20 @@ class Claim:
 
     @property
     def log2_p_fail(self) -> int | None:
-        """The stated failure probability, up to a whole power of two. A figure of 0 states nothing."""
+        """The stated failure probability's exponent, rounded up to an integer. None if the set states none, or states
+        0.
+        """
         stated = self.parameter_set.log2_p_fail
         return max(ceil(stated), LEAST_LOG2_P_FAIL) if stated is not None and stated <= -1 else None
 
     def pass_mark(self) -> Goal:
-        """The default goal. No figure that a set states can lower what is asked of it."""
+        """Returns the goal that the set is checked against. It is the default one, whatever figures the set states."""
         return self._goal(Goal.security, Goal.log2_p_fail)
 
     def ambition(self) -> Goal:
-        """What another set must reach to stand in for this one."""
+        """Returns the goal that another set must meet to replace this one, taken from the figures that this one
+        states.
+        """
         security = min(max(floor(self.parameter_set.security_bits or 0), Goal.security), HIGHEST_LEVEL)
         return self._goal(security, self.log2_p_fail or Goal.log2_p_fail)
 

@@ -29,9 +29,11 @@ true probability of a failure is at most this many bits above the one that is de
 USUAL_LIMBS = 8
 """No more primes than this are left in a ciphertext that leaves BGV, as a rule."""
 ROOM_FOR_NOISE = 1.25
-"""The phase that BGV decrypts may be off by at least this many times the bound on its rounding errors."""
+"""BGV leaves room for an error in the decrypted phase of at least this many times the bound on its roundings."""
 MOST_ARRIVING_BITS = 24
-"""Of a plaintext prime that LWE ciphertexts are rounded to, if there is a choice. A larger one needs less noise."""
+"""The most bits of a plaintext prime that LWE ciphertexts are rounded to, if there is a choice. A larger prime
+tolerates less noise.
+"""
 _CANDIDATES, _TESTED = 2**18, 2**10
 
 
@@ -84,12 +86,16 @@ def plaintext_prime(ring_size: int, least: int, values: Sequence[Scaled]) -> int
 
 
 def rounding_variance(dimension: int) -> float:
-    """Of the centred rounding of an LWE mask to integers: each error has variance 1/12, and meets s - 1/2."""
+    """Returns the variance of rounding an LWE mask to integers, centred: each error has variance 1/12, and is
+    multiplied by s - 1/2.
+    """
     return dimension / 48
 
 
 def rounding_bound(dimension: int, count: int, log2_p_fail: float) -> float:
-    """What that rounding passes with that probability, in any of so many ciphertexts under any plaintext prime."""
+    """Returns a bound on that rounding error. Any of `count` ciphertexts, under any plaintext prime, exceeds it only
+    with probability 2^`log2_p_fail`.
+    """
     depth = log(2) * (1 - log2_p_fail) + log(count * MOST_PLAINTEXT_PRIMES)
     return sqrt(2 * rounding_variance(dimension) * depth)
 
@@ -104,13 +110,17 @@ def reach_for(bound: float) -> int:
 
 
 def log2_rounding_failure(dimension: int, count: int, room: float) -> float:
-    """The probability that any of so many roundings passes `room`. Uniform errors have tails under a Gaussian's."""
+    """Bounds log2 of the probability that any of `count` rounding errors exceeds `room`. Sums of uniform errors have
+    lighter tails than a Gaussian.
+    """
     each = 1 - max(room, 0) ** 2 / (2 * rounding_variance(dimension)) / log(2)
     return min(max(each + log2(max(count, 1)), NEVER), 0.0)
 
 
 def to_lwe_seconds(ring_size: int, rank: int, size: int, blocks: int, goal: Goal) -> float:
-    """Expanding the key transforms each half of each of its words, and a switch multiplies each by a digit."""
+    """Predicts the time to convert `blocks` BGV ciphertexts to LWE. Expanding the key transforms each half of each of
+    its words, and each ring switch multiplies those by a digit.
+    """
     prices, length, halves = time_prices(goal), max(ring_size, size), 2 * (rank + 1)
     transform = prices.transform * log2(length) + prices.lifting
     switch = (SWITCH_ROWS + halves) * transform + SWITCH_ROWS * halves * prices.key_product
@@ -118,6 +128,8 @@ def to_lwe_seconds(ring_size: int, rank: int, size: int, blocks: int, goal: Goal
 
 
 def to_slots_seconds(words: int, plaintext_primes: int, goal: Goal) -> float:
-    """Each word of each mask is fetched from afar once, and is rounded twice for each prime."""
+    """Predicts the time to round LWE masks of `words` words in all into BGV plaintexts. Each word is fetched from
+    memory once, and is rounded twice for each prime.
+    """
     prices = time_prices(goal)
     return words * (prices.encoding + 2 * plaintext_primes * prices.product)

@@ -45,7 +45,7 @@ class CurvePoint:
 
 
 def compare(candidates: Iterable[ParameterSet | None], goal: Goal, batch: int = 1) -> list[CurvePoint]:
-    """The points of the optima for one lookup, less the patterns that have none. Of equals, the first wins."""
+    """Returns a point for each pattern's optimum on one lookup, skipping None. The first of the cheapest wins."""
     found = [candidate for candidate in candidates if candidate is not None]
     best = min(found, key=lambda each: each.cost or inf, default=None)
     return [CurvePoint.of(each, goal, each is best, batch) for each in found]

@@ -69,7 +69,7 @@ class Target:
     noise: NoiseModel
     _: KW_ONLY
     patterns: Sequence[str | Pattern] = ("ks-pbs", "pbs-ks")
-    """Those of Lathe by name, and its own."""
+    """The patterns that the library can run: names of Lathe's, or instances of `Pattern`."""
     distribution: Noise = "gaussian"
     modulus_switch: Literal["centered", "plain"] = "plain"
     timings: Literal["lathe", "tfhe-rs"] = "tfhe-rs"
@@ -77,7 +77,9 @@ class Target:
 
 
 class _Borrowed:
-    """A user's object, for one call. It equals nothing else, so no cached table outlives a change to it."""
+    """Wraps a user's object for one call. A wrapper equals nothing else, so no cached table outlives a change to the
+    object.
+    """
 
     def __init__(self, own: object) -> None:
         self._own = own

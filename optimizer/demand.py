@@ -39,7 +39,7 @@ SOURCES = (
 
 
 def noise(**weights: float) -> Floats:
-    """A variance, as the weight of each source."""
+    """Returns a noise vector, which describes a variance by the weight of each of `SOURCES`."""
     vector = np.zeros(len(SOURCES))
     for source, weight in weights.items():
         vector[SOURCES.index(source)] = weight
@@ -64,7 +64,7 @@ class Check:
 
 @dataclass(frozen=True)
 class Work:
-    """How many of each operation. cost_models/ gives them their prices."""
+    """Counts of operations, by name. cost_models/ gives their prices."""
 
     operations: Mapping[str, float] = field(default_factory=dict)
     selections: Mapping[int, float] = field(default_factory=dict)
@@ -101,10 +101,11 @@ class Demand:
     small_key: bool = False
     """Whether there is an LWE key even if nothing is switched to it from the GLWE key."""
     slots: tuple["Lookup", ...] = ()
-    """The lookups that share rings of slots. After its other weights, each check then has one for the variance of each
-    of their tables, and then one for the bias of each."""
+    """The lookups that share rings of slots. If there are any, each check's noise has extra weights at its end: one for
+    the variance of each of their tables, and then one for the bias of each.
+    """
     slots_share: float = 1
-    """The share of their time that it pays for."""
+    """The fraction of those lookups' time that this demand pays for."""
 
     @property
     def rotates(self) -> bool:
@@ -116,7 +117,7 @@ class Demand:
 
     @property
     def switches(self) -> bool:
-        """Without an LWE key, a bootstrap takes ciphertexts under the GLWE key itself."""
+        """Whether the set has an LWE key. Without one, a bootstrap takes ciphertexts under the GLWE key itself."""
         return self.small_key or self.work["key_switch"] > 0
 
     @property

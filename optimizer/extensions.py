@@ -20,7 +20,10 @@ _SHAPES = [(1, 0), *((2**power, companion) for power in range(1, 13) for compani
 
 
 def extenders(boxes: Counter[int], goal: Goal, forced: bool) -> list[Extender]:
-    """`boxes` counts the rotations by their boxes. If `forced`, the widest is always extended."""
+    """Returns the choices of extension worth searching, each as a function from a classic rounding to its replacement.
+
+    `boxes` counts the rotations by their number of table entries. If `forced`, the widest is always extended.
+    """
     if not boxes:
         return [lambda rounding: rounding]
     widest, heaviest = max(boxes), max(boxes, key=lambda size: size * boxes[size])

@@ -19,7 +19,7 @@ MOST_BOXES = 1024
 
 
 def cheapest_lookup(demands: Sequence[Demand], goal: Goal) -> Solution | None:
-    """The answer of `cheapest`, sooner."""
+    """Returns what `cheapest` does, but sooner, by skipping the ring families that cannot win."""
 
     def among(indices: list[int], ceiling: float) -> Solution | None:
         found = cheapest([demands[index] for index in indices], goal, ceiling)
@@ -32,7 +32,9 @@ def cheapest_lookup(demands: Sequence[Demand], goal: Goal) -> Solution | None:
 
 
 def _could_cost_less(demand: Demand, goal: Goal, ceiling: float) -> bool:
-    """Each rotation costs at least the cheapest that passes a check which the demand's tightest implies."""
+    """Whether a lower bound on the demand's cost is under `ceiling`. Each of its rotations costs at least as much as
+    the cheapest one that passes a check which the demand's tightest check implies.
+    """
     check = min(demand.checks, key=lambda check: check.margin)
     if (check.noise < Rounding(1).check("", ROTATION + KEY_SWITCH).noise).any():
         return True

@@ -26,16 +26,16 @@ class Goal:
     max_ciphertext_bytes: int | None = None
     bounds: Bounds = ()
     profile: Profile | None = None
-    """Replaces the one that is shipped for the target."""
+    """The machine profile to use in place of the one that is shipped for the target."""
     target: Target = LATHE
     max_keys: int | None = None
     """The most parameter sets that a program may have."""
     reproducible: bool = False
     keys: KeyDistribution = "binary"
     idle: float = 1
-    """The threads that there are for each rotation that can run at one time. An unfolded one puts them to work."""
+    """The number of threads for each blind rotation that can run at one time. An unfolded rotation can use them."""
     own_costs: CostModel | None = None
-    """The model of a user's own, which "custom" names."""
+    """The user's own cost model, which is used if `cost_model` is "custom"."""
 
     @property
     def costs(self) -> CostModel:

@@ -30,23 +30,26 @@ class Crossing(NamedTuple):
     """Whether it starts from the source's LWE key, and not from its GLWE key."""
 
     def dimension(self, sets: Sequence[Parameters]) -> int:
-        """The coefficients that it decomposes."""
+        """Returns the number of mask coefficients that this key switch decomposes."""
         source = sets[self.source]
         if self.from_small:
             return source.lwe_dimension
         return source.switched if self.source == self.target else source.dimension
 
     def loudness(self, sets: Sequence[Parameters]) -> float:
-        """A bound on its noise, over that of the target's own key switch. What digits drop meets the source's key."""
+        """Bounds the variance of this key switch, as a multiple of the target set's own. The bits that the
+        decomposition drops are multiplied by the source's key, so a ternary one is noisier.
+        """
         ternary = self.from_small and sets[self.source].key_distribution == "ternary"
         return self.dimension(sets) / sets[self.target].switched * (4 / 3 if ternary else 1)
 
 
 @dataclass(frozen=True)
 class JointDemand:
-    """The noise of each check has a *column* for every source of every part in turn, and then one for each crossing.
+    """The demands of several parameter sets, and the key switches between them.
 
-    Those of the first part's lookups in slots come last.
+    The noise of each check has a *column* for every source of every part in turn, and then one for each crossing. Those
+    of the first part's lookups in slots come last.
     """
 
     parts: tuple[Demand, ...]
@@ -62,7 +65,7 @@ class JointDemand:
         return slot_figures(sets[0], self.parts[0].slots, goal)
 
     def biases(self, sets: Sequence[Parameters], goal: Goal) -> Floats:
-        """By column, bounds on the errors that are not centred."""
+        """Returns, for each column, a bound on the error that is not centred."""
         own = self.slot_figures(sets, goal).biases
         return np.append(np.zeros(len(self.sources) - len(own)), own)
 
@@ -74,7 +77,9 @@ class JointDemand:
         return points if goal.target.all_methods else [replace(x, ks_degree=1) for x in points]
 
     def variances(self, sets: Sequence[Parameters], goal: Goal, for_tails: bool = False) -> Floats:
-        """By column. `for_tails` inflates what is not Gaussian, until a Gaussian bounds its tail."""
+        """Returns the variance of each column. `for_tails` inflates noise that is not Gaussian, until a Gaussian bounds
+        its tail.
+        """
         own = np.zeros((len(self.parts), len(SOURCES)))
         for row, x, part in zip(own, self.points(sets, goal), self.parts, strict=True):
             found = goal.target.noise.variances(x)
@@ -85,7 +90,7 @@ class JointDemand:
         return np.concatenate([own.ravel(), crossed, self.slot_figures(sets, goal).variances])
 
     def costs(self, model: CostModel, sets: Sequence[Parameters], goal: Goal) -> list[float]:
-        """Of each part, with the crossings that lead to it."""
+        """Returns the cost of each part, including the crossings that lead to it."""
         points = self.points(sets, goal)
         costs = [float(total_cost(model, part, x)) for part, x in zip(self.parts, points, strict=True)]
         for crossing, work in self.crossings.items():

@@ -16,7 +16,7 @@ from lathe.optimizer.security.lwe import LARGEST_LOG2_MODULUS, MINIMUM_SIGMA, SE
 from lathe.optimizer.verdict import Estimator, Frozen, KeyRating, LiveRating, insecurities, rated, rated_live
 
 WIDE_SECRETS = ("gaussian", "uniform")
-"""These are no easier to find than a ternary secret, whose rating they take."""
+"""Kinds of secret that are no easier to find than a ternary one, and so take its rating."""
 NAME = "key"
 
 
@@ -86,7 +86,7 @@ class KeyAudit(Displayed, Frozen):
     """Why it is not rated."""
     security_assumptions: tuple[str, ...] = ()
     largest_log2_modulus: float | None = None
-    """Of a key of this dimension, noise and secret that meets the level, by the tables."""
+    """log2 of the largest modulus at which this dimension, noise and secret meet the level, by the tables."""
     live: LiveRating | None = None
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()

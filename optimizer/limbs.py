@@ -7,18 +7,19 @@ import numpy as np
 from lathe.optimizer.point import Gadget, Number, Point
 
 PACKING_GROUP = 4
-"""A packing key switch takes its polynomials this many at a time."""
+"""A packing key switch handles this many polynomials at a time."""
 LEAST_BITS = 2
 
 
 class Limbs(NamedTuple):
     bits: Number
-    """Under LEAST_BITS, no exact product takes those digits."""
+    """The bits in each limb. If it is under LEAST_BITS, no exact product is possible with that decomposition."""
     number: Number
 
 
 def limbs(x: Point, gadget: Gadget, polynomials: Number) -> Limbs:
-    """For a key that takes that many polynomials. Neither a wider digit nor a further level needs fewer.
+    """Returns the width and the number of limbs, for a key that multiplies that many polynomials. Neither a wider digit
+    nor a further level ever needs fewer limbs.
 
     >>> tuple(map(int, limbs(Point(N=2048), Gadget(12, 2), 2)))
     (22, 2)
@@ -30,5 +31,7 @@ def limbs(x: Point, gadget: Gadget, polynomials: Number) -> Limbs:
 
 
 def limb_count(x: Point, gadget: Gadget, polynomials: Number) -> Number:
-    """How many times a key is held, multiplied and transformed back."""
+    """Returns the number of limbs of a key, or 1 without exact products. Each is stored, multiplied and transformed
+    back separately.
+    """
     return limbs(x, gadget, polynomials).number if x.exact else 1

@@ -25,7 +25,9 @@ from lathe.optimizer.slots.parameters import WIDEST_DIGIT
 
 MOST_BITS = 24
 DETAILS = ("message_modulus", "tables", "radices", "extension", "companion", "digits", "margin", "batch")
-"""The fields of a lookup that a parameter set writes among its `parameters`, so that its first four say everything."""
+"""The fields of a lookup that a parameter set stores under `parameters`, so that its first four fields describe it in
+full.
+"""
 
 
 def refuse_wide_table(bits: int) -> int:
@@ -51,7 +53,9 @@ Margin = Annotated[float, Field(gt=0, le=0.25)]
 
 
 class Lookup(BaseModel):
-    """Tables read at a dot product of 2-norm `norm`, whose terms are results of lookups like this one."""
+    """One or more tables that are read at a dot product of 2-norm `norm`. The terms of the dot product are results of
+    lookups like this one.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -68,7 +72,7 @@ class Lookup(BaseModel):
     companion: Annotated[int, Field(ge=0, le=3)] = 0
     digits: SlotDigits = ()
     margin: Margin | None = None
-    """The most noise that a lookup in slots takes, in turns."""
+    """The most noise that the input of a lookup in slots may have, as a fraction of the torus."""
     batch: Annotated[int, Field(ge=1, le=2**32)] = 1
     """How many lookups in slots share their bootstraps."""
 
@@ -109,7 +113,7 @@ class ParameterSet(Displayed, Lookup):
 
     parameters: Parameters
     target: str = "lathe"
-    """Whose kernels the set is for."""
+    """The name of the library that the set is for."""
     security_bits: float | None = None
     security_assumptions: tuple[str, ...] = ()
     log2_p_fail: float | None = None

@@ -13,7 +13,7 @@ LONGEST_BLOCK, WIDEST_UNFOLDING = 6, 4
 LONGEST_RATED_BLOCK = 8
 """A set with blocks this long can be judged, though Lathe neither chooses nor runs it."""
 SPARE_HOPS = 65
-"""A rotation by automorphisms takes at most n and this many."""
+"""A blind rotation by automorphisms takes at most n plus this many automorphisms."""
 
 BLOCK_ASSUMPTION = (
     "LWE with a block-binary secret, and GLWE with a secret that starts with it, are as hard as the known attacks "
@@ -53,7 +53,7 @@ class Method:
 
     @property
     def terms(self) -> int:
-        """The GGSW ciphertexts that it reads."""
+        """The number of GGSW ciphertexts that one step reads."""
         return self.block_length * ((1 << self.unfolding) - 1)
 
     @property
@@ -62,7 +62,7 @@ class Method:
 
     @property
     def kernel(self) -> tuple[str, int]:
-        """As the backend names it."""
+        """The backend's name for the blind rotation kernel, and the width of its steps."""
         binary = "classic" if self.classic else "unfolded"
         return {"binary": binary, "block-binary": "blocks", "ternary": "automorphisms"}[
             self.key_distribution
@@ -74,7 +74,9 @@ class Method:
 
     @property
     def glwe_secret(self) -> Secret:
-        """A key that starts with blocks is rated as if it were all blocks, which leaves less to guess."""
+        """The kind of secret as which the GLWE key is rated. One that starts with a block-binary key is rated as if it
+        were block-binary throughout, which is easier to guess.
+        """
         return self.lwe_secret if self.shared else "binary"
 
     @property

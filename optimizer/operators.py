@@ -45,7 +45,9 @@ class Rounding:
 
     @cached_property
     def noise(self) -> Floats:
-        """Moving the exponents within τ of the midpoint adds τ² to the variance 1/12 of each rounding."""
+        """The noise of the modulus switch. The companion switch moves exponents within τ of the midpoint, which adds τ²
+        to the variance 1/12 of each rounding.
+        """
         return (self.stride / self.extension) ** 2 * (1 + 12 * (self.companion / 8) ** 2) * _MODULUS_SWITCH
 
     @property
@@ -68,12 +70,15 @@ class Rounding:
         return (1 - moved) * sorted_steps(self.extension) + moved * sorted_steps(self.extension / 2)
 
     def check(self, label: str, incoming: Floats, count: float = 1) -> Check:
-        """Boxes that do not divide the table have their edges up to half a place out."""
+        """Returns the check that `incoming` noise, with that of the modulus switch, stays within a box. If the boxes do
+        not divide the table, their edges are up to half a coefficient off, which takes some slack.
+        """
         slack = self.stride / self.extension / 4 if self.boxes & (self.boxes - 1) else 0.0
         return Check(label, 1 / (4 * self.boxes), incoming + self.noise, count, slack + self.spread // 2 / 2)
 
     def work(self, count: float, batches: float = 1, repeats: float = 0) -> Work:
-        """`repeats` of them read the same input as the one before.
+        """Returns the work of `count` such rotations in `batches` batches. `repeats` of them read the same input as the
+        one before.
 
         Extended rotations each sort the key their own way, so they share no pass over it.
         """
@@ -110,7 +115,7 @@ def factor_noise(factor: Floats, modulus: Number) -> Floats:
 
 
 def selector_check(label: str, incoming: Floats, count: float = 1) -> Check:
-    """A circuit bootstrap reads a bit at phase 0 or 1/2."""
+    """Returns the check of a circuit bootstrap, which reads a bit at phase 0 or 1/2."""
     return Check(label, 1 / 4, incoming + _SELECTOR_SWITCH, count)
 
 
@@ -127,7 +132,7 @@ def circuit_bootstrap_work(count: float, batches: float = 1) -> Work:
 
 
 def rgsw_work(count: float, tables: float, batches: float = 1) -> Work:
-    """Full RGSW bootstraps are priced as circuit bootstraps, and each of their tables as one CMux."""
+    """Returns the work of full RGSW bootstraps. Each is priced as a circuit bootstrap, and each table as one CMux."""
     return Work(circuit_bootstrap_work(count, batches).operations, {1: tables})
 
 
@@ -136,18 +141,22 @@ def tensor_work(products: float, factors: float) -> Work:
 
 
 def sent_bit_work(count: float, traced: float) -> Work:
-    """GGSW bits from the client, of which those that are `traced` came packed."""
+    """Returns the work of receiving `count` bits as GGSW ciphertexts, of which `traced` came packed."""
     return Work({"sent_bit": count, "traced_bit": traced})
 
 
 def table_read_work(bits: int, count: float, lines: float) -> Work:
-    """Vertical packings on that many lines of secret tables. Reads of one line share the making of its masks."""
+    """Returns the work of `count` vertical packings on `lines` lines of secret tables. Reads of one line share the
+    expansion of its masks.
+    """
     passes = lines * ceil(count / max(lines, 1) / TABLE_BATCH)
     return Work({"table_entry": count * 2.0**bits, "unseeded_entry": passes * 2.0**bits}, {bits: count})
 
 
 def diagram_work(cmuxes: float, spread: int) -> Work:
-    """The nodes of decision diagrams. Their tails are no heavier than those of a table on `spread` bits."""
+    """Returns the work of the CMuxes of decision diagrams. Their noise has a tail no heavier than that of a table on
+    `spread` bits.
+    """
     return Work({"diagram_node": cmuxes}, {min(spread, WIDEST_SPREAD): 0})
 
 
@@ -164,5 +173,5 @@ def coherent_cmuxes(width: Number, diagrams: int) -> Number:
 
 
 def addition_work(count: float) -> Work:
-    """Each adds a multiple of one LWE ciphertext to another."""
+    """Returns the work of `count` additions of a multiple of one LWE ciphertext to another."""
     return Work({"addition": count})

@@ -61,7 +61,7 @@ def bound(name: str, value: int | str | range | tuple[int | None, int | None]) -
 
 
 def format_bytes(count: float, up: bool = False) -> str:
-    """Three digits. A size that is offered as a limit rounds `up`, so that it works as one.
+    """Formats a size to three significant digits. A size that is offered as a limit rounds `up`, so that it works.
 
     >>> format_bytes(90_112_000), format_bytes(90_112_000, up=True), format_bytes(12)
     ('90.1 MB', '90.2 MB', '12 B')
@@ -99,7 +99,7 @@ def format_security(bits: float) -> str:
 
 
 def format_rating(bits: float | None) -> str:
-    """A rating of 0 stands for none.
+    """Formats a security rating, where 0 or None means that the key is not rated.
 
     >>> format_rating(127.96), format_rating(0)
     ('127.9 bits', 'not rated')

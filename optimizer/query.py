@@ -55,7 +55,7 @@ Batch = Annotated[int, Field(ge=1, le=2**32)]
 
 @dataclass(frozen=True, config=ConfigDict(allow_inf_nan=False))
 class Query:
-    """A lookup, with what is None or empty left to the search."""
+    """A request for the parameters of one lookup. The search chooses each field that is None or empty."""
 
     precision: Precision
     norm: Norm = 1
@@ -85,7 +85,7 @@ class Query:
         return [pattern_named(variant.lookup.pattern, target).demand(variant, self.batch) for variant in variants]
 
     def _patterns(self, goal: Goal) -> list[Pattern]:
-        """Those that the target has, and that take every option given."""
+        """Returns the candidate patterns: those that the target has, and that accept every option given."""
         offered = offered_for(goal)
         if self.pattern is not None and self.pattern not in offered:
             with blaming("pattern"):
@@ -118,13 +118,13 @@ def find(query: Query, goal: Goal) -> ParameterSet | None:
 
 
 def may_share(query: Query, goal: Goal) -> bool:
-    """Whether a ring of slots competes for a lookup."""
+    """Whether the pattern `slots` is a candidate for the query."""
     shaped = query.radices or query.circuit_bootstrap or goal.target.name != LATHE.name
     return query.batch >= LEAST_SHARED and not shaped and not obstacle_to_slots(goal)
 
 
 def _in_slots(query: Query, goal: Goal) -> ParameterSet:
-    """Tries the margin that suits each order of series."""
+    """Finds the cheapest set for the pattern `slots`. For each order of series it tries the margin that suits it."""
     if goal.target.name != LATHE.name:
         raise InputError(f"the target {goal.target.name} has no pattern slots, only {', '.join(offered_for(goal))}")
     if shaped := [option for option in ("radices", "circuit_bootstrap") if getattr(query, option)]:
@@ -203,7 +203,7 @@ def demand_of(chosen: ParameterSet, batch: int = 1, target: Target = LATHE) -> D
 
 
 def described(lookup: Lookup, parameters: Parameters, demand: Demand, goal: Goal) -> ParameterSet:
-    """The parameter set, with the figures that the plain formulas give it."""
+    """Builds the `ParameterSet` of a lookup and its parameters, with their assessed figures."""
     figures = assess(parameters, demand, goal)
     return ParameterSet(
         **{name: getattr(lookup, name) for name in Lookup.model_fields},

@@ -23,7 +23,7 @@ class SlotFigures(NamedTuple):
     biases: Floats
     """By column: 0 for each table's variance, and then its bias."""
     seconds: tuple[float, ...]
-    """Of each lookup."""
+    """The predicted time of each lookup."""
     log2_p_fail: float
     """The probability that anything fails inside a bootstrap."""
 
@@ -31,7 +31,7 @@ class SlotFigures(NamedTuple):
 def shared_lookup(
     digits: Sequence[tuple[int, int]], spans: tuple[float, ...], count: int, margin: float
 ) -> slots.Lookup:
-    """States so many lookups, whose tables are read at the last digit. A digit is its bits and its order."""
+    """Describes `count` lookups in slots, whose tables are read at the last digit. A digit is its bits and order."""
     *low, top = digits
     return slots.Lookup((*(slots.Digit(*each) for each in low), slots.Digit(*top, spans)), count, margin)
 
@@ -71,7 +71,7 @@ def figures_of(
 
 
 def without_slots(demand: Demand, figures: SlotFigures) -> Demand:
-    """Returns what is left for the other parameters, once the errors of the slots are known."""
+    """Returns the demand on the other parameters, with the errors of the lookups in slots folded into its checks."""
     checks = []
     for check in demand.checks:
         own, heard = np.split(check.noise, [len(SOURCES)])

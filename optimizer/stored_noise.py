@@ -36,17 +36,19 @@ def weighted_variance(p: Parameters, weights: Mapping[str, float]) -> float:
 
 
 def packing_variance(p: Parameters, gadget: Gadget) -> float:
-    """What packing results into GLWE ciphertexts by traces adds to each."""
+    """Returns the variance that packing results into GLWE ciphertexts by traces adds to each."""
     return float(LatheNoise().trace_packing(replace(_point(p), pack=gadget, boxes=p.polynomial_size)))
 
 
 def rounding_variance(p: Parameters, bits: int) -> float:
-    """What keeping the top `bits` of their words adds. That rounding is not centred, so errors meet 1 and not 1/2."""
+    """Returns the variance that keeping only the top `bits` of each word adds. That rounding is not centred, so its
+    errors are multiplied by key bits of 1 and not by ±1/2.
+    """
     return float(4 * 0.25**bits * compression(p.dimension))
 
 
 def rekeying_variance(p: Parameters, gadget: Gadget) -> float:
-    """What a key switch from one GLWE secret to another of the same size adds. No coefficient is shared."""
+    """Returns the variance of a key switch between two GLWE secrets of one size that share no coefficient."""
     return float(LatheNoise().key_switch(Point(N=p.dimension, lwe_variance=4.0**p.glwe_log2_std, ks=gadget)))
 
 

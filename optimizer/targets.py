@@ -29,16 +29,18 @@ class Target:
     narrow_switch: bool = True
     """Whether it switches keys modulo 2^32 where that loses nothing."""
     patterns: tuple[str, ...] | None = None
-    """None for all."""
+    """The names of the patterns that it can run, or None for all."""
     log2_sizes: tuple[int, int] = (8, 17)
     glwe_dimensions: tuple[int, int] = (1, 6)
     lwe_dimensions: tuple[int, int] = (256, 2048)
     security_line: Callable[[Floats], Floats] | None = field(default=None, repr=False)
-    """Replaces the security tables, to compare with a publication on its own terms."""
+    """The least secure noise by dimension. It replaces the security tables, to compare with a paper on its own
+    terms.
+    """
     all_methods: bool = False
     """Whether it has more than the classic rotation and the plain key switch."""
     own_patterns: "tuple[Pattern, ...]" = ()
-    """Those from outside the package."""
+    """The patterns that a user defined for this target."""
     judges_unfolding: bool = False
     """Whether its noise model covers an unfolded rotation, though none is searched for."""
 

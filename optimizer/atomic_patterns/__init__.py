@@ -25,7 +25,7 @@ PATTERNS: dict[str, Pattern] = {
         *(FullDomainChain(), FullDomainPubMux(), FullDomainTensor(), Tensor(), Tree(), TreeTrace(), Rgsw(), Wop()),
     )
 }
-"""Those in which each lookup has rotations of its own, and that one search serves."""
+"""The patterns in which each lookup has its own blind rotations. One search serves them all."""
 SLOTS = Slots()
 
 TREES = {name: pattern.conversion for name, pattern in PATTERNS.items() if isinstance(pattern, Tree)}
@@ -37,7 +37,7 @@ def pattern_names() -> list[str]:
 
 
 def pattern_named(name: str, target: Target = LATHE) -> Pattern:
-    """One of Lathe's, or of those that the target brings."""
+    """Returns the pattern of that name, among Lathe's and the target's own."""
     known = PATTERNS | {pattern.name: pattern for pattern in (SLOTS, *target.own_patterns)}
     if name not in known:
         raise InputError(f"unknown pattern {name!r}; the patterns are {', '.join(known)}")

@@ -8,7 +8,9 @@ from lathe.optimizer.point import Floats
 
 
 def rotations(lookup: Lookup, incoming: Floats, count: int, switches: int, share: float, **sharing: int) -> Demand:
-    """`count` rotations on one rounding of one ciphertext. `sharing` has more fields of that rounding."""
+    """Returns the demand of `count` blind rotations that share one input and one modulus switch, and of `switches` key
+    switches. `sharing` holds further fields of their `Rounding`.
+    """
     rounding = Rounding(lookup.values, lookup.extension, lookup.companion, **sharing)
     work = [rounding.work(count, share, count - 1), *([key_switch_work(switches, share)] if switches else [])]
     return Demand(

@@ -23,7 +23,9 @@ from lathe.optimizer.operators import (
 
 
 class FullDomainChain(Pattern):
-    """The sign moves the upper half between the messages of the lower, where a second bootstrap reads them all."""
+    """A first bootstrap reads the sign. Adding its result moves the messages of the upper half of the torus between
+    those of the lower half, where a second bootstrap reads them all.
+    """
 
     name = "fdfb-chain"
 
@@ -36,7 +38,9 @@ class FullDomainChain(Pattern):
 
 
 class FullDomainPubMux(Pattern):
-    """The sign chooses one half of the table, box by box. That half is packed, and the same input reads it."""
+    """The encrypted sign selects one half of the table, entry by entry. That half is packed into a GLWE ciphertext,
+    which a second blind rotation reads at the same input.
+    """
 
     name = "fdfb-pubmux"
     own_keys = multi_value = True

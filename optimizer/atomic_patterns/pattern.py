@@ -28,37 +28,41 @@ class Pattern(ABC):
     """Which of `circuit_bootstrap` and the optional fields of a lookup it reads."""
     least_blocks: ClassVar[int] = 1
     least_tables: ClassVar[int] = 1
-    """It is a candidate only for lookups of this many tables, and has as many when it is forced."""
+    """The fewest tables on one input for which the pattern is a candidate, and the default number when it is forced."""
     competes: ClassVar[bool] = True
     """False if another is always cheaper, so that it is searched only when it is forced."""
     own_keys: ClassVar[bool] = False
-    """Whether its sets serve no other pattern, so that a program which is given one must use this."""
+    """Whether its parameter sets suit no other pattern, so that a program which is given one must use this pattern."""
     multi_value: ClassVar[bool] = False
     """Whether it uses a multi-value bootstrap, whose noise depends on the table."""
 
     def variants(self, lookup: Lookup) -> Iterator[Variant]:
-        """The ways to run the lookup. Radices that it already has are kept."""
+        """Yields the ways in which this pattern can run the lookup. Any radices that the lookup specifies are kept."""
         yield Variant(lookup)
 
     def demand(self, variant: Variant, batch: int = 1) -> Demand:
-        """Of one lookup, when `batch` of them run together."""
+        """Returns the demand of one lookup, when `batch` of them run together."""
         for option, default in _DEFAULTS.items():
             if option not in self.options and getattr(variant.lookup, option) != default:
                 raise InputError(f"the pattern {self.name} takes no {option}")
         return self._demand(variant, 1 / batch)
 
     def result_noise(self, variant: Variant) -> Floats | None:
-        """The noise of its result, if it may be in a graph of lookups. It must then switch keys after the dot product,
-        and take and give a value as one ciphertext."""
+        """Returns the noise of the pattern's result, or None if the pattern cannot be used in a graph of lookups.
+
+        To be used there, it must switch keys after the dot product, and take and give each value as one ciphertext.
+        """
         return None
 
     @abstractmethod
     def _demand(self, variant: Variant, share: float) -> Demand:
-        """`share` is this lookup's part of each batch."""
+        """Returns the demand of one lookup, which pays the fraction `share` of the work that its batch does once."""
 
 
 def even_radices(lookup: Lookup, blocks: int) -> tuple[int, ...]:
-    """Powers of two, as equal as can be, the largest first. The last is no larger than the messages need.
+    """Splits a lookup's messages into `blocks` digits, and returns their radices.
+
+    These are powers of two, as equal as possible, the largest first. The last is no larger than the messages need.
 
     >>> even_radices(Lookup(pattern="tree", precision=8, norm=1, message_modulus=170), 3)
     (8, 8, 3)

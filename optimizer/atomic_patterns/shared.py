@@ -22,7 +22,9 @@ class ManyLut(Pattern):
 
 
 class MultiValue(Pattern):
-    """One square wave is rotated, then multiplied by the steps of each table (Guimarães §2.5.3)."""
+    """The multi-value bootstrap: one blind rotation of a square wave is multiplied, for each table, by the differences
+    between its neighbouring entries (Guimarães §2.5.3).
+    """
 
     name = "multi-value"
     multi_value = True
@@ -36,7 +38,9 @@ class MultiValue(Pattern):
 
 
 class MultiValueExtract(Pattern):
-    """`multi-value`, with a step of z taken as z neighbouring coefficients, and not z times one (Guimarães §3.3.2)."""
+    """A quieter `multi-value`: to multiply by a difference z, it adds z neighbouring coefficients rather than scaling
+    one (Guimarães §3.3.2).
+    """
 
     name = "multi-value-extract"
     multi_value = True
@@ -50,5 +54,7 @@ class MultiValueExtract(Pattern):
 
 
 def worst_table_noise(boxes: int, results: int) -> Floats:
-    """A parameter set must serve any table, and the worst one swings from 0 to `results` - 1 at every box."""
+    """Returns the noise of a multi-value bootstrap on the worst table, which swings between 0 and `results` - 1 at
+    every entry. A parameter set must serve any table.
+    """
     return multi_value_noise(boxes * (results - 1) ** 2, (results - 1) ** 2)

@@ -10,7 +10,9 @@ from lathe.optimizer.slot_figures import shared_lookup
 
 
 class Slots(Pattern):
-    """The messages fill the whole torus, with no padding bit, and the lookup has no key switch and no rotation.
+    """A lookup that shares one bootstrap of a ring with many others.
+
+    The messages fill the whole torus, with no padding bit, and the lookup has no key switch and no rotation.
 
     Its digits and its margin come from the search for a ring, so it has no variants to choose among.
     """
@@ -41,5 +43,5 @@ def span_of(lookup: Lookup) -> float:
 
 
 def weight_of(lookup: Lookup) -> float:
-    """Bounds the sum of the sizes of the dot product's weights. None of a whole number is over its square."""
+    """Bounds the 1-norm of the dot product's weights by their squared 2-norm, since |w| ≤ w² for an integer."""
     return max(lookup.norm, lookup.norm**2)

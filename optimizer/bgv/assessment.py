@@ -1,4 +1,4 @@
-"""What given parameters achieve on a computation: the plain formulas, with no search."""
+"""Computes the security, noise and cost of given BGV parameters on a computation, with no search."""
 
 from math import log, prod
 
@@ -28,9 +28,9 @@ class BgvAssessment(Assessment):
     step_log2_std: tuple[float, ...]
     """The deviation of the noisiest coefficient of each step."""
     step_log2_bound: tuple[float, ...]
-    """What no coefficient passes, but with the goal's probability."""
+    """log2 of the bound on each step's noise, which a coefficient exceeds only with the goal's probability."""
     step_spare_bits: tuple[float, ...]
-    """From that bound up to half the step's modulus. For a refresh, it is what its source has to spare."""
+    """The bits between that bound and half the step's modulus. For a refresh, the fewest among its inner steps."""
 
 
 def check_fit(parameters: BgvParameters, computation: Computation) -> None:
@@ -91,7 +91,9 @@ def assess(parameters: BgvParameters, computation: Computation, goal: Goal) -> B
 
 
 def node_noise(parameters: BgvParameters, computation: Computation, log2_p_fail: float) -> tuple[Floats, Floats]:
-    """By node: log2 of the deviation of m + t e, and of what no coefficient passes but with that probability."""
+    """Returns, for each node, log2 of the deviation of m + t e, and log2 of the bound that a coefficient exceeds only
+    with probability 2^`log2_p_fail`.
+    """
     outline = outline_of(computation)
     depths = np.array([depth_for(log2_p_fail, outline, len(parameters.plaintext_primes))])
     log2_stds, needed, _ = _noise(parameters, outline, depths)
@@ -99,7 +101,7 @@ def node_noise(parameters: BgvParameters, computation: Computation, log2_p_fail:
 
 
 def log2_p_fail_of(parameters: BgvParameters, outline: Outline) -> float:
-    """The least probability whose bounds every output and every refresh meets."""
+    """Returns log2 of the least failure probability at which the noise of every output and refresh fits its modulus."""
     depths = DEPTHS
     for _ in range(2):
         held = int((_noise(parameters, outline, depths)[2][list(outline.ends)] >= 0).all(axis=0).sum())
@@ -111,7 +113,9 @@ def log2_p_fail_of(parameters: BgvParameters, outline: Outline) -> float:
 
 @np.errstate(over="ignore", invalid="ignore")
 def _noise(parameters: BgvParameters, outline: Outline, depths: Floats) -> tuple[Floats, Floats, Floats]:
-    """By node and depth: log2 of the deviation, the bits of modulus that it needs, and those left over."""
+    """Returns three arrays by node and tail depth: log2 of the noise's deviation, the bits of modulus that the node
+    needs, and the bits that it has to spare.
+    """
     model = NoiseModel(
         outline, np.full(len(depths), float(max(parameters.plaintext_primes))), depths, parameters.noise_std
     )

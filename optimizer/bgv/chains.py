@@ -25,24 +25,28 @@ SHORTFALLS = (0, 2, 4, 8, 16, 32)
 
 @dataclass(frozen=True)
 class Chains:
-    """The last axis of each array runs over chains."""
+    """A batch of candidate modulus chains, finished or not. The last axis of each array runs over chains."""
 
     root: Indices
     plaintext_primes: Floats
     t: Floats
     depth: Floats
     log2_spread: Floats
-    """The most that a key switch may have."""
+    """log2 of the largest spread that a key switch may have: the 2-norm of its digits' moduli, over the special
+    primes.
+    """
     prime_bits: Floats
-    """The most that a prime may have."""
+    """The most bits that a prime may have."""
     least_bits: Floats
-    """By level."""
+    """A lower bound on log2 of the modulus of each level."""
     counts: Floats
-    """By level so far: the primes that it has and the next lacks. The last level has all of its own."""
+    """For each level chosen so far, the number of primes that are dropped after it. The last level counts all
+    its own.
+    """
     bits: Floats
-    """log2 of their product."""
+    """log2 of the product of those primes, for each level."""
     shortfall: Floats
-    """The bits that switches left undropped."""
+    """The bits by which the modulus switches fell short of bringing the noise down to that of rounding."""
 
     def __len__(self) -> int:
         return len(self.root)
@@ -72,7 +76,7 @@ class Chains:
 
 
 def least_prime_bits(outline: Outline) -> float:
-    """Below this size, primes are too sparse to be chosen by size."""
+    """Returns the fewest bits that a prime may have. Smaller NTT primes are too sparse to be chosen by size."""
     return log2(outline.computation.ring_size) + 7
 
 
@@ -119,7 +123,11 @@ def descend(
 def _children(
     chains: Chains, wanted: Floats, share: int, least: float, shortfalls: tuple[int, ...]
 ) -> tuple[Indices, Chains]:
-    """Each root keeps the chain that never fell short, which takes the fewest bits, and those with fewest primes."""
+    """Extends the best chains by one level in each useful way. Returns the index of each child's parent, and the
+    children.
+
+    Each root keeps the chain that never fell short, which takes the fewest bits, and those with the fewest primes.
+    """
     estimate = np.where(chains.shortfall > 0, chains.counts.sum(axis=0) + wanted / chains.prime_bits, 0)
     order = np.lexsort((chains.shortfall, estimate, chains.root))
     beam = order[np.arange(len(order)) - np.searchsorted(chains.root[order], chains.root[order]) < share]

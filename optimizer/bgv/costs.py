@@ -16,13 +16,13 @@ from lathe.optimizer.goal import Goal
 from lathe.optimizer.point import Floats, Number
 
 Work = Counter[tuple[str, int]]
-"""Operations, each at a level."""
+"""Counts of operations, by name and level."""
 
 OPERATION_COUNT = BgvPrices.model_construct(None, **dict.fromkeys(BgvPrices.model_fields, 1.0) | {"step": 0.0})
 
 
 class Shape(NamedTuple):
-    """All that costs depend on: numbers of primes. The last axis runs over candidates."""
+    """The numbers of primes, which are all that costs depend on. The last axis runs over candidates."""
 
     plaintext_primes: Number
     levels: Floats
@@ -38,7 +38,7 @@ class Shape(NamedTuple):
 
 
 def time_prices(goal: Goal) -> BgvPrices:
-    """A profile that has none for BGV takes the shipped ones."""
+    """Returns the BGV prices of the goal's profile, or the shipped ones if it has none."""
     prices = (goal.profile and goal.profile.bgv) or profile("lathe").bgv
     assert prices
     return prices
@@ -49,7 +49,9 @@ class Costs:
         self.outline, self.size = outline, outline.computation.ring_size
 
     def of(self, shape: Shape, goal: Goal, at_least: bool = False) -> Floats:
-        """In the goal's unit. With `at_least`, it bounds every shape that has as many primes or more at each level."""
+        """Returns each candidate's cost in the goal's unit. With `at_least`, returns a lower bound for every shape that
+        has as many primes or more at each level.
+        """
         if goal.cost_model == "key-size":
             return self.key_bytes(shape._replace(digit_primes=shape.levels[0]) if at_least else shape)
         return self.priced(shape, time_prices(goal) if goal.cost_model == "time" else OPERATION_COUNT, at_least)
@@ -60,7 +62,7 @@ class Costs:
         return np.asarray(total * shape.plaintext_primes)
 
     def by_node(self, shape: Shape, prices: BgvPrices) -> list[float]:
-        """For one step of each, on one candidate."""
+        """Returns the cost of one step of each node, for a single candidate."""
         each = {name: costs[:, 0] * shape.plaintext_primes for name, costs in self.operations(shape, prices).items()}
         works = map(self.work, range(len(self.outline.nodes)))
         return [float(sum(count * each[name][level] for (name, level), count in work.items())) for work in works]
@@ -77,11 +79,13 @@ class Costs:
         return np.asarray(16 * self.size * limbs)
 
     def ciphertext_bytes(self, shape: Shape) -> Floats:
-        """With its copy for each plaintext prime."""
+        """Returns the size of a ciphertext at level 0, counting one copy for each plaintext prime."""
         return np.asarray(16 * self.size * shape.plaintext_primes * shape.levels[0])
 
     def operations(self, shape: Shape, prices: BgvPrices, at_least: bool = False) -> Mapping[str, Floats]:
-        """The cost of each, by level and candidate. Sums, scalings and products count single polynomials."""
+        """Returns the cost of each operation, by level and candidate. Sums, scalings and products are priced for one
+        polynomial.
+        """
         kept, digit, special = shape.levels, shape.digit_primes, shape.special_primes
         transform = prices.transform * log2(self.size)
 

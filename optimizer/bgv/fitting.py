@@ -15,7 +15,7 @@ from lathe.optimizer.cost_models.fitting import LEAST_NANOSECONDS
 from lathe.optimizer.point import Floats
 
 _WEIGHTS = {"relinearize": 4, "rotate": 4, "switch": 2}
-"""Of a step's error in the fit. These take most of a program's time."""
+"""The weight of each kind of step in the fit, where it is not 1. These steps take most of a program's time."""
 
 
 class StepTimes(NamedTuple):
@@ -24,14 +24,14 @@ class StepTimes(NamedTuple):
     seconds: Floats
 
     def ratios(self, prices: BgvPrices) -> Floats:
-        """Predicted over measured, by step."""
+        """Returns each step's predicted time divided by its measured time."""
         outline = outline_of(self.computation)
         predicted = np.array(Costs(outline).by_node(Shape.of(self.parameters), prices))[outline.node_of]
         return np.asarray(predicted / self.seconds)
 
 
 def fit(timings: Sequence[StepTimes]) -> BgvPrices:
-    """Predictions are linear in the prices, so those with the least relative error are a least-squares solution."""
+    """Returns the prices with the least relative error. Predictions are linear in them, so this is least squares."""
     names = list(BgvPrices.model_fields)
     units = [BgvPrices.model_construct(None, **{name: 1e-9 * (name == unit) for name in names}) for unit in names]
     ratios = np.array([np.concatenate([timing.ratios(unit) for timing in timings]) for unit in units]).T

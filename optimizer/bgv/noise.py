@@ -24,17 +24,19 @@ from lathe.optimizer.point import Floats, Number
 
 DEVIATION, PEAK, FIXED = 0, 6, 7
 NOISE_STD = 4.0
-"""Of fresh noise, as in Lathe's own TFHE keys at their quietest."""
+"""The deviation of fresh noise, which is also the least that Lathe's TFHE keys have."""
 FLOOD = 1 / 8
-"""The deviation of the noise that is added to a result, over that of its own."""
+"""The deviation of the flooding noise that is added to a result, as a fraction of the result's own."""
 
 _GAUSSIAN = np.array([factorial(2**row) ** (1 / 2 ** (row + 1)) for row in range(PEAK)])
 _HOLDER = np.array([1, 2, 3, 4, 5, PEAK, PEAK, FIXED])
-"""The row of its factors that bounds each row of a product."""
+"""For each row of a product's noise, the row of its factors' noise that bounds it by Hölder's inequality."""
 
 
 def log_events(outline: Outline, plaintext_primes: Number) -> Number:
-    """A run goes wrong only if a value of some step passes its peak, or a coefficient of an output its bound.
+    """Returns the natural logarithm of the number of events in the union bound on a run's failure.
+
+    A run goes wrong only if a value of some step passes its peak, or a coefficient of an output its bound.
 
     The same goes for the values within each refresh, and for each coefficient that it rounds.
     """
@@ -49,7 +51,7 @@ def depth_for(log2_p_fail: float, outline: Outline, plaintext_primes: Number) ->
 
 
 def log2_of(sizes: Floats) -> Floats:
-    """At least 0. Noise past the range of a float is inf."""
+    """Returns log2 of noise sizes, clamped to 0 from below. Noise beyond the range of a float gives inf."""
     return np.asarray(np.nan_to_num(np.log2(np.maximum(sizes, 1)), nan=np.inf, posinf=np.inf))
 
 
@@ -75,7 +77,9 @@ def independent_copies(noise: Floats, count: int) -> Floats:
 
 @dataclass(frozen=True)
 class NoiseModel:
-    """`t`, the largest plaintext prime, and `depth` have an entry for each candidate."""
+    """Bounds the noise of each node of an outline. `t` is the largest plaintext prime, and each bound fails with
+    probability e^-`depth`. Both have an entry for each candidate.
+    """
 
     outline: Outline
     t: Floats
@@ -87,15 +91,19 @@ class NoiseModel:
         return self.outline.computation.ring_size
 
     def bound(self, noise: Floats) -> Floats:
-        """On a coefficient: the Gaussian tail of all the values together, and the peak of one conjugate pair."""
+        """Bounds a coefficient of the noise: the Gaussian tail of all its values, plus the peak of one
+        conjugate pair.
+        """
         return np.asarray(self._score * noise[DEVIATION] + 2 / sqrt(self.size) * noise[PEAK])
 
     def needed_bits(self, noise: Floats) -> Floats:
-        """log2 of the least modulus that decrypts it."""
+        """Returns log2 of the least modulus under which a ciphertext with this noise decrypts correctly."""
         return log2_of(2 * self.bound(noise))
 
     def needed_by(self, node: int, noise: Floats) -> Floats:
-        """log2 of the least modulus of a node. A refresh scales its noise by t over that, and must find room for it."""
+        """Returns log2 of the least modulus that a node needs. Where a refresh rounds, the noise is scaled by t over
+        the modulus, and must then fit the plan's slack.
+        """
         if self.outline.nodes[node].form.kind != "round" or not (plan := self.outline.computation.refresh):
             return self.needed_bits(noise)
         slack = plan.slack(self.t, self.depth, self.noise_std)
@@ -103,19 +111,24 @@ class NoiseModel:
 
     @cached_property
     def _score(self) -> Floats:
-        """A Gaussian passes √(2d) deviations √(4πd) times more rarely than e^-d. Down to 2^-350, that pays for the
-        flooding of a result."""
+        """The number of deviations at which a coefficient is bounded.
+
+        A Gaussian exceeds √(2d) deviations √(4πd) times more rarely than e^-d. Down to 2^-350, that margin pays for the
+        flooding of a result.
+        """
         flooded = (1 + FLOOD**2) * (self.depth - np.log(4 * pi * self.depth) / 2)
         return np.asarray(np.sqrt(2 * np.maximum(self.depth, flooded)))
 
     @cached_property
     def single(self) -> Floats:
-        """t times a polynomial of independent coefficients with deviation 1."""
+        """The noise of t times a polynomial whose coefficients are independent, with deviation 1."""
         return self._rows(_GAUSSIAN, np.sqrt(self.depth), 0.0)
 
     @cached_property
     def double(self) -> Floats:
-        """The product of two such, at the same deviation. Its values pass x with probability near √(πx) e^(-2x)."""
+        """The noise of a product of two independent polynomials, scaled to the deviation of `single`. Its values exceed
+        x with probability near √(πx) e^(-2x).
+        """
         return self._rows(_GAUSSIAN**2, (self.depth + np.log(2 * self.depth + 2) / 2 + 0.25) / 2, 0.0)
 
     @cached_property
@@ -123,32 +136,39 @@ class NoiseModel:
         return self.in_subring(self.outline.computation.slots)
 
     def in_subring(self, dimension: int) -> Floats:
-        """Any polynomial with that many coefficients up to t/2. Its whole energy may lie in one conjugate pair of the
-        subring's values."""
+        """Bounds any polynomial of a subring of that dimension with coefficients up to t/2. Its whole energy may lie in
+        one conjugate pair of the subring's values.
+        """
         peak = dimension / sqrt(8 * self.size)
         return self._rows(_GAUSSIAN / 2 * sqrt(dimension / self.size), peak, peak)
 
     @cached_property
     def rounding(self) -> Floats:
-        """t (r0 + r1 s), for r uniform in ±1/2."""
+        """The rounding noise of a modulus switch: t (r0 + r1 s), for r uniform in ±1/2."""
         return sqrt((1 + 2 * self.size / 3) / 12) * self.double
 
     def product(self, one: Floats, other: Floats) -> Floats:
-        """By Hölder's inequality, which holds however the two depend on each other."""
+        """Bounds the noise of a product by Hölder's inequality, which holds however the factors depend on each
+        other.
+        """
         return np.asarray(sqrt(self.size) * one[_HOLDER] * other[_HOLDER])
 
     def key_switch(self, log2_spread: Number) -> Floats:
-        """t Σ d e / P, and its rounding. The spread is the 2-norm of the digits' moduli, over P."""
+        """Returns the noise that a key switch adds: t Σ d e / P, and the rounding of that division. The spread is the
+        2-norm of the digits' moduli, over the special modulus P.
+        """
         digits = self._error_std * sqrt(self.size / 12) * np.exp2(log2_spread) * self.double
         return np.asarray(np.hypot(digits, self.rounding))
 
     def unswitched(self, node: int, known: Mapping[int, Floats]) -> Floats:
-        """What a switch divides."""
+        """Returns the noise of a node's source after any constant factor, and before a modulus switch divides it."""
         source = known[self.outline.nodes[node].form.sources[0]]
         return source * (self.t / 2) if self.outline.constant_factor(node) else source
 
     def fill(self, nodes: Iterable[int], known: dict[int, Floats], dropped_bits: Floats, switching: Floats) -> None:
-        """Adds the nodes of one level, whose modulus is `dropped_bits` under the last, to `known`."""
+        """Computes the noise of one level's nodes into `known`. Its modulus has `dropped_bits` fewer than the level
+        before, and `switching` is the noise of its key switches.
+        """
         for node in nodes:
             form = self.outline.nodes[node].form
             if form.kind == "switch":
@@ -181,7 +201,9 @@ class NoiseModel:
 
     @property
     def _lifted(self) -> Floats:
-        """c0 + c1 s, for coefficients up to t²/2 and the subring's key, no value of which passes its dimension.
+        """The noise of the ciphertext with which a refresh starts again at level 0.
+
+        c0 + c1 s, for coefficients up to t²/2 and the subring's key, no value of which passes its dimension.
 
         This and the noise of all that is modulo t² are divided by t, as the refresh divides them in the end.
         """
@@ -192,14 +214,18 @@ class NoiseModel:
         return np.asarray(sqrt(plan.slots / self.size / 12) * key * self.single)
 
     def _stage(self, stage: Stage, source: Floats, switching: Floats) -> Floats:
-        """Each diagonal meets the source's value at another root, and is no function of it."""
+        """Returns the noise after one stage of a refresh's linear transform. Each diagonal multiplies the source's
+        value at a different root, and does not depend on it.
+        """
         rotated = independent_sum(source, switching)
         diagonal = sqrt(self.size) * self.in_subring(stage.dimension) * (self.t if stage.wide else 1)
         products = independent_copies(diagonal * rotated, stage.diagonals)
         return independent_sum(products, independent_copies(switching, stage.giant_steps))
 
     def _layer(self, layer: Layer, powers: Floats) -> Floats:
-        """The noisiest sum of a level has some products, and one more term. They may all depend on each other."""
+        """Returns the noise after one layer of a refresh's polynomial. Its noisiest sum has some products and one more
+        term, which may all depend on each other.
+        """
         factor = powers * (layer.leaf_terms * self.t**2 / 2) if layer.leaf_terms else powers
         return np.asarray(layer.terms * self.t * self.product(factor, powers) + factor)
 
@@ -233,7 +259,7 @@ class NoiseModel:
 
     @property
     def _error_std(self) -> float:
-        """The Gaussian is rounded."""
+        """The deviation of fresh noise, including the variance 1/12 of rounding a Gaussian to integers."""
         return sqrt(self.noise_std**2 + 1 / 12)
 
     def _rows(self, moments: Floats, peak: Number, fixed: float) -> Floats:

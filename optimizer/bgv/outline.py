@@ -44,7 +44,7 @@ class Node(NamedTuple):
 
 
 class Ancestry(NamedTuple):
-    """The inputs that a value comes from, as bits: with their rows in place, and swapped."""
+    """Two bit masks of the inputs that a value depends on: those with their rows of slots in place, and swapped."""
 
     upright: int
     swapped: int
@@ -54,14 +54,14 @@ class Ancestry(NamedTuple):
 class Outline:
     computation: Computation
     nodes: list[Node]
-    """Each comes after its sources."""
+    """The merged steps, each after its sources."""
     node_of: list[int]
-    """By step."""
+    """The node of each step."""
     counts: Counter[int]
-    """The steps of each node."""
+    """How many steps each node stands for."""
     outputs: Counter[int]
     levels: list[list[int]]
-    """The nodes of each."""
+    """The nodes at each level."""
     switching_keys: int
     inner: dict[int, list[int]]
     """For the step of each refresh, the nodes that come before its own."""
@@ -87,7 +87,7 @@ class Outline:
 
     @cached_property
     def alive(self) -> set[int]:
-        """The nodes whose noise reaches an end."""
+        """The nodes whose noise reaches an output, or the rounding of a refresh."""
         alive = set(self.ends)
         for node in reversed(range(len(self.nodes))):
             if node in alive:
@@ -164,7 +164,9 @@ def _way_down(plan: Refresh, node: Callable[[Form, State], int], source: int, le
 
 
 def _way_up(plan: Refresh, node: Callable[[Form, State], int]) -> list[int]:
-    """Its noise does not depend on the source's, so all refreshes share its nodes."""
+    """Makes the nodes of a refresh's second half, from level 0 to its result. Their noise does not depend on the
+    source's, so all refreshes share them.
+    """
     made = [node(Form("lift"), State())]
     parts: list[Stage | Layer] = [*plan.stages_up, *plan.layers]
     for level, part in enumerate(parts):
@@ -189,13 +191,15 @@ def _form(step: Step, sources: Sequence[int], parents: Sequence[Ancestry], compu
 
 
 def _size(weight: int) -> int:
-    """Rounded up to four significant bits, so that more sums are alike. No residue is as large as a prime can be."""
+    """Returns a weight's magnitude rounded up to four significant bits, so that more sums are alike. It is capped at
+    the size of the largest prime, since weights are reduced modulo t.
+    """
     shift = max(abs(weight).bit_length() - 4, 0)
     return min(-(-abs(weight) >> shift) << shift, 2**PRIME_BITS)
 
 
 def _related(terms: Iterable[tuple[int, int]], inputs: Sequence[int]) -> Iterator[list[tuple[int, int]]]:
-    """Groups that share no input."""
+    """Partitions a sum's terms into groups that depend on disjoint inputs, so that their noises are independent."""
     groups, seen = dict[int, list[tuple[int, int]]](), 0
     for term, own in zip(terms, inputs, strict=True):
         members, joined = [term], own

@@ -13,7 +13,7 @@ from lathe.optimizer.bgv.steps import State, Variant
 from lathe.optimizer.security import Lwe
 
 MOST_PRIMES = 128
-"""With the special ones."""
+"""The most primes that parameters may have, counting the special primes."""
 MOST_PLAINTEXT_PRIMES = 64
 MOST_LEVELS = 256
 
@@ -22,20 +22,23 @@ Count = Annotated[int, Field(ge=0, le=MOST_PRIMES, strict=True)]
 
 
 class BgvParameters(BaseModel):
-    """Every prime is 1 modulo 2 × ring_size, or a plaintext prime 2 × slots. The secret is ternary, and fresh noise is
-    Gaussian."""
+    """The parameters of a BGV key set.
+
+    Every prime is 1 modulo 2 × ring_size, or a plaintext prime 2 × slots. The secret is ternary, and fresh noise is
+    Gaussian.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     ring_size: Annotated[int, Field(ge=16, le=2**16, strict=True)]
     plaintext_primes: tuple[Prime, ...] = Field(min_length=1, max_length=MOST_PLAINTEXT_PRIMES)
-    """A program runs once modulo each, on the same keys."""
+    """The factors of the plaintext modulus. A program runs once modulo each, on the same keys."""
     primes: tuple[Prime, ...] = Field(min_length=1, max_length=MOST_PRIMES)
-    """The modulus of level 0."""
+    """The primes of the ciphertext modulus at level 0."""
     levels: tuple[Count, ...] = Field(min_length=1, max_length=MOST_LEVELS)
     """How many of those, from the first, each level keeps. A level may keep all that the one before has."""
     special_primes: tuple[Prime, ...] = Field(max_length=MOST_PRIMES)
-    """They extend the modulus during a key switch."""
+    """The extra primes that extend the modulus during a key switch."""
     digit_primes: Count
     """A key switch splits its input into digits of this many primes, from the first. It is 0 if there is none."""
     noise_std: Annotated[float, Field(gt=0, le=1024)]
@@ -77,7 +80,7 @@ class BgvParameters(BaseModel):
 
     @property
     def log2_modulus(self) -> float:
-        """Of the largest modulus that anything is encrypted under: level 0's, with the special primes."""
+        """log2 of the largest modulus that anything is encrypted under: level 0's, with the special primes."""
         return sum(map(log2, self.primes + self.special_primes))
 
     @property
@@ -87,7 +90,7 @@ class BgvParameters(BaseModel):
 
     @property
     def reproducible(self) -> bool:
-        """It always is, since BGV has no floating point."""
+        """Whether every machine computes the same ciphertexts. BGV always does, since it has no floating point."""
         return True
 
     def problems(self) -> dict[str, Lwe]:

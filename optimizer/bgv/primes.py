@@ -8,7 +8,7 @@ from math import ceil, gcd, log2, prod
 PRIME_BITS = 60
 """Every prime is below 2 to this power."""
 FULL_BITS = PRIME_BITS - 1e-3
-"""There are plenty between 2 to this power and that limit."""
+"""The largest size in bits at which a prime is sought. It leaves plenty of primes below 2^PRIME_BITS."""
 UNSAFE = range(2**52 // 3, 2**51)
 """On processors with AVX-512 IFMA, tfhe-ntt 0.7.1 transforms wrongly modulo some of these. None is ever used."""
 
@@ -34,7 +34,7 @@ def is_prime(number: int, witnesses: tuple[int, ...] = _WITNESSES) -> bool:
 
 
 def primes_from(ring_size: int, bits: float) -> Iterator[int]:
-    """Those of 2^bits or more, in order.
+    """Yields the usable primes that are 1 modulo 2 × `ring_size`, in order from 2^bits.
 
     >>> list(islice(primes_from(1024, 0), 3))
     [12289, 18433, 40961]
@@ -55,7 +55,7 @@ def distinct_primes(ring_size: int, sizes: Iterable[float], taken: Iterable[int]
 
 @lru_cache(maxsize=2**10)
 def plaintext_primes(ring_size: int, span: int, number: int) -> tuple[int, ...]:
-    """That many primes whose product reaches `span`, with the largest as small as can be.
+    """Returns `number` primes whose product reaches `span`, with the largest as small as possible.
 
     >>> plaintext_primes(1024, 2**29, 2)
     (18433, 40961)

@@ -19,11 +19,11 @@ from lathe.optimizer.bgv.primes import PRIME_BITS, UNSAFE, is_prime
 from lathe.optimizer.point import Number
 
 DIGIT_BITS = 2
-"""Of the switch to the subring's key."""
+"""The bits in each digit of the key switch to the subring's key."""
 LARGEST_BOUND = 1023
 WIDEST_STAGE = 7
 LOW_BABY_STEPS = 8
-"""The most in a stage of the way down."""
+"""The most baby steps in a stage of the slots-to-coefficients transform."""
 
 Size = Annotated[int, Field(ge=4, le=2**16, strict=True)]
 Stages = Annotated[tuple[Annotated[int, Field(ge=1, le=WIDEST_STAGE, strict=True)], ...], Field(min_length=1)]
@@ -53,12 +53,14 @@ class Stage(NamedTuple):
 
     @property
     def dimension(self) -> int:
-        """That of the subring in which its diagonals lie."""
+        """The dimension of the subring in which the stage's diagonals lie."""
         return 2 << self.high
 
     @property
     def baby_steps(self) -> int:
-        """The rotated copies of its source, the source among them. They share their digits, and each has a key."""
+        """The number of rotated copies of the source, counting the source itself. The rotations share one
+        decomposition, and each has its own key.
+        """
         return min(1 << self.diagonals.bit_length() // 2, self.most_baby_steps)
 
     @property
@@ -66,14 +68,14 @@ class Stage(NamedTuple):
         return self.diagonals // self.baby_steps
 
     def distances(self, slots: int) -> set[int]:
-        """Lists its rotations. All the giant steps have one."""
+        """Returns the distances of the stage's rotations. All its giant steps use the same distance."""
         along = self.baby_steps // self.rows
         babies = {(step << self.low) + row * slots // 2 for step in range(along) for row in range(self.rows)}
         return babies - {0} | ({along << self.low} if self.giant_steps > 1 else set())
 
 
 class Layer(NamedTuple):
-    """One level of the polynomial."""
+    """The operation counts of one level of the polynomial that removes the error."""
 
     products: int
     relinearizations: int
@@ -92,17 +94,19 @@ class Refresh(BaseModel):
 
     ring_size: Size
     slots: Size
-    """If they are fewer than the ring has coefficients, plaintexts lie in a subring, and t can be smaller."""
+    """The number of slots. If it is less than the ring size, plaintexts lie in a subring, and t can be smaller."""
     subring_size: Size
     """The dimension of the uniform binary key under which a ciphertext is rounded."""
     subring_prime: Annotated[int, Field(gt=2, lt=2**PRIME_BITS, strict=True)]
     """The modulus of that key."""
     down: Stages
-    """The butterflies in each stage, from the least distance."""
+    """The butterflies in each stage of the slots-to-coefficients transform, from the least distance."""
     up: Stages
-    """The same from the greatest distance. Those past the subring's are done before the modulus is raised."""
+    """The butterflies in each stage of the coefficients-to-slots transform, from the greatest distance. Those beyond
+    the subring's size are done before the modulus is raised.
+    """
     baby_steps: Literal[2, 4, 8, 16]
-    """The most in a stage of the way up. More take fewer key switches, and more keys."""
+    """The most baby steps in a stage of `up`. More of them take fewer key switches, and more keys."""
     bound: Annotated[int, Field(ge=1, le=LARGEST_BOUND, strict=True)]
     """The largest error that the polynomial removes."""
 
@@ -119,7 +123,7 @@ class Refresh(BaseModel):
 
     @property
     def degree(self) -> int:
-        """The polynomial has a value and a slope at each error, and is odd."""
+        """The degree of the odd polynomial that has a given value and slope at each error from -bound to bound."""
         return 4 * self.bound + 1
 
     @property
@@ -129,7 +133,7 @@ class Refresh(BaseModel):
 
     @property
     def values(self) -> int:
-        """No fewer than the values in one refresh whose noise must stay within a bound."""
+        """An upper bound on the number of values within one refresh whose noise must stay within a bound."""
         return self.degree + len(self.down) + len(self.up) + 2
 
     @property
@@ -157,7 +161,9 @@ class Refresh(BaseModel):
 
     @property
     def low_primes(self) -> int:
-        """The most primes that a source may have. The keys of the way down have no others, and so are small."""
+        """The most primes that a ciphertext may have when it is refreshed. The keys of the slots-to-coefficients
+        transform have only these primes, and so are small.
+        """
         return len(self.down) + 3
 
     @cached_property
@@ -210,12 +216,13 @@ class Refresh(BaseModel):
         return np.hypot(sqrt(self.subring_size / 48), t * t * switch)
 
     def slack(self, t: Number, depth: Number, noise_std: float) -> Number:
-        """What that leaves of the bound for the ciphertext's own noise, but with probability 2 e^-depth.
+        """Returns how much of `bound` is left for the ciphertext's own noise, once `error_std` has taken its share.
+        That share is exceeded with probability 2 e^-depth.
 
         A sum of uniform errors has lighter tails than a Gaussian of its variance. Rounding the body makes e an integer.
         """
         return self.bound + 0.5 - np.sqrt(2 * depth) * self.error_std(t, noise_std)
 
     def admits(self, t: int) -> bool:
-        """Whether the errors differ modulo t, and t² fits a word."""
+        """Whether the plan works for the plaintext prime t: all errors differ modulo t, and t² fits a word."""
         return 2 * self.bound < t and 2 * log2(t) < PRIME_BITS

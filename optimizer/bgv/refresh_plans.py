@@ -10,7 +10,7 @@ from lathe.optimizer.goal import Goal
 from lathe.optimizer.security import minimum_log2_std
 
 SUBRINGS = (2048, 4096, 8192)
-"""A smaller one is secure only at a modulus under the square of any plaintext prime."""
+"""The sizes of subring to try. A smaller one is secure only at a modulus under the square of any plaintext prime."""
 SHAPES = ((5, 4), (6, 4))
 """The most butterflies in a stage, and its baby steps. Wider stages take more rotations, and fewer levels and keys."""
 FEWEST_KEYS = (6, 2)
@@ -20,7 +20,7 @@ EVENTS = 2**23
 
 
 def plans(ring_size: int, slots: int, t: int, goal: Goal) -> list[Refresh]:
-    """Takes the smallest subring in which the key switch adds less to the error than the rounding does.
+    """Returns the candidate plans, on the smallest subring where the key switch adds less error than the rounding.
 
     There are none if the plaintext prime is too large for every subring.
     """

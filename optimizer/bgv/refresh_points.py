@@ -16,16 +16,16 @@ SOLVER_WORK = 0.25
 class Gate(NamedTuple):
     sources: tuple[int, ...]
     levels: int
-    """1 for a product, and otherwise 0."""
+    """The levels that the gate uses up: 1 for a product, and otherwise 0."""
 
 
 class Levels(NamedTuple):
     start: int
-    """That of an input."""
+    """The level of an input."""
     top: int
-    """That of a refreshed value."""
+    """The level of a value that has just been refreshed."""
     last: int
-    """The deepest at which a value can still be refreshed."""
+    """The deepest level at which a value can still be refreshed."""
 
 
 def greedy_points(gates: Sequence[Gate], levels: Levels) -> set[int]:

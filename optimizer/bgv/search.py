@@ -27,7 +27,9 @@ from lathe.optimizer.security.lwe import LARGEST_LOG2_MODULUS
 from lathe.spelling import setting
 
 LOG2_SPREADS = (-5, -3, *range(0, 66, 3), 72, 84, 100, 123)
-"""What a key switch may be allowed: from far under the noise of rounding, to two primes and no special one."""
+"""The spreads to try for a key switch, which decide its noise. They run from far under the noise of rounding, to that
+of digits of two primes with no special prime.
+"""
 SAFETY = 1.002
 """Tails are taken this much deeper, since an assessment finds the failure probability on a grid."""
 
@@ -36,7 +38,7 @@ class Infeasible(NoSolutionError):
     def __init__(self, message: str, step: int | None = None) -> None:
         super().__init__(message)
         self.step = step
-        """The first that no secure modulus can hold, or None if a limit on sizes binds."""
+        """The first step whose noise no secure modulus can hold, or None if a size limit is the cause."""
 
 
 def secure_bits(ring_size: int, security: float) -> int:
@@ -46,12 +48,15 @@ def secure_bits(ring_size: int, security: float) -> int:
 
 
 def cost_floor(computation: Computation, goal: Goal) -> float:
-    """No parameters cost less. It is inf where there are plainly none."""
+    """Returns a lower bound on the cost of any parameters, or inf if there are plainly none."""
     return float(_Search(computation, goal).floors.min(initial=inf))
 
 
 def cheapest(computation: Computation, goal: Goal, cost_to_beat: float = inf) -> BgvParameters | None:
-    """None if nothing costs less than a finite `cost_to_beat`. Ties go to the faster, then to the less noisy."""
+    """Finds the cheapest parameters. Ties go to the faster, then to the less noisy.
+
+    Returns None if nothing costs less than a finite `cost_to_beat`. With none to beat, it raises `Infeasible`.
+    """
     search = _Search(computation, goal)
     found = search.best(cost_to_beat)
     if found is None and cost_to_beat == inf:
@@ -65,7 +70,7 @@ def obstacle(computation: Computation, goal: Goal) -> Infeasible:
 
 
 class _Leaves(NamedTuple):
-    """Finished chains with a key switch, by the last axis."""
+    """Finished modulus chains, each with a choice of key switch and its costs. Each array has one entry for each."""
 
     chain: Floats
     digit_primes: Floats
@@ -86,7 +91,9 @@ class _Search:
         self.floors = self._floors(self.plaintexts)
 
     def best(self, cost_to_beat: float) -> BgvParameters | None:
-        """Takes the numbers of plaintext primes in batches, the most promising first. An equal cost may still win."""
+        """Finds the best parameters that cost at most `cost_to_beat`. It tries the numbers of plaintext primes in
+        batches, the lowest bound first.
+        """
         agenda, rank = Agenda[BgvParameters](nextafter(cost_to_beat, inf)), (cost_to_beat, -inf)
 
         def search(batch: Indices) -> None:
@@ -151,7 +158,7 @@ class _Search:
         )
 
     def _leaves(self, chains: Chains) -> _Leaves:
-        """Each size of digit, with the fewest special primes that keep the spread."""
+        """Pairs each chain with each size of key-switch digit, and the fewest special primes that keep its spread."""
         rows: list[tuple[Floats, ...]] = [(np.zeros(0),) * len(_Leaves._fields)]
         sizes, levels, totals = chains.prime_sizes(), chains.levels(), chains.least_total()
         for digit in range(
@@ -184,7 +191,7 @@ class _Search:
                 yield leaves.cost[leaf], leaves.seconds[leaf], parameters
 
     def _with_primes(self, chain: Chains, digit: int, special: int) -> BgvParameters | None:
-        """Primes are a little larger than their planned sizes, which now and then spoils the plan."""
+        """Chooses real primes for a chain. Returns None if they spoil the plan, being a little larger than planned."""
         computation, number = self.computation, int(chain.plaintext_primes[0])
         size, slots = computation.ring_size, computation.slots
         plain = computation.plaintext_primes or plaintext_primes(slots, computation.span, number)
@@ -236,7 +243,9 @@ class _Search:
         return Infeasible(f"the smallest keys {ring} take {least}, over {setting('max_key_size', limit)}")
 
     def _too_deep(self) -> Infeasible:
-        """Follows the smallest plaintext primes, under the key switch that goes farthest."""
+        """Builds the error that names the first step whose noise no secure modulus can hold. It assumes the smallest
+        plaintext primes, and the key switch that gets farthest.
+        """
         outline, roots = self.outline, self._roots(self.plaintexts.take(np.array([-1])))
         needs = np.zeros((len(outline.nodes), len(roots)))
         chains = descend(outline, roots, lambda chains: np.ones(len(chains), bool), needs)

@@ -39,7 +39,7 @@ class State(NamedTuple):
     level: int = 0
     raised: bool = False
     quadratic: bool = False
-    """Whether it has three polynomials."""
+    """Whether the ciphertext has three polynomials, as a product does until it is relinearized."""
 
 
 class Computation(NamedTuple):
@@ -51,18 +51,18 @@ class Computation(NamedTuple):
     span: int
     """The plaintext primes must multiply to this, or more."""
     scalar_plaintexts: frozenset[int] = frozenset()
-    """Those that have one value in every slot, and so are constant polynomials."""
+    """The plaintext operands that have one value in every slot, and so are constant polynomials."""
     variant: Variant = "standard"
     public_key: bool = False
     plaintext_primes: tuple[int, ...] = ()
     """The only plaintext primes that give the right results, or none if any do."""
     plaintext_bits: float = FULL_BITS
-    """About the most that a plaintext prime may have."""
+    """The most bits, approximately, that a plaintext prime may have."""
     refresh: Refresh | None = None
     reusable: bool = False
     """Whether an input may be a result. Inputs are then at the level of a refresh, and have its noise."""
     other_rotations: frozenset[int] = frozenset()
-    """The distances whose keys it has for the sake of other programs."""
+    """Further rotation distances that need keys, because other programs share the key set."""
 
     @property
     def slots(self) -> int:
@@ -86,7 +86,7 @@ def joined(computations: Sequence[Computation]) -> Computation:
 def state_after(
     step: Step, sources: Sequence[State], variant: Variant, refresh: Refresh | None = None, reusable: bool = False
 ) -> State:
-    """Raises if the step cannot read those sources."""
+    """Returns the state of a step's result. Raises InputError if the step cannot read sources in those states."""
     count = {"input": 0, "multiply": 2, "combine": max(len(step.weights), 1)}.get(step.kind, 1)
     require(len(sources) == count and bool(step.weights) == (step.kind == "combine"), "it has the wrong operands")
     if step.kind == "refresh" or (step.kind == "input" and reusable):

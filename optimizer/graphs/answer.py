@@ -55,7 +55,7 @@ class Kind(Frozen):
     name: str
     precision: int
     norm: float
-    """On the results of other lookups."""
+    """The 2-norm of the weights on the results of other lookups."""
     input_norm: float
     count: int
     set: int
@@ -65,31 +65,31 @@ class Pruning(Frozen):
     complete: bool
     """Whether it is proven that no assignment of the lookups, with any parameters, is cheaper."""
     lower_bound: float
-    """On the cost of any division of the search's classes."""
+    """A lower bound on the cost of any assignment of the classes to parameter sets."""
     classes: int
     divisions: int
     """The ways to divide the classes among the sets."""
     divisions_searched: int
-    """Those that no bound ruled out."""
+    """How many of those divisions no bound ruled out."""
     points: float
     """The choices of parameters for one set, over all the searches."""
     points_tried: int
-    """Those whose failure probability was added up."""
+    """How many of those choices had their failure probability computed."""
 
 
 class GraphSolution(Displayed, Figures):
-    """Its figures are those of one run of the whole graph."""
+    """The parameter sets chosen for a graph of lookups. The figures are those of one run of the whole graph."""
 
     cost: float
     cost_model: str
     predicted_seconds_here: SecondsHere = None
     one_set_cost: float | None
-    """None if no one set serves the graph."""
+    """The cost with a single parameter set, or None if no one set serves the graph."""
     goal: PassMark
     sets: list[ParameterSet]
-    """Each is named for its widest lookups, and its figures are those of one such lookup."""
+    """The parameter sets. Each is described by its widest lookups, and has the figures of one such lookup."""
     set_costs: list[float]
-    """With the conversions that lead to each."""
+    """The cost of each set's work, including the key switches into it from other sets."""
     conversions: list[Conversion]
     bootstraps: list[Bootstraps]
     search: Pruning
@@ -110,7 +110,9 @@ class GraphSolution(Displayed, Figures):
 def optimize_graph(
     graph: LookupGraph, goal: Goal, pattern: str | None = None, here: Profile | None = None
 ) -> GraphSolution:
-    """Raises NoSolutionError, with what would work, if no sets meet the goal. `here` only adds a prediction."""
+    """Finds the cheapest parameter sets for a graph of lookups. Raises NoSolutionError, with what would work, if none
+    meet the goal. The profile `here` only adds a predicted time.
+    """
     with counting() as effort:
         demands = GraphDemands(arrays := Arrays.of(graph), pattern, goal)
         (search := GraphSearch(demands, goal)).run()
@@ -149,7 +151,9 @@ def optimize_graph(
 
 
 def _described(demands: GraphDemands, way: dict[int, Reading], parameters: Parameters, goal: Goal) -> ParameterSet:
-    """Its norm is the largest that its widest lookups have on results like their own, and at least 1."""
+    """Describes one set of a graph as a `ParameterSet` for its widest lookups. The norm is the largest that they have
+    on results like their own, and at least 1.
+    """
     widest = way[demands.widest(way)]
     readers = [group for group, each in way.items() if each.variant == widest.variant]
     alike = [group for group, each in way.items() if (each.result >= widest.result).all()]
@@ -209,7 +213,9 @@ def _why_none(demands: GraphDemands, goal: Goal, most_sets: int) -> str:
 
 
 def _obstacle(variants: list[Demand], goal: Goal) -> str:
-    """With circuit bootstraps, no failure probability is suggested: the search for one can take a minute."""
+    """Explains why no parameters meet these demands. With circuit bootstraps it suggests no failure probability, since
+    the search for one can take a minute.
+    """
     if not variants:
         return "it needs an extension that the bounds do not allow"
     unlimited = replace(goal, max_key_bytes=None, max_ciphertext_bytes=None, bounds=())

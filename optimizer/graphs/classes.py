@@ -1,4 +1,4 @@
-"""Sorts the lookups of a graph into classes. A class is the least that gets a parameter set of its own."""
+"""Sorts the lookups of a graph into classes. The lookups of one class always share a parameter set."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -25,8 +25,9 @@ class Classes:
 
     @classmethod
     def of(cls, graph: Arrays) -> Self:
-        """Classes rise in precision, and then in norm. They are cut where the precision changes, the highest first,
-        and then where the norm leaps most."""
+        """Sorts a graph's lookups by precision and then by norm, and cuts that list into classes. It cuts first where
+        the precision changes, from the highest, and then where the norm rises most.
+        """
         if (count := len(graph.names)) <= FREE_LOOKUPS:
             return cls(np.arange(count), count, free=True)
         loads = np.column_stack([graph.precisions, np.log2(graph.heard + 1).round(6)])
@@ -36,7 +37,9 @@ class Classes:
         return cls(np.searchsorted(cuts, kind_of.ravel()), len(cuts) + 1, free=False)
 
     def parts(self, most_sets: int) -> Iterator[frozenset[int]]:
-        """The classes that may share one of two sets or more, the fewest first."""
+        """Yields each group of classes that may share a parameter set when there are several sets, the smallest
+        first.
+        """
         for size in range(1, self.count):
             if self.free:
                 yield from map(frozenset, combinations(range(self.count), size))
@@ -45,7 +48,7 @@ class Classes:
                 yield from (frozenset(range(start, start + size)) for start in starts)
 
     def divisions(self, most_sets: int) -> int:
-        """The ways to divide them among at most that many sets."""
+        """Counts the ways to divide the classes among at most `most_sets` parameter sets."""
         if not self.free:
             return sum(comb(self.count - 1, cuts) for cuts in range(most_sets))
         return len({tuple(map(sets.index, sets)) for sets in product(range(most_sets), repeat=self.count)})

@@ -26,7 +26,7 @@ MOST_CHECKS = 32
 """The search merges lookups of nearly equal noise until it has about this many."""
 _SWITCHING = ("key_switch", "key_switch_pass")
 _SPARE_SWITCH = Work({"key_switch": 1e-12})
-"""Every set has its own key-switch key, whether or not the graph uses it."""
+"""A negligible amount of key switching, which gives every set its own key-switch key even if the graph needs none."""
 
 Rounded = Literal["up", "down"] | None
 """Whether merged lookups take the noise of their loudest or of their quietest, or none are merged."""
@@ -48,7 +48,10 @@ class Divided:
 
 
 class GraphDemands:
-    """A *group* is the lookups of one class that have one precision."""
+    """Builds the demands of a graph for any division of its classes among parameter sets.
+
+    A *group* is the lookups of one class that have one precision.
+    """
 
     def __init__(self, graph: Arrays, pattern: str | None, goal: Goal) -> None:
         self.graph, self.classes, heard = graph, Classes.of(graph), graph.heard
@@ -64,12 +67,12 @@ class GraphDemands:
         batches = self.counts / np.bincount(self.group_of) if goal.target.profile == "lathe" else np.ones(len(codes))
         self._batches = batches.astype(int).tolist()
         self.weights = np.zeros((len(graph.names), len(codes)))
-        """By lookup, and by the group that it reads."""
+        """The squared norm with which each lookup (row) reads each group (column)."""
         np.add.at(self.weights, (graph.readers, self.group_of[graph.sources]), graph.weights)
         self.ways, self.alone = cache(self._ways), cache(self._alone)
 
     def _ways(self, classes: frozenset[int]) -> list[dict[int, Reading]]:
-        """The variants of a set for those classes. Each reads every group in one way."""
+        """Returns the variants of a set that serves those classes. Each variant maps every group to one `Reading`."""
         groups = np.flatnonzero(np.isin(self.group_classes, [*classes])).tolist()
         counts = Counter[int]()
         for group in groups:
@@ -80,11 +83,15 @@ class GraphDemands:
         ]
 
     def _alone(self, classes: frozenset[int]) -> list[Demand]:
-        """The least that those classes ask of a set. Other sets are silent, and switching keys from them is free."""
+        """Returns demands that bound from below what those classes ask of a set. They assume that other sets add no
+        noise, and that switching keys from them is free.
+        """
         return self.divided([classes], "down").variants[0]
 
     def divided(self, parts: Sequence[frozenset[int]], rounded: Rounded = "up", choices: Sequence[int] = ()) -> Divided:
-        """With `choices`, each part has only that variant, and only the roundings that a run really has."""
+        """Returns the demands of each part, when the classes are divided into `parts`. With `choices`, each part has
+        only that variant, and only the checks that a run really has.
+        """
         ways = [self.ways(part) for part in parts]
         if not all(ways):
             return Divided([[] for _ in parts], {}, exact=True)
@@ -203,7 +210,7 @@ def _coarser(weights: Floats) -> Iterator[Floats]:
 
 
 def _times(work: Work, count: float, switching: bool) -> Work:
-    """That many times the key switches of some work, or all the rest of it."""
+    """Returns `count` times the key switches in `work` if `switching`, and otherwise `count` times the rest of it."""
     operations = {
         name: float(count * each) for name, each in work.operations.items() if (name in _SWITCHING) == switching
     }

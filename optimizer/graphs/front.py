@@ -1,4 +1,4 @@
-"""Which lookups of a graph ask more than which others (Bergerat, Theorem 1)."""
+"""Finds which lookups of a graph dominate which others (Bergerat, Theorem 1)."""
 
 import numpy as np
 

@@ -17,7 +17,7 @@ INPUT = "input"
 """The name under which a lookup reads fresh ciphertexts."""
 MOST_LOOKUPS = 200_000
 _LEAST = 1e-100
-"""A tiny weight must not round to 0, which would save its key switch."""
+"""The least squared weight. A tiny weight must not round to 0, which would omit its key switch."""
 
 
 def _number(value: Any) -> Any:
@@ -69,7 +69,7 @@ class LookupGraph(BaseModel):
 
 @dataclass(frozen=True)
 class Arrays:
-    """The same graph, by the places of its lookups. Weights are squared norms."""
+    """A graph of lookups as arrays, indexed by the position of each lookup. Weights are squared norms."""
 
     names: list[str]
     precisions: Indices
@@ -77,7 +77,7 @@ class Arrays:
     fresh: Floats
     """The weight on fresh ciphertexts."""
     readers: Indices
-    """With the next two, an edge from one lookup to another."""
+    """The lookup at which each edge ends. `sources` and `weights` give the edge's start and its weight."""
     sources: Indices
     weights: Floats
 

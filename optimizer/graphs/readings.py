@@ -21,22 +21,22 @@ from lathe.optimizer.search import cheapest
 
 CLASSIC, EXTENDED, WOP = (PATTERNS[name] for name in ("ks-pbs", "extended", "wop"))
 LEAST_WOP_BITS = 7
-"""One rotation always beats a circuit bootstrap for each of fewer bits."""
+"""Below this precision `wop` is not tried, since one blind rotation always beats a circuit bootstrap for each bit."""
 
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """One lookup by one variant of a pattern."""
+    """The noise and the work of one lookup that runs by one variant of a pattern."""
 
     variant: Variant
     demand: Demand
-    """At norm 1."""
+    """The demand of the lookup at norm 1."""
     result: Floats
     """The noise of its result."""
     own_noise: Floats
-    """By check and source: what the lookup adds itself."""
+    """The noise that the lookup adds itself, by check and source."""
     gains: Floats
-    """By check: what it multiplies the variance of its dot product by."""
+    """For each check, the factor on the variance of the dot product."""
 
     @property
     def margin(self) -> float:
@@ -47,7 +47,9 @@ class Reading:
 
 @lru_cache(maxsize=4096)
 def reading(pattern: Pattern, variant: Variant, batch: int = 1) -> Reading:
-    """A check's noise is affine in the square of the norm, so two norms tell its parts."""
+    """Splits the noise of a pattern's checks into what the lookup adds and what comes from its input. The noise is
+    affine in the square of the norm, so the demands at two norms determine both.
+    """
     doubled = replace(variant, lookup=variant.lookup.model_copy(update={"norm": 2}))
     demand, result = pattern.demand(variant, batch), pattern.result_noise(variant)
     assert result is not None
@@ -65,10 +67,10 @@ def reading(pattern: Pattern, variant: Variant, batch: int = 1) -> Reading:
 
 
 class Readings:
-    """Each precision has one pattern: the one that is forced, or the cheapest for its noisiest lookup alone."""
+    """Chooses one pattern for each precision: the forced one, or the cheapest for its noisiest lookup alone."""
 
     def __init__(self, norms: dict[int, float], pattern: str | None, goal: Goal) -> None:
-        """`norms` has the largest for each precision."""
+        """`norms` maps each precision to the largest norm of its lookups."""
         self._goal, offered = goal, offered_for(goal)
         Query(1, pattern=pattern).variants(goal)  # It refuses a pattern that the target lacks.
         fitting = [each for each in offered.values() if each.result_noise(_plain(each, 1)) is not None]
@@ -83,8 +85,9 @@ class Readings:
         self.patterns = {bits: self._cheapest(candidates, bits, norm) for bits, norm in norms.items()}
 
     def variants(self, counts: Counter[int]) -> list[dict[int, tuple[Pattern, Variant]]]:
-        """The ways to run lookups of those precisions on one set. All extend to the same reach, and those that select
-        share a circuit bootstrap."""
+        """Returns the ways to run lookups of those precisions on one parameter set. In each, all extended rotations
+        have the same reach, and all `wop` lookups the same kind of circuit bootstrap.
+        """
         return self._variants({bits: self.patterns[bits] for bits in counts}, counts)
 
     def _variants(self, patterns: dict[int, Pattern], counts: Counter[int]) -> list[dict[int, tuple[Pattern, Variant]]]:
@@ -124,6 +127,6 @@ class Readings:
 
 @lru_cache(maxsize=256)
 def _plain(pattern: Pattern, bits: int) -> Variant:
-    """A lookup whose value is one ciphertext."""
+    """Returns the variant of a pattern that holds a value of that many bits in one ciphertext, at norm 1."""
     radices = (2**bits,) if "radices" in pattern.options else ()
     return Variant(Lookup(pattern=pattern.name, precision=bits, norm=1, radices=radices))

@@ -24,7 +24,9 @@ MOST_TUNED = 3
 LOOSE = 1.15
 """A division is tuned first if the best answer so far is this many times its lower bound."""
 MOST_WORK, MOST_FREE_WORK = 30_000_000, 200_000_000
-"""Of the joint searches for one number of sets: for a graph in classes, and for one that is divided in every way."""
+"""The work that the joint searches may do for one number of sets: for a graph that is cut into classes, and for one
+small enough to be divided in every way.
+"""
 
 Parts = Sequence[frozenset[int]]
 
@@ -45,9 +47,9 @@ class GraphSearch:
         self.best: Found | None = None
         self.one_set_cost: float | None = None
         self.divisions = self.opened = 1
-        """How many there are, and how many no bound ruled out."""
+        """The number of divisions of the classes among sets, and how many of them no bound ruled out."""
         self.lower_bound = inf
-        """On all divisions among two sets or more that were opened."""
+        """A lower bound on the cost of every division among two sets or more that was searched."""
         self.exact = True
         """Whether every lookup was searched with its own noise."""
         self._alone: dict[frozenset[int], Solution] = {}
@@ -83,7 +85,9 @@ class GraphSearch:
                     self.lower_bound = min(self.lower_bound, max(bound, self._searched(parts)))
 
     def _offers(self) -> list[Offer]:
-        """A part is left out if it passes the ceiling even with each other class on the set that suits it best."""
+        """Prices each part on a set of its own, as offers for the set cover. A part is left out if it exceeds the
+        ceiling even with each other class on the set that suits that class best.
+        """
         singles, offers = list[float](), []
         for number in range(self._demands.classes.count):
             if not (found := self._priced(frozenset([number]), self.ceiling - sum(singles))):
@@ -119,7 +123,9 @@ class GraphSearch:
         return bound
 
     def _tune(self, parts: Parts, divided: Divided, foreign_shares: Sequence[float]) -> None:
-        """Each part gets a share of the failure budget as large as its share of the cost."""
+        """Tunes a division's sets one at a time, and keeps the result if it is the best so far. Each part gets a share
+        of the failure budget as large as its share of the cost.
+        """
         self._tuned += 1
         alone = [self._alone[part] for part in parts]
         guess = Fit(tuple(each.parameters for each in alone), tuple(each.index for each in alone))

@@ -34,7 +34,9 @@ class Estimate:
 
     @property
     def why_unrated(self) -> str | None:
-        """Why the figures vouch for nothing: an attack without one might have been the cheapest."""
+        """Why the estimate gives no rating, or None if it does. An attack with no figure might have been the
+        cheapest.
+        """
         failures = [
             f"{attack}: {self.errors.get(attack, cost)}"
             for attack, cost in self.attacks.items()

@@ -56,7 +56,9 @@ def _rows(secret: Secret, low: float, high: float) -> list[Lwe]:
 
 
 def _ratios(quieter: float) -> list[int]:
-    """A row goes as far below the floor as interpolation toward the next row needs."""
+    """Returns the ratios of one row of the grid. They start as far below the least dimension as interpolation toward
+    the next row, whose noise is `quieter`, needs.
+    """
     start = max((ratio for ratio in RATIOS if ratio * (2.5 - quieter) <= MINIMUM_DIMENSION), default=RATIOS[0])
     return [ratio for ratio in RATIOS if ratio >= start]
 

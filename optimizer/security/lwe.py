@@ -57,7 +57,7 @@ def check_family(log2_modulus: float, secret: str, noise: str) -> None:
 
 
 def block_length(secret: Secret) -> int:
-    """1 for a uniform secret."""
+    """Returns the block length of a block-binary secret, or 1 for a uniform one."""
     return int(secret.partition("-")[2] or 1)
 
 

@@ -36,7 +36,7 @@ SHIPPED_TABLES = ("security.json", "security-large-moduli.json")
 
 @functools.cache
 def _load(override: str | None) -> Table:
-    """The points of all the files, under the stamp of the first."""
+    """Loads the security tables as one table, with the points of all the files and the stamp of the first."""
     shipped = (str(resources.files("lathe.datasets") / name) for name in SHIPPED_TABLES)
     tables = {path: read_table(Path(path)) for path in (override.split(os.pathsep) if override else shipped)}
     for path, table in tables.items():

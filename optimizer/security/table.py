@@ -31,7 +31,9 @@ class Stamp:
 
 @dataclass(frozen=True)
 class Table:
-    """`points` make the ratings. `cross_checks` back the stamp's equivalence. An interrupted table is not complete."""
+    """The estimator's results. Ratings come from `points`, and `cross_checks` support the stamp's `equivalence`. A
+    table whose generation was interrupted is not `complete`.
+    """
 
     stamp: Stamp
     complete: bool

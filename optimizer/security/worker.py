@@ -108,7 +108,9 @@ def guessing_blocks(estimator: Any, length: int) -> Any:
 
 
 def modulus(bits: float) -> Any:
-    """Past 2^64 it is a real number, which is exact too: passagemath cannot compare logarithms of larger integers."""
+    """Returns the modulus 2^bits. Past 2^64 it is a real number, which is exact too, since passagemath cannot compare
+    logarithms of larger integers.
+    """
     return round(2**bits) if bits <= 64 else import_sage().RR(2) ** bits
 
 

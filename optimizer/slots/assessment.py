@@ -12,18 +12,18 @@ from lathe.optimizer.slots.noise import Layout, output_noises, overflow_deviatio
 from lathe.optimizer.slots.parameters import Glwe, SlotsParameters
 
 SPARE_BITS = 5
-"""The bounds on inner errors take this many bits less than the target, and so does the overflow."""
+"""Inner errors, and overflows, may each fail with a probability this many bits below the target."""
 LOG2_EVENTS = 40
 """The bounds allow for at least so many events. A lookup then has the same noise alone as among others."""
 KEYS = 1024
-"""More than the keys that any parameters have."""
+"""An upper bound on the number of keys that any parameters have."""
 
 
 class Assessment(NamedTuple):
     outputs: tuple[OutputNoise, ...]
-    """Of each table of each digit."""
+    """The noise of each table of each digit."""
     log2_p_fail: float
-    """That a phase overflows, or an inner error passes the bound that `outputs` rests on."""
+    """log2 of the probability that a phase overflows, or an inner error exceeds the bound that `outputs` assumes."""
     seconds: float
 
 
@@ -41,7 +41,7 @@ def sub_gaussian_score(log2_probability: float) -> float:
 
 
 def phases(slots: int, lookup: Lookup) -> float:
-    """Counts those that are raised. One that overflows spoils its whole ring, even if its slot is not in use."""
+    """Counts the phases whose modulus is raised. One that overflows spoils its whole ring, even in an unused slot."""
     return ceil(lookup.count / slots) * slots * len(lookup.digits)
 
 
@@ -53,7 +53,7 @@ def events(ring_size: int, slots: int, lookup: Lookup) -> float:
 
 
 def inner_score(counts: Iterable[float], log2_p_fail: float) -> float:
-    """The deviations at which errors are bounded, for lookups that have so many events each."""
+    """Returns the number of deviations at which inner errors are bounded, given each lookup's count of events."""
     return sub_gaussian_score(log2_p_fail - SPARE_BITS - max(log2(sum(counts)), LOG2_EVENTS))
 
 
@@ -70,7 +70,9 @@ def check_fits(parameters: SlotsParameters, glwe: Glwe, lookup: Lookup) -> None:
 def assess(
     parameters: SlotsParameters, glwe: Glwe, lookup: Lookup, log2_p_fail: float, profile: Profile | None = None
 ) -> Assessment:
-    """Bounds the inner errors so that they take a small share of the target `log2_p_fail`."""
+    """Returns a lookup's output noise, failure probability and time. Inner errors are bounded so that they take a small
+    share of the target `log2_p_fail`.
+    """
     check_fits(parameters, glwe, lookup)
     count = events(parameters.ring_size, parameters.slots, lookup)
     score = inner_score([count], log2_p_fail)

@@ -15,7 +15,7 @@ from lathe.optimizer.slots.series import series_gain
 
 NOISE_STD = 3.2
 SPARE = 0.25
-"""Bits on each scale, for the noise of key switches and for primes that fall short of their size."""
+"""Extra bits on each scale, for the noise of key switches and for primes that fall short of their size."""
 SWITCH_SHARE = 1 / 4
 """A key switch may add this share of a rounding's variance."""
 KEY_DIGITS = (1, 2, 3, 4, 6, 8)
@@ -39,7 +39,7 @@ class Structure(NamedTuple):
 
     @property
     def limbs(self) -> tuple[int, int, int, int]:
-        """At the start of each stage, from the last."""
+        """The number of primes that remain at the start of each stage, from the last stage to the first."""
         table = 1 + self.to_coefficients + self.table
         exponential = table + self.squarings + self.normalized + self.degree.bit_length()
         return 1 + self.to_coefficients, table, exponential, exponential + self.to_slots
@@ -61,7 +61,7 @@ def prime_sizes(structure: Structure, glwe: Glwe, allowed: Errors, score: float)
     phase = allowed.phase / (2 if normalized else 1)
 
     def scale(gain: float, deviation: float, share: float) -> float:
-        """At which a rounding error, times `gain`, has that share of a variance."""
+        """Returns log2 of the scale at which a rounding error, times `gain`, is that share of the variance."""
         return log2(sqrt(noise.rounding(size) / share) * gain / deviation) + SPARE
 
     def diagonals(count: int, deviation: float) -> list[float]:

@@ -27,7 +27,7 @@ def level_counts(slots: int) -> range:
 
 @cache
 def levels(ring_size: int, slots: int, count: int, baby_steps: int) -> tuple[Level, ...]:
-    """Those of a transform, from the narrowest. The widest wraps round, and so has half as many diagonals.
+    """Returns the levels of a transform, from the narrowest. The widest wraps round, and has half as many diagonals.
 
     >>> [level.diagonals for level in levels(65536, 65536, 3, 8)]
     [64, 63, 32]
@@ -66,7 +66,8 @@ class Circuit(NamedTuple):
 
 @cache
 def circuit(degree: int, polynomials: int = 1) -> Circuit:
-    """Paterson and Stockmeyer's method at the least depth, which is the bit length of the degree.
+    """Plans the evaluation of polynomials by Paterson and Stockmeyer's method, at the least depth, which is the bit
+    length of the degree.
 
     >>> powers, sums = circuit(255)
     >>> len(powers) + sum(node.products > 0 for node in sums)

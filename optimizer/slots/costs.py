@@ -18,19 +18,19 @@ class Prices(NamedTuple):
     """Seconds for each word of a limb, on the machine of the shipped profile."""
 
     transform: float = 0.19e-9
-    """And for each of its log2 N stages."""
+    """The price of an NTT, for each word and each of its log2 N stages."""
     product: float = 0.22e-9
-    """For each term of a sum."""
+    """The price of each term of a sum of products."""
     stream: float = 0.8e-9
-    """For a term whose weights come from memory."""
+    """The price of a term whose weights come from memory."""
     gather: float = 0.7e-9
     sampling: float = 18e-9
-    """For a mask, and the fresh memory that holds it."""
+    """The price of sampling a mask, and of the fresh memory that holds it."""
 
 
 PRICES = Prices()
 EXTRACTION = 6
-"""Extracting a row into fresh memory takes as long as adding so many."""
+"""Extracting an LWE ciphertext into fresh memory takes as long as this many additions."""
 WIDE_SLOWDOWN = 4.0
 """How many times slower the arithmetic of a wide prime is."""
 
@@ -51,13 +51,13 @@ class Steps:
         self.size, self.transform = ring_size, ring_size * log2(ring_size) * prices.transform
         self.product, self.stream, self.gather = (ring_size * price for price in prices[1:4])
         self.key_limb = 4 * self.transform + 2 * ring_size * prices.sampling + 4 * self.stream
-        """To make a limb of a key's body, and to expand it and its mask."""
+        """The time to make one limb of a key's body, and to expand it and its mask."""
         # A search asks for each many times.
         self.digits, self.switch, self.matrices = cache(self._digits), cache(self._switch), cache(self._matrices)
         self.polynomials, self.exponential = cache(self._polynomials), cache(self._exponential)
 
     def conversion(self, sources: int, targets: int) -> float:
-        """From the residues modulo some primes to those modulo others."""
+        """Returns the time of a base conversion from `sources` primes to `targets` other primes."""
         return sources * (self.transform + 2 * self.product) + targets * (self.transform + (sources + 2) * self.product)
 
     def division(self, limbs: int, kept: int) -> float:
@@ -81,17 +81,19 @@ class Steps:
         return terms + (self.switch(key, limbs, limbs - 1) if node.products else 2 * self.division(limbs, limbs - 1))
 
     def _polynomials(self, key: Keyed, limbs: int, degree: int, count: int) -> float:
-        """Of a variable that has so many limbs."""
+        """Returns the time to evaluate `count` polynomials of one ciphertext that has `limbs` limbs."""
         powers, sums = (sum(self.node(key, limbs - n.spent, n) for n in nodes) for nodes in circuit(degree, count))
         return float(powers + count * sums)
 
     def _exponential(self, key: Keyed, kept: int, degree: int, normalized: bool) -> float:
-        """The two more key switches of a normalized squaring are priced as products."""
+        """Returns the time of the exponential's series and squarings. The two extra key switches of a normalized
+        squaring are priced as products.
+        """
         squarings = [*range(kept + 1, key.primes - degree.bit_length() + 1), *[kept + 2] * 2 * normalized]
         return self.polynomials(key, key.primes, degree, 1) + sum(self.node(key, n, Node(0, 1, 0)) for n in squarings)
 
     def _matrices(self, key: Keyed, levels: tuple[Level, ...], inverse: bool) -> float:
-        """A transform, and the conjugation that takes real parts."""
+        """Returns the time of a linear transform, and of the conjugation that takes real parts."""
         limbs = key.primes - inverse * len(levels)
         total = self.switch(key, limbs, limbs) + 8 * limbs * self.stream
         for limbs, level in zip(range(key.primes, 0, -1), levels[:: -1 if inverse else 1], strict=False):
@@ -112,7 +114,7 @@ def steps(ring_size: int, prices: Prices = PRICES) -> Steps:
 
 
 def bootstrap_seconds(shape: Shape, glwe: Glwe, depth: int, tables: int, prices: Prices = PRICES) -> float:
-    """One ring of values goes through so many tables, which use up `depth` primes."""
+    """Returns the time of one bootstrap of a ring, through `tables` tables that use up `depth` primes."""
     each, ((_, up), (_, down)) = steps(shape.ring_size, prices), transforms(shape)
     top, kept, halves = shape.to_slots.primes, shape.to_coefficients.primes, 1 + (shape.slots == shape.ring_size)
     raising = (glwe.rank + 1) * top * each.transform + glwe.rank * each.switch(shape.raising, top, top)
@@ -125,14 +127,14 @@ def bootstrap_seconds(shape: Shape, glwe: Glwe, depth: int, tables: int, prices:
 
 @cache
 def row_seconds(glwe: Glwe, gadget: Gadget, profile: Profile | None) -> tuple[float, float]:
-    """To pack one LWE ciphertext, and to extract one."""
+    """Returns the time to pack one LWE ciphertext, and the time to extract one."""
     x = Point(k=glwe.rank, N=glwe.size, pbs=gadget, pack=gadget, conversion="trace", boxes=glwe.size)
     prices = MeasuredTime(profile or shipped("lathe")).ring_prices(x)
     return float(prices["pack"]) / glwe.size, EXTRACTION * float(prices["addition"])
 
 
 def conversion_seconds(glwe: Glwe, gadget: Gadget, lookup: Lookup, profile: Profile | None = None) -> float:
-    """To pack a lookup's inputs, and to extract its results."""
+    """Returns the time to pack a lookup's inputs and to extract its results."""
     pack, extract = row_seconds(glwe, gadget, profile)
     results = lookup.count * sum(len(digit.spans) for digit in lookup.digits)
     return ceil(lookup.count / glwe.size) * glwe.size * pack + results * extract
@@ -145,7 +147,7 @@ def lookup_seconds(shape: Shape, glwe: Glwe, lookup: Lookup, profile: Profile | 
 
 
 def key_seconds(shape: Shape, glwe: Glwe) -> float:
-    """The part of making and expanding keys that goes by their size."""
+    """Returns the part of the time to make and expand the keys that is proportional to their size."""
     return expanded_bytes(shape, glwe) / (16 * shape.ring_size) * steps(shape.ring_size).key_limb
 
 
@@ -158,5 +160,5 @@ def setup_seconds(shape: Shape, glwe: Glwe, profile: Profile | None = None) -> f
 
 
 def keygen_seconds(parameters: SlotsParameters, glwe: Glwe, profile: Profile | None = None) -> float:
-    """To make the keys, and to expand them and the matrices."""
+    """Returns the time to make the keys, and to expand them and the matrices."""
     return setup_seconds(parameters.shape, glwe, profile)

@@ -23,7 +23,7 @@ def span(entries: Iterable[int]) -> float:
 
 
 def usual_margin(bits: int) -> float:
-    """A thirty-second of the distance between messages, which results of other lookups can keep to."""
+    """Returns the default margin: 1/32 of the distance between messages, which results of other lookups can meet."""
     return 2.0 ** -(bits + 5)
 
 
@@ -52,7 +52,7 @@ class Digit:
 
 @dataclass(frozen=True)
 class Lookup:
-    """`count` values whose noise is promised to be within ±`margin`. Their digits are listed from the low end."""
+    """A lookup on `count` values, whose noise must be within ±`margin`. The digits are listed from the lowest."""
 
     digits: tuple[Digit, ...]
     count: float
@@ -69,20 +69,23 @@ class Lookup:
         return sum(digit.bits for digit in self.digits)
 
     def tables(self, number: int) -> int:
-        """Counts those of a digit. Each digit but the last has one more, which gives the digit itself."""
+        """Counts the tables of digit `number`. Each digit but the last has one extra, which gives the digit itself."""
         return len(self.digits[number].spans) + (number < len(self.digits) - 1)
 
 
 class OutputNoise(NamedTuple):
-    """An error of at most `bias`, plus a sub-Gaussian one. That is independent between values, and shared by the tables
-    of one value."""
+    """The error of a result: at most `bias`, plus a sub-Gaussian error. The latter is independent between values, and
+    shared by the tables of one value.
+    """
 
     bias: float
     variance: float
 
 
 class Need(NamedTuple):
-    """A table, and the worst rounding that its results feed: one of a sum whose weights have these norms."""
+    """A table's span, and the tightest rounding that its results feed: its margin, and the norms of the sum's
+    weights.
+    """
 
     span: float
     margin: float

@@ -23,19 +23,19 @@ from lathe.optimizer.slots.parameters import Glwe, Keyed, SlotsParameters
 from lathe.optimizer.slots.series import exponential_error, sensitivity, series_gain
 
 LOST = OutputNoise(1.0, 1.0)
-"""Of a value that may lie nearer to another message."""
+"""The noise that is reported when the input may lie nearer to another message than to its own."""
 
 
 class Errors(NamedTuple):
-    """What the steps add, as deviations or as bounds."""
+    """The errors that the steps of the bootstrap add, as deviations or as bounds."""
 
     packing: float = 0.0
     phase: float = 0.0
-    """In turns, once the phases are in the slots."""
+    """The deviation of a phase once it is in a slot, as a fraction of the torus."""
     drift: float = 0.0
     """A bound on how far the series moves a phase."""
     point: float = 0.0
-    """In exp(2πi phase), besides what comes from the phase."""
+    """The deviation of exp(2πi phase), apart from what comes from the phase."""
     approximation: float = 0.0
     """A bound on the part of that which is not random."""
     power: float = 0.0
@@ -43,15 +43,17 @@ class Errors(NamedTuple):
     entry: float = 0.0
     """What each sum in a table's polynomial, and each later step on the slots, adds to an entry."""
     diagonals: float = 0.0
-    """From the rounded matrices that go back to coefficients, for a table of span 1."""
+    """The error from rounding the matrices that go back to coefficients, for a table of span 1."""
     lowering: float = 0.0
-    """From the switch back to the GLWE key."""
+    """The deviation that the switch back to the GLWE key adds."""
     constants: float = 0.0
     """A bound on what each rounded coefficient of a table adds."""
 
 
 def key_peak(ring_size: int) -> float:
-    """No slot of the main key has a square of more than this times their mean. Other keys are drawn again."""
+    """Bounds the square of any slot of the main key, as a multiple of the mean. A key that exceeds it is drawn
+    again.
+    """
     return log(ring_size / 2) + 3
 
 
@@ -73,7 +75,9 @@ def switching(ring_size: int, noise_std: float, score: float) -> float:
 
 
 def overflow_deviation(glwe: Glwe) -> float:
-    """A raised phase is at most 1/2, plus a uniform fraction times s - 1/2 for each bit s of the GLWE key."""
+    """Returns the deviation of a phase after its modulus is raised. That phase is at most 1/2, plus a uniform fraction
+    times s - 1/2 for each bit s of the GLWE key.
+    """
     return sqrt(glwe.dimension / 48)
 
 
@@ -90,10 +94,12 @@ def packing_deviation(glwe: Glwe, gadget: Gadget) -> float:
 
 
 def lowering_deviation(ring_size: int, glwe: Glwe, gadget: Gadget, score: float) -> float:
-    """The digits meet the noise of the key, and what they drop meets the main secret.
+    """Returns the deviation that the switch back to the GLWE key adds. The digits multiply the noise of the key, and
+    the bits that they drop multiply the main secret.
 
     That noise is never drawn again. Over l levels, the norm of one of its slots passes √l + score/√2 deviations as
-    rarely as a Gaussian passes `score`."""
+    rarely as a Gaussian passes `score`.
+    """
     peak = (1 + score / sqrt(2 * gadget.level)) ** 2
     key = peak * gadget.digits * (4.0**glwe.log2_std + 2.0**-128 / 12)
     return sqrt(ring_size * (key + key_peak(ring_size) * 2 / 3 * (gadget.dropped + 2.0**-128)))
@@ -143,7 +149,9 @@ def _series_primes(parameters: SlotsParameters) -> tuple[int, ...]:
 
 
 def _phase_variance(parameters: SlotsParameters, glwe: Glwe, rotation: float, score: float) -> float:
-    """A phase is twice the real part of a slot. `rotation` is what a level or a conjugation adds to a slot."""
+    """Returns the variance of a phase in its slot, of which it is twice the real part. `rotation` is the variance that
+    a level or a conjugation adds to a slot.
+    """
     size, series, transform = parameters.ring_size, _series_primes(parameters), parameters.to_slots.primes
     in_slots = 2 * min(series) / parameters.overflow
     in_coefficients = in_slots / sqrt(2 * parameters.slots)
@@ -160,7 +168,9 @@ def _phase_variance(parameters: SlotsParameters, glwe: Glwe, rotation: float, sc
 def _exponential_errors(
     parameters: SlotsParameters, phase: float, product: float, conjugation: float, score: float
 ) -> Errors:
-    """From the variance of the phase, and those that a product and a conjugation add to a slot."""
+    """Returns the errors of the exponential, given the variance of the phase and the variances that a product and a
+    conjugation add to a slot.
+    """
     overflow, degree, squarings = parameters.overflow, parameters.degree, parameters.squarings
     series = _series_primes(parameters)
     # The scales after each product, from the last, and then that of the series.
@@ -186,7 +196,9 @@ def _exponential_errors(
 
 
 def _least_scale(primes: Sequence[int]) -> float:
-    """Of the powers that use up these primes. Each product can drift from them by the ratio between two."""
+    """Returns the least scale of the powers that use up these primes. Each product can move the scale by the ratio
+    between two of them.
+    """
     return float(min(primes) * (min(primes) / max(primes)) ** (len(primes) - 1))
 
 
@@ -205,10 +217,11 @@ class Layout(NamedTuple):
 
 
 def entry_variance(errors: Errors, digit: Digit, tables: int, span: float, offset: float) -> float:
-    """Of an entry in its slot, `offset` messages from its own.
+    """Returns the variance of a table's entry in its slot, when the input is `offset` messages from its true value.
 
     An error in z^g meets about 1/g of the slope that one in z does. By Parseval's theorem, what that leaves out adds at
-    most p/4 times the square of the span for each level."""
+    most p/4 times the square of the span for each level.
+    """
     slope = sensitivity(digit.bits, digit.order).slope(offset)
     powers = errors.power**2 * (2 / 3 * slope**2 + digit.depth * (digit.degree + 1) / 4)
     sums = len(circuit(digit.degree, tables).sums)
@@ -216,7 +229,7 @@ def entry_variance(errors: Errors, digit: Digit, tables: int, span: float, offse
 
 
 def output_noises(errors: Errors, layout: Layout, lookup: Lookup, score: float) -> list[OutputNoise]:
-    """Of each table of each digit. The error of a digit that is subtracted joins the input's noise."""
+    """Returns the noise of each table of each digit. Subtracting a digit adds its error to the input of the next."""
     outputs, unread = list[OutputNoise](), lookup.bits
     bound, variance = lookup.margin, errors.packing**2
     in_slots = errors.phase**2 + (errors.point**2 + errors.power**2) / (2 * pi) ** 2

@@ -13,7 +13,7 @@ from lathe.optimizer.slots.circuits import level_counts
 
 WIDEST_DIGIT = 10
 MOST_PRIMES = 128
-"""With the special ones."""
+"""The most primes that parameters may have, counting the special primes."""
 MOST_SQUARINGS = 16
 NARROW_BITS = 50
 """Primes of more bits have slower arithmetic."""
@@ -50,12 +50,12 @@ class Keyed(NamedTuple):
 
     @property
     def limbs(self) -> int:
-        """In its stored bodies."""
+        """The number of limbs in the key's stored bodies."""
         return -(-self.primes // self.digit_primes) * (self.primes + self.special_primes)
 
 
 class Shape(NamedTuple):
-    """All that costs and sizes depend on. Each step's keys have the primes that are left when it starts."""
+    """The sizes that costs depend on. Each step's keys have the primes that are left when it starts."""
 
     ring_size: int
     slots: int
@@ -69,7 +69,7 @@ class Shape(NamedTuple):
     pack: Gadget
     return_level: int
     wide_primes: int = 0
-    """Those of more than `NARROW_BITS`."""
+    """The number of primes of more than `NARROW_BITS` bits."""
 
     @property
     def raising(self) -> Keyed:
@@ -85,11 +85,14 @@ class Stage(BaseModel):
     primes: tuple[Prime, ...] = Field(min_length=1, max_length=MOST_PRIMES)
     digit_primes: Count
     special_primes: Count
-    """Its keys have the first so many special primes."""
+    """How many of the special primes, from the first, the stage's keys have."""
 
 
 class SlotsParameters(BaseModel):
-    """Every prime is 1 modulo 2 × ring_size. The chain of primes is `base_prime`, and then the stages in this order."""
+    """The parameters of a ring of slots.
+
+    Every prime is 1 modulo 2 × ring_size. The chain of primes is `base_prime`, and then the stages in this order.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -97,7 +100,7 @@ class SlotsParameters(BaseModel):
     slots: Annotated[int, Field(ge=64, strict=True)]
     """The values that share a bootstrap."""
     noise_std: Annotated[float, Field(gt=0, le=1024)]
-    """Of the encryptions under the main key, which is ternary."""
+    """The deviation of the noise of encryptions under the main key, which is ternary."""
     base_prime: Prime
     to_coefficients: Stage
     table: Stage
@@ -163,7 +166,7 @@ class SlotsParameters(BaseModel):
 
     @property
     def keys(self) -> list[Keyed]:
-        """Of each stage."""
+        """The shape of each stage's keys."""
         counts = [1 + sum(len(stage.primes) for stage in self.stages[: number + 1]) for number in range(4)]
         return [Keyed(n, each.digit_primes, each.special_primes) for n, each in zip(counts, self.stages, strict=True)]
 
@@ -187,7 +190,7 @@ class SlotsParameters(BaseModel):
 
     @property
     def log2_modulus(self) -> float:
-        """Of the largest modulus that anything is encrypted under with the main key."""
+        """log2 of the largest modulus that anything is encrypted under with the main key."""
         moduli = (self.chain[: key.primes] + self.special_primes[: key.special_primes] for key in self.keys)
         return max(sum(map(log2, primes)) for primes in moduli)
 

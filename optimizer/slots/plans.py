@@ -9,11 +9,11 @@ from lathe.optimizer.slots.noise import Errors, Layout, output_noises
 from lathe.optimizer.slots.parameters import WIDEST_DIGIT
 
 USUAL_LAYOUT = Layout(levels=4)
-"""No layout that the search tries is noisier."""
+"""The layout that plans assume. None that the search tries is noisier."""
 SPARE_DIGITS = 2
 """A value may have so many more digits than it must, to lose its noise on the way."""
 SHARES = Errors(0.5, 0.7, 0.25, 1, 0.25, 0.35, 0.25, 0.1, 0.25, 0.02)
-"""The steps whose precision costs the most get the most of a margin."""
+"""The share of a margin that each step gets. The steps whose precision costs the most get the most."""
 POWERS_IN_BOOTSTRAP = 60
 """A digit's bootstrap costs about as much as so many products in its tables."""
 
@@ -48,9 +48,10 @@ def usage(request: Request, lookup: Lookup, errors: Errors, layout: Layout, scor
 
 
 def tolerances(pairs: Sequence[tuple[Request, Lookup]], floor: Errors, score: float) -> Errors:
-    """Errors that all requests bear together, given that they bear the `floor`.
+    """Returns the errors that each step may add while all requests are met, given that they are met at `floor`.
 
-    Each step is first given what it could have alone. Then all are cut by their `SHARES`, and by one factor."""
+    Each step is first given what it could have alone. Then all are cut by their `SHARES`, and by one factor.
+    """
 
     def bearable(errors: Errors) -> bool:
         return all(usage(request, lookup, errors, USUAL_LAYOUT, score) <= 1 for request, lookup in pairs)

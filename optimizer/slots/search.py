@@ -45,13 +45,14 @@ LEVELS = range(2, USUAL_LAYOUT.levels + 1)
 MOST_USAGE = 0.8
 """Digits may take this share of a margin with exact arithmetic. The rest is for the errors of the steps."""
 SETUP_WEIGHTS = (0.05, 1.0, 1e6)
-"""A second of making keys counts as the first of these of a second of running, so that a slight gain does not double
-them. The others are tried if the keys pass a limit, and the last serves a goal of small keys."""
+"""Weights of key generation time against running time. The first is the usual one, so that a slight gain does not
+double the keys. The others are tried if the keys exceed a limit, and the last serves a goal of small keys.
+"""
 LEAST_LOG2_ERRORS = Errors(
     phase=27, drift=15, point=17, approximation=15, power=16, entry=9, diagonals=10, constants=-5
 )
 LEAST_ERRORS = tuple(Errors(*(2.0 ** (log - bits) for log in LEAST_LOG2_ERRORS)) for bits in (NARROW_BITS, 59))
-"""About what the widest of the narrow primes leave, and the widest of all."""
+"""The least errors, approximately, that the widest narrow primes allow, and that the widest of all primes allow."""
 
 
 Keys = tuple[Keyed, Keyed, Keyed, Keyed]
@@ -60,12 +61,12 @@ Keys = tuple[Keyed, Keyed, Keyed, Keyed]
 class Solution(NamedTuple):
     parameters: SlotsParameters
     lookups: tuple[Lookup, ...]
-    """For each request. Its last digit may have more bits than were asked for."""
+    """The lookup for each request. Its last digit may have more bits than were asked for."""
     seconds: float
 
 
 class Plan(NamedTuple):
-    """A lookup for each request, and the errors that they all bear."""
+    """A lookup for each request, and the errors of the steps that they all tolerate."""
 
     depth: int
     lookups: tuple[Lookup, ...]
@@ -142,7 +143,7 @@ class Space:
 
     @cached_property
     def score(self) -> float:
-        """No smaller than the one that `assess` takes, for any candidate."""
+        """The deviations at which errors are bounded. It is at least what `assess` takes, for any candidate."""
         largest = RING_SIZES[-1]
         each = ((r.count + largest) * (r.bits + r.dropped) * (64 + len(r.needs)) for r in self.requests)
         least = 2.0**assessment.LOG2_EVENTS
@@ -196,12 +197,16 @@ class Space:
                     yield Candidate(plan, Structure(size, slots, down, plan.depth, *exponential, up, overflow))
 
     def bound(self, candidate: Candidate) -> float:
-        """Its cost if each key had one digit and no special primes."""
+        """Returns a lower bound on a candidate's cost: what it would cost if each key had one digit and no special
+        primes.
+        """
         keys = [[Keyed(limbs, limbs, 0)] for limbs in candidate.structure.limbs]
         return self.cheapest(candidate, keys, self.weights[0])[0] + candidate.plan.conversions
 
     def keys(self, candidate: Candidate, sizes: list[float]) -> list[list[Keyed]]:
-        """Those that each stage may have. A product's key switch is followed at once by its rescaling."""
+        """Returns the key shapes that each stage may have. A product's key switch is followed at once by its
+        rescaling.
+        """
         size, limbs = candidate.structure.ring_size, candidate.structure.limbs
         rescaled = 0, min(sizes[limbs[0] : limbs[1]]), min(sizes[limbs[1] : limbs[2]]), 0
         pairs = zip(limbs, rescaled, strict=True)
@@ -235,7 +240,9 @@ class Space:
         return None
 
     def cheapest(self, candidate: Candidate, options: list[list[Keyed]], weight: float) -> tuple[float, int, Keys]:
-        """The least seconds, with `weight` times those of making keys, and their baby steps and keys."""
+        """Chooses the baby steps and keys that minimize the running time plus `weight` times the time to make the keys.
+        Returns that sum and the choices.
+        """
         (size, slots, down, _, _, degree, normalized, up, _), limbs = candidate.structure, candidate.structure.limbs
         steps, load = costs.steps(size), _load(candidate.plan.lookups, slots)
         rings, halves = sum(n for _, _, n in load), 1 + (slots == size)
@@ -267,14 +274,16 @@ class Space:
         return sum(costs.lookup_seconds(shape, self.glwe, lookup, self.goal.profile) for lookup in lookups)
 
     def cost(self, shape: Shape, lookups: Sequence[Lookup]) -> float:
-        """In seconds on the machine of the shipped profile."""
+        """Returns the cost that the search minimizes, in seconds on the machine of the shipped profile."""
         if self.goal.cost_model == "key-size":
             return self.weights[0] * costs.key_seconds(shape, self.glwe)
         running = sum(costs.lookup_seconds(shape, self.glwe, lookup) for lookup in lookups)
         return running + self.weights[0] * costs.setup_seconds(shape, self.glwe)
 
     def checked(self, candidate: Candidate, finished: Finished) -> Solution | None:
-        """Its parameters, unless the noise model finds that their primes fall short."""
+        """Chooses a candidate's primes and returns its solution, or None if the noise model finds that they
+        fall short.
+        """
         parameters = chains.realized(finished.shape, finished.sizes, candidate.structure.overflow, finished.lowering)
         errors, layout = step_errors(parameters, self.glwe, self.score), Layout.of(parameters)
         pairs = zip(self.requests, candidate.plan.lookups, strict=True)

@@ -4,7 +4,7 @@ from lathe.optimizer.slots.circuits import Level, levels, rotation_keys
 from lathe.optimizer.slots.parameters import Glwe, Keyed, Shape, SlotsParameters
 
 SHORTEST_RUN = 8
-"""A diagonal whose values repeat in runs of so many, or more, holds each once."""
+"""A diagonal whose values repeat in runs of this length, or more, stores each value once."""
 
 
 def transforms(shape: Shape) -> list[tuple[Keyed, tuple[Level, ...]]]:
@@ -24,7 +24,7 @@ def stored_words(shape: Shape, glwe: Glwe) -> list[int]:
 
 
 def diagonal_words(ring_size: int, level: Level) -> int:
-    """In one limb of all its diagonals."""
+    """Counts the words in one limb of all the diagonals of a level."""
     return level.diagonals * (ring_size if 2 * level.period * SHORTEST_RUN > ring_size else 2 * level.period)
 
 
@@ -44,12 +44,12 @@ def key_words(parameters: SlotsParameters, glwe: Glwe) -> list[int]:
 
 
 def key_bytes(parameters: SlotsParameters, glwe: Glwe) -> int:
-    """Of the expanded keys, with the matrices of the transforms."""
+    """Returns the size of the expanded keys, with the matrices of the transforms."""
     return expanded_bytes(parameters.shape, glwe)
 
 
 def memory_bytes(parameters: SlotsParameters, glwe: Glwe) -> int:
-    """The same, with about the most that a bootstrap holds beside them."""
+    """Estimates the peak memory of a bootstrap: `key_bytes`, and the ciphertexts that it holds at one time."""
     (top, transform), _ = transforms(parameters.shape)
     sums = (2 * max(level.giants for level in transform) + 8) * (top.primes + top.special_primes)
     powers = 4 * (2 ** min((len(parameters.table.primes) + 3) // 2, 5) + 16) * parameters.shape.table.primes

@@ -14,7 +14,9 @@ class Boolean(Common):
     encryption_key_choice: Literal["Big", "Small"] = "Small"
 
     def parameter_set(self) -> ParameterSet:
-        """The crate states its failure probabilities for the noise of XOR, 2a + 2b, and for a margin of 1/16."""
+        """Returns the set as a Boolean gate. The crate states its failure probabilities for the noise of XOR, 2a + 2b,
+        and for a margin of 1/16.
+        """
         return ParameterSet(
             pattern="pbs-ks" if self.encryption_key_choice == "Small" else "ks-pbs",
             precision=2,

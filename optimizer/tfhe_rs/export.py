@@ -42,7 +42,7 @@ class Exported:
     security_bits: float
 
     def rust(self, name: str | None = None) -> str:
-        """Source that compiles on its own, and beside other exports."""
+        """Returns the set as a Rust constant, in source that compiles on its own and beside other exports."""
         fields = self.shortint.fields()
         struct = "ClassicPBSParameters" if "encryption_key_choice" in fields else "KeySwitch32PBSParameters"
         return "\n".join(
@@ -77,7 +77,7 @@ def conversion_rust(name: str, source: int, target: int, chosen: Shortint) -> st
 
 
 def identifier(name: str) -> str:
-    """In capitals, which no keyword or type of the crate is.
+    """Turns a name into that of a Rust constant. It is in capitals, so it cannot be a keyword or a type of the crate.
 
     >>> identifier("my params-v2"), identifier("4bit")
     ('MY_PARAMS_V2', 'PARAM_4BIT')
@@ -97,7 +97,7 @@ def _expression(field: str, value: Any) -> str:
 
 
 def export(chosen: ParameterSet, goal: Goal, message_bits: int | None = None, ks32: bool = False) -> Exported:
-    """Raises NoSolutionError if the set, as tfhe-rs would run it, misses the goal.
+    """Converts a set to a struct of tfhe-rs. Raises NoSolutionError if the set, as tfhe-rs runs it, misses the goal.
 
     `message_bits` of the precision are the message, by default half, and the rest are carries. `ks32` moves the key
     switch to 32-bit words.

@@ -16,7 +16,7 @@ Positive = Annotated[int, Field(ge=1, le=2**32)]
 
 
 class _Struct(BaseModel):
-    """Its JSON is what serde makes of the Rust type."""
+    """A struct of tfhe-rs. Its JSON is what serde makes of the Rust type."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, serialize_by_alias=True)
 
@@ -119,7 +119,7 @@ class Shortint(Common):
 
     @classmethod
     def of(cls, chosen: ParameterSet, message_bits: int) -> Self:
-        """For a `ks-pbs` or `pbs-ks` set whose norm is a whole number."""
+        """Builds the struct for a `ks-pbs` or `pbs-ks` set whose norm is a whole number."""
         given = chosen.parameters
 
         def distribution(log2_std: float, word: int) -> TUniform | Gaussian:
@@ -165,7 +165,7 @@ class Shortint(Common):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """Where `parameter_set` is not quite this set."""
+        """Notes on how `parameter_set` differs from what tfhe-rs would run."""
         if self.grouping_factor:
             return (
                 "a multi-bit bootstrap is checked with the noise of tfhe-rs, but its time is that of Lathe's "
