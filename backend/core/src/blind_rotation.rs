@@ -5,14 +5,14 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use crate::automorphic_rotation::{self, Automorphisms};
+use crate::block_rotation::Blocks;
 use crate::error::ensure;
-use crate::fourier::{Matrices, Shape};
+use crate::fourier::{Matrices, Shape, UnfoldedKey};
 use crate::glwe::{self, Glwes};
 use crate::glwe_encryption::{self, phase_factor};
-use crate::grouped_rotation::{self, Groups};
 use crate::torus::to_turns;
 use crate::{
-    Context, Gadget, Lwes, Method, Noise, Result, Ring, Rounding, SecretKey, Seeded, classic_rotation, memory,
+    Context, Gadget, Lwes, Method, Noise, Result, Ring, Rounding, SecretKey, Seeded, classic_rotation, memory, unfolded_rotation,
 };
 
 /// The accumulators that share one pass over the key must stay in the second-level cache.
@@ -42,7 +42,8 @@ enum Steps {
         shape: Shape,
         exact: bool,
     },
-    Grouped(Groups),
+    Blocks(Blocks),
+    Unfolded(UnfoldedKey),
     Automorphic(Automorphisms),
 }
 
@@ -70,7 +71,7 @@ impl BootstrapKey {
             if method == Method::Automorphisms {
                 return automorphic_rotation::message((from, to), ring, gadget, row, words);
             }
-            let factor = grouped_rotation::selected(method, from, row / rows) * gadget.weight(row % gadget.levels);
+            let factor = method.selected(from, row / rows) * gadget.weight(row % gadget.levels);
             phase_factor(ring, to, row % rows / gadget.levels, factor, words);
         })
     }
@@ -83,13 +84,17 @@ impl BootstrapKey {
         (method, stays_seeded): (Method, bool),
     ) -> Result<Self> {
         let ggsws = || seeded.expand_matrices(context, ring, ring.rank + 1, gadget);
+        let shape = Shape { size: ring.size, inputs: ring.rank + 1, gadget, columns: ring.rank + 1 };
         let steps = match method {
             Method::Classic if stays_seeded => {
-                let shape = Shape { size: ring.size, inputs: ring.rank + 1, gadget, columns: ring.rank + 1 };
                 Steps::Seeded { key: seeded.to_owned()?, shape, exact: context.exact() }
             }
             Method::Classic => Steps::Classic(ggsws()?),
-            Method::Blocks(_) | Method::Unfolded(_) => Steps::Grouped(Groups::new(context, ring, method, ggsws()?)?),
+            Method::Unfolded(bits) => {
+                let fill = |ggsw, row, words: &mut _| seeded.expand_glwe(ring, ggsw * shape.rows() + row, words);
+                Steps::Unfolded(UnfoldedKey::new(context, shape, (from / bits, bits), fill)?)
+            }
+            Method::Blocks(length) => Steps::Blocks(Blocks::new(context, ring, length, ggsws()?)?),
             Method::Automorphisms => Steps::Automorphic(Automorphisms::expand(context, seeded, from, ring, gadget)?),
         };
         // The last row of a GGSW ciphertext holds at most one unit of the last digit, in one coefficient.
@@ -154,7 +159,7 @@ impl BootstrapKey {
         let (rows, count) = (&inputs.rows, inputs.rows.len());
         let bytes = if let Steps::Seeded { .. } = self.steps { SEEDED_TILE_BYTES } else { TILE_BYTES };
         let share = context.share(count, bytes / (slots * self.ring.words() * size_of::<f64>()));
-        let shares_sums = matches!(self.steps, Steps::Grouped(_)) && slots == 1;
+        let shares_sums = matches!(self.steps, Steps::Blocks(_) | Steps::Unfolded(_)) && slots == 1;
         let most = if shares_sums { context.share(count, 256).max(share) } else { share };
         let (mut tiles, mut start) = (Vec::new(), 0);
         while start < count {
@@ -182,7 +187,8 @@ impl BootstrapKey {
                     Matrices::new(&context.with_exact_products(*exact), *shape, WINDOW.min(self.from - first), fill)?;
                 classic_rotation::rotate(context, (&ggsws, first), exponents, 1, glwes)
             }),
-            Steps::Grouped(groups) => groups.rotate(context, exponents, (slots, alone), glwes),
+            Steps::Unfolded(key) => unfolded_rotation::rotate(context, (key, self.ring, self.method.step().0), exponents, alone, glwes),
+            Steps::Blocks(blocks) => blocks.rotate(context, exponents, slots, glwes),
             Steps::Automorphic(key) => (exponents.iter().enumerate())
                 .try_for_each(|(member, exponents)| key.rotate(context, exponents, glwes.get_mut(member))),
         }

@@ -6,6 +6,7 @@
 
 mod automorphic_rotation;
 mod blind_rotation;
+mod block_rotation;
 mod bootstrap;
 mod circuit_bootstrap;
 mod classic_rotation;
@@ -17,7 +18,6 @@ mod error;
 mod fourier;
 mod glwe;
 mod glwe_encryption;
-mod grouped_rotation;
 mod key_switch;
 mod keys;
 mod lane_fft;
@@ -39,6 +39,7 @@ mod tensor;
 mod torus;
 mod trace;
 mod trace_packing;
+mod unfolded_rotation;
 mod vertical_packing;
 
 pub use blind_rotation::BootstrapKey;

@@ -43,9 +43,11 @@ impl Method {
         }
     }
 
-    /// The bits of a step that GGSW `term` stands for, as a mask. It encrypts whether just those are set.
-    pub(crate) fn pattern(self, term: usize) -> usize {
-        if let Self::Unfolded(_) = self { term + 1 } else { 1 << term }
+    /// The bit that a key's GGSW ciphertext holds: whether the bits of its step have its pattern.
+    pub(crate) fn selected(self, key: &SecretKey, ggsw: usize) -> u64 {
+        let (width, terms) = self.step();
+        let pattern = if let Self::Unfolded(_) = self { ggsw % terms + 1 } else { 1 << (ggsw % terms) } as u64;
+        key.bits[ggsw / terms * width..][..width].iter().enumerate().fold(1, |all, (at, bit)| all & !(bit ^ pattern >> at))
     }
 
     /// A sum of numbers, times the mean of a key's coefficient.

@@ -58,6 +58,6 @@ impl Pass {
 /// With AVX2 the adders limit the loop, and a factor of `one` that the compiler cannot see moves the subtraction off
 /// them.
 #[inline(always)]
-fn reduced<const W: usize, S: Simd<W>>(s: S, x: S::V, one: S::V) -> S::V {
+pub fn reduced<const W: usize, S: Simd<W>>(s: S, x: S::V, one: S::V) -> S::V {
     if W == 4 { s.neg_mul_add(s.round(x), one, x) } else { s.fraction(x) }
 }

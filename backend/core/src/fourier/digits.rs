@@ -1,7 +1,10 @@
 //! The first stage of a gadget product: rotation, subtraction and decomposition, in one sweep.
 
+use std::hint::black_box;
+
 use bytemuck::Zeroable;
 
+use super::accumulation::reduced;
 use super::butterfly::{Butterflies, Complex};
 use super::plan::{Pass, split_mut};
 use super::prefetch::Prefetch;
@@ -38,6 +41,24 @@ impl Level {
     fn digit<const W: usize, S: Simd<W>, const FIRST: bool>(self, s: S, x: S::V) -> S::V {
         let above = if FIRST { x } else { s.mul(x, s.splat(self.scale)) };
         s.sub(s.mul_add(s.fraction(above), s.splat(self.base), s.splat(WHOLE)), s.splat(WHOLE))
+    }
+
+    /// Replaces each value in `row` by its digit.
+    #[inline(always)]
+    pub(super) fn keep_digits<const W: usize, S: Simd<W>, const FIRST: bool>(
+        self,
+        s: S,
+        row: &mut [Complex<S::V>],
+        ahead: &mut Prefetch,
+    ) {
+        let (one, base, whole) = (s.splat(black_box(1.0)), s.splat(self.base), s.splat(WHOLE));
+        for values in bytemuck::cast_slice_mut::<_, S::V>(row).as_chunks_mut::<8>().0 {
+            ahead.tick(4 * W);
+            for x in values {
+                let above = if FIRST { *x } else { s.mul(*x, s.splat(self.scale)) };
+                *x = s.sub(s.mul_add(reduced(s, above, one), base, whole), whole);
+            }
+        }
     }
 }
 

@@ -40,7 +40,16 @@ impl Shape {
     }
 }
 
-/// Matrices of one shape. Each is laid out in the order that a product reads it: leaf, column, row.
+/// The order of a matrix in memory, which is the one that its products read it in.
+#[derive(Clone, Copy)]
+pub(super) enum Order {
+    /// By leaf, column and row.
+    ByLeaf,
+    /// The matrix is `parts` narrower ones side by side. It goes by vector, then their column, then row, then part.
+    ByVector { parts: usize },
+}
+
+/// Matrices of one shape.
 pub struct Matrices {
     pub(crate) shape: Shape,
     /// Present if products are exact.
@@ -59,6 +68,15 @@ impl Matrices {
         count: usize,
         fill: impl Fn(usize, usize, &mut [u64]) + Sync,
     ) -> Result<Self> {
+        Self::in_order(context, (shape, Order::ByLeaf), count, fill)
+    }
+
+    pub(super) fn in_order(
+        context: &Context,
+        (shape, order): (Shape, Order),
+        count: usize,
+        fill: impl Fn(usize, usize, &mut [u64]) + Sync,
+    ) -> Result<Self> {
         let bits = shape.gadget.base_log;
         ensure!(bits <= 32, "digits of {bits} bits leave a double-precision product no accuracy; the limit is 32");
         let plan = Plan::new(shape.size, context.isa())?;
@@ -74,7 +92,7 @@ impl Matrices {
                     for row in 0..shape.rows() {
                         context.proceed()?;
                         fill(chunk * share + index, row, &mut words);
-                        let (layout, scratch) = ((stored, limbs), &mut scratch);
+                        let (layout, scratch) = ((stored, limbs, order), &mut scratch);
                         dispatch!(plan.isa, |s| transform_row(s, &plan, layout, row, &words, scratch, matrix));
                     }
                 }
@@ -103,7 +121,7 @@ impl Zeroize for Matrices {
 fn transform_row<const W: usize, S: Simd<W>>(
     s: S,
     plan: &Plan,
-    (shape, limbs): (Shape, Option<Limbs>),
+    (shape, limbs, order): (Shape, Option<Limbs>, Order),
     row: usize,
     words: &[u64],
     scratch: &mut [f64],
@@ -122,8 +140,19 @@ fn transform_row<const W: usize, S: Simd<W>>(
             pass.apply::<W, S, false>(s, vectors, 0, length, idle);
         }
         plan.leaves::<W, S, false>(s, vectors, 0, length, idle);
-        for (leaf, &x) in vectors.as_chunks().0.iter().enumerate() {
-            matrix[shape.place(leaf, row, column)] = x;
+        match order {
+            Order::ByLeaf => {
+                for (leaf, &x) in vectors.as_chunks().0.iter().enumerate() {
+                    matrix[shape.place(leaf, row, column)] = x;
+                }
+            }
+            Order::ByVector { parts } => {
+                let width = shape.columns / parts;
+                let place = (column % width * shape.rows() + row) * parts + column / width;
+                for (entries, &x) in matrix.as_flattened_mut().chunks_mut(shape.rows() * shape.columns).zip(&*vectors) {
+                    entries[place] = x;
+                }
+            }
         }
     }
 }

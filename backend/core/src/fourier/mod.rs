@@ -9,6 +9,7 @@
 
 mod accumulation;
 mod butterfly;
+mod chain;
 mod digits;
 mod leaves;
 mod limbs;
@@ -18,9 +19,13 @@ mod plan;
 mod prefetch;
 mod product;
 mod slots;
+mod spectra;
 #[cfg(test)]
 mod tests;
+mod unfolding;
 
+pub use chain::Chain;
+pub use unfolding::UnfoldedKey;
 pub use digits::Difference;
 pub use matrix::{Matrices, Shape};
 pub use monomials::Monomials;

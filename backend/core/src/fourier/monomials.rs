@@ -1,4 +1,4 @@
-//! Sums of key matrices, each times X^e - 1, made in the Fourier domain.
+//! The spectra of monomials, and sums of key matrices that are each multiplied by X^e - 1.
 
 use std::f64::consts::PI;
 
@@ -22,7 +22,7 @@ pub fn fetch_ahead<V, const W: usize>(entries: &[Leaf<V, W>], reads: usize) {
 /// A spectrum holds a polynomial's values at points exp(iπ angle / N). The angle of a point is the sum of those of
 /// its leaf, its vector in that leaf, and its lane. So the spectrum of X^e is a root for each leaf, times one leaf.
 pub struct Monomials {
-    /// For each angle below 2N.
+    /// For each half of an angle, below 4N halves.
     roots: Vec<Complex<f64>>,
     leaves: Vec<usize>,
     /// Of the points of the first leaf, less that of its first.
@@ -30,11 +30,12 @@ pub struct Monomials {
     lanes: Vec<usize>,
 }
 
-/// X^exponent, and that one leaf.
+/// A power of X, and that one leaf.
 #[derive(Clone, Copy)]
 pub(super) struct Monomial<V, const W: usize> {
-    exponent: usize,
-    leaf: Leaf<V, W>,
+    /// Twice the exponent.
+    halves: usize,
+    pub leaf: Leaf<V, W>,
 }
 
 impl Monomials {
@@ -46,7 +47,7 @@ impl Monomials {
         let (points, width) = (x.get(0), x.plan.isa.lanes());
         let angle = |at: usize| (points[at + width].atan2(points[at]) / PI * size as f64).round() as isize as usize;
         Ok(Self {
-            roots: (0..2 * size).map(|angle| half_turns(angle as f64 / size as f64)).collect(),
+            roots: (0..4 * size).map(|halves| half_turns(halves as f64 / (2 * size) as f64)).collect(),
             leaves: (0..size).step_by(2 * width * width).map(angle).collect(),
             vectors: (0..width).map(|vector| angle(2 * width * vector).wrapping_sub(angle(0))).collect(),
             lanes: (0..width).map(|lane| angle(lane).wrapping_sub(angle(0))).collect(),
@@ -63,7 +64,7 @@ impl Monomials {
                 }
             };
         }
-        by_terms!(2 3 4 5 6 7 15)
+        by_terms!(2 3 4 5 6)
     }
 
     #[inline(always)]
@@ -109,16 +110,31 @@ impl Monomials {
 
     #[inline(always)]
     pub(super) fn monomial<const W: usize, S: Simd<W>>(&self, s: S, exponent: usize) -> Monomial<S::V, W> {
+        self.half_power(s, 2 * exponent)
+    }
+
+    /// Writes the spectrum of X^(halves / 2).
+    #[inline(always)]
+    pub(super) fn write_half_power<const W: usize, S: Simd<W>>(&self, s: S, halves: usize, spectrum: &mut [f64]) {
+        let monomial = self.half_power(s, halves);
+        for (vector, value) in bytemuck::cast_slice_mut(spectrum).iter_mut().enumerate() {
+            *value = self.at(s, &monomial, vector, Complex::zeroed());
+        }
+    }
+
+    /// X^(halves / 2). Each point has the same one of its two square roots in every such power.
+    #[inline(always)]
+    pub(super) fn half_power<const W: usize, S: Simd<W>>(&self, s: S, halves: usize) -> Monomial<S::V, W> {
         let (mut re, mut im) = ([0.0; W], [0.0; W]);
         for lane in 0..W {
-            Complex { re: re[lane], im: im[lane] } = self.root(self.lanes[lane], exponent);
+            Complex { re: re[lane], im: im[lane] } = *self.root(self.lanes[lane], halves);
         }
         let mut leaf = [Complex { re: s.load(&re), im: s.load(&im) }; W];
         for vector in 1..W {
-            let root = self.root(self.vectors[vector], exponent);
+            let root = self.root(self.vectors[vector], halves);
             leaf[vector] = s.times::<false>(leaf[0], Complex { re: s.splat(root.re), im: s.splat(root.im) });
         }
-        Monomial { exponent, leaf }
+        Monomial { halves, leaf }
     }
 
     /// One vector of a monomial's spectrum, plus `offset`.
@@ -130,12 +146,18 @@ impl Monomials {
         vector: usize,
         offset: Complex<S::V>,
     ) -> Complex<S::V> {
-        let root = self.root(self.leaves[vector / W], monomial.exponent);
+        let root = self.leaf_root(vector / W, monomial.halves);
         s.times_add(Complex { re: s.splat(root.re), im: s.splat(root.im) }, monomial.leaf[vector % W], offset)
     }
 
+    /// The root of one leaf in X^(halves / 2).
     #[inline(always)]
-    fn root(&self, angle: usize, exponent: usize) -> Complex<f64> {
-        self.roots[angle.wrapping_mul(exponent) & (self.roots.len() - 1)]
+    pub(super) fn leaf_root(&self, leaf: usize, halves: usize) -> &Complex<f64> {
+        self.root(self.leaves[leaf], halves)
+    }
+
+    #[inline(always)]
+    fn root(&self, angle: usize, halves: usize) -> &Complex<f64> {
+        &self.roots[angle.wrapping_mul(halves) & (self.roots.len() - 1)]
     }
 }

@@ -10,6 +10,9 @@ use crate::memory::Buffer;
 use crate::simd::Simd;
 use crate::{Isa, Result};
 
+/// The part of a polynomial that takes its passes at a time.
+const CACHED_BYTES: usize = 16 << 10;
+
 /// One level of splitting, across vectors.
 pub struct Pass {
     pub radix: usize,
@@ -77,6 +80,34 @@ impl Plan {
             (lane_powers[at], lane_powers[at + lanes]) = (power.re, power.im);
         }
         Ok(Self { isa, passes, lane_powers })
+    }
+
+    /// All passes but the first, on one polynomial. They run depth first, so that a large polynomial is in the
+    /// first-level cache for most of them.
+    #[inline(always)]
+    pub fn later_passes<const W: usize, S: Simd<W>, const INVERSE: bool>(
+        &self,
+        s: S,
+        polynomial: &mut [Complex<S::V>],
+        ahead: &mut Prefetch,
+    ) {
+        let (whole, inner) = (self.passes[0].span, &self.passes[1..]);
+        let bundle = whole.min(CACHED_BYTES / size_of::<Complex<S::V>>());
+        for at in (0..whole).step_by(bundle) {
+            if INVERSE {
+                self.leaves::<W, S, true>(s, polynomial, at, bundle, ahead);
+            }
+            for index in 0..inner.len() {
+                let pass = &inner[if INVERSE { inner.len() - 1 - index } else { index }];
+                let (length, edge) = (pass.span.max(bundle), if INVERSE { at + bundle } else { at });
+                if edge & (length - 1) == 0 {
+                    pass.apply::<W, S, INVERSE>(s, polynomial, at & !(length - 1), length, ahead);
+                }
+            }
+            if !INVERSE {
+                self.leaves::<W, S, false>(s, polynomial, at, bundle, ahead);
+            }
+        }
     }
 
     /// The last pass, on `length` vectors from `at` on. It splits a vector into its lanes, which a transposition of

@@ -2,6 +2,7 @@
 
 use super::matrix::{Matrices, Shape};
 use super::plan::Plan;
+use super::unfolding::UnfoldedKey;
 use crate::memory::CACHE_LINE;
 use crate::simd::prefetch;
 
@@ -63,6 +64,26 @@ impl Prefetch {
             pace if pace <= CACHE_LINE => Self { address, pace, lines: 1, apart: 0 },
             pace => Self { address, pace: pace.div_ceil(STREAMS), lines: STREAMS, apart: bytes / STREAMS },
         }
+    }
+
+    /// Those for the two phases that lead up to the products of `members` accumulators with one step of an unfolded key.
+    /// The first fetches the start of each stream during the transforms. The second stays ahead of the products' reads.
+    pub fn phases(key: &UnfoldedKey, step: usize, members: usize) -> (Self, Self) {
+        let (values, plan, rows, columns) = (key.steps.get(step), &key.steps.plan, key.shape.rows(), key.shape.columns);
+        let (address, bytes, numbers) = (values.as_ptr().addr(), size_of_val(values), members * key.shape.size / 2);
+        // The transforms take about this share of a step's time.
+        let early = (bytes / 10 * 7).min(LARGE);
+        let early_pace = early.div_ceil(((rows + columns) * (plan.passes.len() + 1) + rows) * numbers / PERIOD);
+        let late_pace = (bytes - early).div_ceil(rows / 2 * columns * numbers / plan.isa.lanes());
+        let (lines, apart) = if early_pace.max(late_pace) <= CACHE_LINE { (1, 0) } else { (STREAMS, bytes / STREAMS) };
+        let from = |offset, pace: usize| Self { address: address + offset / lines, pace: pace.div_ceil(lines), lines, apart };
+        (from(0, early_pace), from(early, late_pace))
+    }
+
+    /// The equal parts of a matrix that it fetches side by side.
+    #[inline(always)]
+    pub(super) fn streams(self) -> usize {
+        self.lines
     }
 
     /// If this one is idle and `matrix` is large, one that runs a little ahead of a product's reads of it, and on into

@@ -61,10 +61,7 @@ impl<'a> SlotProducts<'a> {
         {
             let (row, level) = (bytemuck::cast_slice_mut(&mut row[..size]), Level::new(gadget, at % gadget.levels));
             input.write_first_pass(s, (at / gadget.levels, level), &plan.passes[0], row, &mut ahead);
-            for pass in &plan.passes[1..] {
-                pass.apply::<W, S, false>(s, row, 0, size / 2 / W, &mut ahead);
-            }
-            plan.leaves::<W, S, false>(s, row, 0, size / 2 / W, &mut ahead);
+            plan.later_passes::<W, S, false>(s, row, &mut ahead);
         }
         ahead
     }
@@ -135,10 +132,7 @@ impl<'a> SlotProducts<'a> {
         let rows = self.sums.chunks_mut(size + ROW_GAP).skip(slot * columns);
         for (row, polynomial) in rows.zip(output.chunks_mut(size + PADDING)) {
             let row = bytemuck::cast_slice_mut(&mut row[..size]);
-            plan.leaves::<W, S, true>(s, row, 0, size / 2 / W, &mut ahead);
-            for pass in plan.passes[1..].iter().rev() {
-                pass.apply::<W, S, true>(s, row, 0, size / 2 / W, &mut ahead);
-            }
+            plan.later_passes::<W, S, true>(s, row, &mut ahead);
             plan.passes[0].accumulate::<W, S, false>(s, (row, 1.0), polynomial, &mut ahead);
         }
         ahead

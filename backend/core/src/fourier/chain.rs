@@ -1,0 +1,205 @@
+//! Accumulators that are replaced by their product with a matrix, step after step.
+//!
+//! Between steps an accumulator exists only as the spectra of its digits. A step has two phases. In the first, all
+//! accumulators meet the key, a few leaves at a time, so that it is read only once. In the second, each polynomial is
+//! transformed back, decomposed and transformed again, without leaving the first-level cache.
+
+use bytemuck::Pod;
+
+use super::butterfly::Complex;
+use super::digits::{Difference, Level};
+use super::matrix::Shape;
+use super::plan::Plan;
+use super::prefetch::{Prefetch, paced};
+use super::product::ROW_GAP;
+use super::spectra::{Spectra, sizes};
+use super::unfolding::{Entries, Factors, UnfoldedKey, with_pairs};
+use crate::Result;
+use crate::glwe::PADDING;
+use crate::memory::Buffer;
+use crate::simd::{Simd, dispatch};
+
+/// The part of the key that serves every accumulator while it is in the first-level cache.
+const CHUNK_BYTES: usize = 16 << 10;
+
+pub struct Chain<'a> {
+    key: &'a UnfoldedKey,
+    /// By accumulator, polynomial and level. A product leaves each of its polynomials in the row of the first level.
+    rows: Buffer<f64>,
+    /// One vector of each row.
+    digits: Buffer<f64>,
+}
+
+/// An accumulator, and what a step multiplies it by.
+struct Member<'a> {
+    index: usize,
+    factors: Factors,
+    twist: Option<&'a [f64]>,
+}
+
+impl<'a> Chain<'a> {
+    pub fn new(key: &'a UnfoldedKey, members: usize) -> Result<Self> {
+        let (shape, lanes) = (key.shape, key.steps.plan.isa.lanes());
+        let rows = Buffer::zeroed(&[members, shape.rows(), shape.size + ROW_GAP])?;
+        Ok(Self { key, rows, digits: Buffer::zeroed(&[shape.rows(), 2 * lanes])? })
+    }
+
+    /// Sets one accumulator.
+    pub fn start(&mut self, member: usize, input: Difference) {
+        let (shape @ Shape { size, gadget, .. }, plan) = (self.key.shape, &*self.key.steps.plan);
+        let rows = self.rows.chunks_mut(size + ROW_GAP).skip(member * shape.rows());
+        for (at, row) in rows.take(shape.rows()).enumerate() {
+            let digit = (at / gadget.levels, Level::new(gadget, at % gadget.levels));
+            dispatch!(plan.isa, |s| {
+                let (row, idle) = (bytemuck::cast_slice_mut(&mut row[..size]), &mut Prefetch::default());
+                input.write_first_pass(s, digit, &plan.passes[0], row, idle);
+                plan.later_passes::<_, _, false>(s, row, idle);
+            });
+        }
+    }
+
+    /// The first phase of a step, for some accumulators with their exponents.
+    pub fn multiply(&mut self, step: usize, members: &[(usize, &[usize])], ahead: Prefetch) {
+        let key = self.key;
+        let member = |&(index, exponents)| Member { index, factors: key.factors(exponents), twist: key.twist(exponents) };
+        let members: Vec<_> = members.iter().map(member).collect();
+        macro_rules! by_rows {
+            ($rows:literal $(, $($pairs:literal)*)?) => {
+                with_pairs!(key.pairs, |PAIRS, TERMS| paced!(key.steps.plan.isa, ahead, |s, ahead| {
+                    self.multiply_on::<_, _, PAIRS, TERMS, $rows>(s, step, &members, ahead)
+                }) $(, $($pairs)*)?)
+            };
+        }
+        // The commonest shapes have loops of a known length, which keep the digits in registers.
+        match (key.shape.rows(), key.pairs) {
+            (2, 2 | 4) => by_rows!(2, 2 4),
+            (3, 2 | 4) => by_rows!(3, 2 4),
+            _ => by_rows!(0),
+        }
+    }
+
+    /// The same for one accumulator, with the matrix that [`UnfoldedKey::sum`] wrote. It gives the same bits.
+    pub fn multiply_by(&mut self, matrix: &[f64], (member, exponents): (usize, &[usize])) {
+        let twist = self.key.twist(exponents);
+        match self.key.shape.rows() {
+            2 => dispatch!(self.key.steps.plan.isa, |s| self.multiply_by_on::<_, _, 2>(s, matrix, member, twist)),
+            _ => dispatch!(self.key.steps.plan.isa, |s| self.multiply_by_on::<_, _, 0>(s, matrix, member, twist)),
+        }
+    }
+
+    /// The second phase, which turns the products into digits for the next step.
+    pub fn decompose(&mut self, mut ahead: Prefetch) {
+        let (shape, plan) = (self.key.shape, &*self.key.steps.plan);
+        for rows in self.rows.chunks_mut(shape.gadget.levels * (shape.size + ROW_GAP)) {
+            ahead = paced!(plan.isa, ahead, |s, ahead| decompose(s, plan, shape, rows, ahead));
+        }
+    }
+
+    /// Takes the place of the second phase in the last step, and writes one accumulator.
+    pub fn finish(&mut self, member: usize, output: &mut [f64]) {
+        let (Shape { size, gadget, columns, .. }, plan) = (self.key.shape, &*self.key.steps.plan);
+        let rows = self.rows.chunks_mut(gadget.levels * (size + ROW_GAP)).skip(member * columns);
+        output.fill(0.0);
+        for (row, polynomial) in rows.zip(output.chunks_mut(size + PADDING)) {
+            dispatch!(plan.isa, |s| {
+                let (row, idle) = (bytemuck::cast_slice_mut(&mut row[..size]), &mut Prefetch::default());
+                plan.later_passes::<_, _, true>(s, row, idle);
+                plan.passes[0].accumulate::<_, _, false>(s, (row, 1.0), polynomial, idle);
+            });
+        }
+    }
+
+    /// `ROWS` is 0, or else the number of both rows and columns.
+    #[inline(always)]
+    fn multiply_on<const W: usize, S: Simd<W>, const PAIRS: usize, const TERMS: usize, const ROWS: usize>(
+        &mut self,
+        s: S,
+        step: usize,
+        members: &[Member],
+        mut ahead: Prefetch,
+    ) {
+        let (key, leaves) = (self.key, self.key.shape.size / (2 * W * W));
+        let (rows, columns, levels) = sizes::<ROWS>(key.shape);
+        let weights = &key.weights[..levels];
+        let terms: &[[Complex<S::V>; TERMS]] = bytemuck::cast_slice(key.steps.get(step));
+        // The chunks are taken from the prefetcher's streams in turn.
+        let streams = ahead.streams().min(leaves);
+        let fitting = CHUNK_BYTES * leaves / size_of_val(terms);
+        let chunk = (1 << fitting.max(1).ilog2()).min(leaves / streams);
+        for at in 0..leaves / chunk {
+            let first = at % streams * (leaves / streams) + at / streams * chunk;
+            for Member { index, factors, twist } in members {
+                let mut spectra = self.spectra::<S::V>(*index, *twist);
+                for leaf in first..first + chunk {
+                    let roots = factors.roots::<PAIRS>(&key.monomials, leaf, (leaf + chunk) & (leaves - 1));
+                    let terms = &terms[leaf * W * rows * columns..][..W * rows * columns];
+                    for vector in 0..W {
+                        let terms = &terms[vector * rows * columns..][..rows * columns];
+                        let entries = Entries { factors: factors.at(s, &roots, vector), terms, weights };
+                        spectra.multiply::<W, S, ROWS>(
+                            s,
+                            leaf * W + vector,
+                            #[inline(always)]
+                            |row, column| {
+                                ahead.tick(row % 2);
+                                entries.get(s, (rows, levels), row, column)
+                            },
+                        );
+                    }
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn multiply_by_on<const W: usize, S: Simd<W>, const ROWS: usize>(
+        &mut self,
+        s: S,
+        matrix: &[f64],
+        member: usize,
+        twist: Option<&[f64]>,
+    ) {
+        let (rows, columns, _) = sizes::<ROWS>(self.key.shape);
+        let mut spectra = self.spectra::<S::V>(member, twist);
+        for (vector, entries) in bytemuck::cast_slice(matrix).chunks_exact(rows * columns).enumerate() {
+            spectra.multiply::<W, S, ROWS>(s, vector, |row, column| entries[column * rows + row]);
+        }
+    }
+
+    #[inline(always)]
+    fn spectra<'b, V: Pod>(&'b mut self, member: usize, twist: Option<&'b [f64]>) -> Spectra<'b, V> {
+        let (shape, length) = (self.key.shape, self.key.shape.size + ROW_GAP);
+        Spectra {
+            shape,
+            rows: bytemuck::cast_slice_mut(&mut self.rows[member * shape.rows() * length..]),
+            digits: bytemuck::cast_slice_mut(&mut self.digits),
+            twist: twist.map(bytemuck::cast_slice),
+        }
+    }
+}
+
+/// Replaces the product in the first of some rows by its digits, a level in each.
+#[inline(always)]
+fn decompose<const W: usize, S: Simd<W>>(
+    s: S,
+    plan: &Plan,
+    shape: Shape,
+    rows: &mut [f64],
+    mut ahead: Prefetch,
+) -> Prefetch {
+    let rows: &mut [Complex<S::V>] = bytemuck::cast_slice_mut(rows);
+    let (length, row_length) = (shape.size / (2 * W), (shape.size + ROW_GAP) / (2 * W));
+    let (first, others) = rows.split_at_mut(row_length);
+    plan.later_passes::<W, S, true>(s, first, &mut ahead);
+    plan.passes[0].apply::<W, S, true>(s, first, 0, length, &mut ahead);
+    for (at, row) in others.chunks_mut(row_length).enumerate() {
+        row.copy_from_slice(first);
+        Level::new(shape.gadget, at + 1).keep_digits::<W, S, false>(s, &mut row[..length], &mut ahead);
+    }
+    Level::new(shape.gadget, 0).keep_digits::<W, S, true>(s, &mut first[..length], &mut ahead);
+    for row in rows.chunks_mut(row_length) {
+        plan.passes[0].apply::<W, S, false>(s, row, 0, length, &mut ahead);
+        plan.later_passes::<W, S, false>(s, row, &mut ahead);
+    }
+    ahead
+}
