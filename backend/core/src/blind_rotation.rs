@@ -12,13 +12,16 @@ use crate::glwe::{self, Glwes};
 use crate::glwe_encryption::{self, phase_factor};
 use crate::torus::to_turns;
 use crate::{
-    Context, Gadget, Lwes, Method, Noise, Result, Ring, Rounding, SecretKey, Seeded, classic_rotation, memory, unfolded_rotation,
+    Context, Gadget, Lwes, Method, Noise, Result, Ring, Rounding, SecretKey, Seeded, classic_rotation, memory,
+    unfolded_rotation,
 };
 
 /// The accumulators that share one pass over the key must stay in the second-level cache.
 const TILE_BYTES: usize = 256 << 10;
 /// Expanding a key costs more than those misses do.
 const SEEDED_TILE_BYTES: usize = 2 << 20;
+/// So does reading an unfolded key, which therefore serves this many accumulators of any size.
+const UNFOLDED_TILE: usize = 8;
 /// The GGSW ciphertexts of a seeded key that are expanded at a time.
 const WINDOW: usize = 8;
 
@@ -86,9 +89,7 @@ impl BootstrapKey {
         let ggsws = || seeded.expand_matrices(context, ring, ring.rank + 1, gadget);
         let shape = Shape { size: ring.size, inputs: ring.rank + 1, gadget, columns: ring.rank + 1 };
         let steps = match method {
-            Method::Classic if stays_seeded => {
-                Steps::Seeded { key: seeded.to_owned()?, shape, exact: context.exact() }
-            }
+            Method::Classic if stays_seeded => Steps::Seeded { key: seeded.to_owned()?, shape, exact: context.exact() },
             Method::Classic => Steps::Classic(ggsws()?),
             Method::Unfolded(bits) => {
                 let fill = |ggsw, row, words: &mut _| seeded.expand_glwe(ring, ggsw * shape.rows() + row, words);
@@ -158,7 +159,8 @@ impl BootstrapKey {
     fn tiles(&self, context: &Context, inputs: &Lwes, slots: usize) -> Vec<Range<usize>> {
         let (rows, count) = (&inputs.rows, inputs.rows.len());
         let bytes = if let Steps::Seeded { .. } = self.steps { SEEDED_TILE_BYTES } else { TILE_BYTES };
-        let share = context.share(count, bytes / (slots * self.ring.words() * size_of::<f64>()));
+        let least = if let Steps::Unfolded(_) = self.steps { UNFOLDED_TILE } else { 1 };
+        let share = context.share(count, least.max(bytes / (slots * self.ring.words() * size_of::<f64>())));
         let shares_sums = matches!(self.steps, Steps::Blocks(_) | Steps::Unfolded(_)) && slots == 1;
         let most = if shares_sums { context.share(count, 256).max(share) } else { share };
         let (mut tiles, mut start) = (Vec::new(), 0);
@@ -187,7 +189,9 @@ impl BootstrapKey {
                     Matrices::new(&context.with_exact_products(*exact), *shape, WINDOW.min(self.from - first), fill)?;
                 classic_rotation::rotate(context, (&ggsws, first), exponents, 1, glwes)
             }),
-            Steps::Unfolded(key) => unfolded_rotation::rotate(context, (key, self.ring, self.method.step().0), exponents, alone, glwes),
+            Steps::Unfolded(key) => {
+                unfolded_rotation::rotate(context, (key, self.ring, self.method.step().0), exponents, alone, glwes)
+            }
             Steps::Blocks(blocks) => blocks.rotate(context, exponents, slots, glwes),
             Steps::Automorphic(key) => (exponents.iter().enumerate())
                 .try_for_each(|(member, exponents)| key.rotate(context, exponents, glwes.get_mut(member))),

@@ -1,5 +1,5 @@
-//! The block rotation. A step takes a block of key bits, of which at most one is 1. So it adds the accumulator's product
-//! with the sum of each bit's GGSW ciphertext times X^e - 1. Tables that are read on one input share that sum.
+//! The block rotation. A step takes a block of key bits, of which at most one is 1. So it adds the accumulator's
+//! product with the sum of each bit's GGSW ciphertext times X^e - 1. Tables that are read on one input share that sum.
 
 use std::ops::Range;
 

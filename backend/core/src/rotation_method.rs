@@ -47,7 +47,10 @@ impl Method {
     pub(crate) fn selected(self, key: &SecretKey, ggsw: usize) -> u64 {
         let (width, terms) = self.step();
         let pattern = if let Self::Unfolded(_) = self { ggsw % terms + 1 } else { 1 << (ggsw % terms) } as u64;
-        key.bits[ggsw / terms * width..][..width].iter().enumerate().fold(1, |all, (at, bit)| all & !(bit ^ pattern >> at))
+        key.bits[ggsw / terms * width..][..width]
+            .iter()
+            .enumerate()
+            .fold(1, |all, (at, bit)| all & !(bit ^ pattern >> at))
     }
 
     /// A sum of numbers, times the mean of a key's coefficient.

@@ -1,8 +1,8 @@
 //! The unfolded rotation, which takes several bits of a binary key in a step. The step multiplies the accumulator by a
 //! sum of GGSW ciphertexts, each times a monomial.
 //!
-//! That sum does not depend on the accumulator. It is usually made in registers as the product needs it. But idle threads
-//! make it ahead of time, and tables that are read on one input share it (Guimarães §4.2.1).
+//! That sum does not depend on the accumulator. It is usually made in registers as the product needs it. But idle
+//! threads make it ahead of time, and tables that are read on one input share it (Guimarães §4.2.1).
 
 use rayon::prelude::*;
 
@@ -40,11 +40,12 @@ pub fn rotate(
 /// `steps` holds the exponents of each step, for each accumulator.
 fn in_turn(context: &Context, key: &UnfoldedKey, steps: &[Vec<&[usize]>], chain: &mut Chain) -> Result<()> {
     let members: Vec<usize> = (0..steps.len()).collect();
-    let (shared, single): (Vec<_>, Vec<_>) = members.chunk_by(|&a, &b| steps[a] == steps[b]).partition(|run| run.len() > 1);
+    let (shared, single): (Vec<_>, Vec<_>) =
+        members.chunk_by(|&a, &b| steps[a] == steps[b]).partition(|run| run.len() > 1);
     let mut matrix = Buffer::zeroed(&[shared.len().min(1), key.matrix_length()])?;
     for step in 0..steps[0].len() {
         context.proceed()?;
-        let (early, late) = Prefetch::phases(key, step, steps.len());
+        let (early, late) = Prefetch::phases(key, key.terms(step), steps.len());
         if step > 0 {
             chain.decompose(early);
         }
@@ -66,7 +67,7 @@ fn with_helpers(context: &Context, key: &UnfoldedKey, steps: &[&[usize]], chain:
         let multiply = || {
             for (matrix, step) in ready.chunks(length).zip(first.saturating_sub(count)..first.min(steps.len())) {
                 if step > 0 {
-                    chain.decompose(Prefetch::default());
+                    chain.decompose(Prefetch::phases(key, matrix, 1).0);
                 }
                 chain.multiply_by(matrix, (0, steps[step]));
             }

@@ -61,7 +61,8 @@ impl<'a> Chain<'a> {
     /// The first phase of a step, for some accumulators with their exponents.
     pub fn multiply(&mut self, step: usize, members: &[(usize, &[usize])], ahead: Prefetch) {
         let key = self.key;
-        let member = |&(index, exponents)| Member { index, factors: key.factors(exponents), twist: key.twist(exponents) };
+        let member =
+            |&(index, exponents)| Member { index, factors: key.factors(exponents), twist: key.twist(exponents) };
         let members: Vec<_> = members.iter().map(member).collect();
         macro_rules! by_rows {
             ($rows:literal $(, $($pairs:literal)*)?) => {
@@ -121,7 +122,7 @@ impl<'a> Chain<'a> {
         let (key, leaves) = (self.key, self.key.shape.size / (2 * W * W));
         let (rows, columns, levels) = sizes::<ROWS>(key.shape);
         let weights = &key.weights[..levels];
-        let terms: &[[Complex<S::V>; TERMS]] = bytemuck::cast_slice(key.steps.get(step));
+        let terms: &[[Complex<S::V>; TERMS]] = bytemuck::cast_slice(key.terms(step));
         // The chunks are taken from the prefetcher's streams in turn.
         let streams = ahead.streams().min(leaves);
         let fitting = CHUNK_BYTES * leaves / size_of_val(terms);

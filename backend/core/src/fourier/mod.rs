@@ -25,10 +25,10 @@ mod tests;
 mod unfolding;
 
 pub use chain::Chain;
-pub use unfolding::UnfoldedKey;
 pub use digits::Difference;
 pub use matrix::{Matrices, Shape};
 pub use monomials::Monomials;
 pub use prefetch::Prefetch;
 pub use product::Product;
 pub use slots::SlotProducts;
+pub use unfolding::UnfoldedKey;

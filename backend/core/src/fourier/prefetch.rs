@@ -66,17 +66,19 @@ impl Prefetch {
         }
     }
 
-    /// Those for the two phases that lead up to the products of `members` accumulators with one step of an unfolded key.
-    /// The first fetches the start of each stream during the transforms. The second stays ahead of the products' reads.
-    pub fn phases(key: &UnfoldedKey, step: usize, members: usize) -> (Self, Self) {
-        let (values, plan, rows, columns) = (key.steps.get(step), &key.steps.plan, key.shape.rows(), key.shape.columns);
+    /// Those for the two phases of an unfolded step on `members` accumulators, whose products read `values`. The first
+    /// fetches the start of each stream during the transforms, and the second stays ahead of the products' reads. Both
+    /// go at an even pace, because a core drops the requests that it has no room for.
+    pub fn phases(key: &UnfoldedKey, values: &[f64], members: usize) -> (Self, Self) {
+        let (plan, rows, columns) = (&key.steps.plan, key.shape.rows(), key.shape.columns);
         let (address, bytes, numbers) = (values.as_ptr().addr(), size_of_val(values), members * key.shape.size / 2);
         // The transforms take about this share of a step's time.
         let early = (bytes / 10 * 7).min(LARGE);
         let early_pace = early.div_ceil(((rows + columns) * (plan.passes.len() + 1) + rows) * numbers / PERIOD);
         let late_pace = (bytes - early).div_ceil(rows / 2 * columns * numbers / plan.isa.lanes());
         let (lines, apart) = if early_pace.max(late_pace) <= CACHE_LINE { (1, 0) } else { (STREAMS, bytes / STREAMS) };
-        let from = |offset, pace: usize| Self { address: address + offset / lines, pace: pace.div_ceil(lines), lines, apart };
+        let from =
+            |offset, pace: usize| Self { address: address + offset / lines, pace: pace.div_ceil(lines), lines, apart };
         (from(0, early_pace), from(early, late_pace))
     }
 

@@ -50,4 +50,3 @@ impl<V: Pod> Spectra<'_, V> {
         }
     }
 }
-

@@ -43,12 +43,20 @@ fn products_match_exact_arithmetic() {
 }
 
 /// Two steps with a key of random words, against the definition: the accumulator, as its digits round it, plus its
-/// product with each pattern's matrix times X^e - 1. The exponents of one step have an odd sum, and the other's an even one.
+/// product with each pattern's matrix times X^e - 1. The sum of the exponents is odd in one step, and even in the other.
 #[test]
 fn unfolded_steps_match_exact_arithmetic() {
-    let shapes = [(64, 1, 5, 3, 4), (256, 1, 12, 1, 3), (256, 2, 12, 1, 3), (256, 2, 9, 1, 2), (128, 3, 7, 2, 2), (4096, 1, 10, 1, 2)];
+    let shapes = [
+        (64, 1, 5, 3, 4),
+        (256, 1, 12, 1, 3),
+        (256, 2, 12, 1, 3),
+        (256, 2, 9, 1, 2),
+        (128, 3, 7, 2, 2),
+        (4096, 1, 10, 1, 2),
+    ];
     for (size, rank, base_log, levels, bits) in shapes {
-        let (ring, gadget, terms) = (Ring::new(rank, size).unwrap(), Gadget::new(base_log, levels).unwrap(), (1 << bits) - 1);
+        let (ring, gadget, terms) =
+            (Ring::new(rank, size).unwrap(), Gadget::new(base_log, levels).unwrap(), (1 << bits) - 1);
         let shape = Shape { size, inputs: rank + 1, columns: rank + 1, gadget };
         let row = |ggsw: usize, row: usize| {
             let mut words = vec![0u64; ring.words()];
@@ -59,14 +67,16 @@ fn unfolded_steps_match_exact_arithmetic() {
         let exponents = [&[2 * size - 1, 6, size, 0][..bits], &[size + 3, 21, 2 * size - 2, 40][..bits], &[0]].concat();
         let (mut expected, unit) = (start.clone(), gadget.weight(levels - 1));
         for (step, exponents) in exponents.chunks_exact(bits).enumerate() {
-            let mut sum: Vec<_> = expected.iter().map(|word| word.wrapping_add(unit / 2) & unit.wrapping_neg()).collect();
+            let mut sum: Vec<_> =
+                expected.iter().map(|word| word.wrapping_add(unit / 2) & unit.wrapping_neg()).collect();
             for pattern in 1..=terms {
                 let product = exact_product(shape, &expected, 0, &zero, |at| row(step * terms + pattern - 1, at));
                 let shift: usize = (0..bits).map(|at| exponents[at] * (pattern >> at & 1)).sum();
                 for (at, &word) in product.iter().enumerate() {
                     let to = at - at % size + (at + shift) % size;
                     sum[at] = sum[at].wrapping_sub(word);
-                    sum[to] = sum[to].wrapping_add(if (at % size + shift) & size == 0 { word } else { word.wrapping_neg() });
+                    sum[to] =
+                        sum[to].wrapping_add(if (at % size + shift) & size == 0 { word } else { word.wrapping_neg() });
                 }
             }
             expected = sum;
@@ -74,7 +84,8 @@ fn unfolded_steps_match_exact_arithmetic() {
         let tolerance = 2f64.powi(base_log as i32 - 50) * ((size * shape.rows() * terms) as f64).sqrt();
         for (isa, alone) in Isa::available().into_iter().flat_map(|isa| [(isa, false), (isa, true)]) {
             let (context, mut glwes) = (Context::new(1, isa).unwrap(), Glwes::new(ring, 1).unwrap());
-            let key = UnfoldedKey::new(&context, shape, (2, bits), |ggsw, at, words| words.copy_from_slice(&row(ggsw, at)));
+            let key =
+                UnfoldedKey::new(&context, shape, (2, bits), |ggsw, at, words| words.copy_from_slice(&row(ggsw, at)));
             glwe::from_words(&start, size, glwes.get_mut(0));
             let (key, exponents, mut found) = (key.unwrap(), std::slice::from_ref(&exponents), zero.clone());
             unfolded_rotation::rotate(&context, (&key, ring, bits), exponents, alone, &mut glwes).unwrap();

@@ -5,7 +5,7 @@
 //! accumulator by the sum of K_p X^<a, p>, at four real products for each complex key word.
 //!
 //! Half of those are saved by dividing the sum by X^(Σa / 2), which is public. A pattern p and its complement q then
-//! have opposite exponents, so at any point of the spectrum their monomials are cos φ ± i sin φ, and their terms add up to
+//! have opposite exponents. At any point of the spectrum their monomials are cos φ ± i sin φ, and their terms add up to
 //!
 //! ```text
 //! (K_p + K_q) cos φ + i (K_p - K_q) sin φ
@@ -79,7 +79,7 @@ pub(super) struct Entries<'a, V, const PAIRS: usize, const TERMS: usize> {
 }
 
 impl UnfoldedKey {
-    /// `fill(ggsw, row, polynomials)` writes one row of a stored GGSW ciphertext. They go by step, then by pattern from 1.
+    /// `fill(ggsw, row, polynomials)` writes a row of a stored GGSW ciphertext. They go by step, then by pattern.
     pub fn new(
         context: &Context,
         shape: Shape,
@@ -89,7 +89,7 @@ impl UnfoldedKey {
         let (pairs, terms, length) = (1 << (bits - 1), (1 << bits) - 1, shape.columns * shape.size);
         let monomials = Monomials::new(context, shape.size)?;
         let fill = |step: usize, row: usize, words: &mut [u64]| {
-            // Of each pair, the pattern p whose last bit is clear goes in the place of the sum, and q in that of the difference.
+            // A pair's p has its last bit clear. K_p goes in the place of the sum, and K_q in that of the difference.
             for (term, words) in words.chunks_mut(length).enumerate() {
                 let pattern = if term % 2 == 1 { term.div_ceil(2) } else { terms - term / 2 };
                 fill(step * terms + pattern - 1, row, words);
@@ -116,6 +116,11 @@ impl UnfoldedKey {
         let weight = |level| to_turns(shape.gadget.weight(level)) * 2.0 / (shape.size << HEADROOM) as f64;
         let weights = (0..shape.gadget.levels).map(weight).collect();
         Ok(Self { shape, pairs, steps, monomials, half_step, weights })
+    }
+
+    /// What one step reads.
+    pub fn terms(&self, step: usize) -> &[f64] {
+        self.steps.get(step)
     }
 
     /// The values in one step's matrix.
@@ -164,7 +169,7 @@ impl UnfoldedKey {
         matrix: &mut [f64],
     ) {
         let (rows, columns, levels) = (self.shape.rows(), self.shape.columns, self.shape.gadget.levels);
-        let terms = bytemuck::cast_slice(self.steps.get(step)).chunks_exact(rows * columns);
+        let terms = bytemuck::cast_slice(self.terms(step)).chunks_exact(rows * columns);
         let sums = bytemuck::cast_slice_mut::<_, Complex<S::V>>(matrix).chunks_exact_mut(rows * columns);
         for (vector, (sums, terms)) in sums.zip(terms).enumerate() {
             let (leaf, last) = (vector / W, self.shape.size / (2 * W * W) - 1);
@@ -184,7 +189,12 @@ impl Factors {
     /// The root of one leaf, for each pair. It also asks for those of the leaf `coming`, which lie anywhere in a table
     /// that the key pushes out of the cache.
     #[inline(always)]
-    pub fn roots<const PAIRS: usize>(&self, monomials: &Monomials, leaf: usize, coming: usize) -> [Complex<f64>; PAIRS] {
+    pub fn roots<const PAIRS: usize>(
+        &self,
+        monomials: &Monomials,
+        leaf: usize,
+        coming: usize,
+    ) -> [Complex<f64>; PAIRS] {
         let (halves, mut roots) = (&self.halves[..PAIRS], [Complex::zeroed(); PAIRS]);
         for pair in 0..PAIRS {
             roots[pair] = *monomials.leaf_root(leaf, halves[pair]);
