@@ -101,6 +101,7 @@ def vertical_packing(x: Point, bits: int) -> Kernel:
 def rotation_case(x: Point, count: int, extension: int, fitted: bool = True) -> Case:
     method = "seeded" if x.method.seeded_keys else x.method.kernel[0]
     name = f"{count} {method} rotation(s), k={x.k} N={x.N} l={x.pbs.level}, extension {extension}"
+    name += f", {x.method.width} bits a step" * (x.method.width > 1)
     work = operators.Rounding(16, extension).work(count)
     return Case(name, x, work, partial(rotation, count=count, extension=extension), fitted)
 
@@ -131,7 +132,10 @@ def fitted_cases() -> Iterator[Case]:
 def held_out_cases() -> Iterator[Case]:
     for level, extension in ((1, 8), (2, 4), (2, 32)):
         yield rotation_case(Point(n=900, N=2048, pbs=Gadget(15, level)), 1, extension, fitted=False)
-    for method in (Method("block-binary", 4), Method(unfolding=2), Method("ternary"), Method(seeded_keys=2)):
+    for k, size, unfolding in ((1, 2048, 2), (1, 2048, 3), (2, 1024, 2), (4, 512, 2)):
+        x = Point(n=900, k=k, N=size, pbs=Gadget(15, 1), method=Method(unfolding=unfolding))
+        yield from (rotation_case(x, count, 1, fitted=False) for count in (1, 16))
+    for method in (Method("block-binary", 4), Method("ternary"), Method(seeded_keys=2)):
         for count, extension in ((1, 1), (8, 1), *[(1, 4)] * method.shared):
             yield rotation_case(Point(n=900, N=2048, pbs=Gadget(15, 1), method=method), count, extension, fitted=False)
     for k, size in ((1, 2048), (2, 1024), (4, 512)):

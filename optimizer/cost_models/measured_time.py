@@ -27,6 +27,13 @@ SUMMED_WORD = 0.7
 GENERATED_BYTE = 2.3
 """Adding a multiple of a key word, in multiplications of one, and a byte of ChaCha20, in words of a linear map."""
 
+UNFOLDED_PRODUCT = 0.9
+"""An unfolded step neither rotates nor adds to its accumulator, so its product takes this share of another's time."""
+UNFOLDED_WORD = {2: 0.3, 3: 0.3, 4: 0.4}
+"""By unfolding, the time to add a real multiple of a key word, in multiplications of one. At 4 the registers run out."""
+UNFOLDED_READ = 12
+"""Reading a word of an unfolded key takes as long as reading this many bytes of a key-switch key."""
+
 UNSEEDING = 2.5
 """Making a word of a mask takes as long as transforming about this many."""
 
@@ -62,9 +69,14 @@ class MeasuredTime(CostModel):
         def spectra(gadget: Gadget, polynomials: Number) -> Number:
             return 2 * matrix_words(x, gadget, polynomials) * transform
 
-        threads = self.idle if x.method.unfolding > 1 else 1
-        prices = rotation_prices(x, product, 2 * (x.k + 1) * x.N * transform, SUMMED_WORD * multiply / threads)
-        rotation, (rotation_pass, shared_pass) = prices["rotation"], self._passes(x, transform, stream, threads)
+        if x.method.unfolding > 1:
+            word = UNFOLDED_WORD[x.method.unfolding] * multiply / self.idle
+            prices = rotation_prices(x, lambda *shape: UNFOLDED_PRODUCT * product(*shape), 0, word)
+            rotation_pass, shared_pass = self._unfolded_passes(x, transform)
+        else:
+            prices = rotation_prices(x, product, 2 * (x.k + 1) * x.N * transform, SUMMED_WORD * multiply)
+            rotation_pass, shared_pass = self._passes(x, transform, stream)
+        rotation = prices["rotation"]
         addition = (x.k * x.N + 1) * profile.addition
         prices |= {"rotation_pass": rotation_pass, "shared_pass": shared_pass, "addition": addition}
         if x.conversion == "packing":
@@ -99,15 +111,23 @@ class MeasuredTime(CostModel):
             prices["traced_bit"] = x.cbs.level * trace_products(x) * automorphism()
         return prices
 
-    def _passes(self, x: Point, transform: Number, stream: Number, threads: float) -> tuple[Number, Number]:
+    def _passes(self, x: Point, transform: Number, stream: Number) -> tuple[Number, Number]:
         """A pass over the bootstrap key, and one more accumulator's share. Automorphisms sort it anew for each."""
         word, tile = stream, 1 if x.method.key_distribution == "ternary" else TILE_WORDS
         if x.method.width > 1:  # A sum has little arithmetic to hide its reads behind.
-            word = np.maximum(stream, 8 * self.profile.switch_stream) / threads
+            word = np.maximum(stream, 8 * self.profile.switch_stream)
         elif x.method.seeded_keys > 1:
             word, tile = 8 * GENERATED_BYTE * self.profile.addition * x.k / (x.k + 1) + 3 * transform, SEEDED_TILE_WORDS
         whole = bootstrap_words(x) * word
         return whole, whole * np.minimum((x.k + 1) * x.N / tile, 1)
+
+    def _unfolded_passes(self, x: Point, transform: Number) -> tuple[Number, Number]:
+        """The same for an unfolded key, which is read while the accumulator is transformed. The transforms of one
+        accumulator hide part of the reading, and those of the eight that share a pass hide all of it."""
+        word = UNFOLDED_READ * self.profile.switch_stream / self.idle
+        # There are at least three key words for each coefficient that is transformed, so the price is never negative.
+        hidden = x.n / x.method.width * transform_count(x, x.pbs, x.k + 1) * x.N * np.minimum(transform, 3 * word)
+        return bootstrap_words(x) * word - hidden, 0 * hidden
 
     def slots_price(self, seconds: float, key_bytes: int) -> float:
         return seconds

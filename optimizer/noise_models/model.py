@@ -80,6 +80,9 @@ class NoiseModel(ABC):
 
         A step on several bits multiplies each of its GGSWs by X^e - 1, which doubles a variance. Automorphisms undo
         the correlation that the key's mean puts between coefficients, so all their noise adds up as the key's does.
+
+        An unfolded step rounds the accumulator once, whatever its bits are. Two classic steps do that on average, and
+        wider steps are given the same figure, so that unfolding is never the quieter choice.
         """
         method = x.method
         if method.key_distribution == "ternary":
@@ -89,7 +92,8 @@ class NoiseModel(ABC):
         key, rounding, fft = self.external_product(x, x.pbs, selected=1 / (method.terms + 1))
         products = x.n / method.width * method.terms * (1 if method.classic else 2)
         first = self.smooth(x, x.pbs) if x.exact else 0  # Other rotations start by masking their table.
-        return products * key, products * rounding, first + products * fft * (1 if method.classic else self.summing(x))
+        rounding = x.n / 2 * weight(x) * x.pbs.dropped if method.unfolding > 1 else products * rounding
+        return products * key, rounding, first + products * fft * (1 if method.classic else self.summing(x))
 
     def summing(self, x: Point) -> Number:
         """What a step on several bits multiplies the FFT's error by."""
