@@ -51,10 +51,10 @@ def test_a_forced_method_runs_through_files(method, tmp_path):
     assert lathe_command("decrypt", program, results, "--key-path", keys, "--json").json["outputs"] == {"out": 2}
 
 
-def test_the_compiler_unfolds_for_idle_threads_and_seeds_keys_for_a_limit():
+def test_the_compiler_unfolds_further_for_idle_threads_and_seeds_keys_for_a_limit():
     alone = lathe.compile(square, scheme="tfhe").report
-    assert (alone.parameters.unfolding, alone.parameters.seeded_keys) == (1, 0)
-    assert lathe.compile(square, threads=8, scheme="tfhe").report.parameters.unfolding > 1
+    assert (alone.parameters.unfolding, alone.parameters.seeded_keys) == (2, 0)
+    assert lathe.compile(square, threads=8, scheme="tfhe").report.parameters.unfolding > 2
     assert lathe.compile(square, max_key_size="1GB", scheme="tfhe").report.parameters == alone.parameters
     limited = lathe.compile(square, max_key_size="30MB", scheme="tfhe").report
     assert limited.parameters.seeded_keys and limited.evaluation_key_bytes <= 30e6
