@@ -30,7 +30,7 @@ GENERATED_BYTE = 2.3
 UNFOLDED_PRODUCT = 0.9
 """An unfolded step neither rotates nor adds to its accumulator, so its product takes this share of another's time."""
 UNFOLDED_WORD = {2: 0.3, 3: 0.3, 4: 0.4}
-"""By unfolding, the time to add a real multiple of a key word, in multiplications of one. At 4 the registers run out."""
+"""By unfolding, adding a real multiple of a key word, in multiplications of one. At 4 the registers run out."""
 UNFOLDED_READ = 12
 """Reading a word of an unfolded key takes as long as reading this many bytes of a key-switch key."""
 
