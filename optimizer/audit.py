@@ -133,7 +133,7 @@ def best_parameters(parameters: Parameters, demand: Demand, goal: Goal) -> Alter
 def _for_offers(goal: Goal, parameters: Parameters) -> Goal:
     """Returns the goal under which to search for parameters to offer in place of the audited ones.
 
-    An offer must pass an audit, so it is rated by the security tables and not by a publication's own line. It uses
+    An offer must pass an audit, so it is rated by the security tables and not by a publication's own line. It may use
     block-binary keys if the audited parameters do.
     """
     goal = replace(goal, keys="block-binary") if parameters.method.shared and not goal.reproducible else goal

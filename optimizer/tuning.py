@@ -14,12 +14,12 @@ from lathe.optimizer.search.separation import Block
 
 ROUNDS = 3
 FOREIGN_SHARES = (0.04, 0.3)
-"""The contracts: how much of its variance a rounding leaves to other parts."""
+"""The shares of each check's variance that a part may reserve for noise from other parts. Each is a *contract*."""
 
 
 @dataclass(frozen=True)
 class Terms:
-    """What the parts agreed on."""
+    """The starting point of a tuning: a first guess, and how the parts share the failure budget and the variance."""
 
     guess: Fit
     failure_shares: Sequence[float]
@@ -32,7 +32,9 @@ class Tuning:
         self._demands, self._crossings, self._goal, self._parts = demands, crossings, goal, range(len(demands))
 
     def tuned(self, terms: Terms) -> tuple[Fit, float] | None:
-        """The sets, and their cost."""
+        """Returns a parameter set for each part and their total cost, or None if no sets meet the
+        goal on these terms.
+        """
         if not (found := self._under_contract(terms)):
             return None
         state, cost = found
@@ -42,7 +44,9 @@ class Tuning:
         return state, cost
 
     def _under_contract(self, terms: Terms) -> tuple[Fit, float] | None:
-        """A crossing's noise depends on the dimensions at both of its ends, so it may take a few rounds to settle."""
+        """Fits each part within its shares, until the sets meet the goal together. A crossing's noise depends on the
+        dimensions at both of its ends, so that may take a few rounds.
+        """
         state = terms.guess
         for _ in range(ROUNDS):
             for part, share in zip(self._parts, terms.failure_shares, strict=True):
@@ -69,7 +73,9 @@ class Tuning:
         return state, cost
 
     def _goal_of(self, state: Fit, part: int) -> Goal:
-        """Its keys may take what the others leave. The search counts one key-switch key, from its own GLWE key."""
+        """Returns the goal of one part, whose keys may take the size that the others leave. The search counts only one
+        key-switch key, from the part's own GLWE key.
+        """
         if self._goal.max_key_bytes is None:
             return self._goal
         demands = self.joint(state).parts
@@ -85,7 +91,9 @@ class Tuning:
         return JointDemand(parts, self._crossings)
 
     def _cost(self, state: Fit) -> float | None:
-        """None unless it meets the goal. A target's own line of security is met by every set that the search gives."""
+        """Returns the cost of the sets, or None if they miss the goal. Every set that the search gives meets a target's
+        own line of security, so that is not checked again.
+        """
         goal = replace(self._goal, security=0) if self._goal.target.security_line else self._goal
         found = judge(assess_jointly(state.sets, self.joint(state), goal), state.sets, goal)
         return found.cost if found.ok else None

@@ -30,13 +30,15 @@ class KeyRating(Frozen):
     log2_std: float
     security_bits: float
     unrated: str | None = None
-    """Why the tables vouch for nothing."""
+    """Why the key has no rating, or None if it has one."""
 
 
 class LiveRating(Frozen):
     attacks: dict[str, Cost]
     attacked_dimension: int
-    """Under the key's own if the key is far beyond every level. The figures are then lower bounds."""
+    """The dimension that the estimator attacked. It is less than the key's own if the key is far beyond every level,
+    and the figures are then lower bounds.
+    """
     table_bits: float
 
 
@@ -59,7 +61,7 @@ class Verdict(Frozen):
     """Why it is not ok."""
     goal: PassMark
     live: dict[str, LiveRating] | None = None
-    """By key. When it is there, the ratings are the estimator's, with no margin."""
+    """The estimator's figures for each key. If they are present, the ratings come from them, with no margin."""
     warnings: tuple[str, ...] = ()
 
 

@@ -1,4 +1,4 @@
-"""The compiler proposes and the optimizer prices: many ways to build one program, and the cheapest that is safe."""
+"""Builds a program in many ways, has the optimizer price each, and keeps the cheapest that meets the goal."""
 
 from lathe.compiler.autotune.choice import compile_graph
 from lathe.compiler.autotune.reuse import compile_reusable

@@ -96,11 +96,13 @@ class _Method:
 
 @dataclass(frozen=True, kw_only=True)
 class ByRegions(Lowering):
-    """Lowers every body in one way, but those that cannot be mapped, or whose tables would be too wide."""
+    """Lowers the body of every region in the same way, except for bodies that cannot be mapped as circuits, or whose
+    tables would be too wide.
+    """
 
     sums: Sums
     wide: Lowering | None
-    """How those are lowered."""
+    """The lowering of those exceptions."""
     clears: bool
     shared: _Shared
     alone: Lowering | None = None
@@ -157,7 +159,9 @@ class Expanded(Lowering):
 def region_lowerings(
     graph: Graph, size: Size, pattern: str | None, options: Options, maps: bool = True
 ) -> list[Lowering]:
-    """`maps` offers to map each body as a circuit."""
+    """Lists the ways to lower a graph by regions, the likeliest to win first. With `maps`, they include mapping each
+    body as a circuit.
+    """
     shared, (whole, split) = _Shared(graph), whole_and_split(pattern, options)
 
     def by_regions(lowering: Lowering, sums: Sums, wide: Lowering | None = None) -> Lowering:

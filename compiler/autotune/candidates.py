@@ -1,4 +1,4 @@
-"""The graphs that are worth pricing for a program, the likeliest to win first."""
+"""Generates the candidate FHE graphs of a program for the optimizer to price, the likeliest to win first."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -26,19 +26,21 @@ EFFORT = 20_000
 """Once there is a solution, no new candidate is built after this much work, counted in wires. It is not a time, so
 that the same source gives the same program on every machine."""
 PLAN_EFFORT = 6000
-"""The same, for the further plans of networks that were priced once."""
+"""The like limit on trying further plans for networks that have been priced once."""
 ENTRIES_PER_WIRE, TERMS_PER_WIRE = 512, 4
 LARGEST_TREE = 2**22
 LARGEST_UNFORCED_TREE = 2**10
 WIDEST_HALVED = 8
-"""A full-domain bootstrap needs half of the boxes. That saves no time, but up to here it may save keys."""
+"""The most values of a lookup for which a full-domain bootstrap is tried. It needs half of the boxes, which saves no
+time, but may make the keys smaller.
+"""
 REFRESH_WIDTHS = (16, 64, 4)
 REFRESH_ROUNDS = 3
 FEW_REFRESHES = 1.25
 RESCUES = 2
 """How many networks are refreshed when no candidate has parameters."""
 VARIATION_EFFORT = 40_000
-"""The wires of all the variations on the best candidate, and again of all its rivals."""
+"""The most wires that all the variations on the best candidate may have together. Its rivals have the same limit."""
 _WIDEST_SHARED = (
     *(("multi-value", 32), ("many-lut", 16), ("multi-value", 512), ("many-lut", 64)),
     ("multi-value-extract", 32),
@@ -51,8 +53,12 @@ class Recipe(NamedTuple):
 
 
 class Candidates:
-    """`pattern` forces every lookup that it can express to use it. Unless it does, or the parameters are `given`, the
-    key switches may move. `for_keys` says that the cost is the size of the keys."""
+    """Iterates over the candidate FHE graphs of one program. The caller prices each, and calls `keep` on the best so
+    far.
+
+    `pattern` forces every lookup that it can express to use it. Unless it does, or the parameters are `given`, the key
+    switches may move. `for_keys` says that the cost is the size of the keys.
+    """
 
     def __init__(
         self, graph: Graph, pattern: str | None, options: Options, given: bool = False, for_keys: bool = False
@@ -72,14 +78,16 @@ class Candidates:
         self._shared = set[object]()
         self.done, self.total = 0, len(self._lowerings)
         self.refusal: LatheError | None = None
-        """Why the first candidate that could not be built could not."""
+        """The error from the first candidate that could not be built."""
 
     @property
     def solved(self) -> bool:
         return self.best is not None
 
     def in_slots(self, shares: Sequence[int]) -> "Candidates":
-        """Returns those of the same program in which like lookups share rings, if there are as many as one of these."""
+        """Returns the candidates of the same program in which like lookups share rings of slots. Each of `shares` is
+        tried as the fewest lookups that get a ring.
+        """
         other = type(self)(self.graph, "slots", self.options, self._given, self._for_keys)
         other._lowerings = slot_lowerings(self.graph, self.options, shares)
         return other
@@ -111,13 +119,18 @@ class Candidates:
             yield from self._refreshed(recipe)
 
     def _with_small_inputs(self) -> Iterator[FheGraph]:
-        """The best candidate, with no key switch between its inputs and the lookups that read them (§5.4)."""
+        """Yields the best candidate again with its inputs under the LWE key, so that the lookups that read them need no
+        key switch (Bergerat §5.4).
+        """
         if self.best and self.best.plan.rotation in ("ks-pbs", "pbs-ks") and _lookups(self.best.network):
             yield from self._variation(self.best.network, replace(self.best.plan, rotation="ks-pbs", small_inputs=True))
 
     def rivals(self) -> list[Recipe]:
-        """Those that may beat the best on several parameter sets. One set favours bootstraps that are all alike, and
-        several favour the lightest, or a few quiet refreshes after many noisy lookups."""
+        """Returns the candidates that may beat the best one if the program has several parameter sets.
+
+        One set favours bootstraps that are all alike. Several sets favour the lightest bootstraps, or a few quiet
+        refreshes after many noisy lookups.
+        """
         assert self.best is not None
         if self.best.plan.slots:
             return []
@@ -133,7 +146,9 @@ class Candidates:
         ]
 
     def _refreshed(self, recipe: Recipe) -> Iterator[FheGraph]:
-        """Once there is a solution, a round follows only one that won, and may at most double the lookups."""
+        """Yields variations that bootstrap parts of the noisiest sums, in rounds. Once there is a solution, a round
+        follows only one that won, and may at most double the lookups.
+        """
         for widest in REFRESH_WIDTHS:
             network: Network | None = recipe.network
             for _ in range(REFRESH_ROUNDS):
@@ -230,7 +245,9 @@ class Candidates:
                 yield lowering, network
 
     def _may_win(self, network: Network) -> bool:
-        """Each distinct argument of a lookup takes a blind rotation, unless it is sent as bits."""
+        """Whether a network needs few enough blind rotations to beat the best so far. Each distinct argument of a
+        lookup takes one, unless it is sent as bits.
+        """
         rotations = (
             0 if network.sent or self.pattern == "slots" else sum(lanes for lanes, _ in _arguments(network).values())
         )
@@ -262,7 +279,9 @@ class Candidates:
 
 
 def _unforced_plans(lowering: Lowering, widest_single: int, widest_blocks: int, shared: int | None) -> Iterator[Plan]:
-    """`shared` is the narrowest argument that several tables read."""
+    """Yields the plans to try when no pattern is forced. `shared` is the span of the narrowest argument that several
+    tables read.
+    """
     plans, strategy = [Plan()], lowering.strategy
     if widest_single > strategy.widest:
         plans.append(Plan(widest=strategy.widest))
@@ -282,7 +301,7 @@ def _unforced_plans(lowering: Lowering, widest_single: int, widest_blocks: int, 
 
 
 def _effort(network: Network) -> int:
-    """Of building a graph from it, in wires."""
+    """Estimates the work of generating code from a network, in wires."""
     forms = (form for wire in network.wires if isinstance(wire, Lookup | Read) for form in wire.arguments)
     return len(network.wires) + sum(len(form.terms) for form in forms) // TERMS_PER_WIRE
 

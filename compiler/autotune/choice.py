@@ -37,9 +37,9 @@ from lathe.optimizer.targets import LATHE
 from lathe.progress import Progress
 
 SAVING_OVER_KEYS = 4
-"""Rings of slots must save so many times the time to make and expand their keys."""
+"""A ring of slots must save this many times the time that it takes to make and expand its keys."""
 LEAST_SHARING = (256, 2048, 16384)
-"""Each is tried as the fewest like lookups that take a ring. Fewer keep their rotations."""
+"""Thresholds to try for the number of like lookups that get a ring of slots. Smaller groups keep their rotations."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,10 @@ def compile_graph(
 def _with_or_without_slots(
     usual: Candidates, goal: Goal, parameters: Parameters | None, progress: Progress | None
 ) -> tuple[Candidates, CompiledProgram]:
-    """Unforced, rings of slots are tried only for a slow program, and must save far more time than their keys take.
+    """Compiles with blind rotations and perhaps with rings of slots, and returns the better candidates and program.
+
+    Unless they are forced, rings are tried only for a slow program, and must save far more time than their keys take.
+    Given parameters that have a ring have its keys already.
 
     Parameters that have a ring have its keys already.
     """
@@ -110,7 +113,9 @@ def _seconds(program: CompiledProgram, goal: Goal) -> float:
 def cheapest_program(
     candidates: Candidates, goal: Goal, parameters: Parameters | None, progress: Progress | None, ceiling: float = inf
 ) -> CompiledProgram:
-    """Returns the cheapest that costs less than `ceiling`. It is yet to be checked against its source."""
+    """Prices the candidates, and returns the cheapest program that costs less than `ceiling`. The caller must still
+    check it against its source.
+    """
     graph, pattern, options = candidates.graph, candidates.pattern, candidates.options
     best, pricing = None, Pricing(goal, parameters, options.threads, ceiling)
     for built in candidates:
@@ -180,7 +185,9 @@ def check_request(goal: Goal, pattern: str | None) -> None:
 def _demands(
     analysis: Demands, goal: Goal, pattern: str | None, parameters: Parameters | None
 ) -> tuple[list[Extender | None], list[Demand]]:
-    """A demand for each choice that leaves the operations as they are, beside its extensions."""
+    """Returns the extension and the demand of each variant of a graph. Variants differ in their extensions and their
+    kind of circuit bootstrap.
+    """
     found = variants(analysis, [0], goal, pattern)
     if parameters and analysis.graph.parts[0].converts and parameters.circuit_bootstrap:
         found = [(kind, extend) for kind, extend in found if kind == parameters.circuit_bootstrap]

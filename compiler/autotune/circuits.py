@@ -36,7 +36,9 @@ from lathe.optimizer.parameters import Parameters
 from lathe.progress import Progress
 
 WORDS_FROM, WORDS_UP_TO = 12, 10_000
-"""Word-level arithmetic is tried against a mapping of at least so many rotations, if it has at most so many nodes."""
+"""Word-level arithmetic is tried too if the best mapping has at least WORDS_FROM blind rotations, and the circuit has
+at most WORDS_UP_TO word-level nodes.
+"""
 _SHARING = (None, "multi-value", "multi-value-extract", "many-lut")
 
 
@@ -138,7 +140,10 @@ def _cost(program: CompiledProgram, goal: Goal, threads: int) -> float:
 
 
 def checked(circuit: Circuit, program: CompiledProgram, network: Network | None = None) -> CompiledProgram:
-    """Returns the program if it agrees with the circuit. Its network is tried on many cases, and it on a few."""
+    """Returns the program if it agrees with the circuit.
+
+    The network is tested on many cases, and the program on a few.
+    """
     if (network and not agrees(circuit, network)) or not all(_runs(circuit, program)):
         raise LatheError(f"Lathe mapped {circuit.name} wrongly, and has dropped the result; please report this")
     return program

@@ -16,25 +16,32 @@ from lathe.compiler.tfhe.codegen.scales import Scales, Unit
 
 MOST_CLASSES = 5
 FINENESS_STEP = 3
-"""Results whose moduli differ by fewer bits than this need about equally quiet bootstraps."""
+"""Results whose moduli differ by fewer bits than this need about equally quiet bootstraps, and so may share a class."""
 COARSEST = 2
 """Up to this many of those steps, the cheapest bootstrap is quiet enough."""
 
 Difficulty = tuple[bool, int, int]
-"""Whether a lookup is on blocks, the bits of its rounding, and how finely its results are read."""
+"""How hard a lookup is to serve: whether it needs more than one rotation, the bits of its rounding, and how finely its
+results are read.
+"""
 
 
 class _Nodes(NamedTuple):
-    """The numbers of the makers of ciphertexts that are not groups of lookups. The groups come first."""
+    """The numbers of the inputs and scan states among the makers of ciphertexts. The groups of lookups come before
+    them.
+    """
 
     inputs: dict[str, int]
     states: dict[int, int]
 
 
 def classes(network: Network, plan: Plan) -> Partition:
-    """All that one output or one state of a scan adds up is in one class, so that it lies under one key with no key
-    switch. An input is in the hardest class that reads it. Inputs that are sent in the ring are in the first class,
-    with all that selects by their bits or from their tables."""
+    """Assigns each group of lookups, input and scan state to a class.
+
+    All the terms of one output or one state are in one class, so that they lie under one key with no key switch. An
+    input is in the hardest class that reads it. Inputs that are sent as GLWE or GGSW ciphertexts are in the first
+    class, with all that selects by their bits or from their tables.
+    """
     groups = grouped(network, plan)
     units = Scales(network, groups, plan).wires
     states = [number for number, link in enumerate(network.links) if link.taps is None]
@@ -73,7 +80,7 @@ def classes(network: Network, plan: Plan) -> Partition:
 
 
 def _has_layers(network: Network, groups: list[Group]) -> bool:
-    """Says whether it clears the low digits of contractions, as a neural network does."""
+    """Whether the network clears the low digits of contractions, as a neural network does."""
     clears = any(argument.cyclic for group in groups for argument in group.arguments)
     return clears and any(link.weights is not None for link in network.links)
 
@@ -85,13 +92,17 @@ def _by_rounding(group: Group, units: list[Unit]) -> Difficulty:
 
 
 def _by_quietness(group: Group, units: list[Unit], gains: list[float]) -> Difficulty:
-    """In the layers of a neural network all lookups are narrow, and what sets them apart is how quiet they must be."""
+    """Rates a group by how quiet its results must be, which is what tells apart the narrow lookups
+    of a neural network.
+    """
     parts = max(units[wire].modulus * gains[wire] for wire in (*group.lookups, *group.reads, *group.choices))
     return group.method != "rotation", max(max(ceil(parts), *group.moduli).bit_length() // FINENESS_STEP, COARSEST), 0
 
 
 def _gains(network: Network, groups: list[Group]) -> list[float]:
-    """Returns about how much an error in each wire grows on its way to a rounding, with those beside it."""
+    """Estimates how much an error in each wire grows on its way to a rounding, counting the terms
+    that are added to it.
+    """
     gains = [0.0] * len(network.wires)
 
     def read(form: LinearCombination, gain: float) -> None:
@@ -152,7 +163,9 @@ def _families(together: list[list[int]], count: int) -> list[int]:
 
 
 def _numbered(counts: Counter[Difficulty]) -> dict[Difficulty, int]:
-    """While there are too many classes, the one that loses least by it joins its harder neighbour."""
+    """Numbers the difficulties from the hardest. While there are too many classes, the one that would lose least is
+    merged with its harder neighbour.
+    """
     runs = [[difficulty] for difficulty in sorted(counts, reverse=True)]
 
     def loss(place: int) -> float:

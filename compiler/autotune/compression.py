@@ -21,12 +21,15 @@ from lathe.optimizer.point import Floats
 
 WORD_BITS = 64
 SHARES = (1 - 2.0**-10, 2.0**-6, 2.0**-30)
-"""Of what is left, in turn. The analysis rounds unlike variances up, so it may find more than was planned."""
+"""The shares of the remaining failure budget to spend, tried in turn. The analysis rounds unlike variances up, so it
+may find more failures than were planned.
+"""
 
 
 def with_compression(demands: Demands, sets: Sequence[Parameters], keys: KeySpecification, goal: Goal) -> Demands:
-    """Of the same graph, with the smallest form of each output that keeps it within the goal. Results that may be fed
-    back stay whole."""
+    """Returns the demands of the same graph, with each output compressed as far as the goal allows. Results that may be
+    fed back as inputs are not compressed.
+    """
     graph, spent = demands.graph, _log2_failure(demands, sets, goal)
     if graph.reuse or not graph.outputs or spent >= goal.log2_p_fail:
         return demands
@@ -67,14 +70,16 @@ class _Output:
         self._counts *= self.demands.graph.times(self.demands.graph.outputs[self.name].value)
 
     def smallest(self, allowance: float) -> Compression | None:
-        """Its decryption may fail with a probability 2^allowance more than it would whole."""
+        """Returns the smallest compression that raises the probability of a wrong decryption by at most 2^allowance."""
         if self.demands.graph.outputs[self.name].margin:  # It crosses to slots, and never travels.
             return None
         limit = allowance if self.per_bootstrap else np.logaddexp2(allowance, self._log2_failure(0))
         return min(self._fitting(limit), key=self._size, default=None) if self._counts.size else None
 
     def _fitting(self, limit: float) -> Iterator[Compression]:
-        """The fewest bits of each form that the keys allow."""
+        """Yields each form of compression that the keys allow, with the fewest bits that keep its failures within
+        `limit`.
+        """
         forms = [(False, False)]
         forms += [(True, False)] * ((self._secret, self._small) in self.demands.graph.switches)
         forms += [(False, True)] * self.keys.traces(self._secret)

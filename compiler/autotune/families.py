@@ -41,7 +41,7 @@ class Member:
 
     @cached_property
     def digits(self) -> object:
-        """How it splits its inputs and outputs. Members that agree in this can stand in for each other."""
+        """The layouts of the inputs and outputs. Members that agree in these can replace each other."""
         return self.network.layouts, [output.layout for output in self.network.outputs.values()]
 
     def _built(self, least_modulus: int) -> FheGraph:
@@ -88,7 +88,7 @@ class Families:
         self._members: list[dict[object, Member]] = [{} for _ in graphs]
         self._tried = set[tuple[Member, ...]]()
         self.best: Family | None = None
-        """The cheapest so far, which whoever prices them sets."""
+        """The cheapest family so far. The caller that prices the families sets it."""
         self.cut_short = False
         self.refusal: LatheError | None = None
         if self._old:
@@ -199,7 +199,10 @@ def _shares(network: Network) -> bool:
 
 
 def _reuse(members: Sequence[Member], modulus: int, public_key: bool) -> Reuse:
-    """Bounds the noise of every result. None depends on the noise of the inputs, but for those that are inputs."""
+    """Bounds the noise of every result.
+
+    A result's noise does not depend on that of the inputs, unless it is an input.
+    """
     fresh = noise(large_input=1, public_input=public_key)
     loudest = np.max([fresh, *(each.loudest(modulus) for each in members)], axis=0)
     weights = {source: float(weight) for source, weight in zip(SOURCES, loudest, strict=True) if weight}

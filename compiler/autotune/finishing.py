@@ -23,7 +23,11 @@ def finished(
     parameters: Parameters | Sequence[Parameters],
     goal: Goal,
 ) -> CompiledProgram:
-    """`parameters` is the set of each part, or of the only one. `Demands` spare a second analysis of noise."""
+    """Builds the finished program: its keys, its compressed outputs and its noise limits.
+
+    `parameters` is the set of each part, or of the only one. Passing `Demands` as `built` saves analysing the noise
+    again.
+    """
     analysis = built if isinstance(built, Demands) else Demands(built)
     graph = analysis.graph
     sets = (parameters,) if isinstance(parameters, Parameters) else tuple(parameters)

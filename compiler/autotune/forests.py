@@ -16,9 +16,11 @@ from lathe.compiler.tfhe.lowering.ggsw_inputs import sent_as
 from lathe.errors import InputError
 
 LARGEST_REST = 2**17
-"""In wires. The rest of the graph is expanded into scalars."""
+"""The most wires that the rest of the graph may have, since it is expanded into scalars."""
 MANY_SPLITS, FEW_FEATURES = 48, 3
-"""Trees with so many splits above others, on more features than this, are neither few lookups nor one table."""
+"""Trees count as large with this many inner splits, on more than this many features. They then fit neither a few
+lookups nor one table.
+"""
 MOST_TESTED = 2**10
 """Up to this many splits, it is also tried to make each comparison by a lookup, and a selector of its result."""
 RIVALS = 4
@@ -46,14 +48,19 @@ class Offered(NamedTuple):
 
 
 def has_large_trees(graph: Graph) -> bool:
-    """Says whether a graph's trees are beyond lookups. A split above another takes one at least, for its product."""
+    """Whether a graph's trees are too large for lookups.
+
+    Each split above another takes at least one, for its product.
+    """
     if not (forest := forest_in(graph)):
         return False
     return len(forest.features) > FEW_FEATURES and _inner_splits(forest) >= max(MANY_SPLITS, len(forest.features))
 
 
 def diagram_lowerings(graph: Graph, pattern: str | None, options: Options) -> Offered:
-    """A model's inputs are sent as packed GGSW bits where they can be, unless the user has chosen their form."""
+    """Lists the lowerings that turn a graph's trees into CMux diagrams. A model's inputs are sent as packed GGSW bits
+    where they can be, unless the user has chosen their form.
+    """
     if pattern not in (None, "wop") or options.reusable or not (forest := forest_in(graph)):
         return Offered([])
     given, found = options.send or {}, list[Lowering]()

@@ -10,7 +10,9 @@ from lathe.optimizer.goal import Goal
 
 
 def slowdown(graph: FheGraph, threads: int) -> float:
-    """Its time on that many threads, over its work shared evenly. Bootstraps at one depth run side by side."""
+    """Returns a graph's time on that many threads, divided by the time if its work were shared evenly. Bootstraps at
+    the same depth run side by side.
+    """
     depths: list[int] = []
     widths: Counter[tuple[int, int]] = Counter()
     for position, (op, batch) in enumerate(zip(graph.operations, graph.batches, strict=True)):
@@ -25,5 +27,7 @@ def slowdown(graph: FheGraph, threads: int) -> float:
 
 
 def busy(goal: Goal, idle: float) -> Goal:
-    """The goal of a graph with that `slowdown`. It is rounded down, so that few values share the search's tables."""
+    """Returns the goal for a graph whose `slowdown` is `idle`. That is rounded down to a power of √2, so that many
+    graphs share the search's cached tables.
+    """
     return replace(goal, idle=2 ** (floor(2 * log2(idle)) / 2))

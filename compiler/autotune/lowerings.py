@@ -25,16 +25,18 @@ WIDEST_ROTATION = 2**16
 NARROW = 32
 """If no operation reads more values than this, digits have nothing to offer."""
 MANY_CALLS, NARROW_AMONG_MANY = 2**13, 128
-"""In a program of more operations than that, digits take long to try, and must have more to offer."""
+"""In a program of more than MANY_CALLS operations, digits take long to try, so NARROW_AMONG_MANY replaces NARROW."""
 SLOW_TO_TABULATE = 2**20
 WIDEST_TENSOR_PRODUCT = 2**15
 """No parameters bear the noise of a tensor product that takes more values."""
 FEW_CHOICES = 256
 """More products by a comparison than this cannot beat the circuit bootstraps of their indices."""
 LONG_TABLE = 2**18
-"""From this many entries, a secret table takes most of the time, and so has as few digits as can be."""
+"""From this many entries, a secret table takes most of the time, so its results get as few digits as possible."""
 FEWEST_BITWISE, ANDS_PER_BITWISE = 16, 8
-"""A program is mapped as a circuit if its AND, OR and XOR make so many bits, and one for so many of all its ANDs."""
+"""A program is mapped as a circuit if its bitwise operations make at least FEWEST_BITWISE gates, and at least one for
+every ANDS_PER_BITWISE of all its AND gates.
+"""
 
 _USUAL = (
     Strategy(16, 256),
@@ -63,7 +65,7 @@ _FORCED = {
 }
 _CLEARING = tuple(Strategy(clearing_radix=radix) for radix in (15, 32, 7, 31))
 CLEARING_PATTERNS = (None, "ks-pbs", "pbs-ks", "ks-free", "extended", "many-lut", "multi-value", "multi-value-extract")
-"""Those that read a negacyclic table with no padding bit, as clearing low bits needs."""
+"""The patterns that can read a negacyclic table with no padding bit, as clearing low bits needs."""
 _DIGITS = (
     Representation(),
     Representation(whole=256),
@@ -93,16 +95,20 @@ _QUIET_DIGITS = (
 class Lowering:
     strategy: Strategy
     representation: Representation | None = None
-    """None keeps each value in one ciphertext, and splits it only to index a table."""
+    """How values are split into digits. None keeps each in one ciphertext, and splits it only to index a table."""
     rank: Literal["first", "other", "unlikely", "last", "fallback"] = "other"
-    """The first of a kind is tried whatever it takes, an unlikely one only with effort that is left over, and a
-    fallback only while there is no solution. The last improves on a solution with what was learnt from the others."""
+    """When the lowering is tried. A "first" one is tried whatever the effort, an "unlikely" one only with effort that
+    is left over, and a "fallback" only while there is no solution. A "last" one improves on a solution with what was
+    learnt from the others.
+    """
     extracts: bool = False
     """Whether low bits that a lookup ignores are extracted before it."""
     packs: bool = True
-    """False reads a secret input at a narrow secret index by comparisons and products."""
+    """Whether a secret input may be read at a secret index by vertical packing. If not, a narrow index reads it by
+    comparisons and products.
+    """
     mapped: int = 0
-    """If set, it is mapped as a circuit: to rotations of that many boxes, or to `SELECTORS`."""
+    """If not 0, the graph is mapped as a circuit: to rotations of that many boxes, or to `SELECTORS`."""
     shares: int = 1
     """Under the pattern slots, how many like lookups it takes to share a ring."""
 
@@ -143,7 +149,9 @@ def lowerings(graph: Graph, pattern: str | None, options: Options) -> list[Lower
 
 
 def last_resorts(options: Options) -> list[Options]:
-    """Forced digits split even narrow values. That costs lookups, but may fit parameters that nothing else does."""
+    """Lists options that force even narrow values into digits. That costs lookups, but may fit given parameters that
+    nothing else does.
+    """
     if options.digit_bits or options.representation == "single":
         return []
     return [replace(options, digit_bits=bits) for bits in (2, 1, 3)]
@@ -233,7 +241,9 @@ def whole_and_split(
 
 
 def whole_and_split_in_slots(options: Options) -> tuple[list[Lowering], list[Lowering]]:
-    """Returns those that keep each value in one ciphertext, and those that split it into digits.
+    """Lists the lowerings for rings of slots.
+
+    Returns those that keep each value in one ciphertext, and those that split it into digits.
 
     A ring reads 8 bits in about twice the time of 4, so digits are wide, and lookups are fused further than usual.
     """

@@ -12,7 +12,7 @@ from lathe.compiler.regions.model import Gathered
 from lathe.compiler.regions.splicing import CLEARED_BITS
 
 WAYS_KEPT = 4
-"""Only this many of the lightest ways of a region are weighed against the conversions that they need."""
+"""Only this many of a region's lightest lowerings are weighed against the conversions that they need."""
 STEPS = 2**30
 """The solver counts in integers, and this many stand for the weight of the whole program."""
 
@@ -20,7 +20,9 @@ M = TypeVar("M", bound=Method)
 
 
 def _weight(wires: Sequence[Wire]) -> float:
-    """Gives each argument the lighter of one shared rotation and a selection by its bits."""
+    """Estimates the time of some wires' lookups. Each argument takes the lighter of one shared rotation and a selection
+    by its bits.
+    """
     lookups = [wire for wire in wires if isinstance(wire, Lookup)]
     selecting = {each for lookup in lookups if len(lookup.arguments) > 1 for each in lookup.arguments}
     rotated = Counter(lookup.arguments[0] for lookup in lookups if len(lookup.arguments) == 1)
@@ -40,7 +42,9 @@ class Estimates(Generic[M]):
         self._weights[region].setdefault(method, region.lanes * _weight(wires))
 
     def lightest(self) -> dict[Region, M] | None:
-        """Returns the way for each region that weighs least in all, or None if one way is lightest everywhere."""
+        """Chooses a lowering for each region so that the total weight, with the conversions between regions, is least.
+        Returns None if one lowering is lightest everywhere.
+        """
         ways = {region: sorted(own, key=own.__getitem__)[:WAYS_KEPT] for region, own in self._weights.items()}
         best = {region: own[0] for region, own in ways.items()}
         total = sum(self._weights[region][way] for region, way in best.items())

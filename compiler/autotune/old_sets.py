@@ -31,7 +31,7 @@ from lathe.progress import Progress
 
 
 def cheapest_on_old_sets(candidates: PinnedCandidates, goal: Goal, progress: Progress | None) -> CompiledProgram:
-    """It is yet to be checked against its source."""
+    """Returns the cheapest program on the older program's sets. The caller must still check it against its source."""
     options, best, fault, noisy = candidates.options, None, None, False
     assert options.pins
     for recipe in candidates.recipes():

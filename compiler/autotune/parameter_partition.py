@@ -38,12 +38,15 @@ MOST_WIRES = 40_000
 @dataclass(frozen=True)
 class Division:
     lower_bound: float
-    """On the cost of the network's classes, however they share sets. It is 0 if they were not analysed."""
+    """A lower bound on the cost of the network's classes, however they share sets.
+
+    It is 0 if they were not analysed.
+    """
     complete: bool = True
     """False if a limit on effort stopped the search."""
     found: Tuned | None = None
     saving: float = 0
-    """The share of the cost that it saves, less the price of its further sets."""
+    """The share of the cost that the division saves, less the price of its extra sets."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,9 @@ class _Priced:
 
 
 def divide(network: Network, plan: Plan, goal: Goal, pattern: str | None, single_cost: float) -> Division:
-    """`single_cost` is what the best program on one set costs."""
+    """Searches for a division of a network among several parameter sets that costs less than `single_cost`, the cost of
+    the best program on one set.
+    """
     if plan.slots:
         return Division(0)
     undivided = plan.rotation not in ("ks-pbs", "pbs-ks") or pattern == "pbs-ks" or goal.cost_model == "key-size"
@@ -97,7 +102,11 @@ class _Market:
         return min(total, self._single_cost)
 
     def offers(self) -> Iterator[_Priced]:
-        """None that costs too much even if each other class costs what it would alone, in silence."""
+        """Yields an offer for each run of classes that might be worth a parameter set of its own.
+
+        A run is skipped if it costs too much even when every other class costs only what it would alone, with no noise
+        from other sets.
+        """
         price, alone = SET_PRICE * self._single_cost, list[float]()
         for members in (range(part, part + 1) for part in range(self.count)):
             demands = Block(self._joint, members).contracted(self._variants(members), None)
@@ -143,7 +152,9 @@ def _merged(by_class: Partition, chosen: Sequence[_Priced]) -> Partition:
 def _built(
     network: Network, plan: Plan, partition: Partition, chosen: Sequence[_Priced], goal: Goal, pattern: str | None
 ) -> Tuned | None:
-    """The cheaper of two placings of the key switches (§5.4): all before the rotations, or some right after them."""
+    """Builds and tunes the divided graph. It tries two placings of the key switches (Bergerat §5.4), all before the
+    rotations or some right after them, and returns the cheaper.
+    """
     total = sum(each.offer.failure_share for each in chosen)
     shares = [each.offer.failure_share / total if total else 1.0 for each in chosen]
     guess, foreign = [each.parameters for each in chosen], FOREIGN_SHARES[chosen[0].offer.contract]
@@ -156,7 +167,9 @@ def _built(
 
 
 def fanning_out(graph: FheGraph) -> frozenset[int]:
-    """The parts whose rotations give fewer results than there are sums of them to switch."""
+    """Returns the parts that would need fewer key switches if they switched each rotation's result,
+    and not each sum.
+    """
     saved = dict.fromkeys((named("large", part) for part in range(len(graph.parts))), 0)
     for position, (op, kind) in enumerate(zip(graph.operations, (each.kind for each in graph.batches), strict=True)):
         if isinstance(op, ops.KeySwitch) and op.origin in saved:

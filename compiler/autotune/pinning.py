@@ -36,7 +36,7 @@ class PinnedCandidates(Candidates):
         self._pins, self._misfits = options.pins, list[str]()
 
     def recipes(self) -> Iterator[Recipe]:
-        """Yields the candidates unbuilt, for whoever divides them into parts."""
+        """Yields the recipe of each candidate, for a caller that divides it into parts and builds it again."""
         return (self._latest for _ in self if self._latest)
 
     def _lowered(self) -> Iterator[FheGraph]:
@@ -93,7 +93,7 @@ class _Fitting(Lowering):
     split: Mapping[str, Layout]
     pins: Pins
     misfits: list[str]
-    """It notes here each output that it could not relabel."""
+    """The names of the outputs that could not be relabelled. `network` appends to it."""
 
     def network(self, graph: Graph, ports: Ports | None = None) -> Network:
         network, pins, outputs = self.inner.network(self.source, ports), self.pins, {}

@@ -22,7 +22,7 @@ from lathe.optimizer.search import Solution, cheapest, obstacle
 from lathe.spelling import setting
 
 LEAST_RING, LEAST_PACKING = 0.3, 1e-5
-"""Seconds that no secure ring of slots beats: for one bootstrap, and for packing one lookup."""
+"""Lower bounds in seconds for any secure ring of slots: for one bootstrap, and for packing one lookup."""
 
 
 class Pricing:
@@ -31,7 +31,7 @@ class Pricing:
         self._least, self._unmet = ceiling, list[Demand]()
 
     def idleness(self, *graphs: FheGraph) -> float:
-        """The factor on their cost, for the threads that they leave idle."""
+        """Returns the factor by which idle threads raise the cost of these graphs."""
         return max(slowdown(each, self._threads) for each in graphs) if self._goal.cost_model == "time" else 1.0
 
     def cheaper(self, demands: Sequence[Demand], idleness: float) -> Solution | None:
@@ -44,7 +44,7 @@ class Pricing:
     def improvement(
         self, demands: Sequence[Demand], idleness: float, fitted: Parameters | None = None
     ) -> Solution | None:
-        """Does the same, and keeps what it finds as the best so far. Lookups in slots come with a `fitted` set."""
+        """Like `cheaper`, but records what it finds as the best so far. Lookups in slots come with a `fitted` set."""
         ceiling = self._least / idleness
         if found := fitting(demands, self._goal, fitted, ceiling) if fitted else self.cheaper(demands, idleness):
             self._least = found.cost * idleness
@@ -66,7 +66,9 @@ class Pricing:
         return self._least / least_rotation(replace(self._goal, bounds=()), 1)
 
     def error(self, graph: Graph, refusal: LatheError | None, options: Options) -> LatheError:
-        """If nothing was priced, the cause is the first `refusal` to build a candidate."""
+        """Returns the error to raise when no candidate met the goal. If none was priced, the cause is the first
+        `refusal` to build one.
+        """
         if not self._unmet:
             return _refusal(graph, refusal)
         given_by = "compatible_with" if options.pins and options.pins.old else "parameters"
@@ -74,7 +76,7 @@ class Pricing:
 
 
 def _trimmed(parameters: Parameters, demand: Demand) -> Parameters | None:
-    """The parameters without the keys that a demand has no use for, or None if they lack any that it has."""
+    """Returns the parameters without the keys that a demand does not use, or None if they lack a key that it needs."""
     selects = demand.conversion in MAKING_GGSWS
     needed = {
         "pbs": demand.rotates,
@@ -97,7 +99,7 @@ def _trimmed(parameters: Parameters, demand: Demand) -> Parameters | None:
 
 
 def _failures(demands: Sequence[Demand], goal: Goal, parameters: Parameters) -> list[tuple[float, Solution]]:
-    """Each demand that the parameters can run, after its failure probability."""
+    """Returns log2 of the failure probability, and the solution, for each demand that the parameters can run."""
     found = []
     for index, demand in enumerate(demands):
         if trimmed := _trimmed(parameters, demand):

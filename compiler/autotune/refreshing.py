@@ -29,7 +29,9 @@ Term = tuple[int, int]
 
 
 def refreshed(network: Network, widest: int) -> Network | None:
-    """With refreshes of at most `widest` values in its noisiest sums, or None if none would help."""
+    """Returns the network with parts of its noisiest sums bootstrapped, or None if that would not help. Each part takes
+    at most `widest` values.
+    """
     if network.multiplies:  # A load says nothing of a tensor product's noise.
         return None
     loads = _loads(network)
@@ -58,7 +60,9 @@ class _OperandRefreshing(Rewiring):
     def __init__(self, network: Network, operands: Iterable[LinearCombination]) -> None:
         super().__init__(network)
         self._waiting = defaultdict[int, list[LinearCombination]](list)
-        """The operands, by the last wire that each reads. Its refresh follows that, and so stays in its region."""
+        """The operands to refresh, by the last wire that each reads. The refresh follows that wire, and so stays in its
+        region.
+        """
         for form in operands:
             self._waiting[max(wire for wire, _ in form.terms)].append(form)
         self._refreshes: dict[LinearCombination, LinearCombination] = {}
@@ -88,7 +92,7 @@ def _load(form: LinearCombination, loads: list[float]) -> float:
 
 
 def _loads(network: Network) -> list[float]:
-    """Of each wire. Fresh inputs are quieter than any refresh, and have none."""
+    """Returns the load of each wire. Fresh inputs are quieter than any refresh, so theirs is 0."""
     wires, steps = network.wires, [inf] * len(network.wires)
 
     def read(form: LinearCombination, step: float) -> None:
@@ -162,7 +166,7 @@ class _Rewriting(Rewiring):
         return form._replace(terms=tuple(sorted(terms)), constant=constant)
 
     def _chunks(self, form: LinearCombination) -> Iterator[list[Term]]:
-        """Noisy terms of like weight, as many at a time as a refresh holds."""
+        """Yields groups of a sum's noisy terms, of similar weights, each as large as one refresh can hold."""
         chunk, factor, width = list[Term](), 0, 0
         for wire, weight in sorted(form.terms, key=lambda term: abs(term[1])):
             own = self._ranges[wire][1] - self._ranges[wire][0]

@@ -97,7 +97,9 @@ def compile_reusable(
 def _with_room(
     family: list[FheGraph], p: Parameters, goal: Goal, pattern: str | None, searched: bool
 ) -> list[FheGraph]:
-    """Gives new keys a key for the stored form, if it fits. Graphs on given keys get headroom if those leave any."""
+    """Prepares a family for storing its results. New keys get a key for the stored form, if it fits the size limit.
+    Graphs on given keys get headroom for more noise, if those keys leave any.
+    """
     reuse = family[0].reuse
     assert reuse
     if searched:

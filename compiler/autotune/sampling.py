@@ -21,7 +21,9 @@ Sample = dict[str, Values]
 
 
 def drawn(declared: Int, chance: Random, ends: bool) -> Values:
-    """Uniform values, or the `ends` of the range. A long array takes its elements from a short one."""
+    """Draws an array of uniform values, or of the `ends` of the range. A long array takes its elements from a short
+    one.
+    """
     low, high, count = declared.low, declared.high, min(declared.size, MOST_DRAWS)
     found = np.array([chance.choice((low, high)) if ends else chance.randint(low, high) for _ in range(count)], object)
     if count < declared.size:
@@ -40,7 +42,7 @@ def inputs_behind(graph: Graph, names: list[str]) -> list[str]:
 
 
 def _with_excesses(graph: Graph, inputs: dict[str, Int], outputs: dict[str, str]) -> Graph:
-    """It assumes nothing, and after those outputs gives how far each assumed value lies outside its range.
+    """Returns a graph with no assumptions, whose extra outputs say how far each assumed value lies outside its range.
 
     What reads an assumed value gets it clamped, and so is still defined.
     """
@@ -79,7 +81,7 @@ class Repair:
         self._moves = min(max(EFFORT // steps, LEAST_MOVES), MOST_MOVES) if inputs else 0
 
     def kept(self, sample: Sample) -> Sample | None:
-        """The sample, changed so that it keeps every assumption. None if the search fails."""
+        """Returns the sample, changed so that it satisfies every assumption, or None if the search fails."""
         values = {name: sample[name] for name in self._names}
         distance, excesses = self._distance(values)
         wandering = self._wandering if distance else 0

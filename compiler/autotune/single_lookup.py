@@ -26,7 +26,7 @@ MOST_ENTRIES = 2**29
 
 
 def single_lookup(chosen: ParameterSet, batch: int) -> CompiledProgram:
-    """`batch` lookups. Each block is an input, and each result comes in the same blocks."""
+    """Builds a program of `batch` such lookups. Each digit is an input, and each result comes in the same digits."""
     if chosen.pattern == "slots":
         return _in_slots(chosen, batch)
     network, plan = _network(chosen, batch), PLANS[chosen.pattern]
@@ -39,7 +39,9 @@ def single_lookup(chosen: ParameterSet, batch: int) -> CompiledProgram:
 
 
 def _in_slots(chosen: ParameterSet, batch: int) -> CompiledProgram:
-    """Each lookup is a case, since a ring holds too many to list."""
+    """Builds the program for the pattern `slots`. Each lookup is a case of a batch, since a ring holds too many to
+    list.
+    """
     analysis = Demands(graph := generate_code(network := _network(chosen, 1), replace(PLANS["slots"], cases=batch)))
     fitted = {
         at: changed(op, digits=chosen.digits, margin=ceil((chosen.margin or 0) * 2**64))
@@ -85,14 +87,16 @@ def _network(chosen: ParameterSet, batch: int) -> Network:
 
 
 def _uniform(random: np.random.Generator, blocks: tuple[int, ...], radix: int) -> NDArray[np.uint16]:
-    """Never constant, since reading a constant table may add no noise."""
+    """Returns a random table. It is never constant, since reading a constant table may add no noise."""
     table = random.integers(radix, size=blocks, dtype=np.uint16)
     table.flat[0], table.flat[-1] = 0, radix - 1
     return table
 
 
 def _swinging(random: np.random.Generator, blocks: tuple[int, ...], radix: int) -> NDArray[np.uint16]:
-    """From one end to the other at every box: the noisiest table of a multi-value bootstrap, and the one priced."""
+    """Returns a table that swings between its ends at every box. That is the noisiest table for a multi-value
+    bootstrap, and the one that was priced.
+    """
     first = blocks.index(max(blocks))
     starts = np.expand_dims(random.integers(2, size=blocks[:first] + blocks[first + 1 :], dtype=np.uint16), first)
     places = np.arange(blocks[first], dtype=np.uint16).reshape([-1 if at == first else 1 for at in range(len(blocks))])

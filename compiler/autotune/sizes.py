@@ -21,7 +21,7 @@ MOST_WIRES = 2**21
 MOST_EXPANDED = 2**22
 """Past this many, expanding a program would take tens of gigabytes."""
 WIDEST_CLEARED = 24
-"""In bits."""
+"""The most bits that a sum may have for its low digits to be cleared in one ciphertext."""
 LEAST_SHARING = 4
 """Regions must make the program this many times smaller."""
 WHOLE_PROGRAM_PATTERNS = ("tensor", "fdfb-tensor")
@@ -32,7 +32,7 @@ class Size(NamedTuple):
 
     expanded: float
     shared: float
-    """If each array is computed by one body."""
+    """The count if each array is computed by one body, as it is in regions."""
     reads_a_secret_table: bool
     has_a_wide_sum: bool
     """Whether a long sum with constant weights is too wide for its low digits to be cleared in one ciphertext."""

@@ -24,11 +24,11 @@ from lathe.optimizer.search.with_slots import around, outer_keys, tight_margin
 from lathe.optimizer.slots.lookups import ORDERS
 
 SHARE_OF_A_ROTATION, SHARE_OF_OTHERS = 1 / 8, 1 / 2
-"""How much the errors of slots may take of the margin of a blind rotation, and of one that has other noise."""
+"""The share of a check's margin that the errors of slots may take: at a blind rotation, and at any other check."""
 HIDING_BITS = 8
-"""The errors of slots in an output are sought this far under the bound of its flood."""
+"""The errors of slots in an output should stay this many bits under the flooding noise that hides them."""
 FINEST_HIDDEN = 2.0**-20
-"""Hiding asks no table for a smaller error, which would take wide primes."""
+"""The least error that hiding asks of a table. A smaller one would take wide primes."""
 SWITCHES = noise(modulus_switch=1, selector_switch=1) > 0
 
 
@@ -38,7 +38,7 @@ class Fit(NamedTuple):
 
 
 def fitted(analysis: Demands, goal: Goal, given: Parameters | None) -> Fit:
-    """Returns the fastest that meets the goal, on the smallest GLWE key that has one.
+    """Finds the fastest ring of slots and parameters that meet the goal, on the smallest GLWE key that has any.
 
     Narrow margins ask for precise results before them, and wide ones for series of a higher order, so it tries both.
     Flooded outputs get their `HIDING_BITS` if any ring gives them. With `given` parameters, it only chooses the margins
@@ -83,14 +83,18 @@ def _completed(
 
 
 def _with_digits(op: ops.Slots, lookup: slots.Lookup) -> ops.Slots:
-    """The top digit may have grown, and its tables then ignore its new low bits."""
+    """Gives a `slots` operation the digits and margin of `lookup`. If the top digit has grown, the tables ignore its
+    new low bits.
+    """
     digits = tuple((digit.bits, digit.order) for digit in lookup.digits)
     tables = op.tables.repeat(2 ** (digits[-1][0] - op.digits[-1][0]), axis=1)
     return op.model_copy(update={"digits": digits, "margin": int(lookup.margin * 2**64), "tables": tables})
 
 
 def _hiding(analysis: Demands) -> Iterator[tuple[float, Floats]]:
-    """Yields the errors that each flooded output should keep to, and the weights with which it hears the tables."""
+    """Yields, for each flooded output, the error that it should stay within, and the weight of each table's noise in
+    it.
+    """
     graph, count = analysis.graph, table_count(analysis.graph)
     for name, rows in analysis.output_noise.items():
         if is_flooded(graph, name):
@@ -102,7 +106,9 @@ def _hiding(analysis: Demands) -> Iterator[tuple[float, Floats]]:
 def _requests(
     analysis: Demands, glwe: slots.Glwe, goal: Goal, order: int, hiding: Sequence[tuple[float, Floats]]
 ) -> Iterator[slots.Request]:
-    """Yields them from the last operation to the first, since the margin of each follows from those of its readers."""
+    """Yields a request for each `slots` operation, from the last to the first, since the margin of each follows from
+    those of its readers.
+    """
     graph, readers = analysis.graph, list(hiding)
     for check in analysis.demand_beside_slots("refined").checks:
         own, heard = np.split(check.noise, [len(SOURCES)])
@@ -127,7 +133,9 @@ def _requests(
 
 
 def _need(span: float, readers: Sequence[tuple[float, Floats]], table: int, count: int) -> slots.Need:
-    """States what the roundings that hear one of so many tables ask of it, as one that asks as much as any of them.
+    """Sums up the checks that read table number `table`, of `count`, as one `Need` that is as strict as any of them.
+
+    Each reader comes with the margin that it leaves to slots, which the tables that it reads share equally.
 
     Each comes with the margin that it leaves to slots, which the tables that it hears share equally.
     """

@@ -23,7 +23,9 @@ class Tuned:
 
 
 def variants(analysis: Demands, parts: Sequence[int], goal: Goal, pattern: str | None) -> list[Variant]:
-    """The choices for parts on one set that leave their operations as they are, beside the extensions."""
+    """Lists the variants of some parts that share a set: each kind of circuit bootstrap with each
+    choice of extensions.
+    """
     extends: Sequence[Extender | None] = [None]
     if pattern in (None, "extended", "slots"):
         extends = extenders(sum(map(analysis.extendable_in, parts), Counter()), goal, forced=pattern == "extended")
@@ -41,7 +43,9 @@ def tuned(
     shares: Sequence[float],
     foreign: float,
 ) -> Tuned | None:
-    """Each part may spend its share of the failure budget, and leaves `foreign` of each variance to the others."""
+    """Fits a parameter set to each part of a graph, starting from `guess`. Each part may spend its share of the failure
+    budget, and leaves `foreign` of each variance to the others.
+    """
     analysis = Demands(graph)
     options = [variants(analysis, [part], goal, pattern) for part in range(len(graph.parts))]
     demands = [[analysis.demand(*each, part) for each in own] for part, own in enumerate(options)]
@@ -54,6 +58,8 @@ def tuned(
 
 
 def _first_choice(options: Sequence[Variant], parameters: Parameters) -> int:
-    """The most extended variant of its circuit bootstrap, whose tables fit any N that the others do."""
+    """Returns the index of the most extended variant with the parameters' kind of circuit bootstrap. Its tables fit any
+    N that the other variants' do.
+    """
     kind = parameters.circuit_bootstrap or "refined"
     return max(choice for choice, variant in enumerate(options) if variant[0] == kind)

@@ -27,11 +27,15 @@ ROWS_FOR_ALL_SAMPLES = 20_000
 """A larger program gets one sample."""
 MOST_PLAIN_STEPS = 2**26
 MOST_ROWS, ROWS_IN_A_CALL = 2**21, 200
-"""A program of regions is simulated whole up to this many rows. An operation in a step of a scan counts as many."""
+"""A program of regions is simulated whole up to MOST_ROWS rows. Each operation in each step of a scan counts as
+ROWS_IN_A_CALL rows.
+"""
 
 
 def verified(source: Graph, program: CompiledProgram) -> CompiledProgram:
-    """Each sample keeps the assumptions, since the program promises nothing on one that does not."""
+    """Simulates a program on random inputs, and returns it if it agrees with its source. The inputs satisfy the
+    source's assumptions, since the program promises nothing on others.
+    """
     chance, count = Random(0), samples(program)
     draws = [{name: drawn(each, chance, at % 2 == 1) for name, each in source.inputs.items()} for at in range(count)]
     kept = draws
@@ -47,7 +51,7 @@ def verified(source: Graph, program: CompiledProgram) -> CompiledProgram:
 
 
 def is_quick_to_simulate(graph: FheGraph) -> bool:
-    """Whether the whole of a program is checked unasked. One of a single lane always is."""
+    """Whether a program is small enough to be simulated whole by default. A program of a single lane always is."""
     rows = sum(
         graph.total_rows(at) * (op.taps.count if isinstance(op, ops.Contract) else 1)
         for at, op in enumerate(graph.operations)

@@ -5,7 +5,7 @@ from lathe.compiler.program.graph import FheGraph
 
 
 def rotation_weight(boxes: int) -> float:
-    """Estimates the time of a blind rotation on its own best parameters, in that of the narrowest."""
+    """Estimates the time of a blind rotation on its own best parameters, as a multiple of the narrowest rotation's."""
     return 1 + boxes / 12
 
 
