@@ -52,7 +52,7 @@ class Member:
     def _loudest(self, modulus: int) -> Floats:
         """Returns the largest weight that each source of noise has in any result."""
         values = variances(graph := self.built(modulus))
-        return np.vstack([values[result.value] for result in graph.outputs.values()]).max(axis=0, initial=0)
+        return np.asarray(np.vstack([values[each.value] for each in graph.outputs.values()]).max(axis=0, initial=0))
 
     def analysis(self, modulus: int, reuse: Reuse) -> Demands:
         if (key := (modulus, reuse.model_dump_json())) not in self._analyses:

@@ -287,7 +287,7 @@ def representations(options: Options) -> list[Representation]:
     found = [*_DIGITS, *(_QUIET_DIGITS if options.reusable else ())]
     if options.representation not in (None, "single"):
         kind = options.representation
-        found = [replace(each, kind=kind) for each in found if each.kind == "radix"]  # type: ignore[arg-type]
+        found = [replace(each, kind=kind) for each in found if each.kind == "radix"]
         found = found if kind == "radix" else found[:1] + found[2:4]
     if options.digit_bits:
         base = 2**options.digit_bits
