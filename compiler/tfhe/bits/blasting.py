@@ -46,7 +46,9 @@ class TableBit(NamedTuple):
 
 
 class Blasted:
-    """Each input of the gates is a bit of a port, or of a table that reads earlier gates."""
+    """A graph restated as XOR and AND gates. Each input of the gates is a bit of a port, or a bit of a table that reads
+    earlier gates.
+    """
 
     def __init__(self, graph: Graph) -> None:
         if graph.steps > MOST_STEPS:

@@ -12,7 +12,10 @@ LONGEST_CHAIN = 32
 
 
 class Parities(Builder):
-    """An *atom* is an input or an AND, and every node is the XOR of some atoms. Equal parities are one literal."""
+    """Builds an XOR-AND graph in which equal parities are one literal.
+
+    An *atom* is an input or an AND, and every node is the XOR of some atoms.
+    """
 
     def __init__(self, inputs: int) -> None:
         super().__init__(inputs)

@@ -39,7 +39,10 @@ def lower_on_bits(graph: Graph, boxes: int, ports: Ports | None = None) -> Netwo
 
 
 class _Stitching:
-    """Makes each wire when it is first needed. A *signal* is an input of the gates, or a lookup of the mapping."""
+    """Builds the network from the mapped gates and the tables, making each wire when it is first needed.
+
+    A *signal* is an input of the gates, or a lookup of the mapping.
+    """
 
     def __init__(self, graph: Graph, boxes: int, ports: Ports) -> None:
         self._source = source = blasted(graph)
@@ -64,7 +67,10 @@ class _Stitching:
         return [(*bits[:-1], bits[-1] ^ (low < 0)) for bits in words]
 
     def _map(self, nodes: list[int], boxes: int) -> None:
-        """A parity of inputs needs no mapping, however long its chain of XORs was."""
+        """Maps the gates behind `nodes` to lookups.
+
+        A parity of inputs needs none, however long its chain of XORs was.
+        """
         for node in nodes:
             if (inputs := self._gates.inputs_of(node)) is not None:
                 self._sums[node] = _cyclic([(each // 2 - 1, 1) for each in inputs], 0, 2)

@@ -15,7 +15,10 @@ from lathe.compiler.tfhe.codegen.groups import Group
 
 
 def emit_diagrams(builder: Builder, group: Group, ggsws: int, first: Mapping[LinearCombination, int]) -> None:
-    """`first` is the row of `ggsws` that holds the lowest bit of each argument."""
+    """Emits the CMuxes of a group's diagrams.
+
+    `first` is the row of `ggsws` that holds the lowest bit of each argument.
+    """
     readers: dict[Diagram, list[int]] = defaultdict(list)
     for wire, choice in group.choices.items():
         readers[choice.diagram].append(wire)
@@ -49,7 +52,9 @@ def emit_diagrams(builder: Builder, group: Group, ggsws: int, first: Mapping[Lin
 
 
 def _words(builder: Builder, group: Group, wire: int) -> NDArray[np.uint64]:
-    """Encodes a choice's leaves. The fraction of a word in its unit is multiplied apart, so as not to be lost."""
+    """Encodes a choice's leaves as torus words. The unit is not a whole number of words, so its fraction is multiplied
+    separately.
+    """
     values, (scale, modulus) = builder.network.tables[group.choices[wire].table], builder.units[wire]
     whole, rest = divmod(scale << 64, modulus)
     fractions = np.rint(values * (rest / modulus)).astype(np.uint64)

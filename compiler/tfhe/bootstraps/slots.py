@@ -24,7 +24,9 @@ def emit_slots(builder: Builder, groups: Sequence[Group]) -> None:
 
 
 def _emit(builder: Builder, groups: Sequence[Group], ring: Ring, length: int) -> None:
-    """An argument that drops fewer bits than another is read as if it had more, which are 0."""
+    """Emits one `slots` operation for groups that share a ring. An argument that drops fewer low bits than another is
+    read as if it had more, which are 0.
+    """
     source = builder.forms([(group.arguments[0], Unit(1, group.moduli[0])) for group in groups])
     top, dropped = length.bit_length() - 1, max(group.dropped for group in groups)
     entries = ring.tables[:, np.arange(length).clip(max=ring.tables.shape[1] - 1)]

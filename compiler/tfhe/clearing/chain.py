@@ -10,17 +10,21 @@ LookUp = Callable[[LinearCombination, Sequence[int]], LinearCombination]
 """Reads a table at an argument that starts at 0."""
 
 WIDEST_LAST = (1, 2, 3)
-"""For one step, two steps and more: how many times a digit's boxes the last lookup may have before it is split."""
+"""The boxes that the last lookup may have before it is split, as a multiple of a digit's: for a staircase of one step,
+of two, and of more.
+"""
 WIDEST_PRODUCT, WIDEST_COLUMN = 2**26, 2**21
-"""The lowest digit of a value must be cleared to the precision of the whole, and little past this no rotation can."""
+"""The most values of a product, and of one column of it. The lowest digit must be cleared to the precision of the whole
+value, which no rotation can do much past these.
+"""
 
 
 class TooManyStepsError(Exception):
-    """The heights are neither even nor few enough for one digit."""
+    """The staircase's heights are neither evenly spaced nor few enough for one digit."""
 
 
 class Chain:
-    """`radix` is that of the digits: an odd number, or a power of two."""
+    """Computes staircases by clearing digits of `radix`, which is an odd number or a power of two."""
 
     def __init__(self, look_up: LookUp, radix: int) -> None:
         self._look_up, self._radix = look_up, radix

@@ -27,7 +27,7 @@ class Cleared(NamedTuple):
     division: Division
     heights: Sequence[int]
     radix: int
-    """It is 0 if lookups in slots clear the digits."""
+    """The radix of the digits to clear, or 0 if lookups in slots clear them."""
     rotations: int
     """What it costs, in rotations that clear a digit."""
 

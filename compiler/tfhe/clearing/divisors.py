@@ -44,7 +44,7 @@ def division_for(staircase: Staircase, radix: int) -> Division | None:
 
 @lru_cache(maxsize=1024)
 def _division(slope: int, start: int, divisor: int, steps: int, radix: int) -> Division | None:
-    """The first step is at 0."""
+    """Does the search of `division_for`, for a staircase whose first step is at 0."""
     if steps == 1:
         return Division(1, 1, ())
     staircase = Staircase(slope, start, divisor, range(steps + 1))
@@ -67,7 +67,7 @@ def _division(slope: int, start: int, divisor: int, steps: int, radix: int) -> D
 
 @cache
 def _products(radix: int) -> list[tuple[int, tuple[int, ...]]]:
-    """Lists the products of radices, each with its fewest, the cheapest to clear first."""
+    """Lists the products of radices, the cheapest to clear first, each with the fewest radices that make it."""
     odd: dict[int, tuple[int, ...]] = {1: ()}
     newest = dict(odd)
     while newest and radix % 2:

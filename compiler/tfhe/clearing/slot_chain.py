@@ -9,7 +9,7 @@ from lathe.compiler.tfhe.clearing.divisors import Division
 from lathe.optimizer.slots import WIDEST_DIGIT
 
 LookUp = Callable[[LinearCombination, Sequence[int], int], LinearCombination]
-"""Reads a table at an argument that starts at 0, without so many of its low bits."""
+"""Reads a table at an argument that starts at 0, ignoring the given number of its low bits."""
 
 SIGN_BITS = 4
 """A sign reads so many top bits, so that its threshold need not lie in the middle of the range."""

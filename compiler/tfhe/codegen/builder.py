@@ -54,7 +54,7 @@ class Builder:
         self.labels: dict[str, int] = {}
         self.public_ranges: dict[int, tuple[int, int]] = {}
         self.places: dict[int, tuple[Place, ...]] = {}
-        """A wire is the sum of its places. Only a product by a public value can have several."""
+        """The ciphertexts that add up to each wire. Only a product by a public value can have several."""
         self._rows: list[int] = []
         self._secrets: list[Secret | None] = []
         self._first_secret = next(iter(input_secrets.values()), "large")
@@ -74,7 +74,7 @@ class Builder:
                 self.places[index] = (Place(values[wire.name], wire.element * digits + wire.place),)
 
     def add(self, operation: ops.Operation, rows: int, secret: Secret | None = None) -> int:
-        """Appends an operation, and returns its number. That of a `RingOp` is under the large secret of its part."""
+        """Appends an operation, and returns its number. The result of a `RingOp` is under the GLWE key of its part."""
         self.operations.append(operation)
         self._rows.append(rows)
         self._secrets.append(named("large", operation.part) if isinstance(operation, ops.RingOp) else secret)

@@ -103,7 +103,7 @@ def generate_code(network: Network, plan: Plan, partition: Partition | None = No
 
 
 def _state_secrets(network: Network, plan: Plan, partition: Partition) -> dict[int, Secret]:
-    """A scan's state lies under the secret that the bootstraps of its part give their results."""
+    """Returns the secret of each scan's state: the one under which the bootstraps of its part give their results."""
     parts = {number: partition.states.get(number, 0) for number, link in enumerate(network.links) if link.taps is None}
     return {
         number: named("small" if plan.rotation == "pbs-ks" or part in partition.early else "large", part)

@@ -20,7 +20,7 @@ class Ring:
     """Stands for the groups that share rings of slots."""
 
     tables: NDArray[np.object_]
-    """What they all read in place of their own, which are windows on these."""
+    """The tables that all the groups read in place of their own, which are windows on these."""
 
 
 @dataclass(eq=False, slots=True)

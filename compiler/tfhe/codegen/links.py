@@ -14,7 +14,7 @@ from lathe.compiler.tfhe.codegen.scales import Scales, Unit
 
 
 class Links:
-    """`state_secrets` has the secret of each scan's state, by the number of its link."""
+    """Emits the operations of links. `state_secrets` has the secret of each scan's state, by the number of its link."""
 
     def __init__(self, builder: Builder, scales: Scales, state_secrets: Mapping[int, Secret]) -> None:
         self._builder, self._units, self._state_secrets = builder, scales.links, state_secrets

@@ -26,7 +26,7 @@ class Conversions(NamedTuple):
     """The ports of a stage of a mixed program that cross from slots and to them."""
 
     inputs: frozenset[str] = frozenset()
-    """Each comes in one ciphertext for each element, under a GLWE key."""
+    """The inputs that come from BGV, each as one ciphertext for each element, under a GLWE key."""
     margins: Mapping[str, float] = {}
     """The outputs, which are bits at the phase 0 or 1/2, with the most noise that each may have."""
 

@@ -16,10 +16,10 @@ from lathe.compiler.tfhe.codegen.groups import Group, Ring
 from lathe.optimizer.slots import WIDEST_DIGIT
 
 WIDEST_TRIED = 8
-"""Tables are looked for in so many of the widest of their depth."""
+"""A table is matched only against this many of the widest tables at its depth."""
 
 Entries = tuple[tuple[int, ...], ...]
-"""By index, and then by table."""
+"""The entries of some tables, by index and then by table."""
 
 
 class _Window(NamedTuple):

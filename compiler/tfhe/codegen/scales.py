@@ -20,9 +20,11 @@ from lathe.compiler.tfhe.codegen.plan import PinnedUnits, Plan, UnfitError
 from lathe.compiler.tfhe.codegen.tables import short_lengths
 
 LARGEST_INEXACT = 2**20
-"""Moduli above this are powers of two, where rounding to a word cannot matter beside the noise."""
+"""Moduli above this must be powers of two. Below it, rounding a phase to a word is negligible beside the noise."""
 LARGEST_CLEARED = 2**36
-"""Only the clearing of odd digits, which bounds that rounding itself, may multiply them up to this."""
+"""The largest modulus that is not a power of two. Only the clearing of odd digits, which bounds that rounding itself,
+may go this far.
+"""
 MOST_FINER = 2**13
 """An input is encoded at most this much more finely than it is read, which amplifies its fresh noise as much."""
 

@@ -28,7 +28,7 @@ def short_lengths(table: Table) -> frozenset[int]:
 
 @lru_cache(maxsize=1024)
 def _short_lengths(differences: bytes, span: int) -> frozenset[int]:
-    """Each candidate of a program asks about the same tables."""
+    """Does the work of `short_lengths`. It is cached, since each candidate of a program asks about the same tables."""
     steps = np.frombuffer(differences, np.int64).reshape(-1 if span > 1 else 1, span - 1)
     lengths = np.arange(1, span - 1)
     likely = lengths[(steps[:, lengths] == -steps[:, :1]).all(axis=0)].tolist()

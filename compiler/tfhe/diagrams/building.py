@@ -50,7 +50,10 @@ def diagram_of(trees: Trees, group: Group, features: Sequence[Feature]) -> tuple
 
 
 class _Builder:
-    """A *choice* is the number of a node, or the complement of that of a leaf. Equal ones are made once."""
+    """Builds the nodes and leaves of one diagram, and makes equal ones only once.
+
+    A *choice* is the number of a node, or the complement of the number of a leaf.
+    """
 
     def __init__(self, trees: Trees, features: Sequence[Feature]) -> None:
         self._trees, self._features = trees, features

@@ -25,7 +25,10 @@ class Cut:
     features: list[tuple[str, int]]
     """Where each feature is: an element of one of those inputs, or of an output of the rest."""
     diagrams: dict[Any, Any] = field(default_factory=dict)
-    """What was made of the trees, by the digits of their features. Most lowerings of the rest give the same."""
+    """A cache of the trees' diagrams, by the digits of their features.
+
+    Most lowerings of the rest give the same digits.
+    """
 
     @property
     def read(self) -> set[str]:
@@ -57,7 +60,7 @@ def cut_at_trees(graph: Graph, forest: Forest, send: Mapping[str, Sending]) -> C
 
 
 def _unmarked(node: Node) -> Node:
-    """An input is never marked as a Boolean, so a node that now reads one cannot be."""
+    """Removes a node's Boolean mark. An input is never marked as a Boolean, so a node that now reads one cannot be."""
     return node.model_copy(update={"kind": None}) if node.kind else node
 
 

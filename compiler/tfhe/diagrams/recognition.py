@@ -23,7 +23,7 @@ from lathe.compiler.tfhe.diagrams.trees import MOST_NODES, Trees
 from lathe.errors import InputError
 
 MOST_TREES = 2**15
-"""Each value of a leaf counts as a tree."""
+"""The most trees that a graph may have. A tree whose leaves hold several values counts once for each."""
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 """Each comparison, and the one that means the same with its operands swapped."""
 
@@ -62,7 +62,9 @@ def forest_in(graph: Graph, compares: bool = True) -> Forest | None:
 
 
 class _Kinds:
-    """Sorts the nodes. A feature depends on no tree, so that all trees can be evaluated at once."""
+    """Sorts a graph's nodes into constants, features and trees. A feature depends on no tree, so that all trees can be
+    evaluated at once.
+    """
 
     def __init__(self, graph: Graph, compares: bool) -> None:
         self._graph, self._compares = graph, compares

@@ -25,7 +25,7 @@ from lathe.errors import InputError
 
 MOST_SELECTORS = 2**15
 WIDEST_FEATURE = 128
-"""In bits."""
+"""The most bits of a value that a tree may compare."""
 
 Digit = InputDigit | LinearCombination
 Leaves = dict[tuple[str, int], tuple[Diagram | None, Values]]

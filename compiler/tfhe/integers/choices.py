@@ -24,7 +24,9 @@ class Representation:
     loudest: int = 100
     """A digit is its column less the carry, which needs no lookup, while its squared norm is at most this."""
     excess_price: int = 0
-    """As in `Strategy`. It keeps two lookups from being fused into one that passes the capacity."""
+    """The extra price of a lookup that exceeds the capacity, as in `Strategy`. It keeps two lookups from being fused
+    into such a one.
+    """
     by_cost: bool = False
     """Whether each product, or sum of products, uses residues only if that looks cheaper than digits."""
     prefix: bool = False

@@ -39,7 +39,9 @@ def residue_layout(low: int, basis: Basis) -> Layout:
 
 
 class DigitRewriter:
-    """Appends narrow nodes to a fork of the source's, so public values mean the same in both."""
+    """Rewrites wide nodes as narrow ones. It appends them to a fork of the source's nodes, so that public values mean
+    the same in both.
+    """
 
     def __init__(
         self,

@@ -17,7 +17,9 @@ LARGEST_TABLE = 2**MAX_TABLE_BITS
 _INDEX_BIT = 3 * LOOKUP // 2
 _MULTI_INPUT_TABLE = LOOKUP // 8
 _ENTRIES_PER_LOOKUP = 2**21
-"""Reading a table by its index bits takes one CMux for each polynomial, and a lookup is about a thousand of them."""
+"""Vertical packing on this many entries costs as much as one lookup. It takes a CMux for each polynomial, and a lookup
+is about a thousand CMuxes.
+"""
 
 
 class Price(NamedTuple):

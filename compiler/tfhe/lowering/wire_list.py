@@ -19,7 +19,9 @@ _LARGEST_WORD_TABLE = 2**16
 
 
 class WireList:
-    """Each secret wire gets a scalar node that stands for it, so that lowering can go on computing with it."""
+    """The wires and tables of a network that is being built. Each secret wire gets a scalar node that stands for it, so
+    that lowering can go on computing with it.
+    """
 
     def __init__(self, nodes: ScalarGraph) -> None:
         self._nodes, self._wires, self._tables = nodes, list[Wire](), list[Table]()

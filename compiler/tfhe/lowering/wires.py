@@ -22,7 +22,9 @@ from lathe.compiler.tfhe.lowering.wire_list import WireList
 
 
 class WireBuilder:
-    """Takes and returns linear combinations of nodes that are public or stand for wires. Equal wires are made once."""
+    """Makes wires, and equal ones only once. Its methods take and return linear combinations of nodes that are public
+    or stand for wires.
+    """
 
     def __init__(self, expressions: Expressions, strategy: Strategy, wires: WireList) -> None:
         self._e, self._nodes, self._strategy, self._wires = expressions, expressions.nodes, strategy, wires

@@ -67,7 +67,7 @@ class Family:
 
 class Proposer:
     def __init__(self, structures: Collection[Logic], goal: Goal) -> None:
-        """The structures are equivalent graphs."""
+        """`structures` are equivalent gate graphs of one circuit, from which the search may start."""
         fewest = min(map(len, structures))
         logics = [logic for logic in structures if len(logic) <= BLOATED * fewest]
         self._structures, self._goal = list(map(_structure, logics)), goal

@@ -11,7 +11,7 @@ from lathe.compiler.network import Lookup, Network
 from lathe.compiler.tfhe.mapping.checking import simulated
 
 MOST_WIRES = 20_000
-"""A larger network keeps the name of its circuit."""
+"""The most wires whose source lines are traced. The lookups of a larger network keep the name of their circuit."""
 
 
 def with_sources(circuit: Circuit, network: Network) -> Network:
