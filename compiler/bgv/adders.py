@@ -57,7 +57,9 @@ def _kogge_stone(arrays: Arrays, propagate: Cells, generate: Cells, packed: bool
 
 
 def _lookahead(arrays: Arrays, propagate: Cells, generate: Cells) -> Cells:
-    """Ripples within each group, then from group to group, and then within each again from its true carry."""
+    """Computes the carries by carry-lookahead. It ripples within each group, then from group to group, and then within
+    each again from its true carry.
+    """
     *outer, width = generate.shape
     padding = np.full((*outer, -width % GROUP), ZERO)
     grouped = (*outer, -(-width // GROUP), GROUP)
@@ -80,4 +82,4 @@ ADDERS = {
     "ripple": Adder(False, _ripple),
     "packed-ripple": Adder(True, _packed_ripple),
 }
-"""The likeliest to win come first."""
+"""The adders by name, the likeliest to win first."""

@@ -87,7 +87,9 @@ class Bits(Arithmetic):
         return self._by_constant(op, width, first, fixed(last))
 
     def _shift(self, op: str, width: int, value: Integers, count: Integers) -> Cells:
-        """Each bit of the count chooses whether to shift by its weight."""
+        """Shifts by a secret count, as a barrel shifter: each bit of the count chooses whether to
+        shift by its weight.
+        """
         held = max(width, value.cells.shape[-1])
         cells, range = _widened(value, held), (-(value.range[0] < 0), 1)  # Only the sign of the range is read.
         for place, bit in enumerate(np.moveaxis(count.cells, -1, 0)):
@@ -111,7 +113,9 @@ class Bits(Arithmetic):
         return self.arrays.add(ONE, bits, -1)
 
     def _xor(self, left: Cells, right: Cells) -> Cells:
-        """`right` enters only the product, so it should be the deeper."""
+        """Computes XOR as left + (1 - 2 left) right. `right` enters only the product, so it should be the deeper
+        operand.
+        """
         return self.arrays.add(left, self.arrays.multiply(self.arrays.add(ONE, left, -2), right))
 
     def _less(self, left: Integers, right: Integers) -> Cells:

@@ -19,10 +19,10 @@ from lathe.compiler.program.operations.packed import MOST_OPERATIONS
 Flags = NDArray[np.bool_]
 
 MOST_SLOTS = 2**27
-"""In the periods of all blocks together."""
+"""The most slots that the periods of all blocks may have together."""
 MOST_PLAIN_SLOTS = 2**25
 MOST_DEPTH = 128
-"""No secure modulus has so many levels."""
+"""The most products in a row without a refresh. No secure modulus has so many levels."""
 
 
 class UnfitError(Exception):
@@ -30,7 +30,7 @@ class UnfitError(Exception):
 
 
 class TooDeepError(UnfitError):
-    """It cannot without a refresh."""
+    """The computation has too many products in a row for BGV without a refresh."""
 
 
 class Block(NamedTuple):
@@ -46,7 +46,7 @@ class Blocks:
     def __init__(self, ring_size: int, publics: Publics, effort: Effort, most_depth: float = MOST_DEPTH) -> None:
         self.ring_size, self.publics, self.effort, self._most_depth = ring_size, publics, effort, most_depth
         self._first_depths = {"input": 0}
-        """Of the kinds of block whose depth owes nothing to a source."""
+        """The depth of each kind of block whose depth does not depend on a source."""
         self.source = ""
         """The place in the source that is being lowered."""
         self.made: list[Block] = []
@@ -71,7 +71,9 @@ class Blocks:
         return self._add(Block("input", operand=number), zeros)
 
     def emptied(self, ring_size: int, top: int, reusable: bool) -> "Blocks":
-        """Returns blocks that these can be copied to. A refresh has the depth `top` there, as a reusable input has."""
+        """Returns an empty `Blocks` that these can be copied into. There a refresh has the depth `top`, and so does the
+        input of a reusable program.
+        """
         blocks = Blocks(ring_size, self.publics, Effort(), inf)
         blocks._first_depths = {"input": top * reusable, "refresh": top}
         return blocks

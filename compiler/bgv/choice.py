@@ -38,13 +38,19 @@ from lathe.optimizer.goal import Goal
 from lathe.progress import Progress
 
 LONGEST_UNROLLED, LONGEST_WITH_TABLES = 2**14, 2**10
-"""BGV unrolls scans. A bounded search gives up if that makes more nodes than this, and sooner if there are tables."""
+"""The most nodes that unrolling scans may make in a bounded search: in general, and against a TFHE program that has
+lookups and is not very slow.
+"""
 REFRESHING_SECONDS, UNROLLING_SECONDS = 20, 600
-"""A bounded search tries refreshes if TFHE would take the first, and unrolls as far with tables if the second."""
+"""A bounded search tries refreshes if TFHE would run for REFRESHING_SECONDS or more. From UNROLLING_SECONDS, it unrolls
+a program with tables as far as any other.
+"""
 SECONDS_PER_STEP = 0.005
 """About the least that TFHE takes for each scalar step of a deep polynomial."""
 MOST_PACKED = 2**13
-"""The bits of a longer array fill a ring each, so nothing is gained by packing them side by side."""
+"""The longest array whose bits are packed side by side. Each bit of a longer one fills a ring, so packing gains
+nothing.
+"""
 
 
 class _Proposal(NamedTuple):
@@ -204,7 +210,9 @@ class _Search:
         return self._rival.seconds or SECONDS_PER_STEP * self._graph.work(secret_nodes(self._graph))
 
     def _try_refreshes(self, forms: Sequence[Forms]) -> str | None:
-        """Lowers the proposals without a limit on depth, and prices the best. Says why none serves, if that is so."""
+        """Lowers the proposals with no limit on depth, and prices the best of them with refreshes. Returns the reason
+        if none works, and otherwise None.
+        """
         effort = Effort(table_allowance(self._rival_seconds) if self._rival else inf)
         lowering, proposals, needless = Effort(effort.left / 2), [], set[tuple[int, Order, bool]]()
         forms = [each for each in forms if estimate(self._graph, self._ranges, each).effort <= lowering.left]
@@ -275,7 +283,8 @@ class _Search:
         return found[0].placements[0].lowered.adder is not None if found else bool(proposal.forms.in_bits)
 
     def _candidates(self, proposal: _Proposal) -> Iterator[_Candidate]:
-        """Goes down from the largest ring, which takes the fewest steps to lower, until the rings are too small.
+        """Yields a proposal's candidates from the largest ring, which takes the fewest steps to lower, down to the
+        smallest that may fit.
 
         A lowering serves every ring in which its blocks fit one row. The largest ring is seldom the cheapest, so once
         it is lowered, effort stops the smaller ones only in a program with tables.

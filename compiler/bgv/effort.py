@@ -12,11 +12,11 @@ SLOTS_PER_BLOCK = 2048
 """Working on this many slots takes as long as making one more block."""
 TERMS_PER_BLOCK = 8
 STEPS_PER_BLOCK = 4
-"""So does adding up this many blocks, or placing or pricing this many steps."""
+"""Adding up TERMS_PER_BLOCK blocks, or placing or pricing STEPS_PER_BLOCK steps, takes as long as making one block."""
 
 
 class AbandonedError(Exception):
-    """BGV was not found within its allowance, which does not show that it cannot serve."""
+    """No BGV program was found within the allowance of effort, though one may exist."""
 
 
 class Rival(NamedTuple):

@@ -29,13 +29,13 @@ MOST_LEVELS = 32
 _PRODUCTS = ("mul", "pow", "matmul", "correlate", "product", "cumprod")
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne", "any", "all")
 _WIRINGS = ("lshift", "rshift", "floordiv", "mod", "and", "or", "xor")
-"""With a constant, these may only select bits."""
+"""Operations that may only select bits, if one operand is a constant."""
 _CARRIED = ("add", "sub", "neg", "abs", "min", "max", "matmul", "correlate")
 
 
 class Estimate(NamedTuple):
     depth: int
-    """The products in a row. It errs low."""
+    """The number of products in a row. The estimate errs low."""
     effort: float
     """The effort of one lowering."""
     too_deep: str | None
@@ -43,7 +43,9 @@ class Estimate(NamedTuple):
 
 
 def polynomial_allowance(graph: Graph, ranges: Ranges, names: list[str], in_bits: bool) -> float:
-    """Sets the effort by what TFHE would have to compile: digits for a sum, and pairs of digits for a product."""
+    """Returns the effort that BGV may spend on a program with no tables. It follows what TFHE would have to compile:
+    digits for a sum, and pairs of digits for a product.
+    """
     total = 0.0
     for name in names:
         if (node := graph.nodes[name]).op not in MOVES:
@@ -54,7 +56,7 @@ def polynomial_allowance(graph: Graph, ranges: Ranges, names: list[str], in_bits
 
 
 def table_allowance(tfhe_seconds: float) -> float:
-    """Sets the effort by the time that it could save."""
+    """Returns the effort that BGV may spend on a program with tables, which grows with the time that it could save."""
     return min(LEAST_TABLE_EFFORT + EFFORT_PER_SECOND * tfhe_seconds, MOST_TABLE_EFFORT)
 
 
@@ -112,7 +114,7 @@ def _on_whole(graph: Graph, ranges: Ranges, name: str, reads: list[str]) -> tupl
 
 
 def _on_bits(graph: Graph, ranges: Ranges, name: str, reads: list[str]) -> tuple[int, int]:
-    """Returns the same for a node on bits."""
+    """Returns a node's depth on bits, and how many passes over its elements it takes to lower."""
     node, widths = graph.nodes[name], [max(_log2(span(ranges.hull(each))), 1) for each in reads]
     op, width = FOLDS.get(node.op) or SCANS.get(node.op) or node.op, max(widths)
     if op in _COMPARISONS:

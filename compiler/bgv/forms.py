@@ -26,7 +26,7 @@ Policy = Literal["free-bits", "polynomials", "bits", "all-bits"]
 """What to do where both bits and a polynomial would serve. `free-bits` takes bits if they need no adder. `all-bits`
 holds every value in bits, inputs and outputs included."""
 POLICIES: tuple[Policy, ...] = get_args(Policy)
-"""The likeliest to win come first."""
+"""All the policies, the likeliest to win first."""
 
 COPIES = MOVES | {"assume"}
 """The operations that only pass elements on."""
@@ -97,8 +97,11 @@ def _modulus(graph: Graph, ranges: Ranges, names: list[str]) -> int | None:
 
 
 def _in_bits(graph: Graph, ranges: Ranges, whole: Forms, policy: Policy) -> frozenset[str]:
-    """Goes back from the outputs. An operation on bits asks for its operands in bits, up to values of 0 or 1, which are
-    the same in both forms, or up to narrow ones, which polynomials can split."""
+    """Returns the inputs and nodes that a policy holds in bits.
+
+    It works back from the outputs. An operation on bits asks for its operands in bits, and that stops at values of 0 or
+    1, which are the same in both forms, or at narrow ones, which polynomials can split.
+    """
     flags = {name for name in (*graph.inputs, *whole.reads) if is_flag(ranges.hull(name))}
     free = {*graph.inputs, *flags}
     for name, reads in whole.reads.items():

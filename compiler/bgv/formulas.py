@@ -32,7 +32,7 @@ class Formula(NamedTuple):
 
 
 class _Builder:
-    """Makes each distinct step once."""
+    """Builds a formula, and makes each distinct step only once."""
 
     def __init__(self, operands: int) -> None:
         self.operands = operands
@@ -72,7 +72,10 @@ def on_bits(tables: tuple[Entries, ...]) -> Formula:
 
 
 def _read_by_bits(builder: _Builder, bits: Sequence[int], wanted: Iterable[Entries]) -> dict[Entries, Terms]:
-    """Many tables on few bits are sums of the same monomials. Otherwise each is split into tables on half the bits."""
+    """Adds the steps that read some tables from `bits`, and returns each table as a sum.
+
+    Many tables on few bits are sums of the same monomials. Otherwise each is split into tables on half of the bits.
+    """
     tables, half = list(dict.fromkeys(wanted)), len(bits) // 2
     coefficients = _multilinear(tables)
     monomials = sum(mask.bit_count() > 1 for mask in np.flatnonzero((coefficients != 0).any(axis=0)).tolist())
@@ -100,7 +103,9 @@ class _Split(NamedTuple):
 
 
 def _split(table: Entries, columns: int) -> _Split:
-    """Rows that are multiples of one another share a product, so a comparison with a constant takes only one."""
+    """Splits a table between the low and the high half of its index. Rows that are multiples of one another share a
+    product, so a comparison with a constant takes only one.
+    """
     matrix, pairs = np.array(table, object).reshape(-1, columns), dict[Entries, list[int]]()
     for place, row in enumerate((matrix - matrix[0] - matrix[:, :1]).tolist()):
         if scale := gcd(*row):

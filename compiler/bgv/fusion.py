@@ -18,7 +18,7 @@ from lathe.errors import InputError
 
 LONGEST_TABLE = 2**12
 MOST_ENTRIES = 2**16
-"""In all the tables of one node."""
+"""The most entries in all the tables of one node."""
 LEAST_SHARED = 512
 """An array of constants gives a table for each constant, if each meets at least this many secret elements."""
 

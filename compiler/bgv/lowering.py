@@ -49,7 +49,7 @@ class Converter(Protocol):
     def arriving(self) -> Collection[str]: ...
     @property
     def keys(self) -> Collection[str]:
-        """The inputs that are the secrets of those, which `arrive` lays out."""
+        """The names of the inputs that hold the LWE secrets of the `arriving` ones. `arrive` lays them out."""
 
     @property
     def leaving(self) -> Collection[str]: ...
@@ -91,7 +91,7 @@ class Lowered:
     modulus: int | None
     """The plaintext prime, if the blocks are right only modulo that."""
     plaintext_bits: float = FULL_BITS
-    """About the most that a plaintext prime may have."""
+    """The most bits, approximately, that a plaintext prime may have."""
     reused: frozenset[str] = frozenset()
     """The outputs of a reusable program that are to be refreshed. There is at least one, so it has all the levels."""
     refreshing: Refreshing | None = None
@@ -142,7 +142,7 @@ class _Lowering:
         self._arrays, self._peers = Arrays(self._blocks), peers
         self._whole, self._bits = Whole(self._arrays, forms.modulus), Bits(self._arrays, ADDERS[adder])
         self._values: dict[tuple[str, bool], Integers] = {}
-        """By name, and by whether it is in bits."""
+        """The lowered values, by name and by whether they are in bits."""
         self._links: dict[str | int, list[Integers]] = {}
         """The operands of each node that waits to be part of a longer chain of its operation."""
 
@@ -201,7 +201,9 @@ class _Lowering:
             return converter.prime(self._blocks.ring_size, widest) if converter.leaving else None
 
     def _holder(self, output: str) -> Int | None:
-        """Finds the peer that an output can stand for: that of its own name, or else the narrowest."""
+        """Finds the input of a reusable function that an output can be fed back to. It prefers the input of the same
+        name, and otherwise takes the narrowest that can hold the output.
+        """
         name = self._graph.outputs[output]
         (low, high), shape = self._ranges.hull(name), self._graph.shapes[name]
         # The port of the output takes the peer's range, so that must hold it in every element.

@@ -184,7 +184,7 @@ def _residue(weight: Weight, modulus: int) -> int:
 
 
 class _Steps:
-    """Each distinct step is made once."""
+    """Collects the steps of a placement, and makes each distinct step only once."""
 
     def __init__(self, ring_size: int, variant: Variant, few_keys: bool, plan: Refresh | None, reusable: bool) -> None:
         self._row, self._variant, self._few_keys = ring_size // 2, variant, few_keys
@@ -226,8 +226,9 @@ class _Steps:
         return step
 
     def rotated(self, step: int, distance: int) -> int:
-        """Rotates a value. With few keys it goes by signed digits, from the highest, so that near distances share
-        most."""
+        """Rotates a value. With few keys, the distance is split into signed powers of two, the highest first, so that
+        nearby distances share most of their rotations.
+        """
         digits = [distance]
         if self._few_keys:
             digits, rest = [], distance % self._row

@@ -50,7 +50,7 @@ class Publics:
         return ~(len(self._names) - 1 << _SHIFT | np.arange(prod(shape)).reshape(shape))
 
     def blank(self, name: str, shape: tuple[int, ...]) -> Cells:
-        """Returns cells for a new array of zeros, which nothing takes for constants."""
+        """Returns cells for a new array of zeros that are placeholders, and so are never folded as constants."""
         self._nodes[name] = Node(op="constant", value=Array(np.zeros(shape, np.int64)))
         return self.named(name, shape)
 

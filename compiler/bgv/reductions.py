@@ -66,7 +66,9 @@ def picked(whole: Arithmetic, op: str, array: Integers, index: Integers) -> Inte
 
 
 def correlate(arithmetic: Arithmetic, array: Integers, kernel: Integers) -> Integers:
-    """Each entry of the kernel multiplies a shifted copy, unless the results are fewer than those."""
+    """Correlates an array with a kernel. Each entry of the kernel multiplies a shifted copy of the array, unless there
+    are fewer results than entries: then each result is a dot product.
+    """
     shape = tuple(length - size + 1 for length, size in zip(array.shape, kernel.shape, strict=True))
 
     def window(start: tuple[int, ...], lengths: tuple[int, ...]) -> Integers:

@@ -28,14 +28,14 @@ Lowering = Callable[[int], Sequence[Lowered]]
 """Lowers each graph for that many slots."""
 
 FINALISTS = 3
-"""The proposals that are priced. The others have more key switches, with their refreshes, under a usual plan."""
+"""How many proposals are priced: those with the fewest key switches, counting their refreshes, under a usual plan."""
 USUAL_TOP, USUAL_LAST, KEY_SWITCHES_IN_A_REFRESH = 12, 28, 100
 ROOMY_SLOTS = 2**15
 """The most slots with a small plaintext prime, 65537."""
 LEVEL_RATIO = 0.85
 """Each number of levels that is tried is at most this share of the one before."""
 SEARCH_EFFORT = 1000
-"""That of one search for parameters."""
+"""The effort that one search for parameters counts as."""
 
 
 class Proposal(NamedTuple):
@@ -91,7 +91,9 @@ class RefreshSearch:
         self._fault = self._fault if found else f"its plaintext prime, {t}, is too large for {slots:,} slots"
 
     def _descend(self, proposal: Proposal, plan: Refresh, most: int) -> None:
-        """Goes down from the most levels, taking the fewest that need no more refreshes, while that pays."""
+        """Prices a plan with ever fewer levels between refreshes, from `most` down, while that pays. For each number of
+        refreshes it takes the fewest levels.
+        """
         counts = [inf, *(proposal.refreshes(plan.slots, plan.top, plan.top + levels) for levels in range(1, most + 1))]
         limit, has_won = float(most), False
         for levels in range(most, 0, -1):
@@ -104,7 +106,9 @@ class RefreshSearch:
                 has_won |= self._cost < cost
 
     def _price(self, proposal: Proposal, refreshing: Refreshing) -> float:
-        """Returns a floor under the cost, or 0 if the levels are too many to tell."""
+        """Prices a proposal with these refreshes, and keeps it if it is the best so far. Returns a lower bound on its
+        cost, or 0 if the levels are too many for one.
+        """
         (plan, last), circuits, floors = refreshing, proposal.circuits, []
         apart = [each.points(plan.slots, plan.top, last, False, exact=True) for each in circuits]
         ways = [apart]
@@ -154,7 +158,9 @@ def _period(proposal: Proposal) -> int:
 
 
 def _slot_counts(proposal: Proposal) -> list[int]:
-    """The fewest slots allow the smallest plaintext prime. More are tried if more blocks would then share a refresh."""
+    """Lists the numbers of slots to try. The fewest allow the smallest plaintext prime, and more are tried if more
+    blocks would then share a refresh.
+    """
     fewest, roomy = min(max(_period(proposal), SUBRINGS[0]), proposal.slots), min(proposal.slots, ROOMY_SLOTS)
     counts = [proposal.refreshes(slots, USUAL_TOP, USUAL_LAST) for slots in (fewest, roomy)]
     return [fewest, roomy] if counts[1] < counts[0] else [fewest]

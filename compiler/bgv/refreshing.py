@@ -22,11 +22,11 @@ class Points(NamedTuple):
     """Where a circuit is refreshed."""
 
     order: list[int]
-    """The gates by how many refreshes come before them."""
+    """The gates, sorted by how many refreshes come before them."""
     groups: dict[int, list[list[int]]]
     """The gates that share each refresh, by the last gate in that order which comes before it."""
     refreshes: int
-    """With those of reusable outputs."""
+    """The number of refreshes, including those of reusable outputs."""
 
 
 class Circuit:
@@ -61,7 +61,9 @@ class Circuit:
         return Points(sorted(range(len(waves)), key=waves.__getitem__), groups, count)
 
     def _grouped(self, members: list[int], slots: int) -> Iterator[list[int]]:
-        """Fills each ring with the longest periods that are left. No member of a wave depends on another."""
+        """Groups gates that can share a refresh, filling each ring with the longest periods that are left. The members
+        are in one wave, so none depends on another.
+        """
         yield from ([place] for place in members if place in self._reused)
         left = sorted((place for place in members if place not in self._reused), key=self._period, reverse=True)
         while left:

@@ -80,7 +80,7 @@ def _agreed_forms(graphs: Sequence[Graph], ranges: Sequence[Ranges], options: Op
 
 
 def _takes(lowered: Lowered, old: ProgramPorts) -> bool:
-    """Whether its inputs lie as the old ones of the same declaration do."""
+    """Whether a lowering's inputs have the same layout as the old inputs with the same declaration."""
     pairs = ((port, stored) for port in lowered.inputs.values() for stored in old.inputs.values())
     return not any(port.declared == stored.declared and other_layout(port, stored) for port, stored in pairs)
 

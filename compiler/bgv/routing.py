@@ -12,7 +12,7 @@ from lathe.compiler.program.bgv_slots import distances
 SLOT_BITS = 16
 SLOT = (1 << SLOT_BITS) - 1
 ANY = np.iinfo(np.int64).min
-"""For a slot that may hold anything."""
+"""The cell that is wanted in a slot that may hold anything."""
 
 
 def cells_of(blocks: Blocks, block: int, slots: Cells) -> Cells:

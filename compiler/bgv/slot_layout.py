@@ -75,7 +75,7 @@ def laid(blocks: Blocks, port: Port) -> Integers:
 
 
 def moved_to(blocks: Blocks, cells: Cells, held: Sequence[NDArray[np.uint32]]) -> list[int]:
-    """Returns blocks that hold those cells as an input's do its items, with the same repeats and zeros."""
+    """Moves cells into the layout `held` of an input, with the same repeats and zeros, and returns the blocks."""
     made = []
     for contents in held:
         wanted = np.where(contents > 0, cells[contents.astype(np.int64) - 1], ZERO)

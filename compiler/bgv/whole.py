@@ -100,7 +100,9 @@ class Whole(Arithmetic):
         return self._between(operands[place], *ends)
 
     def _reduced(self, cells: Cells, modulus: int) -> Cells:
-        """Slots hold only remainders by the plaintext prime, so only the public cells change."""
+        """Reduces cells modulo the plaintext prime. Slots hold such remainders already, so only the public cells
+        change.
+        """
         found = cells.copy()
         if (public := cells < 0).any():
             found[public] = self.publics.apply("mod", cells[public], self.publics.constant(modulus))

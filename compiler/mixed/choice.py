@@ -29,7 +29,7 @@ from lathe.optimizer import conversions
 from lathe.optimizer.verdict import oversizes
 
 MOST_CUTS = 3
-"""How many are compiled, unless a mixed program was asked for."""
+"""The most cuts that are compiled, unless a mixed program was asked for."""
 USUAL_DIMENSION = 2048
 """A BGV stage is compiled for LWE secrets of this many coefficients, and again if its sources turn out to have more."""
 USUAL_RINGS = (2**14, 2**15)
@@ -95,7 +95,9 @@ class _Compilation:
         return self._joined([self._programs[number] for number in range(len(self._stages))])
 
     def _outgrows(self, program: CompiledProgram) -> bool:
-        """Notes any secret of a stage that is longer than later ones were compiled for."""
+        """Whether a stage has a longer LWE secret than later stages were compiled for. If so, it records the new
+        length.
+        """
         secrets, dimensions = program.graph.output_secrets, program.keys.dimensions
         found = {name: dimensions[secrets[name]] for name in self._dimensions.keys() & secrets.keys()}
         longer = {name: 1 << (each - 1).bit_length() for name, each in found.items() if each > self._dimensions[name]}

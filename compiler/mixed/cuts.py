@@ -28,9 +28,9 @@ WIDEST_CROSSING = 30
 LOOKUP, LWE_TERM = 0.01, 1e-6
 """TFHE's prices: of a lookup on two bits of a value, and of one term of a sum."""
 NODE, SLOT, TABLE, TABLE_BIT = 0.005, 1e-6, 0.2, 1e-5
-"""BGV's: of a node and of each of its steps, and of a table and of each bit that it reads."""
+"""BGV's prices: of a node and of each of its steps, and of a table and of each bit that it reads."""
 TO_LWE, TO_LWE_ELEMENT, TO_SLOTS, TO_SLOTS_BIT = 0.05, 5e-5, 1.5, 5e-4
-"""Those of a crossing, and of each element or bit of it."""
+"""The prices of a crossing in each direction, and of each element or bit that crosses."""
 _LINEAR = (*COPIES, "add", "sub", "neg", "invert", "sum", "cumsum")
 _BILINEAR = ("mul", "matmul", "correlate")
 _BGV, _TFHE = 0, 1
@@ -94,7 +94,9 @@ def _is_linear(graph: Graph, ranges: Ranges, name: str) -> bool:
 
 
 def _prices(graph: Graph, ranges: Ranges, name: str, sent: set[str]) -> _Prices:
-    """`sent` has the inputs and their copies, which BGV can have in bits with no adder."""
+    """Estimates a node's time in each scheme, and that of converting its value. `sent` has the inputs and their copies,
+    which BGV can have in bits with no adder.
+    """
     node, work, size = graph.nodes[name], graph.work([name]), prod(graph.shapes[name])
     if node.op in ("scan", "result"):
         tfhe, bgv, is_table = LOOKUP * work, inf, True
@@ -125,7 +127,9 @@ def _bits(ranges: Ranges, name: str) -> int:
 def _cheapest(
     prices: dict[str, _Prices], readers: dict[str, list[str]], tables: bool, returns: bool, discount: float
 ) -> frozenset[str]:
-    """A value is converted once for all its readers, so they reach it through one further vertex."""
+    """Returns the nodes that BGV computes under a minimum cut. A value is converted once for all its readers, so they
+    reach it through one extra vertex.
+    """
 
     def edges() -> Iterator[tuple[object, object, float]]:
         for name, own in prices.items():

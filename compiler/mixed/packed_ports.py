@@ -22,7 +22,9 @@ from lathe.compiler.program.port import Port
 from lathe.optimizer.conversions import Scaled, plaintext_prime
 
 MOST_BLOCKS = 64
-"""Of a value that leaves, unless it fills them. A layout that scatters it more thinly is not worth its transforms."""
+"""The most blocks that a value may leave BGV in, beyond those that it fills. A layout that scatters it more thinly is
+not worth its transforms.
+"""
 
 
 class Arrival(NamedTuple):
@@ -78,7 +80,9 @@ class PackedPorts:
         return found
 
     def leave(self, arrays: Arrays, value: Integers, prime: int) -> tuple[Port, list[int]]:
-        """A value that several elements share leaves once for each, so that each has a mask of its own."""
+        """Moves an output to the coefficients of its blocks. A value that several elements share leaves once for each,
+        so that each has a mask of its own.
+        """
         blocks, cells = arrays.blocks, value.cells.ravel()
         if (cells < 0).any():
             raise UnfitError("some of these values are public, and only secret ones can be converted to TFHE")
@@ -110,7 +114,10 @@ class PackedPorts:
 
 @contextmanager
 def _without_effort(blocks: Blocks) -> Iterator[None]:
-    """A search's effort is set by the graph, which does not show the work of its conversions."""
+    """Stops counting effort.
+
+    A search's allowance is set by the graph, which does not show the work of its conversions.
+    """
     effort, blocks.effort = blocks.effort, Effort()
     try:
         yield

@@ -67,7 +67,9 @@ class _Builder:
         self._nodes = {name: node.model_copy(update={"kind": None}) for name, node in graph.nodes.items()}
 
     def built(self, outputs: dict[int, dict[str, str]]) -> tuple[list[Stage], list[Passage]]:
-        """Goes back from the last stage, and asks earlier ones for what each reads."""
+        """Builds the stages and their crossings. It works back from the last stage, and asks earlier ones for what each
+        reads.
+        """
         graph, stages, passages, unread = self._graph, list[Stage](), list[Passage](), set(self._graph.inputs)
         for number, turn in reversed(list(enumerate(self._held))):
             foreign = {name for name in self._turns if _crosses(self._turns, name, turn)}
@@ -91,7 +93,7 @@ class _Builder:
         return value, Int(*self._ranges.hull(value), shape)
 
     def _to_slots(self, value: str, name: str, nodes: dict[str, Node]) -> tuple[str, Int]:
-        """Does the same for a value that crosses in bits, along a new first axis."""
+        """Like `_to_lwe`, for a value that crosses to BGV in bits, along a new first axis."""
         (low, high), shape = self._ranges.hull(value), self._graph.shapes[value]
         if (low, high) == (0, 1):
             return self._to_lwe(value, name, nodes)

@@ -38,25 +38,27 @@ class Signature(Record):
 
     name: str
     identity: Identity | None = None
-    """The same for every compilation of one source. None if it was built from no source."""
+    """A digest that is the same for every compilation of one source, or None if the program has no source."""
     inputs: dict[str, Int]
-    """Secret and public, as one run takes them."""
+    """The secret and public inputs, as one run takes them."""
     returns: Returns
     input_scalings: Scalings = Field(default={})
     output_scalings: Scalings = Field(default={})
-    """What the integers of one case stand for, where they are not themselves."""
+    """The scalings of the outputs that stand for floats or labels. Like `input_scalings`, they describe one case."""
     batch: PositiveInt = 1
     """How many cases one run takes. If there are several, they lie along the first axis of every input and output."""
     parameter_sets: tuple[Parameters, ...] = ()
-    """One for each part of the graph."""
+    """The TFHE parameters, one set for each part of the graph."""
     ring_parameters: BgvParameters | None = None
-    """Those of its packed values, if it has any."""
+    """The BGV parameters, if the program has packed values."""
     keys: KeySpecification
     stages: "tuple[Signature, ...]" = Field(default=(), exclude_if=not_)
-    """A mixed program has these, each in one scheme, and no parameters of its own."""
+    """The stages of a mixed program, each in one scheme. Such a program has no parameters of its own."""
 
     def _check_stages(self, ports: Sequence[ProgramPorts], outputs: Iterable[str], public_key: bool) -> ProgramPorts:
-        """Returns a mixed program's ports, given those of its stages. An input has that of the first to read it."""
+        """Checks a mixed program against its stages, and returns its ports. An input has the port of the first stage
+        that reads it.
+        """
         fault = "a stage does not fit its program"
         require(not self.parameter_sets and not self.ring_parameters, fault)
         require(self.keys.stages == tuple(each.keys for each in self.stages), "its keys are not those of its stages")
@@ -118,7 +120,7 @@ class Signature(Record):
 
     @property
     def ring(self) -> BgvParameters:
-        """The parameters of its packed values, for whoever has one in hand."""
+        """The BGV parameters, for callers that know that the program has packed values."""
         assert self.ring_parameters
         return self.ring_parameters
 
@@ -135,7 +137,7 @@ class Signature(Record):
 
     @property
     def origin(self) -> Origin | None:
-        """What its results call it."""
+        """The name and identity that the program's results carry."""
         return Origin(name=self.name, identity=self.identity) if self.identity else None
 
 
@@ -144,7 +146,7 @@ class Stated(Record):
 
     security: Annotated[float, Field(ge=80)]
     log2_p_fail: Annotated[float, Field(le=0)]
-    """Of a whole run."""
+    """log2 of the failure probability of a whole run."""
     log2_p_fail_per_bootstrap: Annotated[float, Field(le=0)]
 
 
@@ -154,9 +156,9 @@ class ClientProgram(Signature):
     ports: ProgramPorts
     stated: Stated
     stages: "tuple[ClientProgram, ...]" = Field(default=(), exclude_if=not_)
-    """They have no port that crosses between them."""
+    """The stages of a mixed program, without the ports that cross between them."""
     assumptions: ClassVar[None] = None
-    """It has none, since they are operations."""
+    """Always None, since assumptions are operations and a client file has none."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -45,7 +45,7 @@ class Requirements(Record):
     per_bootstrap: bool
     cost_model: CostName
     profile: Profile | None = None
-    """None for the shipped one."""
+    """The machine profile that it was priced with, or None for the shipped one."""
 
 
 def requirements_of(goal: Goal) -> Requirements:
@@ -56,7 +56,7 @@ class Search(Record):
     """How far the compiler looked."""
 
     lower_bound: Annotated[float, Field(ge=0)]
-    """In its cost model. However the classes of its lookups share parameter sets, they cost no less. 0 if unknown."""
+    """A lower bound on the cost, however the classes of lookups share parameter sets. It is 0 if unknown."""
     cut_short: tuple[str, ...]
     """The searches that stopped at a limit on their effort."""
     left_out: tuple[str, ...] = ()
@@ -64,7 +64,9 @@ class Search(Record):
 
 
 class NoiseLimits(Record):
-    """In turns. The noise of an output passes these far more rarely than its program may fail."""
+    """Bounds on an output's noise, as fractions of the torus. They are exceeded far more rarely than the program may
+    fail.
+    """
 
     whole: Annotated[float, Field(ge=0)]
     compressed: Annotated[float, Field(ge=0)] | None = None
@@ -75,7 +77,7 @@ class CompiledProgram(Signature):
     assumptions: Graph | None = None
     """The part of the plain graph that checks what its author assumed."""
     graph: FheGraph
-    """It is empty in a mixed program."""
+    """The operations. A mixed program has them in its stages, and this graph is empty."""
     stages: "tuple[CompiledProgram, ...]" = Field(default=(), exclude_if=not_)
     crossings: tuple[Crossing, ...] = Field(default=(), exclude_if=not_)
     output_order: tuple[str, ...] = Field(default=(), exclude_if=not_)
@@ -86,11 +88,11 @@ class CompiledProgram(Signature):
     """A bound on the noise of each output's LWE ciphertexts before any flood, or None if they have none."""
     noise_limits: dict[str, NoiseLimits] = Field(default={})
     search: Search | None = None
-    """None if the parameters were given."""
+    """How far the compiler searched, or None if the parameters were given."""
     model: ModelFacts | None = Field(default=None, exclude_if=not_)
-    """Set if it was quantized from a trained model."""
+    """Facts about the trained model that it was quantized from, if any."""
     accuracy: Accuracy | None = Field(default=None, exclude_if=not_)
-    """Set if its source has real values."""
+    """The accuracy of its real values, if its source has any."""
     listing: str | None = Field(default=None, exclude=True, repr=False)
     """The text of the representation that was asked to be shown. It is not stored."""
 
@@ -202,14 +204,16 @@ class CompiledProgram(Signature):
 
     @property
     def joint_demand(self) -> "JointDemand":
-        """Derived from the operations alone, so that nothing stored has to be believed."""
+        """The demand of all its parts. It is derived from the operations alone, so that no stored figure is trusted."""
         if (reuse := self.graph.reuse) and (stored := reuse.stored):
             added = stored.variance(p := self.parameter_sets[0]) / reuse.result_variance(p)
             require(added <= stored.share * (1 + 1e-9), "storing its results adds more noise than it states")
         return self.demands.joint([each.circuit_bootstrap for each in self.parameter_sets])
 
     def insecurity(self) -> str | None:
-        """Says how its keys fall furthest short, under today's tables, of the level that it was compiled for."""
+        """Returns the worst way in which its keys fall short of the level that it was compiled for, under today's
+        security tables, or None if they do not.
+        """
         short = insecurities(rated(problems(*self.sets)), self.requirements.security)
         return next(iter([*unproven(*self.sets), *short]), None)
 
@@ -229,7 +233,7 @@ class CompiledProgram(Signature):
 
 
 EitherProgram = CompiledProgram | ClientProgram
-"""What makes keys, encrypts and decrypts."""
+"""A whole program or a client file. Either can make keys, encrypt and decrypt."""
 
 
 def load_program(path: str | Path) -> CompiledProgram:
@@ -250,5 +254,5 @@ def load_either(path: str | Path) -> EitherProgram:
 
 
 def open_either(path: str | PathLike[str]) -> EitherProgram:
-    """Does the same for a user, who is warned as by `open_program`."""
+    """Like `load_either`, but warns as `open_program` does."""
     return load_either(fspath(path)) if storage.kind_of(fspath(path)) == "client" else open_program(path)

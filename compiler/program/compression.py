@@ -12,8 +12,9 @@ RUN = 64
 
 
 class Compression(Record):
-    """An output is `switched` to its part's small secret, or `packed` into GLWE ciphertexts by traces, or neither.
-    Then each word is rounded to `bits`."""
+    """How an output is compressed. It is `switched` to its part's LWE key, or `packed` into GLWE ciphertexts by traces,
+    or neither. Then each word is rounded to `bits`.
+    """
 
     bits: Annotated[int, Field(ge=1, le=63)]
     switched: bool = False

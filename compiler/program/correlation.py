@@ -21,7 +21,7 @@ from lathe.compiler.program.fingerprints import Fingerprints, Keys, Numbers, Pri
 from lathe.compiler.program.graph import FheGraph
 
 MOST_FINGERPRINTS = 2**26
-"""Of all regions together. About a second computes so many."""
+"""The most fingerprints that are computed for all regions together. So many take about a second."""
 FEW_FINGERPRINTS = 2**19
 AT_ONCE = 2**20
 
@@ -35,7 +35,11 @@ class Correlation(NamedTuple):
 
 
 def correlation(graph: FheGraph, hopeful: bool = False) -> Correlation:
-    """A `hopeful` analysis skips the second way, and supposes that it would find nothing. It is quick but not sound."""
+    """Finds which noises of a graph may be correlated.
+
+    A `hopeful` analysis does not compute every lane's fingerprints, and supposes that they would show nothing. It is
+    quick but not sound.
+    """
     prints = Fingerprints(graph)
     first = prints.first
     count = first[-1] + factor_rows(graph, first).size
@@ -79,7 +83,9 @@ def _links(graph: FheGraph, region: int) -> list[ops.Link]:
 
 
 def _lanes_to_compute(graph: FheGraph) -> list[int]:
-    """For each region: 2 if they stand for the rest, all of them, or 0 if nothing can or need be known."""
+    """Returns, for each region, how many lanes to fingerprint: 2 if they stand for the rest, all of them, or 0 if
+    nothing can or need be known.
+    """
     regions = range(len(graph.regions))
     alike = [_has_like_lanes(graph, region) for region in regions]
     origins = [{graph.region_of[op.source] for op in _links(graph, region)} for region in regions]

@@ -26,21 +26,22 @@ class Decryption(Record):
     """How a BGV stage decrypts LWE ciphertexts of bits. The input that crosses holds their bodies."""
 
     key: str
-    """The input that is the LWE secret. The crossing's key is its ciphertext."""
+    """The name of the input that is the LWE secret. Its BGV ciphertext is the crossing's key."""
     reach: Annotated[int, Field(ge=1, lt=2**16)]
-    """The stage takes the parity of a doubled phase, and is right if that is no larger than this."""
+    """The largest doubled phase whose parity the stage computes correctly."""
     diagonals: IndexRows
-    """For each plaintext that stands for masks: its number, the block of the input, the rotation that the secret has
-    had, and the one that the product is still to have."""
+    """A row for each plaintext that stands for masks: its number, the block of the input, the rotation of the secret
+    before the product, and the rotation of the product after it.
+    """
 
 
 class Crossing(Record):
     name: str
-    """That of an output of the stage `source`, and of an input of the stage `target`."""
+    """The name of an output of the stage `source`, and of an input of the stage `target`."""
     source: NonNegativeInt
     target: NonNegativeInt
     decryption: Decryption | None = Field(default=None, exclude_if=lambda decryption: decryption is None)
-    """Only if it leads to slots."""
+    """How the target decrypts the value, if the crossing is from TFHE to BGV."""
 
     @property
     def inputs(self) -> list[str]:
@@ -49,7 +50,7 @@ class Crossing(Record):
 
 
 def scaled(port: Port) -> Scaled:
-    """Says where a port of one digit wants its values."""
+    """Returns the encoding and the largest magnitude of the values of a port that has one digit."""
     return Scaled(port.encodings[0].scale, port.encodings[0].modulus, max(-port.low, port.high))
 
 

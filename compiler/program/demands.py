@@ -28,7 +28,9 @@ from lathe.optimizer.point import Floats
 CircuitBootstrap = Literal["classic", "refined"]
 
 MOST_CHECKS = 24
-"""Of one kind. Beyond it, variances are rounded up to fractions of the largest, which are the ones that matter."""
+"""The most distinct checks of one kind. Beyond it, variances are rounded up to fractions of the largest, which are the
+ones that matter.
+"""
 
 _SILENCE = np.zeros(len(SOURCES))
 
@@ -170,7 +172,9 @@ class Demands:
     def demand_beside_slots(
         self, circuit_bootstrap: CircuitBootstrap | None, extend: Extender | None = None, part: int = 0
     ) -> Demand:
-        """Returns the same without the `slots` operations, whose errors its checks still hear."""
+        """Like `demand`, but without the `slots` operations themselves. The checks still include the errors of their
+        results.
+        """
         own, checks, work = self.graph.parts[part], self._checks[part] + self._decryptions[part], [self._work[part]]
         sizes = [own.packed_boxes, 1]
         for each in self._rotations:
@@ -187,7 +191,9 @@ class Demands:
         return JointDemand(parts, self.crossings)
 
     def _hearing(self, alone: Check, part: int, incoming: list[tuple[str, Floats, int]]) -> list[Check]:
-        """Repeats a part's check on a noiseless ciphertext for each of the `incoming` variances."""
+        """Returns a copy of the check `alone` for each of the `incoming` variances, with that noise added to the
+        check's own.
+        """
         own = np.zeros(self._width)
         own[columns(part)] = alone.noise
         return [Check(label, alone.margin, noise + own, count, alone.slack) for label, noise, count in incoming]
@@ -237,7 +243,7 @@ def _alike(rows: Floats, weights: Floats) -> tuple[NDArray[np.intp], Floats]:
 
 
 def extended(graph: FheGraph, *extends: Extender | None) -> FheGraph:
-    """The graph whose own demand is the one that an extender for each part gives."""
+    """Returns the graph with its rotations extended, by one extender for each part."""
 
     def changed(op: ops.Operation) -> ops.Operation:
         if not (isinstance(op, ops.Rotate) and op.extendable and (extend := extends[op.part])):

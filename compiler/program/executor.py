@@ -20,7 +20,7 @@ from lathe.compiler.program.interpreter import Frame, Rows, Tile, run_some
 from lathe.compiler.program.views import HOLE, Positions
 
 MOST_TERMS = 2**22
-"""Of the matrix products of one tile."""
+"""The most terms in the matrix products of one tile."""
 SCALE = 64
 """A tile has this many times the lanes of the runtime's, since a phase is one word."""
 BUSY = 64
@@ -80,9 +80,9 @@ class Tiling:
         self.exported = [[at for at in graph.positions(region) if at in read] for region in regions]
         self.sources = {region for region in regions if graph.is_source(region)}
         self.cases = self._side_by_side(scale)
-        """How many run together."""
+        """How many cases run together."""
         self.sizes = [self._size(region, scale) for region in regions]
-        """The lanes of a tile."""
+        """The number of lanes in a tile of each region."""
         self.readers = self._readers()
         """For each tile that is needed, how often it is asked for."""
 
@@ -114,7 +114,9 @@ class Tiling:
             yield from (TileNumber(region, number) for number in range(self.count(region)))
 
     def reads(self, tile: TileNumber) -> Iterator[TileNumber]:
-        """Once for each operation that reads one. Sources have no tiles."""
+        """Yields the tiles that a tile reads, once for each operation that reads them. Regions that only encode inputs
+        have no tiles.
+        """
         graph = self.graph
         if graph.regions[tile.region].kind == "scan" and tile.number:
             yield TileNumber(tile.region, tile.number - 1)
@@ -131,7 +133,7 @@ class Tiling:
                 yield from (TileNumber(origin, number) for number in numbers.tolist())
 
     def elements(self, op: ops.Link) -> int:
-        """In each lane of its source."""
+        """Counts the elements in each lane of a link's source."""
         return self.graph.batches[op.source].rows // op.places
 
     def _readers(self) -> Counter[TileNumber]:
@@ -148,7 +150,7 @@ class _Terms(NamedTuple):
 
     elements: Positions
     lanes: Positions
-    """Counted within the tile."""
+    """The lane that reads each element, counted within the tile."""
     taps: Positions
     weights: NDArray[np.int64] | None
 
@@ -169,7 +171,9 @@ def _terms(op: ops.Link, lanes: Positions) -> _Terms:
 
 
 class _Run:
-    """Of some cases. A tile is made by a generator, which yields each tile that it needs, and is sent its values."""
+    """One simulated run of some cases. A tile is made by a generator, which yields each tile that it needs, and is sent
+    its values.
+    """
 
     def __init__(self, tiling: Tiling, inputs: Mapping[str, Rows], public: Values, cases: Positions) -> None:
         self._tiling, self._graph, self._inputs = tiling, tiling.graph, inputs
@@ -177,7 +181,9 @@ class _Run:
         self._readers, self._made = tiling.readers.copy(), dict[TileNumber, Made]()
 
     def take(self, wanted: TileNumber) -> Made:
-        """A chain of regions may be far deeper than Python's stack, so this keeps its own."""
+        """Returns a tile's values, and first makes any tiles that it needs. It keeps its own stack, since a chain of
+        regions may be far deeper than Python's.
+        """
         stack: list[tuple[TileNumber, Generator[TileNumber, Made, Made]]] = []
         while True:
             made: Any = None
@@ -216,7 +222,9 @@ class _Run:
         return run_some(graph, self._inputs, self._public, operations, given, wanted, tile)
 
     def _scanned(self, region: int, tile: Tile, given: Made, state: Made) -> Made:
-        """The next tile finds the last state under the complements of the carries' positions."""
+        """Runs the steps of one tile of a scan. It leaves the last state for the next tile, under the complements of
+        the carries' positions.
+        """
         exported, steps = self._tiling.exported[region], []
         following = {at: op.following for at, op in self._tiling.links[region].items() if isinstance(op, ops.Carry)}
         for step in range(len(tile.lanes)):
@@ -229,7 +237,9 @@ class _Run:
         return {at: np.concatenate([step[at] for step in steps]) for at in exported} | last
 
     def _linked(self, position: int, op: ops.Link, tile: Tile) -> Generator[TileNumber, Made, Rows]:
-        """Takes what it needs of each tile of its source in turn, so that only one of them has to exist."""
+        """Computes the rows that a link brings into a tile. It reads the tiles of its source in turn, so that only one
+        of them has to exist at a time.
+        """
         tiling, origin, terms = self._tiling, self._graph.region_of[op.source], _terms(op, tile.lanes)
         lanes, inner = np.divmod(terms.elements, tiling.elements(op))
         is_source, size = origin in tiling.sources, tiling.sizes[origin]
@@ -258,7 +268,7 @@ class _Run:
         return result
 
     def _rows(self, lanes: Positions, elements: Positions, rows: int, places: int) -> Positions:
-        """Of those elements of those lanes of a tile, by element, case and place."""
+        """Returns the rows of those elements in those lanes of a tile, by element, case and place."""
         cases = len(self._cases)
         firsts = np.add.outer(lanes * cases * rows + elements * places, np.arange(cases) * rows)
         return np.ravel(np.add.outer(firsts, np.arange(places)))

@@ -17,12 +17,12 @@ from lathe.compiler.program.views import HOLE, Positions
 
 
 def first_rows(graph: FheGraph) -> Numbers:
-    """Where each value starts when the rows of one lane of each are numbered in one run, and last, their number."""
+    """Numbers the rows of one lane of all values consecutively. Returns where each value starts, and then the total."""
     return np.cumsum([0, *(batch.rows for batch in graph.batches)])
 
 
 def columns_of(op: ops.Linear, first: Numbers) -> Numbers:
-    """The columns of a linear map, in that numbering."""
+    """Returns the row that each term of a linear map reads, numbered as by `first_rows`."""
     ends, shifts, end = [], [], 0
     for source in op.sources:
         shifts.append(first.item(source) - end)
@@ -31,13 +31,13 @@ def columns_of(op: ops.Linear, first: Numbers) -> Numbers:
 
 
 def factor_rows(graph: FheGraph, first: Numbers) -> Numbers:
-    """The two factors of each tensor product, in that numbering."""
+    """Returns the rows of the two factors of each tensor product, numbered as by `first_rows`."""
     pairs = (first[op.source] + op.rows for op in graph.operations if isinstance(op, ops.TensorProduct))
     return np.concatenate([np.zeros((0, 2), np.intp), *pairs])
 
 
 class Keys(NamedTuple):
-    """Two noises may be correlated if they have a key in common."""
+    """Words that identify the noises of some rows. Two noises may be correlated if they have such a *key* in common."""
 
     owners: Numbers
     """The row whose own noise each line of keys belongs to. The factors of tensor products come after all rows."""
@@ -62,7 +62,9 @@ class Fingerprints:
     def __init__(self, graph: FheGraph) -> None:
         self.graph, self.first = graph, first_rows(graph)
         self.kept: dict[int, Prints] = {}
-        """Those of every lane of the values that links read, by position. A source is made again instead."""
+        """The fingerprints, in every lane, of each value that links read, by position. Those of a region that only
+        encodes inputs are computed again instead.
+        """
         self._origins = {name: np.uint64(number << 44) for number, name in enumerate(graph.inputs, 1)}
         self._unknown = _feeds_a_public_factor(graph, self.first)
         self._shared = _follows_from_inputs(graph, self.first) if graph.public_key else None

@@ -58,7 +58,7 @@ class Result(Record):
     steps: tuple[NonNegativeInt, ...] = Field(default=(), exclude_if=not_)
     """For a port in slots, in place of `value`: the operation that makes each block."""
     margin: Annotated[float, Field(gt=0, lt=0.25)] | None = Field(default=None, exclude_if=not_)
-    """If it crosses to slots: the most noise that it may have, in turns."""
+    """If the output crosses to BGV, the most noise that it may have, as a fraction of the torus."""
 
     @property
     def values(self) -> tuple[int, ...]:
@@ -96,7 +96,9 @@ class FheGraph(Record):
     public_key: bool = False
     """Whether its inputs may have been encrypted under a public key."""
     converted: dict[str, Annotated[float, Field(ge=0, lt=1)]] = Field(default={}, exclude_if=not_)
-    """For each input that crosses from slots: the most error that it has besides the noise of a key, in turns."""
+    """For each input that crosses from BGV, the most error that it has besides the noise of a key, as a fraction of the
+    torus.
+    """
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -223,7 +225,9 @@ class FheGraph(Record):
 
     @cached_property
     def public_lanes(self) -> dict[int, int]:
-        """For each public value that an operation names, the most lanes that read on from it."""
+        """For each public value that an operation names, the most lanes that read consecutive
+        values starting from it.
+        """
         found: dict[int, int] = {}
         for position, op in enumerate(self.operations if self.public_ranges else ()):
             found |= {index: max(found.get(index, 1), self.lanes(position)) for index in op.publics}
@@ -319,7 +323,7 @@ class FheGraph(Record):
 
     @cached_property
     def first_blocks(self) -> dict[str, int]:
-        """Where each input starts, when the blocks of all are numbered in one run."""
+        """The number of each input's first block, when the blocks of all inputs are numbered consecutively."""
         return dict(
             zip(self.inputs, accumulate((len(port.blocks) for port in self.inputs.values()), initial=0), strict=False)
         )

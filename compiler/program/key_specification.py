@@ -34,7 +34,7 @@ class SecretSpecification(Record):
     distribution: KeyDistribution = "binary"
     block_length: Annotated[int, Field(ge=1, le=LONGEST_BLOCK)] = 1
     prefix: Secret | None = None
-    """The secret that it starts with. The rest has its own distribution."""
+    """The secret whose coefficients this one starts with, if any. The rest has its own distribution."""
     noise: Literal["gaussian", "tuniform"]
     log2_std: Annotated[float, Field(lt=0)]
 
@@ -53,7 +53,7 @@ class EvaluationKeySpecification(Record):
     level: Count
     word_bits: Literal[32, 64] = 64
     degree: Literal[1, 16, 32, 64] = Field(default=1, exclude_if=lambda degree: degree == 1)
-    """That of the ring in which a key switch multiplies."""
+    """The degree of the ring in which a key switch multiplies."""
     boxes: Count = 1
     unfolding: Annotated[int, Field(ge=1, le=WIDEST_UNFOLDING)] = 1
     seeded: bool = False
@@ -105,10 +105,12 @@ class CrossingKey(Record):
     source: Number
     target: Number
     secret: Secret
-    """The one of the two that is TFHE's."""
+    """The name of the TFHE secret, in whichever of the two stages is TFHE's."""
     dimension: Number
     rows: Number
-    """If it leads to slots, the secret is padded to that dimension, and laid out to meet so many ciphertexts."""
+    """For a crossing to BGV, the secret is padded to `dimension`, and laid out to decrypt this many ciphertexts at
+    once.
+    """
     plaintext_primes: tuple[Number, ...]
 
 
@@ -122,7 +124,7 @@ class KeySpecification(Record):
     """The parameters of the keys with which lookups under the first GLWE secret share a ring of slots."""
     stages: tuple["KeySpecification", ...] = Field(default=(), exclude_if=not_)
     crossings: tuple[CrossingKey, ...] = Field(default=(), exclude_if=not_)
-    """A mixed program has no other keys than those of its stages, and one for each crossing."""
+    """The key of each crossing. A mixed program has only these and the keys of its stages."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -155,13 +157,13 @@ class KeySpecification(Record):
 
     @property
     def glwe(self) -> Glwe:
-        """The secret that those serve."""
+        """The GLWE secret of the ciphertexts that the ring of slots takes and gives."""
         secret = self.secrets["large"]
         return Glwe(secret.rank, secret.size, secret.log2_std)
 
     @property
     def slots_words(self) -> list[int]:
-        """The words of each stored part of those keys."""
+        """The words of each stored part of the keys of the ring of slots."""
         return key_words(self.slots, self.glwe) if self.slots else []
 
     @property

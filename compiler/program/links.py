@@ -28,11 +28,11 @@ LOUDEST = 2.0**400
 class _Class(NamedTuple):
     rows: Numbers
     variance: Floats
-    """Of each row."""
+    """A bound on the variance of each row."""
     together: Floats
     """The largest eigenvalue of the covariance between its rows, in one lane."""
     spread: Floats
-    """The same, over all of its rows and lanes."""
+    """The largest eigenvalue of the covariance over all of its rows and lanes."""
 
 
 def with_linked_noise(graph: FheGraph, first: Numbers, amounts: csr_array, variance: Floats, spread: Floats) -> Floats:
@@ -84,7 +84,9 @@ def _linked(graph: FheGraph, first: Numbers, positions: range, variance: Floats,
 def _carried(
     graph: FheGraph, first: Numbers, positions: range, amounts: csr_array, variance: Floats
 ) -> Iterator[_Class]:
-    """A state's noise has a bound for any number of steps because none of it reaches the next state."""
+    """Yields a class for each row of a scan's state. Its noise is bounded for any number of steps, because none of it
+    may reach the next state.
+    """
     carries = {at: op for at in positions if isinstance(op := graph.operations[at], ops.Carry)}
     states = [row for at in carries for row in range(first[at], first[at + 1])]
     for position, op in carries.items():

@@ -88,7 +88,9 @@ def columns(part: int) -> slice:
 
 
 def conversion_columns(graph: FheGraph) -> list[int]:
-    """The errors of converted inputs depend on their values, so all of them are one group, in every row and lane."""
+    """Returns the columns of the errors of converted inputs. These errors depend on the values, so all of them are one
+    correlation group, in every row and lane.
+    """
     return [part * len(SOURCES) + SOURCES.index("conversion") for part in range(len(graph.parts))]
 
 
@@ -113,7 +115,7 @@ def _added(graph: FheGraph, first: NDArray[np.intp]) -> Floats:
 
 
 def _multiplied(graph: FheGraph, factors: Floats) -> Floats:
-    """What the noise of each factor of each tensor product becomes."""
+    """Returns the variance that each factor of each tensor product contributes to its result."""
     found, start = np.zeros_like(factors), 0
     for op in graph.operations:
         if isinstance(op, ops.TensorProduct):
@@ -140,7 +142,9 @@ def _amounts(graph: FheGraph, first: NDArray[np.intp], noisy: NDArray[np.bool_])
 
 
 def _edges(graph: FheGraph, first: NDArray[np.intp]) -> tuple[csr_array, csr_array]:
-    """How noise passes from row to row: by known weights, and by public factors, of which these are the bounds."""
+    """Returns two matrices by which noise passes from row to row: the known weights, and bounds on
+    the public factors.
+    """
     nothing = np.zeros(0), np.zeros(0, np.intp), np.zeros(0, np.intp)
     known, bounded = list[_Edges]([nothing]), [nothing]
     numbers, ones = np.arange(first[-1]), np.ones(first[-1])

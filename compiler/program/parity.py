@@ -19,11 +19,13 @@ from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.operations import packed
 
 TOGETHER = 256
-"""The sizes of phases that one run tries."""
+"""How many magnitudes of phase are tried in one pass over the stage."""
 
 
 def reaches(graph: FheGraph, primes: tuple[int, ...], crossing: Crossing, decryption: Decryption) -> bool:
-    """Whether a stage takes the parity of every doubled phase within the reach, and its outputs read no more."""
+    """Whether a stage computes the parity of every doubled phase within the reach, and its outputs depend on nothing
+    else of the phase.
+    """
     known = _constants(graph) | dict.fromkeys(decryption.diagonals[:, 0].tolist(), 0)
     for start in range(0, decryption.reach + 1, TOGETHER):
         sizes = np.arange(start, min(start + TOGETHER, decryption.reach + 1))

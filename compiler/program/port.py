@@ -22,14 +22,16 @@ Sending = Literal["glwe", "ggsw", "packed-ggsw"]
 IN_BITS = ("ggsw", "packed-ggsw")
 
 LONGEST_LINE = 24
-"""In bits of its index."""
+"""The most bits in the index of a line."""
 MOST_PACKED = 2**27
-"""The digits of one input."""
+"""The most digits that one packed input may have."""
 _NO_DIGITS = Layout(offset=0, radices=(1,))
 
 
 class Line(Record):
-    """Entry i is one digit of the element at `start`, plus the stride of each bit of i, modulo the array's size."""
+    """A copy of some entries of a secret table, in the order in which a read indexes them. Entry i is one digit of the
+    element at `start` plus the stride of each set bit of i, modulo the array's size.
+    """
 
     place: NonNegativeInt
     start: Annotated[int, Field(ge=0, lt=2**32)]
@@ -47,7 +49,9 @@ class Line(Record):
 
 
 class Packing(Record):
-    """Digits that are sent in the ring: those of `lines` in turn, or if there are none, all by element and place."""
+    """How an input is sent in GLWE or GGSW ciphertexts. They hold the digits of `lines` in turn or, if there are none,
+    all the digits by element and place.
+    """
 
     form: Sending
     lines: tuple[Line, ...] = ()
@@ -80,10 +84,10 @@ class Port(Record):
     """The range of each element of an input, if they differ."""
     layout: Layout = Field(default=_NO_DIGITS, exclude_if=lambda layout: layout is _NO_DIGITS)
     encodings: tuple[Encoding, ...] = ()
-    """One for each place of the layout. A port in slots has none."""
+    """The encoding of each digit of the layout. A port in slots has none."""
     packing: Packing | None = Field(default=None, exclude_if=lambda packing: packing is None)
     bits: Annotated[int, Field(ge=1, le=MAX_BITS + 1)] | None = Field(default=None, exclude_if=not_)
-    """How many each element has in slots, in two's complement if `low` is negative. None if it is held whole."""
+    """The bits of each element in slots, in two's complement if `low` is negative. None if elements are held whole."""
     blocks: tuple[Indices, ...] = Field(default=(), exclude_if=not_)
     """For each ciphertext, what its slots hold, repeated to fill the ring: 0 for a zero, and i + 1 for item i."""
     holders: Indices | None = Field(default=None, exclude_if=lambda holders: holders is None)

@@ -15,9 +15,9 @@ from lathe.optimizer.point import Gadget
 
 REUSED_SOURCES = ("large_input", "public_input", "bootstrap_key", "bootstrap_rounding", "bootstrap_fft")
 HEADROOM = 2.0**-6
-"""That of a new program. It costs next to nothing, and each halving of it would add half a bit to a stored word."""
+"""The headroom of a new program. It costs next to nothing, and each halving would add half a bit to a stored word."""
 STEPS = 64
-"""Storing a result, or moving it to new keys, aims to take no more than one such part of the headroom."""
+"""Storing a result, or moving it to new keys, aims to take at most 1 / STEPS of the headroom."""
 
 Weights = dict[str, float]
 
@@ -29,7 +29,7 @@ class StoredForm(Record):
     level: PositiveInt
     bits: Annotated[int, Field(ge=1, le=63)]
     share: NonNegativeFloat
-    """The variance that this adds, over that of a result."""
+    """The variance that storing adds, as a fraction of a result's."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -71,7 +71,7 @@ class Reuse(Record):
 
     @property
     def made(self) -> Weights:
-        """The weights of a result that comes straight from its bootstraps, and of a fresh encryption, at most."""
+        """The largest noise weights of a fresh encryption, or of a result that comes straight from its bootstraps."""
         return {source: weight / (1 + self.headroom) for source, weight in self.noise.items()}
 
     def admits(self, weights: Mapping[str, float]) -> bool:
@@ -83,7 +83,7 @@ class Reuse(Record):
         return {source: weights.get(source, 0) + share * made.get(source, 0) for source in {**made, **weights}}
 
     def with_headroom(self) -> "Reuse":
-        """The same results, and inputs that may be a little noisier."""
+        """Returns a copy with the same bound on results, whose inputs may be noisier by `HEADROOM`."""
         noise = {source: weight * (1 + HEADROOM) for source, weight in self.made.items()}
         return Reuse(noise=noise, selects=self.selects, headroom=HEADROOM)
 

@@ -47,7 +47,7 @@ def is_flooded(graph: FheGraph, output: str) -> bool:
 
 
 def output_margins(graph: FheGraph, output: str) -> list[float]:
-    """Returns the most noise that each digit of an output may have before any flood, in turns."""
+    """Returns the most noise that each digit of an output may have before any flooding, as a fraction of the torus."""
     result, left = graph.outputs[output], 1 - FLOOD * is_flooded(graph, output)
     return [min(left / (2 * encoding.modulus), result.margin or 1) for encoding in result.port.encodings]
 

@@ -38,7 +38,7 @@ PatternName = Annotated[str | None, Field(pattern="^[a-z0-9-]{1,40}$")]
 
 
 class Op(Record):
-    """Makes one value from earlier ones, which it names by their position. It states what one lane does."""
+    """An operation. It makes one value from earlier ones, which it names by their position, and describes one lane."""
 
     op: str
     """Its name in a file, and that of its variant of the runtime's `Operation`."""
@@ -87,7 +87,7 @@ class Op(Record):
         return 0.0
 
     def noise_keys(self, masks: "Masks", rows: int) -> Prints | int:
-        """Returns a word for each row and lane, which is the same for two rows if their noise may be."""
+        """Returns a word for each row and lane. Two rows get the same word if their noise may be the same."""
         return 0
 
     def shared_noise_keys(self, masks: "Masks") -> Iterator[tuple[Numbers, Prints]]:
@@ -99,11 +99,11 @@ class Op(Record):
         return Work()
 
     def blind_rotations(self, sets: Sequence[Parameters]) -> int:
-        """Counts those of one lane, given the parameters of each part."""
+        """Counts the blind rotations of one lane, given the parameters of each part."""
         return 0
 
     def row_reads(self, graph: "FheGraph", rows: Numbers) -> RowReads:
-        """Says which rows each of its own reads."""
+        """Yields, for each value that it reads, which of its own rows read which rows of that value."""
         return iter(())
 
     def row_labels(self, graph: "FheGraph") -> NDArray[Any] | None:

@@ -39,9 +39,11 @@ if TYPE_CHECKING:
 WIDEST_LEAF = 32
 """The most values in one leaf."""
 MOST_NODES = 2**18
-"""Of one diagram."""
+"""The most nodes in one diagram."""
 _CLASSES, _MOST_REUSE = 509, 16
-"""The uses of selectors are counted for this many classes of them, and up to this many."""
+"""To bound how often a path uses a selector, selectors are hashed into _CLASSES classes, and the uses of each are
+counted up to _MOST_REUSE.
+"""
 
 
 class CmuxDiagrams(RingOp):
@@ -117,7 +119,9 @@ class CmuxDiagrams(RingOp):
         return mix(np.arange(rows, dtype=np.uint64) + np.uint64(self.source << 32), 8)[:, None]
 
     def shared_noise_keys(self, masks: "Masks") -> Iterator[tuple[Numbers, Prints]]:
-        """The values of one leaf are coefficients of one ciphertext, whose noises the mean of the key correlates."""
+        """Gives the results of one diagram a common key. They are coefficients of one ciphertext, so the mean of the
+        secret key correlates their noises.
+        """
         diagrams = self._of_rows(np.arange(len(self.ends), dtype=np.uint64))
         yield np.arange(len(diagrams)), mix(diagrams + np.uint64(self.source << 32), 9)[:, None]
 

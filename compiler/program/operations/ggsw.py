@@ -138,7 +138,8 @@ class _Selection(RingOp):
         return mix(masks.sizes(self.source)[self.bits].sum(axis=1), 3)
 
     def shared_noise_keys(self, masks: "Masks") -> Iterator[tuple[Numbers, Prints]]:
-        """Trees that start with the same selectors have the same noise until those differ, and keep it.
+        """Yields a key for each selector that a row's tree may start with. Trees that start with the same selectors
+        have the same noise until those differ, and keep it.
 
         One starts at bit log2 N of its index, or at bit 0 if it has no such bit. N is not known yet, so it may be any.
         """
@@ -152,7 +153,9 @@ class _Selection(RingOp):
 
 
 class VerticalPacking(_Selection):
-    """A unit times an entry of one of the graph's tables, in the line that the selector chooses."""
+    """Reads one of the graph's tables by vertical packing, and gives the entry times a unit. The public selector
+    chooses the line of the table.
+    """
 
     op: Literal["vertical_packing"] = "vertical_packing"
     tables: Indices
@@ -185,7 +188,7 @@ class VerticalPacking(_Selection):
 
 
 class ReadTable(_Selection):
-    """The digit of a packed input at each start, plus the index."""
+    """Reads a secret table by vertical packing. Each row is the digit of a packed input at its start plus the index."""
 
     op: Literal["read_table"] = "read_table"
     name: str
@@ -206,7 +209,9 @@ class ReadTable(_Selection):
         return super().noise(graph, added) + graph.input_noise(self.name)
 
     def shared_noise_keys(self, masks: "Masks") -> Iterator[tuple[Numbers, Prints]]:
-        """Reads of one secret table may meet the same entry, and share its noise and the rounding of its first CMux."""
+        """Also gives all reads of one secret table a common key. They may meet the same entry, and share its noise and
+        the rounding of its first CMux.
+        """
         yield from super().shared_noise_keys(masks)
         yield np.arange(len(self.bits)), np.full((len(self.bits), len(masks.lanes)), masks.origins[self.name])
 

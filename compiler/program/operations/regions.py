@@ -76,7 +76,9 @@ class Contract(Link):
 
 
 class Carry(Unary):
-    """The state of a scan: `source`, from a region of one lane, and then what `following` was a step earlier."""
+    """The state of a scan. In the first step it is `source`, from a region of one lane. In each later step it is what
+    `following` was in the step before.
+    """
 
     op: Literal["carry"] = "carry"
     following: NonNegativeInt

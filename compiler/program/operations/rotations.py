@@ -99,7 +99,9 @@ class Rotation(RingOp):
 
 
 class ClearRotation(Rotation):
-    """Each row reads the set of tables numbered by its choice, plus its selector less that public value's low end."""
+    """A blind rotation on tables that are in the clear. Each row reads the set of tables whose number is its choice
+    plus the value of its public selector, counted from that value's low end.
+    """
 
     choices: Indices
     selectors: Integers
@@ -150,7 +152,9 @@ class Rotate(ClearRotation):
 
     @property
     def patterns(self) -> tuple[str, ...]:
-        """An extension, or several tables, refines the recorded pattern, and stands in place of the default one."""
+        """The atomic patterns of its lookups. An extension adds `extended`, and several tables add `many-lut`. Either
+        replaces `ks-pbs`, the default.
+        """
         refined = ("extended",) if self.extension > 1 else ("many-lut",) if self.results > 1 else ()
         return refined if refined and self.pattern == "ks-pbs" else (*super().patterns, *refined)
 
@@ -166,7 +170,9 @@ class Rotate(ClearRotation):
 
 
 class MultiValue(ClearRotation):
-    """A table is a sum of square waves of height `unit`, one starting at each box, each times its step."""
+    """The multi-value bootstrap. Each table is a sum of square waves of height `unit`: one starts at each box, and is
+    multiplied by that box's step.
+    """
 
     op: Literal["multi_value"] = "multi_value"
     steps: IntegerSets
@@ -188,7 +194,7 @@ class MultiValue(ClearRotation):
         return self._simulated(frame, sources[0], _doubled_entries(self.steps).view(np.uint64) * np.uint64(self.unit))
 
     def noise(self, graph: "FheGraph", added: Added) -> Floats:
-        """Each row has the noise of the noisiest table that its selector can choose."""
+        """Returns, for each row, the noise of the noisiest table that its selector can choose."""
         steps = self.steps.astype(float)
         waves = (abs(steps) if self.extract else steps**2).sum(axis=-1)
         squares = np.stack([waves, (_doubled_entries(steps) ** 2).mean(axis=-1)], axis=-1)
@@ -207,7 +213,7 @@ def _doubled_entries(steps: NDArray[Any]) -> NDArray[Any]:
 
 
 class Pack(RingOp):
-    """An encrypted table for each line of `rows`, which lists its boxes."""
+    """Packs LWE ciphertexts into encrypted tables. Each line of `rows` lists the entries of one table."""
 
     op: Literal["pack"] = "pack"
     rows: IndexRows
@@ -262,7 +268,9 @@ class _OnEncryptedTables(Rotation):
         return self._entries(phases, tables, np.arange(len(self.rows)))
 
     def noise_keys(self, masks: "Masks", rows: int) -> Prints:
-        """A result holds the noise of an entry, which other rotations on the same tables share."""
+        """Returns the keys of the tables, since a result holds the noise of an entry, which other rotations on them
+        share.
+        """
         return masks.keys[self.tables]
 
     def row_reads(self, graph: "FheGraph", rows: Numbers) -> RowReads:
@@ -271,7 +279,7 @@ class _OnEncryptedTables(Rotation):
 
 
 class RotateEncrypted(_OnEncryptedTables):
-    """Each row reads the encrypted table in the same place of the value `tables`."""
+    """A blind rotation on encrypted tables. Each row reads the table in the same row of the value `tables`."""
 
     op: Literal["rotate_encrypted"] = "rotate_encrypted"
 

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 
 class Slots(RingOp):
-    """Every table at the top digit of each row, which lies on the whole torus with no padding bit.
+    """Reads every table at the top digit of each row, in a ring of slots. A row fills the torus, with no padding bit.
 
     The rows of all lanes and cases are packed into rings. Each lower digit takes a bootstrap of the ring, and is then
     subtracted. Its noise does not come from the sources of a parameter set, so `slot_noise` follows it.
@@ -41,7 +41,9 @@ class Slots(RingOp):
     digits: Annotated[SlotDigits, Field(min_length=1)]
     tables: WordRows
     margin: Annotated[int, Field(ge=1, le=2**62)]
-    """A row counts as failed if its noise passes this word. The noise of the results is bounded for all that do not."""
+    """The most noise that an input row may have, as a torus word. The bound on the results' noise holds for rows within
+    it, and any other row counts as a failure.
+    """
     labels: Indices
     adds_depth: ClassVar[bool] = True
     by_row: ClassVar[tuple[str, ...]] = ("labels",)
@@ -60,7 +62,7 @@ class Slots(RingOp):
         return ("slots",)
 
     def lookup(self, times: int) -> slots.Lookup:
-        """States it to the optimizer, for a run that does it so many times."""
+        """Describes the operation to the optimizer, for a run that does it `times` times."""
         return shared_lookup(self.digits, tuple(map(slots.span, self.tables)), len(self.labels) * times, self.turns)
 
     def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
