@@ -12,7 +12,9 @@ class Batch(NamedTuple):
     """The type of a value that has `rows` ciphertexts in each lane."""
 
     kind: str
-    """The secret of LWE ciphertexts, "plain", or "glwe" or "ggsw" named for their part as secrets are."""
+    """For LWE ciphertexts, the name of their secret. Otherwise "plain", or "glwe" or "ggsw" with the number of the
+    part, as in the names of secrets.
+    """
     rows: int
 
     def __str__(self) -> str:

@@ -65,7 +65,9 @@ class Strided(Record):
         return True
 
     def at(self, indices: Positions) -> Positions:
-        """Moves by the last stride for every index, and corrects that at each carry into an earlier axis."""
+        """Returns the position of each index. It moves by the last stride for every index, and corrects that at each
+        carry into an earlier axis.
+        """
         found = indices * (self.strides[-1] if self.shape else 0) + self.offset
         for axis in range(len(self.shape) - 1, 0, -1):
             indices = indices // self.shape[axis]
@@ -109,7 +111,7 @@ class View(Record):
         return self
 
     def of(self, inner: "View") -> "View":
-        """This view of the result of `inner`."""
+        """Composes two views: this one reads the result of `inner`."""
         guard = () if inner.steps or self.is_complete(inner.size) else (Strided(shape=(inner.size,), strides=(1,)),)
         return View(size=self.size, steps=(*self.steps, *inner.steps, *guard))
 
@@ -204,7 +206,7 @@ def _cycles(positions: Positions) -> View | None:
 
 
 class _Axis(NamedTuple):
-    """Its index i lies at `stride * ((start + i) % period)`."""
+    """An axis that may wrap round a cycle. Its index i lies at `stride * ((start + i) % period)`."""
 
     length: int
     stride: int
@@ -212,7 +214,7 @@ class _Axis(NamedTuple):
     start: int
 
     def moves(self) -> Positions:
-        """From its first position to each."""
+        """Returns the offset of each of its positions from the first."""
         return self.stride * ((self.start + np.arange(self.length)) % self.period - self.start)
 
     def fits(self, positions: Positions) -> bool:
@@ -244,7 +246,9 @@ class Reuse(NamedTuple):
 
 
 class Taps(Record):
-    """What each of some lanes reads of an array of `source_size` elements: an equal share of each view, in turn."""
+    """The elements that each lane reads of an array of `source_size` elements. A lane takes an equal share of each
+    view, in turn.
+    """
 
     lanes: Count
     source_size: Count
@@ -258,7 +262,7 @@ class Taps(Record):
 
     @cached_property
     def count(self) -> int:
-        """Of one lane."""
+        """The number of elements that one lane reads."""
         return sum(view.size for view in self.views) // self.lanes
 
     @cached_property
@@ -266,7 +270,7 @@ class Taps(Record):
         return all(view.is_complete(self.source_size) for view in self.views)
 
     def at(self, lanes: Positions) -> Positions:
-        """By lane and tap."""
+        """Returns the positions that those lanes read, by lane and tap."""
         shares = [(view, view.size // self.lanes) for view in self.views]
         parts = [view.at(lanes[:, None] * share + np.arange(share), self.source_size) for view, share in shares]
         return np.concatenate(parts, axis=1)
@@ -278,7 +282,9 @@ class Taps(Record):
 
 @lru_cache(maxsize=64)
 def _reuse(taps: Taps) -> Reuse:
-    """It is remembered, since equal layers and the candidates of one program have equal taps."""
+    """Bounds how often taps read one element. It is cached, since equal layers and the candidates of one program have
+    equal taps.
+    """
     if len(taps.views) == 1 and all(step.injective for step in taps.views[0].steps):
         return Reuse(1, 1)
     if max(taps.lanes * taps.count, taps.source_size // 8) > MOST_LISTED:

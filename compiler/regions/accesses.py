@@ -33,7 +33,7 @@ class Step(NamedTuple):
     lanes: int
     accesses: list[Access]
     fields: dict[str, Any]
-    """Those of the node that change in a body."""
+    """The fields of the node that have other values inside a body."""
 
 
 def in_shares(shape: Shape, lane_axes: int) -> Access:
@@ -49,7 +49,9 @@ def in_one_lane(shapes: Sequence[Shape]) -> Step:
 
 
 def elementwise(shapes: Sequence[Shape], result: Shape, lane_axes: int) -> Step:
-    """Broadcasts along the lanes' axes by views, and leaves the others to the body."""
+    """Divides an elementwise node among lanes. Views broadcast along the axes of the lanes, and the body along the
+    others.
+    """
     accesses = []
     for shape in shapes:
         aligned = (1,) * (len(result) - len(shape)) + shape
@@ -58,7 +60,7 @@ def elementwise(shapes: Sequence[Shape], result: Shape, lane_axes: int) -> Step:
 
 
 def by_rows(node: Node, shapes: Sequence[Shape], result: Shape) -> Step:
-    """Gives a lane each element of a product or of an index, or each row of a matrix."""
+    """Divides a node among lanes: one for each element of a product or of an index, or for each row of a matrix."""
     first, last = shapes[0], shapes[-1]
     if node.op == "matmul":
         (height, count, _, length), width = first, last[2]

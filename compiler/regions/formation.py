@@ -149,7 +149,9 @@ class _Formation:
         return None
 
     def _level(self, argument: Argument, access: Access, lanes: int | None) -> int:
-        """The lowest level at which a map of that many lanes can read an argument. None asks for another region."""
+        """Returns the lowest level at which a map of that many lanes can read an argument. If `lanes` is None, the
+        reader must be in another region than the argument.
+        """
         if isinstance(argument, int) or not self._secrets.has(argument):
             return 0
         parts = self._parts(argument, access)
@@ -214,7 +216,9 @@ class _Formation:
         self._hold(name, body, body.read(Contracted(part, weights), Int(*self._ranges.hull(name))))
 
     def _scan(self, name: str, node: Node) -> None:
-        """A region of one lane comes first, which puts the initial state into the digits that every step expects."""
+        """Adds the regions of a scan. A region of one lane comes first, to put the initial state into the digits that
+        every step expects.
+        """
         loop, graph = node.loop, with_scans_unrolled(self._ranges.body(name))
         carries, sliced, invariants = loop.split(zip(graph.inputs.items(), node.args, strict=True))
         reads = [accesses.in_shares(declared.shape, 0) for (_, declared), _ in carries]

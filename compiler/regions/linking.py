@@ -35,11 +35,13 @@ class Method(Protocol):
     def network(self, body: Graph, ports: Ports) -> Network: ...
 
     def note(self, region: Region, wires: Sequence[Wire]) -> None:
-        """Is told which wires a lane of a region took."""
+        """Records the wires that one lane of a region was lowered to."""
 
 
 def linked(regions: Regions, method_of: Callable[[Region], Method], for_sums: Method) -> Network:
-    """`for_sums` chooses the digits of the inputs that contractions read."""
+    """Lowers each region by its method, and returns the network of them all. `for_sums` chooses the digits of the
+    inputs that contractions read.
+    """
     return _Linker(regions, method_of, for_sums).network()
 
 
@@ -49,7 +51,7 @@ class _Array(NamedTuple):
     region: int
     pieces: list[Piece]
     forms: list[list[LinearCombination]]
-    """By element and piece."""
+    """The value of each piece of each element."""
     offset: int = 0
 
 
@@ -137,7 +139,9 @@ class _Linker:
         method.note(region, self._s.wires[first:])
 
     def _own_inputs(self, region: Region) -> dict[str, Part]:
-        """The operands that are the only readers of an input of the program, whose digits the body may so choose."""
+        """Returns the operands that are the only readers of a program's input, so that the body may
+        choose its digits.
+        """
         found = {}
         for name, operand in region.operands.items():
             if isinstance(operand, Gathered) and len(operand.parts) == 1:
@@ -198,7 +202,9 @@ class _Linker:
         return _Array(number, pieces, [forms[at : at + len(pieces)] for at in range(0, len(forms), len(pieces))])
 
     def _linked(self, region: Region, number: int, operands: dict[str, Operand]) -> dict[str, _Array]:
-        """All views of one array share a link, so that the noise analysis knows which of its elements differ."""
+        """Adds the links by which a region reads its operands, and returns what a lane reads of each. All views of one
+        array share a link, so that the noise analysis knows which of its elements differ.
+        """
         views, found = defaultdict[str, dict[View, None]](dict), {}
         for name, operand in operands.items():
             if isinstance(operand, Gathered):
@@ -311,7 +317,9 @@ def _joined(output: Output, digits: Sequence[LinearCombination]) -> LinearCombin
 
 
 def _either(arrays: list[_Array]) -> _Array:
-    """Adds up arrays of which only one is not a hole at each position, so pieces of one weight keep their range."""
+    """Adds up arrays of which all but one have a hole at each position. Pieces of equal weight therefore keep their
+    range.
+    """
     if len(arrays) == 1:
         return arrays[0]
     places = defaultdict[int, list[tuple[_Array, int]]](list)

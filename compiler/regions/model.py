@@ -69,7 +69,7 @@ def sources_of(operand: Operand) -> list[str]:
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """The lanes of a map are independent. Those of a scan are its steps."""
+    """A body that runs once in each lane. The lanes of a map are independent, and those of a scan are its steps."""
 
     kind: Literal["map", "scan"]
     lanes: int

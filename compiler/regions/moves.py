@@ -78,7 +78,9 @@ class Moves:
 
 
 def _concatenated(shapes: list[tuple[int, ...]], axis: int, size: int) -> Iterator[View]:
-    """The first step puts the joined axis in front, so that what other arguments cover falls outside the second."""
+    """Yields a concatenation as a view of each argument. The first step puts the joined axis in front, so that the
+    positions of the other arguments fall outside the second step, and are holes.
+    """
     before, after, start = prod(shapes[0][:axis]), prod(shapes[0][axis + 1 :]), 0
     for length in (shape[axis] for shape in shapes):
         whole = before, size // (before * after), after

@@ -30,16 +30,18 @@ SMALL = 32
 LONGEST_SORTED = 256
 """A row of up to this many elements is sorted in one lane, which takes fewer exchanges than padding it would."""
 LARGE_STEP, FEW_STEPS = 2**12, 256
-"""A scan of few steps that are this large is unrolled, so that each step keeps its arrays."""
+"""A scan of at most FEW_STEPS steps, each of more than LARGE_STEP scalar steps, is unrolled so that it keeps its
+arrays.
+"""
 
 
 class Sums(NamedTuple):
     """How much one linear map may add up before a body sees the result, and can propagate its carries."""
 
     weight: int = 2**40
-    """Of a product with constants: about the most that the sizes of a column's weights add up to."""
+    """For a product with constants, the approximate limit on the 1-norm of a column's weights."""
     terms: int = 2**40
-    """Of a sum."""
+    """For a sum, the most terms."""
 
 
 def normal_form(graph: Graph, sums: Sums) -> Graph:

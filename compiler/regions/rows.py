@@ -12,7 +12,7 @@ FAN_IN = 16
 """A longer one is cut into groups of about this many."""
 
 _NEUTRAL = {"sum": 0, "cumsum": 0, "any": 0, "product": 1, "cumprod": 1}
-"""The other operations give the same result if an element is repeated."""
+"""The value that pads a row, for each operation that needs one. The others are padded by repeating elements."""
 
 
 def columns(b: Builder, array: Argument, start: int, count: int) -> Argument:

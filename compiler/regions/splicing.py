@@ -25,7 +25,9 @@ class Splicer:
     def splice(
         self, body: Network, digit: Callable[[InputDigit], LinearCombination], public: Callable[[Public], Public]
     ) -> Callable[[LinearCombination], LinearCombination]:
-        """Copies the wires of a body, with its inputs replaced. Returns what translates its forms."""
+        """Copies the wires of a body, with its inputs replaced. Returns a function that restates the body's linear
+        combinations on the new wires.
+        """
         made: list[LinearCombination] = []
         tables = list(map(self._table, body.tables))
 
