@@ -38,7 +38,7 @@ _SIGNATURES = {
     rb"\x7fELF|\0asm": ("machine code", None),
     rb"\x89LATHE": ("a program, keys or ciphertexts that Lathe stored", None),
 }
-"""What a file that starts so is, with any advice of its own."""
+"""For each signature that a file may start with: the kind of file, and any advice that is specific to it."""
 
 SOURCE_ADVICE = (
     "a source is a Python function, a JSON graph, a netlist or an ONNX model. Export a trained model to ONNX, or give "
@@ -47,7 +47,7 @@ SOURCE_ADVICE = (
 
 
 def refuse_binary(content: bytes, advice: str) -> None:
-    """`advice` says what the reader takes instead."""
+    """Raises an InputError that names the kind of file if `content` is not text. `advice` says what to give instead."""
     start = content[:4096]
     for signature, (kind, own_advice) in _SIGNATURES.items():
         if re.match(signature, start, re.DOTALL):

@@ -8,7 +8,7 @@ from lathe.errors import InputError
 
 
 class Checked(BaseModel):
-    """Its constructor raises an `InputError` of one sentence, since users meet the compiler's limits there.
+    """A model whose constructor raises an `InputError` of one sentence, since users meet the compiler's limits there.
 
     `model_validate` still raises pydantic's error, from which a file's reader names the field.
     """

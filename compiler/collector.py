@@ -9,7 +9,9 @@ _OBJECTS_BETWEEN_COLLECTIONS = 2**22
 
 @contextmanager
 def rare_collections() -> Iterator[None]:
-    """Compiling makes millions of small objects that stay alive, and scanning them again and again frees nothing."""
+    """Makes garbage collections rare. Compiling makes millions of small objects that stay alive, and scanning them
+    again and again frees nothing.
+    """
     thresholds = gc.get_threshold()
     gc.set_threshold(max(thresholds[0], _OBJECTS_BETWEEN_COLLECTIONS))
     try:

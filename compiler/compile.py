@@ -31,7 +31,7 @@ NOISE_ROOM = 1.5
 MANY_LOOKUPS = 256
 """From this many, by `least_lookups`, BGV is tried before TFHE, which may take long to compile."""
 SECONDS_PER_LOOKUP = 0.02
-"""About what TFHE takes for each of those. It only sets how much effort BGV gets."""
+"""The approximate time that TFHE takes for each lookup that `least_lookups` counts. It only sets BGV's effort."""
 LEAST_MIXED_SECONDS = 1.0
 """A program that runs faster than this is not worth the time of dividing it between the schemes."""
 
@@ -49,7 +49,9 @@ class Compilation:
 
 
 def roll_loops(state: Compilation) -> Compilation:
-    """Turns the nodes that a Python loop repeated into array nodes and scans. That would hide decision trees."""
+    """Turns the nodes that a Python loop repeated into array nodes and scans. A graph with large decision trees is left
+    alone, since rolling would hide them.
+    """
     graphs = [each if has_large_trees(each) else rolled(each) for each in state.sources]
     for source, graph in zip(state.sources, graphs, strict=True):
         verify_rewriting(source, graph)

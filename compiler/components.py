@@ -1,4 +1,6 @@
-"""Connected components. SciPy's would import all of its linear algebra, a tenth of a small compilation's time."""
+"""Finds connected components. Importing SciPy's function would load all of its linear algebra, which takes a tenth of a
+small compilation's time.
+"""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray

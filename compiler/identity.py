@@ -9,7 +9,7 @@ from lathe.compiler.graph import Graph
 
 
 def identity_of(source: Graph | Circuit, declared: Mapping[str, tuple[int, int]] | None = None) -> str:
-    """It does not depend on the source's name, file or line numbers, nor on how it is compiled.
+    """Returns the digest of a source. It ignores the source's name, file and line numbers, and how it is compiled.
 
     If the range of every output is `declared`, it digests only the name, the inputs and those ranges. It then cannot
     confirm a guess at the weights.

@@ -13,7 +13,7 @@ from lathe.compiler.graph.limits import MAX_BITS
 from lathe.errors import InputError
 
 MOST_BITS = 2 * MAX_BITS
-"""Digits and residues may hold more than the values in them."""
+"""The most bits in a layout. That is more than a value's, since digits and residues may have room to spare."""
 
 Size = Annotated[int, Field(ge=1)]
 Whole = TypeVar("Whole", int, NDArray[Any])
@@ -61,7 +61,7 @@ class Layout(Checked):
         return prod(self.radices)
 
     def split(self, value: Whole) -> list[Whole]:
-        """Of an integer, or of each in an array."""
+        """Returns the digits of an integer, or of each integer in an array, the lowest first."""
         if self.kind == "radix":
             return _digits(value - self.offset, self.radices)
         return [digit for run in self._runs for digit in _digits(value, run)]

@@ -27,7 +27,7 @@ MOST_DISTINCT = 2**12
 """A rule that works on one interval at a time is applied to at most this many."""
 
 _MONOTONE = frozenset({"add", "sub", "neg", "invert", "mul", "min", "max", "lt", "le", "gt", "ge", "lshift", "rshift"})
-"""In each operand while the other is fixed, so that the extremes lie at corners."""
+"""The operations that are monotone in each operand while the other is fixed, so that their extremes lie at corners."""
 
 
 def union(*intervals: Interval) -> Interval:
@@ -114,7 +114,7 @@ def dtype_for(largest: int) -> type:
 
 
 def size_of(bounds: Range) -> int:
-    """The largest absolute value."""
+    """Returns the largest absolute value within the bounds."""
     low, high = hull(bounds)
     return max(-low, high)
 
@@ -136,13 +136,14 @@ def on_ends(function: Callable[[Any], Any], bounds: Range) -> Range:
 
 
 def allowed(shape: Shape, *operands: Range) -> bool:
-    """Whether a result of those operands may have bounds of that shape."""
+    """Whether a result of those operands may have bounds of that shape without exceeding `MOST_BOUNDS`."""
     return prod(shape) <= max(MOST_BOUNDS, *(np.size(each[0]) for each in operands))
 
 
 def _aligned(operands: Sequence[Range], largest: int = 0) -> list[Range]:
-    """As arrays of one type, which also holds `largest`. The smallest give way to their hulls until all broadcast to
-    an allowed shape."""
+    """Converts the operands' bounds to arrays of one type, which also holds `largest`. The smallest are replaced by
+    their hulls until all broadcast to an allowed shape.
+    """
     kept = list(operands)
     for place in sorted(range(len(kept)), key=lambda place: np.size(kept[place][0])):
         if not allowed(np.broadcast_shapes(*(np.shape(each[0]) for each in kept)), *operands):

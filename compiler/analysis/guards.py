@@ -21,7 +21,7 @@ MOST_CONDITIONS = 64
 
 _OPPOSITE = {"lt": "ge", "ge": "lt", "gt": "le", "le": "gt", "eq": "ne", "ne": "eq"}
 _CONNECTIVES = {"and": True, "mul": True, "min": True, "or": False, "max": False}
-"""On bits, each has this value only if both of its operands do."""
+"""The operations that act as AND (True) or as OR (False) on bits."""
 
 
 class Form(NamedTuple):
@@ -47,7 +47,9 @@ class Guards:
     def __init__(
         self, draft: Draft, known: Callable[[str | int], Range], rule: Callable[[Node, Sequence[Range]], Range]
     ) -> None:
-        """`rule` gives the bounds of an elementwise node from those of its arguments."""
+        """`known` gives the proven bounds of an argument, and `rule` those of an elementwise node
+        from its arguments'.
+        """
         self._draft, self._known, self._rule = draft, known, rule
         self._forms: dict[str, Form] = {}
         self._unknowns: dict[Hashable, str] = {}
@@ -107,7 +109,7 @@ class Guards:
         return self._compared("ne" if truth else "eq", self._form(condition))
 
     def _compared(self, op: str, difference: Form) -> Cases:
-        """The cases in which a difference compares so with 0."""
+        """Returns the cases in which `difference op 0` is true."""
         if op == "ne":
             cases = self._compared("lt", difference) + self._compared("gt", difference)
             return [facts for facts in cases if hull(self._bounds(facts[0]))[1] >= 0]
@@ -146,5 +148,5 @@ class Guards:
 
 
 def _one_sided(end: object, bounds: Range, is_low: bool) -> Range:
-    """`bounds` with that end in place of one of its own."""
+    """Returns `bounds` with its low or its high end replaced by `end`."""
     return settled(end, hull(bounds)[1]) if is_low else settled(hull(bounds)[0], end)

@@ -22,7 +22,9 @@ from lathe.errors import InputError
 FIRST_STEPS = 4
 NARROWINGS = 8
 FEW_NODES, MOST_NODES_FOLLOWED = 2**9, 2**16
-"""A scan is followed step by step if it has few nodes in all its steps, or up to the most if nothing else serves."""
+"""A scan is followed step by step if all its steps have at most FEW_NODES nodes, or at most MOST_NODES_FOLLOWED if
+nothing else gives a proof.
+"""
 
 UNBOUNDED = (
     "cannot prove a range for the state of this scan\n"
@@ -37,7 +39,9 @@ class BodyRanges(Protocol):
 
 
 class _Growth(NamedTuple):
-    """A value that is a carry plus `step`, or else lies in `fresh`. Once `moved`, it is any element of that carry."""
+    """How a value relates to a carry: it is the carry plus `step`, or else lies in `fresh`. If it has `moved`, it may
+    come from any element of the carry.
+    """
 
     step: Range
     fresh: Range | None = None
@@ -125,7 +129,7 @@ class Induction:
         return False
 
     def _widened(self, carries: list[Range]) -> list[Range]:
-        """Each end that moves jumps further every time, until none does."""
+        """Widens bounds until they are inductive. Each end that moves jumps further every time."""
         jump = 1
         while not _all_hold(carries, found := self._following(carries)):
             if jump > MAX_BITS:
@@ -139,7 +143,9 @@ class Induction:
         return carries
 
     def _narrowed(self, carries: list[Range]) -> list[Range]:
-        """What follows from proven bounds is proven too. An end that only holds itself up is then bisected."""
+        """Narrows proven bounds. It first iterates the body, since what follows from proven bounds is proven too, and
+        then bisects each end that iteration cannot move.
+        """
         carries = self._descended(carries)
         for place, start in enumerate(self._starts):
             for side in (0, 1):

@@ -40,7 +40,7 @@ def moved(node: Node, operands: Sequence[Range], shapes: Sequence[Shape]) -> Ran
 
 
 def _read(bounds: Range, shape: Shape, positions: Values) -> Range:
-    """At those positions, in C order, of an array of that shape."""
+    """Returns the bounds of the elements at those positions, in C order, of an array of that shape."""
     flat = positions.ravel()
     return settled(*on_ends(lambda end: np.broadcast_to(end, shape).flat[flat].reshape(positions.shape), bounds))
 

@@ -83,7 +83,9 @@ class Ranges:
         return self._secrets.has(name)
 
     def declared(self, name: str) -> Int:
-        """An input or a node, as an input with its proven range and its secrecy."""
+        """Returns the `Int` that would declare an input or a node as an input, with its proven
+        range and its secrecy.
+        """
         return Int(*self.of(name), self._draft.shapes[name], self.is_secret(name))
 
     def body(self, scan: str) -> Graph:
@@ -142,7 +144,9 @@ class Ranges:
                     found[name] = self._rescued(name, nodes[name], error)
 
     def _rescued(self, name: str, node: Node, error: InputError) -> Range:
-        """Intervals may hold a negative shift count, or grow past the limit, where the values never do."""
+        """Tries to bound a node by the scalar analysis once interval arithmetic has raised `error`, and raises that if
+        it cannot. Intervals may hold a negative shift count, or grow past the limit, where the values never do.
+        """
         try:
             if node.body is not None:
                 before = [self.of(each) for each in node.names]

@@ -29,7 +29,9 @@ from lathe.compiler.graph.limits import Shape, check_bits
 from lathe.compiler.graph.shapes import contiguous_strides, reduced_axes, row_axis
 
 MOST_PRODUCTS: dict[type, int] = {np.float64: 2**30, np.int64: 2**25, object: 2**20}
-"""For the bounds of one matrix product, by the type that holds its sums exactly. Beyond that, its rows share bounds."""
+"""The most multiplications for the bounds of one matrix product, by the type that holds its sums exactly. Beyond that,
+its rows share bounds.
+"""
 
 
 def reduced(node: Node, bounds: Range, shape: Shape) -> Range:
@@ -69,7 +71,7 @@ def _summed(bounds: Range, shape: Shape, axes: tuple[int, ...]) -> Range:
 
 
 def _power(one: Interval, count: int) -> Interval:
-    """Of a product of that many values."""
+    """Returns the interval of a product of `count` values that each lie in `one`."""
     if count < 2:
         return one if count else (1, 1)
     half = _power(one, count // 2)

@@ -6,7 +6,7 @@ from lathe.compiler.graph.model import Draft, in_order
 
 class Secrets:
     def __init__(self, draft: Draft, inputs: set[str] | None = None) -> None:
-        """`inputs` are the secret ones, in place of those that are declared so."""
+        """If `inputs` is given, those are the secret inputs, whatever the graph declares."""
         self._draft = draft
         self._found = {} if inputs is None else {name: name in inputs for name in draft.inputs}
         self._results: dict[str | int, list[bool]] = {}

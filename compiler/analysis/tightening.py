@@ -20,7 +20,7 @@ from lathe.compiler.scalar.scalarize import MAX_STEPS, Scalarizer
 from lathe.errors import InputError
 
 ALLOWANCE = 2**17
-"""The elementwise steps that one graph may spend on expanding arrays, unless a refusal is at stake."""
+"""The elementwise steps that one graph may spend on expanding arrays. A `thorough` tightening may spend more."""
 CHEAP_STEPS = 16
 """This many moves of an element, or terms of a sum, cost about one elementwise step."""
 MOST_STAND_IN_NODES = 4096
@@ -37,7 +37,9 @@ class Tightening:
         self._left = ALLOWANCE
 
     def bounds(self, name: str, thorough: bool) -> Range | None:
-        """None if the scalar analysis refuses the cone. If `thorough`, it expands as much as lowering would."""
+        """Returns a node's bounds by the scalar analysis, or None if that refuses its cone. If `thorough`, it expands
+        as much as lowering would.
+        """
         with suppress(InputError):
             if prod(self._draft.shapes[name]) > 1 and (found := self._on_stand_ins(name, only_if_exact=True)):
                 return found
@@ -48,7 +50,9 @@ class Tightening:
         return name not in self._draft.nodes or self._draft.nodes[name].op == "result"
 
     def _cost(self, name: str) -> int:
-        """Single values are free, since their cost follows the number of nodes."""
+        """Returns what expanding a node takes of the allowance. Single values are free, since their cost follows the
+        number of nodes.
+        """
         if self._is_leaf(name):
             return prod(self._draft.shapes[name]) // CHEAP_STEPS
         is_cheap = self._draft.nodes[name].op in (*MOVES, "constant", "matmul", "correlate", "sum", "cumsum")
@@ -79,7 +83,9 @@ class Tightening:
         return chosen(intervals, np.arange(len(intervals)).reshape(self._draft.shapes[name]))
 
     def _on_stand_ins(self, name: str, only_if_exact: bool) -> Range | None:
-        """It is exact if all that the cone reads are inputs and constants whose elements have one range."""
+        """Bounds a node by expanding its elementwise cone once, on a scalar stand-in for each array that it reads. That
+        is exact if those are all inputs and constants whose elements have one range.
+        """
         nodes, stand_ins, pending = dict[str, Node](), dict[str, Int](), [name]
         for each in pending:
             if each in nodes or each in stand_ins:

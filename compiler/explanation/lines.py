@@ -21,7 +21,7 @@ class Line(BaseModel):
 
     source: str
     text: str | None
-    """None if only the compiled program is at hand."""
+    """The text of the line, or None if only the compiled program is at hand."""
     blind_rotations: int
     products: int | None = None
     """The products of two packed ciphertexts."""
@@ -51,7 +51,7 @@ class Explanation(Displayed, BaseModel):
     predicted_seconds: float
     log2_p_fail: float
     lines: list[Line]
-    """The slowest first."""
+    """The lines of the source, the slowest first."""
     forced_by: str | None = None
     """The line that forces the parameters: the one nearest to failing, or in BGV with the least room for noise."""
     outline: Outline | None = Field(None, exclude=True, repr=False)

@@ -15,7 +15,9 @@ NOBODY = -1
 
 
 class Rows:
-    """The rows of one lane of each operation come first. After them, each output has rows that read its values."""
+    """Numbers every ciphertext of a program. The rows of one lane of each operation come first. After them, each output
+    has rows that read its values.
+    """
 
     def __init__(self, program: CompiledProgram) -> None:
         self.graph = graph = program.graph
@@ -31,7 +33,7 @@ class Rows:
         self.labels = np.full(count, NOBODY)
         """The place in the source of each row, unless it only serves its readers."""
         self.rotations, self.seconds, self.ciphertexts = np.zeros(count), np.zeros(count), np.zeros(count, np.int64)
-        """These are totals over all the lanes of a row."""
+        """The blind rotations, time and ciphertexts of each row, summed over all its lanes."""
         for position, (op, seconds) in enumerate(zip(graph.operations, self.assessment.operation_seconds, strict=True)):
             rows, times = self.of(position), graph.times(position)
             self.ciphertexts[rows] = times

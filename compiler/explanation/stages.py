@@ -20,7 +20,9 @@ MOST_STEPS, MOST_LINES, MOST_PORTS = 12, 24, 6
 class Stage:
     kind: Literal["input", "lookups", "output"]
     names: tuple[str, ...]
-    """Of its inputs, its outputs, or the lines of its lookups. There are several if it stands for all the rest."""
+    """The names of its inputs or outputs, or the lines of its lookups. A stage that stands for all the rest has
+    several.
+    """
     ciphertexts: int
     blind_rotations: int
     seconds: float
@@ -33,14 +35,15 @@ class Stage:
 @dataclass(frozen=True)
 class Outline:
     stages: list[Stage]
-    """In the order in which they start."""
+    """The stages, in the order in which they start."""
     flows: dict[tuple[int, int], int]
     """For two stages, how many ciphertexts of the first the second reads."""
 
 
 def outline(program: CompiledProgram) -> Outline:
-    """Makes a stage of each line's work at one depth. If that is too many, depths merge, and then the cheapest
-    lines."""
+    """Returns a program's outline, with a stage for each line's work at each depth. If that is too many, the depths are
+    merged, and then the cheapest lines.
+    """
     if program.stages:
         return _joined(program)
     graph, rows = program.graph, Rows(program)

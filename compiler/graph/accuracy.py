@@ -25,6 +25,6 @@ class Accuracy(Checked):
     tolerance: Size | None
     bands: tuple[Band, ...] = ()
     integer_bounds: dict[str, Size] = Field(default={})
-    """For each integer output that a band can change, by how much."""
+    """For each integer output that a band can change, the most that it can change by."""
     outside_bands: dict[str, Size] = Field(default={})
     """For each output that a band can move past the tolerance, its bound on the inputs that fall in no band."""

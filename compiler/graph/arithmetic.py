@@ -13,14 +13,16 @@ from lathe.errors import InputError
 WORD_BITS = 62
 """Integers of up to this many bits are held in int64, where even a sum of two cannot wrap."""
 FLOAT_BITS = 53
-"""Sums of products are exact in float64, which is far quicker, while the sum of their sizes has at most this many."""
+"""Sums of products are exact in float64, which is far quicker, while the sum of their magnitudes has at most this many
+bits.
+"""
 
 
 class Elementwise(NamedTuple):
     arity: int
     apply: Callable[..., Values]
     on_ints: Callable[..., int]
-    """The same on single Python integers, which is many times quicker."""
+    """The operation on single Python integers, which is many times quicker than on arrays."""
 
 
 def magnitude(values: Values) -> int:
@@ -80,7 +82,7 @@ def _where(condition: Values, a: Values, b: Values) -> Values:
 
 
 def _guarded(apply: Callable[..., Values]) -> Elementwise:
-    """An operation whose checks are written once, on arrays."""
+    """Builds an operation from its form on arrays, so that its checks are written only once."""
     return Elementwise(2, apply, lambda a, b: apply(np.array([a], object), np.array([b], object))[0])
 
 
@@ -117,10 +119,10 @@ ELEMENTWISE = {
 }
 
 FOLDS = {"sum": "add", "product": "mul", "smallest": "min", "largest": "max"}
-"""The elementwise operation that each repeats."""
+"""Each reduction, with the elementwise operation that it repeats."""
 SCANS = {"cumsum": "add", "cumprod": "mul", "cummin": "min", "cummax": "max"}
-"""The same, for those that keep every partial result."""
+"""Each running total, with the elementwise operation that it repeats."""
 REDUCTIONS = frozenset({*FOLDS, "any", "all", "argmin", "argmax"})
-"""Each turns a row into one value."""
+"""The operations that turn a row into one value."""
 ALONG_AXIS = frozenset({*SCANS, "sort"})
-"""Each turns a row into another of the same length."""
+"""The operations that turn a row into another of the same length."""

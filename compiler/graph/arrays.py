@@ -73,7 +73,9 @@ def _not_an_integer(item: object, name: str, element: str) -> InputError:
 
 
 def ends(values: Values) -> tuple[int, int]:
-    """The least and the greatest, or zeros. NumPy takes microseconds to start, which deep programs feel."""
+    """Returns the least and the greatest value, or zeros for an empty array. Short arrays bypass NumPy, whose overhead
+    adds up in a deep program.
+    """
     if values.size > _FEW:
         return int(values.min()), int(values.max())
     items = values.ravel().tolist() or [0]

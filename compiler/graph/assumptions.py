@@ -52,7 +52,7 @@ def inputs_of_assumptions(graph: Graph) -> dict[str, frozenset[str]]:
 
 
 def list_assumptions(graph: Graph) -> list[Assumption]:
-    """One that a loop repeats is listed once."""
+    """Lists a graph's assumptions, including those in the bodies of scans. One that a loop repeats is listed once."""
     found: list[Assumption] = []
     for name in graph.assumptions:
         if (node := graph.nodes[name]).body:

@@ -57,7 +57,7 @@ class Batch:
         self.builder, self.size = builder, size
 
     def apply(self, node: Node, values: Sequence[Value], result: Shape) -> Value:
-        """`result` is the shape of the node for one case."""
+        """Adds the nodes that apply `node` to every case. `result` is the node's shape for one case."""
         if not any(value.varies for value in values):
             return Value(self.builder.like(node, *(value.argument for value in values)), False)
         return Value(self._varying(node, values, result), True)
@@ -110,7 +110,9 @@ class Batch:
         return builder.like(node, *(self._aligned(value, len(result)) for value in values))
 
     def _scan(self, loop: Loop, values: Sequence[Value]) -> Argument:
-        """Every carry gets the leading axis, and in a sliced array it comes second."""
+        """Adds a scan on all cases. Every carry gets the axis of cases first, and in a sliced array that axis comes
+        second.
+        """
         builder, (carries, sliced, invariants) = self.builder, loop.split(values)
         values = [
             *(Value(self.spread(each), True) for each in carries),

@@ -15,7 +15,7 @@ Argument = str | int
 
 
 class Builder:
-    """The new graph takes its name, its tables, its bodies and its source lines from `original`."""
+    """Builds a new graph, which takes its name, tables, bodies and source lines from `original`."""
 
     def __init__(self, original: Graph, inputs: Mapping[str, Int]) -> None:
         self.original, self.inputs = original, dict(inputs)
@@ -36,7 +36,9 @@ class Builder:
         return self._record(node.model_copy(update={"args": args, "source": self.source, **fields}), bool(node.kind))
 
     def _record(self, node: Node, marked: bool) -> str:
-        """If `marked`, it is a Boolean wherever the kinds of its arguments show that."""
+        """Adds a node and returns its name. If `marked`, it is marked as a Boolean wherever its arguments' kinds show
+        that.
+        """
         if (kind := "boolean" if marked and gives_boolean(node, self.nodes) else None) != node.kind:
             node = node.model_copy(update={"kind": kind})
         name = _unused(f"%{len(self.nodes)}", self.shapes)

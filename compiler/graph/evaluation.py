@@ -41,7 +41,7 @@ def evaluate(graph: Graph, values: Mapping[str, object]) -> dict[str, Values]:
 
 
 def evaluate_narrow(graph: Graph, values: Mapping[str, object]) -> dict[str, Values]:
-    """As `evaluate`, but an output may be in int64, and may share memory with another."""
+    """Like `evaluate`, but an output may be in int64, and may share memory with another."""
     if graph.steps > MAX_PLAIN_WORK:
         raise InputError(
             f"{graph.name} takes {graph.steps:,} scalar steps, and the limit for a plain run is {MAX_PLAIN_WORK:,}"
@@ -114,7 +114,7 @@ def _array(value: Values | int) -> Values:
 
 
 def _operands(node: Node, arrays: list[Values]) -> list[Values]:
-    """In the quickest type in which the operation is exact."""
+    """Converts a node's operands to the quickest type in which its operation is exact."""
     if node.op in (*MOVES, "constant", "assume", "index", "choose", "lookup"):
         return arrays
     wide = any(array.dtype == object for array in arrays)
@@ -184,7 +184,9 @@ def _run(node: Node, arguments: list[Values], tables: Mapping[str, Table]) -> Va
 
 
 def _correlate(array: Values, kernel: Values) -> Values:
-    """A pass for each element of the kernel or of the result, whichever is smaller, so that no window is copied."""
+    """Correlates without copying any window: it makes one pass for each element of the kernel or of the result,
+    whichever is smaller.
+    """
     covered = sliding_window_view(array, kernel.shape)
     shape = covered.shape[: array.ndim]
     if kernel.size < prod(shape):

@@ -93,7 +93,7 @@ class _Inlining:
         return [*carries, *(self._joined(scan, parts, bool(body.shapes[name])) for name, parts in stacks)]
 
     def _joined(self, scan: Node, parts: tuple[str | int, ...], arrays: bool) -> str:
-        """The parts' elements in order, in any shape."""
+        """Adds a node that has the elements of all the parts in order. Its shape is left for the caller to set."""
         if arrays:
             return self._add(scan, "concatenate", *parts)
         return self._add(scan, "gather", *parts, indices=range(len(parts)))

@@ -11,12 +11,12 @@ MAX_DIMENSIONS = 16
 MAX_NESTING = 16
 MAX_ELEMENTS = 2**28
 MAX_PORT_ELEMENTS = 2**30
-"""Of all inputs and outputs."""
+"""The most elements in all the inputs and outputs together."""
 MAX_ADDRESSED = 2**26
-"""The elements of an array that tracing slices or moves, which takes 8 bytes for each."""
+"""The most elements in an array that tracing slices or moves, which takes 8 bytes for each."""
 MAX_WORK = 2**40
 MAX_PLAIN_WORK = 2**32
-"""The scalar steps of one evaluation in the clear."""
+"""The most scalar steps in one evaluation in the clear."""
 MAX_TABLE_BITS = 24
 MAX_SECRET_TABLE_BITS = 22
 

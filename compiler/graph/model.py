@@ -66,11 +66,11 @@ class Graph(Checked):
     output_scalings: Scalings = {}  # noqa: RUF012  (pydantic copies it)
     """What the integers of some ports stand for. No pass reads them: they go from the source to its program."""
     accuracy: Accuracy | None = Field(default=None, exclude_if=not_)
-    """Where it may differ from the real-valued graph that it was made from, if it was."""
+    """How far the graph may differ from the real-valued graph that it was made from, if there was one."""
     lines: dict[str, str] = {}  # noqa: RUF012  (pydantic copies it)
     """The text of each source line, by `file:line`."""
     model: ModelFacts | None = Field(default=None, exclude_if=not_)
-    """Set if it was quantized from a trained model."""
+    """Facts about the trained model that it was quantized from, if any."""
 
     @field_validator("version")
     @classmethod
@@ -249,7 +249,7 @@ def work_in(draft: Draft, name: str) -> int:
 
 
 def is_checked(draft: Draft, node: Node) -> bool:
-    """An `assume` is run whether or not anything reads it, and so is a scan whose body has one."""
+    """Whether a node runs even if nothing reads it: an `assume`, or a scan whose body has one."""
     return node.op == "assume" or bool(node.body and draft.bodies[node.body].assumptions)
 
 

@@ -15,9 +15,9 @@ class LayerFacts(Checked):
     source: str
     """What the program's operations call it."""
     bits: int | None = None
-    """Those of its values, if it rounds them."""
+    """The bits of the layer's values, if it rounds them."""
     weight_bits: int | None = None
-    """Those of the largest weight in the sums that it reads, with the sign."""
+    """The bits of the largest weight in the sums that it reads, including the sign."""
 
 
 class ModelFacts(Checked):

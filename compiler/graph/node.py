@@ -18,13 +18,15 @@ T = TypeVar("T")
 
 class _Signature(NamedTuple):
     arity: int | None
-    """None for one or more."""
+    """The number of arguments, or None for one or more."""
     required: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
 
 
 class Loop(NamedTuple):
-    """A scan's arguments, and its body's inputs, are the carries, then the sliced arrays, then the invariants."""
+    """The fields of a scan. Its arguments, like its body's inputs, are the carries, then the sliced arrays, then the
+    invariants.
+    """
 
     body: str
     carries: int
@@ -32,7 +34,7 @@ class Loop(NamedTuple):
     length: int
 
     def split(self, items: Iterable[T]) -> tuple[list[T], list[T], list[T]]:
-        """One item for each argument, in those three groups."""
+        """Splits a list with one item for each argument into the carries, the sliced arrays and the invariants."""
         listed, end = list(items), self.carries + self.sliced
         return listed[: self.carries], listed[self.carries : end], listed[end:]
 

@@ -117,7 +117,7 @@ def with_scalings(inputs: Mapping[str, Int], scalings: Mapping[str, Scaling]) ->
 
 
 def check_scalings(role: str, scalings: Mapping[str, Scaling], shapes: Mapping[str, Shape]) -> None:
-    """Holds the scalings of the inputs or of the outputs to the shapes of one case."""
+    """Checks that the scalings of the inputs, or of the outputs, fit the shapes of one case."""
     for name, scaling in scalings.items():
         require(name in shapes, f"there is a scaling for {name!r}, which is not an {role}")
         scaling.check_shape(f"{role} {name}", shapes[name])

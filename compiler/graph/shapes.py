@@ -32,7 +32,7 @@ def move(node: Node, arrays: Sequence[Values]) -> Values:
 
 
 def contiguous_strides(shape: Shape) -> tuple[int, ...]:
-    """Those of a view that reads in C order."""
+    """Returns the strides of a view that reads an array of that shape in C order."""
     return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 

@@ -18,8 +18,9 @@ from lathe.errors import InputError, SaturationWarning
 
 
 def check_inputs(inputs: Mapping[str, Int], values: Mapping[str, object], some: bool = False) -> dict[str, Values]:
-    """Holds values to their declarations, and returns them as arrays of Python integers, 0-d for a scalar. With
-    `some`, one input is enough."""
+    """Checks values against their declarations, and returns them as arrays of Python integers, 0-d for a scalar. With
+    `some`, one input is enough.
+    """
     return {name: array.astype(object) for name, array in read_inputs(inputs, values, some).items()}
 
 
@@ -42,7 +43,7 @@ def read_inputs(
 
 
 def warn_of_saturation(saturated: Mapping[str, int], cases: int = 1) -> None:
-    """Warns every time, where Python would show the same warning only once."""
+    """Warns of each input that saturated. It warns every time, though Python would show the same warning only once."""
     for name, count in saturated.items():
         among = f" in {count:,} of {cases:,} cases" * (cases > 1)
         message = (

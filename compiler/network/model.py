@@ -71,9 +71,11 @@ class Lookup:
     source: str
     selector: int | None = None
     share: int | None = None
-    """If set, one rotation serves just the lookups on this argument with this share, and makes them at one scale."""
+    """If set, exactly the lookups on this argument with the same `share` use one blind rotation, and get one scale."""
     dropped: int | None = None
-    """If set, only a ring of slots can read it, and the table is read at the argument without so many low bits."""
+    """If set, only a ring of slots can do the lookup, and the table is read at the argument without
+    this many low bits.
+    """
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,8 +113,9 @@ class Selectors:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Diagram:
-    """Each node is a bit and its choices for 0 and 1: a leaf, or an earlier node counted from `leaves`. The last is the
-    root."""
+    """A decision diagram. Each node is a selector bit and its choices for 0 and 1: a leaf, or an earlier node counted
+    from `leaves`. The last node is the root.
+    """
 
     nodes: NDArray[np.uint32]
     leaves: int
@@ -149,10 +152,10 @@ class Link:
     taps: Taps | None = None
     weights: Table | None = None
     following: tuple[LinearCombination, ...] = ()
-    """By place."""
+    """For the state of a scan, its next value at each place."""
 
     def forms(self, place: int) -> list[LinearCombination]:
-        """All that one place of what it brings may be made of."""
+        """Returns every linear combination that one place of the linked array may come from."""
         return [*(element[place] for element in self.operands), *self.following[place : place + 1]]
 
 
@@ -161,7 +164,7 @@ def operands(wire: Scaled | Product) -> tuple[LinearCombination, ...]:
 
 
 def forms_of(wire: Wire) -> tuple[LinearCombination, ...]:
-    """Those that a wire reads in its own region."""
+    """Returns the linear combinations that a wire reads in its own region."""
     if isinstance(wire, Lookup | Read | Selectors):
         return wire.arguments
     return operands(wire) if isinstance(wire, Scaled | Product) else ()
@@ -179,30 +182,31 @@ class Output:
     high: int
     layout: Layout
     digits: tuple[tuple[LinearCombination, ...], ...]
-    """Of the elements that one lane of its region holds."""
+    """The digits of the elements that one lane of its region holds."""
     source: str
     region: int = 0
 
 
 @dataclass(frozen=True, slots=True)
 class Network:
-    """Wires come after the wires they read, and each one reaches an output."""
+    """A program as wires, tables and ports. Each wire comes after those that it reads, and reaches an output."""
 
     inputs: dict[str, Int]
     layouts: dict[str, Layout]
-    """One for each secret input, whether or not it is read."""
+    """The layout of each secret input, whether or not it is read."""
     public: Graph
     """What the evaluator computes in the clear, from the public inputs."""
     wires: list[Wire]
     tables: list[Table]
     outputs: dict[str, Output]
     sent: dict[str, Sending] = field(default_factory=dict)
-    """The inputs that are not LWE ciphertexts, as no table of a `Read` is. A GGSW bit is read only as a whole
-    argument, beside others of its kind."""
+    """The form of each input that is not sent as LWE ciphertexts, which includes every table of a `Read`. A GGSW bit is
+    read only as a whole argument, beside other GGSW bits.
+    """
     regions: tuple[Region, ...] = (Region(),)
     links: tuple[Link, ...] = ()
     bodies: tuple[tuple[Graph, "Network"], ...] = ()
-    """What each map and scan was lowered from, and to."""
+    """The graph of each region's body, and the network that it was lowered to."""
     cases: int = 1
     """How many times a run does all of it. The ports and the public graph have a leading axis if there are several."""
 
@@ -247,7 +251,7 @@ class Strategy:
     split_terms: bool = True
     """Whether a wide result is split into digits even where it is only a term of a sum, which joins them again."""
     excess_price: int = 0
-    """The further lookups that one on more than `capacity` values is charged, since it may enlarge the parameters."""
+    """The extra price, in lookups, of a lookup on more than `capacity` values, since it may enlarge the parameters."""
     tensor: bool = False
     """Whether products of two secrets are tensor products."""
     most_entries: float = inf
@@ -255,4 +259,4 @@ class Strategy:
     clearing_radix: int = 0
     """If set, step functions of wide sums are computed by clearing digits of this radix: odd, or a power of two."""
     in_slots: bool = False
-    """Whether those are left to lookups in slots, wherever they can be."""
+    """Whether lookups in slots compute those step functions, wherever they can."""
