@@ -40,10 +40,10 @@ class Options:
     send: dict[str, Sending] | None = None
     """The inputs that the client sends in another form than LWE ciphertexts."""
     scheme: str | None = None
-    """None is auto."""
+    """The scheme to compile for. None means "auto"."""
     layout: str | None = None
     adder: str | None = None
-    """For BGV on bits."""
+    """The adder that BGV uses for integers that are held in bits."""
     unproven_variant: Literal["ss", "qe"] | None = None
     """King's variants of BGV, whose security nobody has shown."""
     batch: int = 1
@@ -55,9 +55,9 @@ class Options:
     output_ranges: dict[str, tuple[int, int] | str] | None = None
     """The range that is declared for an output: its ends, or text such as "0..255"."""
     pins: Pins | None = None
-    """What follows from those, and from an older program. Users do not give it."""
+    """The constraints that follow from `output_ranges` and from an older program. Users do not set it."""
     conversions: Conversions | None = None
-    """Those of a TFHE stage of a mixed program. Users do not give it."""
+    """The ports that cross to and from BGV, for a TFHE stage of a mixed program. Users do not set it."""
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():

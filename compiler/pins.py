@@ -21,11 +21,11 @@ class Pins:
     ranges: Mapping[str, Range] = field(default_factory=dict)
     """The range that each of these outputs has in its port. The proven range lies within it."""
     old: Signature | None = None
-    """The program whose keys are to serve."""
+    """The older program whose keys the new one must work with."""
     old_ports: ProgramPorts | None = None
     inputs: Mapping[str, Port] = field(default_factory=dict)
     outputs: Mapping[str, Port] = field(default_factory=dict)
-    """Those of its ports that the new program must have too."""
+    """The older program's output ports that the new one must have too. `inputs` has the same for its inputs."""
 
     @property
     def has_several_sets(self) -> bool:

@@ -8,7 +8,7 @@ from lathe.compiler.network import Choice, Link, Lookup, Network, Product, Read,
 
 
 class Rewiring:
-    """A pass overrides `rounded` or `lookup`."""
+    """The base of passes that copy a network with changes. A pass overrides `rounded` or `lookup`."""
 
     def __init__(self, old: Network) -> None:
         self.old, self.tables, self.wires = old, list(old.tables), list[Wire]()
@@ -16,7 +16,7 @@ class Rewiring:
         """The new number of each old wire."""
 
     def network(self, kept: Container[int] | None = None) -> Network:
-        """With all of the old wires, or just those that are `kept`."""
+        """Returns the copy, with all of the old wires or just those that are `kept`."""
         for index, wire in enumerate(self.old.wires):
             self.numbers.append(self.add(self._copied(wire)) if kept is None or index in kept else -1)
             self.copied(index)
@@ -28,7 +28,7 @@ class Rewiring:
         return replace(self.old, wires=self.wires, tables=self.tables, outputs=outputs, links=links)
 
     def copied(self, index: int) -> None:
-        """Is told of each old wire once it is copied."""
+        """A hook that is called with the number of each old wire, once it has been copied."""
 
     def link(self, link: Link) -> Link:
         operands = tuple(tuple(map(self.renumbered, element)) for element in link.operands)
@@ -42,7 +42,7 @@ class Rewiring:
         return form._replace(terms=tuple((self.numbers[wire], weight) for wire, weight in form.terms))
 
     def rounded(self, form: LinearCombination, source: str) -> LinearCombination:
-        """The copy of an index or of an output's digit."""
+        """Returns the copy of a sum that is rounded: a lookup's argument or an output's digit."""
         return self.renumbered(form)
 
     def lookup(self, wire: Lookup) -> Lookup:

@@ -15,7 +15,7 @@ from lathe.compiler.reals.ranges import RealRanges, enclose
 HIGHEST_POWER = 8
 """A constant power up to this needs no table."""
 _KEPT, _PARTS, _ROUNDS = 16, 32, 8
-"""The search for the steepest places cuts the steepest cells into parts, again and again."""
+"""The search for the steepest places keeps the _KEPT steepest cells and cuts each into _PARTS, for _ROUNDS rounds."""
 
 
 class Enclosure(NamedTuple):
@@ -29,7 +29,7 @@ class Enclosure(NamedTuple):
 
 
 class Curve:
-    """A function on a range, which can be bounded on cells of that range. As it stands, it is the square root."""
+    """A function that can be bounded on cells of its domain. This base class is the square root."""
 
     is_on_integers = False
     is_chain = True
@@ -50,7 +50,7 @@ class Curve:
 
 class Cone(Curve):
     def __init__(self, ranges: RealRanges, base: str, names: Sequence[str]) -> None:
-        """Each of `names` comes after those that it reads, and the last is the result."""
+        """`names` are the nodes of the cone, each after those that it reads. The last is the result."""
         super().__init__(hull(ranges.bounded(base)))
         self._ranges, self.base, self._names = ranges, base, names
         self._nodes = nodes = ranges.draft.real_nodes
@@ -129,7 +129,9 @@ class Cones:
         return self._cones[name]
 
     def _cone(self, root: str) -> Cone:
-        """It reaches down to the base, or to a clip that all of it goes through, since that has a narrower range."""
+        """Builds the cone that ends at `root`. It reaches down to the base, or to a clip that all of it goes through,
+        since that has a narrower range.
+        """
         names, frontier = [root], set(self._varying(root))
         while True:
             name = max(frontier, key=lambda each: self._places.get(each, -1))

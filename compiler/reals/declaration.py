@@ -28,7 +28,7 @@ class Real:
     shape: tuple[StrictInt, ...] = ()
     secret: StrictBool = True
     real: Literal[True] = field(default=True, repr=False)
-    """It tells this from an `Int` in JSON."""
+    """Marks the declaration as real in JSON, where it could otherwise be read as an `Int`."""
 
     def __init__(
         self,

@@ -17,7 +17,9 @@ from lathe.compiler.reals.arrays import single
 from lathe.compiler.reals.intervals import EPSILON, Box, magnitude
 
 _FEW_WEIGHTS = 512
-"""Up to this many, units other than halvings are tried, since weights such as 0.3 and 0.7 are then exact."""
+"""With up to this many weights, units other than powers of two are tried, since they make weights such as 0.3 and 0.7
+exact.
+"""
 _MOST_FRACTION_BITS = 256
 _HALVINGS = 2.0 ** np.arange(61)
 _DIVISORS = np.unique([*range(1, 33), 40, 50, 100, 1000, *_HALVINGS, *3 * _HALVINGS[:20]])
@@ -28,9 +30,9 @@ class Errors(NamedTuple):
     """Bounds on the distance from a computed value to the exact one, in arrays that broadcast to it."""
 
     usual: Any
-    """It holds if every decision so far has come out as it does on real numbers."""
+    """The bound if every decision so far has come out as it does on real numbers."""
     worst: Any
-    """It always holds."""
+    """The bound that always holds."""
 
 
 def errors_by(rule: Callable[..., Any], *values: "Fixed") -> Errors:
@@ -90,7 +92,7 @@ def constant(box: Box, shape: Shape) -> Fixed:
 
 
 def ratio(above: Any, below: Any) -> Any:
-    """It is 0 where the divisor is."""
+    """Divides, and gives 0 where the divisor is 0."""
     return above / np.where(below == 0, np.inf, below)
 
 
@@ -111,7 +113,7 @@ class Emitter:
         return self.builder.add(op, *args, **fields) if self.builder else ""
 
     def constant(self, values: Any) -> Argument:
-        """Takes whole doubles of any size."""
+        """Adds a constant, given as whole doubles of any size."""
         if not self.builder:
             return ""
         values = np.asarray(values, np.float64)
@@ -207,7 +209,7 @@ def aligned(
         return list(map(_doubted, values))
 
     def loss(unit: Any) -> Any:
-        """For one unit, or for a vector of them."""
+        """Returns the error that moving the values to a unit adds, for one unit or for a vector of them."""
         total = 0.0
         for value in values:
             axes = max(map(np.ndim, (value.scale, value.offset, value.radius)))

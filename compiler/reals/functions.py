@@ -15,9 +15,11 @@ import numpy as np
 from lathe.compiler.reals.intervals import Box, unless_outside
 
 ACCURACY = 2.0**-40
-"""Relative. It is 4,096 units in the last place, where the libraries state a few."""
+"""The relative error that a library function is trusted to. It is 4,096 units in the last place, where the libraries
+state a few.
+"""
 _TINY = 2.0**-1000
-"""It stands for what underflows."""
+"""An upper bound on a result that underflows to 0."""
 
 
 class Facts(NamedTuple):
@@ -26,7 +28,7 @@ class Facts(NamedTuple):
     """The domain. The function is infinite at an end that is a pole."""
     turns: tuple[float, ...] = ()
     period: float = 0.0
-    """That of the turning points, or of the poles."""
+    """The period of the turning points, or of the poles."""
     pole: float | None = None
     slope: float = 0.0
     """A bound on the derivative, in place of turning points."""
@@ -70,7 +72,9 @@ _SCIPY = {
 }
 FUNCTIONS = _NUMPY | _SCIPY
 _LARGEST_PHASE = 2.0**24
-"""In periods. Up to here, a turning point is placed so closely that the value there is within `ACCURACY`."""
+"""The largest argument, in periods, at which a turning point is placed so closely that the value there is within
+`ACCURACY`.
+"""
 
 
 @cache

@@ -148,7 +148,7 @@ AnyNode = Annotated[Annotated[RealNode, Tag("real")] | Annotated[Node, Tag("inte
 
 
 class RealGraph(Checked):
-    """Its fields are those of `Graph`. An input or a node is real if it has `"real": true`."""
+    """A graph whose inputs and nodes may be real, if they have `"real": true`. Its fields are those of `Graph`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -163,7 +163,7 @@ class RealGraph(Checked):
     returns: Returns = "dict"
     lines: dict[str, str] = Field(default={})
     tolerance: float | None = Field(default=None, gt=0, allow_inf_nan=False, exclude_if=not_)
-    """It applies where a compilation gives none."""
+    """The tolerance to use if a compilation gives none."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

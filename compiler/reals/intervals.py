@@ -106,7 +106,9 @@ def divide(a: Box, b: Box) -> Box:
 
 
 def power(a: Box, b: Box, strict: bool) -> Box:
-    """For a constant integer exponent, or else a base that is not negative, where the power is monotone in each."""
+    """Bounds a power. The exponent is a constant integer, or else the base is not negative, so that the power is
+    monotone in each.
+    """
     if np.ndim(b[0]) or b[0] != b[1] or b[0] % 1:
         base = unless_outside(a, 0, np.inf, strict)
     elif b[0] == 2:

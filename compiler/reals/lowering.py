@@ -42,7 +42,7 @@ Knob = tuple[Role, Hashable]
 weights may add. Each is a share of the width of its value's range."""
 
 _BEFORE_TABLE, _BEFORE_PRODUCT = 2, 3
-"""A shift takes lookups too, so it is made only if it saves this many bits."""
+"""The fewest bits that a shift must save to be made before a table, and before a product. A shift takes lookups too."""
 _WIDEST_TERM, _WIDEST_FACTOR, _WIDEST_OUTPUT = 2**24, 2**16, 2**40
 """Past this many integers, a value is rounded even before a sum, a matrix product or an output."""
 _REMEMBERED = 3
@@ -56,7 +56,7 @@ class Lowered:
     bands: dict[str, float] = field(default_factory=dict)
     """The width of the band of each decision in it."""
     entries: float = 0
-    """Those of its table."""
+    """The number of entries in its table."""
     worst_band: Any = 0.0
     """For a comparison, the width that holds even if earlier decisions have come out wrongly."""
     knobs: dict[Knob, float] = field(default_factory=dict)
@@ -69,7 +69,9 @@ class Outcome(NamedTuple):
 
 
 class Lowering:
-    """What does not depend on the precisions: ranges, cones, and the order of the nodes."""
+    """Lowers one graph at any precisions. It holds what does not depend on them: ranges, cones, and the order of the
+    nodes.
+    """
 
     def __init__(self, graph: RealGraph) -> None:
         self.graph, self.parts = graph, Parts(graph)
@@ -106,7 +108,9 @@ class Lowering:
         self._memory: dict[Hashable, deque[Lowered]] = {}
 
     def run(self, precision: Callable[[Knob], float], emit: Emitter) -> Outcome:
-        """A run without a builder reuses each node of an earlier one whose arguments and precisions are the same."""
+        """Lowers every node at those precisions. A run without a builder reuses each node of an earlier one whose
+        arguments and precisions are the same.
+        """
         found = dict[str, Lowered]()
 
         def lowered(key: Hashable, read: list[Lowered], make: Callable[[_Step], Lowered]) -> Lowered:
@@ -225,7 +229,9 @@ class _Step:
         return Fixed(name, self._parts.shapes[name], scale, np.float64(0), box, Errors(error, error))
 
     def _integer(self, name: str) -> Fixed:
-        """An integer is exact if the decisions are. Otherwise both it and its exact value are in its proven range."""
+        """Lowers an integer input or node. It is exact if the decisions are. Otherwise both it and its exact value lie
+        in its proven range.
+        """
         q, zero = name, np.float64(0)
         worst = zero
         if node := self._parts.nodes.get(name):
@@ -282,7 +288,7 @@ class _Step:
         raise error_at(self._parts, name, f"{op!r} becomes a table, so only one of its arguments may vary\n{advice}")
 
     def _sum(self, name: str, first: str | float, second: str | float, subtracts: bool) -> Fixed:
-        """For a comparison, it is the difference of the sides."""
+        """Lowers a sum or a difference. For a comparison, it gives the difference of the two sides."""
         varies = not self._ranges.is_constant(first) and not self._ranges.is_constant(second)
         a, b = (self._narrow(each, _WIDEST_TERM) if varies else self._value(each) for each in (first, second))
         b = operations.negated(b) if subtracts else b
@@ -309,7 +315,9 @@ class _Step:
         return operations.multiplied(q, a, b, arrays.contraction(node, shapes), arrays.terms_of(node, shapes), box)
 
     def _choice(self, name: str, node: RealNode) -> Fixed:
-        """The result is one of the sides, so it is no further off than they are, unless a condition is wrong."""
+        """Lowers `abs`, `min`, `max` or `where`. The result is one of the sides, so it is no further off than they are,
+        unless a condition is wrong.
+        """
         values = list(map(self._value, node.args[node.op == "where" :]))
         sides = rounded(
             self._emit, values, self._step("round", name), _BEFORE_PRODUCT, 0.0 if node.op == "abs" else None
@@ -324,7 +332,9 @@ class _Step:
         return replace(sides[0], q=self._emit.add(node.op, *args), box=self._ranges.bounded(name), errors=errors)
 
     def _selection(self, name: str, node: RealNode) -> Fixed:
-        """Each result is an element of a row. The k-th smallest of a row moves no more than its elements do."""
+        """Lowers an operation whose results are elements of a row. The k-th smallest of a row moves no more than its
+        elements do.
+        """
         value, box = self._rounded(node.args[0], _BEFORE_PRODUCT), self._ranges.bounded(name)
         errors = errors_by(lambda e: arrays.extreme(node, np.maximum, e, value.shape), value)
         args = [value.q]
@@ -336,8 +346,11 @@ class _Step:
         return replace(value, q=operations.like(self._emit, node, *args), box=box, errors=errors)
 
     def _spread(self, name: str, node: RealNode) -> Lowered:
-        """A norm moves by at most the norm of the errors, and so does a deviation. So a root is taken of the computed
-        square as if that were exact, which needs half the bits that the square's own error would."""
+        """Lowers a variance, a deviation or a norm.
+
+        A norm moves by at most the norm of the errors, and so does a deviation. So a root is taken of the computed
+        square as if that were exact, which needs half the bits that the square's own error would.
+        """
         value = self._rounded(node.args[0], _BEFORE_PRODUCT, 0.0 if node.op == "norm" else None)
         (q, scale), box = operations.squares(self._emit, node, value), self._ranges.bounded(name)
         total, divisor, terms = arrays.total(node, value.shape), node.divisor or 1, arrays.terms_of(node, [value.shape])
@@ -359,7 +372,9 @@ class _Step:
         return replace(made, value=replace(made.value, errors=errors))
 
     def _decision(self, name: str, node: RealNode) -> Lowered:
-        """Its band is the error of what it reads. The result stays in the range that later nodes were proven with."""
+        """Lowers a comparison, a rounding or an arg-extreme. Its band is the error of what it reads, and the result
+        stays in the range that later nodes were proven with.
+        """
         emit, (low, high), argument = self._emit, self._ranges.bounded(name), node.args[0]
         if node.op in COMPARISONS:
             value = self._sum(name, argument, node.args[1], subtracts=True)

@@ -54,7 +54,9 @@ def added(emit: Emitter, a: Fixed, b: Fixed, budget: float, box: Box) -> Fixed:
 
 
 def multiplied(q: Argument, a: Fixed, b: Fixed, times: Callable[[Any, Any], Any], terms: int, box: Box) -> Fixed:
-    """`q` is a product, or sums of products, of two values whose offsets are 0. `times` does the same on doubles."""
+    """Returns the fixed-point value of `q`, which is a product, or sums of products, of two values whose offsets are 0.
+    `times` does the same operation on doubles.
+    """
 
     def error(e: Any, f: Any) -> Any:
         own = times(a.magnitude + e, f) + times(e, b.magnitude)
@@ -64,7 +66,9 @@ def multiplied(q: Argument, a: Fixed, b: Fixed, times: Callable[[Any, Any], Any]
 
 
 def raised(emit: Emitter, a: Fixed, exponent: int, box: Box) -> Fixed:
-    """The offset is 0. The error is bounded by the derivative at the largest value that can be met."""
+    """Raises a value whose offset is 0 to a constant power. The error is bounded by the derivative at the largest value
+    that can occur.
+    """
 
     def error(e: Any) -> Any:
         return exponent * (a.magnitude + e) ** (exponent - 1) * (e + doubt() * a.size(e))
@@ -133,7 +137,7 @@ def _along_terms(node: RealNode, x: Fixed, weights: Shape, is_left: bool) -> Any
 
 
 def moved(emit: Emitter, node: RealNode, values: Sequence[Fixed], box: Box) -> Fixed:
-    """Each element keeps its own scale and offset."""
+    """Moves the elements of some values. Each element keeps its own scale and offset."""
     shapes = [each.shape for each in values]
 
     def move(*parts: Any) -> Any:
