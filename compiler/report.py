@@ -28,7 +28,7 @@ from lathe.optimizer.verdict import AnyParameters, Frozen
 
 class SlotsReport(Frozen):
     ciphertexts: int
-    """How many it has for each plaintext prime."""
+    """The number of ciphertexts for each plaintext prime."""
     bits: int | None
     """The bits of each element, if it is held in bits."""
 
@@ -37,17 +37,18 @@ class PackedInput(Frozen):
     form: Sending
     digits: int
     seeded_bytes: int
-    """Under the secret key."""
+    """The bytes that it takes when it is encrypted under the secret key."""
     table_reads: int
-    """The vertical packings on it, which are one for each digit that is read at a secret index."""
+    """The number of vertical packings on it: one for each digit that is read at a secret index."""
 
 
 class SearchReport(Frozen):
     cost_model: str
     cost: float
     lower_bound: float
-    """However the classes of these lookups share parameter sets, they cost no less. Other lowerings might.
-    It is 0 where none is known."""
+    """The least that these lookups can cost, however their classes share parameter sets, or 0 if no bound is known.
+    Other lowerings may cost less.
+    """
     gap: float
     """The share of the cost that lies above the bound."""
     cut_short: tuple[str, ...]
@@ -111,7 +112,9 @@ class Report(Displayed, Figures):
     patterns: list[str]
     blind_rotations: int
     plaintext_size: int | None
-    """The largest number of distinct messages that one bootstrap tells apart, or None if it reads no table so."""
+    """The largest number of distinct messages that one bootstrap tells apart, or None if no table is read by a
+    bootstrap.
+    """
     key_switches: int
     circuit_bootstraps: int
     diagram_nodes: int
@@ -119,7 +122,7 @@ class Report(Displayed, Figures):
     slot_lookups: int
     """The values that are read in rings of slots, each by any number of tables."""
     ring_bootstraps: int
-    """Those values take one for each ring and each digit."""
+    """The bootstraps that those values take: one for each ring and each digit."""
     key_seconds: float | None
     """The time to make and expand the keys of those rings on one thread, or None if there are none."""
     ring_size: int
@@ -132,20 +135,20 @@ class Report(Displayed, Figures):
     rotations: int
     modulus_switches: int
     refreshes: int
-    """The bootstraps of packed ciphertexts, for each plaintext prime. No other count has their steps."""
+    """The bootstraps of packed ciphertexts, for each plaintext prime. The other counts leave out their steps."""
     stored_key_bytes: int
     request_bytes: int
-    """The secret inputs of a run, under the secret key."""
+    """The bytes of a run's secret inputs, when they are encrypted under the secret key."""
     result_bytes: int
     compressed_result_bytes: int
-    """The failure probability counts the noise that compressing them adds."""
+    """The bytes of the results once they are compressed. The failure probability includes the noise that this adds."""
     public_key: bool
     parameters: AnyParameters
     """The first of `parameter_sets`."""
     parameter_sets: list[SetReport]
     crossings: list[CrossingReport]
     search: SearchReport | None
-    """None if the parameters were given, or any are BGV's."""
+    """How the search for parameters went. It is None if the parameters were given, or if any are BGV's."""
 
     def sections(self) -> Iterator[Section]:
         from lathe.compiler.report_tables import report_tables
@@ -271,7 +274,7 @@ def _packed_inputs(program: CompiledProgram) -> dict[str, PackedInput]:
 
 
 def predicted_variances(program: CompiledProgram, rotation: ops.Rotation | None) -> tuple[float, float | None]:
-    """The mean square error of the outputs, and that of the phases at which one rotation reads its tables."""
+    """Returns the mean square error of the outputs, and that of the phases at which one rotation reads its tables."""
     sources = program.joint_demand.variances(program.parameter_sets, program.goal)
     rows, biases = (
         np.concatenate([*program.demands.output_noise.values()]),

@@ -1,4 +1,4 @@
-"""A compiled program's report, as people read it."""
+"""Lays out a compiled program's report as tables for people to read."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping

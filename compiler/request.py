@@ -1,4 +1,4 @@
-"""What a compilation is asked for, and the scheme that this forces."""
+"""The settings of one compilation, and the scheme that they force."""
 
 from dataclasses import dataclass, replace
 

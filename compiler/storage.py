@@ -101,7 +101,7 @@ WordSets = Annotated[NDArray[np.uint64], _reader(np.uint64, 3), _WRITER]
 
 
 def _check_empty(shape: list[int]) -> list[int]:
-    """The file's length bounds the lengths of every other array."""
+    """Refuses an empty array with a very long axis. The file's length bounds the lengths of every other array."""
     if 0 in shape and prod(filter(None, shape)) > _LONGEST_EMPTY:
         raise InputError("an empty array has too long an axis")
     return shape
@@ -130,7 +130,7 @@ def taken_apart(record: Record) -> tuple[dict[str, Any], list[NDArray[Any]]]:
 
 @rare_collections()
 def serialized(kind: Kind, record: Record) -> Parts:
-    """The bytes of a file, which share their memory with the record's arrays."""
+    """Returns the bytes of a file, in parts that share their memory with the record's arrays."""
     content, arrays = taken_apart(record)
     shapes = [(type_name(array.dtype), array.shape) for array in arrays]
     header = json.dumps({"kind": kind, "version": VERSION, "arrays": shapes, "content": content}).encode()
@@ -146,7 +146,9 @@ def fingerprint(record: Record) -> str:
 
 
 def check_replaceable(path: Path, kind: str) -> None:
-    """Refuses to let a file of that kind replace one of another, one that cannot be told from keys, or keys."""
+    """Raises if a file of that kind may not replace the one at `path`, which is of another kind, or holds keys, or may
+    hold keys.
+    """
     if is_vacant(path):
         return
     advice = "delete it or choose another place"
@@ -167,7 +169,7 @@ def _with_article(kind: str) -> str:
 
 
 def is_stored(path: str | Path) -> bool:
-    """Whether the file starts as a stored one does, however much of it is left."""
+    """Whether the file starts as one of Lathe's does, even if it is truncated."""
     if not Path(path).is_file():
         return False
     with _open(Path(path)) as file:
@@ -246,7 +248,7 @@ def _validated(path: Path, model: type[R], fields: object, arrays: dict[int, NDA
 
 @cache
 def type_name(dtype: np.dtype[Any]) -> str:
-    """NumPy works it out anew each time, and a deep program has a million arrays."""
+    """Returns `dtype.name` from a cache. NumPy works it out anew each time, and a deep program has a million arrays."""
     return dtype.name
 
 

@@ -1,4 +1,4 @@
-"""The one reader of JSON that people write. No name may appear twice, and an error says what a person did."""
+"""Reads the JSON that people write. No name may appear twice, and an error names the mistake that was made."""
 
 import json
 import re
@@ -19,18 +19,22 @@ _SLIPS = {
     r"['‘’“”]": 'JSON takes only straight double quotes (")',
     r"True|False|None": "JSON writes true, false and null",
 }
-"""By the text at which reading stopped."""
+"""The message for each common mistake, by a pattern of the text at which reading stopped."""
 _MAYBE_SURROGATE = re.compile(r"\\u[dD]|[\0\xed\ud800-\udfff]")
-"""As an escape, in UTF-16 or UTF-8 bytes, or in text. Python reads a lone one, and then cannot write it."""
+"""Matches what may be a surrogate: as an escape, in UTF-16 or UTF-8 bytes, or in text. Python reads a lone one, and
+then cannot write it.
+"""
 
 
 def decoded(content: bytes) -> str:
-    """The text of a file, with or without a byte-order mark."""
+    """Decodes the text of a file, with or without a byte-order mark."""
     return content.decode(json.detect_encoding(content), errors="replace")
 
 
 def parse_json(text: str | bytes, *, integers: bool = False) -> Any:
-    """With `integers`, a number such as 12.0 is read as an integer, and refused if it may have been rounded."""
+    """Parses JSON strictly. With `integers`, a number such as 12.0 is read as an integer, and refused if it may have
+    been rounded.
+    """
     try:
         value = json.loads(
             text.removeprefix("\ufeff") if isinstance(text, str) else text,
@@ -83,7 +87,9 @@ def read_decimal(text: str) -> int:
 
 
 def _whole_if_it_is(text: str) -> int | float:
-    """A fraction stays a float, for a reader that can say where it stands."""
+    """Reads a number that has a point as an integer, if it is whole. A fraction stays a float, so that a later check
+    can refuse it and say where it is.
+    """
     number = float(text)
     return read_decimal(text) if number.is_integer() else number
 

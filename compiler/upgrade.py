@@ -54,7 +54,7 @@ def _add_noise_limits(program: Content, arrays: Arrays) -> None:
 
 
 def _add_patterns(program: Content, arrays: Arrays) -> None:
-    """Tells the pattern of each lookup from the operations around it."""
+    """Infers the pattern of each lookup from the operations around it."""
     made = program["graph"].get("operations", [])
     kinds = {op["op"] for op in made}
     selecting = {op.get("part", 0) for op in made if op["op"] in ("circuit_bootstrap", "input_bits")}
@@ -75,7 +75,7 @@ def _add_patterns(program: Content, arrays: Arrays) -> None:
 
 
 def _full_domain_pattern(made: list[Content], arrays: Arrays, selects: bool) -> str | None:
-    """Tells a full-domain pattern by where a sign goes. A program has one for all of its lookups, or for none."""
+    """Infers a full-domain pattern from where a sign goes. A program has one for all of its lookups, or for none."""
     for op in made:
         if op["op"] == "rotate_encrypted":
             first = made[made[op["tables"]]["source"]]
@@ -154,7 +154,7 @@ _CONVERSIONS: dict[str, list[Conversion]] = {
     "public keys": [_name_the_ring],
     "ciphertexts": [_add_result_limits, _name_the_ring_in_arrays],
 }
-"""By the kind of file, in the order in which they are made."""
+"""The conversions for each kind of file, in the order in which they are made."""
 
 
 @np.errstate(over="raise", invalid="raise", divide="raise")

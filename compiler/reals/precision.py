@@ -30,13 +30,17 @@ from lathe.spelling import setting
 
 FINEST, _FIRST_SHARE, COARSEST = 2.0**-44, 2.0**-10, 0.5
 LONGEST_OPTIONAL_TABLE = 2**10
-"""Products and choices on one value become a table only up to this length."""
+"""A product or a selection that depends on one value becomes a table only if that has at most this many entries."""
 _MOST_KNOBS = 40
-"""With more, those of one line and one operation are tied together, and then those of one role."""
+"""The most precisions that are searched separately. With more, those of one line and one operation are tied together,
+and then those of one role.
+"""
 _EFFORT = 2**15
 """About how many nodes the search may lower, beyond what it needs for an answer."""
 _ROLES = {"round": 1.0, "input": 1.0, "entries": 0.5, "weights": 0.25}
-"""Their shares of the tolerance, in the order that they are coarsened. A bit of a table's index costs the most."""
+"""The share of the tolerance that each role of precision gets, in the order in which they are coarsened. A bit of a
+table's index costs the most.
+"""
 _EXACT_WEIGHTS = 2**20
 
 Shares = Mapping[Hashable, float]
@@ -65,7 +69,7 @@ def on_integers(graph: Graph | RealGraph, tolerance: float | None) -> Graph:
 
 @lru_cache(maxsize=8)
 def _lowered(graph: RealGraph, tolerance: float | None) -> Graph:
-    """It is remembered, since each plain call traces its function anew."""
+    """Lowers a real-valued graph to integers. The result is cached, since each plain call traces its function anew."""
     with np.errstate(all="ignore"):
         lowering = Lowering(graph)
         return _exact(lowering) if tolerance is None else _Search(lowering, tolerance).finished()
@@ -129,7 +133,9 @@ class _Search:
         return self._lowering.run(lambda knob: self._share(shares, knob), Emitter())
 
     def _errors(self, outcome: Outcome) -> dict[str, float]:
-        """All that the tolerance bounds, by node: the errors of the real outputs, and the widths of the bands."""
+        """Returns everything that the tolerance bounds, by node: the errors of the real outputs, and the widths of the
+        bands.
+        """
         errors = _bands(outcome)
         for output, name in self._lowering.graph.outputs.items():
             if is_real(self._lowering.parts, name):

@@ -53,7 +53,9 @@ def _looked_up(entries: Any, start: int, box: Box) -> Box:
 
 
 class RealRanges:
-    """Bounds a value when it is first asked for, so the graph may still be growing."""
+    """The proven bounds of a graph's real values. Each is computed when it is first asked for, so the graph may still
+    be growing.
+    """
 
     def __init__(self, draft: RealDraft, integers: Ranges) -> None:
         self.draft, self._integers = draft, integers
@@ -184,7 +186,9 @@ class RealRanges:
         return self._evaluated(name, self._cells)
 
     def _evaluated(self, name: str, found: dict[str, Box]) -> Box:
-        """Bounds a function of one value on the cells that `found` has for that value, and adds to it on the way."""
+        """Bounds a function of one value on the cells that `found` has for that value. It adds the bounds of the nodes
+        in between to `found`.
+        """
         nodes = self.draft.real_nodes
         for each in in_order(nodes, [name], found.keys() | self._constants):
             boxes = [self.of(read) if self.is_constant(read) else found[str(read)] for read in nodes[each].args]
@@ -216,7 +220,9 @@ class RealRanges:
 
 
 def squares_of(node: RealNode, box: Box, shape: Shape) -> Box:
-    """Bounds the sum of squares in a spread. No centre gives less than the mean does, so the middle bounds that."""
+    """Bounds the sum of squares in a variance, a deviation or a norm. The squares around the mean sum to no more than
+    those around the middle of the range.
+    """
     terms = arrays.terms_of(node, [shape])
     if node.op == "norm":
         return intervals.summed(arrays.total(node, shape), intervals.square(box), terms)

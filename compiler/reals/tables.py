@@ -16,7 +16,7 @@ MOST_ENTRIES = 2**22
 _FEW_ENTRIES = 256
 """While precisions are searched, a longer table's error is estimated from about this many of its cells."""
 _PARTS = 4
-"""A cell is cut into this many, where intervals are loose."""
+"""The number of parts that a cell is cut into where interval arithmetic is loose."""
 _CHUNK = 2**16
 
 
@@ -24,11 +24,14 @@ class Tabulated(NamedTuple):
     value: Fixed
     entries: float
     bands: dict[str, float]
-    """The width for each decision at which the function jumps."""
+    """The width of the band of each decision at which the function jumps."""
 
 
 def tabulated(emit: Emitter, curve: Curve, index: Fixed, step: float, box: Box) -> Tabulated:
-    """`index` has one scale and one offset. The entries are multiples of `step`, and `box` bounds the exact result."""
+    """Returns a lookup of the function at `index`, with its error.
+
+    `index` has one scale and one offset. The entries are multiples of `step`, and `box` bounds the exact result.
+    """
     first, last = _positions(index, np.array(curve.domain))
     count = last - first + 1
     is_whole = count <= (MOST_ENTRIES if emit.builder else _FEW_ENTRIES)
@@ -93,7 +96,7 @@ def _on_cells(curve: Curve, index: Fixed, positions: Any, reach: float) -> Enclo
 
 
 def _looked_up(emit: Emitter, index: Fixed, first: int, entries: Any) -> Any:
-    """Leaves out the ends where the function has flattened, as a sigmoid does."""
+    """Emits the lookup. It clips off the ends of the table where the function is flat, as a sigmoid's are."""
     changes = np.flatnonzero(entries[1:] != entries[:-1])
     if not changes.size:
         return emit.spread(emit.constant(entries[0]), index.shape)

@@ -23,7 +23,7 @@ from lathe.compiler.rolling.dataflow import (
 from lathe.compiler.rolling.hulls import Hulls
 
 FEWEST_TERMS = 8
-"""A shorter chain is part of a loop's body rather than a loop."""
+"""The fewest terms of a chain that is reduced. A shorter chain is part of a loop's body rather than a loop."""
 
 _FAMILIES = {"sub": "add", **{op: op for op in ("add", "mul", "min", "max", "and", "or", "xor")}}
 _REDUCTIONS = {op: reduction for reduction, op in FOLDS.items()}
@@ -37,7 +37,7 @@ class _Term(NamedTuple):
 
 
 def reduce_chains(flow: Dataflow, hulls: Hulls) -> None:
-    """A chain ends wherever a partial result has a second use."""
+    """Rewrites the long chains of `flow` in place. A chain ends wherever a partial result has a second use."""
     chains, added = _Chains(flow, hulls), {}
     for root in reversed(flow.order):
         if chains.ops[flow.kind[root]] in _FAMILIES and root not in chains.absorbed:
@@ -57,7 +57,9 @@ class _Chains:
         self.source: str | None = None
 
     def reduce(self, root: int) -> bool:
-        """Makes `root` the last of some new operations, if its chain has enough terms of one kind."""
+        """Replaces the chain that ends at `root` by reductions, if it has enough terms of one kind. Returns whether it
+        did.
+        """
         flow, op = self.flow, _FAMILIES[self.ops[self.flow.kind[root]]]
         terms = self._terms(root, op)
         if len(terms) < FEWEST_TERMS:
@@ -76,7 +78,7 @@ class _Chains:
         return True
 
     def _private(self, operand: Operand, shape: Shape) -> int:
-        """The operation whose whole result this is, if nothing else reads it, and otherwise 0."""
+        """Returns the operation whose whole result is this operand, if nothing else reads it, and otherwise 0."""
         if not isinstance(operand, int) or operand & POSITION_MASK:
             return 0
         flow, owner = self.flow, operand >> POSITION_BITS
@@ -99,7 +101,7 @@ class _Chains:
         return terms
 
     def _weighted(self, term: _Term) -> _Term:
-        """Takes a constant factor into the weight."""
+        """Moves a term's constant factor into its weight."""
         flow, owner = self.flow, self._private(term.operand, term.shape)
         if self.ops[flow.kind[owner]] == "mul":
             operands, shapes = flow.operands[owner], flow.kinds[flow.kind[owner]].shapes
@@ -109,14 +111,16 @@ class _Chains:
         return term
 
     def _likeness(self, term: _Term) -> Hashable:
-        """Terms are stacked if one line made them, or if they are inputs that are all secret or all public."""
+        """Returns a key that the terms of one stack share. One line made them, or they are inputs that are all secret
+        or all public.
+        """
         flow = self.flow
         owner = max(owners(term.operand), default=0)
         kind = flow.kinds[flow.kind[owner]]
         return term.shape, flow.kind[owner] if kind.node or kind.shape or not owner else (kind.secret,)
 
     def _reduced(self, op: str, terms: Sequence[_Term]) -> Sequence[_Term]:
-        """A few terms that stand for those, which have one shape."""
+        """Reduces terms of one shape to a few terms that give the same result."""
         if len(terms) < FEWEST_TERMS:
             return terms
         count, shape, size = len(terms), terms[0].shape, prod(terms[0].shape)

@@ -32,9 +32,9 @@ class Kind(NamedTuple):
     """What operations must share to be carried out together. They may differ in what they read."""
 
     node: Node | None
-    """One of them, or None for an input and for the constants."""
+    """The node of one such operation, or None for an input and for the constants."""
     shapes: tuple[Shape, ...]
-    """Of the arguments."""
+    """The shapes of the arguments."""
     shape: Shape
     secret: bool
 
@@ -46,7 +46,7 @@ class Dataflow:
         self.kind, self.names = [0], [""]
         self.operands: list[Sequence[Operand]] = [()]
         self.reads: list[Sequence[int]] = [()]
-        """For each operation, those that hold its operands."""
+        """For each operation, the operations that hold its operands."""
         self.pool: list[int] = []
         self._secret = [False]
         self._kinds: dict[Hashable, int] = {}
@@ -84,7 +84,7 @@ class Dataflow:
 
     @cached_property
     def constants(self) -> Values:
-        """The pool, once it is complete."""
+        """The pool of constants as an array. Read it only once the pool is complete."""
         return np.array(self.pool, dtype=object)
 
     def add(self, node: Node, operands: Sequence[Operand], shapes: tuple[Shape, ...], shape: Shape, name: str) -> int:
@@ -136,7 +136,7 @@ class Dataflow:
 
 
 def owners(operand: Operand) -> list[int]:
-    """The operations that hold its elements."""
+    """Returns the operations that hold an operand's elements."""
     if isinstance(operand, int):
         return [operand >> POSITION_BITS]
     return list(set((operand >> POSITION_BITS).tolist()))
@@ -152,14 +152,16 @@ def shortened(addresses: Values) -> Operand:
 
 
 def stacked(operands: Sequence[Operand], size: int) -> tuple[Values, int]:
-    """A matrix with a row for each operand, and how many consecutive elements start at each of its addresses."""
+    """Returns a matrix of addresses with a row for each operand, and how many consecutive elements start at each
+    address.
+    """
     if all(isinstance(operand, int) for operand in operands):
         return np.array(operands, dtype=np.int64)[:, None], size
     return np.array([listed(operand, size) for operand in operands]), 1
 
 
 def expanded(starts: Values, run: int) -> Values:
-    """The `run` consecutive addresses from each start, as one flat array."""
+    """Returns the `run` consecutive addresses from each start, as one flat array."""
     return np.add.outer(starts.ravel(), np.arange(run)).ravel()
 
 

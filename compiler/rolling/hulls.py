@@ -15,7 +15,7 @@ class Hulls:
         self._added: dict[Hashable, tuple[int, int]] = {}
 
     def of(self, addresses: Values, run: int = 1) -> tuple[int, int]:
-        """A range that holds the `run` consecutive elements from each address."""
+        """Returns a range that holds the `run` consecutive elements from each address."""
         hulls = [self._of_operation(owner) for owner in owners(addresses.ravel()) if owner]
         pooled = expanded(addresses[addresses >> POSITION_BITS == 0], run)
         if constants := [self.flow.pool[each] for each in pooled.tolist()]:
@@ -27,7 +27,7 @@ class Hulls:
         return low >= 0 and high <= 1
 
     def _of_operation(self, number: int) -> tuple[int, int]:
-        """One that the graph lacks is analysed as a graph of its own."""
+        """Returns the range of an operation. One that is not in the graph is analysed as a graph of its own."""
         flow = self.flow
         if name := flow.names[number]:
             return self._ranges.hull(name)

@@ -18,14 +18,19 @@ from lathe.compiler.rolling.dataflow import MOST_LISTED, POSITION_BITS, POSITION
 from lathe.compiler.rolling.schedule import Level, shortest_period
 
 FEWEST_MEMBERS = 8
-"""Fewer operations of one kind stay apart, where they can fuse with their neighbours."""
+"""The fewest operations of one kind that become one array node. Fewer stay apart, where they can fuse with their
+neighbours.
+"""
 _MOST_ROLES = 16
 _MOST_PIECES = 8
 _IDENTITIES = {"add": 0, "mul": 1, "or": 0, "xor": 0}
 
 
 class Placement:
-    """A place is like an address, but in a value of the new graph. The constants keep their addresses."""
+    """Records where each operation's result lies in the new graph.
+
+    A *place* is like an address, but in a value of the new graph. The constants keep their addresses.
+    """
 
     def __init__(self, flow: Dataflow) -> None:
         self.flow = flow
@@ -35,7 +40,7 @@ class Placement:
         self._role_count = len(flow.kinds)
 
     def register(self, value: Argument) -> int:
-        """The place of its first element."""
+        """Numbers a value of the new graph, and returns the place of its first element."""
         self._values.append(value)
         return (len(self._values) - 1) << POSITION_BITS
 
@@ -43,7 +48,7 @@ class Placement:
         return self._values[number]
 
     def put(self, members: Sequence[int] | Values, value: Argument, stride: int) -> None:
-        """The results of those operations lie in `value`, `stride` elements apart."""
+        """Records that the results of those operations lie in `value`, `stride` elements apart."""
         self._first[members] = self.register(value) + stride * np.arange(len(members))
 
     def places(self, addresses: Operand) -> Values:
@@ -60,7 +65,9 @@ class Placement:
                 yield group
 
     def _by_role(self, members: list[int]) -> list[list[int]]:
-        """One line may use an operation twice, as in `x[i] % 3 + y[i] % 5`. What they read then alternates."""
+        """Splits operations of one kind by what they read. One line may use an operation twice, as in `x[i] % 3 + y[i]
+        % 5`, and what they read then alternates.
+        """
         columns = []
         for operands in zip(*(self.flow.operands[each] for each in members), strict=True):
             firsts = [each if isinstance(each, int) else int(each.max(initial=0)) for each in operands]
@@ -82,7 +89,9 @@ class Writer:
         self._collected: dict[Hashable, Argument] = {}
 
     def write(self, members: list[int], arguments: Sequence[tuple[Values, int]]) -> Value:
-        """Carries out a group. Each argument is a matrix of places with a row for each member, as `stacked` gives."""
+        """Writes a group as one node. Each argument is a matrix of places with a row for each member, as `stacked`
+        gives.
+        """
         node, shapes, shape, _ = self.flow.kinds[self.flow.kind[members[0]]]
         assert node is not None
         self.builder.source = self.flow.source(members[0])
@@ -101,7 +110,7 @@ class Writer:
         return result
 
     def collect(self, places: Values, run: int, shape: Shape) -> Argument:
-        """A value of that shape, made of `run` consecutive elements from each place."""
+        """Returns a value of that shape, made of `run` consecutive elements from each place."""
         key = places.tobytes(), run, shape
         if key not in self._collected:
             self._collected[key] = self.builder.reshape(self._joined(places.ravel(), run, shape), shape)

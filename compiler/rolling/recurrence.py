@@ -22,7 +22,7 @@ class Read(NamedTuple):
     """One argument of a group, in every step."""
 
     addresses: Values
-    """By step, member and element. There is one member if all read the same."""
+    """The addresses that it reads, by step, member and element. There is one member if all read the same."""
     run: int
     inner: Values
     """By member and element, whether the loop itself computes it."""
@@ -30,7 +30,7 @@ class Read(NamedTuple):
 
 class Group(NamedTuple):
     members: Values
-    """By step and member."""
+    """The operations of the group, by step and member."""
     reads: list[Read]
 
 
@@ -46,7 +46,9 @@ class Recurrence(NamedTuple):
 
 
 def recurrence(placement: Placement, levels: Sequence[Level], run: Run) -> Recurrence | None:
-    """The wiring may repeat more slowly than the levels do."""
+    """Returns the recurrence in a run of levels, if its steps are wired alike. It tries multiples of the run's period,
+    since the wiring may repeat more slowly than the levels do.
+    """
     for period in (run.period * multiple for multiple in _MULTIPLES):
         if run.stop - run.start >= FEWEST_STEPS * period:
             stop = _narrowest_cut(placement.flow, levels, run.stop, period)
@@ -56,7 +58,9 @@ def recurrence(placement: Placement, levels: Sequence[Level], run: Run) -> Recur
 
 
 def _narrowest_cut(flow: Dataflow, levels: Sequence[Level], stop: int, period: int) -> int:
-    """Where the last step ends, so that few values pass between steps and sums stay with their lookups."""
+    """Chooses the level at which the last step ends, so that few values pass between steps and sums stay with their
+    lookups.
+    """
     start = stop - 4 * period
     last_read = {read: at for at in range(start, stop) for each in levels[at] for read in flow.reads[each]}
     change = np.zeros(4 * period + 1, np.int64)

@@ -16,12 +16,14 @@ from lathe.compiler.rolling.scans import ScanWriter
 from lathe.compiler.rolling.schedule import Level, recurrences, runs
 
 FEWEST_NODES = 4096
-"""A smaller graph compiles quickly as it is, and lookups can then fuse across iterations."""
+"""The fewest nodes of a graph that is rolled. A smaller one compiles quickly as it is, and lookups can then fuse across
+iterations.
+"""
 
 
 @rare_collections()
 def rolled(graph: Graph, threshold: int = FEWEST_NODES, annotated: bool = True) -> Graph:
-    """A graph with the same outputs and assumptions, in which loops are array nodes and scans.
+    """Returns a graph with the same outputs and assumptions, in which loops are array nodes and scans.
 
     It is `graph` itself if that has fewer than `threshold` nodes, or if rolling does not halve them. If `annotated`,
     each scan assumes of its carries the ranges that the unrolled steps prove, which induction may not find.

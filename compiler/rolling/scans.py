@@ -29,7 +29,7 @@ class ScanWriter:
         self._fixed: dict[Argument, str] = {}
 
     def write(self, simplify: Callable[[Graph], Graph]) -> None:
-        """`simplify` is applied to the body, which may hold loops of its own."""
+        """Adds the scan to the outer graph. `simplify` is applied to the body, which may hold loops of its own."""
         groups, builder = self.loop.groups, self.outer.builder
         builder.source = self.body.builder.source = self.flow.source(int(groups[-1].members[-1, 0]))
         carried = [self._carry(group, lag) for group, lag in zip(groups, self.loop.lags, strict=True)]
@@ -58,7 +58,7 @@ class ScanWriter:
             self.placement.put(members, builder.add("result", scan, index=index), size)
 
     def _carry(self, group: Group, lag: int) -> list[Argument]:
-        """The group's results of the last `lag` steps, as the body reads them. The newest comes first."""
+        """Declares carries for the group's results of the last `lag` steps, and returns them, the newest first."""
         if not lag:
             return []
         kind, count = self.flow.kinds[self.flow.kind[group.members[0, 0]]], group.members.shape[1]
@@ -81,7 +81,9 @@ class ScanWriter:
         return Batch(self.body.builder, len(members)).spread(result) if len(members) > 1 else result.argument
 
     def _places(self, read: Read, shape: Shape) -> Values:
-        """Where the body finds an argument. What comes from outside the loop becomes an input of the body."""
+        """Returns the places at which the body finds an argument. What comes from outside the loop becomes an input of
+        the body.
+        """
         addresses = read.addresses[self.loop.first :]
         places, fixed = self.placement.places(addresses[-1]), (addresses == addresses[-1]).all(axis=0)
         constant = addresses[-1] >> POSITION_BITS == 0

@@ -25,7 +25,7 @@ class Run(NamedTuple):
 
 
 def recurrences(flow: Dataflow) -> Iterator[list[Level]]:
-    """The levels of each set of kinds that feed each other, after those of the sets that it reads.
+    """Yields the levels of each set of kinds that feed each other, after those of the sets that it reads.
 
     Depth is counted only within the set. So what a loop computes before or from its state takes one level in all.
     """
@@ -54,7 +54,10 @@ def recurrences(flow: Dataflow) -> Iterator[list[Level]]:
 
 
 def runs(flow: Dataflow, levels: Sequence[Level]) -> list[Run]:
-    """Disjoint runs in order. Long ones are sought first, in windows of half the levels, then a quarter, and so on."""
+    """Finds the runs of repeating levels, disjoint and in order.
+
+    Long ones are sought first, in windows of half the levels, then a quarter, and so on.
+    """
     symbols = _symbols(flow, levels) if len(levels) >= FEWEST_STEPS else []
     found, free = [], [True] * len(symbols)
     width = len(symbols) // 2
@@ -75,7 +78,7 @@ def runs(flow: Dataflow, levels: Sequence[Level]) -> list[Run]:
 
 
 def _symbols(flow: Dataflow, levels: Sequence[Level]) -> list[int]:
-    """A number for each level, which equal levels share."""
+    """Returns a number for each level, which equal levels share."""
     depth = {each: number for number, level in enumerate(levels) for each in level}
     known: dict[Hashable, int] = {}
     symbols = []

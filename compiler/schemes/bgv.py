@@ -1,4 +1,7 @@
-"""BGV on packed ciphertexts. Only decryption and refreshes can fail, so a line's risk is the room its noise leaves."""
+"""The scheme of BGV on packed ciphertexts.
+
+Only decryption and refreshes can fail, so a line's risk is given as the bits that its noise leaves spare.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -39,7 +42,7 @@ class Bgv:
         return program.graph.computation
 
     def solve(self, program: CompiledProgram, goal: Goal) -> Alternative | None:
-        """The ring stays the same, since the slots depend on it."""
+        """Searches for cheaper parameters in the same ring, since the slots depend on the ring."""
         from lathe.optimizer.bgv.search import Infeasible, cheapest
 
         computation = self.requirements(program)

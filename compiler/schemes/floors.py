@@ -19,15 +19,19 @@ from lathe.optimizer.query import Query, find
 from lathe.optimizer.search.with_slots import LEAST_SECONDS_FOR_SLOTS, obstacle_to_slots
 
 PRODUCTS_IN_A_LOOKUP, SUMS_IN_A_LOOKUP = 16, 100_000
-"""TFHE makes fewer tensor products, or sums of two ciphertexts, at the cost of its cheapest lookup."""
+"""Upper bounds on how many tensor products, and how many sums of two ciphertexts, TFHE makes at the cost of its
+cheapest lookup.
+"""
 BITS_IN_A_PRODUCT = 16
-"""No single ciphertext of TFHE holds a wider one."""
+"""An upper bound on the bits of a product that one TFHE ciphertext holds."""
 BITS_IN_A_LOOKUP = 16
-"""TFHE's tables and comparisons read fewer bits at the cost of its cheapest lookup."""
+"""An upper bound on the bits that TFHE's tables and comparisons read at the cost of its cheapest lookup."""
 GAIN_OF_SLOTS = 50
-"""A lookup in a full ring of slots is not so many times as fast as the cheapest rotation."""
+"""An upper bound on how many times as fast a lookup in a full ring of slots is as the cheapest blind rotation."""
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne", "min", "max", "smallest", "largest")
-"""Like tables and divisions, and unlike shifts and masks, these are not free on an input that is sent in digits."""
+"""The operations that compare. Like tables and divisions, and unlike shifts and masks, they are not free on an input
+that is sent in digits.
+"""
 
 
 def least_lookups(graph: Graph) -> float:
@@ -52,7 +56,9 @@ def least_lookups(graph: Graph) -> float:
 
 
 def tfhe_floor(graph: Graph, packed: CompiledProgram, table_lookups: float, request: Request) -> float:
-    """Estimates the least that TFHE could cost. A wide program takes it minutes to compile, which this spares."""
+    """Estimates the least that TFHE could cost. That can spare compiling for it, which takes minutes for a wide
+    program.
+    """
     if request.goal.cost_model == "key-size":
         return 0
     graph = with_scans_unrolled(in_batch(graph, request.options.batch))

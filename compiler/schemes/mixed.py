@@ -41,11 +41,15 @@ class Mixed:
         return [self._schemes[stage.scheme].requirements(stage) for stage in program.stages]
 
     def solve(self, program: CompiledProgram, goal: Goal) -> Alternative | None:
-        """There is none, since each stage's operations are made for the parameters of the others."""
+        """Returns None: parameters cannot be searched again, since each stage's operations are made for those of the
+        others.
+        """
         return None
 
     def assess(self, program: CompiledProgram, goal: Goal, by_line: bool = False) -> ProgramAssessment:
-        """Lines belong to the stages, so `by_line` adds nothing."""
+        """Combines the assessments of the stages and the crossings. Lines belong to the stages, so `by_line` adds
+        nothing.
+        """
         stages = [self._schemes[stage.scheme].assess(stage, goal) for stage in program.stages]
         crossings = [crossing_report(program, number, goal) for number in range(len(program.crossings))]
         rounded, converting = (

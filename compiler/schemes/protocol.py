@@ -1,4 +1,4 @@
-"""What the rest of the compiler may ask of a scheme, and the forms of its answers."""
+"""The protocol through which the rest of the compiler uses a scheme, and the types that its methods return."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
@@ -20,7 +20,7 @@ class Offer(NamedTuple):
 
     programs: Sequence[CompiledProgram] = ()
     refusal: LatheError | None = None
-    """None, with no program, if a bounded search gave up."""
+    """Why it found no program. It is None, with no program, if a bounded search gave up."""
 
 
 class SetReport(Frozen):
@@ -42,10 +42,12 @@ class CrossingReport(Frozen):
     stages: tuple[int, int]
     to: Literal["lwe", "slots"]
     values: int
-    """How many cross. To slots, each is a bit."""
+    """The number of values that cross. Each is a bit if they go to slots."""
     predicted_seconds: float
     log2_p_fail: float
-    """These two leave out the operations and the noise that the stages have for it."""
+    """The probability that it fails. This and the time leave out the operations and the noise that the stages have for
+    it.
+    """
 
 
 class ProgramAssessment(Assessment):

@@ -41,7 +41,9 @@ class Tfhe:
         return program.joint_demand
 
     def solve(self, program: CompiledProgram, goal: Goal) -> Alternative | None:
-        """Searches for one set. With several parts or with slots there is none, since the operations depend on it."""
+        """Searches for one parameter set. It returns None for a program with several parts or with slots, whose
+        operations depend on their parameters.
+        """
         from lathe.optimizer.audit import best_parameters
 
         demand, *others = self.requirements(program).parts
@@ -128,7 +130,9 @@ def _risks(program: CompiledProgram, goal: Goal) -> Iterator[tuple[str, dict[str
 
 
 def _bounded_bits(program: CompiledProgram) -> float:
-    """The search counts the errors of converted inputs as Gaussian, which takes this much allowance."""
+    """Returns the bits to add to a log2 failure probability, since the search counts the errors of converted inputs as
+    Gaussian.
+    """
     return BOUNDED_BITS * bool(program.graph.converted)
 
 
