@@ -12,7 +12,7 @@ use crate::machine::raise_runtime;
 
 pub type Array = Py<PyArray1<u64>>;
 /// A record's JSON, and the type, the shape and the words of each array that it names.
-pub type Parts = (String, Vec<(String, Vec<usize>, Array)>);
+pub type Parts<A = Array> = (String, Vec<(String, Vec<usize>, A)>);
 
 /// Hands a record to Python. The arrays that it alone holds are not copied.
 pub fn parts(py: Python, record: impl Serialize) -> Parts {
@@ -45,7 +45,7 @@ impl<'a, 'py> FromPyObject<'a, 'py> for Record {
     type Error = PyErr;
 
     fn extract(parts: Borrowed<'a, 'py, PyAny>) -> PyResult<Self> {
-        let (text, arrays): (String, Vec<(String, Vec<usize>, Bound<PyAny>)>) = parts.extract()?;
+        let (text, arrays): Parts<Bound<PyAny>> = parts.extract()?;
         let text = String::from_utf8(json::without_lone_surrogates(text.into())).expect("it is still text");
         let arrays = arrays.into_iter().map(|(element, shape, items)| raw(&element, shape, items));
         Ok(Self { text, arrays: arrays.collect::<PyResult<_>>()? })

@@ -11,7 +11,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| limited(|machine| {
     let keys = client.keygen(machine, &waived())?;
     let encrypting = keys.public.map_or_else(|| EncryptionKeys::Secret(keys.secret.clone()), EncryptionKeys::Public);
     let inputs = encrypt(machine, &client, &encrypting)?;
-    let results = program?.evaluate(machine, &keys.evaluation, inputs, data.len() % 2 == 0)?;
+    let results = program?.evaluate(machine, &keys.evaluation, inputs, data.len().is_multiple_of(2))?;
     client.decrypt(machine, &keys.secret, &results[0]).map(drop)
 }));
 
