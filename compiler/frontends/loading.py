@@ -71,7 +71,7 @@ def _trace_file(path: Path, content: bytes, name: str) -> Graph | RealGraph:
 
 @contextmanager
 def _as_script(path: Path) -> Iterator[ModuleType]:
-    """A module that can import its neighbours, and whose prints stay out of standard output."""
+    """Yields an empty module in which the file can import its neighbours. Meanwhile, prints go to standard error."""
     module = ModuleType("__lathe_source__")
     module.__file__ = str(path)
     folder = str(path.resolve().parent)

@@ -44,7 +44,7 @@ def unpack(file: str, content: bytes, folder: Path, limit: int) -> list[Path]:
 
 
 def _members(content: bytes) -> Iterator[tuple[str, IO[bytes] | None]]:
-    """Yields all but folders, each with its contents if it is a plain file."""
+    """Yields the name of each member that is not a folder, with its contents if it is a plain file."""
     if content.startswith(b"PK"):
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             for each in (each for each in archive.infolist() if not each.is_dir()):

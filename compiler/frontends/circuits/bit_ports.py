@@ -17,7 +17,10 @@ def with_ports_of(circuit: Circuit, program: CompiledProgram) -> CompiledProgram
 def with_ports(
     program: CompiledProgram, inputs: Mapping[str, Bus], outputs: Mapping[str, Bus], declared: Mapping[str, Int]
 ) -> CompiledProgram:
-    """No operation changes: an array of bits and an integer in binary are the same ciphertexts in the same order."""
+    """Returns the program with each array of bits joined into an integer port.
+
+    No operation changes: an array of bits and an integer in binary are the same ciphertexts in the same order.
+    """
     graph = program.graph
     taken = {name: changed(_joined(port, inputs[name]), **declared[name].ends) for name, port in graph.inputs.items()}
     given = {name: changed(result, port=_joined(result.port, outputs[name])) for name, result in graph.outputs.items()}

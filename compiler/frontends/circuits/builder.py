@@ -10,12 +10,12 @@ from lathe.compiler.frontends.circuits.model import FALSE, TRUE, Logic
 
 
 class Builder:
-    """Every method takes and returns literals; `literal ^ 1` is the complement."""
+    """Builds a `Logic`. Every method takes and returns literals, and `literal ^ 1` is the complement."""
 
     def __init__(self, inputs: int, source: str = "") -> None:
         self.inputs = range(2, 2 + 2 * inputs, 2)
         self.source = source
-        """Where the next gates were written."""
+        """The source line that the next gates are attributed to."""
         self._first = 1 + inputs
         self._literals: dict[tuple[bool, int, int], int] = {}
         self._gates: list[tuple[bool, int, int]] = []
@@ -72,7 +72,9 @@ class Builder:
         return [made[literal >> 1] ^ literal & 1 for literal in logic.outputs.tolist()]
 
     def support(self, literal: int, seen: set[int]) -> list[int]:
-        """The numbers of the inputs that `literal` reads, except through the nodes `seen`, to which it adds."""
+        """Returns the numbers of the inputs that `literal` depends on. It skips the nodes in `seen`, and adds those
+        that it visits.
+        """
         found, pending = [], [literal >> 1]
         while pending:
             if (node := pending.pop()) not in seen:
@@ -85,7 +87,7 @@ class Builder:
         return found
 
     def finish(self, outputs: Sequence[int]) -> Logic:
-        """The gates that `outputs` need."""
+        """Returns the logic with those outputs, and only the gates that they need."""
         needed = [True] * self._first + [False] * len(self._gates)
         for literal in outputs:
             needed[literal >> 1] = True

@@ -25,7 +25,7 @@ class _Step:
 
 
 def elaborate(netlist: Netlist, cycles: int | None = None) -> Circuit:
-    """Only what the outputs depend on is judged and kept."""
+    """Returns the circuit of a netlist, unrolled for `cycles`. Only what the outputs depend on is checked and kept."""
     text, inputs, outputs = netlist.text, netlist.buses("input"), netlist.buses("output")
     if not outputs:
         raise text.error(text.file, "the design has no outputs")
@@ -106,7 +106,7 @@ def _nets(ports: dict[str, Wires]) -> list[Net]:
 
 
 def _floating(netlist: Netlist, outputs: dict[str, Wires]) -> dict[Net, Fault]:
-    """The nets that are read and not driven."""
+    """Returns a fault for each net that is read but not driven."""
     floating, drivers = dict[Net, Fault](), netlist.drivers
     for name, wires in outputs.items():
         for place, net in enumerate(wires.nets):
@@ -122,7 +122,7 @@ def _floating(netlist: Netlist, outputs: dict[str, Wires]) -> dict[Net, Fault]:
 
 
 def _clock(walk: _Walk, registers: dict[Net, Register], inputs: dict[str, Wires]) -> Net | None:
-    """The input on one edge of which every register changes."""
+    """Returns the clock: the input on one edge of which every register changes."""
     netlist, edges = walk.netlist, dict[int, str]()
     single = {walk.literals[wires.nets[0]]: wires.nets[0] for wires in inputs.values() if len(wires.nets) == 1}
     for net, register in registers.items():
@@ -141,7 +141,9 @@ def _clock(walk: _Walk, registers: dict[Net, Register], inputs: dict[str, Wires]
 
 
 def _warn_of_undefined(netlist: Netlist, step: _Step) -> None:
-    """Most x lie in branches that are never taken. Random trials find one that matters."""
+    """Warns if an undefined value (x) can reach an output. Most lie in branches that are never taken, so random trials
+    look for one that matters.
+    """
     drivers = [netlist.drivers.get(net) for net in step.leaves]
     suspects = list(dict.fromkeys(driver for driver in drivers if isinstance(driver, Undefined)))
     if not suspects:

@@ -20,7 +20,7 @@ GATES: dict[str, Function] = {
     "XNOR": lambda b, x: b.parity(x) ^ 1,
     "MUX": lambda b, x: b.mux(*x),
 }
-"""A MUX reads its select, then what it gives for 0, then for 1."""
+"""The function of each gate. A MUX reads its select, then what it gives for 0, then what it gives for 1."""
 
 CELLS: dict[str, tuple[str, Function]] = {
     **{f"$_{name}_": ("A", GATES[name]) for name in ("BUF", "NOT")},
@@ -40,7 +40,7 @@ CELLS: dict[str, tuple[str, Function]] = {
 """Yosys's one-bit gates, each with the pins that it reads."""
 
 ARITY = {"GND": 0, "VDD": 0, "BUF": 1, "NOT": 1, "MUX": 3}
-"""The other gates take any number of inputs."""
+"""The number of inputs of each gate that has a fixed number. The others take any number."""
 
 
 def _tree(b: Builder, selects: Sequence[int], choices: Sequence[int]) -> int:

@@ -70,11 +70,11 @@ class Logic:
         return zip(self.xor.tolist(), self.left.tolist(), self.right.tolist(), strict=True)
 
     def trials(self, cases: int) -> list[int]:
-        """Seeded random inputs for `signatures`."""
+        """Returns seeded random inputs for `signatures`."""
         return list(map(Random(0).getrandbits, [cases] * self.inputs))
 
     def signatures(self, inputs: Sequence[int], cases: int) -> list[int]:
-        """The value of every node in `cases` cases at once: bit c of each integer belongs to case c."""
+        """Returns the value of every node in `cases` cases at once: bit c of each integer belongs to case c."""
         masks, values = (0, (1 << cases) - 1), [0, *inputs]
         for xor, left, right in self.gates():
             a, b = values[left >> 1], values[right >> 1]
@@ -82,14 +82,17 @@ class Logic:
         return values
 
     def evaluate(self, inputs: Sequence[int], cases: int = 1) -> list[int]:
-        """The output bits, packed like `signatures`."""
+        """Returns the output bits, packed as in `signatures`."""
         masks, values = (0, (1 << cases) - 1), self.signatures(inputs, cases)
         return [values[literal >> 1] ^ masks[literal & 1] for literal in self.outputs.tolist()]
 
 
 @dataclass(frozen=True, eq=False)
 class Circuit:
-    """The bits of `inputs` and of `outputs`, port after port, are those of each Logic."""
+    """A circuit with integer ports.
+
+    The bits of `inputs` and of `outputs`, port after port, are those of each `Logic`.
+    """
 
     name: str
     inputs: Mapping[str, Bus]
@@ -120,6 +123,6 @@ class Circuit:
 
 
 def spans(ports: Mapping[str, Bus]) -> dict[str, slice]:
-    """Where each port's bits lie among those of all."""
+    """Returns the slice that each port takes of the bits of all the ports."""
     ends = np.cumsum([bus.bits for bus in ports.values()]).tolist()
     return {name: slice(end - bus.bits, end) for (name, bus), end in zip(ports.items(), ends, strict=True)}

@@ -26,7 +26,7 @@ class Register(NamedTuple):
     initial: bool
     source: str
     clock: Net | None = None
-    """None in the formats that have one unnamed clock."""
+    """The net that clocks it, or None in the formats that have one unnamed clock."""
     falling: bool = False
 
 
@@ -65,7 +65,7 @@ class Netlist:
     ports: dict[Side, dict[str, Wires]] = field(default_factory=lambda: {"input": {}, "output": {}})
     drivers: dict[Net, Driver] = field(default_factory=dict)
     labels: Mapping[Any, str] = field(default_factory=dict)
-    """What messages call a net, if not what it is."""
+    """The name that messages give a net, where that is not the net itself."""
     _port_bits: int = 0
 
     def label(self, net: Net) -> str:

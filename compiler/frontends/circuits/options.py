@@ -1,4 +1,4 @@
-"""What users may say about how a design is read."""
+"""The options for reading a design."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,7 +10,9 @@ from lathe.compiler.graph.limits import check_bits
 from lathe.errors import InputError, SettingError, blaming, check_count
 
 _NAME = re.compile(r"(?!.*(//|/\*))[!#-_a-~]{1,1024}")
-"""Printable ASCII, with nothing that could end an escaped identifier, or begin a macro, a string or a comment."""
+"""Matches a name: printable ASCII, with nothing that could end an escaped identifier, or begin a macro, a string or a
+comment.
+"""
 _LITERAL = re.compile(
     r"""-?[0-9]{1,4}'[sS]?([bB][01_]+|[oO][0-7_]+|[dD][0-9_]+|[hH][0-9a-fA-F_]+)|"[ !#-\[\]-_a-~]*\""""
 )
@@ -21,7 +23,7 @@ class DesignOptions:
     top: str | None = None
     cycles: int | None = None
     params: Mapping[str, int | str] | None = None
-    """Of the top module: integers, or Verilog's own sized numbers and strings."""
+    """Values for the top module's parameters: integers, or Verilog's own sized numbers and strings."""
     files: Sequence[str] = ()
     """The other files of a Verilog design, or lists of them. They are read in order, before the source."""
     include_dirs: Sequence[str] = ()
@@ -45,7 +47,7 @@ class DesignOptions:
         return [name for name, value in vars(self).items() if value]
 
     def refuse(self, lut_size: int | None = None) -> None:
-        """For a source that is no netlist."""
+        """Raises if any of these options was given. It is called for a source that is not a netlist."""
         if given := self.given + ["lut_size"] * (lut_size is not None):
             raise SettingError(given[0], "it applies only to a netlist")
 

@@ -44,7 +44,7 @@ class Writer:
         return self("sub", 1, digit) if bus.signed and (index + 1) % bus.width == 0 else digit
 
     def on_bits(self, circuit: Circuit, bits: Sequence[Value]) -> Graph:
-        """`bits` are those of all the outputs."""
+        """Returns the finished graph on bits. `bits` are those of all the outputs, port after port."""
         outputs = {}
         for name, span in spans(circuit.outputs).items():
             bus, digits = circuit.outputs[name], list(bits[span])
@@ -66,7 +66,7 @@ def array(values: object) -> Array:
 
 
 def as_digits(ports: Mapping[str, Bus], bits: Sequence[int]) -> dict[str, Values]:
-    """The bits of all those ports, as a graph on bits has them."""
+    """Splits the bits of all those ports into one array for each, as a graph on bits holds them."""
     arrays = {name: np.reshape(bits[span], (*ports[name].shape, -1)) for name, span in spans(ports).items()}
     for name, digits in arrays.items():
         digits[..., -1] ^= ports[name].signed
@@ -74,7 +74,7 @@ def as_digits(ports: Mapping[str, Bus], bits: Sequence[int]) -> dict[str, Values
 
 
 def plain_graph(circuit: Circuit) -> Graph:
-    """With the circuit's own integer ports."""
+    """Returns the circuit as a plain graph with its own integer ports."""
     inner, write = graph_on_bits(circuit), Writer(circuit.inputs)
     names = {}
     for name, bus in circuit.inputs.items():
@@ -92,7 +92,7 @@ def plain_graph(circuit: Circuit) -> Graph:
 
 
 def graph_on_bits(circuit: Circuit) -> Graph:
-    """In words if the circuit has them, and else gate by gate."""
+    """Returns the circuit as a graph on bits: in word-level arithmetic if it has that, and otherwise gate by gate."""
     if circuit.words:
         return circuit.words
     write, logic = Writer(circuit.inputs), circuit.logic

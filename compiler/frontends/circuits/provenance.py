@@ -11,7 +11,8 @@ _ONES = (1 << CASES) - 1
 def sources_for(
     originals: Sequence[Logic], values: Sequence[int], reads: Sequence[Iterable[int]], outputs: Iterable[Iterable[int]]
 ) -> list[str]:
-    """A node takes the source of a gate that seems to have its value, or its complement, and else that of a reader.
+    """Returns a source line for each node: that of a gate which seems to have its value or its complement, or else that
+    of a reader.
 
     For each node in order, `values` has its signature on the originals' `trials(CASES)`, and `reads` the nodes that it
     reads. `outputs` has those that each output bit reads. A node that only constants or inputs explain gets "".

@@ -49,7 +49,9 @@ _GZIP = b"\x1f\x8b"
 
 
 def format_of(file: str, content: bytes) -> str | None:
-    """By the file's ending, before any `.gz`, or else by how it begins. None if it is no netlist."""
+    """Returns a netlist's format, or None if the file is not one. It goes by the file's ending, before any `.gz`, or
+    else by how the content begins.
+    """
     suffix = Path(file.lower().removesuffix(".gz")).suffix
     if suffix not in (".json", ".txt") and (named := [name for name in SUFFIXES if suffix in SUFFIXES[name]]):
         return named[0]
@@ -66,7 +68,10 @@ def is_verilog(source: object) -> bool:
 
 
 def format_of_file(path: Path, name: str | None = None) -> str | None:
-    """`name` stands for its own. A pipe can be read only once, so it is never taken for a netlist."""
+    """Returns the format of the netlist at `path`, or None. `name` is used in place of the file's own.
+
+    A pipe can be read only once, so it is never taken for a netlist.
+    """
     try:
         if not path.is_file():
             return None
@@ -91,14 +96,14 @@ def _expanded(file: str, content: bytes, limit: int) -> bytes:
 
 
 def read_circuit(path: Path, content: bytes, format: str, options: DesignOptions) -> Circuit:
-    """A user's own file. It may read others, by paths from its folder."""
+    """Reads a user's own file, which may include others by paths from its folder."""
     return _read(path.name, _expanded(path.name, content, MAX_FILE_BYTES), format, options, path.parent)
 
 
 def parse_circuit(
     content: bytes, format: str, options: DesignOptions, scratch: Path | None = None, name: str = ""
 ) -> Circuit:
-    """Anyone's bytes. They can read no file but an archive's own, and Yosys runs within limits.
+    """Reads a design from untrusted bytes. They can read no file but an archive's own, and Yosys runs within limits.
 
     It works within the folder `scratch`, so that a caller who kills this process can clear up. Messages call the
     design `name`, which is never opened.

@@ -15,7 +15,7 @@ from lathe.spelling import setting
 
 VERILOG_SUFFIXES, LIST_SUFFIXES = (".v", ".sv"), (".f", ".flist", ".vc")
 _WORD = re.compile(r'(//[^\n]*|#[^\n]*|/\*.*?\*/|\\(?=\s))|((?:"[^"\n]*"|\S)+)', re.DOTALL)
-"""A comment or a line's continuation, or else a word."""
+"""Matches a comment or a line's continuation, or else a word."""
 _WITH_OPERAND = ("-f", "-F", "-v", "-y", "-I", "-D")
 _WITHOUT_EFFECT = re.compile(r"\+libext\+.*|-sv|-sverilog|\+v2k|-timescale=.*|-W.*")
 
@@ -25,14 +25,14 @@ class Sources:
     """What a reader of Verilog is given. Paths start from the folder that it works in."""
 
     text: Text
-    """The file that was named. Its `others` are the rest."""
+    """The file that the user named. Its `others` are the design's other files."""
     own: bytes
     """The Verilog of that file, which is read last. A file list or an archive has none."""
     system: bool
     """Whether any of it is said to be SystemVerilog."""
     include_dirs: Sequence[str] = ()
     library_dirs: Sequence[str] = ()
-    """Where a missing module is looked for, by its name."""
+    """The folders in which a missing module is looked for, by its name."""
     defines: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -74,7 +74,7 @@ def gather(
 
 
 def _contents(text: Text, folder: Path, unpacked: Sequence[Path]) -> list[str]:
-    """An archive stands for its outermost file list or, if it has none, for all of its Verilog."""
+    """Returns the files that an archive stands for: its outermost file list or, if it has none, all of its Verilog."""
     lists, verilog = (
         [path.relative_to(folder).as_posix() for path in unpacked if path.suffix.lower() in suffixes]
         for suffixes in (LIST_SUFFIXES, VERILOG_SUFFIXES)

@@ -11,7 +11,7 @@ LONGEST_QUOTE = 160
 
 @dataclass(frozen=True)
 class Text:
-    """A source is `file:line`, or just `file`."""
+    """The name and the content of a file. A *source* in it is `file:line`, or just `file`."""
 
     file: str
     content: bytes
@@ -23,7 +23,7 @@ class Text:
         return [line.decode(errors="replace").strip() for line in self.content.splitlines()]
 
     def statements(self) -> Iterator[tuple[str, str]]:
-        """The source and the text of each line that holds more than a `#` comment."""
+        """Yields the source and the text of each line that holds more than a `#` comment."""
         for number, line in enumerate(self.lines, 1):
             if statement := line.partition("#")[0].strip():
                 yield f"{self.file}:{number}", statement

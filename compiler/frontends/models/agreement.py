@@ -23,9 +23,13 @@ REGRESSION, SCORE = 0.1, 0.25
 """How far a prediction, or the score of a class, may be off, in its own standard deviations."""
 PROBABILITY = 0.05
 LOGIT = 0.12
-"""The most error in the scores behind probabilities. Those of training data are too near 0 and 1 to show it."""
+"""The largest error in the scores behind probabilities. The probabilities of training data are too near 0 and 1 to show
+it.
+"""
 MARGIN = 0.075
-"""The most error for a usual margin. Training leaves a gap around the boundary, which new cases do not respect."""
+"""The largest error as a share of the median margin. Training leaves a gap around the boundary, which new cases do not
+respect.
+"""
 
 Values = Mapping[Layer, Doubles]
 

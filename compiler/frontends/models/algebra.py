@@ -16,7 +16,9 @@ _NOTHING = np.zeros(0)
 
 
 def move(sources: Sequence[Layer], positions: Positions, constants: Doubles = _NOTHING) -> Layer:
-    """Picks elements. A move of moves is one move, and one that changes nothing is none."""
+    """Returns a layer that picks elements. A move of moves becomes one move, and a move that changes nothing is left
+    out.
+    """
     starts: dict[Layer, int] = {}
     for source in sources:
         for each in source.sources if isinstance(source, layers.Move) else (source,):

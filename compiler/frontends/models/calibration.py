@@ -14,7 +14,7 @@ MOST_VALUES = 2**24
 """About how many values, over all layers and cases, are held at a time."""
 FEWEST_CASES, MOST_CASES = 48, 4096
 HELD_OUT = 4
-"""One case in this many has no say in the weights, and so shows the error that new cases will have."""
+"""One case in this many is not used to fit the weights, and so shows the error that new cases will have."""
 
 
 class Calibration(NamedTuple):
@@ -30,7 +30,7 @@ class Calibration(NamedTuple):
 
 
 def calibrate(model: Model, cases: Mapping[str, Doubles]) -> Calibration:
-    """Takes as many of the cases as fit in memory, in a seeded random order."""
+    """Evaluates the float model on as many of the cases as fit in memory, in a seeded random order."""
     order = np.random.default_rng(0).permutation(len(cases[model.inputs[0].name]))[: _at_a_time(model)]
     values = float_values(model, {name: each[order] for name, each in cases.items()})
     return Calibration(model, Groups(model), values, len(order) - len(order) // HELD_OUT)

@@ -14,14 +14,14 @@ _DIGITS = {
 }
 _DIGITS[1] = ()
 _WINDOWS = {a * b + 1: (a, b) for a, b in ((7, 3), (5, 5), (7, 5), (7, 7), (9, 7), (11, 9), (11, 11), (15, 11))}
-"""The tops whose steps fill two digits, and those digits."""
+"""The largest values whose steps fill two digits, each with the radices of those digits."""
 MANY_VALUES = 1024
 """If a run rounds this many values in one layer, its lookups are expected to share bootstraps in slots."""
 _ACTIVATIONS = layers.Clip | layers.Function | layers.Maximum | layers.Sign | layers.Softmax
 
 
 class Costs:
-    """For lookups that take a bootstrap each. Odd radices are then the cheapest to clear."""
+    """The costs when each lookup takes a bootstrap. Odd radices are then the cheapest to clear."""
 
     divisors = tuple(sorted(_DIGITS))
     tops: tuple[int, ...] = (3, 5, 7, 8, 9, 10, 11, 12, 16, *_WINDOWS, 255)
@@ -54,7 +54,9 @@ class Costs:
         return 1 + self.division(span, self.nearest_divisor(span / 32))
 
     def clip(self, span: float, top: int) -> tuple[float, float]:
-        """The times to clip a quotient of that span to 0..top: that of all its lookups, and that of the last ones."""
+        """Returns the times to clip a quotient of that span to 0..top: that of all its lookups, and that of the last
+        ones.
+        """
         if (boxes := top + 0.85 * max(span - top, 0)) <= 48:
             return self.lookup(boxes), self.lookup(boxes)
         exact = ((top - 1) | 1,) if top <= 18 else _WINDOWS.get(top)
@@ -64,7 +66,7 @@ class Costs:
 
 
 class SlotCosts(Costs):
-    """For lookups in slots, each of which reads or drops about 8 bits."""
+    """The costs when lookups are made in slots, where each reads or drops about 8 bits."""
 
     divisors = tuple(2**bits for bits in range(48))
     tops = (3, 7, 15, 31, 63, 127, 255)

@@ -17,7 +17,7 @@ Aggregate = Literal["sum", "min", "max"]
 
 MOST_SPLITS = 2**18
 MOST_VALUES = 2**21
-"""The splits times the values in each of their leaves."""
+"""The limit on the number of splits times the number of values in a leaf."""
 MOST_DEPTH = 128
 WIDEST_MOVE = 1 / 4
 """To reach a number with fewer bits, a threshold moves by at most this times the root of its grid's length."""
@@ -26,7 +26,7 @@ _REDUCTIONS: dict[Aggregate, Callable[[Any], Any]] = {"sum": np.sum, "min": np.m
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Feature f becomes the integer `clip(rint((x - offset[f]) / step[f]), 0, top[f])`."""
+    """The quantization of the features. Feature f becomes `clip(rint((x - offset[f]) / step[f]), 0, top[f])`."""
 
     offset: Floats
     step: Floats
@@ -37,7 +37,9 @@ class Grid:
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """Its splits are numbered from 0, and its leaves after them. Splits may share what follows them."""
+    """Decision trees as flat arrays. The splits are numbered from 0, and the leaves after them. Splits may share what
+    follows them.
+    """
 
     features: Integers
     cuts: Floats
@@ -46,7 +48,7 @@ class Ensemble:
     """For each split, what follows below it and above it."""
     roots: Integers
     leaves: Floats
-    """By leaf and target, with NaN where a leaf says nothing of a target."""
+    """The values by leaf and target, with NaN where a leaf has none for a target."""
     base: Floats
     aggregate: Aggregate = "sum"
     post_transform: str = "NONE"
@@ -140,7 +142,7 @@ class Ensemble:
         return np.asarray(np.nan_to_num(total))
 
     def _layers(self, roots: Integers) -> Iterator[tuple[Integers, Integers]]:
-        """Yields the nodes at each depth below some roots, each after the place of its root among them."""
+        """Yields, for each depth below some roots, the place of each node's root among them, and the nodes."""
         owners, nodes, count = np.arange(len(roots)), roots, len(self.cuts) + len(self.leaves)
         for _ in range(MOST_DEPTH + 1):
             yield owners, nodes

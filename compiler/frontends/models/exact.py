@@ -23,7 +23,7 @@ class Recipe(NamedTuple):
 
 
 def exact_rounding(layer: layers.Quantize) -> Recipe | None:
-    """Returns None if what the layer rounds is itself only approximate."""
+    """Returns how to compute a QuantizeLinear exactly, or None if what it rounds is itself only approximate."""
     if "recipe" not in layer.facts:
         layer.facts["recipe"] = _by_thresholds(layer) or _by_table(layer)
     found: Recipe | None = layer.facts["recipe"]
@@ -79,7 +79,9 @@ def _by_thresholds(layer: layers.Quantize) -> Recipe | None:
     single = np.float32
 
     def rounded(q: Rows) -> Any:
-        """A sum is multiplied by the ratio of the scales, as in QLinearConv. Anything else is dequantized first."""
+        """Rounds as a runtime does. A sum is multiplied by the ratio of the scales, as in QLinearConv. Anything else is
+        dequantized first.
+        """
         if _is_sum(source) and not offset.any():
             return np.rint(single(q) * (single(scale) / single(step))) + zero
         return np.rint(single(offset + scale * q) / single(step)) + zero

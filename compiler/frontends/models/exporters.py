@@ -15,7 +15,7 @@ INPUT = "X"
 OPSETS = {"": 15, "ai.onnx.ml": 3}
 _NAMES = {"output_label": "label", "output_probability": "probabilities"}
 _SCALER_ERROR = 1e-5
-"""As a share of a feature's largest threshold."""
+"""The error of a float32 scaler, as a share of a feature's largest threshold."""
 _BOOSTERS = {
     "xgboost": ("XGBClassifier", "XGBRegressor", "XGBRFClassifier", "XGBRFRegressor"),
     "lightgbm": ("LGBMClassifier", "LGBMRegressor"),
@@ -78,7 +78,10 @@ def _by_skl2onnx(model: Any, width: int) -> onnx.ModelProto:
 
 
 def _lower_thresholds(node: onnx.NodeProto) -> None:
-    """XGBoost splits at values that the data has, and a scaler's float32 constants may put such a value just below."""
+    """Lowers a tree ensemble's strict thresholds a little.
+
+    XGBoost splits at values that the data has, and a scaler's float32 constants may put such a value just below.
+    """
     given = {each.name: each for each in node.attribute}
     if "nodes_values" in given and (strict := np.array(given["nodes_modes"].strings) == b"BRANCH_LT").any():
         values, features = np.array(given["nodes_values"].floats), np.array(given["nodes_featureids"].ints)
@@ -88,7 +91,7 @@ def _lower_thresholds(node: onnx.NodeProto) -> None:
 
 
 def _exportable(model: Any) -> Any:
-    """skl2onnx fails on a pipeline that ends in a LinearSVC, so a classifier with the same scores takes its place."""
+    """Replaces a LinearSVC at the end of a pipeline, on which skl2onnx fails, by a classifier with the same scores."""
     from sklearn.linear_model import SGDClassifier
     from sklearn.pipeline import Pipeline
     from sklearn.svm import LinearSVC

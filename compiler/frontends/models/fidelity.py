@@ -1,4 +1,4 @@
-"""Holds the ONNX export of a fitted model to the model's own predictions.
+"""Checks the ONNX export of a fitted model against the model's own predictions.
 
 Exporters drop some settings without a word, such as a Poisson loss or a value that stands for a missing one.
 """
@@ -16,7 +16,7 @@ from lathe.compiler.graph.floats import Doubles
 from lathe.errors import InputError, SettingError
 
 DEVIATIONS, SINGLE_PRECISION = 0.02, 1e-5
-"""An export holds float32, so it may be off by these shares of an output's standard deviation and of its size."""
+"""How far an export may be off, as shares of an output's standard deviation and of its size. It holds float32."""
 
 
 def check_export(fitted: Any, calibration: Any, model: Model, cases: Mapping[str, Doubles]) -> None:
@@ -50,7 +50,9 @@ def _method_for(fitted: Any, output: Output) -> str | None:
 
 
 def _predicted(fitted: Any, method: str, calibration: Any) -> Any:
-    """Returns a row for each case. A data frame is passed on whole, so that the model checks its columns."""
+    """Returns the model's own predictions, with a row for each case. A data frame is passed on whole, so that the model
+    checks its columns.
+    """
     try:
         with warnings.catch_warnings(action="ignore"):
             own = getattr(fitted, method)(calibration if hasattr(calibration, "shape") else np.array(calibration))

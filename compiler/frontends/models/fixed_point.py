@@ -41,18 +41,20 @@ class Fixed(NamedTuple):
 
 @dataclass
 class Rounding:
-    """What a layer did with its `Choice`."""
+    """How a layer was rounded, given its `Choice`."""
 
     kind: Literal["input", "clip", "table", "sign", "output"]
     count: int
     """How many values it rounds."""
     top: int = 0
-    """0 if it rounds only weights."""
+    """The largest integer that it rounds to, or 0 if it rounds only weights."""
     steps: int = 1
     """How many times the divisor goes into the range of its sums."""
     divisor: int = 1
     deviation: float = 0
-    """That of the integers that its weights multiply, over all terms of a sum. It is 0 if it has no weights."""
+    """The standard deviation of the integers that its weights multiply, over all terms of a sum. It is 0 if it has no
+    weights.
+    """
     largest_weight: int = 0
     span: float = 0
     """About how many values its sums could take."""

@@ -40,7 +40,7 @@ def ends_of(groups: Groups, layer: Layer, values: Doubles) -> tuple[Doubles, Dou
 
 
 def widths(low: Doubles, high: Doubles) -> Doubles:
-    """Returns high - low, and a usual width where calibration saw only one value."""
+    """Returns high - low, or a typical width where calibration saw only one value."""
     width = high - low
     varies = width > 1e-9 * np.maximum(abs(low), abs(high))
     return np.where(varies, width, np.median(width[varies]) if varies.any() else np.maximum(abs(high), 1))
@@ -53,7 +53,9 @@ def _through_zero(low: Doubles, width: Doubles, top: int) -> Grid:
 
 
 def input_grid(groups: Groups, layer: Input, values: Doubles, top: int) -> Grid:
-    """Features of like ranges, as pixels are, share one grid, which calibration then knows much better."""
+    """Chooses the grid of an input. Features of like ranges, as pixels are, share one grid, which calibration then
+    knows much better.
+    """
     low, high = ends_of(groups, layer, values)
     shares = (high - low) / (np.ptp(values) or 1)
     if shared := np.mean(shares > 1 / 2) > 0.5 and np.mean((shares > 1 / 4) | (len(layer.shape) > 1)) > 0.9:

@@ -87,7 +87,10 @@ def _imported(model: Model, cases: Mapping[str, Doubles], options: ModelOptions)
 def _agreeing(
     calibration: Calibration, costs: Costs, judge: Judge, agreement_of: Callable[[Quantizer], float]
 ) -> tuple[Quantizer, float]:
-    """Takes what the search finds, or else more bits than it tries, and refuses a model that needs still more."""
+    """Returns a quantization that agrees with the float model, and its agreement.
+
+    It takes what the search finds, or else more bits than that tries, and refuses a model that needs still more.
+    """
     found, roughest = search.cheapest(calibration, costs, judge)
     best = 0.0
     for quantizer in chain([found], (search.forced(calibration, costs, bits) for bits in LAST_RESORTS)):
@@ -116,7 +119,7 @@ def _outputs(quantizer: Quantizer, cases: Mapping[str, Doubles]) -> dict[Layer, 
 
 
 def _graph(model: Model, quantizer: Quantizer, agreement: float) -> Graph:
-    """Traces the integers. Each ONNX node counts as a line of the source."""
+    """Traces the quantized model to a graph. Each ONNX node counts as a line of the source."""
     lines = {node: Location(model.name, at) for at, node in enumerate(dict.fromkeys(x.node for x in model.layers), 1)}
 
     def body(**traced: Any) -> dict[str, Any]:

@@ -29,7 +29,7 @@ class Feed(NamedTuple):
 
 
 def feeds_of(graph: onnx.GraphProto, calibration: Any) -> dict[str, Feed]:
-    """The data of several inputs comes by name."""
+    """Pairs each input of the graph with its calibration data. The data of several inputs comes by name."""
     constants = {each.name for each in graph.initializer}
     declared = {each.name: each for each in graph.input if each.name not in constants}
     require(declared and all(declared), "the model has no input, or one with no name")

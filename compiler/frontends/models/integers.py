@@ -24,7 +24,7 @@ Compute = Callable[..., Any]
 class Integers:
     rows: Rows
     compute: Compute | None
-    """None for an input."""
+    """The function that computes it from its sources, or None for an input."""
     sources: tuple["Integers", ...]
     owner: Layer
     """The layer that its work is charged to."""
@@ -33,7 +33,7 @@ class Integers:
 def replayed(
     wanted: Iterable[Integers], inputs: Mapping[Integers, Any], begin: Callable[[Integers], None] = lambda _: None
 ) -> dict[Integers, Any]:
-    """Computes them again from other inputs."""
+    """Computes the `wanted` integers again from other inputs."""
     values = dict(inputs)
     for each in in_order(wanted):
         if each.compute:
@@ -65,7 +65,9 @@ def taken(x: Any, positions: Positions) -> Any:
 
 
 def moved(layer: Move, constants: Rows, *parts: Any) -> Any:
-    """`constants` has an integer for each element of the result, which counts where that is a constant."""
+    """Applies a move to integers. `constants` has an integer for each element of the result, which is used where that
+    element is a constant.
+    """
     is_constant = layer.positions >= (end := sum(each.size for each in layer.sources))
     values, places = np.unique(constants[is_constant], return_inverse=True)
     positions = layer.positions.copy()

@@ -20,7 +20,7 @@ SINGLE_PRECISION = 1e-6
 
 
 class Lattice(NamedTuple):
-    """Each element is offset + scale * q, for an integer q in low..high."""
+    """The values that a layer can take: each element is offset + scale * q, for an integer q in low..high."""
 
     scale: Doubles
     offset: Doubles
@@ -70,7 +70,7 @@ def _counting(layer: Layer, low: int, high: int, compute: Compute | None = None)
 
 
 def _own(layer: Layer) -> Lattice | None:
-    """The layers that give integers whatever they read."""
+    """Returns the lattice of a layer that gives integers whatever it reads, or None."""
     match layer:
         case layers.Input(ends=(low, high)) | layers.Quantize(low=low, high=high):
             return _counting(layer, low, high)
@@ -93,7 +93,9 @@ def _move(layer: layers.Move, *sources: Lattice) -> Lattice:
 
 
 def _affine(layer: layers.Affine, x: Lattice) -> Lattice:
-    """An offset that is a multiple of the scale, as a zero point or a quantized bias is, joins the integers."""
+    """Returns the lattice of an affine layer. An offset that is a multiple of the scale, as a zero point or a quantized
+    bias is, joins the integers.
+    """
     scale, offset = x.scale * np.where(layer.factor, abs(layer.factor), 1), layer.evaluate(x.offset)
     joins = _is_near_whole(offset / scale) & (abs(offset / scale) < 2**40)
     signs, shift = whole(np.sign(layer.factor)), whole(np.where(joins, offset / scale, 0))

@@ -50,7 +50,7 @@ class Input(Layer):
     ends: tuple[int, int] | None
     """The range of an input of narrow integers."""
     saturates: bool
-    """False if those ends are the ones of its type."""
+    """Whether a value outside the range is clipped. It is False if those ends are the ones of its type."""
 
 
 @dataclass(eq=False, repr=False)
@@ -65,7 +65,7 @@ class Move(Layer):
         return np.concatenate([*values, constants], axis=1).take(self.positions, axis=1)
 
     def picked(self, arrays: Iterable[NDArray[Any]], constants: Any) -> NDArray[Any]:
-        """Moves something that each element has, such as its scale."""
+        """Applies the move to a property of each element, such as its scale."""
         return np.concatenate([*arrays, np.broadcast_to(constants, self.constants.shape)])[self.positions]
 
 
@@ -202,7 +202,7 @@ class Output(Layer):
     labels: Labels | None
     is_integer: bool
     is_regression: bool
-    """Whether the model says that these are no scores of classes."""
+    """Whether the model says that these are not scores of classes."""
 
     def evaluate(self, *values: Doubles) -> Doubles:
         return values[0]
@@ -213,7 +213,7 @@ class Model(NamedTuple):
     inputs: list[Input]
     outputs: list[Output]
     layers: list[Layer]
-    """All that the outputs need, and the inputs, each after its sources."""
+    """The inputs and all the layers that the outputs need, each after its sources."""
 
     def evaluate(self, cases: Mapping[str, Doubles]) -> dict[Layer, Doubles]:
         values: dict[Layer, Doubles] = {each: cases[each.name] for each in self.inputs}
@@ -232,7 +232,9 @@ T = TypeVar("T", bound=HasSources)
 
 
 def in_order(wanted: Iterable[T], passes: Callable[[T], bool] = lambda _: True) -> list[T]:
-    """Lists those and all that they read, each after its sources. It goes on only through what `passes`."""
+    """Lists the `wanted` and all that they read, each after its sources. It follows the sources only of those that
+    `passes` accepts.
+    """
     graph: dict[T, tuple[T, ...]] = {}
     pending = list(wanted)[::-1]
     while pending:

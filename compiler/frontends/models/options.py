@@ -1,4 +1,4 @@
-"""What users may say about how a model is read."""
+"""The options for reading a trained model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -32,6 +32,6 @@ class ModelOptions:
         return [name for name in ("calibration", "bits", "keep") if getattr(self, name) is not None]
 
     def refuse(self) -> None:
-        """For a source that is no model."""
+        """Raises if any of these options was given. It is called for a source that is not a model."""
         if self.given:
             raise SettingError(self.given[0], "it applies only to a trained model, such as ONNX or XGBoost's JSON")

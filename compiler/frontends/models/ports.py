@@ -8,9 +8,9 @@ from lathe.compiler.graph.floats import Doubles
 
 
 def inputs_behind(model: Model, reader: Layer) -> list[layers.Input]:
-    """Returns the inputs of which a layer reads each element at most once, only moved or scaled, and nothing else does.
+    """Returns the inputs that only `reader` reads, each element at most once, and only moved or scaled.
 
-    It returns none unless the layer reads nothing but those.
+    It returns none if `reader` reads anything else.
     """
     path = in_order([reader.source], lambda each: isinstance(each, layers.Move | layers.Affine))
     others = [each for each in model.layers if each is not reader and each not in path]
@@ -31,7 +31,9 @@ def inputs_behind(model: Model, reader: Layer) -> list[layers.Input]:
 
 
 def passed_back(layer: Layer, grid: Doubles) -> dict[Layer, Doubles]:
-    """Returns the rows (offset, step, top) of each layer behind one that has those. An unread element has the top 0."""
+    """Carries a grid, as rows (offset, step, top), back from `layer` to each layer behind it. An unread element has the
+    top 0.
+    """
     path = in_order([layer])
     grids = {each: np.repeat([[0.0], [1], [0]], each.size, axis=1) for each in path} | {layer: grid}
     for each in reversed(path):

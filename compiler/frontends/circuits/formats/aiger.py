@@ -9,7 +9,9 @@ from lathe.compiler.frontends.circuits.netlist import Gate, Netlist, Register, W
 
 
 def read_aiger(netlist: Netlist) -> None:
-    """A net is a literal. A port without a symbol is named as its symbol would be: i0, o0, b0."""
+    """Reads an AIGER file into `netlist`, with literals as nets. A port without a symbol is named as its symbol would
+    be: i0, o0, b0.
+    """
     file = _File(netlist)
     magic, _, sizes = file.line().partition(" ")
     if magic not in ("aag", "aig"):
@@ -52,7 +54,7 @@ class _File:
 
     @property
     def source(self) -> str:
-        """Lines mean nothing from the binary gates on."""
+        """The current `file:line`. It is just the file from the binary gates on, where lines mean nothing."""
         return self._text.file if self._number is None else f"{self._text.file}:{self._number}"
 
     def error(self, message: str) -> Exception:

@@ -9,7 +9,7 @@ _PORT = re.compile(r"(INPUT|OUTPUT)\s*\(([^=,]*)\)", re.IGNORECASE)
 _GATE = re.compile(r"([^\s=,]+)\s*=\s*(\w+)(?:\s+0x([0-9a-f]+))?\s*(?:\((.*)\))?", re.IGNORECASE)
 _OTHER_NAMES = {"BUFF": "BUF", "INV": "NOT", "NXOR": "XNOR"}
 _KINDS = sorted(set(GATES) - {"MUX"} | {"DFF", "LUT"})
-"""Tools disagree on the order of a MUX's inputs."""
+"""The gates that a file may use. MUX is left out, since tools disagree on the order of its inputs."""
 WIDEST_LUT = 16
 
 

@@ -35,14 +35,14 @@ class _Statement:
     command: str
     words: list[str]
     rows: list[tuple[str, list[str]]] = field(default_factory=list)
-    """The lines of a cover, each after its source."""
+    """The lines of a cover, as pairs of a source and its words."""
 
 
 @dataclass
 class _Model:
     name: str
     inputs: list[tuple[str, str]] = field(default_factory=list)
-    """Each name before its source."""
+    """Pairs of a name and its source."""
     outputs: list[tuple[str, str]] = field(default_factory=list)
     body: list[_Statement] = field(default_factory=list)
     starts_at_one: set[str] = field(default_factory=set)
@@ -50,7 +50,7 @@ class _Model:
 
 
 def read_blif(netlist: Netlist, top: str | None = None) -> None:
-    """The first model is the design, unless `top` names another."""
+    """Reads a BLIF file into `netlist`. The first model is the design, unless `top` names another."""
     text, models = netlist.text, _models(netlist.text)
     if not models:
         raise text.error(text.file, "there is no .model in it")
@@ -118,7 +118,7 @@ def _is_cell(statement: _Statement, models: dict[str, _Model]) -> bool:
 
 
 def _size(text: Text, models: dict[str, _Model], model: _Model, sizes: dict[str, int], path: tuple[str, ...]) -> int:
-    """How many words a model has once it is flat."""
+    """Returns how many words a model has once it is flattened."""
     if model.name not in sizes:
         total, path = 1, (*path, model.name)
         for statement in model.body:
@@ -135,7 +135,9 @@ def _size(text: Text, models: dict[str, _Model], model: _Model, sizes: dict[str,
 
 
 def _instantiate(netlist: Netlist, models: dict[str, _Model], model: _Model, scope: str) -> None:
-    """The names within an instance end in its `scope`, which has a space, as no name does."""
+    """Adds an instance of a model to the netlist. The names of its nets end in `scope`, which has a space, as no name
+    in the file does.
+    """
     ones = _with_originals(model.starts_at_one, model)
     for number, statement in enumerate(model.body):
         source, nets = statement.source, [word + scope for word in statement.words]
@@ -157,7 +159,9 @@ def _instantiate(netlist: Netlist, models: dict[str, _Model], model: _Model, sco
 
 
 def _with_originals(nets: set[str], model: _Model) -> set[str]:
-    """Adds the nets that those are copies of, since `.gateinit` may call a register by any of its names."""
+    """Returns those nets and the nets that they are copies of, since `.gateinit` may call a register by any of its
+    names.
+    """
     copies = (each for each in model.body if each.command == ".conn" or [row for _, row in each.rows] == [["1", "1"]])
     originals = {each.words[1]: each.words[0] for each in (copies if nets else ()) if len(each.words) == 2}
     found = set[str]()

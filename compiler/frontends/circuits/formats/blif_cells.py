@@ -18,7 +18,9 @@ _FAMILIES = {
     "DFFSR": {3: "CSR"},
     "DFFSRE": {4: "CSRE"},
 }
-"""What each letter of a flip-flop's suffix stands for, by their count: the polarity of a pin, or v, the reset value."""
+"""For each family of flip-flops and each length of suffix, what the letters stand for: the polarity of a pin, or v, the
+reset value.
+"""
 _WITHOUT_VALUE = {
     r"\$_(DLATCH|DLATCHSR|SR)_[NP01]+_": "{} is a latch; only registers on a clock edge can run",
     r"\$_TBUF_": "{} can be z, which has no value in a circuit; write a tri-state bus as a multiplexer",
@@ -65,7 +67,9 @@ def _check_pins(netlist: Netlist, name: str, pins: Mapping[str, Net], needed: li
 def _add_flip_flop(
     netlist: Netlist, name: str, letters: Mapping[str, str], pins: Mapping[str, Net], initial: bool, source: str
 ) -> None:
-    """A register between multiplexers. What is asynchronous acts on the output, as well as on the next value."""
+    """Adds a flip-flop as a register between multiplexers. An asynchronous pin acts on the output, as well as on the
+    next value.
+    """
     output = pins["Q"]
 
     def gate(function: Function, *inputs: Net) -> Net:

@@ -20,7 +20,7 @@ from lathe.compiler.frontends.circuits.yosys.modules import Module, plain, read_
 from lathe.compiler.frontends.circuits.yosys.running import Yosys, YosysError
 
 _LIST_ROOTS = "log ROOTS; ls * * %M %d; log END"
-"""The modules that no other uses."""
+"""The commands that list the modules which no other uses."""
 _DUMP = re.compile(r"^-- Verilog code after preprocessor --$.*?-- END OF DUMP --$", re.MULTILINE | re.DOTALL)
 _GUESSED = re.compile(r"^(.+:\d+)[-.\d]*: Warning: (Identifier .* is implicitly declared)", re.MULTILINE)
 
@@ -41,7 +41,10 @@ def read_classic(yosys: Yosys, sources: Sources, options: DesignOptions) -> tupl
 
 
 def _is_local(name: str, text: Text, error: YosysError) -> bool:
-    """Yosys says only that some defparam is not constant."""
+    """Whether the error comes from setting the localparam `name`.
+
+    Yosys says only that some defparam is not constant.
+    """
     declaration = rf"\blocalparam\b((?!\bparameter\b)[^;]){{0,4096}}?(?<![\w$]){re.escape(name)}\s*=(?!=)"
     return "defparam contains non-constant" in str(error) and bool(re.search(declaration.encode(), text.content))
 
@@ -57,7 +60,10 @@ def _read(yosys: Yosys, sources: Sources, options: DesignOptions, read: str) -> 
 
 
 def _flattened(yosys: Yosys, sources: Sources, options: DesignOptions, read: str, flag: str) -> tuple[str, Module, str]:
-    """With the top's name and the log. The `flag` also reaches the files that are found in the design's folder."""
+    """Reads and flattens the design, and returns the top's name, its module and the log.
+
+    The `flag` also reaches the files that are found in the design's folder.
+    """
     text, folders = sources.text, [*sources.include_dirs, *sources.library_dirs]
     if odd := [folder for folder in folders if not re.fullmatch(r"[\w./+@-]+", folder)]:
         raise YosysError(f"this Yosys cannot search the folder {odd[0]!r}; give it a name without spaces or signs")

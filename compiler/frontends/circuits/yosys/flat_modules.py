@@ -21,7 +21,9 @@ FLATTEN = [
     "insbuf",
     "write_json {flat.json}",
 ]
-"""`insbuf` makes each assignment a cell, so that two of them to one net can be told apart."""
+"""The commands that flatten a design and write it. `insbuf` makes each assignment a cell, so that two of them to one
+net can be told apart.
+"""
 WRAPPER = "lathe_wrapper"
 _WORTH_A_WARNING = re.compile(
     "out of bounds|Resizing cell port|Literal has a width|exceeds|does not have|Unable to"
@@ -41,7 +43,10 @@ def warn_of(yosys: Yosys, text: Text, log: str) -> None:
 
 
 def wrapper(top: str, params: Mapping[str, int | str]) -> str:
-    """An instance sets parameters with their signs and widths, and keeps the user's words out of the commands."""
+    """Returns a Verilog module that instantiates the top.
+
+    An instance sets parameters with their signs and widths, and keeps the user's words out of the commands.
+    """
     values = ", ".join(f".\\{name} ({literal(value)})" for name, value in params.items())
     return f"module {WRAPPER}; \\{top} {f'#({values})' if values else ''} top (); endmodule\n"
 
@@ -68,7 +73,7 @@ def parts(module: Module) -> list[tuple[str, Cell | Wire]]:
 
 
 def with_sources(yosys: Yosys, text: Text, module: Module) -> Module:
-    """Leaves one `file:line` in each `src` that has any."""
+    """Cuts each `src` attribute of the module down to one `file:line`, or removes it if it has none."""
     for _, each in parts(module):
         if places := re.findall(r"([^|]+):([1-9][0-9]*)", str(each.attributes.pop("src", ""))):
             each.attributes["src"] = f"{_file_named(yosys, text, places[-1][0])}:{places[-1][1]}"
@@ -76,7 +81,7 @@ def with_sources(yosys: Yosys, text: Text, module: Module) -> Module:
 
 
 def _file_named(yosys: Yosys, text: Text, path: str) -> str:
-    """What users call a file that Yosys reached by that path."""
+    """Returns the user's name for a file that Yosys reached by that path."""
     return text.file if path.endswith(f"{yosys.work.name}/design.v") else yosys.relative(path)
 
 
@@ -86,7 +91,7 @@ def _renamed(yosys: Yosys, text: Text, message: str) -> str:
 
 
 def located(yosys: Yosys, text: Text, error: YosysError) -> InputError:
-    """Words an error of either reader for users."""
+    """Turns an error of either reader into one for users, which points at a line."""
     message, file = _renamed(yosys, text, str(error)), (error.source or "").rpartition(":")[0]
     source = f"{_file_named(yosys, text, file)}:{error.line}"
     if unknown := re.match(_NO_PARAMETER, str(error)):

@@ -24,7 +24,9 @@ class _Use(NamedTuple):
 
 
 def rightly_read(module: Module, source: str, as_registers: Callable[[], Module]) -> Module:
-    """The module, or its other reading where only that one is right. `source` is preprocessed."""
+    """Returns the module, or the same design read with arrays as registers where only that is right. `source` is the
+    preprocessed Verilog.
+    """
     memories = set(map(_own_name, module.memories))
     selects = _selects(source, memories | {name for name, _ in _words(module)})
     registers = as_registers() if any(use.name in memories for use in selects) else module
@@ -50,7 +52,7 @@ def _own_name(name: str) -> str:
 
 
 def _words(module: Module) -> Iterator[tuple[str, Wire]]:
-    """Each word of an array that is kept as registers, after the array's name."""
+    """Yields the array's name and the wire of each word of an array that is kept as registers."""
     for name, wire in module.netnames.items():
         if not wire.hide_name and name.endswith("]"):
             yield _own_name(name).partition("[")[0], wire
@@ -70,7 +72,9 @@ def _selects(source: str, arrays: set[str]) -> list[_Use]:
 
 
 def _uses(source: str, arrays: set[str]) -> Iterator[_Use]:
-    """Those with an index. One is written if it is before the first = or <= of its statement, outside all brackets."""
+    """Yields the indexed uses of those arrays. One is a write if it comes before the first = or <= of its statement,
+    outside all brackets.
+    """
     tokens = [token for token in _TOKEN.findall(source) if not token.startswith(("/*", '"'))]
     opened, assigned = list[tuple[str, int]](), False
     name, indices = "", 0

@@ -15,7 +15,7 @@ Attributes = dict[str, str | int]
 
 class Wire(BaseModel):
     bits: list[Bit]
-    """The lowest first."""
+    """Its bits, the lowest first."""
     attributes: Attributes = {}
     hide_name: int = 0
     offset: int = 0
@@ -39,7 +39,7 @@ class Cell(BaseModel):
         return number(self.parameters.get(parameter, 0))
 
     def has_pins(self, names: str) -> bool:
-        """Whether it has just those, of one bit each."""
+        """Whether it has just those pins, of one bit each."""
         return {name: len(bits) for name, bits in self.connections.items()} == dict.fromkeys(names, 1)
 
     def bits(self, direction: Direction) -> list[Bit]:
@@ -102,10 +102,10 @@ def read_design(path: Path) -> Design:
 
 
 def number(value: str | int) -> int:
-    """Yosys writes integers as binary text. Its x and z read as 0."""
+    """Reads an integer that Yosys wrote as binary text. An x or a z reads as 0."""
     return value if isinstance(value, int) else int("0" + "".join("1" if digit == "1" else "0" for digit in value), 2)
 
 
 def plain(name: str) -> str:
-    """Yosys keeps the backslash of a name that begins with a digit or a dollar."""
+    """Removes the backslash that Yosys keeps on a name that begins with a digit or a dollar."""
     return name.removeprefix("\\")

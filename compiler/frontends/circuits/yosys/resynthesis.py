@@ -15,7 +15,7 @@ TWO_INPUT_GATES = "AND,NAND,OR,NOR,XOR,XNOR,ANDNOT,ORNOT"
 
 
 def abc_gates(yosys: Yosys, logic: Logic, gates: str) -> Module:
-    """The logic in those gates and inverters, with one port for each input and output bit."""
+    """Has ABC map the logic to those gates and inverters. The module has one port for each input and output bit."""
     lines = [".model logic", ".names n0"]
     lines += [f".inputs n{2 * node}" for node in range(1, logic.first_gate)]
     lines += [f".subckt $_NOT_ A=n{2 * node} Y=n{2 * node + 1}" for node in range(logic.first_gate + len(logic))]

@@ -15,11 +15,15 @@ MOST_LINES_SEARCHED = 10**6
 
 @dataclass(frozen=True)
 class Screened:
-    """Each net of `module` is an input, a cell's output or one of `strays`, and only a memory reads an x."""
+    """A module after screening. Each of its nets is an input, a cell's output or one of `strays`, and only a memory
+    reads an x.
+    """
 
     module: Module
     strays: dict[Bit, Fault | Undefined]
-    """A fault is an error only if an output turns out to depend on it."""
+    """The nets that have no value, each with the reason. A fault is an error only if an output turns out to depend on
+    it.
+    """
     port_sources: dict[str, str]
 
 
@@ -38,7 +42,7 @@ class _Screen:
             for bit in wire.bits
         }
         self.drivers: dict[Bit, Cell | None] = {}
-        """None for an input."""
+        """The cell that drives each net, or None for an input."""
         self.strays: dict[Fault | Undefined, Bit] = {}
         self.searches = 0
         self.settled: dict[Bit, Bit] = {"0": "0", "1": "1"}
@@ -104,7 +108,7 @@ class _Screen:
         return self.labels.get(bit, "a net")
 
     def _assignments(self, bit: Bit) -> list[str]:
-        """Yosys keeps no line for a plain assignment, so these are the lines that look like one to that net."""
+        """Returns the lines that look like an assignment to that net. Yosys keeps no line for a plain assignment."""
         name = re.escape(self._label(bit).partition("[")[0].rpartition(".")[2])
         index = re.escape("".join(self._label(bit).partition("[")[1:]))
         pattern = re.compile(rf"(?<![\w$]){name}\s*({index}|\[[^\]]*:[^\]]*\])?\s*<?=(?!=)")
@@ -132,7 +136,9 @@ class _Screen:
         return settled
 
     def _operand(self, cell: Cell, bit: Bit, source: str) -> Bit:
-        """A memory's unused pins and missing contents are x, and must stay constants."""
+        """Returns what a cell's input really reads. A memory's unused pins and missing contents are x, and must stay
+        constants.
+        """
         return "x" if _is_memory(cell) and self._end(bit)[0] == "x" else self._settle(bit, source)
 
     def _end(self, bit: Bit) -> tuple[Bit, dict[Bit, Cell]]:
@@ -145,7 +151,9 @@ class _Screen:
         return self.settled.get(bit, bit), chain
 
     def _settle(self, bit: Bit, source: str, undriven: str | None = None) -> Bit:
-        """What a reader at `source` really reads, at the end of any chain of assignments."""
+        """Returns the net or constant that a reader at `source` really reads, at the end of any
+        chain of assignments.
+        """
         bit, chain = self._end(bit)
         if bit in self.settled:
             end = bit
@@ -163,7 +171,9 @@ class _Screen:
         return end
 
     def _where(self, cell: Cell) -> str:
-        """A search reads the whole file, so only the first few get one."""
+        """Returns a cell's source line. A search for one reads the whole file, so only the first few cells get a
+        search.
+        """
         self.searches += 1
         return self._source(
             cell, search=self.searches * sum(len(text.lines) for text in self.texts) < MOST_LINES_SEARCHED
@@ -194,7 +204,7 @@ def _is_memory(cell: Cell) -> bool:
 
 
 def _problem(cell: Cell) -> str | None:
-    """Why a cell's output, which goes in the braces, has no value."""
+    """Says why a cell's output has no value, or returns None. The message has braces for the net's name."""
     if _LATCH.fullmatch(cell.type):
         return "{} is a latch: assign it on every path, or make it a register on a clock edge"
     if cell.type in ("$tribuf", "$_TBUF_"):

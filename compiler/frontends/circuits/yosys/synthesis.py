@@ -19,7 +19,7 @@ from lathe.compiler.frontends.circuits.yosys.words import words
 
 TRIALS = 1024
 MOST_FOR_ABC = 20_000
-"""Gates. A count and not a time, so that one source always gives one program."""
+"""The most gates that ABC is run on. It is a count and not a time, so that one source always gives one program."""
 
 _READ = ["read_json {screened.json}", "memory_collect", "setundef -zero -params", "design -save read"]
 _SIMPLIFY = [
@@ -29,7 +29,9 @@ _SIMPLIFY = [
     "opt_expr -fine t:$div t:$mod t:$mul t:$pow",
     "wreduce",
 ]
-"""What is undriven by now is a memory past its end. No pass here may hide a loop, as most of `opt` can."""
+"""The commands that simplify cells. What is undriven by now is a memory past its end. No pass here may hide a loop, as
+most of `opt` can.
+"""
 _TO_GATES = ["techmap -map {rules.v} -map +/techmap.v", "opt_clean"]
 _GATES = ["memory_map", *_SIMPLIFY, "design -save simple", *_TO_GATES, "write_json {gates.json}"]
 _SUMS = ["design -load simple", "opt_clean -purge", "alumacc", *_TO_GATES, "write_json {sums.json}"]
@@ -57,7 +59,7 @@ def synthesize(yosys: Yosys, name: str, module: Module, text: Text, cycles: int 
 
 
 def _structures(circuit: Circuit, others: dict[str, Logic]) -> dict[str, Logic]:
-    """Those that are new, and agree with the circuit as written on random inputs."""
+    """Returns the circuit's structures, and those of `others` that are new and agree with it on random inputs."""
     structures, inputs = dict(circuit.structures), circuit.logic.trials(TRIALS)
     expected = circuit.logic.evaluate(inputs, TRIALS)
     for label, logic in others.items():
@@ -86,7 +88,10 @@ class _Exchange:
         self.sources = list(map(str, places))
 
     def module(self, file: str) -> Module:
-        """With its names and sources back. The strays are the port without a name."""
+        """Reads a module that Yosys wrote, and restores its names and sources.
+
+        The strays are the port without a name.
+        """
         module = read_design(self.work / file).top
         for cell in module.cells.values():
             place = re.search(r"(?:^|\|)@(\d+)", str(cell.attributes.get("src", "")))

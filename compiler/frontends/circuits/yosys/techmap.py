@@ -11,7 +11,7 @@ module _50_ripple (P, G, CI, CO);
   assign CO = G | P & carries[WIDTH-1:0];
 endmodule
 """
-"""Yosys's adders look ahead, which saves depth and costs gates."""
+"""A ripple-carry chain, in place of Yosys's carry lookahead, which saves depth and costs gates."""
 
 _POWER = r"""
 (* techmap_celltype = "$pow" *)
@@ -36,6 +36,6 @@ module _50_power (A, B, Y);
   end
 endmodule
 """
-"""By squaring, if the exponent cannot be negative. Yosys has no gates for a power."""
+"""A power by repeated squaring, if the exponent cannot be negative. Yosys has no gates for a power."""
 
 RULES = _RIPPLE + _POWER

@@ -43,12 +43,15 @@ def flat_verilog(yosys: Yosys, sources: Sources, options: DesignOptions) -> tupl
 
 
 def _is_better(slang: YosysError, classic: YosysError, sources: Sources) -> bool:
-    """The classic reader calls what it does not know a syntax error. In plain Verilog, the later error counts."""
+    """Whether slang's error is the one to show.
+
+    The classic reader calls what it does not know a syntax error. In plain Verilog, the later error counts.
+    """
     return sources.system or bool(sources.text.others) or 0 < classic.line < slang.line
 
 
 def _read_slang(yosys: Yosys, sources: Sources, options: DesignOptions) -> tuple[str, Module]:
-    """Turns to the WebAssembly build if the Yosys on the path is too old."""
+    """Reads with slang, and falls back on the WebAssembly build if the Yosys on the path is too old."""
     try:
         return read_slang(yosys, sources, options)
     except YosysError as error:

@@ -31,7 +31,7 @@ WIDEST_SHIFT, LARGEST_TABLE = 256, 2**16
 
 
 class NoWordsError(Exception):
-    """The design has something that only gates can say."""
+    """The design has something that only gates can express."""
 
 
 def cell_value(write: Writer, cell: Cell, read: Read) -> Value:
@@ -59,7 +59,7 @@ def cell_value(write: Writer, cell: Cell, read: Read) -> Value:
 
 
 def _choice(write: Writer, cell: Cell, read: Read) -> Value:
-    """Where several cases hold at once, Yosys gives the OR of their values."""
+    """Returns the value of a multiplexer. Where several cases hold at once, Yosys gives the OR of their values."""
     pins, width = cell.connections, cell.number("WIDTH")
     selects, default = [read([bit], False) for bit in pins["S"]], read(pins["A"], False)
     cases = [read(pins["B"][index * width :][:width], False) for index in range(len(selects))]
@@ -72,7 +72,9 @@ def _choice(write: Writer, cell: Cell, read: Read) -> Value:
 
 
 def _rom(write: Writer, cell: Cell, read: Read) -> Value:
-    """Its ports side by side. As in Yosys's gates, an address loses the bits that no entry needs."""
+    """Returns what a ROM's read ports give, side by side in one integer. As in Yosys's gates, an address loses the bits
+    that no entry needs.
+    """
     size, width, bits = cell.number("SIZE"), cell.number("WIDTH"), cell.number("ABITS")
     unusual = ("WR_PORTS", "OFFSET", "RD_CLK_ENABLE", "RD_WIDE_CONTINUATION")
     if size > LARGEST_TABLE or any(map(cell.number, unusual)):
@@ -115,7 +117,9 @@ def _truth(write: Writer, cell: Cell, operands: list[Value]) -> Value:
 
 
 def _divided(write: Writer, quotient: bool, signed: bool, a: Value, b: Value) -> Value:
-    """Toward zero. By zero, Yosys's gates give a magnitude of all ones, and leave the dividend as the remainder."""
+    """Returns a quotient or a remainder, rounding toward zero. For a divisor of zero, Yosys's gates give a magnitude of
+    all ones, and leave the dividend as the remainder.
+    """
     size, divisor = (write("abs", each) if signed else each for each in (a, b))
     if quotient:
         result = write("where", write("eq", b, 0), -1, write("floordiv", size, divisor))

@@ -15,7 +15,7 @@ from lathe.compiler.graph import Graph, evaluate
 from lathe.errors import InputError
 
 MOST_CELLS = 4096
-"""Over all cycles. A design of more is mostly gates already."""
+"""The most cells, over all cycles, of a design that is translated. One with more is mostly gates already."""
 TRIALS = 8
 _REGISTERS = ("$dff", "$ff")
 
@@ -28,7 +28,9 @@ class _Digit(NamedTuple):
 
 
 def words(module: Module, circuit: Circuit) -> Graph | None:
-    """None if the design has cells or loops among words that a plain graph cannot hold."""
+    """Returns the module as a graph on bits, or None if it has cells or loops among words that a plain graph cannot
+    hold.
+    """
     cycles = max(bus.declared.size for bus in circuit.outputs.values())
     if len(module.cells) * cycles > MOST_CELLS or not {*circuit.inputs, *circuit.outputs} <= set(module.ports):
         return None
@@ -43,7 +45,10 @@ class _Translation:
     def __init__(self, module: Module, circuit: Circuit) -> None:
         self.module, self.circuit, self.write = module, circuit, Writer(circuit.inputs)
         self.digits: dict[Bit, _Digit] = {}
-        """Of the present cycle. A net that is absent is 0, or is one that no output depends on."""
+        """The value of each net in the present cycle.
+
+        A net that is absent is 0, or is one that no output depends on.
+        """
 
     def graph(self, cycles: int) -> Graph:
         cells, write = self._needed(), self.write
@@ -116,7 +121,7 @@ def _spelling(bits: Sequence[Bit], value: Value) -> dict[Bit, _Digit]:
 
 
 def _agrees(graph: Graph, circuit: Circuit) -> bool:
-    """With the gates, on seeded inputs."""
+    """Whether the graph agrees with the circuit's gates on seeded inputs."""
     inputs = circuit.logic.trials(TRIALS)
     outputs = circuit.logic.evaluate(inputs, TRIALS)
     for case in range(TRIALS):

@@ -34,7 +34,7 @@ class Call:
 
     @property
     def x(self) -> Tensor:
-        """The first input, which is the only one that may depend on the model's inputs."""
+        """The first input. It raises if any other input depends on the model's inputs."""
         for place in range(1, len(self.inputs)):
             self.constant(place)
         assert isinstance(self.inputs[0], Tensor)

@@ -17,7 +17,9 @@ from lathe.compiler.graph.limits import MAX_ADDRESSED
 from lathe.errors import InputError, require
 
 MAJORITY = 0.5 + 1e-6
-"""A tied vote goes to the first class, even if its shares, which are float32, add up to a little over a half."""
+"""The share of votes that the second class must exceed. A tie goes to the first, even if its float32 shares add up to a
+little over a half.
+"""
 _TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "PROBIT")
 
 
@@ -105,7 +107,7 @@ def svm_regressor(call: Call) -> Tensor:
 
 @operator("SVMClassifier")
 def svm_classifier(call: Call) -> list[Tensor]:
-    """Each pair of classes has a score, whose sign is a vote for one of the two."""
+    """Restates a linear SVM. Each pair of classes has a score, whose sign is a vote for one of the two."""
     _require_linear_kernel(call)
     require(not call.get("prob_a"), "its probabilities are not supported; fit it with probability=False")
     require(bool(call.get("vectors_per_class")), "it has no support vectors")
@@ -149,7 +151,7 @@ def binarizer(call: Call) -> Tensor:
 
 @operator("Imputer")
 def imputer(call: Call) -> Tensor:
-    """An input is never NaN, so nothing is missing."""
+    """Returns its input unchanged. An input is never NaN, so nothing is missing."""
     require(bool(np.isnan(call.get("replaced_value_float", 0.0))), "it replaces a value other than NaN")
     return call.x
 
@@ -195,5 +197,5 @@ def feature_vectorizer(call: Call) -> Tensor:
 
 @operator("ZipMap")
 def zip_map(call: Call) -> Tensor:
-    """The probabilities stay an array, in the order of the classes."""
+    """Returns its input unchanged: the probabilities stay an array, in the order of the classes."""
     return call.x

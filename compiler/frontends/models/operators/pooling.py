@@ -13,14 +13,14 @@ from lathe.errors import require
 
 
 def _rows(call: Call, positions: Positions) -> Positions:
-    """Returns an array of shape (N, C, outputs..., taps), for one that is padded already."""
+    """Returns the windows of padded positions, in the shape (N, C, outputs..., taps)."""
     covered = windows(call, positions, tuple(call.get("kernel_shape")))
     return covered.reshape(*covered.shape[: positions.ndim], -1)
 
 
 @operator("MaxPool")
 def max_pool(call: Call) -> Tensor:
-    """Reads another element of the window in place of padding."""
+    """Restates a max pool. In place of padding, it reads another element of the window."""
     rows = _rows(call, padded(call, call.x.positions, tuple(call.get("kernel_shape"))))
     taps = np.where(rows < 0, rows.max(axis=-1, keepdims=True), rows)
     require(taps.min() >= 0, "it has a window of nothing but padding")

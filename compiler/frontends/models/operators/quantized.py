@@ -37,7 +37,9 @@ def quantize(call: Call) -> Tensor:
 
 @operator("DequantizeLinear")
 def dequantize(call: Call) -> Value:
-    """Takes constants too, and notes their scales, so that a matrix product can use their integers."""
+    """Restates DequantizeLinear. It takes constants too, and notes their scales, so that a matrix product can use their
+    integers.
+    """
     x = call.inputs[0]
     scale, zero = (_along(call, place, x, call.get("axis", 1)) for place in (1, 2))
     if isinstance(x, Tensor):

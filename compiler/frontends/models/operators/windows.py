@@ -30,7 +30,7 @@ def padded(call: Call, positions: Positions, kernel: Shape) -> Positions:
 
 
 def windows(call: Call, positions: Positions, kernel: Shape) -> Positions:
-    """Returns an array of shape (N, C, outputs..., kernel...), for one that is padded already."""
+    """Returns the windows of padded positions, in the shape (N, C, outputs..., kernel...)."""
     strides, reaches = _steps(call, kernel)
     every = sliding_window_view(positions, tuple(reaches), tuple(range(2, positions.ndim)))
     steps = (1, 1, *strides, *call.get("dilations", [1] * len(kernel)))
