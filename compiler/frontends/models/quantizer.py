@@ -39,7 +39,7 @@ from lathe.compiler.graph.scaling import Scaled
 MOST_PAIRED = 16
 """Among up to this many scores, the largest is found from the signs of all their differences."""
 TREE_UNITS = 8
-"""About the error of a forest's rounded leaves, in those of one."""
+"""About how large the error of a forest's rounded leaves is, in units of one leaf's."""
 
 
 class Quantizer(Requantizer):
@@ -60,7 +60,7 @@ class Quantizer(Requantizer):
 
     @property
     def roundings(self) -> dict[Layer, Rounding]:
-        """Those that the outputs depend on."""
+        """The roundings that the outputs depend on, by layer."""
         used = {each.owner for each in in_order(fixed.integers for fixed in self.outputs.values())}
         return {each: self._roundings[each] for each in self._model.layers if each in used and each in self._roundings}
 
@@ -149,7 +149,7 @@ class Quantizer(Requantizer):
         return self._on_grid(layer, layer, grid)
 
     def _maximum(self, layer: layers.Maximum) -> Fixed:
-        """Requantizes first, since narrow values are far cheaper to compare."""
+        """Quantizes a maximum. It requantizes its source first, since narrow values are far cheaper to compare."""
         source, limits = layer.source, (layer.low, layer.high)
         if self._is_free(source) and np.isinf(limits).all():
             x = self._even(source)
@@ -172,7 +172,7 @@ class Quantizer(Requantizer):
         scale = 1.0 if width <= 2 * top and (results == np.rint(results)).all() and most > least else width / (2 * top)
 
         def entries(q: Any) -> Any:
-            """Past the calibrated range, a result that is undefined or huge saturates."""
+            """Returns the table's entries. Past the calibrated range, a result that is undefined or huge saturates."""
             at = x.offset[0] + x.scale[0] * q
             found = layer.evaluate(at)
             found = np.where(abs(found - (least + most) / 2) <= width, found, layer.evaluate(at.clip(*seen)))
@@ -182,7 +182,9 @@ class Quantizer(Requantizer):
         return Fixed(integers, np.full(layer.size, scale), np.zeros(layer.size))
 
     def _softmax(self, layer: layers.Softmax) -> Fixed:
-        """Rounds each score once. Those far below any that led its row are all alike."""
+        """Quantizes a softmax, rounding each score once. All scores far below any that led its row are clipped to one
+        value.
+        """
         top, values = self._choice_of(layer).top, self._values[layer.source]
         leaders = values.take(layer.taps, axis=1).max(axis=2)
         depth = min(softmax.DEPTH, np.ptp(values) or 1) if layer.is_total else softmax.DEPTH
@@ -214,7 +216,7 @@ class Quantizer(Requantizer):
         ballots = np.eye(count, dtype=np.int64)
 
         def compute(q: Any) -> Any:
-            """The first of the largest wins all its pairs."""
+            """Finds the first of the largest scores, which wins all its pairs."""
             wins = (line(taken(q, earlier) - taken(q, later), 1, lead) >= 0).astype(np.int64)
             totals = wins @ (ballots[first] - ballots[second])[:, 1:] + np.arange(1, count)
             return np.minimum((totals == count - 1).astype(np.int64) @ np.arange(1, count), count - 1)
@@ -286,7 +288,9 @@ class Quantizer(Requantizer):
         return passes and all(self._only_rescales(each) or self._is_free(each) for each in layer.sources)
 
     def _rescaled(self, layer: Layer) -> Fixed:
-        """Returns such a layer with a scale and an offset for each element. A negated element keeps its range."""
+        """Returns a layer that only rescales, with a scale and an offset for each element. A negated element keeps its
+        range.
+        """
         if lattice_of(layer) or not self._only_rescales(layer):
             return self.fixed(layer)
         parts = list(map(self._rescaled, layer.sources))

@@ -36,7 +36,7 @@ from lathe.compiler.frontends.models.rounding import rounded_weights
 from lathe.compiler.graph.floats import Doubles
 
 PLAINLY_ROUNDED = 2**12
-"""From this precision, weights are rounded to the nearest."""
+"""From this precision on, each weight is simply rounded to the nearest."""
 MOST_WINDOWS = 2**13
 """Weights are fitted to about this many of a convolution's windows."""
 
@@ -174,7 +174,9 @@ class Requantizer(ABC):
         return self._sums(owner, source, widths(*ends_of(self._groups, source, self._values[source])))
 
     def _on_grid(self, owner: Layer, source: Layer, grid: Grid, kind: _Rounded = "clip", top: int = 0) -> Fixed:
-        """Requantizes a layer. Its weights are as precise as its choice asks of `top` steps, by default all of them."""
+        """Requantizes a layer to a grid. Its weights get the precision that its choice asks for over `top` steps, by
+        default all of the grid's.
+        """
         top = top or grid.top
         rounding = self._roundings[owner] = Rounding(kind, source.size, top)
         sums = self._sums(owner, source, grid.step * top, top)

@@ -14,7 +14,9 @@ BLOCK = 1024
 DAMPING = 0.01
 """The share of an input's usual variance that is added to each, even with endless data."""
 RIDGE = 1.0
-"""More is added in proportion to the inputs for each sample, so that few samples are not overfitted."""
+"""The factor of further damping, in proportion to the inputs for each sample, so that few samples
+are not overfitted.
+"""
 
 
 def rounded_weights(weights: Doubles, inputs: Doubles, targets: Doubles) -> Doubles:
@@ -36,7 +38,9 @@ def rounded_weights(weights: Doubles, inputs: Doubles, targets: Doubles) -> Doub
 
 
 def _fed_back(weights: Doubles, covariance: Doubles) -> Doubles:
-    """This is Babai's nearest plane, which GPTQ equals, and needs no inverse."""
+    """Rounds the weights one input at a time, and passes each error on. This is Babai's nearest plane, which GPTQ
+    equals, and it needs no inverse.
+    """
     factor = cholesky(covariance[::-1, ::-1], lower=True)[::-1, ::-1]
     feedback = np.ascontiguousarray((factor / factor.diagonal()).T)
     result, errors = np.empty_like(weights), np.empty_like(weights)

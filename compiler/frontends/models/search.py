@@ -29,7 +29,7 @@ TREE_TOPS = tuple(2**bits - 1 for bits in range(3, 13))
 PRECISIONS = (4, 2**11)
 MOST_TRIALS = 9
 SLACK, SPARE_LOOKUPS = 0.02, 1.5
-"""A finer plan is taken if it is expected to be slower by no more than that share, and so many lookups."""
+"""A finer plan is taken if it is expected to be slower by no more than the share SLACK, plus SPARE_LOOKUPS lookups."""
 
 
 def forced(calibration: Calibration, costs: Costs, bits: int) -> Quantizer:
@@ -41,7 +41,10 @@ def found_by(quantizer: Quantizer) -> Values:
 
 
 def cheapest(calibration: Calibration, costs: Costs, judge: Judge) -> tuple[Quantizer, Layer | None]:
-    """If no plan agrees well enough, it returns the finest that it tried, and the layer that adds most error there."""
+    """Returns the cheapest quantization that agrees with the float model, and None.
+
+    If no plan agrees well enough, it returns the finest that it tried, and the layer that adds most error there.
+    """
 
     def quantized(plan: Plan, default: Choice = EXACT) -> Quantizer:
         if progress := TRACING.get():
@@ -107,7 +110,9 @@ class _Estimates:
         self._readers = {each: [other for other in roundings if each in self._sources[other]] for each in roundings}
 
     def cheapest_within(self, loss: float) -> Plan:
-        """Bisects the price that is put on the loss."""
+        """Returns the cheapest plan whose predicted loss is within `loss`, by bisecting the price that is put on the
+        loss.
+        """
         low, high = -30.0, 60.0
         plan = self._cheapest_at(2**high)
         for _ in range(11):
@@ -131,7 +136,10 @@ class _Estimates:
         return self._of_grid[layer] / choice.top**2 + self._of_weights[layer] / choice.precision**2
 
     def _cheapest_at(self, price: float) -> Plan:
-        """Improves the grid of one layer at a time. Each layer takes the best divisor for the grids that it meets."""
+        """Returns a plan that minimizes time + price * loss.
+
+        It improves the grid of one layer at a time. Each layer takes the best divisor for the grids that it meets.
+        """
         tops = {each: own.top or 1 for each, own in self._roundings.items()}
 
         def best(layer: Layer) -> tuple[float, Choice]:
@@ -174,7 +182,7 @@ class _Estimates:
         return max(own.span / (own.divisor * own.steps), 1) * steps
 
     def _time(self, layer: Layer, steps: int, divisor: int, sources: Mapping[Layer, int]) -> float:
-        """Counts what a layer's sums ask of the precision of the lookups that they read, too."""
+        """Estimates a layer's time, with what its sums add by needing more precision of the lookups that they read."""
         own, costs, reach = self._roundings[layer], self._costs, self._reach(layer, steps)
         span, feeding = reach * divisor, 0.0
         for each, top in sources.items():

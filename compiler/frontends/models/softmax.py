@@ -9,7 +9,7 @@ from lathe.compiler.frontends.models.integers import Compute, tabulated, taken
 from lathe.compiler.frontends.models.layers import Softmax
 
 DEPTH = 6
-"""A score this far below the largest has no share."""
+"""A score this far below the largest gets a probability of about 0."""
 FINER = 4
 """The logarithm of the sum is so many times finer than the scores, since its error moves every probability."""
 

@@ -12,7 +12,7 @@ from lathe.errors import InputError, require
 
 
 def read_onnx(content: bytes, format: str, folder: Path | None) -> onnx.ModelProto:
-    """Reads external data only from within `folder`, and none if that is None."""
+    """Parses a model's file. It reads external data only from within `folder`, and none if that is None."""
     if format == "xgboost":
         return read_xgboost(content)
     try:
@@ -24,7 +24,7 @@ def read_onnx(content: bytes, format: str, folder: Path | None) -> onnx.ModelPro
 
 
 def _has_readable_names(message: Message) -> bool:
-    """Protocol Buffers gives a string that is not UTF-8 as bytes."""
+    """Whether every string in the message is UTF-8. Protocol Buffers gives one that is not as bytes."""
     for field, value in message.ListFields():
         items = [value] if isinstance(value, str | bytes | Message) else value
         if field.type == field.TYPE_STRING and not all(isinstance(each, str) for each in items):
@@ -59,7 +59,9 @@ def _tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
 
 
 def _load(tensor: onnx.TensorProto, folder: Path) -> None:
-    """Refuses a location that leaves the folder, even by a link, which older releases of ONNX's loader follow."""
+    """Loads a tensor's external data. It refuses a location that leaves the folder, even by a link, which older
+    releases of ONNX's loader follow.
+    """
     try:
         for location in (each.value for each in tensor.external_data if each.key == "location"):
             require((folder / location).resolve().is_relative_to(folder.resolve()), "it is outside the model's folder")

@@ -18,7 +18,9 @@ from lathe.compiler.graph.limits import MAX_ADDRESSED
 from lathe.errors import InputError, SettingError, require
 
 OLDEST_OPSET = 9
-"""Operators are read as they are from opset 13 on. scikit-learn's exporter declares older ones where they are equal."""
+"""The oldest opset that is read. Operators are read as they are from opset 13 on, but scikit-learn's exporter declares
+older ones where they are equal.
+"""
 _DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
 _ON_CONSTANTS = (
     *(
@@ -36,7 +38,7 @@ _ON_CONSTANTS = (
 )
 """The operators that are supported only where no input of the model reaches them, as in arithmetic on shapes."""
 _KEEPING_LABELS = (*MOVES, "ArrayFeatureExtractor", "Cast", "Gather", "Identity", "Shape", "Size")
-"""The operators whose first input may stay the places of its labels."""
+"""The operators whose first input may go on holding the places of labels, rather than the labels."""
 _NAMED = 5
 """An error lists at most this many unsupported operators."""
 

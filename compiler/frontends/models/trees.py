@@ -16,11 +16,11 @@ __all__ = ["Ensemble", "read_ensemble", "read_xgboost"]
 T = TypeVar("T")
 
 MOST_LEAF_VALUES = 2**25
-"""The leaves times the targets."""
+"""The limit on the number of leaves times the number of targets."""
 _MODES = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ", "BRANCH_MEMBER")
 _TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
 _AGGREGATES: dict[str, Aggregate] = {"AVERAGE": "sum", "SUM": "sum", "MIN": "min", "MAX": "max"}
-"""All three are in the order in which TreeEnsemble numbers them."""
+"""This, `_MODES` and `_TRANSFORMS` are in the order in which TreeEnsemble numbers them."""
 
 
 def read_ensemble(op_type: str, attributes: Mapping[str, Any]) -> Ensemble:
@@ -57,7 +57,10 @@ class _Attributes:
         return str(self._attributes.get(name, default))
 
     def precision(self, name: str) -> type[np.floating[Any]]:
-        """Thresholds are doubles only in a tensor, and the features then are too."""
+        """Returns the float type of the thresholds.
+
+        They are doubles only in a tensor, and the features then are too.
+        """
         value = self._attributes.get(f"{name}_as_tensor", self._attributes.get(name))
         return np.float64 if isinstance(value, np.ndarray) and value.dtype == np.float64 else np.float32
 
@@ -109,7 +112,7 @@ def _of_nodes(given: _Attributes, prefix: str, targets: int, aggregate: str) -> 
         raise InputError("two of its nodes have the same number")
 
     def found(trees: Integers, numbers: Integers) -> Integers:
-        """Gives a split its number, and a leaf the complement of its own."""
+        """Returns the number of each of those nodes that is a split, and the complement of the number of each leaf."""
         try:
             return np.array([places[name] for name in zip(trees.tolist(), numbers.tolist(), strict=True)], np.int64)
         except KeyError as error:
@@ -163,7 +166,9 @@ def _of_splits_and_leaves(given: _Attributes) -> Ensemble:
 
 
 class _Branches:
-    """Tests of any mode. What follows one is the number of another, or the complement of that of a leaf."""
+    """The tests of an ensemble, in any mode. Each leads to the number of another, or to the complement of a leaf's
+    number.
+    """
 
     def __init__(self, features: Integers, values: Floats, true: Integers, false: Integers) -> None:
         self._features, self._values, self._true, self._false = features, values, true, false
@@ -214,8 +219,11 @@ class _Branches:
 
 
 def _classifier(ensemble: Ensemble, labels: tuple[Any, ...]) -> Ensemble:
-    """With two classes and weights for one, those are the second's score. The first's is 1 less it, if that is a
-    probability, and otherwise its negation."""
+    """Adds the labels to an ensemble.
+
+    With two classes and weights for one, those are the second's score. The first's is 1 less it, if that is a
+    probability, and otherwise its negation.
+    """
     weighted = np.flatnonzero(~np.isnan(ensemble.leaves).all(axis=0))
     if len(labels) != 2 or len(weighted) != 1:
         return replace(ensemble, labels=labels)

@@ -23,7 +23,7 @@ _LINKS = {
     **dict.fromkeys(("reg:absoluteerror", "reg:quantileerror", "binary:logitraw"), "identity"),
     **dict.fromkeys(("rank:pairwise", "rank:ndcg", "rank:map"), "identity"),
 }
-"""What takes each objective's predictions, and so its base score, to the sum of the trees."""
+"""The link function of each objective, which takes its predictions, and so its base score, to the sum of the trees."""
 
 
 class _TreeSizes(BaseModel):

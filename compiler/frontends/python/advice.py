@@ -1,4 +1,4 @@
-"""What to write in the place of something that cannot be traced."""
+"""Advice on what to write in place of something that cannot be traced."""
 
 import math
 from typing import Any
@@ -43,7 +43,7 @@ def instead_of(name: str, is_elementwise: bool = False) -> str:
 
 
 def instead_of_call(function: Any) -> str | None:
-    """The whole message for a function that has asked a traced value for a plain one, if it is a known function."""
+    """Returns the whole error message for a known function that has asked a traced value for a plain one, or None."""
     if isinstance(function, np.ufunc):
         return HIDDEN_IN_A_LIST
     if type(function) is type and (function in (int, float, bool) or issubclass(function, np.generic)):

@@ -21,7 +21,7 @@ class Allocations:
         self.traced = traced
         """The calls that give traced arrays."""
         self.wanted = traced
-        """Those, and the calls that should have."""
+        """The calls that give traced arrays, and those that should have."""
         self.is_guess = False
         """Whether some are wanted only because they may have led to an array, as in `np.zeros(4).astype(int)`."""
         self._noted: set[Site] = set()
@@ -38,12 +38,14 @@ class Allocations:
         return site in self.traced
 
     def unnamed(self, maker: object, frame: FrameType) -> Any:
-        """The array in `np.array(values)[i]`, if the frame has just made one by that function."""
+        """Returns the array in `np.array(values)[i]`, if the frame has just made one by that function."""
         latest, line, identity = self._latest
         return self._arrays.get(identity) if latest is maker and line == frame.f_lineno else None
 
     def want_written(self, array: Any) -> None:
-        """As `want`. If no known call made the array, it asks for every call whose own array is gone."""
+        """Asks for a traced array in place of one that is written to. If no known call made it, it asks for every call
+        whose own array is gone.
+        """
         if id(array if array.base is None else array.base) not in self._arrays:
             self.wanted |= self._noted - {self._sites[each] for each in self._arrays}
             self.is_guess = True

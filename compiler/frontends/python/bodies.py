@@ -12,7 +12,7 @@ from lathe.compiler.graph.shapes import MOVES
 class Body(NamedTuple):
     graph: Graph
     invariants: list[str]
-    """What it reads from outside. Whatever no step changes is computed there, once."""
+    """The values that it reads from outside the scan. Whatever no step changes is computed there, once."""
     feeds_tables: bool
     """Whether the next state depends on a table that the state indexes."""
 
@@ -61,7 +61,9 @@ class Numbering:
         self._numbers: dict[Hashable, int] = {}
 
     def of_body(self, body: Body) -> Hashable:
-        """Of its results, and of what it reads from outside. Nodes that are older than the numbering go by name."""
+        """Returns a key for a body's results and for what it reads from outside. Nodes that are older than the
+        numbering go by name.
+        """
         recording = self._recording
         newer = {name: recording.nodes[name] for name in recording.names_from(self._first)}
         return self._of_graph(body.graph), self._of(recording, newer, body.invariants, {})
@@ -84,7 +86,7 @@ class Numbering:
 
 
 def _constant_part(recording: Recording, name: str) -> dict[str, Node]:
-    """The nodes of a constant, or of moves of one. There are none for any other value."""
+    """Returns the nodes of a constant, or of moves of one, and none for any other value."""
     found: dict[str, Node] = {}
     while (node := recording.nodes.get(name)) and node.op in MOVES and len(node.names) == 1:
         found, name = {name: node} | found, node.names[0]

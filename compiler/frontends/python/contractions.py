@@ -79,7 +79,7 @@ def _einsum(
     (left, result), *others = (_plain(*pair, lengths) for pair in zip(terms, values, strict=True))
 
     def grouped(x: Any, letters: str, *groups: str) -> Any:
-        """Gives it one axis for each group of letters, and sums over the other letters."""
+        """Gives `x` one axis for each group of letters, and sums over the other letters."""
         kept = "".join(groups)
         x = np.transpose(x, [letters.index(each) for each in (*kept, *sorted(set(letters) - set(kept)))])
         x = x.sum(axis=tuple(range(len(kept), len(letters)))) if len(kept) < len(letters) else x
@@ -100,7 +100,7 @@ def _einsum(
 
 
 def _spelled(arguments: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
-    """The subscripts and the operands of `einsum(a, [0, 1], b, [1, 2], [0, 2])`."""
+    """Returns the subscripts and the operands of a call like `einsum(a, [0, 1], b, [1, 2], [0, 2])`."""
     letters: dict[Any, str] = {**dict(enumerate(ascii_uppercase + ascii_lowercase)), ...: "..."}
     paired = len(arguments) // 2 * 2
     if not all(axis in letters for axes in (*arguments[1::2], *arguments[paired:]) for axis in axes):
@@ -112,7 +112,7 @@ def _spelled(arguments: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
 
 
 def _terms(subscripts: str, values: list[Tracer]) -> tuple[list[str], str]:
-    """A letter for each axis of each operand, and of the result."""
+    """Returns a letter for each axis of each operand, and of the result."""
     given, arrow, wanted = subscripts.replace(" ", "").partition("->")
     counts = [value.ndim - sum(map(str.isalpha, term)) for term, value in zip(given.split(","), values, strict=True)]
     unnamed = _UNNAMED[: max(counts)]
@@ -135,7 +135,9 @@ def _lengths(subscripts: str, terms: list[str], values: list[Tracer]) -> dict[st
 
 
 def _plain(term: str, x: Tracer, lengths: dict[str, int]) -> tuple[str, Any]:
-    """An operand with each letter once: it takes diagonals, and drops the axes that only broadcast."""
+    """Returns an operand and its letters, with each letter once. It takes diagonals, and drops the axes that only
+    broadcast.
+    """
     x = x if x.kind.is_real else x.converted(INTEGER)
     if len(letters := "".join(dict.fromkeys(term))) < len(term):
         x = x.rearranged(lambda layout: np.einsum(layout, list(map(letters.index, term)), list(range(len(letters)))))

@@ -127,7 +127,9 @@ def _swaps() -> tuple[dict[int, Any], dict[int, Any]]:
 
 @cache
 def _methods() -> list[tuple[dict[str, Any], dict[str, Handler]]]:
-    """The attributes of each ufunc of two arguments, which NumPy has had since 2.2, and wrappers for its methods."""
+    """Pairs the attributes of each ufunc of two arguments, which NumPy has had since 2.2, with wrappers for its
+    methods.
+    """
     ufuncs = {each for each in vars(np).values() if isinstance(each, np.ufunc) and each.nin == 2}
     return [
         (vars(each), {name: _method(each, name) for name in ("reduce", "accumulate", "outer")})
@@ -137,7 +139,7 @@ def _methods() -> list[tuple[dict[str, Any], dict[str, Handler]]]:
 
 
 def unwrapped(function: Any) -> Any:
-    """The function that a wrapper stands for. Any other is itself."""
+    """Returns the function that a wrapper stands for, or any other function unchanged."""
     return _swaps()[1].get(id(function), function)
 
 

@@ -35,7 +35,7 @@ class Function:
     ) -> None:
         self._tolerance = tolerance
         self.compiled_tolerance: float | None = None
-        """That of its latest compilation, which plain calls take so that they agree with the program."""
+        """The tolerance of its latest compilation, which plain calls use so that they agree with the program."""
         self._filled: frozenset[Site] = frozenset()
         """The calls whose arrays it is known to fill with traced values."""
         self.__wrapped__ = body

@@ -1,4 +1,4 @@
-"""Floats between two integers, as one exact table.
+"""Turns a computation on floats, from integers to an integer, into one exact table.
 
 If a float is computed element by element from a few narrow integers, NumPy itself can run on all their values. A
 comparison or a rounding of it is then a table of exactly NumPy's results, and needs no tolerance.
@@ -22,7 +22,7 @@ from lathe.compiler.reals.graph import RealNode, is_real
 from lathe.errors import InputError
 
 MOST_OF_ONE, MOST_OF_SEVERAL = 2**22, 2**16
-"""The entries of a table on one integer, and of one on several."""
+"""The most entries of a table on one integer, and of a table on several."""
 _MOST_STEPS = 32
 _TOTAL = ELEMENTWISE.keys() - {"pow", "lshift", "rshift"}
 """The operations that take any integers."""
@@ -39,7 +39,7 @@ class _Axis(NamedTuple):
 class Listing(NamedTuple):
     axes: tuple[_Axis, ...]
     values: Any
-    """It has one dimension for each axis."""
+    """The results, with one dimension for each axis."""
 
 
 def listing_of(recording: Recording, formula: Formula) -> Listing | None:
@@ -230,7 +230,9 @@ def decision(
     shape: Sequence[int],
     **fields: Any,
 ) -> tuple[str, Kind]:
-    """Records a comparison or a rounding of floats: exactly if it can, and otherwise as a real node."""
+    """Records a comparison or a rounding of floats: exactly if it can, and otherwise as a real node. Returns its node
+    and its kind.
+    """
     kind = INTEGER if op.startswith("arg") else WHOLE if len(args) == 1 else BOOLEAN
     if kind == WHOLE and (quotient := rounded_quotient(recording, op, str(args[0]))) is not None:
         return quotient.node, kind

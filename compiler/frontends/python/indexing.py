@@ -27,11 +27,13 @@ from lathe.compiler.graph.limits import Shape, check_shape
 from lathe.errors import InputError
 
 MOST_CANDIDATES = 2**20
-"""With more, a secret input is read by one index into all of its elements, which lists none."""
+"""The most candidate elements that an index lists. With more, a secret input is read by one index into all of its
+elements.
+"""
 
 
 def read(recording: Recording, x: Tracer, key: Any) -> Any:
-    """`x[key]`, where part of the key is traced."""
+    """Returns `x[key]`, where part of the key is traced."""
     x, keys = lift(recording, x), key if isinstance(key, tuple) else (key,)
     traced = traced_parts(recording, keys)
     if (place := selecting_part(keys, traced)) is not None:
@@ -54,7 +56,7 @@ def read(recording: Recording, x: Tracer, key: Any) -> Any:
 
 
 def _chosen(x: Tracer, keys: tuple[Any, ...]) -> Tracer:
-    """The elements at traced integers, in C order."""
+    """Returns the elements at traced integers, in C order."""
     recording, traced = x.recording, traced_parts(x.recording, keys)
     if len(keys) == 1:
         result = record(recording, "index", x, traced[0], kind=x.kind)
@@ -65,7 +67,9 @@ def _chosen(x: Tracer, keys: tuple[Any, ...]) -> Tracer:
 
 
 def place_of(x: Tracer, keys: tuple[Any, ...]) -> object:
-    """What is equal for two uses of one array at one index. There is none for a key that holds constant arrays."""
+    """Returns a key that is equal for two uses of one array at one index, or None if the index
+    holds constant arrays.
+    """
     if not all(isinstance(part, Tracer) or _is_basic(part) for part in keys):
         return None
     return x.node, *(part.node if isinstance(part, Tracer) else part for part in keys)
@@ -94,7 +98,9 @@ def _noted(view: Any, x: Tracer, key: Any) -> Any:
 
 
 def inside(index: Tracer, length: int, what: str = "table") -> Any:
-    """An index into a table or an array, from 0. A negative one counts from the end."""
+    """Checks that an index lies inside a table or an array, and returns it counted from 0. A negative one counts from
+    the end.
+    """
     low, high = index.recording.proven_range(index.node, (0, length - 1), (-length, length - 1))
     if low < -length or high >= length:
         raise InputError(
@@ -106,7 +112,7 @@ def inside(index: Tracer, length: int, what: str = "table") -> Any:
 
 
 def in_mode(indices: Tracer, length: int, mode: str) -> Any:
-    """Indices under one of the modes of `np.take`, `np.put` and `np.choose`."""
+    """Applies one of the modes of `np.take`, `np.put` and `np.choose` to the indices."""
     if mode not in ("raise", "wrap", "clip"):
         raise InputError(f"the mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
     indices = indices.converted(INTEGER)
@@ -197,7 +203,8 @@ def _read_by_several(
 
 
 def choices(shape: Shape, key: tuple[Any, ...], traced: Mapping[int, Shape]) -> Values:
-    """Positions in the array: one axis for the values of each traced index, then the axes of the result.
+    """Returns the positions that a key may read: one axis for the values of each traced index, then the axes of the
+    result.
 
     `traced` has the shape of each traced index, by its place in the key. NumPy's own rules place the result.
     """

@@ -19,7 +19,7 @@ from lathe.errors import InputError
 from lathe.optimizer.bgv.primes import is_prime
 
 MOST_LISTED = 2**20
-"""One table serves operands that have up to this many values together."""
+"""The most combinations of the operands' values for which one table is used."""
 DIGIT_BITS = 4
 """Bits are counted this many at a time, which the cheapest lookup holds."""
 ROOT_BITS = 16
@@ -41,7 +41,7 @@ def _cases(*operands: Tracer) -> int:
 
 
 def _digits(x: Any) -> list[Any]:
-    """Those of the absolute value, from the most significant."""
+    """Returns the digits of the absolute value, the most significant first."""
     size = abs(x)
     shifts = range(0, max(_range(size)[1].bit_length(), 1), DIGIT_BITS)
     return [(size >> shift) % 2**DIGIT_BITS for shift in reversed(shifts)]
@@ -84,7 +84,9 @@ def square_root(x: Any) -> Any:
 
 
 def _gcd(a: Any, b: Any) -> Any:
-    """On wide values it is Stein's algorithm, each step of which takes a bit off one of them."""
+    """Returns the greatest common divisor. On wide values it uses Stein's algorithm, each step of which takes a bit off
+    one of them.
+    """
     if _cases(a, b) <= MOST_LISTED:
         return apply(math.gcd, a, b)
     b, a = sorted((abs(a), abs(b)), key=lambda each: _range(each)[1])
@@ -106,7 +108,7 @@ def _lcm(a: Any, b: Any) -> Any:
 
 
 def _truncated_remainder(a: Any, b: Any) -> Any:
-    """It has the sign of the dividend, and is 0 where the divisor is."""
+    """Returns the remainder that has the sign of the dividend, or 0 where the divisor is 0."""
     size = abs(a) % np.maximum(abs(b), 1)
     return np.where(a < 0, -size, size)
 
@@ -138,7 +140,9 @@ def _modular_power(recording: Recording, base: Any, exp: Any, mod: Any = None) -
 
 
 def _inverse(x: Any, modulus: Any) -> Any:
-    """On wide values it is Fermat's power modulo the primes of the modulus, which Newton's steps lift to all of it."""
+    """Returns a modular inverse. On wide values it takes Fermat's power modulo the primes of the modulus, which
+    Newton's steps lift to all of it.
+    """
     recording = x.recording
     if find_recording(modulus) is not None or np.ndim(modulus):
         if _cases(x, lift(recording, modulus)) > MOST_LISTED:
@@ -168,7 +172,7 @@ def _inverse(x: Any, modulus: Any) -> Any:
 
 
 def _factors(number: int) -> Counter[int]:
-    """The exponent of each prime. All but one of them must be small."""
+    """Factors a number, and returns the exponent of each prime. All but one of them must be small."""
     found, rest = Counter[int](), number
     for trial in range(2, min(math.isqrt(number) + 1, _LARGEST_TRIAL)):
         while rest % trial == 0:
@@ -186,7 +190,7 @@ def _as_ufunc(ufunc: np.ufunc, steps: Handler, recording: Recording, *operands: 
 
 
 def _on_scalars(steps: Handler, instead: str, recording: Recording, *operands: Any) -> Any:
-    """Python's own functions take single integers. `gcd` and `lcm` take any number of them."""
+    """Handles one of Python's own functions, which take single integers. `gcd` and `lcm` take any number of them."""
     first, *others = values = [_integer(recording, each) for each in operands]
     if any(each.ndim for each in values):
         raise InputError(f"this function takes single integers, and is given an array\nWrite {instead}.")

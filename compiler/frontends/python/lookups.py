@@ -51,7 +51,7 @@ class LookupTable:
 
     @property
     def shape(self) -> Shape:
-        """Reads the values again first, unless they are seen to be the same."""
+        """The shape of the table. It first reads the values again, unless they are seen to be unchanged."""
         values = self._values
         if isinstance(values, np.ndarray):
             same = values.shape == self._shape and np.array_equal(values.ravel(), self._entries.values)
@@ -137,7 +137,9 @@ def _apply(function: Callable[..., Any], *arguments: Any) -> Tracer:
 
 
 def _tabulated(function: Callable[..., Any], operands: list[Any], ranges: dict[str, tuple[int, int]]) -> Tracer:
-    """One table, on the positions of the operands among their values, packed together."""
+    """Records the function as one table, indexed by the positions of the operands among their
+    values, packed together.
+    """
     spans = " and ".join(describe_range(*ranges[each.node]) for each in operands if isinstance(each, Tracer))
     spans = f"The argument spans {spans}." if len(operands) == 1 else f"The traced arguments span {spans}."
     axes = [_axis(each, ranges) for each in operands]

@@ -1,4 +1,4 @@
-"""Indexing by a traced mask. The shape of `x[mask]` is secret, so it keeps every element beside the mask."""
+"""Indexing by a traced mask. The shape of `x[mask]` is secret, so a selection keeps every element, and the mask."""
 
 from typing import Any
 
@@ -79,7 +79,9 @@ class Selection(StandIn):
         return self._mask[(..., *[None] * self._trailing)] if self._trailing else self._mask
 
     def _unselected(self, value: Any) -> Any:
-        """An operand, as one of the whole array: another selection under the same mask, or the same for each row."""
+        """Returns an operand as one for the whole array. It must be another selection under the same mask, or the same
+        for each row.
+        """
         if type(value) is Selection:
             is_alike = (value._axis, value._trailing) == (self._axis, self._trailing)
             if not is_alike or not self.recording.are_equal(lift(self.recording, value._mask).node, self._mask.node):

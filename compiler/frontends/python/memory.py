@@ -45,7 +45,7 @@ def check_addressed(size: int) -> int:
 
 
 class Anchor(NamedTuple):
-    """The memory in which NumPy would keep some elements, at a place that depends on the inputs."""
+    """Ties elements to the memory in which NumPy would keep them, at a place that depends on the inputs."""
 
     memory: "Memory"
     read: Callable[[], str]
@@ -54,7 +54,10 @@ class Anchor(NamedTuple):
 
 
 class Memory:
-    """It starts as one node. A write only notes where its elements now are, so it takes time in its own size."""
+    """The elements that an array and its views share.
+
+    It starts as one node. A write only notes where its elements now are, so its time depends only on its own size.
+    """
 
     def __init__(self, recording: Recording, name: str, kind: Kind, order: Order, anchor: Anchor | None = None) -> None:
         self.recording, self.order = recording, order
@@ -80,7 +83,7 @@ class Memory:
         return WeakValueDictionary()
 
     def whole(self) -> str:
-        """The node that holds the owner's present value."""
+        """Returns the node that holds the present value of the array that owns this memory."""
         if len(self._nodes) > 1:
             self._nodes, self._sources = [self._gather(self.layout)], None
         return self._nodes[0]
@@ -116,7 +119,7 @@ class Memory:
         self._end_write()
 
     def restate(self, name: str) -> None:
-        """Holds from now on a node of the owner's shape."""
+        """Replaces the contents by a node of the owner's shape."""
         self._nodes, self._sources = [name], None
         self.version += 1
 

@@ -122,7 +122,7 @@ def _select(recording: Recording, condlist: Any, choicelist: Any, default: Any =
 
 
 def _array_equal(recording: Recording, a1: Any, a2: Any, equal_nan: bool = False) -> Any:
-    """NumPy gives one of Python's own Booleans."""
+    """Traces `np.array_equal`, which gives one of Python's own Booleans."""
     return np.shape(a1) == np.shape(a2) and _array_equiv(recording, a1, a2)
 
 
@@ -226,7 +226,7 @@ def _pad(recording: Recording, x: Any, pad_width: Any, mode: Any = "constant", c
 
 
 def _masked(function: Handler, recording: Recording, x: Any, k: int = 0) -> Tracer:
-    """For functions that move elements and fill the rest with zeros: the zero has position 0."""
+    """Traces a function that moves elements and fills the rest with zeros. The zero has position 0."""
     if function.__name__ == "diag" and np.ndim(x) == 2:
         return _move(function, recording, x, k)
     if np.ndim(x) == 1:  # It becomes a square.

@@ -23,7 +23,7 @@ def _along(op: str, function: Callable[..., Any], recording: Recording, x: Any, 
 
 
 def _sort(recording: Recording, x: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Tracer:
-    """Equal integers cannot be told apart, so every `kind` gives the same."""
+    """Traces `np.sort`. Equal integers cannot be told apart, so every `kind` gives the same."""
     return _along("sort", partial(np.sort, kind=kind, stable=stable), recording, x, axis)
 
 

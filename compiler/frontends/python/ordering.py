@@ -40,7 +40,7 @@ def _argsort(recording: Recording, a: Any, axis: Any = -1, kind: Any = None, *, 
 
 
 def _sorted_places(rows: Any) -> Any:
-    """The stable order of each row."""
+    """Returns the stable `argsort` of each row."""
     count = rows.shape[-1]
     places = np.arange(count)
     if count < 2:
@@ -56,7 +56,9 @@ def _sorted_places(rows: Any) -> Any:
 
 
 def _partition(function: Handler, recording: Recording, a: Any, kth: Any, axis: Any = -1) -> Any:
-    """NumPy partitions unbounded integers by sorting them, and the compiler drops what no result needs."""
+    """Traces a partition as a sort, which is how NumPy partitions unbounded integers. The compiler drops what no result
+    needs.
+    """
     x = lift(recording, a)
     if find_recording(kth) is not None:
         raise InputError("the place of a partition cannot depend on the inputs\nWrite np.sort(x)[k].")
@@ -100,7 +102,9 @@ def _is_sorted(values: Any) -> bool:
 
 
 def _in_any_order(a: Tracer) -> Tracer:
-    """The values of a vector that must be sorted. A sort is left out, and an order that is not proven is assumed."""
+    """Returns the values of a vector that must be sorted, in any order. A sort is left out, and an order that is not
+    proven is assumed.
+    """
     recording = a.recording
     if (node := recording.nodes.get(a.node) or recording.real_nodes.get(a.node)) and node.op == "sort":
         return holding(recording, node.names[0], a.kind)
@@ -113,7 +117,7 @@ def _in_any_order(a: Tracer) -> Tracer:
 
 
 def _steps_passed(x: Any, steps: list[int], low: int, high: int) -> Any:
-    """How many of the sorted steps are at most `x`: by comparisons, by one table, or by a binary search."""
+    """Counts the sorted steps that are at most `x`: by comparisons, by one table, or by a binary search."""
     if len(steps) <= FEW:
         return (x[..., None] >= steps).sum(-1)
     if high - low < MOST_LISTED:
@@ -133,7 +137,7 @@ def _digitize(recording: Recording, x: Any, bins: Any, right: bool = False) -> A
 
 
 def _counts(places: Any, wanted: Any, weights: Any) -> Any:
-    """How many of the places, or how much of their weights, each wanted one has."""
+    """Returns, for each wanted value, how many of the places equal it, or the sum of their weights."""
     hits = wanted[:, None] == places.ravel()
     if weights is not None and weights.shape != places.shape:
         raise InputError(f"the weights have shape {weights.shape}, and the values have {places.shape}")

@@ -24,7 +24,9 @@ TRIES = 64, 64
 
 
 class PerfectHash(NamedTuple):
-    """The low `slot_bits` of a hash are the offset, and the next ones the bucket. No key has slot 0."""
+    """A hash with a slot of its own for each key. Its low `slot_bits` are the offset, and the next ones the bucket. No
+    key has slot 0.
+    """
 
     mixers: list[Numbers]
     """The hash is the XOR of these tables, each read at one chunk of the key. With none, it is the key itself."""

@@ -113,7 +113,7 @@ def formula_of(function: Handler, recording: Recording, operands: tuple[Any, ...
 
 
 def shaped_like(result: Tracer, function: Handler, *operands: Any) -> Tracer:
-    """A result that took several steps, with the dtype and the memory order that `function` gives in one."""
+    """Gives a result that took several steps the dtype and the memory order that `function` gives in one."""
     values, kinds = _lifted(result.recording, operands)
     like = _like(function, operands, values, kinds)
     kind = resulting(like.dtype, kinds)
@@ -145,7 +145,9 @@ def _is_literal(operand: Any) -> bool:
 
 
 def _like(function: Handler, operands: tuple[Any, ...], values: list[Any], kinds: list[Kind]) -> Any:
-    """NumPy's result on zeros. Where it has none for Booleans, as for `a - b`, they are Python's 0 and 1."""
+    """Returns NumPy's result on miniature zeros. Where it has none for Booleans, as for `a - b`, they are Python's 0
+    and 1.
+    """
     narrow = any(kind.is_narrow for kind in kinds) and WHOLE not in kinds
 
     def run(dtypes: list[np.dtype[Any]]) -> Any:

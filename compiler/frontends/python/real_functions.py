@@ -43,14 +43,16 @@ def _composite(function: Handler, steps: Handler, recording: Recording, *operand
 
 
 def _whole(function: Handler, steps: Handler, recording: Recording, *operands: Any) -> Tracer:
-    """Does the same for a function whose floats are all whole."""
+    """Does as `_composite` does, for a function whose floats are all whole."""
     if listing := listing_of(recording, formula_of(function, recording, operands)):
         return holding(recording, integer_table(recording, listing, _shape(recording, operands)), WHOLE)
     return lift(recording, steps(*(lift(recording, each) for each in operands))).converted(WHOLE)
 
 
 def _ufunc(recording: Recording, function: Any, *operands: Any) -> Tracer | None:
-    """Takes any function that gives floats. One with no known bounds can only be a table on integers."""
+    """Handles any ufunc that gives floats, and returns None for another. One with no known bounds can only be a table
+    on integers.
+    """
     name, formula = function.__name__, formula_of(function, recording, operands)
     if formula.dtype.kind != "f":
         return None
@@ -127,7 +129,7 @@ def _power(function: Handler, recording: Recording, base: Any, exponent: Any) ->
 
 
 def _any_power(on_integers: Handler, recording: Recording, base: Any, exponent: Any) -> Any:
-    """A whole float is read as an integer, unless its power can be a fraction."""
+    """Handles `np.power`. A whole float is read as an integer, unless its power can be a fraction."""
     kinds = [lift(recording, each).kind if find_recording(each) else constant_kind(each) for each in (base, exponent)]
     if any(kind.is_real for kind in kinds) or (
         WHOLE in kinds and recording.proven_range(lift(recording, exponent).node, needed=(0, 2**64))[0] < 0
@@ -144,7 +146,7 @@ def _rounding(op: str, recording: Recording, x: Any) -> Any:
 
 
 def _round(recording: Recording, x: Any, decimals: int = 0) -> Any:
-    """NumPy scales by a power of ten, rounds a tie to even, and scales back."""
+    """Rounds as NumPy does: it scales by a power of ten, rounds a tie to even, and scales back."""
     x = lift(recording, x)
     if not x.kind.is_real and decimals >= 0:
         return x.copy("K") if x.ndim else x[()]
@@ -298,7 +300,7 @@ _ON_REALS_ALONE: dict[Any, tuple[Handler, int]] = {
     np.any: (partial(_of_truths, np.any), 1),
     np.all: (partial(_of_truths, np.all), 1),
 }
-"""The handlers that replace those of integers, with how many of the first arguments decide that."""
+"""The handlers that replace those of integers, each with how many of the first arguments decide whether it is used."""
 
 
 def register() -> None:

@@ -47,18 +47,20 @@ class Recording:
         """`filled` has the calls, such as `np.zeros(4)`, that are to give traced arrays."""
         self._declared, self.allocations = inputs, Allocations(filled)
         self.inputs = {name: each for name, each in inputs.items() if isinstance(each, Int)}
-        """With the decisions on real values, and the stand-ins on which the steps of scans are traced."""
+        """The integer inputs. They include the decisions on real values, and the stand-ins on which the steps of scans
+        are traced.
+        """
         self.real_inputs = {name: each for name, each in inputs.items() if isinstance(each, Real)}
         self.real_nodes: dict[str, RealNode] = {}
         self.formulas: dict[str, Formula] = {}
         self._real_names: dict[object, str] = {}
         self.shapes: dict[str, Shape] = {name: declared.shape for name, declared in inputs.items()}
         self.refusal: InputError | None = None
-        """The first one. It stands even if the function, or NumPy, catches it."""
+        """The first error that tracing raised. It stands even if the function, or NumPy, catches it."""
         self.ended = False
         self.stdout = sys.stdout
         self.named_dtypes: set[object] = set()
-        """Those that the function has asked for by name."""
+        """The dtypes that the function has asked for by name."""
         self.fixed_location: Location | None = None
         """The line to record once the function has returned, and none of its lines is on the stack."""
         self.nodes: dict[str, Node] = {}
@@ -67,7 +69,7 @@ class Recording:
         self._table_names: dict[Table, str] = {}
         self.lines: dict[str, str] = {}
         self.scope: object = None
-        """What tells the step that is being traced from all others, or None outside any scan."""
+        """A token for the step that is being traced, or None outside any scan."""
         self.expired: set[str] = set()
         """The values of steps that have been traced, which nothing else may read."""
         self.reads: dict[str, object] = {}
@@ -132,7 +134,7 @@ class Recording:
         return True
 
     def names_from(self, first: int) -> Iterator[str]:
-        """The nodes since there were that many."""
+        """Yields the names of the nodes from number `first` on."""
         return map("%{}".format, range(first, len(self.nodes)))
 
     def add_stand_in(self, declared: Int) -> str:
@@ -154,7 +156,7 @@ class Recording:
             self.scope = outer
 
     def computed_from(self, sources: Iterable[str], first: int) -> set[str]:
-        """The sources, and all that depends on them among the values since there were that many."""
+        """Returns the sources, and all that depends on them among the values from number `first` on."""
         found = set(sources)
         for name in islice(self.shapes, first, None):
             if (node := self.nodes.get(name) or self.real_nodes.get(name)) and not found.isdisjoint(node.args):

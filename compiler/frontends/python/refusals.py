@@ -57,7 +57,7 @@ def _naming_scipy(error: Exception) -> Exception:
 
 
 class ConstantIndexError(IndexError):
-    """NumPy raises this one too, whatever the inputs are, so a program may catch it."""
+    """An error for a constant index. NumPy raises it too, whatever the inputs are, so a program may catch it."""
 
 
 ConstantIndexError.__name__ = "IndexError"
@@ -72,7 +72,7 @@ def refusing(message: str) -> Callable[..., Any]:
 
 
 def not_plain(recording: Recording, message: str, only_if_stored: bool = False) -> InputError:
-    """The refusal to turn a traced value into a plain one, with advice for the expression that asks for it.
+    """Returns the refusal to turn a traced value into a plain one, with advice for the expression that asks for it.
 
     If that is work on a NumPy array, the next trace is asked to have a traced array in its place.
     """

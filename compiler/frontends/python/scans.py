@@ -29,7 +29,7 @@ Step = Callable[[Any, Any], tuple[Any, Any]]
 SINGLE_STEPS = 16
 """While the state feeds a table, its range is first followed one step at a time, for this many traces."""
 PATIENT_TRACES = 24
-"""After these, a range that still grows is doubled."""
+"""After this many traces, a range that still grows is doubled."""
 MOST_TRACES = 36
 
 
@@ -63,7 +63,7 @@ def scan(
 
 
 class _OnRealsError(Exception):
-    """A scan on real values is unrolled, since each step has its own range and its own error."""
+    """Signals a scan on real values. That is unrolled, since each step has its own range and its own error."""
 
 
 def _reversed(array: Any) -> Any:
@@ -84,7 +84,7 @@ def _length(arrays: list[Any], length: Any) -> int:
 
 
 def _stepped(step: Step, state: Any, x: Any) -> tuple[list[Any], Any]:
-    """The leaves of the next state, and y."""
+    """Runs one step, and returns the leaves of the next state, and y."""
     result = step(state, x)
     if not isinstance(result, tuple | list) or len(result) != 2:
         raise InputError("the step of a scan must return a pair\nWrite `return state, y`, or `return state, None`.")
@@ -171,7 +171,9 @@ class _Scan:
         raise InputError(UNBOUNDED)
 
     def _repeatable(self, traced: _Traced, carries: list[Range]) -> _Traced:
-        """One trace stands for every step, so two must agree. The first may differ, since it also narrows ranges."""
+        """Checks that two traces of the step agree, since one stands for every step. The first may differ, since it
+        also narrows ranges.
+        """
         for _ in range(2):
             earlier, traced = traced, self._traced(carries)
             if self._numbering.of_body(earlier.body) == self._numbering.of_body(traced.body):
@@ -192,7 +194,7 @@ class _Scan:
         return [old if given else join(old, new) for old, new, given in zip(carries, found, self._within, strict=True)]
 
     def _proven(self, body: Body) -> tuple[list[Range], list[Range]]:
-        """Bounds on the state as a step begins, and at the end."""
+        """Returns bounds on the state as a step begins, and at the end of the scan."""
         names = [*(each.node for each in (*self._starts, *self._sliced)), *body.invariants]
         found = scanned(body.graph, self._loop(), list(map(self._recording.ranges.of, names)))
         return found.inputs[: len(self._starts)], found.results[: len(self._starts)]
@@ -271,7 +273,9 @@ class _Scan:
             )
 
     def _holding(self, name: str, kind: Kind) -> Tracer:
-        """The graph marks a Boolean by the operation that gives it."""
+        """Returns a tracer of that kind for a node. A Boolean gets a comparison, since the graph marks one by the
+        operation that gives it.
+        """
         recording = self._recording
         return holding(recording, recording.add("ne", [name, 0], kind="boolean") if kind == BOOLEAN else name, kind)
 

@@ -20,7 +20,7 @@ from lathe.errors import InputError
 MOST_LISTED = 2**18
 """A table of up to this many entries simply lists every key in the proven range."""
 DENSE = 8
-"""So does one that has an item for one key in this many."""
+"""A longer table does so too if it has an item for at least one key in this many."""
 WIDEST_CHECK = 32
 """The stored keys are compared this many bits at a time, so that they stay in machine words."""
 
@@ -28,7 +28,9 @@ _NO_DEFAULT: Any = object()
 
 
 class SparseTable:
-    """Indexing gives `items.get(key, default)` for each element of the key. The items are read when it is indexed."""
+    """A table of a dict. Indexing gives `items.get(key, default)` for each element of the key, and reads the items
+    then.
+    """
 
     __iter__ = None
 

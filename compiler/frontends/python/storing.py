@@ -38,7 +38,7 @@ _IN_ANY_ORDER = (
 
 
 def write(recording: Recording, x: TracedArray, key: Any, value: Any) -> None:
-    """`x[key] = value`, where part of the key is traced."""
+    """Performs `x[key] = value`, where part of the key is traced."""
     if isinstance(value, StandIn) and value.is_view_at(x, key):  # `x[key] += v` has written through that view.
         return
     keys = key if isinstance(key, tuple) else (key,)
@@ -60,7 +60,7 @@ def write(recording: Recording, x: TracedArray, key: Any, value: Any) -> None:
 
 
 def _increment(x: Tracer, keys: tuple[Any, ...], value: Any) -> Tracer | None:
-    """The `v` of a value that is `x[keys] + v`. Adding it where the index points saves reading `x` there."""
+    """Returns `v` if the value is `x[keys] + v`. Adding it where the index points saves reading `x` there."""
     recording = x.recording
     if not isinstance(value, Tracer) or not {x.kind, lift(recording, value).kind} <= {INTEGER, WHOLE}:
         return None

@@ -42,7 +42,7 @@ def method(function: Handler) -> Handler:
 
 
 class Tracer(StandIn):
-    """A NumPy scalar, and the base of `TracedArray`."""
+    """A traced NumPy value, and the base of `TracedScalar` and `TracedArray`."""
 
     def __init__(self, memory: Memory, layout: Values | None = None) -> None:
         """Without a layout, it owns the memory. `_name` is a view's node, as of the version `_seen` of that memory."""
@@ -103,7 +103,7 @@ class Tracer(StandIn):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """`isinstance` and `np.isscalar` then answer as they do for the value that it stands for."""
+        """The NumPy type that it stands for, so that `isinstance` and `np.isscalar` answer as they do for that."""
         return np.ndarray if type(self) is TracedArray else self.kind.dtype.type
 
     def _stands_for(self) -> tuple[type, ...]:
@@ -114,13 +114,15 @@ class Tracer(StandIn):
 
     @property
     def secret_input(self) -> str | None:
-        """The secret input whose positions its addresses are, if there is one."""
+        """The name of the secret input whose positions are this array's addresses, or None."""
         name = self._memory.whole()
         declared = self.recording.inputs.get(name)
         return name if declared and declared.secret and self._memory.order is None else None
 
     def pinned(self, read: Callable[[], "Tracer"], write: Callable[["Tracer"], None], like: Values) -> Any:
-        """A view of this array at a secret place, with the strides of `like`. Those functions reach its elements."""
+        """Returns a view of this array at a secret place, with the strides of `like`. `read` and `write` reach its
+        elements.
+        """
         recording, order = self.recording, order_of(like)
         has_gaps = order is not None and not like.flags.f_contiguous
 
@@ -137,7 +139,7 @@ class Tracer(StandIn):
         return TracedArray(memory)[..., 0] if has_gaps else TracedArray(memory)
 
     def restate(self, equal: str) -> None:
-        """Stands from now on for another node that has the same values."""
+        """Makes it stand from now on for another node that has the same values."""
         if self._layout is None:
             self._memory.restate(equal)
         else:
@@ -206,7 +208,7 @@ class Tracer(StandIn):
 
     @remembering
     def __array__(self, dtype: Any = None, copy: Any = None) -> Values:
-        """An array of scalar tracers, for NumPy functions that are given a list. Objects act as integers do."""
+        """Returns an array of scalar tracers, for NumPy functions that are given a list. Objects act as integers do."""
         if dtype is not None and np.dtype(dtype).kind != "O":
             raise not_plain(
                 self.recording,
@@ -279,7 +281,7 @@ class Tracer(StandIn):
             )
 
     def converted(self, kind: Kind, order: Any = "K") -> "Tracer":
-        """A copy of that kind, in that order of NumPy's."""
+        """Returns a copy of that kind, in that memory order."""
         keeps = self.in_c_order and order in ("K", "C")
         axes = None if keeps else order_of(np.empty_like(self.layout, dtype=bool, order=order))
         return holding(self.recording, cast(self, kind), kind, axes, type(self) is TracedArray)
@@ -298,7 +300,9 @@ class Tracer(StandIn):
         return new if new.kind == self.kind else new.converted(self.kind)
 
     def tolist(self) -> Any:
-        """Python's own integers have no width, and its Booleans are integers."""
+        """Returns its elements as traced Python numbers. Python's integers have no width, and its Booleans are
+        integers.
+        """
         if self.shape:
             return [self[index].tolist() for index in range(self.shape[0])]
         return holding(self.recording, self.node, COUNT if self.kind.dtype == bool else WHOLE)
@@ -331,7 +335,7 @@ class Tracer(StandIn):
 
 
 class TracedScalar(Tracer):
-    """It never changes, and has no views."""
+    """A traced NumPy scalar. It never changes, and has no views."""
 
     __iter__ = None  # Python would otherwise iterate by indexing.
 
@@ -366,7 +370,7 @@ class TracedScalar(Tracer):
         return np.trunc(self).tolist()
 
     def _rebind(self, other: Any) -> Any:
-        """Python then reads `a += b` as `a = a + b`."""
+        """Declines an in-place operator, so that Python reads `a += b` as `a = a + b`."""
         return NotImplemented
 
     __iadd__ = __isub__ = __imul__ = __ifloordiv__ = __imod__ = __ipow__ = _rebind
@@ -480,7 +484,9 @@ _NAME_THEM = "Give its arrays by position and its options by name, and leave out
 
 
 def writable(recording: Recording, target: Any) -> TracedArray:
-    """An array that a function is to write to. If it is NumPy's, the next trace is asked to have a traced one there."""
+    """Returns the traced array that a function is to write to. If it is NumPy's, this raises, and asks the next trace
+    for a traced one there.
+    """
     if type(target) is np.ndarray:
         recording.allocations.want_written(target)
         raise InputError(NOT_STORABLE)
@@ -503,7 +509,7 @@ def find_recording(value: object) -> Recording | None:
 
 
 def holding(recording: Recording, name: str, kind: Kind, order: Order = None, is_array: bool = False) -> Tracer:
-    """A new value, in memory of its own."""
+    """Returns a new tracer for a node, in memory of its own."""
     memory = Memory(recording, name, kind, order)
     return TracedArray(memory) if is_array or memory.shape else TracedScalar(memory)
 
@@ -565,14 +571,16 @@ def argument(recording: Recording, operand: Any) -> str | int:
 
 
 def requested(recording: Recording, dtype: Any) -> Kind:
-    """The kind for a dtype that the program names, in which it therefore means values to wrap."""
+    """Returns the kind for a dtype that the program names, and notes that values may therefore wrap in it."""
     kind = kind_of(dtype)
     recording.named_dtypes.add(kind.dtype)
     return kind
 
 
 def cast(x: Tracer, kind: Kind) -> str:
-    """A node for `x` as that kind. A Boolean is whether it is not 0, and a narrow integer wraps."""
+    """Returns a node for `x` as that kind. A cast to a Boolean tests whether it is not 0, and one to a narrow integer
+    wraps.
+    """
     if kind == BOOLEAN and x.kind != BOOLEAN:
         return lift(x.recording, x != 0 if x.kind.is_real else record(x.recording, "ne", x, 0, kind=BOOLEAN)).node
     if x.kind.is_real and not kind.is_real:
@@ -597,7 +605,7 @@ def cast(x: Tracer, kind: Kind) -> str:
 
 
 def truncated(x: Tracer) -> Tracer:
-    """A real value as NumPy casts it to an integer."""
+    """Truncates a real value, as NumPy does to cast it to an integer."""
     return lift(x.recording, np.trunc(x))
 
 

@@ -13,7 +13,7 @@ def _is_branch(tree: Any, arrays: bool) -> bool:
 
 
 def _spells_array(tree: Any) -> bool:
-    """Whether it holds nothing but scalars, or is a list of such."""
+    """Whether it is a list or a tuple of nothing but scalars, or a list of those."""
     if not isinstance(tree, list | tuple):
         return False
     return all(map(np.isscalar, tree)) or (isinstance(tree, list) and all(map(_spells_array, tree)))

@@ -32,7 +32,9 @@ _PLAIN: dict[object, Handler] = {}
 
 
 def _typed(recording: Recording, ufunc: np.ufunc, a: Any, dtype: Any) -> tuple[np.ufunc, Tracer]:
-    """The ufunc and the operand for a reduction in that dtype. Sums and products need wrap only at their end."""
+    """Returns the ufunc and the operand for a reduction in that dtype. Sums and products need to wrap only at their
+    end.
+    """
     x = lift(recording, a)
     if dtype is None:
         return ufunc, x
