@@ -41,9 +41,10 @@ def least_seconds(kernel: Kernel) -> float:
 
 
 def _seconds(kernel: Kernel) -> float:
-    """Takes the lesser of two clocks: the wall clock counts other processes, and the CPU clock other threads.
+    """Times a kernel by the lesser of two clocks: the wall clock counts other processes, and the CPU clock other
+    threads.
 
-    A coarse CPU clock may not move in one run.
+    It repeats the kernel if a coarse CPU clock has not moved in one run.
     """
     start, runs, spent, elapsed = process_time(), 0, 0.0, 0.0
     while not spent:

@@ -28,8 +28,11 @@ class Run(NamedTuple):
 def given_cases(
     program: Signature, cases: Cases | None, shared: Mapping[str, object], some: bool = False
 ) -> tuple[list[Named], bool]:
-    """Checks the cases that a Python caller gives, and says whether they are many, and not one alone. The `shared`
-    values belong to each case. For a program with a batch, one with an axis more than its input has lists the cases."""
+    """Checks the cases that a Python caller gives, and returns them, and whether they are many rather than one alone.
+
+    The `shared` values belong to each case. For a program with a batch, a value with one more axis than its input lists
+    the cases.
+    """
     declared = program.case_inputs
     if cases is None and program.batch > 1:
         arrays = {

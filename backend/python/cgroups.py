@@ -9,7 +9,7 @@ from time import monotonic
 
 PROCESS = Path("/proc/self")
 REMEMBERED_SECONDS = 10
-"""Reading the limit takes as long as a bootstrap, and every evaluation asks for it."""
+"""How long the limit is cached. Reading it takes as long as a bootstrap, and every evaluation asks for it."""
 _LIMIT_FILES = {"cgroup2": "memory.max", "cgroup": "memory.limit_in_bytes"}
 
 

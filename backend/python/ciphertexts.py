@@ -33,7 +33,9 @@ class Whole(Record):
 
 
 class Compressed(Compression):
-    """A row has the top `bits` of each word of an LWE ciphertext, or of a run of packed words, lowest bit first."""
+    """A compressed result. A row has the top `bits` of each word of an LWE ciphertext, or of a run of packed words,
+    lowest bit first.
+    """
 
     words: WordRows
 
@@ -50,9 +52,9 @@ class Ciphertext(Record):
     log2_std: float | None = None
     """A bound on the noise of its digits, or None if they have none or are compressed."""
     origin: Origin | None = None
-    """Of a result, if it is known."""
+    """Where a result comes from, if that is known."""
     noise_limit: Annotated[float, Field(ge=0)] | None = None
-    """Of a result, in turns: noise beyond it shows damage."""
+    """The most noise that a result may have, in turns. Noise beyond it shows damage."""
     reusable_noise: dict[str, float] | None = None
     """For a result of a reusable program, a bound on the weight of each source in that noise."""
     seeded: Seeded | None = None
@@ -102,7 +104,7 @@ class BatchPlace(Record):
 
     id: KeyId
     name: str
-    """Of the file, as it was written."""
+    """The name of the file, as it was written."""
     number: PositiveInt
     count: PositiveInt
 
@@ -157,7 +159,7 @@ def load_ciphertexts(path: str | Path) -> Ciphertexts:
 
 
 def contents(ciphertexts: Ciphertexts, key_id: str) -> Bundle:
-    """Returns what the ciphertexts hold, if they are under those keys."""
+    """Returns the bundle that the ciphertexts hold, and raises unless they are under those keys."""
     bundle = ciphertexts._bundle
     if bundle.key_id != key_id:
         raise InputError(f"wrong keys: the ciphertexts are under the key set {bundle.key_id}, and these are {key_id}")

@@ -104,7 +104,9 @@ def _array(items: "_native.Items") -> Values:
 
 
 def _share(ciphertexts: Ciphertexts) -> "_native.Share":
-    """One that was taken from a bundle goes with the bundle, since its assumptions were checked on all of that."""
+    """Hands ciphertexts to the runtime. One that was taken from a bundle goes with the bundle, since its assumptions
+    were checked on all of that.
+    """
     own, whole = ciphertexts._bundle, ciphertexts._whole
     return handed(whole), None if own is whole else next(iter(own.encrypted))
 

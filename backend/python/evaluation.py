@@ -16,19 +16,23 @@ from lathe.progress import Progress
 
 
 def working_bytes(program: CompiledProgram) -> int:
-    """The most that the ciphertexts of one tile take while it is made. A run takes at least this much."""
+    """Returns the most bytes that the ciphertexts of one tile take while it is made. A run takes at least this much."""
     return loaded(program).working_bytes(thread_count(None))
 
 
 @refusals()
 def run_bytes(program: CompiledProgram, compress: bool = False) -> int:
-    """The most that the ciphertexts of a run take, with its results and the tiles that wait for a reader."""
+    """Returns the most bytes that the ciphertexts of a run take, with its results and the tiles
+    that wait for a reader.
+    """
     return loaded(program).run_bytes(host(None), compress)
 
 
 @refusals()
 def keys_for(program: EitherProgram, threads: int | None, progress: Progress | None = None) -> Keys:
-    """Makes a key set. Whoever has the whole program may run it here, so is refused keys that could not be used."""
+    """Makes a key set. Given a whole program, which may be run here, it refuses keys that would not fit in memory when
+    they are used.
+    """
     keys = program.keys
     use = keys.expanded_bytes + working_bytes(program) if isinstance(program, CompiledProgram) else 0
     require_memory("these keys and ciphertexts", keys.stored_bytes + use)
@@ -39,7 +43,9 @@ def keys_for(program: EitherProgram, threads: int | None, progress: Progress | N
 
 @refusals()
 def admitted(program: CompiledProgram, key_id: str, inputs: Ciphertexts, threads: int | None = None) -> _native.Run:
-    """Refuses inputs that do not fit the program, or whose noise its failure probability does not count."""
+    """Has the runtime admit the inputs to a run. It refuses any that do not fit the program, or whose noise its failure
+    probability does not count.
+    """
     return loaded(program).admit(host(threads), key_id, handed(inputs._bundle))
 
 
@@ -64,9 +70,12 @@ def prepared(
     worker_memory: float = inf,
     compress: bool = False,
 ) -> Callable[[Progress | None], list[Ciphertexts]]:
-    """Checks that the three belong together, expands the keys, and returns what is left to do: a run for each of
-    `inputs`. With the address of a Dask `scheduler`, its workers expand the keys and do the runs, each
-    within `worker_memory` bytes. With `compress`, results are compressed as they are made."""
+    """Checks that the program, the keys and the inputs belong together, and expands the keys. Returns a function that
+    does a run for each of `inputs`.
+
+    With the address of a Dask `scheduler`, its workers expand the keys and do the runs, each within `worker_memory`
+    bytes. With `compress`, results are compressed as they are made.
+    """
     runs = [admitted(program, keys.id, each, threads) for each in inputs]
     if scheduler is None:
         expanded = expanded_keys(program, keys, threads)

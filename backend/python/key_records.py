@@ -40,7 +40,7 @@ class StoredSecrets(_Stored):
 
 class StoredEvaluation(_Stored):
     keys: tuple[Seeded, ...]
-    """Those of the specification's `evaluation`, and then those of its ring, its crossings or its slots."""
+    """The keys of the specification's `evaluation`, and then those of its ring, its crossings or its slots."""
     stages: "tuple[StoredEvaluation, ...]" = Field(default=(), exclude_if=not_)
 
 

@@ -17,7 +17,7 @@ from lathe.spelling import setting
 INSTRUCTION_SET_VARIABLE = "LATHE_INSTRUCTION_SET"
 MOST_THREADS = 1024
 NEGLIGIBLE_BYTES = 2**20
-"""Asking how much memory is free would slow a run that needs less than this."""
+"""Free memory is not checked for a run that needs less than this, since asking would slow it."""
 
 
 def thread_count(threads: int | None) -> int:
@@ -28,7 +28,7 @@ def thread_count(threads: int | None) -> int:
 
 
 def instruction_set() -> str:
-    """The widest that this processor has, unless the environment names another."""
+    """Returns the widest instruction set that this processor has, unless the environment names another."""
     available = _native.instruction_sets()
     name = os.environ.get(INSTRUCTION_SET_VARIABLE) or available[0]
     if name not in available:
@@ -53,7 +53,7 @@ def machine(threads: int | None = None, exact: bool = False) -> _native.Machine:
 
 @cache
 def _machine(threads: int, instructions: str, process: int) -> _native.Machine:
-    """A forked process has none of its parent's threads, so it needs a pool of its own."""
+    """Returns a thread pool, which is cached for each process: a forked one has none of its parent's threads."""
     return _native.Machine(threads, instructions)
 
 
@@ -67,13 +67,13 @@ def peak_memory() -> int:
 
 
 def total_memory() -> int:
-    """The machine's, or a container's limit if that is less."""
+    """Returns the machine's memory in bytes, or a container's limit if that is less."""
     total = psutil.virtual_memory().total
     return min(total, cgroups.memory_limit() or total)
 
 
 def free_memory() -> int:
-    """The machine's, or what this process leaves of a container's limit or of `ulimit -v`."""
+    """Returns the free bytes: the machine's, or what this process leaves of a container's limit or of `ulimit -v`."""
     process, free = psutil.Process(), [psutil.virtual_memory().available]
     if (limit := cgroups.memory_limit()) is not None:
         free.append(limit - process.memory_info().rss)

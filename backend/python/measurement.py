@@ -28,7 +28,9 @@ LEAST_SECONDS, LEAST_RUNS = 1.0, 3
 
 
 def random_inputs(program: CompiledProgram, random: np.random.Generator) -> dict[str, Values]:
-    """Vertical packing is noisiest at an index of all ones, so that is where it is measured."""
+    """Draws random inputs. A program that selects gets its largest values, since vertical packing is noisiest at an
+    index of all ones.
+    """
     return {
         name: random.integers(each.high if program.graph.selects else each.low, each.high + 1, each.shape).astype(
             object
@@ -64,11 +66,11 @@ class Errors:
 
     outputs: list[NDArray[np.float64]] = field(default_factory=list)
     roundings: list[NDArray[np.float64]] = field(default_factory=list)
-    """Where the program's first rotations read their tables, after the modulus switch."""
+    """The errors where the program's first rotations read their tables, after the modulus switch."""
 
 
 def mean_square(errors: list[NDArray[np.float64]]) -> float:
-    """Not the variance, which would hide a bias."""
+    """Returns the mean square of the errors, and not their variance, which would hide a bias."""
     return float(np.mean(np.concatenate(errors) ** 2))
 
 
@@ -79,7 +81,9 @@ def first_rotation(program: CompiledProgram) -> ops.Rotation | None:
 def sample_errors(
     program: CompiledProgram, key_sets: int, runs: int, threads: int | None, progress: Progress | None = None
 ) -> Errors:
-    """Some errors are fixed by the keys, so `runs` runs on random inputs are made under each of several."""
+    """Measures errors in `runs` runs on random inputs under each of several key sets, since some errors are fixed by
+    the keys.
+    """
     errors, random = Errors(), np.random.default_rng(0)
     for number in range(key_sets):
         keys = keys_for(program, threads)

@@ -16,7 +16,9 @@ NEEDED_BYTES = 2**28
 
 
 def scaled_to_this_machine(known: Profile) -> Profile:
-    """A lone blind rotation, a batch and a key switch tell the speed of arithmetic from that of memory."""
+    """Scales a profile to this machine. A lone blind rotation, a batch and a key switch tell the speed of arithmetic
+    from that of memory.
+    """
     require_memory("timing the kernels", NEEDED_BYTES)
     cases = [
         rotation_case(POINT, 1, 1),

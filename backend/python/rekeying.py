@@ -137,7 +137,9 @@ def moved(program: EitherProgram, keys: RekeyingKeys, held: Ciphertexts, threads
 
 
 def _weights(reuse: Reuse, program: EitherProgram, name: str, each: Ciphertext) -> Weights:
-    """Bounds the noise of a ciphertext that could be an input of a reusable program, and refuses any other."""
+    """Returns a bound on the noise of a ciphertext that could be an input of a reusable program,
+    and refuses any other.
+    """
     if each.is_result and each.reusable_noise is None:
         raise InputError(f"{name} is a result of a program that is not reusable, so its noise is not known")
     if each.secret != "large" or each.port.packing or (each.coefficients and not program.ports.public_key):
@@ -146,7 +148,7 @@ def _weights(reuse: Reuse, program: EitherProgram, name: str, each: Ciphertext) 
 
 
 def reuse_of(program: EitherProgram) -> Reuse:
-    """Refuses a program whose failure probability has no room for the noise of a move."""
+    """Returns a program's `Reuse`. It refuses one whose failure probability has no room for the noise of a move."""
     if program.ring_parameters:
         raise InputError(f"{program.name} is in BGV, whose values cannot be moved; decrypt them and encrypt them again")
     if not (reuse := program.ports.reuse):
@@ -174,6 +176,8 @@ def _share(program: EitherProgram, gadget: Gadget) -> float:
 
 
 def _switch(secret: SecretSpecification, gadget: Gadget) -> _native.KeySpec:
-    """It stays seeded, since whole it has the square of the secret's dimension in words for each level."""
+    """Returns the specification of the key switch. It stays seeded: expanded, it has the square of the secret's
+    dimension in words for each level.
+    """
     size, digits = secret.dimension, (gadget.base_log, gadget.level)
     return _native.KeySpec("key_switch", size, (size, 1), digits, False, 1).varied(CLASSIC.kernel, False, True)

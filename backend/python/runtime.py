@@ -11,7 +11,7 @@ from lathe.compiler.program.key_specification import KeySpecification
 
 _programs: dict[int, _native.Program] = {}
 _clients: dict[int, _native.Client] = {}
-"""Both go by the identity of the Python object, for as long as that lives."""
+"""This and `_programs` are keyed by the identity of the Python object, for as long as that lives."""
 
 
 def loaded(program: CompiledProgram) -> _native.Program:
@@ -24,7 +24,7 @@ def loaded(program: CompiledProgram) -> _native.Program:
 
 
 def loaded_client(program: EitherProgram) -> _native.Client:
-    """Does the same for a client file, or for that part of a whole program."""
+    """Returns the runtime's copy of a client file, or of that part of a whole program."""
     if isinstance(program, CompiledProgram):
         return _native.Client.of(loaded(program))
     if id(program) not in _clients:

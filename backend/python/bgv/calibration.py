@@ -24,7 +24,9 @@ SHAPES = (
     (32768, (16, 15), 4, 3),
     (65536, (8, 6), 4, 3),
 )
-"""The ring, the primes of its two levels, those of a digit, and the special ones."""
+"""The parameters to time. Each has the ring size, the primes of its two levels, those of a digit, and the special
+primes.
+"""
 REPEATS = 3
 STEPS = (
     Step("input"),

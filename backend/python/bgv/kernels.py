@@ -15,9 +15,9 @@ from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.bgv.steps import State, Step
 
 Residues = NDArray[np.uint64]
-"""A row for each plaintext prime."""
+"""An array with a row for each plaintext prime."""
 Constant = list[int]
-"""Its residue modulo each plaintext prime."""
+"""A constant, as its residue modulo each plaintext prime."""
 
 
 @lru_cache(maxsize=2)
@@ -51,7 +51,9 @@ class Kernels:
         self._parameters, self._keys, self._settled = parameters, keys, settled_factors(parameters)
 
     def factor(self, state: State, over: State = State()) -> Constant:  # noqa: B008  (it is frozen)
-        """What a ciphertext in that state holds its values times, divided by the same for `over`."""
+        """Returns the factor by which a ciphertext in that state holds its values scaled, divided by the same for
+        `over`.
+        """
         factors = zip(self._settled[state.level], self._settled[over.level], strict=True)
         return [
             pow(f, 1 + state.raised, t) * pow(g, -1 - over.raised, t) % t
@@ -61,7 +63,9 @@ class Kernels:
     def noise(
         self, secret: _native.BgvSecret, ciphertext: _native.BgvCiphertext, state: State, wide: bool = False
     ) -> Values:
-        """The size of each coefficient of m + t e, by plaintext prime. If it is `wide`, that is m + t² e, over t."""
+        """Returns the size of each coefficient of m + t e, by plaintext prime. If it is `wide`, that is m + t² e, over
+        t.
+        """
         p = self._parameters
         primes, words = p.primes[: p.levels[state.level]], self.scheme.noisy_messages(self.on, secret, ciphertext)
         found = recombined(words.reshape(-1, len(primes), p.ring_size), primes)
@@ -72,7 +76,9 @@ class Kernels:
     def trace_refresh(
         self, source: _native.BgvCiphertext, state: State
     ) -> list[tuple[int | None, _native.BgvCiphertext]]:
-        """Lists what a refresh settles at each level, with the level if it is on the way up. The last is its result."""
+        """Runs a refresh, and lists the ciphertext that it settles at each level, with the level if it is on the way
+        up. The last is its result.
+        """
         p = self._parameters
         assert p.refresh
         chain = p.levels, state.level, (self.factor(state), self.factor(State(p.refresh.top)))
@@ -104,7 +110,9 @@ class Kernels:
         return (scheme.rotate if step.kind == "rotate" else scheme.relinearize)(on, source, self._keys[key])
 
     def _raised(self, source: _native.BgvCiphertext, state: State, level: int) -> _native.BgvCiphertext:
-        """The same values, raised, at that level or a later one. Dropping primes changes neither them nor the noise."""
+        """Returns the same values in the raised state, at that level or a later one. Dropping primes changes neither
+        them nor the noise.
+        """
         scale, levels = self.factor(State(level, raised=True), state), self._parameters.levels
         if set(scale) == {1} and levels[level] == levels[state.level]:
             return source

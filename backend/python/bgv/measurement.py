@@ -1,4 +1,4 @@
-"""The noise and the time of each step, on random slots under new keys."""
+"""Measures the noise and the time of each BGV step, on random slots under new keys."""
 
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -19,7 +19,7 @@ from lathe.optimizer.bgv.steps import Computation, State
 
 
 class Noise(NamedTuple):
-    """Of the coefficients of m + t e, for the plaintext prime where it is largest."""
+    """The size of the coefficients of m + t e, for the plaintext prime where it is largest."""
 
     log2_rms: float
     log2_max: float
@@ -82,7 +82,9 @@ class Trial:
         return {at: self._noise(state, made) for at, (state, made) in run if steps is None or at in steps}
 
     def refresh_noise(self, step: int) -> dict[int, Noise]:
-        """Measures within a step's refresh, by node of the outline: the noisiest ciphertext that each stands for."""
+        """Measures the noise inside a step's refresh. For each node of the outline, it gives that of the noisiest
+        ciphertext that the node stands for.
+        """
         outline, [source] = outline_of(self._computation), self._computation.steps[step].sources
         state, made = next(islice(self._run(), source, None))
         nodes = [*outline.inner[step], outline.node_of[step]]

@@ -41,7 +41,9 @@ def _text(error: Exception) -> str:
 
 
 def _watch(stopped: Event) -> None:
-    """The parent closes the pipe to stop the run, or by dying."""
+    """Waits for the parent to close the pipe, to stop the run or by dying. It then sets `stopped`, and exits a little
+    later.
+    """
     os.read(0, 1)
     stopped.set()
     sleep(STOP_SECONDS)

@@ -96,7 +96,7 @@ class _Crew:
         self._reproducible = all(each.reproducible for each in program.sets)
 
     def supplied(self) -> dict[str, worker.Status]:
-        """Sends each what it lacks. Waits a while if there is none."""
+        """Sends each worker what it lacks, and returns their statuses. It waits a while if there is no worker."""
         deadline = monotonic() + WORKERLESS_SECONDS
         while not (statuses := self._statuses()):
             if monotonic() > deadline:
@@ -142,7 +142,7 @@ def _nodes(plan: Plan, order: worker.Order, number: int, inputs: bytes) -> Itera
 
 
 def _finished(futures: list[Any]) -> bool:
-    """Waits a moment for them, and raises what any of them raised."""
+    """Waits a moment for the futures, and says whether all have finished. It raises what any of them raised."""
     with suppress(TimeoutError):
         distributed.wait(futures, POLL_SECONDS)  # type: ignore[no-untyped-call]
     for future in futures:

@@ -52,7 +52,7 @@ class Request(NamedTuple):
 
 
 class Reply(Record):
-    """One line from the child. All but `progress` are its last."""
+    """One line of JSON from the child. Any kind but `progress` is its last."""
 
     kind: Literal["progress", "finished", "input error", "memory error", "error"]
     done: NonNegativeInt = 0
@@ -105,7 +105,8 @@ def _run(
 
 @contextmanager
 def _child(request: Request) -> Iterator[IO[bytes]]:
-    """Gives its replies. It stops when its standard input closes, however this process ends.
+    """Starts the child, and yields the stream of its replies. It stops when its standard input closes, however this
+    process ends.
 
     It has a process group of its own, so that Ctrl-C reaches only this process. -P keeps the current folder off its
     path.

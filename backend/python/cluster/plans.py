@@ -37,7 +37,7 @@ class Plan(NamedTuple):
     """The tasks that give the outputs."""
     weight: int
     outputs: Callable[[Sequence[Values]], Outputs]
-    """From what those tasks give."""
+    """Builds the outputs from what the final tasks give."""
     shares: Sequence[int] = ()
     """The tasks that do some rows of a rotation."""
 
@@ -79,7 +79,7 @@ def _of_operations(graph: FheGraph, tasks: list[Task]) -> Plan:
 
 
 def _of_stages(program: CompiledProgram) -> Plan:
-    """The one task has no operations, and gives the words of each output by its place."""
+    """Plans a mixed program as one task, which has no operations and gives the words of each output by its place."""
 
     def outputs(results: Sequence[Values]) -> Outputs:
         return {name: joined(place, results) for place, name in enumerate(program.output_order)}

@@ -16,9 +16,9 @@ from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.secrets import kind_of
 
 LEAST_SHARE = 8
-"""Fewer bootstraps than this do not repay a message to a worker."""
+"""The fewest bootstraps in a share. Fewer do not repay a message to a worker."""
 SHARES_FOR_EACH_THREAD = 16
-"""Of a level, so that threads of unequal speed still finish it together."""
+"""The shares that a level is cut into for each thread, so that threads of unequal speed still finish it together."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,9 @@ def divide(graph: FheGraph, threads: int) -> list[Task]:
 
 
 def _stays(graph: FheGraph, position: int) -> bool:
-    """GGSW ciphertexts are held as one machine's kernels read them, and do not travel."""
+    """Whether a value must stay on the worker that made it. GGSW ciphertexts are held as one machine's kernels read
+    them, and do not travel.
+    """
     return kind_of(graph.batches[position].kind) == "ggsw" and not is_local(graph.operations[position])
 
 

@@ -28,11 +28,11 @@ from lathe.errors import InputError, LatheError
 LEASE_SECONDS = 300
 """A run whose coordinator has been silent for this long is over."""
 IDLE_ITEMS = 4
-"""The programs and key sets that stay for a later run."""
+"""How many idle programs and key sets a worker keeps for a later run."""
 
 
 class Order(NamedTuple):
-    """Names a call for some runs, and by their fingerprints, its program and keys."""
+    """One call for some runs: its id, and the fingerprints of its program and its keys."""
 
     id: str
     program: str
@@ -51,7 +51,9 @@ class Status(NamedTuple):
 
 
 class _Item:
-    """It is unpacked by the first task that needs it, so that the worker's event loop never waits."""
+    """A pickled program or key set. The first task that needs it unpacks it, so that the worker's event loop never
+    waits.
+    """
 
     def __init__(self, packed: bytes) -> None:
         self._packed, self._lock, self.used = packed, Lock(), monotonic()
@@ -75,7 +77,7 @@ def _resident() -> int:
 class _Lease:
     renewed: float = 0.0
     resident: int = field(default_factory=_resident)
-    """When it began."""
+    """The worker's resident bytes when the lease began."""
     has_room: bool = False
     done: Counter[Hashable] = field(default_factory=Counter)
     inputs: dict[tuple[int, int | str], Any] = field(default_factory=dict)
@@ -123,12 +125,14 @@ def _forget_the_idle(kept: int = IDLE_ITEMS) -> None:
 
 
 def work(order: Order, number: int, inputs: bytes, task: Task | TileTask, *earlier: Values) -> Values:
-    """One task of the run with that number, given its pickled inputs and the results of the tasks that it needs."""
+    """Does one task of the run with that number, given its pickled inputs and the results of the
+    tasks that it needs.
+    """
     program, keys, lease, threads = _ready(order)
     graph, on, expanded = program.graph, host(threads), expanded_keys(program, keys, threads)
 
     def kept(name: int | str, make: Callable[[], Any]) -> Any:
-        """The tasks of a wide run all read its inputs."""
+        """Makes a value once for each run on this worker, since the tasks of a wide run all read its inputs."""
         with _changed:
             value = lease.inputs.get((number, name))
         if value is None:
@@ -177,7 +181,9 @@ def _ready(order: Order) -> tuple[CompiledProgram, EvaluationKeys, _Lease, int]:
 
 
 def _make_room(program: CompiledProgram, keys: EvaluationKeys, threads: int) -> None:
-    """What was kept for later runs gives way, before a run is refused for lack of memory."""
+    """Expands the keys and checks that the run fits in memory. Before it refuses, it drops what was kept for later
+    runs.
+    """
 
     def claim() -> None:
         expanded_keys(program, keys, threads)
