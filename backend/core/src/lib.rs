@@ -63,7 +63,7 @@ pub use public_key::PublicKey;
 pub use random::{Noise, NoiseShape, Seed, Stream};
 pub use rotation_method::Method;
 pub use secret::SecretKey;
-pub use simd::{Isa, Simd};
+pub use simd::{Isa, Simd, prefetch_into};
 pub use torus::Word;
 pub use trace::TraceKey;
 pub use vertical_packing::GgswBatch;

@@ -7,7 +7,7 @@
 use std::array::from_fn;
 
 use bytemuck::cast;
-use lathe_core::{Isa, Simd};
+use lathe_core::{Isa, Simd, prefetch_into};
 
 use super::modulus::{Modulus, Term};
 
@@ -54,6 +54,8 @@ pub fn kernels(isa: Isa, modulus: Modulus, roots: &[u64]) -> Option<Box<dyn Kern
         Isa::Avx512(simd) => Some(Box::new(Vectors::new(simd, modulus, roots))),
         #[cfg(target_arch = "x86_64")]
         Isa::Avx2(simd) => Some(Box::new(Vectors::new(simd, modulus, roots))),
+        #[cfg(target_arch = "aarch64")]
+        Isa::Neon(simd) => Some(Box::new(Vectors::new(simd, modulus, roots))),
         Isa::Portable(_) => None,
     }
 }
@@ -338,13 +340,7 @@ impl<S: Simd<W>, const W: usize> Vectors<S, W> {
 #[inline(always)]
 fn prefetch(words: &[u64], count: usize) {
     for line in (AHEAD..AHEAD + count).step_by(8) {
-        let address = words.as_ptr().wrapping_add(line);
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: every x86-64 processor has this instruction, and it never faults, whatever the address.
-        unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
-        }
-        let _ = address;
+        prefetch_into::<true>(words.as_ptr().wrapping_add(line).cast());
     }
 }
 

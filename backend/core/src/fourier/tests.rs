@@ -95,6 +95,32 @@ fn unfolded_steps_match_exact_arithmetic() {
     }
 }
 
+/// The noise model's constants are fitted to the portable path, so they hold wherever the error is no larger.
+#[test]
+fn no_instruction_set_has_more_error_than_the_portable_one() {
+    for (size, inputs, columns, base_log, levels) in [(512, 4, 32, 12, 2), (2048, 2, 8, 23, 1), (8192, 1, 2, 15, 2)] {
+        let shape = Shape { size, inputs, columns, gadget: Gadget::new(base_log, levels).unwrap() };
+        let row = |row: usize| {
+            let mut words = vec![0u64; columns * size];
+            Seed::from([8; 32]).stream(row).fill(&mut words);
+            words
+        };
+        let plus: Vec<_> = row(100)[..inputs * size].iter().map(|word| word >> 24 << 24).collect();
+        let zero = vec![0; inputs * size];
+        let expected = exact_product(shape, &plus, 0, &zero, row);
+        let squared_error = |isa| -> f64 {
+            let found = product(&Context::new(1, isa).unwrap(), shape, &plus, 0, &zero, row);
+            found.iter().zip(&expected).map(|(a, b)| to_turns(a.wrapping_sub(*b)).powi(2)).sum()
+        };
+        let portable = squared_error(*Isa::available().last().unwrap());
+        for isa in Isa::available() {
+            let ratio = squared_error(isa) / portable;
+            println!("N = {size}, {}: {ratio:.3} of {portable:.4e}", isa.name());
+            assert!(ratio < 1.05, "{shape:?} on {}", isa.name());
+        }
+    }
+}
+
 /// The bound on the transform's error is tightest when every digit and every limb is as large as it can be.
 #[test]
 fn exact_products_hold_at_the_largest_digits_and_limbs() {

@@ -1,12 +1,18 @@
 //! Vectors of `f64`. A kernel is written once, over [`Simd`], and [`dispatch`] compiles it for each instruction set.
 
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod portable;
+#[cfg(test)]
+mod tests;
 #[cfg(target_feature = "simd128")]
 mod wasm;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
 use bytemuck::Pod;
+#[cfg(target_arch = "aarch64")]
+pub use neon::Neon;
 pub use portable::Portable;
 #[cfg(target_arch = "x86_64")]
 pub use x86::{Avx2, Avx512};
@@ -47,6 +53,20 @@ pub trait Simd<const W: usize>: Copy {
     }
 }
 
+/// Defines methods whose bodies are intrinsics on registers alone.
+#[cfg(any(target_arch = "aarch64", target_arch = "x86_64"))]
+macro_rules! intrinsics {
+    ($(fn $name:ident$(<$generic:ident: $bound:ident>)?($($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
+        #[inline(always)]
+        fn $name$(<$generic: $bound>)?(self, $($argument: $type),*) -> $result {
+            // SAFETY: `self` proves that the processor has these instructions, and they touch no memory.
+            unsafe { $body }
+        }
+    )*};
+}
+#[cfg(any(target_arch = "aarch64", target_arch = "x86_64"))]
+use intrinsics;
+
 #[cfg(not(target_feature = "simd128"))]
 type TwoLanes = Portable<2>;
 #[cfg(target_feature = "simd128")]
@@ -59,7 +79,9 @@ pub enum Isa {
     Avx512(Avx512),
     #[cfg(target_arch = "x86_64")]
     Avx2(Avx2),
-    /// Two lanes, as SSE2, NEON and WebAssembly have. With four, a butterfly outgrows the registers.
+    #[cfg(target_arch = "aarch64")]
+    Neon(Neon),
+    /// Two lanes, as SSE2 and WebAssembly have. With four, a butterfly outgrows the registers.
     Portable(TwoLanes),
     /// Tests the kernels at AVX-512's width on any processor.
     #[cfg(test)]
@@ -74,6 +96,8 @@ impl Isa {
             Avx512::detect().map(Isa::Avx512),
             #[cfg(target_arch = "x86_64")]
             Avx2::detect().map(Isa::Avx2),
+            #[cfg(target_arch = "aarch64")]
+            Some(Isa::Neon(Neon)),
             #[cfg(test)]
             Some(Isa::EightLanes(Portable)),
             Some(Isa::Portable(TwoLanes {})),
@@ -87,6 +111,8 @@ impl Isa {
             Isa::Avx512(_) => "avx512",
             #[cfg(target_arch = "x86_64")]
             Isa::Avx2(_) => "avx2",
+            #[cfg(target_arch = "aarch64")]
+            Isa::Neon(_) => "neon",
             Isa::Portable(_) => "portable",
             #[cfg(test)]
             Isa::EightLanes(_) => "eight lanes",
@@ -117,6 +143,12 @@ macro_rules! dispatch {
                 #[inline(always)]
                 || $body,
             ),
+            #[cfg(target_arch = "aarch64")]
+            $crate::Isa::Neon($simd) => $crate::simd::Simd::run(
+                $simd,
+                #[inline(always)]
+                || $body,
+            ),
             #[cfg(test)]
             $crate::Isa::EightLanes($simd) => $crate::simd::Simd::run(
                 $simd,
@@ -133,13 +165,20 @@ macro_rules! dispatch {
 }
 pub(crate) use dispatch;
 
-/// Asks for the cache line at `address`, which need not be valid, in the second-level cache.
+/// Asks for the cache line at `address`, which need not be valid, in the first-level cache or else in the second.
+#[inline(always)]
+pub fn prefetch_into<const FIRST_LEVEL: bool>(address: *const u8) {
+    #[cfg(target_arch = "aarch64")]
+    neon::prefetch::<FIRST_LEVEL>(address);
+    #[cfg(target_arch = "x86_64")]
+    x86::prefetch::<FIRST_LEVEL>(address);
+    let _ = address;
+}
+
+/// Asks for the cache line at `address` in the second-level cache.
 #[inline(always)]
 pub fn prefetch(address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    x86::prefetch(address);
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
+    prefetch_into::<false>(address);
 }
 
 /// The same for `bytes` bytes, which begin `ahead` bytes after `from`.

@@ -2,21 +2,10 @@
 
 use std::arch::x86_64::*;
 
-use super::Simd;
+use super::{Simd, intrinsics};
 use crate::torus::Word;
 
 const NEAREST: i32 = _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC;
-
-/// Defines methods whose bodies are intrinsics on registers alone.
-macro_rules! intrinsics {
-    ($(fn $name:ident$(<$generic:ident: $bound:ident>)?($($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
-        #[inline(always)]
-        fn $name$(<$generic: $bound>)?(self, $($argument: $type),*) -> $result {
-            // SAFETY: `self` proves that the processor has these instructions, and they touch no memory.
-            unsafe { $body }
-        }
-    )*};
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Avx2(());
@@ -135,7 +124,13 @@ impl Simd<8> for Avx512 {
 }
 
 #[inline(always)]
-pub fn prefetch(address: *const u8) {
+pub fn prefetch<const FIRST_LEVEL: bool>(address: *const u8) {
     // SAFETY: every x86-64 processor has this instruction, and it never faults, whatever the address.
-    unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
+    unsafe {
+        if FIRST_LEVEL {
+            _mm_prefetch::<_MM_HINT_T0>(address.cast());
+        } else {
+            _mm_prefetch::<_MM_HINT_T1>(address.cast());
+        }
+    }
 }
