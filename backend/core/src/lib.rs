@@ -8,6 +8,7 @@ mod automorphic_rotation;
 mod blind_rotation;
 mod block_rotation;
 mod bootstrap;
+mod chacha;
 mod circuit_bootstrap;
 mod classic_rotation;
 mod compression;

@@ -6,14 +6,16 @@ use chacha20::ChaCha20Rng;
 use chacha20::rand_core::{Rng, SeedableRng};
 use zeroize::Zeroizing;
 
-use crate::Result;
 use crate::error::ensure;
 use crate::torus::Word;
+use crate::{Isa, Result, chacha};
 
 /// The bits of a Gaussian sample, from its deviation down, that come from floating point. Those below are uniform.
 const TRUSTED_BITS: f64 = 32.0;
 /// How far above a TUniform noise's own the log2 of its deviation may be, as when it is written to two decimals.
 const WRITTEN_ERROR: f64 = 0.01;
+/// Fewer bytes than this do not fill the widest vectors.
+const SHORT_BYTES: usize = 1024;
 
 /// A ChaCha20 key. Each key or batch of ciphertexts draws a new one from the operating system, so neither a
 /// second call nor a forked process repeats a stream.
@@ -49,7 +51,13 @@ pub struct Stream(ChaCha20Rng);
 
 impl Stream {
     pub fn fill<T: Word>(&mut self, words: &mut [T]) {
-        self.0.fill_bytes(bytemuck::cast_slice_mut(words));
+        let (bytes, isa, mut done) = (bytemuck::cast_slice_mut(words), Isa::available()[0], 0);
+        // The vectors make the start of a stream, and the generator then skips it. Their bits are the same.
+        if bytes.len() >= SHORT_BYTES && self.0.get_word_pos() == 0 && !matches!(isa, Isa::Portable(_)) {
+            done = chacha::fill_start(isa, &Zeroizing::new(self.0.get_seed()), self.0.get_stream(), bytes);
+            self.0.set_word_pos(done as u128 / 4);
+        }
+        self.0.fill_bytes(&mut bytes[done..]);
         words.iter_mut().for_each(|word| *word = word.little_endian());
     }
 

@@ -10,7 +10,9 @@ mod wasm;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
-use bytemuck::Pod;
+use std::array::from_fn;
+
+use bytemuck::{Pod, cast};
 #[cfg(target_arch = "aarch64")]
 pub use neon::Neon;
 pub use portable::Portable;
@@ -40,6 +42,27 @@ pub trait Simd<const W: usize>: Copy {
     fn transpose(self, rows: [Self::V; W]) -> [Self::V; W];
     /// a * b + c, where the bits of the vectors are read as words, which wrap.
     fn mul_add_words<T: Word>(self, a: Self::V, b: T, c: Self::V) -> Self::V;
+
+    /// a + b, where the bits of the vectors are read as 32-bit halves of lanes, which wrap.
+    #[inline(always)]
+    fn add_halves(self, a: Self::V, b: Self::V) -> Self::V {
+        let [a, b]: [[[u32; 2]; W]; 2] = cast([a, b]);
+        cast::<[[u32; 2]; W], _>(from_fn(|i| from_fn(|half| a[i][half].wrapping_add(b[i][half]))))
+    }
+
+    /// a ^ b, with each half then rotated left by 1 to 31 bits.
+    #[inline(always)]
+    fn xor_rotate_halves(self, a: Self::V, b: Self::V, bits: u32) -> Self::V {
+        let [a, b]: [[[u32; 2]; W]; 2] = cast([a, b]);
+        cast::<[[u32; 2]; W], _>(from_fn(|i| from_fn(|half| (a[i][half] ^ b[i][half]).rotate_left(bits))))
+    }
+
+    /// Makes a lane of each half of a and the same half of b. The even lanes fill one result, and the odd the other.
+    #[inline(always)]
+    fn interleave_halves(self, a: Self::V, b: Self::V) -> [Self::V; 2] {
+        let [a, b]: [[[u32; 2]; W]; 2] = cast([a, b]);
+        cast::<[[[u32; 2]; W]; 2], _>(from_fn(|odd| from_fn(|i| [a, b].map(|x| x[i / 2 * 2 + odd][i % 2]))))
+    }
 
     /// The signed distance from the nearest integer.
     #[inline(always)]

@@ -3,6 +3,8 @@
 use std::arch::aarch64::*;
 use std::arch::asm;
 
+use bytemuck::cast;
+
 use super::{Simd, intrinsics};
 use crate::torus::Word;
 
@@ -38,6 +40,14 @@ impl Simd<2> for Neon {
                 let high = vaddq_u64(vshlq_n_u64::<32>(vpaddlq_u32(cross)), vreinterpretq_u64_f64(c));
                 vreinterpretq_f64_u64(vmlal_n_u32(high, vmovn_u64(vreinterpretq_u64_f64(a)), b as u32))
             }
+        }
+        fn add_halves(a: float64x2_t, b: float64x2_t) -> float64x2_t { cast(vaddq_u32(cast(a), cast(b))) }
+        fn xor_rotate_halves(a: float64x2_t, b: float64x2_t, bits: u32) -> float64x2_t {
+            let (x, bits) = (veorq_u32(cast(a), cast(b)), bits as i32);
+            cast(vorrq_u32(vshlq_u32(x, vdupq_n_s32(bits)), vshlq_u32(x, vdupq_n_s32(bits - 32))))
+        }
+        fn interleave_halves(a: float64x2_t, b: float64x2_t) -> [float64x2_t; 2] {
+            cast([vzip1q_u32(cast(a), cast(b)), vzip2q_u32(cast(a), cast(b))])
         }
         fn transpose(rows: [float64x2_t; 2]) -> [float64x2_t; 2] {
             [vzip1q_f64(rows[0], rows[1]), vzip2q_f64(rows[0], rows[1])]

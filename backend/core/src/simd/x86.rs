@@ -2,6 +2,8 @@
 
 use std::arch::x86_64::*;
 
+use bytemuck::cast;
+
 use super::{Simd, intrinsics};
 use crate::torus::Word;
 
@@ -49,6 +51,15 @@ impl Simd<4> for Avx2 {
                 let high = _mm256_slli_epi64::<32>(_mm256_add_epi32(cross, _mm256_shuffle_epi32::<0xb1>(cross)));
                 _mm256_add_epi64(_mm256_add_epi64(_mm256_mul_epu32(a, b), high), c)
             })
+        }
+        fn add_halves(a: __m256d, b: __m256d) -> __m256d { cast(_mm256_add_epi32(cast(a), cast(b))) }
+        fn xor_rotate_halves(a: __m256d, b: __m256d, bits: u32) -> __m256d {
+            let (x, bits) = (_mm256_xor_si256(cast(a), cast(b)), bits as i32);
+            let (left, right) = (_mm256_set1_epi32(bits), _mm256_set1_epi32(32 - bits));
+            cast(_mm256_or_si256(_mm256_sllv_epi32(x, left), _mm256_srlv_epi32(x, right)))
+        }
+        fn interleave_halves(a: __m256d, b: __m256d) -> [__m256d; 2] {
+            cast([_mm256_unpacklo_epi32(cast(a), cast(b)), _mm256_unpackhi_epi32(cast(a), cast(b))])
         }
         fn transpose(rows: [__m256d; 4]) -> [__m256d; 4] {
             let (a, b) = (_mm256_unpacklo_pd(rows[0], rows[1]), _mm256_unpackhi_pd(rows[0], rows[1]));
@@ -101,6 +112,13 @@ impl Simd<8> for Avx512 {
             } else {
                 _mm512_add_epi64(_mm512_mullo_epi64(a, _mm512_set1_epi64(b as i64)), c)
             })
+        }
+        fn add_halves(a: __m512d, b: __m512d) -> __m512d { cast(_mm512_add_epi32(cast(a), cast(b))) }
+        fn xor_rotate_halves(a: __m512d, b: __m512d, bits: u32) -> __m512d {
+            cast(_mm512_rolv_epi32(_mm512_xor_si512(cast(a), cast(b)), _mm512_set1_epi32(bits as i32)))
+        }
+        fn interleave_halves(a: __m512d, b: __m512d) -> [__m512d; 2] {
+            cast([_mm512_unpacklo_epi32(cast(a), cast(b)), _mm512_unpackhi_epi32(cast(a), cast(b))])
         }
         fn fraction(a: __m512d) -> __m512d { _mm512_reduce_pd::<NEAREST>(a) }
         fn transpose(rows: [__m512d; 8]) -> [__m512d; 8] {
