@@ -47,23 +47,15 @@ fn fill<const W: usize, S: Simd<W>>(s: S, key: &[u8; 32], nonce: u64, bytes: &mu
     bytes.len() - bytes.len() % (2 * W * BLOCK_BYTES)
 }
 
-/// Does four quarter rounds side by side: on the columns if `slope` is 0, and on the diagonals if it is 1.
+/// Does four quarter rounds: on the columns if `slope` is 0, and on the diagonals if it is 1.
 #[inline(always)]
 fn round<const W: usize, S: Simd<W>>(s: S, x: &mut [S::V; 16], slope: usize) {
-    step(s, x, slope, (0, 1, 3), 16);
-    step(s, x, slope, (2, 3, 1), 12);
-    step(s, x, slope, (0, 1, 3), 8);
-    step(s, x, slope, (2, 3, 1), 7);
-}
-
-/// Computes `a += b; c ^= a; c <<<= bits` on those rows of the state.
-#[inline(always)]
-fn step<const W: usize, S: Simd<W>>(s: S, x: &mut [S::V; 16], slope: usize, rows: (usize, usize, usize), bits: u32) {
     for column in 0..4 {
-        let place = |row: usize| 4 * row + (column + slope * row) % 4;
-        let (a, b, c) = (place(rows.0), place(rows.1), place(rows.2));
-        x[a] = s.add_halves(x[a], x[b]);
-        x[c] = s.xor_rotate_halves(x[c], x[a], bits);
+        let [a, b, c, d] = from_fn(|row| 4 * row + (column + slope * row) % 4);
+        for (sum, term, mixed, bits) in [(a, b, d, 16), (c, d, b, 12), (a, b, d, 8), (c, d, b, 7)] {
+            x[sum] = s.add_halves(x[sum], x[term]);
+            x[mixed] = s.xor_rotate_halves(x[mixed], x[sum], bits);
+        }
     }
 }
 
