@@ -141,7 +141,7 @@ def test_a_program_is_judged_from_its_operations(lathe, tmp_path):
     assert report["log2_p_fail"] == pytest.approx(compiled["log2_p_fail"])
     assert report["log2_p_fail"] > report["log2_p_fail_per_bootstrap"] + 2
 
-    status, report = lathe("check", program, "--security", 128, "--json")
+    status, report = lathe("check", program, "--security", 128, "--p-fail", "2^-20", "--json")
     assert status == 1
     assert report["replacement"]["security_bits"] >= 128
     assert "is a compiled program" in lathe("export", program)[1]

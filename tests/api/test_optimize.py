@@ -62,11 +62,12 @@ def test_options_reach_the_search(lathe):
     assert found("--circuit-bootstrap classic")["parameters"]["circuit_bootstrap"] == "classic"
     assert found("--pattern ks-pbs --message-modulus 129")["cost"] < found("--pattern ks-pbs")["cost"]
     assert found("--security 192")["security_bits"] >= 192
-    assert -41 < found("--p-fail 2**-40")["log2_p_fail"] <= -40
+    assert -41 < found("--p-fail 2**-40 --bound ks_degree=1")["log2_p_fail"] <= -40
     loose = found("--pattern wop --p-fail-per-bootstrap 1e-12")
     assert loose["log2_p_fail_per_bootstrap"] <= np.log2(1e-12) < loose["log2_p_fail"]
     pinned = found("--bound ks_level=9 --bound lwe_dimension=1200..")["parameters"]
     assert (pinned["ks_level"], pinned["lwe_dimension"]) == (9, 1200)
+    assert found("--bound ks_degree=16")["parameters"]["ks_degree"] == 16
     assert found("--max-ciphertext-size 20kB")["ciphertext_bytes"] <= 20_000
     assert found("--target tfhe-rs")["parameters"]["noise"] == "tuniform"
     assert optimize(4, batch=64).cost <= optimize(4).cost
@@ -142,6 +143,8 @@ BAD_OPTIONS = {
     "--max-key-size big": "not a size",
     "--max-key-size -5": "not a size",
     "--bound ks_level": "NAME=VALUE",
+    "--bound ks_degree=32 --target tfhe-rs": "only the plain key switch",
+    "--bound ks_degree=32 --keys block-binary": "not rated as module keys",
     "--bound levels=3": "ks_level",
     "--bound ks_level=5..3": "empty range",
     "--bound ks_level=3 --bound ks_level=4": "twice",

@@ -63,7 +63,7 @@ def test_a_product_of_products_takes_a_lookup():
 
 def test_the_failure_target_covers_the_whole_run():
     one, many = (lathe.compile(lookup(4, count), pattern="ks-pbs").report for count in (1, 1024))
-    assert -129 < one.log2_p_fail <= -128
+    assert -160 < one.log2_p_fail <= -128  # The key switch rounds n up to a multiple of its degree.
     assert many.log2_p_fail <= -128
     assert many.log2_p_fail_per_bootstrap <= -138
     each = lathe.compile(lookup(4, 1024), pattern="ks-pbs", p_fail_per_bootstrap="2^-128").report
