@@ -8,7 +8,7 @@ from lathe.compiler.analysis.ranges import Ranges
 from lathe.compiler.graph import Graph
 from lathe.compiler.program.client import Signature
 from lathe.compiler.program.graph import FheGraph
-from lathe.compiler.program.key_specification import specification
+from lathe.compiler.program.needed_keys import specification
 from lathe.compiler.program.port import Port
 from lathe.compiler.program.ports import ProgramPorts, other_layout
 from lathe.errors import InputError

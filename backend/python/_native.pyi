@@ -82,6 +82,8 @@ TileName: TypeAlias = tuple[int, int]  # a region, and the number of one of its 
 Values: TypeAlias = Mapping[int, Words]  # by position
 Progress: TypeAlias = Callable[[int, int], object]
 
+def check_ciphertexts(record: Record, name: str) -> None: ...
+
 @final
 class SecretKeys:
     """Like the other parts of a key set, it validates its record, which errors call `name`."""

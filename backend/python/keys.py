@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lathe.backend import _native
 from lathe.backend.key_records import StoredEvaluation, StoredPublic, StoredSecrets
-from lathe.backend.records import handed, received, refusals
+from lathe.backend.records import handed, received, refusals, title_of
 from lathe.compiler import storage
 from lathe.compiler.program.key_specification import KeySpecification
 from lathe.compiler.program.secrets import Secret
@@ -64,7 +64,7 @@ class EvaluationKeys(_KeySet):
     @refusals()
     def __init__(self, stored: StoredEvaluation, file: str | Path = "the key set") -> None:
         super().__init__(stored.id, stored.specification)
-        self._stored, self._held = stored, _native.EvaluationKeys(handed(stored), _title(file))
+        self._stored, self._held = stored, _native.EvaluationKeys(handed(stored), title_of(file))
 
     def save(self, path: str | Path) -> None:
         """Writes the keys to a file, which `lathe.load` reads."""
@@ -77,7 +77,7 @@ class PublicKeys(_KeySet):
     @refusals()
     def __init__(self, stored: StoredPublic, file: str | Path = "the key set") -> None:
         super().__init__(stored.id, stored.specification)
-        self._stored, self._held = stored, _native.PublicKeys(handed(stored), _title(file))
+        self._stored, self._held = stored, _native.PublicKeys(handed(stored), title_of(file))
 
     def __reduce__(self) -> tuple[type["PublicKeys"], tuple[StoredPublic]]:
         return PublicKeys, (self._stored,)
@@ -131,16 +131,11 @@ def _refuse_keys(folder: Path) -> None:
             raise InputError(f"{path} exists, and Lathe never overwrites keys; delete it or choose another folder")
 
 
-def _title(file: str | Path) -> str:
-    """Spells a file's name for the runtime's errors, even if it is not UTF-8."""
-    return os.fspath(file).encode(errors="backslashreplace").decode()
-
-
 @refusals()
 def load_secret_keys(path: str | Path) -> SecretKeys:
     stored = storage.load(path, "secret keys", StoredSecrets)
     try:
-        return SecretKeys(_native.SecretKeys(handed(stored), _title(path)), stored.specification)
+        return SecretKeys(_native.SecretKeys(handed(stored), title_of(path)), stored.specification)
     finally:
         stored.wipe()
 

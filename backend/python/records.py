@@ -1,10 +1,12 @@
 """Hands stored records to the Rust runtime, and takes its records and its refusals back. Keys are not copied."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from math import prod
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -32,6 +34,11 @@ def received(model: type[R], parts: "_native.Parts") -> R:
     content, held = parts
     arrays = [words.view(dtype)[: prod(shape)].reshape(shape) for dtype, shape, words in held]
     return model.model_validate(json.loads(content), context=dict(enumerate(arrays)))
+
+
+def title_of(file: str | Path) -> str:
+    """Spells a file's name for the runtime's errors, even if it is not UTF-8."""
+    return os.fspath(file).encode(errors="backslashreplace").decode()
 
 
 @contextmanager

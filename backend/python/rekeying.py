@@ -19,7 +19,8 @@ from lathe.backend.records import handed, received, refusals
 from lathe.backend.runtime import expanded_keys, loaded_client
 from lathe.compiler import storage
 from lathe.compiler.program.compiled import EitherProgram
-from lathe.compiler.program.key_specification import KeySpecification, SecretSpecification, storage_key
+from lathe.compiler.program.key_specification import KeySpecification, SecretSpecification
+from lathe.compiler.program.needed_keys import storage_key
 from lathe.compiler.program.reuse import STEPS, Reuse, Weights
 from lathe.compiler.storage import Record
 from lathe.errors import InputError, require

@@ -8,7 +8,7 @@ from lathe.compiler.graph import Int, Returns
 from lathe.compiler.program.compiled import CompiledProgram, NoiseLimits, requirements_of
 from lathe.compiler.program.demands import Demands, compression_noise
 from lathe.compiler.program.graph import FheGraph
-from lathe.compiler.program.key_specification import specification
+from lathe.compiler.program.needed_keys import specification
 from lathe.compiler.program.secrets import part_of
 from lathe.compiler.program.slot_noise import FLOOD, is_flooded
 from lathe.optimizer.goal import Goal

@@ -19,7 +19,7 @@ from lathe.compiler.options import Options
 from lathe.compiler.program.compiled import CompiledProgram, Search
 from lathe.compiler.program.demands import CircuitBootstrap, Demands, extended
 from lathe.compiler.program.graph import FheGraph
-from lathe.compiler.program.key_specification import specification
+from lathe.compiler.program.needed_keys import specification
 from lathe.compiler.storage import changed
 from lathe.compiler.tfhe.codegen import Plan
 from lathe.errors import InputError

@@ -26,7 +26,7 @@ from lathe.compiler.options import Options
 from lathe.compiler.pins import Pins, Range
 from lathe.compiler.program.compiled import CompiledProgram, requirements_of
 from lathe.compiler.program.graph import LARGEST_RING
-from lathe.compiler.program.key_specification import specification
+from lathe.compiler.program.needed_keys import specification
 from lathe.compiler.program.reuse import Reuse
 from lathe.compiler.scalar.scalarize import check_assumptions
 from lathe.compiler.storage import changed

@@ -12,7 +12,8 @@ from lathe.compiler import storage
 from lathe.compiler.graph import Int, Returns
 from lathe.compiler.graph.model import check_returns
 from lathe.compiler.graph.scaling import Scalings, check_scalings, with_scalings
-from lathe.compiler.program.key_specification import KeySpecification, check_specification
+from lathe.compiler.program.key_specification import KeySpecification
+from lathe.compiler.program.needed_keys import check_specification
 from lathe.compiler.program.port import IN_BITS
 from lathe.compiler.program.ports import ProgramPorts
 from lathe.compiler.program.secrets import part_of

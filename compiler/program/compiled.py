@@ -20,8 +20,8 @@ from lathe.compiler.graph.model_facts import ModelFacts
 from lathe.compiler.program.client import ClientProgram, Signature
 from lathe.compiler.program.crossings import Crossing, mixed_specification
 from lathe.compiler.program.graph import FheGraph
-from lathe.compiler.program.key_specification import specification
 from lathe.compiler.program.mixed_simulator import simulate_stages
+from lathe.compiler.program.needed_keys import specification
 from lathe.compiler.program.ports import ProgramPorts
 from lathe.compiler.program.secrets import part_of
 from lathe.compiler.program.simulator import simulate

@@ -9,7 +9,7 @@ from support.sampling import assert_mean
 
 import lathe
 from lathe.backend.bgv.measurement import Trial
-from lathe.compiler.program.key_specification import specification
+from lathe.compiler.program.needed_keys import specification
 from lathe.compiler.storage import changed
 from lathe.datasets.profiles import profile
 from lathe.optimizer.audit import judge

@@ -24,7 +24,7 @@ from lathe.compiler.bgv.lowering import Refreshing, lower
 from lathe.compiler.bgv.placement import Timing, placed
 from lathe.compiler.bgv.refreshing import Circuit
 from lathe.compiler.options import CHOICES
-from lathe.compiler.program.key_specification import specification
+from lathe.compiler.program.needed_keys import specification
 from lathe.compiler.storage import changed
 from lathe.optimizer.bgv import search
 from lathe.optimizer.bgv.assessment import assess, node_noise

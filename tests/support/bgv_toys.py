@@ -8,7 +8,7 @@ import lathe
 from lathe.compiler.graph import Int
 from lathe.compiler.program.compiled import CompiledProgram, Requirements
 from lathe.compiler.program.graph import FheGraph, Result
-from lathe.compiler.program.key_specification import specification
+from lathe.compiler.program.needed_keys import specification
 from lathe.compiler.program.operations.packed import of_steps
 from lathe.compiler.program.port import Port
 from lathe.errors import InputError

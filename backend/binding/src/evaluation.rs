@@ -1,15 +1,11 @@
 //! The runtime's evaluation. It runs whole programs, and the tasks of a cluster.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use indexmap::IndexMap;
-use lathe_runtime::evaluation::{
-    self, Call, Cpu, CpuBuffer, Device, Executor, Piece, Term, Tile, TileId, Tiling, Words,
-};
-use lathe_runtime::program::Kind;
+use lathe_runtime::evaluation::{self, Call, Cpu, CpuBuffer, Executor, Hook, Tile, TileId, Tiling, Words};
 use lathe_runtime::{Progress, Result};
 use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
@@ -245,61 +241,30 @@ impl Run {
     ) -> PyResult<(HashMap<String, Array>, HashMap<usize, Array>)> {
         let (owner, program) = (self.0.get(), &self.0.get().program);
         let (outputs, read) = host.call(py, |machine| {
-            let read = Mutex::new(rotations.iter().map(|&position| (position, Vec::new())).collect());
+            let read = Mutex::new(Words::from_iter(rotations.iter().map(|&position| (position, Vec::new()))));
+            let watch: Hook = &|call, sources| {
+                if let Some(kept) = read.lock().expect("nothing panics while it is held").get_mut(&call.position) {
+                    kept.extend(rotated_rows(call, sources).flatten());
+                }
+                Ok(None)
+            };
             let (tiling, device) =
-                (owner.tiling(machine, None)?, Watching { cpu: Cpu::new(machine, program, &keys.0)?, read });
+                (owner.tiling(machine, None)?, Cpu::new(machine, program, &keys.0)?.with_hook(watch));
             program.require_room(machine, &tiling, 2, false)?;
             let (executor, mut pieces) = (Executor::new(machine, program, &tiling, &device), Pieces::default());
             executor.each_piece(&self.1, &|_| (), |name, places, words| pieces.add(name, places, words))?;
-            Ok((pieces.joined(), device.read.into_inner().expect("nothing panics while it is held")))
+            Ok((pieces.joined(), read.into_inner().expect("nothing panics while it is held")))
         })?;
         Ok((returned(py, outputs), returned(py, read)))
     }
 }
 
-/// The CPU, which also keeps the ciphertexts that some rotations read, for measuring their noise.
-struct Watching<'a> {
-    cpu: Cpu<'a>,
-    read: Mutex<Words>,
-}
-
-impl Device for Watching<'_> {
-    type Buffer = CpuBuffer;
-
-    fn run(&self, call: &Call, sources: &[&CpuBuffer]) -> Result<CpuBuffer> {
-        if let Some((rotation, source)) = call.operation().rotation().zip(call.operation().reads().next())
-            && let Some(kept) = self.read.lock().expect("nothing panics while it is held").get_mut(&call.position)
-        {
-            let (words, width) =
-                (self.download(sources[0])?, call.program.row_words(call.program.graph().types[source].kind) as usize);
-            call.source_rows(rotation.rows)
-                .into_iter()
-                .for_each(|row| kept.extend(&words[row as usize * width..][..width]));
-        }
-        self.cpu.run(call, sources)
-    }
-
-    fn zeros(&self, kind: Kind, rows: usize) -> Result<CpuBuffer> {
-        self.cpu.zeros(kind, rows)
-    }
-
-    fn accumulate(&self, kind: Kind, total: &mut CpuBuffer, source: &CpuBuffer, terms: &[Term]) -> Result<()> {
-        self.cpu.accumulate(kind, total, source, terms)
-    }
-
-    fn pack(&self, pieces: &[Piece<CpuBuffer>]) -> Result<CpuBuffer> {
-        self.cpu.pack(pieces)
-    }
-
-    fn extract(&self, tables: usize, pieces: &[Piece<CpuBuffer>]) -> Result<CpuBuffer> {
-        self.cpu.extract(tables, pieces)
-    }
-
-    fn upload(&self, kind: Kind, words: Vec<u64>) -> Result<CpuBuffer> {
-        self.cpu.upload(kind, words)
-    }
-
-    fn download<'a>(&self, buffer: &'a CpuBuffer) -> Result<Cow<'a, [u64]>> {
-        self.cpu.download(buffer)
-    }
+/// Yields the ciphertexts that a rotation reads, for measuring their noise. Any other operation has none.
+fn rotated_rows<'a>(call: &Call, sources: &[&'a CpuBuffer]) -> impl Iterator<Item = &'a [u64]> {
+    let read = call.operation().rotation().zip(call.operation().reads().next());
+    read.into_iter().flat_map(|(rotation, source)| {
+        let width = call.program.row_words(call.program.graph().types[source].kind) as usize;
+        let words = sources[0].words();
+        call.source_rows(rotation.rows).into_iter().map(move |row| &words[row as usize * width..][..width])
+    })
 }

@@ -31,5 +31,7 @@ mod _native {
         GgswBatch, bootstrap, circuit_bootstrap, expand, key_switch, linear_map, pack, rounded_phases, vertical_packing,
     };
     #[pymodule_export]
+    use crate::records::check_ciphertexts;
+    #[pymodule_export]
     use crate::slots_kernel::SlotsKernel;
 }

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use lathe_runtime::format::{self, ElementType, Raw, json};
-use lathe_runtime::{KeyId, Result, Stored};
+use lathe_runtime::{Ciphertexts, KeyId, Result, Stored};
 use numpy::{IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1};
 use pyo3::prelude::*;
 use serde::Serialize;
@@ -90,4 +90,9 @@ pub fn from_json<T: serde::de::DeserializeOwned>(text: &str) -> PyResult<T> {
 
 pub fn key_id_of(digits: &str) -> PyResult<KeyId> {
     from_json(&format!("{digits:?}"))
+}
+
+#[pyfunction]
+pub fn check_ciphertexts(py: Python, record: Record, name: &str) -> PyResult<()> {
+    record.content::<Ciphertexts>(py, name).map(drop)
 }

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from lathe.backend import _native
 from lathe.backend.machine import machine
 from lathe.compiler.graph.arrays import Values
-from lathe.compiler.program.key_specification import KeyName, key_for
+from lathe.compiler.program.key_specification import KeyName
+from lathe.compiler.program.needed_keys import key_for
 from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.bgv.steps import State, Step
 

@@ -12,7 +12,8 @@ import numpy as np
 from lathe.backend import _native
 from lathe.backend.bgv.kernels import Kernels, Residues, scheme_of
 from lathe.backend.machine import machine
-from lathe.compiler.program.key_specification import KeyName, ring_keys
+from lathe.compiler.program.key_specification import KeyName
+from lathe.compiler.program.needed_keys import ring_keys
 from lathe.optimizer.bgv.outline import outline_of
 from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.bgv.steps import Computation, State

@@ -13,7 +13,7 @@ from benchmarks.checks.fuzzer.trial import MEMORY, MOST_ELEMENTS, Trial, random_
 from benchmarks.runner.cases import ROOT
 from lathe.backend.evaluation import working_bytes
 from lathe.compiler.program.graph import FheGraph
-from lathe.compiler.program.key_specification import specification
+from lathe.compiler.program.needed_keys import specification
 from lathe.compiler.schemes import scheme_of
 from lathe.compiler.storage import is_stored
 from lathe.optimizer.audit import judge

@@ -8,9 +8,8 @@ use rayon::prelude::*;
 
 use super::tiling::weight;
 use super::{Call, Device, Executor, Run, Tile};
-use crate::Progress;
-use crate::Result;
 use crate::error::About;
+use crate::{Progress, Result};
 
 /// Rotations with fewer rows than this for each thread leave threads idle, so they run side by side.
 const SMALL_BATCH: usize = 4;

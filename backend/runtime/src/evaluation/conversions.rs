@@ -4,13 +4,12 @@
 //! secret, and the next stage extracts what it reads. A value leaves TFHE as LWE ciphertexts of bits. Those are rounded
 //! to each plaintext prime, and the next stage reads their bodies as an input and their masks as plaintexts.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 
 use lathe_bgv::{Ciphertext, RingSwitchKey, Scheme, SecretLayout};
 use lathe_core::Packed;
 
-use super::{Call, Cpu, CpuBuffer, Device, ExpandedKeys, Piece, Term};
+use super::{Call, CpuBuffer, ExpandedKeys};
 use crate::error::About;
 use crate::keys::Seeded;
 use crate::machine::{product, sum};
@@ -145,24 +144,23 @@ impl<'a> Arrival<'a> {
     }
 }
 
-/// The CPU, which also gives a stage the values that have crossed to it.
-pub struct Converting<'a> {
+/// The values that have crossed to one stage.
+pub struct Arrivals<'a> {
     machine: &'a Machine,
-    cpu: Cpu<'a>,
     arrivals: Vec<Arrival<'a>>,
     /// By the number of a plaintext: its arrival, and the rest of its diagonal's line.
     diagonals: HashMap<usize, (usize, [usize; 3])>,
 }
 
-impl<'a> Converting<'a> {
-    pub fn new(machine: &'a Machine, cpu: Cpu<'a>, arrivals: Vec<Arrival<'a>>) -> Self {
+impl<'a> Arrivals<'a> {
+    pub fn new(machine: &'a Machine, arrivals: Vec<Arrival<'a>>) -> Self {
         let mut diagonals = HashMap::new();
         for (number, arrival) in arrivals.iter().enumerate() {
             for line in arrival.crossing.decryption.iter().flat_map(|it| it.diagonals.chunks(4)) {
                 diagonals.insert(line[0] as usize, (number, [1, 2, 3].map(|at| line[at] as usize)));
             }
         }
-        Self { machine, cpu, arrivals, diagonals }
+        Self { machine, arrivals, diagonals }
     }
 
     fn named(&self, name: &str) -> Option<&Arrival<'a>> {
@@ -194,12 +192,9 @@ impl<'a> Converting<'a> {
             _ => return Ok(None),
         }))
     }
-}
 
-impl Device for Converting<'_> {
-    type Buffer = CpuBuffer;
-
-    fn run(&self, call: &Call, sources: &[&CpuBuffer]) -> Result<CpuBuffer> {
+    /// Runs an operation that reads a value that has crossed, and no other. It is the hook of the stage's CPU.
+    pub fn run(&self, call: &Call, sources: &[&CpuBuffer]) -> Result<Option<CpuBuffer>> {
         let client = call.program.client();
         if let Operation::Input { name } = call.operation()
             && let Some(arrival) = self.named(name)
@@ -207,37 +202,10 @@ impl Device for Converting<'_> {
             let ring = client.keys().secrets[&call.program.graph().input_secrets[name]].ring()?;
             let rows = call.tile.port_rows(call.program, call.position);
             let positions: Vec<_> = rows.map(|row| arrival.positions[row as usize]).collect();
-            return Ok(CpuBuffer::Words(
+            return Ok(Some(CpuBuffer::Words(
                 Packed::whole(ring, &arrival.words)?.extract(&self.machine.context, &positions)?,
-            ));
+            )));
         }
-        match client.ring_parameters().map(|p| self.on_packed(call, p, sources)).transpose()?.flatten() {
-            Some(made) => Ok(CpuBuffer::Packed(made)),
-            None => self.cpu.run(call, sources),
-        }
-    }
-
-    fn zeros(&self, kind: Kind, rows: usize) -> Result<CpuBuffer> {
-        self.cpu.zeros(kind, rows)
-    }
-
-    fn accumulate(&self, kind: Kind, total: &mut CpuBuffer, source: &CpuBuffer, terms: &[Term]) -> Result<()> {
-        self.cpu.accumulate(kind, total, source, terms)
-    }
-
-    fn pack(&self, pieces: &[Piece<CpuBuffer>]) -> Result<CpuBuffer> {
-        self.cpu.pack(pieces)
-    }
-
-    fn extract(&self, tables: usize, pieces: &[Piece<CpuBuffer>]) -> Result<CpuBuffer> {
-        self.cpu.extract(tables, pieces)
-    }
-
-    fn upload(&self, kind: Kind, words: Vec<u64>) -> Result<CpuBuffer> {
-        self.cpu.upload(kind, words)
-    }
-
-    fn download<'a>(&self, buffer: &'a CpuBuffer) -> Result<Cow<'a, [u64]>> {
-        self.cpu.download(buffer)
+        Ok(client.ring_parameters().map_or(Ok(None), |p| self.on_packed(call, p, sources))?.map(CpuBuffer::Packed))
     }
 }

@@ -4,11 +4,27 @@ use std::collections::BTreeSet;
 
 use super::sections::Section;
 use super::tiling::{Tiling, tile_lanes};
-use crate::Program;
 use crate::machine::{product, sum};
 use crate::program::{Kind, Operation, Secret};
+use crate::{Machine, Program, Result, require};
 
 impl Program {
+    /// Refuses so many runs unless they fit the machine's memory, as many at once as it has threads.
+    pub fn require_room(&self, machine: &Machine, tiling: &Tiling, runs: usize, compress: bool) -> Result<()> {
+        for (stage, tiling) in self.stages().iter().zip(&tiling.stages) {
+            stage.require_room(machine, tiling, 1, compress)?;
+        }
+        let (graph, threads) = (self.graph(), if self.stages().is_empty() { machine.context.threads() } else { 1 });
+        let rows = |at: usize| product([graph.types[at].rows as u64, tiling.most_copies(graph, graph.region_of(at))]);
+        require!(
+            (0..graph.types.len()).all(|at| rows(at) <= u32::MAX.into()),
+            "a tile of this program has too many rows"
+        );
+        let running = product([runs.min(threads) as u64, self.run_bytes(tiling, machine.context.threads(), compress)]);
+        let kept = product([runs.saturating_sub(threads) as u64, self.result_bytes(compress)]);
+        machine.require_memory("this program's ciphertexts", sum([running, kept]))
+    }
+
     /// The words of one row of a value.
     pub fn row_words(&self, kind: Kind) -> u64 {
         let set = |part: u8| &self.client().parameter_sets()[usize::from(part)];

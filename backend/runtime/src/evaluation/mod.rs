@@ -19,11 +19,12 @@ mod results;
 mod sections;
 mod stages;
 mod tiling;
+mod walk;
 
 use std::borrow::Borrow;
 
 pub use admission::Run;
-pub use cpu::{Cpu, CpuBuffer};
+pub use cpu::{Cpu, CpuBuffer, Hook};
 pub use device::{Call, Device, Piece, Term, Tile};
 pub use executor::{Executor, Words};
 pub use gathering::Named;

@@ -4,9 +4,9 @@ use std::borrow::Borrow;
 
 use indexmap::IndexMap;
 
-use super::conversions::{Arrival, Converting};
+use super::conversions::{Arrival, Arrivals};
 use super::results::Results;
-use super::{Cpu, Executor, ExpandedKeys, Run, Tiling};
+use super::{Cpu, Executor, ExpandedKeys, Hook, Run, Tiling};
 use crate::ciphertexts::Ciphertext;
 use crate::machine::{product, sum};
 use crate::plain::Values;
@@ -66,7 +66,9 @@ impl Program {
             let leaving = (0..self.crossings().len()).filter(|&at| self.crossings()[at].source == number);
             let mut leaving = leaving.map(|at| Arrival::new(machine, self, at, keys)).collect::<Result<Vec<_>>>()?;
             let arrivals = waiting.extract_if(.., |it: &mut Arrival| it.crossing.target == number).collect();
-            let device = Converting::new(machine, Cpu::new(machine, stage, &keys.stages[number])?, arrivals);
+            let arrivals = Arrivals::new(machine, arrivals);
+            let convert: Hook = &|call, sources| arrivals.run(call, sources);
+            let device = Cpu::new(machine, stage, &keys.stages[number])?.with_hook(convert);
             let executor = Executor::new(machine, stage, &tiling.stages[number], &device);
             executor.each_piece(&run.stages[number], progress, |name, places, words| {
                 match leaving.iter_mut().find(|it| it.crossing.name == name) {

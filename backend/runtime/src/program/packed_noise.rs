@@ -1,6 +1,7 @@
 //! Bounds on the noise of packed results: how much each is flooded with, and past what it is refused.
 //!
 //! This is the model of optimizer/bgv/noise.py for one set of parameters, and docs/reference/bgv.md gives its argument.
+//! It is here too since the runtime works without Python, and tests/bgv/test_refresh.py holds the two together.
 //! A noise is the 2nd, 4th, ... 64th moments of a value's size at the roots of unity, its *peak*, and the *fixed* part
 //! of that peak, which does not average out.
 

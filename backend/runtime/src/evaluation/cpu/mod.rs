@@ -18,7 +18,11 @@ pub struct Cpu<'a> {
     program: &'a Program,
     keys: &'a ExpandedKeys,
     scheme: Option<&'a lathe_bgv::Scheme>,
+    hook: Option<Hook<'a>>,
 }
+
+/// Sees each operation and its sources before the CPU runs it, and may return the value in its place.
+pub type Hook<'a> = &'a (dyn Fn(&Call, &[&CpuBuffer]) -> Result<Option<CpuBuffer>> + Sync);
 
 /// A value of one tile, on the CPU.
 pub enum CpuBuffer {
@@ -29,7 +33,8 @@ pub enum CpuBuffer {
 }
 
 impl CpuBuffer {
-    fn words(&self) -> &[u64] {
+    /// It has none if it holds GGSW or packed ciphertexts.
+    pub fn words(&self) -> &[u64] {
         if let Self::Words(words) = self { words } else { &[] }
     }
 }
@@ -38,7 +43,11 @@ impl<'a> Cpu<'a> {
     pub fn new(machine: &Machine, program: &'a Program, keys: &'a ExpandedKeys) -> Result<Self> {
         let context = machine.context.with_exact_products(program.client().keys().reproducible);
         let scheme = program.client().ring_parameters().map(|p| p.scheme(machine)).transpose()?;
-        Ok(Self { machine: Machine { context, ..*machine }, program, keys, scheme })
+        Ok(Self { machine: Machine { context, ..*machine }, program, keys, scheme, hook: None })
+    }
+
+    pub fn with_hook(self, hook: Hook<'a>) -> Self {
+        Self { hook: Some(hook), ..self }
     }
 
     fn width(&self, kind: Kind) -> usize {
@@ -50,6 +59,9 @@ impl Device for Cpu<'_> {
     type Buffer = CpuBuffer;
 
     fn run(&self, call: &Call, sources: &[&CpuBuffer]) -> Result<CpuBuffer> {
+        if let Some(made) = self.hook.map_or(Ok(None), |hook| hook(call, sources))? {
+            return Ok(made);
+        }
         match (self.scheme, call.operation().part()) {
             (Some(scheme), _) => self.on_packed(scheme, call, sources).map(CpuBuffer::Packed),
             (None, Some(part)) => self.in_ring(part, call, sources),
