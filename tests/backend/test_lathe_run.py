@@ -16,6 +16,7 @@ from support.workloads import workloads
 import lathe
 from lathe.compiler.frontends.json_graph import parse_graph
 from lathe.compiler.graph import evaluate
+from lathe.compiler.program.compiled import load_either
 from lathe.compiler.storage import changed
 
 pytestmark = [
@@ -46,7 +47,8 @@ def staged(program, values, maker, other, *flags, client=None, goal=(UNSAFE,)):
     folder, client = Path(maker.__name__), client or program
     Path("values.json").write_text(json.dumps(values))
     keys = "--key-path", folder, "--json"
-    assert maker("keygen", client, "-o", folder, *goal, "--json").json["key_id"]
+    made = maker("keygen", client, "-o", folder, *goal, "--json").json
+    assert made["evaluation_key_bytes"] == load_either(client).keys.expanded_bytes  # Each language counts them.
     assert other("encrypt", client, "--inputs", "values.json", "-o", folder / "in", *goal, *keys).json["bytes"]
     assert maker("evaluate", program, folder / "in", "-o", folder / "out", *flags, *keys).json["bytes"]
     assert len({command("decrypt", client, folder / "out", *keys[:2]).out for command in BOTH}) == 1
