@@ -49,7 +49,9 @@ def test_every_stage_can_go_through_a_file(tmp_path):
     program.encrypt(keys.secret, x=[7, 0, 7, 7], bias=-1).save(tmp_path / "inputs")
     with pytest.warns(UserWarning, match="not as secure as it was compiled to be"):
         stored = lathe.load(tmp_path / "program")
-    evaluation = lathe.load(tmp_path / "keys" / "evaluation.key")
+    with pytest.raises(lathe.InputError, match="inputs must hold Program, not Ciphertexts"):
+        lathe.load(tmp_path / "inputs", lathe.Program)
+    evaluation = lathe.load(tmp_path / "keys" / "evaluation.key", lathe.EvaluationKeys)
     stored.evaluate(evaluation, lathe.load(tmp_path / "inputs")).save(tmp_path / "results")
     assert stored.decrypt(lathe.load(tmp_path / "keys"), lathe.load(tmp_path / "results")) == 10
     assert stat.S_IMODE((tmp_path / "keys" / "secret.key").stat().st_mode) == 0o600

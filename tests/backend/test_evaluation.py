@@ -17,6 +17,7 @@ from lathe.backend import _native
 from lathe.backend.client import decrypt, encrypt
 from lathe.backend.evaluation import evaluate, keys_for, working_bytes
 from lathe.backend.machine import INSTRUCTION_SET_VARIABLE, machine
+from lathe.backend.runtime import expanded_keys
 from lathe.compiler.network import Strategy
 from lathe.compiler.program.demands import extended
 from lathe.compiler.report import report
@@ -115,6 +116,19 @@ def test_ctrl_c_stops_a_kernel_from_another_python_thread():
     with pytest.raises(KeyboardInterrupt):
         evaluate(program, keys.evaluation, inputs, 1, interrupt_once_rotating)
     assert 0 < finished[-1] < 0.1
+
+
+def test_keys_report_their_progress_and_are_neither_copied_nor_expanded_twice():
+    squares = lathe.function(x=lathe.Int(0, 3))(lambda x: x * x)
+    program, told = toy_program(squares.graph, size=4096, lwe_dimension=400), []
+    stored, process = program.keys.stored_bytes, psutil.Process()
+    record = keys_for(program, 1, lambda *pair: told.append(pair)).evaluation._stored
+    assert told == sorted(told) and told[-1] == (stored, stored)
+
+    before = process.memory_info().rss
+    copies = [lathe.EvaluationKeys(record) for _ in range(20)]
+    held = [expanded_keys(program, copies[0], 1) for _ in range(20)]
+    assert process.memory_info().rss - before < 5 * program.keys.expanded_bytes < len(held) * stored
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
