@@ -116,10 +116,10 @@ class Families:
         return sum(member.spent for known in self._members for member in known.values())
 
     def _uniform(self) -> Iterator[Family]:
-        peers, spent = [each for graph in self._graphs for each in graph.inputs.items() if each[1].secret], 0
+        peers = [each for graph in self._graphs for each in graph.inputs.items() if each[1].secret]
         peers += [(name, port.declared) for name, port in self._old.inputs.items()] if self._old else []
         for done, choices in enumerate(self._choices):
-            if spent > (EFFORT if self.best else 20 * EFFORT):
+            if self._spent() > (EFFORT if self.best else 20 * EFFORT):
                 self.cut_short = True
                 return
             try:
@@ -128,7 +128,6 @@ class Families:
                 self.refusal = self.refusal or error
                 continue
             for plan in self._plans if any(map(_shares, networks)) else self._plans[:1]:
-                spent += sum(len(network.wires) for network in networks)
                 yield from self._family([self._member(*each, plan) for each in enumerate(networks)])
             if self._progress:
                 self._progress(done + 1, len(self._choices))

@@ -284,7 +284,7 @@ def _by_lookups(graph: Graph, pattern: str | None, options: Options, packs: bool
 
 
 def representations(options: Options) -> list[Representation]:
-    found = [*_DIGITS, *(_QUIET_DIGITS if options.reusable else ())]
+    found = [_DIGITS[0], *(_QUIET_DIGITS if options.reusable else ()), *_DIGITS[1:]]
     if options.representation not in (None, "single"):
         kind = options.representation
         found = [replace(each, kind=kind) for each in found if each.kind == "radix"]
