@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from support.commands import lathe_command
 from support.packed import simulated
 from support.programs import programs, quick
+from support.refresh_trial import RefreshTrial
 from support.sampling import assert_mean
 
 import lathe
-from lathe.backend.bgv.measurement import Trial
 from lathe.backend.runtime import loaded
 from lathe.compiler.analysis.ranges import ranges_of
 from lathe.compiler.bgv import refresh_choice
@@ -75,7 +75,7 @@ def assert_just_under_the_model(parameters, computation, level=None):
     nodes, plan = outline_of(computation).nodes, computation.refresh
 
     def trial():
-        found = Trial(parameters, computation).refresh_noise(5)
+        found = RefreshTrial(parameters, computation).refresh_noise(5)
         assert len(found) == len(plan.down) + 1 + plan.top
         assert all(noise.log2_max <= bounds[node] for node, noise in found.items())
         chosen = [node for node in found if level in (None, nodes[node].state.level)]
@@ -162,7 +162,7 @@ def test_a_bound_that_is_too_small_fails_no_more_often_than_predicted(monkeypatc
     deviation = plan.error_std(193, 4)
     score = (plan.bound + 0.5) / deviation
     most = 32 * min(2 * exp(-(score**2) / 2), 2.5 * erfc(score / sqrt(2)))
-    assert_mean(lambda: Trial(parameters, computation).refresh_fails(5), 0, most, first=100)
+    assert_mean(lambda: RefreshTrial(parameters, computation).refresh_fails(5), 0, most, first=100)
 
 
 def assert_same_limits(program):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import islice
 from math import log2
 from time import perf_counter
 from typing import NamedTuple
@@ -81,33 +80,6 @@ class Trial:
         """Measures the noise of those steps, or of all. Noise that has passed half the modulus reads as about that."""
         run = enumerate(self._run())
         return {at: self._noise(state, made) for at, (state, made) in run if steps is None or at in steps}
-
-    def refresh_noise(self, step: int) -> dict[int, Noise]:
-        """Measures the noise inside a step's refresh. For each node of the outline, it gives that of the noisiest
-        ciphertext that the node stands for.
-        """
-        outline, [source] = outline_of(self._computation), self._computation.steps[step].sources
-        state, made = next(islice(self._run(), source, None))
-        nodes = [*outline.inner[step], outline.node_of[step]]
-        settled = [node for node in nodes if outline.nodes[node].form.kind in ("switch", "lift")]
-        trace, found = self._kernels.trace_refresh(made, state), dict[int, Noise]()
-        down = sum(level is None for level, _ in trace)
-        for number, (level, ciphertext) in enumerate(trace):
-            node = settled[number if level is None else down + level]
-            noise = self._noise(outline.nodes[node].state, ciphertext, wide=level is not None)
-            found[node] = Noise(*map(max, noise, found.get(node, noise)))
-        for node in settled:
-            for earlier in outline.nodes[node].form.sources[1:]:
-                found[node] = Noise(*map(max, found[node], found[earlier]))
-        return found
-
-    def refresh_fails(self, step: int) -> bool:
-        """Whether the refresh of a step changes a slot."""
-        kernels, [source], slots = self._kernels, self._computation.steps[step].sources, []
-        for at, (state, made) in enumerate(self._run()):
-            if at in (source, step):
-                slots.append(kernels.scheme.decrypt(kernels.on, self._secret, made, kernels.factor(State(), state)))
-        return not np.array_equal(slots[0], slots[1])
 
     def _noise(self, state: State, ciphertext: _native.BgvCiphertext, wide: bool = False) -> Noise:
         p, sizes = self._parameters, self._kernels.noise(self._secret, ciphertext, state, wide)
