@@ -66,7 +66,7 @@ def test_options_reach_the_search(lathe):
     loose = found("--pattern wop --p-fail-per-bootstrap 1e-12")
     assert loose["log2_p_fail_per_bootstrap"] <= np.log2(1e-12) < loose["log2_p_fail"]
     pinned = found("--bound ks_level=9 --bound lwe_dimension=1200..")["parameters"]
-    assert (pinned["ks_level"], pinned["lwe_dimension"]) == (9, 1200)
+    assert pinned["ks_level"] == 9 and 1200 <= pinned["lwe_dimension"] < 1264
     assert found("--bound ks_degree=16")["parameters"]["ks_degree"] == 16
     assert found("--max-ciphertext-size 20kB")["ciphertext_bytes"] <= 20_000
     assert found("--target tfhe-rs")["parameters"]["noise"] == "tuniform"

@@ -22,7 +22,7 @@ from lathe.compiler.tfhe.codegen.groups import grouped
 from lathe.compiler.tfhe.lowering import lower
 
 SHAPES = [
-    {"size": 1024},
+    {"size": 1024, "lwe_dimension": 16, "ks_degree": 16, "ks_base_log": 5, "ks_level": 7},
     {"size": 512, "glwe_dimension": 3, "lwe_dimension": 9, "ks_base_log": 11, "ks_level": 3},
     {"size": 512, "lwe_dimension": 14, "modulus_switch": "plain"},
 ]
