@@ -80,7 +80,8 @@ def test_every_stored_operation_gives_the_same_bits_everywhere(folder, monkeypat
 @pytest.mark.parametrize("reproducible", [False, True])
 def test_a_ring_that_fills_the_widest_vectors(reproducible, monkeypatch):
     source = lathe.function(x=lathe.Int(0, 7, shape=3))(lambda x: (x * x % 7) ** 2 % 5)
-    program = lathe.Program(toy_program(source.graph, size=2048, reproducible=reproducible))
+    switch = {"lwe_dimension": 16, "ks_degree": 16, "ks_base_log": 5, "ks_level": 7}
+    program = lathe.Program(toy_program(source.graph, size=2048, reproducible=reproducible, **switch))
     keys = program.keygen(allow_insecure=True)
     found = digests(program, keys, program.encrypt(keys, x=[1, 5, 6]), monkeypatch)
     assert len(found) == (1 if reproducible else len(_native.instruction_sets()))

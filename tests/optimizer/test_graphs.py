@@ -262,7 +262,7 @@ def test_a_bad_graph_is_refused_with_its_reason(graph, message):
         ({"graph": one(), "precision": 3}, InputError, "precision: it describes one lookup"),
         ({"graph": one(), "pattern": "pbs-ks"}, InputError, "ks-pbs, extended, wop"),
         ({"graph": one(), "pattern": "wop", "target": "tfhe-rs"}, InputError, "has no pattern wop"),
-        ({"precision": 3, "max_keys": 2}, InputError, "it needs graph"),
+        ({"precision": 3, "max_keys": 2}, InputError, "it applies only with graph"),
         ({}, InputError, "give precision for one lookup, or graph"),
         ({"graph": one(precision=12), "target": "tfhe-rs"}, NoSolutionError, "the lookup 'a', of 12 bits: the noise"),
         ({"graph": one(precision=24)}, NoSolutionError, "split it into narrower lookups"),
