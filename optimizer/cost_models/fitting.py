@@ -18,7 +18,7 @@ SMOOTHING = 0.5
 """A nanosecond between the prices of neighbouring N counts as this much relative error. Large N have too few shapes to
 tell their three prices apart."""
 LEAST_NANOSECONDS = 1e-4
-"""Nothing may be free, or the search would take any amount of it."""
+"""The least price that a fit gives. Nothing may be free, or the search would take any amount of it."""
 LIKENESS = 0.05
 """In `fit_speeds`, a factor of e between its two factors counts as this much relative error."""
 
@@ -33,12 +33,14 @@ class Timing(NamedTuple):
     seconds: float
 
     def ratio(self, profile: Profile) -> float:
-        """Predicted over measured."""
+        """Returns the predicted time over the measured one."""
         return float(total_cost(MeasuredTime(profile), Demand((), self.work, self.x.conversion), self.x)) / self.seconds
 
 
 def fit(timings: Sequence[Timing], origin: str) -> Profile:
-    """Predictions are linear in the prices, so those with the least relative error are a least-squares solution."""
+    """Returns the profile with the least relative error. Predictions are linear in the prices, so that is a
+    least-squares solution.
+    """
     units = [_profile(1e-9 * unit, "") for unit in np.eye(len(_BY_SIZE) * len(LOG2_SIZES) + len(_SCALARS))]
     ratios = np.array([[timing.ratio(unit) for unit in units] for timing in timings])
     steps = np.diff(np.eye(len(LOG2_SIZES)), axis=0)
@@ -72,7 +74,7 @@ def _scaled(known: Profile, arithmetic: float, memory: float) -> Profile:
 
 
 def _profile(prices: Floats, origin: str) -> Profile:
-    """It is not checked, so prices may be 0."""
+    """Builds a profile from a vector of prices. It is not validated, so prices may be 0."""
     rounded = (float(f"{price:.3g}") for price in prices)
     by_size = {name: tuple(next(rounded) for _ in LOG2_SIZES) for name in _BY_SIZE}
     fields = {**by_size, **dict(zip(_SCALARS, rounded, strict=True)), "least_log2_size": LOG2_SIZES[0]}

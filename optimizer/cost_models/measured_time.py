@@ -25,7 +25,9 @@ TILE_WORDS = 2**15
 SEEDED_TILE_WORDS = 2**18
 SUMMED_WORD = 0.7
 GENERATED_BYTE = 2.3
-"""Adding a multiple of a key word, in multiplications of one, and a byte of ChaCha20, in words of a linear map."""
+"""The time to add a multiple of a key word, in multiplications of one, and the time to generate a byte of ChaCha20, in
+words of a linear map.
+"""
 
 UNFOLDED_PRODUCT = 0.9
 """An unfolded step neither rotates nor adds to its accumulator, so its product takes this share of another's time."""
@@ -45,8 +47,11 @@ RING_STREAMED_BYTES = 5
 
 @dataclass(frozen=True)
 class MeasuredTime(CostModel):
-    """An operation pays for its arithmetic, and a pass over a key for the part of the memory traffic that the
-    arithmetic does not hide."""
+    """Prices operations in seconds.
+
+    An operation pays for its arithmetic, and a pass over a key for the part of the memory traffic that the arithmetic
+    does not hide.
+    """
 
     profile: Profile
     idle: float = 1
@@ -63,7 +68,9 @@ class MeasuredTime(CostModel):
             return transforms * x.N * transform + matrix_words(x, gadget, polynomials) * multiply
 
         def automorphism() -> Number:
-            """Permuting and halving its k + 1 polynomials takes about two transforms each."""
+            """Returns the price of an automorphism. Permuting and halving its k + 1 polynomials takes about two
+            transforms each.
+            """
             return product(x.pack, x.k) + 2 * (x.k + 1) * x.N * transform
 
         def spectra(gadget: Gadget, polynomials: Number) -> Number:
@@ -112,7 +119,10 @@ class MeasuredTime(CostModel):
         return prices
 
     def _passes(self, x: Point, transform: Number, stream: Number) -> tuple[Number, Number]:
-        """A pass over the bootstrap key, and one more accumulator's share. Automorphisms sort it anew for each."""
+        """Returns the price of a pass over the bootstrap key, and one more accumulator's share of a pass.
+
+        A rotation by automorphisms sorts the key anew for each accumulator.
+        """
         word, tile = stream, 1 if x.method.key_distribution == "ternary" else TILE_WORDS
         if x.method.width > 1:  # A sum has little arithmetic to hide its reads behind.
             word = np.maximum(stream, 8 * self.profile.switch_stream)
@@ -122,8 +132,11 @@ class MeasuredTime(CostModel):
         return whole, whole * np.minimum((x.k + 1) * x.N / tile, 1)
 
     def _unfolded_passes(self, x: Point, transform: Number) -> tuple[Number, Number]:
-        """The same for an unfolded key, which is read while the accumulator is transformed. The transforms of one
-        accumulator hide part of the reading, and those of the eight that share a pass hide all of it."""
+        """Returns the prices of `_passes` for an unfolded key, which is read while the accumulator is transformed.
+
+        The transforms of one accumulator hide part of the reading, and those of the eight that share a pass hide all of
+        it.
+        """
         word = UNFOLDED_READ * self.profile.switch_stream / self.idle
         # There are at least three key words for each coefficient that is transformed, so the price is never negative.
         hidden = x.n / x.method.width * transform_count(x, x.pbs, x.k + 1) * x.N * np.minimum(transform, 3 * word)

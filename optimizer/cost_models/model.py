@@ -15,8 +15,11 @@ from lathe.optimizer.point import Gadget, Number, Point
 
 @dataclass(frozen=True)
 class CostModel(ABC):
-    """No price falls as n, k or a level grows, and only the limbs of an exact product depend on a base.
-    Operations without a price are free, and that of `repeated_input` is a rebate on a rotation."""
+    """Gives each operation a price at a point.
+
+    No price may fall as n, k or a level grows, and only the limbs of an exact product depend on a base. Operations
+    without a price are free, and that of `repeated_input` is a rebate on a rotation.
+    """
 
     @abstractmethod
     def ring_prices(self, x: Point) -> dict[str, Number]:
@@ -32,7 +35,8 @@ class CostModel(ABC):
 
 
 def cmux_count(work: Work, size: Number) -> Number:
-    """A vertical packing is a CMux tree over the polynomials of its table, then a CMux for each bit left.
+    """Counts the CMuxes of the work's vertical packings. Each is a CMux tree over the polynomials of its table, then a
+    CMux for each bit left.
 
     >>> float(cmux_count(Work(selections={14: 1}), 2048))
     18.0
@@ -55,7 +59,7 @@ def total_cost(model: CostModel, demand: Demand, x: Point) -> Number:
 
 
 def prices_all(model: CostModel, demand: Demand) -> bool:
-    """Whether none of the demand's major operations is free."""
+    """Whether the model has a price for each of the demand's major operations."""
     digits = Gadget(8.0, 2.0)
     x = Point(
         1000.0, 1.0, 2048.0, 0.0, 0.0, digits, digits, digits, digits, conversion=demand.conversion, boxes=demand.boxes
@@ -75,12 +79,14 @@ def ring_switch_words(x: Point) -> Number:
 
 
 def transform_count(x: Point, gadget: Gadget, polynomials: Number) -> Number:
-    """Of a product with that matrix: one for each digit polynomial, and one for each result."""
+    """Counts the transforms in a product with a gadget matrix: one for each digit polynomial, and
+    one for each result.
+    """
     return polynomials * gadget.level + (x.k + 1) * limb_count(x, gadget, polynomials)
 
 
 def bootstrap_words(x: Point) -> Number:
-    """Of the bootstrap key, expanded."""
+    """Counts the words of the expanded bootstrap key."""
     ggsw, method = matrix_words(x, x.pbs, x.k + 1), x.method
     if method.key_distribution == "ternary":
         return (x.n + 1) * ggsw + (2 * np.maximum(x.N / 128, 1) + 1) * matrix_words(x, x.pbs, x.k)
@@ -90,8 +96,9 @@ def bootstrap_words(x: Point) -> Number:
 def rotation_prices(
     x: Point, product: Callable[[Gadget, Number], Number], permutation: Number, summed_word: Number
 ) -> dict[str, Number]:
-    """From the prices of a gadget product, of permuting a GLWE ciphertext, and of adding a multiple of a key word.
+    """Returns the prices of a blind rotation.
 
+    They follow from those of a gadget product, of permuting a GLWE ciphertext, and of adding a multiple of a key word.
     A step on several bits first sums its GGSWs, once for all the tables on one input. It drops no slots.
     """
     step = product(x.pbs, x.k + 1)
@@ -105,15 +112,15 @@ def rotation_prices(
 
 
 def trace_products(x: Point) -> Number:
-    """log N automorphisms and k scheme switches, each on k polynomials."""
+    """Counts the products of a refined conversion: log N automorphisms and k scheme switches, each on k polynomials."""
     return np.log2(x.N) + x.k
 
 
 def packing_steps(x: Point) -> Number:
-    """The automorphisms that pack one table: a tree that merges its boxes, and the rest of a trace."""
+    """Counts the automorphisms that pack one table: a tree that merges its boxes, and the rest of a trace."""
     return x.boxes - 1 + np.log2(x.N / x.boxes)
 
 
 def functional_words(x: Point) -> Number:
-    """The k + 1 private functional key-switch keys. They are integers, and need no limbs."""
+    """Counts the words of the k + 1 private functional key-switch keys. They are integers, and need no limbs."""
     return (x.k + 1) ** 2 * x.N * (x.k * x.N + 1) * x.pack.level

@@ -18,7 +18,7 @@ from lathe.optimizer.cost_models.model import (
 from lathe.optimizer.point import MAKING_GGSWS, Gadget, Number, Point
 
 GENERATED_WORD = 122
-"""ChaCha20 takes 976 operations for eight words."""
+"""The operations that generate one word of a mask. ChaCha20 takes 976 for eight words."""
 
 
 @dataclass(frozen=True)
@@ -63,5 +63,7 @@ def transform(x: Point) -> Number:
 
 
 def product(x: Point, gadget: Gadget, polynomials: Number) -> Number:
-    """A transform of each digit polynomial and of each result, and the pointwise products between."""
+    """Counts the operations of a gadget product: a transform of each digit polynomial and of each result, and the
+    pointwise products between.
+    """
     return transform_count(x, gadget, polynomials) * transform(x) + matrix_words(x, gadget, polynomials)
