@@ -25,7 +25,9 @@ SEARCHED = (
 
 
 class Parameters(BaseModel):
-    """Deviations are fractions of the modulus. A level of 0 means that there is no such key."""
+    """One TFHE parameter set. Deviations are fractions of the modulus, and a level of 0 means that there is no such
+    key.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -58,7 +60,7 @@ class Parameters(BaseModel):
     unfolding: Annotated[int, Field(ge=1, le=WIDEST_UNFOLDING)] = 1
     seeded_keys: Annotated[int, Field(ge=0, le=2)] = 0
     slots: SlotsParameters | None = None
-    """Those of the lookups that share a ring of slots."""
+    """The parameters of the lookups that share a ring of slots."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -121,7 +123,7 @@ class Parameters(BaseModel):
 
     @property
     def dimension(self) -> int:
-        """Of the large key: the GLWE key, read as an LWE key."""
+        """The dimension of the large key: the GLWE key, read as an LWE key."""
         return self.glwe_dimension * self.polynomial_size
 
     @property
@@ -134,7 +136,7 @@ class Parameters(BaseModel):
 
     @property
     def switched(self) -> int:
-        """As in `Point`."""
+        """The number of coefficients that the key switch decomposes, as in `Point`."""
         return self.dimension - self.lwe_dimension * self.method.shared
 
     @property
@@ -156,7 +158,9 @@ class Parameters(BaseModel):
         return keys | ({"key of the slots": self.slots.problem()} if self.slots else {})
 
     def point(self, demand: Demand, narrow_where_possible: bool = True) -> Point:
-        """These parameters as the formulas take them, if they have just the keys that the demand needs."""
+        """Returns these parameters as the formulas take them. It raises unless they have just the keys that the demand
+        needs.
+        """
         needed = {
             "pbs": demand.rotates,
             "ks": demand.switches,

@@ -21,7 +21,7 @@ With the last two, none does: the client sends all the GGSW bits, one by one or 
 MAKING_GGSWS = ("rgsw", "classic", "refined", "sent", "sent-packed")
 """The conversions that have a `cbs` gadget."""
 TRACING = ("trace", "rgsw", "tensor", "refined", "sent-packed")
-"""Those that have a trace key."""
+"""The conversions that have a trace key."""
 KS_DEGREES = (1, 16, 32, 64)
 WIDEST_RING_DIGIT = 5
 """A key switch by ring products is exact with digits of up to this many bits."""

@@ -37,7 +37,8 @@ def standard_score(log2_probability: Number) -> Number:
 
 
 def refusal_score(log2_p_fail: float, digits: int) -> float:
-    """The deviations that any of so many digits passes 2^24 times more rarely than a run may fail.
+    """Returns the number of deviations beyond which noise is refused as damage. Any of so many digits passes it 2^24
+    times more rarely than a run may fail.
 
     Heavy tails are inflated down to 32 bits below the target. Beyond that, this grows as an exponential tail needs.
 
@@ -50,7 +51,9 @@ def refusal_score(log2_p_fail: float, digits: int) -> float:
 
 
 def _each(function: Callable[[float], float], values: Number) -> Floats:
-    """SciPy has these functions for arrays, but takes longer to import than a search does to run."""
+    """Applies a scalar function to each element. SciPy has these for arrays, but takes longer to import than a search
+    does to run.
+    """
     return np.fromiter(map(function, np.ravel(values).tolist()), float).reshape(np.shape(values))
 
 
@@ -94,8 +97,11 @@ class Checks:
         return np.asarray(np.maximum(self.margins - self.slacks / size, 0.0))
 
     def log2_failures(self, variances: Floats, size: Number, depth: float | None) -> Floats:
-        """Of one rounding, by check and by point. `variances` is by source and by point, its selector inflated for
-        `depth`, beyond which nothing is claimed of a check that holds any."""
+        """Returns the log2 failure probability of one rounding, by check and by point.
+
+        `variances` is by source and by point, with the selector's inflated for `depth`. For a check that has selector
+        noise, no probability below 2^-depth is claimed.
+        """
         failures = log2_tail(self.room(size) / np.sqrt(self.weights @ variances + self.foreign + 1e-300))
         if (multiplied := self.weights[:, TENSOR] > 0).any():
             failures[multiplied] = np.maximum(failures[multiplied], -PRODUCT_DEPTH)

@@ -11,8 +11,11 @@ from lathe.optimizer.point import MAKING_GGSWS, TRACING, Gadget, Number, Point
 
 @dataclass(frozen=True)
 class NoiseModel(ABC):
-    """The search relies on two shapes: `key_switch` is `Point.switched` times what does not grow with n, and the
-    other sources, `small_input` aside, are affine in n and do not fall with it."""
+    """Gives the variance of each noise source at a point.
+
+    The search relies on two shapes: `key_switch` is `Point.switched` times what does not grow with n, and the other
+    sources, `small_input` aside, are affine in n and do not fall with it.
+    """
 
     heavy_tails = True
     """Whether to allow for the tails of noise that is a product of Gaussians (see failure.py)."""
@@ -66,17 +69,19 @@ class NoiseModel(ABC):
         return (errors * variance if x.centered else errors * square + 1 / 12) / (2 * x.N) ** 2
 
     def key_switch(self, x: Point) -> Number:
-        """Each coefficient brings its digits times the key's noise, and what they drop times a key bit.
-        The key's noise was rounded to an integer, which adds 1/12 of a step squared.
+        """Returns the variance that a key switch adds.
 
-        Ring products change none of this. Only the masks of the key's rows are related there: each digit still meets
-        a noise term of its own, and the same one in every key switch."""
+        Each coefficient brings its digits times the key's noise, and what they drop times a key bit. The key's noise
+        was rounded to an integer, which adds 1/12 of a step squared. Ring products change none of this. Only the masks
+        of the key's rows are related there: each digit still meets a noise term of its own, and the same one in every
+        key switch.
+        """
         key_noise = x.lwe_variance + np.where(x.narrow, 2.0**-64, 2.0**-128) / 12
         return x.switched * (x.ks.digits * key_noise + x.ks.dropped / 2)
 
     def rotation(self, x: Point) -> tuple[Number, Number, Number]:
-        """From the key's noise, from rounding, and the FFT. A GLWE key that starts with blocks counts as uniform,
-        which is heavier.
+        """Returns the variances of a blind rotation: from the key's noise, from rounding, and from the FFT. A GLWE key
+        that starts with blocks counts as uniform, which is heavier.
 
         A step on several bits multiplies each of its GGSWs by X^e - 1, which doubles a variance. Automorphisms undo
         the correlation that the key's mean puts between coefficients, so all their noise adds up as the key's does.
@@ -100,7 +105,9 @@ class NoiseModel(ABC):
         return 1.0
 
     def external_product(self, x: Point, gadget: Gadget, selected: float) -> tuple[Number, Number, Number]:
-        """From the key's noise, from rounding (only when the GGSW holds 1, as a share `selected` do), and the FFT."""
+        """Returns the variances of an external product: from the key's noise, from rounding, and from the FFT. Rounding
+        counts only when the GGSW holds 1, as a share `selected` do.
+        """
         key = (x.k + 1) * x.N * gadget.digits * x.glwe_variance
         return key, selected * weight(x) * gadget.dropped, weight(x) * self.fft(x, gadget, x.k + 1)
 
@@ -114,7 +121,7 @@ class NoiseModel(ABC):
         return weight(x) * rotation + self.conversion(x)
 
     def conversion(self, x: Point) -> Number:
-        """What the key that takes LWE ciphertexts back into the ring adds."""
+        """Returns the noise that is added by the key which takes LWE ciphertexts back into the ring."""
         if x.conversion == "packing":
             return self.packing(x)
         if x.conversion == "sent":  # There is no such key, and each row is an encryption of its own.
@@ -126,8 +133,11 @@ class NoiseModel(ABC):
         return self.classic_rows(x) if x.conversion == "classic" else self.refined_rows(x)
 
     def cmux(self, x: Point) -> Number:
-        """A lookup is not random, so this is for the worst index, whose bits are all 1, and the worst table. If its
-        polynomials differ by constants, two branches have the same mask, and every CMux of the tree is `smooth`."""
+        """Returns the variance that a CMux adds, apart from its selector's noise.
+
+        A lookup is not random, so this is for the worst index, whose bits are all 1, and the worst table. If its
+        polynomials differ by constants, two branches have the same mask, and every CMux of the tree is `smooth`.
+        """
         _, rounding, fft = self.external_product(x, x.cbs, selected=1.0)
         return rounding + fft + self.smooth(x, x.cbs)
 
@@ -138,14 +148,19 @@ class NoiseModel(ABC):
         return x.k * x.N**2 / 4 * self.fft(x, gadget, x.k + 1) / (x.k + 1)
 
     def packing(self, x: Point) -> Number:
-        """The base-aware packing key switch. Every box's digits add noise to each coefficient, but only once."""
+        """Returns the variance of the base-aware packing key switch. Every box's digits add noise to each coefficient,
+        but only once.
+        """
         key = x.boxes * x.k * x.N * x.pack.digits * x.glwe_variance
         return key + x.k * x.N / 2 * x.pack.dropped + weight(x) * self.fft(x, x.pack, x.k * x.N, x.boxes / x.N)
 
     def trace_packing(self, x: Point) -> Number:
-        """Packing by traces. Automorphism t leaves noise in 2^t coefficients, and filling a box of w coefficients adds
-        up 2w - 2 + log(boxes) such terms. Half of a key's energy is in its mean. For what the digits drop, the
-        automorphism moves that half to where the sum cancels it. For the FFT's error, it adds up as deviations."""
+        """Returns the variance of packing by traces.
+
+        Automorphism t leaves noise in 2^t coefficients, and filling a box of w coefficients adds up 2w - 2 + log(boxes)
+        such terms. Half of a key's energy is in its mean. For what the digits drop, the automorphism moves that half to
+        where the sum cancels it. For the FFT's error, it adds up as deviations.
+        """
         width, fft = x.N / x.boxes, self.fft(x, x.pack, x.k)
         step = x.k * x.N * (x.pack.digits * x.glwe_variance + (x.pack.dropped + fft) / 4) + fft
         means = x.k * x.N / 4 * (4 / 3 * width**2 * fft + np.log2(2 * x.boxes) * (x.pack.dropped + fft))
@@ -157,7 +172,7 @@ class NoiseModel(ABC):
         return key + weight(x) ** 2 * x.pack.dropped
 
     def refined_rows(self, x: Point) -> Number:
-        """The same for a trace and scheme switches.
+        """Returns the squared norm of the noise that a trace and scheme switches put in the k + 1 rows of one level.
 
         The automorphisms leave noise in N + N/2 + ... = 2N coefficients, and the k mask rows multiply it by a key
         polynomial. An error that meets two key polynomials meets their means too, and |S_i S_j|² is then N³/48
@@ -179,7 +194,9 @@ def public_key_factor(dimension: Number) -> Number:
 
 
 def compression(dimension: Number, ternary: bool = False) -> Number:
-    """A centred rounding to integers: each error has variance 1/12, and meets s - 1/2, or in the body 1."""
+    """Returns the variance of a centred rounding to integers. Each error has variance 1/12, and meets s - 1/2, or in
+    the body 1.
+    """
     return (dimension * (11 / 12 if ternary else 1 / 4) + 1) / 12
 
 

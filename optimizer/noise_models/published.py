@@ -6,7 +6,7 @@ from lathe.optimizer.noise_models.model import NoiseModel, weight
 from lathe.optimizer.point import Gadget, Number, Point
 
 _MULTI_BIT_FFT = {2: (0.0022, 1.04148, 1.94548), 3: (0.00492, 1.0111, 1.90722), 4: (0.00855, 1.00715, 1.90759)}
-"""By grouping factor: a scale, and the exponents of l (k + 1) and of kN."""
+"""The fit of the FFT's error for each grouping factor: a scale, and the exponents of l (k + 1) and of kN."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,6 @@ class BergeratNoise(NoiseModel):
         return 2.0 ** (19.4 - 128) * gadget.level * 4.0**gadget.base_log * x.N**2 * polynomials * filled / weight(x)
 
     def cmux(self, x: Point) -> Number:
-        """The paper takes the bits of an index to be random."""
+        """Returns the variance of a CMux as the paper does, which takes the bits of an index to be random."""
         _, rounding, fft = self.external_product(x, x.cbs, selected=0.5)
         return rounding + fft

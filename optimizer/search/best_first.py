@@ -15,13 +15,14 @@ Best = TypeVar("Best")
 class Agenda(Generic[Best]):
     def __init__(self, ceiling: float) -> None:
         self.ceiling = ceiling
-        """Only what costs less is of use."""
+        """The cost of the best solution so far, or the caller's limit. Only what costs less is of use."""
         self.best: Best | None = None
         self._batches: list[tuple[float, int, Task, Indices, Floats]] = []
         self._order = count()
 
     def add(self, bounds: Floats, task: Task, first: int, largest: int, dive: bool = False) -> None:
-        """Plans `task` on growing batches of whatever is under the ceiling when their turn comes.
+        """Queues the nodes under the ceiling for `task`, in growing batches, the lowest `bounds` first. Each batch is
+        pruned again when its turn comes.
 
         Until there is a solution to prune with, a `dive` takes its first batch at once. Sorting is stable, so that
         equal costs give the same answer on every processor.

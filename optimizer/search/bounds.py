@@ -29,19 +29,24 @@ _LEVELS = np.arange(64.0).clip(min=1)
 
 _IMPLIED = {"modulus_switch": "selector_switch"} | {source: "selector" for source in SOURCES if "bootstrap" in source}
 _CORNERS = np.array([noise(**dict.fromkeys((source, _IMPLIED.get(source, source)), 1)) for source in SOURCES])
-"""All variances are sums of these: a circuit bootstrap's modulus switch and its result are never quieter than a plain
-bootstrap's. One check dominates another if it does so at each corner."""
+"""The corners of the cone of possible variances. One check dominates another if it does so at each corner.
+
+All variances are sums of these: a circuit bootstrap's modulus switch and its result are never quieter than a plain
+bootstrap's.
+"""
 
 
 class Nodes(NamedTuple):
-    """Each is a demand with a ring, and is the last axis. Tables hold a value at n = 0, and its growth with n."""
+    """Nodes of the search, along the last axis. Each pairs a demand with a ring. Tables hold a value at n = 0, and its
+    growth with n.
+    """
 
     demand: Indices
     ring: Indices
     dimension: Floats
     cost: Floats
     key_bytes: Floats
-    """It has no rows unless keys are limited."""
+    """The bytes of the ring's keys. It has no rows unless keys are limited."""
     budget: Floats
     """By check: the noise that is left for the key switch, for each of its input coefficients."""
 
@@ -50,7 +55,7 @@ class Nodes(NamedTuple):
 
 
 class Bounds:
-    """For demands of one structure. `handicaps` multiply their costs."""
+    """Computes lower bounds for demands of one structure. `handicaps` multiply their costs."""
 
     def __init__(self, demands: Sequence[Demand], handicaps: Floats, goal: Goal) -> None:
         self.demands, self.handicaps, self.goal = demands, handicaps, goal
@@ -70,7 +75,7 @@ class Bounds:
         self._used = {name for demand in demands for name in demand.work.operations} | {"keys"}
         cmux_weights = self.weights[..., [SELECTOR, SOURCES.index("cmux")]].min(axis=-1)
         self.most_cmux = (self.limits[..., -1] / np.maximum(cmux_weights, 1e-100)).min(axis=0)
-        """By demand: the most variance in one CMux that it bears."""
+        """For each demand, the most variance in one CMux that it can bear."""
 
     def amounts(self, operation: str) -> Floats:
         if operation not in self._amounts:
@@ -78,7 +83,9 @@ class Bounds:
         return self._amounts[operation]
 
     def nodes(self, rings: Rings, demands: Indices, least_n: float, ceiling: float) -> Nodes | None:
-        """Those pairs that neither pass the ceiling nor fail a check, even at the least n with no key switch."""
+        """Returns the pairs of a demand and a ring that may win: at the least n and with no key switch, they stay under
+        the ceiling and pass each check.
+        """
         points, weights = rings.points, self.weights[:, demands]
         used, amounts = self._work(rings.operations)
         amounts, (fixed, growth) = amounts[:, demands], rings.prices.take(used, axis=1)
@@ -92,7 +99,7 @@ class Bounds:
         cmuxes = None if self.cmuxes is None else self.cmuxes[demands].take(sizes, axis=-1)
 
         def priced(table: Floats) -> Floats:
-            """At n = 0 and for each further n, by demand and by ring."""
+            """Returns the cost at n = 0 and its growth with n, by demand and by ring."""
             table = table.take(columns, axis=-1)
             # `@` would hand these small products to BLAS, whose threads stall for long on a busy machine.
             cost = np.einsum("od,aor->adr", amounts, table.take(used, axis=1), order="C")
@@ -127,7 +134,7 @@ class Bounds:
         return Nodes(demands[rows], ring, dimension, _pairs(cost, rows, left[kept]), key_bytes, budget)
 
     def _work(self, operations: tuple[str, ...]) -> tuple[list[int], Floats]:
-        """The places of those that any demand has, and their amounts by operation and by demand."""
+        """Returns the places of the operations that any demand has, and their amounts by operation and by demand."""
         if operations not in self._works:
             used = [row for row, name in enumerate(operations) if name in self._used]
             amounts = np.array([self.amounts(operations[row]) for row in used])
@@ -135,7 +142,7 @@ class Bounds:
         return self._works[operations]
 
     def raised(self, nodes: Nodes, switches: Switches, rows: Number, ns: Number) -> Indices:
-        """A lower bound on n, as an index, that is no worse than `ns`."""
+        """Tightens the lower bound `ns` on each node's n. Both it and the result are indices into the dimensions."""
         dimensions = switches.dimensions.take(ns, mode="clip")
         left = nodes.budget[0] + dimensions * nodes.budget[1]
         if self._small_inputs.any() and switches.prices:
@@ -179,7 +186,7 @@ def _pairs(table: Floats, rows: Indices, columns: Indices) -> Floats:
 
 
 def _merged(checks: Sequence[Check]) -> list[Check]:
-    """Equal checks fail equally often, so they are one check, and share the failure target."""
+    """Merges equal checks by adding their counts. They fail equally often, and so share the failure target."""
     found: dict[tuple[float, float, float, bytes], Check] = {}
     for check in checks:
         key = check.margin, check.slack, check.foreign, check.noise.tobytes()

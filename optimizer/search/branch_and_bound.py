@@ -30,15 +30,17 @@ BOOTSTRAP_KEY, BOOTSTRAP_ROUNDING = map(SOURCES.index, ("bootstrap_key", "bootst
 SAFETY = 1e-6
 """Bits kept in hand, so that rounding in the tabulated formulas cannot pass a set that the plain ones fail."""
 TIE_BREAK = 1e-13
-"""Each demand is made dearer than the one before by this share."""
+"""The share by which each demand is made dearer than the one before, so that the earlier wins a tie."""
 FIRST_BATCH = 24
 FIRST_ROOTS = 5
-"""A root has about a hundred children, so few are opened until there is a ceiling to prune those with."""
+"""The roots in the first batch. Each has about a hundred children, so few are opened until there is a ceiling to prune
+those with.
+"""
 FEW_NODES = 4
 _STEPS = np.array([0, 1, 2, 3, 4, 6, 9, 14, 22, 36, 60, 100, 200, 500, 2**20])[:, None]
 """The edges of the ranges of n that a leaf tries at once, from its lower bound, in strides of its row."""
 _SINGLES = 4
-"""So many of those ranges hold one n."""
+"""How many of the first ranges in `_STEPS` hold a single n."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ def _search(demands: Sequence[Demand], goal: Goal, ceiling: float) -> Solution |
 
 
 def families(demands: Sequence[Demand], goal: Goal, ceiling: float) -> list[tuple["Family", Indices]]:
-    """Each family of demands that need no conversion key, with its `leaves` under the ceiling."""
+    """Returns each family with its `leaves` under the ceiling. The demands must need no conversion key."""
     turns = _turns(demands, goal, Agenda(ceiling))
     return [(family, family.leaves(served)) for turn in turns for family, served in turn]
 
@@ -81,7 +83,7 @@ def families(demands: Sequence[Demand], goal: Goal, ceiling: float) -> list[tupl
 def _turns(
     demands: Sequence[Demand], goal: Goal, agenda: Agenda[Callable[[], Solution]]
 ) -> Iterator[list[tuple["Family", Indices]]]:
-    """For each method of rotation, its families with the demands that they serve."""
+    """Yields, for each method of rotation, its families with the demands that they serve."""
     alike: dict[Structure, list[int]] = {}
     for index, demand in enumerate(demands):
         if not _too_many_selectors(demand, goal):
@@ -115,7 +117,9 @@ def _priced_goal(goal: Goal, method: Method) -> Goal:
 
 
 def _too_many_selectors(demand: Demand, goal: Goal) -> bool:
-    """Nothing is claimed of a heavy tail past its depth, so enough of them miss the target at any parameters."""
+    """Whether the demand misses the target at any parameters. Nothing is claimed of a heavy tail past its depth, so
+    enough roundings with one do that.
+    """
     if goal.tail_depth is None or goal.per_bootstrap:
         return False
     roundings = sum(check.count for check in demand.checks if check.noise.item(SELECTOR))
@@ -147,7 +151,9 @@ class Family:
             self._bound(self.tree.roots, demands)
 
     def leaves(self, demands: Indices) -> Indices:
-        """All that no bound rules out, as rows of a demand, a ring, a key-switch level and a lower bound on n."""
+        """Returns all that no bound rules out, as rows of a demand, a ring, a key-switch level and
+        a lower bound on n.
+        """
         roots, none = self.tree.roots, np.empty((4, 0), np.intp)
         if roots is None or not self.switches.noise.size:
             return none
@@ -159,7 +165,7 @@ class Family:
         return np.stack([nodes.demand, nodes.ring, rows, ns])[:, kept]
 
     def _size(self) -> float:
-        """The choices of all parameters for one demand."""
+        """Counts the choices of all parameters for one demand."""
         space, structure = space_goal(self.goal), self.tree.structure
         grids = [
             *self.tree.grids.values(),
@@ -219,7 +225,7 @@ class Family:
             costs[kept], width = self.bounds.cost(leaves, self.switches, rows[kept], ns[kept]), min(4 * width, 2048)
 
     def _levels(self, nodes: Nodes, ns: Indices) -> tuple[Nodes, Indices, Indices]:
-        """Each node with each level of key switch that it can afford, and the bound on n for that level."""
+        """Pairs each node with each level of key switch that it can afford, and bounds n for that level."""
         rows = np.arange(len(self.switches.noise))[:, None]
         ns = self.switches.offered_from(rows, ns)
         rows, kept = np.nonzero(self.bounds.cost(nodes, self.switches, rows, ns) < self.agenda.ceiling)

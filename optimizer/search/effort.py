@@ -27,5 +27,5 @@ def counting() -> Iterator[Effort]:
 
 
 def counted() -> Effort | None:
-    """What a search adds to, if anything is being counted."""
+    """Returns the `Effort` that a search adds to, or None if nothing is being counted."""
     return _EFFORT.get()

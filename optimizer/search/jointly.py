@@ -26,19 +26,21 @@ from lathe.optimizer.search.rings import take
 
 WIDTH = len(SOURCES)
 SPLITS = 6
-"""A range of n is cut into this many at a time."""
+"""The number of pieces that a range of n is cut into at a time."""
 FEW_BOXES = 500
-"""A part with more is not cut finer until the dearer parts are fixed, since that leaves it less to spend."""
+"""A part with more boxes than this is not cut finer until the dearer parts are fixed, since that leaves it less to
+spend.
+"""
 QUIET = 0.85
 """Bounds leave out the checks that have less than this share of the variance that they bear."""
 STEP_WORK = 10_000
-"""Work counts checks of boxes, and each pass over a part's boxes as this many more."""
+"""The work that one pass over a part's boxes counts as, in addition to 1 for each check of each box."""
 
 
 class Boxes(NamedTuple):
     leaf: Indices
     low: Indices
-    """With `high`, which is included, places in the part's tables of key switches."""
+    """The first place of its range in the part's tables of key switches. `high` is the last, and is included."""
     high: Indices
 
     def take(self, rows: Number) -> "Boxes":
@@ -46,14 +48,14 @@ class Boxes(NamedTuple):
 
 
 class _Best(NamedTuple):
-    """The best of each box, which is the last axis. Accounts are the cost, and the bytes of keys."""
+    """The least noise and cost in each box, along the last axis. `accounts` are the cost, and the bytes of keys."""
 
     variances: Floats
     """What it adds to each check of all the parts."""
     accounts: Floats
     dimension: Floats
     switch_noise: Floats
-    """For each coefficient that is switched to it."""
+    """The noise of a key switch to it, for each coefficient that is switched."""
 
 
 def can_search(variants: Sequence[Sequence[Demand]]) -> bool:
@@ -67,7 +69,9 @@ def can_search(variants: Sequence[Sequence[Demand]]) -> bool:
 
 
 class JointSearch:
-    """The variants of a part differ only in what its own set adds to its own checks, and in its work on rings."""
+    """The branch and bound over all parts. The variants of a part differ only in what its own set adds to its own
+    checks, and in its work on rings.
+    """
 
     def __init__(self, variants: Sequence[Sequence[Demand]], crossings: dict[Crossing, Work], goal: Goal) -> None:
         self.variants, self.crossings, self.goal = variants, crossings, goal
@@ -109,7 +113,9 @@ class JointSearch:
         return min(waiting[0][0], self.ceiling) if waiting else self.ceiling
 
     def _narrowed(self, boxes: list[Boxes]) -> tuple[list[Boxes], list[Floats]] | None:
-        """Drops boxes until few more go. Returns the rest, with the least that all sets cost with each."""
+        """Drops the boxes that cannot win, until few more go. Returns the rest, and for each the least that all the
+        sets cost with it.
+        """
         best = [part.best(own) for part, own in zip(self._parts, boxes, strict=True)]
         costs, shrinking = [np.empty(0)] * len(boxes), True
         while shrinking:
@@ -160,7 +166,9 @@ class JointSearch:
     def _branches(
         self, boxes: list[Boxes], costs: list[Floats]
     ) -> tuple[list[Boxes] | None, tuple[float, list[Boxes]] | None]:
-        """The more promising branch, and the other with its bound. The dearest part is decided first."""
+        """Splits the boxes, and returns the more promising branch, and the other with its bound. The dearest part is
+        decided first.
+        """
         places = sorted(range(len(boxes)), key=lambda place: -self._least[place])
         rings = [part.ring[own.leaf] for part, own in zip(self._parts, boxes, strict=True)]
         ranges = [place for place in places if (boxes[place].low < boxes[place].high).any()]
@@ -180,7 +188,9 @@ class JointSearch:
         return first, (max(float(own.min()) for own in (*costs, costs[place][~lower])), second)
 
     def _settle(self, boxes: list[Boxes], last: int) -> None:
-        """All but the last part have one point left, so its totals are exact."""
+        """Records the cheapest solution in these boxes, if there is one. All but the `last` part have one point left,
+        so its totals are exact.
+        """
         best = [part.best(own) for part, own in zip(self._parts, boxes, strict=True)]
         variances, accounts = self._totals(boxes, best, last)
         passes = (accounts < self.limits).all(axis=0) & self._passes(log2_tail(self.margins / np.sqrt(variances)))
@@ -191,7 +201,9 @@ class JointSearch:
 
 
 class _Part:
-    """Tables by leaf, which is a variant with a ring and a key-switch level, and by place among all key switches."""
+    """One part's tables of noise and cost. They are indexed by leaf, which is a variant with a ring and a key-switch
+    level, and by place among all key switches.
+    """
 
     def __init__(self, search: JointSearch, place: int, found: Sequence[tuple[Family, Indices]]) -> None:
         """Each family comes with its leaves: rows of a demand, a ring, a key-switch level and the least n."""
@@ -256,7 +268,10 @@ class _Part:
         ]
 
     def best(self, boxes: Boxes) -> _Best:
-        """The ring's noise and every price grow with n, and the key switch's noise falls."""
+        """Bounds each box from below.
+
+        The ring's noise and every price grow with n, and the key switch's noise falls.
+        """
         leaf, low, high = boxes
         dimension, n, shared = self._dimension[leaf], self._n[low], self._shared[leaf]
         switched = (dimension - shared * self._n[high]).clip(min=1)

@@ -13,7 +13,9 @@ from lathe.optimizer.search.rings import Structure, shapes, take
 
 @lru_cache(maxsize=64)
 def methods(goal: Goal, rotates: bool, switches: bool) -> list[Method]:
-    """Unfolding can save only time, and seeded keys only memory: they are tried for that, or if they are bounded."""
+    """Lists the methods of rotation to search. Unfolding can save only time, and seeded keys only memory, so each is
+    tried only for that, or if it is bounded.
+    """
     if not goal.target.all_methods:
         return [CLASSIC]
 

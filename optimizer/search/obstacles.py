@@ -49,7 +49,10 @@ def _without(goal: Goal, limits: Collection[str]) -> Goal:
 
 
 def _easings(demands: Sequence[Demand], goal: Goal, lifted: list[str], found: Solution) -> Iterator[str]:
-    """All the values are those of one solution, so they work together."""
+    """Yields advice for each limit that must be eased.
+
+    All the values are those of one solution, so they work together.
+    """
     eased = _without(goal, lifted)
     if _CIPHERTEXTS in lifted:
         while smaller := cheapest(demands, replace(eased, max_ciphertext_bytes=found.parameters.ciphertext_bytes - 1)):

@@ -37,7 +37,9 @@ def useful_bases(levels: Floats, extremes: Floats, limbs: Number = 1) -> Mask:
 
 
 def useful_gadgets(levels: Floats, extremes: Floats, limbs: Number = 1) -> Mask:
-    """Like `useful_bases`, less those that a lower level, which costs less, beats under every weighting."""
+    """Returns the mask of `useful_bases`, less the decompositions that a lower level, which costs less, beats under
+    every weighting.
+    """
     places = np.arange(len(levels))
     least = np.minimum.accumulate(extremes[0], axis=-1)
     # The rival of a decomposition is the quietest before it, under the first weighting.

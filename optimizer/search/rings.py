@@ -48,9 +48,9 @@ class Ladder:
     """The levels that are open to the circuit bootstrap of each ring. A quieter CMux takes more, and each costs."""
 
     noise: Floats
-    """The least in one CMux, by the most levels that are added to the fewest, and by ring."""
+    """The least variance of one CMux, by the most levels that are added to the fewest, and by ring."""
     prices: Floats
-    """The least that one more level adds to those of the rings."""
+    """The least that one more level adds to the prices of the rings."""
 
     def steps_within(self, most_cmux: Floats, rings: Indices) -> Indices:
         """The levels that must be added, by limit and by ring, counted up to `MOST_STEPS`."""
@@ -60,19 +60,21 @@ class Ladder:
 
 @dataclass(frozen=True)
 class Rings:
-    """In each table, the first axis holds the value at n = 0 and the growth with n, and the last is the ring."""
+    """A batch of rings with their noise and prices. In each table, the first axis holds the value at n = 0 and the
+    growth with n, and the last is the ring.
+    """
 
     points: Point
     still_open: tuple[str, ...]
     noise: Floats
-    """By source."""
+    """The variance of each source."""
     operations: tuple[str, ...]
     prices: Floats
-    """By operation."""
+    """The price of each operation."""
     cheapest: Point
-    """With the cheapest of what is still open, at both samples of n."""
+    """The points with the cheapest choice of what is still open, at both samples of n."""
     ladder: Ladder | None
-    """While the circuit bootstrap's decomposition is open."""
+    """The levels that the circuit bootstrap may take, or None once its decomposition is fixed."""
 
     @cached_property
     def key_bytes(self) -> Floats:
@@ -119,13 +121,13 @@ class RingTree:
             self.roots = self._tabulate(points, tuple(self.grids))
 
     def children(self, rings: Rings, rows: Indices, most_cmux: float) -> Rings:
-        """Less those whose CMux surely has a variance over `most_cmux`."""
+        """Returns the children of those rings, less those whose CMux surely has a variance over `most_cmux`."""
         points = take(rings.points, rows)
         points = self._with_cbs(points, most_cmux) if rings.still_open[0] == "cbs" else self._with_pack(points)
         return self._tabulate(points, rings.still_open[1:])
 
     def _useful_packs(self, rings: Point) -> Point:
-        """Each shape's are in order, from the noisiest to the quietest."""
+        """Returns the useful decompositions of the conversion key for each shape, from the noisiest to the quietest."""
         grid = self.grids["pack"]
         x = replace(take(rings, _COLUMN), pack=grid)
         noise, inputs = self.model.conversion(x), x.k * x.N if x.conversion == "packing" else x.k
@@ -133,7 +135,7 @@ class RingTree:
         return take(_branch(rings, "pack", grid, useful), np.lexsort((-noise[useful], np.nonzero(useful)[0])))
 
     def _packs_of(self, points: Point) -> tuple[Indices, Indices]:
-        """Where those of each point's shape start and end."""
+        """Returns where the decompositions of each point's shape start and end in `packs`."""
         ours, theirs = _shape_rank(self.packs), _shape_rank(points)
         return np.searchsorted(ours, theirs), np.searchsorted(ours, theirs, side="right")
 
@@ -143,8 +145,11 @@ class RingTree:
         return replace(take(points, rows), pack=take(self.packs, starts[rows] + offsets).pack)
 
     def _with_cbs(self, points: Point, most_cmux: float) -> Point:
-        """A CMux brings `selector` and `cmux` in equal weights, but the first varies with n, the conversion key and
-        the allowance for its tail. That allowance falls with the level, so no level is dominated."""
+        """Branches on the circuit bootstrap's decomposition.
+
+        A CMux brings `selector` and `cmux` in equal weights, but the first varies with n, the conversion key and the
+        allowance for its tail. That allowance falls with the level, so no level is dominated.
+        """
         grid, quiet = self.grids["cbs"], self._quiet_cmux(points)
         noisiest = take(self.packs, self._packs_of(points)[0][:, None]).pack
         x = replace(take(points, _COLUMN), n=self.goal.target.lwe_dimensions[1], pack=noisiest)
@@ -189,7 +194,9 @@ class RingTree:
         )
 
     def _ladder(self, points: Point, cheap: Point) -> Ladder:
-        """Prices are affine in the level, but for the limbs of exact products, which only add to each step."""
+        """Tabulates what more levels of the circuit bootstrap gain and cost. Prices are affine in the level, but for
+        the limbs of exact products, which only add to each step.
+        """
         levels = self.grids["cbs"].level
         by_level = np.minimum.reduceat(self._quiet_cmux(points), np.unique(levels, return_index=True)[1], axis=-1)
         low, high = (
@@ -205,7 +212,7 @@ def ring_tree(goal: Goal, structure: Structure) -> RingTree:
 
 
 def _shape_rank(x: Point) -> Floats:
-    """Grows in the order of `shapes`."""
+    """Returns a key for each (k, N), which grows in the order of `shapes`."""
     return np.asarray(x.N * 128 + x.k)
 
 
@@ -219,7 +226,7 @@ def _affine(values: list[Number], count: int) -> Floats:
 
 
 def _branch(points: Point, name: str, grid: Gadget, useful: Mask) -> Point:
-    """Each point, once for each of its useful decompositions."""
+    """Repeats each point once for each of its useful decompositions."""
     rows, columns = np.nonzero(useful)
     chosen: dict[str, Any] = {name: Gadget(grid.base_log[columns], grid.level[columns])}
     return replace(take(points, rows), **chosen)
@@ -227,7 +234,9 @@ def _branch(points: Point, name: str, grid: Gadget, useful: Mask) -> Point:
 
 @lru_cache(maxsize=16)
 def shapes(goal: Goal, secret: Secret) -> Point:
-    """By N and then k. Once kN allows the least noise there is, a larger k only adds noise and cost."""
+    """Returns the secure shapes (k, N) that the goal allows, by N and then k. Once kN allows the least noise there is,
+    a larger k only adds noise and cost.
+    """
     target = goal.target
     sizes = 2.0 ** np.arange(target.log2_sizes[0], target.log2_sizes[1] + 1)
     sizes = sizes[[goal.allows("polynomial_size", size) for size in sizes]]

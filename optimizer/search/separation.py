@@ -23,7 +23,7 @@ from lathe.optimizer.point import Floats
 
 LARGE_INPUT, SMALL_INPUT, PUBLIC_INPUT = map(SOURCES.index, ("large_input", "small_input", "public_input"))
 SMALL_DIMENSION = 0.5
-"""An LWE key's dimension over a GLWE key's, until they are known."""
+"""The assumed ratio of an LWE key's dimension to a GLWE key's, until they are known."""
 
 
 class Block:
@@ -58,7 +58,9 @@ class Block:
                 self._switching["key_switch"] += ratio * min(count, sum(c.count for c in joint.parts[part].checks))
 
     def contracted(self, variants: Sequence[Sequence[Demand]], foreign_share: float | None) -> list[Demand]:
-        """Each variant has a demand for each member. With no `foreign_share`, other parts are taken to be silent."""
+        """Returns the block's demand under a contract, for each variant, which has a demand for each member. With no
+        `foreign_share`, other parts are taken to add no noise.
+        """
 
         def kept(part: int, checks: Sequence[Check]) -> list[Check]:
             if not checks:
@@ -82,7 +84,9 @@ class Block:
         ]
 
     def given(self, variants: Sequence[Demand], sets: Sequence[Parameters], goal: Goal) -> list[Demand]:
-        """For a block of one part: every check of the whole computation, with the other parts' noise fixed."""
+        """Returns the demands of a block of one part, with every check of the whole computation, and the other parts'
+        noise fixed by `sets`.
+        """
         fixed = np.where(self._owners == self.members.start, 0, self._joint.variances(sets, goal, for_tails=True))
 
         def kept(checks: Sequence[Check], size: int | None) -> list[Check]:
@@ -95,7 +99,9 @@ class Block:
         return [self._joined([each], kept(each.checks, None) + outside) for each in variants]
 
     def key_bytes(self, parameters: Parameters, demand: Demand) -> tuple[int, int]:
-        """With all its key-switch keys, and as the search counts: with just one, from its own GLWE key."""
+        """Returns the bytes of the block's keys twice: with all its key-switch keys, and as the search counts them,
+        with just the one from its own GLWE key.
+        """
         x = parameters.point(demand)
         ring, switch = KeySize().ring_prices(x)["keys"], parameters.switched * KeySize().switch_prices(x)["keys"]
         return round(ring + switch * sum(ratio for ratio, _ in self._columns)), round(ring + switch)
@@ -104,14 +110,16 @@ class Block:
         return [(part, demand) for part, demand in enumerate(self._joint.parts) if part not in self.members]
 
     def _heard(self, noise: Floats) -> Floats:
-        """The weight of each of the block's sources."""
+        """Returns the weight of each of the block's noise sources in each check."""
         own = noise[:, self.members.start * len(SOURCES) : self.members.stop * len(SOURCES)]
         heard = own.reshape(len(noise), len(self.members), len(SOURCES)).sum(axis=1)
         heard[:, KEY_SWITCH] = sum(ratio * noise[:, columns].max(axis=1) for ratio, columns in self._columns)
         return np.asarray(heard)
 
     def _shares(self, noise: Floats, part: int, foreign_share: float) -> Floats:
-        """The block's slices of one part's checks. A fresh encryption under a GLWE key is too quiet to need any."""
+        """Returns the block's share of the variance of each of one part's checks. A fresh encryption under a GLWE key
+        is too quiet to need any.
+        """
         audible = (noise > 0) & ~np.isin(self._joint.sources, (LARGE_INPUT, PUBLIC_INPUT))
         others = audible @ (self._owners[:, None] == np.arange(len(self._joint.parts)))
         others[:, part] = False
@@ -132,7 +140,8 @@ class Block:
 
 
 def relaxed(joint: JointDemand, part: int, variants: Sequence[Demand], goal: Goal) -> list[Demand]:
-    """What a part asks of its set at the least, whichever others share it. The costs of these add up to a lower bound.
+    """Returns the least that a part asks of its set, whichever others share it. The costs of these add up to a lower
+    bound.
 
     Other parts are silent. Key switches and sums are free, and every pass over a key is shared. A crossing brings
     only the least noise that a key switch can have: digits of mean square 1/2, for the shortest key there is.

@@ -79,7 +79,7 @@ def covers(offers: Sequence[Offer], classes: int, limits: Limits) -> list[tuple[
 def _model(
     offers: Sequence[Offer], classes: int, limits: Limits
 ) -> tuple["cp_model.CpModel", list["cp_model.IntVar"], "cp_model.LinearExpr"]:
-    """The constraints, whether each offer is taken, and the cost."""
+    """Returns CP-SAT's model, the variables that say whether each offer is taken, and the cost."""
     from ortools.sat.python import cp_model
 
     model = cp_model.CpModel()

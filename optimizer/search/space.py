@@ -16,7 +16,7 @@ FOURIER_BASE_LOG = 32
 
 @lru_cache(maxsize=256)
 def space_goal(goal: Goal) -> Goal:
-    """The goal less what the space does not depend on, as a cache key."""
+    """Returns the goal without what the space does not depend on, as a cache key."""
     return replace(goal, log2_p_fail=-128, per_bootstrap=False, max_key_bytes=None, max_keys=None, idle=1)
 
 

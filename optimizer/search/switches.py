@@ -90,7 +90,7 @@ def _rank(rows: Number, noise: Floats) -> Floats:
 
 _NOTHING = np.zeros((1, 1))
 NO_SWITCH = Switches(_NOTHING[0], _NOTHING[0], _NOTHING, {}, _NOTHING)
-"""One free, silent entry."""
+"""The table for a demand with no key switch: one entry, with no cost and no noise."""
 
 
 @lru_cache(maxsize=64)

@@ -17,9 +17,12 @@ from lathe.optimizer.slots.series import sensitivity
 from lathe.spelling import setting
 
 DIMENSIONS = (2048, 4096, 8192)
-"""Those of the GLWE key that are tried, in turn. A smaller one is too noisy to lead into a ring and out of it."""
+"""The dimensions of the GLWE key that are tried, in turn.
+
+A smaller one is too noisy to lead into a ring and out of it.
+"""
 WIDEST_MARGIN = 1 / 8
-"""In messages. An input that is further off leaves a series too little room."""
+"""The widest margin on an input, in messages. An input that is further off leaves a series too little room."""
 LEAST_SECONDS_FOR_SLOTS = 120
 """A program that runs faster than this is not worth gigabytes of keys, nor the time to compile it again."""
 LEAST_SHARED = 256
