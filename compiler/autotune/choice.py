@@ -83,8 +83,6 @@ def _with_or_without_slots(
 
     Unless they are forced, rings are tried only for a slow program, and must save far more time than their keys take.
     Given parameters that have a ring have its keys already.
-
-    Parameters that have a ring have its keys already.
     """
     free, has_ring = usual.pattern is None and not obstacle_to_slots(goal), bool(parameters and parameters.slots)
     program, lent = None, free and has_ring

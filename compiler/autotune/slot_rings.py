@@ -136,8 +136,6 @@ def _need(span: float, readers: Sequence[tuple[float, Floats]], table: int, coun
     """Sums up the checks that read table number `table`, of `count`, as one `Need` that is as strict as any of them.
 
     Each reader comes with the margin that it leaves to slots, which the tables that it reads share equally.
-
-    Each comes with the margin that it leaves to slots, which the tables that it hears share equally.
     """
     heard = [
         (margin, weights, np.count_nonzero(weights[count:])) for margin, weights in readers if weights[count + table]

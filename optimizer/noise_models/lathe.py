@@ -25,8 +25,7 @@ class LatheNoise(NoiseModel):
 
         Its relative error grows with the log N stages of its transforms, and with the rows that it adds one by one. The
         result that it is relative to is a sum of digits times uniform torus elements. Under that lies the floor of an
-        accumulator of 53 bits, which wanders some turns from zero: about n/64, and n < 4kN. An exact product has
-        instead the rounding of its key to whole limbs, and adds each to the accumulator.
+        accumulator of 53 bits, which wanders some turns from zero: about n/64, and n < 4kN.
 
         An exact product has instead the rounding of its key to whole limbs, and adds each to the accumulator.
         """
