@@ -86,8 +86,8 @@ class NoiseModel(ABC):
         A step on several bits multiplies each of its GGSWs by X^e - 1, which doubles a variance. Automorphisms undo
         the correlation that the key's mean puts between coefficients, so all their noise adds up as the key's does.
 
-        An unfolded step rounds the accumulator once, whatever its bits are. Two classic steps do that on average, and
-        wider steps are given the same figure, so that unfolding is never the quieter choice.
+        An unfolded step rounds the accumulator once, whatever its bits are, so n/2 roundings bound every unfolding.
+        The figure for a sum of GGSWs bounds it too, and stored programs were held to that one, so the lesser is taken.
         """
         method = x.method
         if method.key_distribution == "ternary":
@@ -97,7 +97,9 @@ class NoiseModel(ABC):
         key, rounding, fft = self.external_product(x, x.pbs, selected=1 / (method.terms + 1))
         products = x.n / method.width * method.terms * (1 if method.classic else 2)
         first = self.smooth(x, x.pbs) if x.exact else 0  # Other rotations start by masking their table.
-        rounding = x.n / 2 * weight(x) * x.pbs.dropped if method.unfolding > 1 else products * rounding
+        rounding = products * rounding
+        if method.unfolding > 1:
+            rounding = np.minimum(rounding, x.n / 2 * weight(x) * x.pbs.dropped)
         return products * key, rounding, first + products * fft * (1 if method.classic else self.summing(x))
 
     def summing(self, x: Point) -> Number:

@@ -333,3 +333,13 @@ def test_a_function_of_scipy_is_refused_at_the_users_line_with_a_way_to_write_it
     with pytest.raises(InputError, match=r"^test_reals.py:\d+: scipy.special.logsumexp is not(?s:.*)Write m \+ np.log"):
         declare(lambda x: special.logsumexp(x))(x)
     assert abs(declare(lambda x: (m := x.max()) + np.log(np.exp(x - m).sum()))(x) - special.logsumexp(x)) <= 0.1
+
+
+def test_a_scalar_can_be_divided_in_place():
+    @lathe.function(x=lathe.Real(0, 1, shape=4))
+    def mean(x):
+        total = x.sum()
+        total /= 4
+        return total
+
+    assert mean([0.5, 0.25, 1, 0.25]) == pytest.approx(0.5, abs=0.02)

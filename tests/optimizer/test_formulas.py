@@ -150,3 +150,11 @@ def test_models_have_the_shapes_that_the_search_relies_on(target, conversion):
                     np.all(deeper[key] >= price) and np.all(wider[key] == price) for key, price in prices.items()
                 )
             assert np.all(sum(model.ring_prices(replace(x, k=3)).values()) >= sum(model.ring_prices(x).values()))
+
+
+@pytest.mark.parametrize(("unfolding", "released"), [(2, 3 / 4), (3, 7 / 12), (4, 15 / 32)])
+def test_an_unfolded_rotation_is_charged_its_roundings_and_no_more_than_stored_programs_were(unfolding, released):
+    classic = published("tfhe-rs-2-2").parameters.model_copy(update={"lwe_dimension": 912})
+    unfolded, demand = classic.model_copy(update={"unfolding": unfolding}), demand_of(published("tfhe-rs-2-2"))
+    half, charged = (LatheNoise().rotation(each.point(demand))[1] for each in (classic, unfolded))
+    assert 1 / unfolding - 1e-9 <= charged / half / 2 <= released + 1e-9

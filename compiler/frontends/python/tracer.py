@@ -373,7 +373,7 @@ class TracedScalar(Tracer):
         """Declines an in-place operator, so that Python reads `a += b` as `a = a + b`."""
         return NotImplemented
 
-    __iadd__ = __isub__ = __imul__ = __ifloordiv__ = __imod__ = __ipow__ = _rebind
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = __ifloordiv__ = __imod__ = __ipow__ = _rebind
     __iand__ = __ior__ = __ixor__ = __ilshift__ = __irshift__ = _rebind
 
 
