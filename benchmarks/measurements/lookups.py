@@ -72,9 +72,13 @@ class Timed(NamedTuple):
 
 
 def rotation_operations(shape: dict[str, int], unfolding: int = 1) -> float:
-    """Counts the floating-point operations of a blind rotation. An unfolded step also sums 2^u - 1 GGSW ciphertexts."""
+    """Counts the floating-point operations of a blind rotation.
+
+    An unfolded step also sums 2^u - 1 GGSW ciphertexts. Their factors are real, so each is half a complex product.
+    """
     points, columns, levels = shape["polynomial_size"] // 2, shape["glwe_dimension"] + 1, shape["pbs_level"]
-    transforms, products = columns * (levels + 1), columns**2 * levels * (2**unfolding if unfolding > 1 else 1)
+    transforms = columns * (levels + 1)
+    products = columns**2 * levels * (1 + (2**unfolding - 1) / 2 * (unfolding > 1))
     return shape["lwe_dimension"] / unfolding * points * (5 * log2(points) * transforms + 8 * products)
 
 
