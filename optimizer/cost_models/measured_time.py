@@ -41,8 +41,6 @@ UNSEEDING = 2.5
 
 RING_DIGIT = 15
 """In a key switch by ring products, cutting out and transforming a digit takes as long as multiplying so many words."""
-RING_STREAMED_BYTES = 5
-"""Of the 8 bytes in a word of that key, the arithmetic hides the reading of the rest."""
 
 
 @dataclass(frozen=True)
@@ -153,7 +151,7 @@ class MeasuredTime(CostModel):
             word = profile.switch_wide if profile.switch_ring is None else profile.switch_ring
             return {
                 "key_switch": (words + x.ks.level * RING_DIGIT) * word,
-                "key_switch_pass": words * (RING_STREAMED_BYTES * profile.switch_stream + 4 * generated),
+                "key_switch_pass": words * (8 * profile.switch_stream + 4 * generated),
             }
         words = x.ks.level * (x.n + 1)
         return {
