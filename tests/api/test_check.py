@@ -80,7 +80,9 @@ def test_a_set_cannot_raise_the_failure_probability_allowed_it(lathe, saved):
     path = saved(optimize(4, 5, p_fail="2^-40"))
     status, report = lathe("check", path, "--json")
     assert (status, report["goal"]["log2_p_fail"]) == (1, -128)
-    assert report["warnings"][0].endswith("give --p-fail 2^-40")
+    advice, stated = report["warnings"][0].rsplit(" ", 1)
+    assert advice.endswith("give --p-fail") and -64 < int(stated.removeprefix("2^")) <= -40
+    assert lathe("check", path, "--p-fail", stated)[0] == 0
     status, report = lathe("check", path, "--p-fail", "2^-40", "--json")
     assert (status, report["cheaper"], report["warnings"]) == (0, None, [])
 
