@@ -3,19 +3,21 @@
 from collections.abc import Iterator, Mapping
 from operator import not_
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt
 
+from lathe.backend import _native
 from lathe.backend.key_records import KeyId, Seeded
+from lathe.backend.records import handed, refusals, title_of
 from lathe.compiler import storage
 from lathe.compiler.graph import Array
 from lathe.compiler.program.client import Origin
 from lathe.compiler.program.compression import Compression
 from lathe.compiler.program.port import Port
-from lathe.compiler.program.secrets import RING, AnySecret
+from lathe.compiler.program.secrets import AnySecret
 from lathe.compiler.storage import Record, WordRows, Words
-from lathe.errors import InputError, require
+from lathe.errors import InputError
 
 
 class Coefficients(Record):
@@ -41,7 +43,7 @@ class Compressed(Compression):
 
 
 class Ciphertext(Record):
-    """One encrypted array, in one of five forms.
+    """One encrypted array, in one of five forms. The runtime checks that its fields fit together.
 
     Fresh digits are `seeded`, or under a public key `coefficients`. A result's are whole `rows`, or `compressed`. An
     array in slots has `blocks`, which are seeded if they are fresh and under the secret key.
@@ -71,28 +73,6 @@ class Ciphertext(Record):
     """A digest of each input that assumptions were checked with, when it was encrypted."""
     copies: "tuple[Ciphertext, ...]" = Field(default=(), exclude_if=not_)
     """The same input, for each further stage of a mixed program that reads it."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        # The length of any other form depends on the parameters.
-        lengths = [len(self.rows)] if self.rows is not None else []
-        lengths += [len(self.seeded.bodies)] if self.seeded and not self.port.packing else []
-        forms = [form for form in (self.seeded, self.coefficients, self.rows, self.compressed) if form is not None]
-        fits = len(forms) == (not self.port.in_slots) and set(lengths) <= {self.port.rows}
-        require(
-            fits and self.port.in_slots == (self.secret == RING), "a ciphertext does not have the rows of its layout"
-        )
-        require(len(self.blocks) == len(self.port.blocks), "a ciphertext does not have the blocks of its layout")
-        require(
-            all(map(self._has_factors, self.blocks)), "a ciphertext does not have a factor for each plaintext prime"
-        )
-        return self
-
-    def _has_factors(self, block: Seeded | Whole) -> bool:
-        if isinstance(block, Seeded):
-            return not self.evaluated
-        pairs = zip(block.factor, self.plaintext_primes, strict=False)
-        return len(block.factor) == len(self.plaintext_primes) and all(0 < factor < prime for factor, prime in pairs)
 
     @property
     def is_result(self) -> bool:
@@ -154,8 +134,11 @@ class Ciphertexts:
         storage.save(path, "ciphertexts", self._bundle)
 
 
+@refusals()
 def load_ciphertexts(path: str | Path) -> Ciphertexts:
-    return Ciphertexts(storage.load(path, "ciphertexts", Bundle))
+    bundle = storage.load(path, "ciphertexts", Bundle)
+    _native.check_ciphertexts(handed(bundle), title_of(path))
+    return Ciphertexts(bundle)
 
 
 def contents(ciphertexts: Ciphertexts, key_id: str) -> Bundle:
