@@ -342,4 +342,4 @@ def test_a_scalar_can_be_divided_in_place():
         total /= 4
         return total
 
-    assert mean([0.5, 0.25, 1, 0.25]) == pytest.approx(0.5, abs=0.02)
+    assert lathe.compile(mean, tolerance=0.01).simulate(x=[0.5, 0.25, 1, 0.25]) == pytest.approx(0.5, abs=0.01)
