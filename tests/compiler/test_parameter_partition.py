@@ -158,8 +158,7 @@ def secret_table_and_narrow_gates(t, y, x):
 @pytest.mark.parametrize("function", [narrow_scan_and_wide_table, secret_table_and_narrow_gates])
 def test_a_scan_or_a_secret_table_may_have_a_set_beside_another(function):
     # Unfolding makes a large ring almost as fast as a small one, and a second set would not repay its cost.
-    # It is a close call with the rounder dimensions of a key switch by ring products, too.
-    program = lathe.compile(function, scheme="tfhe", representation="single", bounds={"unfolding": 1, "ks_degree": 1})
+    program = lathe.compile(function, scheme="tfhe", representation="single", bounds={"unfolding": 1})
     chance = np.random.default_rng(0)
     assert len(program.report.parameter_sets) == 2
     values = {name: chance.integers(0, each.high + 1, each.shape) for name, each in program.inputs.items()}
