@@ -113,7 +113,7 @@ def test_a_blind_rotation_is_that_of_integers_on_the_key_as_the_model_rounds_it(
 
 
 def test_the_optimizer_prices_it():
-    plain, exact = (lathe.optimize(4, 5, reproducible=flag) for flag in (False, True))
+    plain, exact = (lathe.optimize(4, 5, reproducible=flag, bounds={"unfolding": 1}) for flag in (False, True))
     assert exact.parameters.reproducible and exact.log2_p_fail <= -128
     assert 1.5 < exact.cost / plain.cost < 3 and exact.evaluation_key_bytes > 2 * plain.evaluation_key_bytes
 
