@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
+from support.bgv_toys import only_ring, toy_plan
 from support.commands import lathe_command
 from support.packed import simulated
 from support.programs import programs, quick
@@ -17,7 +18,6 @@ from support.sampling import assert_mean
 import lathe
 from lathe.backend.runtime import loaded
 from lathe.compiler.analysis.ranges import ranges_of
-from lathe.compiler.bgv import refresh_choice
 from lathe.compiler.bgv.effort import Effort
 from lathe.compiler.bgv.forms import proposed_forms
 from lathe.compiler.bgv.lowering import Refreshing, lower
@@ -39,18 +39,10 @@ from lathe.optimizer.goal import Goal
 pytestmark = pytest.mark.filterwarnings("ignore:.*not as secure", "ignore:.*keys will be made only")
 
 
-def toy_plan(ring_size=128, slots=64, subring_size=16, down=(2, 3), up=(2, 1), baby_steps=4, bound=12):
-    return Refresh(subring_prime=distinct_primes(ring_size, [49], ())[0], **locals())
-
-
 @pytest.fixture
-def toy_rings(monkeypatch):
-    """The compiler finds only a ring of 128 secure, with 64 slots and four levels between refreshes."""
-    monkeypatch.setattr(search, "secure_bits", lambda size, _: 1200 * (size == 128))
-    monkeypatch.setattr(refresh_choice, "plans", lambda size, slots, *_: [toy_plan()] * (size == 128))
-    monkeypatch.setattr(refresh_choice, "most_levels", lambda *_: 4)
-    for name, value in {"LARGEST_RING": 128, "SUBRINGS": (64,), "ROOMY_SLOTS": 64, "FINALISTS": 1}.items():
-        monkeypatch.setattr(refresh_choice, name, value)
+def toy_rings():
+    with only_ring(toy_plan()):
+        yield
 
 
 def one_refresh(plan, primes):

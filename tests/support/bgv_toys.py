@@ -1,6 +1,8 @@
 """BGV programs under parameters with no security at all, and random steps."""
 
+from contextlib import contextmanager
 from random import Random
+from unittest.mock import patch
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from lathe.compiler.program.port import Port
 from lathe.errors import InputError
 from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.bgv.primes import distinct_primes, plaintext_primes
+from lathe.optimizer.bgv.refresh import Refresh
 from lathe.optimizer.bgv.steps import Step, state_after
 
 KINDS = ("combine", "add_plain", "multiply_plain", "multiply", "raise", "relinearize", "rotate", "switch")
@@ -49,6 +52,28 @@ def toy_bgv_program(graph, returns="dict", **shape):
         ring_parameters=ring,
         keys=specification(graph, ring=ring),
     )
+
+
+def toy_plan(ring_size=128, slots=64, subring_size=16, down=(2, 3), up=(2, 1), baby_steps=4, bound=12):
+    return Refresh(subring_prime=distinct_primes(ring_size, [49], ())[0], **locals())
+
+
+@contextmanager
+def only_ring(plan):
+    """Within it, the compiler finds only the plan's ring secure, with its slots and four levels between refreshes."""
+    with (
+        patch("lathe.optimizer.bgv.search.secure_bits", lambda size, _: 1200 * (size == plan.ring_size)),
+        patch.multiple(
+            "lathe.compiler.bgv.refresh_choice",
+            plans=lambda size, slots, *_: [plan] * (size == plan.ring_size),
+            most_levels=lambda *_: 4,
+            LARGEST_RING=plan.ring_size,
+            SUBRINGS=(plan.slots,),
+            ROOMY_SLOTS=plan.slots,
+            FINALISTS=1,
+        ),
+    ):
+        yield
 
 
 def graph_of(steps, ring_size, modulus, outputs, variant="standard", public_key=False):

@@ -40,7 +40,7 @@ def toy_stages(is_packed=is_arithmetic, ring_size=1024, radix=15, **changes):
     with (
         patch.object(SCHEMES["tfhe"], "candidates", on_toys),
         patch.object(choice, "proposed_cuts", lambda graph, *_, **__: [cut_with(graph, is_packed)]),
-        patch.multiple(choice, USUAL_RINGS=(ring_size, ring_size), USUAL_DIMENSION=256),
+        patch.multiple(choice, USUAL_RINGS=(ring_size, ring_size), USUAL_DIMENSION=ring_size // 4),
         patch("lathe.compiler.bgv.choice.SMALLEST_RING", ring_size),
         patch("lathe.optimizer.bgv.search.secure_bits", lambda *_: 1500),
     ):
