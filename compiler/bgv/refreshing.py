@@ -16,6 +16,8 @@ from lathe.compiler.bgv.lowering import Lowered, Refreshing
 from lathe.optimizer.bgv.refresh_points import Gate, Levels, fewest_points, greedy_points
 
 PACKING_LEVELS = 2
+PATIENCE = 300**2
+"""Each fruitless call of the solver counts as the square of the circuit's gates, so small ones are always solved."""
 
 
 class Points(NamedTuple):
@@ -46,11 +48,21 @@ class Circuit:
         self._reused = {places[block] for name in lowered.reused for block in outputs[name]}
         self.key_switches = sum(made[block].kind in ("multiply", "rotate") for block in live)
         self.period = max(map(len, lowered.blocks.zeros))
+        self._solved: dict[Levels, set[int]] = {}
+        self._patience = PATIENCE
+
+    def _fewest(self, levels: Levels) -> set[int]:
+        """Asks the solver, until it has spent `PATIENCE` on this circuit without beating the greedy placement."""
+        if levels not in self._solved:
+            greedy = greedy_points(self._gates, levels)
+            self._solved[levels] = fewest_points(self._gates, levels, self._reused) if self._patience > 0 else greedy
+            self._patience -= len(self._gates) ** 2 * (self._solved[levels] == greedy)
+        return self._solved[levels]
 
     def points(self, slots: int, top: int, last: int, packs: bool, exact: bool = False) -> Points:
         """Chooses the refreshes. If it `packs`, all of them leave a level on either side."""
         levels = Levels(top if self._reused else 0, top + packs, last - packs)
-        chosen = fewest_points(self._gates, levels, self._reused) if exact else greedy_points(self._gates, levels)
+        chosen = self._fewest(levels) if exact else greedy_points(self._gates, levels)
         waves, members = list[int](), defaultdict[int, list[int]](list)
         for place, gate in enumerate(self._gates):
             waves.append(max((waves[source] + (source in chosen) for source in gate.sources), default=0))
