@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from support.commands import Outcome, lathe_command
 from support.mixed_toys import toy_mixed
+from support.samples import FOLDERS, VALUES
 from support.toys import toy_program, toy_slots
 from support.workloads import workloads
 
@@ -24,7 +25,6 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore:.*not as secure"),
 ]
 FORMATS = Path(__file__).parents[1] / "formats"
-VALUES = {"x": [3, -2], "y": 2, "p": -1, "enable": [1, 1, 0, 1], "invert": 0}
 UNSAFE = "--allow-insecure"
 
 
@@ -61,7 +61,7 @@ def words(path):
     return content[16 + int.from_bytes(content[8:16], "little") + 32 :]
 
 
-@pytest.mark.parametrize("folder", sorted(FORMATS.glob("version-*/*")), ids=lambda it: f"{it.parent.name}-{it.name}")
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda it: f"{it.parent.name}-{it.name}")
 def test_a_sample_gives_the_same_whichever_does_each_stage(folder):
     program, keys = folder / "program", ("--key-path", folder, "--json")
     expected = lathe_command("decrypt", program, folder / "results", *keys).json["outputs"]
@@ -71,10 +71,9 @@ def test_a_sample_gives_the_same_whichever_does_each_stage(folder):
             assert command("evaluate", program, folder / "inputs", "-o", command.__name__ + ".ct", *flags, *keys).json
         assert words("lathe_run.ct") == words("lathe_command.ct")
         assert lathe_command("decrypt", program, "lathe_run.ct", *keys).json["outputs"] == expected
-    inputs = lathe.load(program).inputs
-    if inputs.keys() <= VALUES.keys() and folder.parent.name == "version-1":
-        values = {name: VALUES[name] for name in inputs}
-        assert staged(program, values, *BOTH) == staged(program, values, *BOTH[::-1]) == expected
+    values, client = {name: VALUES[name] for name in lathe.load(program).inputs}, next(folder.glob("client"), None)
+    for stages in BOTH, BOTH[::-1]:
+        assert staged(program, values, *stages, client=client) == expected
 
 
 def toy(source, **options):
