@@ -7,7 +7,6 @@ import pytest
 
 import lathe
 from lathe import Int
-from lathe.backend.ciphertexts import misfit
 from lathe.compiler.frontends import dump_graph, parse_graph
 from lathe.errors import InputError
 
@@ -65,9 +64,10 @@ def test_an_assumption_narrows_and_checks_each_element():
 @pytest.mark.parametrize("scheme", ["tfhe", "bgv"])
 def test_a_program_admits_no_ciphertext_with_wider_elements(scheme):
     wide, narrow = (lathe.function(x=Int(0, high, 2))(lambda x: x[0] + x[1]) for high in (3, [3, 1]))
-    wide, narrow = (lathe.compile(each, scheme=scheme)._compiled.graph.inputs["x"] for each in (wide, narrow))
-    assert misfit(narrow, wide) is misfit(narrow, narrow) is None
-    assert misfit(wide, narrow) == "its element [1] can be 3, outside 0..1"
+    wide, narrow = (lathe.compile(each, scheme=scheme) for each in (wide, narrow))
+    keys = wide.keygen()
+    with pytest.raises(InputError, match=r"its element \[1\] can be 3, outside 0\.\.1"):
+        narrow.evaluate(keys.evaluation, wide.encrypt(keys, x=[1, 1]))
 
 
 def test_plain_calls_are_exact_across_the_width_of_a_word():

@@ -139,7 +139,8 @@ def test_the_current_version_has_a_sample_of_every_kind_of_file():
 
 def test_the_samples_hold_every_operation_and_every_other_record(records):
     leaves = {each for each in subclasses(storage.Record) if not each.__subclasses__()}
-    stored = {each for each in leaves if each.__module__.startswith("lathe.")} - {storage._Header}
+    own = {each for each in leaves if each.__module__.startswith("lathe.")} - {storage._Header}
+    stored = {each for each in own if ".cluster." not in each.__module__}  # Workers' messages are never stored.
     assert not {*CLASSES.values(), *stored} - records.keys()
 
 

@@ -54,7 +54,8 @@ class StoredTarget:
         mutator, roll = Mutator(chance, self.donors), chance.random()
         content, among = stored.header["content"], list(range(len(stored.arrays)))
         focuses = BGV_FOCUSES if "scheme" in content else FOCUSES
-        last = _cut_short(content["graph"], chance) if "parameter_sets" in content and chance.random() < 0.5 else None
+        has_operations = "parameter_sets" in content and content["graph"]["operations"]  # A mixed program has stages.
+        last = _cut_short(content["graph"], chance) if has_operations and chance.random() < 0.5 else None
         if last:
             content |= {field: {} for field in ("output_log2_std", "noise_limits") if field in content}
             among = [value for value in last.values() if type(value) is int and value in among]
