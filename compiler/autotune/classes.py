@@ -14,11 +14,13 @@ from lathe.compiler.tfhe.codegen import Partition, Plan
 from lathe.compiler.tfhe.codegen.groups import Group, grouped
 from lathe.compiler.tfhe.codegen.scales import Scales, Unit
 
-MOST_CLASSES = 5
+MOST_CLASSES = 6
 FINENESS_STEP = 3
 """Results whose moduli differ by fewer bits than this need about equally quiet bootstraps, and so may share a class."""
 COARSEST = 2
 """Up to this many of those steps, the cheapest bootstrap is quiet enough."""
+WIDEST_UNEXTENDED = 32
+"""A rotation with a larger modulus is usually extended, which keeps its whole parameter set from being unfolded."""
 
 Difficulty = tuple[bool, int, int]
 """How hard a lookup is to serve: whether it needs more than one rotation, the bits of its rounding, and how finely its
@@ -96,7 +98,8 @@ def _by_quietness(group: Group, units: list[Unit], gains: list[float]) -> Diffic
     of a neural network.
     """
     parts = max(units[wire].modulus * gains[wire] for wire in (*group.lookups, *group.reads, *group.choices))
-    return group.method != "rotation", max(max(ceil(parts), *group.moduli).bit_length() // FINENESS_STEP, COARSEST), 0
+    fineness = max(max(ceil(parts), *group.moduli).bit_length() // FINENESS_STEP, COARSEST)
+    return group.method != "rotation", fineness, max(group.moduli) > WIDEST_UNEXTENDED
 
 
 def _gains(network: Network, groups: list[Group]) -> list[float]:
