@@ -82,7 +82,7 @@ impl Keys {
             ensure!(whole, "a table of {} bits needs {} entries", digit.bits, 1 << digit.bits);
         }
         let bits: u64 = digits.iter().map(|digit| u64::from(digit.bits)).sum();
-        ensure!(bits <= MOST_BITS.into(), "a value has at most {MOST_BITS} bits, not {bits}");
+        ensure!(bits <= u64::from(MOST_BITS), "a value has at most {MOST_BITS} bits, not {bits}");
         Ok(())
     }
 }

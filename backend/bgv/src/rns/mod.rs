@@ -13,6 +13,7 @@ mod permutation;
 mod prime;
 mod rows;
 mod slab;
+#[cfg_attr(target_family = "wasm", allow(dead_code))] // WebAssembly has no fused multiply-add, which they need.
 mod vectors;
 
 pub use basis::{Lifted, divide};
