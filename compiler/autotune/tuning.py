@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from lathe.compiler.program.demands import CircuitBootstrap, Demands
 from lathe.compiler.program.graph import FheGraph
+from lathe.optimizer.demand import Demand
 from lathe.optimizer.extensions import Extender, extenders
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.joint import Fit
@@ -49,7 +50,7 @@ def tuned(
     analysis = Demands(graph)
     options = [variants(analysis, [part], goal, pattern) for part in range(len(graph.parts))]
     demands = [[analysis.demand(*each, part) for each in own] for part, own in enumerate(options)]
-    first = Fit(tuple(guess), tuple(map(_first_choice, options, guess)))
+    first = Fit(tuple(guess), tuple(map(_first_choice, options, demands, guess)))
     if not (found := Tuning(demands, analysis.crossings, goal).tuned(Terms(first, shares, foreign))):
         return None
     fit, cost = found
@@ -57,9 +58,10 @@ def tuned(
     return Tuned(analysis.extending(*extends), fit.sets, cost)
 
 
-def _first_choice(options: Sequence[Variant], parameters: Parameters) -> int:
-    """Returns the index of the most extended variant with the parameters' kind of circuit bootstrap. Its tables fit any
-    N that the other variants' do.
+def _first_choice(options: Sequence[Variant], demands: Sequence[Demand], parameters: Parameters) -> int:
+    """Returns the index of the most extended variant that the parameters can run, with their kind of circuit bootstrap
+    and their method of rotation. Its tables fit any N that the other variants' do.
     """
     kind = parameters.circuit_bootstrap or "refined"
-    return max(choice for choice, variant in enumerate(options) if variant[0] == kind)
+    alike = [choice for choice, variant in enumerate(options) if variant[0] == kind]
+    return max(alike, key=lambda choice: (parameters.method.extends or not demands[choice].extends, choice))

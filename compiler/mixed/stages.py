@@ -102,7 +102,7 @@ class _Builder:
             to[made := next(self._fresh)] = Node(op=op, args=args, source=self._graph.source(value), **fields)
             return made
 
-        places, sender = range((high - low).bit_length()), self._nodes
+        places, sender = range((high - low).bit_length() or 1), self._nodes
         rest = add(sender, "reshape", add(sender, "sub", value, low), shape=(1, *shape))
         bits = add(sender, "concatenate", *(add(sender, "and", add(sender, "rshift", rest, at), 1) for at in places))
         weights = add(nodes, "constant", value=Array(np.reshape([1 << at for at in places], (-1, *[1] * len(shape)))))

@@ -61,7 +61,20 @@ def test_the_stages_of_any_cut_compute_what_the_graph_does():
     assert {3, 4, 5, 6} <= counts
 
 
-@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 14))])
+CONSTANT = (5, 6, 9)
+"""These seeds give a value that cannot vary, such as `a > a`, and a cut across such a value is refused."""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", CONSTANT)
+def test_a_cut_across_a_constant_is_refused_with_its_line(seed):
+    with pytest.raises(NoSolutionError, match=r"test_mixed_cuts.py:\d+: .* can vary"):
+        toy_mixed(random_program(seed, 3)[1], lambda node: is_arithmetic(node) or node.op == "view")
+
+
+@pytest.mark.parametrize(
+    "seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 14) if seed not in CONSTANT)]
+)
 def test_random_programs_simulate_as_numpy_computes_them(seed):
     plain, function, values = random_program(seed, 3)
     program = toy_mixed(function, lambda node: is_arithmetic(node) or node.op == "view")

@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from support.workloads import workloads
 
 import lathe
 from lathe import auditing
@@ -165,3 +166,9 @@ def test_a_scan_or_a_secret_table_may_have_a_set_beside_another(function):
     keys = program.keygen()
     found = program.decrypt(keys, program.evaluate(keys.evaluation, program.encrypt(keys, **values)))
     assert all(map(np.array_equal, found, function(**values)))
+
+
+@pytest.mark.slow
+def test_a_set_that_is_unfolded_can_be_tuned_under_a_limit_on_keys():
+    report = lathe.compile(workloads("networks.py")["lenet"], batch=32, max_key_size="2.5GB").report
+    assert report.evaluation_key_bytes <= 2.5e9

@@ -61,6 +61,8 @@ def by_onnxruntime(model, cases):
     """Returns each output, with a flat row for each case."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
+    # Its fused quantized operators round ties otherwise than the operators of the model do.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     # On AVX2 its sums of uint8 times int8 saturate unless it is told to be precise.
     options.add_session_config_entry("session.x64quantprecision", "1")
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)

@@ -20,7 +20,7 @@ def with_conversions(graph: FheGraph, conversions: Conversions) -> FheGraph:
     for name, result in graph.outputs.items():
         if margin := conversions.margins.get(name):
             if result.port.layout.offset or [each.modulus for each in result.port.encodings] != [2]:
-                raise UnfitError(graph.labels[result.label], "a value that goes to BGV must be a bit")
+                raise UnfitError(graph.labels[result.label], "a value that goes to BGV must be a bit that can vary")
             outputs[name] = result.model_copy(update={"margin": margin})
         elif result.value in unrefreshed:
             raise UnfitError(graph.labels[result.label], "this result's noise would reveal a value that comes from BGV")
