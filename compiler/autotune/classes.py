@@ -10,6 +10,7 @@ import numpy as np
 from lathe.compiler.components import components
 from lathe.compiler.linear import LinearCombination
 from lathe.compiler.network import InputDigit, Linked, Network, Scaled
+from lathe.compiler.network.liveness import output_digits
 from lathe.compiler.tfhe.codegen import Partition, Plan
 from lathe.compiler.tfhe.codegen.groups import Group, grouped
 from lathe.compiler.tfhe.codegen.scales import Scales, Unit
@@ -112,7 +113,7 @@ def _gains(network: Network, groups: list[Group]) -> list[float]:
         for wire, weight in form.terms:
             gains[wire] = max(gains[wire], min(gain * sqrt(len(form.terms)) * (abs(weight) / form.divisor), 2.0**64))
 
-    digits = (digit for output in network.outputs.values() for element in output.digits for digit in element)
+    digits = output_digits(network.outputs)
     for form in (*digits, *(argument for group in groups for argument in group.arguments)):
         read(form, 1)
     for index in reversed(range(len(gains))):

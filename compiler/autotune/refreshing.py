@@ -16,6 +16,7 @@ import numpy as np
 
 from lathe.compiler.linear import LinearCombination
 from lathe.compiler.network import Choice, InputDigit, Link, Linked, Lookup, Network, Public, Read, Scaled, Selectors
+from lathe.compiler.network.liveness import output_digits
 from lathe.compiler.network.rewiring import Rewiring
 
 BINDING = 1 / 8
@@ -84,7 +85,7 @@ class _OperandRefreshing(Rewiring):
 def _rounded(network: Network) -> Iterator[LinearCombination]:
     readers = (wire for wire in network.wires if isinstance(wire, Lookup | Read | Selectors))
     yield from (form for wire in readers for form in wire.arguments)
-    yield from (digit for output in network.outputs.values() for digits in output.digits for digit in digits)
+    yield from output_digits(network.outputs)
 
 
 def _load(form: LinearCombination, loads: list[float]) -> float:

@@ -5,7 +5,6 @@ Each is a negative *cell*: the complement of its array's number, shifted, and it
 
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import count
 from math import prod
 
 import numpy as np
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 from lathe.compiler.graph import Array, Graph, Node
 from lathe.compiler.graph.arithmetic import ELEMENTWISE
 from lathe.compiler.graph.arrays import Values
-from lathe.compiler.graph.model import in_order
+from lathe.compiler.graph.public import PublicBuilder
 
 Cells = NDArray[np.int64]
 
@@ -26,10 +25,9 @@ class Publics:
     """The numbered arrays that public cells point into. Array 0 holds the constants."""
 
     def __init__(self, graph: Graph) -> None:
-        self._graph, self._nodes = graph, dict(graph.nodes)
-        self._fresh = (name for number in count() if (name := f"${number}") not in graph.shapes)
+        self._public = PublicBuilder(graph)
         self._constants, self._positions = [0, 1], {0: 0, 1: 1}
-        self._names, self._sizes = [next(self._fresh)], [0]
+        self._names, self._sizes = [self._public.new_name()], [0]
 
     def constant(self, values: Values | int) -> Cells:
         array = np.asarray(values, object if isinstance(values, int) else None)
@@ -51,7 +49,7 @@ class Publics:
 
     def blank(self, name: str, shape: tuple[int, ...]) -> Cells:
         """Returns cells for a new array of zeros that are placeholders, and so are never folded as constants."""
-        self._nodes[name] = Node(op="constant", value=Array(np.zeros(shape, np.int64)))
+        self._public.nodes[name] = Node(op="constant", value=Array(np.zeros(shape, np.int64)))
         return self.named(name, shape)
 
     def known(self, cells: Cells) -> Values | None:
@@ -69,28 +67,19 @@ class Publics:
         if all(each is not None for each in known):
             values = ELEMENTWISE[op].apply(*(np.atleast_1d(each) for each in known if each is not None))
             return self.constant(np.asarray(values, object).reshape(shape))
-        return self.named(self._add(Node(op=op, args=tuple(map(self._gathered, arrays)))), shape)
+        return self.named(self._public.add(op, *map(self._gathered, arrays)), shape)
 
     def finished(self, plaintexts: Sequence[Cells]) -> tuple[Graph, list[Cells]]:
         """Returns the graph that computes what the plaintexts read, and their positions among its outputs."""
         used = self._arrays(plaintexts)
-        nodes = self._nodes | {self._names[0]: Node(op="constant", value=Array(np.array(self._constants, object)))}
-        nodes = {name: nodes[name] for name in in_order(nodes, [self._names[number] for number in used])}
-        sources, graph = {node.source for node in nodes.values()}, self._graph
-        public = Graph(
-            name=graph.name,
-            inputs={name: declared for name, declared in graph.inputs.items() if not declared.secret},
-            tables={node.table: graph.tables[node.table] for node in nodes.values() if node.table},
-            nodes=nodes,
-            outputs={str(number): self._names[number] for number in used},
-            lines={source: text for source, text in graph.lines.items() if source in sources},
-        )
+        self._public.nodes[self._names[0]] = Node(op="constant", value=Array(np.array(self._constants, object)))
+        public = self._public.graph({str(number): self._names[number] for number in used})
         return public, [self._joined(used, each) for each in plaintexts]
 
     def _gathered(self, cells: Cells) -> str:
         used = self._arrays([cells]) or [0]
         names = tuple(self._names[number] for number in used)
-        return self._add(Node(op="gather", args=names, indices=Array(self._joined(used, cells))))
+        return self._public.add("gather", *names, indices=Array(self._joined(used, cells)))
 
     def _arrays(self, cells: Sequence[Cells]) -> list[int]:
         """Lists the arrays that the cells lie in. The constants come last, since they still grow."""
@@ -100,8 +89,3 @@ class Publics:
         starts = np.zeros(max(used) + 1, np.int64)
         starts[used] = np.cumsum([0, *(self._sizes[number] for number in used[:-1])])
         return np.asarray(starts[~cells >> _SHIFT] + (~cells & (1 << _SHIFT) - 1))
-
-    def _add(self, node: Node) -> str:
-        name = next(self._fresh)
-        self._nodes[name] = node
-        return name

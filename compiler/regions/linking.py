@@ -85,7 +85,7 @@ class _Linker:
             for name, node in graph.outputs.items()
         }
         layouts = {name: self._layouts.get(name) or self._for_sums.layout(graph.inputs[name]) for name in secret}
-        network = Network(graph.inputs, layouts, self._publics.graph(), self._s.wires, self._s.tables, outputs)
+        network = Network(graph.inputs, layouts, self._publics.graph(), self._s.wires, self._s.distinct.tables, outputs)
         bodies = tuple(self._bodies.values())
         return pruned(replace(network, regions=tuple(self._made), links=tuple(self._links), bodies=bodies))
 

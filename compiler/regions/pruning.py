@@ -3,25 +3,14 @@
 from dataclasses import replace
 
 from lathe.compiler.linear import ZERO, LinearCombination
-from lathe.compiler.network import Link, Linked, Lookup, Network, Scaled, forms_of
+from lathe.compiler.network import Link, Linked, Network
+from lathe.compiler.network.liveness import live_wires, output_digits
 from lathe.compiler.network.rewiring import Rewiring
 
 
 def pruned(network: Network) -> Network:
-    kept, places = set[int](), set[tuple[int, int]]()
-    digits = (digit for output in network.outputs.values() for element in output.digits for digit in element)
-    pending = [wire for digit in digits for wire, _ in digit.terms]
-    while pending:
-        if (index := pending.pop()) in kept:
-            continue
-        kept.add(index)
-        wire = network.wires[index]
-        forms = list(forms_of(wire))
-        if isinstance(wire, Linked) and (wire.link, wire.place) not in places:
-            places.add((wire.link, wire.place))
-            forms = network.links[wire.link].forms(wire.place)
-        public = wire.factor if isinstance(wire, Scaled) else wire.selector if isinstance(wire, Lookup) else None
-        pending += [*(term for form in forms for term, _ in form.terms), *([] if public is None else [public])]
+    kept = live_wires(network.wires, output_digits(network.outputs), network.links)
+    places = {(wire.link, wire.place) for index in kept if isinstance(wire := network.wires[index], Linked)}
 
     def thinned(number: int, link: Link) -> Link:
         def read(element: tuple[LinearCombination, ...]) -> tuple[LinearCombination, ...]:

@@ -5,20 +5,18 @@ from math import prod
 from lathe.compiler.graph import Graph
 from lathe.compiler.graph.batching import batched
 from lathe.compiler.graph.building import Argument, Builder
-from lathe.compiler.graph.model import graph_of, in_order
+from lathe.compiler.graph.public import PublicBuilder
 from lathe.compiler.regions.model import Clear, Region
 
 
 class Publics:
     def __init__(self, graph: Graph) -> None:
-        self._b = Builder(graph, graph.inputs)
-        self._b.nodes, self._b.shapes, self._b.tables = dict(graph.nodes), dict(graph.shapes), dict(graph.tables)
-        self._outputs: list[str] = []
-        self._length = 0
+        self._public, self._b = PublicBuilder(graph), Builder(graph, graph.inputs)
+        self._b.nodes, self._b.tables, self._b.shapes = self._public.nodes, self._public.tables, dict(graph.shapes)
 
     def add(self, region: Region, public: Graph) -> int:
         """Runs a body's public graph in every lane. Its value i in lane j lies at the result + i * lanes + j."""
-        b, start, lanes = self._b, self._length, region.lanes
+        b, start, lanes = self._b, self._public.length, region.lanes
         if not public.outputs:
             return start
         values: dict[str | int, Argument] = {}
@@ -28,18 +26,14 @@ class Publics:
             values[name] = b.reshape(b.view(operand.node, 0, operand.shape, operand.strides), (lanes, *declared.shape))
         many = batched(public, lanes)
         tables = {name: f"{name}@{start}" for name in many.tables}
-        b.tables |= {tables[name]: table for name, table in many.tables.items()}
+        self._public.tables |= {tables[name]: table for name, table in many.tables.items()}
         for name in many.order:
             node, b.source = many.nodes[name], many.nodes[name].source
             values[name] = b.like(node, *(values.get(a, a) for a in node.args), table=tables.get(node.table or ""))
         for name in many.outputs.values():
             size = prod(many.shapes[name])
-            self._outputs.append(b.add("transpose", b.reshape(values[name], (lanes, size // lanes))))
-            self._length += size
+            self._public.output(b.add("transpose", b.reshape(values[name], (lanes, size // lanes))), size)
         return start
 
     def graph(self) -> Graph:
-        b = self._b
-        nodes = {name: b.nodes[name] for name in in_order(b.nodes, self._outputs)}
-        inputs = {name: declared for name, declared in b.inputs.items() if not declared.secret}
-        return graph_of(b, nodes, inputs, {name: name for name in self._outputs}, name=b.original.name)
+        return self._public.graph()

@@ -7,6 +7,7 @@ import numpy as np
 
 from lathe.compiler.linear import LinearCombination, constant, total
 from lathe.compiler.network import InputDigit, Linked, Lookup, Network, Public, Scaled, Table, Wire
+from lathe.compiler.network.tables import DistinctTables, clearing_tables
 
 CLEARED_BITS = 4
 """Two lookups take this many low bits off a wide value."""
@@ -15,8 +16,7 @@ CLEARED_BITS = 4
 class Splicer:
     def __init__(self) -> None:
         self.wires: list[Wire] = []
-        self.tables: list[Table] = []
-        self._numbers: dict[tuple[object, ...], int] = {}
+        self.distinct = DistinctTables()
 
     def add(self, wire: Wire, low: int, high: int) -> LinearCombination:
         self.wires.append(wire)
@@ -29,7 +29,7 @@ class Splicer:
         combinations on the new wires.
         """
         made: list[LinearCombination] = []
-        tables = list(map(self._table, body.tables))
+        tables = list(map(self.distinct.number, body.tables))
 
         def translated(form: LinearCombination) -> LinearCombination:
             parts = ((weight, made[wire]) for wire, weight in form.terms)
@@ -51,13 +51,8 @@ class Splicer:
             made.append(self.add(wire, 0, 0))
         return translated
 
-    def _table(self, table: Table) -> int:
-        number = self._numbers.setdefault((table.shape, table.dtype, table.tobytes()), len(self.tables))
-        self.tables += [table] * (number == len(self.tables))
-        return number
-
     def _lookup(self, argument: LinearCombination, table: Table, source: str) -> LinearCombination:
-        return self.add(Lookup((argument,), self._table(table), source), int(table.min()), int(table.max()))
+        return self.add(Lookup((argument,), self.distinct.number(table), source), int(table.min()), int(table.max()))
 
     def refreshed(self, form: LinearCombination, source: str) -> LinearCombination:
         """Returns the same value as the result of an identity lookup, which has none of its noise."""
@@ -66,17 +61,13 @@ class Splicer:
         return self._lookup(form.shifted(-form.low), np.arange(form.span), source).shifted(form.low)
 
     def digits(self, form: LinearCombination, source: str) -> list[LinearCombination]:
-        """Splits a wide value that starts at 0 into digits of `CLEARED_BITS` bits, with no wide table.
-
-        The torus drops the high bits for free. The top one of the low bits is then a negacyclic function, and once it
-        is subtracted, so is the value of the others (Liu, Micciancio and Polyakov, 2022).
-        """
+        """Splits a wide value that starts at 0 into digits of `CLEARED_BITS` bits, with no wide table."""
         size, found = 2**CLEARED_BITS, []
-        half = np.arange(size // 2)
+        top_bit, other_bits = clearing_tables(size)
         while form.span > size:
-            top = self._lookup(form._replace(high=size - 1, cyclic=True), np.repeat([0, 1], size // 2), source)
+            top = self._lookup(form._replace(high=size - 1, cyclic=True), top_bit, source)
             lower = total([(1, form), (-size // 2, top)], 0, 0, size - 1)._replace(cyclic=True)
-            rest = self._lookup(lower, np.concatenate([half, half[::-1]]), source)
+            rest = self._lookup(lower, other_bits, source)
             found.append(total([(size // 2, top), (1, rest)], 0, 0, size - 1))
             form = total([(1, form), (-1, found[-1])], 0, 0, form.high // size, size)
         return [*found, self.refreshed(form, source)]

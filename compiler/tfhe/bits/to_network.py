@@ -2,18 +2,18 @@
 
 from collections.abc import Iterable
 from functools import cache, partial
-from itertools import count, filterfalse
 from math import prod
 
 import numpy as np
 
 from lathe.compiler.frontends.circuits.builder import Builder
 from lathe.compiler.frontends.circuits.model import FALSE
-from lathe.compiler.graph import Array, Graph, Node
-from lathe.compiler.graph.model import graph_of, in_order
+from lathe.compiler.graph import Array, Graph
+from lathe.compiler.graph.public import PublicBuilder
 from lathe.compiler.layout import Layout
 from lathe.compiler.linear import ZERO, LinearCombination, constant
 from lathe.compiler.network import InputDigit, Lookup, Network, Output, Ports, Public, Table, Wire
+from lathe.compiler.network.tables import DistinctTables
 from lathe.compiler.tfhe.bits.blasting import PortBit, TableBit, blasted
 from lathe.compiler.tfhe.bits.words import padded, width_of
 from lathe.compiler.tfhe.mapping.proposals import Proposer
@@ -47,9 +47,9 @@ class _Stitching:
     def __init__(self, graph: Graph, boxes: int, ports: Ports) -> None:
         self._source = source = blasted(graph)
         self._graph, self._gates, self._ports = graph, source.gates, ports
-        self._wires, self._tables = list[Wire](), list[Table]()
-        self._table_numbers, self._wire_numbers = dict[object, int](), dict[Wire, int]()
-        self._public_starts, self._public_length = dict[str, int](), 0
+        self._wires, self._wire_numbers = list[Wire](), dict[Wire, int]()
+        self._distinct, self._public = DistinctTables(), PublicBuilder(graph)
+        self._public_starts: dict[str, int] = {}
         self._made: dict[int, int] = {}
         """The wire of each signal."""
         self._inputs = list(source.inputs.values())
@@ -100,7 +100,7 @@ class _Stitching:
             digits = tuple(tuple(map(digit, word)) if low or high else (ZERO,) for word in words)
             outputs[name] = Output(graph.shapes[result], low, high, bit_layout(low, high), digits, source)
         layouts = {name: self._layout(name) for name, declared in graph.inputs.items() if declared.secret}
-        return Network(graph.inputs, layouts, self._public_graph(), self._wires, self._tables, outputs)
+        return Network(graph.inputs, layouts, self._public.graph(), self._wires, self._distinct.tables, outputs)
 
     def _layout(self, name: str) -> Layout:
         declared = self._graph.inputs[name]
@@ -123,7 +123,7 @@ class _Stitching:
         return LinearCombination(((wire, 1 - 2 * form.constant),), form.constant, 0, 1)
 
     def _is_bit(self, wire: Wire) -> bool:
-        return not isinstance(wire, Lookup) or set(self._tables[wire.table].flat) <= {0, 1}
+        return not isinstance(wire, Lookup) or set(self._distinct.tables[wire.table].flat) <= {0, 1}
 
     def _make(self, pending: list[int], source: str) -> None:
         """Makes the wires of some signals, each after those that it reads."""
@@ -154,9 +154,7 @@ class _Stitching:
         read = list(arguments)
         if any(not each.terms for each in read):
             raise InputError(f"the mapping of {self._graph.name} reads a table at a constant")
-        number = self._table_numbers.setdefault((table.shape, table.dtype, table.tobytes()), len(self._tables))
-        self._tables += [table] * (number == len(self._tables))
-        self._wires.append(Lookup(tuple(read), number, source, share=share))
+        self._wires.append(Lookup(tuple(read), self._distinct.number(table), source, share=share))
         return len(self._wires) - 1
 
     def _port_bit(self, bit: PortBit, source: str) -> int:
@@ -164,8 +162,7 @@ class _Stitching:
         low, high = self._source.ranges.hull(name)
         if not self._source.ranges.is_secret(name):
             if name not in self._public_starts:
-                self._public_starts[name] = self._public_length
-                self._public_length += prod(self._graph.shapes[name]) * width_of(low, high)
+                self._public_starts[name] = self._public_bits(name)
             return self._add(Public(self._public_starts[name] + element * width_of(low, high) + place, 0, 1))
         if name not in self._ports.whole:
             return self._add(InputDigit(name, element, place))
@@ -182,23 +179,13 @@ class _Stitching:
             self._wires.append(wire)
         return self._wire_numbers[wire]
 
-    def _public_graph(self) -> Graph:
-        """Returns the graph that computes the bits of the public arrays that the gates read."""
-        graph, outputs = self._graph, {}
-        nodes = {name: graph.nodes[name] for name in in_order(graph.nodes, self._public_starts)}
-        fresh = filterfalse(graph.shapes.__contains__, map("${}".format, count()))
-
-        def add(op: str, *args: str | int, **fields: object) -> str:
-            nodes[name := next(fresh)] = Node.model_validate({"op": op, "args": args, **fields})
-            return name
-
-        for name in self._public_starts:
-            layout = bit_layout(*self._source.ranges.hull(name))
-            column = add("reshape", add("sub", name, layout.offset), shape=(prod(graph.shapes[name]), 1))
-            bits = add("and", add("rshift", column, add("constant", value=Array(np.arange(len(layout.radices))))), 1)
-            outputs[bits] = bits
-        inputs = {name: declared for name, declared in graph.inputs.items() if not declared.secret}
-        return graph_of(graph, nodes, inputs, outputs, name=graph.name)
+    def _public_bits(self, name: str) -> int:
+        """Has the evaluator split a public array into bits, and returns where they start in the public vector."""
+        layout, size = bit_layout(*self._source.ranges.hull(name)), prod(self._graph.shapes[name])
+        add, width = self._public.add, len(layout.radices)
+        column = add("reshape", add("sub", name, layout.offset), shape=(size, 1))
+        bits = add("and", add("rshift", column, add("constant", value=Array(np.arange(width)))), 1)
+        return self._public.output(bits, size * width)
 
 
 def _cyclic(terms: Iterable[tuple[int, int]], offset: int, modulus: int) -> LinearCombination:

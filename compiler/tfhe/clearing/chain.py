@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from math import isqrt, prod
 
 from lathe.compiler.linear import LinearCombination, constant, total
+from lathe.compiler.network.tables import clearing_tables
 from lathe.compiler.tfhe.clearing.divisors import Division
 
 LookUp = Callable[[LinearCombination, Sequence[int]], LinearCombination]
@@ -80,12 +81,11 @@ class Chain:
         if radix % 2:
             rest = self._periodic(x, range(radix))
         else:
-            # The top bit of the digit is a negacyclic function, and once it is subtracted, so are the other bits.
-            rest = self._look_up(_modulo(x, radix), [0] * half + [half] * half)
+            top_bit, other_bits = clearing_tables(radix)
+            rest = self._look_up(_modulo(x, radix), (half * top_bit).tolist())
             if half > 1:
                 lower = _modulo(total([(1, x), (-1, rest)], 0, 0, 0), radix)
-                others = self._look_up(lower, [*range(half), *reversed(range(half))])
-                rest = _sum([rest, others])
+                rest = _sum([rest, self._look_up(lower, other_bits.tolist())])
         return total([(1, x), (-1, rest)], 0, low, high, radix), rest
 
     def _clamped(self, x: LinearCombination, heights: Sequence[int]) -> LinearCombination:

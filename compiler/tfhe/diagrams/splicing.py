@@ -15,7 +15,8 @@ from lathe.compiler.collector import rare_collections
 from lathe.compiler.graph.arrays import Values
 from lathe.compiler.layout import Layout
 from lathe.compiler.linear import LinearCombination
-from lathe.compiler.network import Choice, Diagram, InputDigit, Lookup, Network, Output, Scaled, Selectors, forms_of
+from lathe.compiler.network import Choice, Diagram, InputDigit, Network, Output, Selectors, forms_of
+from lathe.compiler.network.liveness import live_wires, output_digits
 from lathe.compiler.network.rewiring import Rewiring
 from lathe.compiler.program.operations.diagrams import MOST_NODES, WIDEST_LEAF
 from lathe.compiler.program.port import IN_BITS
@@ -109,7 +110,7 @@ class _Splicing(Rewiring):
 
     def spliced(self) -> Network:
         old, roots = self.old, self._cut.forest.roots
-        results = [digit for output in old.outputs.values() for row in output.digits for digit in row]
+        results = output_digits(old.outputs)
         needed = self._needed(results)
         chosen = {at: wire for at in needed if isinstance(wire := old.wires[at], InputDigit) and wire.name in roots}
         widths = Counter(each for wire in chosen.values() if (each := self._leaves[wire.name, wire.element][0]))
@@ -162,15 +163,7 @@ class _Splicing(Rewiring):
 
     def _needed(self, forms: list[LinearCombination]) -> list[int]:
         """Lists the old wires behind some forms, in order."""
-        needed = {index for form in forms for index, _ in form.terms}
-        for index, wire in reversed(list(enumerate(self.old.wires))):
-            if index in needed:
-                needed.update(term for form in forms_of(wire) for term, _ in form.terms)
-                if isinstance(wire, Scaled):
-                    needed.add(wire.factor)
-                elif isinstance(wire, Lookup) and wire.selector is not None:
-                    needed.add(wire.selector)
-        return sorted(needed)
+        return sorted(live_wires(self.old.wires, forms))
 
     def _copy(self, indices: list[int]) -> None:
         for index in indices:

@@ -1,7 +1,6 @@
 """Drops the low bits that a wide lookup does not depend on, so that a narrow one can take its place.
 
-The highest of k low bits is a negacyclic function on 2^(k-1) boxes, however wide the argument is. Once it is
-subtracted, the value of the other k - 1 bits is such a function too. So two lookups clear k bits.
+Two lookups on 2^(k-1) boxes clear k bits, however wide the argument is: see `clearing_tables`.
 """
 
 from collections import defaultdict
@@ -12,6 +11,7 @@ import numpy as np
 from lathe.compiler.linear import LinearCombination
 from lathe.compiler.network import Lookup, Network, Table
 from lathe.compiler.network.rewiring import Rewiring
+from lathe.compiler.network.tables import clearing_tables
 
 WORTH_NARROWING = range(48, 2**16 + 1)
 NARROW_ENOUGH = 16
@@ -64,11 +64,11 @@ class _Extraction(Rewiring):
         form = form._replace(constant=form.constant + shift * form.divisor, high=form.high + shift)
         while bits:
             count = -(-bits // -(-bits // MOST_AT_ONCE))
-            half, values = 2 ** (count - 1), np.arange(form.span)
-            form = self._less(form, half, ("top", half, form.span), values // half % 2, source)
+            half = 2 ** (count - 1)
+            top_bit, other_bits = (np.resize(table, form.span) for table in clearing_tables(2**count))
+            form = self._less(form, half, ("top", half, form.span), top_bit, source)
             if count > 1:
-                rest = np.where(values // half % 2, half - 1 - values % half, values % half)
-                form = self._less(form, 1, ("rest", half, form.span), rest, source)
+                form = self._less(form, 1, ("rest", half, form.span), other_bits, source)
             form, bits = form._replace(high=form.high >> count, divisor=form.divisor << count), bits - count
         return form
 

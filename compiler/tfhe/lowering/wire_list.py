@@ -1,6 +1,5 @@
 """Collects the wires and tables of a network, and drops those that no output turns out to need."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -8,11 +7,12 @@ import numpy as np
 from lathe.compiler.graph import Graph
 from lathe.compiler.layout import Layout
 from lathe.compiler.linear import LinearCombination
-from lathe.compiler.network import Lookup, Network, Output, Public, Read, Scaled, Table, Wire, forms_of
+from lathe.compiler.network import Lookup, Network, Output, Public, Read, Table, Wire
+from lathe.compiler.network.liveness import live_wires, output_digits
 from lathe.compiler.network.rewiring import Rewiring
 from lathe.compiler.scalar.luts import Lut
 from lathe.compiler.scalar.nodes import ScalarGraph, ScalarNode
-from lathe.compiler.tfhe.lowering.public import PublicGraph
+from lathe.compiler.tfhe.lowering.public import PublicScalars
 
 _LARGEST_WORD_TABLE = 2**16
 """Tables are int64 up to this size, and past it the narrowest signed type that holds them."""
@@ -65,26 +65,14 @@ class WireList:
 
     def network(self, graph: Graph, layouts: dict[str, Layout], outputs: dict[str, Output]) -> Network:
         """Finishes the network of a graph. The digits of the outputs are combinations of wires."""
-        live, public = self._live(outputs), PublicGraph(graph, self._nodes)
+        live, public = live_wires(self._wires, output_digits(outputs)), PublicScalars(graph, self._nodes)
         for value, number in self._by_public_value.items():
             if number in live:
                 self._wires[number] = Public(public.position(value), value.low, value.high)
-        network = Network(graph.inputs, layouts, public.graph(), self._wires, self._tables, outputs)
+        network = Network(graph.inputs, layouts, public.builder.graph(), self._wires, self._tables, outputs)
         if len(live) < len(self._wires):
             network = _without_unused_tables(Rewiring(network).network(live))
         return replace(network, sent={wire.name: "glwe" for wire in network.wires if isinstance(wire, Read)})
-
-    def _live(self, outputs: Mapping[str, Output]) -> set[int]:
-        live = {number for out in outputs.values() for row in out.digits for digit in row for number, _ in digit.terms}
-        for number in reversed(range(len(self._wires))):
-            if number in live:
-                wire = self._wires[number]
-                live.update(term for operand in forms_of(wire) for term, _ in operand.terms)
-                if isinstance(wire, Scaled):
-                    live.add(wire.factor)
-                elif isinstance(wire, Lookup) and wire.selector is not None:
-                    live.add(wire.selector)
-        return live
 
 
 def _without_unused_tables(network: Network) -> Network:

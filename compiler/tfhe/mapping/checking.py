@@ -9,6 +9,7 @@ from lathe.compiler.frontends.circuits import Circuit
 from lathe.compiler.frontends.circuits.model import spans
 from lathe.compiler.linear import LinearCombination
 from lathe.compiler.network import InputDigit, Lookup, Network
+from lathe.compiler.network.liveness import output_digits
 from lathe.compiler.tfhe.mapping.networks import complemented
 
 Bits = NDArray[np.uint8]
@@ -68,6 +69,6 @@ def simulated(circuit: Circuit, network: Network, bits: Bits) -> tuple[list[NDAr
             if wire.arguments != arguments:
                 arguments, place = wire.arguments, tuple(map(index, wire.arguments))
             values.append(network.tables[wire.table][place])
-    forms = [form for output in network.outputs.values() for element in output.digits for form in element]
+    forms = output_digits(network.outputs)
     found = [index(form) ^ flip for form, flip in zip(forms, complemented(circuit.outputs), strict=True)]
     return values, np.array(found, np.uint8).reshape(-1, bits.shape[1])

@@ -8,6 +8,7 @@ from lathe.compiler.frontends.circuits import Circuit
 from lathe.compiler.frontends.circuits.provenance import CASES, sources_for
 from lathe.compiler.linear import LinearCombination
 from lathe.compiler.network import Lookup, Network
+from lathe.compiler.network.liveness import output_digits
 from lathe.compiler.tfhe.mapping.checking import simulated
 
 MOST_WIRES = 20_000
@@ -22,7 +23,7 @@ def with_sources(circuit: Circuit, network: Network) -> Network:
     wires, _ = simulated(circuit, network, bits)
     values = [int.from_bytes(np.packbits(each & 1, bitorder="little"), "little") for each in wires]
     reads = [_wires(*wire.arguments) if isinstance(wire, Lookup) else [] for wire in network.wires]
-    outputs = [_wires(form) for output in network.outputs.values() for element in output.digits for form in element]
+    outputs = [_wires(form) for form in output_digits(network.outputs)]
     pairs = zip(network.wires, sources_for(list(circuit.structures.values()), values, reads, outputs), strict=True)
     located = [replace(wire, source=source) if source and isinstance(wire, Lookup) else wire for wire, source in pairs]
     return replace(network, wires=located)
