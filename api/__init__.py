@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from lathe.plots import plot
     from lathe.program import Client, Program, compile, load
     from lathe.remote import Server
+    from lathe.security_tables import security_table
+    from lathe.serving import serve
     from lathe.traces import Trace, trace
 
 __version__: str
@@ -72,6 +74,8 @@ __all__ = [
     "optimize",
     "plot",
     "scan",
+    "security_table",
+    "serve",
     "table",
     "trace",
 ]
@@ -100,6 +104,8 @@ _MODULES = {
     "lathe.plots": ("plot",),
     "lathe.program": ("Client", "Program", "compile", "load"),
     "lathe.remote": ("Server",),
+    "lathe.security_tables": ("security_table",),
+    "lathe.serving": ("serve",),
     "lathe.traces": ("Trace", "trace"),
 }
 

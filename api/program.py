@@ -1,5 +1,6 @@
 """Programs as Python users meet them: compiled, stored, loaded and run."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from os import fspath
@@ -108,9 +109,8 @@ class Client:
 
         Public inputs are stored with the ciphertexts, unencrypted.
 
-        To encrypt many cases, give a list with a dict for each. Inputs that are given by name then apply to every case,
-        and the result is a list with the Ciphertexts of each run. A program that was compiled with a `batch` also takes
-        many cases as arrays with one more leading axis.
+        To encrypt many cases, give values with one more leading axis, as in `X=rows`, or a list with a dict for each
+        case. Any other input then applies to every case, and the result is a list with the Ciphertexts of each run.
 
         A program that was compiled with `public_key=True` also takes `keys.public`, and may be given only some of its
         inputs. Keys that this object did not make are checked against the goal, as in `keygen`. The keywords of that
@@ -283,7 +283,8 @@ class Program(Client):
 
     def run(self, cases: Cases | None = None, /, **values: object) -> Outputs:
         """Makes temporary keys, encrypts the inputs, evaluates and decrypts: `program.run(x=3)`."""
-        given_cases(self._compiled, cases, values)  # Bad inputs are refused before keys are made.
+        with warnings.catch_warnings(action="ignore"):  # `encrypt` gives them.
+            given_cases(self._compiled, cases, values)  # Bad inputs are refused before keys are made.
         keys = self.keygen()
         return self.decrypt(keys, self.evaluate(keys.evaluation, self.encrypt(keys, cases, **values)))
 
@@ -355,7 +356,8 @@ def compile(
         threads: how many threads the program is optimized for.
 
     Trained models and real numbers:
-        calibration: typical inputs of a model, from which it is quantized. For several inputs, give a dict.
+        calibration: typical inputs of a model, from which it is quantized: an array, a data frame, a dict of
+            arrays by input, or the name of a CSV, .npy or .npz file.
         bits: the bits of a model's inputs and activations. By default, the cheapest that agree with the float model.
         keep: the outputs of a model to compute.
         tolerance: the largest absolute error allowed in each real output. Lathe proves that it holds.

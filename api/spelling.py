@@ -16,6 +16,8 @@ _REPEATED_FLAGS = {
     "files": "file",
     "include_dirs": "include_dir",
     "defines": "define",
+    "allow_origins": "allow_origin",
+    "limits": "limit",
 }
 """Such a flag gives one entry of its mapping or list, so it is singular."""
 

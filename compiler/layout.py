@@ -39,7 +39,7 @@ class Layout(Checked):
         if max(*sizes, self.offset.bit_length()) > MOST_BITS:
             raise InputError(f"a layout may have up to {MOST_BITS} bits")
         if (self.kind == "crt") != bool(self.moduli) or lcm(*self.moduli) != prod(self.moduli):
-            raise InputError("a crt layout, and no other, has moduli, which are coprime")
+            raise InputError("a crt layout must have coprime moduli, and any other layout must have none")
         if self.moduli and (
             tuple(map(prod, self._runs)) != self.moduli or sum(map(len, self._runs)) < len(self.radices)
         ):

@@ -204,7 +204,9 @@ def load(path: str | Path, kind: Kind, model: type[R]) -> R:
         try:
             upgrade(kind, header.content, arrays)
         except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError):
-            raise InputError(f"{path} is not valid: it does not hold what format version {OLD_VERSION} does") from None
+            raise InputError(
+                f"{path} is not valid: it states format version {OLD_VERSION}, but does not follow that format"
+            ) from None
     return _validated(path, model, header.content, dict(enumerate(arrays)))
 
 

@@ -10,8 +10,8 @@ Calibration = Annotated[
         "--calibration",
         metavar="FILE",
         help=(
-            "Typical inputs of the model, from which it is quantized: a .npy file with a row for each case, or a .npz "
-            "file with an array for each input. A model needs this."
+            "Typical inputs of the model, from which it is quantized: a CSV or .npy file with a row for each case, or "
+            "a .npz file with an array for each input. A model needs this."
         ),
     ),
 ]

@@ -1,12 +1,13 @@
 """Commands that compile and run programs."""
 
 import re
+import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from time import perf_counter
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
 
@@ -23,7 +24,7 @@ from lathe.cli.stages import AllowInsecure, hold_to_goal, server_at
 from lathe.destinations import GRAPH, check_destination, opened_files
 from lathe.errors import InputError
 from lathe.optimizer.atomic_files import make_folder
-from lathe.optimizer.quantities import format_seconds
+from lathe.optimizer.quantities import format_bytes, format_seconds
 from lathe.progress import Progress
 from lathe.settings import ProgramSettings
 
@@ -252,6 +253,15 @@ def compile_(
             print(program.listing, end="")
         else:
             print_answer(Program(program).report)
+    _print_written(paths, client_paths, sys.stderr if show else sys.stdout)  # A listing may be piped.
+
+
+def _print_written(programs: list[Path], clients: list[Path], stream: TextIO) -> None:
+    for paths, advice in (programs, ""), (clients, "; give it to clients"):
+        for path in paths:
+            print(f"wrote {path} ({format_bytes(path.stat().st_size)}){advice}", file=stream)
+    if not programs:
+        print("the program was not saved; to keep it, give -o FILE", file=stream)
 
 
 def _destinations(output: Path, kind: str, names: list[str], sources: Sequence[object]) -> list[Path]:

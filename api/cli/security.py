@@ -10,7 +10,7 @@ import typer
 from lathe.bars import bar
 from lathe.cli.help import Command
 from lathe.cli.options import Json
-from lathe.cli.output import print_json, print_table, warn
+from lathe.cli.output import print_json, print_table
 
 Estimator = Annotated[
     Path | None,
@@ -48,7 +48,7 @@ def table(
       lathe security table --estimator lattice-estimator -o security.json
     """
     from lathe.optimizer.security import TABLE_VARIABLE
-    from lathe.optimizer.security.generate import generate_tables
+    from lathe.security_tables import security_table
 
     with bar("Estimating") as advance:
 
@@ -57,13 +57,10 @@ def table(
             if not sys.stderr.isatty():
                 print(f"{done} of {total} points", file=sys.stderr)
 
-        made = generate_tables(output, estimator, jobs, time_limit, report, large_moduli=large_moduli)
-    unfinished = sum(not point.finished for point in made.points)
-    if unfinished:
-        warn(
-            f"{unfinished} points have an attack that timed out, which lowers the ratings; run again with a longer "
-            "--time-limit"
+        made = security_table(
+            output, large_moduli=large_moduli, estimator=estimator, jobs=jobs, time_limit=time_limit, progress=report
         )
+    unfinished = sum(not point.finished for point in made.points)
     if json:
         print_json({"output": str(output), "points": len(made.points), "unfinished": unfinished, **vars(made.stamp)})
     else:

@@ -68,17 +68,19 @@ def serve(
     Example:
       lathe serve --port 8000
     """
-    from lathe.service import access, server
-    from lathe.service.evaluator import Machines
-    from lathe.service.limits import Limits
+    from lathe import serving
 
-    def announce(url: str, folder: Path) -> None:
-        if as_json:
-            output.print_json({"url": url, "data": str(folder)})
-        else:
-            print(f"Serving on {url}; Ctrl-C stops it\nData is kept in {folder}", flush=True)
+    def print_json(url: str, folder: Path) -> None:
+        output.print_json({"url": url, "data": str(folder)})
 
-    known = access.read_tokens(tokens) if tokens else []
-    machines = Machines(threads, scheduler)
-    allowed, bounds = list(map(access.read_origin, origins or ())), Limits.parse(limits or ())
-    server.serve(host, port, announce, data=data, tokens=known, origins=allowed, limits=bounds, machines=machines)
+    serving.serve(
+        port=port,
+        host=host,
+        tokens=tokens,
+        allow_origins=origins,
+        data=data,
+        limits=options.assignments("--limit", "NAME=VALUE, as in storage=20GB", limits),
+        threads=threads,
+        scheduler=scheduler,
+        announce=print_json if as_json else serving.print_address,
+    )

@@ -1,7 +1,7 @@
 """What a file gave, before it is held to the program's declarations."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -18,6 +18,8 @@ class Found(NamedTuple):
     cases: dict[str, Named]
     """By their place in the file, which is empty for the whole of it."""
     many: bool = False
+    columns: Sequence[str] = ()
+    """The header, if it names nothing that is known, so that its columns were taken in their order."""
 
 
 @contextmanager

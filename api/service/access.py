@@ -13,6 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from lathe.errors import InputError
 from lathe.service.errors import problem
+from lathe.spelling import setting
 
 LOCAL_OWNER = "local"
 SHORTEST_TOKEN = 16
@@ -51,7 +52,9 @@ def read_origin(text: str) -> str:
     'https://app.example'
     """
     if not (found := _ORIGIN.fullmatch(text.lower())):
-        raise InputError(f"--allow-origin takes one origin, such as https://app.example:8443, and not {text!r}")
+        raise InputError(
+            f"{setting('allow_origins')} takes one origin, such as https://app.example:8443, and not {text!r}"
+        )
     scheme, host, port = found.groups()
     return f"{scheme}://{host}" + ("" if port in (None, {"http": "80", "https": "443"}[scheme]) else f":{port}")
 

@@ -4,6 +4,7 @@ import sqlite3
 from pathlib import Path
 
 from lathe.errors import InputError
+from lathe.spelling import setting
 
 FILE = "lathe.sqlite3"
 MIGRATIONS = (
@@ -59,5 +60,5 @@ def connect(folder: Path) -> sqlite3.Connection:
             database.close()
         busy = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
         cause = "another server is using it" if busy else getattr(error, "strerror", error)
-        raise InputError(f"cannot use the data folder {folder}: {cause}; --data names another") from None
+        raise InputError(f"cannot use the data folder {folder}: {cause}; give another as {setting('data')}") from None
     return database

@@ -1,11 +1,11 @@
 """What one request, job or token may use. docs/reference/http.md lists these."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Self
 
 from lathe.backend.machine import total_memory
-from lathe.errors import InputError
+from lathe.errors import InputError, SettingError
 from lathe.optimizer.quantities import byte_count
 
 _UNITS_OF_BYTES = ("size", "memory", "storage")
@@ -30,16 +30,15 @@ class Limits:
     storage: int = 100 * 10**9
 
     @classmethod
-    def parse(cls, assignments: Iterable[str]) -> Self:
+    def parse(cls, changes: Mapping[str, int | str]) -> Self:
         """
-        >>> Limits.parse(["storage=2GB", "search_seconds=5"]).storage
+        >>> Limits.parse({"storage": "2GB", "search_seconds": 5}).storage
         2000000000
         """
         names, given = [each.name for each in fields(cls)], {}
-        for text in assignments:
-            name, _, value = (part.strip() for part in text.partition("="))
+        for name, value in ((name, str(value)) for name, value in changes.items()):
             if name not in names:
-                raise InputError(f"--limit takes NAME=VALUE, not {text!r}; the names are {', '.join(names)}")
+                raise SettingError("limits", f"there is no limit {name!r}; the names are {', '.join(names)}")
             if name.endswith(_UNITS_OF_BYTES):
                 given[name] = byte_count(value)
             elif value.isdecimal() and 0 < float(value) < 10**9:

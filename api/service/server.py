@@ -4,9 +4,10 @@ import signal
 import socket
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import current_thread, main_thread
 
 import uvicorn
 from platformdirs import user_data_path
@@ -17,7 +18,7 @@ from lathe.service.app import create_app
 from lathe.service.evaluator import Machines
 from lathe.service.limits import Limits
 from lathe.service.state import Service
-from lathe.spelling import speaking
+from lathe.spelling import setting, speaking
 
 SHUTDOWN_SECONDS = 3
 KEEP_ALIVE_SECONDS = 75
@@ -46,17 +47,25 @@ def serve(
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
         )
         shown = host if host == "localhost" or tokens else listener.getsockname()[0]
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # Uvicorn raises it again when it has shut down.
-        announce(f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}", folder)
-        with speaking("http"):
+        with _exiting_on_termination(), speaking("http"):
+            announce(f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}", folder)
             uvicorn.Server(config).run([listener])
+
+
+@contextmanager
+def _exiting_on_termination() -> Iterator[None]:
+    """Uvicorn raises SIGTERM again when it has shut down. Exiting then lets the port and the folder be closed."""
+    with ExitStack() as stack:
+        if current_thread() is main_thread():  # No other may handle signals.
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, lambda *_: sys.exit()))
+        yield
 
 
 def _listen(host: str, port: int, has_tokens: bool) -> socket.socket:
     try:
         family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         if not has_tokens and not is_loopback(str(address[0])):
-            raise InputError(f"other machines can reach {host}, so serving there needs --tokens FILE")
+            raise InputError(f"other machines can reach {host}, so serving there needs {setting('tokens', 'FILE')}")
         listener = socket.create_server(address, family=family)
     except (OSError, UnicodeError) as error:
         raise InputError(f"cannot listen on {host}, port {port}: {getattr(error, 'strerror', error)}") from None

@@ -30,26 +30,26 @@ def given_cases(
 ) -> tuple[list[Named], bool]:
     """Checks the cases that a Python caller gives, and returns them, and whether they are many rather than one alone.
 
-    The `shared` values belong to each case. For a program with a batch, a value with one more axis than its input lists
-    the cases.
+    A `shared` value with one more leading axis than its input lists the cases, and any other belongs to each case.
     """
     declared = program.case_inputs
-    if cases is None and program.batch > 1:
+    if cases is None:
         arrays = {
             name: numbers(each, shared[name], f"input {name}") for name, each in declared.items() if name in shared
         }
-        if listed := {name: each for name, each in arrays.items() if each.ndim == len(declared[name].shape) + 1}:
-            if len(counts := {len(each) for each in listed.values()}) > 1:
-                raise InputError(f"the inputs have different numbers of cases: {min(counts):,} and {max(counts):,}")
+        listed = {name: each for name, each in arrays.items() if each.ndim and each.shape[1:] == declared[name].shape}
+        if len(counts := {len(each) for each in listed.values()}) > 1:
+            raise InputError(f"the inputs have different numbers of cases: {min(counts):,} and {max(counts):,}")
+        if listed:
             cases = [dict(zip(listed, values, strict=True)) for values in zip(*listed.values(), strict=True)]
-            shared = {name: value for name, value in shared.items() if name not in listed}
+        shared = {name: arrays.get(name, value) for name, value in shared.items() if name not in listed}
     if cases is None:
         return [read_inputs(declared, shared, some)], False
     if not isinstance(cases, Sequence) or not all(isinstance(case, Mapping) for case in cases):
         name = next(iter(declared), "x")
         raise InputError(
-            f"inputs are given by name, as in {name}=value, and many cases as a list with a dict for each, as in "
-            f"[{{{name!r}: row}} for row in rows]"
+            f"inputs are given by name, as in {name}=value; for many cases, give {name}=rows with one more leading "
+            "axis, or a list with a dict for each case"
         )
     checked, saturated = [], Counter[str]()
     for number, case in enumerate(cases, 1):

@@ -125,7 +125,7 @@ class Ciphertexts:
         if isinstance(name, int):
             name = f"out{name + len(held) if -len(held) <= name < 0 else name}"
         if name not in held:
-            raise InputError(f"the ciphertexts hold {', '.join(held) or 'nothing'}, and no {name!r}")
+            raise InputError(f"the ciphertexts have no value named {name!r}; they hold {', '.join(held) or 'nothing'}")
         one = Bundle(key_id=self._bundle.key_id, encrypted={name: held[name]}, cases=self._bundle.cases)
         return Ciphertexts(one, self._whole)
 
@@ -145,5 +145,8 @@ def contents(ciphertexts: Ciphertexts, key_id: str) -> Bundle:
     """Returns the bundle that the ciphertexts hold, and raises unless they are under those keys."""
     bundle = ciphertexts._bundle
     if bundle.key_id != key_id:
-        raise InputError(f"wrong keys: the ciphertexts are under the key set {bundle.key_id}, and these are {key_id}")
+        raise InputError(
+            f"wrong keys: the ciphertexts were encrypted under the key set {bundle.key_id}, "
+            f"but these keys belong to {key_id}"
+        )
     return bundle

@@ -115,7 +115,7 @@ def _in_every_case(program: EitherProgram, name: str, value: object) -> Array:
     if name not in program.inputs:
         raise InputError(f"unknown input {name!r}: the inputs are {', '.join(program.inputs)}")
     if program.inputs[name].secret:
-        raise InputError(f"input {name} is secret, and takes ciphertexts here")
+        raise InputError(f"input {name} is secret, so it must be given as ciphertexts")
     if program.batch == 1 and name not in program.input_scalings:
         return Array(value, f"input {name}")
     one = check_inputs({name: program.case_inputs[name]}, {name: value})[name]

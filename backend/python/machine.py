@@ -90,6 +90,6 @@ def host(threads: int | None) -> "_native.Host":
 def require_memory(purpose: str, size: int) -> None:
     if size > NEGLIGIBLE_BYTES and size > (available := free_memory()):
         raise InputError(
-            f"{purpose} would take {format_bytes(size)} of memory, and {format_bytes(available)} is free; "
-            f"{setting('max_key_size')} makes the optimizer keep keys smaller"
+            f"{purpose} would take {format_bytes(size)} of memory, but only {format_bytes(available)} is free; "
+            f"to get smaller keys, compile with {setting('max_key_size')}"
         )

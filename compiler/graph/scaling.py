@@ -14,6 +14,7 @@ from pydantic import ConfigDict, Field, StrictInt, StrictStr, model_validator
 from lathe.compiler.checked import Checked
 from lathe.compiler.graph.arrays import Values, element_name
 from lathe.compiler.graph.declaration import Int
+from lathe.compiler.graph.features import Features, as_features
 from lathe.compiler.graph.floats import Doubles, Floats
 from lathe.compiler.graph.limits import Shape
 from lathe.errors import InputError, require
@@ -37,6 +38,8 @@ class Scaling(Checked):
     high: Floats | None = Field(default=None, exclude_if=_absent)
     """The real ends of an input, past which a value is an error. An input without them saturates instead."""
     labels: tuple[StrictStr, ...] | tuple[StrictInt, ...] | None = Field(default=None, exclude_if=_absent)
+    features: tuple[StrictStr, ...] | None = Field(default=None, exclude_if=_absent)
+    """The name of each element of a model's input, in their order."""
     error_bound: Annotated[float, Field(ge=0)] | None = Field(default=None, exclude_if=_absent)
     """How far an output can be from the result on real numbers, if that is proven."""
 
@@ -48,12 +51,15 @@ class Scaling(Checked):
     def _check(self) -> Self:
         require(bool((self.scale.values > 0).all()), "a scale must be positive")
         require((self.low is None) == (self.high is None), "a scaling has both 'low' and 'high', or neither")
+        require(self.features == as_features(self.features), "the features must be distinct names, and not numbers")
         if self.labels is not None:
             require(len(self.labels) > 0, "there must be a label or more")
             require(self.model_dump().keys() == {"labels"}, "a port with labels has no scale, offset, ends or bound")
         return self
 
     def check_shape(self, port: str, shape: Shape) -> None:
+        if self.features:
+            require(shape == (len(self.features),), f"{port} has the shape {shape}, and {len(self.features)} features")
         for each in filter(None, (self.scale, self.offset, self.low, self.high)):
             own = each.values.shape
             fits = len(own) <= len(shape) and all(a in (1, b) for a, b in zip(own[::-1], shape[::-1], strict=False))
@@ -108,6 +114,10 @@ class Scaled(Int):
         return np.asarray(clipped).astype(np.int64), not scaling.low and bool((clipped != nearest).any())
 
 
+def features_of(declared: Int) -> Features | None:
+    return declared.scaling.features if isinstance(declared, Scaled) else None
+
+
 Scalings = Annotated[dict[str, Scaling], Field(exclude_if=lambda scalings: not scalings)]
 
 
@@ -121,7 +131,7 @@ def check_scalings(role: str, scalings: Mapping[str, Scaling], shapes: Mapping[s
     for name, scaling in scalings.items():
         require(name in shapes, f"there is a scaling for {name!r}, which is not an {role}")
         scaling.check_shape(f"{role} {name}", shapes[name])
-        others = ("labels", "error_bound") if role == "input" else ("low", "high")
+        others = ("labels", "error_bound") if role == "input" else ("low", "high", "features")
         for field in others:
             require(getattr(scaling, field) is None, f"the scaling of {role} {name} cannot have {field!r}")
 

@@ -10,10 +10,11 @@ import numpy as np
 from lathe.compiler.graph.arithmetic import first_outside
 from lathe.compiler.graph.arrays import Values, element_name, integers
 from lathe.compiler.graph.declaration import Int
+from lathe.compiler.graph.features import in_order_of, is_named, names_in, warn_of_order
 from lathe.compiler.graph.floats import floats
 from lathe.compiler.graph.limits import Shape
 from lathe.compiler.graph.model import Returns
-from lathe.compiler.graph.scaling import Scaled, Scaling, presented
+from lathe.compiler.graph.scaling import Scaled, Scaling, features_of, presented
 from lathe.errors import InputError, SaturationWarning
 
 
@@ -53,7 +54,13 @@ def warn_of_saturation(saturated: Mapping[str, int], cases: int = 1) -> None:
 
 
 def numbers(declared: Int, value: object, name: str) -> Values:
-    """Reads a value as floats for a scaled input, and as integers for any other."""
+    """Reads a value as floats for a scaled input, and as integers for any other. Named columns are matched with a
+    model's features."""
+    if is_named(value):
+        if features := features_of(declared):
+            return in_order_of(features, value, name)
+        if declared.size > 1 and getattr(value, "shape", ())[-1:] == declared.shape:
+            warn_of_order(name.removeprefix("input "), names_in(value))
     return floats(value, name) if isinstance(declared, Scaled) else integers(value, name)
 
 

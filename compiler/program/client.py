@@ -60,9 +60,12 @@ class Signature(Record):
         """Checks a mixed program against its stages, and returns its ports. An input has the port of the first stage
         that reads it.
         """
-        fault = "a stage does not fit its program"
+        fault = "a stage does not match the mixed program that holds it"
         require(not self.parameter_sets and not self.ring_parameters, fault)
-        require(self.keys.stages == tuple(each.keys for each in self.stages), "its keys are not those of its stages")
+        require(
+            self.keys.stages == tuple(each.keys for each in self.stages),
+            "the keys that it lists are not those that its stages need",
+        )
         for stage, own in zip(self.stages, ports, strict=True):
             is_plain = stage.batch == 1 and not (stage.stages or own.reuse or unproven(*stage.sets))
             shares = all(self.inputs.get(name) == stage.inputs[name] for name in (*own.inputs, *stage.public_inputs))
@@ -73,7 +76,10 @@ class Signature(Record):
         readers = {name: each for each in reversed(ports) for name in each.inputs}
         makers, outputs = {name: each for each in ports for name in each.outputs}, list(outputs)
         made = sorted(name for each in ports for name in each.outputs)
-        require(made == sorted(set(outputs)) == sorted(outputs), "its outputs are not those of its stages")
+        require(
+            made == sorted(set(outputs)) == sorted(outputs),
+            "the outputs that it lists are not those that its stages compute",
+        )
         return ProgramPorts.model_construct(
             inputs={name: readers[name].inputs[name] for name in self.inputs if name in readers},
             input_secrets={name: readers[name].input_secrets[name] for name in self.inputs if name in readers},
@@ -90,11 +96,11 @@ class Signature(Record):
     def _check_ports(self, ports: ProgramPorts) -> None:
         secret = {name: each for name, each in self.inputs.items() if each.secret}
         declared = {name: port.declared for name, port in ports.inputs.items()}
-        require(secret == declared, "its inputs are not those of its graph")
+        require(secret == declared, "the inputs that it declares are not those that its operations read")
         check_returns(self.returns, ports.outputs)
         shapes = [each.shape for each in self.inputs.values()] + [each.shape for each in ports.outputs.values()]
         batched = self.batch == 1 or all(shape[:1] == (self.batch,) for shape in shapes)
-        require(batched, "its ports do not have an axis for its batch")
+        require(batched, "it has a batch, but its inputs and outputs have no axis for the cases")
         self.check_scalings(ports)
 
     def check_scalings(self, ports: ProgramPorts) -> None:
@@ -102,7 +108,10 @@ class Signature(Record):
             ("input", self.input_scalings, self.inputs),
             ("output", self.output_scalings, ports.outputs),
         ):
-            require(not (scalings and ports.reuse), "a reusable program has no scaled ports")
+            require(
+                not (scalings and ports.reuse),
+                "a reusable program must take and return integers, but this one has a scaling",
+            )
             check_scalings(role, scalings, {name: each.shape[self.batch > 1 :] for name, each in held.items()})
             for name, scaling in scalings.items():
                 scaling.check_range(f"{role} {name}", held[name].low, held[name].high)
@@ -170,7 +179,8 @@ class ClientProgram(Signature):
             self._check_ports(ports)
             return self
         require(
-            bool(ring) != bool(self.parameter_sets) and not self.keys.stages, "it needs the parameters of one scheme"
+            bool(ring) != bool(self.parameter_sets) and not self.keys.stages,
+            "it must have parameters for either TFHE or BGV",
         )
         check_specification(self.keys, self.parameter_sets, ring, ports.reuse)
         self._check_ports(ports)

@@ -103,16 +103,20 @@ class CompiledProgram(Signature):
             require(self.assumptions.inputs == self.inputs, "its assumptions are about other inputs than its own")
         if self.stages:
             return self._check_mixed()
-        require(not self.crossings and not self.output_order, "it has crossings, and no stages")
+        require(not self.crossings and not self.output_order, "it has crossings, but no stages for them to join")
         if self.ring_parameters and graph.ring_size:
             check_fit(self.ring_parameters, graph.computation)
         needed = specification(graph, *self.parameter_sets, ring=self.ring_parameters)
-        require(self.keys == needed, "its keys are not those of its parameters")
-        require(self.public_inputs == graph.public.inputs, "its inputs are not those of its graph")
+        require(self.keys == needed, "the keys that it lists do not match its parameters")
+        require(
+            self.public_inputs == graph.public.inputs,
+            "the inputs that it declares are not those that its operations read",
+        )
         self._check_ports(graph.ports)
         in_digits = {name for name, result in graph.outputs.items() if not result.port.in_slots}
         require(
-            set(self.output_log2_std) == set(self.noise_limits) == in_digits, "its outputs are not those of its graph"
+            set(self.output_log2_std) == set(self.noise_limits) == in_digits,
+            "the outputs that it declares are not those that its operations compute",
         )
         for name, result in graph.outputs.items():
             if result.compression and result.compression.packed:
@@ -126,8 +130,14 @@ class CompiledProgram(Signature):
         is_empty = not (graph.inputs or graph.outputs or graph.operations or graph.reuse)
         require(is_empty, "a mixed program has operations only in its stages")
         require(len({*names, *self.inputs}) == len(names) + len(self.inputs), "a crossing's name is taken")
-        require(self.keys == mixed_specification(self.stages, self.crossings), "its keys are not those of its stages")
-        require(self.public_inputs == graph.public.inputs, "its inputs are not those of its graph")
+        require(
+            self.keys == mixed_specification(self.stages, self.crossings),
+            "the keys that it lists are not those that its stages need",
+        )
+        require(
+            self.public_inputs == graph.public.inputs,
+            "the inputs that it declares are not those that its operations read",
+        )
         self._check_ports(self.ports)
         return self
 

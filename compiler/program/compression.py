@@ -23,7 +23,7 @@ class Compression(Record):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.switched and self.packed:
-            raise InputError("a result is switched or packed, and not both")
+            raise InputError("a compressed result cannot be both key-switched and packed")
         return self
 
     def shape(self, rows: int, rank: int, size: int) -> tuple[int, int]:

@@ -71,7 +71,7 @@ def mixed_specification(stages: Sequence["CompiledProgram"], crossings: Sequence
 
 
 def _key(stages: Sequence["CompiledProgram"], crossing: Crossing) -> CrossingKey:
-    name, fault = crossing.name, f"crossing {crossing.name} does not fit"
+    name, fault = crossing.name, f"crossing {crossing.name} does not match the stages that it joins"
     require(crossing.source < crossing.target < len(stages), fault)
     source, target = stages[crossing.source], stages[crossing.target]
     require(name in source.graph.outputs and set(crossing.inputs) <= target.graph.inputs.keys(), fault)

@@ -106,12 +106,12 @@ class FheGraph(Record):
         ordered = starts == sorted(set(starts)) and not starts[0] and starts[-1] < max(len(self.operations), 1)
         require(ordered, "its regions are out of order")
         sizes = [prod(self.public.shapes[node]) for node in self.public.outputs.values()]
-        require(not any(size % self.cases for size in sizes), "its cases do not share the public values equally")
+        require(not any(size % self.cases for size in sizes), "its public values do not divide evenly among its cases")
         reach = (index + self.public_lanes.get(index, 1) for index in self.public_ranges)
         require(max(reach, default=0) <= sum(sizes) // self.cases, "a public value is missing")
         ports = [*self.inputs.values(), *(result.port for result in self.outputs.values())]
         packed = {port.in_slots for port in ports} | {isinstance(op, ops.PackedOp) for op in self.operations}
-        require(packed <= {self.ring_size > 0}, "it has packed values and others, and only a crossing converts them")
+        require(packed <= {self.ring_size > 0}, "it has both BGV and TFHE ciphertexts in one stage")
         if self.ring_size:
             self._check_packed([block for port in ports for block in port.blocks], sum(sizes))
         else:
@@ -121,7 +121,7 @@ class FheGraph(Record):
     def _check_packed(self, blocks: list[Indices], public_values: int) -> None:
         require(self.ring_size >= 4 and self.ring_size.bit_count() == 1, "its ring size is not a power of two")
         fit = all(len(each) and self.ring_size % len(each) == 0 for each in (*self.plaintexts, *blocks))
-        require(fit, "a vector does not fit the ring")
+        require(fit, "a packed vector has more slots than the ring")
         require(all(plaintext.max() < public_values for plaintext in self.plaintexts), "a public value is missing")
         require(not any(declared.secret for declared in self.public.inputs.values()), "a public input is secret")
         alone = self.regions == (Region(),) and self.cases == 1 and not self.input_secrets
@@ -139,11 +139,11 @@ class FheGraph(Record):
 
     def _check_lwe(self) -> None:
         packs = self.variant != "standard" or self.plaintexts or self.plaintext_primes or self.refresh
-        require(not packs, "it has what only packed values use")
+        require(not packs, "it is a TFHE program, but has fields that only BGV uses")
         require(not self.reuse or self.reuse.noise, "its inputs must admit fresh encryptions")
         whole = self.regions == (Region(),)
         require(whole or not (self.reuse or self.parts[0].multiplies), "it cannot have several lanes")
-        require(set(self.input_secrets) == set(self.inputs), "each input needs a secret")
+        require(set(self.input_secrets) == set(self.inputs), "an input does not say which secret key it is under")
         for name, port in ((name, port) for name, port in self.inputs.items() if port.packing):
             shared = self.cases == 1 or (port.form != "glwe" and port.rows % self.cases == 0)
             alone = whole and shared and not self.reuse
@@ -175,7 +175,7 @@ class FheGraph(Record):
             reached = secret == self.output_secrets[name] or (self.output_secrets[name], secret) in self.switches
             require(
                 reached and not (self.reuse and self.outputs[name].compression),
-                f"output {name} cannot be compressed so",
+                f"output {name} cannot be compressed in the form that it states",
             )
 
     @property
@@ -311,7 +311,7 @@ class FheGraph(Record):
         for position, operation in enumerate(self.operations):
             try:
                 sources, start = operation.reads, self.regions[self.region_of[position]].start
-                require(max(sources, default=-1) < position, "it reads a later value")
+                require(max(sources, default=-1) < position, "it reads a later value, which is not computed yet")
                 if isinstance(operation, ops.Link | ops.Carry):
                     require(operation.source < start, "it must read an earlier region")
                 else:
@@ -373,7 +373,9 @@ class FheGraph(Record):
         """Returns the port of an input, which must be sent in one of those forms, and under that part's GLWE key."""
         require(name in self.inputs, f"there is no input {name!r}")
         require(self.inputs[name].form in forms, f"input {name!r} is sent in another form")
-        require(part is None or self.input_secrets[name] == named("large", part), "a wrong key")
+        require(
+            part is None or self.input_secrets[name] == named("large", part), "it reads a ciphertext under a wrong key"
+        )
         return self.inputs[name]
 
     def input_noise(self, name: str) -> Floats:

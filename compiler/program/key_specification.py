@@ -131,7 +131,7 @@ class KeySpecification(Record):
         nested = any(each.stages for each in self.stages)
         require(
             not (self.stages and (self.secrets or self.ring or self.slots or nested)),
-            "its keys are not those of its stages",
+            "the keys that it lists are not those that its stages need",
         )
         _ = self.crossing_words
         return self
@@ -195,17 +195,19 @@ class KeySpecification(Record):
     def shortfall(self, needed: "KeySpecification") -> str | None:
         """Why these keys do not serve a program that needs those."""
         if needed.stages:
-            return None if self == needed else "this one is mixed, and needs keys of its own"
+            return None if self == needed else "this program is mixed, and needs keys of its own"
         if needed.secrets and not self.secrets:
-            return "this one needs TFHE keys"
-        if needed.ring and (problem := self.ring.shortfall(needed.ring) if self.ring else "this one needs BGV keys"):
+            return "this program needs TFHE keys"
+        if needed.ring and (
+            problem := self.ring.shortfall(needed.ring) if self.ring else "this program needs BGV keys"
+        ):
             return problem
         for name, wanted in needed.secrets.items():
             if self.secrets.get(name) != wanted:
                 shape = f"{wanted.rank} × {wanted.size} {wanted.distribution} coefficients"
                 return f"it needs a {name} secret of {shape} and σ = 2^{wanted.log2_std:.4g}"
         if needed.slots and needed.slots != self.slots:
-            return "it needs other keys for its ring of slots"
+            return "it needs different keys for the pattern slots"
         for key in needed.evaluation:
             if key not in self.evaluation:
                 digits = f"{key.level} × {key.base_log} bits of digits{', seeded' * key.seeded}"

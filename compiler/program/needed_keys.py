@@ -28,7 +28,7 @@ from lathe.optimizer.slots import SlotsParameters
 def specification(graph: FheGraph, *sets: Parameters, ring: BgvParameters | None = None) -> KeySpecification:
     """Lists the keys of a graph, given the parameters of each part, and those of its packed values."""
     if bool(ring) != bool(graph.ring_size):
-        raise InputError("it needs BGV parameters if it has packed values, and only then")
+        raise InputError("it must have BGV parameters if it has BGV operations, and otherwise none")
     if len(sets) != len(graph.parts):
         raise InputError(f"its operations need {len(graph.parts)} parameter sets, and it has {len(sets)}")
     secrets: dict[Secret, SecretSpecification] = {}
@@ -56,7 +56,7 @@ def check_specification(
     keys: KeySpecification, sets: Sequence[Parameters], ring: BgvParameters | None, reuse: Reuse | None
 ) -> None:
     """Refuses a secret or a key that no graph could ask of those parameters, so that rating them rates the keys."""
-    fault, secrets = "its keys are not those of its parameters", dict[Secret, SecretSpecification]()
+    fault, secrets = "the keys that it lists do not match its parameters", dict[Secret, SecretSpecification]()
     rotated = {key.target: key.source for key in keys.evaluation if key.kind == "bootstrap"}
     for number, p in enumerate(sets):
         secrets |= _secrets(number, p, named("small", number) in keys.secrets, rotated.get(named("large", number)))
@@ -173,7 +173,7 @@ def _evaluation_keys(graph: FheGraph, number: int, p: Parameters) -> Iterator[Ev
     if part.traces and conversion == "classic":
         raise InputError("packed GGSW bits need the trace key of the refined circuit bootstrap")
     if part.multiplies and part.selects and p.circuit_bootstrap != "refined":
-        raise InputError("beside a tensor product, circuit_bootstrap must be refined")
+        raise InputError("circuit_bootstrap must be refined in a program that has a tensor product")
     if part.packing == "packing":
         yield _key(p, "packing", large, large, part.packed_boxes)
     elif conversion not in (None, "sent"):

@@ -117,15 +117,18 @@ class Port(Record):
     def _check_slots(self) -> None:
         require(self.layout == _NO_DIGITS and not self.packing, "each digit needs one encoding")
         holds = self.low <= self.high and bit_width(self.low, self.high) <= (self.bits or MAX_BITS + 1)
-        require(holds, "it does not hold its range")
-        require(all(len(block).bit_count() == 1 for block in self.blocks), "a block's length is not a power of two")
+        require(holds, "its encoding is too narrow for its range")
+        require(
+            all(len(block).bit_count() == 1 for block in self.blocks),
+            "the length of a packed vector is not a power of two",
+        )
         contents = np.sort(np.concatenate([np.zeros(1, np.uint32), *self.blocks]))
         held = contents[1:][contents[1:] != contents[:-1]] - 1
         if self.holders is None:
             whole = len(held) == self.items
         else:
             whole = len(self.holders) == self.items and np.array_equal(held, np.unique(self.holders))
-        require(whole and held.max(initial=0) < max(self.items, 1), "its slots do not hold its items")
+        require(whole and held.max(initial=0) < max(self.items, 1), "its slots do not match its elements")
 
     @property
     def in_slots(self) -> bool:

@@ -47,19 +47,28 @@ class ProgramPorts(Record):
     def check(self, secrets: Collection[str], ring_size: int) -> None:
         """Refuses ports that cannot be encrypted or decrypted with those secrets. A graph checks its own."""
         for ports, named in ((self.inputs, self.input_secrets), (self.outputs, self.output_secrets)):
-            require(ports.keys() == named.keys(), "each port needs a secret")
+            require(ports.keys() == named.keys(), "an input or an output does not say which secret key it is under")
             for name, port in ports.items():
-                require(named[name] in secrets and port.in_slots == (named[name] == RING), f"{name} has a wrong key")
-                require(all(ring_size % len(block) == 0 for block in port.blocks), "a vector does not fit the ring")
+                require(
+                    named[name] in secrets and port.in_slots == (named[name] == RING),
+                    f"{name} is under a secret key that the program does not have",
+                )
+                require(
+                    all(ring_size % len(block) == 0 for block in port.blocks),
+                    "a packed vector has more slots than the ring",
+                )
         for name, port in self.inputs.items():
             if not port.in_slots and (port.packing or self.public_key):
-                require(kind_of(self.input_secrets[name]) == "large", f"input {name} must be under a large secret")
+                require(
+                    kind_of(self.input_secrets[name]) == "large",
+                    f"input {name} is sent in polynomials, so it must be under a GLWE key",
+                )
         for name, port in self.outputs.items():
-            require(port.in_slots or port.decodable, f"output {name} cannot be decoded")
+            require(port.in_slots or port.decodable, f"output {name} has an encoding that cannot be decoded")
         under = {*self.input_secrets.values(), *self.output_secrets.values()}
         require(
             not self.reuse or under == {"large" if self.reuse.noise else RING},
-            "a reusable program has its ports under one key",
+            "the inputs and outputs of a reusable program must be under one secret key",
         )
 
 
@@ -87,11 +96,11 @@ def other_layout(own: Port, port: Port) -> str | None:
         if found != wanted:
             return f"it is encoded in steps of {found.scale}/{found.modulus}, not {wanted.scale}/{wanted.modulus}"
     if own.packing != port.packing:
-        return "it is packed for other reads"
+        return "its digits are packed for a program that reads them in another order"
     slots: list[list[Any]] = [
         [len(each.blocks), each.bits, each.bits and each.low < 0, each.holders, *each.blocks] for each in (own, port)
     ]
-    return None if all(map(np.array_equal, *slots)) else "it lies in other slots"
+    return None if all(map(np.array_equal, *slots)) else "its elements are in different slots"
 
 
 def _digits(port: Port) -> str:

@@ -63,9 +63,12 @@ class Reuse(Record):
     def _check(self) -> Self:
         require(set(self.noise) <= set(REUSED_SOURCES), "an input has a kind of noise that cannot be reused")
         if not self.noise:
-            require(not (self.selects or self.headroom or self.stored), "it has what only LWE ciphertexts use")
+            require(
+                not (self.selects or self.headroom or self.stored),
+                "it is a BGV program, but has fields that only TFHE uses",
+            )
             return self
-        require(not self.rotations, "it has what only packed values use")
+        require(not self.rotations, "it is a TFHE program, but has fields that only BGV uses")
         require(self.noise.get("large_input", 0) >= 1 + self.headroom, "its inputs must admit fresh encryptions")
         return self
 

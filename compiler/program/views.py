@@ -256,7 +256,9 @@ class Taps(Record):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        require(all(view.size % self.lanes == 0 for view in self.views), "its lanes do not share its views equally")
+        require(
+            all(view.size % self.lanes == 0 for view in self.views), "its views do not divide evenly among its lanes"
+        )
         require(self.count <= 2**28, "a lane reads too many elements")
         return self
 

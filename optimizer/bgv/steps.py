@@ -92,7 +92,10 @@ def state_after(
     if step.kind == "refresh" or (step.kind == "input" and reusable):
         if not refresh or variant != "standard":
             raise InputError("the program has no plan for a refresh")
-        require(not any(source.raised or source.quadratic for source in sources), "its source is not settled")
+        require(
+            not any(source.raised or source.quadratic for source in sources),
+            "its source needs a relinearization or a modulus switch first",
+        )
         return State(refresh.top)
     if step.kind == "input":
         return State()
@@ -110,5 +113,5 @@ def state_after(
         require(level < step.operand and (not raised or step.operand == level + 1), "it cannot reach that level")
         return State(step.operand)
     # At level 0 both factors are 1.
-    require(not (level and any(source.raised for source in sources)), "a source is not settled")
+    require(not (level and any(source.raised for source in sources)), "a source needs a modulus switch first")
     return State(level, raised=True, quadratic=step.kind == "multiply" and variant == "standard")

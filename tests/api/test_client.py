@@ -103,7 +103,7 @@ def test_its_keys_must_be_those_of_the_parameters_that_are_rated(tmp_path):
         {"evaluation": (switch, switch, bootstrap)},
     ):
         client.model_copy(update={"keys": storage.changed(keys, **change)}).save(tmp_path / "client")
-        with pytest.raises(lathe.InputError, match="its keys are not those of its parameters"):
+        with pytest.raises(lathe.InputError, match="the keys that it lists do not match its parameters"):
             lathe.load(tmp_path / "client")
 
 

@@ -172,11 +172,7 @@ def test_names_that_differ_only_in_case_are_not_guessed():
         (SCORE, "x,bias\n1,1\n2,2\n3,1\n4,1", "input bias must be a single integer"),
         (SCORE, "x,bias\n1,1\n,1\n3\n4\n5", "line 3, column 1: a value is missing"),
         (VECTOR, "1,0\n7,3", "2 × 2 numbers from line 1, and the input is an array of shape (4,)"),
-        (
-            VECTOR,
-            "a,b,c,d\n1,0,7,3\n1,0,7,3",
-            "If each row is a case, name the columns x[0]",
-        ),
+        (VECTOR, "id,a,b,c,d\n1,1,0,7,3\n2,1,0,7,3", "keep only the 4 columns of the input, or name its columns x[0]"),
         (VECTOR, "1,0,n/a,3", "line 1, column 3: 'n/a' is not an integer"),
         (MATRIX, "1,2\n3,4\n5,6", "3 × 2 numbers"),
         (MATRIX, "1,2,x\n4,5,6", "line 1 ('1, 2, x') is not all numbers"),

@@ -18,7 +18,8 @@ from lathe.service import arguments
 from lathe.spelling import setting, speaking
 
 ROOT = Path(__file__).resolve().parents[2]
-COMMANDS = get_command(app).commands
+COMMANDS = dict(get_command(app).commands)
+COMMANDS["security_table"] = COMMANDS.pop("security").commands["table"]
 REQUESTS = {
     "optimize": arguments.OptimizeRequest,
     "curve": arguments.CurvesRequest,
@@ -26,7 +27,7 @@ REQUESTS = {
     "export": arguments.ExportRequest,
     "compile": arguments.CompileRequest,
 }
-ONLY_LOCAL = ("front", "trace", "explain", "bench", "noise", "calibrate")
+ONLY_LOCAL = ("front", "trace", "explain", "bench", "noise", "calibrate", "serve", "security_table")
 ONLY_FLAGS = {"--json", "--output", "--client"}
 ONLY_FIELDS = {"format", "filename", "constant", "store"}
 """They say what a file's name does elsewhere."""
@@ -39,8 +40,9 @@ NOT_SERVED |= {"dimension", "modulus", "deviation", "secret", "calibration"}
 def keywords(operation):
     """With their defaults."""
     own = dict(signature(getattr(lathe, operation)).parameters)
-    own.pop("source", None), own.pop("progress", None)
-    return {name: each.default for name, each in own.items()}
+    return {
+        name: each.default for name, each in own.items() if name not in ("source", "output", "progress", "announce")
+    }
 
 
 def options(command):
@@ -51,7 +53,7 @@ def options(command):
 
 def test_each_command_is_in_every_interface_or_is_known_not_to_be():
     stages = {"keygen", "encrypt", "evaluate", "decrypt", "rekey", "run"}
-    assert set(COMMANDS) == {*REQUESTS, *ONLY_LOCAL, *stages, "security", "serve"}
+    assert set(COMMANDS) == {*REQUESTS, *ONLY_LOCAL, *stages}
     assert {*REQUESTS, *ONLY_LOCAL} <= set(lathe.__all__) and stages <= set(dir(lathe.Program))
 
 
@@ -106,12 +108,12 @@ def test_a_flag_takes_the_same_kind_of_value_in_every_command():
 
 
 def test_no_message_outside_the_command_line_spells_a_flag():
-    """Those that only a command's user can meet do: the readers of its inputs, and the start of the service."""
+    """Those that only a command's user can meet do, such as the readers of its inputs."""
     own = (
         "api/cli/",
         "api/input_files/",
         "compiler/frontends/circuits/yosys/slang.py",  # Its flags are those of another program.
-        *(f"api/service/{name}" for name in ("access", "database", "limits", "server")),
+        "api/service/access",  # A refused request is told how the service was started.
     )
     files = [file for top in ("api", "backend/python", "compiler", "optimizer") for file in (ROOT / top).rglob("*.py")]
     found = []

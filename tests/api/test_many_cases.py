@@ -46,3 +46,22 @@ def test_python_takes_a_list():
     results = program.evaluate(keys.evaluation, [program.encrypt(keys, x=x, y=y) for x, y in CASES])
     assert [{"out": program.decrypt(keys, each)} for each in results] == EXPECTED
     assert program.evaluate(keys.evaluation, []) == []
+
+
+def test_python_takes_values_with_one_more_leading_axis():
+    program = lathe.Program(toy_program(product.graph))
+    assert program.simulate(x=[1, 2, 3], y=2) == [2, 8, 18]
+    assert program.simulate(x=[3], y=[1]) == [9]
+    keys = program.keygen(allow_insecure=True)
+    runs = program.encrypt(keys, x=[1, 2, 3], y=[3, 2, 1])
+    assert program.decrypt(keys, program.evaluate(keys.evaluation, runs)) == [3, 8, 9]
+    for message, x in {"different numbers of cases: 2 and 3": [1, 2], "case 2: input x is 4": [1, 4, 1]}.items():
+        with pytest.raises(lathe.InputError, match=message):
+            program.simulate(x=x, y=[1, 1, 1])
+
+
+def test_compile_says_what_it_wrote(folder):
+    *_, program, client = lathe_command("compile", "program", "-o", "copy", "--client", "client").out.splitlines()
+    assert program.startswith("wrote copy (") and client.startswith("wrote client (")
+    assert lathe_command("compile", "program").out.endswith("the program was not saved; to keep it, give -o FILE\n")
+    assert "wrote" not in lathe_command("compile", "program", "-o", "copy", "--show", "program").out

@@ -132,7 +132,7 @@ def test_mismatches_are_errors_and_never_garbage():
 def test_a_result_is_not_taken_for_a_fresh_input():
     program = toy(lathe.function(x=lathe.Int(0, 7))(lambda x: {"x": 7 - x}))
     keys = program.keygen(allow_insecure=True)
-    with pytest.raises(lathe.InputError, match="more noise than a program admits"):
+    with pytest.raises(lathe.InputError, match="more noise than this program admits"):
         program.evaluate(keys.evaluation, program.evaluate(keys.evaluation, program.encrypt(keys, x=1)))
 
 

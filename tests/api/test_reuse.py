@@ -158,9 +158,9 @@ def test_what_does_not_fit_is_refused():
             keys.evaluation, program.encrypt(keys, x=result, p=0)
         ),
         "no value for input p": lambda: program.evaluate(keys.evaluation, inputs),
-        "x is secret, and takes ciphertexts": lambda: program.evaluate(keys.evaluation, x=3, p=0),
+        "x is secret, so it must be given as ciphertexts": lambda: program.evaluate(keys.evaluation, x=3, p=0),
         "unknown input 'y'": lambda: program.encrypt(keys, y=3),
-        "hold out, and no 'x'": lambda: result["x"],
+        "no value named 'x'; they hold out": lambda: result["x"],
         "wrong keys": lambda: program.evaluate(program.keygen().evaluation, x=inputs, p=0),
         "no ciphertext for input x": lambda: program.evaluate(keys.evaluation, p=0),
         "has no secret input": lambda: lathe.compile([grow, public], reusable=True),

@@ -128,14 +128,14 @@ def test_what_belongs_elsewhere_is_refused_by_name():
         return lathe.Ciphertexts(ciphertexts._bundle.model_copy(update={"key_id": keys.secret.id}))
 
     for cause, attempt in {
-        "this one needs BGV keys": lambda: program.encrypt(tfhe_keys, allow_insecure=True, **values),
-        "this one needs TFHE keys": lambda: tfhe.encrypt(keys, allow_insecure=True, x=1),
+        "this program needs BGV keys": lambda: program.encrypt(tfhe_keys, allow_insecure=True, **values),
+        "this program needs TFHE keys": lambda: tfhe.encrypt(keys, allow_insecure=True, x=1),
         "at5 is a BGV ciphertext": lambda: tfhe.decrypt(keys, results),
         "x is a TFHE ciphertext": lambda: program.evaluate(keys.evaluation, under(keys, tfhe.encrypt(tfhe_keys, x=1))),
         "wrong keys": lambda: program.decrypt(lenient_keys, results),
         "the rotation key for the distance 2": lambda: farther.evaluate(keys.evaluation, inputs),
         r"other parameters \(digit_primes\)": lambda: toy(digit_primes=1).encrypt(keys, allow_insecure=True, **values),
-        "other plaintext primes": lambda: toy(modulus=193).evaluate(keys.evaluation, inputs),
+        "plaintext primes": lambda: toy(modulus=193).evaluate(keys.evaluation, inputs),
         "at5 is a result": lambda: program.evaluate(keys.evaluation, results),
         "the ciphertexts hold x, y": lambda: program.decrypt(keys, inputs),
         "under the public key": lambda: program.evaluate(

@@ -54,7 +54,7 @@ def tree(tmp_path, monkeypatch):
 def test_the_tightest_limit_holds_for_the_guard_and_for_jobs(tree, name):
     tree(*TREES[name])
     assert Limits().job_memory == 3_750_000
-    with pytest.raises(lathe.InputError, match="these keys would take 10 MB of memory, and 0 B is free"):
+    with pytest.raises(lathe.InputError, match="these keys would take 10 MB of memory, but only 0 B is free"):
         machine.require_memory("these keys", 10**7)
 
 

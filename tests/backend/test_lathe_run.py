@@ -234,5 +234,5 @@ def test_a_mixed_program_is_held_to_the_sum_of_its_stages():
     program.save("honest")
     stages = tuple(changed(each, requirements=program.requirements) for each in program.stages)
     changed(program, stages=stages).save("program")
-    assert "states no failure probability" not in lathe_run("keygen", "honest", "-o", "keys").err
-    assert "states no failure probability under 2^-127.0" in lathe_run("keygen", "program", "-o", "keys").err
+    assert "states a failure probability" not in lathe_run("keygen", "honest", "-o", "keys").err
+    assert "states a failure probability of up to 2^-127.0" in lathe_run("keygen", "program", "-o", "keys").err

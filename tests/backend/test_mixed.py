@@ -138,7 +138,7 @@ def test_the_runtime_refuses_an_understated_error_and_a_missing_margin(program):
     outputs = {name: changed(each, margin=None) for name, each in middle.graph.outputs.items()}
     for change in ({"converted": quiet}, {"outputs": outputs}):
         stages = first, changed(middle, graph=changed(middle.graph, **change)), last
-        with pytest.raises(InputError, match="does not fit"):
+        with pytest.raises(InputError, match="does not match the stages that it joins"):
             loaded(compiled.model_copy(update={"stages": stages}))
 
 

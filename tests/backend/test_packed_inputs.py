@@ -106,8 +106,8 @@ def test_a_ciphertext_in_another_form_is_refused():
     inputs = program.encrypt(keys, t=np.arange(64) % 4, x=7)
     others = {
         "sent as packed-ggsw, not ggsw": toy(function, {"x": "ggsw"}),
-        "its bits have other digits": toy(function, {"x": "packed-ggsw"}, cbs_base_log=7),
-        "packed for other reads": toy(backwards, {"x": "packed-ggsw"}),
+        "bits have a different decomposition": toy(function, {"x": "packed-ggsw"}, cbs_base_log=7),
+        "reads them in another order": toy(backwards, {"x": "packed-ggsw"}),
     }
     for message, other in others.items():
         with pytest.raises(lathe.InputError, match=message):

@@ -89,7 +89,7 @@ def test_what_does_not_fit_is_refused():
         "with public_key=True": lambda: private.encrypt(private.keygen(allow_insecure=True).public, x=1, y=2, p=0),
         "input x is under the public key": lambda: private.evaluate(keys.evaluation, x, y),
         "no ciphertext for input y; give": lambda: program.evaluate(keys.evaluation, x),
-        "y is encrypted twice": lambda: program.evaluate(keys.evaluation, x, y, y),
+        "y is in two of the ciphertexts": lambda: program.evaluate(keys.evaluation, x, y, y),
         "different values for the public input p": lambda: program.evaluate(
             keys.evaluation, x, program.encrypt(keys, y=2, p=1)
         ),

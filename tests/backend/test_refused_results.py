@@ -136,7 +136,7 @@ def test_a_flipped_bit_of_a_bgv_result_is_refused_or_changes_nothing(body):
         words[random.integers(len(words))] ^= np.uint64(1 << int(random.integers(64)))
         found = outcome(program, keys, with_fields(result, blocks=(changed(block, words=words),)))
         assert found is None or np.array_equal(found["out"], body(x))
-    with pytest.raises(lathe.InputError, match="modulus and factor"):
+    with pytest.raises(lathe.InputError, match="its modulus or its plaintext factor differs"):
         program.decrypt(keys, with_fields(result, blocks=(changed(block, factor=(block.factor[0] ^ 2,)),)))
 
 

@@ -210,7 +210,7 @@ def test_keys_of_another_ring_are_refused(tmp_path):
     other_keys = lathe.compile(lathe.function(x=Int(0, 3))(lambda x: x * x % 3), parameters=other).keygen(
         allow_insecure=True
     )
-    with pytest.raises(lathe.InputError, match="other keys for its ring of slots"):
+    with pytest.raises(lathe.InputError, match="different keys for the pattern slots"):
         program.encrypt(other_keys, allow_insecure=True, x=np.zeros(300, int))
     program.client.save(tmp_path / "client")
     assert "the key of the slots is not rated" in "\n".join(lathe.check(tmp_path / "client").reasons)

@@ -284,7 +284,7 @@ def test_reusable_results_are_inputs_of_each_function_without_end(toy_rings):
     assert np.array_equal(squaring.decrypt(keys, state), plain)
     assert_same_limits(stirring._compiled)
     assert stirring.report.refreshes == squaring.report.refreshes == 1
-    with pytest.raises(lathe.InputError, match="more noise than a program admits"):
+    with pytest.raises(lathe.InputError, match="more noise than this program admits"):
         squaring.evaluate(keys.evaluation, state=result["total"])
     with pytest.raises(lathe.InputError, match="cannot be moved"):
         squaring.rekey(keys, keys)

@@ -63,7 +63,7 @@ def test_a_stored_program_has_a_line_for_each_operation_and_keeps_its_pattern(fo
 
 def test_no_operation_reads_a_value_of_the_other_scheme():
     graph = packed().graph
-    with pytest.raises(lathe.InputError, match="only a crossing converts them"):
+    with pytest.raises(lathe.InputError, match="both BGV and TFHE ciphertexts in one stage"):
         changed(graph, operations=(*graph.operations, ops.Halve(source=5)))
     with pytest.raises(lathe.InputError, match="BGV parameters"):
         changed(lookup(), ring_parameters=packed().ring)

@@ -91,7 +91,7 @@ def operation(header, name):
         (lambda header: header["content"]["requirements"].update(security=1), "requirements.security"),
         (
             lambda header: header["content"]["parameter_sets"][0].update(lwe_dimension=900),
-            "keys are not those of its param",
+            "keys that it lists do not match its param",
         ),
     ],
 )
@@ -123,7 +123,9 @@ def test_what_a_kernel_refuses_is_bad_input(path):
     rewrite(path, lambda header: operation(header, "rotate").update(extension=3))
     program = lathe.Program(load_program(path))
     keys = program.keygen(allow_insecure=True)
-    with pytest.raises(lathe.InputError, match="operation, number 3, that cannot be run: an extension must be a power"):
+    with pytest.raises(
+        lathe.InputError, match="operation 3 of the program cannot be run: an extension must be a power"
+    ):
         program.evaluate(keys.evaluation, program.encrypt(keys, x=1, p=2**70))
 
 

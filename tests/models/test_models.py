@@ -89,10 +89,45 @@ def test_a_model_with_a_setting_that_its_exporter_drops_is_refused(make):
         quantized(make().fit(x, 5 + 20 * (x[:, 0] == 0) + x[:, 1]), x)
 
 
-def test_calibration_data_with_its_columns_in_another_order_is_refused():
-    frame = pytest.importorskip("pandas").DataFrame(blobs(2)[0], columns=list("abcdef"))
-    with pytest.raises(InputError, match="feature names"):
-        quantized(linear_model.Ridge().fit(frame, blobs(2)[2]), frame[list("fedcba")])
+@pytest.fixture
+def patients(tmp_path, monkeypatch):
+    """Features and an outcome that weighs each differently, also saved with the columns reversed and two others."""
+    monkeypatch.chdir(tmp_path)
+    frame = pytest.importorskip("pandas").DataFrame(np.random.default_rng(0).random((60, 3)), columns=list("abc"))
+    outcome = frame @ [1, 2, 4]
+    frame[list("cba")].assign(outcome=outcome).to_csv("reversed.csv")
+    return frame, outcome
+
+
+@pytest.mark.parametrize(
+    "make",
+    [linear_model.Ridge, booster("xgboost", "XGBRegressor"), booster("lightgbm", "LGBMRegressor", verbose=-1)],
+    ids=["ridge", "xgboost", "lightgbm"],
+)
+def test_calibration_data_is_matched_with_the_features_by_name(patients, make):
+    frame, model = patients[0], make().fit(*patients)
+    graph = lathe.trace(model, calibration=frame.to_numpy(), bits=4).graph
+    assert [each.features for each in graph.input_scalings.values()] == [("a", "b", "c")]
+    for calibration in frame[list("cba")].assign(note="text"), "reversed.csv":
+        assert lathe.trace(model, calibration=calibration, bits=4).graph == graph
+    with pytest.raises(InputError, match="calibration: it lacks the model's feature 'b'"):
+        lathe.trace(model, calibration=frame[["a", "c"]])
+
+
+def test_a_model_without_names_takes_those_of_its_calibration_data_to_its_clients(patients):
+    frame, outcome = patients
+    model = linear_model.LinearRegression().fit(frame.to_numpy(), outcome)
+    with pytest.raises(InputError, match="keep only the 3 columns"):
+        lathe.trace(model, calibration="reversed.csv")
+    frame.to_csv("features.csv", index=False)
+    with pytest.warns(UserWarning, match=r"in the order given \('a', 'b', 'c'\)"):
+        program = lathe.compile(model, calibration="features.csv", bits=8, scheme="tfhe")
+    assert np.allclose(np.ravel(program.simulate(X=frame[list("bca")])), outcome, atol=0.1)
+    program.client.save("client")
+    program.keygen().save("keys")
+    assert not lathe_command("encrypt", "client", "--key-path", "keys", "--inputs", "reversed.csv", "-o", "runs").err
+    keys = lathe.load("keys")
+    assert abs(program.decrypt(keys, program.evaluate(keys.evaluation, lathe.load("runs/02.ct"))) - outcome[1]) < 0.1
 
 
 def test_xgboost_after_a_scaler_keeps_the_values_that_it_splits_at():
@@ -262,13 +297,15 @@ def test_the_service_takes_calibration_data_and_a_model_but_no_other_file(net, f
     refused = {
         "is in another file": {"model": Path("apart.onnx").read_bytes(), "calibration": data.getvalue()},
         "the form has no field calibration": {"model": whole},
-        "save the cases with numpy.save": {"model": whole, "calibration": whole},
+        "save the cases as CSV or with numpy.save": {"model": whole, "calibration": whole},
         "it is not an ONNX model": {"model": data.getvalue(), "calibration": data.getvalue()},
         "it unpacks to 3,200,128 bytes": {"model": whole, "calibration": huge.getvalue()},
     }
     with serving("--limit", "source_size=1MB") as server:
         post = partial(server.http.post, "/v1/compile?bits=6&scheme=tfhe&keep=matmul0")
         assert post(files={"model": whole, "calibration": archive.getvalue()}).json()["agreement"] >= 0.98
+        table = "\n".join(",".join(map(str, row)) for row in net[1]).encode()
+        assert post(files={"model": whole, "calibration": table}).json()["agreement"] >= 0.98
         for message, form in refused.items():
             assert message in (answer := post(files=form)).text and answer.status_code == 422
         assert "send a model in a multipart form" in post(content=whole).text

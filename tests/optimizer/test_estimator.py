@@ -12,6 +12,7 @@ import numpy as np
 import psutil
 import pytest
 
+import lathe
 from lathe.cli import main
 from lathe.errors import InputError
 from lathe.optimizer.security import (
@@ -316,7 +317,8 @@ def test_the_table_command_shows_progress_and_resumes(checkout, tmp_path, capsys
     assert err.startswith("0 of ")
     made = len(calls(checkout))
     assert main(command) == 0
-    assert len(calls(checkout)) == made
+    found = lathe.security_table(str(tmp_path / "table.json"), estimator=str(checkout))
+    assert len(calls(checkout)) == made and found == read_table(tmp_path / "table.json")
 
 
 @pytest.mark.parametrize("command", [["check", "tfhe-rs-2-2", "--live"], ["security", "table", "-o", "table.json"]])

@@ -2,10 +2,12 @@
 
 import json
 import re
+import signal
 import socket
 from dataclasses import fields
 from http.client import HTTPResponse
 from pathlib import Path
+from threading import Thread
 from urllib.parse import urlsplit
 
 import httpx
@@ -63,6 +65,24 @@ def half_sent(server, token, path, length):
 def test_without_tokens_other_sites_and_names_are_refused(http, headers, status):
     assert http.post("/v1/optimize", json={"precision": 2}, headers=headers).status_code == status
     assert http.get("/v1/jobs", headers=headers).status_code == status
+
+
+def test_python_starts_the_same_service(tmp_path):
+    def ask_and_stop(url):
+        try:
+            answers.append(httpx.get(f"{url}/v1/jobs", trust_env=False, timeout=60).json())
+        finally:
+            signal.raise_signal(signal.SIGTERM)
+
+    def announce(url, folder):
+        Thread(target=ask_and_stop, args=[url]).start()
+
+    answers, handler = [], signal.getsignal(signal.SIGTERM)
+    with pytest.raises(SystemExit):
+        lathe.serve(port=0, data=str(tmp_path), limits={"workers": 1}, threads=1, announce=announce)
+    assert answers == [[]] and (tmp_path / "lathe.sqlite3").exists() and signal.getsignal(signal.SIGTERM) == handler
+    with pytest.raises(lathe.InputError, match="limits: there is no limit 'speed'"):
+        lathe.serve(port=0, limits={"speed": 1})
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ def test_such_a_job_is_validated_when_it_is_submitted(shared, owner, adding):
         "no ciphertext for input more": {"ciphertexts": [total], "input": "bonus=0"},
         "no value for input bonus": {"ciphertexts": [total, more]},
         "bonus is 4, outside": {"ciphertexts": [total, more], "input": "bonus=4"},
-        "encrypted twice": {"ciphertexts": [total, total, more], "input": "bonus=0"},
+        "in two of the ciphertexts": {"ciphertexts": [total, total, more], "input": "bonus=0"},
         f"{foreign}: wrong keys": {"ciphertexts": [total, foreign], "input": "bonus=0"},
         "has the id": {"ciphertexts": [total, hidden], "input": "bonus=0"},
         "and no 'out'": {"ciphertexts": [total], "feed": f"more={more}:out", "input": "bonus=0"},

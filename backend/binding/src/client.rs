@@ -81,7 +81,7 @@ impl Client {
 impl Client {
     #[new]
     fn new(py: Python, record: Record) -> PyResult<Self> {
-        Ok(Self(Source::File(Box::new(record.content(py, "the client's file")?))))
+        Ok(Self(Source::File(Box::new(record.content(py, "the client file")?))))
     }
 
     #[staticmethod]

@@ -13,7 +13,8 @@ const EXAMPLE: &str = "Example:
 /// Runs a program that `lathe compile` wrote, without Python.
 ///
 /// The client makes keys, encrypts and decrypts, and the server evaluates. Each step reads and writes the same files as
-/// the `lathe` command of the same name.
+/// the `lathe` command of the same name. The exit status is 0 on success, 2 for bad input, and 1 if the program misses
+/// your security level or failure probability, or if the system fails.
 #[derive(Parser)]
 #[command(name = "lathe-run", version, after_help = EXAMPLE)]
 pub struct Arguments {
@@ -45,7 +46,7 @@ pub struct Safety {
     /// The required security level, from 80 to 256 bits [default: 128]
     #[arg(long, value_name = "BITS")]
     pub security: Option<f64>,
-    /// The highest failure probability of a whole run that the file may state, such as 2^-40 [default: 2^-128]
+    /// The highest failure probability of a whole run that you accept, such as 2^-40 [default: 2^-128]
     #[arg(long, value_name = "P", value_parser = log2_probability)]
     pub p_fail: Option<f64>,
     /// Limit the failure probability of each bootstrap instead, as tfhe-rs does
@@ -61,7 +62,9 @@ fn log2_probability(text: &str) -> Result<f64, &'static str> {
         Some(exponent) => exponent.trim_matches(['(', ')']).parse(),
         None => text.parse().map(f64::log2),
     };
-    log2.ok().filter(|log2| log2.is_finite() && *log2 < 0.0).ok_or("it must be between 0 and 1, like 2^-40 or 1e-12")
+    log2.ok()
+        .filter(|log2| log2.is_finite() && *log2 < 0.0)
+        .ok_or("a probability must be between 0 and 1, such as 2^-40 or 1e-12")
 }
 
 #[derive(Args)]
@@ -82,7 +85,7 @@ pub struct Encrypt {
     /// The file secret.key or public.key, or the folder that holds it
     #[arg(long, value_name = "PATH")]
     pub key_path: PathBuf,
-    /// Write the ciphertexts to this file, or to this folder if there are several runs
+    /// Write the encrypted inputs to this file. For several cases, give a folder, which gets a file for each run
     #[arg(short, long, value_name = "FILE")]
     pub output: PathBuf,
     /// Give one input, as in x=3, x=0xff, x=[1,2,3] or x=file.npy. Repeatable
@@ -104,7 +107,7 @@ pub struct Evaluate {
     /// The file evaluation.key, or the folder that holds it
     #[arg(long, value_name = "PATH")]
     pub key_path: PathBuf,
-    /// Write the ciphertexts to this file, or to this folder if there are several runs
+    /// Write the encrypted results to this file. If the inputs are a folder, give a folder
     #[arg(short, long, value_name = "FILE")]
     pub output: PathBuf,
     /// Take the secret input NAME from a ciphertext file, such as an earlier result of a reusable program. Repeatable
@@ -113,7 +116,7 @@ pub struct Evaluate {
     /// Give the value of a public input. Repeatable
     #[arg(long, value_name = "NAME=VALUE")]
     pub input: Vec<String>,
-    /// Compress the results. `decrypt` reads either form
+    /// Compress the results, so that they are smaller to send. `decrypt` reads either form
     #[arg(long)]
     pub compress: bool,
 }

@@ -15,7 +15,10 @@ pub fn machine(threads: Option<u16>) -> Result<Machine> {
     let (available, wanted) = (Isa::available(), env::var("LATHE_INSTRUCTION_SET").unwrap_or_default());
     let Some(&isa) = available.iter().find(|isa| wanted.is_empty() || isa.name() == wanted) else {
         let names: Vec<_> = available.into_iter().map(Isa::name).collect();
-        return Err(invalid!("LATHE_INSTRUCTION_SET is '{wanted}', and this processor has {}", names.join(", ")));
+        return Err(invalid!(
+            "LATHE_INSTRUCTION_SET is '{wanted}', but this processor supports only {}",
+            names.join(", ")
+        ));
     };
     let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(1024));
     Ok(Machine { context: Context::new(threads.map_or(cores, usize::from), isa)?, memory: free_memory() })

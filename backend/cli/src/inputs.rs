@@ -81,14 +81,14 @@ fn parse(content: &[u8], wanted: &[(&String, &Declared)]) -> Result<Cases> {
     let is_npy = content.starts_with(npy::MAGIC);
     let text = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content).trim_ascii();
     let is_json = matches!(text.first(), Some(b'{' | b'[' | b'-' | b'0'..=b'9'));
-    require!(is_npy || is_json, "it is neither JSON nor .npy; `lathe encrypt` also reads CSV");
+    require!(is_npy || is_json, "it is neither JSON nor .npy; to read CSV, use `lathe encrypt`");
     if text.strip_prefix(b"[").unwrap_or(text).trim_ascii().starts_with(b"{") {
         return Cases::from_json(text);
     }
     let array = if is_npy { npy::read(content)? } else { bare_value(text)? };
     let [(name, declared)] = *wanted else {
         return Err(invalid!(
-            "it holds one array with no name, and {} inputs are left; use --input NAME=FILE",
+            "it does not say which input it holds, and {} inputs still need a value; give it as --input NAME=FILE",
             wanted.len()
         ));
     };

@@ -35,7 +35,10 @@ pub fn read(content: &[u8]) -> Result<Plain> {
     };
     let width = usize::from(size - b'0');
     let bytes = shape.iter().try_fold(width, |bytes, &length| bytes.checked_mul(length));
-    require!(bytes == Some(data.len()), "it does not have the bytes of one array of shape {shape:?}");
+    require!(
+        bytes == Some(data.len()),
+        "its length does not match its header, which states an array of shape {shape:?}"
+    );
     let word = |position: usize| {
         // In Fortran's order the first axis moves fastest.
         let moved =

@@ -166,9 +166,12 @@ impl Ciphertext {
         let sized = bodies.chain(rows.iter().map(|rows| rows.shape()[0])).all(|length| length as u64 == port.rows());
         require!(
             one_form && sized && port.in_slots() == (self.secret == Secret::Ring),
-            "a ciphertext does not have the rows of its layout"
+            "the number of LWE ciphertexts does not match the shape and the digits of their value"
         );
-        require!(self.blocks.len() == port.blocks.len(), "a ciphertext does not have the blocks of its layout");
+        require!(
+            self.blocks.len() == port.blocks.len(),
+            "the number of BGV ciphertexts does not match the shape of their value"
+        );
         let has_factors = |block: &Block| match block {
             Block::Seeded(_) => !self.evaluated,
             Block::Whole { factor, .. } => {
@@ -176,7 +179,10 @@ impl Ciphertext {
             }
         };
         require!(self.blocks.iter().all(has_factors), "a ciphertext does not have a factor for each plaintext prime");
-        require!(self.noise_limit.is_none_or(|limit| limit >= 0.0), "a limit on noise is negative");
+        require!(
+            self.noise_limit.is_none_or(|limit| limit >= 0.0),
+            "a ciphertext states a negative bound on its noise"
+        );
         self.copies.iter().try_for_each(Self::check)
     }
 
@@ -211,9 +217,9 @@ impl Ciphertext {
             return Some(problem);
         }
         match &client.ring_parameters {
-            Some(p) if self.plaintext_primes != p.plaintext_primes => Some("it has other plaintext primes".into()),
+            Some(p) if self.plaintext_primes != p.plaintext_primes => Some("its plaintext primes differ".into()),
             Some(p) if self.blocks.iter().any(|block| block.limbs(p).is_none()) => {
-                Some("it has another modulus".into())
+                Some("its ciphertext modulus differs".into())
             }
             _ => (self.secret != secret).then(|| format!("it is under the {} key, not the {secret} one", self.secret)),
         }
@@ -263,10 +269,10 @@ fn other_layout(own: &Port, port: &Port) -> Option<String> {
     } else if let Some((a, b)) = own.encodings.iter().zip(&port.encodings).find(|(a, b)| a != b) {
         Some(format!("it is encoded in steps of {}/{}, not {}/{}", a.scale, a.modulus, b.scale, b.modulus))
     } else if own.packing != port.packing {
-        Some("it is packed for other reads".into())
+        Some("its digits are packed for a program that reads them in another order".into())
     } else {
         let alike = is_signed(own) == is_signed(port) && own.holders == port.holders && own.blocks == port.blocks;
-        (!alike).then(|| "it lies in other slots".into())
+        (!alike).then(|| "its elements are in different slots".into())
     }
 }
 
@@ -300,7 +306,10 @@ impl Stored for Ciphertexts {
 
     fn check(&mut self) -> Result<()> {
         let placed = self.batch.as_ref().is_none_or(|place| place.number > 0 && place.count > 0);
-        require!(placed && self.cases != Some(0), "cases are counted from 1");
+        require!(
+            placed && self.cases != Some(0),
+            "its number of cases, or its position in its folder, is out of range"
+        );
         self.encrypted.values().try_for_each(Ciphertext::check)
     }
 }
@@ -332,7 +341,7 @@ impl Ciphertexts {
     pub(crate) fn held(&self, client: &Client, key_id: KeyId) -> Result<&IndexMap<String, Ciphertext>> {
         require!(
             self.key_id == key_id,
-            "wrong keys: the ciphertexts are under the key set {}, and these are {key_id}",
+            "wrong keys: the ciphertexts were encrypted under the key set {}, but these keys belong to {key_id}",
             self.key_id
         );
         for (name, each) in &self.encrypted {

@@ -1,6 +1,6 @@
 //! The client's stages on the bytes of files, for a host that has no other use for Lathe's types.
 //!
-//! `program` is a client's file, or a whole program in its place. Plain values are JSON text: an object of numbers or
+//! `program` is a client file, or a whole program in its place. Plain values are JSON text: an object of numbers or
 //! nested lists by name, or for several cases, a list of such objects. An integer may also be a numeral in a string.
 
 use zeroize::Zeroizing;
@@ -44,6 +44,6 @@ pub fn saturation_warnings(program: &[u8], inputs: &str) -> Result<Vec<String>> 
 /// Decrypts the results of one run, and returns its outputs.
 pub fn decrypt(machine: &Machine, program: &[u8], secret_key: &[u8], results: &[u8]) -> Result<String> {
     let keys = File::from_bytes(secret_key, "the key")?.content()?;
-    let results = File::from_bytes(results, "the file of results")?.content()?;
+    let results = File::from_bytes(results, "the result file")?.content()?;
     Ok(client(program)?.decrypt(machine, &keys, &results)?.to_json().to_string())
 }

@@ -8,7 +8,7 @@ use crate::format::{Hex, Kind, Stored, Tensor};
 use crate::program::{Distribution, KeySpecification, RingKey, Secret};
 use crate::{Client, Machine, Progress, Result, invalid, require};
 
-const MISFIT: &str = "its keys are not those of its specification";
+const MISFIT: &str = "the keys that it holds are not those that its header lists";
 
 /// The random name of a key set, which its files and its ciphertexts share.
 pub type KeyId = Hex<16>;
@@ -103,11 +103,11 @@ impl Stored for SecretKeys {
         specification.check()?;
         let counted = bits.len() == specification.secrets.len() + usize::from(specification.ring.is_some());
         let sized = bits.iter().all(|(&name, bits)| specification.dimension(name) == Some(bits.len()));
-        require!(counted && sized, "its secrets are not those of its specification");
+        require!(counted && sized, "the secret keys that it holds are not those that its header lists");
         for (name, bits) in &*bits {
             let ternary = specification.secrets.get(name).is_none_or(|it| it.distribution == Distribution::Ternary);
             let fits = bits.iter().all(|&byte| byte <= 1 || ternary && byte == u8::MAX);
-            require!(fits, "its {name} secret holds a value that it cannot have");
+            require!(fits, "its {name} secret has a coefficient that its distribution does not allow");
         }
         Ok(())
     }

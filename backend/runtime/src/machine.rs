@@ -31,7 +31,7 @@ impl Machine {
     pub fn require_memory(&self, purpose: impl std::fmt::Display, bytes: u64) -> Result<()> {
         require!(
             bytes <= self.memory,
-            "{purpose} would take {} of memory, and {} is free; --max-key-size makes the optimizer keep keys smaller",
+            "{purpose} would take {} of memory, but only {} is free; to get smaller keys, compile with --max-key-size",
             format_bytes(bytes),
             format_bytes(self.memory)
         );

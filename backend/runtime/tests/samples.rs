@@ -1,19 +1,26 @@
-//! The files that the first release wrote, which are in tests/formats. Their keys are toys.
+//! The stored samples of every format version, which are in tests/formats. Their keys are toys.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use lathe_runtime::{Ciphertexts, Error, EvaluationKeys, Goal, Machine, Program, Stored, files};
 
+const VERSIONS: [&str; 2] = ["version-1", "version-2"];
+
+fn formats() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/formats")
+}
+
 fn samples() -> Vec<PathBuf> {
-    let folders = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/formats/version-1")).unwrap();
+    let folders = VERSIONS.iter().flat_map(|version| fs::read_dir(formats().join(version)).unwrap());
     folders.map(|entry| entry.unwrap().path()).collect()
 }
 
 /// The outputs, and the inputs that gave them.
 fn known(program: &Program) -> (&'static str, String) {
     let values = [("x", "[3, -2]"), ("y", "2"), ("p", "-1"), ("enable", "[1, 1, 0, 1]"), ("invert", "0")];
-    let given = values.iter().filter(|(name, _)| program.client().inputs().contains_key(*name));
+    let newer = [("w", "[5, 190]"), ("z", "[1, 3]"), ("key", "777777"), ("r", "0.75"), ("X", "[2.5, -1.25]")];
+    let given = values.iter().chain(&newer).filter(|(name, _)| program.client().inputs().contains_key(*name));
     let members: Vec<_> = given.map(|(name, value)| format!("\"{name}\": {value}")).collect();
     let outputs = match program.client().name() {
         "again" => r#"{"x":[3,-1],"y":1}"#,
@@ -23,7 +30,18 @@ fn known(program: &Program) -> (&'static str, String) {
         "blocks" => r#"{"product":2,"scaled":[-4,1],"tables":-5,"odd":0}"#,
         "packed" => r#"{"product":[-52,-6],"total":0}"#,
         "single" => r#"{"out0":[1,-1],"out1":3,"out2":1}"#,
-        _ => r#"{"out0":3,"out1":-1}"#,
+        "table" => r#"{"out0":3,"out1":-1}"#,
+        "crossing" => r#"{"total":1,"sign":1}"#,
+        "cycle" => r#"{"y":1}"#,
+        "deep" => r#"{"w":[189,35]}"#,
+        "forest" => r#"{"out":7}"#,
+        "model" => r#"{"label":"first"}"#,
+        "real" => r#"{"out":0.625}"#, // The nearest step of its scaling to tanh(0.75).
+        "rows" => r#"{"sums":[-1,-2],"last":6}"#,
+        "shares" => r#"{"out":4}"#,
+        "sparse" => r#"{"out":2}"#,
+        "uneven" => r#"{"scaled":[2,6]}"#,
+        other => panic!("the outputs of the sample {other} are not listed"),
     };
     (outputs, format!("{{{}}}", members.join(", ")))
 }
@@ -36,6 +54,7 @@ fn a_client_without_threads_serves_every_sample() {
         let [program, secret, results] =
             ["program", "secret.key", "results"].map(|it| fs::read(folder.join(it)).unwrap());
         let (outputs, inputs) = known(&Program::from_bytes(&program).unwrap());
+        let program = fs::read(folder.join("client")).unwrap_or(program); // Version 1 has no client files.
         assert_eq!(files::decrypt(&machine, &program, &secret, &results).unwrap(), outputs, "{folder:?}");
 
         assert!(matches!(files::keygen(&machine, &Goal::default(), &program), Err(Error::Unsafe(_))));
@@ -75,11 +94,13 @@ fn every_sample_evaluates_whole_and_compressed() {
 
 #[test]
 fn every_cut_and_every_changed_byte_of_a_file_is_refused() {
-    let bytes = fs::read(samples()[0].with_file_name("pbs-ks").join("results")).unwrap();
-    assert!(Ciphertexts::from_bytes(&bytes).is_ok());
-    for at in 0..bytes.len() {
-        let mut changed = bytes.clone();
-        changed[at] ^= 0x40;
-        assert!(Ciphertexts::from_bytes(&bytes[..at]).is_err() && Ciphertexts::from_bytes(&changed).is_err());
+    for sample in ["version-1/pbs-ks/results", "version-2/reals/results"] {
+        let bytes = fs::read(formats().join(sample)).unwrap();
+        assert!(Ciphertexts::from_bytes(&bytes).is_ok());
+        for at in 0..bytes.len() {
+            let mut changed = bytes.clone();
+            changed[at] ^= 0x40;
+            assert!(Ciphertexts::from_bytes(&bytes[..at]).is_err() && Ciphertexts::from_bytes(&changed).is_err());
+        }
     }
 }

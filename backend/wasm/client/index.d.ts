@@ -15,6 +15,8 @@ export interface Port {
   /** It is absent for integers. The ends of a real port are real, and those of a label count the labels. */
   kind?: "real" | "label";
   labels?: (string | number)[];
+  /** The name of each element of a model's input, in the order in which to give them, if the model has names. */
+  features?: string[];
   /** How far a real output can be from the result on real numbers, if that is proven. */
   errorBound?: number;
   low: number | bigint;

@@ -55,7 +55,7 @@ fn port(declared: &Declared, scaling: Option<&Scaling>) -> Value {
     port
 }
 
-/// Validates a client's file or a program, and returns its name and the ports of one case, as JSON.
+/// Validates a client file or a program, and returns its name and the ports of one case, as JSON.
 #[wasm_bindgen]
 pub fn describe(program: &[u8]) -> Result<String, js_sys::Error> {
     let client = run(|_| Client::from_bytes(program))?;

@@ -7,6 +7,6 @@
 """
 
 from lathe.compiler.frontends.models.formats import convert_model, format_of, is_model, read_model
-from lathe.compiler.frontends.models.options import ModelOptions
+from lathe.compiler.frontends.models.options import CalibrationTable, ModelOptions
 
-__all__ = ["ModelOptions", "convert_model", "format_of", "is_model", "read_model"]
+__all__ = ["CalibrationTable", "ModelOptions", "convert_model", "format_of", "is_model", "read_model"]

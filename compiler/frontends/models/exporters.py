@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 import onnx
 
+from lathe.compiler.frontends.models.columns import with_features
+from lathe.compiler.frontends.models.options import CalibrationTable
 from lathe.compiler.frontends.models.sources import prepared
 from lathe.compiler.frontends.models.trees import read_xgboost
+from lathe.compiler.graph.features import Features, as_features, is_named
 from lathe.errors import InputError, SettingError
 
 INPUT = "X"
@@ -26,17 +29,33 @@ def exported(model: Any, calibration: Any) -> onnx.ModelProto:
     if isinstance(model, onnx.ModelProto):
         return prepared(model)
     kind = type(model).__name__
-    if len(shape := np.shape(calibration)) != 2:
+    names = _feature_names(model)
+    is_table = isinstance(calibration, CalibrationTable)
+    if not is_table and len(np.shape(calibration)) != 2:
         raise SettingError("calibration", f"{kind} needs a matrix, with a row for each case")
     try:
         with warnings.catch_warnings(action="ignore"):
-            return _converted(model, shape[1])
+            by_name = is_table or (names and is_named(calibration))
+            return with_features(_converted(model, _width(model) if by_name else np.shape(calibration)[1]), names)
     except ImportError:
         raise
     except InputError as error:
         raise InputError(f"{kind}: {error}") from None
     except Exception as error:
         raise InputError(f"{kind} cannot be converted to ONNX: {error!s:.400}") from error
+
+
+def _feature_names(model: Any) -> Features | None:
+    """The names of the columns that it was fitted on. LightGBM makes some up if there were none."""
+    names = getattr(model, "feature_names_in_", getattr(model, "feature_names", None))
+    features = as_features(model.feature_name() if hasattr(model, "feature_name") else names)
+    return None if features and all(name == f"Column_{at}" for at, name in enumerate(features)) else features
+
+
+def _width(model: Any) -> int:
+    """The number of its features. Each library's booster has a method of its own for that."""
+    counter = getattr(model, "num_features", getattr(model, "num_feature", None))
+    return int(counter() if counter else model.n_features_in_)
 
 
 def _converted(model: Any, width: int) -> onnx.ModelProto:

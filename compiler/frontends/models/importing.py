@@ -12,6 +12,7 @@ import onnx
 from lathe.compiler.frontends.models import search
 from lathe.compiler.frontends.models.agreement import AGREEMENT, Judge
 from lathe.compiler.frontends.models.calibration import Calibration, calibrate, float_values, in_parts
+from lathe.compiler.frontends.models.columns import arranged
 from lathe.compiler.frontends.models.costs import Costs, costs_for
 from lathe.compiler.frontends.models.exporters import exported
 from lathe.compiler.frontends.models.fidelity import check_export
@@ -26,6 +27,7 @@ from lathe.compiler.frontends.models.translation import translate
 from lathe.compiler.frontends.python.decorator import Function
 from lathe.compiler.frontends.python.locations import Location
 from lathe.compiler.graph import Graph, Int, Scaling
+from lathe.compiler.graph.features import Features
 from lathe.compiler.graph.floats import Doubles
 from lathe.compiler.graph.model_facts import LayerFacts, ModelFacts
 from lathe.compiler.graph.scaling import Scaled
@@ -39,8 +41,7 @@ LAST_RESORTS = (10, MOST_BITS)
 def import_file(name: str, content: bytes, format: str, options: ModelOptions, folder: Path | None = None) -> Graph:
     """Reads a model's file. External data is read only from within `folder`."""
     try:
-        proto = read_onnx(content, format, folder)
-        return _imported(*_translated(Path(name).stem, proto, _with_calibration(options)), options)
+        return _from_onnx(Path(name).stem, read_onnx(content, format, folder), _with_calibration(options))
     except SettingError:
         raise
     except InputError as error:
@@ -49,11 +50,10 @@ def import_file(name: str, content: bytes, format: str, options: ModelOptions, f
 
 def import_object(model: Any, options: ModelOptions) -> Graph:
     """Reads a fitted model, or one of the package `onnx`."""
-    is_onnx, calibration = isinstance(model, onnx.ModelProto), _with_calibration(options).calibration
-    translated = _translated("model" if is_onnx else type(model).__name__, exported(model, calibration), options)
-    if not is_onnx:
-        check_export(model, calibration, *translated)
-    return _imported(*translated, options)
+    proto = exported(model, _with_calibration(options).calibration)
+    if isinstance(model, onnx.ModelProto):
+        return _from_onnx("model", proto, options)
+    return _from_onnx(type(model).__name__, proto, options, fitted=model)
 
 
 def _with_calibration(options: ModelOptions) -> ModelOptions:
@@ -65,12 +65,17 @@ def _with_calibration(options: ModelOptions) -> ModelOptions:
     return options
 
 
-def _translated(name: str, proto: onnx.ModelProto, options: ModelOptions) -> tuple[Model, dict[str, Doubles]]:
-    feeds = feeds_of(proto.graph, options.calibration)
-    return translate(name, proto, feeds, options.keep), {key: each.cases for key, each in feeds.items()}
+def _from_onnx(name: str, proto: onnx.ModelProto, options: ModelOptions, fitted: Any = None) -> Graph:
+    """`fitted` is the model that was exported to ONNX, which the export is checked against."""
+    calibration, features = arranged(proto, options.calibration)
+    feeds = feeds_of(proto.graph, calibration)
+    model, cases = translate(name, proto, feeds, options.keep), {key: each.cases for key, each in feeds.items()}
+    if fitted is not None:
+        check_export(fitted, calibration, model, cases)
+    return _graph(model, *_quantized(model, cases, options), features)
 
 
-def _imported(model: Model, cases: Mapping[str, Doubles], options: ModelOptions) -> Graph:
+def _quantized(model: Model, cases: Mapping[str, Doubles], options: ModelOptions) -> tuple[Quantizer, float]:
     calibration, costs = calibrate(model, cases), costs_for(model, options.batch)
     judge = Judge(calibration)
 
@@ -80,8 +85,8 @@ def _imported(model: Model, cases: Mapping[str, Doubles], options: ModelOptions)
 
     if options.bits:
         quantizer = search.forced(calibration, costs, options.bits)
-        return _graph(model, quantizer, agreement_of(quantizer))
-    return _graph(model, *_agreeing(calibration, costs, judge, agreement_of))
+        return quantizer, agreement_of(quantizer)
+    return _agreeing(calibration, costs, judge, agreement_of)
 
 
 def _agreeing(
@@ -118,7 +123,7 @@ def _outputs(quantizer: Quantizer, cases: Mapping[str, Doubles]) -> dict[Layer, 
     return {layer: each.offset + each.scale * values[each.integers] for layer, each in quantizer.outputs.items()}
 
 
-def _graph(model: Model, quantizer: Quantizer, agreement: float) -> Graph:
+def _graph(model: Model, quantizer: Quantizer, agreement: float, features: Features | None) -> Graph:
     """Traces the quantized model to a graph. Each ONNX node counts as a line of the source."""
     lines = {node: Location(model.name, at) for at, node in enumerate(dict.fromkeys(x.node for x in model.layers), 1)}
 
@@ -147,7 +152,9 @@ def _graph(model: Model, quantizer: Quantizer, agreement: float) -> Graph:
         "name": model.name,
         "returns": "dict" if model.outputs[1:] else "single",
         "lines": {line.source: node for node, line in lines.items()},
-        "input_scalings": {name: each.scaling for name, each in declared.items() if isinstance(each, Scaled)},
+        "input_scalings": {
+            name: _input_scaling(each, features) for name, each in declared.items() if isinstance(each, Scaled)
+        },
         "output_scalings": {name: each for name, each in scalings.items() if each},
         "model": ModelFacts(agreement=agreement, layers=list(_layer_facts(quantizer, lines))),
     }
@@ -165,6 +172,11 @@ def _layer_facts(quantizer: Quantizer, lines: Mapping[str, Location]) -> Iterato
         if node in nodes or weight:
             weight_bits = weight.bit_length() + 1 if weight else None
             yield LayerFacts(name=node, source=line.source, bits=top.bit_length() or None, weight_bits=weight_bits)
+
+
+def _input_scaling(declared: Scaled, features: Features | None) -> Scaling:
+    is_named = features and declared.shape == (len(features),)
+    return declared.scaling.model_copy(update={"features": features}) if is_named else declared.scaling
 
 
 def _output_scaling(output: Output, x: Fixed) -> Scaling | None:

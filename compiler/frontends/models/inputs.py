@@ -28,11 +28,16 @@ class Feed(NamedTuple):
         return (1,) * self.has_batch + self.layer.shape
 
 
-def feeds_of(graph: onnx.GraphProto, calibration: Any) -> dict[str, Feed]:
-    """Pairs each input of the graph with its calibration data. The data of several inputs comes by name."""
+def declared_inputs(graph: onnx.GraphProto) -> dict[str, onnx.ValueInfoProto]:
     constants = {each.name for each in graph.initializer}
     declared = {each.name: each for each in graph.input if each.name not in constants}
     require(declared and all(declared), "the model has no input, or one with no name")
+    return declared
+
+
+def feeds_of(graph: onnx.GraphProto, calibration: Any) -> dict[str, Feed]:
+    """Pairs each input of the graph with its calibration data. The data of several inputs comes by name."""
+    declared = declared_inputs(graph)
     if hasattr(calibration, "columns") and len(declared) > 1:
         calibration = {str(name): calibration[name] for name in calibration.columns if str(name) in declared}
     if not isinstance(calibration, Mapping):

@@ -1,18 +1,29 @@
 """The options for reading a trained model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from lathe.compiler.graph.features import Features
+from lathe.compiler.graph.floats import Doubles
+from lathe.compiler.graph.scaling import Scaled
 from lathe.errors import SettingError, check_count
 
 FEWEST_BITS, MOST_BITS = 2, 12
 
 
 @dataclass(frozen=True)
+class CalibrationTable:
+    """Calibration data whose columns can be told apart only once the model's inputs are known."""
+
+    read: Callable[[Mapping[str, Scaled]], tuple[dict[str, Doubles], Features | None]]
+    """Returns the cases of each input, and the names of the columns if it matched them by position."""
+
+
+@dataclass(frozen=True)
 class ModelOptions:
     calibration: Any = None
-    """Cases along the first axis of an array, or such an array for each input by name."""
+    """Cases along the first axis of an array, such an array for each input by name, or a CalibrationTable."""
     bits: int | None = None
     keep: Sequence[str] | None = None
     """The outputs to compute, by name."""

@@ -81,6 +81,7 @@ class _Learner(BaseModel):
     learner_model_param: _Sizes
     objective: _Objective
     attributes: _Notes = _Notes()
+    feature_names: list[str] = []
 
 
 class _File(BaseModel):
@@ -108,6 +109,8 @@ def read_xgboost(content: bytes) -> "onnx.ModelProto":
 def _model(learner: _Learner) -> "onnx.ModelProto":
     from onnx import TensorProto, helper
 
+    from lathe.compiler.frontends.models.columns import with_features
+
     sizes, objective = learner.learner_model_param, learner.objective.name
     if (link := _LINKS.get(objective)) is None:
         raise InputError(f"XGBoost's objective {objective} is not supported; these are: {', '.join(sorted(_LINKS))}")
@@ -131,7 +134,7 @@ def _model(learner: _Learner) -> "onnx.ModelProto":
         nodes, "xgboost", [port("features", TensorProto.FLOAT, [None, sizes.num_feature])], outputs
     )
     versions = [helper.make_opsetid("", 13), helper.make_opsetid("ai.onnx.ml", 1)]
-    return helper.make_model(graph, opset_imports=versions, ir_version=8)
+    return with_features(helper.make_model(graph, opset_imports=versions, ir_version=8), learner.feature_names)
 
 
 def _base_values(text: str, link: str, targets: int) -> list[float]:

@@ -72,7 +72,7 @@ class CmuxDiagrams(RingOp):
         return by_diagram.repeat(self.widths, axis=0)
 
     def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
-        require(sources[0].kind == named("ggsw", self.part), "a wrong key")
+        require(sources[0].kind == named("ggsw", self.part), "it reads a ciphertext under a wrong key")
         require(graph.lanes(position) == 1, "it cannot have several lanes")
         require(self.nodes.shape[1:] == (3,), "a node needs a selector and two choices")
         require(common_length(self.ends, self.widths, self.labels), "it has no rows")

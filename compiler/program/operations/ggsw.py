@@ -91,7 +91,7 @@ class CircuitBootstrap(RingOp):
     by_row: ClassVar[tuple[str, ...]] = ("labels",)
 
     def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
-        require(sources[0].kind == graph.parts[self.part].rotated, "a wrong key")
+        require(sources[0].kind == graph.parts[self.part].rotated, "it reads a ciphertext under a wrong key")
         require_below(self.labels, len(graph.labels))
         require(len(self.labels) == sources[0].rows, "each row needs a label")
         return self.result("ggsw", len(self.labels))
@@ -124,7 +124,7 @@ class _Selection(RingOp):
         return ("wop",)
 
     def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
-        require(sources[0].kind == named("ggsw", self.part), "a wrong key")
+        require(sources[0].kind == named("ggsw", self.part), "it reads a ciphertext under a wrong key")
         require_below(self.bits, sources[0].rows)
         return self.result("large", len(self.bits))
 
@@ -198,7 +198,10 @@ class ReadTable(_Selection):
     def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
         common_length(self.bits, self.starts)
         entries, length = 2 ** self.bits.shape[1], graph.input_port(self.name, "glwe", part=self.part).rows
-        require(1 < entries <= length and not (self.starts % entries).any(), "it reads no line of its table")
+        require(
+            1 < entries <= length and not (self.starts % entries).any(),
+            "it reads outside its secret table, or under a wrong key",
+        )
         require_below(self.starts, length - entries + 1)
         return super().infer(graph, position, sources)
 

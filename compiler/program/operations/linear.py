@@ -54,7 +54,7 @@ class Input(_Fresh):
 
     def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
         rows, rest = divmod(graph.input_port(self.name, "lwe").rows, graph.times(position))
-        require(not rest, "its lanes do not share the input equally")
+        require(not rest, "the input does not divide evenly among its lanes")
         return Batch(graph.input_secrets[self.name], rows)
 
     def simulate(self, frame: "Frame", /, *sources: Rows) -> Rows:
@@ -96,7 +96,10 @@ class Plain(_Cheap):
         return list(self.values.tolist())
 
     def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
-        require(set(self.publics) <= set(graph.public_ranges) and (self.moduli > 0).all(), "a bad value")
+        require(
+            set(self.publics) <= set(graph.public_ranges) and (self.moduli > 0).all(),
+            "it reads an unknown public value, or a modulus is not positive",
+        )
         return Batch("plain", common_length(self.values, self.scales, self.moduli))
 
     def simulate(self, frame: "Frame", /, *sources: Rows) -> Rows:
@@ -122,7 +125,10 @@ class Linear(Op):
         return self.sources
 
     def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
-        require(all(source.kind in (self.secret, "plain") for source in sources), "it reads the wrong kind of value")
+        require(
+            all(source.kind in (self.secret, "plain") for source in sources),
+            "it reads a kind of ciphertext that it does not accept",
+        )
         require(len(set(self.sources)) == len(sources), "it lists a value twice")
         require_below(self.columns, sum(source.rows for source in sources))
         starts = self.starts.tolist()
@@ -180,7 +186,7 @@ class Scale(Rowwise):
         return list(self.factors.tolist())
 
     def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
-        require(is_lwe(sources[0].kind), "a wrong key")
+        require(is_lwe(sources[0].kind), "it reads a ciphertext under a wrong key")
         require(set(self.publics) <= set(graph.public_ranges), "a factor has no range")
         require(len(self.factors) == sources[0].rows, "each row needs a factor")
         return sources[0]
@@ -196,7 +202,7 @@ class Halve(Rowwise):
     gain: ClassVar[float] = 0.5
 
     def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
-        require(kind_of(sources[0].kind) == "large", "a wrong key")
+        require(kind_of(sources[0].kind) == "large", "it reads a ciphertext under a wrong key")
         return sources[0]
 
     def simulate(self, frame: "Frame", /, *sources: Rows) -> Rows:
@@ -212,7 +218,10 @@ class KeySwitch(Rowwise):
     adds_noise: ClassVar[bool] = True
 
     def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
-        require(sources[0].kind == self.origin != self.target and kind_of(self.target) == "small", "a wrong key")
+        require(
+            sources[0].kind == self.origin != self.target and kind_of(self.target) == "small",
+            "it reads a ciphertext under a wrong key",
+        )
         return Batch(self.target, sources[0].rows)
 
     def claim_keys(self, graph: "FheGraph", domains: KeyDomains) -> None:

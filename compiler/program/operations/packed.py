@@ -58,10 +58,10 @@ class PackedOp(Op):
         return True
 
     def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Packed:
-        require(self.fits(graph), "it has a bad operand")
+        require(self.fits(graph), "an operand does not fit the operation")
         require(self.label < len(graph.labels), "it needs a label")
         packed = [source for source in sources if isinstance(source, Packed)]
-        require(len(packed) == len(sources), "it reads the wrong kind of value")
+        require(len(packed) == len(sources), "it reads a kind of ciphertext that it does not accept")
         return Packed(*state_after(self.step(graph), packed, graph.variant, graph.refresh, bool(graph.reuse)))
 
     def simulate(self, frame: "Frame", /, *sources: Residues) -> Residues:

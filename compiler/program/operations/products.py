@@ -48,7 +48,7 @@ class TensorProduct(RingOp):
         return (self.pattern,) if self.pattern else ()
 
     def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
-        require(sources[0].kind == self.large, "a wrong key")
+        require(sources[0].kind == self.large, "it reads a ciphertext under a wrong key")
         require_below(self.rows, sources[0].rows)
         require_below(self.labels, len(graph.labels))
         require(can_be_factors(graph.operations, self.source), "its factors have an unknown kind of noise")

@@ -30,7 +30,7 @@ class Link(Unary):
     adds_noise: ClassVar[bool] = False
 
     def _require_fit(self, graph: "FheGraph", source: Type) -> None:
-        require(is_lwe(source.kind), "a wrong key")
+        require(is_lwe(source.kind), "it reads a ciphertext under a wrong key")
         elements, rest = divmod(source.rows, self.places)
         fits = not rest and self.taps.source_size == elements * graph.lanes(self.source)
         require(fits, "its taps do not fit its source")
@@ -84,7 +84,7 @@ class Carry(Unary):
     following: NonNegativeInt
 
     def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
-        require(is_lwe(sources[0].kind), "a wrong key")
+        require(is_lwe(sources[0].kind), "it reads a ciphertext under a wrong key")
         in_scan = graph.regions[graph.region_of[position]].kind == "scan"
         require(in_scan and graph.lanes(self.source) == 1, "only a scan has a state")
         return sources[0]

@@ -74,7 +74,7 @@ class Rotation(RingOp):
         return (self.pattern,) if self.pattern else ()
 
     def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
-        require(sources[0].kind == graph.parts[self.part].rotated, "a wrong key")
+        require(sources[0].kind == graph.parts[self.part].rotated, "it reads a ciphertext under a wrong key")
         require_below(self.rows, sources[0].rows)
         require_below(self.labels, len(graph.labels))
         return self.result("large", common_length(self.rows, self.labels) * self.results)
@@ -223,11 +223,16 @@ class Pack(RingOp):
 
     def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
         part = graph.parts[self.part]
-        require(sources[0].kind == self.large, "a wrong key")
+        require(sources[0].kind == self.large, "it reads a ciphertext under a wrong key")
         require_below(self.rows, sources[0].rows)
-        require(isinstance(graph.operations[self.source], Rotation), "it packs what no rotation made")
+        require(
+            isinstance(graph.operations[self.source], Rotation),
+            "it packs ciphertexts that are not the results of a blind rotation",
+        )
         alike = self.rows.shape[1] == part.packed_boxes > 0 and self.by_trace == (part.packing != "packing")
-        require(alike and not part.selects and not part.multiplies, "it needs another key")
+        require(
+            alike and not part.selects and not part.multiplies, "it needs a key that its parameter set does not have"
+        )
         require(part.packed_boxes.bit_count() == 1, "its boxes are not a power of two")
         return self.result("glwe", len(self.rows))
 

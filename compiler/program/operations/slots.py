@@ -66,9 +66,11 @@ class Slots(RingOp):
         return shared_lookup(self.digits, tuple(map(slots.span, self.tables)), len(self.labels) * times, self.turns)
 
     def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
-        require(sources[0].kind == self.large, "a wrong key")
+        require(sources[0].kind == self.large, "it reads a ciphertext under a wrong key")
         in_map = graph.regions[graph.region_of[position]].kind == "map"
-        require(in_map and not self.part and not graph.reuse, "it cannot share a ring of slots there")
+        require(
+            in_map and not self.part and not graph.reuse, "the pattern slots cannot be used in this part of the program"
+        )
         require(
             self.bits <= WIDEST_VALUE and self.tables.shape[1] == 2 ** self.digits[-1][0],
             "its tables do not fit its digits",

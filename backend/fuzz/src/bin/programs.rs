@@ -1,4 +1,4 @@
-//! Reads a program or a client's file, and takes one that is accepted through every stage.
+//! Reads a program or a client file, and takes one that is accepted through every stage.
 #![no_main]
 
 use lathe_fuzz::{encrypt, file, limited, waived};

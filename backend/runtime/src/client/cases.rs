@@ -106,7 +106,7 @@ impl Client {
             let rounded = cases.iter().filter_map(|case| scaling.rounded(name, &declared[name], case.get(name)?).ok());
             let count = rounded.filter(|(_, saturates)| *saturates).count();
             let among = if cases.len() > 1 { format!(" in {count} of {} cases", cases.len()) } else { String::new() };
-            let effect = "a value outside its calibrated range is taken as the nearest end";
+            let effect = "values outside the range of the calibration data are clipped to that range";
             (count > 0).then(|| format!("input {name} saturates{among}: {effect}"))
         };
         self.input_scalings.iter().filter_map(warning).collect()

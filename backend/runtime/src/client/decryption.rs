@@ -142,7 +142,7 @@ impl Client {
                 known.is_none_or(|known| limbs == p.levels[known.state.level] && *factor == p.factor(known.state));
             require!(
                 expected,
-                "the ciphertext of {name} does not have the modulus and factor of this program's result"
+                "the ciphertext of {name} is not a result of this program: its modulus or its plaintext factor differs"
             );
             let ciphertext =
                 scheme.read(context, words, limbs).about(format_args!("the ciphertext of {name} is not valid"))?;

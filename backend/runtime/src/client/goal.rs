@@ -95,7 +95,7 @@ impl Client {
     pub(crate) fn require_goal(&self, goal: &Goal, keys: Option<&KeySpecification>) -> Result<()> {
         require!(
             goal.security.is_none_or(|level| (80.0..=256.0).contains(&level)),
-            "the security level is from 80 to 256 bits"
+            "the security level must be from 80 to 256 bits"
         );
         let (stated, wanted) = match goal.failure.unwrap_or(Failure::OfARun(LOG2_P_FAIL)) {
             Failure::OfARun(wanted) => (self.log2_p_fail(false), wanted),
@@ -108,8 +108,9 @@ impl Client {
         let mut reasons =
             Vec::from_iter(self.insecurity(goal, goal.security.unwrap_or(self.stated.security.max(SECURITY)), keys));
         if stated > wanted {
-            reasons
-                .push(format!("the file states no failure probability under 2^{stated:.1}, which is over 2^{wanted}"));
+            reasons.push(format!(
+                "the file states a failure probability of up to 2^{stated:.1}, which is over 2^{wanted}"
+            ));
         }
         // The noise of a whole BGV program is bounded here too, at the probability that it states.
         let overflows = |(p, own): (&RingParameters, &Self)| {

@@ -51,28 +51,31 @@ impl Ports {
         for (ports, secrets) in [(&self.inputs, &self.input_secrets), (&self.outputs, &self.output_secrets)] {
             require!(
                 ports.len() == secrets.len() && ports.keys().all(|name| secrets.contains_key(name)),
-                "each port needs a secret"
+                "an input or an output does not say which secret key it is under"
             );
             for (name, port) in ports {
                 port.check()?;
                 let size = keys.dimension(secrets[name]).filter(|_| port.in_slots() == (secrets[name] == Secret::Ring));
                 require!(
                     size.is_some_and(|size| port.blocks.iter().all(|it| size.is_multiple_of(it.len()))),
-                    "{name} has a wrong key"
+                    "{name} is under a secret key that the program does not have"
                 );
                 let under = |reuse: &Reuse| if reuse.is_packed() { Secret::Ring } else { Secret::Large(0) };
                 require!(
                     self.reuse.iter().all(|reuse| secrets[name] == under(reuse)),
-                    "a reusable program has its ports under one key"
+                    "the inputs and outputs of a reusable program must be under one secret key"
                 );
             }
         }
         for (name, port) in self.inputs.iter().filter(|(_, port)| !port.in_slots()) {
             let in_the_ring = port.packing.is_some() || self.public_key;
-            require!(!in_the_ring || self.input_secrets[name].is_large(), "input {name} must be under a large secret");
+            require!(
+                !in_the_ring || self.input_secrets[name].is_large(),
+                "input {name} is sent in polynomials, so it must be under a GLWE key"
+            );
         }
         for (name, port) in &self.outputs {
-            require!(port.is_decodable(), "output {name} cannot be decoded");
+            require!(port.is_decodable(), "output {name} has an encoding that cannot be decoded");
         }
         self.reuse.iter().try_for_each(|reuse| reuse.check(self.public_key))
     }
@@ -88,7 +91,7 @@ pub struct Stated {
     pub log2_p_fail_per_bootstrap: f64,
 }
 
-/// What makes keys, encrypts and decrypts: the content of a client's file, or that part of a whole [`Program`].
+/// What makes keys, encrypts and decrypts: the content of a client file, or that part of a whole [`Program`].
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Client {
@@ -122,7 +125,7 @@ pub struct Client {
 impl Stored for Client {
     const KIND: Kind = Kind::Client;
 
-    /// Reads a client's file, or a whole program in its place.
+    /// Reads a client file, or a whole program in its place.
     fn from_bytes(bytes: &[u8]) -> Result<Self> {
         Self::read(File::from_bytes(bytes, "the file")?)
     }
@@ -141,16 +144,16 @@ impl Stored for Client {
         };
         require!(
             secret.clone().count() == ports.inputs.len() && secret.clone().all(is_port),
-            "its inputs are not those of its graph"
+            "the inputs that it declares are not those that its operations read"
         );
         require!(
             self.returns != Returns::Single || ports.outputs.len() == 1,
-            "it returns one value, and has several or none"
+            "it is declared to return one value, but does not have exactly one output"
         );
         let mut shapes = inputs.values().map(|it| &it.shape).chain(ports.outputs.values().map(|it| &it.shape));
         require!(
             *batch == 1 || *batch > 1 && shapes.all(|shape| shape.first() == Some(batch)),
-            "its ports do not have an axis for its batch"
+            "it has a batch, but its inputs and outputs have no axis for the cases"
         );
         require!(
             !ports.public_key || ring.as_ref().is_none_or(|it| it.variant != Variant::Ss),
@@ -158,7 +161,7 @@ impl Stored for Client {
         );
         require!(
             stated.security >= 80.0 && stated.log2_p_fail.max(stated.log2_p_fail_per_bootstrap) <= 0.0,
-            "its goal is out of range"
+            "the security level or the failure probability that it states is out of range"
         );
         self.check_scalings("input", &self.input_scalings, &self.case_inputs())?;
         self.check_scalings("output", &self.output_scalings, &self.case_outputs())
@@ -173,7 +176,10 @@ impl Client {
         ports: &IndexMap<String, Declared>,
     ) -> Result<()> {
         scalings.iter().try_for_each(|(name, scaling)| {
-            require!(self.ports.reuse.is_none(), "a reusable program has no scaled ports");
+            require!(
+                self.ports.reuse.is_none(),
+                "a reusable program must take and return integers, but this one has a scaling"
+            );
             require!(ports.contains_key(name), "there is a scaling for '{name}', which is not an {role}");
             scaling.check(&ports[name], role == "input").about(format_args!("{role} {name}"))
         })
@@ -181,7 +187,10 @@ impl Client {
 
     fn check_keys(&self) -> Result<()> {
         let Self { ports, parameter_sets: sets, ring_parameters: ring, keys, .. } = self;
-        require!(ring.is_some() == sets.is_empty() && keys.stages.is_empty(), "it needs the parameters of one scheme");
+        require!(
+            ring.is_some() == sets.is_empty() && keys.stages.is_empty(),
+            "it must have parameters for either TFHE or BGV"
+        );
         sets.iter().try_for_each(Parameters::check)?;
         ring.iter().try_for_each(RingParameters::check)?;
         program::check_against_parameters(keys, sets, ring.as_ref(), ports.reuse.as_ref())?;
@@ -189,7 +198,7 @@ impl Client {
         let mut blocks = ports.inputs.values().chain(ports.outputs.values()).flat_map(|port| &port.blocks);
         require!(
             ring.as_ref().is_none_or(|p| blocks.all(|it| it.len() <= p.slots())),
-            "a vector does not fit the ring"
+            "a packed vector has more slots than the ring"
         );
         for (name, _) in ports.inputs.iter().filter(|(_, port)| port.form().is_in_bits()) {
             require!(self.set_of(name).cbs_level > 0, "input {name} needs cbs_base_log and cbs_level");
@@ -197,7 +206,7 @@ impl Client {
         Ok(())
     }
 
-    /// Reads a client's file, or a whole program in its place.
+    /// Reads a client file, or a whole program in its place.
     pub fn read(file: File<impl Read>) -> Result<Self> {
         if file.kind() == Kind::Client { file.content() } else { file.content().map(Program::into_client) }
     }

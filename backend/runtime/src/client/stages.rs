@@ -27,7 +27,9 @@ impl Client {
             }
         }
         for name in outputs {
-            let own = &self.stages[self.maker(name).ok_or_else(|| invalid!("no stage makes output {name}"))?].ports;
+            let own = &self.stages
+                [self.maker(name).ok_or_else(|| invalid!("no stage of the mixed program computes output {name}"))?]
+            .ports;
             ports.outputs.insert(name.clone(), own.outputs[name].clone());
             ports.output_secrets.insert(name.clone(), own.output_secrets[name]);
         }
@@ -38,10 +40,13 @@ impl Client {
         for stage in &mut self.stages {
             let is_standard = stage.ring_parameters.iter().all(|it| it.variant == Variant::Standard);
             let is_plain = stage.stages.is_empty() && stage.batch == 1 && stage.ports.reuse.is_none() && is_standard;
-            require!(is_plain && stage.ports.public_key == self.ports.public_key, "a stage does not fit its program");
+            require!(
+                is_plain && stage.ports.public_key == self.ports.public_key,
+                "a stage does not match the mixed program that holds it"
+            );
             stage.check()?;
             let shares = stage.inputs.iter().all(|(name, declared)| self.inputs.get(name) == Some(declared));
-            require!(shares, "a stage has other inputs than its program");
+            require!(shares, "a stage has inputs that the mixed program does not");
         }
         let keys = &self.keys;
         keys.check()?;
@@ -52,11 +57,11 @@ impl Client {
         };
         require!(
             has_none && are_theirs && keys.crossings.iter().all(has_primes),
-            "its keys are not those of its stages"
+            "the keys that it lists are not those that its stages need"
         );
         let outputs: Vec<_> = self.ports.outputs.keys().cloned().collect();
         let made: usize = self.stages.iter().map(|stage| stage.ports.outputs.len()).sum();
-        require!(made == outputs.len(), "its outputs are not those of its stages");
+        require!(made == outputs.len(), "the outputs that it lists are not those that its stages compute");
         self.ports = self.joined_ports(&outputs, self.ports.public_key)?;
         Ok(())
     }

@@ -42,12 +42,15 @@ impl Program {
         for (name, each) in held {
             let reusing = match graph.reuse {
                 Some(_) if each.port.in_slots() => {
-                    ", or compile the function that made it beside one whose input it fits"
+                    ", or compile the function that made it together with one whose input it fits"
                 }
-                _ => ", or compile with --reusable, beside the function that made it",
+                _ => ", or compile this function together with the one that made it, with --reusable",
             };
             let fits = !each.is_result() || graph.reuse.is_some() && each.reusable_noise.is_some();
-            require!(fits, "{name} is a result, with more noise than a program admits; encrypt it afresh{reusing}");
+            require!(
+                fits,
+                "{name} is a result, with more noise than this program admits; decrypt it and encrypt it again{reusing}"
+            );
         }
         let missing: Vec<_> = client.ports().inputs.keys().filter(|name| !held.contains_key(*name)).collect();
         let advice = match graph.reuse {
@@ -113,7 +116,10 @@ impl Program {
                 let has_factor = matches!(block, Block::Whole { factor, .. } if *factor == p.factor(state));
                 has_factor && block.limbs(p) == Some(p.levels[state.level])
             };
-            require!(each.blocks.iter().all(is_refreshed), "input {name} is the result of a program with other levels");
+            require!(
+                each.blocks.iter().all(is_refreshed),
+                "input {name} is the result of a program with a different modulus chain"
+            );
             return Ok(());
         }
         let is_public =
@@ -130,10 +136,10 @@ impl Program {
         require!(each.port.rows() < 1 << 31, "input {name} has too many digits");
         require!(
             each.gadget == client.gadget(name),
-            "the ciphertext of input {name} was made for another program: its bits have other digits"
+            "the ciphertext of input {name} was made for another program: its GGSW bits have a different decomposition"
         );
         let is_whole = each.seeded.as_ref().map_or(each.gadget.is_none(), |seeded| seeded.bodies.len() as u64 == words);
-        require!(is_whole, "the ciphertext of input {name} does not have the polynomials of its layout");
+        require!(is_whole, "the ciphertext of input {name} has the wrong number of polynomials");
         let holds = each
             .coefficients
             .as_ref()

@@ -43,7 +43,7 @@ impl<D: Device> Executor<'_, D> {
                 let made = self
                     .device
                     .run(&call, &sources)
-                    .about(format_args!("the program has an operation, number {position}, that cannot be run"))?;
+                    .about(format_args!("operation {position} of the program cannot be run"))?;
                 Ok((position, Arc::new(made)))
             };
             let made: Result<Vec<_>> = match wave {

@@ -185,7 +185,7 @@ impl<'a> Arrivals<'a> {
                 let Some(&(number, line)) = self.diagonals.get(plaintext) else { return Ok(None) };
                 let (arrival, factor) = (&self.arrivals[number], p.factor(call.program.graph().types[*source].state()));
                 let (Direction::ToSlots(layout), CpuBuffer::Packed(secret)) = (&arrival.direction, sources[0]) else {
-                    return Err(invalid!("it reads the wrong kind of value"));
+                    return Err(invalid!("it reads a kind of ciphertext that it does not accept"));
                 };
                 scheme.multiply_plain(context, secret, &arrival.masks(p, *layout, line), &factor)?
             }

@@ -114,7 +114,10 @@ impl<'a, D: Device> Executor<'a, D> {
             graph.operations.get(at).is_some_and(|op| op.reads().all(|it| known.contains(&it))) && known.insert(at)
         };
         let fits = graph.is_one_tile() && positions.is_sorted() && positions.iter().all(|&at| is_ready(at));
-        require!(fits && wanted.iter().all(|at| known.contains(at)), "a task does not fit its program");
+        require!(
+            fits && wanted.iter().all(|at| known.contains(at)),
+            "a worker's task names operations or tiles that the program does not have"
+        );
         let body = Body { positions, wanted, tile: &Tile::first(), share };
         self.downloaded(&self.run_body(
             run,
@@ -138,7 +141,7 @@ impl<'a, D: Device> Executor<'a, D> {
             self.tiling.reads().contains_key(&wanted) && self.tiling.case_groups(graph).any(|group| group == cases);
         require!(
             fits && given.iter().all(|(tile, _)| self.tiling.reads().contains_key(tile)),
-            "a task does not fit its program"
+            "a worker's task names operations or tiles that the program does not have"
         );
         let mut walk = Walk { executor: self, run, cases, progress, readers: BTreeMap::new(), made: HashMap::new() };
         for (tile, words) in given {
@@ -150,7 +153,10 @@ impl<'a, D: Device> Executor<'a, D> {
                 }
                 None => (graph.types[at].kind, graph.types[at].rows * walk.tile(tile).size()),
             })?;
-            require!(section.exported.iter().all(|at| values.contains_key(at)), "a task lacks a value");
+            require!(
+                section.exported.iter().all(|at| values.contains_key(at)),
+                "a worker's task lacks a value that it must return"
+            );
             walk.made.insert(tile, values);
         }
         self.downloaded(&walk.take(wanted)?)
@@ -167,7 +173,10 @@ impl<'a, D: Device> Executor<'a, D> {
         let upload = |(at, words): (usize, Vec<u64>)| {
             let (kind, rows) = form(at % types.len());
             let expected = product([self.program.row_words(kind), rows as u64]);
-            require!(at >= types.len() || words.len() as u64 == expected, "a task is given a value of the wrong size");
+            require!(
+                at >= types.len() || words.len() as u64 == expected,
+                "a worker's task was given a value of the wrong size"
+            );
             Ok((at, Arc::new(self.device.upload(kind, words)?)))
         };
         given.into_iter().map(upload).collect()

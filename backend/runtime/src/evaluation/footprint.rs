@@ -18,7 +18,7 @@ impl Program {
         let rows = |at: usize| product([graph.types[at].rows as u64, tiling.most_copies(graph, graph.region_of(at))]);
         require!(
             (0..graph.types.len()).all(|at| rows(at) <= u32::MAX.into()),
-            "a tile of this program has too many rows"
+            "a tile of this program has too many ciphertexts"
         );
         let running = product([runs.min(threads) as u64, self.run_bytes(tiling, machine.context.threads(), compress)]);
         let kept = product([runs.saturating_sub(threads) as u64, self.result_bytes(compress)]);

@@ -39,7 +39,7 @@ impl Client {
             for (name, each) in share.encrypted {
                 require!(
                     !all.encrypted.contains_key(&name),
-                    "{name} is encrypted twice among the ciphertexts given; each input takes one"
+                    "input {name} is in two of the ciphertexts given; give each input only once"
                 );
                 all.encrypted.insert(name, each);
             }
@@ -72,11 +72,13 @@ impl Client {
                     self.join_cases(&mut all, &mut share)?;
                     let held = &share.encrypted;
                     let chosen = chosen.as_ref().or(held.keys().next().filter(|_| held.len() == 1)).unwrap_or(name);
-                    let fault = || invalid!("the ciphertexts hold {}, and no '{chosen}'", listed(held.keys()));
+                    let fault = || {
+                        invalid!("the ciphertexts have no value named '{chosen}'; they hold {}", listed(held.keys()))
+                    };
                     all.encrypted.insert(name.clone(), held.get(chosen).ok_or_else(fault)?.clone());
                 }
-                (_, true) => return Err(invalid!("input {name} is secret, and takes ciphertexts here")),
-                (_, false) => return Err(invalid!("input {name} is public, and takes a plain value here")),
+                (_, true) => return Err(invalid!("input {name} is secret, so it must be given as ciphertexts")),
+                (_, false) => return Err(invalid!("input {name} is public, so it must be given as a plain value")),
             }
         }
         for (name, each) in all.encrypted.iter_mut().filter(|_| self.ports.reuse.is_some()) {

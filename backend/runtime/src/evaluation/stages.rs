@@ -19,7 +19,10 @@ impl Program {
         let mut shares = vec![IndexMap::new(); self.stages().len()];
         for (name, first) in &inputs.encrypted {
             let fits = self.client().readers(name).count() == 1 + first.copies.len();
-            require!(fits, "the ciphertext of input {name} was made for another program: it has other copies");
+            require!(
+                fits,
+                "the ciphertext of input {name} was made for another program, whose stages read it in other forms"
+            );
             for ((number, _), each) in self.client().readers(name).zip([first].into_iter().chain(&first.copies)) {
                 shares[number].insert(name.clone(), Ciphertext { copies: Vec::new(), ..each.clone() });
             }
@@ -83,7 +86,7 @@ impl Program {
 
     fn require_stage_keys(&self, keys: &ExpandedKeys) -> Result<()> {
         let counted = keys.stages.len() == self.stages().len() && keys.crossings.len() == self.crossings().len();
-        require!(counted, "the keys of a stage or of a crossing are missing");
+        require!(counted, "the evaluation keys lack those for a stage or a crossing of this mixed program");
         Ok(())
     }
 

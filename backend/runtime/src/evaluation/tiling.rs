@@ -195,7 +195,7 @@ impl Tiling {
         let (lanes, elements) = (self.lanes(graph, tile), (graph.types[source].rows / places) as u64);
         let lines = lanes.start / columns..lanes.end.div_ceil(columns);
         let bytes = product([lines.end - lines.start, taps.count() as u64, 3 * size_of::<Tap>() as u64]);
-        machine.require_memory("the taps of a tile", bytes)?;
+        machine.require_memory("the indices that a tile reads", bytes)?;
         let of_a_line = |line: u64| {
             let tap = move |(tap, at): (u32, Option<u64>)| {
                 Some(Tap { lane: at? / elements, element: (at? % elements) as u32, line: line as u32, tap })

@@ -263,7 +263,10 @@ impl<D: Device> Walk<'_, D> {
             }
         }
         if graph.regions[section.region].kind == RegionKind::Scan {
-            require!(carries.iter().all(|(carry, _)| waiting.state.contains_key(carry)), "a task lacks a scan's state");
+            require!(
+                carries.iter().all(|(carry, _)| waiting.state.contains_key(carry)),
+                "a worker's task lacks the state of its scan"
+            );
             return self.scan(waiting, &given, &carries);
         }
         given.extend(waiting.state);

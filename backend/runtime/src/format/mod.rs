@@ -47,7 +47,7 @@ impl std::fmt::Display for Kind {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         out.write_str(match self {
             Self::Program => "a program",
-            Self::Client => "a client's file",
+            Self::Client => "a client file",
             Self::SecretKeys => "secret keys",
             Self::EvaluationKeys => "evaluation keys",
             Self::PublicKeys => "public keys",
@@ -183,7 +183,7 @@ impl<R: Read> File<R> {
         let (arrays, name) = (self.arrays()?, &self.name);
         let mut upgraded = None;
         if self.header.version == upgrade::OLD_VERSION {
-            let fault = || invalid!("{name} is not valid: it does not hold what format version 1 does");
+            let fault = || invalid!("{name} is not valid: it states format version 1, but does not follow that format");
             upgraded = Some(upgrade::upgraded(T::KIND, self.header.content.get(), &arrays).ok_or_else(fault)?);
         }
         from_parts(name, upgraded.as_deref().unwrap_or(self.header.content.get()), arrays)
@@ -227,7 +227,10 @@ fn read_header(text: Vec<u8>, name: &str) -> Result<Header> {
     for (_, shape) in &header.arrays {
         // The file's length bounds the axes of every array that is not empty.
         let short = !shape.contains(&0) || product(shape.iter().map(|&length| length.max(1))) <= LONGEST_EMPTY;
-        require!(shape.len() <= 3 && short, "{name} is not valid: an array has too many axes, or too long a one");
+        require!(
+            shape.len() <= 3 && short,
+            "{name} is not valid: an array has too many axes, or an axis that is too long"
+        );
     }
     Ok(header)
 }

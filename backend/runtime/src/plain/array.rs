@@ -48,8 +48,10 @@ impl Array {
 
     fn from_packed(value: Value) -> Result<Self> {
         let Packed { shape, r#type, base64 } = serde_json::from_value(value).map_err(|error| invalid!("{error}"))?;
-        let width =
-            TYPES.iter().position(|&name| name == r#type).ok_or_else(|| invalid!("an unknown type of array"))?;
+        let width = TYPES
+            .iter()
+            .position(|&name| name == r#type)
+            .ok_or_else(|| invalid!("an array has an unknown element type"))?;
         let bytes = BASE64_STANDARD.decode(base64).map_err(|error| invalid!("an array is not in base 64: {error}"))?;
         require!(bytes.len().is_multiple_of(1 << width), "an array ends inside an integer");
         let signed = |item: &[u8]| item.iter().fold(0, |word, &byte| word >> 8 | u64::from(byte) << 56) as i64;

@@ -19,7 +19,7 @@ impl Graph {
         let evaluator = Evaluator { machine, held: Cell::new(0) };
         let outputs = evaluator.start(self, &values, &self.derived.assumptions, &self.derived.outputs)?;
         let copies = outputs.iter().map(|value| value.bytes).sum();
-        machine.less(evaluator.held.get()).require_memory("the values in the clear", copies)?;
+        machine.less(evaluator.held.get()).require_memory("the unencrypted values", copies)?;
         Ok(self.outputs.keys().cloned().zip(outputs.iter().map(|value| value.array.clone())).collect())
     }
 
@@ -292,7 +292,7 @@ impl Evaluator<'_> {
     }
 
     fn count(&self, made: &mut Counted, bytes: u64) -> Result<()> {
-        self.machine.require_memory("the values in the clear", self.held.get().saturating_add(bytes))?;
+        self.machine.require_memory("the unencrypted values", self.held.get().saturating_add(bytes))?;
         self.held.set(self.held.get() + bytes);
         made.bytes += bytes;
         Ok(self.machine.context.proceed()?)

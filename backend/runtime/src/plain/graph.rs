@@ -121,7 +121,10 @@ impl Graph {
         let number = |name: &str, scan: bool| {
             let node = self.nodes.get_full(name);
             let is_scan = node.is_some_and(|(_, _, node)| node.op == Op::Scan);
-            require!(scan == is_scan, "a 'result' node, and nothing else, reads a scan, unlike '{name}'");
+            require!(
+                scan == is_scan,
+                "'{name}' cannot be read here: a 'result' node must read a scan, and no other node may"
+            );
             let found = node.map(|(at, ..)| self.inputs.len() + at).or_else(|| self.inputs.get_index_of(name));
             found.ok_or_else(|| invalid!("'{name}' is neither an input nor a node"))
         };
@@ -165,7 +168,7 @@ impl Graph {
         let node = self.node(value);
         require!(node.table.as_ref().is_none_or(|name| self.tables.contains_key(name)), "its table is not in 'tables'");
         if let Some(index) = node.index {
-            let scan = self.derived.reads[value].first().ok_or_else(|| invalid!("it reads no scan"))?;
+            let scan = self.derived.reads[value].first().ok_or_else(|| invalid!("it must read a scan"))?;
             let (body, carries, _, length) = self.scan(self.node(*scan))?;
             let output = body.derived.outputs.get(index).ok_or_else(|| invalid!("the scan has no result {index}"))?;
             let shape = [&[length][..usize::from(index >= carries)], &body.derived.shapes[*output]].concat();

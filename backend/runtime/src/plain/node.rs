@@ -131,7 +131,10 @@ impl Node {
             ($($field:ident)+) => { [$((stringify!($field), self.$field.is_some())),+] };
         }
         let (op, (arity, required, optional)) = (self.op, self.op.signature());
-        require!(arity.map_or(!self.args.is_empty(), |it| it == self.args.len()), "{op:?} has the wrong arguments");
+        require!(
+            arity.map_or(!self.args.is_empty(), |it| it == self.args.len()),
+            "{op:?} has the wrong number of arguments"
+        );
         for (field, has) in present!(value table outside indices shape axes axis low high lows highs offset strides body carries sliced length index)
         {
             require!(has || !required.contains(&field), "{op:?} needs the field '{field}'");

@@ -91,7 +91,7 @@ impl TryFrom<Value> for Label {
         match value {
             Value::String(text) => Ok(Self::Text(text)),
             Value::Number(number) => number.as_str().parse().map(Self::Number),
-            _ => Err(invalid!("a label is a string or an integer")),
+            _ => Err(invalid!("a label must be a string or an integer")),
         }
     }
 }
@@ -186,6 +186,8 @@ pub struct Scaling {
     low: Option<Floats>,
     high: Option<Floats>,
     labels: Option<Vec<Label>>,
+    /// The name of each element of a model's input, in their order.
+    features: Option<Vec<String>>,
     /// How far an output can be from the result on real numbers, if that is proven.
     error_bound: Option<f64>,
 }
@@ -196,14 +198,16 @@ impl Scaling {
         let mut arrays = [&self.scale, &self.offset].into_iter().chain(&self.low).chain(&self.high);
         require!(arrays.all(|it| spreads_to(&it.shape, &port.shape)), "its scaling does not broadcast to its shape");
         require!(self.scale.items.iter().all(|&scale| scale > 0.0), "a scale must be positive");
-        let fits_role = if is_input { self.labels.is_none() } else { self.low.is_none() };
+        let fits_role = if is_input { self.labels.is_none() } else { self.low.is_none() && self.features.is_none() };
         require!(fits_role && self.low.is_some() == self.high.is_some(), "its scaling has fields that do not apply");
+        let named = self.features.as_ref().is_none_or(|names| port.shape == [names.len()]);
+        require!(named, "its features do not name each element of a vector");
         let exact = |end: &Integer| end.to_i64().filter(|end| end.unsigned_abs() <= LARGEST_SCALED);
         let (Some(low), Some(high)) = (exact(&port.low), exact(&port.high)) else {
             return Err(invalid!("it is scaled, so its integers must be within ±2^53"));
         };
         let labelled = self.labels.as_ref().is_none_or(|labels| low >= 0 && high < labels.len() as i64);
-        require!(labelled, "it has too few labels");
+        require!(labelled, "its range holds integers for which it has no label");
         Ok(())
     }
 
@@ -259,7 +263,7 @@ impl Scaling {
                 .collect()
         };
         let [low, high] = [f64::min, f64::max].map(|pick| ends.iter().copied().reduce(pick));
-        json!({"kind": "real", "low": low, "high": high, "errorBound": self.error_bound})
+        json!({"kind": "real", "features": self.features, "low": low, "high": high, "errorBound": self.error_bound})
     }
 }
 

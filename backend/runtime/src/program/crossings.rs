@@ -93,17 +93,21 @@ impl Program {
         let is_empty = graph.inputs.is_empty() && graph.outputs.is_empty() && graph.operations.is_empty();
         require!(is_empty && graph.reuse.is_none(), "a mixed program has operations only in its stages");
         for stage in &mut self.stages {
-            require!(stage.stages.is_empty(), "a stage has stages");
+            require!(stage.stages.is_empty(), "a stage cannot have stages of its own");
             stage.check()?;
         }
         require!(self.crossings.len() == self.client.keys.crossings.len(), "each crossing needs a key");
         let keys = self.stages.iter().map(|stage| &stage.client.keys);
-        require!(keys.eq(&self.client.keys.stages), "its keys are not those of its stages");
+        require!(keys.eq(&self.client.keys.stages), "the keys that it lists are not those that its stages need");
         let mut names = HashSet::new();
         for (crossing, key) in self.crossings.iter().zip(&self.client.keys.crossings) {
             let mut own = [&crossing.name].into_iter().chain(crossing.decryption.iter().map(|it| &it.key));
             let is_new = own.all(|name| names.insert(name) && !self.client.inputs.contains_key(name));
-            require!(is_new && self.fits(crossing, key)? == Some(true), "crossing {} does not fit", crossing.name);
+            require!(
+                is_new && self.fits(crossing, key)? == Some(true),
+                "crossing {} does not match the stages that it joins",
+                crossing.name
+            );
         }
         for Crossing { name, source, target, decryption } in &self.crossings {
             let ports = &mut self.stages[*source].client.ports;
@@ -122,7 +126,10 @@ impl Program {
         self.client.stages = self.stages.iter().map(|stage| stage.client.clone()).collect();
         self.client.ports = self.client.joined_ports(&self.output_order, self.graph.public_key)?;
         self.client.check()?;
-        require!(self.client.public_inputs() == self.graph.public.inputs, "its inputs are not those of its graph");
+        require!(
+            self.client.public_inputs() == self.graph.public.inputs,
+            "the inputs that it declares are not those that its operations read"
+        );
         Ok(())
     }
 

@@ -138,14 +138,11 @@ impl FheGraph {
         ports().try_for_each(Port::check)?;
         let mut packed =
             ports().map(Port::in_slots).chain(self.operations.iter().map(|op| op.packed_label().is_some()));
-        require!(
-            packed.all(|it| it == (self.ring_size > 0)),
-            "it has packed values and others, and only a crossing converts them"
-        );
+        require!(packed.all(|it| it == (self.ring_size > 0)), "it has both BGV and TFHE ciphertexts in one stage");
         let in_digits = if self.ring_size == 0 { self.inputs.len() } else { 0 };
         let named =
             self.input_secrets.iter().all(|(name, &secret)| self.inputs.contains_key(name) && secret != Secret::Ring);
-        require!(named && self.input_secrets.len() == in_digits, "each input needs a secret");
+        require!(named && self.input_secrets.len() == in_digits, "an input does not say which secret key it is under");
         self.parts = inference::key_domains(self)?;
         self.types = inference::types(self)?;
         if self.ring_size > 0 { self.check_packed() } else { self.check_lwe() }
@@ -155,7 +152,7 @@ impl FheGraph {
         self.public.check().about("its public graph")?;
         require!(
             self.public.output_sizes().all(|size| size % self.cases == 0),
-            "its cases do not share the public values equally"
+            "its public values do not divide evenly among its cases"
         );
         for position in 0..self.operations.len() {
             let lanes = self.lanes(position);
@@ -177,9 +174,9 @@ impl FheGraph {
     fn check_packed(&self) -> Result<()> {
         require!(
             self.plaintexts.iter().all(|it| self.ring_size.is_multiple_of(it.len())),
-            "a vector does not fit the ring"
+            "a packed vector has more slots than the ring"
         );
-        require!(self.is_one_tile(), "packed values have one lane and one case");
+        require!(self.is_one_tile(), "its BGV operations must not be split into lanes or cases");
         let is_refresh = |op: &Operation| matches!(op, Operation::Refresh { .. });
         let slots = self.operations.iter().any(is_refresh).then_some(self.ring_size);
         require!(
@@ -198,7 +195,7 @@ impl FheGraph {
     fn check_lwe(&self) -> Result<()> {
         require!(
             self.variant == Variant::Standard && self.plaintexts.is_empty() && self.refresh.is_none(),
-            "it has what only packed values use"
+            "it is a TFHE program, but has fields that only BGV uses"
         );
         let whole = self.regions == [Region::default()];
         require!(whole || self.reuse.is_none() && !self.parts[0].multiplies, "it cannot have several lanes");
@@ -225,7 +222,10 @@ impl FheGraph {
                 form.check()?;
                 let secret = self.output_secret(output);
                 let reached = !form.switched || switches.contains(&(secret, Secret::Small(secret.part())));
-                require!(reached && self.reuse.is_none(), "output {name} cannot be compressed so");
+                require!(
+                    reached && self.reuse.is_none(),
+                    "output {name} cannot be compressed in the form that it states"
+                );
             }
         }
         Ok(())

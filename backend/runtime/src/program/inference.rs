@@ -37,7 +37,7 @@ pub struct KeyDomain {
 
 fn domain(domains: &mut Vec<KeyDomain>, secret: Secret) -> Result<&mut KeyDomain> {
     let part = usize::from(secret.part());
-    require!(part < MOST_PARTS && secret != Secret::Ring, "an operation names a secret that cannot be");
+    require!(part < MOST_PARTS && secret != Secret::Ring, "an operation names a secret key that does not exist");
     domains.resize(domains.len().max(part + 1), KeyDomain::default());
     domains[part].has_small |= !secret.is_large();
     Ok(&mut domains[part])
@@ -116,8 +116,11 @@ impl Inference<'_> {
     fn add(&mut self, position: usize, op: &Operation) -> Result<()> {
         use Operation::*;
         let start = self.graph.regions[self.graph.region_of(position)].start;
-        require!(op.reads().all(|source| source < position), "it reads a later value");
-        require!(op.reads().all(|source| (source < start) == op.is_link()), "it reads the wrong region");
+        require!(op.reads().all(|source| source < position), "it reads a later value, which is not computed yet");
+        require!(
+            op.reads().all(|source| (source < start) == op.is_link()),
+            "it reads a value from a region that it cannot reach"
+        );
         require!(
             op.publics().all(|index| self.graph.public_ranges.contains_key(&index)),
             "a public value has no range"
@@ -156,11 +159,11 @@ impl Inference<'_> {
     fn linear(&self, position: usize, op: &Operation, sources: &[Type]) -> Result<Type> {
         use Operation::*;
         let (graph, lanes) = (self.graph, self.graph.lanes(position));
-        let secret = || sources[0].secret().ok_or_else(|| invalid!("a wrong key"));
+        let secret = || sources[0].secret().ok_or_else(|| invalid!("it reads a ciphertext under a wrong key"));
         match op {
             Input { name } => {
                 let ((port, secret), times) = (self.input(name, &[Form::Lwe])?, product([lanes, graph.cases]));
-                require!(port.rows() % times == 0, "its lanes do not share the input equally");
+                require!(port.rows() % times == 0, "the input does not divide evenly among its lanes");
                 typed(Kind::Lwe(secret), port.rows() / times)
             }
             Unpack { name, positions } => {
@@ -169,12 +172,15 @@ impl Inference<'_> {
                 typed(Kind::Lwe(secret), positions.len())
             }
             Plain { values, scales, moduli } => {
-                require!(moduli.iter().all(|&modulus| modulus > 0), "a bad value");
+                require!(moduli.iter().all(|&modulus| modulus > 0), "a modulus is not positive");
                 typed(Kind::Plain, common(&[values.len(), scales.len(), moduli.len()])?)
             }
             Linear { secret, sources: positions, starts, columns, weights, constants } => {
                 let kinds = [Kind::Plain, Kind::Lwe(*secret)];
-                require!(sources.iter().all(|source| kinds.contains(&source.kind)), "it reads the wrong kind of value");
+                require!(
+                    sources.iter().all(|source| kinds.contains(&source.kind)),
+                    "it reads a kind of ciphertext that it does not accept"
+                );
                 require!(positions.iter().collect::<HashSet<_>>().len() == sources.len(), "it lists a value twice");
                 below(columns, sum(sources.iter().map(|source| source.rows)))?;
                 let (rows, entries) =
@@ -212,7 +218,7 @@ impl Inference<'_> {
             KeySwitch { origin, target, .. } if secret()? == *origin && origin != target && !target.is_large() => {
                 typed(Kind::Lwe(*target), sources[0].rows)
             }
-            _ => Err(invalid!("a wrong key")),
+            _ => Err(invalid!("it reads a ciphertext under a wrong key")),
         }
     }
 
@@ -220,7 +226,7 @@ impl Inference<'_> {
         use Operation::*;
         let (graph, large, domain) = (self.graph, Secret::Large(part), &self.graph.parts[usize::from(part)]);
         let reads = |kind: Option<Kind>, rows: &[u32], labels: &[u32]| {
-            require!(Some(sources[0].kind) == kind, "a wrong key");
+            require!(Some(sources[0].kind) == kind, "it reads a ciphertext under a wrong key");
             below(rows, sources[0].rows).and(below(labels, graph.labels.len()))
         };
         let (rotated, lwe, ggsw) = (graph.rotated(part).map(Kind::Lwe), Kind::Lwe(large), Kind::Ggsw(part));
@@ -231,7 +237,10 @@ impl Inference<'_> {
                 let ports = ports
                     .map(|found| found.map(|(port, secret)| (port.rows() / graph.cases, secret)))
                     .collect::<Result<Vec<_>>>()?;
-                require!(!ports.is_empty() && ports.iter().all(|port| port.1 == large), "a wrong key");
+                require!(
+                    !ports.is_empty() && ports.iter().all(|port| port.1 == large),
+                    "it reads a ciphertext under a wrong key"
+                );
                 inputs
                     .iter()
                     .zip(positions.iter())
@@ -256,7 +265,10 @@ impl Inference<'_> {
                 let ((port, secret), entries) = (self.input(name, &[Form::Glwe])?, 1u64 << bits.shape()[1].min(40));
                 let inside =
                     |&start: &u32| u64::from(start) % entries == 0 && u64::from(start) + entries <= port.rows();
-                require!(secret == large && entries > 1 && starts.iter().all(inside), "it reads no line of its table");
+                require!(
+                    secret == large && entries > 1 && starts.iter().all(inside),
+                    "it reads outside its secret table, or under a wrong key"
+                );
                 (lwe, common(&[bits.shape()[0], starts.len()])?)
             }
             CmuxDiagrams { source, ends, labels, .. } => {
@@ -275,7 +287,10 @@ impl Inference<'_> {
             Slots { source, digits, tables, labels, .. } => {
                 reads(Some(lwe), &[], labels)?;
                 let in_map = graph.regions[graph.region_of(*source)].kind == RegionKind::Map;
-                require!(part == 0 && in_map && graph.reuse.is_none(), "it cannot share a ring of slots there");
+                require!(
+                    part == 0 && in_map && graph.reuse.is_none(),
+                    "the pattern slots cannot be used in this part of the program"
+                );
                 let bits = sum(digits.iter().map(|digit| digit.0));
                 let fits = bits <= 48 && digits.last().is_some_and(|last| tables.shape()[1] as u64 == 1 << last.0);
                 require!(fits, "its tables do not fit its digits");
@@ -283,17 +298,26 @@ impl Inference<'_> {
             }
             Pack { source, rows, by_trace, .. } => {
                 reads(Some(lwe), rows, &[])?;
-                require!(graph.operations[*source].rotation().is_some(), "it packs what no rotation made");
+                require!(
+                    graph.operations[*source].rotation().is_some(),
+                    "it packs ciphertexts that are not the results of a blind rotation"
+                );
                 let alike =
                     rows.shape()[1] == domain.packed_boxes && *by_trace == (domain.packing != Some(Packing::ByKey));
-                require!(alike && !domain.selects && !domain.multiplies, "it needs another key");
+                require!(
+                    alike && !domain.selects && !domain.multiplies,
+                    "it needs a key that its parameter set does not have"
+                );
                 require!(domain.packed_boxes.is_power_of_two(), "its boxes are not a power of two");
                 (Kind::Glwe(part), rows.shape()[0])
             }
             _ => {
                 let rotation = op.rotation().expect("every other operation in the ring is one");
                 reads(rotated, rotation.rows, rotation.labels)?;
-                require!((1..=1 << 30).contains(&rotation.boxes), "it has too many boxes, or none");
+                require!(
+                    (1..=1 << 30).contains(&rotation.boxes),
+                    "its blind rotation tells apart too many messages, or none"
+                );
                 let rows = product([common(&[rotation.rows.len(), rotation.labels.len()])?, rotation.results]);
                 self.check_tables(op, typed(Kind::Glwe(part), rows)?, sources)?;
                 (lwe, rows as usize)
@@ -342,12 +366,12 @@ impl Inference<'_> {
             SwitchModulus { level, .. } => *level < MOST_LEVELS,
             _ => true,
         };
-        require!(fits && label < graph.labels.len(), "it has a bad operand");
+        require!(fits && label < graph.labels.len(), "an operand does not fit the operation");
         let State { level, raised, .. } = states().next().unwrap_or_default();
         let quadratic = states().any(|state| state.quadratic);
         require!(states().all(|state| state.level == level), "its sources are at different levels");
         if matches!(op, Refresh { .. }) || matches!(op, SlotInput { .. }) && graph.reuse.is_some() {
-            require!(!raised && !quadratic, "its source is not settled");
+            require!(!raised && !quadratic, "its source needs a relinearization or a modulus switch first");
             let plan = graph.refresh.as_ref().ok_or_else(|| invalid!("the program has no plan for a refresh"))?;
             plan.check(plan.ring_size, &[])?;
             return Ok(State { level: plan.top(), ..State::default() });
@@ -366,7 +390,7 @@ impl Inference<'_> {
             }
             _ => {
                 // At level 0 both factors are 1.
-                require!(level == 0 || states().all(|state| !state.raised), "a source is not settled");
+                require!(level == 0 || states().all(|state| !state.raised), "a source needs a modulus switch first");
                 State {
                     level,
                     raised: true,

@@ -13,7 +13,7 @@ use super::{CrossingKey, Distribution, NoiseKind, RingKey, RingKeys, Secret, one
 use crate::machine::{product, sum};
 use crate::{Result, require};
 
-pub(super) const MISFIT: &str = "its keys are not those of its parameters";
+pub(super) const MISFIT: &str = "the keys that it lists do not match its parameters";
 
 /// A secret of `rank` polynomials with `size` coefficients, and the noise of whatever is encrypted under it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -127,7 +127,10 @@ impl KeySpecification {
             let sized = (1..=LARGEST_DIMENSION as u64).contains(&product([secret.rank, secret.size]));
             let known =
                 (1..=6).contains(&secret.block_length) && secret.prefix.is_none_or(has) && secret.log2_std < 0.0;
-            require!(name != Secret::Ring && sized && known, "its {name} secret cannot be");
+            require!(
+                name != Secret::Ring && sized && known,
+                "its {name} secret has an impossible size or distribution"
+            );
         }
         let mut names = HashSet::new();
         for key in &self.evaluation {
@@ -136,12 +139,18 @@ impl KeySpecification {
             let known = names.insert((key.kind, key.source, key.target))
                 && [32, 64].contains(&key.word_bits)
                 && (1..=4).contains(&key.unfolding);
-            require!(known && has(key.source) && has(key.target), "its keys are not those of its specification");
+            require!(
+                known && has(key.source) && has(key.target),
+                "the keys that it holds are not those that its header lists"
+            );
         }
         if let Some(RingKeys { ring_size, refresh: Some(plan), .. }) = &self.ring {
             plan.check(*ring_size, &[])?;
         }
-        require!(self.slots.is_none() || has(Secret::Large(0)), "its keys are not those of its specification");
+        require!(
+            self.slots.is_none() || has(Secret::Large(0)),
+            "the keys that it holds are not those that its header lists"
+        );
         Ok(self.slots_and_ring()?.map_or(Ok(()), |(slots, ring)| slots.check(ring))?)
     }
 
@@ -197,10 +206,10 @@ impl KeySpecification {
     /// Says why these keys do not serve a program that needs those. Encryption needs no evaluation key of a ring.
     pub(crate) fn shortfall(&self, needed: &Self, with_ring_keys: bool) -> Option<String> {
         if !needed.stages.is_empty() {
-            return (self != needed).then(|| "this one is mixed, and needs keys of its own".into());
+            return (self != needed).then(|| "this program is mixed, and needs keys of its own".into());
         }
         if let Some(wanted) = &needed.ring {
-            let Some(own) = &self.ring else { return Some("this one needs BGV keys".into()) };
+            let Some(own) = &self.ring else { return Some("this program needs BGV keys".into()) };
             let own_parameters = RingKeys { evaluation: wanted.evaluation.clone(), ..own.clone() };
             if own_parameters != *wanted {
                 let (own, wanted) = (json!(own_parameters), json!(wanted));
@@ -212,7 +221,7 @@ impl KeySpecification {
                 return Some(format!("it needs {key}"));
             }
         } else if self.secrets.is_empty() {
-            return Some("this one needs TFHE keys".into());
+            return Some("this program needs TFHE keys".into());
         }
         if let Some((name, secret)) =
             needed.secrets.iter().find(|(name, secret)| self.secrets.get(*name) != Some(secret))
@@ -222,7 +231,7 @@ impl KeySpecification {
             return Some(format!("it needs a {name} secret of {shape} and σ = 2^{log2_std:.2}"));
         }
         if needed.slots.is_some() && needed.slots != self.slots {
-            return Some("it needs other keys for its ring of slots".into());
+            return Some("it needs different keys for the pattern slots".into());
         }
         needed.evaluation.iter().find(|key| !self.evaluation.contains(key)).map(|key| format!("it needs {key}"))
     }

@@ -50,7 +50,7 @@ impl Layout {
         let is_crt = self.kind == Spelling::Crt;
         require!(
             is_crt != self.moduli.is_empty() && coprime.is_some(),
-            "a crt layout, and no other, has moduli, which are coprime"
+            "a crt layout must have coprime moduli, and any other layout must have none"
         );
         let runs = self.runs();
         let spelled = runs.iter().map(|run| capacity(run)).eq(self.moduli.iter().cloned());

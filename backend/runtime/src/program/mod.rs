@@ -105,11 +105,14 @@ impl Stored for Program {
         if !self.stages.is_empty() {
             return self.check_stages();
         }
-        require!(self.crossings.is_empty(), "it has crossings, and no stages");
+        require!(self.crossings.is_empty(), "it has crossings, but no stages for them to join");
         client.ports = graph.ports();
         client.check()?;
         needed_keys::check_for(&client.keys, graph, &client.parameter_sets, client.ring_parameters.as_ref())?;
-        require!(client.public_inputs() == graph.public.inputs, "its inputs are not those of its graph");
+        require!(
+            client.public_inputs() == graph.public.inputs,
+            "the inputs that it declares are not those that its operations read"
+        );
         if let Some(ring) = &client.ring_parameters {
             ring.check_fit(graph)?;
             client.blocks = packed_noise::output_blocks(ring, graph, client.stated.log2_p_fail_per_bootstrap);
@@ -119,7 +122,7 @@ impl Stored for Program {
         let bounded = |name: &String| self.output_noise(name).is_some_and(|(_, limits)| limits.whole >= 0.0);
         require!(
             counted && self.graph.outputs.keys().take(in_digits).all(bounded),
-            "its outputs are not those of its graph"
+            "the outputs that it declares are not those that its operations compute"
         );
         for (name, output) in &self.graph.outputs {
             let secret = self.graph.output_secret(output);

@@ -61,7 +61,10 @@ pub fn check_against_parameters(
     for (p, part) in sets.iter().zip(0..100) {
         let (large, small, noise) = (Secret::Large(part), Secret::Small(part), p.noise);
         let by_small = keys.position(KeyKind::Bootstrap, small, large).is_some();
-        require!(by_small || p.key_distribution == Distribution::Binary, "such keys are for rotations by an LWE key");
+        require!(
+            by_small || p.key_distribution == Distribution::Binary,
+            "block-binary and ternary keys need a pattern that switches to an LWE key"
+        );
         let (rank, size, log2_std, prefix) =
             (p.glwe_dimension, p.polynomial_size, p.glwe_log2_std, p.is_shared().then_some(small));
         secrets.insert(
@@ -117,7 +120,10 @@ pub fn check_for(
     sets: &[Parameters],
     ring: Option<&RingParameters>,
 ) -> Result<()> {
-    require!(ring.is_some() == (graph.ring_size > 0), "it needs BGV parameters if it has packed values, and only then");
+    require!(
+        ring.is_some() == (graph.ring_size > 0),
+        "it must have BGV parameters if it has BGV operations, and otherwise none"
+    );
     require!(
         sets.len() == graph.parts.len(),
         "its operations need {} parameter sets, and it has {}",
@@ -135,7 +141,7 @@ pub fn check_for(
         let refined = p.circuit_bootstrap == Some(CircuitBootstrap::Refined);
         require!(
             refined || !(part.multiplies && part.selects),
-            "beside a tensor product, circuit_bootstrap must be refined"
+            "circuit_bootstrap must be refined in a program that has a tensor product"
         );
         require!(
             refined || !(part.traces && part.converts),

@@ -122,14 +122,20 @@ impl Parameters {
             require!((base_log == 0) == (level == 0), "{name}_base_log and {name}_level must both be at least 1");
             require!(base_log.saturating_mul(level) <= word, "{name}_base_log × {name}_level is too many bits");
         }
-        require!(self.circuit_bootstrap.is_none() || self.cbs_level > 0, "circuit_bootstrap and cbs_level go together");
+        require!(
+            self.circuit_bootstrap.is_none() || self.cbs_level > 0,
+            "circuit_bootstrap needs a cbs_level of at least 1"
+        );
         if self.noise == NoiseKind::Tuniform {
             let of_a_bound = |key: &Lwe| {
                 let log2_std =
                     |bound: usize| ((4f64.powi(bound as i32) + 0.5) / 3.0).log2() / 2.0 - key.log2_modulus as f64;
                 (0..key.log2_modulus).any(|bound| (log2_std(bound) - key.log2_std).abs() <= 0.005)
             };
-            require!(self.problems().iter().all(|(_, key)| of_a_bound(key)), "no TUniform noise has such a deviation");
+            require!(
+                self.problems().iter().all(|(_, key)| of_a_bound(key)),
+                "a standard deviation is not that of any TUniform distribution"
+            );
         }
         self.check_key_switch()?;
         self.check_method()
@@ -152,16 +158,19 @@ impl Parameters {
         let known = (1..=6).contains(&self.block_length) && (1..=4).contains(&self.unfolding) && self.seeded_keys <= 2;
         require!(
             known && shared == (self.block_length > 1) && (binary || self.unfolding == 1),
-            "it has no such method of rotation"
+            "its parameters name no known method of blind rotation"
         );
         let classic = binary && self.unfolding == 1;
         require!(
             classic || self.seeded_keys < 2 && !self.reproducible,
-            "only the classic rotation is seeded or reproducible"
+            "only the classic blind rotation can be seeded or reproducible"
         );
         let width = self.block_length * self.unfolding;
         require!(self.lwe_dimension.is_multiple_of(width), "lwe_dimension must be a multiple of {width}");
-        require!(binary || self.ks_level > 0 && self.pbs_level > 0, "such keys need a key switch and a bootstrap");
+        require!(
+            binary || self.ks_level > 0 && self.pbs_level > 0,
+            "block-binary and ternary keys need a key switch and a bootstrap"
+        );
         require!(
             !shared || self.lwe_dimension < self.dimension(),
             "a block-binary LWE key must be shorter than the GLWE key"

@@ -138,8 +138,11 @@ impl Port {
         let (most, complement) = (MAX_BITS + 1, &Integer::from(-1i64) - low);
         let width = if low.is_negative() { high.max(&complement).bits() + 1 } else { high.bits().max(1) };
         let bits = self.bits.map_or(most, |bits| bits as u64);
-        require!(low <= high && width <= bits && bits <= most, "it does not hold its range");
-        require!(blocks.iter().all(|block| block.len().is_power_of_two()), "a block's length is not a power of two");
+        require!(low <= high && width <= bits && bits <= most, "its encoding is too narrow for its range");
+        require!(
+            blocks.iter().all(|block| block.len().is_power_of_two()),
+            "the length of a packed vector is not a power of two"
+        );
         let distinct = |mut items: Vec<u32>| {
             items.sort_unstable();
             items.dedup();
@@ -153,7 +156,7 @@ impl Port {
         };
         require!(
             whole && held.last().is_none_or(|&last| u64::from(last) < self.items()),
-            "its slots do not hold its items"
+            "its slots do not match its elements"
         );
         Ok(())
     }
@@ -289,8 +292,8 @@ pub struct Compression {
 
 impl Compression {
     pub(crate) fn check(self) -> Result<()> {
-        require!((1..64).contains(&self.bits), "a compressed word has 1 to 63 bits");
-        require!(!(self.switched && self.packed), "a result is switched or packed, and not both");
+        require!((1..64).contains(&self.bits), "a compressed word must have 1 to 63 bits");
+        require!(!(self.switched && self.packed), "a compressed result cannot be both key-switched and packed");
         Ok(())
     }
 

@@ -75,16 +75,19 @@ impl Reuse {
         if self.is_packed() {
             require!(
                 !self.selects && self.headroom == 0.0 && self.stored.is_none(),
-                "it has what only LWE ciphertexts use"
+                "it is a BGV program, but has fields that only TFHE uses"
             );
             return Ok(());
         }
-        require!(self.rotations.is_empty(), "it has what only packed values use");
+        require!(self.rotations.is_empty(), "it is a TFHE program, but has fields that only BGV uses");
         let known = self.noise.iter().all(|(source, &weight)| SOURCES.contains(&&**source) && weight >= 0.0);
         require!(known && (0.0..=1.0).contains(&self.headroom), "an input has a kind of noise that cannot be reused");
         require!(self.weight("large_input") >= 1.0 + self.headroom, "its inputs must admit fresh encryptions");
         require!(!public_key || self.weight("public_input") >= 1.0, "its inputs must admit the noise of a public key");
-        require!(self.stored.is_none_or(|form| form.share >= 0.0), "storing a result cannot take noise away");
+        require!(
+            self.stored.is_none_or(|form| form.share >= 0.0),
+            "the noise that storing a result adds must not be negative"
+        );
         self.stored.iter().try_for_each(|form| form.compression().check())
     }
 

@@ -71,7 +71,10 @@ fn is_prime(n: u64) -> bool {
 impl RingParameters {
     pub(crate) fn check(&self) -> Result<()> {
         let Self { ring_size: size, plaintext_primes, primes, levels, special_primes, digit_primes, .. } = self;
-        require!(size.is_power_of_two() && (16..=1 << 16).contains(size), "the ring size, {size}, cannot be");
+        require!(
+            size.is_power_of_two() && (16..=1 << 16).contains(size),
+            "the ring size is {size}, but must be a power of two from 16 to 65536"
+        );
         let counted = (1..=MOST_PLAINTEXT_PRIMES).contains(&plaintext_primes.len()) && levels.len() <= MOST_LEVELS;
         require!(counted && primes.len() + special_primes.len() <= MOST_PRIMES, "there are too many primes or levels");
         if let Some(plan) = &self.refresh {

@@ -81,7 +81,10 @@ impl Taps {
             valid && self.views.iter().flat_map(|view| &view.steps).all(Step::is_valid),
             "a view is empty or too large"
         );
-        require!(self.views.iter().all(|view| view.size % self.lanes == 0), "its lanes do not share its views equally");
+        require!(
+            self.views.iter().all(|view| view.size % self.lanes == 0),
+            "its views do not divide evenly among its lanes"
+        );
         require!(
             sum(self.views.iter().map(|view| view.size / self.lanes)) <= 1 << 28,
             "a lane reads too many elements"

@@ -166,13 +166,16 @@ impl Cpu<'_> {
     }
 
     fn rotate(&self, call: &Call, sources: &[&CpuBuffer]) -> Result<Vec<u64>> {
-        let rotation = call.operation().rotation().ok_or_else(|| invalid!("it reads the wrong kind of value"))?;
+        let rotation = call
+            .operation()
+            .rotation()
+            .ok_or_else(|| invalid!("it reads a kind of ciphertext that it does not accept"))?;
         let (context, p, key) = (&self.machine.context, self.set(rotation.part), self.bootstrap_key(rotation.part)?);
         let rows = call.source_rows(rotation.rows);
         let share = call.share.clone().unwrap_or(0..rows.len());
-        let inputs = self
-            .lwes(call, sources)?
-            .select(rows.get(share.clone()).ok_or_else(|| invalid!("it has no such share"))?)?;
+        let inputs = self.lwes(call, sources)?.select(
+            rows.get(share.clone()).ok_or_else(|| invalid!("it reads a part of its source that does not exist"))?,
+        )?;
         let rounding = call.operation().rounding(p).expect("it is a rotation");
         let (tables, choices, selectors, offsets) = match call.operation() {
             Operation::Rotate { tables, choices, selectors, offsets, .. } => {

@@ -75,7 +75,7 @@ impl Device for Cpu<'_> {
 
     fn accumulate(&self, kind: Kind, total: &mut CpuBuffer, source: &CpuBuffer, terms: &[Term]) -> Result<()> {
         let (CpuBuffer::Words(total), width) = (total, self.width(kind)) else {
-            return Err(invalid!("only LWE ciphertexts are added up"));
+            return Err(invalid!("only LWE ciphertexts can be summed across tiles"));
         };
         let rows = || terms.chunk_by(|a, b| a.to == b.to);
         let ends = rows().scan(0, |end, row| Some(*end + row.len() as u32).inspect(|it| *end = *it));
@@ -105,7 +105,9 @@ impl Device for Cpu<'_> {
 
     fn upload(&self, kind: Kind, words: Vec<u64>) -> Result<CpuBuffer> {
         match kind {
-            Kind::Ggsw(_) | Kind::Packed(_) => Err(invalid!("GGSW and packed ciphertexts stay where they are made")),
+            Kind::Ggsw(_) | Kind::Packed(_) => {
+                Err(invalid!("GGSW and BGV ciphertexts cannot be moved between tiles or workers"))
+            }
             _ => Ok(CpuBuffer::Words(words)),
         }
     }
@@ -116,7 +118,7 @@ impl Device for Cpu<'_> {
             (CpuBuffer::Packed(ciphertext), Some(scheme)) => {
                 Ok(scheme.write(&self.machine.context, ciphertext)?.into())
             }
-            _ => Err(invalid!("GGSW ciphertexts stay where they are made")),
+            _ => Err(invalid!("GGSW ciphertexts cannot be moved between tiles or workers")),
         }
     }
 }

@@ -14,8 +14,9 @@ impl Cpu<'_> {
         let (graph, context, op) = (self.program.graph(), &self.machine.context, call.operation());
         let p = self.program.client().ring_parameters().expect("it has a scheme");
         let sources = sources.iter().map(|source| if let CpuBuffer::Packed(it) = source { Some(it) } else { None });
-        let sources: Vec<_> =
-            sources.collect::<Option<_>>().ok_or_else(|| invalid!("it reads the wrong kind of value"))?;
+        let sources: Vec<_> = sources
+            .collect::<Option<_>>()
+            .ok_or_else(|| invalid!("it reads a kind of ciphertext that it does not accept"))?;
         let state = op.reads().next().map_or(State::default(), |source| graph.types[source].state());
         let key =
             op.ring_key(p.variant).map(|name| self.keys.ring.get(&name).ok_or_else(|| invalid!("{name} is missing")));

@@ -11,7 +11,7 @@ use crate::{Result, invalid};
 
 impl Cpu<'_> {
     fn slots_keys(&self) -> Result<&lathe_slots::Keys> {
-        self.keys.slots.as_deref().ok_or_else(|| invalid!("the keys of the slots are missing"))
+        self.keys.slots.as_deref().ok_or_else(|| invalid!("the evaluation keys lack those for the pattern slots"))
     }
 
     pub(super) fn packed_arguments(&self, pieces: &[Piece<CpuBuffer>]) -> Result<Vec<u64>> {
