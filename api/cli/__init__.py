@@ -93,7 +93,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Exception as error:
         if os.environ.get(DEBUG_VARIABLE):
             raise
-        message = "\n".join([_message(error), *_hints(arguments)])
+        message = "\n".join([_message(error), *_hints(arguments, error)])
         print(message, file=sys.stderr)
         if "--json" in arguments:
             print(json.dumps({"error": message}))
@@ -107,10 +107,12 @@ def _keep_only(names: list[str]) -> None:
     app.registered_commands = named or app.registered_commands
 
 
-def _hints(arguments: list[str]) -> Iterator[str]:
+def _hints(arguments: list[str], error: Exception) -> Iterator[str]:
     """Yields advice on the common slips in a command line that has failed."""
     if arguments[0] == "simulate":
         yield "To run a program without cryptography, use `lathe run --simulate`."
+    if str(error).startswith("no value for input") and arguments[0] in ("run", "encrypt"):
+        yield "Give each input as --input NAME=VALUE, or give a file of them as --inputs FILE."
     for flag, value in pairwise(arguments):
         if flag == "--input" and "=[" in value and value.count("[") > value.count("]"):
             yield "Put a list that has spaces in quotes, as in --input 'x=[1, 2, 3]'."

@@ -31,11 +31,11 @@ def at(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}" if place else str(error)) from None
 
 
-def read_value(text: str, declared: Int | None) -> Any:
+def read_value(text: str, declared: Int | None, point_is_decimal: bool = True) -> Any:
     """A number, or a JSON list of them, in which they may be hexadecimal, octal or binary too."""
     real = isinstance(declared, Scaled)
     if not text.startswith("["):
-        return read_number(text, real)
+        return read_number(text, real, point_is_decimal)
     return read_strings(parse_json(_PREFIXED_ITEM.sub(r'\1"\2"', text), integers=not real), declared)
 
 

@@ -21,8 +21,20 @@ def is_numeral(text: str) -> bool:
     return text in _TRUTHS or any(form.fullmatch(text) for form in (_DECIMAL, _PREFIXED, _GROUPED))
 
 
-def read_number(text: str, real: bool = False) -> int | float:
-    """Reads an integer, or for a `real` input any number. There a lone point is a decimal mark.
+def decimal_mark(text: str) -> str | None:
+    """The mark in a number that can only be a decimal one.
+
+    >>> [decimal_mark(text) for text in ("0,25", "1.234,5", "0.998", "9.100", "1,234,567", "1,a")]
+    [',', ',', '.', None, None, None]
+    """
+    plain = _plain(text)
+    if grouped := _GROUPED.fullmatch(plain):
+        return grouped[3] and grouped[3][0]
+    return next((mark for mark in ",." if mark in plain), None) if _DECIMAL.fullmatch(plain) else None
+
+
+def read_number(text: str, real: bool = False, point_is_decimal: bool = True) -> int | float:
+    """Reads an integer, or for a `real` input any number. There 1.250 has a decimal point if `point_is_decimal`.
 
     >>> [read_number(text, real=True) for text in ("1.250", "-.5e1", "0,25", "1.234,5")]
     [1.25, -5.0, 0.25, 1234.5]
@@ -34,10 +46,10 @@ def read_number(text: str, real: bool = False) -> int | float:
         return _TRUTHS[plain]
     if _PREFIXED.fullmatch(plain):
         return int(plain, 0)
+    if _THOUSANDS_OR_DECIMALS.fullmatch(plain) and not (real and point_is_decimal and "." in plain):
+        raise InputError(f"{text!r} may hold a thousands separator or a decimal mark; write it in plain digits")
     if real and "," not in plain and _DECIMAL.fullmatch(plain) and not plain.lstrip("+-").isdigit():
         return float(plain)
-    if _THOUSANDS_OR_DECIMALS.fullmatch(plain):
-        raise InputError(f"{text!r} may hold a thousands separator or a decimal mark; write it in plain digits")
     if grouped := _GROUPED.fullmatch(plain):
         plain = grouped[1].replace(grouped[2], "") + (grouped[3] or "")
     if not _DECIMAL.fullmatch(plain):

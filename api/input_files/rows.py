@@ -8,7 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from lathe.errors import InputError
-from lathe.input_files.numerals import is_numeral
+from lathe.input_files.numerals import decimal_mark, is_numeral
 
 _SEPARATORS = "\t;,"
 """In order of preference, since a comma may also be a decimal mark."""
@@ -22,6 +22,8 @@ class Row(NamedTuple):
     width: int
     """The number of cells as written, with those empty ones."""
     separator: str
+    point_is_decimal: bool = True
+    """It is not if the table may write thousands as in 9.100."""
 
     @property
     def text(self) -> str:
@@ -50,6 +52,13 @@ def read_rows(text: str, is_name: Callable[[str], bool]) -> list[Row]:
     if len(last) > 1 and all(map(is_numeral, last)) and not any(mark in sample[-1] for mark in "\t\u00a0\u2009\u202f"):
         return list(_split([f"{line.strip().removeprefix('# ')}\n" for line in lines], " "))  # As `np.savetxt` writes.
     return list(_split(lines, separator))
+
+
+def with_points_judged(rows: list[Row]) -> list[Row]:
+    """Doubts the points of a table that has decimal commas, or that has semicolons and no sure decimal point."""
+    marks = {decimal_mark(cell) for row in rows for cell in row.cells if "," in cell or row.separator == ";"}
+    in_doubt = "," in marks or (rows[0].separator == ";" and "." not in marks)
+    return [row._replace(point_is_decimal=False) for row in rows] if in_doubt else rows
 
 
 def _split(lines: list[str], separator: str) -> Iterator[Row]:

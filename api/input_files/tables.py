@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lathe.compiler.graph import Int
+from lathe.compiler.graph import Int, Scaled
 from lathe.compiler.graph.arrays import element_name
 from lathe.compiler.graph.features import described, warn_of_order
 from lathe.compiler.graph.scaling import features_of
@@ -17,7 +17,7 @@ from lathe.errors import InputError
 from lathe.input_files.alignment import refuse_long_rows, refuse_slid_rows
 from lathe.input_files.found import Found, Named, at, only_input, read_value
 from lathe.input_files.numerals import is_numeral
-from lathe.input_files.rows import Row, read_rows
+from lathe.input_files.rows import Row, read_rows, with_points_judged
 from lathe.input_files.totals import refuse_labelled_totals, refuse_summed_totals
 
 _DEEPEST_HEADER = 100
@@ -69,6 +69,8 @@ def read_table(text: str, declared: Mapping[str, Int], wanted: Mapping[str, Int]
     rows = read_rows(text, lambda cell: label(cell) is not None)
     if not rows:
         raise InputError("it has no values")
+    if any(isinstance(each, Scaled) for each in declared.values()):
+        rows = with_points_judged(rows)
     names = [sum(label(cell) is not None for cell in row.cells) for row in rows[:_DEEPEST_HEADER]]
     if not any(names):
         name = only_input(wanted)
@@ -102,7 +104,7 @@ def _holds_values(row: Row) -> bool:
 
 def _value(row: Row, column: int, declared: Int) -> Any:
     try:
-        return read_value(row.cell(column), declared)
+        return read_value(row.cell(column), declared, row.point_is_decimal)
     except InputError as error:
         raise InputError(f"{row.place(column)}: {error}") from None
 
@@ -179,7 +181,7 @@ def _bare_array(titles: list[Row], block: list[Row], columns: range, name: str, 
         if declared.shape
         else f"one {noun(declared)} (several cases need a header)"
     )
-    above = f"; line {titles[-1].line} ({titles[-1].text!r}) is not all numbers" if titles else ""
+    above = f"; line {titles[-1].line} ({titles[-1].text!r}) is not all numbers, so it was skipped" if titles else ""
     if len(declared.shape) == 1 and width > declared.size:
         above += (
             f". If each row is a case, keep only the {declared.size} columns of the input, or {_naming(name, declared)}"

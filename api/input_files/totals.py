@@ -91,5 +91,6 @@ def _units(addends: Sequence[int]) -> int:
 
 def _refusal(row: Row, reason: str) -> InputError:
     return InputError(
-        f"line {row.line} looks like a row of totals{reason}; delete it, or if it is a case, give the cases as JSON"
+        f"line {row.line} looks like a row of totals{reason}; delete it, or if it is a case, give the cases as JSON "
+        "or .npy"
     )

@@ -60,6 +60,10 @@ def test_python_takes_values_with_one_more_leading_axis():
             program.simulate(x=x, y=[1, 1, 1])
 
 
+def test_a_missing_input_gets_advice(folder):
+    assert lathe_command("run", "program").err.startswith("no value for inputs x, y\nGive each input as --input NAME=")
+
+
 def test_compile_says_what_it_wrote(folder):
     *_, program, client = lathe_command("compile", "program", "-o", "copy", "--client", "client").out.splitlines()
     assert program.startswith("wrote copy (") and client.startswith("wrote client (")

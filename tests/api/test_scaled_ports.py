@@ -82,7 +82,7 @@ def test_saturation_is_told_each_time_and_once_for_many_cases():
         ({"p": 10**400}, "too large for a float"),
         ({"p": "1"}, "not a real number"),
         ({"p": 1j}, "not a real number"),
-        ({"p": [1.0]}, "must be a single number"),
+        ({"p": [[1.0]]}, "must be a single number"),
         ({"x": [0, [1], 0]}, "rows of different lengths"),
     ],
 )

@@ -119,6 +119,8 @@ def test_a_model_without_names_takes_those_of_its_calibration_data_to_its_client
     model = linear_model.LinearRegression().fit(frame.to_numpy(), outcome)
     with pytest.raises(InputError, match="keep only the 3 columns"):
         lathe.trace(model, calibration="reversed.csv")
+    with pytest.raises(InputError, match="Ridge: it is not fitted"):
+        lathe.trace(linear_model.Ridge(), calibration="reversed.csv")
     frame.to_csv("features.csv", index=False)
     with pytest.warns(UserWarning, match=r"in the order given \('a', 'b', 'c'\)"):
         program = lathe.compile(model, calibration="features.csv", bits=8, scheme="tfhe")

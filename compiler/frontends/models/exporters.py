@@ -12,7 +12,7 @@ from lathe.compiler.frontends.models.options import CalibrationTable
 from lathe.compiler.frontends.models.sources import prepared
 from lathe.compiler.frontends.models.trees import read_xgboost
 from lathe.compiler.graph.features import Features, as_features, is_named
-from lathe.errors import InputError, SettingError
+from lathe.errors import InputError, SettingError, require
 
 INPUT = "X"
 OPSETS = {"": 15, "ai.onnx.ml": 3}
@@ -55,6 +55,7 @@ def _feature_names(model: Any) -> Features | None:
 def _width(model: Any) -> int:
     """The number of its features. Each library's booster has a method of its own for that."""
     counter = getattr(model, "num_features", getattr(model, "num_feature", None))
+    require(counter or hasattr(model, "n_features_in_"), "it is not fitted, or does not say how many features it has")
     return int(counter() if counter else model.n_features_in_)
 
 
