@@ -74,12 +74,18 @@ def total_memory() -> int:
 
 def free_memory() -> int:
     """Returns the free bytes: the machine's, or what this process leaves of a container's limit or of `ulimit -v`."""
-    process, free = psutil.Process(), [psutil.virtual_memory().available]
+    process, free = _process(os.getpid()), [psutil.virtual_memory().available]
     if (limit := cgroups.memory_limit()) is not None:
         free.append(limit - process.memory_info().rss)
     if sys.platform == "linux" and (space := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
         free.append(space - process.memory_info().vms)
     return max(min(free), 0)
+
+
+@cache
+def _process(pid: int) -> psutil.Process:
+    """Returns a handle on a process. It is cached, since every evaluation asks several times, and making one is slow."""
+    return psutil.Process(pid)
 
 
 def host(threads: int | None) -> "_native.Host":

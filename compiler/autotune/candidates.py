@@ -20,6 +20,7 @@ from lathe.compiler.tfhe.bits import SELECTORS
 from lathe.compiler.tfhe.codegen import Plan, UnfitError, generate_code
 from lathe.compiler.tfhe.codegen.plan import PLANS, Conversions
 from lathe.compiler.tfhe.lowering.ggsw_inputs import sent_as
+from lathe.compiler.tfhe.lowering.products import with_products
 from lathe.errors import InputError, LatheError
 
 EFFORT = 20_000
@@ -108,8 +109,11 @@ class Candidates:
         if self.left_out and self.solved and (cheap := second_chances(self.graph, self.pattern, self.options)):
             self._lowerings, self.left_out = cheap, {}
             yield from self._lowered()
-        if self.pattern is None and not self._given and not self.options.public_key:
-            yield from self._with_small_inputs()
+        if self.pattern is None and not self._given and (best := self.best):
+            if not self.options.public_key:
+                yield from self._with_small_inputs()
+            if best.plan.rotation != "ks-free" and (products := with_products(best.network)):
+                yield from self._variation(products, replace(best.plan, rotation="ks-pbs"))
         if self.pattern == "slots":
             return
         if self.best and (pooled := with_pools_refreshed(self.best.network)):
