@@ -1,7 +1,7 @@
 """Weighted sums of integer variables, each with a proven range."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import gcd, lcm
 from typing import NamedTuple
 
@@ -94,6 +94,17 @@ def total(
     return LinearCombination(
         tuple(sorted(term for term in weights.items() if term[1])), offset, low, high, divisor * common
     )
+
+
+def substituted(form: LinearCombination, values: Mapping[int, LinearCombination]) -> LinearCombination:
+    """Returns a form with some of its variables replaced by their values, over the least divisor."""
+    if not (parts := [(weight, values[variable]) for variable, weight in form.terms if variable in values]):
+        return form
+    kept = LinearCombination(tuple(term for term in form.terms if term[0] not in values), form.constant, 0, 0)
+    terms, offset, _, _, divisor, _ = total([(1, kept), *parts], 0, 0, 0, form.divisor)
+    factor = gcd(offset, divisor, *(weight for _, weight in terms))
+    terms = tuple((variable, weight // factor) for variable, weight in terms)
+    return form._replace(terms=terms, constant=offset // factor, divisor=divisor // factor)
 
 
 def hull_of(values: Sequence[LinearCombination]) -> tuple[int, int]:

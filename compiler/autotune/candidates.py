@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from lathe.compiler.autotune.arrays import all_lowerings, second_chances, slot_lowerings
-from lathe.compiler.autotune.lowerings import WIDEST_ROTATION, Lowering, last_resorts
+from lathe.compiler.autotune.lowerings import CLEARING_PATTERNS, WIDEST_ROTATION, Lowering, last_resorts
 from lathe.compiler.autotune.refreshing import refreshed, with_pools_refreshed
 from lathe.compiler.autotune.weights import graph_weight, rotation_weight, selection_weight
 from lathe.compiler.graph import Graph
@@ -17,6 +17,7 @@ from lathe.compiler.network import Lookup, Network, Ports, Read, Selectors
 from lathe.compiler.options import Options
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.tfhe.bits import SELECTORS
+from lathe.compiler.tfhe.clearing.shortcuts import with_half_digits, without_last_refreshes
 from lathe.compiler.tfhe.codegen import Plan, UnfitError, generate_code
 from lathe.compiler.tfhe.codegen.plan import PLANS, Conversions
 from lathe.compiler.tfhe.lowering.ggsw_inputs import sent_as
@@ -109,6 +110,9 @@ class Candidates:
         if self.left_out and self.solved and (cheap := second_chances(self.graph, self.pattern, self.options)):
             self._lowerings, self.left_out = cheap, {}
             yield from self._lowered()
+        for shortcut in (without_last_refreshes, with_half_digits) if self.pattern in CLEARING_PATTERNS else ():
+            if self.best and (shorter := shortcut(self.best.network)):
+                yield from self._variation(shorter, self.best.plan)
         if self.pattern is None and not self._given and (best := self.best):
             if not self.options.public_key:
                 yield from self._with_small_inputs()

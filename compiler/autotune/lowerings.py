@@ -10,7 +10,7 @@ from lathe.compiler.layout import Layout
 from lathe.compiler.network import Network, Ports, Strategy
 from lathe.compiler.options import Options
 from lathe.compiler.program.port import IN_BITS
-from lathe.compiler.scalar.nodes import Call, Entry
+from lathe.compiler.scalar.nodes import Call, Element, Entry, ScalarGraph
 from lathe.compiler.tfhe.bits import SELECTORS, bit_layout, blasted, lower_on_bits
 from lathe.compiler.tfhe.clearing import WIDEST_IN_SLOTS, cleared_nodes
 from lathe.compiler.tfhe.integers import Representation, low_bits_dropped, lower_in, strategy_for
@@ -83,6 +83,8 @@ _DIGITS = (
     Representation("hybrid", by_cost=True),
     Representation("crt"),
 )
+_AGAINST_CONSTANTS = (Representation(base=2, signs=True), Representation(base=2, capacity=32, signs=True))
+_AGAINST_INPUTS = tuple(Representation(base=base, capacity=base, whole=base, signs=True) for base in (16, 32))
 _QUIET_DIGITS = (
     Representation(loudest=24, excess_price=2),
     Representation(loudest=0, excess_price=2),
@@ -273,6 +275,7 @@ def _by_lookups(graph: Graph, pattern: str | None, options: Options, packs: bool
     narrow = NARROW if len(calls) <= MANY_CALLS else NARROW_AMONG_MANY
     if pattern in _FORCED or all(call.cut.table.size <= narrow for call in calls):
         return whole + as_fallbacks(split)
+    split[1:1] = _comparing(scalarized(graph, keep_names=True, packs=packs)[0].nodes)
     widest = max((call.cut.table.size for call in calls if isinstance(call.operation, str)), default=0)
     if widest > SLOW_TO_TABULATE:
         bounded = replace(whole[0], strategy=replace(whole[0].strategy, most_entries=LARGEST_TABLE))
@@ -281,6 +284,15 @@ def _by_lookups(graph: Graph, pattern: str | None, options: Options, packs: bool
         return whole + as_fallbacks(split)
     paired = [each for pair in zip(whole, split, strict=False) for each in pair]
     return paired + whole[len(split) :] + split[len(whole) :]
+
+
+def _comparing(nodes: ScalarGraph) -> list[Lowering]:
+    """Lists the lowerings that suit a program's comparisons of wide inputs, with constants or with each other."""
+    calls = (node for node in nodes if isinstance(node, Call) and node.secret)
+    compared = (call.operands[0] for call in calls if call.operation == "lt" and call.cut.table.size > NARROW)
+    counts = {len(each.terms) for each in compared if all(isinstance(nodes[at], Element) for at, _ in each.terms)}
+    found = _AGAINST_CONSTANTS * (1 in counts) + _AGAINST_INPUTS * (2 in counts)
+    return [Lowering(strategy_for(each, False), each) for each in found]
 
 
 def representations(options: Options) -> list[Representation]:

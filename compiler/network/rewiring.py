@@ -1,9 +1,9 @@
 """Copies a network wire by wire, so that a pass can add wires between them."""
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from dataclasses import replace
 
-from lathe.compiler.linear import LinearCombination
+from lathe.compiler.linear import LinearCombination, substituted
 from lathe.compiler.network import Choice, Link, Lookup, Network, Product, Read, Scaled, Selectors, Wire
 
 
@@ -67,3 +67,14 @@ class Rewiring:
             case Lookup():
                 return self.lookup(wire)
         return wire
+
+
+class Substitution(Rewiring):
+    """Copies a network, with a linear combination of old wires wherever a sum had one of the wires in `values`."""
+
+    def __init__(self, old: Network, values: Mapping[int, LinearCombination]) -> None:
+        super().__init__(old)
+        self._values = values
+
+    def renumbered(self, form: LinearCombination) -> LinearCombination:
+        return super().renumbered(substituted(form, self._values))

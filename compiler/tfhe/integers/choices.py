@@ -31,3 +31,5 @@ class Representation:
     """Whether each product, or sum of products, uses residues only if that looks cheaper than digits."""
     prefix: bool = False
     """Whether carries use a parallel prefix, with more lookups in fewer steps. Otherwise they ripple."""
+    signs: bool = False
+    """Whether a comparison of two numbers in digits is a tree of lookups, whose leaves read only their digits."""

@@ -93,12 +93,47 @@ class Radix(Carries):
         return LutOperand(offset, low, high, parts), [digit.shifted(-digit.low) for _, digit in varying]
 
     def is_negative(self, number: WideInteger) -> LinearCombination:
+        if self.choices.signs and number.low < 0 <= number.high:
+            differences = self._differences(number)
+            if differences and differences != [constant(1)]:
+                return self.e.call("lt", self._by_signs(differences), ZERO)
         while number.low < 0 <= number.high and number.span > self.capacity:
             count = max(len(self.columns.tidied(number)[0]), 1)
             number = self.shifted_down(number, count)
         if not number.low < 0 <= number.high:
             return constant(int(number.high < 0))
         return self.e.call("lt", self.whole(number), ZERO)
+
+    def _by_signs(self, differences: Sequence[LinearCombination]) -> LinearCombination:
+        """Returns a narrow value that is negative just when the last difference that is not 0 is negative.
+
+        Each level of the tree joins runs of differences, and looks up the sign of each run. A weight is only as large as
+        it must be to outweigh the run so far, so a comparison of 6 bits with a constant takes at most 13 boxes.
+        """
+        while True:
+            runs = [ZERO]
+            for difference in differences:
+                wider = self._outweighed(runs[-1], difference, lowest := len(runs) == 1)
+                if runs[-1].terms and max(1 - lowest - wider.low, wider.high + 1) > self.choices.capacity:
+                    runs.append(difference)
+                else:
+                    runs[-1] = wider
+            if len(runs) == 1:
+                return runs[0]
+            differences = [self.e.nodes.scaled(-1, self.e.call("lt", runs[0], ZERO)), *map(self._sign, runs[1:])]
+
+    def _outweighed(self, value: LinearCombination, digit: LinearCombination, lowest: bool) -> LinearCombination:
+        """Returns a sum with the sign of a digit, or if that is 0 of a value. In the `lowest` run, 0 counts as positive."""
+        if lowest and value.low >= 0:
+            return digit
+        weight = max((digit.high > 0) * (1 - lowest - value.low), (digit.low < 0) * (1 + value.high), 1)
+        return self.e.nodes.combine([(1, value), (weight, digit)])
+
+    def _sign(self, value: LinearCombination) -> LinearCombination:
+        if not value.terms:
+            return constant(int(np.sign(value.constant)))
+        signs = self.e.tables.intern(np.sign(np.arange(value.low, value.high + 1)))
+        return self.e.call(signs, value.shifted(-value.low))
 
     def is_zero(self, number: WideInteger) -> LinearCombination:
         if not number.low <= 0 <= number.high:
@@ -135,8 +170,7 @@ class Radix(Carries):
         for difference in differences:
             wider = self._above(value, difference)
             if max(-wider.low, wider.high) >= self.capacity and value.span > 3:
-                signs = self.e.tables.intern(np.sign(np.arange(value.low, value.high + 1)))
-                wider = self._above(self.e.call(signs, value.shifted(-value.low)), difference)
+                wider = self._above(self._sign(value), difference)
             value = wider
         return value
 

@@ -5,14 +5,13 @@ digits. An input has so little noise that its tensor product can stand in for th
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from lathe.compiler.linear import LinearCombination, total
 from lathe.compiler.network import InputDigit, Lookup, Network, Product, Wire
-from lathe.compiler.network.rewiring import Rewiring
+from lathe.compiler.network.rewiring import Substitution
 
 LONGEST = 1024
 
@@ -83,27 +82,18 @@ def _digit(network: Network, number: int) -> LinearCombination:
     return LinearCombination(((number, 1),), 0, 0, network.layouts[wire.name].radices[wire.place] - 1)
 
 
-class _Products(Rewiring):
+class _Products(Substitution):
     """Makes a product in the place of each lookup, and restates every sum that read the lookup."""
 
     def __init__(self, network: Network, polynomials: Mapping[int, _Polynomial]) -> None:
-        super().__init__(network)
+        values = {
+            wire: total([(weight, LinearCombination(((wire, 1),), 0, 0, 0)), (1, rest)], 0, 0, 0, 2)
+            for wire, (_, weight, rest) in polynomials.items()
+        }
+        super().__init__(network, values)
         self._polynomials = polynomials
 
-    def lookup(self, wire: Lookup) -> Wire:
-        if not (polynomial := self._polynomials.get(len(self.numbers))):
-            return replace(super().lookup(wire), share=wire.share)
-        return Product(polynomial.factors, wire.source)
-
-    def renumbered(self, form: LinearCombination) -> LinearCombination:
-        replaced = {wire: weight for wire, weight in form.terms if wire in self._polynomials}
-        if not replaced:
-            return form
-        terms = tuple(
-            (wire, weight * (self._polynomials[wire].weight if wire in replaced else 2)) for wire, weight in form.terms
-        )
-        parts = [(weight, self._polynomials[wire].rest) for wire, weight in replaced.items()]
-        doubled = total([(1, LinearCombination(terms, 2 * form.constant, 0, 0)), *parts], 0, form.low, form.high)
-        half = 1 if doubled.constant % 2 or doubled.stride % 2 else 2
-        terms = tuple((wire, weight // half) for wire, weight in doubled.terms)
-        return form._replace(terms=terms, constant=doubled.constant // half, divisor=form.divisor * 2 // half)
+    def _copied(self, wire: Wire) -> Wire:
+        if isinstance(wire, Lookup) and (polynomial := self._polynomials.get(len(self.numbers))):
+            wire = Product(polynomial.factors, wire.source)
+        return super()._copied(wire)
