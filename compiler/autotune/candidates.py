@@ -10,7 +10,7 @@ from typing import NamedTuple
 from lathe.compiler.autotune.arrays import all_lowerings, second_chances, slot_lowerings
 from lathe.compiler.autotune.lowerings import CLEARING_PATTERNS, WIDEST_ROTATION, Lowering, last_resorts
 from lathe.compiler.autotune.refreshing import refreshed, with_pools_refreshed
-from lathe.compiler.autotune.weights import graph_weight, rotation_weight, selection_weight
+from lathe.compiler.autotune.weights import graph_weight, layered_weight, rotation_weight, selection_weight
 from lathe.compiler.graph import Graph
 from lathe.compiler.linear import LinearCombination
 from lathe.compiler.network import Lookup, Network, Ports, Read, Selectors
@@ -19,6 +19,8 @@ from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.tfhe.bits import SELECTORS
 from lathe.compiler.tfhe.clearing.shortcuts import with_half_digits, without_last_refreshes
 from lathe.compiler.tfhe.codegen import Plan, UnfitError, generate_code
+from lathe.compiler.tfhe.codegen.groups import grouped, layers_of
+from lathe.compiler.tfhe.codegen.scales import Scales
 from lathe.compiler.tfhe.codegen.plan import PLANS, Conversions
 from lathe.compiler.tfhe.lowering.ggsw_inputs import sent_as
 from lathe.compiler.tfhe.lowering.products import with_products
@@ -39,6 +41,8 @@ time, but may make the keys smaller.
 REFRESH_WIDTHS = (16, 64, 4)
 REFRESH_ROUNDS = 3
 FEW_REFRESHES = 1.25
+ROTATIONS_PER_PASS = 32
+"""Among this many rotations, one more pass over the key takes one or two percent of the time."""
 RESCUES = 2
 """How many networks are refreshed when no candidate has parameters."""
 VARIATION_EFFORT = 40_000
@@ -75,6 +79,7 @@ class Candidates:
         self._latest: Recipe | None = None
         self._lightest: Recipe | None = None
         self._split: Recipe | None = None
+        self._layered: tuple[float, Recipe | None] = inf, None
         self._firsts: list[Recipe] = []
         self._varied, self._least_weight = 0, inf
         self._shared = set[object]()
@@ -113,6 +118,8 @@ class Candidates:
         for shortcut in (without_last_refreshes, with_half_digits) if self.pattern in CLEARING_PATTERNS else ():
             if self.best and (shorter := shortcut(self.best.network)):
                 yield from self._variation(shorter, self.best.plan)
+        if self.best and _has_split_layers(*self.best):
+            yield from self._variation(self.best.network, replace(self.best.plan, uniform=True))
         if self.pattern is None and not self._given and (best := self.best):
             if not self.options.public_key:
                 yield from self._with_small_inputs()
@@ -152,6 +159,13 @@ class Candidates:
         return [
             Recipe(network, replace(plan, small_inputs=self.best.plan.small_inputs)) for network, plan in found.values()
         ]
+
+    def layered(self) -> list[Recipe]:
+        """Returns the candidate that gains most if its inputs are under an LWE key of their own, if they may be."""
+        _, recipe = self._layered
+        if not recipe or self.pattern or self.options.public_key or _effort(recipe.network) > PLAN_EFFORT:
+            return []
+        return [Recipe(recipe.network, replace(recipe.plan, small_inputs=True, uniform=_has_split_layers(*recipe)))]
 
     def _refreshed(self, recipe: Recipe) -> Iterator[FheGraph]:
         """Yields variations that bootstrap parts of the noisiest sums, in rounds. Once there is a solution, a round
@@ -197,6 +211,8 @@ class Candidates:
             divisible = recipe.plan.rotation == "ks-pbs" and not built.parts[0].multiplies
             if divisible and (weight := graph_weight(built)) < self._least_weight:
                 self._lightest, self._least_weight = recipe, weight
+            if divisible and (weight := layered_weight(built)) < self._layered[0]:
+                self._layered = weight, recipe
             yield built
 
     def _is_repeated(self, built: FheGraph, shares: int) -> bool:
@@ -306,6 +322,15 @@ def _unforced_plans(lowering: Lowering, widest_single: int, widest_blocks: int, 
         )
     if widest_single and not widest_blocks and lowering.rank == "first" and not strategy.tensor:
         yield from (Plan("pbs-ks", blocks=None), Plan("ks-free", blocks=None))
+
+
+def _has_split_layers(network: Network, plan: Plan) -> bool:
+    """Says whether a notable share of the time may go to passes over the key that one modulus for each depth would save."""
+    if len(network.wires) > PLAN_EFFORT or plan.slots:
+        return False
+    Scales(network, groups := grouped(network, plan), plan)
+    spare = sum(len({group.moduli for group in layer}) - 1 for layer in layers_of(groups))
+    return spare * ROTATIONS_PER_PASS > sum(group.times for group in groups) * plan.cases
 
 
 def _effort(network: Network) -> int:

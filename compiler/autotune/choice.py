@@ -5,11 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import inf
 
-from lathe.compiler.autotune.candidates import Candidates
+from lathe.compiler.autotune.candidates import Candidates, Recipe
+from lathe.compiler.autotune.classes import classes, first_layer_apart
 from lathe.compiler.autotune.finishing import finished
 from lathe.compiler.autotune.latency import busy
 from lathe.compiler.autotune.old_sets import cheapest_on_old_sets
-from lathe.compiler.autotune.parameter_partition import Division, divide
+from lathe.compiler.autotune.parameter_partition import Division, Sorting, divide
 from lathe.compiler.autotune.pinning import PinnedCandidates
 from lathe.compiler.autotune.pricing import Pricing
 from lathe.compiler.autotune.slot_rings import fitted
@@ -157,10 +158,11 @@ def cheapest_program(
 def _divided(candidates: Candidates, best: _Choice, goal: Goal, pattern: str | None, pricing: Pricing) -> Division:
     assert candidates.best is not None
     division = divide(*candidates.best, busy(goal, best.slowdown), pattern, best.solution.cost)
-    for rival in candidates.rivals() if division.complete else ():
+    rivals: list[tuple[Recipe, Sorting]] = [(each, classes) for each in candidates.rivals()] if division.complete else []
+    for rival, sort in [*rivals, *((each, first_layer_apart) for each in candidates.layered())]:
         try:
             idle = pricing.idleness(generate_code(*rival)) if candidates.options.threads > 1 else 1.0
-            other = divide(*rival, busy(goal, idle), pattern, best.solution.cost * best.slowdown / idle)
+            other = divide(*rival, busy(goal, idle), pattern, best.solution.cost * best.slowdown / idle, sort)
         except UnfitError:
             continue
         division = replace(

@@ -22,6 +22,8 @@ COARSEST = 2
 """Up to this many of those steps, the cheapest bootstrap is quiet enough."""
 WIDEST_UNEXTENDED = 32
 """A rotation with a larger modulus is usually extended, which keeps its whole parameter set from being unfolded."""
+LEAST_FIRST_LAYER = 1 / 4
+"""The least share of the lookups that a first layer must have to be worth a parameter set."""
 
 Difficulty = tuple[bool, int, int]
 """How hard a lookup is to serve: whether it needs more than one rotation, the bits of its rounding, and how finely its
@@ -80,6 +82,23 @@ def classes(network: Network, plan: Plan) -> Partition:
         inputs={name: parts[node] for name, node in nodes.inputs.items()},
         states={link: parts[node] for link, node in nodes.states.items()},
     )
+
+
+def first_layer_apart(network: Network, plan: Plan) -> Partition | None:
+    """Puts the inputs, and the lookups that read nothing else, in a second class, or returns None if those are too few.
+
+    With the inputs under its LWE key, that class has no key switch, whose noise would cost it half as many steps again.
+    """
+    groups = grouped(network, plan)
+    if network.sent or any(link.taps is None for link in network.links) or any(g.method != "rotation" for g in groups):
+        return None
+    inputs = {name: number for number, name in enumerate(network.layouts, len(groups))}
+    makers = _makers(network, groups, _Nodes(inputs, {}))
+    first = [
+        not group.arguments[0].cyclic and min(_makers_of(group.arguments[0], makers)) >= len(groups) for group in groups
+    ]
+    share = np.average(first, weights=[len(group.lookups) * group.times for group in groups]) if groups else 0
+    return Partition(list(map(int, first)), dict.fromkeys(inputs, 1)) if LEAST_FIRST_LAYER <= share < 1 else None
 
 
 def _has_layers(network: Network, groups: list[Group]) -> bool:

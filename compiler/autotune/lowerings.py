@@ -83,7 +83,7 @@ _DIGITS = (
     Representation("hybrid", by_cost=True),
     Representation("crt"),
 )
-_AGAINST_CONSTANTS = (Representation(base=2, signs=True), Representation(base=2, capacity=32, signs=True))
+_AGAINST_CONSTANTS = (Representation(base=2, excess_price=1, signs=True),)
 _AGAINST_INPUTS = tuple(Representation(base=base, capacity=base, whole=base, signs=True) for base in (16, 32))
 _QUIET_DIGITS = (
     Representation(loudest=24, excess_price=2),

@@ -6,7 +6,7 @@
 4. The graph is built in those parts, and `tuning` fits the sets to it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import combinations, product
@@ -34,6 +34,8 @@ SET_PRICE = 0.05
 FAILURE_SHARES = (7 / 8, 1 / 16)
 MOST_WIRES = 40_000
 
+Sorting = Callable[[Network, Plan], Partition | None]
+
 
 @dataclass(frozen=True)
 class Division:
@@ -55,9 +57,11 @@ class _Priced:
     parameters: Parameters
 
 
-def divide(network: Network, plan: Plan, goal: Goal, pattern: str | None, single_cost: float) -> Division:
+def divide(
+    network: Network, plan: Plan, goal: Goal, pattern: str | None, single_cost: float, sort: Sorting = classes
+) -> Division:
     """Searches for a division of a network among several parameter sets that costs less than `single_cost`, the cost of
-    the best program on one set.
+    the best program on one set. `sort` gives the classes.
     """
     if plan.slots:
         return Division(0)
@@ -68,8 +72,8 @@ def divide(network: Network, plan: Plan, goal: Goal, pattern: str | None, single
         return Division(0, complete=False)
     if plan.rotation == "pbs-ks":  # A scan's state, which may start as an input, is now under the GLWE key.
         plan = replace(plan, rotation="ks-pbs", small_inputs=all(link.taps for link in network.links))
-    by_class = classes(network, plan)
-    if not any(by_class.groups):
+    by_class = sort(network, plan)
+    if not by_class or not any(by_class.groups):
         return Division(single_cost)
     market = _Market(generate_code(network, plan, by_class), goal, pattern, single_cost)
     bound, priced = market.lower_bound(), list(market.offers())

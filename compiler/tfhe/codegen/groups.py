@@ -1,5 +1,7 @@
 """Groups the lookups that read the same arguments, so that they can share key switches and rotations."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from math import prod
 from typing import Literal
@@ -72,6 +74,15 @@ def grouped(network: Network, plan: Plan) -> list[Group]:
                 group.lookups[index] = wire
             depths[index] = group.depth + 1
     return list(groups.values())
+
+
+def layers_of(groups: Iterable[Group]) -> list[list[Group]]:
+    """Lists the sets of rotations that could run as one batch, if they had one modulus."""
+    found = defaultdict[tuple[int, int, int], list[Group]](list)
+    for group in groups:
+        if group.method == "rotation" and not group.arguments[0].cyclic:
+            found[group.region, group.depth, group.part].append(group)
+    return list(found.values())
 
 
 def _group(network: Network, wire: Lookup | Read | Selectors, plan: Plan, depth: int) -> Group:

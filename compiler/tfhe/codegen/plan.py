@@ -44,6 +44,8 @@ class Plan:
     """With `wop`, a lookup on one argument of more values than this is read by its bits too."""
     shorten: bool = True
     """Whether a table that is negacyclic, up to a constant, may use both halves of the torus and so fewer boxes."""
+    uniform: bool = False
+    """Whether the rotations of one depth all take the most boxes that any needs, and so share one pass over the key."""
     port_modulus: int | None = None
     """If set, every digit of every port has scale 1 and one modulus, a power of two that is at least this."""
     pinned: PinnedUnits | None = field(default=None, compare=False)

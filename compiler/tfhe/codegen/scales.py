@@ -8,6 +8,7 @@ least that holds it, and each wire the greatest scale that serves all of its rea
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache, reduce
+from itertools import pairwise
 from math import gcd, isqrt, lcm
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from lathe.compiler.components import components
 from lathe.compiler.linear import LinearCombination
 from lathe.compiler.network import InputDigit, Linked, Lookup, Network, Product, Read, Scaled, Selectors, operands
 from lathe.compiler.program.torus import LARGEST_MODULUS
-from lathe.compiler.tfhe.codegen.groups import Group
+from lathe.compiler.tfhe.codegen.groups import Group, layers_of
 from lathe.compiler.tfhe.codegen.plan import PinnedUnits, Plan, UnfitError
 from lathe.compiler.tfhe.codegen.tables import short_lengths
 
@@ -60,7 +61,8 @@ class Scales:
     def __init__(self, network: Network, groups: Sequence[Group], plan: Plan) -> None:
         self._network, self._plan = network, plan
         self._short_lengths = cache(lambda table: short_lengths(network.tables[table]))
-        self._families = _families(network)
+        layers = layers_of(groups) if plan.uniform else []
+        self._families = _families(network, layers)
         needs = [self._needs(group) for group in groups]
         counts: dict[int, Counter[ModulusDemand]] = defaultdict(Counter)
         for group, found in zip(groups, needs, strict=True):
@@ -94,6 +96,11 @@ class Scales:
         for group, found in zip(groups, needs, strict=True):
             pairs = zip(group.arguments, found, strict=True)
             group.moduli = tuple(each.span if each.cyclic else modulus_of(each, need) for each, need in pairs)
+        by_group = dict(zip(groups, needs, strict=True)) if layers else {}
+        for layer in layers:
+            (widest,) = max(group.moduli for group in layer)
+            for group in layer:
+                group.moduli = (widest,) if by_group[group][0].admits(widest) else group.moduli
         self.outputs = {digit: shared or self._output_modulus(*digit, bases.get(families[digit], 1)) for digit in spans}
         """The modulus of each output digit, by name and place."""
         self.links: dict[tuple[int, int], Unit] = defaultdict(lambda: Unit(0, 1))
@@ -262,7 +269,7 @@ def _common(unit: Unit, scale: int, modulus: int) -> Unit:
     return Unit(gcd(unit.scale, scale // shared), lcm(unit.modulus, modulus // shared))
 
 
-def _families(network: Network) -> list[int]:
+def _families(network: Network, layers: Sequence[Sequence[Group]]) -> list[int]:
     """Labels each wire, and then each place of each output, so that those whose scales are tied share a label."""
     places = [(output, place) for output in network.outputs.values() for place in range(len(output.layout.radices))]
 
@@ -279,6 +286,8 @@ def _families(network: Network) -> list[int]:
                 yield from ((index, term) for form in forms for term, _ in form.terms)
             if isinstance(wire, Lookup | Read | Selectors):
                 yield from ((form.terms[0][0], term) for form in wire.arguments for term, _ in form.terms[1:])
+        for layer in layers:
+            yield from pairwise(group.arguments[0].terms[0][0] for group in layer)
         for index, (output, place) in enumerate(places, len(network.wires)):
             yield from ((index, term) for digits in output.digits for term, _ in digits[place].terms)
 
