@@ -84,7 +84,7 @@ def free_memory() -> int:
 
 @cache
 def _process(pid: int) -> psutil.Process:
-    """Returns a handle on a process. It is cached, since every evaluation asks several times, and making one is slow."""
+    """Returns a handle on a process. It is cached, since making one is slow and every evaluation needs several."""
     return psutil.Process(pid)
 
 

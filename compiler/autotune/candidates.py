@@ -20,8 +20,8 @@ from lathe.compiler.tfhe.bits import SELECTORS
 from lathe.compiler.tfhe.clearing.shortcuts import with_half_digits, without_last_refreshes
 from lathe.compiler.tfhe.codegen import Plan, UnfitError, generate_code
 from lathe.compiler.tfhe.codegen.groups import grouped, layers_of
-from lathe.compiler.tfhe.codegen.scales import Scales
 from lathe.compiler.tfhe.codegen.plan import PLANS, Conversions
+from lathe.compiler.tfhe.codegen.scales import Scales
 from lathe.compiler.tfhe.lowering.ggsw_inputs import sent_as
 from lathe.compiler.tfhe.lowering.products import with_products
 from lathe.errors import InputError, LatheError
@@ -123,7 +123,8 @@ class Candidates:
         if self.pattern is None and not self._given and (best := self.best):
             if not self.options.public_key:
                 yield from self._with_small_inputs()
-            if best.plan.rotation != "ks-free" and (products := with_products(best.network)):
+            free = best.plan.rotation != "ks-free" and self.options.batch == 1 and not self.options.pins
+            if free and (products := with_products(best.network)):
                 yield from self._variation(products, replace(best.plan, rotation="ks-pbs"))
         if self.pattern == "slots":
             return
@@ -163,7 +164,8 @@ class Candidates:
     def layered(self) -> list[Recipe]:
         """Returns the candidate that gains most if its inputs are under an LWE key of their own, if they may be."""
         _, recipe = self._layered
-        if not recipe or self.pattern or self.options.public_key or _effort(recipe.network) > PLAN_EFFORT:
+        fixed = self.pattern or self.options.public_key or self.options.pins or self.options.conversions
+        if not recipe or fixed or _effort(recipe.network) > PLAN_EFFORT:
             return []
         return [Recipe(recipe.network, replace(recipe.plan, small_inputs=True, uniform=_has_split_layers(*recipe)))]
 
@@ -325,7 +327,7 @@ def _unforced_plans(lowering: Lowering, widest_single: int, widest_blocks: int, 
 
 
 def _has_split_layers(network: Network, plan: Plan) -> bool:
-    """Says whether a notable share of the time may go to passes over the key that one modulus for each depth would save."""
+    """Says whether one modulus for each depth would save enough passes over the key to matter."""
     if len(network.wires) > PLAN_EFFORT or plan.slots:
         return False
     Scales(network, groups := grouped(network, plan), plan)

@@ -158,7 +158,9 @@ def cheapest_program(
 def _divided(candidates: Candidates, best: _Choice, goal: Goal, pattern: str | None, pricing: Pricing) -> Division:
     assert candidates.best is not None
     division = divide(*candidates.best, busy(goal, best.slowdown), pattern, best.solution.cost)
-    rivals: list[tuple[Recipe, Sorting]] = [(each, classes) for each in candidates.rivals()] if division.complete else []
+    rivals: list[tuple[Recipe, Sorting]] = (
+        [(each, classes) for each in candidates.rivals()] if division.complete else []
+    )
     for rival, sort in [*rivals, *((each, first_layer_apart) for each in candidates.layered())]:
         try:
             idle = pricing.idleness(generate_code(*rival)) if candidates.options.threads > 1 else 1.0

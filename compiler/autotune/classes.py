@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from math import ceil, sqrt
 from typing import NamedTuple
 
@@ -48,7 +49,7 @@ def classes(network: Network, plan: Plan) -> Partition:
     class, with all that selects by their bits or from their tables.
     """
     groups = grouped(network, plan)
-    units = Scales(network, groups, plan).wires
+    units = Scales(network, groups, replace(plan, uniform=False)).wires
     states = [number for number, link in enumerate(network.links) if link.taps is None]
     nodes = _Nodes(
         {name: number for number, name in enumerate(network.layouts, len(groups))},

@@ -64,6 +64,8 @@ class Lookup:
 
     Every argument holds a secret. With a `selector` (a `Public` wire), the table has one more axis in front,
     indexed by that wire less its low end. Lookups with equal arguments share work.
+
+    An argument may lie between two integers if the table has the same entry at both.
     """
 
     arguments: tuple[LinearCombination, ...]

@@ -1,5 +1,6 @@
 """Runs a lookup network on plain integers, and checks every promise that the network makes."""
 
+from dataclasses import replace
 from math import prod
 
 import numpy as np
@@ -48,6 +49,10 @@ def run_network(network, values):
                 return wires[factor] * value(operand)
             case Product(factors):
                 return value(factors[0]) * value(factors[1])
+        (first, *_), table = wire.arguments, network.tables[wire.table]
+        if rest := (first.constant + sum(weight * wires[at] for at, weight in first.terms)) % first.divisor:
+            wire = replace(wire, arguments=(below := first._replace(constant=first.constant - rest),))
+            assert (table[..., value(below) - below.low] == table[..., value(below) - below.low + 1]).all()
         index = [value(argument) - argument.low for argument in wire.arguments]
         if wire.arguments[0].cyclic and len(index) == 1:
             assert len(set(network.tables[wire.table].reshape(2, -1).sum(axis=0).tolist())) == 1

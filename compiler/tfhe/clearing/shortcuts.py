@@ -1,7 +1,7 @@
 """Leaves out lookups of a chain of cleared digits, in return for more noise or more boxes elsewhere."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -40,13 +40,15 @@ def with_half_digits(network: Network) -> Network | None:
             readers[wire].append(form)
     lookups = [wire for wire in network.wires if isinstance(wire, Lookup)]
     doubled = {form for form in _plain_arguments(network, lookups) if form.divisor > 1 and form.span <= WIDEST_DOUBLED}
-    returned = {wire for out in network.outputs.values() for row in out.digits for form in row for wire, _ in form.terms}
+    returned = {
+        wire for out in network.outputs.values() for row in out.digits for form in row for wire, _ in form.terms
+    }
     found: dict[LinearCombination, tuple[int, int]] = {}
     for form in doubled:
         index, weight = form.terms[-1]
-        wire = network.wires[index]
-        if isinstance(wire, Lookup) and index not in returned and set(readers[index]) == {form} and form.terms[1:]:
-            low, high = int(network.tables[wire.table].min()), int(network.tables[wire.table].max())
+        last = network.wires[index]
+        if isinstance(last, Lookup) and index not in returned and set(readers[index]) == {form} and form.terms[1:]:
+            low, high = int(network.tables[last.table].min()), int(network.tables[last.table].max())
             if 2 * abs(weight) * (high - low) <= form.divisor:
                 found[form] = index, high if weight > 0 else low
     return _HalfDigits(network, found).network(_all_but(network, dict(found.values()))) if found else None
@@ -58,7 +60,9 @@ def _is_plain(lookup: Lookup) -> bool:
 
 def _plain_arguments(network: Network, lookups: list[Lookup]) -> set[LinearCombination]:
     """Returns the linear combinations that nothing but plain lookups reads."""
-    others = [form for wire in network.wires if not (isinstance(wire, Lookup) and _is_plain(wire)) for form in forms_of(wire)]
+    others = [
+        form for wire in network.wires if not (isinstance(wire, Lookup) and _is_plain(wire)) for form in forms_of(wire)
+    ]
     return {each.arguments[0] for each in lookups}.difference(others, _linked_forms(network))
 
 
@@ -70,8 +74,8 @@ def _inner_forms(network: Network) -> list[LinearCombination]:
     return [*(form for wire in network.wires for form in forms_of(wire)), *_linked_forms(network)]
 
 
-def _all_but(network: Network, wires: dict[int, object]) -> set[int]:
-    return set(range(len(network.wires))) - wires.keys()
+def _all_but(network: Network, wires: Iterable[int]) -> set[int]:
+    return set(range(len(network.wires))).difference(wires)
 
 
 class _HalfDigits(Rewiring):

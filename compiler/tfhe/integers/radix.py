@@ -107,8 +107,8 @@ class Radix(Carries):
     def _by_signs(self, differences: Sequence[LinearCombination]) -> LinearCombination:
         """Returns a narrow value that is negative just when the last difference that is not 0 is negative.
 
-        Each level of the tree joins runs of differences, and looks up the sign of each run. A weight is only as large as
-        it must be to outweigh the run so far, so a comparison of 6 bits with a constant takes at most 13 boxes.
+        Each level of the tree joins runs of differences, and looks up the sign of each run. A weight is only as large
+        as it must be to outweigh the run so far, so a comparison of 6 bits with a constant takes at most 13 boxes.
         """
         while True:
             runs = [ZERO]
@@ -123,7 +123,7 @@ class Radix(Carries):
             differences = [self.e.nodes.scaled(-1, self.e.call("lt", runs[0], ZERO)), *map(self._sign, runs[1:])]
 
     def _outweighed(self, value: LinearCombination, digit: LinearCombination, lowest: bool) -> LinearCombination:
-        """Returns a sum with the sign of a digit, or if that is 0 of a value. In the `lowest` run, 0 counts as positive."""
+        """Returns a sum with the sign of a digit, or if that is 0 of a value. The `lowest` run takes 0 as positive."""
         if lowest and value.low >= 0:
             return digit
         weight = max((digit.high > 0) * (1 - lowest - value.low), (digit.low < 0) * (1 + value.high), 1)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lathe.compiler.linear import LinearCombination, total
-from lathe.compiler.network import InputDigit, Lookup, Network, Product, Wire
+from lathe.compiler.network import InputDigit, Lookup, Network, Product, Region, Wire
 from lathe.compiler.network.rewiring import Substitution
 
 LONGEST = 1024
@@ -25,7 +25,12 @@ class _Polynomial(NamedTuple):
 
 
 def with_products(network: Network) -> Network | None:
-    """Returns the network with a product for each lookup that can be one, or None if none can."""
+    """Returns the network with a product for each lookup that can be one, or None if none can.
+
+    The noise of a product is known only in a program without lanes.
+    """
+    if network.regions != (Region(),) or network.links:
+        return None
     squares, pairs = dict[int, _Polynomial](), dict[int, _Polynomial]()
     for index, wire in enumerate(network.wires):
         if isinstance(wire, Lookup) and _reads_inputs(network, wire):
@@ -64,7 +69,9 @@ def _as_pair(network: Network, lookup: Lookup) -> _Polynomial | None:
     (x, x_weight), (y, y_weight) = ((_digit(network, wire), weight) for wire, weight in form.terms)
     if x.span * y.span > LONGEST:
         return None
-    places = np.add.outer(*(weight * np.arange(each.span, dtype=object) for each, weight in ((x, x_weight), (y, y_weight))))
+    places = np.add.outer(
+        *(weight * np.arange(each.span, dtype=object) for each, weight in ((x, x_weight), (y, y_weight)))
+    )
     places += form.constant - form.low
     if places.min() < 0 or places.max() >= form.span:
         return None
