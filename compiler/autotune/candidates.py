@@ -79,6 +79,7 @@ class Candidates:
         self._latest: Recipe | None = None
         self._lightest: Recipe | None = None
         self._split: Recipe | None = None
+        self._without_products: Recipe | None = None
         self._layered: tuple[float, Recipe | None] = inf, None
         self._firsts: list[Recipe] = []
         self._varied, self._least_weight = 0, inf
@@ -120,12 +121,8 @@ class Candidates:
                 yield from self._variation(shorter, self.best.plan)
         if self.best and _has_split_layers(*self.best):
             yield from self._variation(self.best.network, replace(self.best.plan, uniform=True))
-        if self.pattern is None and not self._given and (best := self.best):
-            if not self.options.public_key:
-                yield from self._with_small_inputs()
-            free = best.plan.rotation != "ks-free" and self.options.batch == 1 and not self.options.pins
-            if free and (products := with_products(best.network)):
-                yield from self._variation(products, replace(best.plan, rotation="ks-pbs"))
+        if self.pattern is None and not self._given and not self.options.public_key:
+            yield from self._with_small_inputs()
         if self.pattern == "slots":
             return
         if self.best and (pooled := with_pools_refreshed(self.best.network)):
@@ -133,6 +130,14 @@ class Candidates:
             yield from self._variation(*self._split)
         for recipe in [self.best] if self.best else self._firsts:
             yield from self._refreshed(recipe)
+        if self.pattern is None and not (self._given or self.options.pins) and self.options.batch == 1:
+            yield from self._with_products()
+
+    def _with_products(self) -> Iterator[FheGraph]:
+        """Yields the best candidate again with tensor products for the quadratic lookups on its inputs."""
+        if (best := self.best) and (network := with_products(best.network)):
+            yield from self._variation(network, replace(best.plan, rotation="ks-pbs", small_inputs=False))
+            self._without_products = best
 
     def _with_small_inputs(self) -> Iterator[FheGraph]:
         """Yields the best candidate again with its inputs under the LWE key, so that the lookups that read them need no
@@ -153,13 +158,12 @@ class Candidates:
         found = {id(each.network): each for each in (self._split, self._lightest) if each}
         if self._lightest and (pooled := with_pools_refreshed(self._lightest.network)):
             found[id(self._lightest.network)] = Recipe(pooled, self._lightest.plan)
-        found.pop(id(self.best.network), None)
+        found.pop(id((usual := self._without_products or self.best).network), None)
         if sum(_effort(each.network) for each in found.values()) > VARIATION_EFFORT:
             self.left_out["other candidates with several parameter sets"] = None
             return []
-        return [
-            Recipe(network, replace(plan, small_inputs=self.best.plan.small_inputs)) for network, plan in found.values()
-        ]
+        others = [Recipe(each, replace(plan, small_inputs=usual.plan.small_inputs)) for each, plan in found.values()]
+        return others if usual is self.best else [usual, *others]
 
     def layered(self) -> list[Recipe]:
         """Returns the candidate that gains most if its inputs are under an LWE key of their own, if they may be."""

@@ -198,7 +198,7 @@ def test_what_effort_leaves_out_of_an_expanded_program_is_priced_by_regions(monk
 
 
 def test_a_narrow_table_goes_to_bgv_where_that_is_cheaper():
-    function = lathe.function(x=lathe.Int(0, 3, 5))(lambda x: lathe.table([3, 0, 2, 1])[x])
+    function = lathe.function(x=lathe.Int(0, 4, 5))(lambda x: lathe.table([3, 0, 2, 1, 3])[x])
     costs = {scheme: lathe.compile(function, scheme=scheme).report.predicted_seconds for scheme in ("tfhe", "bgv")}
     assert lathe.compile(function).report.predicted_seconds == costs["bgv"] < costs["tfhe"]
 

@@ -23,9 +23,9 @@ TABLE = lathe.table(np.random.default_rng(0).permutation(64))
 VALUES = {"x": np.arange(63) % 2, "y": np.arange(63) % 3 // 2}
 
 
-@lathe.function(x=lathe.Int(0, 1, shape=63), y=lathe.Int(0, 1, shape=63))
+@lathe.function(x=lathe.Int(0, 2, shape=63), y=lathe.Int(0, 1, shape=63))
 def many_narrow_and_one_wide(x, y):
-    return TABLE[(x & y).sum()]
+    return TABLE[(x > y).sum()]
 
 
 @cache
@@ -151,9 +151,9 @@ def narrow_scan_and_wide_table(x, y):
     return TABLE[2 * y + state], state
 
 
-@lathe.function(t=lathe.Int(0, 1, shape=2048), y=lathe.Int(0, 2047), x=lathe.Int(0, 1, shape=300))
+@lathe.function(t=lathe.Int(0, 1, shape=2048), y=lathe.Int(0, 2047), x=lathe.Int(0, 1, shape=450))
 def secret_table_and_narrow_gates(t, y, x):
-    return t[y], x[:150] & x[150:]
+    return t[y], x[:150] & x[150:300] & x[300:]
 
 
 @pytest.mark.parametrize("function", [narrow_scan_and_wide_table, secret_table_and_narrow_gates])
