@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from lathe.datasets.profiles import Profile, profile
+from lathe.errors import InputError
 from lathe.optimizer.cost_models import CostModel, KeySize, MeasuredTime, OperationCount
 from lathe.optimizer.method import KeyDistribution
 from lathe.optimizer.targets import LATHE, Target
@@ -36,6 +37,10 @@ class Goal:
     """The number of threads for each blind rotation that can run at one time. An unfolded rotation can use them."""
     own_costs: CostModel | None = None
     """The user's own cost model, which is used if `cost_model` is "custom"."""
+
+    def __post_init__(self) -> None:
+        if self.cost_model == "custom" and self.own_costs is None:
+            raise InputError('the cost model "custom" needs costs of its own')
 
     @property
     def costs(self) -> CostModel:

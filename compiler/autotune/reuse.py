@@ -64,7 +64,7 @@ def compile_reusable(
     for graph in graphs:
         if not any(each.secret for each in graph.inputs.values()):
             raise InputError(f"{graph.name} has no secret input, so it has nothing to reuse")
-    best, pricing, importance = None, Pricing(goal, parameters, options.threads), list[float]()
+    pricing, importance = Pricing(goal, parameters, options.threads), list[float]()
     old = options.pins.old_ports if options.pins else None
     for each in [options, *(last_resorts(options) if parameters and not old else ())]:
         families = Families(graphs, _PLANS[pattern], each, progress, roomy=not parameters)
@@ -72,13 +72,13 @@ def compile_reusable(
             importance = importance or _importance(family)
             extends, demands = _demands(family.analyses, importance, goal, pattern, parameters)
             if found := pricing.improvement(demands, pricing.idleness(*family.graphs)):
-                best, families.best = (family, extends[found.index], found), family
-        if best:
+                families.best, extend, solution = family, extends[found.index], found
+        if families.best:
             break
-    if best is None:
+    else:
         quoting = graphs[0].model_copy(update={"lines": {k: v for graph in graphs for k, v in graph.lines.items()}})
         raise pricing.error(quoting, families.refusal, options)
-    family, extend, solution = best
+    family = families.best
     roomy = _with_room(family.graphs, solution.parameters, goal, pattern, searched=not parameters)
     # The set is the cheapest for all of them together, which bounds none of several alone.
     bound = solution.cost if len(graphs) == 1 else 0

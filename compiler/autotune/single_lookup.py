@@ -26,7 +26,11 @@ MOST_ENTRIES = 2**29
 
 
 def single_lookup(chosen: ParameterSet, batch: int) -> CompiledProgram:
-    """Builds a program of `batch` such lookups. Each digit is an input, and each result comes in the same digits."""
+    """Builds a program of `batch` such lookups. Each digit is an input, and each result comes in the same digits.
+
+    The set's parameters are given, so no goal chooses them. The default one only sets the compression of the result and
+    its noise limit.
+    """
     if chosen.pattern == "slots":
         return _in_slots(chosen, batch)
     network, plan = _network(chosen, batch), PLANS[chosen.pattern]

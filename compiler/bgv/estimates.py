@@ -2,7 +2,6 @@
 
 from functools import lru_cache
 from math import inf, prod
-from sys import float_info
 from typing import NamedTuple
 
 from lathe.compiler.analysis.ranges import Ranges
@@ -97,11 +96,11 @@ def least_cost(depth: int, goal: Goal) -> float:
         last = len(steps) - 1
         steps += [Step("multiply", (last, last)), Step("relinearize", (last + 1,))]
         steps += [Step("switch", (last + 2,), level + 1)] * (level < depth - 1)
-    cost = float_info.max
+    cost = inf
     for bits in range(_log2(SMALLEST_RING), _log2(LARGEST_RING) + 1):
         if found := cheapest(chain := Computation(1 << bits, steps, [len(steps) - 1], 2), goal, cost):
             cost = assess(found, chain, goal).cost
-    return cost if cost < float_info.max else inf
+    return cost
 
 
 def _on_whole(graph: Graph, ranges: Ranges, name: str, reads: list[str]) -> tuple[int, int]:

@@ -24,10 +24,10 @@ from lathe.compiler.bgv.integers import CHAINS, Arithmetic, Integers, is_flag, s
 from lathe.compiler.bgv.publics import Cells, Publics
 from lathe.compiler.bgv.slot_layout import BitPlaces, Order, laid, moved_to, port_for, read_off, right_factors
 from lathe.compiler.bgv.whole import Whole, is_polynomial
-from lathe.compiler.graph import Graph, Int, Node, evaluate
+from lathe.compiler.graph import Graph, Int, Node
 from lathe.compiler.graph.arithmetic import ELEMENTWISE, FOLDS, SCANS
 from lathe.compiler.graph.declaration import bit_width
-from lathe.compiler.graph.model import in_order
+from lathe.compiler.graph.evaluation import constant_value
 from lathe.compiler.graph.shapes import MOVES, move
 from lathe.compiler.program.operations.packed import MOST_OPERATIONS
 from lathe.compiler.program.port import Port
@@ -256,12 +256,8 @@ class _Lowering:
         return self._values[argument, in_bits]
 
     def _public(self, name: str) -> Cells:
-        graph, publics = self._graph, self._blocks.publics
-        nodes = {each: graph.nodes[each] for each in in_order(graph.nodes, [name])}
-        if not nodes or any(read in graph.inputs for node in nodes.values() for read in node.names):
-            return publics.named(name, graph.shapes[name])
-        part = Graph(inputs={}, tables=graph.tables, nodes=nodes, outputs={name: name}, lines=graph.lines)
-        return publics.constant(evaluate(part, {})[name])
+        publics, known = self._blocks.publics, constant_value(self._graph, name)
+        return publics.named(name, self._graph.shapes[name]) if known is None else publics.constant(known)
 
     def _node(self, name: str, only_reader: str | None) -> None:
         node, in_bits = self._simplified(name), name in self._forms.in_bits

@@ -55,8 +55,9 @@ class Circuit:
         """Asks the solver, until it has spent `PATIENCE` on this circuit without beating the greedy placement."""
         if levels not in self._solved:
             greedy = greedy_points(self._gates, levels)
-            self._solved[levels] = fewest_points(self._gates, levels, self._reused) if self._patience > 0 else greedy
-            self._patience -= len(self._gates) ** 2 * (self._solved[levels] == greedy)
+            found = fewest_points(self._gates, levels, greedy, self._reused) if self._patience > 0 else greedy
+            self._solved[levels] = found
+            self._patience -= len(self._gates) ** 2 * (found == greedy)
         return self._solved[levels]
 
     def points(self, slots: int, top: int, last: int, packs: bool, exact: bool = False) -> Points:

@@ -7,7 +7,7 @@ are in bits, so that an input's layout follows from its declaration.
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from sys import float_info
+from math import inf
 
 from lathe.compiler.analysis.ranges import Ranges, ranges_of
 from lathe.compiler.bgv.adders import ADDERS
@@ -51,7 +51,7 @@ def reusable_bgv(graphs: Sequence[Graph], goal: Goal, options: Options) -> list[
                 refusals.append(error)
     if old_ports:
         proposals = [each for each in proposals if all(_takes(it.lowered, old_ports) for it in each.circuits)]
-    search = RefreshSearch(goal, options.public_key, float_info.max, Effort(), old)
+    search = RefreshSearch(goal, options.public_key, inf, Effort(), old)
     search.run(proposals)
     if not search.best:
         names = ", ".join(graph.name for graph in graphs)

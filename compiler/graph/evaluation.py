@@ -25,7 +25,7 @@ from lathe.compiler.graph.arithmetic import (
 )
 from lathe.compiler.graph.arrays import Values, ends, integers
 from lathe.compiler.graph.limits import MAX_BITS, MAX_PLAIN_WORK, Shape, check_bits
-from lathe.compiler.graph.model import Graph, Table
+from lathe.compiler.graph.model import Graph, Table, graph_of, in_order
 from lathe.compiler.graph.node import Loop, Node
 from lathe.compiler.graph.quoting import LocatedError
 from lathe.compiler.graph.shapes import MOVES, along_axis, move, reduced_rows
@@ -38,6 +38,14 @@ _UFUNCS: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "min": np.min
 def evaluate(graph: Graph, values: Mapping[str, object]) -> dict[str, Values]:
     """The outputs by name, as arrays of Python integers, 0-d for a scalar. The inputs are checked first."""
     return {name: array.astype(object) for name, array in evaluate_narrow(graph, values).items()}
+
+
+def constant_value(graph: Graph, name: str) -> Values | None:
+    """Computes a node that depends on no input. Returns None for any other node, and for an input."""
+    nodes = {each: graph.nodes[each] for each in in_order(graph.nodes, [name])}
+    if not nodes or any(read in graph.inputs for node in nodes.values() for read in node.names):
+        return None
+    return evaluate(graph_of(graph, nodes, {}, {name: name}), {})[name]
 
 
 def evaluate_narrow(graph: Graph, values: Mapping[str, object]) -> dict[str, Values]:

@@ -23,7 +23,8 @@ from lathe.compiler.program.secrets import RING, Secret, kind_of, named, part_of
 from lathe.compiler.program.types import KeyDomain, KeyDomains, Packed, Type, is_lwe
 from lathe.compiler.storage import Entries, Indices, Record
 from lathe.errors import InputError, require
-from lathe.optimizer.bgv.parameters import MOST_PLAINTEXT_PRIMES, Prime
+from lathe.optimizer.bgv.parameters import MOST_PLAINTEXT_PRIMES
+from lathe.optimizer.bgv.primes import Prime
 from lathe.optimizer.bgv.refresh import Refresh
 from lathe.optimizer.bgv.steps import Computation, Step, Variant
 from lathe.optimizer.conversions import SWITCH_WEIGHT

@@ -20,7 +20,7 @@ from lathe.compiler.program.fingerprints import columns_of, factor_rows, first_r
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.links import with_linked_noise
 from lathe.compiler.program.secrets import kind_of, named, part_of
-from lathe.compiler.program.slot_noise import HOPELESS, own_errors, table_count, with_biases
+from lathe.compiler.program.slot_noise import HOPELESS, largest_factors, own_errors, table_count, with_biases
 from lathe.optimizer.demand import SOURCES
 from lathe.optimizer.joint import Crossing
 from lathe.optimizer.operators import factor_noise
@@ -154,8 +154,7 @@ def _edges(graph: FheGraph, first: NDArray[np.intp]) -> tuple[csr_array, csr_arr
         if isinstance(op, ops.Linear):
             known.append((op.weights, rows.repeat(op.starts[1:] - op.starts[:-1]), columns_of(op, first)))
         elif isinstance(op, ops.Scale):
-            bounds = [min(max(map(abs, graph.public_ranges[index])), HOPELESS) for index in op.factors.tolist()]
-            bounded.append((np.array(bounds, dtype=float), rows, numbers[places[op.source]]))
+            bounded.append((largest_factors(graph, op), rows, numbers[places[op.source]]))
         elif isinstance(op, ops.Rowwise):
             known.append((op.gain * ones[place], rows, numbers[places[op.source]]))
 

@@ -29,6 +29,11 @@ def own_errors(graph: FheGraph) -> dict[int, Floats]:
     }
 
 
+def largest_factors(graph: FheGraph, op: ops.Scale) -> Floats:
+    """Bounds the size of the public value that multiplies each row."""
+    return np.array([min(max(map(abs, graph.public_ranges[index])), HOPELESS) for index in op.factors.tolist()], float)
+
+
 def table_count(graph: FheGraph) -> int:
     return sum(len(op.tables) for op in graph.slots.values())
 
@@ -40,7 +45,7 @@ def is_flooded(graph: FheGraph, output: str) -> bool:
     pending = [result.value] if graph.slots and not result.margin else []
     while pending:
         op = graph.operations[position := pending.pop()]
-        if position not in seen and op.op not in ("rotate", "multi_value", "circuit_bootstrap"):
+        if position not in seen and not isinstance(op, ops.ClearRotation | ops.CircuitBootstrap):
             seen.add(position)
             pending += [op.source, op.following] if isinstance(op, ops.Carry) else op.reads
     return not seen.isdisjoint(graph.slots)
@@ -75,8 +80,7 @@ def _passed_on(graph: FheGraph, op: ops.Op, biases: list[Floats]) -> Floats | fl
         matrix = abs(op.weights.astype(float)), op.columns.copy(), op.starts.copy()
         found = csr_array(matrix, shape=(len(op.constants), len(read))) @ read
     elif isinstance(op, ops.Scale):
-        bounds = [min(max(map(abs, graph.public_ranges[index])), HOPELESS) for index in op.factors.tolist()]
-        found = biases[op.source] * np.array(bounds, float)[:, None]
+        found = biases[op.source] * largest_factors(graph, op)[:, None]
     elif isinstance(op, ops.Rowwise):
         found = biases[op.source] * op.gain
     elif isinstance(op, ops.Carry):

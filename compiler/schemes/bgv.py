@@ -4,7 +4,6 @@ Only decryption and refreshes can fail, so a line's risk is given as the bits th
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from lathe.compiler.bgv.effort import Rival
@@ -43,12 +42,11 @@ class Bgv:
 
     def solve(self, program: CompiledProgram, goal: Goal) -> Alternative | None:
         """Searches for cheaper parameters in the same ring, since the slots depend on the ring."""
-        from lathe.optimizer.bgv.search import Infeasible, cheapest
+        from lathe.optimizer.bgv.search import cheapest
 
         computation = self.requirements(program)
-        with suppress(Infeasible):
-            if computation.variant == "standard" and (found := cheapest(computation, goal)):
-                return Alternative(parameters=found, **vars(assess(found, computation, goal)))
+        if computation.variant == "standard" and (found := cheapest(computation, goal)):
+            return Alternative(parameters=found, **vars(assess(found, computation, goal)))
         return None
 
     def assess(self, program: CompiledProgram, goal: Goal, by_line: bool = False) -> ProgramAssessment:

@@ -25,8 +25,6 @@ UNPROVEN = {
 
 class BgvAssessment(Assessment):
     step_seconds: tuple[float, ...]
-    step_log2_std: tuple[float, ...]
-    """The deviation of the noisiest coefficient of each step."""
     step_log2_bound: tuple[float, ...]
     """log2 of the bound on each step's noise, which a coefficient exceeds only with the goal's probability."""
     step_spare_bits: tuple[float, ...]
@@ -58,7 +56,7 @@ def assess(parameters: BgvParameters, computation: Computation, goal: Goal) -> B
     outline, shape = outline_of(computation), Shape.of(parameters)
     costs, prices = Costs(outline), time_prices(goal)
     depth = depth_for(goal.log2_p_fail, outline, shape.plaintext_primes)
-    log2_stds, needed, spare = (each[:, 0] for each in _noise(parameters, outline, np.array([depth])))
+    _, needed, spare = (each[:, 0] for each in _noise(parameters, outline, np.array([depth])))
 
     by_node = np.array(costs.by_node(shape, prices))
     seconds, step_spare = by_node[outline.node_of], spare[outline.node_of]
@@ -68,9 +66,6 @@ def assess(parameters: BgvParameters, computation: Computation, goal: Goal) -> B
     writing = costs.operations(shape, prices)["output"][:, 0] * shape.plaintext_primes
     for step in computation.outputs:
         seconds[step] += writing[outline.nodes[outline.node_of[step]].state.level]
-
-    def by_step(by_node: Floats) -> tuple[float, ...]:
-        return tuple(by_node[outline.node_of].tolist())
 
     keys, failure = rated(parameters.problems()), log2_p_fail_of(parameters, outline)
     return BgvAssessment(
@@ -84,8 +79,7 @@ def assess(parameters: BgvParameters, computation: Computation, goal: Goal) -> B
         evaluation_key_bytes=round(costs.key_bytes(shape)[0]),
         ciphertext_bytes=round(costs.ciphertext_bytes(shape)[0]),
         step_seconds=tuple(seconds.tolist()),
-        step_log2_std=by_step(log2_stds),
-        step_log2_bound=by_step(needed - 1),
+        step_log2_bound=tuple((needed - 1)[outline.node_of].tolist()),
         step_spare_bits=tuple(step_spare.tolist()),
     )
 

@@ -7,17 +7,14 @@ from typing import Annotated, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from lathe.errors import InputError
-from lathe.optimizer.bgv.primes import PRIME_BITS, UNSAFE, is_prime
+from lathe.optimizer.bgv.primes import MOST_PRIMES, Prime, check_prime
 from lathe.optimizer.bgv.refresh import Refresh
 from lathe.optimizer.bgv.steps import State, Variant
 from lathe.optimizer.security import Lwe
 
-MOST_PRIMES = 128
-"""The most primes that parameters may have, counting the special primes."""
 MOST_PLAINTEXT_PRIMES = 64
 MOST_LEVELS = 256
 
-Prime = Annotated[int, Field(gt=2, lt=2**PRIME_BITS, strict=True)]
 Count = Annotated[int, Field(ge=0, le=MOST_PRIMES, strict=True)]
 
 
@@ -54,12 +51,7 @@ class BgvParameters(BaseModel):
         every = self.plaintext_primes + self.primes + self.special_primes
         for prime in every:
             order = 2 * (self.slots if prime in self.plaintext_primes else self.ring_size)
-            if prime % order != 1 or not is_prime(prime):
-                raise InputError(f"{prime} is not a prime that is 1 modulo {order}")
-            if prime in UNSAFE:
-                raise InputError(f"the prime {prime} lies between 2^52/3 and 2^51, where none is used")
-            if every.count(prime) > 1:
-                raise InputError(f"the prime {prime} is used twice")
+            check_prime(prime, order, every)
         if self.levels[0] != len(self.primes) or any(upper < lower for upper, lower in pairwise((*self.levels, 1))):
             raise InputError("levels must start at the number of primes, never rise, and end at 1 or more")
         if self.digit_primes > len(self.primes):

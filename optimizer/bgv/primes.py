@@ -1,10 +1,17 @@
 """Primes that are 1 modulo 2N, which give a ring of size N its transform and its slots."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, count, islice
 from math import ceil, gcd, log2, prod
+from typing import Annotated
 
+from pydantic import Field
+
+from lathe.errors import InputError
+
+MOST_PRIMES = 128
+"""The most primes that parameters may have, counting the special primes."""
 PRIME_BITS = 60
 """Every prime is below 2 to this power."""
 FULL_BITS = PRIME_BITS - 1e-3
@@ -14,6 +21,18 @@ UNSAFE = range(2**52 // 3, 2**51)
 
 _WITNESSES = (2, 3, 5, 7, 11, 13, 17, 19, 23)
 _PRIMORIAL = prod(_WITNESSES)
+
+Prime = Annotated[int, Field(gt=2, lt=2**PRIME_BITS, strict=True)]
+
+
+def check_prime(prime: int, order: int, every: Sequence[int]) -> None:
+    """Refuses a stored prime that has no root of unity of that order, is unsafe, or comes twice in `every`."""
+    if prime % order != 1 or not is_prime(prime):
+        raise InputError(f"{prime} is not a prime that is 1 modulo {order}")
+    if prime in UNSAFE:
+        raise InputError(f"the prime {prime} lies between 2^52/3 and 2^51, where none is used")
+    if every.count(prime) > 1:
+        raise InputError(f"the prime {prime} is used twice")
 
 
 @lru_cache(maxsize=2**16)

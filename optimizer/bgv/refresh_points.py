@@ -40,9 +40,11 @@ def greedy_points(gates: Sequence[Gate], levels: Levels) -> set[int]:
     return points
 
 
-def fewest_points(gates: Sequence[Gate], levels: Levels, free: Set[int] = frozenset()) -> set[int]:
-    """Finds the fewest refreshes, not counting those of the values that are `free`."""
-    greedy, (start, top, last) = greedy_points(gates, levels), levels
+def fewest_points(gates: Sequence[Gate], levels: Levels, greedy: set[int], free: Set[int] = frozenset()) -> set[int]:
+    """Finds the fewest refreshes, not counting those of the values that are `free`. It returns the placement
+    `greedy` unless it finds a better one.
+    """
+    start, top, last = levels
     depths, heights = list[int](), [0] * len(gates)
     for sources, cost in gates:
         depths.append(max((depths[source] for source in sources), default=start) + cost)

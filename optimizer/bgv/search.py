@@ -14,8 +14,8 @@ from lathe.optimizer.bgv.costs import Costs, Shape, time_prices
 from lathe.optimizer.bgv.floors import least_bits
 from lathe.optimizer.bgv.noise import NOISE_STD, depth_for, log2_spreads
 from lathe.optimizer.bgv.outline import outline_of
-from lathe.optimizer.bgv.parameters import MOST_LEVELS, MOST_PLAINTEXT_PRIMES, MOST_PRIMES, BgvParameters
-from lathe.optimizer.bgv.primes import FULL_BITS, distinct_primes, plaintext_primes, primes_from
+from lathe.optimizer.bgv.parameters import MOST_LEVELS, MOST_PLAINTEXT_PRIMES, BgvParameters
+from lathe.optimizer.bgv.primes import FULL_BITS, MOST_PRIMES, distinct_primes, plaintext_primes, primes_from
 from lathe.optimizer.bgv.steps import Computation
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.point import Floats, Indices
@@ -55,13 +55,9 @@ def cost_floor(computation: Computation, goal: Goal) -> float:
 def cheapest(computation: Computation, goal: Goal, cost_to_beat: float = inf) -> BgvParameters | None:
     """Finds the cheapest parameters. Ties go to the faster, then to the less noisy.
 
-    Returns None if nothing costs less than a finite `cost_to_beat`. With none to beat, it raises `Infeasible`.
+    Returns None if none cost less than `cost_to_beat`. If there are none at all, `obstacle` says why.
     """
-    search = _Search(computation, goal)
-    found = search.best(cost_to_beat)
-    if found is None and cost_to_beat == inf:
-        raise search.obstacle()
-    return found
+    return _Search(computation, goal).best(cost_to_beat)
 
 
 def obstacle(computation: Computation, goal: Goal) -> Infeasible:

@@ -6,20 +6,17 @@ from typing import Annotated, NamedTuple, Self
 from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from lathe.errors import InputError
-from lathe.optimizer.bgv.primes import PRIME_BITS, UNSAFE, is_prime
+from lathe.optimizer.bgv.primes import MOST_PRIMES, Prime, check_prime
 from lathe.optimizer.point import Gadget
 from lathe.optimizer.security import Lwe, minimum_log2_std
 from lathe.optimizer.slots.circuits import level_counts
 
 WIDEST_DIGIT = 10
-MOST_PRIMES = 128
-"""The most primes that parameters may have, counting the special primes."""
 MOST_SQUARINGS = 16
 NARROW_BITS = 50
 """Primes of more bits have slower arithmetic."""
 RAISING_SPECIAL_PRIMES = 2
 
-Prime = Annotated[int, Field(gt=2, lt=2**PRIME_BITS, strict=True)]
 Count = Annotated[int, Field(ge=1, le=MOST_PRIMES, strict=True)]
 
 
@@ -128,12 +125,7 @@ class SlotsParameters(BaseModel):
         if len(every) > MOST_PRIMES:
             raise InputError(f"there are over {MOST_PRIMES} primes, with the special ones")
         for prime in every:
-            if prime % (2 * self.ring_size) != 1 or not is_prime(prime):
-                raise InputError(f"{prime} is not a prime that is 1 modulo {2 * self.ring_size}")
-            if prime in UNSAFE:
-                raise InputError(f"the prime {prime} lies between 2^52/3 and 2^51, where none is used")
-            if every.count(prime) > 1:
-                raise InputError(f"the prime {prime} is used twice")
+            check_prime(prime, 2 * self.ring_size, every)
         if (wanted := max(stage.special_primes for stage in self.stages)) > len(self.special_primes):
             raise InputError(f"a stage cannot take {wanted} of {len(self.special_primes)} special primes")
         if not self.normalized <= self.squarings <= MOST_SQUARINGS - self.normalized:

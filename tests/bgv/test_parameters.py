@@ -17,7 +17,7 @@ from lathe.optimizer.bgv.assessment import assess
 from lathe.optimizer.bgv.fitting import StepTimes, fit
 from lathe.optimizer.bgv.parameters import BgvParameters
 from lathe.optimizer.bgv.primes import UNSAFE, distinct_primes, plaintext_primes
-from lathe.optimizer.bgv.search import Infeasible, cheapest, cost_floor, secure_bits
+from lathe.optimizer.bgv.search import cheapest, cost_floor, obstacle, secure_bits
 from lathe.optimizer.bgv.steps import Computation, Step
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.security import Estimate, security_bits
@@ -90,9 +90,9 @@ def test_no_prime_is_one_that_the_transform_gets_wrong():
 
 
 def test_the_first_step_that_is_too_deep_is_named():
-    with pytest.raises(Infeasible, match="allows a modulus of 106 bits") as error:
-        cheapest(squarings(4096, 6), Goal())
-    assert 3 < error.value.step < 12
+    assert cheapest(squarings(4096, 6), Goal()) is None
+    error = obstacle(squarings(4096, 6), Goal())
+    assert "allows a modulus of 106 bits" in str(error) and 3 < error.step < 12
 
 
 def test_an_audit_derives_its_verdict_and_offers_what_meets_the_goal():

@@ -199,10 +199,10 @@ def test_the_placement_has_as_few_refreshes_as_an_exhaustive_search_finds():
         candidates = (set(chosen) for count in range(14) for chosen in combinations(set(range(2, 13)) - free, count))
         frees = [set(), {7}] if free else [set()]
         least = next(len(each) for each in candidates if any(feasible(gates, levels, each | more) for more in frees))
-        points = fewest_points(gates, levels, free)
+        points = fewest_points(gates, levels, greedy := greedy_points(gates, levels), free)
         assert feasible(gates, levels, points)
         assert len(points - free) == least
-        beaten += len(greedy_points(gates, levels) - free) > least
+        beaten += len(greedy - free) > least
     assert beaten > 3
 
 

@@ -6,6 +6,7 @@ from random import Random
 import numpy as np
 import pytest
 from support.networks import lookups, run_network
+from support.workloads import workloads
 
 import lathe
 from lathe import Int
@@ -75,13 +76,7 @@ def test_random_programs_give_what_python_does(seed):
     assert not ports or not any(digit.cyclic for output in network.outputs.values() for digit in output.digits[0])
 
 
-def crc32_by_bits(data):
-    crc = 0xFFFFFFFF
-    for byte in data:
-        crc = crc ^ byte
-        for _ in range(8):
-            crc = (crc >> 1) ^ (0xEDB88320 * (crc & 1))
-    return crc ^ 0xFFFFFFFF
+crc32_by_bits = workloads("applications.py")["crc32"].__wrapped__
 
 
 def crc32_by_table(data):

@@ -62,7 +62,9 @@ def test_the_stages_of_any_cut_compute_what_the_graph_does():
 
 
 CONSTANT = (5, 6, 9)
-"""These seeds give a value that cannot vary, such as `a > a`, and a cut across such a value is refused."""
+"""These seeds give a value that cannot vary, such as `a > a`. The compiler proposes no cut across such a value, and one
+that a test forces is refused.
+"""
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ from lathe.compiler.tfhe.lowering import lower
 from lathe.optimizer.demand import SOURCES
 from lathe.optimizer.operators import Rounding
 
-DIGIT, SIGN = lathe.Int(0, 7), lathe.Int(-1, 1, secret=False)
+DIGIT = lathe.Int(0, 7)
 F, G = lathe.table([0, 3, 1, 2, 2, 0, 3, 1]), lathe.table([1, 0, 3, 3, 0, 2, 1, 2])
 
 

@@ -10,6 +10,7 @@ import lathe
 from lathe.custom import CostModel, NoiseModel, Target, TfheRsNoise
 from lathe.errors import InputError
 from lathe.goals import goal_from
+from lathe.optimizer.goal import Goal
 from lathe.optimizer.query import demand_of
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
@@ -112,3 +113,8 @@ def test_a_model_that_the_search_cannot_rely_on_is_refused(settings, message):
 def test_a_program_takes_no_cost_model_of_a_users():
     with pytest.raises(InputError, match="Lathe's own kernels"):
         lathe.compile(EXAMPLES / "score.py", cost_model=Streaming(1, 1))
+
+
+def test_a_custom_goal_without_costs_is_refused():
+    with pytest.raises(InputError, match="needs costs of its own"):
+        Goal(cost_model="custom")

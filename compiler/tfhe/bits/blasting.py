@@ -9,11 +9,12 @@ import numpy as np
 
 from lathe.compiler.analysis.ranges import Ranges
 from lathe.compiler.frontends.circuits.model import FALSE
-from lathe.compiler.graph import Graph, Node, evaluate
+from lathe.compiler.graph import Graph, Node
 from lathe.compiler.graph.arithmetic import ELEMENTWISE, FOLDS
 from lathe.compiler.graph.arrays import Values
+from lathe.compiler.graph.evaluation import constant_value
 from lathe.compiler.graph.intervals import Interval
-from lathe.compiler.graph.model import graph_of, in_order
+from lathe.compiler.graph.model import in_order
 from lathe.compiler.graph.shapes import MOVES, move, reduced_rows
 from lathe.compiler.network import Table
 from lathe.compiler.tfhe.bits.parities import MOST_ATOMS, Parities
@@ -78,9 +79,8 @@ class Blasted:
     def _given(self, name: str) -> Iterable[Word]:
         """Returns the words of an input, or of a node that has no secret."""
         graph = self.graph
-        nodes = {each: graph.nodes[each] for each in in_order(graph.nodes, [name])}
-        if nodes and graph.inputs.keys().isdisjoint(read for node in nodes.values() for read in node.names):
-            return map(word_of, evaluate(graph_of(graph, nodes, {}, {"value": name}), {})["value"].flat)
+        if (known := constant_value(graph, name)) is not None:
+            return map(word_of, known.flat)
         low, high = self.ranges.hull(name)
         places, words = range(width_of(low, high)), []
         for element in range(prod(graph.shapes[name])):

@@ -80,6 +80,7 @@ class _Stitching:
             raise InputError(f"{self._graph.name} has too many gates to be mapped as a circuit")
         compact = Builder(len(self._inputs))
         unused = [FALSE] * (logic.inputs - len(self._inputs))
+        # The goal only ranks mappings that trade lookups for noise. The network is priced later, at the user's own.
         proposer = Proposer([compact.finish(compact.copy(logic, [*compact.inputs, *unused]))], Goal())
         # Tables that shared a rotation could wait for each other, through a table that the mapper does not see.
         shares = not any(isinstance(each, TableBit) for each in self._inputs)
