@@ -90,6 +90,13 @@ pub struct KeySpec {
     pub seeded: bool,
 }
 
+impl KeySpec {
+    /// A key of whole words with none of the optional methods: no ring products, boxes, unfolding or seed.
+    pub fn plain(kind: KeyKind, source: Secret, target: Secret, base_log: usize, level: usize) -> Self {
+        Self { kind, source, target, base_log, level, word_bits: 64, degree: 1, boxes: 1, unfolding: 1, seeded: false }
+    }
+}
+
 fn is_one(count: &usize) -> bool {
     *count == 1
 }

@@ -15,19 +15,7 @@ use crate::{Result, require};
 
 /// A key of that kind, under a secret of the set `p`.
 fn key(p: &Parameters, kind: KeyKind, source: Secret, target: Secret, boxes: usize) -> KeySpec {
-    let (base_log, level) = (p.pack_base_log, p.pack_level);
-    let key = KeySpec {
-        kind,
-        source,
-        target,
-        base_log,
-        level,
-        word_bits: 64,
-        degree: 1,
-        boxes: 1,
-        unfolding: 1,
-        seeded: false,
-    };
+    let key = KeySpec::plain(kind, source, target, p.pack_base_log, p.pack_level);
     // A key switch loses nothing modulo 2^32 if σ is still 4 or more, and the digits fit.
     let narrow = p.lwe_log2_modulus == 32 || p.lwe_log2_std >= -30.0 && p.ks_base_log * p.ks_level <= 32;
     match kind {

@@ -29,19 +29,7 @@ impl StoredForm {
 
     /// The trace key that packs.
     pub fn key(self) -> KeySpec {
-        let (Self { base_log, level, .. }, large) = (self, Secret::Large(0));
-        KeySpec {
-            kind: KeyKind::Trace,
-            source: large,
-            target: large,
-            base_log,
-            level,
-            word_bits: 64,
-            degree: 1,
-            boxes: 1,
-            unfolding: 1,
-            seeded: false,
-        }
+        KeySpec::plain(KeyKind::Trace, Secret::Large(0), Secret::Large(0), self.base_log, self.level)
     }
 }
 
