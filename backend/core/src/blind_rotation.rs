@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use crate::automorphic_rotation::{self, Automorphisms};
 use crate::block_rotation::Blocks;
 use crate::error::ensure;
-use crate::fourier::{Matrices, Shape, UnfoldedKey};
+use crate::fourier::{Matrices, Shape, UnfoldedKey, WIDEST_EXTENSION};
 use crate::glwe::{self, Glwes};
 use crate::glwe_encryption::{self, phase_factor};
 use crate::torus::to_turns;
@@ -20,7 +20,7 @@ use crate::{
 const TILE_BYTES: usize = 256 << 10;
 /// Expanding a key costs more than those misses do.
 const SEEDED_TILE_BYTES: usize = 2 << 20;
-/// So does reading an unfolded key, which therefore serves this many accumulators of any size.
+/// So does reading an unfolded key, which therefore serves this many slots of any size.
 const UNFOLDED_TILE: usize = 8;
 /// The GGSW ciphertexts of a seeded key that are expanded at a time.
 const WINDOW: usize = 8;
@@ -122,8 +122,12 @@ impl BootstrapKey {
         let (ring, slots) = (self.ring, rounding.extension);
         rounding.check(ring)?;
         inputs.expect_dimension(self.from)?;
-        let extends = matches!((&self.steps, self.method), (Steps::Classic(_), _) | (_, Method::Blocks(_)));
-        ensure!(slots == 1 || extends, "only a classic key, expanded, or a block-binary one extends its rotations");
+        let widest = match self.steps {
+            Steps::Classic(_) | Steps::Blocks(_) => slots,
+            Steps::Unfolded(_) => WIDEST_EXTENSION,
+            Steps::Seeded { .. } | Steps::Automorphic(_) => 1,
+        };
+        ensure!(slots <= widest, "this kind of bootstrap key takes an extension of at most {widest}, not {slots}");
         let mut output = memory::zeros(&[inputs.rows.len(), width])?;
         let (tiles, mut rest) = (self.tiles(context, inputs, slots), &mut output[..]);
         let outputs: Vec<_> = tiles.iter().filter_map(|tile| rest.split_off_mut(..tile.len() * width)).collect();
@@ -159,7 +163,7 @@ impl BootstrapKey {
     fn tiles(&self, context: &Context, inputs: &Lwes, slots: usize) -> Vec<Range<usize>> {
         let (rows, count) = (&inputs.rows, inputs.rows.len());
         let bytes = if let Steps::Seeded { .. } = self.steps { SEEDED_TILE_BYTES } else { TILE_BYTES };
-        let least = if let Steps::Unfolded(_) = self.steps { UNFOLDED_TILE } else { 1 };
+        let least = if let Steps::Unfolded(_) = self.steps { UNFOLDED_TILE.div_ceil(slots) } else { 1 };
         let share = context.share(count, least.max(bytes / (slots * self.ring.words() * size_of::<f64>())));
         let shares_sums = matches!(self.steps, Steps::Blocks(_) | Steps::Unfolded(_)) && slots == 1;
         let most = if shares_sums { context.share(count, 256).max(share) } else { share };
@@ -189,9 +193,13 @@ impl BootstrapKey {
                     Matrices::new(&context.with_exact_products(*exact), *shape, WINDOW.min(self.from - first), fill)?;
                 classic_rotation::rotate(context, (&ggsws, first), exponents, 1, glwes)
             }),
-            Steps::Unfolded(key) => {
-                unfolded_rotation::rotate(context, (key, self.ring, self.method.step().0), exponents, alone, glwes)
-            }
+            Steps::Unfolded(key) => unfolded_rotation::rotate(
+                context,
+                (key, self.ring, self.method.step().0),
+                exponents,
+                (slots, alone),
+                glwes,
+            ),
             Steps::Blocks(blocks) => blocks.rotate(context, exponents, slots, glwes),
             Steps::Automorphic(key) => (exponents.iter().enumerate())
                 .try_for_each(|(member, exponents)| key.rotate(context, exponents, glwes.get_mut(member))),

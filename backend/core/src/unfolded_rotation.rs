@@ -3,10 +3,13 @@
 //!
 //! That sum does not depend on the accumulator. It is usually made in registers as the product needs it. But idle
 //! threads make it ahead of time, and tables that are read on one input share it (Guimarães §4.2.1).
+//!
+//! The steps of an extended rotation are sorted as those of a classic one are. Once all exponents that are left are
+//! multiples of a gap, the slots between the gaps are dropped, and the rest are an accumulator of fewer slots.
 
 use rayon::prelude::*;
 
-use crate::fourier::{Chain, Difference, Prefetch, UnfoldedKey};
+use crate::fourier::{Chain, Difference, Extension, Prefetch, UnfoldedKey};
 use crate::glwe::Glwes;
 use crate::memory::Buffer;
 use crate::{Context, Result, Ring};
@@ -14,67 +17,118 @@ use crate::{Context, Result, Ring};
 /// The steps that are prepared at a time, for each thread.
 const STEPS_AHEAD: usize = 2;
 
+/// The steps of one rotation.
+#[derive(PartialEq)]
+struct Steps {
+    /// For each step, the largest power of two, up to the number of slots, that divides all its exponents.
+    gaps: Vec<usize>,
+    /// The exponents, each divided by its step's gap.
+    exponents: Vec<usize>,
+    bits: usize,
+}
+
+impl Steps {
+    fn new(exponents: &[usize], bits: usize, slots: usize) -> Self {
+        let gap = |step: &[usize]| 1 << step.iter().fold(slots, |all, a| all | a).trailing_zeros();
+        let gaps: Vec<usize> = exponents.chunks_exact(bits).map(gap).collect();
+        Self { exponents: (0..gaps.len() * bits).map(|at| exponents[at] / gaps[at / bits]).collect(), gaps, bits }
+    }
+
+    fn get(&self, step: usize) -> &[usize] {
+        &self.exponents[step * self.bits..][..self.bits]
+    }
+
+    /// Each step falls short by half the sum of its exponents, rounded down. This adds those up, modulo `period`.
+    fn shortfall(&self, period: usize) -> usize {
+        let each = self.gaps.iter().enumerate().map(|(step, gap)| self.get(step).iter().sum::<usize>() / 2 * gap);
+        each.fold(0, |sum, short| (sum + short) % period)
+    }
+}
+
 /// `alone` says that other threads have nothing to do. It changes no bit of the result.
 pub fn rotate(
     context: &Context,
     (key, ring, bits): (&UnfoldedKey, Ring, usize),
     exponents: &[Vec<usize>],
-    alone: bool,
+    (slots, alone): (usize, bool),
     glwes: &mut Glwes,
 ) -> Result<()> {
-    let steps: Vec<Vec<&[usize]>> = exponents.iter().map(|exponents| exponents.chunks_exact(bits).collect()).collect();
-    let (mut chain, zero) = (Chain::new(key, steps.len())?, Glwes::new(ring, 1)?);
+    let steps: Vec<_> = exponents.iter().map(|exponents| Steps::new(exponents, bits, slots)).collect();
+    let (mut chain, zero) = (Chain::new(key, steps.len(), slots)?, Glwes::new(ring, 1)?);
     for (member, steps) in steps.iter().enumerate() {
-        // Each step falls short by half the sum of its exponents, rounded down.
-        let shift = steps.iter().fold(0, |shift, step| (shift + step.iter().sum::<usize>() / 2) % (2 * ring.size));
-        chain.start(member, Difference { plus: glwes.get(member), shift, minus: zero.get(0) });
+        let shift = steps.shortfall(2 * ring.size * slots);
+        for source in 0..slots {
+            let (plus, to) = (glwes.get(member * slots + source), source + shift);
+            chain.start((member, to % slots), Difference { plus, shift: to / slots, minus: zero.get(0) });
+        }
     }
-    match &steps[..] {
-        [steps] if alone => with_helpers(context, key, steps, &mut chain)?,
-        _ => in_turn(context, key, &steps, &mut chain)?,
+    for gap in (0..=slots.ilog2()).map(|power| 1 << power) {
+        let extension = key.extension(slots / gap)?;
+        match &steps[..] {
+            [steps] if alone => with_helpers(context, key, (gap, extension), steps, &mut chain)?,
+            _ => in_turn(context, key, (gap, extension), &steps, &mut chain)?,
+        }
     }
-    (0..steps.len()).for_each(|member| chain.finish(member, glwes.get_mut(member)));
+    (0..steps.len()).for_each(|member| chain.finish(member, glwes.get_mut(member * slots)));
     Ok(())
 }
 
-/// `steps` holds the exponents of each step, for each accumulator.
-fn in_turn(context: &Context, key: &UnfoldedKey, steps: &[Vec<&[usize]>], chain: &mut Chain) -> Result<()> {
+/// Takes the steps that have this gap, in each accumulator.
+fn in_turn(
+    context: &Context,
+    key: &UnfoldedKey,
+    (gap, extension): (usize, &Extension),
+    steps: &[Steps],
+    chain: &mut Chain,
+) -> Result<()> {
     let members: Vec<usize> = (0..steps.len()).collect();
-    let (shared, single): (Vec<_>, Vec<_>) =
-        members.chunk_by(|&a, &b| steps[a] == steps[b]).partition(|run| run.len() > 1);
-    let mut matrix = Buffer::zeroed(&[shared.len().min(1), key.matrix_length()])?;
-    for step in 0..steps[0].len() {
+    let runs: Vec<_> = members.chunk_by(|&a, &b| steps[a] == steps[b]).collect();
+    let shares = usize::from(runs.len() < members.len());
+    let mut matrices = Buffer::zeroed(&[shares, extension.slots, key.matrix_length()])?;
+    for step in 0..steps[0].gaps.len() {
         context.proceed()?;
-        let (early, late) = Prefetch::phases(key, key.terms(step), steps.len());
-        if step > 0 {
-            chain.decompose(early);
+        let due = runs.iter().filter(|run| steps[run[0]].gaps[step] == gap);
+        let (shared, single): (Vec<&[usize]>, Vec<_>) = due.clone().partition(|run| run.len() > 1);
+        let due: Vec<usize> = due.flat_map(|run| run.iter().copied()).collect();
+        if due.is_empty() {
+            continue;
         }
-        chain.multiply(step, &Vec::from_iter(single.iter().map(|run| (run[0], steps[run[0]][step]))), late);
+        let (early, late) = Prefetch::phases(key, key.terms(step), due.len() * extension.slots);
+        chain.decompose(extension, &due, early);
+        let single = Vec::from_iter(single.iter().map(|run| (run[0], steps[run[0]].get(step))));
+        chain.multiply(extension, step, &single, late);
         for run in &shared {
-            key.sum(step, steps[run[0]][step], &mut matrix);
-            run.iter().for_each(|&member| chain.multiply_by(&matrix, (member, steps[member][step])));
+            let exponents = steps[run[0]].get(step);
+            key.sum(extension, step, exponents, &mut matrices);
+            run.iter().for_each(|&member| chain.multiply_by(extension, &matrices, (member, exponents)));
         }
     }
     Ok(())
 }
 
-/// One thread multiplies by some steps' sums, then joins the others in making the next ones.
-fn with_helpers(context: &Context, key: &UnfoldedKey, steps: &[&[usize]], chain: &mut Chain) -> Result<()> {
-    let (count, length) = ((STEPS_AHEAD * context.threads()).min(steps.len()), key.matrix_length());
+/// The same for one accumulator. One thread multiplies by some steps' sums, then joins the others in making the next.
+fn with_helpers(
+    context: &Context,
+    key: &UnfoldedKey,
+    (gap, extension): (usize, &Extension),
+    steps: &Steps,
+    chain: &mut Chain,
+) -> Result<()> {
+    let due: Vec<usize> = (0..steps.gaps.len()).filter(|&step| steps.gaps[step] == gap).collect();
+    let (count, length) = ((STEPS_AHEAD * context.threads()).min(due.len()), extension.slots * key.matrix_length());
     let (mut ready, mut next) = (Buffer::zeroed(&[count, length])?, Buffer::zeroed(&[count, length])?);
-    for first in (0..steps.len() + count).step_by(count) {
+    let mut present: &[usize] = &[];
+    for coming in due.chunks(count.max(1)).chain([&[][..]]) {
         context.proceed()?;
         let multiply = || {
-            for (matrix, step) in ready.chunks(length).zip(first.saturating_sub(count)..first.min(steps.len())) {
-                if step > 0 {
-                    chain.decompose(Prefetch::phases(key, matrix, 1).0);
-                }
-                chain.multiply_by(matrix, (0, steps[step]));
+            for (matrices, &step) in ready.chunks(length).zip(present) {
+                chain.decompose(extension, &[0], Prefetch::phases(key, matrices, extension.slots).0);
+                chain.multiply_by(extension, matrices, (0, steps.get(step)));
             }
         };
-        let coming = next.par_chunks_mut(length).zip(first.min(steps.len())..steps.len());
-        rayon::join(multiply, || coming.for_each(|(matrix, step)| key.sum(step, steps[step], matrix)));
-        (ready, next) = (next, ready);
+        let sums = next.par_chunks_mut(length).zip(coming);
+        rayon::join(multiply, || sums.for_each(|(sum, &step)| key.sum(extension, step, steps.get(step), sum)));
+        (ready, next, present) = (next, ready, coming);
     }
     Ok(())
 }

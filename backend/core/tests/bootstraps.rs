@@ -305,12 +305,13 @@ fn every_method_reads_its_tables() {
     let plain = Rounding::plain(4, true);
     for (method, seeded) in methods() {
         for setup in setups_for(method, seeded) {
-            let extended = [(2, 0), (8, 2)].map(|(extension, companion)| Rounding { extension, companion, ..plain });
+            let extended =
+                [(2, 0), (4, 3), (8, 2)].map(|(extension, companion)| Rounding { extension, companion, ..plain });
             for rounding in [plain, Rounding { boxes: 1, stride: 2, ..plain }].into_iter().chain(extended) {
                 let tables: Vec<_> = (0..rounding.stride as u64).map(|salt| table(rounding.boxes, salt)).collect();
                 let entries: Vec<_> = tables.concat().iter().map(|&value| encode(value, 256)).collect();
                 let given = Tables::Plain { entries: &entries, tables: tables.len() };
-                if rounding.extension == 1 || matches!(method, Method::Blocks(_)) {
+                if rounding.extension == 1 || matches!(method, Method::Blocks(_) | Method::Unfolded(_)) {
                     assert_eq!(setup.sweep(rounding, given), negacyclic(&tables), "{method:?}, {rounding:?}");
                 } else {
                     let none = Lwes::new(SMALL, &[]).unwrap();
@@ -322,16 +323,27 @@ fn every_method_reads_its_tables() {
 }
 
 #[test]
+fn an_unfolded_key_refuses_too_wide_an_extension() {
+    let setup = setups_for(Method::Unfolded(2), false).next().unwrap();
+    let (none, tables) = (Lwes::new(SMALL, &[]).unwrap(), Tables::Plain { entries: &[0; 4], tables: 1 });
+    let rounding = Rounding { extension: 16, ..Rounding::plain(4, true) };
+    let error = setup.bootstrap.bootstrap(&setup.context, &none, rounding, tables, &[]).unwrap_err();
+    assert!(error.to_string().contains("an extension of at most 8, not 16"));
+}
+
+#[test]
 fn threads_batches_and_shared_sums_change_no_bit_of_any_method() {
     let entries: Vec<_> = (0..12).map(|value| encode(value * 7, 256)).collect();
-    for (method, seeded) in methods() {
+    let extended = [(Method::Unfolded(2), 2), (Method::Unfolded(3), 8)].map(|(method, slots)| ((method, false), slots));
+    for ((method, seeded), extension) in methods().map(|each| (each, 1)).chain(extended) {
         let setup = setups_for(method, seeded).next().unwrap();
         let inputs = setup.encrypt(&setup.small, 0..2, 8);
+        let rounding = Rounding { extension, ..Rounding::plain(4, true) };
         let run = |threads, rows: &[u32], choices: &[u32]| {
             let context = Context::new(threads, setup.context.isa()).unwrap();
             let inputs = Lwes::new(SMALL, &[&inputs]).unwrap().select(rows).unwrap();
             let tables = Tables::Plain { entries: &entries, tables: 1 };
-            setup.bootstrap.bootstrap(&context, &inputs, Rounding::plain(4, true), tables, choices).unwrap()
+            setup.bootstrap.bootstrap(&context, &inputs, rounding, tables, choices).unwrap()
         };
         let (rows, choices) = ([0, 0, 0, 1], [0, 1, 2, 1]);
         let alone: Vec<_> = (0..4).flat_map(|at| run(1, &rows[at..=at], &choices[at..=at])).collect();

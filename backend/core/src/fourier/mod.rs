@@ -11,6 +11,7 @@ mod accumulation;
 mod butterfly;
 mod chain;
 mod digits;
+mod extension;
 mod leaves;
 mod limbs;
 mod matrix;
@@ -26,6 +27,7 @@ mod unfolding;
 
 pub use chain::Chain;
 pub use digits::Difference;
+pub use extension::{Extension, WIDEST_EXTENSION};
 pub use matrix::{Matrices, Shape};
 pub use monomials::Monomials;
 pub use prefetch::Prefetch;

@@ -21,8 +21,13 @@ pub fn fetch_ahead<V, const W: usize>(entries: &[Leaf<V, W>], reads: usize) {
 
 /// A spectrum holds a polynomial's values at points exp(iπ angle / N). The angle of a point is the sum of those of
 /// its leaf, its vector in that leaf, and its lane. So the spectrum of X^e is a root for each leaf, times one leaf.
+///
+/// Under an extension of E, the monomials are powers of Y, where Y^E = X. Slot j has the roots of those points whose
+/// angles are (angle + 2Nj) / E.
+#[derive(Clone)]
 pub struct Monomials {
-    /// For each half of an angle, below 4N halves.
+    size: usize,
+    /// For each half of an angle, below 4NE halves.
     roots: Vec<Complex<f64>>,
     leaves: Vec<usize>,
     /// Of the points of the first leaf, less that of its first.
@@ -38,6 +43,11 @@ pub(super) struct Monomial<V, const W: usize> {
     pub leaf: Leaf<V, W>,
 }
 
+/// The roots of unity of order `4 * length`.
+fn roots(length: usize) -> Vec<Complex<f64>> {
+    (0..4 * length).map(|halves| half_turns(halves as f64 / (2 * length) as f64)).collect()
+}
+
 impl Monomials {
     pub fn new(context: &Context, size: usize) -> Result<Self> {
         ensure!(!context.exact(), "block-binary keys and unfolding have no exact products");
@@ -47,11 +57,21 @@ impl Monomials {
         let (points, width) = (x.get(0), x.plan.isa.lanes());
         let angle = |at: usize| (points[at + width].atan2(points[at]) / PI * size as f64).round() as isize as usize;
         Ok(Self {
-            roots: (0..4 * size).map(|halves| half_turns(halves as f64 / (2 * size) as f64)).collect(),
+            size,
+            roots: roots(size),
             leaves: (0..size).step_by(2 * width * width).map(angle).collect(),
             vectors: (0..width).map(|vector| angle(2 * width * vector).wrapping_sub(angle(0))).collect(),
             lanes: (0..width).map(|lane| angle(lane).wrapping_sub(angle(0))).collect(),
         })
+    }
+
+    /// The monomials of an accumulator with this many slots.
+    pub(super) fn extended(&self, slots: usize) -> Self {
+        let mut monomials = self.clone();
+        if slots > 1 {
+            monomials.roots = roots(self.size * slots);
+        }
+        monomials
     }
 
     /// Writes the sum of matrix `first + t` times X^exponents[t] - 1.
@@ -110,24 +130,31 @@ impl Monomials {
 
     #[inline(always)]
     pub(super) fn monomial<const W: usize, S: Simd<W>>(&self, s: S, exponent: usize) -> Monomial<S::V, W> {
-        self.half_power(s, 2 * exponent)
+        self.half_power(s, 2 * exponent, 0)
     }
 
-    /// Writes the spectrum of X^(halves / 2).
+    /// Writes the spectrum of X^(halves / 2) in one slot, to every `stride`-th vector.
     #[inline(always)]
-    pub(super) fn write_half_power<const W: usize, S: Simd<W>>(&self, s: S, halves: usize, spectrum: &mut [f64]) {
-        let monomial = self.half_power(s, halves);
-        for (vector, value) in bytemuck::cast_slice_mut(spectrum).iter_mut().enumerate() {
+    pub(super) fn write_half_power<const W: usize, S: Simd<W>>(
+        &self,
+        s: S,
+        (halves, slot): (usize, usize),
+        spectrum: &mut [f64],
+        stride: usize,
+    ) {
+        let monomial = self.half_power(s, halves, slot);
+        for (vector, value) in bytemuck::cast_slice_mut(spectrum).iter_mut().step_by(stride).enumerate() {
             *value = self.at(s, &monomial, vector, Complex::zeroed());
         }
     }
 
-    /// X^(halves / 2). Each point has the same one of its two square roots in every such power.
+    /// X^(halves / 2) in one slot. Each point has the same one of its two square roots in every such power.
     #[inline(always)]
-    pub(super) fn half_power<const W: usize, S: Simd<W>>(&self, s: S, halves: usize) -> Monomial<S::V, W> {
+    pub(super) fn half_power<const W: usize, S: Simd<W>>(&self, s: S, halves: usize, slot: usize) -> Monomial<S::V, W> {
         let (mut re, mut im) = ([0.0; W], [0.0; W]);
         for lane in 0..W {
-            Complex { re: re[lane], im: im[lane] } = *self.root(self.lanes[lane], halves);
+            Complex { re: re[lane], im: im[lane] } =
+                *self.root(self.lanes[lane].wrapping_add(2 * self.size * slot), halves);
         }
         let mut leaf = [Complex { re: s.load(&re), im: s.load(&im) }; W];
         for vector in 1..W {

@@ -7,10 +7,15 @@ use super::matrix::Shape;
 use super::product::ROW_GAP;
 use crate::simd::Simd;
 
-/// The rows, columns and levels of a matrix. `ROWS` is 0, or else the number of both rows and columns.
+/// The rows, columns and levels of a matrix. `ROWS` is 0, or else the rows of a common shape: k = 1 or 2 with one
+/// level, or k = 1 with two.
 #[inline(always)]
 pub fn sizes<const ROWS: usize>(shape: Shape) -> (usize, usize, usize) {
-    if ROWS == 0 { (shape.rows(), shape.columns, shape.gadget.levels) } else { (ROWS, ROWS, 1) }
+    match ROWS {
+        0 => (shape.rows(), shape.columns, shape.gadget.levels),
+        4 => (4, 2, 2),
+        _ => (ROWS, ROWS, 1),
+    }
 }
 
 /// The rows of one accumulator, and a spectrum that also multiplies it.

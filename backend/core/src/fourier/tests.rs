@@ -42,57 +42,77 @@ fn products_match_exact_arithmetic() {
     }
 }
 
-/// Two steps with a key of random words, against the definition: the accumulator, as its digits round it, plus its
-/// product with each pattern's matrix times X^e - 1. The sum of the exponents is odd in one step, and even in the other.
+/// Steps with a key of random words, against their definition. One step has an odd sum of exponents, and one an even
+/// sum. The first has only multiples of 4, so an extended rotation puts it last and drops slots for it.
 #[test]
 fn unfolded_steps_match_exact_arithmetic() {
     let shapes = [
-        (64, 1, 5, 3, 4),
-        (256, 1, 12, 1, 3),
-        (256, 2, 12, 1, 3),
-        (256, 2, 9, 1, 2),
-        (128, 3, 7, 2, 2),
-        (4096, 1, 10, 1, 2),
+        (64, 1, 5, 3, 4, 1),
+        (256, 1, 12, 1, 3, 1),
+        (256, 2, 12, 1, 3, 1),
+        (256, 2, 9, 1, 2, 1),
+        (128, 3, 7, 2, 2, 1),
+        (4096, 1, 10, 1, 2, 1),
+        (512, 1, 12, 1, 3, 2),
+        (256, 2, 9, 1, 2, 4),
+        (256, 1, 7, 2, 3, 8),
+        (64, 1, 5, 3, 4, 8),
+        (128, 1, 7, 2, 2, 2),
+        (128, 3, 9, 1, 2, 2),
     ];
-    for (size, rank, base_log, levels, bits) in shapes {
+    for (size, rank, base_log, levels, bits, slots) in shapes {
         let (ring, gadget, terms) =
             (Ring::new(rank, size).unwrap(), Gadget::new(base_log, levels).unwrap(), (1 << bits) - 1);
-        let shape = Shape { size, inputs: rank + 1, columns: rank + 1, gadget };
+        let (shape, length) = (Shape { size, inputs: rank + 1, columns: rank + 1, gadget }, slots * size);
         let row = |ggsw: usize, row: usize| {
             let mut words = vec![0u64; ring.words()];
             Seed::from([9; 32]).stream(ggsw * shape.rows() + row).fill(&mut words);
             words
         };
-        let (start, zero) = (row(2 * terms, 0), vec![0; ring.words()]);
-        let exponents = [&[2 * size - 1, 6, size, 0][..bits], &[size + 3, 21, 2 * size - 2, 40][..bits], &[0]].concat();
-        let (mut expected, unit) = (start.clone(), gadget.weight(levels - 1));
-        for (step, exponents) in exponents.chunks_exact(bits).enumerate() {
-            let mut sum: Vec<_> =
-                expected.iter().map(|word| word.wrapping_add(unit / 2) & unit.wrapping_neg()).collect();
-            for pattern in 1..=terms {
-                let product = exact_product(shape, &expected, 0, &zero, |at| row(step * terms + pattern - 1, at));
-                let shift: usize = (0..bits).map(|at| exponents[at] * (pattern >> at & 1)).sum();
-                for (at, &word) in product.iter().enumerate() {
-                    let to = at - at % size + (at + shift) % size;
-                    sum[at] = sum[at].wrapping_sub(word);
-                    sum[to] =
-                        sum[to].wrapping_add(if (at % size + shift) & size == 0 { word } else { word.wrapping_neg() });
-                }
-            }
-            expected = sum;
-        }
+        let steps = [[12, length + 8, 0, 20], [2 * length - 1, 6, length, 0], [length + 3, 21, 2 * length - 2, 40]];
+        let exponents = [&steps[0][..bits], &steps[1][..bits], &steps[2][..bits], &[0]].concat();
+        let start: Vec<_> = (0..slots).map(|slot| row(3 * terms, slot)).collect();
+        let order = if slots > 1 { [1, 2, 0] } else { [0, 1, 2] };
+        let expected = order.into_iter().fold(start.clone(), |accumulator, step| {
+            exact_step(shape, &accumulator, &steps[step][..bits], |pattern, at| row(step * terms + pattern - 1, at))
+        });
         let tolerance = 2f64.powi(base_log as i32 - 50) * ((size * shape.rows() * terms) as f64).sqrt();
         for (isa, alone) in Isa::available().into_iter().flat_map(|isa| [(isa, false), (isa, true)]) {
-            let (context, mut glwes) = (Context::new(1, isa).unwrap(), Glwes::new(ring, 1).unwrap());
+            let (context, mut glwes) = (Context::new(1, isa).unwrap(), Glwes::new(ring, slots).unwrap());
             let key =
-                UnfoldedKey::new(&context, shape, (2, bits), |ggsw, at, words| words.copy_from_slice(&row(ggsw, at)));
-            glwe::from_words(&start, size, glwes.get_mut(0));
-            let (key, exponents, mut found) = (key.unwrap(), std::slice::from_ref(&exponents), zero.clone());
-            unfolded_rotation::rotate(&context, (&key, ring, bits), exponents, alone, &mut glwes).unwrap();
+                UnfoldedKey::new(&context, shape, (3, bits), |ggsw, at, words| words.copy_from_slice(&row(ggsw, at)));
+            (0..slots).for_each(|slot| glwe::from_words(&start[slot], size, glwes.get_mut(slot)));
+            let (key, exponents, mut found) = (key.unwrap(), std::slice::from_ref(&exponents), vec![0; ring.words()]);
+            unfolded_rotation::rotate(&context, (&key, ring, bits), exponents, (slots, alone), &mut glwes).unwrap();
             glwe::to_words(glwes.get(0), size, &mut found);
-            assert!(largest_error(&found, &expected) < tolerance, "{shape:?} on {}", isa.name());
+            assert!(largest_error(&found, &expected[0]) < tolerance, "{shape:?}, {slots} slots on {}", isa.name());
         }
     }
+}
+
+/// The slots of an accumulator, as its digits round it, plus its product with each pattern's matrix times Y^e - 1.
+fn exact_step(
+    shape: Shape,
+    slots: &[Vec<u64>],
+    exponents: &[usize],
+    row: impl Fn(usize, usize) -> Vec<u64>,
+) -> Vec<Vec<u64>> {
+    let (size, unit, zero) = (shape.size, shape.gadget.weight(shape.gadget.levels - 1), vec![0; slots[0].len()]);
+    let rounded = |word: &u64| word.wrapping_add(unit / 2) & unit.wrapping_neg();
+    let mut sums: Vec<Vec<_>> = slots.iter().map(|slot| slot.iter().map(rounded).collect()).collect();
+    for (pattern, slot) in
+        (1..1 << exponents.len()).flat_map(|pattern| (0..slots.len()).map(move |slot| (pattern, slot)))
+    {
+        let product = exact_product(shape, &slots[slot], 0, &zero, |at| row(pattern, at));
+        let shift: usize = exponents.iter().enumerate().map(|(at, a)| a * (pattern >> at & 1)).sum();
+        for (at, &word) in product.iter().enumerate() {
+            sums[slot][at] = sums[slot][at].wrapping_sub(word);
+            let power = at % size * slots.len() + slot + shift;
+            let sum = &mut sums[power % slots.len()][at - at % size + power / slots.len() % size];
+            *sum = sum.wrapping_add(if (power / slots.len()) & size == 0 { word } else { word.wrapping_neg() });
+        }
+    }
+    sums
 }
 
 /// The noise model's constants are fitted to the portable path, so they hold wherever the error is no larger.

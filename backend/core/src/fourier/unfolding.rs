@@ -14,12 +14,14 @@
 //! The key holds those sums and differences. The sums add up to G, so the first of them need not be kept. If Σa is odd,
 //! the product is multiplied by X^(1/2), so that it is a polynomial again.
 
+use std::sync::OnceLock;
+
 use bytemuck::{Pod, Zeroable};
 
 use super::butterfly::{Butterflies, Complex};
+use super::extension::{Extension, WIDEST_EXTENSION};
 use super::matrix::{Matrices, Order, Shape};
 use super::monomials::Monomials;
-use crate::memory::Buffer;
 use crate::simd::{Simd, dispatch, prefetch, prefetch_span};
 use crate::torus::to_turns;
 use crate::{Context, Result};
@@ -56,14 +58,14 @@ pub struct UnfoldedKey {
     /// One for each step, in the order that it is read: vector, column, row, term. The terms are the first pair's
     /// difference, and then the sum and the difference of each other pair.
     pub(super) steps: Matrices,
-    pub(super) monomials: Monomials,
-    /// The spectrum of X^(1/2).
-    half_step: Buffer<f64>,
+    monomials: Monomials,
+    /// By the logarithm of their slots. Each is made when a rotation first needs it.
+    extensions: [OnceLock<Extension>; WIDEST_EXTENSION.ilog2() as usize + 1],
     /// G's entry at each level, scaled as the key is.
     pub(super) weights: Vec<f64>,
 }
 
-/// The monomials of one step on one input.
+/// The monomials of one step on one slot of an accumulator.
 pub(super) struct Factors {
     /// For each pair, twice its exponent, and the leaf that the roots of [`Monomials`] multiply.
     halves: Vec<usize>,
@@ -111,11 +113,19 @@ impl UnfoldedKey {
         };
         let wide = Shape { columns: terms * shape.columns, ..shape };
         let steps = Matrices::in_order(context, (wide, Order::ByVector { parts: terms }), steps, fill)?;
-        let mut half_step = Buffer::zeroed(&[shape.size])?;
-        dispatch!(steps.plan.isa, |s| monomials.write_half_power(s, 1, &mut half_step));
         let weight = |level| to_turns(shape.gadget.weight(level)) * 2.0 / (shape.size << HEADROOM) as f64;
         let weights = (0..shape.gadget.levels).map(weight).collect();
-        Ok(Self { shape, pairs, steps, monomials, half_step, weights })
+        Ok(Self { shape, pairs, steps, monomials, extensions: Default::default(), weights })
+    }
+
+    /// The points for accumulators of this many slots, which must be a power of two up to [`WIDEST_EXTENSION`].
+    pub fn extension(&self, slots: usize) -> Result<&Extension> {
+        let held = &self.extensions[slots.ilog2() as usize];
+        if let Some(extension) = held.get() {
+            return Ok(extension);
+        }
+        let made = Extension::new(self.steps.plan.isa, self.shape.size, slots, self.monomials.extended(slots))?;
+        Ok(held.get_or_init(|| made))
     }
 
     /// What one step reads.
@@ -128,13 +138,8 @@ impl UnfoldedKey {
         self.shape.rows() * self.shape.columns * self.shape.size
     }
 
-    /// The spectrum of X^(1/2), if the product of a step with these exponents must be multiplied by it.
-    pub(super) fn twist(&self, exponents: &[usize]) -> Option<&[f64]> {
-        (exponents.iter().sum::<usize>() % 2 == 1).then_some(&self.half_step)
-    }
-
-    /// The monomials of a step with these exponents.
-    pub(super) fn factors(&self, exponents: &[usize]) -> Factors {
+    /// The monomials of a step with these exponents, in one slot. They undo the factor of the butterflies across slots.
+    pub(super) fn factors(&self, extension: &Extension, exponents: &[usize], slot: usize) -> Factors {
         let halves = |pattern: usize| {
             let signed = |(at, &a): (usize, &usize)| if pattern >> at & 1 == 1 { a } else { a.wrapping_neg() };
             exponents.iter().enumerate().map(signed).fold(0, usize::wrapping_add)
@@ -143,21 +148,23 @@ impl UnfoldedKey {
         let mut leaves = Vec::with_capacity(self.pairs * 2 * self.steps.plan.isa.lanes().pow(2));
         dispatch!(self.steps.plan.isa, |s| {
             for &halves in &halves {
-                leaves.extend_from_slice(bytemuck::cast_slice(&self.monomials.half_power(s, halves).leaf));
+                leaves.extend_from_slice(bytemuck::cast_slice(&extension.monomials.half_power(s, halves, slot).leaf));
             }
             for value in &mut leaves {
-                *value *= f64::from(1 << HEADROOM);
+                *value *= ((1 << HEADROOM) / extension.slots) as f64;
             }
         });
         Factors { halves, leaves }
     }
 
-    /// Writes the matrix of a step with these exponents, by vector, column and row.
-    pub fn sum(&self, step: usize, exponents: &[usize], matrix: &mut [f64]) {
-        let factors = self.factors(exponents);
-        with_pairs!(self.pairs, |PAIRS, TERMS| dispatch!(self.steps.plan.isa, |s| {
-            self.sum_on::<_, _, PAIRS, TERMS>(s, step, &factors, matrix)
-        }))
+    /// Writes the matrix of a step with these exponents, by slot, vector, column and row.
+    pub fn sum(&self, extension: &Extension, step: usize, exponents: &[usize], matrices: &mut [f64]) {
+        for (slot, matrix) in matrices.chunks_mut(self.matrix_length()).enumerate() {
+            let factors = self.factors(extension, exponents, slot);
+            with_pairs!(self.pairs, |PAIRS, TERMS| dispatch!(self.steps.plan.isa, |s| {
+                self.sum_on::<_, _, PAIRS, TERMS>(s, step, (&extension.monomials, &factors), matrix)
+            }))
+        }
     }
 
     #[inline(always)]
@@ -165,7 +172,7 @@ impl UnfoldedKey {
         &self,
         s: S,
         step: usize,
-        factors: &Factors,
+        (monomials, factors): (&Monomials, &Factors),
         matrix: &mut [f64],
     ) {
         let (rows, columns, levels) = (self.shape.rows(), self.shape.columns, self.shape.gadget.levels);
@@ -173,7 +180,7 @@ impl UnfoldedKey {
         let sums = bytemuck::cast_slice_mut::<_, Complex<S::V>>(matrix).chunks_exact_mut(rows * columns);
         for (vector, (sums, terms)) in sums.zip(terms).enumerate() {
             let (leaf, last) = (vector / W, self.shape.size / (2 * W * W) - 1);
-            let factors = factors.at(s, &factors.roots(&self.monomials, leaf, last.min(leaf + 1)), vector % W);
+            let factors = factors.at(s, &factors.roots(monomials, leaf, last.min(leaf + 1)), vector % W);
             let entries = Entries::<_, PAIRS, TERMS> { factors, terms, weights: &self.weights };
             for column in 0..columns {
                 for row in 0..rows {
