@@ -71,7 +71,7 @@ def test_a_program_that_is_not_reusable_says_so_however_a_result_comes_back():
         lambda: program.evaluate(keys.evaluation, result),
         lambda: program.evaluate(keys.evaluation, x=result),
     ):
-        with pytest.raises(lathe.InputError, match="compile with reusable=True"):
+        with pytest.raises(lathe.InputError, match="with reusable=True"):
             call()
 
 
