@@ -5,25 +5,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import inf, prod
 from operator import itemgetter
-from typing import NamedTuple
 
 from lathe.compiler.autotune.arrays import all_lowerings, second_chances, slot_lowerings
-from lathe.compiler.autotune.lowerings import CLEARING_PATTERNS, WIDEST_ROTATION, Lowering, last_resorts
+from lathe.compiler.autotune.lowerings import WIDEST_ROTATION, Lowering, last_resorts, neighbours
+from lathe.compiler.autotune.recipes import Recipe, codegen_effort, fingerprint, lookup_count, lowering_effort
 from lathe.compiler.autotune.refreshing import refreshed, with_pools_refreshed
-from lathe.compiler.autotune.weights import graph_weight, layered_weight, rotation_weight, selection_weight
+from lathe.compiler.autotune.rivals import Rivals
+from lathe.compiler.autotune.weights import rotation_weight, selection_weight
 from lathe.compiler.graph import Graph
 from lathe.compiler.linear import LinearCombination
-from lathe.compiler.network import Lookup, Network, Ports, Read, Selectors
+from lathe.compiler.network import Lookup, Network, Ports
 from lathe.compiler.options import Options
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.tfhe.bits import SELECTORS
-from lathe.compiler.tfhe.clearing.shortcuts import with_half_digits, without_last_refreshes
 from lathe.compiler.tfhe.codegen import Plan, UnfitError, generate_code
-from lathe.compiler.tfhe.codegen.groups import grouped, layers_of
 from lathe.compiler.tfhe.codegen.plan import PLANS, Conversions
-from lathe.compiler.tfhe.codegen.scales import Scales
 from lathe.compiler.tfhe.lowering.ggsw_inputs import sent_as
-from lathe.compiler.tfhe.lowering.products import with_products
 from lathe.errors import InputError, LatheError
 
 EFFORT = 20_000
@@ -31,7 +28,8 @@ EFFORT = 20_000
 that the same source gives the same program on every machine."""
 PLAN_EFFORT = 6000
 """The like limit on trying further plans for networks that have been priced once."""
-ENTRIES_PER_WIRE, TERMS_PER_WIRE = 512, 4
+NEIGHBOUR_EFFORT, NEIGHBOURHOODS = 5000, 2
+"""The like limit on trying other digits and residues for the most promising lowerings, and how many those are."""
 LARGEST_TREE = 2**22
 LARGEST_UNFORCED_TREE = 2**10
 WIDEST_HALVED = 8
@@ -41,8 +39,6 @@ time, but may make the keys smaller.
 REFRESH_WIDTHS = (16, 64, 4)
 REFRESH_ROUNDS = 3
 FEW_REFRESHES = 1.25
-ROTATIONS_PER_PASS = 32
-"""Among this many rotations, one more pass over the key takes one or two percent of the time."""
 RESCUES = 2
 """How many networks are refreshed when no candidate has parameters."""
 VARIATION_EFFORT = 40_000
@@ -51,11 +47,6 @@ _WIDEST_SHARED = (
     *(("multi-value", 32), ("many-lut", 16), ("multi-value", 512), ("many-lut", 64)),
     ("multi-value-extract", 32),
 )
-
-
-class Recipe(NamedTuple):
-    network: Network
-    plan: Plan
 
 
 class Candidates:
@@ -77,12 +68,14 @@ class Candidates:
         """The kinds of candidate that a limit on effort left unbuilt."""
         self._most_rotations, self._spent = inf, 0
         self._latest: Recipe | None = None
-        self._lightest: Recipe | None = None
+        self._moves_switches = pattern is None and not given and not options.public_key
+        self._rivals = Rivals(self._moves_switches)
+        self._lowering: Lowering | None = None
+        self._best_lowering: Lowering | None = None
+        self._seen = set[object]()
         self._split: Recipe | None = None
-        self._without_products: Recipe | None = None
-        self._layered: tuple[float, Recipe | None] = inf, None
         self._firsts: list[Recipe] = []
-        self._varied, self._least_weight = 0, inf
+        self._varied = 0
         self._shared = set[object]()
         self.done, self.total = 0, len(self._lowerings)
         self.refusal: LatheError | None = None
@@ -91,6 +84,12 @@ class Candidates:
     @property
     def solved(self) -> bool:
         return self.best is not None
+
+    @property
+    def _is_linear(self) -> bool:
+        """Whether the best candidate needs no bootstrap and splits no input, so that no other can be cheaper."""
+        layouts = self.best.network.layouts.values() if self.best else ()
+        return self._most_rotations < 1 and all(len(each.radices) == 1 for each in layouts)
 
     def in_slots(self, shares: Sequence[int]) -> "Candidates":
         """Returns the candidates of the same program in which like lookups share rings of slots. Each of `shares` is
@@ -103,6 +102,7 @@ class Candidates:
     def keep(self, most_rotations: float) -> None:
         """Notes that the latest graph is the best so far, and that one with more blind rotations must lose."""
         self.best, self._most_rotations = self._latest, most_rotations
+        self._best_lowering = self._lowering or self._best_lowering
 
     def __iter__(self) -> Iterator[FheGraph]:
         yield from self._lowered_and_varied()
@@ -112,66 +112,69 @@ class Candidates:
                 yield from self._lowered_and_varied()
 
     def _lowered_and_varied(self) -> Iterator[FheGraph]:
+        self._seen, self._spent = set(), 0
         yield from self._lowered()
         if self.left_out and self.solved and (cheap := second_chances(self.graph, self.pattern, self.options)):
-            self._lowerings, self.left_out = cheap, {}
+            self._lowerings, self.left_out, self._seen, self._spent = cheap, {}, set(), 0
             yield from self._lowered()
-        for shortcut in (without_last_refreshes, with_half_digits) if self.pattern in CLEARING_PATTERNS else ():
-            if self.best and (shorter := shortcut(self.best.network)):
-                yield from self._variation(shorter, self.best.plan)
-        if self.best and _has_split_layers(*self.best):
-            yield from self._variation(self.best.network, replace(self.best.plan, uniform=True))
-        if self.pattern is None and not self._given and not self.options.public_key:
-            yield from self._with_small_inputs()
         if self.pattern == "slots":
             return
+        if self.solved and not self.options.pins and (near := self._neighbours()):
+            self._lowerings, self._spent = near, EFFORT - NEIGHBOUR_EFFORT
+            yield from self._lowered()
+        self._lowering = None
+        if self._moves_switches:
+            yield from self._with_small_inputs()
         if self.best and (pooled := with_pools_refreshed(self.best.network)):
             self._split = Recipe(pooled, self.best.plan)
             yield from self._variation(*self._split)
         for recipe in [self.best] if self.best else self._firsts:
             yield from self._refreshed(recipe)
-        if self.pattern is None and not (self._given or self.options.pins) and self.options.batch == 1:
-            yield from self._with_products()
 
-    def _with_products(self) -> Iterator[FheGraph]:
-        """Yields the best candidate again with tensor products for the quadratic lookups on its inputs."""
-        if (best := self.best) and (network := with_products(best.network)):
-            yield from self._variation(network, replace(best.plan, rotation="ks-pbs", small_inputs=False))
-            self._without_products = best
+    def _neighbours(self) -> list[Lowering]:
+        """Lists the most promising lowerings in digits or residues again, each with one choice changed."""
+        promising = (self._best_lowering, *(each.lowering for each in self._rivals.lighter_than(self._most_rotations)))
+        split = {each.representation: each for each in promising if each and each.representation}
+        tried = {each.representation for each in self._lowerings}
+        found = (other for each in list(split.values())[:NEIGHBOURHOODS] for other in neighbours(each, self.options))
+        return list({each.representation: each for each in found if each.representation not in tried}.values())
 
     def _with_small_inputs(self) -> Iterator[FheGraph]:
-        """Yields the best candidate again with its inputs under the LWE key, so that the lookups that read them need no
-        key switch (Bergerat §5.4).
+        """Yields candidates again with their inputs under the LWE key, so that the lookups that read them need no key
+        switch (Bergerat §5.4). That can halve the cost of a single layer of lookups, and saves little on more.
         """
-        if self.best and self.best.plan.rotation in ("ks-pbs", "pbs-ks") and _lookups(self.best.network):
-            yield from self._variation(self.best.network, replace(self.best.plan, rotation="ks-pbs", small_inputs=True))
+        if not (best := self.best):
+            return
+        if best.plan.rotation in ("ks-pbs", "pbs-ks") and lookup_count(best.network):
+            yield from self._variation(best.network, replace(best.plan, rotation="ks-pbs", small_inputs=True))
+        for rival in self._rivals.lighter_than(self._most_rotations):
+            if rival.has_one_layer and not _is_same(rival.recipe, best):
+                yield from self._variation(rival.recipe.network, replace(rival.recipe.plan, small_inputs=True))
 
-    def rivals(self) -> list[Recipe]:
-        """Returns the candidates that may beat the best one if the program has several parameter sets.
+    def rivals(self) -> list[tuple[float, Recipe]]:
+        """Returns the candidates that may beat the best one if the program has several parameter sets. Each comes with
+        its weight, or with 0 if it must be tried whatever it weighs.
 
-        One set favours bootstraps that are all alike. Several sets favour the lightest bootstraps, or a few quiet
-        refreshes after many noisy lookups.
+        They have the lightest bootstraps, or a few quiet refreshes after many noisy lookups.
         """
-        assert self.best is not None
-        if self.best.plan.slots:
+        best = self.best
+        if not best or best.plan.slots:
             return []
-        found = {id(each.network): each for each in (self._split, self._lightest) if each}
-        if self._lightest and (pooled := with_pools_refreshed(self._lightest.network)):
-            found[id(self._lightest.network)] = Recipe(pooled, self._lightest.plan)
-        found.pop(id((usual := self._without_products or self.best).network), None)
-        if sum(_effort(each.network) for each in found.values()) > VARIATION_EFFORT:
+        found = [(each.weight, each.recipe) for each in self._rivals.lighter_than(self._most_rotations)]
+        if found and (pooled := with_pools_refreshed(found[0][1].network)):
+            found[0] = found[0][0], Recipe(pooled, found[0][1].plan)
+        found += [(0, self._split)] if self._split else []
+        found = [(0, best), *((weight, recipe) for weight, recipe in found if not _is_same(recipe, best))]
+        if sum(codegen_effort(recipe.network) for _, recipe in found[1:]) > VARIATION_EFFORT:
             self.left_out["other candidates with several parameter sets"] = None
             return []
-        others = [Recipe(each, replace(plan, small_inputs=usual.plan.small_inputs)) for each, plan in found.values()]
-        return others if usual is self.best else [usual, *others]
-
-    def layered(self) -> list[Recipe]:
-        """Returns the candidate that gains most if its inputs are under an LWE key of their own, if they may be."""
-        _, recipe = self._layered
-        fixed = self.pattern or self.options.public_key or self.options.pins or self.options.conversions
-        if not recipe or fixed or _effort(recipe.network) > PLAN_EFFORT:
-            return []
-        return [Recipe(recipe.network, replace(recipe.plan, small_inputs=True, uniform=_has_split_layers(*recipe)))]
+        keys = dict.fromkeys((best.plan.small_inputs, self._moves_switches))
+        return [
+            (weight, Recipe(network, replace(plan, small_inputs=small)))
+            for weight, (network, plan) in found
+            for small in keys
+            if not (network is best.network and plan == best.plan and (small == plan.small_inputs or plan.rotation != "ks-pbs"))
+        ]
 
     def _refreshed(self, recipe: Recipe) -> Iterator[FheGraph]:
         """Yields variations that bootstrap parts of the noisiest sums, in rounds. Once there is a solution, a round
@@ -182,23 +185,27 @@ class Candidates:
             for _ in range(REFRESH_ROUNDS):
                 if not (network and self._affords(network) and (network := refreshed(network, widest))):
                     break
-                if self.solved and _lookups(network) > 2 * _lookups(recipe.network):
+                if self.solved and lookup_count(network) > 2 * lookup_count(recipe.network):
                     break
-                if self.solved and not self._split and _lookups(network) < FEW_REFRESHES * _lookups(recipe.network):
+                if (
+                    self.solved
+                    and not self._split
+                    and lookup_count(network) < FEW_REFRESHES * lookup_count(recipe.network)
+                ):
                     self._split = Recipe(network, recipe.plan)
                 yield from self._variation(network, recipe.plan)
                 if self.best and self.best.network is not network:
                     break
 
     def _affords(self, network: Network) -> bool:
-        affords = self._varied + _effort(network) <= (1 if self.solved else 20) * VARIATION_EFFORT
+        affords = self._varied + codegen_effort(network) <= (1 if self.solved else 20) * VARIATION_EFFORT
         if not affords:
             self.left_out["extra bootstraps to reduce noise, and other places for key switches"] = None
         return affords
 
     def _variation(self, network: Network, plan: Plan) -> Iterator[FheGraph]:
         if self._affords(network):
-            self._varied += _effort(network)
+            self._varied += codegen_effort(network)
             yield from self._built(Recipe(network, plan))
 
     def _built(self, recipe: Recipe) -> Iterator[FheGraph]:
@@ -214,11 +221,7 @@ class Candidates:
             refreshable = not self.solved and not built.parts[0].multiplies
             if refreshable and all(recipe.network is not first.network for first in self._firsts):
                 self._firsts = [*self._firsts, recipe][:RESCUES]
-            divisible = recipe.plan.rotation == "ks-pbs" and not built.parts[0].multiplies
-            if divisible and (weight := graph_weight(built)) < self._least_weight:
-                self._lightest, self._least_weight = recipe, weight
-            if divisible and (weight := layered_weight(built)) < self._layered[0]:
-                self._layered = weight, recipe
+            self._rivals.note(recipe, built, self._lowering)
             yield built
 
     def _is_repeated(self, built: FheGraph, shares: int) -> bool:
@@ -232,13 +235,14 @@ class Candidates:
         """Prices each network under its likeliest plan, and then the lightest networks under their other plans."""
         waiting, spent = list[tuple[float, Lowering, Recipe]](), 0
         for lowering, network in self._networks():
+            self._lowering = lowering
             for number, plan in enumerate(self._plans(network, lowering)):
                 if number and self.solved and lowering.rank != "first":
                     waiting.append((_network_weight(network, plan), lowering, Recipe(network, plan)))
                 elif number and self.solved and self._spent > EFFORT:
                     self.left_out[f"other patterns on {lowering.kind}"] = None
                 else:
-                    self._spent += _size(network) // 2
+                    self._spent += lowering_effort(network) // 2
                     yield from self._built(Recipe(network, plan))
         for _, lowering, recipe in sorted(waiting, key=itemgetter(0)):
             if not self._may_win(recipe.network):
@@ -246,16 +250,16 @@ class Candidates:
             if spent > PLAN_EFFORT:
                 self.left_out[f"other patterns on {lowering.kind}"] = None
                 continue
-            spent += _size(recipe.network) // 2
+            self._lowering = lowering
+            spent += lowering_effort(recipe.network) // 2
             yield from self._built(recipe)
 
     def _networks(self) -> Iterator[tuple[Lowering, Network]]:
         """Yields each distinct network that may win, while there is effort left."""
-        seen, self._spent = set(), 0
         ports = self.options.conversions and Ports(whole=self.options.conversions.inputs)
         for done, lowering in enumerate(self._lowerings):
             self.done, self.total = done, len(self._lowerings)
-            useless = {"fallback": self.solved, "unlikely": self._most_rotations < 1, "last": not self.solved}
+            useless = {"fallback": self.solved, "unlikely": self._is_linear, "last": not self.solved}
             if useless.get(lowering.rank):
                 continue
             if self._spent > (EFFORT if self.solved else 10 * EFFORT) and lowering.rank not in ("first", "last"):
@@ -266,12 +270,11 @@ class Candidates:
             except InputError as error:
                 self.refusal = self.refusal or error
                 continue
-            self._spent += _size(network)
+            self._spent += lowering_effort(network)
             # As a fallback, the same network may have plans that it did not have before.
-            if (
-                print_ := (fingerprint(network), lowering.rank == "fallback", lowering.shares)
-            ) not in seen and self._may_win(network):
-                seen.add(print_)
+            print_ = fingerprint(network), lowering.rank == "fallback", lowering.shares
+            if print_ not in self._seen and self._may_win(network):
+                self._seen.add(print_)
                 yield lowering, network
 
     def _may_win(self, network: Network) -> bool:
@@ -308,6 +311,11 @@ class Candidates:
             yield plan
 
 
+def _is_same(a: Recipe, b: Recipe) -> bool:
+    """Whether two recipes differ at most in the key of their inputs."""
+    return a.network is b.network and replace(a.plan, small_inputs=b.plan.small_inputs) == b.plan
+
+
 def _unforced_plans(lowering: Lowering, widest_single: int, widest_blocks: int, shared: int | None) -> Iterator[Plan]:
     """Yields the plans to try when no pattern is forced. `shared` is the span of the narrowest argument that several
     tables read.
@@ -330,26 +338,6 @@ def _unforced_plans(lowering: Lowering, widest_single: int, widest_blocks: int, 
         yield from (Plan("pbs-ks", blocks=None), Plan("ks-free", blocks=None))
 
 
-def _has_split_layers(network: Network, plan: Plan) -> bool:
-    """Says whether one modulus for each depth would save enough passes over the key to matter."""
-    if len(network.wires) > PLAN_EFFORT or plan.slots:
-        return False
-    Scales(network, groups := grouped(network, plan), plan)
-    spare = sum(len({group.moduli for group in layer}) - 1 for layer in layers_of(groups))
-    return spare * ROTATIONS_PER_PASS > sum(group.times for group in groups) * plan.cases
-
-
-def _effort(network: Network) -> int:
-    """Estimates the work of generating code from a network, in wires."""
-    forms = (form for wire in network.wires if isinstance(wire, Lookup | Read) for form in wire.arguments)
-    return len(network.wires) + sum(len(form.terms) for form in forms) // TERMS_PER_WIRE
-
-
-def _size(network: Network) -> int:
-    """Returns the work of lowering a network, in wires."""
-    return len(network.wires) + sum(table.size for table in network.tables) // ENTRIES_PER_WIRE
-
-
 def _arguments(network: Network) -> dict[LinearCombination, tuple[int, int]]:
     """Returns the lanes of each distinct argument of a lookup, and the number of lookups that read it."""
     regions = network.wire_regions()
@@ -365,14 +353,3 @@ def _network_weight(network: Network, plan: Plan) -> float:
         rotation = rotation_weight(min(argument.span, WIDEST_ROTATION)) * (min(tables, 1.5) if shared else tables)
         total += lanes * (selection_weight(argument.span) if by_bits else rotation)
     return total
-
-
-def _lookups(network: Network) -> int:
-    return sum(isinstance(wire, Lookup | Read | Selectors) for wire in network.wires)
-
-
-def fingerprint(network: Network) -> object:
-    """Returns a value that is equal for networks that compute alike."""
-    tables = tuple((table.shape, hash(table.tobytes())) for table in network.tables)
-    links = tuple((link.operands, link.following, link.taps and link.taps.count) for link in network.links)
-    return tuple(network.layouts.values()), tuple(network.wires), tuple(network.outputs.values()), tables, links

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import inf
 
-from lathe.compiler.autotune.candidates import Candidates, Recipe
-from lathe.compiler.autotune.classes import classes, first_layer_apart
+from lathe.compiler.autotune.candidates import Candidates
 from lathe.compiler.autotune.finishing import finished
 from lathe.compiler.autotune.latency import busy
 from lathe.compiler.autotune.old_sets import cheapest_on_old_sets
-from lathe.compiler.autotune.parameter_partition import Division, Sorting, divide
+from lathe.compiler.autotune.parameter_partition import Division
 from lathe.compiler.autotune.pinning import PinnedCandidates
 from lathe.compiler.autotune.pricing import Pricing
+from lathe.compiler.autotune.rivals import WEIGHT_ERROR
 from lathe.compiler.autotune.slot_rings import fitted
 from lathe.compiler.autotune.tuning import variants
 from lathe.compiler.autotune.verification import verify_bodies
@@ -143,9 +143,9 @@ def cheapest_program(
     sets: Sequence[Parameters] = [best.solution.parameters]
     search = None
     if parameters is None:
-        division = _divided(candidates, best, goal, pattern, pricing)
-        stopped = ("candidates",) * bool(candidates.left_out) + ("parameter sets",) * (not division.complete)
-        search = Search(lower_bound=division.lower_bound, cut_short=stopped, left_out=tuple(candidates.left_out))
+        division, complete = _divided(candidates, best, goal, pattern, pricing)
+        stopped = ("candidates",) * bool(candidates.left_out) + ("parameter sets",) * (not complete)
+        search = Search(lower_bound=division.lower_bound(), cut_short=stopped, left_out=tuple(candidates.left_out))
         if division.found:
             chosen, sets = division.found.analysis, division.found.sets
     assert candidates.best is not None
@@ -155,22 +155,28 @@ def cheapest_program(
     return program.model_copy(update={"search": search, "listing": text})
 
 
-def _divided(candidates: Candidates, best: _Choice, goal: Goal, pattern: str | None, pricing: Pricing) -> Division:
+def _divided(
+    candidates: Candidates, best: _Choice, goal: Goal, pattern: str | None, pricing: Pricing
+) -> tuple[Division, bool]:
+    """Tries the best candidate and its rivals on several parameter sets, and makes the winner the best candidate.
+    Returns its division, and whether every search was complete.
+    """
     assert candidates.best is not None
-    division = divide(*candidates.best, busy(goal, best.slowdown), pattern, best.solution.cost)
-    rivals: list[tuple[Recipe, Sorting]] = (
-        [(each, classes) for each in candidates.rivals()] if division.complete else []
+    division, idleness = (
+        Division(*candidates.best, busy(goal, best.slowdown), pattern, best.solution.cost),
+        best.slowdown,
     )
-    for rival, sort in [*rivals, *((each, first_layer_apart) for each in candidates.layered())]:
-        try:
-            idle = pricing.idleness(generate_code(*rival)) if candidates.options.threads > 1 else 1.0
-            other = divide(*rival, busy(goal, idle), pattern, best.solution.cost * best.slowdown / idle, sort)
-        except UnfitError:
+    complete, unit = division.complete, best.solution.cost * idleness / (pricing.most_rotations() or 1)
+    for weight, rival in candidates.rivals() if complete else ():
+        if weight * unit > WEIGHT_ERROR * division.price * idleness:
             continue
-        division = replace(
-            other if other.saving > division.saving else division, complete=division.complete and other.complete
-        )
-    return division
+        with suppress(UnfitError):
+            idle = pricing.idleness(generate_code(*rival)) if candidates.options.threads > 1 else 1.0
+            other = Division(*rival, busy(goal, idle), pattern, division.price * idleness / idle)
+            complete &= other.complete
+            if other.found:
+                division, idleness, candidates.best = other, idle, rival
+    return division, complete
 
 
 def check_request(goal: Goal, pattern: str | None) -> None:

@@ -7,10 +7,11 @@ from random import Random
 
 import numpy as np
 
-from lathe.compiler.autotune.candidates import Candidates, Recipe
+from lathe.compiler.autotune.candidates import Candidates
 from lathe.compiler.autotune.choice import cheapest_program, check_request, compile_graph
 from lathe.compiler.autotune.latency import slowdown
 from lathe.compiler.autotune.lowerings import Lowering
+from lathe.compiler.autotune.recipes import Recipe
 from lathe.compiler.autotune.reuse import compile_reusable
 from lathe.compiler.autotune.verification import is_quick_to_simulate, samples, simulates_to
 from lathe.compiler.collector import rare_collections
@@ -50,7 +51,7 @@ class Mappings(Candidates):
         super().__init__(ports, pattern, options, given)
         self._circuit, self._family = circuit, family
 
-    def rivals(self) -> list[Recipe]:
+    def rivals(self) -> list[tuple[float, Recipe]]:
         return []
 
     def _lowered(self) -> Iterator[FheGraph]:

@@ -6,8 +6,9 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from lathe.compiler.autotune.candidates import EFFORT, VARIATION_EFFORT, fingerprint
+from lathe.compiler.autotune.candidates import EFFORT, VARIATION_EFFORT
 from lathe.compiler.autotune.lowerings import representations
+from lathe.compiler.autotune.recipes import fingerprint
 from lathe.compiler.graph import Graph
 from lathe.compiler.network import Lookup, Network
 from lathe.compiler.options import Options

@@ -29,6 +29,8 @@ MANY_CALLS, NARROW_AMONG_MANY = 2**13, 128
 SLOW_TO_TABULATE = 2**20
 WIDEST_TENSOR_PRODUCT = 2**15
 """No parameters bear the noise of a tensor product that takes more values."""
+WIDEST_LIMB = 8
+"""The most bits of each factor that one table of partial products reads."""
 FEW_CHOICES = 256
 """More products by a comparison than this cannot beat the circuit bootstraps of their indices."""
 LONG_TABLE = 2**18
@@ -302,12 +304,29 @@ def representations(options: Options) -> list[Representation]:
         found = [replace(each, kind=kind) for each in found if each.kind == "radix"]
         found = found if kind == "radix" else found[:1] + found[2:4]
     if options.digit_bits:
-        base = 2**options.digit_bits
-        found = [replace(each, base=base, capacity=max(each.capacity, 2 * base), whole=base) for each in found]
-        found = [each for each in found if each.limb * options.digit_bits <= 8]
+        found = _with_digits_of(options.digit_bits, found)
     if options.threads > 1:
         found[1:1] = [replace(each, prefix=True) for each in found[:1] + found[3:4]]
     return list(dict.fromkeys(found))
+
+
+def _with_digits_of(bits: int, choices: Iterable[Representation]) -> list[Representation]:
+    """Gives each representation digits of that size, unless its tables of partial products would be too large."""
+    base, narrow = 2**bits, (each for each in choices if each.limb * bits <= WIDEST_LIMB)
+    return [replace(each, base=base, capacity=max(each.capacity, 2 * base), whole=base) for each in narrow]
+
+
+def neighbours(lowering: Lowering, options: Options) -> list[Lowering]:
+    """Lists what a lowering in digits or residues would be if another digit size or kind of residue were forced."""
+    if not (own := lowering.representation):
+        return []
+    nearest = sorted(range(1, 7), key=lambda bits: abs(own.base.bit_length() - 1 - bits))
+    found = [] if options.digit_bits else [each for bits in nearest[:5] for each in _with_digits_of(bits, [own])]
+    if not options.representation:
+        found[3:3] = (replace(own, kind=kind, by_cost=False) for kind in ("native-crt", "radix"))
+    return [
+        replace(lowering, strategy=strategy_for(each, False), representation=each, rank="unlikely") for each in found
+    ]
 
 
 def _ranked(found: list[Lowering]) -> list[Lowering]:

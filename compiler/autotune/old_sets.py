@@ -9,11 +9,11 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations_with_replacement, product
 
-from lathe.compiler.autotune.candidates import Recipe
 from lathe.compiler.autotune.classes import classes
 from lathe.compiler.autotune.finishing import finished
 from lathe.compiler.autotune.parameter_partition import fanning_out
 from lathe.compiler.autotune.pinning import PinnedCandidates
+from lathe.compiler.autotune.recipes import Recipe
 from lathe.compiler.autotune.tuning import Tuned, variants
 from lathe.compiler.graph.batching import in_batch
 from lathe.compiler.network.printing import show

@@ -6,7 +6,7 @@
 4. The graph is built in those parts, and `tuning` fits the sets to it.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import combinations, product
@@ -29,26 +29,10 @@ from lathe.optimizer.search.set_cover import Limits, Offer, allot
 from lathe.optimizer.tuning import FOREIGN_SHARES
 
 DEFAULT_SETS = 3
-SET_PRICE = 0.05
+SET_PRICE = 0.04
 """A further set adds keys, so it must save this share of the cost."""
 FAILURE_SHARES = (7 / 8, 1 / 16)
 MOST_WIRES = 40_000
-
-Sorting = Callable[[Network, Plan], Partition | None]
-
-
-@dataclass(frozen=True)
-class Division:
-    lower_bound: float
-    """A lower bound on the cost of the network's classes, however they share sets.
-
-    It is 0 if they were not analysed.
-    """
-    complete: bool = True
-    """False if a limit on effort stopped the search."""
-    found: Tuned | None = None
-    saving: float = 0
-    """The share of the cost that the division saves, less the price of its extra sets."""
 
 
 @dataclass(frozen=True)
@@ -57,43 +41,70 @@ class _Priced:
     parameters: Parameters
 
 
-def divide(
-    network: Network, plan: Plan, goal: Goal, pattern: str | None, single_cost: float, sort: Sorting = classes
-) -> Division:
-    """Searches for a division of a network among several parameter sets that costs less than `single_cost`, the cost of
-    the best program on one set. `sort` gives the classes.
+class Division:
+    """The search for a division of one network among several parameter sets that costs less than `ceiling`. Each set
+    after the first counts as SET_PRICE of the cost.
     """
-    if plan.slots:
-        return Division(0)
-    undivided = plan.rotation not in ("ks-pbs", "pbs-ks") or pattern == "pbs-ks" or goal.cost_model == "key-size"
-    if undivided or network.multiplies or goal.max_keys == 1 or not single_cost:
-        return Division(single_cost)
-    if len(network.wires) > MOST_WIRES:
-        return Division(0, complete=False)
-    if plan.rotation == "pbs-ks":  # A scan's state, which may start as an input, is now under the GLWE key.
-        plan = replace(plan, rotation="ks-pbs", small_inputs=all(link.taps for link in network.links))
-    by_class = sort(network, plan)
-    if not by_class or not any(by_class.groups):
-        return Division(single_cost)
-    market = _Market(generate_code(network, plan, by_class), goal, pattern, single_cost)
-    bound, priced = market.lower_bound(), list(market.offers())
-    if not market.could_pay([each.offer for each in priced]):
-        return Division(bound)
-    limits = Limits(single_cost * (1 + SET_PRICE), goal.max_keys or DEFAULT_SETS, goal.max_key_bytes)
-    allotment = allot([each.offer for each in priced], market.count, limits)
-    chosen = sorted((priced[place] for place in allotment.chosen), key=lambda each: min(each.offer.classes))
-    found = _built(network, plan, _merged(by_class, chosen), chosen, goal, pattern) if chosen else None
-    saving = 1 - found.cost / single_cost - SET_PRICE * (len(chosen) - 1) if found else 0
-    return Division(bound, allotment.complete, found, saving) if saving > 0 else Division(bound, allotment.complete)
+
+    def __init__(self, network: Network, plan: Plan, goal: Goal, pattern: str | None, ceiling: float) -> None:
+        self.found: Tuned | None = None
+        self.price = ceiling
+        """The cost of what was found, with the price of its further sets."""
+        self.complete = True
+        """False if a limit on effort stopped the search."""
+        self._market: _Market | None = None
+        self._is_bounded = not plan.slots
+        undivided = plan.rotation not in ("ks-pbs", "pbs-ks") or pattern == "pbs-ks" or goal.cost_model == "key-size"
+        if plan.slots or undivided or network.multiplies or goal.max_keys == 1 or not ceiling:
+            return
+        if len(network.wires) > MOST_WIRES:
+            self.complete = self._is_bounded = False
+            return
+        if plan.rotation == "pbs-ks":  # A scan's state, which may start as an input, is now under the GLWE key.
+            plan = replace(plan, rotation="ks-pbs", small_inputs=all(link.taps for link in network.links))
+        if not any((by_class := classes(network, plan)).groups):
+            return
+        market = self._market = _Market(generate_code(network, plan, by_class), goal, pattern, ceiling)
+        priced = list(market.offers())
+        if not market.could_pay(offers := [each.offer for each in priced]):
+            return
+        limits = Limits(ceiling + market.set_price, goal.max_keys or DEFAULT_SETS, goal.max_key_bytes)
+        allotment = allot(offers, market.count, limits)
+        self.complete = allotment.complete
+        chosen = sorted((priced[place] for place in allotment.chosen), key=lambda each: min(each.offer.classes))
+        found = _built(network, plan, _merged(by_class, chosen), chosen, goal, pattern) if chosen else None
+        if found and (price := found.cost * (1 + SET_PRICE * (len(chosen) - 1))) < ceiling:
+            self.found, self.price = found, price
+
+    def lower_bound(self) -> float:
+        """Returns a lower bound on the cost of the network's classes, however they share sets, or 0 if none is known.
+
+        It holds only for the cheapest network, since it is never above the ceiling.
+        """
+        return self._market.lower_bound() if self._market else self.price * self._is_bounded
 
 
 class _Market:
     """Prices runs of classes, on the graph that has each class as a part."""
 
-    def __init__(self, graph: FheGraph, goal: Goal, pattern: str | None, single_cost: float) -> None:
+    def __init__(self, graph: FheGraph, goal: Goal, pattern: str | None, ceiling: float) -> None:
         self.count, self._analysis = len(graph.parts), Demands(graph, hopeful=True)
         self._joint = self._analysis.joint(["refined"] * self.count)
-        self._goal, self._pattern, self._single_cost = goal, pattern, single_cost
+        self._goal, self._pattern, self._ceiling = goal, pattern, ceiling
+        self._alone = self._costs_alone()
+        self.set_price = SET_PRICE * sum(self._alone)
+
+    def _costs_alone(self) -> list[float]:
+        """Returns the cost of each class on a set of its own, with no noise from other sets. The list is empty if they
+        are too dear together.
+        """
+        alone = list[float]()
+        for members in (range(part, part + 1) for part in range(self.count)):
+            demands = Block(self._joint, members).contracted(self._variants(members), None)
+            if not (found := cheapest(demands, self._goal, self._ceiling / (1 + SET_PRICE) - sum(alone))):
+                return []
+            alone.append(found.cost)
+        return alone
 
     def lower_bound(self) -> float:
         total = 0.0
@@ -101,9 +112,9 @@ class _Market:
             demands = relaxed(
                 self._joint, part, [each for (each,) in self._variants(range(part, part + 1))], self._goal
             )
-            found = cheapest(demands, self._goal, self._single_cost)
+            found = cheapest(demands, self._goal, self._ceiling)
             total += found.cost if found else 0
-        return min(total, self._single_cost)
+        return min(total, self._ceiling)
 
     def offers(self) -> Iterator[_Priced]:
         """Yields an offer for each run of classes that might be worth a parameter set of its own.
@@ -111,15 +122,10 @@ class _Market:
         A run is skipped if it costs too much even when every other class costs only what it would alone, with no noise
         from other sets.
         """
-        price, alone = SET_PRICE * self._single_cost, list[float]()
-        for members in (range(part, part + 1) for part in range(self.count)):
-            demands = Block(self._joint, members).contracted(self._variants(members), None)
-            if not (found := cheapest(demands, self._goal, self._single_cost - price - sum(alone))):
-                return
-            alone.append(found.cost)
-        for start, stop in combinations(range(self.count + 1), 2):
+        alone = self._alone
+        for start, stop in combinations(range(len(alone) + 1), 2):
             others = (start > 0) + (stop < self.count)
-            ceiling = self._single_cost - others * price - sum(alone[:start]) - sum(alone[stop:])
+            ceiling = self._ceiling - others * self.set_price - sum(alone[:start]) - sum(alone[stop:])
             if 0 < others < (self._goal.max_keys or DEFAULT_SETS) and ceiling > sum(alone[start:stop]):
                 yield from self._offers_for(range(start, stop), ceiling)
 
@@ -129,7 +135,7 @@ class _Market:
         for offer in sorted(offers, key=lambda offer: max(offer.classes)):
             start, stop = min(offer.classes), max(offer.classes) + 1
             least[stop] = min(least[stop], least[start] + offer.cost)
-        return least[-1] < self._single_cost * (1 + SET_PRICE)
+        return least[-1] < self._ceiling + self.set_price
 
     def _offers_for(self, members: range, ceiling: float) -> Iterator[_Priced]:
         goal, block, options = self._goal, Block(self._joint, members), self._variants(members)
@@ -141,7 +147,7 @@ class _Market:
                 if not (found := cheapest(demands, own, ceiling)):
                     break
                 key_bytes, _ = block.key_bytes(found.parameters, demands[found.index])
-                cost = found.cost + SET_PRICE * self._single_cost
+                cost = found.cost + self.set_price
                 yield _Priced(Offer(frozenset(members), cost, share, key_bytes, contract), found.parameters)
 
     def _variants(self, members: range) -> list[list[Demand]]:

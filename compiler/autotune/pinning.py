@@ -11,8 +11,9 @@ from dataclasses import dataclass, replace
 from math import prod
 
 from lathe.compiler.autotune.arrays import all_lowerings
-from lathe.compiler.autotune.candidates import Candidates, Recipe
+from lathe.compiler.autotune.candidates import Candidates
 from lathe.compiler.autotune.lowerings import Lowering
+from lathe.compiler.autotune.recipes import Recipe
 from lathe.compiler.graph import Graph
 from lathe.compiler.layout import Layout
 from lathe.compiler.linear import LinearCombination, total
@@ -53,6 +54,7 @@ class PinnedCandidates(Candidates):
             split = on_pieces(self.graph, {}, layouts)
             lowerings = all_lowerings(split, self.pattern, self.options) if layouts else []
             self._lowerings = [self._fitting(each, split, layouts) for each in lowerings]
+            self._seen, self._spent = set(), 0
             yield from super()._lowered()
         self._lowerings = natural
 

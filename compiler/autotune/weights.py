@@ -1,51 +1,58 @@
-"""Rough times of bootstraps, which order candidates before any parameters are known."""
+"""Rough times of bootstraps, which order candidates before any parameters are known.
 
-from math import inf
+The unit is the time of the narrowest blind rotation in a batch. The constants follow the optimizer's prices for single
+lookups, at a failure probability of 2^-128.
+"""
+
+from collections.abc import Container
 
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.graph import FheGraph
 
+KEY_PASS = 0.85
+"""The time to read a bootstrap key from memory, which a batch of rotations shares."""
+FRESH_SHARE = 0.6
+"""A bootstrap takes about this share of its time if it reads inputs under the LWE key. No key switch adds noise to
+them, so the key can be shorter.
+"""
+CIRCUIT_BOOTSTRAP = 3
+
 
 def rotation_weight(boxes: int) -> float:
-    """Estimates the time of a blind rotation on its own best parameters, as a multiple of the narrowest rotation's."""
-    return 1 + boxes / 12
+    """Estimates the time of a blind rotation on its own best parameters."""
+    return max(1 + boxes / 12, (boxes / 8) ** 1.2 * 0.85)
 
 
 def selection_weight(values: int) -> float:
-    """Estimates, in the same unit, the time to turn an index into GGSW bits."""
-    return 3 * (values - 1).bit_length()
+    """Estimates the time to turn an index into GGSW bits."""
+    return CIRCUIT_BOOTSTRAP * (values - 1).bit_length()
 
 
-def layered_weight(graph: FheGraph) -> float:
-    """Estimates the time of a graph's rotations if those that read only inputs had parameters of their own, and so no
-    key switch. A pass over the key takes half as long as a rotation, and up to 32 boxes cost little more than one.
+def graph_weight(graph: FheGraph, fresh: Container[int] = ()) -> float:
+    """Estimates the time of a graph's bootstraps if each had its own best parameters. Those at the positions `fresh`
+    read inputs under the LWE key.
     """
-    total, plain = 0.0, list[bool]()
-    for position, op in enumerate(graph.operations):
-        first = all(plain[each] for each in op.reads)
-        plain.append(first and not isinstance(op, ops.RingOp))
-        if isinstance(op, ops.Rotation):
-            size = 1 + (op.boxes * op.rounding.stride / 64) ** 2
-            total += (len(op.rows) * graph.times(position) + 1 / 2) * size * (0.6 if first else 1)
-        elif isinstance(op, ops.RingOp):
-            return inf
-    return total
-
-
-def graph_weight(graph: FheGraph) -> float:
-    """Estimates, in the same unit, the time of a graph's bootstraps if each had its own best parameters."""
     total = 0.0
     for position, op in enumerate(graph.operations):
-        times = graph.times(position)
         if isinstance(op, ops.Rotation):
-            total += (
-                times
-                * len(op.rows)
-                * rotation_weight(op.boxes * op.rounding.stride)
-                * (1 + isinstance(op, ops.MultiValue) / 2)
-            )
-        elif isinstance(op, ops.CircuitBootstrap) or (isinstance(op, ops.Pack) and not op.by_trace):
-            total += 2 * graph.total_rows(position)
-        if isinstance(op, ops.RotateRgsw):
-            total += 8 * times * len(op.rows)
+            each = rotation_weight(op.boxes * op.rounding.stride) * (1 + isinstance(op, ops.MultiValue) / 3)
+            weight = graph.times(position) * len(op.rows) * (each + 8 * isinstance(op, ops.RotateRgsw))
+        elif isinstance(op, ops.CircuitBootstrap):
+            weight = CIRCUIT_BOOTSTRAP * graph.total_rows(position)
+        elif isinstance(op, ops.Pack) and not op.by_trace:
+            weight = 2 * graph.total_rows(position)
+        else:
+            continue
+        total += (weight + KEY_PASS * graph.calls(position)) * (FRESH_SHARE if position in fresh else 1)
     return total
+
+
+def fresh_bootstraps(graph: FheGraph) -> set[int]:
+    """Returns the positions of the bootstraps whose arguments come from the inputs, through no other bootstrap."""
+    fresh, later = set[int](), set[int]()
+    for position, op in enumerate(graph.operations):
+        if isinstance(op, ops.Rotation | ops.CircuitBootstrap) and op.source not in later:
+            fresh.add(position)
+        if op.adds_depth or isinstance(op, ops.Carry) or not later.isdisjoint(op.reads):
+            later.add(position)
+    return fresh

@@ -121,7 +121,8 @@ def _on_bits(graph: Graph, ranges: Ranges, name: str, reads: list[str]) -> tuple
     if op in _PRODUCTS and len(reads) > 1:
         return (_log2(width) + 1) * _rounds(graph, name) + 2 * _log2(min(widths)), 8 * width * min(widths)
     if op in _CARRIED:
-        return (_log2(width) + 1) * _rounds(graph, name), 4 * width * (_log2(width) + 1)
+        is_offset = node.op in ("add", "sub", "neg") and len(reads) == 1  # A constant may carry into no bit.
+        return (_log2(width) + 1) * _rounds(graph, name) * (not is_offset), 4 * width * (_log2(width) + 1)
     return int(len(reads) > 1), 2 * width
 
 
