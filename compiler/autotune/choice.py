@@ -37,7 +37,7 @@ from lathe.optimizer.slots import keygen_seconds
 from lathe.optimizer.targets import LATHE
 from lathe.progress import Progress
 
-SAVING_OVER_KEYS = 4
+SAVING_OVER_KEYS = 3
 """A ring of slots must save this many times the time that it takes to make and expand its keys."""
 LEAST_SHARING = (256, 2048, 16384)
 """Thresholds to try for the number of like lookups that get a ring of slots. Smaller groups keep their rotations."""

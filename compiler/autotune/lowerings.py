@@ -184,7 +184,7 @@ def unlikely(pattern: str | None, options: Options) -> list[Lowering]:
         Lowering(strategy_for(each, False), each)
         for each in (*digits, Representation("native-crt", whole=4, by_cost=True))
     ]
-    found += map(Lowering, (_ROTATIONS[0], _FORCED["wop"][0], _FORCED["wop"][2], *_FORCED["tree"][2:4]))
+    found += map(Lowering, (_ROTATIONS[0], *_FORCED["wop"][:3], *_FORCED["tree"][2:4]))
     return [replace(each, rank="unlikely") for each in found]
 
 

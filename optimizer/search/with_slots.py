@@ -23,8 +23,8 @@ A smaller one is too noisy to lead into a ring and out of it.
 """
 WIDEST_MARGIN = 1 / 8
 """The widest margin on an input, in messages. An input that is further off leaves a series too little room."""
-LEAST_SECONDS_FOR_SLOTS = 120
-"""A program that runs faster than this is not worth gigabytes of keys, nor the time to compile it again."""
+LEAST_SECONDS_FOR_SLOTS = 20
+"""A program that runs faster than this cannot save several times the time that the keys of a ring take to make."""
 LEAST_SHARED = 256
 """Fewer lookups than this never pay for a ring."""
 
