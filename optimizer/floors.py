@@ -4,12 +4,14 @@ Demands that pack tables or multiply each have a family of their own, and seldom
 only if their rotations could cost less than the best of the others.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from math import inf
 
 from lathe.optimizer.demand import Demand
+from lathe.optimizer.extensions import extenders
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.operators import KEY_SWITCH, ROTATION, Rounding
 from lathe.optimizer.search import Solution, cheapest
@@ -45,9 +47,14 @@ def _could_cost_less(demand: Demand, goal: Goal, ceiling: float) -> bool:
 
 
 @lru_cache(maxsize=256)
-def least_rotation(goal: Goal, boxes: int) -> float:
-    """Returns the least cost of a blind rotation of that many boxes, in a batch of any size, with a free key switch."""
-    rounding = Rounding(boxes)
-    demand = Demand((rounding.check("", ROTATION + KEY_SWITCH),), rounding.work(1, batches=0), small_key=True)
-    found = cheapest([demand], goal)
+def least_rotation(goal: Goal, boxes: int, extends: bool = False) -> float:
+    """Returns the least cost of a blind rotation of that many boxes, in a batch of any size, with a free key switch. If
+    it `extends`, it may be an extended bootstrap.
+    """
+    plain = Rounding(boxes)
+    roundings = [each(plain) for each in extenders(Counter([boxes]), goal, forced=False)] if extends else [plain]
+    demands = [
+        Demand((each.check("", ROTATION + KEY_SWITCH),), each.work(1, batches=0), small_key=True) for each in roundings
+    ]
+    found = cheapest(demands, goal)
     return found.cost * (1 - 1e-9) if found else inf

@@ -67,7 +67,7 @@ def compile_graph(
     check_request(goal, pattern)
     options.check_sent(graph.inputs)
     kind = PinnedCandidates if options.pins else Candidates
-    candidates = kind(graph, pattern, options, parameters is not None, goal.cost_model == "key-size")
+    candidates = kind(graph, pattern, options, goal, parameters is not None)
     if isinstance(candidates, PinnedCandidates) and options.pins and options.pins.has_several_sets:
         program = cheapest_on_old_sets(candidates, goal, progress)
     else:
@@ -162,17 +162,15 @@ def _divided(
     Returns its division, and whether every search was complete.
     """
     assert candidates.best is not None
-    division, idleness = (
-        Division(*candidates.best, busy(goal, best.slowdown), pattern, best.solution.cost),
-        best.slowdown,
-    )
+    idleness = best.slowdown
+    division = Division(*candidates.best, busy(goal, idleness), pattern, best.solution.cost)
     complete, unit = division.complete, best.solution.cost * idleness / (pricing.most_rotations() or 1)
-    for weight, rival in candidates.rivals() if complete else ():
+    for weight, rival, sort in candidates.rivals() if complete else ():
         if weight * unit > WEIGHT_ERROR * division.price * idleness:
             continue
         with suppress(UnfitError):
             idle = pricing.idleness(generate_code(*rival)) if candidates.options.threads > 1 else 1.0
-            other = Division(*rival, busy(goal, idle), pattern, division.price * idleness / idle)
+            other = Division(*rival, busy(goal, idle), pattern, division.price * idleness / idle, sort)
             complete &= other.complete
             if other.found:
                 division, idleness, candidates.best = other, idle, rival

@@ -11,8 +11,10 @@ from lathe.compiler.autotune.candidates import Candidates
 from lathe.compiler.autotune.choice import cheapest_program, check_request, compile_graph
 from lathe.compiler.autotune.latency import slowdown
 from lathe.compiler.autotune.lowerings import Lowering
+from lathe.compiler.autotune.plans import plans_for
 from lathe.compiler.autotune.recipes import Recipe
 from lathe.compiler.autotune.reuse import compile_reusable
+from lathe.compiler.autotune.rivals import Entrant
 from lathe.compiler.autotune.verification import is_quick_to_simulate, samples, simulates_to
 from lathe.compiler.collector import rare_collections
 from lathe.compiler.frontends.circuits import Circuit
@@ -46,12 +48,14 @@ _SHARING = (None, "multi-value", "multi-value-extract", "many-lut")
 class Mappings(Candidates):
     """Offers the autotuner the graphs of one family of mappings. Each is built only while it might win."""
 
-    def __init__(self, circuit: Circuit, family: Family, pattern: str | None, options: Options, given: bool) -> None:
+    def __init__(
+        self, circuit: Circuit, family: Family, pattern: str | None, options: Options, goal: Goal, given: bool
+    ) -> None:
         ports = Graph(name=circuit.name, inputs=circuit.declared, outputs={}, returns=circuit.returns)
-        super().__init__(ports, pattern, options, given)
+        super().__init__(ports, pattern, options, goal, given)
         self._circuit, self._family = circuit, family
 
-    def rivals(self) -> list[tuple[float, Recipe]]:
+    def rivals(self) -> list[Entrant]:
         return []
 
     def _lowered(self) -> Iterator[FheGraph]:
@@ -60,7 +64,11 @@ class Mappings(Candidates):
                 break
             network = with_sources(self._circuit, network_of(self._circuit, proposal.mapping))
             usual = Plan(widest=0) if self._family.selects else Plan(sharing="multi-value", blocks=None)
-            for plan in self._plans(network, Lowering(Strategy(), rank="fallback")) if self.pattern else [usual]:
+            for plan in (
+                plans_for(network, Lowering(Strategy(), rank="fallback"), self.pattern, False)
+                if self.pattern
+                else [usual]
+            ):
                 yield from self._built(Recipe(network, plan))
 
     def _refreshed(self, recipe: Recipe) -> Iterator[FheGraph]:
@@ -98,7 +106,7 @@ def compile_circuit(
     for family in sorted(_families(circuit, goal, pattern, options.lut_size, progress), key=lambda each: each.estimate):
         if family.estimate > bound:
             break
-        mappings = Mappings(circuit, family, pattern, options, parameters is not None)
+        mappings = Mappings(circuit, family, pattern, options, goal, parameters is not None)
         try:
             program = cheapest_program(mappings, goal, parameters, None)
         except NoSolutionError as error:

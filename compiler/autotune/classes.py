@@ -1,7 +1,7 @@
 """Sorts a network's lookups into a few classes that ask much the same of their parameters, the hardest first."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from math import ceil, sqrt
 from typing import NamedTuple
@@ -26,6 +26,8 @@ WIDEST_UNEXTENDED = 32
 LEAST_FIRST_LAYER = 1 / 4
 """The least share of the lookups that a first layer must have to be worth a parameter set."""
 
+Sorting = Callable[[Network, Plan], Partition | None]
+"""A function that assigns lookups and inputs to classes."""
 Difficulty = tuple[bool, int, int]
 """How hard a lookup is to serve: whether it needs more than one rotation, the bits of its rounding, and how finely its
 results are read.

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from itertools import combinations, product
 from math import inf, log2
 
-from lathe.compiler.autotune.classes import classes
+from lathe.compiler.autotune.classes import Sorting, classes
 from lathe.compiler.autotune.tuning import Tuned, tuned, variants
 from lathe.compiler.network import Network
 from lathe.compiler.program import operations as ops
@@ -43,10 +43,12 @@ class _Priced:
 
 class Division:
     """The search for a division of one network among several parameter sets that costs less than `ceiling`. Each set
-    after the first counts as SET_PRICE of the cost.
+    after the first counts as SET_PRICE of the cost. `sort` gives the classes.
     """
 
-    def __init__(self, network: Network, plan: Plan, goal: Goal, pattern: str | None, ceiling: float) -> None:
+    def __init__(
+        self, network: Network, plan: Plan, goal: Goal, pattern: str | None, ceiling: float, sort: Sorting = classes
+    ) -> None:
         self.found: Tuned | None = None
         self.price = ceiling
         """The cost of what was found, with the price of its further sets."""
@@ -62,7 +64,7 @@ class Division:
             return
         if plan.rotation == "pbs-ks":  # A scan's state, which may start as an input, is now under the GLWE key.
             plan = replace(plan, rotation="ks-pbs", small_inputs=all(link.taps for link in network.links))
-        if not any((by_class := classes(network, plan)).groups):
+        if not (by_class := sort(network, plan)) or not any(by_class.groups):
             return
         market = self._market = _Market(generate_code(network, plan, by_class), goal, pattern, ceiling)
         priced = list(market.offers())

@@ -26,13 +26,15 @@ from lathe.compiler.program.secrets import kind_of
 from lathe.compiler.regions.pieces import on_pieces, piece_name
 from lathe.compiler.tfhe.codegen.plan import PinnedUnits
 from lathe.errors import InputError
+from lathe.optimizer.goal import Goal
 
 _ZERO = LinearCombination((), 0, 0, 0)
 
 
 class PinnedCandidates(Candidates):
-    def __init__(self, graph: Graph, pattern: str | None, options: Options, given: bool, for_keys: bool) -> None:
-        super().__init__(graph, pattern, options, given, for_keys)
+    def __init__(self, graph: Graph, pattern: str | None, options: Options, goal: Goal, given: bool) -> None:
+        super().__init__(graph, pattern, options, goal, given)
+        self._rivals.small_inputs = False  # The pins say which key the inputs come under.
         assert options.pins
         self._pins, self._misfits = options.pins, list[str]()
 
