@@ -2,6 +2,9 @@
 forced in turn. It fails if a forced choice is predicted to be over 10% faster than the default. The predictions come
 from the shipped profile, so they are the same on every machine.
 
+A ring of slots has gigabytes of keys, so the default takes one only if it saves three times as long as those keys take
+to make. A forced choice that saves less with a ring is not counted.
+
 Each function in `benchmarks/workloads` is a case. The case `random` tries 200 random expressions, and `--seed` and
 `--count` choose others. It prints only the programs that fail.
 """
@@ -18,9 +21,12 @@ from benchmarks.runner.cases import Options, cases_of
 from benchmarks.runner.goals import at_most, times
 from benchmarks.runner.tables import Row
 from benchmarks.workloads import applications, networks, programs
+from lathe.compiler.autotune.choice import SAVING_OVER_KEYS
 from lathe.compiler.frontends import Function
 from lathe.compiler.options import REPRESENTATIONS
 from lathe.optimizer.atomic_patterns import PATTERNS
+from lathe.optimizer.goal import Goal
+from lathe.optimizer.slots import keygen_seconds
 
 FORCED = [
     *({"scheme": scheme, "layout": layout} for scheme in ("tfhe", "bgv") for layout in (None, "bits")),
@@ -55,15 +61,22 @@ def random_program(seed: int) -> tuple[str, Function]:
     return f"{seed}: `{text}`, {ranges}, shape {shape}", function
 
 
-def cost(function: Function, **settings: object) -> float:
-    """Returns the predicted seconds, or infinity if the program is refused."""
+def cost(function: Function, default: float = float("inf"), **settings: object) -> float:
+    """Returns the predicted seconds. They are infinite if the program is refused, or if it has a ring of slots that
+    saves too little beside the `default` seconds.
+    """
     with suppress(lathe.LatheError):
-        return lathe.compile(function, **settings).report.predicted_seconds
+        program = lathe.compile(function, **settings)
+        seconds, keys = program.report.predicted_seconds, program._compiled.keys
+        making = keys.slots and keygen_seconds(keys.slots, keys.glwe, Goal().profile)
+        if not making or default - seconds > SAVING_OVER_KEYS * making:
+            return seconds
     return float("inf")
 
 
 def compare(name: str, function: Function) -> Row:
-    default, (least, best) = cost(function), min((cost(function, **each), at) for at, each in enumerate(FORCED))
+    default = cost(function)
+    least, best = min((cost(function, default, **each), at) for at, each in enumerate(FORCED))
     ratio = 1 if default == least else default / least if least else float("inf")
     cells = {
         "Program": name,

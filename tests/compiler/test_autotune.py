@@ -210,3 +210,27 @@ def test_a_reduction_of_two_valued_elements_counts_them(reduction, scale, offset
     assert program.report.blind_rotations <= 4
     for x in (np.zeros(30, int), np.ones(30, int), np.arange(30) == 29, np.arange(30) != 3):
         assert program.simulate(x=x.astype(int)) == reduction(x * scale + offset)
+
+
+BOX = lathe.table(np.random.default_rng(135).permutation(16))
+
+
+@pytest.mark.parametrize(
+    ("source", "x", "y", "forced"),
+    [
+        (lambda x, y: x * 21 == y, lathe.Int(0, 255), lathe.Int(0, 15), {"representation": "single"}),
+        (lambda x, y: np.where(x > 1, y, 1) * 7, lathe.Int(0, 255), lathe.Int(-2, 1), {"digit_bits": 3}),
+        (
+            lambda x, y: BOX[(np.where(x > 1, 22, 1) + y) % 16],
+            lathe.Int(0, 63, 8),
+            lathe.Int(-1, 0, 8),
+            {"digit_bits": 4},
+        ),
+        (lambda x, y: x + 16 == y, lathe.Int(0, 15, 8), lathe.Int(0, 63, 8), {"scheme": "bgv", "layout": "bits"}),
+    ],
+    ids=["inputs under the LWE key", "other digits", "several sets", "BGV in bits"],
+)
+def test_the_default_finds_what_wins_only_after_a_variation(source, x, y, forced):
+    function = lathe.function(x=x, y=y)(source)
+    default, other = (lathe.compile(function, **each).report.predicted_seconds for each in ({}, forced))
+    assert default <= 1.1 * other

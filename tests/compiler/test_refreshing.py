@@ -50,6 +50,7 @@ def test_a_sum_of_fresh_inputs_is_left_alone():
 @pytest.mark.parametrize(("pattern", "sets"), [("ks-pbs", 1), (None, 2)])
 def test_refreshes_are_inserted_where_they_buy_cheaper_parameters(pattern, sets, monkeypatch):
     source, settings = count_of_ands(300), {"pattern": pattern, "p_fail": "2^-40", "max_keys": sets}
+    monkeypatch.setattr(candidates, "with_products", lambda _: None)
     if sets == 1:
         settings["bounds"] = {"polynomial_size": 2048, "unfolding": 1}
     program = lathe.compile(source, representation="single", **settings)
