@@ -35,6 +35,8 @@ NEIGHBOUR_EFFORT, NEIGHBOURHOODS = 5000, 2
 REFRESH_WIDTHS = (16, 64, 4)
 REFRESH_ROUNDS = 3
 FEW_REFRESHES = 1.25
+MOST_GAIN = 2.5
+"""About the largest factor by which removing lookups from a candidate makes it cheaper."""
 UNIFORM_FINALISTS = 3
 """How many finalists are tried with one modulus for each depth."""
 RESCUES = 2
@@ -124,10 +126,13 @@ class Candidates:
         if self.pattern is None and not (self._given or self.options.pins) and self.options.batch == 1:
             yield from self._with_products()
 
-    def _finalists(self) -> list[Recipe]:
-        """Lists the best candidate, and then the rivals with other networks that a variation may make the best."""
+    def _finalists(self, gain: float = 1) -> list[Recipe]:
+        """Lists the best candidate, and then the rivals with other networks that a variation may make the best if it
+        divides their weight by `gain`.
+        """
+        rivals = self._rivals.lighter_than(gain * self._most_rotations)
         found: dict[int, Recipe] = {}
-        for each in (self.best, *(each.recipe for each in self._lightest())) if self.best else ():
+        for each in (self.best, *(each.recipe for each in rivals)) if self.best else ():
             found.setdefault(id(each.network), each)
         return list(found.values())
 
@@ -145,7 +150,7 @@ class Candidates:
     def _shortened(self) -> Iterator[FheGraph]:
         """Yields the finalists again with fewer lookups to clear their sums, and with fewer passes over the key."""
         for shortcut in (without_last_refreshes, with_half_digits) if self.pattern in CLEARING_PATTERNS else ():
-            for network, plan in self._finalists():
+            for network, plan in self._finalists(MOST_GAIN):
                 if shorter := shortcut(network):
                     yield from self._variation(shorter, plan)
         for network, plan in self._finalists()[:UNIFORM_FINALISTS]:
@@ -166,7 +171,7 @@ class Candidates:
 
     def _with_products(self) -> Iterator[FheGraph]:
         """Yields the finalists again with tensor products for the quadratic lookups on their inputs."""
-        for network, plan in self._finalists():
+        for network, plan in self._finalists(MOST_GAIN):
             if multiplying := with_products(network):
                 yield from self._variation(multiplying, replace(plan, rotation="ks-pbs", small_inputs=False))
 

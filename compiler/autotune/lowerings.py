@@ -322,6 +322,7 @@ def neighbours(lowering: Lowering, options: Options) -> list[Lowering]:
         return []
     nearest = sorted(range(1, 7), key=lambda bits: abs(own.base.bit_length() - 1 - bits))
     found = [] if options.digit_bits else [each for bits in nearest[:5] for each in _with_digits_of(bits, [own])]
+    found[1:1] = (replace(each, capacity=2 * each.capacity) for each in found[:1] if each.capacity <= NARROW)
     if not options.representation:
         found[3:3] = (replace(own, kind=kind, by_cost=False) for kind in ("native-crt", "radix"))
     return [

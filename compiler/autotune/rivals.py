@@ -25,6 +25,8 @@ searches.
 """
 MOST_ALIKE = 2
 """The most rivals that may have one network, or one weight."""
+QUICK_SHARE = 1 / 3
+"""A rival with a single layer is seldom divided, so it counts as this share of one in both limits."""
 LEAST_SAVING = 0.93
 """Inputs under the LWE key are tried on a rival if they leave less than this share of its weight."""
 LAYERED_RIVALS = 3
@@ -42,7 +44,7 @@ class Rival(NamedTuple):
     """Whether its bootstraps read only inputs, so that it needs no key switch if those come under the LWE key."""
     saves_switches: bool
     """Whether so many of its bootstraps read only inputs that inputs under the LWE key are worth trying."""
-    effort: int
+    effort: float
 
 
 class Entrant(NamedTuple):
@@ -69,13 +71,19 @@ class Rivals:
         weight = graph_weight(graph, fresh, self._log2_p_fail)
         alike = [each for each in self._kept if each.recipe.network is recipe.network]
         equals = [each for each in self._kept if each.weight == weight]
-        if len(equals) == MOST_ALIKE or any(each.recipe.network is recipe.network for each in equals):
-            return
         has_one_layer = len(fresh) == sum(op.adds_depth for op in graph.operations) > 0
+        share = QUICK_SHARE if has_one_layer else 1
+        if len(equals) * share >= MOST_ALIKE or any(each.recipe.network is recipe.network for each in equals):
+            return
         recipe = Recipe(recipe.network, replace(recipe.plan, small_inputs=False))
         saves_switches = weight < LEAST_SAVING * graph_weight(graph, (), self._log2_p_fail)
         rival = Rival(
-            weight, recipe, lowering, has_one_layer, saves_switches, codegen_effort(recipe.network) + SEARCH_EFFORT
+            weight,
+            recipe,
+            lowering,
+            has_one_layer,
+            saves_switches,
+            codegen_effort(recipe.network) + share * SEARCH_EFFORT,
         )
         insort(self._kept, rival, key=attrgetter("weight"))
         if len(alike) == MOST_ALIKE:
