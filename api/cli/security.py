@@ -52,7 +52,7 @@ def table(
 
     with bar("Estimating") as advance:
 
-        def report(done: int, total: int) -> None:
+        def report(done: float, total: float) -> None:
             advance(done, total)
             if not sys.stderr.isatty():
                 print(f"{done} of {total} points", file=sys.stderr)

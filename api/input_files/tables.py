@@ -260,8 +260,8 @@ def _places(labels: Sequence[_Label | None], declared: Mapping[str, Int]) -> dic
     for name in dict.fromkeys(label.name for label in labels if label):
         shape = declared[name].shape
         parts = [name] if name in places else (element_name(name, shape, each) for each in range(declared[name].size))
-        features = enumerate(features_of(declared[name]) or ())
-        if name not in places and (missing := [each for at, each in features if f"{name}[{at}]" not in places]):
+        numbered = enumerate(features_of(declared[name]) or ())
+        if name not in places and (missing := [each for at, each in numbered if f"{name}[{at}]" not in places]):
             raise InputError(f"it lacks {described(missing)}")
         for part in parts:
             if part not in places:

@@ -186,6 +186,13 @@ def test_a_packed_program_that_overstates_its_goal_is_refused():
     assert "fails more often than the file states" in lathe_run("keygen", "program", "-o", "keys").err
 
 
+def test_a_table_of_inputs_is_referred_to_lathe():
+    folder = FORMATS / "version-2" / "model"
+    Path("cases.csv").write_text("2.5,-1.25\n")
+    outcome = lathe_run("encrypt", folder / "client", "--key-path", folder, "--inputs", "cases.csv", "-o", "in")
+    assert outcome.status == 2 and "to read CSV, use `lathe encrypt`" in outcome.err
+
+
 def test_results_are_fed_back_and_nothing_is_overwritten():
     folder = FORMATS / "version-1" / "reusable"
     program, keys = folder / "program", ("--key-path", folder)

@@ -62,7 +62,7 @@ fn read_value(declared: &Declarations, name: &str, value: &str) -> Result<Plain>
 }
 
 fn bare_value(text: &[u8]) -> Result<Plain> {
-    serde_json::from_slice::<Value>(text).map_err(|error| invalid!("{error}"))?.try_into()
+    serde_json::from_slice::<Value>(text).map_err(|error| invalid!("it is not valid JSON: {error}"))?.try_into()
 }
 
 fn read_file(file: &str, wanted: &[(&String, &Declared)]) -> Result<Cases> {
@@ -80,7 +80,7 @@ fn parse(content: &[u8], wanted: &[(&String, &Declared)]) -> Result<Cases> {
     require!(content.len() as u64 <= LARGEST_FILE, "it is over the limit of {} MiB", LARGEST_FILE >> 20);
     let is_npy = content.starts_with(npy::MAGIC);
     let text = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content).trim_ascii();
-    let is_json = matches!(text.first(), Some(b'{' | b'[' | b'-' | b'0'..=b'9'));
+    let is_json = matches!(text.first(), Some(b'{' | b'[')) || bare_value(text).is_ok();
     require!(is_npy || is_json, "it is neither JSON nor .npy; to read CSV, use `lathe encrypt`");
     if text.strip_prefix(b"[").unwrap_or(text).trim_ascii().starts_with(b"{") {
         return Cases::from_json(text);
