@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from lathe.optimizer.method import Method
 from lathe.optimizer.point import Conversion, Floats
 
 if TYPE_CHECKING:
@@ -114,6 +115,10 @@ class Demand:
     @property
     def extends(self) -> bool:
         return self.work["dropped_slot"] > 0
+
+    def suits(self, method: Method) -> bool:
+        """Whether that method of rotation can extend its rotations as far as the demand asks."""
+        return not self.work["wide_extension"] if method.unfolding > 1 else method.extends or not self.extends
 
     @property
     def switches(self) -> bool:

@@ -44,7 +44,7 @@ def _options(boxes: int) -> list[tuple[float, Rounding]]:
     """Every rounding on that many boxes, with the reach that it needs, the cheapest first."""
     plain = Rounding(boxes)
     roundings = [replace(plain, extension=extension, companion=companion) for extension, companion in _SHAPES]
-    return [(boxes * sqrt(each.noise.sum()), each) for each in sorted(roundings, key=lambda each: each.products)]
+    return [(boxes * sqrt(each.noise.sum()), each) for each in sorted(roundings, key=lambda each: each.products())]
 
 
 def _cheapest(boxes: int, reach: float) -> Rounding:

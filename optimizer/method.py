@@ -10,6 +10,8 @@ KeyDistribution = Literal["binary", "block-binary", "ternary"]
 METHOD_BOUNDS = ("block_length", "unfolding", "seeded_keys")
 """The fields that the search chooses, and users may bound."""
 LONGEST_BLOCK, WIDEST_UNFOLDING = 6, 4
+WIDEST_UNFOLDED_EXTENSION = 8
+"""An unfolded step transforms across the slots of an extension, and the noise model has room for that much error."""
 LONGEST_RATED_BLOCK = 8
 """A set with blocks this long can be judged, though Lathe neither chooses nor runs it."""
 SPARE_HOPS = 65
@@ -58,7 +60,7 @@ class Method:
 
     @property
     def extends(self) -> bool:
-        return self.shared or (self.classic and self.seeded_keys < 2)
+        return self.key_distribution != "ternary" and self.seeded_keys < 2
 
     @property
     def kernel(self) -> tuple[str, int]:

@@ -1,12 +1,13 @@
 """The noise weights and the work of each FHE operator. Patterns and compiled programs are both built from these."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from math import ceil
+from functools import cache, cached_property
+from math import ceil, log2, sqrt
 
 import numpy as np
 
 from lathe.optimizer.demand import SOURCES, Check, Work, noise
+from lathe.optimizer.method import WIDEST_UNFOLDED_EXTENSION, WIDEST_UNFOLDING
 from lathe.optimizer.point import Floats, Number
 
 ROTATION = noise(bootstrap_key=1, bootstrap_rounding=1, bootstrap_fft=1)
@@ -26,6 +27,13 @@ WIDEST_SPREAD = 256
 """Noise that is spread over more selectors than this is given the tail of this many, which is nearly Gaussian."""
 LEAST_DIMENSION = 512
 """No secure ring has a smaller kN."""
+
+KEPT_SLOTS = {bits: f"kept_slot_{bits}" for bits in range(2, WIDEST_UNFOLDING + 1)}
+"""By unfolding, the operation that counts the slots which a classic rotation drops and an unfolded one cannot."""
+EXTENSION_WORK = ("dropped_slot", *KEPT_SLOTS.values(), "mixed_slot", "wide_extension")
+"""What extended rotations count beside `rotation`. A `mixed_slot` takes one stage of the transform across slots in
+every step. A `wide_extension` is one that cannot be unfolded, and has no price.
+"""
 
 
 @dataclass(frozen=True)
@@ -54,20 +62,19 @@ class Rounding:
     def least_size(self) -> int:
         return ceil(self.boxes * self.stride * self.spread / self.extension)
 
-    @property
-    def products(self) -> float:
-        """External products for each key bit. Half of the exponents are odd and need every slot; the rest are
-        exponents of an extension half as long.
+    def products(self, bits: int = 1) -> float:
+        """Returns the mean number of external products in a step on that many key bits.
 
-        >>> [Rounding(16, extension).products for extension in (1, 2, 4, 8)]
+        A step needs every slot, or half of them if all its exponents are even, or a quarter if all are multiples of 4,
+        and so on. The companion switch makes more than half of the exponents even.
+
+        >>> [Rounding(16, extension).products() for extension in (1, 2, 4, 8)]
         [1.0, 1.5, 2.75, 5.375]
+        >>> Rounding(16, 2).products(bits=2), Rounding(16, 2, companion=2).products(bits=2)
+        (1.75, 1.4375)
         """
-
-        def sorted_steps(slots: float) -> float:
-            return (2 * slots + 1 / slots) / 3
-
-        moved = self.companion / 4 if self.extension > 1 else 0
-        return (1 - moved) * sorted_steps(self.extension) + moved * sorted_steps(self.extension / 2)
+        gaps = (2**power for power in range(1, self.extension.bit_length()))
+        return self.extension * (1.0 - sum(((1 + self.companion / 4) / gap) ** bits / gap for gap in gaps))
 
     def check(self, label: str, incoming: Floats, count: float = 1) -> Check:
         """Returns the check that `incoming` noise, with that of the modulus switch, stays within a box. If the boxes do
@@ -79,14 +86,26 @@ class Rounding:
     def work(self, count: float, batches: float = 1, repeats: float = 0) -> Work:
         """Returns the work of `count` such rotations in `batches` batches. `repeats` of them read the same input as the
         one before.
-
-        Extended rotations each sort the key their own way, so they share no pass over it.
         """
-        passes = count if self.extension > 1 else min(batches, count)
-        work = {"rotation": count * self.products, "rotation_pass": passes, "shared_pass": count - passes}
+        passes = min(batches, count)
         if self.extension > 1:
-            return Work(work | {"dropped_slot": count * (self.extension - self.products)})
+            # Classic rotations each sort the key their own way, so they share no pass over it. Unfolded ones do, and
+            # the arithmetic of their other slots hides part of it. The square root is fitted to timings.
+            work = {name: count * amount for name, amount in _extension_work(self.extension, self.companion).items()}
+            return Work(work | {"rotation_pass": count, "hidden_pass": count - passes / sqrt(self.extension)})
+        work = {"rotation": count, "rotation_pass": passes, "shared_pass": count - passes}
         return Work(work | {"repeated_input": repeats} if repeats else work)
+
+
+@cache
+def _extension_work(extension: int, companion: int) -> dict[str, float]:
+    """Returns the arithmetic of one extended rotation. Its `rotation` is that of a classic one."""
+    products = Rounding(1, extension, companion).products
+    work = {"rotation": products(), "dropped_slot": extension - products()}
+    if extension > WIDEST_UNFOLDED_EXTENSION:
+        return work | {"wide_extension": 1}
+    kept = {name: products(bits) - products() for bits, name in KEPT_SLOTS.items()}
+    return work | kept | {"mixed_slot": products(2) * log2(extension)}
 
 
 def multi_value_noise(steps_square: float, table_square: float) -> Floats:

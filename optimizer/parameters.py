@@ -6,7 +6,13 @@ from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler
 
 from lathe.errors import InputError
 from lathe.optimizer.demand import Demand
-from lathe.optimizer.method import LONGEST_RATED_BLOCK, WIDEST_UNFOLDING, KeyDistribution, Method
+from lathe.optimizer.method import (
+    LONGEST_RATED_BLOCK,
+    WIDEST_UNFOLDED_EXTENSION,
+    WIDEST_UNFOLDING,
+    KeyDistribution,
+    Method,
+)
 from lathe.optimizer.point import KS_DEGREES, MAKING_GGSWS, WIDEST_RING_DIGIT, Gadget, Point, fits_32_bits
 from lathe.optimizer.security import Lwe, tuniform_bound_log2
 from lathe.optimizer.slots import Glwe, SlotsParameters
@@ -178,9 +184,11 @@ class Parameters(BaseModel):
             )
         if self.polynomial_size < demand.least_size:
             raise InputError(f"polynomial_size is {self.polynomial_size}, but the tables need {demand.least_size}")
-        if demand.extends and not self.method.extends:
+        if not demand.suits(self.method):
             raise InputError(
-                "the pattern extended cannot be combined with unfolding, ternary keys or a seeded bootstrap key"
+                f"with unfolding, the extension is at most {WIDEST_UNFOLDED_EXTENSION}"
+                if self.unfolding > 1
+                else "the pattern extended cannot be combined with ternary keys or a seeded bootstrap key"
             )
         return Point(
             n=self.lwe_dimension,

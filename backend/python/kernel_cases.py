@@ -135,6 +135,9 @@ def held_out_cases() -> Iterator[Case]:
     for k, size, unfolding in ((1, 2048, 2), (1, 2048, 3), (2, 1024, 2), (4, 512, 2)):
         x = Point(n=900, k=k, N=size, pbs=Gadget(15, 1), method=Method(unfolding=unfolding))
         yield from (rotation_case(x, count, 1, fitted=False) for count in (1, 16))
+    for level, unfolding, extension, count in ((1, 2, 2, 1), (1, 3, 2, 4), (2, 2, 4, 1), (2, 3, 8, 1)):
+        x = Point(n=900, N=2048, pbs=Gadget(15, level), method=Method(unfolding=unfolding))
+        yield rotation_case(x, count, extension, fitted=False)
     for method in (Method("block-binary", 4), Method("ternary"), Method(seeded_keys=2)):
         for count, extension in ((1, 1), (8, 1), *[(1, 4)] * method.shared):
             yield rotation_case(Point(n=900, N=2048, pbs=Gadget(15, 1), method=method), count, extension, fitted=False)

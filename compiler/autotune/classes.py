@@ -21,8 +21,6 @@ FINENESS_STEP = 3
 """Results whose moduli differ by fewer bits than this need about equally quiet bootstraps, and so may share a class."""
 COARSEST = 2
 """Up to this many of those steps, the cheapest bootstrap is quiet enough."""
-WIDEST_UNEXTENDED = 32
-"""A rotation with a larger modulus is usually extended, which keeps its whole parameter set from being unfolded."""
 LEAST_FIRST_LAYER = 1 / 4
 """The least share of the lookups that a first layer must have to be worth a parameter set."""
 
@@ -122,7 +120,7 @@ def _by_quietness(group: Group, units: list[Unit], gains: list[float]) -> Diffic
     """
     parts = max(units[wire].modulus * gains[wire] for wire in (*group.lookups, *group.reads, *group.choices))
     fineness = max(max(ceil(parts), *group.moduli).bit_length() // FINENESS_STEP, COARSEST)
-    return group.method != "rotation", fineness, max(group.moduli) > WIDEST_UNEXTENDED
+    return group.method != "rotation", fineness, 0
 
 
 def _gains(network: Network, groups: list[Group]) -> list[float]:

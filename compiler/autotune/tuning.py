@@ -64,4 +64,4 @@ def _first_choice(options: Sequence[Variant], demands: Sequence[Demand], paramet
     """
     kind = parameters.circuit_bootstrap or "refined"
     alike = [choice for choice, variant in enumerate(options) if variant[0] == kind]
-    return max(alike, key=lambda choice: (parameters.method.extends or not demands[choice].extends, choice))
+    return max(alike, key=lambda choice: (demands[choice].suits(parameters.method), choice))

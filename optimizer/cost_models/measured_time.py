@@ -10,6 +10,7 @@ from lathe.optimizer.cost_models.model import (
     bootstrap_words,
     functional_words,
     matrix_words,
+    mixed_words,
     packing_steps,
     ring_switch_words,
     rotation_prices,
@@ -35,6 +36,8 @@ UNFOLDED_WORD = {2: 0.3, 3: 0.3, 4: 0.4}
 """By unfolding, adding a real multiple of a key word, in multiplications of one. At 4 the registers run out."""
 UNFOLDED_READ = 12
 """Reading a word of an unfolded key takes as long as reading this many bytes of a key-switch key."""
+MIXED_WORD = 0.14
+"""One stage of the transform across the slots of an extension takes this share of a whole transform's time."""
 
 UNSEEDING = 2.5
 """Making a word of a mask takes as long as transforming about this many."""
@@ -78,6 +81,7 @@ class MeasuredTime(CostModel):
             word = UNFOLDED_WORD[x.method.unfolding] * multiply / self.idle
             prices = rotation_prices(x, lambda *shape: UNFOLDED_PRODUCT * product(*shape), 0, word)
             rotation_pass, shared_pass = self._unfolded_passes(x, transform)
+            prices |= {"mixed_slot": MIXED_WORD * mixed_words(x) * transform, "hidden_pass": -rotation_pass}
         else:
             prices = rotation_prices(x, product, 2 * (x.k + 1) * x.N * transform, SUMMED_WORD * multiply)
             rotation_pass, shared_pass = self._passes(x, transform, stream)

@@ -10,6 +10,7 @@ from lathe.errors import InputError
 from lathe.optimizer.demand import Demand, Work
 from lathe.optimizer.limbs import limb_count
 from lathe.optimizer.method import SPARE_HOPS
+from lathe.optimizer.operators import KEPT_SLOTS
 from lathe.optimizer.point import Gadget, Number, Point
 
 
@@ -18,7 +19,7 @@ class CostModel(ABC):
     """Gives each operation a price at a point.
 
     No price may fall as n, k or a level grows, and only the limbs of an exact product depend on a base. Operations
-    without a price are free, and that of `repeated_input` is a rebate on a rotation.
+    without a price are free, and those of `repeated_input` and `hidden_pass` are rebates on a rotation and a pass.
     """
 
     @abstractmethod
@@ -99,7 +100,8 @@ def rotation_prices(
     """Returns the prices of a blind rotation.
 
     They follow from those of a gadget product, of permuting a GLWE ciphertext, and of adding a multiple of a key word.
-    A step on several bits first sums its GGSWs, once for all the tables on one input. It drops no slots.
+    A step on several bits first sums its GGSWs, once for all the tables on one input. On blocks it drops no
+    slots, and unfolded it drops fewer than a classic step.
     """
     step = product(x.pbs, x.k + 1)
     if x.method.key_distribution == "ternary":
@@ -108,7 +110,13 @@ def rotation_prices(
         return {"rotation": x.n * step}
     sums = bootstrap_words(x) * summed_word
     rotation = x.n / x.method.width * step + sums
-    return {"rotation": rotation, "dropped_slot": rotation, "repeated_input": -sums}
+    slots = KEPT_SLOTS.get(x.method.unfolding, "dropped_slot")
+    return {"rotation": rotation, slots: rotation, "repeated_input": -sums}
+
+
+def mixed_words(x: Point) -> Number:
+    """Counts the words of one slot that an unfolded rotation transforms across slots, on the way in and out."""
+    return x.n / x.method.width * transform_count(x, x.pbs, x.k + 1) * x.N
 
 
 def trace_products(x: Point) -> Number:

@@ -10,6 +10,7 @@ from lathe.optimizer.cost_models.model import (
     bootstrap_words,
     functional_words,
     matrix_words,
+    mixed_words,
     packing_steps,
     rotation_prices,
     trace_products,
@@ -26,6 +27,8 @@ class OperationCount(CostModel):
     def ring_prices(self, x: Point) -> dict[str, Number]:
         prices = rotation_prices(x, partial(product, x), (x.k + 1) * x.N, 1) | {"addition": 2 * (x.k * x.N + 1)}
         rotation = prices["rotation"]
+        if x.method.unfolding > 1:
+            prices["mixed_slot"] = mixed_words(x)
         if x.method.seeded_keys > 1:
             expansion = bootstrap_words(x) * (GENERATED_WORD + transform(x) / x.N)
             prices |= {"rotation_pass": expansion, "circuit_bootstrap_pass": expansion}

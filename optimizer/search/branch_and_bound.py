@@ -104,7 +104,7 @@ def _turns(
 def _served(structure: Structure, bounds: Bounds) -> Indices:
     """The demands that the structure's method can run, less those for which the classic one is surely better."""
     method, goal = structure.method, bounds.goal
-    served = (bounds.amounts("dropped_slot") == 0) | method.extends
+    served = np.array([demand.suits(method) for demand in bounds.demands])
     if method.unfolding > 1 and goal.allows("unfolding", 1):
         operations, table = surcharges(_priced_goal(goal, method), structure)
         served &= (np.einsum("od,oc->dc", list(map(bounds.amounts, operations)), table) < 0).any(axis=1)

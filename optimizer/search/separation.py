@@ -18,6 +18,7 @@ from lathe.optimizer.cost_models import KeySize
 from lathe.optimizer.demand import SOURCES, Check, Demand, Work
 from lathe.optimizer.goal import Goal
 from lathe.optimizer.joint import KEY_SWITCH, Crossing, JointDemand
+from lathe.optimizer.operators import EXTENSION_WORK
 from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.point import Floats
 
@@ -157,10 +158,8 @@ def relaxed(joint: JointDemand, part: int, variants: Sequence[Demand], goal: Goa
         return Check(check.label, check.margin, heard, check.count, check.slack * own)
 
     def least_work(work: Work) -> Work:
-        kept = {
-            name: work[name]
-            for name in ("rotation", "dropped_slot", "repeated_input", "shared_pass", "pack", "circuit_bootstrap")
-        }
+        names = ("rotation", *EXTENSION_WORK, "repeated_input", "shared_pass", "pack", "circuit_bootstrap")
+        kept = {name: work[name] for name in names}
         return Work(kept | {"shared_pass": work["shared_pass"] + work["rotation_pass"]}, work.selections)
 
     outside = [eased(check, False) for other, each in enumerate(joint.parts) if other != part for check in each.checks]

@@ -205,6 +205,8 @@ METHOD_CASES = {
     "unfolded": ({}, {"unfolding": 2}),
     "unfolded, two tables, key noise": ({"tables": 2}, {"unfolding": 3} | KEY_NOISE),
     "unfolded, FFT noise": ({}, {"unfolding": 4} | FFT_NOISE),
+    "unfolded, extended": ({"pattern": "extended", "extension": 4, "companion": 2}, {"unfolding": 3} | KEY_NOISE),
+    "unfolded, extended, FFT noise": ({"pattern": "extended", "extension": 8}, {"unfolding": 2} | FFT_NOISE),
     "automorphisms": ({}, TERNARY),
     "automorphisms, key noise": ({}, TERNARY | KEY_NOISE),
     "automorphisms, multi-value": ({"pattern": "multi-value", "tables": 2}, TERNARY),

@@ -1,5 +1,6 @@
 """Noise, failure and cost formulas against published values, simulation and plain counting."""
 
+import itertools
 from dataclasses import replace
 from math import erfc, log2, sqrt
 
@@ -101,9 +102,16 @@ def test_digits_and_what_they_drop_match_a_simulation(base_log, level):
 
 
 @pytest.mark.parametrize("extension", [1, 2, 8, 64])
-def test_a_sorted_rotation_needs_a_product_for_each_slot_that_its_exponent_reaches(extension):
-    slots = [extension // np.gcd(exponent, extension) for exponent in range(extension)]
-    assert Rounding(16, extension).products == pytest.approx(np.mean(slots))
+@pytest.mark.parametrize(("bits", "companion"), [(1, 0), (1, 3), (2, 0), (2, 1), (3, 2)])
+def test_a_sorted_rotation_needs_a_product_for_each_slot_that_its_exponents_reach(extension, bits, companion):
+    exact = (np.arange(16 * extension) + 0.5) / 16
+    even = 2 * np.round(exact / 2)
+    exponents = np.where(abs(exact - even) < (4 + companion) / 8, even, np.round(exact)).astype(int)
+    gaps = np.gcd(exponents, extension)
+    values, counts = np.unique(gaps, return_counts=True)
+    steps = np.array(list(itertools.product(range(len(values)), repeat=bits)))
+    mean = np.average(extension / values[steps].min(axis=1), weights=counts[steps].prod(axis=1))
+    assert Rounding(16, extension, companion).products(bits) == pytest.approx(mean)
 
 
 @pytest.mark.parametrize(("bits", "expected"), [(3, 3), (10, 10), (11, 11), (13, 10 + 4 + 2 + 1)])

@@ -44,7 +44,7 @@ def methods(demand: Demand, goal: Goal):
     widths, counts = values(goal, "unfolding", 1, 4 if unfolds else 1), values(goal, "seeded_keys", 0, 2 * seeds)
     for length, width, seeded in itertools.product(lengths, widths, counts):
         classic = goal.keys == "binary" and width == 1
-        extends = length > 1 or (classic and seeded < 2)
+        extends = goal.keys != "ternary" and seeded < 2 and (width == 1 or not demand.work["wide_extension"])
         if (classic or seeded < 2) and (extends or not demand.extends) and (goal.keys == "binary" or demand.switches):
             yield Method(goal.keys, length, width, seeded)
 
