@@ -133,9 +133,9 @@ def factor_noise(factor: Floats, modulus: Number) -> Floats:
     return found
 
 
-def selector_check(label: str, incoming: Floats, count: float = 1) -> Check:
-    """Returns the check of a circuit bootstrap, which reads a bit at phase 0 or 1/2."""
-    return Check(label, 1 / 4, incoming + _SELECTOR_SWITCH, count)
+def selector_check(label: str, incoming: Floats, count: float = 1, paired: bool = False) -> Check:
+    """Returns the check of a circuit bootstrap, which tells two phases apart, or four if it is `paired`."""
+    return Check(label, 1 / 8 if paired else 1 / 4, incoming + _SELECTOR_SWITCH, count)
 
 
 def key_switch_work(count: float, batches: float = 1) -> Work:

@@ -20,7 +20,7 @@ def slowdown(graph: FheGraph, threads: int) -> float:
         if isinstance(op, ops.Rotation | ops.CircuitBootstrap):
             depths[-1] += 1
             steps = graph.lanes(position) if graph.regions[graph.region_of[position]].kind == "scan" else 1
-            rows = len(op.rows) if isinstance(op, ops.Rotation) else batch.rows
+            rows = len(op.rows) if isinstance(op, ops.Rotation) else batch.rows // op.results
             widths[depths[-1], steps] += rows * graph.times(position) // steps
     taken = sum(steps * threads * ceil(width / threads) for (_, steps), width in widths.items())
     return taken / sum(steps * width for (_, steps), width in widths.items()) if widths else 1.0

@@ -53,6 +53,9 @@ _USUAL = (
     Strategy(16, 16, index_radix=16),
     Strategy(8, 8, index_radix=8, result_radix=8),
     Strategy(16, 256, result_radix=2),
+    Strategy(16, 256, index_radix=4, result_radix=2),
+    Strategy(16, 256, index_radix=4, result_radix=4),
+    Strategy(16, 64, index_radix=4),
 )
 _ROTATIONS = (
     Strategy(16, 2048),

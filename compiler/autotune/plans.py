@@ -40,6 +40,8 @@ def plans_for(network: Network, lowering: Lowering, pattern: str | None, for_key
     elif pattern is None:
         repeats = Counter(each.arguments[0] for each in lookups if len(each.arguments) == 1)
         shared = [argument.span for argument, count in repeats.items() if count > 1]
+        if any(len(each.arguments) > 1 and max(form.span for form in each.arguments) in (3, 4) for each in lookups):
+            yield Plan(paired=True)
         yield from _unforced_plans(lowering, widest_single, widest_blocks, min(shared, default=None))
         if for_keys and 0 < widest_single <= WIDEST_HALVED and not widest_blocks:
             yield PLANS["fdfb-pubmux"]

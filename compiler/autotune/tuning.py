@@ -31,7 +31,7 @@ def variants(analysis: Demands, parts: Sequence[int], goal: Goal, pattern: str |
     if pattern in (None, "extended", "slots"):
         extends = extenders(sum(map(analysis.extendable_in, parts), Counter()), goal, forced=pattern == "extended")
     own = [analysis.graph.parts[part] for part in parts]
-    selects = any(part.converts for part in own) and not any(part.traces for part in own)
+    selects = any(part.converts for part in own) and not any(part.traces or part.pairs for part in own)
     kinds: Sequence[CircuitBootstrap] = ("refined", "classic") if selects else ("refined",)
     return [(kind, extend) for kind in kinds for extend in extends]
 

@@ -43,7 +43,7 @@ def graph_weight(graph: FheGraph, fresh: Container[int] = (), log2_p_fail: float
             each = rotation_weight(op.boxes * op.rounding.stride * stretch) * (1 + isinstance(op, ops.MultiValue) / 3)
             weight = graph.times(position) * len(op.rows) * (each + 8 * isinstance(op, ops.RotateRgsw))
         elif isinstance(op, ops.CircuitBootstrap):
-            weight = CIRCUIT_BOOTSTRAP * graph.total_rows(position)
+            weight = CIRCUIT_BOOTSTRAP * graph.total_rows(position) * (2 / 3 if op.paired else 1)
         elif isinstance(op, ops.Pack) and not op.by_trace:
             weight = 2 * graph.total_rows(position)
         else:

@@ -70,21 +70,22 @@ class Demands:
         self._width = width(graph)
         rotated: dict[tuple[int, Rounding, bool, bool], Noises] = defaultdict(list)
         amounts: dict[tuple[int, Rounding, bool, bool], list[tuple[int, float, int]]] = defaultdict(list)
-        selected: dict[int, Noises] = defaultdict(list)
+        selected: dict[tuple[int, bool], Noises] = defaultdict(list)
         for position, op in enumerate(graph.operations):
             if isinstance(op, ops.Rotation):
                 kind = op.part, op.rounding, op.extendable, op.priced_apart
                 rotated[kind].append((noise[op.source][op.rows], op.labels, times := graph.times(position)))
                 amounts[kind].append((len(op.rows) * times, graph.calls(position), op.repeats * times))
             elif isinstance(op, ops.CircuitBootstrap):
-                selected[op.part].append((noise[op.source], op.labels, graph.times(position)))
+                selected[op.part, op.paired].append((noise[op.source], op.labels, graph.times(position)))
         self._rotations = []
         for kind, found in rotated.items():
             counts, calls, repeats = zip(*amounts[kind], strict=True)
             self._rotations.append(_Rotations(*kind, sum(counts), sum(calls), sum(repeats), self._distinct(found)))
         self._checks: list[list[Check]] = [[] for _ in graph.parts]
-        for part, found in selected.items():
-            self._checks[part] += self._hearing(operators.selector_check("", _SILENCE), part, self._distinct(found))
+        for (part, paired), found in selected.items():
+            check = operators.selector_check("", _SILENCE, paired=paired)
+            self._checks[part] += self._hearing(check, part, self._distinct(found))
         self.slot_inputs = {
             at: self._distinct([(noise[op.source], op.labels, graph.times(at))]) for at, op in graph.slots.items()
         }

@@ -174,6 +174,8 @@ def _evaluation_keys(graph: FheGraph, number: int, p: Parameters) -> Iterator[Ev
         raise InputError("packed GGSW bits need the trace key of the refined circuit bootstrap")
     if part.multiplies and part.selects and p.circuit_bootstrap != "refined":
         raise InputError("circuit_bootstrap must be refined in a program that has a tensor product")
+    if part.pairs and p.circuit_bootstrap != "refined":
+        raise InputError("circuit_bootstrap must be refined in a program that has paired circuit bootstraps")
     if part.packing == "packing":
         yield _key(p, "packing", large, large, part.packed_boxes)
     elif conversion not in (None, "sent"):

@@ -61,6 +61,8 @@ class KeyDomain:
     """Whether it has GGSW ciphertexts."""
     converts: bool = False
     """Whether any come from circuit bootstraps."""
+    pairs: bool = False
+    """Whether any of those give two from one blind rotation."""
     traces: bool = False
     """Whether any come packed from the client."""
     multiplies: bool = False

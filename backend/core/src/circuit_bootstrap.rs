@@ -55,6 +55,9 @@ pub enum Conversion<'a> {
     Classic(&'a FunctionalKey),
     /// One rotation for all the levels, then a trace and a scheme switch for each (ePrint 2024/1318).
     Refined(&'a TraceKey),
+    /// As `Refined`, but each rotation gives two GGSW ciphertexts. The second has the bit of the phase plus 1/4, which
+    /// the rotated table holds half way along. So the phases -1/8, 1/8, 3/8 and 5/8 give a Gray code.
+    Paired(&'a TraceKey),
 }
 
 impl BootstrapKey {
@@ -69,15 +72,17 @@ impl BootstrapKey {
         let (ring, levels) = (self.ring, gadget.levels);
         ensure!(gadget.base_log * levels < 64, "a circuit bootstrap needs half of its last level's weight");
         let (Conversion::Classic(&FunctionalKey { ring: other, .. })
-        | Conversion::Refined(&TraceKey { ring: other, .. })) = conversion;
+        | Conversion::Refined(&TraceKey { ring: other, .. })
+        | Conversion::Paired(&TraceKey { ring: other, .. })) = conversion;
         ensure!(other == ring, "the two keys of a circuit bootstrap are for different rings");
         // A table of one box gives -h for bit 0 and h for bit 1. Adding h makes that 0 or the level's weight.
         let halves: Vec<u64> = (0..levels).map(|level| gadget.weight(level) / 2).collect();
         let rounding = Rounding::plain(1, centered);
-        // By input, level and polynomial.
+        // By input, bit, level and polynomial.
         let rows = match conversion {
             Conversion::Classic(key) => self.classic_rows(context, inputs, rounding, &halves, key)?,
-            Conversion::Refined(key) => self.refined_rows(context, inputs, rounding, &halves, key)?,
+            Conversion::Refined(key) => self.refined_rows(context, inputs, rounding, &halves, key, 1)?,
+            Conversion::Paired(key) => self.refined_rows(context, inputs, rounding, &halves, key, 2)?,
         };
         GgswBatch::from_rows(context, ring, gadget, &rows)
     }
@@ -112,24 +117,27 @@ impl BootstrapKey {
         rounding: Rounding,
         halves: &[u64],
         key: &TraceKey,
+        bits: usize,
     ) -> Result<Vec<u64>> {
         let ring = self.ring;
         let (stride, level_words) = (halves.len().next_power_of_two(), (ring.rank + 1) * ring.words());
+        ensure!(bits * stride <= ring.size, "the levels of a circuit bootstrap do not fit in its table");
         let table = |_, index, at: usize| match halves.get(at & (stride - 1)) {
             Some(&half) if index == ring.rank => -to_turns(half),
             _ => 0.0,
         };
         // The body row of each level starts as the rotated table, with that level's coefficient brought to the front.
         let distribute = |_, rotated: &[u64], rows: &mut [u64]| {
-            for (level, rows) in rows.chunks_mut(level_words).enumerate() {
+            for (at, rows) in rows.chunks_mut(level_words).enumerate() {
+                let (bit, level) = (at / halves.len(), at % halves.len());
                 let row = &mut rows[ring.rank * ring.words()..];
                 row.copy_from_slice(rotated);
-                glwe::bring_to_front(row, ring.size, level);
+                glwe::bring_to_front(row, ring.size, bit * ring.size / 2 + level);
                 row[ring.dimension()] = row[ring.dimension()].wrapping_add(halves[level]);
             }
         };
         let rounding = Rounding { stride, ..rounding };
-        let mut rows = self.rotate(context, inputs, rounding, table, halves.len() * level_words, distribute)?;
+        let mut rows = self.rotate(context, inputs, rounding, table, bits * halves.len() * level_words, distribute)?;
         let fill = |level: &mut [u64]| context.proceed().and_then(|()| key.fill_rows(level));
         context.pool().install(|| rows.par_chunks_mut(level_words).try_for_each(fill))?;
         Ok(rows)

@@ -1,10 +1,12 @@
 """Operations that make GGSW ciphertexts of bits, and that read a table at the index which those bits spell."""
 
 from collections.abc import Iterator, Sequence
+from operator import not_
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from lathe.compiler.program.operations.base import (
     Added,
@@ -12,6 +14,7 @@ from lathe.compiler.program.operations.base import (
     Op,
     Prints,
     RingOp,
+    RowReads,
     Rows,
     common_length,
     require_below,
@@ -83,34 +86,53 @@ class InputBits(Op):
 
 
 class CircuitBootstrap(RingOp):
-    """Bits at phase 0 or 1/2 become GGSW ciphertexts."""
+    """Bits at phase 0 or 1/2 become GGSW ciphertexts.
+
+    If it is `paired`, each row gives a second one from the same blind rotation, for the bit of its phase plus 1/4. The
+    phases -1/8, 1/8, 3/8 and 5/8 then give the pairs 00, 01, 11 and 10. Only the refined method can do that.
+    """
 
     op: Literal["circuit_bootstrap"] = "circuit_bootstrap"
     labels: Indices
+    paired: bool = Field(default=False, exclude_if=not_)
     adds_depth: ClassVar[bool] = True
     by_row: ClassVar[tuple[str, ...]] = ("labels",)
+
+    @property
+    def results(self) -> int:
+        return 1 + self.paired
 
     def infer(self, graph: "FheGraph", position: int, sources: Sequence[Type]) -> Type:
         require(sources[0].kind == graph.parts[self.part].rotated, "it reads a ciphertext under a wrong key")
         require_below(self.labels, len(graph.labels))
         require(len(self.labels) == sources[0].rows, "each row needs a label")
-        return self.result("ggsw", len(self.labels))
+        return self.result("ggsw", len(self.labels) * self.results)
 
     def claim_keys(self, graph: "FheGraph", domains: KeyDomains) -> None:
         part = domains[self.part]
         part.rotates = part.selects = part.converts = True
+        part.pairs |= self.paired
 
     def simulate(self, frame: "Frame", /, *sources: Rows) -> Numbers:
-        return decode(sources[0][:, 0], 2).astype(np.intp)
+        quarters = np.arange(self.results, dtype=np.uint64) << np.uint64(62)
+        return decode((sources[0][:, :1] + quarters).ravel(), 2).astype(np.intp)
+
+    def noise_keys(self, masks: "Masks", rows: int) -> Prints:
+        return np.repeat(super().noise_keys(masks, rows), self.results, axis=0)
+
+    def row_reads(self, graph: "FheGraph", rows: Numbers) -> RowReads:
+        yield self.source, rows, rows // self.results
 
     def work(self, graph: "FheGraph", position: int) -> Work:
-        return operators.circuit_bootstrap_work(graph.total_rows(position), graph.calls(position))
+        count = graph.total_rows(position) // self.results
+        work = operators.circuit_bootstrap_work(count, graph.calls(position))
+        return Work.total([work, operators.sent_bit_work(count, count)]) if self.paired else work
 
     def blind_rotations(self, sets: Sequence[Parameters]) -> int:
         return len(self.labels) * (sets[self.part].cbs_level if sets[self.part].circuit_bootstrap == "classic" else 1)
 
     def row_labels(self, graph: "FheGraph") -> NDArray[Any]:
-        return self.labels
+        return self.labels.repeat(self.results)
 
 
 class _Selection(RingOp):

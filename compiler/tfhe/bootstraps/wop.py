@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lathe.compiler.graph.limits import MAX_TABLE_BITS
-from lathe.compiler.linear import LinearCombination
+from lathe.compiler.linear import LinearCombination, total
 from lathe.compiler.network import InputDigit, Lookup
 from lathe.compiler.program import operations as ops
 from lathe.compiler.program.torus import word
@@ -23,18 +23,30 @@ from lathe.compiler.tfhe.codegen.scales import Unit
 HIGHEST_ENTRY = 2**16 - 1
 MOST_BITS = MAX_TABLE_BITS + 2
 """The most index bits of a table, once each of its arguments is padded to a power of two."""
+_PAIRED_DIGITS = (0, 3, 1, 2)
+"""The digit for each index that a paired circuit bootstrap spells, with its first GGSW ciphertext as the low bit."""
+
+
+def can_be_paired(groups: Sequence[Group]) -> bool:
+    """Says whether some groups read only clear tables, and mostly at digits of two bits."""
+    widths = [_width(argument) for argument in {argument for group in groups for argument in group.arguments}]
+    plain = not any(group.reads or group.choices for group in groups)
+    return plain and max(widths, default=0) == 2 and widths.count(2) >= widths.count(1)
 
 
 class WopEmitter:
-    def __init__(self, builder: Builder, packings: PackedInputs) -> None:
-        self._builder, self._packings = builder, packings
+    def __init__(self, builder: Builder, packings: PackedInputs, paired: bool) -> None:
+        self._builder, self._packings, self._paired = builder, packings, paired
         self.tables: list[NDArray[np.uint16]] = []
-        self._numbers: dict[tuple[int, int], int] = {}
+        self._numbers: dict[tuple[int, int, bool], int] = {}
 
     def emit(self, groups: Sequence[Group]) -> None:
         for sent in (True, False):
             if alike := [group for group in groups if group.sent == sent]:
                 arguments = {argument: group.source for group in alike for argument in group.arguments}
+                if self._paired and not sent and can_be_paired(alike):
+                    self._in_pairs(alike, arguments)
+                    continue
                 labels = np.array(
                     [
                         self._builder.label(arguments[argument])
@@ -49,6 +61,15 @@ class WopEmitter:
                 self._read(alike, ggsws, first)
                 for group in (group for group in alike if group.choices):
                     emit_diagrams(self._builder, group, ggsws, first)
+
+    def _in_pairs(self, groups: Sequence[Group], arguments: dict[LinearCombination, str]) -> None:
+        """Emits lookups whose arguments take one blind rotation each. Two bits come in a Gray code."""
+        builder, part = self._builder, groups[0].part
+        forms = [(total([(8 >> _width(each), each)], -1, 0, 0), Unit(1, 8)) for each in arguments]
+        source = builder.switched(builder.form_shares(forms), part)
+        labels = np.array(list(map(builder.label, arguments.values())))
+        ggsws = builder.add(ops.CircuitBootstrap(source=source, part=part, labels=labels, paired=True), 2 * len(labels))
+        self._look_up(groups, ggsws, {argument: 2 * row for row, argument in enumerate(arguments)}, paired=True)
 
     def _converted(
         self, arguments: dict[LinearCombination, str], labels: NDArray[np.uint32], part: int
@@ -76,7 +97,9 @@ class WopEmitter:
             )
             self._builder.hold(wires, self._builder.add(operation, len(batch)))
 
-    def _look_up(self, groups: Sequence[Group], ggsws: int, first: dict[LinearCombination, int]) -> None:
+    def _look_up(
+        self, groups: Sequence[Group], ggsws: int, first: dict[LinearCombination, int], paired: bool = False
+    ) -> None:
         builder, part = self._builder, groups[0].part
         batches: dict[int, list[tuple[int, Lookup, list[int]]]] = defaultdict(list)
         for group in (group for group in groups if group.lookups):
@@ -89,7 +112,7 @@ class WopEmitter:
                 source=ggsws,
                 part=part,
                 bits=np.array([index for _, _, index in batch]),
-                tables=np.array([self._table(lookup) for _, lookup, _ in batch]),
+                tables=np.array([self._table(lookup, paired) for _, lookup, _ in batch]),
                 selectors=np.array([builder.selector(lookup) for _, lookup, _ in batch]),
                 units=np.array([word(*builder.units[wire]) for wire, _, _ in batch], dtype=np.uint64),
             )
@@ -117,8 +140,8 @@ class WopEmitter:
                     terms[argument].append((Place(signs, row), -1))
         return bits
 
-    def _table(self, lookup: Lookup) -> int:
-        key = lookup.table, len(lookup.arguments)
+    def _table(self, lookup: Lookup, paired: bool) -> int:
+        key = lookup.table, len(lookup.arguments), paired
         if key not in self._numbers:
             table = self._builder.network.tables[lookup.table].reshape(
                 -1, *(argument.span for argument in lookup.arguments)
@@ -128,6 +151,8 @@ class WopEmitter:
                 raise UnfitError(lookup.source, "a table is too large for vertical packing")
             padded = np.zeros((len(table), *(2 ** _width(argument) for argument in lookup.arguments)), np.uint16)
             padded[tuple(map(slice, table.shape))] = table
+            for axis, argument in enumerate(lookup.arguments, 1):
+                padded = padded.take(_PAIRED_DIGITS, axis) if paired and _width(argument) == 2 else padded
             self._numbers[key] = len(self.tables)
             self.tables.append(padded.reshape(len(table), -1))
         return self._numbers[key]

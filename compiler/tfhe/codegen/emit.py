@@ -49,7 +49,7 @@ def generate_code(network: Network, plan: Plan, partition: Partition | None = No
     }
     scales = Scales(network, groups, plan)
     builder, packings = Builder(network, scales, secrets), PackedInputs(network)
-    wop, packed = WopEmitter(builder, packings), packed_boxes(groups)
+    wop, packed = WopEmitter(builder, packings, plan.paired), packed_boxes(groups)
     widest = max((group.moduli[0] for group in groups), default=0)
     links, outputs, regions = Links(builder, scales, _state_secrets(network, plan, partition)), {}, []
     wires, batches = defaultdict(list), defaultdict(list)

@@ -42,6 +42,8 @@ class Plan:
     """The method for a multi-input lookup. The optimizer calls its arguments the blocks of the index."""
     widest: int = 2**16
     """With `wop`, a lookup on one argument of more values than this is read by its bits too."""
+    paired: bool = False
+    """With `wop`, whether a digit of two bits gives both of its GGSW ciphertexts by one blind rotation."""
     shorten: bool = True
     """Whether a table that is negacyclic, up to a constant, may use both halves of the torus and so fewer boxes."""
     uniform: bool = False

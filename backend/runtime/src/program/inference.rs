@@ -247,9 +247,9 @@ impl Inference<'_> {
                     .try_for_each(|(&input, &at)| below(&[at], ports[input as usize].0))?;
                 return typed(ggsw, common(&[inputs.len(), positions.len(), labels.len()])?);
             }
-            CircuitBootstrap { labels, .. } => {
+            CircuitBootstrap { labels, paired, .. } => {
                 reads(rotated, &[], labels)?;
-                (ggsw, common(&[labels.len(), sources[0].rows])?)
+                (ggsw, common(&[labels.len(), sources[0].rows])? * (1 + usize::from(*paired)))
             }
             VerticalPacking { bits, tables, selectors, units, .. } => {
                 reads(Some(ggsw), bits, &[]).and(below(tables, graph.tables.len()))?;

@@ -87,8 +87,8 @@ pub enum Operation {
         source: usize, #[serde(default)] part: u8, digits: Vec<(u32, u32)>, tables: Tensor<u64, 2>, margin: u64,
         labels: Tensor<u32>,
     },
-    /// Bits at phase 0 or 1/2 become GGSW ciphertexts.
-    CircuitBootstrap { source: usize, #[serde(default)] part: u8, labels: Tensor<u32> },
+    /// Bits at phase 0 or 1/2 become GGSW ciphertexts. If `paired`, each row gives a second, of its phase plus 1/4.
+    CircuitBootstrap { source: usize, #[serde(default)] part: u8, labels: Tensor<u32>, #[serde(default)] paired: bool },
     /// A unit times the entry of one of the graph's tables at the index that a line of `bits` spells.
     VerticalPacking {
         source: usize, #[serde(default)] part: u8, bits: Tensor<u32, 2>,

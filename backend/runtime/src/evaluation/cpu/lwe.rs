@@ -125,8 +125,9 @@ impl Cpu<'_> {
                 let ring = self.program.client().keys().secrets[&large].ring()?;
                 return Ok(CpuBuffer::Ggsw(Box::new(GgswBatch::sent(context, ring, gadget()?, &bits)?)));
             }
-            (Operation::CircuitBootstrap { .. }, _) => {
+            (&Operation::CircuitBootstrap { paired, .. }, _) => {
                 let conversion = match p.circuit_bootstrap {
+                    _ if paired => Conversion::Paired(keys.trace(large, large)?),
                     Some(program::CircuitBootstrap::Classic) => Conversion::Classic(keys.functional(large, large)?),
                     _ => Conversion::Refined(keys.trace(large, large)?),
                 };
