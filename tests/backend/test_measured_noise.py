@@ -247,3 +247,11 @@ def test_every_method_has_the_variance_of_its_model(case):
     # The models count the most hops that automorphisms can take, and a GLWE key that starts with blocks as uniform.
     slack = 0.4 if "wop" in case else 0.65 * QUIETEST_FFT if "FFT" in case else 0.65
     assert_near_the_model(program, first_rotation(program), 48, slack)
+
+
+def test_paired_circuit_bootstraps_have_the_variance_of_single_ones():
+    table = lathe.table(np.random.default_rng(0).integers(0, 4, 512))
+    function = lathe.function(x=lathe.Int(0, 511, shape=16))(lambda x: table[x])
+    program = toy_program(function.graph, Strategy(16, 16, index_radix=4), Plan(paired=True), **BASE | SELECTING)
+    assert report(program).blind_rotations == 16 * 5
+    assert_near_the_model(program, None, 16, 0.55)

@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 from support.networks import lookups, run_network
+from support.toys import toy_program
 
 import lathe
 from lathe import Int
@@ -94,6 +95,19 @@ def test_a_tree_of_signs_compares_wide_numbers(base, capacity):
     starts = [*chance.integers(0, 2**21, 2).tolist(), 1_234_567]
     steps = [0, *(sign << bits for sign in (1, -1) for bits in range(21))]
     assert_right(function, network, ({"x": x + step, "y": x} for x in starts for step in steps))
+
+
+@pytest.mark.parametrize(("rows", "columns", "rotations"), [(16, 16, 4), (6, 12, 4), (3, 32, 4)])
+def test_a_paired_circuit_bootstrap_reads_two_bits(rows, columns, rotations):
+    table = lathe.table(np.random.default_rng(0).integers(0, 99, (rows, columns)))
+    function = lathe.function(x=Int(0, rows - 1), y=Int(0, columns - 1))(lambda x, y: table[x, y])
+    compiled = toy_program(function.graph, Strategy(4, 4, index_radix=4), Plan(paired=True))
+    program, cases = lathe.Program(compiled), list(every_case(function))
+    assert program.report.blind_rotations == rotations
+    assert program.simulate(cases) == [function(**case) for case in cases]
+    keys, some = program.keygen(allow_insecure=True), cases[::7]
+    results = program.evaluate(keys.evaluation, program.encrypt(keys, some))
+    assert program.decrypt(keys, results) == [function(**case) for case in some]
 
 
 def test_a_first_layer_of_lookups_gets_a_set_with_no_key_switch():
