@@ -21,6 +21,8 @@ FINENESS_STEP = 3
 """Results whose moduli differ by fewer bits than this need about equally quiet bootstraps, and so may share a class."""
 COARSEST = 2
 """Up to this many of those steps, the cheapest bootstrap is quiet enough."""
+NARROW_MODULUS = 32
+"""Up to this modulus, rotations take about equally long. A wider one needs a longer accumulator."""
 LEAST_FIRST_LAYER = 1 / 4
 """The least share of the lookups that a first layer must have to be worth a parameter set."""
 
@@ -120,7 +122,7 @@ def _by_quietness(group: Group, units: list[Unit], gains: list[float]) -> Diffic
     """
     parts = max(units[wire].modulus * gains[wire] for wire in (*group.lookups, *group.reads, *group.choices))
     fineness = max(max(ceil(parts), *group.moduli).bit_length() // FINENESS_STEP, COARSEST)
-    return group.method != "rotation", fineness, 0
+    return group.method != "rotation", fineness, max(group.moduli) > NARROW_MODULUS
 
 
 def _gains(network: Network, groups: list[Group]) -> list[float]:
