@@ -5,6 +5,8 @@
 
 mod basis;
 mod diagonals;
+#[cfg_attr(target_family = "wasm", allow(dead_code))] // As `vectors`.
+mod field;
 mod hybrid;
 mod limb;
 mod modulus;

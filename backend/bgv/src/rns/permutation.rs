@@ -1,6 +1,6 @@
 //! Automorphisms, which only move the values of a transform.
 
-use lathe_core::Result;
+use lathe_core::{Result, prefetch_into};
 
 use super::limb::Limb;
 
@@ -32,6 +32,18 @@ impl Permutation {
     /// Fills `out` with the result from place `start` on.
     pub fn gather(&self, limb: &[u64], start: usize, out: &mut [u64]) {
         out.iter_mut().zip(&self.0[start..]).for_each(|(word, &from)| *word = limb[from as usize]);
+    }
+
+    /// The same for an automorphism, which takes each aligned block whole from another. The block is read out of order,
+    /// so the next one is asked for meanwhile.
+    pub(super) fn gather_block(&self, limb: &[u64], start: usize, out: &mut [u64]) {
+        let mask = out.len() - 1;
+        let [source, next] = [start, start + out.len()].map(|at| &limb[self.0[at % limb.len()] as usize & !mask..][..=mask]);
+        let lines = out.as_chunks_mut::<8>().0.iter_mut().zip(self.0[start..].as_chunks::<8>().0);
+        for ((words, places), next) in lines.zip(next.as_chunks::<8>().0) {
+            prefetch_into::<false>(next.as_ptr().cast());
+            *words = places.map(|from| source[from as usize & mask]);
+        }
     }
 
     /// Repeats `values` to fill the ring.

@@ -1,33 +1,23 @@
-//! Exact arithmetic modulo a prime below 2^50, on vectors of doubles.
-//!
-//! A fused multiply-add gives the error of a rounded product, so a product is reduced in six operations (van der
-//! Hoeven, Lecerf and Quintin, "Modular SIMD arithmetic in Mathemagix"). Between the load and the store, residues are
-//! signed and not fully reduced. The comments bound them in multiples of the prime q.
+//! Transforms, sums and base conversions modulo a prime below 2^50, on vectors of doubles.
 
 use std::array::from_fn;
 
 use bytemuck::cast;
 use lathe_core::{Isa, Simd, prefetch_into};
 
+use super::field::{Field, lockstep, unrolled};
 use super::modulus::{Modulus, Term};
 
-/// Adding this rounds a number of at most 2^51 to an integer, and leaves that integer in the low bits.
-const ROUNDER: f64 = (3u64 << 51) as f64;
 /// A transform of at most so many words is done stage by stage, in the first-level cache.
 const CACHED: usize = 2048;
-/// The vectors of a sum that are accumulated together, in registers, and those of a conversion.
-const SUMMED: usize = 8;
-const CONVERTED: usize = 4;
+/// The groups of vectors that go through the last stages together.
+const JOINED: usize = 2;
+/// The vectors of a sum that are accumulated together, in registers.
+const SUMMED: usize = 4;
 /// The words of each source that a conversion holds in the first-level cache.
 pub const STAGED: usize = 128;
 /// How far ahead a sum asks for its words.
 const AHEAD: usize = 128;
-/// A sum that starts here stays within its binade through `CHAINED` products, and so is rounded to multiples of 2^51.
-const ANCHOR: f64 = (3u128 << 102) as f64;
-/// Each leaves an error of at most 2^50, and those must add up exactly, with 2q more.
-const CHAINED: usize = 6;
-/// Each product adds at most 3q/4, and a sum must stay below 2^53.
-const MOST_TERMS: usize = 8;
 /// The smallest ring whose outer pass leaves whole squares of the widest vectors.
 const SMALLEST: usize = 256;
 
@@ -57,83 +47,6 @@ pub fn kernels(isa: Isa, modulus: Modulus, roots: &[u64]) -> Option<Box<dyn Kern
         #[cfg(target_arch = "aarch64")]
         Isa::Neon(simd) => Some(Box::new(Vectors::new(simd, modulus, roots))),
         Isa::Portable(_) => None,
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Field<S: Simd<W>, const W: usize> {
-    simd: S,
-    prime: u64,
-    q: S::V,
-    reciprocal: S::V,
-    rounder: S::V,
-}
-
-impl<S: Simd<W>, const W: usize> Field<S, W> {
-    #[inline(always)]
-    fn new(simd: S, prime: u64) -> Self {
-        let q = prime as f64;
-        Self { simd, prime, q: simd.splat(q), reciprocal: simd.splat(1.0 / q), rounder: simd.splat(ROUNDER) }
-    }
-
-    /// Takes off the nearest multiple of q, for a quotient of at most 2^51.
-    #[inline(always)]
-    fn reduce(self, a: S::V) -> S::V {
-        let s = self.simd;
-        s.neg_mul_add(s.sub(s.mul_add(a, self.reciprocal, self.rounder), self.rounder), self.q, a)
-    }
-
-    /// For |ab| of at most 2^51 q. The result is within q/2 + |ab| / 2^52.
-    #[inline(always)]
-    fn mul(self, a: S::V, b: S::V) -> S::V {
-        let (s, high) = (self.simd, self.simd.mul(a, b));
-        s.add(self.reduce(high), s.mul_sub(a, b, high))
-    }
-
-    #[inline(always)]
-    fn load(self, words: [u64; W]) -> S::V {
-        self.simd.sub(cast(words.map(|word| word | ROUNDER.to_bits())), self.rounder)
-    }
-
-    /// Of a number above -q and below q.
-    #[inline(always)]
-    fn store(self, a: S::V) -> [u64; W] {
-        let words: [u64; W] = cast(self.simd.add(a, self.rounder));
-        from_fn(|i| {
-            let word = words[i].wrapping_sub(ROUNDER.to_bits());
-            word.wrapping_add(self.prime & (word as i64 >> 63) as u64)
-        })
-    }
-
-    /// The log R stages of Cooley and Tukey. `twiddle(stage, i)` splits part i of a stage. With R = 4 all values stay
-    /// within 2.2q, and from those R = 8 multiplies nothing above 3.8q.
-    #[inline(always)]
-    fn split<const R: usize>(self, mut x: [S::V; R], twiddle: impl Fn(usize, usize) -> S::V) -> [S::V; R] {
-        x[0] = self.reduce(x[0]);
-        for stage in 0..R.ilog2() as usize {
-            let half = R >> (stage + 1);
-            for pair in 0..R / 2 {
-                let low = pair / half * 2 * half + pair % half;
-                let product = self.mul(x[low + half], twiddle(stage, pair / half));
-                (x[low], x[low + half]) = (self.simd.add(x[low], product), self.simd.sub(x[low], product));
-            }
-        }
-        x
-    }
-
-    /// The inverse stages of Gentleman and Sande. Values come and go within q.
-    #[inline(always)]
-    fn merge<const R: usize>(self, mut x: [S::V; R], twiddle: impl Fn(usize, usize) -> S::V) -> [S::V; R] {
-        for step in 0..R.ilog2() as usize {
-            let (half, stage) = (1 << step, R.ilog2() as usize - 1 - step);
-            for pair in 0..R / 2 {
-                let low = pair / half * 2 * half + pair % half;
-                let sum = self.simd.add(x[low], x[low + half]);
-                x[low + half] = self.mul(self.simd.sub(x[low], x[low + half]), twiddle(stage, pair / half));
-                x[low] = if step == 0 && R > 2 { sum } else { self.reduce(sum) };
-            }
-        }
-        x
     }
 }
 
@@ -180,27 +93,44 @@ impl<S: Simd<W>, const W: usize> Vectors<S, W> {
         Self { simd, modulus, size, forward: Twiddles::new(&forward, W), inverse: Twiddles::new(&inverse, W) }
     }
 
-    /// Takes log R stages on the part of `node`, between `enter` and `leave`.
+    fn twiddles<const FORWARD: bool>(&self) -> &Twiddles {
+        if FORWARD { &self.forward } else { &self.inverse }
+    }
+
+    /// Takes one stage or two, for R = 2 or 4, on the part of `node`, between `enter` and `leave`.
     #[inline(always)]
     fn pass<const R: usize, const FORWARD: bool>(
         &self,
         field: Field<S, W>,
         (part, node): (&mut [[u64; W]], usize),
-        enter: impl Fn([u64; W]) -> S::V,
-        leave: impl Fn(S::V) -> [u64; W],
+        enter: impl Fn([[u64; W]; 1]) -> [S::V; 1],
+        leave: impl Fn([S::V; 1]) -> [[u64; W]; 1],
     ) {
-        let nodes = &if FORWARD { &self.forward } else { &self.inverse }.nodes;
-        let twiddles: [S::V; R] = from_fn(|i| self.simd.splat(nodes[((node - 1) << i.max(1).ilog2()) + i]));
-        let (length, twiddle) = (part.len() / R, |stage: usize, i: usize| twiddles[(1 << stage) + i]);
-        let mut pieces = part.chunks_exact_mut(length);
-        let pieces: [_; R] = from_fn(|_| &mut pieces.next().expect("a part has R pieces")[..length]);
-        for at in 0..length {
-            let x: [S::V; R] = from_fn(|i| enter(pieces[i][at]));
-            let x = if FORWARD { field.split(x, twiddle) } else { field.merge(x, twiddle) };
-            for i in 0..R {
-                pieces[i][at] = leave(x[i]);
-            }
+        let nodes = &self.twiddles::<FORWARD>().nodes;
+        let twiddles = lockstep(|i| [self.simd.splat(nodes[((node - 1) << i.max(1).ilog2()) + i])]);
+        let (length, mut rest) = (part.len() / R, part.as_chunks_mut::<1>().0);
+        let pieces: [_; R] = from_fn(|_| rest.split_off_mut(..length).expect("a part has R pieces"));
+        macro_rules! begin {
+            ($at:expr) => {
+                field.step::<R, 1, FORWARD>(lockstep(#[inline(always)] |i| enter(pieces[i][$at])), 0, twiddles)
+            };
         }
+        macro_rules! end {
+            ($at:expr, $begun:expr) => {
+                let x = if R > 2 { field.step::<R, 1, FORWARD>($begun, 1, twiddles) } else { $begun };
+                unrolled!(for i in R => {
+                    pieces[i][$at] = leave(x[i]);
+                });
+            };
+        }
+        // Each butterfly begins before the last one ends, so that a step never waits for the one just before it.
+        let mut begun = begin!(0);
+        for at in 1..length {
+            let next = begin!(at);
+            end!(at - 1, begun);
+            begun = next;
+        }
+        end!(length - 1, begun);
     }
 
     /// The pass over the whole ring, which takes one stage or two so as to leave an even number between vectors.
@@ -209,8 +139,8 @@ impl<S: Simd<W>, const W: usize> Vectors<S, W> {
         &self,
         field: Field<S, W>,
         vectors: &mut [[u64; W]],
-        enter: impl Fn([u64; W]) -> S::V,
-        leave: impl Fn(S::V) -> [u64; W],
+        enter: impl Fn([[u64; W]; 1]) -> [S::V; 1],
+        leave: impl Fn([S::V; 1]) -> [[u64; W]; 1],
     ) {
         match self.outer_parts() {
             2 => self.pass::<2, FORWARD>(field, (vectors, 1), enter, leave),
@@ -248,90 +178,80 @@ impl<S: Simd<W>, const W: usize> Vectors<S, W> {
 
     #[inline(always)]
     fn cached<const FORWARD: bool>(&self, part: &mut [[u64; W]], node: usize) {
-        let (field, passes) = (Field::new(self.simd, self.modulus.value), part.len().ilog2() / 2);
+        let (field, passes) = (Field::new(self.simd, self.modulus.value), part.len().ilog2() / 2 - 1);
         if !FORWARD {
             self.leaves::<FORWARD>(field, part, node);
+            self.twigs::<FORWARD>(field, part, node);
         }
         for pass in 0..passes {
             let shift = 2 * if FORWARD { pass } else { passes - 1 - pass };
-            for piece in part.chunks_exact_mut(part.len() >> shift).zip(node << shift..) {
-                self.pass::<4, FORWARD>(field, piece, cast, cast);
+            let length = part.len() >> shift;
+            for piece in 0..1 << shift {
+                self.pass::<4, FORWARD>(field, (&mut part[piece * length..][..length], (node << shift) + piece), cast, cast);
             }
         }
         if FORWARD {
+            self.twigs::<FORWARD>(field, part, node);
             self.leaves::<FORWARD>(field, part, node);
+        }
+    }
+
+    /// The two stages within each run of four vectors.
+    #[inline(always)]
+    fn twigs<const FORWARD: bool>(&self, field: Field<S, W>, part: &mut [[u64; W]], node: usize) {
+        let (nodes, first) = (&self.twiddles::<FORWARD>().nodes, node * part.len() / 4);
+        let twiddles = nodes[first..].as_chunks::<JOINED>().0.iter();
+        let twiddles = twiddles.zip(nodes[2 * first..].as_chunks::<2>().0.as_chunks::<JOINED>().0);
+        for (runs, (upper, lower)) in part.as_chunks_mut::<4>().0.as_chunks_mut::<JOINED>().0.iter_mut().zip(twiddles) {
+            let x = field.steps::<4, JOINED, FORWARD>(
+                lockstep(|i| lockstep(|run| cast(runs[run][i]))),
+                lockstep(|i| lockstep(|run| self.simd.splat(if i < 2 { upper[run] } else { lower[run][i - 2] }))),
+            );
+            *runs = lockstep(|run| lockstep(|i| cast(x[i][run])));
         }
     }
 
     /// The stages within vectors, on transposed squares.
     #[inline(always)]
     fn leaves<const FORWARD: bool>(&self, field: Field<S, W>, part: &mut [[u64; W]], node: usize) {
-        let (simd, first) = (self.simd, (node * part.len() - self.size / W) / W);
-        let twiddles = if FORWARD { &self.forward } else { &self.inverse }.leaves.as_chunks::<W>().0;
-        for (square, twiddles) in part.as_chunks_mut::<W>().0.iter_mut().zip(twiddles.chunks_exact(W - 1).skip(first)) {
-            let twiddle = |stage: usize, i: usize| cast(twiddles[(1 << stage) + i - 1]);
-            let mut x: [S::V; W] = [field.q; W];
-            for i in 0..W {
-                x[i] = if FORWARD { cast(square[i]) } else { field.load(square[i]) };
-            }
-            x = simd.transpose(x);
-            x = simd.transpose(if FORWARD { field.split(x, twiddle) } else { field.merge(x, twiddle) });
-            for i in 0..W {
-                square[i] = if FORWARD { field.store(field.reduce(x[i])) } else { cast(x[i]) };
-            }
+        let first = (node * part.len() - self.size / W) / W * (W - 1);
+        let twiddles = self.twiddles::<FORWARD>().leaves.as_chunks::<W>().0[first..].chunks_exact(JOINED * (W - 1));
+        for (squares, twiddles) in part.as_chunks_mut::<W>().0.as_chunks_mut::<JOINED>().0.iter_mut().zip(twiddles) {
+            let columns: [_; JOINED] = lockstep(#[inline(always)] |square| {
+                self.simd.transpose(if FORWARD { cast(squares[square]) } else { field.load(squares[square]) })
+            });
+            let x = field.steps::<W, JOINED, FORWARD>(
+                lockstep(|i| lockstep(|square| columns[square][i])),
+                lockstep(|i| lockstep(|square| cast(twiddles[square * (W - 1) + i.max(1) - 1]))),
+            );
+            unrolled!(for square in JOINED => {
+                let rows = self.simd.transpose(lockstep(|i| x[i][square]));
+                squares[square] = if FORWARD { field.store(field.reduce(rows)) } else { cast(rows) };
+            });
         }
     }
+}
 
-    /// Adds the products of a term whose words begin at place `start`.
+/// A term of a sum, from the place where the sum starts.
+struct Addend<'a, const W: usize> {
+    words: &'a [[[u64; W]; SUMMED]],
+    weights: &'a [u64],
+    /// Log2 of the places that share a weight.
+    shift: u32,
+}
+
+impl<const W: usize> Addend<'_, W> {
+    /// The weights of the block that begins at a place of the ring.
     #[inline(always)]
-    fn accumulate(&self, field: Field<S, W>, (words, weight): Term, start: usize, sums: &mut [S::V; SUMMED]) {
-        let (simd, weights) = (self.simd, weight.words());
-        let shift = self.size.trailing_zeros() - weights.len().trailing_zeros();
-        prefetch(words, SUMMED * W);
-        let words = &words.as_chunks::<W>().0[..SUMMED];
-        if shift == 0 {
-            prefetch(&weights[start..], SUMMED * W);
-            let weights = &weights[start..].as_chunks::<W>().0[..SUMMED];
-            for i in 0..SUMMED {
-                sums[i] = simd.add(sums[i], field.mul(field.load(words[i]), field.load(weights[i])));
-            }
-        } else if 1 << shift >= SUMMED * W {
-            let weight = field.load([weights[start >> shift]; W]);
-            for i in 0..SUMMED {
-                sums[i] = simd.add(sums[i], field.mul(field.load(words[i]), weight));
-            }
+    fn weights<S: Simd<W>>(&self, field: Field<S, W>, place: usize) -> [S::V; SUMMED] {
+        if self.shift == 0 {
+            let weights = &self.weights[place..place + SUMMED * W];
+            prefetch(weights, SUMMED * W);
+            field.load(weights.as_chunks::<W>().0.as_chunks().0[0])
+        } else if self.shift >= (SUMMED * W).ilog2() {
+            [field.load([[self.weights[place >> self.shift]; W]])[0]; SUMMED]
         } else {
-            for i in 0..SUMMED {
-                let weight = field.load([weights[(start + i * W) >> shift]; W]);
-                sums[i] = simd.add(sums[i], field.mul(field.load(words[i]), weight));
-            }
-        }
-    }
-
-    /// Adds a few products to sums within q/2. Their high parts add up in one fused chain, and what each step of that
-    /// rounds away in another, so that only the total is reduced.
-    #[inline(always)]
-    fn chain(
-        &self,
-        field: Field<S, W>,
-        sources: &[[[u64; W]; CONVERTED]],
-        factors: &[f64],
-        sums: &mut [S::V; CONVERTED],
-    ) {
-        let (s, anchor) = (self.simd, self.simd.splat(ANCHOR));
-        let mut high = [anchor; CONVERTED];
-        for (source, &factor) in sources.iter().zip(factors) {
-            for i in 0..CONVERTED {
-                let (x, factor) = (cast(source[i]), s.splat(factor));
-                let next = s.mul_add(x, factor, high[i]);
-                sums[i] = s.add(sums[i], s.mul_add(x, factor, s.sub(high[i], next)));
-                high[i] = next;
-            }
-        }
-        for i in 0..CONVERTED {
-            let high = s.sub(high[i], anchor);
-            sums[i] =
-                field.reduce(s.add(sums[i], s.neg_mul_add(s.round(s.mul(high, field.reciprocal)), field.q, high)));
+            field.load(lockstep(|i| [self.weights[(place + i * W) >> self.shift]; W]))
         }
     }
 }
@@ -351,7 +271,7 @@ impl<S: Simd<W> + Send + Sync, const W: usize> Kernels for Vectors<S, W> {
             #[inline(always)]
             || {
                 let field = Field::new(self.simd, self.modulus.value);
-                self.outer_pass::<true>(field, vectors, |words| field.load(words), cast);
+                self.outer_pass::<true>(field, vectors, #[inline(always)] |words| field.load(words), cast);
             },
         );
         vectors
@@ -370,32 +290,34 @@ impl<S: Simd<W> + Send + Sync, const W: usize> Kernels for Vectors<S, W> {
             #[inline(always)]
             || {
                 let field = Field::new(self.simd, self.modulus.value);
-                let factor = self.simd.splat(self.modulus.centred(factor) as f64);
-                self.outer_pass::<false>(field, vectors, cast, |x| field.store(field.mul(x, factor)));
+                let factor = [self.simd.splat(self.modulus.centred(factor) as f64); 1];
+                self.outer_pass::<false>(field, vectors, cast, #[inline(always)] |x| field.store(field.mul(x, factor)));
             },
         );
     }
 
     fn sum(&self, terms: &[Term], start: usize, out: &mut [u64]) {
+        let addends = Vec::from_iter(terms.iter().map(|(words, weight)| Addend {
+            words: words.as_chunks::<W>().0.as_chunks().0,
+            weights: weight.words(),
+            shift: self.size.ilog2() - weight.words().len().ilog2(),
+        }));
         self.simd.run(
             #[inline(always)]
             || {
                 let field = Field::new(self.simd, self.modulus.value);
-                let blocks = out.as_chunks_mut::<W>().0.as_chunks_mut::<SUMMED>().0;
-                for (out, done) in blocks.iter_mut().zip((0..).step_by(SUMMED * W)) {
+                for (block, out) in out.as_chunks_mut::<W>().0.as_chunks_mut::<SUMMED>().0.iter_mut().enumerate() {
                     let mut sums = [self.simd.splat(0.0); SUMMED];
-                    for terms in terms.chunks(MOST_TERMS) {
-                        for &(words, weight) in terms {
-                            self.accumulate(field, (&words[done..], weight), start + done, &mut sums);
+                    for addends in addends.chunks(field.chained) {
+                        let mut chain = field.chain(sums);
+                        for addend in addends {
+                            prefetch(addend.words[block].as_flattened(), SUMMED * W);
+                            chain.add(field.load(addend.words[block]), addend.weights(field, start + block * SUMMED * W));
                         }
-                        for sum in &mut sums {
-                            *sum = field.reduce(*sum);
-                        }
+                        sums = chain.total();
                     }
                     prefetch(out.as_flattened(), SUMMED * W);
-                    for i in 0..SUMMED {
-                        out[i] = field.store(sums[i]);
-                    }
+                    *out = field.store(sums);
                 }
             },
         );
@@ -406,14 +328,12 @@ impl<S: Simd<W> + Send + Sync, const W: usize> Kernels for Vectors<S, W> {
             #[inline(always)]
             || {
                 let field = Field::new(self.simd, self.modulus.value);
-                let staged = staged.as_chunks_mut::<W>().0.as_chunks_mut::<CONVERTED>().0;
+                let staged = staged.as_chunks_mut::<W>().0.as_chunks_mut::<SUMMED>().0;
                 for (number, source) in sources.iter().enumerate() {
                     let source = &source[start..][..STAGED];
                     prefetch(source, STAGED);
-                    for (block, words) in source.as_chunks::<W>().0.as_chunks::<CONVERTED>().0.iter().enumerate() {
-                        for i in 0..CONVERTED {
-                            staged[block * sources.len() + number][i] = cast(field.load(words[i]));
-                        }
+                    for (block, &words) in source.as_chunks::<W>().0.as_chunks::<SUMMED>().0.iter().enumerate() {
+                        staged[block * sources.len() + number] = cast(field.load(words));
                     }
                 }
             },
@@ -425,16 +345,19 @@ impl<S: Simd<W> + Send + Sync, const W: usize> Kernels for Vectors<S, W> {
             #[inline(always)]
             || {
                 let field = Field::new(self.simd, self.modulus.value);
-                let staged = staged.as_chunks::<W>().0.as_chunks::<CONVERTED>().0.chunks_exact(factors.len());
-                for (out, sources) in out.as_chunks_mut::<W>().0.as_chunks_mut::<CONVERTED>().0.iter_mut().zip(staged) {
-                    let mut sums = [self.simd.splat(0.0); CONVERTED];
-                    for (sources, factors) in sources.chunks(CHAINED).zip(factors.chunks(CHAINED)) {
-                        self.chain(field, sources, factors, &mut sums);
+                let staged = staged.as_chunks::<W>().0.as_chunks::<SUMMED>().0;
+                let (chained, blocks) = (field.chained * 3 / 2, out.as_chunks_mut::<W>().0.as_chunks_mut::<SUMMED>().0);
+                for (block, out) in blocks.iter_mut().enumerate() {
+                    let (mut sums, mut sources) = ([self.simd.splat(0.0); SUMMED], &staged[block * factors.len()..]);
+                    for factors in factors.chunks(chained) {
+                        let mut chain = field.chain(sums);
+                        for (&source, &factor) in sources.iter().zip(factors) {
+                            chain.add(cast(source), [self.simd.splat(factor); SUMMED]);
+                        }
+                        (sums, sources) = (chain.total(), &sources[factors.len()..]);
                     }
-                    prefetch(out.as_flattened(), CONVERTED * W);
-                    for i in 0..CONVERTED {
-                        out[i] = field.store(sums[i]);
-                    }
+                    prefetch(out.as_flattened(), SUMMED * W);
+                    *out = field.store(sums);
                 }
             },
         );
@@ -492,7 +415,7 @@ mod tests {
 
     #[test]
     fn vectors_agree_with_integers() {
-        for (size, bits) in [(256, 14), (256, 50), (512, 30), (4096, 50), (1 << 14, 49), (1 << 17, 50)] {
+        for (size, bits) in [(256, 14), (256, 50), (512, 30), (1024, 46), (2048, 48), (4096, 50), (1 << 14, 49), (1 << 17, 50)] {
             let mut candidates = (1..(1 << bits) / (2 * size as u64)).rev().map(|k| 2 * size as u64 * k + 1);
             let prime = candidates.find(|&value| tfhe_ntt::prime::is_prime64(value)).unwrap();
             let (modulus, plan) = (Modulus::new(prime), Plan::try_new(size, prime).unwrap());
@@ -518,14 +441,16 @@ mod tests {
                 let weights = [Weight::All(prime - 1), Weight::Each(&uniform), Weight::Each(&uniform[..size / 8])];
                 let terms: Vec<_> =
                     weights.iter().cycle().take(25).map(|&weight| (&wide[size / 2..], weight)).collect();
-                for (count, factor) in [(1, 1), (6, prime / 2), (13, prime / 2 + 1), (20, uniform[0])] {
+                for (count, factor) in [(1, 1), (6, prime / 2), (13, prime / 2 + 1), (20, uniform[0]), (49, prime / 2)] {
                     let (mut staged, mut found) = (vec![0; count * STAGED], [0; STAGED]);
                     kernels.stage(&vec![&wide[..]; count], STAGED, &mut staged);
                     kernels.convert(&staged, &vec![modulus.centred(factor) as f64; count], &mut found);
                     let expected = wide[STAGED..].iter().map(|&word| modulus.product([word, factor, count as u64]));
                     assert!(found.into_iter().zip(expected).all(|(a, b)| a == b), "conversion, {count}");
                 }
-                let mut found = vec![0; size / 2];
+                let (mut found, largest) = (vec![0; size / 2], vec![(1 << 50) - 1; size]);
+                kernels.sum(&[(&largest[..], weights[0]); 33], 0, &mut found[..STAGED]);
+                assert_eq!(found[0], modulus.product([largest[0], prime - 1, 33]));
                 kernels.sum(&terms, size / 2, &mut found);
                 for (at, found) in (size / 2..).zip(found) {
                     assert_eq!(found, modulus.mul(wide[at], 9 * (prime - 1) + 8 * (uniform[at] + uniform[at / 8])));
