@@ -23,23 +23,29 @@ pub struct SparseMatrix<'a> {
 }
 
 pub fn linear_map(context: &Context, matrix: &SparseMatrix, inputs: &Lwes) -> Result<Vec<u64>> {
+    let mut output = memory::zeros(&[matrix.constants.len(), inputs.dimension + 1])?;
+    write_linear_map(context, matrix, inputs, &mut output)?;
+    Ok(output)
+}
+
+/// The same, into an `output` that holds zeros.
+pub fn write_linear_map(context: &Context, matrix: &SparseMatrix, inputs: &Lwes, output: &mut [u64]) -> Result<()> {
     let SparseMatrix { starts, columns, weights, constants } = *matrix;
     ensure!(
         starts.len() == constants.len() + 1
             && starts.is_sorted()
             && starts[constants.len()] as usize == columns.len()
-            && columns.len() == weights.len(),
+            && columns.len() == weights.len()
+            && output.len() == constants.len() * (inputs.dimension + 1),
         "the arrays of a sparse matrix do not fit together"
     );
     let terms = inputs.select(columns)?.rows;
-    let mut output = memory::zeros(&[constants.len(), inputs.dimension + 1])?;
     if columns.len() > DENSE * constants.len().max(inputs.rows.len()) && repeats_weights(matrix) {
         let share = constants.len().div_ceil(context.threads());
         let shares = output.par_chunks_mut(share * (inputs.dimension + 1)).enumerate();
-        context
+        return context
             .pool()
-            .install(|| shares.try_for_each(|(at, sums)| dense(context, matrix, at * share, inputs, sums)))?;
-        return Ok(output);
+            .install(|| shares.try_for_each(|(at, sums)| dense(context, matrix, at * share, inputs, sums)));
     }
     let row = |(row, sum): (usize, &mut [u64])| {
         sum[inputs.dimension] = constants[row];
@@ -51,8 +57,7 @@ pub fn linear_map(context: &Context, matrix: &SparseMatrix, inputs: &Lwes) -> Re
         });
         context.proceed()
     };
-    context.pool().install(|| output.par_chunks_mut(inputs.dimension + 1).enumerate().try_for_each(row))?;
-    Ok(output)
+    context.pool().install(|| output.par_chunks_mut(inputs.dimension + 1).enumerate().try_for_each(row))
 }
 
 /// Says whether the middle row has three terms or more for each distinct weight.

@@ -17,9 +17,27 @@ fn bytes<T>(sizes: &[usize]) -> u128 {
 pub fn zeros(sizes: &[usize]) -> Result<Vec<u64>> {
     let bytes = bytes::<u64>(sizes);
     let words = usize::try_from(bytes / 8).ok().and_then(|count| bytemuck::try_zeroed_vec(count).ok());
-    words.ok_or(Error::OutOfMemory(bytes))
+    let words: Vec<u64> = words.ok_or(Error::OutOfMemory(bytes))?;
+    #[cfg(target_os = "linux")]
+    if size_of_val(&words[..]) > LARGEST_ON_HEAP {
+        let skipped = words.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
+        let pages = &bytemuck::cast_slice::<_, u8>(&words)[skipped..];
+        // SAFETY: the whole pages lie within `words`, and this advice changes nothing that they hold.
+        unsafe { libc::madvise(pages.as_ptr().cast_mut().cast(), pages.len() & !(HUGE_PAGE - 1), libc::MADV_HUGEPAGE) };
+    }
+    Ok(words)
 }
 
+/// Has glibc keep about 60 MB of freed memory for the next tiles, which would otherwise each fault their pages in anew.
+///
+/// It keeps twice the largest block that it has unmapped (see `M_MMAP_THRESHOLD` in mallopt(3)). This block is never
+/// touched, and so costs nothing with another allocator.
+pub fn keep_freed_tiles() {
+    drop(std::hint::black_box(zeros(&[LARGEST_ON_HEAP / 8])));
+}
+
+/// Just under the size above which glibc always gives a block a mapping of its own.
+const LARGEST_ON_HEAP: usize = 31 << 20;
 const HUGE_PAGE: usize = 2 << 20;
 pub const CACHE_LINE: usize = 64;
 

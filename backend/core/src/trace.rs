@@ -4,12 +4,15 @@ use zeroize::Zeroizing;
 
 use crate::fourier::{Difference, Matrices, Prefetch, Product};
 use crate::glwe::{self, Glwes, PADDING};
-use crate::{Context, Gadget, Noise, Result, Ring, SecretKey, Seeded, glwe_encryption};
+use crate::memory::Buffer;
+use crate::simd::dispatch;
+use crate::{Context, Gadget, Isa, Noise, Result, Ring, SecretKey, Seeded, glwe_encryption};
 
 /// Matrix t < log N switches from the key under X -> X^(2^(t+1) + 1). Matrix log N + j encrypts each S_i * S_j.
 pub struct TraceKey {
     pub(crate) ring: Ring,
     matrices: Matrices,
+    isa: Isa,
 }
 
 /// Calls `visit(j, to, negated)` for where X^j goes under automorphism `step`.
@@ -19,6 +22,22 @@ fn automorphism(size: usize, step: usize, mut visit: impl FnMut(usize, usize, bo
         let exponent = j * ((2 << step) + 1);
         visit(j, exponent & (size - 1), exponent & size != 0);
     }
+}
+
+/// Writes the image of a polynomial under automorphism `step`, with its padding. It is written in order and read out
+/// of order, which is the faster way round.
+fn write_image(step: usize, values: &[f64], image: &mut [f64]) {
+    let (size, power) = (values.len(), (2usize << step) + 1);
+    // Each of Newton's steps doubles the three bits of the inverse that are right at first.
+    let inverse = (0..3).fold(power, |x, _| x.wrapping_mul(2usize.wrapping_sub(power.wrapping_mul(x))));
+    // The exponent modulo 2N is also kept at the top of a word, where its highest bit is the sign.
+    let (stride, mask) = ((inverse as u64) << (63 - size.ilog2()), size - 1);
+    let (values, mut from, mut top) = (&values[..=mask], 0usize, 0u64);
+    for x in &mut image[..size] {
+        *x = f64::from_bits(values[from & mask].to_bits() ^ (top & (1 << 63)));
+        (from, top) = (from.wrapping_add(inverse), top.wrapping_add(stride));
+    }
+    glwe::wrap(image);
 }
 
 impl TraceKey {
@@ -61,7 +80,7 @@ impl TraceKey {
     }
 
     pub(crate) fn expand(context: &Context, seeded: &Seeded, ring: Ring, gadget: Gadget) -> Result<Self> {
-        Ok(Self { ring, matrices: seeded.expand_matrices(context, ring, ring.rank, gadget)? })
+        Ok(Self { ring, isa: context.isa(), matrices: seeded.expand_matrices(context, ring, ring.rank, gadget)? })
     }
 
     pub(crate) fn gadget(&self) -> Gadget {
@@ -102,11 +121,14 @@ pub(crate) struct Tracer<'a> {
     product: Product,
     /// The image of a ciphertext under an automorphism, and zero.
     glwes: Glwes,
+    /// One polynomial of what a merge takes the image of.
+    differences: Buffer<f64>,
 }
 
 impl<'a> Tracer<'a> {
     pub(crate) fn new(key: &'a TraceKey) -> Result<Self> {
-        Ok(Self { key, product: Product::new(&key.matrices)?, glwes: Glwes::new(key.ring, 2)? })
+        let (glwes, differences) = (Glwes::new(key.ring, 2)?, Buffer::zeroed(&[key.ring.size])?);
+        Ok(Self { key, product: Product::new(&key.matrices)?, glwes, differences })
     }
 
     /// Takes the steps from `first` on, which keep only the coefficients at multiples of N / 2^first. The values
@@ -129,15 +151,17 @@ impl<'a> Tracer<'a> {
     /// automorphism negates that power of X, and the later ones fix it (Chen, Dai, Kim and Song, ePrint 2020/015).
     pub(crate) fn merge(&mut self, step: usize, even: &mut [f64], odd: &mut [f64]) {
         let size = self.key.ring.size;
-        for (even, odd) in even.chunks_mut(size + PADDING).zip(odd.chunks_mut(size + PADDING)) {
-            let shift = size >> (step + 1);
-            odd[..size].rotate_right(shift);
-            odd[..shift].iter_mut().for_each(|x| *x = -*x);
-            for (even, odd) in even.iter_mut().zip(&mut odd[..size]) {
-                (*even, *odd) = ((*even + *odd) / 2.0, (*even - *odd) / 2.0);
-            }
+        let (shift, differences) = (size >> (step + 1), &mut self.differences[..size]);
+        let polynomials = even.chunks_mut(size + PADDING).zip(odd.chunks(size + PADDING));
+        for ((even, odd), image) in polynomials.zip(self.glwes.get_mut(0).chunks_mut(size + PADDING)) {
+            let (straight, wrapped) = odd[..size].split_at(size - shift);
+            dispatch!(self.key.isa, |_simd| for (at, odd, sign) in [(0, wrapped, -1.0), (shift, straight, 1.0)] {
+                for ((even, odd), difference) in even[at..].iter_mut().zip(odd).zip(&mut differences[at..]) {
+                    (*even, *difference) = ((*even + sign * odd) / 2.0, (*even - sign * odd) / 2.0);
+                }
+            });
+            write_image(step, differences, image);
         }
-        self.take_image(step, odd);
         self.add_image(step, even, &mut self.key.after(step, 1));
     }
 
@@ -155,11 +179,7 @@ impl<'a> Tracer<'a> {
     fn take_image(&mut self, step: usize, value: &[f64]) {
         let size = self.key.ring.size;
         for (index, image) in self.glwes.get_mut(0).chunks_mut(size + PADDING).enumerate() {
-            let (values, places) = (glwe::polynomial(value, size, index), &mut image[..size]);
-            automorphism(size, step, |j, to, negated| {
-                places[to] = f64::from_bits(values[j].to_bits() ^ u64::from(negated) << 63)
-            });
-            glwe::wrap(image);
+            write_image(step, glwe::polynomial(value, size, index), image);
         }
     }
 

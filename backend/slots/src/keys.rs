@@ -95,6 +95,8 @@ impl Keys {
         for (found, wanted) in parts.iter().map(|part| part.bodies.len()).zip(wanted) {
             ensure!(found == wanted, "a key has {found} words, where its parameters need {wanted}");
         }
+        // The arguments of each GLWE ciphertext take tens of megabytes, and are freed together once it is packed.
+        lathe_core::keep_freed_tiles();
         let (chain, embedding) = (Chain::new(context, parameters)?, Embedding::new(parameters.ring_size));
         let Key::Trace(trace) = parameters.trace_key(ring)?.expand(context, &parts[0])? else {
             unreachable!("a key has the kind of its specification")

@@ -8,7 +8,7 @@ use super::modulus::SHORTEST_RUN;
 use super::{Limb, Permutation, Polynomial, Prime, Rns, Row, Term, Weight, divide, each, transposed};
 
 /// The places of a limb that go through all baby steps together, in the second-level cache.
-const BLOCK: usize = 1024;
+const BLOCK: usize = 2048;
 /// The words between two blocks of scratch space, which keep their equal places in different sets of the cache.
 const GAP: usize = 72;
 
@@ -85,7 +85,8 @@ impl Rns<'_> {
         let (count, primes) = (ciphertext[0].len(), self.extended(ciphertext[0].len()));
         let sums = transposed(self.with_digits(context, &ciphertext[1], |i, digits| {
             let body = ciphertext[0].get(i).map(|body| (&body[..], self.extension(primes[i])));
-            let rotated = rotations.iter().map(|&rotation| self.rotated(primes[i], rotation, (count, i), (digits, body), &[]));
+            let rotated =
+                rotations.iter().map(|&rotation| self.rotated(primes[i], rotation, (count, i), (digits, body), &[]));
             Ok(rotated.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
         })?);
         each(context, rotations.len(), |number| {
@@ -155,10 +156,9 @@ impl Rns<'_> {
                 }
             }
             for (number, product) in products.iter_mut().enumerate() {
-                let terms = giants[number / 2]
-                    .diagonals
-                    .iter()
-                    .map(|&(baby, plaintext)| (&steps[(2 * baby + number % 2) * (block + GAP)..], plaintext.weight(in_key)));
+                let terms = giants[number / 2].diagonals.iter().map(|&(baby, plaintext)| {
+                    (&steps[(2 * baby + number % 2) * (block + GAP)..], plaintext.weight(in_key))
+                });
                 prime.sum_into(&terms.collect::<Vec<_>>(), start, &mut product[start..][..block]);
             }
         }

@@ -24,21 +24,15 @@ impl Permutation {
     }
 
     pub fn apply(&self, limb: &[u64]) -> Result<Limb> {
-        let mut moved = Limb::unfilled(self.0.len())?;
-        self.gather(limb, 0, &mut moved);
-        Ok(moved)
+        Limb::collect(self.0.iter().map(|&from| limb[from as usize]))
     }
 
-    /// Fills `out` with the result from place `start` on.
-    pub fn gather(&self, limb: &[u64], start: usize, out: &mut [u64]) {
-        out.iter_mut().zip(&self.0[start..]).for_each(|(word, &from)| *word = limb[from as usize]);
-    }
-
-    /// The same for an automorphism, which takes each aligned block whole from another. The block is read out of order,
-    /// so the next one is asked for meanwhile.
+    /// Fills `out` with the aligned block of an automorphism's result that begins at `start`. It comes whole from
+    /// another block. That is read out of order, so the next one is asked for meanwhile.
     pub(super) fn gather_block(&self, limb: &[u64], start: usize, out: &mut [u64]) {
         let mask = out.len() - 1;
-        let [source, next] = [start, start + out.len()].map(|at| &limb[self.0[at % limb.len()] as usize & !mask..][..=mask]);
+        let [source, next] =
+            [start, start + out.len()].map(|at| &limb[self.0[at % limb.len()] as usize & !mask..][..=mask]);
         let lines = out.as_chunks_mut::<8>().0.iter_mut().zip(self.0[start..].as_chunks::<8>().0);
         for ((words, places), next) in lines.zip(next.as_chunks::<8>().0) {
             prefetch_into::<false>(next.as_ptr().cast());

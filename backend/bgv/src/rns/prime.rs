@@ -97,10 +97,13 @@ impl Prime {
         }
         if let Some(&(first, ..)) = fast.first() {
             let mut staged = Zeroizing::new(vec![0; sources.len() * STAGED]);
+            let (mut upcoming, count) = (sources.to_vec(), fast.len());
             for start in (0..targets[0].0.size).step_by(STAGED) {
                 first.stage(sources, start, &mut staged);
-                for (kernels, factors, limb) in &mut fast {
-                    kernels.convert(&staged, factors, &mut limb[start..][..STAGED]);
+                upcoming.iter_mut().for_each(|source| *source = &source[STAGED..]);
+                for (number, (kernels, factors, limb)) in fast.iter_mut().enumerate() {
+                    let share = &upcoming[number * sources.len() / count..(number + 1) * sources.len() / count];
+                    kernels.convert(&staged, factors, share, &mut limb[start..][..STAGED]);
                 }
             }
         }

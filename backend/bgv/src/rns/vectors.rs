@@ -30,8 +30,9 @@ pub trait Kernels: Send + Sync {
     fn sum(&self, terms: &[Term], start: usize, out: &mut [u64]);
     /// Writes `STAGED` words of each source, which are below 2^50, as doubles in the order that `convert` reads.
     fn stage(&self, sources: &[&[u64]], start: usize, staged: &mut [u64]);
-    /// Fills `out` with the sum of the staged sources times these centred factors.
-    fn convert(&self, staged: &[u64], factors: &[f64], out: &mut [u64]);
+    /// Fills `out` with the sum of the staged sources times these centred factors. Meanwhile it asks for as many
+    /// words of each `upcoming` source, so that staging does not wait for memory.
+    fn convert(&self, staged: &[u64], factors: &[f64], upcoming: &[&[u64]], out: &mut [u64]);
 }
 
 /// The kernels, if the instruction set has a fused multiply-add. `roots` is the transform of X, whose order they keep.
@@ -112,7 +113,14 @@ impl<S: Simd<W>, const W: usize> Vectors<S, W> {
         let pieces: [_; R] = from_fn(|_| rest.split_off_mut(..length).expect("a part has R pieces"));
         macro_rules! begin {
             ($at:expr) => {
-                field.step::<R, 1, FORWARD>(lockstep(#[inline(always)] |i| enter(pieces[i][$at])), 0, twiddles)
+                field.step::<R, 1, FORWARD>(
+                    lockstep(
+                        #[inline(always)]
+                        |i| enter(pieces[i][$at]),
+                    ),
+                    0,
+                    twiddles,
+                )
             };
         }
         macro_rules! end {
@@ -187,7 +195,12 @@ impl<S: Simd<W>, const W: usize> Vectors<S, W> {
             let shift = 2 * if FORWARD { pass } else { passes - 1 - pass };
             let length = part.len() >> shift;
             for piece in 0..1 << shift {
-                self.pass::<4, FORWARD>(field, (&mut part[piece * length..][..length], (node << shift) + piece), cast, cast);
+                self.pass::<4, FORWARD>(
+                    field,
+                    (&mut part[piece * length..][..length], (node << shift) + piece),
+                    cast,
+                    cast,
+                );
             }
         }
         if FORWARD {
@@ -217,9 +230,10 @@ impl<S: Simd<W>, const W: usize> Vectors<S, W> {
         let first = (node * part.len() - self.size / W) / W * (W - 1);
         let twiddles = self.twiddles::<FORWARD>().leaves.as_chunks::<W>().0[first..].chunks_exact(JOINED * (W - 1));
         for (squares, twiddles) in part.as_chunks_mut::<W>().0.as_chunks_mut::<JOINED>().0.iter_mut().zip(twiddles) {
-            let columns: [_; JOINED] = lockstep(#[inline(always)] |square| {
-                self.simd.transpose(if FORWARD { cast(squares[square]) } else { field.load(squares[square]) })
-            });
+            let columns: [_; JOINED] = lockstep(
+                #[inline(always)]
+                |square| self.simd.transpose(if FORWARD { cast(squares[square]) } else { field.load(squares[square]) }),
+            );
             let x = field.steps::<W, JOINED, FORWARD>(
                 lockstep(|i| lockstep(|square| columns[square][i])),
                 lockstep(|i| lockstep(|square| cast(twiddles[square * (W - 1) + i.max(1) - 1]))),
@@ -246,7 +260,7 @@ impl<const W: usize> Addend<'_, W> {
     fn weights<S: Simd<W>>(&self, field: Field<S, W>, place: usize) -> [S::V; SUMMED] {
         if self.shift == 0 {
             let weights = &self.weights[place..place + SUMMED * W];
-            prefetch(weights, SUMMED * W);
+            prefetch(weights, AHEAD, SUMMED * W);
             field.load(weights.as_chunks::<W>().0.as_chunks().0[0])
         } else if self.shift >= (SUMMED * W).ilog2() {
             [field.load([[self.weights[place >> self.shift]; W]])[0]; SUMMED]
@@ -256,11 +270,11 @@ impl<const W: usize> Addend<'_, W> {
     }
 }
 
-/// Asks for `count` words that lie `AHEAD` of these.
+/// Asks for `count` words that lie `ahead` of these.
 #[inline(always)]
-fn prefetch(words: &[u64], count: usize) {
-    for line in (AHEAD..AHEAD + count).step_by(8) {
-        prefetch_into::<true>(words.as_ptr().wrapping_add(line).cast());
+fn prefetch(words: &[u64], ahead: usize, count: usize) {
+    for line in (0..count).step_by(8) {
+        prefetch_into::<true>(words.as_ptr().wrapping_add(ahead + line).cast());
     }
 }
 
@@ -271,7 +285,13 @@ impl<S: Simd<W> + Send + Sync, const W: usize> Kernels for Vectors<S, W> {
             #[inline(always)]
             || {
                 let field = Field::new(self.simd, self.modulus.value);
-                self.outer_pass::<true>(field, vectors, #[inline(always)] |words| field.load(words), cast);
+                self.outer_pass::<true>(
+                    field,
+                    vectors,
+                    #[inline(always)]
+                    |words| field.load(words),
+                    cast,
+                );
             },
         );
         vectors
@@ -291,7 +311,13 @@ impl<S: Simd<W> + Send + Sync, const W: usize> Kernels for Vectors<S, W> {
             || {
                 let field = Field::new(self.simd, self.modulus.value);
                 let factor = [self.simd.splat(self.modulus.centred(factor) as f64); 1];
-                self.outer_pass::<false>(field, vectors, cast, #[inline(always)] |x| field.store(field.mul(x, factor)));
+                self.outer_pass::<false>(
+                    field,
+                    vectors,
+                    cast,
+                    #[inline(always)]
+                    |x| field.store(field.mul(x, factor)),
+                );
             },
         );
     }
@@ -311,12 +337,15 @@ impl<S: Simd<W> + Send + Sync, const W: usize> Kernels for Vectors<S, W> {
                     for addends in addends.chunks(field.chained) {
                         let mut chain = field.chain(sums);
                         for addend in addends {
-                            prefetch(addend.words[block].as_flattened(), SUMMED * W);
-                            chain.add(field.load(addend.words[block]), addend.weights(field, start + block * SUMMED * W));
+                            prefetch(addend.words[block].as_flattened(), AHEAD, SUMMED * W);
+                            chain.add(
+                                field.load(addend.words[block]),
+                                addend.weights(field, start + block * SUMMED * W),
+                            );
                         }
                         sums = chain.total();
                     }
-                    prefetch(out.as_flattened(), SUMMED * W);
+                    prefetch(out.as_flattened(), AHEAD, SUMMED * W);
                     *out = field.store(sums);
                 }
             },
@@ -331,7 +360,6 @@ impl<S: Simd<W> + Send + Sync, const W: usize> Kernels for Vectors<S, W> {
                 let staged = staged.as_chunks_mut::<W>().0.as_chunks_mut::<SUMMED>().0;
                 for (number, source) in sources.iter().enumerate() {
                     let source = &source[start..][..STAGED];
-                    prefetch(source, STAGED);
                     for (block, &words) in source.as_chunks::<W>().0.as_chunks::<SUMMED>().0.iter().enumerate() {
                         staged[block * sources.len() + number] = cast(field.load(words));
                     }
@@ -340,7 +368,7 @@ impl<S: Simd<W> + Send + Sync, const W: usize> Kernels for Vectors<S, W> {
         );
     }
 
-    fn convert(&self, staged: &[u64], factors: &[f64], out: &mut [u64]) {
+    fn convert(&self, staged: &[u64], factors: &[f64], upcoming: &[&[u64]], out: &mut [u64]) {
         self.simd.run(
             #[inline(always)]
             || {
@@ -349,6 +377,9 @@ impl<S: Simd<W> + Send + Sync, const W: usize> Kernels for Vectors<S, W> {
                 let (chained, blocks) = (field.chained * 3 / 2, out.as_chunks_mut::<W>().0.as_chunks_mut::<SUMMED>().0);
                 for (block, out) in blocks.iter_mut().enumerate() {
                     let (mut sums, mut sources) = ([self.simd.splat(0.0); SUMMED], &staged[block * factors.len()..]);
+                    for source in upcoming {
+                        prefetch(source, block * SUMMED * W, SUMMED * W);
+                    }
                     for factors in factors.chunks(chained) {
                         let mut chain = field.chain(sums);
                         for (&source, &factor) in sources.iter().zip(factors) {
@@ -356,7 +387,7 @@ impl<S: Simd<W> + Send + Sync, const W: usize> Kernels for Vectors<S, W> {
                         }
                         (sums, sources) = (chain.total(), &sources[factors.len()..]);
                     }
-                    prefetch(out.as_flattened(), SUMMED * W);
+                    prefetch(out.as_flattened(), AHEAD, SUMMED * W);
                     *out = field.store(sums);
                 }
             },
@@ -415,7 +446,9 @@ mod tests {
 
     #[test]
     fn vectors_agree_with_integers() {
-        for (size, bits) in [(256, 14), (256, 50), (512, 30), (1024, 46), (2048, 48), (4096, 50), (1 << 14, 49), (1 << 17, 50)] {
+        for (size, bits) in
+            [(256, 14), (256, 50), (512, 30), (1024, 46), (2048, 48), (4096, 50), (1 << 14, 49), (1 << 17, 50)]
+        {
             let mut candidates = (1..(1 << bits) / (2 * size as u64)).rev().map(|k| 2 * size as u64 * k + 1);
             let prime = candidates.find(|&value| tfhe_ntt::prime::is_prime64(value)).unwrap();
             let (modulus, plan) = (Modulus::new(prime), Plan::try_new(size, prime).unwrap());
@@ -441,10 +474,11 @@ mod tests {
                 let weights = [Weight::All(prime - 1), Weight::Each(&uniform), Weight::Each(&uniform[..size / 8])];
                 let terms: Vec<_> =
                     weights.iter().cycle().take(25).map(|&weight| (&wide[size / 2..], weight)).collect();
-                for (count, factor) in [(1, 1), (6, prime / 2), (13, prime / 2 + 1), (20, uniform[0]), (49, prime / 2)] {
+                for (count, factor) in [(1, 1), (6, prime / 2), (13, prime / 2 + 1), (20, uniform[0]), (49, prime / 2)]
+                {
                     let (mut staged, mut found) = (vec![0; count * STAGED], [0; STAGED]);
                     kernels.stage(&vec![&wide[..]; count], STAGED, &mut staged);
-                    kernels.convert(&staged, &vec![modulus.centred(factor) as f64; count], &mut found);
+                    kernels.convert(&staged, &vec![modulus.centred(factor) as f64; count], &[], &mut found);
                     let expected = wide[STAGED..].iter().map(|&word| modulus.product([word, factor, count as u64]));
                     assert!(found.into_iter().zip(expected).all(|(a, b)| a == b), "conversion, {count}");
                 }

@@ -80,7 +80,7 @@ impl Cpu<'_> {
             }
             starts.push(columns.len() as u32);
         }
-        let apply = |copy: usize| {
+        let apply = |(copy, output): (usize, &mut [u64])| {
             let [masked, bare] = [false, true].map(|plain| {
                 rows.iter()
                     .filter(|it| it.0 == plain)
@@ -92,15 +92,11 @@ impl Cpu<'_> {
                 constants[row] = constants[row].wrapping_add(bare[at].wrapping_mul(weight))
             });
             let matrix = SparseMatrix { starts: &starts, columns: &columns, weights: &weights, constants: &constants };
-            lathe_core::linear_map(context, &matrix, &Lwes::new(width - 1, &masked)?)
+            lathe_core::write_linear_map(context, &matrix, &Lwes::new(width - 1, &masked)?, output)
         };
         let (copies, each) = (call.tile.size(), matrix.constants.len() * width);
-        if copies == 1 || each == 0 {
-            return Ok(apply(0)?);
-        }
         let mut words = lathe_core::zeros(&[copies, each])?;
-        let fill = |(copy, words): (usize, &mut [u64])| apply(copy).map(|made| words.copy_from_slice(&made));
-        context.pool().install(|| words.par_chunks_mut(each).enumerate().try_for_each(fill))?;
+        context.pool().install(|| words.par_chunks_mut(each.max(1)).enumerate().try_for_each(apply))?;
         Ok(words)
     }
 
