@@ -88,11 +88,12 @@ impl<'a> Chain<'a> {
                 }) $(, $($pairs)*)?)
             };
         }
-        // The commonest shapes have loops of a known length, which keep the digits in registers.
+        // The commonest shapes have loops of a known length, which keep the digits in registers. Four rows
+        // leave no room for the factors of four pairs.
         match (key.shape.rows(), key.pairs) {
             (2, 2 | 4) => by_rows!(2, 2 4),
             (3, 2 | 4) => by_rows!(3, 2 4),
-            (4, 2 | 4) if key.shape.columns == 2 => by_rows!(4, 2 4),
+            (4, 2) if key.shape.columns == 2 => by_rows!(4, 2),
             _ => by_rows!(0),
         }
     }
