@@ -47,6 +47,8 @@ a program with tables as far as any other.
 """
 SECONDS_PER_STEP = 0.005
 """About the least that TFHE takes for each scalar step of a deep polynomial."""
+WINNERS_EFFORT = 3000
+"""A bounded search gets this much more effort once it has a program, since BGV is then likely to be the scheme."""
 MOST_PACKED = 2**13
 """The longest array whose bits are packed side by side. Each bit of a longer one fills a ring, so packing gains
 nothing.
@@ -321,6 +323,7 @@ class _Search:
                 if self._old:
                     self._price_on(self._old, placement)
                 elif found := cheapest(placement.computation, self._goal, self._cost):
+                    self._effort.left += 0 if self._best else WINNERS_EFFORT
                     self._best, self._cost = (placement, found), assess(found, placement.computation, self._goal).cost
 
     def _price_on(self, old: BgvParameters, placement: Placement) -> None:

@@ -75,11 +75,15 @@ def tfhe_floor(graph: Graph, packed: CompiledProgram, table_lookups: float, requ
 
 
 def _needed_work(graph: Graph) -> dict[str, int]:
-    """Counts the scalar steps of each secret node, on no more elements than its readers take."""
+    """Counts the scalar steps of each secret node, on no more elements than its readers take. A node whose range is a
+    single value takes none.
+    """
     taken, found = Counter({name: prod(graph.shapes[name]) for name in graph.outputs.values()}), {}
+    ranges = Ranges(graph)
     for name in reversed(secret_nodes(graph)):
         node, size = graph.nodes[name], prod(graph.shapes[name])
         steps = graph.work([name]) * min(taken[name], size) // max(size, 1)
+        steps *= bool(node.body) or span(ranges.hull(name)) > 1
         taken.update(dict.fromkeys(node.names, steps))
         found[name] = 0 if node.op in MOVES else steps
     return found
