@@ -36,7 +36,9 @@ impl Permutation {
         let lines = out.as_chunks_mut::<8>().0.iter_mut().zip(self.0[start..].as_chunks::<8>().0);
         for ((words, places), next) in lines.zip(next.as_chunks::<8>().0) {
             prefetch_into::<false>(next.as_ptr().cast());
-            *words = places.map(|from| source[from as usize & mask]);
+            for i in 0..8 {
+                words[i] = source[places[i] as usize & mask];
+            }
         }
     }
 
@@ -50,4 +52,22 @@ impl Permutation {
 
 fn reversed(size: usize, number: usize) -> usize {
     number.reverse_bits() >> (usize::BITS - size.ilog2())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_automorphism_moves_whole_blocks() -> Result<()> {
+        let limb = Vec::from_iter(0..256);
+        for (power, block) in [(5, 8), (25, 64), (257, 16), (511, 32), (3, 256)] {
+            let (permutation, mut found) = (Permutation::automorphism(256, power), vec![0; 256]);
+            for (number, out) in found.chunks_mut(block).enumerate() {
+                permutation.gather_block(&limb, number * block, out);
+            }
+            assert_eq!(found, permutation.apply(&limb)?[..]);
+        }
+        Ok(())
+    }
 }
