@@ -17,9 +17,9 @@ from lathe.optimizer.slots.sizes import diagonal_words, expanded_bytes, transfor
 class Prices(NamedTuple):
     """Seconds for each word of a limb, on the machine of the shipped profile."""
 
-    transform: float = 0.19e-9
+    transform: float = 0.165e-9
     """The price of an NTT, for each word and each of its log2 N stages."""
-    product: float = 0.22e-9
+    product: float = 0.2e-9
     """The price of each term of a sum of products."""
     stream: float = 0.8e-9
     """The price of a term whose weights come from memory."""
@@ -98,7 +98,7 @@ class Steps:
         total = self.switch(key, limbs, limbs) + 8 * limbs * self.stream
         for limbs, level in zip(range(key.primes, 0, -1), levels[:: -1 if inverse else 1], strict=False):
             extended, rotation = limbs + key.special_primes, self.key_product(key, limbs, True)
-            giant = self.division(extended, limbs) + self.digits(key, limbs) + rotation + 4 * extended * self.stream
+            giant = self.division(extended, limbs) + self.digits(key, limbs) + rotation + 2 * extended * self.stream
             products = 2 * level.diagonals * self.product + diagonal_words(self.size, level) / self.size * self.stream
             total += self.digits(key, limbs) + (level.babies - 1) * rotation + extended * products
             total += (level.giants - 1) * giant + 2 * self.division(extended, limbs - 1)
