@@ -60,6 +60,13 @@ def test_the_compiler_unfolds_further_for_idle_threads_and_seeds_keys_for_a_limi
     assert limited.parameters.seeded_keys and limited.evaluation_key_bytes <= 30e6
 
 
+def test_a_program_unfolds_its_extended_lookups():
+    table = lathe.table([value * 7 % 32 for value in range(32)])
+    program = lathe.compile(lathe.function(x=lathe.Int(0, 31))(lambda x: table[x]), pattern="extended")
+    assert program.report.parameters.unfolding > 1
+    assert program.run(x=29) == 29 * 7 % 32
+
+
 def test_a_block_binary_key_is_the_start_of_the_glwe_key():
     keys = lathe.compile(square, keys="block-binary", security=80, p_fail="2^-20").keygen()
     small, large = (secret_bytes(keys, name) for name in ("small", "large"))

@@ -43,7 +43,7 @@ def test_settings_that_cannot_hold_are_refused(settings, message):
     [
         ({"keys": "block-binary", "pattern": "ks-free"}, 'keys="binary" would work'),
         ({"keys": "block-binary", "bounds": {"block_length": 9}}, "the bound on block_length is too tight"),
-        ({"pattern": "extended", "bounds": {"unfolding": 2, "extension": 16}}, '"unfolding": 1.* would work'),
+        ({"pattern": "extended", "bounds": {"unfolding": 2, "extension": 16}}, "the bound on extension is too tight"),
     ],
 )
 def test_a_method_that_cannot_serve_is_named(settings, advice):
