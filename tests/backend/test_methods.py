@@ -39,7 +39,7 @@ def test_a_forced_method_runs_through_files(method, tmp_path):
     (options, fields), source = FORCED[method], tmp_path / "f.py"
     source.write_text(SOURCE)
     program, keys, inputs, results = (tmp_path / name for name in ("f.lathe", "keys", "in", "out"))
-    report = lathe_command("compile", source, "-o", program, *GOAL, *options, "--json").json
+    report = lathe_command("compile", source, "-o", program, *GOAL, *options, "--pattern", "ks-pbs", "--json").json
     assert fields.items() <= report["parameters"].items()
     audit = lathe_command("check", program, *GOAL, "--json").json
     assert audit["ok"] and audit["security_assumptions"] == report["security_assumptions"]
