@@ -113,7 +113,7 @@ def test_a_paired_circuit_bootstrap_reads_two_bits(rows, columns, rotations):
 def test_a_first_layer_of_lookups_gets_a_set_with_no_key_switch():
     function = lathe.function(x=Int(0, 2**16 - 1), y=Int(0, 2**16 - 1))(lambda x, y: x < y)
     program = lathe.compile(function, scheme="tfhe", p_fail="2^-40")
-    later, first = program.report.parameter_sets
+    later, first = sorted(program.report.parameter_sets, key=lambda each: each.blind_rotations)
     assert first.blind_rotations >= 3 * later.blind_rotations
     assert first.parameters.lwe_dimension < 0.8 * later.parameters.lwe_dimension
     assert [program.simulate(x=x, y=40_000) for x in (39_999, 40_000)] == [1, 0]
