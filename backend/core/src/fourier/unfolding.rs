@@ -60,7 +60,7 @@ pub struct UnfoldedKey {
     pub(super) steps: Matrices,
     monomials: Monomials,
     /// By the logarithm of their slots. Each is made when a rotation first needs it.
-    extensions: [OnceLock<Extension>; WIDEST_EXTENSION.ilog2() as usize + 1],
+    extensions: Box<[OnceLock<Extension>; WIDEST_EXTENSION.ilog2() as usize + 1]>,
     /// G's entry at each level, scaled as the key is.
     pub(super) weights: Vec<f64>,
 }
