@@ -199,7 +199,7 @@ def test_refusals(body, table, index, options, message):
     ("op", "change", "message"),
     [
         ("read_table", {"starts": np.array([2048], np.uint32)}, "out of range"),
-        ("read_table", {"starts": np.array([1], np.uint32)}, "no line"),
+        ("read_table", {"starts": np.array([1], np.uint32)}, "outside its secret table"),
         ("read_table", {"name": "x"}, "another form"),
         ("input_bits", {"positions": np.full(11, 11, np.uint32)}, "out of range"),
         ("input_bits", {"names": ("t",)}, "another form|wrong"),
