@@ -81,20 +81,22 @@ impl<'a> Chain<'a> {
                 twist: extension.twist(exponents, slot),
             }));
         }
-        macro_rules! by_rows {
-            ($rows:literal $(, $($pairs:literal)*)?) => {
+        macro_rules! by_shape {
+            ($rows:literal, $columns:literal $(, $($pairs:literal)*)?) => {
                 with_pairs!(key.pairs, |PAIRS, TERMS| paced!(key.steps.plan.isa, ahead, |s, ahead| {
-                    self.multiply_on::<_, _, PAIRS, TERMS, $rows>(s, (extension, step), &slots, ahead)
+                    self.multiply_on::<_, _, PAIRS, TERMS, $rows, $columns>(s, (extension, step), &slots, ahead)
                 }) $(, $($pairs)*)?)
             };
         }
         // The commonest shapes have loops of a known length, which keep the digits in registers. Four rows
         // leave no room for the factors of four pairs.
-        match (key.shape.rows(), key.pairs) {
-            (2, 2 | 4) => by_rows!(2, 2 4),
-            (3, 2 | 4) => by_rows!(3, 2 4),
-            (4, 2) if key.shape.columns == 2 => by_rows!(4, 2),
-            _ => by_rows!(0),
+        match (key.shape.rows(), key.shape.columns, key.pairs) {
+            (2, 2, 2 | 4) => by_shape!(2, 2, 2 4),
+            (3, 3, 2 | 4) => by_shape!(3, 3, 2 4),
+            (4, 2, 2) => by_shape!(4, 2, 2),
+            (4, 4, 2) => by_shape!(4, 4, 2),
+            (5, 5, 2) => by_shape!(5, 5, 2),
+            _ => by_shape!(0, 0),
         }
     }
 
@@ -108,8 +110,8 @@ impl<'a> Chain<'a> {
         for (slot, (start, matrix)) in self.starts(extension, member).zip(matrices).enumerate() {
             let twist = extension.twist(exponents, slot);
             match shape.rows() {
-                2 => dispatch!(isa, |s| self.multiply_by_on::<_, _, 2>(s, matrix, start, twist)),
-                _ => dispatch!(isa, |s| self.multiply_by_on::<_, _, 0>(s, matrix, start, twist)),
+                2 => dispatch!(isa, |s| self.multiply_by_on::<_, _, 2, 2>(s, matrix, start, twist)),
+                _ => dispatch!(isa, |s| self.multiply_by_on::<_, _, 0, 0>(s, matrix, start, twist)),
             }
         }
         self.mix::<true>(extension, first, vectors);
@@ -122,7 +124,11 @@ impl<'a> Chain<'a> {
             for start in self.starts(extension, member) {
                 let polynomials = self.rows[start..].chunks_mut(shape.gadget.levels * (shape.size + ROW_GAP));
                 for rows in polynomials.take(shape.columns) {
-                    ahead = paced!(plan.isa, ahead, |s, ahead| decompose(s, plan, shape, rows, ahead));
+                    ahead = if ahead.alternates() {
+                        dispatch!(plan.isa, |s| decompose(s, plan, shape, rows, ahead.alternately()))
+                    } else {
+                        paced!(plan.isa, ahead, |s, ahead| decompose(s, plan, shape, rows, ahead))
+                    };
                 }
             }
         }
@@ -160,9 +166,16 @@ impl<'a> Chain<'a> {
         }
     }
 
-    /// `ROWS` is as in [`sizes`].
+    /// `ROWS` and `COLUMNS` are as in [`sizes`].
     #[inline(always)]
-    fn multiply_on<const W: usize, S: Simd<W>, const PAIRS: usize, const TERMS: usize, const ROWS: usize>(
+    fn multiply_on<
+        const W: usize,
+        S: Simd<W>,
+        const PAIRS: usize,
+        const TERMS: usize,
+        const ROWS: usize,
+        const COLUMNS: usize,
+    >(
         &mut self,
         s: S,
         (extension, step): (&Extension, usize),
@@ -170,7 +183,7 @@ impl<'a> Chain<'a> {
         mut ahead: Prefetch,
     ) {
         let (key, leaves) = (self.key, self.key.shape.size / (2 * W * W));
-        let (rows, columns, levels) = sizes::<ROWS>(key.shape);
+        let (rows, columns, levels) = sizes::<ROWS, COLUMNS>(key.shape);
         let weights = &key.weights[..levels];
         let terms: &[[Complex<S::V>; TERMS]] = bytemuck::cast_slice(key.terms(step));
         // The chunks are taken from the prefetcher's streams in turn.
@@ -189,7 +202,7 @@ impl<'a> Chain<'a> {
                         for vector in 0..W {
                             let terms = &terms[vector * rows * columns..][..rows * columns];
                             let entries = Entries { factors: factors.at(s, &roots, vector), terms, weights };
-                            spectra.multiply::<W, S, ROWS>(
+                            spectra.multiply::<W, S, ROWS, COLUMNS>(
                                 s,
                                 leaf * W + vector,
                                 #[inline(always)]
@@ -207,17 +220,17 @@ impl<'a> Chain<'a> {
     }
 
     #[inline(always)]
-    fn multiply_by_on<const W: usize, S: Simd<W>, const ROWS: usize>(
+    fn multiply_by_on<const W: usize, S: Simd<W>, const ROWS: usize, const COLUMNS: usize>(
         &mut self,
         s: S,
         matrix: &[f64],
         start: usize,
         twist: Option<&[f64]>,
     ) {
-        let (rows, columns, _) = sizes::<ROWS>(self.key.shape);
+        let (rows, columns, _) = sizes::<ROWS, COLUMNS>(self.key.shape);
         let mut spectra = self.spectra::<S::V>(start, twist);
         for (vector, entries) in bytemuck::cast_slice(matrix).chunks_exact(rows * columns).enumerate() {
-            spectra.multiply::<W, S, ROWS>(s, vector, |row, column| entries[column * rows + row]);
+            spectra.multiply::<W, S, ROWS, COLUMNS>(s, vector, |row, column| entries[column * rows + row]);
         }
     }
 
@@ -251,12 +264,16 @@ fn decompose<const W: usize, S: Simd<W>>(
     let (length, row_length) = (shape.size / (2 * W), (shape.size + ROW_GAP) / (2 * W));
     let (first, others) = rows.split_at_mut(row_length);
     plan.later_passes::<W, S, true>(s, first, &mut ahead);
-    plan.passes[0].apply::<W, S, true>(s, first, 0, length, &mut ahead);
-    for (at, row) in others.chunks_mut(row_length).enumerate() {
-        row.copy_from_slice(first);
-        Level::new(shape.gadget, at + 1).keep_digits::<W, S, false>(s, &mut row[..length], &mut ahead);
+    if shape.gadget.levels == 1 {
+        Level::new(shape.gadget, 0).join_into_digits(s, &plan.passes[0], &mut first[..length], &mut ahead);
+    } else {
+        plan.passes[0].apply::<W, S, true>(s, first, 0, length, &mut ahead);
+        for (at, row) in others.chunks_mut(row_length).enumerate() {
+            row.copy_from_slice(first);
+            Level::new(shape.gadget, at + 1).keep_digits::<W, S, false>(s, &mut row[..length], &mut ahead);
+        }
+        Level::new(shape.gadget, 0).keep_digits::<W, S, true>(s, &mut first[..length], &mut ahead);
     }
-    Level::new(shape.gadget, 0).keep_digits::<W, S, true>(s, &mut first[..length], &mut ahead);
     for row in rows.chunks_mut(row_length) {
         plan.passes[0].apply::<W, S, false>(s, row, 0, length, &mut ahead);
         plan.later_passes::<W, S, false>(s, row, &mut ahead);

@@ -6,7 +6,7 @@ use bytemuck::Zeroable;
 
 use super::accumulation::reduced;
 use super::butterfly::{Butterflies, Complex};
-use super::plan::{Pass, split_mut};
+use super::plan::{Pass, split_mut, with_radix};
 use super::prefetch::Prefetch;
 use crate::Gadget;
 use crate::glwe::PADDING;
@@ -40,7 +40,13 @@ impl Level {
     #[inline(always)]
     fn digit<const W: usize, S: Simd<W>, const FIRST: bool>(self, s: S, x: S::V) -> S::V {
         let above = if FIRST { x } else { s.mul(x, s.splat(self.scale)) };
-        s.sub(s.mul_add(s.fraction(above), s.splat(self.base), s.splat(WHOLE)), s.splat(WHOLE))
+        self.leading(s, s.fraction(above))
+    }
+
+    /// The first digit of a fraction.
+    #[inline(always)]
+    fn leading<const W: usize, S: Simd<W>>(self, s: S, fraction: S::V) -> S::V {
+        s.sub(s.mul_add(fraction, s.splat(self.base), s.splat(WHOLE)), s.splat(WHOLE))
     }
 
     /// Replaces each value in `row` by its digit.
@@ -51,14 +57,42 @@ impl Level {
         row: &mut [Complex<S::V>],
         ahead: &mut Prefetch,
     ) {
-        let (one, base, whole) = (s.splat(black_box(1.0)), s.splat(self.base), s.splat(WHOLE));
+        let one = s.splat(black_box(1.0));
         for values in bytemuck::cast_slice_mut::<_, S::V>(row).as_chunks_mut::<8>().0 {
             ahead.tick(4 * W);
             for x in values {
                 let above = if FIRST { *x } else { s.mul(*x, s.splat(self.scale)) };
-                *x = s.sub(s.mul_add(reduced(s, above, one), base, whole), whole);
+                *x = self.leading(s, reduced(s, above, one));
             }
         }
+    }
+
+    /// Takes the last pass of an inverse transform, and keeps only the first digit of each value.
+    #[inline(always)]
+    pub(super) fn join_into_digits<const W: usize, S: Simd<W>>(
+        self,
+        s: S,
+        pass: &Pass,
+        row: &mut [Complex<S::V>],
+        ahead: &mut Prefetch,
+    ) {
+        let one = s.splat(black_box(1.0));
+        with_radix!(pass.radix, W, |R| {
+            let stride = pass.span / R;
+            let (chunks, powers) = (split_mut::<_, R>(row, stride), s.broadcast::<R>(&pass.powers));
+            for j in 0..stride {
+                ahead.tick(2 * R * W);
+                let mut x = [Complex::zeroed(); R];
+                for t in 0..R {
+                    x[t] = chunks[t][j];
+                }
+                s.butterfly::<R, true>(&mut x, &powers);
+                for t in 0..R {
+                    let (re, im) = (reduced(s, x[t].re, one), reduced(s, x[t].im, one));
+                    chunks[t][j] = Complex { re: self.leading(s, re), im: self.leading(s, im) };
+                }
+            }
+        });
     }
 }
 

@@ -14,6 +14,8 @@ const STREAMS: usize = 4;
 const LARGE: usize = 256 << 10;
 /// The bytes by which the requests for a large matrix lead its reads.
 const LEAD: usize = 64 << 10;
+/// In an unfolded step, transforming a coefficient takes about as long as summing this many key words.
+const TRANSFORM_WORDS: usize = 6;
 
 /// As `dispatch`, with a version of the kernel for each density of prefetching.
 macro_rules! paced {
@@ -38,6 +40,8 @@ pub struct Prefetch {
     address: usize,
     /// Bytes from one tick to the next.
     pace: usize,
+    /// With two lines a tick, the two paces take turns, so that they still serve four streams.
+    next_pace: usize,
     /// The cache lines that a tick asks for, and the bytes between them, which are 0 if one line is enough.
     lines: usize,
     apart: usize,
@@ -46,7 +50,7 @@ pub struct Prefetch {
 impl Default for Prefetch {
     fn default() -> Self {
         static ANYTHING: u8 = 0;
-        Self { address: (&raw const ANYTHING).addr(), pace: 0, lines: 1, apart: 0 }
+        Self::steady((&raw const ANYTHING).addr(), 0, 1, 0)
     }
 }
 
@@ -61,8 +65,8 @@ impl Prefetch {
         let (values, ticks) = (key.get(first), ticks(key.stored, key.plan.passes.len() + 1));
         let (address, bytes) = (values.as_ptr().addr(), size_of_val(values) * matrices);
         match bytes.div_ceil(ticks * products.max(1)) {
-            pace if pace <= CACHE_LINE => Self { address, pace, lines: 1, apart: 0 },
-            pace => Self { address, pace: pace.div_ceil(STREAMS), lines: STREAMS, apart: bytes / STREAMS },
+            pace if pace <= CACHE_LINE => Self::steady(address, pace, 1, 0),
+            pace => Self::steady(address, pace.div_ceil(STREAMS), STREAMS, bytes / STREAMS),
         }
     }
 
@@ -71,15 +75,28 @@ impl Prefetch {
     /// go at an even pace, because a core drops the requests that it has no room for.
     pub fn phases(key: &UnfoldedKey, values: &[f64], members: usize) -> (Self, Self) {
         let (plan, rows, columns) = (&key.steps.plan, key.shape.rows(), key.shape.columns);
-        let (address, bytes, numbers) = (values.as_ptr().addr(), size_of_val(values), members * key.shape.size / 2);
-        // The transforms take about this share of a step's time.
-        let early = (bytes / 10 * 7).min(LARGE);
-        let early_pace = early.div_ceil(((rows + columns) * (plan.passes.len() + 1) + rows) * numbers / PERIOD);
-        let late_pace = (bytes - early).div_ceil(rows / 2 * columns * numbers / plan.isa.lanes());
-        let (lines, apart) = if early_pace.max(late_pace) <= CACHE_LINE { (1, 0) } else { (STREAMS, bytes / STREAMS) };
-        let from =
-            |offset, pace: usize| Self { address: address + offset / lines, pace: pace.div_ceil(lines), lines, apart };
-        (from(0, early_pace), from(early, late_pace))
+        let (address, bytes) = (values.as_ptr().addr(), size_of_val(values));
+        let early_ticks = members * decomposition_ticks(key.shape, plan);
+        let late_ticks = members * (rows / 2) * columns * key.shape.size / (2 * plan.isa.lanes());
+        // The bytes that the first phase may take if no line is to be skipped, at so many lines a tick in each phase.
+        let range = |(early, late): (usize, usize)| {
+            (bytes.saturating_sub(late * CACHE_LINE * late_ticks), LARGE.min(early * CACHE_LINE * early_ticks))
+        };
+        let enough = [(1, 1), (2, STREAMS)].into_iter().find(|&lines| range(lines).0 <= range(lines).1);
+        let lines @ (early_lines, streams) = enough.unwrap_or((STREAMS, STREAMS));
+        // Within that range, each phase fetches in proportion to its time.
+        let (transforms, products) = (TRANSFORM_WORDS * (rows + columns), (2 * key.pairs - 1) * rows * columns);
+        let early = (bytes / (transforms + products) * transforms).max(range(lines).0).min(range(lines).1);
+        let (pace, apart) = (early.div_ceil(early_lines * early_ticks), if streams > 1 { bytes / streams } else { 0 });
+        let first = match early_lines {
+            2 => Self { address, pace: apart, next_pace: pace.wrapping_sub(apart), lines: 2, apart: 2 * apart },
+            _ => Self::steady(address, pace, streams, apart),
+        };
+        (first, Self::steady(address + early / streams, (bytes - early).div_ceil(streams * late_ticks), streams, apart))
+    }
+
+    fn steady(address: usize, pace: usize, lines: usize, apart: usize) -> Self {
+        Self { address, pace, next_pace: pace, lines, apart }
     }
 
     /// The equal parts of a matrix that it fetches side by side.
@@ -93,12 +110,7 @@ impl Prefetch {
     pub(super) fn or_within(self, shape: Shape, plan: &Plan, matrix: &[f64]) -> Option<Self> {
         (self.pace == 0 && size_of_val(matrix) >= LARGE).then(|| {
             let pace = size_of_val(matrix).div_ceil(ticks(shape, plan.passes.len()));
-            Self {
-                address: matrix.as_ptr().addr() + LEAD,
-                pace,
-                lines: 1,
-                apart: if pace > CACHE_LINE { CACHE_LINE } else { 0 },
-            }
+            Self::steady(matrix.as_ptr().addr() + LEAD, pace, 1, if pace > CACHE_LINE { CACHE_LINE } else { 0 })
         })
     }
 
@@ -118,6 +130,17 @@ impl Prefetch {
         Self { lines: STREAMS, ..self }
     }
 
+    /// Whether it asks for two lines a tick. Only the first of [`Self::phases`] may, and its kernel then calls
+    /// [`Self::alternately`].
+    pub(super) fn alternates(self) -> bool {
+        self.lines == 2
+    }
+
+    #[inline(always)]
+    pub(super) fn alternately(self) -> Self {
+        Self { lines: 2, ..self }
+    }
+
     /// Marks the work of one pass on that many complex numbers.
     #[inline(always)]
     pub(super) fn tick(&mut self, numbers: usize) {
@@ -126,6 +149,9 @@ impl Prefetch {
                 prefetch(self.address.wrapping_add(line * self.apart) as *const u8);
             }
             self.address = self.address.wrapping_add(self.pace);
+            if self.lines == 2 {
+                (self.pace, self.next_pace) = (self.next_pace, self.pace);
+            }
         }
     }
 }
@@ -134,4 +160,16 @@ impl Prefetch {
 fn ticks(shape: Shape, passes: usize) -> usize {
     let (rows, columns) = (shape.rows(), shape.columns);
     ((rows + columns) * passes + (rows - 1) * columns) * shape.size / 2 / PERIOD
+}
+
+/// Those of the phase of an unfolded step that transforms one accumulator back, decomposes it, and transforms its digits.
+fn decomposition_ticks(shape: Shape, plan: &Plan) -> usize {
+    let lanes = plan.isa.lanes();
+    // A loop over one polynomial, which takes so many vectors at a time and works so many times on each.
+    let ticks =
+        |vectors: usize, times: usize| shape.size / (2 * lanes * vectors) * (times * vectors * lanes).div_ceil(PERIOD);
+    let first = plan.passes[0].radix;
+    let transform = plan.passes.iter().map(|pass| ticks(pass.radix, 1)).sum::<usize>() + ticks(lanes, 1);
+    let digits = if shape.gadget.levels == 1 { ticks(first, 2) - ticks(first, 1) } else { ticks(4, 1) };
+    shape.columns * transform + shape.rows() * (digits + transform)
 }

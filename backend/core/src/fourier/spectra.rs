@@ -7,15 +7,10 @@ use super::matrix::Shape;
 use super::product::ROW_GAP;
 use crate::simd::Simd;
 
-/// The rows, columns and levels of a matrix. `ROWS` is 0, or else the rows of a common shape: k = 1 or 2 with one
-/// level, or k = 1 with two.
+/// The rows, columns and levels of a matrix. The constants are 0, or else its rows and columns.
 #[inline(always)]
-pub fn sizes<const ROWS: usize>(shape: Shape) -> (usize, usize, usize) {
-    match ROWS {
-        0 => (shape.rows(), shape.columns, shape.gadget.levels),
-        4 => (4, 2, 2),
-        _ => (ROWS, ROWS, 1),
-    }
+pub fn sizes<const ROWS: usize, const COLUMNS: usize>(shape: Shape) -> (usize, usize, usize) {
+    if ROWS == 0 { (shape.rows(), shape.columns, shape.gadget.levels) } else { (ROWS, COLUMNS, ROWS / COLUMNS) }
 }
 
 /// The rows of one accumulator, and a spectrum that also multiplies it.
@@ -30,13 +25,14 @@ pub struct Spectra<'a, V> {
 impl<V: Pod> Spectra<'_, V> {
     /// Replaces one vector of the rows by its product with the matrix of `entry(row, column)`.
     #[inline(always)]
-    pub fn multiply<const W: usize, S: Simd<W, V = V>, const ROWS: usize>(
+    pub fn multiply<const W: usize, S: Simd<W, V = V>, const ROWS: usize, const COLUMNS: usize>(
         &mut self,
         s: S,
         vector: usize,
         mut entry: impl FnMut(usize, usize) -> Complex<V>,
     ) {
-        let ((rows, columns, levels), length) = (sizes::<ROWS>(self.shape), (self.shape.size + ROW_GAP) / (2 * W));
+        let ((rows, columns, levels), length) =
+            (sizes::<ROWS, COLUMNS>(self.shape), (self.shape.size + ROW_GAP) / (2 * W));
         let digits = if ROWS == 0 { &mut self.digits[..rows] } else { &mut [Complex::zeroed(); ROWS] };
         for row in 0..rows {
             digits[row] = self.rows[row * length + vector];

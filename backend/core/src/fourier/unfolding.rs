@@ -250,7 +250,14 @@ impl<V: Pod, const PAIRS: usize, const TERMS: usize> Entries<'_, V, PAIRS, TERMS
         if level < levels {
             sums.re = s.mul_add(f[0].re, s.splat(self.weights[level]), sums.re);
         }
-        // The differences have a chain of their own, since a long one would not overlap with the next.
+        if PAIRS == 2 {
+            for pair in 0..PAIRS {
+                let (sine, term) = (f[pair].im, terms[2 * pair]);
+                sums = Complex { re: s.neg_mul_add(sine, term.im, sums.re), im: s.mul_add(sine, term.re, sums.im) };
+            }
+            return sums;
+        }
+        // More differences have a chain of their own, since a long one would not overlap with the next.
         let mut differences = Complex { re: s.mul(f[0].im, terms[0].re), im: s.mul(f[0].im, terms[0].im) };
         for pair in 1..PAIRS {
             let (sine, term, Complex { re, im }) = (f[pair].im, terms[2 * pair], differences);
