@@ -34,8 +34,10 @@ UNFOLDED_PRODUCT = 0.9
 """An unfolded step neither rotates nor adds to its accumulator, so its product takes this share of another's time."""
 UNFOLDED_WORD = {2: 0.3, 3: 0.3, 4: 0.4}
 """By unfolding, adding a real multiple of a key word, in multiplications of one. At 4 the registers run out."""
-UNFOLDED_READ = 12
+UNFOLDED_READ = 13
 """Reading a word of an unfolded key takes as long as reading this many bytes of a key-switch key."""
+UNFOLDED_FETCH = 0.25
+"""Prefetching a word of an unfolded key delays the arithmetic by this many multiplications of one."""
 MIXED_WORD = 0.14
 """One stage of the transform across the slots of an extension takes this share of a whole transform's time."""
 
@@ -80,7 +82,7 @@ class MeasuredTime(CostModel):
         if x.method.unfolding > 1:
             word = UNFOLDED_WORD[x.method.unfolding] * multiply / self.idle
             prices = rotation_prices(x, lambda *shape: UNFOLDED_PRODUCT * product(*shape), 0, word)
-            rotation_pass, shared_pass = self._unfolded_passes(x, transform)
+            rotation_pass, shared_pass = self._unfolded_passes(x, prices["rotation"], multiply)
             prices |= {"mixed_slot": MIXED_WORD * mixed_words(x) * transform, "hidden_pass": -rotation_pass}
         else:
             prices = rotation_prices(x, product, 2 * (x.k + 1) * x.N * transform, SUMMED_WORD * multiply)
@@ -133,16 +135,16 @@ class MeasuredTime(CostModel):
         whole = bootstrap_words(x) * word
         return whole, whole * np.minimum((x.k + 1) * x.N / tile, 1)
 
-    def _unfolded_passes(self, x: Point, transform: Number) -> tuple[Number, Number]:
-        """Returns the prices of `_passes` for an unfolded key, which is read while the accumulator is transformed.
+    def _unfolded_passes(self, x: Point, rotation: Number, multiply: Number) -> tuple[Number, Number]:
+        """Returns the prices of `_passes` for an unfolded key, which is read during the arithmetic of a `rotation`.
 
-        The transforms of one accumulator hide part of the reading, and those of the eight that share a pass hide all of
-        it.
+        A lone rotation takes as long as the slower of the two, and its prefetches slow its arithmetic. The eight that
+        share a pass hide all the reading.
         """
-        word = UNFOLDED_READ * self.profile.switch_stream / self.idle
-        # There are at least three key words for each coefficient that is transformed, so the price is never negative.
-        hidden = x.n / x.method.width * transform_count(x, x.pbs, x.k + 1) * x.N * np.minimum(transform, 3 * word)
-        return bootstrap_words(x) * word - hidden, 0 * hidden
+        words = bootstrap_words(x) / self.idle
+        waiting = words * UNFOLDED_READ * self.profile.switch_stream - rotation
+        whole = np.maximum(waiting, words * UNFOLDED_FETCH * multiply)
+        return whole, 0 * whole
 
     def slots_price(self, seconds: float, key_bytes: int) -> float:
         return seconds

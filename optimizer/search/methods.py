@@ -45,7 +45,8 @@ def surcharges(goal: Goal, structure: Structure) -> tuple[tuple[str, ...], Float
     """What an unfolding adds to each price, by operation and by the corners of the space.
 
     With the same parameters it has more noise and larger keys than the classic rotation, so it can win only where it
-    costs less. The difference is proportional to n and affine in each level.
+    costs less. The difference is proportional to n and affine in the level of a circuit bootstrap. In the bootstrap's
+    level it is convex, and not positive at 0, so it is negative at 1 if it is so anywhere.
     """
     level = np.array([1.0, 64.0])
     x = take(shapes(goal, "binary"), (slice(None), None, None))
