@@ -19,7 +19,7 @@ use crate::records::{Array, Parts, Record, key_id_of, parts};
 type TileName = (usize, u64);
 /// The ends of a range.
 type Ends = (u64, u64);
-/// A tile, its group of cases and the tiles that it reads. If it holds outputs, their region, lanes and cases follow.
+/// A task's tile, its group of cases and the tiles that it reads. If it holds outputs, their region, lanes and cases follow.
 type Planned = (TileName, Ends, Vec<TileName>, Option<(usize, Ends, Ends)>);
 type Given<'py> = HashMap<usize, PyReadonlyArray1<'py, u64>>;
 
@@ -165,8 +165,9 @@ impl Program {
     fn tiles(&self, py: Python, host: Host, most_cases: u64) -> PyResult<(u64, Vec<Planned>)> {
         let (graph, tiling) = (self.program.graph(), host.call(py, |machine| self.tiling(machine, Some(most_cases)))?);
         let (name, mut planned) = (|tile: &TileId| (tile.section, tile.number), Vec::new());
+        let tasks = tiling.tasks(graph);
         for group in tiling.case_groups(graph) {
-            planned.extend(tiling.reads().iter().map(|(id, reads)| {
+            planned.extend(tasks.iter().map(|(id, reads)| {
                 let results = tiling.region_of_results(*id).map(|region| {
                     let Tile { lanes, cases } = tiling.tile(graph, *id, &group);
                     (region, (lanes[0], lanes[0] + lanes.len() as u64), (cases.start, cases.end))

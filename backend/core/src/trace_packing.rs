@@ -7,6 +7,9 @@ use crate::glwe::{self, Glwes};
 use crate::trace::Tracer;
 use crate::{Context, Lwes, Result, TraceKey, memory};
 
+/// The most inputs that one thread merges at a time.
+const SMALL_BRANCH: usize = 64;
+
 impl TraceKey {
     /// Returns a GLWE ciphertext for each run of `boxes` inputs. Unless it is to `fill` its box, an input takes only
     /// the first coefficient.
@@ -24,9 +27,24 @@ impl TraceKey {
         Ok(output)
     }
 
-    /// The inputs are the leaves of a tree, in bit-reversed order, and a stack holds its unfinished branches.
     fn pack_one(&self, context: &Context, lwes: &[&[u64]], words: &mut [u64]) -> Result<()> {
+        let (mut tracer, mut stack) = self.merged(context, lwes)?;
+        tracer.project(lwes.len().ilog2() as usize, &mut [stack.get_mut(0)]);
+        glwe::to_words(stack.get(0), self.ring.size, words);
+        Ok(())
+    }
+
+    /// Merges the inputs into the first ciphertext of a stack. They are the leaves of a tree, in bit-reversed order.
+    /// Threads share its large branches, and the stack holds the unfinished branches of a small one.
+    fn merged(&self, context: &Context, lwes: &[&[u64]]) -> Result<(Tracer<'_>, Glwes)> {
         let (ring, depth) = (self.ring, lwes.len().ilog2());
+        if lwes.len() > SMALL_BRANCH {
+            let half = |odd| self.merged(context, &Vec::from_iter(lwes.iter().copied().skip(odd).step_by(2)));
+            let (even, odd) = rayon::join(|| half(0), || half(1));
+            let ((mut tracer, mut even), (_, mut odd)) = (even?, odd?);
+            tracer.merge(depth as usize - 1, even.get_mut(0), odd.get_mut(0));
+            return Ok((tracer, even));
+        }
         let (mut tracer, mut stack) = (Tracer::new(self)?, Glwes::new(ring, depth as usize + 1)?);
         for leaf in 0..lwes.len() {
             context.proceed()?;
@@ -37,9 +55,7 @@ impl TraceKey {
                 tracer.merge(step, even, odd);
             }
         }
-        tracer.project(depth as usize, &mut [stack.get_mut(0)]);
-        glwe::to_words(stack.get(0), ring.size, words);
-        Ok(())
+        Ok((tracer, stack))
     }
 }
 

@@ -95,18 +95,22 @@ impl UnfoldedKey {
             for (term, words) in words.chunks_mut(length).enumerate() {
                 let pattern = if term % 2 == 1 { term.div_ceil(2) } else { terms - term / 2 };
                 fill(step * terms + pattern - 1, row, words);
-                words.iter_mut().for_each(|word| *word = (((*word as i64 >> (HEADROOM - 1)) + 1) >> 1) as u64);
             }
             // K_0 is G less all the others, so the first difference is G less twice its K_q and every other sum.
             let (first, others) = words.split_at_mut(length);
-            first.iter_mut().for_each(|word| *word = word.wrapping_mul(2).wrapping_neg());
-            for pair in others.chunks_mut(2 * length) {
-                let (ps, qs) = pair.split_at_mut(length);
-                for ((first, p), q) in first.iter_mut().zip(ps).zip(qs) {
-                    (*p, *q) = (p.wrapping_add(*q), p.wrapping_sub(*q));
-                    *first = first.wrapping_sub(*p);
+            dispatch!(context.isa(), |_simd| {
+                let shifted = |word: u64| (((word as i64 >> (HEADROOM - 1)) + 1) >> 1) as u64;
+                for word in &mut *first {
+                    *word = shifted(*word).wrapping_mul(2).wrapping_neg();
                 }
-            }
+                for pair in others.chunks_mut(2 * length) {
+                    let (ps, qs) = pair.split_at_mut(length);
+                    for ((first, p), q) in first.iter_mut().zip(ps).zip(qs) {
+                        (*p, *q) = (shifted(*p).wrapping_add(shifted(*q)), shifted(*p).wrapping_sub(shifted(*q)));
+                        *first = first.wrapping_sub(*p);
+                    }
+                }
+            });
             let (index, level) = (row / shape.gadget.levels, row % shape.gadget.levels);
             let one = &mut first[index * shape.size];
             *one = one.wrapping_add(shape.gadget.weight(level) >> HEADROOM);

@@ -7,12 +7,10 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::tiling::weight;
+use super::waves::waves;
 use super::{Call, Device, Executor, Run, Tile};
 use crate::error::About;
 use crate::{Progress, Result};
-
-/// Rotations with fewer rows than this for each thread leave threads idle, so they run side by side.
-const SMALL_BATCH: usize = 4;
 
 /// Values of one tile, by position.
 pub(super) type Made<D> = HashMap<usize, Arc<<D as Device>::Buffer>>;
@@ -30,12 +28,13 @@ impl<D: Device> Executor<'_, D> {
     pub(super) fn run_body(&self, run: &Run, body: Body, mut values: Made<D>, progress: Progress) -> Result<Made<D>> {
         let (Body { positions, wanted, tile, share }, graph) = (body, self.program.graph());
         let reads = |position: usize| graph.operations[position].reads().chain([position]);
+        let waves = waves(self.program, positions, tile.size(), self.machine.context.threads());
         let mut deaths: HashMap<_, _> =
-            positions.iter().flat_map(|&at| reads(at).map(move |source| (source, at))).collect();
+            waves.iter().flatten().flat_map(|&at| reads(at).map(move |source| (source, at))).collect();
         for position in wanted {
             deaths.remove(position);
         }
-        for wave in self.waves(positions, tile) {
+        for wave in waves {
             self.machine.context.proceed()?;
             let step = |&position: &usize| {
                 let call = Call { program: self.program, run, position, tile, share: share.clone() };
@@ -46,12 +45,12 @@ impl<D: Device> Executor<'_, D> {
                     .about(format_args!("operation {position} of the program cannot be run"))?;
                 Ok((position, Arc::new(made)))
             };
-            let made: Result<Vec<_>> = match wave {
+            let made: Result<Vec<_>> = match wave[..] {
                 [_] => wave.iter().map(step).collect(),
-                _ => self.machine.context.pool().install(|| wave.par_iter().map(step).collect()),
+                _ => self.machine.context.pool().install(|| wave.par_iter().with_max_len(1).map(step).collect()),
             };
             values.extend(made?);
-            for &position in wave {
+            for position in wave {
                 reads(position)
                     .filter(|it| deaths.get(it) == Some(&position))
                     .for_each(|dead| drop(values.remove(&dead)));
@@ -59,19 +58,5 @@ impl<D: Device> Executor<'_, D> {
             }
         }
         Ok(wanted.iter().map(|&position| (position, values[&position].clone())).collect())
-    }
-
-    /// Yields runs of operations that may go at once.
-    fn waves<'p>(&self, mut positions: &'p [usize], tile: &Tile) -> impl Iterator<Item = &'p [usize]> {
-        let (operations, threads) = (&self.program.graph().operations, self.machine.context.threads());
-        std::iter::from_fn(move || {
-            let first = *positions.first()?;
-            let joins = |&&at: &&usize| {
-                let is_small =
-                    operations[at].rotation().is_some_and(|it| it.rows.len() * tile.size() < SMALL_BATCH * threads);
-                threads > 1 && is_small && operations[at].reads().all(|source| source < first)
-            };
-            positions.split_off(..positions.iter().take_while(joins).count().max(1))
-        })
     }
 }

@@ -80,7 +80,8 @@ impl<'a, D: Device> Executor<'a, D> {
         mut sink: impl FnMut(&str, &[u64], &[u64]) -> Result<()>,
     ) -> Result<()> {
         require!(self.program.stages().is_empty(), "an executor runs one stage of a mixed program at a time");
-        let (graph, readers) = (self.program.graph(), self.tiling.readers(self.program.graph()));
+        let graph = self.program.graph();
+        let readers = self.tiling.readers(self.tiling.result_tiles(graph), |_| false);
         for cases in self.tiling.case_groups(graph) {
             let mut walk =
                 Walk { executor: self, run, cases, progress, readers: readers.clone(), made: HashMap::new() };
@@ -127,7 +128,8 @@ impl<'a, D: Device> Executor<'a, D> {
         )?)
     }
 
-    /// Makes one tile in some cases, for such a scheduler. `given` holds the tiles that it reads, in the same cases.
+    /// Makes one tile in some cases, for such a scheduler. `given` holds the tiles that [its task](Tiling::tasks) reads,
+    /// in the same cases.
     pub fn run_tile(
         &self,
         run: &Run,
@@ -149,22 +151,17 @@ impl<'a, D: Device> Executor<'a, D> {
             let values = self.uploaded(words, |at| match section.ring() {
                 Some(ring) => {
                     let count = self.tiling.arguments(graph, tile, ring).count();
-                    (Kind::Glwe(0), graph.operations[ring].slot_tables() * count.div_ceil(self.glwe_slots()))
+                    let tables = if section.packs() { 1 } else { graph.operations[ring].slot_tables() };
+                    (Kind::Glwe(0), tables * count.div_ceil(self.program.client().parameter_sets()[0].polynomial_size))
                 }
                 None => (graph.types[at].kind, graph.types[at].rows * walk.tile(tile).size()),
             })?;
-            require!(
-                section.exported.iter().all(|at| values.contains_key(at)),
-                "a worker's task lacks a value that it must return"
-            );
+            let mut held = section.exported.iter().copied().chain(section.ring());
+            require!(held.all(|at| values.contains_key(&at)), "a worker's task lacks a value that it must return");
             walk.made.insert(tile, values);
         }
+        walk.readers = self.tiling.readers([wanted], |tile| walk.made.contains_key(tile));
         self.downloaded(&walk.take(wanted)?)
-    }
-
-    /// How many of a ring's lookups one GLWE ciphertext holds.
-    pub(super) fn glwe_slots(&self) -> usize {
-        self.program.client().parameter_sets()[0].polynomial_size
     }
 
     /// `form` gives the kind and the rows of the value at a position.

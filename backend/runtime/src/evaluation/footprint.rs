@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::sections::Section;
 use super::tiling::{Tiling, tile_lanes};
+use super::waves::{is_small, lookahead};
 use crate::machine::{product, sum};
 use crate::program::{Kind, Operation, Secret};
 use crate::{Machine, Program, Result, require};
@@ -113,7 +114,11 @@ impl Program {
                 limbs(false, plan.low_primes() + p.special_primes.len()) + limbs(true, extended) + held * extended
             });
             let limbs = 5 * (extended + copies) + copies * (10 * extended + refreshing);
-            sum([self.result_bytes(false), product([8, limbs, p.ring_size])])
+            // Small operations run ahead of their turn, and each thread has the scratch of one.
+            let small = (0..operations.len()).filter(|&at| is_small(self, at, 1, threads));
+            let early = small.clone().count().min(lookahead(threads) + 4 * threads) as u64;
+            let early = product([early, small.map(|at| self.lane_bytes(at)).fold(0, u64::max)]);
+            sum([self.result_bytes(false), product([8, limbs, p.ring_size]), early])
         });
         sum([most, scratch.into(), packed.into(), self.client().keys().slots_working_bytes().into()])
     }
@@ -138,11 +143,12 @@ impl Program {
     fn section_bytes(&self, tiling: &Tiling, section: &Section) -> [u64; 2] {
         let graph = self.graph();
         if let Some(ring) = section.ring() {
-            // The arguments of one GLWE ciphertext wait until it is packed.
             let size = self.client().parameter_sets()[0].polynomial_size as u64;
             let packed = product([8, section.size.div_ceil(size), self.row_words(Kind::Glwe(0))]);
-            let waiting = product([8, size, self.row_words(graph.types[ring].kind)]);
-            return [sum([packed, waiting]), product([packed, graph.operations[ring].slot_tables() as u64])];
+            if section.packs() {
+                return [product([8, size, self.row_words(graph.types[ring].kind)]), packed];
+            }
+            return [packed, product([packed, graph.operations[ring].slot_tables() as u64])];
         }
         [&section.reads.iter().map(|read| read.position).collect(), &section.exported].map(|values: &Vec<_>| {
             product([sum(values.iter().map(|&at| self.lane_bytes(at))), tiling.most_copies(graph, section.region)])
@@ -153,7 +159,8 @@ impl Program {
     fn waiting_bytes(&self, tiling: &Tiling) -> u64 {
         let graph = self.graph();
         let sizes = tiling.sections.iter().map(|section| self.section_bytes(tiling, section).map(u128::from));
-        let (sizes, mut readers, mut made) = (sizes.collect::<Vec<_>>(), tiling.readers(graph), BTreeSet::new());
+        let (sizes, mut made) = (sizes.collect::<Vec<_>>(), BTreeSet::new());
+        let mut readers = tiling.readers(tiling.result_tiles(graph), |_| false);
         let (mut held, mut most, mut stack) = (0, 0, Vec::new());
         for result in tiling.result_tiles(graph) {
             stack.push((result, 0));

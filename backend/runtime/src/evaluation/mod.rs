@@ -18,8 +18,10 @@ mod keys;
 mod results;
 mod sections;
 mod stages;
+mod tasks;
 mod tiling;
 mod walk;
+mod waves;
 
 use std::borrow::Borrow;
 

@@ -1,9 +1,10 @@
 //! Divides a program into sections, whose tiles the executor makes one at a time.
 //!
-//! A region is one section, unless it has `slots` operations. Each of those is a section of its own, whose tile is a whole
-//! ring of lookups. It packs the small tiles of the section that makes its arguments as they come, and its results stay
-//! packed until a reader extracts the few that it needs. The sections around it make cheap values again, and do not keep
-//! them. So no section holds a ring's worth of LWE ciphertexts, unless a dear value is read on both sides of a ring.
+//! A region is one section, unless it has `slots` operations. Each of those is two sections of its own. A tile of the
+//! first packs some arguments into one GLWE ciphertext, and a tile of the second bootstraps a whole ring of them. The
+//! results stay packed until a reader extracts the few that it needs. The sections around them make cheap values again,
+//! and do not keep them. So no section holds a ring's worth of LWE ciphertexts, unless a dear value is read on both
+//! sides of a ring.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -24,8 +25,10 @@ pub(super) enum Way {
     Kept,
     /// From the rings that hold its rows.
     Extracted,
-    /// It is a ring, and packs the arguments of the operation that makes the value.
+    /// It packs the arguments of the operation that makes the value.
     Packed,
+    /// It is a ring, and bootstraps those arguments once they are packed.
+    Bootstrapped,
 }
 
 #[derive(Clone, Copy)]
@@ -38,7 +41,7 @@ pub(super) struct Read {
 #[derive(Clone, Default)]
 pub(super) struct Section {
     pub region: usize,
-    /// The lanes of a tile, or the lookups of a ring.
+    /// The lanes of a tile, or the lookups of a GLWE ciphertext or of a ring.
     pub size: u64,
     pub reads: Vec<Read>,
     /// Its operations that read no earlier section.
@@ -52,9 +55,14 @@ pub(super) struct Section {
 }
 
 impl Section {
-    /// The position of its `slots` operation, if its tiles are rings.
+    /// The position of its `slots` operation, if its tiles are that operation's packed arguments or its rings.
     pub fn ring(&self) -> Option<usize> {
-        self.reads.first().filter(|read| read.way == Way::Packed).map(|read| read.position)
+        self.reads.first().filter(|read| matches!(read.way, Way::Packed | Way::Bootstrapped)).map(|read| read.position)
+    }
+
+    /// Whether its tiles are packed arguments.
+    pub fn packs(&self) -> bool {
+        self.reads.first().is_some_and(|read| read.way == Way::Packed)
     }
 }
 
@@ -73,7 +81,7 @@ pub(super) fn sections(program: &Program, cases: u64) -> (Vec<Section>, Vec<usiz
         let size = (tile_lanes(graph, region).min(MOST_TERMS / terms.fold(1, u64::max)) / cases).max(1);
         let blank = Section { region, size, ..Section::default() };
         for ring in positions.clone().filter(|&at| matches!(graph.operations[at], Operation::Slots { .. })) {
-            plan.add_ring(&blank, start, ring, program.client().keys().slots_of_a_ring());
+            plan.add_ring(&blank, start, ring, program);
             start = ring + 1;
         }
         let exported: Vec<_> = read.range(positions.clone()).copied().collect();
@@ -97,7 +105,7 @@ struct Plan<'a> {
 
 impl Plan<'_> {
     /// Adds the sections of the operations from `start` to the `slots` operation at `ring`.
-    fn add_ring(&mut self, blank: &Section, start: usize, ring: usize, slots: u64) {
+    fn add_ring(&mut self, blank: &Section, start: usize, ring: usize, program: &Program) {
         let operations = &self.graph.operations;
         let is_dear = |op: &Operation| {
             op.part().is_some() || matches!(op, Operation::Contract { .. } | Operation::KeySwitch { .. })
@@ -110,9 +118,13 @@ impl Plan<'_> {
         let arguments: Vec<_> = operations[ring].reads().collect();
         let weight = weight(self.graph, ring) / self.graph.types[arguments[0]].rows as u64;
         let section = self.add(Section { exported: arguments.clone(), ..blank.clone() }, arguments);
-        let reads = vec![Read { position: ring, section, way: Way::Packed }];
+        let (client, read) = (program.client(), |section, way| vec![Read { position: ring, section, way }]);
+        let (in_a_glwe, in_a_ring) =
+            (client.parameter_sets()[0].polynomial_size as u64, client.keys().slots_of_a_ring());
+        self.sections.push(Section { size: in_a_glwe, reads: read(section, Way::Packed), ..blank.clone() });
         self.makers.insert(ring, self.sections.len());
-        self.sections.push(Section { size: slots, reads, weight, ..blank.clone() });
+        let reads = read(section + 1, Way::Bootstrapped);
+        self.sections.push(Section { size: in_a_ring, reads, weight, ..blank.clone() });
     }
 
     /// Adds a section that makes the `wanted` values, and all that they need and no earlier section keeps.

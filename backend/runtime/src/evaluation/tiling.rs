@@ -165,7 +165,7 @@ impl Tiling {
     ) -> impl DoubleEndedIterator<Item = (TileId, Range<usize>)> {
         let own = if way == Way::Kept { 0..0 } else { self.arguments(graph, tile, position) };
         let holder = |argument: u64| match way {
-            Way::Extracted => argument / self.sections[section].size,
+            Way::Extracted | Way::Bootstrapped => argument / self.sections[section].size,
             _ => {
                 let source = graph.operations[position].reads().next().expect("it has one");
                 let (copy, lanes) = (argument / graph.types[source].rows as u64, graph.lanes(source));
@@ -267,15 +267,20 @@ impl Tiling {
         sum(weights)
     }
 
-    /// How often each tile is asked for.
-    pub(super) fn readers(&self, graph: &FheGraph) -> BTreeMap<TileId, usize> {
-        let mut readers = BTreeMap::new();
-        self.reads
-            .values()
-            .flatten()
-            .copied()
-            .chain(self.result_tiles(graph))
-            .for_each(|tile| *readers.entry(tile).or_default() += 1);
+    /// How often each tile is asked for, if the `wanted` ones are made and some others are given.
+    pub(super) fn readers(
+        &self,
+        wanted: impl IntoIterator<Item = TileId>,
+        is_given: impl Fn(&TileId) -> bool,
+    ) -> BTreeMap<TileId, usize> {
+        let (mut readers, mut pending) = (BTreeMap::new(), Vec::from_iter(wanted));
+        while let Some(tile) = pending.pop() {
+            let count = readers.entry(tile).or_default();
+            *count += 1;
+            if *count == 1 && !is_given(&tile) {
+                pending.extend(&self.reads[&tile]);
+            }
+        }
         readers
     }
 }

@@ -41,10 +41,8 @@ struct Waiting<D: Device> {
     sums: HashMap<usize, D::Buffer>,
     /// The state of a scan, and the values that other sections of its region have made for it.
     state: Made<D>,
-    /// What it has yet to pack or to extract.
+    /// What it has yet to pack, to bootstrap or to extract.
     pieces: Vec<(Arc<D::Buffer>, Range<usize>)>,
-    /// The GLWE ciphertexts of a ring's arguments so far.
-    packed: Vec<D::Buffer>,
 }
 
 fn lent<D: Device>(pieces: &[(Arc<D::Buffer>, Range<usize>)]) -> Vec<Piece<'_, D::Buffer>> {
@@ -57,7 +55,7 @@ pub(super) struct Walk<'a, D: Device> {
     pub run: &'a Run,
     pub cases: Range<u64>,
     pub progress: Progress<'a>,
-    /// How often each tile is still to be asked for. One that is not listed is kept.
+    /// How often each tile is still to be asked for.
     pub readers: BTreeMap<TileId, usize>,
     pub made: HashMap<TileId, Made<D>>,
 }
@@ -84,7 +82,7 @@ impl<D: Device> Walk<'_, D> {
         let (&Executor { program, tiling, .. }, mut stack) = (self.executor, Vec::new());
         let begin = |id| {
             let needs = Vec::from_iter(tiling.previous(program.graph(), id).map(|previous| (previous, Need::Previous)));
-            Waiting { id, begun: 0, needs, sums: HashMap::new(), state: HashMap::new(), pieces: vec![], packed: vec![] }
+            Waiting { id, begun: 0, needs, sums: HashMap::new(), state: HashMap::new(), pieces: vec![] }
         };
         stack.extend((!self.made.contains_key(&wanted)).then(|| begin(wanted)));
         while let Some(mut top) = stack.pop() {
@@ -162,33 +160,16 @@ impl<D: Device> Walk<'_, D> {
                 waiting.state.insert(position, made[&position].clone());
             }
             Need::Within(Read { position, way: Way::Packed, .. }, rows) => {
-                self.pack(waiting, source(position), rows)?
+                waiting.pieces.push((source(position).clone(), rows));
             }
-            Need::Within(Read { position, .. }, rows) => {
+            Need::Within(Read { position, way, .. }, rows) => {
                 waiting.pieces.push((made[&position].clone(), rows));
-                if waiting.needs.is_empty() {
+                if way == Way::Extracted && waiting.needs.is_empty() {
                     let tables = operations[position].slot_tables();
                     let extracted = self.executor.device.extract(tables, &lent::<D>(&waiting.pieces))?;
                     waiting.state.insert(position, Arc::new(extracted));
                     waiting.pieces.clear();
                 }
-            }
-        }
-        Ok(())
-    }
-
-    /// Adds some rows to the arguments of a ring, and packs each GLWE ciphertext as soon as it has all of its own.
-    fn pack(&self, ring: &mut Waiting<D>, source: &Arc<D::Buffer>, mut rows: Range<usize>) -> Result<()> {
-        while !rows.is_empty() {
-            let room = self.executor.glwe_slots() - ring.pieces.iter().map(|(_, held)| held.len()).sum::<usize>();
-            let taken = rows.start..rows.end.min(rows.start + room);
-            rows.start = taken.end;
-            let is_complete = taken.len() == room || ring.needs.is_empty();
-            ring.pieces.push((source.clone(), taken));
-            if is_complete {
-                self.executor.machine.context.proceed()?;
-                ring.packed.push(self.executor.device.pack(&lent::<D>(&ring.pieces))?);
-                ring.pieces.clear();
             }
         }
         Ok(())
@@ -250,8 +231,12 @@ impl<D: Device> Walk<'_, D> {
         let Executor { program, tiling, device, .. } = *self.executor;
         let (graph, section) = (program.graph(), &tiling.sections[waiting.id.section]);
         if let Some(position) = section.ring() {
-            let call = Call { program, run: self.run, position, tile: &Tile::first(), share: None };
-            let made = device.run(&call, &Vec::from_iter(&waiting.packed))?;
+            let made = if section.packs() {
+                device.pack(&lent::<D>(&waiting.pieces))?
+            } else {
+                let call = Call { program, run: self.run, position, tile: &Tile::first(), share: None };
+                device.run(&call, &Vec::from_iter(waiting.pieces.iter().map(|(packed, _)| &**packed)))?
+            };
             (self.progress)(section.weight * tiling.arguments(graph, waiting.id, position).count() as u64);
             return Ok(HashMap::from([(position, Arc::new(made))]));
         }

@@ -7,6 +7,7 @@ mod slots;
 use std::borrow::Cow;
 
 use lathe_core::{GgswBatch, Lwes, SparseMatrix};
+use rayon::prelude::*;
 
 use super::{Call, Device, ExpandedKeys, Piece, Term};
 use crate::program::Kind;
@@ -88,10 +89,12 @@ impl Device for Cpu<'_> {
             constants: &vec![0; starts.len() - 1],
         };
         let sums = lathe_core::linear_map(&self.machine.context, &matrix, &Lwes::new(width - 1, &[source.words()])?)?;
-        for (row, sum) in rows().zip(sums.chunks(width)) {
-            let target = &mut total[row[0].to as usize * width..][..width];
+        let mut targets = (0..).zip(total.chunks_mut(width));
+        let targets: Vec<_> = rows().filter_map(|row| Some(targets.find(|(to, _)| *to == row[0].to)?.1)).collect();
+        let add = |(target, sum): (&mut [u64], &[u64])| {
             target.iter_mut().zip(sum).for_each(|(word, added)| *word = word.wrapping_add(*added));
-        }
+        };
+        self.machine.context.pool().install(|| targets.into_par_iter().zip(sums.par_chunks(width)).for_each(add));
         Ok(())
     }
 
