@@ -4,6 +4,7 @@ import hashlib
 import json
 import reprlib
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from math import prod
 from pathlib import Path
@@ -33,6 +34,7 @@ MAGIC = b"\x89LATHE\r\n"
 VERSION = 2
 _DIGEST_BYTES = 32
 _LONGEST_EMPTY = 2**24
+_PIECE_BYTES = 2**22
 
 Kind = Literal["program", "client", "secret keys", "evaluation keys", "public keys", "rekeying keys", "ciphertexts"]
 
@@ -196,9 +198,7 @@ def load(path: str | Path, kind: Kind, model: type[R]) -> R:
             fault = "is truncated" if size < expected else "is damaged"
             raise InputError(f"{path} {fault}: it has {size:,} bytes, and should have {expected:,}")
         arrays = [np.empty(shape, np.dtype(dtype).newbyteorder("<")) for dtype, shape in header.arrays]
-        for array in arrays:
-            file.readinto(_raw(array))  # type: ignore[attr-defined]
-        if file.read() != _digest(map(_raw, arrays)):
+        if _read_arrays(file, arrays) != file.read():
             raise InputError(f"{path} is damaged: its checksum does not match")
     if header.version == OLD_VERSION:
         try:
@@ -208,6 +208,22 @@ def load(path: str | Path, kind: Kind, model: type[R]) -> R:
                 f"{path} is not valid: it states format version {OLD_VERSION}, but does not follow that format"
             ) from None
     return _validated(path, model, header.content, dict(enumerate(arrays)))
+
+
+def _read_arrays(file: BinaryIO, arrays: list[NDArray[Any]]) -> bytes:
+    """Fills the arrays, and returns their digest. Another thread digests each few megabytes while the next are read."""
+    digest, pieces, start = hashlib.sha256(), list[memoryview](), file.tell()
+    with ThreadPoolExecutor(1) as helper:
+        for raw in map(_raw, arrays):
+            for at in range(0, len(raw), _PIECE_BYTES):
+                pieces.append(raw[at : at + _PIECE_BYTES])
+                file.readinto(pieces[-1])  # type: ignore[attr-defined]
+                if file.tell() - start >= _PIECE_BYTES:
+                    helper.submit(list, map(digest.update, pieces))
+                    pieces, start = [], file.tell()
+    for piece in pieces:
+        digest.update(piece)
+    return digest.digest()
 
 
 def _open(path: Path) -> BinaryIO:

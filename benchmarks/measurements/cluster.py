@@ -1,14 +1,22 @@
-"""This benchmark shows what a second core gains. Times on workers and on two threads are by the wall clock.
+"""This benchmark shows what a second core gains, and what a first evaluation loses.
 
-The case `lenet` runs a batch of 32 images on one Dask worker, and then on two. Each worker has one thread, and the
-scheduler and the client share the workers' cores. The program is compiled with `--max-key-size 2.5GB`, so that one
-machine has the memory for two workers. Each time is of one run on a new cluster. It starts when a worker first reports
-progress, and the time before that, which goes to sending and expanding the keys, is shown apart. The cases `threads`
-and `threads-slots` read an 8-bit table at 65,536 indices, on one thread of one process and then on two.
+The case `lenet` runs a batch of 32 images on one Dask worker, and then on two. Two workers also run two such batches at
+once, which is compared with twice the time of one worker. Each worker has one thread, and the scheduler and the client
+share the workers' cores. The program is compiled with `--max-key-size 2.5GB`, so that one machine has the memory for two
+workers. Each time is of one run, by the wall clock, and starts when a worker first reports progress. The time before
+that, which on a new cluster goes to sending and expanding the keys, is shown apart.
 
-The table for 64 workers is **a projection, and not a measurement**. It gives each worker as many images as each of the
-two had, and assumes that it takes as long over them. It adds the scheduler's measured time for every task, and compares
-the sum with 32 of the runs on one worker. The keys are sent once, to each worker in turn over one link of 10 Gbit/s.
+Most layers of one batch fill just one ring of slots, and [workers cannot share a ring](clusters.md#how-the-work-is-divided).
+That is what limits the speed-up of a single batch.
+
+The table for 64 workers is **a projection, and not a measurement**. It gives each worker one batch, and assumes that it
+takes as long as each of the two did. It adds the scheduler's measured time for every task, and compares the sum with 64
+runs on one worker. The keys are sent once, to each worker in turn over one link of 10 Gbit/s.
+
+The cases `threads` and `threads-slots` read an 8-bit table at 65,536 indices, on one thread of one process and then on
+two, by the wall clock. The case `first` loads the evaluation keys from their file, and evaluates twice on one thread. The
+first evaluation also expands the keys. It shows the least CPU times of five, and that of the whole command `lathe
+evaluate`, which starts Python too.
 """
 
 from collections.abc import Iterator
@@ -25,11 +33,13 @@ import lathe
 from benchmarks.runner.cases import Options
 from benchmarks.runner.goals import at_least, times
 from benchmarks.runner.tables import Row
-from benchmarks.runner.timing import Trial
+from benchmarks.runner.timing import Trial, timed, timed_command
 from benchmarks.workloads.applications import lut8_65536
 from benchmarks.workloads.networks import lenet
+from benchmarks.workloads.programs import life
 from lathe.backend.cluster.plans import plan_for
 from lathe.backend.evaluation import prepared
+from lathe.backend.keys import load_evaluation_keys
 from lathe.optimizer.quantities import format_bytes, format_seconds
 
 LENET = {"batch": 32, "max_key_size": "2.5GB"}
@@ -46,9 +56,9 @@ def speed_up(trial: Trial, one: float, two: float, goal: float) -> dict[str, obj
     }
 
 
-def run_on(cluster: Cluster, trial: Trial) -> tuple[float, float]:
-    """Runs a batch, and returns the seconds before a worker first reports progress, and those after."""
-    program, cases = trial.program, trial.random_batch()
+def run_on(cluster: Cluster, trial: Trial, batches: int) -> tuple[float, float]:
+    """Runs some batches, and returns the seconds before a worker first reports progress, and those after."""
+    program, cases = trial.program, [case for _ in range(batches) for case in trial.random_batch()]
     inputs, start, reports = program.encrypt(trial.keys, cases), perf_counter(), list[float]()
 
     def progress(done: float, total: float) -> None:
@@ -71,22 +81,22 @@ def scheduler_seconds(cluster: Cluster) -> float:
 
 
 def workers(options: Options) -> Iterator[Row]:
-    program, runs = lathe.compile(lenet, **LENET), []
+    program = lathe.compile(lenet, **LENET)
     trial = Trial(program, lenet.__wrapped__)
-    for count in 1, 2:
-        with TemporaryDirectory() as folder, Cluster(Path(folder), count) as cluster:
-            for_each_task = scheduler_seconds(cluster)
-            runs.append(run_on(cluster, trial))
-    starting, (one, two) = zip(*runs, strict=True)
-    cells = {"Dask workers": f"`lenet`, a batch of {program.batch}", **speed_up(trial, one, two, WORKERS_GOAL)}
-    yield Row(cells | {"Sending and expanding the keys": " and ".join(map(format_seconds, starting))}, trial.right)
-    pairs, sending = PROJECTED_WORKERS // 2, PROJECTED_WORKERS * program.report.stored_key_bytes / BYTES_A_SECOND
-    projected = two + pairs * len(plan_for(program._compiled, 2).tasks) * for_each_task
+    with TemporaryDirectory() as folder, Cluster(Path(folder), 2) as cluster:
+        for_each_task = scheduler_seconds(cluster)
+        on_two = {batches: run_on(cluster, trial, batches) for batches in (1, 2)}
+        cluster.workers[1].kill()
+        _, one = run_on(cluster, trial, 1)
+    for name, (batches, (before, two)) in zip(("one batch", "two batches"), on_two.items(), strict=True):
+        cells = speed_up(trial, batches * one, two, WORKERS_GOAL) | {"Before the work starts": format_seconds(before)}
+        yield Row({"Dask workers": f"`lenet`, {name} of {program.batch}", **cells}, trial.right)
+    projected = on_two[2][1] + PROJECTED_WORKERS * len(plan_for(program._compiled, 2).tasks) * for_each_task
     projection = {
-        "Projection for 64 workers": f"`lenet`, a batch of {pairs * program.batch:,}",
+        "Projection for 64 workers": f"`lenet`, {PROJECTED_WORKERS} batches of {program.batch}",
         "Projected time": format_seconds(projected),
-        "Projected speed-up": times(pairs * one / projected),
-        "Sending the keys": format_seconds(sending),
+        "Projected speed-up": times(PROJECTED_WORKERS * one / projected),
+        "Sending the keys": format_seconds(PROJECTED_WORKERS * program.report.stored_key_bytes / BYTES_A_SECOND),
     }
     yield Row(projection)
 
@@ -102,4 +112,33 @@ def threads(pattern: str | None, options: Options) -> Iterator[Row]:
     )
 
 
-CASES = {"lenet": workers, "threads": partial(threads, None), "threads-slots": partial(threads, "slots")}
+def first_evaluation(options: Options) -> Iterator[Row]:
+    program = lathe.compile(life)
+    trial = Trial(program, life.__wrapped__)
+    [inputs] = program.encrypt(trial.keys, cases := trial.random_batch())
+
+    def steps(file: Path) -> list[float]:
+        keys, loading = timed(partial(load_evaluation_keys, file))
+        runs = [timed(partial(program.evaluate, keys, [inputs], threads=1)) for _ in range(2)]
+        trial.check(cases, runs[0][0])
+        return [loading, *(seconds for _, seconds in runs)]
+
+    with TemporaryDirectory() as folder:
+        stored, keys, given, results = (Path(folder, name) for name in ("program", "keys", "inputs", "results"))
+        program.save(stored)
+        trial.keys.evaluation.save(keys)
+        inputs.save(given)
+        loading, first, later = map(min, zip(*(steps(keys) for _ in range(5)), strict=True))
+        arguments = "evaluate", stored, given, "--key-path", keys, "-o", results, "--threads", 1
+        command = min(timed_command(*arguments)[1] for _ in range(5))
+    seconds = {"Loading them": loading, "First": first, "Later": later, "`lathe evaluate`": command}
+    cells = {"Evaluations": "`life`", "Keys": format_bytes(program.report.evaluation_key_bytes)}
+    yield Row(cells | {title: format_seconds(each) for title, each in seconds.items()}, trial.right)
+
+
+CASES = {
+    "lenet": workers,
+    "threads": partial(threads, None),
+    "threads-slots": partial(threads, "slots"),
+    "first": first_evaluation,
+}

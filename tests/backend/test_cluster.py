@@ -111,8 +111,10 @@ def test_rings_of_slots_travel_packed(cluster):
     source = lathe.function(x=lathe.Int(0, 15, shape=(2, 130)))(lambda x: np.maximum(x[0] * x[0] % 7, x[1] >> 1))
     program = lathe.compile(source, parameters=toy_slots(), pattern="slots", batch=9)
     keys, x = program.keygen(allow_insecure=True), np.random.default_rng(0).integers(0, 16, (9, 2, 130))
-    [results] = program.evaluate(keys.evaluation, program.encrypt(keys, x=x), scheduler=cluster.address)
+    [inputs] = program.encrypt(keys, x=x)
+    results = program.evaluate(keys.evaluation, inputs, scheduler=cluster.address)
     assert np.array_equal(program.decrypt(keys, results), np.maximum(x[:, 0] ** 2 % 7, x[:, 1] >> 1))
+    assert bits(results) == bits(program.evaluate(keys.evaluation, inputs, threads=1))
 
 
 def test_a_narrow_stretch_is_one_task():
@@ -282,10 +284,11 @@ def test_keys_travel_once_to_each_worker(cluster, monkeypatch, tmp_path, in_this
 
     def recording(client, function, *arguments, **options):
         if function is coordinator.worker.keep:
-            sent.extend((arguments[0], address) for address in options["workers"])
+            sent.extend((arguments[1], address) for address in options["workers"])
         return run(client, function, *arguments, **options)
 
     monkeypatch.setattr(coordinator.distributed.Client, "run", recording)
+    monkeypatch.setattr(coordinator, "PIECE_BYTES", program.keys.stored_bytes // 3)
     keys.save(tmp_path)
     for same in (keys, lathe.load(tmp_path)):
         evaluate(program, same.evaluation, inputs, scheduler=cluster.address)

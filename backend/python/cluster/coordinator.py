@@ -3,13 +3,15 @@
 Dask makes a lost result again from the tasks behind it. Keys stay out of its graph, where it could drop them.
 """
 
+import io
 import logging
 import pickle
 import secrets
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib.metadata import version
 from itertools import cycle
 from time import monotonic, sleep
@@ -31,6 +33,8 @@ from lathe.spelling import setting
 CONNECT_SECONDS = 10
 WORKERLESS_SECONDS = 60
 POLL_SECONDS = 0.5
+PIECE_BYTES = 2**24
+"""Keys travel in pieces of this size, so that the scheduler never holds all of them."""
 
 
 def run(
@@ -51,9 +55,7 @@ def run(
             plan = plan_for(program, 1 if len(cases) >= 4 * len(seats) else len(seats))
             nodes = [node for number, case in enumerate(cases) for node in _nodes(plan, order, number, case)]
             names = [[_name(order, number, place) for place in plan.final] for number in range(len(cases))]
-            shares = [_name(order, number, place) for number in range(len(cases)) for place in plan.shares]
-            # Left alone, Dask queues all the shares where their source is, and takes a second to spread them.
-            places = defaultdict(list, zip(shares, cycle([seat] for seat in seats)))
+            places = defaultdict(list, _dealt(plan, order, len(cases), seats))
             with warnings.catch_warnings(), annotate(workers=places.__getitem__, allow_other_workers=True):
                 warnings.filterwarnings("ignore", "Sending large graph")
                 futures = client.get({node.key: node for node in nodes}, names, sync=False)
@@ -87,6 +89,21 @@ def _connected(address: str) -> Iterator[Any]:
         raise LatheError(f"lost the Dask cluster at {address}: {error}") from None
 
 
+class _Sender(io.RawIOBase):
+    """A stream that gives `send` its bytes a piece at a time, each with its offset."""
+
+    def __init__(self, send: Callable[[int, bytes], object]) -> None:
+        self._send, self.sent = send, 0
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self._send(self.sent, piece := bytes(data[:PIECE_BYTES]))
+        self.sent += len(piece)
+        return len(piece)
+
+
 class _Crew:
     """The workers, as they come and go."""
 
@@ -104,8 +121,11 @@ class _Crew:
             sleep(POLL_SECONDS)
         for name, record in self._items.items():
             if lacking := [address for address, status in statuses.items() if name in status.lacking]:
-                packed = pickle.dumps(without_caches(record))
-                self._client.run(worker.keep, name, packed, workers=lacking, on_error="ignore")
+                call = partial(self._client.run, workers=lacking, on_error="ignore")
+                sender = _Sender(partial(call, worker.receive, self._order))
+                with io.BufferedWriter(sender, PIECE_BYTES) as stream:
+                    pickle.dump(without_caches(record), stream, pickle.HIGHEST_PROTOCOL)
+                call(worker.keep, self._order, name, sender.sent)
         return statuses
 
     def _statuses(self) -> dict[str, worker.Status]:
@@ -130,6 +150,16 @@ class _Crew:
 
 def _name(order: worker.Order, number: int, place: int | str) -> tuple[str, int, int | str]:
     return f"lathe-{order.id}", number, place
+
+
+def _dealt(plan: Plan, order: worker.Order, runs: int, seats: list[str]) -> Iterator[tuple[object, list[str]]]:
+    """Divides the threads among the runs, and yields the worker for each share of a run. An idle one may still take it.
+
+    Left alone, Dask queues all the shares where their source is, and takes a second to spread them.
+    """
+    for number in range(runs):
+        own = seats[number % len(seats) :: runs]
+        yield from ((_name(order, number, place), [seat]) for place, seat in zip(plan.shares, cycle(own)))
 
 
 def _nodes(plan: Plan, order: worker.Order, number: int, inputs: bytes) -> Iterator[Any]:

@@ -21,7 +21,9 @@ Values = Mapping[int, NDArray[np.uint64]]
 
 
 class TileTask(NamedTuple):
-    """Makes one tile, which is named by its section and its number, in a group of the cases."""
+    """Makes one tile, which is named by its section and its number, in a group of the cases. On the way it makes any
+    other that it needs and that is not among its `reads`.
+    """
 
     most_cases: int
     tile: tuple[int, int]
@@ -39,7 +41,7 @@ class Plan(NamedTuple):
     outputs: Callable[[Sequence[Values]], Outputs]
     """Builds the outputs from what the final tasks give."""
     shares: Sequence[int] = ()
-    """The tasks that do some rows of a rotation."""
+    """The tasks that are dealt to the threads in turn: the parts of a rotation, or those of a program with rings."""
 
 
 def plan_for(program: CompiledProgram, threads: int) -> Plan:
@@ -92,7 +94,7 @@ def _of_tiles(program: CompiledProgram, most_cases: int) -> Plan:
     graph = program.graph
     with refusals():
         total, tiles = loaded(program).tiles(host(1), most_cases)
-    tasks = [TileTask(most_cases, tile, cases, tuple(dict.fromkeys(reads))) for tile, cases, reads, _ in tiles]
+    tasks = [TileTask(most_cases, tile, cases, tuple(reads)) for tile, cases, reads, _ in tiles]
     places = {(task.tile, task.cases): place for place, task in enumerate(tasks)}
     final = {place: held for place, (*_, held) in enumerate(tiles) if held}
 
@@ -108,4 +110,5 @@ def _of_tiles(program: CompiledProgram, most_cases: int) -> Plan:
     def outputs(results: Sequence[Values]) -> Outputs:
         return {name: output(each.value, results) for name, each in graph.outputs.items()}
 
-    return Plan(tasks, [[places[tile, task.cases] for tile in task.reads] for task in tasks], [*final], total, outputs)
+    needs = [[places[tile, task.cases] for tile in task.reads] for task in tasks]
+    return Plan(tasks, needs, [*final], total, outputs, range(len(tasks)) if graph.slots else ())

@@ -55,7 +55,7 @@ class _Item:
     waits.
     """
 
-    def __init__(self, packed: bytes) -> None:
+    def __init__(self, packed: bytes | bytearray) -> None:
         self._packed, self._lock, self.used = packed, Lock(), monotonic()
 
     @cached_property
@@ -79,6 +79,8 @@ class _Lease:
     resident: int = field(default_factory=_resident)
     """The worker's resident bytes when the lease began."""
     has_room: bool = False
+    arriving: bytearray = field(default_factory=bytearray)
+    """The pieces so far of a pickled program or key set."""
     done: Counter[Hashable] = field(default_factory=Counter)
     inputs: dict[tuple[int, int | str], Any] = field(default_factory=dict)
     """The admitted run, and its expanded inputs, by its number and their position."""
@@ -104,10 +106,19 @@ def renew(order: Order, dask_worker: Any) -> Status:
         return Status(version("lathe-fhe"), instruction_set(), threads, lacking, lease.done.total(), growth)
 
 
-def keep(name: str, packed: bytes) -> None:
+def receive(order: Order, offset: int, piece: bytes) -> None:
     with _changed:
-        _items.setdefault(name, _Item(packed))
-        _changed.notify_all()
+        if len(arriving := _leases[order].arriving) >= offset:
+            arriving[offset:] = piece
+
+
+def keep(order: Order, name: str, size: int) -> None:
+    """Keeps what it has received. If a piece was lost, it goes on lacking the item, and is sent it again."""
+    with _changed:
+        packed, _leases[order].arriving = _leases[order].arriving, bytearray()
+        if len(packed) == size:
+            _items.setdefault(name, _Item(packed))
+            _changed.notify_all()
 
 
 def end(order: Order) -> None:

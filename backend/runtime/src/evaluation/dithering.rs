@@ -10,6 +10,8 @@
 
 use std::collections::HashSet;
 
+use lathe_core::Context;
+use rayon::prelude::*;
 use sha3::Shake128;
 use sha3::digest::{ExtendableOutput, Update, XofReader};
 
@@ -54,16 +56,21 @@ impl Dither {
         Some(Self { seed, at_once: graph.lanes(output.values()[0]) == 1 && graph.cases == 1, dithers, floods })
     }
 
-    /// Adds the noise to the rows at those places of a port.
-    pub fn added(&self, port: &Port, places: &[u64], words: &[u64]) -> Vec<u64> {
-        let width = words.len() / places.len();
-        let mut words = if self.dithers { self.dithered(port, places, words) } else { words.to_vec() };
-        if self.floods {
-            for (row, &place) in words.chunks_mut(width).zip(places) {
-                row[width - 1] = self.flooded(row[width - 1], place, modulus_at(port, place));
-            }
+    /// Adds the noise to some rows of a port, each of which comes with its place.
+    pub fn add(&self, context: &Context, port: &Port, rows: &mut [(u64, &mut [u64])]) {
+        if self.dithers && self.at_once {
+            let mut stream = self.seed.clone().finalize_xof();
+            rows.iter_mut().for_each(|(place, row)| dither(&mut stream, row, modulus_at(port, *place)));
         }
-        words
+        let add = |&mut (place, ref mut row): &mut (u64, &mut [u64])| {
+            if self.dithers && !self.at_once {
+                dither(&mut self.seed.clone().chain(place.to_le_bytes()).finalize_xof(), row, modulus_at(port, place));
+            }
+            if let Some(body) = row.last_mut().filter(|_| self.floods) {
+                *body = self.flooded(*body, place, modulus_at(port, place));
+            }
+        };
+        context.pool().install(|| rows.par_iter_mut().for_each(add));
     }
 
     /// The draw depends on the body too, so that two results of the same inputs do not share it.
@@ -72,23 +79,14 @@ impl Dither {
         self.seed.clone().chain(place.to_le_bytes()).chain(body.to_le_bytes()).finalize_xof().read(&mut draw);
         body.wrapping_add((u128::from_le_bytes(draw) % u128::from(2 * bound + 1)) as u64).wrapping_sub(bound)
     }
+}
 
-    fn dithered(&self, port: &Port, places: &[u64], words: &[u64]) -> Vec<u64> {
-        let (width, mut draws, mut stream) =
-            (words.len() / places.len(), vec![0u64; words.len()], self.seed.clone().finalize_xof());
-        for ((draws, row), &place) in draws.chunks_mut(width).zip(words.chunks(width)).zip(places) {
-            if !self.at_once {
-                stream = self.seed.clone().chain(place.to_le_bytes()).finalize_xof();
-            }
-            stream.read(bytemuck::cast_slice_mut(draws));
-            let modulus = modulus_at(port, place);
-            let bound = ((1 << 63) / (MARGIN_SHARE * (width.isqrt() as u128 + 1) * u128::from(modulus))) as u64;
-            draws
-                .iter_mut()
-                .zip(row)
-                .for_each(|(draw, word)| *draw = word.wrapping_add(*draw % (2 * bound + 1)).wrapping_sub(bound));
-        }
-        draws
+fn dither(stream: &mut impl XofReader, row: &mut [u64], modulus: u64) {
+    let mut draws = vec![0u64; row.len()];
+    stream.read(bytemuck::cast_slice_mut(&mut draws));
+    let bound = ((1 << 63) / (MARGIN_SHARE * (row.len().isqrt() as u128 + 1) * u128::from(modulus))) as u64;
+    for (word, draw) in row.iter_mut().zip(draws) {
+        *word = word.wrapping_add(draw % (2 * bound + 1)).wrapping_sub(bound);
     }
 }
 

@@ -1,8 +1,10 @@
 //! Turns the pieces of a run's outputs into results: it hides how they were made, compresses them and labels them.
 
 use indexmap::IndexMap;
+use rayon::prelude::*;
 
 use super::compression::Compressor;
+use super::cpu::rows_at;
 use super::dithering::Dither;
 use super::flooding::flooded;
 use super::{ExpandedKeys, Run};
@@ -28,6 +30,7 @@ struct Pending<'a> {
 }
 
 pub(super) struct Results<'a> {
+    machine: &'a Machine,
     program: &'a Program,
     run: &'a Run,
     outputs: IndexMap<&'a str, Pending<'a>>,
@@ -97,7 +100,7 @@ impl<'a> Results<'a> {
             };
             Ok((&**name, Pending { result, dither: Dither::new(graph, name, inputs), sink }))
         });
-        Ok(Self { program, run, outputs: outputs.collect::<Result<_>>()? })
+        Ok(Self { machine, program, run, outputs: outputs.collect::<Result<_>>()? })
     }
 
     /// Takes the rows of an output at those places, or one of its blocks.
@@ -110,15 +113,24 @@ impl<'a> Results<'a> {
                 factor: p.factor(block.state),
             });
         } else if let Some(width) = words.len().checked_div(places.len()) {
-            let dithered = dither.as_ref().map(|dither| dither.added(&result.port, places, words));
-            let words = dithered.as_deref().unwrap_or(words);
-            match sink {
-                Sink::Whole(all) => places
-                    .iter()
-                    .zip(words.chunks(width))
-                    .for_each(|(&at, row)| all[at as usize * width..][..width].copy_from_slice(row)),
-                Sink::Compressed(compressor) => compressor.add(places, words)?,
-                Sink::Blocks => unreachable!("it has digits"),
+            let context = &self.machine.context;
+            match (sink, dither) {
+                (Sink::Whole(all), dither) => {
+                    let mut given: Vec<_> = places.iter().copied().zip(words.chunks(width)).collect();
+                    given.sort_unstable_by_key(|&(place, _)| place);
+                    let mut rows = rows_at(all, width, given.iter().map(|&(place, _)| place));
+                    let copies = rows.par_iter_mut().zip(given);
+                    context.pool().install(|| copies.for_each(|((_, row), (_, words))| row.copy_from_slice(words)));
+                    dither.iter().for_each(|dither| dither.add(context, &result.port, &mut rows));
+                }
+                (Sink::Compressed(compressor), Some(dither)) => {
+                    let mut words = words.to_vec();
+                    let rows = places.iter().copied().zip(words.chunks_mut(width));
+                    dither.add(context, &result.port, &mut Vec::from_iter(rows));
+                    compressor.add(places, &words)?;
+                }
+                (Sink::Compressed(compressor), None) => compressor.add(places, words)?,
+                (Sink::Blocks, _) => unreachable!("it has digits"),
             }
         }
         Ok(())

@@ -56,6 +56,13 @@ impl<'a> Cpu<'a> {
     }
 }
 
+/// Lends out the rows at some rising places, each with its place, so that threads can write to them.
+pub(super) fn rows_at(words: &mut [u64], width: usize, places: impl Iterator<Item = u64>) -> Vec<(u64, &mut [u64])> {
+    let (mut rows, mut next) = (words.chunks_mut(width), 0);
+    let mut row = |place: u64| rows.nth((place - std::mem::replace(&mut next, place + 1)) as usize);
+    places.map(|place| (place, row(place).expect("each place has a row"))).collect()
+}
+
 impl Device for Cpu<'_> {
     type Buffer = CpuBuffer;
 
@@ -89,9 +96,8 @@ impl Device for Cpu<'_> {
             constants: &vec![0; starts.len() - 1],
         };
         let sums = lathe_core::linear_map(&self.machine.context, &matrix, &Lwes::new(width - 1, &[source.words()])?)?;
-        let mut targets = (0..).zip(total.chunks_mut(width));
-        let targets: Vec<_> = rows().filter_map(|row| Some(targets.find(|(to, _)| *to == row[0].to)?.1)).collect();
-        let add = |(target, sum): (&mut [u64], &[u64])| {
+        let targets = rows_at(total, width, rows().map(|row| row[0].to.into()));
+        let add = |((_, target), sum): ((u64, &mut [u64]), &[u64])| {
             target.iter_mut().zip(sum).for_each(|(word, added)| *word = word.wrapping_add(*added));
         };
         self.machine.context.pool().install(|| targets.into_par_iter().zip(sums.par_chunks(width)).for_each(add));
