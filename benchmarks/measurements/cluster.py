@@ -2,21 +2,21 @@
 
 The case `lenet` runs a batch of 32 images on one Dask worker, and then on two. Two workers also run two such batches at
 once, which is compared with twice the time of one worker. Each worker has one thread, and the scheduler and the client
-share the workers' cores. The program is compiled with `--max-key-size 2.5GB`, so that one machine has the memory for two
-workers. Each time is of one run, by the wall clock, and starts when a worker first reports progress. The time before
-that, which on a new cluster goes to sending and expanding the keys, is shown apart.
+share the workers' cores. The program is compiled with `--max-key-size 2.5GB`, so that one machine has the memory for
+two workers. Each time is of one run, by the wall clock, and starts when a worker first reports progress. The time
+before that, which on a new cluster goes to sending and expanding the keys, is shown apart.
 
-Most layers of one batch fill just one ring of slots, and [workers cannot share a ring](clusters.md#how-the-work-is-divided).
-That is what limits the speed-up of a single batch.
+Most layers of one batch need just one ring of slots, which one worker bootstraps while the other waits. That is what
+limits the speed-up of a single batch.
 
 The table for 64 workers is **a projection, and not a measurement**. It gives each worker one batch, and assumes that it
 takes as long as each of the two did. It adds the scheduler's measured time for every task, and compares the sum with 64
 runs on one worker. The keys are sent once, to each worker in turn over one link of 10 Gbit/s.
 
 The cases `threads` and `threads-slots` read an 8-bit table at 65,536 indices, on one thread of one process and then on
-two, by the wall clock. The case `first` loads the evaluation keys from their file, and evaluates twice on one thread. The
-first evaluation also expands the keys. It shows the least CPU times of five, and that of the whole command `lathe
-evaluate`, which starts Python too.
+two, by the wall clock. The case `first` loads the evaluation keys from their file, and evaluates twice on one thread.
+The first evaluation also expands the keys. It shows the least CPU times of five, and that of the whole command
+`lathe evaluate`, which starts Python too.
 """
 
 from collections.abc import Iterator
