@@ -7,6 +7,7 @@ from unittest.mock import patch
 import numpy as np
 
 import lathe
+from lathe.compiler.bgv import refresh_choice
 from lathe.compiler.graph import Int
 from lathe.compiler.program.compiled import CompiledProgram, Requirements
 from lathe.compiler.program.graph import FheGraph, Result
@@ -64,7 +65,7 @@ def only_ring(plan):
     with (
         patch("lathe.optimizer.bgv.search.secure_bits", lambda size, _: 1200 * (size == plan.ring_size)),
         patch.multiple(
-            "lathe.compiler.bgv.refresh_choice",
+            refresh_choice,
             plans=lambda size, slots, *_: [plan] * (size == plan.ring_size),
             most_levels=lambda *_: 4,
             LARGEST_RING=plan.ring_size,
