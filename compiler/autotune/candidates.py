@@ -172,7 +172,8 @@ class Candidates:
     def _with_products(self) -> Iterator[FheGraph]:
         """Yields the finalists again with tensor products for the quadratic lookups on their inputs."""
         for network, plan in self._finalists(MOST_GAIN):
-            if multiplying := with_products(network):
+            # A tree packs its tables with a key that no parameter set has beside that of a tensor product.
+            if plan.blocks != "tree" and (multiplying := with_products(network)):
                 yield from self._variation(multiplying, replace(plan, rotation="ks-pbs", small_inputs=False))
 
     def rivals(self) -> list[Entrant]:

@@ -52,6 +52,13 @@ def test_quadratic_lookups_on_inputs_become_products(body, left):
     assert_right(function, network, every_case(function))
 
 
+def test_a_quadratic_lookup_compiles_beside_a_table_that_a_tree_could_read():
+    table, bit = lathe.table(np.random.default_rng(0).integers(0, 8, (8, 8))), Int(0, 1)
+    function = lathe.function(a=bit, b=bit, x=Int(0, 7), y=Int(0, 7))(lambda a, b, x, y: (a & b) + table[x, y])
+    cases = list(every_case(function))
+    assert lathe.compile(function, scheme="tfhe").simulate(cases) == [function(**case) for case in cases]
+
+
 def test_a_table_of_a_higher_degree_stays_a_lookup():
     assert with_products(lower(lathe.function(a=Int(0, 3))(lambda a: a > 1).graph, Strategy())) is None
 

@@ -12,6 +12,7 @@ import numpy as np
 from lathe.compiler.linear import LinearCombination, total
 from lathe.compiler.network import InputDigit, Lookup, Network, Product, Region, Wire
 from lathe.compiler.network.rewiring import Substitution
+from lathe.compiler.program.port import IN_BITS
 
 LONGEST = 1024
 
@@ -27,9 +28,9 @@ class _Polynomial(NamedTuple):
 def with_products(network: Network) -> Network | None:
     """Returns the network with a product for each lookup that can be one, or None if none can.
 
-    The noise of a product is known only in a program without lanes.
+    The noise of a product is known only in a program that has no lanes, and takes no GGSW bits.
     """
-    if network.regions != (Region(),) or network.links:
+    if network.regions != (Region(),) or network.links or any(form in IN_BITS for form in network.sent.values()):
         return None
     squares, pairs = dict[int, _Polynomial](), dict[int, _Polynomial]()
     for index, wire in enumerate(network.wires):
