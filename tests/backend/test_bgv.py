@@ -16,7 +16,8 @@ from support.toys import toy_program
 import lathe
 from lathe.backend import machine
 from lathe.backend.bgv.measurement import Trial
-from lathe.backend.evaluation import evaluate, working_bytes
+from lathe.backend.evaluation import evaluate
+from lathe.backend.runtime import loaded
 from lathe.compiler.graph import check_inputs
 from lathe.compiler.program.simulator import simulate
 from lathe.optimizer.bgv.primes import plaintext_primes
@@ -181,8 +182,9 @@ def test_dead_ciphertexts_are_freed_and_not_counted():
     def chain(length):
         return toy([Step("combine", (at,), 0, (3,)) for at in range(1, length)], [length])._compiled
 
-    program = chain(50)
-    assert working_bytes(program) == working_bytes(chain(5))
+    # Several threads may each work a little ahead, however long the program is.
+    for threads, short in (1, 5), (2, 100):
+        assert loaded(chain(10 * short)).working_bytes(threads) == loaded(chain(short)).working_bytes(threads)
 
 
 def test_memory_is_checked_before_it_is_taken(monkeypatch):
