@@ -17,7 +17,7 @@ from lathe.compiler.graph import Graph
 from lathe.compiler.network import Network, Ports
 from lathe.compiler.options import Options
 from lathe.compiler.program.graph import FheGraph
-from lathe.compiler.tfhe.clearing.shortcuts import WIDEST_DOUBLED, with_half_digits, without_last_refreshes
+from lathe.compiler.tfhe.clearing.shortcuts import WIDEST_DOUBLED, shortened, with_half_digits, without_last_refreshes
 from lathe.compiler.tfhe.codegen import Plan, UnfitError, generate_code
 from lathe.compiler.tfhe.codegen.plan import Conversions
 from lathe.compiler.tfhe.lowering.ggsw_inputs import sent_as
@@ -151,7 +151,8 @@ class Candidates:
         """Yields the finalists again with fewer lookups to clear their sums, and with fewer passes over the key."""
         for shortcut in (without_last_refreshes, with_half_digits) if self.pattern in CLEARING_PATTERNS else ():
             for network, plan in self._finalists(MOST_GAIN):
-                if plan.widest >= 2 * WIDEST_DOUBLED and (shorter := shortcut(network)):  # Bits would not round.
+                rounds = plan.widest >= 2 * WIDEST_DOUBLED  # Bit extraction would not round a doubled argument.
+                if rounds and (shorter := shortened(network, shortcut)):
                     yield from self._variation(shorter, plan)
         for network, plan in self._finalists()[:UNIFORM_FINALISTS]:
             if has_split_layers(network, plan):

@@ -1,5 +1,6 @@
 """Rewritings that save blind rotations or passes over the key, each checked on every value or on seeded ones."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -9,6 +10,8 @@ from support.toys import toy_program
 
 import lathe
 from lathe import Int
+from lathe.compiler.autotune import candidates
+from lathe.compiler.autotune.choice import compile_graph
 from lathe.compiler.graph import check_inputs
 from lathe.compiler.network import Strategy
 from lathe.compiler.program import operations as ops
@@ -18,6 +21,8 @@ from lathe.compiler.tfhe.codegen import Plan, generate_code
 from lathe.compiler.tfhe.integers import Representation, lower_in
 from lathe.compiler.tfhe.lowering import lower
 from lathe.compiler.tfhe.lowering.products import with_products
+from lathe.errors import LatheError
+from lathe.optimizer.goal import Goal
 
 THREE = lathe.table([5, -2, 4])
 
@@ -78,6 +83,17 @@ def test_a_shortcut_saves_one_rotation_of_a_cleared_sum(body, shortcut):
     shorter = shortcut(usual)
     assert len(lookups(shorter)) == len(lookups(usual)) - 1
     assert_right(function, shorter, every_case(function))
+
+
+def test_a_faulty_shortcut_is_caught_in_a_program_that_is_not_simulated_whole(monkeypatch):
+    def faulty(network):
+        shorter = without_last_refreshes(network)
+        return shorter and replace(shorter, tables=[table[::-1] for table in shorter.tables])
+
+    monkeypatch.setattr(candidates, "without_last_refreshes", faulty)
+    function = lathe.function(s=Int(-101, 130, shape=(20_000,)))(lambda s: s >> 4)
+    with pytest.raises(LatheError, match="wrongly"):
+        compile_graph(function.graph, Goal(max_keys=1), "ks-pbs")
 
 
 def test_a_quotient_that_another_lookup_reads_keeps_its_refresh():

@@ -1,17 +1,25 @@
 """Leaves out lookups of a chain of cleared digits, in return for more noise or more boxes elsewhere."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from lathe.compiler.linear import LinearCombination, constant, substituted, total
 from lathe.compiler.network import Lookup, Network, forms_of
+from lathe.compiler.network.liveness import output_digits
 from lathe.compiler.network.rewiring import Rewiring, Substitution
 
 WIDEST_DOUBLED = 64
 """The most values of a lookup whose table may be doubled. A wider one would cost more than the rotation it saves."""
+
+
+def shortened(network: Network, shortcut: Callable[[Network], Network | None]) -> Network | None:
+    """Applies a shortcut to a network, and to its copies of its bodies, since a large program is checked by those."""
+    if not (shorter := shortcut(network)):
+        return None
+    return replace(shorter, bodies=tuple((source, shortcut(body) or body) for source, body in network.bodies))
 
 
 def without_last_refreshes(network: Network) -> Network | None:
@@ -40,9 +48,7 @@ def with_half_digits(network: Network) -> Network | None:
             readers[wire].append(form)
     lookups = [wire for wire in network.wires if isinstance(wire, Lookup)]
     doubled = {form for form in _plain_arguments(network, lookups) if form.divisor > 1 and form.span <= WIDEST_DOUBLED}
-    returned = {
-        wire for out in network.outputs.values() for row in out.digits for form in row for wire, _ in form.terms
-    }
+    returned = {wire for form in output_digits(network.outputs) for wire, _ in form.terms}
     found: dict[LinearCombination, tuple[int, int]] = {}
     for form in doubled:
         index, weight = form.terms[-1]
