@@ -89,7 +89,7 @@ def test_a_block_binary_key_is_the_start_of_the_glwe_key():
     ],
 )
 def test_check_refuses_a_set_that_no_kernel_runs(changes, message, tmp_path):
-    chosen = lathe.optimize(2).model_dump()
+    chosen = lathe.optimize(2, bounds={"unfolding": 1}).model_dump()
     chosen["parameters"] |= changes
     (tmp_path / "set.json").write_text(json.dumps(chosen))
     outcome = lathe_command("check", tmp_path / "set.json")
