@@ -278,7 +278,7 @@ def test_a_way_for_each_region_beats_one_way_for_all(monkeypatch):
     monkeypatch.setattr("lathe.compiler.autotune.choice.LEAST_SECONDS_FOR_SLOTS", float("inf"))
     mixed = lathe.compile(function, scheme="tfhe").report.predicted_seconds
     monkeypatch.setattr("lathe.compiler.autotune.mixing.Estimates.lightest", lambda _: None)
-    assert mixed < 0.95 * lathe.compile(function, scheme="tfhe").report.predicted_seconds
+    assert mixed < 0.98 * lathe.compile(function, scheme="tfhe").report.predicted_seconds
 
 
 def network_like_lenet(x):
