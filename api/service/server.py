@@ -41,6 +41,7 @@ def serve(
         app = create_app(Service(folder, limits, len(set(tokens)) > 1, machines), tokens, origins)
         config = uvicorn.Config(
             app,
+            log_config=None,  # Any other closes the log files that the caller has open.
             log_level="warning",
             ws="none",
             timeout_graceful_shutdown=SHUTDOWN_SECONDS,

@@ -11,7 +11,7 @@ def server():
     with serving() as running:
         yield running
         # Schemathesis first tries whether a header may hold a zero byte.
-        assert running.log in ("", "WARNING:  Invalid HTTP request received.\n")
+        assert running.log in ("", "Invalid HTTP request received.\n")
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Who may ask, what each token sees, and the limits."""
 
 import json
+import logging
 import re
 import signal
 import socket
@@ -78,9 +79,13 @@ def test_python_starts_the_same_service(tmp_path):
         Thread(target=ask_and_stop, args=[url]).start()
 
     answers, handler = [], signal.getsignal(signal.SIGTERM)
+    log = logging.FileHandler(tmp_path / "own.log", "w")
     with pytest.raises(SystemExit):
         lathe.serve(port=0, data=str(tmp_path), limits={"workers": 1}, threads=1, announce=announce)
     assert answers == [[]] and (tmp_path / "lathe.sqlite3").exists() and signal.getsignal(signal.SIGTERM) == handler
+    log.emit(logging.makeLogRecord({"msg": "the caller's log is still open"}))
+    log.close()
+    assert "still open" in (tmp_path / "own.log").read_text()
     with pytest.raises(lathe.InputError, match="limits: there is no limit 'speed'"):
         lathe.serve(port=0, limits={"speed": 1})
 
