@@ -1,6 +1,5 @@
 """Programs as Python users meet them: compiled, stored, loaded and run."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from os import fspath
@@ -283,10 +282,10 @@ class Program(Client):
 
     def run(self, cases: Cases | None = None, /, **values: object) -> Outputs:
         """Makes temporary keys, encrypts the inputs, evaluates and decrypts: `program.run(x=3)`."""
-        with warnings.catch_warnings(action="ignore"):  # `encrypt` gives them.
-            given_cases(self._compiled, cases, values)  # Bad inputs are refused before keys are made.
+        checked, many = given_cases(self._compiled, cases, values)  # Bad inputs are refused before keys are made.
         keys = self.keygen()
-        return self.decrypt(keys, self.evaluate(keys.evaluation, self.encrypt(keys, cases, **values)))
+        runs = client.encrypt_cases(self._compiled, keys.secret, checked, many)
+        return self.decrypt(keys, self.evaluate(keys.evaluation, runs if many else runs[0]))
 
     @overload
     def simulate(self, cases: None = None, /, **values: object) -> Outputs: ...

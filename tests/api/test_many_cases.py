@@ -1,5 +1,8 @@
 """Separate inputs, through `run`, the stages and Python."""
 
+import warnings
+
+import numpy as np
 import pytest
 from support.commands import lathe_command
 from support.toys import toy_program
@@ -69,3 +72,16 @@ def test_compile_says_what_it_wrote(folder):
     assert program.startswith("wrote copy (") and client.startswith("wrote client (")
     assert lathe_command("compile", "program").out.endswith("the program was not saved; to keep it, give -o FILE\n")
     assert "wrote" not in lathe_command("compile", "program", "-o", "copy", "--show", "program").out
+
+
+def test_run_leaves_the_filters_of_warnings_alone():
+    """They belong to the whole process, so two threads that each set and restore them can leave them set."""
+
+    class Watched:
+        def __array__(self, *_, **__):
+            seen.append(list(warnings.filters))
+            return np.array([1, 3])
+
+    program, seen = lathe.compile(product), []
+    assert program.run(x=Watched(), y=2) == [2, 18]
+    assert seen[0] == warnings.filters
