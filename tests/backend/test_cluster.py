@@ -350,3 +350,13 @@ def test_workers_of_two_instruction_sets_take_only_a_reproducible_program(cluste
     inputs = encrypt(program, keys.secret, values())
     spread = evaluate(program, keys.evaluation, inputs, scheduler=cluster.address)
     assert bits(spread) == bits(evaluate(program, keys.evaluation, inputs))
+
+
+def test_a_lease_lasts_while_keys_arrive(monkeypatch):
+    order, lease = worker.Order("slow", "program", "keys"), worker._Lease(renewed=-np.inf)
+    monkeypatch.setattr(worker, "_leases", {order: lease})
+    monkeypatch.setattr(worker, "_items", {})
+    worker.receive(order, 0, b"piece")
+    worker.end(order._replace(id="another"))
+    worker.keep(order, "keys", 5)
+    assert list(worker._items) == ["keys"]

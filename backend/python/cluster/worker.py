@@ -107,7 +107,9 @@ def renew(order: Order, dask_worker: Any) -> Status:
 
 
 def receive(order: Order, offset: int, piece: bytes) -> None:
+    """Takes a piece of an item. That renews the lease, since large keys may take longer than a lease to arrive."""
     with _changed:
+        _leases[order].renewed = monotonic()
         if len(arriving := _leases[order].arriving) >= offset:
             arriving[offset:] = piece
 
