@@ -3,11 +3,11 @@
 import hashlib
 import json
 import reprlib
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable
 from functools import cache, partial
 from math import prod
 from pathlib import Path
+from threading import Thread
 from typing import Annotated, Any, BinaryIO, Literal, TypeVar
 
 import numpy as np
@@ -213,17 +213,31 @@ def load(path: str | Path, kind: Kind, model: type[R]) -> R:
 def _read_arrays(file: BinaryIO, arrays: list[NDArray[Any]]) -> bytes:
     """Fills the arrays, and returns their digest. Another thread digests each few megabytes while the next are read."""
     digest, pieces, start = hashlib.sha256(), list[memoryview](), file.tell()
-    with ThreadPoolExecutor(1) as helper:
-        for raw in map(_raw, arrays):
-            for at in range(0, len(raw), _PIECE_BYTES):
-                pieces.append(raw[at : at + _PIECE_BYTES])
-                file.readinto(pieces[-1])  # type: ignore[attr-defined]
-                if file.tell() - start >= _PIECE_BYTES:
-                    helper.submit(list, map(digest.update, pieces))
-                    pieces, start = [], file.tell()
+    helper = None
+    for raw in map(_raw, arrays):
+        for at in range(0, len(raw), _PIECE_BYTES):
+            pieces.append(raw[at : at + _PIECE_BYTES])
+            file.readinto(pieces[-1])  # type: ignore[attr-defined]
+            if file.tell() - start >= _PIECE_BYTES:
+                if helper:
+                    helper.join()
+                helper = _started(partial(list, map(digest.update, pieces)))
+                pieces, start = [], file.tell()
+    if helper:
+        helper.join()
     for piece in pieces:
         digest.update(piece)
     return digest.digest()
+
+
+def _started(work: Callable[[], object]) -> Thread | None:
+    """Starts a thread, or does the work at once if none can start. A pool would refuse once the main thread ends."""
+    try:
+        (thread := Thread(target=work)).start()
+    except RuntimeError:
+        work()
+        return None
+    return thread
 
 
 def _open(path: Path) -> BinaryIO:

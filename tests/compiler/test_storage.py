@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import subprocess
+import sys
 
 import pytest
 from support.toys import toy_program
@@ -146,3 +148,19 @@ def test_a_failed_write_leaves_the_old_file_and_no_draft(path):
         write_atomically(path, parts())
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_large_file_opens_in_a_thread_that_outlives_the_main_one(path):
+    script = f"""if True:
+        import threading
+        from lathe.compiler import storage
+        from lathe.compiler.program.compiled import load_program
+
+        def late():
+            threading.main_thread().join()
+            print(*load_program({str(path)!r}).inputs)
+
+        storage._PIECE_BYTES = 8
+        threading.Thread(target=late).start()
+    """
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "x p\n"
