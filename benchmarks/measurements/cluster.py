@@ -1,10 +1,10 @@
 """This benchmark shows what a second core gains, and what a first evaluation loses.
 
-The case `lenet` runs a batch of 32 images on one Dask worker, and then on two. Two workers also run two such batches at
-once, which is compared with twice the time of one worker. Each worker has one thread, and the scheduler and the client
-share the workers' cores. The program is compiled with `--max-key-size 2.5GB`, so that one machine has the memory for
-two workers. Each time is of one run, by the wall clock, and starts when a worker first reports progress. The time
-before that, which on a new cluster goes to sending and expanding the keys, is shown apart.
+The case `lenet` runs a batch of 32 images on two new Dask workers, then two such batches at once, and last one batch on
+one of those workers. The two batches are compared with twice that last time. Each worker has one thread, and the
+scheduler and the client share the workers' cores. The program is compiled with `--max-key-size 2.5GB`, so that one
+machine has the memory for two workers. Each time is of one run, by the wall clock, and starts when a worker first
+reports progress. The time before that is shown apart. Only the first run sends and expands the keys in it.
 
 Most layers of one batch need just one ring of slots, which one worker bootstraps while the other waits. That is what
 limits the speed-up of a single batch.
@@ -91,7 +91,8 @@ def workers(options: Options) -> Iterator[Row]:
     for name, (batches, (before, two)) in zip(("one batch", "two batches"), on_two.items(), strict=True):
         cells = speed_up(trial, batches * one, two, WORKERS_GOAL) | {"Before the work starts": format_seconds(before)}
         yield Row({"Dask workers": f"`lenet`, {name} of {program.batch}", **cells}, trial.right)
-    projected = on_two[2][1] + PROJECTED_WORKERS * len(plan_for(program._compiled, 2).tasks) * for_each_task
+    tasks = PROJECTED_WORKERS * len(plan_for(program._compiled, PROJECTED_WORKERS).tasks)
+    projected = on_two[2][1] + tasks * for_each_task
     projection = {
         "Projection for 64 workers": f"`lenet`, {PROJECTED_WORKERS} batches of {program.batch}",
         "Projected time": format_seconds(projected),
