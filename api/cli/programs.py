@@ -261,7 +261,7 @@ def _print_written(programs: list[Path], clients: list[Path], stream: TextIO) ->
         for path in paths:
             print(f"wrote {path} ({format_bytes(path.stat().st_size)}){advice}", file=stream)
     if not programs:
-        print("the program was not saved; to keep it, give -o FILE", file=stream)
+        print("the program was not saved; to keep it, give -o FILE", file=sys.stderr)
 
 
 def _destinations(output: Path, kind: str, names: list[str], sources: Sequence[object]) -> list[Path]:

@@ -56,6 +56,10 @@ class Candidates:
     def __init__(self, graph: Graph, pattern: str | None, options: Options, goal: Goal, given: bool = False) -> None:
         self._goal = goal
         self.graph, self.pattern, self.options, self._given = graph, pattern, options, given
+        self._is_bound = given or bool(options.pins and options.pins.old_ports)
+        """Whether the parameters or the ports were chosen for another program."""
+        self._multiplies = pattern is None and options.batch == 1
+        self._shortcuts = (without_last_refreshes, with_half_digits) if pattern in CLEARING_PATTERNS else ()
         self._lowerings = all_lowerings(graph, pattern, options)
         self.best: Recipe | None = None
         self.left_out: dict[str, None] = {}
@@ -98,7 +102,7 @@ class Candidates:
 
     def __iter__(self) -> Iterator[FheGraph]:
         yield from self._lowered_and_varied()
-        for options in last_resorts(self.options) if self._given else ():
+        for options in last_resorts(self.options) if self._is_bound else ():
             if not self.solved:
                 self._lowerings, self._firsts, self._varied = all_lowerings(self.graph, self.pattern, options), [], 0
                 yield from self._lowered_and_varied()
@@ -123,7 +127,7 @@ class Candidates:
             yield from self._variation(*self._rivals.refreshed)
         for recipe in [self.best] if self.best else self._firsts:
             yield from self._refreshed(recipe)
-        if self.pattern is None and not (self._given or self.options.pins) and self.options.batch == 1:
+        if self._multiplies and not self.options.pins:
             yield from self._with_products()
 
     def _finalists(self, gain: float = 1) -> list[Recipe]:
@@ -149,7 +153,7 @@ class Candidates:
 
     def _shortened(self) -> Iterator[FheGraph]:
         """Yields the finalists again with fewer lookups to clear their sums, and with fewer passes over the key."""
-        for shortcut in (without_last_refreshes, with_half_digits) if self.pattern in CLEARING_PATTERNS else ():
+        for shortcut in self._shortcuts:
             for network, plan in self._finalists(MOST_GAIN):
                 rounds = plan.widest >= 2 * WIDEST_DOUBLED  # Bit extraction would not round a doubled argument.
                 if rounds and (shorter := shortened(network, shortcut)):
@@ -251,9 +255,7 @@ class Candidates:
         waiting, spent = list[tuple[float, Lowering, Recipe]](), 0
         for lowering, network in self._networks():
             self._lowering = lowering
-            for number, plan in enumerate(
-                plans_for(network, lowering, self.pattern, self._goal.cost_model == "key-size")
-            ):
+            for number, plan in enumerate(self._plans(network, lowering)):
                 if number and self.solved and lowering.rank != "first":
                     waiting.append((network_weight(network, plan), lowering, Recipe(network, plan)))
                 elif number and self.solved and self._spent > EFFORT:
@@ -270,6 +272,9 @@ class Candidates:
             self._lowering = lowering
             spent += lowering_effort(recipe.network) // 2
             yield from self._built(recipe)
+
+    def _plans(self, network: Network, lowering: Lowering) -> Iterator[Plan]:
+        return plans_for(network, lowering, self.pattern, self._goal.cost_model == "key-size")
 
     def _networks(self) -> Iterator[tuple[Lowering, Network]]:
         """Yields each distinct network that may win, while there is effort left."""
@@ -289,10 +294,18 @@ class Candidates:
                 continue
             self._spent += lowering_effort(network)
             # As a fallback, the same network may have plans that it did not have before.
-            print_ = fingerprint(network), lowering.rank == "fallback", lowering.shares
-            if print_ not in self._seen and self._may_win(network):
-                self._seen.add(print_)
-                yield lowering, network
+            for each in self._rewritings(network) if self._is_bound else [network]:
+                print_ = fingerprint(each), lowering.rank == "fallback", lowering.shares
+                if print_ not in self._seen and self._may_win(each):
+                    self._seen.add(print_)
+                    yield lowering, each
+
+    def _rewritings(self, network: Network) -> list[Network]:
+        """Lists a network and its versions with fewer lookups. What was chosen for such a version may fit no other."""
+        found = [network]
+        for rewrite in (*self._shortcuts, *[with_products] * self._multiplies):
+            found += filter(None, map(rewrite, list(found)))
+        return found
 
     def _may_win(self, network: Network) -> bool:
         """Whether a network needs few enough blind rotations to beat the best so far. Each distinct argument of a

@@ -11,7 +11,6 @@ from lathe.compiler.autotune.candidates import Candidates
 from lathe.compiler.autotune.choice import cheapest_program, check_request, compile_graph
 from lathe.compiler.autotune.latency import slowdown
 from lathe.compiler.autotune.lowerings import Lowering
-from lathe.compiler.autotune.plans import plans_for
 from lathe.compiler.autotune.recipes import Recipe
 from lathe.compiler.autotune.reuse import compile_reusable
 from lathe.compiler.autotune.rivals import Entrant
@@ -64,11 +63,7 @@ class Mappings(Candidates):
                 break
             network = with_sources(self._circuit, network_of(self._circuit, proposal.mapping))
             usual = Plan(widest=0) if self._family.selects else Plan(sharing="multi-value", blocks=None)
-            for plan in (
-                plans_for(network, Lowering(Strategy(), rank="fallback"), self.pattern, False)
-                if self.pattern
-                else [usual]
-            ):
+            for plan in self._plans(network, Lowering(Strategy(), rank="fallback")) if self.pattern else [usual]:
                 yield from self._built(Recipe(network, plan))
 
     def _refreshed(self, recipe: Recipe) -> Iterator[FheGraph]:

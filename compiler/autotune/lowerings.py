@@ -161,7 +161,7 @@ def last_resorts(options: Options) -> list[Options]:
     """
     if options.digit_bits or options.representation == "single":
         return []
-    return [replace(options, digit_bits=bits) for bits in (2, 1, 3)]
+    return [replace(options, digit_bits=bits) for bits in (2, 1, 3, 4, 5)]
 
 
 def _lowerings(graph: Graph, pattern: str | None, options: Options, packs: bool) -> list[Lowering]:

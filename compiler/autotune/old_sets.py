@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations_with_replacement, product
 
-from lathe.compiler.autotune.classes import classes
+from lathe.compiler.autotune.classes import classes, first_layer_apart
 from lathe.compiler.autotune.finishing import finished
 from lathe.compiler.autotune.parameter_partition import fanning_out
 from lathe.compiler.autotune.pinning import PinnedCandidates
@@ -22,7 +22,7 @@ from lathe.compiler.program.compiled import CompiledProgram
 from lathe.compiler.program.demands import Demands
 from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.secrets import part_of
-from lathe.compiler.tfhe.codegen import UnfitError, generate_code
+from lathe.compiler.tfhe.codegen import Partition, UnfitError, generate_code
 from lathe.errors import InputError, NoSolutionError
 from lathe.optimizer.assessment import assess_jointly
 from lathe.optimizer.goal import Goal
@@ -66,15 +66,19 @@ def _divisions(recipe: Recipe, pins: Pins) -> Iterator[FheGraph]:
     if plan.rotation != "ks-pbs" or network.multiplies or network.sent:
         yield generate_code(network, plan)
         return
-    by_class = classes(network, plan)
-    count = 1 + max([0, *by_class.groups, *by_class.inputs.values()])
-    for parts in combinations_with_replacement(range(len(pins.old.parameter_sets)), count):
-        partition = by_class.renumbered(parts)
+    for partition in _partitions(recipe, len(pins.old.parameter_sets)):
         partition = replace(partition, inputs={**partition.inputs, **pinned})
         with suppress(InputError, UnfitError):  # An output may add up what the pinned inputs put under several secrets.
             yield (built := generate_code(network, plan, partition))
             if early := fanning_out(built):
                 yield generate_code(network, plan, replace(partition, early=early))
+
+
+def _partitions(recipe: Recipe, sets: int) -> Iterator[Partition]:
+    """Yields the ways to give each class of lookups one of that many sets, in their order."""
+    for by_class in filter(None, (classes(*recipe), first_layer_apart(*recipe))):
+        count = 1 + max([0, *by_class.groups, *by_class.inputs.values()])
+        yield from map(by_class.renumbered, combinations_with_replacement(range(sets), count))
 
 
 def _safe(analysis: Demands, pins: Pins, goal: Goal, pattern: str | None) -> Iterator[Tuned]:

@@ -7,12 +7,14 @@ spare, they are relabelled. Otherwise the source is restated so that each wanted
 """
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import prod
 
 from lathe.compiler.autotune.arrays import all_lowerings
 from lathe.compiler.autotune.candidates import Candidates
 from lathe.compiler.autotune.lowerings import Lowering
+from lathe.compiler.autotune.plans import has_split_layers
 from lathe.compiler.autotune.recipes import Recipe
 from lathe.compiler.graph import Graph
 from lathe.compiler.layout import Layout
@@ -24,6 +26,7 @@ from lathe.compiler.program.graph import FheGraph
 from lathe.compiler.program.port import Encoding, Port
 from lathe.compiler.program.secrets import kind_of
 from lathe.compiler.regions.pieces import on_pieces, piece_name
+from lathe.compiler.tfhe.codegen import Plan, UnfitError
 from lathe.compiler.tfhe.codegen.plan import PinnedUnits
 from lathe.errors import InputError
 from lathe.optimizer.goal import Goal
@@ -59,6 +62,14 @@ class PinnedCandidates(Candidates):
             self._seen, self._spent = set(), 0
             yield from super()._lowered()
         self._lowerings = natural
+
+    def _plans(self, network: Network, lowering: Lowering) -> Iterator[Plan]:
+        """Adds the plans with one modulus for each depth, for which the old inputs may have been encoded."""
+        for plan in super()._plans(network, lowering):
+            yield plan
+            with suppress(UnfitError):
+                if self._pins.old_ports and has_split_layers(network, plan):
+                    yield replace(plan, uniform=True)
 
     def _fitting(self, lowering: Lowering, source: Graph, split: Mapping[str, Layout]) -> Lowering:
         own = {name: getattr(lowering, name) for name in Lowering.__dataclass_fields__}

@@ -42,7 +42,9 @@ def plans_for(network: Network, lowering: Lowering, pattern: str | None, for_key
         shared = [argument.span for argument, count in repeats.items() if count > 1]
         if any(len(each.arguments) > 1 and max(form.span for form in each.arguments) in (3, 4) for each in lookups):
             yield Plan(paired=True)
-        yield from _unforced_plans(lowering, widest_single, widest_blocks, min(shared, default=None))
+        yield from _unforced_plans(
+            lowering, widest_single, widest_blocks, min(shared, default=None), network.multiplies
+        )
         if for_keys and 0 < widest_single <= WIDEST_HALVED and not widest_blocks:
             yield PLANS["fdfb-pubmux"]
     elif pattern == "slots":
@@ -55,7 +57,9 @@ def plans_for(network: Network, lowering: Lowering, pattern: str | None, for_key
         yield plan
 
 
-def _unforced_plans(lowering: Lowering, widest_single: int, widest_blocks: int, shared: int | None) -> Iterator[Plan]:
+def _unforced_plans(
+    lowering: Lowering, widest_single: int, widest_blocks: int, shared: int | None, multiplies: bool
+) -> Iterator[Plan]:
     """Yields the plans to try when no pattern is forced. `shared` is the span of the narrowest argument that several
     tables read.
     """
@@ -64,7 +68,7 @@ def _unforced_plans(lowering: Lowering, widest_single: int, widest_blocks: int, 
         plans.append(Plan(widest=strategy.widest))
     if widest_single and lowering.rank == "unlikely" and strategy.capacity == 2:
         plans.append(PLANS["wop"])
-    if strategy.index_radix > 2 and 0 < widest_blocks <= LARGEST_UNFORCED_TREE:
+    if strategy.index_radix > 2 and not multiplies and 0 < widest_blocks <= LARGEST_UNFORCED_TREE:
         plans.append(Plan(blocks="tree", packing="trace"))
         if widest_blocks > strategy.index_radix**2:  # Two blocks leave too few tables to pay for a GGSW ciphertext.
             plans.append(Plan(blocks="tree", packing="rgsw"))

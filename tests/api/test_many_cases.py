@@ -70,7 +70,7 @@ def test_a_missing_input_gets_advice(folder):
 def test_compile_says_what_it_wrote(folder):
     *_, program, client = lathe_command("compile", "program", "-o", "copy", "--client", "client").out.splitlines()
     assert program.startswith("wrote copy (") and client.startswith("wrote client (")
-    assert lathe_command("compile", "program").out.endswith("the program was not saved; to keep it, give -o FILE\n")
+    assert lathe_command("compile", "program").err.endswith("the program was not saved; to keep it, give -o FILE\n")
     assert "wrote" not in lathe_command("compile", "program", "-o", "copy", "--show", "program").out
 
 

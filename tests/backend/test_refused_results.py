@@ -101,7 +101,7 @@ def test_a_damaged_result_of_version_1_is_refused():
 
 
 def test_random_words_pass_for_a_comparison_only_as_often_as_its_noise_allows():
-    program = lathe.compile(lathe.function(**SMALL)(lambda a, b: a > b))
+    program = lathe.compile(lathe.function(**SMALL)(lambda a, b: a > b), pattern="ks-pbs")
     keys, random = program.keygen(), np.random.default_rng(0)
     whole = program.evaluate(keys.evaluation, program.encrypt(keys, a=5, b=2))
     compressed = program.compress(keys.evaluation, whole)

@@ -75,7 +75,7 @@ def test_such_a_job_is_validated_when_it_is_submitted(shared, owner, adding):
         "in two of the ciphertexts": {"ciphertexts": [total, total, more], "input": "bonus=0"},
         f"{foreign}: wrong keys": {"ciphertexts": [total, foreign], "input": "bonus=0"},
         "has the id": {"ciphertexts": [total, hidden], "input": "bonus=0"},
-        "and no 'out'": {"ciphertexts": [total], "feed": f"more={more}:out", "input": "bonus=0"},
+        "no value named 'out'": {"ciphertexts": [total], "feed": f"more={more}:out", "input": "bonus=0"},
         "takes NAME=ID": {"feed": more},
         "tokens": {"ciphertexts": [total, more], "input": "bonus=tokens"},
         "is empty": {},
