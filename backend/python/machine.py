@@ -4,7 +4,8 @@ import os
 import platform
 import re
 import sys
-from functools import cache
+import time
+from functools import cache, lru_cache
 from pathlib import Path
 
 import psutil
@@ -18,6 +19,10 @@ INSTRUCTION_SET_VARIABLE = "LATHE_INSTRUCTION_SET"
 MOST_THREADS = 1024
 NEGLIGIBLE_BYTES = 2**20
 """Free memory is not checked for a run that needs less than this, since asking would slow it."""
+READING_SECONDS = 0.05
+"""A reading of the free memory is reused for up to this long. One evaluation asks four times, which would take a tenth
+of the time of a lone lookup.
+"""
 
 
 def thread_count(threads: int | None) -> int:
@@ -74,18 +79,17 @@ def total_memory() -> int:
 
 def free_memory() -> int:
     """Returns the free bytes: the machine's, or what this process leaves of a container's limit or of `ulimit -v`."""
-    process, free = _process(os.getpid()), [psutil.virtual_memory().available]
+    return _free_memory(os.getpid(), time.monotonic() // READING_SECONDS)
+
+
+@lru_cache(maxsize=1)
+def _free_memory(pid: int, period: float) -> int:
+    process, free = psutil.Process(pid), [psutil.virtual_memory().available]
     if (limit := cgroups.memory_limit()) is not None:
         free.append(limit - process.memory_info().rss)
     if sys.platform == "linux" and (space := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
         free.append(space - process.memory_info().vms)
     return max(min(free), 0)
-
-
-@cache
-def _process(pid: int) -> psutil.Process:
-    """Returns a handle on a process. It is cached, since making one is slow and every evaluation needs several."""
-    return psutil.Process(pid)
 
 
 def host(threads: int | None) -> "_native.Host":

@@ -109,6 +109,22 @@ def test_a_successor_keeps_the_failure_probability_that_clients_were_told():
     assert lathe.compile(square, compatible_with=lathe.compile(square).client, **QUICK).report.log2_p_fail <= -128
 
 
+@pytest.mark.parametrize(
+    ("source", "x", "y"),
+    [
+        (lambda x, y: (x // 3, y), Int(0, 63), Int(0, 1)),
+        (lambda x, y: (x == 13) == y, Int(0, 1), Int(0, 3)),
+        (lambda x, y: np.sum(x + y == 21), Int(0, 7, shape=3), Int(0, 63, shape=3)),
+    ],
+    ids=["a shortened clearing", "a tensor product", "two parameter sets"],
+)
+def test_a_function_is_compatible_with_its_own_program(source, x, y):
+    function = lathe.function(x=x, y=y)(source)
+    old = lathe.compile(function, scheme="tfhe")
+    new = lathe.compile(function, compatible_with=old.client)
+    assert new.report.predicted_seconds < 1.5 * old.report.predicted_seconds
+
+
 def test_the_compiler_says_why_it_cannot():
     def of(body, declared=Int(0, 3, shape=2)):  # noqa: B008  (it is frozen)
         return lathe.function(x=declared)(body)

@@ -95,7 +95,7 @@ def test_dead_ciphertexts_do_not_count():
 @pytest.mark.slow
 def test_keys_that_would_not_fit_are_refused_before_they_are_made(monkeypatch):
     program = lathe.compile(mixed)
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: type("Memory", (), {"available": 10**7}))
+    monkeypatch.setattr("lathe.backend.machine.free_memory", lambda: 10**7)
     with pytest.raises(lathe.InputError, match=r"would take .* MB of memory, but only 10 MB is free"):
         program.keygen()
 

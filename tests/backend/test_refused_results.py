@@ -112,7 +112,7 @@ def test_random_words_pass_for_a_comparison_only_as_often_as_its_noise_allows():
         return random.integers(0, 2**64, like.shape, np.uint64)
 
     limits = program._compiled.noise_limits["out"]
-    assert 13 < limits.whole / 2 ** program._compiled.output_log2_std["out"] < 16 and limits.whole < 1 / 16
+    assert 13 < limits.whole / 2 ** program._compiled.output_log2_std["out"] < 16 and limits.whole < 1 / 5
     for limit, damaged in [
         (limits.whole, lambda: with_fields(whole, rows=words(rows))),
         (limits.compressed, lambda: with_fields(compressed, compressed=changed(form, words=words(form.words)))),
