@@ -47,6 +47,7 @@ def tree(tmp_path, monkeypatch):
         (tmp_path / "cgroup").write_text(memberships + "\n")
 
     monkeypatch.setattr(cgroups, "PROCESS", tmp_path)
+    monkeypatch.setattr(machine, "READING_SECONDS", 1e-9)
     return make
 
 
