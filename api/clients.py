@@ -29,9 +29,9 @@ from lathe.optimizer.verdict import (
     problems,
     rated,
     rated_live,
+    unmet_settings,
     unproven,
 )
-from lathe.spelling import setting
 
 
 def client_of(program: CompiledProgram) -> ClientProgram:
@@ -120,10 +120,7 @@ def audit_client(client: ClientProgram, goal: Goal, estimator: Estimator | None 
     reasons += oversizes(client.keys.expanded_bytes, largest, goal)
     if failure > goal.log2_p_fail:
         reasons.append(f"it states a failure probability of {format_probability(failure)}, over 2^{goal.log2_p_fail:g}")
-    if goal.max_keys is not None and len(sets) > goal.max_keys:
-        reasons.append(f"it has {len(sets)} parameter sets, over {goal.max_keys}")
-    if goal.reproducible and not all(each.reproducible for each in sets):
-        reasons.append(f"it is not reproducible; compile its source again with {setting('reproducible', True)}")
+    reasons += unmet_settings(sets, goal)
     return ClientAudit(
         ok=not reasons,
         reasons=reasons,

@@ -26,9 +26,9 @@ from lathe.optimizer.verdict import (
     oversizes,
     problems,
     rated_live,
+    unmet_settings,
     unproven,
 )
-from lathe.spelling import setting
 
 
 class Audit(Displayed, Assessment, Verdict):
@@ -75,10 +75,7 @@ def judge(figures: Assessment, sets: Sequence[AnyParameters], goal: Goal, estima
         weakest = min(key.security_bits for key in keys.values())
         figures = figures.model_copy(update={"keys": keys, "security_bits": weakest})
     reasons = [*unproven(*sets), *insecurities(figures.keys, goal.security), *_excesses(figures, goal)]
-    if goal.max_keys is not None and len(sets) > goal.max_keys:
-        reasons.append(f"it has {len(sets)} parameter sets, over {goal.max_keys}")
-    if goal.reproducible and not all(each.reproducible for each in sets):
-        reasons.append(f"it is not reproducible; compile its source again with {setting('reproducible', True)}")
+    reasons += unmet_settings(sets, goal)
     on_lwe = [isinstance(each, Parameters) for each in sets]
     return Audit(
         **figures.model_dump(include=set(Assessment.model_fields)),

@@ -12,7 +12,7 @@ from lathe.optimizer.parameters import Parameters
 from lathe.optimizer.quantities import format_bytes, format_security
 from lathe.optimizer.security import Cost, Estimate, Lwe, security_bits, why_unrated
 from lathe.optimizer.security.oracle import LOWEST_LEVEL
-from lathe.spelling import settings
+from lathe.spelling import setting, settings
 
 AnyParameters = Parameters | BgvParameters
 Estimator = Callable[[Sequence[Lwe]], Sequence[Estimate]]
@@ -125,6 +125,14 @@ def lower_goal(security: float | None, log2_p_fail: float, goal: Goal) -> str | 
     if log2_p_fail > min(goal.log2_p_fail, Goal.log2_p_fail):
         lowered["p_fail_per_bootstrap" if goal.per_bootstrap else "p_fail"] = f"2^{ceil(log2_p_fail)}"
     return settings(lowered)
+
+
+def unmet_settings(sets: Sequence[AnyParameters], goal: Goal) -> Iterator[str]:
+    """Yields the reasons why parameter sets are too many for a goal, or are not reproducible as it asks."""
+    if goal.max_keys is not None and len(sets) > goal.max_keys:
+        yield f"it has {len(sets)} parameter sets, over {goal.max_keys}"
+    if goal.reproducible and not all(each.reproducible for each in sets):
+        yield f"it is not reproducible; compile its source again with {setting('reproducible', True)}"
 
 
 def oversizes(key_bytes: int, ciphertext_bytes: int, goal: Goal) -> Iterator[str]:
