@@ -185,7 +185,11 @@ def unlikely(pattern: str | None, options: Options) -> list[Lowering]:
     digits = [representations(replace(options, digit_bits=bits))[0] for bits in (1, 2, 3, 4)]
     found = [
         Lowering(strategy_for(each, False), each)
-        for each in (*digits, Representation("native-crt", whole=4, by_cost=True))
+        for each in (
+            *digits,
+            Representation(base=2, capacity=8, whole=2),
+            Representation("native-crt", whole=4, by_cost=True),
+        )
     ]
     found += map(Lowering, (_ROTATIONS[0], *_FORCED["wop"][:3], *_FORCED["tree"][2:4]))
     return [replace(each, rank="unlikely") for each in found]

@@ -226,9 +226,10 @@ BOX = lathe.table(np.random.default_rng(135).permutation(16))
             lathe.Int(-1, 0, 8),
             {"digit_bits": 4},
         ),
+        (lambda x, y: x // 6 % (y % 7 + 2), lathe.Int(0, 7), lathe.Int(0, 255), {"digit_bits": 1}),
         (lambda x, y: x + 16 == y, lathe.Int(0, 15, 8), lathe.Int(0, 63, 8), {"scheme": "bgv", "layout": "bits"}),
     ],
-    ids=["inputs under the LWE key", "other digits", "several sets", "BGV in bits"],
+    ids=["inputs under the LWE key", "other digits", "several sets", "a product of bits", "BGV in bits"],
 )
 def test_the_default_finds_what_wins_only_after_a_variation(source, x, y, forced):
     function = lathe.function(x=x, y=y)(source)
