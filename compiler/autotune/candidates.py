@@ -155,8 +155,7 @@ class Candidates:
         """Yields the finalists again with fewer lookups to clear their sums, and with fewer passes over the key."""
         for shortcut in self._shortcuts:
             for network, plan in self._finalists(MOST_GAIN):
-                rounds = plan.widest >= 2 * WIDEST_DOUBLED  # Bit extraction would not round a doubled argument.
-                if rounds and (shorter := shortened(network, shortcut)):
+                if _allows_shortcuts(plan) and (shorter := shortened(network, shortcut)):
                     yield from self._variation(shorter, plan)
         for network, plan in self._finalists()[:UNIFORM_FINALISTS]:
             if has_split_layers(network, plan):
@@ -294,17 +293,20 @@ class Candidates:
                 continue
             self._spent += lowering_effort(network)
             # As a fallback, the same network may have plans that it did not have before.
-            for each in self._rewritings(network) if self._is_bound else [network]:
+            for each in self._rewritings(network, lowering) if self._is_bound else [network]:
                 print_ = fingerprint(each), lowering.rank == "fallback", lowering.shares
                 if print_ not in self._seen and self._may_win(each):
                     self._seen.add(print_)
                     yield lowering, each
 
-    def _rewritings(self, network: Network) -> list[Network]:
+    def _rewritings(self, network: Network, lowering: Lowering) -> list[Network]:
         """Lists a network and its versions with fewer lookups. What was chosen for such a version may fit no other."""
         found = [network]
-        for rewrite in (*self._shortcuts, *[with_products] * self._multiplies):
-            found += filter(None, map(rewrite, list(found)))
+        for shortcut in self._shortcuts:
+            shorter = filter(None, [shortened(each, shortcut) for each in found])
+            found += (each for each in shorter if all(map(_allows_shortcuts, self._plans(each, lowering))))
+        if self._multiplies:
+            found += filter(None, [with_products(each) for each in found])
         return found
 
     def _may_win(self, network: Network) -> bool:
@@ -317,3 +319,8 @@ class Candidates:
             else sum(lanes for lanes, _ in distinct_arguments(network).values())
         )
         return rotations * self.options.batch <= self._most_rotations
+
+
+def _allows_shortcuts(plan: Plan) -> bool:
+    """Whether a plan reads a doubled argument by a blind rotation. Bit extraction would not round it."""
+    return plan.widest >= 2 * WIDEST_DOUBLED
